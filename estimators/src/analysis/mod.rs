@@ -1,0 +1,1 @@
+//! Questions asked of any fit: which rank, which rotation, and how sure.

@@ -1,0 +1,69 @@
+//! The estimators by name.
+
+use std::sync::Arc;
+
+use crate::interface::error::unknown_name;
+use crate::{Error, ErrorKind, Estimator, Pca, Result, Settings, VarianceIgnoring};
+
+/// The estimators that study files, the command line and saved models can name.
+///
+/// ```
+/// # use latentkit_estimators::{Catalogue, Settings};
+/// let pca = Catalogue::default().build("pca", &Settings::default().with("whiten", "true"))?;
+/// assert_eq!(pca.settings().get("whiten").as_deref(), Some("true"));
+/// # Ok::<(), latentkit_estimators::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Catalogue {
+    estimators: Vec<Arc<dyn Estimator>>,
+}
+
+impl Default for Catalogue {
+    /// The built-in estimators.
+    fn default() -> Self {
+        let catalogue =
+            Self { estimators: Vec::new() }.with(Pca::default()).with(VarianceIgnoring::default());
+        let families = [
+            crate::low_rank::register,
+            crate::marginal::register,
+            crate::ica::register,
+            crate::supervised::register,
+        ];
+        families.iter().fold(catalogue, |catalogue, register| register(catalogue))
+    }
+}
+
+impl Catalogue {
+    /// Adds `estimator`, whose settings become its defaults. It replaces any other of its name.
+    #[must_use]
+    pub fn with(mut self, estimator: impl Estimator + 'static) -> Self {
+        self.estimators.retain(|known| known.name() != estimator.name());
+        self.estimators.push(Arc::new(estimator));
+        self
+    }
+
+    /// Every estimator, at its defaults.
+    pub fn iter(&self) -> impl Iterator<Item = &dyn Estimator> {
+        self.estimators.iter().map(|estimator| estimator.as_ref() as &dyn Estimator)
+    }
+
+    /// The estimator called `name`, at its defaults.
+    pub fn get(&self, name: &str) -> Result<Arc<dyn Estimator>> {
+        self.estimators.iter().find(|estimator| estimator.name() == name).cloned().ok_or_else(
+            || {
+                let names: Vec<&str> = self.iter().map(Estimator::name).collect();
+                Error::new(ErrorKind::Setting, unknown_name("estimator", name, &names))
+            },
+        )
+    }
+
+    /// The estimator called `name`, with `settings` in place of its defaults.
+    pub fn build(&self, name: &str, settings: &Settings) -> Result<Arc<dyn Estimator>> {
+        let estimator = self.get(name)?;
+        if settings.names().next().is_none() {
+            Ok(estimator)
+        } else {
+            estimator.configured(settings).map(Arc::from)
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! The checks that every estimator passes, the built-in ones and yours.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use faer::{Mat, MatRef};
+use rand::RngExt;
+use rand_distr::{Poisson, StandardNormal};
+use serde_json::Value;
+
+use crate::{
+    Accepts, Context, Data, Domain, ErrorKind, Estimator, Fit, Place, Settings, mcc, subspace_error,
+};
+
+const ROWS: usize = 400;
+
+/// How far apart two converged fits of equivalent data may lie.
+const SAME_ANSWER: f64 = 1e-3;
+
+/// What went wrong, in words.
+type Outcome<T = ()> = Result<T, String>;
+
+/// Runs every check on `estimator`, with small data of the kind that it accepts.
+///
+/// It must be repeatable under a seed and on any number of threads, indifferent to row order and
+/// to the data's scale, honest about convergence, exact when saved and reloaded, and clear in its
+/// refusals. The error has a line for each check that failed.
+///
+/// ```
+/// latentkit_estimators::check_conformance(&latentkit_estimators::Pca::default())?;
+/// # Ok::<(), String>(())
+/// ```
+pub fn check_conformance(estimator: &dyn Estimator) -> Result<(), String> {
+    let sample = Sample::for_input(estimator.accepts());
+    let fit =
+        sample.fit(estimator, &one_thread()).map_err(|cause| format!("ordinary data: {cause}"))?;
+    let subject = Subject { estimator, sample, fit };
+    let checks: [(&str, &dyn Fn() -> Outcome); 9] = [
+        ("shapes", &|| subject.has_the_stated_shapes()),
+        ("repeatable", &|| subject.repeats()),
+        ("row order", &|| subject.ignores_row_order()),
+        ("scale", &|| subject.ignores_scale()),
+        ("weights", &|| subject.honours_weights()),
+        ("missing cells", &|| subject.handles_missing_cells()),
+        ("convergence", &|| subject.admits_not_converging()),
+        ("refusals", &|| subject.refuses_bad_input()),
+        ("saving", &|| subject.reloads()),
+    ];
+    let failure = |(name, check): (&str, &dyn Fn() -> Outcome)| {
+        let outcome =
+            catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|_| Err("it panicked".to_owned()));
+        outcome.err().map(|cause| format!("{}, {name}: {cause}", estimator.name()))
+    };
+    let failures: Vec<String> = checks.into_iter().filter_map(failure).collect();
+    ensure(failures.is_empty(), &failures.join("\n"))
+}
+
+fn ensure(holds: bool, otherwise: &str) -> Outcome {
+    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}
+
+fn one_thread() -> Context {
+    Context::default().with_seed(7).with_threads(1)
+}
+
+/// An easy problem: two uniform factors under light noise.
+#[derive(Clone)]
+struct Sample {
+    values: Mat<f64>,
+    weights: Option<Mat<f64>>,
+    targets: Option<Mat<f64>>,
+    rank: usize,
+}
+
+impl Sample {
+    fn for_input(accepts: Accepts) -> Self {
+        let mut rng = Context::default().rng(0);
+        let (d, rank) = if accepts.targets { (3, 3) } else { (12, 2) };
+        let latents = Mat::from_fn(ROWS, rank, |_, _| rng.random_range(-1.7..1.7));
+        let loading = |j: usize, a: usize| {
+            (std::f64::consts::PI * a as f64 * (j as f64 + 0.5) / d as f64).cos()
+                * (1.5 - 0.2 * a as f64)
+        };
+        let signal = &latents * Mat::from_fn(rank, d, |a, j| loading(j, a));
+        let values = Mat::from_fn(ROWS, d, |i, j| match (accepts.domain, signal[(i, j)]) {
+            (Domain::Real, x) => x + 0.1 * rng.sample::<f64, _>(StandardNormal),
+            (Domain::Binary, x) => f64::from(rng.random_bool(1.0 / (1.0 + (-x).exp()))),
+            (Domain::Counts, x) => {
+                Poisson::new((1.0 + x / 3.0).exp()).map_or(0.0, |counts| rng.sample(counts))
+            }
+        });
+        let noisy_latent = |i, a| latents[(i, a)] + 0.1 * rng.sample::<f64, _>(StandardNormal);
+        let targets = accepts.targets.then(|| Mat::from_fn(ROWS, rank, noisy_latent));
+        Self { values, weights: None, targets, rank }
+    }
+
+    fn data(&self) -> crate::Result<Data<'_>> {
+        let mut data = Data::new(self.values.as_ref())?;
+        if let Some(weights) = &self.weights {
+            data = data.with_weights(weights.as_ref())?;
+        }
+        self.targets.iter().try_fold(data, |data, targets| data.with_targets(targets.as_ref()))
+    }
+
+    fn try_fit(&self, estimator: &dyn Estimator, context: &Context) -> crate::Result<Box<dyn Fit>> {
+        estimator.fit_with(&self.data()?, self.rank, context)
+    }
+
+    fn fit(&self, estimator: &dyn Estimator, context: &Context) -> Outcome<Box<dyn Fit>> {
+        self.try_fit(estimator, context).map_err(text)
+    }
+
+    fn with_values(&self, cell: impl Fn(usize, usize, f64) -> f64) -> Self {
+        let values =
+            Mat::from_fn(ROWS, self.values.ncols(), |i, j| cell(i, j, self.values[(i, j)]));
+        Self { values, ..self.clone() }
+    }
+}
+
+fn scores(fit: &dyn Fit, values: MatRef<'_, f64>) -> Outcome<Mat<f64>> {
+    Data::new(values).and_then(|rows| fit.transform(&rows)).map_err(text)
+}
+
+/// Whether this cell is among the tenth or so that the checks hide.
+fn is_hidden(i: usize, j: usize) -> bool {
+    (7 * i + 3 * j).is_multiple_of(11)
+}
+
+struct Subject<'a> {
+    estimator: &'a dyn Estimator,
+    sample: Sample,
+    fit: Box<dyn Fit>,
+}
+
+impl Subject<'_> {
+    fn scores(&self, fit: &dyn Fit) -> Outcome<Mat<f64>> {
+        scores(fit, self.sample.values.as_ref())
+    }
+
+    /// Fits `changed`, in which the sample's rows read `rows`, and compares the answer with `reference`.
+    fn agrees(&self, reference: &dyn Fit, changed: &Sample, rows: MatRef<'_, f64>) -> Outcome {
+        let other = changed.fit(self.estimator, &one_thread())?;
+        let gap = match (reference.basis(), other.basis()) {
+            (Some(a), Some(b)) => subspace_error(a, b).map_err(text)?,
+            _ => {
+                1.0 - mcc(self.scores(reference)?.as_ref(), scores(other.as_ref(), rows)?.as_ref())
+                    .map_err(text)?
+                    .mcc
+            }
+        };
+        ensure(gap < SAME_ANSWER, &format!("the answer moved by {gap:.1e}"))
+    }
+
+    fn has_the_stated_shapes(&self) -> Outcome {
+        let rank = self.sample.rank;
+        let all = self.scores(self.fit.as_ref())?;
+        ensure(
+            all.shape() == (ROWS, rank) && all.is_all_finite(),
+            "the scores are not finite and n × k",
+        )?;
+        let alone = scores(self.fit.as_ref(), self.sample.values.subrows(5, 1))?;
+        ensure(
+            (alone - all.subrows(5, 1)).norm_max() <= 1e-4 * all.norm_max(),
+            "a row alone scores otherwise than among others",
+        )?;
+        if let Some(basis) = self.fit.basis() {
+            ensure(
+                (basis.transpose() * basis - Mat::<f64>::identity(rank, rank)).norm_max() < 1e-10,
+                "the basis is not orthonormal",
+            )?;
+        }
+        self.fit.tables(&self.sample.data().map_err(text)?).map(drop).map_err(text)
+    }
+
+    fn repeats(&self) -> Outcome {
+        let again = self.sample.fit(self.estimator, &one_thread().with_threads(3))?;
+        let same = self.scores(again.as_ref())? == self.scores(self.fit.as_ref())?
+            && again.report() == self.fit.report();
+        ensure(same, "the same seed on three threads gave other bits")
+    }
+
+    fn ignores_row_order(&self) -> Outcome {
+        let shuffle =
+            |m: &Mat<f64>| Mat::from_fn(ROWS, m.ncols(), |i, j| m[((137 * i + 11) % ROWS, j)]);
+        let shuffled = Sample {
+            values: shuffle(&self.sample.values),
+            targets: self.sample.targets.as_ref().map(shuffle),
+            ..self.sample.clone()
+        };
+        self.agrees(self.fit.as_ref(), &shuffled, self.sample.values.as_ref())
+    }
+
+    fn ignores_scale(&self) -> Outcome {
+        if self.estimator.accepts().domain != Domain::Real {
+            return Ok(());
+        }
+        [-40, 30].into_iter().try_for_each(|power| {
+            let scaled = self.sample.with_values(|_, _, y| y * 2.0_f64.powi(power));
+            self.agrees(self.fit.as_ref(), &scaled, scaled.values.as_ref())
+                .map_err(|cause| format!("times 2^{power}: {cause}"))
+        })
+    }
+
+    /// A cell of weight 0 must count as little as a missing one.
+    fn honours_weights(&self) -> Outcome {
+        let weights =
+            Mat::from_fn(ROWS, self.sample.values.ncols(), |i, j| f64::from(!is_hidden(i, j)));
+        let weighted = Sample { weights: Some(weights), ..self.sample.clone() };
+        if !self.estimator.accepts().weights {
+            return ensure(
+                weighted.try_fit(self.estimator, &one_thread()).is_err(),
+                "weights were ignored",
+            );
+        }
+        let reference = weighted.fit(self.estimator, &one_thread())?;
+        let overwritten = weighted.with_values(|i, j, y| if is_hidden(i, j) { 1.0 } else { y });
+        self.agrees(reference.as_ref(), &overwritten, self.sample.values.as_ref())
+    }
+
+    fn handles_missing_cells(&self) -> Outcome {
+        let holed =
+            self.sample.with_values(|i, j, y| if is_hidden(i, j) || i == 3 { f64::NAN } else { y });
+        match (holed.try_fit(self.estimator, &one_thread()), self.estimator.accepts().missing) {
+            (Err(error), false) => ensure(error.kind() == ErrorKind::MissingCells, &text(error)),
+            (Ok(fit), true) => {
+                let scores = scores(fit.as_ref(), holed.values.as_ref())?;
+                ensure(
+                    scores.nrows() == ROWS && scores.row(3).has_nan(),
+                    "an empty row must keep its place, unscored",
+                )?;
+                ensure(
+                    scores.subrows(4, ROWS - 4).is_all_finite(),
+                    "rows with a few missing cells are not scored",
+                )?;
+                let names_it =
+                    |place: &Place| matches!(place, Place::Rows(_, rows) if rows.contains(&3));
+                ensure(
+                    fit.report().warnings.iter().any(|warning| names_it(warning.place())),
+                    "no warning names the empty row",
+                )
+            }
+            (Err(error), true) => Err(text(error)),
+            (Ok(_), false) => Err("missing cells were ignored".to_owned()),
+        }
+    }
+
+    fn admits_not_converging(&self) -> Outcome {
+        let report = self.fit.report();
+        ensure(
+            report.stop.is_ok() || !report.warnings.is_empty(),
+            "an unconverged fit has no warning",
+        )?;
+        if self.estimator.settings().get("max_iterations").is_none() {
+            return Ok(());
+        }
+        let hurried = self
+            .estimator
+            .configured(&Settings::default().with("max_iterations", "1"))
+            .map_err(text)?;
+        let fit = self.sample.fit(hurried.as_ref(), &one_thread())?;
+        if !fit.report().stop.is_ok() {
+            return ensure(!fit.report().warnings.is_empty(), "a fit cut short has no warning");
+        }
+        self.agrees(fit.as_ref(), &self.sample, self.sample.values.as_ref())
+            .map_err(|cause| format!("one iteration is called converged, yet {cause}"))
+    }
+
+    fn refuses_bad_input(&self) -> Outcome {
+        let d = self.sample.values.ncols();
+        for rank in [0, d + 1] {
+            let refusal =
+                Sample { rank, ..self.sample.clone() }.try_fit(self.estimator, &one_thread()).err();
+            ensure(
+                refusal.is_some_and(|error| error.kind() == ErrorKind::Rank),
+                &format!("rank {rank} is not refused"),
+            )?;
+        }
+        ensure(
+            scores(self.fit.as_ref(), self.sample.values.subcols(0, d - 1)).is_err(),
+            "rows of another width are scored",
+        )?;
+        let cancelled = one_thread().with_cancellation(Arc::new(AtomicBool::new(true)));
+        ensure(self.sample.try_fit(self.estimator, &cancelled).is_err(), "a cancelled fit ran on")?;
+
+        // Degenerate data may be fitted or refused, but not with a panic, and not in silence.
+        let constant =
+            self.sample.with_values(|_, _, _| 1.0).try_fit(self.estimator, &one_thread());
+        ensure(
+            constant.map_or(true, |fit| !fit.report().warnings.is_empty()),
+            "constant data is fitted without a warning",
+        )?;
+        let top = |m: &Mat<f64>| m.subrows(0, 2).to_owned();
+        let two_rows = Sample {
+            values: top(&self.sample.values),
+            targets: self.sample.targets.as_ref().map(top),
+            ..self.sample.clone()
+        };
+        drop(two_rows.try_fit(self.estimator, &one_thread()));
+        Ok(())
+    }
+
+    fn reloads(&self) -> Outcome {
+        let saved = match self.fit.save() {
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
+            saved => saved.map_err(text)?,
+        };
+        let loaded = match self.estimator.load(&saved) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
+            loaded => loaded.map_err(text)?,
+        };
+        ensure(
+            self.scores(loaded.as_ref())? == self.scores(self.fit.as_ref())?,
+            "the reloaded fit scores otherwise",
+        )?;
+
+        // A damaged fit may load, but then nothing that it does may panic.
+        let rows = Data::new(self.sample.values.subrows(0, 4)).map_err(text)?;
+        for damaged in damaged_copies(&serde_json::from_str(&saved).map_err(text)?) {
+            if let Ok(fit) = self.estimator.load(&damaged.to_string()) {
+                drop((fit.transform(&rows), fit.reconstruct(&rows), fit.predict(&rows)));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies of `value` with one list shortened or emptied, or one whole number changed.
+fn damaged_copies(value: &Value) -> Vec<Value> {
+    let replacing = |part: &Value, put: &dyn Fn(&mut Value, Value)| -> Vec<Value> {
+        let whole = |damaged| {
+            let mut copy = value.clone();
+            put(&mut copy, damaged);
+            copy
+        };
+        damaged_copies(part).into_iter().map(whole).collect()
+    };
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, part)| replacing(part, &|copy, damaged| copy[key] = damaged))
+            .collect(),
+        Value::Array(items) if !items.is_empty() => {
+            let shorter = |items: &[Value]| Value::from(items.get(1..).unwrap_or_default());
+            let narrower = items
+                .iter()
+                .map(|item| item.as_array().map_or(item.clone(), |row| shorter(row)))
+                .collect();
+            let mut copies = vec![shorter(items), Value::Array(Vec::new()), narrower];
+            copies.extend(replacing(&items[0], &|copy, damaged| copy[0] = damaged));
+            copies
+        }
+        Value::Number(number) => number.as_u64().map_or(Vec::new(), |count| {
+            vec![0.into(), count.saturating_add(1).into(), u64::MAX.into()]
+        }),
+        _ => Vec::new(),
+    }
+}

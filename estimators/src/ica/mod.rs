@@ -1,0 +1,7 @@
+//! Independent component analysis.
+
+use crate::Catalogue;
+
+pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
+    catalogue
+}

@@ -1,0 +1,176 @@
+//! The seed, threads, progress and cancellation of a fit.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::error::{Error, ErrorKind, Result};
+
+/// How far a fit has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Iterations done in the current start.
+    pub iteration: usize,
+    /// The most it may take.
+    pub limit: usize,
+}
+
+type Shared = Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>;
+
+/// Everything about a fit that is not statistics: seed, threads, progress and cancellation.
+///
+/// Results depend on the seed and never on the number of threads. The default is seed 0 on all cores.
+#[derive(Clone, Default)]
+pub struct Context {
+    seed: u64,
+    threads: usize,
+    /// Started at the first job large enough to split, so that small fits start no thread.
+    pool: Arc<OnceLock<Option<ThreadPool>>>,
+    progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    cancelled: Option<Arc<AtomicBool>>,
+    shared: Option<Arc<Shared>>,
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("seed", &self.seed)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Context {
+    /// Sets the seed of every random choice.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Sets the number of threads; 0 means all cores.
+    #[must_use]
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self.pool = Arc::default();
+        self
+    }
+
+    /// Calls `observer` as the fit iterates, from any thread.
+    #[must_use]
+    pub fn with_progress(mut self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Arc::new(observer));
+        self
+    }
+
+    /// Ends the fit with [`ErrorKind::Cancelled`] soon after `flag` is set.
+    #[must_use]
+    pub fn with_cancellation(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.cancelled = Some(flag);
+        self
+    }
+
+    /// The seed.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Reports progress, and fails if the fit was cancelled. Iterative estimators call it each iteration.
+    pub fn checkpoint(&self, iteration: usize, limit: usize) -> Result<()> {
+        if self.cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            return Err(Error::new(ErrorKind::Cancelled, "the fit was cancelled"));
+        }
+        if let Some(observer) = &self.progress {
+            observer(Progress { iteration, limit });
+        }
+        Ok(())
+    }
+
+    /// The portable random stream number `stream` of this seed. Give each start its own.
+    pub(crate) fn rng(&self, stream: u64) -> ChaCha8Rng {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        rng.set_stream(stream);
+        rng
+    }
+
+    /// Runs `job` on every item, in parallel, and returns the results in the items' order.
+    ///
+    /// The items must not depend on the number of threads, or the results will.
+    pub(crate) fn map<I: Send, T: Send>(
+        &self,
+        items: impl IntoIterator<Item = I>,
+        job: impl Fn(I) -> T + Sync,
+    ) -> Vec<T> {
+        self.map_if(true, items, job)
+    }
+
+    /// [`Context::map`], but on this thread alone unless the jobs are `large`.
+    pub(crate) fn map_if<I: Send, T: Send>(
+        &self,
+        large: bool,
+        items: impl IntoIterator<Item = I>,
+        job: impl Fn(I) -> T + Sync,
+    ) -> Vec<T> {
+        let items: Vec<I> = items.into_iter().collect();
+        let start_pool = || ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
+        let pool = (large && items.len() > 1 && self.threads != 1)
+            .then(|| self.pool.get_or_init(start_pool));
+        match pool {
+            Some(Some(pool)) => pool.install(|| items.into_par_iter().map(&job).collect()),
+            _ => items.into_iter().map(job).collect(),
+        }
+    }
+
+    /// Lets fits under this context share work. They must all be fits of the same data.
+    pub(crate) fn sharing(mut self) -> Self {
+        self.shared = Some(Arc::default());
+        self
+    }
+
+    /// The result of `compute`, or that of an earlier fit of the same data with this seed and `key`.
+    pub(crate) fn shared<T: Any + Send + Sync>(
+        &self,
+        key: &str,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let Some(shared) = &self.shared else {
+            return compute().map(Arc::new);
+        };
+        let key = format!("{} {key}", self.seed);
+        let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = lock().get(&key).cloned();
+        if let Some(Ok(value)) = earlier.map(Arc::downcast) {
+            return Ok(value);
+        }
+        let value = Arc::new(compute()?);
+        lock().insert(key, value.clone());
+        Ok(value)
+    }
+}
+
+/// Work below this many arithmetic operations is not worth handing to another thread.
+const LEAST_WORK: usize = 1 << 20;
+
+/// Splits `0..length` into at most `most` equal parts for [`Context::map`], by the amount of work alone.
+///
+/// The count is a power of two, which shares out evenly over the usual numbers of cores.
+pub(crate) fn split(length: usize, work_each: usize, most: usize) -> Vec<Range<usize>> {
+    let wanted = (length.saturating_mul(work_each) / LEAST_WORK).min(most).min(length).max(1);
+    let parts = 1 << wanted.ilog2();
+    (0..parts).map(|part| part * length / parts..(part + 1) * length / parts).collect()
+}
+
+/// Cuts `range` into consecutive blocks of at most `size`.
+pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(size).map(move |start| start..(start + size).min(end))
+}

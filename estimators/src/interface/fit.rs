@@ -1,0 +1,101 @@
+//! The result of any estimator.
+
+use std::any::Any;
+
+use faer::{Mat, MatRef};
+
+use super::data::Data;
+use super::error::{Error, Result};
+use super::report::Report;
+
+/// A fitted model on d columns with rank k.
+pub trait Fit: Any + Send + Sync {
+    /// Why the fit stopped, its objective and its warnings.
+    fn report(&self) -> &Report;
+
+    /// An orthonormal d × k basis of the estimated subspace. A nonlinear encoder has none.
+    fn basis(&self) -> Option<MatRef<'_, f64>> {
+        None
+    }
+
+    /// The d × k loadings, in the method's own scaling.
+    fn loadings(&self) -> Option<MatRef<'_, f64>> {
+        None
+    }
+
+    /// The m × k scores of m rows. A row that cannot be scored is NaN throughout.
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>>;
+
+    /// The m × d expected values of all cells of `rows`, missing ones too, given their scores.
+    fn reconstruct(&self, _rows: &Data<'_>) -> Result<Mat<f64>> {
+        Err(Error::unsupported("this estimator does not give fitted values"))
+    }
+
+    /// The loss of one observed cell against its value from [`Fit::reconstruct`].
+    fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
+        (observed - fitted).powi(2)
+    }
+
+    /// The m × tasks predicted labels of a supervised fit: means, or probabilities of class 1.
+    fn predict(&self, _rows: &Data<'_>) -> Result<Mat<f64>> {
+        Err(Error::unsupported("only a supervised fit predicts labels"))
+    }
+
+    /// Whatever else the method estimates, given the data that it was fitted to.
+    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+        Ok(Vec::new())
+    }
+
+    /// The fit as JSON that [`Estimator::load`](crate::Estimator::load) reads back exactly.
+    fn save(&self) -> Result<String> {
+        Err(Error::unsupported("this estimator cannot save its fits"))
+    }
+}
+
+/// What the rows of a [`Table`] stand for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TableRows {
+    /// The columns of the data.
+    Variables,
+    /// The rows of the data.
+    Observations,
+    /// The columns of the targets.
+    Tasks,
+    /// These cells of the data, as (row, column).
+    Cells(Vec<(usize, usize)>),
+    /// Things counted from 1 under this heading, such as `component`.
+    Numbered(&'static str),
+}
+
+/// A labelled result beyond loadings and scores.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Table {
+    /// A name fit for a file, such as `noise_variances`.
+    pub name: String,
+    /// What the rows stand for.
+    pub rows: TableRows,
+    /// The column headings.
+    pub columns: Vec<String>,
+    /// The numbers; NaN is a blank.
+    pub values: Mat<f64>,
+}
+
+impl Table {
+    /// A table from named columns. Columns shorter than the longest end in blanks.
+    pub fn new<N: AsRef<str>, C: AsRef<[f64]>>(
+        name: &str,
+        rows: TableRows,
+        columns: &[(N, C)],
+    ) -> Self {
+        let height = columns.iter().map(|(_, values)| values.as_ref().len()).max().unwrap_or(0);
+        let cell = |i: usize, j: usize| columns[j].1.as_ref().get(i).copied().unwrap_or(f64::NAN);
+        Self {
+            name: name.to_owned(),
+            rows,
+            columns: columns.iter().map(|(heading, _)| heading.as_ref().to_owned()).collect(),
+            values: Mat::from_fn(height, columns.len(), cell),
+        }
+    }
+}

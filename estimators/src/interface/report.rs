@@ -1,0 +1,195 @@
+//! How a fit ended.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::place::{Labels, Numbered, Place};
+
+/// Why a fit stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Stop {
+    /// Solved directly.
+    Exact,
+    /// The convergence criterion was met.
+    Converged,
+    /// The iterations ran out first.
+    IterationLimit,
+    /// No progress could be made, short of the criterion.
+    Stalled,
+    /// The parameters run off: the objective has no finite minimiser in that direction.
+    Diverging,
+}
+
+impl Stop {
+    /// Whether the fit is a solution: exact or converged.
+    pub fn is_ok(self) -> bool {
+        matches!(self, Self::Exact | Self::Converged)
+    }
+
+    /// The name used in files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Converged => "converged",
+            Self::IterationLimit => "iteration-limit",
+            Self::Stalled => "stalled",
+            Self::Diverging => "diverging",
+        }
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// What a [`Warning`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The fit stopped short of its convergence criterion.
+    NotConverged,
+    /// Some parameters have no finite optimum.
+    NoFiniteOptimum,
+    /// Other solutions fit equally well.
+    NotIdentified,
+    /// Few starts reached the best value, so a better one may exist.
+    LocalMinima,
+    /// An estimated noise variance is negative.
+    NegativeVariance,
+    /// An estimated variance sits on its floor.
+    VarianceFloor,
+    /// Rows with too few cells to be scored.
+    UnscoredRows,
+    /// Columns that never vary.
+    ConstantColumns,
+    /// Cells far from the rest.
+    OutlyingCells,
+    /// A direction is no larger than the rounding in the data.
+    NearlySingular,
+    /// Sources that look Gaussian, whose rotation is therefore arbitrary.
+    GaussianSources,
+    /// A numerical integral is less accurate than it should be.
+    Quadrature,
+    /// The identification theory does not cover this fit.
+    OutsideTheory,
+    /// The input was read or adjusted in a way the user should know of.
+    Input,
+}
+
+/// Something to know before trusting a fit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    kind: WarningKind,
+    place: Place,
+    detail: String,
+}
+
+impl Warning {
+    /// What the warning is about.
+    pub fn kind(&self) -> WarningKind {
+        self.kind
+    }
+
+    /// The rows, columns or cells concerned.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// The message, with rows and columns under the caller's names.
+    pub fn describe(&self, labels: &dyn Labels) -> String {
+        self.place.introduce(&self.detail, labels)
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe(&Numbered))
+    }
+}
+
+/// How a fit ended, and what it reached.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The quantity minimised, in the data's own units. `None` if the estimator states none.
+    pub objective: Option<f64>,
+    /// Why the fit stopped.
+    pub stop: Stop,
+    /// Iterations (or epochs) of the start that was kept.
+    pub iterations: usize,
+    /// How many starts were tried.
+    pub starts: usize,
+    /// How many of them reached the best objective.
+    pub starts_agreeing: usize,
+    /// Further figures by name, such as `variance_explained` or `log_likelihood`.
+    pub statistics: BTreeMap<String, f64>,
+    /// What to know before trusting the fit.
+    pub warnings: Vec<Warning>,
+}
+
+impl Report {
+    /// The report of a fit from one start.
+    ///
+    /// A fit that stalled or ran out of iterations gets its warning here. One that is diverging
+    /// should add a warning that names what runs away.
+    pub fn new(objective: impl Into<Option<f64>>, stop: Stop, iterations: usize) -> Self {
+        let mut report = Self {
+            objective: objective.into(),
+            stop,
+            iterations,
+            starts: 1,
+            starts_agreeing: 1,
+            statistics: BTreeMap::new(),
+            warnings: Vec::new(),
+        };
+        let cause = match stop {
+            Stop::IterationLimit => "stopped at the iteration limit",
+            Stop::Stalled => "progress stalled",
+            _ => return report,
+        };
+        let detail = format!("not converged: {cause} after {iterations} iteration(s)");
+        report.warn(WarningKind::NotConverged, Place::Whole, detail);
+        report
+    }
+
+    /// Adds a warning.
+    pub fn warn(&mut self, kind: WarningKind, place: Place, detail: impl Into<String>) {
+        self.warnings.push(Warning { kind, place, detail: detail.into() });
+    }
+
+    /// Says, in the warning of an unconverged fit, how far from its tolerance it stopped.
+    pub(crate) fn with_last_change(mut self, change: f64, tolerance: f64) -> Self {
+        let unconverged = self.warnings.iter_mut().find(|w| w.kind == WarningKind::NotConverged);
+        if let Some(warning) = unconverged {
+            warning.detail += &format!(
+                "; the last change was {change:.1e} against a tolerance of {tolerance:.1e}"
+            );
+        }
+        self
+    }
+
+    /// Names the rows, if any, that have too few observed cells to be scored.
+    pub(crate) fn warn_of_unscored(&mut self, rows: Vec<usize>) {
+        if !rows.is_empty() {
+            self.warn(
+                WarningKind::UnscoredRows,
+                Place::rows(rows),
+                "too few cells are observed, so the scores are left blank",
+            );
+        }
+    }
+
+    /// Records a named figure, unless it is undefined for this input.
+    pub(crate) fn record(&mut self, name: &str, value: f64) {
+        if value.is_finite() {
+            self.statistics.insert(name.to_owned(), value);
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Marginal maximum likelihood for low-rank natural parameters.
+
+use crate::Catalogue;
+
+pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
+    catalogue
+}

@@ -1,0 +1,225 @@
+//! Products with the centred data, a block at a time, so that it is never copied whole.
+
+use std::ops::Range;
+
+use faer::{Mat, MatRef};
+use pulp::Simd;
+
+use super::{linalg, simd};
+use crate::Context;
+use crate::interface::context::{blocks, split};
+
+/// Cells in a block: it stays in the second-level cache between its centring and its products.
+const BLOCK_CELLS: usize = 1 << 15;
+
+/// Fewer rows than this make the products inefficient.
+const LEAST_BLOCK_ROWS: usize = 16;
+
+/// The matrix Y − 1cᵀ, or its transpose, without forming it.
+#[derive(Clone, Copy)]
+pub(crate) struct Centred<'a> {
+    values: MatRef<'a, f64>,
+    centre: &'a [f64],
+    transposed: bool,
+}
+
+impl<'a> Centred<'a> {
+    pub(crate) fn new(values: MatRef<'a, f64>, centre: &'a [f64]) -> Self {
+        Self { values, centre, transposed: false }
+    }
+
+    pub(crate) fn transpose(self) -> Self {
+        Self { transposed: !self.transposed, ..self }
+    }
+
+    pub(crate) fn shape(&self) -> (usize, usize) {
+        let (n, d) = self.values.shape();
+        if self.transposed { (d, n) } else { (n, d) }
+    }
+
+    /// Calls `visit` with each block of `rows`, of at least `least_rows` rows, and its position.
+    pub(crate) fn for_each_block(
+        &self,
+        rows: Range<usize>,
+        least_rows: usize,
+        mut visit: impl FnMut(Range<usize>, MatRef<'_, f64>),
+    ) {
+        let width = self.shape().1;
+        let height =
+            (BLOCK_CELLS / width).max(least_rows).max(LEAST_BLOCK_ROWS).next_multiple_of(8);
+        let mut buffer = Mat::zeros(0, 0);
+        for block in blocks(rows, height) {
+            if self.transposed {
+                let source = self.values.subcols(block.start, block.len());
+                visit(
+                    block.clone(),
+                    centre_into(&mut buffer, source, &self.centre[block]).transpose(),
+                );
+            } else {
+                let source = self.values.subrows(block.start, block.len());
+                visit(block, centre_into(&mut buffer, source, self.centre));
+            }
+        }
+    }
+
+    /// Sums `add`'s contributions over blocks of rows, in an order that threads cannot change.
+    pub(crate) fn sum_blocks(
+        &self,
+        context: &Context,
+        (rows, columns): (usize, usize),
+        least_rows: usize,
+        add: impl Fn(&mut Mat<f64>, MatRef<'_, f64>) + Sync,
+    ) -> Mat<f64> {
+        let (height, width) = self.shape();
+        // The partial sums together stay under a quarter of the data.
+        let most = (height * width / (4 * rows * columns)).clamp(2, 64);
+        let partial_sums = context.map(split(height, rows * columns, most), |part| {
+            let mut sum = Mat::zeros(rows, columns);
+            self.for_each_block(part, least_rows, |_, block| add(&mut sum, block));
+            sum
+        });
+        let total = partial_sums.into_iter().reduce(|mut total, sum| {
+            total += sum;
+            total
+        });
+        total.unwrap_or_else(|| Mat::zeros(rows, columns))
+    }
+
+    /// MᵀM
+    pub(crate) fn gram(&self, context: &Context) -> Mat<f64> {
+        let width = self.shape().1;
+        let mut gram = self.sum_blocks(context, (width, width), 256, |gram, block| {
+            linalg::add_lower_gram(gram.as_mut(), block)
+        });
+        linalg::mirror_lower(&mut gram);
+        gram
+    }
+
+    /// MᵀM x, in one pass over the data.
+    pub(crate) fn gram_times(&self, context: &Context, x: MatRef<'_, f64>) -> Mat<f64> {
+        self.sum_blocks(context, x.shape(), 32, |sum, block| {
+            linalg::multiply_add(
+                sum.as_mut(),
+                1.0,
+                block.transpose(),
+                linalg::product(block, x).as_ref(),
+            );
+        })
+    }
+
+    /// M x, and the sum of M's squared cells.
+    pub(crate) fn times(&self, context: &Context, x: MatRef<'_, f64>) -> (Mat<f64>, f64) {
+        let (height, width) = self.shape();
+        let mut product = Mat::zeros(height, x.ncols());
+        let mut rest = product.as_mut();
+        let mut parts = Vec::new();
+        for rows in split(height, width * x.ncols(), 64) {
+            let (part, below) = rest.split_at_row_mut(rows.len());
+            parts.push((rows, part));
+            rest = below;
+        }
+        let squares = context.map(parts, |(rows, mut part)| {
+            let mut squares = 0.0;
+            self.for_each_block(rows.clone(), 32, |at, block| {
+                linalg::multiply(
+                    part.as_mut().subrows_mut(at.start - rows.start, at.len()),
+                    block,
+                    x,
+                );
+                squares += block.squared_norm_l2();
+            });
+            squares
+        });
+        (product, squares.into_iter().sum())
+    }
+
+    /// The triangle R of M's QR factorisation. RᵀR = MᵀM, but R keeps the digits that MᵀM loses.
+    pub(crate) fn triangle(&self) -> Mat<f64> {
+        let (height, width) = self.shape();
+        let mut triangle = Mat::zeros(width, width);
+        self.for_each_block(0..height, 2 * width, |_, block| {
+            let stacked = |i: usize, j: usize| {
+                if i < width { triangle[(i, j)] } else { block[(i - width, j)] }
+            };
+            triangle = linalg::qr_triangle(Mat::from_fn(width + block.nrows(), width, stacked));
+        });
+        triangle
+    }
+}
+
+/// (Y − 1cᵀ) x on this thread. A row with a missing cell comes out as NaN.
+pub(crate) fn project(values: MatRef<'_, f64>, centre: &[f64], x: MatRef<'_, f64>) -> Mat<f64> {
+    Centred::new(values, centre).times(&Context::default().with_threads(1), x).0
+}
+
+/// Writes `source` − 1cᵀ to `buffer` in the source's own layout, and returns a view of it.
+fn centre_into<'b>(
+    buffer: &'b mut Mat<f64>,
+    source: MatRef<'_, f64>,
+    centre: &[f64],
+) -> MatRef<'b, f64> {
+    let (n, d) = source.shape();
+    if let Some(rows) = source.try_as_row_major() {
+        buffer.resize_with(d, n, |_, _| 0.0);
+        for (i, row) in rows.row_iter().enumerate() {
+            subtract(buffer.col_as_slice_mut(i), row.as_slice(), centre);
+        }
+        return buffer.transpose();
+    }
+    buffer.resize_with(n, d, |_, _| 0.0);
+    for (j, &shift) in centre.iter().enumerate() {
+        let into = buffer.col_as_slice_mut(j);
+        match source.col(j).try_as_col_major() {
+            Some(column) => subtract_constant(into, column.as_slice(), shift),
+            None => into.iter_mut().zip(source.col(j).iter()).for_each(|(x, y)| *x = y - shift),
+        }
+    }
+    Mat::as_ref(buffer)
+}
+
+#[pulp::with_simd(subtract = simd::arch())]
+#[inline(always)]
+fn subtract_with<S: Simd>(_: S, into: &mut [f64], values: &[f64], centre: &[f64]) {
+    for ((x, y), c) in into.iter_mut().zip(values).zip(centre) {
+        *x = y - c;
+    }
+}
+
+#[pulp::with_simd(subtract_constant = simd::arch())]
+#[inline(always)]
+fn subtract_constant_with<S: Simd>(_: S, into: &mut [f64], values: &[f64], centre: f64) {
+    for (x, y) in into.iter_mut().zip(values) {
+        *x = y - centre;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn block_products_match_the_explicit_matrix_in_every_layout() {
+        let context = Context::default().with_threads(1);
+        let y = linalg::random_normal(1500, 37, &mut context.rng(0));
+        let by_row = y.transpose().to_owned();
+        let centre: Vec<f64> = (0..37).map(f64::from).collect();
+        let explicit = Mat::from_fn(1500, 37, |i, j| y[(i, j)] - centre[j]);
+        let expected = explicit.transpose() * &explicit;
+        let close = |a: &Mat<f64>, b: &Mat<f64>| (a - b).norm_max() < 1e-12 * b.norm_max();
+        simd::on_each_arch(|| {
+            for values in [y.as_ref(), by_row.transpose()] {
+                let centred = Centred::new(values, &centre);
+                assert!(close(&centred.gram(&context), &expected));
+                assert!(close(
+                    &centred.transpose().times(&context, explicit.as_ref()).0,
+                    &expected
+                ));
+                assert!(close(
+                    &centred.gram_times(&context, Mat::identity(37, 37).as_ref()),
+                    &expected
+                ));
+                assert!(close(&(centred.triangle().transpose() * centred.triangle()), &expected));
+            }
+        });
+    }
+}

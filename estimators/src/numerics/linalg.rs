@@ -1,0 +1,297 @@
+//! faer's factorisations behind plain names, always on one thread.
+//!
+//! faer's own threading changes the last bits of results, so parallelism lives above this module,
+//! in fixed blocks. Not being generic, these functions are also compiled only once.
+
+use faer::diag::Diag;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::matmul::triangular::BlockStructure;
+use faer::linalg::{cholesky, evd, householder, matmul, qr, svd, triangular_solve};
+use faer::{Accum, Conj, Mat, MatMut, MatRef, Par};
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
+
+use crate::{Error, Result};
+
+/// `into` = a b
+pub(crate) fn multiply(into: MatMut<'_, f64>, a: MatRef<'_, f64>, b: MatRef<'_, f64>) {
+    matmul::matmul(into, Accum::Replace, a, b, 1.0, Par::Seq);
+}
+
+/// `into` += factor · a b
+pub(crate) fn multiply_add(
+    into: MatMut<'_, f64>,
+    factor: f64,
+    a: MatRef<'_, f64>,
+    b: MatRef<'_, f64>,
+) {
+    matmul::matmul(into, Accum::Add, a, b, factor, Par::Seq);
+}
+
+/// a b
+pub(crate) fn product(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Mat<f64> {
+    let mut product = Mat::zeros(a.nrows(), b.ncols());
+    multiply(product.as_mut(), a, b);
+    product
+}
+
+/// Adds aᵀa to the lower triangle of `gram`.
+pub(crate) fn add_lower_gram(gram: MatMut<'_, f64>, a: MatRef<'_, f64>) {
+    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    matmul::triangular::matmul(
+        gram,
+        lower,
+        Accum::Add,
+        a.transpose(),
+        full,
+        a,
+        full,
+        1.0,
+        Par::Seq,
+    );
+}
+
+/// Copies the lower triangle over the upper.
+pub(crate) fn mirror_lower(matrix: &mut Mat<f64>) {
+    for j in 0..matrix.ncols() {
+        for i in 0..j {
+            matrix[(i, j)] = matrix[(j, i)];
+        }
+    }
+}
+
+/// `matrix` × diag(`factors`)
+pub(crate) fn scale_columns(matrix: MatRef<'_, f64>, factors: &[f64]) -> Mat<f64> {
+    Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)] * factors[j])
+}
+
+/// A matrix of independent standard normal draws.
+pub(crate) fn random_normal(rows: usize, columns: usize, rng: &mut impl Rng) -> Mat<f64> {
+    Mat::from_fn(rows, columns, |_, _| rng.sample(StandardNormal))
+}
+
+/// Eigenvalues in descending order, with their eigenvectors as columns.
+pub(crate) struct Eigen {
+    pub values: Vec<f64>,
+    pub vectors: Mat<f64>,
+}
+
+/// faer answers NaN with NaN, or not at all.
+fn require_finite(matrix: MatRef<'_, f64>) -> Result<()> {
+    if matrix.is_all_finite() {
+        Ok(())
+    } else {
+        Err(Error::numerical("the computation overflowed or became undefined"))
+    }
+}
+
+/// The eigendecomposition of a symmetric matrix, read from its lower triangle.
+pub(crate) fn symmetric_eigen(matrix: MatRef<'_, f64>) -> Result<Eigen> {
+    require_finite(matrix)?;
+    let n = matrix.nrows();
+    // faer's deflation tests are not scale-free.
+    let scale = matrix.norm_max().max(f64::MIN_POSITIVE);
+    let scaled = Mat::from_fn(n, n, |i, j| matrix[(i, j)] / scale);
+    let (mut values, mut vectors) = (Diag::<f64>::zeros(n), Mat::zeros(n, n));
+    let scratch = evd::self_adjoint_evd_scratch::<f64>(
+        n,
+        evd::ComputeEigenvectors::Yes,
+        Par::Seq,
+        Default::default(),
+    );
+    let mut buffer = MemBuffer::new(scratch);
+    evd::self_adjoint_evd(
+        scaled.as_ref(),
+        values.as_mut(),
+        Some(vectors.as_mut()),
+        Par::Seq,
+        MemStack::new(&mut buffer),
+        Default::default(),
+    )
+    .map_err(|_| Error::numerical("an eigendecomposition did not converge"))?;
+    let values = values.column_vector().iter().rev().map(|value| value * scale).collect();
+    Ok(Eigen { values, vectors: vectors.reverse_cols().to_owned() })
+}
+
+/// matrix = left · diag(values) · rightᵀ, with the values descending.
+pub(crate) struct Svd {
+    pub left: Mat<f64>,
+    pub values: Vec<f64>,
+    pub right: Mat<f64>,
+}
+
+pub(crate) fn thin_svd(matrix: MatRef<'_, f64>) -> Result<Svd> {
+    require_finite(matrix)?;
+    let (m, n) = matrix.shape();
+    let size = m.min(n);
+    let scale = matrix.norm_max().max(f64::MIN_POSITIVE);
+    let scaled = Mat::from_fn(m, n, |i, j| matrix[(i, j)] / scale);
+    let (mut left, mut values, mut right) =
+        (Mat::zeros(m, size), Diag::<f64>::zeros(size), Mat::zeros(n, size));
+    let thin = svd::ComputeSvdVectors::Thin;
+    let mut buffer =
+        MemBuffer::new(svd::svd_scratch::<f64>(m, n, thin, thin, Par::Seq, Default::default()));
+    svd::svd(
+        scaled.as_ref(),
+        values.as_mut(),
+        Some(left.as_mut()),
+        Some(right.as_mut()),
+        Par::Seq,
+        MemStack::new(&mut buffer),
+        Default::default(),
+    )
+    .map_err(|_| Error::numerical("a singular value decomposition did not converge"))?;
+    Ok(Svd {
+        left,
+        values: values.column_vector().iter().map(|value| value * scale).collect(),
+        right,
+    })
+}
+
+/// The pseudo-inverse, without the singular values below `cutoff` times the largest.
+pub(crate) fn pseudo_inverse(matrix: MatRef<'_, f64>, cutoff: f64) -> Result<Mat<f64>> {
+    let Svd { left, values, right } = thin_svd(matrix)?;
+    let inverted: Vec<f64> =
+        values.iter().map(|&s| if s > cutoff * values[0] { 1.0 / s } else { 0.0 }).collect();
+    Ok(product(scale_columns(right.as_ref(), &inverted).as_ref(), left.transpose()))
+}
+
+/// Householder QR in place; returns the block factors.
+fn factor_qr(matrix: MatMut<'_, f64>) -> Mat<f64> {
+    use qr::no_pivoting::factor;
+    let (m, n) = matrix.shape();
+    let block = factor::recommended_block_size::<f64>(m, n);
+    let mut factors = Mat::zeros(block, m.min(n));
+    let mut buffer = MemBuffer::new(factor::qr_in_place_scratch::<f64>(
+        m,
+        n,
+        block,
+        Par::Seq,
+        Default::default(),
+    ));
+    factor::qr_in_place(
+        matrix,
+        factors.as_mut(),
+        Par::Seq,
+        MemStack::new(&mut buffer),
+        Default::default(),
+    );
+    factors
+}
+
+/// The triangle R of the QR factorisation of a tall matrix.
+pub(crate) fn qr_triangle(mut matrix: Mat<f64>) -> Mat<f64> {
+    factor_qr(matrix.as_mut());
+    let n = matrix.ncols();
+    Mat::from_fn(n, n, |i, j| if i <= j { matrix[(i, j)] } else { 0.0 })
+}
+
+/// Gram-Schmidt on a tall matrix, done stably: column j keeps its direction beyond the earlier ones.
+pub(crate) fn orthonormalise(matrix: MatRef<'_, f64>) -> Mat<f64> {
+    let (m, n) = matrix.shape();
+    let mut packed = matrix.to_owned();
+    let factors = factor_qr(packed.as_mut());
+    let mut q =
+        Mat::from_fn(m, n, |i, j| if i == j { 1.0_f64.copysign(packed[(j, j)]) } else { 0.0 });
+    let scratch = householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>(
+        m,
+        factors.nrows(),
+        n,
+    );
+    householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
+        packed.as_ref(),
+        factors.as_ref(),
+        Conj::No,
+        q.as_mut(),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(scratch)),
+    );
+    q
+}
+
+/// The factor of a positive definite matrix.
+pub(crate) struct Cholesky(Mat<f64>);
+
+impl Cholesky {
+    /// Factors the lower triangle of `matrix`; `None` if it is not positive definite.
+    pub(crate) fn new(mut matrix: Mat<f64>) -> Option<Self> {
+        use cholesky::llt::factor;
+        let scratch =
+            factor::cholesky_in_place_scratch::<f64>(matrix.nrows(), Par::Seq, Default::default());
+        let mut buffer = MemBuffer::new(scratch);
+        factor::cholesky_in_place(
+            matrix.as_mut(),
+            Default::default(),
+            Par::Seq,
+            MemStack::new(&mut buffer),
+            Default::default(),
+        )
+        .ok()?;
+        Some(Self(matrix))
+    }
+
+    /// The squares of the factor's diagonal. Their product is the determinant.
+    pub(crate) fn pivots(&self) -> impl Iterator<Item = f64> {
+        (0..self.0.nrows()).map(|j| self.0[(j, j)].powi(2))
+    }
+
+    /// Replaces `right` by the solution x of matrix · x = `right`.
+    pub(crate) fn solve(&self, mut right: MatMut<'_, f64>) {
+        triangular_solve::solve_lower_triangular_in_place(
+            self.0.as_ref(),
+            right.as_mut(),
+            Par::Seq,
+        );
+        triangular_solve::solve_upper_triangular_in_place(self.0.transpose(), right, Par::Seq);
+    }
+}
+
+/// Solves a small positive definite system in place, without allocating.
+///
+/// `lower[a * k + b]` holds the entry (a, b) for b ≤ a. False if a pivot is not above `least_pivot`.
+pub(crate) fn solve_small(lower: &mut [f64], right: &mut [f64], least_pivot: f64) -> bool {
+    let k = right.len();
+    for a in 0..k {
+        for b in 0..=a {
+            let rest =
+                lower[a * k + b] - (0..b).map(|c| lower[a * k + c] * lower[b * k + c]).sum::<f64>();
+            if a == b && (rest.is_nan() || rest <= least_pivot) {
+                return false;
+            }
+            lower[a * k + b] = if a == b { rest.sqrt() } else { rest / lower[b * k + b] };
+        }
+        right[a] = (right[a] - (0..a).map(|c| lower[a * k + c] * right[c]).sum::<f64>())
+            / lower[a * k + a];
+    }
+    for a in (0..k).rev() {
+        right[a] = (right[a] - (a + 1..k).map(|c| lower[c * k + a] * right[c]).sum::<f64>())
+            / lower[a * k + a];
+    }
+    true
+}
+
+/// Entries this close in size count as tied, so that rounding cannot flip a component.
+const SIGN_TIE: f64 = 1e-9;
+
+/// Makes each column's largest entry positive; of entries that tie, the first decides. Returns the signs applied.
+pub(crate) fn fix_signs(matrix: &mut Mat<f64>) -> Vec<f64> {
+    let columns = matrix.ncols();
+    let fix = |j: usize| {
+        let column = matrix.col_as_slice_mut(j);
+        let largest = column.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
+        let deciding = column.iter().find(|x| x.abs() >= (1.0 - SIGN_TIE) * largest);
+        let sign = if deciding.is_some_and(|x| *x < 0.0) { -1.0 } else { 1.0 };
+        // Adding 0 turns −0 into 0.
+        column.iter_mut().for_each(|x| *x = *x * sign + 0.0);
+        sign
+    };
+    (0..columns).map(fix).collect()
+}
+
+/// The SVD of `loadings` with the signs fixed: `left` is the basis and `values` the axes' lengths.
+pub(crate) fn principal_axes(loadings: MatRef<'_, f64>) -> Result<Svd> {
+    let mut axes = thin_svd(loadings)?;
+    let signs = fix_signs(&mut axes.left);
+    axes.right = scale_columns(axes.right.as_ref(), &signs);
+    Ok(axes)
+}

@@ -1,0 +1,288 @@
+//! argmin's L-BFGS behind guards. This is the only file that names argmin.
+//!
+//! Bare, its line search never ends on a NaN or a kink, its errors come back as successes, and it
+//! reports convergence when the cost merely stops moving. Here evaluations are budgeted and cached,
+//! the best point is kept, and only the gradient decides convergence.
+
+use std::cell::RefCell;
+
+use argmin::core::{CostFunction, Gradient, IterState, Problem, Solver};
+use argmin::solver::linesearch::MoreThuenteLineSearch;
+use argmin::solver::quasinewton::LBFGS;
+
+use crate::{Context, Error, Result, Stop};
+
+/// Curvature pairs remembered.
+const MEMORY: usize = 12;
+
+/// Evaluations allowed to one line search.
+const SEARCH_BUDGET: usize = 25;
+
+/// Relative changes in the cost below this are rounding.
+const COST_ROUNDING: f64 = 8.0 * f64::EPSILON;
+
+/// When to stop.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// Converged when no entry of the gradient is larger.
+    pub gradient: f64,
+    pub iterations: usize,
+}
+
+/// The best point found.
+#[derive(Clone, Debug)]
+pub(crate) struct Minimum {
+    pub point: Vec<f64>,
+    pub cost: f64,
+    /// The gradient's largest entry in size.
+    pub gradient: f64,
+    pub iterations: usize,
+    /// Converged, stalled or at the iteration limit.
+    pub stop: Stop,
+}
+
+/// The cost at a point; writes the gradient to its second argument.
+type Objective<'a> = dyn FnMut(&[f64], &mut [f64]) -> f64 + 'a;
+
+/// Minimises a smooth `objective` from `start`.
+///
+/// The caller scales the problem so that the parameters and the curvature are of order 1: the first
+/// step is the gradient itself, cut to unit length. A cost that is not finite rejects the step.
+pub(crate) fn minimise(
+    start: Vec<f64>,
+    limits: Limits,
+    context: &Context,
+    objective: &mut Objective<'_>,
+) -> Result<Minimum> {
+    let first = Evaluation::at(start, objective);
+    if !first.is_finite() {
+        return Err(Error::numerical("the objective is not finite at the starting point"));
+    }
+    let guard =
+        RefCell::new(Guard { objective, last: first.clone(), best: first, budget: 0, scale: 1.0 });
+    let mut iterations = 0;
+    let mut reach = 1.0;
+    let stop = loop {
+        let before = guard.borrow().best.cost;
+        if let Some(stop) = descend(&guard, reach, limits, &mut iterations, context)? {
+            break stop;
+        }
+        // A line search failed. Forget the curvature and go on from the best point, with a shorter
+        // first step if that brought nothing.
+        if before - guard.borrow().best.cost <= COST_ROUNDING * before.abs() {
+            if reach < 1.0 {
+                break Stop::Stalled;
+            }
+            reach = 1e-4;
+        }
+    };
+    let best = guard.into_inner().best;
+    Ok(Minimum {
+        gradient: best.largest_slope(),
+        cost: best.cost,
+        point: best.point,
+        iterations,
+        stop,
+    })
+}
+
+/// Runs L-BFGS from the best point until it stops, or (`None`) until a line search fails.
+fn descend(
+    guard: &RefCell<Guard<'_, '_>>,
+    reach: f64,
+    limits: Limits,
+    iterations: &mut usize,
+    context: &Context,
+) -> Result<Option<Stop>> {
+    let start = guard.borrow_mut().restart(reach);
+    let mut solver = LBFGS::new(MoreThuenteLineSearch::new(), MEMORY);
+    let mut problem = Problem::new(Guarded(guard));
+    let mut state: IterState<Vec<f64>, Vec<f64>, (), (), (), f64> = argmin::core::State::new();
+    state = match solver.init(&mut problem, state.param(start)) {
+        Ok((state, _)) => state,
+        Err(_) => return Ok(None),
+    };
+    loop {
+        if guard.borrow().best.largest_slope() <= limits.gradient {
+            return Ok(Some(Stop::Converged));
+        }
+        if *iterations >= limits.iterations {
+            return Ok(Some(Stop::IterationLimit));
+        }
+        context.checkpoint(*iterations, limits.iterations)?;
+        guard.borrow_mut().budget = SEARCH_BUDGET;
+        let before = state.cost;
+        let step = solver.next_iter(&mut problem, state);
+        *iterations += 1;
+        match step {
+            Ok((next, _)) if !next.termination_status.terminated() && next.cost < before => {
+                state = next
+            }
+            _ if guard.borrow().best.largest_slope() <= limits.gradient => {
+                return Ok(Some(Stop::Converged));
+            }
+            _ => return Ok(None),
+        }
+        state.iter += 1;
+    }
+}
+
+#[derive(Clone)]
+struct Evaluation {
+    point: Vec<f64>,
+    cost: f64,
+    gradient: Vec<f64>,
+}
+
+impl Evaluation {
+    fn at(point: Vec<f64>, objective: &mut Objective<'_>) -> Self {
+        let mut gradient = vec![0.0; point.len()];
+        let cost = objective(&point, &mut gradient);
+        Self { point, cost, gradient }
+    }
+
+    fn is_finite(&self) -> bool {
+        self.cost.is_finite() && self.gradient.iter().all(|g| g.is_finite())
+    }
+
+    fn largest_slope(&self) -> f64 {
+        self.gradient.iter().fold(0.0, |largest, g| largest.max(g.abs()))
+    }
+
+    /// Where costs differ by rounding only, the gradient tells the better point.
+    fn improves_on(&self, best: &Self) -> bool {
+        if (self.cost - best.cost).abs() <= COST_ROUNDING * best.cost.abs() {
+            self.largest_slope() < best.largest_slope()
+        } else {
+            self.cost < best.cost
+        }
+    }
+}
+
+struct Guard<'a, 'b> {
+    objective: &'a mut Objective<'b>,
+    last: Evaluation,
+    best: Evaluation,
+    budget: usize,
+    /// argmin sees the objective times this, which sets the length of its first step.
+    scale: f64,
+}
+
+impl Guard<'_, '_> {
+    fn restart(&mut self, reach: f64) -> Vec<f64> {
+        self.last = self.best.clone();
+        self.scale = reach / self.best.gradient.iter().map(|g| g * g).sum::<f64>().sqrt().max(1.0);
+        self.budget = SEARCH_BUDGET;
+        self.best.point.clone()
+    }
+
+    /// The evaluation at `point`. argmin asks for cost and gradient apart, so the last is kept.
+    fn evaluate(&mut self, point: &[f64]) -> std::result::Result<&Evaluation, argmin::core::Error> {
+        // Cached answers count too: a search can loop on one point.
+        if self.budget == 0 || !point.iter().all(|x| x.is_finite()) {
+            return Err(argmin::core::Error::msg("the line search did not end"));
+        }
+        if point != self.last.point {
+            self.last = Evaluation::at(point.to_vec(), self.objective);
+            if !self.last.is_finite() {
+                // A wall that the search backs away from.
+                self.last.cost = self.best.cost + self.best.cost.abs().max(1.0);
+                self.last.gradient.fill(0.0);
+            } else if self.last.improves_on(&self.best) {
+                self.best.clone_from(&self.last);
+            }
+        }
+        Ok(&self.last)
+    }
+}
+
+struct Guarded<'g, 'a, 'b>(&'g RefCell<Guard<'a, 'b>>);
+
+impl CostFunction for Guarded<'_, '_, '_> {
+    type Param = Vec<f64>;
+    type Output = f64;
+
+    fn cost(&self, point: &Vec<f64>) -> std::result::Result<f64, argmin::core::Error> {
+        let mut guard = self.0.borrow_mut();
+        let cost = guard.evaluate(point)?.cost;
+        guard.budget -= 1;
+        Ok(cost * guard.scale)
+    }
+}
+
+impl Gradient for Guarded<'_, '_, '_> {
+    type Param = Vec<f64>;
+    type Gradient = Vec<f64>;
+
+    fn gradient(&self, point: &Vec<f64>) -> std::result::Result<Vec<f64>, argmin::core::Error> {
+        let mut guard = self.0.borrow_mut();
+        let scale = guard.scale;
+        Ok(guard.evaluate(point)?.gradient.iter().map(|g| g * scale).collect())
+    }
+}
+
+/// The largest gap between `objective`'s gradient and central differences, relative to the gradient's size.
+#[cfg(test)]
+pub(crate) fn gradient_error(point: &[f64], objective: &mut Objective<'_>) -> f64 {
+    let exact = Evaluation::at(point.to_vec(), objective);
+    let gap = |i: usize| {
+        let step = 1e-5 * point[i].abs().max(1.0);
+        let mut cost_at = |shift: f64| {
+            let mut moved = point.to_vec();
+            moved[i] += shift;
+            Evaluation::at(moved, objective).cost
+        };
+        ((cost_at(step) - cost_at(-step)) / (2.0 * step) - exact.gradient[i]).abs()
+    };
+    (0..point.len()).map(gap).max_by(f64::total_cmp).unwrap_or(0.0) / exact.largest_slope()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits = Limits { gradient: 1e-9, iterations: 500 };
+
+    fn run(start: &[f64], limits: Limits, objective: &mut Objective<'_>) -> Minimum {
+        minimise(start.to_vec(), limits, &Context::default(), objective).unwrap()
+    }
+
+    fn rosenbrock(x: &[f64], gradient: &mut [f64]) -> f64 {
+        let valley = x[1] - x[0] * x[0];
+        gradient.copy_from_slice(&[2.0 * (x[0] - 1.0) - 400.0 * x[0] * valley, 200.0 * valley]);
+        (1.0 - x[0]).powi(2) + 100.0 * valley * valley
+    }
+
+    #[test]
+    fn finds_the_end_of_a_curved_valley() {
+        let minimum = run(&[-1.2, 1.0], LIMITS, &mut rosenbrock);
+        assert_eq!(minimum.stop, Stop::Converged);
+        assert!(minimum.point.iter().all(|x| (x - 1.0).abs() < 1e-8));
+    }
+
+    #[test]
+    fn the_iteration_limit_is_not_convergence() {
+        let minimum = run(&[-1.2, 1.0], Limits { iterations: 3, ..LIMITS }, &mut rosenbrock);
+        assert_eq!((minimum.stop, minimum.iterations), (Stop::IterationLimit, 3));
+    }
+
+    #[test]
+    fn a_kink_ends_as_a_stall() {
+        let minimum = run(&[0.7], LIMITS, &mut |x, gradient| {
+            gradient[0] = (x[0] - 0.1).signum();
+            (x[0] - 0.1).abs() + 1.0
+        });
+        assert_eq!(minimum.stop, Stop::Stalled);
+        assert!((minimum.point[0] - 0.1).abs() < 1e-6);
+    }
+
+    #[test]
+    fn backs_away_from_where_the_objective_is_undefined() {
+        let minimum = run(&[0.5], Limits { gradient: 1e-5, ..LIMITS }, &mut |x, gradient| {
+            gradient[0] = 100.0 - 1.0 / x[0];
+            100.0 * x[0] - x[0].ln()
+        });
+        assert_eq!(minimum.stop, Stop::Converged);
+        assert!((minimum.point[0] - 0.01).abs() < 1e-8);
+    }
+}

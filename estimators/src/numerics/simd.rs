@@ -1,0 +1,142 @@
+//! Run-time choice of the instruction set, and the elementary functions that vector kernels inline.
+//!
+//! A kernel is a plain, branch-free loop over slices, which the compiler vectorises once for each
+//! instruction set:
+//!
+//! ```text
+//! #[pulp::with_simd(exponentiate = simd::arch())]
+//! #[inline(always)]
+//! fn exponentiate_with<S: Simd>(_: S, values: &mut [f64]) {
+//!     for x in values {
+//!         *x = simd::exp::<S>(*x);
+//!     }
+//! }
+//! ```
+//!
+//! Whatever a kernel calls must be `#[inline(always)]`, or it is compiled for the baseline CPU.
+//! Sums vectorise only when kept in an array of lanes.
+
+use pulp::{Arch, Simd};
+
+#[cfg(test)]
+thread_local! {
+    static FORCED: std::cell::Cell<Option<Arch>> = const { std::cell::Cell::new(None) };
+}
+
+/// The best instruction set of this CPU.
+#[inline]
+pub(crate) fn arch() -> Arch {
+    #[cfg(test)]
+    if let Some(forced) = FORCED.get() {
+        return forced;
+    }
+    Arch::new()
+}
+
+/// Runs `check` with this thread's kernels on the scalar path, and then on each vector path the CPU has.
+#[cfg(test)]
+pub(crate) fn on_each_arch(mut check: impl FnMut()) {
+    #[cfg(target_arch = "x86_64")]
+    let middle = pulp::x86::V3::try_new().map(Arch::V3);
+    #[cfg(not(target_arch = "x86_64"))]
+    let middle = None;
+    for arch in [Some(Arch::Scalar), middle, Some(Arch::new())].into_iter().flatten() {
+        FORCED.set(Some(arch));
+        check();
+    }
+    FORCED.set(None);
+}
+
+/// a·b + c, fused only where the CPU does that: in software it is very slow.
+#[inline(always)]
+pub(crate) fn fma<S: Simd>(a: f64, b: f64, c: f64) -> f64 {
+    if S::IS_SCALAR { a * b + c } else { a.mul_add(b, c) }
+}
+
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(x: f64, descending: [f64; N]) -> f64 {
+    let mut value = descending[0];
+    for &coefficient in &descending[1..] {
+        value = fma::<S>(value, x, coefficient);
+    }
+    value
+}
+
+/// ln 2 in two parts, the first short enough that its product with an exponent is exact.
+const LN_2_HIGH: f64 = f64::from_bits(std::f64::consts::LN_2.to_bits() & !0xffff_ffff);
+const LN_2_LOW: f64 = (std::f64::consts::LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
+
+/// Adding this rounds to a whole number, which then stands in the low bits.
+const ROUNDER: f64 = (3_u64 << 51) as f64;
+
+/// 1/12!, 1/11!, …, 1/0!
+const EXP_SERIES: [f64; 13] = {
+    let mut series = [1.0; 13];
+    let mut power = 1;
+    while power < 13 {
+        series[12 - power] = series[13 - power] / power as f64;
+        power += 1;
+    }
+    series
+};
+
+/// eˣ to a few units in the last place. The argument is clamped to ±708, so it is never 0 or infinite.
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(x: f64) -> f64 {
+    let x = x.clamp(-708.0, 708.0);
+    let rounded = fma::<S>(x, std::f64::consts::LOG2_E, ROUNDER);
+    let exponent = rounded - ROUNDER;
+    let remainder = fma::<S>(exponent, -LN_2_LOW, fma::<S>(exponent, -LN_2_HIGH, x));
+    let power_of_two = f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
+    polynomial::<S, 13>(remainder, EXP_SERIES) * power_of_two
+}
+
+/// 2/21, 2/19, …, 2/1: the series of 2 artanh(s)/s in s².
+const LN_SERIES: [f64; 11] = {
+    let mut series = [0.0; 11];
+    let mut term = 0;
+    while term < 11 {
+        series[10 - term] = 2.0 / (2 * term + 1) as f64;
+        term += 1;
+    }
+    series
+};
+
+/// ln x to a few units in the last place, for positive, finite, normal x only.
+#[inline(always)]
+pub(crate) fn ln<S: Simd>(x: f64) -> f64 {
+    // x = 2ᵉ m with m in [√½, √2).
+    let lowest = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+    let shifted = x.to_bits().wrapping_add(1.0_f64.to_bits() - lowest);
+    let exponent = f64::from_bits(ROUNDER.to_bits() | (shifted >> 52)) - (ROUNDER + 1023.0);
+    let mantissa = f64::from_bits((shifted & ((1 << 52) - 1)) + lowest);
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    fma::<S>(exponent, std::f64::consts::LN_2, s * polynomial::<S, 11>(s * s, LN_SERIES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[pulp::with_simd(exp_and_ln = arch())]
+    #[inline(always)]
+    fn exp_and_ln_with<S: Simd>(_: S, points: &[f64], results: &mut [(f64, f64)]) {
+        for (result, &x) in results.iter_mut().zip(points) {
+            *result = (exp::<S>(x), ln::<S>(exp::<S>(x)));
+        }
+    }
+
+    #[test]
+    fn exp_and_ln_match_the_standard_library() {
+        let points: Vec<f64> =
+            (-2000..=2000).map(|i| (f64::from(i) / 2000.0).powi(3) * 700.0).collect();
+        on_each_arch(|| {
+            let mut results = vec![(0.0, 0.0); points.len()];
+            exp_and_ln(&points, &mut results);
+            for (&x, &(e, l)) in points.iter().zip(&results) {
+                assert!((e / x.exp() - 1.0).abs() < 1e-15, "exp({x})");
+                assert!((l - e.ln()).abs() <= 1e-15 * e.ln().abs(), "ln({e})");
+            }
+        });
+    }
+}

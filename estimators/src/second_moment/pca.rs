@@ -1,0 +1,190 @@
+//! Principal component analysis.
+//!
+//! Model: y = b + Vu + noise. Objective: the residual sum of squares, which the leading eigenvectors
+//! of the covariance minimise. It is consistent under any i.i.d. additive noise of finite variance,
+//! because the covariance is then Σₓ + σ²I. Unequal noise variances tilt it towards the noisy columns.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::spectrum::Spectrum;
+use crate::interface::estimator::{Method, Stored, estimator};
+use crate::{
+    Accepts, Context, Data, Error, Fit, Place, Report, Result, Stop, SubspaceFit, Table, TableRows,
+    WarningKind, settings,
+};
+
+settings! {
+    /// Principal component analysis: the leading eigenvectors of the covariance.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, Fit, Pca, faer::mat};
+    /// let y = mat![[1.0, 2.0], [2.0, 4.0], [3.0, 6.0]];
+    /// let fit = Pca::default().fit(&Data::new(y.as_ref())?, 1)?;
+    /// assert!((fit.variances()[0] - 5.0).abs() < 1e-12);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct Pca {
+        /// Centre the columns. Without it, second moments about zero are used, with divisor n.
+        intercept: bool = true,
+        /// Scale the scores to unit variance.
+        whiten: bool = false,
+    }
+}
+
+estimator!(Pca => PcaFit);
+
+/// Eigenvalues this close, relatively, do not determine their eigenvectors.
+const TIE: f64 = 1e-9;
+
+impl Method for Pca {
+    type Fit = PcaFit;
+
+    const NAME: &'static str = "pca";
+    const SUMMARY: &'static str = "leading eigenvectors of the covariance";
+    const ASSUMES: &'static str = "Additive noise of equal, finite variance in every column; consistent then, whatever its distribution.";
+
+    fn takes(&self) -> Accepts {
+        Accepts::default().with_covariance()
+    }
+
+    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<PcaFit> {
+        let centre = data.centre(self.intercept);
+        let (spectrum, divisor) = if data.is_covariance() {
+            (Spectrum::of_covariance(data.values(), rank, context)?, 1)
+        } else {
+            let freedom = data.rows() - usize::from(self.intercept);
+            if rank > freedom {
+                return Err(too_few_directions(freedom, rank));
+            }
+            (Spectrum::of(data.values(), &centre, rank, context)?, freedom)
+        };
+        let Spectrum { squares, vectors, residual } = spectrum;
+
+        let rounding = rounding_level(data, squares[0]);
+        let directions = squares[..rank].iter().filter(|&&square| square > rounding).count();
+        if directions < rank {
+            return Err(too_few_directions(directions, rank));
+        }
+
+        let mut report = Report::new(residual, Stop::Exact, 0);
+        let kept: f64 = squares[..rank].iter().sum();
+        report.record("variance_explained", kept / (kept + residual));
+        for first in (0..rank).filter(|&a| squares[a] - squares[a + 1] <= TIE * squares[a]) {
+            let what =
+                if first + 1 == rank { "the subspace is" } else { "those two components are" };
+            let detail =
+                format!("eigenvalues {} and {} tie, so {what} not unique", first + 1, first + 2);
+            report.warn(WarningKind::NotIdentified, Place::Whole, detail);
+        }
+
+        let variances: Vec<f64> =
+            squares[..rank].iter().map(|square| square / divisor as f64).collect();
+        let deviations: Vec<f64> = variances.iter().map(|variance| variance.sqrt()).collect();
+        Ok(PcaFit {
+            subspace: SubspaceFit::on_axes(vectors, &deviations, centre, report),
+            variances,
+            total_variance: (kept + residual) / divisor as f64,
+            whiten: self.whiten,
+        })
+    }
+}
+
+/// The sum of squares that rounding alone, of the stored values or in the arithmetic, can leave in a direction.
+fn rounding_level(data: &Data<'_>, largest_square: f64) -> f64 {
+    let d = data.columns() as f64;
+    if data.is_covariance() {
+        return d * f64::EPSILON * largest_square;
+    }
+    let varying = data.summaries().iter().filter(|column| !column.is_constant());
+    let magnitude = varying.map(|column| column.magnitude()).fold(0.0, f64::max);
+    let n = data.rows() as f64;
+    f64::EPSILON.powi(2) * ((n + d) * magnitude * magnitude + 16.0 * n.max(d) * largest_square)
+}
+
+fn too_few_directions(directions: usize, rank: usize) -> Error {
+    Error::rank(format!(
+        "the data varies in only {directions} direction(s), and rank {rank} was asked"
+    ))
+}
+
+/// A fitted [`Pca`]. Loadings are eigenvectors times standard deviations; scores are centred rows times the basis.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PcaFit {
+    subspace: SubspaceFit,
+    variances: Vec<f64>,
+    total_variance: f64,
+    whiten: bool,
+}
+
+impl PcaFit {
+    /// The k leading eigenvalues of the covariance, descending.
+    pub fn variances(&self) -> &[f64] {
+        &self.variances
+    }
+
+    /// The sum of all d eigenvalues.
+    pub fn total_variance(&self) -> f64 {
+        self.total_variance
+    }
+
+    /// The d column means, or zeros without an intercept.
+    pub fn intercepts(&self) -> &[f64] {
+        self.subspace.intercepts()
+    }
+}
+
+impl Fit for PcaFit {
+    fn report(&self) -> &Report {
+        self.subspace.report()
+    }
+
+    fn basis(&self) -> Option<MatRef<'_, f64>> {
+        self.subspace.basis()
+    }
+
+    fn loadings(&self) -> Option<MatRef<'_, f64>> {
+        self.subspace.loadings()
+    }
+
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let mut scores = self.subspace.coordinates(rows)?;
+        if self.whiten {
+            for (a, variance) in self.variances.iter().enumerate() {
+                scores.col_as_slice_mut(a).iter_mut().for_each(|score| *score /= variance.sqrt());
+            }
+        }
+        Ok(scores)
+    }
+
+    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.subspace.reconstruct(rows)
+    }
+
+    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+        let each = |of: &dyn Fn(f64) -> f64| {
+            self.variances.iter().map(|&variance| of(variance)).collect::<Vec<f64>>()
+        };
+        let components = [
+            ("variance", self.variances.clone()),
+            ("standard_deviation", each(&f64::sqrt)),
+            ("share", each(&|variance| variance / self.total_variance)),
+        ];
+        Ok(vec![
+            Table::new("components", TableRows::Numbered("component"), &components),
+            Table::new("intercepts", TableRows::Variables, &[("intercept", self.intercepts())]),
+        ])
+    }
+
+    fn save(&self) -> Result<String> {
+        self.to_json()
+    }
+}
+
+impl Stored for PcaFit {
+    fn is_whole(&self) -> bool {
+        self.subspace.is_whole()
+            && self.basis().is_some_and(|basis| basis.ncols() == self.variances.len())
+            && self.variances.iter().all(|&variance| variance > 0.0)
+    }
+}

@@ -1,0 +1,3 @@
+//! latentkit
+
+pub use latentkit_estimators::*;

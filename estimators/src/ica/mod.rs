@@ -1,7 +1,19 @@
 //! Independent component analysis.
 
+mod contrast;
+mod fastica;
+mod fit;
+mod fixed_point;
+mod pairs;
+mod quasi_newton;
+mod whitening;
+
+pub use contrast::IcaContrast;
+pub use fastica::{FastIca, IcaAlgorithm};
+pub use fit::FastIcaFit;
+
 use crate::Catalogue;
 
 pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
-    catalogue
+    catalogue.with(FastIca::default())
 }

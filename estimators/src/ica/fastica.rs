@@ -1,0 +1,203 @@
+//! FastICA.
+//!
+//! Model: y = b + As, with independent sources s of which at most one is Gaussian. Objective: minus the
+//! contrast Σₐ |E G(sₐ) − E G(ν)|, over rotations of the whitened data; ν is standard normal. It is
+//! consistent, up to the order, sign and scale of the sources, when G tells all but one of them from a
+//! Gaussian. Two Gaussian sources can be rotated freely, and no amount of data separates them.
+
+use faer::Mat;
+use serde::{Deserialize, Serialize};
+
+use super::contrast::{IcaContrast, Landscape};
+use super::fit::FastIcaFit;
+use super::fixed_point::{self, Limits, Rotation};
+use super::pairs;
+use super::whitening::White;
+use crate::interface::estimator::{Method, estimator};
+use crate::interface::settings::rules;
+use crate::numerics::linalg;
+use crate::{Accepts, Context, Data, Place, Report, Result, Stop, WarningKind, settings};
+
+/// How [`FastIca`] keeps its directions orthogonal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum IcaAlgorithm {
+    /// All directions move together, and none is favoured.
+    #[default]
+    Symmetric,
+    /// One direction at a time; the errors of the first pass on to the later ones.
+    Deflation,
+}
+
+settings! {
+    /// Independent component analysis by the FastICA fixed-point iteration.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, FastIca, Fit, faer::{Mat, mat}, mcc};
+    /// let sources = Mat::from_fn(35, 2, |i, a| (i % [5, 7][a]) as f64);
+    /// let mixed = &sources * mat![[1.0, 2.0], [1.0, -1.0]];
+    /// let data = Data::new(mixed.as_ref())?;
+    /// let found = FastIca::default().fit(&data, 2)?.transform(&data)?;
+    /// assert!(mcc(sources.as_ref(), found.as_ref())?.mcc > 0.9999);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct FastIca {
+        /// `symmetric` updates all components together; `deflation` finds them one at a time.
+        algorithm: IcaAlgorithm = IcaAlgorithm::Symmetric,
+        /// The measure of non-Gaussianity: `logcosh`, `exp` or `cube`.
+        contrast: IcaContrast = IcaContrast::Logcosh,
+        /// Random starts. The one with the highest contrast is kept.
+        starts: usize = 5 => rules::count,
+        /// Converged when 1 − |cosine| between each direction and its update is no larger.
+        tolerance: f64 = 1e-14 => rules::positive,
+        /// The most iterations of one start, or under deflation of one component.
+        max_iterations: usize = 2000 => rules::at_least_one,
+    }
+}
+
+estimator!(FastIca => FastIcaFit);
+
+/// How often one start may turn pairs of its components and iterate again.
+const ESCAPES: usize = 4;
+
+/// A direction this much smaller than the largest may be the rounding of a printed table.
+const PRINT_ROUNDING: f64 = 3e-5;
+
+impl Method for FastIca {
+    type Fit = FastIcaFit;
+
+    const NAME: &'static str = "fastica";
+    const SUMMARY: &'static str = "independent components by the FastICA fixed-point iteration";
+    const ASSUMES: &'static str = "A linear mixture of independent sources, at most one of them Gaussian; consistent then, up to order, sign and scale.";
+
+    fn takes(&self) -> Accepts {
+        Accepts::default()
+    }
+
+    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<FastIcaFit> {
+        let white = White::of(data, rank, context)?;
+        let landscape = Landscape::new(&white, self.contrast, context);
+
+        let mut best = self.solve_from(&landscape, 0)?;
+        let mut contrasts = vec![best.contrast()];
+        for start in 1..self.starts {
+            let other = self.solve_from(&landscape, start)?;
+            contrasts.push(other.contrast());
+            let gain = other.contrast() - best.contrast();
+            let tied = gain.abs() <= self.agreement(&landscape, &best);
+            let better = match (tied, other.stop.is_ok(), best.stop.is_ok()) {
+                (true, new, old) if new != old => new,
+                _ => gain > 0.0,
+            };
+            if better {
+                best = other;
+            }
+        }
+
+        let mut report = Report::new(-best.contrast(), best.stop, best.iterations)
+            .with_last_change(best.change, self.tolerance);
+        let level = best.contrast() - self.agreement(&landscape, &best);
+        report.starts = self.starts;
+        report.starts_agreeing = contrasts.iter().filter(|&&contrast| contrast >= level).count();
+        report.record("contrast", best.contrast());
+        report.record("variance_explained", white.variance_explained);
+
+        let mut order: Vec<usize> = (0..rank).collect();
+        order.sort_by(|&a, &b| best.excess[b].abs().total_cmp(&best.excess[a].abs()));
+        let directions = Mat::from_fn(rank, rank, |j, a| best.directions[(j, order[a])]);
+        let excess: Vec<f64> = order.iter().map(|&a| best.excess[a]).collect();
+        diagnose(&mut report, data, &landscape, &excess);
+
+        let mut mixing = linalg::product(white.colourer.as_ref(), directions.as_ref());
+        let signs = linalg::fix_signs(&mut mixing);
+        let directions = linalg::scale_columns(directions.as_ref(), &signs);
+        Ok(FastIcaFit {
+            report,
+            intercepts: data.centre(true),
+            unmixing: linalg::product(directions.transpose(), white.whitener.transpose()),
+            basis: linalg::orthonormalise(mixing.as_ref()),
+            mixing,
+            excess,
+            standard_error: landscape.noise,
+        })
+    }
+}
+
+impl FastIca {
+    /// Iterates from a random rotation, and again for as long as turning pairs by 45° gains contrast.
+    fn solve_from(&self, landscape: &Landscape<'_>, start: usize) -> Result<Rotation> {
+        let iterate = |directions: Mat<f64>, spent: usize| -> Result<Rotation> {
+            let limits = Limits { change: self.tolerance, iterations: self.max_iterations - spent };
+            let rotation = match self.algorithm {
+                IcaAlgorithm::Symmetric => fixed_point::symmetric(landscape, directions, limits)?,
+                IcaAlgorithm::Deflation => fixed_point::deflation(landscape, directions, limits)?,
+            };
+            Ok(Rotation { iterations: spent + rotation.iterations, ..rotation })
+        };
+        let k = landscape.white.rows().nrows();
+        let random = linalg::random_normal(k, k, &mut landscape.context.rng(start as u64));
+        let mut rotation = iterate(linalg::orthonormalise(random.as_ref()), 0)?;
+        for _ in 0..ESCAPES {
+            let Some(turned) = pairs::improve(landscape, &rotation) else { break };
+            if rotation.iterations >= self.max_iterations {
+                // Known to be false, with no iterations left to mend it.
+                rotation.stop = Stop::IterationLimit;
+                break;
+            }
+            let next = iterate(turned, rotation.iterations)?;
+            if next.contrast() <= rotation.contrast() {
+                break;
+            }
+            rotation = next;
+        }
+        Ok(rotation)
+    }
+
+    /// Contrasts this close belong to one solution.
+    fn agreement(&self, landscape: &Landscape<'_>, best: &Rotation) -> f64 {
+        let numerical = (100.0 * self.tolerance).clamp(1e-9, 1e-2) * best.contrast();
+        match self.algorithm {
+            IcaAlgorithm::Symmetric => numerical,
+            // The same sources found in another order differ by sampling error.
+            IcaAlgorithm::Deflation => numerical + landscape.noise,
+        }
+    }
+}
+
+/// Warns of whatever makes the components doubtful. `excess` descends in size.
+fn diagnose(report: &mut Report, data: &Data<'_>, landscape: &Landscape<'_>, excess: &[f64]) {
+    let constant = data.constant_columns();
+    if !constant.is_empty() {
+        let detail = "the values never vary, so they take no part in any component";
+        report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
+    }
+    let sizes = &landscape.white.sizes;
+    if let Some(first) = sizes.iter().position(|&size| size < PRINT_ROUNDING) {
+        let detail = format!(
+            "direction {} of the scaled data is only {:.1e} times the size of the largest and may be \
+             rounding, which whitening turns into a component; if so, ask for rank {first}",
+            first + 1,
+            sizes[first]
+        );
+        report.warn(WarningKind::NearlySingular, Place::Whole, detail);
+    }
+
+    // The search over k directions finds a few standard errors of contrast even in Gaussian data.
+    let k = excess.len();
+    let chance = (3.0 + (2.0 * k as f64).sqrt()) * landscape.noise;
+    let clear = excess.iter().filter(|excess| excess.abs() > chance).count();
+    if k - clear >= 2 {
+        let detail = format!(
+            "components {} to {k} look Gaussian to this contrast at this sample size, so their rotation may be arbitrary",
+            clear + 1
+        );
+        report.warn(WarningKind::GaussianSources, Place::Whole, detail);
+    } else if report.stop.is_ok() && report.starts > 2 && report.starts_agreeing == 1 {
+        let detail = format!(
+            "only one of {} starts reached the best contrast; more `starts` may find a better one",
+            report.starts
+        );
+        report.warn(WarningKind::LocalMinima, Place::Whole, detail);
+    }
+}

@@ -1,0 +1,98 @@
+//! A fitted FastICA.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use crate::interface::estimator::Stored;
+use crate::numerics::{centred, linalg, stored};
+use crate::{Accepts, Data, Fit, Report, Result, Table, TableRows};
+
+/// A fitted [`FastIca`](crate::FastIca): sources = (row − intercepts) × unmixingᵀ.
+///
+/// The sources have mean 0 and variance 1 (divisor n) on the fitted rows, the least Gaussian first.
+/// The loadings are the mixing matrix, with the largest entry of each column positive.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FastIcaFit {
+    pub(super) report: Report,
+    pub(super) intercepts: Vec<f64>,
+    #[serde(with = "stored")]
+    pub(super) unmixing: Mat<f64>,
+    #[serde(with = "stored")]
+    pub(super) mixing: Mat<f64>,
+    #[serde(with = "stored")]
+    pub(super) basis: Mat<f64>,
+    /// Each source's E G(s) − E G(ν).
+    pub(super) excess: Vec<f64>,
+    /// The standard error of that for a Gaussian source.
+    pub(super) standard_error: f64,
+}
+
+impl FastIcaFit {
+    /// The k × d matrix that takes a centred row to its sources.
+    pub fn unmixing(&self) -> MatRef<'_, f64> {
+        self.unmixing.as_ref()
+    }
+
+    /// The d × k matrix that takes sources to a centred row.
+    pub fn mixing(&self) -> MatRef<'_, f64> {
+        self.mixing.as_ref()
+    }
+
+    /// The d column means.
+    pub fn intercepts(&self) -> &[f64] {
+        &self.intercepts
+    }
+}
+
+impl Fit for FastIcaFit {
+    fn report(&self) -> &Report {
+        &self.report
+    }
+
+    fn basis(&self) -> Option<MatRef<'_, f64>> {
+        Some(self.basis.as_ref())
+    }
+
+    fn loadings(&self) -> Option<MatRef<'_, f64>> {
+        Some(self.mixing())
+    }
+
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        Accepts::default().check_new_rows("fastica", rows, self.intercepts.len())?;
+        Ok(centred::project(rows.values(), &self.intercepts, self.unmixing.transpose()))
+    }
+
+    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let sources = self.transform(rows)?;
+        let mut fitted = Mat::from_fn(rows.rows(), rows.columns(), |_, j| self.intercepts[j]);
+        linalg::multiply_add(fitted.as_mut(), 1.0, sources.as_ref(), self.mixing.transpose());
+        Ok(fitted)
+    }
+
+    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+        let weights: Vec<(String, Vec<f64>)> = (self.unmixing.row_iter().enumerate())
+            .map(|(a, row)| (format!("u{}", a + 1), row.iter().copied().collect()))
+            .collect();
+        let z_scores = self.excess.iter().map(|excess| excess / self.standard_error).collect();
+        let components = [("excess", self.excess.clone()), ("z_score", z_scores)];
+        Ok(vec![
+            Table::new("unmixing", TableRows::Variables, &weights),
+            Table::new("components", TableRows::Numbered("component"), &components),
+            Table::new("intercepts", TableRows::Variables, &[("intercept", self.intercepts())]),
+        ])
+    }
+
+    fn save(&self) -> Result<String> {
+        self.to_json()
+    }
+}
+
+impl Stored for FastIcaFit {
+    fn is_whole(&self) -> bool {
+        let (d, k) = (self.intercepts.len(), self.excess.len());
+        (1..=d).contains(&k)
+            && self.unmixing.shape() == (k, d)
+            && self.mixing.shape() == (d, k)
+            && self.basis.shape() == (d, k)
+    }
+}

@@ -1,0 +1,144 @@
+//! Whitening that finds the data's rank after scaling its columns, so that units cannot hide a direction.
+
+use faer::{Mat, MatMut, MatRef};
+
+use crate::interface::context::split;
+use crate::numerics::centred::Centred;
+use crate::numerics::linalg;
+use crate::{Context, Data, Error, Result};
+
+/// Below this share of the largest, an eigenvalue of the correlations has under nine good digits.
+const GRAM_RESOLUTION: f64 = 1e-7;
+
+/// The data on its k leading principal components, each with variance 1 (divisor n).
+pub(super) struct White {
+    /// d × k: takes a centred row to a white one.
+    pub whitener: Mat<f64>,
+    /// d × k: takes a white row back.
+    pub colourer: Mat<f64>,
+    /// Each component's standard deviation in the scaled data, as a share of the largest there.
+    pub sizes: Vec<f64>,
+    /// The share of the total variance that the components hold.
+    pub variance_explained: f64,
+    rows: Vec<f64>,
+}
+
+impl White {
+    pub(super) fn of(data: &Data<'_>, rank: usize, context: &Context) -> Result<Self> {
+        let (n, d) = (data.rows(), data.columns());
+        let centre = data.centre(true);
+        let centred = Centred::new(data.values(), &centre);
+        let Scaled { lengths, values, vectors } = Scaled::of(centred, context)?;
+
+        // What rounding, of the stored values or in the arithmetic, can leave in direction a.
+        let rounding = |a: usize| {
+            let stored = |j: usize| {
+                (vectors[(j, a)] * data.summaries()[j].magnitude() * inverse(lengths[j])).powi(2)
+            };
+            let squares = n as f64 * (0..d).map(stored).sum::<f64>();
+            f64::EPSILON * (squares.sqrt() + 4.0 * (n.max(d) as f64).sqrt() * values[0])
+        };
+        let real: Vec<usize> = (0..values.len()).filter(|&a| values[a] > rounding(a)).collect();
+        if real.len() < rank {
+            return Err(Error::rank(format!(
+                "the centred data has rank {}, and {rank} components were asked",
+                real.len()
+            )));
+        }
+
+        // The leading components are those of the data in its own units, as in PCA.
+        let root_n = (n as f64).sqrt();
+        let over_real = |cell: &dyn Fn(usize, usize) -> f64| {
+            Mat::from_fn(d, real.len(), |j, a| vectors[(j, real[a])] * cell(j, real[a]))
+        };
+        let factor = over_real(&|j, a| lengths[j] * values[a] / root_n);
+        let inverse_factor = over_real(&|j, a| inverse(lengths[j]) * root_n / values[a]);
+        let leading = match rank == real.len() {
+            true => Mat::identity(rank, rank),
+            false => linalg::principal_axes(factor.as_ref())?.right.subcols(0, rank).to_owned(),
+        };
+        let whitener = linalg::product(inverse_factor.as_ref(), leading.as_ref());
+        let colourer = linalg::product(factor.as_ref(), leading.as_ref());
+        let size = |c: usize| {
+            let gain = |a: usize| (leading[(a, c)] * values[0] / values[real[a]]).powi(2);
+            (0..real.len()).map(gain).sum::<f64>().sqrt().recip()
+        };
+        Ok(Self {
+            rows: whiten(centred, whitener.as_ref(), context),
+            sizes: (0..rank).map(size).collect(),
+            variance_explained: (colourer.norm_l2() / factor.norm_l2()).powi(2),
+            whitener,
+            colourer,
+        })
+    }
+
+    /// k × n: an observation is a contiguous column, the layout that both products of a pass want.
+    pub(super) fn rows(&self) -> MatRef<'_, f64> {
+        let k = self.whitener.ncols();
+        MatRef::from_column_major_slice(&self.rows, k, self.rows.len() / k)
+    }
+}
+
+/// 1/length, or 0 for a constant column.
+fn inverse(length: f64) -> f64 {
+    if length.is_normal() { length.recip() } else { 0.0 }
+}
+
+/// The singular values and right vectors of the centred data with columns of unit length.
+struct Scaled {
+    lengths: Vec<f64>,
+    values: Vec<f64>,
+    vectors: Mat<f64>,
+}
+
+impl Scaled {
+    fn of(centred: Centred<'_>, context: &Context) -> Result<Self> {
+        let (n, d) = centred.shape();
+        if n <= d {
+            let mut copy = Mat::zeros(n, d);
+            centred.for_each_block(0..n, n, |_, block| copy.copy_from(block));
+            return Self::by_svd(copy.as_ref());
+        }
+        let gram = centred.gram(context);
+        let lengths: Vec<f64> = (0..d).map(|j| gram[(j, j)].sqrt()).collect();
+        let correlations =
+            Mat::from_fn(d, d, |i, j| gram[(i, j)] * inverse(lengths[i]) * inverse(lengths[j]));
+        let eigen = linalg::symmetric_eigen(correlations.as_ref())?;
+        if eigen.values[d - 1] <= GRAM_RESOLUTION * eigen.values[0] {
+            return Self::by_svd(centred.triangle().as_ref());
+        }
+        let values = eigen.values.iter().map(|value| value.sqrt()).collect();
+        Ok(Self { lengths, values, vectors: eigen.vectors }.with_fixed_signs())
+    }
+
+    fn by_svd(matrix: MatRef<'_, f64>) -> Result<Self> {
+        let lengths: Vec<f64> = matrix.col_iter().map(|column| column.norm_l2()).collect();
+        let inverses: Vec<f64> = lengths.iter().copied().map(inverse).collect();
+        let svd = linalg::thin_svd(linalg::scale_columns(matrix, &inverses).as_ref())?;
+        Ok(Self { lengths, values: svd.values, vectors: svd.right }.with_fixed_signs())
+    }
+
+    /// So that a seed means the same start whatever the order of the rows.
+    fn with_fixed_signs(mut self) -> Self {
+        linalg::fix_signs(&mut self.vectors);
+        self
+    }
+}
+
+fn whiten(centred: Centred<'_>, whitener: MatRef<'_, f64>, context: &Context) -> Vec<f64> {
+    let ((n, d), k) = (centred.shape(), whitener.ncols());
+    let transposed = whitener.transpose().to_owned();
+    let mut white = vec![0.0; n * k];
+    let mut rest = white.as_mut_slice();
+    let parts = split(n, d * k, 16)
+        .into_iter()
+        .filter_map(|rows| rest.split_off_mut(..rows.len() * k).map(|part| (rows, part)));
+    context.map(parts, |(rows, part)| {
+        let mut part = MatMut::from_column_major_slice_mut(part, k, rows.len());
+        centred.for_each_block(rows.clone(), 32, |at, block| {
+            let into = part.as_mut().subcols_mut(at.start - rows.start, at.len());
+            linalg::multiply(into, transposed.as_ref(), block.transpose());
+        });
+    });
+    white
+}

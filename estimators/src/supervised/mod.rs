@@ -1,7 +1,16 @@
 //! Encoders learned from labels.
 
+mod affine;
+mod engine;
+mod erm;
+mod examples;
+mod head;
+
+pub use erm::{Erm, ErmFit, ErmIca, ErmPca};
+pub use examples::Task;
+
 use crate::Catalogue;
 
 pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
-    catalogue
+    catalogue.with(Erm::default()).with(ErmPca::default()).with(ErmIca::default())
 }

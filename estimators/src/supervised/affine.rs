@@ -1,0 +1,157 @@
+//! The double-precision maps that fitted encoders are stored and applied as.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use crate::interface::context::blocks;
+use crate::numerics::{linalg, stored};
+use crate::{Data, Result, Table, TableRows};
+
+/// h ↦ Wh + b, with W outputs × inputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Affine {
+    #[serde(with = "stored")]
+    pub weights: Mat<f64>,
+    pub intercepts: Vec<f64>,
+}
+
+impl Affine {
+    /// The map whose matrix [W b] has these cells.
+    pub(super) fn from_fn(
+        outputs: usize,
+        inputs: usize,
+        cell: impl Fn(usize, usize) -> f64,
+    ) -> Self {
+        Self {
+            weights: Mat::from_fn(outputs, inputs, &cell),
+            intercepts: (0..outputs).map(|i| cell(i, inputs)).collect(),
+        }
+    }
+
+    /// h ↦ W(h − centre)
+    pub(super) fn about(weights: MatRef<'_, f64>, centre: &[f64]) -> Self {
+        let shift = |row: faer::RowRef<'_, f64>| -> f64 {
+            row.iter().zip(centre).map(|(weight, mean)| -weight * mean).sum()
+        };
+        Self { weights: weights.to_owned(), intercepts: weights.row_iter().map(shift).collect() }
+    }
+
+    pub(super) fn inputs(&self) -> usize {
+        self.weights.ncols()
+    }
+
+    pub(super) fn outputs(&self) -> usize {
+        self.weights.nrows()
+    }
+
+    /// A cell of the matrix [W b].
+    pub(super) fn cell(&self, i: usize, j: usize) -> f64 {
+        if j < self.inputs() { self.weights[(i, j)] } else { self.intercepts[i] }
+    }
+
+    /// Maps every row of `rows`.
+    pub(super) fn apply(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
+        let mut results = Mat::from_fn(rows.nrows(), self.outputs(), |_, j| self.intercepts[j]);
+        linalg::multiply_add(results.as_mut(), 1.0, rows, self.weights.transpose());
+        results
+    }
+
+    /// This map and then `next`.
+    pub(super) fn then(&self, next: &Self) -> Self {
+        let moved = next.apply(MatRef::from_row_major_slice(&self.intercepts, 1, self.outputs()));
+        Self {
+            weights: linalg::product(next.weights.as_ref(), self.weights.as_ref()),
+            intercepts: moved.row(0).iter().copied().collect(),
+        }
+    }
+
+    /// This map, with output i then multiplied and shifted by `line(i)`.
+    pub(super) fn then_each(&self, line: impl Fn(usize) -> (f64, f64)) -> Self {
+        Self::from_fn(self.outputs(), self.inputs(), |i, j| {
+            let (factor, offset) = line(i);
+            factor * self.cell(i, j) + if j == self.inputs() { offset } else { 0.0 }
+        })
+    }
+
+    /// Whether it takes `inputs` values and gives at least one.
+    pub(super) fn takes(&self, inputs: usize) -> bool {
+        self.inputs() == inputs && self.outputs() > 0 && self.intercepts.len() == self.outputs()
+    }
+
+    /// The map as a table with a row for each output.
+    pub(super) fn table(&self, name: &str, rows: TableRows) -> Table {
+        let slopes = (0..self.inputs())
+            .map(|j| (format!("component_{}", j + 1), self.weights.col_as_slice(j)));
+        let intercepts = ("intercept".to_owned(), self.intercepts.as_slice());
+        Table::new(name, rows, &std::iter::once(intercepts).chain(slopes).collect::<Vec<_>>())
+    }
+}
+
+/// A centre and a unit for each column. Kept apart from [`Affine`], since subtracting the centre
+/// first keeps the digits of data with a large offset.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Scaling {
+    pub centres: Vec<f64>,
+    /// 0 for a constant column, which then counts for nothing.
+    pub units: Vec<f64>,
+}
+
+impl Scaling {
+    pub(super) fn identity(columns: usize) -> Self {
+        Self { centres: vec![0.0; columns], units: vec![1.0; columns] }
+    }
+
+    /// The scaling that gives the columns of `values` mean 0 and standard deviation `deviation`.
+    pub(super) fn standardising(values: MatRef<'_, f64>, deviation: f64) -> Result<Self> {
+        let centres = Data::new(values)?.centre(true);
+        let unit = |j: usize| {
+            let centred = faer::Col::from_fn(values.nrows(), |i| values[(i, j)] - centres[j]);
+            centred.norm_l2() / (values.nrows() as f64).sqrt() / deviation
+        };
+        Ok(Self { units: (0..values.ncols()).map(unit).collect(), centres })
+    }
+
+    pub(super) fn columns(&self) -> usize {
+        self.centres.len()
+    }
+
+    pub(super) fn apply(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
+        Mat::from_fn(rows.nrows(), rows.ncols(), |i, j| match self.units[j] {
+            0.0 => 0.0,
+            unit => (rows[(i, j)] - self.centres[j]) / unit,
+        })
+    }
+
+    /// The factor and the offset that undo the scaling of column `j`.
+    pub(super) fn undoing(&self, j: usize) -> (f64, f64) {
+        (self.units[j], self.centres[j])
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.centres.len() == self.units.len()
+    }
+}
+
+/// Rows mapped at a time, so that wide hidden layers stay in the cache.
+const BLOCK_ROWS: usize = 512;
+
+/// `map` of all `rows`, which gives `columns` columns, a block at a time.
+pub(super) fn by_blocks(
+    rows: MatRef<'_, f64>,
+    columns: usize,
+    map: impl Fn(MatRef<'_, f64>) -> Mat<f64>,
+) -> Mat<f64> {
+    let mut results = Mat::zeros(rows.nrows(), columns);
+    for block in blocks(0..rows.nrows(), BLOCK_ROWS) {
+        let mapped = map(rows.subrows(block.start, block.len()));
+        results.subrows_mut(block.start, block.len()).copy_from(mapped);
+    }
+    results
+}
+
+/// Replaces each cell by `map` of its column's number and its value.
+pub(super) fn map_cells(matrix: &mut Mat<f64>, map: impl Fn(usize, f64) -> f64) {
+    for j in 0..matrix.ncols() {
+        matrix.col_as_slice_mut(j).iter_mut().for_each(|value| *value = map(j, *value));
+    }
+}

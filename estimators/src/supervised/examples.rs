@@ -1,0 +1,198 @@
+//! Labelled rows made ready for training: checked, put in order and split.
+
+use std::cmp::Ordering;
+
+use faer::{Mat, MatRef};
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use super::affine::Scaling;
+use crate::interface::data::require;
+use crate::second_moment::Spectrum;
+use crate::{Context, Data, Error, Input, Place, Report, Result, WarningKind};
+
+/// What kind of labels the targets are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Task {
+    /// Classification if every target is 0 or 1, and otherwise regression.
+    #[default]
+    Auto,
+    /// Each target is a real number.
+    Regression,
+    /// Each target is 0 or 1.
+    Classification,
+}
+
+/// The random stream that splits the rows. Training uses the streams after it.
+pub(super) const SPLIT_STREAM: u64 = 0;
+
+/// A direction with less than this share of the largest variance is rounding, at f32's precision.
+pub(super) const LEAST_VARIANCE: f64 = 1e-11;
+
+/// A target with no more distinct values than this, all whole, may be a coded class.
+const MOST_CLASSES: usize = 6;
+
+/// The training rows followed by the validation rows, in an order that the input's order cannot change.
+pub(super) struct Examples {
+    pub inputs: Mat<f64>,
+    pub targets: Mat<f64>,
+    /// The number of training rows.
+    pub training: usize,
+    pub classifies: bool,
+    /// Targets taken for regression that look like class labels.
+    coded: Vec<usize>,
+}
+
+impl Examples {
+    /// Sets the share `validation` of the rows aside, at random.
+    pub(super) fn new(
+        data: &Data<'_>,
+        task: Task,
+        validation: f64,
+        context: &Context,
+    ) -> Result<Self> {
+        let inputs = data.values();
+        let targets = data.targets().ok_or_else(|| Error::data("targets are needed"))?;
+        let is_label = |y: f64| y == 0.0 || y == 1.0;
+        let labels =
+            require(Input::Targets, targets, is_label, "is not 0 or 1, as classification needs");
+        let classifies = match task {
+            Task::Auto => labels.is_ok(),
+            Task::Regression => false,
+            Task::Classification => labels.map(|()| true)?,
+        };
+        let guessed = task == Task::Auto && !classifies;
+        let coded = (0..targets.ncols()).filter(|&j| guessed && looks_coded(targets, j)).collect();
+
+        let n = data.rows();
+        let held_out =
+            ((n as f64 * validation).round() as usize).max(usize::from(validation > 0.0));
+        if n < held_out + 2 {
+            return Err(Error::data(format!(
+                "{n} rows are too few: {held_out} go to validation, and training needs at least 2"
+            )));
+        }
+        let mut order: Vec<usize> = (0..n).collect();
+        order.sort_unstable_by(|&a, &b| compare(inputs, a, b).then_with(|| compare(targets, a, b)));
+        order.shuffle(&mut context.rng(SPLIT_STREAM));
+        let arrange = |m: MatRef<'_, f64>| Mat::from_fn(n, m.ncols(), |i, j| m[(order[i], j)]);
+        let examples = Self {
+            inputs: arrange(inputs),
+            targets: arrange(targets),
+            training: n - held_out,
+            classifies,
+            coded,
+        };
+        examples.check_targets()?;
+        Ok(examples)
+    }
+
+    fn check_targets(&self) -> Result<()> {
+        let refuse = |columns: Vec<usize>, detail: &str| match columns.is_empty() {
+            true => Ok(()),
+            false => Err(Error::data(detail).at(Place::Columns(Input::Targets, columns))),
+        };
+        let (all, training) = (self.targets.as_ref(), self.for_training(&self.targets));
+        let all = Data::new(all)?;
+        refuse(
+            all.constant_columns(),
+            "the target never varies, so there is nothing to learn from it",
+        )?;
+        refuse(
+            Data::new(training)?.constant_columns(),
+            "the target varies only in the rows set aside for validation; it needs more rows that differ",
+        )?;
+        let extreme = |j: &usize| !(1e-60..=1e60).contains(&all.summaries()[*j].magnitude());
+        refuse(
+            (0..all.columns()).filter(extreme).collect(),
+            "squared errors of this target may not fit in an f64; rescale it to lie between 1e-60 and 1e60",
+        )
+    }
+
+    pub(super) fn tasks(&self) -> usize {
+        self.targets.ncols()
+    }
+
+    /// The training rows of a matrix with a row for each example.
+    pub(super) fn for_training<'a>(&self, matrix: &'a Mat<f64>) -> MatRef<'a, f64> {
+        matrix.subrows(0, self.training)
+    }
+
+    /// The numbers of the validation rows, or of the training rows if none were set aside.
+    pub(super) fn validation_rows(&self) -> std::ops::Range<usize> {
+        let n = self.inputs.nrows();
+        if self.training == n { 0..n } else { self.training..n }
+    }
+
+    /// The [validation rows](Self::validation_rows) of a matrix with a row for each example.
+    pub(super) fn for_validation<'a>(&self, matrix: &'a Mat<f64>) -> MatRef<'a, f64> {
+        let rows = self.validation_rows();
+        matrix.subrows(rows.start, rows.len())
+    }
+
+    /// The scaling that gives regression targets the standard deviation `deviation`.
+    pub(super) fn target_scaling(&self, deviation: f64) -> Result<Scaling> {
+        match self.classifies {
+            true => Ok(Scaling::identity(self.tasks())),
+            false => Scaling::standardising(self.for_training(&self.targets), deviation),
+        }
+    }
+
+    /// Warns of targets that may have been misread, or are too few to identify `rank` latents.
+    pub(super) fn warn_of_targets(
+        &self,
+        rank: usize,
+        report: &mut Report,
+        context: &Context,
+    ) -> Result<()> {
+        if !self.coded.is_empty() {
+            report.warn(
+                WarningKind::Input,
+                Place::Columns(Input::Targets, self.coded.clone()),
+                "these look like class labels, and were fitted by regression; classification needs every \
+                 target to be 0 or 1, with a column for each class (`task=regression` silences this)",
+            );
+        }
+        let tasks = self.tasks();
+        let distinct = directions(self.targets.as_ref(), rank.min(tasks), context)?;
+        if distinct < rank {
+            let independent = if distinct < tasks { " linearly independent" } else { "" };
+            let detail = format!(
+                "{distinct}{independent} task(s) for {rank} latents: the identification theory needs as \
+                 many tasks as latents, so it does not cover this fit"
+            );
+            report.warn(WarningKind::OutsideTheory, Place::Whole, detail);
+        }
+        Ok(())
+    }
+}
+
+/// The number of directions in which the standardised columns vary, counted up to `most`.
+pub(super) fn directions(values: MatRef<'_, f64>, most: usize, context: &Context) -> Result<usize> {
+    let most = most.min(values.nrows() - 1);
+    let standardised = Scaling::standardising(values, 1.0)?.apply(values);
+    if standardised.norm_max() == 0.0 {
+        return Ok(0);
+    }
+    let centre = vec![0.0; values.ncols()];
+    let squares = Spectrum::of(standardised.as_ref(), &centre, most, context)?.squares;
+    Ok(squares[..most].iter().filter(|&&square| square > LEAST_VARIANCE * squares[0]).count())
+}
+
+/// Orders two rows by their first differing cell, which no shift or positive scaling changes.
+fn compare(matrix: MatRef<'_, f64>, a: usize, b: usize) -> Ordering {
+    let mut orders = matrix.col_iter().filter_map(|column| column[a].partial_cmp(&column[b]));
+    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+fn looks_coded(targets: MatRef<'_, f64>, task: usize) -> bool {
+    let mut levels = Vec::new();
+    targets.col(task).iter().all(|&y| {
+        if !levels.contains(&y) {
+            levels.push(y);
+        }
+        y.fract() == 0.0 && levels.len() <= MOST_CLASSES
+    })
+}

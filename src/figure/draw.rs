@@ -1,0 +1,370 @@
+//! Lays a figure out as a kuva scene, which kuva renders as SVG, PDF or PNG.
+
+use kuva::backend::pdf::PdfBackend;
+use kuva::backend::raster::RasterBackend;
+use kuva::backend::svg::SvgBackend;
+use kuva::render::render::{PathData, Primitive, Scene, TextAnchor};
+
+use super::style::Style;
+use super::{Axis, Figure, Mark, Panel, Series};
+
+type Point = (f64, f64);
+
+const LEFT: f64 = 62.0;
+const RIGHT: f64 = 14.0;
+const TOP: f64 = 26.0;
+const BOTTOM: f64 = 46.0;
+const LINE_HEIGHT: f64 = 20.0;
+const TEXT_SIZE: u32 = 12;
+const INK: &str = "#222222";
+const DOTTED: &str = "1.5 2.5";
+
+/// The mean width of a character of DejaVu Sans, per unit of size, rounded up.
+const CHARACTER_WIDTH: f64 = 0.58;
+
+/// A figure, ready to be rendered.
+pub(crate) struct Drawing(Scene);
+
+impl Drawing {
+    pub(crate) fn svg(&self) -> String {
+        SvgBackend::new().render_scene(&self.0)
+    }
+
+    pub(crate) fn pdf(&self) -> Result<Vec<u8>, String> {
+        PdfBackend::new().render_scene(&self.0)
+    }
+
+    pub(crate) fn png(&self) -> Result<Vec<u8>, String> {
+        RasterBackend::new().with_scale(2.0).render_scene(&self.0)
+    }
+}
+
+impl Figure {
+    pub(crate) fn draw(&self) -> Drawing {
+        let count = self.panels.len().max(1);
+        let columns = match (self.columns, count) {
+            (0, 4) => 2,
+            (0, _) => count.min(3),
+            (columns, _) => columns.min(count),
+        };
+        let (cell_width, cell_height) = if columns == 1 { (520.0, 360.0) } else { (320.0, 270.0) };
+        let width = columns as f64 * cell_width;
+
+        let mut drawing = Drawing(Scene::new(width, 0.0));
+        let mut top = drawing.centred_lines(&self.title, 15, 6.0);
+        for row in self.panels.chunks(columns) {
+            for (column, panel) in row.iter().enumerate() {
+                let corner = (column as f64 * cell_width + LEFT, top + TOP);
+                drawing.panel(
+                    panel,
+                    &Frame::new(
+                        panel,
+                        corner,
+                        (cell_width - LEFT - RIGHT, cell_height - TOP - BOTTOM),
+                    ),
+                );
+            }
+            top += cell_height;
+        }
+        top = drawing.legend(self, top);
+        drawing.0.height = (drawing.centred_lines(&self.note, 11, top) + 8.0).ceil();
+        drawing.0.background_color = Some("#ffffff".to_owned());
+        drawing.0.font_family = Some("DejaVu Sans, Verdana, Arial, sans-serif".to_owned());
+        drawing
+    }
+}
+
+/// Where a panel's data falls on the page.
+struct Frame<'a> {
+    corner: Point,
+    size: Point,
+    x: (&'a Axis, (f64, f64)),
+    y: (&'a Axis, (f64, f64)),
+}
+
+impl<'a> Frame<'a> {
+    fn new(panel: &'a Panel, corner: Point, size: Point) -> Self {
+        let points = |unless: Mark| {
+            panel
+                .series
+                .iter()
+                .filter(move |series| series.mark != unless)
+                .flat_map(|series| &series.points)
+        };
+        let band_tops =
+            panel.series.iter().flat_map(|series| &series.band).flat_map(|&(_, low, high)| {
+                // A band that reaches towards 0 would stretch a log axis without end.
+                [high, if panel.y.is_log() { low.max(high / 4.0) } else { low }]
+            });
+        let x = panel.x.span(points(Mark::Level).map(|point| point.0));
+        let y = panel.y.span(points(Mark::Vertical).map(|point| point.1).chain(band_tops));
+        Self { corner, size, x: (&panel.x, x), y: (&panel.y, y) }
+    }
+
+    fn share((axis, (low, high)): (&Axis, (f64, f64)), value: f64) -> f64 {
+        let share = if axis.is_log() {
+            (value.max(low) / low).ln() / (high / low).ln()
+        } else {
+            (value - low) / (high - low)
+        };
+        share.clamp(0.0, 1.0)
+    }
+
+    fn place(&self, (x, y): Point) -> Point {
+        (
+            self.corner.0 + self.size.0 * Self::share(self.x, x),
+            self.corner.1 + self.size.1 * (1.0 - Self::share(self.y, y)),
+        )
+    }
+
+    fn can_show(&self, (x, y): Point) -> bool {
+        self.x.0.can_show(x) && self.y.0.can_show(y)
+    }
+}
+
+fn text_width(text: &str, size: u32) -> f64 {
+    text.chars().count() as f64 * CHARACTER_WIDTH * f64::from(size)
+}
+
+/// `text`, cut short with an ellipsis if it is wider than `room`.
+fn fitted(text: &str, size: u32, room: f64) -> String {
+    let most = (room / text_width("x", size)) as usize;
+    if text.chars().count() <= most {
+        text.to_owned()
+    } else {
+        text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
+    }
+}
+
+impl Drawing {
+    fn panel(&mut self, panel: &Panel, frame: &Frame<'_>) {
+        let ((left, top), (width, height)) = (frame.corner, frame.size);
+        let (right, bottom) = (left + width, top + height);
+        let x_ticks = panel.x.ticks(frame.x.1);
+        let room =
+            width / x_ticks.iter().filter(|(_, label)| !label.is_empty()).count().max(1) as f64;
+        for (at, label) in x_ticks {
+            let x = frame.place((at, frame.y.1.0)).0;
+            self.tick(&label, [(x, top), (x, bottom)], (0.0, 1.0));
+            self.text(
+                &fitted(&label, 11, room.max(40.0) + 8.0),
+                (x, bottom + 17.0),
+                11,
+                TextAnchor::Middle,
+                None,
+            );
+        }
+        for (at, label) in panel.y.ticks(frame.y.1) {
+            let y = frame.place((frame.x.1.0, at)).1;
+            self.tick(&label, [(right, y), (left, y)], (-1.0, 0.0));
+            self.text(
+                &fitted(&label, 11, LEFT - 8.0),
+                (left - 7.0, y + 4.0),
+                11,
+                TextAnchor::End,
+                None,
+            );
+        }
+        self.line(&[(left, top), (left, bottom), (right, bottom)], INK, 0.9, None);
+        let middle = left + width / 2.0;
+        self.text(
+            &fitted(&panel.title, TEXT_SIZE, width + 2.0 * RIGHT),
+            (middle, top - 8.0),
+            TEXT_SIZE,
+            TextAnchor::Middle,
+            None,
+        );
+        self.text(panel.x.label(), (middle, bottom + 35.0), TEXT_SIZE, TextAnchor::Middle, None);
+        self.text(
+            panel.y.label(),
+            (left - 46.0, top + height / 2.0),
+            TEXT_SIZE,
+            TextAnchor::Middle,
+            Some(-90.0),
+        );
+
+        panel.series.iter().for_each(|series| self.band(series, frame));
+        for series in &panel.series {
+            let placed = |point: &Point| frame.place(*point);
+            let points: Vec<Point> = match (series.mark, series.points.first()) {
+                (Mark::Level, Some(&(_, y))) if panel.y.can_show(y) => {
+                    [(frame.x.1.0, y), (frame.x.1.1, y)].iter().map(placed).collect()
+                }
+                (Mark::Vertical, Some(&(x, _))) if panel.x.can_show(x) => {
+                    [(x, frame.y.1.0), (x, frame.y.1.1)].iter().map(placed).collect()
+                }
+                _ => series
+                    .points
+                    .iter()
+                    .filter(|point| frame.can_show(**point))
+                    .map(placed)
+                    .collect(),
+            };
+            self.marks(series, &points, &points);
+        }
+        for (x, y, label) in panel.labels.iter().filter(|(x, y, _)| frame.can_show((*x, *y))) {
+            let ((x, y), label) = (frame.place((*x, *y)), fitted(label, 9, width / 2.0));
+            let (x, anchor) = if x + 6.0 + text_width(&label, 9) < right + RIGHT {
+                (x + 6.0, TextAnchor::Start)
+            } else {
+                (x - 6.0, TextAnchor::End)
+            };
+            self.text(&label, (x, y + 3.0), 9, anchor, None);
+        }
+    }
+
+    /// A grid line `across` the panel if the tick has a label, and a mark that points `outward` from its end.
+    fn tick(&mut self, label: &str, across: [Point; 2], outward: Point) {
+        let (end, length) = (across[1], if label.is_empty() { 2.0 } else { 4.5 });
+        if !label.is_empty() {
+            self.line(&across, "#e6e6e6", 0.7, None);
+        }
+        self.line(&[end, (end.0 + length * outward.0, end.1 + length * outward.1)], INK, 0.7, None);
+    }
+
+    fn band(&mut self, series: &Series, frame: &Frame<'_>) {
+        let shown = series
+            .band
+            .iter()
+            .filter(|&&(x, low, high)| frame.can_show((x, high)) && low.is_finite());
+        let upper = shown.clone().map(|&(x, _, high)| frame.place((x, high)));
+        let outline: Vec<Point> =
+            upper.chain(shown.rev().map(|&(x, low, _)| frame.place((x, low)))).collect();
+        let colour = Style(series.style).colour();
+        if !outline.is_empty() {
+            self.polygon(&outline, colour, (colour, 0.0), Some(0.18));
+        }
+    }
+
+    /// Draws `series` with its line through `path` and its markers on `points`.
+    fn marks(&mut self, series: &Series, path: &[Point], points: &[Point]) {
+        let style = Style(series.style);
+        match series.mark {
+            Mark::LineAndMarkers | Mark::Line => {
+                self.line(path, style.colour(), 1.5, style.dashes())
+            }
+            Mark::Level | Mark::Vertical => self.line(path, style.colour(), 1.2, Some(DOTTED)),
+            Mark::Dots => self.0.add(Primitive::CircleBatch {
+                cx: points.iter().map(|point| point.0).collect(),
+                cy: points.iter().map(|point| point.1).collect(),
+                r: 1.8,
+                fill: style.colour().into(),
+                fill_opacity: Some(0.5),
+                stroke: None,
+                stroke_width: None,
+            }),
+            Mark::Markers => {}
+        }
+        if matches!(series.mark, Mark::LineAndMarkers | Mark::Markers) {
+            for (corners, fill) in points.iter().map(|&point| style.marker(point)) {
+                self.polygon(&corners, fill, (style.colour(), 1.1), None);
+            }
+        }
+    }
+
+    /// Draws each label once, in centred rows from `top`, and returns where they end.
+    fn legend(&mut self, figure: &Figure, mut top: f64) -> f64 {
+        const SAMPLE: f64 = 32.0;
+        let mut entries: Vec<&Series> = Vec::new();
+        for series in figure.panels.iter().flat_map(|panel| &panel.series) {
+            if !series.label.is_empty() && entries.iter().all(|entry| entry.label != series.label) {
+                entries.push(series);
+            }
+        }
+        entries.sort_by_key(|series| {
+            (matches!(series.mark, Mark::Level | Mark::Vertical), series.style)
+        });
+        let width = |series: &&Series| SAMPLE + 22.0 + text_width(&series.label, TEXT_SIZE);
+        let mut rest = entries.as_slice();
+        while !rest.is_empty() {
+            let total = |count: usize| rest[..count].iter().map(width).sum::<f64>();
+            let count = (1..=rest.len())
+                .take_while(|&count| total(count) <= self.0.width)
+                .last()
+                .unwrap_or(1);
+            let (mut x, y) =
+                (((self.0.width - total(count)) / 2.0).max(0.0) + 8.0, top + LINE_HEIGHT / 2.0);
+            for series in &rest[..count] {
+                self.marks(series, &[(x, y), (x + SAMPLE, y)], &[(x + SAMPLE / 2.0, y)]);
+                self.text(
+                    &series.label,
+                    (x + SAMPLE + 6.0, y + 4.0),
+                    TEXT_SIZE,
+                    TextAnchor::Start,
+                    None,
+                );
+                x += width(series);
+            }
+            (rest, top) = (&rest[count..], top + LINE_HEIGHT);
+        }
+        top
+    }
+
+    /// Draws `text` wrapped and centred from `top`, and returns where it ends.
+    fn centred_lines(&mut self, text: &str, size: u32, mut top: f64) -> f64 {
+        for line in kuva::render::render_utils::wrap_text(
+            text,
+            (self.0.width / text_width("x", size)) as usize,
+        ) {
+            top += 1.4 * f64::from(size);
+            self.text(&line, (self.0.width / 2.0, top - 4.0), size, TextAnchor::Middle, None);
+        }
+        top
+    }
+
+    fn text(
+        &mut self,
+        text: &str,
+        (x, y): Point,
+        size: u32,
+        anchor: TextAnchor,
+        rotate: Option<f64>,
+    ) {
+        // XML forbids control characters, and kuva reads $…$ as mathematics.
+        let content = text
+            .replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
+            .replace('$', "\\$");
+        if !content.is_empty() {
+            self.0.add(Primitive::Text {
+                x,
+                y,
+                content,
+                size,
+                anchor,
+                rotate,
+                bold: false,
+                color: Some(INK.into()),
+            });
+        }
+    }
+
+    fn line(&mut self, points: &[Point], colour: &str, width: f64, dashes: Option<&str>) {
+        if points.len() > 1 {
+            self.0.add(Primitive::PolyLine {
+                points: points.to_vec(),
+                stroke: colour.into(),
+                stroke_width: width,
+                stroke_dasharray: dashes.map(str::to_owned),
+            });
+        }
+    }
+
+    fn polygon(
+        &mut self,
+        corners: &[Point],
+        fill: &str,
+        (stroke, stroke_width): (&str, f64),
+        opacity: Option<f64>,
+    ) {
+        let corners: Vec<String> = corners.iter().map(|(x, y)| format!("{x:.2} {y:.2}")).collect();
+        let d = format!("M {} Z", corners.join(" L "));
+        self.0.add(Primitive::Path(Box::new(PathData {
+            d,
+            fill: Some(fill.into()),
+            stroke: stroke.into(),
+            stroke_width,
+            opacity,
+            stroke_dasharray: None,
+        })));
+    }
+}

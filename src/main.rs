@@ -1,0 +1,5 @@
+//! The `latentkit` command.
+
+fn main() -> std::process::ExitCode {
+    latentkit::cli::run()
+}

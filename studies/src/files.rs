@@ -1,0 +1,47 @@
+//! Files that are written whole or not at all, and text that is safe in them.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+/// How the names of files still being written begin.
+pub const UNFINISHED: &str = ".unfinished-";
+
+/// Writes `path` through a temporary file beside it, so that it is never seen half written.
+pub fn write_whole(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut builder = tempfile::Builder::new();
+    // Temporary files are private by default, and results should follow the umask.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let temporary = builder.prefix(UNFINISHED).tempfile_in(folder)?;
+    let mut writer = BufWriter::with_capacity(1 << 16, temporary.as_file());
+    fill(&mut writer)?;
+    writer.into_inner()?.sync_all()?;
+    temporary.persist(path)?;
+    Ok(())
+}
+
+/// Whether a spreadsheet would take `text` for a formula.
+pub fn looks_like_formula(text: &str) -> bool {
+    text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && !text.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// `text` as a CSV field that stays text in a spreadsheet: what looks like a formula gets an apostrophe.
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
+}
+
+/// The shortest text that reads back to the same bits. NaN is a blank.
+pub fn number_text(value: f64) -> String {
+    match value.abs() {
+        size if size.is_nan() => String::new(),
+        size if size == 0.0 || (1e-5..1e16).contains(&size) => value.to_string(),
+        _ => format!("{value:e}"),
+    }
+}

@@ -1,7 +1,37 @@
 //! Weighted low-rank approximation, and the joint maximum-likelihood estimators built on it.
 
+mod design_checks;
+mod exponential;
+mod fit;
+mod laplace;
+mod logistic;
+mod mixture;
+mod mixture_fit;
+mod model;
+mod noise;
+mod poisson;
+mod ridge;
+mod scaling;
+mod solver;
+mod wlra;
+
+pub use fit::LowRankFit;
+pub use laplace::Laplace;
+pub use logistic::Logistic;
+pub use mixture::Mixture;
+pub use mixture_fit::{MixtureFit, OutlyingCell};
+pub use noise::NoiseMixture;
+pub use poisson::Poisson;
+pub use ridge::Ridge;
+pub use wlra::{Wlra, WlraSolver};
+
 use crate::Catalogue;
 
 pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
     catalogue
+        .with(Wlra::default())
+        .with(Mixture::default())
+        .with(Laplace::default())
+        .with(Logistic::default())
+        .with(Poisson::default())
 }

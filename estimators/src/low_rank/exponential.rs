@@ -1,0 +1,257 @@
+//! Exponential-family PCA: the fit that the logistic and Poisson estimators share.
+//!
+//! X holds natural parameters, and the objective is half the deviance plus the ridge term. Each row's
+//! scores are found by Newton's method, every step of which is a weighted least-squares problem.
+//! Without a ridge a row's best scores may be infinite; it then counts at its supremum.
+
+use super::design_checks::tiles_to_fit;
+use super::fit::{Family, LowRankFit};
+use super::model::{Solution, diverge, rows_that_are};
+use super::ridge::{self, Ridge};
+use super::scaling::Scaling;
+use super::solver::{
+    Best, Candidate, Columns, Effort, Goal, LANES, Lanes, Layout, Likelihood, Problem, RowStatus,
+    Scored, Starts, Tile, Tiles, descend,
+};
+use super::wlra::SAME_MINIMUM;
+use crate::numerics::linalg;
+use crate::{Context, Data, Offset, Place, Report, Result, Stop, WarningKind};
+
+/// A one-parameter exponential family. Its [`Likelihood`] is half the deviance, in the natural parameter.
+pub(super) trait ExponentialFamily: Likelihood {
+    const FAMILY: Family;
+
+    fn mean(x: f64) -> f64;
+
+    /// The natural parameter of `mean`, infinite at the ends of its range.
+    fn link(mean: f64) -> f64;
+
+    fn variance(mean: f64) -> f64;
+
+    fn deviance(y: f64, mean: f64) -> f64;
+
+    /// A finite guess at the natural parameter from one cell.
+    fn guess(y: f64) -> f64;
+
+    /// The log-likelihood of y at mean y.
+    fn saturated(y: f64) -> f64;
+}
+
+/// The settings that the families share.
+#[derive(Clone, Copy)]
+pub(super) struct Options<'a> {
+    pub intercept: bool,
+    pub ridge: Ridge,
+    pub starts: usize,
+    pub goal: Goal,
+    pub offset: &'a Offset,
+}
+
+/// The rows are solved to this share of the columns' tolerance, so that their error is not felt.
+const ROW_TOLERANCE: f64 = 1e-2;
+
+/// A natural parameter beyond this leaves nothing of its cell's loss that a tolerance could see.
+const SATURATED: f64 = 36.0;
+
+/// No finite optimum needs a natural parameter this large.
+const ABSURD: f64 = 500.0;
+
+pub(super) fn fit<F: ExponentialFamily>(
+    family: &F,
+    options: Options<'_>,
+    data: &Data<'_>,
+    rank: usize,
+    context: &Context,
+) -> Result<LowRankFit> {
+    let Options { intercept, goal, .. } = options;
+    let offsets = options.offset.resolve(data)?;
+    let any_ridge = if options.ridge == Ridge::Fixed(0.0) { 0.0 } else { 1.0 };
+    let layout =
+        Layout { discrete: true, offsets: offsets.as_deref(), ..Layout::new(rank, any_ridge) };
+    let tiles = tiles_to_fit(data, layout, intercept, context)?;
+    let null = Null::new::<F>(&tiles, context);
+
+    let mut path = Vec::new();
+    let ridge = match options.ridge {
+        Ridge::Fixed(ridge) => ridge,
+        Ridge::Auto => null.ridge,
+        Ridge::HeldOut => {
+            path = ridge::held_out_path(data, null.ridge, context, |training, ridge| {
+                let options = Options { ridge: Ridge::Fixed(ridge), starts: 1, ..options };
+                fit(family, options, training, rank, context)
+            })?;
+            path.iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(null.ridge, |best| best.0)
+        }
+    };
+    let scaling = Scaling::none(tiles.columns);
+    let problem =
+        Problem { tiles: &tiles, rank, intercept, ridge: scaling.ridge(ridge, &tiles), context };
+
+    let mut starts = Starts::new(&problem, |tile, j| {
+        Lanes::from_fn(|l| F::guess(tile.values[j][l])) - tile.margin.offsets
+    })?;
+    if intercept {
+        starts.spectral.intercepts.clone_from(&null.intercepts);
+    }
+    let run = |columns: Columns, goal: Goal| {
+        let mut state = problem.state(columns);
+        let effort = Effort::Within(ROW_TOLERANCE * goal.tolerance);
+        let ending = descend(&problem, family, effort, &mut state, goal)?;
+        Ok(Candidate::new(state.columns, ending))
+    };
+    let margin = |objective| SAME_MINIMUM * problem.magnitude(family, objective);
+    let best =
+        Best::of(&problem, options.starts, margin, |index| run(starts.get(&problem, index), goal))?;
+
+    let solution =
+        Solution { problem, best: &best, scaling: &scaling, ridge, tolerance: goal.tolerance };
+    let (mut model, scored, half_deviance) = solution.finish(family)?;
+    model.offset = options.offset.as_fitted(data);
+    let report = &mut model.report;
+    let constant = if intercept { null.unbounded.as_slice() } else { &[] };
+    if !constant.is_empty() {
+        let detail = "the column is the same extreme value throughout, so its intercept is infinite; drop it";
+        diverge(report, Place::columns(constant.iter().copied()), detail);
+    }
+    if ridge == 0.0 {
+        let further =
+            |goal| run(best.candidate.columns.clone(), goal).map(|further| further.columns);
+        let running = running_columns(&problem, family, &best.candidate, &scored, goal, further)?;
+        let running = running.into_iter().filter(|j| !constant.contains(j)).collect();
+        warn_of_runaways(&problem, &scored, running, report);
+    }
+
+    let unit = tiles.weight_unit;
+    let intercepts = if intercept { null.intercepts } else { vec![0.0; tiles.columns] };
+    let null_deviance = unit
+        * total(&tiles, context, |tile, j, l| {
+            F::deviance(tile.values[j][l], F::mean(intercepts[j] + tile.margin.offsets[l]))
+        });
+    let saturated = unit * total(&tiles, context, |tile, j, l| F::saturated(tile.values[j][l]));
+    report.record("ridge", ridge);
+    report.record("deviance", 2.0 * half_deviance);
+    report.record("deviance_explained", 1.0 - 2.0 * half_deviance / null_deviance);
+    report.record("log_likelihood", saturated - half_deviance);
+    Ok(LowRankFit::new(F::FAMILY, model).with_ridge_path(path))
+}
+
+/// The weighted sum over all cells of `term(tile, column, lane)`.
+fn total(
+    tiles: &Tiles,
+    context: &Context,
+    term: impl Fn(&Tile<'_>, usize, usize) -> f64 + Sync,
+) -> f64 {
+    let weighted =
+        |tile: &Tile<'_>, j: usize| tile.weights[j] * Lanes::from_fn(|l| term(tile, j, l));
+    tiles.column_sums(context, weighted).iter().sum()
+}
+
+/// The fit of intercepts alone.
+struct Null {
+    intercepts: Vec<f64>,
+    /// The columns whose intercept is infinite.
+    unbounded: Vec<usize>,
+    /// [`Ridge::Auto`]
+    ridge: f64,
+}
+
+impl Null {
+    /// Exact without offsets, and with them under the log link, which is the only one to take any.
+    fn new<F: ExponentialFamily>(tiles: &Tiles, context: &Context) -> Self {
+        let exposure = |tile: &Tile<'_>| match tile.margin.offsets {
+            offsets if offsets == Lanes::ZERO => Lanes::splat(1.0),
+            offsets => Lanes::from_fn(|l| offsets[l].exp()),
+        };
+        let sums = tiles.column_sums(context, |tile, j| tile.weights[j] * tile.values[j]);
+        let exposures = tiles.column_sums(context, |tile, j| tile.weights[j] * exposure(tile));
+        let rates: Vec<f64> = sums.iter().zip(&exposures).map(|(sum, size)| sum / size).collect();
+        let unbounded = (0..tiles.columns).filter(|&j| F::link(rates[j]).is_infinite()).collect();
+        let largest_offset =
+            tiles.iter().flat_map(|tile| tile.margin.offsets.0).fold(0.0, f64::max);
+        let finite =
+            |x: f64| if x.is_finite() { x } else { x.signum() * (SATURATED + largest_offset) };
+
+        let variances = tiles.column_sums(context, |tile, j| {
+            let means = exposure(tile) * rates[j];
+            tile.weights[j] * tile.weights[j] * Lanes::from_fn(|l| F::variance(means[l]))
+        });
+        let (n, d) = (tiles.rows, tiles.columns as f64);
+        // Data that never varies still gets a ridge: that of a single event.
+        let variance = Some(variances.iter().sum::<f64>()).filter(|&sum| sum > 0.0).unwrap_or(1.0);
+        Self {
+            intercepts: rates.iter().map(|&rate| finite(F::link(rate))).collect(),
+            unbounded,
+            ridge: tiles.weight_unit * ridge::automatic(n, d, variance / (n * d)),
+        }
+    }
+}
+
+/// The columns in which an unpenalised fit runs off even in the rows that have finite scores.
+///
+/// A fit that nears its infimum at infinity meets any tolerance on the way. It gives itself away by
+/// moving on, by whole units, when the tolerance is tightened.
+fn running_columns<F: ExponentialFamily>(
+    problem: &Problem<'_>,
+    family: &F,
+    best: &Candidate,
+    scored: &Scored,
+    goal: Goal,
+    further: impl Fn(Goal) -> Result<Columns>,
+) -> Result<Vec<usize>> {
+    let reached = extremes(problem, &best.columns, scored);
+    let beyond = |limit: &dyn Fn(usize) -> f64, extremes: &[f64]| -> Vec<usize> {
+        (0..extremes.len()).filter(|&j| extremes[j] > limit(j)).collect()
+    };
+    let absurd = beyond(&|_| ABSURD, &reached);
+    Ok(match best.ending.stop {
+        _ if !absurd.is_empty() => absurd,
+        Stop::Stalled => beyond(&|_| SATURATED, &reached),
+        Stop::Converged => {
+            let columns = further(Goal { tolerance: 1e-3 * goal.tolerance.min(1e-10), ..goal })?;
+            let later = extremes(problem, &columns, &problem.score(family, &columns));
+            beyond(&|j| (reached[j] + 1.0).max(0.5 * SATURATED), &later)
+        }
+        _ => Vec::new(),
+    })
+}
+
+/// Each column's largest natural parameter in size, offsets apart, over the rows with finite scores.
+fn extremes(problem: &Problem<'_>, columns: &Columns, scored: &Scored) -> Vec<f64> {
+    let finite: Vec<usize> =
+        (0..scored.statuses.len()).filter(|&at| scored.statuses[at] == RowStatus::Scored).collect();
+    let mut extremes = vec![0.0_f64; problem.tiles.columns];
+    for block in finite.chunks(16 * LANES) {
+        let fitted = linalg::product(scored.gather(block).as_ref(), columns.loadings.transpose());
+        for (j, extreme) in extremes.iter_mut().enumerate() {
+            let sizes = fitted.col_as_slice(j).iter().map(|x| (x + columns.intercepts[j]).abs());
+            *extreme = sizes.fold(*extreme, f64::max);
+        }
+    }
+    extremes
+}
+
+fn warn_of_runaways(
+    problem: &Problem<'_>,
+    scored: &Scored,
+    columns: Vec<usize>,
+    report: &mut Report,
+) {
+    let rows = rows_that_are(RowStatus::Runaway, problem.tiles, scored);
+    let count = rows.len();
+    if !scored.statuses.contains(&RowStatus::Scored) {
+        let detail = "the subspace separates every row, so the likelihood has no finite maximum; \
+                      set `ridge` above 0 to penalise the fit";
+        diverge(report, Place::Whole, detail);
+    } else if count > 0 {
+        let detail = format!(
+            "{count} row(s) have no finite scores: they count at their supremum and are left blank; \
+             set `ridge` above 0 to penalise the fit"
+        );
+        report.warn(WarningKind::NoFiniteOptimum, Place::rows(rows), detail);
+    }
+    if !columns.is_empty() {
+        let detail = "the natural parameters run off to infinity, and the subspace with them, so the \
+                      likelihood has no finite maximum; set `ridge` above 0 to penalise the fit";
+        diverge(report, Place::columns(columns), detail);
+    }
+}

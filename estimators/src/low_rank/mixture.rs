@@ -1,0 +1,326 @@
+//! Joint maximum likelihood under Gaussian-mixture noise.
+//!
+//! Model: Y = 1bᵀ + UVᵀ + noise drawn from Σ p_c N(μ_c, σ_c²), known or learned. Objective: the
+//! negative log-likelihood. EM's M step is a weighted low-rank approximation with weights
+//! Σ_c r_ijc/σ_c². Under heavy tails this is far more accurate than PCA, yet it is not consistent in
+//! general, even with the mixture known.
+//!
+//! The scores can zero k residuals in every row, so the likelihood is unbounded as a variance shrinks.
+//! Learned variances therefore have a floor.
+
+use super::design_checks::tiles_to_fit;
+use super::mixture_fit::MixtureFit;
+use super::model::Solution;
+use super::noise::{MOST_COMPONENTS, MixtureLoss, NoiseMixture, keep_better};
+use super::scaling::Scaling;
+use super::solver::{
+    Best, Candidate, Columns, Curvature, Effort, Ending, Gaussian, Goal, Layout, Metric, Problem,
+    Starts, State, Totals, descend,
+};
+use crate::interface::estimator::{Method, estimator};
+use crate::interface::settings::rules::{at_least_one, count, must, non_negative, positive};
+use crate::{Accepts, Context, Data, Error, Place, Result, Stop, WarningKind, settings};
+
+settings! {
+    /// A low-rank signal under noise from a mixture of Gaussians, fitted by EM.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, Mixture, faer::Mat};
+    /// let noise = |i: usize, j: usize| 0.1 * ((7 * i * i + 13 * i * j + 3 * j) as f64).sin();
+    /// let mut y = Mat::from_fn(60, 12, |i, j| (i as f64).cos() * (j + 4) as f64 + noise(i, j));
+    /// y[(5, 2)] += 4.0;
+    /// let data = Data::new(y.as_ref())?;
+    /// let outliers = Mixture::default().fit(&data, 1)?.outlying_cells(&data)?;
+    /// assert_eq!((outliers[0].row, outliers[0].column), (5, 2));
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct Mixture {
+        /// Fit an intercept for each column. Learned noise then has mean zero.
+        intercept: bool = true,
+        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective.
+        ridge: f64 = 0.0 => non_negative,
+        /// The number of Gaussians to learn.
+        components: usize = 2 => |c| must((1..=MOST_COMPONENTS).contains(c), "from 1 to 8"),
+        /// Learn the components' means too. Otherwise they are zero: a scale mixture.
+        free_means: bool = false,
+        /// The least standard deviation that may be learned, as a share of the least-squares residuals'.
+        floor: f64 = 0.1 => |share| must(*share > 0.0 && *share < 1.0, "above 0 and below 1"),
+        /// The standard deviations of a known mixture. If they are given, the noise is not learned.
+        deviations: Vec<f64> = Vec::new(),
+        /// The proportions of a known mixture.
+        proportions: Vec<f64> = Vec::new(),
+        /// The means of a known mixture, if they are not zero.
+        means: Vec<f64> = Vec::new(),
+        /// Starting points: least squares, then a decomposition of the clipped data, then random ones.
+        starts: usize = 4 => count,
+        /// Converged when an EM step changes the log-likelihood by less than this for each cell.
+        tolerance: f64 = 1e-8 => positive,
+        /// The most EM steps of each start.
+        max_iterations: usize = 2000 => at_least_one,
+    }
+}
+
+estimator!(Mixture => MixtureFit);
+
+/// Rows have minima of their own, so starts this close in log-likelihood per cell have found the same fit.
+const SAME_FIT: f64 = 1e-3;
+
+/// The floor of data that least squares fits exactly, against the data's scale.
+const LEAST_FLOOR: f64 = 1e-9;
+
+/// The least-squares fit only has to give a start and the size of the residuals.
+const ROUGH: Goal = Goal { tolerance: 1e-6, iterations: 100 };
+
+impl Method for Mixture {
+    type Fit = MixtureFit;
+
+    const NAME: &'static str = "mixture";
+    const SUMMARY: &'static str = "maximum likelihood under heavy-tailed, Gaussian-mixture noise";
+    const ASSUMES: &'static str = "Additive i.i.d. noise from a mixture of Gaussians. Far more accurate than PCA under heavy tails, but not consistent with few columns or a weak signal.";
+
+    fn takes(&self) -> Accepts {
+        Accepts::default().with_missing().with_weights()
+    }
+
+    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MixtureFit> {
+        let Self { intercept, ridge, tolerance, .. } = *self;
+        let known = self.known_noise()?;
+        let mut tiles = tiles_to_fit(data, Layout::new(rank, ridge), intercept, context)?;
+        let (scaling, spreads) = Scaling::by_quantiles(&mut tiles, intercept, 0, context);
+        let problem = Problem {
+            tiles: &tiles,
+            rank,
+            intercept,
+            ridge: scaling.ridge(ridge, &tiles),
+            context,
+        };
+
+        let unpenalised = Problem { ridge: 0.0, ..problem };
+        let starts = Starts::new(&unpenalised, |tile, j| tile.values[j])?;
+        let mut least_squares = problem.state(starts.get(&problem, 0));
+        let squares = descend(&unpenalised, &Gaussian, Effort::OneStep, &mut least_squares, ROUGH)?;
+        let least_squares = least_squares.columns;
+        let em = Em {
+            problem,
+            settings: self,
+            known: known.as_ref().map(|noise| noise.mapped(0.0, scaling.scale.recip())),
+            floor: (self.floor * (squares.objective / tiles.weight).sqrt()).max(LEAST_FLOOR),
+        };
+        let mut best = Best::of(
+            &problem,
+            self.starts,
+            |_| SAME_FIT * tiles.weight,
+            |index| {
+                em.run(match index {
+                    0 => least_squares.clone(),
+                    1 => {
+                        Starts::new(&unpenalised, |tile, j| spreads.clip(tile.values[j], j))?
+                            .spectral
+                    }
+                    _ => starts.get(&problem, index),
+                })
+            },
+        )?;
+        em.reseat_rows(&mut best.candidate)?;
+
+        let Learned { noise, history, .. } = &best.candidate.extra;
+        let solution = Solution { problem, best: &best, scaling: &scaling, ridge, tolerance };
+        let (mut model, scored, loss) =
+            solution.finish(&MixtureLoss::searching(noise, tiles.columns, rank))?;
+        let report = &mut model.report;
+        solution.check_unobserved(&scored, &spreads, report);
+        spreads.warn_of_gross_cells(data, &scaling, report);
+
+        // A density in the data's units is smaller by their scale.
+        let jacobian = tiles.weight * tiles.weight_unit * scaling.scale.ln();
+        report.objective = report.objective.map(|objective| objective + jacobian);
+        report.record("log_likelihood", -loss - jacobian);
+        if best.candidate.is_degenerate {
+            let detail = format!(
+                "a noise component has collapsed on to the variance floor (standard deviation {:.3e}), \
+                 below which the likelihood keeps rising; use fewer `components`, or a lower `floor` if the noise is that small",
+                em.floor * scaling.scale
+            );
+            report.warn(WarningKind::VarianceFloor, Place::Whole, detail);
+            if report.stop.is_ok() {
+                report.stop = Stop::Diverging;
+            }
+        }
+        let history = history.iter().map(|value| value * tiles.weight_unit + jacobian).collect();
+        let noise = known.unwrap_or_else(|| noise.mapped(0.0, scaling.scale).sorted());
+        Ok(MixtureFit::new(model, noise, history))
+    }
+}
+
+impl Mixture {
+    fn known_noise(&self) -> Result<Option<NoiseMixture>> {
+        if self.deviations.is_empty() && self.proportions.is_empty() && self.means.is_empty() {
+            return Ok(None);
+        }
+        if self.free_means {
+            return Err(Error::setting("free_means", "a known mixture has no means to learn"));
+        }
+        NoiseMixture::new(&self.proportions, &self.means, &self.deviations).map(Some)
+    }
+}
+
+/// What a start learns beside the columns.
+struct Learned {
+    noise: NoiseMixture,
+    scores: Vec<super::solver::Lanes>,
+    /// The objective after each step.
+    history: Vec<f64>,
+}
+
+/// A point on EM's path, with the E step there.
+struct Point {
+    state: State,
+    noise: NoiseMixture,
+    totals: Totals,
+}
+
+/// EM in the solver's units.
+struct Em<'a> {
+    problem: Problem<'a>,
+    settings: &'a Mixture,
+    known: Option<NoiseMixture>,
+    floor: f64,
+}
+
+/// Each step that succeeds makes the next this much longer than EM's own.
+const LENGTHENING: f64 = 1.5;
+const LONGEST_STRIDE: f64 = 100.0;
+
+/// Steps at each halving of the blur that eases a start into a known mixture.
+const EASING_STEPS: usize = 3;
+
+impl Em<'_> {
+    fn run(&self, columns: Columns) -> Result<Candidate<Learned>> {
+        let problem = &self.problem;
+        let mut state = problem.state(columns);
+        let unpenalised = Problem { ridge: 0.0, ..*problem };
+        let squares = unpenalised.pass(&Gaussian, &mut state, Effort::OneStep, Curvature::None);
+        let residual = (squares.objective / problem.tiles.weight).sqrt().max(self.floor);
+        state.rebalance(problem)?;
+        let Some(known) = &self.known else {
+            return self.converge(self.visit(state, self.first_guess(residual)), Vec::new());
+        };
+        // A narrow component would pin each row to whichever cells it happens to start near.
+        let narrowest = known.deviations().iter().copied().fold(f64::INFINITY, f64::min);
+        let blurs = std::iter::successors(Some(residual), |blur| Some(0.5 * blur));
+        for blur in blurs.take_while(|&blur| blur > 0.5 * narrowest).take(40) {
+            let mut point = self.visit(state, known.blurred(blur));
+            for _ in 0..EASING_STEPS {
+                point = self.step(&point, 1.0, 0.0)?;
+            }
+            state = point.state;
+        }
+        self.converge(self.visit(state, known.clone()), Vec::new())
+    }
+
+    /// Components from half to twice the `residual` deviation, each half as common as the one before.
+    fn first_guess(&self, residual: f64) -> NoiseMixture {
+        let last = self.settings.components - 1;
+        NoiseMixture::of((0..=last).map(|c| {
+            let place = if last == 0 { 0.0 } else { 2.0 * c as f64 / last as f64 - 1.0 };
+            (0.5_f64.powi(c as i32), 0.0, (residual * place.exp2()).max(self.floor))
+        }))
+    }
+
+    /// An EM step for the scores, then the E step for everything else.
+    fn visit(&self, mut state: State, noise: NoiseMixture) -> Point {
+        let loss = MixtureLoss::new(&noise);
+        let totals = self.problem.pass(&loss, &mut state, Effort::OneStep, Curvature::Conditional);
+        Point { state, noise, totals }
+    }
+
+    /// The M steps of the columns and of the noise, each taken its stride times over.
+    fn step(&self, from: &Point, column_stride: f64, noise_stride: f64) -> Result<Point> {
+        let metric = Metric::new(&self.problem, &from.totals);
+        let gradient = metric.gradient(&from.state.columns, &from.totals);
+        let columns = metric.moved(&from.state.columns, &gradient, -column_stride);
+        let mut state = State { columns, scores: from.state.scores.clone() };
+        let mut noise = from.noise.clone();
+        if self.known.is_none() && noise_stride > 0.0 {
+            noise = noise.updated(
+                &from.totals.tallies,
+                self.settings.free_means,
+                self.floor,
+                noise_stride,
+            );
+            if self.problem.intercept {
+                let mean = noise.mean();
+                noise = noise.mapped(-mean, 1.0);
+                state.columns.intercepts.iter_mut().for_each(|intercept| *intercept += mean);
+            }
+        }
+        if self.problem.ridge > 0.0 {
+            state.rebalance(&self.problem)?;
+        }
+        Ok(self.visit(state, noise))
+    }
+
+    /// Over-relaxed EM. Only steps that lower the objective are kept, and only a plain one can converge.
+    fn converge(&self, mut point: Point, mut history: Vec<f64>) -> Result<Candidate<Learned>> {
+        let (limit, tolerance) = (self.settings.max_iterations, self.settings.tolerance);
+        if !point.totals.objective.is_finite() {
+            return Err(Error::numerical(
+                "the likelihood overflowed: is the noise on the data's scale?",
+            ));
+        }
+        let (mut stride, mut change, mut stop) = (1.0, f64::INFINITY, Stop::IterationLimit);
+        while history.len() < limit && stop != Stop::Converged {
+            self.problem.context.checkpoint(history.len(), limit)?;
+            // Either M step alone is sure not to raise the objective; the two together almost never do.
+            let strides = [(stride, stride), (1.0, 1.0), (1.0, 0.0), (0.0, 1.0)];
+            stop = Stop::Converged;
+            for &(columns, noise) in &strides[usize::from(stride == 1.0)..] {
+                let next = self.step(&point, columns, noise)?;
+                change =
+                    (point.totals.objective - next.totals.objective) / self.problem.tiles.weight;
+                if change > 0.0 {
+                    point = next;
+                }
+                if change > tolerance {
+                    (stride, stop) =
+                        ((LENGTHENING * columns).clamp(1.0, LONGEST_STRIDE), Stop::IterationLimit);
+                    break;
+                } else if (columns, noise) == (1.0, 1.0) && change >= -tolerance {
+                    break;
+                }
+            }
+            history.push(point.totals.objective);
+        }
+        let Point { state: State { columns, scores }, noise, totals } = point;
+        let on_floor = |&deviation: &f64| deviation <= self.floor * (1.0 + 1e-6);
+        Ok(Candidate {
+            columns,
+            ending: Ending { objective: totals.objective, stop, iterations: history.len(), change },
+            is_degenerate: self.known.is_none() && noise.deviations().iter().any(on_floor),
+            extra: Learned { noise, scores, history },
+        })
+    }
+
+    /// EM leaves some rows in poor minima of their own. Moves those that a search improves, and goes on.
+    fn reseat_rows(&self, best: &mut Candidate<Learned>) -> Result<()> {
+        if best.ending.stop != Stop::Converged
+            || best.ending.iterations >= self.settings.max_iterations
+        {
+            return Ok(());
+        }
+        let (problem, noise) = (&self.problem, best.extra.noise.clone());
+        let loss = MixtureLoss::searching(&noise, problem.tiles.columns, problem.rank);
+        let found = problem.score(&loss, &best.columns);
+        let mut state =
+            State { columns: best.columns.clone(), scores: std::mem::take(&mut best.extra.scores) };
+        let current = problem.row_objectives(&loss, &mut state);
+        let found = found.objectives.iter().zip(found.scores.chunks(problem.rank));
+        for (kept, (&objectives, scores)) in
+            current.into_iter().zip(state.scores.chunks_mut(problem.rank)).zip(found)
+        {
+            keep_better(kept, (objectives, scores));
+        }
+        *best = self.converge(self.visit(state, noise), std::mem::take(&mut best.extra.history))?;
+        Ok(())
+    }
+}

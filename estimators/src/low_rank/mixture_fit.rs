@@ -1,0 +1,149 @@
+//! The fit of the mixture estimator, and the cells that it takes for outliers.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::mixture::Mixture;
+use super::model::{Model, Solved};
+use super::noise::{MixtureLoss, NoiseMixture};
+use crate::interface::estimator::{Method, Stored};
+use crate::{Data, Fit, Report, Result, Table, TableRows};
+
+/// A fitted [`Mixture`]. Its loadings and scores are scaled as those of a [`LowRankFit`](crate::LowRankFit).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MixtureFit {
+    model: Model,
+    noise: NoiseMixture,
+    history: Vec<f64>,
+}
+
+/// A cell that probably comes from the tails of the noise.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct OutlyingCell {
+    /// Its row, from 0.
+    pub row: usize,
+    /// Its column, from 0.
+    pub column: usize,
+    /// Its value less the fitted signal.
+    pub residual: f64,
+    /// The posterior probability that its noise comes from outside the core of the mixture.
+    pub probability: f64,
+}
+
+/// An outlier lies at least this many standard deviations from each component of the core.
+const OUTLYING: f64 = 3.0;
+
+impl MixtureFit {
+    pub(super) fn new(model: Model, noise: NoiseMixture, history: Vec<f64>) -> Self {
+        Self { model, noise, history }
+    }
+
+    /// The distribution of the noise. Learned components are ordered by mean square, and their variances are biased low.
+    pub fn noise(&self) -> &NoiseMixture {
+        &self.noise
+    }
+
+    /// The d intercepts, or zeros if the fit has none.
+    pub fn intercepts(&self) -> &[f64] {
+        &self.model.intercepts
+    }
+
+    /// The objective after each EM step of the start that was kept.
+    pub fn history(&self) -> &[f64] {
+        &self.history
+    }
+
+    /// The outlying cells of `rows`, in reading order.
+    ///
+    /// The core of the mixture is its narrowest components, as many as hold over half of its weight. A cell
+    /// is outlying if it more likely comes from the others, and lies 3 standard deviations from each of the core.
+    pub fn outlying_cells(&self, rows: &Data<'_>) -> Result<Vec<OutlyingCell>> {
+        let signal = self.model.fitted(&self.solve(rows)?, |x| x);
+        let noise = self.noise.sorted();
+        let core = (1..noise.means().len())
+            .find(|&count| noise.proportions()[..count].iter().sum::<f64>() > 0.5)
+            .unwrap_or(noise.means().len());
+        let outlier = |(row, column): (usize, usize)| {
+            let residual = rows.values()[(row, column)] - signal[(row, column)];
+            let is_far = |(_, mean, sd): (f64, f64, f64)| (residual - mean).abs() > OUTLYING * sd;
+            let counts = rows.weights().is_none_or(|weights| weights[(row, column)] > 0.0);
+            let probability = (counts && noise.components().take(core).all(is_far))
+                .then(|| noise.responsibilities(residual).skip(core).sum::<f64>())?;
+            (probability > 0.5).then_some(OutlyingCell { row, column, residual, probability })
+        };
+        let cells = (0..rows.rows()).flat_map(|i| (0..rows.columns()).map(move |j| (i, j)));
+        Ok(cells.filter_map(outlier).collect())
+    }
+
+    fn solve(&self, rows: &Data<'_>) -> Result<Solved> {
+        let (d, k) = self.model.basis.shape();
+        let loss =
+            MixtureLoss::searching(&self.noise.mapped(0.0, self.model.scale().recip()), d, k);
+        self.model.solve((Mixture::NAME, Mixture::default().takes()), &loss, rows)
+    }
+}
+
+impl Fit for MixtureFit {
+    fn report(&self) -> &Report {
+        &self.model.report
+    }
+
+    fn basis(&self) -> Option<MatRef<'_, f64>> {
+        Some(self.model.basis.as_ref())
+    }
+
+    fn loadings(&self) -> Option<MatRef<'_, f64>> {
+        Some(self.model.loadings.as_ref())
+    }
+
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        Ok(self.solve(rows)?.scores())
+    }
+
+    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let mean = self.noise.mean();
+        Ok(self.model.fitted(&self.solve(rows)?, |x| x + mean))
+    }
+
+    fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
+        -self.noise.log_density(observed - fitted + self.noise.mean())
+    }
+
+    fn tables(&self, data: &Data<'_>) -> Result<Vec<Table>> {
+        let noise = [
+            ("proportion", self.noise.proportions()),
+            ("mean", self.noise.means()),
+            ("standard_deviation", self.noise.deviations()),
+        ];
+        let outliers = self.outlying_cells(data)?;
+        let each =
+            |of: &dyn Fn(&OutlyingCell) -> f64| outliers.iter().map(of).collect::<Vec<f64>>();
+        let cells = TableRows::Cells(outliers.iter().map(|cell| (cell.row, cell.column)).collect());
+        let outliers = [
+            ("value", each(&|cell| data.values()[(cell.row, cell.column)])),
+            ("residual", each(&|cell| cell.residual)),
+            ("probability", each(&|cell| cell.probability)),
+        ];
+        Ok(vec![
+            self.model.intercept_table(),
+            Table::new("noise", TableRows::Numbered("component"), &noise),
+            Table::new("outlying_cells", cells, &outliers),
+            Table::new(
+                "history",
+                TableRows::Numbered("iteration"),
+                &[("objective", &self.history)],
+            ),
+        ])
+    }
+
+    fn save(&self) -> Result<String> {
+        self.to_json()
+    }
+}
+
+impl Stored for MixtureFit {
+    fn is_whole(&self) -> bool {
+        self.model.is_whole() && self.noise.is_whole()
+    }
+}

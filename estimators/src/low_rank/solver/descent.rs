@@ -1,0 +1,97 @@
+//! Descent on the profiled objective J*(V, b) = min over U.
+//!
+//! With the rows solved exactly, the gradient of J* is that of the objective at those scores. L-BFGS
+//! works in the metric of each column's curvature, so that its first step is already a weighted
+//! least-squares step and neither the weights nor the scale matter. The metric is renewed between rounds.
+
+use super::columns::{Metric, State};
+use super::likelihood::Loss;
+use super::problem::{Curvature, Problem};
+use super::rows::Effort;
+use crate::numerics::minimise::{Limits, minimise};
+use crate::{Error, Result, Stop};
+
+/// When to stop.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal {
+    /// Converged when a Newton step of the columns would gain no more than this share of the objective.
+    pub tolerance: f64,
+    pub iterations: usize,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ending {
+    pub objective: f64,
+    pub stop: Stop,
+    pub iterations: usize,
+    /// The figure that was last held against the tolerance.
+    pub change: f64,
+}
+
+/// The curvature changes fastest at first, so the rounds start short and double.
+const FIRST_ROUND: usize = 4;
+const LONGEST_ROUND: usize = 64;
+
+/// A round that gains less than this share of the tolerance has made no progress.
+const STALL: f64 = 1e-3;
+
+/// Improves `state` under `loss`, whose rows are solved with `effort`.
+pub(crate) fn descend(
+    problem: &Problem<'_>,
+    loss: &dyn Loss,
+    effort: Effort,
+    state: &mut State,
+    goal: Goal,
+) -> Result<Ending> {
+    let parameters = (problem.tiles.columns * problem.width()) as f64;
+    let (mut iterations, mut round, mut before) = (0, FIRST_ROUND, f64::INFINITY);
+    let mut trial = state.clone();
+    loop {
+        let here = problem.pass(loss, state, effort, Curvature::Profiled);
+        let metric = Metric::new(problem, &here);
+        let gradient = metric.gradient(&state.columns, &here);
+        let magnitude = problem.magnitude(loss, here.objective);
+        let (objective, change) = (here.objective, Metric::gain(&gradient) / magnitude);
+        let end = |stop| Ok(Ending { objective, stop, iterations, change });
+        if !(objective + change).is_finite() {
+            return Err(Error::numerical("the objective overflowed"));
+        } else if change <= goal.tolerance {
+            return end(Stop::Converged);
+        } else if iterations >= goal.iterations {
+            return end(Stop::IterationLimit);
+        } else if before - objective <= STALL * goal.tolerance * magnitude {
+            return end(Stop::Stalled);
+        }
+        before = objective;
+
+        // In these units the objective and its curvature are both about 1.
+        let (origin, unit) = (state.columns.clone(), magnitude.sqrt());
+        let mut best = objective;
+        let mut profile = |step: &[f64], slopes: &mut [f64]| {
+            let (objective, gradient) = if step.iter().all(|&x| x == 0.0) {
+                (objective, gradient.clone())
+            } else {
+                trial.columns = metric.moved(&origin, step, unit);
+                trial.scores.copy_from_slice(&state.scores);
+                let there = problem.pass(loss, &mut trial, effort, Curvature::None);
+                let gradient = metric.gradient(&trial.columns, &there);
+                if there.objective <= best {
+                    best = there.objective;
+                    std::mem::swap(state, &mut trial);
+                }
+                (there.objective, gradient)
+            };
+            slopes.iter_mut().zip(gradient).for_each(|(slope, g)| *slope = g / unit);
+            objective / magnitude
+        };
+        let limits = Limits {
+            gradient: (2.0 * goal.tolerance / parameters).sqrt(),
+            iterations: round.min(goal.iterations - iterations),
+        };
+        let start = vec![0.0; gradient.len()];
+        iterations += minimise(start, limits, problem.context, &mut profile)?.iterations;
+        round = (2 * round).min(LONGEST_ROUND);
+        state.rebalance(problem)?;
+    }
+}

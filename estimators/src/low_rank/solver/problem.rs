@@ -1,0 +1,234 @@
+//! A low-rank problem, and the passes over its data.
+
+use faer::Mat;
+use pulp::Simd;
+
+use super::columns::{Columns, State};
+use super::lanes::{ColumnSums, LANES, Lanes, packed};
+use super::likelihood::Loss;
+use super::rows::{Design, Effort, RowSolver};
+use super::tiles::{Part, Tile, Tiles};
+use crate::Context;
+use crate::numerics::{linalg, simd};
+
+/// The data and the form of the fit, all in the tiles' units.
+#[derive(Clone, Copy)]
+pub(crate) struct Problem<'a> {
+    pub tiles: &'a Tiles,
+    pub rank: usize,
+    pub intercept: bool,
+    pub ridge: f64,
+    pub context: &'a Context,
+}
+
+/// Which curvature of each column's parameters a pass adds up.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Curvature {
+    None,
+    /// With the scores held fixed: the columns' normal equations.
+    Conditional,
+    /// With the scores following.
+    Profiled,
+}
+
+/// What a pass adds up. A column's parameters are its k loadings, then its intercept if it has one.
+pub(crate) struct Totals {
+    /// With the whole ridge term.
+    pub objective: f64,
+    /// Of the loss alone.
+    pub gradient: ColumnSums,
+    /// Of the loss alone, as packed triangles.
+    pub curvature: ColumnSums,
+    pub tallies: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RowStatus {
+    Scored,
+    /// Its cells do not determine its scores.
+    Undetermined,
+    /// Its best scores are infinite. Those given are far enough out to reach the supremum.
+    Runaway,
+}
+
+/// The tiled rows, each solved from scratch.
+pub(crate) struct Scored {
+    pub scores: Vec<Lanes>,
+    pub objectives: Vec<Lanes>,
+    pub statuses: Vec<RowStatus>,
+}
+
+impl Scored {
+    /// The scores of the tiled rows at `positions`.
+    pub(crate) fn gather(&self, positions: &[usize]) -> Mat<f64> {
+        let k = self.scores.len() / self.objectives.len();
+        Mat::from_fn(positions.len(), k, |i, a| {
+            self.scores[positions[i] / LANES * k + a][positions[i] % LANES]
+        })
+    }
+}
+
+/// A row whose observed cells hold less than this of some direction cannot be scored.
+const LEAST_SHARE: f64 = 1e-12;
+
+impl Problem<'_> {
+    /// The number of parameters of a column.
+    pub(crate) fn width(&self) -> usize {
+        self.rank + usize::from(self.intercept)
+    }
+
+    /// `columns`, with all scores at zero.
+    pub(crate) fn state(&self, columns: Columns) -> State {
+        State { columns, scores: vec![Lanes::ZERO; self.tiles.len() * self.rank] }
+    }
+
+    /// The size against which changes in `objective` are measured.
+    pub(crate) fn magnitude(&self, loss: &dyn Loss, objective: f64) -> f64 {
+        objective.abs() + loss.grain() * self.tiles.weight / self.tiles.columns as f64
+    }
+
+    /// Updates the scores for the state's columns, and adds up what the columns' next step needs.
+    pub(crate) fn pass(
+        &self,
+        loss: &dyn Loss,
+        state: &mut State,
+        effort: Effort,
+        curvature: Curvature,
+    ) -> Totals {
+        let design = Design::new(&state.columns, self.ridge);
+        let scores = state.scores.chunks_mut(self.tiles.part_length() * self.rank);
+        let mut parts = self.context.map(self.tiles.parts.iter().zip(scores), |(part, scores)| {
+            let solve = |solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]| {
+                solver.solve(loss, tile, scores, effort)
+            };
+            let background = loss.background_curvature();
+            add_up(self, &design, part, scores, &solve, (curvature, background))
+        });
+        let mut totals = parts.remove(0);
+        for part in &parts {
+            totals.objective += part.objective;
+            totals.gradient.absorb(&part.gradient);
+            totals.curvature.absorb(&part.curvature);
+            totals.tallies.iter_mut().zip(&part.tallies).for_each(|(sum, tally)| *sum += tally);
+        }
+        totals.objective += self.column_penalty(&state.columns);
+        totals
+    }
+
+    pub(crate) fn column_penalty(&self, columns: &Columns) -> f64 {
+        0.5 * self.ridge * columns.loadings.squared_norm_l2()
+    }
+
+    /// Solves every row from scratch, as for rows never seen before.
+    pub(crate) fn score(&self, loss: &dyn Loss, columns: &Columns) -> Scored {
+        let (k, design) = (self.rank, Design::new(columns, self.ridge));
+        let unpenalised = self.ridge == 0.0;
+        let coverage = (unpenalised && !self.tiles.is_uniform).then(|| {
+            let loadings = linalg::orthonormalise(columns.loadings.as_ref());
+            Design::new(&Columns { loadings, ..columns.clone() }, 0.0)
+        });
+        let mut scores = vec![Lanes::ZERO; self.tiles.len() * k];
+        let parts = self.tiles.parts.iter().zip(scores.chunks_mut(self.tiles.part_length() * k));
+        let parts = self.context.map(parts, |(part, scores)| {
+            let mut solver = RowSolver::new(&design);
+            let mut coverage = coverage.as_ref().map(RowSolver::new);
+            let score_tile = |(tile, scores): (Tile<'_>, &mut [Lanes])| {
+                let objectives = loss.score(&mut solver, &tile, scores);
+                let running = (unpenalised && loss.saturates()).then(|| solver.running());
+                let shares = coverage.as_mut().map(|solver| observed_shares(solver, &tile));
+                let status = |l: usize| {
+                    let is_covered = shares.is_none_or(|shares| shares[l] > LEAST_SHARE);
+                    match (tile.margin.counts[l] > 0.0 && is_covered, running) {
+                        (false, _) => RowStatus::Undetermined,
+                        (true, Some(running)) if running[l] => RowStatus::Runaway,
+                        (true, _) => RowStatus::Scored,
+                    }
+                };
+                (objectives, std::array::from_fn::<_, LANES, _>(status))
+            };
+            part.tiles().zip(scores.chunks_mut(k)).map(score_tile).collect::<Vec<_>>()
+        });
+        let objectives = parts.iter().flatten().map(|tile| tile.0).collect();
+        let statuses = parts.iter().flatten().flat_map(|tile| tile.1).collect();
+        Scored { scores, objectives, statuses }
+    }
+
+    /// Each tiled row's objective at the state's scores.
+    pub(crate) fn row_objectives(&self, loss: &dyn Loss, state: &mut State) -> Vec<Lanes> {
+        let design = Design::new(&state.columns, self.ridge);
+        let mut solver = RowSolver::new(&design);
+        let tiles = self.tiles.iter().zip(state.scores.chunks_mut(self.rank));
+        tiles.map(|(tile, scores)| solver.step(loss, &tile, scores, 0)).collect()
+    }
+
+    /// The whole objective of `scored`, and the ridge's part in it.
+    pub(crate) fn objective_of(&self, scored: &Scored, columns: &Columns) -> (f64, f64) {
+        let (mut objective, mut squares) = (Lanes::ZERO, Lanes::ZERO);
+        let rows = scored.objectives.iter().zip(scored.scores.chunks(self.rank));
+        for (tile, (&objectives, scores)) in self.tiles.iter().zip(rows) {
+            objective += objectives * tile.margin.counts;
+            squares += super::lanes::dot(scores, scores) * tile.margin.counts;
+        }
+        let penalty = self.column_penalty(columns);
+        (objective.sum() + penalty, 0.5 * self.ridge * squares.sum() + penalty)
+    }
+}
+
+/// Roughly, the least share of any direction of an orthonormal design that each row's cells hold.
+#[pulp::with_simd(observed_shares = simd::arch())]
+#[inline(always)]
+fn observed_shares_with<S: Simd>(simd: S, solver: &mut RowSolver<'_>, tile: &Tile<'_>) -> Lanes {
+    for (observed, w) in solver.cells.curvatures.iter_mut().zip(tile.weights) {
+        *observed = Lanes::from_fn(|l| if w[l] > 0.0 { 1.0 } else { 0.0 });
+    }
+    solver.factor_equations(simd);
+    solver.least_pivots()
+}
+
+type Solve<'a> = dyn Fn(&mut RowSolver<'_>, &Tile<'_>, &mut [Lanes]) -> Lanes + 'a;
+
+#[pulp::with_simd(add_up = simd::arch())]
+#[inline(always)]
+fn add_up_with<S: Simd>(
+    simd: S,
+    problem: &Problem<'_>,
+    design: &Design,
+    part: &Part,
+    scores: &mut [Lanes],
+    solve: &Solve<'_>,
+    wanted: (Curvature, f64),
+) -> Totals {
+    let (d, k, width) = (problem.tiles.columns, problem.rank, problem.width());
+    let (wanted, background) = wanted;
+    let pairs = if wanted == Curvature::None { 0 } else { packed(width, 0) };
+    let (mut gradient, mut curvature) = (ColumnSums::new(d, width), ColumnSums::new(d, pairs));
+    let (mut features, mut products) = (vec![Lanes::ZERO; width], vec![Lanes::ZERO; pairs]);
+    let (mut objective, mut tallies) = (Lanes::ZERO, Vec::new());
+    let mut solver = RowSolver::new(design);
+    for (tile, scores) in part.tiles().zip(scores.chunks_mut(k)) {
+        let counts = tile.margin.counts;
+        objective += solve(&mut solver, &tile, scores) * counts;
+        tallies.resize(solver.cells.tallies.len(), Lanes::ZERO);
+        for (sum, &tally) in tallies.iter_mut().zip(&solver.cells.tallies) {
+            *sum += tally * counts;
+        }
+        for (a, feature) in features.iter_mut().enumerate() {
+            *feature = if a < k { scores[a] * counts } else { counts };
+        }
+        gradient.add_product(simd, &solver.cells.slopes, &features);
+        if wanted == Curvature::None {
+            continue;
+        }
+        if wanted == Curvature::Profiled {
+            solver.discount_leverage(&tile, background);
+        }
+        for (a, &feature) in features.iter().enumerate() {
+            for b in 0..=a {
+                products[packed(a, b)] = if b < k { feature * scores[b] } else { feature };
+            }
+        }
+        curvature.add_product(simd, &solver.cells.curvatures, &products);
+    }
+    let tallies = tallies.iter().map(Lanes::sum).collect();
+    Totals { objective: objective.sum(), gradient, curvature, tallies }
+}

@@ -1,0 +1,308 @@
+//! The scores of a tile's rows with the columns held fixed: a Newton iteration in each lane.
+
+use pulp::Simd;
+
+use super::columns::Columns;
+use super::lanes::{self, LANES, Lanes, Panel, dot, packed, triangle};
+use super::likelihood::{Cells, Loss};
+use super::tiles::Tile;
+use crate::numerics::simd;
+
+/// How hard to work on the rows.
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    /// One full step: exact for the squared error, and an EM step for a mixture.
+    OneStep,
+    /// Steps with a line search, until a row can gain no more than this share of its objective.
+    Within(f64),
+}
+
+/// Enough for a score that runs away, which gains a factor e a step, several times over.
+const MOST_EVALUATIONS: usize = 200;
+
+/// Relative changes below this are rounding.
+const ROUNDING: f64 = 1e-14;
+
+/// How far a first step may move a natural parameter.
+const REACH: f64 = 4.0;
+
+/// Beyond this a natural parameter's curvature is lost to rounding, and Newton's method crawls back.
+const SATURATED: f64 = 30.0;
+
+/// A converged row whose next step would still move a natural parameter this far is running away.
+const RUNNING: f64 = 0.1;
+
+/// The columns, packed for the rows' products.
+pub(crate) struct Design {
+    rank: usize,
+    ridge: f64,
+    intercepts: Vec<f64>,
+    by_rows: Vec<f64>,
+    loadings: Panel,
+    /// Row j holds vⱼvⱼᵀ, so that one product gives every row's normal equations.
+    outer_products: Panel,
+    /// The largest ‖vⱼ‖, which bounds how far a change of scores moves a fitted value.
+    longest: f64,
+}
+
+impl Design {
+    pub(crate) fn new(columns: &Columns, ridge: f64) -> Self {
+        let v = &columns.loadings;
+        let (d, rank) = v.shape();
+        let pairs: Vec<(usize, usize)> = triangle(rank).collect();
+        let by_rows: Vec<f64> = (0..d * rank).map(|at| v[(at / rank, at % rank)]).collect();
+        let squares = by_rows.chunks(rank).map(|v| v.iter().map(|v| v * v).sum::<f64>());
+        Self {
+            rank,
+            ridge,
+            intercepts: columns.intercepts.clone(),
+            loadings: Panel::new(d, rank, |j, a| v[(j, a)]),
+            outer_products: Panel::new(d, pairs.len(), |j, c| {
+                v[(j, pairs[c].0)] * v[(j, pairs[c].1)]
+            }),
+            longest: squares.fold(f64::MIN_POSITIVE, f64::max).sqrt(),
+            by_rows,
+        }
+    }
+}
+
+/// The work space for solving tiles. After a solve, `cells` describes the scores that it returned.
+pub(crate) struct RowSolver<'a> {
+    design: &'a Design,
+    pub cells: Cells,
+    /// The Cholesky factors of the rows' normal equations.
+    factor: Vec<Lanes>,
+    /// Newton's step at the last point evaluated, to be subtracted.
+    newton: Vec<Lanes>,
+    direction: Vec<Lanes>,
+    trial: Vec<Lanes>,
+}
+
+impl<'a> RowSolver<'a> {
+    pub(crate) fn new(design: &'a Design) -> Self {
+        let zeros = |length: usize| vec![Lanes::ZERO; length];
+        let (d, k) = (design.intercepts.len(), design.rank);
+        let cells = Cells {
+            fitted: zeros(d),
+            slopes: zeros(d),
+            curvatures: zeros(d),
+            previous: zeros(d),
+            fresh: true,
+            tallies: Vec::new(),
+        };
+        let factor = zeros(packed(k, 0));
+        Self { design, cells, factor, newton: zeros(k), direction: zeros(k), trial: zeros(k) }
+    }
+
+    /// Improves `scores` and returns each row's objective there, its share of the ridge included.
+    pub(crate) fn solve(
+        &mut self,
+        loss: &dyn Loss,
+        tile: &Tile<'_>,
+        scores: &mut [Lanes],
+        effort: Effort,
+    ) -> Lanes {
+        self.cells.fresh = true;
+        match effort {
+            Effort::OneStep => take_steps(self, loss, tile, scores, 1),
+            Effort::Within(tolerance) => converge(self, loss, tile, scores, tolerance),
+        }
+    }
+
+    /// Takes `count` full steps, for a loss whose curvature makes each of them a descent.
+    pub(crate) fn step(
+        &mut self,
+        loss: &dyn Loss,
+        tile: &Tile<'_>,
+        scores: &mut [Lanes],
+        count: usize,
+    ) -> Lanes {
+        take_steps(self, loss, tile, scores, count)
+    }
+
+    /// Takes the step that convergence left over, which doubles the digits, where it is small.
+    pub(crate) fn take_last_step(&self, scores: &mut [Lanes]) {
+        let running = self.running();
+        for (score, step) in scores.iter_mut().zip(&self.newton) {
+            *score = Lanes::from_fn(|l| if running[l] { score[l] } else { score[l] - step[l] });
+        }
+    }
+
+    /// After convergence, the rows whose objective keeps falling, ever more slowly, towards infinity.
+    pub(crate) fn running(&self) -> [bool; LANES] {
+        let (squares, least) = (dot(&self.newton, &self.newton), self.least_pivots());
+        std::array::from_fn(|l| {
+            squares[l].sqrt() * self.design.longest > RUNNING || least[l] == 0.0
+        })
+    }
+
+    /// The smallest pivot of each row's normal equations, or 0 if they are singular.
+    pub(crate) fn least_pivots(&self) -> Lanes {
+        (0..self.design.rank).fold(Lanes::splat(f64::INFINITY), |least, a| {
+            let inverse = self.factor[packed(a, a)];
+            Lanes::from_fn(|l| {
+                least[l].min(if inverse[l] > 0.0 { inverse[l].powi(-2) } else { 0.0 })
+            })
+        })
+    }
+
+    /// Factors the normal equations that the cells' curvatures give.
+    #[inline(always)]
+    pub(crate) fn factor_equations<S: Simd>(&mut self, simd: S) {
+        let design = self.design;
+        design.outer_products.multiply(simd, &self.cells.curvatures, &mut self.factor);
+        for a in 0..design.rank {
+            self.factor[packed(a, a)] += Lanes::splat(design.ridge);
+        }
+        lanes::factor(&mut self.factor, design.rank);
+    }
+
+    /// Takes from each cell's curvature the share that its row's scores absorb, its leverage.
+    ///
+    /// What is left is the curvature that the columns feel when the scores follow them.
+    #[inline(always)]
+    pub(crate) fn discount_leverage(&mut self, tile: &Tile<'_>, background: f64) {
+        /// Keeps a column that the scores absorb wholly from having no scale at all.
+        const LEAST_SHARE: f64 = 1e-10;
+        let columns = self.design.by_rows.chunks_exact(self.design.rank).zip(tile.weights);
+        for (curvature, (loadings, &weights)) in self.cells.curvatures.iter_mut().zip(columns) {
+            for (entry, &loading) in self.trial.iter_mut().zip(loadings) {
+                *entry = Lanes::splat(loading);
+            }
+            lanes::forward(&self.factor, &mut self.trial);
+            let leverage = *curvature * dot(&self.trial, &self.trial);
+            let share = Lanes::from_fn(|l| (1.0 - leverage[l]).max(LEAST_SHARE));
+            *curvature = *curvature * share + weights * background;
+        }
+    }
+
+    #[inline(always)]
+    fn evaluate_trial<S: Simd>(&mut self, simd: S, loss: &dyn Loss, tile: &Tile<'_>) -> Lanes {
+        let (design, cells) = (self.design, &mut self.cells);
+        std::mem::swap(&mut cells.fitted, &mut cells.previous);
+        let constants = (tile.margin.offsets, design.intercepts.as_slice());
+        lanes::expand(simd, constants, &self.trial, &design.by_rows, &mut cells.fitted);
+        let losses = loss.evaluate(tile, cells);
+        cells.fresh = false;
+        losses + dot(&self.trial, &self.trial) * (0.5 * design.ridge)
+    }
+
+    /// Sets `newton` for the trial just evaluated, and returns twice the gain that it predicts.
+    #[inline(always)]
+    fn find_step<S: Simd>(&mut self, simd: S) -> Lanes {
+        self.factor_equations(simd);
+        self.design.loadings.multiply(simd, &self.cells.slopes, &mut self.newton);
+        for (slope, &score) in self.newton.iter_mut().zip(&self.trial) {
+            *slope += score * self.design.ridge;
+        }
+        lanes::forward(&self.factor, &mut self.newton);
+        let decrement = dot(&self.newton, &self.newton);
+        lanes::backward(&self.factor, &mut self.newton);
+        decrement
+    }
+
+    /// Sends a row back to zero if its old scores, far out, have become worse than none.
+    #[inline(always)]
+    fn drop_stale<S: Simd>(&mut self, simd: S, loss: &dyn Loss, tile: &Tile<'_>) {
+        let far = (SATURATED / self.design.longest).powi(2);
+        if dot(&self.trial, &self.trial).0.iter().all(|&square| square < far) {
+            return;
+        }
+        let old = self.evaluate_trial(simd, loss, tile);
+        self.direction.copy_from_slice(&self.trial);
+        self.trial.fill(Lanes::ZERO);
+        let none = self.evaluate_trial(simd, loss, tile);
+        for (trial, score) in self.trial.iter_mut().zip(&self.direction) {
+            *trial = select(|l| old[l] <= none[l], *score, Lanes::ZERO);
+        }
+    }
+}
+
+#[inline(always)]
+fn select(first: impl Fn(usize) -> bool, a: Lanes, b: Lanes) -> Lanes {
+    Lanes::from_fn(|l| if first(l) { a[l] } else { b[l] })
+}
+
+#[pulp::with_simd(take_steps = simd::arch())]
+#[inline(always)]
+fn take_steps_with<S: Simd>(
+    simd: S,
+    solver: &mut RowSolver<'_>,
+    loss: &dyn Loss,
+    tile: &Tile<'_>,
+    scores: &mut [Lanes],
+    count: usize,
+) -> Lanes {
+    solver.trial.copy_from_slice(scores);
+    for _ in 0..count {
+        solver.evaluate_trial(simd, loss, tile);
+        solver.find_step(simd);
+        for (trial, &step) in solver.trial.iter_mut().zip(&solver.newton) {
+            *trial = *trial - step;
+        }
+    }
+    scores.copy_from_slice(&solver.trial);
+    solver.evaluate_trial(simd, loss, tile)
+}
+
+/// Each lane backtracks and stops by itself, so a row's scores never depend on its neighbours.
+#[pulp::with_simd(converge = simd::arch())]
+#[inline(always)]
+fn converge_with<S: Simd>(
+    simd: S,
+    solver: &mut RowSolver<'_>,
+    loss: &dyn Loss,
+    tile: &Tile<'_>,
+    scores: &mut [Lanes],
+    tolerance: f64,
+) -> Lanes {
+    let (unit, limited) = (1.0 / solver.design.longest, loss.saturates());
+    let grain = tile.margin.mean_weights * loss.grain();
+    let tolerance = tolerance.max(ROUNDING);
+    solver.trial.copy_from_slice(scores);
+    if limited {
+        solver.drop_stale(simd, loss, tile);
+    }
+    // A length of 0 marks a row that is done, or has yet to begin.
+    let (mut objective, mut decrement, mut length) = (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
+    for evaluation in 0..=MOST_EVALUATIONS {
+        let reached = solver.evaluate_trial(simd, loss, tile);
+        let next_decrement = solver.find_step(simd);
+        let promised = length * decrement;
+        let shortfall = Lanes::from_fn(|l| {
+            let bar = objective[l] - 1e-4 * promised[l] + ROUNDING * objective[l].abs();
+            if (length[l] == 0.0) | (reached[l] <= bar) { 0.0 } else { 1.0 }
+        });
+        let accepted = |l: usize| shortfall[l] == 0.0;
+        for a in 0..scores.len() {
+            scores[a] = select(accepted, solver.trial[a], scores[a]);
+            solver.direction[a] = select(accepted, solver.newton[a], solver.direction[a]);
+        }
+        // The least of the parabola through a rejected trial.
+        let shortened = Lanes::from_fn(|l| {
+            let share = 0.5 * promised[l] / (reached[l] - objective[l] + promised[l]);
+            length[l] * if share > 0.1 { share.min(0.5) } else { 0.1 }
+        });
+        objective = select(accepted, reached, objective);
+        decrement = select(accepted, next_decrement, decrement);
+
+        let (squares, stride) = (dot(scores, scores), dot(&solver.direction, &solver.direction));
+        let (begins, may_go_on) = (evaluation == 0, evaluation + 1 < MOST_EVALUATIONS);
+        length = Lanes::from_fn(|l| {
+            let (size, stride) = (squares[l].sqrt() + REACH * unit, stride[l].sqrt());
+            let full = if limited { (size / stride).min(1.0) } else { 1.0 };
+            let next = if accepted(l) { full } else { shortened[l] };
+            let gains = decrement[l] > tolerance * (objective[l].abs() + grain[l]);
+            let moves = next * stride > 0.1 * ROUNDING * size;
+            if (begins | (length[l] > 0.0)) & may_go_on & gains & moves { next } else { 0.0 }
+        });
+        if length == Lanes::ZERO && shortfall == Lanes::ZERO {
+            break;
+        }
+        for a in 0..scores.len() {
+            let moved = scores[a] - solver.direction[a] * length;
+            solver.trial[a] = select(|l| length[l] > 0.0, moved, scores[a]);
+        }
+    }
+    objective
+}

@@ -1,0 +1,245 @@
+//! The data as the solver reads it: sixteen rows at a time, repeated rows once, missing cells at weight 0.
+
+use std::collections::HashMap;
+
+use super::lanes::{LANES, Lanes};
+use crate::interface::context::split;
+use crate::{Context, Data};
+
+/// What a tile knows of each of its rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Margin {
+    /// How many rows of the data this one stands for: 0 for padding and for rows left out.
+    pub counts: Lanes,
+    pub offsets: Lanes,
+    pub mean_weights: Lanes,
+}
+
+/// Sixteen rows, by columns.
+#[derive(Clone, Copy)]
+pub(crate) struct Tile<'a> {
+    pub values: &'a [Lanes],
+    pub weights: &'a [Lanes],
+    pub margin: &'a Margin,
+}
+
+/// The tiles that one thread takes at a time.
+pub(crate) struct Part {
+    values: Vec<Lanes>,
+    /// One tile of ones if the data has no weights and no missing cells.
+    weights: Vec<Lanes>,
+    margins: Vec<Margin>,
+}
+
+impl Part {
+    pub(crate) fn tiles(&self) -> impl Iterator<Item = Tile<'_>> {
+        (0..self.margins.len()).map(|index| self.tile(index))
+    }
+
+    fn tile(&self, index: usize) -> Tile<'_> {
+        let d = self.values.len() / self.margins.len();
+        let cells = index * d..(index + 1) * d;
+        Tile {
+            values: &self.values[cells.clone()],
+            weights: self.weights.get(cells).unwrap_or(&self.weights),
+            margin: &self.margins[index],
+        }
+    }
+}
+
+/// How to tile the data.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout<'a> {
+    pub rank: usize,
+    /// Rows with fewer cells of positive weight are left out.
+    pub least_cells: usize,
+    /// Whether to look for repeated rows.
+    pub discrete: bool,
+    pub offsets: Option<&'a [f64]>,
+}
+
+impl Layout<'_> {
+    /// A ridge determines the scores of a row with a single cell; without one it takes k cells.
+    pub(crate) fn new(rank: usize, ridge: f64) -> Self {
+        let least_cells = if ridge > 0.0 { 1 } else { rank };
+        Self { rank, least_cells, discrete: false, offsets: None }
+    }
+}
+
+pub(crate) struct Tiles {
+    pub parts: Vec<Part>,
+    pub columns: usize,
+    /// For each row of the data, the tiled row that stands for it.
+    pub positions: Vec<usize>,
+    /// The weights were divided by this, the largest of them.
+    pub weight_unit: f64,
+    /// Whether every cell has weight 1.
+    pub is_uniform: bool,
+    /// The number of data rows that take part.
+    pub rows: f64,
+    /// The sum of all weights.
+    pub weight: f64,
+}
+
+impl Tiles {
+    pub(crate) fn new(data: &Data<'_>, layout: Layout<'_>, context: &Context) -> Self {
+        let (n, d) = data.values().shape();
+        let (sources, positions) = match layout.discrete {
+            true => distinct_rows(data, layout.offsets),
+            false => ((0..n).map(|i| (i, 1.0)).collect(), (0..n).collect()),
+        };
+        let is_uniform = data.weights().is_none() && data.missing_cells() == 0;
+        let weight_unit = largest_weight(data);
+
+        // Each part keeps its own column sums, which must stay small beside its rows.
+        let (count, sums) = (sources.len().div_ceil(LANES), (layout.rank + 2).pow(2));
+        let parts = split(count, LANES * d * (sums + 16), (sources.len() / sums).clamp(1, 32));
+        let parts = context.map(sources.chunks(LANES * count.div_ceil(parts.len())), |sources| {
+            fill_part(data, sources, layout, (!is_uniform).then_some(weight_unit))
+        });
+        let margins = || parts.iter().flat_map(|part| &part.margins);
+        let rows = margins().map(|margin| margin.counts.sum()).sum();
+        let weight: f64 = margins().map(|margin| (margin.counts * margin.mean_weights).sum()).sum();
+        let weight = weight * d as f64;
+        Self { parts, columns: d, positions, weight_unit, is_uniform, rows, weight }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Tile<'_>> {
+        self.parts.iter().flat_map(Part::tiles)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.parts.iter().map(|part| part.margins.len()).sum()
+    }
+
+    /// The number of tiles in every part but the last.
+    pub(crate) fn part_length(&self) -> usize {
+        self.parts[0].margins.len()
+    }
+
+    /// The tile that holds the tiled row `position`, and its lane there.
+    pub(crate) fn locate(&self, position: usize) -> (Tile<'_>, usize) {
+        let (index, length) = (position / LANES, self.part_length());
+        (self.parts[index / length].tile(index % length), position % LANES)
+    }
+
+    /// For each column j, the sum over the data's rows of `term(tile, j)`.
+    pub(crate) fn column_sums(
+        &self,
+        context: &Context,
+        term: impl Fn(&Tile<'_>, usize) -> Lanes + Sync,
+    ) -> Vec<f64> {
+        let parts = context.map(&self.parts, |part| {
+            let mut sums = vec![Lanes::ZERO; self.columns];
+            for tile in part.tiles() {
+                for (j, sum) in sums.iter_mut().enumerate() {
+                    *sum += term(&tile, j) * tile.margin.counts;
+                }
+            }
+            sums
+        });
+        (0..self.columns).map(|j| parts.iter().map(|sums| sums[j].sum()).sum()).collect()
+    }
+
+    /// Replaces each value y of column j by (y − `centre[j]`) / `scale`.
+    pub(crate) fn standardise(&mut self, centre: &[f64], scale: f64, context: &Context) {
+        context.map(&mut self.parts, |part| {
+            for tile in part.values.chunks_mut(centre.len()) {
+                for (values, &centre) in tile.iter_mut().zip(centre) {
+                    *values = (*values - centre) * scale.recip();
+                }
+            }
+        });
+    }
+}
+
+fn largest_weight(data: &Data<'_>) -> f64 {
+    let Some(weights) = data.weights() else { return 1.0 };
+    let mut largest = f64::MIN_POSITIVE;
+    faer::zip!(data.values(), weights).for_each(|faer::unzip!(y, w)| {
+        largest = if !y.is_nan() && *w > largest { *w } else { largest }
+    });
+    largest
+}
+
+/// Tiles the `sources`, each a data row with its count. Without a `weight_unit` all weights are 1.
+fn fill_part(
+    data: &Data<'_>,
+    sources: &[(usize, f64)],
+    layout: Layout<'_>,
+    weight_unit: Option<f64>,
+) -> Part {
+    let (d, count) = (data.columns(), sources.len().div_ceil(LANES));
+    let weights = match weight_unit {
+        Some(_) => Vec::with_capacity(count * d),
+        None => vec![Lanes::splat(1.0); d],
+    };
+    let mut part = Part { values: Vec::with_capacity(count * d), weights, margins: Vec::new() };
+    for chunk in sources.chunks(LANES) {
+        // Padding repeats the last row, so that it takes no more steps than a real one.
+        let rows: [usize; LANES] = std::array::from_fn(|l| chunk[l.min(chunk.len() - 1)].0);
+        let mut margin = Margin {
+            counts: Lanes::from_fn(|l| chunk.get(l).map_or(0.0, |source| source.1)),
+            offsets: Lanes::from_fn(|l| layout.offsets.map_or(0.0, |offsets| offsets[rows[l]])),
+            mean_weights: Lanes::splat(1.0),
+        };
+        let (mut cells, mut total) = (Lanes::ZERO, Lanes::ZERO);
+        for j in 0..d {
+            let column = data.values().col(j);
+            let y = Lanes::from_fn(|l| column[rows[l]]);
+            let Some(unit) = weight_unit else {
+                part.values.push(y);
+                continue;
+            };
+            let given = data.weights().map(|w| Lanes::from_fn(|l| w[(rows[l], j)] / unit));
+            let given = given.unwrap_or(Lanes::splat(1.0));
+            let w = Lanes::from_fn(|l| if y[l].is_nan() { 0.0 } else { given[l] });
+            part.values.push(Lanes::from_fn(|l| if w[l] > 0.0 { y[l] } else { 0.0 }));
+            part.weights.push(w);
+            cells += Lanes::from_fn(|l| if w[l] > 0.0 { 1.0 } else { 0.0 });
+            total += w;
+        }
+        if weight_unit.is_some() {
+            let kept = Lanes::from_fn(|l| f64::from(cells[l] >= layout.least_cells as f64));
+            if kept != Lanes::splat(1.0) {
+                part.weights.iter_mut().rev().take(d).for_each(|w| *w = *w * kept);
+            }
+            margin.counts = margin.counts * kept;
+            margin.mean_weights = total * kept * (d as f64).recip();
+        }
+        part.margins.push(margin);
+    }
+    part
+}
+
+/// The first of each set of equal rows with the set's size, and the set of every row.
+fn distinct_rows(data: &Data<'_>, offsets: Option<&[f64]>) -> (Vec<(usize, f64)>, Vec<usize>) {
+    let n = data.rows();
+    let offsets = offsets.map(|offsets| faer::MatRef::from_column_major_slice(offsets, n, 1));
+    let tables: Vec<_> =
+        [Some(data.values()), data.weights(), offsets].into_iter().flatten().collect();
+    let columns = || tables.iter().flat_map(|table| table.col_iter());
+
+    let mut fingerprints = vec![0_u64; n];
+    for column in columns() {
+        for (print, value) in fingerprints.iter_mut().zip(column.iter()) {
+            let mixed = (*print ^ value.to_bits().rotate_left(20)).wrapping_add(1);
+            *print = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+        }
+    }
+    let (mut sources, mut known) = (Vec::<(usize, f64)>::new(), HashMap::new());
+    let place = |(i, print): (usize, u64)| {
+        let mut position = *known.entry(print).or_insert(sources.len());
+        let equal = |first: usize| columns().all(|c| c[first].to_bits() == c[i].to_bits());
+        match sources.get_mut(position) {
+            Some((first, count)) if equal(*first) => *count += 1.0,
+            _ => {
+                position = sources.len();
+                sources.push((i, 1.0));
+            }
+        }
+        position
+    };
+    let positions = fingerprints.into_iter().enumerate().map(place).collect();
+    (sources, positions)
+}

@@ -1,5 +1,5 @@
 //! The `latentkit` command.
 
 fn main() -> std::process::ExitCode {
-    latentkit::cli::run()
+    latentkit::cli::run(&latentkit::Registry::default())
 }

@@ -4,7 +4,9 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use latentkit_studies::internal::{UNFINISHED, number_text, spreadsheet_text, write_whole};
+use latentkit_studies::internal::{
+    UNFINISHED, number_text, spreadsheet_text, write_records, write_whole,
+};
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::faer::MatRef;
@@ -76,24 +78,18 @@ pub(crate) fn write_csv(
     labels: impl Fn(usize) -> Vec<String>,
     values: MatRef<'_, f64>,
 ) -> io::Result<()> {
-    let mut writer = csv::Writer::from_writer(out);
-    let mut write = |fields: Vec<String>| {
-        writer.write_record(fields).map_err(|error| match error.into_kind() {
-            // Kept as it is, so that a closed pipe or a full disk is still known as one.
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })
-    };
     let text = |field: &str| spreadsheet_text(field).into_owned();
-    write(header.iter().map(|name| text(name.as_ref())).collect())?;
-    for (i, row) in values.row_iter().enumerate() {
-        write(
-            labels(i)
-                .iter()
-                .map(|label| text(label))
-                .chain(row.iter().copied().map(number_text))
-                .collect(),
-        )?;
-    }
-    writer.flush()
+    let record = |i: usize| {
+        labels(i)
+            .iter()
+            .map(|label| text(label))
+            .chain(values.row(i).iter().copied().map(number_text))
+            .collect()
+    };
+    write_records(
+        out,
+        [header.iter().map(|name| text(name.as_ref())).collect()]
+            .into_iter()
+            .chain((0..values.nrows()).map(record)),
+    )
 }

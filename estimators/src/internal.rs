@@ -25,3 +25,8 @@ pub fn significant(value: f64, digits: usize) -> String {
         format!("{value:.*e}", digits.saturating_sub(1))
     }
 }
+
+/// An orthonormal basis of `matrix`'s columns, which must be independent.
+pub fn orthonormal_basis(matrix: faer::MatRef<'_, f64>) -> crate::Result<faer::Mat<f64>> {
+    crate::compare::orthonormal_basis(matrix, "the matrix")
+}

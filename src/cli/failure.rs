@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use crate::{Error, ErrorKind, Labels};
+use crate::{Error, ErrorKind, Labels, StudyError, StudyErrorKind};
 
 /// The result of a command.
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
@@ -33,18 +33,20 @@ impl Failure {
 
     /// A failure to `action` ("read", "write") `path`.
     pub(crate) fn file(action: &str, path: &Path, error: &io::Error) -> Self {
-        use io::ErrorKind as Io;
         let message = format!("cannot {action} {}: {error}", path.display());
+        if latentkit_studies::internal::is_bad_path(error) {
+            Self::Input(message)
+        } else {
+            Self::Other(message)
+        }
+    }
+}
+
+impl From<StudyError> for Failure {
+    fn from(error: StudyError) -> Self {
         match error.kind() {
-            Io::NotFound
-            | Io::PermissionDenied
-            | Io::AlreadyExists
-            | Io::NotADirectory
-            | Io::IsADirectory
-            | Io::ReadOnlyFilesystem
-            | Io::InvalidData
-            | Io::InvalidFilename => Self::Input(message),
-            _ => Self::Other(message),
+            StudyErrorKind::Input => Self::Input(error.to_string()),
+            _ => Self::Other(error.to_string()),
         }
     }
 }

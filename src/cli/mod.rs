@@ -1,23 +1,32 @@
-//! The command line.
+//! The command line, which a crate with its own estimators or data models can offer too.
 
 mod compare;
+mod describe;
 pub(crate) mod failure;
 mod fit;
 mod psi;
 mod rank;
+mod simulate;
+mod study;
 pub(crate) mod terminal;
 mod transform;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::Catalogue;
+use crate::Registry;
 use failure::{Failure, Outcome};
 
 /// Does this estimator recover the latent structure as the data grows?
 #[derive(Parser)]
 #[command(name = "latentkit", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  latentkit study list
+  latentkit study run unequal-noise
+  latentkit fit variance-ignoring survey.csv --rank 3 --rotate oblimin
+
+Exit status: 0 done (perhaps with warnings), 2 bad arguments or input, 1 anything else.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -25,16 +34,48 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List, show, run, merge and report simulation studies
+    #[command(subcommand)]
+    Study(study::Command),
+    Simulate(simulate::Arguments),
+    /// What each estimator assumes and accepts, with its settings and their defaults
+    #[command(
+        after_help = "Examples:\n  latentkit estimators\n  latentkit estimators variance-ignoring"
+    )]
+    Estimators {
+        /// One estimator, in full
+        name: Option<String>,
+    },
+    /// The data models that a study file can use, with their parameters and defaults
+    #[command(after_help = "Examples:\n  latentkit models\n  latentkit models low-rank")]
+    Models {
+        /// One data model, in full
+        name: Option<String>,
+    },
     Fit(Box<fit::Arguments>),
     Transform(Box<transform::Arguments>),
     Rank(Box<rank::Arguments>),
     Compare(Box<compare::Arguments>),
     Psi(Box<psi::Arguments>),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Examples:\n  source <(latentkit completions bash)\n  latentkit completions fish > ~/.config/fish/completions/latentkit.fish"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
-/// Runs the command line on this process's arguments.
-pub fn run() -> ExitCode {
-    let (message, status) = match dispatch(Arguments::parse().command, &Catalogue::default()) {
+/// Runs the command line on this process's arguments, with the estimators and data models of `registry`.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     latentkit::cli::run(&latentkit::Registry::default())
+/// }
+/// ```
+pub fn run(registry: &Registry) -> ExitCode {
+    let (message, status) = match dispatch(Arguments::parse().command, registry) {
         Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
         Err(Failure::Input(message)) => (message, 2),
         Err(Failure::Other(message)) => (message, 1),
@@ -43,12 +84,23 @@ pub fn run() -> ExitCode {
     ExitCode::from(status)
 }
 
-fn dispatch(command: Command, estimators: &Catalogue) -> Outcome {
+fn dispatch(command: Command, registry: &Registry) -> Outcome {
+    let estimators = registry.estimators();
     match command {
+        Command::Study(command) => study::run(command, registry),
+        Command::Simulate(arguments) => simulate::run(&arguments, registry),
+        Command::Estimators { name } => describe::estimators(name.as_deref(), estimators),
+        Command::Models { name } => describe::models(name.as_deref(), registry),
         Command::Fit(arguments) => fit::run(&arguments, estimators),
         Command::Transform(arguments) => transform::run(&arguments, estimators),
         Command::Rank(arguments) => rank::run(&arguments, estimators),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Psi(arguments) => psi::run(&arguments),
+        Command::Completions { shell } => {
+            // Into memory first: the generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "latentkit", &mut script);
+            terminal::write_results(|out| out.write_all(&script))
+        }
     }
 }

@@ -45,3 +45,35 @@ pub fn number_text(value: f64) -> String {
         _ => format!("{value:e}"),
     }
 }
+
+/// Writes CSV records whose fields are ready as they are.
+pub fn write_records(
+    out: &mut dyn Write,
+    records: impl IntoIterator<Item = Vec<String>>,
+) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    for record in records {
+        writer.write_record(record).map_err(|error| match error.into_kind() {
+            // Kept as it is, so that a closed pipe or a full disk is still known as one.
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        })?;
+    }
+    writer.flush()
+}
+
+/// Whether the fault lies with the path that the user gave, and not with the machine.
+pub fn is_bad_path(error: &io::Error) -> bool {
+    use io::ErrorKind as Kind;
+    matches!(
+        error.kind(),
+        Kind::NotFound
+            | Kind::PermissionDenied
+            | Kind::AlreadyExists
+            | Kind::NotADirectory
+            | Kind::IsADirectory
+            | Kind::ReadOnlyFilesystem
+            | Kind::InvalidData
+            | Kind::InvalidFilename
+    )
+}

@@ -1,0 +1,5 @@
+"""Peers of the ica estimators."""
+
+from harness import Comparison
+
+COMPARISONS: list[Comparison] = []

@@ -1,0 +1,5 @@
+"""Peers of the marginal estimators."""
+
+from harness import Comparison
+
+COMPARISONS: list[Comparison] = []

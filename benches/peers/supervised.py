@@ -1,0 +1,5 @@
+"""Peers of the supervised estimators."""
+
+from harness import Comparison
+
+COMPARISONS: list[Comparison] = []

@@ -1,0 +1,94 @@
+//! `latentkit simulate`
+
+use std::path::PathBuf;
+
+use super::failure::{Failure, Outcome};
+use super::study::selection::{load, parse_count, parse_filter};
+use super::terminal;
+use crate::faer::MatRef;
+use crate::output::{OutputFolder, write_csv};
+use crate::{Overrides, Registry};
+
+/// Write one of a study's data sets, with its truth
+///
+/// It is the very data set that `study run` draws for that scenario, size and replicate.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  latentkit simulate unequal-noise --only scenario=cosine --n 1000 --out sample"
+)]
+pub(super) struct Arguments {
+    /// A named study or a study file
+    #[arg(value_name = "NAME|FILE.toml")]
+    study: PathBuf,
+    /// The number of rows
+    #[arg(long, value_parser = parse_count)]
+    n: usize,
+    /// Choose the scenario, or a swept parameter's value; otherwise the first is taken
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = parse_filter)]
+    only: Vec<(String, String)>,
+    /// The replicate, counted from 0
+    #[arg(long, value_name = "R", default_value_t = 0)]
+    replicate: usize,
+    /// The seed, in place of the study's own
+    #[arg(long, value_name = "S")]
+    seed: Option<u64>,
+    /// A new or empty folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
+    if let Some((column, _)) =
+        arguments.only.iter().find(|(column, _)| column == "n" || column == "replicate")
+    {
+        return Err(Failure::Input(format!("--only {column}: use --{column} here")));
+    }
+    let mut overrides = Overrides::default();
+    (overrides.only, overrides.seed) = (arguments.only.clone(), arguments.seed);
+    let study = load(&arguments.study, registry)?.with(&overrides)?;
+    let folder = OutputFolder::claim(&arguments.out)?;
+    let cells = &study.design().cells;
+    if cells.len() > 1 {
+        terminal::note(&format!(
+            "taking `{}`, the first of {} scenarios; choose another with --only",
+            cells[0].label(),
+            cells.len()
+        ));
+    }
+    let sample = study.simulate(arguments.n, arguments.replicate)?;
+
+    let numbered = |prefix: &str, matrix: MatRef<'_, f64>| {
+        (1..=matrix.ncols()).map(|j| format!("{prefix}{j}")).collect::<Vec<_>>()
+    };
+    let mut written = Vec::new();
+    let tables = [
+        ("data", "x", Some(sample.values())),
+        ("weights", "x", sample.weights()),
+        ("targets", "y", sample.targets()),
+        ("latents", "z", sample.latents()),
+    ];
+    for (stem, prefix, matrix) in tables {
+        if let Some(matrix) = matrix {
+            let name = format!("{stem}.csv");
+            folder.write_with(&name, |out| {
+                write_csv(out, &numbered(prefix, matrix), |_| Vec::new(), matrix)
+            })?;
+            written.push(name);
+        }
+    }
+    if let Some(basis) = sample.basis() {
+        let header = [vec!["variable".to_owned()], numbered("z", basis)].concat();
+        folder.write_with("basis.csv", |out| {
+            write_csv(out, &header, |j| vec![format!("x{}", j + 1)], basis)
+        })?;
+        written.push("basis.csv".to_owned());
+    }
+    let (n, d) = sample.values().shape();
+    terminal::print(&format!(
+        "{}, replicate {}: {n} rows × {d} columns\nWrote {} to {}",
+        cells[0].label(),
+        arguments.replicate,
+        written.join(", "),
+        folder.path().display()
+    ))
+}

@@ -1,0 +1,195 @@
+//! `latentkit study`
+
+pub(super) mod selection;
+mod slurm;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::failure::Outcome;
+use super::terminal;
+use crate::output::OutputFolder;
+use crate::report::Report;
+use crate::{Registry, Results, RunOptions, Study};
+use selection::Selection;
+
+/// The progress bar's length.
+const STEPS: u64 = 10_000;
+
+/// Kinds of trouble named on the terminal; the report has them all.
+const MOST_WARNINGS: usize = 12;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// List the named studies
+    List,
+    /// Print a study as TOML, ready to edit and run
+    #[command(after_help = "Example:\n  latentkit study show unequal-noise > mine.toml")]
+    Show {
+        /// A named study or a study file
+        name: PathBuf,
+    },
+    Run(RunArguments),
+    /// Join the shards of a run, and report on the whole
+    #[command(after_help = "Example:\n  latentkit study merge run/shard-*/ --out run/merged")]
+    Merge {
+        /// The folders of all the shards
+        #[arg(value_name = "DIR", required = true)]
+        shards: Vec<PathBuf>,
+        /// The folder for the whole run
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Write a run's summary, verdicts, figures and tables again from its replicates.csv
+    #[command(after_help = "Example:\n  latentkit study report results/unequal-noise")]
+    Report {
+        /// The folder of a finished run
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    Slurm(slurm::Arguments),
+}
+
+/// Run a study, and write its rows, summary, verdicts, figures and report
+///
+/// Each replicate is saved as it finishes. After an interruption the same command carries on, and
+/// more replicates or sizes extend a finished run.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  latentkit study run unequal-noise
+  latentkit study run iid-noise --quick --only scenario=laplace --only scenario=cauchy
+  latentkit study run mine.toml --replicates 500 --shard 0/4 --out run/shard-0")]
+pub(super) struct RunArguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// The folder for the results [default: results/NAME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replicates run at once; the rows do not depend on it [default: Slurm's CPUs per task, or all cores]
+    #[arg(long, value_name = "T", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+    /// Run part I of N, counted from 0; `slurm` takes both from the job array
+    #[arg(long, value_name = "I/N")]
+    shard: Option<String>,
+}
+
+pub(super) fn run(command: Command, registry: &Registry) -> Outcome {
+    match command {
+        Command::List => {
+            let row = |name: &str| {
+                Ok(vec![name.to_owned(), Study::named(name, registry)?.title().to_owned()])
+            };
+            terminal::print(&terminal::columns(
+                &Study::names().map(row).collect::<Outcome<Vec<_>>>()?,
+                2,
+            ))
+        }
+        Command::Show { name } => {
+            let study = selection::load(&name, registry)?;
+            terminal::write_results(|out| out.write_all(study.text().as_bytes()))
+        }
+        Command::Run(arguments) => run_study(&arguments, registry),
+        Command::Merge { shards, out } => publish(&Results::merge(&shards, &out)?, &out),
+        Command::Report { folder } => publish(&Results::load(&folder)?, &folder),
+        Command::Slurm(arguments) => slurm::run(&arguments, registry),
+    }
+}
+
+fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
+    let study = arguments.selection.study(registry)?;
+    let mut options = RunOptions::default();
+    options.shard = slurm::shard(arguments.shard.as_deref())?;
+    options.threads = arguments.threads.map(usize::from).or_else(slurm::threads).unwrap_or(0);
+    options.allow_commands = arguments.selection.allow_commands;
+    options.command = arguments.selection.command(false);
+    let folder = arguments
+        .out
+        .clone()
+        .unwrap_or_else(|| default_folder(&study, arguments.selection.quick, &options));
+    options.folder = Some(folder.clone());
+    cancel_on_signals(&options.cancel);
+
+    let bar = terminal::progress_bar(STEPS, study.name());
+    let moving = bar.clone();
+    options.progress = Some(Arc::new(move |done, total| {
+        moving.set_position((done as f64 / total as f64 * STEPS as f64) as u64)
+    }));
+    let results = study.run(&options);
+    bar.finish_and_clear();
+    let results = results?;
+
+    match results.resumed() {
+        (0, _) => {}
+        (found, total) if found == total => terminal::note(&format!(
+            "{} already held all {total} replicates of this run; nothing was run again",
+            folder.display()
+        )),
+        (found, total) => terminal::note(&format!(
+            "carried on from the {found} of {total} replicates already in {}",
+            folder.display()
+        )),
+    }
+    match results.shard() {
+        Some(shard) => terminal::print(&format!(
+            "Shard {shard} is done, in {}. Join the shards with `latentkit study merge`.",
+            folder.display()
+        )),
+        None => publish(&results, &folder),
+    }
+}
+
+fn default_folder(study: &Study, quick: bool, options: &RunOptions) -> PathBuf {
+    // The name comes from a file that may be someone else's, and must not choose the place.
+    let name = study.name().replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "_");
+    let shard = options
+        .shard
+        .map_or_else(String::new, |shard| format!("-shard-{}-of-{}", shard.index(), shard.count()));
+    Path::new("results").join(format!("{name}{}{shard}", if quick { "-quick" } else { "" }))
+}
+
+/// The first Ctrl-C or termination ends the run in good order, and a second ends it at once.
+fn cancel_on_signals(flag: &Arc<AtomicBool>) {
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        // Without a handler the signal still ends the process, and the journal still holds.
+        drop(signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone()));
+        drop(signal_hook::flag::register(signal, flag.clone()));
+    }
+}
+
+/// Writes everything that follows from the rows, and prints the table.
+fn publish(results: &Results, folder: &Path) -> Outcome {
+    if let Some(shard) = results.shard() {
+        return Err(super::failure::Failure::Input(format!(
+            "{} is only shard {shard}; join the shards with `latentkit study merge`",
+            folder.display()
+        )));
+    }
+    let report = Report::new(results);
+    report.write(&OutputFolder::existing(folder))?;
+    let troubles: Vec<_> =
+        results.troubles().into_iter().filter(|trouble| trouble.status != "skipped").collect();
+    for trouble in troubles.iter().take(MOST_WARNINGS) {
+        let reason = if trouble.reason.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", trouble.reason)
+        };
+        terminal::warn(&format!(
+            "{} in {}: {} fit(s) ended as {}{reason}",
+            trouble.estimator, trouble.cell, trouble.count, trouble.status
+        ));
+    }
+    if troubles.len() > MOST_WARNINGS {
+        terminal::warn(&format!(
+            "{} more like these are listed in report.html",
+            troubles.len() - MOST_WARNINGS
+        ));
+    }
+    terminal::print(&report.text())?;
+    terminal::note(&format!(
+        "\nThe rows, tables and figures are in {}; start with report.html.",
+        folder.display()
+    ));
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! The arguments that say which study, and which part of it.
+
+use std::path::{Path, PathBuf};
+
+use crate::cli::failure::Outcome;
+use crate::{Overrides, Registry, Study};
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// A named study (see `study list`) or a study file
+    #[arg(value_name = "NAME|FILE.toml")]
+    study: PathBuf,
+    /// Run the study's small version, which takes seconds
+    #[arg(long)]
+    pub quick: bool,
+    /// The sample sizes, in place of the study's own
+    #[arg(long, value_name = "N,N,...", value_delimiter = ',', value_parser = parse_count)]
+    sizes: Option<Vec<usize>>,
+    /// The number of replicates, in place of the study's own
+    #[arg(long, value_name = "R", value_parser = parse_count)]
+    replicates: Option<usize>,
+    /// Keep the rows with this value in a column of replicates.csv; a column given twice keeps both values
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = parse_filter)]
+    only: Vec<(String, String)>,
+    /// The seed, in place of the study's own
+    #[arg(long, value_name = "S")]
+    seed: Option<u64>,
+    /// Start the outside programs that the study file names; only for a file that you trust
+    #[arg(long)]
+    pub allow_commands: bool,
+}
+
+/// A whole number, also as `1_000_000` or `1e6`.
+pub(crate) fn parse_count(text: &str) -> Result<usize, String> {
+    let number = text.trim().replace('_', "").parse().ok();
+    let whole =
+        number.filter(|number: &f64| number.fract() == 0.0 && (0.0..=1e15).contains(number));
+    whole.map(|number| number as usize).ok_or_else(|| "a whole number is needed".to_owned())
+}
+
+pub(crate) fn parse_filter(text: &str) -> Result<(String, String), String> {
+    let (column, value) =
+        text.split_once('=').ok_or("write it as COLUMN=VALUE, such as scenario=cosine")?;
+    Ok((column.to_owned(), value.to_owned()))
+}
+
+/// A study's name wins over a file of that name, which can be given as `./name`.
+fn is_file(study: &Path) -> bool {
+    let named = Study::names().any(|name| study.as_os_str() == name);
+    !named && (study.extension().is_some() || study.components().count() > 1 || study.is_file())
+}
+
+pub(crate) fn load(study: &Path, registry: &Registry) -> Outcome<Study> {
+    Ok(if is_file(study) {
+        Study::read(study, registry)
+    } else {
+        Study::named(&study.to_string_lossy(), registry)
+    }?)
+}
+
+impl Selection {
+    pub(super) fn study(&self, registry: &Registry) -> Outcome<Study> {
+        let mut overrides = Overrides::default();
+        overrides.quick = self.quick;
+        overrides.sizes.clone_from(&self.sizes);
+        overrides.replicates = self.replicates;
+        overrides.only.clone_from(&self.only);
+        overrides.seed = self.seed;
+        Ok(load(&self.study, registry)?.with(&overrides)?)
+    }
+
+    /// The words after the program's name that run this selection, from `anywhere` or from here.
+    pub(super) fn command(&self, anywhere: bool) -> Vec<String> {
+        let absolute =
+            std::path::absolute(&self.study).ok().filter(|_| anywhere && is_file(&self.study));
+        let mut words = vec![
+            "study".to_owned(),
+            "run".to_owned(),
+            absolute.as_ref().unwrap_or(&self.study).display().to_string(),
+        ];
+        let listed =
+            |sizes: &Vec<usize>| sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        let valued = [
+            ("--sizes", self.sizes.as_ref().map(listed)),
+            ("--replicates", self.replicates.map(|count| count.to_string())),
+            ("--seed", self.seed.map(|seed| seed.to_string())),
+        ];
+        let filters =
+            self.only.iter().map(|(column, value)| ("--only", Some(format!("{column}={value}"))));
+        words.extend(self.quick.then(|| "--quick".to_owned()));
+        words.extend(
+            valued
+                .into_iter()
+                .chain(filters)
+                .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+                .flatten(),
+        );
+        words.extend(self.allow_commands.then(|| "--allow-commands".to_owned()));
+        words
+    }
+}

@@ -1,0 +1,125 @@
+//! `latentkit study slurm`, and what a run takes from Slurm's variables.
+
+use std::env;
+use std::path::PathBuf;
+
+use super::selection::Selection;
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::terminal;
+use crate::output::OutputFolder;
+use crate::report::shell_words;
+use crate::{Registry, Shard};
+
+/// Write the Slurm scripts that run a study as a job array and then merge its shards
+///
+/// Submit them with `sh DIR/submit.sh`. Submitting again carries on from what is saved.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  latentkit study slurm mine.toml --shards 40 --cpus 4 --sbatch=--time=2:00:00 --out run
+  sh run/submit.sh")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// The number of tasks in the array
+    #[arg(long, value_name = "N")]
+    shards: usize,
+    /// CPUs, and so threads, for each task
+    #[arg(long, value_name = "C", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    cpus: u16,
+    /// An option for both jobs, such as --sbatch=--partition=long
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+    /// A new or empty folder that the nodes can reach, for the scripts, the shards and the merged run
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+fn variable(name: &str) -> Option<usize> {
+    env::var(name).ok()?.parse().ok()
+}
+
+pub(super) fn threads() -> Option<usize> {
+    variable("SLURM_CPUS_PER_TASK")
+}
+
+/// The shard that `--shard` names.
+pub(super) fn shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
+    let task = variable("SLURM_ARRAY_TASK_ID");
+    match argument {
+        Some("slurm") => {}
+        Some(text) => return Ok(Some(text.parse()?)),
+        None => {
+            if task.is_some() {
+                terminal::warn(
+                    "this is a task of a job array, yet it runs the whole study; `--shard slurm` would run its part",
+                );
+            }
+            return Ok(None);
+        }
+    }
+    let [first, last, count] =
+        ["MIN", "MAX", "COUNT"].map(|name| variable(&format!("SLURM_ARRAY_TASK_{name}")));
+    let (Some(task), Some(count)) = (task, count) else {
+        return Err(Failure::Input("--shard slurm needs SLURM_ARRAY_TASK_ID and SLURM_ARRAY_TASK_COUNT, which a job array sets".to_owned()));
+    };
+    let (first, step) = (first.unwrap_or(0), variable("SLURM_ARRAY_TASK_STEP").unwrap_or(1).max(1));
+    if task < first || last.is_some_and(|last| last.saturating_sub(first) / step + 1 != count) {
+        return Err(Failure::Input("--shard slurm needs evenly spaced array indices, such as --array=0-7; give --shard I/N otherwise".to_owned()));
+    }
+    Ok(Some(Shard::new((task - first) / step, count)?))
+}
+
+pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
+    let study = arguments.selection.study(registry)?;
+    study.require_runnable(arguments.selection.allow_commands)?;
+    let (count, last) = (
+        arguments.shards,
+        Shard::new(arguments.shards.saturating_sub(1), arguments.shards)?.index(),
+    );
+    if let Some(option) = arguments
+        .sbatch
+        .iter()
+        .find(|option| !option.starts_with('-') || option.contains(char::is_control))
+    {
+        return Err(Failure::Input(format!(
+            "--sbatch takes one option of sbatch, such as --sbatch=--time=1:00:00, and not {option:?}"
+        )));
+    }
+    let program = env::current_exe()
+        .map_err(|error| Failure::Other(format!("cannot find this program's own path: {error}")))?;
+    let absolute = std::path::absolute(&arguments.out)
+        .map_err(|error| Failure::file("find", &arguments.out, &error))?;
+    let folder = OutputFolder::claim(&arguments.out)?;
+    let [program, place] =
+        [program, absolute].map(|path| shell_words(&[path.display().to_string()]));
+    let options: String =
+        arguments.sbatch.iter().map(|option| format!("#SBATCH {option}\n")).collect();
+    let (run, cpus) = (shell_words(&arguments.selection.command(true)), arguments.cpus);
+
+    // The count is written out, so that a single task can be submitted again with --array=I.
+    folder.write(
+        "array.sbatch",
+        format!(
+            "#!/bin/sh\n#SBATCH --job-name=latentkit\n#SBATCH --array=0-{last}\n#SBATCH --cpus-per-task={cpus}\n#SBATCH --output=log-%a.txt\n{options}\
+             exec {program} {run} \\\n    --shard \"$SLURM_ARRAY_TASK_ID/{count}\" --out {place}/shard-\"$SLURM_ARRAY_TASK_ID\"\n"
+        ),
+    )?;
+    folder.write(
+        "merge.sbatch",
+        format!("#!/bin/sh\n#SBATCH --job-name=latentkit-merge\n#SBATCH --output=log-merge.txt\n{options}exec {program} study merge {place}/shard-* --out {place}/merged\n"),
+    )?;
+    folder.write(
+        "submit.sh",
+        format!(
+            "#!/bin/sh\n# Submits the array, and a merge that waits for it. Arguments, such as --wait, go to the merge's sbatch.\n\
+             set -e\ncd {place}\narray=$(sbatch --parsable array.sbatch)\n\
+             sbatch --dependency=\"afterok:${{array%%;*}}\" --kill-on-invalid-dep=yes \"$@\" merge.sbatch\n"
+        ),
+    )?;
+    let submit = shell_words(&[folder.path().join("submit.sh").display().to_string()]);
+    terminal::print(&format!(
+        "Wrote the scripts for {} fits in {count} shards. Submit them with:\n  sh {submit}\nThe results will be in {}.",
+        study.design().fits(),
+        folder.path().join("merged").display()
+    ))
+}

@@ -1,0 +1,149 @@
+//! A study's figure: a panel for each scenario and metric, and a curve for each estimator.
+
+use latentkit_studies::internal::Metric;
+
+use super::{Group, Report, Spot};
+use crate::figure::{Axis, Figure, Mark, Panel, Series};
+
+/// More panels than this cannot be read; `wide.csv` has every curve.
+const MOST_PANELS: usize = 48;
+
+/// The band is the mean ± this many Monte Carlo standard errors.
+const BAND: f64 = 2.0;
+
+pub(super) fn figure(report: &Report<'_>) -> Figure {
+    let design = report.design;
+    let drawn = |metric: &Metric| design.figure.metrics.contains(metric);
+    let mut metrics: Vec<Metric> = design
+        .figure
+        .metrics
+        .iter()
+        .copied()
+        .filter(|metric| design.metrics.contains(metric))
+        .collect();
+    if !design.metrics.iter().any(drawn) {
+        metrics.clone_from(&design.metrics);
+    }
+    metrics.retain(|&metric| {
+        report.groups.iter().any(|group| report.estimators_in(group, metric).next().is_some())
+    });
+
+    let mut panels = Vec::new();
+    for &metric in &metrics {
+        let mut row: Vec<Panel> = report
+            .groups
+            .iter()
+            .take(MOST_PANELS / metrics.len())
+            .map(|group| panel(report, group, metric))
+            .collect();
+        if metric != Metric::Objective {
+            share_the_vertical_axis(&mut row);
+        }
+        panels.extend(row);
+    }
+    let mut note =
+        format!("Means over replicates, with bands of ±{BAND} Monte Carlo standard errors.");
+    if panels.iter().flat_map(|panel| &panel.series).any(|series| series.mark == Mark::Level) {
+        note += " Dotted lines: population limits.";
+    }
+    if panels.len() < metrics.len() * report.groups.len() {
+        note += &format!(
+            " Only {} of the {} panels are shown.",
+            panels.len(),
+            metrics.len() * report.groups.len()
+        );
+    }
+    let columns = match (design.figure.columns, metrics.len(), report.groups.len()) {
+        (0, 2.., groups @ 2..=4) => groups,
+        (chosen, ..) => chosen,
+    };
+    Figure { title: design.title.clone(), note, columns, panels }
+}
+
+fn share_the_vertical_axis(panels: &mut [Panel]) {
+    let values = panels.iter().flat_map(|panel| {
+        let points = panel.series.iter().flat_map(|series| &series.points).map(|point| point.1);
+        points.filter(|&y| panel.y.can_show(y))
+    });
+    let (low, high) =
+        values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), y| (low.min(y), high.max(y)));
+    for panel in panels {
+        panel.y = panel.y.clone().covering(low, high);
+    }
+}
+
+fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
+    let (x, position) = horizontal_axis(report);
+    // Against n, what matters is the rate at which the error falls.
+    let as_error =
+        metric == Metric::SubspaceError || (report.axis == "n" && metric.error(0.0).is_some());
+    let shown = |value: f64| metric.error(value).filter(|_| as_error).unwrap_or(value);
+    let y = match metric {
+        Metric::Mcc if as_error => Axis::log("1 − MCC"),
+        _ if as_error => Axis::log(metric.label()),
+        _ => Axis::linear(metric.label()),
+    };
+
+    let mut series = Vec::new();
+    for estimator in report.estimators_in(group, metric) {
+        let style = report.design.estimators.iter().position(|id| id == estimator).unwrap_or(0);
+        let at = |spot: &Spot<'a>| {
+            report
+                .summary_at(spot, estimator, metric)
+                .map(|line| (position(&spot.at), shown(line.mean), BAND * line.mcse))
+        };
+        let mut curve: Vec<(f64, f64, f64)> = group.places.iter().filter_map(at).collect();
+        curve.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let limit = report
+            .verdict_of(group.places[0].cell, estimator, metric)
+            .and_then(|verdict| verdict.limit);
+        if let Some(limit) = limit.filter(|&limit| limit > 0.0 && report.axis == "n") {
+            series.push(Series {
+                style,
+                mark: Mark::Level,
+                points: vec![(f64::NAN, limit)],
+                ..Series::default()
+            });
+        }
+        series.push(Series {
+            label: estimator.to_owned(),
+            style,
+            mark: Mark::LineAndMarkers,
+            points: curve.iter().map(|&(x, mean, _)| (x, mean)).collect(),
+            band: curve.iter().map(|&(x, mean, reach)| (x, mean - reach, mean + reach)).collect(),
+        });
+    }
+    Panel { title: group.title.clone(), x, y, series, labels: Vec::new() }
+}
+
+/// The axis, and where a value falls on it.
+fn horizontal_axis<'a>(report: &'a Report<'_>) -> (Axis, impl Fn(&str) -> f64 + 'a) {
+    let values = report.axis_values();
+    let numbers: Option<Vec<f64>> = values.iter().map(|at| at.parse().ok()).collect();
+    let axis = match numbers.as_deref() {
+        _ if report.axis == "n" => Axis::log("sample size n"),
+        Some([low, .., high]) if *low > 0.0 && high / low >= 50.0 => Axis::log(report.axis),
+        Some(_) => Axis::linear(report.axis),
+        None => Axis::categories(report.axis, values.iter().map(|&at| at.to_owned()).collect()),
+    };
+    let position = move |at: &str| match (values.iter().position(|known| *known == at), &numbers) {
+        (Some(index), Some(numbers)) => numbers[index],
+        (Some(index), None) => index as f64,
+        (None, _) => f64::NAN,
+    };
+    (axis, position)
+}
+
+impl Report<'_> {
+    /// The distinct values on the axis: ascending if they are numbers, and otherwise in the study's order.
+    pub(super) fn axis_values(&self) -> Vec<&str> {
+        let mut seen = std::collections::HashSet::new();
+        let all = self.groups.iter().flat_map(|group| &group.places).map(|spot| spot.at.as_str());
+        let mut values: Vec<&str> = all.filter(|at| !at.is_empty() && seen.insert(*at)).collect();
+        let number = |at: &str| at.parse::<f64>().unwrap_or(f64::NAN);
+        if values.iter().all(|at| number(at).is_finite()) {
+            values.sort_by(|a, b| number(a).total_cmp(&number(b)));
+        }
+        values
+    }
+}

@@ -1,0 +1,142 @@
+//! How a fit is scored against the truth.
+
+use std::cell::OnceCell;
+
+use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::{Data, ErrorKind, Fit, Result, latent_r2, mcc, r2, subspace_error};
+use serde::{Deserialize, Serialize};
+
+use crate::Sample;
+
+/// An objective this far above the best known, relatively, belongs to another minimum.
+const SAME_MINIMUM: f64 = 1e-4;
+
+/// A score of one fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    /// The sine of the largest principal angle to the true subspace.
+    SubspaceError,
+    /// The mean absolute correlation of matched latents, on held-out rows.
+    Mcc,
+    /// The R² of the true latents on the estimated ones, on held-out rows.
+    LatentR2,
+    /// The R² of real labels, on held-out rows.
+    R2,
+    /// The share of binary labels predicted right, on held-out rows.
+    Accuracy,
+    /// The quantity minimised.
+    Objective,
+    /// 1 if the objective is above that of the study's reference estimator, and otherwise 0.
+    MissedMinimum,
+}
+
+impl Metric {
+    /// The name in files.
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// The name on an axis.
+    pub fn label(self) -> &'static str {
+        self.words().1
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::SubspaceError => ("subspace_error", "subspace error"),
+            Self::Mcc => ("mcc", "MCC"),
+            Self::LatentR2 => ("latent_r2", "latent R²"),
+            Self::R2 => ("r2", "label R²"),
+            Self::Accuracy => ("accuracy", "label accuracy"),
+            Self::Objective => ("objective", "objective"),
+            Self::MissedMinimum => ("missed_minimum", "share missing the best minimum"),
+        }
+    }
+
+    /// The error that `value` stands for, if this metric measures one that should go to 0.
+    pub fn error(self, value: f64) -> Option<f64> {
+        match self {
+            Self::SubspaceError => Some(value),
+            Self::Mcc => Some(1.0 - value),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn needs_held_out_rows(self) -> bool {
+        matches!(self, Self::Mcc | Self::LatentR2 | Self::R2 | Self::Accuracy)
+    }
+}
+
+/// Scores one fit, transforming the held-out rows at most once.
+pub(crate) struct Scorer<'a> {
+    sample: &'a Sample,
+    fit: &'a dyn Fit,
+    best_objective: Option<f64>,
+    scores: OnceCell<Result<Mat<f64>>>,
+}
+
+impl<'a> Scorer<'a> {
+    pub(crate) fn new(sample: &'a Sample, fit: &'a dyn Fit, best_objective: Option<f64>) -> Self {
+        Self { sample, fit, best_objective, scores: OnceCell::new() }
+    }
+
+    /// The metric's value, or `None` where it does not apply to this model or this estimator.
+    pub(crate) fn score(&self, metric: Metric) -> Option<Result<f64>> {
+        let objective = self.fit.report().objective;
+        let score = match metric {
+            Metric::SubspaceError => subspace_error(self.sample.basis()?, self.fit.basis()?),
+            Metric::Mcc => self.of_latents(|truth, scores| Ok(mcc(truth, scores)?.mcc))?,
+            Metric::LatentR2 => self.of_latents(latent_r2)?,
+            Metric::R2 => self.of_labels(false, r2)?,
+            Metric::Accuracy => {
+                self.of_labels(true, |labels, probabilities| Ok(accuracy(labels, probabilities)))?
+            }
+            Metric::Objective => Ok(objective?),
+            Metric::MissedMinimum => Ok(f64::from(
+                objective? - self.best_objective? > SAME_MINIMUM * self.best_objective?.abs(),
+            )),
+        };
+        Some(score).filter(|score| {
+            !score.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unsupported)
+        })
+    }
+
+    fn of_latents(
+        &self,
+        compare: fn(MatRef<'_, f64>, MatRef<'_, f64>) -> Result<f64>,
+    ) -> Option<Result<f64>> {
+        let held_out = self.sample.held_out()?;
+        let latents = held_out.latents()?;
+        let scores = self.scores.get_or_init(|| self.fit.transform(&Data::new(held_out.values())?));
+        Some(
+            scores
+                .as_ref()
+                .map_err(Clone::clone)
+                .and_then(|scores| compare(latents, scores.as_ref())),
+        )
+    }
+
+    fn of_labels(
+        &self,
+        binary: bool,
+        compare: fn(MatRef<'_, f64>, MatRef<'_, f64>) -> Result<f64>,
+    ) -> Option<Result<f64>> {
+        let held_out = self.sample.held_out()?;
+        let labels = held_out.targets()?;
+        let are_binary = labels.col_iter().all(|task| task.iter().all(|&y| y == 0.0 || y == 1.0));
+        (are_binary == binary)
+            .then(|| compare(labels, self.fit.predict(&Data::new(held_out.values())?)?.as_ref()))
+    }
+}
+
+fn accuracy(labels: MatRef<'_, f64>, probabilities: MatRef<'_, f64>) -> f64 {
+    if probabilities.shape() != labels.shape() || probabilities.has_nan() {
+        return f64::NAN;
+    }
+    let (n, tasks) = labels.shape();
+    let right = |task: usize| {
+        (0..n).filter(|&i| (probabilities[(i, task)] > 0.5) == (labels[(i, task)] == 1.0)).count()
+    };
+    (0..tasks).map(right).sum::<usize>() as f64 / (n * tasks) as f64
+}

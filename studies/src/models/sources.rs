@@ -1,0 +1,7 @@
+//! Independent sources, mixed linearly.
+
+use crate::Registry;
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry
+}

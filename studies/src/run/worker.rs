@@ -1,0 +1,230 @@
+//! An outside program that answers requests on its standard input, and never outlives the run.
+
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// A longer line is a program gone wrong.
+const LONGEST_LINE: u64 = 1 << 28;
+
+/// More lines than this in one answer, likewise.
+const MOST_LINES: usize = 64;
+
+/// Bytes kept from the end of the program's standard error.
+const ERROR_TAIL: usize = 600;
+
+/// How often a wait looks for a cancellation.
+const GLANCE: Duration = Duration::from_millis(50);
+
+/// How long a program that closed its output gets to say why.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// A thread's place for one estimator's program, which its fits share.
+pub(super) type SharedWorker = Arc<Mutex<Slot>>;
+
+#[derive(Default)]
+pub(super) struct Slot {
+    pub running: Option<Worker>,
+    pub has_ever_started: bool,
+}
+
+pub(super) struct Worker {
+    child: Child,
+    input: Option<ChildStdin>,
+    lines: Receiver<String>,
+    errors: Arc<Mutex<Vec<u8>>>,
+    error_reader: thread::JoinHandle<()>,
+    killed: bool,
+}
+
+impl Worker {
+    /// Starts `command`, with no shell, in `folder`.
+    pub(super) fn start(command: &[String], folder: Option<&Path>) -> io::Result<Self> {
+        let program = Path::new(&command[0]);
+        // A relative path is meant from the study file; a bare name is looked up as usual.
+        let from_folder =
+            folder.filter(|_| program.components().count() > 1).map(|folder| folder.join(program));
+        let mut process = Command::new(from_folder.as_deref().unwrap_or(program));
+        process
+            .args(&command[1..])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        if let Some(folder) = folder {
+            process.current_dir(folder);
+        }
+        // The study already runs a worker on each core.
+        for variable in ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"] {
+            process.env(variable, "1");
+        }
+        tie_to_this_process(&mut process);
+        let mut child = process.spawn()?;
+
+        let (sender, lines) = sync_channel(MOST_LINES);
+        let errors = Arc::<Mutex<Vec<u8>>>::default();
+        let (input, output, error_output, tail) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take(), errors.clone());
+        thread::spawn(move || output.into_iter().for_each(|output| forward_lines(output, &sender)));
+        let error_reader = thread::spawn(move || {
+            error_output.into_iter().for_each(|output| keep_tail(output, &tail))
+        });
+        Ok(Self { child, input, lines, errors, error_reader, killed: false })
+    }
+
+    /// Sends a request and returns the lines of the answer before `end`. After an error the worker is dead.
+    pub(super) fn ask(
+        &mut self,
+        request: &(dyn Fn(&mut dyn Write) -> io::Result<()> + Sync),
+        timeout: Duration,
+        cancel: &AtomicBool,
+    ) -> Result<Vec<String>, String> {
+        let input = self.input.take().ok_or("the program is not running")?;
+        thread::scope(|scope| {
+            // On its own thread, since a program that does not read would block the write past any timeout.
+            let writer = scope.spawn(move || {
+                let mut writer = BufWriter::with_capacity(1 << 16, input);
+                request(&mut writer).ok().and_then(|()| writer.into_inner().ok())
+            });
+            let deadline = Instant::now() + timeout;
+            let answer = self.listen(deadline, timeout, cancel);
+            while answer.is_ok()
+                && !writer.is_finished()
+                && Instant::now() < deadline
+                && !cancel.load(Ordering::Relaxed)
+            {
+                thread::sleep(Duration::from_micros(50));
+            }
+            if answer.is_err() || !writer.is_finished() {
+                self.kill();
+            }
+            self.input = writer.join().ok().flatten();
+            answer.and_then(|lines| {
+                if self.input.is_some() {
+                    Ok(lines)
+                } else {
+                    Err("the program answered without reading the whole request".to_owned())
+                }
+            })
+        })
+    }
+
+    fn listen(
+        &mut self,
+        deadline: Instant,
+        timeout: Duration,
+        cancel: &AtomicBool,
+    ) -> Result<Vec<String>, String> {
+        let mut answer = Vec::new();
+        while answer.len() < MOST_LINES {
+            if cancel.load(Ordering::Relaxed) {
+                return Err("cancelled".to_owned());
+            }
+            if Instant::now() >= deadline {
+                return Err(format!("timeout: no answer within {} s", timeout.as_secs_f64()));
+            }
+            match self.lines.recv_timeout(GLANCE) {
+                Ok(line) if line == "end" => return Ok(answer),
+                Ok(line) if line.is_empty() => {}
+                Ok(line) => answer.push(line),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(self.obituary()),
+            }
+        }
+        Err(format!("malformed answer: no `end` within {MOST_LINES} lines"))
+    }
+
+    /// How the program ended, and the last thing it wrote to standard error.
+    fn obituary(&mut self) -> String {
+        let patience = Instant::now() + LAST_WORDS;
+        while !self.error_reader.is_finished() && Instant::now() < patience {
+            thread::sleep(Duration::from_millis(1));
+        }
+        self.kill();
+        let status =
+            self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        let errors =
+            String::from_utf8_lossy(&self.errors.lock().unwrap_or_else(PoisonError::into_inner))
+                .into_owned();
+        let lines: Vec<&str> =
+            errors.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        format!(
+            "the program crashed ({status}): {}",
+            lines[lines.len().saturating_sub(3)..].join(" | ")
+        )
+    }
+
+    /// Ends the program and whatever it started. Only once: after the wait, its id may be another's.
+    fn kill(&mut self) {
+        if std::mem::replace(&mut self.killed, true) {
+            return;
+        }
+        #[cfg(unix)]
+        let _ = rustix::process::kill_process_group(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::KILL,
+        );
+        drop(self.child.kill());
+        drop(self.child.wait());
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Closed input tells the program to finish, and it gets a moment to tidy up.
+        if self.input.take().is_some() {
+            drop(self.lines.recv_timeout(LAST_WORDS));
+        }
+        self.kill();
+    }
+}
+
+fn forward_lines(output: impl Read, sender: &SyncSender<String>) {
+    let mut output = BufReader::new(output);
+    let mut line = Vec::new();
+    while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok()
+        && line.ends_with(b"\n")
+    {
+        if sender.send(String::from_utf8_lossy(&line).trim().to_owned()).is_err() {
+            return;
+        }
+        line.clear();
+    }
+}
+
+fn keep_tail(mut output: impl Read, tail: &Mutex<Vec<u8>>) {
+    let mut buffer = [0; 4096];
+    while let Ok(count @ 1..) = output.read(&mut buffer) {
+        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend_from_slice(&buffer[..count]);
+        let surplus = tail.len().saturating_sub(ERROR_TAIL);
+        tail.drain(..surplus);
+    }
+}
+
+/// Gives the program a process group to be killed by, and on Linux has it die with this process.
+#[cfg(unix)]
+#[allow(
+    unsafe_code,
+    reason = "only the kernel can end a hung child after `kill -9`, and it must be asked between fork and exec"
+)]
+fn tie_to_this_process(process: &mut Command) {
+    use std::os::unix::process::CommandExt;
+    process.process_group(0);
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+    unsafe {
+        process.pre_exec(|| {
+            Ok(rustix::process::set_parent_process_death_signal(Some(
+                rustix::process::Signal::KILL,
+            ))?)
+        });
+    }
+}
+
+#[cfg(not(unix))]
+fn tie_to_this_process(_process: &mut Command) {}

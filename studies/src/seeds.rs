@@ -1,0 +1,60 @@
+//! Seeds derived from names, so that no row depends on what else is in the study.
+
+/// A 64-bit hash that stays the same on every platform and in every release: FNV-1a, then a final mix.
+#[derive(Clone, Copy)]
+pub(crate) struct StableHash(u64);
+
+impl StableHash {
+    pub(crate) fn new() -> Self {
+        Self(0xcbf2_9ce4_8422_2325)
+    }
+
+    fn bytes(self, bytes: &[u8]) -> Self {
+        Self(
+            bytes
+                .iter()
+                .fold(self.0, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)),
+        )
+    }
+
+    pub(crate) fn number(self, number: u64) -> Self {
+        self.bytes(&number.to_le_bytes())
+    }
+
+    /// The length goes first, so that ("ab", "c") and ("a", "bc") differ.
+    pub(crate) fn text(self, text: &str) -> Self {
+        self.number(text.len() as u64).bytes(text.as_bytes())
+    }
+
+    pub(crate) fn finish(self) -> u64 {
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+}
+
+/// The random streams of one replicate.
+#[derive(Clone, Copy)]
+pub(crate) struct Streams {
+    without_n: StableHash,
+    n: u64,
+}
+
+impl Streams {
+    pub(crate) fn new(cell: StableHash, n: usize, replicate: usize) -> Self {
+        Self { without_n: cell.number(replicate as u64), n: n as u64 }
+    }
+
+    /// For random true parameters, which stay the same as n grows.
+    pub(crate) fn truth(self) -> u64 {
+        self.without_n.text("truth").finish()
+    }
+
+    pub(crate) fn data(self) -> u64 {
+        self.without_n.text("data").number(self.n).finish()
+    }
+
+    pub(crate) fn estimator(self, id: &str) -> u64 {
+        self.without_n.text("estimator").number(self.n).text(id).finish()
+    }
+}

@@ -1,0 +1,168 @@
+//! A study that has been read and checked, and is ready to run.
+
+use std::fs;
+use std::path::Path;
+
+use latentkit_estimators::internal::unknown_name;
+
+use crate::design::Design;
+use crate::error::{Result, StudyError};
+use crate::seeds::Streams;
+use crate::spec::{Resolved, Source, resolve};
+use crate::{Draw, Registry, Results, RunOptions, Sample};
+
+const NAMED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/named.rs"));
+
+/// A study file larger than this is something else.
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// Changes to a study as written: the command line's `--quick`, `--sizes`, `--replicates`, `--only` and `--seed`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Overrides {
+    /// Use the study's small version.
+    pub quick: bool,
+    /// The sample sizes of every scenario.
+    pub sizes: Option<Vec<usize>>,
+    /// The replicates of every scenario.
+    pub replicates: Option<usize>,
+    /// (column, value) pairs to keep. A column given twice keeps both values.
+    pub only: Vec<(String, String)>,
+    /// The seed.
+    pub seed: Option<u64>,
+}
+
+/// A simulation study: scenarios × sample sizes × replicates × estimators.
+///
+/// ```
+/// # use latentkit_studies::{Overrides, Registry, RunOptions, Study};
+/// let mut overrides = Overrides::default();
+/// overrides.quick = true;
+/// let study = Study::named("unequal-noise", &Registry::default())?.with(&overrides)?;
+/// for verdict in study.run(&RunOptions::default())?.verdicts() {
+///     println!("{} in {}: {}", verdict.key.estimator, verdict.key.scenario, verdict.conclusion);
+/// }
+/// # Ok::<(), latentkit_studies::StudyError>(())
+/// ```
+pub struct Study {
+    source: Source,
+    registry: Registry,
+    resolved: Resolved,
+}
+
+impl Study {
+    /// The names of the studies that come with latentkit.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMED.iter().map(|(name, _)| *name)
+    }
+
+    /// The study that comes with latentkit under `name`.
+    pub fn named(name: &str, registry: &Registry) -> Result<Self> {
+        let Some((_, text)) = NAMED.iter().find(|(known, _)| *known == name) else {
+            return Err(StudyError::input(unknown_name(
+                "study",
+                name,
+                &Self::names().collect::<Vec<_>>(),
+            )));
+        };
+        Self::new(
+            Source { text: (*text).to_owned(), origin: name.to_owned(), folder: None },
+            registry,
+            &Overrides::default(),
+        )
+    }
+
+    /// The study in the TOML `text`. A mistake is reported with its line.
+    pub fn parse(text: &str, registry: &Registry) -> Result<Self> {
+        Self::new(
+            Source { text: text.to_owned(), origin: "the study".to_owned(), folder: None },
+            registry,
+            &Overrides::default(),
+        )
+    }
+
+    /// The study in the file at `path`. Its outside commands run in the file's folder.
+    pub fn read(path: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
+        use std::io::Read;
+        let path = path.as_ref();
+        let failed = |error| StudyError::file("read", path, &error);
+        let mut text = String::new();
+        fs::File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text))
+            .map_err(failed)?;
+        if text.len() as u64 == LARGEST_FILE {
+            return Err(StudyError::input(format!(
+                "{} is too large to be a study file",
+                path.display()
+            )));
+        }
+        let folder = std::path::absolute(path).map_err(failed)?.parent().map(Path::to_owned);
+        Self::new(
+            Source { text, origin: path.display().to_string(), folder },
+            registry,
+            &Overrides::default(),
+        )
+    }
+
+    fn new(source: Source, registry: &Registry, overrides: &Overrides) -> Result<Self> {
+        let resolved = resolve(&source, registry, overrides)?;
+        Ok(Self { source, registry: registry.clone(), resolved })
+    }
+
+    /// The study as written, changed by `overrides`.
+    pub fn with(&self, overrides: &Overrides) -> Result<Self> {
+        Self::new(self.source.clone(), &self.registry, overrides)
+    }
+
+    /// The study's name.
+    pub fn name(&self) -> &str {
+        &self.design().name
+    }
+
+    /// Its title.
+    pub fn title(&self) -> &str {
+        &self.design().title
+    }
+
+    /// The claim that it tests.
+    pub fn claim(&self) -> &str {
+        &self.design().claim
+    }
+
+    /// The TOML that it was read from.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
+    #[doc(hidden)]
+    pub fn design(&self) -> &Design {
+        &self.resolved.design
+    }
+
+    /// Refuses what [`Study::run`] would refuse of the study itself, whatever machine it runs on.
+    #[doc(hidden)]
+    pub fn require_runnable(&self, allow_commands: bool) -> Result<()> {
+        crate::run::require_runnable(self.design(), allow_commands)
+    }
+
+    /// Runs every replicate. A fit that fails is a row that says so, and is never redrawn.
+    pub fn run(&self, options: &RunOptions) -> Result<Results> {
+        crate::run::run(&self.resolved, self.text(), options)
+    }
+
+    /// The data set that a run draws at size `n` in `replicate`, for the first scenario and sweep
+    /// point that [`Overrides::only`] leaves.
+    pub fn simulate(&self, n: usize, replicate: usize) -> Result<Sample> {
+        let cell = &self.design().cells[0];
+        if n == 0 {
+            return Err(StudyError::input("at least 1 row is needed"));
+        }
+        crate::run::require_memory(n, cell.columns, 1)?;
+        let streams = Streams::new(cell.hash(self.design().seed), n, replicate);
+        let draw = Draw { n, seed: streams.data(), truth_seed: streams.truth(), latents: true };
+        self.resolved.parts[0]
+            .model
+            .sample(&draw)
+            .map_err(|error| StudyError::input(format!("{}: {error}", cell.label())))
+    }
+}

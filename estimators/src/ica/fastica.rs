@@ -61,6 +61,9 @@ estimator!(FastIca => FastIcaFit);
 /// How often one start may turn pairs of its components and iterate again.
 const ESCAPES: usize = 4;
 
+/// Rows for each source that bring a start close to the solution for all rows.
+const SAMPLE_PER_SOURCE: usize = 256;
+
 /// A direction this much smaller than the largest may be the rounding of a printed table.
 const PRINT_ROUNDING: f64 = 3e-5;
 
@@ -125,19 +128,48 @@ impl Method for FastIca {
 }
 
 impl FastIca {
+    fn iterate(
+        &self,
+        landscape: &Landscape<'_>,
+        from: Mat<f64>,
+        limits: Limits,
+    ) -> Result<Rotation> {
+        match self.algorithm {
+            IcaAlgorithm::Symmetric => fixed_point::symmetric(landscape, from, limits),
+            IcaAlgorithm::Deflation => fixed_point::deflation(landscape, from, limits),
+        }
+    }
+
+    /// A random rotation. With many rows, its wandering first iterations are made on a sample of them.
+    fn first_directions(&self, landscape: &Landscape<'_>, start: usize) -> Result<Mat<f64>> {
+        let (rows, context) = (landscape.white.rows(), landscape.context);
+        let (k, n) = rows.shape();
+        let random = linalg::random_normal(k, k, &mut context.rng(start as u64));
+        let random = linalg::orthonormalise(random.as_ref());
+        let size = (SAMPLE_PER_SOURCE * k).max(4096);
+        if n < 4 * size {
+            return Ok(random);
+        }
+        let sample = Mat::from_fn(k, size, |a, i| rows[(a, (i * n / size + start) % n)]);
+        // A source that is nearly always 0 may leave the sample without full rank.
+        let Ok(white) = White::of(&Data::new(sample.transpose())?, k, context) else {
+            return Ok(random);
+        };
+        let limits = Limits { change: 1e-3, iterations: self.max_iterations.min(20) };
+        let rough =
+            self.iterate(&Landscape::new(&white, self.contrast, context), random, limits)?;
+        let directions = linalg::product(white.whitener.as_ref(), rough.directions.as_ref());
+        Ok(linalg::orthonormalise(directions.as_ref()))
+    }
+
     /// Iterates from a random rotation, and again for as long as turning pairs by 45° gains contrast.
     fn solve_from(&self, landscape: &Landscape<'_>, start: usize) -> Result<Rotation> {
         let iterate = |directions: Mat<f64>, spent: usize| -> Result<Rotation> {
             let limits = Limits { change: self.tolerance, iterations: self.max_iterations - spent };
-            let rotation = match self.algorithm {
-                IcaAlgorithm::Symmetric => fixed_point::symmetric(landscape, directions, limits)?,
-                IcaAlgorithm::Deflation => fixed_point::deflation(landscape, directions, limits)?,
-            };
+            let rotation = self.iterate(landscape, directions, limits)?;
             Ok(Rotation { iterations: spent + rotation.iterations, ..rotation })
         };
-        let k = landscape.white.rows().nrows();
-        let random = linalg::random_normal(k, k, &mut landscape.context.rng(start as u64));
-        let mut rotation = iterate(linalg::orthonormalise(random.as_ref()), 0)?;
+        let mut rotation = iterate(self.first_directions(landscape, start)?, 0)?;
         for _ in 0..ESCAPES {
             let Some(turned) = pairs::improve(landscape, &rotation) else { break };
             if rotation.iterations >= self.max_iterations {

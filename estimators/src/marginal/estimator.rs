@@ -1,0 +1,205 @@
+//! Marginal maximum likelihood.
+//!
+//! Model: given a latent u drawn from G, the cells of a row are independent, Bernoulli or Poisson with
+//! natural parameters b + Vu. Objective: −Σᵢ log ∫ Πⱼ p(yᵢⱼ | bⱼ + vⱼ·u) dG(u). No parameter belongs to
+//! a single row, which is what makes joint maximum likelihood inconsistent. With G standard normal
+//! this is the two-parameter item-response model, consistent only if the latent is normal. With G
+//! learned from a sieve that grows with n, it can be consistent where the model is identified: Poisson
+//! mixtures are, while a fixed number of binary columns in general pins V down only to a set.
+
+use serde::{Deserialize, Serialize};
+
+use super::checks;
+use super::fit::MarginalFit;
+use super::latent::{Grid, Quadrature, Sieve};
+use super::likelihood::{SLOPE_LIMIT, slope_length};
+use super::patterns::Patterns;
+use super::solver::{ACCURACY, ROUGH_ACCURACY, Solution, Solver};
+use super::start::Start;
+use crate::interface::estimator::{Method, estimator};
+use crate::interface::settings::rules;
+use crate::{
+    Accepts, Context, Data, Domain, Offset, Place, Report, Result, Stop, WarningKind, settings,
+};
+
+/// The distribution of a cell, given the latent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum MarginalFamily {
+    /// Bernoulli if every cell is 0 or 1 and there are no offsets, and otherwise Poisson.
+    #[default]
+    Auto,
+    /// 0 or 1, with the logit link.
+    Bernoulli,
+    /// Counts, with the log link.
+    Poisson,
+}
+
+/// The distribution of the latent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum MarginalLatent {
+    /// Standard normal, as in item-response models.
+    Normal,
+    /// A mixture of Gaussian bumps, finer for more rows, whose weights are estimated.
+    #[default]
+    Learned,
+}
+
+settings! {
+    /// Marginal maximum likelihood for binary or count data: the latent is integrated out.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, Fit, Marginal, MarginalLatent, faer::Mat};
+    /// // Three items that agree more often than chance.
+    /// let counts = [20, 5, 5, 5, 5, 5, 5, 20];
+    /// let rows: Vec<usize> = (0..8).flat_map(|pattern| vec![pattern; counts[pattern]]).collect();
+    /// let y = Mat::from_fn(rows.len(), 3, |i, j| (rows[i] >> j & 1) as f64);
+    /// let fit = Marginal::default().latent(MarginalLatent::Normal).fit(&Data::new(y.as_ref())?, 1)?;
+    /// assert!(fit.report().stop.is_ok() && fit.slopes()[(0, 0)] > 1.0);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct Marginal {
+        /// `bernoulli` or `poisson`; `auto` takes data of 0 and 1 as Bernoulli and other counts as Poisson.
+        family: MarginalFamily = MarginalFamily::Auto,
+        /// The latent's distribution: `learned` from the data, or standard `normal`.
+        latent: MarginalLatent = MarginalLatent::Learned,
+        /// What a Poisson model adds to a row's log means: `none`, `row-totals` or a column's name.
+        offset: Offset = Offset::None,
+        /// Starts. The first comes from the correlations, and the others are random disturbances of it.
+        starts: usize = 1 => rules::count,
+        /// Converged when the optimum is estimated to be this many standard errors away; 100 times that for a learned latent.
+        tolerance: f64 = 1e-4 => rules::positive,
+        /// The most quasi-Newton iterations of one start.
+        max_iterations: usize = 5000 => rules::at_least_one,
+        /// The grid is not refined beyond this many nodes; a warning says if that was too few.
+        max_nodes: usize = 40_000 => |nodes| rules::must((1..=10_000_000).contains(nodes), "from 1 to 10000000"),
+    }
+}
+
+estimator!(Marginal => MarginalFit);
+
+/// A learned latent has directions that the data hardly determines, and following them to the end
+/// takes long and gains no likelihood that matters. Its tolerance is this many times looser.
+const LEARNED_SLACK: f64 = 100.0;
+
+/// Starts whose log-likelihoods are this close agree.
+const SAME_LIKELIHOOD: f64 = 0.05;
+
+impl Method for Marginal {
+    type Fit = MarginalFit;
+
+    const NAME: &'static str = "marginal";
+    const SUMMARY: &'static str =
+        "marginal maximum likelihood for binary or count data, with a normal or learned latent";
+    const ASSUMES: &'static str = "Bernoulli or Poisson cells, independent given a latent of rank 1 to 3. With `latent=normal` it is consistent only if the latent is normal. \
+        With `latent=learned` it converges for other latents too, as far as the columns identify the model: a few binary ones do not.";
+
+    fn takes(&self) -> Accepts {
+        let accepts = Accepts::default().with_missing();
+        match self.family {
+            MarginalFamily::Bernoulli => accepts.only(Domain::Binary),
+            _ => accepts.only(Domain::Counts).with_offsets(),
+        }
+    }
+
+    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MarginalFit> {
+        let offset = self.offset.as_fitted(data);
+        let family = checks::recognise(self.family, data, offset != Offset::None)?;
+        checks::refuse_unfittable(family, data, rank)?;
+        let patterns = Patterns::of(data.values(), self.offset.resolve(data)?.as_deref());
+        let sieve =
+            (self.latent == MarginalLatent::Learned).then(|| Sieve::for_rows(patterns.rows, rank));
+        let normal = Solver {
+            family,
+            patterns: &patterns,
+            context,
+            sieve: None,
+            tolerance: self.tolerance,
+            accuracy: ACCURACY,
+            max_iterations: self.max_iterations,
+            max_nodes: self.max_nodes,
+        };
+
+        let start = Start::of(family, &patterns, rank, context)?;
+        let solve = |index: usize| {
+            let first =
+                Solution::starting_at(start.point(index, context), Grid::for_normal(rank), 0);
+            let Some(sieve) = &sieve else { return normal.solve(first) };
+            let tolerance = LEARNED_SLACK * self.tolerance;
+            let rough = Solver { tolerance, accuracy: ROUGH_ACCURACY, ..normal }.solve(first)?;
+            let point = [rough.point, sieve.normal_roots()].concat();
+            let second =
+                Solution::starting_at(point, sieve.resolved_by(rough.grid), rough.iterations);
+            Solver { sieve: Some(sieve), tolerance, ..normal }.solve(second)
+        };
+        let mut best = solve(0)?;
+        let mut reached = vec![best.log_likelihood];
+        for index in 1..self.starts {
+            let other = solve(index)?;
+            reached.push(other.log_likelihood);
+            if other.log_likelihood > best.log_likelihood {
+                best = other;
+            }
+        }
+
+        let (coefficients, roots) = best.point.split_at(data.columns() * (rank + 1));
+        let quadrature = Quadrature::on(best.grid.finer(), sieve.as_ref());
+        let mut weights = quadrature.weights(roots);
+        let total: f64 = weights.iter().sum();
+        weights.iter_mut().for_each(|weight| *weight = (*weight / total).max(f64::MIN_POSITIVE));
+        let log_likelihood = best.log_likelihood - patterns.rows as f64 * total.ln();
+
+        let mut report = self.report(&best, coefficients, log_likelihood);
+        report.starts = self.starts;
+        report.starts_agreeing =
+            reached.iter().filter(|&&value| value >= best.log_likelihood - SAME_LIKELIHOOD).count();
+        report.record("patterns", patterns.len() as f64);
+        report.record("nodes", weights.len() as f64);
+        if sieve.is_some() {
+            report.record("bumps", roots.len() as f64);
+        } else {
+            let parameters = checks::free_coefficients(data.columns(), rank) as f64;
+            report.record("aic", 2.0 * (parameters - log_likelihood));
+            report.record("bic", parameters * (patterns.rows as f64).ln() - 2.0 * log_likelihood);
+        }
+        checks::warn_of_data(&mut report, family, data, &patterns, (rank, roots.len()));
+        let model = (family, self.latent, offset);
+        MarginalFit::standardised(report, model, coefficients, (quadrature.nodes, weights))
+    }
+}
+
+impl Marginal {
+    fn report(&self, best: &Solution, coefficients: &[f64], log_likelihood: f64) -> Report {
+        let lengths = coefficients.chunks(best.grid.rank + 1).map(slope_length);
+        let runaway: Vec<usize> = lengths
+            .enumerate()
+            .filter(|(_, length)| *length > SLOPE_LIMIT)
+            .map(|(j, _)| j)
+            .collect();
+        let stop = if runaway.is_empty() { best.stop } else { Stop::Diverging };
+        let slack = if self.latent == MarginalLatent::Learned { LEARNED_SLACK } else { 1.0 };
+        let mut report = Report::new(-log_likelihood, stop, best.iterations)
+            .with_last_change(best.distance, slack * self.tolerance);
+        report.record("log_likelihood", log_likelihood);
+        report.record("quadrature_error", best.quadrature_error);
+        if !runaway.is_empty() {
+            let detail = format!(
+                "the slope runs away: the likelihood still rises at {SLOPE_LIMIT}, where it was held. \
+                 The response is all but a step in the latent, or repeats another column"
+            );
+            report.warn(WarningKind::NoFiniteOptimum, Place::columns(runaway), detail);
+        }
+        if best.quadrature_error > 10.0 * ACCURACY {
+            let detail = format!(
+                "the posteriors need more nodes than `max_nodes`, {}: a better grid moves a row's \
+                 log-likelihood by {:.1e} on average, against an aim of {ACCURACY:.0e}. Raise it, or lower the rank",
+                self.max_nodes, best.quadrature_error
+            );
+            report.warn(WarningKind::Quadrature, Place::Whole, detail);
+        }
+        report
+    }
+}

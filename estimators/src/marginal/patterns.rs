@@ -1,0 +1,135 @@
+//! The distinct rows of the data, with their counts. Ten binary columns have at most 1,024.
+
+use std::collections::HashMap;
+
+use faer::{Mat, MatRef};
+use statrs::function::factorial::ln_factorial;
+
+/// P distinct rows, in an order that does not depend on the order of the data's rows.
+pub(super) struct Patterns {
+    /// d × P, with 0 for a missing cell.
+    pub values: Mat<f64>,
+    /// What multiplies a cell's cumulant: exp(offset), or 0 if it is missing.
+    /// d × P, or 1 × P when no cell is missing.
+    pub exposures: Mat<f64>,
+    /// The share of the rows that each pattern has.
+    pub shares: Vec<f64>,
+    /// The part of each log-likelihood that no parameter moves.
+    pub constants: Vec<f64>,
+    /// How many rows have an observed cell.
+    pub rows: usize,
+    /// Each data row's pattern; `None` if it has no observed cell.
+    pub of_row: Vec<Option<u32>>,
+}
+
+fn bits(value: f64) -> u64 {
+    // Adding 0 turns −0 into 0.
+    if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
+}
+
+fn mix(hash: u64, word: u64) -> u64 {
+    let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
+    (product >> 64) as u64 ^ product as u64
+}
+
+impl Patterns {
+    pub(super) fn of(values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Self {
+        let (n, d) = values.shape();
+        let offset = |i: usize| offsets.map_or(0.0, |offsets| offsets[i]);
+        let words = |i: usize| values.row(i).iter().copied().chain([offset(i)]).map(bits);
+
+        // By hash: a row that shows the pattern, and how many do. A collision takes the next free key.
+        let mut seen: HashMap<u64, (usize, usize, u32)> = HashMap::new();
+        let mut of_row = vec![None; n];
+        for i in (0..n).filter(|&i| values.row(i).iter().any(|y| !y.is_nan())) {
+            let mut key = words(i).fold(1, mix);
+            of_row[i] = loop {
+                let next = seen.len() as u32;
+                let (example, count, number) = seen.entry(key).or_insert((i, 0, next));
+                if words(*example).eq(words(i)) {
+                    *count += 1;
+                    break Some(*number);
+                }
+                key = key.wrapping_add(1);
+            };
+        }
+        let mut distinct: Vec<_> = seen.into_iter().collect();
+        distinct.sort_unstable();
+        let mut position = vec![0; distinct.len()];
+        for (p, (_, (.., number))) in distinct.iter().enumerate() {
+            position[*number as usize] = p as u32;
+        }
+        of_row.iter_mut().flatten().for_each(|number| *number = position[*number as usize]);
+
+        let (examples, counts): (Vec<usize>, Vec<usize>) =
+            distinct.into_iter().map(|(_, (example, count, _))| (example, count)).unzip();
+        let rows = counts.iter().sum();
+        let mut cells = Mat::from_fn(d, examples.len(), |j, p| values[(examples[p], j)]);
+        let height = if cells.has_nan() { d } else { 1 };
+        let exposures = Mat::from_fn(height, examples.len(), |j, p| {
+            if cells[(j, p)].is_nan() { 0.0 } else { offset(examples[p]).exp() }
+        });
+        let constant = |(p, &i): (usize, &usize)| {
+            let pattern = cells.col_as_slice_mut(p);
+            pattern.iter_mut().filter(|y| y.is_nan()).for_each(|y| *y = 0.0);
+            let log_factorial = |y: f64| if y < 2.0 { 0.0 } else { ln_factorial(y as u64) };
+            pattern.iter().map(|&y| y * offset(i) - log_factorial(y)).sum()
+        };
+        Self {
+            constants: examples.iter().enumerate().map(constant).collect(),
+            values: cells,
+            exposures,
+            shares: counts.iter().map(|&count| count as f64 / rows as f64).collect(),
+            rows,
+            of_row,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.shares.len()
+    }
+
+    pub(super) fn columns(&self) -> usize {
+        self.values.nrows()
+    }
+
+    /// The row of `exposures` that serves column `j`.
+    pub(super) fn exposure_row(&self, j: usize) -> usize {
+        j.min(self.exposures.nrows() - 1)
+    }
+
+    pub(super) fn exposure(&self, j: usize, pattern: usize) -> f64 {
+        self.exposures[(self.exposure_row(j), pattern)]
+    }
+
+    /// The mean over the rows of a value for each pattern.
+    pub(super) fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
+        self.shares.iter().enumerate().map(|(p, share)| share * value(p)).sum()
+    }
+
+    /// A systematic sample of `size` rows, if there are more patterns than that.
+    pub(super) fn thinned(&self, size: usize) -> Option<Self> {
+        if self.len() <= size {
+            return None;
+        }
+        let (mut kept, mut shares, mut passed) = (Vec::new(), Vec::new(), 0.5_f64);
+        for (p, share) in self.shares.iter().enumerate() {
+            let before = passed.floor();
+            passed += share * size as f64;
+            if passed.floor() > before {
+                kept.push(p);
+                shares.push((passed.floor() - before) / size as f64);
+            }
+        }
+        let select =
+            |all: &Mat<f64>| Mat::from_fn(all.nrows(), kept.len(), |j, p| all[(j, kept[p])]);
+        Some(Self {
+            values: select(&self.values),
+            exposures: select(&self.exposures),
+            shares,
+            constants: kept.iter().map(|&p| self.constants[p]).collect(),
+            rows: size,
+            of_row: Vec::new(),
+        })
+    }
+}

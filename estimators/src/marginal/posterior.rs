@@ -1,0 +1,217 @@
+//! Each pattern's posterior over the nodes, in logs and a block of patterns at a time.
+//!
+//! At node u the log of prior times likelihood is ln w + (Vᵀy)·u − Σⱼ eⱼ A(bⱼ + vⱼ·u) plus terms free
+//! of u, where eⱼ is the cell's exposure. So a row enters only through Vᵀy and its exposures, and
+//! with no missing cell the product that fills a block has inner size k + 2, whatever d is.
+
+use std::ops::Range;
+
+use faer::{Mat, MatRef};
+use pulp::Simd;
+
+use super::family::{Family, means_and_cumulants};
+use super::patterns::Patterns;
+use crate::Context;
+use crate::interface::context::{blocks, split};
+use crate::numerics::{linalg, simd};
+
+/// Cells in a block, which stays in the second-level cache.
+const BLOCK_CELLS: usize = 1 << 15;
+
+/// A node whose log posterior is this far below the best is lost in rounding, and gets weight 0.
+const NEGLIGIBLE: f64 = -37.0;
+
+/// Consecutive nodes whose exponentials are skipped together.
+const TILE: usize = 64;
+
+/// A model on Q nodes, ready for the patterns of one data set.
+pub(super) struct Posterior<'a> {
+    patterns: &'a Patterns,
+    /// (k + 1) × d: each column's intercept, then its slopes.
+    coefficients: MatRef<'a, f64>,
+    /// Q × (k + 1): a column of ones, then the nodes.
+    pub design: Mat<f64>,
+    /// Q × d: each column's mean at each node, for exposure 1.
+    pub means: Mat<f64>,
+    /// Q rows of ln w, u, and −A for each row of the exposures.
+    terms: Mat<f64>,
+}
+
+/// The posteriors of B consecutive patterns.
+pub(super) struct Block<'a> {
+    pub patterns: Range<usize>,
+    /// Q × B, each column summing to 1.
+    pub weights: MatRef<'a, f64>,
+    /// (k + 1) × B: 1, then the posterior mean.
+    pub centres: MatRef<'a, f64>,
+    pub log_likelihoods: &'a [f64],
+}
+
+impl<'a> Posterior<'a> {
+    pub(super) fn new(
+        family: Family,
+        coefficients: MatRef<'a, f64>,
+        (nodes, weights): (MatRef<'_, f64>, &[f64]),
+        patterns: &'a Patterns,
+    ) -> Self {
+        let (size, k) = nodes.shape();
+        let design = Mat::from_fn(size, k + 1, |q, c| if c == 0 { 1.0 } else { nodes[(q, c - 1)] });
+        let mut means = linalg::product(design.as_ref(), coefficients);
+        let mut terms = Mat::from_fn(size, k + 1 + patterns.exposures.nrows(), |q, c| match c {
+            0 => weights[q].ln(),
+            c if c <= k => design[(q, c)],
+            _ => 0.0,
+        });
+        let mut minus_cumulants = vec![0.0; size];
+        for j in 0..means.ncols() {
+            means_and_cumulants(family, means.col_as_slice_mut(j), &mut minus_cumulants);
+            let sums = terms.col_as_slice_mut(k + 1 + patterns.exposure_row(j));
+            sums.iter_mut().zip(&minus_cumulants).for_each(|(sum, term)| *sum += term);
+        }
+        Self { patterns, coefficients, design, means, terms }
+    }
+
+    /// Folds the blocks of at most `most` parts of the patterns, in parallel. The parts come back in order.
+    pub(super) fn fold<T: Send>(
+        &self,
+        context: &Context,
+        most: usize,
+        empty: impl Fn() -> T + Sync,
+        add: impl Fn(&mut T, &Block<'_>) + Sync,
+    ) -> Vec<T> {
+        let (size, inner) = self.terms.shape();
+        let width = self.design.ncols();
+        context.map(split(self.patterns.len(), size * (inner + 4), most), |part| {
+            let most = (BLOCK_CELLS / size).clamp(8, 256).min(part.len());
+            let (mut weights, mut features) = (Mat::zeros(size, most), Mat::zeros(inner, most));
+            let (mut centres, mut log_likelihoods) = (Mat::zeros(width, most), vec![0.0; most]);
+            let mut total = empty();
+            for block in blocks(part, most.max(1)) {
+                let (first, count) = (block.start, block.len());
+                let (statistics, mut exposures) =
+                    features.subcols_mut(0, count).split_at_row_mut(width);
+                linalg::multiply(
+                    statistics,
+                    self.coefficients,
+                    self.patterns.values.subcols(first, count),
+                );
+                exposures.copy_from(self.patterns.exposures.subcols(first, count));
+                for i in 0..count {
+                    // b·y is the same at every node, and gives its place to the factor of ln w.
+                    log_likelihoods[i] = self.patterns.constants[first + i] + features[(0, i)];
+                    features[(0, i)] = 1.0;
+                }
+                linalg::multiply(
+                    weights.subcols_mut(0, count),
+                    self.terms.as_ref(),
+                    features.subcols(0, count),
+                );
+                for (i, log_likelihood) in log_likelihoods.iter_mut().enumerate().take(count) {
+                    let centre = centres.col_as_slice_mut(i);
+                    *log_likelihood += normalise(weights.col_as_slice_mut(i), &self.design, centre);
+                }
+                let block = Block {
+                    patterns: block,
+                    weights: weights.subcols(0, count),
+                    centres: centres.subcols(0, count),
+                    log_likelihoods: &log_likelihoods[..count],
+                };
+                add(&mut total, &block);
+            }
+            total
+        })
+    }
+
+    /// Each pattern's marginal log-likelihood.
+    pub(super) fn log_likelihoods(&self, context: &Context) -> Vec<f64> {
+        let add = |all: &mut Vec<f64>, block: &Block<'_>| all.extend(block.log_likelihoods);
+        self.fold(context, 64, Vec::new, add).concat()
+    }
+
+    /// The posterior means of the m columns of the Q × m `functions`: m values for each pattern in turn.
+    pub(super) fn expectations(&self, functions: MatRef<'_, f64>, context: &Context) -> Vec<f64> {
+        let add = |all: &mut Vec<f64>, block: &Block<'_>| {
+            let means = linalg::product(functions.transpose(), block.weights);
+            all.extend(means.col_iter().flat_map(|pattern| pattern.iter()));
+        };
+        self.fold(context, 64, Vec::new, add).concat()
+    }
+}
+
+/// Turns `logs` into weights that sum to 1, and writes their means of `design`'s columns to `centre`.
+/// Returns the log of the sum of the exponentials.
+#[pulp::with_simd(normalise = simd::arch())]
+#[inline(always)]
+fn normalise_with<S: Simd>(
+    lanes: S,
+    logs: &mut [f64],
+    design: &Mat<f64>,
+    centre: &mut [f64],
+) -> f64 {
+    let largest = largest(lanes, logs);
+    // Narrow posteriors leave most tiles empty, and the sums below cover only the span of the rest.
+    let (mut first, mut end) = (logs.len(), 0);
+    for (index, tile) in logs.chunks_mut(TILE).enumerate() {
+        if !tile.iter().fold(false, |any, log| any | (log - largest >= NEGLIGIBLE)) {
+            tile.fill(0.0);
+            continue;
+        }
+        (first, end) = (first.min(index * TILE), index * TILE + tile.len());
+        for log in tile {
+            let gap = *log - largest;
+            let weight = simd::exp::<S>(gap);
+            *log = if gap < NEGLIGIBLE { 0.0 } else { weight };
+        }
+    }
+    let span = first.min(end)..end;
+    let weights = &mut logs[span.clone()];
+    let total = dot(lanes, weights, &design.col_as_slice(0)[span.clone()]);
+    let inverse = total.recip();
+    for weight in weights.iter_mut() {
+        *weight *= inverse;
+    }
+    centre[0] = 1.0;
+    for (c, mean) in centre.iter_mut().enumerate().skip(1) {
+        *mean = dot(lanes, weights, &design.col_as_slice(c)[span.clone()]);
+    }
+    largest + total.ln()
+}
+
+/// Independent running results, which hide the latency of each step.
+const CHAINS: usize = 4;
+
+#[inline(always)]
+fn largest<S: Simd>(lanes: S, values: &[f64]) -> f64 {
+    let (vectors, tail) = S::as_simd_f64s(values);
+    let (groups, rest) = vectors.as_chunks::<CHAINS>();
+    let mut best = [lanes.splat_f64s(f64::MIN); CHAINS];
+    for group in groups {
+        for chain in 0..CHAINS {
+            best[chain] = lanes.max_f64s(best[chain], group[chain]);
+        }
+    }
+    let mut all =
+        lanes.max_f64s(lanes.max_f64s(best[0], best[1]), lanes.max_f64s(best[2], best[3]));
+    for &vector in rest {
+        all = lanes.max_f64s(all, vector);
+    }
+    tail.iter().fold(lanes.reduce_max_f64s(all), |best, &value| best.max(value))
+}
+
+#[inline(always)]
+fn dot<S: Simd>(lanes: S, a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_tail), (b, b_tail)) = (S::as_simd_f64s(a), S::as_simd_f64s(b));
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<CHAINS>(), b.as_chunks::<CHAINS>());
+    let mut sums = [lanes.splat_f64s(0.0); CHAINS];
+    for (a, b) in a.iter().zip(b) {
+        for chain in 0..CHAINS {
+            sums[chain] = lanes.mul_add_e_f64s(a[chain], b[chain], sums[chain]);
+        }
+    }
+    let mut all =
+        lanes.add_f64s(lanes.add_f64s(sums[0], sums[1]), lanes.add_f64s(sums[2], sums[3]));
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        all = lanes.mul_add_e_f64s(a, b, all);
+    }
+    a_tail.iter().zip(b_tail).fold(lanes.reduce_sum_f64s(all), |sum, (a, b)| sum + a * b)
+}

@@ -1,0 +1,108 @@
+//! Hard inputs.
+
+use latentkit::faer::Mat;
+use latentkit::{ErrorKind, Fit, Marginal, MarginalFamily, Offset, Stop, WarningKind};
+
+use crate::common::{assert_close, case, expected, row};
+use crate::{Draws, data, fit, log_likelihood, normal, ramp, warning};
+
+#[track_caller]
+fn refusal(marginal: &Marginal, y: &Mat<f64>, rank: usize, words: &[&str]) -> ErrorKind {
+    let error = fit(marginal, y, rank).unwrap_err();
+    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
+    error.kind()
+}
+
+#[test]
+fn the_base_case_has_its_answer_with_or_without_empty_rows() {
+    for name in ["irt_base", "irt_empty_rows"] {
+        let found = fit(&normal(), &case(name), 1).unwrap();
+        assert_close(row(&[log_likelihood(&found)]), expected(name, "loglik").as_ref(), 1e-6);
+        assert_close(found.slopes().transpose(), expected(name, "slope").as_ref(), 1e-4);
+        assert_close(row(found.intercepts()), expected(name, "intercept").as_ref(), 1e-4);
+    }
+}
+
+#[test]
+fn empty_rows_are_named_and_keep_their_place() {
+    let y = case("irt_empty_rows");
+    let found = fit(&normal(), &y, 1).unwrap();
+    assert!(warning(&found, WarningKind::UnscoredRows).starts_with("row 11, row 202:"));
+    for scores in [found.transform(&data(&y)).unwrap(), found.score_deviations(&data(&y)).unwrap()]
+    {
+        let blank: Vec<usize> = (0..502).filter(|&i| scores[(i, 0)].is_nan()).collect();
+        assert_eq!(blank, [10, 201]);
+    }
+}
+
+#[test]
+fn a_rank_that_cannot_be_fitted_is_refused() {
+    let words = ["column 1, column 2", "4 parameters for 3"];
+    assert_eq!(refusal(&normal(), &case("irt_two_items"), 1, &words), ErrorKind::Rank);
+    assert_eq!(
+        refusal(&normal(), &case("irt_base"), 4, &["`logistic`", "`poisson`"]),
+        ErrorKind::Rank
+    );
+}
+
+#[test]
+fn cells_that_belie_the_family_are_named() {
+    refusal(&normal(), &case("logit_constant_item"), 1, &["column 3", "infinite"]);
+    for family in [MarginalFamily::Auto, MarginalFamily::Bernoulli] {
+        refusal(
+            &normal().family(family),
+            &case("logit_coded_1_2"),
+            1,
+            &["row 1, column 4", "value 2"],
+        );
+    }
+    refusal(&normal(), &case("poisson_fractional"), 1, &["row 1", "not a count"]);
+    let bernoulli = normal().family(MarginalFamily::Bernoulli);
+    refusal(&bernoulli.offset(Offset::RowTotals), &case("irt_base"), 1, &["offset"]);
+
+    let mut stray = case("irt_base");
+    stray[(7, 2)] = 9.0;
+    let found = fit(&normal(), &stray, 1).unwrap();
+    assert!(warning(&found, WarningKind::Input).contains("coding"));
+    stray.col_mut(1).fill(0.0);
+    refusal(&normal(), &stray, 1, &["column 2", "infinite"]);
+}
+
+#[test]
+fn slopes_that_run_away_are_named() {
+    let mut y = case("irt_base");
+    (0..y.nrows()).for_each(|i| y[(i, 4)] = y[(i, 0)]);
+    let found = fit(&normal(), &y, 1).unwrap();
+    assert_eq!(found.report().stop, Stop::Diverging);
+    assert!(warning(&found, WarningKind::NoFiniteOptimum).starts_with("column 1, column 5:"));
+    assert!(found.standard_errors(&data(&y)).unwrap().has_nan());
+}
+
+#[test]
+fn what_the_columns_cannot_identify_gets_a_warning() {
+    let y = case("irt_base");
+    let three = y.subcols(0, 3).to_owned();
+    assert_eq!(fit(&normal(), &three, 1).unwrap().report().warnings, []);
+    let learned = fit(&Marginal::default(), &three, 1).unwrap();
+    assert!(warning(&learned, WarningKind::NotIdentified).contains("7 free cell probabilities"));
+
+    let halves = Mat::from_fn(500, 6, |i, j| if i % 2 == j / 3 { y[(i, j)] } else { f64::NAN });
+    let found = fit(&normal(), &halves, 1).unwrap();
+    assert!(
+        warning(&found, WarningKind::NotIdentified).starts_with("column 4, column 5, column 6:")
+    );
+}
+
+#[test]
+fn many_columns_refine_the_grid_or_get_a_warning() {
+    let mut draws = Draws::new(0);
+    let signal = draws.normal(300, 1) * ramp(1500, 0.5, 1.0).transpose();
+    let y = draws.binary(signal);
+    let refined = fit(&normal(), &y, 1).unwrap();
+    // Far below the logarithm of the smallest f64.
+    assert!(log_likelihood(&refined) / 300.0 < -750.0);
+    assert_eq!(refined.report().warnings, []);
+    assert!(refined.report().statistics["quadrature_error"] < 1e-5);
+    let held = fit(&normal().max_nodes(60), &y, 1).unwrap();
+    assert!(warning(&held, WarningKind::Quadrature).contains("max_nodes"));
+}

@@ -1,0 +1,103 @@
+//! Against mirt's values and a plain integral.
+
+use latentkit::faer::{Mat, mat};
+use latentkit::{Fit, MarginalFamily, MarginalFit, Offset, Stop};
+
+use crate::common::{assert_close, row};
+use crate::{Draws, data, fit, log_likelihood, normal, ramp};
+
+/// Section 6 of the Law School Admission Test (Bock and Lieberman, 1970): the counts of the
+/// patterns 00000, 00001, …, 11111.
+const LSAT: [usize; 32] = [
+    3, 6, 2, 11, 1, 1, 3, 4, 1, 8, 0, 16, 0, 3, 2, 15, 10, 29, 14, 81, 3, 28, 15, 80, 16, 56, 21,
+    173, 11, 61, 28, 298,
+];
+
+#[test]
+fn lsat_matches_mirt() {
+    let rows: Vec<usize> = (0..32).flat_map(|pattern| vec![pattern; LSAT[pattern]]).collect();
+    let y = Mat::from_fn(1000, 5, |i, j| (rows[i] >> (4 - j) & 1) as f64);
+    let found = fit(&normal(), &y, 1).unwrap();
+    assert_eq!((found.report().stop, found.family()), (Stop::Converged, MarginalFamily::Bernoulli));
+    assert!((log_likelihood(&found) + 2_466.653_377).abs() < 1e-6);
+    let slopes = [0.825_660, 0.722_744, 0.890_875, 0.688_368, 0.656_856];
+    assert_close(found.slopes().transpose(), row(&slopes), 1e-4);
+    let intercepts = [2.773_234, 0.990_201, 0.249_148, 1.284_757, 2.053_270];
+    assert_close(row(found.intercepts()), row(&intercepts), 1e-4);
+    let errors = mat![
+        [0.258_115, 0.186_680, 0.232_764, 0.185_143, 0.209_909],
+        [0.205_744, 0.090_019, 0.076_273, 0.099_038, 0.135_359],
+    ];
+    assert_close(found.standard_errors(&data(&y)).unwrap().transpose(), errors.as_ref(), 1e-3);
+}
+
+/// One row's Poisson likelihood times the normal density, integrated against `f` on 4,001 points.
+fn integral(fit: &MarginalFit, cells: &[f64], offset: f64, f: impl Fn(f64) -> f64) -> f64 {
+    let at = |u: f64| {
+        let log_chance = |(j, &y): (usize, &f64)| {
+            let natural = offset + fit.intercepts()[j] + fit.slopes()[(j, 0)] * u;
+            y * natural - natural.exp() - (1..=y as u32).map(|m| f64::from(m).ln()).sum::<f64>()
+        };
+        let observed = cells.iter().enumerate().filter(|(_, y)| !y.is_nan());
+        (observed.map(log_chance).sum::<f64>() - 0.5 * u * u).exp() * f(u)
+    };
+    (-2000..=2000).map(|q| at(f64::from(q) * 0.004)).sum::<f64>() * 0.004
+        / std::f64::consts::TAU.sqrt()
+}
+
+#[test]
+fn narrow_poisson_posteriors_with_offsets_and_holes_match_a_plain_integral() {
+    let mut draws = Draws::new(0);
+    let offsets: Vec<f64> = (0..60).map(|i| 2.0 + 0.5 * f64::from(i % 4)).collect();
+    let signal = draws.normal(60, 1) * ramp(6, 0.3, 0.9).transpose();
+    let mut y = draws.counts(signal, |i| offsets[i]);
+    (0..60).step_by(3).for_each(|i| y[(i, i % 5)] = f64::NAN);
+    let rows = data(&y).with_offsets(&offsets).unwrap();
+    let found = normal().fit(&rows, 1).unwrap();
+    assert_eq!(found.report().warnings, []);
+
+    let (scores, deviations) =
+        (found.transform(&rows).unwrap(), found.score_deviations(&rows).unwrap());
+    let fitted = found.reconstruct(&rows).unwrap();
+    let mut total = 0.0;
+    for i in 0..60 {
+        let cells: Vec<f64> = y.row(i).iter().copied().collect();
+        let likelihood = integral(&found, &cells, offsets[i], |_| 1.0);
+        let mean = |f: &dyn Fn(f64) -> f64| integral(&found, &cells, offsets[i], f) / likelihood;
+        let score = mean(&|u| u);
+        let first =
+            mean(&|u| (offsets[i] + found.intercepts()[0] + found.slopes()[(0, 0)] * u).exp());
+        assert!((scores[(i, 0)] - score).abs() < 1e-5);
+        assert!((deviations[(i, 0)] - mean(&|u| (u - score).powi(2)).sqrt()).abs() < 1e-4);
+        assert!((fitted[(i, 0)] / first - 1.0).abs() < 1e-5);
+        total += likelihood.ln();
+    }
+    assert!((log_likelihood(&found) - total).abs() < 1e-4);
+    assert!(found.transform(&data(&y)).unwrap_err().to_string().contains("offset"));
+}
+
+#[test]
+fn offsets_move_only_the_intercepts_and_row_totals_are_offsets() {
+    let mut draws = Draws::new(1);
+    let signal = draws.normal(300, 1) * ramp(6, -0.6, 0.8).transpose();
+    let y = draws.counts(signal, |i| 1.0 + (i % 2) as f64);
+    let by_totals = fit(&normal().offset(Offset::RowTotals), &y, 1).unwrap();
+    let offsets: Vec<f64> = y.row_iter().map(|cells| cells.sum().ln() + 30.0).collect();
+    let given = normal().fit(&data(&y).with_offsets(&offsets).unwrap(), 1).unwrap();
+    assert_close(given.slopes(), by_totals.slopes(), 1e-4);
+    let shifted: Vec<f64> = given.intercepts().iter().map(|b| b + 30.0).collect();
+    assert_close(row(&shifted), row(by_totals.intercepts()), 1e-4);
+}
+
+#[test]
+fn the_loss_of_a_cell_is_its_deviance() {
+    let mut draws = Draws::new(2);
+    let signal = draws.normal(200, 1) * ramp(5, 0.5, 1.0).transpose();
+    let binary = fit(&normal(), &draws.binary(signal.clone()), 1).unwrap();
+    let counts = fit(&normal(), &draws.counts(signal, |_| 0.0), 1).unwrap();
+    let losses =
+        [(&binary, 1.0, 0.25), (&binary, 0.0, 0.5), (&counts, 0.0, 3.0), (&counts, 4.0, 2.0)]
+            .map(|(fit, observed, fitted)| fit.cell_loss(observed, fitted));
+    let ln_2 = std::f64::consts::LN_2;
+    assert_close(row(&losses), row(&[4.0 * ln_2, 2.0 * ln_2, 6.0, 8.0 * ln_2 - 4.0]), 1e-14);
+}

@@ -1,0 +1,230 @@
+//! The nonparametric bootstrap of any fit.
+//!
+//! Rows are drawn with replacement and fitted again. The angle from a replicate's subspace to the
+//! fit's stands in for the angle from the fit's to the population's. A replicate's components are
+//! paired with the fit's, and signed, by the correlations of their scores on the same rows.
+
+use std::f64::consts::FRAC_PI_2;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use faer::{Mat, MatRef};
+use rand::RngExt;
+
+use super::rows::{Rows, for_one_of_many, in_whole};
+use super::{Rotation, standard_deviations, upper_quantile};
+use crate::interface::settings::{Declared, rules};
+use crate::numerics::linalg;
+use crate::{Context, Data, Error, ErrorKind, Estimator, Fit, Result, settings};
+
+settings! {
+    /// How far a fit would move on another sample of the same size.
+    ///
+    /// It measures sampling error. The bias of an inconsistent estimator is in every replicate too,
+    /// and does not show.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Bootstrap, Context, Data, Pca, faer::Mat};
+    /// let y = Mat::from_fn(200, 3, |i, j| (i as f64).sin() + 0.1 * ((i * (j + 2)) as f64).cos());
+    /// let (data, pca) = (Data::new(y.as_ref())?, Pca::default());
+    /// let fit = pca.fit(&data, 1)?;
+    /// let uncertainty = Bootstrap::default().run(&pca, &fit, &data, &Context::default())?;
+    /// assert!(uncertainty.angle_bound().unwrap().to_degrees() < 2.0);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct Bootstrap {
+        /// The number of resamples.
+        replicates: usize = 200 => rules::count,
+        /// The confidence of the bound and the intervals.
+        level: f64 = 0.95 => |&level| rules::must((0.5..1.0).contains(&level), "at least 0.5 and below 1"),
+        /// The rotation that the fit's loadings, and each replicate's, are given.
+        rotation: Option<Rotation> = None,
+        /// The data was standardised, so each resample is standardised again.
+        standardize: bool = false,
+    }
+}
+
+/// Components are paired on at most this many rows.
+const MOST_COMPARED: usize = 2000;
+
+/// Streams from here on draw the resamples; estimators use those from 0 for their starts.
+const FIRST_STREAM: u64 = 1 << 40;
+
+/// A fit's answer, on the rows that are compared.
+struct Answer {
+    basis: Option<Mat<f64>>,
+    loadings: Option<Mat<f64>>,
+    scores: Mat<f64>,
+}
+
+/// One refit, aligned with the fit.
+struct Replicate {
+    angle: Option<f64>,
+    loadings: Option<Mat<f64>>,
+    correlations: Vec<f64>,
+    converged: bool,
+}
+
+impl Bootstrap {
+    /// Resamples `data`, to which `estimator` gave `fit`. Replicates run in parallel.
+    pub fn run(
+        &self,
+        estimator: &dyn Estimator,
+        fit: &dyn Fit,
+        data: &Data<'_>,
+        context: &Context,
+    ) -> Result<Uncertainty> {
+        self.check(data)?;
+        let n = data.rows();
+        let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
+        let compared = Rows::of(data, &compared);
+        let compared = compared.data()?;
+        let reference = self.answer(fit, &compared)?;
+        let rank = reference.scores.ncols();
+
+        let done = AtomicUsize::new(0);
+        let outcomes = context.map(0..self.replicates as u64, |replicate| {
+            context.checkpoint(done.fetch_add(1, Ordering::Relaxed), self.replicates)?;
+            let mut rng = context.rng(FIRST_STREAM + replicate);
+            let mut rows: Vec<usize> =
+                (0..n).map(|_| rng.random_range(0..n as u64) as usize).collect();
+            rows.sort_unstable();
+            let context = for_one_of_many(context).with_seed(rng.random());
+            let refit = (self.resample(data, &rows))
+                .and_then(|resample| estimator.fit_with(&resample.data()?, rank, &context))
+                .map_err(|error| in_whole(error, &rows))?;
+            reference.align(self.answer(refit.as_ref(), &compared)?, refit.report().stop.is_ok())
+        });
+        self.summarise(outcomes)
+    }
+
+    fn check(&self, data: &Data<'_>) -> Result<()> {
+        self.validate()?;
+        let least = (1.0 / (1.0 - self.level)).round() as usize - 1;
+        if self.replicates < least {
+            let (level, given) = (100.0 * self.level, self.replicates);
+            let detail = format!("a {level}% bound needs at least {least} resamples, not {given}");
+            return Err(Error::new(ErrorKind::Setting, detail));
+        }
+        if data.is_covariance() {
+            return Err(Error::unsupported("a covariance matrix has no rows to resample"));
+        }
+        Ok(())
+    }
+
+    fn resample(&self, data: &Data<'_>, rows: &[usize]) -> Result<Rows> {
+        let mut resample = Rows::of(data, rows);
+        if self.standardize {
+            for (j, deviation) in standard_deviations(&resample.data()?)?.into_iter().enumerate() {
+                resample.values.col_as_slice_mut(j).iter_mut().for_each(|y| *y /= deviation);
+            }
+        }
+        Ok(resample)
+    }
+
+    fn answer(&self, fit: &dyn Fit, compared: &Data<'_>) -> Result<Answer> {
+        let (basis, scores) = (fit.basis().map(|basis| basis.to_owned()), fit.transform(compared)?);
+        let Some(rotation) = self.rotation else {
+            return Ok(Answer { basis, loadings: fit.loadings().map(|l| l.to_owned()), scores });
+        };
+        let loadings =
+            fit.loadings().ok_or(Error::unsupported("there are no loadings to rotate"))?;
+        let rotated = rotation.apply(loadings)?;
+        let scores = rotated.scores(scores.as_ref())?;
+        Ok(Answer { basis, loadings: Some(rotated.loadings().to_owned()), scores })
+    }
+
+    fn summarise(&self, outcomes: Vec<Result<Replicate>>) -> Result<Uncertainty> {
+        let failures: Vec<&Error> = outcomes.iter().filter_map(|o| o.as_ref().err()).collect();
+        let replicates: Vec<&Replicate> = outcomes.iter().flatten().collect();
+        if let Some(&error) = failures.iter().find(|error| error.kind() == ErrorKind::Cancelled) {
+            return Err(error.clone());
+        }
+        let Some(first) = replicates.first() else { return Err(failures[0].clone()) };
+
+        // Leaving a failure out would make the bound conditional on success.
+        let angle = |outcome: &Result<Replicate>| outcome.as_ref().ok()?.angle;
+        let mut angles: Vec<f64> = outcomes.iter().map(|o| angle(o).unwrap_or(FRAC_PI_2)).collect();
+        let angle_bound = first.angle.map(|_| upper_quantile(&mut angles, self.level));
+
+        let loadings: Vec<&Mat<f64>> =
+            replicates.iter().filter_map(|r| r.loadings.as_ref()).collect();
+        let end = |sign: f64| {
+            Mat::from_fn(loadings[0].nrows(), loadings[0].ncols(), |j, a| {
+                let mut draws: Vec<f64> = loadings.iter().map(|l| sign * l[(j, a)]).collect();
+                sign * upper_quantile(&mut draws, (1.0 + self.level) / 2.0)
+            })
+        };
+        let mean_correlation = |a: usize| {
+            replicates.iter().map(|r| r.correlations[a]).sum::<f64>() / replicates.len() as f64
+        };
+        Ok(Uncertainty {
+            angle_bound,
+            intervals: (!loadings.is_empty()).then(|| (end(-1.0), end(1.0))),
+            stability: (0..first.correlations.len()).map(mean_correlation).collect(),
+            unconverged: replicates.iter().filter(|replicate| !replicate.converged).count(),
+            failures: failures.into_iter().cloned().collect(),
+        })
+    }
+}
+
+impl Answer {
+    fn align(&self, other: Self, converged: bool) -> Result<Replicate> {
+        let k = self.scores.ncols();
+        let is_scored = |&i: &usize| [self, &other].iter().all(|a| a.scores.row(i).is_all_finite());
+        let rows: Vec<usize> = (0..self.scores.nrows()).filter(is_scored).collect();
+        let scored = |scores: &Mat<f64>| Mat::from_fn(rows.len(), k, |i, a| scores[(rows[i], a)]);
+        let pairs = crate::mcc(scored(&self.scores).as_ref(), scored(&other.scores).as_ref())
+            .map_err(|_| Error::numerical("a component's scores never vary, so it has no partner"))?
+            .pairs;
+        let permutation = Mat::from_fn(k, k, |b, a| match pairs[a] {
+            (_, partner, correlation) if partner == b => 1.0_f64.copysign(correlation),
+            _ => 0.0,
+        });
+        let angles = (self.basis.as_ref().zip(other.basis.as_ref()))
+            .map(|(ours, theirs)| crate::principal_angles(ours.as_ref(), theirs.as_ref()));
+        Ok(Replicate {
+            angle: angles.transpose()?.and_then(|angles| angles.last().copied()),
+            loadings: other.loadings.map(|l| linalg::product(l.as_ref(), permutation.as_ref())),
+            correlations: pairs.iter().map(|(.., correlation)| correlation.abs()).collect(),
+            converged,
+        })
+    }
+}
+
+/// What a [`Bootstrap`] found.
+#[derive(Clone, Debug)]
+pub struct Uncertainty {
+    angle_bound: Option<f64>,
+    intervals: Option<(Mat<f64>, Mat<f64>)>,
+    stability: Vec<f64>,
+    unconverged: usize,
+    failures: Vec<Error>,
+}
+
+impl Uncertainty {
+    /// The confidence bound, in radians, on the largest principal angle between the fit's subspace and
+    /// the one that the estimator tends to. A failed replicate counts as a right angle.
+    pub fn angle_bound(&self) -> Option<f64> {
+        self.angle_bound
+    }
+
+    /// The d × k lower and upper ends of the loadings' percentile intervals.
+    pub fn loading_intervals(&self) -> Option<(MatRef<'_, f64>, MatRef<'_, f64>)> {
+        self.intervals.as_ref().map(|(low, high)| (low.as_ref(), high.as_ref()))
+    }
+
+    /// For each component, the mean absolute correlation of its scores with its partner's, from 0 to 1.
+    pub fn stability(&self) -> &[f64] {
+        &self.stability
+    }
+
+    /// How many replicates stopped short of a solution. They count like the others.
+    pub fn unconverged(&self) -> usize {
+        self.unconverged
+    }
+
+    /// Why each failed replicate gave no fit.
+    pub fn failures(&self) -> &[Error] {
+        &self.failures
+    }
+}

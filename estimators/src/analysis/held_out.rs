@@ -1,0 +1,204 @@
+//! The loss of an estimator on cells that it has not seen.
+//!
+//! The rows are dealt into folds, and each fold is scored by a fit to the others. Within a scored row,
+//! a tenth of the cells at a time are hidden and predicted from the rest. So every cell is predicted
+//! once, with no part in either the loadings or the score that predict it.
+
+use faer::Mat;
+use rand::seq::SliceRandom;
+
+use super::rows::{Rows, for_one_of_many, in_whole};
+use crate::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, SubspaceFit};
+
+const MOST_GROUPS: usize = 10;
+
+const STREAM: u64 = 3 << 40;
+
+pub(super) struct Folds<'a> {
+    data: &'a Data<'a>,
+    /// The rows of each fold, ascending.
+    members: Vec<Vec<usize>>,
+    /// Each column's place in the order of hiding.
+    turns: Vec<usize>,
+    context: &'a Context,
+}
+
+/// Each row's weighted loss over its observed cells, fold after fold.
+pub(super) struct Losses {
+    pub of_fit: Vec<f64>,
+    /// The same with no factor at all.
+    pub of_baseline: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub unconverged: usize,
+    /// Folds whose fit was refused, and which the baseline predicts instead.
+    pub failures: Vec<Error>,
+}
+
+impl Losses {
+    /// The baseline as a candidate of its own.
+    pub fn baseline(&self) -> Self {
+        Self {
+            of_fit: self.of_baseline.clone(),
+            of_baseline: Vec::new(),
+            weights: self.weights.clone(),
+            unconverged: 0,
+            failures: Vec::new(),
+        }
+    }
+}
+
+/// What a fold's training rows give: a fit, and each column's value in a model without factors.
+struct Trained {
+    fit: Result<Box<dyn Fit>>,
+    baseline: Vec<f64>,
+}
+
+impl<'a> Folds<'a> {
+    pub fn new(data: &'a Data<'a>, count: usize, context: &'a Context) -> Result<Self> {
+        let (n, d) = (data.rows(), data.columns());
+        if data.is_covariance() {
+            return Err(Error::unsupported("a covariance matrix has no cells to hold out"));
+        }
+        if n < count.max(4) || d < 2 {
+            return Err(Error::data(format!(
+                "{count} folds need at least {} rows and 2 columns, and the data is {n} by {d}",
+                count.max(4)
+            )));
+        }
+        let mut rng = context.rng(STREAM);
+        let mut shuffled = |length: usize| {
+            let mut order: Vec<usize> = (0..length).collect();
+            order.shuffle(&mut rng);
+            order
+        };
+        let (places, turns) = (shuffled(n), shuffled(d));
+        let members = |fold: usize| (0..n).filter(|&i| places[i] % count == fold).collect();
+        Ok(Self { data, members: (0..count).map(members).collect(), turns, context })
+    }
+
+    /// The share of the rows that each fit sees.
+    pub fn training_share(&self) -> f64 {
+        1.0 - 1.0 / self.members.len() as f64
+    }
+
+    /// The highest rank that leaves a hidden cell something to be predicted from.
+    pub fn highest_rank(&self) -> usize {
+        let (n, d) = (self.data.rows(), self.data.columns());
+        (d - d.div_ceil(MOST_GROUPS)).min(n - self.members[0].len() - 1)
+    }
+
+    /// The losses of `estimator` at `rank`. It is an error only if no fold can be fitted.
+    pub fn losses(&self, estimator: &dyn Estimator, rank: usize) -> Result<Losses> {
+        let trained = self.context.map(&self.members, |fold| self.train(estimator, rank, fold));
+        let failures: Vec<Error> =
+            trained.iter().filter_map(|t| t.fit.as_ref().err().cloned()).collect();
+        if let Some(error) = failures.iter().find(|error| error.kind() == ErrorKind::Cancelled) {
+            return Err(error.clone());
+        }
+        let fits = || trained.iter().filter_map(|trained| trained.fit.as_deref().ok());
+        let Some(any_fit) = fits().next() else { return Err(failures[0].clone()) };
+        let scored = self.context.map(self.members.iter().zip(&trained), |(fold, trained)| {
+            self.score(fold, trained, any_fit).map_err(|error| in_whole(error, fold))
+        });
+        let rows = scored.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        let [of_fit, of_baseline, weights] =
+            [0, 1, 2].map(|at| rows.iter().map(|row| row[at]).collect());
+        let unconverged = fits().filter(|fit| !fit.report().stop.is_ok()).count();
+        Ok(Losses { of_fit, of_baseline, weights, unconverged, failures })
+    }
+
+    fn train(&self, estimator: &dyn Estimator, rank: usize, fold: &[usize]) -> Trained {
+        let others = (0..self.data.rows()).filter(|i| fold.binary_search(i).is_err());
+        let others: Vec<usize> = others.collect();
+        let rows = Rows::of(self.data, &others);
+        let baseline = baseline(estimator, &rows);
+        let fit = rows.data().and_then(|data| {
+            let fit = estimator.fit_with(&data, rank, &for_one_of_many(self.context))?;
+            able_to_fill_gaps(fit, estimator, &rows, &baseline)
+        });
+        Trained { fit: fit.map_err(|error| in_whole(error, &others)), baseline }
+    }
+
+    /// For each row of `fold`: the fit's loss, the baseline's loss and the weight of its cells.
+    fn score(&self, fold: &[usize], trained: &Trained, any_fit: &dyn Fit) -> Result<Vec<[f64; 3]>> {
+        let rows = Rows::of(self.data, fold);
+        let (m, d) = rows.values.shape();
+        let fit = trained.fit.as_deref().ok();
+        let loss = |observed, fitted| fit.unwrap_or(any_fit).cell_loss(observed, fitted);
+        let groups = d.min(MOST_GROUPS);
+        let mut totals = vec![[0.0; 3]; m];
+        for group in 0..groups {
+            let is_hidden = |i: usize, j: usize| (self.turns[j] + i) % groups == group;
+            let shown = Mat::from_fn(m, d, |i, j| match is_hidden(i, j) {
+                true => f64::NAN,
+                false => rows.values[(i, j)],
+            });
+            let shown = rows.data_with(shown.as_ref())?;
+            let fitted = fit.map(|fit| fit.reconstruct(&shown)).transpose()?;
+            for (i, j) in (0..d).flat_map(|j| (0..m).map(move |i| (i, j))) {
+                let (y, weight) = (rows.values[(i, j)], weight(&rows, i, j));
+                if !is_hidden(i, j) || weight == 0.0 {
+                    continue;
+                }
+                let plain = trained.baseline[j] * exposure(&rows, i);
+                // A row left with too few cells falls back on the baseline, so that all ranks face the same cells.
+                let fitted = fitted.as_ref().map(|fitted| fitted[(i, j)]).filter(|x| !x.is_nan());
+                totals[i][0] += weight * loss(y, fitted.unwrap_or(plain));
+                totals[i][1] += weight * loss(y, plain);
+                totals[i][2] += weight;
+            }
+        }
+        Ok(totals)
+    }
+}
+
+fn weight(rows: &Rows, i: usize, j: usize) -> f64 {
+    match &rows.weights {
+        _ if rows.values[(i, j)].is_nan() => 0.0,
+        Some(weights) => weights[(i, j)],
+        None => 1.0,
+    }
+}
+
+fn exposure(rows: &Rows, i: usize) -> f64 {
+    rows.offsets.as_ref().map_or(1.0, |offsets| offsets[i].exp())
+}
+
+/// Each column's mean, per unit of exposure, or the mean at a natural parameter of 0 without an intercept.
+fn baseline(estimator: &dyn Estimator, rows: &Rows) -> Vec<f64> {
+    // Half an event keeps a column that was all 0 in training from an infinite loss.
+    let (origin, events, trials) = match estimator.accepts().domain {
+        Domain::Real => (0.0, 0.0, 0.0),
+        Domain::Binary => (0.5, 0.5, 1.0),
+        Domain::Counts => (1.0, 0.5, 0.0),
+    };
+    let centred = estimator.settings().get("intercept").is_none_or(|value| value == "true");
+    let mean = |j: usize| {
+        let (mut sum, mut count) = (events, trials);
+        for i in (0..rows.values.nrows()).filter(|&i| weight(rows, i, j) > 0.0) {
+            sum += weight(rows, i, j) * rows.values[(i, j)];
+            count += weight(rows, i, j) * exposure(rows, i);
+        }
+        if centred && count > 0.0 { sum / count } else { origin }
+    };
+    (0..rows.values.ncols()).map(mean).collect()
+}
+
+/// `fit`, or least squares on its subspace where it cannot score a row that has gaps.
+fn able_to_fill_gaps(
+    fit: Box<dyn Fit>,
+    estimator: &dyn Estimator,
+    rows: &Rows,
+    means: &[f64],
+) -> Result<Box<dyn Fit>> {
+    let mut probe = Rows::of(&rows.data()?, &[0]);
+    probe.values[(0, 0)] = f64::NAN;
+    let Err(error) = fit.reconstruct(&probe.data()?) else { return Ok(fit) };
+    match (error.kind(), fit.basis(), estimator.accepts().domain) {
+        (ErrorKind::MissingCells | ErrorKind::Unsupported, Some(basis), Domain::Real) => {
+            let subspace = SubspaceFit::new(basis.to_owned(), fit.report().clone())?;
+            Ok(Box::new(subspace.with_intercepts(means.to_vec())?))
+        }
+        _ => Err(error),
+    }
+}

@@ -1,1 +1,178 @@
-//! The saved form of a fit.
+//! `model.json`: a fit, with all that is needed to prepare new rows as its own were.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::faer::Mat;
+use crate::{Catalogue, Data, Error, ErrorKind, Fit, Result, Rotated, Settings};
+
+const FORMAT: &str = "latentkit-model";
+
+/// Raised only when an older program would misread the file. Every earlier version stays readable.
+const VERSION: u64 = 1;
+
+/// How the columns of a file became the matrix that was fitted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Preparation {
+    pub variables: Vec<String>,
+    /// Whether the names came from a header.
+    pub named: bool,
+    /// The column that labelled the rows.
+    pub id: Option<String>,
+    /// The column of offsets, and its place among the columns that were read.
+    pub offset: Option<(String, usize)>,
+    /// The standard deviations that the variables were divided by.
+    pub scales: Option<Vec<f64>>,
+    /// Whether 1 and 2 stood for 0 and 1.
+    pub coded_from_one: bool,
+    /// Whether the file held a covariance matrix, so that no means are known.
+    pub covariance: bool,
+    /// The names of the targets.
+    pub tasks: Vec<String>,
+}
+
+/// Everything in the file but the fit itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub estimator: String,
+    pub rank: usize,
+    pub settings: Settings,
+    pub seed: u64,
+    pub preparation: Preparation,
+    pub rotation: Option<Rotated>,
+}
+
+pub(crate) struct Model {
+    pub description: Description,
+    pub fit: Box<dyn Fit>,
+}
+
+fn refusal(detail: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Saved, detail)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    refusal(format!("the model file is damaged: {cause}"))
+}
+
+impl Model {
+    /// The m × k scores of prepared rows, rotated if the loadings were.
+    pub(crate) fn scores(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let scores = self.fit.transform(rows)?;
+        match &self.description.rotation {
+            Some(rotation) => rotation.scores(scores.as_ref()),
+            None => Ok(scores),
+        }
+    }
+
+    /// The m × d fitted values of prepared rows, in the units of the file.
+    pub(crate) fn fitted(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let mut fitted = self.fit.reconstruct(rows)?;
+        for (j, column) in fitted.col_iter_mut().enumerate() {
+            column.iter_mut().for_each(|y| *y = self.description.preparation.restore(j, *y));
+        }
+        Ok(fitted)
+    }
+
+    pub(crate) fn to_json(&self) -> Result<String> {
+        let failed =
+            |error| Error::new(ErrorKind::Numerical, format!("cannot save the fit: {error}"));
+        let mut file = serde_json::json!({
+            "format": FORMAT,
+            "format_version": VERSION,
+            "program_version": env!("CARGO_PKG_VERSION"),
+        });
+        if let Value::Object(fields) = serde_json::to_value(&self.description).map_err(failed)? {
+            fields.into_iter().for_each(|(key, value)| file[key] = value);
+        }
+        file["fit"] = serde_json::from_str(&self.fit.save()?).map_err(failed)?;
+        file["checksum"] = checksum(&file).into();
+        Ok(format!("{file}\n"))
+    }
+
+    pub(crate) fn from_json(bytes: &[u8], estimators: &Catalogue) -> Result<Self> {
+        let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii();
+        let not_a_model = || refusal("this is not a model.json written by `latentkit fit`");
+        if !bytes.starts_with(b"{") {
+            return Err(not_a_model());
+        }
+        let mut file: Value = serde_json::from_slice(bytes).map_err(damaged)?;
+        if file["format"] != FORMAT {
+            return Err(not_a_model());
+        }
+        match file["format_version"].as_u64() {
+            Some(1..=VERSION) => {}
+            None | Some(0) => return Err(damaged("it has no format version")),
+            Some(version) => {
+                return Err(refusal(format!(
+                    "the model has format version {version}, from a newer latentkit; this one reads up to version {VERSION}, so upgrade it"
+                )));
+            }
+        }
+        let stated = file.as_object_mut().and_then(|fields| fields.remove("checksum"));
+        if stated.is_some_and(|stated| stated != checksum(&file)) {
+            return Err(damaged("it has changed since it was written, as its checksum shows"));
+        }
+
+        let description = Description::deserialize(&file).map_err(damaged)?;
+        let estimator = estimators.get(&description.estimator).map_err(|error| {
+            refusal(format!("the model may be from a newer latentkit: {error}"))
+        })?;
+        let model = Self { fit: estimator.load(&file["fit"].to_string())?, description };
+        if model.is_whole() { Ok(model) } else { Err(damaged("its parts do not fit together")) }
+    }
+
+    fn is_whole(&self) -> bool {
+        let Description { rank, preparation, .. } = &self.description;
+        let d = preparation.variables.len();
+        let are_scales = |scales: &Vec<f64>| scales.len() == d && scales.iter().all(|&s| s > 0.0);
+        (1..=d).contains(rank)
+            && preparation.scales.as_ref().is_none_or(are_scales)
+            && preparation.offset.as_ref().is_none_or(|(_, place)| *place <= d)
+            && self.fit.loadings().is_none_or(|loadings| loadings.shape() == (d, *rank))
+    }
+}
+
+impl Preparation {
+    /// A prepared value of variable `j`, back in the units of the file.
+    fn restore(&self, j: usize, value: f64) -> f64 {
+        let scale = self.scales.as_ref().and_then(|scales| scales.get(j));
+        value * scale.unwrap_or(&1.0) + f64::from(self.coded_from_one)
+    }
+
+    /// As [`Self::restore`], for a value that the file held: dividing and multiplying leaves 3 as 3.
+    pub(crate) fn restore_observed(&self, j: usize, value: f64) -> f64 {
+        let restored = self.restore(j, value);
+        let Some(scale) = self.scales.as_ref().and_then(|scales| scales.get(j)) else {
+            return restored;
+        };
+        let short = format!("{restored:.14e}").parse().ok();
+        short.filter(|short: &f64| short / scale == value).unwrap_or(restored)
+    }
+}
+
+/// FNV-1a over the content, so that spacing, key order and the spelling of numbers do not count.
+fn checksum(value: &Value) -> String {
+    fn absorb(hash: u64, bytes: &[u8]) -> u64 {
+        bytes
+            .iter()
+            .fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
+    }
+    fn walk(hash: u64, value: &Value) -> u64 {
+        match value {
+            Value::Null => absorb(hash, b"n"),
+            Value::Bool(truth) => absorb(hash, if *truth { b"t" } else { b"f" }),
+            // Adding 0 turns −0 into 0.
+            Value::Number(x) => absorb(hash, &(x.as_f64().unwrap_or(0.0) + 0.0).to_le_bytes()),
+            Value::String(text) => absorb(absorb(hash, text.as_bytes()), b"\""),
+            Value::Array(items) => absorb(items.iter().fold(hash, walk), b"]"),
+            Value::Object(fields) => {
+                let mut keys: Vec<&String> = fields.keys().collect();
+                keys.sort();
+                let field = |hash, key: &&String| walk(absorb(hash, key.as_bytes()), &fields[*key]);
+                absorb(keys.iter().fold(hash, field), b"}")
+            }
+        }
+    }
+    format!("{:016x}", walk(0xCBF2_9CE4_8422_2325, value))
+}

@@ -4,6 +4,7 @@ mod compare;
 mod describe;
 pub(crate) mod failure;
 mod fit;
+mod input;
 mod psi;
 mod rank;
 mod simulate;

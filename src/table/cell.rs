@@ -1,0 +1,159 @@
+//! What one field says: a number in any common spelling, a yes or no, nothing, or a word.
+
+use std::borrow::Cow;
+
+use encoding_rs::WINDOWS_1252;
+
+/// The mark between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decimal {
+    Point,
+    Comma,
+}
+
+impl Decimal {
+    pub fn name(self) -> &'static str {
+        if self == Self::Point { "point" } else { "comma" }
+    }
+
+    fn other(self) -> Self {
+        if self == Self::Point { Self::Comma } else { Self::Point }
+    }
+
+    fn symbol(self) -> char {
+        if self == Self::Point { '.' } else { ',' }
+    }
+}
+
+/// What a number's spelling says of the file's decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spelling {
+    /// Nothing, as with `12`.
+    Neutral,
+    /// That it is this one, as with `0,5` or `1,234,567`.
+    Needs(Decimal),
+    /// That it is this one, or else the number is the one given here, as with `1,234`.
+    Either(Decimal, f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell {
+    Missing,
+    Number(f64, Spelling),
+    Answer(bool),
+    Word,
+}
+
+const MISSING: [&str; 10] = ["", "na", "nan", "?", ".", "n/a", "#n/a", "<na>", "null", "-nan"];
+const YES: [&str; 3] = ["y", "yes", "true"];
+const NO: [&str; 3] = ["n", "no", "false"];
+
+impl Cell {
+    /// Reads `field`, with `missing` as further spellings of a missing cell.
+    pub fn of(field: &[u8], missing: &[String]) -> Self {
+        let text = decoded(field);
+        let text = text.trim_matches(is_padding);
+        let among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        if among(&MISSING) || missing.iter().any(|word| word.eq_ignore_ascii_case(text)) {
+            Self::Missing
+        } else if among(&YES) || among(&NO) {
+            Self::Answer(among(&YES))
+        } else if among(&["inf", "+inf", "-inf", "infinity", "-infinity"]) {
+            let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
+            Self::Number(sign * f64::INFINITY, Spelling::Neutral)
+        } else {
+            number(text).unwrap_or(Self::Word)
+        }
+    }
+
+    pub fn is_value(self) -> bool {
+        matches!(self, Self::Number(..) | Self::Answer(_))
+    }
+
+    pub fn number(self) -> Option<f64> {
+        if let Self::Number(value, _) = self { Some(value) } else { None }
+    }
+
+    pub fn is_fractional(self) -> bool {
+        self.number().is_some_and(|value| value.fract() != 0.0)
+    }
+}
+
+/// A field as text: UTF-8 where it is valid, and otherwise Windows-1252.
+pub fn decoded(field: &[u8]) -> Cow<'_, str> {
+    match std::str::from_utf8(field) {
+        Ok(text) => Cow::Borrowed(text),
+        Err(_) => WINDOWS_1252.decode_without_bom_handling(field).0,
+    }
+}
+
+/// A field as a name: on one line, with single ordinary spaces.
+pub fn name(field: &[u8]) -> String {
+    let text = decoded(field);
+    let words = text.split(|c: char| is_padding(c) || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\0' | '\u{200B}' | '\u{FEFF}')
+}
+
+/// The ASCII character that `c` stands for in a number.
+fn plain(c: char) -> char {
+    match c {
+        '−' | '–' => '-',
+        '\'' | '’' => ' ',
+        '€' | '£' | '¥' => '$',
+        '！'..='～' => char::from_u32(c as u32 - 0xFEE0).unwrap_or(c),
+        _ if c.is_whitespace() => ' ',
+        _ => c,
+    }
+}
+
+fn number(text: &str) -> Option<Cell> {
+    if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return None;
+    }
+    let text: String = text.chars().map(plain).collect();
+    let bare = |text| str::trim_matches(text, ['$', ' ']);
+    let text = bare(&text);
+    let in_brackets = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let negated = in_brackets.or(text.strip_prefix('-')).or(text.strip_suffix('-'));
+    let text = bare(negated.or(text.strip_prefix('+')).unwrap_or(text));
+    let (text, exponent) = match (text.strip_suffix('%'), text.split_once(['e', 'E'])) {
+        (Some(percent), _) => (percent.trim_end(), Some("-2")),
+        (None, Some((digits, exponent))) => (digits, Some(exponent)),
+        (None, None) => (text, None),
+    };
+
+    let last = text.rfind(['.', ',']).map(|at| match text.as_bytes()[at] {
+        b'.' => (at, Decimal::Point),
+        _ => (at, Decimal::Comma),
+    });
+    let (whole, fraction, mark) = match last {
+        None => (text, "", None),
+        Some((at, mark)) if text[..at].contains(mark.symbol()) => (text, "", Some(mark.other())),
+        Some((at, mark)) => (&text[..at], &text[at + 1..], Some(mark)),
+    };
+    let is_grouping = |c: char| c == ' ' || mark.is_some_and(|mark| c == mark.other().symbol());
+    let leads_groups = |group: &str| (1..=3).contains(&group.len()) && !group.starts_with('0');
+    let mut groups = whole.split(is_grouping);
+    let first = groups.next()?;
+    let well_grouped = first == whole || (leads_groups(first) && groups.all(|g| g.len() == 3));
+    let mut digits: String = whole.chars().filter(|&c| !is_grouping(c)).collect();
+    if !well_grouped || !digits.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
+        return None;
+    }
+
+    digits.extend([".", fraction, "e", exponent.unwrap_or("0")]);
+    let sign = if negated.is_some() { -1.0 } else { 1.0 };
+    let value = sign * fast_float2::parse::<f64, _>(&digits).ok()?;
+    let spelling = match mark {
+        None => Spelling::Neutral,
+        Some(mark) if exponent.is_none() && fraction.len() == 3 && leads_groups(whole) => {
+            Spelling::Either(mark, (1000.0 * value).round())
+        }
+        Some(mark) => Spelling::Needs(mark),
+    };
+    Some(Cell::Number(value, spelling))
+}

@@ -1,0 +1,255 @@
+//! Finds the column names and the first row of data among the first lines.
+
+use std::collections::HashSet;
+
+use super::cell::{self, Cell};
+use super::columns::names_an_id;
+use super::records::{Fields, Separator};
+use super::sample::{Row, Sample, is_distinct};
+use super::{Options, Result, counted, refuse};
+
+/// Titles and notes above a header may take this many lines.
+const MOST_TITLES: usize = 60;
+
+/// Lines of units or descriptions below a header.
+const MOST_SUBTITLES: usize = 2;
+
+pub struct Header {
+    /// One for each column, some perhaps empty; `None` where the file has no header.
+    pub names: Option<Vec<String>>,
+    pub width: usize,
+    /// The fewest fields that a row may have.
+    pub least_fields: usize,
+    /// The first row of data in the sample.
+    pub first_row: usize,
+    pub remarks: Vec<String>,
+}
+
+/// What a row holds in the columns that are otherwise numeric.
+#[derive(Clone, Copy)]
+struct Content {
+    words: usize,
+    distinct_words: usize,
+    values: usize,
+}
+
+struct Search<'a> {
+    sample: &'a Sample<'a>,
+    numeric: Vec<bool>,
+    numeric_count: usize,
+    /// The columns of yes and no. In any other, a `y` is a name.
+    answers: Vec<bool>,
+}
+
+impl Header {
+    pub fn find(sample: &Sample<'_>, options: &Options) -> Result<Self> {
+        let search = Search::new(sample);
+        let rows = &sample.rows;
+        let top = match options.skip {
+            Some(_) => 0,
+            None => rows.iter().position(|row| !search.is_title(row)).unwrap_or(0),
+        };
+        let at = match (options.header, options.skip) {
+            (Some(false), _) => None,
+            (Some(true), Some(_)) => Some(0),
+            (Some(true), None) => search.row_of_words().or(Some(top)),
+            (None, _) => match search.row_of_words() {
+                Some(at) => Some(at),
+                None => search.is_header_of_numbers(top)?.then_some(top),
+            },
+        };
+
+        let mut remarks = Vec::new();
+        if let Some(last) = rows[..at.unwrap_or(top)].last() {
+            remarks.push(format!("titles skipped up to line {}", last.line));
+        }
+        let mut first_row = at.map_or(top, |at| at + 1);
+        while at.is_some_and(|at| first_row <= at + MOST_SUBTITLES)
+            && let [row, _, ..] = &rows[first_row..]
+            && search.is_subtitle(row)
+        {
+            remarks.push(format!("line {} skipped as units or descriptions", row.line));
+            first_row += 1;
+        }
+        let body = &rows[first_row..];
+        let usual = body.iter().filter(|row| row.fields.len() == sample.width);
+        let used = usual.map(Row::filled_width).max().unwrap_or(0);
+
+        let names = match at {
+            Some(at) => Some(names(&rows[at], body, sample.width, used)?),
+            None if options.header.is_none() => search.names_in_comment(&rows[top]),
+            None => None,
+        };
+        match at {
+            Some(at) if search.content(&rows[at]).values > search.content(&rows[at]).words => {
+                remarks.push(format!("the numbers on line {} taken as names", rows[at].line));
+            }
+            _ if names.is_none() => remarks.push("no header".to_owned()),
+            _ => {}
+        }
+        let (width, least_fields) =
+            names.as_ref().map_or((sample.width, used), |names| (names.len(), names.len()));
+        Ok(Self { names, width, least_fields, first_row, remarks })
+    }
+}
+
+/// The names in `header`, for rows of `width` fields of which the first `used` are ever filled.
+fn names(header: &Row<'_>, body: &[Row<'_>], width: usize, used: usize) -> Result<Vec<String>> {
+    let mut names: Vec<String> = header.fields.iter().map(|field| cell::name(field)).collect();
+    let named = header.filled_width();
+    if names.len() >= width || used != named + 1 {
+        names.truncate(named.max(used));
+        return Ok(names);
+    }
+    // R leaves out the name of its column of row names.
+    if !is_distinct(body, 0) || body.iter().any(|row| row.cell(0).is_fractional()) {
+        return refuse(format!(
+            "line {} has {} for rows of {used} fields, and the first field does not look like a row name; complete the header, or pass over it with `--skip {}`",
+            header.line,
+            counted(named, "name"),
+            header.line
+        ));
+    }
+    names.truncate(named);
+    names.insert(0, String::new());
+    Ok(names)
+}
+
+impl<'a> Search<'a> {
+    fn new(sample: &'a Sample<'a>) -> Self {
+        let numeric = sample.numeric_columns();
+        let holds_answers = |j: usize| {
+            let cells = || sample.rows.iter().map(|row| row.cell(j));
+            cells().filter(|cell| matches!(cell, Cell::Answer(_))).count()
+                > cells().filter_map(Cell::number).count()
+        };
+        Self {
+            sample,
+            numeric_count: numeric.iter().filter(|&&numeric| numeric).count(),
+            numeric,
+            answers: (0..sample.width).map(holds_answers).collect(),
+        }
+    }
+
+    fn content(&self, row: &Row<'_>) -> Content {
+        let shift = usize::from(row.fields.len() + 1 == self.sample.width && row.fields.len() > 1);
+        let (mut words, mut values) = (Vec::new(), 0);
+        for j in (shift..self.sample.width).filter(|&j| self.numeric[j]) {
+            match row.cell(j - shift) {
+                Cell::Missing => {}
+                Cell::Number(..) => values += 1,
+                Cell::Answer(_) if self.answers[j] => values += 1,
+                Cell::Answer(_) | Cell::Word => words.push(row.field(j - shift)),
+            }
+        }
+        let distinct_words = words.iter().collect::<HashSet<_>>().len();
+        Content { words: words.len(), distinct_words, values }
+    }
+
+    /// Whether `row` is prose: it opens with a word, and has neither the shape nor the values of a row.
+    fn is_title(&self, row: &Row<'_>) -> bool {
+        let (width, values) = (self.sample.width, self.content(row).values);
+        if row.filled_width() == 0 {
+            return row.line > 1;
+        }
+        let is_lone = row.filled_width() == 1 && width > 1 && self.numeric[0];
+        let is_misshapen = row.fields.len() != width && 2 * values <= self.numeric_count;
+        row.cell(0) == Cell::Word && (is_lone || is_misshapen)
+    }
+
+    fn is_subtitle(&self, row: &Row<'_>) -> bool {
+        let Content { words, values, .. } = self.content(row);
+        let in_brackets = row.fields.iter().any(|field| matches!(field.first(), Some(b'(' | b'[')));
+        values == 0 && 2 * words >= self.numeric_count && words + usize::from(in_brackets) > 1
+    }
+
+    /// The row above the data that names most of the numeric columns.
+    fn row_of_words(&self) -> Option<usize> {
+        let (rows, width) = (&self.sample.rows, self.sample.width);
+        if self.numeric_count == 0 {
+            let at = rows.iter().position(|row| row.fields.len() == width)?;
+            return rows[at + 1..].iter().all(|row| row.fields != rows[at].fields).then_some(at);
+        }
+        let by_spaces = self.sample.separator == Separator::Spaces;
+        let mut best: Option<(usize, (bool, usize))> = None;
+        for (at, row) in rows.iter().enumerate().take(MOST_TITLES) {
+            let Content { words, distinct_words, values } = self.content(row);
+            if words == 0 && 2 * values > self.numeric_count && row.fields.len() >= width {
+                break;
+            }
+            let fits = (width - 1..=width).contains(&row.fields.len()) && row.fields.len() > 1;
+            let is_prose = !fits && width > 1 && (by_spaces || row.fields.len() == 1);
+            if words <= values || 2 * words <= self.numeric_count || is_prose {
+                continue;
+            }
+            let merit = (fits, distinct_words);
+            let wins_ties = row.follows_blank || by_spaces || self.is_title(&rows[at.max(1) - 1]);
+            if best.is_none_or(|(_, most)| merit > most || (merit == most && wins_ties)) {
+                best = Some((at, merit));
+            }
+        }
+        best.map(|(at, _)| at)
+    }
+
+    /// Whether the row `at`, which is not mostly words, holds names such as years or wavelengths.
+    fn is_header_of_numbers(&self, at: usize) -> Result<bool> {
+        let (row, body) = (&self.sample.rows[at], &self.sample.rows[at + 1..]);
+        let Content { words, values, .. } = self.content(row);
+        let names_id =
+            |j: usize| row.cell(j) == Cell::Word && names_an_id(&cell::name(row.field(j)));
+        if body.is_empty() || self.numeric_count == 0 {
+            return Ok(false);
+        } else if (0..row.fields.len()).any(names_id) || (words > 0 && values == 0) {
+            return Ok(true);
+        }
+
+        let numbers: Vec<(usize, f64)> =
+            (0..row.cells.len()).filter_map(|j| Some((j, row.cell(j).number()?))).collect();
+        let count = numbers.len();
+        let steps: Vec<f64> = numbers.windows(2).map(|pair| pair[1].1 - pair[0].1).collect();
+        let is_ordered = steps.iter().all(|&s| s > 0.0) || steps.iter().all(|&s| s < 0.0);
+        let is_even = count >= 3
+            && is_ordered
+            && steps.iter().all(|&step| step == steps[0])
+            && !row.cells.iter().any(|cell| cell.is_fractional());
+        let counts_from = |first: f64| is_even && steps[0] == 1.0 && numbers[0].1 == first;
+        let is_far = |&&(j, name): &&(usize, f64)| {
+            let column = || body.iter().filter_map(|row| row.cell(j).number());
+            let low = column().fold(f64::INFINITY, f64::min);
+            let high = column().fold(f64::NEG_INFINITY, f64::max);
+            column().count() >= 5 && (low - name).max(name - high) >= high - low && name != low
+        };
+        let far = numbers.iter().filter(is_far).count();
+        let is_apart = is_ordered && 2 * far > count;
+        let fractions = body.iter().flat_map(|row| &row.cells).filter(|c| c.is_fractional());
+        let over_fractions = body.len() >= 3 && 4 * fractions.count() > 3 * count * body.len();
+        let has_corner = row.field(0).is_empty() && is_distinct(body, 0);
+        let is_range = (counts_from(0.0) && count >= 5) || (counts_from(1.0) && count >= 8);
+        let rises = |row: &&Row<'_>| row.cells.iter().filter_map(|cell| cell.number()).is_sorted();
+        let is_typical = 2 * body.iter().filter(rises).count() > body.len();
+
+        if (is_even && (over_fractions || is_apart || has_corner || words > 0))
+            || (is_apart && (has_corner || words > 0))
+            || (is_range && !is_typical)
+        {
+            Ok(true)
+        } else if words > 0 || (is_apart && count >= 4) || (counts_from(0.0) && far > 0) {
+            refuse(format!(
+                "line {} is ambiguous: it may be a header or a row of data; give `--header yes` or `--header no`",
+                row.line
+            ))
+        } else {
+            Ok(false)
+        }
+    }
+
+    /// The header as `numpy.savetxt` writes it, behind a `#`.
+    fn names_in_comment(&self, first: &Row<'_>) -> Option<Vec<String>> {
+        let comment = first.comment?.strip_prefix(b"#")?;
+        let fields: Vec<_> = Fields::new(comment, self.sample.separator).collect();
+        let is_name =
+            |field: &[u8]| Cell::of(field, &[]).number().is_none() && !field.ends_with(b":");
+        (fields.len() == self.sample.width && fields.iter().all(|field| is_name(field)))
+            .then(|| fields.iter().map(|field| cell::name(field)).collect())
+    }
+}

@@ -1,0 +1,151 @@
+//! A table as read: its numbers, its labels and what was done to get them.
+
+use std::fmt::Write;
+
+use super::cell::Cell;
+use super::{counted, listed};
+
+/// The variables of a file, with NaN for a missing cell.
+#[derive(Clone, Debug, Default)]
+pub struct Sheet {
+    /// Row after row.
+    pub values: Vec<f64>,
+    pub rows: usize,
+    pub names: Vec<String>,
+    /// Whether the names came from a header.
+    pub named: bool,
+    pub ids: Option<Ids>,
+    /// The name that the file gives the column of ids.
+    pub id_name: Option<String>,
+    /// The text columns that have only a few different words.
+    pub categories: Vec<Category>,
+    /// (row, line) wherever a row is not on the line after the row before it. An array has none.
+    pub lines: Vec<(usize, usize)>,
+    /// How the file was read.
+    pub remarks: Vec<String>,
+    /// Guesses that deserve a warning.
+    pub cautions: Vec<String>,
+}
+
+/// A column of a few repeated words.
+#[derive(Clone, Debug)]
+pub struct Category {
+    pub name: String,
+    pub levels: Vec<String>,
+    /// Each row's position in `levels`.
+    pub codes: Vec<Option<u8>>,
+}
+
+/// One label a row, in a single allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ids {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Ids {
+    pub fn push(&mut self, id: &str) {
+        self.text.push_str(id);
+        self.ends.push(self.text.len());
+    }
+
+    pub fn get(&self, row: usize) -> &str {
+        &self.text[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
+    }
+
+    /// The ids `first`, `first` + 1, and so on.
+    pub fn counting(first: usize, rows: usize) -> Self {
+        let mut ids = Self::default();
+        for number in first..first + rows {
+            let _ = write!(ids.text, "{number}");
+            ids.ends.push(ids.text.len());
+        }
+        ids
+    }
+
+    /// Whether the ids only count the rows, from 0 or 1.
+    pub fn only_count(&self) -> bool {
+        let rows = self.ends.len();
+        let counts_from = |first: usize| (0..rows).all(|i| self.get(i).parse() == Ok(first + i));
+        counts_from(0) || counts_from(1)
+    }
+}
+
+impl Sheet {
+    pub fn columns(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn row(&self, i: usize) -> &[f64] {
+        &self.values[i * self.columns()..][..self.columns()]
+    }
+
+    pub fn column(&self, j: usize) -> impl Iterator<Item = f64> + Clone {
+        self.values.iter().skip(j).step_by(self.columns()).copied()
+    }
+
+    /// The line of the file that `row` starts on.
+    pub fn line(&self, row: usize) -> Option<usize> {
+        let known = self.lines.partition_point(|&(first, _)| first <= row).checked_sub(1)?;
+        let (first, line) = self.lines[known];
+        Some(line + row - first)
+    }
+
+    /// Keeps `columns`, in that order, without a second copy of the matrix.
+    pub fn keep_columns(&mut self, columns: &[usize]) {
+        let (width, kept) = (self.columns(), columns.len());
+        if columns.iter().copied().eq(0..width) {
+            return;
+        }
+        let mut row = vec![0.0; kept];
+        for i in 0..self.rows {
+            row.iter_mut().zip(columns).for_each(|(y, &j)| *y = self.values[i * width + j]);
+            self.values[i * kept..][..kept].copy_from_slice(&row);
+        }
+        self.values.truncate(self.rows * kept);
+        self.values.shrink_to_fit();
+        self.names = columns.iter().map(|&j| self.names[j].clone()).collect();
+    }
+
+    /// Appends the categories as columns: one for two classes, the later in the alphabet being 1, and
+    /// one for each class where there are more.
+    pub(super) fn encode_categories(&mut self) {
+        let mut added: Vec<(&Category, usize)> = Vec::new();
+        for category in &self.categories {
+            let mut levels: Vec<usize> = (0..category.levels.len()).collect();
+            levels.sort_by_key(|&level| &category.levels[level]);
+            let skipped = usize::from(levels.len() == 2);
+            added.extend(levels[skipped..].iter().map(|&level| (category, level)));
+        }
+        let mut values = Vec::with_capacity(self.values.len() + self.rows * added.len());
+        for i in 0..self.rows {
+            values.extend(self.row(i));
+            values.extend(added.iter().map(|(category, level)| {
+                category.codes[i].map_or(f64::NAN, |code| f64::from(usize::from(code) == *level))
+            }));
+        }
+        let names: Vec<String> =
+            added.iter().map(|(c, level)| format!("{}={}", c.name, c.levels[*level])).collect();
+        self.remarks.push(format!("classes read as 0 and 1: {}", listed(&names)));
+        self.names.extend(names);
+        self.values = values;
+    }
+
+    /// Blanks the codes among `missing` however they are spelled, so that −99 also stands for −99.0.
+    pub(super) fn blank_out(&mut self, missing: &[String]) {
+        for code in missing.iter().filter_map(|text| Cell::of(text.as_bytes(), &[]).number()) {
+            self.values.iter_mut().filter(|y| **y == code).for_each(|y| *y = f64::NAN);
+        }
+    }
+
+    /// One line on what was read.
+    pub fn summary(&self) -> String {
+        let mut size =
+            format!("{} × {}", counted(self.rows, "row"), counted(self.columns(), "column"));
+        let missing = self.values.iter().filter(|y| y.is_nan()).count();
+        if missing > 0 {
+            size += &format!(", {}", counted(missing, "missing cell"));
+        }
+        self.remarks.iter().fold(size, |line, remark| format!("{line}; {remark}"))
+    }
+}

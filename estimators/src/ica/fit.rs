@@ -71,7 +71,7 @@ impl Fit for FastIcaFit {
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         let weights: Vec<(String, Vec<f64>)> = (self.unmixing.row_iter().enumerate())
-            .map(|(a, row)| (format!("u{}", a + 1), row.iter().copied().collect()))
+            .map(|(a, row)| (format!("c{}", a + 1), row.iter().copied().collect()))
             .collect();
         let z_scores = self.excess.iter().map(|excess| excess / self.standard_error).collect();
         let components = [("excess", self.excess.clone()), ("z_score", z_scores)];

@@ -10,7 +10,7 @@ use super::latent::{Quadrature, Shape};
 use super::likelihood::Likelihood;
 use super::patterns::Patterns;
 use super::posterior::Posterior;
-use super::standard_errors;
+use super::standard_errors::{self, MOST_COEFFICIENTS};
 use crate::interface::estimator::Stored;
 use crate::numerics::{linalg, stored};
 use crate::{
@@ -75,6 +75,12 @@ impl MarginalFit {
             );
             report.warn(WarningKind::NotIdentified, Place::Whole, detail);
         }
+        if latent == MarginalLatent::Normal && d * (k + 1) > MOST_COEFFICIENTS {
+            let detail = format!(
+                "the standard errors are left blank, as there are over {MOST_COEFFICIENTS} slopes and intercepts"
+            );
+            report.warn(WarningKind::Input, Place::Whole, detail);
+        }
         Ok(Self {
             report,
             family,
@@ -128,7 +134,8 @@ impl MarginalFit {
     /// The d × (k + 1) standard errors of the slopes and, last, the intercepts, given the fitted `data`.
     ///
     /// They come from the observed information, under the convention of principal axes, and are offered
-    /// for the normal latent only. They are NaN where the fit is not at a proper maximum.
+    /// for the normal latent only. They are NaN if the fit is not at a proper maximum, or has over
+    /// 4,000 slopes and intercepts.
     pub fn standard_errors(&self, data: &Data<'_>) -> Result<Mat<f64>> {
         if self.latent != MarginalLatent::Normal {
             return Err(Error::unsupported(
@@ -146,7 +153,7 @@ impl MarginalFit {
             quadrature: &quadrature,
             context: &context,
         };
-        let errors = match self.report.stop.is_ok() {
+        let errors = match self.report.stop.is_ok() && d * (k + 1) <= MOST_COEFFICIENTS {
             true => standard_errors::at(likelihood, &self.coefficients()),
             false => None,
         };
@@ -198,9 +205,9 @@ impl MarginalFit {
     }
 }
 
-/// The columns of `matrix`, the first `k` headed u1, u2, … and a further one `last`.
-fn headed(matrix: MatRef<'_, f64>, k: usize, last: &str) -> Vec<(String, Vec<f64>)> {
-    let heading = |a: usize| if a < k { format!("u{}", a + 1) } else { last.to_owned() };
+/// The columns of `matrix`, the first `k` headed `letter` 1, 2, … and a further one `last`.
+fn headed(matrix: MatRef<'_, f64>, letter: char, k: usize, last: &str) -> Vec<(String, Vec<f64>)> {
+    let heading = |a: usize| if a < k { format!("{letter}{}", a + 1) } else { last.to_owned() };
     (0..matrix.ncols()).map(|a| (heading(a), matrix.col(a).iter().copied().collect())).collect()
 }
 
@@ -238,12 +245,12 @@ impl Fit for MarginalFit {
 
     fn tables(&self, data: &Data<'_>) -> Result<Vec<Table>> {
         let k = self.slopes.ncols();
-        let deviations = headed(self.score_deviations(data)?.as_ref(), k, "");
+        let deviations = headed(self.score_deviations(data)?.as_ref(), 'c', k, "");
         let last = if self.latent == MarginalLatent::Normal {
-            let errors = headed(self.standard_errors(data)?.as_ref(), k, "intercept");
+            let errors = headed(self.standard_errors(data)?.as_ref(), 'c', k, "intercept");
             Table::new("standard_errors", TableRows::Variables, &errors)
         } else {
-            let mut columns = headed(self.nodes.as_ref(), k, "");
+            let mut columns = headed(self.nodes.as_ref(), 'u', k, "");
             columns.push(("weight".to_owned(), self.weights.clone()));
             Table::new("latent_distribution", TableRows::Numbered("node"), &columns)
         };

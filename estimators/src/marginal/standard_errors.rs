@@ -5,6 +5,9 @@ use faer::Mat;
 use super::likelihood::{Likelihood, pair_moves};
 use crate::numerics::linalg::{self, Cholesky};
 
+/// The information is a dense matrix, and each of its rows costs a pass over the data.
+pub(super) const MOST_COEFFICIENTS: usize = 4000;
+
 /// The step of the differences of the gradient. Natural parameters have no units.
 const STEP: f64 = 1e-6;
 

@@ -43,7 +43,7 @@ impl Axis {
         self.log
     }
 
-    pub(crate) fn can_show(&self, value: f64) -> bool {
+    pub(super) fn can_show(&self, value: f64) -> bool {
         value.abs() < 1e300 && (!self.log || value > 1e-300)
     }
 

@@ -17,6 +17,7 @@ const BOTTOM: f64 = 46.0;
 const LINE_HEIGHT: f64 = 20.0;
 const TEXT_SIZE: u32 = 12;
 const INK: &str = "#222222";
+const PNG_SCALE: f32 = 2.0;
 const DOTTED: &str = "1.5 2.5";
 
 /// The mean width of a character of DejaVu Sans, per unit of size, rounded up.
@@ -34,8 +35,19 @@ impl Drawing {
         PdfBackend::new().render_scene(&self.0)
     }
 
-    pub(crate) fn png(&self) -> Result<Vec<u8>, String> {
-        RasterBackend::new().with_scale(2.0).render_scene(&self.0)
+    pub(crate) fn png(self) -> Result<Vec<u8>, String> {
+        // kuva scales everything but the dashes.
+        let mut scene = self.0;
+        for element in &mut scene.elements {
+            if let Primitive::PolyLine { stroke_dasharray: Some(dashes), .. } = element {
+                let lengths = dashes.split(' ').filter_map(|length| length.parse::<f32>().ok());
+                *dashes = lengths
+                    .map(|length| (length * PNG_SCALE).to_string())
+                    .collect::<Vec<_>>()
+                    .join(" ");
+            }
+        }
+        RasterBackend::new().with_scale(PNG_SCALE).render_scene(&scene)
     }
 }
 
@@ -84,20 +96,9 @@ struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     fn new(panel: &'a Panel, corner: Point, size: Point) -> Self {
-        let points = |unless: Mark| {
-            panel
-                .series
-                .iter()
-                .filter(move |series| series.mark != unless)
-                .flat_map(|series| &series.points)
-        };
-        let band_tops =
-            panel.series.iter().flat_map(|series| &series.band).flat_map(|&(_, low, high)| {
-                // A band that reaches towards 0 would stretch a log axis without end.
-                [high, if panel.y.is_log() { low.max(high / 4.0) } else { low }]
-            });
-        let x = panel.x.span(points(Mark::Level).map(|point| point.0));
-        let y = panel.y.span(points(Mark::Vertical).map(|point| point.1).chain(band_tops));
+        let placed = panel.series.iter().filter(|series| series.mark != Mark::Level);
+        let x = panel.x.span(placed.flat_map(|series| &series.points).map(|point| point.0));
+        let y = panel.y.span(panel.heights());
         Self { corner, size, x: (&panel.x, x), y: (&panel.y, y) }
     }
 
@@ -232,7 +233,7 @@ impl Drawing {
             upper.chain(shown.rev().map(|&(x, low, _)| frame.place((x, low)))).collect();
         let colour = Style(series.style).colour();
         if !outline.is_empty() {
-            self.polygon(&outline, colour, (colour, 0.0), Some(0.18));
+            self.polygon(&outline, colour, ("none", 0.0), Some(0.18));
         }
     }
 

@@ -29,6 +29,20 @@ pub(crate) struct Panel {
     pub labels: Vec<(f64, f64, String)>,
 }
 
+impl Panel {
+    /// The values that the vertical axis has to cover.
+    pub(crate) fn heights(&self) -> impl Iterator<Item = f64> {
+        let placed = self.series.iter().filter(|series| series.mark != Mark::Vertical);
+        let points = placed.flat_map(|series| &series.points).map(|point| point.1);
+        let bands =
+            self.series.iter().flat_map(|series| &series.band).flat_map(|&(_, low, high)| {
+                // A band that reaches towards 0 would stretch a log axis without end.
+                [high, if self.y.is_log() { low.max(high / 4.0) } else { low }]
+            });
+        points.chain(bands).filter(|&y| self.y.can_show(y))
+    }
+}
+
 /// How a series is drawn.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mark {

@@ -61,10 +61,7 @@ pub(super) fn figure(report: &Report<'_>) -> Figure {
 }
 
 fn share_the_vertical_axis(panels: &mut [Panel]) {
-    let values = panels.iter().flat_map(|panel| {
-        let points = panel.series.iter().flat_map(|series| &series.points).map(|point| point.1);
-        points.filter(|&y| panel.y.can_show(y))
-    });
+    let values = panels.iter().flat_map(Panel::heights);
     let (low, high) =
         values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), y| (low.min(y), high.max(y)));
     for panel in panels {

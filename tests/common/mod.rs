@@ -29,14 +29,20 @@ impl Run {
     #[track_caller]
     pub fn refused(self, words: &[&str]) {
         assert_eq!(self.status, 2, "{}", self.err);
-        assert!(words.iter().all(|word| self.err.contains(word)), "{words:?} are not all in: {}", self.err);
+        assert!(
+            words.iter().all(|word| self.err.contains(word)),
+            "{words:?} are not all in: {}",
+            self.err
+        );
     }
 }
 
 /// The command, to be run in `folder` and outside any Slurm job.
 pub fn command(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_latentkit"));
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SLURM_")) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SLURM_"))
+    {
         command.env_remove(name);
     }
     command.current_dir(folder);
@@ -46,7 +52,11 @@ pub fn command(folder: &Path) -> Command {
 pub fn finish(command: &mut Command) -> Run {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Run { status: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+    Run {
+        status: output.status.code().unwrap_or(-1),
+        out: text(&output.stdout),
+        err: text(&output.stderr),
+    }
 }
 
 /// Runs `latentkit` in `folder`.
@@ -73,7 +83,10 @@ pub fn case(name: &str) -> Mat<f64> {
 pub fn read_numbers(path: &Path, label_columns: usize) -> Mat<f64> {
     let number = |field: &str| if field.is_empty() { f64::NAN } else { field.parse().unwrap() };
     let mut reader = csv::Reader::from_path(path).unwrap();
-    let rows: Vec<Vec<f64>> = reader.records().map(|record| record.unwrap().iter().skip(label_columns).map(number).collect()).collect();
+    let rows: Vec<Vec<f64>> = reader
+        .records()
+        .map(|record| record.unwrap().iter().skip(label_columns).map(number).collect())
+        .collect();
     Mat::from_fn(rows.len(), rows[0].len(), |i, j| rows[i][j])
 }
 
@@ -86,7 +99,11 @@ pub fn expected(case: &str, quantity: &str) -> Mat<f64> {
     let all = read_json(&project_file("tests/cases/expected.json"));
     let listed = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
     let value = all[case]["values"].get(quantity).unwrap();
-    let rows: Vec<Vec<Value>> = if value[0].is_array() { listed(value).iter().map(listed).collect() } else { vec![listed(value)] };
+    let rows: Vec<Vec<Value>> = if value[0].is_array() {
+        listed(value).iter().map(listed).collect()
+    } else {
+        vec![listed(value)]
+    };
     Mat::from_fn(rows.len(), rows[0].len(), |i, j| rows[i][j].as_f64().unwrap_or(f64::NAN))
 }
 
@@ -101,6 +118,20 @@ pub fn assert_close(found: MatRef<'_, f64>, wanted: MatRef<'_, f64>, tolerance: 
     assert_eq!(found.shape(), wanted.shape());
     for (i, j) in (0..found.nrows()).flat_map(|i| (0..found.ncols()).map(move |j| (i, j))) {
         let (a, b) = (found[(i, j)], wanted[(i, j)]);
-        assert!((a - b).abs() <= tolerance || (a.is_nan() && b.is_nan()), "cell ({i}, {j}) is {a}, not {b}");
+        assert!(
+            (a - b).abs() <= tolerance || (a.is_nan() && b.is_nan()),
+            "cell ({i}, {j}) is {a}, not {b}"
+        );
+    }
+}
+
+/// Property tests that draw the same `cases` on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
     }
 }

@@ -120,13 +120,23 @@ impl Context {
         items: impl IntoIterator<Item = I>,
         job: impl Fn(I) -> T + Sync,
     ) -> Vec<T> {
-        let items: Vec<I> = items.into_iter().collect();
+        let slots: Vec<Mutex<(Option<I>, Option<T>)>> =
+            items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+        self.for_each_index(large, slots.len(), &|index| {
+            let mut slot = slots[index].lock().unwrap_or_else(PoisonError::into_inner);
+            slot.1 = slot.0.take().map(&job);
+        });
+        slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
+    }
+
+    /// Not generic, so that rayon's machinery is compiled once and not for every caller.
+    fn for_each_index(&self, large: bool, count: usize, job: &(dyn Fn(usize) + Sync)) {
         let start_pool = || ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
-        let pool = (large && items.len() > 1 && self.threads != 1)
-            .then(|| self.pool.get_or_init(start_pool));
-        match pool {
-            Some(Some(pool)) => pool.install(|| items.into_par_iter().map(&job).collect()),
-            _ => items.into_iter().map(job).collect(),
+        match (large && count > 1 && self.threads != 1).then(|| self.pool.get_or_init(start_pool)) {
+            Some(Some(pool)) => {
+                pool.install(|| (0..count).into_par_iter().with_max_len(1).for_each(job))
+            }
+            _ => (0..count).for_each(job),
         }
     }
 

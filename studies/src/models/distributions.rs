@@ -2,8 +2,8 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use rand::RngExt;
-use rand::rngs::ChaCha8Rng;
+use rand::rngs::{ChaCha8Rng, Xoshiro256PlusPlus};
+use rand::{RngExt, SeedableRng};
 use rand_distr::{Cauchy, Distribution, Exp1, StandardNormal, StudentT};
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Continuous, Normal, StudentsT};
@@ -16,7 +16,7 @@ const STUDENT_SCALE: f64 = 0.774_596_669_241_483_4;
 
 /// Components of the normal mixtures, as (weight, mean, standard deviation).
 const BIMODAL: [(f64, f64, f64); 2] = [(0.8, -0.5, 0.3), (0.2, 2.0, 0.3)];
-const CONTAMINATED: [(f64, f64, f64); 2] = [(0.9, 0.0, 1.0), (0.1, 0.0, 10.0)];
+pub(crate) const CONTAMINATED: [(f64, f64, f64); 2] = [(0.9, 0.0, 1.0), (0.1, 0.0, 10.0)];
 
 /// A distribution centred on 0, with variance 1 unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,13 +40,19 @@ pub(crate) enum Shape {
     Cauchy,
 }
 
+/// A generator for many draws, seeded from the stream `rng`. It is as portable, and several times as fast.
+fn bulk(rng: &mut ChaCha8Rng) -> Xoshiro256PlusPlus {
+    Xoshiro256PlusPlus::from_rng(rng)
+}
+
 impl Shape {
     /// Fills `draws` with independent values.
     pub(crate) fn fill(self, draws: &mut [f64], rng: &mut ChaCha8Rng) {
         fn each(draws: &mut [f64], mut draw: impl FnMut() -> f64) {
             draws.iter_mut().for_each(|x| *x = draw());
         }
-        let sign = |rng: &mut ChaCha8Rng| f64::from(rng.random::<bool>()) * 2.0 - 1.0;
+        let rng = &mut bulk(rng);
+        let sign = |rng: &mut Xoshiro256PlusPlus| f64::from(rng.random::<bool>()) * 2.0 - 1.0;
         let mut mixture = |draws: &mut [f64], parts: [(f64, f64, f64); 2]| {
             each(draws, || {
                 let (_, mean, deviation) = parts[usize::from(rng.random::<f64>() >= parts[0].0)];

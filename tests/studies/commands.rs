@@ -1,0 +1,150 @@
+//! Estimators in other programs, played here by shell scripts.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::Desk;
+
+const STUDY: &str = r#"version = 1
+name = "outside"
+sizes = [10, 11, 12, 13, 14, 15]
+replicates = 1
+[[estimator]]
+name = "script"
+command = ["sh", "worker.sh", "two words; $(touch injected)"]
+timeout = 2
+settings = { level = 3 }
+[[scenario]]
+name = "plane"
+dim = 2
+rank = 1
+subspace = "angle"
+"#;
+
+/// A worker that runs `answer` for each request, with `$rows` and `$level` set.
+fn desk(answer: &str) -> Desk {
+    let desk = Desk::with(STUDY);
+    let script = format!(
+        "echo $$ >> starts\necho \"$1\" > argument\nprintf 'latentkit 1\\nend\\n'\n\
+         while read -r key value; do\n  case $key in\n    rows) rows=$value ;;\n    setting.level) level=$value ;;\n\
+         end) dd bs=1 count=$((rows * 16)) of=/dev/null 2>/dev/null\n{answer}\necho end ;;\n  esac\ndone\n"
+    );
+    desk.write("worker.sh", &script);
+    desk
+}
+
+fn assert_all_end(process_ids: &str) {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    for id in process_ids.lines() {
+        // A dead child whose parent is gone may stay a zombie until something reaps it.
+        let is_zombie = || {
+            std::fs::read_to_string(format!("/proc/{id}/stat"))
+                .is_ok_and(|stat| stat.contains(") Z "))
+        };
+        while !is_zombie()
+            && Command::new("sh")
+                .args(["-c", &format!("kill -0 {id} 2>/dev/null")])
+                .status()
+                .unwrap()
+                .success()
+        {
+            assert!(Instant::now() < deadline, "process {id} outlived the run");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+#[test]
+fn commands_run_only_under_the_flag() {
+    let desk = desk("");
+    desk.run("study run study.toml").refused(&["--allow-commands", "worker.sh"]);
+    desk.run("study slurm study.toml --shards 2 --out job").refused(&["--allow-commands"]);
+    assert!(!desk.path("starts").exists());
+}
+
+#[test]
+fn one_start_serves_many_fits_and_no_shell_reads_the_arguments() {
+    let desk = desk("echo \"basis $level 0\"");
+    desk.rows("out", "--allow-commands --threads 1");
+    for row in desk.records("out/replicates.csv") {
+        assert!(
+            (row["value"].parse::<f64>().unwrap() - 0.5).abs() < 1e-12,
+            "the axis is 30° from the truth"
+        );
+    }
+    assert_eq!(desk.read("starts").lines().count(), 1);
+    assert_eq!(desk.read("argument"), "two words; $(touch injected)\n");
+    assert_all_end(&desk.read("starts"));
+}
+
+#[test]
+fn a_crash_a_timeout_and_a_malformed_answer_are_failed_rows_and_the_worker_restarts() {
+    let desk = desk(
+        "case $rows in 15) echo 'out of cheese' >&2; exit 3 ;; 14) sleep 600 & echo $! >> sleepers; wait ;; 13) echo 'basis 1 0 0' ;; \
+         12) echo 'error singular matrix' ;; 11) echo 'basis 1 1'; echo 'stop stalled' ;; *) echo 'basis 1 nan' ;; esac",
+    );
+    desk.rows("out", "--allow-commands --threads 1");
+    let statuses: Vec<String> =
+        desk.records("out/replicates.csv").iter().map(|row| row["status"].clone()).collect();
+    assert_eq!(statuses, ["failed", "stalled", "failed", "failed", "failed", "failed"]);
+    let reasons = [
+        "`nan` is not a finite number",
+        "singular matrix",
+        "has 3 numbers",
+        "no answer within 2 s",
+        "3): out of cheese",
+    ];
+    for (failure, reason) in desk.records("out/failures.csv").iter().zip(reasons) {
+        assert!(failure["reason"].contains(reason), "{failure:?}");
+    }
+    assert_eq!(desk.read("starts").lines().count(), 4);
+    assert_all_end(&(desk.read("starts") + &desk.read("sleepers")));
+}
+
+#[test]
+fn an_encoder_is_asked_for_scores() {
+    let desk = desk("if [ $rows -lt 100 ]; then echo encoder; else echo scores $(seq $rows); fi");
+    desk.write(
+        "study.toml",
+        &STUDY
+            .replace("timeout = 2", "")
+            .replace("replicates = 1", "replicates = 1\nmetrics = ['subspace_error', 'mcc']"),
+    );
+    desk.rows("out", "--allow-commands --sizes 10");
+    let rows = desk.records("out/replicates.csv");
+    assert_eq!((&*rows[0]["status"], &*rows[1]["status"]), ("skipped", "converged"));
+    assert!(
+        rows[1]["value"].parse::<f64>().unwrap() < 0.06,
+        "row numbers know nothing of the latents"
+    );
+}
+
+#[test]
+fn a_program_that_cannot_start_ends_the_run() {
+    let desk = desk("");
+    desk.write("worker.sh", "echo 'No module named sklearn' >&2; exit 1");
+    desk.run("study run study.toml --allow-commands --out a")
+        .refused(&["did not start", "No module named sklearn"]);
+    desk.write("study.toml", &STUDY.replace("\"sh\"", "\"no-such-program\""));
+    desk.run("study run study.toml --allow-commands --out b")
+        .refused(&["did not start", "no-such-program"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hung_worker_dies_with_a_killed_run() {
+    let desk = desk("touch busy; exec sleep 600");
+    desk.write("study.toml", &STUDY.replace("timeout = 2", ""));
+    let mut run = desk
+        .command("study run study.toml --allow-commands --threads 1")
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    while !desk.path("busy").exists() {
+        assert!(run.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    run.kill().unwrap();
+    run.wait().unwrap();
+    assert_all_end(&desk.read("starts"));
+}

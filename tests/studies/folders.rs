@@ -1,0 +1,278 @@
+//! Resuming, extending, sharding and merging, and folders stored by earlier releases.
+
+use std::fs;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use crate::common::{finish, project_file};
+use crate::{Desk, SMALL};
+
+/// Long enough to be interrupted.
+const LONG: &str = "--sizes 20000 --replicates 60 --threads 2";
+
+/// Starts a long run, and returns once a few replicates are on disk.
+fn start(desk: &Desk, out: &str) -> Child {
+    let mut child = desk
+        .command(&format!("study run study.toml --out {out} {LONG}"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    while fs::read_to_string(desk.path(&format!("{out}/journal.log")))
+        .map_or(0, |journal| journal.lines().count())
+        < 5
+    {
+        assert!(
+            child.try_wait().unwrap().is_none(),
+            "the run ended before it could be interrupted"
+        );
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    child
+}
+
+#[test]
+fn a_killed_run_carries_on_to_the_same_bytes() {
+    let desk = Desk::with(SMALL);
+    let mut child = start(&desk, "broken");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    desk.run("study report broken").refused(&["unfinished", "of 180 replicates"]);
+
+    // A full disk tears the last line; a bad sector changes a digit.
+    let journal = desk.read("broken/journal.log").replacen("[[0.0", "[[0.9", 1);
+    desk.write("broken/journal.log", &journal[..journal.len() - 30]);
+    let resumed = desk.run(&format!("study run study.toml --out broken {LONG}")).succeeded();
+    assert!(resumed.err.contains("carried on from"), "{}", resumed.err);
+    assert_eq!(desk.read("broken/replicates.csv"), desk.rows("whole", LONG));
+    assert!(!desk.path("broken/journal.log").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_second_process_is_refused_and_ctrl_c_ends_in_good_order() {
+    let desk = Desk::with(SMALL);
+    let mut child = start(&desk, "out");
+    let signal = |name: &str| {
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", child.id())])
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    signal("STOP");
+    let second = desk.run(&format!("study run study.toml --out out {LONG}"));
+    signal("INT");
+    signal("CONT");
+    second.refused(&["another process"]);
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert_eq!(desk.rows("out", LONG), desk.rows("whole", LONG));
+}
+
+#[test]
+fn more_replicates_and_sizes_extend_a_run() {
+    let desk = Desk::with(SMALL);
+    desk.rows("grown", "--sizes 80 --replicates 2 --only scenario=swept");
+    let timings = desk.read("grown/timings.csv");
+    assert_eq!(desk.rows("grown", ""), desk.rows("whole", ""));
+    let kept = desk.read("grown/timings.csv");
+    assert!(timings.lines().all(|line| kept.contains(line)), "the earlier fits were run again");
+    assert!(
+        desk.run("study run study.toml --out grown")
+            .succeeded()
+            .err
+            .contains("nothing was run again")
+    );
+}
+
+#[test]
+fn results_are_never_replaced() {
+    let desk = Desk::with(SMALL);
+    let rows = desk.rows("out", "");
+    for (flags, words) in [
+        ("--seed 5", "its seed is 0"),
+        ("--replicates 2", "4 in all"),
+        ("--sizes 40", "n = 80"),
+        ("--shard 0/2", "whole run"),
+        ("--only estimator=pca", "estimators of `plain`"),
+    ] {
+        desk.run(&format!("study run study.toml --out out {flags}"))
+            .refused(&["will not be replaced", words]);
+    }
+    desk.run("study run unequal-noise --out out").refused(&["the study `small`"]);
+    desk.write("study.toml", &SMALL.replace("[4, 3]", "[4, 2]"));
+    desk.run("study run study.toml --out out").refused(&["data model of `plain`"]);
+    assert_eq!(desk.read("out/replicates.csv"), rows);
+
+    desk.run("study run study.toml --out .").refused(&["other files"]);
+    desk.run("simulate study.toml --n 5 --out out").refused(&["already holds"]);
+    desk.run("study run study.toml --out study.toml/out")
+        .refused(&["cannot write", "study.toml/out"]);
+}
+
+#[test]
+fn merged_shards_are_the_plain_run() {
+    let desk = Desk::with(SMALL);
+    let work: Vec<usize> = (0..3)
+        .map(|index| {
+            desk.rows(
+                &format!("s{index}"),
+                &format!("--sizes 100,5000 --replicates 6 --shard {index}/3"),
+            );
+            let rows = desk.records(&format!("s{index}/replicates.csv"));
+            rows.iter()
+                .map(|row| {
+                    row["n"].parse::<usize>().unwrap() * row["dim"].parse::<usize>().unwrap()
+                })
+                .sum()
+        })
+        .collect();
+    assert!(work.iter().all(|share| *share == work[0]), "{work:?}");
+    desk.run("study merge s2 s0 s1 --out merged").succeeded();
+    desk.rows("whole", "--sizes 100,5000 --replicates 6");
+    for file in ["replicates.csv", "summary.csv", "verdicts.csv", "manifest.json", "report.html"] {
+        assert_eq!(
+            desk.read(&format!("merged/{file}")),
+            desk.read(&format!("whole/{file}")),
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn missing_repeated_and_mismatched_shards_are_named() {
+    let desk = Desk::with(SMALL);
+    for (out, flags) in [
+        ("a", "0/3"),
+        ("again", "0/3"),
+        ("b", "1/3"),
+        ("c", "2/3"),
+        ("seed", "2/3 --seed 1"),
+        ("fewer", "2/3 --replicates 3"),
+        ("half", "1/2"),
+    ] {
+        desk.rows(out, &format!("--shard {flags}"));
+    }
+    let merge = |shards: &str| desk.run(&format!("study merge {shards} --out merged"));
+    merge("a c").refused(&["missing shard(s): 1/3"]);
+    merge("a b c again").refused(&["again repeats shard 0/3"]);
+    merge("a b seed").refused(&["seed (shard 2/3) does not match a", "its seed is 1"]);
+    merge("a b fewer").refused(&["fewer (shard 2/3) does not match"]);
+    merge("a half").refused(&["one of 2 shards, not of 3"]);
+    desk.run("study report a").refused(&["only shard 0/3"]);
+    desk.run("study run study.toml --shard 0/3 --replicates 9 --out a")
+        .refused(&["cannot be extended"]);
+    desk.run("study run study.toml --shard 3/3").refused(&["count from 0"]);
+    fs::remove_file(desk.path("b/replicates.csv")).unwrap();
+    merge("a b c").refused(&["the run in b is unfinished"]);
+    assert!(!desk.path("merged").exists());
+}
+
+#[test]
+fn a_job_array_gives_the_shard() {
+    let desk = Desk::with(SMALL);
+    let mut command = desk.command("study run study.toml --shard slurm --out task");
+    command.envs(
+        [("ID", "5"), ("MIN", "1"), ("MAX", "7"), ("STEP", "2"), ("COUNT", "4")]
+            .map(|(name, value)| (format!("SLURM_ARRAY_TASK_{name}"), value)),
+    );
+    finish(&mut command).succeeded();
+    assert_eq!(desk.read("task/replicates.csv"), desk.rows("typed", "--shard 2/4"));
+    desk.run("study run study.toml --shard slurm").refused(&["SLURM_ARRAY_TASK_ID"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_slurm_scripts_run_the_study_from_any_folder() {
+    let desk = Desk::with(SMALL);
+    finish(
+        desk.command("study slurm study.toml --shards 2 --replicates 3 --sbatch=--time=5 --out")
+            .arg("it's a job"),
+    )
+    .succeeded();
+    assert!(desk.read("it's a job/array.sbatch").contains("#SBATCH --array=0-1\n"));
+    for (script, task) in [("array", "0"), ("array", "1"), ("merge", "")] {
+        let mut shell = std::process::Command::new("sh");
+        finish(
+            shell
+                .arg(desk.path(&format!("it's a job/{script}.sbatch")))
+                .env("SLURM_ARRAY_TASK_ID", task)
+                .current_dir("/"),
+        )
+        .succeeded();
+    }
+    assert_eq!(desk.read("it's a job/merged/replicates.csv"), desk.rows("whole", "--replicates 3"));
+}
+
+#[test]
+fn damaged_folders_are_refused_with_the_place() {
+    let desk = Desk::with(SMALL);
+    let rows = desk.rows("out", "");
+    let second = rows.lines().nth(1).unwrap();
+    for (damaged, words) in [
+        (rows.replacen("exact", "exakt", 1), "line 2: its status"),
+        (format!("{rows}{second}\n"), "line 74: it repeats"),
+        (rows.replace(&format!("{second}\n"), ""), "35 of 36"),
+    ] {
+        desk.write("out/replicates.csv", &damaged);
+        desk.run("study report out").refused(&[words]);
+    }
+    desk.write(
+        "out/manifest.json",
+        &desk.read("out/manifest.json").replace("\"format_version\": 1", "\"format_version\": 99"),
+    );
+    desk.run("study report out").refused(&["format version 99"]);
+}
+
+/// A desk with a copy of the stored samples of format version 1.
+fn stored() -> Desk {
+    let desk =
+        Desk::with(&fs::read_to_string(project_file("tests/formats/study-v1.toml")).unwrap());
+    for folder in ["finished", "interrupted", "shard-0", "shard-1"] {
+        fs::create_dir(desk.path(folder)).unwrap();
+        for file in fs::read_dir(project_file(&format!("tests/formats/results-v1/{folder}")))
+            .unwrap()
+            .flatten()
+        {
+            fs::copy(file.path(), desk.path(folder).join(file.file_name())).unwrap();
+        }
+    }
+    desk
+}
+
+/// The same keys and statuses, and values that differ by no more than CPUs do.
+fn assert_same_rows(desk: &Desk, found: &str, wanted: &str) {
+    let (found, wanted) = (desk.records(found), desk.records(wanted));
+    assert_eq!(found.len(), wanted.len());
+    for (column, a, b) in found
+        .iter()
+        .zip(&wanted)
+        .flat_map(|(a, b)| b.keys().map(move |column| (column, &a[column], &b[column])))
+    {
+        assert!(
+            a == b || (a.parse::<f64>().unwrap() - b.parse::<f64>().unwrap()).abs() < 1e-5,
+            "{column}: {a}, not {b}"
+        );
+    }
+}
+
+#[test]
+fn stored_folders_of_version_1_report_and_merge() {
+    let desk = stored();
+    fs::rename(desk.path("finished/summary.csv"), desk.path("stored-summary.csv")).unwrap();
+    desk.run("study report finished").succeeded();
+    assert_same_rows(&desk, "finished/summary.csv", "stored-summary.csv");
+    desk.run("study merge shard-0 shard-1 --out merged").succeeded();
+    assert_eq!(desk.read("merged/replicates.csv"), desk.read("finished/replicates.csv"));
+    desk.run("study report interrupted").refused(&["with 5 of 18 replicates"]);
+}
+
+/// This also pins the seeds and every distribution's draws, which a dependency's upgrade can change.
+#[test]
+fn the_stored_study_file_of_version_1_gives_its_stored_rows() {
+    let desk = stored();
+    desk.rows("again", "");
+    assert_same_rows(&desk, "again/replicates.csv", "finished/replicates.csv");
+}

@@ -1,0 +1,75 @@
+//! The files for a paper.
+
+use std::fs;
+
+use crate::{Desk, SMALL};
+
+#[test]
+fn report_writes_the_same_files_again_from_the_rows_alone() {
+    let desk = Desk::with(SMALL);
+    let printed = desk.run("study run study.toml --out out").succeeded().out;
+    let derived = [
+        "summary.csv",
+        "verdicts.csv",
+        "differences.csv",
+        "wide.csv",
+        "figure.svg",
+        "figure.pdf",
+        "figure.png",
+        "table.tex",
+        "report.html",
+    ];
+    let read = || derived.map(|name| fs::read(desk.path("out").join(name)).unwrap());
+    let before = read();
+    assert!(before[5].starts_with(b"%PDF") && before[6].starts_with(b"\x89PNG"));
+    derived
+        .iter()
+        .chain(&["timings.csv"])
+        .for_each(|name| fs::remove_file(desk.path("out").join(name)).unwrap());
+    assert_eq!(desk.run("study report out").succeeded().out, printed);
+    assert!(read() == before);
+}
+
+#[test]
+fn names_stay_text_in_every_format() {
+    let name = r"a_b 5% & <i>$x$ #{~^\}";
+    let desk = Desk::with(&SMALL.replace("\"plain\"", &format!("'{name}'")));
+    desk.rows("out", "");
+    assert_eq!(desk.records("out/summary.csv")[0]["scenario"], name);
+    let escaped = r"a\_b 5\% \& \textless{}i\textgreater{}\$x\$ \#\{\textasciitilde{}\textasciicircum{}\textbackslash{}\}";
+    assert!(desk.read("out/table.tex").contains(escaped));
+    for file in ["out/figure.svg", "out/report.html"] {
+        let text = desk.read(file);
+        assert!(text.contains("a_b 5% &amp; &lt;i&gt;$x$") && !text.contains("<i>$x"), "{file}");
+    }
+    assert!(
+        desk.read("out/wide.csv")
+            .starts_with("n,a-b-5-i-x.pca.subspace-error.mean,a-b-5-i-x.pca.subspace-error.mcse,")
+    );
+}
+
+#[test]
+fn the_wide_file_has_a_row_for_each_point_of_the_axis() {
+    let desk = Desk::with(SMALL);
+    desk.rows("out", "--sizes 80");
+    let wide = desk.records("out/wide.csv");
+    assert_eq!(wide.iter().map(|row| &*row["dim"]).collect::<Vec<_>>(), ["8", "10", "12"]);
+    assert_eq!(
+        wide[1]["plain.pca.subspace-error.mean"],
+        desk.records("out/summary.csv")[0]["mean"]
+    );
+    assert_eq!(wide[0]["plain.pca.subspace-error.mean"], "nan");
+}
+
+#[test]
+fn the_report_needs_no_other_file_and_gives_the_command() {
+    let desk = Desk::with(SMALL);
+    let run = desk.run("study run study.toml --out out --replicates 3 --threads 2").succeeded();
+    let report = desk.read("out/report.html");
+    assert!(
+        report.contains("<pre>latentkit study run study.toml --replicates 3</pre>")
+            && report.contains("<svg")
+    );
+    assert!(["src=", "href=", "<script"].iter().all(|link| !report.contains(link)));
+    assert!(!run.out.contains('\x1b') && !run.err.contains('\x1b'));
+}

@@ -10,11 +10,11 @@ use super::model::{Solution, diverge, rows_that_are};
 use super::ridge::{self, Ridge};
 use super::scaling::Scaling;
 use super::solver::{
-    Best, Candidate, Columns, Effort, Goal, LANES, Lanes, Layout, Likelihood, Problem, RowStatus,
-    Scored, Starts, Tile, Tiles, descend,
+    Best, Candidate, Columns, Effort, Goal, Lanes, Layout, Likelihood, Problem, RowStatus, Scored,
+    Starts, Tile, Tiles, descend,
 };
 use super::wlra::SAME_MINIMUM;
-use crate::numerics::linalg;
+
 use crate::{Context, Data, Offset, Place, Report, Result, Stop, WarningKind};
 
 /// A one-parameter exponential family. Its [`Likelihood`] is half the deviance, in the natural parameter.
@@ -53,9 +53,6 @@ const ROW_TOLERANCE: f64 = 1e-2;
 /// A natural parameter beyond this leaves nothing of its cell's loss that a tolerance could see.
 const SATURATED: f64 = 36.0;
 
-/// No finite optimum needs a natural parameter this large.
-const ABSURD: f64 = 500.0;
-
 pub(super) fn fit<F: ExponentialFamily>(
     family: &F,
     options: Options<'_>,
@@ -87,7 +84,7 @@ pub(super) fn fit<F: ExponentialFamily>(
     let problem =
         Problem { tiles: &tiles, rank, intercept, ridge: scaling.ridge(ridge, &tiles), context };
 
-    let mut starts = Starts::new(&problem, |tile, j| {
+    let mut starts = Starts::new(&problem, intercept, |tile, j| {
         Lanes::from_fn(|l| F::guess(tile.values[j][l])) - tile.margin.offsets
     })?;
     if intercept {
@@ -123,27 +120,21 @@ pub(super) fn fit<F: ExponentialFamily>(
 
     let unit = tiles.weight_unit;
     let intercepts = if intercept { null.intercepts } else { vec![0.0; tiles.columns] };
-    let null_deviance = unit
-        * total(&tiles, context, |tile, j, l| {
-            F::deviance(tile.values[j][l], F::mean(intercepts[j] + tile.margin.offsets[l]))
-        });
-    let saturated = unit * total(&tiles, context, |tile, j, l| F::saturated(tile.values[j][l]));
+    let null_columns = Columns { loadings: faer::Mat::zeros(tiles.columns, rank), intercepts };
+    let rows =
+        Problem { ridge: 0.0, ..problem }.row_objectives(family, &problem.state(null_columns));
+    let rows =
+        tiles.iter().zip(rows).map(|(tile, objectives)| (tile.margin.counts * objectives).sum());
+    let null_deviance = 2.0 * unit * rows.sum::<f64>();
+    let saturated = tiles.column_sums(context, |tile, j| {
+        tile.weights[j] * Lanes::from_fn(|l| F::saturated(tile.values[j][l]))
+    });
+    let saturated = unit * saturated.iter().sum::<f64>();
     report.record("ridge", ridge);
     report.record("deviance", 2.0 * half_deviance);
     report.record("deviance_explained", 1.0 - 2.0 * half_deviance / null_deviance);
     report.record("log_likelihood", saturated - half_deviance);
     Ok(LowRankFit::new(F::FAMILY, model).with_ridge_path(path))
-}
-
-/// The weighted sum over all cells of `term(tile, column, lane)`.
-fn total(
-    tiles: &Tiles,
-    context: &Context,
-    term: impl Fn(&Tile<'_>, usize, usize) -> f64 + Sync,
-) -> f64 {
-    let weighted =
-        |tile: &Tile<'_>, j: usize| tile.weights[j] * Lanes::from_fn(|l| term(tile, j, l));
-    tiles.column_sums(context, weighted).iter().sum()
 }
 
 /// The fit of intercepts alone.
@@ -198,36 +189,24 @@ fn running_columns<F: ExponentialFamily>(
     goal: Goal,
     further: impl Fn(Goal) -> Result<Columns>,
 ) -> Result<Vec<usize>> {
-    let reached = extremes(problem, &best.columns, scored);
+    let reached = problem.extremes(&best.columns, scored);
     let beyond = |limit: &dyn Fn(usize) -> f64, extremes: &[f64]| -> Vec<usize> {
-        (0..extremes.len()).filter(|&j| extremes[j] > limit(j)).collect()
+        (0..extremes.len()).filter(|&j| extremes[j] >= limit(j)).collect()
     };
-    let absurd = beyond(&|_| ABSURD, &reached);
+    let furthest = reached.iter().copied().fold(0.0, f64::max);
     Ok(match best.ending.stop {
-        _ if !absurd.is_empty() => absurd,
-        Stop::Stalled => beyond(&|_| SATURATED, &reached),
+        Stop::Diverging => beyond(&|_| 0.5 * furthest, &reached),
+        // The profile has a corner where a row comes to be separated, and the descent ends at one.
+        Stop::Stalled if furthest > SATURATED || scored.statuses.contains(&RowStatus::Runaway) => {
+            beyond(&|_| 0.5 * furthest, &reached)
+        }
         Stop::Converged => {
             let columns = further(Goal { tolerance: 1e-3 * goal.tolerance.min(1e-10), ..goal })?;
-            let later = extremes(problem, &columns, &problem.score(family, &columns));
-            beyond(&|j| (reached[j] + 1.0).max(0.5 * SATURATED), &later)
+            let later = problem.extremes(&columns, &problem.score(family, &columns));
+            beyond(&|j| (1.1 * reached[j]).max(0.5 * SATURATED), &later)
         }
         _ => Vec::new(),
     })
-}
-
-/// Each column's largest natural parameter in size, offsets apart, over the rows with finite scores.
-fn extremes(problem: &Problem<'_>, columns: &Columns, scored: &Scored) -> Vec<f64> {
-    let finite: Vec<usize> =
-        (0..scored.statuses.len()).filter(|&at| scored.statuses[at] == RowStatus::Scored).collect();
-    let mut extremes = vec![0.0_f64; problem.tiles.columns];
-    for block in finite.chunks(16 * LANES) {
-        let fitted = linalg::product(scored.gather(block).as_ref(), columns.loadings.transpose());
-        for (j, extreme) in extremes.iter_mut().enumerate() {
-            let sizes = fitted.col_as_slice(j).iter().map(|x| (x + columns.intercepts[j]).abs());
-            *extreme = sizes.fold(*extreme, f64::max);
-        }
-    }
-    extremes
 }
 
 fn warn_of_runaways(

@@ -75,7 +75,7 @@ impl Method for Laplace {
             context,
         };
 
-        let starts = Starts::new(&problem, |tile, j| spreads.clip(tile.values[j], j))?;
+        let starts = Starts::new(&problem, false, |tile, j| spreads.clip(tile.values[j], j))?;
         let goal = Goal { tolerance, iterations: self.max_iterations };
         let sharpest = &SmoothedAbsolute::SHARPEST;
         let margin = |objective: f64| SAME_VALLEY * (objective + tolerance * tiles.weight);
@@ -120,11 +120,11 @@ fn sharpen(problem: &Problem<'_>, state: &mut State, goal: Goal) -> Result<Endin
         // There is no use in solving a smoothed problem far more closely than it resembles the real one.
         let tolerance = goal.tolerance.max(1e-4 * (width / residual).powi(2));
         let effort = Effort::Within(1e-2 * tolerance * width / residual);
-        let before = problem.pass(&loss, state, effort, Curvature::None).objective;
+
         let stage = Goal { tolerance, iterations: goal.iterations - iterations };
         let ending = descend(problem, &loss, effort, state, stage)?;
         iterations += ending.iterations;
-        let change = (before - ending.objective) / problem.magnitude(&loss, before);
+        let change = ending.gain / problem.magnitude(&loss, ending.objective);
         let is_settled =
             (is_fine && change <= goal.tolerance) || width <= SmoothedAbsolute::SHARPEST.width;
         if is_settled || ending.stop == Stop::IterationLimit {
@@ -137,9 +137,9 @@ fn sharpen(problem: &Problem<'_>, state: &mut State, goal: Goal) -> Result<Endin
 
 /// √(r² + width²) − width, in the solver's units.
 pub(super) struct SmoothedAbsolute {
-    width: f64,
+    pub width: f64,
     /// The size of a typical residual.
-    residual: f64,
+    pub residual: f64,
 }
 
 impl SmoothedAbsolute {
@@ -161,7 +161,8 @@ impl Loss for SmoothedAbsolute {
     }
 
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
-        let mut objective = solver.solve(&Gaussian, tile, scores, Effort::OneStep);
+        solver.advance(&Gaussian, tile, scores, 1);
+        let mut objective = Lanes::ZERO;
         for width in SCORING_WIDTHS {
             let effort = Effort::Within(1e-3 * width);
             objective = solver.solve(&Self { width, ..*self }, tile, scores, effort);

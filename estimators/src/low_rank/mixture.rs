@@ -10,8 +10,9 @@
 
 use super::design_checks::tiles_to_fit;
 use super::mixture_fit::MixtureFit;
+use super::mixture_loss::{MixtureLoss, keep_better};
 use super::model::Solution;
-use super::noise::{MOST_COMPONENTS, MixtureLoss, NoiseMixture, keep_better};
+use super::noise::{MOST_COMPONENTS, NoiseMixture};
 use super::scaling::Scaling;
 use super::solver::{
     Best, Candidate, Columns, Curvature, Effort, Ending, Gaussian, Goal, Layout, Metric, Problem,
@@ -63,7 +64,7 @@ settings! {
 estimator!(Mixture => MixtureFit);
 
 /// Rows have minima of their own, so starts this close in log-likelihood per cell have found the same fit.
-const SAME_FIT: f64 = 1e-3;
+const SAME_FIT: f64 = 1e-2;
 
 /// The floor of data that least squares fits exactly, against the data's scale.
 const LEAST_FLOOR: f64 = 1e-9;
@@ -96,7 +97,7 @@ impl Method for Mixture {
         };
 
         let unpenalised = Problem { ridge: 0.0, ..problem };
-        let starts = Starts::new(&unpenalised, |tile, j| tile.values[j])?;
+        let starts = Starts::new(&unpenalised, intercept, |tile, j| tile.values[j])?;
         let mut least_squares = problem.state(starts.get(&problem, 0));
         let squares = descend(&unpenalised, &Gaussian, Effort::OneStep, &mut least_squares, ROUGH)?;
         let least_squares = least_squares.columns;
@@ -114,7 +115,7 @@ impl Method for Mixture {
                 em.run(match index {
                     0 => least_squares.clone(),
                     1 => {
-                        Starts::new(&unpenalised, |tile, j| spreads.clip(tile.values[j], j))?
+                        Starts::new(&unpenalised, false, |tile, j| spreads.clip(tile.values[j], j))?
                             .spectral
                     }
                     _ => starts.get(&problem, index),
@@ -206,7 +207,7 @@ impl Em<'_> {
             return self.converge(self.visit(state, self.first_guess(residual)), Vec::new());
         };
         // A narrow component would pin each row to whichever cells it happens to start near.
-        let narrowest = known.deviations().iter().copied().fold(f64::INFINITY, f64::min);
+        let narrowest = known.narrowest();
         let blurs = std::iter::successors(Some(residual), |blur| Some(0.5 * blur));
         for blur in blurs.take_while(|&blur| blur > 0.5 * narrowest).take(40) {
             let mut point = self.visit(state, known.blurred(blur));
@@ -263,6 +264,7 @@ impl Em<'_> {
     /// Over-relaxed EM. Only steps that lower the objective are kept, and only a plain one can converge.
     fn converge(&self, mut point: Point, mut history: Vec<f64>) -> Result<Candidate<Learned>> {
         let (limit, tolerance) = (self.settings.max_iterations, self.settings.tolerance);
+        let initial = point.totals.objective;
         if !point.totals.objective.is_finite() {
             return Err(Error::numerical(
                 "the likelihood overflowed: is the noise on the data's scale?",
@@ -295,7 +297,13 @@ impl Em<'_> {
         let on_floor = |&deviation: &f64| deviation <= self.floor * (1.0 + 1e-6);
         Ok(Candidate {
             columns,
-            ending: Ending { objective: totals.objective, stop, iterations: history.len(), change },
+            ending: Ending {
+                objective: totals.objective,
+                stop,
+                iterations: history.len(),
+                change,
+                gain: initial - totals.objective,
+            },
             is_degenerate: self.known.is_none() && noise.deviations().iter().any(on_floor),
             extra: Learned { noise, scores, history },
         })
@@ -310,10 +318,13 @@ impl Em<'_> {
         }
         let (problem, noise) = (&self.problem, best.extra.noise.clone());
         let loss = MixtureLoss::searching(&noise, problem.tiles.columns, problem.rank);
+        if !loss.has_rival_minima() {
+            return Ok(());
+        }
         let found = problem.score(&loss, &best.columns);
         let mut state =
             State { columns: best.columns.clone(), scores: std::mem::take(&mut best.extra.scores) };
-        let current = problem.row_objectives(&loss, &mut state);
+        let current = problem.row_objectives(&loss, &state);
         let found = found.objectives.iter().zip(found.scores.chunks(problem.rank));
         for (kept, (&objectives, scores)) in
             current.into_iter().zip(state.scores.chunks_mut(problem.rank)).zip(found)

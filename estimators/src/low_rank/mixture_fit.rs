@@ -4,8 +4,9 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::mixture::Mixture;
+use super::mixture_loss::MixtureLoss;
 use super::model::{Model, Solved};
-use super::noise::{MixtureLoss, NoiseMixture};
+use super::noise::NoiseMixture;
 use crate::interface::estimator::{Method, Stored};
 use crate::{Data, Fit, Report, Result, Table, TableRows};
 

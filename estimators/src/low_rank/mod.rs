@@ -3,13 +3,17 @@
 mod design_checks;
 mod exponential;
 mod fit;
+#[cfg(test)]
+mod kernel_tests;
 mod laplace;
 mod logistic;
 mod mixture;
 mod mixture_fit;
+mod mixture_loss;
 mod model;
 mod noise;
 mod poisson;
+mod psi;
 mod ridge;
 mod scaling;
 mod solver;
@@ -22,6 +26,7 @@ pub use mixture::Mixture;
 pub use mixture_fit::{MixtureFit, OutlyingCell};
 pub use noise::NoiseMixture;
 pub use poisson::Poisson;
+pub use psi::{Observation, Psi, PsiCurve, PsiValue};
 pub use ridge::Ridge;
 pub use wlra::{Wlra, WlraSolver};
 

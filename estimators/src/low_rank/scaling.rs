@@ -35,7 +35,7 @@ impl Scaling {
         intercept: bool,
         context: &Context,
     ) -> (Self, Spreads) {
-        let weights = tiles.column_sums(context, |tile, j| tile.weights[j]);
+        let weights = tiles.column_weights.clone();
         let mut centre = vec![0.0; tiles.columns];
         if intercept {
             centre = tiles.column_sums(context, |tile, j| tile.weights[j] * tile.values[j]);

@@ -92,7 +92,7 @@ impl Method for Wlra {
             context,
         };
 
-        let starts = Starts::new(&problem, |tile, j| tile.values[j])?;
+        let starts = Starts::new(&problem, false, |tile, j| tile.values[j])?;
         let goal = Goal { tolerance, iterations: self.max_iterations };
         let margin = |objective| SAME_MINIMUM * problem.magnitude(&Gaussian, objective);
         let best = Best::of(&problem, self.starts, margin, |index| {

@@ -27,6 +27,8 @@ pub(crate) struct Ending {
     pub iterations: usize,
     /// The figure that was last held against the tolerance.
     pub change: f64,
+    /// How far the objective fell from that of the starting columns.
+    pub gain: f64,
 }
 
 /// The curvature changes fastest at first, so the rounds start short and double.
@@ -46,14 +48,15 @@ pub(crate) fn descend(
 ) -> Result<Ending> {
     let parameters = (problem.tiles.columns * problem.width()) as f64;
     let (mut iterations, mut round, mut before) = (0, FIRST_ROUND, f64::INFINITY);
-    let mut trial = state.clone();
+    let (mut trial, mut initial) = (state.clone(), None);
     loop {
         let here = problem.pass(loss, state, effort, Curvature::Profiled);
         let metric = Metric::new(problem, &here);
         let gradient = metric.gradient(&state.columns, &here);
         let magnitude = problem.magnitude(loss, here.objective);
         let (objective, change) = (here.objective, Metric::gain(&gradient) / magnitude);
-        let end = |stop| Ok(Ending { objective, stop, iterations, change });
+        let gain = *initial.get_or_insert(objective) - objective;
+        let end = |stop| Ok(Ending { objective, stop, iterations, change, gain });
         if !(objective + change).is_finite() {
             return Err(Error::numerical("the objective overflowed"));
         } else if change <= goal.tolerance {
@@ -62,6 +65,8 @@ pub(crate) fn descend(
             return end(Stop::IterationLimit);
         } else if before - objective <= STALL * goal.tolerance * magnitude {
             return end(Stop::Stalled);
+        } else if iterations > FIRST_ROUND && problem.is_running_off(loss, state) {
+            return end(Stop::Diverging);
         }
         before = objective;
 

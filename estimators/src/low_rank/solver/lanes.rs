@@ -32,6 +32,11 @@ impl Lanes {
     }
 
     #[inline(always)]
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self::from_fn(|lane| if self[lane] > other[lane] { self[lane] } else { other[lane] })
+    }
+
+    #[inline(always)]
     pub(crate) fn sum(&self) -> f64 {
         self.0.iter().sum()
     }

@@ -25,7 +25,7 @@ pub(crate) trait Likelihood: Sync {
     fn cell<S: Simd>(&self, y: f64, x: f64) -> Cell;
 }
 
-/// The work space of one tile: each field but `tallies` has an entry for each column.
+/// The work space of one tile: each of the first four fields has an entry for each column.
 pub(crate) struct Cells {
     pub fitted: Vec<Lanes>,
     /// The weighted slopes of the loss.
@@ -37,6 +37,8 @@ pub(crate) struct Cells {
     pub fresh: bool,
     /// Row sums that the loss wants added up over the data.
     pub tallies: Vec<Lanes>,
+    /// For the loss to use as it likes.
+    pub scratch: Vec<Lanes>,
 }
 
 /// A loss as the solver sees it, a tile at a time. Every [`Likelihood`] is one.

@@ -71,6 +71,9 @@ impl Scored {
 /// A row whose observed cells hold less than this of some direction cannot be scored.
 const LEAST_SHARE: f64 = 1e-12;
 
+/// A natural parameter whose exponential is near the end of an f64's range.
+const ABSURD: f64 = 700.0;
+
 impl Problem<'_> {
     /// The number of parameters of a column.
     pub(crate) fn width(&self) -> usize {
@@ -153,12 +156,41 @@ impl Problem<'_> {
         Scored { scores, objectives, statuses }
     }
 
+    /// Whether some rows pull the columns towards a configuration that only infinite scores can use.
+    ///
+    /// Such a row is not at its supremum, yet its natural parameters are already absurd.
+    pub(crate) fn is_running_off(&self, loss: &dyn Loss, state: &State) -> bool {
+        if self.ridge > 0.0 || !loss.saturates() {
+            return false;
+        }
+        let scored = self.score(loss, &state.columns);
+        self.extremes(&state.columns, &scored).iter().any(|&extreme| extreme > ABSURD)
+    }
+
+    /// Each column's largest natural parameter in size, offsets apart, over the rows with finite scores.
+    pub(crate) fn extremes(&self, columns: &Columns, scored: &Scored) -> Vec<f64> {
+        let finite: Vec<usize> = (0..scored.statuses.len())
+            .filter(|&at| scored.statuses[at] == RowStatus::Scored)
+            .collect();
+        let mut extremes = vec![0.0_f64; self.tiles.columns];
+        for block in finite.chunks(16 * LANES) {
+            let fitted =
+                linalg::product(scored.gather(block).as_ref(), columns.loadings.transpose());
+            for (j, extreme) in extremes.iter_mut().enumerate() {
+                let sizes =
+                    fitted.col_as_slice(j).iter().map(|x| (x + columns.intercepts[j]).abs());
+                *extreme = sizes.fold(*extreme, f64::max);
+            }
+        }
+        extremes
+    }
+
     /// Each tiled row's objective at the state's scores.
-    pub(crate) fn row_objectives(&self, loss: &dyn Loss, state: &mut State) -> Vec<Lanes> {
+    pub(crate) fn row_objectives(&self, loss: &dyn Loss, state: &State) -> Vec<Lanes> {
         let design = Design::new(&state.columns, self.ridge);
         let mut solver = RowSolver::new(&design);
-        let tiles = self.tiles.iter().zip(state.scores.chunks_mut(self.rank));
-        tiles.map(|(tile, scores)| solver.step(loss, &tile, scores, 0)).collect()
+        let tiles = self.tiles.iter().zip(state.scores.chunks(self.rank));
+        tiles.map(|(tile, scores)| solver.objective(loss, &tile, scores)).collect()
     }
 
     /// The whole objective of `scored`, and the ridge's part in it.
@@ -181,7 +213,7 @@ fn observed_shares_with<S: Simd>(simd: S, solver: &mut RowSolver<'_>, tile: &Til
     for (observed, w) in solver.cells.curvatures.iter_mut().zip(tile.weights) {
         *observed = Lanes::from_fn(|l| if w[l] > 0.0 { 1.0 } else { 0.0 });
     }
-    solver.factor_equations(simd);
+    solver.factor_equations(simd, Lanes::ZERO);
     solver.least_pivots()
 }
 

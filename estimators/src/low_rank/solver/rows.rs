@@ -24,7 +24,7 @@ const MOST_EVALUATIONS: usize = 200;
 const ROUNDING: f64 = 1e-14;
 
 /// How far a first step may move a natural parameter.
-const REACH: f64 = 4.0;
+const REACH: f64 = 8.0;
 
 /// Beyond this a natural parameter's curvature is lost to rounding, and Newton's method crawls back.
 const SATURATED: f64 = 30.0;
@@ -89,6 +89,7 @@ impl<'a> RowSolver<'a> {
             previous: zeros(d),
             fresh: true,
             tallies: Vec::new(),
+            scratch: Vec::new(),
         };
         let factor = zeros(packed(k, 0));
         Self { design, cells, factor, newton: zeros(k), direction: zeros(k), trial: zeros(k) }
@@ -104,20 +105,33 @@ impl<'a> RowSolver<'a> {
     ) -> Lanes {
         self.cells.fresh = true;
         match effort {
-            Effort::OneStep => take_steps(self, loss, tile, scores, 1),
+            Effort::OneStep => {
+                self.advance(loss, tile, scores, 1);
+                self.objective(loss, tile, scores)
+            }
             Effort::Within(tolerance) => converge(self, loss, tile, scores, tolerance),
         }
     }
 
     /// Takes `count` full steps, for a loss whose curvature makes each of them a descent.
-    pub(crate) fn step(
+    pub(crate) fn advance(
         &mut self,
         loss: &dyn Loss,
         tile: &Tile<'_>,
         scores: &mut [Lanes],
         count: usize,
+    ) {
+        take_steps(self, loss, tile, scores, count);
+    }
+
+    /// Each row's objective at `scores`.
+    pub(crate) fn objective(
+        &mut self,
+        loss: &dyn Loss,
+        tile: &Tile<'_>,
+        scores: &[Lanes],
     ) -> Lanes {
-        take_steps(self, loss, tile, scores, count)
+        objective_at(self, loss, tile, scores)
     }
 
     /// Takes the step that convergence left over, which doubles the digits, where it is small.
@@ -146,13 +160,13 @@ impl<'a> RowSolver<'a> {
         })
     }
 
-    /// Factors the normal equations that the cells' curvatures give.
+    /// Factors the normal equations that the cells' curvatures give, plus `damping` on the diagonal.
     #[inline(always)]
-    pub(crate) fn factor_equations<S: Simd>(&mut self, simd: S) {
+    pub(crate) fn factor_equations<S: Simd>(&mut self, simd: S, damping: Lanes) {
         let design = self.design;
         design.outer_products.multiply(simd, &self.cells.curvatures, &mut self.factor);
         for a in 0..design.rank {
-            self.factor[packed(a, a)] += Lanes::splat(design.ridge);
+            self.factor[packed(a, a)] += damping + design.ridge;
         }
         lanes::factor(&mut self.factor, design.rank);
     }
@@ -188,13 +202,22 @@ impl<'a> RowSolver<'a> {
     }
 
     /// Sets `newton` for the trial just evaluated, and returns twice the gain that it predicts.
+    ///
+    /// A `damped` step is no longer than the scores themselves, plus a little. The damping vanishes
+    /// with the gradient, so convergence stays quadratic.
     #[inline(always)]
-    fn find_step<S: Simd>(&mut self, simd: S) -> Lanes {
-        self.factor_equations(simd);
+    fn find_step<S: Simd>(&mut self, simd: S, damped: bool) -> Lanes {
         self.design.loadings.multiply(simd, &self.cells.slopes, &mut self.newton);
         for (slope, &score) in self.newton.iter_mut().zip(&self.trial) {
             *slope += score * self.design.ridge;
         }
+        let mut damping = Lanes::ZERO;
+        if damped {
+            let (slopes, scores) = (dot(&self.newton, &self.newton), dot(&self.trial, &self.trial));
+            let reach = (REACH / self.design.longest).powi(2);
+            damping = Lanes::from_fn(|l| (slopes[l] / (scores[l] + reach)).sqrt());
+        }
+        self.factor_equations(simd, damping);
         lanes::forward(&self.factor, &mut self.newton);
         let decrement = dot(&self.newton, &self.newton);
         lanes::backward(&self.factor, &mut self.newton);
@@ -232,16 +255,28 @@ fn take_steps_with<S: Simd>(
     tile: &Tile<'_>,
     scores: &mut [Lanes],
     count: usize,
-) -> Lanes {
+) {
     solver.trial.copy_from_slice(scores);
     for _ in 0..count {
         solver.evaluate_trial(simd, loss, tile);
-        solver.find_step(simd);
+        solver.find_step(simd, false);
         for (trial, &step) in solver.trial.iter_mut().zip(&solver.newton) {
             *trial = *trial - step;
         }
     }
     scores.copy_from_slice(&solver.trial);
+}
+
+#[pulp::with_simd(objective_at = simd::arch())]
+#[inline(always)]
+fn objective_at_with<S: Simd>(
+    simd: S,
+    solver: &mut RowSolver<'_>,
+    loss: &dyn Loss,
+    tile: &Tile<'_>,
+    scores: &[Lanes],
+) -> Lanes {
+    solver.trial.copy_from_slice(scores);
     solver.evaluate_trial(simd, loss, tile)
 }
 
@@ -256,18 +291,18 @@ fn converge_with<S: Simd>(
     scores: &mut [Lanes],
     tolerance: f64,
 ) -> Lanes {
-    let (unit, limited) = (1.0 / solver.design.longest, loss.saturates());
+    let (reach, saturates) = (REACH / solver.design.longest, loss.saturates());
     let grain = tile.margin.mean_weights * loss.grain();
     let tolerance = tolerance.max(ROUNDING);
     solver.trial.copy_from_slice(scores);
-    if limited {
+    if saturates {
         solver.drop_stale(simd, loss, tile);
     }
     // A length of 0 marks a row that is done, or has yet to begin.
     let (mut objective, mut decrement, mut length) = (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
     for evaluation in 0..=MOST_EVALUATIONS {
         let reached = solver.evaluate_trial(simd, loss, tile);
-        let next_decrement = solver.find_step(simd);
+        let next_decrement = solver.find_step(simd, saturates);
         let promised = length * decrement;
         let shortfall = Lanes::from_fn(|l| {
             let bar = objective[l] - 1e-4 * promised[l] + ROUNDING * objective[l].abs();
@@ -289,11 +324,10 @@ fn converge_with<S: Simd>(
         let (squares, stride) = (dot(scores, scores), dot(&solver.direction, &solver.direction));
         let (begins, may_go_on) = (evaluation == 0, evaluation + 1 < MOST_EVALUATIONS);
         length = Lanes::from_fn(|l| {
-            let (size, stride) = (squares[l].sqrt() + REACH * unit, stride[l].sqrt());
-            let full = if limited { (size / stride).min(1.0) } else { 1.0 };
-            let next = if accepted(l) { full } else { shortened[l] };
+            let next = if accepted(l) { 1.0 } else { shortened[l] };
             let gains = decrement[l] > tolerance * (objective[l].abs() + grain[l]);
-            let moves = next * stride > 0.1 * ROUNDING * size;
+            let moves =
+                next * next * stride[l] > (0.1 * ROUNDING).powi(2) * (squares[l] + reach * reach);
             if (begins | (length[l] > 0.0)) & may_go_on & gains & moves { next } else { 0.0 }
         });
         if length == Lanes::ZERO && shortfall == Lanes::ZERO {

@@ -21,20 +21,21 @@ pub(crate) struct Starts {
 }
 
 impl Starts {
-    /// `working(tile, j)` is a rough guess at column j of X.
+    /// `working(tile, j)` is a rough guess at column j of X, to be `centred` if it is not already.
     ///
     /// If the loss is the squared error and each weight is a row's times a column's, this is the optimum.
     pub(crate) fn new(
         problem: &Problem<'_>,
+        centred: bool,
         working: impl Fn(&Tile<'_>, usize) -> Lanes + Sync,
     ) -> Result<Self> {
         let (tiles, context, k) = (problem.tiles, problem.context, problem.rank);
         let d = tiles.columns;
-        let weights = tiles.column_sums(context, |tile, j| tile.weights[j]);
+        let weights = &tiles.column_weights;
         let mut intercepts = vec![0.0; d];
-        if problem.intercept {
+        if centred {
             intercepts = tiles.column_sums(context, |tile, j| tile.weights[j] * working(tile, j));
-            intercepts.iter_mut().zip(&weights).for_each(|(sum, weight)| *sum /= weight);
+            intercepts.iter_mut().zip(weights).for_each(|(sum, weight)| *sum /= weight);
         }
 
         let rows = (tiles.len() * LANES).max(k);

@@ -13,6 +13,8 @@ pub(crate) struct Margin {
     pub counts: Lanes,
     pub offsets: Lanes,
     pub mean_weights: Lanes,
+    /// Whether every weight in the tile is 0 or 1.
+    pub is_unweighted: bool,
 }
 
 /// Sixteen rows, by columns.
@@ -29,6 +31,7 @@ pub(crate) struct Part {
     /// One tile of ones if the data has no weights and no missing cells.
     weights: Vec<Lanes>,
     margins: Vec<Margin>,
+    column_weights: Vec<Lanes>,
 }
 
 impl Part {
@@ -79,6 +82,8 @@ pub(crate) struct Tiles {
     pub rows: f64,
     /// The sum of all weights.
     pub weight: f64,
+    /// The sum of each column's weights.
+    pub column_weights: Vec<f64>,
 }
 
 impl Tiles {
@@ -99,9 +104,10 @@ impl Tiles {
         });
         let margins = || parts.iter().flat_map(|part| &part.margins);
         let rows = margins().map(|margin| margin.counts.sum()).sum();
-        let weight: f64 = margins().map(|margin| (margin.counts * margin.mean_weights).sum()).sum();
-        let weight = weight * d as f64;
-        Self { parts, columns: d, positions, weight_unit, is_uniform, rows, weight }
+        let total = |j: usize| parts.iter().map(|part| part.column_weights[j].sum()).sum();
+        let column_weights: Vec<f64> = (0..d).map(total).collect();
+        let weight = column_weights.iter().sum();
+        Self { parts, columns: d, positions, weight_unit, is_uniform, rows, weight, column_weights }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Tile<'_>> {
@@ -174,7 +180,12 @@ fn fill_part(
         Some(_) => Vec::with_capacity(count * d),
         None => vec![Lanes::splat(1.0); d],
     };
-    let mut part = Part { values: Vec::with_capacity(count * d), weights, margins: Vec::new() };
+    let mut part = Part {
+        values: Vec::with_capacity(count * d),
+        weights,
+        margins: Vec::new(),
+        column_weights: vec![Lanes::ZERO; d],
+    };
     for chunk in sources.chunks(LANES) {
         // Padding repeats the last row, so that it takes no more steps than a real one.
         let rows: [usize; LANES] = std::array::from_fn(|l| chunk[l.min(chunk.len() - 1)].0);
@@ -182,16 +193,19 @@ fn fill_part(
             counts: Lanes::from_fn(|l| chunk.get(l).map_or(0.0, |source| source.1)),
             offsets: Lanes::from_fn(|l| layout.offsets.map_or(0.0, |offsets| offsets[rows[l]])),
             mean_weights: Lanes::splat(1.0),
+            is_unweighted: data.weights().is_none(),
         };
         let (mut cells, mut total) = (Lanes::ZERO, Lanes::ZERO);
         for j in 0..d {
-            let column = data.values().col(j);
-            let y = Lanes::from_fn(|l| column[rows[l]]);
+            let y = gather(data.values().col(j), &rows);
             let Some(unit) = weight_unit else {
                 part.values.push(y);
                 continue;
             };
-            let given = data.weights().map(|w| Lanes::from_fn(|l| w[(rows[l], j)] / unit));
+            let given = data
+                .weights()
+                .map(|w| gather(w.col(j), &rows))
+                .map(|w| Lanes::from_fn(|l| w[l] / unit));
             let given = given.unwrap_or(Lanes::splat(1.0));
             let w = Lanes::from_fn(|l| if y[l].is_nan() { 0.0 } else { given[l] });
             part.values.push(Lanes::from_fn(|l| if w[l] > 0.0 { y[l] } else { 0.0 }));
@@ -207,9 +221,29 @@ fn fill_part(
             margin.counts = margin.counts * kept;
             margin.mean_weights = total * kept * (d as f64).recip();
         }
+        for (sum, &weights) in
+            part.column_weights.iter_mut().zip(&part.weights[part.weights.len() - d..])
+        {
+            *sum += weights * margin.counts;
+        }
         part.margins.push(margin);
     }
     part
+}
+
+/// The entries of `column` at the ascending `rows`.
+#[inline(always)]
+fn gather(column: faer::ColRef<'_, f64>, rows: &[usize; LANES]) -> Lanes {
+    let run =
+        column.try_as_col_major().and_then(|column| column.as_slice()[rows[0]..].first_chunk());
+    match run {
+        Some(&run)
+            if rows[LANES - 1] == rows[0] + LANES - 1 && rows[LANES - 2] < rows[LANES - 1] =>
+        {
+            Lanes(run)
+        }
+        _ => Lanes::from_fn(|l| column[rows[l]]),
+    }
 }
 
 /// The first of each set of equal rows with the set's size, and the set of every row.

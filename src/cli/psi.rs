@@ -219,7 +219,7 @@ impl Case {
             mark: Mark::Line,
             points: points.iter().map(|&(angle, psi)| (angle, psi.value)).collect(),
             band: band.collect(),
-            style: 0,
+            style: 1,
         }];
         let mut mark = |label: &str, style, mark, angles: &[f64]| {
             let points = angles.iter().map(|&angle| (angle, self.curve.maximum)).collect();
@@ -233,9 +233,9 @@ impl Case {
                 });
             }
         };
-        mark("maximum", 1, Mark::Markers, &self.curve.maxima);
+        mark("maximum", 0, Mark::Markers, &self.curve.maxima);
         mark("line through x", 2, Mark::Vertical, self.angle.as_slice());
-        let mut y = Axis::linear("Ψ, expected maximum log-likelihood");
+        let mut y = Axis::linear("Ψ(V; x)");
         if self.curve.maxima.is_empty() {
             y = y.covering(self.curve.maximum - 0.5, self.curve.maximum + 0.5);
         }

@@ -125,6 +125,19 @@ fn poisson_tends_to_the_wrong_line_with_empty_rows_at_their_supremum() {
 }
 
 #[test]
+fn a_sample_that_prefers_the_degenerate_line_is_diverging() {
+    let mut degenerate = 0;
+    for seed in 0..20 {
+        let y = Draws::new(seed).rows(500, &line(30.0), 1.0, |draws, x| draws.count(x.exp()));
+        let fit = poisson(0.0).intercept(false).fit(&data(&y), 1).unwrap();
+        let is_on_axis = angle(&fit).to_radians().sin().abs() < 1e-6;
+        assert_eq!(fit.report().stop == Stop::Diverging, is_on_axis, "seed {seed}");
+        degenerate += usize::from(is_on_axis);
+    }
+    assert!((1..20).contains(&degenerate));
+}
+
+#[test]
 fn a_fixed_ridge_fades_and_the_default_does_not() {
     let truth = Mat::from_fn(10, 1, |j, _| 0.5 + j as f64 / 6.0);
     let y = binary(4, 100_000, &truth, 1.0);

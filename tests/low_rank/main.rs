@@ -7,6 +7,7 @@ mod laplace;
 mod mixture;
 mod properties;
 mod psi;
+mod studies;
 mod wlra;
 
 use latentkit::faer::{Mat, MatRef};

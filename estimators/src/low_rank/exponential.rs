@@ -53,6 +53,9 @@ const ROW_TOLERANCE: f64 = 1e-2;
 /// A natural parameter beyond this leaves nothing of its cell's loss that a tolerance could see.
 const SATURATED: f64 = 36.0;
 
+/// A loading below this share of the largest is on its way to zero.
+const VANISHING: f64 = 1e-7;
+
 pub(super) fn fit<F: ExponentialFamily>(
     family: &F,
     options: Options<'_>,
@@ -194,10 +197,21 @@ fn running_columns<F: ExponentialFamily>(
         (0..extremes.len()).filter(|&j| extremes[j] >= limit(j)).collect()
     };
     let furthest = reached.iter().copied().fold(0.0, f64::max);
+
+    // The infimum can also lie where a loading reaches zero while the rows at infinity still use it.
+    let loadings = &best.columns.loadings;
+    let least = VANISHING * loadings.norm_max();
+    let vanished: Vec<usize> =
+        (0..reached.len()).filter(|&j| loadings.row(j).norm_max() < least).collect();
+    let lost = problem.objective_of(scored, &best.columns).0 - best.ending.objective;
+    let is_out_of_reach = lost > SAME_MINIMUM * problem.magnitude(family, best.ending.objective);
+    let has_runaways = scored.statuses.contains(&RowStatus::Runaway);
     Ok(match best.ending.stop {
+        _ if !vanished.is_empty() && (has_runaways || is_out_of_reach) => vanished,
         Stop::Diverging => beyond(&|_| 0.5 * furthest, &reached),
+        Stop::Converged if is_out_of_reach => beyond(&|_| 0.5 * furthest, &reached),
         // The profile has a corner where a row comes to be separated, and the descent ends at one.
-        Stop::Stalled if furthest > SATURATED || scored.statuses.contains(&RowStatus::Runaway) => {
+        Stop::Stalled if furthest > SATURATED || has_runaways => {
             beyond(&|_| 0.5 * furthest, &reached)
         }
         Stop::Converged => {

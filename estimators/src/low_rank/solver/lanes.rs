@@ -132,8 +132,8 @@ impl Panel {
         for (group, product) in self.0.chunks_exact(cells.len()).zip(product.chunks_mut(GROUP)) {
             let mut sums = [Lanes::ZERO; GROUP];
             for (column, entries) in cells.iter().zip(group) {
-                for c in 0..GROUP {
-                    add_multiple(simd, &mut sums[c].0, entries[c], &column.0);
+                for (sum, &entry) in sums.iter_mut().zip(entries) {
+                    add_multiple(simd, &mut sum.0, entry, &column.0);
                 }
             }
             for (c, sum) in sums.into_iter().enumerate() {
@@ -185,8 +185,8 @@ impl ColumnSums {
         for (group, features) in self.groups.chunks_exact_mut(self.d).zip(features.chunks(SUMS)) {
             let mut by_row = [[0.0; SUMS]; LANES];
             for (c, feature) in features.iter().enumerate() {
-                for lane in 0..LANES {
-                    by_row[lane][c] = feature[lane];
+                for (row, &value) in by_row.iter_mut().zip(&feature.0) {
+                    row[c] = value;
                 }
             }
             for (sums, column) in group.iter_mut().zip(cells) {

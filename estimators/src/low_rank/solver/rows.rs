@@ -309,8 +309,8 @@ fn converge_with<S: Simd>(
             if (length[l] == 0.0) | (reached[l] <= bar) { 0.0 } else { 1.0 }
         });
         let accepted = |l: usize| shortfall[l] == 0.0;
-        for a in 0..scores.len() {
-            scores[a] = select(accepted, solver.trial[a], scores[a]);
+        for (a, score) in scores.iter_mut().enumerate() {
+            *score = select(accepted, solver.trial[a], *score);
             solver.direction[a] = select(accepted, solver.newton[a], solver.direction[a]);
         }
         // The least of the parabola through a rejected trial.
@@ -333,9 +333,9 @@ fn converge_with<S: Simd>(
         if length == Lanes::ZERO && shortfall == Lanes::ZERO {
             break;
         }
-        for a in 0..scores.len() {
-            let moved = scores[a] - solver.direction[a] * length;
-            solver.trial[a] = select(|l| length[l] > 0.0, moved, scores[a]);
+        for (a, &score) in scores.iter().enumerate() {
+            let moved = score - solver.direction[a] * length;
+            solver.trial[a] = select(|l| length[l] > 0.0, moved, score);
         }
     }
     objective

@@ -20,10 +20,13 @@ pub(crate) struct Starts {
     lengths: Vec<f64>,
 }
 
+/// With weights, a symmetric table can put the decomposition exactly on a saddle. This much noise moves it off.
+const NUDGE: f64 = 1e-3;
+
 impl Starts {
     /// `working(tile, j)` is a rough guess at column j of X, to be `centred` if it is not already.
     ///
-    /// If the loss is the squared error and each weight is a row's times a column's, this is the optimum.
+    /// If the loss is the squared error and each weight is a row's times a column's, this is all but the optimum.
     pub(crate) fn new(
         problem: &Problem<'_>,
         centred: bool,
@@ -60,7 +63,13 @@ impl Starts {
             false => 1.0,
         };
         let lengths: Vec<f64> = squares[..k].iter().map(|&square| length(square)).collect();
-        let loadings = on_axes(&unweighted, &lengths);
+        let mut directions = linalg::orthonormalise(unweighted.as_ref());
+        if !tiles.is_uniform {
+            let nudge = linalg::random_normal(d, k, &mut context.rng(0));
+            directions +=
+                linalg::scale_columns(nudge.as_ref(), &vec![NUDGE / (d as f64).sqrt(); k]);
+        }
+        let loadings = on_axes(&directions, &lengths);
         Ok(Self { spectral: Columns { loadings, intercepts }, lengths })
     }
 

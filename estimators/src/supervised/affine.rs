@@ -51,7 +51,8 @@ impl Affine {
 
     /// Maps every row of `rows`.
     pub(super) fn apply(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        let mut results = Mat::from_fn(rows.nrows(), self.outputs(), |_, j| self.intercepts[j]);
+        let mut results = Mat::zeros(rows.nrows(), self.outputs());
+        self.intercepts.iter().enumerate().for_each(|(j, &b)| results.col_as_slice_mut(j).fill(b));
         linalg::multiply_add(results.as_mut(), 1.0, rows, self.weights.transpose());
         results
     }
@@ -80,11 +81,16 @@ impl Affine {
 
     /// The map as a table with a row for each output.
     pub(super) fn table(&self, name: &str, rows: TableRows) -> Table {
-        let slopes = (0..self.inputs())
-            .map(|j| (format!("component_{}", j + 1), self.weights.col_as_slice(j)));
+        let slopes =
+            (0..self.inputs()).map(|j| (component_heading(j), self.weights.col_as_slice(j)));
         let intercepts = ("intercept".to_owned(), self.intercepts.as_slice());
         Table::new(name, rows, &std::iter::once(intercepts).chain(slopes).collect::<Vec<_>>())
     }
+}
+
+/// The heading of a table's column for component `j`.
+pub(super) fn component_heading(j: usize) -> String {
+    format!("c{}", j + 1)
 }
 
 /// A centre and a unit for each column. Kept apart from [`Affine`], since subtracting the centre

@@ -111,6 +111,11 @@ impl Examples {
         )
     }
 
+    /// The same examples in other coordinates.
+    pub(super) fn with(&self, inputs: Mat<f64>, targets: Mat<f64>) -> Self {
+        Self { inputs, targets, coded: self.coded.clone(), ..*self }
+    }
+
     pub(super) fn tasks(&self) -> usize {
         self.targets.ncols()
     }

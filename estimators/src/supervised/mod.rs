@@ -5,12 +5,18 @@ mod engine;
 mod erm;
 mod examples;
 mod head;
+mod ic_erm;
 
 pub use erm::{Erm, ErmFit, ErmIca, ErmPca};
 pub use examples::Task;
+pub use ic_erm::{IcErm, IcErmFit};
 
 use crate::Catalogue;
 
 pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
-    catalogue.with(Erm::default()).with(ErmPca::default()).with(ErmIca::default())
+    catalogue
+        .with(Erm::default())
+        .with(ErmPca::default())
+        .with(ErmIca::default())
+        .with(IcErm::default())
 }

@@ -79,6 +79,12 @@ impl Batch {
         let (units, stride) = (self.units, self.stride);
         let row = |index: usize| &source.cells[index * units..][..units];
         let padding = row(source.cells.len() / units - 1);
+        // Touching every cache line first lets their fetches overlap; the transposition would await each.
+        let lines = (0..units).step_by(WIDEST).chain([units - 1]);
+        let touch =
+            |unit: usize| chosen.iter().fold(0, |bits, &index| bits ^ row(index)[unit].to_bits());
+        std::hint::black_box(lines.map(touch).fold(0, |all, bits| all ^ bits));
+
         let cells = &mut self.cells[self.start..];
         for (tile, chosen) in chosen.chunks(TILE).enumerate() {
             let rows: [&[f32]; TILE] =

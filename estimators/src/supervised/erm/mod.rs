@@ -7,6 +7,8 @@
 
 mod fit;
 mod network;
+#[cfg(test)]
+mod tests;
 mod training;
 
 pub use fit::ErmFit;

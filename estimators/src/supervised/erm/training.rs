@@ -19,11 +19,18 @@ use crate::{Context, Data, Error, Place, Report, Result, Stop, WarningKind};
 const REGRESSION: (usize, f64) = (1000, 0.01);
 const CLASSIFICATION: (usize, f64) = (200, 0.05);
 
+/// A target's mean is kept up to this many standard deviations.
+const LARGEST_MEAN: f64 = 3.0;
+
 /// Training that overflows is tried again at a quarter of the rate, this many times.
 const RETRIES: i32 = 2;
 
-/// Training has converged if its last tenth lowered the best validation loss by less than this share.
-const LEVELLED_OFF: f64 = 0.01;
+/// The end of training is this share of the learning rates summed over the epochs. Counted in
+/// epochs, it would hold only rates too small to move anything.
+const END: f64 = 0.1;
+
+/// Training has levelled off if less than this share of the validation loss's fall came at the end.
+const LEVELLED_OFF: f64 = 0.03;
 
 /// Fewer epochs than this cannot show that the loss has levelled off.
 const LEAST_EPOCHS: usize = 20;
@@ -44,6 +51,8 @@ struct Best {
     network: Network,
     epoch: usize,
     levelled_off: bool,
+    /// The share by which the end of training lowered the validation loss.
+    late_gain: f64,
 }
 
 impl Erm {
@@ -68,10 +77,7 @@ impl Erm {
             )));
         }
         let (scaling, target_scaling) = if self.standardize {
-            (
-                Scaling::standardising(training_inputs, 1.0)?,
-                examples.target_scaling(self.target_scale)?,
-            )
+            (Scaling::standardising(training_inputs, 1.0)?, self.target_scaling(&examples)?)
         } else {
             (Scaling::identity(data.columns()), Scaling::identity(examples.tasks()))
         };
@@ -94,6 +100,7 @@ impl Erm {
 
         let stop = if best.levelled_off { Stop::Converged } else { Stop::IterationLimit };
         let mut report = Report::new(None, stop, epochs);
+        report.record("late_gain", best.late_gain);
         report.record("best_epoch", best.epoch as f64);
         if rate < asked {
             let detail = format!("the loss overflowed at the rate {asked}, so {rate} was used");
@@ -116,6 +123,19 @@ impl Erm {
             encoder,
             report,
         })
+    }
+
+    /// Rescales regression targets, and shifts them no more than is needed.
+    ///
+    /// Their means push the last hidden units away from the ReLU's corner, which keeps the
+    /// representation closer to linear in the latents. Centring them costs MCC.
+    fn target_scaling(&self, examples: &Examples) -> Result<Scaling> {
+        let mut scaling = examples.target_scaling(self.target_scale)?;
+        for (centre, unit) in scaling.centres.iter_mut().zip(&scaling.units) {
+            let kept = LARGEST_MEAN * self.target_scale * unit;
+            *centre -= centre.clamp(-kept, kept);
+        }
+        Ok(scaling)
     }
 
     /// Runs every epoch from the first learning rate `rate`. `None` if the loss overflows.
@@ -142,11 +162,24 @@ impl Erm {
         let mut order: Vec<usize> = (0..examples.training).collect();
         let validation: Vec<usize> = examples.validation_rows().collect();
 
-        let mut best = Best { network: network.clone(), epoch: 0, levelled_off: false };
-        let (mut least, mut least_before_the_end) = (f64::INFINITY, f64::INFINITY);
+        let validate = |network: &mut Network, work: &mut Workspace| {
+            let loss = |chosen| {
+                work.load(inputs, targets, chosen);
+                network.forward(work, false)
+            };
+            validation.chunks(capacity(&batches)).map(loss).sum::<f64>()
+        };
+        let halved = |epoch: usize| 0.5_f64.powf((epoch / self.halve_every) as f64);
+        let last_period = (epochs % self.halve_every) as f64 * halved(epochs);
+        let all_rates = 2.0 * self.halve_every as f64 * (1.0 - halved(epochs)) + last_period;
+
+        let untrained = validate(&mut network, &mut work);
+        let mut best =
+            Best { network: network.clone(), epoch: 0, levelled_off: false, late_gain: 0.0 };
+        let (mut least, mut least_before_the_end, mut spent) = (f64::INFINITY, untrained, 0.0);
         for epoch in 0..epochs {
             context.checkpoint(epoch, epochs)?;
-            let rate = rate * 0.5_f64.powf((epoch / self.halve_every) as f64);
+            let rate = rate * halved(epoch);
             order.shuffle(&mut rng);
             for batch in &batches {
                 work.load(inputs, targets, &order[batch.clone()]);
@@ -157,11 +190,7 @@ impl Erm {
                 sgd.step(&mut network.parameters, &work.gradient, rate as f32);
             }
 
-            let mut loss = 0.0;
-            for chosen in validation.chunks(capacity(&batches)) {
-                work.load(inputs, targets, chosen);
-                loss += network.forward(&mut work, false);
-            }
+            let loss = validate(&mut network, &mut work);
             if !loss.is_finite() {
                 return Ok(None);
             }
@@ -169,12 +198,14 @@ impl Erm {
                 (least, best.epoch) = (loss, epoch + 1);
                 best.network.copy_from(&network);
             }
-            if epoch < epochs - epochs / 10 {
+            spent += halved(epoch);
+            if spent <= (1.0 - END) * all_rates {
                 least_before_the_end = least;
             }
         }
-        best.levelled_off =
-            epochs >= LEAST_EPOCHS && least >= (1.0 - LEVELLED_OFF) * least_before_the_end;
+        let gain = least_before_the_end - least;
+        best.levelled_off = epochs >= LEAST_EPOCHS && gain <= LEVELLED_OFF * (untrained - least);
+        best.late_gain = gain / least_before_the_end;
         Ok(Some(best))
     }
 }

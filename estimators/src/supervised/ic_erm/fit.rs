@@ -1,0 +1,117 @@
+//! A trained invertible encoder, as it is stored and applied.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::model::Model;
+use crate::interface::estimator::Stored;
+use crate::numerics::stored;
+use crate::supervised::Task;
+use crate::supervised::affine::{Scaling, by_blocks, component_heading, map_cells};
+use crate::{Accepts, Data, Fit, Report, Result, Table, TableRows};
+
+/// A fitted [`IcErm`](super::IcErm).
+///
+/// [`Fit::transform`] gives the latents of new rows and [`Fit::predict`] their labels. The latents
+/// have mean 0 and variance 1 on the training rows, and come in the order of their weight in the
+/// labels. In the single-task form they are in the target's units, and their sum is the prediction.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IcErmFit {
+    pub(super) report: Report,
+    pub(super) scaling: Scaling,
+    pub(super) model: Model,
+    #[serde(with = "stored")]
+    pub(super) dependence: Mat<f64>,
+}
+
+impl IcErmFit {
+    /// Whether the targets were taken as regression or as classification.
+    pub fn task(&self) -> Task {
+        self.model.head.task()
+    }
+
+    /// The number of layers of bends in the encoder.
+    pub fn depth(&self) -> usize {
+        self.model.encoder.depth()
+    }
+
+    /// The tasks × d weights of the latents in the predicted means or logits.
+    pub fn head_weights(&self) -> MatRef<'_, f64> {
+        self.model.head.map.weights.as_ref()
+    }
+
+    /// Each task's intercept.
+    pub fn head_intercepts(&self) -> &[f64] {
+        &self.model.head.map.intercepts
+    }
+
+    /// The d × d dependence between pairs of latents on the validation rows: 0 on average for
+    /// independent ones, and 1 for equal ones.
+    pub fn dependence(&self) -> MatRef<'_, f64> {
+        self.dependence.as_ref()
+    }
+
+    /// The m × d observations whose latents are the m × d `latents`. It undoes [`Fit::transform`].
+    pub fn inverse_transform(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        self.check(latents)?;
+        let mut rows = self.model.encoder.decode(latents.values())?;
+        map_cells(&mut rows, |j, value| value * self.scaling.units[j] + self.scaling.centres[j]);
+        Ok(rows)
+    }
+
+    fn check(&self, rows: &Data<'_>) -> Result<()> {
+        Accepts::default().check_new_rows("ic-erm", rows, self.scaling.columns())
+    }
+
+    fn densities_table(&self) -> Table {
+        let marginals = (0..self.scaling.columns()).zip(self.model.densities.iter().cycle());
+        let bumps: Vec<[f64; 4]> = marginals
+            .flat_map(|(unit, density)| {
+                density.bumps().map(move |[w, m, s]| [(unit + 1) as f64, w, m, s])
+            })
+            .collect();
+        let column = |(j, name)| (name, bumps.iter().map(|bump| bump[j]).collect::<Vec<f64>>());
+        let names = ["component", "weight", "mean", "standard_deviation"];
+        let columns: Vec<_> = names.into_iter().enumerate().map(column).collect();
+        Table::new("densities", TableRows::Numbered("gaussian"), &columns)
+    }
+}
+
+impl Fit for IcErmFit {
+    fn report(&self) -> &Report {
+        &self.report
+    }
+
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.check(rows)?;
+        let encode =
+            |block: MatRef<'_, f64>| self.model.encoder.encode(self.scaling.apply(block).as_ref());
+        Ok(by_blocks(rows.values(), rows.columns(), encode))
+    }
+
+    fn predict(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        Ok(self.model.head.predict(self.transform(rows)?.as_ref()))
+    }
+
+    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+        let column = |j: usize| (component_heading(j), self.dependence.col_as_slice(j));
+        let columns: Vec<_> = (0..self.dependence.ncols()).map(column).collect();
+        let dependence = Table::new("dependence", TableRows::Numbered("component"), &columns);
+        Ok(vec![self.model.head.table(), self.densities_table(), dependence])
+    }
+
+    fn save(&self) -> Result<String> {
+        self.to_json()
+    }
+}
+
+impl Stored for IcErmFit {
+    fn is_whole(&self) -> bool {
+        let (d, model) = (self.scaling.columns(), &self.model);
+        self.scaling.is_whole()
+            && model.encoder.is_whole(d)
+            && model.head.map.takes(d)
+            && [1, d].contains(&model.densities.len())
+            && self.dependence.shape() == (d, d)
+    }
+}

@@ -1,0 +1,128 @@
+//! The model as it is trained: one parameter vector, and the gradient of the objective on a batch.
+
+use faer::Accum;
+
+use super::bend::Bends;
+use super::density::Densities;
+use super::model::{Encoder, Model};
+use crate::supervised::engine::batch::Batch;
+use crate::supervised::engine::elimination::Elimination;
+use crate::supervised::engine::linear::{Layout, Linear};
+use crate::supervised::engine::loss;
+use crate::supervised::head::Head;
+
+/// A [`Model`] in single precision, with the buffers of one pass.
+pub(super) struct Flow {
+    pub layers: Vec<Linear>,
+    pub head: Linear,
+    pub bends: Vec<Bends>,
+    pub densities: Densities,
+    classifies: bool,
+    pub parameters: Vec<f32>,
+    pub gradient: Vec<f32>,
+    /// Each layer's input. The first is the batch itself.
+    pub inputs: Vec<Batch>,
+    /// Each layer's output. The last holds the components.
+    outputs: Vec<Batch>,
+    predictions: Batch,
+    pub targets: Batch,
+    inverter: Elimination,
+}
+
+impl Flow {
+    pub(super) fn new(model: &Model, capacity: usize) -> Self {
+        let Model { encoder, densities, head } = model;
+        let (d, tasks) = (head.map.inputs(), head.map.outputs());
+        let mut layout = Layout::default();
+        let batches = || encoder.layers.iter().map(|_| Batch::new(capacity, d)).collect();
+        let mut flow = Self {
+            layers: encoder.layers.iter().map(|_| Linear::new(&mut layout, d, d, true)).collect(),
+            head: Linear::new(&mut layout, d, tasks, true),
+            bends: encoder.bends.iter().map(|_| Bends::new(&mut layout, d)).collect(),
+            densities: Densities::new(&mut layout, d, densities.len()),
+            classifies: head.classifies,
+            parameters: vec![0.0; layout.length],
+            gradient: vec![0.0; layout.length],
+            inputs: batches(),
+            outputs: batches(),
+            predictions: Batch::new(capacity, tasks),
+            targets: Batch::new(capacity, tasks),
+            inverter: Elimination::new(d),
+        };
+        for (layer, map) in flow.layers.iter().zip(&encoder.layers) {
+            layer.write(map, &mut flow.parameters);
+        }
+        for (layer, bends) in flow.bends.iter().zip(&encoder.bends) {
+            layer.write(bends, &mut flow.parameters);
+        }
+        flow.head.write(&head.map, &mut flow.parameters);
+        flow.densities.write(densities, &mut flow.parameters);
+        flow
+    }
+
+    pub(super) fn model(&self) -> Model {
+        let encoder = Encoder {
+            layers: self.layers.iter().map(|layer| layer.read(&self.parameters)).collect(),
+            bends: self.bends.iter().map(|bends| bends.read(&self.parameters)).collect(),
+        };
+        let head = Head { map: self.head.read(&self.parameters), classifies: self.classifies };
+        Model { encoder, densities: self.densities.read(&self.parameters), head }
+    }
+
+    /// Passes the loaded batch through the encoder.
+    pub(super) fn forward(&mut self) {
+        for (level, layer) in self.layers.iter().enumerate() {
+            layer.forward(&self.parameters, &self.inputs[level], &mut self.outputs[level]);
+            if let Some(bends) = self.bends.get(level) {
+                bends.forward(&self.parameters, &self.outputs[level], &mut self.inputs[level + 1]);
+            }
+        }
+    }
+
+    /// After [`forward`](Self::forward), the input of each layer and then of the head.
+    pub(super) fn layer_inputs(&self) -> impl Iterator<Item = &Batch> {
+        self.inputs.iter().chain(self.outputs.last())
+    }
+
+    /// After [`forward`](Self::forward), writes the gradient of [`Model::objective`].
+    pub(super) fn backward(&mut self, label_weight: f32) {
+        let Self { layers, bends, parameters, gradient, inputs, outputs, predictions, .. } = self;
+        let (depth, rows) = (bends.len(), inputs[0].rows() as f32);
+        let components = &mut outputs[depth];
+        if label_weight > 0.0 {
+            self.head.forward(parameters, components, predictions);
+            for task in 0..self.head.outputs {
+                let factor = if self.classifies {
+                    loss::cross_entropy(predictions, &self.targets, task);
+                    1.0
+                } else {
+                    let squares = loss::squared_error(predictions, &self.targets, task);
+                    1.0 / (squares / rows).max(f32::EPSILON * f32::EPSILON)
+                };
+                loss::scale(predictions.unit_mut(task).0, label_weight * factor);
+            }
+            self.head.gradient(components, predictions, gradient);
+        } else {
+            gradient[self.head.at.clone()].fill(0.0);
+        }
+        self.densities.backward(parameters, components, gradient);
+        if label_weight > 0.0 {
+            self.head.backward(parameters, predictions, Accum::Add, components);
+        }
+
+        for (level, layer) in layers.iter().enumerate().rev() {
+            layer.gradient(&inputs[level], &outputs[level], gradient);
+            // The derivative of log |det W| is the transpose of W's inverse.
+            let inverse = self.inverter.inverse(&parameters[layer.at.clone()]);
+            let columns = gradient[layer.at.clone()].chunks_exact_mut(layer.outputs);
+            for (column, inverse_row) in columns.zip(inverse.row_iter()) {
+                column.iter_mut().zip(inverse_row.iter()).for_each(|(slope, v)| *slope -= rows * v);
+            }
+            if let Some(below) = level.checked_sub(1) {
+                layer.backward(parameters, &outputs[level], Accum::Replace, &mut inputs[level]);
+                bends[below].backward(parameters, &inputs[level], &mut outputs[below], gradient);
+            }
+        }
+        loss::scale(gradient, rows.recip());
+    }
+}

@@ -1,0 +1,281 @@
+//! One training run: the encoder grows a layer at a time, while the validation objective falls.
+//!
+//! A deep encoder trained all at once spreads the mixing's outermost nonlinearity over all of its
+//! layers, and stalls. Grown from one layer, it undoes the mixing from the outside in.
+
+use faer::{Mat, MatRef};
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::StandardNormal;
+
+use super::IcErm;
+use super::density::Density;
+use super::descent::{Stage, overflow};
+use super::model::{Encoder, Model, identity};
+use crate::supervised::affine::Affine;
+use crate::supervised::engine::batch::{Rows, batches};
+use crate::supervised::examples::{Examples, SPLIT_STREAM};
+use crate::supervised::head::{Head, mean};
+use crate::{Context, Data, ErrorKind, FastIca, FastIcaFit, Result};
+
+/// Unless `epochs` is set, a stage takes this many steps, or [`LEAST_EPOCHS`] epochs if that is more.
+const STEPS: usize = 1000;
+const LEAST_EPOCHS: usize = 15;
+
+/// Growth ends after this many stages in a row that gain less than the tolerance.
+const PATIENCE: usize = 2;
+
+/// What a layer must gain, beyond the tolerance, for each discrete component. Up to about this many
+/// nats can be had by reshaping the added noise, and layers that do so blur the clusters.
+const DISCRETE_GAIN: f64 = 0.15;
+
+/// The stages in which discrete components too start from broad densities.
+const BROAD_STAGES: usize = 2;
+
+/// Shares of the learning rates: of older layers, of stages with sharp densities, and of the last stage.
+const OLDER_SHARE: f32 = 0.2;
+const DISCRETE_SHARE: f64 = 0.4;
+const POLISH_SHARE: f64 = 0.3;
+
+/// The bounds on a corner's width, in standard deviations of its unit. Wide corners find their
+/// place from afar, which the first stage needs; later they would only stand in for inner layers.
+const WIDTHS: (f32, f32) = (0.01, 0.2);
+const FIRST_WIDTH: f32 = 1.0;
+
+/// Fewer steps than this in a stage cannot show that growth has nothing to gain.
+const LEAST_STEPS: usize = 100;
+
+/// Beyond this many components the rate of the affine layers falls as 1/√d, which keeps the norm of a step level.
+const FULL_RATE_COLUMNS: f64 = 16.0;
+
+/// The training rows that a score's densities are fitted to.
+const SAMPLE_ROWS: usize = 2500;
+
+/// The result of a run.
+pub(super) struct Found {
+    pub model: Model,
+    pub epochs: usize,
+    /// Whether more layers or more steps might still have gained.
+    pub cut_short: bool,
+}
+
+/// The state of a run on whitened inputs and standardised targets.
+pub(super) struct Search<'a> {
+    settings: &'a IcErm,
+    examples: &'a Examples,
+    targets: Rows,
+    context: &'a Context,
+    rng: ChaCha8Rng,
+    /// An ordinary stage.
+    stage: Stage,
+    epochs_done: usize,
+    /// The number of components that looked discrete at the start of this stage.
+    discrete: usize,
+    /// The jittered rows from when a component first looked discrete. With new noise at each stage,
+    /// nothing would stop the stages from widening the clusters further and further.
+    kept_rows: Option<Mat<f64>>,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(
+        settings: &'a IcErm,
+        examples: &'a Examples,
+        start: usize,
+        context: &'a Context,
+    ) -> Self {
+        let steps_each = batches(examples.training, settings.batch_size).len();
+        let rate = settings.learning_rate;
+        let narrowing = (FULL_RATE_COLUMNS / examples.inputs.ncols() as f64).sqrt().min(1.0);
+        let stage = Stage {
+            epochs: settings.epochs.unwrap_or(STEPS.div_ceil(steps_each).max(LEAST_EPOCHS)),
+            batch_size: settings.batch_size,
+            rates: [rate * narrowing, 1.2 * rate, 0.4 * rate],
+            older_share: OLDER_SHARE,
+            widths: WIDTHS,
+            label_weight: settings.label_weight() as f32,
+            fixed_head: false,
+        };
+        let targets = Rows::new(examples.for_training(&examples.targets));
+        let rng = context.rng(SPLIT_STREAM + 1 + start as u64);
+        Self {
+            settings,
+            examples,
+            targets,
+            context,
+            rng,
+            stage,
+            epochs_done: 0,
+            discrete: 0,
+            kept_rows: None,
+        }
+    }
+
+    pub(super) fn run(mut self) -> Result<Found> {
+        let (mut best, still_growing) = self.grow()?;
+
+        let [affine, bends, densities] = self.stage.rates;
+        let polish = Stage {
+            epochs: self.stage.epochs.saturating_mul(2),
+            rates: [POLISH_SHARE * affine, POLISH_SHARE * bends, densities],
+            older_share: 1.0,
+            ..self.stage
+        };
+        let mut polished = best.clone();
+        let rows = self.restart(&mut polished)?;
+        polished = self.train(polished, &rows, polish)?;
+        if self.score(&polished, &rows)? < self.score(&best, &rows)? {
+            best = polished;
+        }
+        best.settle(self.examples.for_training(&self.examples.inputs))?;
+        if self.settings.single_task {
+            best = self.with_equal_weights(best, polish)?;
+        }
+
+        let steps_each = batches(self.examples.training, self.stage.batch_size).len();
+        let cut_short = still_growing || self.stage.epochs.saturating_mul(steps_each) < LEAST_STEPS;
+        Ok(Found { model: best, epochs: self.epochs_done, cut_short })
+    }
+
+    /// The model at the depth that the validation rows choose, and whether the last layer tried still gained.
+    fn grow(&mut self) -> Result<(Model, bool)> {
+        let (settings, examples) = (self.settings, self.examples);
+        let d = examples.inputs.ncols();
+        let head = Head::fit(&examples.inputs, examples, self.context)?;
+        let mut best = Model { encoder: Encoder::identity(d), densities: Vec::new(), head };
+        let (mut latest, mut idle) = (best.clone(), 0);
+        for depth in 1..=settings.depth.unwrap_or(settings.max_depth) {
+            let rows = self.restart(&mut latest)?;
+            let mut stage = self.stage;
+            if depth == 1 {
+                (stage.epochs, stage.widths.1) = (stage.epochs.saturating_mul(2), FIRST_WIDTH);
+            } else if depth > BROAD_STAGES && self.discrete > 0 {
+                stage.rates = stage.rates.map(|rate| DISCRETE_SHARE * rate);
+            }
+            latest.encoder.deepen(if depth == 1 { 0.5 * FIRST_WIDTH } else { WIDTHS.1 }.into());
+            latest = self.train(latest, &rows, stage)?;
+
+            let needed = settings.tolerance * d as f64 + DISCRETE_GAIN * self.discrete as f64;
+            if settings.depth.is_some()
+                || self.score(&latest, &rows)? < self.score(&best, &rows)? - needed
+            {
+                (best, idle) = (latest.clone(), 0);
+            } else {
+                idle += 1;
+                if idle == PATIENCE {
+                    break;
+                }
+            }
+        }
+        Ok((best, idle == 0 && settings.depth.is_none()))
+    }
+
+    /// Trains on with one weight for all components in the head, and one density for all.
+    fn with_equal_weights(&mut self, mut model: Model, stage: Stage) -> Result<Model> {
+        let rows = self.examples.for_training(&self.examples.inputs);
+        model.head = Head::fit(
+            &model.encoder.encode(self.examples.inputs.as_ref()),
+            self.examples,
+            self.context,
+        )?;
+        let weights: Vec<f64> = model.head.map.weights.row(0).iter().copied().collect();
+        // Under the model the weights of standardised components differ only in sign.
+        model.remix(&identity(weights.len()).then_each(|unit| (weights[unit].signum(), 0.0)))?;
+        let common = mean(&weights.iter().map(|weight| weight.abs()).collect::<Vec<f64>>());
+        model.head.map.weights.fill(common);
+        model.densities = vec![Density::fit(&pooled(&model.encoder.encode(rows)))];
+        let jittered = self.jittered(&model.encoder)?;
+        let mut model = self.train(model, &jittered, Stage { fixed_head: true, ..stage })?;
+        model.densities = vec![Density::fit(&pooled(&model.encoder.encode(rows)))];
+        Ok(model)
+    }
+
+    /// Readies `model` for a stage, and returns the [jittered](Self::jittered) rows to run it on.
+    ///
+    /// FastICA frees pairs of components that training has left mixed. The densities start broad
+    /// again, which smooths the objective; but not for a discrete component, since a bend could
+    /// widen its clusters to suit them, and with the clusters whatever error is left in them.
+    fn restart(&mut self, model: &mut Model) -> Result<Mat<f64>> {
+        let (examples, kept) = (self.examples, self.kept_rows.clone());
+        let components = model.encoder.encode(kept.as_ref().unwrap_or(&examples.inputs).as_ref());
+        let ica = quick_ica(examples.for_training(&components), self.context).map_err(|error| {
+            if error.kind() == ErrorKind::Cancelled { error } else { overflow() }
+        })?;
+        let unmixing = Affine::about(ica.unmixing(), ica.intercepts());
+        model.remix(&unmixing)?;
+        let mut noisy = unmixing.apply(components.as_ref());
+        if kept.is_none() {
+            noisy = self.with_noise(noisy);
+        }
+
+        let mut discrete = 0;
+        let early = model.encoder.depth() < BROAD_STAGES;
+        let start = |unit: usize| {
+            let values = &noisy.col_as_slice(unit)[..examples.training.min(SAMPLE_ROWS)];
+            let clustered = Density::looks_discrete(values);
+            discrete += usize::from(clustered);
+            if clustered && !early { Density::fit(values) } else { Density::spread_over(values) }
+        };
+        model.densities = (0..noisy.ncols()).map(start).collect();
+        let rows = kept.map_or_else(|| model.encoder.decode(noisy.as_ref()), Ok)?;
+        self.kept_rows = (discrete > 0 || self.kept_rows.is_some()).then(|| rows.clone());
+        self.discrete = discrete;
+        Ok(rows)
+    }
+
+    /// All examples, moved as if noise had been added to their standardised components.
+    ///
+    /// Discrete latents have no density without noise. Noise added to the inputs instead would be
+    /// dependent between the components, and further layers would be spent on undoing that.
+    pub(super) fn jittered(&mut self, encoder: &Encoder) -> Result<Mat<f64>> {
+        encoder.decode(self.with_noise(encoder.encode(self.examples.inputs.as_ref())).as_ref())
+    }
+
+    fn with_noise(&mut self, mut components: Mat<f64>) -> Mat<f64> {
+        for unit in 0..components.ncols() {
+            for value in components.col_as_slice_mut(unit) {
+                *value += self.settings.noise * self.rng.sample::<f64, _>(StandardNormal);
+            }
+        }
+        components
+    }
+
+    /// Runs `stage` on the training part of `rows`.
+    fn train(&mut self, mut model: Model, rows: &Mat<f64>, stage: Stage) -> Result<Model> {
+        let rows = self.examples.for_training(rows);
+        model.encoder.normalise(rows.subrows(0, rows.nrows().min(SAMPLE_ROWS / 2)))?;
+        let depth = self.settings.depth.unwrap_or(self.settings.max_depth);
+        let limit = self.stage.epochs.saturating_mul(depth + 5);
+        let checkpoint = || {
+            self.epochs_done += 1;
+            self.context.checkpoint(self.epochs_done, limit)
+        };
+        stage.run(
+            &model,
+            (&Rows::new(rows), &self.targets, rows.nrows()),
+            &mut self.rng,
+            checkpoint,
+        )
+    }
+
+    /// The objective on the validation part of `rows`, with densities fitted to the training part.
+    pub(super) fn score(&self, model: &Model, rows: &Mat<f64>) -> Result<f64> {
+        let (examples, mut model) = (self.examples, model.clone());
+        let targets = examples.for_validation(&examples.targets);
+        model
+            .settle(rows.subrows(0, examples.training.min(SAMPLE_ROWS)))
+            .map_err(|_| overflow())?;
+        let score =
+            model.objective(examples.for_validation(rows), targets, self.settings.label_weight());
+        if score.is_finite() { Ok(score) } else { Err(overflow()) }
+    }
+}
+
+/// One short run of FastICA. It only gives training its start, so it need not converge.
+pub(super) fn quick_ica(rows: MatRef<'_, f64>, context: &Context) -> Result<FastIcaFit> {
+    let ica = FastIca::default().starts(1).tolerance(1e-5).max_iterations(150);
+    ica.fit_with(&Data::new(rows)?, rows.ncols(), context)
+}
+
+fn pooled(components: &Mat<f64>) -> Vec<f64> {
+    (0..components.ncols()).flat_map(|unit| components.col_as_slice(unit)).copied().collect()
+}

@@ -106,3 +106,13 @@ fn many_columns_refine_the_grid_or_get_a_warning() {
     let held = fit(&normal().max_nodes(60), &y, 1).unwrap();
     assert!(warning(&held, WarningKind::Quadrature).contains("max_nodes"));
 }
+
+#[test]
+fn a_count_that_swamps_the_likelihood_in_rounding_is_not_convergence() {
+    let mut draws = Draws::new(1);
+    let signal = draws.normal(100, 1) * ramp(4, 0.4, 0.8).transpose();
+    let mut y = draws.counts(signal, |_| 0.0);
+    y[(3, 2)] = 1e15;
+    let found = fit(&normal().max_nodes(500).max_iterations(100), &y, 1).unwrap();
+    assert!(!found.report().stop.is_ok(), "{:?}", found.report());
+}

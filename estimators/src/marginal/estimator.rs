@@ -187,7 +187,7 @@ impl Marginal {
         report.record("quadrature_error", best.quadrature_error);
         if !runaway.is_empty() {
             let detail = format!(
-                "the slope runs away: the likelihood still rises at {SLOPE_LIMIT}, where it was held. \
+                "the slope runs away: the likelihood still rises at the limit, about {SLOPE_LIMIT}, where it was held. \
                  The response is all but a step in the latent, or repeats another column"
             );
             report.warn(WarningKind::NoFiniteOptimum, Place::columns(runaway), detail);

@@ -14,6 +14,9 @@ pub(super) const ACCURACY: f64 = 1e-5;
 /// The accuracy that will do while the parameters are still far from their optimum.
 pub(super) const ROUGH_ACCURACY: f64 = 0.03;
 
+/// Rounding may excuse a fit this many standard errors from its optimum. Further off, it has stalled.
+const LOOSEST: f64 = 0.1;
+
 /// Iterations between renewals of the metric, at first and at most.
 const FIRST_ROUND: usize = 8;
 const LONGEST_ROUND: usize = 64;
@@ -117,7 +120,7 @@ impl<'a> Solver<'a> {
         // Below this slope, what a step could gain is lost in the rounding of the cost's terms.
         let terms = self.patterns.mean(|p| self.patterns.constants[p].abs());
         let least_slope = 4.0 * (f64::EPSILON * (terms + self.patterns.columns() as f64)).sqrt();
-        let gradient = (self.tolerance / root_n).max(least_slope);
+        let gradient = (self.tolerance / root_n).max(least_slope.min(LOOSEST / root_n));
 
         let mut round = FIRST_ROUND;
         loop {

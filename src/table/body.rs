@@ -3,6 +3,7 @@
 use super::cell::{self, Cell, Decimal};
 use super::columns::{Plan, Role};
 use super::decimal::Marks;
+use super::digits::are_single_digits;
 use super::header::Header;
 use super::records::{Fields, Records, Separator, is_blank, is_comment};
 use super::sample::Sample;
@@ -50,6 +51,8 @@ struct Body<'a> {
     marks: Marks,
     memory: u64,
     comments: usize,
+    /// Whether a quoted cell has been seen to hold what look like rows.
+    has_swallowed: bool,
 }
 
 pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
@@ -84,10 +87,11 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
         opens_with_text: first.cell(0) == Cell::Word,
         tallies: vec![Tally::default(); header.width],
         plan,
-        sheet: Sheet { names, named, ids, remarks, ..Sheet::default() },
+        sheet: Sheet { names, named, ids, remarks, cautions: header.cautions, ..Sheet::default() },
         marks: Marks::new(options.decimal),
         memory,
         comments: 0,
+        has_swallowed: false,
     };
     let start = (first.start, first.line);
     body.read_all(Records::new(text.head, text.rest, body.separator, start))?;
@@ -182,12 +186,32 @@ impl Body<'_> {
 
     fn row(&mut self, line: usize, record: &[u8]) -> Result<()> {
         self.make_room()?;
+        let width = self.plan.roles.len();
+        if self.sheet.columns() == width && are_single_digits(record, self.separator.byte(), width)
+        {
+            self.sheet.values.extend(record.iter().step_by(2).map(|digit| f64::from(digit - b'0')));
+        } else {
+            self.cells(line, record)?;
+        }
+        let row = self.sheet.rows;
+        if self.sheet.lines.last().is_none_or(|&(first, its)| its + row - first != line) {
+            self.sheet.lines.push((row, line));
+        }
+        self.sheet.rows += 1;
+        if self.marks.is_overdue() { self.settle() } else { Ok(()) }
+    }
+
+    fn cells(&mut self, line: usize, record: &[u8]) -> Result<()> {
         let mut fields = Fields::new(record, self.separator);
-        let points = self.marks.decimal() == Some(Decimal::Point);
+        // Between commas, a decimal comma can stand only inside quotes.
+        let decimal = self
+            .marks
+            .decimal()
+            .filter(|&mark| mark == Decimal::Point || self.separator != Separator::Comma);
         for j in 0..self.plan.roles.len() {
             let role = self.plan.roles[j];
             if role.is_read()
-                && let Some(value) = fields.plain_number(points)
+                && let Some(value) = fields.plain_number(decimal)
             {
                 self.sheet.values.push(value);
                 continue;
@@ -201,20 +225,16 @@ impl Body<'_> {
         if fields.any(|field| !field.is_empty()) {
             return Err(self.misshapen(line, record));
         }
-        let row = self.sheet.rows;
-        if self.sheet.lines.last().is_none_or(|&(first, its)| its + row - first != line) {
-            self.sheet.lines.push((row, line));
-        }
-        self.sheet.rows += 1;
-        if self.marks.is_overdue() { self.settle() } else { Ok(()) }
+        Ok(())
     }
 
     /// Takes in a field that is not a plain number.
     fn absorb(&mut self, j: usize, line: usize, field: &[u8]) {
         let (role, tally) = (self.plan.roles[j], &mut self.tallies[j]);
-        if memchr::memchr2(b'\n', b'\r', field).is_some() && self.sheet.cautions.is_empty() {
+        if field.iter().any(|byte| b"\n\r".contains(byte)) && !self.has_swallowed {
             let separators = memchr::memchr_iter(self.separator.byte(), field).count();
             if separators + 1 >= self.least_fields && self.separator != Separator::Spaces {
+                self.has_swallowed = true;
                 self.sheet.cautions.push(format!(
                     "line {line}: a quoted cell runs over lines that look like rows; is a quotation mark misplaced?"
                 ));

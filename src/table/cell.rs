@@ -20,7 +20,7 @@ impl Decimal {
         if self == Self::Point { Self::Comma } else { Self::Point }
     }
 
-    fn symbol(self) -> char {
+    pub fn symbol(self) -> char {
         if self == Self::Point { '.' } else { ',' }
     }
 }
@@ -51,7 +51,14 @@ const NO: [&str; 3] = ["n", "no", "false"];
 impl Cell {
     /// Reads `field`, with `missing` as further spellings of a missing cell.
     pub fn of(field: &[u8], missing: &[String]) -> Self {
-        let text = decoded(field);
+        match field {
+            b"" | b"?" | b"NA" => Self::Missing,
+            b"y" | b"n" if missing.is_empty() => Self::Answer(field == b"y"),
+            _ => Self::of_text(&decoded(field), missing),
+        }
+    }
+
+    fn of_text(text: &str, missing: &[String]) -> Self {
         let text = text.trim_matches(is_padding);
         let among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         if among(&MISSING) || missing.iter().any(|word| word.eq_ignore_ascii_case(text)) {

@@ -18,22 +18,20 @@ struct Waiting {
     as_thousands: f64,
 }
 
+#[derive(Default)]
 pub struct Marks {
     decimal: Option<Decimal>,
     waiting: Vec<Waiting>,
     /// The line and text of the first number that had to wait.
     first_waiting: (usize, String),
     has_thousands: bool,
+    has_percents: bool,
+    has_brackets: bool,
 }
 
 impl Marks {
     pub fn new(decimal: Option<Decimal>) -> Self {
-        Self {
-            decimal,
-            waiting: Vec::new(),
-            first_waiting: Default::default(),
-            has_thousands: false,
-        }
+        Self { decimal, ..Self::default() }
     }
 
     pub fn decimal(&self) -> Option<Decimal> {
@@ -57,6 +55,8 @@ impl Marks {
         (line, field): (usize, &[u8]),
         values: &mut [f64],
     ) -> Option<f64> {
+        self.has_percents |= field.ends_with(b"%");
+        self.has_brackets |= field.ends_with(b")");
         match (spelling, self.decimal) {
             (Spelling::Needs(mark), None) => self.decide(mark, values),
             (Spelling::Needs(mark), Some(decimal)) if mark != decimal => return None,
@@ -116,10 +116,14 @@ impl Marks {
 
     /// What the user should be told of the reading.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let thousands = if self.decimal == Some(Decimal::Comma) { "points" } else { "commas" };
-        let commas = (self.decimal == Some(Decimal::Comma)).then(|| "decimal commas".to_owned());
-        commas
-            .into_iter()
-            .chain(self.has_thousands.then(|| format!("{thousands} between thousands")))
+        let has_commas = self.decimal == Some(Decimal::Comma);
+        let remarks = [
+            (has_commas, "decimal commas"),
+            (self.has_thousands && has_commas, "points between thousands"),
+            (self.has_thousands && !has_commas, "commas between thousands"),
+            (self.has_percents, "percentages read as fractions"),
+            (self.has_brackets, "numbers in brackets read as negative"),
+        ];
+        remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark.to_owned())
     }
 }

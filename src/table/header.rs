@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::cell::{self, Cell};
 use super::columns::names_an_id;
+use super::first_row::{self, Verdict};
 use super::records::{Fields, Separator};
 use super::sample::{Row, Sample, is_distinct};
 use super::{Options, Result, counted, refuse};
@@ -23,6 +24,7 @@ pub struct Header {
     /// The first row of data in the sample.
     pub first_row: usize,
     pub remarks: Vec<String>,
+    pub cautions: Vec<String>,
 }
 
 /// What a row holds in the columns that are otherwise numeric.
@@ -49,13 +51,28 @@ impl Header {
             Some(_) => 0,
             None => rows.iter().position(|row| !search.is_title(row)).unwrap_or(0),
         };
+        let mut cautions = Vec::new();
         let at = match (options.header, options.skip) {
             (Some(false), _) => None,
             (Some(true), Some(_)) => Some(0),
             (Some(true), None) => search.row_of_words().or(Some(top)),
             (None, _) => match search.row_of_words() {
                 Some(at) => Some(at),
-                None => search.is_header_of_numbers(top)?.then_some(top),
+                None if search.follows_names(top) => Some(top - 1),
+                None => match search.judge(top) {
+                    Verdict::Names => Some(top),
+                    Verdict::Data => None,
+                    Verdict::LikelyData => {
+                        cautions.push(format!("line {} counts the columns, and is read as data; if it is a header, give `--header yes`", rows[top].line));
+                        None
+                    }
+                    Verdict::Ambiguous => {
+                        return refuse(format!(
+                            "line {} is ambiguous: it may be a header or a row of data; give `--header yes` or `--header no`",
+                            rows[top].line
+                        ));
+                    }
+                },
             },
         };
 
@@ -89,7 +106,7 @@ impl Header {
         }
         let (width, least_fields) =
             names.as_ref().map_or((sample.width, used), |names| (names.len(), names.len()));
-        Ok(Self { names, width, least_fields, first_row, remarks })
+        Ok(Self { names, width, least_fields, first_row, remarks, cautions })
     }
 }
 
@@ -157,6 +174,18 @@ impl<'a> Search<'a> {
         row.cell(0) == Cell::Word && (is_lone || is_misshapen)
     }
 
+    /// Whether several words stand right above the row `at`: a header, even if of the wrong length.
+    fn follows_names(&self, at: usize) -> bool {
+        let rows = &self.sample.rows;
+        let are_names = |row: &Row<'_>| {
+            row.filled_width() > 1 && row.cells.iter().all(|cell| cell.number().is_none())
+        };
+        self.sample.separator != Separator::Spaces
+            && at > 0
+            && !rows[at].follows_blank
+            && are_names(&rows[at - 1])
+    }
+
     fn is_subtitle(&self, row: &Row<'_>) -> bool {
         let Content { words, values, .. } = self.content(row);
         let in_brackets = row.fields.iter().any(|field| matches!(field.first(), Some(b'(' | b'[')));
@@ -191,55 +220,18 @@ impl<'a> Search<'a> {
         best.map(|(at, _)| at)
     }
 
-    /// Whether the row `at`, which is not mostly words, holds names such as years or wavelengths.
-    fn is_header_of_numbers(&self, at: usize) -> Result<bool> {
+    /// What to make of the row `at`, which is not mostly words.
+    fn judge(&self, at: usize) -> Verdict {
         let (row, body) = (&self.sample.rows[at], &self.sample.rows[at + 1..]);
         let Content { words, values, .. } = self.content(row);
         let names_id =
             |j: usize| row.cell(j) == Cell::Word && names_an_id(&cell::name(row.field(j)));
         if body.is_empty() || self.numeric_count == 0 {
-            return Ok(false);
+            Verdict::Data
         } else if (0..row.fields.len()).any(names_id) || (words > 0 && values == 0) {
-            return Ok(true);
-        }
-
-        let numbers: Vec<(usize, f64)> =
-            (0..row.cells.len()).filter_map(|j| Some((j, row.cell(j).number()?))).collect();
-        let count = numbers.len();
-        let steps: Vec<f64> = numbers.windows(2).map(|pair| pair[1].1 - pair[0].1).collect();
-        let is_ordered = steps.iter().all(|&s| s > 0.0) || steps.iter().all(|&s| s < 0.0);
-        let is_even = count >= 3
-            && is_ordered
-            && steps.iter().all(|&step| step == steps[0])
-            && !row.cells.iter().any(|cell| cell.is_fractional());
-        let counts_from = |first: f64| is_even && steps[0] == 1.0 && numbers[0].1 == first;
-        let is_far = |&&(j, name): &&(usize, f64)| {
-            let column = || body.iter().filter_map(|row| row.cell(j).number());
-            let low = column().fold(f64::INFINITY, f64::min);
-            let high = column().fold(f64::NEG_INFINITY, f64::max);
-            column().count() >= 5 && (low - name).max(name - high) >= high - low && name != low
-        };
-        let far = numbers.iter().filter(is_far).count();
-        let is_apart = is_ordered && 2 * far > count;
-        let fractions = body.iter().flat_map(|row| &row.cells).filter(|c| c.is_fractional());
-        let over_fractions = body.len() >= 3 && 4 * fractions.count() > 3 * count * body.len();
-        let has_corner = row.field(0).is_empty() && is_distinct(body, 0);
-        let is_range = (counts_from(0.0) && count >= 5) || (counts_from(1.0) && count >= 8);
-        let rises = |row: &&Row<'_>| row.cells.iter().filter_map(|cell| cell.number()).is_sorted();
-        let is_typical = 2 * body.iter().filter(rises).count() > body.len();
-
-        if (is_even && (over_fractions || is_apart || has_corner || words > 0))
-            || (is_apart && (has_corner || words > 0))
-            || (is_range && !is_typical)
-        {
-            Ok(true)
-        } else if words > 0 || (is_apart && count >= 4) || (counts_from(0.0) && far > 0) {
-            refuse(format!(
-                "line {} is ambiguous: it may be a header or a row of data; give `--header yes` or `--header no`",
-                row.line
-            ))
+            Verdict::Names
         } else {
-            Ok(false)
+            first_row::judge(row, body, words > 0)
         }
     }
 

@@ -7,6 +7,8 @@ mod body;
 mod cell;
 mod columns;
 mod decimal;
+mod digits;
+mod first_row;
 mod header;
 pub mod memory;
 mod npy;

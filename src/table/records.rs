@@ -5,6 +5,8 @@ use std::io::Read;
 
 use memchr::{memchr, memchr2, memchr3};
 
+use super::cell::Decimal;
+use super::digits::leading_number;
 use super::source::Input;
 use super::{Result, refuse};
 
@@ -199,33 +201,18 @@ impl<'a> Fields<'a> {
         self.rest = (self.separator != Separator::Spaces || !text.is_empty()).then_some(text);
     }
 
-    /// Takes the next field if it is a plain number: a whole one, or any if `points` are decimal.
+    /// Takes the next field if it is a plain number, with the file's `decimal` mark or none.
     #[inline]
-    pub fn plain_number(&mut self, points: bool) -> Option<f64> {
+    pub fn plain_number(&mut self, decimal: Option<Decimal>) -> Option<f64> {
         let (text, separator) = (self.rest?, self.separator.byte());
-        let (value, length) = match *text {
-            [digit @ b'0'..=b'9', next, ..] if next == separator => (f64::from(digit - b'0'), 1),
-            _ if points => fast_float2::parse_partial::<f64, _>(text).ok()?,
-            _ => whole_number(text)?,
-        };
+        let (value, length) = leading_number(text, decimal)?;
         match text.get(length) {
-            _ if !value.is_finite() => return None,
             None => self.rest = None,
             Some(&next) if next == separator => self.resume(&text[length + 1..]),
             Some(_) => return None,
         }
         Some(value)
     }
-}
-
-/// The number that opens `text` and its length, up to the 15 digits that an f64 always holds.
-#[inline]
-fn whole_number(text: &[u8]) -> Option<(f64, usize)> {
-    let sign = usize::from(text.first() == Some(&b'-'));
-    let digits = text[sign..].iter().take(15).take_while(|byte| byte.is_ascii_digit());
-    let (size, length) = digits
-        .fold((0, 0), |(size, length), byte| (10 * size + i64::from(byte - b'0'), length + 1));
-    (length > 0).then_some((if sign == 1 { -(size as f64) } else { size as f64 }, sign + length))
 }
 
 impl<'a> Iterator for Fields<'a> {

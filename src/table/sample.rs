@@ -159,18 +159,15 @@ impl<'a> Sample<'a> {
         )
     }
 
-    /// The first line like `1,5` under a single name, unless the part before the comma counts the rows.
+    /// The first line like `1,5` under a single name.
     fn may_be_one_column(&self) -> Option<usize> {
         let [name, rows @ ..] = &self.rows[..] else { return None };
         let is_digits = |field: &[u8]| field.iter().all(|b| b.is_ascii_digit() || *b == b'-');
         let is_decimal =
             |row: &Row<'_>| row.fields.len() <= 2 && row.fields.iter().all(|f| is_digits(f));
-        let counts =
-            rows.iter().zip(1..).all(|(row, i)| row.cell(0).number() == Some(f64::from(i)));
         let may_be = self.separator == Separator::Comma
             && name.fields.len() == 1
-            && rows.iter().all(is_decimal)
-            && !counts;
+            && rows.iter().all(is_decimal);
         rows.iter().find(|row| may_be && row.fields.len() == 2).map(|row| row.line)
     }
 

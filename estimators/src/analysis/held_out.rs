@@ -7,6 +7,7 @@
 use faer::Mat;
 use rand::seq::SliceRandom;
 
+use super::factor_model::FactorModel;
 use super::rows::{Rows, for_one_of_many, in_whole};
 use crate::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, SubspaceFit};
 
@@ -114,7 +115,15 @@ impl<'a> Folds<'a> {
         let baseline = baseline(estimator, &rows);
         let fit = rows.data().and_then(|data| {
             let fit = estimator.fit_with(&data, rank, &for_one_of_many(self.context))?;
-            able_to_fill_gaps(fit, estimator, &rows, &baseline)
+            let of_moments = estimator.accepts().covariance;
+            match of_moments
+                .then(|| FactorModel::of(fit.as_ref(), &data, &baseline))
+                .transpose()?
+                .flatten()
+            {
+                Some(model) => Ok(Box::new(model) as Box<dyn Fit>),
+                None => able_to_fill_gaps(fit, estimator, &rows, &baseline),
+            }
         });
         Trained { fit: fit.map_err(|error| in_whole(error, &others)), baseline }
     }

@@ -1,6 +1,7 @@
 //! Questions asked of any fit: which rank, which rotation, and how sure.
 
 mod bootstrap;
+mod factor_model;
 mod held_out;
 mod parallel;
 mod rotation;

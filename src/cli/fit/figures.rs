@@ -14,6 +14,9 @@ const MOST_NAMED: usize = 40;
 
 const MOST_POINTS: usize = 3000;
 
+const SOLID: usize = 1;
+const GREY: usize = 7;
+
 pub(super) fn write(
     folder: &OutputFolder,
     results: &Results<'_>,
@@ -45,21 +48,25 @@ fn of_loadings(results: &Results<'_>, loadings: MatRef<'_, f64>) -> Figure {
         .map_or(0.0, |(low, high)| low.norm_max().max(high.norm_max()))
         .max(loadings.norm_max());
     let loading = Axis::linear("loading").covering(-reach, reach);
-    let zero = |mark: Mark| Series { mark, points: vec![(0.0, 0.0)], ..Series::default() };
+    let zero =
+        |mark: Mark| Series { style: GREY, mark, points: vec![(0.0, 0.0)], ..Series::default() };
 
     let by_name = |a: usize| {
         let height = |j: usize| (d - 1 - j) as f64;
         let stem = |j: usize| {
             let (from, to) = ends(j, a).unwrap_or((0.0, loadings[(j, a)]));
             Series {
+                style: SOLID,
                 mark: Mark::Line,
                 points: vec![(from, height(j)), (to, height(j))],
                 ..Series::default()
             }
         };
         let points = (0..d).map(|j| (loadings[(j, a)], height(j))).collect();
-        let marks =
-            [zero(Mark::Vertical), Series { mark: Mark::Markers, points, ..Series::default() }];
+        let marks = [
+            zero(Mark::Vertical),
+            Series { style: SOLID, mark: Mark::Markers, points, ..Series::default() },
+        ];
         let names = results.inputs.preparation.variables.iter().rev().map(|name| shortened(name));
         (
             loading.clone(),
@@ -70,6 +77,7 @@ fn of_loadings(results: &Results<'_>, loadings: MatRef<'_, f64>) -> Figure {
     let by_position = |a: usize| {
         let shown = || (0..d).step_by(d.div_ceil(MOST_POINTS));
         let curve = Series {
+            style: SOLID,
             mark: Mark::Line,
             points: shown().map(|j| (j as f64 + 1.0, loadings[(j, a)])).collect(),
             band: shown()
@@ -147,8 +155,12 @@ fn of_distribution(table: &Table) -> Figure {
         let mut points: Vec<(f64, f64)> =
             nodes().map(|node| (table.values[(node, a)], weight(node))).collect();
         points.sort_by(|p, q| p.0.total_cmp(&q.0));
-        let series =
-            vec![Series { mark: Mark::Line, points: density(&points, k), ..Series::default() }];
+        let series = vec![Series {
+            style: SOLID,
+            mark: Mark::Line,
+            points: density(&points, k),
+            ..Series::default()
+        }];
         Panel {
             x: Axis::linear(&table.columns[a]),
             y: Axis::linear("density").covering(0.0, 0.0),
@@ -166,7 +178,8 @@ fn of_distribution(table: &Table) -> Figure {
             mark: Mark::Markers,
             ..Series::default()
         };
-        let mut series = vec![layer(1, "the next 45%"), layer(0, "the densest 50% of the weight")];
+        let mut series =
+            vec![layer(6, "the next 45%"), layer(SOLID, "the densest 50% of the weight")];
         let mut heavier = 0.0;
         for node in order.into_iter().take(MOST_POINTS) {
             if heavier < 0.95 {

@@ -1,0 +1,101 @@
+//! Predicts a row's missing cells under a factor model with known noise variances.
+//!
+//! Least squares on the loadings gives a noisy column as much say as a clean one, and does not shrink,
+//! so it hides weak factors. With covariance LLᵀ + Ψ, the best linear prediction is b + Lu for
+//! u = (I + LᵀΨ⁻¹L)⁻¹ LᵀΨ⁻¹ (y − b) over the observed cells.
+
+use faer::Mat;
+
+use super::scaling::deviations_or_zero;
+use crate::numerics::linalg;
+use crate::{Data, Fit, Report, Result};
+
+/// A noise variance counts as at least this share of its column's variance, a negative one too.
+const LEAST_NOISE: f64 = 1e-3;
+
+pub(super) struct FactorModel {
+    report: Report,
+    loadings: Mat<f64>,
+    /// The diagonal of Ψ⁻¹; 0 for a column that never varies.
+    precisions: Vec<f64>,
+    means: Vec<f64>,
+}
+
+impl FactorModel {
+    /// The model of a `fit` to `data`, if that estimates loadings and noise variances.
+    pub fn of(fit: &dyn Fit, data: &Data<'_>, means: &[f64]) -> Result<Option<Self>> {
+        let noise = fit.tables(data)?.into_iter().find(|table| table.name == "noise_variances");
+        let precision = |(noise, deviation): (&f64, f64)| match deviation > 0.0 {
+            true => 1.0 / noise.max(LEAST_NOISE * deviation * deviation),
+            false => 0.0,
+        };
+        Ok(noise.zip(fit.loadings()).map(|(noise, loadings)| Self {
+            report: fit.report().clone(),
+            loadings: loadings.to_owned(),
+            precisions: noise
+                .values
+                .col(0)
+                .iter()
+                .zip(deviations_or_zero(data))
+                .map(precision)
+                .collect(),
+            means: means.to_vec(),
+        }))
+    }
+}
+
+impl Fit for FactorModel {
+    fn report(&self) -> &Report {
+        &self.report
+    }
+
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let k = self.loadings.ncols();
+        let mut scores = Mat::zeros(rows.rows(), k);
+        let (mut normal, mut right) = (vec![0.0; k * k], vec![0.0; k]);
+        for (i, row) in rows.values().row_iter().enumerate() {
+            normal
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, entry)| *entry = f64::from(at % (k + 1) == 0));
+            right.fill(0.0);
+            for (j, y) in row.iter().enumerate().filter(|(_, y)| !y.is_nan()) {
+                for a in 0..k {
+                    let weighted = self.precisions[j] * self.loadings[(j, a)];
+                    right[a] += weighted * (y - self.means[j]);
+                    (0..=a).for_each(|b| normal[a * k + b] += weighted * self.loadings[(j, b)]);
+                }
+            }
+            let solved = linalg::solve_small(&mut normal, &mut right, 0.0);
+            (0..k).for_each(|a| scores[(i, a)] = if solved { right[a] } else { f64::NAN });
+        }
+        Ok(scores)
+    }
+
+    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let signal = linalg::product(self.transform(rows)?.as_ref(), self.loadings.transpose());
+        Ok(Mat::from_fn(rows.rows(), rows.columns(), |i, j| self.means[j] + signal[(i, j)]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use faer::mat;
+
+    use super::*;
+    use crate::Stop;
+
+    #[test]
+    fn a_missing_cell_gets_its_regression_on_the_observed_one() {
+        let model = FactorModel {
+            report: Report::new(None, Stop::Exact, 0),
+            loadings: mat![[2.0], [3.0]],
+            precisions: vec![1.0 / 4.0, 1.0],
+            means: vec![1.0, 10.0],
+        };
+        let row = mat![[5.0, f64::NAN]];
+        let fitted = model.reconstruct(&Data::new(row.as_ref()).unwrap()).unwrap();
+        // The covariance is 6 and the first variance 8.
+        assert!((fitted[(0, 1)] - (10.0 + 6.0 / 8.0 * 4.0)).abs() < 1e-14);
+    }
+}

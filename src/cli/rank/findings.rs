@@ -187,24 +187,25 @@ impl Findings<'_> {
     }
 
     fn figure(&self) -> Figure {
-        let mut panels = Vec::new();
+        let (mut panels, mut is_cut) = (Vec::new(), false);
         for (what, selection, parallel) in self.searches() {
             let candidates = selection.candidates();
+            // A rank far too high can lose so much that the minimum would not show.
+            let ceiling = candidates[0].loss + 2.0 * candidates[0].loss.abs();
+            let shown = || candidates.iter().filter(|c| c.loss.is_finite() && c.loss <= ceiling);
+            is_cut |= shown().count() < candidates.len();
             let band =
                 |c: &Candidate| (position(c), c.loss - c.standard_error, c.loss + c.standard_error);
             let loss = Series {
                 label: "held-out loss".to_owned(),
-                points: candidates.iter().map(|c| (position(c), c.loss)).collect(),
-                band: candidates.iter().filter(|c| c.loss.is_finite()).map(band).collect(),
+                points: shown().map(|c| (position(c), c.loss)).collect(),
+                band: shown().map(band).collect(),
                 ..Series::default()
             };
             let ranks =
                 Axis::categories("rank", candidates.iter().map(|c| c.rank.to_string()).collect());
             let is_positive = candidates.iter().all(|candidate| candidate.loss > 0.0);
-            let spread = candidates
-                .iter()
-                .map(|c| c.loss / selection.recommended().loss)
-                .fold(0.0, f64::max);
+            let spread = shown().map(|c| c.loss / selection.recommended().loss).fold(0.0, f64::max);
             let y = if is_positive && spread > 10.0 {
                 Axis::log("loss per cell")
             } else {
@@ -222,7 +223,10 @@ impl Findings<'_> {
         }
         Figure {
             title: format!("Choosing for {}", self.estimator.name()),
-            note: "The band is one standard error either side.".to_owned(),
+            note: format!(
+                "The band is one standard error either side.{}",
+                if is_cut { " Losses above three times the first are not drawn." } else { "" }
+            ),
             columns: panels.len(),
             panels,
         }

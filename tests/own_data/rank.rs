@@ -1,0 +1,127 @@
+//! The choice of a rank and of a ridge.
+
+use latentkit::faer::Mat;
+use latentkit::{Catalogue, Context, CrossValidation, Data, Domain, ParallelAnalysis, Pca, Wlra};
+
+use crate::support::{Desk, Simulated, csv};
+
+/// How often, in `trials` data sets of ranks 1 to 4 in turn, each method finds the true rank.
+fn successes(name: &str, trials: u64) -> (u64, u64) {
+    let estimator = Catalogue::default().get(name).unwrap();
+    let (domain, context) = (estimator.accepts().domain, Context::default().with_threads(1));
+    let noise = |j: usize| if name == "variance-ignoring" { 0.4 + 0.04 * j as f64 } else { 0.7 };
+    let (mut held_out, mut parallel) = (0, 0);
+    for seed in 0..trials {
+        let rank = 1 + seed as usize % 4;
+        let mut values = Simulated::new(seed, (300, 24, rank), domain, noise).values;
+        if estimator.accepts().missing {
+            (0..720).for_each(|at| values[(at % 300, (7 * at + at / 300) % 24)] = f64::NAN);
+        }
+        let data = Data::new(values.as_ref()).unwrap();
+        let ranks = CrossValidation::default().ranks(estimator.as_ref(), &data, &context).unwrap();
+        held_out += u64::from(ranks.recommended().rank == rank);
+        parallel += u64::from(ParallelAnalysis::new(&data, 8, &context).unwrap().rank() == rank);
+    }
+    (held_out, parallel)
+}
+
+#[test]
+fn a_clear_signal_gives_the_true_rank_nine_times_in_ten() {
+    for name in ["pca", "variance-ignoring"] {
+        let (held_out, parallel) = successes(name, 20);
+        assert!(held_out >= 18 && parallel >= 18, "{name}: {held_out} and {parallel} of 20");
+    }
+}
+
+#[test]
+#[ignore = "the figures in docs/your-data.md; it takes minutes"]
+fn measure_how_often_the_rank_is_found() {
+    for (name, trials) in
+        [("pca", 200), ("variance-ignoring", 200), ("wlra", 40), ("logistic", 40), ("poisson", 40)]
+    {
+        let (held_out, parallel) = successes(name, trials);
+        println!("{name}: held-out cells {held_out}, parallel analysis {parallel}, of {trials}");
+        assert!(10 * held_out >= 9 * trials);
+    }
+}
+
+#[test]
+fn noise_has_rank_zero_and_exact_data_no_more_than_its_own() {
+    let (context, validation) = (Context::default(), CrossValidation::default());
+    let noise = Simulated::new(5, (300, 10, 1), Domain::Real, |_| 1e6).values;
+    let data = Data::new(noise.as_ref()).unwrap();
+    let ranks = validation.ranks(&Pca::default(), &data, &context).unwrap();
+    assert_eq!(
+        (ranks.recommended().rank, ParallelAnalysis::new(&data, 5, &context).unwrap().rank()),
+        (0, 0)
+    );
+    // The loss is then the variance, and its standard error that of a mean of 3,000 squares.
+    let (loss, error) =
+        (ranks.recommended().loss / 1e12, ranks.recommended().standard_error / 1e12);
+    assert!(
+        (loss - 1.0).abs() < 3.0 * error && (error / (2.0_f64 / 3000.0).sqrt() - 1.0).abs() < 0.15
+    );
+
+    let exact = Simulated::new(5, (50, 10, 2), Domain::Real, |_| 0.0).values;
+    let ranks =
+        validation.ranks(&Pca::default(), &Data::new(exact.as_ref()).unwrap(), &context).unwrap();
+    assert!(ranks.recommended().rank == 2 && ranks.refusal().is_some());
+}
+
+#[test]
+fn cells_of_weight_zero_do_not_count() {
+    let values = Simulated::easy().values;
+    let weights = Mat::from_fn(200, 8, |i, j| f64::from((i + 3 * j) % 11 > 0));
+    let spoiled =
+        Mat::from_fn(200, 8, |i, j| if weights[(i, j)] == 0.0 { 99.0 } else { values[(i, j)] });
+    let loss = |values: &Mat<f64>| {
+        let data = Data::new(values.as_ref()).unwrap().with_weights(weights.as_ref()).unwrap();
+        let validation = CrossValidation::default().through_rank(2).patience(0);
+        validation.ranks(&Wlra::default(), &data, &Context::default()).unwrap().recommended().loss
+    };
+    assert!((loss(&spoiled) / loss(&values) - 1.0).abs() < 1e-4);
+}
+
+#[test]
+fn the_command_writes_a_table_a_figure_and_a_recommendation() {
+    let desk = Desk::new().with("a.csv", csv(Simulated::easy().values.as_ref()));
+    let run = desk
+        .run("rank variance-ignoring a.csv --standardize --max-rank 6 --out one --threads 1")
+        .succeeded();
+    assert!(
+        run.out.contains("Recommended rank: 2") && run.out.contains("cannot be identified"),
+        "{}",
+        run.out
+    );
+    let report = desk.json("one/report.json");
+    assert!(report["recommended_rank"] == 2 && report["parallel_analysis_rank"] == 2);
+    assert!(
+        desk.text("one/rank.csv").starts_with("rank,loss,standard_error,")
+            && desk.path("one/figure.svg").exists()
+    );
+    desk.run("rank variance-ignoring a.csv --standardize --max-rank 6 --out three --threads 3")
+        .succeeded();
+    assert_eq!(desk.text("one/rank.csv"), desk.text("three/rank.csv"));
+
+    assert!(
+        desk.run("rank fastica a.csv --max-rank 3").succeeded().out.contains("Recommended rank: 2")
+    );
+    desk.run("rank erm a.csv").refused(&["labels"]);
+    desk.run("rank pca a.csv --choose-ridge").refused(&["no ridge"]);
+}
+
+#[test]
+fn held_out_cells_choose_a_ridge_between_the_extremes() {
+    let binary = Simulated::new(6, (150, 12, 2), Domain::Binary, |_| 0.0).values;
+    let counts = Simulated::new(6, (100, 12, 2), Domain::Counts, |_| 0.0).values;
+    let desk = Desk::new().with("b.csv", csv(binary.as_ref())).with("n.csv", csv(counts.as_ref()));
+    desk.run("rank logistic b.csv --rank 2 --choose-ridge=0.05,2,100 --set starts=1 --out ridge")
+        .succeeded();
+    assert!(
+        desk.json("ridge/report.json")["recommended_ridge"] == 2.0
+            && desk.numbers("ridge/ridge.csv").nrows() == 3
+    );
+    desk.run("rank poisson n.csv --set offset=row-totals --set starts=1 --max-rank 1 --out totals")
+        .succeeded();
+    assert!(desk.json("totals/report.json")["recommended_rank"] == 1);
+}

@@ -1,0 +1,56 @@
+//! Nothing of the user's is replaced, and nothing of theirs is run.
+
+use std::fs::File;
+use std::process::Stdio;
+
+use latentkit::faer::Mat;
+
+use crate::common::{command, finish};
+use crate::support::{Desk, Simulated, csv};
+
+#[test]
+fn an_input_is_never_overwritten() {
+    let text = "a,b\n1,2\n3,5\n4,4\n";
+    let desk = Desk::new().with("scores.csv", text);
+    desk.run("fit pca scores.csv --rank 1 --out .").refused(&["already holds files"]);
+    assert_eq!(desk.text("scores.csv"), text);
+}
+
+#[test]
+fn names_stay_text_in_spreadsheets_and_figures() {
+    let desk = Desk::new().with("a.csv", "id,=1+1,<b>&c\n@x,1,2\n+y,3,5\n-z,4,4\n");
+    desk.run("fit pca a.csv --rank 1 --fitted --out fit").succeeded();
+    assert!(desk.text("fit/loadings.csv").contains("\n'=1+1,"));
+    assert!(desk.text("fit/filled.csv").starts_with("id,'=1+1,<b>&c\n'@x,1,2\n'+y,3,5\n'-z,"));
+    assert!(desk.text("fit/loadings.svg").contains("&lt;b&gt;&amp;c"));
+}
+
+#[test]
+fn standard_input_is_read_and_a_closed_pipe_or_full_disk_gives_no_panic() {
+    let values = Simulated::new(1, (20_000, 3, 1), latentkit::Domain::Real, |_| 1.0).values;
+    let desk = Desk::new().with("a.csv", csv(values.as_ref()));
+    let run = |line: &str| {
+        let mut command = command(&desk.path(""));
+        command.args(line.split(' ')).stdin(File::open(desk.path("a.csv")).unwrap());
+        command
+    };
+    let fitted = finish(&mut run("fit pca - --rank 1 --no-figures --out fit")).succeeded();
+    assert!(fitted.err.contains("standard input: 20000 rows"));
+
+    let mut child =
+        run("transform fit -").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    drop(child.stdout.take());
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+    if let Ok(full) = File::options().write(true).open("/dev/full") {
+        let failed = finish(run("transform fit -").stdout(full));
+        assert!(failed.status == 1 && failed.err.contains("cannot write"), "{failed:?}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_fit_that_cannot_be_held_in_memory_is_refused_with_the_estimate() {
+    let wide = Mat::from_fn(3, 400_000, |i, j| ((i + j) % 7) as f64);
+    let desk = Desk::new().with("a.csv", csv(wide.as_ref()));
+    desk.run("fit variance-ignoring a.csv --rank 1").refused(&["400000 columns", "3.8 TB"]);
+}

@@ -201,7 +201,22 @@ impl Body<'_> {
         if self.marks.is_overdue() { self.settle() } else { Ok(()) }
     }
 
+    /// Two stray quotation marks make one row of all the lines between them.
+    fn caution_of_swallowed_rows(&mut self, line: usize, record: &[u8]) {
+        if self.has_swallowed || memchr::memchr2(b'\n', b'\r', record).is_none() {
+            return;
+        }
+        let separators = memchr::memchr_iter(self.separator.byte(), record).count();
+        if separators + 2 >= 2 * self.least_fields && self.separator != Separator::Spaces {
+            self.has_swallowed = true;
+            self.sheet.cautions.push(format!(
+"line {line}: a quoted cell runs over lines that look like rows; is a quotation mark misplaced?"
+));
+        }
+    }
+
     fn cells(&mut self, line: usize, record: &[u8]) -> Result<()> {
+        self.caution_of_swallowed_rows(line, record);
         let mut fields = Fields::new(record, self.separator);
         // Between commas, a decimal comma can stand only inside quotes.
         let decimal = self
@@ -231,15 +246,6 @@ impl Body<'_> {
     /// Takes in a field that is not a plain number.
     fn absorb(&mut self, j: usize, line: usize, field: &[u8]) {
         let (role, tally) = (self.plan.roles[j], &mut self.tallies[j]);
-        if field.iter().any(|byte| b"\n\r".contains(byte)) && !self.has_swallowed {
-            let separators = memchr::memchr_iter(self.separator.byte(), field).count();
-            if separators + 1 >= self.least_fields && self.separator != Separator::Spaces {
-                self.has_swallowed = true;
-                self.sheet.cautions.push(format!(
-                    "line {line}: a quoted cell runs over lines that look like rows; is a quotation mark misplaced?"
-                ));
-            }
-        }
         if let (Role::Id, Some(ids)) = (role, &mut self.sheet.ids) {
             ids.push(&cell::decoded(field));
         }

@@ -147,10 +147,6 @@ impl<'a> Sample<'a> {
 
     /// How many cells are values, and how many are numbers still joined by another separator.
     fn values_and_joined(&self) -> (usize, usize) {
-        let is_joined = |field: &[u8]| {
-            field.iter().any(|byte| b",; \t".contains(byte))
-                && field.iter().all(|byte| b"0123456789+-.eE,; \t".contains(byte))
-        };
         let rows = || self.rows.iter().filter(|row| row.fields.len() > 1);
         let cells = || rows().flat_map(|row| row.cells.iter().zip(&row.fields));
         (
@@ -198,4 +194,14 @@ fn top(text: &Text<'_>, skip: usize) -> ((usize, usize), Option<Separator>) {
         Some(separator) => ((after_line(start), line + 1), Some(separator)),
         None => ((start, line), None),
     }
+}
+
+/// Whether a word is several cells that another separator would part: it opens with a quoted cell,
+/// or has two values side by side.
+fn is_joined(field: &[u8]) -> bool {
+    let pieces = field.split(|byte| b",; \t".contains(byte));
+    let are_cells: Vec<bool> =
+        pieces.map(|piece| piece == b"\"\"" || Cell::of(piece, &[]) != Cell::Word).collect();
+    let opens_quoted = field.starts_with(b"\"") && are_cells.len() > 1;
+    opens_quoted || are_cells.starts_with(&[true; 2]) || are_cells.ends_with(&[true; 2])
 }

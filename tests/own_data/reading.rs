@@ -68,6 +68,8 @@ fn numbers_are_read_in_every_common_spelling() {
     assert!(["thousands", "percentages", "brackets"].iter().all(|word| summary.contains(word)));
     reads("a;b\n1.200;3\n1.234,5;-0,25\n", "a b", &[1200.0, 3.0, 1234.5, -0.25]);
     reads("a,b\n\"1,5\",\"2,250\"\n3,4\n", "a b", &[1.5, 2.25, 3.0, 4.0]);
+    reads("a b\nNA 2,5\n3,5 4,5\n", "a b", &[NAN, 2.5, 3.5, 4.5]);
+    reads("name,y\nitem 12,5\nitem 13,7\n", "y", &[5.0, 7.0]);
     reads("a b\n1,5 2,5\n3,5 4\n", "a b", &[1.5, 2.5, 3.5, 4.0]);
     reads("a,b\n\"1,200\",7\n3,4\n", "a b", &[1200.0, 7.0, 3.0, 4.0]);
 }

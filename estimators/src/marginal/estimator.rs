@@ -150,7 +150,7 @@ impl Method for Marginal {
         let mut weights = quadrature.weights(roots);
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight = (*weight / total).max(f64::MIN_POSITIVE));
-        let log_likelihood = best.log_likelihood - patterns.rows as f64 * total.ln();
+        let log_likelihood = best.log_likelihood;
 
         let mut report = self.report(&best, coefficients, log_likelihood);
         report.starts = self.starts;

@@ -93,6 +93,10 @@ impl<'a> Solver<'a> {
             let quadrature = Quadrature::on(grid, self.sieve);
             self.on(&quadrature).posterior(&solution.point).0.log_likelihoods(self.context)
         };
+        // The bumps' weights sum to 1 only at the exact optimum, and n rows multiply the gap.
+        let roots = &solution.point[self.patterns.columns() * (solution.grid.rank + 1)..];
+        let mass: f64 = roots.iter().map(|root| root * root).sum();
+        let log_mass = if roots.is_empty() { 0.0 } else { mass.ln() };
         let mut current = by_pattern(solution.grid);
         loop {
             self.context.checkpoint(solution.iterations, self.max_iterations)?;
@@ -102,7 +106,7 @@ impl<'a> Solver<'a> {
             });
             solution.quadrature_error = finer.0 + wider.0;
             solution.log_likelihood =
-                self.patterns.rows as f64 * self.patterns.mean(|p| finer.2[p]);
+                self.patterns.rows as f64 * (self.patterns.mean(|p| finer.2[p]) - log_mass);
             let (_, grid, values) = if wider.0 > finer.0 { wider } else { finer };
             let may_grow = || grid.points().nrows() <= self.max_nodes;
             if !(solution.quadrature_error > accuracy && may_grow()) {

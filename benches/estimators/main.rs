@@ -5,6 +5,7 @@
 mod analysis;
 mod harness;
 mod ica;
+mod kernels;
 mod low_rank;
 mod marginal;
 mod runner;
@@ -16,6 +17,6 @@ use criterion::{criterion_group, criterion_main};
 criterion_group! {
     name = benches;
     config = harness::configuration();
-    targets = second_moment::bench, low_rank::bench, marginal::bench, ica::bench, supervised::bench, analysis::bench, runner::bench
+    targets = second_moment::bench, low_rank::bench, marginal::bench, ica::bench, supervised::bench, analysis::bench, runner::bench, kernels::bench, kernels::limits
 }
 criterion_main!(benches);

@@ -30,3 +30,35 @@ pub fn significant(value: f64, digits: usize) -> String {
 pub fn orthonormal_basis(matrix: faer::MatRef<'_, f64>) -> crate::Result<faer::Mat<f64>> {
     crate::compare::orthonormal_basis(matrix, "the matrix")
 }
+
+/// The shared kernels, for the benchmarks.
+pub mod kernels {
+    use faer::{Mat, MatRef};
+    use pulp::{Arch, Simd};
+
+    use crate::numerics::centred::Centred;
+    use crate::numerics::simd;
+
+    /// (Y − 1cᵀ)ᵀ(Y − 1cᵀ) on this thread.
+    pub fn centred_gram(values: MatRef<'_, f64>, centre: &[f64]) -> Mat<f64> {
+        Centred::new(values, centre).gram(&crate::Context::default().with_threads(1))
+    }
+
+    /// ln(1 + eˣ), the exp and ln at the heart of every likelihood, on the best path or the `scalar` one.
+    pub fn softplus(scalar: bool, points: &[f64], results: &mut [f64]) {
+        struct Softplus<'a>(&'a [f64], &'a mut [f64]);
+
+        impl pulp::WithSimd for Softplus<'_> {
+            type Output = ();
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(self, _: S) {
+                for (result, &x) in self.1.iter_mut().zip(self.0) {
+                    *result = simd::ln::<S>(1.0 + simd::exp::<S>(x));
+                }
+            }
+        }
+
+        if scalar { Arch::Scalar } else { simd::arch() }.dispatch(Softplus(points, results));
+    }
+}

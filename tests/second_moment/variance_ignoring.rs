@@ -149,3 +149,14 @@ proptest! {
         prop_assert!(subspace_error(fit.basis().unwrap(), loadings.as_ref()).unwrap() < 1e-5);
     }
 }
+
+#[test]
+fn a_column_in_other_units_is_no_reason_to_diverge() {
+    for seed in 0..10 {
+        let y = factor_data(500, 8, 2, 10 * seed);
+        let fit =
+            fit(&Mat::from_fn(500, 8, |i, j| y[(i, j)] * if j == 0 { 1000.0 } else { 1.0 }), 2)
+                .unwrap();
+        assert_eq!(fit.report().stop, Stop::Converged, "{seed}");
+    }
+}

@@ -59,6 +59,8 @@ pub enum WarningKind {
     NoFiniteOptimum,
     /// Other solutions fit equally well.
     NotIdentified,
+    /// The subspace is determined, but not the axes within it.
+    TiedComponents,
     /// Few starts reached the best value, so a better one may exist.
     LocalMinima,
     /// An estimated noise variance is negative.

@@ -37,6 +37,14 @@ impl<'a> Centred<'a> {
         if self.transposed { (d, n) } else { (n, d) }
     }
 
+    pub(crate) fn is_transposed(&self) -> bool {
+        self.transposed
+    }
+
+    pub(crate) fn has_contiguous_rows(&self) -> bool {
+        (self.values.col_stride() == 1) != self.transposed
+    }
+
     /// Calls `visit` with each block of `rows`, of at least `least_rows` rows, and its position.
     pub(crate) fn for_each_block(
         &self,
@@ -71,8 +79,8 @@ impl<'a> Centred<'a> {
         add: impl Fn(&mut Mat<f64>, MatRef<'_, f64>) + Sync,
     ) -> Mat<f64> {
         let (height, width) = self.shape();
-        // The partial sums together stay under a quarter of the data.
-        let most = (height * width / (4 * rows * columns)).clamp(2, 64);
+        // The partial sums together stay under a sixteenth of the data.
+        let most = (height * width / (16 * rows * columns)).clamp(2, 64);
         let partial_sums = context.map(split(height, rows * columns, most), |part| {
             let mut sum = Mat::zeros(rows, columns);
             self.for_each_block(part, least_rows, |_, block| add(&mut sum, block));
@@ -95,20 +103,31 @@ impl<'a> Centred<'a> {
         gram
     }
 
-    /// MᵀM x, in one pass over the data.
-    pub(crate) fn gram_times(&self, context: &Context, x: MatRef<'_, f64>) -> Mat<f64> {
-        self.sum_blocks(context, x.shape(), 32, |sum, block| {
+    /// MᵀM x in one pass over the data and, `with_squares`, the sum of M's squared cells.
+    pub(crate) fn gram_times(
+        &self,
+        context: &Context,
+        x: MatRef<'_, f64>,
+        with_squares: bool,
+    ) -> (Mat<f64>, f64) {
+        let (width, count) = x.shape();
+        // The squares ride along in a spare column.
+        let mut sums = self.sum_blocks(context, (width, count + 1), 32, |sums, block| {
             linalg::multiply_add(
-                sum.as_mut(),
+                sums.subcols_mut(0, count),
                 1.0,
                 block.transpose(),
                 linalg::product(block, x).as_ref(),
             );
-        })
+            sums[(0, count)] += if with_squares { block.squared_norm_l2() } else { 0.0 };
+        });
+        let squares = sums[(0, count)];
+        sums.truncate(width, count);
+        (sums, squares)
     }
 
-    /// M x, and the sum of M's squared cells.
-    pub(crate) fn times(&self, context: &Context, x: MatRef<'_, f64>) -> (Mat<f64>, f64) {
+    /// M x
+    pub(crate) fn times(&self, context: &Context, x: MatRef<'_, f64>) -> Mat<f64> {
         let (height, width) = self.shape();
         let mut product = Mat::zeros(height, x.ncols());
         let mut rest = product.as_mut();
@@ -118,19 +137,16 @@ impl<'a> Centred<'a> {
             parts.push((rows, part));
             rest = below;
         }
-        let squares = context.map(parts, |(rows, mut part)| {
-            let mut squares = 0.0;
+        context.map(parts, |(rows, mut part)| {
             self.for_each_block(rows.clone(), 32, |at, block| {
                 linalg::multiply(
                     part.as_mut().subrows_mut(at.start - rows.start, at.len()),
                     block,
                     x,
                 );
-                squares += block.squared_norm_l2();
             });
-            squares
         });
-        (product, squares.into_iter().sum())
+        product
     }
 
     /// The triangle R of M's QR factorisation. RᵀR = MᵀM, but R keeps the digits that MᵀM loses.
@@ -149,7 +165,7 @@ impl<'a> Centred<'a> {
 
 /// (Y − 1cᵀ) x on this thread. A row with a missing cell comes out as NaN.
 pub(crate) fn project(values: MatRef<'_, f64>, centre: &[f64], x: MatRef<'_, f64>) -> Mat<f64> {
-    Centred::new(values, centre).times(&Context::default().with_threads(1), x).0
+    Centred::new(values, centre).times(&Context::default().with_threads(1), x)
 }
 
 /// Writes `source` − 1cᵀ to `buffer` in the source's own layout, and returns a view of it.
@@ -210,12 +226,9 @@ mod tests {
             for values in [y.as_ref(), by_row.transpose()] {
                 let centred = Centred::new(values, &centre);
                 assert!(close(&centred.gram(&context), &expected));
+                assert!(close(&centred.transpose().times(&context, explicit.as_ref()), &expected));
                 assert!(close(
-                    &centred.transpose().times(&context, explicit.as_ref()).0,
-                    &expected
-                ));
-                assert!(close(
-                    &centred.gram_times(&context, Mat::identity(37, 37).as_ref()),
+                    &centred.gram_times(&context, Mat::identity(37, 37).as_ref(), false).0,
                     &expected
                 ));
                 assert!(close(&(centred.triangle().transpose() * centred.triangle()), &expected));

@@ -17,15 +17,16 @@ const TOLERANCE: f64 = 1e-10;
 /// The largest eigenpairs of the `size` × `size` operator `apply`.
 ///
 /// The first `wanted` are converged; one more follows as a lower bound. `None` when the spectrum
-/// has too small a gap for iteration to pay.
+/// has too small a gap to converge within `most_vectors`.
 pub(crate) fn leading(
     size: usize,
     wanted: usize,
+    most_vectors: usize,
     context: &Context,
-    apply: impl Fn(MatRef<'_, f64>) -> Mat<f64>,
+    mut apply: impl FnMut(MatRef<'_, f64>) -> Mat<f64>,
 ) -> Result<Option<Eigen>> {
     let width = (wanted + 2).next_multiple_of(4);
-    let passes = MOST_BLOCKS.min(size / (2 * width));
+    let passes = MOST_BLOCKS.min(most_vectors / width);
     let (mut space, mut image, mut projected) =
         (Mat::zeros(size, 0), Mat::zeros(size, 0), Mat::zeros(0, 0));
     // A fixed start: the answer does not depend on it, and so not on the seed.
@@ -76,7 +77,8 @@ pub(crate) fn leading_of(
 ) -> Result<Eigen> {
     let size = matrix.nrows();
     if size > DENSE_SIZE
-        && let Some(eigen) = leading(size, wanted, context, |x| linalg::product(matrix, x))?
+        && let Some(eigen) =
+            leading(size, wanted, size / 2, context, |x| linalg::product(matrix, x))?
     {
         return Ok(eigen);
     }

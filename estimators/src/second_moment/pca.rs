@@ -71,11 +71,13 @@ impl Method for Pca {
         let kept: f64 = squares[..rank].iter().sum();
         report.record("variance_explained", kept / (kept + residual));
         for first in (0..rank).filter(|&a| squares[a] - squares[a + 1] <= TIE * squares[a]) {
-            let what =
-                if first + 1 == rank { "the subspace is" } else { "those two components are" };
+            let (kind, what) = match first + 1 == rank {
+                true => (WarningKind::NotIdentified, "the subspace is"),
+                false => (WarningKind::TiedComponents, "those two components are"),
+            };
             let detail =
                 format!("eigenvalues {} and {} tie, so {what} not unique", first + 1, first + 2);
-            report.warn(WarningKind::NotIdentified, Place::Whole, detail);
+            report.warn(kind, Place::Whole, detail);
         }
 
         let variances: Vec<f64> =

@@ -32,26 +32,17 @@ impl Spectrum {
         context: &Context,
     ) -> Result<Self> {
         let centred = Centred::new(values, centre);
-        let wide = values.ncols() > values.nrows();
-        let tall = if wide { centred.transpose() } else { centred };
-        let size = tall.shape().1;
+        let (n, d) = values.shape();
+        let (tall, size) = (if d > n { centred.transpose() } else { centred }, n.min(d));
 
-        // The long side's vectors, up to length, with the total sum of squares from the same pass.
-        let across = |eigen: &Eigen| tall.times(context, eigen.vectors.subcols(0, rank));
-        let iterated = match size > GRAM_SIZE {
-            true => krylov::leading(size, rank, context, |x| tall.gram_times(context, x))?,
-            false => None,
-        };
-        let (mut eigen, mut long, total) = match iterated {
-            Some(eigen) => {
-                let (long, total) = across(&eigen);
-                (eigen, Some(long), total)
-            }
+        let iterated = if size > GRAM_SIZE { by_iteration(tall, rank, context)? } else { None };
+        let (mut side, mut eigen, total) = match iterated {
+            Some(found) => found,
             None => {
                 let gram = tall.gram(context);
                 (
+                    tall,
                     krylov::leading_of(gram.as_ref(), rank, context)?,
-                    None,
                     gram.diagonal().column_vector().sum(),
                 )
             }
@@ -62,15 +53,17 @@ impl Spectrum {
         let least = GRAM_RESOLUTION * total;
         if eigen.values[rank - 1] < least || (rank < size && residual < least) {
             let svd = linalg::thin_svd(tall.triangle().as_ref())?;
-            eigen =
-                Eigen { values: svd.values.iter().map(|s| s * s).collect(), vectors: svd.right };
+            (side, eigen) = (
+                tall,
+                Eigen { values: svd.values.iter().map(|s| s * s).collect(), vectors: svd.right },
+            );
             residual = eigen.values[rank..].iter().sum();
-            long = None;
         }
 
-        let mut vectors = match wide {
-            true => linalg::orthonormalise(long.unwrap_or_else(|| across(&eigen).0).as_ref()),
-            false => eigen.vectors.subcols(0, rank).to_owned(),
+        let leading = eigen.vectors.subcols(0, rank);
+        let mut vectors = match side.is_transposed() {
+            true => linalg::orthonormalise(side.times(context, leading).as_ref()),
+            false => leading.to_owned(),
         };
         linalg::fix_signs(&mut vectors);
         eigen.values.resize(rank + 1, 0.0);
@@ -91,4 +84,22 @@ impl Spectrum {
         values.resize(rank + 1, 0.0);
         Ok(Self { squares: values, vectors, residual: residual.max(0.0) })
     }
+}
+
+/// The matrix M that was iterated on, `tall` or its transpose, with the eigenpairs and the trace of MᵀM.
+fn by_iteration<'a>(
+    tall: Centred<'a>,
+    rank: usize,
+    context: &Context,
+) -> Result<Option<(Centred<'a>, Eigen, f64)>> {
+    // A pass is bound by memory, so it should read along it, unless that makes the vectors very long.
+    let (long, short) = tall.shape();
+    let side = if tall.has_contiguous_rows() || long > 8 * short { tall } else { tall.transpose() };
+    let mut total = None;
+    let eigen = krylov::leading(side.shape().1, rank, short / 2, context, |x| {
+        let (product, squares) = side.gram_times(context, x, total.is_none());
+        total.get_or_insert(squares);
+        product
+    })?;
+    Ok(eigen.zip(total).map(|(eigen, total)| (side, eigen, total)))
 }

@@ -50,6 +50,9 @@ const SAME_OBJECTIVE: f64 = 1e-7;
 /// Equally good subspaces further apart than this are different answers.
 const SAME_SUBSPACE: f64 = 1e-3;
 
+/// Standard deviations this many times apart make the problem ill-conditioned.
+const UNEQUAL_SCALES: f64 = 30.0;
+
 impl Method for VarianceIgnoring {
     type Fit = VarianceIgnoringFit;
 
@@ -83,12 +86,15 @@ impl Method for VarianceIgnoring {
             let first = starting_point(covariance, rank, start, context)?;
             OffDiagonal::new(covariance).solve(first, self.tolerance, self.max_iterations, context)
         });
-        let solutions = solutions.into_iter().collect::<Result<Vec<Solution>>>()?;
+        let mut solutions = solutions.into_iter().collect::<Result<Vec<Solution>>>()?;
+        if !best_solutions(&solutions, self.tolerance).0.stop.is_ok() {
+            solutions.extend(self.by_way_of_correlations(covariance, rank, context)?);
+        }
         let (best, agreeing) = best_solutions(&solutions, self.tolerance);
 
         let mut report = Report::new(best.objective * unit * unit, best.stop, best.iterations)
             .with_last_change(best.change, self.tolerance);
-        (report.starts, report.starts_agreeing) = (self.starts, agreeing.len());
+        (report.starts, report.starts_agreeing) = (solutions.len(), agreeing.len());
         warn_of_identification(&mut report, covariance, best, &agreeing);
         if !constant.is_empty() {
             report.warn(
@@ -112,6 +118,35 @@ impl Method for VarianceIgnoring {
 }
 
 impl VarianceIgnoring {
+    /// One more start, from the fit of the correlations, if the columns' scales are far apart.
+    /// The largest column then drowns the others in every ordinary start.
+    fn by_way_of_correlations(
+        &self,
+        covariance: MatRef<'_, f64>,
+        rank: usize,
+        context: &Context,
+    ) -> Result<Option<Solution>> {
+        let d = covariance.nrows();
+        let deviations: Vec<f64> = (0..d).map(|j| covariance[(j, j)].sqrt()).collect();
+        let largest = deviations.iter().copied().fold(0.0, f64::max);
+        if deviations
+            .iter()
+            .all(|&deviation| deviation == 0.0 || deviation * UNEQUAL_SCALES > largest)
+        {
+            return Ok(None);
+        }
+        let solve = |matrix: MatRef<'_, f64>, start| {
+            OffDiagonal::new(matrix).solve(start, self.tolerance, self.max_iterations, context)
+        };
+        let correlation = Mat::from_fn(d, d, |i, j| {
+            covariance[(i, j)] / (deviations[i] * deviations[j]).max(f64::MIN_POSITIVE)
+        });
+        let scale_free =
+            solve(correlation.as_ref(), starting_point(correlation.as_ref(), rank, 0, context)?)?;
+        solve(covariance, Mat::from_fn(d, rank, |j, a| scale_free.loadings[(j, a)] * deviations[j]))
+            .map(Some)
+    }
+
     fn columns_without_spread(&self, data: &Data<'_>) -> Vec<usize> {
         let none = |&j: &usize| match (data.is_covariance(), self.intercept) {
             (true, _) => data.values()[(j, j)] == 0.0,
@@ -200,7 +235,7 @@ fn warn_of_identification(
     };
     if best.stop == Stop::Diverging {
         let columns = OffDiagonal::new(covariance).runaway_columns(best.loadings.as_ref());
-        let detail = "the loadings grow without bound, so the objective has no minimum at this rank; try another rank, or drop the column";
+        let detail = "the loadings grow without bound, and no start found a minimum; try another rank, standardising, or dropping the column";
         report.warn(WarningKind::NoFiniteOptimum, Place::columns(columns), detail);
     } else if best.singular {
         let detail = "the loadings are not identified: they can move without changing any covariance; try a lower rank";

@@ -4,6 +4,7 @@ use kuva::backend::pdf::PdfBackend;
 use kuva::backend::raster::RasterBackend;
 use kuva::backend::svg::SvgBackend;
 use kuva::render::render::{PathData, Primitive, Scene, TextAnchor};
+use kuva::render::render_utils::wrap_text;
 
 use super::style::Style;
 use super::{Axis, Figure, Mark, Panel, Series};
@@ -15,6 +16,7 @@ const RIGHT: f64 = 14.0;
 const TOP: f64 = 26.0;
 const BOTTOM: f64 = 46.0;
 const LINE_HEIGHT: f64 = 20.0;
+const TITLE_LINE: f64 = 15.0;
 const TEXT_SIZE: u32 = 12;
 const INK: &str = "#222222";
 const PNG_SCALE: f32 = 2.0;
@@ -65,6 +67,9 @@ impl Figure {
         let mut drawing = Drawing(Scene::new(width, 0.0));
         let mut top = drawing.centred_lines(&self.title, 15, 6.0);
         for row in self.panels.chunks(columns) {
+            let title_lines =
+                row.iter().map(|panel| title_lines(panel, cell_width - LEFT - RIGHT).len());
+            top += TITLE_LINE * title_lines.max().unwrap_or(1).saturating_sub(1) as f64;
             for (column, panel) in row.iter().enumerate() {
                 let corner = (column as f64 * cell_width + LEFT, top + TOP);
                 drawing.panel(
@@ -127,6 +132,11 @@ fn text_width(text: &str, size: u32) -> f64 {
     text.chars().count() as f64 * CHARACTER_WIDTH * f64::from(size)
 }
 
+/// The panel's title, wrapped to a frame of this `width`.
+fn title_lines(panel: &Panel, width: f64) -> Vec<String> {
+    wrap_text(&panel.title, ((width + 2.0 * RIGHT) / text_width("x", TEXT_SIZE)) as usize)
+}
+
 /// `text`, cut short with an ellipsis if it is wider than `room`.
 fn fitted(text: &str, size: u32, room: f64) -> String {
     let most = (room / text_width("x", size)) as usize;
@@ -168,13 +178,15 @@ impl Drawing {
         }
         self.line(&[(left, top), (left, bottom), (right, bottom)], INK, 0.9, None);
         let middle = left + width / 2.0;
-        self.text(
-            &fitted(&panel.title, TEXT_SIZE, width + 2.0 * RIGHT),
-            (middle, top - 8.0),
-            TEXT_SIZE,
-            TextAnchor::Middle,
-            None,
-        );
+        for (above, line) in title_lines(panel, width).iter().rev().enumerate() {
+            self.text(
+                line,
+                (middle, top - 8.0 - TITLE_LINE * above as f64),
+                TEXT_SIZE,
+                TextAnchor::Middle,
+                None,
+            );
+        }
         self.text(panel.x.label(), (middle, bottom + 35.0), TEXT_SIZE, TextAnchor::Middle, None);
         self.text(
             panel.y.label(),
@@ -303,10 +315,7 @@ impl Drawing {
 
     /// Draws `text` wrapped and centred from `top`, and returns where it ends.
     fn centred_lines(&mut self, text: &str, size: u32, mut top: f64) -> f64 {
-        for line in kuva::render::render_utils::wrap_text(
-            text,
-            (self.0.width / text_width("x", size)) as usize,
-        ) {
+        for line in wrap_text(text, (self.0.width / text_width("x", size)) as usize) {
             top += 1.4 * f64::from(size);
             self.text(&line, (self.0.width / 2.0, top - 4.0), size, TextAnchor::Middle, None);
         }

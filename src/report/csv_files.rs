@@ -123,9 +123,20 @@ fn wide(report: &Report<'_>) -> Vec<Vec<String>> {
     records
 }
 
+/// `name` in letters, digits, dots and hyphens. A minus sign becomes `m`, and σ becomes `u03c3`.
 fn plain_name(name: &str) -> String {
-    name.split(|c: char| !c.is_ascii_alphanumeric() && c != '.')
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-")
+    let mut spelled = String::new();
+    for c in name.chars() {
+        match c {
+            '-' if !spelled.ends_with(|last: char| last.is_ascii_alphanumeric()) => {
+                spelled.push('m')
+            }
+            _ if c.is_alphanumeric() && !c.is_ascii() => {
+                spelled += &format!("u{:04x}", u32::from(c))
+            }
+            _ => spelled.push(c),
+        }
+    }
+    let words = spelled.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }

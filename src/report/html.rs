@@ -2,7 +2,7 @@
 
 use latentkit_studies::internal::{Arm, Cell};
 
-use super::table::estimate;
+use super::table::{Block, estimate};
 use super::{Report, grouped_digits, shell_words};
 use crate::Settings;
 
@@ -11,9 +11,6 @@ const SIZES: usize = 3;
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
-
-/// Rows under a title, which may be empty.
-type Block = (String, Vec<Vec<String>>);
 
 fn table(class: &str, caption: &str, header: &[impl AsRef<str>], blocks: &[Block]) -> String {
     let headings: String =
@@ -76,7 +73,7 @@ fn results(report: &Report<'_>) -> String {
             section.footnote().map(|footnote| format!("<p class=\"quiet\">{footnote}</p>\n")),
         );
     }
-    if report.axis == "n" && !report.verdicts.is_empty() {
+    if report.verdicts.iter().any(|verdict| !verdict.slope.is_nan()) {
         html += "<p class=\"quiet\">The slope is that of log error (subspace error, or 1 − MCC) on log n over the larger sizes, with a \
                  bootstrap interval: <i>converging</i> if it lies below −0.25, <i>worsening</i> above 0.1, otherwise <i>plateau</i> above −0.1. \
                  The limit and the expected verdict come from theory and do not feed the verdict. A simulation is evidence, not proof.</p>\n";

@@ -1,7 +1,7 @@
 //! A study's table, as words that the terminal, LaTeX and HTML each set in their own way.
 
 use latentkit_estimators::internal::significant;
-use latentkit_studies::internal::Metric;
+use latentkit_studies::internal::{Cell, Metric};
 
 use super::{Group, Report, grouped_digits};
 use crate::cli::terminal;
@@ -10,13 +10,18 @@ use crate::{Summary, Verdict};
 /// Marks a mean that takes in unconverged fits or leaves out failed ones.
 pub(super) const MARK: char = '†';
 
+const VERDICT_HEADINGS: [&str; 4] = ["limit", "slope [95%]", "verdict", "expected"];
+
+/// Rows under a title, which may be empty.
+pub(super) type Block = (String, Vec<Vec<String>>);
+
 /// The table of one metric.
 pub(super) struct Section {
     pub caption: String,
     /// The first heading is that of the rows' labels.
     pub header: Vec<String>,
     /// Rows, under the title of their scenario.
-    pub blocks: Vec<(String, Vec<Vec<String>>)>,
+    pub blocks: Vec<Block>,
 }
 
 /// `mean (error)`, with the digits that the standard error leaves meaningful.
@@ -73,35 +78,54 @@ fn verdict_entries(verdict: Option<&Verdict<'_>>) -> Vec<String> {
 impl<'a> Report<'a> {
     /// A section for each metric that has values, showing at most `most_sizes` sample sizes.
     pub(super) fn sections(&self, most_sizes: usize) -> Vec<Section> {
-        let section = |&metric: &Metric| {
-            let (header, mut blocks) = if self.axis == "n" {
-                self.by_size(metric, most_sizes)
-            } else {
-                self.by_estimator(metric)
-            };
+        let section = |caption: String, (header, mut blocks): (Vec<String>, Vec<Block>)| {
             blocks.retain(|(_, rows)| !rows.is_empty());
-            let mut section = Section {
-                caption: format!("{}: mean (Monte Carlo standard error)", metric.label()),
-                header,
-                blocks,
-            };
+            let mut section = Section { caption, header, blocks };
             section.drop_empty_columns();
             section
         };
-        self.design
-            .metrics
-            .iter()
-            .map(section)
-            .filter(|section| !section.blocks.is_empty())
-            .collect()
+        let mut sections = Vec::new();
+        for &metric in &self.design.metrics {
+            let means = format!("{}: mean (Monte Carlo standard error)", metric.label());
+            if self.axis == "n" {
+                sections.push(section(means, self.by_size(metric, most_sizes)));
+            } else {
+                sections.push(section(means, self.by_estimator(metric)));
+                sections.push(section(
+                    format!("{}: verdicts as n grows", metric.label()),
+                    self.verdicts_alone(metric),
+                ));
+            }
+        }
+        sections.retain(|section| !section.blocks.is_empty());
+        sections
+    }
+
+    fn verdicts_alone(&self, metric: Metric) -> (Vec<String>, Vec<Block>) {
+        let block = |cell: &Cell| {
+            let verdicts = cell
+                .estimators
+                .iter()
+                .filter_map(|arm| self.verdict_of(cell, &arm.id, metric))
+                .filter(|verdict| !verdict.slope.is_nan());
+            (
+                cell.label(),
+                verdicts
+                    .map(|verdict| {
+                        [vec![verdict.key.estimator.to_owned()], verdict_entries(Some(verdict))]
+                            .concat()
+                    })
+                    .collect(),
+            )
+        };
+        (
+            [""].into_iter().chain(VERDICT_HEADINGS).map(str::to_owned).collect(),
+            self.design.cells.iter().map(block).collect(),
+        )
     }
 
     /// Estimators down, sizes across, and then the verdict.
-    fn by_size(
-        &self,
-        metric: Metric,
-        most_sizes: usize,
-    ) -> (Vec<String>, Vec<(String, Vec<Vec<String>>)>) {
+    fn by_size(&self, metric: Metric, most_sizes: usize) -> (Vec<String>, Vec<Block>) {
         let all: Vec<usize> = self.axis_values().iter().filter_map(|n| n.parse().ok()).collect();
         let count = all.len().min(most_sizes);
         let mut sizes: Vec<usize> =
@@ -122,7 +146,7 @@ impl<'a> Report<'a> {
         sizes.dedup();
 
         let headings = sizes.iter().map(|&n| format!("n = {}", grouped_digits(n)));
-        let verdict_headings = ["limit", "slope [95%]", "verdict", "expected"].map(str::to_owned);
+        let verdict_headings = VERDICT_HEADINGS.map(str::to_owned);
         let block = |group: &Group<'a>| {
             let row = |id: &'a str| {
                 let at = |&n: &usize| {
@@ -150,7 +174,7 @@ impl<'a> Report<'a> {
     }
 
     /// The axis down, and estimators across.
-    fn by_estimator(&self, metric: Metric) -> (Vec<String>, Vec<(String, Vec<Vec<String>>)>) {
+    fn by_estimator(&self, metric: Metric) -> (Vec<String>, Vec<Block>) {
         let ids = &self.design.estimators;
         let block = |group: &Group<'a>| {
             let rows = group.places.iter().map(|spot| {

@@ -1,5 +1,7 @@
 //! A study with every default and sweep written out. It is what a manifest stores.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
 use latentkit_estimators::Settings;
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +59,9 @@ pub struct Cell {
     pub model: String,
     /// All its parameters.
     pub parameters: Settings,
+    /// A hash of its code, if that is not latentkit's own.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub fingerprint: String,
     /// The columns of a data set.
     pub columns: usize,
     /// The rank asked of the estimators.
@@ -80,6 +85,9 @@ pub struct Arm {
     pub settings: Settings,
     /// The program and arguments of an outside estimator.
     pub command: Vec<String>,
+    /// A hash of its code, if that is not latentkit's own.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub fingerprint: String,
     /// Larger samples are skipped.
     pub max_n: Option<usize>,
     /// What theory says.
@@ -129,7 +137,13 @@ impl Cell {
     fn difference(&self, other: &Self) -> Option<String> {
         let model = |cell: &Self| (cell.model.clone(), cell.parameters.clone(), cell.rank);
         let fits = |cell: &Self| cell.estimators.iter().map(Arm::as_fitted).collect::<Vec<_>>();
-        if model(self) != model(other) {
+        let mut arms = self.estimators.iter().zip(&other.estimators);
+        if let Some((arm, _)) = arms.find(|(a, b)| {
+            (&a.id, &a.command) == (&b.id, &b.command) && a.fingerprint != b.fingerprint
+        }) {
+            return Some(format!("the program behind `{}` has changed", arm.id));
+        }
+        if model(self) != model(other) || self.fingerprint != other.fingerprint {
             return Some(format!("the data model of `{}` differs", self.label()));
         }
         (fits(self) != fits(other))
@@ -180,6 +194,28 @@ impl Design {
             .saturating_mul((cell.columns as u64).saturating_mul(fits as u64 + 1))
     }
 
+    /// The design cut down to the cells, sizes and replicates among `units`, and each kept cell's former index.
+    pub(crate) fn restricted_to(&self, units: impl Iterator<Item = Unit>) -> (Self, Vec<usize>) {
+        let mut used: BTreeMap<usize, (BTreeSet<usize>, BTreeSet<usize>)> = BTreeMap::new();
+        for unit in units {
+            let (sizes, replicates) = used.entry(unit.cell).or_default();
+            sizes.insert(unit.n);
+            replicates.insert(unit.replicate);
+        }
+        let kept = |(index, (sizes, replicates)): (usize, (BTreeSet<usize>, BTreeSet<usize>))| {
+            (
+                Cell {
+                    sizes: sizes.into_iter().collect(),
+                    replicates: as_ranges(replicates.into_iter()),
+                    ..self.cells[index].clone()
+                },
+                index,
+            )
+        };
+        let (cells, indices) = used.into_iter().map(kept).unzip();
+        (Self { cells, ..self.clone() }, indices)
+    }
+
     /// For each cell of `earlier`, its index here; or why `earlier`'s rows are not all rows of this design.
     pub(crate) fn covers(&self, earlier: &Self) -> Result<Vec<usize>, String> {
         let whole = [
@@ -192,7 +228,7 @@ impl Design {
         if let Some((_, difference)) = whole.into_iter().find(|(same, _)| !same) {
             return Err(difference);
         }
-        let index: std::collections::HashMap<_, _> = self
+        let index: HashMap<_, _> = self
             .cells
             .iter()
             .enumerate()
@@ -220,4 +256,16 @@ impl Design {
         };
         earlier.cells.iter().map(place).collect()
     }
+}
+
+/// Ascending numbers as ranges (first, one past the last).
+pub(crate) fn as_ranges(ascending: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
+    let mut ranges: Vec<(usize, usize)> = Vec::new();
+    for number in ascending {
+        match ranges.last_mut() {
+            Some((_, end)) if *end == number => *end += 1,
+            _ => ranges.push((number, number + 1)),
+        }
+    }
+    ranges
 }

@@ -3,12 +3,14 @@
 use std::cell::OnceCell;
 
 use latentkit_estimators::faer::{Mat, MatRef};
-use latentkit_estimators::{Data, ErrorKind, Fit, Result, latent_r2, mcc, r2, subspace_error};
+use latentkit_estimators::{
+    Data, ErrorKind, Fit, Result, latent_r2, mcc, principal_angles, r2, subspace_error,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Sample;
 
-/// An objective this far above the best known, relatively, belongs to another minimum.
+/// An objective this far above the best known, relatively, on a subspace this far away, belongs to another minimum.
 const SAME_MINIMUM: f64 = 1e-4;
 
 /// A score of one fit.
@@ -68,34 +70,69 @@ impl Metric {
     }
 }
 
+/// The subspace error; between subspaces of two dimensions, how far the smaller lies outside the larger.
+fn largest_sine(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
+    if truth.ncols() == estimate.ncols() {
+        return subspace_error(truth, estimate);
+    }
+    Ok(principal_angles(truth, estimate)?.last().map_or(0.0, |angle| angle.sin()))
+}
+
+/// What the study's reference estimator reached.
+pub(crate) struct Best {
+    objective: Option<f64>,
+    basis: Option<Mat<f64>>,
+}
+
+impl Best {
+    pub(crate) fn of(fit: &dyn Fit) -> Self {
+        Self { objective: fit.report().objective, basis: fit.basis().map(|basis| basis.to_owned()) }
+    }
+
+    /// The subspaces are compared too, since near an objective of 0 any tolerance is a large share of it.
+    fn is_missed_by(&self, fit: &dyn Fit) -> Option<bool> {
+        let (best, reached) = (self.objective?, fit.report().objective?);
+        let gap = self
+            .basis
+            .as_ref()
+            .zip(fit.basis())
+            .and_then(|(a, b)| subspace_error(a.as_ref(), b).ok());
+        Some(reached - best > SAME_MINIMUM * best.abs() && gap.is_none_or(|gap| gap > SAME_MINIMUM))
+    }
+}
+
 /// Scores one fit, transforming the held-out rows at most once.
 pub(crate) struct Scorer<'a> {
     sample: &'a Sample,
     fit: &'a dyn Fit,
-    best_objective: Option<f64>,
+    best: Option<&'a Result<Best>>,
     scores: OnceCell<Result<Mat<f64>>>,
 }
 
 impl<'a> Scorer<'a> {
-    pub(crate) fn new(sample: &'a Sample, fit: &'a dyn Fit, best_objective: Option<f64>) -> Self {
-        Self { sample, fit, best_objective, scores: OnceCell::new() }
+    pub(crate) fn new(
+        sample: &'a Sample,
+        fit: &'a dyn Fit,
+        best: Option<&'a Result<Best>>,
+    ) -> Self {
+        Self { sample, fit, best, scores: OnceCell::new() }
     }
 
     /// The metric's value, or `None` where it does not apply to this model or this estimator.
     pub(crate) fn score(&self, metric: Metric) -> Option<Result<f64>> {
-        let objective = self.fit.report().objective;
         let score = match metric {
-            Metric::SubspaceError => subspace_error(self.sample.basis()?, self.fit.basis()?),
+            Metric::SubspaceError => largest_sine(self.sample.basis()?, self.fit.basis()?),
             Metric::Mcc => self.of_latents(|truth, scores| Ok(mcc(truth, scores)?.mcc))?,
             Metric::LatentR2 => self.of_latents(latent_r2)?,
             Metric::R2 => self.of_labels(false, r2)?,
             Metric::Accuracy => {
                 self.of_labels(true, |labels, probabilities| Ok(accuracy(labels, probabilities)))?
             }
-            Metric::Objective => Ok(objective?),
-            Metric::MissedMinimum => Ok(f64::from(
-                objective? - self.best_objective? > SAME_MINIMUM * self.best_objective?.abs(),
-            )),
+            Metric::Objective => Ok(self.fit.report().objective?),
+            Metric::MissedMinimum => match self.best? {
+                Ok(best) => Ok(f64::from(best.is_missed_by(self.fit)?)),
+                Err(error) => Err(error.clone()),
+            },
         };
         Some(score).filter(|score| {
             !score.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unsupported)

@@ -1,24 +1,31 @@
 //! The estimators and data models that a study file can name.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use latentkit_estimators::internal::unknown_name;
 use latentkit_estimators::{Catalogue, Error, ErrorKind, Estimator, Result, Settings};
 
 use crate::models::{self, DataModel};
+use crate::seeds::StableHash;
 
 /// The estimators and data models that study files can name. The default has the built-in ones.
 #[derive(Clone)]
 pub struct Registry {
     estimators: Catalogue,
     models: Vec<Arc<dyn DataModel>>,
+    /// The names of what another crate added.
+    added: Vec<String>,
 }
 
 impl Default for Registry {
     fn default() -> Self {
-        let registry = Self { estimators: Catalogue::default(), models: Vec::new() }
-            .with_model(models::low_rank::LowRank::default());
-        models::supervised::register(models::sources::register(registry))
+        let registry =
+            Self { estimators: Catalogue::default(), models: Vec::new(), added: Vec::new() }
+                .with_model(models::low_rank::LowRank::default());
+        Self {
+            added: Vec::new(),
+            ..models::supervised::register(models::sources::register(registry))
+        }
     }
 }
 
@@ -26,6 +33,7 @@ impl Registry {
     /// Adds an estimator, in place of any other of its name.
     #[must_use]
     pub fn with_estimator(mut self, estimator: impl Estimator + 'static) -> Self {
+        self.added.push(estimator.name().to_owned());
         self.estimators = self.estimators.with(estimator);
         self
     }
@@ -33,9 +41,19 @@ impl Registry {
     /// Adds a data model, in place of any other of its name.
     #[must_use]
     pub fn with_model(mut self, model: impl DataModel + 'static) -> Self {
+        self.added.push(model.name().to_owned());
         self.models.retain(|known| known.name() != model.name());
         self.models.push(Arc::new(model));
         self
+    }
+
+    /// What tells one build of the estimator or model `name` from another: for what another crate
+    /// added, a hash of the running program. The built-in ones go by latentkit's version.
+    pub(crate) fn fingerprint(&self, name: &str) -> String {
+        static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+            StableHash::new().file(&std::env::current_exe().unwrap_or_default()).hexadecimal()
+        });
+        if self.added.iter().any(|added| added == name) { PROGRAM.clone() } else { String::new() }
     }
 
     /// The estimators.

@@ -1,5 +1,12 @@
 //! Seeds derived from names, so that no row depends on what else is in the study.
 
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+/// A file is hashed up to here, which is far beyond any program or script.
+const LONGEST_FILE: u64 = 1 << 28;
+
 /// A 64-bit hash that stays the same on every platform and in every release: FNV-1a, then a final mix.
 #[derive(Clone, Copy)]
 pub(crate) struct StableHash(u64);
@@ -24,6 +31,24 @@ impl StableHash {
     /// The length goes first, so that ("ab", "c") and ("a", "bc") differ.
     pub(crate) fn text(self, text: &str) -> Self {
         self.number(text.len() as u64).bytes(text.as_bytes())
+    }
+
+    /// Adds the contents of `path`, if it is a readable file.
+    pub(crate) fn file(self, path: &Path) -> Self {
+        let contents = path
+            .is_file()
+            .then(|| File::open(path).ok())
+            .flatten()
+            .map(|file| BufReader::new(file).take(LONGEST_FILE).bytes());
+        contents
+            .into_iter()
+            .flatten()
+            .map_while(Result::ok)
+            .fold(self, |hash, byte| hash.bytes(&[byte]))
+    }
+
+    pub(crate) fn hexadecimal(self) -> String {
+        format!("{:016x}", self.finish())
     }
 
     pub(crate) fn finish(self) -> u64 {

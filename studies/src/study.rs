@@ -157,7 +157,7 @@ impl Study {
         if n == 0 {
             return Err(StudyError::input("at least 1 row is needed"));
         }
-        crate::run::require_memory(n, cell.columns, 1)?;
+        crate::run::require_memory(vec![(n, cell.columns)])?;
         let streams = Streams::new(cell.hash(self.design().seed), n, replicate);
         let draw = Draw { n, seed: streams.data(), truth_seed: streams.truth(), latents: true };
         self.resolved.parts[0]

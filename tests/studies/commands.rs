@@ -148,3 +148,16 @@ fn a_hung_worker_dies_with_a_killed_run() {
     run.wait().unwrap();
     assert_all_end(&desk.read("starts"));
 }
+
+#[test]
+fn an_edited_program_cannot_add_to_its_earlier_rows_but_a_mended_one_can_begin() {
+    let desk = desk("echo basis 1 0");
+    let working = desk.read("worker.sh");
+    desk.write("worker.sh", "exit 1");
+    desk.run("study run study.toml --allow-commands --out out").refused(&["did not start"]);
+    desk.write("worker.sh", &working);
+    desk.rows("out", "--allow-commands");
+    desk.write("worker.sh", &working.replace("basis 1 0", "basis 0 1"));
+    desk.run("study run study.toml --allow-commands --replicates 2 --out out")
+        .refused(&["the program behind `script` has changed"]);
+}

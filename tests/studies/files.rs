@@ -171,3 +171,12 @@ proptest! {
         prop_assert_eq!(first_point(&sweep), first_point("dim = [6], angle = [1]"));
     }
 }
+
+#[test]
+fn grids_that_meet_share_the_point() {
+    let desk =
+        Desk::with(&SMALL.replace("{ dim = [8, 12] }", "[{ dim = [10, 20] }, { rank = [2, 3] }]"));
+    desk.rows("out", "--only scenario=swept --only estimator=pca --sizes 50");
+    assert_eq!(desk.records("out/summary.csv").len(), 3);
+    desk.run("study report out").succeeded();
+}

@@ -62,6 +62,19 @@ fn the_wide_file_has_a_row_for_each_point_of_the_axis() {
 }
 
 #[test]
+fn a_negative_value_keeps_its_sign_in_a_wide_name() {
+    let desk = Desk::with(&SMALL.replace("dim = [8, 12]", "intercepts = [-2, 2]"));
+    desk.rows("out", "");
+    let wide = desk.read("out/wide.csv");
+    assert!(
+        ["m2", "2"]
+            .iter()
+            .all(|value| wide
+                .contains(&format!(",swept-intercepts-{value}.pca.subspace-error.mean")))
+    );
+}
+
+#[test]
 fn the_report_needs_no_other_file_and_gives_the_command() {
     let desk = Desk::with(SMALL);
     let run = desk.run("study run study.toml --out out --replicates 3 --threads 2").succeeded();

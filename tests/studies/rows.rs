@@ -160,3 +160,21 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
         .collect();
     assert_eq!(counts, ["3 0 0 false", "0 0 3 true", "0 0 0 true", "0 3 0 false"]);
 }
+
+#[test]
+fn only_another_minimum_is_a_miss_and_a_failed_reference_spoils_nothing_else() {
+    let study = r#"version = 1
+        name = "minima"
+        sizes = [2000]
+        replicates = 3
+        metrics = ["missed_minimum", "subspace_error"]
+        reference = { name = "variance-ignoring", settings = { tolerance = 1e-10 } }
+        estimator = [{ name = "variance-ignoring" }, { name = "pca" }]
+        common = { subspace = "ramp", rank = 1, dim = 3 }
+        scenario = [{ name = "exact" }, { name = "too-high", fit_rank = 2, estimators = ["pca"] }]"#;
+    let desk = Desk::with(study);
+    desk.rows("out", "");
+    let summary = desk.records("out/summary.csv");
+    assert_eq!((&*summary[0]["mean"], &*summary[2]["mean"]), ("0", "1"));
+    assert_eq!((&*summary[4]["failed"], &*summary[5]["ok"]), ("3", "3"));
+}

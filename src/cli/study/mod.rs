@@ -168,7 +168,7 @@ fn publish(results: &Results, folder: &Path) -> Outcome {
     let report = Report::new(results);
     report.write(&OutputFolder::existing(folder))?;
     let troubles: Vec<_> =
-        results.troubles().into_iter().filter(|trouble| trouble.status != "skipped").collect();
+        results.troubles().into_iter().filter(|trouble| !trouble.is_planned).collect();
     for trouble in troubles.iter().take(MOST_WARNINGS) {
         let reason = if trouble.reason.is_empty() {
             String::new()

@@ -44,7 +44,7 @@ pub(super) struct Journal {
 }
 
 fn checksum(text: &str) -> String {
-    format!("{:016x}", StableHash::new().text(text).finish())
+    StableHash::new().text(text).hexadecimal()
 }
 
 impl Journal {

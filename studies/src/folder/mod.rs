@@ -5,6 +5,7 @@ mod manifest;
 mod merge;
 mod rows;
 
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
@@ -91,13 +92,23 @@ impl Folder {
 
 /// The units of an earlier run in `path`, if the run of `manifest` continues or extends it.
 fn earlier_outcomes(path: &Path, manifest: &Manifest) -> Result<Outcomes> {
-    let earlier = Manifest::read(path)?;
+    let mut earlier = Manifest::read(path)?;
+    let saved = saved_outcomes(path, &earlier.study)?;
+    if saved.is_empty() {
+        return Ok(saved);
+    }
+    // Only what is stored binds a new run, not what was planned; but a shard's share follows from the plan.
+    let mut former: Vec<usize> = (0..earlier.study.cells.len()).collect();
+    if earlier.shard.is_none() {
+        (earlier.study, former) = earlier.study.restricted_to(saved.keys().copied());
+    }
     let places = manifest.continues(&earlier).map_err(|difference| {
         StudyError::input(format!("{} holds the results of a different run, and they will not be replaced: {difference}. Give --out another folder", path.display()))
     })?;
-    Ok(saved_outcomes(path, &earlier.study)?
+    let places: HashMap<usize, usize> = former.into_iter().zip(places).collect();
+    Ok(saved
         .into_iter()
-        .map(|(unit, outcomes)| (Unit { cell: places[unit.cell], ..unit }, outcomes))
+        .map(|(unit, outcomes)| (Unit { cell: places[&unit.cell], ..unit }, outcomes))
         .collect())
 }
 

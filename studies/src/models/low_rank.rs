@@ -75,7 +75,9 @@ settings! {
         slopes: Vec<f64> = vec![0.5, 2.0] => |list| finite_list(list, |_| true, "a list of numbers"),
         /// V itself, as d rows of k numbers, for `given`.
         loadings: Vec<Vec<f64>> = Vec::new(),
-        /// The latents' distribution: gaussian, uniform, laplace, student-t, skewed, binary, bimodal, contaminated or cauchy.
+        /// The latents' distribution before scaling. With variance 1: gaussian, uniform, laplace, student-t (5 degrees of
+        /// freedom), skewed (a centred exponential), binary (±1). Otherwise: bimodal (−0.5 with probability 0.8 or else 2, plus
+        /// N(0, 0.3²); variance 1.09), contaminated (N(0, 1) with probability 0.9 or else N(0, 10²); variance 10.9), cauchy (scale 1).
         latent: Shape = Shape::Gaussian,
         /// The latents' scales, cycled over the k of them.
         factor_sd: Vec<f64> = vec![1.0] => |list| finite_list(list, |sd| *sd > 0.0, "a list of positive numbers"),

@@ -108,6 +108,8 @@ pub struct Trouble {
     pub count: usize,
     /// The first one's reason, if it has one.
     pub reason: String,
+    /// Whether the study asked for it, through `max_n`.
+    pub is_planned: bool,
 }
 
 /// One estimator's values of one metric in one cell.
@@ -210,10 +212,6 @@ impl Results {
             .flat_map(|(index, cell)| cell.sizes.iter().map(move |&n| (index, n)))
     }
 
-    pub(crate) fn manifest(&self) -> &Manifest {
-        &self.manifest
-    }
-
     pub(crate) fn outcomes(&self) -> &Outcomes {
         &self.outcomes
     }
@@ -252,6 +250,7 @@ impl Results {
                         estimator: cell.estimators[arm].id.clone(),
                         status: status.to_string(),
                         count: 0,
+                        is_planned: cell.estimators[arm].max_n.is_some_and(|most| unit.n > most),
                         reason: outcome.reason.clone(),
                     };
                     troubles

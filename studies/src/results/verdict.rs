@@ -18,6 +18,9 @@ const LEAST_REPLICATES: usize = 3;
 /// The slope is taken over the larger half of the sizes, and over this many at least if there are.
 const LEAST_SIZES: usize = 3;
 
+/// Errors lie between 0 and 1. Below this they are rounding, whose slope means nothing.
+const ROUNDING: f64 = 1e-12;
+
 /// How the error behaves as n grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -88,7 +91,7 @@ fn slope(points: impl Iterator<Item = (usize, f64)>) -> f64 {
 /// The slope over the larger of `errors`' sizes, with its percentile interval from resampling the replicates of each.
 fn slope_with_interval(errors: &[(usize, Vec<f64>)], seed: u64) -> [f64; 3] {
     let larger = &errors[errors.len().saturating_sub(errors.len().div_ceil(2).max(LEAST_SIZES))..];
-    if larger.len() < 2 {
+    if larger.len() < 2 || larger.iter().all(|(_, errors)| mean_and_error(errors).0 < ROUNDING) {
         return [f64::NAN; 3];
     }
     let estimate = slope(larger.iter().map(|(n, errors)| (*n, mean_and_error(errors).0)));
@@ -201,7 +204,8 @@ mod tests {
     }
 
     #[test]
-    fn noisy_or_few_replicates_decide_nothing() {
+    fn noisy_or_few_replicates_and_rounding_decide_nothing() {
+        assert_eq!(judge(|_| 4e-16, 0.02, 10).1, Conclusion::Undecided);
         assert_eq!(judge(|n| n.powf(-0.5), 0.9, 4).1, Conclusion::Undecided);
         assert_eq!(judge(|n| n.powf(-0.5), 0.0, 2).1, Conclusion::Undecided);
     }

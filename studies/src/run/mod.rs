@@ -55,10 +55,7 @@ pub(crate) fn run(study: &Resolved, source: &str, options: &RunOptions) -> Resul
         threads => threads,
     };
     require_runnable(&study.design, options.allow_commands)?;
-    for cell in &study.design.cells {
-        let largest = cell.sizes.last().copied().unwrap_or(0);
-        require_memory(largest, cell.columns, threads.min(cell.replicate_count()))?;
-    }
+    require_memory(largest_at_once(&study.design, threads))?;
     let manifest =
         Manifest::new(with_limits(study), source, options.shard, options.command.clone());
     let (mut folder, earlier) = match &options.folder {
@@ -201,21 +198,39 @@ pub(crate) fn require_runnable(design: &Design, allow_commands: bool) -> Result<
     Ok(())
 }
 
-/// Refuses data sets of n × `columns` that cannot be worked on `at_once`.
-pub(crate) fn require_memory(n: usize, columns: usize, at_once: usize) -> Result<()> {
-    let needed = 8.0 * n as f64 * columns as f64 * WORKING_COPIES * at_once as f64;
+/// The shapes of the largest data sets that `threads` could hold together.
+fn largest_at_once(design: &Design, threads: usize) -> Vec<(usize, usize)> {
+    let mut kinds: Vec<_> = design
+        .cells
+        .iter()
+        .flat_map(|cell| cell.sizes.iter().map(|&n| ((n, cell.columns), cell.replicate_count())))
+        .collect();
+    kinds.sort_by_key(|&((n, columns), _)| std::cmp::Reverse(n.saturating_mul(columns)));
+    kinds
+        .into_iter()
+        .flat_map(|(shape, count)| std::iter::repeat_n(shape, count))
+        .take(threads)
+        .collect()
+}
+
+/// Refuses data sets of these `shapes`, the largest first, if they cannot be worked on at once.
+pub(crate) fn require_memory(shapes: Vec<(usize, usize)>) -> Result<()> {
+    let needed = 8.0
+        * WORKING_COPIES
+        * shapes.iter().map(|&(n, columns)| n as f64 * columns as f64).sum::<f64>();
     // Small needs are not worth asking the system about.
     let available = if needed < 1e8 {
         f64::INFINITY
     } else {
         available_memory().map_or(1e13, |bytes| bytes as f64)
     };
-    if needed > available {
-        return Err(StudyError::input(format!(
-            "{at_once} data set(s) of {n} × {columns} at once need about {}, and {} is available; use smaller sizes or fewer threads",
+    match shapes.first() {
+        Some((n, columns)) if needed > available => Err(StudyError::input(format!(
+            "{} data set(s) of up to {n} × {columns} at once need about {}, and {} is available; use smaller sizes or fewer threads",
+            shapes.len(),
             bytes_text(needed),
             bytes_text(available)
-        )));
+        ))),
+        _ => Ok(()),
     }
-    Ok(())
 }

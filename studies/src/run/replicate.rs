@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use latentkit_estimators::{Context, Data, Estimator, Fit, internal};
+use latentkit_estimators::{Context, Data, Error, ErrorKind, Estimator, Fit, internal};
 
 use super::command::CommandEstimator;
 use super::worker::SharedWorker;
 use crate::design::{Arm, Unit};
 use crate::error::Result;
-use crate::metrics::{Metric, Scorer};
+use crate::metrics::{Best, Metric, Scorer};
 use crate::results::{Outcome, Status};
 use crate::seeds::Streams;
 use crate::spec::{Fitter, Resolved};
@@ -39,7 +39,7 @@ pub(super) struct Replicator<'a> {
     study: &'a Resolved,
     cancel: Arc<AtomicBool>,
     context: Context,
-    workers: HashMap<String, SharedWorker>,
+    workers: HashMap<(String, Vec<String>), SharedWorker>,
 }
 
 /// One data set, ready to be fitted.
@@ -95,19 +95,22 @@ impl<'a> Replicator<'a> {
             }
         };
 
-        let mut best_objective = None;
+        let mut best = None;
         if let (Some(arm), Some(fitter), true) =
             (&design.reference, &study.reference, metrics.contains(&Metric::MissedMinimum))
         {
-            match trial.fit("reference", self.estimator(fitter)?.as_ref()) {
-                Ok(fit) => best_objective = fit.report().objective,
-                Err(cause) => {
-                    return all_failed(&format!("the reference `{}` failed: {cause}", arm.id));
-                }
-            }
+            let estimator = self.estimator(fitter)?;
+            let failed =
+                |cause| Error::new(ErrorKind::Numerical, format!("the reference failed: {cause}"));
+            best = trial.reason_to_skip(arm, estimator.as_ref()).is_none().then(|| {
+                trial
+                    .fit("reference", estimator.as_ref())
+                    .map(|fit| Best::of(fit.as_ref()))
+                    .map_err(failed)
+            });
         }
         let outcome = |(arm, fitter)| {
-            Ok(trial.outcome(arm, self.estimator(fitter)?.as_ref(), metrics, best_objective))
+            Ok(trial.outcome(arm, self.estimator(fitter)?.as_ref(), metrics, best.as_ref()))
         };
         cell.estimators.iter().zip(&parts.fitters).map(outcome).collect()
     }
@@ -116,7 +119,8 @@ impl<'a> Replicator<'a> {
         match fitter {
             Fitter::Linked(estimator) => Ok(estimator.clone()),
             Fitter::Command(spec) => {
-                let worker = self.workers.entry(spec.id.clone()).or_default();
+                let worker =
+                    self.workers.entry((spec.id.clone(), spec.command.clone())).or_default();
                 Ok(Arc::new(CommandEstimator::ready(spec, worker, &self.cancel)?))
             }
         }
@@ -140,20 +144,24 @@ impl Trial<'_> {
         })
     }
 
-    fn outcome(
-        &self,
-        arm: &Arm,
-        estimator: &dyn Estimator,
-        metrics: &[Metric],
-        best_objective: Option<f64>,
-    ) -> Outcome {
+    fn reason_to_skip(&self, arm: &Arm, estimator: &dyn Estimator) -> Option<&'static str> {
         let accepts = estimator.accepts();
         let skips = [
             (arm.max_n.is_some_and(|most| self.data.rows() > most), "n is above its max_n"),
             (self.data.missing_cells() > 0 && !accepts.missing, "it does not take missing cells"),
             (self.data.weights().is_some() && !accepts.weights, "it does not take weights"),
         ];
-        if let Some((_, reason)) = skips.iter().find(|(applies, _)| *applies) {
+        skips.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
+    }
+
+    fn outcome(
+        &self,
+        arm: &Arm,
+        estimator: &dyn Estimator,
+        metrics: &[Metric],
+        best: Option<&latentkit_estimators::Result<Best>>,
+    ) -> Outcome {
+        if let Some(reason) = self.reason_to_skip(arm, estimator) {
             return Outcome::without_values(Status::Skipped, metrics.len(), reason);
         }
 
@@ -170,7 +178,7 @@ impl Trial<'_> {
             }
         };
 
-        let scorer = Scorer::new(self.sample, fit.as_ref(), best_objective);
+        let scorer = Scorer::new(self.sample, fit.as_ref(), best);
         let mut reason = String::new();
         let measure = |&metric: &Metric| {
             let cause = match guarded(|| scorer.score(metric).transpose()) {
@@ -184,7 +192,10 @@ impl Trial<'_> {
             reason = format!("{}: {cause}", metric.name());
             (f64::NAN, Status::Failed)
         };
-        let values = metrics.iter().map(measure).collect();
+        let values: Vec<(f64, Status)> = metrics.iter().map(measure).collect();
+        if values.iter().all(|(_, status)| *status == Status::Skipped) {
+            "none of the study's metrics applies to it here".clone_into(&mut reason);
+        }
         Outcome { values, seconds, reason }
     }
 }

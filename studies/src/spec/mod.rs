@@ -1,5 +1,6 @@
 //! The study file, as written.
 
+mod arms;
 mod locate;
 mod resolve;
 mod select;
@@ -18,7 +19,7 @@ use crate::metrics::Metric;
 pub(crate) use locate::Source;
 pub(crate) use resolve::{Fitter, Parts, Resolved, resolve};
 
-/// The version of the study-file format that this release writes about and reads.
+/// The version of the study-file format that this release reads.
 const VERSION: u32 = 1;
 
 /// A sample size, which may be written `1000000`, `1_000_000` or `1e6`.

@@ -1,14 +1,14 @@
 //! Checks a study file against the registry and writes out its design, before anything runs.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use latentkit_estimators::internal::unknown_name;
-use latentkit_estimators::{Accepts, Error, Estimator, Place, Settings};
+use latentkit_estimators::{Error, Estimator, Place, Settings};
 
 use super::sweep::{self, MOST_POINTS, Point};
-use super::{EstimatorEntry, Extra, SCENARIO_KEYS, ScenarioEntry, Size, Source, StudyFile, select};
+use super::{EstimatorEntry, SCENARIO_KEYS, ScenarioEntry, Size, Source, StudyFile, select};
 use crate::design::{Arm, Cell, Design};
 use crate::error::{Result, StudyError};
 use crate::files::looks_like_formula;
@@ -18,7 +18,6 @@ use crate::{DataModel, Overrides, Registry};
 
 const DEFAULT_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
 const DEFAULT_REPLICATES: usize = 20;
-const DEFAULT_TIMEOUT: f64 = 600.0;
 
 /// Without a `[quick]` table, `--quick` keeps this many of the smallest sizes, and of the replicates.
 const QUICK_SIZES: usize = 3;
@@ -50,7 +49,8 @@ pub(crate) fn resolve(
     overrides: &Overrides,
 ) -> Result<Resolved> {
     let file = StudyFile::parse(source)?;
-    let resolver = Resolver { file: &file, source, registry, overrides };
+    let resolver =
+        Resolver { file: &file, source, registry, overrides, fingerprints: RefCell::default() };
     resolver.check_header()?;
     let mut resolved = resolver.expand()?;
     select::keep(&mut resolved, &overrides.only)
@@ -73,28 +73,30 @@ pub(crate) fn resolve(
     Ok(resolved)
 }
 
-struct Resolver<'a> {
-    file: &'a StudyFile,
-    source: &'a Source,
-    registry: &'a Registry,
-    overrides: &'a Overrides,
+pub(super) struct Resolver<'a> {
+    pub file: &'a StudyFile,
+    pub source: &'a Source,
+    pub registry: &'a Registry,
+    pub overrides: &'a Overrides,
+    /// Of the outside commands, by their place in the file, so that each is read once.
+    pub fingerprints: RefCell<BTreeMap<String, String>>,
 }
 
 /// A scenario, with its position in the file.
 #[derive(Clone, Copy)]
-struct Scenario<'a> {
+pub(super) struct Scenario<'a> {
     position: &'a str,
-    own: &'a ScenarioEntry,
-    common: &'a ScenarioEntry,
+    pub own: &'a ScenarioEntry,
+    pub common: &'a ScenarioEntry,
 }
 
 impl<'a> Scenario<'a> {
-    fn get<T>(&self, field: impl Fn(&'a ScenarioEntry) -> Option<T>) -> Option<T> {
+    pub(super) fn get<T>(&self, field: impl Fn(&'a ScenarioEntry) -> Option<T>) -> Option<T> {
         field(self.own).or_else(|| field(self.common))
     }
 
     /// The places where the scenario's `keys` may be written.
-    fn paths<'k>(&self, keys: &[&'k str]) -> Vec<Vec<&'k str>>
+    pub(super) fn paths<'k>(&self, keys: &[&'k str]) -> Vec<Vec<&'k str>>
     where
         'a: 'k,
     {
@@ -102,19 +104,11 @@ impl<'a> Scenario<'a> {
     }
 }
 
-fn setting_named(error: &Error) -> Option<&str> {
+pub(super) fn setting_named(error: &Error) -> Option<&str> {
     match error.place() {
         Place::Setting(name) => Some(name),
         _ => None,
     }
-}
-
-/// `layers` of settings as one; a later layer wins.
-fn layered<'s>(layers: impl IntoIterator<Item = &'s Settings>) -> Settings {
-    let fields = layers.into_iter().filter_map(|layer| serde_json::to_value(layer).ok());
-    Settings::of(
-        &fields.filter_map(|fields| fields.as_object().cloned()).flatten().collect::<Point>(),
-    )
 }
 
 impl<'a> Resolver<'a> {
@@ -186,7 +180,8 @@ impl<'a> Resolver<'a> {
 
     fn expand(&self) -> Result<Resolved> {
         let file = self.file;
-        let (mut cells, mut parts, mut swept) = (Vec::new(), Vec::new(), Vec::<String>::new());
+        let (mut cells, mut parts, mut swept) =
+            (Vec::<Cell>::new(), Vec::new(), Vec::<String>::new());
         for (index, own) in file.scenario.iter().enumerate() {
             let scenario = Scenario { position: &index.to_string(), own, common: &file.common };
             let taken = file.scenario[..index].iter().any(|earlier| earlier.name == own.name);
@@ -228,6 +223,13 @@ impl<'a> Resolver<'a> {
         for cell in &mut cells {
             cell.swept = swept_values(cell, &swept);
         }
+        // Joined grids can meet in one point, as `dim` and `rank` varied in turn do at their defaults.
+        let mut seen = HashSet::new();
+        let distinct = cells
+            .into_iter()
+            .zip(parts)
+            .filter(|(cell, _)| seen.insert((cell.scenario.clone(), cell.swept.clone())));
+        let (cells, parts) = distinct.unzip();
         let axes: Vec<&str> =
             ["n", "scenario"].into_iter().chain(swept.iter().map(String::as_str)).collect();
         if !file.figure.x.is_empty() && !axes.contains(&file.figure.x.as_str()) {
@@ -320,6 +322,7 @@ impl<'a> Resolver<'a> {
             point: by_name.into_iter().collect(),
             model: model_name.to_owned(),
             parameters: model.parameters(),
+            fingerprint: self.registry.fingerprint(model_name),
             columns: model.columns(),
             rank,
             sizes: self.sizes(scenario)?,
@@ -355,104 +358,6 @@ impl<'a> Resolver<'a> {
         self.registry
             .model(name, &Settings::of(given))
             .map_err(|error| refuse(setting_named(&error).unwrap_or("model"), &error.to_string()))
-    }
-
-    /// The estimator `entry`, written at `path`, with the settings that `scenario` and `--quick` add.
-    fn arm(
-        &self,
-        entry: &EstimatorEntry,
-        path: &[&str],
-        scenario: Option<Scenario<'_>>,
-    ) -> Result<(Arm, Fitter)> {
-        let id = entry.id();
-        let added = scenario
-            .iter()
-            .flat_map(|scenario| [&scenario.common.settings, &scenario.own.settings]);
-        let quick =
-            (self.overrides.quick && scenario.is_some()).then_some(&self.file.quick.settings);
-        let settings = layered(
-            [&entry.settings]
-                .into_iter()
-                .chain(added.chain(quick).filter_map(|by_id| by_id.get(id))),
-        );
-        let fitter = match &entry.command {
-            Some(command) => Fitter::Command(self.command(entry, path, command, &settings)?),
-            None if entry.timeout.is_some() || !entry.accepts.is_empty() => {
-                return Err(self.source.error(
-                    path,
-                    "`timeout` and `accepts` belong to an estimator with a `command`",
-                ));
-            }
-            None => Fitter::Linked(
-                self.registry.estimators().build(&entry.name, &settings).map_err(|error| {
-                    let mut paths = Vec::new();
-                    if let Some(key) = setting_named(&error) {
-                        paths.extend(quick.map(|_| vec!["quick", "settings", id, key]));
-                        paths.extend(
-                            scenario
-                                .iter()
-                                .flat_map(|scenario| scenario.paths(&["settings", id, key])),
-                        );
-                        paths.push([path, &["settings", key]].concat());
-                    }
-                    paths.push([path, &["name"]].concat());
-                    self.source.error_at_first(&paths, &error.to_string())
-                })?,
-            ),
-        };
-        let arm = Arm {
-            id: id.to_owned(),
-            name: entry.name.clone(),
-            settings: if let Fitter::Linked(estimator) = &fitter {
-                estimator.settings()
-            } else {
-                settings
-            },
-            command: entry.command.clone().unwrap_or_default(),
-            max_n: entry.max_n.map(|size| size.0),
-            expected: scenario
-                .and_then(|scenario| scenario.get(|entry| entry.expected.get(id).copied())),
-            limit: None,
-        };
-        Ok((arm, fitter))
-    }
-
-    fn command(
-        &self,
-        entry: &EstimatorEntry,
-        path: &[&str],
-        command: &[String],
-        settings: &Settings,
-    ) -> Result<CommandSpec> {
-        let refuse = |key: &str, fault: &str| self.source.error(&[path, &[key]].concat(), fault);
-        if command.first().is_none_or(String::is_empty) {
-            return Err(refuse("command", "a command is a list: the program, then its arguments"));
-        }
-        let seconds = entry.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        if !(seconds > 0.0 && seconds <= 1e8) {
-            return Err(refuse("timeout", "the timeout is a positive number of seconds"));
-        }
-        if settings.names().any(|name| {
-            name.contains(char::is_whitespace)
-                || settings.get(name).is_some_and(|value| value.contains(['\n', '\r']))
-        }) {
-            return Err(refuse(
-                "settings",
-                "a command's settings have one-word names and one-line values",
-            ));
-        }
-        let mut accepts = Accepts::default();
-        [accepts.missing, accepts.weights, accepts.targets] =
-            [Extra::Missing, Extra::Weights, Extra::Targets]
-                .map(|extra| entry.accepts.contains(&extra));
-        Ok(CommandSpec {
-            id: entry.id().to_owned(),
-            command: command.to_vec(),
-            folder: self.source.folder.clone(),
-            timeout: Duration::from_secs_f64(seconds),
-            accepts,
-            settings: settings.clone(),
-        })
     }
 
     fn sizes(&self, scenario: Scenario<'_>) -> Result<Vec<usize>> {

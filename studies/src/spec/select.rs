@@ -3,7 +3,7 @@
 use latentkit_estimators::internal::unknown_name;
 
 use super::{Parts, Resolved};
-use crate::design::{Cell, Design};
+use crate::design::{Cell, Design, as_ranges};
 
 /// Keeps the rows that have, in each column named, one of the values given for it.
 pub(super) fn keep(resolved: &mut Resolved, only: &[(String, String)]) -> Result<(), String> {
@@ -59,17 +59,6 @@ pub(super) fn keep(resolved: &mut Resolved, only: &[(String, String)]) -> Result
 /// Equal as text or as numbers, so that `1e3` finds 1000.
 fn same(a: &str, b: &str) -> bool {
     a == b || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a))
-}
-
-fn as_ranges(ascending: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
-    let mut ranges: Vec<(usize, usize)> = Vec::new();
-    for number in ascending {
-        match ranges.last_mut() {
-            Some((_, end)) if *end == number => *end += 1,
-            _ => ranges.push((number, number + 1)),
-        }
-    }
-    ranges
 }
 
 fn require_value(design: &Design, column: &str, value: &str) -> Result<(), String> {

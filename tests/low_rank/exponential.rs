@@ -200,3 +200,14 @@ fn the_log_likelihood_is_that_of_the_fitted_means() {
     assert_near(statistics["deviance"], 2.0 * (saturated - fitted), 1e-3);
     assert_near(statistics["deviance_explained"], (fitted - null) / (saturated - null), 1e-6);
 }
+
+#[test]
+fn more_starts_never_give_a_worse_unpenalised_fit() {
+    for seed in 0..6 {
+        let y =
+            Draws::new(seed).rows(40, &cosine(8, 1), 1.5, |draws, x| draws.count((x - 0.5).exp()));
+        let [one, many] =
+            [1, 6].map(|starts| objective(&poisson(0.0).starts(starts).fit(&data(&y), 1).unwrap()));
+        assert!(many <= one * (1.0 + 1e-8), "seed {seed}: {many} against {one}");
+    }
+}

@@ -186,3 +186,16 @@ fn a_loss_without_a_minimum_is_never_converged() {
         assert!(!fit.report().stop.is_ok(), "{solver:?} from {starts} start(s)");
     }
 }
+
+#[test]
+fn a_hole_filled_far_outside_the_data_is_named() {
+    // The last row is observed only where the loading is small.
+    let mut y = Mat::from_fn(21, 3, |i, j| (1.0 + i as f64 / 20.0) * [1.0, 1.0, 0.02][j]);
+    y.row_mut(20).copy_from(latentkit::faer::row![f64::NAN, f64::NAN, 1.0]);
+    let fit = uncentred().fit(&data(&y), 1).unwrap();
+    assert_eq!(fit.report().stop, Stop::Converged);
+    assert_eq!(
+        warning(&fit, WarningKind::OutlyingCells).place(),
+        &Place::Cells(Input::Values, vec![(20, 0), (20, 1)])
+    );
+}

@@ -4,6 +4,8 @@
 //! scores are found by Newton's method, every step of which is a weighted least-squares problem.
 //! Without a ridge a row's best scores may be infinite; it then counts at its supremum.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::design_checks::tiles_to_fit;
 use super::fit::{Family, LowRankFit};
 use super::model::{Solution, diverge, rows_that_are};
@@ -100,8 +102,17 @@ pub(super) fn fit<F: ExponentialFamily>(
         Ok(Candidate::new(state.columns, ending))
     };
     let margin = |objective| SAME_MINIMUM * problem.magnitude(family, objective);
-    let best =
-        Best::of(&problem, options.starts, margin, |index| run(starts.get(&problem, index), goal))?;
+    let lowest = Mutex::new(f64::INFINITY);
+    let best = Best::of(&problem, options.starts, margin, |index| {
+        let mut candidate = run(starts.get(&problem, index), goal)?;
+        if ridge == 0.0 {
+            let descended = candidate.ending.objective;
+            rescore(&problem, family, &mut candidate, margin(descended));
+            let mut lowest = lowest.lock().unwrap_or_else(PoisonError::into_inner);
+            *lowest = lowest.min(descended);
+        }
+        Ok(candidate)
+    })?;
 
     let solution =
         Solution { problem, best: &best, scaling: &scaling, ridge, tolerance: goal.tolerance };
@@ -119,6 +130,12 @@ pub(super) fn fit<F: ExponentialFamily>(
         let running = running_columns(&problem, family, &best.candidate, &scored, goal, further)?;
         let running = running.into_iter().filter(|j| !constant.contains(j)).collect();
         warn_of_runaways(&problem, &scored, running, report);
+        let lowest = lowest.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if report.stop.is_ok() && best.candidate.ending.objective > lowest + 2.0 * margin(lowest) {
+            let detail = "this is only a local optimum: another start ran off to infinity with a lower objective; \
+                          set `ridge` above 0 to penalise the fit";
+            diverge(report, Place::Whole, detail);
+        }
     }
 
     let unit = tiles.weight_unit;
@@ -180,6 +197,33 @@ impl Null {
     }
 }
 
+/// Gives an unpenalised `candidate` the objective of its rows solved afresh, which is what its user would get.
+///
+/// That is more than `margin` above the descent's own only if the columns have run off.
+fn rescore<F: ExponentialFamily>(
+    problem: &Problem<'_>,
+    family: &F,
+    candidate: &mut Candidate,
+    margin: f64,
+) {
+    let Candidate { columns, ending, .. } = candidate;
+    let afresh =
+        |columns: &Columns| problem.objective_of(&problem.score(family, columns), columns).0;
+    let mut objective = afresh(columns);
+    if objective > ending.objective + margin {
+        // A row cannot feel a loading that has all but vanished, so those are held just within its reach.
+        let least = 0.1 * VANISHING * columns.loadings.norm_max();
+        for j in 0..columns.loadings.nrows() {
+            let size = columns.loadings.row(j).norm_max();
+            if size > 0.0 && size < least {
+                columns.loadings.row_mut(j).iter_mut().for_each(|loading| *loading *= least / size);
+            }
+        }
+        (objective, ending.stop) = (afresh(columns), Stop::Diverging);
+    }
+    ending.objective = objective.min(f64::MAX);
+}
+
 /// The columns in which an unpenalised fit runs off even in the rows that have finite scores.
 ///
 /// A fit that nears its infimum at infinity meets any tolerance on the way. It gives itself away by
@@ -203,13 +247,13 @@ fn running_columns<F: ExponentialFamily>(
     let least = VANISHING * loadings.norm_max();
     let vanished: Vec<usize> =
         (0..reached.len()).filter(|&j| loadings.row(j).norm_max() < least).collect();
-    let lost = problem.objective_of(scored, &best.columns).0 - best.ending.objective;
-    let is_out_of_reach = lost > SAME_MINIMUM * problem.magnitude(family, best.ending.objective);
     let has_runaways = scored.statuses.contains(&RowStatus::Runaway);
     Ok(match best.ending.stop {
-        _ if !vanished.is_empty() && (has_runaways || is_out_of_reach) => vanished,
+        _ if !vanished.is_empty() && (has_runaways || best.ending.stop == Stop::Diverging) => {
+            vanished
+        }
         Stop::Diverging => beyond(&|_| 0.5 * furthest, &reached),
-        Stop::Converged if is_out_of_reach => beyond(&|_| 0.5 * furthest, &reached),
+
         // The profile has a corner where a row comes to be separated, and the descent ends at one.
         Stop::Stalled if furthest > SATURATED || has_runaways => {
             beyond(&|_| 0.5 * furthest, &reached)

@@ -39,7 +39,10 @@ pub(super) struct Solution<'a, T> {
     pub tolerance: f64,
 }
 
-/// An unobserved cell fitted this many spreads from its column's centre is running away.
+/// An unobserved cell fitted this many spreads from its column's centre is not to be trusted.
+const FAR_SPREADS: f64 = 10.0;
+
+/// At this many, it is running away.
 const RUNAWAY_SPREADS: f64 = 1e3;
 
 /// A component that moves the standardised cells by less than this is nothing but rounding.
@@ -107,33 +110,52 @@ impl<T: Send> Solution<'_, T> {
         Ok((model, scored, (objective - penalty).max(objective.min(0.0)) * unit))
     }
 
-    /// Marks the fit as diverging if it lowers its loss by sending unobserved cells to infinity.
+    /// Warns of unobserved cells fitted far outside the data, and marks the fit as diverging if they run off.
+    ///
+    /// Only for tiles whose rows are the data's own, with none collapsed.
     pub(super) fn check_unobserved(&self, scored: &Scored, spreads: &Spreads, report: &mut Report) {
         let (tiles, columns) = (self.problem.tiles, &self.best.candidate.columns);
-        if tiles.is_uniform || self.problem.ridge > 0.0 {
+        if tiles.is_uniform {
             return;
         }
-        let scores = scored.gather(&tiles.positions);
-        let longest = scores.norm_max() * self.problem.rank as f64;
-        let mut cells = Vec::new();
-        for (j, loadings) in columns.loadings.row_iter().enumerate() {
-            let limit = RUNAWAY_SPREADS * spreads.0[j].max(1.0);
-            if columns.intercepts[j].abs() + longest * loadings.norm_max() <= limit {
-                continue;
-            }
-            for (i, &position) in tiles.positions.iter().enumerate() {
-                let (tile, lane) = tiles.locate(position);
-                let fitted = columns.intercepts[j] + scores.row(i) * loadings.transpose();
-                if tile.weights[j][lane] == 0.0 && fitted.abs() > limit {
-                    cells.push((i, j));
+        let lengths: Vec<f64> = columns.loadings.row_iter().map(|row| row.norm_l2()).collect();
+        let (mut far, mut running) = (Vec::new(), Vec::new());
+        for (index, (tile, scores)) in
+            tiles.iter().zip(scored.scores.chunks(self.problem.rank)).enumerate()
+        {
+            let squares = scores.iter().fold(Lanes::ZERO, |sum, &u| sum + u * u);
+            let longest = squares.0.into_iter().fold(0.0, f64::max).sqrt();
+            for (j, &intercept) in columns.intercepts.iter().enumerate() {
+                let spread = spreads.0[j].max(1.0);
+                if intercept.abs() + longest * lengths[j] <= FAR_SPREADS * spread {
+                    continue;
+                }
+                let terms = scores.iter().zip(columns.loadings.row(j).iter());
+                let fitted = terms.fold(Lanes::splat(intercept), |sum, (&u, &v)| sum + u * v);
+                for l in
+                    (0..LANES).filter(|&l| tile.weights[j][l] == 0.0 && tile.margin.counts[l] > 0.0)
+                {
+                    let (cell, size) = ((index * LANES + l, j), fitted[l].abs() / spread);
+                    if size > RUNAWAY_SPREADS && self.problem.ridge == 0.0 {
+                        running.push(cell);
+                    } else if size > FAR_SPREADS {
+                        far.push(cell);
+                    }
                 }
             }
         }
-        if !cells.is_empty() {
-            cells.sort_unstable();
+        far.sort_unstable();
+        running.sort_unstable();
+        if !running.is_empty() {
             let detail = "the fit runs off to infinity in this unobserved cell, so the loss has no \
                           minimum; set `ridge`, or lower the rank";
-            diverge(report, Place::Cells(Input::Values, cells), detail);
+            diverge(report, Place::Cells(Input::Values, running), detail);
+        } else if !far.is_empty() {
+            let detail = format!(
+                "this unobserved cell is fitted over {FAR_SPREADS} times further out than is usual in its \
+                 column, so the observed cells hardly determine it; raise `ridge`, or lower the rank"
+            );
+            report.warn(WarningKind::OutlyingCells, Place::Cells(Input::Values, far), detail);
         }
     }
 }

@@ -1,7 +1,12 @@
 //! The choice of a rank and of a ridge.
 
 use latentkit::faer::Mat;
-use latentkit::{Catalogue, Context, CrossValidation, Data, Domain, ParallelAnalysis, Pca, Wlra};
+use latentkit::{
+    Catalogue, Context, CrossValidation, Data, Domain, ParallelAnalysis, Pca, Settings, Wlra,
+};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::Poisson;
 
 use crate::support::{Desk, Simulated, csv};
 
@@ -124,4 +129,50 @@ fn held_out_cells_choose_a_ridge_between_the_extremes() {
     desk.run("rank poisson n.csv --set offset=row-totals --set starts=1 --max-rank 1 --out totals")
         .succeeded();
     assert!(desk.json("totals/report.json")["recommended_rank"] == 1);
+}
+
+#[test]
+fn independent_columns_have_rank_zero_under_row_totals_robust_losses_and_small_weights() {
+    let mut rng = ChaCha8Rng::seed_from_u64(9);
+    let counts = Mat::from_fn(300, 6, |i, j| {
+        rng.sample(Poisson::new(((2 + i % 9) * (j + 2)) as f64).unwrap())
+    });
+    let skewed =
+        Mat::from_fn(300, 6, |_, _| rng.random::<f64>() + 30.0 * f64::from(rng.random_bool(0.1)));
+    let rare = Mat::from_fn(300, 6, |_, _| f64::from(rng.random_bool(0.15)));
+    let desk = Desk::new()
+        .with("n.csv", csv(counts.as_ref()))
+        .with("s.csv", csv(skewed.as_ref()))
+        .with("b.csv", csv(rare.as_ref()))
+        .with("w.csv", csv(Mat::full(300, 6, 1.0 / 300.0).as_ref()));
+    for input in [
+        "poisson n.csv --set offset=row-totals --max-rank 5",
+        "laplace s.csv --max-rank 1",
+        "logistic b.csv --weights w.csv --max-rank 1",
+    ] {
+        let run = desk.run(&format!("rank {input} --set starts=1")).succeeded();
+        assert!(run.out.contains("Recommended rank: 0"), "{input}: {}", run.out);
+    }
+}
+
+#[test]
+fn the_grid_of_ridges_has_the_units_of_the_loss() {
+    let values = Simulated::new(3, (60, 6, 1), Domain::Real, |_| 0.5).values;
+    let top = |name: &str, scale: f64| {
+        let estimator =
+            Catalogue::default().build(name, &Settings::default().with("starts", "1")).unwrap();
+        let scaled = scale * &values;
+        let data = Data::new(scaled.as_ref()).unwrap();
+        let ridges = CrossValidation::default().folds(2).ridges(
+            estimator.as_ref(),
+            &data,
+            1,
+            &[],
+            &Context::default(),
+        );
+        ridges.unwrap().candidates()[8].ridge.unwrap()
+    };
+    for (name, ratio) in [("wlra", 1000.0), ("laplace", 1.0)] {
+        assert!((top(name, 1000.0) / top(name, 1.0) / ratio - 1.0).abs() < 0.15, "{name}");
+    }
 }

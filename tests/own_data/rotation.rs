@@ -65,3 +65,12 @@ fn rotated_scores_and_loadings_give_the_same_fitted_values() {
         1e-9,
     );
 }
+
+#[test]
+fn under_a_ridge_the_factor_correlations_are_those_of_the_scores() {
+    let desk = Desk::new().with("a.csv", csv(Simulated::easy().values.as_ref()));
+    desk.fit("wlra a.csv --rank 2 --set ridge=1 --rotate oblimin --out fit");
+    let scores = desk.numbers("fit/scores.csv");
+    let stated = desk.numbers("fit/factor_correlations.csv");
+    assert_close((scores.transpose() * &scores / 200.0).as_ref(), stated.as_ref(), 1e-3);
+}

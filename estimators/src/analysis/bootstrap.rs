@@ -78,7 +78,7 @@ impl Bootstrap {
         let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
         let compared = Rows::of(data, &compared);
         let compared = compared.data()?;
-        let reference = self.answer(fit, &compared)?;
+        let reference = self.answer(estimator, fit, data, &compared)?;
         let rank = reference.scores.ncols();
 
         let done = AtomicUsize::new(0);
@@ -89,10 +89,13 @@ impl Bootstrap {
                 (0..n).map(|_| rng.random_range(0..n as u64) as usize).collect();
             rows.sort_unstable();
             let context = for_one_of_many(context).with_seed(rng.random());
-            let refit = (self.resample(data, &rows))
-                .and_then(|resample| estimator.fit_with(&resample.data()?, rank, &context))
-                .map_err(|error| in_whole(error, &rows))?;
-            reference.align(self.answer(refit.as_ref(), &compared)?, refit.report().stop.is_ok())
+            let replicate = self.resample(data, &rows).and_then(|resample| {
+                let resample = resample.data()?;
+                let refit = estimator.fit_with(&resample, rank, &context)?;
+                let answer = self.answer(estimator, refit.as_ref(), &resample, &compared)?;
+                reference.align(answer, refit.report().stop.is_ok())
+            });
+            replicate.map_err(|error| in_whole(error, &rows))
         });
         self.summarise(outcomes)
     }
@@ -121,14 +124,18 @@ impl Bootstrap {
         Ok(resample)
     }
 
-    fn answer(&self, fit: &dyn Fit, compared: &Data<'_>) -> Result<Answer> {
+    fn answer(
+        &self,
+        estimator: &dyn Estimator,
+        fit: &dyn Fit,
+        data: &Data<'_>,
+        compared: &Data<'_>,
+    ) -> Result<Answer> {
         let (basis, scores) = (fit.basis().map(|basis| basis.to_owned()), fit.transform(compared)?);
         let Some(rotation) = self.rotation else {
             return Ok(Answer { basis, loadings: fit.loadings().map(|l| l.to_owned()), scores });
         };
-        let loadings =
-            fit.loadings().ok_or(Error::unsupported("there are no loadings to rotate"))?;
-        let rotated = rotation.apply(loadings)?;
+        let rotated = rotation.of_fit(estimator, fit, data)?;
         let scores = rotated.scores(scores.as_ref())?;
         Ok(Answer { basis, loadings: Some(rotated.loadings().to_owned()), scores })
     }

@@ -21,6 +21,8 @@ pub(super) struct Folds<'a> {
     members: Vec<Vec<usize>>,
     /// Each column's place in the order of hiding.
     turns: Vec<usize>,
+    /// Whether the offsets are the rows' log totals, which would give away their hidden cells.
+    has_totals: bool,
     context: &'a Context,
 }
 
@@ -74,7 +76,18 @@ impl<'a> Folds<'a> {
         };
         let (places, turns) = (shuffled(n), shuffled(d));
         let members = |fold: usize| (0..n).filter(|&i| places[i] % count == fold).collect();
-        Ok(Self { data, members: (0..count).map(members).collect(), turns, context })
+        Ok(Self {
+            data,
+            members: (0..count).map(members).collect(),
+            turns,
+            has_totals: false,
+            context,
+        })
+    }
+
+    /// Declares that the data's offsets are its rows' log totals.
+    pub fn with_row_totals(self) -> Self {
+        Self { has_totals: true, ..self }
     }
 
     /// The share of the rows that each fit sees.
@@ -112,7 +125,7 @@ impl<'a> Folds<'a> {
         let others = (0..self.data.rows()).filter(|i| fold.binary_search(i).is_err());
         let others: Vec<usize> = others.collect();
         let rows = Rows::of(self.data, &others);
-        let baseline = baseline(estimator, &rows);
+        let mut baseline = baseline(estimator, &rows);
         let fit = rows.data().and_then(|data| {
             let fit = estimator.fit_with(&data, rank, &for_one_of_many(self.context))?;
             let of_moments = estimator.accepts().covariance;
@@ -125,12 +138,17 @@ impl<'a> Folds<'a> {
                 None => able_to_fill_gaps(fit, estimator, &rows, &baseline),
             }
         });
+        if let (Ok(fit), Domain::Real, true) =
+            (&fit, estimator.accepts().domain, is_centred(estimator))
+        {
+            prefer_medians(&mut baseline, fit.as_ref(), &rows);
+        }
         Trained { fit: fit.map_err(|error| in_whole(error, &others)), baseline }
     }
 
     /// For each row of `fold`: the fit's loss, the baseline's loss and the weight of its cells.
     fn score(&self, fold: &[usize], trained: &Trained, any_fit: &dyn Fit) -> Result<Vec<[f64; 3]>> {
-        let rows = Rows::of(self.data, fold);
+        let mut rows = Rows::of(self.data, fold);
         let (m, d) = rows.values.shape();
         let fit = trained.fit.as_deref().ok();
         let loss = |observed, fitted| fit.unwrap_or(any_fit).cell_loss(observed, fitted);
@@ -142,6 +160,9 @@ impl<'a> Folds<'a> {
                 true => f64::NAN,
                 false => rows.values[(i, j)],
             });
+            if self.has_totals {
+                rows.offsets = Some(estimated_totals(&shown, &trained.baseline));
+            }
             let shown = rows.data_with(shown.as_ref())?;
             let fitted = fit.map(|fit| fit.reconstruct(&shown)).transpose()?;
             for (i, j) in (0..d).flat_map(|j| (0..m).map(move |i| (i, j))) {
@@ -173,6 +194,44 @@ fn exposure(rows: &Rows, i: usize) -> f64 {
     rows.offsets.as_ref().map_or(1.0, |offsets| offsets[i].exp())
 }
 
+/// The rows whose cell in column `j` counts.
+fn observed(rows: &Rows, j: usize) -> impl Iterator<Item = usize> {
+    (0..rows.values.nrows()).filter(move |&i| weight(rows, i, j) > 0.0)
+}
+
+fn is_centred(estimator: &dyn Estimator) -> bool {
+    estimator.settings().get("intercept").is_none_or(|value| value == "true")
+}
+
+/// Each row's log total, judged from its `shown` cells and the usual shares of their columns.
+fn estimated_totals(shown: &Mat<f64>, shares: &[f64]) -> Vec<f64> {
+    let whole: f64 = shares.iter().sum();
+    let total = |row: faer::RowRef<'_, f64>| {
+        let cells = row.iter().zip(shares).filter(|(y, _)| !y.is_nan());
+        let (count, share) =
+            cells.fold((0.0, 0.0), |(count, sum), (y, share)| (count + y, sum + share));
+        (f64::max(count, 0.5) * whole / share).ln()
+    };
+    shown.row_iter().map(total).collect()
+}
+
+/// Replaces each mean by the weighted median where that suits the fit's loss better, as it does a robust one.
+fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &Rows) {
+    for (j, mean) in means.iter_mut().enumerate() {
+        let mut cells: Vec<(f64, f64)> =
+            observed(rows, j).map(|i| (rows.values[(i, j)], weight(rows, i, j))).collect();
+        cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let mut rest = cells.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
+        let median = cells.iter().find_map(|&(y, weight)| {
+            rest -= weight;
+            (rest <= 0.0).then_some(y)
+        });
+        let loss =
+            |at: f64| cells.iter().map(|&(y, weight)| weight * fit.cell_loss(y, at)).sum::<f64>();
+        *mean = median.filter(|&median| loss(median) < loss(*mean)).unwrap_or(*mean);
+    }
+}
+
 /// Each column's mean, per unit of exposure, or the mean at a natural parameter of 0 without an intercept.
 fn baseline(estimator: &dyn Estimator, rows: &Rows) -> Vec<f64> {
     // Half an event keeps a column that was all 0 in training from an infinite loss.
@@ -181,10 +240,12 @@ fn baseline(estimator: &dyn Estimator, rows: &Rows) -> Vec<f64> {
         Domain::Binary => (0.5, 0.5, 1.0),
         Domain::Counts => (1.0, 0.5, 0.0),
     };
-    let centred = estimator.settings().get("intercept").is_none_or(|value| value == "true");
+    let centred = is_centred(estimator);
     let mean = |j: usize| {
-        let (mut sum, mut count) = (events, trials);
-        for i in (0..rows.values.nrows()).filter(|&i| weight(rows, i, j) > 0.0) {
+        let unit = observed(rows, j).map(|i| weight(rows, i, j)).sum::<f64>()
+            / observed(rows, j).count().max(1) as f64;
+        let (mut sum, mut count) = (events * unit, trials * unit);
+        for i in observed(rows, j) {
             sum += weight(rows, i, j) * rows.values[(i, j)];
             count += weight(rows, i, j) * exposure(rows, i);
         }

@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::numerics::{linalg, stored};
-use crate::{Context, Error, Result};
+use crate::{Context, Data, Error, Estimator, Fit, Result};
 
 /// A criterion of simple structure, with the conventions of R's `psych::fa`.
 ///
@@ -65,6 +65,30 @@ impl Rotation {
         let converged = best.gradient.norm_l2() <= 10.0 * TOLERANCE;
         let pattern = linalg::product(loadings, self.on_loadings(best.turn.as_ref())?.as_ref());
         Ok(Rotated::in_order(self, pattern, best.turn, converged))
+    }
+
+    /// Rotates the loadings of the `fit` that `estimator` gave for `data`.
+    ///
+    /// A ridge shares each component's size between its loadings and its scores. Where there is one, loadings
+    /// are first scaled to go with scores of mean square 1, which is what a rotation presumes.
+    pub fn of_fit(
+        self,
+        estimator: &dyn Estimator,
+        fit: &dyn Fit,
+        data: &Data<'_>,
+    ) -> Result<Rotated> {
+        let loadings =
+            fit.loadings().ok_or_else(|| Error::unsupported("there are no loadings to rotate"))?;
+        if estimator.settings().get("ridge").is_none() {
+            return self.apply(loadings);
+        }
+        let spread = |scores: faer::ColRef<'_, f64>| {
+            let scored = || scores.iter().filter(|u| u.is_finite());
+            (scored().map(|u| u * u).sum::<f64>() / scored().count() as f64).sqrt()
+        };
+        let spreads: Vec<f64> = fit.transform(data)?.col_iter().map(spread).collect();
+        let rotated = self.apply(linalg::scale_columns(loadings, &spreads).as_ref())?;
+        Ok(Rotated { spreads, ..rotated })
     }
 
     fn normalised(self, loadings: MatRef<'_, f64>) -> Mat<f64> {
@@ -165,6 +189,9 @@ pub struct Rotated {
     #[serde(with = "stored")]
     turn: Mat<f64>,
     converged: bool,
+    /// What the scores are divided by before they are turned; empty for nothing.
+    #[serde(default)]
+    spreads: Vec<f64>,
 }
 
 impl Rotated {
@@ -182,6 +209,7 @@ impl Rotated {
             loadings,
             turn: linalg::scale_columns(ordered(&turn).as_ref(), &signs),
             converged,
+            spreads: Vec::new(),
         }
     }
 
@@ -212,7 +240,9 @@ impl Rotated {
             let rank = self.turn.nrows();
             return Err(Error::data(format!("a rotation of rank {rank} cannot turn {k} scores")));
         }
-        Ok(linalg::product(scores, self.turn.as_ref()))
+        let turn =
+            Mat::from_fn(k, k, |a, b| self.turn[(a, b)] / self.spreads.get(a).unwrap_or(&1.0));
+        Ok(linalg::product(scores, turn.as_ref()))
     }
 }
 

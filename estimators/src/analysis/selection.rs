@@ -187,8 +187,14 @@ impl CrossValidation {
         if estimator.settings().get("ridge").is_none() {
             return Err(Error::unsupported(format!("`{}` has no ridge", estimator.name())));
         }
+        self.check(estimator, data)?;
+        let grid = if ridges.is_empty() {
+            ridge_grid(estimator, data, rank, context)?
+        } else {
+            Vec::new()
+        };
+        let ridges = if ridges.is_empty() { &grid } else { ridges };
         self.with_folds(estimator, data, context, |estimator, folds| {
-            let ridges = if ridges.is_empty() { &ridge_grid(estimator, data) } else { ridges };
             let mut trials = Trials::default();
             for (done, &ridge) in ridges.iter().enumerate() {
                 context.checkpoint(done, ridges.len())?;
@@ -219,25 +225,48 @@ impl CrossValidation {
         search: impl FnOnce(&dyn Estimator, &Folds<'_>) -> Result<Selection>,
     ) -> Result<Selection> {
         self.check(estimator, data)?;
-        // A row's total must not change when some of its cells are hidden.
+        // A row with hidden cells has no total, so the folds supply the offsets themselves.
         if estimator.settings().get("offset").map(Offset::from) == Some(Offset::RowTotals) {
             let totals = Offset::RowTotals.resolve(data)?.unwrap_or_default();
             let estimator = estimator.configured(&Settings::default().with("offset", "none"))?;
             let data = data.clone().with_offsets(&totals)?;
-            return search(estimator.as_ref(), &Folds::new(&data, self.folds, context)?);
+            return search(
+                estimator.as_ref(),
+                &Folds::new(&data, self.folds, context)?.with_row_totals(),
+            );
         }
         search(estimator, &Folds::new(data, self.folds, context)?)
     }
 }
 
-/// A ridge at the top of this grid shrinks away all that noise alone could produce.
-fn ridge_grid(estimator: &dyn Estimator, data: &Data<'_>) -> Vec<f64> {
-    let (n, d) = (data.rows() as f64, data.columns() as f64);
-    let variance = match estimator.accepts().domain {
-        Domain::Counts => data.centre(true).iter().sum::<f64>() / d,
-        _ => deviations_or_zero(data).iter().map(|s| s * s).sum::<f64>() / d,
+/// A ridge at the top of this grid shrinks away all that noise alone could produce: it is the largest
+/// singular value of a random matrix with the size of the loss's slopes.
+fn ridge_grid(
+    estimator: &dyn Estimator,
+    data: &Data<'_>,
+    rank: usize,
+    context: &Context,
+) -> Result<Vec<f64>> {
+    let (values, domain) = (data.values(), estimator.accepts().domain);
+    let (means, deviations) = (data.centre(true), deviations_or_zero(data));
+    // The units of a real-valued loss are the estimator's own, so its slopes are measured at a fit.
+    let fit =
+        (domain == Domain::Real).then(|| estimator.fit_with(data, rank, context)).transpose()?;
+    let fitted = fit.as_ref().map(|fit| fit.reconstruct(data)).transpose()?;
+    let slope = |i: usize, j: usize| match fit.as_ref().zip(fitted.as_ref()) {
+        Some((fit, fitted)) => {
+            let (step, loss) = (1e-4 * deviations[j], |x| fit.cell_loss(values[(i, j)], x));
+            (loss(fitted[(i, j)] + step) - loss(fitted[(i, j)] - step)) / (2.0 * step)
+        }
+        None if domain == Domain::Counts => means[j].sqrt(),
+        None => deviations[j],
     };
-    let top = variance.sqrt() * (n.sqrt() + d.sqrt());
+    let (n, d) = values.shape();
+    let cells =
+        (0..d).flat_map(|j| (0..n).map(move |i| (i, j))).filter(|&cell| !values[cell].is_nan());
+    let weighted = cells.map(|(i, j)| data.weights().map_or(1.0, |w| w[(i, j)]) * slope(i, j));
+    let squares: f64 = weighted.filter(|slope| slope.is_finite()).map(|slope| slope * slope).sum();
+    let top = (squares / (n * d) as f64).sqrt() * ((n as f64).sqrt() + (d as f64).sqrt());
     let rounded = |ridge: f64| format!("{ridge:.1e}").parse().unwrap_or(ridge);
-    (-8..=0).map(|power| rounded(top * 2.0_f64.powi(power))).collect()
+    Ok((-8..=0).map(|power| rounded(top * 2.0_f64.powi(power))).collect())
 }

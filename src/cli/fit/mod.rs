@@ -149,8 +149,7 @@ impl Arguments {
         let fit =
             with_progress(&context, "fitting", |context| estimator.fit_with(&data, rank, context))?;
         let seconds = started.elapsed().as_secs_f64();
-        let rotation =
-            self.rotate.zip(fit.loadings()).map(|(rotation, loadings)| rotation.apply(loadings));
+        let rotation = self.rotate.map(|rotation| rotation.of_fit(estimator, fit.as_ref(), &data));
         let description = Description {
             estimator: estimator.name().to_owned(),
             rank,

@@ -66,6 +66,13 @@ impl Findings<'_> {
                 )
             }));
             let chosen = selection.recommended();
+            if chosen.ridge.is_some() && candidates.first() == Some(chosen) && candidates.len() > 1
+            {
+                warnings.push(
+                    "the recommended ridge is the first one tried, so a lower one may be better"
+                        .to_owned(),
+                );
+            }
             if candidates.last() == Some(chosen) && candidates.len() > 1 {
                 warnings.push(format!(
                     "the recommended {what} is the last one tried, so a higher one may be better"

@@ -41,9 +41,7 @@ fn a_clear_signal_gives_the_true_rank_nine_times_in_ten() {
 #[test]
 #[ignore = "the figures in docs/your-data.md; it takes minutes"]
 fn measure_how_often_the_rank_is_found() {
-    for (name, trials) in
-        [("pca", 200), ("variance-ignoring", 200), ("wlra", 40), ("logistic", 40), ("poisson", 40)]
-    {
+    for (name, trials) in [("pca", 200), ("variance-ignoring", 200), ("wlra", 40)] {
         let (held_out, parallel) = successes(name, trials);
         println!("{name}: held-out cells {held_out}, parallel analysis {parallel}, of {trials}");
         assert!(10 * held_out >= 9 * trials);

@@ -44,7 +44,7 @@ def newton(slopes: Matrix, curvatures: Matrix, design: Matrix) -> tuple[Matrix, 
     """Each row's Newton step, to be subtracted, and its decrement."""
     gradient = slopes @ design
     step = np.linalg.solve(equations(curvatures, design), gradient[:, :, None])[:, :, 0]
-    return step, np.einsum("ia,ia->i", step, gradient)
+    return np.asarray(step, dtype=np.float64), np.einsum("ia,ia->i", step, gradient)
 
 
 def solve_rows(
@@ -55,15 +55,14 @@ def solve_rows(
     residuals = with_ones(scores) @ columns.T - y
     losses, slopes, curvatures = loss(residuals, None)
     step, decrement = newton(slopes, curvatures, v)
-    length = np.ones(len(y))
+    length: Matrix = np.ones(len(y))
     for _ in range(200):
         going = (length * decrement > max(tolerance, 1e-14) * np.abs(losses)).nonzero()[0]
         if len(going) == 0:
             break
         if len(going) < len(rows):
-            rows, losses, step, decrement, length, residuals = (
-                part[going] for part in (rows, losses, step, decrement, length, residuals)
-            )
+            rows, residuals, step = rows[going], residuals[going], step[going]
+            losses, decrement, length = losses[going], decrement[going], length[going]
             if dual:
                 slopes, curvatures = slopes[going], curvatures[going]
         move = (-length[:, None] * step) @ v.T

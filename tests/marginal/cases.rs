@@ -76,6 +76,10 @@ fn slopes_that_run_away_are_named() {
     assert_eq!(found.report().stop, Stop::Diverging);
     assert!(warning(&found, WarningKind::NoFiniteOptimum).starts_with("column 1, column 5:"));
     assert!(found.standard_errors(&data(&y)).unwrap().has_nan());
+
+    let learned = fit(&latentkit::Marginal::default(), &case("irt_steep_item"), 1).unwrap();
+    assert_eq!(learned.report().stop, Stop::Diverging);
+    assert!(warning(&learned, WarningKind::NoFiniteOptimum).starts_with("column 6:"));
 }
 
 #[test]

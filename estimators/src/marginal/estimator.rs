@@ -68,7 +68,7 @@ settings! {
         latent: MarginalLatent = MarginalLatent::Learned,
         /// What a Poisson model adds to a row's log means: `none`, `row-totals` or a column's name.
         offset: Offset = Offset::None,
-        /// Starts. The first comes from the correlations, and the others are random disturbances of it.
+        /// Starts. The first comes from the correlations, and the others are random disturbances of it. A learned latent has local optima, so try several before publishing.
         starts: usize = 1 => rules::count,
         /// Converged when the optimum is estimated to be this many standard errors away; 100 times that for a learned latent.
         tolerance: f64 = 1e-4 => rules::positive,

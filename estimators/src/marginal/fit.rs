@@ -8,14 +8,15 @@ use super::estimator::{MarginalFamily, MarginalLatent};
 use super::family::Family;
 use super::latent::{Quadrature, Shape};
 use super::likelihood::Likelihood;
+use super::likelihood::SLOPE_LIMIT;
 use super::patterns::Patterns;
 use super::posterior::Posterior;
 use super::standard_errors::{self, MOST_COEFFICIENTS};
 use crate::interface::estimator::Stored;
 use crate::numerics::{linalg, stored};
 use crate::{
-    Accepts, Context, Data, Domain, Error, Fit, Offset, Place, Report, Result, Table, TableRows,
-    WarningKind,
+    Accepts, Context, Data, Domain, Error, Fit, Offset, Place, Report, Result, Stop, Table,
+    TableRows, WarningKind,
 };
 
 /// An axis whose slopes are shorter than this moves no natural parameter noticeably.
@@ -68,6 +69,16 @@ impl MarginalFit {
         let axes = linalg::principal_axes(times_power(coefficients.subcols(1, k), 0.5).as_ref())?;
         let shift = |j: usize| (0..k).map(|a| coefficients[(j, a + 1)] * mean[a]).sum::<f64>();
 
+        // A learned latent can spread out in place of a slope growing, which only shows at unit variance.
+        let slopes = linalg::scale_columns(axes.left.as_ref(), &axes.values);
+        let steep: Vec<usize> = (0..d).filter(|&j| slopes.row(j).norm_l2() > SLOPE_LIMIT).collect();
+        if !steep.is_empty() && report.stop != Stop::Diverging {
+            report.stop = Stop::Diverging;
+            let detail = format!(
+                "the slope runs away, beyond {SLOPE_LIMIT}: the response is all but a step in the latent, or the rows are too few"
+            );
+            report.warn(WarningKind::NoFiniteOptimum, Place::columns(steep), detail);
+        }
         if let Some(a) = axes.values.iter().position(|&length| length < VANISHING_AXIS) {
             let detail = format!(
                 "the slopes of component {} are nearly 0, so its direction is arbitrary: the data shows rank {a}",
@@ -87,7 +98,7 @@ impl MarginalFit {
             latent,
             offset,
             intercepts: (0..d).map(|j| coefficients[(j, 0)] + shift(j)).collect(),
-            slopes: linalg::scale_columns(axes.left.as_ref(), &axes.values),
+            slopes,
             nodes: linalg::product(
                 times_power(centred.as_ref(), -0.5).as_ref(),
                 axes.right.as_ref(),

@@ -15,9 +15,3 @@ mod start;
 
 pub use estimator::{Marginal, MarginalFamily, MarginalLatent};
 pub use fit::MarginalFit;
-
-use crate::Catalogue;
-
-pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
-    catalogue.with(Marginal::default())
-}

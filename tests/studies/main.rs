@@ -7,6 +7,7 @@ mod common;
 mod extending;
 mod files;
 mod folders;
+mod manual;
 mod named;
 mod reports;
 mod rows;

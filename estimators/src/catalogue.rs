@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::interface::error::unknown_name;
-use crate::{Error, ErrorKind, Estimator, Pca, Result, Settings, VarianceIgnoring};
+use crate::{Error, ErrorKind, Estimator, Result, Settings};
 
 /// The estimators that study files, the command line and saved models can name.
 ///
@@ -21,15 +21,20 @@ pub struct Catalogue {
 impl Default for Catalogue {
     /// The built-in estimators.
     fn default() -> Self {
-        let catalogue =
-            Self { estimators: Vec::new() }.with(Pca::default()).with(VarianceIgnoring::default());
-        let families = [
-            crate::low_rank::register,
-            crate::marginal::register,
-            crate::ica::register,
-            crate::supervised::register,
-        ];
-        families.iter().fold(catalogue, |catalogue, register| register(catalogue))
+        Self { estimators: Vec::new() }
+            .with(crate::Pca::default())
+            .with(crate::VarianceIgnoring::default())
+            .with(crate::Wlra::default())
+            .with(crate::Mixture::default())
+            .with(crate::Laplace::default())
+            .with(crate::Logistic::default())
+            .with(crate::Poisson::default())
+            .with(crate::Marginal::default())
+            .with(crate::FastIca::default())
+            .with(crate::Erm::default())
+            .with(crate::ErmPca::default())
+            .with(crate::ErmIca::default())
+            .with(crate::IcErm::default())
     }
 }
 

@@ -33,7 +33,6 @@ pub use interface::place::{Input, Labels, Place};
 pub use interface::report::{Report, Stop, Warning, WarningKind};
 pub use interface::settings::Settings;
 pub use interface::subspace::SubspaceFit;
-pub use second_moment::{Pca, PcaFit, VarianceIgnoring, VarianceIgnoringFit};
 
-#[allow(unused_imports)]
-pub use {analysis::*, ica::*, low_rank::*, marginal::*, supervised::*};
+// Each family's `mod.rs` says what it makes public.
+pub use {analysis::*, ica::*, low_rank::*, marginal::*, second_moment::*, supervised::*};

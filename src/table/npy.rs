@@ -145,7 +145,7 @@ impl Layout {
         let count = self.rows * self.columns;
         let mut values = Vec::new();
         values.try_reserve_exact(count).or_else(|_| refuse("the array does not fit in memory"))?;
-        let mut block = vec![[0; N]; BLOCK];
+        let mut block = vec![[0; N]; BLOCK].into_boxed_slice();
         while values.len() < count {
             let block = &mut block[..BLOCK.min(count - values.len())];
             input.read_exact(block.as_flattened_mut()).map_err(cut_short)?;

@@ -19,13 +19,12 @@ pub struct Registry {
 
 impl Default for Registry {
     fn default() -> Self {
-        let registry =
-            Self { estimators: Catalogue::default(), models: Vec::new(), added: Vec::new() }
-                .with_model(models::low_rank::LowRank::default());
-        Self {
-            added: Vec::new(),
-            ..models::supervised::register(models::sources::register(registry))
-        }
+        let models: Vec<Arc<dyn DataModel>> = vec![
+            Arc::new(models::low_rank::LowRank::default()),
+            Arc::new(models::sources::Sources::default()),
+            Arc::new(models::supervised::Supervised::default()),
+        ];
+        Self { estimators: Catalogue::default(), models, added: Vec::new() }
     }
 }
 

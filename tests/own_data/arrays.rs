@@ -13,7 +13,8 @@ fn array(code: &str, by_column: bool, shape: &str, data: &[u8]) -> Vec<u8> {
 #[test]
 fn every_numeric_type_reads_in_either_order() {
     let numbers = [1_i8, -2, 3, 4, 5, 6];
-    let encodings: [(&str, fn(i8) -> Vec<u8>); 6] = [
+    type Encode = fn(i8) -> Vec<u8>;
+    let encodings: [(&str, Encode); 6] = [
         ("<f8", |y| f64::from(y).to_le_bytes().into()),
         (">f4", |y| f32::from(y).to_be_bytes().into()),
         ("<i8", |y| i64::from(y).to_le_bytes().into()),

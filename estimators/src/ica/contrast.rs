@@ -68,6 +68,9 @@ pub(super) struct Landscape<'a> {
     gaussian_level: f64,
 }
 
+/// The sums over one share of the rows.
+type Part = (Mat<f64>, Totals);
+
 impl<'a> Landscape<'a> {
     pub(super) fn new(white: &'a White, contrast: IcaContrast, context: &'a Context) -> Self {
         let (gaussian_level, spread) = contrast.under_gaussian();
@@ -95,8 +98,7 @@ impl<'a> Landscape<'a> {
             }
             (cross, totals)
         });
-        let mean =
-            |of: &dyn Fn(&(Mat<f64>, Totals)) -> f64| parts.iter().map(of).sum::<f64>() / n as f64;
+        let mean = |of: &dyn Fn(&Part) -> f64| parts.iter().map(of).sum::<f64>() / n as f64;
         let each = |lanes: fn(&Totals) -> &[f64], less: f64| {
             let of_source = |a| mean(&|(_, totals)| lanes(totals)[a..].iter().step_by(m).sum());
             (0..m).map(|a| of_source(a) - less).collect()

@@ -11,9 +11,3 @@ mod whitening;
 pub use contrast::IcaContrast;
 pub use fastica::{FastIca, IcaAlgorithm};
 pub use fit::FastIcaFit;
-
-use crate::Catalogue;
-
-pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
-    catalogue.with(FastIca::default())
-}

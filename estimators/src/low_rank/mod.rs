@@ -29,14 +29,3 @@ pub use poisson::Poisson;
 pub use psi::{Observation, Psi, PsiCurve, PsiValue};
 pub use ridge::Ridge;
 pub use wlra::{Wlra, WlraSolver};
-
-use crate::Catalogue;
-
-pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
-    catalogue
-        .with(Wlra::default())
-        .with(Mixture::default())
-        .with(Laplace::default())
-        .with(Logistic::default())
-        .with(Poisson::default())
-}

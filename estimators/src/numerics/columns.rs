@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn every_layout_and_instruction_set_matches_a_plain_loop() {
         let cell = |i: usize, j: usize| {
-            if (i + j) % 7 == 0 { f64::NAN } else { ((i * 31 + j * 17) % 23) as f64 - 9.0 }
+            if (i + j).is_multiple_of(7) { f64::NAN } else { ((i * 31 + j * 17) % 23) as f64 - 9.0 }
         };
         let by_column = Mat::from_fn(45, 19, cell);
         let by_row = Mat::from_fn(19, 45, |j, i| cell(i, j));

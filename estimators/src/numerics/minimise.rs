@@ -33,7 +33,6 @@ pub(crate) struct Limits {
 #[derive(Clone, Debug)]
 pub(crate) struct Minimum {
     pub point: Vec<f64>,
-    pub cost: f64,
     /// The gradient's largest entry in size.
     pub gradient: f64,
     pub iterations: usize,
@@ -77,13 +76,7 @@ pub(crate) fn minimise(
         }
     };
     let best = guard.into_inner().best;
-    Ok(Minimum {
-        gradient: best.largest_slope(),
-        cost: best.cost,
-        point: best.point,
-        iterations,
-        stop,
-    })
+    Ok(Minimum { gradient: best.largest_slope(), point: best.point, iterations, stop })
 }
 
 /// Runs L-BFGS from the best point until it stops, or (`None`) until a line search fails.

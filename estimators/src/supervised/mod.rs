@@ -10,13 +10,3 @@ mod ic_erm;
 pub use erm::{Erm, ErmFit, ErmIca, ErmPca};
 pub use examples::Task;
 pub use ic_erm::{IcErm, IcErmFit};
-
-use crate::Catalogue;
-
-pub(crate) fn register(catalogue: Catalogue) -> Catalogue {
-    catalogue
-        .with(Erm::default())
-        .with(ErmPca::default())
-        .with(ErmIca::default())
-        .with(IcErm::default())
-}

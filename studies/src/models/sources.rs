@@ -7,11 +7,6 @@ use rand::rngs::ChaCha8Rng;
 
 use super::distributions::Shape;
 use super::{DataModel, Draw, Sample, TEST_ROWS, bad_parameter, declared_parameters};
-use crate::Registry;
-
-pub(crate) fn register(registry: Registry) -> Registry {
-    registry.with_model(Sources::default())
-}
 
 settings! {
     /// y = As, with a square A that is new in each replicate.

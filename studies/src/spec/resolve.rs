@@ -281,8 +281,7 @@ impl<'a> Resolver<'a> {
         let model_name = scenario.get(|entry| entry.model.as_deref()).unwrap_or("low-rank");
         let mut given: Point = [&scenario.common.parameters, &scenario.own.parameters, point]
             .into_iter()
-            .cloned()
-            .flatten()
+            .flat_map(Point::clone)
             .collect();
         let rank = match given.shift_remove("fit_rank") {
             Some(swept) => Some(swept.as_u64().unwrap_or(0) as usize),

@@ -12,13 +12,8 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::{DataModel, Draw, Sample, TEST_ROWS, bad_parameter, declared_parameters};
-use crate::Registry;
 use latents::Latent;
 use mixing::{Activation, Mixing};
-
-pub(crate) fn register(registry: Registry) -> Registry {
-    registry.with_model(Supervised::default())
-}
 
 /// The kind of the labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,3 +1,28 @@
 use criterion::Criterion;
 
-pub fn bench(_criterion: &mut Criterion) {}
+use crate::harness::Case;
+
+const REGRESSION: &str = "model = 'supervised'";
+const CLASSIFICATION: &str = "model = 'supervised'\ntask = 'classification'";
+const GROWING: [(usize, usize, usize); 4] =
+    [(625, 16, 16), (6250, 16, 16), (62_500, 16, 16), (6250, 50, 50)];
+
+/// A fixed amount of training, so that the times show the cost of an epoch.
+const FEW_EPOCHS: &[(&str, &str)] = &[("epochs", "20")];
+const TWO_BENDS: &[(&str, &str)] = &[("epochs", "5"), ("depth", "2")];
+
+pub fn bench(criterion: &mut Criterion) {
+    let paper = &GROWING[1..2];
+    for (name, settings, scenario, shapes) in [
+        ("erm", FEW_EPOCHS, REGRESSION, &GROWING[..]),
+        ("erm/classification", FEW_EPOCHS, CLASSIFICATION, paper),
+        ("erm-pca", FEW_EPOCHS, REGRESSION, paper),
+        ("erm-ica", FEW_EPOCHS, REGRESSION, paper),
+        ("erm-ica/whole", &[], REGRESSION, paper),
+        ("ic-erm", TWO_BENDS, REGRESSION, &GROWING[..]),
+        ("ic-erm/classification", TWO_BENDS, CLASSIFICATION, paper),
+        ("ic-erm/whole", &[], REGRESSION, paper),
+    ] {
+        Case { name, settings, scenario, shapes }.bench(criterion);
+    }
+}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-import torch  # type: ignore[import-not-found]
+import torch
 from torch import nn
 
 ROWS = 37

@@ -22,9 +22,22 @@ const BROAD: f64 = 0.5;
 
 const EM_STEPS: usize = 25;
 
-/// A component is taken for discrete if its fitted density beats a broad one by this many nats a row.
+/// A component is sharp if its fitted density beats a broad one by this many nats a row.
 /// A uniform's does so by about 0.15, and a binary one's by 2.
 const SHARP: f64 = 0.5;
+
+/// A gap has less than this share of the density at two bumps that each have more than this weight.
+const GAP: f64 = 0.05;
+
+/// How a component's values are spread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Texture {
+    Smooth,
+    /// Sharp but in one piece, as continuous latents look under a deep mixing.
+    Peaked,
+    /// Sharp, and parted by a gap, as a discrete latent is.
+    Clustered,
+}
 
 /// The first of `values`, which are in random order: enough to place bumps by.
 fn sample(values: &[f64]) -> &[f64] {
@@ -68,12 +81,24 @@ impl Density {
         })
     }
 
-    /// Whether standardised `values` lie in tight clusters.
-    pub(super) fn looks_discrete(values: &[f64]) -> bool {
+    /// How standardised `values` are spread.
+    pub(super) fn texture(values: &[f64]) -> Texture {
         let values = sample(values);
-        let gain = Self::fit(values).log_likelihood(values)
-            - Self::spread_over(values).log_likelihood(values);
-        gain > SHARP * values.len() as f64
+        let fitted = Self::fit(values);
+        let gain = fitted.log_likelihood(values) - Self::spread_over(values).log_likelihood(values);
+        match gain > SHARP * values.len() as f64 {
+            false => Texture::Smooth,
+            true if fitted.has_gap() => Texture::Clustered,
+            true => Texture::Peaked,
+        }
+    }
+
+    /// Whether the density all but vanishes between two bumps of some weight.
+    fn has_gap(&self) -> bool {
+        let height = |z: f64| self.log_likelihood(&[z]);
+        let heavy = || self.bumps().filter(|&[weight, ..]| weight > GAP).map(|[_, mean, _]| mean);
+        let parted = |a: f64, b: f64| height(0.5 * (a + b)) < height(a).min(height(b)) + GAP.ln();
+        heavy().any(|a| heavy().any(|b| parted(a, b)))
     }
 
     /// The sum of the log density over `values`.

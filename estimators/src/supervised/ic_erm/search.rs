@@ -9,7 +9,7 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
 use super::IcErm;
-use super::density::Density;
+use super::density::{Density, Texture};
 use super::descent::{Stage, overflow};
 use super::model::{Encoder, Model, identity};
 use crate::supervised::affine::Affine;
@@ -207,13 +207,17 @@ impl<'a> Search<'a> {
             noisy = self.with_noise(noisy);
         }
 
-        let mut discrete = 0;
+        let values = |unit: usize| &noisy.col_as_slice(unit)[..examples.training.min(SAMPLE_ROWS)];
+        let textures: Vec<Texture> =
+            (0..noisy.ncols()).map(|unit| Density::texture(values(unit))).collect();
+        // A sharp component is taken for discrete only if some component shows a gap.
+        let has_gaps = textures.contains(&Texture::Clustered);
+        let is_discrete = |unit: usize| has_gaps && textures[unit] != Texture::Smooth;
+        let discrete = (0..textures.len()).filter(|&unit| is_discrete(unit)).count();
         let early = model.encoder.depth() < BROAD_STAGES;
-        let start = |unit: usize| {
-            let values = &noisy.col_as_slice(unit)[..examples.training.min(SAMPLE_ROWS)];
-            let clustered = Density::looks_discrete(values);
-            discrete += usize::from(clustered);
-            if clustered && !early { Density::fit(values) } else { Density::spread_over(values) }
+        let start = |unit: usize| match is_discrete(unit) && !early {
+            true => Density::fit(values(unit)),
+            false => Density::spread_over(values(unit)),
         };
         model.densities = (0..noisy.ncols()).map(start).collect();
         let rows = kept.map_or_else(|| model.encoder.decode(noisy.as_ref()), Ok)?;

@@ -4,7 +4,7 @@ use faer::Mat;
 use rand::RngExt;
 
 use super::bend::Bend;
-use super::density::Density;
+use super::density::{Density, Texture};
 use super::flow::Flow;
 use super::model::{Encoder, Model};
 use crate::Context;
@@ -78,9 +78,9 @@ fn a_fitted_density_integrates_to_one_and_finds_two_clusters() {
         let entropy =
             2.0_f64.ln() + 0.5 * (std::f64::consts::TAU * std::f64::consts::E * 0.01).ln();
         assert!((density.log_likelihood(&values) / 1000.0 + entropy).abs() < 0.06);
-        assert!(
-            Density::looks_discrete(&values) && !Density::looks_discrete(noise.col_as_slice(0))
-        );
+        let heavy_tailed: Vec<f64> = (0..1000).map(|i| noise[(i, 0)].powi(3) / 4.0).collect();
+        let textures = [&values, noise.col_as_slice(0), &heavy_tailed].map(Density::texture);
+        assert_eq!(textures, [Texture::Clustered, Texture::Smooth, Texture::Peaked]);
     });
 }
 

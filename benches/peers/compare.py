@@ -87,7 +87,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run the rows whose fit has one of these words")
     parser.add_argument("--latentkit", type=Path, required=True)
-    parser.add_argument("--conda", type=Path, required=True, help="the environment of R and PyTorch")
+    parser.add_argument(
+        "--conda", type=Path, required=True, help="the environment of R and PyTorch"
+    )
     parser.add_argument("--criterion", type=Path, default=Path("target/criterion"))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--out", type=Path, required=True)

@@ -12,7 +12,7 @@ use super::ridge::Ridge;
 use super::solver::{Cell, Goal, Likelihood};
 use crate::interface::estimator::{Method, estimator};
 use crate::interface::settings::rules::{at_least_one, count, positive};
-use crate::numerics::simd;
+use crate::numerics::{deviance, simd};
 use crate::{Accepts, Context, Data, Domain, Offset, Result, settings};
 
 settings! {
@@ -101,7 +101,7 @@ impl ExponentialFamily for Bernoulli {
 
     /// A probability that has rounded to 0 or 1 is taken to be one rounding error away.
     fn deviance(y: f64, mean: f64) -> f64 {
-        -2.0 * (if y > 0.0 { mean } else { 1.0 - mean }).clamp(0.5 * f64::EPSILON, 1.0).ln()
+        deviance::bernoulli(y, mean)
     }
 
     fn guess(y: f64) -> f64 {

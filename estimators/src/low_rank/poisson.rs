@@ -13,7 +13,7 @@ use super::ridge::Ridge;
 use super::solver::{Cell, Goal, Likelihood};
 use crate::interface::estimator::{Method, estimator};
 use crate::interface::settings::rules::{at_least_one, count, positive};
-use crate::numerics::simd;
+use crate::numerics::{deviance, simd};
 use crate::{Accepts, Context, Data, Domain, Offset, Result, settings};
 
 settings! {
@@ -107,8 +107,7 @@ impl ExponentialFamily for Counts {
     }
 
     fn deviance(y: f64, mean: f64) -> f64 {
-        let log_ratio = if y > 0.0 { y.ln() - mean.max(f64::MIN_POSITIVE).ln() } else { 0.0 };
-        2.0 * (y * log_ratio - y + mean)
+        deviance::poisson(y, mean)
     }
 
     fn guess(y: f64) -> f64 {

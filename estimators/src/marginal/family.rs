@@ -3,7 +3,7 @@
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use crate::numerics::simd;
+use crate::numerics::{deviance, simd};
 
 /// A log mean beyond this has no posterior weight, and capping it keeps sums of means finite.
 const LARGEST_LOG_MEAN: f64 = 300.0;
@@ -24,17 +24,10 @@ impl Family {
         }
     }
 
-    /// Twice the log-likelihood that `mean` loses against a perfect fit of `observed`.
     pub(super) fn deviance(self, observed: f64, mean: f64) -> f64 {
         match self {
-            Self::Bernoulli => {
-                let chance = if observed == 0.0 { 1.0 - mean } else { mean };
-                -2.0 * chance.max(f64::EPSILON).ln()
-            }
-            Self::Poisson if observed == 0.0 => 2.0 * mean,
-            Self::Poisson => {
-                2.0 * (observed * (observed / mean.max(f64::MIN_POSITIVE)).ln() - observed + mean)
-            }
+            Self::Bernoulli => deviance::bernoulli(observed, mean),
+            Self::Poisson => deviance::poisson(observed, mean),
         }
     }
 }

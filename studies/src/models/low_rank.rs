@@ -218,13 +218,15 @@ impl LowRank {
         rng: &mut ChaCha8Rng,
     ) -> Result<Sample> {
         let (d, k) = directions.shape();
-        let mut values = Mat::zeros(n, d);
+        // Grown a block at a time, which spares a pass over the memory to zero it.
+        let mut values = Mat::with_capacity(n, d);
         let mut kept = Mat::zeros(if keep_latents { n } else { 0 }, k);
         let mut weights = Mat::zeros(if self.has_weights() { n } else { 0 }, d);
         let (mut latents, mut noise) = (vec![0.0; k * BLOCK.min(n)], vec![0.0; BLOCK.min(n)]);
         for first in (0..n).step_by(BLOCK) {
             let (rows, height) = (first..(first + BLOCK).min(n), BLOCK.min(n - first));
             let (latents, noise) = (&mut latents[..k * height], &mut noise[..height]);
+            values.resize_with(rows.end, d, |_, _| 0.0);
             self.latent.fill(latents, rng);
             for (a, latent) in latents.chunks_mut(height).enumerate() {
                 let scale = self.latent_scale(a);

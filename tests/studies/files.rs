@@ -73,7 +73,7 @@ fn an_absurd_grid_is_refused_with_its_size() {
     assert!(refusal(&SMALL.replace("dim = [8, 12]", &sweep)).contains("100000000 points"));
     let desk = Desk::with(SMALL);
     desk.run("study run study.toml --replicates 1e9 --out out").refused(&["18000000000 fits"]);
-    desk.run("study run study.toml --sizes 1e13 --out out").refused(&["10000000000000 × 10", "TB"]);
+    desk.run("study run study.toml --sizes 1e13 --out out").refused(&["10000000000000 × 12", "TB"]);
     assert!(!desk.path("out").exists());
 }
 

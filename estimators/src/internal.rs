@@ -3,9 +3,9 @@
 pub use crate::interface::error::unknown_name;
 pub use crate::interface::settings::{Declared, plain_words, rules};
 
-/// Lets the fits under `context` share work. They must all be fits of the same data.
-pub fn sharing(context: crate::Context) -> crate::Context {
-    context.sharing()
+/// Lets the fits under `context` share work on `matrices`, which must outlive it unchanged.
+pub fn sharing(context: crate::Context, matrices: &[faer::MatRef<'_, f64>]) -> crate::Context {
+    context.sharing(matrices)
 }
 
 /// The singular values of `matrix`, descending.

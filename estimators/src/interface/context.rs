@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use faer::MatRef;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
@@ -24,7 +25,20 @@ pub struct Progress {
     pub limit: usize,
 }
 
-type Shared = Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>;
+/// Where a matrix lies in memory, which identifies it for as long as it is borrowed.
+type Identity = (usize, (usize, usize), (isize, isize));
+
+fn identity(matrix: &MatRef<'_, f64>) -> Identity {
+    (matrix.as_ptr().addr(), matrix.shape(), (matrix.row_stride(), matrix.col_stride()))
+}
+
+type Results = HashMap<(Vec<Identity>, String), Arc<dyn Any + Send + Sync>>;
+
+/// Work that the fits of one data set have in common.
+struct Shared {
+    matrices: Vec<Identity>,
+    results: Mutex<Results>,
+}
 
 /// Everything about a fit that is not statistics: seed, threads, progress and cancellation.
 ///
@@ -140,23 +154,35 @@ impl Context {
         }
     }
 
-    /// Lets fits under this context share work. They must all be fits of the same data.
-    pub(crate) fn sharing(mut self) -> Self {
-        self.shared = Some(Arc::default());
+    /// Lets fits under this context share work on `matrices`, which must outlive it unchanged.
+    pub(crate) fn sharing(mut self, matrices: &[MatRef<'_, f64>]) -> Self {
+        self.shared = Some(Arc::new(Shared {
+            matrices: matrices.iter().map(identity).collect(),
+            results: Mutex::default(),
+        }));
         self
     }
 
-    /// The result of `compute`, or that of an earlier fit of the same data with this seed and `key`.
+    /// The result of `compute`, or that of an earlier call with the same `inputs` and `key`.
+    ///
+    /// Other matrices than those being shared get no such help: an estimator may pass its context on
+    /// to a fit of data that it has made.
     pub(crate) fn shared<T: Any + Send + Sync>(
         &self,
+        inputs: &[MatRef<'_, f64>],
         key: &str,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let Some(shared) = &self.shared else {
+        let inputs: Vec<Identity> = inputs.iter().map(identity).collect();
+        let Some(shared) = self
+            .shared
+            .as_ref()
+            .filter(|shared| inputs.iter().all(|input| shared.matrices.contains(input)))
+        else {
             return compute().map(Arc::new);
         };
-        let key = format!("{} {key}", self.seed);
-        let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (inputs, key.to_owned());
+        let lock = || shared.results.lock().unwrap_or_else(PoisonError::into_inner);
         let earlier = lock().get(&key).cloned();
         if let Some(Ok(value)) = earlier.map(Arc::downcast) {
             return Ok(value);
@@ -183,4 +209,28 @@ pub(crate) fn split(length: usize, work_each: usize, most: usize) -> Vec<Range<u
 pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(size).map(move |start| start..(start + size).min(end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_is_shared_on_the_named_matrices_only() {
+        let (named, other) = (faer::Mat::<f64>::ones(3, 2), faer::Mat::<f64>::ones(3, 2));
+        let context = Context::default().sharing(&[named.as_ref()]);
+        let ask = |input, key, answer: u8| *context.shared(&[input], key, || Ok(answer)).unwrap();
+        assert_eq!(
+            [ask(named.as_ref(), "a", 1), ask(named.as_ref(), "a", 2), ask(named.as_ref(), "b", 3)],
+            [1, 1, 3]
+        );
+        assert_eq!(
+            [
+                ask(other.as_ref(), "a", 4),
+                ask(other.as_ref(), "a", 5),
+                ask(named.subrows(0, 2), "a", 6)
+            ],
+            [4, 5, 6]
+        );
+    }
 }

@@ -1,13 +1,14 @@
 //! Products with the centred data, a block at a time, so that it is never copied whole.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
 use super::{linalg, simd};
-use crate::Context;
 use crate::interface::context::{blocks, split};
+use crate::{Context, Result};
 
 /// Cells in a block: it stays in the second-level cache between its centring and its products.
 const BLOCK_CELLS: usize = 1 << 15;
@@ -101,6 +102,12 @@ impl<'a> Centred<'a> {
         });
         linalg::mirror_lower(&mut gram);
         gram
+    }
+
+    /// [`Centred::gram`], computed once for all the estimators of a study's replicate.
+    pub(crate) fn shared_gram(&self, context: &Context) -> Result<Mat<f64>> {
+        let key = format!("gram {} {:?}", self.transposed, self.centre);
+        context.shared(&[self.values], &key, || Ok(self.gram(context))).map(Arc::unwrap_or_clone)
     }
 
     /// MᵀM x in one pass over the data and, `with_squares`, the sum of M's squared cells.

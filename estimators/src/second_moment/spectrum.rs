@@ -39,7 +39,7 @@ impl Spectrum {
         let (mut side, mut eigen, total) = match iterated {
             Some(found) => found,
             None => {
-                let gram = tall.gram(context);
+                let gram = tall.shared_gram(context)?;
                 (
                     tall,
                     krylov::leading_of(gram.as_ref(), rank, context)?,

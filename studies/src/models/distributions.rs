@@ -45,6 +45,16 @@ fn bulk(rng: &mut ChaCha8Rng) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::from_rng(rng)
 }
 
+/// The loop that most of a study's time goes to. The doubled reference gives it a copy of the sampler
+/// with no other caller, which is inlined and keeps the generator in registers: twice as fast.
+#[inline(never)]
+fn fill_normal(draws: &mut [f64], mut rng: Xoshiro256PlusPlus) {
+    let mut rng = &mut rng;
+    for draw in draws {
+        *draw = StandardNormal.sample(&mut rng);
+    }
+}
+
 impl Shape {
     /// Fills `draws` with independent values.
     pub(crate) fn fill(self, draws: &mut [f64], rng: &mut ChaCha8Rng) {
@@ -62,7 +72,7 @@ impl Shape {
         match self {
             Self::Bimodal => mixture(draws, BIMODAL),
             Self::Contaminated => mixture(draws, CONTAMINATED),
-            Self::Gaussian => each(draws, || rng.sample(StandardNormal)),
+            Self::Gaussian => fill_normal(draws, rng.clone()),
             Self::Uniform => each(draws, || ROOT_3 * (2.0 * rng.random::<f64>() - 1.0)),
             Self::Laplace => each(draws, || FRAC_1_SQRT_2 * sign(rng) * rng.sample::<f64, _>(Exp1)),
             Self::Skewed => each(draws, || rng.sample::<f64, _>(Exp1) - 1.0),

@@ -82,13 +82,15 @@ impl<'a> Replicator<'a> {
         };
         let data = Data::new(sample.values())
             .and_then(|data| sample.weights().into_iter().try_fold(data, Data::with_weights));
+        let inputs: Vec<_> =
+            [Some(sample.values()), sample.targets()].into_iter().flatten().collect();
         let trial = match data {
             Ok(data) => Trial {
                 sample: &sample,
                 data,
                 rank: cell.rank,
                 streams,
-                context: internal::sharing(self.context.clone()),
+                context: internal::sharing(self.context.clone(), &inputs),
             },
             Err(cause) => {
                 return all_failed(&format!("the data model gave unusable data: {cause}"));

@@ -138,6 +138,7 @@ impl StudyFile {
         // The version comes first, since a newer file may have keys that this release does not know.
         let table: toml::Table = source.text.parse().map_err(refuse)?;
         match table.get("version").map(toml::Value::as_integer) {
+            Some(None) => Err(source.error(&["version"], "the version is a whole number, without quotes")),
             Some(Some(version)) if version == i64::from(VERSION) => toml::from_str(&source.text).map_err(refuse),
             Some(_) => Err(source.error(&["version"], &format!("this release reads version {VERSION} of the study format only; a later version needs a later latentkit"))),
             None => Err(StudyError::input(format!("{}, line 1: the file must begin with `version = {VERSION}`", source.origin))),

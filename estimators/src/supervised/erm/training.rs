@@ -63,7 +63,10 @@ impl Erm {
         rank: usize,
         context: &Context,
     ) -> Result<Arc<Trained>> {
-        context.shared(&format!("{self:?} {rank}"), || self.train(data, rank, context))
+        let inputs: Vec<_> = [Some(data.values()), data.targets()].into_iter().flatten().collect();
+        context.shared(&inputs, &format!("{self:?} {rank} {}", context.seed()), || {
+            self.train(data, rank, context)
+        })
     }
 
     fn train(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Trained> {

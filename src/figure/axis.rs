@@ -6,7 +6,8 @@ pub(crate) struct Axis {
     label: String,
     log: bool,
     range: Option<(f64, f64)>,
-    categories: Vec<String>,
+    /// Ticks with their labels, in place of round numbers.
+    chosen_ticks: Vec<(f64, String)>,
 }
 
 /// Space left beyond the data, as a share of its span.
@@ -25,9 +26,14 @@ impl Axis {
     pub(crate) fn categories(label: &str, names: Vec<String>) -> Self {
         Self {
             range: Some((-0.25, names.len() as f64 - 0.75)),
-            categories: names,
+            chosen_ticks: (0..).map(f64::from).zip(names).collect(),
             ..Self::linear(label)
         }
+    }
+
+    /// A linear axis with ticks at these values only.
+    pub(crate) fn with_ticks(label: &str, ticks: Vec<(f64, String)>) -> Self {
+        Self { chosen_ticks: ticks, ..Self::linear(label) }
     }
 
     /// Shows at least `low` to `high`.
@@ -72,8 +78,8 @@ impl Axis {
 
     /// The ticks between `low` and `high`, with their labels. Minor ones have none.
     pub(super) fn ticks(&self, (low, high): (f64, f64)) -> Vec<(f64, String)> {
-        let ticks = match (self.categories.is_empty(), self.log) {
-            (false, _) => (0..).map(f64::from).zip(self.categories.iter().cloned()).collect(),
+        let ticks = match (self.chosen_ticks.is_empty(), self.log) {
+            (false, _) => self.chosen_ticks.clone(),
             (true, true) => log_ticks(low, high),
             (true, false) => linear_ticks(low, high),
         };

@@ -154,16 +154,24 @@ impl Drawing {
         let x_ticks = panel.x.ticks(frame.x.1);
         let room =
             width / x_ticks.iter().filter(|(_, label)| !label.is_empty()).count().max(1) as f64;
+        let mut caption_at = bottom + 35.0;
         for (at, label) in x_ticks {
-            let x = frame.place((at, frame.y.1.0)).0;
+            let (x, room) = (frame.place((at, frame.y.1.0)).0, room.max(40.0) + 4.0);
             self.tick(&label, [(x, top), (x, bottom)], (0.0, 1.0));
-            self.text(
-                &fitted(&label, 11, room.max(40.0) + 8.0),
-                (x, bottom + 17.0),
-                11,
-                TextAnchor::Middle,
-                None,
-            );
+            let wrap_at = label.find(['-', ' ']).filter(|_| text_width(&label, 11) > room);
+            let (first, second) = label.split_at(wrap_at.map_or(label.len(), |at| at + 1));
+            for (line, drop) in [(first, 17.0), (second, 29.0)] {
+                self.text(
+                    &fitted(line, 11, room + 4.0),
+                    (x, bottom + drop),
+                    11,
+                    TextAnchor::Middle,
+                    None,
+                );
+            }
+            if !second.is_empty() {
+                caption_at = bottom + 43.0;
+            }
         }
         for (at, label) in panel.y.ticks(frame.y.1) {
             let y = frame.place((frame.x.1.0, at)).1;
@@ -187,7 +195,7 @@ impl Drawing {
                 None,
             );
         }
-        self.text(panel.x.label(), (middle, bottom + 35.0), TEXT_SIZE, TextAnchor::Middle, None);
+        self.text(panel.x.label(), (middle, caption_at), TEXT_SIZE, TextAnchor::Middle, None);
         self.text(
             panel.y.label(),
             (left - 46.0, top + height / 2.0),
@@ -244,7 +252,10 @@ impl Drawing {
         let outline: Vec<Point> =
             upper.chain(shown.rev().map(|&(x, low, _)| frame.place((x, low)))).collect();
         let colour = Style(series.style).colour();
-        if !outline.is_empty() {
+        if outline.len() == 2 {
+            // A band around one point has no width.
+            self.line(&outline, colour, 1.0, None);
+        } else if !outline.is_empty() {
             self.polygon(&outline, colour, ("none", 0.0), Some(0.18));
         }
     }

@@ -8,6 +8,9 @@ use crate::figure::{Axis, Figure, Mark, Panel, Series};
 /// More panels than this cannot be read; `wide.csv` has every curve.
 const MOST_PANELS: usize = 48;
 
+/// Up to this many swept values each get a tick.
+const MOST_TICKS: usize = 5;
+
 /// The band is the mean ± this many Monte Carlo standard errors.
 const BAND: f64 = 2.0;
 
@@ -70,7 +73,7 @@ fn share_the_vertical_axis(panels: &mut [Panel]) {
 }
 
 fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
-    let (x, position) = horizontal_axis(report);
+    let (x, position) = horizontal_axis(report, group);
     // Against n, what matters is the rate at which the error falls.
     let as_error =
         metric == Metric::SubspaceError || (report.axis == "n" && metric.error(0.0).is_some());
@@ -114,12 +117,22 @@ fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
 }
 
 /// The axis, and where a value falls on it.
-fn horizontal_axis<'a>(report: &'a Report<'_>) -> (Axis, impl Fn(&str) -> f64 + 'a) {
+fn horizontal_axis<'a>(
+    report: &'a Report<'_>,
+    group: &Group<'_>,
+) -> (Axis, impl Fn(&str) -> f64 + use<'a>) {
     let values = report.axis_values();
     let numbers: Option<Vec<f64>> = values.iter().map(|at| at.parse().ok()).collect();
     let axis = match numbers.as_deref() {
         _ if report.axis == "n" => Axis::log("sample size n"),
         Some([low, .., high]) if *low > 0.0 && high / low >= 50.0 => Axis::log(report.axis),
+        Some(_) if group.places.len() <= MOST_TICKS => {
+            let ticks = group
+                .places
+                .iter()
+                .filter_map(|spot| Some((spot.at.parse().ok()?, spot.at.clone())));
+            Axis::with_ticks(report.axis, ticks.collect())
+        }
         Some(_) => Axis::linear(report.axis),
         None => Axis::categories(report.axis, values.iter().map(|&at| at.to_owned()).collect()),
     };

@@ -12,7 +12,6 @@ replicates = 1
 [[estimator]]
 name = "script"
 command = ["sh", "worker.sh", "two words; $(touch injected)"]
-timeout = 2
 settings = { level = 3 }
 [[scenario]]
 name = "plane"
@@ -83,6 +82,7 @@ fn a_crash_a_timeout_and_a_malformed_answer_are_failed_rows_and_the_worker_resta
         "case $rows in 15) echo 'out of cheese' >&2; exit 3 ;; 14) sleep 600 & echo $! >> sleepers; wait ;; 13) echo 'basis 1 0 0' ;; \
          12) echo 'error singular matrix' ;; 11) echo 'basis 1 1'; echo 'stop stalled' ;; *) echo 'basis 1 nan' ;; esac",
     );
+    desk.write("study.toml", &STUDY.replace("settings", "timeout = 5\nsettings"));
     desk.rows("out", "--allow-commands --threads 1");
     let statuses: Vec<String> =
         desk.records("out/replicates.csv").iter().map(|row| row["status"].clone()).collect();
@@ -91,7 +91,7 @@ fn a_crash_a_timeout_and_a_malformed_answer_are_failed_rows_and_the_worker_resta
         "`nan` is not a finite number",
         "singular matrix",
         "has 3 numbers",
-        "no answer within 2 s",
+        "no answer within 5 s",
         "3): out of cheese",
     ];
     for (failure, reason) in desk.records("out/failures.csv").iter().zip(reasons) {
@@ -106,9 +106,7 @@ fn an_encoder_is_asked_for_scores() {
     let desk = desk("if [ $rows -lt 100 ]; then echo encoder; else echo scores $(seq $rows); fi");
     desk.write(
         "study.toml",
-        &STUDY
-            .replace("timeout = 2", "")
-            .replace("replicates = 1", "replicates = 1\nmetrics = ['subspace_error', 'mcc']"),
+        &STUDY.replace("replicates = 1", "replicates = 1\nmetrics = ['subspace_error', 'mcc']"),
     );
     desk.rows("out", "--allow-commands --sizes 10");
     let rows = desk.records("out/replicates.csv");
@@ -134,7 +132,6 @@ fn a_program_that_cannot_start_ends_the_run() {
 #[test]
 fn a_hung_worker_dies_with_a_killed_run() {
     let desk = desk("touch busy; exec sleep 600");
-    desk.write("study.toml", &STUDY.replace("timeout = 2", ""));
     let mut run = desk
         .command("study run study.toml --allow-commands --threads 1")
         .stderr(Stdio::null())

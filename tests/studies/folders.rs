@@ -8,7 +8,7 @@ use crate::common::{finish, project_file};
 use crate::{Desk, SMALL};
 
 /// Long enough to be interrupted.
-const LONG: &str = "--sizes 20000 --replicates 60 --threads 2";
+const LONG: &str = "--sizes 20000 --replicates 300 --threads 2";
 
 /// Starts a long run, and returns once a few replicates are on disk.
 fn start(desk: &Desk, out: &str) -> Child {
@@ -37,7 +37,7 @@ fn a_killed_run_carries_on_to_the_same_bytes() {
     let mut child = start(&desk, "broken");
     child.kill().unwrap();
     child.wait().unwrap();
-    desk.run("study report broken").refused(&["unfinished", "of 180 replicates"]);
+    desk.run("study report broken").refused(&["unfinished", "of 900 replicates"]);
 
     // A full disk tears the last line; a bad sector changes a digit.
     let journal = desk.read("broken/journal.log").replacen("[[0.0", "[[0.9", 1);

@@ -16,6 +16,7 @@ import numpy as np
 from harness import Matrix
 
 RANK = 2
+REPEATS = 3
 ONE_START = ["starts=1", "max_iterations=20"]
 FEW_EPOCHS = ["epochs=5"]
 
@@ -33,7 +34,7 @@ CASES = [
     ("erm", "labelled", 200_000, 16, FEW_EPOCHS),
     ("erm-pca", "labelled", 200_000, 16, FEW_EPOCHS),
     ("erm-ica", "labelled", 200_000, 16, FEW_EPOCHS),
-    ("ic-erm", "labelled", 200_000, 16, FEW_EPOCHS),
+    ("ic-erm", "labelled", 200_000, 12, [*FEW_EPOCHS, "depth=1"]),
 ]
 
 
@@ -74,11 +75,11 @@ def run(command: list[str]) -> float:
 def fit(command: list[str], threads: int) -> Usage:
     def once() -> Usage:
         with tempfile.TemporaryDirectory() as out:
-            megabytes = run([*command, "--threads", str(threads), "--out", out])
+            megabytes = run([*command, "--threads", str(threads), "--no-figures", "--out", out])
             report = json.loads((Path(out) / "report.json").read_text())
-        return Usage(report["seconds"], max(report["iterations"], 1), megabytes)
+        return Usage(report["seconds"], report["iterations"], megabytes)
 
-    return min(once(), once(), key=lambda usage: usage.seconds)
+    return min((once() for _ in range(REPEATS)), key=lambda usage: usage.seconds)
 
 
 def fit_row(latentkit: str, name: str, kind: str, n: int, d: int, settings: list[str]) -> str:
@@ -97,11 +98,10 @@ def fit_row(latentkit: str, name: str, kind: str, n: int, d: int, settings: list
 
         tiny, small, large = (fit(command(rows), 1) for rows in (100, n // 10, n))
         threaded = fit(command(n), 2)
-    # The second-moment estimators read the rows once, however often they then iterate.
-    steps = 1.0 if name == "variance-ignoring" else large.iterations / small.iterations
     return (
         f"| {name} | {n:,} × {d} | {large.seconds:.3g} | {large.megabytes:.0f} "
-        f"| {large.seconds / small.seconds / steps:.1f} | {large.megabytes / small.megabytes:.1f} "
+        f"| {large.seconds / small.seconds:.1f} | {small.iterations}, {large.iterations} "
+        f"| {large.megabytes / small.megabytes:.1f} "
         f"| {large.seconds / threaded.seconds:.2f} | {1000 * tiny.seconds:.2g} |"
     )
 
@@ -114,7 +114,9 @@ def study_line(latentkit: str, name: str) -> str:
             megabytes = run(command)
             return time.perf_counter() - start, megabytes
 
-    (one, memory_of_one), (two, memory_of_two) = usage(1), usage(2)
+    (one, memory_of_one), (two, memory_of_two) = (
+        min(usage(threads) for _ in range(REPEATS)) for threads in (1, 2)
+    )
     return (
         f"The whole `{name}` study takes {one:.1f} s and {memory_of_one:.0f} MB on one thread, and "
         f"{two:.1f} s and {memory_of_two:.0f} MB on two: {one / two:.2f} times as fast."
@@ -124,10 +126,11 @@ def study_line(latentkit: str, name: str) -> str:
 def main() -> None:
     latentkit = sys.argv[1]
     print(
-        "| estimator | data | seconds | peak MB | time per iteration, × a tenth of the rows "
-        "| memory, × a tenth of the rows | speed-up on 2 threads | ms at 100 rows |"
+        "| estimator | data | seconds | peak MB | time, × a tenth of the rows "
+        "| iterations: a tenth, all | memory, × a tenth of the rows "
+        "| speed-up on 2 threads | ms at 100 rows |"
     )
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for case in CASES:
         if len(sys.argv) == 2 or case[0] in sys.argv[2:]:
             print(fit_row(latentkit, *case), flush=True)

@@ -36,12 +36,14 @@ fn for_each_case(check: impl Fn(Family<'_>, &Problem<'_>, &Columns)) {
     let columns = Columns { loadings, intercepts: (0..d).map(|j| 0.03 * j as f64).collect() };
 
     let noise = NoiseMixture::new(&[0.5, 0.3, 0.2], &[0.0, 0.2, -0.4], &[0.7, 1.0, 2.0]).unwrap();
-    let families: [Family<'_>; 5] = [
+    let pair = NoiseMixture::new(&[0.6, 0.4], &[0.1, -0.3], &[0.7, 1.5]).unwrap();
+    let families: [Family<'_>; 6] = [
         (&Gaussian, &|y, x| (y - x).powi(2), true),
         (&Bernoulli, &|y, x| 0.5 * Bernoulli::deviance(y, Bernoulli::mean(x)), true),
         (&Counts, &|y, x| 0.5 * Counts::deviance(y, x.exp()), true),
         (&SmoothedAbsolute { width: 0.3, residual: 1.0 }, &|y, x| (y - x).hypot(0.3) - 0.3, false),
         (&MixtureLoss::new(&noise), &|y, x| -noise.log_density(y - x), false),
+        (&MixtureLoss::new(&pair), &|y, x| -pair.log_density(y - x), false),
     ];
     let plain = Data::new(values.as_ref()).unwrap();
     for data in [plain.clone(), plain.with_weights(weights.as_ref()).unwrap()] {

@@ -1,37 +1,8 @@
-//! Mixture noise as the solver's loss: the E step, and the search for a new row's scores.
+//! Mixture noise as the solver's loss, and the search for a new row's scores under it.
 
-use std::f64::consts::TAU;
-
-use pulp::Simd;
-
+use super::e_step::{Term, expect, terms};
 use super::noise::NoiseMixture;
-use super::solver::{Cells, Effort, Gaussian, LANES, Lanes, Loss, RowSolver, Tile};
-use crate::numerics::simd;
-
-/// A component's log density is `level` − `precision` (r − `mean`)²/2.
-#[derive(Clone, Copy)]
-struct Term {
-    level: f64,
-    mean: f64,
-    precision: f64,
-}
-
-impl Term {
-    #[inline(always)]
-    fn at(self, residual: Lanes) -> Lanes {
-        let gap = residual - self.mean;
-        gap * gap * (-0.5 * self.precision) + self.level
-    }
-}
-
-fn terms(noise: &NoiseMixture) -> Vec<Term> {
-    let term = |(p, mean, deviation): (f64, f64, f64)| Term {
-        level: (p / (deviation * TAU.sqrt())).ln(),
-        mean,
-        precision: deviation.powi(-2),
-    };
-    noise.components().map(term).collect()
-}
+use super::solver::{Cells, Effort, Gaussian, Lanes, Loss, RowSolver, Tile};
 
 /// The negative log density as a loss. Its curvature is EM's weight Σ r_c/σ_c², which bounds the true one.
 ///
@@ -108,8 +79,6 @@ fn column_subsets(d: usize, size: usize) -> Vec<Vec<bool>> {
 
 impl Loss for MixtureLoss {
     fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
-        cells.tallies.resize(3 * self.terms.len(), Lanes::ZERO);
-        cells.scratch.resize((self.terms.len() + 2) * tile.values.len(), Lanes::ZERO);
         expect(&self.terms, tile, cells)
     }
 
@@ -138,74 +107,4 @@ pub(super) fn keep_better(kept: (Lanes, &mut [Lanes]), other: (Lanes, &[Lanes]))
         *score = better(*score, rival);
     }
     better(kept.0, other.0)
-}
-
-/// A cell's density, relative to its largest term, is at most 8. So many of them multiply without overflow.
-const FACTORS: usize = 256;
-
-/// The E step, in short loops over the columns: one long loop would wait on each exponential in turn.
-#[pulp::with_simd(expect = simd::arch())]
-#[inline(always)]
-fn expect_with<S: Simd>(_: S, terms: &[Term], tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
-    let d = tile.values.len();
-    let (largest, rest) = cells.scratch.split_at_mut(d);
-    let (densities, shares) = rest.split_at_mut(d);
-    let residuals = || tile.values.iter().zip(&cells.fitted).map(|(&y, &x)| y - x);
-
-    let mut total = Lanes::ZERO;
-    for ((residual, largest), &w) in residuals().zip(&mut *largest).zip(tile.weights) {
-        let mut most = Lanes::splat(f64::MIN);
-        for term in terms {
-            most = most.max(term.at(residual));
-        }
-        *largest = most;
-        total = total - w * most;
-    }
-    densities.fill(Lanes::ZERO);
-    for (term, shares) in terms.iter().zip(shares.chunks_exact_mut(d)) {
-        let outputs = shares.iter_mut().zip(&mut *densities);
-        for ((residual, &largest), (share, density)) in residuals().zip(&*largest).zip(outputs) {
-            // A share too small to matter is kept out of the slow subnormal range.
-            let mut relative = (term.at(residual) - largest).max(Lanes::splat(-200.0));
-            for l in 0..LANES {
-                relative[l] = simd::exp::<S>(relative[l]);
-            }
-            *share = relative;
-            *density += relative;
-        }
-    }
-
-    // With weights of 0 and 1, one logarithm serves a whole run of cells.
-    let run = if tile.margin.is_unweighted { FACTORS } else { 1 };
-    for (densities, weights) in densities.chunks_mut(run).zip(tile.weights.chunks(run)) {
-        let mut product = Lanes::splat(1.0);
-        for (density, &w) in densities.iter_mut().zip(weights) {
-            let old = *density;
-            product = product * Lanes::from_fn(|l| if w[l] > 0.0 { old[l] } else { 1.0 });
-            *density = Lanes::from_fn(|l| w[l] / old[l]);
-        }
-        let weight = if run == 1 { weights[0] } else { Lanes::splat(1.0) };
-        for l in 0..LANES {
-            total[l] -= weight[l] * simd::ln::<S>(product[l]);
-        }
-    }
-
-    cells.slopes.fill(Lanes::ZERO);
-    cells.curvatures.fill(Lanes::ZERO);
-    let tallies = cells.tallies.as_chunks_mut::<3>().0;
-    for ((&term, shares), tally) in terms.iter().zip(shares.chunks_exact(d)).zip(tallies) {
-        let mut sums = [Lanes::ZERO; 3];
-        let inputs = residuals().zip(shares.iter().zip(&*densities));
-        for ((residual, (&share, &per_share)), (slope, curvature)) in
-            inputs.zip(cells.slopes.iter_mut().zip(&mut cells.curvatures))
-        {
-            let (responsibility, gap) = (share * per_share, residual - term.mean);
-            let first = responsibility * gap;
-            *slope = *slope - first * term.precision;
-            *curvature += responsibility * term.precision;
-            sums = [sums[0] + responsibility, sums[1] + first, sums[2] + first * gap];
-        }
-        *tally = sums;
-    }
-    total
 }

@@ -1,6 +1,7 @@
 //! Weighted low-rank approximation, and the joint maximum-likelihood estimators built on it.
 
 mod design_checks;
+mod e_step;
 mod exponential;
 mod fit;
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::cell::{self, Cell, Decimal};
 use super::columns::{Plan, Role};
 use super::decimal::Marks;
-use super::digits::are_single_digits;
+use super::digits::take_whole_numbers;
 use super::header::Header;
 use super::records::{Fields, Records, Separator, is_blank, is_comment};
 use super::sample::Sample;
@@ -43,6 +43,8 @@ struct Body<'a> {
     separator: Separator,
     least_fields: usize,
     plan: Plan,
+    /// Every column from this one on is read.
+    read_from: usize,
     /// Whether the first column holds words, so that a word alone on a line may be a row.
     opens_with_text: bool,
     /// Every column that is read, text too, until its kind is known.
@@ -86,6 +88,7 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
         least_fields: header.least_fields,
         opens_with_text: first.cell(0) == Cell::Word,
         tallies: vec![Tally::default(); header.width],
+        read_from: plan.roles.iter().rposition(|role| !role.is_read()).map_or(0, |j| j + 1),
         plan,
         sheet: Sheet { names, named, ids, remarks, cautions: header.cautions, ..Sheet::default() },
         marks: Marks::new(options.decimal),
@@ -186,13 +189,7 @@ impl Body<'_> {
 
     fn row(&mut self, line: usize, record: &[u8]) -> Result<()> {
         self.make_room()?;
-        let width = self.plan.roles.len();
-        if self.sheet.columns() == width && are_single_digits(record, self.separator.byte(), width)
-        {
-            self.sheet.values.extend(record.iter().step_by(2).map(|digit| f64::from(digit - b'0')));
-        } else {
-            self.cells(line, record)?;
-        }
+        self.cells(line, record)?;
         let row = self.sheet.rows;
         if self.sheet.lines.last().is_none_or(|&(first, its)| its + row - first != line) {
             self.sheet.lines.push((row, line));
@@ -223,12 +220,18 @@ impl Body<'_> {
             .marks
             .decimal()
             .filter(|&mark| mark == Decimal::Point || self.separator != Separator::Comma);
-        for j in 0..self.plan.roles.len() {
-            let role = self.plan.roles[j];
+        let (width, separator) = (self.plan.roles.len(), self.separator.byte());
+        for j in 0..width {
+            let (role, values) = (self.plan.roles[j], &mut self.sheet.values);
+            if j == self.read_from
+                && take_whole_numbers(fields.rest(), separator, width - j, values)
+            {
+                return Ok(());
+            }
             if role.is_read()
                 && let Some(value) = fields.plain_number(decimal)
             {
-                self.sheet.values.push(value);
+                values.push(value);
                 continue;
             }
             let field = match fields.next() {

@@ -4,13 +4,39 @@ use super::cell::Decimal;
 
 const POWERS_OF_TEN: [u32; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
 
-/// Whether `record` is `count` fields of one digit each, as rows of answers and ratings are.
+/// The most digits that an f64 always holds exactly.
+const EXACT_DIGITS: u32 = 15;
+
+/// Appends the fields of `text` to `values` if they are `count` whole numbers, as counts and ratings are.
+///
+/// No branch depends on a number's length, which cannot be predicted.
 #[inline]
-pub fn are_single_digits(record: &[u8], separator: u8, count: usize) -> bool {
-    let (pairs, last) = record.as_chunks::<2>();
-    record.len() + 1 == 2 * count
-        && last.iter().all(u8::is_ascii_digit)
-        && pairs.iter().all(|[digit, next]| digit.is_ascii_digit() && *next == separator)
+pub fn take_whole_numbers(text: &[u8], separator: u8, count: usize, values: &mut Vec<f64>) -> bool {
+    let is_plain = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .fold(true, |so_far, byte| so_far & (byte.is_ascii_digit() | (*byte == separator)))
+    };
+    if !text.chunks(32).all(is_plain) {
+        return false;
+    }
+    let start = values.len();
+    values.resize(start + count, 0.0);
+    let row = &mut values[start..];
+    let (mut field, mut number, mut digits, mut is_odd) = (0, 0_i64, 0, false);
+    for &byte in text {
+        let ends = byte == separator;
+        is_odd |= (ends & (digits == 0)) | (digits > EXACT_DIGITS);
+        let longer = number.wrapping_mul(10).wrapping_add(i64::from(byte & 0xF));
+        (number, digits) = std::hint::select_unpredictable(ends, (0, 0), (longer, digits + 1));
+        field += usize::from(ends);
+        row[field.min(count - 1)] = number as f64;
+    }
+    let fits = !is_odd && (1..=EXACT_DIGITS).contains(&digits) && field + 1 == count;
+    if !fits {
+        values.truncate(start);
+    }
+    fits
 }
 
 /// The number that opens `text`, and its length. Without a `decimal` mark only a whole one is read.

@@ -201,6 +201,11 @@ impl<'a> Fields<'a> {
         self.rest = (self.separator != Separator::Spaces || !text.is_empty()).then_some(text);
     }
 
+    /// The text from the next field on.
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest.unwrap_or_default()
+    }
+
     /// Takes the next field if it is a plain number, with the file's `decimal` mark or none.
     #[inline]
     pub fn plain_number(&mut self, decimal: Option<Decimal>) -> Option<f64> {

@@ -75,6 +75,24 @@ fn numbers_are_read_in_every_common_spelling() {
 }
 
 #[test]
+fn rows_of_whole_numbers_keep_their_gaps_and_their_digits() {
+    let text = "id,a,b,c\nx,0,12,007\ny,,5,6\nz,4,,6\nu,4,5,\nv,999999999999999,1,2\n\
+                w,3,98765432109876543210,9007199254740993\n";
+    let rows = [
+        [0.0, 12.0, 7.0],
+        [NAN, 5.0, 6.0],
+        [4.0, NAN, 6.0],
+        [4.0, 5.0, NAN],
+        [999_999_999_999_999.0, 1.0, 2.0],
+        [3.0, 9.876_543_210_987_654e19, 9_007_199_254_740_992.0],
+    ];
+    reads(text, "a b c", rows.as_flattened());
+    let table = format!("a,b,c\n{}", lines(300, |i| format!("{},{},7", i % 13, i % 5)));
+    refuses(format!("{table}1,2\n"), &["line 302", "2 fields"]);
+    refuses(format!("{table}1,2,3,4\n"), &["line 302", "4 fields"]);
+}
+
+#[test]
 fn a_decimal_mark_first_met_far_down_applies_to_the_rows_above() {
     let text = format!("a;b\n1.200;1\n{}0,5;2\n", lines(100_000, |i| format!("{};3", i % 7)));
     let sheet = try_read(text, &Options::default()).unwrap();

@@ -25,7 +25,7 @@ impl Axis {
     /// An axis whose positions 0, 1, 2, … bear these names.
     pub(crate) fn categories(label: &str, names: Vec<String>) -> Self {
         Self {
-            range: Some((-0.25, names.len() as f64 - 0.75)),
+            range: Some((-0.3, names.len() as f64 - 0.7)),
             chosen_ticks: (0..).map(f64::from).zip(names).collect(),
             ..Self::linear(label)
         }

@@ -248,14 +248,15 @@ impl Drawing {
             .band
             .iter()
             .filter(|&&(x, low, high)| frame.can_show((x, high)) && low.is_finite());
-        let upper = shown.clone().map(|&(x, _, high)| frame.place((x, high)));
-        let outline: Vec<Point> =
-            upper.chain(shown.rev().map(|&(x, low, _)| frame.place((x, low)))).collect();
+        let bars: Vec<[Point; 2]> =
+            shown.map(|&(x, low, high)| [frame.place((x, high)), frame.place((x, low))]).collect();
         let colour = Style(series.style).colour();
-        if outline.len() == 2 {
-            // A band around one point has no width.
-            self.line(&outline, colour, 1.0, None);
-        } else if !outline.is_empty() {
+        // A band around one point has no width.
+        if series.mark == Mark::Markers || bars.len() < 2 {
+            bars.iter().for_each(|bar| self.line(bar, colour, 1.0, None));
+        } else {
+            let (upper, lower) = (bars.iter().map(|bar| bar[0]), bars.iter().map(|bar| bar[1]));
+            let outline: Vec<Point> = upper.chain(lower.rev()).collect();
             self.polygon(&outline, colour, ("none", 0.0), Some(0.18));
         }
     }

@@ -51,7 +51,7 @@ pub(crate) enum Mark {
     LineAndMarkers,
     /// A smooth curve.
     Line,
-    /// Markers alone.
+    /// Markers alone. A band is drawn as an error bar on each.
     Markers,
     /// Small translucent dots, for many points.
     Dots,

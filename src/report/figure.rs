@@ -14,6 +14,9 @@ const MOST_TICKS: usize = 5;
 /// The band is the mean ± this many Monte Carlo standard errors.
 const BAND: f64 = 2.0;
 
+/// The estimators of one category stand side by side over this share of the way to the next.
+const CATEGORY_WIDTH: f64 = 0.55;
+
 pub(super) fn figure(report: &Report<'_>) -> Figure {
     let design = report.design;
     let drawn = |metric: &Metric| design.figure.metrics.contains(metric);
@@ -44,8 +47,9 @@ pub(super) fn figure(report: &Report<'_>) -> Figure {
         }
         panels.extend(row);
     }
+    let spread = if report.axis_numbers().is_some() { "bands" } else { "bars" };
     let mut note =
-        format!("Means over replicates, with bands of ±{BAND} Monte Carlo standard errors.");
+        format!("Means over replicates, with {spread} of ±{BAND} Monte Carlo standard errors.");
     if panels.iter().flat_map(|panel| &panel.series).any(|series| series.mark == Mark::Level) {
         note += " Dotted lines: population limits.";
     }
@@ -84,13 +88,20 @@ fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
         _ => Axis::linear(metric.label()),
     };
 
+    let estimators: Vec<&str> = report.estimators_in(group, metric).collect();
+    // A line between categories would suggest that something lies between them.
+    let (mark, gap) = match report.axis_numbers() {
+        Some(_) => (Mark::LineAndMarkers, 0.0),
+        None => (Mark::Markers, CATEGORY_WIDTH / estimators.len() as f64),
+    };
     let mut series = Vec::new();
-    for estimator in report.estimators_in(group, metric) {
+    for (place, &estimator) in estimators.iter().enumerate() {
+        let shift = gap * (place as f64 - (estimators.len() - 1) as f64 / 2.0);
         let style = report.design.estimators.iter().position(|id| id == estimator).unwrap_or(0);
         let at = |spot: &Spot<'a>| {
             report
                 .summary_at(spot, estimator, metric)
-                .map(|line| (position(&spot.at), shown(line.mean), BAND * line.mcse))
+                .map(|line| (position(&spot.at) + shift, shown(line.mean), BAND * line.mcse))
         };
         let mut curve: Vec<(f64, f64, f64)> = group.places.iter().filter_map(at).collect();
         curve.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -108,7 +119,7 @@ fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
         series.push(Series {
             label: estimator.to_owned(),
             style,
-            mark: Mark::LineAndMarkers,
+            mark,
             points: curve.iter().map(|&(x, mean, _)| (x, mean)).collect(),
             band: curve.iter().map(|&(x, mean, reach)| (x, mean - reach, mean + reach)).collect(),
         });
@@ -121,8 +132,7 @@ fn horizontal_axis<'a>(
     report: &'a Report<'_>,
     group: &Group<'_>,
 ) -> (Axis, impl Fn(&str) -> f64 + use<'a>) {
-    let values = report.axis_values();
-    let numbers: Option<Vec<f64>> = values.iter().map(|at| at.parse().ok()).collect();
+    let (values, numbers) = (report.axis_values(), report.axis_numbers());
     let axis = match numbers.as_deref() {
         _ if report.axis == "n" => Axis::log("sample size n"),
         Some([low, .., high]) if *low > 0.0 && high / low >= 50.0 => Axis::log(report.axis),
@@ -155,5 +165,10 @@ impl Report<'_> {
             values.sort_by(|a, b| number(a).total_cmp(&number(b)));
         }
         values
+    }
+
+    /// The same as numbers, unless they are categories.
+    fn axis_numbers(&self) -> Option<Vec<f64>> {
+        self.axis_values().iter().map(|at| at.parse().ok()).collect()
     }
 }

@@ -122,10 +122,15 @@ impl Scaling {
     }
 
     pub(super) fn apply(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        Mat::from_fn(rows.nrows(), rows.ncols(), |i, j| match self.units[j] {
-            0.0 => 0.0,
-            unit => (rows[(i, j)] - self.centres[j]) / unit,
-        })
+        let mut scaled = rows.to_owned();
+        for (j, (&centre, &unit)) in self.centres.iter().zip(&self.units).enumerate() {
+            let column = scaled.col_as_slice_mut(j);
+            match unit {
+                0.0 => column.fill(0.0),
+                _ => column.iter_mut().for_each(|y| *y = (*y - centre) / unit),
+            }
+        }
+        scaled
     }
 
     /// The factor and the offset that undo the scaling of column `j`.

@@ -7,6 +7,7 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::affine::Scaling;
+use crate::interface::context::blocks;
 use crate::interface::data::require;
 use crate::second_moment::Spectrum;
 use crate::{Context, Data, Error, Input, Place, Report, Result, WarningKind};
@@ -33,6 +34,8 @@ pub(super) const LEAST_VARIANCE: f64 = 1e-11;
 
 /// A target with no more distinct values than this, all whole, may be a coded class.
 const MOST_CLASSES: usize = 6;
+
+const GATHERED_ROWS: usize = 256;
 
 /// The training rows followed by the validation rows, in an order that the input's order cannot change.
 pub(super) struct Examples {
@@ -74,13 +77,11 @@ impl Examples {
                 "{n} rows are too few: {held_out} go to validation, and training needs at least 2"
             )));
         }
-        let mut order: Vec<usize> = (0..n).collect();
-        order.sort_unstable_by(|&a, &b| compare(inputs, a, b).then_with(|| compare(targets, a, b)));
+        let mut order = sorted_rows(inputs, targets);
         order.shuffle(&mut context.rng(SPLIT_STREAM));
-        let arrange = |m: MatRef<'_, f64>| Mat::from_fn(n, m.ncols(), |i, j| m[(order[i], j)]);
         let examples = Self {
-            inputs: arrange(inputs),
-            targets: arrange(targets),
+            inputs: arranged(inputs, &order),
+            targets: arranged(targets, &order),
             training: n - held_out,
             classifies,
             coded,
@@ -184,6 +185,29 @@ pub(super) fn directions(values: MatRef<'_, f64>, most: usize, context: &Context
     let centre = vec![0.0; values.ncols()];
     let squares = Spectrum::of(standardised.as_ref(), &centre, most, context)?.squares;
     Ok(squares[..most].iter().filter(|&&square| square > LEAST_VARIANCE * squares[0]).count())
+}
+
+/// The rows' numbers, in the order of their inputs and then their targets.
+fn sorted_rows(inputs: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Vec<usize> {
+    // The first cell settles most comparisons, and beside the number it is at hand.
+    let mut rows: Vec<(f64, usize)> = inputs.col(0).iter().copied().zip(0..).collect();
+    rows.sort_unstable_by(|&(x, a), &(y, b)| {
+        let first = x.partial_cmp(&y).unwrap_or(Ordering::Equal);
+        first.then_with(|| compare(inputs, a, b)).then_with(|| compare(targets, a, b))
+    });
+    rows.into_iter().map(|(_, row)| row).collect()
+}
+
+/// The rows of `matrix` in this `order`, gathered in blocks that stay in the cache.
+fn arranged(matrix: MatRef<'_, f64>, order: &[usize]) -> Mat<f64> {
+    let mut result = Mat::zeros(order.len(), matrix.ncols());
+    for block in blocks(0..order.len(), GATHERED_ROWS) {
+        for (j, column) in matrix.col_iter().enumerate() {
+            let cells = result.col_as_slice_mut(j)[block.clone()].iter_mut();
+            cells.zip(&order[block.clone()]).for_each(|(cell, &i)| *cell = column[i]);
+        }
+    }
+    result
 }
 
 /// Orders two rows by their first differing cell, which no shift or positive scaling changes.

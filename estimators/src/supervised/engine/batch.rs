@@ -112,9 +112,10 @@ pub(crate) struct Rows {
 impl Rows {
     pub(crate) fn new(matrix: MatRef<'_, f64>) -> Self {
         let (n, d) = matrix.shape();
-        let mut cells = Vec::with_capacity((n + 1) * d);
-        cells.extend(matrix.row_iter().flat_map(|row| row.iter().map(|&value| value as f32)));
-        cells.resize((n + 1) * d, 0.0);
+        let mut cells = vec![0.0; (n + 1) * d];
+        for (into, row) in cells.chunks_exact_mut(d).zip(matrix.row_iter()) {
+            into.iter_mut().zip(row.iter()).for_each(|(cell, &value)| *cell = value as f32);
+        }
         Self { cells }
     }
 }

@@ -86,6 +86,20 @@ fn both_minima_of_the_two_by_two_example_are_found() {
 }
 
 #[test]
+fn solutions_are_nested_in_the_rank_only_without_weights() {
+    let y = Draws::new(7).rows(30, &cosine(6, 2), 1.0, |draws, x| x + draws.normal());
+    let share_outside = |weights: Mat<f64>| {
+        let weighted = data(&y).with_weights(weights.as_ref()).unwrap();
+        let [line, plane] = [1, 2].map(|k| uncentred().starts(10).fit(&weighted, k).unwrap());
+        assert!(line.report().stop.is_ok() && plane.report().stop.is_ok());
+        let (line, plane) = (line.basis().unwrap(), plane.basis().unwrap());
+        (line - plane * (plane.transpose() * line)).norm_l2()
+    };
+    assert!(share_outside(Mat::ones(30, 6)) < 1e-6);
+    assert!(share_outside(Draws::new(8).weights((30, 6))) > 0.02);
+}
+
+#[test]
 fn no_solver_raises_its_objective() {
     let (y, weights) = (noisy(5), Draws::new(6).weights((120, 9)));
     let weighted = data(&y).with_weights(weights.as_ref()).unwrap();

@@ -10,13 +10,24 @@ from importlib.metadata import version
 import numpy as np
 
 import low_rank_numpy
-from harness import Bench, Comparison, Matrix, Result, quickest
+from harness import Bench, Comparison, Fitted, Matrix, Result, quickest
 
 
 def signal(rng: np.random.Generator, n: int, d: int, rank: int) -> Matrix:
     """Normal factors with standard normal loadings, and column means."""
     factors = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d))
     return np.asarray(factors + 0.5 * rng.standard_normal(d), dtype=np.float64)
+
+
+def passes(ours: Fitted) -> int:
+    """One for each iteration, and four to start, check and score. A line search can take more."""
+    return int(ours.report["iterations"]) + 4
+
+
+def flops(ours: Fitted, y: Matrix, rank: int) -> float:
+    """The start's Gram matrix; then in each pass X twice, the rows' equations and both gradients."""
+    n, d = y.shape
+    return float(n * d * (d + passes(ours) * (rank * (rank + 1) + 8 * rank)))
 
 
 def wlra(bench: Bench) -> Result:
@@ -30,9 +41,6 @@ def wlra(bench: Bench) -> Result:
     seconds, peer = quickest(
         lambda: PCA(y, rank, standardize=False, method="eig", missing="fill-em"), repeats=2
     )
-    # A pass for each iteration, and four to start, check and score. Each forms X twice, the rows'
-    # equations and both gradients, and reads the values and the weights.
-    passes = ours.report["iterations"] + 4
     return Result(
         ours.seconds,
         seconds,
@@ -40,8 +48,9 @@ def wlra(bench: Bench) -> Result:
         ours.report["objective"],
         float(np.nansum((y - peer.projection) ** 2)),
         version("statsmodels"),
-        flops=n * d * (d + passes * (rank * (rank + 1) + 8 * rank)),
-        bytes_read=2 * y.nbytes * passes,
+        flops=flops(ours, y, rank),
+        # The values and the weights.
+        bytes_read=2 * y.nbytes * passes(ours),
     )
 
 
@@ -60,6 +69,7 @@ def logistic(bench: Bench) -> Result:
         ours.report["objective"],
         float(peer["objective"]),
         peer["version"],
+        flops=flops(ours, y, rank),
     )
 
 
@@ -76,7 +86,13 @@ def robust(bench: Bench, name: str) -> Result:
     seconds, objective = quickest(lambda: fit(y, rank), repeats=2)
     measure = "negative log-likelihood" if name == "mixture" else "sum of absolute errors"
     return Result(
-        ours.seconds, seconds, measure, ours.report["objective"], objective, version("numpy")
+        ours.seconds,
+        seconds,
+        measure,
+        ours.report["objective"],
+        objective,
+        version("numpy"),
+        flops=flops(ours, y, rank),
     )
 
 

@@ -29,6 +29,7 @@ def marginal(bench: Bench) -> Result:
     np.savetxt(table, y, fmt="%d", delimiter=",")
     peer = bench.script("mirt.R", table, rank)
     coefficients = np.array(peer["coefficients"].split(), dtype=np.float64).reshape(rank + 1, d).T
+    grid = ours.report["statistics"]
     return Result(
         ours.seconds,
         float(peer["seconds"]),
@@ -37,6 +38,8 @@ def marginal(bench: Bench) -> Result:
         minus_log_likelihood(y, coefficients[:, :rank], coefficients[:, rank:]),
         peer["version"],
         tolerance=1e-9,
+        # Each evaluation multiplies the patterns' statistics by the nodes, and their posteriors back.
+        flops=4 * (rank + 1) * grid["patterns"] * grid["nodes"] * (ours.report["iterations"] + 1),
     )
 
 

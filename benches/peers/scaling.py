@@ -1,4 +1,4 @@
-"""How every estimator's time and memory grow with the rows, and shrink with a second thread."""
+"""How the time and memory of fits and of reading grow with the rows, and what a second thread gives."""
 
 from __future__ import annotations
 
@@ -72,6 +72,13 @@ def run(command: list[str]) -> float:
     return int(done.stderr.split()[-1]) / 1000
 
 
+def timed_run(command: list[str]) -> tuple[float, float]:
+    """The seconds and the peak memory in MB of the whole `command`."""
+    start = time.perf_counter()
+    megabytes = run(command)
+    return time.perf_counter() - start, megabytes
+
+
 def fit(command: list[str], threads: int) -> Usage:
     def once() -> Usage:
         with tempfile.TemporaryDirectory() as out:
@@ -106,13 +113,44 @@ def fit_row(latentkit: str, name: str, kind: str, n: int, d: int, settings: list
     )
 
 
+def reading_row(latentkit: str, cells: str, values: Matrix, form: str) -> str:
+    """Timed through `fit pca` at rank 1, which adds little to the reading of so few columns."""
+
+    def usage(rows: int) -> tuple[float, float, float]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "values.csv"
+            np.savetxt(path, values[:rows], fmt=form, delimiter=",")
+            command = [latentkit, "fit", "pca", str(path), "--rank", "1", "--threads", "1"]
+            return *min(timed_run(command) for _ in range(REPEATS)), path.stat().st_size / 1e6
+
+    (few_seconds, _, _), (seconds, megabytes, size) = usage(len(values) // 10), usage(len(values))
+    return (
+        f"| {cells} | {size:.0f} | {size / seconds:.0f} | {seconds / few_seconds:.1f} "
+        f"| {megabytes * 1e6 / values.nbytes:.2f} |"
+    )
+
+
+def reading_table(latentkit: str) -> str:
+    rng, shape = np.random.default_rng(1), (1_000_000, 20)
+    normal, counts = 5 * rng.standard_normal(shape), rng.poisson(7, shape).astype(np.float64)
+    kinds = [
+        ("17 digits", normal, "%.17g"),
+        ("3 decimals", normal, "%.3f"),
+        ("counts near 7", counts, "%d"),
+    ]
+    head = [
+        "| CSV of 1,000,000 × 20 | MB | read and fitted by `pca`, MB/s "
+        "| time, × a tenth of the rows | peak memory, × the matrix |",
+        "|---|--:|--:|--:|--:|",
+    ]
+    return "\n".join(head + [reading_row(latentkit, *kind) for kind in kinds])
+
+
 def study_line(latentkit: str, name: str) -> str:
     def usage(threads: int) -> tuple[float, float]:
         with tempfile.TemporaryDirectory() as out:
-            start = time.perf_counter()
             command = [latentkit, "study", "run", name, "--threads", str(threads), "--out", out]
-            megabytes = run(command)
-            return time.perf_counter() - start, megabytes
+            return timed_run(command)
 
     (one, memory_of_one), (two, memory_of_two) = (
         min(usage(threads) for _ in range(REPEATS)) for threads in (1, 2)
@@ -135,7 +173,7 @@ def main() -> None:
         if len(sys.argv) == 2 or case[0] in sys.argv[2:]:
             print(fit_row(latentkit, *case), flush=True)
     if len(sys.argv) == 2:
-        print(f"\n{study_line(latentkit, 'unequal-noise')}")
+        print(f"\n{study_line(latentkit, 'unequal-noise')}\n\n{reading_table(latentkit)}")
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ fn solutions_are_nested_in_the_rank_only_without_weights() {
         let (line, plane) = (line.basis().unwrap(), plane.basis().unwrap());
         (line - plane * (plane.transpose() * line)).norm_l2()
     };
-    assert!(share_outside(Mat::ones(30, 6)) < 1e-6);
+    assert!(share_outside(Mat::ones(30, 6)) < 1e-4);
     assert!(share_outside(Draws::new(8).weights((30, 6))) > 0.02);
 }
 

@@ -289,7 +289,10 @@ impl Drawing {
 
     /// Draws each label once, in centred rows from `top`, and returns where they end.
     fn legend(&mut self, figure: &Figure, mut top: f64) -> f64 {
-        const SAMPLE: f64 = 32.0;
+        let sample = |series: &Series| match series.mark {
+            Mark::Markers | Mark::Dots => 10.0,
+            _ => 32.0,
+        };
         let mut entries: Vec<&Series> = Vec::new();
         for series in figure.panels.iter().flat_map(|panel| &panel.series) {
             if !series.label.is_empty() && entries.iter().all(|entry| entry.label != series.label) {
@@ -299,7 +302,7 @@ impl Drawing {
         entries.sort_by_key(|series| {
             (matches!(series.mark, Mark::Level | Mark::Vertical), series.style)
         });
-        let width = |series: &&Series| SAMPLE + 22.0 + text_width(&series.label, TEXT_SIZE);
+        let width = |series: &&Series| sample(series) + 22.0 + text_width(&series.label, TEXT_SIZE);
         let mut rest = entries.as_slice();
         while !rest.is_empty() {
             let total = |count: usize| rest[..count].iter().map(width).sum::<f64>();
@@ -310,14 +313,9 @@ impl Drawing {
             let (mut x, y) =
                 (((self.0.width - total(count)) / 2.0).max(0.0) + 8.0, top + LINE_HEIGHT / 2.0);
             for series in &rest[..count] {
-                self.marks(series, &[(x, y), (x + SAMPLE, y)], &[(x + SAMPLE / 2.0, y)]);
-                self.text(
-                    &series.label,
-                    (x + SAMPLE + 6.0, y + 4.0),
-                    TEXT_SIZE,
-                    TextAnchor::Start,
-                    None,
-                );
+                let end = x + sample(series);
+                self.marks(series, &[(x, y), (end, y)], &[(x.midpoint(end), y)]);
+                self.text(&series.label, (end + 6.0, y + 4.0), TEXT_SIZE, TextAnchor::Start, None);
                 x += width(series);
             }
             (rest, top) = (&rest[count..], top + LINE_HEIGHT);

@@ -47,10 +47,12 @@ pub(super) fn figure(report: &Report<'_>) -> Figure {
         }
         panels.extend(row);
     }
-    let spread = if report.axis_numbers().is_some() { "bands" } else { "bars" };
+    let any =
+        |mark| panels.iter().flat_map(|panel| &panel.series).any(|series| series.mark == mark);
+    let spread = if any(Mark::LineAndMarkers) { "bands" } else { "bars" };
     let mut note =
         format!("Means over replicates, with {spread} of ±{BAND} Monte Carlo standard errors.");
-    if panels.iter().flat_map(|panel| &panel.series).any(|series| series.mark == Mark::Level) {
+    if any(Mark::Level) {
         note += " Dotted lines: population limits.";
     }
     if panels.len() < metrics.len() * report.groups.len() {
@@ -77,7 +79,7 @@ fn share_the_vertical_axis(panels: &mut [Panel]) {
 }
 
 fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
-    let (x, position) = horizontal_axis(report, group);
+    let x = Horizontal::of(report, group);
     // Against n, what matters is the rate at which the error falls.
     let as_error =
         metric == Metric::SubspaceError || (report.axis == "n" && metric.error(0.0).is_some());
@@ -90,9 +92,9 @@ fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
 
     let estimators: Vec<&str> = report.estimators_in(group, metric).collect();
     // A line between categories would suggest that something lies between them.
-    let (mark, gap) = match report.axis_numbers() {
-        Some(_) => (Mark::LineAndMarkers, 0.0),
-        None => (Mark::Markers, CATEGORY_WIDTH / estimators.len() as f64),
+    let (mark, gap) = match x.has_categories {
+        false => (Mark::LineAndMarkers, 0.0),
+        true => (Mark::Markers, CATEGORY_WIDTH / estimators.len() as f64),
     };
     let mut series = Vec::new();
     for (place, &estimator) in estimators.iter().enumerate() {
@@ -101,7 +103,7 @@ fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
         let at = |spot: &Spot<'a>| {
             report
                 .summary_at(spot, estimator, metric)
-                .map(|line| (position(&spot.at) + shift, shown(line.mean), BAND * line.mcse))
+                .map(|line| (x.position(&spot.at) + shift, shown(line.mean), BAND * line.mcse))
         };
         let mut curve: Vec<(f64, f64, f64)> = group.places.iter().filter_map(at).collect();
         curve.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -124,34 +126,49 @@ fn panel<'a>(report: &Report<'a>, group: &Group<'a>, metric: Metric) -> Panel {
             band: curve.iter().map(|&(x, mean, reach)| (x, mean - reach, mean + reach)).collect(),
         });
     }
-    Panel { title: group.title.clone(), x, y, series, labels: Vec::new() }
+    Panel { title: group.title.clone(), x: x.axis, y, series, labels: Vec::new() }
 }
 
-/// The axis, and where a value falls on it.
-fn horizontal_axis<'a>(
-    report: &'a Report<'_>,
-    group: &Group<'_>,
-) -> (Axis, impl Fn(&str) -> f64 + use<'a>) {
-    let (values, numbers) = (report.axis_values(), report.axis_numbers());
-    let axis = match numbers.as_deref() {
-        _ if report.axis == "n" => Axis::log("sample size n"),
-        Some([low, .., high]) if *low > 0.0 && high / low >= 50.0 => Axis::log(report.axis),
-        Some(_) if group.places.len() <= MOST_TICKS => {
-            let ticks = group
-                .places
-                .iter()
-                .filter_map(|spot| Some((spot.at.parse().ok()?, spot.at.clone())));
-            Axis::with_ticks(report.axis, ticks.collect())
+/// A panel's horizontal axis, and where each value falls on it.
+struct Horizontal<'a> {
+    axis: Axis,
+    positions: Vec<(&'a str, f64)>,
+    has_categories: bool,
+}
+
+impl<'a> Horizontal<'a> {
+    fn of(report: &'a Report<'_>, group: &'a Group<'_>) -> Self {
+        let label = if report.axis == "n" { "sample size n" } else { report.axis };
+        let values = report.axis_values();
+        let numbers: Option<Vec<f64>> = values.iter().map(|at| at.parse().ok()).collect();
+        let numbers = match (numbers, group.places.as_slice()) {
+            (_, [only]) => return Self::of_categories(label, &[&only.at]),
+            (None, _) => return Self::of_categories(label, &values),
+            (Some(numbers), _) => numbers,
+        };
+        let axis = match *numbers {
+            _ if report.axis == "n" => Axis::log(label),
+            [low, .., high] if low > 0.0 && high / low >= 50.0 => Axis::log(label),
+            _ if group.places.len() <= MOST_TICKS => {
+                let tick = |spot: &Spot<'_>| Some((spot.at.parse().ok()?, spot.at.clone()));
+                Axis::with_ticks(label, group.places.iter().filter_map(tick).collect())
+            }
+            _ => Axis::linear(label),
+        };
+        Self { axis, positions: values.into_iter().zip(numbers).collect(), has_categories: false }
+    }
+
+    fn of_categories(label: &str, names: &[&'a str]) -> Self {
+        Self {
+            axis: Axis::categories(label, names.iter().map(|&name| name.to_owned()).collect()),
+            positions: names.iter().copied().zip((0..).map(f64::from)).collect(),
+            has_categories: true,
         }
-        Some(_) => Axis::linear(report.axis),
-        None => Axis::categories(report.axis, values.iter().map(|&at| at.to_owned()).collect()),
-    };
-    let position = move |at: &str| match (values.iter().position(|known| *known == at), &numbers) {
-        (Some(index), Some(numbers)) => numbers[index],
-        (Some(index), None) => index as f64,
-        (None, _) => f64::NAN,
-    };
-    (axis, position)
+    }
+
+    fn position(&self, at: &str) -> f64 {
+        self.positions.iter().find(|(known, _)| *known == at).map_or(f64::NAN, |found| found.1)
+    }
 }
 
 impl Report<'_> {
@@ -165,10 +182,5 @@ impl Report<'_> {
             values.sort_by(|a, b| number(a).total_cmp(&number(b)));
         }
         values
-    }
-
-    /// The same as numbers, unless they are categories.
-    fn axis_numbers(&self) -> Option<Vec<f64>> {
-        self.axis_values().iter().map(|at| at.parse().ok()).collect()
     }
 }

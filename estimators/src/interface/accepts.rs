@@ -145,7 +145,7 @@ impl Accepts {
             Domain::Real => Ok(()),
             Domain::Binary => {
                 let complaint = format!("is not 0 or 1, which `{name}` needs");
-                require(Input::Values, values, |y| y == 0.0 || y == 1.0 || y.is_nan(), &complaint)
+                require(Input::Values, values, |y| (y == 0.0) | (y == 1.0) | y.is_nan(), &complaint)
             }
             Domain::Counts => {
                 let complaint =

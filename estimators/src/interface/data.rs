@@ -208,10 +208,11 @@ pub(crate) fn require(
     valid: impl Fn(f64) -> bool,
     complaint: &str,
 ) -> Result<()> {
-    let Some(cell) = first_cell(matrix.nrows(), matrix.ncols(), |i, j| !valid(matrix[(i, j)]))
-    else {
-        return Ok(());
-    };
+    // Along memory and with no early exit, the usual case of no fault is several times as fast.
+    let mut all_valid = true;
+    faer::zip!(matrix).for_each(|faer::unzip!(value)| all_valid &= valid(*value));
+    let fault = || first_cell(matrix.nrows(), matrix.ncols(), |i, j| !valid(matrix[(i, j)]));
+    let Some(cell) = (!all_valid).then(fault).flatten() else { return Ok(()) };
     let subject = match matrix[cell] {
         value if value.is_nan() => "a missing cell".to_owned(),
         value => format!("the value {value}"),

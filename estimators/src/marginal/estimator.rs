@@ -74,7 +74,7 @@ settings! {
         tolerance: f64 = 1e-4 => rules::positive,
         /// The most quasi-Newton iterations of one start.
         max_iterations: usize = 5000 => rules::at_least_one,
-        /// The grid is not refined beyond this many nodes; a warning says if that was too few.
+        /// The grid of the fit is not refined beyond this many nodes; a warning says if that was too few.
         max_nodes: usize = 40_000 => |nodes| rules::must((1..=10_000_000).contains(nodes), "from 1 to 10000000"),
     }
 }

@@ -90,7 +90,7 @@ impl Tiles {
     pub(crate) fn new(data: &Data<'_>, layout: Layout<'_>, context: &Context) -> Self {
         let (n, d) = data.values().shape();
         let (sources, positions) = match layout.discrete {
-            true => distinct_rows(data, layout.offsets),
+            true => distinct_rows(data, layout.offsets, context),
             false => ((0..n).map(|i| (i, 1.0)).collect(), (0..n).collect()),
         };
         let is_uniform = data.weights().is_none() && data.missing_cells() == 0;
@@ -246,8 +246,15 @@ fn gather(column: faer::ColRef<'_, f64>, rows: &[usize; LANES]) -> Lanes {
     }
 }
 
+/// Rows fingerprinted together, which stay in the cache whatever the data's layout.
+const HASHED_ROWS: usize = 512;
+
 /// The first of each set of equal rows with the set's size, and the set of every row.
-fn distinct_rows(data: &Data<'_>, offsets: Option<&[f64]>) -> (Vec<(usize, f64)>, Vec<usize>) {
+fn distinct_rows(
+    data: &Data<'_>,
+    offsets: Option<&[f64]>,
+    context: &Context,
+) -> (Vec<(usize, f64)>, Vec<usize>) {
     let n = data.rows();
     let offsets = offsets.map(|offsets| faer::MatRef::from_column_major_slice(offsets, n, 1));
     let tables: Vec<_> =
@@ -255,12 +262,16 @@ fn distinct_rows(data: &Data<'_>, offsets: Option<&[f64]>) -> (Vec<(usize, f64)>
     let columns = || tables.iter().flat_map(|table| table.col_iter());
 
     let mut fingerprints = vec![0_u64; n];
-    for column in columns() {
-        for (print, value) in fingerprints.iter_mut().zip(column.iter()) {
-            let mixed = (*print ^ value.to_bits().rotate_left(20)).wrapping_add(1);
-            *print = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+    let blocks = fingerprints.chunks_mut(HASHED_ROWS).zip(0..);
+    context.map_if(n > 16 * HASHED_ROWS, blocks, |(prints, block)| {
+        for column in columns() {
+            let values = column.subrows(block * HASHED_ROWS, prints.len());
+            for (print, value) in prints.iter_mut().zip(values.iter()) {
+                let mixed = (*print ^ value.to_bits().rotate_left(20)).wrapping_add(1);
+                *print = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            }
         }
-    }
+    });
     let (mut sources, mut known) = (Vec::<(usize, f64)>::new(), HashMap::new());
     let place = |(i, print): (usize, u64)| {
         let mut position = *known.entry(print).or_insert(sources.len());

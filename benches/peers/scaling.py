@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ import numpy as np
 from harness import Matrix
 
 RANK = 2
-REPEATS = 3
+REPEATS = 7
 ONE_START = ["starts=1", "max_iterations=20"]
 FEW_EPOCHS = ["epochs=5"]
 
@@ -72,21 +74,25 @@ def run(command: list[str]) -> float:
     return int(done.stderr.split()[-1]) / 1000
 
 
-def timed_run(command: list[str]) -> tuple[float, float]:
-    """The seconds and the peak memory in MB of the whole `command`."""
+def quickest_in_turn(*jobs: Callable[[], Usage]) -> list[Usage]:
+    """Each job's quickest run. They take turns, so that a slow spell of the machine hits them alike."""
+    rounds = [[job() for job in jobs] for _ in range(REPEATS)]
+    return [min(runs, key=lambda usage: usage.seconds) for runs in zip(*rounds, strict=True)]
+
+
+def whole(command: list[str]) -> Usage:
+    """Times the whole `command`."""
     start = time.perf_counter()
     megabytes = run(command)
-    return time.perf_counter() - start, megabytes
+    return Usage(time.perf_counter() - start, 0, megabytes)
 
 
 def fit(command: list[str], threads: int) -> Usage:
-    def once() -> Usage:
-        with tempfile.TemporaryDirectory() as out:
-            megabytes = run([*command, "--threads", str(threads), "--no-figures", "--out", out])
-            report = json.loads((Path(out) / "report.json").read_text())
-        return Usage(report["seconds"], report["iterations"], megabytes)
-
-    return min((once() for _ in range(REPEATS)), key=lambda usage: usage.seconds)
+    """Times the fit alone."""
+    with tempfile.TemporaryDirectory() as out:
+        megabytes = run([*command, "--threads", str(threads), "--no-figures", "--out", out])
+        report = json.loads((Path(out) / "report.json").read_text())
+    return Usage(report["seconds"], report["iterations"], megabytes)
 
 
 def fit_row(latentkit: str, name: str, kind: str, n: int, d: int, settings: list[str]) -> str:
@@ -103,8 +109,10 @@ def fit_row(latentkit: str, name: str, kind: str, n: int, d: int, settings: list
                 words += ["--targets", targets]
             return words + [word for setting in settings for word in ("--set", setting)]
 
-        tiny, small, large = (fit(command(rows), 1) for rows in (100, n // 10, n))
-        threaded = fit(command(n), 2)
+        runs = [(100, 1), (n // 10, 1), (n, 1), (n, 2)]
+        tiny, small, large, threaded = quickest_in_turn(
+            *(partial(fit, command(rows), threads) for rows, threads in runs)
+        )
     return (
         f"| {name} | {n:,} × {d} | {large.seconds:.3g} | {large.megabytes:.0f} "
         f"| {large.seconds / small.seconds:.1f} | {small.iterations}, {large.iterations} "
@@ -115,18 +123,16 @@ def fit_row(latentkit: str, name: str, kind: str, n: int, d: int, settings: list
 
 def reading_row(latentkit: str, cells: str, values: Matrix, form: str) -> str:
     """Timed through `fit pca` at rank 1, which adds little to the reading of so few columns."""
-
-    def usage(rows: int) -> tuple[float, float, float]:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "values.csv"
-            np.savetxt(path, values[:rows], fmt=form, delimiter=",")
-            command = [latentkit, "fit", "pca", str(path), "--rank", "1", "--threads", "1"]
-            return *min(timed_run(command) for _ in range(REPEATS)), path.stat().st_size / 1e6
-
-    (few_seconds, _, _), (seconds, megabytes, size) = usage(len(values) // 10), usage(len(values))
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder) / name for name in ("few.csv", "all.csv")]
+        for path, rows in zip(paths, (values[: len(values) // 10], values), strict=True):
+            np.savetxt(path, rows, fmt=form, delimiter=",")
+        command = [latentkit, "fit", "pca", "--rank", "1", "--threads", "1"]
+        small, large = quickest_in_turn(*(partial(whole, [*command, str(path)]) for path in paths))
+        size = paths[1].stat().st_size / 1e6
     return (
-        f"| {cells} | {size:.0f} | {size / seconds:.0f} | {seconds / few_seconds:.1f} "
-        f"| {megabytes * 1e6 / values.nbytes:.2f} |"
+        f"| {cells} | {size:.0f} | {size / large.seconds:.0f} "
+        f"| {large.seconds / small.seconds:.1f} | {large.megabytes * 1e6 / values.nbytes:.2f} |"
     )
 
 
@@ -147,17 +153,15 @@ def reading_table(latentkit: str) -> str:
 
 
 def study_line(latentkit: str, name: str) -> str:
-    def usage(threads: int) -> tuple[float, float]:
+    def usage(threads: int) -> Usage:
         with tempfile.TemporaryDirectory() as out:
-            command = [latentkit, "study", "run", name, "--threads", str(threads), "--out", out]
-            return timed_run(command)
+            return whole([latentkit, "study", "run", name, "--threads", str(threads), "--out", out])
 
-    (one, memory_of_one), (two, memory_of_two) = (
-        min(usage(threads) for _ in range(REPEATS)) for threads in (1, 2)
-    )
+    one, two = quickest_in_turn(partial(usage, 1), partial(usage, 2))
     return (
-        f"The whole `{name}` study takes {one:.1f} s and {memory_of_one:.0f} MB on one thread, and "
-        f"{two:.1f} s and {memory_of_two:.0f} MB on two: {one / two:.2f} times as fast."
+        f"The whole `{name}` study takes {one.seconds:.1f} s and {one.megabytes:.0f} MB on one "
+        f"thread, and {two.seconds:.1f} s and {two.megabytes:.0f} MB on two: "
+        f"{one.seconds / two.seconds:.2f} times as fast."
     )
 
 

@@ -5,7 +5,6 @@
 
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::matmul::triangular::BlockStructure;
 use faer::linalg::{cholesky, evd, householder, matmul, qr, svd, triangular_solve};
 use faer::{Accum, Conj, Mat, MatMut, MatRef, Par};
 use rand::{Rng, RngExt};
@@ -35,20 +34,20 @@ pub(crate) fn product(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Mat<f64> {
     product
 }
 
-/// Adds aᵀa to the lower triangle of `gram`.
-pub(crate) fn add_lower_gram(gram: MatMut<'_, f64>, a: MatRef<'_, f64>) {
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    matmul::triangular::matmul(
-        gram,
-        lower,
-        Accum::Add,
-        a.transpose(),
-        full,
-        a,
-        full,
-        1.0,
-        Par::Seq,
-    );
+/// Adds aᵀa to the lower triangle of `gram`, and to some cells just above it.
+///
+/// faer's triangular product covers the diagonal with tall tiles, and so wastes a third of its work
+/// at 100 columns. Thin panels waste little.
+pub(crate) fn add_lower_gram(mut gram: MatMut<'_, f64>, a: MatRef<'_, f64>) {
+    let d = a.ncols();
+    // Each panel reads `a` again, which is dear once that has outgrown the cache.
+    let height = if d <= 1024 { 16 } else { 48 };
+    // From the bottom, so that the panel left short is the narrowest.
+    for end in (1..=d).rev().step_by(height) {
+        let start = end.saturating_sub(height);
+        let panel = gram.as_mut().submatrix_mut(start, 0, end - start, end);
+        multiply_add(panel, 1.0, a.subcols(start, end - start).transpose(), a.subcols(0, end));
+    }
 }
 
 /// Copies the lower triangle over the upper.

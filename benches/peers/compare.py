@@ -20,12 +20,15 @@ COLUMNS = [
 
 
 def measured_rate(criterion: Path, name: str) -> float | None:
-    """Operations or bytes a second, from `cargo bench -- limits`."""
+    """Operations or bytes a second, in the quickest sample of `cargo bench -- limits`."""
     folder = criterion / "limits" / name / "new"
     if not folder.exists():
         return None
     [work] = json.loads((folder / "benchmark.json").read_text())["throughput"].values()
-    nanoseconds = json.loads((folder / "estimates.json").read_text())["median"]["point_estimate"]
+    samples = json.loads((folder / "sample.json").read_text())
+    nanoseconds = min(
+        t / count for t, count in zip(samples["times"], samples["iters"], strict=True)
+    )
     return float(work / nanoseconds * 1e9)
 
 
@@ -41,6 +44,20 @@ def share_of_limit(result: Result, criterion: Path, threads: int) -> str:
         if work > 0 and (rate := measured_rate(criterion, name))
     ]
     return "{:.0%} of {}".format(*max(shares)) if shares else ""
+
+
+def limits_line(criterion: Path) -> str:
+    limits = [
+        ("product-f64", "GFLOP/s in f64"),
+        ("product-f32", "GFLOP/s in f32"),
+        ("memory-read", "GB/s from memory"),
+    ]
+    rates = [
+        f"{rate / 1e9:.0f} {unit}"
+        for name, unit in limits
+        if (rate := measured_rate(criterion, name))
+    ]
+    return f"\nThe limits of one core: {', '.join(rates)}.\n" if rates else ""
 
 
 def measure(comparison: Comparison, bench: Bench, criterion: Path) -> dict[str, str]:
@@ -111,8 +128,9 @@ def main() -> None:
         writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
         writer.writerows(rows)
-    (arguments.out / "peers.md").write_text(markdown(rows), encoding="utf-8")
-    print(markdown(rows))
+    table = markdown(rows) + limits_line(arguments.criterion)
+    (arguments.out / "peers.md").write_text(table, encoding="utf-8")
+    print(table)
 
 
 if __name__ == "__main__":

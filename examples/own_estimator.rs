@@ -2,14 +2,45 @@
 //!
 //!     cargo run --release --example own_estimator -- study run examples/own_estimator.toml
 
-use latentkit::faer::Mat;
-use latentkit::{Context, Data, DataModel, Draw, Estimator, Fit, Pca, Registry, Result, Sample};
-use rand::rngs::ChaCha8Rng;
-use rand::{RngExt, SeedableRng};
+use latentkit::faer::{Mat, MatMut, MatRef};
+use latentkit::linalg::{orthonormal_basis, product};
+use latentkit::{
+    Context, Data, DataModel, Declared, Draw, Estimator, Fit, Limits, Pca, Registry, Report,
+    Result, Sample, Setting, Settings, SubspaceFit, minimise, settings,
+};
+use rand::RngExt;
 use rand_distr::StandardNormal;
 
-/// Spherical PCA: every row is scaled to unit length, so that no outlier can dominate.
-struct SphericalPca;
+settings! {
+    /// The subspace at the least mean distance from the rows, once each has unit length. No outlier can dominate it.
+    struct SphericalPca {
+        /// Starting points: the first from the rows' principal components, the rest random.
+        starts: usize = 2 => 1..=100,
+        /// The most iterations of each start.
+        max_iterations as IterationLimit: usize = 200 => 1..,
+    }
+}
+
+/// Rounds the corner that the distance has at 0. The rows have unit length, so it needs no scale.
+const SMOOTHING: f64 = 0.1;
+
+/// The mean of √(‖y − VVᵀy‖² + ε²) over the `rows` y, and its gradient in V.
+fn distance(rows: MatRef<'_, f64>, point: &[f64], gradient: &mut [f64]) -> f64 {
+    let (n, d) = rows.shape();
+    let v = MatRef::from_column_major_slice(point, d, point.len() / d);
+    let scores = product(rows, v);
+    let mut residuals = rows - product(scores.as_ref(), v.transpose());
+    let mut total = 0.0;
+    for mut residual in residuals.row_iter_mut() {
+        let length = residual.norm_l2().hypot(SMOOTHING);
+        total += length;
+        residual /= -length * n as f64;
+    }
+    let through_scores = product(rows.transpose(), product(residuals.as_ref(), v).as_ref());
+    MatMut::from_column_major_slice_mut(gradient, d, v.ncols())
+        .copy_from(product(residuals.transpose(), scores.as_ref()) + through_scores);
+    total / n as f64
+}
 
 impl Estimator for SphericalPca {
     fn name(&self) -> &str {
@@ -17,12 +48,41 @@ impl Estimator for SphericalPca {
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let y = data.values();
+        let (y, d) = (data.values(), data.columns());
         let lengths: Vec<f64> =
             y.row_iter().map(|row| row.norm_l2().max(f64::MIN_POSITIVE)).collect();
-        let directions = Mat::from_fn(y.nrows(), y.ncols(), |i, j| y[(i, j)] / lengths[i]);
-        let pca = Pca::default().intercept(false);
-        Ok(Box::new(pca.fit_with(&Data::new(directions.as_ref())?, rank, context)?))
+        let rows = Mat::from_fn(y.nrows(), d, |i, j| y[(i, j)] / lengths[i]);
+        let pca =
+            Pca::default().intercept(false).fit_with(&Data::new(rows.as_ref())?, rank, context)?;
+
+        // Each start has its own stream, and the results come back in order: threads change nothing.
+        let minima = context.map(0..self.starts as u64, |start| {
+            let mut rng = context.rng(start);
+            let random = Mat::from_fn(d, rank, |_, _| rng.sample(StandardNormal));
+            let first = pca.basis().filter(|_| start == 0).unwrap_or(random.as_ref());
+            let first = orthonormal_basis(first, "the start")?;
+            let first = first.col_iter().flat_map(|column| column.iter().copied()).collect();
+            let limits = Limits { gradient: 1e-6, iterations: self.max_iterations };
+            minimise(first, limits, context, &mut |v, slopes| distance(rows.as_ref(), v, slopes))
+        });
+        let mut minima = minima.into_iter().collect::<Result<Vec<_>>>()?;
+        minima.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        let best = &minima[0];
+        let loadings = MatRef::from_column_major_slice(&best.point, d, rank).to_owned();
+        let report = Report::new(best.cost, best.stop, best.iterations);
+        Ok(Box::new(SubspaceFit::new(loadings, report)?))
+    }
+
+    fn settings(&self) -> Settings {
+        Settings::of(self)
+    }
+
+    fn describe(&self) -> Vec<Setting> {
+        Self::described().to_vec()
+    }
+
+    fn configured(&self, settings: &Settings) -> Result<Box<dyn Estimator>> {
+        Ok(Box::new(self.updated(settings)?))
     }
 }
 
@@ -43,7 +103,7 @@ impl DataModel for HeavyRows {
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        let mut rng = ChaCha8Rng::seed_from_u64(draw.seed);
+        let mut rng = draw.rng(0);
         let mut normal = || rng.sample::<f64, _>(StandardNormal);
         let rows: Vec<(f64, f64)> = (0..draw.n).map(|_| (normal(), normal())).collect();
         let values = Mat::from_fn(draw.n, 5, |i, _| (rows[i].0 + normal()) / rows[i].1);
@@ -51,19 +111,37 @@ impl DataModel for HeavyRows {
     }
 }
 
+fn registry() -> Registry {
+    Registry::default().with_estimator(SphericalPca::default()).with_model(HeavyRows)
+}
+
 fn main() -> std::process::ExitCode {
-    latentkit::cli::run(&Registry::default().with_estimator(SphericalPca).with_model(HeavyRows))
+    latentkit::cli::run(&registry())
 }
 
 #[test]
 fn spherical_pca_conforms() {
-    latentkit::check_conformance(&SphericalPca).unwrap();
+    latentkit::check_conformance(&SphericalPca::default()).unwrap();
+}
+
+#[test]
+fn the_gradient_matches_finite_differences() {
+    let rows = Mat::from_fn(7, 3, |i, j| ((i * i + 5 * j) as f64).sin());
+    let (point, mut gradient) = ([0.3, -0.8, 0.5, 0.1, 0.4, 0.9], [0.0; 6]);
+    distance(rows.as_ref(), &point, &mut gradient);
+    for (at, slope) in gradient.into_iter().enumerate() {
+        let [above, below] = [1e-6, -1e-6].map(|step| {
+            let mut moved = point;
+            moved[at] += step;
+            distance(rows.as_ref(), &moved, &mut [0.0; 6])
+        });
+        assert!(((above - below) / 2e-6 - slope).abs() < 1e-8);
+    }
 }
 
 #[test]
 fn the_study_bears_out_its_claim() {
-    let registry = Registry::default().with_estimator(SphericalPca).with_model(HeavyRows);
-    let study = latentkit::Study::parse(include_str!("own_estimator.toml"), &registry).unwrap();
+    let study = latentkit::Study::parse(include_str!("own_estimator.toml"), &registry()).unwrap();
     let results = study.run(&latentkit::RunOptions::default()).unwrap();
     assert!(results.verdicts().iter().all(|verdict| Some(verdict.conclusion) == verdict.expected));
 }

@@ -7,31 +7,45 @@
 //! | fit low-rank structure | [`Pca`], [`VarianceIgnoring`], [`Wlra`], [`Mixture`], [`Laplace`] |
 //! | fit binary or count data | [`Marginal`], [`Logistic`], [`Poisson`] |
 //! | identify independent latents | [`FastIca`], [`ErmIca`], [`IcErm`] |
+//! | fit a file, save the model and score new rows | [`Source`], [`Model`], [`FitReport`] |
 //! | read a result | [`Fit`], [`Report`] |
 //! | choose a rank, rotate, or get error bars | [`CrossValidation`], [`Rotation`], [`Bootstrap`] |
 //! | compare with the truth | [`subspace_error`], [`mcc`], [`Psi`] |
-//! | run a simulation study | [`Study`] |
+//! | run a simulation study | [`Study`], [`StudyReport`] |
 //! | bring your own method | [`Estimator`], [`DataModel`], [`Registry`], [`check_conformance`] |
 //!
-//! The default feature `cli` adds the command line, with its file readers and figures.
+//! The feature `files` adds tables, saved models, reports and figures. The default feature `cli` adds
+//! the command line too.
 
 #[cfg(feature = "cli")]
 pub mod cli;
-#[cfg(feature = "cli")]
+#[cfg(feature = "files")]
 mod figure;
-#[cfg(feature = "cli")]
+#[cfg(feature = "files")]
+mod model;
+#[cfg(feature = "files")]
 mod model_file;
-#[cfg(feature = "cli")]
+#[cfg(feature = "files")]
 mod output;
-#[cfg(feature = "cli")]
+#[cfg(feature = "files")]
 mod report;
-#[cfg(feature = "cli")]
+#[cfg(feature = "files")]
 mod table;
+#[cfg(feature = "files")]
+mod text;
 
 pub use latentkit_estimators::*;
 pub use latentkit_studies::{
     Conclusion, DataModel, Draw, Key, Overrides, Registry, Results, Row, RunOptions, Sample, Shard,
     Status, Study, StudyError, StudyErrorKind, Summary, Verdict,
+};
+#[cfg(feature = "files")]
+pub use {
+    figure::Figure,
+    model::{Frame, Origin, Prepared, RankChoice, RankSearch, Source},
+    model_file::Model,
+    report::{FitReport, RankReport, StudyReport},
+    table::{Decimal, Options as ReadOptions, Separator},
 };
 
 /// Runs the README's example as a doctest.

@@ -1,10 +1,12 @@
 //! `model.json`: a fit, with all that is needed to prepare new rows as its own were.
 
+use std::sync::Arc;
+
+use latentkit_estimators::{
+    Catalogue, Error, ErrorKind, Estimator, Fit, Result, Rotated, Settings,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::faer::Mat;
-use crate::{Catalogue, Data, Error, ErrorKind, Fit, Result, Rotated, Settings};
 
 const FORMAT: &str = "latentkit-model";
 
@@ -12,7 +14,7 @@ const FORMAT: &str = "latentkit-model";
 const VERSION: u64 = 1;
 
 /// How the columns of a file became the matrix that was fitted.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Preparation {
     pub variables: Vec<String>,
     /// Whether the names came from a header.
@@ -42,9 +44,29 @@ pub(crate) struct Description {
     pub rotation: Option<Rotated>,
 }
 
-pub(crate) struct Model {
-    pub description: Description,
-    pub fit: Box<dyn Fit>,
+/// A fit, with its rotation and all that is needed to prepare new rows as its own were.
+///
+/// ```
+/// # use latentkit::{Catalogue, Context, Frame, Model, Rotation, Source, faer::Mat};
+/// let y = Mat::from_fn(100, 4, |i, j| ((i * (1 + j / 2)) as f64).sin() + 0.1 * ((i * j) as f64).cos());
+/// let (estimators, context) = (Catalogue::default(), Context::default());
+/// let pca = estimators.get("pca")?;
+/// let data = Source::new(Frame::new(y.as_ref())).standardize(true).prepare(&*pca, &context)?;
+/// let mut model = Model::fit(pca, &data, 2, &context)?;
+/// model.rotate(Rotation::Varimax, &data, &context)?;
+///
+/// let again = Model::from_json(model.to_json()?.as_bytes(), &estimators)?;
+/// let rows = again.prepare(Source::new(Frame::new(y.as_ref())), &context)?;
+/// assert_eq!(again.scores(&rows, &context)?, model.scores(&data, &context)?);
+/// # Ok::<(), latentkit::Error>(())
+/// ```
+pub struct Model {
+    pub(crate) description: Description,
+    pub(crate) fit: Box<dyn Fit>,
+    /// After loading, it has its default settings.
+    pub(crate) estimator: Arc<dyn Estimator>,
+    /// How long the fit took, if it was made in this process.
+    pub(crate) seconds: Option<f64>,
 }
 
 fn refusal(detail: impl Into<String>) -> Error {
@@ -56,25 +78,8 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Model {
-    /// The m × k scores of prepared rows, rotated if the loadings were.
-    pub(crate) fn scores(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let scores = self.fit.transform(rows)?;
-        match &self.description.rotation {
-            Some(rotation) => rotation.scores(scores.as_ref()),
-            None => Ok(scores),
-        }
-    }
-
-    /// The m × d fitted values of prepared rows, in the units of the file.
-    pub(crate) fn fitted(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let mut fitted = self.fit.reconstruct(rows)?;
-        for (j, column) in fitted.col_iter_mut().enumerate() {
-            column.iter_mut().for_each(|y| *y = self.description.preparation.restore(j, *y));
-        }
-        Ok(fitted)
-    }
-
-    pub(crate) fn to_json(&self) -> Result<String> {
+    /// The contents of `model.json`.
+    pub fn to_json(&self) -> Result<String> {
         let failed =
             |error| Error::new(ErrorKind::Numerical, format!("cannot save the fit: {error}"));
         let mut file = serde_json::json!({
@@ -90,7 +95,8 @@ impl Model {
         Ok(format!("{file}\n"))
     }
 
-    pub(crate) fn from_json(bytes: &[u8], estimators: &Catalogue) -> Result<Self> {
+    /// Reads what [`Model::to_json`] wrote, in this release or an earlier one.
+    pub fn from_json(bytes: &[u8], estimators: &Catalogue) -> Result<Self> {
         let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii();
         let not_a_model = || refusal("this is not a model.json written by `latentkit fit`");
         if !bytes.starts_with(b"{") {
@@ -118,7 +124,8 @@ impl Model {
         let estimator = estimators.get(&description.estimator).map_err(|error| {
             refusal(format!("the model may be from a newer latentkit: {error}"))
         })?;
-        let model = Self { fit: estimator.load(&file["fit"].to_string())?, description };
+        let fit = estimator.load(&file["fit"].to_string())?;
+        let model = Self { description, fit, estimator, seconds: None };
         if model.is_whole() { Ok(model) } else { Err(damaged("its parts do not fit together")) }
     }
 
@@ -135,7 +142,7 @@ impl Model {
 
 impl Preparation {
     /// A prepared value of variable `j`, back in the units of the file.
-    fn restore(&self, j: usize, value: f64) -> f64 {
+    pub(crate) fn restore(&self, j: usize, value: f64) -> f64 {
         let scale = self.scales.as_ref().and_then(|scales| scales.get(j));
         value * scale.unwrap_or(&1.0) + f64::from(self.coded_from_one)
     }

@@ -4,12 +4,12 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use latentkit_studies::internal::{
-    UNFINISHED, number_text, spreadsheet_text, write_records, write_whole,
+use latentkit_estimators::faer::MatRef;
+use latentkit_estimators::{Error, ErrorKind, Result};
+use latentkit_studies::files::{
+    UNFINISHED, is_bad_path, number_text, spreadsheet_text, write_records, write_whole,
 };
 
-use crate::cli::failure::{Failure, Outcome};
-use crate::faer::MatRef;
 use crate::figure::Figure;
 
 /// A folder for results. Its files are written whole or not at all.
@@ -21,25 +21,30 @@ impl OutputFolder {
     /// Takes a new or empty folder, so that no earlier result and no input can be replaced.
     ///
     /// Call it before the work, to fail early.
-    pub(crate) fn claim(path: &Path) -> Outcome<Self> {
-        let failed = |error: io::Error| Failure::file("write to the folder", path, &error);
-        fs::create_dir_all(path).map_err(failed)?;
+    pub(crate) fn claim(path: &Path) -> Result<Self> {
+        let failed = |error: io::Error| file_error("write to the folder", path, &error);
+        let folder = Self::open(path)?;
         let mut names =
             fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.file_name());
         if let Some(name) = names.find(|name| !name.to_string_lossy().starts_with(UNFINISHED)) {
-            return Err(Failure::Input(format!(
-                "{} already holds files ({}), and they will not be replaced; give --out a new or empty folder",
-                path.display(),
-                name.display()
-            )));
+            return Err(Error::new(
+                ErrorKind::Path,
+                format!(
+                    "{} already holds files ({}), and they will not be replaced; give --out a new or empty folder",
+                    path.display(),
+                    name.display()
+                ),
+            ));
         }
         tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(path).map_err(failed)?;
-        Ok(Self::existing(path))
+        Ok(folder)
     }
 
-    /// The folder at `path`, for files that are derived from its others and may be written again.
-    pub(crate) fn existing(path: &Path) -> Self {
-        Self { path: path.to_owned() }
+    /// The folder at `path`, for files that are derived from others and may be written again.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        fs::create_dir_all(path)
+            .map_err(|error| file_error("write to the folder", path, &error))?;
+        Ok(Self { path: path.to_owned() })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -50,28 +55,43 @@ impl OutputFolder {
         &self,
         name: &str,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Outcome {
+    ) -> Result<()> {
         let path = self.path.join(name);
-        write_whole(&path, fill).map_err(|error| Failure::file("write", &path, &error))
+        write_whole(&path, fill).map_err(|error| file_error("write", &path, &error))
     }
 
-    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Outcome {
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         self.write_with(name, |out| out.write_all(contents.as_ref()))
     }
 
-    /// Writes `stem`.svg, `stem`.pdf and `stem`.png.
-    pub(crate) fn write_figure(&self, stem: &str, figure: &Figure) -> Outcome {
-        let drawing = figure.draw();
-        let failed = |cause: String| Failure::Other(format!("cannot draw {stem}: {cause}"));
-        self.write(&format!("{stem}.svg"), drawing.svg())?;
-        self.write(&format!("{stem}.pdf"), drawing.pdf().map_err(failed)?)?;
-        self.write(&format!("{stem}.png"), drawing.png().map_err(failed)?)
+    /// Writes `stem`.csv; see [`write_csv`].
+    pub(crate) fn write_csv(
+        &self,
+        stem: &str,
+        header: &[impl AsRef<str>],
+        labels: impl Fn(usize) -> Vec<String>,
+        values: MatRef<'_, f64>,
+    ) -> Result<()> {
+        self.write_with(&format!("{stem}.csv"), |out| write_csv(out, header, labels, values))
     }
+
+    /// Writes `stem`.svg, `stem`.pdf and `stem`.png.
+    pub(crate) fn write_figure(&self, stem: &str, figure: &Figure) -> Result<()> {
+        self.write(&format!("{stem}.svg"), figure.svg())?;
+        self.write(&format!("{stem}.pdf"), figure.pdf()?)?;
+        self.write(&format!("{stem}.png"), figure.png()?)
+    }
+}
+
+/// A failure to `action` ("read", "write") `path`.
+pub(crate) fn file_error(action: &str, path: &Path, error: &io::Error) -> Error {
+    let kind = if is_bad_path(error) { ErrorKind::Path } else { ErrorKind::System };
+    Error::new(kind, format!("cannot {action} {}: {error}", path.display()))
 }
 
 /// Writes CSV with `header`, and for each row of `values` its `labels` and then its numbers.
 ///
-/// Text stays text in a spreadsheet, numbers read back to the same bits, and NaN is a blank.
+/// Text stays text in a spreadsheet, numbers read back to the same bits, and one that is not finite is a blank.
 pub(crate) fn write_csv(
     out: &mut dyn Write,
     header: &[impl AsRef<str>],
@@ -83,7 +103,12 @@ pub(crate) fn write_csv(
         labels(i)
             .iter()
             .map(|label| text(label))
-            .chain(values.row(i).iter().copied().map(number_text))
+            .chain(
+                values
+                    .row(i)
+                    .iter()
+                    .map(|&y| number_text(if y.is_finite() { y } else { f64::NAN })),
+            )
             .collect()
     };
     write_records(

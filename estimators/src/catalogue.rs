@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::interface::error::unknown_name;
-use crate::{Error, ErrorKind, Estimator, Result, Settings};
+use crate::ica::FastIca;
+use crate::interface::{Error, ErrorKind, Estimator, Result, Settings};
+use crate::low_rank::{Laplace, Logistic, Mixture, Poisson, Wlra};
+use crate::marginal::Marginal;
+use crate::second_moment::{Pca, VarianceIgnoring};
+use crate::supervised::{Erm, ErmIca, ErmPca, IcErm};
+use crate::words::unknown_name;
 
 /// The estimators that study files, the command line and saved models can name.
 ///
@@ -22,19 +27,19 @@ impl Default for Catalogue {
     /// The built-in estimators.
     fn default() -> Self {
         Self { estimators: Vec::new() }
-            .with(crate::Pca::default())
-            .with(crate::VarianceIgnoring::default())
-            .with(crate::Wlra::default())
-            .with(crate::Mixture::default())
-            .with(crate::Laplace::default())
-            .with(crate::Logistic::default())
-            .with(crate::Poisson::default())
-            .with(crate::Marginal::default())
-            .with(crate::FastIca::default())
-            .with(crate::Erm::default())
-            .with(crate::ErmPca::default())
-            .with(crate::ErmIca::default())
-            .with(crate::IcErm::default())
+            .with(Pca::default())
+            .with(VarianceIgnoring::default())
+            .with(Wlra::default())
+            .with(Mixture::default())
+            .with(Laplace::default())
+            .with(Logistic::default())
+            .with(Poisson::default())
+            .with(Marginal::default())
+            .with(FastIca::default())
+            .with(Erm::default())
+            .with(ErmPca::default())
+            .with(ErmIca::default())
+            .with(IcErm::default())
     }
 }
 

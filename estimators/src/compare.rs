@@ -2,8 +2,8 @@
 
 use faer::{Mat, MatRef};
 
+use crate::interface::{Data, Error, Input, Place, Result, require};
 use crate::numerics::linalg;
-use crate::{Data, Error, Place, Result};
 
 /// The principal angles between the column spans of `a` and `b`, in radians, ascending.
 ///
@@ -34,32 +34,15 @@ pub fn subspace_error(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<f64> {
 
 fn sines_and_cosines(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
     require_same_rows(a, b)?;
-    let (a, b) =
-        (orthonormal_basis(a, "the first basis")?, orthonormal_basis(b, "the second basis")?);
+    let (a, b) = (
+        linalg::orthonormal_basis(a, "the first basis")?,
+        linalg::orthonormal_basis(b, "the second basis")?,
+    );
     let (larger, mut smaller) = if a.ncols() >= b.ncols() { (a, b) } else { (b, a) };
     let overlap = linalg::product(larger.transpose(), smaller.as_ref());
     linalg::multiply_add(smaller.as_mut(), -1.0, larger.as_ref(), overlap.as_ref());
     let sines = linalg::thin_svd(smaller.as_ref())?.values.into_iter().rev();
     Ok(sines.zip(linalg::thin_svd(overlap.as_ref())?.values).collect())
-}
-
-/// An orthonormal basis of `matrix`'s columns, which must be independent. `what` names it in errors.
-pub(crate) fn orthonormal_basis(matrix: MatRef<'_, f64>, what: &str) -> Result<Mat<f64>> {
-    let (d, k) = matrix.shape();
-    if d == 0 || k == 0 || !matrix.is_all_finite() {
-        return Err(Error::data(format!("{what} is empty, or has a missing or infinite entry")));
-    }
-    // A short column is as good as a long one.
-    let inverse_lengths: Vec<f64> =
-        matrix.col_iter().map(|column| 1.0 / column.norm_max().max(f64::MIN_POSITIVE)).collect();
-    let balanced = linalg::scale_columns(matrix, &inverse_lengths);
-    let values = linalg::thin_svd(balanced.as_ref())?.values;
-    let rank =
-        values.iter().filter(|&&value| value > 4.0 * d as f64 * f64::EPSILON * values[0]).count();
-    if rank < k {
-        return Err(Error::rank(format!("{what} has {k} columns but rank {rank}")));
-    }
-    Ok(linalg::orthonormalise(balanced.as_ref()))
 }
 
 fn require_same_rows(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<()> {
@@ -140,12 +123,7 @@ pub fn r2(truth: MatRef<'_, f64>, predicted: MatRef<'_, f64>) -> Result<f64> {
 }
 
 fn complete(matrix: MatRef<'_, f64>) -> Result<Data<'_>> {
-    crate::interface::data::require(
-        crate::Input::Values,
-        matrix,
-        f64::is_finite,
-        "cannot be compared",
-    )?;
+    require(Input::Values, matrix, f64::is_finite, "cannot be compared")?;
     Data::new(matrix)
 }
 

@@ -9,9 +9,11 @@ use rand::RngExt;
 use rand_distr::{Poisson, StandardNormal};
 use serde_json::Value;
 
-use crate::{
-    Accepts, Context, Data, Domain, ErrorKind, Estimator, Fit, Place, Settings, mcc, subspace_error,
+use crate::compare::{mcc, subspace_error};
+use crate::interface::{
+    Accepts, Context, Data, Domain, ErrorKind, Estimator, Fit, Place, Result, Role,
 };
+use crate::numerics::linalg;
 
 const ROWS: usize = 400;
 
@@ -19,7 +21,7 @@ const ROWS: usize = 400;
 const SAME_ANSWER: f64 = 1e-3;
 
 /// What went wrong, in words.
-type Outcome<T = ()> = Result<T, String>;
+type Check<T = ()> = std::result::Result<T, String>;
 
 /// Runs every check on `estimator`, with small data of the kind that it accepts.
 ///
@@ -31,12 +33,12 @@ type Outcome<T = ()> = Result<T, String>;
 /// latentkit_estimators::check_conformance(&latentkit_estimators::Pca::default())?;
 /// # Ok::<(), String>(())
 /// ```
-pub fn check_conformance(estimator: &dyn Estimator) -> Result<(), String> {
-    let sample = Sample::for_input(estimator.accepts());
+pub fn check_conformance(estimator: &dyn Estimator) -> std::result::Result<(), String> {
+    let sample = EasyData::for_input(estimator.accepts());
     let fit =
         sample.fit(estimator, &one_thread()).map_err(|cause| format!("ordinary data: {cause}"))?;
     let subject = Subject { estimator, sample, fit };
-    let checks: [(&str, &dyn Fn() -> Outcome); 9] = [
+    let checks: [(&str, &dyn Fn() -> Check); 9] = [
         ("shapes", &|| subject.has_the_stated_shapes()),
         ("repeatable", &|| subject.repeats()),
         ("row order", &|| subject.ignores_row_order()),
@@ -47,7 +49,7 @@ pub fn check_conformance(estimator: &dyn Estimator) -> Result<(), String> {
         ("refusals", &|| subject.refuses_bad_input()),
         ("saving", &|| subject.reloads()),
     ];
-    let failure = |(name, check): (&str, &dyn Fn() -> Outcome)| {
+    let failure = |(name, check): (&str, &dyn Fn() -> Check)| {
         let outcome =
             catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|_| Err("it panicked".to_owned()));
         outcome.err().map(|cause| format!("{}, {name}: {cause}", estimator.name()))
@@ -56,7 +58,7 @@ pub fn check_conformance(estimator: &dyn Estimator) -> Result<(), String> {
     ensure(failures.is_empty(), &failures.join("\n"))
 }
 
-fn ensure(holds: bool, otherwise: &str) -> Outcome {
+fn ensure(holds: bool, otherwise: &str) -> Check {
     if holds { Ok(()) } else { Err(otherwise.to_owned()) }
 }
 
@@ -70,14 +72,14 @@ fn one_thread() -> Context {
 
 /// An easy problem: two uniform factors under light noise.
 #[derive(Clone)]
-struct Sample {
+struct EasyData {
     values: Mat<f64>,
     weights: Option<Mat<f64>>,
     targets: Option<Mat<f64>>,
     rank: usize,
 }
 
-impl Sample {
+impl EasyData {
     fn for_input(accepts: Accepts) -> Self {
         let mut rng = Context::default().rng(0);
         let (d, rank) = if accepts.targets { (3, 3) } else { (12, 2) };
@@ -86,7 +88,7 @@ impl Sample {
             (std::f64::consts::PI * a as f64 * (j as f64 + 0.5) / d as f64).cos()
                 * (1.5 - 0.2 * a as f64)
         };
-        let signal = &latents * Mat::from_fn(rank, d, |a, j| loading(j, a));
+        let signal = linalg::product(latents.as_ref(), Mat::from_fn(d, rank, loading).transpose());
         let values = Mat::from_fn(ROWS, d, |i, j| match (accepts.domain, signal[(i, j)]) {
             (Domain::Real, x) => x + 0.1 * rng.sample::<f64, _>(StandardNormal),
             (Domain::Binary, x) => f64::from(rng.random_bool(1.0 / (1.0 + (-x).exp()))),
@@ -99,7 +101,7 @@ impl Sample {
         Self { values, weights: None, targets, rank }
     }
 
-    fn data(&self) -> crate::Result<Data<'_>> {
+    fn data(&self) -> Result<Data<'_>> {
         let mut data = Data::new(self.values.as_ref())?;
         if let Some(weights) = &self.weights {
             data = data.with_weights(weights.as_ref())?;
@@ -107,11 +109,11 @@ impl Sample {
         self.targets.iter().try_fold(data, |data, targets| data.with_targets(targets.as_ref()))
     }
 
-    fn try_fit(&self, estimator: &dyn Estimator, context: &Context) -> crate::Result<Box<dyn Fit>> {
+    fn try_fit(&self, estimator: &dyn Estimator, context: &Context) -> Result<Box<dyn Fit>> {
         estimator.fit_with(&self.data()?, self.rank, context)
     }
 
-    fn fit(&self, estimator: &dyn Estimator, context: &Context) -> Outcome<Box<dyn Fit>> {
+    fn fit(&self, estimator: &dyn Estimator, context: &Context) -> Check<Box<dyn Fit>> {
         self.try_fit(estimator, context).map_err(text)
     }
 
@@ -122,8 +124,8 @@ impl Sample {
     }
 }
 
-fn scores(fit: &dyn Fit, values: MatRef<'_, f64>) -> Outcome<Mat<f64>> {
-    Data::new(values).and_then(|rows| fit.transform(&rows)).map_err(text)
+fn scores(fit: &dyn Fit, values: MatRef<'_, f64>) -> Check<Mat<f64>> {
+    Data::new(values).and_then(|rows| fit.transform_with(&rows, &one_thread())).map_err(text)
 }
 
 /// Whether this cell is among the tenth or so that the checks hide.
@@ -133,17 +135,17 @@ fn is_hidden(i: usize, j: usize) -> bool {
 
 struct Subject<'a> {
     estimator: &'a dyn Estimator,
-    sample: Sample,
+    sample: EasyData,
     fit: Box<dyn Fit>,
 }
 
 impl Subject<'_> {
-    fn scores(&self, fit: &dyn Fit) -> Outcome<Mat<f64>> {
+    fn scores(&self, fit: &dyn Fit) -> Check<Mat<f64>> {
         scores(fit, self.sample.values.as_ref())
     }
 
     /// Fits `changed`, in which the sample's rows read `rows`, and compares the answer with `reference`.
-    fn agrees(&self, reference: &dyn Fit, changed: &Sample, rows: MatRef<'_, f64>) -> Outcome {
+    fn agrees(&self, reference: &dyn Fit, changed: &EasyData, rows: MatRef<'_, f64>) -> Check {
         let other = changed.fit(self.estimator, &one_thread())?;
         let gap = match (reference.basis(), other.basis()) {
             (Some(a), Some(b)) => subspace_error(a, b).map_err(text)?,
@@ -156,7 +158,7 @@ impl Subject<'_> {
         ensure(gap < SAME_ANSWER, &format!("the answer moved by {gap:.1e}"))
     }
 
-    fn has_the_stated_shapes(&self) -> Outcome {
+    fn has_the_stated_shapes(&self) -> Check {
         let rank = self.sample.rank;
         let all = self.scores(self.fit.as_ref())?;
         ensure(
@@ -170,24 +172,26 @@ impl Subject<'_> {
         )?;
         if let Some(basis) = self.fit.basis() {
             ensure(
-                (basis.transpose() * basis - Mat::<f64>::identity(rank, rank)).norm_max() < 1e-10,
+                (linalg::product(basis.transpose(), basis) - Mat::<f64>::identity(rank, rank))
+                    .norm_max()
+                    < 1e-10,
                 "the basis is not orthonormal",
             )?;
         }
         self.fit.tables(&self.sample.data().map_err(text)?).map(drop).map_err(text)
     }
 
-    fn repeats(&self) -> Outcome {
+    fn repeats(&self) -> Check {
         let again = self.sample.fit(self.estimator, &one_thread().with_threads(3))?;
         let same = self.scores(again.as_ref())? == self.scores(self.fit.as_ref())?
             && again.report() == self.fit.report();
         ensure(same, "the same seed on three threads gave other bits")
     }
 
-    fn ignores_row_order(&self) -> Outcome {
+    fn ignores_row_order(&self) -> Check {
         let shuffle =
             |m: &Mat<f64>| Mat::from_fn(ROWS, m.ncols(), |i, j| m[((137 * i + 11) % ROWS, j)]);
-        let shuffled = Sample {
+        let shuffled = EasyData {
             values: shuffle(&self.sample.values),
             targets: self.sample.targets.as_ref().map(shuffle),
             ..self.sample.clone()
@@ -195,7 +199,7 @@ impl Subject<'_> {
         self.agrees(self.fit.as_ref(), &shuffled, self.sample.values.as_ref())
     }
 
-    fn ignores_scale(&self) -> Outcome {
+    fn ignores_scale(&self) -> Check {
         if self.estimator.accepts().domain != Domain::Real {
             return Ok(());
         }
@@ -207,10 +211,10 @@ impl Subject<'_> {
     }
 
     /// A cell of weight 0 must count as little as a missing one.
-    fn honours_weights(&self) -> Outcome {
+    fn honours_weights(&self) -> Check {
         let weights =
             Mat::from_fn(ROWS, self.sample.values.ncols(), |i, j| f64::from(!is_hidden(i, j)));
-        let weighted = Sample { weights: Some(weights), ..self.sample.clone() };
+        let weighted = EasyData { weights: Some(weights), ..self.sample.clone() };
         if !self.estimator.accepts().weights {
             return ensure(
                 weighted.try_fit(self.estimator, &one_thread()).is_err(),
@@ -222,7 +226,7 @@ impl Subject<'_> {
         self.agrees(reference.as_ref(), &overwritten, self.sample.values.as_ref())
     }
 
-    fn handles_missing_cells(&self) -> Outcome {
+    fn handles_missing_cells(&self) -> Check {
         let holed =
             self.sample.with_values(|i, j, y| if is_hidden(i, j) || i == 3 { f64::NAN } else { y });
         match (holed.try_fit(self.estimator, &one_thread()), self.estimator.accepts().missing) {
@@ -249,19 +253,16 @@ impl Subject<'_> {
         }
     }
 
-    fn admits_not_converging(&self) -> Outcome {
+    fn admits_not_converging(&self) -> Check {
         let report = self.fit.report();
         ensure(
             report.stop.is_ok() || !report.warnings.is_empty(),
             "an unconverged fit has no warning",
         )?;
-        if self.estimator.settings().get("max_iterations").is_none() {
+        if self.estimator.setting::<Value>(Role::IterationLimit).is_none() {
             return Ok(());
         }
-        let hurried = self
-            .estimator
-            .configured(&Settings::default().with("max_iterations", "1"))
-            .map_err(text)?;
+        let hurried = self.estimator.with_setting(Role::IterationLimit, 1).map_err(text)?;
         let fit = self.sample.fit(hurried.as_ref(), &one_thread())?;
         if !fit.report().stop.is_ok() {
             return ensure(!fit.report().warnings.is_empty(), "a fit cut short has no warning");
@@ -270,11 +271,12 @@ impl Subject<'_> {
             .map_err(|cause| format!("one iteration is called converged, yet {cause}"))
     }
 
-    fn refuses_bad_input(&self) -> Outcome {
+    fn refuses_bad_input(&self) -> Check {
         let d = self.sample.values.ncols();
         for rank in [0, d + 1] {
-            let refusal =
-                Sample { rank, ..self.sample.clone() }.try_fit(self.estimator, &one_thread()).err();
+            let refusal = EasyData { rank, ..self.sample.clone() }
+                .try_fit(self.estimator, &one_thread())
+                .err();
             ensure(
                 refusal.is_some_and(|error| error.kind() == ErrorKind::Rank),
                 &format!("rank {rank} is not refused"),
@@ -295,7 +297,7 @@ impl Subject<'_> {
             "constant data is fitted without a warning",
         )?;
         let top = |m: &Mat<f64>| m.subrows(0, 2).to_owned();
-        let two_rows = Sample {
+        let two_rows = EasyData {
             values: top(&self.sample.values),
             targets: self.sample.targets.as_ref().map(top),
             ..self.sample.clone()
@@ -304,7 +306,7 @@ impl Subject<'_> {
         Ok(())
     }
 
-    fn reloads(&self) -> Outcome {
+    fn reloads(&self) -> Check {
         let saved = match self.fit.save() {
             Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
             saved => saved.map_err(text)?,

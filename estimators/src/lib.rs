@@ -7,6 +7,7 @@ mod analysis;
 mod catalogue;
 mod compare;
 mod conformance;
+mod families;
 mod ica;
 mod interface;
 #[doc(hidden)]
@@ -15,24 +16,23 @@ mod low_rank;
 mod marginal;
 mod numerics;
 mod second_moment;
+mod simd;
+mod subspace;
 mod supervised;
+#[doc(hidden)]
+pub mod words;
 
 pub use faer;
 
 pub use catalogue::Catalogue;
 pub use compare::{Matching, latent_r2, mcc, principal_angles, r2, subspace_error};
 pub use conformance::check_conformance;
-pub use interface::accepts::{Accepts, Domain};
-pub use interface::context::{Context, Progress};
-pub use interface::data::Data;
-pub use interface::error::{Error, ErrorKind, Result};
-pub use interface::estimator::Estimator;
-pub use interface::fit::{Fit, Table, TableRows};
-pub use interface::offset::Offset;
-pub use interface::place::{Input, Labels, Place};
-pub use interface::report::{Report, Stop, Warning, WarningKind};
-pub use interface::settings::Settings;
-pub use interface::subspace::SubspaceFit;
+pub use families::MarginalFamily;
+pub use numerics::linalg;
+pub use numerics::minimise::{Limits, Minimum, minimise};
+pub use subspace::SubspaceFit;
 
-// Each family's `mod.rs` says what it makes public.
-pub use {analysis::*, ica::*, low_rank::*, marginal::*, second_moment::*, supervised::*};
+// Each `mod.rs` says what it makes public.
+pub use {
+    analysis::*, ica::*, interface::*, low_rank::*, marginal::*, second_moment::*, supervised::*,
+};

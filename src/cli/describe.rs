@@ -1,18 +1,21 @@
 //! `latentkit estimators` and `latentkit models`
 
+use latentkit_estimators::{Accepts, Catalogue, Domain, Estimator, Interval, Setting, Settings};
+use latentkit_studies::Registry;
+
 use super::failure::Outcome;
 use super::terminal;
-use crate::{Accepts, Catalogue, Domain, Registry, Settings};
+use crate::text;
 
 pub(super) fn estimators(name: Option<&str>, catalogue: &Catalogue) -> Outcome {
     let Some(name) = name else {
-        let entry = |estimator: &dyn crate::Estimator| {
+        let entry = |estimator: &dyn Estimator| {
             let accepts = format!("Accepts {}.", accepted(estimator.accepts()));
             format!(
                 "{}: {}\n{}\n",
                 estimator.name(),
                 estimator.summary(),
-                terminal::paragraph(&format!("{} {accepts}", estimator.assumes()), "    ")
+                text::paragraph(&format!("{} {accepts}", estimator.assumes()), "    ")
             )
         };
         let entries: String = catalogue.iter().map(entry).collect();
@@ -24,9 +27,9 @@ pub(super) fn estimators(name: Option<&str>, catalogue: &Catalogue) -> Outcome {
     terminal::print(&format!(
         "{name}: {}\n\nAssumes\n{}\n\nAccepts\n{}\n\nSettings (--set NAME=VALUE)\n{}",
         estimator.summary(),
-        terminal::paragraph(estimator.assumes(), "  "),
-        terminal::paragraph(&accepted(estimator.accepts()), "  "),
-        listed(&estimator.settings(), |name| estimator.help(name)),
+        text::paragraph(estimator.assumes(), "  "),
+        text::paragraph(&accepted(estimator.accepts()), "  "),
+        listed(&estimator.describe(), &estimator.settings()),
     ))
 }
 
@@ -38,14 +41,14 @@ pub(super) fn models(name: Option<&str>, registry: &Registry) -> Outcome {
             .collect();
         return terminal::print(&format!(
             "{}\n`latentkit models NAME` shows a model's parameters.",
-            terminal::columns(&rows, 2)
+            text::columns(&rows, 2)
         ));
     };
     let model = registry.model(name, &Settings::default())?;
     terminal::print(&format!(
         "{name}: {}\n\nParameters\n{}",
         model.summary(),
-        listed(&model.parameters(), |name| model.help(name))
+        listed(&model.describe(), &model.parameters())
     ))
 }
 
@@ -66,15 +69,13 @@ fn accepted(accepts: Accepts) -> String {
     extras.iter().filter(|(taken, _)| *taken).map(|(_, what)| *what).collect::<Vec<_>>().join(", ")
 }
 
-fn listed<'a>(settings: &Settings, help: impl Fn(&str) -> Option<&'a str>) -> String {
-    let entry = |name: &str| {
-        let default = settings.get(name).map_or_else(String::new, |value| {
-            if value == "null" { "(not set)".to_owned() } else { value }
-        });
-        format!(
-            "  {name} = {default}\n{}\n",
-            terminal::paragraph(help(name).unwrap_or_default(), "      ")
-        )
+fn listed(settings: &[Setting], values: &Settings) -> String {
+    let entry = |Setting { name, help, kind, range, .. }: &Setting| {
+        let value = values.get(name).filter(|text| text != "null");
+        let range = if *range == Interval::FINITE { String::new() } else { format!(", {range}") };
+        let [help, kind] =
+            [help, &format!("({kind}{range})")].map(|words| text::paragraph(words, "      "));
+        format!("  {name} = {}\n{help}\n{kind}\n", value.as_deref().unwrap_or("(not set)"))
     };
-    settings.names().map(entry).collect()
+    settings.iter().map(entry).collect()
 }

@@ -1,9 +1,7 @@
 //! Why a command failed, and the exit status that says so.
 
-use std::io;
-use std::path::Path;
-
-use crate::{Error, ErrorKind, Labels, StudyError, StudyErrorKind};
+use latentkit_estimators::{Error, ErrorKind};
+use latentkit_studies::{StudyError, StudyErrorKind};
 
 /// The result of a command.
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
@@ -18,30 +16,6 @@ pub(crate) enum Failure {
     ClosedPipe,
 }
 
-impl Failure {
-    /// A library error, with rows and columns under the names in the user's files.
-    pub(crate) fn labelled(error: &Error, labels: &dyn Labels) -> Self {
-        Self::of_kind(error.kind(), error.describe(labels))
-    }
-
-    fn of_kind(kind: ErrorKind, message: String) -> Self {
-        match kind {
-            ErrorKind::Numerical | ErrorKind::Cancelled => Self::Other(message),
-            _ => Self::Input(message),
-        }
-    }
-
-    /// A failure to `action` ("read", "write") `path`.
-    pub(crate) fn file(action: &str, path: &Path, error: &io::Error) -> Self {
-        let message = format!("cannot {action} {}: {error}", path.display());
-        if latentkit_studies::internal::is_bad_path(error) {
-            Self::Input(message)
-        } else {
-            Self::Other(message)
-        }
-    }
-}
-
 impl From<StudyError> for Failure {
     fn from(error: StudyError) -> Self {
         match error.kind() {
@@ -53,6 +27,14 @@ impl From<StudyError> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::of_kind(error.kind(), error.to_string())
+        match error.kind() {
+            ErrorKind::Numerical | ErrorKind::Cancelled | ErrorKind::System => {
+                Self::Other(error.to_string())
+            }
+            ErrorKind::MissingCells => {
+                Self::Input(format!("{error}; `--drop-incomplete` leaves such rows out"))
+            }
+            _ => Self::Input(error.to_string()),
+        }
     }
 }

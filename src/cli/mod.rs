@@ -2,21 +2,21 @@
 
 mod compare;
 mod describe;
-pub(crate) mod failure;
+mod failure;
 mod fit;
-mod input;
+mod flags;
 mod psi;
 mod rank;
 mod simulate;
 mod study;
-pub(crate) mod terminal;
+mod terminal;
 mod transform;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use latentkit_studies::Registry;
 
-use crate::Registry;
 use failure::{Failure, Outcome};
 
 /// Does this estimator recover the latent structure as the data grows?

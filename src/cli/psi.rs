@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use latentkit_estimators::{Context, NoiseMixture, Observation, Psi};
+
 use super::failure::{Failure, Outcome};
 use super::terminal;
-use crate::faer::Mat;
-use crate::figure::{Axis, Figure, Mark, Panel, Series};
-use crate::output::{OutputFolder, write_csv};
-use crate::{Context, NoiseMixture, Observation, Psi, PsiCurve};
+use crate::output::OutputFolder;
+use crate::report::psi;
 
 /// Check whether joint maximum likelihood can be consistent, by the criterion Psi
 ///
@@ -21,7 +21,7 @@ use crate::{Context, NoiseMixture, Observation, Psi, PsiCurve};
   latentkit psi mixture --proportions 0.9,0.1 --deviations 0.3,3")]
 pub(super) struct Arguments {
     /// How each cell is drawn given its signal
-    family: Family,
+    family: Law,
 
     /// Also evaluate at this signal, one number a column. With more than two, the line turns in the
     /// plane of the first axis and the signal
@@ -66,7 +66,7 @@ pub(super) struct Arguments {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Family {
+enum Law {
     Gaussian,
     Laplace,
     Mixture,
@@ -74,55 +74,21 @@ enum Family {
     Poisson,
 }
 
-/// Ψ at one signal.
-struct Case {
-    /// Its name in psi.csv.
-    id: &'static str,
-    title: String,
-    /// The angle of the line through the signal, unless that is zero.
-    angle: Option<f64>,
-    curve: PsiCurve,
-}
-
-/// A maximum this many degrees from the signal's line is on it, within the accuracy of the search.
-const ON_THE_LINE: f64 = 0.01;
-
-/// The table on the terminal has about this many rows.
-const SHOWN: usize = 12;
-
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let observation = arguments.observation()?;
-    let signal = &arguments.signal;
-    let d = signal.len().max(2);
     let criterion = |signal: &[f64]| {
         let context = Context::default().with_seed(arguments.seed).with_threads(arguments.threads);
         Psi::new(observation.clone(), signal)
             .map(|psi| psi.with_draws(arguments.draws).with_context(context))
     };
-    let at_zero = criterion(&vec![0.0; d])?;
-    let at_signal = (!signal.is_empty()).then(|| criterion(signal)).transpose()?;
+    criterion(if arguments.signal.is_empty() { &[0.0; 2] } else { &arguments.signal })?;
     let folder = arguments.out.as_deref().map(OutputFolder::claim).transpose()?;
 
-    let (first, second) = plane_through(signal, d);
-    let curve = |psi: &Psi| psi.curve(&first, &second, arguments.steps);
-    let mut cases =
-        vec![Case { id: "zero", title: "x = 0".to_owned(), angle: None, curve: curve(&at_zero)? }];
-    if let Some(psi) = at_signal.filter(|_| signal.iter().any(|&x| x != 0.0)) {
-        let along: f64 = signal.iter().zip(&second).map(|(x, axis)| x * axis).sum();
-        let angle = along.atan2(signal[0]).to_degrees().rem_euclid(180.0);
-        let entries: Vec<String> = signal.iter().map(f64::to_string).collect();
-        let title = format!("x = ({})", entries.join(", "));
-        cases.push(Case { id: "given", title, angle: Some(angle), curve: curve(&psi)? });
-    }
-
-    let mut text = table(&cases);
-    for case in &cases {
-        text += &format!("\n\n{}", terminal::paragraph(&case.finding(), "").trim_end());
-    }
-    if let Some(folder) = &folder {
-        write(folder, arguments.family, &cases)?;
-    }
-    terminal::print(&text)?;
+    let cases = psi::cases(criterion, &arguments.signal, arguments.steps)?;
+    folder
+        .iter()
+        .try_for_each(|folder| psi::write(folder, &format!("{:?}", arguments.family), &cases))?;
+    terminal::print(&psi::summary(&cases))?;
     terminal::note(&match folder {
         Some(folder) => format!("wrote psi.csv and figure.svg to {}", folder.path().display()),
         None => "add --out DIR for every angle as CSV, and the figure".to_owned(),
@@ -133,148 +99,26 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
 impl Arguments {
     fn observation(&self) -> Outcome<Observation> {
         let refuse = |message: &str| Err(Failure::Input(message.to_owned()));
-        if self.scale.is_some() && ![Family::Gaussian, Family::Laplace].contains(&self.family) {
+        if self.scale.is_some() && ![Law::Gaussian, Law::Laplace].contains(&self.family) {
             return refuse("--scale is for gaussian and laplace only");
         }
-        if self.family != Family::Mixture && !(self.deviations.is_empty() && self.means.is_empty())
-        {
+        if self.family != Law::Mixture && !(self.deviations.is_empty() && self.means.is_empty()) {
             return refuse("--proportions, --deviations and --means are for mixture only");
         }
         let scale = self.scale.unwrap_or(1.0);
         Ok(match self.family {
-            Family::Gaussian => Observation::Gaussian(scale),
-            Family::Laplace => Observation::Laplace(scale),
-            Family::Mixture if self.deviations.is_empty() => {
+            Law::Gaussian => Observation::Gaussian(scale),
+            Law::Laplace => Observation::Laplace(scale),
+            Law::Mixture if self.deviations.is_empty() => {
                 Observation::Mixture(NoiseMixture::new(&[0.9, 0.1], &self.means, &[0.3, 3.0])?)
             }
-            Family::Mixture => Observation::Mixture(NoiseMixture::new(
+            Law::Mixture => Observation::Mixture(NoiseMixture::new(
                 &self.proportions,
                 &self.means,
                 &self.deviations,
             )?),
-            Family::Logistic => Observation::Logistic,
-            Family::Poisson => Observation::Poisson,
+            Law::Logistic => Observation::Logistic,
+            Law::Poisson => Observation::Poisson,
         })
     }
-}
-
-/// The first axis, and the unit vector across it towards `signal`, or else towards the diagonal.
-fn plane_through(signal: &[f64], d: usize) -> (Vec<f64>, Vec<f64>) {
-    let first: Vec<f64> = (0..d).map(|j| f64::from(j == 0)).collect();
-    let across: Vec<f64> = match signal.iter().skip(1).find(|&&x| x != 0.0) {
-        Some(lead) => {
-            signal.iter().zip(&first).map(|(x, on)| (1.0 - on) * x * lead.signum()).collect()
-        }
-        None => first.iter().map(|on| 1.0 - on).collect(),
-    };
-    let length = across.iter().fold(0.0, |length: f64, &x| length.hypot(x));
-    (first, across.iter().map(|x| x / length).collect())
-}
-
-impl Case {
-    fn standard_error(&self) -> Option<f64> {
-        self.curve.points.iter().filter_map(|point| point.1.standard_error).reduce(f64::max)
-    }
-
-    /// Where the maximum lies, and what follows from that.
-    fn finding(&self) -> String {
-        let Self { title, curve: PsiCurve { maxima, maximum, points, .. }, .. } = self;
-        if maxima.is_empty() {
-            let meaning = if self.angle.is_none() { ", as consistency requires" } else { "" };
-            return format!("At {title}, Psi is constant at {maximum:.6}{meaning}.");
-        }
-        let places: Vec<String> = maxima.iter().map(|angle| format!("{angle:.3}°")).collect();
-        let found =
-            format!("At {title}, Psi has its maximum of {maximum:.6} at {}.", places.join(" and "));
-        let lowest = points.iter().map(|point| point.1.value).fold(*maximum, f64::min);
-        let fails = "so joint maximum likelihood is not consistent for every latent distribution";
-        let meaning = match (self.angle, self.standard_error()) {
-            (None, Some(error)) if maximum - lowest <= 4.0 * error => {
-                format!("It is constant within the Monte Carlo standard error of {error:.1e}.")
-            }
-            (None, _) => format!("It is not constant, falling to {lowest:.6}, {fails}."),
-            (Some(angle), Some(error)) => format!(
-                "The signal lies at {angle:.3}°. The values are Monte Carlo means, with a standard error of up to {error:.1e}."
-            ),
-            (Some(angle), None) => {
-                let is_on_line =
-                    |at: &f64| (at - angle).to_radians().sin().abs() <= ON_THE_LINE.to_radians();
-                match maxima.iter().all(is_on_line) {
-                    true => "That is the signal's own line.".to_owned(),
-                    false => format!("The signal lies at {angle:.3}°, {fails}."),
-                }
-            }
-        };
-        format!("{found} {meaning}")
-    }
-
-    fn panel(&self) -> Panel {
-        let points = &self.curve.points;
-        let band = points.iter().filter_map(|&(angle, psi)| {
-            psi.standard_error
-                .map(|error| (angle, psi.value - 2.0 * error, psi.value + 2.0 * error))
-        });
-        let mut series = vec![Series {
-            label: "Ψ".to_owned(),
-            mark: Mark::Line,
-            points: points.iter().map(|&(angle, psi)| (angle, psi.value)).collect(),
-            band: band.collect(),
-            style: 1,
-        }];
-        let mut mark = |label: &str, style, mark, angles: &[f64]| {
-            let points = angles.iter().map(|&angle| (angle, self.curve.maximum)).collect();
-            if !angles.is_empty() {
-                series.push(Series {
-                    label: label.to_owned(),
-                    style,
-                    mark,
-                    points,
-                    ..Series::default()
-                });
-            }
-        };
-        mark("maximum", 0, Mark::Markers, &self.curve.maxima);
-        mark("line through x", 2, Mark::Vertical, self.angle.as_slice());
-        let mut y = Axis::linear("Ψ(V; x)");
-        if self.curve.maxima.is_empty() {
-            y = y.covering(self.curve.maximum - 0.5, self.curve.maximum + 0.5);
-        }
-        let x = Axis::linear("angle of the line V, degrees").covering(0.0, 180.0);
-        Panel { title: self.title.clone(), x, y, series, ..Panel::default() }
-    }
-}
-
-fn table(cases: &[Case]) -> String {
-    let points = &cases[0].curve.points;
-    let headings = cases.iter().map(|case| format!("Psi at {}", case.title));
-    let mut rows =
-        vec![std::iter::once("angle".to_owned()).chain(headings).collect::<Vec<String>>()];
-    for step in (0..points.len()).step_by((points.len() / SHOWN).max(1)) {
-        let values = cases.iter().map(|case| format!("{:.6}", case.curve.points[step].1.value));
-        rows.push(std::iter::once(format!("{:.1}", points[step].0)).chain(values).collect());
-    }
-    terminal::columns(&rows, 0).trim_end().to_owned()
-}
-
-fn write(folder: &OutputFolder, family: Family, cases: &[Case]) -> Outcome {
-    let rows: Vec<_> = cases
-        .iter()
-        .flat_map(|case| case.curve.points.iter().map(|point| (case.id, point)))
-        .collect();
-    let values = Mat::from_fn(rows.len(), 3, |i, column| {
-        let (angle, psi) = rows[i].1;
-        [*angle, psi.value, psi.standard_error.unwrap_or(f64::NAN)][column]
-    });
-    let header = ["signal", "angle", "psi", "standard_error"];
-    folder.write_with("psi.csv", |out| {
-        write_csv(out, &header, |i| vec![rows[i].0.to_owned()], values.as_ref())
-    })?;
-    let is_random = cases.iter().any(|case| case.standard_error().is_some());
-    let figure = Figure {
-        title: format!("{family:?} observations"),
-        note: if is_random { "Bands: two Monte Carlo standard errors." } else { "" }.to_owned(),
-        panels: cases.iter().map(Case::panel).collect(),
-        ..Figure::default()
-    };
-    folder.write_figure("figure", &figure)
 }

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use latentkit_estimators::faer::MatRef;
+use latentkit_studies::{Overrides, Registry};
+
 use super::failure::{Failure, Outcome};
 use super::study::selection::{load, parse_count, parse_filter};
 use super::terminal;
-use crate::faer::MatRef;
-use crate::output::{OutputFolder, write_csv};
-use crate::{Overrides, Registry};
+use crate::output::OutputFolder;
 
 /// Write one of a study's data sets, with its truth
 ///
@@ -69,18 +70,13 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
     ];
     for (stem, prefix, matrix) in tables {
         if let Some(matrix) = matrix {
-            let name = format!("{stem}.csv");
-            folder.write_with(&name, |out| {
-                write_csv(out, &numbered(prefix, matrix), |_| Vec::new(), matrix)
-            })?;
-            written.push(name);
+            folder.write_csv(stem, &numbered(prefix, matrix), |_| Vec::new(), matrix)?;
+            written.push(format!("{stem}.csv"));
         }
     }
     if let Some(basis) = sample.basis() {
         let header = [vec!["variable".to_owned()], numbered("z", basis)].concat();
-        folder.write_with("basis.csv", |out| {
-            write_csv(out, &header, |j| vec![format!("x{}", j + 1)], basis)
-        })?;
+        folder.write_csv("basis", &header, |j| vec![format!("x{}", j + 1)], basis)?;
         written.push("basis.csv".to_owned());
     }
     let (n, d) = sample.values().shape();

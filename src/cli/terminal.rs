@@ -3,9 +3,11 @@
 //! Nothing uses `println!`, which panics on a closed pipe.
 
 use std::io::{self, BufWriter, Write};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use latentkit_estimators::{Context, Notice};
 
 use super::failure::{Failure, Outcome};
 
@@ -50,33 +52,35 @@ pub(crate) fn progress_bar(length: u64, message: &str) -> ProgressBar {
     bar
 }
 
-/// `rows` in aligned columns. The first `text_columns` align left, and the rest right.
-pub(crate) fn columns(rows: &[Vec<String>], text_columns: usize) -> String {
-    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width =
-        |j: usize| rows.iter().filter_map(|row| row.get(j)).map(|cell| cell.chars().count()).max();
-    let widths: Vec<usize> = (0..count).filter_map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).enumerate().map(|(j, (cell, &width))| match j < text_columns {
-                true => format!("{cell:<width$}"),
-                false => format!("{cell:>width$}"),
-            });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+/// A context that says its notices on standard error.
+pub(crate) fn context() -> Context {
+    Context::default().with_notices(|notice| match notice {
+        Notice::Warning(text) => warn(text),
+        Notice::Note(text) => note(text),
+        _ => {}
+    })
 }
 
-/// `text` broken into lines of about 96 characters, each after `indent`.
-pub(crate) fn paragraph(text: &str, indent: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < 96 => {
-                *line += &format!(" {word}")
-            }
-            _ => lines.push(format!("{indent}{word}")),
+/// A progress bar appears only once the work has taken this long.
+const SLOW: Duration = Duration::from_secs(1);
+
+/// Runs `work` under `context`, showing its progress as `doing`.
+pub(crate) fn with_progress<T>(
+    context: &Context,
+    doing: &str,
+    work: impl FnOnce(&Context) -> T,
+) -> T {
+    let bar: Arc<OnceLock<ProgressBar>> = Arc::default();
+    let (shown, doing, started) = (Arc::clone(&bar), doing.to_owned(), Instant::now());
+    let result = work(&context.clone().with_progress(move |progress| {
+        if progress.limit > 0 && started.elapsed() > SLOW {
+            let bar = shown.get_or_init(|| progress_bar(progress.limit as u64, &doing));
+            bar.set_length(progress.limit as u64);
+            bar.set_position(progress.iteration as u64);
         }
+    }));
+    if let Some(bar) = bar.get() {
+        bar.finish_and_clear();
     }
-    lines.join("\n")
+    result
 }

@@ -5,9 +5,11 @@ use kuva::backend::raster::RasterBackend;
 use kuva::backend::svg::SvgBackend;
 use kuva::render::render::{PathData, Primitive, Scene, TextAnchor};
 use kuva::render::render_utils::wrap_text;
+use latentkit_estimators::{Error, ErrorKind, Result};
 
+use super::axis::Axis;
+use super::parts::{Figure, Mark, Panel, Series};
 use super::style::Style;
-use super::{Axis, Figure, Mark, Panel, Series};
 
 type Point = (f64, f64);
 
@@ -25,21 +27,27 @@ const DOTTED: &str = "1.5 2.5";
 /// The mean width of a character of DejaVu Sans, per unit of size, rounded up.
 const CHARACTER_WIDTH: f64 = 0.58;
 
-/// A figure, ready to be rendered.
-pub(crate) struct Drawing(Scene);
+struct Drawing(Scene);
 
-impl Drawing {
-    pub(crate) fn svg(&self) -> String {
-        SvgBackend::new().render_scene(&self.0)
+fn undrawn(cause: String) -> Error {
+    Error::new(ErrorKind::System, format!("cannot draw the figure: {cause}"))
+}
+
+impl Figure {
+    /// The figure as SVG.
+    pub fn svg(&self) -> String {
+        SvgBackend::new().render_scene(&self.draw().0)
     }
 
-    pub(crate) fn pdf(&self) -> Result<Vec<u8>, String> {
-        PdfBackend::new().render_scene(&self.0)
+    /// The figure as PDF.
+    pub fn pdf(&self) -> Result<Vec<u8>> {
+        PdfBackend::new().render_scene(&self.draw().0).map_err(undrawn)
     }
 
-    pub(crate) fn png(self) -> Result<Vec<u8>, String> {
+    /// The figure as PNG.
+    pub fn png(&self) -> Result<Vec<u8>> {
         // kuva scales everything but the dashes.
-        let mut scene = self.0;
+        let mut scene = self.draw().0;
         for element in &mut scene.elements {
             if let Primitive::PolyLine { stroke_dasharray: Some(dashes), .. } = element {
                 let lengths = dashes.split(' ').filter_map(|length| length.parse::<f32>().ok());
@@ -49,12 +57,10 @@ impl Drawing {
                     .join(" ");
             }
         }
-        RasterBackend::new().with_scale(PNG_SCALE).render_scene(&scene)
+        RasterBackend::new().with_scale(PNG_SCALE).render_scene(&scene).map_err(undrawn)
     }
-}
 
-impl Figure {
-    pub(crate) fn draw(&self) -> Drawing {
+    fn draw(&self) -> Drawing {
         let count = self.panels.len().max(1);
         let columns = match (self.columns, count) {
             (0, 4) => 2,
@@ -74,7 +80,7 @@ impl Figure {
                 let corner = (column as f64 * cell_width + LEFT, top + TOP);
                 drawing.panel(
                     panel,
-                    &Frame::new(
+                    &Viewport::new(
                         panel,
                         corner,
                         (cell_width - LEFT - RIGHT, cell_height - TOP - BOTTOM),
@@ -92,14 +98,14 @@ impl Figure {
 }
 
 /// Where a panel's data falls on the page.
-struct Frame<'a> {
+struct Viewport<'a> {
     corner: Point,
     size: Point,
     x: (&'a Axis, (f64, f64)),
     y: (&'a Axis, (f64, f64)),
 }
 
-impl<'a> Frame<'a> {
+impl<'a> Viewport<'a> {
     fn new(panel: &'a Panel, corner: Point, size: Point) -> Self {
         let placed = panel.series.iter().filter(|series| series.mark != Mark::Level);
         let x = panel.x.span(placed.flat_map(|series| &series.points).map(|point| point.0));
@@ -148,15 +154,15 @@ fn fitted(text: &str, size: u32, room: f64) -> String {
 }
 
 impl Drawing {
-    fn panel(&mut self, panel: &Panel, frame: &Frame<'_>) {
-        let ((left, top), (width, height)) = (frame.corner, frame.size);
+    fn panel(&mut self, panel: &Panel, view: &Viewport<'_>) {
+        let ((left, top), (width, height)) = (view.corner, view.size);
         let (right, bottom) = (left + width, top + height);
-        let x_ticks = panel.x.ticks(frame.x.1);
+        let x_ticks = panel.x.ticks(view.x.1);
         let room =
             width / x_ticks.iter().filter(|(_, label)| !label.is_empty()).count().max(1) as f64;
         let mut caption_at = bottom + 35.0;
         for (at, label) in x_ticks {
-            let (x, room) = (frame.place((at, frame.y.1.0)).0, room.max(40.0) + 4.0);
+            let (x, room) = (view.place((at, view.y.1.0)).0, room.max(40.0) + 4.0);
             self.tick(&label, [(x, top), (x, bottom)], (0.0, 1.0));
             let wrap_at = label.find(['-', ' ']).filter(|_| text_width(&label, 11) > room);
             let (first, second) = label.split_at(wrap_at.map_or(label.len(), |at| at + 1));
@@ -173,8 +179,8 @@ impl Drawing {
                 caption_at = bottom + 43.0;
             }
         }
-        for (at, label) in panel.y.ticks(frame.y.1) {
-            let y = frame.place((frame.x.1.0, at)).1;
+        for (at, label) in panel.y.ticks(view.y.1) {
+            let y = view.place((view.x.1.0, at)).1;
             self.tick(&label, [(right, y), (left, y)], (-1.0, 0.0));
             self.text(
                 &fitted(&label, 11, LEFT - 8.0),
@@ -204,27 +210,27 @@ impl Drawing {
             Some(-90.0),
         );
 
-        panel.series.iter().for_each(|series| self.band(series, frame));
+        panel.series.iter().for_each(|series| self.band(series, view));
         for series in &panel.series {
-            let placed = |point: &Point| frame.place(*point);
+            let placed = |point: &Point| view.place(*point);
             let points: Vec<Point> = match (series.mark, series.points.first()) {
                 (Mark::Level, Some(&(_, y))) if panel.y.can_show(y) => {
-                    [(frame.x.1.0, y), (frame.x.1.1, y)].iter().map(placed).collect()
+                    [(view.x.1.0, y), (view.x.1.1, y)].iter().map(placed).collect()
                 }
                 (Mark::Vertical, Some(&(x, _))) if panel.x.can_show(x) => {
-                    [(x, frame.y.1.0), (x, frame.y.1.1)].iter().map(placed).collect()
+                    [(x, view.y.1.0), (x, view.y.1.1)].iter().map(placed).collect()
                 }
                 _ => series
                     .points
                     .iter()
-                    .filter(|point| frame.can_show(**point))
+                    .filter(|point| view.can_show(**point))
                     .map(placed)
                     .collect(),
             };
             self.marks(series, &points, &points);
         }
-        for (x, y, label) in panel.labels.iter().filter(|(x, y, _)| frame.can_show((*x, *y))) {
-            let ((x, y), label) = (frame.place((*x, *y)), fitted(label, 9, width / 2.0));
+        for (x, y, label) in panel.labels.iter().filter(|(x, y, _)| view.can_show((*x, *y))) {
+            let ((x, y), label) = (view.place((*x, *y)), fitted(label, 9, width / 2.0));
             let (x, anchor) = if x + 6.0 + text_width(&label, 9) < right + RIGHT {
                 (x + 6.0, TextAnchor::Start)
             } else {
@@ -243,13 +249,13 @@ impl Drawing {
         self.line(&[end, (end.0 + length * outward.0, end.1 + length * outward.1)], INK, 0.7, None);
     }
 
-    fn band(&mut self, series: &Series, frame: &Frame<'_>) {
+    fn band(&mut self, series: &Series, view: &Viewport<'_>) {
         let shown = series
             .band
             .iter()
-            .filter(|&&(x, low, high)| frame.can_show((x, high)) && low.is_finite());
+            .filter(|&&(x, low, high)| view.can_show((x, high)) && low.is_finite());
         let bars: Vec<[Point; 2]> =
-            shown.map(|&(x, low, high)| [frame.place((x, high)), frame.place((x, low))]).collect();
+            shown.map(|&(x, low, high)| [view.place((x, high)), view.place((x, low))]).collect();
         let colour = Style(series.style).colour();
         // A band around one point has no width.
         if series.mark == Mark::Markers || bars.len() < 2 {

@@ -1,16 +1,20 @@
 //! Streams the rows of a text table into a matrix.
 
-use super::cell::{self, Cell, Decimal};
-use super::columns::{Plan, Role};
+use latentkit_estimators::words::counted;
+
+use super::cell::{self, Decimal, Field};
+use super::columns::{Plan, Purpose};
 use super::decimal::Marks;
 use super::digits::take_whole_numbers;
 use super::header::Header;
+use super::options::Options;
+use super::preview::Preview;
 use super::records::{Fields, Records, Separator, is_blank, is_comment};
-use super::sample::Sample;
+use super::refusal::{Refusal, Result, refuse};
 use super::sheet::{Ids, Sheet};
 use super::source::Text;
 use super::tally::Tally;
-use super::{Options, Refusal, Result, counted, memory, refuse, variables};
+use super::{memory, variables};
 
 const TOTALS: [&str; 12] = [
     "total",
@@ -58,7 +62,7 @@ struct Body<'a> {
 }
 
 pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
-    let sample = Sample::of(&text, options)?;
+    let sample = Preview::of(&text, options)?;
     let header = Header::find(&sample, options)?;
     let rows = &sample.rows[header.first_row..];
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
@@ -81,12 +85,12 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
     if header.width > 1 {
         remarks.insert(0, format!("{}-separated", sample.separator.name()));
     }
-    let ids = plan.roles.contains(&Role::Id).then(Ids::default);
+    let ids = plan.roles.contains(&Purpose::Id).then(Ids::default);
     let mut body = Body {
         options,
         separator: sample.separator,
         least_fields: header.least_fields,
-        opens_with_text: first.cell(0) == Cell::Word,
+        opens_with_text: first.cell(0) == Field::Word,
         tallies: vec![Tally::default(); header.width],
         read_from: plan.roles.iter().rposition(|role| !role.is_read()).map_or(0, |j| j + 1),
         plan,
@@ -162,7 +166,7 @@ impl Body<'_> {
         }
         let mut others = fields.map(|(_, field)| field).peekable();
         let may_be_row = self.opens_with_text && others.peek().is_some();
-        let is_word = |field: &[u8]| Cell::of(field, &self.options.missing) == Cell::Word;
+        let is_word = |field: &[u8]| Field::of(field, &self.options.missing) == Field::Word;
         let is_note = at == 0
             && self.least_fields > 1
             && !may_be_row
@@ -176,7 +180,7 @@ impl Body<'_> {
         let fields = Fields::new(record, self.separator).zip(&self.plan.roles);
         let (mut numbers, mut agreeing) = (0, 0);
         for (j, (field, _)) in fields.filter(|(_, role)| role.is_read()).enumerate() {
-            let Cell::Number(value, spelling) = Cell::of(&field, &[]) else { continue };
+            let Field::Number(value, spelling) = Field::of(&field, &[]) else { continue };
             let value = self.marks.value(value, spelling);
             let observed = self.sheet.column(j).filter(|y| !y.is_nan());
             let (count, sum) = observed.fold((0.0, 0.0), |(count, sum), y| (count + 1.0, sum + y));
@@ -249,17 +253,17 @@ impl Body<'_> {
     /// Takes in a field that is not a plain number.
     fn absorb(&mut self, j: usize, line: usize, field: &[u8]) {
         let (role, tally) = (self.plan.roles[j], &mut self.tallies[j]);
-        if let (Role::Id, Some(ids)) = (role, &mut self.sheet.ids) {
+        if let (Purpose::Id, Some(ids)) = (role, &mut self.sheet.ids) {
             ids.push(&cell::decoded(field));
         }
         if !role.is_read() {
             return;
         }
-        let value = match Cell::of(field, &self.options.missing) {
-            Cell::Missing => tally.missing(),
-            Cell::Answer(yes) => tally.answer(yes, line, field),
-            Cell::Word => tally.word(line, field),
-            Cell::Number(value, spelling) => self
+        let value = match Field::of(field, &self.options.missing) {
+            Field::Missing => tally.missing(),
+            Field::Answer(yes) => tally.answer(yes, line, field),
+            Field::Word => tally.word(line, field),
+            Field::Number(value, spelling) => self
                 .marks
                 .read((value, spelling), (line, field), &mut self.sheet.values)
                 .unwrap_or_else(|| tally.misfit(line, field)),

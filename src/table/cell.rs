@@ -6,13 +6,16 @@ use encoding_rs::WINDOWS_1252;
 
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Decimal {
+    /// 1.5
     Point,
+    /// 1,5
     Comma,
 }
 
 impl Decimal {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         if self == Self::Point { "point" } else { "comma" }
     }
 
@@ -20,7 +23,7 @@ impl Decimal {
         if self == Self::Point { Self::Comma } else { Self::Point }
     }
 
-    pub fn symbol(self) -> char {
+    pub(crate) fn symbol(self) -> char {
         if self == Self::Point { '.' } else { ',' }
     }
 }
@@ -37,7 +40,7 @@ pub enum Spelling {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cell {
+pub enum Field {
     Missing,
     Number(f64, Spelling),
     Answer(bool),
@@ -48,7 +51,7 @@ const MISSING: [&str; 10] = ["", "na", "nan", "?", ".", "n/a", "#n/a", "<na>", "
 const YES: [&str; 3] = ["y", "yes", "true"];
 const NO: [&str; 3] = ["n", "no", "false"];
 
-impl Cell {
+impl Field {
     /// Reads `field`, with `missing` as further spellings of a missing cell.
     pub fn of(field: &[u8], missing: &[String]) -> Self {
         match field {
@@ -117,7 +120,7 @@ fn plain(c: char) -> char {
     }
 }
 
-fn number(text: &str) -> Option<Cell> {
+fn number(text: &str) -> Option<Field> {
     if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
         return None;
     }
@@ -162,5 +165,5 @@ fn number(text: &str) -> Option<Cell> {
         }
         Some(mark) => Spelling::Needs(mark),
     };
-    Some(Cell::Number(value, spelling))
+    Some(Field::Number(value, spelling))
 }

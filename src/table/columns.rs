@@ -2,12 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::cell::Cell;
-use super::sample::{Row, is_distinct};
-use super::{Expected, Options, Result, counted, listed, quoted, refuse};
+use latentkit_estimators::words::{counted, listed, quoted};
+
+use super::cell::Field;
+use super::options::{Expected, Options};
+use super::preview::{Record, is_distinct};
+use super::refusal::{Result, refuse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum Purpose {
     /// A variable, because the user or an earlier table says so.
     Chosen,
     /// A variable, unless its cells turn out to say otherwise.
@@ -19,7 +22,7 @@ pub enum Role {
     Unused,
 }
 
-impl Role {
+impl Purpose {
     pub fn is_read(self) -> bool {
         matches!(self, Self::Chosen | Self::Open)
     }
@@ -30,7 +33,7 @@ pub struct Plan {
     pub names: Vec<String>,
     /// Whether the file gave each column its name.
     pub named: Vec<bool>,
-    pub roles: Vec<Role>,
+    pub roles: Vec<Purpose>,
     /// The chosen columns, in the order wanted.
     pub order: Option<Vec<usize>>,
     pub remarks: Vec<String>,
@@ -93,7 +96,7 @@ impl Plan {
     pub fn new(
         header: Option<Vec<String>>,
         width: usize,
-        rows: &[Row<'_>],
+        rows: &[Record<'_>],
         options: &Options,
     ) -> Result<Self> {
         let has_header = header.is_some();
@@ -106,17 +109,17 @@ impl Plan {
         };
         let mut left_out = plan.select(&options.drop, "--drop")?;
         left_out.extend(id);
-        left_out.iter().for_each(|&j| plan.roles[j] = Role::Unused);
+        left_out.iter().for_each(|&j| plan.roles[j] = Purpose::Unused);
         if !options.columns.is_empty() {
             let chosen = plan.select(&options.columns, "--columns")?;
-            plan.choose(chosen.into_iter().filter(|&j| plan.roles[j] == Role::Open).collect());
+            plan.choose(chosen.into_iter().filter(|&j| plan.roles[j] == Purpose::Open).collect());
         }
         if let Some(expected) = &options.expected {
             plan.expect(expected, has_header, rows)?;
         }
         let dropped: HashSet<usize> = left_out.into_iter().collect();
         match id {
-            Some(j) => plan.roles[j] = Role::Id,
+            Some(j) => plan.roles[j] = Purpose::Id,
             None if options.id.is_none() => plan.guess_ids(has_header, &dropped, rows),
             None => {}
         }
@@ -140,7 +143,7 @@ impl Plan {
         }
         let renamed = (!repeated.is_empty())
             .then(|| format!("repeated names numbered: {}", listed(&repeated)));
-        let roles = vec![Role::Open; names.len()];
+        let roles = vec![Purpose::Open; names.len()];
         Self { names, named, roles, order: None, remarks: renamed.into_iter().collect() }
     }
 
@@ -184,12 +187,12 @@ impl Plan {
     }
 
     fn choose(&mut self, chosen: Vec<usize>) {
-        self.roles.fill(Role::Unused);
-        chosen.iter().for_each(|&j| self.roles[j] = Role::Chosen);
+        self.roles.fill(Purpose::Unused);
+        chosen.iter().for_each(|&j| self.roles[j] = Purpose::Chosen);
         self.order = Some(chosen);
     }
 
-    fn expect(&mut self, expected: &Expected, has_header: bool, rows: &[Row<'_>]) -> Result<()> {
+    fn expect(&mut self, expected: &Expected, has_header: bool, rows: &[Record<'_>]) -> Result<()> {
         let offered: Vec<usize> = (self.order.clone()).unwrap_or_else(|| {
             (0..self.roles.len()).filter(|&j| self.roles[j].is_read()).collect()
         });
@@ -229,7 +232,7 @@ impl Plan {
         Ok(())
     }
 
-    fn is_id_by_name(&self, j: usize, has_header: bool, rows: &[Row<'_>]) -> bool {
+    fn is_id_by_name(&self, j: usize, has_header: bool, rows: &[Record<'_>]) -> bool {
         let name = &self.names[j];
         if !self.named[j] {
             return j == 0 && has_header && rows.iter().any(|row| !row.field(0).is_empty());
@@ -241,16 +244,16 @@ impl Plan {
     }
 
     /// Sets aside the columns named as ids. The first distinct one, or else distinct text, labels the rows.
-    fn guess_ids(&mut self, has_header: bool, dropped: &HashSet<usize>, rows: &[Row<'_>]) {
-        let free = |j: &usize| self.roles[*j] != Role::Chosen && !dropped.contains(j);
+    fn guess_ids(&mut self, has_header: bool, dropped: &HashSet<usize>, rows: &[Record<'_>]) {
+        let free = |j: &usize| self.roles[*j] != Purpose::Chosen && !dropped.contains(j);
         let free: Vec<usize> = (0..self.roles.len()).filter(free).collect();
         let ids: Vec<usize> =
             free.iter().copied().filter(|&j| self.is_id_by_name(j, has_header, rows)).collect();
         let distinct_text = || free.iter().find(|&&j| is_text(rows, j) && is_distinct(rows, j));
         let label = ids.iter().find(|&&j| is_distinct(rows, j)).or(ids.first());
-        ids.iter().for_each(|&j| self.roles[j] = Role::OtherId);
+        ids.iter().for_each(|&j| self.roles[j] = Purpose::OtherId);
         if let Some(&j) = label.or_else(distinct_text) {
-            self.roles[j] = Role::Id;
+            self.roles[j] = Purpose::Id;
         }
     }
 
@@ -272,6 +275,6 @@ impl Plan {
     }
 }
 
-fn is_text(rows: &[Row<'_>], j: usize) -> bool {
-    2 * rows.iter().filter(|row| row.cell(j) == Cell::Word).count() > rows.len()
+fn is_text(rows: &[Record<'_>], j: usize) -> bool {
+    2 * rows.iter().filter(|row| row.cell(j) == Field::Word).count() > rows.len()
 }

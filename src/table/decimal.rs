@@ -5,9 +5,11 @@
 
 use std::collections::BTreeSet;
 
+use latentkit_estimators::words::quoted;
+
 use super::cell::{Decimal, Spelling, decoded};
 use super::records::Separator;
-use super::{Result, quoted, refuse};
+use super::refusal::{Result, refuse};
 
 /// A file that has said nothing in so many numbers is settled without waiting for more.
 const MOST_WAITING: usize = 10_000;

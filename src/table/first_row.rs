@@ -1,9 +1,9 @@
 //! Tells a header of numbers (years, wavelengths, pandas' 0, 1, 2) from a first row of data.
 
-use super::cell::{Cell, Spelling};
-use super::sample::{Row, is_distinct};
+use super::cell::{Field, Spelling};
+use super::preview::{Record, is_distinct};
 
-pub enum Verdict {
+pub enum FirstRow {
     Names,
     Data,
     /// Data, though a header could look the same.
@@ -12,7 +12,7 @@ pub enum Verdict {
 }
 
 /// Judges `row` against the `body` below it. It `has_words` if some stand above columns of numbers.
-pub fn judge(row: &Row<'_>, body: &[Row<'_>], has_words: bool) -> Verdict {
+pub fn judge(row: &Record<'_>, body: &[Record<'_>], has_words: bool) -> FirstRow {
     let numbers: Vec<(usize, f64)> =
         (0..row.cells.len()).filter_map(|j| Some((j, row.cell(j).number()?))).collect();
     let count = numbers.len();
@@ -20,7 +20,7 @@ pub fn judge(row: &Row<'_>, body: &[Row<'_>], has_words: bool) -> Verdict {
     let is_ordered =
         count >= 2 && (steps.iter().all(|&s| s > 0.0) || steps.iter().all(|&s| s < 0.0));
     let is_bare =
-        |&(j, _): &(usize, f64)| matches!(row.cell(j), Cell::Number(_, Spelling::Neutral));
+        |&(j, _): &(usize, f64)| matches!(row.cell(j), Field::Number(_, Spelling::Neutral));
     let is_even = is_ordered && steps.iter().all(|&s| s == steps[0]) && numbers.iter().all(is_bare);
     let counts_from = |first: f64| is_even && steps[0] == 1.0 && numbers[0].1 == first;
 
@@ -30,7 +30,7 @@ pub fn judge(row: &Row<'_>, body: &[Row<'_>], has_words: bool) -> Verdict {
         body.iter().flat_map(|row| &row.cells).filter(|cell| cell.is_fractional()).count();
     let is_unlike = is_apart || (body.len() >= 3 && 4 * fractions > 3 * count * body.len());
     let has_corner = row.field(0).is_empty() && is_distinct(body, 0);
-    let rises = |row: &&Row<'_>| row.cells.iter().filter_map(|cell| cell.number()).is_sorted();
+    let rises = |row: &&Record<'_>| row.cells.iter().filter_map(|cell| cell.number()).is_sorted();
     let is_rare = 2 * body.iter().filter(rises).count() < body.len();
     let is_long_count = (counts_from(0.0) && count >= 5) || (counts_from(1.0) && count >= 8);
 
@@ -39,19 +39,19 @@ pub fn judge(row: &Row<'_>, body: &[Row<'_>], has_words: bool) -> Verdict {
         || (counts_from(0.0) && has_corner)
         || (is_long_count && is_rare)
     {
-        Verdict::Names
+        FirstRow::Names
     } else if has_words || (is_apart && count >= 3) || (counts_from(0.0) && (is_unlike || far > 0))
     {
-        Verdict::Ambiguous
+        FirstRow::Ambiguous
     } else if (counts_from(0.0) || counts_from(1.0)) && count >= 3 && is_rare && body.len() >= 10 {
-        Verdict::LikelyData
+        FirstRow::LikelyData
     } else {
-        Verdict::Data
+        FirstRow::Data
     }
 }
 
 /// Whether `value` lies outside the range of column `j` by at least that range's own width.
-fn is_far(value: f64, body: &[Row<'_>], j: usize) -> bool {
+fn is_far(value: f64, body: &[Record<'_>], j: usize) -> bool {
     let column = || body.iter().filter_map(|row| row.cell(j).number());
     let low = column().fold(f64::INFINITY, f64::min);
     let high = column().fold(f64::NEG_INFINITY, f64::max);

@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::cell::{self, Cell};
+use latentkit_estimators::words::counted;
+
+use super::cell::{self, Field};
 use super::columns::names_an_id;
-use super::first_row::{self, Verdict};
+use super::first_row::{self, FirstRow};
+use super::options::Options;
+use super::preview::{Preview, Record, is_distinct};
 use super::records::{Fields, Separator};
-use super::sample::{Row, Sample, is_distinct};
-use super::{Options, Result, counted, refuse};
+use super::refusal::{Result, refuse};
 
 /// Titles and notes above a header may take this many lines.
 const MOST_TITLES: usize = 60;
@@ -35,8 +38,8 @@ struct Content {
     values: usize,
 }
 
-struct Search<'a> {
-    sample: &'a Sample<'a>,
+struct HeaderSearch<'a> {
+    sample: &'a Preview<'a>,
     numeric: Vec<bool>,
     numeric_count: usize,
     /// The columns of yes and no. In any other, a `y` is a name.
@@ -44,8 +47,8 @@ struct Search<'a> {
 }
 
 impl Header {
-    pub fn find(sample: &Sample<'_>, options: &Options) -> Result<Self> {
-        let search = Search::new(sample);
+    pub fn find(sample: &Preview<'_>, options: &Options) -> Result<Self> {
+        let search = HeaderSearch::new(sample);
         let rows = &sample.rows;
         let top = match options.skip {
             Some(_) => 0,
@@ -60,13 +63,13 @@ impl Header {
                 Some(at) => Some(at),
                 None if search.follows_names(top) => Some(top - 1),
                 None => match search.judge(top) {
-                    Verdict::Names => Some(top),
-                    Verdict::Data => None,
-                    Verdict::LikelyData => {
+                    FirstRow::Names => Some(top),
+                    FirstRow::Data => None,
+                    FirstRow::LikelyData => {
                         cautions.push(format!("line {} counts the columns, and is read as data; if it is a header, give `--header yes`", rows[top].line));
                         None
                     }
-                    Verdict::Ambiguous => {
+                    FirstRow::Ambiguous => {
                         return refuse(format!(
                             "line {} is ambiguous: it may be a header or a row of data; give `--header yes` or `--header no`",
                             rows[top].line
@@ -90,7 +93,7 @@ impl Header {
         }
         let body = &rows[first_row..];
         let usual = body.iter().filter(|row| row.fields.len() == sample.width);
-        let used = usual.map(Row::filled_width).max().unwrap_or(0);
+        let used = usual.map(Record::filled_width).max().unwrap_or(0);
 
         let names = match at {
             Some(at) => Some(names(&rows[at], body, sample.width, used)?),
@@ -111,7 +114,12 @@ impl Header {
 }
 
 /// The names in `header`, for rows of `width` fields of which the first `used` are ever filled.
-fn names(header: &Row<'_>, body: &[Row<'_>], width: usize, used: usize) -> Result<Vec<String>> {
+fn names(
+    header: &Record<'_>,
+    body: &[Record<'_>],
+    width: usize,
+    used: usize,
+) -> Result<Vec<String>> {
     let mut names: Vec<String> = header.fields.iter().map(|field| cell::name(field)).collect();
     let named = header.filled_width();
     if names.len() >= width || used != named + 1 {
@@ -132,13 +140,13 @@ fn names(header: &Row<'_>, body: &[Row<'_>], width: usize, used: usize) -> Resul
     Ok(names)
 }
 
-impl<'a> Search<'a> {
-    fn new(sample: &'a Sample<'a>) -> Self {
+impl<'a> HeaderSearch<'a> {
+    fn new(sample: &'a Preview<'a>) -> Self {
         let numeric = sample.numeric_columns();
         let holds_answers = |j: usize| {
             let cells = || sample.rows.iter().map(|row| row.cell(j));
-            cells().filter(|cell| matches!(cell, Cell::Answer(_))).count()
-                > cells().filter_map(Cell::number).count()
+            cells().filter(|cell| matches!(cell, Field::Answer(_))).count()
+                > cells().filter_map(Field::number).count()
         };
         Self {
             sample,
@@ -148,15 +156,15 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn content(&self, row: &Row<'_>) -> Content {
+    fn content(&self, row: &Record<'_>) -> Content {
         let shift = usize::from(row.fields.len() + 1 == self.sample.width && row.fields.len() > 1);
         let (mut words, mut values) = (Vec::new(), 0);
         for j in (shift..self.sample.width).filter(|&j| self.numeric[j]) {
             match row.cell(j - shift) {
-                Cell::Missing => {}
-                Cell::Number(..) => values += 1,
-                Cell::Answer(_) if self.answers[j] => values += 1,
-                Cell::Answer(_) | Cell::Word => words.push(row.field(j - shift)),
+                Field::Missing => {}
+                Field::Number(..) => values += 1,
+                Field::Answer(_) if self.answers[j] => values += 1,
+                Field::Answer(_) | Field::Word => words.push(row.field(j - shift)),
             }
         }
         let distinct_words = words.iter().collect::<HashSet<_>>().len();
@@ -164,20 +172,20 @@ impl<'a> Search<'a> {
     }
 
     /// Whether `row` is prose: it opens with a word, and has neither the shape nor the values of a row.
-    fn is_title(&self, row: &Row<'_>) -> bool {
+    fn is_title(&self, row: &Record<'_>) -> bool {
         let (width, values) = (self.sample.width, self.content(row).values);
         if row.filled_width() == 0 {
             return row.line > 1;
         }
         let is_lone = row.filled_width() == 1 && width > 1 && self.numeric[0];
         let is_misshapen = row.fields.len() != width && 2 * values <= self.numeric_count;
-        row.cell(0) == Cell::Word && (is_lone || is_misshapen)
+        row.cell(0) == Field::Word && (is_lone || is_misshapen)
     }
 
     /// Whether several words stand right above the row `at`: a header, even if of the wrong length.
     fn follows_names(&self, at: usize) -> bool {
         let rows = &self.sample.rows;
-        let are_names = |row: &Row<'_>| {
+        let are_names = |row: &Record<'_>| {
             row.filled_width() > 1 && row.cells.iter().all(|cell| cell.number().is_none())
         };
         self.sample.separator != Separator::Spaces
@@ -186,7 +194,7 @@ impl<'a> Search<'a> {
             && are_names(&rows[at - 1])
     }
 
-    fn is_subtitle(&self, row: &Row<'_>) -> bool {
+    fn is_subtitle(&self, row: &Record<'_>) -> bool {
         let Content { words, values, .. } = self.content(row);
         let in_brackets = row.fields.iter().any(|field| matches!(field.first(), Some(b'(' | b'[')));
         values == 0 && 2 * words >= self.numeric_count && words + usize::from(in_brackets) > 1
@@ -221,26 +229,26 @@ impl<'a> Search<'a> {
     }
 
     /// What to make of the row `at`, which is not mostly words.
-    fn judge(&self, at: usize) -> Verdict {
+    fn judge(&self, at: usize) -> FirstRow {
         let (row, body) = (&self.sample.rows[at], &self.sample.rows[at + 1..]);
         let Content { words, values, .. } = self.content(row);
         let names_id =
-            |j: usize| row.cell(j) == Cell::Word && names_an_id(&cell::name(row.field(j)));
+            |j: usize| row.cell(j) == Field::Word && names_an_id(&cell::name(row.field(j)));
         if body.is_empty() || self.numeric_count == 0 {
-            Verdict::Data
+            FirstRow::Data
         } else if (0..row.fields.len()).any(names_id) || (words > 0 && values == 0) {
-            Verdict::Names
+            FirstRow::Names
         } else {
             first_row::judge(row, body, words > 0)
         }
     }
 
     /// The header as `numpy.savetxt` writes it, behind a `#`.
-    fn names_in_comment(&self, first: &Row<'_>) -> Option<Vec<String>> {
+    fn names_in_comment(&self, first: &Record<'_>) -> Option<Vec<String>> {
         let comment = first.comment?.strip_prefix(b"#")?;
         let fields: Vec<_> = Fields::new(comment, self.sample.separator).collect();
         let is_name =
-            |field: &[u8]| Cell::of(field, &[]).number().is_none() && !field.ends_with(b":");
+            |field: &[u8]| Field::of(field, &[]).number().is_none() && !field.ends_with(b":");
         (fields.len() == self.sample.width && fields.iter().all(|field| is_name(field)))
             .then(|| fields.iter().map(|field| cell::name(field)).collect())
     }

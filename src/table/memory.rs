@@ -1,8 +1,8 @@
 //! Refuses work that cannot fit in memory, before it starts.
 
-use latentkit_studies::internal::{available_memory, bytes_text};
+use latentkit_studies::memory::{available_memory, bytes_text};
 
-use super::{Result, refuse};
+use super::refusal::{Result, refuse};
 
 /// The bytes that this process can still take, or a terabyte where the system does not say.
 pub fn available() -> u64 {

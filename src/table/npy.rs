@@ -5,16 +5,18 @@
 
 use std::io::{self, Read};
 
-use super::columns::{Plan, Role};
-use super::sheet::{Ids, Sheet};
-use super::source::Input;
-use super::{MOST_COLUMNS, Options, Refusal, Result, memory, quoted, refuse, variables};
+use latentkit_estimators::words::quoted;
 
-pub const MAGIC: &[u8] = b"\x93NUMPY";
+use super::columns::{Plan, Purpose};
+use super::options::{MOST_COLUMNS, Options};
+use super::refusal::{Refusal, Result, refuse};
+use super::sheet::{Ids, Sheet};
+use super::source::Stream;
+use super::{memory, variables};
 
 const LONGEST_HEADER: usize = 1 << 16;
 
-struct Layout {
+struct ArrayHeader {
     rows: usize,
     columns: usize,
     by_column: bool,
@@ -23,9 +25,9 @@ struct Layout {
     code: String,
 }
 
-pub fn read(mut input: Input<'_>, size: Option<u64>, options: &Options) -> Result<Sheet> {
+pub fn read(mut input: Stream<'_>, size: Option<u64>, options: &Options) -> Result<Sheet> {
     let layout = layout(&header(&mut input)?)?;
-    let Layout { rows, columns, .. } = layout;
+    let ArrayHeader { rows, columns, .. } = layout;
     if rows == 0 || columns == 0 || columns > MOST_COLUMNS {
         return refuse(format!(
             "the array is {rows} × {columns}; it needs a row, and from 1 to {MOST_COLUMNS} columns"
@@ -57,7 +59,7 @@ pub fn read(mut input: Input<'_>, size: Option<u64>, options: &Options) -> Resul
     let mut remarks = vec![format!("a NumPy array of {}", layout.code)];
     remarks.extend(plan.remarks.iter().cloned());
     let mut sheet = Sheet { values, rows, names: plan.names, remarks, ..Sheet::default() };
-    sheet.ids = plan.roles.iter().position(|&role| role == Role::Id).map(|j| {
+    sheet.ids = plan.roles.iter().position(|&role| role == Purpose::Id).map(|j| {
         let mut ids = Ids::default();
         sheet.column(j).for_each(|id| ids.push(&id.to_string()));
         ids
@@ -88,7 +90,7 @@ fn not_numbers(code: &str) -> Refusal {
     ))
 }
 
-fn header(input: &mut Input<'_>) -> Result<String> {
+fn header(input: &mut Stream<'_>) -> Result<String> {
     let mut opening = [0; 8];
     input.read_exact(&mut opening).map_err(cut_short)?;
     let mut length = [0; 4];
@@ -103,7 +105,7 @@ fn header(input: &mut Input<'_>) -> Result<String> {
     Ok(String::from_utf8_lossy(&header).replace('"', "'").replace(' ', ""))
 }
 
-fn layout(header: &str) -> Result<Layout> {
+fn layout(header: &str) -> Result<ArrayHeader> {
     let after = |key: &str| header.split_once(key).map(|(_, rest)| rest).ok_or_else(damaged);
     let until =
         |key: &str, end: char| Ok::<_, Refusal>(after(key)?.split_once(end).ok_or_else(damaged)?.0);
@@ -131,14 +133,14 @@ fn layout(header: &str) -> Result<Layout> {
         _ => return Err(damaged()),
     };
     let code = description.trim_start_matches(['<', '>', '|', '=']).to_owned();
-    Ok(Layout { rows, columns, by_column, big_endian: description.starts_with('>'), code })
+    Ok(ArrayHeader { rows, columns, by_column, big_endian: description.starts_with('>'), code })
 }
 
-impl Layout {
+impl ArrayHeader {
     /// The cells row after row, each made of `N` little-endian bytes by `value`.
     fn values<const N: usize>(
         &self,
-        mut input: Input<'_>,
+        mut input: Stream<'_>,
         value: impl Fn([u8; N]) -> f64,
     ) -> Result<Vec<f64>> {
         const BLOCK: usize = 1 << 14;

@@ -7,18 +7,20 @@ use memchr::{memchr, memchr2, memchr3};
 
 use super::cell::Decimal;
 use super::digits::leading_number;
-use super::source::Input;
-use super::{Result, refuse};
-
-/// The most bytes in one record.
-pub const LONGEST_LINE: usize = 64 << 20;
+use super::refusal::{Result, refuse};
+use super::source::{LONGEST_LINE, Stream};
 
 /// What stands between fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Separator {
+    /// A tab.
     Tab,
+    /// `;`
     Semicolon,
+    /// `|`
     Bar,
+    /// `,`
     Comma,
     /// Any run of spaces and tabs.
     Spaces,
@@ -26,13 +28,14 @@ pub enum Separator {
 
 impl Separator {
     /// Those least likely to occur inside a cell come first.
-    pub const ALL: [Self; 5] = [Self::Tab, Self::Semicolon, Self::Bar, Self::Comma, Self::Spaces];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Tab, Self::Semicolon, Self::Bar, Self::Comma, Self::Spaces];
 
-    pub fn byte(self) -> u8 {
+    pub(crate) fn byte(self) -> u8 {
         b"\t;|, "[self as usize]
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["tab", "semicolon", "bar", "comma", "space"][self as usize]
     }
 
@@ -137,7 +140,7 @@ fn line_breaks(text: &[u8]) -> usize {
 pub struct Records<'a> {
     buffer: Vec<u8>,
     start: usize,
-    rest: Option<Input<'a>>,
+    rest: Option<Stream<'a>>,
     separator: Separator,
     line: usize,
 }
@@ -146,7 +149,7 @@ impl<'a> Records<'a> {
     /// Starts at `start` in `head`, where `line` begins.
     pub fn new(
         head: Vec<u8>,
-        rest: Option<Input<'a>>,
+        rest: Option<Stream<'a>>,
         separator: Separator,
         (start, line): (usize, usize),
     ) -> Self {

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use super::cell::Cell;
-use super::{counted, listed};
+use latentkit_estimators::words::{counted, listed};
+
+use super::cell::Field;
 
 /// The variables of a file, with NaN for a missing cell.
 #[derive(Clone, Debug, Default)]
@@ -133,7 +134,7 @@ impl Sheet {
 
     /// Blanks the codes among `missing` however they are spelled, so that −99 also stands for −99.0.
     pub(super) fn blank_out(&mut self, missing: &[String]) {
-        for code in missing.iter().filter_map(|text| Cell::of(text.as_bytes(), &[]).number()) {
+        for code in missing.iter().filter_map(|text| Field::of(text.as_bytes(), &[]).number()) {
             self.values.iter_mut().filter(|y| **y == code).for_each(|y| *y = f64::NAN);
         }
     }

@@ -4,13 +4,12 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::records::LONGEST_LINE;
-use super::{Result, refuse};
+use super::refusal::{Result, refuse};
 
-pub type Input<'a> = Box<dyn Read + 'a>;
+pub type Stream<'a> = Box<dyn Read + 'a>;
 
-pub enum Source<'a> {
-    Array(Input<'a>),
+pub enum Contents<'a> {
+    Array(Stream<'a>),
     Text(Text<'a>),
 }
 
@@ -18,10 +17,15 @@ pub enum Source<'a> {
 pub struct Text<'a> {
     pub head: Vec<u8>,
     /// What follows the head, unless that is the whole file.
-    pub rest: Option<Input<'a>>,
+    pub rest: Option<Stream<'a>>,
     /// The length of the whole text, roughly.
     pub size: Option<u64>,
 }
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// The most bytes in one record.
+pub const LONGEST_LINE: usize = 64 << 20;
 
 const HEAD_BYTES: usize = 1 << 18;
 
@@ -56,17 +60,17 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"\0\0\xFE\xFF", "UTF-32 text", "save it as UTF-8"),
 ];
 
-pub fn open(mut input: Input<'_>, mut size: Option<u64>) -> Result<Source<'_>> {
+pub fn open(mut input: Stream<'_>, mut size: Option<u64>) -> Result<Contents<'_>> {
     let mut start = Vec::new();
     input.by_ref().take(4096).read_to_end(&mut start)?;
-    if start.starts_with(super::npy::MAGIC) {
-        return Ok(Source::Array(Box::new(Cursor::new(start).chain(input))));
+    if start.starts_with(MAGIC) {
+        return Ok(Contents::Array(Box::new(Cursor::new(start).chain(input))));
     }
     if let Some((what, remedy)) = known_format(&start) {
         return refuse(format!("this is {what}, not a table of text; {remedy}"));
     }
     let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((unmarked_encoding(&start), 0));
-    let mut input: Input<'_> = Box::new(Cursor::new(start.split_off(mark)).chain(input));
+    let mut input: Stream<'_> = Box::new(Cursor::new(start.split_off(mark)).chain(input));
     if encoding != UTF_8 {
         let decoder = encoding.new_decoder_without_bom_handling();
         input = Box::new(Transcoded { input, decoder: Some(decoder), ready: Cursor::default() });
@@ -79,7 +83,7 @@ pub fn open(mut input: Input<'_>, mut size: Option<u64>) -> Result<Source<'_>> {
         ended = input.by_ref().take(wanted as u64).read_to_end(&mut head)? < wanted;
         require_table_text(&head)?;
     }
-    Ok(Source::Text(Text { head, rest: (!ended).then_some(input), size }))
+    Ok(Contents::Text(Text { head, rest: (!ended).then_some(input), size }))
 }
 
 /// The head holds a few dozen lines, or at least three where they are very long.
@@ -134,7 +138,7 @@ fn require_table_text(head: &[u8]) -> Result<()> {
 }
 
 struct Transcoded<'a> {
-    input: Input<'a>,
+    input: Stream<'a>,
     /// `None` once the input has ended.
     decoder: Option<Decoder>,
     ready: Cursor<Vec<u8>>,

@@ -1,7 +1,9 @@
 //! What a column turned out to hold, once all of it is read.
 
+use latentkit_estimators::words::quoted;
+
 use super::cell::{Decimal, decoded};
-use super::{Result, quoted, refuse};
+use super::refusal::{Result, refuse};
 
 /// A text column with no more different words than this is a category.
 const MOST_LEVELS: usize = 12;

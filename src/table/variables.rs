@@ -1,10 +1,13 @@
 //! Picks the variables from the columns that were read, and says what was set aside.
 
+use latentkit_estimators::words::{counted, listed, quoted};
+
 use super::cell::Decimal;
-use super::columns::{Plan, Role};
+use super::columns::{Plan, Purpose};
+use super::options::Options;
+use super::refusal::{Result, refuse};
 use super::sheet::{Category, Ids, Sheet};
 use super::tally::{Column, Kind, Tally};
-use super::{Options, Result, counted, listed, quoted, refuse};
 
 /// In fewer rows than this, a variable may run 1, 2, 3 by chance.
 const LEAST_COUNTED: usize = 10;
@@ -31,7 +34,7 @@ pub fn pick(
     let (mut kept, mut answers, mut aside) = (Vec::new(), 0, Aside::default());
     let mut numbering = None;
     for (at, &j) in read.iter().enumerate() {
-        let is_chosen = plan.roles[j] == Role::Chosen;
+        let is_chosen = plan.roles[j] == Purpose::Chosen;
         let kind = tallies[j].kind(&Column {
             label: &|| plan.label(j),
             is_chosen,
@@ -100,7 +103,7 @@ fn describe_ids(
     options: &Options,
 ) {
     let keep = "so it is not a variable; `--id none` makes it one";
-    if let Some(j) = plan.roles.iter().position(|&role| role == Role::Id) {
+    if let Some(j) = plan.roles.iter().position(|&role| role == Purpose::Id) {
         sheet.id_name = plan.named[j].then(|| plan.names[j].clone());
         sheet.remarks.push(format!("ids from {}", plan.label(j)));
         if options.id.is_none() && !plan.named[j] && sheet.ids.as_ref().is_some_and(Ids::only_count)
@@ -116,16 +119,16 @@ fn describe_ids(
 }
 
 fn describe_aside(sheet: &mut Sheet, plan: &Plan, aside: Aside<'_>) {
-    let with = |role: Role| -> Vec<&str> {
+    let with = |role: Purpose| -> Vec<&str> {
         let names = plan.names.iter().zip(&plan.roles);
         names.filter(|(_, its)| **its == role).map(|(name, _)| name.as_str()).collect()
     };
     let groups = [
         ("set aside as text", aside.text),
-        ("set aside as ids", with(Role::OtherId)),
+        ("set aside as ids", with(Purpose::OtherId)),
         ("set aside as row numbers", aside.numbering),
         ("set aside as empty", aside.empty),
-        ("not used", with(Role::Unused)),
+        ("not used", with(Purpose::Unused)),
     ];
     let groups = groups.into_iter().filter(|(_, names)| !names.is_empty());
     sheet.remarks.extend(groups.map(|(why, names)| format!("{why}: {}", listed(&names))));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use latentkit_estimators::Settings;
 use serde::{Deserialize, Serialize};
 
-use crate::Conclusion;
+use crate::conclusion::Conclusion;
 use crate::metrics::Metric;
 use crate::seeds::StableHash;
 
@@ -27,7 +27,7 @@ pub struct Design {
     /// The estimators' ids, in the study's order.
     pub estimators: Vec<String>,
     /// How to draw it.
-    pub figure: Layout,
+    pub figure: FigureOptions,
     /// The estimator whose objective counts as the best known.
     pub reference: Option<Arm>,
     /// Each scenario at each point of its sweep.
@@ -37,7 +37,7 @@ pub struct Design {
 /// How a study is drawn and tabulated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Layout {
+pub struct FigureOptions {
     /// What runs along the horizontal axis: `n`, `scenario` or a swept parameter. Empty chooses.
     pub x: String,
     /// The metrics to draw. Empty means all.
@@ -103,6 +103,9 @@ pub(crate) struct Unit {
     pub n: usize,
     pub replicate: usize,
 }
+
+/// More rows than this would not fit in memory, nor finish.
+pub(crate) const MOST_ROWS: f64 = 1e8;
 
 /// What a fit costs before its first row, in rows.
 const FIXED_COST: u64 = 500;

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::{fmt, io};
 
+use crate::files::is_bad_path;
+
 pub(crate) type Result<T> = std::result::Result<T, StudyError>;
 
 /// The broad cause of a [`StudyError`].
@@ -40,11 +42,7 @@ impl StudyError {
 
     /// A failure to `action` ("read", "write") `path`.
     pub(crate) fn file(action: &str, path: &Path, error: &io::Error) -> Self {
-        let kind = if crate::files::is_bad_path(error) {
-            StudyErrorKind::Input
-        } else {
-            StudyErrorKind::System
-        };
+        let kind = if is_bad_path(error) { StudyErrorKind::Input } else { StudyErrorKind::System };
         Self::new(kind, format!("cannot {action} {}: {error}", path.display()))
     }
 }

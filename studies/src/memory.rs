@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use latentkit_estimators::words::significant;
+
 /// The bytes this process can expect to get, where the system says: the least of the free memory and
 /// the limits of its control groups, which is how containers and Slurm ration it.
 pub fn available_memory() -> Option<u64> {
@@ -24,5 +26,5 @@ pub fn available_memory() -> Option<u64> {
 pub fn bytes_text(bytes: f64) -> String {
     let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB")];
     let (size, unit) = units.into_iter().find(|(size, _)| bytes >= *size).unwrap_or((1e3, "kB"));
-    format!("{} {unit}", latentkit_estimators::internal::significant(bytes / size, 2))
+    format!("{} {unit}", significant(bytes / size, 2))
 }

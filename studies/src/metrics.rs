@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
-    Data, ErrorKind, Fit, Result, latent_r2, mcc, principal_angles, r2, subspace_error,
+    Context, Data, ErrorKind, Fit, Result, latent_r2, mcc, principal_angles, r2, subspace_error,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Sample;
+use crate::models::Sample;
 
 /// An objective this far above the best known, relatively, on a subspace this far away, belongs to another minimum.
 const SAME_MINIMUM: f64 = 1e-4;
@@ -79,12 +79,12 @@ fn largest_sine(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64
 }
 
 /// What the study's reference estimator reached.
-pub(crate) struct Best {
+pub(crate) struct Reference {
     objective: Option<f64>,
     basis: Option<Mat<f64>>,
 }
 
-impl Best {
+impl Reference {
     pub(crate) fn of(fit: &dyn Fit) -> Self {
         Self { objective: fit.report().objective, basis: fit.basis().map(|basis| basis.to_owned()) }
     }
@@ -105,7 +105,8 @@ impl Best {
 pub(crate) struct Scorer<'a> {
     sample: &'a Sample,
     fit: &'a dyn Fit,
-    best: Option<&'a Result<Best>>,
+    best: Option<&'a Result<Reference>>,
+    context: &'a Context,
     scores: OnceCell<Result<Mat<f64>>>,
 }
 
@@ -113,9 +114,10 @@ impl<'a> Scorer<'a> {
     pub(crate) fn new(
         sample: &'a Sample,
         fit: &'a dyn Fit,
-        best: Option<&'a Result<Best>>,
+        best: Option<&'a Result<Reference>>,
+        context: &'a Context,
     ) -> Self {
-        Self { sample, fit, best, scores: OnceCell::new() }
+        Self { sample, fit, best, context, scores: OnceCell::new() }
     }
 
     /// The metric's value, or `None` where it does not apply to this model or this estimator.
@@ -145,7 +147,9 @@ impl<'a> Scorer<'a> {
     ) -> Option<Result<f64>> {
         let held_out = self.sample.held_out()?;
         let latents = held_out.latents()?;
-        let scores = self.scores.get_or_init(|| self.fit.transform(&Data::new(held_out.values())?));
+        let scores = self
+            .scores
+            .get_or_init(|| self.fit.transform_with(&Data::new(held_out.values())?, self.context));
         Some(
             scores
                 .as_ref()
@@ -162,8 +166,12 @@ impl<'a> Scorer<'a> {
         let held_out = self.sample.held_out()?;
         let labels = held_out.targets()?;
         let are_binary = labels.col_iter().all(|task| task.iter().all(|&y| y == 0.0 || y == 1.0));
-        (are_binary == binary)
-            .then(|| compare(labels, self.fit.predict(&Data::new(held_out.values())?)?.as_ref()))
+        (are_binary == binary).then(|| {
+            compare(
+                labels,
+                self.fit.predict_with(&Data::new(held_out.values())?, self.context)?.as_ref(),
+            )
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use latentkit_estimators::internal::unknown_name;
+use latentkit_estimators::words::unknown_name;
 use latentkit_estimators::{Catalogue, Error, ErrorKind, Estimator, Result, Settings};
 
 use crate::models::{self, DataModel};

@@ -3,34 +3,21 @@
 use std::fs;
 use std::path::Path;
 
-use latentkit_estimators::internal::unknown_name;
+use latentkit_estimators::words::unknown_name;
 
 use crate::design::Design;
 use crate::error::{Result, StudyError};
+use crate::models::{Draw, Sample};
+use crate::registry::Registry;
+use crate::results::Results;
+use crate::run::RunOptions;
 use crate::seeds::Streams;
-use crate::spec::{Resolved, Source, resolve};
-use crate::{Draw, Registry, Results, RunOptions, Sample};
+use crate::spec::{Overrides, Resolved, StudyText, resolve};
 
 const NAMED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/named.rs"));
 
 /// A study file larger than this is something else.
 const LARGEST_FILE: u64 = 16 << 20;
-
-/// Changes to a study as written: the command line's `--quick`, `--sizes`, `--replicates`, `--only` and `--seed`.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Overrides {
-    /// Use the study's small version.
-    pub quick: bool,
-    /// The sample sizes of every scenario.
-    pub sizes: Option<Vec<usize>>,
-    /// The replicates of every scenario.
-    pub replicates: Option<usize>,
-    /// (column, value) pairs to keep. A column given twice keeps both values.
-    pub only: Vec<(String, String)>,
-    /// The seed.
-    pub seed: Option<u64>,
-}
 
 /// A simulation study: scenarios × sample sizes × replicates × estimators.
 ///
@@ -45,7 +32,7 @@ pub struct Overrides {
 /// # Ok::<(), latentkit_studies::StudyError>(())
 /// ```
 pub struct Study {
-    source: Source,
+    source: StudyText,
     registry: Registry,
     resolved: Resolved,
 }
@@ -66,7 +53,7 @@ impl Study {
             )));
         };
         Self::new(
-            Source { text: (*text).to_owned(), origin: name.to_owned(), folder: None },
+            StudyText { text: (*text).to_owned(), origin: name.to_owned(), folder: None },
             registry,
             &Overrides::default(),
         )
@@ -75,7 +62,7 @@ impl Study {
     /// The study in the TOML `text`. A mistake is reported with its line.
     pub fn parse(text: &str, registry: &Registry) -> Result<Self> {
         Self::new(
-            Source { text: text.to_owned(), origin: "the study".to_owned(), folder: None },
+            StudyText { text: text.to_owned(), origin: "the study".to_owned(), folder: None },
             registry,
             &Overrides::default(),
         )
@@ -98,13 +85,13 @@ impl Study {
         }
         let folder = std::path::absolute(path).map_err(failed)?.parent().map(Path::to_owned);
         Self::new(
-            Source { text, origin: path.display().to_string(), folder },
+            StudyText { text, origin: path.display().to_string(), folder },
             registry,
             &Overrides::default(),
         )
     }
 
-    fn new(source: Source, registry: &Registry, overrides: &Overrides) -> Result<Self> {
+    fn new(source: StudyText, registry: &Registry, overrides: &Overrides) -> Result<Self> {
         let resolved = resolve(&source, registry, overrides)?;
         Ok(Self { source, registry: registry.clone(), resolved })
     }

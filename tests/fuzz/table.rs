@@ -10,21 +10,10 @@ use std::collections::HashSet;
 
 use table::{Decimal, Expected, Options, Separator};
 
-// A fixed, small memory stands in for the machine's, so that the limits are reached too.
-extern crate self as latentkit_studies;
-mod internal {
-    pub fn available_memory() -> Option<u64> {
-        Some(1 << 20)
-    }
-
-    pub fn bytes_text(bytes: f64) -> String {
-        bytes.to_string()
-    }
-}
-
 /// One flag, or none, as the input's length picks.
 fn options(choice: usize) -> Options {
-    let mut options = Options::default();
+    // A fixed, small memory stands in for the machine's, so that the limits are reached too.
+    let mut options = Options { memory: Some(1 << 20), ..Options::default() };
     let names = vec!["b".to_owned(), "a".to_owned()];
     match choice % 24 {
         0..5 => options.separator = Some(Separator::ALL[choice % 24]),

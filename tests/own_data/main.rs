@@ -4,9 +4,6 @@
 
 #[path = "../common/mod.rs"]
 mod common;
-#[allow(dead_code, reason = "the command line uses the rest of the model file")]
-#[path = "../../src/model_file.rs"]
-mod model_file;
 #[allow(dead_code, unused_imports, reason = "the command line uses the rest of the reader")]
 #[path = "../../src/table/mod.rs"]
 mod table;
@@ -16,12 +13,10 @@ mod bootstrap;
 mod compare;
 mod dialects;
 mod fit;
+mod library;
 mod models;
 mod rank;
 mod reading;
 mod rotation;
 mod safety;
 mod support;
-
-// The names that the model file takes from its own crate.
-use latentkit::{Catalogue, Data, Error, ErrorKind, Fit, Result, Rotated, Settings, faer};

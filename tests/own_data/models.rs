@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use latentkit::{Catalogue, Domain};
+use latentkit::{Catalogue, Domain, Model};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::common::{assert_close, project_file, read_json, read_numbers};
-use crate::model_file::Model;
 use crate::support::{Desk, printed};
 
 fn stored(name: &str) -> Vec<u8> {

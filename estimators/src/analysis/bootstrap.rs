@@ -10,11 +10,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
-use super::rows::{Rows, for_one_of_many, in_whole};
-use super::{Rotation, standard_deviations, upper_quantile};
-use crate::interface::settings::{Declared, rules};
+use super::quantile::upper_quantile;
+use super::rotation::Rotation;
+use super::rows::{RowSubset, for_one_of_many, in_whole};
+use super::scaling::standard_deviations;
+use crate::compare::{mcc, principal_angles};
+use crate::interface::{
+    COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Result, settings,
+};
 use crate::numerics::linalg;
-use crate::{Context, Data, Error, ErrorKind, Estimator, Fit, Result, settings};
 
 settings! {
     /// How far a fit would move on another sample of the same size.
@@ -33,9 +37,9 @@ settings! {
     /// ```
     pub struct Bootstrap {
         /// The number of resamples.
-        replicates: usize = 200 => rules::count,
+        replicates: usize = 200 => COUNT,
         /// The confidence of the bound and the intervals.
-        level: f64 = 0.95 => |&level| rules::must((0.5..1.0).contains(&level), "at least 0.5 and below 1"),
+        level: f64 = 0.95 => 0.5..1.0,
         /// The rotation that the fit's loadings, and each replicate's, are given.
         rotation: Option<Rotation> = None,
         /// The data was standardised, so each resample is standardised again.
@@ -50,7 +54,7 @@ const MOST_COMPARED: usize = 2000;
 const FIRST_STREAM: u64 = 1 << 40;
 
 /// A fit's answer, on the rows that are compared.
-struct Answer {
+struct Components {
     basis: Option<Mat<f64>>,
     loadings: Option<Mat<f64>>,
     scores: Mat<f64>,
@@ -76,9 +80,9 @@ impl Bootstrap {
         self.check(data)?;
         let n = data.rows();
         let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
-        let compared = Rows::of(data, &compared);
+        let compared = RowSubset::of(data, &compared);
         let compared = compared.data()?;
-        let reference = self.answer(estimator, fit, data, &compared)?;
+        let reference = self.answer(estimator, fit, [data, &compared], context)?;
         let rank = reference.scores.ncols();
 
         let done = AtomicUsize::new(0);
@@ -92,7 +96,8 @@ impl Bootstrap {
             let replicate = self.resample(data, &rows).and_then(|resample| {
                 let resample = resample.data()?;
                 let refit = estimator.fit_with(&resample, rank, &context)?;
-                let answer = self.answer(estimator, refit.as_ref(), &resample, &compared)?;
+                let answer =
+                    self.answer(estimator, refit.as_ref(), [&resample, &compared], &context)?;
                 reference.align(answer, refit.report().stop.is_ok())
             });
             replicate.map_err(|error| in_whole(error, &rows))
@@ -114,8 +119,8 @@ impl Bootstrap {
         Ok(())
     }
 
-    fn resample(&self, data: &Data<'_>, rows: &[usize]) -> Result<Rows> {
-        let mut resample = Rows::of(data, rows);
+    fn resample(&self, data: &Data<'_>, rows: &[usize]) -> Result<RowSubset> {
+        let mut resample = RowSubset::of(data, rows);
         if self.standardize {
             for (j, deviation) in standard_deviations(&resample.data()?)?.into_iter().enumerate() {
                 resample.values.col_as_slice_mut(j).iter_mut().for_each(|y| *y /= deviation);
@@ -128,16 +133,21 @@ impl Bootstrap {
         &self,
         estimator: &dyn Estimator,
         fit: &dyn Fit,
-        data: &Data<'_>,
-        compared: &Data<'_>,
-    ) -> Result<Answer> {
-        let (basis, scores) = (fit.basis().map(|basis| basis.to_owned()), fit.transform(compared)?);
+        [data, compared]: [&Data<'_>; 2],
+        context: &Context,
+    ) -> Result<Components> {
+        let (basis, scores) =
+            (fit.basis().map(|basis| basis.to_owned()), fit.transform_with(compared, context)?);
         let Some(rotation) = self.rotation else {
-            return Ok(Answer { basis, loadings: fit.loadings().map(|l| l.to_owned()), scores });
+            return Ok(Components {
+                basis,
+                loadings: fit.loadings().map(|l| l.to_owned()),
+                scores,
+            });
         };
-        let rotated = rotation.of_fit(estimator, fit, data)?;
+        let rotated = rotation.of_fit_with(estimator, fit, data, context)?;
         let scores = rotated.scores(scores.as_ref())?;
-        Ok(Answer { basis, loadings: Some(rotated.loadings().to_owned()), scores })
+        Ok(Components { basis, loadings: Some(rotated.loadings().to_owned()), scores })
     }
 
     fn summarise(&self, outcomes: Vec<Result<Replicate>>) -> Result<Uncertainty> {
@@ -165,6 +175,7 @@ impl Bootstrap {
             replicates.iter().map(|r| r.correlations[a]).sum::<f64>() / replicates.len() as f64
         };
         Ok(Uncertainty {
+            replicates: self.replicates,
             angle_bound,
             intervals: (!loadings.is_empty()).then(|| (end(-1.0), end(1.0))),
             stability: (0..first.correlations.len()).map(mean_correlation).collect(),
@@ -174,13 +185,13 @@ impl Bootstrap {
     }
 }
 
-impl Answer {
+impl Components {
     fn align(&self, other: Self, converged: bool) -> Result<Replicate> {
         let k = self.scores.ncols();
         let is_scored = |&i: &usize| [self, &other].iter().all(|a| a.scores.row(i).is_all_finite());
         let rows: Vec<usize> = (0..self.scores.nrows()).filter(is_scored).collect();
         let scored = |scores: &Mat<f64>| Mat::from_fn(rows.len(), k, |i, a| scores[(rows[i], a)]);
-        let pairs = crate::mcc(scored(&self.scores).as_ref(), scored(&other.scores).as_ref())
+        let pairs = mcc(scored(&self.scores).as_ref(), scored(&other.scores).as_ref())
             .map_err(|_| Error::numerical("a component's scores never vary, so it has no partner"))?
             .pairs;
         let permutation = Mat::from_fn(k, k, |b, a| match pairs[a] {
@@ -188,7 +199,7 @@ impl Answer {
             _ => 0.0,
         });
         let angles = (self.basis.as_ref().zip(other.basis.as_ref()))
-            .map(|(ours, theirs)| crate::principal_angles(ours.as_ref(), theirs.as_ref()));
+            .map(|(ours, theirs)| principal_angles(ours.as_ref(), theirs.as_ref()));
         Ok(Replicate {
             angle: angles.transpose()?.and_then(|angles| angles.last().copied()),
             loadings: other.loadings.map(|l| linalg::product(l.as_ref(), permutation.as_ref())),
@@ -201,6 +212,7 @@ impl Answer {
 /// What a [`Bootstrap`] found.
 #[derive(Clone, Debug)]
 pub struct Uncertainty {
+    replicates: usize,
     angle_bound: Option<f64>,
     intervals: Option<(Mat<f64>, Mat<f64>)>,
     stability: Vec<f64>,
@@ -209,6 +221,11 @@ pub struct Uncertainty {
 }
 
 impl Uncertainty {
+    /// The number of resamples.
+    pub fn replicates(&self) -> usize {
+        self.replicates
+    }
+
     /// The confidence bound, in radians, on the largest principal angle between the fit's subspace and
     /// the one that the estimator tends to. A failed replicate counts as a right angle.
     pub fn angle_bound(&self) -> Option<f64> {

@@ -7,8 +7,8 @@
 use faer::Mat;
 
 use super::scaling::deviations_or_zero;
+use crate::interface::{Data, Fit, Report, Result};
 use crate::numerics::linalg;
-use crate::{Data, Fit, Report, Result};
 
 /// A noise variance counts as at least this share of its column's variance, a negative one too.
 const LEAST_NOISE: f64 = 1e-3;
@@ -24,7 +24,7 @@ pub(super) struct FactorModel {
 impl FactorModel {
     /// The model of a `fit` to `data`, if that estimates loadings and noise variances.
     pub fn of(fit: &dyn Fit, data: &Data<'_>, means: &[f64]) -> Result<Option<Self>> {
-        let noise = fit.tables(data)?.into_iter().find(|table| table.name == "noise_variances");
+        let noise = fit.unique_variances(data)?;
         let precision = |(noise, deviation): (&f64, f64)| match deviation > 0.0 {
             true => 1.0 / noise.max(LEAST_NOISE * deviation * deviation),
             false => 0.0,
@@ -32,13 +32,7 @@ impl FactorModel {
         Ok(noise.zip(fit.loadings()).map(|(noise, loadings)| Self {
             report: fit.report().clone(),
             loadings: loadings.to_owned(),
-            precisions: noise
-                .values
-                .col(0)
-                .iter()
-                .zip(deviations_or_zero(data))
-                .map(precision)
-                .collect(),
+            precisions: noise.iter().zip(deviations_or_zero(data)).map(precision).collect(),
             means: means.to_vec(),
         }))
     }
@@ -83,7 +77,7 @@ mod tests {
     use faer::mat;
 
     use super::*;
-    use crate::Stop;
+    use crate::interface::Stop;
 
     #[test]
     fn a_missing_cell_gets_its_regression_on_the_observed_one() {

@@ -8,8 +8,9 @@ use faer::Mat;
 use rand::seq::SliceRandom;
 
 use super::factor_model::FactorModel;
-use super::rows::{Rows, for_one_of_many, in_whole};
-use crate::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, SubspaceFit};
+use super::rows::{RowSubset, for_one_of_many, in_whole};
+use crate::interface::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, Role};
+use crate::subspace::SubspaceFit;
 
 const MOST_GROUPS: usize = 10;
 
@@ -51,7 +52,7 @@ impl Losses {
 }
 
 /// What a fold's training rows give: a fit, and each column's value in a model without factors.
-struct Trained {
+struct FoldFit {
     fit: Result<Box<dyn Fit>>,
     baseline: Vec<f64>,
 }
@@ -121,10 +122,10 @@ impl<'a> Folds<'a> {
         Ok(Losses { of_fit, of_baseline, weights, unconverged, failures })
     }
 
-    fn train(&self, estimator: &dyn Estimator, rank: usize, fold: &[usize]) -> Trained {
+    fn train(&self, estimator: &dyn Estimator, rank: usize, fold: &[usize]) -> FoldFit {
         let others = (0..self.data.rows()).filter(|i| fold.binary_search(i).is_err());
         let others: Vec<usize> = others.collect();
-        let rows = Rows::of(self.data, &others);
+        let rows = RowSubset::of(self.data, &others);
         let mut baseline = baseline(estimator, &rows);
         let fit = rows.data().and_then(|data| {
             let fit = estimator.fit_with(&data, rank, &for_one_of_many(self.context))?;
@@ -143,16 +144,16 @@ impl<'a> Folds<'a> {
         {
             prefer_medians(&mut baseline, fit.as_ref(), &rows);
         }
-        Trained { fit: fit.map_err(|error| in_whole(error, &others)), baseline }
+        FoldFit { fit: fit.map_err(|error| in_whole(error, &others)), baseline }
     }
 
     /// For each row of `fold`: the fit's loss, the baseline's loss and the weight of its cells.
-    fn score(&self, fold: &[usize], trained: &Trained, any_fit: &dyn Fit) -> Result<Vec<[f64; 3]>> {
-        let mut rows = Rows::of(self.data, fold);
+    fn score(&self, fold: &[usize], trained: &FoldFit, any_fit: &dyn Fit) -> Result<Vec<[f64; 3]>> {
+        let mut rows = RowSubset::of(self.data, fold);
         let (m, d) = rows.values.shape();
         let fit = trained.fit.as_deref().ok();
         let loss = |observed, fitted| fit.unwrap_or(any_fit).cell_loss(observed, fitted);
-        let groups = d.min(MOST_GROUPS);
+        let (groups, alone) = (d.min(MOST_GROUPS), for_one_of_many(self.context));
         let mut totals = vec![[0.0; 3]; m];
         for group in 0..groups {
             let is_hidden = |i: usize, j: usize| (self.turns[j] + i) % groups == group;
@@ -164,7 +165,7 @@ impl<'a> Folds<'a> {
                 rows.offsets = Some(estimated_totals(&shown, &trained.baseline));
             }
             let shown = rows.data_with(shown.as_ref())?;
-            let fitted = fit.map(|fit| fit.reconstruct(&shown)).transpose()?;
+            let fitted = fit.map(|fit| fit.reconstruct_with(&shown, &alone)).transpose()?;
             for (i, j) in (0..d).flat_map(|j| (0..m).map(move |i| (i, j))) {
                 let (y, weight) = (rows.values[(i, j)], weight(&rows, i, j));
                 if !is_hidden(i, j) || weight == 0.0 {
@@ -182,7 +183,7 @@ impl<'a> Folds<'a> {
     }
 }
 
-fn weight(rows: &Rows, i: usize, j: usize) -> f64 {
+fn weight(rows: &RowSubset, i: usize, j: usize) -> f64 {
     match &rows.weights {
         _ if rows.values[(i, j)].is_nan() => 0.0,
         Some(weights) => weights[(i, j)],
@@ -190,17 +191,17 @@ fn weight(rows: &Rows, i: usize, j: usize) -> f64 {
     }
 }
 
-fn exposure(rows: &Rows, i: usize) -> f64 {
+fn exposure(rows: &RowSubset, i: usize) -> f64 {
     rows.offsets.as_ref().map_or(1.0, |offsets| offsets[i].exp())
 }
 
 /// The rows whose cell in column `j` counts.
-fn observed(rows: &Rows, j: usize) -> impl Iterator<Item = usize> {
+fn observed(rows: &RowSubset, j: usize) -> impl Iterator<Item = usize> {
     (0..rows.values.nrows()).filter(move |&i| weight(rows, i, j) > 0.0)
 }
 
 fn is_centred(estimator: &dyn Estimator) -> bool {
-    estimator.settings().get("intercept").is_none_or(|value| value == "true")
+    estimator.setting(Role::Intercept) != Some(false)
 }
 
 /// Each row's log total, judged from its `shown` cells and the usual shares of their columns.
@@ -216,7 +217,7 @@ fn estimated_totals(shown: &Mat<f64>, shares: &[f64]) -> Vec<f64> {
 }
 
 /// Replaces each mean by the weighted median where that suits the fit's loss better, as it does a robust one.
-fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &Rows) {
+fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &RowSubset) {
     for (j, mean) in means.iter_mut().enumerate() {
         let mut cells: Vec<(f64, f64)> =
             observed(rows, j).map(|i| (rows.values[(i, j)], weight(rows, i, j))).collect();
@@ -233,7 +234,7 @@ fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &Rows) {
 }
 
 /// Each column's mean, per unit of exposure, or the mean at a natural parameter of 0 without an intercept.
-fn baseline(estimator: &dyn Estimator, rows: &Rows) -> Vec<f64> {
+fn baseline(estimator: &dyn Estimator, rows: &RowSubset) -> Vec<f64> {
     // Half an event keeps a column that was all 0 in training from an infinite loss.
     let (origin, events, trials) = match estimator.accepts().domain {
         Domain::Real => (0.0, 0.0, 0.0),
@@ -258,12 +259,15 @@ fn baseline(estimator: &dyn Estimator, rows: &Rows) -> Vec<f64> {
 fn able_to_fill_gaps(
     fit: Box<dyn Fit>,
     estimator: &dyn Estimator,
-    rows: &Rows,
+    rows: &RowSubset,
     means: &[f64],
 ) -> Result<Box<dyn Fit>> {
-    let mut probe = Rows::of(&rows.data()?, &[0]);
+    let mut probe = RowSubset::of(&rows.data()?, &[0]);
     probe.values[(0, 0)] = f64::NAN;
-    let Err(error) = fit.reconstruct(&probe.data()?) else { return Ok(fit) };
+    let Err(error) = fit.reconstruct_with(&probe.data()?, &Context::default().with_threads(1))
+    else {
+        return Ok(fit);
+    };
     match (error.kind(), fit.basis(), estimator.accepts().domain) {
         (ErrorKind::MissingCells | ErrorKind::Unsupported, Some(basis), Domain::Real) => {
             let subspace = SubspaceFit::new(basis.to_owned(), fit.report().clone())?;

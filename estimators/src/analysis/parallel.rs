@@ -3,10 +3,11 @@
 use faer::Mat;
 use rand::seq::SliceRandom;
 
+use super::quantile::upper_quantile;
+use super::rows::for_one_of_many;
 use super::scaling::deviations_or_zero;
-use super::upper_quantile;
+use crate::interface::{Context, Data, Error, Result};
 use crate::numerics::{krylov, linalg};
-use crate::{Context, Data, Error, Result};
 
 /// The eigenvalues of the correlation matrix, beside those that independent columns would give.
 ///
@@ -55,7 +56,7 @@ impl ParallelAnalysis {
         }
 
         let count = count.clamp(1, d.min(n - 1));
-        let alone = super::rows::for_one_of_many(context);
+        let alone = for_one_of_many(context);
         let shuffles = if n * d > MANY_CELLS { 19 } else { 99 };
         let by_chance = context.map(0..shuffles, |shuffle| {
             let (mut shuffled, mut rng) = (unit.clone(), context.rng(FIRST_STREAM + shuffle));

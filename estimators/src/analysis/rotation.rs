@@ -6,27 +6,26 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
+use crate::interface::{Context, Data, Error, Estimator, Fit, Result, Ridge, Role, choices};
 use crate::numerics::{linalg, stored};
-use crate::{Context, Data, Error, Estimator, Fit, Result};
 
-/// A criterion of simple structure, with the conventions of R's `psych::fa`.
-///
-/// ```
-/// # use latentkit_estimators::{Rotation, faer::mat};
-/// // Two clusters of variables, seen at 45°.
-/// let loadings = mat![[0.6, 0.6], [0.5, 0.5], [0.4, -0.4], [0.3, -0.3]];
-/// let rotated = Rotation::Varimax.apply(loadings.as_ref())?;
-/// assert!(rotated.loadings()[(0, 1)].abs() < 1e-6 && rotated.loadings()[(2, 0)].abs() < 1e-6);
-/// # Ok::<(), latentkit_estimators::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Rotation {
-    /// Orthogonal, with Kaiser normalisation: every row has unit length while the rotation is sought.
-    Varimax,
-    /// Oblique direct oblimin with γ = 0 (quartimin), without normalisation.
-    Oblimin,
+choices! {
+    /// A criterion of simple structure, with the conventions of R's `psych::fa`.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Rotation, faer::mat};
+    /// // Two clusters of variables, seen at 45°.
+    /// let loadings = mat![[0.6, 0.6], [0.5, 0.5], [0.4, -0.4], [0.3, -0.3]];
+    /// let rotated = Rotation::Varimax.apply(loadings.as_ref())?;
+    /// assert!(rotated.loadings()[(0, 1)].abs() < 1e-6 && rotated.loadings()[(2, 0)].abs() < 1e-6);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub enum Rotation {
+        /// Orthogonal, with Kaiser normalisation: every row has unit length while the rotation is sought.
+        Varimax,
+        /// Oblique direct oblimin with γ = 0 (quartimin), without normalisation.
+        Oblimin,
+    }
 }
 
 const STARTS: u64 = 10;
@@ -42,7 +41,7 @@ const SAME_CRITERION: f64 = 1e-10;
 const NEGLIGIBLE: f64 = 1e-12;
 
 /// A rotation T with its criterion, and the gradient projected on to the rotations allowed.
-struct Point {
+struct Turn {
     turn: Mat<f64>,
     criterion: f64,
     gradient: Mat<f64>,
@@ -52,7 +51,7 @@ impl Rotation {
     /// Rotates d × k `loadings` of uncorrelated factors. Factors come in order of the variance that
     /// they carry, each with its largest loading positive.
     pub fn apply(self, loadings: MatRef<'_, f64>) -> Result<Rotated> {
-        crate::compare::orthonormal_basis(loadings, "the matrix of loadings")?;
+        linalg::orthonormal_basis(loadings, "the matrix of loadings")?;
         let (scaled, k) = (self.normalised(loadings), loadings.ncols());
         let mut best = self.descend(scaled.as_ref(), Mat::identity(k, k))?;
         for start in 1..if k > 1 { STARTS } else { 1 } {
@@ -67,26 +66,39 @@ impl Rotation {
         Ok(Rotated::in_order(self, pattern, best.turn, converged))
     }
 
-    /// Rotates the loadings of the `fit` that `estimator` gave for `data`.
-    ///
-    /// A ridge shares each component's size between its loadings and its scores. Where there is one, loadings
-    /// are first scaled to go with scores of mean square 1, which is what a rotation presumes.
+    /// Rotates the loadings of the `fit` that `estimator` gave for `data`, on all cores.
     pub fn of_fit(
         self,
         estimator: &dyn Estimator,
         fit: &dyn Fit,
         data: &Data<'_>,
     ) -> Result<Rotated> {
+        self.of_fit_with(estimator, fit, data, &Context::default())
+    }
+
+    /// Rotates the loadings of the `fit` that `estimator` gave for `data`.
+    ///
+    /// A rotation presumes scores of mean square 1. A ridge shares each component's size between its
+    /// loadings and its scores, so both are rescaled first; unwhitened scores are rescaled alone.
+    pub fn of_fit_with(
+        self,
+        estimator: &dyn Estimator,
+        fit: &dyn Fit,
+        data: &Data<'_>,
+        context: &Context,
+    ) -> Result<Rotated> {
         let loadings =
             fit.loadings().ok_or_else(|| Error::unsupported("there are no loadings to rotate"))?;
-        if estimator.settings().get("ridge").is_none() {
-            return self.apply(loadings);
+        if estimator.setting::<Ridge>(Role::Ridge).is_none() {
+            let is_projected = estimator.setting(Role::Whiten) == Some(false);
+            let lengths = loadings.col_iter().filter(|_| is_projected).map(|axis| axis.norm_l2());
+            return Ok(Rotated { spreads: lengths.collect(), ..self.apply(loadings)? });
         }
         let spread = |scores: faer::ColRef<'_, f64>| {
             let scored = || scores.iter().filter(|u| u.is_finite());
             (scored().map(|u| u * u).sum::<f64>() / scored().count() as f64).sqrt()
         };
-        let spreads: Vec<f64> = fit.transform(data)?.col_iter().map(spread).collect();
+        let spreads: Vec<f64> = fit.transform_with(data, context)?.col_iter().map(spread).collect();
         let rotated = self.apply(linalg::scale_columns(loadings, &spreads).as_ref())?;
         Ok(Rotated { spreads, ..rotated })
     }
@@ -127,7 +139,7 @@ impl Rotation {
         (criterion, gradient)
     }
 
-    fn evaluate(self, loadings: MatRef<'_, f64>, turn: Mat<f64>) -> Result<Point> {
+    fn evaluate(self, loadings: MatRef<'_, f64>, turn: Mat<f64>) -> Result<Turn> {
         let on_loadings = self.on_loadings(turn.as_ref())?;
         let pattern = linalg::product(loadings, on_loadings.as_ref());
         let (criterion, in_pattern) = self.criterion(pattern.as_ref());
@@ -144,7 +156,7 @@ impl Rotation {
                 Mat::from_fn(k, k, |a, b| turn[(a, b)] * moment[(b, b)] - free[(a, b)])
             }
         };
-        Ok(Point { turn, criterion, gradient })
+        Ok(Turn { turn, criterion, gradient })
     }
 
     /// The allowed rotation nearest to `matrix`.
@@ -161,7 +173,7 @@ impl Rotation {
         })
     }
 
-    fn descend(self, loadings: MatRef<'_, f64>, start: Mat<f64>) -> Result<Point> {
+    fn descend(self, loadings: MatRef<'_, f64>, start: Mat<f64>) -> Result<Turn> {
         let (mut point, mut step) = (self.evaluate(loadings, start)?, 1.0);
         for _ in 0..MAX_ITERATIONS {
             let slope = point.gradient.squared_norm_l2();
@@ -198,7 +210,7 @@ impl Rotated {
     fn in_order(rotation: Rotation, pattern: Mat<f64>, turn: Mat<f64>, converged: bool) -> Self {
         let unit = &pattern / pattern.norm_max();
         let structure = linalg::product(unit.as_ref(), gram(turn.as_ref()).as_ref());
-        let variance = |a: usize| unit.col(a).transpose() * structure.col(a);
+        let variance = |a: usize| linalg::inner(unit.col(a), structure.col(a));
         let mut order: Vec<usize> = (0..turn.ncols()).collect();
         order.sort_by(|&a, &b| variance(b).total_cmp(&variance(a)));
         let ordered = |m: &Mat<f64>| Mat::from_fn(m.nrows(), m.ncols(), |i, a| m[(i, order[a])]);

@@ -2,16 +2,16 @@
 
 use faer::{Mat, MatRef};
 
-use crate::{Context, Data, Error, Place, Result};
+use crate::interface::{Context, Data, Error, Place, Result};
 
-pub(super) struct Rows {
+pub(super) struct RowSubset {
     pub values: Mat<f64>,
     pub weights: Option<Mat<f64>>,
     pub targets: Option<Mat<f64>>,
     pub offsets: Option<Vec<f64>>,
 }
 
-impl Rows {
+impl RowSubset {
     pub fn of(data: &Data<'_>, rows: &[usize]) -> Self {
         let pick = |m: MatRef<'_, f64>| Mat::from_fn(rows.len(), m.ncols(), |i, j| m[(rows[i], j)]);
         Self {

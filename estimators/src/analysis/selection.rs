@@ -2,9 +2,9 @@
 
 use super::held_out::{Folds, Losses};
 use super::scaling::deviations_or_zero;
-use crate::interface::settings::{Declared, rules};
-use crate::{
-    Context, Data, Domain, Error, ErrorKind, Estimator, Offset, Result, Settings, settings,
+use crate::interface::{
+    Context, Data, Declared, Domain, Error, ErrorKind, Estimator, Offset, Result, Ridge, Role,
+    settings,
 };
 
 settings! {
@@ -23,9 +23,9 @@ settings! {
     /// ```
     pub struct CrossValidation {
         /// The number of folds of rows.
-        folds: usize = 5 => |folds| rules::must((2..=100).contains(folds), "from 2 to 100"),
+        folds: usize = 5 => 2..=100,
         /// Every rank up to this one is tried.
-        through_rank: usize = 5 => rules::at_least_one,
+        through_rank: usize = 5 => 1..,
         /// Beyond that, ranks are tried until this many in a row bring no gain.
         patience: usize = 2,
     }
@@ -172,7 +172,7 @@ impl CrossValidation {
         })
     }
 
-    /// Compares values of the setting `ridge` at one rank. With no `ridges`, nine are spread by factors
+    /// Compares values of the ridge at one rank. With no `ridges`, nine are spread by factors
     /// of 2 up to the size of the noise's largest singular value.
     ///
     /// The values are meant for all the rows. The folds' fits, on fewer, get less in proportion to √n.
@@ -184,7 +184,7 @@ impl CrossValidation {
         ridges: &[f64],
         context: &Context,
     ) -> Result<Selection> {
-        if estimator.settings().get("ridge").is_none() {
+        if estimator.setting::<Ridge>(Role::Ridge).is_none() {
             return Err(Error::unsupported(format!("`{}` has no ridge", estimator.name())));
         }
         self.check(estimator, data)?;
@@ -198,9 +198,8 @@ impl CrossValidation {
             let mut trials = Trials::default();
             for (done, &ridge) in ridges.iter().enumerate() {
                 context.checkpoint(done, ridges.len())?;
-                let in_folds = format!("{:e}", ridge * folds.training_share().sqrt());
                 let penalised =
-                    estimator.configured(&Settings::default().with("ridge", &in_folds))?;
+                    estimator.with_setting(Role::Ridge, ridge * folds.training_share().sqrt())?;
                 trials.add(rank, Some(ridge), folds.losses(penalised.as_ref(), rank)?);
             }
             Ok(trials.finish(None))
@@ -226,9 +225,9 @@ impl CrossValidation {
     ) -> Result<Selection> {
         self.check(estimator, data)?;
         // A row with hidden cells has no total, so the folds supply the offsets themselves.
-        if estimator.settings().get("offset").map(Offset::from) == Some(Offset::RowTotals) {
+        if estimator.setting(Role::Offset) == Some(Offset::RowTotals) {
             let totals = Offset::RowTotals.resolve(data)?.unwrap_or_default();
-            let estimator = estimator.configured(&Settings::default().with("offset", "none"))?;
+            let estimator = estimator.with_setting(Role::Offset, Offset::None)?;
             let data = data.clone().with_offsets(&totals)?;
             return search(
                 estimator.as_ref(),
@@ -252,7 +251,7 @@ fn ridge_grid(
     // The units of a real-valued loss are the estimator's own, so its slopes are measured at a fit.
     let fit =
         (domain == Domain::Real).then(|| estimator.fit_with(data, rank, context)).transpose()?;
-    let fitted = fit.as_ref().map(|fit| fit.reconstruct(data)).transpose()?;
+    let fitted = fit.as_ref().map(|fit| fit.reconstruct_with(data, context)).transpose()?;
     let slope = |i: usize, j: usize| match fit.as_ref().zip(fitted.as_ref()) {
         Some((fit, fitted)) => {
             let (step, loss) = (1e-4 * deviations[j], |x| fit.cell_loss(values[(i, j)], x));

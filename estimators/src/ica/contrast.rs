@@ -2,25 +2,24 @@
 
 use faer::{Mat, MatMut, MatRef};
 use pulp::Simd;
-use serde::{Deserialize, Serialize};
 
 use super::whitening::White;
-use crate::Context;
-use crate::interface::context::{blocks, split};
-use crate::numerics::{linalg, simd};
+use crate::interface::{Context, blocks, choices, split};
+use crate::numerics::linalg;
+use crate::simd;
 
-/// The function G whose mean tells a source from a Gaussian.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum IcaContrast {
-    /// ln cosh y: good for most sources.
-    #[default]
-    Logcosh,
-    /// −exp(−y²/2): the least moved by outliers.
-    Exp,
-    /// y⁴/4, whose derivative is the cube: kurtosis, for light-tailed sources.
-    Cube,
+choices! {
+    /// The function G whose mean tells a source from a Gaussian.
+    #[derive(Default)]
+    pub enum IcaContrast {
+        /// ln cosh y: good for most sources.
+        #[default]
+        Logcosh,
+        /// −exp(−y²/2): the least moved by outliers.
+        Exp,
+        /// y⁴/4, whose derivative is the cube: kurtosis, for light-tailed sources.
+        Cube,
+    }
 }
 
 impl IcaContrast {
@@ -49,7 +48,7 @@ impl IcaContrast {
 }
 
 /// Means over the rows z, for m directions w and their sources y = w·z. Here g = G′.
-pub(super) struct Moments {
+pub(super) struct ContrastMoments {
     /// E z g(y), k × m.
     pub cross: Mat<f64>,
     /// E g′(y).
@@ -58,8 +57,8 @@ pub(super) struct Moments {
     pub excess: Vec<f64>,
 }
 
-/// The contrast on one whitened data set.
-pub(super) struct Landscape<'a> {
+/// The contrast, an approximation of negentropy, on one whitened data set.
+pub(super) struct Negentropy<'a> {
     pub white: &'a White,
     pub context: &'a Context,
     /// The standard error of a Gaussian source's excess.
@@ -69,9 +68,9 @@ pub(super) struct Landscape<'a> {
 }
 
 /// The sums over one share of the rows.
-type Part = (Mat<f64>, Totals);
+type PartialSums = (Mat<f64>, RunningSums);
 
-impl<'a> Landscape<'a> {
+impl<'a> Negentropy<'a> {
     pub(super) fn new(white: &'a White, contrast: IcaContrast, context: &'a Context) -> Self {
         let (gaussian_level, spread) = contrast.under_gaussian();
         let noise = spread / (white.rows().ncols() as f64).sqrt();
@@ -79,12 +78,12 @@ impl<'a> Landscape<'a> {
     }
 
     /// The moments at the k × m `directions`.
-    pub(super) fn moments(&self, directions: MatRef<'_, f64>) -> Moments {
+    pub(super) fn moments(&self, directions: MatRef<'_, f64>) -> ContrastMoments {
         let rows = self.white.rows();
         let ((k, n), m) = (rows.shape(), directions.ncols());
         let unmixing = directions.transpose().to_owned();
         let parts = self.context.map(split(n, m * (k + 8), 16), |part| {
-            let (mut cross, mut totals) = (Mat::zeros(m, k), Totals::new(m));
+            let (mut cross, mut totals) = (Mat::zeros(m, k), RunningSums::new(m));
             let height = totals.block_rows().min(part.len());
             let mut buffer = vec![0.0; m * height];
             for block in blocks(part, height) {
@@ -98,12 +97,12 @@ impl<'a> Landscape<'a> {
             }
             (cross, totals)
         });
-        let mean = |of: &dyn Fn(&Part) -> f64| parts.iter().map(of).sum::<f64>() / n as f64;
-        let each = |lanes: fn(&Totals) -> &[f64], less: f64| {
+        let mean = |of: &dyn Fn(&PartialSums) -> f64| parts.iter().map(of).sum::<f64>() / n as f64;
+        let each = |lanes: fn(&RunningSums) -> &[f64], less: f64| {
             let of_source = |a| mean(&|(_, totals)| lanes(totals)[a..].iter().step_by(m).sum());
             (0..m).map(|a| of_source(a) - less).collect()
         };
-        Moments {
+        ContrastMoments {
             cross: Mat::from_fn(k, m, |j, a| mean(&|(cross, _)| cross[(a, j)])),
             slopes: each(|totals| &totals.slopes, 0.0),
             excess: each(|totals| &totals.values, self.gaussian_level),
@@ -112,7 +111,7 @@ impl<'a> Landscape<'a> {
 
     /// E G(y) − E G(ν) over the values of one `source`, which are overwritten.
     pub(super) fn excess_of(&self, source: &mut [f64]) -> f64 {
-        let mut totals = Totals::new(1);
+        let mut totals = RunningSums::new(1);
         for block in source.chunks_mut(totals.block_rows()) {
             differentiate(self.contrast, block, &mut totals);
         }
@@ -121,7 +120,7 @@ impl<'a> Landscape<'a> {
 }
 
 /// Running sums for interleaved sources: lane i belongs to source i mod m.
-struct Totals {
+struct RunningSums {
     sources: usize,
     values: Vec<f64>,
     slopes: Vec<f64>,
@@ -129,7 +128,7 @@ struct Totals {
     products: Vec<f64>,
 }
 
-impl Totals {
+impl RunningSums {
     fn new(sources: usize) -> Self {
         // A whole number of rows that is also a whole number of unrolled vector steps.
         let period = sources * (32 >> sources.trailing_zeros().min(5));
@@ -151,7 +150,7 @@ fn differentiate_with<S: Simd>(
     _: S,
     contrast: IcaContrast,
     sources: &mut [f64],
-    totals: &mut Totals,
+    totals: &mut RunningSums,
 ) {
     for chunk in sources.chunks_mut(totals.values.len()) {
         let lanes = chunk.iter_mut().zip(&mut totals.values).zip(&mut totals.slopes);
@@ -198,7 +197,7 @@ fn differentiate_with<S: Simd>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Data;
+    use crate::interface::Data;
 
     #[test]
     fn moments_match_finite_differences_on_every_instruction_set() {
@@ -209,13 +208,13 @@ mod tests {
         let sources = directions.transpose() * white.rows();
         let step = 1e-4;
         for contrast in [IcaContrast::Logcosh, IcaContrast::Exp, IcaContrast::Cube] {
-            let landscape = Landscape::new(&white, contrast, &context);
+            let negentropy = Negentropy::new(&white, contrast, &context);
             let at = |a: usize, i: usize, shift: f64| contrast.at(sources[(a, i)] + shift * step);
             let mean = |f: &dyn Fn(usize) -> f64| (0..3001).map(f).sum::<f64>() / 3001.0;
             simd::on_each_arch(|| {
-                let moments = landscape.moments(directions.as_ref());
+                let moments = negentropy.moments(directions.as_ref());
                 for a in 0..3 {
-                    let excess = mean(&|i| at(a, i, 0.0)) - landscape.gaussian_level;
+                    let excess = mean(&|i| at(a, i, 0.0)) - negentropy.gaussian_level;
                     let slope = mean(&|i| at(a, i, 1.0) - 2.0 * at(a, i, 0.0) + at(a, i, -1.0));
                     let cross = mean(&|i| white.rows()[(4, i)] * (at(a, i, 1.0) - at(a, i, -1.0)));
                     assert!((moments.excess[a] - excess).abs() < 1e-11);

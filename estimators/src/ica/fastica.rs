@@ -6,28 +6,28 @@
 //! Gaussian. Two Gaussian sources can be rotated freely, and no amount of data separates them.
 
 use faer::Mat;
-use serde::{Deserialize, Serialize};
 
-use super::contrast::{IcaContrast, Landscape};
+use super::contrast::{IcaContrast, Negentropy};
 use super::fit::FastIcaFit;
-use super::fixed_point::{self, Limits, Rotation};
-use super::pairs;
+use super::unmixing::{Convergence, Unmixing};
 use super::whitening::White;
-use crate::interface::estimator::{Method, estimator};
-use crate::interface::settings::rules;
+use super::{fixed_point, pairs};
+use crate::interface::{
+    COUNT, Context, Data, Method, POSITIVE, Place, Report, Result, Stop, WarningKind, choices,
+    estimator, settings,
+};
 use crate::numerics::linalg;
-use crate::{Accepts, Context, Data, Place, Report, Result, Stop, WarningKind, settings};
 
-/// How [`FastIca`] keeps its directions orthogonal.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum IcaAlgorithm {
-    /// All directions move together, and none is favoured.
-    #[default]
-    Symmetric,
-    /// One direction at a time; the errors of the first pass on to the later ones.
-    Deflation,
+choices! {
+    /// How [`FastIca`] keeps its directions orthogonal.
+    #[derive(Default)]
+    pub enum IcaAlgorithm {
+        /// All directions move together, and none is favoured.
+        #[default]
+        Symmetric,
+        /// One direction at a time; the errors of the first pass on to the later ones.
+        Deflation,
+    }
 }
 
 settings! {
@@ -48,11 +48,11 @@ settings! {
         /// The measure of non-Gaussianity: `logcosh`, `exp` or `cube`.
         contrast: IcaContrast = IcaContrast::Logcosh,
         /// Random starts. The one with the highest contrast is kept.
-        starts: usize = 5 => rules::count,
+        starts: usize = 5 => COUNT,
         /// Converged when 1 − |cosine| between each direction and its update is no larger.
-        tolerance: f64 = 1e-14 => rules::positive,
+        tolerance: f64 = 1e-14 => POSITIVE,
         /// The most iterations of one start, or under deflation of one component.
-        max_iterations: usize = 2000 => rules::at_least_one,
+        max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }
 
@@ -74,21 +74,17 @@ impl Method for FastIca {
     const SUMMARY: &'static str = "independent components by the FastICA fixed-point iteration";
     const ASSUMES: &'static str = "A linear mixture of independent sources, at most one of them Gaussian; consistent then, up to order, sign and scale.";
 
-    fn takes(&self) -> Accepts {
-        Accepts::default()
-    }
-
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<FastIcaFit> {
         let white = White::of(data, rank, context)?;
-        let landscape = Landscape::new(&white, self.contrast, context);
+        let negentropy = Negentropy::new(&white, self.contrast, context);
 
-        let mut best = self.solve_from(&landscape, 0)?;
+        let mut best = self.solve_from(&negentropy, 0)?;
         let mut contrasts = vec![best.contrast()];
         for start in 1..self.starts {
-            let other = self.solve_from(&landscape, start)?;
+            let other = self.solve_from(&negentropy, start)?;
             contrasts.push(other.contrast());
             let gain = other.contrast() - best.contrast();
-            let tied = gain.abs() <= self.agreement(&landscape, &best);
+            let tied = gain.abs() <= self.agreement(&negentropy, &best);
             let better = match (tied, other.stop.is_ok(), best.stop.is_ok()) {
                 (true, new, old) if new != old => new,
                 _ => gain > 0.0,
@@ -100,7 +96,7 @@ impl Method for FastIca {
 
         let mut report = Report::new(-best.contrast(), best.stop, best.iterations)
             .with_last_change(best.change, self.tolerance);
-        let level = best.contrast() - self.agreement(&landscape, &best);
+        let level = best.contrast() - self.agreement(&negentropy, &best);
         report.starts = self.starts;
         report.starts_agreeing = contrasts.iter().filter(|&&contrast| contrast >= level).count();
         report.record("contrast", best.contrast());
@@ -110,7 +106,7 @@ impl Method for FastIca {
         order.sort_by(|&a, &b| best.excess[b].abs().total_cmp(&best.excess[a].abs()));
         let directions = Mat::from_fn(rank, rank, |j, a| best.directions[(j, order[a])]);
         let excess: Vec<f64> = order.iter().map(|&a| best.excess[a]).collect();
-        diagnose(&mut report, data, &landscape, &excess);
+        diagnose(&mut report, data, &negentropy, &excess);
 
         let mut mixing = linalg::product(white.colourer.as_ref(), directions.as_ref());
         let signs = linalg::fix_signs(&mut mixing);
@@ -122,7 +118,7 @@ impl Method for FastIca {
             basis: linalg::orthonormalise(mixing.as_ref()),
             mixing,
             excess,
-            standard_error: landscape.noise,
+            standard_error: negentropy.noise,
         })
     }
 }
@@ -130,19 +126,19 @@ impl Method for FastIca {
 impl FastIca {
     fn iterate(
         &self,
-        landscape: &Landscape<'_>,
+        negentropy: &Negentropy<'_>,
         from: Mat<f64>,
-        limits: Limits,
-    ) -> Result<Rotation> {
+        limits: Convergence,
+    ) -> Result<Unmixing> {
         match self.algorithm {
-            IcaAlgorithm::Symmetric => fixed_point::symmetric(landscape, from, limits),
-            IcaAlgorithm::Deflation => fixed_point::deflation(landscape, from, limits),
+            IcaAlgorithm::Symmetric => fixed_point::symmetric(negentropy, from, limits),
+            IcaAlgorithm::Deflation => fixed_point::deflation(negentropy, from, limits),
         }
     }
 
     /// A random rotation. With many rows, its wandering first iterations are made on a sample of them.
-    fn first_directions(&self, landscape: &Landscape<'_>, start: usize) -> Result<Mat<f64>> {
-        let (rows, context) = (landscape.white.rows(), landscape.context);
+    fn first_directions(&self, negentropy: &Negentropy<'_>, start: usize) -> Result<Mat<f64>> {
+        let (rows, context) = (negentropy.white.rows(), negentropy.context);
         let (k, n) = rows.shape();
         let random = linalg::random_normal(k, k, &mut context.rng(start as u64));
         let random = linalg::orthonormalise(random.as_ref());
@@ -155,23 +151,24 @@ impl FastIca {
         let Ok(white) = White::of(&Data::new(sample.transpose())?, k, context) else {
             return Ok(random);
         };
-        let limits = Limits { change: 1e-3, iterations: self.max_iterations.min(20) };
+        let limits = Convergence { change: 1e-3, iterations: self.max_iterations.min(20) };
         let rough =
-            self.iterate(&Landscape::new(&white, self.contrast, context), random, limits)?;
+            self.iterate(&Negentropy::new(&white, self.contrast, context), random, limits)?;
         let directions = linalg::product(white.whitener.as_ref(), rough.directions.as_ref());
         Ok(linalg::orthonormalise(directions.as_ref()))
     }
 
     /// Iterates from a random rotation, and again for as long as turning pairs by 45° gains contrast.
-    fn solve_from(&self, landscape: &Landscape<'_>, start: usize) -> Result<Rotation> {
-        let iterate = |directions: Mat<f64>, spent: usize| -> Result<Rotation> {
-            let limits = Limits { change: self.tolerance, iterations: self.max_iterations - spent };
-            let rotation = self.iterate(landscape, directions, limits)?;
-            Ok(Rotation { iterations: spent + rotation.iterations, ..rotation })
+    fn solve_from(&self, negentropy: &Negentropy<'_>, start: usize) -> Result<Unmixing> {
+        let iterate = |directions: Mat<f64>, spent: usize| -> Result<Unmixing> {
+            let limits =
+                Convergence { change: self.tolerance, iterations: self.max_iterations - spent };
+            let rotation = self.iterate(negentropy, directions, limits)?;
+            Ok(Unmixing { iterations: spent + rotation.iterations, ..rotation })
         };
-        let mut rotation = iterate(self.first_directions(landscape, start)?, 0)?;
+        let mut rotation = iterate(self.first_directions(negentropy, start)?, 0)?;
         for _ in 0..ESCAPES {
-            let Some(turned) = pairs::improve(landscape, &rotation) else { break };
+            let Some(turned) = pairs::improve(negentropy, &rotation) else { break };
             if rotation.iterations >= self.max_iterations {
                 // Known to be false, with no iterations left to mend it.
                 rotation.stop = Stop::IterationLimit;
@@ -187,24 +184,24 @@ impl FastIca {
     }
 
     /// Contrasts this close belong to one solution.
-    fn agreement(&self, landscape: &Landscape<'_>, best: &Rotation) -> f64 {
+    fn agreement(&self, negentropy: &Negentropy<'_>, best: &Unmixing) -> f64 {
         let numerical = (100.0 * self.tolerance).clamp(1e-9, 1e-2) * best.contrast();
         match self.algorithm {
             IcaAlgorithm::Symmetric => numerical,
             // The same sources found in another order differ by sampling error.
-            IcaAlgorithm::Deflation => numerical + landscape.noise,
+            IcaAlgorithm::Deflation => numerical + negentropy.noise,
         }
     }
 }
 
 /// Warns of whatever makes the components doubtful. `excess` descends in size.
-fn diagnose(report: &mut Report, data: &Data<'_>, landscape: &Landscape<'_>, excess: &[f64]) {
+fn diagnose(report: &mut Report, data: &Data<'_>, negentropy: &Negentropy<'_>, excess: &[f64]) {
     let constant = data.constant_columns();
     if !constant.is_empty() {
         let detail = "the values never vary, so they take no part in any component";
         report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
     }
-    let sizes = &landscape.white.sizes;
+    let sizes = &negentropy.white.sizes;
     if let Some(first) = sizes.iter().position(|&size| size < PRINT_ROUNDING) {
         let detail = format!(
             "direction {} of the scaled data is only {:.1e} times the size of the largest and may be \
@@ -217,7 +214,7 @@ fn diagnose(report: &mut Report, data: &Data<'_>, landscape: &Landscape<'_>, exc
 
     // The search over k directions finds a few standard errors of contrast even in Gaussian data.
     let k = excess.len();
-    let chance = (3.0 + (2.0 * k as f64).sqrt()) * landscape.noise;
+    let chance = (3.0 + (2.0 * k as f64).sqrt()) * negentropy.noise;
     let clear = excess.iter().filter(|excess| excess.abs() > chance).count();
     if k - clear >= 2 {
         let detail = format!(

@@ -3,9 +3,10 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::interface::estimator::Stored;
+use crate::interface::{
+    Accepts, Data, Fit, Report, Result, Stored, Table, TableRows, stored_parts,
+};
 use crate::numerics::{centred, linalg, stored};
-use crate::{Accepts, Data, Fit, Report, Result, Table, TableRows};
 
 /// A fitted [`FastIca`](crate::FastIca): sources = (row − intercepts) × unmixingᵀ.
 ///
@@ -45,20 +46,10 @@ impl FastIcaFit {
 }
 
 impl Fit for FastIcaFit {
-    fn report(&self) -> &Report {
-        &self.report
-    }
-
-    fn basis(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.basis.as_ref())
-    }
-
-    fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.mixing())
-    }
+    stored_parts!(; basis, mixing);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Accepts::default().check_new_rows("fastica", rows, self.intercepts.len())?;
+        Accepts::default().check_new_rows(rows, self.intercepts.len())?;
         Ok(centred::project(rows.values(), &self.intercepts, self.unmixing.transpose()))
     }
 
@@ -70,20 +61,14 @@ impl Fit for FastIcaFit {
     }
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
-        let weights: Vec<(String, Vec<f64>)> = (self.unmixing.row_iter().enumerate())
-            .map(|(a, row)| (format!("c{}", a + 1), row.iter().copied().collect()))
-            .collect();
+        let (headings, weights) = (Table::components(self.excess.len()), self.unmixing.transpose());
         let z_scores = self.excess.iter().map(|excess| excess / self.standard_error).collect();
         let components = [("excess", self.excess.clone()), ("z_score", z_scores)];
         Ok(vec![
-            Table::new("unmixing", TableRows::Variables, &weights),
+            Table::of("unmixing", TableRows::Variables, headings, weights.to_owned()),
             Table::new("components", TableRows::Numbered("component"), &components),
-            Table::new("intercepts", TableRows::Variables, &[("intercept", self.intercepts())]),
+            Table::intercepts(self.intercepts()),
         ])
-    }
-
-    fn save(&self) -> Result<String> {
-        self.to_json()
     }
 }
 

@@ -2,10 +2,11 @@
 
 use faer::{Col, Mat, MatRef};
 
-use super::contrast::Landscape;
+use super::contrast::Negentropy;
 use super::quasi_newton;
+use super::unmixing::{Convergence, Unmixing};
+use crate::interface::{Result, Stop};
 use crate::numerics::linalg;
-use crate::{Result, Stop};
 
 /// Iterations that a start is given to reach the basin where the iteration converges fast.
 const GRACE: usize = 25;
@@ -15,32 +16,6 @@ const PATIENCE: usize = 8;
 
 /// A direction that still wanders with steps this short has stalled.
 const SHORTEST_STEP: f64 = 1.0 / 256.0;
-
-/// When to stop.
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    /// Converged when no direction's 1 − |cosine| with its update is larger.
-    pub change: f64,
-    pub iterations: usize,
-}
-
-/// Where an iteration ended.
-pub(super) struct Rotation {
-    /// k × k and orthogonal, a direction to a column.
-    pub directions: Mat<f64>,
-    /// Each source's E G(y) − E G(ν).
-    pub excess: Vec<f64>,
-    pub iterations: usize,
-    pub change: f64,
-    pub stop: Stop,
-}
-
-impl Rotation {
-    /// Σ |E G(y) − E G(ν)|
-    pub(super) fn contrast(&self) -> f64 {
-        self.excess.iter().map(|excess| excess.abs()).sum()
-    }
-}
 
 /// The largest 1 − |cosine| between paired unit columns, from their difference to keep its digits.
 fn largest_change(old: MatRef<'_, f64>, new: MatRef<'_, f64>) -> f64 {
@@ -53,15 +28,15 @@ fn largest_change(old: MatRef<'_, f64>, new: MatRef<'_, f64>) -> f64 {
 
 /// Updates all directions together, and takes the nearest orthogonal matrix.
 pub(super) fn symmetric(
-    landscape: &Landscape<'_>,
+    negentropy: &Negentropy<'_>,
     mut directions: Mat<f64>,
-    limits: Limits,
-) -> Result<Rotation> {
+    limits: Convergence,
+) -> Result<Unmixing> {
     let k = directions.ncols();
     let (mut iterations, mut previous) = (0, f64::INFINITY);
     loop {
-        landscape.context.checkpoint(iterations, limits.iterations)?;
-        let moments = landscape.moments(directions.as_ref());
+        negentropy.context.checkpoint(iterations, limits.iterations)?;
+        let moments = negentropy.moments(directions.as_ref());
         let update = &moments.cross - linalg::scale_columns(directions.as_ref(), &moments.slopes);
         let svd = linalg::thin_svd(update.as_ref())?;
         let updated = linalg::product(svd.left.as_ref(), svd.right.transpose());
@@ -74,57 +49,58 @@ pub(super) fn symmetric(
         } else if iterations >= limits.iterations {
             Stop::IterationLimit
         } else if iterations >= GRACE && change > 0.25 * previous {
-            return quasi_newton::ascend(landscape, directions, iterations, limits);
+            return quasi_newton::ascend(negentropy, directions, iterations, limits);
         } else {
             previous = change;
             continue;
         };
-        let excess = landscape.moments(directions.as_ref()).excess;
-        return Ok(Rotation { directions, excess, iterations, change, stop });
+        let excess = negentropy.moments(directions.as_ref()).excess;
+        return Ok(Unmixing { directions, excess, iterations, change, stop });
     }
 }
 
 /// Finds the directions one at a time, each orthogonal to those before it.
 pub(super) fn deflation(
-    landscape: &Landscape<'_>,
+    negentropy: &Negentropy<'_>,
     mut directions: Mat<f64>,
-    limits: Limits,
-) -> Result<Rotation> {
+    limits: Convergence,
+) -> Result<Unmixing> {
     let k = directions.ncols();
     let (mut iterations, mut change, mut stop) = (1, 0.0_f64, Stop::Converged);
     for a in 0..k - 1 {
-        let (taken, last_change, ending) = settle(landscape, &mut directions, a, limits)?;
+        let (taken, last_change, ending) = settle(negentropy, &mut directions, a, limits)?;
         (iterations, change) = (iterations.max(taken), change.max(last_change));
         if ending != Stop::Converged && stop != Stop::IterationLimit {
             stop = ending;
         }
         directions = linalg::orthonormalise(directions.as_ref());
     }
-    let excess = landscape.moments(directions.as_ref()).excess;
-    Ok(Rotation { directions, excess, iterations, change, stop })
+    let excess = negentropy.moments(directions.as_ref()).excess;
+    Ok(Unmixing { directions, excess, iterations, change, stop })
 }
 
 /// Iterates on direction `a` alone. Returns the iterations, the last change and why it stopped.
 fn settle(
-    landscape: &Landscape<'_>,
+    negentropy: &Negentropy<'_>,
     directions: &mut Mat<f64>,
     a: usize,
-    limits: Limits,
+    limits: Convergence,
 ) -> Result<(usize, f64, Stop)> {
     let (found, mut rest) = directions.as_mut().split_at_col_mut(a);
     let (found, mut direction) = (found.as_ref(), rest.as_mut().col_mut(0));
     let (mut step, mut idle, mut iterations) = (1.0, 0, 0);
     let (mut least_change, mut most_excess) = (f64::INFINITY, 0.0);
     loop {
-        landscape.context.checkpoint(iterations, limits.iterations)?;
-        let moments = landscape.moments(direction.as_ref().as_mat());
+        negentropy.context.checkpoint(iterations, limits.iterations)?;
+        let moments = negentropy.moments(direction.as_ref().as_mat());
         let mut update: Col<f64> = moments.cross.col(0) - moments.slopes[0] * direction.as_ref();
         // Twice, as the update of a weak source is mostly along the strong ones.
         for _ in 0..2 {
-            update -= found * (found.transpose() * &update);
+            let overlap = linalg::product(found.transpose(), update.as_mat());
+            update -= linalg::product(found, overlap.as_ref()).col(0);
         }
         iterations += 1;
-        let length = update.norm_l2().copysign(update.transpose() * direction.as_ref());
+        let length = update.norm_l2().copysign(linalg::inner(update.as_ref(), direction.as_ref()));
         if !length.is_normal() {
             return Ok((iterations, 0.0, Stop::Converged));
         }

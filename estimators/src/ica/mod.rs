@@ -6,6 +6,7 @@ mod fit;
 mod fixed_point;
 mod pairs;
 mod quasi_newton;
+mod unmixing;
 mod whitening;
 
 pub use contrast::IcaContrast;

@@ -4,8 +4,8 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use faer::{Mat, MatRef};
 
-use super::contrast::Landscape;
-use super::fixed_point::Rotation;
+use super::contrast::Negentropy;
+use super::unmixing::Unmixing;
 use crate::numerics::linalg;
 
 /// All k² / 2 pairs are screened on this many rows, and only the k best are tried on every row.
@@ -20,16 +20,16 @@ fn turn(matrix: MatRef<'_, f64>, (a, b): (usize, usize)) -> [Vec<f64>; 2] {
 }
 
 /// The directions with every pair turned that gains contrast by it, if any does.
-pub(super) fn improve(landscape: &Landscape<'_>, rotation: &Rotation) -> Option<Mat<f64>> {
-    let rows = landscape.white.rows();
+pub(super) fn improve(negentropy: &Negentropy<'_>, rotation: &Unmixing) -> Option<Mat<f64>> {
+    let rows = negentropy.white.rows();
     let (k, n) = rows.shape();
     let size = n.min(SCREENING_ROWS);
     let sample = Mat::from_fn(size, k, |i, a| rows[(a, i * n / size)]);
     let sources = linalg::product(sample.as_ref(), rotation.directions.as_ref());
-    let contrast = |mut source: Vec<f64>| landscape.excess_of(&mut source).abs();
+    let contrast = |mut source: Vec<f64>| negentropy.excess_of(&mut source).abs();
     let singles: Vec<f64> = (0..k).map(|a| contrast(sources.col_as_slice(a).to_vec())).collect();
     let pairs = (0..k).flat_map(|a| (0..a).map(move |b| (a, b)));
-    let mut candidates = landscape.context.map_if(k > 16, pairs, |(a, b)| {
+    let mut candidates = negentropy.context.map_if(k > 16, pairs, |(a, b)| {
         let turned: f64 = turn(sources.as_ref(), (a, b)).map(contrast).iter().sum();
         (turned - singles[a] - singles[b], (a, b))
     });
@@ -43,7 +43,7 @@ pub(super) fn improve(landscape: &Landscape<'_>, rotation: &Rotation) -> Option<
             continue;
         }
         let turned = turn(directions.as_ref(), (a, b));
-        let excess = landscape.moments(Mat::from_fn(k, 2, |j, c| turned[c][j]).as_ref()).excess;
+        let excess = negentropy.moments(Mat::from_fn(k, 2, |j, c| turned[c][j]).as_ref()).excess;
         if excess[0].abs() + excess[1].abs() > rotation.excess[a].abs() + rotation.excess[b].abs() {
             directions.col_as_slice_mut(a).copy_from_slice(&turned[0]);
             directions.col_as_slice_mut(b).copy_from_slice(&turned[1]);

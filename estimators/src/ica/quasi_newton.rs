@@ -9,10 +9,10 @@ use std::collections::VecDeque;
 
 use faer::{Mat, MatRef};
 
-use super::contrast::Landscape;
-use super::fixed_point::{Limits, Rotation};
+use super::contrast::Negentropy;
+use super::unmixing::{Convergence, Unmixing};
+use crate::interface::{Result, Stop};
 use crate::numerics::linalg;
-use crate::{Result, Stop};
 
 /// Curvature pairs remembered.
 const MEMORY: usize = 10;
@@ -27,7 +27,7 @@ const LEAST_GAIN: f64 = 0.05;
 const LARGEST_ANGLE: f64 = 0.5;
 
 /// A rotation, with what the ascent needs to know of it.
-struct Point {
+struct Iterate {
     directions: Mat<f64>,
     /// Entry (b, a) is E y_b g(yₐ).
     cross: Mat<f64>,
@@ -35,9 +35,9 @@ struct Point {
     excess: Vec<f64>,
 }
 
-impl Point {
-    fn at(landscape: &Landscape<'_>, directions: Mat<f64>) -> Self {
-        let moments = landscape.moments(directions.as_ref());
+impl Iterate {
+    fn at(negentropy: &Negentropy<'_>, directions: Mat<f64>) -> Self {
+        let moments = negentropy.moments(directions.as_ref());
         let cross = linalg::product(directions.transpose(), moments.cross.as_ref());
         let kappas = (0..cross.ncols()).map(|a| cross[(a, a)] - moments.slopes[a]).collect();
         Self { directions, cross, kappas, excess: moments.excess }
@@ -73,14 +73,19 @@ impl Point {
 }
 
 fn inner(a: &Mat<f64>, b: &Mat<f64>) -> f64 {
-    (0..a.ncols()).map(|j| a.col(j).transpose() * b.col(j)).sum()
+    (0..a.ncols()).map(|j| linalg::inner(a.col(j), b.col(j))).sum()
 }
 
 /// A step, the fall in the gradient over it, and their inner product.
 type Pair = (Mat<f64>, Mat<f64>, f64);
 
 /// The two-loop recursion.
-fn direction(point: &Point, gradient: &Mat<f64>, memory: &VecDeque<Pair>, noise: f64) -> Mat<f64> {
+fn direction(
+    point: &Iterate,
+    gradient: &Mat<f64>,
+    memory: &VecDeque<Pair>,
+    noise: f64,
+) -> Mat<f64> {
     let mut rest = gradient.clone();
     let mut shares = Vec::with_capacity(memory.len());
     for (step, fall, product) in memory.iter().rev() {
@@ -97,15 +102,15 @@ fn direction(point: &Point, gradient: &Mat<f64>, memory: &VecDeque<Pair>, noise:
 
 /// Shortens `step` until it does not lower the contrast.
 fn search(
-    landscape: &Landscape<'_>,
-    from: &Point,
+    negentropy: &Negentropy<'_>,
+    from: &Iterate,
     signs: &[f64],
     mut step: Mat<f64>,
-) -> Option<(Point, Mat<f64>)> {
+) -> Option<(Iterate, Mat<f64>)> {
     let rounding = 16.0 * f64::EPSILON * from.excess.iter().map(|e| 1.0 + e.abs()).sum::<f64>();
     step *= (LARGEST_ANGLE / step.norm_max()).min(1.0);
     for _ in 0..8 {
-        let point = Point::at(landscape, from.turned(step.as_ref()));
+        let point = Iterate::at(negentropy, from.turned(step.as_ref()));
         if point.height(signs) >= from.height(signs) - rounding {
             return Some((point, step));
         }
@@ -116,19 +121,19 @@ fn search(
 
 /// Carries on from `directions`, which took `iterations` to reach.
 pub(super) fn ascend(
-    landscape: &Landscape<'_>,
+    negentropy: &Negentropy<'_>,
     directions: Mat<f64>,
     mut iterations: usize,
-    limits: Limits,
-) -> Result<Rotation> {
-    let noise = landscape.noise;
-    let mut point = Point::at(landscape, directions);
+    limits: Convergence,
+) -> Result<Unmixing> {
+    let noise = negentropy.noise;
+    let mut point = Iterate::at(negentropy, directions);
     let mut signs = point.signs();
     let mut memory = VecDeque::new();
     let (mut least_change, mut reversals) = (f64::INFINITY, 0);
     let mut window_start = (f64::NEG_INFINITY, f64::INFINITY);
     loop {
-        landscape.context.checkpoint(iterations, limits.iterations)?;
+        negentropy.context.checkpoint(iterations, limits.iterations)?;
         let gradient = point.gradient(&signs);
         let newton = point.precondition(&gradient, noise);
         let change = newton.col_iter().map(|turn| 0.5 * turn.squared_norm_l2()).fold(0.0, f64::max);
@@ -159,9 +164,9 @@ pub(super) fn ascend(
         } else {
             iterations += 1;
             let step = direction(&point, &gradient, &memory, noise);
-            let found = search(landscape, &point, &signs, step).or_else(|| {
+            let found = search(negentropy, &point, &signs, step).or_else(|| {
                 memory.clear();
-                search(landscape, &point, &signs, newton)
+                search(negentropy, &point, &signs, newton)
             });
             if let Some((next, step)) = found {
                 let fall = gradient - next.gradient(&signs);
@@ -175,29 +180,29 @@ pub(super) fn ascend(
             }
             Stop::Stalled
         };
-        let Point { directions, excess, .. } = point;
-        return Ok(Rotation { directions, excess, iterations, change, stop });
+        let Iterate { directions, excess, .. } = point;
+        return Ok(Unmixing { directions, excess, iterations, change, stop });
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::IcaContrast;
-    use super::super::whitening::White;
     use super::*;
-    use crate::{Context, Data};
+    use crate::ica::contrast::IcaContrast;
+    use crate::ica::whitening::White;
+    use crate::interface::{Context, Data};
 
     #[test]
     fn the_gradient_matches_finite_differences() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(200, 4, &mut context.rng(0));
         let white = White::of(&Data::new(y.as_ref()).unwrap(), 4, &context).unwrap();
-        let landscape = Landscape::new(&white, IcaContrast::Logcosh, &context);
+        let negentropy = Negentropy::new(&white, IcaContrast::Logcosh, &context);
         let random = |stream| linalg::random_normal(4, 4, &mut context.rng(stream));
-        let point = Point::at(&landscape, linalg::orthonormalise(random(1).as_ref()));
+        let point = Iterate::at(&negentropy, linalg::orthonormalise(random(1).as_ref()));
         let (skew, signs) = (random(2) - random(2).transpose(), [1.0, -1.0, -1.0, 1.0]);
         let height =
-            |t: f64| Point::at(&landscape, point.turned((t * &skew).as_ref())).height(&signs);
+            |t: f64| Iterate::at(&negentropy, point.turned((t * &skew).as_ref())).height(&signs);
         // Each pair stands twice in a skew matrix.
         let exact = 0.5 * inner(&point.gradient(&signs), &skew);
         assert!(((height(1e-5) - height(-1e-5)) / 2e-5 / exact - 1.0).abs() < 1e-6);

@@ -2,10 +2,9 @@
 
 use faer::{Mat, MatMut, MatRef};
 
-use crate::interface::context::split;
+use crate::interface::{Context, Data, Error, Result, split};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
-use crate::{Context, Data, Error, Result};
 
 /// Below this share of the largest, an eigenvalue of the correlations has under nine good digits.
 const GRAM_RESOLUTION: f64 = 1e-7;

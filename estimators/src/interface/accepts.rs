@@ -98,7 +98,7 @@ impl Accepts {
                 "the rank must be from 1 to the number of columns, {d}; {rank} was asked"
             )));
         }
-        self.check_cells(name, data)?;
+        self.check_cells(&format!("`{name}`"), data)?;
         let empty: Vec<usize> = (0..d).filter(|&j| data.summaries()[j].observed == 0).collect();
         if !empty.is_empty() {
             return Err(Error::data("no cell is observed").at(Place::columns(empty)));
@@ -117,7 +117,7 @@ impl Accepts {
     }
 
     /// Checks rows that are to be scored by a fit on `columns` columns.
-    pub(crate) fn check_new_rows(&self, name: &str, rows: &Data<'_>, columns: usize) -> Result<()> {
+    pub(crate) fn check_new_rows(&self, rows: &Data<'_>, columns: usize) -> Result<()> {
         if rows.is_covariance() {
             return Err(Error::unsupported("a covariance matrix has no rows to score"));
         }
@@ -127,7 +127,7 @@ impl Accepts {
                 rows.columns()
             )));
         }
-        self.check_cells(name, rows)
+        self.check_cells("this model", rows)
     }
 
     fn check_cells(&self, name: &str, data: &Data<'_>) -> Result<()> {
@@ -135,7 +135,7 @@ impl Accepts {
         let missing = data.missing_cells();
         if missing > 0 && !self.missing {
             let detail = format!(
-                "the cell is missing ({missing} in all), and `{name}` does not take missing cells"
+                "the cell is missing ({missing} in all), and {name} does not take missing cells"
             );
             return require(Input::Values, values, |y| !y.is_nan(), "").map_err(|first| {
                 Error::new(ErrorKind::MissingCells, detail).at(first.place().clone())
@@ -144,12 +144,12 @@ impl Accepts {
         match self.domain {
             Domain::Real => Ok(()),
             Domain::Binary => {
-                let complaint = format!("is not 0 or 1, which `{name}` needs");
+                let complaint = format!("is not 0 or 1, which {name} needs");
                 require(Input::Values, values, |y| (y == 0.0) | (y == 1.0) | y.is_nan(), &complaint)
             }
             Domain::Counts => {
                 let complaint =
-                    format!("is not a count (a whole number from 0), which `{name}` needs");
+                    format!("is not a count (a whole number from 0), which {name} needs");
                 require(Input::Values, values, |y| y == (y as u64) as f64 || y.is_nan(), &complaint)
             }
         }

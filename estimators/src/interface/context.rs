@@ -25,6 +25,18 @@ pub struct Progress {
     pub limit: usize,
 }
 
+/// Something that the user should hear of as it happens, such as a guess at how a file is laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice<'a> {
+    /// What was done.
+    Note(&'a str),
+    /// What may be wrong. Reports repeat it.
+    Warning(&'a str),
+}
+
+type Listener = dyn Fn(Notice<'_>) + Send + Sync;
+
 /// Where a matrix lies in memory, which identifies it for as long as it is borrowed.
 type Identity = (usize, (usize, usize), (isize, isize));
 
@@ -32,12 +44,12 @@ fn identity(matrix: &MatRef<'_, f64>) -> Identity {
     (matrix.as_ptr().addr(), matrix.shape(), (matrix.row_stride(), matrix.col_stride()))
 }
 
-type Results = HashMap<(Vec<Identity>, String), Arc<dyn Any + Send + Sync>>;
+type Memo = HashMap<(Vec<Identity>, String), Arc<dyn Any + Send + Sync>>;
 
 /// Work that the fits of one data set have in common.
 struct Shared {
     matrices: Vec<Identity>,
-    results: Mutex<Results>,
+    results: Mutex<Memo>,
 }
 
 /// Everything about a fit that is not statistics: seed, threads, progress and cancellation.
@@ -50,6 +62,7 @@ pub struct Context {
     /// Started at the first job large enough to split, so that small fits start no thread.
     pool: Arc<OnceLock<Option<ThreadPool>>>,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    listener: Option<Arc<Listener>>,
     cancelled: Option<Arc<AtomicBool>>,
     shared: Option<Arc<Shared>>,
 }
@@ -86,6 +99,17 @@ impl Context {
         self
     }
 
+    /// Calls `listener` with each notice. Without one, nothing is said.
+    #[must_use]
+    pub fn with_notices(self, listener: impl Fn(Notice<'_>) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Arc::new(listener)), ..self }
+    }
+
+    /// Passes `notice` to the listener.
+    pub fn tell(&self, notice: Notice<'_>) {
+        self.listener.iter().for_each(|listener| listener(notice));
+    }
+
     /// Ends the fit with [`ErrorKind::Cancelled`] soon after `flag` is set.
     #[must_use]
     pub fn with_cancellation(mut self, flag: Arc<AtomicBool>) -> Self {
@@ -96,6 +120,12 @@ impl Context {
     /// The seed.
     pub fn seed(&self) -> u64 {
         self.seed
+    }
+
+    /// The number of threads that work is shared among.
+    pub fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        if self.threads == 0 { cores() } else { self.threads }
     }
 
     /// Reports progress, and fails if the fit was cancelled. Iterative estimators call it each iteration.
@@ -110,7 +140,7 @@ impl Context {
     }
 
     /// The portable random stream number `stream` of this seed. Give each start its own.
-    pub(crate) fn rng(&self, stream: u64) -> ChaCha8Rng {
+    pub fn rng(&self, stream: u64) -> ChaCha8Rng {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         rng.set_stream(stream);
         rng
@@ -119,7 +149,7 @@ impl Context {
     /// Runs `job` on every item, in parallel, and returns the results in the items' order.
     ///
     /// The items must not depend on the number of threads, or the results will.
-    pub(crate) fn map<I: Send, T: Send>(
+    pub fn map<I: Send, T: Send>(
         &self,
         items: impl IntoIterator<Item = I>,
         job: impl Fn(I) -> T + Sync,
@@ -155,7 +185,8 @@ impl Context {
     }
 
     /// Lets fits under this context share work on `matrices`, which must outlive it unchanged.
-    pub(crate) fn sharing(mut self, matrices: &[MatRef<'_, f64>]) -> Self {
+    #[doc(hidden)]
+    pub fn sharing(mut self, matrices: &[MatRef<'_, f64>]) -> Self {
         self.shared = Some(Arc::new(Shared {
             matrices: matrices.iter().map(identity).collect(),
             results: Mutex::default(),

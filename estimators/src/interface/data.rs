@@ -6,7 +6,7 @@ use faer::MatRef;
 
 use super::error::{Error, Result};
 use super::place::{Input, Place};
-use crate::numerics::columns::{ColumnSummary, summarise};
+use super::summaries::{ColumnSummary, summarise};
 
 /// A borrowed n × d matrix whose rows are observations, with optional weights, targets and offsets.
 ///

@@ -27,6 +27,12 @@ pub enum ErrorKind {
     Saved,
     /// The caller cancelled the work.
     Cancelled,
+    /// A path leads to nothing that can be read or written.
+    Path,
+    /// The work does not fit in memory.
+    Memory,
+    /// The machine failed, for example with a full disk.
+    System,
 }
 
 /// A refusal, with its cause and its place.
@@ -35,12 +41,14 @@ pub struct Error {
     kind: ErrorKind,
     place: Place,
     detail: String,
+    /// The message under the caller's names, once those are known.
+    labelled: Option<Box<str>>,
 }
 
 impl Error {
     /// An error with no particular place.
     pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
-        Self { kind, place: Place::Whole, detail: detail.into() }
+        Self { kind, place: Place::Whole, detail: detail.into(), labelled: None }
     }
 
     /// Points the error at a part of the input.
@@ -65,6 +73,12 @@ impl Error {
         self.place.introduce(&self.detail, labels)
     }
 
+    /// The same error, displayed as [`describe`](Self::describe) words it.
+    #[must_use]
+    pub fn labelled(self, labels: &dyn Labels) -> Self {
+        Self { labelled: Some(self.describe(labels).into()), ..self }
+    }
+
     pub(crate) fn data(detail: impl Into<String>) -> Self {
         Self::new(ErrorKind::Data, detail)
     }
@@ -81,34 +95,16 @@ impl Error {
         Self::new(ErrorKind::Unsupported, detail)
     }
 
-    pub(crate) fn setting(name: &str, detail: impl Into<String>) -> Self {
+    /// The refusal of the setting `name`.
+    pub fn setting(name: &str, detail: impl Into<String>) -> Self {
         Self::new(ErrorKind::Setting, detail).at(Place::Setting(name.to_owned()))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.describe(&Numbered))
+        f.write_str(self.labelled.as_deref().unwrap_or(&self.describe(&Numbered)))
     }
 }
 
 impl std::error::Error for Error {}
-
-/// The message for a name that is not among `choices`, with the nearest one if any is near.
-pub fn unknown_name(what: &str, name: &str, choices: &[impl AsRef<str>]) -> String {
-    let choices: Vec<&str> = choices.iter().map(AsRef::as_ref).collect();
-    if choices.is_empty() {
-        return format!("unknown {what} `{name}`; there are none to choose from");
-    }
-    let lower = name.to_lowercase();
-    let nearest = choices
-        .iter()
-        .map(|choice| {
-            let similarity = strsim::normalized_damerau_levenshtein(&lower, choice);
-            (similarity.max(strsim::jaro_winkler(&lower, choice) - 0.3), choice)
-        })
-        .filter(|(similarity, _)| *similarity >= 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    let hint = nearest.map_or(".".to_owned(), |(_, choice)| format!("; did you mean `{choice}`?"));
-    format!("unknown {what} `{name}`{hint} The choices are: {}", choices.join(", "))
-}

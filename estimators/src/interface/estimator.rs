@@ -1,4 +1,4 @@
-//! The estimator as studies and the command line see it, and the glue from a typed method to that.
+//! The estimator as studies and the command line see it.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -6,9 +6,33 @@ use serde::de::DeserializeOwned;
 use super::accepts::Accepts;
 use super::context::Context;
 use super::data::Data;
-use super::error::{Error, ErrorKind, Result};
+use super::description::{Role, Setting};
+use super::error::{Error, Result};
 use super::fit::Fit;
-use super::settings::{Declared, Settings};
+use super::noise::Observation;
+use super::values::Settings;
+
+/// The size of a fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Size {
+    /// n
+    pub rows: usize,
+    /// d
+    pub columns: usize,
+    /// k
+    pub rank: usize,
+    /// Whether any cell is missing.
+    pub missing: bool,
+}
+
+impl Size {
+    /// The bytes of the results, and of two working copies of the data unless its covariance will do.
+    pub(crate) fn usual_memory(self, accepts: Accepts) -> f64 {
+        let [n, d, k] = [self.rows, self.columns, self.rank.min(self.columns)].map(|x| x as f64);
+        8.0 * (3.0 * (n + d) * k + if accepts.covariance { 0.0 } else { 2.0 * n * d })
+    }
+}
 
 /// A way of estimating latent structure, with its settings.
 ///
@@ -46,6 +70,25 @@ pub trait Estimator: Send + Sync {
         None
     }
 
+    /// Each setting's type, range, default, help and [`Role`]. [`settings!`](crate::settings) gives them.
+    ///
+    /// The default infers them, and gives each role to the setting of its usual name.
+    fn describe(&self) -> Vec<Setting> {
+        Setting::inferred(&self.settings(), |name| self.help(name))
+    }
+
+    /// The law of a cell, if this is joint maximum likelihood under a known one, whatever its scale.
+    ///
+    /// Data models compute population limits from it.
+    fn joint_likelihood(&self) -> Option<Observation> {
+        None
+    }
+
+    /// The bytes that a fit of this `size` needs beside its data, roughly.
+    fn memory(&self, size: Size) -> f64 {
+        size.usual_memory(self.accepts())
+    }
+
     /// A copy with `settings` applied; see [`Settings::apply`]. Called only when there are some.
     fn configured(&self, settings: &Settings) -> Result<Box<dyn Estimator>> {
         settings.refuse_all()?;
@@ -64,6 +107,26 @@ pub trait Estimator: Send + Sync {
 }
 
 impl dyn Estimator + '_ {
+    /// The value of the setting that has this `role`, if there is one.
+    pub fn setting<T: DeserializeOwned>(&self, role: Role) -> Option<T> {
+        self.settings().value(&self.name_of(role)?)
+    }
+
+    /// A copy in which the setting that has this `role` is `value`.
+    pub fn with_setting(&self, role: Role, value: impl Serialize) -> Result<Box<dyn Estimator>> {
+        let lacking = || Error::unsupported(format!("`{}` has no such setting", self.name()));
+        self.configured(
+            &Settings::default().with_value(&self.name_of(role).ok_or_else(lacking)?, value),
+        )
+    }
+
+    fn name_of(&self, role: Role) -> Option<String> {
+        self.describe()
+            .into_iter()
+            .find(|setting| setting.role == Some(role))
+            .map(|found| found.name)
+    }
+
     /// Checks `data` and fits it with seed 0 on all cores.
     pub fn fit(&self, data: &Data<'_>, rank: usize) -> Result<Box<dyn Fit>> {
         self.fit_with(data, rank, &Context::default())
@@ -102,120 +165,3 @@ pub(crate) fn check_result(fit: &dyn Fit, data: &Data<'_>, rank: usize) -> Resul
     }
     Ok(())
 }
-
-/// A built-in estimator. `estimator!` derives its typed `fit` and its [`Estimator`] from this.
-pub(crate) trait Method: Declared {
-    type Fit: Stored;
-
-    const NAME: &'static str;
-    const SUMMARY: &'static str;
-    const ASSUMES: &'static str;
-    const SHARED_STREAM: Option<&'static str> = None;
-
-    fn takes(&self) -> Accepts;
-
-    /// The algorithm, given valid settings and input that it [takes](Self::takes).
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Self::Fit>;
-}
-
-/// A fit that can be saved. Its serde form is a stored format: add fields only with a default.
-pub(crate) trait Stored: Fit + Serialize + DeserializeOwned {
-    /// Whether the parts agree in shape and range, so that no method of a loaded fit can panic.
-    fn is_whole(&self) -> bool;
-
-    fn to_json(&self) -> Result<String> {
-        serde_json::to_string(self)
-            .map_err(|error| Error::numerical(format!("the fit cannot be saved: {error}")))
-    }
-
-    fn from_json(saved: &str) -> Result<Self> {
-        let damaged = |cause: &str| {
-            Error::new(ErrorKind::Saved, format!("the saved fit is damaged: {cause}"))
-        };
-        let fit: Self = serde_json::from_str(saved).map_err(|error| damaged(&error.to_string()))?;
-        if fit.is_whole() { Ok(fit) } else { Err(damaged("its parts do not fit together")) }
-    }
-}
-
-/// Gives a [`Method`] its typed `fit` and `fit_with`, and makes it an [`Estimator`].
-macro_rules! estimator {
-    ($method:ty => $fit:ty) => {
-        const _: () = {
-            use $crate::interface::estimator::{Method, Stored, check_result};
-            use $crate::interface::settings::Declared;
-            use $crate::{Accepts, Context, Data, Estimator, Fit, Result, Settings};
-
-            impl $method {
-                /// Fits `data` at `rank`, with seed 0 on all cores.
-                pub fn fit(&self, data: &Data<'_>, rank: usize) -> Result<$fit> {
-                    self.fit_with(data, rank, &Context::default())
-                }
-
-                /// Fits `data` at `rank` under `context`.
-                pub fn fit_with(
-                    &self,
-                    data: &Data<'_>,
-                    rank: usize,
-                    context: &Context,
-                ) -> Result<$fit> {
-                    self.validate()?;
-                    self.takes().check(Self::NAME, data, rank)?;
-                    context.checkpoint(0, 0)?;
-                    let fit = self.run(data, rank, context)?;
-                    check_result(&fit, data, rank)?;
-                    Ok(fit)
-                }
-            }
-
-            impl Estimator for $method {
-                fn name(&self) -> &str {
-                    Self::NAME
-                }
-
-                fn estimate(
-                    &self,
-                    data: &Data<'_>,
-                    rank: usize,
-                    context: &Context,
-                ) -> Result<Box<dyn Fit>> {
-                    self.validate()?;
-                    Ok(Box::new(self.run(data, rank, context)?))
-                }
-
-                fn summary(&self) -> &str {
-                    Self::SUMMARY
-                }
-
-                fn assumes(&self) -> &str {
-                    Self::ASSUMES
-                }
-
-                fn accepts(&self) -> Accepts {
-                    self.takes()
-                }
-
-                fn settings(&self) -> Settings {
-                    Settings::of(self)
-                }
-
-                fn help(&self, name: &str) -> Option<&str> {
-                    <Self as Declared>::help(name)
-                }
-
-                fn configured(&self, settings: &Settings) -> Result<Box<dyn Estimator>> {
-                    Ok(Box::new(self.updated(settings)?))
-                }
-
-                fn shared_stream(&self) -> Option<&str> {
-                    Self::SHARED_STREAM
-                }
-
-                fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
-                    Ok(Box::new(<$fit>::from_json(saved)?))
-                }
-            }
-        };
-    };
-}
-
-pub(crate) use estimator;

@@ -4,6 +4,7 @@ use std::any::Any;
 
 use faer::{Mat, MatRef};
 
+use super::context::Context;
 use super::data::Data;
 use super::error::{Error, Result};
 use super::report::Report;
@@ -44,6 +45,39 @@ pub trait Fit: Any + Send + Sync {
     /// Whatever else the method estimates, given the data that it was fitted to.
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         Ok(Vec::new())
+    }
+
+    /// [`transform`](Self::transform) on the threads of `context`. The default suits one that uses none.
+    fn transform_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
+        self.transform(rows)
+    }
+
+    /// [`reconstruct`](Self::reconstruct) on the threads of `context`.
+    fn reconstruct_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
+        self.reconstruct(rows)
+    }
+
+    /// [`predict`](Self::predict) on the threads of `context`.
+    fn predict_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
+        self.predict(rows)
+    }
+
+    /// [`tables`](Self::tables) on the threads of `context`.
+    fn tables_with(&self, data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
+        self.tables(data)
+    }
+
+    /// The diagonal of Ψ, if the fit models the covariance of `data` as loadings × loadingsᵀ + Ψ.
+    ///
+    /// The default takes it from a table called `noise_variances`.
+    fn unique_variances(&self, data: &Data<'_>) -> Result<Option<Vec<f64>>> {
+        let table = self.tables(data)?.into_iter().find(|table| table.name == "noise_variances");
+        Ok(table.and_then(|table| Some(table.values.col_iter().next()?.iter().copied().collect())))
+    }
+
+    /// Q × k evenly spaced nodes and their Q weights, if the fit has learned the latent's distribution.
+    fn learned_latent(&self) -> Option<(MatRef<'_, f64>, &[f64])> {
+        None
     }
 
     /// The fit as JSON that [`Estimator::load`](crate::Estimator::load) reads back exactly.
@@ -91,11 +125,60 @@ impl Table {
     ) -> Self {
         let height = columns.iter().map(|(_, values)| values.as_ref().len()).max().unwrap_or(0);
         let cell = |i: usize, j: usize| columns[j].1.as_ref().get(i).copied().unwrap_or(f64::NAN);
-        Self {
-            name: name.to_owned(),
-            rows,
-            columns: columns.iter().map(|(heading, _)| heading.as_ref().to_owned()).collect(),
-            values: Mat::from_fn(height, columns.len(), cell),
-        }
+        let headings = columns.iter().map(|(heading, _)| heading.as_ref().to_owned()).collect();
+        Self::of(name, rows, headings, Mat::from_fn(height, columns.len(), cell))
+    }
+
+    /// The headings `c1`, `c2`, … of `rank` components.
+    pub fn components(rank: usize) -> Vec<String> {
+        (1..=rank).map(|a| format!("c{a}")).collect()
+    }
+
+    /// A table of `values` under these `headings`.
+    pub fn of(name: &str, rows: TableRows, headings: Vec<String>, values: Mat<f64>) -> Self {
+        Self { name: name.to_owned(), rows, columns: headings, values }
+    }
+
+    pub(crate) fn intercepts(values: &[f64]) -> Self {
+        Self::new("intercepts", TableRows::Variables, &[("intercept", values)])
     }
 }
+
+/// The methods of [`Fit`] without a context, for a fit that implements those with one.
+macro_rules! on_all_cores {
+    () => {
+        on_all_cores!(transform transform_with Mat<f64>, reconstruct reconstruct_with Mat<f64>, tables tables_with Vec<Table>);
+    };
+    ($($plain:ident $with:ident $result:ty),+) => {$(
+        fn $plain(&self, rows: &Data<'_>) -> Result<$result> {
+            self.$with(rows, &Context::default())
+        }
+    )+};
+}
+
+/// The methods of [`Fit`] that a built-in fit has from its fields, or from those of a part.
+macro_rules! stored_parts {
+    ($($part:ident)?; $($basis:ident, $loadings:ident)?) => {
+        fn report(&self) -> &Report {
+            &self$(.$part)?.report
+        }
+
+        fn save(&self) -> Result<String> {
+            self.to_json()
+        }
+
+        stored_parts!([$($part)?] $($basis $loadings)?);
+    };
+    ([$($part:ident)*]) => {};
+    ([$($part:ident)*] $basis:ident $loadings:ident) => {
+        fn basis(&self) -> Option<MatRef<'_, f64>> {
+            Some(self$(.$part)*.$basis.as_ref())
+        }
+
+        fn loadings(&self) -> Option<MatRef<'_, f64>> {
+            Some(self$(.$part)*.$loadings.as_ref())
+        }
+    };
+}
+
+pub(crate) use {on_all_cores, stored_parts};

@@ -1,13 +1,41 @@
 //! What every estimator takes and gives: data, settings, a context, a fit and its report.
 
-pub(crate) mod accepts;
-pub(crate) mod context;
-pub(crate) mod data;
-pub(crate) mod error;
-pub(crate) mod estimator;
-pub(crate) mod fit;
-pub(crate) mod offset;
-pub(crate) mod place;
-pub(crate) mod report;
-pub(crate) mod settings;
-pub(crate) mod subspace;
+mod accepts;
+mod context;
+mod data;
+mod declare;
+mod description;
+mod error;
+mod estimator;
+mod fit;
+mod method;
+mod noise;
+mod offset;
+mod place;
+mod report;
+mod ridge;
+mod summaries;
+mod values;
+
+pub use accepts::{Accepts, Domain};
+pub use context::{Context, Notice, Progress};
+pub use data::Data;
+pub use declare::Declared;
+pub use description::{Interval, Role, Setting, SettingKind, SettingType};
+pub use error::{Error, ErrorKind, Result};
+pub use estimator::{Estimator, Size};
+pub use fit::{Fit, Table, TableRows};
+pub use noise::{NoiseMixture, Observation};
+pub use offset::Offset;
+pub use place::{Input, Labels, Place};
+pub use report::{Report, Stop, Warning, WarningKind};
+pub use ridge::Ridge;
+pub use values::Settings;
+
+pub(crate) use context::{blocks, split};
+pub(crate) use data::require;
+pub(crate) use declare::{COUNT, POSITIVE, choices, settings};
+pub(crate) use estimator::check_result;
+pub(crate) use fit::{on_all_cores, stored_parts};
+pub(crate) use method::{Method, Stored, estimator};
+pub(crate) use noise::MOST_COMPONENTS;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::data::Data;
+use super::description::{SettingKind, SettingType};
 use super::error::{Error, Result};
 use super::place::Place;
 
@@ -76,4 +77,10 @@ fn log_row_totals(data: &Data<'_>) -> Result<Vec<f64>> {
         return Err(Error::data(detail).at(Place::rows(unusable)));
     }
     Ok(totals.into_iter().map(f64::ln).collect())
+}
+
+impl SettingType for Offset {
+    fn kind() -> SettingKind {
+        SettingKind::Text
+    }
 }

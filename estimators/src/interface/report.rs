@@ -177,6 +177,18 @@ impl Report {
         self
     }
 
+    /// Takes in how a further `step` of the fit ended: the fit is a solution only if each step is.
+    pub(crate) fn add_step(&mut self, step: &str, stop: Stop) {
+        if !stop.is_ok() {
+            self.stop = if self.stop.is_ok() { stop } else { self.stop };
+            self.warn(
+                WarningKind::NotConverged,
+                Place::Whole,
+                format!("{step} did not converge: {stop}"),
+            );
+        }
+    }
+
     /// Names the rows, if any, that have too few observed cells to be scored.
     pub(crate) fn warn_of_unscored(&mut self, rows: Vec<usize>) {
         if !rows.is_empty() {

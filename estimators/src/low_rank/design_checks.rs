@@ -1,24 +1,25 @@
 //! What the pattern of observed cells alone says about whether a fit is determined.
 
-use super::solver::{LANES, Lanes, Layout, Problem, Tiles};
-use crate::{Context, Data, Error, Place, Report, Result, WarningKind};
+use super::solver::{Problem, Tiles, Tiling};
+use crate::interface::{Context, Data, Error, Place, Report, Result, WarningKind};
+use crate::numerics::lanes::{LANES, Lanes};
 
 /// Tiles `data` for a fit, or refuses it if too little of it carries weight.
 pub(super) fn tiles_to_fit(
     data: &Data<'_>,
-    layout: Layout<'_>,
+    tiling: Tiling<'_>,
     intercept: bool,
     context: &Context,
 ) -> Result<Tiles> {
-    let tiles = Tiles::new(data, layout, context);
-    if tiles.weight == 0.0 && layout.least_cells == 1 {
+    let tiles = Tiles::new(data, tiling, context);
+    if tiles.weight == 0.0 && tiling.least_cells == 1 {
         return Err(Error::data("every observed cell has weight 0"));
     }
-    let needed = layout.rank + usize::from(intercept);
+    let needed = tiling.rank + usize::from(intercept);
     if tiles.rows < needed as f64 {
         return Err(Error::rank(format!(
             "rank {} needs {needed} rows with at least {} cell(s) of positive weight, and there are {}",
-            layout.rank, layout.least_cells, tiles.rows
+            tiling.rank, tiling.least_cells, tiles.rows
         )));
     }
     let empty = columns_with_fewer_cells(&tiles, 1);

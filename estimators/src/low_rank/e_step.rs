@@ -6,9 +6,10 @@ use std::f64::consts::TAU;
 
 use pulp::Simd;
 
-use super::noise::NoiseMixture;
-use super::solver::{Cells, LANES, Lanes, Tile};
-use crate::numerics::simd;
+use super::solver::{Cells, Tile};
+use crate::interface::NoiseMixture;
+use crate::numerics::lanes::{LANES, Lanes};
+use crate::simd;
 
 /// A component's log density is `level` − `precision` (r − `mean`)²/2.
 #[derive(Clone, Copy)]

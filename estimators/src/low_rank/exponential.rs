@@ -1,4 +1,4 @@
-//! Exponential-family PCA: the fit that the logistic and Poisson estimators share.
+//! Exponential-family PCA: joint maximum likelihood in any column family.
 //!
 //! X holds natural parameters, and the objective is half the deviance plus the ridge term. Each row's
 //! scores are found by Newton's method, every step of which is a weighted least-squares problem.
@@ -7,41 +7,21 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::design_checks::tiles_to_fit;
-use super::fit::{Family, LowRankFit};
-use super::model::{Solution, diverge, rows_that_are};
-use super::ridge::{self, Ridge};
-use super::scaling::Scaling;
+use super::factorisation::{Optimum, diverge, rows_that_are};
+use super::fit::{CellLaw, LowRankFit};
+use super::ridge;
 use super::solver::{
-    Best, Candidate, Columns, Effort, Goal, Lanes, Layout, Likelihood, Problem, RowStatus, Scored,
-    Starts, Tile, Tiles, descend,
+    BestStart, Columns, Effort, Goal, Problem, RowStatus, Run, SAME_MINIMUM, Scored, Starts, Tile,
+    Tiles, Tiling, descend,
 };
-use super::wlra::SAME_MINIMUM;
-
-use crate::{Context, Data, Offset, Place, Report, Result, Stop, WarningKind};
-
-/// A one-parameter exponential family. Its [`Likelihood`] is half the deviance, in the natural parameter.
-pub(super) trait ExponentialFamily: Likelihood {
-    const FAMILY: Family;
-
-    fn mean(x: f64) -> f64;
-
-    /// The natural parameter of `mean`, infinite at the ends of its range.
-    fn link(mean: f64) -> f64;
-
-    fn variance(mean: f64) -> f64;
-
-    fn deviance(y: f64, mean: f64) -> f64;
-
-    /// A finite guess at the natural parameter from one cell.
-    fn guess(y: f64) -> f64;
-
-    /// The log-likelihood of y at mean y.
-    fn saturated(y: f64) -> f64;
-}
+use super::units::SolverUnits;
+use crate::families::Family;
+use crate::interface::{Context, Data, Offset, Place, Report, Result, Ridge, Stop, WarningKind};
+use crate::numerics::lanes::Lanes;
 
 /// The settings that the families share.
 #[derive(Clone, Copy)]
-pub(super) struct Options<'a> {
+pub(super) struct JointSettings<'a> {
     pub intercept: bool,
     pub ridge: Ridge,
     pub starts: usize,
@@ -58,39 +38,41 @@ const SATURATED: f64 = 36.0;
 /// A loading below this share of the largest is on its way to zero.
 const VANISHING: f64 = 1e-7;
 
-pub(super) fn fit<F: ExponentialFamily>(
-    family: &F,
-    options: Options<'_>,
+pub(super) fn fit(
+    family: Family,
+    settings: JointSettings<'_>,
     data: &Data<'_>,
     rank: usize,
     context: &Context,
 ) -> Result<LowRankFit> {
-    let Options { intercept, goal, .. } = options;
-    let offsets = options.offset.resolve(data)?;
-    let any_ridge = if options.ridge == Ridge::Fixed(0.0) { 0.0 } else { 1.0 };
-    let layout =
-        Layout { discrete: true, offsets: offsets.as_deref(), ..Layout::new(rank, any_ridge) };
-    let tiles = tiles_to_fit(data, layout, intercept, context)?;
-    let null = Null::new::<F>(&tiles, context);
+    let JointSettings { intercept, goal, .. } = settings;
+    family.check_support(data)?;
+    let offsets = settings.offset.resolve(data)?;
+    let any_ridge = if settings.ridge == Ridge::Fixed(0.0) { 0.0 } else { 1.0 };
+    let tiling =
+        Tiling { discrete: true, offsets: offsets.as_deref(), ..Tiling::new(rank, any_ridge) };
+    let tiles = tiles_to_fit(data, tiling, intercept, context)?;
+    let null = Null::new(family, &tiles, context);
 
-    let mut path = Vec::new();
-    let ridge = match options.ridge {
+    let (mut path, mut unconverged) = (Vec::new(), Vec::new());
+    let ridge = match settings.ridge {
         Ridge::Fixed(ridge) => ridge,
         Ridge::Auto => null.ridge,
         Ridge::HeldOut => {
-            path = ridge::held_out_path(data, null.ridge, context, |training, ridge| {
-                let options = Options { ridge: Ridge::Fixed(ridge), starts: 1, ..options };
-                fit(family, options, training, rank, context)
-            })?;
+            (path, unconverged) =
+                ridge::held_out_path(data, null.ridge, context, |training, ridge| {
+                    let settings =
+                        JointSettings { ridge: Ridge::Fixed(ridge), starts: 1, ..settings };
+                    fit(family, settings, training, rank, context)
+                })?;
             path.iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(null.ridge, |best| best.0)
         }
     };
-    let scaling = Scaling::none(tiles.columns);
-    let problem =
-        Problem { tiles: &tiles, rank, intercept, ridge: scaling.ridge(ridge, &tiles), context };
+    let units = SolverUnits::none(tiles.columns);
+    let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
     let mut starts = Starts::new(&problem, intercept, |tile, j| {
-        Lanes::from_fn(|l| F::guess(tile.values[j][l])) - tile.margin.offsets
+        family.guess(tile.values[j]) - tile.margin.offsets
     })?;
     if intercept {
         starts.spectral.intercepts.clone_from(&null.intercepts);
@@ -98,12 +80,12 @@ pub(super) fn fit<F: ExponentialFamily>(
     let run = |columns: Columns, goal: Goal| {
         let mut state = problem.state(columns);
         let effort = Effort::Within(ROW_TOLERANCE * goal.tolerance);
-        let ending = descend(&problem, family, effort, &mut state, goal)?;
-        Ok(Candidate::new(state.columns, ending))
+        let ending = descend(&problem, &family, effort, &mut state, goal)?;
+        Ok(Run::new(state.columns, ending))
     };
-    let margin = |objective| SAME_MINIMUM * problem.magnitude(family, objective);
+    let margin = |objective| SAME_MINIMUM * problem.magnitude(&family, objective);
     let lowest = Mutex::new(f64::INFINITY);
-    let best = Best::of(&problem, options.starts, margin, |index| {
+    let best = BestStart::of(&problem, settings.starts, margin, |index| {
         let mut candidate = run(starts.get(&problem, index), goal)?;
         if ridge == 0.0 {
             let descended = candidate.ending.objective;
@@ -115,10 +97,17 @@ pub(super) fn fit<F: ExponentialFamily>(
     })?;
 
     let solution =
-        Solution { problem, best: &best, scaling: &scaling, ridge, tolerance: goal.tolerance };
-    let (mut model, scored, half_deviance) = solution.finish(family)?;
-    model.offset = options.offset.as_fitted(data);
+        Optimum { problem, best: &best, units: &units, ridge, tolerance: goal.tolerance };
+    let (mut model, scored, half_deviance) = solution.finish(&family)?;
+    model.offset = settings.offset.as_fitted(data);
     let report = &mut model.report;
+    if !unconverged.is_empty() {
+        let detail = format!(
+            "the held-out fits did not converge at the ridges {}, so the choice may be off",
+            unconverged.join(", ")
+        );
+        report.warn(WarningKind::NotConverged, Place::Setting("ridge".to_owned()), detail);
+    }
     let constant = if intercept { null.unbounded.as_slice() } else { &[] };
     if !constant.is_empty() {
         let detail = "the column is the same extreme value throughout, so its intercept is infinite; drop it";
@@ -142,19 +131,19 @@ pub(super) fn fit<F: ExponentialFamily>(
     let intercepts = if intercept { null.intercepts } else { vec![0.0; tiles.columns] };
     let null_columns = Columns { loadings: faer::Mat::zeros(tiles.columns, rank), intercepts };
     let rows =
-        Problem { ridge: 0.0, ..problem }.row_objectives(family, &problem.state(null_columns));
+        Problem { ridge: 0.0, ..problem }.row_objectives(&family, &problem.state(null_columns));
     let rows =
         tiles.iter().zip(rows).map(|(tile, objectives)| (tile.margin.counts * objectives).sum());
     let null_deviance = 2.0 * unit * rows.sum::<f64>();
     let saturated = tiles.column_sums(context, |tile, j| {
-        tile.weights[j] * Lanes::from_fn(|l| F::saturated(tile.values[j][l]))
+        tile.weights[j] * Lanes::from_fn(|l| family.saturated(tile.values[j][l]))
     });
     let saturated = unit * saturated.iter().sum::<f64>();
     report.record("ridge", ridge);
     report.record("deviance", 2.0 * half_deviance);
     report.record("deviance_explained", 1.0 - 2.0 * half_deviance / null_deviance);
     report.record("log_likelihood", saturated - half_deviance);
-    Ok(LowRankFit::new(F::FAMILY, model).with_ridge_path(path))
+    Ok(LowRankFit::new(CellLaw::Column(family), model).with_ridge_path(path))
 }
 
 /// The fit of intercepts alone.
@@ -168,7 +157,7 @@ struct Null {
 
 impl Null {
     /// Exact without offsets, and with them under the log link, which is the only one to take any.
-    fn new<F: ExponentialFamily>(tiles: &Tiles, context: &Context) -> Self {
+    fn new(family: Family, tiles: &Tiles, context: &Context) -> Self {
         let exposure = |tile: &Tile<'_>| match tile.margin.offsets {
             offsets if offsets == Lanes::ZERO => Lanes::splat(1.0),
             offsets => Lanes::from_fn(|l| offsets[l].exp()),
@@ -176,7 +165,8 @@ impl Null {
         let sums = tiles.column_sums(context, |tile, j| tile.weights[j] * tile.values[j]);
         let exposures = tiles.column_sums(context, |tile, j| tile.weights[j] * exposure(tile));
         let rates: Vec<f64> = sums.iter().zip(&exposures).map(|(sum, size)| sum / size).collect();
-        let unbounded = (0..tiles.columns).filter(|&j| F::link(rates[j]).is_infinite()).collect();
+        let unbounded =
+            (0..tiles.columns).filter(|&j| family.link(rates[j]).is_infinite()).collect();
         let largest_offset =
             tiles.iter().flat_map(|tile| tile.margin.offsets.0).fold(0.0, f64::max);
         let finite =
@@ -184,13 +174,13 @@ impl Null {
 
         let variances = tiles.column_sums(context, |tile, j| {
             let means = exposure(tile) * rates[j];
-            tile.weights[j] * tile.weights[j] * Lanes::from_fn(|l| F::variance(means[l]))
+            tile.weights[j] * tile.weights[j] * Lanes::from_fn(|l| family.variance(means[l]))
         });
         let (n, d) = (tiles.rows, tiles.columns as f64);
         // Data that never varies still gets a ridge: that of a single event.
         let variance = Some(variances.iter().sum::<f64>()).filter(|&sum| sum > 0.0).unwrap_or(1.0);
         Self {
-            intercepts: rates.iter().map(|&rate| finite(F::link(rate))).collect(),
+            intercepts: rates.iter().map(|&rate| finite(family.link(rate))).collect(),
             unbounded,
             ridge: tiles.weight_unit * ridge::automatic(n, d, variance / (n * d)),
         }
@@ -200,15 +190,10 @@ impl Null {
 /// Gives an unpenalised `candidate` the objective of its rows solved afresh, which is what its user would get.
 ///
 /// That is more than `margin` above the descent's own only if the columns have run off.
-fn rescore<F: ExponentialFamily>(
-    problem: &Problem<'_>,
-    family: &F,
-    candidate: &mut Candidate,
-    margin: f64,
-) {
-    let Candidate { columns, ending, .. } = candidate;
+fn rescore(problem: &Problem<'_>, family: Family, candidate: &mut Run, margin: f64) {
+    let Run { columns, ending, .. } = candidate;
     let afresh =
-        |columns: &Columns| problem.objective_of(&problem.score(family, columns), columns).0;
+        |columns: &Columns| problem.objective_of(&problem.score(&family, columns), columns).0;
     let mut objective = afresh(columns);
     if objective > ending.objective + margin {
         // A row cannot feel a loading that has all but vanished, so those are held just within its reach.
@@ -228,10 +213,10 @@ fn rescore<F: ExponentialFamily>(
 ///
 /// A fit that nears its infimum at infinity meets any tolerance on the way. It gives itself away by
 /// moving on, by whole units, when the tolerance is tightened.
-fn running_columns<F: ExponentialFamily>(
+fn running_columns(
     problem: &Problem<'_>,
-    family: &F,
-    best: &Candidate,
+    family: Family,
+    best: &Run,
     scored: &Scored,
     goal: Goal,
     further: impl Fn(Goal) -> Result<Columns>,
@@ -260,7 +245,7 @@ fn running_columns<F: ExponentialFamily>(
         }
         Stop::Converged => {
             let columns = further(Goal { tolerance: 1e-3 * goal.tolerance.min(1e-10), ..goal })?;
-            let later = problem.extremes(&columns, &problem.score(family, &columns));
+            let later = problem.extremes(&columns, &problem.score(&family, &columns));
             beyond(&|j| (1.1 * reached[j]).max(0.5 * SATURATED), &later)
         }
         _ => Vec::new(),

@@ -3,45 +3,43 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::exponential::ExponentialFamily;
-use super::laplace::SmoothedAbsolute;
-use super::logistic::Bernoulli;
-use super::model::{Model, Solved};
-use super::poisson::Counts;
-use super::solver::{Gaussian, Loss};
-use super::{Laplace, Logistic, Poisson, Wlra};
-use crate::interface::estimator::{Method, Stored};
-use crate::{Accepts, Data, Fit, Report, Result, Table, TableRows};
+use super::absolute_loss::SmoothedAbsolute;
+use super::factorisation::{Factorisation, Solved};
+use super::ridge::RidgePath;
+use super::solver::SquaredError;
+use crate::families::Family;
+use crate::interface::{
+    Context, Data, Fit, Report, Result, Stored, Table, TableRows, on_all_cores, stored_parts,
+};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Family {
+pub(super) enum CellLaw {
     Gaussian,
     Laplace,
-    Bernoulli,
-    Poisson,
+    #[serde(untagged)]
+    Column(Family),
 }
 
-/// A fitted [`Wlra`], [`Laplace`], [`Logistic`] or [`Poisson`]: X = intercepts + scores × loadingsᵀ.
+/// A fitted [`Wlra`](crate::Wlra), `Laplace`, `Logistic` or `Poisson`: X = intercepts + scores × loadingsᵀ.
 ///
 /// Without a ridge the scores have unit variance, and the loadings are principal axes times standard
 /// deviations. With one, they are the U and V of the objective, which then have equal Gram matrices.
 /// New rows are scored under the same loss and ridge, with their own weights if they have any.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LowRankFit {
-    family: Family,
-    model: Model,
-    /// Each ridge tried, with its mean deviance on the held-out cells.
+    family: CellLaw,
+    model: Factorisation,
     #[serde(default)]
-    ridge_path: Vec<(f64, f64)>,
+    ridge_path: RidgePath,
 }
 
 impl LowRankFit {
-    pub(super) fn new(family: Family, model: Model) -> Self {
+    pub(super) fn new(family: CellLaw, model: Factorisation) -> Self {
         Self { family, model, ridge_path: Vec::new() }
     }
 
-    pub(super) fn with_ridge_path(self, ridge_path: Vec<(f64, f64)>) -> Self {
+    pub(super) fn with_ridge_path(self, ridge_path: RidgePath) -> Self {
         Self { ridge_path, ..self }
     }
 
@@ -57,70 +55,50 @@ impl LowRankFit {
 
     /// The m × d matrix X of `rows`: logits, log means with their offsets, or the fitted values themselves.
     pub fn natural_parameters(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Ok(self.model.fitted(&self.solve(rows)?, |x| x))
+        Ok(self.model.fitted(&self.solve(rows, &Context::default())?, |x| x))
     }
 
-    fn solve(&self, rows: &Data<'_>) -> Result<Solved> {
-        fn input<M: Method + Default>() -> (&'static str, Accepts) {
-            (M::NAME, M::default().takes())
+    fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
+        match self.family {
+            CellLaw::Gaussian => self.model.solve(None, &SquaredError, rows, context),
+            CellLaw::Laplace => self.model.solve(None, &SmoothedAbsolute::SHARPEST, rows, context),
+            CellLaw::Column(family) => self.model.solve(Some(family), &family, rows, context),
         }
-        let (input, loss): (_, &dyn Loss) = match self.family {
-            Family::Gaussian => (input::<Wlra>(), &Gaussian),
-            Family::Laplace => (input::<Laplace>(), &SmoothedAbsolute::SHARPEST),
-            Family::Bernoulli => (input::<Logistic>(), &Bernoulli),
-            Family::Poisson => (input::<Poisson>(), &Counts),
-        };
-        self.model.solve(input, loss, rows)
     }
 }
 
 impl Fit for LowRankFit {
-    fn report(&self) -> &Report {
-        &self.model.report
+    stored_parts!(model; basis, loadings);
+    on_all_cores!();
+
+    fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        Ok(self.solve(rows, context)?.scores())
     }
 
-    fn basis(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.model.basis.as_ref())
-    }
-
-    fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.model.loadings.as_ref())
-    }
-
-    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Ok(self.solve(rows)?.scores())
-    }
-
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let solved = self.solve(rows)?;
+    fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        let solved = self.solve(rows, context)?;
         Ok(match self.family {
-            Family::Gaussian | Family::Laplace => self.model.fitted(&solved, |x| x),
-            Family::Bernoulli => self.model.fitted(&solved, Bernoulli::mean),
-            Family::Poisson => self.model.fitted(&solved, Counts::mean),
+            CellLaw::Column(family) => self.model.fitted(&solved, |x| family.mean(x)),
+            _ => self.model.fitted(&solved, |x| x),
         })
     }
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
         match self.family {
-            Family::Gaussian => (observed - fitted).powi(2),
-            Family::Laplace => (observed - fitted).abs(),
-            Family::Bernoulli => Bernoulli::deviance(observed, fitted),
-            Family::Poisson => Counts::deviance(observed, fitted),
+            CellLaw::Gaussian => (observed - fitted).powi(2),
+            CellLaw::Laplace => (observed - fitted).abs(),
+            CellLaw::Column(family) => family.deviance(observed, fitted),
         }
     }
 
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
-        let mut tables = vec![self.model.intercept_table()];
+    fn tables_with(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
+        let mut tables = vec![Table::intercepts(self.intercepts())];
         if !self.ridge_path.is_empty() {
             let (ridges, deviances): (Vec<f64>, Vec<f64>) = self.ridge_path.iter().copied().unzip();
             let columns = [("ridge", ridges), ("held_out_deviance", deviances)];
             tables.push(Table::new("ridge_path", TableRows::Numbered("candidate"), &columns));
         }
         Ok(tables)
-    }
-
-    fn save(&self) -> Result<String> {
-        self.to_json()
     }
 }
 

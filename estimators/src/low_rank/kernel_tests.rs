@@ -2,27 +2,26 @@
 
 use faer::Mat;
 
-use super::exponential::ExponentialFamily;
-use super::laplace::SmoothedAbsolute;
-use super::logistic::Bernoulli;
+use super::absolute_loss::SmoothedAbsolute;
 use super::mixture_loss::MixtureLoss;
-use super::noise::NoiseMixture;
-use super::poisson::Counts;
 use super::solver::{
-    Columns, Curvature, Effort, Gaussian, LANES, Layout, Loss, Metric, Problem, Tiles,
+    Columns, Curvature, Effort, Loss, Preconditioner, Problem, SquaredError, Tiles, Tiling,
 };
-use crate::numerics::{linalg, minimise, simd};
-use crate::{Context, Data};
+use crate::families::Family;
+use crate::interface::{Context, Data, NoiseMixture};
+use crate::numerics::lanes::LANES;
+use crate::numerics::{linalg, minimise};
+use crate::simd;
 
 const SHAPE: (usize, usize) = (37, 19);
 const RANK: usize = 3;
 const RIDGE: f64 = 0.3;
 
 /// A loss, with its plain formula in (y, x) and whether its curvature is the true one.
-type Family<'a> = (&'a dyn Loss, &'a dyn Fn(f64, f64) -> f64, bool);
+type Case<'a> = (&'a dyn Loss, &'a dyn Fn(f64, f64) -> f64, bool);
 
 /// Calls `check` for each family on each instruction set, with and without weights.
-fn for_each_case(check: impl Fn(Family<'_>, &Problem<'_>, &Columns)) {
+fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &Columns)) {
     let context = Context::default().with_threads(1);
     let mut rng = context.rng(0);
     let (n, d) = SHAPE;
@@ -37,17 +36,18 @@ fn for_each_case(check: impl Fn(Family<'_>, &Problem<'_>, &Columns)) {
 
     let noise = NoiseMixture::new(&[0.5, 0.3, 0.2], &[0.0, 0.2, -0.4], &[0.7, 1.0, 2.0]).unwrap();
     let pair = NoiseMixture::new(&[0.6, 0.4], &[0.1, -0.3], &[0.7, 1.5]).unwrap();
-    let families: [Family<'_>; 6] = [
-        (&Gaussian, &|y, x| (y - x).powi(2), true),
-        (&Bernoulli, &|y, x| 0.5 * Bernoulli::deviance(y, Bernoulli::mean(x)), true),
-        (&Counts, &|y, x| 0.5 * Counts::deviance(y, x.exp()), true),
+    let (binary, counts) = (Family::Bernoulli, Family::Poisson);
+    let families: [Case<'_>; 6] = [
+        (&SquaredError, &|y, x| (y - x).powi(2), true),
+        (&binary, &|y, x| 0.5 * binary.deviance(y, binary.mean(x)), true),
+        (&counts, &|y, x| 0.5 * counts.deviance(y, x.exp()), true),
         (&SmoothedAbsolute { width: 0.3, residual: 1.0 }, &|y, x| (y - x).hypot(0.3) - 0.3, false),
         (&MixtureLoss::new(&noise), &|y, x| -noise.log_density(y - x), false),
         (&MixtureLoss::new(&pair), &|y, x| -pair.log_density(y - x), false),
     ];
     let plain = Data::new(values.as_ref()).unwrap();
     for data in [plain.clone(), plain.with_weights(weights.as_ref()).unwrap()] {
-        let tiles = Tiles::new(&data, Layout::new(RANK, RIDGE), &context);
+        let tiles = Tiles::new(&data, Tiling::new(RANK, RIDGE), &context);
         let problem =
             Problem { tiles: &tiles, rank: RANK, intercept: true, ridge: RIDGE, context: &context };
         simd::on_each_arch(|| {
@@ -106,14 +106,16 @@ fn the_gradient_of_the_profile_matches_finite_differences() {
     for_each_case(|(loss, ..), problem, columns| {
         let effort = Effort::Within(1e-14);
         let mut state = problem.state(columns.clone());
-        let metric =
-            Metric::new(problem, &problem.pass(loss, &mut state, effort, Curvature::Profiled));
+        let preconditioner = Preconditioner::new(
+            problem,
+            &problem.pass(loss, &mut state, effort, Curvature::Profiled),
+        );
         let origin = vec![0.0; SHAPE.1.next_multiple_of(LANES) * (RANK + 1)];
         let error = minimise::gradient_error(&origin, &mut |step, gradient| {
             let mut moved = state.clone();
-            moved.columns = metric.moved(columns, step, 1.0);
+            moved.columns = preconditioner.moved(columns, step, 1.0);
             let totals = problem.pass(loss, &mut moved, effort, Curvature::None);
-            gradient.copy_from_slice(&metric.gradient(&moved.columns, &totals));
+            gradient.copy_from_slice(&preconditioner.gradient(&moved.columns, &totals));
             totals.objective
         });
         assert!(error < 1e-5, "{error}");

@@ -4,16 +4,14 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent: every row brings its own scores, and
 //! their errors do not average out. Without a ridge ordinary data has no finite optimum.
 
-use pulp::Simd;
-
-use super::exponential::{self, ExponentialFamily, Options};
-use super::fit::{Family, LowRankFit};
-use super::ridge::Ridge;
-use super::solver::{Cell, Goal, Likelihood};
-use crate::interface::estimator::{Method, estimator};
-use crate::interface::settings::rules::{at_least_one, count, positive};
-use crate::numerics::{deviance, simd};
-use crate::{Accepts, Context, Data, Domain, Offset, Result, settings};
+use super::exponential::{self, JointSettings};
+use super::fit::LowRankFit;
+use super::solver::Goal;
+use crate::families::Family;
+use crate::interface::{
+    Accepts, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge, estimator,
+    settings,
+};
 
 settings! {
     /// Logistic PCA: low-rank logits for binary data, by penalised joint maximum likelihood.
@@ -28,15 +26,15 @@ settings! {
     /// ```
     pub struct Logistic {
         /// Fit an intercept for each column.
-        intercept: bool = true,
+        intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n) or `held-out` (chosen on held-out cells).
-        ridge: Ridge = Ridge::Auto => Ridge::is_valid,
+        ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
         /// Starting points: the first from a singular value decomposition, the rest random.
-        starts: usize = 8 => count,
+        starts: usize = 8 => COUNT,
         /// Converged when a Newton step would gain less than this share of the objective.
-        tolerance: f64 = 1e-10 => positive,
+        tolerance: f64 = 1e-10 => POSITIVE,
         /// The most iterations of each start.
-        max_iterations: usize = 1000 => at_least_one,
+        max_iterations as IterationLimit: usize = 1000 => 1..,
     }
 }
 
@@ -50,65 +48,17 @@ impl Method for Logistic {
     const ASSUMES: &'static str = "Independent binary cells whose logits have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
 
     fn takes(&self) -> Accepts {
-        Accepts::default().only(Domain::Binary).with_missing().with_weights()
+        Family::Bernoulli.accepts().with_weights()
+    }
+
+    fn law(&self) -> Option<Observation> {
+        Some(Observation::Logistic)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         let Self { intercept, ridge, starts, tolerance, max_iterations: iterations } = *self;
         let goal = Goal { tolerance, iterations };
-        let options = Options { intercept, ridge, starts, goal, offset: &Offset::None };
-        exponential::fit(&Bernoulli, options, data, rank, context)
-    }
-}
-
-pub(super) struct Bernoulli;
-
-impl Likelihood for Bernoulli {
-    const GRAIN: f64 = 1e-2;
-    const SATURATES: bool = true;
-
-    #[inline(always)]
-    fn cell<S: Simd>(&self, y: f64, x: f64) -> Cell {
-        // In terms of the odds of the less likely outcome, nothing overflows or cancels.
-        let sign = 1.0 - 2.0 * y;
-        let (against, odds) = (sign * x, simd::exp::<S>(-x.abs()));
-        let likelier = 1.0 / (1.0 + odds);
-        let lost_to_rounding = (odds - ((1.0 + odds) - 1.0)) * likelier;
-        let (excess, miss) =
-            if against > 0.0 { (against, likelier) } else { (0.0, odds * likelier) };
-        Cell {
-            loss: excess + simd::ln::<S>(1.0 + odds) + lost_to_rounding,
-            slope: sign * miss,
-            curvature: odds * likelier * likelier,
-        }
-    }
-}
-
-impl ExponentialFamily for Bernoulli {
-    const FAMILY: Family = Family::Bernoulli;
-
-    fn mean(x: f64) -> f64 {
-        1.0 / (1.0 + (-x).exp())
-    }
-
-    fn link(mean: f64) -> f64 {
-        (mean / (1.0 - mean)).ln()
-    }
-
-    fn variance(mean: f64) -> f64 {
-        mean * (1.0 - mean)
-    }
-
-    /// A probability that has rounded to 0 or 1 is taken to be one rounding error away.
-    fn deviance(y: f64, mean: f64) -> f64 {
-        deviance::bernoulli(y, mean)
-    }
-
-    fn guess(y: f64) -> f64 {
-        4.0 * y - 2.0
-    }
-
-    fn saturated(_: f64) -> f64 {
-        0.0
+        let settings = JointSettings { intercept, ridge, starts, goal, offset: &Offset::None };
+        exponential::fit(Family::Bernoulli, settings, data, rank, context)
     }
 }

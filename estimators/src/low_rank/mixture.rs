@@ -9,18 +9,19 @@
 //! Learned variances therefore have a floor.
 
 use super::design_checks::tiles_to_fit;
+use super::factorisation::Optimum;
 use super::mixture_fit::MixtureFit;
 use super::mixture_loss::{MixtureLoss, keep_better};
-use super::model::Solution;
-use super::noise::{MOST_COMPONENTS, NoiseMixture};
-use super::scaling::Scaling;
 use super::solver::{
-    Best, Candidate, Columns, Curvature, Effort, Ending, Gaussian, Goal, Layout, Metric, Problem,
-    Starts, State, Totals, descend,
+    BestStart, Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, Run,
+    SquaredError, Starts, State, Tiling, Totals, descend,
 };
-use crate::interface::estimator::{Method, estimator};
-use crate::interface::settings::rules::{at_least_one, count, must, non_negative, positive};
-use crate::{Accepts, Context, Data, Error, Place, Result, Stop, WarningKind, settings};
+use super::units::SolverUnits;
+use crate::interface::{
+    Accepts, COUNT, Context, Data, Error, Interval, MOST_COMPONENTS, Method, NoiseMixture,
+    Observation, POSITIVE, Place, Result, Stop, WarningKind, estimator, settings,
+};
+use crate::numerics::lanes::Lanes;
 
 settings! {
     /// A low-rank signal under noise from a mixture of Gaussians, fitted by EM.
@@ -37,15 +38,15 @@ settings! {
     /// ```
     pub struct Mixture {
         /// Fit an intercept for each column. Learned noise then has mean zero.
-        intercept: bool = true,
+        intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective.
-        ridge: f64 = 0.0 => non_negative,
+        ridge as Ridge: f64 = 0.0 => 0.0..,
         /// The number of Gaussians to learn.
-        components: usize = 2 => |c| must((1..=MOST_COMPONENTS).contains(c), "from 1 to 8"),
+        components: usize = 2 => 1..=MOST_COMPONENTS as u32,
         /// Learn the components' means too. Otherwise they are zero: a scale mixture.
         free_means: bool = false,
         /// The least standard deviation that may be learned, as a share of the least-squares residuals'.
-        floor: f64 = 0.1 => |share| must(*share > 0.0 && *share < 1.0, "above 0 and below 1"),
+        floor: f64 = 0.1 => Interval::open(0.0, 1.0),
         /// The standard deviations of a known mixture. If they are given, the noise is not learned.
         deviations: Vec<f64> = Vec::new(),
         /// The proportions of a known mixture.
@@ -53,11 +54,11 @@ settings! {
         /// The means of a known mixture, if they are not zero.
         means: Vec<f64> = Vec::new(),
         /// Starting points: least squares, then a decomposition of the clipped data, then random ones.
-        starts: usize = 4 => count,
+        starts: usize = 4 => COUNT,
         /// Converged when an EM step changes the log-likelihood by less than this for each cell.
-        tolerance: f64 = 1e-8 => positive,
+        tolerance: f64 = 1e-8 => POSITIVE,
         /// The most EM steps of each start.
-        max_iterations: usize = 2000 => at_least_one,
+        max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }
 
@@ -83,31 +84,30 @@ impl Method for Mixture {
         Accepts::default().with_missing().with_weights()
     }
 
+    fn law(&self) -> Option<Observation> {
+        self.known_noise().ok()?.map(Observation::Mixture)
+    }
+
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MixtureFit> {
         let Self { intercept, ridge, tolerance, .. } = *self;
         let known = self.known_noise()?;
-        let mut tiles = tiles_to_fit(data, Layout::new(rank, ridge), intercept, context)?;
-        let (scaling, spreads) = Scaling::by_quantiles(&mut tiles, intercept, 0, context);
-        let problem = Problem {
-            tiles: &tiles,
-            rank,
-            intercept,
-            ridge: scaling.ridge(ridge, &tiles),
-            context,
-        };
+        let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
+        let (units, spreads) = SolverUnits::by_quantiles(&mut tiles, intercept, 0, context);
+        let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
         let unpenalised = Problem { ridge: 0.0, ..problem };
         let starts = Starts::new(&unpenalised, intercept, |tile, j| tile.values[j])?;
         let mut least_squares = problem.state(starts.get(&problem, 0));
-        let squares = descend(&unpenalised, &Gaussian, Effort::OneStep, &mut least_squares, ROUGH)?;
+        let squares =
+            descend(&unpenalised, &SquaredError, Effort::OneStep, &mut least_squares, ROUGH)?;
         let least_squares = least_squares.columns;
         let em = Em {
             problem,
             settings: self,
-            known: known.as_ref().map(|noise| noise.mapped(0.0, scaling.scale.recip())),
+            known: known.as_ref().map(|noise| noise.mapped(0.0, units.scale.recip())),
             floor: (self.floor * (squares.objective / tiles.weight).sqrt()).max(LEAST_FLOOR),
         };
-        let mut best = Best::of(
+        let mut best = BestStart::of(
             &problem,
             self.starts,
             |_| SAME_FIT * tiles.weight,
@@ -125,22 +125,22 @@ impl Method for Mixture {
         em.reseat_rows(&mut best.candidate)?;
 
         let Learned { noise, history, .. } = &best.candidate.extra;
-        let solution = Solution { problem, best: &best, scaling: &scaling, ridge, tolerance };
+        let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
         let (mut model, scored, loss) =
             solution.finish(&MixtureLoss::searching(noise, tiles.columns, rank))?;
         let report = &mut model.report;
         solution.check_unobserved(&scored, &spreads, report);
-        spreads.warn_of_gross_cells(data, &scaling, report);
+        spreads.warn_of_gross_cells(data, &units, report);
 
         // A density in the data's units is smaller by their scale.
-        let jacobian = tiles.weight * tiles.weight_unit * scaling.scale.ln();
+        let jacobian = tiles.weight * tiles.weight_unit * units.scale.ln();
         report.objective = report.objective.map(|objective| objective + jacobian);
         report.record("log_likelihood", -loss - jacobian);
         if best.candidate.is_degenerate {
             let detail = format!(
                 "a noise component has collapsed on to the variance floor (standard deviation {:.3e}), \
                  below which the likelihood keeps rising; use fewer `components`, or a lower `floor` if the noise is that small",
-                em.floor * scaling.scale
+                em.floor * units.scale
             );
             report.warn(WarningKind::VarianceFloor, Place::Whole, detail);
             if report.stop.is_ok() {
@@ -148,7 +148,7 @@ impl Method for Mixture {
             }
         }
         let history = history.iter().map(|value| value * tiles.weight_unit + jacobian).collect();
-        let noise = known.unwrap_or_else(|| noise.mapped(0.0, scaling.scale).sorted());
+        let noise = known.unwrap_or_else(|| noise.mapped(0.0, units.scale).sorted());
         Ok(MixtureFit::new(model, noise, history))
     }
 }
@@ -168,13 +168,13 @@ impl Mixture {
 /// What a start learns beside the columns.
 struct Learned {
     noise: NoiseMixture,
-    scores: Vec<super::solver::Lanes>,
+    scores: Vec<Lanes>,
     /// The objective after each step.
     history: Vec<f64>,
 }
 
 /// A point on EM's path, with the E step there.
-struct Point {
+struct EStep {
     state: State,
     noise: NoiseMixture,
     totals: Totals,
@@ -196,13 +196,13 @@ const LONGEST_STRIDE: f64 = 100.0;
 const EASING_STEPS: usize = 3;
 
 impl Em<'_> {
-    fn run(&self, columns: Columns) -> Result<Candidate<Learned>> {
+    fn run(&self, columns: Columns) -> Result<Run<Learned>> {
         let problem = &self.problem;
         let mut state = problem.state(columns);
         let unpenalised = Problem { ridge: 0.0, ..*problem };
-        let squares = unpenalised.pass(&Gaussian, &mut state, Effort::OneStep, Curvature::None);
+        let squares = unpenalised.pass(&SquaredError, &mut state, Effort::OneStep, Curvature::None);
         let residual = (squares.objective / problem.tiles.weight).sqrt().max(self.floor);
-        state.rebalance(problem)?;
+        problem.rebalance(&mut state)?;
         let Some(known) = &self.known else {
             return self.converge(self.visit(state, self.first_guess(residual)), Vec::new());
         };
@@ -229,17 +229,17 @@ impl Em<'_> {
     }
 
     /// An EM step for the scores, then the E step for everything else.
-    fn visit(&self, mut state: State, noise: NoiseMixture) -> Point {
+    fn visit(&self, mut state: State, noise: NoiseMixture) -> EStep {
         let loss = MixtureLoss::new(&noise);
         let totals = self.problem.pass(&loss, &mut state, Effort::OneStep, Curvature::Conditional);
-        Point { state, noise, totals }
+        EStep { state, noise, totals }
     }
 
     /// The M steps of the columns and of the noise, each taken its stride times over.
-    fn step(&self, from: &Point, column_stride: f64, noise_stride: f64) -> Result<Point> {
-        let metric = Metric::new(&self.problem, &from.totals);
-        let gradient = metric.gradient(&from.state.columns, &from.totals);
-        let columns = metric.moved(&from.state.columns, &gradient, -column_stride);
+    fn step(&self, from: &EStep, column_stride: f64, noise_stride: f64) -> Result<EStep> {
+        let preconditioner = Preconditioner::new(&self.problem, &from.totals);
+        let gradient = preconditioner.gradient(&from.state.columns, &from.totals);
+        let columns = preconditioner.moved(&from.state.columns, &gradient, -column_stride);
         let mut state = State { columns, scores: from.state.scores.clone() };
         let mut noise = from.noise.clone();
         if self.known.is_none() && noise_stride > 0.0 {
@@ -256,13 +256,13 @@ impl Em<'_> {
             }
         }
         if self.problem.ridge > 0.0 {
-            state.rebalance(&self.problem)?;
+            self.problem.rebalance(&mut state)?;
         }
         Ok(self.visit(state, noise))
     }
 
     /// Over-relaxed EM. Only steps that lower the objective are kept, and only a plain one can converge.
-    fn converge(&self, mut point: Point, mut history: Vec<f64>) -> Result<Candidate<Learned>> {
+    fn converge(&self, mut point: EStep, mut history: Vec<f64>) -> Result<Run<Learned>> {
         let (limit, tolerance) = (self.settings.max_iterations, self.settings.tolerance);
         let initial = point.totals.objective;
         if !point.totals.objective.is_finite() {
@@ -293,9 +293,9 @@ impl Em<'_> {
             }
             history.push(point.totals.objective);
         }
-        let Point { state: State { columns, scores }, noise, totals } = point;
+        let EStep { state: State { columns, scores }, noise, totals } = point;
         let on_floor = |&deviation: &f64| deviation <= self.floor * (1.0 + 1e-6);
-        Ok(Candidate {
+        Ok(Run {
             columns,
             ending: Ending {
                 objective: totals.objective,
@@ -310,7 +310,7 @@ impl Em<'_> {
     }
 
     /// EM leaves some rows in poor minima of their own. Moves those that a search improves, and goes on.
-    fn reseat_rows(&self, best: &mut Candidate<Learned>) -> Result<()> {
+    fn reseat_rows(&self, best: &mut Run<Learned>) -> Result<()> {
         if best.ending.stop != Stop::Converged
             || best.ending.iterations >= self.settings.max_iterations
         {

@@ -3,17 +3,17 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::mixture::Mixture;
+use super::factorisation::{Factorisation, Solved};
 use super::mixture_loss::MixtureLoss;
-use super::model::{Model, Solved};
-use super::noise::NoiseMixture;
-use crate::interface::estimator::{Method, Stored};
-use crate::{Data, Fit, Report, Result, Table, TableRows};
+use crate::interface::{
+    Context, Data, Fit, NoiseMixture, Report, Result, Stored, Table, TableRows, on_all_cores,
+    stored_parts,
+};
 
-/// A fitted [`Mixture`]. Its loadings and scores are scaled as those of a [`LowRankFit`](crate::LowRankFit).
+/// A fitted [`Mixture`](crate::Mixture). Its loadings and scores are scaled as those of a [`LowRankFit`](crate::LowRankFit).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MixtureFit {
-    model: Model,
+    model: Factorisation,
     noise: NoiseMixture,
     history: Vec<f64>,
 }
@@ -36,7 +36,7 @@ pub struct OutlyingCell {
 const OUTLYING: f64 = 3.0;
 
 impl MixtureFit {
-    pub(super) fn new(model: Model, noise: NoiseMixture, history: Vec<f64>) -> Self {
+    pub(super) fn new(model: Factorisation, noise: NoiseMixture, history: Vec<f64>) -> Self {
         Self { model, noise, history }
     }
 
@@ -60,7 +60,11 @@ impl MixtureFit {
     /// The core of the mixture is its narrowest components, as many as hold over half of its weight. A cell
     /// is outlying if it more likely comes from the others, and lies 3 standard deviations from each of the core.
     pub fn outlying_cells(&self, rows: &Data<'_>) -> Result<Vec<OutlyingCell>> {
-        let signal = self.model.fitted(&self.solve(rows)?, |x| x);
+        self.outliers(rows, &Context::default())
+    }
+
+    fn outliers(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<OutlyingCell>> {
+        let signal = self.model.fitted(&self.solve(rows, context)?, |x| x);
         let noise = self.noise.sorted();
         let core = (1..noise.means().len())
             .find(|&count| noise.proportions()[..count].iter().sum::<f64>() > 0.5)
@@ -77,47 +81,38 @@ impl MixtureFit {
         Ok(cells.filter_map(outlier).collect())
     }
 
-    fn solve(&self, rows: &Data<'_>) -> Result<Solved> {
+    fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
         let (d, k) = self.model.basis.shape();
         let loss =
             MixtureLoss::searching(&self.noise.mapped(0.0, self.model.scale().recip()), d, k);
-        self.model.solve((Mixture::NAME, Mixture::default().takes()), &loss, rows)
+        self.model.solve(None, &loss, rows, context)
     }
 }
 
 impl Fit for MixtureFit {
-    fn report(&self) -> &Report {
-        &self.model.report
+    stored_parts!(model; basis, loadings);
+    on_all_cores!();
+
+    fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        Ok(self.solve(rows, context)?.scores())
     }
 
-    fn basis(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.model.basis.as_ref())
-    }
-
-    fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.model.loadings.as_ref())
-    }
-
-    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Ok(self.solve(rows)?.scores())
-    }
-
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+    fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         let mean = self.noise.mean();
-        Ok(self.model.fitted(&self.solve(rows)?, |x| x + mean))
+        Ok(self.model.fitted(&self.solve(rows, context)?, |x| x + mean))
     }
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
         -self.noise.log_density(observed - fitted + self.noise.mean())
     }
 
-    fn tables(&self, data: &Data<'_>) -> Result<Vec<Table>> {
+    fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         let noise = [
             ("proportion", self.noise.proportions()),
             ("mean", self.noise.means()),
             ("standard_deviation", self.noise.deviations()),
         ];
-        let outliers = self.outlying_cells(data)?;
+        let outliers = self.outliers(data, context)?;
         let each =
             |of: &dyn Fn(&OutlyingCell) -> f64| outliers.iter().map(of).collect::<Vec<f64>>();
         let cells = TableRows::Cells(outliers.iter().map(|cell| (cell.row, cell.column)).collect());
@@ -127,7 +122,7 @@ impl Fit for MixtureFit {
             ("probability", each(&|cell| cell.probability)),
         ];
         Ok(vec![
-            self.model.intercept_table(),
+            Table::intercepts(self.intercepts()),
             Table::new("noise", TableRows::Numbered("component"), &noise),
             Table::new("outlying_cells", cells, &outliers),
             Table::new(
@@ -136,10 +131,6 @@ impl Fit for MixtureFit {
                 &[("objective", &self.history)],
             ),
         ])
-    }
-
-    fn save(&self) -> Result<String> {
-        self.to_json()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Mixture noise as the solver's loss, and the search for a new row's scores under it.
 
 use super::e_step::{Term, expect, terms};
-use super::noise::NoiseMixture;
-use super::solver::{Cells, Effort, Gaussian, Lanes, Loss, RowSolver, Tile};
+use super::solver::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
+use crate::interface::{Context, NoiseMixture};
+use crate::numerics::lanes::Lanes;
 
 /// The negative log density as a loss. Its curvature is EM's weight Σ r_c/σ_c², which bounds the true one.
 ///
@@ -55,7 +56,7 @@ impl MixtureLoss {
             let share = |inside: bool| if inside { 1.0 } else { 1e-6 };
             weights.clear();
             weights.extend(tile.weights.iter().zip(subset).map(|(&w, &inside)| w * share(inside)));
-            solver.advance(&Gaussian, &Tile { weights: &weights, ..*tile }, &mut trial, 1);
+            solver.advance(&SquaredError, &Tile { weights: &weights, ..*tile }, &mut trial, 1);
             solver.advance(self, tile, &mut trial, TRIAL_STEPS);
             best = keep_better((best, scores), (solver.objective(self, tile, &trial), &trial));
         }
@@ -65,7 +66,7 @@ impl MixtureLoss {
 /// Some different sets of `size` of the d columns: always the same ones, so that scores need no seed.
 fn column_subsets(d: usize, size: usize) -> Vec<Vec<bool>> {
     use rand::seq::SliceRandom;
-    let mut rng = crate::Context::default().rng(0);
+    let mut rng = Context::default().rng(0);
     let (mut subset, mut subsets): (Vec<bool>, _) =
         ((0..d).map(|j| j < size).collect(), Vec::new());
     for _ in 0..8 * SUBSETS {
@@ -77,13 +78,20 @@ fn column_subsets(d: usize, size: usize) -> Vec<Vec<bool>> {
     subsets
 }
 
-impl Loss for MixtureLoss {
+impl TileLoss for MixtureLoss {
     fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
         expect(&self.terms, tile, cells)
     }
 
+    /// A log-likelihood has no natural zero, so changes are measured against one unit a row.
+    fn grain(&self) -> f64 {
+        1.0
+    }
+}
+
+impl Loss for MixtureLoss {
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
-        solver.advance(&Gaussian, tile, scores, 1);
+        solver.advance(&SquaredError, tile, scores, 1);
         for loss in &self.blurred {
             solver.advance(loss, tile, scores, 1);
         }
@@ -91,11 +99,6 @@ impl Loss for MixtureLoss {
             self.try_subsets(solver, tile, scores);
         }
         solver.solve(self, tile, scores, Effort::Within(1e-10))
-    }
-
-    /// A log-likelihood has no natural zero, so changes are measured against one unit a row.
-    fn grain(&self) -> f64 {
-        1.0
     }
 }
 

@@ -1,8 +1,10 @@
 //! Weighted low-rank approximation, and the joint maximum-likelihood estimators built on it.
 
+mod absolute_loss;
 mod design_checks;
 mod e_step;
 mod exponential;
+mod factorisation;
 mod fit;
 #[cfg(test)]
 mod kernel_tests;
@@ -11,13 +13,11 @@ mod logistic;
 mod mixture;
 mod mixture_fit;
 mod mixture_loss;
-mod model;
-mod noise;
 mod poisson;
 mod psi;
 mod ridge;
-mod scaling;
 mod solver;
+mod units;
 mod wlra;
 
 pub use fit::LowRankFit;
@@ -25,8 +25,6 @@ pub use laplace::Laplace;
 pub use logistic::Logistic;
 pub use mixture::Mixture;
 pub use mixture_fit::{MixtureFit, OutlyingCell};
-pub use noise::NoiseMixture;
 pub use poisson::Poisson;
-pub use psi::{Observation, Psi, PsiCurve, PsiValue};
-pub use ridge::Ridge;
+pub use psi::{Psi, PsiCurve, PsiValue};
 pub use wlra::{Wlra, WlraSolver};

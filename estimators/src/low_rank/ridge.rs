@@ -1,65 +1,12 @@
-//! The ridge of the logistic and Poisson estimators, and its choice on held-out cells.
+//! The choice of a ridge: by the size of the noise, or on held-out cells.
 
 use faer::Mat;
 use rand::RngExt;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
 
-use crate::interface::settings::rules::{Verdict, non_negative};
-use crate::{Context, Data, Error, Fit, Result};
+use crate::interface::{Context, Data, Error, Fit, Result};
+use crate::words::significant;
 
-/// The weight of (‖U‖² + ‖V‖²)/2 in an objective.
-///
-/// In files and on the command line this is a number, `auto` or `held-out`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Ridge {
-    /// σ(√n + √d)/4, where σ² is the mean weighted variance of a cell under intercepts alone.
-    ///
-    /// A ridge of σ(√n + √d) would just remove a component of pure noise.
-    Auto,
-    /// The multiple of `Auto`, from 4 down to 1/16 by halves, that best predicts a tenth of the cells held out.
-    HeldOut,
-    /// This value. At 0 the fit is plain maximum likelihood, which often has no finite optimum.
-    Fixed(f64),
-}
-
-impl From<f64> for Ridge {
-    fn from(value: f64) -> Self {
-        Self::Fixed(value)
-    }
-}
-
-impl Serialize for Ridge {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        match *self {
-            Self::Auto => serializer.serialize_str("auto"),
-            Self::HeldOut => serializer.serialize_str("held-out"),
-            Self::Fixed(value) => serializer.serialize_f64(value),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Ridge {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        match (value.as_str(), value.as_f64()) {
-            (Some("auto"), _) => Ok(Self::Auto),
-            (Some("held-out"), _) => Ok(Self::HeldOut),
-            (_, Some(number)) => Ok(Self::Fixed(number)),
-            _ => Err(D::Error::custom(format!("expected a number, auto or held-out, not {value}"))),
-        }
-    }
-}
-
-impl Ridge {
-    pub(super) fn is_valid(&self) -> Verdict {
-        if let Self::Fixed(value) = self { non_negative(value) } else { Ok(()) }
-    }
-}
-
-/// [`Ridge::Auto`] for n × d cells whose weighted variances average `variance`.
+/// [`Ridge::Auto`](crate::Ridge::Auto) for n × d cells whose weighted variances average `variance`.
 pub(super) fn automatic(n: f64, d: f64, variance: f64) -> f64 {
     0.25 * variance.sqrt() * (n.sqrt() + d.sqrt())
 }
@@ -70,7 +17,11 @@ const MULTIPLES: [f64; 7] = [4.0, 2.0, 1.0, 0.5, 0.25, 0.125, 0.0625];
 /// Far from the streams of the starts.
 const HOLD_OUT_STREAM: u64 = 1 << 32;
 
-/// Each multiple of `automatic`, with the mean loss on held-out cells of the `fit` to the rest.
+/// Each ridge tried, with its mean deviance on the held-out cells.
+pub(super) type RidgePath = Vec<(f64, f64)>;
+
+/// Each multiple of `automatic`, with the mean loss on held-out cells of the `fit` to the rest; and
+/// the ridges at which that did not converge.
 ///
 /// Cells are held out by their weights, so that offsets from row totals stay as they are.
 pub(super) fn held_out_path<F: Fit>(
@@ -78,7 +29,7 @@ pub(super) fn held_out_path<F: Fit>(
     automatic: f64,
     context: &Context,
     fit: impl Fn(&Data<'_>, f64) -> Result<F>,
-) -> Result<Vec<(f64, f64)>> {
+) -> Result<(RidgePath, Vec<String>)> {
     let (values, mut rng) = (data.values(), context.rng(HOLD_OUT_STREAM));
     let weight = |i, j| data.weights().map_or(1.0, |weights| weights[(i, j)]);
     let is_observed = |i, j| !f64::is_nan(values[(i, j)]) && weight(i, j) > 0.0;
@@ -94,10 +45,12 @@ pub(super) fn held_out_path<F: Fit>(
         }
     }
     let training = data.clone().with_weights(weights.as_ref())?;
+    let mut unconverged = Vec::new();
     let mean_loss = |multiple: &f64| {
         let ridge = multiple * automatic;
         let fit = fit(&training, ridge)?;
-        let fitted = fit.reconstruct(&training)?;
+        unconverged.extend((!fit.report().stop.is_ok()).then(|| significant(ridge, 3)));
+        let fitted = fit.reconstruct_with(&training, context)?;
         let (mut loss, mut total) = (0.0, 0.0);
         for &(i, j) in held_out.iter().filter(|&&cell| !fitted[cell].is_nan()) {
             loss += weight(i, j) * fit.cell_loss(values[(i, j)], fitted[(i, j)]);
@@ -111,5 +64,5 @@ pub(super) fn held_out_path<F: Fit>(
         }
         Ok((ridge, (loss / total).min(f64::MAX)))
     };
-    MULTIPLES.iter().map(mean_loss).collect()
+    Ok((MULTIPLES.iter().map(mean_loss).collect::<Result<_>>()?, unconverged))
 }

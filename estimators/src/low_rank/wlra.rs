@@ -6,33 +6,34 @@
 //! each row. Unlike PCA's, its solutions are not nested in the rank, and it has local minima.
 
 use faer::Mat;
-use serde::{Deserialize, Serialize};
 
 use super::design_checks::tiles_to_fit;
-use super::fit::{Family, LowRankFit};
-use super::model::Solution;
-use super::scaling::Scaling;
+use super::factorisation::Optimum;
+use super::fit::{CellLaw, LowRankFit};
 use super::solver::{
-    Best, Candidate, Columns, Curvature, Effort, Ending, Gaussian, Goal, LANES, Layout, Metric,
-    Problem, Starts, State, descend,
+    BestStart, Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, Run,
+    SAME_MINIMUM, SquaredError, Starts, State, Tiling, descend,
 };
-use crate::interface::estimator::{Method, estimator};
-use crate::interface::settings::rules::{at_least_one, count, non_negative, positive};
+use super::units::SolverUnits;
+use crate::interface::{
+    Accepts, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Stop, choices, estimator,
+    settings,
+};
+use crate::numerics::centred::project;
+use crate::numerics::lanes::LANES;
 use crate::numerics::linalg;
 use crate::second_moment::Spectrum;
-use crate::{Accepts, Context, Data, Result, Stop, settings};
 
-/// How [`Wlra`] looks for the minimum. All three stop by the same criterion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum WlraSolver {
-    /// L-BFGS on the objective with U profiled out.
-    Descent,
-    /// Exact weighted least squares for U and for V in turn.
-    Alternating,
-    /// Fill in from the current fit, then take the unweighted approximation. It crawls when weights are widely spread.
-    Em,
+choices! {
+    /// How [`Wlra`] looks for the minimum. All three stop by the same criterion.
+    pub enum WlraSolver {
+        /// L-BFGS on the objective with U profiled out.
+        Descent,
+        /// Exact weighted least squares for U and for V in turn.
+        Alternating,
+        /// Fill in from the current fit, then take the unweighted approximation. It crawls when weights are widely spread.
+        Em,
+    }
 }
 
 settings! {
@@ -48,26 +49,23 @@ settings! {
     /// ```
     pub struct Wlra {
         /// Fit an intercept for each column.
-        intercept: bool = true,
+        intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective.
-        ridge: f64 = 0.0 => non_negative,
+        ridge as Ridge: f64 = 0.0 => 0.0..,
         /// `descent` on the profiled objective, `alternating` least squares, or `em`.
         solver: WlraSolver = WlraSolver::Descent,
         /// Starting points: the first from a singular value decomposition, the rest random.
-        starts: usize = 8 => count,
+        starts: usize = 8 => COUNT,
         /// Draw the first start at random too, to study the solvers themselves.
         random_start: bool = false,
         /// Converged when a Newton step would gain less than this share of the objective.
-        tolerance: f64 = 1e-12 => positive,
+        tolerance: f64 = 1e-12 => POSITIVE,
         /// The most iterations of each start.
-        max_iterations: usize = 2000 => at_least_one,
+        max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }
 
 estimator!(Wlra => LowRankFit);
-
-/// Starts whose objectives differ by less than this share have found the same minimum.
-pub(super) const SAME_MINIMUM: f64 = 1e-6;
 
 impl Method for Wlra {
     type Fit = LowRankFit;
@@ -80,27 +78,25 @@ impl Method for Wlra {
         Accepts::default().with_missing().with_weights()
     }
 
+    fn law(&self) -> Option<Observation> {
+        Some(Observation::Gaussian(1.0))
+    }
+
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         let Self { intercept, ridge, tolerance, .. } = *self;
-        let mut tiles = tiles_to_fit(data, Layout::new(rank, ridge), intercept, context)?;
-        let (scaling, spreads) = Scaling::by_moments(&mut tiles, intercept, context);
-        let problem = Problem {
-            tiles: &tiles,
-            rank,
-            intercept,
-            ridge: scaling.ridge(ridge, &tiles),
-            context,
-        };
+        let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
+        let (units, spreads) = SolverUnits::by_moments(&mut tiles, intercept, context);
+        let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
         let starts = Starts::new(&problem, false, |tile, j| tile.values[j])?;
         let goal = Goal { tolerance, iterations: self.max_iterations };
-        let margin = |objective| SAME_MINIMUM * problem.magnitude(&Gaussian, objective);
-        let best = Best::of(&problem, self.starts, margin, |index| {
+        let margin = |objective| SAME_MINIMUM * problem.magnitude(&SquaredError, objective);
+        let best = BestStart::of(&problem, self.starts, margin, |index| {
             let index = index + usize::from(self.random_start);
             let mut state = problem.state(starts.get(&problem, index));
             let ending = match self.solver {
                 WlraSolver::Descent => {
-                    descend(&problem, &Gaussian, Effort::OneStep, &mut state, goal)
+                    descend(&problem, &SquaredError, Effort::OneStep, &mut state, goal)
                 }
                 WlraSolver::Alternating => iterate(&problem, &mut state, goal, &mut alternate),
                 WlraSolver::Em => {
@@ -110,17 +106,17 @@ impl Method for Wlra {
                     })
                 }
             }?;
-            Ok(Candidate::new(state.columns, ending))
+            Ok(Run::new(state.columns, ending))
         })?;
 
-        let solution = Solution { problem, best: &best, scaling: &scaling, ridge, tolerance };
-        let (mut model, scored, residual) = solution.finish(&Gaussian)?;
+        let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
+        let (mut model, scored, residual) = solution.finish(&SquaredError)?;
         solution.check_unobserved(&scored, &spreads, &mut model.report);
         if spreads.0.iter().any(|&spread| spread > 0.0) {
-            let total = tiles.weight * scaling.objective_unit(&tiles);
+            let total = tiles.weight * units.objective_unit(&tiles);
             model.report.record("variance_explained", 1.0 - residual / total);
         }
-        Ok(LowRankFit::new(Family::Gaussian, model))
+        Ok(LowRankFit::new(CellLaw::Gaussian, model))
     }
 }
 
@@ -142,11 +138,11 @@ fn iterate(
         problem.context.checkpoint(iterations, goal.iterations)?;
         let objective = step(problem, state)?;
         let is_slow =
-            before - objective <= goal.tolerance * problem.magnitude(&Gaussian, objective);
+            before - objective <= goal.tolerance * problem.magnitude(&SquaredError, objective);
         let is_last = iterations >= goal.iterations;
         if is_last || (is_slow && iterations >= next_check) {
             let check = Goal { iterations: 0, ..goal };
-            let ending = descend(problem, &Gaussian, Effort::OneStep, state, check)?;
+            let ending = descend(problem, &SquaredError, Effort::OneStep, state, check)?;
             if is_last || ending.stop == Stop::Converged {
                 return Ok(Ending { iterations, ..ending });
             }
@@ -159,10 +155,14 @@ fn iterate(
 
 /// Solves for U given V, then for V and b given U.
 fn alternate(problem: &Problem<'_>, state: &mut State) -> Result<f64> {
-    let totals = problem.pass(&Gaussian, state, Effort::OneStep, Curvature::Conditional);
-    let metric = Metric::new(problem, &totals);
-    state.columns = metric.moved(&state.columns, &metric.gradient(&state.columns, &totals), -1.0);
-    state.rebalance(problem)?;
+    let totals = problem.pass(&SquaredError, state, Effort::OneStep, Curvature::Conditional);
+    let preconditioner = Preconditioner::new(problem, &totals);
+    state.columns = preconditioner.moved(
+        &state.columns,
+        &preconditioner.gradient(&state.columns, &totals),
+        -1.0,
+    );
+    problem.rebalance(state)?;
     Ok(totals.objective)
 }
 
@@ -177,7 +177,7 @@ struct Filling {
 impl Filling {
     /// Starts from the same X as the other solvers: the best one for the starting columns.
     fn new(problem: &Problem<'_>, state: &mut State) -> Self {
-        problem.pass(&Gaussian, state, Effort::OneStep, Curvature::None);
+        problem.pass(&SquaredError, state, Effort::OneStep, Curvature::None);
         let counts = problem.tiles.iter().flat_map(|tile| tile.margin.counts.0);
         let positions: Vec<usize> =
             counts.zip(0..).filter(|row| row.0 > 0.0).map(|row| row.1).collect();
@@ -219,8 +219,7 @@ impl Filling {
         let intercepts: Vec<f64> = (0..d).map(mean).collect();
         let Spectrum { squares, vectors, .. } =
             Spectrum::of(self.fitted.as_ref(), &intercepts, problem.rank, problem.context)?;
-        let mut scores =
-            crate::numerics::centred::project(self.fitted.as_ref(), &intercepts, vectors.as_ref());
+        let mut scores = project(self.fitted.as_ref(), &intercepts, vectors.as_ref());
         let mut loadings = vectors;
         if problem.ridge > 0.0 {
             // The ridge takes ridge/2 from each singular value.

@@ -1,15 +1,13 @@
 //! What the data must be for a marginal fit to mean anything.
 
-use super::estimator::MarginalFamily;
-use super::family::Family;
 use super::patterns::Patterns;
-use crate::interface::data::require;
-use crate::{Data, Error, Input, Place, Report, Result, WarningKind};
+use crate::families::{Family, MarginalFamily};
+use crate::interface::{Data, Domain, Error, Input, Place, Report, Result, WarningKind, require};
 
 /// The number of nodes grows as the power k of the grid's side.
 pub(super) const HIGHEST_RANK: usize = 3;
 
-/// The family that `setting` means for `data`, whose cells are known to be counts.
+/// The family that `setting` means for `data`, whose cells are known to be in its domain.
 pub(super) fn recognise(
     setting: MarginalFamily,
     data: &Data<'_>,
@@ -18,15 +16,14 @@ pub(super) fn recognise(
     let within = |low: f64, high: f64| {
         data.summaries().iter().all(|column| low <= column.min && column.max <= high)
     };
-    match setting {
-        MarginalFamily::Bernoulli if has_offsets => {
+    match Family::named(setting) {
+        Some(family) if has_offsets && !family.is_log_linear() => {
             Err(Error::setting("offset", "offsets belong to the Poisson family"))
         }
-        MarginalFamily::Bernoulli => Ok(Family::Bernoulli),
-        MarginalFamily::Poisson => Ok(Family::Poisson),
-        MarginalFamily::Auto if has_offsets => Ok(Family::Poisson),
-        MarginalFamily::Auto if within(0.0, 1.0) => Ok(Family::Bernoulli),
-        MarginalFamily::Auto => {
+        Some(family) => family.check_support(data).map(|()| family),
+        None if has_offsets => Ok(Family::Poisson),
+        None if within(0.0, 1.0) => Ok(Family::Bernoulli),
+        None => {
             if within(1.0, 2.0) {
                 let complaint = "is in data that holds only 1 and 2; recode binary answers as 0 and 1, or set `family=poisson` if they are counts";
                 require(Input::Values, data.values(), |y| y != 2.0, complaint)?;
@@ -54,14 +51,14 @@ pub(super) fn refuse_unfittable(family: Family, data: &Data<'_>, rank: usize) ->
              `logistic` (binary data) or `poisson` (counts), which are not consistent but take any rank"
         )));
     }
-    let is_at_bound = |&j: &usize| family == Family::Bernoulli || data.summaries()[j].max == 0.0;
+    let is_at_bound = |&j: &usize| family.link(data.summaries()[j].max).is_infinite();
     let unbounded: Vec<usize> = data.constant_columns().into_iter().filter(is_at_bound).collect();
     if !unbounded.is_empty() {
         let detail = "every observed value is the same, so the intercept is infinite and the slopes are undefined; drop what never varies";
         return Err(Error::data(detail).at(Place::columns(unbounded)));
     }
     let (parameters, probabilities) = (free_coefficients(d, rank), free_probabilities(d));
-    if family == Family::Bernoulli && parameters > probabilities {
+    if family.domain() == Domain::Binary && parameters > probabilities {
         let detail = format!(
             "too few columns for rank {rank}: there are {parameters} parameters for {probabilities} free cell probabilities"
         );
@@ -81,11 +78,11 @@ pub(super) fn warn_of_data(
     let d = data.columns();
     report.warn_of_unscored((0..data.rows()).filter(|&i| patterns.of_row[i].is_none()).collect());
     let parameters = free_coefficients(d, k) + bumps.saturating_sub(1);
-    let doubt = match family {
-        Family::Bernoulli if (d - k).pow(2) < d + k => Some(format!(
+    let doubt = match family.domain() {
+        Domain::Binary if (d - k).pow(2) < d + k => Some(format!(
             "the associations of pairs of {d} binary columns cannot determine rank {k}, so the slopes rest on the shape of the logistic curve"
         )),
-        Family::Bernoulli if parameters > free_probabilities(d) => Some(format!(
+        Domain::Binary if parameters > free_probabilities(d) => Some(format!(
             "{d} binary columns have {} free cell probabilities, too few to determine both the slopes and the latent distribution; \
              other slopes fit as well, unless `latent=normal` is assumed",
             free_probabilities(d)
@@ -106,7 +103,7 @@ pub(super) fn warn_of_data(
         report.warn(WarningKind::NotIdentified, Place::columns(apart), detail);
     }
     let narrow: Vec<usize> = (0..d)
-        .filter(|&j| family == Family::Poisson && is_underdispersed(data, patterns, j))
+        .filter(|&j| family.is_log_linear() && is_underdispersed(data, patterns, j))
         .collect();
     if !narrow.is_empty() {
         let detail = "fitted as Poisson counts, but the variance is well below the mean, which that model cannot produce; \

@@ -7,46 +7,18 @@
 //! learned from a sieve that grows with n, it can be consistent where the model is identified: Poisson
 //! mixtures are, while a fixed number of binary columns in general pins V down only to a set.
 
-use serde::{Deserialize, Serialize};
-
 use super::checks;
 use super::fit::MarginalFit;
-use super::latent::{Grid, Quadrature, Sieve};
+use super::latent::{Grid, MarginalLatent, Quadrature, Sieve};
 use super::likelihood::{SLOPE_LIMIT, slope_length};
 use super::patterns::Patterns;
-use super::solver::{ACCURACY, ROUGH_ACCURACY, Solution, Solver};
+use super::solver::{ACCURACY, Estimate, ROUGH_ACCURACY, Solver};
 use super::start::Start;
-use crate::interface::estimator::{Method, estimator};
-use crate::interface::settings::rules;
-use crate::{
-    Accepts, Context, Data, Domain, Offset, Place, Report, Result, Stop, WarningKind, settings,
+use crate::families::{Family, MarginalFamily};
+use crate::interface::{
+    Accepts, COUNT, Context, Data, Method, Offset, POSITIVE, Place, Report, Result, Stop,
+    WarningKind, estimator, settings,
 };
-
-/// The distribution of a cell, given the latent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum MarginalFamily {
-    /// Bernoulli if every cell is 0 or 1 and there are no offsets, and otherwise Poisson.
-    #[default]
-    Auto,
-    /// 0 or 1, with the logit link.
-    Bernoulli,
-    /// Counts, with the log link.
-    Poisson,
-}
-
-/// The distribution of the latent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum MarginalLatent {
-    /// Standard normal, as in item-response models.
-    Normal,
-    /// A mixture of Gaussian bumps, finer for more rows, whose weights are estimated.
-    #[default]
-    Learned,
-}
 
 settings! {
     /// Marginal maximum likelihood for binary or count data: the latent is integrated out.
@@ -62,20 +34,20 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Marginal {
-        /// `bernoulli` or `poisson`; `auto` takes data of 0 and 1 as Bernoulli and other counts as Poisson.
+        /// The law of a cell; `auto` takes data of 0 and 1 as Bernoulli and other counts as Poisson.
         family: MarginalFamily = MarginalFamily::Auto,
         /// The latent's distribution: `learned` from the data, or standard `normal`.
         latent: MarginalLatent = MarginalLatent::Learned,
         /// What a Poisson model adds to a row's log means: `none`, `row-totals` or a column's name.
-        offset: Offset = Offset::None,
+        offset as Offset: Offset = Offset::None,
         /// Starts. The first comes from the correlations, and the others are random disturbances of it. A learned latent has local optima, so try several before publishing.
-        starts: usize = 1 => rules::count,
+        starts: usize = 1 => COUNT,
         /// Converged when the optimum is estimated to be this many standard errors away; 100 times that for a learned latent.
-        tolerance: f64 = 1e-4 => rules::positive,
+        tolerance: f64 = 1e-4 => POSITIVE,
         /// The most quasi-Newton iterations of one start.
-        max_iterations: usize = 5000 => rules::at_least_one,
+        max_iterations as IterationLimit: usize = 5000 => 1..,
         /// The grid of the fit is not refined beyond this many nodes; a warning says if that was too few.
-        max_nodes: usize = 40_000 => |nodes| rules::must((1..=10_000_000).contains(nodes), "from 1 to 10000000"),
+        max_nodes: usize = 40_000 => 1..=10_000_000,
     }
 }
 
@@ -98,18 +70,14 @@ impl Method for Marginal {
         With `latent=learned` it converges for other latents too, as far as the columns identify the model: a few binary ones do not.";
 
     fn takes(&self) -> Accepts {
-        let accepts = Accepts::default().with_missing();
-        match self.family {
-            MarginalFamily::Bernoulli => accepts.only(Domain::Binary),
-            _ => accepts.only(Domain::Counts).with_offsets(),
-        }
+        Family::named(self.family).unwrap_or(Family::Poisson).accepts()
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MarginalFit> {
         let offset = self.offset.as_fitted(data);
         let family = checks::recognise(self.family, data, offset != Offset::None)?;
         checks::refuse_unfittable(family, data, rank)?;
-        let patterns = Patterns::of(data.values(), self.offset.resolve(data)?.as_deref());
+        let patterns = Patterns::of(family, data.values(), self.offset.resolve(data)?.as_deref());
         let sieve =
             (self.latent == MarginalLatent::Learned).then(|| Sieve::for_rows(patterns.rows, rank));
         let normal = Solver {
@@ -126,13 +94,13 @@ impl Method for Marginal {
         let start = Start::of(family, &patterns, rank, context)?;
         let solve = |index: usize| {
             let first =
-                Solution::starting_at(start.point(index, context), Grid::for_normal(rank), 0);
+                Estimate::starting_at(start.point(index, context), Grid::for_normal(rank), 0);
             let Some(sieve) = &sieve else { return normal.solve(first) };
             let tolerance = LEARNED_SLACK * self.tolerance;
             let rough = Solver { tolerance, accuracy: ROUGH_ACCURACY, ..normal }.solve(first)?;
             let point = [rough.point, sieve.normal_roots()].concat();
             let second =
-                Solution::starting_at(point, sieve.resolved_by(rough.grid), rough.iterations);
+                Estimate::starting_at(point, sieve.resolved_by(rough.grid), rough.iterations);
             Solver { sieve: Some(sieve), tolerance, ..normal }.solve(second)
         };
         let mut best = solve(0)?;
@@ -172,7 +140,7 @@ impl Method for Marginal {
 }
 
 impl Marginal {
-    fn report(&self, best: &Solution, coefficients: &[f64], log_likelihood: f64) -> Report {
+    fn report(&self, best: &Estimate, coefficients: &[f64], log_likelihood: f64) -> Report {
         let lengths = coefficients.chunks(best.grid.rank + 1).map(slope_length);
         let runaway: Vec<usize> = lengths
             .enumerate()

@@ -4,20 +4,17 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::checks::HIGHEST_RANK;
-use super::estimator::{MarginalFamily, MarginalLatent};
-use super::family::Family;
-use super::latent::{Quadrature, Shape};
-use super::likelihood::Likelihood;
-use super::likelihood::SLOPE_LIMIT;
+use super::latent::{MarginalLatent, NodeWeights, Quadrature};
+use super::likelihood::{Likelihood, SLOPE_LIMIT};
 use super::patterns::Patterns;
 use super::posterior::Posterior;
 use super::standard_errors::{self, MOST_COEFFICIENTS};
-use crate::interface::estimator::Stored;
-use crate::numerics::{linalg, stored};
-use crate::{
-    Accepts, Context, Data, Domain, Error, Fit, Offset, Place, Report, Result, Stop, Table,
-    TableRows, WarningKind,
+use crate::families::{Family, MarginalFamily};
+use crate::interface::{
+    Context, Data, Error, Fit, Offset, Place, Report, Result, Stop, Stored, Table, TableRows,
+    WarningKind, on_all_cores, stored_parts,
 };
+use crate::numerics::{linalg, stored};
 
 /// An axis whose slopes are shorter than this moves no natural parameter noticeably.
 const VANISHING_AXIS: f64 = 0.01;
@@ -110,10 +107,7 @@ impl MarginalFit {
 
     /// The family that was fitted; never `Auto`.
     pub fn family(&self) -> MarginalFamily {
-        match self.family {
-            Family::Bernoulli => MarginalFamily::Bernoulli,
-            Family::Poisson => MarginalFamily::Poisson,
-        }
+        self.family.setting()
     }
 
     /// The d × k slopes V of the natural parameters b + Vu.
@@ -133,10 +127,14 @@ impl MarginalFit {
 
     /// The m × k posterior standard deviations of the latents of m rows; NaN for an empty row.
     pub fn score_deviations(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.deviations(rows, &Context::default())
+    }
+
+    fn deviations(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         let (size, k) = self.nodes.shape();
-        let moments = self.posterior_means(rows, &self.patterns(rows)?, |_| {
+        let moments = self.posterior_means(rows, context, |_| {
             Mat::from_fn(size, 2 * k, |q, c| self.nodes[(q, c % k)].powi(if c < k { 1 } else { 2 }))
-        });
+        })?;
         // Rounding may leave a tiny negative variance; unlike `max`, this keeps a NaN.
         let deviation = |i, a| (moments[(i, k + a)] - moments[(i, a)].powi(2)).abs().sqrt();
         Ok(Mat::from_fn(rows.rows(), k, deviation))
@@ -148,6 +146,10 @@ impl MarginalFit {
     /// for the normal latent only. They are NaN if the fit is not at a proper maximum, or has over
     /// 4,000 slopes and intercepts.
     pub fn standard_errors(&self, data: &Data<'_>) -> Result<Mat<f64>> {
+        self.errors(data, &Context::default())
+    }
+
+    fn errors(&self, data: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         if self.latent != MarginalLatent::Normal {
             return Err(Error::unsupported(
                 "standard errors need `latent=normal`; bootstrap a fit with a learned latent",
@@ -155,14 +157,15 @@ impl MarginalFit {
         }
         let (d, k) = self.slopes.shape();
         let patterns = self.patterns(data)?;
-        let quadrature =
-            Quadrature { nodes: self.nodes.clone(), shape: Shape::Fixed(self.weights.clone()) };
-        let context = Context::default();
+        let quadrature = Quadrature {
+            nodes: self.nodes.clone(),
+            shape: NodeWeights::Fixed(self.weights.clone()),
+        };
         let likelihood = Likelihood {
             family: self.family,
             patterns: &patterns,
             quadrature: &quadrature,
-            context: &context,
+            context,
         };
         let errors = match self.report.stop.is_ok() && d * (k + 1) <= MOST_COEFFICIENTS {
             true => standard_errors::at(likelihood, &self.coefficients()),
@@ -184,65 +187,47 @@ impl MarginalFit {
     }
 
     fn patterns(&self, rows: &Data<'_>) -> Result<Patterns> {
-        let domain = if self.family == Family::Bernoulli { Domain::Binary } else { Domain::Counts };
-        let accepts = Accepts::default().with_missing().only(domain);
-        accepts.check_new_rows("marginal", rows, self.intercepts.len())?;
+        self.family.accepts().check_new_rows(rows, self.intercepts.len())?;
+        self.family.check_support(rows)?;
         if self.offset == Offset::None && rows.offsets().is_some() {
             return Err(Error::unsupported(
                 "these rows have offsets, and the fit was made without",
             ));
         }
-        Ok(Patterns::of(rows.values(), self.offset.resolve(rows)?.as_deref()))
+        Ok(Patterns::of(self.family, rows.values(), self.offset.resolve(rows)?.as_deref()))
     }
 
     /// Each row's posterior means of the Q × m `functions` of the node; NaN for an empty row.
     fn posterior_means(
         &self,
         rows: &Data<'_>,
-        patterns: &Patterns,
+        context: &Context,
         functions: impl Fn(&Posterior<'_>) -> Mat<f64>,
-    ) -> Mat<f64> {
-        let (d, k) = self.slopes.shape();
+    ) -> Result<Mat<f64>> {
+        let ((d, k), patterns) = (self.slopes.shape(), &self.patterns(rows)?);
+        context.checkpoint(0, 0)?;
         let coefficients = self.coefficients();
         let coefficients = MatRef::from_column_major_slice(&coefficients, k + 1, d);
         let posterior =
             Posterior::new(self.family, coefficients, self.latent_distribution(), patterns);
         let functions = functions(&posterior);
-        let (means, m) =
-            (posterior.expectations(functions.as_ref(), &Context::default()), functions.ncols());
-        Mat::from_fn(rows.rows(), m, |i, c| {
-            patterns.of_row[i].map_or(f64::NAN, |p| means[p as usize * m + c])
-        })
+        let (means, m) = (posterior.expectations(functions.as_ref(), context), functions.ncols());
+        let mean = |i: usize, c| patterns.of_row[i].map_or(f64::NAN, |p| means[p as usize * m + c]);
+        Ok(Mat::from_fn(rows.rows(), m, mean))
     }
-}
-
-/// The columns of `matrix`, the first `k` headed `letter` 1, 2, … and a further one `last`.
-fn headed(matrix: MatRef<'_, f64>, letter: char, k: usize, last: &str) -> Vec<(String, Vec<f64>)> {
-    let heading = |a: usize| if a < k { format!("{letter}{}", a + 1) } else { last.to_owned() };
-    (0..matrix.ncols()).map(|a| (heading(a), matrix.col(a).iter().copied().collect())).collect()
 }
 
 impl Fit for MarginalFit {
-    fn report(&self) -> &Report {
-        &self.report
-    }
+    stored_parts!(; basis, slopes);
+    on_all_cores!();
 
-    fn basis(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.basis.as_ref())
-    }
-
-    fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        Some(self.slopes())
-    }
-
-    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Ok(self.posterior_means(rows, &self.patterns(rows)?, |_| self.nodes.clone()))
+    fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        self.posterior_means(rows, context, |_| self.nodes.clone())
     }
 
     /// The posterior mean of each cell's probability or expected count.
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let mut means =
-            self.posterior_means(rows, &self.patterns(rows)?, |posterior| posterior.means.clone());
+    fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        let mut means = self.posterior_means(rows, context, |posterior| posterior.means.clone())?;
         for (i, offset) in self.offset.resolve(rows)?.iter().flatten().enumerate() {
             let mut row = means.row_mut(i);
             row *= offset.exp();
@@ -254,26 +239,34 @@ impl Fit for MarginalFit {
         if fitted.is_nan() { fitted } else { self.family.deviance(observed, fitted) }
     }
 
-    fn tables(&self, data: &Data<'_>) -> Result<Vec<Table>> {
-        let k = self.slopes.ncols();
-        let deviations = headed(self.score_deviations(data)?.as_ref(), 'c', k, "");
+    fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
+        let (size, k) = self.nodes.shape();
         let last = if self.latent == MarginalLatent::Normal {
-            let errors = headed(self.standard_errors(data)?.as_ref(), 'c', k, "intercept");
-            Table::new("standard_errors", TableRows::Variables, &errors)
+            let headings = [Table::components(k), vec!["intercept".to_owned()]].concat();
+            Table::of(
+                "standard_errors",
+                TableRows::Variables,
+                headings,
+                self.errors(data, context)?,
+            )
         } else {
-            let mut columns = headed(self.nodes.as_ref(), 'u', k, "");
-            columns.push(("weight".to_owned(), self.weights.clone()));
-            Table::new("latent_distribution", TableRows::Numbered("node"), &columns)
+            let headings = (1..=k).map(|a| format!("u{a}")).chain(["weight".to_owned()]).collect();
+            let mut values = self.nodes.clone();
+            values.resize_with(size, k + 1, |q, _| self.weights[q]);
+            Table::of("latent_distribution", TableRows::Numbered("node"), headings, values)
         };
-        Ok(vec![
-            Table::new("intercepts", TableRows::Variables, &[("intercept", self.intercepts())]),
-            Table::new("score_deviations", TableRows::Observations, &deviations),
-            last,
-        ])
+        let deviations = self.deviations(data, context)?;
+        let deviations = Table::of(
+            "score_deviations",
+            TableRows::Observations,
+            Table::components(k),
+            deviations,
+        );
+        Ok(vec![Table::intercepts(self.intercepts()), deviations, last])
     }
 
-    fn save(&self) -> Result<String> {
-        self.to_json()
+    fn learned_latent(&self) -> Option<(MatRef<'_, f64>, &[f64])> {
+        (self.latent != MarginalLatent::Normal).then(|| self.latent_distribution())
     }
 }
 

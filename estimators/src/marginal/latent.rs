@@ -5,7 +5,20 @@
 
 use faer::{ColRef, Mat};
 
+use crate::interface::choices;
 use crate::numerics::linalg;
+
+choices! {
+    /// The distribution of the latent.
+    #[derive(Default)]
+    pub enum MarginalLatent {
+        /// Standard normal, as in item-response models.
+        Normal,
+        /// A mixture of Gaussian bumps, finer for more rows, whose weights are estimated.
+        #[default]
+        Learned,
+    }
+}
 
 /// A lattice in k dimensions, cut to a ball about the origin.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,10 +108,10 @@ fn bell(points: &Mat<f64>, centre: &[f64], width: f64) -> Vec<f64> {
 pub(super) struct Quadrature {
     /// Q × k
     pub nodes: Mat<f64>,
-    pub shape: Shape,
+    pub shape: NodeWeights,
 }
 
-pub(super) enum Shape {
+pub(super) enum NodeWeights {
     /// Each node's weight.
     Fixed(Vec<f64>),
     /// Q × M: each bump's weights on the nodes. The bumps' own weights are the squares of M parameters.
@@ -110,7 +123,10 @@ impl Quadrature {
     pub(super) fn on(grid: Grid, sieve: Option<&Sieve>) -> Self {
         let nodes = grid.points();
         let Some(sieve) = sieve else {
-            return Self { shape: Shape::Fixed(bell(&nodes, &vec![0.0; grid.rank], 1.0)), nodes };
+            return Self {
+                shape: NodeWeights::Fixed(bell(&nodes, &vec![0.0; grid.rank], 1.0)),
+                nodes,
+            };
         };
         let centres = sieve.centres.points();
         let mut bumps = Mat::zeros(nodes.nrows(), centres.nrows());
@@ -118,14 +134,14 @@ impl Quadrature {
             let centre: Vec<f64> = centre.iter().copied().collect();
             bumps.col_as_slice_mut(m).copy_from_slice(&bell(&nodes, &centre, sieve.width));
         }
-        Self { nodes, shape: Shape::Mixture(bumps) }
+        Self { nodes, shape: NodeWeights::Mixture(bumps) }
     }
 
     /// The nodes' weights, given the square `roots` of the bumps' weights.
     pub(super) fn weights(&self, roots: &[f64]) -> Vec<f64> {
         match &self.shape {
-            Shape::Fixed(weights) => weights.clone(),
-            Shape::Mixture(bumps) => {
+            NodeWeights::Fixed(weights) => weights.clone(),
+            NodeWeights::Mixture(bumps) => {
                 let squares: Vec<f64> = roots.iter().map(|root| root * root).collect();
                 let weights =
                     linalg::product(bumps.as_ref(), ColRef::from_slice(&squares).as_mat());

@@ -7,11 +7,11 @@
 
 use faer::{ColRef, Mat, MatRef};
 
-use super::family::Family;
-use super::latent::{Quadrature, Shape};
+use super::latent::{NodeWeights, Quadrature};
 use super::patterns::Patterns;
-use super::posterior::{Block, Posterior};
-use crate::Context;
+use super::posterior::{Posterior, PosteriorBlock};
+use crate::families::Family;
+use crate::interface::Context;
 use crate::numerics::linalg;
 
 /// Slopes of this length take a probability from 0.12 to 0.88 in a fifth of a standard deviation.
@@ -30,7 +30,7 @@ pub(super) struct Likelihood<'a> {
 }
 
 /// Sums over the patterns' posteriors, weighted by their shares.
-pub(super) struct Expected {
+pub(super) struct Expectations {
     log_likelihood: f64,
     /// (k + 1) × d: the mean of y (1, u).
     statistics: Mat<f64>,
@@ -76,14 +76,14 @@ impl<'a> Likelihood<'a> {
         (Posterior::new(self.family, coefficients, prior, self.patterns), weights)
     }
 
-    pub(super) fn expected(&self, posterior: &Posterior<'_>) -> Expected {
+    pub(super) fn expected(&self, posterior: &Posterior<'_>) -> Expectations {
         let Patterns { values, exposures, shares, .. } = self.patterns;
-        let empty = || Expected {
+        let empty = || Expectations {
             log_likelihood: 0.0,
             statistics: Mat::zeros(self.width(), values.nrows()),
             masses: Mat::zeros(posterior.design.nrows(), 1 + exposures.nrows()),
         };
-        let add = |sums: &mut Expected, block: &Block<'_>| {
+        let add = |sums: &mut Expectations, block: &PosteriorBlock<'_>| {
             let (first, count) = (block.patterns.start, block.patterns.len());
             let shares = &shares[block.patterns.clone()];
             sums.log_likelihood +=
@@ -108,8 +108,8 @@ impl<'a> Likelihood<'a> {
 
     /// For each bump, the mean over the rows of its likelihood over the mixture's.
     /// At a minimum it is 1 where the bump has weight, and less elsewhere.
-    pub(super) fn pulls(&self, expected: &Expected, weights: &[f64]) -> Vec<f64> {
-        let Shape::Mixture(bumps) = &self.quadrature.shape else { return Vec::new() };
+    pub(super) fn pulls(&self, expected: &Expectations, weights: &[f64]) -> Vec<f64> {
+        let NodeWeights::Mixture(bumps) = &self.quadrature.shape else { return Vec::new() };
         let ratios: Vec<f64> = expected
             .masses
             .col(0)
@@ -166,9 +166,10 @@ impl<'a> Likelihood<'a> {
 mod tests {
     use rand::RngExt;
 
-    use super::super::latent::{Grid, Sieve};
     use super::*;
-    use crate::numerics::{minimise, simd};
+    use crate::marginal::latent::{Grid, Sieve};
+    use crate::numerics::minimise;
+    use crate::simd;
 
     /// Runs `check` on every family and latent, with and without missing cells and offsets.
     fn on_each_model(check: impl Fn(Likelihood<'_>, &[f64], &Mat<f64>, &[f64])) {
@@ -183,7 +184,7 @@ mod tests {
                 false => f64::from(rng.random_range(0..=most)),
             });
             let offsets: Vec<f64> = (0..300).map(|i| 0.3 * f64::from(i % most)).collect();
-            let patterns = Patterns::of(y.as_ref(), Some(&offsets));
+            let patterns = Patterns::of(family, y.as_ref(), Some(&offsets));
             let quadrature = Quadrature::on(Grid::for_normal(2), sieve);
             let mut point: Vec<f64> = (0..15).map(|_| rng.random_range(-0.7..0.7)).collect();
             if family == Family::Bernoulli {

@@ -2,16 +2,16 @@
 
 mod checks;
 mod estimator;
-mod family;
 mod fit;
+mod information;
 mod latent;
 mod likelihood;
-mod metric;
 mod patterns;
 mod posterior;
 mod solver;
 mod standard_errors;
 mod start;
 
-pub use estimator::{Marginal, MarginalFamily, MarginalLatent};
+pub use estimator::Marginal;
 pub use fit::MarginalFit;
+pub use latent::MarginalLatent;

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use faer::{Mat, MatRef};
-use statrs::function::factorial::ln_factorial;
+
+use crate::families::Family;
 
 /// P distinct rows, in an order that does not depend on the order of the data's rows.
 pub(super) struct Patterns {
@@ -33,7 +34,7 @@ fn mix(hash: u64, word: u64) -> u64 {
 }
 
 impl Patterns {
-    pub(super) fn of(values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Self {
+    pub(super) fn of(family: Family, values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Self {
         let (n, d) = values.shape();
         let offset = |i: usize| offsets.map_or(0.0, |offsets| offsets[i]);
         let words = |i: usize| values.row(i).iter().copied().chain([offset(i)]).map(bits);
@@ -72,8 +73,7 @@ impl Patterns {
         let constant = |(p, &i): (usize, &usize)| {
             let pattern = cells.col_as_slice_mut(p);
             pattern.iter_mut().filter(|y| y.is_nan()).for_each(|y| *y = 0.0);
-            let log_factorial = |y: f64| if y < 2.0 { 0.0 } else { ln_factorial(y as u64) };
-            pattern.iter().map(|&y| y * offset(i) - log_factorial(y)).sum()
+            pattern.iter().map(|&y| y * offset(i) + family.log_base(y)).sum()
         };
         Self {
             constants: examples.iter().enumerate().map(constant).collect(),

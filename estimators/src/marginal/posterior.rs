@@ -9,11 +9,11 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
-use super::family::{Family, means_and_cumulants};
 use super::patterns::Patterns;
-use crate::Context;
-use crate::interface::context::{blocks, split};
-use crate::numerics::{linalg, simd};
+use crate::families::Family;
+use crate::interface::{Context, blocks, split};
+use crate::numerics::linalg;
+use crate::simd;
 
 /// Cells in a block, which stays in the second-level cache.
 const BLOCK_CELLS: usize = 1 << 15;
@@ -38,7 +38,7 @@ pub(super) struct Posterior<'a> {
 }
 
 /// The posteriors of B consecutive patterns.
-pub(super) struct Block<'a> {
+pub(super) struct PosteriorBlock<'a> {
     pub patterns: Range<usize>,
     /// Q × B, each column summing to 1.
     pub weights: MatRef<'a, f64>,
@@ -64,7 +64,7 @@ impl<'a> Posterior<'a> {
         });
         let mut minus_cumulants = vec![0.0; size];
         for j in 0..means.ncols() {
-            means_and_cumulants(family, means.col_as_slice_mut(j), &mut minus_cumulants);
+            family.means_and_cumulants(means.col_as_slice_mut(j), &mut minus_cumulants);
             let sums = terms.col_as_slice_mut(k + 1 + patterns.exposure_row(j));
             sums.iter_mut().zip(&minus_cumulants).for_each(|(sum, term)| *sum += term);
         }
@@ -77,7 +77,7 @@ impl<'a> Posterior<'a> {
         context: &Context,
         most: usize,
         empty: impl Fn() -> T + Sync,
-        add: impl Fn(&mut T, &Block<'_>) + Sync,
+        add: impl Fn(&mut T, &PosteriorBlock<'_>) + Sync,
     ) -> Vec<T> {
         let (size, inner) = self.terms.shape();
         let width = self.design.ncols();
@@ -110,7 +110,7 @@ impl<'a> Posterior<'a> {
                     let centre = centres.col_as_slice_mut(i);
                     *log_likelihood += normalise(weights.col_as_slice_mut(i), &self.design, centre);
                 }
-                let block = Block {
+                let block = PosteriorBlock {
                     patterns: block,
                     weights: weights.subcols(0, count),
                     centres: centres.subcols(0, count),
@@ -124,13 +124,14 @@ impl<'a> Posterior<'a> {
 
     /// Each pattern's marginal log-likelihood.
     pub(super) fn log_likelihoods(&self, context: &Context) -> Vec<f64> {
-        let add = |all: &mut Vec<f64>, block: &Block<'_>| all.extend(block.log_likelihoods);
+        let add =
+            |all: &mut Vec<f64>, block: &PosteriorBlock<'_>| all.extend(block.log_likelihoods);
         self.fold(context, 64, Vec::new, add).concat()
     }
 
     /// The posterior means of the m columns of the Q × m `functions`: m values for each pattern in turn.
     pub(super) fn expectations(&self, functions: MatRef<'_, f64>, context: &Context) -> Vec<f64> {
-        let add = |all: &mut Vec<f64>, block: &Block<'_>| {
+        let add = |all: &mut Vec<f64>, block: &PosteriorBlock<'_>| {
             let means = linalg::product(functions.transpose(), block.weights);
             all.extend(means.col_iter().flat_map(|pattern| pattern.iter()));
         };

@@ -1,12 +1,12 @@
 //! Minimises on a grid, checks the grid against a finer and a wider one, and repeats until they agree.
 
-use super::family::Family;
+use super::information::Information;
 use super::latent::{Grid, Quadrature, Sieve};
 use super::likelihood::{Likelihood, pair_moves};
-use super::metric::Metric;
 use super::patterns::Patterns;
+use crate::families::Family;
+use crate::interface::{Context, Result, Stop};
 use crate::numerics::minimise::{Limits, minimise};
-use crate::{Context, Result, Stop};
 
 /// A grid is accurate when a better one moves a row's log-likelihood by less than this, on average.
 pub(super) const ACCURACY: f64 = 1e-5;
@@ -37,7 +37,7 @@ pub(super) struct Solver<'a> {
 }
 
 /// Where a fit stands.
-pub(super) struct Solution {
+pub(super) struct Estimate {
     pub point: Vec<f64>,
     pub grid: Grid,
     pub iterations: usize,
@@ -50,7 +50,7 @@ pub(super) struct Solution {
     pub log_likelihood: f64,
 }
 
-impl Solution {
+impl Estimate {
     pub(super) fn starting_at(point: Vec<f64>, grid: Grid, iterations: usize) -> Self {
         let unknown = f64::INFINITY;
         Self {
@@ -66,7 +66,7 @@ impl Solution {
 }
 
 impl<'a> Solver<'a> {
-    pub(super) fn solve(&self, mut solution: Solution) -> Result<Solution> {
+    pub(super) fn solve(&self, mut solution: Estimate) -> Result<Estimate> {
         self.refine(&mut solution, ROUGH_ACCURACY)?;
         loop {
             self.descend(&mut solution)?;
@@ -88,7 +88,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Improves the grid until it has `accuracy` at the current point, or may grow no more.
-    fn refine(&self, solution: &mut Solution, accuracy: f64) -> Result<()> {
+    fn refine(&self, solution: &mut Estimate, accuracy: f64) -> Result<()> {
         let by_pattern = |grid: Grid| {
             let quadrature = Quadrature::on(grid, self.sieve);
             self.on(&quadrature).posterior(&solution.point).0.log_likelihoods(self.context)
@@ -117,7 +117,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Rounds of L-BFGS, each in the coordinates of a fresh metric, until one finds nothing to do.
-    fn descend(&self, solution: &mut Solution) -> Result<()> {
+    fn descend(&self, solution: &mut Estimate) -> Result<()> {
         let quadrature = Quadrature::on(solution.grid, self.sieve);
         let likelihood = self.on(&quadrature);
         let root_n = (self.patterns.rows as f64).sqrt();
@@ -128,7 +128,7 @@ impl<'a> Solver<'a> {
 
         let mut round = FIRST_ROUND;
         loop {
-            let metric = Metric::at(likelihood, &solution.point)?;
+            let metric = Information::at(likelihood, &solution.point)?;
             let turns = match self.sieve {
                 None => rotations(&solution.point, likelihood.width(), &metric),
                 Some(_) => Vec::new(),
@@ -166,7 +166,7 @@ impl<'a> Solver<'a> {
 
 /// Orthonormal directions, in the metric's coordinates, that must be barred to keep a step from
 /// rotating the slopes. Under a normal latent, rotating them only chases the error of the grid.
-fn rotations(point: &[f64], width: usize, metric: &Metric) -> Vec<Vec<f64>> {
+fn rotations(point: &[f64], width: usize, metric: &Information) -> Vec<Vec<f64>> {
     let mut turns: Vec<Vec<f64>> = Vec::new();
     for mut turn in pair_moves(point, width, -1.0) {
         metric.to_coordinates(&mut turn);

@@ -2,11 +2,10 @@
 
 use faer::Mat;
 
-use super::family::Family;
 use super::patterns::Patterns;
-use crate::interface::context::blocks;
+use crate::families::Family;
+use crate::interface::{Context, Result, blocks};
 use crate::numerics::{krylov, linalg};
-use crate::{Context, Result};
 
 pub(super) struct Start {
     family: Family,
@@ -30,9 +29,9 @@ impl Start {
         // A missing cell has value and exposure 0, and so counts as 0 on either scale.
         let working = |j: usize, p: usize| {
             let (y, expected) = (patterns.values[(j, p)], rates[j] * patterns.exposure(j, p));
-            match family {
-                Family::Bernoulli => y - expected,
-                Family::Poisson => ((y + 1.0) / (expected + 1.0)).ln(),
+            match family.is_log_linear() {
+                false => y - expected,
+                true => ((y + 1.0) / (expected + 1.0)).ln(),
             }
         };
         let centre: Vec<f64> = (0..d).map(|j| patterns.mean(|p| working(j, p))).collect();
@@ -58,12 +57,12 @@ impl Start {
             leading.iter().map(|value| (value - noise).max(0.05).sqrt()).collect();
         let loadings = linalg::scale_columns(eigen.vectors.subcols(0, rank), &lengths);
         let slopes = Mat::from_fn(d, rank, |j, a| {
-            let per_loading = match family {
-                Family::Bernoulli => {
+            let per_loading = match family.is_log_linear() {
+                false => {
                     let unique = (1.0 - loadings.row(j).squared_norm_l2()).max(0.2);
                     (family.variance(rates[j]) * unique).sqrt().recip().min(4.0)
                 }
-                Family::Poisson => (spreads[j] * (1.0 + 1.0 / means[j])).min(spreads[j].max(1.5)),
+                true => (spreads[j] * (1.0 + 1.0 / means[j])).min(spreads[j].max(1.5)),
             };
             loadings[(j, a)] * per_loading
         });
@@ -79,9 +78,9 @@ impl Start {
         let column = |j: usize| {
             // The intercept that keeps the column's mean: exactly for counts, nearly for logits.
             let (rate, variance) = (self.rates[j], slopes.row(j).squared_norm_l2());
-            let intercept = match self.family {
-                Family::Bernoulli => (rate / (1.0 - rate)).ln() * (1.0 + 0.35 * variance).sqrt(),
-                Family::Poisson => rate.ln() - 0.5 * variance,
+            let intercept = match self.family.is_log_linear() {
+                false => self.family.link(rate) * (1.0 + 0.35 * variance).sqrt(),
+                true => rate.ln() - 0.5 * variance,
             };
             [intercept].into_iter().chain(slopes.row(j).iter().copied())
         };

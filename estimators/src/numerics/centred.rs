@@ -6,9 +6,9 @@ use std::sync::Arc;
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
-use super::{linalg, simd};
-use crate::interface::context::{blocks, split};
-use crate::{Context, Result};
+use super::linalg;
+use crate::interface::{Context, Result, blocks, split};
+use crate::simd;
 
 /// Cells in a block: it stays in the second-level cache between its centring and its products.
 const BLOCK_CELLS: usize = 1 << 15;

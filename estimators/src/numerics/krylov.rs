@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::linalg::{self, Eigen};
-use crate::{Context, Result};
+use crate::interface::{Context, Result};
 
 /// Up to this size the full decomposition is as quick.
 const DENSE_SIZE: usize = 96;

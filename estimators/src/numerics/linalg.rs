@@ -6,11 +6,11 @@
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::{cholesky, evd, householder, matmul, qr, svd, triangular_solve};
-use faer::{Accum, Conj, Mat, MatMut, MatRef, Par};
+use faer::{Accum, ColRef, Conj, Mat, MatMut, MatRef, Par};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use crate::{Error, Result};
+use crate::interface::{Error, Result};
 
 /// `into` = a b
 pub(crate) fn multiply(into: MatMut<'_, f64>, a: MatRef<'_, f64>, b: MatRef<'_, f64>) {
@@ -27,11 +27,16 @@ pub(crate) fn multiply_add(
     matmul::matmul(into, Accum::Add, a, b, factor, Par::Seq);
 }
 
-/// a b
-pub(crate) fn product(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Mat<f64> {
+/// The product a b. faer's `*` reads a global thread setting, which can change its last bits.
+pub fn product(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Mat<f64> {
     let mut product = Mat::zeros(a.nrows(), b.ncols());
     multiply(product.as_mut(), a, b);
     product
+}
+
+/// a·b for two columns.
+pub(crate) fn inner(a: ColRef<'_, f64>, b: ColRef<'_, f64>) -> f64 {
+    product(a.transpose().as_mat(), b.as_mat())[(0, 0)]
 }
 
 /// Adds aᵀa to the lower triangle of `gram`, and to some cells just above it.
@@ -236,12 +241,22 @@ impl Cholesky {
 
     /// Replaces `right` by the solution x of matrix · x = `right`.
     pub(crate) fn solve(&self, mut right: MatMut<'_, f64>) {
-        triangular_solve::solve_lower_triangular_in_place(
-            self.0.as_ref(),
-            right.as_mut(),
-            Par::Seq,
-        );
+        self.forward(right.as_mut());
+        self.backward(right);
+    }
+
+    /// `right` ← L⁻¹ `right`
+    pub(crate) fn forward(&self, right: MatMut<'_, f64>) {
+        triangular_solve::solve_lower_triangular_in_place(self.0.as_ref(), right, Par::Seq);
+    }
+
+    /// `right` ← L⁻ᵀ `right`
+    pub(crate) fn backward(&self, right: MatMut<'_, f64>) {
         triangular_solve::solve_upper_triangular_in_place(self.0.transpose(), right, Par::Seq);
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.nrows()
     }
 }
 
@@ -293,4 +308,33 @@ pub(crate) fn principal_axes(loadings: MatRef<'_, f64>) -> Result<Svd> {
     let signs = fix_signs(&mut axes.left);
     axes.right = scale_columns(axes.right.as_ref(), &signs);
     Ok(axes)
+}
+
+/// An orthonormal basis of `matrix`'s columns, which must be independent. `what` names it in errors.
+pub fn orthonormal_basis(matrix: MatRef<'_, f64>, what: &str) -> Result<Mat<f64>> {
+    let (d, k) = matrix.shape();
+    if d == 0 || k == 0 || !matrix.is_all_finite() {
+        return Err(Error::data(format!("{what} is empty, or has a missing or infinite entry")));
+    }
+    // A short column is as good as a long one.
+    let inverse_lengths: Vec<f64> =
+        matrix.col_iter().map(|column| 1.0 / column.norm_max().max(f64::MIN_POSITIVE)).collect();
+    let balanced = scale_columns(matrix, &inverse_lengths);
+    let values = thin_svd(balanced.as_ref())?.values;
+    let rank =
+        values.iter().filter(|&&value| value > 4.0 * d as f64 * f64::EPSILON * values[0]).count();
+    if rank < k {
+        return Err(Error::rank(format!("{what} has {k} columns but rank {rank}")));
+    }
+    Ok(orthonormalise(balanced.as_ref()))
+}
+
+/// The singular values of `matrix`, descending.
+pub fn singular_values(matrix: MatRef<'_, f64>) -> Result<Vec<f64>> {
+    Ok(thin_svd(matrix)?.values)
+}
+
+/// Whether the symmetric matrix with this lower triangle is positive definite.
+pub fn is_positive_definite(matrix: Mat<f64>) -> bool {
+    Cholesky::new(matrix).is_some()
 }

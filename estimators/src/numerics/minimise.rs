@@ -10,7 +10,7 @@ use argmin::core::{CostFunction, Gradient, IterState, Problem, Solver};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
 
-use crate::{Context, Error, Result, Stop};
+use crate::interface::{Context, Error, Result, Stop};
 
 /// Curvature pairs remembered.
 const MEMORY: usize = 12;
@@ -21,20 +21,26 @@ const SEARCH_BUDGET: usize = 25;
 /// Relative changes in the cost below this are rounding.
 const COST_ROUNDING: f64 = 8.0 * f64::EPSILON;
 
-/// When to stop.
+/// When [`minimise`] stops.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
+pub struct Limits {
     /// Converged when no entry of the gradient is larger.
     pub gradient: f64,
+    /// The most iterations.
     pub iterations: usize,
 }
 
-/// The best point found.
+/// The best point that [`minimise`] found.
 #[derive(Clone, Debug)]
-pub(crate) struct Minimum {
+#[non_exhaustive]
+pub struct Minimum {
+    /// The parameters.
     pub point: Vec<f64>,
+    /// The objective there.
+    pub cost: f64,
     /// The gradient's largest entry in size.
     pub gradient: f64,
+    /// The iterations taken.
     pub iterations: usize,
     /// Converged, stalled or at the iteration limit.
     pub stop: Stop,
@@ -43,11 +49,11 @@ pub(crate) struct Minimum {
 /// The cost at a point; writes the gradient to its second argument.
 type Objective<'a> = dyn FnMut(&[f64], &mut [f64]) -> f64 + 'a;
 
-/// Minimises a smooth `objective` from `start`.
+/// Minimises a smooth `objective`, which returns the cost at a point and writes the gradient, by L-BFGS.
 ///
 /// The caller scales the problem so that the parameters and the curvature are of order 1: the first
 /// step is the gradient itself, cut to unit length. A cost that is not finite rejects the step.
-pub(crate) fn minimise(
+pub fn minimise(
     start: Vec<f64>,
     limits: Limits,
     context: &Context,
@@ -76,7 +82,13 @@ pub(crate) fn minimise(
         }
     };
     let best = guard.into_inner().best;
-    Ok(Minimum { gradient: best.largest_slope(), point: best.point, iterations, stop })
+    Ok(Minimum {
+        gradient: best.largest_slope(),
+        point: best.point,
+        cost: best.cost,
+        iterations,
+        stop,
+    })
 }
 
 /// Runs L-BFGS from the best point until it stops, or (`None`) until a line search fails.

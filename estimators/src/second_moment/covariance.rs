@@ -2,9 +2,9 @@
 
 use faer::Mat;
 
+use crate::interface::{Context, Data, Error, Place, Result};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
-use crate::{Context, Data, Error, Place, Result};
 
 /// The d × d covariance of `data`, or its correlation.
 ///

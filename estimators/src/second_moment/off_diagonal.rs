@@ -5,9 +5,9 @@
 
 use faer::{Mat, MatMut, MatRef};
 
+use crate::interface::{Context, Result, Stop};
 use crate::numerics::linalg::{self, Cholesky, Svd};
 use crate::numerics::minimise::{Limits, minimise};
-use crate::{Context, Result, Stop};
 
 /// L-BFGS iterations between rescalings of the problem.
 const ROUND: usize = 60;

@@ -8,11 +8,11 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::spectrum::Spectrum;
-use crate::interface::estimator::{Method, Stored, estimator};
-use crate::{
-    Accepts, Context, Data, Error, Fit, Place, Report, Result, Stop, SubspaceFit, Table, TableRows,
-    WarningKind, settings,
+use crate::interface::{
+    Accepts, Context, Data, Error, Fit, Method, Place, Report, Result, Stop, Stored, Table,
+    TableRows, WarningKind, estimator, settings, stored_parts,
 };
+use crate::subspace::SubspaceFit;
 
 settings! {
     /// Principal component analysis: the leading eigenvectors of the covariance.
@@ -26,9 +26,9 @@ settings! {
     /// ```
     pub struct Pca {
         /// Centre the columns. Without it, second moments about zero are used, with divisor n.
-        intercept: bool = true,
+        intercept as Intercept: bool = true,
         /// Scale the scores to unit variance.
-        whiten: bool = false,
+        whiten as Whiten: bool = false,
     }
 }
 
@@ -137,17 +137,7 @@ impl PcaFit {
 }
 
 impl Fit for PcaFit {
-    fn report(&self) -> &Report {
-        self.subspace.report()
-    }
-
-    fn basis(&self) -> Option<MatRef<'_, f64>> {
-        self.subspace.basis()
-    }
-
-    fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        self.subspace.loadings()
-    }
+    stored_parts!(subspace; basis, loadings);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         let mut scores = self.subspace.coordinates(rows)?;
@@ -174,12 +164,8 @@ impl Fit for PcaFit {
         ];
         Ok(vec![
             Table::new("components", TableRows::Numbered("component"), &components),
-            Table::new("intercepts", TableRows::Variables, &[("intercept", self.intercepts())]),
+            Table::intercepts(self.intercepts()),
         ])
-    }
-
-    fn save(&self) -> Result<String> {
-        self.to_json()
     }
 }
 

@@ -2,10 +2,10 @@
 
 use faer::{Mat, MatRef};
 
+use crate::interface::{Context, Result};
 use crate::numerics::centred::Centred;
 use crate::numerics::krylov;
 use crate::numerics::linalg::{self, Eigen};
-use crate::{Context, Result};
 
 /// Up to this size, forming the Gram matrix of the shorter side is cheaper than iterating.
 const GRAM_SIZE: usize = 600;

@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::covariance::{Moments, moments};
 use super::off_diagonal::{OffDiagonal, Solution};
-use crate::interface::estimator::{Method, Stored, estimator};
-use crate::interface::settings::rules;
-use crate::numerics::{krylov, linalg};
-use crate::{
-    Accepts, Context, Data, Error, Fit, Place, Report, Result, Stop, SubspaceFit, Table, TableRows,
-    WarningKind, settings,
+use crate::compare::subspace_error;
+use crate::interface::{
+    Accepts, COUNT, Context, Data, Error, Fit, Method, POSITIVE, Place, Report, Result, Size, Stop,
+    Stored, Table, TableRows, WarningKind, estimator, settings, stored_parts,
 };
+use crate::numerics::{krylov, linalg};
+use crate::subspace::SubspaceFit;
+use crate::words::significant;
 
 settings! {
     /// The variance-ignoring estimator: a low-rank fit to the off-diagonal of the covariance.
@@ -30,15 +31,15 @@ settings! {
     /// ```
     pub struct VarianceIgnoring {
         /// Centre the columns. Without it, second moments about zero are used, with divisor n.
-        intercept: bool = true,
+        intercept as Intercept: bool = true,
         /// Fit the correlations, and scale the loadings back to the columns' units.
-        correlation: bool = false,
+        correlation as Correlation: bool = false,
         /// Starting points: the first from the eigenvectors, the others random.
-        starts: usize = 5 => rules::count,
+        starts: usize = 5 => COUNT,
         /// Converged when no loading would move by more than this share of its column's standard deviation.
-        tolerance: f64 = 1e-7 => rules::positive,
+        tolerance: f64 = 1e-7 => POSITIVE,
         /// Iterations allowed to each start.
-        max_iterations: usize = 1000 => rules::at_least_one,
+        max_iterations as IterationLimit: usize = 1000 => 1..,
     }
 }
 
@@ -63,6 +64,11 @@ impl Method for VarianceIgnoring {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_covariance()
+    }
+
+    /// It works on every pair of columns, with four sums a pair where cells are missing.
+    fn extra_memory(&self, size: Size) -> f64 {
+        8.0 * (size.columns as f64).powi(2) * if size.missing { 8.0 } else { 3.0 }
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<VarianceIgnoringFit> {
@@ -230,7 +236,7 @@ fn warn_of_identification(
     agreeing: &[&Solution],
 ) {
     let differs = |other: &&Solution| {
-        let error = crate::subspace_error(best.loadings.as_ref(), other.loadings.as_ref());
+        let error = subspace_error(best.loadings.as_ref(), other.loadings.as_ref());
         other.stop.is_ok() && error.is_ok_and(|error| error > SAME_SUBSPACE)
     };
     if best.stop == Stop::Diverging {
@@ -265,7 +271,7 @@ fn noise_variances(
     {
         let detail = format!(
             "the noise variance is negative, {} (a Heywood case); the rank may be wrong or the rows too few",
-            crate::internal::significant(noise[j], 3)
+            significant(noise[j], 3)
         );
         report.warn(WarningKind::NegativeVariance, Place::columns([j]), detail);
     }
@@ -292,17 +298,7 @@ impl VarianceIgnoringFit {
 }
 
 impl Fit for VarianceIgnoringFit {
-    fn report(&self) -> &Report {
-        self.subspace.report()
-    }
-
-    fn basis(&self) -> Option<MatRef<'_, f64>> {
-        self.subspace.basis()
-    }
-
-    fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        self.subspace.loadings()
-    }
+    stored_parts!(subspace; basis, loadings);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         self.subspace.transform(rows)
@@ -319,12 +315,12 @@ impl Fit for VarianceIgnoringFit {
                 TableRows::Variables,
                 &[("noise_variance", self.noise_variances())],
             ),
-            Table::new("intercepts", TableRows::Variables, &[("intercept", self.intercepts())]),
+            Table::intercepts(self.intercepts()),
         ])
     }
 
-    fn save(&self) -> Result<String> {
-        self.to_json()
+    fn unique_variances(&self, _data: &Data<'_>) -> Result<Option<Vec<f64>>> {
+        Ok(Some(self.noise_variances.clone()))
     }
 }
 

@@ -3,9 +3,8 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::interface::context::blocks;
+use crate::interface::{Data, Result, Table, TableRows, blocks};
 use crate::numerics::{linalg, stored};
-use crate::{Data, Result, Table, TableRows};
 
 /// h ↦ Wh + b, with W outputs × inputs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,16 +80,15 @@ impl Affine {
 
     /// The map as a table with a row for each output.
     pub(super) fn table(&self, name: &str, rows: TableRows) -> Table {
-        let slopes =
-            (0..self.inputs()).map(|j| (component_heading(j), self.weights.col_as_slice(j)));
-        let intercepts = ("intercept".to_owned(), self.intercepts.as_slice());
-        Table::new(name, rows, &std::iter::once(intercepts).chain(slopes).collect::<Vec<_>>())
+        let (m, k) = self.weights.shape();
+        let headings = [vec!["intercept".to_owned()], Table::components(k)].concat();
+        Table::of(
+            name,
+            rows,
+            headings,
+            Mat::from_fn(m, k + 1, |i, j| self.cell(i, (j + k) % (k + 1))),
+        )
     }
-}
-
-/// The heading of a table's column for component `j`.
-pub(super) fn component_heading(j: usize) -> String {
-    format!("c{}", j + 1)
 }
 
 /// A centre and a unit for each column. Kept apart from [`Affine`], since subtracting the centre

@@ -4,26 +4,25 @@ use std::cmp::Ordering;
 
 use faer::{Mat, MatRef};
 use rand::seq::SliceRandom;
-use serde::{Deserialize, Serialize};
 
 use super::affine::Scaling;
-use crate::interface::context::blocks;
-use crate::interface::data::require;
+use crate::interface::{
+    Context, Data, Error, Input, Place, Report, Result, WarningKind, blocks, choices, require,
+};
 use crate::second_moment::Spectrum;
-use crate::{Context, Data, Error, Input, Place, Report, Result, WarningKind};
 
-/// What kind of labels the targets are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Task {
-    /// Classification if every target is 0 or 1, and otherwise regression.
-    #[default]
-    Auto,
-    /// Each target is a real number.
-    Regression,
-    /// Each target is 0 or 1.
-    Classification,
+choices! {
+    /// What kind of labels the targets are.
+    #[derive(Default)]
+    pub enum Task {
+        /// Classification if every target is 0 or 1, and otherwise regression.
+        #[default]
+        Auto,
+        /// Each target is a real number.
+        Regression,
+        /// Each target is 0 or 1.
+        Classification,
+    }
 }
 
 /// The random stream that splits the rows. Training uses the streams after it.

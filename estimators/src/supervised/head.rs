@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::affine::{Affine, Scaling, map_cells};
 use super::examples::{Examples, Task};
+use crate::compare::r2;
+use crate::interface::{Context, Report, Result, Stop, Table, TableRows};
+use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
-use crate::numerics::{linalg, simd};
-use crate::{Context, Report, Result, Table, TableRows, r2};
+use crate::simd;
 
 /// A logistic head's penalty is this times ½‖w‖², on standardised components and against the summed
 /// loss. It keeps the weights finite when the classes are separable.
@@ -29,19 +31,20 @@ impl Head {
         components: &Mat<f64>,
         examples: &Examples,
         context: &Context,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Stop)> {
         let components = examples.for_training(components);
         let targets = examples.for_training(&examples.targets);
         let (n, width) = components.shape();
         let scaling = Scaling::standardising(components, 1.0)?;
         let mut design = scaling.apply(components);
         design.resize_with(n, width + 1, |_, _| 1.0);
-        let coefficients = if examples.classifies {
+        let (coefficients, stop) = if examples.classifies {
             logistic_regression(design.as_ref(), targets, context)?
         } else {
             let gram = linalg::product(design.transpose(), design.as_ref());
             let inverse = linalg::pseudo_inverse(gram.as_ref(), n as f64 * f64::EPSILON)?;
-            linalg::product(inverse.as_ref(), linalg::product(design.transpose(), targets).as_ref())
+            let moments = linalg::product(design.transpose(), targets);
+            (linalg::product(inverse.as_ref(), moments.as_ref()), Stop::Exact)
         };
         let per_unit = |i: usize, j: usize| match scaling.units[j] {
             0.0 => 0.0,
@@ -50,7 +53,7 @@ impl Head {
         let weights = Mat::from_fn(targets.ncols(), width, per_unit);
         let map = Affine::about(weights.as_ref(), &scaling.centres)
             .then_each(|task| (1.0, coefficients[(width, task)]));
-        Ok(Self { map, classifies: examples.classifies })
+        Ok((Self { map, classifies: examples.classifies }, stop))
     }
 
     pub(super) fn task(&self) -> Task {
@@ -118,7 +121,7 @@ fn logistic_regression(
     design: MatRef<'_, f64>,
     targets: MatRef<'_, f64>,
     context: &Context,
-) -> Result<Mat<f64>> {
+) -> Result<(Mat<f64>, Stop)> {
     let ((n, width), tasks) = (design.shape(), targets.ncols());
     let (labels, mut logits) = (targets.to_owned(), Mat::zeros(n, tasks));
     let share = 1.0 / n as f64;
@@ -138,7 +141,7 @@ fn logistic_regression(
         share * total
     };
     let best = minimise(vec![0.0; width * tasks], LIMITS, context, &mut objective)?;
-    Ok(MatRef::from_column_major_slice(&best.point, width, tasks).to_owned())
+    Ok((MatRef::from_column_major_slice(&best.point, width, tasks).to_owned(), best.stop))
 }
 
 /// The summed cross-entropy. Leaves its derivatives in place of the logits.

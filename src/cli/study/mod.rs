@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use latentkit_studies::{Registry, Results, RunOptions, Study};
+
 use super::failure::Outcome;
 use super::terminal;
-use crate::output::OutputFolder;
-use crate::report::Report;
-use crate::{Registry, Results, RunOptions, Study};
-use selection::Selection;
+use crate::report::StudyReport;
+use crate::text;
+use selection::StudyChoice;
 
 /// The progress bar's length.
 const STEPS: u64 = 10_000;
@@ -62,7 +63,7 @@ pub(super) enum Command {
   latentkit study run mine.toml --replicates 500 --shard 0/4 --out run/shard-0")]
 pub(super) struct RunArguments {
     #[command(flatten)]
-    selection: Selection,
+    selection: StudyChoice,
     /// The folder for the results [default: results/NAME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -80,7 +81,7 @@ pub(super) fn run(command: Command, registry: &Registry) -> Outcome {
             let row = |name: &str| {
                 Ok(vec![name.to_owned(), Study::named(name, registry)?.title().to_owned()])
             };
-            terminal::print(&terminal::columns(
+            terminal::print(&text::columns(
                 &Study::names().map(row).collect::<Outcome<Vec<_>>>()?,
                 2,
             ))
@@ -159,32 +160,12 @@ fn cancel_on_signals(flag: &Arc<AtomicBool>) {
 
 /// Writes everything that follows from the rows, and prints the table.
 fn publish(results: &Results, folder: &Path) -> Outcome {
-    if let Some(shard) = results.shard() {
-        return Err(super::failure::Failure::Input(format!(
-            "{} is only shard {shard}; join the shards with `latentkit study merge`",
-            folder.display()
-        )));
-    }
-    let report = Report::new(results);
-    report.write(&OutputFolder::existing(folder))?;
-    let troubles: Vec<_> =
-        results.troubles().into_iter().filter(|trouble| !trouble.is_planned).collect();
-    for trouble in troubles.iter().take(MOST_WARNINGS) {
-        let reason = if trouble.reason.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", trouble.reason)
-        };
-        terminal::warn(&format!(
-            "{} in {}: {} fit(s) ended as {}{reason}",
-            trouble.estimator, trouble.cell, trouble.count, trouble.status
-        ));
-    }
-    if troubles.len() > MOST_WARNINGS {
-        terminal::warn(&format!(
-            "{} more like these are listed in report.html",
-            troubles.len() - MOST_WARNINGS
-        ));
+    let report = StudyReport::new(results);
+    report.write(folder)?;
+    let warnings = report.warnings();
+    warnings.iter().take(MOST_WARNINGS).for_each(|warning| terminal::warn(warning));
+    if let Some(more @ 1..) = warnings.len().checked_sub(MOST_WARNINGS) {
+        terminal::warn(&format!("{more} more like these are listed in report.html"));
     }
     terminal::print(&report.text())?;
     terminal::note(&format!(

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use latentkit_studies::{Overrides, Registry, Study};
+
 use crate::cli::failure::Outcome;
-use crate::{Overrides, Registry, Study};
 
 #[derive(clap::Args)]
-pub(crate) struct Selection {
+pub(crate) struct StudyChoice {
     /// A named study (see `study list`) or a study file
     #[arg(value_name = "NAME|FILE.toml")]
     study: PathBuf,
@@ -58,7 +59,7 @@ pub(crate) fn load(study: &Path, registry: &Registry) -> Outcome<Study> {
     }?)
 }
 
-impl Selection {
+impl StudyChoice {
     pub(super) fn study(&self, registry: &Registry) -> Outcome<Study> {
         let mut overrides = Overrides::default();
         overrides.quick = self.quick;

@@ -3,12 +3,13 @@
 use std::env;
 use std::path::PathBuf;
 
-use super::selection::Selection;
+use latentkit_studies::{Registry, Shard};
+
+use super::selection::StudyChoice;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::terminal;
-use crate::output::OutputFolder;
-use crate::report::shell_words;
-use crate::{Registry, Shard};
+use crate::output::{OutputFolder, file_error};
+use crate::text::shell_words;
 
 /// Write the Slurm scripts that run a study as a job array and then merge its shards
 ///
@@ -19,7 +20,7 @@ use crate::{Registry, Shard};
   sh run/submit.sh")]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    selection: Selection,
+    selection: StudyChoice,
     /// The number of tasks in the array
     #[arg(long, value_name = "N")]
     shards: usize,
@@ -88,7 +89,7 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
     let program = env::current_exe()
         .map_err(|error| Failure::Other(format!("cannot find this program's own path: {error}")))?;
     let absolute = std::path::absolute(&arguments.out)
-        .map_err(|error| Failure::file("find", &arguments.out, &error))?;
+        .map_err(|error| file_error("find", &arguments.out, &error))?;
     let folder = OutputFolder::claim(&arguments.out)?;
     let [program, place] =
         [program, absolute].map(|path| shell_words(&[path.display().to_string()]));

@@ -27,11 +27,11 @@ struct Entry {
     swept: Vec<String>,
     n: usize,
     replicate: usize,
-    fits: Vec<Fit>,
+    fits: Vec<StoredFit>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Fit {
+struct StoredFit {
     values: Vec<(Option<f64>, Status)>,
     seconds: Option<f64>,
     reason: String,
@@ -64,7 +64,7 @@ impl Journal {
         outcomes: &[Outcome],
     ) -> Result<()> {
         let known = |value: f64| value.is_finite().then_some(value);
-        let fit = |outcome: &Outcome| Fit {
+        let fit = |outcome: &Outcome| StoredFit {
             values: outcome.values.iter().map(|&(value, status)| (known(value), status)).collect(),
             seconds: known(outcome.seconds),
             reason: outcome.reason.clone(),
@@ -118,7 +118,7 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
         let belongs = cell.has(entry.n, entry.replicate)
             && entry.fits.len() == cell.estimators.len()
             && entry.fits.iter().all(|fit| fit.values.len() == design.metrics.len());
-        let outcome = |fit: Fit| Outcome {
+        let outcome = |fit: StoredFit| Outcome {
             values: fit
                 .values
                 .into_iter()

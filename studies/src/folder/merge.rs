@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Folder, Manifest, load};
+use super::store::{Folder, load};
 use crate::error::{Result, StudyError};
+use crate::manifest::Manifest;
 use crate::results::{Outcomes, Results};
 
-pub(crate) fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
+fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
     let manifests: Vec<Manifest> =
         paths.iter().map(|path| Manifest::read(path)).collect::<Result<_>>()?;
     let first =
@@ -63,4 +64,16 @@ pub(crate) fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
     let results = Results::new(whole, outcomes, 0);
     folder.finish(&results)?;
     Ok(results)
+}
+
+impl Results {
+    /// Reads the folder of a finished run.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
+        load(folder.as_ref())
+    }
+
+    /// Joins the folders of all a run's shards in the folder `out`. Missing, repeated or mismatched shards are refused.
+    pub fn merge(shards: &[impl AsRef<Path>], out: impl AsRef<Path>) -> Result<Self> {
+        merge(&shards.iter().map(AsRef::as_ref).collect::<Vec<_>>(), out.as_ref())
+    }
 }

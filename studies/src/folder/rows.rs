@@ -14,13 +14,13 @@ use crate::files::{number_text, spreadsheet_text, write_records, write_whole};
 use crate::results::{Outcome, Outcomes, Results, Status};
 
 /// A file's name, and its columns after those that name a fit.
-type Layout = (&'static str, &'static [&'static str]);
+type RowFile = (&'static str, &'static [&'static str]);
 
-const REPLICATES: Layout = ("replicates.csv", &["metric", "value", "status"]);
-const TIMINGS: Layout = ("timings.csv", &["seconds"]);
-const FAILURES: Layout = ("failures.csv", &["status", "reason"]);
+const REPLICATES: RowFile = ("replicates.csv", &["metric", "value", "status"]);
+const TIMINGS: RowFile = ("timings.csv", &["seconds"]);
+const FAILURES: RowFile = ("failures.csv", &["status", "reason"]);
 
-fn header(design: &Design, (_, own): Layout) -> Vec<String> {
+fn header(design: &Design, (_, own): RowFile) -> Vec<String> {
     let swept = design.swept.iter().map(String::as_str);
     ["study", "scenario", "n"]
         .into_iter()
@@ -60,7 +60,7 @@ pub(super) fn write(folder: &Path, results: &Results) -> Result<()> {
 fn write_file(
     folder: &Path,
     results: &Results,
-    layout: Layout,
+    kind: RowFile,
     lines: &dyn Fn(&Outcome) -> Vec<Vec<String>>,
 ) -> Result<()> {
     let design = results.design();
@@ -75,11 +75,9 @@ fn write_file(
             })
         })
     });
-    let path = folder.join(layout.0);
-    write_whole(&path, |out| {
-        write_records(out, [header(design, layout)].into_iter().chain(records))
-    })
-    .map_err(|error| StudyError::file("write", &path, &error))
+    let path = folder.join(kind.0);
+    write_whole(&path, |out| write_records(out, [header(design, kind)].into_iter().chain(records)))
+        .map_err(|error| StudyError::file("write", &path, &error))
 }
 
 /// The units in the folder's `replicates.csv`, if it has one, with their timings and reasons.
@@ -137,8 +135,8 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
 /// Takes a line's unit, its estimator's index and its own fields, or says what is wrong with them.
 type Visit<'a> = dyn FnMut(Unit, usize, &[&str]) -> std::result::Result<(), &'static str> + 'a;
 
-fn read_file(folder: &Path, design: &Design, layout: Layout, visit: &mut Visit<'_>) -> Result<()> {
-    let path = folder.join(layout.0);
+fn read_file(folder: &Path, design: &Design, kind: RowFile, visit: &mut Visit<'_>) -> Result<()> {
+    let path = folder.join(kind.0);
     let file = match File::open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file.map_err(|error| StudyError::file("read", &path, &error))?,
@@ -150,7 +148,7 @@ fn read_file(folder: &Path, design: &Design, layout: Layout, visit: &mut Visit<'
         damaged(error.position().map_or(1, csv::Position::line), &error.to_string())
     };
     let mut reader = csv::Reader::from_reader(file);
-    let wanted = header(design, layout);
+    let wanted = header(design, kind);
     if *reader.headers().map_err(unreadable)? != wanted {
         return Err(damaged(1, &format!("the header should be {}", wanted.join(","))));
     }

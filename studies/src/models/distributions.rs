@@ -2,10 +2,10 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+use latentkit_estimators::choices;
 use rand::rngs::{ChaCha8Rng, Xoshiro256PlusPlus};
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Cauchy, Distribution, Exp1, StandardNormal, StudentT};
-use serde::{Deserialize, Serialize};
 use statrs::distribution::{Continuous, Normal, StudentsT};
 
 const ROOT_3: f64 = 1.732_050_807_568_877_2;
@@ -18,26 +18,26 @@ const STUDENT_SCALE: f64 = 0.774_596_669_241_483_4;
 const BIMODAL: [(f64, f64, f64); 2] = [(0.8, -0.5, 0.3), (0.2, 2.0, 0.3)];
 pub(crate) const CONTAMINATED: [(f64, f64, f64); 2] = [(0.9, 0.0, 1.0), (0.1, 0.0, 10.0)];
 
-/// A distribution centred on 0, with variance 1 unless it says otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Shape {
-    #[serde(alias = "normal")]
-    Gaussian,
-    Uniform,
-    Laplace,
-    /// Five degrees of freedom.
-    StudentT,
-    /// An exponential less its mean.
-    Skewed,
-    /// ±1.
-    Binary,
-    /// −0.5 with probability 0.8 and 2 otherwise, plus N(0, 0.3²): variance 1.09.
-    Bimodal,
-    /// N(0, 1) with probability 0.9 and N(0, 10²) otherwise: variance 10.9.
-    Contaminated,
-    /// Scale 1, and no variance.
-    Cauchy,
+choices! {
+    /// A distribution centred on 0, with variance 1 unless it says otherwise.
+    pub(crate) enum Shape {
+        #[serde(alias = "normal")]
+        Gaussian,
+        Uniform,
+        Laplace,
+        /// Five degrees of freedom.
+        StudentT,
+        /// An exponential less its mean.
+        Skewed,
+        /// ±1.
+        Binary,
+        /// −0.5 with probability 0.8 and 2 otherwise, plus N(0, 0.3²): variance 1.09.
+        Bimodal,
+        /// N(0, 1) with probability 0.9 and N(0, 10²) otherwise: variance 10.9.
+        Contaminated,
+        /// Scale 1, and no variance.
+        Cauchy,
+    }
 }
 
 /// A generator for many draws, seeded from the stream `rng`. It is as portable, and several times as fast.

@@ -1,24 +1,24 @@
 //! Independent sources, mixed linearly: y = As.
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::internal::{orthonormal_basis, rules};
-use latentkit_estimators::{Result, settings};
+use latentkit_estimators::{Error, Result, linalg, settings};
 use rand::rngs::ChaCha8Rng;
 
+use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters};
 use super::distributions::Shape;
-use super::{DataModel, Draw, Sample, TEST_ROWS, bad_parameter, declared_parameters};
+use super::sample::Sample;
 
 settings! {
     /// y = As, with a square A that is new in each replicate.
     pub(crate) struct Sources {
         /// Sources, and columns.
-        dim: usize = 5 => |dim| rules::must((1..=1000).contains(dim), "from 1 to 1000"),
+        dim: usize = 5 => 1..=1000,
         /// The sources' distribution: gaussian, uniform, laplace, student-t, skewed, binary, bimodal, contaminated or cauchy.
         latent: Shape = Shape::Laplace,
         /// How many of the sources are Gaussian instead.
         gaussian_sources: usize = 0,
         /// The ratio of A's largest singular value to its smallest. Its singular vectors are random.
-        condition: f64 = 10.0 => |ratio| rules::must((1.0..=1e12).contains(ratio), "from 1 to 1e12"),
+        condition: f64 = 10.0 => 1.0..=1e12,
     }
 }
 
@@ -55,18 +55,23 @@ impl Sources {
     fn check(&self) -> Result<()> {
         if self.gaussian_sources > self.dim {
             let detail = format!("must be at most `dim`, which is {}", self.dim);
-            return Err(bad_parameter("gaussian_sources", detail));
+            return Err(Error::setting("gaussian_sources", detail));
         }
         Ok(())
     }
 
     fn mixing(&self, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
         let d = self.dim;
-        let mut rotation =
-            || orthonormal_basis(Self::draws(d, d, |_| Shape::Gaussian, rng).as_ref());
+        let mut rotation = || {
+            linalg::orthonormal_basis(
+                Self::draws(d, d, |_| Shape::Gaussian, rng).as_ref(),
+                "the matrix",
+            )
+        };
         let (left, right) = (rotation()?, rotation()?);
         let stretch = |a: usize| self.condition.powf(a as f64 / (d - 1).max(1) as f64);
-        Ok(Mat::from_fn(d, d, |j, a| left[(j, a)] * stretch(a)) * right.transpose())
+        let stretched = Mat::from_fn(d, d, |j, a| left[(j, a)] * stretch(a));
+        Ok(linalg::product(stretched.as_ref(), right.transpose()))
     }
 
     fn draws(n: usize, d: usize, shape: impl Fn(usize) -> Shape, rng: &mut ChaCha8Rng) -> Mat<f64> {
@@ -78,13 +83,13 @@ impl Sources {
     fn rows(&self, mixing: &Mat<f64>, n: usize, rng: &mut ChaCha8Rng) -> Sample {
         let shape = |a| if a < self.gaussian_sources { Shape::Gaussian } else { self.latent };
         let sources = Self::draws(n, self.dim, shape, rng);
-        Sample::new(&sources * mixing.transpose()).with_latents(sources)
+        Sample::new(linalg::product(sources.as_ref(), mixing.transpose())).with_latents(sources)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use latentkit_estimators::internal::singular_values;
+    use latentkit_estimators::linalg::singular_values;
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! Means, Monte Carlo standard errors and quantiles over replicates.
 
-use super::{Key, Results, Series, Status};
+use super::rows::{Key, Results, Status, Track};
 
 /// One line of `summary.csv`. The statistics take every finite value, converged or not, and are NaN
 /// when there are too few.
@@ -64,7 +64,7 @@ pub(super) fn quantile(sorted: &[f64], probability: f64) -> f64 {
     below + position.fract() * (above - below)
 }
 
-impl<'a> Series<'a> {
+impl<'a> Track<'a> {
     pub(super) fn values(self, n: usize) -> Vec<f64> {
         self.at(n).map(|(value, _)| value).filter(|value| value.is_finite()).collect()
     }
@@ -123,7 +123,7 @@ impl Results {
     pub fn differences(&self) -> Vec<Difference<'_>> {
         let against_earlier = |(cell, n): (usize, usize)| {
             self.series_of(cell).flat_map(move |series| {
-                (0..series.arm).map(move |arm| series.less(Series { arm, ..series }, n))
+                (0..series.arm).map(move |arm| series.less(Track { arm, ..series }, n))
             })
         };
         self.cells_and_sizes()

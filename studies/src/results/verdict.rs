@@ -1,13 +1,11 @@
 //! Whether the error falls as the data grows, judged from the rows alone.
 
-use std::fmt;
-
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use serde::{Deserialize, Serialize};
 
+use super::rows::{Key, Results, Status, Track};
 use super::summary::{mean_and_error, quantile};
-use super::{Key, Results, Series};
+use crate::conclusion::Conclusion;
 use crate::metrics::Metric;
 
 const RESAMPLES: usize = 1000;
@@ -20,43 +18,6 @@ const LEAST_SIZES: usize = 3;
 
 /// Errors lie between 0 and 1. Below this they are rounding, whose slope means nothing.
 const ROUNDING: f64 = 1e-12;
-
-/// How the error behaves as n grows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Conclusion {
-    /// The slope's interval lies below −0.25.
-    Converging,
-    /// It lies above −0.1, and not above 0.1.
-    Plateau,
-    /// It lies above 0.1.
-    Worsening,
-    /// None of these, or there is no interval.
-    Undecided,
-}
-
-impl Conclusion {
-    fn of_interval(low: f64, high: f64) -> Self {
-        match () {
-            () if high < -0.25 => Self::Converging,
-            () if low > 0.1 => Self::Worsening,
-            () if low > -0.1 => Self::Plateau,
-            () => Self::Undecided,
-        }
-    }
-}
-
-impl fmt::Display for Conclusion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Converging => "converging",
-            Self::Plateau => "plateau",
-            Self::Worsening => "worsening",
-            Self::Undecided => "undecided",
-        })
-    }
-}
 
 /// One line of `verdicts.csv`. A simulation is evidence, not proof.
 #[derive(Clone, Copy, Debug)]
@@ -110,14 +71,13 @@ fn slope_with_interval(errors: &[(usize, Vec<f64>)], seed: u64) -> [f64; 3] {
     [estimate, quantile(&slopes, 0.025), quantile(&slopes, 0.975)]
 }
 
-impl<'a> Series<'a> {
+impl<'a> Track<'a> {
     fn verdict(self) -> Option<Verdict<'a>> {
         let (design, metric) = (self.results.design(), self.metric());
         metric.error(0.0)?;
         let cell = &design.cells[self.cell];
         let arm = &cell.estimators[self.arm];
-        let attempted =
-            |n: &&usize| self.at(**n).any(|(_, status)| status != super::Status::Skipped);
+        let attempted = |n: &&usize| self.at(**n).any(|(_, status)| status != Status::Skipped);
         let errors_at = |&n: &usize| {
             (
                 n,
@@ -159,7 +119,7 @@ impl Results {
     pub fn verdicts(&self) -> Vec<Verdict<'_>> {
         (0..self.design().cells.len())
             .flat_map(|cell| self.series_of(cell))
-            .filter_map(Series::verdict)
+            .filter_map(Track::verdict)
             .collect()
     }
 }

@@ -1,35 +1,23 @@
 //! An estimator in any language, spoken to through the protocol in `docs/extending.md`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
-    Accepts, Context, Data, Error, ErrorKind, Estimator, Fit, Report, Result, Settings, Stop,
-    SubspaceFit,
+    Accepts, Context, Data, Error, ErrorKind, Estimator, Fit, Report, Result, Stop, SubspaceFit,
 };
 
 use super::worker::{SharedWorker, Worker};
-use crate::StudyError;
+use crate::error::StudyError;
+use crate::spec::CommandSpec;
 
 const GREETING: &str = "latentkit 1";
 
 /// Starting an interpreter may take longer than a fit is given.
 const LEAST_START_TIME: Duration = Duration::from_secs(60);
-
-/// An outside estimator, as the study file describes it.
-#[derive(Clone)]
-pub(crate) struct CommandSpec {
-    pub id: String,
-    pub command: Vec<String>,
-    pub folder: Option<PathBuf>,
-    pub timeout: Duration,
-    pub accepts: Accepts,
-    pub settings: Settings,
-}
 
 #[derive(Clone)]
 pub(super) struct CommandEstimator {

@@ -2,7 +2,6 @@
 
 mod command;
 mod replicate;
-mod shard;
 mod worker;
 
 use std::path::PathBuf;
@@ -10,18 +9,17 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use crate::design::{Design, Unit};
+use latentkit_estimators::Context;
+
+use crate::design::{Design, MOST_ROWS, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::folder::{Folder, Manifest};
+use crate::folder::Folder;
+use crate::manifest::Manifest;
 use crate::memory::{available_memory, bytes_text};
 use crate::results::{Outcomes, Results};
+use crate::shard::Shard;
 use crate::spec::{Fitter, Resolved};
-pub(crate) use command::CommandSpec;
 use replicate::Replicator;
-pub use shard::Shard;
-
-/// More rows than this would not fit in memory, nor finish.
-pub(crate) const MOST_ROWS: f64 = 1e8;
 
 /// Copies of its data set that a fit may need.
 const WORKING_COPIES: f64 = 3.0;
@@ -50,10 +48,7 @@ pub struct RunOptions {
 }
 
 pub(crate) fn run(study: &Resolved, source: &str, options: &RunOptions) -> Result<Results> {
-    let threads = match options.threads {
-        0 => thread::available_parallelism().map_or(1, usize::from),
-        threads => threads,
-    };
+    let threads = Context::default().with_threads(options.threads).threads();
     require_runnable(&study.design, options.allow_commands)?;
     require_memory(largest_at_once(&study.design, threads))?;
     let manifest =

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use latentkit_estimators::{Context, Data, Error, ErrorKind, Estimator, Fit, internal};
+use latentkit_estimators::{Context, Data, Error, ErrorKind, Estimator, Fit};
 
 use super::command::CommandEstimator;
 use super::worker::SharedWorker;
 use crate::design::{Arm, Unit};
 use crate::error::Result;
-use crate::metrics::{Best, Metric, Scorer};
+use crate::metrics::{Metric, Reference, Scorer};
+use crate::models::{Draw, Sample};
 use crate::results::{Outcome, Status};
 use crate::seeds::Streams;
 use crate::spec::{Fitter, Resolved};
-use crate::{Draw, Sample};
 
 /// Runs `work`, and turns its error or its panic into words.
 pub(super) fn guarded<T>(
@@ -90,7 +90,7 @@ impl<'a> Replicator<'a> {
                 data,
                 rank: cell.rank,
                 streams,
-                context: internal::sharing(self.context.clone(), &inputs),
+                context: self.context.clone().sharing(&inputs),
             },
             Err(cause) => {
                 return all_failed(&format!("the data model gave unusable data: {cause}"));
@@ -107,7 +107,7 @@ impl<'a> Replicator<'a> {
             best = trial.reason_to_skip(arm, estimator.as_ref()).is_none().then(|| {
                 trial
                     .fit("reference", estimator.as_ref())
-                    .map(|fit| Best::of(fit.as_ref()))
+                    .map(|fit| Reference::of(fit.as_ref()))
                     .map_err(failed)
             });
         }
@@ -161,7 +161,7 @@ impl Trial<'_> {
         arm: &Arm,
         estimator: &dyn Estimator,
         metrics: &[Metric],
-        best: Option<&latentkit_estimators::Result<Best>>,
+        best: Option<&latentkit_estimators::Result<Reference>>,
     ) -> Outcome {
         if let Some(reason) = self.reason_to_skip(arm, estimator) {
             return Outcome::without_values(Status::Skipped, metrics.len(), reason);
@@ -180,7 +180,7 @@ impl Trial<'_> {
             }
         };
 
-        let scorer = Scorer::new(self.sample, fit.as_ref(), best);
+        let scorer = Scorer::new(self.sample, fit.as_ref(), best, &self.context);
         let mut reason = String::new();
         let measure = |&metric: &Metric| {
             let cause = match guarded(|| scorer.score(metric).transpose()) {

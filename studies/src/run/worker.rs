@@ -132,14 +132,14 @@ impl Worker {
                 Ok(line) if line.is_empty() => {}
                 Ok(line) => answer.push(line),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Err(self.obituary()),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.crash_message()),
             }
         }
         Err(format!("malformed answer: no `end` within {MOST_LINES} lines"))
     }
 
     /// How the program ended, and the last thing it wrote to standard error.
-    fn obituary(&mut self) -> String {
+    fn crash_message(&mut self) -> String {
         let patience = Instant::now() + LAST_WORDS;
         while !self.error_reader.is_finished() && Instant::now() < patience {
             thread::sleep(Duration::from_millis(1));

@@ -4,23 +4,14 @@ use std::time::Duration;
 
 use latentkit_estimators::{Accepts, Settings};
 
-use super::resolve::{Fitter, Resolver, Scenario, setting_named};
-use super::sweep::Point;
-use super::{EstimatorEntry, Extra};
+use super::file::{EstimatorEntry, Extra};
+use super::resolve::{Resolver, Scenario, setting_named};
+use super::resolved::{CommandSpec, Fitter};
 use crate::design::Arm;
 use crate::error::Result;
-use crate::run::CommandSpec;
 use crate::seeds::StableHash;
 
 const DEFAULT_TIMEOUT: f64 = 600.0;
-
-/// `layers` of settings as one; a later layer wins.
-fn layered<'s>(layers: impl IntoIterator<Item = &'s Settings>) -> Settings {
-    let fields = layers.into_iter().filter_map(|layer| serde_json::to_value(layer).ok());
-    Settings::of(
-        &fields.filter_map(|fields| fields.as_object().cloned()).flatten().collect::<Point>(),
-    )
-}
 
 /// A hash of the files that the command names, and of how it is spoken to.
 fn fingerprint(spec: &CommandSpec) -> String {
@@ -45,11 +36,8 @@ impl Resolver<'_> {
             .flat_map(|scenario| [&scenario.common.settings, &scenario.own.settings]);
         let quick =
             (self.overrides.quick && scenario.is_some()).then_some(&self.file.quick.settings);
-        let settings = layered(
-            [&entry.settings]
-                .into_iter()
-                .chain(added.chain(quick).filter_map(|by_id| by_id.get(id))),
-        );
+        let layers = added.chain(quick).filter_map(|by_id| by_id.get(id));
+        let settings = layers.fold(entry.settings.clone(), Settings::overridden_by);
         let fitter = match &entry.command {
             Some(command) => Fitter::Command(self.command(entry, path, command, &settings)?),
             None if entry.timeout.is_some() || !entry.accepts.is_empty() => {

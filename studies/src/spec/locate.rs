@@ -9,7 +9,7 @@ use crate::error::StudyError;
 
 /// A study file's text, and where it came from.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct StudyText {
     pub text: String,
     /// Its name in messages.
     pub origin: String,
@@ -17,7 +17,7 @@ pub(crate) struct Source {
     pub folder: Option<PathBuf>,
 }
 
-impl Source {
+impl StudyText {
     /// The error for a mistake at `path`, a chain of keys and list positions. If the chain breaks off,
     /// the line is that of its last link.
     pub(super) fn error(&self, path: &[&str], message: &str) -> StudyError {

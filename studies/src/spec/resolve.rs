@@ -4,17 +4,20 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use latentkit_estimators::internal::unknown_name;
-use latentkit_estimators::{Error, Estimator, Place, Settings};
+use latentkit_estimators::words::unknown_name;
+use latentkit_estimators::{Error, Place, Settings};
 
+use super::file::{EstimatorEntry, SCENARIO_KEYS, ScenarioEntry, Size, StudyFile};
+use super::locate::StudyText;
+use super::resolved::{Fitter, Parts, Resolved};
+use super::select;
 use super::sweep::{self, MOST_POINTS, Point};
-use super::{EstimatorEntry, SCENARIO_KEYS, ScenarioEntry, Size, Source, StudyFile, select};
 use crate::design::{Arm, Cell, Design};
 use crate::error::{Result, StudyError};
 use crate::files::looks_like_formula;
 use crate::metrics::Metric;
-use crate::run::CommandSpec;
-use crate::{DataModel, Overrides, Registry};
+use crate::models::DataModel;
+use crate::registry::Registry;
 
 const DEFAULT_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
 const DEFAULT_REPLICATES: usize = 20;
@@ -23,28 +26,24 @@ const DEFAULT_REPLICATES: usize = 20;
 const QUICK_SIZES: usize = 3;
 const QUICK_REPLICATES: usize = 5;
 
-/// What makes an arm's fits.
-#[derive(Clone)]
-pub(crate) enum Fitter {
-    Linked(Arc<dyn Estimator>),
-    Command(CommandSpec),
-}
-
-/// The live objects behind one cell of the design.
-pub(crate) struct Parts {
-    pub model: Arc<dyn DataModel>,
-    pub fitters: Vec<Fitter>,
-}
-
-pub(crate) struct Resolved {
-    pub design: Design,
-    /// One for each cell.
-    pub parts: Vec<Parts>,
-    pub reference: Option<Fitter>,
+/// Changes to a study as written: the command line's `--quick`, `--sizes`, `--replicates`, `--only` and `--seed`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Overrides {
+    /// Use the study's small version.
+    pub quick: bool,
+    /// The sample sizes of every scenario.
+    pub sizes: Option<Vec<usize>>,
+    /// The replicates of every scenario.
+    pub replicates: Option<usize>,
+    /// (column, value) pairs to keep. A column given twice keeps both values.
+    pub only: Vec<(String, String)>,
+    /// The seed.
+    pub seed: Option<u64>,
 }
 
 pub(crate) fn resolve(
-    source: &Source,
+    source: &StudyText,
     registry: &Registry,
     overrides: &Overrides,
 ) -> Result<Resolved> {
@@ -75,7 +74,7 @@ pub(crate) fn resolve(
 
 pub(super) struct Resolver<'a> {
     pub file: &'a StudyFile,
-    pub source: &'a Source,
+    pub source: &'a StudyText,
     pub registry: &'a Registry,
     pub overrides: &'a Overrides,
     /// Of the outside commands, by their place in the file, so that each is read once.

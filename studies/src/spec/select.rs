@@ -1,8 +1,8 @@
 //! Narrows a design to the rows that `--only` asks for.
 
-use latentkit_estimators::internal::unknown_name;
+use latentkit_estimators::words::unknown_name;
 
-use super::{Parts, Resolved};
+use super::resolved::{Parts, Resolved};
 use crate::design::{Cell, Design, as_ranges};
 
 /// Keeps the rows that have, in each column named, one of the values given for it.

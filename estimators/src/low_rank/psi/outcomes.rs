@@ -1,16 +1,51 @@
 //! The rows that Ψ averages over: all likely ones, the nodes of a quadrature, or random draws.
 
 use faer::Mat;
-use rand::distr::{Distribution, Open01, weighted::WeightedIndex};
+use rand::distr::weighted::WeightedIndex;
+use rand::distr::{Distribution, Open01};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 use statrs::function::factorial::ln_factorial;
 
-use super::{Bernoulli, ExponentialFamily, NoiseMixture, Observation, Psi};
+use crate::families::Family;
+use crate::interface::{Context, NoiseMixture, Observation};
 use crate::numerics::linalg;
 
+/// The law of a row: its signal, and its cells given that.
 #[derive(Debug)]
-pub(super) struct Outcomes {
+pub(super) struct Population {
+    pub observation: Observation,
+    /// One signal a row.
+    pub signals: Mat<f64>,
+    pub probabilities: Vec<f64>,
+}
+
+impl Population {
+    /// Each signal's component along `normal`, with its probability.
+    pub(super) fn across(&self, normal: [f64; 2]) -> impl Iterator<Item = (f64, f64)> {
+        let component = move |x: faer::RowRef<'_, f64>| x[0] * normal[0] + x[1] * normal[1];
+        self.signals.row_iter().map(component).zip(self.probabilities.iter().copied())
+    }
+}
+
+impl Observation {
+    /// The unit in which rows go to the solver.
+    pub(super) fn scale(&self) -> f64 {
+        match self {
+            Self::Gaussian(scale) | Self::Laplace(scale) => *scale,
+            Self::Mixture(noise) => noise.widest(),
+            Self::Logistic | Self::Poisson => 1.0,
+        }
+    }
+
+    /// What the solver's loss leaves out of a cell's log-likelihood, beyond a constant.
+    fn saturated(&self, y: f64) -> f64 {
+        if *self == Self::Poisson { Family::Poisson.saturated(y) } else { 0.0 }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct SampleSpace {
     /// In units of the noise's scale.
     pub rows: Mat<f64>,
     /// They sum to 1.
@@ -31,15 +66,19 @@ const TAIL: f64 = 9.0;
 /// Quadrature nodes in the narrowest standard deviation. The integrand has corners, so it takes many.
 const NODES: f64 = 48.0;
 
-impl Outcomes {
+impl SampleSpace {
     /// The rows of `cell(outcome, column)` that have some probability.
-    fn weighted(psi: &Psi, probabilities: &[f64], cell: impl Fn(usize, usize) -> f64) -> Self {
+    fn weighted(
+        law: &Population,
+        probabilities: &[f64],
+        cell: impl Fn(usize, usize) -> f64,
+    ) -> Self {
         let total: f64 = probabilities.iter().sum();
         let kept: Vec<usize> =
             (0..probabilities.len()).filter(|&i| probabilities[i] > NEGLIGIBLE * total).collect();
-        let rows = Mat::from_fn(kept.len(), psi.signals.ncols(), |i, j| cell(kept[i], j));
+        let rows = Mat::from_fn(kept.len(), law.signals.ncols(), |i, j| cell(kept[i], j));
         let saturated =
-            |row: faer::RowRef<'_, f64>| row.iter().map(|&y| psi.observation.saturated(y)).sum();
+            |row: faer::RowRef<'_, f64>| row.iter().map(|&y| law.observation.saturated(y)).sum();
         Self {
             weights: kept.iter().map(|&i| probabilities[i] / total).collect(),
             saturated: rows.row_iter().map(saturated).collect(),
@@ -49,15 +88,15 @@ impl Outcomes {
     }
 
     /// Every likely row of a discrete law, unless there are too many.
-    pub(super) fn enumerated(psi: &Psi) -> Option<Self> {
-        let (m, d) = psi.signals.shape();
-        let (sizes, mass): (Vec<usize>, fn(usize, f64) -> f64) = match psi.observation {
+    pub(super) fn enumerated(law: &Population) -> Option<Self> {
+        let (m, d) = law.signals.shape();
+        let (sizes, mass): (Vec<usize>, fn(usize, f64) -> f64) = match law.observation {
             Observation::Logistic => {
-                (vec![2; d], |y, x| Bernoulli::mean(if y == 1 { x } else { -x }))
+                (vec![2; d], |y, x| Family::Bernoulli.mean(if y == 1 { x } else { -x }))
             }
             Observation::Poisson => {
                 let largest_mean =
-                    |j| psi.signals.col(j).iter().fold(0.0, |most: f64, x| most.max(x.exp()));
+                    |j| law.signals.col(j).iter().fold(0.0, |most: f64, x| most.max(x.exp()));
                 let size = |mean: f64| (mean + TAIL * (mean.sqrt() + 1.0)) as usize;
                 ((0..d).map(largest_mean).map(size).collect(), |y, x| {
                     (y as f64 * x - x.exp() - ln_factorial(y as u64)).exp()
@@ -71,24 +110,28 @@ impl Outcomes {
         // An outcome's number has its cells as digits, the first column's lowest.
         let mut probabilities = vec![0.0; count];
         for s in 0..m {
-            let mut joint = vec![psi.probabilities[s]];
+            let mut joint = vec![law.probabilities[s]];
             for (j, &size) in sizes.iter().enumerate() {
-                let masses = (0..size).map(|y| mass(y, psi.signals[(s, j)]));
+                let masses = (0..size).map(|y| mass(y, law.signals[(s, j)]));
                 joint = masses.flat_map(|mass| joint.iter().map(move |p| p * mass)).collect();
             }
             probabilities.iter_mut().zip(joint).for_each(|(sum, p)| *sum += p);
         }
         let digit =
             |outcome: usize, j: usize| outcome / sizes[..j].iter().product::<usize>() % sizes[j];
-        Some(Self::weighted(psi, &probabilities, |outcome, j| digit(outcome, j) as f64))
+        Some(Self::weighted(law, &probabilities, |outcome, j| digit(outcome, j) as f64))
     }
 
     /// Under additive noise in the plane, only a row's component along the line's `normal` matters.
     ///
     /// That component is again a mixture of Gaussians, and these are its nodes, unless they are too many.
-    pub(super) fn across_line(psi: &Psi, noise: &NoiseMixture, normal: [f64; 2]) -> Option<Self> {
+    pub(super) fn across_line(
+        law: &Population,
+        noise: &NoiseMixture,
+        normal: [f64; 2],
+    ) -> Option<Self> {
         let mut components = Vec::new();
-        for (across, share) in psi.across(normal) {
+        for (across, share) in law.across(normal) {
             for (p, mean, deviation) in noise.components() {
                 components.extend(noise.components().map(|(q, other_mean, other_deviation)| {
                     let centre = across + normal[0] * mean + normal[1] * other_mean;
@@ -115,27 +158,27 @@ impl Outcomes {
                 *density += weight * (-0.5 * z * z).exp() / deviation;
             }
         }
-        Some(Self::weighted(psi, &densities, |i, j| {
+        Some(Self::weighted(law, &densities, |i, j| {
             (low + i as f64 * step) * normal[j] / noise.widest()
         }))
     }
 
-    pub(super) fn drawn(psi: &Psi) -> Self {
-        let mut rng = psi.context.rng(0);
-        let signals = WeightedIndex::new(&psi.probabilities).ok();
-        let mut rows = Mat::zeros(psi.draws, psi.signals.ncols());
-        for i in 0..psi.draws {
+    pub(super) fn drawn(law: &Population, draws: usize, context: &Context) -> Self {
+        let mut rng = context.rng(0);
+        let signals = WeightedIndex::new(&law.probabilities).ok();
+        let mut rows = Mat::zeros(draws, law.signals.ncols());
+        for i in 0..draws {
             let signal =
-                psi.signals.row(signals.as_ref().map_or(0, |signals| signals.sample(&mut rng)));
+                law.signals.row(signals.as_ref().map_or(0, |signals| signals.sample(&mut rng)));
             for (y, &x) in rows.row_mut(i).iter_mut().zip(signal.iter()) {
-                *y = draw(&psi.observation, x, &mut rng);
+                *y = draw(&law.observation, x, &mut rng);
             }
         }
         let rows = linalg::scale_columns(
             rows.as_ref(),
-            &vec![psi.observation.scale().recip(); rows.ncols()],
+            &vec![law.observation.scale().recip(); rows.ncols()],
         );
-        Self { is_random: true, ..Self::weighted(psi, &vec![1.0; psi.draws], |i, j| rows[(i, j)]) }
+        Self { is_random: true, ..Self::weighted(law, &vec![1.0; draws], |i, j| rows[(i, j)]) }
     }
 }
 
@@ -154,7 +197,7 @@ fn draw(observation: &Observation, x: f64, rng: &mut impl Rng) -> f64 {
             let c = passed.count().min(noise.means().len() - 1);
             x + noise.means()[c] + noise.deviations()[c] * rng.sample::<f64, _>(StandardNormal)
         }
-        Observation::Logistic => f64::from(rng.random_bool(Bernoulli::mean(x))),
+        Observation::Logistic => f64::from(rng.random_bool(Family::Bernoulli.mean(x))),
         Observation::Poisson => {
             rand_distr::Poisson::new(x.exp()).map_or(0.0, |counts| rng.sample(counts))
         }

@@ -2,8 +2,8 @@
 
 use faer::Mat;
 
-use super::{Psi, PsiValue};
-use crate::{Error, Result};
+use super::criterion::{Psi, PsiValue};
+use crate::interface::{Error, Result};
 
 /// Ψ over the lines of a plane, by their angle in degrees. See [`Psi::curve`].
 #[derive(Clone, Debug)]

@@ -2,14 +2,14 @@
 //!
 //! With the rows solved exactly, the gradient of J* is that of the objective at those scores. L-BFGS
 //! works in the metric of each column's curvature, so that its first step is already a weighted
-//! least-squares step and neither the weights nor the scale matter. The metric is renewed between rounds.
+//! least-squares step and neither the weights nor the scale matter. The preconditioner is renewed between rounds.
 
-use super::columns::{Metric, State};
-use super::likelihood::Loss;
+use super::columns::State;
+use super::preconditioner::Preconditioner;
 use super::problem::{Curvature, Problem};
-use super::rows::Effort;
+use super::rows::{Effort, Loss};
+use crate::interface::{Error, Result, Stop};
 use crate::numerics::minimise::{Limits, minimise};
-use crate::{Error, Result, Stop};
 
 /// When to stop.
 #[derive(Clone, Copy)]
@@ -51,10 +51,10 @@ pub(crate) fn descend(
     let (mut trial, mut initial) = (state.clone(), None);
     loop {
         let here = problem.pass(loss, state, effort, Curvature::Profiled);
-        let metric = Metric::new(problem, &here);
-        let gradient = metric.gradient(&state.columns, &here);
+        let preconditioner = Preconditioner::new(problem, &here);
+        let gradient = preconditioner.gradient(&state.columns, &here);
         let magnitude = problem.magnitude(loss, here.objective);
-        let (objective, change) = (here.objective, Metric::gain(&gradient) / magnitude);
+        let (objective, change) = (here.objective, Preconditioner::gain(&gradient) / magnitude);
         let gain = *initial.get_or_insert(objective) - objective;
         let end = |stop| Ok(Ending { objective, stop, iterations, change, gain });
         if !(objective + change).is_finite() {
@@ -77,10 +77,10 @@ pub(crate) fn descend(
             let (objective, gradient) = if step.iter().all(|&x| x == 0.0) {
                 (objective, gradient.clone())
             } else {
-                trial.columns = metric.moved(&origin, step, unit);
+                trial.columns = preconditioner.moved(&origin, step, unit);
                 trial.scores.copy_from_slice(&state.scores);
                 let there = problem.pass(loss, &mut trial, effort, Curvature::None);
-                let gradient = metric.gradient(&trial.columns, &there);
+                let gradient = preconditioner.gradient(&trial.columns, &there);
                 if there.objective <= best {
                     best = there.objective;
                     std::mem::swap(state, &mut trial);
@@ -97,6 +97,6 @@ pub(crate) fn descend(
         let start = vec![0.0; gradient.len()];
         iterations += minimise(start, limits, problem.context, &mut profile)?.iterations;
         round = (2 * round).min(LONGEST_ROUND);
-        state.rebalance(problem)?;
+        problem.rebalance(state)?;
     }
 }

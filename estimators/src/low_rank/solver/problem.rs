@@ -4,12 +4,12 @@ use faer::Mat;
 use pulp::Simd;
 
 use super::columns::{Columns, State};
-use super::lanes::{ColumnSums, LANES, Lanes, packed};
-use super::likelihood::Loss;
-use super::rows::{Design, Effort, RowSolver};
+use super::rows::{Effort, Loss, PackedColumns, RowSolver};
 use super::tiles::{Part, Tile, Tiles};
-use crate::Context;
-use crate::numerics::{linalg, simd};
+use crate::interface::{Context, Result};
+use crate::numerics::lanes::{ColumnSums, LANES, Lanes, dot, packed};
+use crate::numerics::linalg;
+use crate::simd;
 
 /// The data and the form of the fit, all in the tiles' units.
 #[derive(Clone, Copy)]
@@ -98,7 +98,7 @@ impl Problem<'_> {
         effort: Effort,
         curvature: Curvature,
     ) -> Totals {
-        let design = Design::new(&state.columns, self.ridge);
+        let design = PackedColumns::new(&state.columns, self.ridge);
         let scores = state.scores.chunks_mut(self.tiles.part_length() * self.rank);
         let mut parts = self.context.map(self.tiles.parts.iter().zip(scores), |(part, scores)| {
             let solve = |solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]| {
@@ -122,13 +122,39 @@ impl Problem<'_> {
         0.5 * self.ridge * columns.loadings.squared_norm_l2()
     }
 
+    /// Refactors X without changing it: with the least ridge term, or else with orthonormal loadings.
+    ///
+    /// Only the ridge curves the objective along these moves, so gradient steps would crawl there.
+    pub(crate) fn rebalance(&self, state: &mut State) -> Result<()> {
+        if self.ridge == 0.0 {
+            let basis = linalg::orthonormalise(state.columns.loadings.as_ref());
+            let to_basis = linalg::product(state.columns.loadings.transpose(), basis.as_ref());
+            state.map_scores(&vec![0.0; self.rank], &to_basis);
+            state.columns.loadings = basis;
+            return Ok(());
+        }
+        let counts: Vec<Lanes> = self.tiles.iter().map(|tile| tile.margin.counts).collect();
+        let axes = state.axes(&counts, self.intercept)?;
+        // A component left at exactly zero could never grow again.
+        let least = f64::EPSILON * (axes.singular_values[0] + f64::EPSILON);
+        let lengths: Vec<f64> = axes.singular_values.iter().map(|s| s.max(least).sqrt()).collect();
+        let inverses: Vec<f64> = lengths.iter().map(|length| length.recip()).collect();
+        state.map_scores(
+            &axes.mean_scores,
+            &linalg::scale_columns(axes.to_basis.as_ref(), &inverses),
+        );
+        let loadings = linalg::scale_columns(axes.basis.as_ref(), &lengths);
+        state.columns = Columns { loadings, intercepts: axes.intercepts };
+        Ok(())
+    }
+
     /// Solves every row from scratch, as for rows never seen before.
     pub(crate) fn score(&self, loss: &dyn Loss, columns: &Columns) -> Scored {
-        let (k, design) = (self.rank, Design::new(columns, self.ridge));
+        let (k, design) = (self.rank, PackedColumns::new(columns, self.ridge));
         let unpenalised = self.ridge == 0.0;
         let coverage = (unpenalised && !self.tiles.is_uniform).then(|| {
             let loadings = linalg::orthonormalise(columns.loadings.as_ref());
-            Design::new(&Columns { loadings, ..columns.clone() }, 0.0)
+            PackedColumns::new(&Columns { loadings, ..columns.clone() }, 0.0)
         });
         let mut scores = vec![Lanes::ZERO; self.tiles.len() * k];
         let parts = self.tiles.parts.iter().zip(scores.chunks_mut(self.tiles.part_length() * k));
@@ -187,7 +213,7 @@ impl Problem<'_> {
 
     /// Each tiled row's objective at the state's scores.
     pub(crate) fn row_objectives(&self, loss: &dyn Loss, state: &State) -> Vec<Lanes> {
-        let design = Design::new(&state.columns, self.ridge);
+        let design = PackedColumns::new(&state.columns, self.ridge);
         let mut solver = RowSolver::new(&design);
         let tiles = self.tiles.iter().zip(state.scores.chunks(self.rank));
         tiles.map(|(tile, scores)| solver.objective(loss, &tile, scores)).collect()
@@ -199,7 +225,7 @@ impl Problem<'_> {
         let rows = scored.objectives.iter().zip(scored.scores.chunks(self.rank));
         for (tile, (&objectives, scores)) in self.tiles.iter().zip(rows) {
             objective += objectives * tile.margin.counts;
-            squares += super::lanes::dot(scores, scores) * tile.margin.counts;
+            squares += dot(scores, scores) * tile.margin.counts;
         }
         let penalty = self.column_penalty(columns);
         (objective.sum() + penalty, 0.5 * self.ridge * squares.sum() + penalty)
@@ -224,7 +250,7 @@ type Solve<'a> = dyn Fn(&mut RowSolver<'_>, &Tile<'_>, &mut [Lanes]) -> Lanes + 
 fn add_up_with<S: Simd>(
     simd: S,
     problem: &Problem<'_>,
-    design: &Design,
+    design: &PackedColumns,
     part: &Part,
     scores: &mut [Lanes],
     solve: &Solve<'_>,

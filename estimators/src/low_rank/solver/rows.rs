@@ -3,10 +3,11 @@
 use pulp::Simd;
 
 use super::columns::Columns;
-use super::lanes::{self, LANES, Lanes, Panel, dot, packed, triangle};
-use super::likelihood::{Cells, Loss};
+use super::loss::{Cells, SquaredError, TileLoss};
 use super::tiles::Tile;
-use crate::numerics::simd;
+use crate::families::Family;
+use crate::numerics::lanes::{self, LANES, Lanes, PackedMatrix, dot, packed, triangle};
+use crate::simd;
 
 /// How hard to work on the rows.
 #[derive(Clone, Copy)]
@@ -32,20 +33,52 @@ const SATURATED: f64 = 30.0;
 /// A converged row whose next step would still move a natural parameter this far is running away.
 const RUNNING: f64 = 0.1;
 
+/// Newton's method converges quadratically, so this costs a step more than a loose tolerance.
+const SCORING_TOLERANCE: f64 = 1e-11;
+
+/// A loss that can also solve rows never seen before.
+pub(crate) trait Loss: TileLoss {
+    /// Finds the rows' best scores from zero, and returns their objective.
+    fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes;
+}
+
+fn by_newton(
+    loss: &dyn TileLoss,
+    solver: &mut RowSolver<'_>,
+    tile: &Tile<'_>,
+    scores: &mut [Lanes],
+) -> Lanes {
+    let objective = solver.solve(loss, tile, scores, Effort::Within(SCORING_TOLERANCE));
+    solver.take_last_step(scores);
+    objective
+}
+
+impl Loss for Family {
+    fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
+        by_newton(self, solver, tile, scores)
+    }
+}
+
+impl Loss for SquaredError {
+    fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
+        by_newton(self, solver, tile, scores)
+    }
+}
+
 /// The columns, packed for the rows' products.
-pub(crate) struct Design {
+pub(crate) struct PackedColumns {
     rank: usize,
     ridge: f64,
     intercepts: Vec<f64>,
     by_rows: Vec<f64>,
-    loadings: Panel,
+    loadings: PackedMatrix,
     /// Row j holds vⱼvⱼᵀ, so that one product gives every row's normal equations.
-    outer_products: Panel,
+    outer_products: PackedMatrix,
     /// The largest ‖vⱼ‖, which bounds how far a change of scores moves a fitted value.
     longest: f64,
 }
 
-impl Design {
+impl PackedColumns {
     pub(crate) fn new(columns: &Columns, ridge: f64) -> Self {
         let v = &columns.loadings;
         let (d, rank) = v.shape();
@@ -56,8 +89,8 @@ impl Design {
             rank,
             ridge,
             intercepts: columns.intercepts.clone(),
-            loadings: Panel::new(d, rank, |j, a| v[(j, a)]),
-            outer_products: Panel::new(d, pairs.len(), |j, c| {
+            loadings: PackedMatrix::new(d, rank, |j, a| v[(j, a)]),
+            outer_products: PackedMatrix::new(d, pairs.len(), |j, c| {
                 v[(j, pairs[c].0)] * v[(j, pairs[c].1)]
             }),
             longest: squares.fold(f64::MIN_POSITIVE, f64::max).sqrt(),
@@ -68,7 +101,7 @@ impl Design {
 
 /// The work space for solving tiles. After a solve, `cells` describes the scores that it returned.
 pub(crate) struct RowSolver<'a> {
-    design: &'a Design,
+    design: &'a PackedColumns,
     pub cells: Cells,
     /// The Cholesky factors of the rows' normal equations.
     factor: Vec<Lanes>,
@@ -79,7 +112,7 @@ pub(crate) struct RowSolver<'a> {
 }
 
 impl<'a> RowSolver<'a> {
-    pub(crate) fn new(design: &'a Design) -> Self {
+    pub(crate) fn new(design: &'a PackedColumns) -> Self {
         let zeros = |length: usize| vec![Lanes::ZERO; length];
         let (d, k) = (design.intercepts.len(), design.rank);
         let cells = Cells {
@@ -98,7 +131,7 @@ impl<'a> RowSolver<'a> {
     /// Improves `scores` and returns each row's objective there, its share of the ridge included.
     pub(crate) fn solve(
         &mut self,
-        loss: &dyn Loss,
+        loss: &dyn TileLoss,
         tile: &Tile<'_>,
         scores: &mut [Lanes],
         effort: Effort,
@@ -116,7 +149,7 @@ impl<'a> RowSolver<'a> {
     /// Takes `count` full steps, for a loss whose curvature makes each of them a descent.
     pub(crate) fn advance(
         &mut self,
-        loss: &dyn Loss,
+        loss: &dyn TileLoss,
         tile: &Tile<'_>,
         scores: &mut [Lanes],
         count: usize,
@@ -127,7 +160,7 @@ impl<'a> RowSolver<'a> {
     /// Each row's objective at `scores`.
     pub(crate) fn objective(
         &mut self,
-        loss: &dyn Loss,
+        loss: &dyn TileLoss,
         tile: &Tile<'_>,
         scores: &[Lanes],
     ) -> Lanes {
@@ -191,7 +224,7 @@ impl<'a> RowSolver<'a> {
     }
 
     #[inline(always)]
-    fn evaluate_trial<S: Simd>(&mut self, simd: S, loss: &dyn Loss, tile: &Tile<'_>) -> Lanes {
+    fn evaluate_trial<S: Simd>(&mut self, simd: S, loss: &dyn TileLoss, tile: &Tile<'_>) -> Lanes {
         let (design, cells) = (self.design, &mut self.cells);
         std::mem::swap(&mut cells.fitted, &mut cells.previous);
         let constants = (tile.margin.offsets, design.intercepts.as_slice());
@@ -226,7 +259,7 @@ impl<'a> RowSolver<'a> {
 
     /// Sends a row back to zero if its old scores, far out, have become worse than none.
     #[inline(always)]
-    fn drop_stale<S: Simd>(&mut self, simd: S, loss: &dyn Loss, tile: &Tile<'_>) {
+    fn drop_stale<S: Simd>(&mut self, simd: S, loss: &dyn TileLoss, tile: &Tile<'_>) {
         let far = (SATURATED / self.design.longest).powi(2);
         if dot(&self.trial, &self.trial).0.iter().all(|&square| square < far) {
             return;
@@ -251,7 +284,7 @@ fn select(first: impl Fn(usize) -> bool, a: Lanes, b: Lanes) -> Lanes {
 fn take_steps_with<S: Simd>(
     simd: S,
     solver: &mut RowSolver<'_>,
-    loss: &dyn Loss,
+    loss: &dyn TileLoss,
     tile: &Tile<'_>,
     scores: &mut [Lanes],
     count: usize,
@@ -272,7 +305,7 @@ fn take_steps_with<S: Simd>(
 fn objective_at_with<S: Simd>(
     simd: S,
     solver: &mut RowSolver<'_>,
-    loss: &dyn Loss,
+    loss: &dyn TileLoss,
     tile: &Tile<'_>,
     scores: &[Lanes],
 ) -> Lanes {
@@ -286,7 +319,7 @@ fn objective_at_with<S: Simd>(
 fn converge_with<S: Simd>(
     simd: S,
     solver: &mut RowSolver<'_>,
-    loss: &dyn Loss,
+    loss: &dyn TileLoss,
     tile: &Tile<'_>,
     scores: &mut [Lanes],
     tolerance: f64,

@@ -4,12 +4,13 @@ use faer::Mat;
 
 use super::columns::Columns;
 use super::descent::Ending;
-use super::lanes::{LANES, Lanes};
 use super::problem::Problem;
 use super::tiles::Tile;
+use crate::compare::subspace_error;
+use crate::interface::{ErrorKind, Place, Report, Result, WarningKind};
+use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::linalg;
 use crate::second_moment::Spectrum;
-use crate::{ErrorKind, Place, Report, Result, WarningKind, subspace_error};
 
 /// The first start comes from a singular value decomposition, and the rest are random.
 ///
@@ -89,7 +90,7 @@ fn on_axes(directions: &Mat<f64>, lengths: &[f64]) -> Mat<f64> {
 }
 
 /// The result of one start, with whatever else the method learned.
-pub(crate) struct Candidate<T = ()> {
+pub(crate) struct Run<T = ()> {
     pub columns: Columns,
     pub ending: Ending,
     /// Chosen only if every start is.
@@ -97,20 +98,23 @@ pub(crate) struct Candidate<T = ()> {
     pub extra: T,
 }
 
-impl Candidate {
+impl Run {
     pub(crate) fn new(columns: Columns, ending: Ending) -> Self {
         Self { columns, ending, is_degenerate: false, extra: () }
     }
 }
 
 /// The best of several starts.
-pub(crate) struct Best<T = ()> {
-    pub candidate: Candidate<T>,
+pub(crate) struct BestStart<T = ()> {
+    pub candidate: Run<T>,
     starts: usize,
     agreeing: usize,
     /// Whether another start converged to the same objective at another subspace.
     is_tied: bool,
 }
+
+/// Starts whose objectives differ by less than this share have found the same minimum.
+pub(crate) const SAME_MINIMUM: f64 = 1e-6;
 
 /// With fewer cells than this in all starts together, threads cost more than they save.
 const LEAST_CELLS: usize = 1 << 15;
@@ -121,13 +125,13 @@ const TIE: f64 = 1e-3;
 /// Subspaces further apart than this are different answers.
 const APART: f64 = 0.05;
 
-impl<T: Send> Best<T> {
+impl<T: Send> BestStart<T> {
     /// Runs `count` starts. Those within `margin(objective)` of the best objective agree with it.
     pub(crate) fn of(
         problem: &Problem<'_>,
         count: usize,
         margin: impl Fn(f64) -> f64,
-        run: impl Fn(usize) -> Result<Candidate<T>> + Sync,
+        run: impl Fn(usize) -> Result<Run<T>> + Sync,
     ) -> Result<Self> {
         // Large data is shared out by rows instead, which keeps one start in memory at a time.
         let tiles = problem.tiles;

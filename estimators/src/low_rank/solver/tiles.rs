@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::lanes::{LANES, Lanes};
-use crate::interface::context::split;
-use crate::{Context, Data};
+use crate::interface::{Context, Data, split};
+use crate::numerics::lanes::{LANES, Lanes};
 
 /// What a tile knows of each of its rows.
 #[derive(Clone, Copy)]
@@ -52,7 +51,7 @@ impl Part {
 
 /// How to tile the data.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout<'a> {
+pub(crate) struct Tiling<'a> {
     pub rank: usize,
     /// Rows with fewer cells of positive weight are left out.
     pub least_cells: usize,
@@ -61,7 +60,7 @@ pub(crate) struct Layout<'a> {
     pub offsets: Option<&'a [f64]>,
 }
 
-impl Layout<'_> {
+impl Tiling<'_> {
     /// A ridge determines the scores of a row with a single cell; without one it takes k cells.
     pub(crate) fn new(rank: usize, ridge: f64) -> Self {
         let least_cells = if ridge > 0.0 { 1 } else { rank };
@@ -87,20 +86,20 @@ pub(crate) struct Tiles {
 }
 
 impl Tiles {
-    pub(crate) fn new(data: &Data<'_>, layout: Layout<'_>, context: &Context) -> Self {
+    pub(crate) fn new(data: &Data<'_>, tiling: Tiling<'_>, context: &Context) -> Self {
         let (n, d) = data.values().shape();
-        let (sources, positions) = match layout.discrete {
-            true => distinct_rows(data, layout.offsets, context),
+        let (sources, positions) = match tiling.discrete {
+            true => distinct_rows(data, tiling.offsets, context),
             false => ((0..n).map(|i| (i, 1.0)).collect(), (0..n).collect()),
         };
         let is_uniform = data.weights().is_none() && data.missing_cells() == 0;
         let weight_unit = largest_weight(data);
 
         // Each part keeps its own column sums, which must stay small beside its rows.
-        let (count, sums) = (sources.len().div_ceil(LANES), (layout.rank + 2).pow(2));
+        let (count, sums) = (sources.len().div_ceil(LANES), (tiling.rank + 2).pow(2));
         let parts = split(count, LANES * d * (sums + 16), (sources.len() / sums).clamp(1, 32));
         let parts = context.map(sources.chunks(LANES * count.div_ceil(parts.len())), |sources| {
-            fill_part(data, sources, layout, (!is_uniform).then_some(weight_unit))
+            fill_part(data, sources, tiling, (!is_uniform).then_some(weight_unit))
         });
         let margins = || parts.iter().flat_map(|part| &part.margins);
         let rows = margins().map(|margin| margin.counts.sum()).sum();
@@ -172,7 +171,7 @@ fn largest_weight(data: &Data<'_>) -> f64 {
 fn fill_part(
     data: &Data<'_>,
     sources: &[(usize, f64)],
-    layout: Layout<'_>,
+    tiling: Tiling<'_>,
     weight_unit: Option<f64>,
 ) -> Part {
     let (d, count) = (data.columns(), sources.len().div_ceil(LANES));
@@ -191,7 +190,7 @@ fn fill_part(
         let rows: [usize; LANES] = std::array::from_fn(|l| chunk[l.min(chunk.len() - 1)].0);
         let mut margin = Margin {
             counts: Lanes::from_fn(|l| chunk.get(l).map_or(0.0, |source| source.1)),
-            offsets: Lanes::from_fn(|l| layout.offsets.map_or(0.0, |offsets| offsets[rows[l]])),
+            offsets: Lanes::from_fn(|l| tiling.offsets.map_or(0.0, |offsets| offsets[rows[l]])),
             mean_weights: Lanes::splat(1.0),
             is_unweighted: data.weights().is_none(),
         };
@@ -214,7 +213,7 @@ fn fill_part(
             total += w;
         }
         if weight_unit.is_some() {
-            let kept = Lanes::from_fn(|l| f64::from(cells[l] >= layout.least_cells as f64));
+            let kept = Lanes::from_fn(|l| f64::from(cells[l] >= tiling.least_cells as f64));
             if kept != Lanes::splat(1.0) {
                 part.weights.iter_mut().rev().take(d).for_each(|w| *w = *w * kept);
             }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use faer::{MatMut, MatRef};
 
-use super::lanes::WIDEST;
-use crate::interface::context::blocks;
+use super::register::WIDEST;
+use crate::interface::blocks;
 
 /// The values of some units over the rows of a batch, a unit's values side by side.
 ///
@@ -74,7 +74,7 @@ impl Batch {
     }
 
     /// Fills the batch with the `chosen` rows.
-    pub(crate) fn gather(&mut self, source: &Rows, chosen: &[usize]) {
+    pub(crate) fn gather(&mut self, source: &RowMajor, chosen: &[usize]) {
         self.resize(chosen.len());
         let (units, stride) = (self.units, self.stride);
         let row = |index: usize| &source.cells[index * units..][..units];
@@ -105,11 +105,11 @@ impl Batch {
 const TILE: usize = 8;
 
 /// A matrix in f32, row by row, followed by one row of zeros to pad batches with.
-pub(crate) struct Rows {
+pub(crate) struct RowMajor {
     cells: Vec<f32>,
 }
 
-impl Rows {
+impl RowMajor {
     pub(crate) fn new(matrix: MatRef<'_, f64>) -> Self {
         let (n, d) = matrix.shape();
         let mut cells = vec![0.0; (n + 1) * d];
@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_smaller_batch_leaves_nothing_of_the_last_in_its_padding() {
-        let rows = Rows::new(Mat::from_fn(40, 2, |i, j| (1 + 2 * i + j) as f64).as_ref());
+        let rows = RowMajor::new(Mat::from_fn(40, 2, |i, j| (1 + 2 * i + j) as f64).as_ref());
         let mut batch = Batch::new(40, 2);
         batch.gather(&rows, &(0..40).collect::<Vec<_>>());
         batch.gather(&rows, &[7, 0, 39]);

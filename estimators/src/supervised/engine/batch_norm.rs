@@ -5,9 +5,9 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::batch::Batch;
-use super::lanes::{Lanes, registers, registers_mut};
-use super::linear::Layout;
-use crate::numerics::simd;
+use super::linear::ParameterRanges;
+use super::register::{Register, registers, registers_mut};
+use crate::simd;
 
 /// Added to each variance. The inputs are standardised, so it is relative to their scale.
 const VARIANCE_FLOOR: f32 = 1e-5;
@@ -28,10 +28,10 @@ pub(crate) struct NormalisedRelu {
 }
 
 impl NormalisedRelu {
-    pub(crate) fn new(layout: &mut Layout, units: usize, slope: f32) -> Self {
+    pub(crate) fn new(ranges: &mut ParameterRanges, units: usize, slope: f32) -> Self {
         Self {
-            gains: layout.take(units),
-            shifts: layout.take(units),
+            gains: ranges.take(units),
+            shifts: ranges.take(units),
             slope,
             running: vec![(0.0, 1.0); units],
             latest: vec![(0.0, 1.0); units],
@@ -99,11 +99,11 @@ fn forward_with<S: Simd>(
         } else {
             layer.settled_line(parameters, unit)
         };
-        let (factor, offset) = (Lanes::splat(simd, factor), Lanes::splat(simd, offset));
-        let slope = Lanes::splat(simd, layer.slope);
+        let (factor, offset) = (Register::splat(simd, factor), Register::splat(simd, offset));
+        let slope = Register::splat(simd, layer.slope);
         let cells = registers::<S>(values).iter().zip(registers::<S>(live));
         for (result, (&value, &live)) in registers_mut::<S>(results).iter_mut().zip(cells) {
-            let normalised = Lanes(simd, value).mul_add(factor, offset * Lanes(simd, live));
+            let normalised = Register(simd, value).mul_add(factor, offset * Register(simd, live));
             *result = normalised.max(normalised * slope).1;
         }
     }
@@ -113,10 +113,10 @@ fn forward_with<S: Simd>(
 #[inline(always)]
 fn moments<S: Simd>(simd: S, values: &[f32], live: &[f32], rows: f32) -> (f32, f32) {
     // Sums taken from one of the values keep their digits under a large mean.
-    let (origin, zero) = (Lanes::splat(simd, -values[0]), Lanes::splat(simd, 0.0));
+    let (origin, zero) = (Register::splat(simd, -values[0]), Register::splat(simd, 0.0));
     let (mut sum, mut squares) = (zero, zero);
     for (&value, &live) in registers::<S>(values).iter().zip(registers::<S>(live)) {
-        let deviation = Lanes(simd, live).mul_add(origin, Lanes(simd, value));
+        let deviation = Register(simd, live).mul_add(origin, Register(simd, value));
         sum += deviation;
         squares += deviation * deviation;
     }
@@ -135,17 +135,17 @@ fn backward_with<S: Simd>(
     gradient: &mut [f32],
 ) {
     let share = 1.0 / inputs.rows() as f32;
-    let (slope, zero) = (Lanes::splat(simd, layer.slope), Lanes::splat(simd, 0.0));
+    let (slope, zero) = (Register::splat(simd, layer.slope), Register::splat(simd, 0.0));
     for (unit, &(mean, inverse)) in layer.latest.iter().enumerate() {
         let (factor, offset) = layer.line(parameters, unit, (mean, inverse));
-        let (factors, offsets) = (Lanes::splat(simd, factor), Lanes::splat(simd, offset));
+        let (factors, offsets) = (Register::splat(simd, factor), Register::splat(simd, offset));
         let derivatives = registers_mut::<S>(by_outputs.unit_mut(unit).0);
         let (values, live) = inputs.unit_mut(unit);
         let values = registers_mut::<S>(values);
 
         let (mut by_shift, mut by_gain) = (zero, zero);
         for (derivative, &value) in derivatives.iter_mut().zip(values.iter()) {
-            let (value, above) = (Lanes(simd, value), Lanes(simd, *derivative));
+            let (value, above) = (Register(simd, value), Register(simd, *derivative));
             let below = value.mul_add(factors, offsets).if_positive(above, above * slope);
             by_shift += below;
             by_gain += below * (value - mean);
@@ -157,13 +157,13 @@ fn backward_with<S: Simd>(
 
         // Every row also acts through the batch's mean and variance.
         let tilt = -factor * by_gain * inverse * share;
-        let lift = Lanes::splat(simd, -factor * by_shift * share - tilt * mean);
-        let tilt = Lanes::splat(simd, tilt);
+        let lift = Register::splat(simd, -factor * by_shift * share - tilt * mean);
+        let tilt = Register::splat(simd, tilt);
         for (value, (&below, &live)) in
             values.iter_mut().zip(derivatives.iter().zip(registers::<S>(live)))
         {
-            let indirect = Lanes(simd, *value).mul_add(tilt, lift * Lanes(simd, live));
-            *value = Lanes(simd, below).mul_add(factors, indirect).1;
+            let indirect = Register(simd, *value).mul_add(tilt, lift * Register(simd, live));
+            *value = Register(simd, below).mul_add(factors, indirect).1;
         }
     }
 }

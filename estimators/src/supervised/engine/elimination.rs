@@ -5,8 +5,8 @@
 use faer::MatRef;
 use pulp::Simd;
 
-use super::lanes::{Lanes, WIDEST, registers, registers_mut};
-use crate::numerics::simd;
+use super::register::{Register, WIDEST, registers, registers_mut};
+use crate::simd;
 
 /// The rows of [M | I] under row operations, each half padded to whole registers.
 pub(crate) struct Elimination {
@@ -75,16 +75,16 @@ fn eliminate_with<S: Simd>(simd: S, system: &mut Elimination, fully: bool) {
         let above = if fully { above } else { &mut [] };
         for rows in [above, below] {
             for row in rows.chunks_exact_mut(width) {
-                let factor = Lanes::splat(simd, -row[column] * inverse);
+                let factor = Register::splat(simd, -row[column] * inverse);
                 let pivots = registers::<S>(&pivot_row[from..]);
                 for (cell, &pivot) in registers_mut::<S>(&mut row[from..]).iter_mut().zip(pivots) {
-                    *cell = Lanes(simd, pivot).mul_add(factor, Lanes(simd, *cell)).1;
+                    *cell = Register(simd, pivot).mul_add(factor, Register(simd, *cell)).1;
                 }
             }
         }
         let scale = if fully { inverse } else { inverse.abs().sqrt() };
         for cell in registers_mut::<S>(pivot_row) {
-            *cell = (Lanes(simd, *cell) * scale).1;
+            *cell = (Register(simd, *cell) * scale).1;
         }
     }
 }
@@ -92,7 +92,7 @@ fn eliminate_with<S: Simd>(simd: S, system: &mut Elimination, fully: bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Context;
+    use crate::interface::Context;
     use crate::numerics::linalg;
     use faer::Mat;
 

@@ -10,11 +10,11 @@ use crate::supervised::affine::Affine;
 
 /// Hands out consecutive parts of a parameter vector. Gradients and moments share its layout.
 #[derive(Default)]
-pub(crate) struct Layout {
+pub(crate) struct ParameterRanges {
     pub length: usize,
 }
 
-impl Layout {
+impl ParameterRanges {
     pub(crate) fn take(&mut self, count: usize) -> Range<usize> {
         self.length += count;
         self.length - count..self.length
@@ -37,9 +37,14 @@ pub(crate) struct Linear {
 }
 
 impl Linear {
-    pub(crate) fn new(layout: &mut Layout, inputs: usize, outputs: usize, intercept: bool) -> Self {
+    pub(crate) fn new(
+        ranges: &mut ParameterRanges,
+        inputs: usize,
+        outputs: usize,
+        intercept: bool,
+    ) -> Self {
         let columns = inputs + usize::from(intercept);
-        Self { at: layout.take(outputs * columns), inputs, outputs, columns }
+        Self { at: ranges.take(outputs * columns), inputs, outputs, columns }
     }
 
     /// This layer's part of `vector`, as the matrix [W b].

@@ -3,8 +3,8 @@
 use pulp::Simd;
 
 use super::batch::Batch;
-use super::lanes::{Lanes, registers, registers_mut};
-use crate::numerics::simd;
+use super::register::{Register, registers, registers_mut};
+use crate::simd;
 
 /// The sum of squared residuals. Leaves the residuals, which are the derivatives of half of it.
 #[pulp::with_simd(squared_error = simd::arch())]
@@ -15,10 +15,10 @@ pub(crate) fn squared_error_with<S: Simd>(
     targets: &Batch,
     task: usize,
 ) -> f32 {
-    let mut total = Lanes::splat(simd, 0.0);
+    let mut total = Register::splat(simd, 0.0);
     let predictions = registers_mut::<S>(predictions.unit_mut(task).0);
     for (prediction, &target) in predictions.iter_mut().zip(registers::<S>(targets.unit(task))) {
-        let residual = Lanes(simd, *prediction) - Lanes(simd, target);
+        let residual = Register(simd, *prediction) - Register(simd, target);
         total += residual * residual;
         *prediction = residual.1;
     }
@@ -34,12 +34,13 @@ pub(crate) fn cross_entropy_with<S: Simd>(
     targets: &Batch,
     task: usize,
 ) -> f32 {
-    let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
+    let (zero, one) = (Register::splat(simd, 0.0), Register::splat(simd, 1.0));
     let mut total = zero;
     let (logits, live) = logits.unit_mut(task);
     let labels = registers::<S>(targets.unit(task)).iter().zip(registers::<S>(live));
     for (cell, (&target, &live)) in registers_mut::<S>(logits).iter_mut().zip(labels) {
-        let (logit, target, live) = (Lanes(simd, *cell), Lanes(simd, target), Lanes(simd, live));
+        let (logit, target, live) =
+            (Register(simd, *cell), Register(simd, target), Register(simd, live));
         let odds = (zero - logit.abs()).exp();
         total += (logit.max(zero) - logit * target + (odds + one).ln()) * live;
         *cell = ((logit.if_positive(one, odds) / (odds + one) - target) * live).1;

@@ -7,8 +7,9 @@
 pub(super) mod batch;
 pub(super) mod batch_norm;
 pub(super) mod elimination;
-pub(super) mod lanes;
+pub(super) mod epochs;
 pub(super) mod linear;
 pub(super) mod loss;
 pub(super) mod optimiser;
+pub(super) mod register;
 pub(super) mod whitener;

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::numerics::simd;
+use crate::simd;
 
 /// Stochastic gradient descent with Nesterov momentum and weight decay, in PyTorch's form.
 pub(crate) struct Sgd {

@@ -3,39 +3,14 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::encoder::Encoder;
 use super::training::Trained;
-use crate::interface::estimator::Stored;
-use crate::supervised::Task;
-use crate::supervised::affine::{Affine, Scaling, by_blocks, map_cells};
+use crate::interface::{
+    Accepts, Context, Data, Fit, Report, Result, Stop, Stored, Table, stored_parts,
+};
+use crate::supervised::affine::Affine;
+use crate::supervised::examples::Task;
 use crate::supervised::head::{Head, mean};
-use crate::{Accepts, Context, Data, Fit, Report, Result, Table};
-
-/// The network up to its representation, in double precision and with its batch norms folded in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Encoder {
-    pub scaling: Scaling,
-    /// A leaky ReLU follows each.
-    pub layers: Vec<Affine>,
-    pub slope: f64,
-}
-
-impl Encoder {
-    /// The width of the representation, if the layers fit together.
-    fn width(&self) -> Option<usize> {
-        let through = |width, layer: &Affine| layer.takes(width).then(|| layer.outputs());
-        self.layers.iter().try_fold(self.scaling.columns(), through)
-    }
-
-    pub(super) fn encode(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        by_blocks(rows, self.width().unwrap_or(0), |block| {
-            self.layers.iter().fold(self.scaling.apply(block), |values, layer| {
-                let mut values = layer.apply(values.as_ref());
-                map_cells(&mut values, |_, value| value.max(self.slope * value));
-                values
-            })
-        })
-    }
-}
 
 /// A fitted [`Erm`](super::Erm), [`ErmPca`](super::ErmPca) or [`ErmIca`](super::ErmIca).
 ///
@@ -59,10 +34,11 @@ impl ErmFit {
     ) -> Result<Self> {
         let Trained { examples, representation, .. } = trained;
         let unmixed = unmixing.as_ref().map(|map| map.apply(representation.as_ref()));
-        let head = match &unmixed {
+        let (head, stop) = match &unmixed {
             Some(components) => Head::fit(components, examples, context)?,
-            None => trained.head.clone(),
+            None => (trained.head.clone(), Stop::Exact),
         };
+        report.add_step("the label head", stop);
         let components = unmixed.as_ref().unwrap_or(representation);
         let targets = examples.for_training(&examples.targets);
         report.objective = Some(mean(&head.losses(examples.for_training(components), targets)));
@@ -87,12 +63,10 @@ impl ErmFit {
 }
 
 impl Fit for ErmFit {
-    fn report(&self) -> &Report {
-        &self.report
-    }
+    stored_parts!(;);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Accepts::default().check_new_rows("erm", rows, self.encoder.scaling.columns())?;
+        Accepts::default().check_new_rows(rows, self.encoder.scaling.columns())?;
         let representation = self.encoder.encode(rows.values());
         Ok(match &self.unmixing {
             Some(map) => map.apply(representation.as_ref()),
@@ -106,10 +80,6 @@ impl Fit for ErmFit {
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         Ok(vec![self.head.table()])
-    }
-
-    fn save(&self) -> Result<String> {
-        self.to_json()
     }
 }
 

@@ -4,9 +4,9 @@ use faer::Accum;
 use rand::{Rng, RngExt};
 
 use crate::supervised::affine::Affine;
-use crate::supervised::engine::batch::{Batch, Rows};
+use crate::supervised::engine::batch::{Batch, RowMajor};
 use crate::supervised::engine::batch_norm::NormalisedRelu;
-use crate::supervised::engine::linear::{Layout, Linear};
+use crate::supervised::engine::linear::{Linear, ParameterRanges};
 use crate::supervised::engine::loss;
 
 /// The layers, their parameters and their running statistics.
@@ -43,7 +43,7 @@ impl Workspace {
         }
     }
 
-    pub(super) fn load(&mut self, inputs: &Rows, targets: &Rows, chosen: &[usize]) {
+    pub(super) fn load(&mut self, inputs: &RowMajor, targets: &RowMajor, chosen: &[usize]) {
         self.activations[0].gather(inputs, chosen);
         self.targets.gather(targets, chosen);
     }
@@ -58,14 +58,14 @@ impl Network {
         classifies: bool,
         rng: &mut impl Rng,
     ) -> Self {
-        let mut layout = Layout::default();
+        let mut ranges = ParameterRanges::default();
         let block = |pair: &[usize]| {
-            let linear = Linear::new(&mut layout, pair[0], pair[1], false);
-            (linear, NormalisedRelu::new(&mut layout, pair[1], slope))
+            let linear = Linear::new(&mut ranges, pair[0], pair[1], false);
+            (linear, NormalisedRelu::new(&mut ranges, pair[1], slope))
         };
         let blocks: Vec<_> = widths.windows(2).map(block).collect();
-        let head = Linear::new(&mut layout, widths[widths.len() - 1], tasks, true);
-        let mut parameters = vec![0.0; layout.length];
+        let head = Linear::new(&mut ranges, widths[widths.len() - 1], tasks, true);
+        let mut parameters = vec![0.0; ranges.length];
         for linear in blocks.iter().map(|(linear, _)| linear).chain([&head]) {
             let bound = (linear.inputs as f32).sqrt().recip();
             parameters[linear.at.clone()].fill_with(|| rng.random_range(-bound..bound));

@@ -3,9 +3,9 @@
 use faer::Mat;
 
 use super::network::{Network, Workspace};
-use crate::Context;
-use crate::numerics::simd;
-use crate::supervised::engine::batch::Rows;
+use crate::interface::Context;
+use crate::simd;
+use crate::supervised::engine::batch::RowMajor;
 use crate::supervised::engine::optimiser::Sgd;
 
 const WIDTHS: [usize; 3] = [3, 5, 4];
@@ -20,7 +20,7 @@ fn wave(index: usize, salt: f64) -> f64 {
     (0.37 * (index * index) as f64 + salt).sin()
 }
 
-struct Problem {
+struct Fixture {
     network: Network,
     work: Workspace,
     inputs: Mat<f64>,
@@ -28,7 +28,7 @@ struct Problem {
     classifies: bool,
 }
 
-impl Problem {
+impl Fixture {
     fn new(classifies: bool) -> Self {
         let mut network =
             Network::new(&WIDTHS, TASKS, SLOPE as f32, classifies, &mut Context::default().rng(0));
@@ -45,7 +45,8 @@ impl Problem {
 
     /// The mean loss of the first `rows` rows.
     fn forward(&mut self, rows: usize, training: bool) -> f64 {
-        let (inputs, targets) = (Rows::new(self.inputs.as_ref()), Rows::new(self.targets.as_ref()));
+        let (inputs, targets) =
+            (RowMajor::new(self.inputs.as_ref()), RowMajor::new(self.targets.as_ref()));
         self.work.load(&inputs, &targets, &(0..rows).collect::<Vec<_>>());
         self.network.forward(&mut self.work, training) / (rows * TASKS) as f64
     }
@@ -86,7 +87,7 @@ impl Problem {
 fn every_layers_gradient_matches_finite_differences() {
     for classifies in [false, true] {
         simd::on_each_arch(|| {
-            let mut problem = Problem::new(classifies);
+            let mut problem = Fixture::new(classifies);
             let loss = problem.forward(N, true);
             problem.network.backward(&mut problem.work);
             let point: Vec<f64> =
@@ -111,7 +112,7 @@ fn four_steps_match_pytorch() {
         serde_json::from_str(include_str!("pytorch_steps.json")).unwrap();
     for (task, classifies) in [("regression", false), ("classification", true)] {
         simd::on_each_arch(|| {
-            let mut problem = Problem::new(classifies);
+            let mut problem = Fixture::new(classifies);
             let mut sgd = Sgd::new(problem.network.parameters.len(), 0.9, 5e-4);
             let mut losses = Vec::new();
             for rows in [N, 20, 32, N] {

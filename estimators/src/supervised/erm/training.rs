@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use faer::Mat;
-use rand::seq::SliceRandom;
 
-use super::Erm;
-use super::fit::Encoder;
+use super::encoder::Encoder;
 use super::network::{Network, Workspace};
+use super::settings::{Erm, MOST_UNITS};
+use crate::interface::{Context, Data, Error, Place, Report, Result, Stop, WarningKind};
 use crate::supervised::affine::Scaling;
-use crate::supervised::engine::batch::{Rows, batches, capacity};
+use crate::supervised::engine::batch::{RowMajor, batches, capacity};
+use crate::supervised::engine::epochs::{Learner, train};
 use crate::supervised::engine::optimiser::Sgd;
 use crate::supervised::examples::{Examples, SPLIT_STREAM, directions};
 use crate::supervised::head::Head;
-use crate::{Context, Data, Error, Place, Report, Result, Stop, WarningKind};
 
 /// The paper's epochs and first learning rate.
 const REGRESSION: (usize, f64) = (1000, 0.01);
@@ -47,7 +47,7 @@ pub(super) struct Trained {
 }
 
 /// The network at the epoch of least validation loss.
-struct Best {
+struct BestEpoch {
     network: Network,
     epoch: usize,
     levelled_off: bool,
@@ -70,6 +70,9 @@ impl Erm {
     }
 
     fn train(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Trained> {
+        if self.widths.iter().sum::<usize>() > MOST_UNITS as usize {
+            return Err(Error::setting("widths", format!("must be at most {MOST_UNITS} in all")));
+        }
         let examples = Examples::new(data, self.task, self.validation, context)?;
         let training_inputs = examples.for_training(&examples.inputs);
         let found = directions(training_inputs, rank, context)?;
@@ -84,8 +87,8 @@ impl Erm {
         } else {
             (Scaling::identity(data.columns()), Scaling::identity(examples.tasks()))
         };
-        let inputs = Rows::new(scaling.apply(examples.inputs.as_ref()).as_ref());
-        let targets = Rows::new(target_scaling.apply(examples.targets.as_ref()).as_ref());
+        let inputs = RowMajor::new(scaling.apply(examples.inputs.as_ref()).as_ref());
+        let targets = RowMajor::new(target_scaling.apply(examples.targets.as_ref()).as_ref());
 
         let (epochs, rate) = if examples.classifies { CLASSIFICATION } else { REGRESSION };
         let (epochs, asked) = (self.epochs.unwrap_or(epochs), self.learning_rate.unwrap_or(rate));
@@ -145,14 +148,14 @@ impl Erm {
     fn descend(
         &self,
         examples: &Examples,
-        (inputs, targets): (&Rows, &Rows),
+        (inputs, targets): (&RowMajor, &RowMajor),
         rank: usize,
         (epochs, rate): (usize, f64),
         context: &Context,
-    ) -> Result<Option<Best>> {
+    ) -> Result<Option<BestEpoch>> {
         let mut rng = context.rng(SPLIT_STREAM + 1);
         let widths = [&[examples.inputs.ncols()], self.widths.as_slice(), &[rank]].concat();
-        let mut network = Network::new(
+        let network = Network::new(
             &widths,
             examples.tasks(),
             self.slope as f32,
@@ -160,55 +163,92 @@ impl Erm {
             &mut rng,
         );
         let batches = batches(examples.training, self.batch_size);
-        let mut work = Workspace::new(&network, capacity(&batches));
-        let mut sgd = Sgd::new(work.gradient.len(), self.momentum as f32, self.weight_decay as f32);
-        let mut order: Vec<usize> = (0..examples.training).collect();
-        let validation: Vec<usize> = examples.validation_rows().collect();
-
-        let validate = |network: &mut Network, work: &mut Workspace| {
-            let loss = |chosen| {
-                work.load(inputs, targets, chosen);
-                network.forward(work, false)
-            };
-            validation.chunks(capacity(&batches)).map(loss).sum::<f64>()
+        let mut descent = Descent {
+            settings: self,
+            rate,
+            rows: [inputs, targets],
+            validation: examples.validation_rows().collect(),
+            capacity: capacity(&batches),
+            work: Workspace::new(&network, capacity(&batches)),
+            sgd: Sgd::new(network.parameters.len(), self.momentum as f32, self.weight_decay as f32),
+            best: BestEpoch {
+                network: network.clone(),
+                epoch: 0,
+                levelled_off: false,
+                late_gain: 0.0,
+            },
+            network,
+            least: Vec::new(),
         };
-        let halved = |epoch: usize| 0.5_f64.powf((epoch / self.halve_every) as f64);
-        let last_period = (epochs % self.halve_every) as f64 * halved(epochs);
-        let all_rates = 2.0 * self.halve_every as f64 * (1.0 - halved(epochs)) + last_period;
-
-        let untrained = validate(&mut network, &mut work);
-        let mut best =
-            Best { network: network.clone(), epoch: 0, levelled_off: false, late_gain: 0.0 };
-        let (mut least, mut least_before_the_end, mut spent) = (f64::INFINITY, untrained, 0.0);
-        for epoch in 0..epochs {
-            context.checkpoint(epoch, epochs)?;
-            let rate = rate * halved(epoch);
-            order.shuffle(&mut rng);
-            for batch in &batches {
-                work.load(inputs, targets, &order[batch.clone()]);
-                if !network.forward(&mut work, true).is_finite() {
-                    return Ok(None);
-                }
-                network.backward(&mut work);
-                sgd.step(&mut network.parameters, &work.gradient, rate as f32);
-            }
-
-            let loss = validate(&mut network, &mut work);
-            if !loss.is_finite() {
-                return Ok(None);
-            }
-            if loss < least {
-                (least, best.epoch) = (loss, epoch + 1);
-                best.network.copy_from(&network);
-            }
-            spent += halved(epoch);
-            if spent <= (1.0 - END) * all_rates {
-                least_before_the_end = least;
-            }
+        let untrained = descent.validate();
+        if !train(&mut descent, (epochs, &batches), &mut rng, &mut |at| {
+            context.checkpoint(at, epochs)
+        })? {
+            return Ok(None);
         }
-        let gain = least_before_the_end - least;
+
+        let last_period = (epochs % self.halve_every) as f64 * self.halved(epochs);
+        let all_rates = 2.0 * self.halve_every as f64 * (1.0 - self.halved(epochs)) + last_period;
+        let (mut before_the_end, mut spent) = (untrained, 0.0);
+        for (epoch, &least) in descent.least.iter().enumerate() {
+            spent += self.halved(epoch);
+            before_the_end = if spent <= (1.0 - END) * all_rates { least } else { before_the_end };
+        }
+        let (least, mut best) = (descent.least[epochs - 1], descent.best);
+        let gain = before_the_end - least;
         best.levelled_off = epochs >= LEAST_EPOCHS && gain <= LEVELLED_OFF * (untrained - least);
-        best.late_gain = gain / least_before_the_end;
+        best.late_gain = gain / before_the_end;
         Ok(Some(best))
+    }
+
+    /// The learning rate of `epoch`, as a share of the first.
+    fn halved(&self, epoch: usize) -> f64 {
+        0.5_f64.powf((epoch / self.halve_every) as f64)
+    }
+}
+
+/// Training under way.
+struct Descent<'a> {
+    settings: &'a Erm,
+    rate: f64,
+    rows: [&'a RowMajor; 2],
+    validation: Vec<usize>,
+    capacity: usize,
+    network: Network,
+    work: Workspace,
+    sgd: Sgd,
+    best: BestEpoch,
+    /// The least validation loss up to each epoch.
+    least: Vec<f64>,
+}
+
+impl Descent<'_> {
+    fn validate(&mut self) -> f64 {
+        let loss = |chosen| {
+            self.work.load(self.rows[0], self.rows[1], chosen);
+            self.network.forward(&mut self.work, false)
+        };
+        self.validation.chunks(self.capacity).map(loss).sum()
+    }
+}
+
+impl Learner for Descent<'_> {
+    fn step(&mut self, epoch: usize, rows: &[usize]) -> bool {
+        self.work.load(self.rows[0], self.rows[1], rows);
+        let loss = self.network.forward(&mut self.work, true);
+        self.network.backward(&mut self.work);
+        let rate = self.rate * self.settings.halved(epoch);
+        self.sgd.step(&mut self.network.parameters, &self.work.gradient, rate as f32);
+        loss.is_finite()
+    }
+
+    fn end_epoch(&mut self, epoch: usize) -> bool {
+        let (loss, least) = (self.validate(), *self.least.last().unwrap_or(&f64::INFINITY));
+        if loss < least {
+            self.best.epoch = epoch + 1;
+            self.best.network.copy_from(&self.network);
+        }
+        self.least.push(loss.min(least));
+        loss.is_finite()
     }
 }

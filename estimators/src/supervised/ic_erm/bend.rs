@@ -6,10 +6,10 @@ use faer::Mat;
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use crate::numerics::simd;
+use crate::simd;
 use crate::supervised::engine::batch::Batch;
-use crate::supervised::engine::lanes::{Lanes, registers, registers_mut};
-use crate::supervised::engine::linear::Layout;
+use crate::supervised::engine::linear::ParameterRanges;
+use crate::supervised::engine::register::{Register, registers, registers_mut};
 
 /// The largest strength, which keeps every slope between 0.05 and 1.95.
 const STRONGEST: f32 = 0.95;
@@ -84,8 +84,8 @@ pub(super) struct Bends {
 }
 
 impl Bends {
-    pub(super) fn new(layout: &mut Layout, units: usize) -> Self {
-        Self { strengths: layout.take(units), widths: layout.take(units) }
+    pub(super) fn new(ranges: &mut ParameterRanges, units: usize) -> Self {
+        Self { strengths: ranges.take(units), widths: ranges.take(units) }
     }
 
     /// The strength and the width of one unit.
@@ -146,12 +146,12 @@ fn forward_with<S: Simd>(
 ) {
     for unit in 0..layer.strengths.len() {
         let (a, s) = layer.shape(parameters, unit);
-        let squared_width = Lanes::splat(simd, s * s);
+        let squared_width = Register::splat(simd, s * s);
         let (results, live) = outputs.unit_mut(unit);
         let cells = registers::<S>(inputs.unit(unit)).iter().zip(registers::<S>(live));
         for (result, (&h, &live)) in registers_mut::<S>(results).iter_mut().zip(cells) {
-            let h = Lanes(simd, h);
-            *result = h.mul_add(h, squared_width).sqrt().mul_add(Lanes(simd, live) * a, h).1;
+            let h = Register(simd, h);
+            *result = h.mul_add(h, squared_width).sqrt().mul_add(Register(simd, live) * a, h).1;
         }
     }
 }
@@ -166,20 +166,20 @@ fn backward_with<S: Simd>(
     inputs: &mut Batch,
     gradient: &mut [f32],
 ) {
-    let zero = Lanes::splat(simd, 0.0);
+    let zero = Register::splat(simd, 0.0);
     for unit in 0..layer.strengths.len() {
         let (a, s) = layer.shape(parameters, unit);
-        let (strength, squared_width) = (Lanes::splat(simd, a), Lanes::splat(simd, s * s));
+        let (strength, squared_width) = (Register::splat(simd, a), Register::splat(simd, s * s));
         let (mut by_strength, mut by_width) = (zero, zero);
         let (values, live) = inputs.unit_mut(unit);
         let cells = registers::<S>(by_outputs.unit(unit)).iter().zip(registers::<S>(live));
         for (value, (&above, &live)) in registers_mut::<S>(values).iter_mut().zip(cells) {
             // With r = √(h² + s²), the slope is (r + ah)/r. One division gives every reciprocal.
-            let (h, above) = (Lanes(simd, *value), Lanes(simd, above));
+            let (h, above) = (Register(simd, *value), Register(simd, above));
             let squared_radius = h.mul_add(h, squared_width);
             let radius = squared_radius.sqrt();
             let rise = h.mul_add(strength, radius);
-            let common = Lanes(simd, live) / (squared_radius * rise);
+            let common = Register(simd, live) / (squared_radius * rise);
             let per_rise = common * squared_radius;
             let above_per_radius = above * (common * radius * rise);
             by_strength += above * radius - h * per_rise;

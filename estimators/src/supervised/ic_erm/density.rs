@@ -5,10 +5,10 @@ use std::ops::Range;
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use crate::numerics::simd;
+use crate::simd;
 use crate::supervised::engine::batch::Batch;
-use crate::supervised::engine::lanes::{Lanes, registers, registers_mut};
-use crate::supervised::engine::linear::Layout;
+use crate::supervised::engine::linear::ParameterRanges;
+use crate::supervised::engine::register::{Register, registers, registers_mut};
 
 /// Gaussians in a mixture.
 const BUMPS: usize = 6;
@@ -31,7 +31,7 @@ const GAP: f64 = 0.05;
 
 /// How a component's values are spread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Texture {
+pub(super) enum Modality {
     Smooth,
     /// Sharp but in one piece, as continuous latents look under a deep mixing.
     Peaked,
@@ -82,14 +82,14 @@ impl Density {
     }
 
     /// How standardised `values` are spread.
-    pub(super) fn texture(values: &[f64]) -> Texture {
+    pub(super) fn modality(values: &[f64]) -> Modality {
         let values = sample(values);
         let fitted = Self::fit(values);
         let gain = fitted.log_likelihood(values) - Self::spread_over(values).log_likelihood(values);
         match gain > SHARP * values.len() as f64 {
-            false => Texture::Smooth,
-            true if fitted.has_gap() => Texture::Clustered,
-            true => Texture::Peaked,
+            false => Modality::Smooth,
+            true if fitted.has_gap() => Modality::Clustered,
+            true => Modality::Peaked,
         }
     }
 
@@ -173,8 +173,8 @@ pub(super) struct Densities {
 }
 
 impl Densities {
-    pub(super) fn new(layout: &mut Layout, units: usize, count: usize) -> Self {
-        Self { at: layout.take(3 * BUMPS * count), units, count }
+    pub(super) fn new(ranges: &mut ParameterRanges, units: usize, count: usize) -> Self {
+        Self { at: ranges.take(3 * BUMPS * count), units, count }
     }
 
     fn start(&self, unit: usize) -> usize {
@@ -237,20 +237,20 @@ impl Densities {
 #[pulp::with_simd(score = simd::arch())]
 #[inline(always)]
 fn score_with<S: Simd>(simd: S, bumps: &Bumps, values: &mut [f32], live: &[f32]) -> Sums {
-    let zero = Lanes::splat(simd, 0.0);
+    let zero = Register::splat(simd, 0.0);
     let (mut precisions, mut offsets, mut heights) = ([zero; BUMPS], [zero; BUMPS], [zero; BUMPS]);
     for bump in 0..BUMPS {
         let precision = bumps.deviations[bump].recip();
-        precisions[bump] = Lanes::splat(simd, precision);
-        offsets[bump] = Lanes::splat(simd, -bumps.means[bump] * precision);
-        heights[bump] = Lanes::splat(simd, (bumps.weights[bump] * precision).ln());
+        precisions[bump] = Register::splat(simd, precision);
+        offsets[bump] = Register::splat(simd, -bumps.means[bump] * precision);
+        heights[bump] = Register::splat(simd, (bumps.weights[bump] * precision).ln());
     }
     let (mut counts, mut firsts, mut seconds) = ([zero; BUMPS], [zero; BUMPS], [zero; BUMPS]);
     for (value, &live) in registers_mut::<S>(values).iter_mut().zip(registers::<S>(live)) {
         let (mut distances, mut terms) = ([zero; BUMPS], [zero; BUMPS]);
-        let mut largest = Lanes::splat(simd, f32::MIN);
+        let mut largest = Register::splat(simd, f32::MIN);
         for bump in 0..BUMPS {
-            distances[bump] = Lanes(simd, *value).mul_add(precisions[bump], offsets[bump]);
+            distances[bump] = Register(simd, *value).mul_add(precisions[bump], offsets[bump]);
             terms[bump] = (distances[bump] * -0.5).mul_add(distances[bump], heights[bump]);
             largest = largest.max(terms[bump]);
         }
@@ -259,7 +259,7 @@ fn score_with<S: Simd>(simd: S, bumps: &Bumps, values: &mut [f32], live: &[f32])
             *term = (*term - largest).exp();
             total += *term;
         }
-        let (share, mut derivative) = (Lanes(simd, live) / total, zero);
+        let (share, mut derivative) = (Register(simd, live) / total, zero);
         for bump in 0..BUMPS {
             let responsibility = terms[bump] * share;
             let pull = responsibility * distances[bump];

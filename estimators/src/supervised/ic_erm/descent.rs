@@ -1,15 +1,15 @@
 //! One stage of training: a cycle of Adam over every parameter.
 
-use rand::Rng;
-use rand::seq::SliceRandom;
+use rand::rngs::ChaCha8Rng;
 
 use super::flow::Flow;
-use super::model::Model;
-use crate::supervised::engine::batch::{Rows, batches, capacity};
+use super::model::InvertibleModel;
+use crate::interface::{Error, Result};
+use crate::supervised::engine::batch::{RowMajor, batches, capacity};
+use crate::supervised::engine::epochs::{Learner, train};
 use crate::supervised::engine::loss::scale;
 use crate::supervised::engine::optimiser::{Adam, advance};
 use crate::supervised::engine::whitener::Whitener;
-use crate::{Error, Result};
 
 /// The share of a stage over which the rate rises. It then falls evenly to 0.
 const WARM_UP: f64 = 0.1;
@@ -40,53 +40,21 @@ impl Stage {
     /// Trains `model` on the first `rows` rows. `checkpoint` is called before each epoch.
     pub(super) fn run(
         &self,
-        model: &Model,
-        (inputs, targets, rows): (&Rows, &Rows, usize),
-        rng: &mut impl Rng,
-        mut checkpoint: impl FnMut() -> Result<()>,
-    ) -> Result<Model> {
+        model: &InvertibleModel,
+        (inputs, targets, rows): (&RowMajor, &RowMajor, usize),
+        rng: &mut ChaCha8Rng,
+        checkpoint: &mut dyn FnMut(usize) -> Result<()>,
+    ) -> Result<InvertibleModel> {
         let batches = batches(rows, self.batch_size);
-        let mut flow = Flow::new(model, capacity(&batches));
+        let flow = Flow::new(model, capacity(&batches));
         let free_head = (self.label_weight > 0.0 && !self.fixed_head).then_some(&flow.head);
-        let mut whiteners: Vec<_> =
-            flow.layers.iter().chain(free_head).map(Whitener::new).collect();
-        let mut adam = Adam::new(flow.parameters.len());
-        let mut order: Vec<usize> = (0..rows).collect();
-        let steps = self.epochs as f64 * batches.len() as f64;
-        let mut step = 0;
-        for _ in 0..self.epochs {
-            checkpoint()?;
-            order.shuffle(rng);
-            for batch in &batches {
-                flow.inputs[0].gather(inputs, &order[batch.clone()]);
-                if self.label_weight > 0.0 {
-                    flow.targets.gather(targets, &order[batch.clone()]);
-                }
-                flow.forward();
-                if step % REFRESH == 0 {
-                    for (whitener, inputs) in whiteners.iter_mut().zip(flow.layer_inputs()) {
-                        whitener.observe(&flow.parameters, inputs);
-                    }
-                }
-                flow.backward(self.label_weight);
-
-                whiteners.iter_mut().for_each(|whitener| whitener.enter(&mut flow.gradient));
-                adam.direct(&mut flow.gradient);
-                whiteners.iter_mut().for_each(|whitener| whitener.leave(&mut flow.gradient));
-                let progress = (step as f64 + 0.5) / steps;
-                self.step(&mut flow, (progress / WARM_UP).min((1.0 - progress) / (1.0 - WARM_UP)));
-                if step % (REFRESH / 4) == 0 {
-                    for (bends, whitener) in flow.bends.iter().zip(&whiteners) {
-                        bends.confine(&mut flow.parameters, &whitener.spreads, self.widths);
-                    }
-                }
-                step += 1;
-            }
-            if !flow.parameters.iter().all(|parameter| parameter.is_finite()) {
-                return Err(overflow());
-            }
-        }
-        Ok(flow.model())
+        let whiteners = flow.layers.iter().chain(free_head).map(Whitener::new).collect();
+        let (adam, steps) =
+            (Adam::new(flow.parameters.len()), self.epochs as f64 * batches.len() as f64);
+        let mut cycle =
+            Cycle { stage: self, rows: [inputs, targets], flow, whiteners, adam, done: 0, steps };
+        let is_finite = train(&mut cycle, (self.epochs, &batches), rng, checkpoint)?;
+        if is_finite { Ok(cycle.flow.model()) } else { Err(overflow()) }
     }
 
     /// Moves against the direction in `flow.gradient`, at `share` of the peak rates.
@@ -103,6 +71,51 @@ impl Stage {
         for (group, rate) in groups.into_iter().zip(self.rates) {
             advance(&mut parameters[group.clone()], &direction[group], (share * rate) as f32);
         }
+    }
+}
+
+/// A stage under way.
+struct Cycle<'a> {
+    stage: &'a Stage,
+    rows: [&'a RowMajor; 2],
+    flow: Flow,
+    whiteners: Vec<Whitener>,
+    adam: Adam,
+    done: usize,
+    steps: f64,
+}
+
+impl Learner for Cycle<'_> {
+    fn step(&mut self, _: usize, rows: &[usize]) -> bool {
+        let Self { stage, rows: [inputs, targets], flow, whiteners, adam, done, steps } = self;
+        flow.inputs[0].gather(inputs, rows);
+        if stage.label_weight > 0.0 {
+            flow.targets.gather(targets, rows);
+        }
+        flow.forward();
+        if *done % REFRESH == 0 {
+            for (whitener, inputs) in whiteners.iter_mut().zip(flow.layer_inputs()) {
+                whitener.observe(&flow.parameters, inputs);
+            }
+        }
+        flow.backward(stage.label_weight);
+
+        whiteners.iter_mut().for_each(|whitener| whitener.enter(&mut flow.gradient));
+        adam.direct(&mut flow.gradient);
+        whiteners.iter_mut().for_each(|whitener| whitener.leave(&mut flow.gradient));
+        let progress = (*done as f64 + 0.5) / *steps;
+        stage.step(flow, (progress / WARM_UP).min((1.0 - progress) / (1.0 - WARM_UP)));
+        if *done % (REFRESH / 4) == 0 {
+            for (bends, whitener) in flow.bends.iter().zip(whiteners) {
+                bends.confine(&mut flow.parameters, &whitener.spreads, stage.widths);
+            }
+        }
+        *done += 1;
+        true
+    }
+
+    fn end_epoch(&mut self, _: usize) -> bool {
+        self.flow.parameters.iter().all(|parameter| parameter.is_finite())
     }
 }
 

@@ -3,12 +3,13 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::model::Model;
-use crate::interface::estimator::Stored;
+use super::model::InvertibleModel;
+use crate::interface::{
+    Accepts, Data, Fit, Report, Result, Stored, Table, TableRows, stored_parts,
+};
 use crate::numerics::stored;
-use crate::supervised::Task;
-use crate::supervised::affine::{Scaling, by_blocks, component_heading, map_cells};
-use crate::{Accepts, Data, Fit, Report, Result, Table, TableRows};
+use crate::supervised::affine::{Scaling, by_blocks, map_cells};
+use crate::supervised::examples::Task;
 
 /// A fitted [`IcErm`](super::IcErm).
 ///
@@ -19,7 +20,7 @@ use crate::{Accepts, Data, Fit, Report, Result, Table, TableRows};
 pub struct IcErmFit {
     pub(super) report: Report,
     pub(super) scaling: Scaling,
-    pub(super) model: Model,
+    pub(super) model: InvertibleModel,
     #[serde(with = "stored")]
     pub(super) dependence: Mat<f64>,
 }
@@ -60,7 +61,7 @@ impl IcErmFit {
     }
 
     fn check(&self, rows: &Data<'_>) -> Result<()> {
-        Accepts::default().check_new_rows("ic-erm", rows, self.scaling.columns())
+        Accepts::default().check_new_rows(rows, self.scaling.columns())
     }
 
     fn densities_table(&self) -> Table {
@@ -78,9 +79,7 @@ impl IcErmFit {
 }
 
 impl Fit for IcErmFit {
-    fn report(&self) -> &Report {
-        &self.report
-    }
+    stored_parts!(;);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         self.check(rows)?;
@@ -94,14 +93,10 @@ impl Fit for IcErmFit {
     }
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
-        let column = |j: usize| (component_heading(j), self.dependence.col_as_slice(j));
-        let columns: Vec<_> = (0..self.dependence.ncols()).map(column).collect();
-        let dependence = Table::new("dependence", TableRows::Numbered("component"), &columns);
+        let (rows, headings) =
+            (TableRows::Numbered("component"), Table::components(self.scaling.columns()));
+        let dependence = Table::of("dependence", rows, headings, self.dependence.clone());
         Ok(vec![self.model.head.table(), self.densities_table(), dependence])
-    }
-
-    fn save(&self) -> Result<String> {
-        self.to_json()
     }
 }
 

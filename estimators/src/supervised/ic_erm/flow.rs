@@ -4,14 +4,14 @@ use faer::Accum;
 
 use super::bend::Bends;
 use super::density::Densities;
-use super::model::{Encoder, Model};
+use super::model::{InvertibleEncoder, InvertibleModel};
 use crate::supervised::engine::batch::Batch;
 use crate::supervised::engine::elimination::Elimination;
-use crate::supervised::engine::linear::{Layout, Linear};
+use crate::supervised::engine::linear::{Linear, ParameterRanges};
 use crate::supervised::engine::loss;
 use crate::supervised::head::Head;
 
-/// A [`Model`] in single precision, with the buffers of one pass.
+/// A [`InvertibleModel`] in single precision, with the buffers of one pass.
 pub(super) struct Flow {
     pub layers: Vec<Linear>,
     pub head: Linear,
@@ -30,19 +30,19 @@ pub(super) struct Flow {
 }
 
 impl Flow {
-    pub(super) fn new(model: &Model, capacity: usize) -> Self {
-        let Model { encoder, densities, head } = model;
+    pub(super) fn new(model: &InvertibleModel, capacity: usize) -> Self {
+        let InvertibleModel { encoder, densities, head } = model;
         let (d, tasks) = (head.map.inputs(), head.map.outputs());
-        let mut layout = Layout::default();
+        let mut ranges = ParameterRanges::default();
         let batches = || encoder.layers.iter().map(|_| Batch::new(capacity, d)).collect();
         let mut flow = Self {
-            layers: encoder.layers.iter().map(|_| Linear::new(&mut layout, d, d, true)).collect(),
-            head: Linear::new(&mut layout, d, tasks, true),
-            bends: encoder.bends.iter().map(|_| Bends::new(&mut layout, d)).collect(),
-            densities: Densities::new(&mut layout, d, densities.len()),
+            layers: encoder.layers.iter().map(|_| Linear::new(&mut ranges, d, d, true)).collect(),
+            head: Linear::new(&mut ranges, d, tasks, true),
+            bends: encoder.bends.iter().map(|_| Bends::new(&mut ranges, d)).collect(),
+            densities: Densities::new(&mut ranges, d, densities.len()),
             classifies: head.classifies,
-            parameters: vec![0.0; layout.length],
-            gradient: vec![0.0; layout.length],
+            parameters: vec![0.0; ranges.length],
+            gradient: vec![0.0; ranges.length],
             inputs: batches(),
             outputs: batches(),
             predictions: Batch::new(capacity, tasks),
@@ -60,13 +60,13 @@ impl Flow {
         flow
     }
 
-    pub(super) fn model(&self) -> Model {
-        let encoder = Encoder {
+    pub(super) fn model(&self) -> InvertibleModel {
+        let encoder = InvertibleEncoder {
             layers: self.layers.iter().map(|layer| layer.read(&self.parameters)).collect(),
             bends: self.bends.iter().map(|bends| bends.read(&self.parameters)).collect(),
         };
         let head = Head { map: self.head.read(&self.parameters), classifies: self.classifies };
-        Model { encoder, densities: self.densities.read(&self.parameters), head }
+        InvertibleModel { encoder, densities: self.densities.read(&self.parameters), head }
     }
 
     /// Passes the loaded batch through the encoder.
@@ -84,7 +84,7 @@ impl Flow {
         self.inputs.iter().chain(self.outputs.last())
     }
 
-    /// After [`forward`](Self::forward), writes the gradient of [`Model::objective`].
+    /// After [`forward`](Self::forward), writes the gradient of [`InvertibleModel::objective`].
     pub(super) fn backward(&mut self, label_weight: f32) {
         let Self { layers, bends, parameters, gradient, inputs, outputs, predictions, .. } = self;
         let (depth, rows) = (bends.len(), inputs[0].rows() as f32);

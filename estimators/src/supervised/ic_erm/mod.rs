@@ -19,73 +19,24 @@ mod fit;
 mod flow;
 mod model;
 mod search;
+mod settings;
 #[cfg(test)]
 mod tests;
 
 pub use fit::IcErmFit;
+pub use settings::IcErm;
 
 use faer::{Mat, MatRef};
 
 use super::affine::{Affine, Scaling};
-use super::examples::{Examples, LEAST_VARIANCE, Task};
+use super::examples::{Examples, LEAST_VARIANCE};
 use super::head::{Head, mean};
-use crate::interface::estimator::{Method, estimator};
-use crate::interface::settings::rules::{self, must};
-use crate::numerics::linalg;
-use crate::{
-    Accepts, Context, Data, Error, Fit, Place, Report, Result, Stop, WarningKind, settings,
+use crate::interface::{
+    Accepts, Context, Data, Error, Fit, Method, Place, Report, Result, Stop, WarningKind, estimator,
 };
-use model::{Model, identity};
-use search::{Found, Search, quick_ica};
-
-/// No encoder is deeper than this.
-const DEEPEST: usize = 64;
-
-settings! {
-    /// An invertible encoder trained to predict the targets from independent components.
-    ///
-    /// ```
-    /// # use latentkit_estimators::{Data, Fit, IcErm, faer::Mat, mcc};
-    /// let z = Mat::from_fn(1147, 2, |i, a| (i % [31, 37][a]) as f64 / 15.0 - 1.0);
-    /// let leaky = |h: f64| h.max(0.2 * h);
-    /// let x = Mat::from_fn(1147, 2, |i, j| leaky(z[(i, 0)] + [0.8, -0.6][j] * z[(i, 1)]));
-    /// let y = Mat::from_fn(1147, 1, |i, _| z[(i, 0)] + z[(i, 1)]);
-    /// let data = Data::new(x.as_ref())?.with_targets(y.as_ref())?;
-    /// let fit = IcErm::default().fit(&data, 2)?;
-    /// let latents = fit.transform(&data)?;
-    /// assert!(mcc(z.as_ref(), latents.as_ref())?.mcc > 0.99);
-    /// assert!((fit.inverse_transform(&Data::new(latents.as_ref())?)? - &x).norm_max() < 1e-9);
-    /// # Ok::<(), latentkit_estimators::Error>(())
-    /// ```
-    pub struct IcErm {
-        /// `regression`, `classification`, or `auto`: classification if every target is 0 or 1.
-        task: Task = Task::Auto,
-        /// λ, the weight of independence against the task loss.
-        lambda: f64 = 1.0 => |lambda| must((1e-6..=1e6).contains(lambda), "from 1e-6 to 1e6"),
-        /// Train on the labels. Without them the encoder sees x alone, and only the head is fitted to them.
-        labels: bool = true,
-        /// The form for one task: the latents share one distribution, and their sum predicts the target.
-        single_task: bool = false,
-        /// Layers of bends in the encoder. Unset, the validation objective chooses up to `max_depth`.
-        depth: Option<usize> = None => |depth| must(depth.is_none_or(|depth| depth <= DEEPEST), "at most 64"),
-        /// The most layers of bends that are tried when `depth` is unset.
-        max_depth: usize = 12 => |depth| must((1..=DEEPEST).contains(depth), "from 1 to 64"),
-        /// A deeper encoder is kept if it lowers the validation objective by λ times this for each latent; discrete latents ask more.
-        tolerance: f64 = 0.004 => rules::non_negative,
-        /// Training runs. The one with the least validation objective is kept.
-        starts: usize = 1 => |starts| must((1..=1000).contains(starts), "from 1 to 1000"),
-        /// Epochs after each layer is added. Unset, enough for 1000 steps, and at least 15.
-        epochs: Option<usize> = None => |epochs| epochs.as_ref().map_or(Ok(()), rules::at_least_one),
-        /// Adam's peak learning rate.
-        learning_rate: f64 = 0.05 => rules::positive,
-        /// Rows in a batch. A last batch under a quarter of this joins the one before.
-        batch_size: usize = 256 => |size| must(*size >= 2, "at least 2"),
-        /// The standard deviation of the noise on the standardised latents in training. Discrete latents need it.
-        noise: f64 = 0.05 => rules::fraction,
-        /// The share of the rows set aside to choose the depth and the start, and to measure dependence.
-        validation: f64 = 0.2 => |share| must(*share > 0.0 && *share < 1.0, "above 0 and below 1"),
-    }
-}
+use crate::numerics::linalg;
+use model::{InvertibleModel, identity};
+use search::{DepthSearch, Found, quick_ica};
 
 estimator!(IcErm => IcErmFit);
 
@@ -117,13 +68,14 @@ impl Method for IcErm {
         require_full_rank(examples.for_training(&examples.inputs))?;
 
         let (found, agreeing) = self.search(&examples, context)?;
-        let model = match self.single_task {
-            true => summed(found.model)?,
+        let (model, head_stop) = match self.single_task {
+            true => (summed(found.model)?, Stop::Exact),
             false => ordered(found.model, &examples, context)?,
         };
 
         let stop = if found.cut_short { Stop::IterationLimit } else { Stop::Converged };
         let mut report = Report::new(None, stop, found.epochs);
+        report.add_step("the label head", head_stop);
         (report.starts, report.starts_agreeing) = (self.starts, agreeing);
         report.record("depth", model.encoder.depth() as f64);
         let log_units: f64 = scaling.units.iter().map(|unit| unit.ln()).sum();
@@ -156,11 +108,6 @@ impl Method for IcErm {
 }
 
 impl IcErm {
-    /// The weight of the task loss, with the objective divided by λ.
-    fn label_weight(&self) -> f64 {
-        if self.labels { self.lambda.recip() } else { 0.0 }
-    }
-
     fn check(&self, examples: &Examples, rank: usize) -> Result<()> {
         let (n, d) = examples.inputs.shape();
         if rank != d {
@@ -198,13 +145,13 @@ impl IcErm {
             whitening.apply(examples.inputs.as_ref()),
             target_scaling.apply(examples.targets.as_ref()),
         );
-        let runs =
-            context.map(0..self.starts, |start| Search::new(self, &white, start, context).run());
+        let runs = context
+            .map(0..self.starts, |start| DepthSearch::new(self, &white, start, context).run());
         let mut runs = runs.into_iter().collect::<Result<Vec<Found>>>()?;
 
         let (mut chosen, mut agreeing) = (0, 1);
         if self.starts > 1 {
-            let mut judge = Search::new(self, &white, self.starts, context);
+            let mut judge = DepthSearch::new(self, &white, self.starts, context);
             let rows = judge.jittered(&runs[0].model.encoder)?;
             let scores = runs.iter().map(|run| judge.score(&run.model, &rows));
             let scores = scores.collect::<Result<Vec<f64>>>()?;
@@ -213,7 +160,7 @@ impl IcErm {
             agreeing = scores.iter().filter(|&&score| score <= level).count();
         }
         let mut found = runs.swap_remove(chosen);
-        let Model { encoder, head, .. } = &mut found.model;
+        let InvertibleModel { encoder, head, .. } = &mut found.model;
         encoder.layers[0] = whitening.then(&encoder.layers[0]);
         head.map = head.map.then_each(|task| target_scaling.undoing(task));
         Ok((found, agreeing))
@@ -243,8 +190,14 @@ fn require_full_rank(standardised: MatRef<'_, f64>) -> Result<()> {
 }
 
 /// The model with its head fitted anew, and its components in descending order of their weight in the labels.
-fn ordered(mut model: Model, examples: &Examples, context: &Context) -> Result<Model> {
-    model.head = Head::fit(&model.encoder.encode(examples.inputs.as_ref()), examples, context)?;
+fn ordered(
+    mut model: InvertibleModel,
+    examples: &Examples,
+    context: &Context,
+) -> Result<(InvertibleModel, Stop)> {
+    let stop;
+    (model.head, stop) =
+        Head::fit(&model.encoder.encode(examples.inputs.as_ref()), examples, context)?;
     let (units, weights) = (examples.target_scaling(1.0)?.units, &model.head.map.weights);
     let mut weights = Mat::from_fn(units.len(), weights.ncols(), |i, j| weights[(i, j)] / units[i]);
     let (d, signs) = (weights.ncols(), linalg::fix_signs(&mut weights));
@@ -252,11 +205,11 @@ fn ordered(mut model: Model, examples: &Examples, context: &Context) -> Result<M
     order.sort_by(|&a, &b| weights.col(b).norm_l2().total_cmp(&weights.col(a).norm_l2()));
     model.densities = order.iter().map(|&j| model.densities[j].moved((signs[j], 0.0))).collect();
     model.remix(&Affine::from_fn(d, d, |i, j| if order[i] == j { signs[j] } else { 0.0 }))?;
-    Ok(model)
+    Ok((model, stop))
 }
 
 /// A model whose head has equal weights, rescaled so that the head is the sum of the components.
-fn summed(mut model: Model) -> Result<Model> {
+fn summed(mut model: InvertibleModel) -> Result<InvertibleModel> {
     let (head, d) = (&model.head.map, model.head.map.inputs());
     let line = (head.weights[(0, 0)], head.intercepts[0] / d as f64);
     if line.0 == 0.0 {

@@ -5,19 +5,19 @@ use serde::{Deserialize, Serialize};
 
 use super::bend::{self, Bend};
 use super::density::Density;
-use crate::Result;
+use crate::interface::Result;
 use crate::numerics::linalg;
 use crate::supervised::affine::{Affine, Scaling};
 use crate::supervised::head::Head;
 
 /// Φ: square affine layers, with a bend of every unit between each and the next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Encoder {
+pub(super) struct InvertibleEncoder {
     pub layers: Vec<Affine>,
     pub bends: Vec<Vec<Bend>>,
 }
 
-impl Encoder {
+impl InvertibleEncoder {
     pub(super) fn identity(d: usize) -> Self {
         Self { layers: vec![identity(d)], bends: Vec::new() }
     }
@@ -125,14 +125,14 @@ fn inverse(layer: &Affine) -> Result<Affine> {
 
 /// Everything that is trained.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Model {
-    pub encoder: Encoder,
+pub(super) struct InvertibleModel {
+    pub encoder: InvertibleEncoder,
     /// One for each component, or one for all.
     pub densities: Vec<Density>,
     pub head: Head,
 }
 
-impl Model {
+impl InvertibleModel {
     /// Replaces the components by an invertible `map` of them. Predictions stay; densities do not follow.
     pub(super) fn remix(&mut self, map: &Affine) -> Result<()> {
         self.encoder.append(map);

@@ -8,15 +8,16 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use super::IcErm;
-use super::density::{Density, Texture};
+use super::density::{Density, Modality};
 use super::descent::{Stage, overflow};
-use super::model::{Encoder, Model, identity};
+use super::model::{InvertibleEncoder, InvertibleModel, identity};
+use super::settings::IcErm;
+use crate::ica::{FastIca, FastIcaFit};
+use crate::interface::{Context, Data, ErrorKind, Result};
 use crate::supervised::affine::Affine;
-use crate::supervised::engine::batch::{Rows, batches};
+use crate::supervised::engine::batch::{RowMajor, batches};
 use crate::supervised::examples::{Examples, SPLIT_STREAM};
 use crate::supervised::head::{Head, mean};
-use crate::{Context, Data, ErrorKind, FastIca, FastIcaFit, Result};
 
 /// Unless `epochs` is set, a stage takes this many steps, or [`LEAST_EPOCHS`] epochs if that is more.
 const STEPS: usize = 1000;
@@ -53,17 +54,17 @@ const SAMPLE_ROWS: usize = 2500;
 
 /// The result of a run.
 pub(super) struct Found {
-    pub model: Model,
+    pub model: InvertibleModel,
     pub epochs: usize,
     /// Whether more layers or more steps might still have gained.
     pub cut_short: bool,
 }
 
 /// The state of a run on whitened inputs and standardised targets.
-pub(super) struct Search<'a> {
+pub(super) struct DepthSearch<'a> {
     settings: &'a IcErm,
     examples: &'a Examples,
-    targets: Rows,
+    targets: RowMajor,
     context: &'a Context,
     rng: ChaCha8Rng,
     /// An ordinary stage.
@@ -76,7 +77,7 @@ pub(super) struct Search<'a> {
     kept_rows: Option<Mat<f64>>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> DepthSearch<'a> {
     pub(super) fn new(
         settings: &'a IcErm,
         examples: &'a Examples,
@@ -95,7 +96,7 @@ impl<'a> Search<'a> {
             label_weight: settings.label_weight() as f32,
             fixed_head: false,
         };
-        let targets = Rows::new(examples.for_training(&examples.targets));
+        let targets = RowMajor::new(examples.for_training(&examples.targets));
         let rng = context.rng(SPLIT_STREAM + 1 + start as u64);
         Self {
             settings,
@@ -137,11 +138,15 @@ impl<'a> Search<'a> {
     }
 
     /// The model at the depth that the validation rows choose, and whether the last layer tried still gained.
-    fn grow(&mut self) -> Result<(Model, bool)> {
+    fn grow(&mut self) -> Result<(InvertibleModel, bool)> {
         let (settings, examples) = (self.settings, self.examples);
         let d = examples.inputs.ncols();
-        let head = Head::fit(&examples.inputs, examples, self.context)?;
-        let mut best = Model { encoder: Encoder::identity(d), densities: Vec::new(), head };
+        let (head, _only_a_start) = Head::fit(&examples.inputs, examples, self.context)?;
+        let mut best = InvertibleModel {
+            encoder: InvertibleEncoder::identity(d),
+            densities: Vec::new(),
+            head,
+        };
         let (mut latest, mut idle) = (best.clone(), 0);
         for depth in 1..=settings.depth.unwrap_or(settings.max_depth) {
             let rows = self.restart(&mut latest)?;
@@ -170,13 +175,14 @@ impl<'a> Search<'a> {
     }
 
     /// Trains on with one weight for all components in the head, and one density for all.
-    fn with_equal_weights(&mut self, mut model: Model, stage: Stage) -> Result<Model> {
+    fn with_equal_weights(
+        &mut self,
+        mut model: InvertibleModel,
+        stage: Stage,
+    ) -> Result<InvertibleModel> {
         let rows = self.examples.for_training(&self.examples.inputs);
-        model.head = Head::fit(
-            &model.encoder.encode(self.examples.inputs.as_ref()),
-            self.examples,
-            self.context,
-        )?;
+        let components = model.encoder.encode(self.examples.inputs.as_ref());
+        model.head = Head::fit(&components, self.examples, self.context)?.0;
         let weights: Vec<f64> = model.head.map.weights.row(0).iter().copied().collect();
         // Under the model the weights of standardised components differ only in sign.
         model.remix(&identity(weights.len()).then_each(|unit| (weights[unit].signum(), 0.0)))?;
@@ -194,7 +200,7 @@ impl<'a> Search<'a> {
     /// FastICA frees pairs of components that training has left mixed. The densities start broad
     /// again, which smooths the objective; but not for a discrete component, since a bend could
     /// widen its clusters to suit them, and with the clusters whatever error is left in them.
-    fn restart(&mut self, model: &mut Model) -> Result<Mat<f64>> {
+    fn restart(&mut self, model: &mut InvertibleModel) -> Result<Mat<f64>> {
         let (examples, kept) = (self.examples, self.kept_rows.clone());
         let components = model.encoder.encode(kept.as_ref().unwrap_or(&examples.inputs).as_ref());
         let ica = quick_ica(examples.for_training(&components), self.context).map_err(|error| {
@@ -208,12 +214,12 @@ impl<'a> Search<'a> {
         }
 
         let values = |unit: usize| &noisy.col_as_slice(unit)[..examples.training.min(SAMPLE_ROWS)];
-        let textures: Vec<Texture> =
-            (0..noisy.ncols()).map(|unit| Density::texture(values(unit))).collect();
+        let modalities: Vec<Modality> =
+            (0..noisy.ncols()).map(|unit| Density::modality(values(unit))).collect();
         // A sharp component is taken for discrete only if some component shows a gap.
-        let has_gaps = textures.contains(&Texture::Clustered);
-        let is_discrete = |unit: usize| has_gaps && textures[unit] != Texture::Smooth;
-        let discrete = (0..textures.len()).filter(|&unit| is_discrete(unit)).count();
+        let has_gaps = modalities.contains(&Modality::Clustered);
+        let is_discrete = |unit: usize| has_gaps && modalities[unit] != Modality::Smooth;
+        let discrete = (0..modalities.len()).filter(|&unit| is_discrete(unit)).count();
         let early = model.encoder.depth() < BROAD_STAGES;
         let start = |unit: usize| match is_discrete(unit) && !early {
             true => Density::fit(values(unit)),
@@ -230,7 +236,7 @@ impl<'a> Search<'a> {
     ///
     /// Discrete latents have no density without noise. Noise added to the inputs instead would be
     /// dependent between the components, and further layers would be spent on undoing that.
-    pub(super) fn jittered(&mut self, encoder: &Encoder) -> Result<Mat<f64>> {
+    pub(super) fn jittered(&mut self, encoder: &InvertibleEncoder) -> Result<Mat<f64>> {
         encoder.decode(self.with_noise(encoder.encode(self.examples.inputs.as_ref())).as_ref())
     }
 
@@ -244,25 +250,30 @@ impl<'a> Search<'a> {
     }
 
     /// Runs `stage` on the training part of `rows`.
-    fn train(&mut self, mut model: Model, rows: &Mat<f64>, stage: Stage) -> Result<Model> {
+    fn train(
+        &mut self,
+        mut model: InvertibleModel,
+        rows: &Mat<f64>,
+        stage: Stage,
+    ) -> Result<InvertibleModel> {
         let rows = self.examples.for_training(rows);
         model.encoder.normalise(rows.subrows(0, rows.nrows().min(SAMPLE_ROWS / 2)))?;
         let depth = self.settings.depth.unwrap_or(self.settings.max_depth);
         let limit = self.stage.epochs.saturating_mul(depth + 5);
-        let checkpoint = || {
+        let mut checkpoint = |_| {
             self.epochs_done += 1;
             self.context.checkpoint(self.epochs_done, limit)
         };
         stage.run(
             &model,
-            (&Rows::new(rows), &self.targets, rows.nrows()),
+            (&RowMajor::new(rows), &self.targets, rows.nrows()),
             &mut self.rng,
-            checkpoint,
+            &mut checkpoint,
         )
     }
 
     /// The objective on the validation part of `rows`, with densities fitted to the training part.
-    pub(super) fn score(&self, model: &Model, rows: &Mat<f64>) -> Result<f64> {
+    pub(super) fn score(&self, model: &InvertibleModel, rows: &Mat<f64>) -> Result<f64> {
         let (examples, mut model) = (self.examples, model.clone());
         let targets = examples.for_validation(&examples.targets);
         model

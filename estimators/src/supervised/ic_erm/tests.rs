@@ -4,13 +4,14 @@ use faer::Mat;
 use rand::RngExt;
 
 use super::bend::Bend;
-use super::density::{Density, Texture};
+use super::density::{Density, Modality};
 use super::flow::Flow;
-use super::model::{Encoder, Model};
-use crate::Context;
-use crate::numerics::{linalg, simd};
+use super::model::{InvertibleEncoder, InvertibleModel};
+use crate::interface::Context;
+use crate::numerics::linalg;
+use crate::simd;
 use crate::supervised::affine::Affine;
-use crate::supervised::engine::batch::Rows;
+use crate::supervised::engine::batch::RowMajor;
 use crate::supervised::head::Head;
 
 const D: usize = 3;
@@ -27,12 +28,12 @@ fn affine(outputs: usize, stream: u64) -> Affine {
     Affine::from_fn(outputs, D, |i, j| f64::from(i == j) + 0.3 * cells[(i, j)])
 }
 
-fn encoder() -> Encoder {
+fn encoder() -> InvertibleEncoder {
     let mut rng = Context::default().rng(1);
     let mut bend =
         |_| Bend { strength: rng.random_range(-0.8..0.8), width: rng.random_range(0.2..1.0) };
     let bends = (0..2).map(|_| (0..D).map(&mut bend).collect()).collect();
-    Encoder { layers: (2..5).map(|stream| affine(D, stream)).collect(), bends }
+    InvertibleEncoder { layers: (2..5).map(|stream| affine(D, stream)).collect(), bends }
 }
 
 #[test]
@@ -79,8 +80,8 @@ fn a_fitted_density_integrates_to_one_and_finds_two_clusters() {
             2.0_f64.ln() + 0.5 * (std::f64::consts::TAU * std::f64::consts::E * 0.01).ln();
         assert!((density.log_likelihood(&values) / 1000.0 + entropy).abs() < 0.06);
         let heavy_tailed: Vec<f64> = (0..1000).map(|i| noise[(i, 0)].powi(3) / 4.0).collect();
-        let textures = [&values, noise.col_as_slice(0), &heavy_tailed].map(Density::texture);
-        assert_eq!(textures, [Texture::Clustered, Texture::Smooth, Texture::Peaked]);
+        let modalities = [&values, noise.col_as_slice(0), &heavy_tailed].map(Density::modality);
+        assert_eq!(modalities, [Modality::Clustered, Modality::Smooth, Modality::Peaked]);
     });
 }
 
@@ -93,7 +94,7 @@ fn every_gradient_matches_finite_differences() {
     {
         let label = |i, j| if classifies { f64::from(noise[(i, j)] > 0.0) } else { noise[(i, j)] };
         let targets = Mat::from_fn(N, 2, label);
-        let model = Model {
+        let model = InvertibleModel {
             encoder: encoder(),
             densities: (0..densities)
                 .map(|j| Density::fit(rows.col_as_slice(j)).moved((4.0, 0.0)))
@@ -102,8 +103,8 @@ fn every_gradient_matches_finite_differences() {
         };
         simd::on_each_arch(|| {
             let mut flow = Flow::new(&model, 64);
-            flow.inputs[0].gather(&Rows::new(rows.as_ref()), &all);
-            flow.targets.gather(&Rows::new(targets.as_ref()), &all);
+            flow.inputs[0].gather(&RowMajor::new(rows.as_ref()), &all);
+            flow.targets.gather(&RowMajor::new(targets.as_ref()), &all);
             flow.forward();
             flow.backward(label_weight as f32);
             for index in 0..flow.parameters.len() {

@@ -1,26 +1,26 @@
 //! The distributions of the supervised model's latents.
 
+use latentkit_estimators::choices;
 use latentkit_estimators::faer::Mat;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
-use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::models::distributions::Shape;
 
-/// The shape of the latents. All but `Correlated` are independent and identically distributed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Latent {
-    Binary,
-    Uniform,
-    Laplace,
-    #[serde(alias = "normal")]
-    Gaussian,
-    /// Each is uniform, and a Gaussian copula with one correlation for all pairs joins them.
-    Correlated,
-    /// Bounded, with a polynomial log density.
-    Polynomial,
+choices! {
+    /// The shape of the latents. All but `Correlated` are independent and identically distributed.
+    pub(crate) enum Latent {
+        Binary,
+        Uniform,
+        Laplace,
+        #[serde(alias = "normal")]
+        Gaussian,
+        /// Each is uniform, and a Gaussian copula with one correlation for all pairs joins them.
+        Correlated,
+        /// Bounded, with a polynomial log density.
+        Polynomial,
+    }
 }
 
 impl Latent {

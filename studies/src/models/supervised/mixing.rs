@@ -1,19 +1,17 @@
 //! The invertible network that turns latents into observations.
 
-use latentkit_estimators::Result;
-use latentkit_estimators::faer::{Col, Mat, MatRef, Side};
-use latentkit_estimators::internal::singular_values;
+use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::{Result, choices, linalg};
 use rand::{Rng, RngExt};
-use serde::{Deserialize, Serialize};
 
-/// What stands between two mixing layers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Activation {
-    /// max(h, 0.2 h) in each coordinate.
-    LeakyRelu,
-    /// Each pair of coordinates turns by ln(1 + r²) radians, r being its length.
-    Twist,
+choices! {
+    /// What stands between two mixing layers.
+    pub(crate) enum Activation {
+        /// max(h, 0.2 h) in each coordinate.
+        LeakyRelu,
+        /// Each pair of coordinates turns by ln(1 + r²) radians, r being its length.
+        Twist,
+    }
 }
 
 const LEAKY_SLOPE: f64 = 0.2;
@@ -46,7 +44,7 @@ impl Mixing {
             if level > 0 {
                 self.activation.apply(&mut values);
             }
-            values = &values * layer.transpose();
+            values = linalg::product(values.as_ref(), layer.transpose());
         }
         values
     }
@@ -87,7 +85,7 @@ fn random_layer(dim: usize, rng: &mut impl Rng) -> Mat<f64> {
 }
 
 fn condition_number(layer: &Mat<f64>) -> Result<f64> {
-    let values = singular_values(layer.as_ref())?;
+    let values = linalg::singular_values(layer.as_ref())?;
     Ok(values[0] / values[values.len() - 1])
 }
 
@@ -108,15 +106,15 @@ fn best_conditioned(dim: usize, pool: usize, rng: &mut impl Rng) -> Result<Mat<f
 
 /// False only if the condition number of `layer` is above `bound`. It spares most layers their SVD.
 fn may_beat(layer: &Mat<f64>, bound: f64) -> bool {
-    let mut gram = layer.transpose() * layer;
+    let mut gram = linalg::product(layer.transpose(), layer.as_ref());
     // The power method never overestimates the largest eigenvalue.
-    let mut direction = Col::<f64>::ones(gram.nrows());
+    let mut direction = Mat::<f64>::ones(gram.nrows(), 1);
     for _ in 0..4 {
-        direction = &gram * &direction / direction.norm_l2();
+        direction = linalg::product(gram.as_ref(), direction.as_ref()) / direction.norm_l2();
     }
     let needed = direction.norm_l2() / (bound * bound);
     (0..gram.nrows()).for_each(|j| gram[(j, j)] -= needed);
-    gram.llt(Side::Lower).is_ok()
+    linalg::is_positive_definite(gram)
 }
 
 #[cfg(test)]

@@ -4,75 +4,71 @@ mod latents;
 mod mixing;
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::internal::rules::{self, must};
-use latentkit_estimators::{Result, settings};
+use latentkit_estimators::{Error, Result, choices, linalg, settings};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
-use serde::{Deserialize, Serialize};
 
-use super::{DataModel, Draw, Sample, TEST_ROWS, bad_parameter, declared_parameters};
+use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters};
+use super::sample::Sample;
 use latents::Latent;
 use mixing::{Activation, Mixing};
 
-/// The kind of the labels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Labels {
-    Regression,
-    Classification,
+choices! {
+    /// The kind of the labels.
+    pub(crate) enum LabelKind {
+        Regression,
+        Classification,
+    }
 }
 
-/// Where the factor in front of Γ comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Scales {
-    /// The code that the authors released, which their figures come from.
-    Code,
-    /// The paper's text.
-    Text,
+choices! {
+    /// Where the factor in front of Γ comes from.
+    pub(crate) enum Scales {
+        /// The code that the authors released, which their figures come from.
+        Code,
+        /// The paper's text.
+        Text,
+    }
 }
 
-/// The entries of Γ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Head {
-    Random,
-    Ones,
+choices! {
+    /// The entries of Γ.
+    pub(crate) enum HeadWeights {
+        Random,
+        Ones,
+    }
 }
 
 settings! {
     /// x = g(z) and labels from cΓz, with a g and a Γ that are new in each replicate.
     pub(crate) struct Supervised {
         /// Latents, and columns.
-        dim: usize = 16 => |dim| must((1..=500).contains(dim), "from 1 to 500"),
+        dim: usize = 16 => 1..=500,
         /// Label columns. Unset, as many as `dim`.
-        tasks: Option<usize> = None => |tasks| must(tasks.is_none_or(|k| (1..=1000).contains(&k)), "from 1 to 1000"),
+        tasks: Option<usize> = None => 1..=1000,
         /// `regression`: y = cΓz + noise. `classification`: y is 0 or 1 with logit cΓz.
-        task: Labels = Labels::Regression,
+        task: LabelKind = LabelKind::Regression,
         /// The latents' shape: binary, uniform, laplace, gaussian, correlated (uniform, but dependent) or polynomial.
         latent: Latent = Latent::Binary,
         /// Every latent's mean. With the default standard deviation, binary latents are 0 or 1.
-        latent_mean: f64 = 0.5 => |mean| must(mean.abs() <= 1e6, "at most 1e6 in size"),
+        latent_mean: f64 = 0.5 => -1e6..=1e6,
         /// Every latent's standard deviation.
-        latent_sd: f64 = 0.5 => |sd| must((1e-6..=1e6).contains(sd), "from 1e-6 to 1e6"),
+        latent_sd: f64 = 0.5 => 1e-6..=1e6,
         /// The correlation of the Gaussian copula that joins correlated latents.
-        correlation: f64 = 0.7 => rules::fraction,
+        correlation: f64 = 0.7 => 0.0..1.0,
         /// The coefficients of t, t², … in the log density of polynomial latents, on [−1, 1] before they are scaled.
-        log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => |a| must(
-            a.len() <= 20 && a.iter().all(|a| a.abs() <= 20.0),
-            "at most 20 numbers, each at most 20 in size",
-        ),
+        log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
         /// Square layers in g. Each is the best conditioned of 2000 with uniform entries and unit columns.
-        layers: usize = 2 => |layers| must((1..=20).contains(layers), "from 1 to 20"),
+        layers: usize = 2 => 1..=20,
         /// Between the layers: `leaky-relu`, of slope 0.2, or `twist`, which turns each pair of coordinates by ln(1 + its squared length).
         activation: Activation = Activation::LeakyRelu,
         /// Γ's entries: `random` (standard normal) or `ones`.
-        head: Head = Head::Random,
+        head: HeadWeights = HeadWeights::Random,
         /// c in regression and in classification: 50/√d and √(10/d) as in the authors' `code`, or 1 and 10 as in their `text`.
         scales: Scales = Scales::Code,
         /// The standard deviation of the normal noise on regression labels.
-        noise_sd: f64 = 1.0 => |sd| must((0.0..=1e12).contains(sd), "from 0 to 1e12"),
+        noise_sd: f64 = 1.0 => 0.0..=1e12,
     }
 }
 
@@ -100,8 +96,8 @@ impl DataModel for Supervised {
         let mixing = Mixing::draw(self.dim, self.layers, self.activation, &mut truth)?;
         let weights =
             Mat::from_fn(self.dim, self.tasks.unwrap_or(self.dim), |_, _| match self.head {
-                Head::Random => self.factor() * truth.sample::<f64, _>(StandardNormal),
-                Head::Ones => self.factor(),
+                HeadWeights::Random => self.factor() * truth.sample::<f64, _>(StandardNormal),
+                HeadWeights::Ones => self.factor(),
             });
         let rows = |n: usize, stream: u64| self.rows(&mixing, &weights, n, &mut draw.rng(stream));
         Ok(match draw.latents {
@@ -113,8 +109,11 @@ impl DataModel for Supervised {
 
 impl Supervised {
     fn check(&self) -> Result<()> {
+        if self.log_density.len() > 20 {
+            return Err(Error::setting("log_density", "must be at most 20 numbers"));
+        }
         if self.activation == Activation::Twist && self.dim < 2 {
-            return Err(bad_parameter(
+            return Err(Error::setting(
                 "activation",
                 "`twist` turns pairs, so `dim` must be at least 2",
             ));
@@ -126,10 +125,10 @@ impl Supervised {
     fn factor(&self) -> f64 {
         let d = self.dim as f64;
         match (self.scales, self.task) {
-            (Scales::Code, Labels::Regression) => 50.0 / d.sqrt(),
-            (Scales::Code, Labels::Classification) => (10.0 / d).sqrt(),
-            (Scales::Text, Labels::Regression) => 1.0,
-            (Scales::Text, Labels::Classification) => 10.0,
+            (Scales::Code, LabelKind::Regression) => 50.0 / d.sqrt(),
+            (Scales::Code, LabelKind::Classification) => (10.0 / d).sqrt(),
+            (Scales::Text, LabelKind::Regression) => 1.0,
+            (Scales::Text, LabelKind::Classification) => 10.0,
         }
     }
 
@@ -138,12 +137,12 @@ impl Supervised {
         let standard = self.latent.draw((n, self.dim), self.correlation, &self.log_density, rng);
         let latents =
             Mat::from_fn(n, self.dim, |i, j| self.latent_mean + self.latent_sd * standard[(i, j)]);
-        let signal = &latents * weights;
+        let signal = linalg::product(latents.as_ref(), weights.as_ref());
         let label = |i: usize, j: usize| match self.task {
-            Labels::Regression => {
+            LabelKind::Regression => {
                 signal[(i, j)] + self.noise_sd * rng.sample::<f64, _>(StandardNormal)
             }
-            Labels::Classification => {
+            LabelKind::Classification => {
                 f64::from(rng.random::<f64>() < 1.0 / (1.0 + (-signal[(i, j)]).exp()))
             }
         };
@@ -159,7 +158,7 @@ mod tests {
     const DRAW: Draw = Draw { n: 4000, seed: 1, truth_seed: 2, latents: true };
 
     fn summing() -> Supervised {
-        Supervised::default().dim(4).tasks(Some(1)).head(Head::Ones)
+        Supervised::default().dim(4).tasks(Some(1)).head(HeadWeights::Ones)
     }
 
     #[test]
@@ -178,7 +177,7 @@ mod tests {
 
     #[test]
     fn class_labels_have_the_stated_logits() {
-        let sample = summing().task(Labels::Classification).sample(&DRAW).unwrap();
+        let sample = summing().task(LabelKind::Classification).sample(&DRAW).unwrap();
         let (z, y) = (sample.latents().unwrap(), sample.targets().unwrap());
         let labels: Vec<f64> =
             (0..DRAW.n).filter(|&i| z.row(i).sum() == 1.0).map(|i| y[(i, 0)]).collect();

@@ -1,0 +1,76 @@
+//! What a column family supplies, and the vector kernels that follow from it.
+
+use pulp::Simd;
+
+use crate::interface::Domain;
+use crate::numerics::lanes::Lanes;
+use crate::numerics::smooth_loss::{SmoothLoss, weighted_losses};
+use crate::simd;
+
+/// A law of a cell with one natural parameter x: log p(y | x) = yx − A(x) + h(y).
+///
+/// Its [`SmoothLoss`] is half the deviance, `saturated(y)` − log p(y | x), with slope A′ − y and curvature A″.
+pub(crate) trait ColumnFamily: SmoothLoss {
+    /// The values that y can take.
+    fn domain(&self) -> Domain;
+
+    /// A(x) and A′(x). Like the loss, it must be `#[inline(always)]`, free of branches and finite for every x.
+    fn cumulant<S: Simd>(&self, x: f64) -> (f64, f64)
+    where
+        Self: Sized;
+
+    /// h(y), which is −∞ for a value that the law never gives.
+    fn log_base(&self, y: f64) -> f64;
+
+    /// log p(y) at mean y.
+    fn saturated(&self, y: f64) -> f64;
+
+    /// A′(x)
+    fn mean(&self, x: f64) -> f64;
+
+    /// The x of `mean`, infinite at the ends of its range.
+    fn link(&self, mean: f64) -> f64;
+
+    /// A″ at `mean`.
+    fn variance(&self, mean: f64) -> f64;
+
+    /// Twice the log-likelihood that y loses at `mean`. It is finite even where `mean` has rounded to an end.
+    fn deviance(&self, y: f64, mean: f64) -> f64;
+
+    /// Finite guesses at x from single cells.
+    fn guess(&self, y: Lanes) -> Lanes;
+
+    /// Whether A is exp, so that an offset multiplies the mean. Only then are offsets taken.
+    fn is_log_linear(&self) -> bool {
+        false
+    }
+}
+
+/// A family's loops, compiled for each instruction set. Every [`ColumnFamily`] has them.
+pub(crate) trait Kernels: ColumnFamily {
+    /// See [`weighted_losses`].
+    fn losses(&self, cells: [&[Lanes]; 3], slopes: &mut [Lanes], curvatures: &mut [Lanes])
+    -> Lanes;
+
+    /// Replaces each natural parameter x by the mean A′(x), and writes −A(x) to `minus_cumulants`.
+    fn means_and_cumulants(&self, naturals: &mut [f64], minus_cumulants: &mut [f64]);
+}
+
+impl<F: ColumnFamily> Kernels for F {
+    fn losses(&self, [y, w, x]: [&[Lanes]; 3], slopes: &mut [Lanes], bends: &mut [Lanes]) -> Lanes {
+        weighted_losses(self, y, w, x, slopes, bends)
+    }
+
+    fn means_and_cumulants(&self, naturals: &mut [f64], minus_cumulants: &mut [f64]) {
+        cumulants(self, naturals, minus_cumulants);
+    }
+}
+
+#[pulp::with_simd(cumulants = simd::arch())]
+#[inline(always)]
+fn cumulants_with<S: Simd, F: ColumnFamily>(_: S, family: &F, x: &mut [f64], minus: &mut [f64]) {
+    for (natural, minus_cumulant) in x.iter_mut().zip(minus) {
+        let (cumulant, mean) = family.cumulant::<S>(*natural);
+        (*natural, *minus_cumulant) = (mean, -cumulant);
+    }
+}

@@ -1,0 +1,104 @@
+//! The laws of a column's cells, which joint and marginal maximum likelihood share.
+
+mod bernoulli;
+mod law;
+mod poisson;
+
+use crate::interface::{Accepts, Data, Input, Result, choices, require};
+use law::Kernels;
+
+/// Lists each family once, for the setting `family`, for saved fits and for dispatch.
+macro_rules! families {
+    ($($(#[$help:meta])+ $name:ident => $law:expr,)+) => {
+        choices! {
+            /// The distribution of a cell, given the latent.
+            #[derive(Default)]
+            pub enum MarginalFamily {
+                /// Bernoulli if every cell is 0 or 1 and there are no offsets, and otherwise Poisson.
+                #[default]
+                Auto,
+                $($(#[$help])+ $name,)+
+            }
+        }
+
+        choices! {
+            pub(crate) enum Family { $($name,)+ }
+        }
+
+        const FAMILIES: &[(Family, MarginalFamily, &dyn Kernels)] =
+            &[$((Family::$name, MarginalFamily::$name, &$law)),+];
+    };
+}
+
+families! {
+    /// 0 or 1, with the logit link.
+    Bernoulli => bernoulli::Bernoulli,
+    /// Counts, with the log link.
+    Poisson => poisson::PoissonCounts,
+}
+
+impl std::ops::Deref for Family {
+    type Target = dyn Kernels;
+
+    fn deref(&self) -> &Self::Target {
+        FAMILIES[*self as usize].2
+    }
+}
+
+impl Family {
+    /// The family that `setting` names, unless that is `auto`.
+    pub(crate) fn named(setting: MarginalFamily) -> Option<Self> {
+        FAMILIES.iter().find(|family| family.1 == setting).map(|family| family.0)
+    }
+
+    pub(crate) fn setting(self) -> MarginalFamily {
+        FAMILIES[self as usize].1
+    }
+
+    /// Its values, missing cells, and offsets if it takes them.
+    pub(crate) fn accepts(self) -> Accepts {
+        let accepts = Accepts::default().only(self.domain()).with_missing();
+        if self.is_log_linear() { accepts.with_offsets() } else { accepts }
+    }
+
+    /// Refuses values within its domain that it never gives.
+    pub(crate) fn check_support(self, data: &Data<'_>) -> Result<()> {
+        let is_possible = |y: f64| !y.is_finite() || self.log_base(y).is_finite();
+        match data.summaries().iter().all(|ends| is_possible(ends.min) && is_possible(ends.max)) {
+            true => Ok(()),
+            false => {
+                require(Input::Values, data.values(), is_possible, "is impossible in this family")
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::numerics::lanes::Lanes;
+
+    #[test]
+    fn each_familys_functions_agree_with_its_cumulant() {
+        for (&(family, ..), x) in FAMILIES.iter().flat_map(|f| [-2.0, 0.3, 1.5].map(|x| (f, x))) {
+            let (y, step, mean) = (1.0, 1e-4, family.mean(x));
+            let (mut means, mut minus) = ([x - step, x, x + step], [0.0; 3]);
+            family.means_and_cumulants(&mut means, &mut minus);
+            let cells = [y, 1.0, x].map(|value| [Lanes::splat(value)]);
+            let (mut slope, mut curvature) = ([Lanes::ZERO], [Lanes::ZERO]);
+            let loss =
+                family.losses(cells.each_ref().map(|c| &c[..]), &mut slope, &mut curvature)[0];
+            let pairs = [
+                (mean, means[1]),
+                (mean, (minus[0] - minus[2]) / (2.0 * step)),
+                (family.variance(mean), (means[2] - means[0]) / (2.0 * step)),
+                (family.link(mean), x),
+                (loss, family.saturated(y) - (y * x + minus[1] + family.log_base(y))),
+                (2.0 * loss, family.deviance(y, mean)),
+                (slope[0][0], mean - y),
+                (curvature[0][0], family.variance(mean)),
+            ];
+            assert!(pairs.iter().all(|(a, b)| (a - b).abs() < 1e-6), "{family:?}: {pairs:?}");
+        }
+    }
+}

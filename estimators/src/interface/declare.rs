@@ -1,0 +1,133 @@
+//! Settings declared once: fields, defaults, builder, serde form and description.
+
+use std::ops::{Bound, RangeInclusive};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::description::{Interval, Setting};
+use super::error::Result;
+use super::values::Settings;
+
+pub(crate) const POSITIVE: Interval = Interval(Bound::Excluded(0.0), Bound::Unbounded);
+
+/// A count of things that are each held in memory.
+pub(crate) const COUNT: RangeInclusive<u32> = 1..=100_000;
+
+/// A struct declared with [`settings!`](crate::settings).
+pub trait Declared: Serialize + DeserializeOwned + Clone {
+    /// Every setting, in order.
+    fn described() -> &'static [Setting];
+
+    /// Checks each setting against its range.
+    fn validate(&self) -> Result<()>;
+
+    /// What the setting `name` does.
+    fn help_of(name: &str) -> Option<&'static str> {
+        Self::described().iter().find(|setting| setting.name == name).map(|setting| &*setting.help)
+    }
+
+    /// A validated copy with `settings` applied.
+    fn updated(&self, settings: &Settings) -> Result<Self> {
+        let updated = settings.apply(self)?;
+        updated.validate()?;
+        Ok(updated)
+    }
+}
+
+/// Declares a struct of settings, and implements [`Declared`] for it. Your crate needs serde's derives.
+///
+/// A field is `name: type = default`, perhaps with a [`Role`](crate::Role) after `as` and a range after `=>`.
+///
+/// ```
+/// # use latentkit_estimators::{Declared, Role, settings};
+/// settings! {
+///     /// A penalised fit.
+///     pub struct Shrunk {
+///         /// The weight of the penalty.
+///         lambda as Ridge: f64 = 1.0 => 0.0..,
+///     }
+/// }
+/// assert_eq!(Shrunk::described()[0].role, Some(Role::Ridge));
+/// assert!(Shrunk::default().lambda(-1.0).validate().is_err());
+/// ```
+#[macro_export]
+macro_rules! settings {
+    (
+        $(#[$attribute:meta])*
+        $visibility:vis struct $name:ident {$(
+            $(#[doc = $help:literal])+
+            $field:ident $(as $role:ident)?: $type:ty = $default:expr $(=> $range:expr)?,
+        )*}
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        $visibility struct $name {
+            $(pub(crate) $field: $type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+
+        #[allow(dead_code, reason = "a private struct may be set by name only")]
+        impl $name {$(
+            $(#[doc = $help])+
+            #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
+            #[must_use]
+            $visibility fn $field(mut self, value: $type) -> Self {
+                self.$field = value;
+                self
+            }
+        )*}
+
+        impl $crate::Declared for $name {
+            fn described() -> &'static [$crate::Setting] {
+                static ALL: std::sync::OnceLock<Vec<$crate::Setting>> = std::sync::OnceLock::new();
+                ALL.get_or_init(|| {
+                    let defaults = $crate::Settings::of(&Self::default());
+                    vec![$({
+                        let (help, kind) = (concat!($($help),+), <$type as $crate::SettingType>::kind());
+                        #[allow(unused_mut, reason = "it may have neither role nor range")]
+                        let mut setting = $crate::Setting::new(stringify!($field), help, kind, &defaults);
+                        $(setting.role = Some($crate::Role::$role);)?
+                        $(setting.range = $crate::Interval::of($range);)?
+                        setting
+                    }),*]
+                })
+            }
+
+            fn validate(&self) -> $crate::Result<()> {
+                let mut described = Self::described().iter();
+                $(described.next().map_or(Ok(()), |setting| setting.check(&self.$field))?;)*
+                Ok(())
+            }
+        }
+    };
+}
+
+/// Declares an enum for a setting that is one of a few words: its variants' names in kebab case.
+#[macro_export]
+macro_rules! choices {
+    ($(#[$attribute:meta])* $visibility:vis enum $name:ident { $($(#[$own:meta])* $variant:ident,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        #[non_exhaustive]
+        $(#[$attribute])*
+        $visibility enum $name {
+            $($(#[$own])* $variant,)+
+        }
+
+        impl $crate::SettingType for $name {
+            fn kind() -> $crate::SettingKind {
+                let word = |choice: Self| $crate::Settings::default().with_value("", choice).get("");
+                $crate::SettingKind::Choice([$(Self::$variant),+].into_iter().filter_map(word).collect())
+            }
+        }
+    };
+}
+
+pub(crate) use {choices, settings};

@@ -1,0 +1,152 @@
+//! The glue from a built-in, typed method to an [`Estimator`](crate::Estimator).
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::accepts::Accepts;
+use super::context::Context;
+use super::data::Data;
+use super::declare::Declared;
+use super::error::{Error, ErrorKind, Result};
+use super::estimator::Size;
+use super::fit::Fit;
+use super::noise::Observation;
+
+/// A built-in estimator. `estimator!` derives its typed `fit` and its [`Estimator`] from this.
+pub(crate) trait Method: Declared {
+    type Fit: Stored;
+
+    const NAME: &'static str;
+    const SUMMARY: &'static str;
+    const ASSUMES: &'static str;
+    const SHARED_STREAM: Option<&'static str> = None;
+
+    fn takes(&self) -> Accepts {
+        Accepts::default()
+    }
+
+    /// See [`Estimator::joint_likelihood`](crate::Estimator::joint_likelihood).
+    fn law(&self) -> Option<Observation> {
+        None
+    }
+
+    /// The bytes that a fit needs beyond the usual.
+    fn extra_memory(&self, _size: Size) -> f64 {
+        0.0
+    }
+
+    /// The algorithm, given valid settings and input that it [takes](Self::takes).
+    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Self::Fit>;
+}
+
+/// A fit that can be saved. Its serde form is a stored format: add fields only with a default.
+pub(crate) trait Stored: Fit + Serialize + DeserializeOwned {
+    /// Whether the parts agree in shape and range, so that no method of a loaded fit can panic.
+    fn is_whole(&self) -> bool;
+
+    fn to_json(&self) -> Result<String> {
+        serde_json::to_string(self)
+            .map_err(|error| Error::numerical(format!("the fit cannot be saved: {error}")))
+    }
+
+    fn from_json(saved: &str) -> Result<Self> {
+        let damaged = |cause: &str| {
+            Error::new(ErrorKind::Saved, format!("the saved fit is damaged: {cause}"))
+        };
+        let fit: Self = serde_json::from_str(saved).map_err(|error| damaged(&error.to_string()))?;
+        if fit.is_whole() { Ok(fit) } else { Err(damaged("its parts do not fit together")) }
+    }
+}
+
+/// Gives a [`Method`] its typed `fit` and `fit_with`, and makes it an [`Estimator`].
+macro_rules! estimator {
+    ($method:ty => $fit:ty) => {
+        const _: () = {
+            use $crate::interface::*;
+
+            impl $method {
+                /// Fits `data` at `rank`, with seed 0 on all cores.
+                pub fn fit(&self, data: &Data<'_>, rank: usize) -> Result<$fit> {
+                    self.fit_with(data, rank, &Context::default())
+                }
+
+                /// Fits `data` at `rank` under `context`.
+                pub fn fit_with(
+                    &self,
+                    data: &Data<'_>,
+                    rank: usize,
+                    context: &Context,
+                ) -> Result<$fit> {
+                    self.validate()?;
+                    self.takes().check(Self::NAME, data, rank)?;
+                    context.checkpoint(0, 0)?;
+                    let fit = self.run(data, rank, context)?;
+                    check_result(&fit, data, rank)?;
+                    Ok(fit)
+                }
+            }
+
+            impl Estimator for $method {
+                fn name(&self) -> &str {
+                    Self::NAME
+                }
+
+                fn estimate(
+                    &self,
+                    data: &Data<'_>,
+                    rank: usize,
+                    context: &Context,
+                ) -> Result<Box<dyn Fit>> {
+                    self.validate()?;
+                    Ok(Box::new(self.run(data, rank, context)?))
+                }
+
+                fn summary(&self) -> &str {
+                    Self::SUMMARY
+                }
+
+                fn assumes(&self) -> &str {
+                    Self::ASSUMES
+                }
+
+                fn accepts(&self) -> Accepts {
+                    self.takes()
+                }
+
+                fn settings(&self) -> Settings {
+                    Settings::of(self)
+                }
+
+                fn help(&self, name: &str) -> Option<&str> {
+                    Self::help_of(name)
+                }
+
+                fn describe(&self) -> Vec<Setting> {
+                    Self::described().to_vec()
+                }
+
+                fn joint_likelihood(&self) -> Option<Observation> {
+                    self.law()
+                }
+
+                fn memory(&self, size: Size) -> f64 {
+                    size.usual_memory(self.takes()) + self.extra_memory(size)
+                }
+
+                fn configured(&self, settings: &Settings) -> Result<Box<dyn Estimator>> {
+                    Ok(Box::new(self.updated(settings)?))
+                }
+
+                fn shared_stream(&self) -> Option<&str> {
+                    Self::SHARED_STREAM
+                }
+
+                fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+                    Ok(Box::new(<$fit>::from_json(saved)?))
+                }
+            }
+        };
+    };
+}
+
+pub(crate) use estimator;

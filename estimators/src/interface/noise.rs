@@ -1,0 +1,184 @@
+//! The laws of a cell given its signal, and among them a mixture of Gaussians with its M step.
+
+use std::f64::consts::TAU;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Error, Result};
+
+pub(crate) const MOST_COMPONENTS: usize = 8;
+
+/// Proportions may be given to a few digits, as in 0.333, 0.333, 0.333.
+const PROPORTION_SLACK: f64 = 2e-3;
+
+/// Keeps the logarithm of a component that has died finite.
+const LEAST_PROPORTION: f64 = 1e-12;
+
+/// How each cell y is drawn given its signal x.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Observation {
+    /// x plus Gaussian noise of this standard deviation.
+    Gaussian(f64),
+    /// x plus Laplace noise of this scale.
+    Laplace(f64),
+    /// x plus noise from this mixture.
+    Mixture(NoiseMixture),
+    /// 1 with probability 1/(1 + exp(−x)), and otherwise 0.
+    Logistic,
+    /// A Poisson count of mean exp(x).
+    Poisson,
+}
+
+/// A mixture of Gaussians on the line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NoiseMixture {
+    proportions: Vec<f64>,
+    means: Vec<f64>,
+    deviations: Vec<f64>,
+}
+
+impl NoiseMixture {
+    /// The mixture of up to 8 components with these proportions, means and standard deviations.
+    ///
+    /// Empty `means` stand for zeros.
+    pub fn new(proportions: &[f64], means: &[f64], deviations: &[f64]) -> Result<Self> {
+        let count = deviations.len();
+        let must = |holds: bool, name: &str, be: &str| {
+            if holds { Ok(()) } else { Err(Error::setting(name, format!("must be {be}"))) }
+        };
+        let positive = |values: &[f64]| values.iter().all(|&x| x > 0.0 && x.is_finite());
+        let total: f64 = proportions.iter().sum();
+        let each = format!("one for each of the {count} deviation(s)");
+        must(
+            (1..=MOST_COMPONENTS).contains(&count) && positive(deviations),
+            "deviations",
+            "1 to 8 positive standard deviations",
+        )?;
+        must(
+            proportions.len() == count
+                && positive(proportions)
+                && (total - 1.0).abs() <= PROPORTION_SLACK,
+            "proportions",
+            &format!("positive numbers that sum to 1, {each}"),
+        )?;
+        must(
+            [0, count].contains(&means.len()) && means.iter().all(|mean| mean.is_finite()),
+            "means",
+            &format!("finite numbers, {each}"),
+        )?;
+        Ok(Self {
+            proportions: proportions.iter().map(|p| p / total).collect(),
+            means: if means.is_empty() { vec![0.0; count] } else { means.to_vec() },
+            deviations: deviations.to_vec(),
+        })
+    }
+
+    /// The components' weights, which sum to 1.
+    pub fn proportions(&self) -> &[f64] {
+        &self.proportions
+    }
+
+    /// The components' means.
+    pub fn means(&self) -> &[f64] {
+        &self.means
+    }
+
+    /// The components' standard deviations.
+    pub fn deviations(&self) -> &[f64] {
+        &self.deviations
+    }
+
+    /// The logarithm of the density at `noise`.
+    pub fn log_density(&self, noise: f64) -> f64 {
+        let largest = self.log_terms(noise).fold(f64::NEG_INFINITY, f64::max);
+        largest + self.log_terms(noise).map(|term| (term - largest).exp()).sum::<f64>().ln()
+    }
+
+    /// Each component's share of the density at `noise`.
+    pub(crate) fn responsibilities(&self, noise: f64) -> impl Iterator<Item = f64> {
+        let log_density = self.log_density(noise);
+        self.log_terms(noise).map(move |term| (term - log_density).exp())
+    }
+
+    fn log_terms(&self, noise: f64) -> impl Iterator<Item = f64> {
+        self.components().map(move |(p, mean, deviation)| {
+            (p / (deviation * TAU.sqrt())).ln() - 0.5 * ((noise - mean) / deviation).powi(2)
+        })
+    }
+
+    /// Each component's proportion, mean and standard deviation.
+    pub(crate) fn components(&self) -> impl Iterator<Item = (f64, f64, f64)> {
+        (0..self.means.len()).map(|c| (self.proportions[c], self.means[c], self.deviations[c]))
+    }
+
+    /// The mixture of `components`, whose proportions may have any sum.
+    pub(crate) fn of(components: impl Iterator<Item = (f64, f64, f64)>) -> Self {
+        let (shares, means, deviations): (Vec<f64>, _, _) = components.collect();
+        let total: f64 = shares.iter().sum();
+        let proportions = shares.iter().map(|p| (p / total).max(LEAST_PROPORTION)).collect();
+        Self { proportions, means, deviations }
+    }
+
+    pub(crate) fn narrowest(&self) -> f64 {
+        self.deviations.iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
+    /// The largest root mean square of a component.
+    pub(crate) fn widest(&self) -> f64 {
+        self.components().map(|(_, mean, deviation)| mean.hypot(deviation)).fold(0.0, f64::max)
+    }
+
+    pub(crate) fn mean(&self) -> f64 {
+        self.components().map(|(p, mean, _)| p * mean).sum()
+    }
+
+    /// The distribution of (noise + `shift`) × `factor`.
+    pub(crate) fn mapped(&self, shift: f64, factor: f64) -> Self {
+        let means = self.means.iter().map(|mean| (mean + shift) * factor).collect();
+        let deviations = self.deviations.iter().map(|deviation| deviation * factor).collect();
+        Self { proportions: self.proportions.clone(), means, deviations }
+    }
+
+    /// The distribution of the noise plus a Gaussian of standard deviation `blur`.
+    pub(crate) fn blurred(&self, blur: f64) -> Self {
+        Self::of(self.components().map(|(p, mean, deviation)| (p, mean, deviation.hypot(blur))))
+    }
+
+    /// The same mixture, with the components ordered by their mean square.
+    pub(crate) fn sorted(&self) -> Self {
+        let mut components: Vec<_> = self.components().collect();
+        components.sort_by(|a, b| a.1.hypot(a.2).total_cmp(&b.1.hypot(b.2)));
+        Self::of(components.into_iter())
+    }
+
+    /// The M step from a pass's `tallies`, taken `stride` times over, with no deviation below `floor`.
+    pub(crate) fn updated(
+        &self,
+        tallies: &[f64],
+        free_means: bool,
+        floor: f64,
+        stride: f64,
+    ) -> Self {
+        let total: f64 = tallies.iter().step_by(3).sum();
+        let geometric = |old: f64, new: f64| old * (new / old).powf(stride).clamp(1e-12, 1e12);
+        Self::of(self.components().zip(tallies.as_chunks().0).map(
+            |(old, &[mass, first, second])| {
+                let (p, mean, deviation) = old;
+                if mass <= LEAST_PROPORTION * total {
+                    return (LEAST_PROPORTION, mean, deviation);
+                }
+                let shift = if free_means { first / mass } else { 0.0 };
+                let spread = (second / mass - shift * shift).max(floor * floor).sqrt();
+                let spread =
+                    if spread > floor { geometric(deviation, spread).max(floor) } else { floor };
+                (geometric(p, mass / total), mean + stride * shift, spread)
+            },
+        ))
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        !self.means.is_empty()
+            && Self::new(&self.proportions, &self.means, &self.deviations).is_ok()
+    }
+}

@@ -1,0 +1,62 @@
+//! The ridge of the low-rank estimators.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use super::description::{SettingKind, SettingType};
+
+/// The weight of (‖U‖² + ‖V‖²)/2 in an objective.
+///
+/// In files and on the command line this is a number, `auto` or `held-out`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Ridge {
+    /// σ(√n + √d)/4, where σ² is the mean weighted variance of a cell under intercepts alone.
+    ///
+    /// A ridge of σ(√n + √d) would just remove a component of pure noise.
+    Auto,
+    /// The multiple of `Auto`, from 4 down to 1/16 by halves, that best predicts a tenth of the cells held out.
+    HeldOut,
+    /// This value. At 0 the fit is plain maximum likelihood, which often has no finite optimum.
+    Fixed(f64),
+}
+
+impl From<f64> for Ridge {
+    fn from(value: f64) -> Self {
+        Self::Fixed(value)
+    }
+}
+
+impl Serialize for Ridge {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        match *self {
+            Self::Auto => serializer.serialize_str("auto"),
+            Self::HeldOut => serializer.serialize_str("held-out"),
+            Self::Fixed(value) => serializer.serialize_f64(value),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Ridge {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        match (value.as_str(), value.as_f64()) {
+            (Some("auto"), _) => Ok(Self::Auto),
+            (Some("held-out"), _) => Ok(Self::HeldOut),
+            (_, Some(number)) => Ok(Self::Fixed(number)),
+            _ => Err(D::Error::custom(format!("expected a number, auto or held-out, not {value}"))),
+        }
+    }
+}
+
+impl SettingType for Ridge {
+    fn kind() -> SettingKind {
+        let words = SettingKind::Choice(vec!["auto".to_owned(), "held-out".to_owned()]);
+        SettingKind::Either([SettingKind::Number, words].into())
+    }
+
+    fn numbers(&self) -> Vec<f64> {
+        if let Self::Fixed(value) = self { vec![*value] } else { Vec::new() }
+    }
+}

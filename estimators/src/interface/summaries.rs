@@ -1,0 +1,145 @@
+//! Counts, means and ranges of columns, in one pass over the data.
+
+use faer::MatRef;
+use pulp::Simd;
+
+use crate::simd;
+
+/// What the observed cells of a column come to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ColumnSummary {
+    pub observed: usize,
+    /// Exact for a constant column, so that centring leaves no rounding noise.
+    pub mean: f64,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl ColumnSummary {
+    pub(crate) fn is_constant(&self) -> bool {
+        self.min == self.max
+    }
+
+    /// The largest absolute value.
+    pub(crate) fn magnitude(&self) -> f64 {
+        if self.observed == 0 { 0.0 } else { self.min.abs().max(self.max.abs()) }
+    }
+}
+
+const LANES: usize = 16;
+
+/// Running totals, side by side: of sixteen columns, or of sixteen interleaved parts of one.
+#[derive(Clone, Copy)]
+struct Accumulators {
+    /// An observed value that sums are taken from, which keeps their digits under a large offset.
+    origin: [f64; LANES],
+    count: [f64; LANES],
+    sum: [f64; LANES],
+    min: [f64; LANES],
+    max: [f64; LANES],
+}
+
+impl Accumulators {
+    fn new(origin: [f64; LANES]) -> Self {
+        let (min, max) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
+        Self { origin, count: [0.0; LANES], sum: [0.0; LANES], min, max }
+    }
+
+    #[inline(always)]
+    fn absorb(&mut self, values: &[f64]) {
+        for (lane, &y) in values.iter().enumerate().take(LANES) {
+            self.count[lane] += if y.is_nan() { 0.0 } else { 1.0 };
+            self.sum[lane] += if y.is_nan() { 0.0 } else { y - self.origin[lane] };
+            self.min[lane] = if y < self.min[lane] { y } else { self.min[lane] };
+            self.max[lane] = if y > self.max[lane] { y } else { self.max[lane] };
+        }
+    }
+
+    fn summary(&self, lanes: std::ops::Range<usize>) -> ColumnSummary {
+        let count: f64 = self.count[lanes.clone()].iter().sum();
+        let sum: f64 = self.sum[lanes.clone()].iter().sum();
+        ColumnSummary {
+            observed: count as usize,
+            mean: self.origin[lanes.start] + sum / count.max(1.0),
+            min: self.min[lanes.clone()].iter().copied().fold(f64::INFINITY, f64::min),
+            max: self.max[lanes].iter().copied().fold(f64::NEG_INFINITY, f64::max),
+        }
+    }
+}
+
+pub(crate) fn summarise(values: MatRef<'_, f64>) -> Vec<ColumnSummary> {
+    let d = values.ncols();
+    let origin = |j: usize| values.col(j).iter().copied().find(|y| y.is_finite()).unwrap_or(0.0);
+    if let (Some(rows), true) = (values.try_as_row_major(), d > 1) {
+        let group = |first: usize| {
+            Accumulators::new(std::array::from_fn(|lane| origin((first + lane).min(d - 1))))
+        };
+        let mut groups: Vec<Accumulators> = (0..d).step_by(LANES).map(group).collect();
+        rows.row_iter().for_each(|row| absorb_row(&mut groups, row.as_slice()));
+        return (0..d).map(|j| groups[j / LANES].summary(j % LANES..j % LANES + 1)).collect();
+    }
+    let summarise_column = |j: usize| {
+        let lanes = Accumulators::new([origin(j); LANES]);
+        let lanes = match values.col(j).try_as_col_major() {
+            Some(column) => absorb_column(lanes, column.as_slice()),
+            None => absorb_column(lanes, &values.col(j).iter().copied().collect::<Vec<f64>>()),
+        };
+        lanes.summary(0..LANES)
+    };
+    (0..d).map(summarise_column).collect()
+}
+
+#[pulp::with_simd(absorb_row = simd::arch())]
+#[inline(always)]
+fn absorb_row_with<S: Simd>(_: S, groups: &mut [Accumulators], row: &[f64]) {
+    let (chunks, rest) = row.as_chunks::<LANES>();
+    for (group, chunk) in groups.iter_mut().zip(chunks) {
+        group.absorb(chunk);
+    }
+    if let Some(group) = groups.get_mut(chunks.len()) {
+        group.absorb(rest);
+    }
+}
+
+#[pulp::with_simd(absorb_column = simd::arch())]
+#[inline(always)]
+fn absorb_column_with<S: Simd>(_: S, start: Accumulators, column: &[f64]) -> Accumulators {
+    let (chunks, rest) = column.as_chunks::<LANES>();
+    let mut lanes = start;
+    for chunk in chunks {
+        lanes.absorb(chunk);
+    }
+    // A copy, so that the tail's variable length does not keep the totals above out of registers.
+    let mut totals = std::hint::black_box(lanes);
+    totals.absorb(rest);
+    totals
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use faer::Mat;
+
+    #[test]
+    fn every_layout_and_instruction_set_matches_a_plain_loop() {
+        let cell = |i: usize, j: usize| {
+            if (i + j).is_multiple_of(7) { f64::NAN } else { ((i * 31 + j * 17) % 23) as f64 - 9.0 }
+        };
+        let by_column = Mat::from_fn(45, 19, cell);
+        let by_row = Mat::from_fn(19, 45, |j, i| cell(i, j));
+        simd::on_each_arch(|| {
+            for values in [by_column.as_ref(), by_row.transpose(), by_column.reverse_rows()] {
+                for (j, summary) in summarise(values).into_iter().enumerate() {
+                    let seen: Vec<f64> =
+                        (0..45).map(|i| cell(i, j)).filter(|y| !y.is_nan()).collect();
+                    assert_eq!(summary.observed, seen.len());
+                    assert!(
+                        (summary.mean - seen.iter().sum::<f64>() / seen.len() as f64).abs() < 1e-13
+                    );
+                    assert_eq!(summary.min, seen.iter().copied().fold(f64::MAX, f64::min));
+                    assert_eq!(summary.max, seen.iter().copied().fold(f64::MIN, f64::max));
+                }
+            }
+        });
+    }
+}

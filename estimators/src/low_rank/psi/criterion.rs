@@ -1,0 +1,226 @@
+//! The value of Ψ at one subspace.
+
+use std::f64::consts::TAU;
+use std::sync::OnceLock;
+
+use faer::{Mat, MatRef};
+
+use super::outcomes::{Population, SampleSpace};
+use crate::families::Family;
+use crate::interface::{Context, Data, Error, Observation, Result};
+use crate::low_rank::absolute_loss::SmoothedAbsolute;
+use crate::low_rank::mixture_loss::MixtureLoss;
+use crate::low_rank::solver::{Columns, Loss, Problem, Tiles, Tiling};
+use crate::numerics::lanes::LANES;
+use crate::numerics::linalg;
+
+/// A value of [`Psi`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PsiValue {
+    /// The expected maximum log-likelihood of a row.
+    pub value: f64,
+    /// The Monte Carlo standard error; `None` for a closed form, a sum or a quadrature.
+    pub standard_error: Option<f64>,
+}
+
+/// The expected maximum log-likelihood of one row, as a function of the subspace.
+///
+/// It is exact for Gaussian noise, for Laplace and mixture noise in the plane, and for discrete rows
+/// with up to 2¹⁸ likely outcomes. Otherwise it is a Monte Carlo mean, with the same draws for every subspace.
+///
+/// ```
+/// # use latentkit_estimators::{Observation, Psi, faer::mat};
+/// let psi = Psi::new(Observation::Logistic, &[0.0, 0.0])?;
+/// let diagonal = psi.at(mat![[1.0], [1.0]].as_ref())?;
+/// assert!((diagonal.value + 2.0_f64.ln()).abs() < 1e-9);
+/// # Ok::<(), latentkit_estimators::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Psi {
+    population: Population,
+    draws: usize,
+    context: Context,
+    outcomes: OnceLock<SampleSpace>,
+}
+
+const DEFAULT_DRAWS: usize = 20_000;
+
+/// The draws are held in memory, so their cells are limited.
+const MOST_CELLS: usize = 1 << 26;
+
+/// Natural parameters beyond this give counts that an f64 cannot hold exactly.
+const LARGEST_LOG_MEAN: f64 = 25.0;
+
+/// Beyond this many noise scales, a signal leaves the noise too few digits.
+const LARGEST_SIGNAL: f64 = 1e6;
+
+impl Psi {
+    /// Ψ(·; x) for the `signal` x, which has an entry for each of the d columns.
+    pub fn new(observation: Observation, signal: &[f64]) -> Result<Self> {
+        Self::averaged(observation, MatRef::from_row_major_slice(signal, 1, signal.len()), &[1.0])
+    }
+
+    /// Ψ averaged over m × d `signals` with these relative `weights`: the limit of the mean log-likelihood.
+    pub fn averaged(
+        observation: Observation,
+        signals: MatRef<'_, f64>,
+        weights: &[f64],
+    ) -> Result<Self> {
+        let total: f64 = weights.iter().sum();
+        if weights.len() != signals.nrows()
+            || !total.is_normal()
+            || weights.iter().any(|&w| w < 0.0)
+        {
+            return Err(Error::data(
+                "each signal needs a finite, non-negative weight, and one must be positive",
+            ));
+        }
+        if signals.ncols() < 2 || !signals.is_all_finite() {
+            return Err(Error::data("a signal must be at least 2 finite numbers"));
+        }
+        let scale = observation.scale();
+        if !(1e-60..=1e60).contains(&scale) {
+            return Err(Error::data(format!(
+                "the scale of the noise must be from 1e-60 to 1e60, and is {scale}"
+            )));
+        }
+        let limit = if observation == Observation::Poisson {
+            LARGEST_LOG_MEAN
+        } else {
+            LARGEST_SIGNAL * scale
+        };
+        if signals.norm_max() > limit {
+            return Err(Error::data(format!("the entries of a signal must lie within ±{limit}")));
+        }
+        let probabilities = weights.iter().map(|weight| weight / total).collect();
+        Ok(Self {
+            population: Population { observation, signals: signals.to_owned(), probabilities },
+            draws: DEFAULT_DRAWS,
+            context: Context::default(),
+            outcomes: OnceLock::new(),
+        })
+    }
+
+    /// Sets the number of Monte Carlo draws, where they are needed. The default is 20,000.
+    #[must_use]
+    pub fn with_draws(self, draws: usize) -> Self {
+        Self { draws, outcomes: OnceLock::new(), ..self }
+    }
+
+    /// Sets the seed of the draws, the threads and the means of cancelling.
+    #[must_use]
+    pub fn with_context(self, context: Context) -> Self {
+        Self { context, outcomes: OnceLock::new(), ..self }
+    }
+
+    /// Ψ at the span of the d × k `directions`. Where the best u is infinite, the supremum counts.
+    pub fn at(&self, directions: MatRef<'_, f64>) -> Result<PsiValue> {
+        let d = self.population.signals.ncols();
+        if directions.nrows() != d {
+            let rows = directions.nrows();
+            return Err(Error::data(format!(
+                "the directions have {rows} rows and the signal has {d} entries"
+            )));
+        }
+        if self.draws < 2 || self.draws.saturating_mul(d) > MOST_CELLS {
+            return Err(Error::setting("draws", format!("must be from 2 to {}", MOST_CELLS / d)));
+        }
+        self.context.checkpoint(0, 0)?;
+        let mut basis = linalg::orthonormal_basis(directions, "the matrix of directions")?;
+        // Discrete rows make Ψ jump where a loading is zero, so rounding must not decide that.
+        for (j, a) in (0..d).flat_map(|j| (0..directions.ncols()).map(move |a| (j, a))) {
+            if basis[(j, a)].abs() < 4.0 * f64::EPSILON {
+                basis[(j, a)] = 0.0;
+            }
+        }
+        let normal = (basis.shape() == (2, 1)).then(|| [-basis[(1, 0)], basis[(0, 0)]]);
+        let exact = |value| Ok(PsiValue { value, standard_error: None });
+        match (&self.population.observation, normal) {
+            (&Observation::Gaussian(deviation), _) => {
+                return exact(self.gaussian(deviation, &basis));
+            }
+            (&Observation::Laplace(scale), Some(normal)) => {
+                return exact(self.laplace_in_plane(scale, normal));
+            }
+            (Observation::Mixture(noise), Some(normal)) => {
+                if let Some(outcomes) = SampleSpace::across_line(&self.population, noise, normal) {
+                    return self.mean_over(&outcomes, basis);
+                }
+            }
+            _ => {}
+        }
+        let drawn = || SampleSpace::drawn(&self.population, self.draws, &self.context);
+        let prepare = || SampleSpace::enumerated(&self.population).unwrap_or_else(drawn);
+        self.mean_over(self.outcomes.get_or_init(prepare), basis)
+    }
+
+    /// The residual is the signal's distance from the subspace, plus noise in d − k dimensions.
+    fn gaussian(&self, deviation: f64, basis: &Mat<f64>) -> f64 {
+        let (d, k) = (basis.nrows() as f64, basis.ncols() as f64);
+        let (inside, mut outside) = (
+            linalg::product(self.population.signals.as_ref(), basis.as_ref()),
+            self.population.signals.clone(),
+        );
+        linalg::multiply_add(outside.as_mut(), -1.0, inside.as_ref(), basis.transpose());
+        let rows = outside.row_iter().zip(&self.population.probabilities);
+        let distance: f64 = rows.map(|(row, p)| p * (row.norm_l2() / deviation).powi(2)).sum();
+        -d * (deviation * TAU.sqrt()).ln() - 0.5 * (d - k + distance)
+    }
+
+    /// The L1 distance from y to a line is |n·y| / max |nⱼ|, for its `normal` n.
+    fn laplace_in_plane(&self, scale: f64, normal: [f64; 2]) -> f64 {
+        let (a, b) = (normal[0].abs(), normal[1].abs());
+        let (larger, ratio) = (a.max(b), a.min(b) / a.max(b));
+        let distance =
+            |(across, p): (f64, f64)| p * mean_size(across.abs() / (scale * larger), ratio);
+        -2.0 * (2.0 * scale).ln() - self.population.across(normal).map(distance).sum::<f64>()
+    }
+
+    /// Solves each outcome as the estimators solve a new row, and averages the log-likelihoods.
+    fn mean_over(&self, outcomes: &SampleSpace, basis: Mat<f64>) -> Result<PsiValue> {
+        let ((d, k), scale) = (basis.shape(), self.population.observation.scale());
+        let mixture;
+        let (loss, constant): (&dyn Loss, f64) = match &self.population.observation {
+            Observation::Logistic => (&Family::Bernoulli, 0.0),
+            Observation::Poisson => (&Family::Poisson, 0.0),
+            Observation::Mixture(noise) => {
+                mixture = MixtureLoss::searching(&noise.mapped(0.0, scale.recip()), d, k);
+                (&mixture, -scale.ln())
+            }
+            _ => (&SmoothedAbsolute::SHARPEST, -(2.0 * scale).ln()),
+        };
+        let context = &self.context;
+        let tiles = Tiles::new(&Data::new(outcomes.rows.as_ref())?, Tiling::new(k, 0.0), context);
+        let problem = Problem { tiles: &tiles, rank: k, intercept: false, ridge: 0.0, context };
+        let scored = problem.score(loss, &Columns { loadings: basis, intercepts: vec![0.0; d] });
+
+        let terms = || {
+            let losses = (0..).map(|i| scored.objectives[i / LANES][i % LANES]);
+            outcomes
+                .weights
+                .iter()
+                .zip(&outcomes.saturated)
+                .zip(losses)
+                .map(|((w, best), loss)| (w, best - loss))
+        };
+        let mean: f64 = terms().map(|(weight, term)| weight * term).sum();
+        let variance: f64 = terms().map(|(weight, term)| weight * (term - mean).powi(2)).sum();
+        let standard_error =
+            outcomes.is_random.then(|| (variance / (self.draws - 1) as f64).sqrt());
+        Ok(PsiValue { value: mean + d as f64 * constant, standard_error })
+    }
+}
+
+/// E|m + Z₁ + tZ₂| for unit Laplace variables, m ≥ 0 and t in [0, 1].
+///
+/// It is m + (e⁻ᵐ − t³e^(−m/t))/(1 − t²), here with the factor 1 − t cancelled.
+fn mean_size(m: f64, t: f64) -> f64 {
+    let exponent = m * (1.0 - t) / t;
+    let tail = match (t > 0.0, exponent > 0.0) {
+        (false, _) => 0.0,
+        (true, false) => t * t * m,
+        (true, true) => -t.powi(3) * (-exponent).exp_m1() / (1.0 - t),
+    };
+    m + (-m).exp() * (1.0 + t + t * t + tail) / (1.0 + t)
+}

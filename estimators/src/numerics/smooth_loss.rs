@@ -1,0 +1,48 @@
+//! A smooth loss of one cell, and its vector kernel.
+
+use pulp::Simd;
+
+use super::lanes::{LANES, Lanes};
+use crate::simd;
+
+/// A cell's loss, with its first two derivatives in the fitted value x.
+pub(crate) struct Derivatives {
+    pub loss: f64,
+    pub slope: f64,
+    pub curvature: f64,
+}
+
+/// A smooth, convex loss of an observed y at a fitted x.
+pub(crate) trait SmoothLoss: Sync {
+    /// Must be `#[inline(always)]` and free of branches, so that it vectorises.
+    fn at<S: Simd>(&self, y: f64, x: f64) -> Derivatives
+    where
+        Self: Sized;
+}
+
+/// The `weights` times the loss of each cell, summed for each row. Writes the weighted derivatives.
+#[pulp::with_simd(weighted_losses = simd::arch())]
+#[inline(always)]
+pub(crate) fn weighted_losses_with<S: Simd, L: SmoothLoss>(
+    _: S,
+    loss: &L,
+    values: &[Lanes],
+    weights: &[Lanes],
+    fitted: &[Lanes],
+    slopes: &mut [Lanes],
+    curvatures: &mut [Lanes],
+) -> Lanes {
+    let mut total = Lanes::ZERO;
+    let inputs = values.iter().zip(weights).zip(fitted);
+    for (((&y, &w), &x), (slopes, curvatures)) in inputs.zip(slopes.iter_mut().zip(curvatures)) {
+        let (mut slope, mut curvature) = (Lanes::ZERO, Lanes::ZERO);
+        for lane in 0..LANES {
+            let cell = loss.at::<S>(y[lane], x[lane]);
+            total[lane] += w[lane] * cell.loss;
+            slope[lane] = w[lane] * cell.slope;
+            curvature[lane] = w[lane] * cell.curvature;
+        }
+        (*slopes, *curvatures) = (slope, curvature);
+    }
+    total
+}

@@ -1,0 +1,127 @@
+//! The plainest fit: a linear subspace, with scores by least squares.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use crate::interface::{Accepts, Data, Error, Fit, Report, Result, Stored, stored_parts};
+use crate::numerics::centred::project;
+use crate::numerics::{linalg, stored};
+
+/// A fit given by its loadings L and intercepts b: a row y scores the u that minimises ‖y − b − Lu‖
+/// over its observed cells. It is all that an estimator of your own has to return.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SubspaceFit {
+    pub(crate) report: Report,
+    intercepts: Vec<f64>,
+    #[serde(with = "stored")]
+    pub(crate) basis: Mat<f64>,
+    #[serde(with = "stored")]
+    pub(crate) loadings: Mat<f64>,
+}
+
+/// A component this much smaller than the largest is rounding error, and scores 0.
+const NEGLIGIBLE: f64 = 4.0 * f64::EPSILON;
+
+/// A row whose observed cells hold less than this of some direction cannot be scored.
+const LEAST_PIVOT: f64 = 1e-12;
+
+impl SubspaceFit {
+    /// The fit with d × k `loadings` of full column rank, and no intercepts.
+    pub fn new(loadings: Mat<f64>, report: Report) -> Result<Self> {
+        let basis = linalg::orthonormal_basis(loadings.as_ref(), "the estimate")?;
+        Ok(Self { report, intercepts: vec![0.0; loadings.nrows()], basis, loadings })
+    }
+
+    /// Sets the d intercepts that rows are centred by.
+    pub fn with_intercepts(mut self, intercepts: Vec<f64>) -> Result<Self> {
+        let (count, d) = (intercepts.len(), self.basis.nrows());
+        if count != d || !intercepts.iter().all(|b| b.is_finite()) {
+            return Err(Error::data(format!(
+                "{d} finite intercepts are needed, and {count} values were given"
+            )));
+        }
+        self.intercepts = intercepts;
+        Ok(self)
+    }
+
+    /// The d intercepts.
+    pub fn intercepts(&self) -> &[f64] {
+        &self.intercepts
+    }
+
+    /// The fit with loadings `basis` × diag(`lengths`).
+    pub(crate) fn on_axes(
+        basis: Mat<f64>,
+        lengths: &[f64],
+        intercepts: Vec<f64>,
+        report: Report,
+    ) -> Self {
+        let loadings = linalg::scale_columns(basis.as_ref(), lengths);
+        Self { report, intercepts, basis, loadings }
+    }
+
+    /// Adds a warning for the rows of `data` that have too few cells to be scored.
+    pub(crate) fn warning_of_unscored(mut self, data: &Data<'_>) -> Result<Self> {
+        if data.missing_cells() > 0 {
+            let coordinates = self.coordinates(data)?;
+            self.report.warn_of_unscored(
+                (0..data.rows()).filter(|&i| coordinates[(i, 0)].is_nan()).collect(),
+            );
+        }
+        Ok(self)
+    }
+
+    /// The m × k least-squares coefficients of the centred rows on the basis.
+    pub(crate) fn coordinates(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let (d, k) = self.basis.shape();
+        Accepts::default().with_missing().check_new_rows(rows, d)?;
+        let values = rows.values();
+        let mut coordinates = project(values, &self.intercepts, self.basis.as_ref());
+        if rows.missing_cells() == 0 {
+            return Ok(coordinates);
+        }
+        let (mut normal, mut right) = (vec![0.0; k * k], vec![0.0; k]);
+        for (i, row) in values.row_iter().enumerate().filter(|(_, row)| row.has_nan()) {
+            normal.fill(0.0);
+            right.fill(0.0);
+            for j in (0..d).filter(|&j| !row[j].is_nan()) {
+                for a in 0..k {
+                    right[a] += self.basis[(j, a)] * (row[j] - self.intercepts[j]);
+                    for b in 0..=a {
+                        normal[a * k + b] += self.basis[(j, a)] * self.basis[(j, b)];
+                    }
+                }
+            }
+            let solved = linalg::solve_small(&mut normal, &mut right, LEAST_PIVOT);
+            for a in 0..k {
+                coordinates[(i, a)] = if solved { right[a] } else { f64::NAN };
+            }
+        }
+        Ok(coordinates)
+    }
+}
+
+impl Fit for SubspaceFit {
+    stored_parts!(; basis, loadings);
+
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let in_basis = linalg::product(self.basis.transpose(), self.loadings.as_ref());
+        let inverse = linalg::pseudo_inverse(in_basis.as_ref(), NEGLIGIBLE)?;
+        Ok(linalg::product(self.coordinates(rows)?.as_ref(), inverse.transpose()))
+    }
+
+    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let mut fitted = linalg::product(self.coordinates(rows)?.as_ref(), self.basis.transpose());
+        for (j, intercept) in self.intercepts.iter().enumerate() {
+            fitted.col_as_slice_mut(j).iter_mut().for_each(|x| *x += intercept);
+        }
+        Ok(fitted)
+    }
+}
+
+impl Stored for SubspaceFit {
+    fn is_whole(&self) -> bool {
+        let (d, k) = self.basis.shape();
+        (1..=d).contains(&k) && self.loadings.shape() == (d, k) && self.intercepts.len() == d
+    }
+}

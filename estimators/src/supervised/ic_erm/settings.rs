@@ -1,0 +1,60 @@
+//! The settings of IC-ERM.
+
+use crate::interface::{Interval, POSITIVE, settings};
+use crate::supervised::examples::Task;
+
+/// No encoder is deeper than this.
+const DEEPEST: u32 = 64;
+
+settings! {
+    /// An invertible encoder trained to predict the targets from independent components.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, Fit, IcErm, faer::Mat, mcc};
+    /// let z = Mat::from_fn(1147, 2, |i, a| (i % [31, 37][a]) as f64 / 15.0 - 1.0);
+    /// let leaky = |h: f64| h.max(0.2 * h);
+    /// let x = Mat::from_fn(1147, 2, |i, j| leaky(z[(i, 0)] + [0.8, -0.6][j] * z[(i, 1)]));
+    /// let y = Mat::from_fn(1147, 1, |i, _| z[(i, 0)] + z[(i, 1)]);
+    /// let data = Data::new(x.as_ref())?.with_targets(y.as_ref())?;
+    /// let fit = IcErm::default().fit(&data, 2)?;
+    /// let latents = fit.transform(&data)?;
+    /// assert!(mcc(z.as_ref(), latents.as_ref())?.mcc > 0.99);
+    /// assert!((fit.inverse_transform(&Data::new(latents.as_ref())?)? - &x).norm_max() < 1e-9);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct IcErm {
+        /// `regression`, `classification`, or `auto`: classification if every target is 0 or 1.
+        task: Task = Task::Auto,
+        /// λ, the weight of independence against the task loss.
+        lambda: f64 = 1.0 => 1e-6..=1e6,
+        /// Train on the labels. Without them the encoder sees x alone, and only the head is fitted to them.
+        labels: bool = true,
+        /// The form for one task: the latents share one distribution, and their sum predicts the target.
+        single_task: bool = false,
+        /// Layers of bends in the encoder. Unset, the validation objective chooses up to `max_depth`.
+        depth: Option<usize> = None => ..=DEEPEST,
+        /// The most layers of bends that are tried when `depth` is unset.
+        max_depth: usize = 12 => 1..=DEEPEST,
+        /// A deeper encoder is kept if it lowers the validation objective by λ times this for each latent; discrete latents ask more.
+        tolerance: f64 = 0.004 => 0.0..,
+        /// Training runs. The one with the least validation objective is kept.
+        starts: usize = 1 => 1..=1000,
+        /// Epochs after each layer is added. Unset, enough for 1000 steps, and at least 15.
+        epochs: Option<usize> = None => 1..,
+        /// Adam's peak learning rate.
+        learning_rate: f64 = 0.05 => POSITIVE,
+        /// Rows in a batch. A last batch under a quarter of this joins the one before.
+        batch_size: usize = 256 => 2..,
+        /// The standard deviation of the noise on the standardised latents in training. Discrete latents need it.
+        noise: f64 = 0.05 => 0.0..1.0,
+        /// The share of the rows set aside to choose the depth and the start, and to measure dependence.
+        validation: f64 = 0.2 => Interval::open(0.0, 1.0),
+    }
+}
+
+impl IcErm {
+    /// The weight of the task loss, with the objective divided by λ.
+    pub(super) fn label_weight(&self) -> f64 {
+        if self.labels { self.lambda.recip() } else { 0.0 }
+    }
+}

@@ -1,0 +1,210 @@
+//! One table with its names, and its rows in step with another's.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use latentkit_estimators::faer::MatRef;
+use latentkit_estimators::words::{counted, quoted};
+use latentkit_estimators::{Context, Error, ErrorKind, Notice, Result};
+
+use crate::table::{self, Expected, Options, Sheet};
+
+/// A table of numbers with its names: read from a file, or borrowed from memory.
+#[derive(Clone)]
+pub struct Frame<'a> {
+    /// As the user gave it.
+    pub(crate) name: String,
+    /// Its values follow `order`. Its ids, lines and categories stay as in the file.
+    pub(crate) sheet: Sheet,
+    /// Stands in for the sheet's values until they are changed.
+    borrowed: Option<MatRef<'a, f64>>,
+    /// The number of rows in the file.
+    pub(crate) all_rows: usize,
+    /// The row of the file behind each row of the values, where they differ.
+    order: Option<Vec<usize>>,
+    /// The line that says what was read.
+    pub(crate) summary: String,
+}
+
+impl<'a> Frame<'a> {
+    /// Borrows n × d `values`, with NaN for a missing cell. Its columns are called V1, V2, ….
+    pub fn new(values: MatRef<'a, f64>) -> Self {
+        let (rows, d) = values.shape();
+        let sheet =
+            Sheet { rows, names: (1..=d).map(|j| format!("V{j}")).collect(), ..Sheet::default() };
+        Self { borrowed: Some(values), ..Self::of("the table".to_owned(), sheet) }
+    }
+
+    fn of(name: String, sheet: Sheet) -> Self {
+        let summary = format!("{name}: {}", sheet.summary());
+        Self { name, all_rows: sheet.rows, sheet, borrowed: None, order: None, summary }
+    }
+
+    /// Names the columns, each differently.
+    pub fn with_names(mut self, names: Vec<String>) -> Result<Self> {
+        let d = self.sheet.columns();
+        if names.len() != d || names.iter().collect::<HashSet<_>>().len() != d {
+            return Err(self.refusal(format!("it needs {d} different names")));
+        }
+        (self.sheet.names, self.sheet.named) = (names, true);
+        Ok(self)
+    }
+
+    /// Reads the file at `path`, or standard input for `-`. `context` is told of every guess.
+    pub fn read(path: impl AsRef<Path>, options: &Options, context: &Context) -> Result<Self> {
+        let path = path.as_ref();
+        let name =
+            if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
+        let sheet = table::read_path(path, options)
+            .map_err(|refusal| Error::new(ErrorKind::Data, format!("{name}: {}", refusal.0)))?;
+        let mut frame = Self::of(name, sheet);
+        context.tell(Notice::Note(&format!("read {}", frame.summary)));
+        std::mem::take(&mut frame.sheet.cautions)
+            .iter()
+            .for_each(|text| frame.caution(text, context));
+        Ok(frame)
+    }
+
+    /// The values, a row an observation.
+    pub fn matrix(&self) -> MatRef<'_, f64> {
+        let Sheet { values, rows, names, .. } = &self.sheet;
+        self.borrowed.unwrap_or_else(|| MatRef::from_row_major_slice(values, *rows, names.len()))
+    }
+
+    /// The names of the columns.
+    pub fn names(&self) -> &[String] {
+        &self.sheet.names
+    }
+
+    /// The id of a row, or else its number from 1.
+    pub fn id(&self, row: usize) -> String {
+        self.sheet.ids.as_ref().map_or_else(|| (row + 1).to_string(), |ids| ids.get(row).to_owned())
+    }
+
+    /// The sheet, with a copy of any borrowed values.
+    pub(crate) fn owned(&mut self) -> &mut Sheet {
+        if let Some(values) = self.borrowed.take() {
+            self.sheet.values = values.row_iter().flat_map(|row| row.iter().copied()).collect();
+        }
+        &mut self.sheet
+    }
+
+    /// Keeps the `expected` columns, by name where both have names.
+    pub(crate) fn select(&mut self, Expected { names, named, .. }: &Expected) -> Result<()> {
+        if *named && self.sheet.named && self.names() != names {
+            let places: HashMap<&String, usize> = self.names().iter().zip(0..).collect();
+            let lacking = |name| self.refusal(format!("it has no column {}", quoted(name)));
+            let columns =
+                names.iter().map(|name| places.get(name).copied().ok_or_else(|| lacking(name)));
+            let columns = columns.collect::<Result<Vec<usize>>>()?;
+            self.owned().keep_columns(&columns);
+        }
+        match self.sheet.columns() {
+            d if d == names.len() => Ok(()),
+            d => Err(self.refusal(format!(
+                "it has {}, and needs {}",
+                counted(d, "column"),
+                names.len()
+            ))),
+        }
+    }
+
+    /// Warns now, and remembers it for the report.
+    pub(crate) fn caution(&mut self, text: &str, context: &Context) {
+        let text = format!("{}: {text}", self.name);
+        context.tell(Notice::Warning(&text));
+        self.sheet.cautions.push(text);
+    }
+
+    pub(crate) fn refusal(&self, text: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Data, format!("{}: {text}", self.name))
+    }
+
+    /// Refuses the first cell that `is_wrong`, in the words of `complaint`.
+    pub(crate) fn refuse_any(
+        &self,
+        is_wrong: fn(f64) -> bool,
+        complaint: impl Fn(f64) -> String,
+    ) -> Result<()> {
+        let (values, (n, d)) = (self.matrix(), self.matrix().shape());
+        let mut cells = (0..n).flat_map(|i| (0..d).map(move |j| (i, j)));
+        cells.find(|&cell| is_wrong(values[cell])).map_or(Ok(()), |(i, j)| {
+            Err(self.refusal(format!(
+                "{}, {}: {}",
+                self.place(i),
+                self.column(j),
+                complaint(values[(i, j)])
+            )))
+        })
+    }
+
+    /// The row of the file behind row `i` of the values.
+    pub(crate) fn origin(&self, i: usize) -> usize {
+        self.order.as_ref().and_then(|order| order.get(i)).copied().unwrap_or(i)
+    }
+
+    /// Row `i` of the values, in a message.
+    pub(crate) fn place(&self, i: usize) -> String {
+        let row = self.origin(i);
+        self.sheet
+            .line(row)
+            .map_or_else(|| format!("row {}", row + 1), |line| format!("line {line}"))
+    }
+
+    /// Column `j`, in a message.
+    pub(crate) fn column(&self, j: usize) -> String {
+        let name = self.sheet.names.get(j);
+        name.map_or_else(|| format!("column {}", j + 1), |name| format!("column {}", quoted(name)))
+    }
+
+    /// Keeps these `rows` of the values, in this order.
+    pub(crate) fn take_rows(&mut self, rows: &[usize]) {
+        let d = self.owned().columns();
+        if rows.is_sorted() {
+            for (to, &from) in rows.iter().enumerate() {
+                self.sheet.values.copy_within(from * d..(from + 1) * d, to * d);
+            }
+            self.sheet.values.truncate(rows.len() * d);
+        } else {
+            self.sheet.values = rows.iter().flat_map(|&i| self.sheet.row(i)).copied().collect();
+        }
+        self.sheet.rows = rows.len();
+        self.order = Some(rows.iter().map(|&i| self.origin(i)).collect());
+    }
+
+    /// Puts the rows in the order of `leader`'s: by id where both have the same ids, or else as they stand.
+    pub(crate) fn follow(&mut self, leader: &Self, context: &Context) -> Result<()> {
+        let rows = self.all_rows;
+        if rows != leader.all_rows {
+            let (own, other) = (counted(rows, "row"), leader.all_rows);
+            return Err(self.refusal(format!("it has {own}, and {} has {other}", leader.name)));
+        }
+        let (Some(own), Some(wanted)) = (&self.sheet.ids, &leader.sheet.ids) else { return Ok(()) };
+        if own == wanted || (own.only_count() && wanted.only_count()) {
+            return Ok(());
+        }
+        let mut unused: HashMap<&str, usize> = (0..rows).map(|i| (own.get(i), i)).collect();
+        let found: Vec<Option<usize>> = (0..rows).map(|i| unused.remove(wanted.get(i))).collect();
+        let Some(lost) = found.iter().position(Option::is_none) else {
+            context.tell(Notice::Note(&format!(
+                "{}: rows matched to {} by their ids",
+                self.name, leader.name
+            )));
+            self.take_rows(&found.into_iter().flatten().collect::<Vec<usize>>());
+            return Ok(());
+        };
+        if found.iter().all(Option::is_none) {
+            context.tell(Notice::Note(&format!(
+                "{}: its ids are not those of {}, so rows are matched by position",
+                self.name, leader.name
+            )));
+            return Ok(());
+        }
+        Err(self.refusal(format!(
+            "its ids differ from those of {}: {} ({} there) has no row of its own here",
+            leader.name,
+            quoted(wanted.get(lost)),
+            leader.place(lost)
+        )))
+    }
+}

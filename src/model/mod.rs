@@ -1,0 +1,14 @@
+//! From a user's tables to a model, and from a model to scores under the user's own names.
+
+mod choice;
+mod comparison;
+mod frame;
+mod operations;
+mod prepared;
+mod source;
+
+pub use choice::{RankChoice, RankSearch};
+pub(crate) use comparison::{between_latents, between_subspaces};
+pub use frame::Frame;
+pub use prepared::Prepared;
+pub use source::{Origin, Source};

@@ -1,0 +1,189 @@
+//! The data of a fit, and the way from its rows and columns back to their names.
+
+use std::io::{self, Write};
+
+use latentkit_estimators::faer::Mat;
+use latentkit_estimators::words::counted;
+use latentkit_estimators::{
+    Accepts, Context, Data, Error, ErrorKind, Estimator, Input, Labels, Result, Size, Table,
+    TableRows,
+};
+
+use super::frame::Frame;
+use crate::model_file::Preparation;
+use crate::output::write_csv;
+use crate::table::memory;
+
+/// The data and whatever accompanies it, row for row, as an estimator or a model needs it.
+pub struct Prepared<'a> {
+    pub(crate) values: Frame<'a>,
+    pub(super) weights: Option<Frame<'a>>,
+    pub(super) targets: Option<Frame<'a>>,
+    pub(super) offsets: Option<Vec<f64>>,
+    pub(crate) preparation: Preparation,
+}
+
+impl Labels for Prepared<'_> {
+    fn row(&self, input: Input, index: usize) -> String {
+        match self.companion(input) {
+            Some(file) => format!("{}, {}", file.name, file.place(index)),
+            None => self.values.place(index),
+        }
+    }
+
+    fn column(&self, input: Input, index: usize) -> String {
+        match (self.companion(input), input) {
+            (Some(file), Input::Targets) => format!("target {}", file.column(index)),
+            (file, _) => file.unwrap_or(&self.values).column(index),
+        }
+    }
+}
+
+impl<'a> Prepared<'a> {
+    fn companion(&self, input: Input) -> Option<&Frame<'a>> {
+        match input {
+            Input::Weights => self.weights.as_ref(),
+            Input::Targets => self.targets.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn frames(&self) -> impl Iterator<Item = &Frame<'a>> {
+        [&self.values].into_iter().chain(&self.weights).chain(&self.targets)
+    }
+
+    /// The rows that are kept, recoded and standardised.
+    pub fn data(&self) -> Result<Data<'_>> {
+        let data = match self.preparation.covariance {
+            true => Data::from_covariance(self.values.matrix())?,
+            false => Data::new(self.values.matrix())?,
+        };
+        let data =
+            self.weights.iter().try_fold(data, |data, file| data.with_weights(file.matrix()))?;
+        let data =
+            self.targets.iter().try_fold(data, |data, file| data.with_targets(file.matrix()))?;
+        self.offsets.iter().try_fold(data, |data, offsets| data.with_offsets(offsets))
+    }
+
+    /// The names of the columns.
+    pub fn variables(&self) -> &[String] {
+        &self.preparation.variables
+    }
+
+    /// Runs `work` on the data. Its error names the user's own lines and columns.
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&Data<'_>) -> Result<T>) -> Result<T> {
+        self.data().and_then(|data| work(&data)).map_err(|error| error.labelled(self))
+    }
+
+    /// Refuses `fits` at once by `estimator`, on `copies` of the data, if they cannot be held in memory.
+    pub(crate) fn require_memory(
+        &self,
+        estimator: &dyn Estimator,
+        rank: usize,
+        (fits, copies): (usize, usize),
+    ) -> Result<()> {
+        let ((n, d), mut size) = (self.values.matrix().shape(), Size::default());
+        (size.rows, size.columns, size.rank, size.missing) =
+            (n, d, rank, self.values.matrix().has_nan());
+        let numbers = fits as f64 * estimator.memory(size) / 8.0 + copies as f64 * (n * d) as f64;
+        let what = || format!("`{}` on {n} rows × {d} columns", estimator.name());
+        memory::require(numbers, memory::available(), what)
+            .map_err(|refusal| Error::new(ErrorKind::Memory, refusal.0))
+    }
+
+    /// `values`, which has a row for each row fitted, with a blank row for each one left out.
+    pub(crate) fn by_file_row(&self, values: Mat<f64>) -> Mat<f64> {
+        if values.nrows() == self.values.all_rows {
+            return values;
+        }
+        let mut all = Mat::full(self.values.all_rows, values.ncols(), f64::NAN);
+        for (i, row) in values.row_iter().enumerate() {
+            all.row_mut(self.values.origin(i)).copy_from(row);
+        }
+        all
+    }
+
+    /// The headings of the labels of `rows`, and the labels of row `i`.
+    pub(crate) fn labels(&self, rows: &TableRows, i: usize) -> (Vec<&'static str>, Vec<String>) {
+        let id = if self.values.sheet.ids.is_some() { "id" } else { "row" };
+        let named = |names: &[String], i: usize| {
+            names.get(i).cloned().unwrap_or_else(|| (i + 1).to_string())
+        };
+        match rows {
+            TableRows::Observations => (vec![id], vec![self.values.id(i)]),
+            TableRows::Variables => (vec!["variable"], vec![named(self.variables(), i)]),
+            TableRows::Tasks => (vec!["task"], vec![named(&self.preparation.tasks, i)]),
+            TableRows::Cells(cells) => {
+                let (i, j) = cells.get(i).copied().unwrap_or_default();
+                (
+                    vec![id, "variable"],
+                    vec![self.values.id(self.values.origin(i)), named(self.variables(), j)],
+                )
+            }
+            TableRows::Numbered(heading) => (vec![heading], vec![named(&[], i)]),
+            _ => (vec!["number"], vec![named(&[], i)]),
+        }
+    }
+
+    /// Writes `table` as CSV, with its rows labelled as what they stand for.
+    pub fn write_csv(&self, table: &Table, out: &mut dyn Write) -> io::Result<()> {
+        let mut header = self.labels(&table.rows, 0).0;
+        header.extend(table.columns.iter().map(String::as_str));
+        write_csv(out, &header, |i| self.labels(&table.rows, i).1, table.values.as_ref())
+    }
+
+    /// The warnings that reading and preparing gave.
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.frames().flat_map(|frame| &frame.sheet.cautions)
+    }
+
+    /// Leaves out the `incomplete` rows if asked, and otherwise the empty ones that cannot be fitted.
+    pub(super) fn leave_out_rows(
+        &mut self,
+        incomplete: bool,
+        accepts: Accepts,
+        context: &Context,
+    ) -> Result<()> {
+        if accepts.missing && !incomplete {
+            return Ok(());
+        }
+        let has_gap = |file: &Frame<'_>, i: usize| file.matrix().row(i).has_nan();
+        let is_kept = |&i: &usize| match incomplete {
+            true => !has_gap(&self.values, i) && !self.targets.iter().any(|file| has_gap(file, i)),
+            false => self.values.matrix().row(i).iter().any(|y| !y.is_nan()),
+        };
+        let (kept, left): (Vec<usize>, Vec<usize>) = (0..self.values.sheet.rows).partition(is_kept);
+        if left.is_empty() {
+            return Ok(());
+        }
+        let cause = if incomplete { "a missing cell" } else { "no values" };
+        if kept.is_empty() {
+            return Err(self.values.refusal(format!("every row has {cause}, so none is left")));
+        }
+        let places: Vec<String> = left.iter().take(8).map(|&i| self.values.place(i)).collect();
+        let more = if left.len() > places.len() { ", …" } else { "" };
+        let (count, places) = (counted(left.len(), "row"), places.join(", "));
+        self.values.caution(
+            &format!("{count} with {cause} left out and not scored ({places}{more})"),
+            context,
+        );
+        let files =
+            [&mut self.values].into_iter().chain(&mut self.weights).chain(&mut self.targets);
+        files.for_each(|file| file.take_rows(&kept));
+        self.offsets = self.offsets.take().map(|all| kept.iter().map(|&i| all[i]).collect());
+        Ok(())
+    }
+
+    /// Applies the coding and the scales of the preparation.
+    pub(super) fn recode(&mut self) {
+        let Preparation { scales, coded_from_one, covariance, .. } = &self.preparation;
+        if *coded_from_one {
+            self.values.owned().values.iter_mut().for_each(|y| *y -= 1.0);
+        }
+        let Some(scales) = scales else { return };
+        for (i, row) in self.values.owned().values.chunks_exact_mut(scales.len()).enumerate() {
+            let of_row = if *covariance { scales[i] } else { 1.0 };
+            row.iter_mut().zip(scales).for_each(|(y, scale)| *y /= scale * of_row);
+        }
+    }
+}

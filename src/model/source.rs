@@ -1,0 +1,283 @@
+//! The tables of a fit, and their preparation: for an estimator, or in the way that a model records.
+
+use std::path::{Path, PathBuf};
+
+use latentkit_estimators::faer::MatRef;
+use latentkit_estimators::words::{listed, quoted};
+use latentkit_estimators::{
+    Accepts, Context, Domain, Error, ErrorKind, Estimator, Offset, Result, Role,
+    standard_deviations,
+};
+
+use super::frame::Frame;
+use super::prepared::Prepared;
+use crate::model_file::Preparation;
+use crate::table::{Expected, Options, Sheet};
+
+/// Where a table comes from.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Origin<'a> {
+    /// A file, or `-` for standard input.
+    File(PathBuf),
+    /// Memory.
+    Frame(Box<Frame<'a>>),
+}
+
+impl<P: AsRef<Path>> From<P> for Origin<'_> {
+    fn from(path: P) -> Self {
+        Self::File(path.as_ref().to_owned())
+    }
+}
+
+impl<'a> From<Frame<'a>> for Origin<'a> {
+    fn from(frame: Frame<'a>) -> Self {
+        Self::Frame(frame.into())
+    }
+}
+
+impl<'a> Origin<'a> {
+    fn open(self, options: &Options, context: &Context) -> Result<Frame<'a>> {
+        match self {
+            Self::File(path) => Frame::read(path, options, context),
+            Self::Frame(mut frame) => {
+                options.expected.iter().try_for_each(|e| frame.select(e)).map(|()| *frame)
+            }
+        }
+    }
+}
+
+/// The tables to fit or to score, and what to do to them first. See [`Model`](crate::Model) for an example.
+#[derive(Clone)]
+pub struct Source<'a> {
+    values: Origin<'a>,
+    options: Options,
+    weights: Option<Origin<'a>>,
+    targets: Option<(Origin<'a>, Vec<String>)>,
+    drop_incomplete: bool,
+    pub(super) standardize: bool,
+    covariance: bool,
+}
+
+impl<'a> Source<'a> {
+    /// The observations, from a path or a [`Frame`].
+    pub fn new(values: impl Into<Origin<'a>>) -> Self {
+        let (values, options) = (values.into(), Options::default());
+        Self {
+            values,
+            options,
+            weights: None,
+            targets: None,
+            drop_incomplete: false,
+            standardize: false,
+            covariance: false,
+        }
+    }
+
+    /// Says how the files are read. Whatever is left open is guessed.
+    #[must_use]
+    pub fn reading(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Adds cell weights, of the data's shape.
+    #[must_use]
+    pub fn with_weights(self, weights: impl Into<Origin<'a>>) -> Self {
+        Self { weights: Some(weights.into()), ..self }
+    }
+
+    /// Adds labels, one column a task. Of a file, only these `columns` are used, if any are given.
+    #[must_use]
+    pub fn with_targets(self, targets: impl Into<Origin<'a>>, columns: &[String]) -> Self {
+        Self { targets: Some((targets.into(), columns.to_vec())), ..self }
+    }
+
+    /// Leaves out the rows that have a missing cell. Their scores are blank.
+    #[must_use]
+    pub fn drop_incomplete(self, drop_incomplete: bool) -> Self {
+        Self { drop_incomplete, ..self }
+    }
+
+    /// Divides each column by its standard deviation.
+    #[must_use]
+    pub fn standardize(self, standardize: bool) -> Self {
+        Self { standardize, ..self }
+    }
+
+    /// Takes the table for a covariance or correlation matrix.
+    #[must_use]
+    pub fn covariance(self, covariance: bool) -> Self {
+        Self { covariance, ..self }
+    }
+
+    /// The columns of the targets, if those are in the data's own file.
+    fn targets_in_data(&self) -> Option<&[String]> {
+        let (Origin::File(data), (Origin::File(targets), columns)) =
+            (&self.values, self.targets.as_ref()?)
+        else {
+            return None;
+        };
+        (data.canonicalize().ok()? == targets.canonicalize().ok()?).then_some(columns)
+    }
+
+    /// Reads the tables and prepares them for `estimator`. `context` is told of every guess.
+    pub fn prepare(mut self, estimator: &dyn Estimator, context: &Context) -> Result<Prepared<'a>> {
+        let (accepts, mut options) = (estimator.accepts(), self.options.clone());
+        let refuse = |detail: &str| Err(Error::new(ErrorKind::Unsupported, detail));
+        let in_data = self.targets_in_data().map(<[String]>::to_vec);
+        if self.standardize && accepts.domain != Domain::Real {
+            return refuse("only real values can be standardised");
+        } else if in_data.as_ref().is_some_and(Vec::is_empty) {
+            return refuse(
+                "the targets are in the data's own file; name them with --target-columns",
+            );
+        }
+        let offset = match estimator.setting(Role::Offset) {
+            Some(Offset::Column(name)) => Some(name),
+            _ => None,
+        };
+        options.columns.extend(offset.clone().filter(|_| !options.columns.is_empty()));
+        options.drop.extend(in_data.iter().flatten().cloned());
+        let mut values = self.values.open(&options, context)?;
+        if self.covariance {
+            complete_covariance(values.owned());
+        }
+        let offset = offset.map(|name| find_offset(&values, &name)).transpose()?;
+
+        let mut prepared = assemble(values, offset, self.weights, &self.options, context)?;
+        prepared.preparation.covariance = self.covariance;
+        if let Some((targets, columns)) = self.targets.take() {
+            let skip = in_data.and(options.skip);
+            let options = Options {
+                columns,
+                skip,
+                encode_classes: true,
+                ..of_companion(&prepared, &options)
+            };
+            let mut targets = targets.open(&options, context)?;
+            targets.follow(&prepared.values, context)?;
+            prepared.preparation.tasks = targets.sheet.names.clone();
+            prepared.targets = Some(targets);
+        }
+        if !self.covariance {
+            prepared.leave_out_rows(self.drop_incomplete, accepts, context)?;
+        }
+        if accepts.domain == Domain::Binary && is_coded_from_one(prepared.values.matrix()) {
+            prepared.preparation.coded_from_one = true;
+            prepared.values.caution("every value is 1 or 2, so 1 is read as 0 and 2 as 1", context);
+        }
+        if self.standardize {
+            prepared.preparation.scales = Some(prepared.with(standard_deviations)?);
+        }
+        prepared.recode();
+        Ok(prepared)
+    }
+
+    /// New rows, prepared as `fitted` records for an estimator that `accepts` this.
+    pub(super) fn prepare_like(
+        self,
+        fitted: &Preparation,
+        accepts: Accepts,
+        context: &Context,
+    ) -> Result<Prepared<'a>> {
+        if self.weights.is_some() && !accepts.weights {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "this model's estimator does not take --weights",
+            ));
+        }
+        let mut names = fitted.variables.clone();
+        fitted.offset.iter().for_each(|(name, place)| names.insert(*place, name.clone()));
+        let expected = Some(Expected { names, named: fitted.named, may_be_renamed: false });
+        let options = Options { expected, known_id: fitted.id.clone(), ..self.options };
+        let values = self.values.open(&options, context)?;
+
+        let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;
+        rows.preparation = Preparation { covariance: false, ..fitted.clone() };
+        rows.leave_out_rows(self.drop_incomplete, accepts, context)?;
+        if fitted.coded_from_one {
+            let complaint =
+                |y| format!("the model was fitted to answers coded 1 and 2, and this is {y}");
+            rows.values.refuse_any(|y| !is_one_or_two(y), complaint)?;
+        }
+        rows.recode();
+        Ok(rows)
+    }
+}
+
+/// Takes the `offset` column out of `values`, and reads the `weights` of the rest.
+fn assemble<'a>(
+    mut values: Frame<'a>,
+    offset: Option<(String, usize)>,
+    weights: Option<Origin<'a>>,
+    options: &Options,
+    context: &Context,
+) -> Result<Prepared<'a>> {
+    let offsets = offset.as_ref().map(|&(_, place)| {
+        let sheet = values.owned();
+        let offsets = sheet.column(place).collect();
+        sheet.keep_columns(&(0..sheet.columns()).filter(|&j| j != place).collect::<Vec<_>>());
+        offsets
+    });
+    let (names, named, id) =
+        (values.names().to_vec(), values.sheet.named, values.sheet.id_name.clone());
+    let preparation =
+        Preparation { variables: names.clone(), named, id, offset, ..Preparation::default() };
+    let mut prepared = Prepared { values, weights: None, targets: None, offsets, preparation };
+    if let Some(weights) = weights {
+        let expected = Some(Expected { names, named, may_be_renamed: true });
+        let mut weights =
+            weights.open(&Options { expected, ..of_companion(&prepared, options) }, context)?;
+        weights.follow(&prepared.values, context)?;
+        prepared.weights = Some(weights);
+    }
+    Ok(prepared)
+}
+
+/// The dialect of the data's `options`, without its choice of lines and columns.
+fn of_companion(prepared: &Prepared<'_>, options: &Options) -> Options {
+    let Options { separator, decimal, header, .. } = *options;
+    let (missing, known_id) = (options.missing.clone(), prepared.preparation.id.clone());
+    Options { separator, decimal, header, missing, known_id, ..Options::default() }
+}
+
+fn find_offset(values: &Frame<'_>, name: &str) -> Result<(String, usize)> {
+    let names = &values.sheet.names;
+    let found = names.iter().position(|known| known == name);
+    match found.or_else(|| names.iter().position(|known| known.eq_ignore_ascii_case(name))) {
+        Some(_) if names.len() == 1 => Err(values.refusal("it has offsets and no other column")),
+        Some(place) => Ok((names[place].clone(), place)),
+        None => Err(values.refusal(format!(
+            "`offset` is `none`, `row-totals` or a column of numbers, and {} is not among {}",
+            quoted(name),
+            listed(names)
+        ))),
+    }
+}
+
+fn is_one_or_two(y: f64) -> bool {
+    y == 1.0 || y == 2.0 || y.is_nan()
+}
+
+fn is_coded_from_one(values: MatRef<'_, f64>) -> bool {
+    let cells = || values.row_iter().flat_map(|row| row.iter().copied());
+    cells().all(is_one_or_two) && cells().any(|y| y == 2.0)
+}
+
+/// Mirrors a triangle into its blanks, and names the variables after the rows where there is no header.
+fn complete_covariance(sheet: &mut Sheet) {
+    let d = sheet.columns();
+    if sheet.rows != d {
+        return;
+    }
+    for (i, j) in (0..d).flat_map(|i| (0..d).map(move |j| (i, j))) {
+        if sheet.values[i * d + j].is_nan() {
+            sheet.values[i * d + j] = sheet.values[j * d + i];
+        }
+    }
+    if let (Some(ids), false) = (&sheet.ids, sheet.named) {
+        sheet.names = (0..d).map(|i| ids.get(i).to_owned()).collect();
+        sheet.named = true;
+    }
+    sheet.id_name = None;
+}

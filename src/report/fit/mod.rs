@@ -1,0 +1,134 @@
+//! The report of a fit, and its files.
+
+mod figures;
+mod words;
+
+use std::path::Path;
+
+use latentkit_estimators::faer::Mat;
+use latentkit_estimators::{Context, Result, Rotated, Table, TableRows};
+
+use crate::figure::Figure;
+use crate::output::OutputFolder;
+
+pub use words::FitReport;
+
+/// Which of the optional files of a fit to write.
+#[derive(Clone, Copy)]
+pub(crate) struct Extras {
+    pub fitted: bool,
+    pub figures: bool,
+}
+
+impl FitReport<'_> {
+    /// Writes the model, its tables, its figures and `report.json` to the new or empty `folder`.
+    pub fn write(&self, folder: impl AsRef<Path>, context: &Context) -> Result<()> {
+        let folder = OutputFolder::claim(folder.as_ref())?;
+        let scores = self.write_model(&folder, context)?;
+        self.write_rest(&folder, scores.as_ref(), Extras { fitted: false, figures: true }, context)
+    }
+
+    /// The loadings, the scores and any learned latent distribution, each with a name fit for a file.
+    pub fn figures(&self, context: &Context) -> Result<Vec<(&'static str, Figure)>> {
+        Ok(figures::all(self.model, self.data, self.scores(context)?.as_ref(), self.uncertainty))
+    }
+
+    fn scores(&self, context: &Context) -> Result<Option<Mat<f64>>> {
+        (!self.data.preparation.covariance)
+            .then(|| self.model.scores(self.data, context))
+            .transpose()
+    }
+
+    fn write_table(&self, folder: &OutputFolder, table: &Table) -> Result<()> {
+        folder.write_with(&format!("{}.csv", table.name), |out| self.data.write_csv(table, out))
+    }
+
+    /// Writes the model, the basis, the loadings and the scores, and returns the scores.
+    pub(crate) fn write_model(
+        &self,
+        folder: &OutputFolder,
+        context: &Context,
+    ) -> Result<Option<Mat<f64>>> {
+        let (model, rotated) = (self.model, self.model.rotated());
+        folder.write("model.json", model.to_json()?)?;
+        let (scores, correlations) = (self.scores(context)?, rotated.map(Rotated::correlations));
+        let tables = [
+            ("basis", TableRows::Variables, model.fit.basis()),
+            ("loadings", TableRows::Variables, model.loadings()),
+            ("unrotated_loadings", TableRows::Variables, rotated.and(model.fit.loadings())),
+            ("factor_correlations", COMPONENTS, correlations.as_ref().map(Mat::as_ref)),
+            ("scores", TableRows::Observations, scores.as_ref().map(Mat::as_ref)),
+        ];
+        for (name, rows, values) in tables {
+            let Some(values) = values else { continue };
+            self.write_table(
+                folder,
+                &Table::of(name, rows, Table::components(model.rank()), values.to_owned()),
+            )?;
+        }
+        Ok(scores)
+    }
+
+    /// Writes all that [`Self::write_model`] does not.
+    pub(crate) fn write_rest(
+        &self,
+        folder: &OutputFolder,
+        scores: Option<&Mat<f64>>,
+        extras: Extras,
+        context: &Context,
+    ) -> Result<()> {
+        self.write_bootstrap(folder)?;
+        folder.write("report.json", self.json())?;
+        for mut table in
+            self.model.on(self.data, |data| self.model.fit.tables_with(data, context))?
+        {
+            if table.rows == TableRows::Observations {
+                table.values = self.data.by_file_row(table.values);
+            }
+            self.write_table(folder, &table)?;
+        }
+        if extras.fitted {
+            self.write_fitted(folder, context)?;
+        }
+        let figures =
+            extras.figures.then(|| figures::all(self.model, self.data, scores, self.uncertainty));
+        figures.iter().flatten().try_for_each(|(name, figure)| folder.write_figure(name, figure))
+    }
+
+    fn write_fitted(&self, folder: &OutputFolder, context: &Context) -> Result<()> {
+        let (data, observed) = (self.data, self.data.values.matrix());
+        let fitted = self.model.fitted(data, context)?;
+        let mut table =
+            Table::of("fitted", TableRows::Observations, data.variables().to_vec(), fitted);
+        self.write_table(folder, &table)?;
+        let cells = (0..observed.ncols()).flat_map(|j| (0..observed.nrows()).map(move |i| (i, j)));
+        for (i, j) in cells.filter(|&cell| !observed[cell].is_nan()) {
+            table.values[(data.values.origin(i), j)] =
+                data.preparation.restore_observed(j, observed[(i, j)]);
+        }
+        "filled".clone_into(&mut table.name);
+        self.write_table(folder, &table)
+    }
+
+    fn write_bootstrap(&self, folder: &OutputFolder) -> Result<()> {
+        let Some(uncertainty) = self.uncertainty else { return Ok(()) };
+        self.write_table(
+            folder,
+            &Table::new("stability", COMPONENTS, &[("stability", uncertainty.stability())]),
+        )?;
+        let Some((loadings, (low, high))) =
+            self.model.loadings().zip(uncertainty.loading_intervals())
+        else {
+            return Ok(());
+        };
+        let (d, k) = loadings.shape();
+        let values =
+            Mat::from_fn(d * k, 3, |at, part| [loadings, low, high][part][(at % d, at / d)]);
+        let labels =
+            |at: usize| vec![self.data.variables()[at % d].clone(), (at / d + 1).to_string()];
+        let header = ["variable", "component", "loading", "low", "high"];
+        folder.write_csv("loading_intervals", &header, labels, values.as_ref())
+    }
+}
+
+const COMPONENTS: TableRows = TableRows::Numbered("component");

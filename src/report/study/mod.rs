@@ -1,0 +1,61 @@
+//! A study's report.
+
+mod arrangement;
+mod csv_files;
+mod figure;
+mod html;
+mod latex;
+mod table;
+
+use std::path::Path;
+
+use latentkit_estimators::{Error, ErrorKind, Result};
+use latentkit_studies::Trouble;
+
+use crate::figure::Figure;
+use crate::output::OutputFolder;
+
+pub use arrangement::StudyReport;
+
+impl StudyReport<'_> {
+    /// Writes every file of the report to `folder`, in place of earlier ones. The rows are left alone.
+    pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let path = folder.as_ref();
+        if let Some(shard) = self.results.shard() {
+            let detail = format!(
+                "{} is only shard {shard}; join the shards with `latentkit study merge`",
+                path.display()
+            );
+            return Err(Error::new(ErrorKind::Data, detail));
+        }
+        let (folder, figure) = (OutputFolder::open(path)?, self.figure());
+        csv_files::write(self, &folder)?;
+        folder.write_figure("figure", &figure)?;
+        folder.write("table.tex", latex::table(self))?;
+        folder.write("report.html", html::page(self, &figure.svg()))
+    }
+
+    /// A panel for each scenario and metric, with a curve for each estimator.
+    pub fn figure(&self) -> Figure {
+        figure::figure(self)
+    }
+
+    /// The claim and the table, for a terminal.
+    pub fn text(&self) -> String {
+        table::text(self)
+    }
+
+    /// A line for each way in which an estimator's fits in a scenario ended badly.
+    pub fn warnings(&self) -> Vec<String> {
+        let line = |Trouble { estimator, cell, count, status, reason, .. }| {
+            let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
+            format!("{estimator} in {cell}: {count} fit(s) ended as {status}{reason}")
+        };
+        self.results
+            .troubles()
+            .into_iter()
+            .filter(|trouble| !trouble.is_planned)
+            .map(line)
+            .collect()
+    }
+}

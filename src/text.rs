@@ -1,0 +1,53 @@
+//! Text laid out for a terminal or a shell.
+
+/// `rows` in aligned columns. The first `text_columns` align left, and the rest right.
+pub(crate) fn columns(rows: &[Vec<String>], text_columns: usize) -> String {
+    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width =
+        |j: usize| rows.iter().filter_map(|row| row.get(j)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..count).filter_map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).enumerate().map(|(j, (cell, &width))| match j < text_columns {
+                true => format!("{cell:<width$}"),
+                false => format!("{cell:>width$}"),
+            });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// `text` broken into lines of about 96 characters, each after `indent`.
+pub(crate) fn paragraph(text: &str, indent: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + word.chars().count() < 96 => {
+                *line += &format!(" {word}")
+            }
+            _ => lines.push(format!("{indent}{word}")),
+        }
+    }
+    lines.join("\n")
+}
+
+/// 1000000 as 1,000,000.
+pub(crate) fn grouped_digits(number: usize) -> String {
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped_digits(number / 1000), number % 1000)
+    }
+}
+
+/// `words` as a POSIX shell reads them back.
+pub(crate) fn shell_words(words: &[String]) -> String {
+    let plain = |word: &str| {
+        !word.is_empty()
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=/.,:+".contains(c))
+    };
+    let quoted = |word: &String| {
+        if plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,137 @@
+//! Opens a run's folder, adds to it, and reads it back.
+
+use std::collections::HashMap;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use super::journal::{self, Journal};
+use super::rows;
+use crate::design::{Design, Unit};
+use crate::error::{Result, StudyError};
+use crate::files::UNFINISHED;
+use crate::manifest::{MANIFEST, Manifest};
+use crate::results::{Outcome, Outcomes, Results};
+
+const LOCK: &str = ".lock";
+
+/// A folder that this process alone is writing a run to.
+pub(crate) struct Folder {
+    path: PathBuf,
+    journal: Option<Journal>,
+    /// Held until the folder is dropped. The system releases it however the process ends.
+    _lock: File,
+}
+
+impl Folder {
+    /// Takes `path` for the run of `manifest`, and returns the units that it already holds.
+    ///
+    /// A folder is refused if it has anything that the run would not write again, bit for bit.
+    pub(crate) fn open(path: &Path, manifest: &Manifest) -> Result<(Self, Outcomes)> {
+        let failed = |error| StudyError::file("write to the folder", path, &error);
+        fs::create_dir_all(path).map_err(failed)?;
+        let names: Vec<String> = fs::read_dir(path)
+            .map_err(failed)?
+            .flatten()
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect();
+        let has_manifest = || path.join(MANIFEST).exists();
+        if let Some(name) = names
+            .iter()
+            .find(|name| *name != LOCK && !name.starts_with(UNFINISHED))
+            .filter(|_| !has_manifest())
+        {
+            return Err(StudyError::input(format!(
+                "{} already holds other files ({name}); give --out a new or empty folder",
+                path.display()
+            )));
+        }
+        let lock =
+            File::options().create(true).append(true).open(path.join(LOCK)).map_err(failed)?;
+        // Any other error is a file system without locks, which is no reason to refuse.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(StudyError::input(format!(
+                "another process is running a study in {}",
+                path.display()
+            )));
+        }
+        for name in names.iter().filter(|name| name.starts_with(UNFINISHED)) {
+            drop(fs::remove_file(path.join(name)));
+        }
+        let earlier =
+            if has_manifest() { earlier_outcomes(path, manifest)? } else { Outcomes::new() };
+        manifest.write(path)?;
+        Ok((Self { path: path.to_owned(), journal: None, _lock: lock }, earlier))
+    }
+
+    /// Puts a finished unit on disk.
+    pub(crate) fn append(
+        &mut self,
+        design: &Design,
+        unit: Unit,
+        outcomes: &[Outcome],
+    ) -> Result<()> {
+        let journal = match &mut self.journal {
+            Some(journal) => journal,
+            None => self.journal.insert(Journal::open(&self.path)?),
+        };
+        journal.append(design, unit, outcomes)
+    }
+
+    /// Writes the rows in their order, and only then lets the journal go.
+    pub(crate) fn finish(mut self, results: &Results) -> Result<()> {
+        self.journal = None;
+        rows::write(&self.path, results)?;
+        journal::remove(&self.path)
+    }
+}
+
+/// The units of an earlier run in `path`, if the run of `manifest` continues or extends it.
+fn earlier_outcomes(path: &Path, manifest: &Manifest) -> Result<Outcomes> {
+    let mut earlier = Manifest::read(path)?;
+    let saved = saved_outcomes(path, &earlier.study)?;
+    if saved.is_empty() {
+        return Ok(saved);
+    }
+    // Only what is stored binds a new run, not what was planned; but a shard's share follows from the plan.
+    let mut former: Vec<usize> = (0..earlier.study.cells.len()).collect();
+    if earlier.shard.is_none() {
+        (earlier.study, former) = earlier.study.restricted_to(saved.keys().copied());
+    }
+    let places = manifest.continues(&earlier).map_err(|difference| {
+        StudyError::input(format!("{} holds the results of a different run, and they will not be replaced: {difference}. Give --out another folder", path.display()))
+    })?;
+    let places: HashMap<usize, usize> = former.into_iter().zip(places).collect();
+    Ok(saved
+        .into_iter()
+        .map(|(unit, outcomes)| (Unit { cell: places[&unit.cell], ..unit }, outcomes))
+        .collect())
+}
+
+fn saved_outcomes(path: &Path, design: &Design) -> Result<Outcomes> {
+    let mut outcomes = rows::read(path, design)?;
+    outcomes.extend(journal::read(path, design)?);
+    Ok(outcomes)
+}
+
+/// The results of the finished run in `path`.
+pub(super) fn load(path: &Path) -> Result<Results> {
+    let manifest = Manifest::read(path)?;
+    let outcomes = rows::read(path, &manifest.study)?;
+    let units = manifest.units();
+    let found = units.iter().filter(|unit| outcomes.contains_key(unit)).count();
+    if found < units.len() {
+        let found = saved_outcomes(path, &manifest.study)?.len().max(found);
+        return Err(StudyError::input(format!(
+            "the run in {} is unfinished, with {found} of {} replicates; run its command again to finish it",
+            path.display(),
+            units.len()
+        )));
+    }
+    if outcomes.len() > found {
+        return Err(StudyError::input(format!(
+            "{} has rows that belong to another shard",
+            path.display()
+        )));
+    }
+    Ok(Results::new(manifest, outcomes, found))
+}

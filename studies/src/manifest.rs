@@ -1,0 +1,117 @@
+//! `manifest.json`: which study a folder holds, and which program ran it.
+
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::design::{Design, MOST_ROWS, Unit};
+use crate::error::{Result, StudyError};
+use crate::files::write_whole;
+use crate::shard::Shard;
+
+pub(crate) const MANIFEST: &str = "manifest.json";
+
+/// The version of the whole folder's format: this file, the CSV files and the journal.
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    format_version: u32,
+    pub program_version: String,
+    seed: u64,
+    pub command: Vec<String>,
+    pub shard: Option<Shard>,
+    pub study: Design,
+    /// The study file as written.
+    pub source: String,
+}
+
+impl Manifest {
+    pub(crate) fn new(
+        study: Design,
+        source: &str,
+        shard: Option<Shard>,
+        command: Vec<String>,
+    ) -> Self {
+        let program_version = env!("CARGO_PKG_VERSION").to_owned();
+        Self {
+            format_version: FORMAT_VERSION,
+            program_version,
+            seed: study.seed,
+            command,
+            shard,
+            study,
+            source: source.to_owned(),
+        }
+    }
+
+    /// The units that the folder is to hold.
+    pub(crate) fn units(&self) -> Vec<Unit> {
+        self.shard.map_or_else(|| self.study.units().collect(), |shard| shard.units(&self.study))
+    }
+
+    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+        let path = folder.join(MANIFEST);
+        write_whole(&path, |out| {
+            serde_json::to_writer_pretty(&mut *out, self)?;
+            writeln!(out)
+        })
+        .map_err(|error| StudyError::file("write", &path, &error))
+    }
+
+    pub(crate) fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(MANIFEST);
+        let bytes = fs::read(&path).map_err(|error| StudyError::file("read", &path, &error))?;
+        let damaged = |cause: &dyn std::fmt::Display| {
+            StudyError::input(format!(
+                "{} is damaged, or is not a study's manifest: {cause}",
+                path.display()
+            ))
+        };
+
+        #[derive(Deserialize)]
+        struct Versioned {
+            format_version: u32,
+        }
+        let version = serde_json::from_slice::<Versioned>(&bytes)
+            .map_err(|error| damaged(&error))?
+            .format_version;
+        if version > FORMAT_VERSION {
+            return Err(StudyError::input(format!(
+                "{} has format version {version}, which needs a later latentkit; this one reads up to {FORMAT_VERSION}",
+                path.display()
+            )));
+        }
+        let manifest: Self = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+        let study = &manifest.study;
+        let whole = !study.cells.is_empty()
+            && !study.metrics.is_empty()
+            && study.fits() * study.metrics.len() as f64 <= MOST_ROWS
+            && study.cells.iter().all(|cell| {
+                cell.swept.len() == study.swept.len()
+                    && !cell.estimators.is_empty()
+                    && !cell.sizes.is_empty()
+            });
+        if whole { Ok(manifest) } else { Err(damaged(&"its parts do not fit together")) }
+    }
+
+    /// For each cell of `earlier`, its index in this run; or why this run cannot take over `earlier`'s rows.
+    pub(crate) fn continues(&self, earlier: &Self) -> std::result::Result<Vec<usize>, String> {
+        let places = self.study.covers(&earlier.study)?;
+        if earlier.program_version != self.program_version {
+            return Err(format!(
+                "it was run by latentkit {}, whose numbers may differ",
+                earlier.program_version
+            ));
+        }
+        match earlier.shard {
+            Some(shard) if self.shard != earlier.shard => Err(format!("it is shard {shard}")),
+            None if self.shard.is_some() => Err("it is a whole run, not a shard".to_owned()),
+            Some(_) if earlier.study.covers(&self.study).is_err() || !places.is_sorted() => {
+                Err("it is a shard of a smaller run, which cannot be extended; merge the shards, and extend the merged folder".to_owned())
+            }
+            _ => Ok(places),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What a data model is asked for, and what it gives.
+
+use latentkit_estimators::{Error, ErrorKind, Estimator, Setting, Settings};
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+
+use super::sample::Sample;
+use latentkit_estimators::Result;
+
+/// Rows of the held-out set on which latents are scored, unless a model says otherwise.
+pub(crate) const TEST_ROWS: usize = 5000;
+
+/// What a data model is asked for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Draw {
+    /// The number of rows.
+    pub n: usize,
+    /// The seed of the rows.
+    pub seed: u64,
+    /// The seed of random true parameters. It changes with the replicate but not with n.
+    pub truth_seed: u64,
+    /// Whether the true latents and held-out rows will be used. The rest must not depend on this.
+    pub latents: bool,
+}
+
+impl Draw {
+    /// The portable random stream number `stream` for the rows.
+    pub fn rng(&self, stream: u64) -> ChaCha8Rng {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        rng.set_stream(stream);
+        rng
+    }
+
+    /// The random stream for true parameters.
+    pub fn truth_rng(&self) -> ChaCha8Rng {
+        ChaCha8Rng::seed_from_u64(self.truth_seed)
+    }
+}
+
+/// A way of generating data with a known latent structure.
+///
+/// Implement the first four methods to bring your own into a study.
+pub trait DataModel: Send + Sync {
+    /// The name in study files.
+    fn name(&self) -> &str;
+
+    /// The number of columns, d.
+    fn columns(&self) -> usize;
+
+    /// The number of latents, which is the rank that estimators are asked for.
+    fn rank(&self) -> usize;
+
+    /// One data set. It must depend on `draw` and on the model's parameters only.
+    fn sample(&self, draw: &Draw) -> Result<Sample>;
+
+    /// One line on what it generates.
+    fn summary(&self) -> &str {
+        ""
+    }
+
+    /// The current value of every parameter.
+    fn parameters(&self) -> Settings {
+        Settings::default()
+    }
+
+    /// What the parameter `name` does.
+    fn help(&self, _name: &str) -> Option<&str> {
+        None
+    }
+
+    /// Each parameter's type, range, default and help. The default infers them.
+    fn describe(&self) -> Vec<Setting> {
+        Setting::inferred(&self.parameters(), |name| self.help(name))
+    }
+
+    /// A copy with `parameters` applied; see [`Settings::apply`]. Called only when there are some.
+    fn configured(&self, parameters: &Settings) -> Result<Box<dyn DataModel>> {
+        parameters.refuse_all()?;
+        Err(Error::new(ErrorKind::Unsupported, format!("`{}` has no parameters", self.name())))
+    }
+
+    /// The subspace error that `estimator` tends to as n grows, where that can be computed.
+    fn limit(&self, _estimator: &dyn Estimator) -> Option<f64> {
+        None
+    }
+}
+
+/// The methods of [`DataModel`] that follow from `settings!`. The model supplies `check`, for the
+/// rules that join several parameters.
+macro_rules! declared_parameters {
+    () => {
+        fn parameters(&self) -> latentkit_estimators::Settings {
+            latentkit_estimators::Settings::of(self)
+        }
+
+        fn help(&self, name: &str) -> Option<&str> {
+            <Self as latentkit_estimators::Declared>::help_of(name)
+        }
+
+        fn describe(&self) -> Vec<latentkit_estimators::Setting> {
+            <Self as latentkit_estimators::Declared>::described().to_vec()
+        }
+
+        fn configured(
+            &self,
+            parameters: &latentkit_estimators::Settings,
+        ) -> latentkit_estimators::Result<Box<dyn $crate::DataModel>> {
+            let model = latentkit_estimators::Declared::updated(self, parameters)?;
+            model.check()?;
+            Ok(Box::new(model))
+        }
+    };
+}
+
+pub(crate) use declared_parameters;

@@ -1,0 +1,140 @@
+//! The study file, as written.
+
+use std::collections::BTreeMap;
+
+use latentkit_estimators::Settings;
+use latentkit_estimators::words::plain_words;
+use serde::{Deserialize, Deserializer};
+
+use super::locate::StudyText;
+use crate::conclusion::Conclusion;
+use crate::design::FigureOptions;
+use crate::error::{Result, StudyError};
+use crate::metrics::Metric;
+
+/// The version of the study-file format that this release reads.
+const VERSION: u32 = 1;
+
+/// A sample size, which may be written `1000000`, `1_000_000` or `1e6`.
+#[derive(Clone, Copy)]
+pub(super) struct Size(pub usize);
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        match f64::deserialize(deserializer)? {
+            size if size.fract() == 0.0 && (2.0..=1e15).contains(&size) => Ok(Self(size as usize)),
+            size => Err(serde::de::Error::custom(format!(
+                "a sample size is a whole number from 2, not {size}"
+            ))),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StudyFile {
+    #[serde(rename = "version")]
+    _version: u32,
+    pub name: String,
+    pub title: Option<String>,
+    #[serde(default)]
+    pub claim: String,
+    #[serde(default)]
+    pub seed: u64,
+    pub sizes: Option<Vec<Size>>,
+    pub replicates: Option<usize>,
+    pub metrics: Option<Vec<Metric>>,
+    #[serde(default)]
+    pub figure: FigureOptions,
+    #[serde(default)]
+    pub quick: Quick,
+    pub reference: Option<EstimatorEntry>,
+    #[serde(default)]
+    pub common: ScenarioEntry,
+    pub estimator: Vec<EstimatorEntry>,
+    pub scenario: Vec<ScenarioEntry>,
+}
+
+/// What `--quick` changes.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Quick {
+    pub sizes: Option<Vec<Size>>,
+    pub replicates: Option<usize>,
+    pub only: BTreeMap<String, Vec<serde_json::Value>>,
+    pub settings: BTreeMap<String, Settings>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct EstimatorEntry {
+    pub name: String,
+    pub id: Option<String>,
+    #[serde(default)]
+    pub settings: Settings,
+    pub max_n: Option<Size>,
+    pub command: Option<Vec<String>>,
+    pub timeout: Option<f64>,
+    #[serde(default)]
+    pub accepts: Vec<Extra>,
+}
+
+/// What an outside command takes beyond complete rows.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Extra {
+    Missing,
+    Weights,
+    Targets,
+}
+
+/// A `[[scenario]]`, or the `[common]` table that they all fall back on.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ScenarioEntry {
+    pub name: Option<String>,
+    pub model: Option<String>,
+    pub sizes: Option<Vec<Size>>,
+    pub replicates: Option<usize>,
+    pub fit_rank: Option<usize>,
+    pub estimators: Option<Vec<String>>,
+    pub sweep: Option<serde_json::Value>,
+    pub settings: BTreeMap<String, Settings>,
+    pub expected: BTreeMap<String, Conclusion>,
+    #[serde(flatten)]
+    pub parameters: serde_json::Map<String, serde_json::Value>,
+}
+
+/// The keys of a scenario that are not parameters of its data model.
+pub(super) const SCENARIO_KEYS: [&str; 9] = [
+    "name",
+    "model",
+    "sizes",
+    "replicates",
+    "fit_rank",
+    "estimators",
+    "sweep",
+    "settings",
+    "expected",
+];
+
+impl EstimatorEntry {
+    pub(super) fn id(&self) -> &str {
+        self.id.as_deref().unwrap_or(&self.name)
+    }
+}
+
+impl StudyFile {
+    pub(super) fn parse(source: &StudyText) -> Result<Self> {
+        let refuse =
+            |error: toml::de::Error| source.error_in(error.span(), &plain_words(error.message()));
+        // The version comes first, since a newer file may have keys that this release does not know.
+        let table: toml::Table = source.text.parse().map_err(refuse)?;
+        match table.get("version").map(toml::Value::as_integer) {
+            Some(None) => Err(source.error(&["version"], "the version is a whole number, without quotes")),
+            Some(Some(version)) if version == i64::from(VERSION) => toml::from_str(&source.text).map_err(refuse),
+            Some(_) => Err(source.error(&["version"], &format!("this release reads version {VERSION} of the study format only; a later version needs a later latentkit"))),
+            None => Err(StudyError::input(format!("{}, line 1: the file must begin with `version = {VERSION}`", source.origin))),
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use latentkit_estimators::{
-    Catalogue, Error, ErrorKind, Estimator, Fit, Result, Rotated, Settings,
+    Catalogue, Error, ErrorKind, Estimator, Fit, Result, Rotated, Settings, Warning,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -31,6 +31,9 @@ pub(crate) struct Preparation {
     pub covariance: bool,
     /// The names of the targets.
     pub tasks: Vec<String>,
+    /// Each prepared variable's least and greatest value. The first release stored none.
+    #[serde(default)]
+    pub ranges: Vec<(f64, f64)>,
 }
 
 /// Everything in the file but the fit itself.
@@ -67,6 +70,8 @@ pub struct Model {
     pub(crate) estimator: Arc<dyn Estimator>,
     /// How long the fit took, if it was made in this process.
     pub(crate) seconds: Option<f64>,
+    /// What the checks of the fit against its data found, likewise.
+    pub(crate) doubts: Vec<Warning>,
 }
 
 fn refusal(detail: impl Into<String>) -> Error {
@@ -125,7 +130,7 @@ impl Model {
             refusal(format!("the model may be from a newer latentkit: {error}"))
         })?;
         let fit = estimator.load(&file["fit"].to_string())?;
-        let model = Self { description, fit, estimator, seconds: None };
+        let model = Self { description, fit, estimator, seconds: None, doubts: Vec::new() };
         if model.is_whole() { Ok(model) } else { Err(damaged("its parts do not fit together")) }
     }
 
@@ -135,6 +140,7 @@ impl Model {
         let are_scales = |scales: &Vec<f64>| scales.len() == d && scales.iter().all(|&s| s > 0.0);
         (1..=d).contains(rank)
             && preparation.scales.as_ref().is_none_or(are_scales)
+            && [0, d].contains(&preparation.ranges.len())
             && preparation.offset.as_ref().is_none_or(|(_, place)| *place <= d)
             && self.fit.loadings().is_none_or(|loadings| loadings.shape() == (d, *rank))
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Error, ErrorKind, Result};
 use latentkit_studies::files::{
-    UNFINISHED, is_bad_path, number_text, spreadsheet_text, write_records, write_whole,
+    UNFINISHED, is_bad_path, is_litter, number_text, spreadsheet_text, write_records, write_whole,
 };
 
 use crate::figure::Figure;
@@ -26,7 +26,7 @@ impl OutputFolder {
         let folder = Self::open(path)?;
         let mut names =
             fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.file_name());
-        if let Some(name) = names.find(|name| !name.to_string_lossy().starts_with(UNFINISHED)) {
+        if let Some(name) = names.find(|name| !is_litter(&name.to_string_lossy())) {
             return Err(Error::new(
                 ErrorKind::Path,
                 format!(

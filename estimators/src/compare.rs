@@ -1,8 +1,11 @@
 //! How close an estimate is to the truth: angles between subspaces, and correlations between latents.
 
-use faer::{Mat, MatRef};
+use std::ops::Range;
 
-use crate::interface::{Data, Error, Input, Place, Result, require};
+use faer::{Col, Mat, MatRef};
+
+use crate::interface::require_cells;
+use crate::interface::{Data, Error, Input, Place, Result};
 use crate::numerics::linalg;
 
 /// The principal angles between the column spans of `a` and `b`, in radians, ascending.
@@ -87,7 +90,7 @@ pub fn mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching
 
 /// The mean R² of the true latents' linear regressions on the estimated ones.
 ///
-/// The regressions are fitted on the first half of the rows and scored on the second.
+/// Each row is predicted by the regression on all the others, so the order of the rows cannot matter.
 pub fn latent_r2(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
     let (z, h, _) = standardised_pair(truth, estimate)?;
     let (n, k) = h.shape();
@@ -96,22 +99,78 @@ pub fn latent_r2(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f6
             "{n} rows are too few to fit and score a regression on {k} columns"
         )));
     }
-    let design =
-        Mat::from_fn(n, k + 1, |i, j| if j < k { h[(i, j)] } else { 1.0 / (n as f64).sqrt() });
-    let ((fitting, scoring), (known, held_out)) =
-        (design.split_at_row(n / 2), z.split_at_row(n / 2));
-    let coefficients =
-        linalg::product(linalg::pseudo_inverse(fitting, n as f64 * f64::EPSILON)?.as_ref(), known);
-    r2(held_out, linalg::product(scoring, coefficients.as_ref()).as_ref())
+    let svd = linalg::thin_svd(h.as_ref())?;
+    let rank =
+        svd.values.iter().filter(|&&value| value > n as f64 * f64::EPSILON * svd.values[0]).count();
+    let span = svd.left.subcols(0, rank);
+    let fitted = linalg::product(span, linalg::product(span.transpose(), z.as_ref()).as_ref());
+    let free: Vec<f64> =
+        span.row_iter().map(|row| 1.0 - 1.0 / n as f64 - row.squared_norm_l2()).collect();
+    // A row with a direction to itself has nothing to be predicted from.
+    let left_out = |i: usize, j: usize| {
+        if free[i] > 1e-9 { z[(i, j)] - (z[(i, j)] - fitted[(i, j)]) / free[i] } else { 0.0 }
+    };
+    r2(z.as_ref(), Mat::from_fn(n, z.ncols(), left_out).as_ref())
+}
+
+/// The share of 0/1 `labels` that `probabilities` predict; NaN if those are incomplete.
+///
+/// Neighbouring columns that have a single 1 in every row are the classes of one label, and the likeliest is predicted.
+pub fn accuracy(labels: MatRef<'_, f64>, probabilities: MatRef<'_, f64>) -> f64 {
+    if probabilities.shape() != labels.shape() || probabilities.has_nan() {
+        return f64::NAN;
+    }
+    grouped_accuracy(labels, probabilities, &label_groups(labels))
+}
+
+/// [`accuracy`], with the columns of each label given.
+pub(crate) fn grouped_accuracy(
+    labels: MatRef<'_, f64>,
+    probabilities: MatRef<'_, f64>,
+    groups: &[Range<usize>],
+) -> f64 {
+    let is_right = |i: usize, group: &Range<usize>| match group.len() {
+        1 => (probabilities[(i, group.start)] > 0.5) == (labels[(i, group.start)] == 1.0),
+        _ => group
+            .clone()
+            .max_by(|&a, &b| probabilities[(i, a)].total_cmp(&probabilities[(i, b)]))
+            .is_some_and(|likeliest| labels[(i, likeliest)] == 1.0),
+    };
+    let right: usize = groups
+        .iter()
+        .map(|group| (0..labels.nrows()).filter(|&i| is_right(i, group)).count())
+        .sum();
+    right as f64 / (labels.nrows() * groups.len()) as f64
+}
+
+/// The columns of each label: a run with a single 1 in every row, or else one column.
+pub(crate) fn label_groups(labels: MatRef<'_, f64>) -> Vec<Range<usize>> {
+    let (mut groups, mut first) = (Vec::new(), 0);
+    while first < labels.ncols() {
+        let mut sums = Col::<f64>::zeros(labels.nrows());
+        let is_full = |&j: &usize| {
+            sums += labels.col(j);
+            sums.sum() >= labels.nrows() as f64
+        };
+        let last = (first..labels.ncols())
+            .find(is_full)
+            .filter(|_| sums.iter().all(|&sum| sum == 1.0))
+            .unwrap_or(first);
+        groups.push(first..last + 1);
+        first = last + 1;
+    }
+    groups
 }
 
 /// The mean over columns of 1 − (residual sum of squares)/(total sum of squares).
 pub fn r2(truth: MatRef<'_, f64>, predicted: MatRef<'_, f64>) -> Result<f64> {
     if truth.shape() != predicted.shape() {
         return Err(Error::data(format!(
-            "the predictions have shape {:?}, not {:?}",
-            predicted.shape(),
-            truth.shape()
+            "the predictions are {} × {}, not {} × {}",
+            predicted.nrows(),
+            predicted.ncols(),
+            truth.nrows(),
+            truth.ncols()
         )));
     }
     let means = varying(truth)?.centre(true);
@@ -123,7 +182,7 @@ pub fn r2(truth: MatRef<'_, f64>, predicted: MatRef<'_, f64>) -> Result<f64> {
 }
 
 fn complete(matrix: MatRef<'_, f64>) -> Result<Data<'_>> {
-    require(Input::Values, matrix, f64::is_finite, "cannot be compared")?;
+    require_cells(Input::Values, matrix, f64::is_finite, "cannot be compared")?;
     Data::new(matrix)
 }
 

@@ -35,8 +35,9 @@ type Check<T = ()> = std::result::Result<T, String>;
 /// ```
 pub fn check_conformance(estimator: &dyn Estimator) -> std::result::Result<(), String> {
     let sample = EasyData::for_input(estimator.accepts());
-    let fit =
-        sample.fit(estimator, &one_thread()).map_err(|cause| format!("ordinary data: {cause}"))?;
+    let fit = sample
+        .fit(estimator, &one_thread())
+        .map_err(|cause| format!("`{}`, ordinary data: {cause}", estimator.name()))?;
     let subject = Subject { estimator, sample, fit };
     let checks: [(&str, &dyn Fn() -> Check); 9] = [
         ("shapes", &|| subject.has_the_stated_shapes()),
@@ -93,7 +94,9 @@ impl EasyData {
             (Domain::Real, x) => x + 0.1 * rng.sample::<f64, _>(StandardNormal),
             (Domain::Binary, x) => f64::from(rng.random_bool(1.0 / (1.0 + (-x).exp()))),
             (Domain::Counts, x) => {
-                Poisson::new((1.0 + x / 3.0).exp()).map_or(0.0, |counts| rng.sample(counts))
+                let count =
+                    Poisson::new((1.0 + x / 3.0).exp()).map_or(0.0, |counts| rng.sample(counts));
+                accepts.largest.map_or(count, |largest| f64::min(count, largest.into()))
             }
         });
         let noisy_latent = |i, a| latents[(i, a)] + 0.1 * rng.sample::<f64, _>(StandardNormal);

@@ -5,6 +5,8 @@
 
 mod analysis;
 mod catalogue;
+#[doc(hidden)]
+pub mod checks;
 mod compare;
 mod conformance;
 mod families;
@@ -14,6 +16,8 @@ mod interface;
 pub mod internal;
 mod low_rank;
 mod marginal;
+#[doc(hidden)]
+pub mod memory;
 mod numerics;
 mod second_moment;
 mod simd;
@@ -25,7 +29,7 @@ pub mod words;
 pub use faer;
 
 pub use catalogue::Catalogue;
-pub use compare::{Matching, latent_r2, mcc, principal_angles, r2, subspace_error};
+pub use compare::{Matching, accuracy, latent_r2, mcc, principal_angles, r2, subspace_error};
 pub use conformance::check_conformance;
 pub use families::MarginalFamily;
 pub use numerics::linalg;

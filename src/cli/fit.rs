@@ -1,15 +1,15 @@
 //! `latentkit fit`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use latentkit_estimators::{Catalogue, Estimator, Role, Rotation};
+use latentkit_estimators::{Catalogue, Context, Estimator, Place, Role, Rotation};
 
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, Demand, EstimatorFlags, failure_to_fit};
 use super::terminal::{self, with_progress};
-use crate::model::Source;
+use crate::model::{Colouring, Prepared, Source};
 use crate::model_file::Model;
 use crate::output::OutputFolder;
 use crate::report::{Extras, FitReport};
@@ -29,7 +29,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// DATA is a covariance or correlation matrix
-    #[arg(long, conflicts_with_all = ["bootstrap", "fitted", "drop_incomplete"])]
+    #[arg(long, conflicts_with_all = ["bootstrap", "fitted", "drop_incomplete", "frequencies", "colour"])]
     covariance: bool,
     /// Rotate the loadings and the scores
     #[arg(long, value_name = "NAME", conflicts_with = "targets", value_parser = PossibleValuesParser::new(["varimax", "oblimin"])
@@ -44,12 +44,18 @@ pub(super) struct Arguments {
     /// Draw no figures
     #[arg(long)]
     no_figures: bool,
+    /// Colour the scores by a column of DATA, or by the first column of a file with a line for each row
+    #[arg(long, alias = "color", value_name = "COLUMN|FILE", requires = "out")]
+    colour: Option<String>,
     /// A table of labels, one column a task, for the supervised estimators
     #[arg(long, value_name = "FILE")]
     targets: Option<PathBuf>,
     /// Use only these columns of the targets. They are left out of DATA if it is the same file
     #[arg(long, value_name = "LIST", requires = "targets")]
     target_columns: Vec<String>,
+    /// The targets' numbers are classes, such as the digits 0 to 9
+    #[arg(long, requires = "targets")]
+    classes: bool,
     #[command(flatten)]
     data: DataFile,
 }
@@ -57,7 +63,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let Arguments { method, rotate, fitted, .. } = arguments;
     let source =
-        arguments.data.source().standardize(method.standardize).covariance(arguments.covariance);
+        method.source(&arguments.data).classes(arguments.classes).covariance(arguments.covariance);
     let source = (arguments.targets.iter())
         .fold(source, |source, path| source.with_targets(path, &arguments.target_columns));
     let (estimator, context) = (arguments.estimator(estimators, &source)?, &method.context());
@@ -65,6 +71,8 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let rank = arguments.rank.unwrap_or(data.variables().len());
     let workers = arguments.bootstrap.map_or(0, |_| context.threads());
     data.require_memory(&*estimator, rank, (workers.max(1), workers + 2 * usize::from(*fitted)))?;
+    let colouring =
+        arguments.colour.as_deref().map(|by| arguments.colouring(by, data, context)).transpose()?;
     let folder = arguments.out.as_deref().map(OutputFolder::claim).transpose()?;
 
     let mut model =
@@ -77,7 +85,20 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let resampled = arguments.bootstrap.map(|count| {
         with_progress(context, "bootstrap", |context| model.resample(data, count as usize, context))
     });
-    let report = FitReport::new(&model, data, resampled.iter().flatten().next());
+    let mut report = FitReport::new(&model, data, resampled.iter().flatten().next())
+        .coloured(colouring.as_ref());
+    let is_said = model
+        .fit
+        .report()
+        .warnings
+        .iter()
+        .any(|warning| matches!(warning.place(), Place::Cells(..)));
+    let of_fills = if *fitted && !is_said {
+        model.on(data, |rows| model.far_fills(rows, context))?
+    } else {
+        Vec::new()
+    };
+    report.of_fills = &of_fills;
     report.warnings().iter().for_each(|warning| terminal::warn(warning));
 
     let mut last_line =
@@ -93,6 +114,17 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
 }
 
 impl Arguments {
+    fn colouring(&self, by: &str, data: &Prepared<'_>, context: &Context) -> Outcome<Colouring> {
+        let (path, column) = if Path::new(by).is_file() {
+            (Path::new(by), None)
+        } else {
+            (&*self.data.path, Some(by))
+        };
+        Colouring::read(path, column, (data, &self.data.options()), context).map_err(|error| {
+            Failure::Input(format!("--colour takes a file or a column of DATA: {error}"))
+        })
+    }
+
     fn estimator(
         &self,
         estimators: &Catalogue,

@@ -81,16 +81,14 @@ pub(crate) struct DataFile {
 }
 
 impl DataFile {
-    pub(crate) fn source(&self) -> Source<'static> {
+    pub(crate) fn options(&self) -> Options {
         let (columns, drop) = (self.columns.clone(), self.drop.clone());
-        let options = Options {
-            skip: self.skip,
-            id: self.id.clone(),
-            columns,
-            drop,
-            ..self.dialect.options()
-        };
-        let source = Source::new(&self.path).reading(options).drop_incomplete(self.drop_incomplete);
+        Options { skip: self.skip, id: self.id.clone(), columns, drop, ..self.dialect.options() }
+    }
+
+    pub(crate) fn source(&self) -> Source<'static> {
+        let source =
+            Source::new(&self.path).reading(self.options()).drop_incomplete(self.drop_incomplete);
         self.weights.iter().fold(source, Source::with_weights)
     }
 }
@@ -105,7 +103,10 @@ pub(crate) struct EstimatorFlags {
     set: Vec<String>,
     /// Divide each column by its standard deviation first
     #[arg(long)]
-    pub standardize: bool,
+    standardize: bool,
+    /// A column that says how many times each row counts
+    #[arg(long, value_name = "COLUMN")]
+    frequencies: Option<String>,
     /// The seed of every random choice
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
@@ -153,6 +154,15 @@ impl EstimatorFlags {
             ))),
             None => Ok(estimator),
         }
+    }
+
+    /// The tables of `file`, to be prepared as these flags say.
+    pub(crate) fn source(&self, file: &DataFile) -> Source<'static> {
+        self.frequencies
+            .iter()
+            .fold(file.source().standardize(self.standardize), |source, column| {
+                source.with_frequencies(column)
+            })
     }
 
     pub(crate) fn context(&self) -> Context {

@@ -40,7 +40,7 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let Arguments { method, data: file, .. } = arguments;
-    let (source, context) = (file.source().standardize(method.standardize), &method.context());
+    let (source, context) = (method.source(file), &method.context());
     let estimator = &*method.build(estimators, (file, &source), None, &[])?;
     let name = estimator.name();
     if estimator.accepts().targets {

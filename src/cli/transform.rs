@@ -41,6 +41,7 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
         (_, true) => (model.fitted(rows, context)?, model.variables().to_vec()),
         _ => (model.scores(rows, context)?, Table::components(model.rank())),
     };
+    model.warnings_for(rows, context)?.iter().for_each(|warning| terminal::warn(warning));
     let is_blank = |&i: &usize| values.row(rows.values.origin(i)).has_nan();
     let blank: Vec<usize> = (0..rows.values.sheet.rows).filter(is_blank).collect();
     if let Some(&first) = blank.first() {

@@ -45,6 +45,11 @@ impl Axis {
         &self.label
     }
 
+    /// The ticks that were chosen, with their names.
+    pub(super) fn names(&self) -> &[(f64, String)] {
+        &self.chosen_ticks
+    }
+
     pub(super) fn is_log(&self) -> bool {
         self.log
     }

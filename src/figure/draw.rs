@@ -19,6 +19,7 @@ const TOP: f64 = 26.0;
 const BOTTOM: f64 = 46.0;
 const LINE_HEIGHT: f64 = 20.0;
 const TITLE_LINE: f64 = 15.0;
+const NAME_LINE: f64 = 14.5;
 const TEXT_SIZE: u32 = 12;
 const INK: &str = "#222222";
 const PNG_SCALE: f32 = 2.0;
@@ -63,27 +64,39 @@ impl Figure {
     fn draw(&self) -> Drawing {
         let count = self.panels.len().max(1);
         let columns = match (self.columns, count) {
+            _ if self.is_strips => 1,
             (0, 4) => 2,
             (0, _) => count.min(3),
             (columns, _) => columns.min(count),
         };
-        let (cell_width, cell_height) = if columns == 1 { (520.0, 360.0) } else { (320.0, 270.0) };
+        let (cell_width, cell_height): Point = match columns {
+            _ if self.is_strips => (900.0, 140.0),
+            1 => (520.0, 360.0),
+            _ => (320.0, 270.0),
+        };
+        // Names up the side get a line each, and the room that the longest needs.
+        let names = || self.panels.iter().map(|panel| panel.y.names());
+        let longest =
+            names().flatten().map(|(_, name)| text_width(name, 11) + 12.0).fold(0.0, f64::max);
+        let (left, lines) = (LEFT.max(longest), names().map(<[_]>::len).max().unwrap_or(0) as f64);
+        let (cell_width, cell_height) =
+            (cell_width + left - LEFT, cell_height.max(TOP + BOTTOM + NAME_LINE * lines));
         let width = columns as f64 * cell_width;
 
         let mut drawing = Drawing(Scene::new(width, 0.0));
         let mut top = drawing.centred_lines(&self.title, 15, 6.0);
         for row in self.panels.chunks(columns) {
             let title_lines =
-                row.iter().map(|panel| title_lines(panel, cell_width - LEFT - RIGHT).len());
+                row.iter().map(|panel| title_lines(panel, cell_width - left - RIGHT).len());
             top += TITLE_LINE * title_lines.max().unwrap_or(1).saturating_sub(1) as f64;
             for (column, panel) in row.iter().enumerate() {
-                let corner = (column as f64 * cell_width + LEFT, top + TOP);
+                let corner = (column as f64 * cell_width + left, top + TOP);
                 drawing.panel(
                     panel,
                     &Viewport::new(
                         panel,
                         corner,
-                        (cell_width - LEFT - RIGHT, cell_height - TOP - BOTTOM),
+                        (cell_width - left - RIGHT, cell_height - TOP - BOTTOM),
                     ),
                 );
             }
@@ -183,7 +196,7 @@ impl Drawing {
             let y = view.place((view.x.1.0, at)).1;
             self.tick(&label, [(right, y), (left, y)], (-1.0, 0.0));
             self.text(
-                &fitted(&label, 11, LEFT - 8.0),
+                &if panel.y.names().is_empty() { fitted(&label, 11, LEFT - 8.0) } else { label },
                 (left - 7.0, y + 4.0),
                 11,
                 TextAnchor::End,
@@ -274,6 +287,7 @@ impl Drawing {
             Mark::LineAndMarkers | Mark::Line => {
                 self.line(path, style.colour(), 1.5, style.dashes())
             }
+            Mark::Trace => self.line(path, style.colour(), 0.6, None),
             Mark::Level | Mark::Vertical => self.line(path, style.colour(), 1.2, Some(DOTTED)),
             Mark::Dots => self.0.add(Primitive::CircleBatch {
                 cx: points.iter().map(|point| point.0).collect(),

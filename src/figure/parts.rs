@@ -10,6 +10,8 @@ pub struct Figure {
     pub(crate) note: String,
     /// Panels in a row; 0 chooses.
     pub(crate) columns: usize,
+    /// Whether the panels are wide and low, one under another.
+    pub(crate) is_strips: bool,
     pub(crate) panels: Vec<Panel>,
 }
 
@@ -45,6 +47,8 @@ pub(crate) enum Mark {
     LineAndMarkers,
     /// A smooth curve.
     Line,
+    /// A thin line through very many points.
+    Trace,
     /// Markers alone. A band is drawn as an error bar on each.
     Markers,
     /// Small translucent dots, for many points.

@@ -1,7 +1,7 @@
 //! Chooses a rank, and perhaps a ridge, for prepared data.
 
 use latentkit_estimators::{
-    Context, CrossValidation, Estimator, ParallelAnalysis, Result, Selection,
+    Context, CrossValidation, Estimator, Guess, ParallelAnalysis, Result, Selection, Warning,
 };
 
 use super::prepared::Prepared;
@@ -34,6 +34,10 @@ pub struct RankChoice {
     pub ranks: Option<(Selection, ParallelAnalysis)>,
     /// The ridges by held-out loss.
     pub ridges: Option<Selection>,
+    /// The settings that were taken from all the rows, and held in every fold.
+    pub guesses: Vec<Guess>,
+    /// What the data shows against the comparison.
+    pub warnings: Vec<Warning>,
 }
 
 impl RankSearch {
@@ -48,9 +52,16 @@ impl RankSearch {
         let rank = self.max_rank.unwrap_or(LEAST_TRIED);
         data.require_memory(estimator, rank, (threads.min(folds), threads + 1))?;
         let validation = CrossValidation::default().folds(folds);
-        data.with(|data| {
+        let prepared = data;
+        prepared.with(|data| {
             validation.check(estimator, data)?;
-            let mut choice = RankChoice { ranks: None, ridges: None };
+            let warnings = prepared.row_order_warning(None, data, true).into_iter().collect();
+            let mut choice = RankChoice {
+                ranks: None,
+                ridges: None,
+                guesses: estimator.guesses(data),
+                warnings,
+            };
             if self.rank.is_none() {
                 let parallel = ParallelAnalysis::new(data, rank.max(EIGENVALUES), context)?;
                 let search = match self.max_rank {

@@ -72,7 +72,7 @@ pub(crate) fn between_latents(
         );
     }
     let mut measures = vec![("mcc".to_owned(), matching.mcc)];
-    // It needs rows enough to fit a regression on half of them.
+    // It needs rows enough for a regression.
     measures.extend(
         latent_r2(truth.matrix(), estimate.matrix()).ok().map(|r2| ("latent_r2".to_owned(), r2)),
     );

@@ -160,7 +160,7 @@ impl<'a> Frame<'a> {
     /// Keeps these `rows` of the values, in this order.
     pub(crate) fn take_rows(&mut self, rows: &[usize]) {
         let d = self.owned().columns();
-        if rows.is_sorted() {
+        if rows.is_sorted_by(|a, b| a < b) {
             for (to, &from) in rows.iter().enumerate() {
                 self.sheet.values.copy_within(from * d..(from + 1) * d, to * d);
             }
@@ -170,6 +170,48 @@ impl<'a> Frame<'a> {
         }
         self.sheet.rows = rows.len();
         self.order = Some(rows.iter().map(|&i| self.origin(i)).collect());
+    }
+
+    /// Takes column `place` out of the values.
+    pub(super) fn remove_column(&mut self, place: usize) -> Vec<f64> {
+        let sheet = self.owned();
+        let column = sheet.column(place).collect();
+        sheet.keep_columns(&(0..sheet.columns()).filter(|&j| j != place).collect::<Vec<_>>());
+        column
+    }
+
+    /// Replaces each column by one of 0 and 1 for each of its values, or for the greater of two.
+    pub(super) fn encode_classes(&mut self) -> Result<()> {
+        const MOST_CLASSES: usize = 250;
+        let mut classes: Vec<(usize, f64, String)> = Vec::new();
+        for (j, (column, name)) in self.matrix().col_iter().zip(self.names()).enumerate() {
+            let mut levels: Vec<f64> = column.iter().copied().filter(|y| !y.is_nan()).collect();
+            levels.sort_by(f64::total_cmp);
+            levels.dedup();
+            if levels.len() > MOST_CLASSES {
+                return Err(self.refusal(format!(
+                    "{} has {} different values, too many for classes",
+                    self.column(j),
+                    levels.len()
+                )));
+            }
+            let named = |&level: &f64| {
+                (
+                    j,
+                    level,
+                    if levels == [0.0, 1.0] { name.clone() } else { format!("{name}={level}") },
+                )
+            };
+            classes.extend(levels[usize::from(levels.len() == 2)..].iter().map(named));
+        }
+        let sheet = self.owned();
+        let code = |y: f64, level: f64| if y.is_nan() { y } else { f64::from(y == level) };
+        sheet.values = (0..sheet.rows)
+            .map(|i| sheet.row(i))
+            .flat_map(|row| classes.iter().map(|(j, level, _)| code(row[*j], *level)))
+            .collect();
+        sheet.names = classes.into_iter().map(|class| class.2).collect();
+        Ok(())
     }
 
     /// Puts the rows in the order of `leader`'s: by id where both have the same ids, or else as they stand.

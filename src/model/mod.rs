@@ -1,6 +1,7 @@
 //! From a user's tables to a model, and from a model to scores under the user's own names.
 
 mod choice;
+mod colouring;
 mod comparison;
 mod frame;
 mod operations;
@@ -8,6 +9,7 @@ mod prepared;
 mod source;
 
 pub use choice::{RankChoice, RankSearch};
+pub use colouring::Colouring;
 pub(crate) use comparison::{between_latents, between_subspaces};
 pub use frame::Frame;
 pub use prepared::Prepared;

@@ -7,8 +7,9 @@ use std::time::Instant;
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
-    Bootstrap, Catalogue, Context, Data, Error, ErrorKind, Estimator, Fit, Notice, Result, Role,
-    Rotated, Rotation, Settings, Uncertainty,
+    Bootstrap, Catalogue, Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Input, Notice,
+    Place, Result, Role, Rotated, Rotation, Settings, Table, TableRows, Uncertainty, Warning,
+    checks, memory,
 };
 use latentkit_studies::files::write_whole;
 
@@ -16,7 +17,6 @@ use super::prepared::Prepared;
 use super::source::Source;
 use crate::model_file::{Description, Model, Preparation};
 use crate::output::file_error;
-use crate::table::memory;
 
 impl Model {
     /// The estimator `name` with `settings`, and with those that `source` and a `rotation` imply.
@@ -47,7 +47,21 @@ impl Model {
     ) -> Result<Self> {
         data.require_memory(&*estimator, rank, (1, 0))?;
         let started = Instant::now();
-        let fit = data.with(|data| estimator.fit_with(data, rank, context))?;
+        let (fit, doubts) = data.with(|rows| {
+            let fit = estimator.fit_with(rows, rank, context)?;
+            let domain = estimator
+                .settled(rows)?
+                .map_or(estimator.accepts(), |settled| settled.accepts())
+                .domain;
+            let mut doubts =
+                checks::of_fit(&*fit, rows, domain, data.preparation.scales.as_deref());
+            doubts.extend(data.row_order_warning(
+                Some(&*fit),
+                rows,
+                fit.traits().has_standard_errors,
+            ));
+            Ok((fit, doubts))
+        })?;
         let description = Description {
             estimator: estimator.name().to_owned(),
             rank,
@@ -56,7 +70,13 @@ impl Model {
             preparation: data.preparation.clone(),
             rotation: None,
         };
-        Ok(Self { description, fit, estimator, seconds: Some(started.elapsed().as_secs_f64()) })
+        Ok(Self {
+            description,
+            fit,
+            estimator,
+            doubts,
+            seconds: Some(started.elapsed().as_secs_f64()),
+        })
     }
 
     /// Rotates the loadings, and all scores from now on. `data` is what was fitted.
@@ -104,8 +124,8 @@ impl Model {
         let unreadable = |error| file_error("read", path, &error);
         // Parsed JSON takes about as many bytes as one number for each of its own.
         let size = fs::metadata(path).map_err(unreadable)?.len();
-        memory::require(size as f64, memory::available(), || "reading it as a model".to_owned())
-            .map_err(|refusal| refused(ErrorKind::Memory, refusal.0))?;
+        memory::require(8.0 * size as f64, || "reading it as a model".to_owned())
+            .map_err(|error| refused(error.kind(), error.to_string()))?;
         Self::from_json(&fs::read(path).map_err(unreadable)?, estimators)
             .map_err(|error| refused(error.kind(), error.to_string()))
     }
@@ -119,7 +139,62 @@ impl Model {
                 "the model was fitted to a covariance matrix and knows no means: the rows are taken as centred, and as standardised if that was a correlation matrix",
             ));
         }
+        let of_model = self.fit.report().warnings.iter().filter(|warning| {
+            matches!(warning.place(), Place::Whole | Place::Columns(Input::Values, _))
+        });
+        of_model.for_each(|warning| {
+            context.tell(Notice::Warning(&format!("the model: {}", warning.describe(&rows))))
+        });
         Ok(rows)
+    }
+
+    /// What to know before trusting the scores or the fitted values of `rows` that have missing cells.
+    pub fn warnings_for(&self, rows: &Prepared<'_>, context: &Context) -> Result<Vec<String>> {
+        let warnings = self.on(rows, |data| {
+            Ok([self.fit.row_warnings(data)?, self.far_fills(data, context)?].concat())
+        })?;
+        Ok(warnings.iter().map(|warning| warning.describe(rows)).collect())
+    }
+
+    /// The missing cells of `rows` that are fitted far outside their columns.
+    pub(crate) fn far_fills(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<Warning>> {
+        // Counts have no top, and probabilities cannot leave their range.
+        if rows.missing_cells() == 0 || self.estimator.accepts().domain != Domain::Real {
+            return Ok(Vec::new());
+        }
+        let widest =
+            rows.ranges().into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), |all, own| {
+                (all.0.min(own.0), all.1.max(own.1))
+            });
+        let (stored, unknown) =
+            (&self.description.preparation.ranges, vec![widest; rows.columns()]);
+        match self.fit.reconstruct_with(rows, context) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Vec::new()),
+            fitted => Ok(checks::far_fills(
+                rows,
+                fitted?.as_ref(),
+                if stored.is_empty() { &unknown } else { stored },
+            )
+            .into_iter()
+            .collect()),
+        }
+    }
+
+    /// The further tables of the fit of `data`. After a rotation, those that it changes are there as `unrotated_…` too.
+    pub fn tables(&self, data: &Prepared<'_>, context: &Context) -> Result<Vec<Table>> {
+        let mut tables = self.on(data, |rows| self.fit.tables_with(rows, context))?;
+        if let Some(rotated) = self.rotated() {
+            let turned = self.on(data, |rows| rotated.tables(&*self.fit, rows, context))?;
+            let changed = tables
+                .iter_mut()
+                .filter(|table| turned.iter().any(|turned| turned.name == table.name));
+            changed.for_each(|table| table.name.insert_str(0, "unrotated_"));
+            tables.extend(turned);
+        }
+        for table in tables.iter_mut().filter(|table| table.rows == TableRows::Observations) {
+            table.values = data.by_file_row(std::mem::replace(&mut table.values, Mat::new()));
+        }
+        Ok(tables)
     }
 
     /// The m × k scores of `rows`, rotated if the loadings are. A row left out or not scored is NaN.

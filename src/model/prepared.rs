@@ -3,16 +3,15 @@
 use std::io::{self, Write};
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::words::counted;
+use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{
-    Accepts, Context, Data, Error, ErrorKind, Estimator, Input, Labels, Result, Size, Table,
-    TableRows,
+    Accepts, Context, Data, Domain, Estimator, Fit, Input, Labels, Result, Size, Table, TableRows,
+    Warning, checks, memory,
 };
 
 use super::frame::Frame;
 use crate::model_file::Preparation;
 use crate::output::write_csv;
-use crate::table::memory;
 
 /// The data and whatever accompanies it, row for row, as an estimator or a model needs it.
 pub struct Prepared<'a> {
@@ -21,6 +20,8 @@ pub struct Prepared<'a> {
     pub(super) targets: Option<Frame<'a>>,
     pub(super) offsets: Option<Vec<f64>>,
     pub(crate) preparation: Preparation,
+    /// Whether each row of the file stands for as many as a column said.
+    pub(super) is_expanded: bool,
 }
 
 impl Labels for Prepared<'_> {
@@ -85,15 +86,98 @@ impl<'a> Prepared<'a> {
         let ((n, d), mut size) = (self.values.matrix().shape(), Size::default());
         (size.rows, size.columns, size.rank, size.missing) =
             (n, d, rank, self.values.matrix().has_nan());
-        let numbers = fits as f64 * estimator.memory(size) / 8.0 + copies as f64 * (n * d) as f64;
-        let what = || format!("`{}` on {n} rows × {d} columns", estimator.name());
-        memory::require(numbers, memory::available(), what)
-            .map_err(|refusal| Error::new(ErrorKind::Memory, refusal.0))
+        size.threads = if fits > 1 { 1 } else { Context::default().threads() };
+        let bytes = fits as f64 * estimator.memory(size) + 8.0 * copies as f64 * (n * d) as f64;
+        memory::require(bytes, || {
+            format!("`{}` at rank {rank} on {n} rows × {d} columns", estimator.name())
+        })
+    }
+
+    /// The warning that neighbouring `rows` are dependent, unless their order is of our own making.
+    pub(crate) fn row_order_warning(
+        &self,
+        fit: Option<&dyn Fit>,
+        rows: &Data<'_>,
+        has_error_bars: bool,
+    ) -> Option<Warning> {
+        checks::of_row_order(fit, rows, has_error_bars).filter(|_| !self.is_expanded)
+    }
+
+    /// Warns of what is suspect in the values as they were read, and returns the columns' ranges.
+    pub(super) fn check(
+        &mut self,
+        domain: Domain,
+        is_to_be_fitted: bool,
+        context: &Context,
+    ) -> Vec<(f64, f64)> {
+        // What is wrong enough to be refused is left for the fit to refuse.
+        let Ok(data) = self.data() else { return Vec::new() };
+        let counted = (is_to_be_fitted && !self.is_expanded)
+            .then(|| checks::frequency_column(&data, self.variables()))
+            .flatten();
+        let warnings: Vec<String> = checks::of_data(
+            &data,
+            domain,
+            self.preparation.offset.as_ref().map_or("", |offset| &offset.0),
+        )
+        .iter()
+        .chain(&counted)
+        .map(|warning| warning.describe(self))
+        .collect();
+        let ranges = data.ranges();
+        warnings.iter().for_each(|text| self.values.caution(text, context));
+        ranges
+    }
+
+    /// Repeats each row as often as its frequency says.
+    pub(super) fn expand(&mut self, frequencies: &[f64], name: &str) -> Result<()> {
+        if let Some(i) =
+            frequencies.iter().position(|&count| !(count >= 0.0 && count.fract() == 0.0))
+        {
+            let found = if frequencies[i].is_nan() {
+                "blank".to_owned()
+            } else {
+                frequencies[i].to_string()
+            };
+            return Err(self.values.refusal(format!(
+                "{}, column {}: a frequency is a whole number from 0, and this is {found}",
+                self.values.place(i),
+                quoted(name)
+            )));
+        }
+        let (total, width) = (
+            frequencies.iter().sum::<f64>(),
+            self.frames().map(|frame| frame.sheet.columns()).sum::<usize>(),
+        );
+        memory::require(8.0 * total * (width + 3) as f64, || format!("counting {total} rows"))?;
+        self.take_rows(
+            &frequencies
+                .iter()
+                .zip(0..)
+                .flat_map(|(&count, i)| std::iter::repeat_n(i, count as usize))
+                .collect::<Vec<usize>>(),
+        );
+        self.is_expanded = true;
+        Ok(())
+    }
+
+    fn take_rows(&mut self, rows: &[usize]) {
+        let files =
+            [&mut self.values].into_iter().chain(&mut self.weights).chain(&mut self.targets);
+        files.for_each(|file| file.take_rows(rows));
+        self.offsets = self.offsets.take().map(|all| rows.iter().map(|&i| all[i]).collect());
+    }
+
+    /// How many rows of the file take no part.
+    pub(crate) fn rows_left_out(&self) -> usize {
+        let kept = (0..self.values.sheet.rows)
+            .filter(|&i| i == 0 || self.values.origin(i) != self.values.origin(i - 1));
+        self.values.all_rows - kept.count()
     }
 
     /// `values`, which has a row for each row fitted, with a blank row for each one left out.
     pub(crate) fn by_file_row(&self, values: Mat<f64>) -> Mat<f64> {
-        if values.nrows() == self.values.all_rows {
+        if values.nrows() == self.values.all_rows && !self.is_expanded {
             return values;
         }
         let mut all = Mat::full(self.values.all_rows, values.ncols(), f64::NAN);
@@ -167,10 +251,7 @@ impl<'a> Prepared<'a> {
             &format!("{count} with {cause} left out and not scored ({places}{more})"),
             context,
         );
-        let files =
-            [&mut self.values].into_iter().chain(&mut self.weights).chain(&mut self.targets);
-        files.for_each(|file| file.take_rows(&kept));
-        self.offsets = self.offsets.take().map(|all| kept.iter().map(|&i| all[i]).collect());
+        self.take_rows(&kept);
         Ok(())
     }
 

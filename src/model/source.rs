@@ -54,6 +54,8 @@ pub struct Source<'a> {
     options: Options,
     weights: Option<Origin<'a>>,
     targets: Option<(Origin<'a>, Vec<String>)>,
+    classes: bool,
+    frequencies: Option<String>,
     drop_incomplete: bool,
     pub(super) standardize: bool,
     covariance: bool,
@@ -68,6 +70,8 @@ impl<'a> Source<'a> {
             options,
             weights: None,
             targets: None,
+            classes: false,
+            frequencies: None,
             drop_incomplete: false,
             standardize: false,
             covariance: false,
@@ -90,6 +94,18 @@ impl<'a> Source<'a> {
     #[must_use]
     pub fn with_targets(self, targets: impl Into<Origin<'a>>, columns: &[String]) -> Self {
         Self { targets: Some((targets.into(), columns.to_vec())), ..self }
+    }
+
+    /// Takes each value of a target for a class, though it is a number.
+    #[must_use]
+    pub fn classes(self, classes: bool) -> Self {
+        Self { classes, ..self }
+    }
+
+    /// Counts each row as many times as this `column` says. It is then no variable.
+    #[must_use]
+    pub fn with_frequencies(self, column: &str) -> Self {
+        Self { frequencies: Some(column.to_owned()), ..self }
     }
 
     /// Leaves out the rows that have a missing cell. Their scores are blank.
@@ -136,13 +152,22 @@ impl<'a> Source<'a> {
             Some(Offset::Column(name)) => Some(name),
             _ => None,
         };
-        options.columns.extend(offset.clone().filter(|_| !options.columns.is_empty()));
+        if !options.columns.is_empty() {
+            options.columns.extend(offset.iter().chain(&self.frequencies).cloned());
+        }
         options.drop.extend(in_data.iter().flatten().cloned());
         let mut values = self.values.open(&options, context)?;
         if self.covariance {
             complete_covariance(values.owned());
         }
-        let offset = offset.map(|name| find_offset(&values, &name)).transpose()?;
+        let counted = self
+            .frequencies
+            .map(|name| find_column(&values, &name, "--frequencies takes"))
+            .transpose()?;
+        let frequencies = counted.map(|(name, place)| (name, values.remove_column(place)));
+        let offset = offset
+            .map(|name| find_column(&values, &name, "`offset` is `none`, `row-totals` or"))
+            .transpose()?;
 
         let mut prepared = assemble(values, offset, self.weights, &self.options, context)?;
         prepared.preparation.covariance = self.covariance;
@@ -156,12 +181,19 @@ impl<'a> Source<'a> {
             };
             let mut targets = targets.open(&options, context)?;
             targets.follow(&prepared.values, context)?;
+            if self.classes {
+                targets.encode_classes()?;
+            }
             prepared.preparation.tasks = targets.sheet.names.clone();
             prepared.targets = Some(targets);
         }
+        frequencies
+            .iter()
+            .try_for_each(|(name, frequencies)| prepared.expand(frequencies, name))?;
         if !self.covariance {
             prepared.leave_out_rows(self.drop_incomplete, accepts, context)?;
         }
+        let ranges = prepared.check(accepts.domain, true, context);
         if accepts.domain == Domain::Binary && is_coded_from_one(prepared.values.matrix()) {
             prepared.preparation.coded_from_one = true;
             prepared.values.caution("every value is 1 or 2, so 1 is read as 0 and 2 as 1", context);
@@ -169,6 +201,17 @@ impl<'a> Source<'a> {
         if self.standardize {
             prepared.preparation.scales = Some(prepared.with(standard_deviations)?);
         }
+        let Preparation { scales, coded_from_one, .. } = &prepared.preparation;
+        let recoded = |j: usize, y: f64| {
+            if y.is_finite() {
+                (y - f64::from(*coded_from_one)) / scales.as_ref().map_or(1.0, |scales| scales[j])
+            } else {
+                0.0
+            }
+        };
+        let ranges =
+            ranges.iter().enumerate().map(|(j, &(low, high))| (recoded(j, low), recoded(j, high)));
+        prepared.preparation.ranges = ranges.filter(|_| !self.covariance).collect();
         prepared.recode();
         Ok(prepared)
     }
@@ -195,6 +238,7 @@ impl<'a> Source<'a> {
         let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;
         rows.preparation = Preparation { covariance: false, ..fitted.clone() };
         rows.leave_out_rows(self.drop_incomplete, accepts, context)?;
+        rows.check(accepts.domain, false, context);
         if fitted.coded_from_one {
             let complaint =
                 |y| format!("the model was fitted to answers coded 1 and 2, and this is {y}");
@@ -213,17 +257,13 @@ fn assemble<'a>(
     options: &Options,
     context: &Context,
 ) -> Result<Prepared<'a>> {
-    let offsets = offset.as_ref().map(|&(_, place)| {
-        let sheet = values.owned();
-        let offsets = sheet.column(place).collect();
-        sheet.keep_columns(&(0..sheet.columns()).filter(|&j| j != place).collect::<Vec<_>>());
-        offsets
-    });
+    let offsets = offset.as_ref().map(|&(_, place)| values.remove_column(place));
     let (names, named, id) =
         (values.names().to_vec(), values.sheet.named, values.sheet.id_name.clone());
     let preparation =
         Preparation { variables: names.clone(), named, id, offset, ..Preparation::default() };
-    let mut prepared = Prepared { values, weights: None, targets: None, offsets, preparation };
+    let mut prepared =
+        Prepared { values, weights: None, targets: None, offsets, preparation, is_expanded: false };
     if let Some(weights) = weights {
         let expected = Some(Expected { names, named, may_be_renamed: true });
         let mut weights =
@@ -235,20 +275,23 @@ fn assemble<'a>(
 }
 
 /// The dialect of the data's `options`, without its choice of lines and columns.
-fn of_companion(prepared: &Prepared<'_>, options: &Options) -> Options {
+pub(super) fn of_companion(prepared: &Prepared<'_>, options: &Options) -> Options {
     let Options { separator, decimal, header, .. } = *options;
     let (missing, known_id) = (options.missing.clone(), prepared.preparation.id.clone());
     Options { separator, decimal, header, missing, known_id, ..Options::default() }
 }
 
-fn find_offset(values: &Frame<'_>, name: &str) -> Result<(String, usize)> {
+/// The column `name`, with its place. A refusal opens with `wanted`.
+fn find_column(values: &Frame<'_>, name: &str, wanted: &str) -> Result<(String, usize)> {
     let names = &values.sheet.names;
     let found = names.iter().position(|known| known == name);
     match found.or_else(|| names.iter().position(|known| known.eq_ignore_ascii_case(name))) {
-        Some(_) if names.len() == 1 => Err(values.refusal("it has offsets and no other column")),
+        Some(_) if names.len() == 1 => {
+            Err(values.refusal(format!("it has {} and no other column", quoted(name))))
+        }
         Some(place) => Ok((names[place].clone(), place)),
         None => Err(values.refusal(format!(
-            "`offset` is `none`, `row-totals` or a column of numbers, and {} is not among {}",
+            "{wanted} a column of numbers, and {} is not among {}",
             quoted(name),
             listed(names)
         ))),

@@ -51,7 +51,8 @@ impl<'a> RankReport<'a> {
 
     /// What to know before trusting the choice.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings: Vec<String> =
+            self.choice.warnings.iter().map(|warning| warning.describe(self.data)).collect();
         for (what, selection, _) in self.searches() {
             let candidates = selection.candidates();
             let at = |is_so: fn(&Candidate) -> bool| {
@@ -99,18 +100,34 @@ impl<'a> RankReport<'a> {
         let shown = |value: f64, digits| {
             if value.is_nan() { String::new() } else { significant(value, digits) }
         };
-        let mut parts = Vec::new();
+        let mut parts: Vec<String> = self
+            .choice
+            .guesses
+            .iter()
+            .map(|guess| format!("{}: {guess}\n", guess.setting))
+            .collect();
         for (what, selection, parallel) in self.searches() {
             let chosen = selection.recommended();
-            let beside = parallel.iter().flat_map(|_| ["eigenvalue", "by chance"]);
-            let header = [what, "held-out loss", "standard error"].into_iter().chain(beside);
+            let beside = parallel.iter().flat_map(|_| ["share of gain", "eigenvalue", "by chance"]);
+            let header = [what, "held-out loss", "above least", "paired standard error"]
+                .into_iter()
+                .chain(beside);
             let mut rows = vec![header.map(str::to_owned).collect::<Vec<String>>()];
-            for candidate in selection.candidates() {
+            let least = selection.candidates().iter().map(|c| c.loss).fold(f64::INFINITY, f64::min);
+            for (candidate, share) in selection.candidates().iter().zip(selection.gain_shares()) {
                 let mut row = vec![
                     position(candidate).to_string(),
                     shown(candidate.loss, 5),
-                    shown(candidate.standard_error, 2),
+                    shown(candidate.loss - least, 2),
+                    shown(candidate.excess_standard_error, 2),
                 ];
+                row.extend(parallel.map(|_| {
+                    if share.is_nan() || share < -1.0 {
+                        String::new()
+                    } else {
+                        format!("{:.1}%", 100.0 * share)
+                    }
+                }));
                 row.extend(
                     parallel
                         .iter()
@@ -135,7 +152,7 @@ impl<'a> RankReport<'a> {
         let (rank, suggested) = (ranks.recommended().rank, parallel.rank());
         let why = match rank {
             0 => "no factor predicts held-out cells clearly better than the column means do",
-            _ => "the lowest within one standard error of the least held-out loss",
+            _ => "the lowest within one paired standard error of the least held-out loss",
         };
         let beside = match suggested.cmp(&rank) {
             std::cmp::Ordering::Equal => "agrees.".to_owned(),
@@ -147,8 +164,12 @@ impl<'a> RankReport<'a> {
         let end = ranks
             .refusal()
             .map(|error| format!("\nThe search ended where {}.", error.describe(self.data)));
+        let parsimonious = match ranks.parsimonious().rank {
+            same if same == rank => format!("{same} too"),
+            lower => format!("{lower} (each rank beyond it gains little, however surely)"),
+        };
         format!(
-            "Recommended rank: {rank} ({why}).\nParallel analysis {beside}{}",
+            "Recommended rank: {rank} ({why}).\nParsimonious rank: {parsimonious}.\nParallel analysis {beside}{}",
             end.unwrap_or_default()
         )
     }
@@ -159,13 +180,19 @@ impl<'a> RankReport<'a> {
         for (what, selection, parallel) in self.searches() {
             let mut header = vec![what, "loss", "standard_error", "excess_standard_error"];
             header.extend(["unconverged", "failed"]);
-            header.extend(parallel.iter().flat_map(|_| ["eigenvalue", "threshold"]));
+            header.extend(parallel.iter().flat_map(|_| ["eigenvalue", "threshold", "gain_share"]));
+            let shares = selection.gain_shares();
             let values = Mat::from_fn(selection.candidates().len(), header.len(), |i, j| {
                 let c = &selection.candidates()[i];
                 let losses = [position(c), c.loss, c.standard_error, c.excess_standard_error];
                 let counts = [c.unconverged as f64, c.failures.len() as f64];
-                [&losses[..], &counts, &parallel.map_or([f64::NAN; 2], |p| eigenvalue(p, c.rank))]
-                    .concat()[j]
+                [
+                    &losses[..],
+                    &counts,
+                    &parallel.map_or([f64::NAN; 2], |p| eigenvalue(p, c.rank)),
+                    &shares[i..=i],
+                ]
+                .concat()[j]
             });
             folder.write_csv(what, &header, |_| Vec::new(), values.as_ref())?;
         }
@@ -180,9 +207,11 @@ impl<'a> RankReport<'a> {
             "rows": self.data.values.sheet.rows,
             "columns": self.data.values.sheet.columns(),
             "recommended_rank": self.choice.ranks.as_ref().map(|(ranks, _)| ranks.recommended().rank),
+            "parsimonious_rank": self.choice.ranks.as_ref().map(|(ranks, _)| ranks.parsimonious().rank),
             "parallel_analysis_rank": self.choice.ranks.as_ref().map(|(_, parallel)| parallel.rank()),
             "recommended_ridge": self.choice.ridges.as_ref().and_then(|ridges| ridges.recommended().ridge),
             "warnings": cautions.chain(self.warnings()).collect::<Vec<String>>(),
+            "guesses": self.choice.guesses,
             "settings": self.estimator.settings(),
             "read": self.data.frames().map(|file| &file.summary).collect::<Vec<_>>(),
             "program_version": env!("CARGO_PKG_VERSION"),
@@ -199,8 +228,9 @@ impl<'a> RankReport<'a> {
             let ceiling = candidates[0].loss + 2.0 * candidates[0].loss.abs();
             let shown = || candidates.iter().filter(|c| c.loss.is_finite() && c.loss <= ceiling);
             is_cut |= shown().count() < candidates.len();
-            let band =
-                |c: &Candidate| (position(c), c.loss - c.standard_error, c.loss + c.standard_error);
+            let band = |c: &Candidate| {
+                (position(c), c.loss - c.excess_standard_error, c.loss + c.excess_standard_error)
+            };
             let loss = Series {
                 label: "held-out loss".to_owned(),
                 points: shown().map(|c| (position(c), c.loss)).collect(),
@@ -229,11 +259,12 @@ impl<'a> RankReport<'a> {
         Figure {
             title: format!("Choosing for {}", self.estimator.name()),
             note: format!(
-                "The band is one standard error either side.{}",
+                "The band is one standard error of the excess over the least loss, paired by row.{}",
                 if is_cut { " Losses above three times the first are not drawn." } else { "" }
             ),
             columns: panels.len(),
             panels,
+            ..Figure::default()
         }
     }
 }

@@ -30,7 +30,7 @@ use refusal::{Result, refuse};
 pub use cell::Decimal;
 pub use options::{Expected, Options};
 pub use records::Separator;
-pub use sheet::Sheet;
+pub use sheet::{Category, Sheet};
 
 /// Reads the file at `path`, or standard input for `-`.
 pub fn read_path(path: &Path, options: &Options) -> Result<Sheet> {

@@ -21,9 +21,34 @@ pub fn write_whole(
     let temporary = builder.prefix(UNFINISHED).tempfile_in(folder)?;
     let mut writer = BufWriter::with_capacity(1 << 16, temporary.as_file());
     fill(&mut writer)?;
-    writer.into_inner()?.sync_all()?;
+    unless_unsupported(writer.into_inner()?.sync_all())?;
     temporary.persist(path)?;
     Ok(())
+}
+
+/// Some network drives cannot be told to flush, and what was written stands all the same.
+pub(crate) fn unless_unsupported(flushed: io::Result<()>) -> io::Result<()> {
+    #[cfg(unix)]
+    let refusals =
+        [rustix::io::Errno::NOTSUP, rustix::io::Errno::NOTTY].map(|code| Some(code.raw_os_error()));
+    #[cfg(not(unix))]
+    let refusals: [Option<i32>; 0] = [];
+    match flushed {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput)
+                || refusals.contains(&error.raw_os_error()) =>
+        {
+            Ok(())
+        }
+        other => other,
+    }
+}
+
+/// Whether a folder that holds only files like `name` is empty to its owner.
+pub fn is_litter(name: &str) -> bool {
+    name.starts_with(UNFINISHED)
+        || name.starts_with("._")
+        || [".DS_Store", "Thumbs.db", "desktop.ini"].contains(&name)
 }
 
 /// Whether a spreadsheet would take `text` for a formula.
@@ -56,7 +81,7 @@ pub fn write_records(
         writer.write_record(record).map_err(|error| match error.into_kind() {
             // Kept as it is, so that a closed pipe or a full disk is still known as one.
             csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
+            _ => io::Error::other("the records differ in length"),
         })?;
     }
     writer.flush()

@@ -13,8 +13,6 @@ pub mod files;
 mod folder;
 mod manifest;
 #[doc(hidden)]
-pub mod memory;
-#[doc(hidden)]
 pub mod metrics;
 mod models;
 mod registry;

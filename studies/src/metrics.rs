@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
-    Context, Data, ErrorKind, Fit, Result, latent_r2, mcc, principal_angles, r2, subspace_error,
+    Context, Data, ErrorKind, Fit, Result, accuracy, latent_r2, mcc, principal_angles, r2,
+    subspace_error,
 };
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,18 @@ impl Metric {
             Self::SubspaceError => Some(value),
             Self::Mcc => Some(1.0 - value),
             _ => None,
+        }
+    }
+
+    /// Whether any fit could score `value`.
+    pub(crate) fn allows(self, value: f64) -> bool {
+        // A mean of correlations can round to just above 1.
+        let top = 1.0 + 1e-9;
+        match self {
+            Self::SubspaceError | Self::Mcc | Self::Accuracy => (0.0..=top).contains(&value),
+            Self::LatentR2 | Self::R2 => value <= top,
+            Self::MissedMinimum => value == 0.0 || value == 1.0,
+            Self::Objective => true,
         }
     }
 
@@ -173,15 +186,4 @@ impl<'a> Scorer<'a> {
             )
         })
     }
-}
-
-fn accuracy(labels: MatRef<'_, f64>, probabilities: MatRef<'_, f64>) -> f64 {
-    if probabilities.shape() != labels.shape() || probabilities.has_nan() {
-        return f64::NAN;
-    }
-    let (n, tasks) = labels.shape();
-    let right = |task: usize| {
-        (0..n).filter(|&i| (probabilities[(i, task)] > 0.5) == (labels[(i, task)] == 1.0)).count()
-    };
-    (0..tasks).map(right).sum::<usize>() as f64 / (n * tasks) as f64
 }

@@ -144,7 +144,9 @@ impl Study {
         if n == 0 {
             return Err(StudyError::input("at least 1 row is needed"));
         }
-        crate::run::require_memory(vec![(n, cell.columns)])?;
+        let what = || format!("a data set of {n} × {}", cell.columns);
+        latentkit_estimators::memory::require(24.0 * n as f64 * cell.columns as f64, what)
+            .map_err(|error| StudyError::input(error.to_string()))?;
         let streams = Streams::new(cell.hash(self.design().seed), n, replicate);
         let draw = Draw { n, seed: streams.data(), truth_seed: streams.truth(), latents: true };
         self.resolved.parts[0]

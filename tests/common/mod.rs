@@ -25,6 +25,23 @@ impl Run {
         self
     }
 
+    /// Asserts status 0, and one warning that has all of `words`.
+    #[track_caller]
+    pub fn warned(self, words: &[&str]) -> Self {
+        let says = |line: &str| {
+            line.starts_with("warning") && words.iter().all(|word| line.contains(word))
+        };
+        assert!(self.err.lines().any(says), "no warning has {words:?}: {}", self.err);
+        self.succeeded()
+    }
+
+    /// Asserts status 0 and no warning.
+    #[track_caller]
+    pub fn unwarned(self) -> Self {
+        assert!(!self.err.contains("warning"), "{}", self.err);
+        self.succeeded()
+    }
+
     /// Asserts status 2, with all of `words` in the message.
     #[track_caller]
     pub fn refused(self, words: &[&str]) {

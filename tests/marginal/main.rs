@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod calibration;
 mod cases;
 mod recovery;
 mod reference;

@@ -10,11 +10,13 @@ mod table;
 
 mod arrays;
 mod bootstrap;
+mod broken_models;
 mod compare;
 mod dialects;
 mod fit;
 mod library;
 mod models;
+mod numbers;
 mod rank;
 mod reading;
 mod rotation;

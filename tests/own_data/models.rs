@@ -29,6 +29,7 @@ fn every_estimator_reloads_to_the_same_bits() {
         let (name, accepts) = (estimator.name(), estimator.accepts());
         let input = match accepts.domain {
             _ if accepts.targets => "--columns x1:x2 --targets data.csv --target-columns y1:y2",
+            _ if accepts.largest.is_some() => "--columns b1:b6 --rank 1",
             Domain::Binary => "--columns b1:b6 --rank 1",
             Domain::Counts => "--columns n1:n6 --rank 1",
             _ => "--columns x1:x6 --rank 2 --standardize",

@@ -25,6 +25,10 @@ fn successes(name: &str, trials: u64) -> (u64, u64) {
         let data = Data::new(values.as_ref()).unwrap();
         let ranks = CrossValidation::default().ranks(estimator.as_ref(), &data, &context).unwrap();
         held_out += u64::from(ranks.recommended().rank == rank);
+        assert!(
+            ranks.recommended().rank != rank || ranks.parsimonious().rank == rank,
+            "{name}, seed {seed}"
+        );
         parallel += u64::from(ParallelAnalysis::new(&data, 8, &context).unwrap().rank() == rank);
     }
     (held_out, parallel)
@@ -173,4 +177,31 @@ fn the_grid_of_ridges_has_the_units_of_the_loss() {
     for (name, ratio) in [("wlra", 1000.0), ("laplace", 1.0)] {
         assert!((top(name, 1000.0) / top(name, 1.0) / ratio - 1.0).abs() < 0.15, "{name}");
     }
+}
+
+#[test]
+fn minor_factors_are_left_out_of_the_parsimonious_rank() {
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    let mut normal = |rows, columns| {
+        Mat::from_fn(rows, columns, |_, _| rng.sample::<f64, _>(rand_distr::StandardNormal))
+    };
+    let (major, minor) = (
+        Mat::from_fn(5, 25, |a, j| if j % 5 == a { 0.75 - 0.05 * a as f64 } else { 0.0 }),
+        0.13 * normal(7, 25),
+    );
+    let values = normal(2800, 5) * major + normal(2800, 7) * minor + 0.65 * normal(2800, 25);
+    let desk = Desk::new().with("survey.csv", csv(values.as_ref()));
+    let run = desk.run("rank variance-ignoring survey.csv --standardize --out a").succeeded();
+    assert!(
+        desk.reported("a", "recommended_rank") > 7.0
+            && desk.reported("a", "parsimonious_rank") == 5.0,
+        "{}",
+        run.out
+    );
+    let table = desk.numbers("a/rank.csv");
+    let upto = desk.reported("a", "recommended_rank") as usize;
+    assert!(
+        (table.col(7).subrows(1, upto).sum() - 1.0).abs() < 0.02
+            && run.out.contains("paired standard error")
+    );
 }

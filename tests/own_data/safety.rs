@@ -54,3 +54,45 @@ fn a_fit_that_cannot_be_held_in_memory_is_refused_with_the_estimate() {
     let desk = Desk::new().with("a.csv", csv(wide.as_ref()));
     desk.run("fit variance-ignoring a.csv --rank 1").refused(&["400000 columns", "3.8 TB"]);
 }
+
+#[test]
+fn a_folder_with_only_a_file_managers_litter_is_empty() {
+    let desk = Desk::new().with_cases(&["pca_base"]);
+    for (folder, line) in [
+        ("a", "fit pca pca_base.csv --rank 1 --no-figures"),
+        ("b", "study run iid-noise --sizes 50 --replicates 1 --only scenario=laplace"),
+    ] {
+        std::fs::create_dir(desk.path(folder)).unwrap();
+        std::fs::write(desk.path(&format!("{folder}/.DS_Store")), "").unwrap();
+        desk.run(&format!("{line} --out {folder}")).succeeded();
+    }
+}
+
+#[test]
+fn an_impossible_stored_value_is_refused() {
+    let desk = Desk::new();
+    desk.run("study run iid-noise --sizes 50 --replicates 1 --only scenario=laplace --out a")
+        .succeeded();
+    let rows = desk.text("a/replicates.csv");
+    let value = rows.lines().nth(1).unwrap().rsplit(',').nth(1).unwrap();
+    let desk = desk.with("a/replicates.csv", rows.replace(value, "-7"));
+    desk.run("study report a").refused(&["line 2", "impossible"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn work_beyond_a_limit_on_memory_is_refused_with_the_estimate() {
+    let table = latentkit::faer::Mat::from_fn(500, 500, |i, j| ((i * j) % 17) as f64);
+    let desk = Desk::new().with("a.csv", crate::support::csv(table.as_ref()));
+    for line in [
+        "fit wlra a.csv --rank 450",
+        "study run iid-noise --sizes 50 --only scenario=laplace --only estimator=pca --replicates 90000000",
+    ] {
+        let script =
+            format!("ulimit -v 1500000; exec '{}' {line}", env!("CARGO_BIN_EXE_latentkit"));
+        crate::common::finish(
+            std::process::Command::new("sh").args(["-c", &script]).current_dir(desk.path("")),
+        )
+        .refused(&["needs about", "GB of memory"]);
+    }
+}

@@ -57,6 +57,11 @@ impl Desk {
         common::read_json(&self.path(name))
     }
 
+    /// The number `key` in the report that is in `folder`.
+    pub fn reported(&self, folder: &str, key: &str) -> f64 {
+        self.json(&format!("{folder}/report.json"))[key].as_f64().unwrap()
+    }
+
     /// The numbers of a result file, after its first column.
     pub fn numbers(&self, name: &str) -> Mat<f64> {
         common::read_numbers(&self.path(name), 1)

@@ -10,13 +10,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
+use super::narrowed::{Narrowed, widened};
 use super::quantile::upper_quantile;
 use super::rotation::Rotation;
 use super::rows::{RowSubset, for_one_of_many, in_whole};
-use super::scaling::standard_deviations;
+use super::scaling::deviations_or_zero;
 use crate::compare::{mcc, principal_angles};
 use crate::interface::{
-    COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Result, settings,
+    COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Place, Result, settings,
 };
 use crate::numerics::linalg;
 
@@ -78,10 +79,11 @@ impl Bootstrap {
         context: &Context,
     ) -> Result<Uncertainty> {
         self.check(data)?;
-        let n = data.rows();
+        let settled = estimator.settled(data)?;
+        let (estimator, n) = (settled.as_deref().unwrap_or(estimator), data.rows());
         let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
-        let compared = RowSubset::of(data, &compared);
-        let compared = compared.data()?;
+        let compared_rows = RowSubset::of(data, &compared);
+        let compared = compared_rows.data()?;
         let reference = self.answer(estimator, fit, [data, &compared], context)?;
         let rank = reference.scores.ncols();
 
@@ -94,11 +96,18 @@ impl Bootstrap {
             rows.sort_unstable();
             let context = for_one_of_many(context).with_seed(rng.random());
             let replicate = self.resample(data, &rows).and_then(|resample| {
-                let resample = resample.data()?;
-                let refit = estimator.fit_with(&resample, rank, &context)?;
-                let answer =
-                    self.answer(estimator, refit.as_ref(), [&resample, &compared], &context)?;
-                reference.align(answer, refit.report().stop.is_ok())
+                let refit = Narrowed::of(&resample, (estimator.accepts().domain, rank), |rows| {
+                    estimator.fit_with(&rows.data()?, rank, &context)
+                })?;
+                let (fit, kept) = refit.parts();
+                let [resample, compared] =
+                    [&resample, &compared_rows].map(|rows| rows.of_columns(kept));
+                let mut answer =
+                    self.answer(estimator, fit, [&resample.data()?, &compared.data()?], &context)?;
+                answer.loadings = answer
+                    .loadings
+                    .map(|loadings| widened(loadings.as_ref(), kept, data.columns()));
+                reference.align(answer, kept, refit.report().stop.is_ok())
             });
             replicate.map_err(|error| in_whole(error, &rows))
         });
@@ -122,7 +131,18 @@ impl Bootstrap {
     fn resample(&self, data: &Data<'_>, rows: &[usize]) -> Result<RowSubset> {
         let mut resample = RowSubset::of(data, rows);
         if self.standardize {
-            for (j, deviation) in standard_deviations(&resample.data()?)?.into_iter().enumerate() {
+            let deviations = deviations_or_zero(&resample.data()?);
+            // A column with gaps may have too few cells here. A complete one rests on the rows that were missed.
+            let is_lost =
+                |&j: &usize| deviations[j] == 0.0 && data.summaries()[j].observed == data.rows();
+            if let lost @ [_, ..] =
+                &(0..deviations.len()).filter(is_lost).collect::<Vec<usize>>()[..]
+            {
+                return Err(Error::data("the values never vary, so they cannot be standardised")
+                    .at(Place::columns(lost.iter().copied())));
+            }
+            let deviations = deviations.into_iter().enumerate();
+            for (j, deviation) in deviations.filter(|(_, deviation)| *deviation > 0.0) {
                 resample.values.col_as_slice_mut(j).iter_mut().for_each(|y| *y /= deviation);
             }
         }
@@ -167,8 +187,13 @@ impl Bootstrap {
             replicates.iter().filter_map(|r| r.loadings.as_ref()).collect();
         let end = |sign: f64| {
             Mat::from_fn(loadings[0].nrows(), loadings[0].ncols(), |j, a| {
-                let mut draws: Vec<f64> = loadings.iter().map(|l| sign * l[(j, a)]).collect();
-                sign * upper_quantile(&mut draws, (1.0 + self.level) / 2.0)
+                let mut draws: Vec<f64> =
+                    loadings.iter().map(|l| sign * l[(j, a)]).filter(|x| !x.is_nan()).collect();
+                if draws.is_empty() {
+                    f64::NAN
+                } else {
+                    sign * upper_quantile(&mut draws, (1.0 + self.level) / 2.0)
+                }
             })
         };
         let mean_correlation = |a: usize| {
@@ -180,13 +205,16 @@ impl Bootstrap {
             intervals: (!loadings.is_empty()).then(|| (end(-1.0), end(1.0))),
             stability: (0..first.correlations.len()).map(mean_correlation).collect(),
             unconverged: replicates.iter().filter(|replicate| !replicate.converged).count(),
+            sometimes_absent: (0..loadings.first().map_or(0, |l| l.nrows()))
+                .filter(|&j| loadings.iter().any(|l| l[(j, 0)].is_nan()))
+                .collect(),
             failures: failures.into_iter().cloned().collect(),
         })
     }
 }
 
 impl Components {
-    fn align(&self, other: Self, converged: bool) -> Result<Replicate> {
+    fn align(&self, other: Self, kept: &[usize], converged: bool) -> Result<Replicate> {
         let k = self.scores.ncols();
         let is_scored = |&i: &usize| [self, &other].iter().all(|a| a.scores.row(i).is_all_finite());
         let rows: Vec<usize> = (0..self.scores.nrows()).filter(is_scored).collect();
@@ -198,8 +226,12 @@ impl Components {
             (_, partner, correlation) if partner == b => 1.0_f64.copysign(correlation),
             _ => 0.0,
         });
-        let angles = (self.basis.as_ref().zip(other.basis.as_ref()))
-            .map(|(ours, theirs)| principal_angles(ours.as_ref(), theirs.as_ref()));
+        let angles = (self.basis.as_ref().zip(other.basis.as_ref())).map(|(ours, theirs)| {
+            principal_angles(
+                Mat::from_fn(kept.len(), k, |j, a| ours[(kept[j], a)]).as_ref(),
+                theirs.as_ref(),
+            )
+        });
         Ok(Replicate {
             angle: angles.transpose()?.and_then(|angles| angles.last().copied()),
             loadings: other.loadings.map(|l| linalg::product(l.as_ref(), permutation.as_ref())),
@@ -218,6 +250,7 @@ pub struct Uncertainty {
     stability: Vec<f64>,
     unconverged: usize,
     failures: Vec<Error>,
+    sometimes_absent: Vec<usize>,
 }
 
 impl Uncertainty {
@@ -250,5 +283,10 @@ impl Uncertainty {
     /// Why each failed replicate gave no fit.
     pub fn failures(&self) -> &[Error] {
         &self.failures
+    }
+
+    /// The columns that some resamples had too little of. Their intervals, and the angles, rest on the rest.
+    pub fn sometimes_absent(&self) -> &[usize] {
+        &self.sometimes_absent
     }
 }

@@ -7,9 +7,10 @@
 use faer::Mat;
 use rand::seq::SliceRandom;
 
-use super::factor_model::FactorModel;
+use super::narrowed::Narrowed;
 use super::rows::{RowSubset, for_one_of_many, in_whole};
 use crate::interface::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, Role};
+use crate::second_moment::FactorModel;
 use crate::subspace::SubspaceFit;
 
 const MOST_GROUPS: usize = 10;
@@ -127,7 +128,8 @@ impl<'a> Folds<'a> {
         let others: Vec<usize> = others.collect();
         let rows = RowSubset::of(self.data, &others);
         let mut baseline = baseline(estimator, &rows);
-        let fit = rows.data().and_then(|data| {
+        let fit = Narrowed::of(&rows, (estimator.accepts().domain, rank), |rows| {
+            let (data, baseline) = (rows.data()?, self::baseline(estimator, rows));
             let fit = estimator.fit_with(&data, rank, &for_one_of_many(self.context))?;
             let of_moments = estimator.accepts().covariance;
             match of_moments
@@ -136,9 +138,10 @@ impl<'a> Folds<'a> {
                 .flatten()
             {
                 Some(model) => Ok(Box::new(model) as Box<dyn Fit>),
-                None => able_to_fill_gaps(fit, estimator, &rows, &baseline),
+                None => able_to_fill_gaps(fit, estimator, rows, &baseline),
             }
         });
+        let fit = fit.map(|fit| Box::new(fit) as Box<dyn Fit>);
         if let (Ok(fit), Domain::Real, true) =
             (&fit, estimator.accepts().domain, is_centred(estimator))
         {

@@ -1,8 +1,8 @@
 //! Questions asked of any fit: which rank, which rotation, and how sure.
 
 mod bootstrap;
-mod factor_model;
 mod held_out;
+mod narrowed;
 mod parallel;
 mod quantile;
 mod rotation;

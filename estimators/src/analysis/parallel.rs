@@ -1,18 +1,19 @@
 //! Parallel analysis by permutation.
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 use rand::seq::SliceRandom;
 
 use super::quantile::upper_quantile;
 use super::rows::for_one_of_many;
 use super::scaling::deviations_or_zero;
 use crate::interface::{Context, Data, Error, Result};
-use crate::numerics::{krylov, linalg};
+use crate::numerics::krylov;
+use crate::numerics::linalg::{self, Eigen};
 
 /// The eigenvalues of the correlation matrix, beside those that independent columns would give.
 ///
 /// Each column is shuffled on its own, which keeps its distribution and breaks all dependence.
-/// A missing cell stands at its column's mean, and weights play no part.
+/// Gaps stay where they are, each pair's correlation comes from the rows that have both, and weights play no part.
 ///
 /// ```
 /// # use latentkit_estimators::{Context, Data, ParallelAnalysis, faer::Mat};
@@ -57,12 +58,28 @@ impl ParallelAnalysis {
 
         let count = count.clamp(1, d.min(n - 1));
         let alone = for_one_of_many(context);
+        let pairs = (data.missing_cells() > 0 && d <= MOST_PAIRED).then(|| Pairs::of(data));
+        let eigenvalues = |z: &Mat<f64>| match &pairs {
+            Some(pairs) => leading(&pairs.correlations(z), count, &alone),
+            None => leading(&gram(if n >= d { z.as_ref() } else { z.transpose() }), count, &alone),
+        };
         let shuffles = if n * d > MANY_CELLS { 19 } else { 99 };
         let by_chance = context.map(0..shuffles, |shuffle| {
             let (mut shuffled, mut rng) = (unit.clone(), context.rng(FIRST_STREAM + shuffle));
-            (0..d).for_each(|j| shuffled.col_as_slice_mut(j).shuffle(&mut rng));
+            for j in 0..d {
+                let is_observed = values.col(j).iter().map(|y| !y.is_nan());
+                let mut cells: Vec<&mut f64> = shuffled
+                    .col_as_slice_mut(j)
+                    .iter_mut()
+                    .zip(is_observed)
+                    .filter_map(|(z, is)| is.then_some(z))
+                    .collect();
+                let mut order: Vec<f64> = cells.iter().map(|z| **z).collect();
+                order.shuffle(&mut rng);
+                cells.iter_mut().zip(order).for_each(|(cell, z)| **cell = z);
+            }
             alone.checkpoint(0, 0)?;
-            leading_eigenvalues(&shuffled, count, &alone)
+            eigenvalues(&shuffled)
         });
         let by_chance = by_chance.into_iter().collect::<Result<Vec<Vec<f64>>>>()?;
         let threshold = |a: usize| {
@@ -71,10 +88,23 @@ impl ParallelAnalysis {
                 LEVEL,
             )
         };
-        Ok(Self {
-            eigenvalues: leading_eigenvalues(&unit, count, &alone)?,
+        let mut analysis = Self {
+            eigenvalues: eigenvalues(&unit)?,
             thresholds: (0..count).map(threshold).collect(),
-        })
+        };
+        if let Some(pairs) = pairs.filter(|pairs| !pairs.unseen.is_empty()) {
+            // A correlation taken for 0 would be a factor of its own. Each eigenvalue is judged with the
+            // unseen pairs filled in from the factors before it.
+            let mut correlations = pairs.correlations(&unit);
+            for rank in 1..count {
+                if analysis.rank() < rank {
+                    break;
+                }
+                pairs.complete(&mut correlations, rank, &alone)?;
+                analysis.eigenvalues = leading(&correlations, count, &alone)?;
+            }
+        }
+        Ok(analysis)
     }
 
     /// The leading eigenvalues of the correlation matrix, descending.
@@ -95,12 +125,67 @@ impl ParallelAnalysis {
     }
 }
 
-/// The leading eigenvalues of ZᵀZ, from the smaller of the two Gram matrices.
-fn leading_eigenvalues(z: &Mat<f64>, count: usize, context: &Context) -> Result<Vec<f64>> {
-    let tall = if z.nrows() >= z.ncols() { z.as_ref() } else { z.transpose() };
-    let mut gram = Mat::zeros(tall.ncols(), tall.ncols());
-    linalg::add_lower_gram(gram.as_mut(), tall);
+fn gram(matrix: MatRef<'_, f64>) -> Mat<f64> {
+    let mut gram = Mat::zeros(matrix.ncols(), matrix.ncols());
+    linalg::add_lower_gram(gram.as_mut(), matrix);
     linalg::mirror_lower(&mut gram);
-    let values = krylov::leading_of(gram.as_ref(), count, context)?.values;
+    gram
+}
+
+fn leading(matrix: &Mat<f64>, count: usize, context: &Context) -> Result<Vec<f64>> {
+    let values = krylov::leading_of(matrix.as_ref(), count, context)?.values;
     Ok(values[..count].iter().map(|value| value.max(0.0)).collect())
+}
+
+/// With more columns than this, the d × d counts are not formed, and a gap stands at its column's mean.
+const MOST_PAIRED: usize = 2000;
+
+/// Rounds of filling in the unseen pairs.
+const FILLINGS: usize = 50;
+
+/// How often each pair of columns is observed together.
+struct Pairs {
+    counts: Mat<f64>,
+    unseen: Vec<(usize, usize)>,
+}
+
+impl Pairs {
+    fn of(data: &Data<'_>) -> Self {
+        let (values, d) = (data.values(), data.columns());
+        let counts =
+            gram(Mat::from_fn(data.rows(), d, |i, j| f64::from(!values[(i, j)].is_nan())).as_ref());
+        let unseen = (0..d)
+            .flat_map(|i| (0..d).map(move |j| (i, j)))
+            .filter(|&(i, j)| i != j && counts[(i, j)] < 2.0)
+            .collect();
+        Self { counts, unseen }
+    }
+
+    /// The correlations of `z`, whose columns have unit length and 0 in their gaps.
+    fn correlations(&self, z: &Mat<f64>) -> Mat<f64> {
+        let (sums, counts) = (gram(z.as_ref()), &self.counts);
+        let correlation = |i, j| {
+            (sums[(i, j)] * (counts[(i, i)] * counts[(j, j)]).sqrt() / counts[(i, j)])
+                .clamp(-1.0, 1.0)
+        };
+        Mat::from_fn(z.ncols(), z.ncols(), |i, j| {
+            if counts[(i, j)] < 2.0 { 0.0 } else { correlation(i, j) }
+        })
+    }
+
+    /// Fills in the unseen `correlations` from `rank` principal factors of the others.
+    fn complete(&self, correlations: &mut Mat<f64>, rank: usize, context: &Context) -> Result<()> {
+        let mut reduced = correlations.clone();
+        for _ in 0..FILLINGS {
+            let Eigen { values, vectors } = krylov::leading_of(reduced.as_ref(), rank, context)?;
+            for (i, j) in self.unseen.iter().copied().chain((0..reduced.nrows()).map(|j| (j, j))) {
+                reduced[(i, j)] = (0..rank)
+                    .map(|a| values[a] * vectors[(i, a)] * vectors[(j, a)])
+                    .sum::<f64>()
+                    .clamp(-1.0, 1.0);
+            }
+        }
+        self.unseen.iter().for_each(|&pair| correlations[pair] = reduced[pair]);
+        Ok(())
+    }
 }

@@ -3,10 +3,14 @@
 //! Both minimise a quartic criterion Q(Λ) over Λ = LT with T orthogonal, or Λ = LT⁻ᵀ with T of unit
 //! columns, by gradient projection from several starts. Neither changes the subspace or the fit.
 
+use std::sync::OnceLock;
+
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::interface::{Context, Data, Error, Estimator, Fit, Result, Ridge, Role, choices};
+use crate::interface::{
+    Context, Data, Error, Estimator, Fit, Result, Ridge, Role, RotationScale, Table, Turn, choices,
+};
 use crate::numerics::{linalg, stored};
 
 choices! {
@@ -41,7 +45,7 @@ const SAME_CRITERION: f64 = 1e-10;
 const NEGLIGIBLE: f64 = 1e-12;
 
 /// A rotation T with its criterion, and the gradient projected on to the rotations allowed.
-struct Turn {
+struct Iterate {
     turn: Mat<f64>,
     criterion: f64,
     gradient: Mat<f64>,
@@ -51,8 +55,12 @@ impl Rotation {
     /// Rotates d × k `loadings` of uncorrelated factors. Factors come in order of the variance that
     /// they carry, each with its largest loading positive.
     pub fn apply(self, loadings: MatRef<'_, f64>) -> Result<Rotated> {
+        self.apply_on(loadings, &RotationScale::Loadings)
+    }
+
+    fn apply_on(self, loadings: MatRef<'_, f64>, scale: &RotationScale) -> Result<Rotated> {
         linalg::orthonormal_basis(loadings, "the matrix of loadings")?;
-        let (scaled, k) = (self.normalised(loadings), loadings.ncols());
+        let (scaled, k) = (self.normalised(scale.apply(loadings).as_ref()), loadings.ncols());
         let mut best = self.descend(scaled.as_ref(), Mat::identity(k, k))?;
         for start in 1..if k > 1 { STARTS } else { 1 } {
             let draws = linalg::random_normal(k, k, &mut Context::default().rng(start));
@@ -92,7 +100,10 @@ impl Rotation {
         if estimator.setting::<Ridge>(Role::Ridge).is_none() {
             let is_projected = estimator.setting(Role::Whiten) == Some(false);
             let lengths = loadings.col_iter().filter(|_| is_projected).map(|axis| axis.norm_l2());
-            return Ok(Rotated { spreads: lengths.collect(), ..self.apply(loadings)? });
+            return Ok(Rotated {
+                spreads: lengths.collect(),
+                ..self.apply_on(loadings, &fit.traits().rotation_scale)?
+            });
         }
         let spread = |scores: faer::ColRef<'_, f64>| {
             let scored = || scores.iter().filter(|u| u.is_finite());
@@ -139,7 +150,7 @@ impl Rotation {
         (criterion, gradient)
     }
 
-    fn evaluate(self, loadings: MatRef<'_, f64>, turn: Mat<f64>) -> Result<Turn> {
+    fn evaluate(self, loadings: MatRef<'_, f64>, turn: Mat<f64>) -> Result<Iterate> {
         let on_loadings = self.on_loadings(turn.as_ref())?;
         let pattern = linalg::product(loadings, on_loadings.as_ref());
         let (criterion, in_pattern) = self.criterion(pattern.as_ref());
@@ -156,7 +167,7 @@ impl Rotation {
                 Mat::from_fn(k, k, |a, b| turn[(a, b)] * moment[(b, b)] - free[(a, b)])
             }
         };
-        Ok(Turn { turn, criterion, gradient })
+        Ok(Iterate { turn, criterion, gradient })
     }
 
     /// The allowed rotation nearest to `matrix`.
@@ -173,7 +184,7 @@ impl Rotation {
         })
     }
 
-    fn descend(self, loadings: MatRef<'_, f64>, start: Mat<f64>) -> Result<Turn> {
+    fn descend(self, loadings: MatRef<'_, f64>, start: Mat<f64>) -> Result<Iterate> {
         let (mut point, mut step) = (self.evaluate(loadings, start)?, 1.0);
         for _ in 0..MAX_ITERATIONS {
             let slope = point.gradient.squared_norm_l2();
@@ -256,15 +267,133 @@ impl Rotated {
             Mat::from_fn(k, k, |a, b| self.turn[(a, b)] / self.spreads.get(a).unwrap_or(&1.0));
         Ok(linalg::product(scores, turn.as_ref()))
     }
+
+    /// The tables of `fit` that depend on its axes, after this rotation of it.
+    pub fn tables(&self, fit: &dyn Fit, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
+        fit.rotated_tables(data, &Following::new(self, fit.traits().rotation_scale)?, context)
+    }
 }
 
 fn gram(matrix: MatRef<'_, f64>) -> Mat<f64> {
     linalg::product(matrix.transpose(), matrix)
 }
 
+/// A rotation as a function of the loadings near those that it was found for.
+///
+/// It keeps the projected gradient G at 0, so a change in the loadings turns it by −(∂G/∂T)⁺ times the change in G.
+struct Following<'a> {
+    rotated: &'a Rotated,
+    scale: RotationScale,
+    unrotated: Mat<f64>,
+    on_loadings: Mat<f64>,
+    on_scores: Mat<f64>,
+    /// (∂G/∂T)⁺, k² × k², formed when it is first needed.
+    inverse: OnceLock<Result<Mat<f64>>>,
+}
+
+/// The relative step of the central differences.
+const STEP: f64 = 1e-5;
+
+impl<'a> Following<'a> {
+    fn new(rotated: &'a Rotated, scale: RotationScale) -> Result<Self> {
+        let Rotated { rotation, loadings, turn, .. } = rotated;
+        let on_scores = rotated.scores(Mat::identity(turn.nrows(), turn.nrows()).as_ref())?;
+        let (on_loadings, unrotated) = (
+            rotation.on_loadings(turn.as_ref())?,
+            linalg::product(loadings.as_ref(), turn.transpose()),
+        );
+        Ok(Self { rotated, scale, unrotated, on_loadings, on_scores, inverse: OnceLock::new() })
+    }
+
+    /// The derivatives of G and of the rotated loadings, along a `change` of the loadings and a `twist` of T.
+    fn derivatives(
+        &self,
+        change: MatRef<'_, f64>,
+        twist: MatRef<'_, f64>,
+    ) -> Result<[Mat<f64>; 2]> {
+        let (rotation, size) = (
+            self.rotated.rotation,
+            change.norm_max() / self.unrotated.norm_max() + twist.norm_max(),
+        );
+        let step = STEP / size.max(f64::MIN_POSITIVE.sqrt());
+        let at = |step: f64| -> Result<[Mat<f64>; 2]> {
+            let (loadings, turn) = (
+                &self.unrotated + step * change,
+                rotation.project(&self.rotated.turn + step * twist)?,
+            );
+            let pattern =
+                linalg::product(loadings.as_ref(), rotation.on_loadings(turn.as_ref())?.as_ref());
+            let simple = rotation.normalised(self.scale.apply(loadings.as_ref()).as_ref());
+            Ok([rotation.evaluate(simple.as_ref(), turn)?.gradient, pattern])
+        };
+        let (above, below) = (at(step)?, at(-step)?);
+        Ok([0, 1].map(|part| (&above[part] - &below[part]) / (2.0 * step)))
+    }
+
+    fn invert(&self) -> Result<Mat<f64>> {
+        let (d, k) = self.unrotated.shape();
+        let unit = |at: usize| Mat::from_fn(k, k, |a, b| f64::from(b * k + a == at));
+        let slopes = (0..k * k)
+            .map(|at| self.derivatives(Mat::zeros(d, k).as_ref(), unit(at).as_ref()))
+            .collect::<Result<Vec<_>>>()?;
+        linalg::pseudo_inverse(
+            Mat::from_fn(k * k, k * k, |r, c| slopes[c][0][(r % k, r / k)]).as_ref(),
+            STEP,
+        )
+    }
+}
+
+impl Turn for Following<'_> {
+    fn on_scores(&self) -> Mat<f64> {
+        self.on_scores.clone()
+    }
+
+    fn on_loadings(&self) -> Mat<f64> {
+        self.on_loadings.clone()
+    }
+
+    fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>> {
+        let (k, inverse) = (
+            change.ncols(),
+            self.inverse.get_or_init(|| self.invert()).as_ref().map_err(Clone::clone)?,
+        );
+        let [gradient, _] = self.derivatives(change, Mat::zeros(k, k).as_ref())?;
+        let twist = linalg::product(
+            inverse.as_ref(),
+            Mat::from_fn(k * k, 1, |r, _| -gradient[(r % k, r / k)]).as_ref(),
+        );
+        let [_, pattern] =
+            self.derivatives(change, MatRef::from_column_major_slice(twist.col_as_slice(0), k, k))?;
+        Ok(pattern)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_differential_matches_rotating_anew() {
+        let mut rng = Context::default().rng(3);
+        let noise = linalg::random_normal(9, 3, &mut rng);
+        let loadings = Mat::from_fn(9, 3, |j, a| {
+            f64::from(j % 3 == a) * (1.0 + a as f64) + 0.3 * noise[(j, a)]
+        });
+        let change = linalg::random_normal(9, 3, &mut rng);
+        for rotation in [Rotation::Varimax, Rotation::Oblimin] {
+            for scale in [RotationScale::Slopes, RotationScale::Standardized(vec![1.7; 9])] {
+                let at = |step: f64| {
+                    rotation.apply_on((&loadings + step * &change).as_ref(), &scale).unwrap()
+                };
+                let anew = (at(0.003).loadings - at(-0.003).loadings) / 0.006;
+                let found = Following::new(&at(0.0), scale.clone())
+                    .unwrap()
+                    .differential(change.as_ref())
+                    .unwrap();
+                assert!((found - anew).norm_max() < 2e-3);
+            }
+        }
+    }
 
     #[test]
     fn projected_gradients_match_finite_differences() {

@@ -22,6 +22,17 @@ impl RowSubset {
         }
     }
 
+    /// These rows in the `kept` columns only.
+    pub fn of_columns(&self, kept: &[usize]) -> Self {
+        let pick = |m: &Mat<f64>| Mat::from_fn(m.nrows(), kept.len(), |i, j| m[(i, kept[j])]);
+        Self {
+            values: pick(&self.values),
+            weights: self.weights.as_ref().map(pick),
+            targets: self.targets.clone(),
+            offsets: self.offsets.clone(),
+        }
+    }
+
     pub fn data(&self) -> Result<Data<'_>> {
         self.data_with(self.values.as_ref())
     }

@@ -31,6 +31,9 @@ settings! {
     }
 }
 
+/// The two bounds on a minor rank's gain; see [`Selection::parsimonious`].
+const MINOR: (f64, f64) = (1.0 / 3.0, 0.025);
+
 /// Differences in loss below this share of the baseline's are rounding, as in data without noise.
 const SAME_LOSS: f64 = 1e-12;
 
@@ -72,6 +75,29 @@ impl Selection {
     /// Of ridges, the one with the least loss.
     pub fn recommended(&self) -> &Candidate {
         &self.candidates[self.recommended]
+    }
+
+    /// Of ranks, the lowest beyond which every rank up to the recommended one is minor: it gains under a third of
+    /// the mean gain of the ranks kept, and under 2.5% of the loss that is left.
+    pub fn parsimonious(&self) -> &Candidate {
+        let loss = |rank: usize| self.candidates[rank].loss;
+        let leaves_only_minor = |&kept: &usize| {
+            let minor =
+                (MINOR.0 * (loss(0) - loss(kept)) / kept as f64).min(MINOR.1 * loss(kept).abs());
+            (kept..self.recommended).all(|rank| loss(rank) - loss(rank + 1) < minor)
+        };
+        &self.candidates[(1..self.recommended).find(leaves_only_minor).unwrap_or(self.recommended)]
+    }
+
+    /// What each candidate gains on the one before, as a share of the gain from the first to the best. NaN for the first.
+    pub fn gain_shares(&self) -> Vec<f64> {
+        let losses: Vec<f64> = self.candidates.iter().map(|candidate| candidate.loss).collect();
+        let whole = losses[0] - losses.iter().copied().fold(f64::INFINITY, f64::min);
+        let shares = losses.windows(2).map(|pair| (pair[0] - pair[1]) / whole);
+        [f64::NAN]
+            .into_iter()
+            .chain(shares.map(|share| if share.is_finite() { share } else { f64::NAN }))
+            .collect()
     }
 
     /// Why the estimator refused the rank after the last, if that ended the search.
@@ -224,6 +250,8 @@ impl CrossValidation {
         search: impl FnOnce(&dyn Estimator, &Folds<'_>) -> Result<Selection>,
     ) -> Result<Selection> {
         self.check(estimator, data)?;
+        let settled = estimator.settled(data)?;
+        let estimator = settled.as_deref().unwrap_or(estimator);
         // A row with hidden cells has no total, so the folds supply the offsets themselves.
         if estimator.setting(Role::Offset) == Some(Offset::RowTotals) {
             let totals = Offset::RowTotals.resolve(data)?.unwrap_or_default();

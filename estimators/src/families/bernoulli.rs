@@ -67,4 +67,9 @@ impl ColumnFamily for Bernoulli {
     fn guess(&self, y: Lanes) -> Lanes {
         y * 4.0 - 2.0
     }
+
+    /// The logit is taken for a probit scaled by 1.702, as in mirt.
+    fn response_noise(&self, _: f64) -> f64 {
+        1.702
+    }
 }

@@ -4,7 +4,7 @@ use pulp::Simd;
 
 use crate::interface::Domain;
 use crate::numerics::lanes::Lanes;
-use crate::numerics::smooth_loss::{SmoothLoss, weighted_losses};
+use crate::numerics::smooth_loss::{Derivatives, SmoothLoss, weighted_losses};
 use crate::simd;
 
 /// A law of a cell with one natural parameter x: log p(y | x) = yx − A(x) + h(y).
@@ -19,7 +19,12 @@ pub(crate) trait ColumnFamily: SmoothLoss {
     where
         Self: Sized;
 
-    /// h(y), which is −∞ for a value that the law never gives.
+    /// The largest count that y can be, if there is one.
+    fn largest(&self) -> Option<u32> {
+        None
+    }
+
+    /// h(y)
     fn log_base(&self, y: f64) -> f64;
 
     /// log p(y) at mean y.
@@ -44,6 +49,13 @@ pub(crate) trait ColumnFamily: SmoothLoss {
     fn is_log_linear(&self) -> bool {
         false
     }
+
+    /// The standard deviation of a cell's noise on the scale of x, in a column of this `mean`.
+    ///
+    /// It standardises the loadings. The default is by the delta method.
+    fn response_noise(&self, mean: f64) -> f64 {
+        self.variance(mean).sqrt().recip()
+    }
 }
 
 /// A family's loops, compiled for each instruction set. Every [`ColumnFamily`] has them.
@@ -54,6 +66,12 @@ pub(crate) trait Kernels: ColumnFamily {
 
     /// Replaces each natural parameter x by the mean A′(x), and writes −A(x) to `minus_cumulants`.
     fn means_and_cumulants(&self, naturals: &mut [f64], minus_cumulants: &mut [f64]);
+
+    /// For one y at many x: adds `weight` times the loss to `losses`, and replaces each x by its slope.
+    fn at_nodes(&self, cell: (f64, f64), x: &mut [f64], losses: &mut [f64], curvatures: &mut [f64]);
+
+    /// The loss of one cell, with its derivatives.
+    fn at_one(&self, y: f64, x: f64) -> Derivatives;
 }
 
 impl<F: ColumnFamily> Kernels for F {
@@ -64,6 +82,14 @@ impl<F: ColumnFamily> Kernels for F {
     fn means_and_cumulants(&self, naturals: &mut [f64], minus_cumulants: &mut [f64]) {
         cumulants(self, naturals, minus_cumulants);
     }
+
+    fn at_nodes(&self, cell: (f64, f64), x: &mut [f64], losses: &mut [f64], bends: &mut [f64]) {
+        over_nodes(self, cell, x, losses, bends);
+    }
+
+    fn at_one(&self, y: f64, x: f64) -> Derivatives {
+        self.at::<pulp::Scalar>(y, x)
+    }
 }
 
 #[pulp::with_simd(cumulants = simd::arch())]
@@ -72,5 +98,23 @@ fn cumulants_with<S: Simd, F: ColumnFamily>(_: S, family: &F, x: &mut [f64], min
     for (natural, minus_cumulant) in x.iter_mut().zip(minus) {
         let (cumulant, mean) = family.cumulant::<S>(*natural);
         (*natural, *minus_cumulant) = (mean, -cumulant);
+    }
+}
+
+#[pulp::with_simd(over_nodes = simd::arch())]
+#[inline(always)]
+fn over_nodes_with<S: Simd, F: ColumnFamily>(
+    _: S,
+    family: &F,
+    cell: (f64, f64),
+    x: &mut [f64],
+    losses: &mut [f64],
+    curvatures: &mut [f64],
+) {
+    let (y, weight) = cell;
+    for ((x, loss), curvature) in x.iter_mut().zip(losses).zip(curvatures) {
+        let cell = family.at::<S>(y, *x);
+        (*x, *curvature) = (cell.slope, cell.curvature);
+        *loss += weight * cell.loss;
     }
 }

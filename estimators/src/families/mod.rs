@@ -4,7 +4,7 @@ mod bernoulli;
 mod law;
 mod poisson;
 
-use crate::interface::{Accepts, Data, Input, Result, choices, require};
+use crate::interface::{Accepts, choices};
 use law::Kernels;
 
 /// Lists each family once, for the setting `family`, for saved fits and for dispatch.
@@ -57,19 +57,11 @@ impl Family {
 
     /// Its values, missing cells, and offsets if it takes them.
     pub(crate) fn accepts(self) -> Accepts {
-        let accepts = Accepts::default().only(self.domain()).with_missing();
+        let accepts = Accepts {
+            largest: self.largest(),
+            ..Accepts::default().only(self.domain()).with_missing()
+        };
         if self.is_log_linear() { accepts.with_offsets() } else { accepts }
-    }
-
-    /// Refuses values within its domain that it never gives.
-    pub(crate) fn check_support(self, data: &Data<'_>) -> Result<()> {
-        let is_possible = |y: f64| !y.is_finite() || self.log_base(y).is_finite();
-        match data.summaries().iter().all(|ends| is_possible(ends.min) && is_possible(ends.max)) {
-            true => Ok(()),
-            false => {
-                require(Input::Values, data.values(), is_possible, "is impossible in this family")
-            }
-        }
     }
 }
 
@@ -80,8 +72,13 @@ mod tests {
 
     #[test]
     fn each_familys_functions_agree_with_its_cumulant() {
-        for (&(family, ..), x) in FAMILIES.iter().flat_map(|f| [-2.0, 0.3, 1.5].map(|x| (f, x))) {
-            let (y, step, mean) = (1.0, 1e-4, family.mean(x));
+        crate::simd::on_each_arch(|| FAMILIES.iter().for_each(|family| check(family.0)));
+    }
+
+    fn check(family: Family) {
+        for (y, x) in [(1.0, -2.0), (0.0, 0.3), (1.0, 1.5), (0.0, -1.0)] {
+            let (step, mean) = (1e-4, family.mean(x));
+            assert_eq!(family.is_log_linear(), (mean - x.exp()).abs() < 1e-9);
             let (mut means, mut minus) = ([x - step, x, x + step], [0.0; 3]);
             family.means_and_cumulants(&mut means, &mut minus);
             let cells = [y, 1.0, x].map(|value| [Lanes::splat(value)]);

@@ -71,4 +71,9 @@ impl ColumnFamily for PoissonCounts {
     fn is_log_linear(&self) -> bool {
         true
     }
+
+    /// That of a log-normal count with the Poisson variance.
+    fn response_noise(&self, mean: f64) -> f64 {
+        mean.recip().ln_1p().sqrt()
+    }
 }

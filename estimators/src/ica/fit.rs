@@ -4,7 +4,8 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::interface::{
-    Accepts, Data, Fit, Report, Result, Stored, Table, TableRows, stored_parts,
+    Accepts, Context, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, Turn,
+    stored_parts,
 };
 use crate::numerics::{centred, linalg, stored};
 
@@ -69,6 +70,20 @@ impl Fit for FastIcaFit {
             Table::new("components", TableRows::Numbered("component"), &components),
             Table::intercepts(self.intercepts()),
         ])
+    }
+
+    fn rotated_tables(&self, _: &Data<'_>, turn: &dyn Turn, _: &Context) -> Result<Vec<Table>> {
+        let weights = linalg::product(self.unmixing.transpose(), turn.on_scores().as_ref());
+        Ok(vec![Table::of(
+            "unmixing",
+            TableRows::Variables,
+            Table::components(self.excess.len()),
+            weights,
+        )])
+    }
+
+    fn traits(&self) -> FitTraits {
+        FitTraits { has_sources: true, ..FitTraits::default() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What an estimator accepts, and the one place where that is checked.
 
-use super::data::{Data, require};
+use super::data::{Data, require_cells};
 use super::error::{Error, ErrorKind, Result};
 use super::place::{Input, Place};
 
@@ -33,6 +33,8 @@ pub struct Accepts {
     pub offsets: bool,
     /// Whether a covariance matrix will do in place of the rows.
     pub covariance: bool,
+    /// The largest count that it can model, if there is one.
+    pub largest: Option<u32>,
 }
 
 /// Objectives go up to the fourth power of the data, which has to fit in an f64.
@@ -137,20 +139,39 @@ impl Accepts {
             let detail = format!(
                 "the cell is missing ({missing} in all), and {name} does not take missing cells"
             );
-            return require(Input::Values, values, |y| !y.is_nan(), "").map_err(|first| {
+            return require_cells(Input::Values, values, |y| !y.is_nan(), "").map_err(|first| {
                 Error::new(ErrorKind::MissingCells, detail).at(first.place().clone())
             });
+        }
+        if let Some(largest) = self.largest {
+            let complaint = format!("is above {largest}, the largest that {name} can model");
+            require_cells(
+                Input::Values,
+                values,
+                |y| y.is_nan() || y <= largest.into(),
+                &complaint,
+            )?;
         }
         match self.domain {
             Domain::Real => Ok(()),
             Domain::Binary => {
                 let complaint = format!("is not 0 or 1, which {name} needs");
-                require(Input::Values, values, |y| (y == 0.0) | (y == 1.0) | y.is_nan(), &complaint)
+                require_cells(
+                    Input::Values,
+                    values,
+                    |y| (y == 0.0) | (y == 1.0) | y.is_nan(),
+                    &complaint,
+                )
             }
             Domain::Counts => {
                 let complaint =
                     format!("is not a count (a whole number from 0), which {name} needs");
-                require(Input::Values, values, |y| y == (y as u64) as f64 || y.is_nan(), &complaint)
+                require_cells(
+                    Input::Values,
+                    values,
+                    |y| y == (y as u64) as f64 || y.is_nan(),
+                    &complaint,
+                )
             }
         }
     }

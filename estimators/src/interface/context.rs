@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use faer::MatRef;
 use rand::SeedableRng;
@@ -124,8 +124,10 @@ impl Context {
 
     /// The number of threads that work is shared among.
     pub fn threads(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        if self.threads == 0 { cores() } else { self.threads }
+        // Asking the system reads several files.
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if self.threads == 0 { *CORES } else { self.threads }
     }
 
     /// Reports progress, and fails if the fit was cancelled. Iterative estimators call it each iteration.

@@ -36,7 +36,7 @@ impl<'a> Data<'a> {
         }
         let summaries: Arc<[ColumnSummary]> = summarise(values).into();
         if summaries.iter().any(|column| column.magnitude().is_infinite()) {
-            require(Input::Values, values, |y| !y.is_infinite(), "is not a finite number")?;
+            require_cells(Input::Values, values, |y| !y.is_infinite(), "is not a finite number")?;
         }
         Ok(Self {
             values,
@@ -56,7 +56,12 @@ impl<'a> Data<'a> {
                 "a covariance matrix is square, and this is {n} by {d}"
             )));
         }
-        require(Input::Values, covariance, f64::is_finite, "cannot stand in a covariance matrix")?;
+        require_cells(
+            Input::Values,
+            covariance,
+            f64::is_finite,
+            "cannot stand in a covariance matrix",
+        )?;
         if let Some(j) = (0..d).find(|&j| covariance[(j, j)] < 0.0) {
             return Err(Error::data("a variance cannot be negative").at(Place::cell(j, j)));
         }
@@ -84,7 +89,7 @@ impl<'a> Data<'a> {
             )));
         }
         let usable = |w: f64| w.is_nan() || (w >= 0.0 && w.is_finite());
-        require(
+        require_cells(
             Input::Weights,
             weights,
             usable,
@@ -108,7 +113,7 @@ impl<'a> Data<'a> {
         if targets.ncols() == 0 {
             return Err(Error::data("the targets have no columns"));
         }
-        require(
+        require_cells(
             Input::Targets,
             targets,
             f64::is_finite,
@@ -170,6 +175,11 @@ impl<'a> Data<'a> {
         self.summaries.iter().map(|column| self.rows() - column.observed).sum()
     }
 
+    /// Each column's least and greatest observed value; ∞ and −∞ if it has none.
+    pub fn ranges(&self) -> Vec<(f64, f64)> {
+        self.summaries.iter().map(|column| (column.min, column.max)).collect()
+    }
+
     /// Whether this is a covariance matrix and not observations.
     pub fn is_covariance(&self) -> bool {
         self.is_covariance
@@ -202,7 +212,7 @@ fn first_cell(
 }
 
 /// Refuses the first cell that is not `valid`, as "the value … `complaint`".
-pub(crate) fn require(
+pub(crate) fn require_cells(
     input: Input,
     matrix: MatRef<'_, f64>,
     valid: impl Fn(f64) -> bool,

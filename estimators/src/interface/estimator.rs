@@ -10,7 +10,9 @@ use super::description::{Role, Setting};
 use super::error::{Error, Result};
 use super::fit::Fit;
 use super::noise::Observation;
+use super::report::Guess;
 use super::values::Settings;
+use crate::memory;
 
 /// The size of a fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub struct Size {
     pub rank: usize,
     /// Whether any cell is missing.
     pub missing: bool,
+    /// The threads that the fit may use.
+    pub threads: usize,
 }
 
 impl Size {
@@ -84,6 +88,11 @@ pub trait Estimator: Send + Sync {
         None
     }
 
+    /// The settings that a fit of `data` would guess. Folds and resamples are all fitted with these.
+    fn guesses(&self, _data: &Data<'_>) -> Vec<Guess> {
+        Vec::new()
+    }
+
     /// The bytes that a fit of this `size` needs beside its data, roughly.
     fn memory(&self, size: Size) -> f64 {
         size.usual_memory(self.accepts())
@@ -120,6 +129,29 @@ impl dyn Estimator + '_ {
         )
     }
 
+    /// A copy with its [`guesses`](Estimator::guesses) for `data` written in, if it has any.
+    pub fn settled(&self, data: &Data<'_>) -> Result<Option<Box<dyn Estimator>>> {
+        let guesses = self.guesses(data);
+        let settings = guesses
+            .iter()
+            .fold(Settings::default(), |all, guess| all.with(&guess.setting, &guess.value));
+        (!guesses.is_empty()).then(|| self.configured(&settings)).transpose()
+    }
+
+    /// Refuses a fit of `data` that cannot be held in memory.
+    pub(crate) fn require_memory(
+        &self,
+        data: &Data<'_>,
+        rank: usize,
+        context: &Context,
+    ) -> Result<()> {
+        let (rows, columns, threads) = (data.rows(), data.columns(), context.threads());
+        let size = Size { rows, columns, rank, missing: data.missing_cells() > 0, threads };
+        memory::require(self.memory(size), || {
+            format!("`{}` at rank {rank} on {rows} rows × {columns} columns", self.name())
+        })
+    }
+
     fn name_of(&self, role: Role) -> Option<String> {
         self.describe()
             .into_iter()
@@ -140,6 +172,7 @@ impl dyn Estimator + '_ {
         context: &Context,
     ) -> Result<Box<dyn Fit>> {
         self.accepts().check(self.name(), data, rank)?;
+        self.require_memory(data, rank, context)?;
         context.checkpoint(0, 0)?;
         let fit = self.estimate(data, rank, context)?;
         check_result(fit.as_ref(), data, rank)?;
@@ -155,7 +188,8 @@ pub(crate) fn check_result(fit: &dyn Fit, data: &Data<'_>, rank: usize) -> Resul
         matrices.iter().flatten().map(|m| m.shape()).find(|&shape| shape != expected)
     {
         return Err(Error::numerical(format!(
-            "the estimator gave a basis of shape {found:?}, not {expected:?}"
+            "the estimator gave a basis of {} × {}, not {} × {rank}",
+            found.0, found.1, expected.0
         )));
     }
     let finite = fit.report().objective.is_none_or(f64::is_finite)

@@ -7,7 +7,8 @@ use faer::{Mat, MatRef};
 use super::context::Context;
 use super::data::Data;
 use super::error::{Error, Result};
-use super::report::Report;
+use super::report::{Report, Warning};
+use super::turn::{RotationScale, Turn};
 
 /// A fitted model on d columns with rank k.
 pub trait Fit: Any + Send + Sync {
@@ -80,10 +81,44 @@ pub trait Fit: Any + Send + Sync {
         None
     }
 
+    /// Those [`tables`](Self::tables) that depend on the axes, after `turn`. They take the place of their namesakes.
+    fn rotated_tables(
+        &self,
+        _data: &Data<'_>,
+        _turn: &dyn Turn,
+        _context: &Context,
+    ) -> Result<Vec<Table>> {
+        Ok(Vec::new())
+    }
+
+    /// What to know before trusting the scores of these `rows`.
+    fn row_warnings(&self, _rows: &Data<'_>) -> Result<Vec<Warning>> {
+        Ok(Vec::new())
+    }
+
+    /// What checks, rotations and figures should know of this kind of fit.
+    fn traits(&self) -> FitTraits {
+        FitTraits::default()
+    }
+
     /// The fit as JSON that [`Estimator::load`](crate::Estimator::load) reads back exactly.
     fn save(&self) -> Result<String> {
         Err(Error::unsupported("this estimator cannot save its fits"))
     }
+}
+
+/// What checks, rotations and figures should know of a kind of fit.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct FitTraits {
+    /// Its model expects wild cells, so they get no warning.
+    pub is_robust: bool,
+    /// Its tables hold standard errors, which presume independent rows.
+    pub has_standard_errors: bool,
+    /// Its scores are sources, which are drawn over the rows.
+    pub has_sources: bool,
+    /// What a rotation makes simple.
+    pub rotation_scale: RotationScale,
 }
 
 /// What the rows of a [`Table`] stand for.

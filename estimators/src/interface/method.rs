@@ -11,6 +11,7 @@ use super::error::{Error, ErrorKind, Result};
 use super::estimator::Size;
 use super::fit::Fit;
 use super::noise::Observation;
+use super::report::Guess;
 
 /// A built-in estimator. `estimator!` derives its typed `fit` and its [`Estimator`] from this.
 pub(crate) trait Method: Declared {
@@ -28,6 +29,11 @@ pub(crate) trait Method: Declared {
     /// See [`Estimator::joint_likelihood`](crate::Estimator::joint_likelihood).
     fn law(&self) -> Option<Observation> {
         None
+    }
+
+    /// See [`Estimator::guesses`](crate::Estimator::guesses).
+    fn guessed(&self, _data: &Data<'_>) -> Vec<Guess> {
+        Vec::new()
     }
 
     /// The bytes that a fit needs beyond the usual.
@@ -79,6 +85,7 @@ macro_rules! estimator {
                 ) -> Result<$fit> {
                     self.validate()?;
                     self.takes().check(Self::NAME, data, rank)?;
+                    (self as &dyn Estimator).require_memory(data, rank, context)?;
                     context.checkpoint(0, 0)?;
                     let fit = self.run(data, rank, context)?;
                     check_result(&fit, data, rank)?;
@@ -127,6 +134,10 @@ macro_rules! estimator {
 
                 fn joint_likelihood(&self) -> Option<Observation> {
                     self.law()
+                }
+
+                fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
+                    self.guessed(data)
                 }
 
                 fn memory(&self, size: Size) -> f64 {

@@ -15,6 +15,7 @@ mod place;
 mod report;
 mod ridge;
 mod summaries;
+mod turn;
 mod values;
 
 pub use accepts::{Accepts, Domain};
@@ -24,16 +25,17 @@ pub use declare::Declared;
 pub use description::{Interval, Role, Setting, SettingKind, SettingType};
 pub use error::{Error, ErrorKind, Result};
 pub use estimator::{Estimator, Size};
-pub use fit::{Fit, Table, TableRows};
+pub use fit::{Fit, FitTraits, Table, TableRows};
 pub use noise::{NoiseMixture, Observation};
 pub use offset::Offset;
 pub use place::{Input, Labels, Place};
-pub use report::{Report, Stop, Warning, WarningKind};
+pub use report::{Guess, Report, Stop, Warning, WarningKind};
 pub use ridge::Ridge;
+pub use turn::{RotationScale, Turn};
 pub use values::Settings;
 
 pub(crate) use context::{blocks, split};
-pub(crate) use data::require;
+pub(crate) use data::require_cells;
 pub(crate) use declare::{COUNT, POSITIVE, choices, settings};
 pub(crate) use estimator::check_result;
 pub(crate) use fit::{on_all_cores, stored_parts};

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::place::{Labels, Numbered, Place};
+use super::values::Settings;
 
 /// Why a fit stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +84,12 @@ pub enum WarningKind {
     OutsideTheory,
     /// The input was read or adjusted in a way the user should know of.
     Input,
+    /// One value, or one kind of row, is far more common than the model allows.
+    Heap,
+    /// A few rows decide the fit.
+    InfluentialRows,
+    /// Neighbouring rows are alike.
+    DependentRows,
 }
 
 /// Something to know before trusting a fit.
@@ -94,6 +101,11 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// A warning of this `kind` about `place`.
+    pub fn new(kind: WarningKind, place: Place, detail: impl Into<String>) -> Self {
+        Self { kind, place, detail: detail.into() }
+    }
+
     /// What the warning is about.
     pub fn kind(&self) -> WarningKind {
         self.kind
@@ -116,6 +128,36 @@ impl fmt::Display for Warning {
     }
 }
 
+/// A setting that was left open, and the value that the data suggested.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Guess {
+    /// The setting that overrides it.
+    pub setting: String,
+    /// The value taken, as text that the setting reads.
+    pub value: String,
+    /// What in the data suggested it.
+    pub reason: String,
+}
+
+impl Guess {
+    /// The guess that `setting` is `value`.
+    pub fn new(setting: &str, value: impl Serialize, reason: impl Into<String>) -> Self {
+        let value = Settings::default().with_value(setting, value).get(setting).unwrap_or_default();
+        Self { setting: setting.to_owned(), value, reason: reason.into() }
+    }
+}
+
+impl fmt::Display for Guess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}, guessed as {}; `--set {}=…` overrides it",
+            self.value, self.reason, self.setting
+        )
+    }
+}
+
 /// How a fit ended, and what it reached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -134,6 +176,9 @@ pub struct Report {
     pub statistics: BTreeMap<String, f64>,
     /// What to know before trusting the fit.
     pub warnings: Vec<Warning>,
+    /// The settings that were taken from the data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guesses: Vec<Guess>,
 }
 
 impl Report {
@@ -150,6 +195,7 @@ impl Report {
             starts_agreeing: 1,
             statistics: BTreeMap::new(),
             warnings: Vec::new(),
+            guesses: Vec::new(),
         };
         let cause = match stop {
             Stop::IterationLimit => "stopped at the iteration limit",
@@ -163,7 +209,7 @@ impl Report {
 
     /// Adds a warning.
     pub fn warn(&mut self, kind: WarningKind, place: Place, detail: impl Into<String>) {
-        self.warnings.push(Warning { kind, place, detail: detail.into() });
+        self.warnings.push(Warning::new(kind, place, detail));
     }
 
     /// Says, in the warning of an unconverged fit, how far from its tolerance it stopped.

@@ -1,8 +1,9 @@
 //! What the pattern of observed cells alone says about whether a fit is determined.
 
 use super::solver::{Problem, Tiles, Tiling};
-use crate::interface::{Context, Data, Error, Place, Report, Result, WarningKind};
+use crate::interface::{Context, Data, Error, Input, Place, Report, Result, Stop, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
+use crate::numerics::order::quantile;
 
 /// Tiles `data` for a fit, or refuses it if too little of it carries weight.
 pub(super) fn tiles_to_fit(
@@ -85,4 +86,41 @@ fn columns_apart(tiles: &Tiles) -> Vec<usize> {
     groups.iter().for_each(|&group| sizes[group] += 1);
     let largest = (0..d).rev().max_by_key(|&group| sizes[group]);
     (0..d).filter(|&j| Some(groups[j]) != largest).collect()
+}
+
+/// The largest weight over the usual one at which the light cells still register: under the absolute error, and
+/// under smooth losses. Beyond them the objective was measured to miss its minimum by over 0.1%.
+const WIDEST_WEIGHTS: [f64; 2] = [3e8, 3e13];
+
+/// A fit whose tolerance cannot feel most of its cells has not converged. `degree` is that of the loss.
+pub(super) fn warn_of_extreme_weights(tiles: &Tiles, degree: u8, report: &mut Report) {
+    if tiles.iter().all(|tile| tile.margin.is_unweighted) {
+        return;
+    }
+    let of_row = |&position: &usize| {
+        let (tile, lane) = tiles.locate(position);
+        tile.margin.mean_weights[lane]
+    };
+    let rows: Vec<f64> = tiles.positions.iter().map(of_row).collect();
+    let columns: Vec<f64> = tiles.column_weights.iter().map(|sum| sum / tiles.rows).collect();
+    // The weights were divided by the largest.
+    let [row, column] = [&rows, &columns].map(|all| {
+        quantile(&mut all.iter().copied().filter(|&w| w > 0.0).collect::<Vec<f64>>(), 0.5)
+    });
+    let spread = row.min(column).recip();
+    if spread > WIDEST_WEIGHTS[usize::from(degree != 1)] {
+        let heavy =
+            |all: &[f64]| (0..all.len()).filter(|&at| all[at] * spread.sqrt() > 1.0).collect();
+        let place = if row <= column {
+            Place::Rows(Input::Weights, heavy(&rows))
+        } else {
+            Place::Columns(Input::Weights, heavy(&columns))
+        };
+        let detail = format!(
+            "not converged: the largest weight is {spread:.0e} times the usual one, so the other cells are lost in \
+             its rounding; a ratio of 1e6 already holds a cell in place"
+        );
+        report.warn(WarningKind::NotConverged, place, detail);
+        report.stop = if report.stop.is_ok() { Stop::Stalled } else { report.stop };
+    }
 }

@@ -46,7 +46,6 @@ pub(super) fn fit(
     context: &Context,
 ) -> Result<LowRankFit> {
     let JointSettings { intercept, goal, .. } = settings;
-    family.check_support(data)?;
     let offsets = settings.offset.resolve(data)?;
     let any_ridge = if settings.ridge == Ridge::Fixed(0.0) { 0.0 } else { 1.0 };
     let tiling =

@@ -3,7 +3,7 @@
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::design_checks::warn_of_free_columns;
+use super::design_checks::{warn_of_extreme_weights, warn_of_free_columns};
 use super::solver::{BestStart, Columns, Loss, Problem, RowStatus, Scored, State, Tiles, Tiling};
 use super::units::{SolverUnits, Spreads};
 use crate::families::Family;
@@ -61,7 +61,8 @@ impl<T: Send> Optimum<'_, T> {
         let (objective, penalty) = problem.objective_of(&scored, columns);
         let unit = units.objective_unit(tiles);
         let mut report = self.best.report(objective * unit, self.tolerance);
-        report.warn_of_unscored(rows_that_are(RowStatus::Undetermined, tiles, &scored));
+        warn_of_undetermined(tiles, &scored, &mut report);
+        warn_of_extreme_weights(tiles, units.degree, &mut report);
         warn_of_free_columns(problem, &mut report);
 
         let (mut basis, lengths, intercepts, sizes) = if problem.ridge > 0.0 {
@@ -159,6 +160,22 @@ impl<T: Send> Optimum<'_, T> {
     }
 }
 
+/// Names the rows without scores, apart by whether they lack cells or the loadings have degenerated.
+fn warn_of_undetermined(tiles: &Tiles, scored: &Scored, report: &mut Report) {
+    let takes_part = |&i: &usize| {
+        let (tile, lane) = tiles.locate(tiles.positions[i]);
+        tile.margin.counts[lane] > 0.0
+    };
+    let (degenerate, short): (Vec<usize>, _) =
+        rows_that_are(RowStatus::Undetermined, tiles, scored).into_iter().partition(takes_part);
+    report.warn_of_unscored(short);
+    if !degenerate.is_empty() {
+        let detail = "enough cells are observed, but their columns' loadings have all but lost a direction, so the \
+                      scores are left blank; set `ridge`, or lower the rank";
+        report.warn(WarningKind::UnscoredRows, Place::rows(degenerate), detail);
+    }
+}
+
 /// Marks `report` as diverging, for the reason given.
 pub(super) fn diverge(report: &mut Report, place: Place, detail: &str) {
     let superseded = [WarningKind::NotConverged, WarningKind::LocalMinima];
@@ -213,7 +230,6 @@ impl Factorisation {
         let (d, k) = self.basis.shape();
         let accepts = family.map_or(Accepts::default().with_missing(), Family::accepts);
         accepts.check_new_rows(rows, d)?;
-        family.map_or(Ok(()), |family| family.check_support(rows))?;
         if rows.offsets().is_some() && self.offset == Offset::None {
             return Err(Error::unsupported("these rows have offsets, and the fit had none"));
         }

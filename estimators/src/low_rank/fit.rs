@@ -9,7 +9,8 @@ use super::ridge::RidgePath;
 use super::solver::SquaredError;
 use crate::families::Family;
 use crate::interface::{
-    Context, Data, Fit, Report, Result, Stored, Table, TableRows, on_all_cores, stored_parts,
+    Context, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, on_all_cores,
+    stored_parts,
 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -89,6 +90,10 @@ impl Fit for LowRankFit {
             CellLaw::Laplace => (observed - fitted).abs(),
             CellLaw::Column(family) => family.deviance(observed, fitted),
         }
+    }
+
+    fn traits(&self) -> FitTraits {
+        FitTraits { is_robust: matches!(self.family, CellLaw::Laplace), ..FitTraits::default() }
     }
 
     fn tables_with(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {

@@ -12,11 +12,12 @@ use super::factorisation::Optimum;
 use super::fit::{CellLaw, LowRankFit};
 use super::solver::{
     BestStart, Curvature, Effort, Ending, Goal, Problem, Run, SquaredError, Starts, State, Tiling,
-    descend,
+    descend, solver_memory,
 };
 use super::units::SolverUnits;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Stop, estimator, settings,
+    Accepts, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Size, Stop, estimator,
+    settings,
 };
 
 settings! {
@@ -63,6 +64,10 @@ impl Method for Laplace {
 
     fn law(&self) -> Option<Observation> {
         Some(Observation::Laplace(1.0))
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        solver_memory(size, self.starts)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {

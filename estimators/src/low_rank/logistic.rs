@@ -6,11 +6,11 @@
 
 use super::exponential::{self, JointSettings};
 use super::fit::LowRankFit;
-use super::solver::Goal;
+use super::solver::{Goal, solver_memory};
 use crate::families::Family;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge, estimator,
-    settings,
+    Accepts, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge, Size,
+    estimator, settings,
 };
 
 settings! {
@@ -53,6 +53,10 @@ impl Method for Logistic {
 
     fn law(&self) -> Option<Observation> {
         Some(Observation::Logistic)
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        solver_memory(size, self.starts)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {

@@ -14,12 +14,12 @@ use super::mixture_fit::MixtureFit;
 use super::mixture_loss::{MixtureLoss, keep_better};
 use super::solver::{
     BestStart, Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, Run,
-    SquaredError, Starts, State, Tiling, Totals, descend,
+    SquaredError, Starts, State, Tiling, Totals, descend, solver_memory,
 };
 use super::units::SolverUnits;
 use crate::interface::{
     Accepts, COUNT, Context, Data, Error, Interval, MOST_COMPONENTS, Method, NoiseMixture,
-    Observation, POSITIVE, Place, Result, Stop, WarningKind, estimator, settings,
+    Observation, POSITIVE, Place, Result, Size, Stop, WarningKind, estimator, settings,
 };
 use crate::numerics::lanes::Lanes;
 
@@ -86,6 +86,10 @@ impl Method for Mixture {
 
     fn law(&self) -> Option<Observation> {
         self.known_noise().ok()?.map(Observation::Mixture)
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        solver_memory(size, self.starts)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MixtureFit> {

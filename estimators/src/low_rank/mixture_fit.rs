@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::factorisation::{Factorisation, Solved};
 use super::mixture_loss::MixtureLoss;
 use crate::interface::{
-    Context, Data, Fit, NoiseMixture, Report, Result, Stored, Table, TableRows, on_all_cores,
-    stored_parts,
+    Context, Data, Fit, FitTraits, NoiseMixture, Report, Result, Stored, Table, TableRows,
+    on_all_cores, stored_parts,
 };
 
 /// A fitted [`Mixture`](crate::Mixture). Its loadings and scores are scaled as those of a [`LowRankFit`](crate::LowRankFit).
@@ -104,6 +104,10 @@ impl Fit for MixtureFit {
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
         -self.noise.log_density(observed - fitted + self.noise.mean())
+    }
+
+    fn traits(&self) -> FitTraits {
+        FitTraits { is_robust: true, ..FitTraits::default() }
     }
 
     fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {

@@ -6,11 +6,11 @@
 
 use super::exponential::{self, JointSettings};
 use super::fit::LowRankFit;
-use super::solver::Goal;
+use super::solver::{Goal, solver_memory};
 use crate::families::Family;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge, estimator,
-    settings,
+    Accepts, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge, Size,
+    estimator, settings,
 };
 
 settings! {
@@ -55,6 +55,10 @@ impl Method for Poisson {
 
     fn law(&self) -> Option<Observation> {
         (self.offset == Offset::None).then_some(Observation::Poisson)
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        solver_memory(size, self.starts)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {

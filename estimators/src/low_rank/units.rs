@@ -3,6 +3,7 @@
 use super::solver::{Problem, Tiles};
 use crate::interface::{Context, Data, Input, Place, Report, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
+use crate::numerics::order::quantile;
 
 /// The solver sees (y − centre) / scale.
 pub(super) struct SolverUnits {
@@ -105,11 +106,6 @@ impl SolverUnits {
         let ridge = if ridge > 0.0 { ridge * self.scale / self.objective_unit(tiles) } else { 0.0 };
         Problem { tiles, rank, intercept, ridge, context }
     }
-}
-
-fn quantile(values: &mut [f64], share: f64) -> f64 {
-    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
-    *values.select_nth_unstable_by((share * last as f64) as usize, f64::total_cmp).1
 }
 
 impl Spreads {

@@ -12,12 +12,12 @@ use super::factorisation::Optimum;
 use super::fit::{CellLaw, LowRankFit};
 use super::solver::{
     BestStart, Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, Run,
-    SAME_MINIMUM, SquaredError, Starts, State, Tiling, descend,
+    SAME_MINIMUM, SquaredError, Starts, State, Tiling, descend, solver_memory,
 };
 use super::units::SolverUnits;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Stop, choices, estimator,
-    settings,
+    Accepts, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Size, Stop, choices,
+    estimator, settings,
 };
 use crate::numerics::centred::project;
 use crate::numerics::lanes::LANES;
@@ -80,6 +80,10 @@ impl Method for Wlra {
 
     fn law(&self) -> Option<Observation> {
         Some(Observation::Gaussian(1.0))
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        solver_memory(size, self.starts)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {

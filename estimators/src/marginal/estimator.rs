@@ -7,17 +7,17 @@
 //! learned from a sieve that grows with n, it can be consistent where the model is identified: Poisson
 //! mixtures are, while a fixed number of binary columns in general pins V down only to a set.
 
-use super::checks;
-use super::fit::MarginalFit;
-use super::latent::{Grid, MarginalLatent, Quadrature, Sieve};
+use super::fit::{MarginalFit, RotateOn};
+use super::latent::{Grid, Latent, MarginalLatent, Quadrature, Sieve};
 use super::likelihood::{SLOPE_LIMIT, slope_length};
 use super::patterns::Patterns;
 use super::solver::{ACCURACY, Estimate, ROUGH_ACCURACY, Solver};
 use super::start::Start;
+use super::{adaptive, checks};
 use crate::families::{Family, MarginalFamily};
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Offset, POSITIVE, Place, Report, Result, Stop,
-    WarningKind, estimator, settings,
+    Accepts, COUNT, Context, Data, Domain, Guess, Method, Offset, POSITIVE, Place, Report, Result,
+    Size, Stop, WarningKind, estimator, settings,
 };
 
 settings! {
@@ -40,13 +40,15 @@ settings! {
         latent: MarginalLatent = MarginalLatent::Learned,
         /// What a Poisson model adds to a row's log means: `none`, `row-totals` or a column's name.
         offset as Offset: Offset = Offset::None,
+        /// What a rotation makes simple: the raw `slopes`, or the `standardized` loadings as in mirt.
+        rotate_on: RotateOn = RotateOn::Slopes,
         /// Starts. The first comes from the correlations, and the others are random disturbances of it. A learned latent has local optima, so try several before publishing.
         starts: usize = 1 => COUNT,
         /// Converged when the optimum is estimated to be this many standard errors away; 100 times that for a learned latent.
         tolerance: f64 = 1e-4 => POSITIVE,
         /// The most quasi-Newton iterations of one start.
         max_iterations as IterationLimit: usize = 5000 => 1..,
-        /// The grid of the fit is not refined beyond this many nodes; a warning says if that was too few.
+        /// A grid, or a row's own rule, is not refined beyond this many nodes; a warning says if that was too few.
         max_nodes: usize = 40_000 => 1..=10_000_000,
     }
 }
@@ -73,6 +75,25 @@ impl Method for Marginal {
         Family::named(self.family).unwrap_or(Family::Poisson).accepts()
     }
 
+    /// A few numbers for each node and column. Wide data has narrow posteriors, and so few nodes a row.
+    fn extra_memory(&self, size: Size) -> f64 {
+        let nodes = [200.0, 2000.0, 8000.0][size.rank.clamp(1, 3) - 1];
+        8.0 * size.columns as f64 * (3.0 * nodes + size.rows as f64)
+    }
+
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        let has_offsets = self.offset.as_fitted(data) != Offset::None;
+        let family = checks::recognise(self.family, data, has_offsets)
+            .ok()
+            .filter(|_| self.family == MarginalFamily::Auto);
+        let reason = |family: Family| match family.domain() {
+            Domain::Binary => "every value is 0 or 1",
+            _ if has_offsets => "there are offsets",
+            _ => "some values are above 1",
+        };
+        family.map(|family| Guess::new("family", family, reason(family))).into_iter().collect()
+    }
+
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MarginalFit> {
         let offset = self.offset.as_fitted(data);
         let family = checks::recognise(self.family, data, offset != Offset::None)?;
@@ -92,16 +113,34 @@ impl Method for Marginal {
         };
 
         let start = Start::of(family, &patterns, rank, context)?;
+        let count = data.columns() * (rank + 1);
+        let is_narrow = |point: &[f64]| adaptive::is_needed(family, &patterns, &point[..count]);
+        let minimise = |solver: Solver<'_>, mut estimate: Estimate| {
+            if !is_narrow(&estimate.point) {
+                estimate = solver.solve(estimate, &is_narrow)?;
+                if !is_narrow(&estimate.point) {
+                    return Ok(estimate);
+                }
+            }
+            adaptive::solve(
+                &solver,
+                Estimate::starting_at(
+                    estimate.point,
+                    Grid::for_latent(rank, solver.sieve),
+                    estimate.iterations,
+                ),
+            )
+        };
         let solve = |index: usize| {
             let first =
                 Estimate::starting_at(start.point(index, context), Grid::for_normal(rank), 0);
-            let Some(sieve) = &sieve else { return normal.solve(first) };
+            let Some(sieve) = &sieve else { return minimise(normal, first) };
             let tolerance = LEARNED_SLACK * self.tolerance;
-            let rough = Solver { tolerance, accuracy: ROUGH_ACCURACY, ..normal }.solve(first)?;
+            let rough = minimise(Solver { tolerance, accuracy: ROUGH_ACCURACY, ..normal }, first)?;
             let point = [rough.point, sieve.normal_roots()].concat();
             let second =
                 Estimate::starting_at(point, sieve.resolved_by(rough.grid), rough.iterations);
-            Solver { sieve: Some(sieve), tolerance, ..normal }.solve(second)
+            minimise(Solver { sieve: Some(sieve), tolerance, ..normal }, second)
         };
         let mut best = solve(0)?;
         let mut reached = vec![best.log_likelihood];
@@ -113,7 +152,7 @@ impl Method for Marginal {
             }
         }
 
-        let (coefficients, roots) = best.point.split_at(data.columns() * (rank + 1));
+        let (coefficients, roots) = best.point.split_at(count);
         let quadrature = Quadrature::on(best.grid.finer(), sieve.as_ref());
         let mut weights = quadrature.weights(roots);
         let total: f64 = weights.iter().sum();
@@ -125,7 +164,7 @@ impl Method for Marginal {
         report.starts_agreeing =
             reached.iter().filter(|&&value| value >= best.log_likelihood - SAME_LIKELIHOOD).count();
         report.record("patterns", patterns.len() as f64);
-        report.record("nodes", weights.len() as f64);
+        report.record("nodes", best.nodes_a_row.map_or(weights.len() as f64, f64::round));
         if sieve.is_some() {
             report.record("bumps", roots.len() as f64);
         } else {
@@ -134,8 +173,28 @@ impl Method for Marginal {
             report.record("bic", parameters * (patterns.rows as f64).ln() - 2.0 * log_likelihood);
         }
         checks::warn_of_data(&mut report, family, data, &patterns, (rank, roots.len()));
-        let model = (family, self.latent, offset);
-        MarginalFit::standardised(report, model, coefficients, (quadrature.nodes, weights))
+        if self.family == MarginalFamily::Auto {
+            report.guesses = self.guessed(data);
+            checks::warn_of_ratings(&mut report, family, data);
+        }
+        checks::warn_of_extreme_rows(
+            &mut report,
+            family,
+            &patterns,
+            coefficients,
+            (quadrature.nodes.as_ref(), &weights),
+        );
+        let latent = Latent {
+            nodes: quadrature.nodes,
+            weights,
+            bumps: sieve.map(|sieve| sieve.with_roots(roots)),
+            is_adaptive: best.nodes_a_row.is_some(),
+        };
+        let mut fit = MarginalFit::standardised(report, (family, offset), coefficients, latent)?;
+        fit.response_noise =
+            data.summaries().iter().map(|column| family.response_noise(column.mean)).collect();
+        fit.rotate_on = self.rotate_on;
+        Ok(fit)
     }
 }
 
@@ -162,7 +221,7 @@ impl Marginal {
         }
         if best.quadrature_error > 10.0 * ACCURACY {
             let detail = format!(
-                "the posteriors need more nodes than `max_nodes`, {}: a better grid moves a row's \
+                "the posteriors need more nodes than `max_nodes`, {}: more nodes move a row's \
                  log-likelihood by {:.1e} on average, against an aim of {ACCURACY:.0e}. Raise it, or lower the rank",
                 self.max_nodes, best.quadrature_error
             );

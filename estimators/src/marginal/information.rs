@@ -45,7 +45,20 @@ impl Information {
             }
             blocks = vec![whole];
         }
-        blocks.into_iter().map(factorise).collect::<Result<_>>().map(Self)
+        Self::of_blocks(blocks)
+    }
+
+    pub(super) fn of_blocks(blocks: impl IntoIterator<Item = Mat<f64>>) -> Result<Self> {
+        let definite = |mut block: Mat<f64>| {
+            // A column that is saturated at every node has no curvature at all; the cost is of order 1.
+            (0..block.nrows()).for_each(|a| block[(a, a)] += 1e-10 * block[(a, a)] + 1e-12);
+            factorise(block)
+        };
+        blocks.into_iter().map(definite).collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn exactly(definite: Mat<f64>) -> Result<Self> {
+        Ok(Self(vec![factorise(definite)?]))
     }
 
     /// Takes a step in the metric's coordinates to one in the parameters: L⁻ᵀx.
@@ -67,10 +80,7 @@ impl Information {
     }
 }
 
-fn factorise(mut block: Mat<f64>) -> Result<Cholesky> {
-    let size = block.nrows();
-    // A column that is saturated at every node has no curvature at all; the cost is of order 1.
-    (0..size).for_each(|a| block[(a, a)] += 1e-10 * block[(a, a)] + 1e-12);
+fn factorise(block: Mat<f64>) -> Result<Cholesky> {
     Cholesky::new(block)
         .ok_or_else(|| Error::numerical("the curvature of the likelihood overflowed"))
 }

@@ -3,10 +3,13 @@
 //! The grid is evenly spaced and cut to a ball. For smooth integrands that fade at its edge, its
 //! error falls faster than any power of the spacing: like exp(−2π²σ²/h²) for a posterior of width σ.
 
-use faer::{ColRef, Mat};
+use std::f64::consts::TAU;
 
-use crate::interface::choices;
-use crate::numerics::linalg;
+use faer::{ColRef, Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use crate::interface::{Result, choices};
+use crate::numerics::{linalg, stored};
 
 choices! {
     /// The distribution of the latent.
@@ -33,6 +36,11 @@ impl Grid {
     pub(super) fn for_normal(rank: usize) -> Self {
         let (spacing, radius) = [(0.25, 7.0), (0.6, 5.8), (0.75, 5.5)][rank - 1];
         Self { rank, spacing, radius }
+    }
+
+    /// A grid that holds the latent itself: the normal one, or any from `sieve`.
+    pub(super) fn for_latent(rank: usize, sieve: Option<&Sieve>) -> Self {
+        sieve.iter().fold(Self::for_normal(rank), |grid, sieve| sieve.resolved_by(grid))
     }
 
     pub(super) fn finer(self) -> Self {
@@ -78,6 +86,13 @@ impl Sieve {
     pub(super) fn resolved_by(&self, grid: Grid) -> Grid {
         let radius = self.centres.radius + 3.0 * self.width;
         Grid { spacing: grid.spacing.min(1.2 * self.width), radius, ..grid }
+    }
+
+    /// The mixture whose weights are the squares of `roots`.
+    pub(super) fn with_roots(&self, roots: &[f64]) -> Bumps {
+        let k = self.centres.rank;
+        let sharpness = Mat::<f64>::identity(k, k) / self.width;
+        Bumps { centres: self.centres.points(), sharpness, roots: roots.to_vec() }
     }
 
     /// The square roots of weights that make the mixture nearly standard normal, with no bump empty.
@@ -149,4 +164,64 @@ impl Quadrature {
             }
         }
     }
+}
+
+/// A learned G as a density: Σ rootₘ² N(centreₘ, (RRᵀ)⁻¹).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Bumps {
+    /// M × k
+    #[serde(with = "stored")]
+    pub centres: Mat<f64>,
+    /// R, k × k.
+    #[serde(with = "stored")]
+    pub sharpness: Mat<f64>,
+    pub roots: Vec<f64>,
+}
+
+impl Bumps {
+    /// Q × M: each bump's density at each of the Q × k `nodes`.
+    pub(super) fn densities(&self, nodes: MatRef<'_, f64>) -> Mat<f64> {
+        let (k, sharpness) = (nodes.ncols(), self.sharpness.as_ref());
+        let triangle = linalg::qr_triangle(self.sharpness.clone());
+        let height = (0..k).map(|a| triangle[(a, a)].abs() / TAU.sqrt()).product::<f64>();
+        let [nodes, centres] =
+            [nodes, self.centres.as_ref()].map(|at| linalg::product(at, sharpness));
+        Mat::from_fn(nodes.nrows(), centres.nrows(), |q, m| {
+            let square: f64 = (0..k).map(|a| (nodes[(q, a)] - centres[(m, a)]).powi(2)).sum();
+            height * (-0.5 * square).max(-600.0).exp()
+        })
+    }
+
+    /// The distribution of (u − `mean`) × `map`.
+    pub(super) fn moved(&self, mean: &[f64], map: MatRef<'_, f64>) -> Result<Self> {
+        let centred =
+            Mat::from_fn(self.roots.len(), mean.len(), |m, a| self.centres[(m, a)] - mean[a]);
+        let length = self.roots.iter().map(|root| root * root).sum::<f64>().sqrt();
+        Ok(Self {
+            centres: linalg::product(centred.as_ref(), map),
+            sharpness: linalg::product(
+                linalg::pseudo_inverse(map, 0.0)?.as_ref(),
+                self.sharpness.as_ref(),
+            ),
+            roots: self.roots.iter().map(|root| root / length).collect(),
+        })
+    }
+
+    pub(super) fn is_whole(&self, k: usize) -> bool {
+        self.centres.shape() == (self.roots.len(), k) && self.sharpness.shape() == (k, k)
+    }
+}
+
+/// A fitted G, and how rows are integrated over it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Latent {
+    #[serde(with = "stored")]
+    pub nodes: Mat<f64>,
+    pub weights: Vec<f64>,
+    /// The density of a learned G. The first release stored none.
+    #[serde(default)]
+    pub bumps: Option<Bumps>,
+    /// Whether every row gets nodes of its own.
+    #[serde(default)]
+    pub is_adaptive: bool,
 }

@@ -43,6 +43,20 @@ pub(super) fn slope_length(column: &[f64]) -> f64 {
     column[1..].iter().map(|slope| slope * slope).sum::<f64>().sqrt()
 }
 
+/// The cost of the wall that holds each column's slopes. Adds its slope to `gradient`.
+pub(super) fn wall(coefficients: &[f64], width: usize, gradient: &mut [f64]) -> f64 {
+    let mut cost = 0.0;
+    for (column, slope) in coefficients.chunks(width).zip(gradient.chunks_mut(width)) {
+        let length = slope_length(column);
+        if length > SLOPE_LIMIT {
+            let push = WALL * (length - SLOPE_LIMIT);
+            cost += 0.5 * push * (length - SLOPE_LIMIT);
+            (1..width).for_each(|c| slope[c] += push * column[c] / length);
+        }
+    }
+    cost
+}
+
 /// For each pair of axes, the move that adds the second's slopes to the first's, and `sign` times the
 /// first's to the second's. With −1 it is a rotation; with 1, the gradient of their inner product.
 pub(super) fn pair_moves(coefficients: &[f64], width: usize, sign: f64) -> Vec<Vec<f64>> {
@@ -139,17 +153,11 @@ impl<'a> Likelihood<'a> {
                 .for_each(|(mean, mass)| *mean *= mass);
         }
         let excess = linalg::product(design.transpose(), fitted.as_ref()) - &expected.statistics;
-        let columns =
-            coefficients.chunks(self.width()).zip(by_coefficient.chunks_mut(self.width()));
-        for (j, (column, slope)) in columns.enumerate() {
-            slope.copy_from_slice(excess.col_as_slice(j));
-            let length = slope_length(column);
-            if length > SLOPE_LIMIT {
-                let push = WALL * (length - SLOPE_LIMIT);
-                cost += 0.5 * push * (length - SLOPE_LIMIT);
-                (1..column.len()).for_each(|c| slope[c] += push * column[c] / length);
-            }
-        }
+        by_coefficient
+            .iter_mut()
+            .zip(excess.col_iter().flat_map(|column| column.iter()))
+            .for_each(|(slope, excess)| *slope = *excess);
+        cost += wall(coefficients, self.width(), by_coefficient);
 
         if !roots.is_empty() {
             cost += roots.iter().map(|root| root * root).sum::<f64>() - 1.0;

@@ -1,5 +1,6 @@
 //! Marginal maximum likelihood for low-rank natural parameters.
 
+mod adaptive;
 mod checks;
 mod estimator;
 mod fit;
@@ -13,5 +14,5 @@ mod standard_errors;
 mod start;
 
 pub use estimator::Marginal;
-pub use fit::MarginalFit;
+pub use fit::{MarginalFit, RotateOn};
 pub use latent::MarginalLatent;

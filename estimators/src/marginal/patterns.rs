@@ -102,6 +102,35 @@ impl Patterns {
         self.exposures[(self.exposure_row(j), pattern)]
     }
 
+    /// The offset of a pattern.
+    pub(super) fn offset(&self, pattern: usize) -> f64 {
+        self.exposures
+            .col_as_slice(pattern)
+            .iter()
+            .find(|&&exposure| exposure > 0.0)
+            .map_or(0.0, |e| e.ln())
+    }
+
+    /// Roughly, each pattern's least posterior standard deviation under these `coefficients`.
+    pub(super) fn posterior_widths(
+        &self,
+        family: Family,
+        coefficients: &[f64],
+    ) -> impl Iterator<Item = f64> {
+        let k = coefficients.len() / self.columns() - 1;
+        let square = |column: &[f64]| column[1..].iter().map(|slope| slope * slope).sum::<f64>();
+        let squares: Vec<f64> = coefficients.chunks(k + 1).map(square).collect();
+        (0..self.len()).map(move |p| {
+            // A steep binary column cuts the posterior off at one side, and does not narrow it.
+            let information = |(y, square): (&f64, &f64)| match family.is_log_linear() {
+                true => y * square,
+                false => 0.15 * square.min(4.0) / k as f64,
+            };
+            (1.0 + self.values.col_as_slice(p).iter().zip(&squares).map(information).sum::<f64>())
+                .powf(-0.5)
+        })
+    }
+
     /// The mean over the rows of a value for each pattern.
     pub(super) fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
         self.shares.iter().enumerate().map(|(p, share)| share * value(p)).sum()

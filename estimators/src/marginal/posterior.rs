@@ -24,6 +24,9 @@ const NEGLIGIBLE: f64 = -37.0;
 /// Consecutive nodes whose exponentials are skipped together.
 const TILE: usize = 64;
 
+/// Q × m functions of Q × k nodes and of the Q × d cell means there, for exposure 1.
+pub(super) type Functions<'a> = dyn Fn(MatRef<'_, f64>, MatRef<'_, f64>) -> Mat<f64> + Sync + 'a;
+
 /// A model on Q nodes, ready for the patterns of one data set.
 pub(super) struct Posterior<'a> {
     patterns: &'a Patterns,

@@ -15,7 +15,7 @@ pub(super) const ACCURACY: f64 = 1e-5;
 pub(super) const ROUGH_ACCURACY: f64 = 0.03;
 
 /// Rounding may excuse a fit this many standard errors from its optimum. Further off, it has stalled.
-const LOOSEST: f64 = 0.1;
+pub(super) const LOOSEST: f64 = 0.1;
 
 /// Iterations between renewals of the metric, at first and at most.
 const FIRST_ROUND: usize = 8;
@@ -48,6 +48,8 @@ pub(super) struct Estimate {
     pub quadrature_error: f64,
     /// Taken on the finer grid.
     pub log_likelihood: f64,
+    /// The mean number of nodes, where each row has its own.
+    pub nodes_a_row: Option<f64>,
 }
 
 impl Estimate {
@@ -61,15 +63,24 @@ impl Estimate {
             distance: unknown,
             quadrature_error: unknown,
             log_likelihood: -unknown,
+            nodes_a_row: None,
         }
     }
 }
 
 impl<'a> Solver<'a> {
-    pub(super) fn solve(&self, mut solution: Estimate) -> Result<Estimate> {
+    /// Minimises from `solution`. It gives up once the posteriors `outgrow` every grid.
+    pub(super) fn solve(
+        &self,
+        mut solution: Estimate,
+        outgrow: &dyn Fn(&[f64]) -> bool,
+    ) -> Result<Estimate> {
         self.refine(&mut solution, ROUGH_ACCURACY)?;
         loop {
             self.descend(&mut solution)?;
+            if outgrow(&solution.point) {
+                return Ok(solution);
+            }
             let fitted_on = solution.grid;
             self.refine(&mut solution, self.accuracy)?;
             if solution.grid == fitted_on {

@@ -5,7 +5,9 @@ use faer::Mat;
 use super::patterns::Patterns;
 use crate::families::Family;
 use crate::interface::{Context, Result, blocks};
-use crate::numerics::{krylov, linalg};
+use crate::numerics::krylov;
+use crate::numerics::linalg::{self, Eigen};
+use crate::second_moment::Spectrum;
 
 pub(super) struct Start {
     family: Family,
@@ -35,19 +37,9 @@ impl Start {
             }
         };
         let centre: Vec<f64> = (0..d).map(|j| patterns.mean(|p| working(j, p))).collect();
-        let mut covariance = Mat::zeros(d, d);
-        for block in blocks(0..patterns.len(), 256) {
-            let centred = Mat::from_fn(block.len(), d, |i, j| {
-                let p = block.start + i;
-                (working(j, p) - centre[j]) * patterns.shares[p].sqrt()
-            });
-            linalg::add_lower_gram(covariance.as_mut(), centred.as_ref());
-        }
-        linalg::mirror_lower(&mut covariance);
-        let spreads: Vec<f64> =
-            (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
-        let correlations = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / spreads[i] / spreads[j]);
-        let mut eigen = krylov::leading_of(correlations.as_ref(), rank, context)?;
+        let centred = |p: usize, j: usize| (working(j, p) - centre[j]) * patterns.shares[p].sqrt();
+        let (spreads, mut eigen) =
+            leading_correlations((patterns.len(), d), &centred, rank, context)?;
         linalg::fix_signs(&mut eigen.vectors);
 
         // As in probabilistic PCA. No component starts at 0, which is a stationary point.
@@ -86,4 +78,35 @@ impl Start {
         };
         (0..d).flat_map(column).collect()
     }
+}
+
+/// Beyond this many columns their d × d correlations are not formed.
+const MOST_CORRELATED: usize = 2000;
+
+/// The lengths of the columns of the P × d matrix `centred`, and the leading eigenpairs of their correlations.
+fn leading_correlations(
+    (count, d): (usize, usize),
+    centred: &dyn Fn(usize, usize) -> f64,
+    rank: usize,
+    context: &Context,
+) -> Result<(Vec<f64>, Eigen)> {
+    if d > MOST_CORRELATED {
+        let mut unit =
+            Mat::from_fn(count.max(rank), d, |p, j| if p < count { centred(p, j) } else { 0.0 });
+        let spreads: Vec<f64> =
+            unit.col_iter().map(|column| column.norm_l2().max(f64::EPSILON)).collect();
+        unit.col_iter_mut().zip(&spreads).for_each(|(mut column, spread)| column /= *spread);
+        let Spectrum { squares, vectors, .. } =
+            Spectrum::of(unit.as_ref(), &vec![0.0; d], rank, context)?;
+        return Ok((spreads, Eigen { values: squares, vectors }));
+    }
+    let mut covariance = Mat::zeros(d, d);
+    for block in blocks(0..count, 256) {
+        let rows = Mat::from_fn(block.len(), d, |i, j| centred(block.start + i, j));
+        linalg::add_lower_gram(covariance.as_mut(), rows.as_ref());
+    }
+    linalg::mirror_lower(&mut covariance);
+    let spreads: Vec<f64> = (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
+    let correlations = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / spreads[i] / spreads[j]);
+    Ok((spreads, krylov::leading_of(correlations.as_ref(), rank, context)?))
 }

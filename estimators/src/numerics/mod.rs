@@ -5,5 +5,6 @@ pub(crate) mod krylov;
 pub(crate) mod lanes;
 pub mod linalg;
 pub(crate) mod minimise;
+pub(crate) mod order;
 pub(crate) mod smooth_loss;
 pub(crate) mod stored;

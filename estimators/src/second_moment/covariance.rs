@@ -30,13 +30,15 @@ pub(super) fn moments(
     if correlation {
         matrix = Mat::from_fn(d, d, |i, j| matrix[(i, j)] / (deviations[i] * deviations[j]));
     }
-    Ok(Moments { matrix, deviations })
+    Ok(Moments { matrix, deviations, unseen: Vec::new() })
 }
 
 /// A covariance or correlation matrix, with the columns' standard deviations.
 pub(super) struct Moments {
     pub matrix: Mat<f64>,
     pub deviations: Vec<f64>,
+    /// The pairs (i, j), j < i, whose rows in common do not define it. The matrix has 0 there.
+    pub unseen: Vec<(usize, usize)>,
 }
 
 fn pairwise(
@@ -69,15 +71,17 @@ fn pairwise(
     let [products, counts, totals, squares] = [0, 1, 2, 3].map(|part| sums.subcols(part * d, d));
 
     let mut matrix = Mat::zeros(d, d);
-    let mut deviations = vec![0.0; d];
+    let (mut deviations, mut unseen) = (vec![0.0; d], Vec::new());
     for (i, j) in (0..d).flat_map(|i| (0..=i).rev().map(move |j| (i, j))) {
-        let pair = || Place::columns(if i == j { vec![i] } else { vec![j, i] });
         let count = counts[(i, j)];
-        if count < 2.0 {
+        if count < 2.0 && i == j {
             return Err(Error::data(
-                "fewer than 2 rows are observed together, so the covariance is undefined",
+                "fewer than 2 rows are observed, so the variance is undefined; drop it",
             )
-            .at(pair()));
+            .at(Place::columns([j])));
+        } else if count < 2.0 {
+            unseen.push((i, j));
+            continue;
         }
         let about_means =
             |sum: f64, a: f64, b: f64| if intercept { sum - a * b / count } else { sum };
@@ -92,11 +96,13 @@ fn pairwise(
                 (spread > count * f64::EPSILON * squares[(a, b)]).then(|| spread.sqrt())
             };
             let (Some(first), Some(second)) = (spread(i, j), spread(j, i)) else {
-                return Err(Error::data("one is constant on the rows that they share, so their correlation is undefined").at(pair()));
+                matrix[(i, j)] = 0.0;
+                unseen.push((i, j));
+                continue;
             };
             matrix[(i, j)] = product / (first * second);
         }
     }
     linalg::mirror_lower(&mut matrix);
-    Ok(Moments { matrix, deviations })
+    Ok(Moments { matrix, deviations, unseen })
 }

@@ -1,12 +1,18 @@
 //! Estimators that use the data only through its covariance.
 
 mod covariance;
+mod factor_model;
+mod identification;
 mod off_diagonal;
 mod pca;
 mod spectrum;
 mod variance_ignoring;
+mod variance_ignoring_fit;
 
 pub use pca::{Pca, PcaFit};
-pub use variance_ignoring::{VarianceIgnoring, VarianceIgnoringFit};
+pub use variance_ignoring::VarianceIgnoring;
+pub use variance_ignoring_fit::VarianceIgnoringFit;
+
+pub(crate) use factor_model::FactorModel;
 
 pub(crate) use spectrum::Spectrum;

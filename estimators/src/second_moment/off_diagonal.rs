@@ -6,7 +6,7 @@
 use faer::{Mat, MatMut, MatRef};
 
 use crate::interface::{Context, Result, Stop};
-use crate::numerics::linalg::{self, Cholesky, Svd};
+use crate::numerics::linalg::{self, Cholesky, Eigen, Svd};
 use crate::numerics::minimise::{Limits, minimise};
 
 /// L-BFGS iterations between rescalings of the problem.
@@ -42,12 +42,18 @@ pub(super) struct Solution {
 /// The problem for a covariance S whose entries are of order 1 at most.
 pub(super) struct OffDiagonal<'a> {
     covariance: MatRef<'a, f64>,
+    /// Pairs that are left out of the sum, as the diagonal is.
+    unseen: &'a [(usize, usize)],
     residuals: Mat<f64>,
 }
 
 impl<'a> OffDiagonal<'a> {
     pub(super) fn new(covariance: MatRef<'a, f64>) -> Self {
-        Self { covariance, residuals: covariance.to_owned() }
+        Self { covariance, unseen: &[], residuals: covariance.to_owned() }
+    }
+
+    pub(super) fn without(self, unseen: &'a [(usize, usize)]) -> Self {
+        Self { unseen, ..self }
     }
 
     /// The objective. Leaves R = S − LLᵀ, with a zero diagonal, in `residuals`.
@@ -55,6 +61,9 @@ impl<'a> OffDiagonal<'a> {
         self.residuals.copy_from(self.covariance);
         linalg::multiply_add(self.residuals.as_mut(), -1.0, loadings, loadings.transpose());
         self.residuals.diagonal_mut().fill(0.0);
+        for &(i, j) in self.unseen {
+            (self.residuals[(i, j)], self.residuals[(j, i)]) = (0.0, 0.0);
+        }
         self.residuals.squared_norm_l2()
     }
 
@@ -123,6 +132,21 @@ impl<'a> OffDiagonal<'a> {
                 variance(j) > 0.0 && loadings.row(j).squared_norm_l2() > ratio * variance(j)
             })
             .collect()
+    }
+
+    /// The columns whose common variance can change without changing the off-diagonal.
+    pub(super) fn free_columns(loadings: MatRef<'_, f64>) -> Result<Vec<usize>> {
+        let Svd { left, values, .. } = linalg::thin_svd(loadings)?;
+        let q = left
+            .subcols(0, values.iter().filter(|&&length| length > EMPTY_AXIS * values[0]).count());
+        let (d, inside) = (q.nrows(), linalg::product(q, q.transpose()));
+        let Eigen { values, vectors } = linalg::symmetric_eigen(
+            Mat::from_fn(d, d, |i, j| (f64::from(i == j) - inside[(i, j)]).powi(2)).as_ref(),
+        )?;
+        let determined = values.iter().filter(|&&value| value > SINGULAR_PIVOT).count();
+        Ok((0..d)
+            .filter(|&j| vectors.row(j).subcols(determined, d - determined).norm_l2() > 0.01)
+            .collect())
     }
 
     /// One round of L-BFGS.

@@ -5,18 +5,20 @@
 //! consistent wherever the off-diagonal identifies L, for which (d − k)² ≥ d + k is necessary.
 
 use faer::{Mat, MatRef};
-use serde::{Deserialize, Serialize};
 
 use super::covariance::{Moments, moments};
+use super::identification::{
+    least_scale, require_identifiable, require_linked, warn_of_identification, warn_of_scales,
+};
 use super::off_diagonal::{OffDiagonal, Solution};
-use crate::compare::subspace_error;
+use super::variance_ignoring_fit::VarianceIgnoringFit;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Error, Fit, Method, POSITIVE, Place, Report, Result, Size, Stop,
-    Stored, Table, TableRows, WarningKind, estimator, settings, stored_parts,
+    Accepts, COUNT, Context, Data, Error, Fit, Method, POSITIVE, Place, Report, Result, Size,
+    WarningKind, estimator, settings,
 };
 use crate::numerics::{krylov, linalg};
 use crate::subspace::SubspaceFit;
-use crate::words::significant;
+use crate::words::{counted, significant};
 
 settings! {
     /// The variance-ignoring estimator: a low-rank fit to the off-diagonal of the covariance.
@@ -48,9 +50,6 @@ estimator!(VarianceIgnoring => VarianceIgnoringFit);
 /// Objectives this close, relatively, are equally good.
 const SAME_OBJECTIVE: f64 = 1e-7;
 
-/// Equally good subspaces further apart than this are different answers.
-const SAME_SUBSPACE: f64 = 1e-3;
-
 /// Standard deviations this many times apart make the problem ill-conditioned.
 const UNEQUAL_SCALES: f64 = 30.0;
 
@@ -79,8 +78,9 @@ impl Method for VarianceIgnoring {
         }
         require_identifiable(data.columns() - constant.len(), rank)?;
 
-        let Moments { mut matrix, deviations } =
+        let Moments { mut matrix, deviations, unseen } =
             moments(data, self.intercept, self.correlation, context)?;
+        require_linked(data.columns(), &unseen, rank)?;
         let unit = largest_off_diagonal(matrix.as_ref());
         if unit == 0.0 {
             return Err(Error::rank("no two columns covary, so there is no factor to find"));
@@ -90,18 +90,24 @@ impl Method for VarianceIgnoring {
 
         let solutions = context.map_if(data.columns() > 64, 0..self.starts, |start| {
             let first = starting_point(covariance, rank, start, context)?;
-            OffDiagonal::new(covariance).solve(first, self.tolerance, self.max_iterations, context)
+            self.solve(covariance, &unseen, first, context)
         });
         let mut solutions = solutions.into_iter().collect::<Result<Vec<Solution>>>()?;
-        if !best_solutions(&solutions, self.tolerance).0.stop.is_ok() {
-            solutions.extend(self.by_way_of_correlations(covariance, rank, context)?);
-        }
-        let (best, agreeing) = best_solutions(&solutions, self.tolerance);
+        solutions.extend(self.by_way_of_correlations(covariance, &unseen, rank, context)?);
+        let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
 
         let mut report = Report::new(best.objective * unit * unit, best.stop, best.iterations)
             .with_last_change(best.change, self.tolerance);
         (report.starts, report.starts_agreeing) = (solutions.len(), agreeing.len());
-        warn_of_identification(&mut report, covariance, best, &agreeing);
+        warn_of_identification(&mut report, covariance, best, &agreeing)?;
+        warn_of_scales(&mut report, covariance);
+        if !unseen.is_empty() {
+            let (pairs, (i, j)) = (counted(unseen.len(), "pair"), unseen[0]);
+            let detail = format!(
+                "too few rows have both to give a covariance ({pairs} in all), so the fit is to the other pairs"
+            );
+            report.warn(WarningKind::Input, Place::columns([j, i]), detail);
+        }
         if !constant.is_empty() {
             report.warn(
                 WarningKind::ConstantColumns,
@@ -119,16 +125,38 @@ impl Method for VarianceIgnoring {
         let axes = linalg::principal_axes(loadings.as_ref())?;
         let subspace =
             SubspaceFit::on_axes(axes.left, &axes.values, data.centre(self.intercept), report);
-        Ok(VarianceIgnoringFit { subspace: subspace.warning_of_unscored(data)?, noise_variances })
+        let mut fit =
+            VarianceIgnoringFit { subspace: subspace.warning_of_unscored(data)?, noise_variances };
+        let wild = fit.row_warnings(data)?;
+        fit.subspace.report.warnings.extend(wild);
+        Ok(fit)
     }
 }
 
 impl VarianceIgnoring {
+    fn solve(
+        &self,
+        matrix: MatRef<'_, f64>,
+        unseen: &[(usize, usize)],
+        start: Mat<f64>,
+        context: &Context,
+    ) -> Result<Solution> {
+        // The last steps take an unseen pair to stay as it is, and so fall short of the true ones.
+        let tolerance = self.tolerance * if unseen.is_empty() { 1.0 } else { 0.1 };
+        OffDiagonal::new(matrix).without(unseen).solve(
+            start,
+            tolerance,
+            self.max_iterations,
+            context,
+        )
+    }
+
     /// One more start, from the fit of the correlations, if the columns' scales are far apart.
     /// The largest column then drowns the others in every ordinary start.
     fn by_way_of_correlations(
         &self,
         covariance: MatRef<'_, f64>,
+        unseen: &[(usize, usize)],
         rank: usize,
         context: &Context,
     ) -> Result<Option<Solution>> {
@@ -141,9 +169,7 @@ impl VarianceIgnoring {
         {
             return Ok(None);
         }
-        let solve = |matrix: MatRef<'_, f64>, start| {
-            OffDiagonal::new(matrix).solve(start, self.tolerance, self.max_iterations, context)
-        };
+        let solve = |matrix: MatRef<'_, f64>, start| self.solve(matrix, unseen, start, context);
         let correlation = Mat::from_fn(d, d, |i, j| {
             covariance[(i, j)] / (deviations[i] * deviations[j]).max(f64::MIN_POSITIVE)
         });
@@ -161,23 +187,6 @@ impl VarianceIgnoring {
         };
         (0..data.columns()).filter(none).collect()
     }
-}
-
-/// Ledermann's bound: no more parameters than covariances.
-fn require_identifiable(d: usize, rank: usize) -> Result<()> {
-    let identifiable = |k: usize| k < d && (d - k).pow(2) >= d + k;
-    if identifiable(rank) {
-        return Ok(());
-    }
-    let largest = match (1..d).rfind(|&k| identifiable(k)) {
-        Some(k) => format!("the largest rank is {k}"),
-        None => "at least 3 are needed".to_owned(),
-    };
-    let (parameters, covariances) =
-        ((d * rank).saturating_sub(rank * (rank - 1) / 2), d * d.saturating_sub(1) / 2);
-    Err(Error::rank(format!(
-        "rank {rank} cannot be identified: it has {parameters} parameters for {covariances} covariances; with {d} varying columns {largest}"
-    )))
 }
 
 fn largest_off_diagonal(matrix: MatRef<'_, f64>) -> f64 {
@@ -229,29 +238,6 @@ fn best_solutions(solutions: &[Solution], tolerance: f64) -> (&Solution, Vec<&So
     (best.copied().unwrap_or(&solutions[0]), agreeing)
 }
 
-fn warn_of_identification(
-    report: &mut Report,
-    covariance: MatRef<'_, f64>,
-    best: &Solution,
-    agreeing: &[&Solution],
-) {
-    let differs = |other: &&Solution| {
-        let error = subspace_error(best.loadings.as_ref(), other.loadings.as_ref());
-        other.stop.is_ok() && error.is_ok_and(|error| error > SAME_SUBSPACE)
-    };
-    if best.stop == Stop::Diverging {
-        let columns = OffDiagonal::new(covariance).runaway_columns(best.loadings.as_ref());
-        let detail = "the loadings grow without bound, and no start found a minimum; try another rank, standardising, or dropping the column";
-        report.warn(WarningKind::NoFiniteOptimum, Place::columns(columns), detail);
-    } else if best.singular {
-        let detail = "the loadings are not identified: they can move without changing any covariance; try a lower rank";
-        report.warn(WarningKind::NotIdentified, Place::Whole, detail);
-    } else if agreeing.iter().any(differs) {
-        let detail = "the loadings are not identified: starts that fit equally well span different subspaces";
-        report.warn(WarningKind::NotIdentified, Place::Whole, detail);
-    }
-}
-
 /// diag(S − LLᵀ), unconstrained, with a warning for each negative one.
 fn noise_variances(
     loadings: MatRef<'_, f64>,
@@ -276,56 +262,4 @@ fn noise_variances(
         report.warn(WarningKind::NegativeVariance, Place::columns([j]), detail);
     }
     noise
-}
-
-/// A fitted [`VarianceIgnoring`]. Scores are least-squares coefficients of a row's observed cells on the loadings.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct VarianceIgnoringFit {
-    subspace: SubspaceFit,
-    noise_variances: Vec<f64>,
-}
-
-impl VarianceIgnoringFit {
-    /// The d entries of diag(S − LLᵀ). They are not constrained, and a negative one comes with a warning.
-    pub fn noise_variances(&self) -> &[f64] {
-        &self.noise_variances
-    }
-
-    /// The d column means, or zeros without an intercept.
-    pub fn intercepts(&self) -> &[f64] {
-        self.subspace.intercepts()
-    }
-}
-
-impl Fit for VarianceIgnoringFit {
-    stored_parts!(subspace; basis, loadings);
-
-    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.subspace.transform(rows)
-    }
-
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.subspace.reconstruct(rows)
-    }
-
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
-        Ok(vec![
-            Table::new(
-                "noise_variances",
-                TableRows::Variables,
-                &[("noise_variance", self.noise_variances())],
-            ),
-            Table::intercepts(self.intercepts()),
-        ])
-    }
-
-    fn unique_variances(&self, _data: &Data<'_>) -> Result<Option<Vec<f64>>> {
-        Ok(Some(self.noise_variances.clone()))
-    }
-}
-
-impl Stored for VarianceIgnoringFit {
-    fn is_whole(&self) -> bool {
-        self.subspace.is_whole() && self.noise_variances.len() == self.intercepts().len()
-    }
 }

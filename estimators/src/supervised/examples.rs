@@ -1,13 +1,16 @@
 //! Labelled rows made ready for training: checked, put in order and split.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use faer::{Mat, MatRef};
 use rand::seq::SliceRandom;
 
 use super::affine::Scaling;
+use crate::compare::label_groups;
+use crate::interface::require_cells;
 use crate::interface::{
-    Context, Data, Error, Input, Place, Report, Result, WarningKind, blocks, choices, require,
+    Context, Data, Error, Guess, Input, Place, Report, Result, WarningKind, blocks, choices,
 };
 use crate::second_moment::Spectrum;
 
@@ -25,6 +28,24 @@ choices! {
     }
 }
 
+fn is_label(y: f64) -> bool {
+    y == 0.0 || y == 1.0
+}
+
+impl Task {
+    /// What `Auto` stands for on the targets of `data`.
+    pub(super) fn guessed(self, data: &Data<'_>) -> Vec<Guess> {
+        let guess = |targets: MatRef<'_, f64>| match targets
+            .col_iter()
+            .all(|task| task.iter().copied().all(is_label))
+        {
+            true => Guess::new("task", Self::Classification, "every target is 0 or 1"),
+            false => Guess::new("task", Self::Regression, "some targets are not 0 or 1"),
+        };
+        data.targets().filter(|_| self == Self::Auto).map(guess).into_iter().collect()
+    }
+}
+
 /// The random stream that splits the rows. Training uses the streams after it.
 pub(super) const SPLIT_STREAM: u64 = 0;
 
@@ -32,7 +53,7 @@ pub(super) const SPLIT_STREAM: u64 = 0;
 pub(super) const LEAST_VARIANCE: f64 = 1e-11;
 
 /// A target with no more distinct values than this, all whole, may be a coded class.
-const MOST_CLASSES: usize = 6;
+const MOST_CLASSES: usize = 30;
 
 const GATHERED_ROWS: usize = 256;
 
@@ -45,6 +66,7 @@ pub(super) struct Examples {
     pub classifies: bool,
     /// Targets taken for regression that look like class labels.
     coded: Vec<usize>,
+    guesses: Vec<Guess>,
 }
 
 impl Examples {
@@ -57,9 +79,12 @@ impl Examples {
     ) -> Result<Self> {
         let inputs = data.values();
         let targets = data.targets().ok_or_else(|| Error::data("targets are needed"))?;
-        let is_label = |y: f64| y == 0.0 || y == 1.0;
-        let labels =
-            require(Input::Targets, targets, is_label, "is not 0 or 1, as classification needs");
+        let labels = require_cells(
+            Input::Targets,
+            targets,
+            is_label,
+            "is not 0 or 1, as classification needs",
+        );
         let classifies = match task {
             Task::Auto => labels.is_ok(),
             Task::Regression => false,
@@ -84,6 +109,7 @@ impl Examples {
             training: n - held_out,
             classifies,
             coded,
+            guesses: task.guessed(data),
         };
         examples.check_targets()?;
         Ok(examples)
@@ -113,11 +139,17 @@ impl Examples {
 
     /// The same examples in other coordinates.
     pub(super) fn with(&self, inputs: Mat<f64>, targets: Mat<f64>) -> Self {
-        Self { inputs, targets, coded: self.coded.clone(), ..*self }
+        Self { inputs, targets, coded: self.coded.clone(), guesses: self.guesses.clone(), ..*self }
     }
 
     pub(super) fn tasks(&self) -> usize {
         self.targets.ncols()
+    }
+
+    /// The runs of targets that are the classes of one label.
+    pub(super) fn softmaxes(&self) -> Vec<Range<usize>> {
+        let labels = if self.classifies { label_groups(self.targets.as_ref()) } else { Vec::new() };
+        labels.into_iter().filter(|run| run.len() > 1).collect()
     }
 
     /// The training rows of a matrix with a row for each example.
@@ -152,12 +184,13 @@ impl Examples {
         report: &mut Report,
         context: &Context,
     ) -> Result<()> {
+        report.guesses.clone_from(&self.guesses);
         if !self.coded.is_empty() {
             report.warn(
                 WarningKind::Input,
                 Place::Columns(Input::Targets, self.coded.clone()),
-                "these look like class labels, and were fitted by regression; classification needs every \
-                 target to be 0 or 1, with a column for each class (`task=regression` silences this)",
+                "these look like class labels, and were fitted by regression; `--classes` reads them as classes \
+                 (`task=regression` silences this)",
             );
         }
         let tasks = self.tasks();
@@ -221,6 +254,6 @@ fn looks_coded(targets: MatRef<'_, f64>, task: usize) -> bool {
         if !levels.contains(&y) {
             levels.push(y);
         }
-        y.fract() == 0.0 && levels.len() <= MOST_CLASSES
+        y.fract() == 0.0 && levels.len() <= (targets.nrows() / 10).clamp(6, MOST_CLASSES)
     })
 }

@@ -1,12 +1,14 @@
 //! The linear or logistic head that predicts the labels from a representation.
 
+use std::ops::Range;
+
 use faer::{Mat, MatRef};
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::affine::{Affine, Scaling, map_cells};
+use super::affine::{Affine, Scaling};
 use super::examples::{Examples, Task};
-use crate::compare::r2;
+use crate::compare::{grouped_accuracy, r2};
 use crate::interface::{Context, Report, Result, Stop, Table, TableRows};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
@@ -23,13 +25,31 @@ const LIMITS: Limits = Limits { gradient: 1e-4, iterations: 200 };
 pub(super) struct Head {
     pub map: Affine,
     pub classifies: bool,
+    /// The runs of tasks that are the classes of one label, and share a softmax.
+    #[serde(default)]
+    softmaxes: Vec<Range<usize>>,
 }
 
 impl Head {
-    /// Least squares or logistic regression of the training rows' targets on their `components`.
+    /// The head that a network trains, in which every task stands alone.
+    pub(super) fn by_task(map: Affine, classifies: bool) -> Self {
+        Self { map, classifies, softmaxes: Vec::new() }
+    }
+
+    /// Least squares, or logistic or softmax regression, of the training rows' targets on their `components`.
     pub(super) fn fit(
         components: &Mat<f64>,
         examples: &Examples,
+        context: &Context,
+    ) -> Result<(Self, Stop)> {
+        Self::fit_with(components, examples, examples.softmaxes(), context)
+    }
+
+    /// [`Head::fit`], with these runs of tasks under a softmax.
+    pub(super) fn fit_with(
+        components: &Mat<f64>,
+        examples: &Examples,
+        softmaxes: Vec<Range<usize>>,
         context: &Context,
     ) -> Result<(Self, Stop)> {
         let components = examples.for_training(components);
@@ -39,7 +59,7 @@ impl Head {
         let mut design = scaling.apply(components);
         design.resize_with(n, width + 1, |_, _| 1.0);
         let (coefficients, stop) = if examples.classifies {
-            logistic_regression(design.as_ref(), targets, context)?
+            logistic_regression(design.as_ref(), targets, &softmaxes, context)?
         } else {
             let gram = linalg::product(design.transpose(), design.as_ref());
             let inverse = linalg::pseudo_inverse(gram.as_ref(), n as f64 * f64::EPSILON)?;
@@ -53,7 +73,7 @@ impl Head {
         let weights = Mat::from_fn(targets.ncols(), width, per_unit);
         let map = Affine::about(weights.as_ref(), &scaling.centres)
             .then_each(|task| (1.0, coefficients[(width, task)]));
-        Ok((Self { map, classifies: examples.classifies }, stop))
+        Ok((Self { map, classifies: examples.classifies, softmaxes }, stop))
     }
 
     pub(super) fn task(&self) -> Task {
@@ -64,24 +84,30 @@ impl Head {
     pub(super) fn predict(&self, components: MatRef<'_, f64>) -> Mat<f64> {
         let mut predictions = self.map.apply(components);
         if self.classifies {
-            map_cells(&mut predictions, |_, logit| 1.0 / (1.0 + (-logit).exp()));
+            // Against labels of 0 the derivatives are the probabilities.
+            let zeros = Mat::zeros(predictions.nrows(), predictions.ncols());
+            cross_entropies(&mut predictions, &zeros, &self.softmaxes);
         }
         predictions
     }
 
-    /// Each task's mean squared error or cross-entropy.
+    /// Each label's mean squared error or cross-entropy.
     pub(super) fn losses(&self, components: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Vec<f64> {
         let mut predictions = self.map.apply(components);
-        let loss = |task: usize| {
-            let total = if self.classifies {
-                let labels: Vec<f64> = targets.col(task).iter().copied().collect();
-                cross_entropy(predictions.col_as_slice_mut(task), &labels)
-            } else {
-                (predictions.col(task) - targets.col(task)).squared_norm_l2()
-            };
-            total / targets.nrows() as f64
+        let totals = match self.classifies {
+            true => cross_entropies(&mut predictions, &targets.to_owned(), &self.softmaxes),
+            false => (predictions - targets)
+                .col_iter()
+                .map(|residuals| residuals.squared_norm_l2())
+                .collect(),
         };
-        (0..targets.ncols()).map(loss).collect()
+        totals.iter().map(|total| total / targets.nrows() as f64).collect()
+    }
+
+    /// Whether it takes `width` components, and its softmaxes are among its tasks.
+    pub(super) fn takes(&self, width: usize) -> bool {
+        self.map.takes(width)
+            && self.softmaxes.iter().all(|run| run.start < run.end && run.end <= self.map.outputs())
     }
 
     /// Records the split, and how well the labels of the validation rows are predicted.
@@ -97,11 +123,11 @@ impl Head {
         report.record("validation_loss", mean(&self.losses(components, targets)));
         let predictions = self.predict(components);
         if self.classifies {
-            let pairs = predictions.col_iter().zip(targets.col_iter());
-            let cells = pairs.flat_map(|(predicted, labels)| predicted.iter().zip(labels.iter()));
-            let right = cells.filter(|&(&p, &y)| (p > 0.5) == (y == 1.0)).count();
-            report
-                .record("validation_accuracy", right as f64 / (held_out * targets.ncols()) as f64);
+            let labels = labels(targets.ncols(), &self.softmaxes);
+            report.record(
+                "validation_accuracy",
+                grouped_accuracy(targets, predictions.as_ref(), &labels),
+            );
         } else if let Ok(explained) = r2(targets, predictions.as_ref()) {
             report.record("validation_r2", explained);
         }
@@ -120,6 +146,7 @@ pub(super) fn mean(values: &[f64]) -> f64 {
 fn logistic_regression(
     design: MatRef<'_, f64>,
     targets: MatRef<'_, f64>,
+    softmaxes: &[Range<usize>],
     context: &Context,
 ) -> Result<(Mat<f64>, Stop)> {
     let ((n, width), tasks) = (design.shape(), targets.ncols());
@@ -128,9 +155,7 @@ fn logistic_regression(
     let mut objective = |point: &[f64], gradient: &mut [f64]| {
         let coefficients = MatRef::from_column_major_slice(point, width, tasks);
         linalg::multiply(logits.as_mut(), design, coefficients);
-        let mut total: f64 = (0..tasks)
-            .map(|task| cross_entropy(logits.col_as_slice_mut(task), labels.col_as_slice(task)))
-            .sum();
+        let mut total: f64 = cross_entropies(&mut logits, &labels, softmaxes).iter().sum();
         for (index, (slope, weight)) in gradient.iter_mut().zip(point).enumerate() {
             let ridge = if index % width == width - 1 { 0.0 } else { RIDGE };
             total += 0.5 * ridge * weight * weight;
@@ -142,6 +167,44 @@ fn logistic_regression(
     };
     let best = minimise(vec![0.0; width * tasks], LIMITS, context, &mut objective)?;
     Ok((MatRef::from_column_major_slice(&best.point, width, tasks).to_owned(), best.stop))
+}
+
+/// The tasks of each label.
+fn labels(tasks: usize, softmaxes: &[Range<usize>]) -> Vec<Range<usize>> {
+    let label = |task: usize| match softmaxes.iter().find(|run| run.contains(&task)) {
+        Some(run) => (run.start == task).then(|| run.clone()),
+        None => Some(task..task + 1),
+    };
+    (0..tasks).filter_map(label).collect()
+}
+
+/// Each label's summed cross-entropy. Leaves the derivatives in place of the `logits`.
+fn cross_entropies(
+    logits: &mut Mat<f64>,
+    targets: &Mat<f64>,
+    softmaxes: &[Range<usize>],
+) -> Vec<f64> {
+    let of_label = |run: Range<usize>| {
+        if run.len() == 1 {
+            return cross_entropy(
+                logits.col_as_slice_mut(run.start),
+                targets.col_as_slice(run.start),
+            );
+        }
+        let mut total = 0.0;
+        for i in 0..logits.nrows() {
+            let largest = run.clone().map(|c| logits[(i, c)]).fold(f64::MIN, f64::max);
+            let log_sum =
+                largest + run.clone().map(|c| (logits[(i, c)] - largest).exp()).sum::<f64>().ln();
+            for c in run.clone() {
+                let log_probability = logits[(i, c)] - log_sum;
+                total -= targets[(i, c)] * log_probability;
+                logits[(i, c)] = log_probability.exp() - targets[(i, c)];
+            }
+        }
+        total
+    };
+    labels(targets.ncols(), softmaxes).into_iter().map(of_label).collect()
 }
 
 /// The summed cross-entropy. Leaves its derivatives in place of the logits.

@@ -5,7 +5,9 @@ mod slurm;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
 
 use latentkit_studies::{Registry, Results, RunOptions, Study};
 
@@ -17,6 +19,9 @@ use selection::StudyChoice;
 
 /// The progress bar's length.
 const STEPS: u64 = 10_000;
+
+/// How long an interrupted run gets to end by itself.
+const GRACE: Duration = Duration::from_millis(600);
 
 /// Kinds of trouble named on the terminal; the report has them all.
 const MOST_WARNINGS: usize = 12;
@@ -149,13 +154,23 @@ fn default_folder(study: &Study, quick: bool, options: &RunOptions) -> PathBuf {
     Path::new("results").join(format!("{name}{}{shard}", if quick { "-quick" } else { "" }))
 }
 
-/// The first Ctrl-C or termination ends the run in good order, and a second ends it at once.
+/// The first Ctrl-C or termination ends the run in good order. A second, or work that does not heed it, ends it at once.
 fn cancel_on_signals(flag: &Arc<AtomicBool>) {
     for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
         // Without a handler the signal still ends the process, and the journal still holds.
         drop(signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone()));
         drop(signal_hook::flag::register(signal, flag.clone()));
     }
+    let flag = flag.clone();
+    let watch = move || {
+        while !flag.load(Ordering::Relaxed) {
+            thread::sleep(GRACE / 10);
+        }
+        thread::sleep(GRACE);
+        terminal::note("error: interrupted; the same command carries on from what is saved");
+        std::process::exit(1)
+    };
+    drop(thread::Builder::new().spawn(watch));
 }
 
 /// Writes everything that follows from the rows, and prints the table.

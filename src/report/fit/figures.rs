@@ -1,17 +1,18 @@
 //! The pictures of a fit: its loadings, its scores and its latent distribution.
 
+use std::collections::BTreeSet;
+
 use latentkit_estimators::Uncertainty;
 use latentkit_estimators::faer::{Mat, MatRef};
 
+use super::words::FitReport;
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
-use crate::model::Prepared;
-use crate::model_file::Model;
-use crate::table::Sheet;
+use crate::model::Colouring;
 
-const MOST_PANELS: usize = 6;
+const MOST_PANELS: usize = 12;
 
 /// More variables than this are drawn as a curve, by their position.
-const MOST_NAMED: usize = 40;
+const MOST_NAMED: usize = 60;
 
 const MOST_POINTS: usize = 3000;
 
@@ -20,23 +21,34 @@ const GREY: usize = 7;
 
 /// The figures of `model`, each with a name fit for a file. `scores` has a row for each row of `data`'s table.
 pub(super) fn all(
-    model: &Model,
-    data: &Prepared<'_>,
+    report: &FitReport<'_>,
     scores: Option<&Mat<f64>>,
-    uncertainty: Option<&Uncertainty>,
 ) -> Vec<(&'static str, Figure)> {
+    let FitReport { model, data, uncertainty, colouring, .. } = *report;
+    let by_default = Colouring::of_first_category(data);
+    let turned = |(nodes, weights): (MatRef<'_, f64>, &[f64])| {
+        let turned = model.rotated().and_then(|rotated| rotated.scores(nodes).ok());
+        of_distribution((turned.as_ref().map_or(nodes, Mat::as_ref), weights))
+    };
     let figures = [
         (
             "loadings",
             "Loadings",
             model.loadings().map(|l| of_loadings(l, model.variables(), uncertainty)),
         ),
-        ("scores", "Scores", scores.map(|scores| of_scores(&data.values.sheet, scores.as_ref()))),
         (
-            "latent_distribution",
-            "Latent distribution",
-            model.fit.learned_latent().map(of_distribution),
+            "scores",
+            "Scores",
+            scores.map(|scores| of_scores(colouring.or(by_default.as_ref()), scores.as_ref())),
         ),
+        (
+            "sources",
+            "Sources",
+            scores
+                .filter(|_| model.fit.traits().has_sources)
+                .map(|scores| of_sources(scores.as_ref())),
+        ),
+        ("latent_distribution", "Latent distribution", model.fit.learned_latent().map(turned)),
     ];
     let titled = |(name, what, figure): (_, &str, Option<Figure>)| {
         let title = format!("{what}: {}, rank {}", model.description.estimator, model.rank());
@@ -116,14 +128,12 @@ fn shortened(name: &str) -> String {
     }
 }
 
-/// Pairs of components, or a lone one against the row, coloured by the first column of categories.
-fn of_scores(sheet: &Sheet, scores: MatRef<'_, f64>) -> Figure {
+/// Pairs of components, or a lone one against the row, coloured by their groups.
+fn of_scores(category: Option<&Colouring>, scores: MatRef<'_, f64>) -> Figure {
     let (n, k) = scores.shape();
     let stride = n.div_ceil(MOST_POINTS);
-    let category =
-        sheet.categories.iter().find(|category| (2..=n / 2).contains(&category.levels.len()));
     let levels = category.map_or(&[][..], |category| &category.levels);
-    let level = |i: usize| category.and_then(|c| c.codes[i]).map_or(levels.len(), usize::from);
+    let level = |i: usize| category.and_then(|c| c.codes[i]).unwrap_or(levels.len());
     let axis =
         |a: Option<usize>| Axis::linear(&a.map_or("row".to_owned(), |a| format!("c{}", a + 1)));
     let panel = |across: Option<usize>, up: usize| {
@@ -150,8 +160,55 @@ fn of_scores(sheet: &Sheet, scores: MatRef<'_, f64>) -> Figure {
             .map(|up| panel(Some(up - 1), up))
             .collect(),
     };
-    let note = if stride > 1 { format!("One row in {stride} is drawn.") } else { String::new() };
-    Figure { note, panels, ..Figure::default() }
+    let notes = [
+        category.map(|category| format!("Coloured by {}.", category.name)),
+        (stride > 1).then(|| format!("One row in {stride} is drawn.")),
+    ];
+    Figure {
+        note: notes.into_iter().flatten().collect::<Vec<_>>().join(" "),
+        panels,
+        ..Figure::default()
+    }
+}
+
+/// Each source over the rows. A long one keeps the least and greatest value of each stretch, so no spike is lost.
+fn of_sources(scores: MatRef<'_, f64>) -> Figure {
+    let (n, k) = scores.shape();
+    let stride = n.div_ceil(MOST_POINTS / 2);
+    let panel = |a: usize| {
+        let ends = |first: usize| {
+            let by_value = |i: &usize, j: &usize| scores[(*i, a)].total_cmp(&scores[(*j, a)]);
+            let rows = || (first..n.min(first + stride)).filter(|&i| !scores[(i, a)].is_nan());
+            rows()
+                .min_by(by_value)
+                .into_iter()
+                .chain(rows().max_by(by_value))
+                .collect::<BTreeSet<usize>>()
+        };
+        let points = (0..n)
+            .step_by(stride)
+            .flat_map(ends)
+            .map(|i| (i as f64 + 1.0, scores[(i, a)]))
+            .collect();
+        let series = vec![Series { style: SOLID, mark: Mark::Trace, points, ..Series::default() }];
+        Panel {
+            x: Axis::linear(if a + 1 == k.min(2 * MOST_PANELS) { "row" } else { "" }),
+            y: Axis::linear(&format!("c{}", a + 1)),
+            series,
+            ..Panel::default()
+        }
+    };
+    let note = if k > 2 * MOST_PANELS {
+        format!("The first {} of {k} components.", 2 * MOST_PANELS)
+    } else {
+        String::new()
+    };
+    Figure {
+        note,
+        is_strips: true,
+        panels: (0..k.min(2 * MOST_PANELS)).map(panel).collect(),
+        ..Figure::default()
+    }
 }
 
 /// Each coordinate's marginal density, and for two or more the nodes that hold most of the weight.

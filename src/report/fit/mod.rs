@@ -30,7 +30,7 @@ impl FitReport<'_> {
 
     /// The loadings, the scores and any learned latent distribution, each with a name fit for a file.
     pub fn figures(&self, context: &Context) -> Result<Vec<(&'static str, Figure)>> {
-        Ok(figures::all(self.model, self.data, self.scores(context)?.as_ref(), self.uncertainty))
+        Ok(figures::all(self, self.scores(context)?.as_ref()))
     }
 
     fn scores(&self, context: &Context) -> Result<Option<Mat<f64>>> {
@@ -79,19 +79,13 @@ impl FitReport<'_> {
     ) -> Result<()> {
         self.write_bootstrap(folder)?;
         folder.write("report.json", self.json())?;
-        for mut table in
-            self.model.on(self.data, |data| self.model.fit.tables_with(data, context))?
-        {
-            if table.rows == TableRows::Observations {
-                table.values = self.data.by_file_row(table.values);
-            }
+        for table in self.model.tables(self.data, context)? {
             self.write_table(folder, &table)?;
         }
         if extras.fitted {
             self.write_fitted(folder, context)?;
         }
-        let figures =
-            extras.figures.then(|| figures::all(self.model, self.data, scores, self.uncertainty));
+        let figures = extras.figures.then(|| figures::all(self, scores));
         figures.iter().flatten().try_for_each(|(name, figure)| folder.write_figure(name, figure))
     }
 

@@ -1,15 +1,14 @@
 //! What is said of a fit: the warnings, the summary and `report.json`.
 
 use latentkit_estimators::faer::MatRef;
-use latentkit_estimators::words::{counted, significant};
-use latentkit_estimators::{Stop, Uncertainty};
+use latentkit_estimators::words::{counted, listed, significant};
+use latentkit_estimators::{RotationScale, Stop, Uncertainty, Warning, WarningKind};
 use serde_json::json;
 
-use crate::model::Prepared;
+use crate::model::{Colouring, Prepared};
 use crate::model_file::Model;
 use crate::text;
 
-const MOST_COMPONENTS: usize = 10;
 const MOST_LOADINGS: usize = 5;
 
 /// Below this, a component often comes back mixed with others.
@@ -21,6 +20,9 @@ pub struct FitReport<'a> {
     pub(super) model: &'a Model,
     pub(super) data: &'a Prepared<'a>,
     pub(super) uncertainty: Option<&'a Uncertainty>,
+    pub(super) colouring: Option<&'a Colouring>,
+    /// Warnings of the fitted values, if those are written.
+    pub(crate) of_fills: &'a [Warning],
 }
 
 impl<'a> FitReport<'a> {
@@ -30,12 +32,27 @@ impl<'a> FitReport<'a> {
         data: &'a Prepared<'a>,
         uncertainty: Option<&'a Uncertainty>,
     ) -> Self {
-        Self { model, data, uncertainty }
+        Self { model, data, uncertainty, colouring: None, of_fills: &[] }
+    }
+
+    /// Colours the scores by these groups, in place of the data's first column of categories.
+    #[must_use]
+    pub fn coloured(self, colouring: Option<&'a Colouring>) -> Self {
+        Self { colouring, ..self }
     }
 
     /// The warnings of the fit, its rotation and its bootstrap, under the names in the user's files.
     pub fn warnings(&self) -> Vec<String> {
-        let of_fit = self.model.fit.report().warnings.iter();
+        let (fit, doubts) = (&*self.model.fit, &self.model.doubts);
+        // The bootstrap needs independent rows more than the fit does, so its warning takes the other's place.
+        let of_order = self
+            .uncertainty
+            .and_then(|_| self.data.row_order_warning(Some(fit), &self.data.data().ok()?, true));
+        let doubts = doubts
+            .iter()
+            .filter(|doubt| of_order.is_none() || doubt.kind() != WarningKind::DependentRows);
+        let of_fit =
+            fit.report().warnings.iter().chain(doubts).chain(&of_order).chain(self.of_fills);
         let mut warnings: Vec<String> = of_fit.map(|warning| warning.describe(self.data)).collect();
         if self.model.rotated().is_some_and(|rotation| !rotation.converged()) {
             warnings
@@ -50,6 +67,10 @@ impl<'a> FitReport<'a> {
             first.describe(self.data)
         ));
         }
+        if let absent @ [_, ..] = uncertainty.sometimes_absent() {
+            let names: Vec<&String> = absent.iter().map(|&j| &self.data.variables()[j]).collect();
+            warnings.push(format!("some resamples had too little of {}, and were fitted without; those intervals rest on the others", listed(&names)));
+        }
         if uncertainty.unconverged() > 0 {
             let count = uncertainty.unconverged();
             warnings
@@ -63,6 +84,15 @@ impl<'a> FitReport<'a> {
             warnings.push(format!("the stability of {names} is below {LEAST_STABILITY}: another sample would give other components"));
         }
         warnings
+    }
+
+    /// What the rotation made simple, and the other choice, where there is one.
+    fn rotated_on(&self) -> Option<(&'static str, &'static str)> {
+        self.model.rotated().and(match self.model.fit.traits().rotation_scale {
+            RotationScale::Slopes => Some(("slopes", "standardized")),
+            RotationScale::Standardized(_) => Some(("standardized", "slopes")),
+            _ => None,
+        })
     }
 
     /// The contents of `report.json`.
@@ -94,10 +124,12 @@ impl<'a> FitReport<'a> {
             "starts_agreeing": report.starts_agreeing,
             "statistics": report.statistics,
             "missing_cells": self.data.data().map(|data| data.missing_cells()).ok(),
-            "rows_left_out": self.data.values.all_rows - values.nrows(),
+            "rows_left_out": self.data.rows_left_out(),
             "standardized": description.preparation.scales.is_some(),
             "rotation": description.rotation.as_ref().map(|rotated| rotated.rotation()),
+            "rotated_on": self.rotated_on().map(|(name, _)| name),
             "bootstrap": bootstrap,
+            "guesses": report.guesses,
             "settings": description.settings,
             "seed": description.seed,
             "read": self.data.frames().map(|file| &file.summary).collect::<Vec<_>>(),
@@ -115,6 +147,13 @@ impl<'a> FitReport<'a> {
         };
         let mut facts = vec![vec!["stop".to_owned(), stop]];
         let mut state = |name: &str, value: String| facts.push(vec![name.replace('_', " "), value]);
+        report.guesses.iter().for_each(|guess| state(&guess.setting, guess.to_string()));
+        if let Some((name, other)) = self.rotated_on() {
+            state(
+                "rotated on",
+                format!("{name}; `--set rotate_on={other}` gives another rotation"),
+            );
+        }
         if report.starts > 1 {
             state(
                 "starts",
@@ -175,6 +214,6 @@ fn strongest(loadings: MatRef<'_, f64>, variables: &[String]) -> String {
         });
         std::iter::once(format!("c{}", a + 1)).chain(entries).collect()
     };
-    let lines: Vec<Vec<String>> = (0..loadings.ncols().min(MOST_COMPONENTS)).map(line).collect();
+    let lines: Vec<Vec<String>> = (0..loadings.ncols()).map(line).collect();
     format!("\nStrongest loadings\n{}", text::columns(&lines, 1 + MOST_LOADINGS))
 }

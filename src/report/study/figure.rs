@@ -66,7 +66,7 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
         (0, 2.., groups @ 2..=4) => groups,
         (chosen, ..) => chosen,
     };
-    Figure { title: design.title.clone(), note, columns, panels }
+    Figure { title: design.title.clone(), note, columns, panels, ..Figure::default() }
 }
 
 fn share_the_vertical_axis(panels: &mut [Panel]) {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError};
+use crate::files::unless_unsupported;
 use crate::results::{Outcome, Outcomes, Status};
 use crate::seeds::StableHash;
 
@@ -84,7 +85,7 @@ impl Journal {
         let text = serde_json::to_string(entry)?;
         self.file.write_all(format!("{} {text}\n", checksum(&text)).as_bytes())?;
         if self.synced.elapsed() > SYNC_EVERY {
-            self.file.sync_data()?;
+            unless_unsupported(self.file.sync_data())?;
             self.synced = Instant::now();
         }
         Ok(())

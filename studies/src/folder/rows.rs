@@ -101,6 +101,9 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
             (_, "") => f64::NAN,
             _ => return Err("a failed or skipped fit has a value"),
         };
+        if !value.is_nan() && !design.metrics[metric].allows(value) {
+            return Err("its value is impossible for this metric");
+        }
         let slots = found
             .entry(unit)
             .or_insert_with(|| vec![None; design.cells[unit.cell].estimators.len() * metrics]);
@@ -121,7 +124,11 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
     let mut outcomes: Outcomes =
         whole.map(|(unit, values)| (unit, values.chunks(metrics).map(outcome).collect())).collect();
     read_file(folder, design, TIMINGS, &mut |unit, arm, own| {
-        let seconds = own[0].parse().map_err(|_| "its time is not a number")?;
+        let seconds = own[0]
+            .parse()
+            .ok()
+            .filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0)
+            .ok_or("its time is not a number of seconds")?;
         outcomes.entry(unit).and_modify(|outcomes| outcomes[arm].seconds = seconds);
         Ok(())
     })?;

@@ -8,7 +8,7 @@ use super::journal::{self, Journal};
 use super::rows;
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError};
-use crate::files::UNFINISHED;
+use crate::files::{UNFINISHED, is_litter};
 use crate::manifest::{MANIFEST, Manifest};
 use crate::results::{Outcome, Outcomes, Results};
 
@@ -35,18 +35,21 @@ impl Folder {
             .map(|entry| entry.file_name().to_string_lossy().into_owned())
             .collect();
         let has_manifest = || path.join(MANIFEST).exists();
-        if let Some(name) = names
-            .iter()
-            .find(|name| *name != LOCK && !name.starts_with(UNFINISHED))
-            .filter(|_| !has_manifest())
+        if let Some(name) =
+            names.iter().find(|name| *name != LOCK && !is_litter(name)).filter(|_| !has_manifest())
         {
             return Err(StudyError::input(format!(
                 "{} already holds other files ({name}); give --out a new or empty folder",
                 path.display()
             )));
         }
-        let lock =
-            File::options().create(true).append(true).open(path.join(LOCK)).map_err(failed)?;
+        // Windows locks no handle that is open for appending alone.
+        let lock = File::options()
+            .create(true)
+            .write(true)
+            .truncate(false)
+            .open(path.join(LOCK))
+            .map_err(failed)?;
         // Any other error is a file system without locks, which is no reason to refuse.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(StudyError::input(format!(

@@ -48,10 +48,16 @@ pub struct Difference<'a> {
 
 /// The mean, and its standard error.
 pub(super) fn mean_and_error(values: &[f64]) -> (f64, f64) {
+    // A power of two changes no digit, and keeps sums and squares in range.
+    let largest = values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
+    let unit = if largest.is_normal() { largest.log2().floor().min(1023.0).exp2() } else { 1.0 };
     let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-    (mean, if count < 2.0 { f64::NAN } else { (squares / (count - 1.0) / count).sqrt() })
+    let mean = values.iter().map(|value| value / unit).sum::<f64>() / count;
+    let squares: f64 = values.iter().map(|value| (value / unit - mean).powi(2)).sum();
+    (
+        mean * unit,
+        if count < 2.0 { f64::NAN } else { (squares / (count - 1.0) / count).sqrt() * unit },
+    )
 }
 
 /// Linear interpolation between order statistics, as in R and NumPy by default.
@@ -61,7 +67,7 @@ pub(super) fn quantile(sorted: &[f64], probability: f64) -> f64 {
     };
     let position = probability * last as f64;
     let (below, above) = (sorted[position as usize], sorted[(position as usize + 1).min(last)]);
-    below + position.fract() * (above - below)
+    2.0 * (0.5 * below + position.fract() * (0.5 * above - 0.5 * below))
 }
 
 impl<'a> Track<'a> {

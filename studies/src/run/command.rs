@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::words::quoted;
 use latentkit_estimators::{
     Accepts, Context, Data, Error, ErrorKind, Estimator, Fit, Report, Result, Stop, SubspaceFit,
 };
@@ -48,8 +49,9 @@ impl CommandEstimator {
         if !std::mem::replace(&mut slot.has_ever_started, true) {
             let refuse = |cause| {
                 StudyError::input(format!(
-                    "the estimator `{}`, {:?}, did not start: {cause}",
-                    spec.id, spec.command
+                    "the estimator `{}`, {}, did not start: {cause}",
+                    spec.id,
+                    quoted(&spec.command.join(" "))
                 ))
             };
             slot.running = Some(estimator.start().map_err(refuse)?);
@@ -60,11 +62,11 @@ impl CommandEstimator {
     fn start(&self) -> std::result::Result<Worker, String> {
         let mut worker = Worker::start(&self.spec.command, self.spec.folder.as_deref())
             .map_err(|error| error.to_string())?;
-        match worker.ask(&|_| Ok(()), self.spec.timeout.max(LEAST_START_TIME), &self.cancel)? {
+        match worker.ask(&|_| Ok(()), 0, self.spec.timeout.max(LEAST_START_TIME), &self.cancel)? {
             lines if lines == [GREETING] => Ok(worker),
             lines => Err(format!(
-                "it must first print `{GREETING}` and `end`, and it printed {:?}",
-                excerpt(&lines.join("\n"))
+                "it must first print `{GREETING}` and `end`, and it printed {}",
+                quoted(&lines.join(" "))
             )),
         }
     }
@@ -90,7 +92,7 @@ impl CommandEstimator {
         let mut slot = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
         // The worker is put back only after a well-formed answer; otherwise the next fit starts a new one.
         let answer = slot.running.take().map_or_else(|| self.start(), Ok).and_then(|mut worker| {
-            let lines = worker.ask(&request, self.spec.timeout, &self.cancel)?;
+            let lines = worker.ask(&request, shape.0 * shape.1, self.spec.timeout, &self.cancel)?;
             let answer = parse(&lines, wanted, shape)
                 .map_err(|fault| format!("malformed answer: {fault}"))?;
             slot.running = Some(worker);
@@ -144,8 +146,8 @@ fn parse(
             }
             _ => {
                 return Err(format!(
-                    "unexpected line {:?}; print anything else to standard error",
-                    excerpt(line)
+                    "unexpected line {}; print anything else to standard error",
+                    quoted(line)
                 ));
             }
         }

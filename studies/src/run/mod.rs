@@ -9,20 +9,22 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use latentkit_estimators::Context;
+use latentkit_estimators::{Context, Size, memory};
 
 use crate::design::{Design, MOST_ROWS, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::folder::Folder;
 use crate::manifest::Manifest;
-use crate::memory::{available_memory, bytes_text};
 use crate::results::{Outcomes, Results};
 use crate::shard::Shard;
 use crate::spec::{Fitter, Resolved};
 use replicate::Replicator;
 
-/// Copies of its data set that a fit may need.
-const WORKING_COPIES: f64 = 3.0;
+/// Copies of its data set that a replicate holds beside its fits.
+const WORKING_COPIES: f64 = 2.0;
+
+/// The bytes that a replicate, a fit and a row each take until the run is written.
+const KEPT: [f64; 3] = [160.0, 80.0, 32.0];
 
 /// Estimators recurse little, but faer keeps scratch space on the stack.
 const STACK_BYTES: usize = 16 << 20;
@@ -50,7 +52,7 @@ pub struct RunOptions {
 pub(crate) fn run(study: &Resolved, source: &str, options: &RunOptions) -> Result<Results> {
     let threads = Context::default().with_threads(options.threads).threads();
     require_runnable(&study.design, options.allow_commands)?;
-    require_memory(largest_at_once(&study.design, threads))?;
+    require_memory(study, threads)?;
     let manifest =
         Manifest::new(with_limits(study), source, options.shard, options.command.clone());
     let (mut folder, earlier) = match &options.folder {
@@ -186,46 +188,56 @@ pub(crate) fn require_runnable(design: &Design, allow_commands: bool) -> Result<
     let mut arms = design.cells.iter().flat_map(|cell| &cell.estimators).chain(&design.reference);
     if let Some(arm) = arms.find(|arm| !arm.command.is_empty() && !allow_commands) {
         return Err(StudyError::input(format!(
-            "the estimator `{}` runs the program {:?}; if you trust this study file, add --allow-commands",
-            arm.id, arm.command
+            "the estimator `{}` runs the program `{}`; if you trust this study file, add --allow-commands",
+            arm.id,
+            arm.command.join(" ")
         )));
     }
     Ok(())
 }
 
-/// The shapes of the largest data sets that `threads` could hold together.
-fn largest_at_once(design: &Design, threads: usize) -> Vec<(usize, usize)> {
-    let mut kinds: Vec<_> = design
-        .cells
-        .iter()
-        .flat_map(|cell| cell.sizes.iter().map(|&n| ((n, cell.columns), cell.replicate_count())))
-        .collect();
-    kinds.sort_by_key(|&((n, columns), _)| std::cmp::Reverse(n.saturating_mul(columns)));
-    kinds
-        .into_iter()
-        .flat_map(|(shape, count)| std::iter::repeat_n(shape, count))
-        .take(threads)
-        .collect()
-}
-
-/// Refuses data sets of these `shapes`, the largest first, if they cannot be worked on at once.
-pub(crate) fn require_memory(shapes: Vec<(usize, usize)>) -> Result<()> {
-    let needed = 8.0
-        * WORKING_COPIES
-        * shapes.iter().map(|&(n, columns)| n as f64 * columns as f64).sum::<f64>();
-    // Small needs are not worth asking the system about.
-    let available = if needed < 1e8 {
-        f64::INFINITY
-    } else {
-        available_memory().map_or(1e13, |bytes| bytes as f64)
-    };
-    match shapes.first() {
-        Some((n, columns)) if needed > available => Err(StudyError::input(format!(
-            "{} data set(s) of up to {n} × {columns} at once need about {}, and {} is available; use smaller sizes or fewer threads",
-            shapes.len(),
-            bytes_text(needed),
-            bytes_text(available)
-        ))),
-        _ => Ok(()),
+/// Refuses a study whose rows, with the largest replicates that `threads` could hold together, do not fit in memory.
+fn require_memory(study: &Resolved, threads: usize) -> Result<()> {
+    let design = &study.design;
+    let mut kinds = Vec::new();
+    for (cell, parts) in design.cells.iter().zip(&study.parts) {
+        for &n in &cell.sizes {
+            let mut size = Size::default();
+            (size.rows, size.columns, size.rank, size.threads) = (n, cell.columns, cell.rank, 1);
+            let fits = cell
+                .estimators
+                .iter()
+                .zip(&parts.fitters)
+                .filter(|(arm, _)| arm.max_n.is_none_or(|most| n <= most));
+            let largest_fit = fits
+                .map(|(_, fitter)| {
+                    if let Fitter::Linked(estimator) = fitter {
+                        estimator.memory(size)
+                    } else {
+                        0.0
+                    }
+                })
+                .fold(0.0, f64::max);
+            kinds.push((
+                8.0 * WORKING_COPIES * n as f64 * cell.columns as f64 + largest_fit,
+                cell.replicate_count(),
+                (n, cell.columns),
+            ));
+        }
     }
+    kinds.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let at_once: Vec<f64> =
+        kinds.iter().flat_map(|kind| std::iter::repeat_n(kind.0, kind.1)).take(threads).collect();
+    let (working, units) =
+        (at_once.iter().sum::<f64>(), kinds.iter().map(|kind| kind.1 as f64).sum::<f64>());
+    let kept = KEPT[0] * units + design.fits() * (KEPT[1] + KEPT[2] * design.metrics.len() as f64);
+    let (what, remedy) = match kinds.first() {
+        Some((.., (n, d))) if working > kept => (
+            format!("fitting {} data set(s) of up to {n} × {d} at once", at_once.len()),
+            "smaller sizes or fewer threads",
+        ),
+        _ => (format!("keeping the rows of {} fits", design.fits()), "fewer replicates"),
+    };
+    memory::require(working + kept, || what)
+        .map_err(|error| StudyError::input(format!("{error}; use {remedy}")))
 }

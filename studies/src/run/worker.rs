@@ -1,6 +1,6 @@
 //! An outside program that answers requests on its standard input, and never outlives the run.
 
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,8 +9,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// A longer line is a program gone wrong.
-const LONGEST_LINE: u64 = 1 << 28;
+use latentkit_estimators::memory::bytes_text;
+
+/// An answer may take this many bytes for each number that was asked for, and this many beside.
+const ANSWER_BYTES: (usize, usize) = (400, 1 << 16);
 
 /// More lines than this in one answer, likewise.
 const MOST_LINES: usize = 64;
@@ -36,7 +38,10 @@ pub(super) struct Slot {
 pub(super) struct Worker {
     child: Child,
     input: Option<ChildStdin>,
-    lines: Receiver<String>,
+    /// Its output, in the pieces that it was read in.
+    output: Receiver<Vec<u8>>,
+    /// What has been read beyond the last whole line.
+    unread: Vec<u8>,
     errors: Arc<Mutex<Vec<u8>>>,
     error_reader: thread::JoinHandle<()>,
     killed: bool,
@@ -59,27 +64,38 @@ impl Worker {
             process.current_dir(folder);
         }
         // The study already runs a worker on each core.
-        for variable in ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"] {
+        for variable in
+            ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
+        {
             process.env(variable, "1");
         }
         tie_to_this_process(&mut process);
         let mut child = process.spawn()?;
 
-        let (sender, lines) = sync_channel(MOST_LINES);
+        let (sender, pieces) = sync_channel(16);
         let errors = Arc::<Mutex<Vec<u8>>>::default();
         let (input, output, error_output, tail) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take(), errors.clone());
-        thread::spawn(move || output.into_iter().for_each(|output| forward_lines(output, &sender)));
+        thread::spawn(move || output.into_iter().for_each(|output| forward(output, &sender)));
         let error_reader = thread::spawn(move || {
             error_output.into_iter().for_each(|output| keep_tail(output, &tail))
         });
-        Ok(Self { child, input, lines, errors, error_reader, killed: false })
+        Ok(Self {
+            child,
+            input,
+            output: pieces,
+            unread: Vec::new(),
+            errors,
+            error_reader,
+            killed: false,
+        })
     }
 
-    /// Sends a request and returns the lines of the answer before `end`. After an error the worker is dead.
+    /// Sends a request for this many `numbers`, and returns the lines of the answer before `end`. After an error the worker is dead.
     pub(super) fn ask(
         &mut self,
         request: &(dyn Fn(&mut dyn Write) -> io::Result<()> + Sync),
+        numbers: usize,
         timeout: Duration,
         cancel: &AtomicBool,
     ) -> Result<Vec<String>, String> {
@@ -91,7 +107,8 @@ impl Worker {
                 request(&mut writer).ok().and_then(|()| writer.into_inner().ok())
             });
             let deadline = Instant::now() + timeout;
-            let answer = self.listen(deadline, timeout, cancel);
+            let answer =
+                self.listen(ANSWER_BYTES.0 * numbers + ANSWER_BYTES.1, (deadline, timeout), cancel);
             while answer.is_ok()
                 && !writer.is_finished()
                 && Instant::now() < deadline
@@ -113,24 +130,38 @@ impl Worker {
         })
     }
 
+    /// The lines up to `end`, which may take `most` bytes in all.
     fn listen(
         &mut self,
-        deadline: Instant,
-        timeout: Duration,
+        most: usize,
+        (deadline, timeout): (Instant, Duration),
         cancel: &AtomicBool,
     ) -> Result<Vec<String>, String> {
-        let mut answer = Vec::new();
+        let (mut answer, mut taken, mut searched) = (Vec::new(), 0, 0);
         while answer.len() < MOST_LINES {
+            if let Some(at) = self.unread[searched..].iter().position(|&byte| byte == b'\n') {
+                let line: Vec<u8> = self.unread.drain(..=searched + at).collect();
+                (taken, searched) = (taken + line.len(), 0);
+                match String::from_utf8_lossy(&line).trim() {
+                    "end" => return Ok(answer),
+                    "" => {}
+                    line => answer.push(line.to_owned()),
+                }
+                continue;
+            }
+            searched = self.unread.len();
             if cancel.load(Ordering::Relaxed) {
                 return Err("cancelled".to_owned());
-            }
-            if Instant::now() >= deadline {
+            } else if Instant::now() >= deadline {
                 return Err(format!("timeout: no answer within {} s", timeout.as_secs_f64()));
+            } else if taken + searched > most {
+                return Err(format!(
+                    "malformed answer: it is over {}, far more than was asked for",
+                    bytes_text(most as f64)
+                ));
             }
-            match self.lines.recv_timeout(GLANCE) {
-                Ok(line) if line == "end" => return Ok(answer),
-                Ok(line) if line.is_empty() => {}
-                Ok(line) => answer.push(line),
+            match self.output.recv_timeout(GLANCE) {
+                Ok(piece) => self.unread.extend(piece),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(self.crash_message()),
             }
@@ -177,22 +208,18 @@ impl Drop for Worker {
     fn drop(&mut self) {
         // Closed input tells the program to finish, and it gets a moment to tidy up.
         if self.input.take().is_some() {
-            drop(self.lines.recv_timeout(LAST_WORDS));
+            drop(self.output.recv_timeout(LAST_WORDS));
         }
         self.kill();
     }
 }
 
-fn forward_lines(output: impl Read, sender: &SyncSender<String>) {
-    let mut output = BufReader::new(output);
-    let mut line = Vec::new();
-    while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok()
-        && line.ends_with(b"\n")
-    {
-        if sender.send(String::from_utf8_lossy(&line).trim().to_owned()).is_err() {
+fn forward(mut output: impl Read, sender: &SyncSender<Vec<u8>>) {
+    let mut buffer = vec![0; 1 << 16];
+    while let Ok(count @ 1..) = output.read(&mut buffer) {
+        if sender.send(buffer[..count].to_vec()).is_err() {
             return;
         }
-        line.clear();
     }
 }
 

@@ -2,7 +2,7 @@
 # Stores one more sample: add.sh NAME ESTIMATOR [flags of `latentkit fit`]...
 set -euo pipefail
 cd "$(dirname "$0")"
-name=$1
+name=${1:?usage: add.sh NAME ESTIMATOR [flags of latentkit fit]}
 estimator=$2
 shift 2
 if [ -e "$name.json" ]; then

@@ -17,7 +17,7 @@ pub(super) use columns::{Columns, State};
 pub(super) use descent::{Ending, Goal, descend};
 pub(super) use loss::{Cells, SquaredError, TileLoss};
 pub(super) use preconditioner::Preconditioner;
-pub(super) use problem::{Curvature, Problem, RowStatus, Scored, Totals};
+pub(super) use problem::{Curvature, Problem, RowStatus, Scored, Totals, solver_memory};
 pub(super) use rows::{Effort, Loss, RowSolver};
 pub(super) use starts::{BestStart, Run, SAME_MINIMUM, Starts};
 pub(super) use tiles::{Tile, Tiles, Tiling};

@@ -6,7 +6,7 @@ use pulp::Simd;
 use super::columns::{Columns, State};
 use super::rows::{Effort, Loss, PackedColumns, RowSolver};
 use super::tiles::{Part, Tile, Tiles};
-use crate::interface::{Context, Result};
+use crate::interface::{Context, Result, Size};
 use crate::numerics::lanes::{ColumnSums, LANES, Lanes, dot, packed};
 use crate::numerics::linalg;
 use crate::simd;
@@ -289,4 +289,17 @@ fn add_up_with<S: Simd>(
     }
     let tallies = tallies.iter().map(Lanes::sum).collect();
     Totals { objective: objective.sum(), gradient, curvature, tallies }
+}
+
+/// The bytes that the solver needs beyond two copies of the data, for this many `starts`.
+pub(crate) fn solver_memory(size: Size, starts: usize) -> f64 {
+    let [n, d, k] =
+        [size.rows, size.columns, size.rank.min(size.columns)].map(|count| count as f64);
+    // A triangle for each column: in the rows' products, in the preconditioner, and in each part's sums.
+    let (triangle, parts) =
+        ((k + 1.0) * (k + 2.0) / 2.0, (n / (k + 2.0).powi(2)).clamp(1.0, 32.0).floor());
+    let side_by_side = size.threads.clamp(1, starts) as f64;
+    8.0 * (side_by_side * (d + 2.0 * LANES as f64) * triangle * (3.0 + parts)
+        + starts as f64 * d * k
+        + n * d)
 }

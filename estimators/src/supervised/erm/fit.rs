@@ -36,6 +36,9 @@ impl ErmFit {
         let unmixed = unmixing.as_ref().map(|map| map.apply(representation.as_ref()));
         let (head, stop) = match &unmixed {
             Some(components) => Head::fit(components, examples, context)?,
+            None if !examples.softmaxes().is_empty() => {
+                Head::fit(representation, examples, context)?
+            }
             None => (trained.head.clone(), Stop::Exact),
         };
         report.add_step("the label head", stop);
@@ -87,7 +90,7 @@ impl Stored for ErmFit {
     fn is_whole(&self) -> bool {
         let fits = |width: usize| {
             self.unmixing.iter().all(|map| map.takes(width) && map.outputs() == width)
-                && self.head.map.takes(width)
+                && self.head.takes(width)
         };
         self.encoder.scaling.is_whole()
             && !self.encoder.layers.is_empty()

@@ -19,7 +19,7 @@ pub use settings::{Erm, ErmIca, ErmPca};
 use super::affine::Affine;
 use crate::ica::FastIca;
 use crate::interface::{
-    Accepts, Context, Data, Error, ErrorKind, Fit, Method, Place, Result, estimator,
+    Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, estimator,
 };
 use crate::second_moment::Pca;
 
@@ -42,6 +42,10 @@ impl Method for Erm {
         Accepts::default().with_targets()
     }
 
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        self.task.guessed(data)
+    }
+
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {
         let trained = self.network().trained(data, rank, context)?;
         ErmFit::new(&trained, None, trained.report.clone(), context)
@@ -58,6 +62,10 @@ impl Method for ErmPca {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        self.task.guessed(data)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {
@@ -79,6 +87,10 @@ impl Method for ErmIca {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        self.task.guessed(data)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {

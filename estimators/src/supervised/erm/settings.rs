@@ -17,7 +17,7 @@ macro_rules! network_settings {
             /// The slope of the leaky ReLUs below 0.
             slope: f64 = 0.5 => 0.0..=1.0,
             /// Passes over the training rows. Unset, 1000 in regression and 200 in classification.
-            epochs: Option<usize> = None => 1..,
+            epochs: Option<usize> = None => 1..=1_000_000,
             /// The first learning rate. Unset, 0.01 in regression and 0.05 in classification.
             learning_rate: Option<f64> = None => POSITIVE,
             /// The epochs after which the learning rate is halved, again and again.

@@ -124,7 +124,7 @@ impl Erm {
         let map = network.head.read(&network.parameters).then_each(|j| target_scaling.undoing(j));
         Ok(Trained {
             representation: encoder.encode(examples.inputs.as_ref()),
-            head: Head { map, classifies: examples.classifies },
+            head: Head::by_task(map, examples.classifies),
             examples,
             encoder,
             report,

@@ -105,7 +105,7 @@ impl Stored for IcErmFit {
         let (d, model) = (self.scaling.columns(), &self.model);
         self.scaling.is_whole()
             && model.encoder.is_whole(d)
-            && model.head.map.takes(d)
+            && model.head.takes(d)
             && [1, d].contains(&model.densities.len())
             && self.dependence.shape() == (d, d)
     }

@@ -65,7 +65,7 @@ impl Flow {
             layers: self.layers.iter().map(|layer| layer.read(&self.parameters)).collect(),
             bends: self.bends.iter().map(|bends| bends.read(&self.parameters)).collect(),
         };
-        let head = Head { map: self.head.read(&self.parameters), classifies: self.classifies };
+        let head = Head::by_task(self.head.read(&self.parameters), self.classifies);
         InvertibleModel { encoder, densities: self.densities.read(&self.parameters), head }
     }
 

@@ -32,7 +32,8 @@ use super::affine::{Affine, Scaling};
 use super::examples::{Examples, LEAST_VARIANCE};
 use super::head::{Head, mean};
 use crate::interface::{
-    Accepts, Context, Data, Error, Fit, Method, Place, Report, Result, Stop, WarningKind, estimator,
+    Accepts, Context, Data, Error, Fit, Guess, Method, Place, Report, Result, Stop, WarningKind,
+    estimator,
 };
 use crate::numerics::linalg;
 use model::{InvertibleModel, identity};
@@ -58,6 +59,10 @@ impl Method for IcErm {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        self.task.guessed(data)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<IcErmFit> {

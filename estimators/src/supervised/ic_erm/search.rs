@@ -19,24 +19,39 @@ use crate::supervised::engine::batch::{RowMajor, batches};
 use crate::supervised::examples::{Examples, SPLIT_STREAM};
 use crate::supervised::head::{Head, mean};
 
-/// Unless `epochs` is set, a stage takes this many steps, or [`LEAST_EPOCHS`] epochs if that is more.
+// The MCCs below are means of four data sets at d = 16 with 8 tasks, 6,250 rows and three layers of mixing.
+// The defaults give 0.994.
+
+/// Unless `epochs` is set, a stage takes this many steps (half give 0.987, and double 0.995), or
+/// [`LEAST_EPOCHS`] epochs if that is more, so that more rows bring more training.
 const STEPS: usize = 1000;
 const LEAST_EPOCHS: usize = 15;
 
-/// Growth ends after this many stages in a row that gain less than the tolerance.
+/// Growth ends after this many stages in a row that gain less than the tolerance. One would
+/// stop at a layer that only prepares the next; four found nothing more.
 const PATIENCE: usize = 2;
 
 /// What a layer must gain, beyond the tolerance, for each discrete component. Up to about this many
 /// nats can be had by reshaping the added noise, and layers that do so blur the clusters.
 const DISCRETE_GAIN: f64 = 0.15;
 
-/// The stages in which discrete components too start from broad densities.
+/// The stages in which discrete components too start from broad densities. Until the mixing is partly
+/// undone their clusters overlap, and sharp densities would hold on to the wrong ones.
 const BROAD_STAGES: usize = 2;
 
-/// Shares of the learning rates: of older layers, of stages with sharp densities, and of the last stage.
+/// The share of the rate at which older layers learn. They must still adjust to the new one: frozen, they give 0.989.
 const OLDER_SHARE: f32 = 0.2;
+
+/// The share of the rate under sharp densities, whose curvature is higher and so needs shorter steps.
 const DISCRETE_SHARE: f64 = 0.4;
+
+/// The share of the rate in the last stage, which only has to average out the noise of the batches.
 const POLISH_SHARE: f64 = 0.3;
+
+/// The rates of the bends and of the densities, against the affine layers'. Bends start at 0 and have far to go (a
+/// quarter of this gives 0.993). Fast densities fit a mixture before it is unmixed (four times this gives 0.991).
+const BEND_RATE: f64 = 1.2;
+const DENSITY_RATE: f64 = 0.4;
 
 /// The bounds on a corner's width, in standard deviations of its unit. Wide corners find their
 /// place from afar, which the first stage needs; later they would only stand in for inner layers.
@@ -49,7 +64,7 @@ const LEAST_STEPS: usize = 100;
 /// Beyond this many components the rate of the affine layers falls as 1/√d, which keeps the norm of a step level.
 const FULL_RATE_COLUMNS: f64 = 16.0;
 
-/// The training rows that a score's densities are fitted to.
+/// The training rows that a score's densities are fitted to. A quarter gives 0.992, and all of them no more.
 const SAMPLE_ROWS: usize = 2500;
 
 /// The result of a run.
@@ -90,7 +105,7 @@ impl<'a> DepthSearch<'a> {
         let stage = Stage {
             epochs: settings.epochs.unwrap_or(STEPS.div_ceil(steps_each).max(LEAST_EPOCHS)),
             batch_size: settings.batch_size,
-            rates: [rate * narrowing, 1.2 * rate, 0.4 * rate],
+            rates: [rate * narrowing, BEND_RATE * rate, DENSITY_RATE * rate],
             older_share: OLDER_SHARE,
             widths: WIDTHS,
             label_weight: settings.label_weight() as f32,
@@ -141,7 +156,8 @@ impl<'a> DepthSearch<'a> {
     fn grow(&mut self) -> Result<(InvertibleModel, bool)> {
         let (settings, examples) = (self.settings, self.examples);
         let d = examples.inputs.ncols();
-        let (head, _only_a_start) = Head::fit(&examples.inputs, examples, self.context)?;
+        let (head, _only_a_start) =
+            Head::fit_with(&examples.inputs, examples, Vec::new(), self.context)?;
         let mut best = InvertibleModel {
             encoder: InvertibleEncoder::identity(d),
             densities: Vec::new(),

@@ -40,7 +40,7 @@ settings! {
         /// Training runs. The one with the least validation objective is kept.
         starts: usize = 1 => 1..=1000,
         /// Epochs after each layer is added. Unset, enough for 1000 steps, and at least 15.
-        epochs: Option<usize> = None => 1..,
+        epochs: Option<usize> = None => 1..=1_000_000,
         /// Adam's peak learning rate.
         learning_rate: f64 = 0.05 => POSITIVE,
         /// Rows in a batch. A last batch under a quarter of this joins the one before.

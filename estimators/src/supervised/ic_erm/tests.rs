@@ -99,7 +99,7 @@ fn every_gradient_matches_finite_differences() {
             densities: (0..densities)
                 .map(|j| Density::fit(rows.col_as_slice(j)).moved((4.0, 0.0)))
                 .collect(),
-            head: Head { map: affine(2, 9), classifies },
+            head: Head::by_task(affine(2, 9), classifies),
         };
         simd::on_each_arch(|| {
             let mut flow = Flow::new(&model, 64);

@@ -4,16 +4,15 @@
 //! so it hides weak factors. With covariance LLᵀ + Ψ, the best linear prediction is b + Lu for
 //! u = (I + LᵀΨ⁻¹L)⁻¹ LᵀΨ⁻¹ (y − b) over the observed cells.
 
-use faer::Mat;
+use faer::{Mat, MatRef, RowRef};
 
-use super::scaling::deviations_or_zero;
 use crate::interface::{Data, Fit, Report, Result};
 use crate::numerics::linalg;
 
 /// A noise variance counts as at least this share of its column's variance, a negative one too.
 const LEAST_NOISE: f64 = 1e-3;
 
-pub(super) struct FactorModel {
+pub(crate) struct FactorModel {
     report: Report,
     loadings: Mat<f64>,
     /// The diagonal of Ψ⁻¹; 0 for a column that never varies.
@@ -22,19 +21,28 @@ pub(super) struct FactorModel {
 }
 
 impl FactorModel {
+    /// The model of these d × k `loadings`, d `noise` variances and d `means`.
+    pub fn new(report: &Report, loadings: MatRef<'_, f64>, noise: &[f64], means: &[f64]) -> Self {
+        let precision = |(noise, row): (&f64, RowRef<'_, f64>)| match noise + row.squared_norm_l2()
+        {
+            variance if variance > 0.0 => 1.0 / noise.max(LEAST_NOISE * variance),
+            _ => 0.0,
+        };
+        let precisions = noise.iter().zip(loadings.row_iter()).map(precision).collect();
+        Self {
+            report: report.clone(),
+            loadings: loadings.to_owned(),
+            precisions,
+            means: means.to_vec(),
+        }
+    }
+
     /// The model of a `fit` to `data`, if that estimates loadings and noise variances.
     pub fn of(fit: &dyn Fit, data: &Data<'_>, means: &[f64]) -> Result<Option<Self>> {
-        let noise = fit.unique_variances(data)?;
-        let precision = |(noise, deviation): (&f64, f64)| match deviation > 0.0 {
-            true => 1.0 / noise.max(LEAST_NOISE * deviation * deviation),
-            false => 0.0,
-        };
-        Ok(noise.zip(fit.loadings()).map(|(noise, loadings)| Self {
-            report: fit.report().clone(),
-            loadings: loadings.to_owned(),
-            precisions: noise.iter().zip(deviations_or_zero(data)).map(precision).collect(),
-            means: means.to_vec(),
-        }))
+        Ok(fit
+            .unique_variances(data)?
+            .zip(fit.loadings())
+            .map(|(noise, loadings)| Self::new(fit.report(), loadings, &noise, means)))
     }
 }
 

@@ -1,0 +1,45 @@
+//! What a fit and a rotation need to know of each other.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::error::Result;
+
+/// A rotation, as far as a fit needs it to restate what it derives from its axes.
+pub trait Turn: Sync {
+    /// The k × k matrix that multiplies the scores from the right.
+    fn on_scores(&self) -> Mat<f64>;
+
+    /// The k × k matrix that multiplies the loadings from the right.
+    fn on_loadings(&self) -> Mat<f64>;
+
+    /// The change in the rotated loadings for a small d × k `change` in the fit's own, the rotation following it.
+    fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>>;
+}
+
+/// What a rotation makes simple.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RotationScale {
+    /// The loadings, which have only one scale.
+    #[default]
+    Loadings,
+    /// Slopes on the scale of a link, as they are.
+    Slopes,
+    /// Each row of slopes over √(its squares + the square of its entry here), the deviation of its latent response.
+    Standardized(Vec<f64>),
+}
+
+impl RotationScale {
+    /// `loadings` on this scale.
+    pub(crate) fn apply(&self, loadings: MatRef<'_, f64>) -> Mat<f64> {
+        let mut scaled = loadings.to_owned();
+        if let Self::Standardized(noise) = self {
+            for (mut row, noise) in scaled.row_iter_mut().zip(noise) {
+                row /= row.norm_l2().hypot(*noise);
+            }
+        }
+        scaled
+    }
+}

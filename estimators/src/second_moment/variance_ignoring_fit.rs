@@ -1,0 +1,111 @@
+//! A fitted variance-ignoring estimator: its scores, and its predictions of missing cells.
+
+use crate::interface::Report;
+use faer::Mat;
+use faer::MatRef;
+use serde::{Deserialize, Serialize};
+
+use super::factor_model::FactorModel;
+use crate::interface::{
+    Data, Fit, Place, Result, Stored, Table, TableRows, Warning, WarningKind, stored_parts,
+};
+use crate::subspace::SubspaceFit;
+
+/// A score this many standard deviations out, in a row with gaps, comes from the gaps.
+const WILD_SCORE: f64 = 8.0;
+
+/// A fitted [`VarianceIgnoring`](crate::VarianceIgnoring). Scores are least-squares coefficients of a row's observed cells on the loadings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VarianceIgnoringFit {
+    pub(super) subspace: SubspaceFit,
+    pub(super) noise_variances: Vec<f64>,
+}
+
+impl VarianceIgnoringFit {
+    /// The d entries of diag(S − LLᵀ). They are not constrained, and a negative one comes with a warning.
+    pub fn noise_variances(&self) -> &[f64] {
+        &self.noise_variances
+    }
+
+    /// The d column means, or zeros without an intercept.
+    pub fn intercepts(&self) -> &[f64] {
+        self.subspace.intercepts()
+    }
+}
+
+impl Fit for VarianceIgnoringFit {
+    stored_parts!(subspace; basis, loadings);
+
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.subspace.transform(rows)
+    }
+
+    /// A row with gaps gets its conditional mean under LLᵀ + Ψ, since least squares on few cells can land anywhere.
+    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let mut fitted = self.subspace.reconstruct(rows)?;
+        if rows.missing_cells() > 0 {
+            let (loadings, report) = (self.subspace.loadings.as_ref(), &self.subspace.report);
+            let expected =
+                FactorModel::new(report, loadings, &self.noise_variances, self.intercepts())
+                    .reconstruct(rows)?;
+            let has_some = |i: &usize| {
+                rows.values().row(*i).has_nan() && rows.values().row(*i).iter().any(|y| !y.is_nan())
+            };
+            (0..rows.rows())
+                .filter(has_some)
+                .for_each(|i| fitted.row_mut(i).copy_from(expected.row(i)));
+        }
+        Ok(fitted)
+    }
+
+    fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
+        if rows.missing_cells() == 0 {
+            return Ok(Vec::new());
+        }
+        let (scores, SubspaceFit { basis, loadings, .. }) = (self.transform(rows)?, &self.subspace);
+        // The standard deviation of a complete row's score, whose signal has variance 1.
+        let usual = |a: usize| {
+            let noise: f64 = basis
+                .col(a)
+                .iter()
+                .zip(&self.noise_variances)
+                .map(|(q, noise)| q * q * noise.max(0.0))
+                .sum();
+            (1.0 + noise / loadings.col(a).squared_norm_l2()).sqrt()
+        };
+        let limits: Vec<f64> = (0..basis.ncols()).map(|a| WILD_SCORE * usual(a)).collect();
+        let is_wild = |&i: &usize| {
+            rows.values().row(i).has_nan()
+                && scores.row(i).iter().zip(&limits).any(|(u, limit)| u.abs() > *limit)
+        };
+        let wild: Vec<usize> = (0..rows.rows()).filter(is_wild).collect();
+        let detail = format!(
+            "the few observed cells hardly determine the scores, which lie over {WILD_SCORE} standard deviations out; the fitted values are shrunk, and can be used"
+        );
+        Ok((!wild.is_empty())
+            .then(|| Warning::new(WarningKind::UnscoredRows, Place::rows(wild), detail))
+            .into_iter()
+            .collect())
+    }
+
+    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+        Ok(vec![
+            Table::new(
+                "noise_variances",
+                TableRows::Variables,
+                &[("noise_variance", self.noise_variances())],
+            ),
+            Table::intercepts(self.intercepts()),
+        ])
+    }
+
+    fn unique_variances(&self, _data: &Data<'_>) -> Result<Option<Vec<f64>>> {
+        Ok(Some(self.noise_variances.clone()))
+    }
+}
+
+impl Stored for VarianceIgnoringFit {
+    fn is_whole(&self) -> bool {
+        self.subspace.is_whole() && self.noise_variances.len() == self.intercepts().len()
+    }
+}

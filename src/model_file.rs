@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use latentkit_estimators::{
-    Catalogue, Error, ErrorKind, Estimator, Fit, Result, Rotated, Settings, Warning,
+    Absent, Catalogue, Error, ErrorKind, Estimator, Fit, Result, Rotated, Settings, Warning,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -34,6 +34,9 @@ pub(crate) struct Preparation {
     /// Each prepared variable's least and greatest value. The first release stored none.
     #[serde(default)]
     pub ranges: Vec<(f64, f64)>,
+    /// What the unlisted cells were, if the table came as a list of cells.
+    #[serde(default)]
+    pub absent: Option<Absent>,
 }
 
 /// Everything in the file but the fit itself.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use latentkit_estimators::{
-    Accepts, Catalogue, Context, Domain, Error, ErrorKind, Estimator, Rotation, Settings,
+    Absent, Accepts, Catalogue, Context, Domain, Error, ErrorKind, Estimator, Rotation, Settings,
 };
 
 use super::failure::{Failure, Outcome};
@@ -31,6 +31,9 @@ pub(crate) struct Dialect {
     /// Another spelling of a missing cell, such as -99 (repeatable)
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     missing: Vec<String>,
+    /// The encoding of text that is not UTF-8 or UTF-16, such as windows-1251
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
 }
 
 fn separator(text: &str) -> Result<Separator, String> {
@@ -47,6 +50,7 @@ impl Dialect {
             decimal: self.decimal,
             header: self.header,
             missing: self.missing.clone(),
+            encoding: self.encoding.clone(),
             ..Options::default()
         }
     }
@@ -55,7 +59,7 @@ impl Dialect {
 /// The data file, which of its rows and columns count, and their weights.
 #[derive(clap::Args)]
 pub(crate) struct DataFile {
-    /// A table with one observation a row: delimited text, a .npy array, or - for standard input
+    /// A table with one observation a row: text (perhaps gzipped), .xlsx, .npy, Matrix Market, a 10x folder, or - for standard input
     #[arg(value_name = "DATA")]
     pub path: PathBuf,
     /// A table of cell weights, of the data's shape
@@ -66,6 +70,19 @@ pub(crate) struct DataFile {
     drop_incomplete: bool,
     #[command(flatten)]
     dialect: Dialect,
+    /// The sheet of a workbook, by name or position
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// DATA has a variable in each row
+    #[arg(long)]
+    transpose: bool,
+    /// DATA has a line for each cell, in these three columns
+    #[arg(long, value_name = "ROW,COLUMN,VALUE", value_parser = three_columns, conflicts_with = "id")]
+    long: Option<[String; 3]>,
+    /// What a cell that is not listed is [default: zero in Matrix Market, missing under --long]
+    #[arg(long, value_name = "zero|missing", hide_possible_values = true, value_parser = PossibleValuesParser::new(["zero", "missing"])
+        .map(|word| if word == "zero" { Absent::Zero } else { Absent::Missing }))]
+    absent: Option<Absent>,
     /// Pass over the first N lines of DATA
     #[arg(long, value_name = "N")]
     skip: Option<usize>,
@@ -80,10 +97,25 @@ pub(crate) struct DataFile {
     drop: Vec<String>,
 }
 
+fn three_columns(text: &str) -> Result<[String; 3], String> {
+    let names: Vec<String> = text.split(',').map(str::to_owned).collect();
+    names.try_into().map_err(|_| "give three columns, such as user,item,rating".to_owned())
+}
+
 impl DataFile {
     pub(crate) fn options(&self) -> Options {
         let (columns, drop) = (self.columns.clone(), self.drop.clone());
-        Options { skip: self.skip, id: self.id.clone(), columns, drop, ..self.dialect.options() }
+        Options {
+            skip: self.skip,
+            id: self.id.clone(),
+            sheet: self.sheet.clone(),
+            transpose: self.transpose,
+            long: self.long.clone(),
+            absent: self.absent,
+            columns,
+            drop,
+            ..self.dialect.options()
+        }
     }
 
     pub(crate) fn source(&self) -> Source<'static> {

@@ -53,7 +53,13 @@ impl Colouring {
             (column.map(str::to_owned).into_iter().collect(), column.and(options.skip));
         let mut table = Frame::read(
             from,
-            &Options { columns, skip, encode_classes: true, ..of_companion(data, options) },
+            &Options {
+                columns,
+                skip,
+                sheet: column.and(options.sheet.clone()),
+                encode_classes: true,
+                ..of_companion(data, options)
+            },
             &Context::default(),
         )?;
         table.follow(&data.values, context)?;

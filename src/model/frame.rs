@@ -5,7 +5,7 @@ use std::path::Path;
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, quoted};
-use latentkit_estimators::{Context, Error, ErrorKind, Notice, Result};
+use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Result, memory};
 
 use crate::table::{self, Expected, Options, Sheet};
 
@@ -24,6 +24,8 @@ pub struct Frame<'a> {
     order: Option<Vec<usize>>,
     /// The line that says what was read.
     pub(crate) summary: String,
+    /// What the unlisted cells are, if the table came as a list of cells.
+    pub(super) absent: Option<Absent>,
 }
 
 impl<'a> Frame<'a> {
@@ -37,7 +39,15 @@ impl<'a> Frame<'a> {
 
     fn of(name: String, sheet: Sheet) -> Self {
         let summary = format!("{name}: {}", sheet.summary());
-        Self { name, all_rows: sheet.rows, sheet, borrowed: None, order: None, summary }
+        Self {
+            name,
+            all_rows: sheet.rows,
+            sheet,
+            borrowed: None,
+            order: None,
+            summary,
+            absent: None,
+        }
     }
 
     /// Names the columns, each differently.
@@ -58,11 +68,24 @@ impl<'a> Frame<'a> {
         let sheet = table::read_path(path, options)
             .map_err(|refusal| Error::new(ErrorKind::Data, format!("{name}: {}", refusal.0)))?;
         let mut frame = Self::of(name, sheet);
+        frame.densify()?;
         context.tell(Notice::Note(&format!("read {}", frame.summary)));
         std::mem::take(&mut frame.sheet.cautions)
             .iter()
             .for_each(|text| frame.caution(text, context));
         Ok(frame)
+    }
+
+    /// Writes out the cells of a sparse table.
+    fn densify(&mut self) -> Result<()> {
+        let Some((cells, absent)) = self.sheet.entries.take() else { return Ok(()) };
+        let (n, d) = (self.sheet.rows, self.sheet.columns());
+        memory::require(8.0 * n as f64 * d as f64, || {
+            format!("{}: a table of {n} rows × {d} columns", self.name)
+        })?;
+        (self.sheet.values, self.absent) = (vec![absent.value(); n * d], Some(absent));
+        cells.iter().for_each(|&(i, j, y)| self.sheet.values[i as usize * d + j as usize] = y);
+        Ok(())
     }
 
     /// The values, a row an observation.
@@ -146,9 +169,11 @@ impl<'a> Frame<'a> {
     /// Row `i` of the values, in a message.
     pub(crate) fn place(&self, i: usize) -> String {
         let row = self.origin(i);
-        self.sheet
-            .line(row)
-            .map_or_else(|| format!("row {}", row + 1), |line| format!("line {line}"))
+        match (self.sheet.line(row), &self.sheet.ids) {
+            (Some(line), _) => format!("line {line}"),
+            (None, Some(ids)) => format!("row {}", quoted(ids.get(row))),
+            (None, None) => format!("row {}", row + 1),
+        }
     }
 
     /// Column `j`, in a message.

@@ -7,6 +7,7 @@ mod frame;
 mod operations;
 mod prepared;
 mod source;
+mod triangle;
 
 pub use choice::{RankChoice, RankSearch};
 pub use colouring::Colouring;

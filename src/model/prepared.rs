@@ -104,17 +104,19 @@ impl<'a> Prepared<'a> {
     }
 
     /// Warns of what is suspect in the values as they were read, and returns the columns' ranges.
+    ///
+    /// Rows that are to be fitted say whether the fit `is_scale_free`, and have their layout checked too.
     pub(super) fn check(
         &mut self,
         domain: Domain,
-        is_to_be_fitted: bool,
+        is_scale_free: Option<bool>,
         context: &Context,
     ) -> Vec<(f64, f64)> {
         // What is wrong enough to be refused is left for the fit to refuse.
         let Ok(data) = self.data() else { return Vec::new() };
-        let counted = (is_to_be_fitted && !self.is_expanded)
-            .then(|| checks::frequency_column(&data, self.variables()))
-            .flatten();
+        let counted = is_scale_free
+            .filter(|_| !self.is_expanded)
+            .map_or(Vec::new(), |free| checks::of_layout(&data, self.variables(), domain, free));
         let warnings: Vec<String> = checks::of_data(
             &data,
             domain,

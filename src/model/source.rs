@@ -11,8 +11,9 @@ use latentkit_estimators::{
 
 use super::frame::Frame;
 use super::prepared::Prepared;
+use super::triangle::complete_covariance;
 use crate::model_file::Preparation;
-use crate::table::{Expected, Options, Sheet};
+use crate::table::{Expected, Options};
 
 /// Where a table comes from.
 #[derive(Clone)]
@@ -152,13 +153,19 @@ impl<'a> Source<'a> {
             Some(Offset::Column(name)) => Some(name),
             _ => None,
         };
-        if !options.columns.is_empty() {
+        if (options.transpose || options.long.is_some()) && in_data.is_some() {
+            return refuse("under --long or --transpose, the targets need a file of their own");
+        } else if !options.columns.is_empty() {
             options.columns.extend(offset.iter().chain(&self.frequencies).cloned());
         }
         options.drop.extend(in_data.iter().flatten().cloned());
+        options.is_triangle = self.covariance;
+        options
+            .missing
+            .extend(["-", "–", "—"].into_iter().filter(|_| self.covariance).map(str::to_owned));
         let mut values = self.values.open(&options, context)?;
         if self.covariance {
-            complete_covariance(values.owned());
+            complete_covariance(&mut values, context);
         }
         let counted = self
             .frequencies
@@ -172,10 +179,12 @@ impl<'a> Source<'a> {
         let mut prepared = assemble(values, offset, self.weights, &self.options, context)?;
         prepared.preparation.covariance = self.covariance;
         if let Some((targets, columns)) = self.targets.take() {
-            let skip = in_data.and(options.skip);
+            let (skip, sheet) =
+                in_data.map_or((None, None), |_| (options.skip, options.sheet.clone()));
             let options = Options {
                 columns,
                 skip,
+                sheet,
                 encode_classes: true,
                 ..of_companion(&prepared, &options)
             };
@@ -193,7 +202,8 @@ impl<'a> Source<'a> {
         if !self.covariance {
             prepared.leave_out_rows(self.drop_incomplete, accepts, context)?;
         }
-        let ranges = prepared.check(accepts.domain, true, context);
+        let ranges =
+            prepared.check(accepts.domain, Some(self.standardize || accepts.targets), context);
         if accepts.domain == Domain::Binary && is_coded_from_one(prepared.values.matrix()) {
             prepared.preparation.coded_from_one = true;
             prepared.values.caution("every value is 1 or 2, so 1 is read as 0 and 2 as 1", context);
@@ -232,13 +242,18 @@ impl<'a> Source<'a> {
         let mut names = fitted.variables.clone();
         fitted.offset.iter().for_each(|(name, place)| names.insert(*place, name.clone()));
         let expected = Some(Expected { names, named: fitted.named, may_be_renamed: false });
-        let options = Options { expected, known_id: fitted.id.clone(), ..self.options };
+        let options = Options {
+            expected,
+            known_id: fitted.id.clone(),
+            absent: self.options.absent.or(fitted.absent),
+            ..self.options
+        };
         let values = self.values.open(&options, context)?;
 
         let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;
         rows.preparation = Preparation { covariance: false, ..fitted.clone() };
         rows.leave_out_rows(self.drop_incomplete, accepts, context)?;
-        rows.check(accepts.domain, false, context);
+        rows.check(accepts.domain, None, context);
         if fitted.coded_from_one {
             let complaint =
                 |y| format!("the model was fitted to answers coded 1 and 2, and this is {y}");
@@ -260,8 +275,14 @@ fn assemble<'a>(
     let offsets = offset.as_ref().map(|&(_, place)| values.remove_column(place));
     let (names, named, id) =
         (values.names().to_vec(), values.sheet.named, values.sheet.id_name.clone());
-    let preparation =
-        Preparation { variables: names.clone(), named, id, offset, ..Preparation::default() };
+    let preparation = Preparation {
+        variables: names.clone(),
+        named,
+        id,
+        offset,
+        absent: values.absent,
+        ..Preparation::default()
+    };
     let mut prepared =
         Prepared { values, weights: None, targets: None, offsets, preparation, is_expanded: false };
     if let Some(weights) = weights {
@@ -276,9 +297,17 @@ fn assemble<'a>(
 
 /// The dialect of the data's `options`, without its choice of lines and columns.
 pub(super) fn of_companion(prepared: &Prepared<'_>, options: &Options) -> Options {
-    let Options { separator, decimal, header, .. } = *options;
+    let Options { separator, decimal, header, ref encoding, .. } = *options;
     let (missing, known_id) = (options.missing.clone(), prepared.preparation.id.clone());
-    Options { separator, decimal, header, missing, known_id, ..Options::default() }
+    Options {
+        separator,
+        decimal,
+        header,
+        missing,
+        known_id,
+        encoding: encoding.clone(),
+        ..Options::default()
+    }
 }
 
 /// The column `name`, with its place. A refusal opens with `wanted`.
@@ -305,22 +334,4 @@ fn is_one_or_two(y: f64) -> bool {
 fn is_coded_from_one(values: MatRef<'_, f64>) -> bool {
     let cells = || values.row_iter().flat_map(|row| row.iter().copied());
     cells().all(is_one_or_two) && cells().any(|y| y == 2.0)
-}
-
-/// Mirrors a triangle into its blanks, and names the variables after the rows where there is no header.
-fn complete_covariance(sheet: &mut Sheet) {
-    let d = sheet.columns();
-    if sheet.rows != d {
-        return;
-    }
-    for (i, j) in (0..d).flat_map(|i| (0..d).map(move |j| (i, j))) {
-        if sheet.values[i * d + j].is_nan() {
-            sheet.values[i * d + j] = sheet.values[j * d + i];
-        }
-    }
-    if let (Some(ids), false) = (&sheet.ids, sheet.named) {
-        sheet.names = (0..d).map(|i| ids.get(i).to_owned()).collect();
-        sheet.named = true;
-    }
-    sheet.id_name = None;
 }

@@ -1,147 +1,243 @@
 //! Streams the rows of a text table into a matrix.
 
+use std::io::Read;
+
+use csv::ByteRecord;
 use latentkit_estimators::words::counted;
 
 use super::cell::{self, Decimal, Field};
 use super::columns::{Plan, Purpose};
 use super::decimal::Marks;
-use super::digits::take_whole_numbers;
+use super::digits::whole_field;
+use super::footer::{self, Footer, is_total};
 use super::header::Header;
+use super::long::{self, Keys};
 use super::options::Options;
 use super::preview::Preview;
-use super::records::{Fields, Records, Separator, is_blank, is_comment};
+use super::records::{Records, Separator, fields_of, is_comment};
 use super::refusal::{Refusal, Result, refuse};
 use super::sheet::{Ids, Sheet};
 use super::source::Text;
 use super::tally::Tally;
-use super::{memory, variables};
+use super::variables;
 
-const TOTALS: [&str; 12] = [
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "mean",
-    "average",
-    "all",
-    "summe",
-    "gesamt",
-    "totaal",
-    "totale",
-    "somme",
-];
-
-/// A record that is no row if nothing but its like follows it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Footer {
-    /// Nothing but separators.
-    Bare,
-    /// A line of prose.
-    Note,
-    /// A row labelled as a sum or a mean.
-    Total,
-}
+/// The rows by which a table of three or four columns is judged to be a long one.
+const LONG_SAMPLE: usize = 3000;
 
 struct Body<'a> {
     options: &'a Options,
     separator: Separator,
-    least_fields: usize,
+    header: Header,
     plan: Plan,
-    /// Every column from this one on is read.
-    read_from: usize,
     /// Whether the first column holds words, so that a word alone on a line may be a row.
     opens_with_text: bool,
     /// Every column that is read, text too, until its kind is known.
     sheet: Sheet,
     tallies: Vec<Tally>,
+    keys: [Keys; 2],
     marks: Marks,
-    memory: u64,
-    comments: usize,
-    /// Whether a quoted cell has been seen to hold what look like rows.
-    has_swallowed: bool,
 }
 
 pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
     let sample = Preview::of(&text, options)?;
-    let header = Header::find(&sample, options)?;
-    let rows = &sample.rows[header.first_row..];
-    let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
+    let mut header = Header::find(&sample, options)?;
+    let (above, rows) = sample.rows.split_at(header.first_row);
+    let Some(first) = rows.first() else {
         return refuse("the file has a header and no rows of data");
     };
     let named = header.names.is_some();
-    let plan = Plan::new(header.names, header.width, rows, options)?;
-    let read = |&j: &usize| plan.roles[j].is_read();
-    let names: Vec<String> =
-        (0..header.width).filter(read).map(|j| plan.names[j].clone()).collect();
-
-    let memory = options.memory.unwrap_or_else(memory::available);
-    if let (Some(size), true) = (text.size, last.start > first.start) {
-        let expected = size as f64 * (rows.len() - 1) as f64 / (last.start - first.start) as f64;
-        memory::require(expected * names.len() as f64, memory, || {
+    let plan = Plan::new(header.names.take(), header.width, rows, options)?;
+    let names: Vec<String> = (0..header.width)
+        .filter(|&j| plan.roles[j].is_read())
+        .map(|j| plan.names[j].clone())
+        .collect();
+    if let (Some(size), Some(_)) = (text.size, &text.rest) {
+        let expected = size as f64 * memchr::memchr_iter(b'\n', &text.head).count() as f64
+            / text.head.len() as f64;
+        options.require_memory(expected * names.len() as f64, || {
             format!("a table of about {expected:.0} rows × {} columns", names.len())
         })?;
     }
-    let mut remarks = header.remarks;
-    if header.width > 1 {
-        remarks.insert(0, format!("{}-separated", sample.separator.name()));
-    }
+    let separated = (header.width > 1 && !text.is_sheet)
+        .then(|| format!("{}-separated", sample.separator.name()));
+    let remarks =
+        text.remarks.into_iter().chain(separated).chain(header.remarks.drain(..)).collect();
     let ids = plan.roles.contains(&Purpose::Id).then(Ids::default);
+    let mut sheet = Sheet {
+        names,
+        named,
+        ids,
+        remarks,
+        cautions: header.cautions.split_off(0),
+        ..Sheet::default()
+    };
+    sheet.cautions.extend(
+        sample
+            .rows
+            .iter()
+            .find(|row| row.fields.iter().any(is_foreign))
+            .map(|row| foreign(row.line)),
+    );
+    let (separator, marks, tallies) =
+        (sample.separator, Marks::new(options.decimal), vec![Tally::default(); header.width]);
+    let opens_with_text = first.cell(0) == Field::Word;
     let mut body = Body {
         options,
-        separator: sample.separator,
-        least_fields: header.least_fields,
-        opens_with_text: first.cell(0) == Field::Word,
-        tallies: vec![Tally::default(); header.width],
-        read_from: plan.roles.iter().rposition(|role| !role.is_read()).map_or(0, |j| j + 1),
+        separator,
+        header,
         plan,
-        sheet: Sheet { names, named, ids, remarks, cautions: header.cautions, ..Sheet::default() },
-        marks: Marks::new(options.decimal),
-        memory,
-        comments: 0,
-        has_swallowed: false,
+        opens_with_text,
+        sheet,
+        tallies,
+        keys: Default::default(),
+        marks,
     };
-    let start = (first.start, first.line);
-    body.read_all(Records::new(text.head, text.rest, body.separator, start))?;
-    variables::pick(body.sheet, &body.plan, &body.tallies, body.marks.decimal(), options)
+
+    let all = text.head[sample.top.0..].chain(text.rest.unwrap_or_else(|| Box::new(&b""[..])));
+    body.read_all(
+        Records::new(all, separator, sample.top.1),
+        above.last().map_or(0, |row| row.line),
+    )?;
+    let sheet =
+        variables::pick(body.sheet, &body.plan, &body.tallies, body.marks.decimal(), options)?;
+    if options.long.is_some() { long::widen(sheet, body.keys, options) } else { Ok(sheet) }
+}
+
+fn is_foreign(field: &[u8]) -> bool {
+    str::from_utf8(field).is_err()
+}
+
+fn foreign(line: usize) -> String {
+    format!(
+        "line {line} is not UTF-8, so such text is read as Windows-1252; if names look wrong, give `--encoding`"
+    )
 }
 
 impl Body<'_> {
-    fn read_all(&mut self, mut records: Records<'_>) -> Result<()> {
-        let mut held: Vec<(Footer, usize, Vec<u8>)> = Vec::new();
-        while let Some((line, record)) = records.advance()? {
-            if is_blank(record, self.separator) {
-                continue;
+    /// Reads the records that start after the line `last_above`.
+    fn read_all(&mut self, mut records: Records<'_>, last_above: usize) -> Result<()> {
+        let (mut held, mut record, mut odd, mut places, mut comments) =
+            (Vec::new(), ByteRecord::new(), Vec::new(), Vec::new(), 0);
+        // A key or an id is a field of its own. After the last of those, the line may be plain numbers.
+        let from = self
+            .plan
+            .roles
+            .iter()
+            .rposition(|role| !matches!(role, Purpose::Open | Purpose::Chosen))
+            .map_or(0, |j| j + 1);
+        let (width, index) = (
+            self.plan.roles.len(),
+            usize::from(self.sheet.named && self.plan.named.first() == Some(&false)),
+        );
+        let may_be_long = self.options.long.is_none() && (3..=4).contains(&(width - index));
+        let has_own_gaps = self
+            .options
+            .missing
+            .iter()
+            .any(|text| matches!(Field::of(text.as_bytes(), &[]), Field::Answer(_)));
+        let mut plain = vec![0.0; width - from];
+        while let Some((is_comment, has_hash)) =
+            records.advance()?.map(|text| (is_comment(text), text[0] == b'#'))
+        {
+            let (line, is_sampled) = (records.line, may_be_long && self.sheet.rows < LONG_SAMPLE);
+            record.clear();
+            if is_comment {
+                record = fields_of(records.take_line(), self.separator);
+            } else {
+                records.take_fields(&mut record, from)?;
+                // Between commas, a decimal comma can stand only inside quotes.
+                let decimal = self
+                    .marks
+                    .decimal()
+                    .filter(|&mark| mark == Decimal::Point || self.separator != Separator::Comma);
+                let may_be_plain = line > last_above
+                    && held.is_empty()
+                    && !is_sampled
+                    && !has_own_gaps
+                    && !record.iter().any(is_total);
+                if may_be_plain && records.take_plain(decimal, &mut plain, &mut odd) {
+                    self.row(line, &record, (&plain, &odd))?;
+                    continue;
+                }
+                records.take_fields(&mut record, width + (1 << 16))?;
             }
-            let is_short = || Fields::new(record, self.separator).count() < self.least_fields;
-            if is_comment(record) || (record[0] == b'#' && is_short()) {
-                self.comments += usize::from(record[0] == b'#');
-                continue;
+            // Two stray quotation marks make one row of all the lines between them.
+            let separators =
+                || memchr::memchr_iter(self.separator.byte(), record.as_slice()).count();
+            if records.breaks > 0
+                && line > last_above
+                && separators() + 1 >= self.header.least_fields
+                && self.separator != Separator::Spaces
+            {
+                self.caution_once("a quoted cell", format!("line {line}: a quoted cell runs over lines that look like rows; is a quotation mark misplaced?"));
             }
-            match self.footer(record) {
+            let has_values = || record.iter().skip(1).any(|field| Field::of(field, &[]).is_value());
+            let is_hashed_id =
+                is_comment && self.opens_with_text && record.len() == width && has_values();
+            if line <= last_above
+                || (is_comment && !is_hashed_id)
+                || (has_hash && record.len() < self.header.least_fields)
+            {
+                comments += usize::from(has_hash && self.sheet.rows > 0);
+                continue;
+            } else if is_hashed_id {
+                self.caution_once("is read as a row", format!("line {line} opens as a comment does, but is read as a row, since it has an id and values"));
+            }
+            match footer::of(
+                &record,
+                &self.header,
+                (self.sheet.ids.is_some(), self.opens_with_text),
+                &self.options.missing,
+            ) {
                 // Where rows have ids, a row without one is a spreadsheet's blank line.
-                Some(Footer::Bare) if self.sheet.ids.is_some() => {}
-                Some(footer) => held.push((footer, line, record.to_vec())),
-                None => {
-                    held.drain(..).try_for_each(|(_, line, record)| self.row(line, &record))?;
-                    self.row(line, record)?;
+                Some(Footer::Bare) if self.sheet.ids.is_some() || self.options.long.is_some() => {}
+                Some(footer) if held.len() < LONG_SAMPLE || footer == Footer::Bare => {
+                    held.push((Some(footer), line, record.clone()))
+                }
+                _ => {
+                    held.drain(..)
+                        .try_for_each(|(_, line, record)| self.row(line, &record, (&[], &[])))?;
+                    self.row(line, &record, (&[], &[]))?;
+                    places.extend(is_sampled.then(|| {
+                        [index, index + 1].map(|j| record.get(j).unwrap_or_default().to_vec())
+                    }));
                 }
             }
         }
+        if long::are_places(&places) {
+            let names = self.plan.names[index..index + 3].join(",");
+            self.sheet.cautions.push(format!("each line looks like one cell, with its row and its column; if so, give `--long {names}`"));
+        }
+        self.finish(held, comments)
+    }
+
+    /// Takes in or passes over the `held` records at the end, and says what was skipped.
+    fn finish(
+        &mut self,
+        mut held: Vec<(Option<Footer>, usize, ByteRecord)>,
+        comments: usize,
+    ) -> Result<()> {
         self.settle()?;
+        footer::settle(&mut held);
         let mut bare = 0;
         for (footer, line, record) in held {
             match footer {
-                Footer::Bare => bare += 1,
-                Footer::Note => self.sheet.remarks.push(format!("line {line} skipped as a note")),
-                Footer::Total if self.sums_up(&record) => {
-                    self.sheet.remarks.push(format!("line {line} skipped as totals"));
+                Some(Footer::Bare) => bare += 1,
+                Some(Footer::Note) => {
+                    self.sheet.remarks.push(format!("line {line} skipped as a note"))
                 }
-                Footer::Total => self.row(line, &record)?,
+                Some(Footer::Total)
+                    if footer::sums_up(&record, &self.sheet, &self.plan, &self.marks) =>
+                {
+                    self.sheet.remarks.push(format!("line {line} skipped as totals"))
+                }
+                _ => self.row(line, &record, (&[], &[]))?,
             }
         }
         self.settle()?;
-        let skipped = [(bare, "empty last row"), (self.comments, "comment line")];
-        let skipped = skipped.into_iter().filter(|(count, _)| *count > 0);
+        let skipped = [(bare, "empty last row"), (comments, "comment line")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0);
         let skipped = skipped.map(|(count, what)| format!("{} skipped", counted(count, what)));
         self.sheet.remarks.extend(self.marks.remarks().chain(skipped));
         Ok(())
@@ -152,48 +248,39 @@ impl Body<'_> {
         self.marks.settle(self.separator, &mut self.sheet.values, width)
     }
 
-    fn footer(&self, record: &[u8]) -> Option<Footer> {
-        if matches!(record[0], b'0'..=b'9' | b'-') {
-            return None;
+    fn caution_once(&mut self, words: &str, caution: String) {
+        if !self.sheet.cautions.iter().any(|said| said.contains(words)) {
+            self.sheet.cautions.push(caution);
         }
-        let mut fields = Fields::new(record, self.separator).enumerate();
-        let Some((at, first)) = fields.find(|(_, field)| !field.is_empty()) else {
-            return Some(Footer::Bare);
-        };
-        let label = first.strip_suffix(b":").unwrap_or(&first);
-        if TOTALS.iter().any(|total| total.as_bytes().eq_ignore_ascii_case(label)) {
-            return Some(Footer::Total);
-        }
-        let mut others = fields.map(|(_, field)| field).peekable();
-        let may_be_row = self.opens_with_text && others.peek().is_some();
-        let is_word = |field: &[u8]| Field::of(field, &self.options.missing) == Field::Word;
-        let is_note = at == 0
-            && self.least_fields > 1
-            && !may_be_row
-            && is_word(&first)
-            && others.all(|field| field.is_empty());
-        is_note.then_some(Footer::Note)
     }
 
-    /// Whether most numbers in `record` are their column's sum or mean, to a printed precision.
-    fn sums_up(&self, record: &[u8]) -> bool {
-        let fields = Fields::new(record, self.separator).zip(&self.plan.roles);
-        let (mut numbers, mut agreeing) = (0, 0);
-        for (j, (field, _)) in fields.filter(|(_, role)| role.is_read()).enumerate() {
-            let Field::Number(value, spelling) = Field::of(&field, &[]) else { continue };
-            let value = self.marks.value(value, spelling);
-            let observed = self.sheet.column(j).filter(|y| !y.is_nan());
-            let (count, sum) = observed.fold((0.0, 0.0), |(count, sum), y| (count + 1.0, sum + y));
-            let agrees = |total: f64| (value - total).abs() <= 0.02 * total.abs();
-            numbers += 1;
-            agreeing += usize::from(agrees(sum) || agrees(sum / count));
-        }
-        self.sheet.rows > 1 && 3 * agreeing > 2 * numbers
-    }
-
-    fn row(&mut self, line: usize, record: &[u8]) -> Result<()> {
+    /// Takes in the fields of `record`, and then the `plain` cells, of which some are `odd`.
+    fn row(
+        &mut self,
+        line: usize,
+        record: &ByteRecord,
+        (plain, odd): (&[f64], &[(usize, u8)]),
+    ) -> Result<()> {
         self.make_room()?;
-        self.cells(line, record)?;
+        let (width, from) = (self.plan.roles.len(), self.plan.roles.len() - plain.len());
+        if (record.len() + plain.len() < self.header.least_fields && !self.options.is_triangle)
+            || record.iter().skip(width).any(|field| !field.is_empty())
+        {
+            return Err(self.misshapen(line, record.len()));
+        }
+        if !record.as_slice().is_ascii() && record.iter().any(is_foreign) {
+            self.caution_once("--encoding", foreign(line));
+        }
+        (0..from).for_each(|j| self.absorb(j, line, record.get(j).unwrap_or_default()));
+        self.sheet.values.extend_from_slice(plain);
+        for &(at, byte) in odd {
+            let tally = &mut self.tallies[from + at];
+            if byte > b'Z' {
+                tally.answer(byte == b'y', line, &[byte])
+            } else {
+                tally.missing()
+            };
+        }
         let row = self.sheet.rows;
         if self.sheet.lines.last().is_none_or(|&(first, its)| its + row - first != line) {
             self.sheet.lines.push((row, line));
@@ -202,93 +289,47 @@ impl Body<'_> {
         if self.marks.is_overdue() { self.settle() } else { Ok(()) }
     }
 
-    /// Two stray quotation marks make one row of all the lines between them.
-    fn caution_of_swallowed_rows(&mut self, line: usize, record: &[u8]) {
-        if self.has_swallowed || memchr::memchr2(b'\n', b'\r', record).is_none() {
-            return;
-        }
-        let separators = memchr::memchr_iter(self.separator.byte(), record).count();
-        if separators + 2 >= 2 * self.least_fields && self.separator != Separator::Spaces {
-            self.has_swallowed = true;
-            self.sheet.cautions.push(format!(
-"line {line}: a quoted cell runs over lines that look like rows; is a quotation mark misplaced?"
-));
-        }
-    }
-
-    fn cells(&mut self, line: usize, record: &[u8]) -> Result<()> {
-        self.caution_of_swallowed_rows(line, record);
-        let mut fields = Fields::new(record, self.separator);
-        // Between commas, a decimal comma can stand only inside quotes.
-        let decimal = self
-            .marks
-            .decimal()
-            .filter(|&mark| mark == Decimal::Point || self.separator != Separator::Comma);
-        let (width, separator) = (self.plan.roles.len(), self.separator.byte());
-        for j in 0..width {
-            let (role, values) = (self.plan.roles[j], &mut self.sheet.values);
-            if j == self.read_from
-                && take_whole_numbers(fields.rest(), separator, width - j, values)
-            {
-                return Ok(());
-            }
-            if role.is_read()
-                && let Some(value) = fields.plain_number(decimal)
-            {
-                values.push(value);
-                continue;
-            }
-            let field = match fields.next() {
-                None if j < self.least_fields => return Err(self.misshapen(line, record)),
-                field => field.unwrap_or_default(),
-            };
-            self.absorb(j, line, &field);
-        }
-        if fields.any(|field| !field.is_empty()) {
-            return Err(self.misshapen(line, record));
-        }
-        Ok(())
-    }
-
-    /// Takes in a field that is not a plain number.
     fn absorb(&mut self, j: usize, line: usize, field: &[u8]) {
-        let (role, tally) = (self.plan.roles[j], &mut self.tallies[j]);
-        if let (Purpose::Id, Some(ids)) = (role, &mut self.sheet.ids) {
-            ids.push(&cell::decoded(field));
-        }
-        if !role.is_read() {
-            return;
-        }
-        let value = match Field::of(field, &self.options.missing) {
-            Field::Missing => tally.missing(),
-            Field::Answer(yes) => tally.answer(yes, line, field),
-            Field::Word => tally.word(line, field),
-            Field::Number(value, spelling) => self
-                .marks
-                .read((value, spelling), (line, field), &mut self.sheet.values)
-                .unwrap_or_else(|| tally.misfit(line, field)),
+        let (tally, values) = (&mut self.tallies[j], &mut self.sheet.values);
+        let value = match (self.plan.roles[j], &mut self.sheet.ids) {
+            (Purpose::Id, Some(ids)) => return ids.push(&cell::label(field)),
+            (Purpose::Key(side), _) => self.keys[side].number(field),
+            (role, _) if !role.is_read() => return,
+            _ => match whole_field(field, self.marks.decimal())
+                .unwrap_or_else(|| Field::of(field, &self.options.missing))
+            {
+                Field::Missing => tally.missing(),
+                Field::Answer(yes) => tally.answer(yes, line, field),
+                Field::Word => tally.word(line, field),
+                Field::Number(value, spelling) => self
+                    .marks
+                    .read((value, spelling), (line, field), values)
+                    .unwrap_or_else(|| tally.misfit(line, field)),
+            },
         };
-        self.sheet.values.push(value);
+        values.push(value);
     }
 
     /// Grows the matrix by half when it is full, unless memory has run out.
     fn make_room(&mut self) -> Result<()> {
-        let (width, rows) = (self.sheet.columns(), self.sheet.rows);
-        let values = &mut self.sheet.values;
+        let (width, rows, values) = (self.sheet.columns(), self.sheet.rows, &mut self.sheet.values);
         if values.capacity() - values.len() >= width {
             return Ok(());
         }
         let what = || format!("a table of more than {rows} rows × {width} columns");
-        memory::require((values.len() + width) as f64, self.memory, what)?;
-        let free = (self.memory / size_of::<f64>() as u64) as usize - values.len();
-        let growth = (values.len() / 2).min(free).max(width);
+        let allowed = self
+            .options
+            .memory
+            .map_or(usize::MAX, |bytes| (bytes as usize / 8).saturating_sub(values.len()));
+        let growth = (values.len() / 2).min(allowed).max(width);
+        self.options.require_memory((values.len() + growth) as f64, what)?;
         values
             .try_reserve_exact(growth)
             .or_else(|_| refuse(format!("{} does not fit in memory", what())))
     }
 
-    fn misshapen(&self, line: usize, record: &[u8]) -> Refusal {
-        let (found, width) = (Fields::new(record, self.separator).count(), self.plan.roles.len());
+    fn misshapen(&self, line: usize, found: usize) -> Refusal {
+        let width = self.plan.roles.len();
         let others = if self.sheet.named { "the header has" } else { "the other rows have" };
         let hint = match (found > width, self.separator) {
             (true, Separator::Comma) => "; a cell that holds a comma, decimal or not, needs quotes",

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::WINDOWS_1252;
+use latentkit_studies::files::needs_apostrophe;
 
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +57,12 @@ impl Field {
     pub fn of(field: &[u8], missing: &[String]) -> Self {
         match field {
             b"" | b"?" | b"NA" => Self::Missing,
-            b"y" | b"n" if missing.is_empty() => Self::Answer(field == b"y"),
+            b"y" | b"Y" | b"yes" | b"Yes" | b"TRUE" | b"True" if missing.is_empty() => {
+                Self::Answer(true)
+            }
+            b"n" | b"N" | b"no" | b"No" | b"FALSE" | b"False" if missing.is_empty() => {
+                Self::Answer(false)
+            }
             _ => Self::of_text(&decoded(field), missing),
         }
     }
@@ -97,9 +103,16 @@ pub fn decoded(field: &[u8]) -> Cow<'_, str> {
     }
 }
 
+/// A field as a label, without the apostrophe that keeps a spreadsheet from taking it for a formula.
+pub fn label(field: &[u8]) -> Cow<'_, str> {
+    decoded(
+        field.strip_prefix(b"'").filter(|rest| needs_apostrophe(&decoded(rest))).unwrap_or(field),
+    )
+}
+
 /// A field as a name: on one line, with single ordinary spaces.
 pub fn name(field: &[u8]) -> String {
-    let text = decoded(field);
+    let text = label(field);
     let words = text.split(|c: char| is_padding(c) || c.is_control());
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }

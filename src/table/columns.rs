@@ -17,6 +17,8 @@ pub enum Purpose {
     Open,
     /// The labels of the rows.
     Id,
+    /// In a long table, the labels of the rows (0) or of the columns (1).
+    Key(usize),
     /// An identifier other than the one that labels the rows.
     OtherId,
     Unused,
@@ -24,7 +26,7 @@ pub enum Purpose {
 
 impl Purpose {
     pub fn is_read(self) -> bool {
-        matches!(self, Self::Chosen | Self::Open)
+        matches!(self, Self::Chosen | Self::Open | Self::Key(_))
     }
 }
 
@@ -96,11 +98,20 @@ impl Plan {
     pub fn new(
         header: Option<Vec<String>>,
         width: usize,
-        rows: &[Record<'_>],
+        rows: &[Record],
         options: &Options,
     ) -> Result<Self> {
         let has_header = header.is_some();
         let mut plan = Self::named(header.unwrap_or_else(|| vec![String::new(); width]));
+        if let (Some(long), false) = (&options.long, rows.is_empty()) {
+            let places = plan.select(long, "--long")?;
+            let [row, column, _] = places[..] else {
+                return refuse("--long takes three different columns");
+            };
+            plan.choose(places);
+            (plan.roles[row], plan.roles[column]) = (Purpose::Key(0), Purpose::Key(1));
+            return Ok(plan);
+        }
         let id = match options.id.as_deref() {
             Some(name) if name != "none" => Some(plan.find(name, "--id")?),
             Some(_) => None,
@@ -123,6 +134,11 @@ impl Plan {
             None if options.id.is_none() => plan.guess_ids(has_header, &dropped, rows),
             None => {}
         }
+        // Columns that are to become rows may have any names.
+        plan.roles
+            .iter_mut()
+            .filter(|role| options.transpose && **role == Purpose::OtherId)
+            .for_each(|role| *role = Purpose::Open);
         Ok(plan)
     }
 
@@ -192,7 +208,7 @@ impl Plan {
         self.order = Some(chosen);
     }
 
-    fn expect(&mut self, expected: &Expected, has_header: bool, rows: &[Record<'_>]) -> Result<()> {
+    fn expect(&mut self, expected: &Expected, has_header: bool, rows: &[Record]) -> Result<()> {
         let offered: Vec<usize> = (self.order.clone()).unwrap_or_else(|| {
             (0..self.roles.len()).filter(|&j| self.roles[j].is_read()).collect()
         });
@@ -232,19 +248,22 @@ impl Plan {
         Ok(())
     }
 
-    fn is_id_by_name(&self, j: usize, has_header: bool, rows: &[Record<'_>]) -> bool {
+    fn is_id_by_name(&self, j: usize, has_header: bool, rows: &[Record]) -> bool {
         let name = &self.names[j];
         if !self.named[j] {
             return j == 0 && has_header && rows.iter().any(|row| !row.field(0).is_empty());
         }
         let is_whole = || !rows.iter().any(|row| row.cell(j).is_fractional());
         is_row_label(name)
+            || (j == 0
+                && ["id", "component", "task", "node"].contains(&name.as_str())
+                && is_distinct(rows, j))
             || (says_id(name) && is_whole())
             || (names_an_id(name) && is_whole() && is_distinct(rows, j))
     }
 
     /// Sets aside the columns named as ids. The first distinct one, or else distinct text, labels the rows.
-    fn guess_ids(&mut self, has_header: bool, dropped: &HashSet<usize>, rows: &[Record<'_>]) {
+    fn guess_ids(&mut self, has_header: bool, dropped: &HashSet<usize>, rows: &[Record]) {
         let free = |j: &usize| self.roles[*j] != Purpose::Chosen && !dropped.contains(j);
         let free: Vec<usize> = (0..self.roles.len()).filter(free).collect();
         let ids: Vec<usize> =
@@ -275,6 +294,6 @@ impl Plan {
     }
 }
 
-fn is_text(rows: &[Record<'_>], j: usize) -> bool {
+fn is_text(rows: &[Record], j: usize) -> bool {
     2 * rows.iter().filter(|row| row.cell(j) == Field::Word).count() > rows.len()
 }

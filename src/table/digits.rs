@@ -1,49 +1,53 @@
 //! The quick way through plain numbers, which is where reading spends its time.
 
-use super::cell::Decimal;
+use super::cell::{Decimal, Field, Spelling};
 
 const POWERS_OF_TEN: [u32; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
 
-/// The most digits that an f64 always holds exactly.
-const EXACT_DIGITS: u32 = 15;
-
-/// Appends the fields of `text` to `values` if they are `count` whole numbers, as counts and ratings are.
+/// Fills `values` from the line that opens `text`, and returns its length, if it has just so many plain numbers,
+/// gaps and the letters y and n. The gaps and letters are listed in `marks`, by their place and first byte.
 ///
-/// No branch depends on a number's length, which cannot be predicted.
-#[inline]
-pub fn take_whole_numbers(text: &[u8], separator: u8, count: usize, values: &mut Vec<f64>) -> bool {
-    let is_plain = |bytes: &[u8]| {
-        bytes
-            .iter()
-            .fold(true, |so_far, byte| so_far & (byte.is_ascii_digit() | (*byte == separator)))
-    };
-    if !text.chunks(32).all(is_plain) {
-        return false;
+/// Most files are nothing else, and reading a number finds its end, so this takes half the time of cutting fields first.
+pub fn plain_cells(
+    text: &[u8],
+    (separator, decimal): (u8, Option<Decimal>),
+    values: &mut [f64],
+    marks: &mut Vec<(usize, u8)>,
+) -> Option<usize> {
+    let (mut at, last) = (0, values.len().checked_sub(1)?);
+    marks.clear();
+    for (j, value) in values.iter_mut().enumerate() {
+        let first = *text.get(at)?;
+        let (number, length) = match first {
+            b'+'..=b'9' if first != separator => leading_number(&text[at..], decimal)?,
+            _ if first == b'y' || first == b'n' => (f64::from(first == b'y'), 1),
+            b'?' => (f64::NAN, 1),
+            b'N' if text[at..].starts_with(b"NA") => (f64::NAN, 2),
+            _ if separator != b' ' => (f64::NAN, 0),
+            _ => return None,
+        };
+        if first > b'9' || length == 0 {
+            marks.push((j, if length == 1 { first } else { b'?' }));
+        }
+        (*value, at) = (number, at + length + 1);
+        let end = *text.get(at - 1)?;
+        (if j == last { end == b'\n' || end == b'\r' } else { end == separator }).then_some(())?;
     }
-    let start = values.len();
-    values.resize(start + count, 0.0);
-    let row = &mut values[start..];
-    let (mut field, mut number, mut digits, mut is_odd) = (0, 0_i64, 0, false);
-    for &byte in text {
-        let ends = byte == separator;
-        is_odd |= (ends & (digits == 0)) | (digits > EXACT_DIGITS);
-        let longer = number.wrapping_mul(10).wrapping_add(i64::from(byte & 0xF));
-        (number, digits) = std::hint::select_unpredictable(ends, (0, 0), (longer, digits + 1));
-        field += usize::from(ends);
-        row[field.min(count - 1)] = number as f64;
-    }
-    let fits = !is_odd && (1..=EXACT_DIGITS).contains(&digits) && field + 1 == count;
-    if !fits {
-        values.truncate(start);
-    }
-    fits
+    values.iter().any(|value| !value.is_nan()).then_some(at - 1)
+}
+
+/// The whole of `field` as a plain number, if it is one.
+pub fn whole_field(field: &[u8], decimal: Option<Decimal>) -> Option<Field> {
+    leading_number(field, decimal)
+        .filter(|found| found.1 == field.len())
+        .map(|found| Field::Number(found.0, Spelling::Neutral))
 }
 
 /// The number that opens `text`, and its length. Without a `decimal` mark only a whole one is read.
 ///
 /// The caller checks what follows it, and sends anything unusual the slow way.
 #[inline]
-pub fn leading_number(text: &[u8], decimal: Option<Decimal>) -> Option<(f64, usize)> {
+fn leading_number(text: &[u8], decimal: Option<Decimal>) -> Option<(f64, usize)> {
     match (short_number(text, decimal), decimal) {
         (None, Some(Decimal::Point)) => {
             fast_float2::parse_partial(text).ok().filter(|(value, _)| f64::is_finite(*value))

@@ -12,7 +12,7 @@ pub enum FirstRow {
 }
 
 /// Judges `row` against the `body` below it. It `has_words` if some stand above columns of numbers.
-pub fn judge(row: &Record<'_>, body: &[Record<'_>], has_words: bool) -> FirstRow {
+pub fn judge(row: &Record, body: &[Record], has_words: bool) -> FirstRow {
     let numbers: Vec<(usize, f64)> =
         (0..row.cells.len()).filter_map(|j| Some((j, row.cell(j).number()?))).collect();
     let count = numbers.len();
@@ -30,13 +30,15 @@ pub fn judge(row: &Record<'_>, body: &[Record<'_>], has_words: bool) -> FirstRow
         body.iter().flat_map(|row| &row.cells).filter(|cell| cell.is_fractional()).count();
     let is_unlike = is_apart || (body.len() >= 3 && 4 * fractions > 3 * count * body.len());
     let has_corner = row.field(0).is_empty() && is_distinct(body, 0);
-    let rises = |row: &&Record<'_>| row.cells.iter().filter_map(|cell| cell.number()).is_sorted();
+    let rises = |row: &&Record| row.cells.iter().filter_map(|cell| cell.number()).is_sorted();
     let is_rare = 2 * body.iter().filter(rises).count() < body.len();
     let is_long_count = (counts_from(0.0) && count >= 5) || (counts_from(1.0) && count >= 8);
 
     if (is_even && count >= 3 && (is_unlike || has_corner || has_words))
         || (is_apart && (has_corner || has_words))
-        || (counts_from(0.0) && has_corner)
+        || (has_corner
+            && count >= 2
+            && (counts_from(0.0) || 2 * far > count || body[0].cell(0) == Field::Word))
         || (is_long_count && is_rare)
     {
         FirstRow::Names
@@ -51,7 +53,7 @@ pub fn judge(row: &Record<'_>, body: &[Record<'_>], has_words: bool) -> FirstRow
 }
 
 /// Whether `value` lies outside the range of column `j` by at least that range's own width.
-fn is_far(value: f64, body: &[Record<'_>], j: usize) -> bool {
+fn is_far(value: f64, body: &[Record], j: usize) -> bool {
     let column = || body.iter().filter_map(|row| row.cell(j).number());
     let low = column().fold(f64::INFINITY, f64::min);
     let high = column().fold(f64::NEG_INFINITY, f64::max);

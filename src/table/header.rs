@@ -9,7 +9,7 @@ use super::columns::names_an_id;
 use super::first_row::{self, FirstRow};
 use super::options::Options;
 use super::preview::{Preview, Record, is_distinct};
-use super::records::{Fields, Separator};
+use super::records::{Separator, fields_of};
 use super::refusal::{Result, refuse};
 
 /// Titles and notes above a header may take this many lines.
@@ -26,6 +26,8 @@ pub struct Header {
     pub least_fields: usize,
     /// The first row of data in the sample.
     pub first_row: usize,
+    /// Which columns hold mostly values.
+    pub numeric: Vec<bool>,
     pub remarks: Vec<String>,
     pub cautions: Vec<String>,
 }
@@ -39,7 +41,7 @@ struct Content {
 }
 
 struct HeaderSearch<'a> {
-    sample: &'a Preview<'a>,
+    sample: &'a Preview,
     numeric: Vec<bool>,
     numeric_count: usize,
     /// The columns of yes and no. In any other, a `y` is a name.
@@ -47,7 +49,7 @@ struct HeaderSearch<'a> {
 }
 
 impl Header {
-    pub fn find(sample: &Preview<'_>, options: &Options) -> Result<Self> {
+    pub fn find(sample: &Preview, options: &Options) -> Result<Self> {
         let search = HeaderSearch::new(sample);
         let rows = &sample.rows;
         let top = match options.skip {
@@ -109,18 +111,21 @@ impl Header {
         }
         let (width, least_fields) =
             names.as_ref().map_or((sample.width, used), |names| (names.len(), names.len()));
-        Ok(Self { names, width, least_fields, first_row, remarks, cautions })
+        Ok(Self {
+            names,
+            width,
+            least_fields,
+            first_row,
+            numeric: search.numeric,
+            remarks,
+            cautions,
+        })
     }
 }
 
 /// The names in `header`, for rows of `width` fields of which the first `used` are ever filled.
-fn names(
-    header: &Record<'_>,
-    body: &[Record<'_>],
-    width: usize,
-    used: usize,
-) -> Result<Vec<String>> {
-    let mut names: Vec<String> = header.fields.iter().map(|field| cell::name(field)).collect();
+fn names(header: &Record, body: &[Record], width: usize, used: usize) -> Result<Vec<String>> {
+    let mut names: Vec<String> = header.fields.iter().map(cell::name).collect();
     let named = header.filled_width();
     if names.len() >= width || used != named + 1 {
         names.truncate(named.max(used));
@@ -141,7 +146,7 @@ fn names(
 }
 
 impl<'a> HeaderSearch<'a> {
-    fn new(sample: &'a Preview<'a>) -> Self {
+    fn new(sample: &'a Preview) -> Self {
         let numeric = sample.numeric_columns();
         let holds_answers = |j: usize| {
             let cells = || sample.rows.iter().map(|row| row.cell(j));
@@ -156,7 +161,7 @@ impl<'a> HeaderSearch<'a> {
         }
     }
 
-    fn content(&self, row: &Record<'_>) -> Content {
+    fn content(&self, row: &Record) -> Content {
         let shift = usize::from(row.fields.len() + 1 == self.sample.width && row.fields.len() > 1);
         let (mut words, mut values) = (Vec::new(), 0);
         for j in (shift..self.sample.width).filter(|&j| self.numeric[j]) {
@@ -172,7 +177,7 @@ impl<'a> HeaderSearch<'a> {
     }
 
     /// Whether `row` is prose: it opens with a word, and has neither the shape nor the values of a row.
-    fn is_title(&self, row: &Record<'_>) -> bool {
+    fn is_title(&self, row: &Record) -> bool {
         let (width, values) = (self.sample.width, self.content(row).values);
         if row.filled_width() == 0 {
             return row.line > 1;
@@ -185,7 +190,7 @@ impl<'a> HeaderSearch<'a> {
     /// Whether several words stand right above the row `at`: a header, even if of the wrong length.
     fn follows_names(&self, at: usize) -> bool {
         let rows = &self.sample.rows;
-        let are_names = |row: &Record<'_>| {
+        let are_names = |row: &Record| {
             row.filled_width() > 1 && row.cells.iter().all(|cell| cell.number().is_none())
         };
         self.sample.separator != Separator::Spaces
@@ -194,7 +199,7 @@ impl<'a> HeaderSearch<'a> {
             && are_names(&rows[at - 1])
     }
 
-    fn is_subtitle(&self, row: &Record<'_>) -> bool {
+    fn is_subtitle(&self, row: &Record) -> bool {
         let Content { words, values, .. } = self.content(row);
         let in_brackets = row.fields.iter().any(|field| matches!(field.first(), Some(b'(' | b'[')));
         values == 0 && 2 * words >= self.numeric_count && words + usize::from(in_brackets) > 1
@@ -205,7 +210,9 @@ impl<'a> HeaderSearch<'a> {
         let (rows, width) = (&self.sample.rows, self.sample.width);
         if self.numeric_count == 0 {
             let at = rows.iter().position(|row| row.fields.len() == width)?;
-            return rows[at + 1..].iter().all(|row| row.fields != rows[at].fields).then_some(at);
+            let recurs =
+                |j: usize| rows[at + 1..].iter().any(|row| row.field(j) == rows[at].field(j));
+            return (!(0..width).all(recurs)).then_some(at);
         }
         let by_spaces = self.sample.separator == Separator::Spaces;
         let mut best: Option<(usize, (bool, usize))> = None;
@@ -244,12 +251,12 @@ impl<'a> HeaderSearch<'a> {
     }
 
     /// The header as `numpy.savetxt` writes it, behind a `#`.
-    fn names_in_comment(&self, first: &Record<'_>) -> Option<Vec<String>> {
-        let comment = first.comment?.strip_prefix(b"#")?;
-        let fields: Vec<_> = Fields::new(comment, self.sample.separator).collect();
+    fn names_in_comment(&self, first: &Record) -> Option<Vec<String>> {
+        let comment = first.comment.as_ref()?.strip_prefix(b"#")?;
+        let fields = fields_of(comment, self.sample.separator);
         let is_name =
             |field: &[u8]| Field::of(field, &[]).number().is_none() && !field.ends_with(b":");
-        (fields.len() == self.sample.width && fields.iter().all(|field| is_name(field)))
-            .then(|| fields.iter().map(|field| cell::name(field)).collect())
+        (fields.len() == self.sample.width && fields.iter().all(is_name))
+            .then(|| fields.iter().map(cell::name).collect())
     }
 }

@@ -1,7 +1,10 @@
 //! What the user has said about a table.
 
+use latentkit_estimators::{Absent, memory};
+
 use super::cell::Decimal;
 use super::records::Separator;
+use super::refusal::{Result, refuse};
 
 /// The most columns that a table may have.
 pub const MOST_COLUMNS: usize = 1_000_000;
@@ -26,6 +29,18 @@ pub struct Options {
     pub columns: Vec<String>,
     /// Columns to leave out.
     pub drop: Vec<String>,
+    /// The sheet of a workbook, by name or position.
+    pub sheet: Option<String>,
+    /// The encoding of a text, such as `windows-1251`.
+    pub encoding: Option<String>,
+    /// Whether the file has a variable in each row.
+    pub transpose: bool,
+    /// The columns of a long table that hold a cell's row, its column and its value.
+    pub long: Option<[String; 3]>,
+    /// What an unlisted cell is: by default zero in Matrix Market, and missing in a long table.
+    pub absent: Option<Absent>,
+    /// Whether rows may be short and columns blank, as in a triangle of a matrix.
+    pub(crate) is_triangle: bool,
     /// The columns of an earlier table, which this one must supply in the same order.
     pub(crate) expected: Option<Expected>,
     /// The id column of an earlier table, which is this one's too if it has it.
@@ -34,6 +49,17 @@ pub struct Options {
     pub(crate) encode_classes: bool,
     /// The bytes that the matrix may take; by default, what the system has free.
     pub(crate) memory: Option<u64>,
+}
+
+impl Options {
+    /// Refuses `what` if so many `numbers` do not fit in memory.
+    pub(super) fn require_memory(&self, numbers: f64, what: impl FnOnce() -> String) -> Result<()> {
+        let checked = match self.memory {
+            Some(bytes) => memory::require_within(8.0 * numbers, bytes, what),
+            None => memory::require(8.0 * numbers, what),
+        };
+        checked.or_else(|error| refuse(error.to_string()))
+    }
 }
 
 /// Columns to be found by name or, where either table has no names, by position.

@@ -1,31 +1,31 @@
 //! The first rows of a file, cut by the separator that makes most sense of them.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
+use std::mem::take;
+
+use csv::ByteRecord;
 
 use super::cell::{Decimal, Field};
 use super::options::{MOST_COLUMNS, Options};
-use super::records::{Fields, Separator, extent, is_blank, is_comment};
+use super::records::{Records, Separator, is_comment};
 use super::refusal::{Refusal, Result, refuse};
 use super::source::Text;
 
 const MOST_ROWS: usize = 200;
 
-pub struct Record<'a> {
+pub struct Record {
     pub line: usize,
-    /// Where it starts in the head.
-    pub start: usize,
-    pub fields: Vec<Cow<'a, [u8]>>,
+    pub fields: ByteRecord,
     pub cells: Vec<Field>,
     pub follows_blank: bool,
     /// The comment line just above it.
-    pub comment: Option<&'a [u8]>,
+    pub comment: Option<Vec<u8>>,
 }
 
-impl Record<'_> {
+impl Record {
     /// The number of fields up to the last that is not empty.
     pub fn filled_width(&self) -> usize {
-        self.fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1)
+        (0..self.fields.len()).rfind(|&j| !self.field(j).is_empty()).map_or(0, |last| last + 1)
     }
 
     pub fn cell(&self, j: usize) -> Field {
@@ -33,7 +33,7 @@ impl Record<'_> {
     }
 
     pub fn field(&self, j: usize) -> &[u8] {
-        self.fields.get(j).map_or(&[], |field| field)
+        self.fields.get(j).unwrap_or_default()
     }
 
     fn has_values(&self) -> bool {
@@ -42,24 +42,26 @@ impl Record<'_> {
 }
 
 /// Whether no two of `rows` agree in column `j`, and none but an empty row is blank there.
-pub fn is_distinct(rows: &[Record<'_>], j: usize) -> bool {
+pub fn is_distinct(rows: &[Record], j: usize) -> bool {
     let mut seen = HashSet::new();
     let mut filled = rows.iter().filter(|row| row.filled_width() > 0);
     filled.all(|row| !row.field(j).is_empty() && seen.insert(row.field(j)))
 }
 
-pub struct Preview<'a> {
+pub struct Preview {
     pub separator: Separator,
     /// Without blank lines and comments.
-    pub rows: Vec<Record<'a>>,
+    pub rows: Vec<Record>,
     /// The usual number of fields in a row of values.
     pub width: usize,
+    /// The offset and the line at which the table's part of the text starts.
+    pub top: (usize, usize),
     /// The refusal that cut the sample short.
     fault: Option<Refusal>,
 }
 
-impl<'a> Preview<'a> {
-    pub fn of(text: &'a Text<'_>, options: &Options) -> Result<Self> {
+impl Preview {
+    pub fn of(text: &Text<'_>, options: &Options) -> Result<Self> {
         let (top, declared) = top(text, options.skip.unwrap_or(0));
         let cut = |separator| Self::cut(text, top, separator, options);
         let sample = match options.separator.or(declared) {
@@ -91,9 +93,26 @@ impl<'a> Preview<'a> {
         }
     }
 
-    fn cut(text: &'a Text<'_>, top: (usize, usize), by: Separator, options: &Options) -> Self {
-        let mut sample = Self { separator: by, rows: Vec::new(), width: 0, fault: None };
-        sample.fault = sample.fill(text, top, options).err();
+    fn cut(text: &Text<'_>, top: (usize, usize), by: Separator, options: &Options) -> Self {
+        let mut sample = Self { separator: by, rows: Vec::new(), width: 0, top, fault: None };
+        sample.fault = sample.fill(text, is_comment, options).err();
+        // Every id may open as a comment does.
+        if sample.rows.len() == 1 && !sample.rows[0].has_values() {
+            sample.fault = sample.fill(text, |_| false, options).err();
+        }
+        // A `y` above words is their name.
+        if let [first, rest @ ..] = &mut sample.rows[..] {
+            let is_name = |j: usize| {
+                rest.iter().any(|row| row.cell(j) == Field::Word)
+                    && !rest.iter().any(|row| row.cell(j).is_value())
+            };
+            first
+                .cells
+                .iter_mut()
+                .zip(0..)
+                .filter(|(cell, j)| matches!(cell, Field::Answer(_)) && is_name(*j))
+                .for_each(|(cell, _)| *cell = Field::Word);
+        }
         let any_values = sample.rows.iter().any(Record::has_values);
         let mut widths = BTreeMap::new();
         for row in sample.rows.iter().filter(|row| row.has_values() || !any_values) {
@@ -103,29 +122,48 @@ impl<'a> Preview<'a> {
         sample
     }
 
-    fn fill(&mut self, text: &'a Text<'_>, top: (usize, usize), options: &Options) -> Result<()> {
-        let ((mut start, mut line), by) = (top, self.separator);
+    fn fill(
+        &mut self,
+        text: &Text<'_>,
+        is_comment: fn(&[u8]) -> bool,
+        options: &Options,
+    ) -> Result<()> {
+        let end = text
+            .rest
+            .as_ref()
+            .and(memchr::memrchr2(b'\n', b'\r', &text.head))
+            .unwrap_or(text.head.len());
+        let mut records =
+            Records::new(&text.head[self.top.0.min(end)..end], self.separator, self.top.1);
         let (mut follows_blank, mut comment) = (false, None);
+        self.rows.clear();
         while self.rows.len() < MOST_ROWS
-            && let Some(found) = extent(&text.head[start..], text.rest.is_none(), by, line)?
+            && let Some(is_comment) = records.advance()?.map(is_comment)
         {
-            let record = &text.head[start..start + found.length];
-            if is_blank(record, by) {
-                follows_blank = true;
-            } else if is_comment(record) {
-                comment = Some(record);
-            } else {
-                let fields: Vec<_> = Fields::new(record, by).take(MOST_COLUMNS + 1).collect();
-                if fields.len() > MOST_COLUMNS {
+            let (line, mut fields) = (records.line, ByteRecord::new());
+            follows_blank |= records.follows_blank;
+            if is_comment {
+                comment = Some(records.take_line().to_vec());
+                continue;
+            }
+            match records.take_fields(&mut fields, MOST_COLUMNS + 1) {
+                // The head may end inside a quoted cell.
+                Err(_) if text.rest.is_some() && self.rows.len() > 1 => break,
+                Ok(()) if fields.len() > MOST_COLUMNS => {
                     return refuse(format!(
                         "line {line} has more than the limit of {MOST_COLUMNS} columns"
                     ));
                 }
-                let cells = fields.iter().map(|field| Field::of(field, &options.missing)).collect();
-                self.rows.push(Record { line, start, fields, cells, follows_blank, comment });
-                (follows_blank, comment) = (false, None);
+                taken => taken?,
             }
-            (start, line) = (start + found.consumed, line + found.lines);
+            let cells = fields.iter().map(|field| Field::of(field, &options.missing)).collect();
+            self.rows.push(Record {
+                line,
+                fields,
+                cells,
+                follows_blank: take(&mut follows_blank),
+                comment: comment.take(),
+            });
         }
         Ok(())
     }
@@ -160,8 +198,7 @@ impl<'a> Preview<'a> {
     fn may_be_one_column(&self) -> Option<usize> {
         let [name, rows @ ..] = &self.rows[..] else { return None };
         let is_digits = |field: &[u8]| field.iter().all(|b| b.is_ascii_digit() || *b == b'-');
-        let is_decimal =
-            |row: &Record<'_>| row.fields.len() <= 2 && row.fields.iter().all(|f| is_digits(f));
+        let is_decimal = |row: &Record| row.fields.len() <= 2 && row.fields.iter().all(is_digits);
         let may_be = self.separator == Separator::Comma
             && name.fields.len() == 1
             && rows.iter().all(is_decimal);
@@ -170,7 +207,7 @@ impl<'a> Preview<'a> {
 
     /// Which columns hold mostly values, among the rows that have any.
     pub fn numeric_columns(&self) -> Vec<bool> {
-        let rows: Vec<&Record<'_>> = self.rows.iter().filter(|row| row.has_values()).collect();
+        let rows: Vec<&Record> = self.rows.iter().filter(|row| row.has_values()).collect();
         let is_numeric = |j: usize| {
             let values = rows.iter().filter(|row| row.cell(j).is_value()).count();
             values > 0 && values >= rows.iter().filter(|row| row.cell(j) == Field::Word).count()

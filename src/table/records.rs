@@ -1,14 +1,19 @@
-//! Cuts text into records, and records into fields.
+//! The records of a text, one at a time, with their lines. The csv crate cuts their fields.
 
-use std::borrow::Cow;
 use std::io::Read;
 
-use memchr::{memchr, memchr2, memchr3};
+use csv::ByteRecord;
+use csv_core::{ReadFieldResult, ReaderBuilder};
+use memchr::{memchr_iter, memchr2, memrchr2};
 
 use super::cell::Decimal;
-use super::digits::leading_number;
+use super::digits::plain_cells;
 use super::refusal::{Result, refuse};
-use super::source::{LONGEST_LINE, Stream};
+
+pub type Stream<'a> = Box<dyn Read + 'a>;
+
+/// The most bytes in one record.
+pub const LONGEST_LINE: usize = 64 << 20;
 
 /// What stands between fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,218 +43,178 @@ impl Separator {
     pub(crate) fn name(self) -> &'static str {
         ["tab", "semicolon", "bar", "comma", "space"][self as usize]
     }
-
-    fn find(self, text: &[u8]) -> Option<usize> {
-        match self {
-            Self::Spaces => memchr2(b' ', b'\t', text),
-            _ => memchr(self.byte(), text),
-        }
-    }
-
-    /// `text` without the padding that may open a field.
-    #[inline]
-    fn unpadded(self, mut text: &[u8]) -> &[u8] {
-        while let [first, rest @ ..] = text
-            && (*first == b' ' || (*first == b'\t' && self != Self::Tab))
-        {
-            text = rest;
-        }
-        text
-    }
-
-    /// Whether a field starts right after `before`, the record so far.
-    fn ends(self, before: &[u8]) -> bool {
-        if self == Self::Spaces {
-            return before.last().is_none_or(u8::is_ascii_whitespace);
-        }
-        let is_padding = |byte: u8| byte != self.byte() && byte.is_ascii_whitespace();
-        before.iter().rfind(|&&byte| !is_padding(byte)).is_none_or(|&byte| byte == self.byte())
-    }
 }
 
-/// A line that is no part of the table, whatever its fields. A code fence is one.
-pub fn is_comment(record: &[u8]) -> bool {
-    matches!(record, [b'#'] | [b'#', b' ' | b'#', ..] | [b'`', b'`', b'`', ..])
-}
-
-/// Whether a record holds nothing, not even a separator.
-pub fn is_blank(record: &[u8], separator: Separator) -> bool {
-    separator.unpadded(record).is_empty()
-}
-
-/// Where the first record of some text ends.
-pub struct Extent {
-    pub length: usize,
-    /// The length with the line end.
-    pub consumed: usize,
-    pub lines: usize,
-}
-
-/// The first record of `text`, which starts on `line`; `None` if more text is needed to tell.
-pub fn extent(text: &[u8], ended: bool, by: Separator, line: usize) -> Result<Option<Extent>> {
-    let (mut at, mut lines) = (0, 1);
-    while let Some(found) = memchr3(b'\n', b'\r', b'"', &text[at..]) {
-        at += found;
-        if text[at] != b'"' {
-            let consumed = match text[at..] {
-                [b'\r'] if !ended => return Ok(None),
-                [b'\r', b'\r', b'\n', ..] => at + 3,
-                [b'\r', b'\n', ..] => at + 2,
-                _ => at + 1,
-            };
-            return Ok(Some(Extent { length: at, consumed, lines }));
-        }
-        at += 1;
-        if is_comment(text) || !by.ends(&text[..at - 1]) {
-            continue;
-        }
-        let unclosed = || refuse(format!("line {line}: a quotation mark opens and never closes"));
-        let Some(length) = closing_quote(&text[at..]) else {
-            return if ended { unclosed() } else { Ok(None) };
-        };
-        let breaks = line_breaks(&text[at..at + length]);
-        at += length + 1;
-        let ends_field = text.get(at).is_none_or(|&b| b == by.byte() || b.is_ascii_whitespace());
-        if breaks > 0 && !ends_field {
-            return unclosed();
-        }
-        lines += breaks;
-    }
-    let length = text.len();
-    Ok((ended && length > 0).then_some(Extent { length, consumed: length, lines }))
-}
-
-/// The position of the first quotation mark that is not doubled.
-fn closing_quote(text: &[u8]) -> Option<usize> {
-    let mut at = 0;
-    loop {
-        at += memchr(b'"', &text[at..])?;
-        if text.get(at + 1) != Some(&b'"') {
-            return Some(at);
-        }
-        at += 2;
-    }
-}
-
-fn line_breaks(text: &[u8]) -> usize {
-    let breaks = |&at: &usize| text[at] == b'\n' || text.get(at + 1) != Some(&b'\n');
-    memchr::memchr2_iter(b'\n', b'\r', text).filter(breaks).count()
-}
-
-/// The records of a stream, one at a time.
 pub struct Records<'a> {
     buffer: Vec<u8>,
-    start: usize,
+    at: usize,
+    /// The buffer holds whole lines up to here.
+    whole: usize,
     rest: Option<Stream<'a>>,
-    separator: Separator,
-    line: usize,
+    pub separator: Separator,
+    parser: csv_core::Reader,
+    field: Vec<u8>,
+    /// The line that the current record starts on.
+    pub line: usize,
+    /// The line ends since the current record started.
+    pub breaks: usize,
+    /// Whether the current record has more fields.
+    is_open: bool,
+    /// Whether a blank line stands before the current record.
+    pub follows_blank: bool,
 }
 
 impl<'a> Records<'a> {
-    /// Starts at `start` in `head`, where `line` begins.
-    pub fn new(
-        head: Vec<u8>,
-        rest: Option<Stream<'a>>,
-        separator: Separator,
-        (start, line): (usize, usize),
-    ) -> Self {
-        Self { buffer: head, start, rest, separator, line }
+    /// The records of `text`, which starts on `line`.
+    pub fn new(text: impl Read + 'a, separator: Separator, line: usize) -> Self {
+        let (rest, parser) = (
+            Some(Box::new(text) as Stream<'a>),
+            ReaderBuilder::new().delimiter(separator.byte()).build(),
+        );
+        let (buffer, field) = (Vec::new(), Vec::new());
+        Self {
+            buffer,
+            at: 0,
+            whole: 0,
+            rest,
+            separator,
+            parser,
+            field,
+            line,
+            breaks: 0,
+            is_open: false,
+            follows_blank: false,
+        }
     }
 
-    /// The next record and the line that it starts on.
-    pub fn advance(&mut self) -> Result<Option<(usize, &[u8])>> {
-        loop {
-            let (start, line) = (self.start, self.line);
-            let found = extent(&self.buffer[start..], self.rest.is_none(), self.separator, line)?;
-            if let Some(found) = found {
-                self.start += found.consumed;
-                self.line += found.lines;
-                return Ok(Some((line, &self.buffer[start..start + found.length])));
-            }
-            let Some(rest) = &mut self.rest else { return Ok(None) };
-            self.buffer.drain(..start);
-            self.start = 0;
-            if self.buffer.len() > LONGEST_LINE {
+    /// Reads on until the buffer has another whole line. False at the end of the text.
+    fn extend(&mut self) -> Result<bool> {
+        let before = self.whole;
+        while let (Some(rest), true) = (&mut self.rest, self.whole == before) {
+            let (start, wanted) = (self.buffer.len(), self.buffer.len().max(1 << 17));
+            if start - self.at > LONGEST_LINE {
                 return refuse(format!(
-                    "line {line} is longer than the limit of {} MiB; is a quotation mark left open?",
-                    LONGEST_LINE >> 20
+                    "line {} is longer than the limit of 64 MiB; is a quotation mark left open?",
+                    self.line
                 ));
-            }
-            let wanted = self.buffer.len().max(1 << 17);
-            self.buffer.reserve(wanted);
-            if rest.take(wanted as u64).read_to_end(&mut self.buffer)? < wanted {
+            } else if rest.take(wanted as u64).read_to_end(&mut self.buffer)? < wanted {
                 self.rest = None;
+                self.buffer.push(b'\n');
+            }
+            if self.separator == Separator::Spaces {
+                self.buffer[start..]
+                    .iter_mut()
+                    .for_each(|byte| *byte = if *byte == b'\t' { b' ' } else { *byte });
+            }
+            self.whole =
+                memrchr2(b'\n', b'\r', &self.buffer[start..]).map_or(before, |end| start + end + 1);
+        }
+        Ok(self.whole > before)
+    }
+
+    fn is_padding(&self, byte: u8) -> bool {
+        byte == b' ' || (byte == b'\t' && self.separator != Separator::Tab)
+    }
+
+    /// Moves to the next record, past any blank lines, and returns the text from there on.
+    pub fn advance(&mut self) -> Result<Option<&[u8]>> {
+        let (mut feeds, mut returns) = (0, 0);
+        loop {
+            if self.at == self.whole {
+                self.buffer.drain(..self.at);
+                (self.at, self.whole) = (0, 0);
+                if !self.extend()? {
+                    return Ok(None);
+                }
+            }
+            match self.buffer[self.at] {
+                b'\n' => feeds += 1,
+                b'\r' => returns += 1,
+                byte if self.is_padding(byte) => {}
+                _ => break,
+            }
+            self.at += 1;
+        }
+        let ends = if feeds > 0 { feeds } else { returns };
+        (self.line, self.breaks, self.is_open, self.follows_blank) =
+            (self.line + self.breaks + ends, 0, true, ends > 1);
+        Ok(Some(&self.buffer[self.at..self.whole]))
+    }
+
+    /// Takes the rest of the line as it stands, quotation marks and all.
+    pub fn take_line(&mut self) -> &[u8] {
+        let start = self.at;
+        self.at += memchr2(b'\n', b'\r', &self.buffer[start..]).unwrap_or(0);
+        &self.buffer[start..self.at]
+    }
+
+    /// Appends the record's next fields, trimmed, until `record` has `most` or there are no more.
+    pub fn take_fields(&mut self, record: &mut ByteRecord, most: usize) -> Result<()> {
+        while self.is_open && record.len() < most {
+            self.at +=
+                self.buffer[self.at..].iter().take_while(|&&byte| self.is_padding(byte)).count();
+            if let b'\n' | b'\r' = self.buffer[self.at] {
+                record.extend((self.separator != Separator::Spaces).then_some(b""));
+                self.is_open = false;
+                break;
+            }
+            let text = &self.buffer[self.at..self.whole];
+            self.field.resize(self.field.len().max(text.len()), 0);
+            let (result, read, written) = self.parser.read_field(text, &mut self.field);
+            let raw = text[..read - 1].trim_ascii();
+            let is_quoted = raw.len() > 1 && raw[0] == b'"' && raw.ends_with(b"\"");
+            let breaks = if raw.starts_with(b"\"") {
+                memchr_iter(b'\n', raw).count().max(memchr_iter(b'\r', raw).count())
+            } else {
+                0
+            };
+            match result {
+                ReadFieldResult::Field { record_end } if is_quoted || breaks == 0 => {
+                    record.push_field(if is_quoted {
+                        self.field[..written].trim_ascii()
+                    } else {
+                        raw
+                    });
+                    (self.at, self.is_open) =
+                        (self.at + read - usize::from(record_end), !record_end);
+                    self.breaks += breaks;
+                }
+                ReadFieldResult::InputEmpty if self.extend()? => self.parser.reset(),
+                _ => {
+                    return refuse(format!(
+                        "line {}: a quotation mark opens and never closes",
+                        self.line
+                    ));
+                }
             }
         }
+        Ok(())
+    }
+
+    /// Takes the rest of the record if it is nothing but [`plain_cells`], as many as `values` holds.
+    pub fn take_plain(
+        &mut self,
+        decimal: Option<Decimal>,
+        values: &mut [f64],
+        marks: &mut Vec<(usize, u8)>,
+    ) -> bool {
+        let text = self.is_open.then(|| &self.buffer[self.at..self.whole]);
+        let length = text
+            .and_then(|text| plain_cells(text, (self.separator.byte(), decimal), values, marks));
+        self.at += length.unwrap_or(0);
+        length.is_some()
     }
 }
 
-/// The fields of one record, trimmed and unquoted.
-pub struct Fields<'a> {
-    /// `None` after the last field.
-    rest: Option<&'a [u8]>,
-    separator: Separator,
+/// Whether `text` opens with a line that is no part of a table, unless it is a row with such an id. A code fence is one.
+pub fn is_comment(text: &[u8]) -> bool {
+    matches!(text, [b'#', b' ' | b'#' | b'\n' | b'\r', ..] | [b'`', b'`', b'`', ..])
 }
 
-impl<'a> Fields<'a> {
-    pub fn new(record: &'a [u8], separator: Separator) -> Self {
-        let mut fields = Self { rest: None, separator };
-        fields.resume(record);
-        fields
-    }
-
-    #[inline]
-    fn resume(&mut self, text: &'a [u8]) {
-        let text = self.separator.unpadded(text);
-        self.rest = (self.separator != Separator::Spaces || !text.is_empty()).then_some(text);
-    }
-
-    /// The text from the next field on.
-    pub fn rest(&self) -> &'a [u8] {
-        self.rest.unwrap_or_default()
-    }
-
-    /// Takes the next field if it is a plain number, with the file's `decimal` mark or none.
-    #[inline]
-    pub fn plain_number(&mut self, decimal: Option<Decimal>) -> Option<f64> {
-        let (text, separator) = (self.rest?, self.separator.byte());
-        let (value, length) = leading_number(text, decimal)?;
-        match text.get(length) {
-            None => self.rest = None,
-            Some(&next) if next == separator => self.resume(&text[length + 1..]),
-            Some(_) => return None,
-        }
-        Some(value)
-    }
-}
-
-impl<'a> Iterator for Fields<'a> {
-    type Item = Cow<'a, [u8]>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let text = self.rest.take()?;
-        let inside = text.strip_prefix(b"\"").and_then(|rest| Some(&rest[..closing_quote(rest)?]));
-        let skipped = inside.map_or(0, |inside| inside.len() + 2);
-        let end = self.separator.find(&text[skipped..]).map(|at| skipped + at);
-        if let Some(end) = end {
-            self.resume(&text[end + 1..]);
-        }
-        let field = text[..end.unwrap_or(text.len())].trim_ascii();
-        Some(match inside {
-            Some(inside) if field.len() == skipped => unescaped(inside.trim_ascii()),
-            _ => Cow::Borrowed(field),
-        })
-    }
-}
-
-fn unescaped(inside: &[u8]) -> Cow<'_, [u8]> {
-    if !inside.contains(&b'"') {
-        return Cow::Borrowed(inside);
-    }
-    let mut is_second = true;
-    let once = inside.iter().copied().filter(|&byte| {
-        is_second ^= byte == b'"';
-        byte != b'"' || is_second
-    });
-    Cow::Owned(once.collect())
+/// The fields of one `line`, or none if it is not a whole record.
+pub fn fields_of(line: &[u8], separator: Separator) -> ByteRecord {
+    let (mut records, mut record) = (Records::new(line, separator, 1), ByteRecord::new());
+    let is_whole = matches!(records.advance(), Ok(Some(_)))
+        && records.take_fields(&mut record, usize::MAX).is_ok();
+    if is_whole { record } else { ByteRecord::new() }
 }

@@ -1,16 +1,18 @@
 //! A table as read: its numbers, its labels and what was done to get them.
 
-use std::fmt::Write;
-
+use latentkit_estimators::Absent;
 use latentkit_estimators::words::{counted, listed};
 
 use super::cell::Field;
+use super::columns::Plan;
 
 /// The variables of a file, with NaN for a missing cell.
 #[derive(Clone, Debug, Default)]
 pub struct Sheet {
-    /// Row after row.
+    /// Row after row, unless the table is sparse.
     pub values: Vec<f64>,
+    /// The (row, column, value) of a sparse table's listed cells, and what the others are.
+    pub entries: Option<(Vec<(u32, u32, f64)>, Absent)>,
     pub rows: usize,
     pub names: Vec<String>,
     /// Whether the names came from a header.
@@ -44,6 +46,14 @@ pub struct Ids {
     ends: Vec<usize>,
 }
 
+impl<T: ToString> FromIterator<T> for Ids {
+    fn from_iter<I: IntoIterator<Item = T>>(labels: I) -> Self {
+        let mut ids = Self::default();
+        labels.into_iter().for_each(|label| ids.push(&label.to_string()));
+        ids
+    }
+}
+
 impl Ids {
     pub fn push(&mut self, id: &str) {
         self.text.push_str(id);
@@ -52,16 +62,6 @@ impl Ids {
 
     pub fn get(&self, row: usize) -> &str {
         &self.text[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
-    }
-
-    /// The ids `first`, `first` + 1, and so on.
-    pub fn counting(first: usize, rows: usize) -> Self {
-        let mut ids = Self::default();
-        for number in first..first + rows {
-            let _ = write!(ids.text, "{number}");
-            ids.ends.push(ids.text.len());
-        }
-        ids
     }
 
     /// Whether the ids only count the rows, from 0 or 1.
@@ -98,14 +98,42 @@ impl Sheet {
         if columns.iter().copied().eq(0..width) {
             return;
         }
+        if let Some((cells, _)) = &mut self.entries {
+            let mut places = vec![None; width];
+            columns.iter().zip(0..).for_each(|(&j, place)| places[j] = Some(place));
+            cells.retain_mut(|cell| places[cell.1 as usize].map(|place| cell.1 = place).is_some());
+        }
         let mut row = vec![0.0; kept];
-        for i in 0..self.rows {
+        for i in 0..self.values.len() / width {
             row.iter_mut().zip(columns).for_each(|(y, &j)| *y = self.values[i * width + j]);
             self.values[i * kept..][..kept].copy_from_slice(&row);
         }
-        self.values.truncate(self.rows * kept);
+        self.values.truncate(self.values.len() / width * kept);
         self.values.shrink_to_fit();
         self.names = columns.iter().map(|&j| self.names[j].clone()).collect();
+    }
+
+    /// Names the columns as `plan` does, and keeps those that it reads.
+    pub(super) fn keep_planned(&mut self, plan: Plan) {
+        let read = || (0..plan.roles.len()).filter(|&j| plan.roles[j].is_read()).collect();
+        self.names = plan.names;
+        self.remarks.extend(plan.remarks);
+        self.keep_columns(&plan.order.unwrap_or_else(read));
+    }
+
+    /// Makes the rows columns, and their ids names.
+    pub(super) fn transpose(&mut self) {
+        let (ids, width) = (self.ids.take(), self.columns());
+        self.values = (0..width).flat_map(|j| self.column(j)).collect();
+        self.entries
+            .iter_mut()
+            .flat_map(|(cells, _)| cells)
+            .for_each(|cell| *cell = (cell.1, cell.0, cell.2));
+        self.ids = self.named.then(|| self.names.iter().collect());
+        self.names =
+            (0..self.rows).map(|i| ids.as_ref().map_or("", |ids| ids.get(i)).to_owned()).collect();
+        (self.rows, self.named, self.id_name, self.lines, self.categories) =
+            (width, ids.is_some(), None, Vec::new(), Vec::new());
     }
 
     /// Appends the categories as columns: one for two classes, the later in the alphabet being 1, and
@@ -132,10 +160,18 @@ impl Sheet {
         self.values = values;
     }
 
-    /// Blanks the codes among `missing` however they are spelled, so that −99 also stands for −99.0.
-    pub(super) fn blank_out(&mut self, missing: &[String]) {
+    /// Blanks the codes among `missing` however they are spelled, and as they are `stored` with fewer digits.
+    pub(super) fn blank_out(&mut self, missing: &[String], stored: fn(f64) -> f64) {
         for code in missing.iter().filter_map(|text| Field::of(text.as_bytes(), &[]).number()) {
-            self.values.iter_mut().filter(|y| **y == code).for_each(|y| *y = f64::NAN);
+            let (listed, codes) = (
+                self.entries.iter_mut().flat_map(|(cells, _)| cells).map(|cell| &mut cell.2),
+                [code, stored(code)],
+            );
+            self.values
+                .iter_mut()
+                .chain(listed)
+                .filter(|y| codes.contains(y))
+                .for_each(|y| *y = f64::NAN);
         }
     }
 

@@ -1,165 +1,152 @@
-//! Recognises what kind of file this is, and turns UTF-16 into UTF-8.
+//! Recognises what kind of file this is, unpacks it, and turns its bytes into text.
 
 use std::io::{self, Cursor, Read};
 
-use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 
+use super::records::{LONGEST_LINE, Stream};
 use super::refusal::{Result, refuse};
-
-pub type Stream<'a> = Box<dyn Read + 'a>;
 
 pub enum Contents<'a> {
     Array(Stream<'a>),
+    Zip(Stream<'a>),
     Text(Text<'a>),
 }
 
-/// Text whose first lines are at hand. It is UTF-8 or Windows-1252, which each cell settles for itself.
+/// Text whose first lines are at hand. Where it is not UTF-8, a cell is taken as Windows-1252.
 pub struct Text<'a> {
     pub head: Vec<u8>,
     /// What follows the head, unless that is the whole file.
     pub rest: Option<Stream<'a>>,
     /// The length of the whole text, roughly.
     pub size: Option<u64>,
+    pub remarks: Vec<String>,
+    /// Whether it was written out from a workbook.
+    pub is_sheet: bool,
 }
-
-pub const MAGIC: &[u8] = b"\x93NUMPY";
-
-/// The most bytes in one record.
-pub const LONGEST_LINE: usize = 64 << 20;
 
 const HEAD_BYTES: usize = 1 << 18;
+const EXPORT: &str =
+    "export the table as CSV or .npy, or load it in Python and use the latentkit package";
 
-const WORKBOOK: &str = "save the sheet as CSV (File > Save As) and give that file";
-const UNPACK: &str = "unpack it first, or pipe it in and give `-` as the file";
-const EXPORT: &str = "export the table as CSV or .npy and give that file";
-
-const SIGNATURES: &[(&[u8], &str, &str)] = &[
-    (b"\xD0\xCF\x11\xE0", "an Excel workbook (.xls) or another Office file", WORKBOOK),
-    (b"\x1F\x8B", "a gzip file (R's .rds and .RData are too)", UNPACK),
-    (b"BZh91AY", "a bzip2 file", UNPACK),
-    (b"\xFD7zXZ", "an xz file", UNPACK),
-    (b"\x28\xB5\x2F\xFD", "a zstd file", UNPACK),
-    (b"7z\xBC\xAF", "a 7-Zip archive", UNPACK),
-    (b"PAR1\x15", "a Parquet file", EXPORT),
-    (b"ARROW1\0", "an Arrow (Feather) file", EXPORT),
-    (b"\x89HDF", "an HDF5 file", EXPORT),
-    (b"MATLAB 5.0 MAT", "a MATLAB file", EXPORT),
-    (b"MATLAB 7.3 MAT", "a MATLAB file", EXPORT),
-    (b"$FL2", "an SPSS file", EXPORT),
-    (b"$FL3", "an SPSS file", EXPORT),
-    (b"<stata_dta>", "a Stata file", EXPORT),
-    (b"RDX3\n", "an R data file", EXPORT),
-    (b"SQLite format", "an SQLite database", EXPORT),
-    (b"\x80\x04\x95", "a Python pickle", EXPORT),
-    (b"\x80\x05\x95", "a Python pickle", EXPORT),
-    (b"%PDF-", "a PDF document", EXPORT),
-    (b"\x89PNG", "a PNG image", EXPORT),
-    (b"\xFF\xD8\xFF", "a JPEG image", EXPORT),
-    (b"{\\rtf", "a rich-text document", "save it as plain text"),
-    (b"\xFF\xFE\0\0", "UTF-32 text", "save it as UTF-8"),
-    (b"\0\0\xFE\xFF", "UTF-32 text", "save it as UTF-8"),
+/// The files of statistics that `infer` does not know.
+const SIGNATURES: [(&[u8], &str); 10] = [
+    (b"\xD0\xCF\x11\xE0", "an old Excel workbook (.xls)"),
+    (b"PAR1\x15", "a Parquet file"),
+    (b"ARROW1\0", "an Arrow (Feather) file"),
+    (b"\x89HDF", "an HDF5 file"),
+    (b"MATLAB ", "a MATLAB file"),
+    (b"$FL", "an SPSS file"),
+    (b"<stata_dta>", "a Stata file"),
+    (b"r\x02\x01", "a Stata file"),
+    (b"RDX", "an R data file"),
+    (b"X\n\0\0\0", "an R data file"),
 ];
 
-pub fn open(mut input: Stream<'_>, mut size: Option<u64>) -> Result<Contents<'_>> {
-    let mut start = Vec::new();
-    input.by_ref().take(4096).read_to_end(&mut start)?;
-    if start.starts_with(MAGIC) {
-        return Ok(Contents::Array(Box::new(Cursor::new(start).chain(input))));
+/// The contents of `input`, which holds `size` bytes if that is known. Text is in `encoding` if that is given.
+pub fn open<'a>(
+    input: Stream<'a>,
+    mut size: Option<u64>,
+    encoding: Option<&str>,
+) -> Result<Contents<'a>> {
+    let ((mut start, mut input), mut remarks) = (peek(input)?, Vec::new());
+    if infer::archive::is_gz(&start) {
+        ((start, input), size) = (peek(Box::new(Gzip(MultiGzDecoder::new(input))))?, None);
+        remarks.push("gzip".to_owned());
     }
-    if let Some((what, remedy)) = known_format(&start) {
-        return refuse(format!("this is {what}, not a table of text; {remedy}"));
+    if start.starts_with(b"\x93NUMPY") {
+        return Ok(Contents::Array(input));
+    } else if infer::archive::is_zip(&start) {
+        return Ok(Contents::Zip(input));
     }
-    let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((unmarked_encoding(&start), 0));
-    let mut input: Stream<'_> = Box::new(Cursor::new(start.split_off(mark)).chain(input));
-    if encoding != UTF_8 {
-        let decoder = encoding.new_decoder_without_bom_handling();
-        input = Box::new(Transcoded { input, decoder: Some(decoder), ready: Cursor::default() });
-        size = size.map(|bytes| bytes / 2);
-    }
-    let mut head = Vec::new();
-    let mut ended = false;
-    while !ended && needs_more(&head) {
+    let unknown = |label| {
+        refuse(format!(
+            "--encoding: `{label}` is not known; give a name such as utf-8, windows-1251 or shift_jis"
+        ))
+    };
+    let given = encoding
+        .map(|label| Encoding::for_label(label.as_bytes()).map_or_else(|| unknown(label), Ok))
+        .transpose()?;
+    let encoding = given.or_else(|| unmarked_utf16(&start));
+    remarks.extend(encoding.map(|encoding| format!("read as {}", encoding.name())));
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    let mut input = decoder
+        .encoding(encoding)
+        .bom_override(true)
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input);
+
+    // The head holds a few dozen lines, or at least three where they are very long.
+    let (mut head, mut lines, mut ended) = (Vec::new(), 0, false);
+    while !ended
+        && ((lines < 30 && head.len() < 16 * HEAD_BYTES)
+            || (lines < 3 && head.len() < 2 * LONGEST_LINE))
+    {
         let wanted = head.len().max(HEAD_BYTES);
         ended = input.by_ref().take(wanted as u64).read_to_end(&mut head)? < wanted;
-        require_table_text(&head)?;
+        require_table_text(&head[..head.len().min(4096)])?;
+        lines = memchr::memchr_iter(b'\n', &head)
+            .count()
+            .max(memchr::memchr_iter(b'\r', &head).count());
     }
-    Ok(Contents::Text(Text { head, rest: (!ended).then_some(input), size }))
+    Ok(Contents::Text(Text {
+        head,
+        rest: (!ended).then(|| Box::new(input) as Stream<'a>),
+        size,
+        remarks,
+        is_sheet: false,
+    }))
 }
 
-/// The head holds a few dozen lines, or at least three where they are very long.
-fn needs_more(head: &[u8]) -> bool {
-    let count = |end: u8| memchr::memchr_iter(end, head).count();
-    let lines = count(b'\n').max(count(b'\r'));
-    (lines < 30 && head.len() < 16 * HEAD_BYTES) || (lines < 3 && head.len() < 2 * LONGEST_LINE)
+/// The first bytes of `input`, and all of it.
+pub fn peek(mut input: Stream<'_>) -> Result<(Vec<u8>, Stream<'_>)> {
+    let mut start = Vec::new();
+    input.by_ref().take(4096).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(input))))
 }
 
-fn known_format(start: &[u8]) -> Option<(&'static str, &'static str)> {
-    if start.starts_with(b"PK\x03\x04") {
-        let holds = |name: &str| memchr::memmem::find(start, name.as_bytes()).is_some();
-        return Some(if holds(".npy") {
-            ("a NumPy archive (.npz)", "save one array with numpy.save")
-        } else if ["xl/", "[Content_Types]", "docProps/", "opendocument"].into_iter().any(holds) {
-            ("a workbook (.xlsx or .ods)", WORKBOOK)
-        } else {
-            ("a zip archive or a workbook (.xlsx)", "unpack it, or save the sheet as CSV")
-        });
+/// A decoder whose errors say what it is.
+struct Gzip<'a>(MultiGzDecoder<Stream<'a>>);
+
+impl Read for Gzip<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let fault =
+            |error| format!("the gzip file is cut short or damaged, and does not unpack ({error})");
+        self.0.read(into).map_err(|error| io::Error::other(fault(error)))
     }
-    let known = SIGNATURES.iter().find(|(signature, ..)| start.starts_with(signature));
-    known.map(|&(_, what, remedy)| (what, remedy))
 }
 
 /// UTF-16 without a mark shows as a zero in every other byte.
-fn unmarked_encoding(start: &[u8]) -> &'static Encoding {
-    let zeros = |first: usize| start.iter().skip(first).step_by(2).filter(|&&b| b == 0).count();
-    let (even, odd, most) = (zeros(0), zeros(1), start.len() * 3 / 8);
-    match (even > most, odd > most) {
-        (false, true) if even * 16 < odd => UTF_16LE,
-        (true, false) if odd * 16 < even => UTF_16BE,
-        _ => UTF_8,
-    }
+fn unmarked_utf16(start: &[u8]) -> Option<&'static Encoding> {
+    let [even, odd] =
+        [0, 1].map(|first| start.iter().skip(first).step_by(2).filter(|&&b| b == 0).count());
+    let is_unmarked = Encoding::for_bom(start).is_none()
+        && even.max(odd) > (start.len() * 3 / 8).max(16 * even.min(odd));
+    is_unmarked.then_some(if odd > even { UTF_16LE } else { UTF_16BE })
 }
 
-fn require_table_text(head: &[u8]) -> Result<()> {
-    let start = &head[..head.len().min(4096)];
+/// A table may open as a signature does (`BMI`, `MZ`), so those count only in bytes that are no text.
+fn require_table_text(start: &[u8]) -> Result<()> {
     let controls = start.iter().filter(|&&b| b < 0x20 && !b.is_ascii_whitespace()).count();
-    if controls > 2 && controls * 16 > start.len() {
-        return refuse(format!("this is a binary file, not a table of text; {EXPORT}"));
-    }
+    let own = SIGNATURES
+        .iter()
+        .find(|(bytes, _)| start.starts_with(bytes) && (controls > 0 || !bytes.is_ascii()));
+    let is_binary = controls > 2 && controls * 16 > start.len();
     let opening: Vec<u8> =
         start.iter().filter(|b| !b.is_ascii_whitespace()).map(u8::to_ascii_lowercase).collect();
     let opens = |with: &[&str]| with.iter().any(|text| opening.starts_with(text.as_bytes()));
-    if opens(&["<?xml", "<!doctype", "<html", "<table"]) {
-        return refuse(format!("this is an HTML or XML document, not a table of text; {EXPORT}"));
-    }
-    if opens(&["{\"", "[{", "[["]) {
-        return refuse(format!("this is JSON, not a table of text; {EXPORT}"));
-    }
-    Ok(())
-}
-
-struct Transcoded<'a> {
-    input: Stream<'a>,
-    /// `None` once the input has ended.
-    decoder: Option<Decoder>,
-    ready: Cursor<Vec<u8>>,
-}
-
-impl Read for Transcoded<'_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let count = self.ready.read(into)?;
-            let (0, Some(decoder), false) = (count, &mut self.decoder, into.is_empty()) else {
-                return Ok(count);
-            };
-            let mut raw = Vec::new();
-            let ended = self.input.by_ref().take(1 << 16).read_to_end(&mut raw)? == 0;
-            // Two bytes become at most three, so the text always has room.
-            let mut text = String::with_capacity(2 * raw.len() + 16);
-            let _ = decoder.decode_to_string(&raw, &mut text, ended);
-            self.ready = Cursor::new(text.into_bytes());
-            if ended {
-                self.decoder = None;
-            }
+    let what = match (own, infer::get(start).filter(|_| is_binary || opens(&["%pdf", "{\\rtf"]))) {
+        (Some((_, what)), _) => (*what).to_owned(),
+        (_, Some(kind)) => format!("a .{} file", kind.extension()),
+        _ if is_binary => "a binary file, or UTF-32".to_owned(),
+        _ if opens(&["<?xml", "<!doctype", "<html", "<table"]) => {
+            "an HTML or XML document".to_owned()
         }
-    }
+        _ if opens(&["{\"", "[{", "[["]) => "JSON".to_owned(),
+        _ => return Ok(()),
+    };
+    refuse(format!("this is {what}, not a table of text; unpack it if it is an archive, {EXPORT}"))
 }

@@ -8,6 +8,13 @@ use super::refusal::{Result, refuse};
 /// A text column with no more different words than this is a category.
 const MOST_LEVELS: usize = 12;
 
+/// Words for no and yes that count only in a column with nothing else.
+#[rustfmt::skip]
+const PAIRS: [[&str; 2]; 12] = [
+    ["f", "t"], ["unchecked", "checked"], ["off", "on"], ["absent", "present"], ["incorrect", "correct"], ["wrong", "right"],
+    ["not selected", "selected"], ["nein", "ja"], ["falsch", "wahr"], ["non", "oui"], ["faux", "vrai"], ["nee", "ja"],
+];
+
 /// The line and the text of a cell.
 type Example = Option<(usize, String)>;
 
@@ -27,12 +34,14 @@ pub struct Tally {
     levels: Vec<Vec<u8>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     Numbers,
     Answers,
     Empty,
     Text,
+    /// Words for no and yes. The cells hold positions in this list of their values.
+    Pair(Vec<f64>),
     /// A few repeated words. The cells hold positions in this list.
     Category(Vec<String>),
 }
@@ -96,6 +105,21 @@ impl Tally {
         let is_compass = numbers == 0 && self.answers.contains(&0);
         let values = numbers + self.misfits + if is_compass { 0 } else { answers };
         let only_words = self.words > 0 && self.words + self.missing == column.rows;
+        let in_pair = |pair: &[&str; 2]| -> Option<Vec<f64>> {
+            self.levels
+                .iter()
+                .map(|level| {
+                    Some(pair.iter().position(|word| word.as_bytes().eq_ignore_ascii_case(level))?
+                        as f64)
+                })
+                .collect()
+        };
+        // A lone F may be a sex.
+        if let Some(values) = PAIRS.iter().find_map(in_pair).filter(|values| {
+            only_words && (values.len() > 1 || self.levels[0].len() > 1 || column.is_chosen)
+        }) {
+            return Ok(Kind::Pair(values));
+        }
         if only_words
             && self.levels.len() <= MOST_LEVELS
             && (column.may_be_classes || !column.is_chosen)

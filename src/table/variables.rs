@@ -46,6 +46,9 @@ pub fn pick(
         let name = plan.names[j].as_str();
         let may_count = !is_chosen && options.id.as_deref() != Some("none") && read.len() > 1;
         match kind {
+            Kind::Empty if options.transpose || (options.is_triangle && plan.named[j]) => {
+                kept.push(at)
+            }
             Kind::Empty if plan.named[j] => aside.empty.push(name),
             Kind::Empty => {}
             Kind::Text => aside.text.push(name),
@@ -58,7 +61,16 @@ pub fn pick(
                 numbering.get_or_insert((j, sheet.values[at] as usize));
                 aside.numbering.push(name);
             }
+            Kind::Pair(values) => {
+                let cells = sheet.values[at..].iter_mut().step_by(read.len());
+                cells.filter(|y| !y.is_nan()).for_each(|y| *y = values[*y as usize]);
+                answers += 1;
+                kept.push(at);
+            }
             Kind::Numbers | Kind::Answers => {
+                if decimal == Some(Decimal::Comma) && are_lists(sheet.column(at)) {
+                    sheet.cautions.push(format!("{} is read with decimal commas, but looks like lists of choices such as 1,3; if so, `--drop` it", plan.label(j)));
+                }
                 answers += usize::from(kind == Kind::Answers);
                 kept.push(at);
             }
@@ -84,8 +96,23 @@ pub fn pick(
     describe_ids(&mut sheet, plan, numbering, options);
     describe_aside(&mut sheet, plan, aside);
     caution_of_totals(&mut sheet);
-    require_enough(&sheet, options)?;
     Ok(sheet)
+}
+
+/// Whether every fraction in `cells` is a small number after a smaller one, and they are not all halves.
+fn are_lists(cells: impl Iterator<Item = f64>) -> bool {
+    let second = |y: f64| {
+        y.to_string()
+            .split_once('.')?
+            .1
+            .parse::<f64>()
+            .ok()
+            .filter(|&next| y > 1.0 && (next > y || next == 1.0) && next < 20.0)
+    };
+    let seconds: Option<Vec<f64>> =
+        cells.filter(|y| y.fract() > 0.0).take(1000).map(second).collect();
+    seconds
+        .is_some_and(|seconds| seconds.len() >= 8 && seconds.iter().any(|&next| next != seconds[0]))
 }
 
 fn counts_rows(sheet: &Sheet, j: usize) -> bool {
@@ -114,7 +141,7 @@ fn describe_ids(
     }
     if let Some((j, first)) = numbering {
         sheet.cautions.push(format!("{} counts the rows, {keep}", plan.label(j)));
-        sheet.ids.get_or_insert_with(|| Ids::counting(first, sheet.rows));
+        sheet.ids.get_or_insert_with(|| (first..first + sheet.rows).collect());
     }
 }
 
@@ -155,7 +182,7 @@ pub fn require_enough(sheet: &Sheet, options: &Options) -> Result<()> {
     let found = sheet.columns();
     if found == 0 {
         return refuse(format!(
-            "no column of numbers was found ({}); if the file was misread, give `--separator`, `--skip` or `--columns`",
+            "no column of numbers was found ({}); recode words as numbers, or if the file was misread, give `--separator`, `--skip` or `--columns`",
             sheet.summary()
         ));
     }

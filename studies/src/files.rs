@@ -57,9 +57,14 @@ pub fn looks_like_formula(text: &str) -> bool {
         && !text.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
+/// Whether `text` is written behind an apostrophe: if it looks like a formula, or like one already so written.
+pub fn needs_apostrophe(text: &str) -> bool {
+    looks_like_formula(text.trim_start_matches('\''))
+}
+
 /// `text` as a CSV field that stays text in a spreadsheet: what looks like a formula gets an apostrophe.
 pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
-    if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
+    if needs_apostrophe(text) { format!("'{text}").into() } else { text.into() }
 }
 
 /// The shortest text that reads back to the same bits. NaN is a blank.

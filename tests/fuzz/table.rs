@@ -26,6 +26,9 @@ fn options(choice: usize) -> Options {
         12 => options.drop = vec!["1".to_owned()],
         13 => options.expected = Some(Expected { names, named: true, may_be_renamed: true }),
         14 => options.encode_classes = true,
+        15 | 16 => options.transpose = true,
+        17 | 18 => options.long = Some(["1", "2", "3"].map(str::to_owned)),
+        19 => options.is_triangle = true,
         _ => {}
     }
     options
@@ -38,7 +41,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Err(refusal) => return assert!(!refusal.0.is_empty()),
     };
     assert!(sheet.rows > 0 && sheet.columns() > 0);
-    assert_eq!(sheet.values.len(), sheet.rows * sheet.columns());
+    match &sheet.entries {
+        Some((cells, _)) => assert!(cells.iter().all(|cell| (cell.0 as usize) < sheet.rows && (cell.1 as usize) < sheet.columns())),
+        None => assert_eq!(sheet.values.len(), sheet.rows * sheet.columns()),
+    }
     if sheet.categories.is_empty() {
         assert_eq!(sheet.names.iter().collect::<HashSet<_>>().len(), sheet.columns());
     }
@@ -46,7 +52,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     sheet
         .ids
         .iter()
-        .for_each(|ids| assert!(ids.get(sheet.rows - 1).len() <= 3 * bytes.len() + 400));
+        .for_each(|ids| assert!(ids.get(sheet.rows - 1).len() <= 1 << 27));
     assert!(sheet.categories.iter().all(|category| category.codes.len() == sheet.rows));
     assert!(!sheet.summary().is_empty());
 });

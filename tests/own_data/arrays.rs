@@ -3,7 +3,7 @@
 use crate::support::try_read;
 use crate::table::Options;
 
-fn array(code: &str, by_column: bool, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn array(code: &str, by_column: bool, shape: &str, data: &[u8]) -> Vec<u8> {
     let order = if by_column { "True" } else { "False" };
     let header = format!("{{'descr': '{code}', 'fortran_order': {order}, 'shape': {shape}, }}  \n");
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data]

@@ -14,6 +14,8 @@ mod broken_models;
 mod compare;
 mod dialects;
 mod fit;
+mod forms;
+mod layouts;
 mod library;
 mod models;
 mod numbers;

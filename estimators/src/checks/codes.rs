@@ -19,51 +19,80 @@ struct Extreme {
 
 /// A warning for each suspect value.
 pub(super) fn heaps(data: &Data<'_>, domain: Domain) -> Vec<Warning> {
+    if data.rows() < 10 {
+        return Vec::new();
+    }
     let (sample, d) = (sample::rows(data), data.columns());
     let ends = |j: usize| [(j, data.summaries()[j].min), (j, data.summaries()[j].max)];
-    let extremes: Vec<Extreme> =
+    let mut extremes: Vec<Extreme> =
         (0..d).flat_map(ends).filter_map(|(j, value)| isolated(data, &sample, j, value)).collect();
+
+    extremes.sort_by(|a, b| a.value.total_cmp(&b.value));
 
     let mut found: Vec<(f64, Vec<usize>, &str)> = Vec::new();
     let mut add =
         |value: f64, column: usize, why| match found.iter_mut().find(|known| known.0 == value) {
-            Some((_, columns, _)) => columns.extend((!columns.contains(&column)).then_some(column)),
+            Some((_, columns, _)) => columns.push(column),
             None => found.push((value, vec![column], why)),
         };
-    for extreme in &extremes {
-        let alike = || extremes.iter().filter(|other| other.value == extreme.value);
+    for alike in extremes.chunk_by(|a, b| a.value == b.value).take(MOST_SORTED) {
         // Under a tail that falls away, each cell could as well have landed on any step of the gap.
-        let odds: f64 = alike().map(|other| other.count as f64 * other.steps.ln()).sum();
-        let is_repeated = alike().map(|other| other.count).sum::<usize>() > 1;
-        let stands_out = data
-            .summaries()
+        let (odds, value) =
+            (|extreme: &Extreme| extreme.count as f64 * extreme.steps.ln(), alike[0].value);
+        let is_suspect = match alike {
+            [Extreme { count: 1, gap, .. }] => *gap > 5.0,
+            _ => alike.iter().map(odds).sum::<f64>() > 300.0_f64.ln(),
+        };
+        let is_a_code = is_suspect
+            && is_code(value)
+            && !data.summaries().iter().any(|column| column.min < value && value < column.max);
+        let is_sure = |extreme: &&Extreme| {
+            is_a_code || (extreme.count > 2 && odds(extreme) > (1e4 * d as f64).ln())
+        };
+        alike
             .iter()
-            .filter(|column| column.min < extreme.value && extreme.value < column.max)
-            .count()
-            == 0;
-        let is_sure =
-            extreme.count > 2 && extreme.count as f64 * extreme.steps.ln() > (1e4 * d as f64).ln();
-        if is_sure
-            || (stands_out
-                && is_code(extreme.value)
-                && if is_repeated { odds > 300.0_f64.ln() } else { extreme.gap > 5.0 })
-        {
-            add(extreme.value, extreme.column, "lies far from every other value");
-        }
+            .filter(is_sure)
+            .for_each(|extreme| add(value, extreme.column, "lies far from every other value"));
     }
     for j in sample::spread(d, MOST_SORTED).into_iter().filter(|_| domain == Domain::Real) {
         heaped(sample::cells(data, sample.iter().copied(), j).collect())
             .into_iter()
             .for_each(|value| add(value, j, "is far more common than any other value"));
     }
+    if domain == Domain::Real && has_odd_zeros(data, &sample) {
+        (0..d)
+            .filter(|&j| data.summaries()[j].min == 0.0)
+            .for_each(|j| add(0.0, j, "does not continue the scale of the other answers"));
+    }
     let warning = |(value, mut columns, why): (f64, Vec<usize>, &str)| {
         columns.sort_unstable();
+        columns.dedup();
         let detail = format!(
             "{value} {why}; if it stands for a missing cell, say so with `--missing={value}`"
         );
         Warning::new(WarningKind::Heap, Place::columns(columns), detail)
     };
     found.into_iter().take(4).map(warning).collect()
+}
+
+/// Whether ratings that rise from 1 have more zeros than ones, or stop short with only a few zeros.
+fn has_odd_zeros(data: &Data<'_>, sample: &[usize]) -> bool {
+    let top = data.summaries().iter().map(|column| column.max).fold(0.0, f64::max);
+    if !(4.0..=10.0).contains(&top) || data.summaries().iter().any(|column| column.min < 0.0) {
+        return false;
+    }
+    let mut counts = [0.0_f64; 11];
+    for y in (0..data.columns()).flat_map(|j| sample::cells(data, sample.iter().copied(), j)) {
+        if y.fract() != 0.0 {
+            return false;
+        }
+        counts[y as usize] += 1.0;
+    }
+    let ([zeros, ones, twos, ..], exceeds) =
+        (counts, |a: f64, b: f64| a - b > 3.0 * (a + b).sqrt());
+    let are_heaped = exceeds(zeros, ones) && exceeds(twos, ones);
+    are_heaped
+        || (zeros >= 10.0 && ones * ones > 3.0 * zeros * twos && counts[top as usize] > 3.0 * zeros)
 }
 
 /// 0, −1, and nines that end in 7, 8 or 9, such as 9, −99.9 and 998.

@@ -107,7 +107,10 @@ pub(super) fn reversed_items(fit: &dyn Fit, data: &Data<'_>) -> Option<Warning> 
     let chance: f64 = (1..=against.len())
         .map(|count| (ln_binomial(d as u64, count as u64) - d as f64 * 2.0_f64.ln()).exp())
         .sum();
-    (!against.is_empty() && chance * if is_upside_down { 1.0 } else { 2.0 } < 0.02).then_some(())?;
+    let is_rare = chance * if is_upside_down { 1.0 } else { 2.0 } < 0.02;
+    // One item that turns the scores over is worth a word even on a short test.
+    (!against.is_empty() && (is_rare || (is_upside_down && against.len() == 1 && d > 4)))
+        .then_some(())?;
 
     let rows = sample::spread(data.rows(), 1024);
     let centred = |i: usize, j: usize| {

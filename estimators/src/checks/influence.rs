@@ -6,8 +6,11 @@ use super::sample;
 use crate::interface::{Data, Fit, Input, Place, Warning, WarningKind};
 use crate::numerics::order::quantile;
 
-/// A wild row's square is this many times that of the row at the 90th percentile.
-const WILD: f64 = 50.0;
+/// A wild row's square is this many times that of the row at the 90th percentile,
+const WILD: f64 = 12.0;
+
+/// and this many times that of every row that is not wild. A heavy tail has no such gap.
+const GAP: f64 = 4.0;
 
 /// Wild rows matter if they hold this share of the variance in some direction.
 const DECISIVE: f64 = 0.5;
@@ -51,12 +54,13 @@ pub(super) fn wild_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Warning> {
     wild.sort_unstable();
     wild.dedup();
     let detail = format!(
-        "{} far from the rest, and can decide the fit; check them, and fit again without them (`--missing` blanks a code, and `laplace` and `mixture` resist wild cells)",
+        "{} far from the rest{}, and can decide the fit; check them, and fit again without them (`--missing` blanks a code, and `laplace` and `mixture` resist wild cells)",
         if wild.len() == 1 {
             "this row lies".to_owned()
         } else {
             format!("these {} rows lie", wild.len())
-        }
+        },
+        if data.weights().is_some() { ", given the weights" } else { "" }
     );
     (!wild.is_empty() && wild.len() <= n / 20 + 1)
         .then(|| Warning::new(WarningKind::InfluentialRows, Place::rows(wild), detail))
@@ -70,8 +74,13 @@ fn decisive(squares: &[f64], directions: usize) -> Vec<usize> {
         (quantile(&mut sample, 0.9), squares.iter().sum::<f64>() / directions as f64);
     // A column that is nearly always the same has no usual size to be far from.
     let is_spread = quantile(&mut sample, 0.6) > 0.0;
-    let wild: Vec<usize> =
-        (0..squares.len()).filter(|&i| squares[i] > (WILD * usual).max(0.02 * total)).collect();
+    let mut wild: Vec<usize> =
+        (0..squares.len()).filter(|&i| squares[i] > WILD / GAP * usual).collect();
+    wild.sort_by(|&a, &b| squares[b].total_cmp(&squares[a]));
+    let next = |count: usize| wild.get(count).map_or(WILD / GAP * usual, |&i| squares[i]);
+    wild.truncate(
+        (1..=wild.len()).rfind(|&count| squares[wild[count - 1]] >= GAP * next(count)).unwrap_or(0),
+    );
     if is_spread && wild.iter().map(|&i| squares[i]).sum::<f64>() > DECISIVE * total {
         wild
     } else {

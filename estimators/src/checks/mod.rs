@@ -3,6 +3,7 @@
 mod codes;
 mod columns;
 mod influence;
+mod layout;
 mod neighbours;
 mod sample;
 
@@ -22,9 +23,18 @@ pub fn of_data(data: &Data<'_>, domain: Domain, offset: &str) -> Vec<Warning> {
     }
 }
 
-/// The column, if any, that counts how often each pattern of the others occurs.
-pub fn frequency_column(data: &Data<'_>, names: &[String]) -> Option<Warning> {
-    columns::frequencies(data, names)
+/// What suggests that the columns of `data` are not all variables. A fit that `is_scale_free` cannot be swamped.
+pub fn of_layout(
+    data: &Data<'_>,
+    names: &[String],
+    domain: Domain,
+    is_scale_free: bool,
+) -> Vec<Warning> {
+    if data.is_covariance() {
+        return Vec::new();
+    }
+    let whole = layout::symmetric(data).or_else(|| columns::frequencies(data, names));
+    whole.map_or_else(|| layout::intruders(data, domain, is_scale_free), |warning| vec![warning])
 }
 
 /// What is suspect in the `fit` of `data`, whose columns were divided by `scales`.

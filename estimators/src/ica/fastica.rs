@@ -212,16 +212,24 @@ fn diagnose(report: &mut Report, data: &Data<'_>, negentropy: &Negentropy<'_>, e
         report.warn(WarningKind::NearlySingular, Place::Whole, detail);
     }
 
+    let is_wide = data.columns() > data.rows();
+    let hint = if is_wide {
+        "; there are more columns than rows, so if each row is a channel, give `--transpose`"
+    } else {
+        ""
+    };
     // The search over k directions finds a few standard errors of contrast even in Gaussian data.
     let k = excess.len();
     let chance = (3.0 + (2.0 * k as f64).sqrt()) * negentropy.noise;
     let clear = excess.iter().filter(|excess| excess.abs() > chance).count();
     if k - clear >= 2 {
         let detail = format!(
-            "components {} to {k} look Gaussian to this contrast at this sample size, so their rotation may be arbitrary",
+            "components {} to {k} look Gaussian to this contrast at this sample size, so their rotation may be arbitrary{hint}",
             clear + 1
         );
         report.warn(WarningKind::GaussianSources, Place::Whole, detail);
+    } else if is_wide {
+        report.warn(WarningKind::Input, Place::Whole, &hint[2..]);
     } else if report.stop.is_ok() && report.starts > 2 && report.starts_agreeing == 1 {
         let detail = format!(
             "only one of {} starts reached the best contrast; more `starts` may find a better one",

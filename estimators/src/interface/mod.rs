@@ -1,5 +1,6 @@
 //! What every estimator takes and gives: data, settings, a context, a fit and its report.
 
+mod absent;
 mod accepts;
 mod context;
 mod data;
@@ -18,6 +19,7 @@ mod summaries;
 mod turn;
 mod values;
 
+pub use absent::Absent;
 pub use accepts::{Accepts, Domain};
 pub use context::{Context, Notice, Progress};
 pub use data::Data;

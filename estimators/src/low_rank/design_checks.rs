@@ -88,9 +88,9 @@ fn columns_apart(tiles: &Tiles) -> Vec<usize> {
     (0..d).filter(|&j| Some(groups[j]) != largest).collect()
 }
 
-/// The largest weight over the usual one at which the light cells still register: under the absolute error, and
-/// under smooth losses. Beyond them the objective was measured to miss its minimum by over 0.1%.
-const WIDEST_WEIGHTS: [f64; 2] = [3e8, 3e13];
+/// The largest weight over the usual one at which the light cells still register: under a likelihood, the
+/// absolute error and the squared error. Beyond them the objective was measured to miss its minimum by over 0.1%.
+const WIDEST_WEIGHTS: [f64; 3] = [3e11, 3e8, 3e13];
 
 /// A fit whose tolerance cannot feel most of its cells has not converged. `degree` is that of the loss.
 pub(super) fn warn_of_extreme_weights(tiles: &Tiles, degree: u8, report: &mut Report) {
@@ -108,7 +108,7 @@ pub(super) fn warn_of_extreme_weights(tiles: &Tiles, degree: u8, report: &mut Re
         quantile(&mut all.iter().copied().filter(|&w| w > 0.0).collect::<Vec<f64>>(), 0.5)
     });
     let spread = row.min(column).recip();
-    if spread > WIDEST_WEIGHTS[usize::from(degree != 1)] {
+    if spread > WIDEST_WEIGHTS[usize::from(degree)] {
         let heavy =
             |all: &[f64]| (0..all.len()).filter(|&at| all[at] * spread.sqrt() > 1.0).collect();
         let place = if row <= column {

@@ -4,6 +4,8 @@
 //! changes only the diagonal of the covariance S. Objective: Σ over i ≠ j of (S − LLᵀ)²ᵢⱼ. It is
 //! consistent wherever the off-diagonal identifies L, for which (d − k)² ≥ d + k is necessary.
 
+use std::collections::BTreeSet;
+
 use faer::{Mat, MatRef};
 
 use super::covariance::{Moments, moments};
@@ -102,11 +104,14 @@ impl Method for VarianceIgnoring {
         warn_of_identification(&mut report, covariance, best, &agreeing)?;
         warn_of_scales(&mut report, covariance);
         if !unseen.is_empty() {
-            let (pairs, (i, j)) = (counted(unseen.len(), "pair"), unseen[0]);
-            let detail = format!(
-                "too few rows have both to give a covariance ({pairs} in all), so the fit is to the other pairs"
+            let (pairs, columns) = (
+                counted(unseen.len(), "pair"),
+                unseen.iter().flat_map(|&(i, j)| [i, j]).collect::<BTreeSet<usize>>(),
             );
-            report.warn(WarningKind::Input, Place::columns([j, i]), detail);
+            let detail = format!(
+                "{pairs} of these share too few rows to give a covariance, so the fit is to the other pairs"
+            );
+            report.warn(WarningKind::Input, Place::columns(columns), detail);
         }
         if !constant.is_empty() {
             report.warn(

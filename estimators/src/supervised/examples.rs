@@ -103,6 +103,21 @@ impl Examples {
         }
         let mut order = sorted_rows(inputs, targets);
         order.shuffle(&mut context.rng(SPLIT_STREAM));
+        // A rare class keeps a row in training, in exchange for one of the commonest.
+        for run in label_groups(targets).into_iter().filter(|run| classifies && run.len() > 2) {
+            let commonest = run
+                .clone()
+                .max_by(|&a, &b| targets.col(a).sum().total_cmp(&targets.col(b).sum()))
+                .unwrap_or(0);
+            for class in run {
+                let [rare, common] =
+                    [class, commonest].map(|j| order.iter().position(|&i| targets[(i, j)] == 1.0));
+                rare.filter(|&at| at >= n - held_out)
+                    .zip(common)
+                    .into_iter()
+                    .for_each(|(a, b)| order.swap(a, b));
+            }
+        }
         let examples = Self {
             inputs: arranged(inputs, &order),
             targets: arranged(targets, &order),

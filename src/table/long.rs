@@ -1,0 +1,88 @@
+//! A long table, which has a line for each cell: its row, its column and its value.
+
+use std::collections::{HashMap, HashSet};
+
+use latentkit_estimators::Absent;
+use latentkit_estimators::words::{counted, quoted};
+
+use super::cell;
+use super::options::Options;
+use super::refusal::{Result, refuse};
+use super::sheet::Sheet;
+
+/// The labels in a column, numbered in the order of their first appearance.
+#[derive(Clone, Default)]
+pub struct Keys {
+    numbers: HashMap<Vec<u8>, u32>,
+    labels: Vec<String>,
+}
+
+impl Keys {
+    pub fn number(&mut self, field: &[u8]) -> f64 {
+        let next = self.labels.len() as u32;
+        let known = self.numbers.get(field).copied();
+        if known.is_none() {
+            self.numbers.insert(field.to_vec(), next);
+            self.labels.push(cell::label(field).into());
+        }
+        known.unwrap_or(next).into()
+    }
+}
+
+/// The matrix of a `sheet` whose three columns hold the numbers of `rows` and of `columns`, and the values.
+pub fn widen(mut sheet: Sheet, [rows, columns]: [Keys; 2], options: &Options) -> Result<Sheet> {
+    let line = |at: usize| sheet.line(at).unwrap_or(at + 1);
+    let mut order: Vec<(u32, u32, u32)> = (0..sheet.rows)
+        .map(|at| (sheet.row(at)[0] as u32, sheet.row(at)[1] as u32, at as u32))
+        .collect();
+    if let Some(blank) = order.iter().find(|cell| {
+        rows.labels[cell.0 as usize].is_empty() || columns.labels[cell.1 as usize].is_empty()
+    }) {
+        return refuse(format!(
+            "line {} does not name both its row and its column",
+            line(blank.2 as usize)
+        ));
+    }
+    order.sort_unstable();
+    if let Some([first, second]) =
+        order.array_windows().filter(|[a, b]| (a.0, a.1) == (b.0, b.1)).min_by_key(|pair| pair[1].2)
+    {
+        let (row, column) =
+            (quoted(&rows.labels[first.0 as usize]), quoted(&columns.labels[first.1 as usize]));
+        return refuse(format!(
+            "line {} and line {} both give row {row}, column {column}; keep one of them",
+            line(first.2 as usize),
+            line(second.2 as usize)
+        ));
+    }
+    let cells = order.iter().map(|&(i, j, at)| (i, j, sheet.row(at as usize)[2])).collect();
+    sheet.remarks.push(format!("a long table of {}", counted(sheet.rows, "cell")));
+    let (entries, ids) = (
+        Some((cells, options.absent.unwrap_or(Absent::Missing))),
+        Some(rows.labels.iter().collect()),
+    );
+    Ok(Sheet {
+        rows: rows.labels.len(),
+        names: columns.labels,
+        named: true,
+        ids,
+        entries,
+        remarks: sheet.remarks,
+        cautions: sheet.cautions,
+        ..Sheet::default()
+    })
+}
+
+/// Whether the `pairs` that open some lines look like a row and a column: each recurs, and no pair does.
+pub fn are_places(pairs: &[[Vec<u8>; 2]]) -> bool {
+    let [first, second] =
+        [0, 1].map(|side| pairs.iter().map(|pair| &pair[side]).collect::<HashSet<_>>().len());
+    let is_fraction = |field: &Vec<u8>| cell::Field::of(field, &[]).is_fractional();
+    let recur = first.min(second) > 1
+        && 2 * first.min(second) <= pairs.len()
+        && 10 * first.max(second) <= 9 * pairs.len();
+    pairs.len() >= 30
+        && recur
+        && pairs.iter().collect::<HashSet<_>>().len() == pairs.len()
+        && !pairs.iter().flatten().any(is_fraction)
+}

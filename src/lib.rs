@@ -36,8 +36,8 @@ mod text;
 
 pub use latentkit_estimators::*;
 pub use latentkit_studies::{
-    Conclusion, DataModel, Draw, Key, Overrides, Registry, Results, Row, RunOptions, Sample, Shard,
-    Status, Study, StudyError, StudyErrorKind, Summary, Verdict,
+    Conclusion, DataModel, Draw, Goal, Key, Metric, Overrides, Performance, Registry, Results, Row,
+    RunOptions, Sample, Scored, Shard, Status, Study, StudyError, StudyErrorKind, Summary, Verdict,
 };
 #[cfg(feature = "files")]
 pub use {

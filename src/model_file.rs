@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
+use latentkit_estimators::model_format::{self, damaged};
 use latentkit_estimators::{
-    Absent, Catalogue, Error, ErrorKind, Estimator, Fit, Result, Rotated, Settings, Warning,
+    Absent, Catalogue, Error, ErrorKind, Estimator, Fit, Profile, Result, Rotated, Settings,
+    Warning,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-const FORMAT: &str = "latentkit-model";
-
-/// Raised only when an older program would misread the file. Every earlier version stays readable.
-const VERSION: u64 = 1;
 
 /// How the columns of a file became the matrix that was fitted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +44,9 @@ pub(crate) struct Description {
     pub seed: u64,
     pub preparation: Preparation,
     pub rotation: Option<Rotated>,
+    /// The first release stored none.
+    #[serde(default)]
+    pub profile: Profile,
 }
 
 /// A fit, with its rotation and all that is needed to prepare new rows as its own were.
@@ -77,60 +76,25 @@ pub struct Model {
     pub(crate) doubts: Vec<Warning>,
 }
 
-fn refusal(detail: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Saved, detail)
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    refusal(format!("the model file is damaged: {cause}"))
-}
-
 impl Model {
     /// The contents of `model.json`.
     pub fn to_json(&self) -> Result<String> {
         let failed =
             |error| Error::new(ErrorKind::Numerical, format!("cannot save the fit: {error}"));
-        let mut file = serde_json::json!({
-            "format": FORMAT,
-            "format_version": VERSION,
-            "program_version": env!("CARGO_PKG_VERSION"),
-        });
-        if let Value::Object(fields) = serde_json::to_value(&self.description).map_err(failed)? {
-            fields.into_iter().for_each(|(key, value)| file[key] = value);
-        }
+        let mut file = serde_json::to_value(&self.description).map_err(failed)?;
         file["fit"] = serde_json::from_str(&self.fit.save()?).map_err(failed)?;
-        file["checksum"] = checksum(&file).into();
-        Ok(format!("{file}\n"))
+        Ok(model_format::seal(file))
     }
 
     /// Reads what [`Model::to_json`] wrote, in this release or an earlier one.
     pub fn from_json(bytes: &[u8], estimators: &Catalogue) -> Result<Self> {
-        let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii();
-        let not_a_model = || refusal("this is not a model.json written by `latentkit fit`");
-        if !bytes.starts_with(b"{") {
-            return Err(not_a_model());
-        }
-        let mut file: Value = serde_json::from_slice(bytes).map_err(damaged)?;
-        if file["format"] != FORMAT {
-            return Err(not_a_model());
-        }
-        match file["format_version"].as_u64() {
-            Some(1..=VERSION) => {}
-            None | Some(0) => return Err(damaged("it has no format version")),
-            Some(version) => {
-                return Err(refusal(format!(
-                    "the model has format version {version}, from a newer latentkit; this one reads up to version {VERSION}, so upgrade it"
-                )));
-            }
-        }
-        let stated = file.as_object_mut().and_then(|fields| fields.remove("checksum"));
-        if stated.is_some_and(|stated| stated != checksum(&file)) {
-            return Err(damaged("it has changed since it was written, as its checksum shows"));
-        }
-
+        let file = model_format::open(bytes)?;
         let description = Description::deserialize(&file).map_err(damaged)?;
         let estimator = estimators.get(&description.estimator).map_err(|error| {
-            refusal(format!("the model may be from a newer latentkit: {error}"))
+            Error::new(
+                ErrorKind::Saved,
+                format!("the model may be from a newer latentkit: {error}"),
+            )
         })?;
         let fit = estimator.load(&file["fit"].to_string())?;
         let model = Self { description, fit, estimator, seconds: None, doubts: Vec::new() };
@@ -165,30 +129,4 @@ impl Preparation {
         let short = format!("{restored:.14e}").parse().ok();
         short.filter(|short: &f64| short / scale == value).unwrap_or(restored)
     }
-}
-
-/// FNV-1a over the content, so that spacing, key order and the spelling of numbers do not count.
-fn checksum(value: &Value) -> String {
-    fn absorb(hash: u64, bytes: &[u8]) -> u64 {
-        bytes
-            .iter()
-            .fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
-    }
-    fn walk(hash: u64, value: &Value) -> u64 {
-        match value {
-            Value::Null => absorb(hash, b"n"),
-            Value::Bool(truth) => absorb(hash, if *truth { b"t" } else { b"f" }),
-            // Adding 0 turns −0 into 0.
-            Value::Number(x) => absorb(hash, &(x.as_f64().unwrap_or(0.0) + 0.0).to_le_bytes()),
-            Value::String(text) => absorb(absorb(hash, text.as_bytes()), b"\""),
-            Value::Array(items) => absorb(items.iter().fold(hash, walk), b"]"),
-            Value::Object(fields) => {
-                let mut keys: Vec<&String> = fields.keys().collect();
-                keys.sort();
-                let field = |hash, key: &&String| walk(absorb(hash, key.as_bytes()), &fields[*key]);
-                absorb(keys.iter().fold(hash, field), b"}")
-            }
-        }
-    }
-    format!("{:016x}", walk(0xCBF2_9CE4_8422_2325, value))
 }

@@ -75,6 +75,25 @@ pub struct Matching {
 /// The mean correlation coefficient between n × d `truth` and n × k `estimate`, by exact assignment.
 pub fn mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
     let (z, h, constant) = standardised_pair(truth, estimate)?;
+    Ok(Matching { constant, ..matched(z, h)? })
+}
+
+/// The mean of Tucker's congruence, the cosine of two columns, between d × k `truth` and `estimate` under the best pairing.
+pub fn congruence(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
+    require_same_rows(truth, estimate)?;
+    let unit = |matrix: MatRef<'_, f64>| {
+        let inverses: Vec<f64> = complete(matrix)?
+            .values()
+            .col_iter()
+            .map(|column| 1.0 / column.norm_l2().max(f64::MIN_POSITIVE))
+            .collect();
+        Ok(linalg::scale_columns(matrix, &inverses))
+    };
+    matched(unit(truth)?, unit(estimate)?)
+}
+
+/// The best pairing of the unit columns of `z` and `h`.
+fn matched(z: Mat<f64>, h: Mat<f64>) -> Result<Matching> {
     let correlations = linalg::product(z.transpose(), h.as_ref());
     let sizes = correlations.row_iter().flat_map(|row| row.iter().map(|r| r.abs())).collect();
     let (rows, columns) = lsap::solve(z.ncols(), h.ncols(), &sizes, true)
@@ -85,7 +104,18 @@ pub fn mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching
         .map(|(i, j)| (i, j, correlations[(i, j)].clamp(-1.0, 1.0)))
         .collect();
     let mcc = pairs.iter().map(|(.., r)| r.abs()).sum::<f64>() / z.ncols() as f64;
-    Ok(Matching { mcc, pairs, constant })
+    Ok(Matching { mcc, pairs, constant: Vec::new() })
+}
+
+/// Amari's distance between two d × k mixing matrices: 0 if they differ by order and scale alone, and at most 1.
+pub fn amari_distance(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
+    require_same_rows(truth, estimate)?;
+    let gains = linalg::product(linalg::pseudo_inverse(estimate, f64::EPSILON)?.as_ref(), truth);
+    let spread = |gains: MatRef<'_, f64>| {
+        gains.col_iter().map(|column| column.norm_l1() / column.norm_max() - 1.0).sum::<f64>()
+    };
+    let (k, m) = gains.shape();
+    Ok((spread(gains.as_ref()) + spread(gains.transpose())) / (2 * k * m - k - m).max(1) as f64)
 }
 
 /// The mean R² of the true latents' linear regressions on the estimated ones.

@@ -17,7 +17,7 @@ pub mod internal;
 mod low_rank;
 mod marginal;
 #[doc(hidden)]
-pub mod memory;
+pub mod model_format;
 mod numerics;
 mod second_moment;
 mod simd;
@@ -29,7 +29,10 @@ pub mod words;
 pub use faer;
 
 pub use catalogue::Catalogue;
-pub use compare::{Matching, accuracy, latent_r2, mcc, principal_angles, r2, subspace_error};
+pub use compare::{
+    Matching, accuracy, amari_distance, congruence, latent_r2, mcc, principal_angles, r2,
+    subspace_error,
+};
 pub use conformance::check_conformance;
 pub use families::MarginalFamily;
 pub use numerics::linalg;

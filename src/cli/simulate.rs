@@ -33,6 +33,9 @@ pub(super) struct Arguments {
     /// The seed, in place of the study's own
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
+    /// Start the program that the scenario names; only for a file that you trust
+    #[arg(long)]
+    allow_commands: bool,
     /// A new or empty folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -56,7 +59,7 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
             cells.len()
         ));
     }
-    let sample = study.simulate(arguments.n, arguments.replicate)?;
+    let sample = study.simulate_with(arguments.n, arguments.replicate, arguments.allow_commands)?;
 
     let numbered = |prefix: &str, matrix: MatRef<'_, f64>| {
         (1..=matrix.ncols()).map(|j| format!("{prefix}{j}")).collect::<Vec<_>>()

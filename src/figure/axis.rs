@@ -8,6 +8,10 @@ pub(crate) struct Axis {
     range: Option<(f64, f64)>,
     /// Ticks with their labels, in place of round numbers.
     chosen_ticks: Vec<(f64, String)>,
+    /// Ends that hold whatever the data.
+    limits: Option<(f64, f64)>,
+    /// The greatest value that the quantity can have.
+    ceiling: Option<f64>,
 }
 
 /// Space left beyond the data, as a share of its span.
@@ -41,6 +45,22 @@ impl Axis {
         Self { range: Some((low, high)), ..self }
     }
 
+    /// Ends no further than just above `ceiling`.
+    pub(crate) fn at_most(self, ceiling: f64) -> Self {
+        Self { ceiling: Some(ceiling), ..self }
+    }
+
+    /// This axis with whichever of a spacing, limits and a label are given.
+    pub(crate) fn restyled(
+        mut self,
+        log: Option<bool>,
+        limits: Option<(f64, f64)>,
+        label: Option<&str>,
+    ) -> Self {
+        self.log = log.unwrap_or(self.log && limits.is_none_or(|(low, _)| low > 0.0));
+        Self { limits, label: label.map_or(self.label, str::to_owned), ..self }
+    }
+
     pub(super) fn label(&self) -> &str {
         &self.label
     }
@@ -60,6 +80,9 @@ impl Axis {
 
     /// The ends of the axis for these values.
     pub(super) fn span(&self, values: impl Iterator<Item = f64>) -> (f64, f64) {
+        if let Some(limits) = self.limits {
+            return limits;
+        }
         let wanted = self.range.into_iter().flat_map(|(low, high)| [low, high]);
         let positions = values
             .chain(wanted)
@@ -77,7 +100,12 @@ impl Axis {
             (false, _) if high == 0.0 => 1.0,
             (false, _) => PADDING * high.abs(),
         };
+        let ceiling =
+            self.ceiling.map_or(f64::INFINITY, |top| if self.log { top.log10() } else { top });
         let (low, high) = (low - padding, high + padding);
+        let excess = (high - ceiling - 0.02 * (high - low)).max(0.0);
+        let (low, high) =
+            (if self.log { low.min(high - excess - 1.05) } else { low }, high - excess);
         if self.log { (10.0_f64.powf(low), 10.0_f64.powf(high)) } else { (low, high) }
     }
 

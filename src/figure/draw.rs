@@ -1,5 +1,7 @@
 //! Lays a figure out as a kuva scene, which kuva renders as SVG, PDF or PNG.
 
+use std::collections::BTreeSet;
+
 use kuva::backend::pdf::PdfBackend;
 use kuva::backend::raster::RasterBackend;
 use kuva::backend::svg::SvgBackend;
@@ -59,6 +61,19 @@ impl Figure {
             }
         }
         RasterBackend::new().with_scale(PNG_SCALE).render_scene(&scene).map_err(undrawn)
+    }
+
+    /// A warning of the characters that the font of the PDF and the PNG lacks, if there are any.
+    pub fn font_warning(&self) -> Option<String> {
+        // Latin, Greek, Cyrillic, Armenian, Georgian, punctuation, and the usual symbols of mathematics.
+        let is_covered = |c: &char| matches!(u32::from(*c), 0..=0x58A | 0x10A0..=0x10FC | 0x1D00..=0x22FF | 0x2500..=0x26B8);
+        let texts = self.draw().0.elements.into_iter().filter_map(|element| {
+            if let Primitive::Text { content, .. } = element { Some(content) } else { None }
+        });
+        let lacking: BTreeSet<char> =
+            texts.collect::<String>().chars().filter(|c| !is_covered(c)).collect();
+        let shown: String = lacking.iter().take(12).collect();
+        (!shown.is_empty()).then(|| format!("the font DejaVu Sans cannot set {shown}, so the PNG shows boxes there, as the PDF does unless a system font has them; the SVG leaves them to its viewer"))
     }
 
     fn draw(&self) -> Drawing {
@@ -143,7 +158,10 @@ impl<'a> Viewport<'a> {
     }
 
     fn can_show(&self, (x, y): Point) -> bool {
-        self.x.0.can_show(x) && self.y.0.can_show(y)
+        let is_within = |(axis, (low, high)): (&Axis, (f64, f64)), value: f64| {
+            axis.can_show(value) && (low..=high).contains(&value)
+        };
+        is_within(self.x, x) && is_within(self.y, y)
     }
 }
 
@@ -263,13 +281,12 @@ impl Drawing {
     }
 
     fn band(&mut self, series: &Series, view: &Viewport<'_>) {
-        let shown = series
-            .band
-            .iter()
-            .filter(|&&(x, low, high)| view.can_show((x, high)) && low.is_finite());
+        let shown = series.band.iter().filter(|&&(x, low, high)| {
+            view.can_show((x, view.y.1.1)) && view.y.0.can_show(high) && low.is_finite()
+        });
         let bars: Vec<[Point; 2]> =
             shown.map(|&(x, low, high)| [view.place((x, high)), view.place((x, low))]).collect();
-        let colour = Style(series.style).colour();
+        let colour = series.colour();
         // A band around one point has no width.
         if series.mark == Mark::Markers || bars.len() < 2 {
             bars.iter().for_each(|bar| self.line(bar, colour, 1.0, None));
@@ -285,15 +302,17 @@ impl Drawing {
         let style = Style(series.style);
         match series.mark {
             Mark::LineAndMarkers | Mark::Line => {
-                self.line(path, style.colour(), 1.5, style.dashes())
+                self.line(path, series.colour(), 1.5, style.dashes())
             }
-            Mark::Trace => self.line(path, style.colour(), 0.6, None),
-            Mark::Level | Mark::Vertical => self.line(path, style.colour(), 1.2, Some(DOTTED)),
+            Mark::Trace => self.line(path, series.colour(), 0.6, None),
+            Mark::Level | Mark::Vertical | Mark::Dotted => {
+                self.line(path, series.colour(), 1.2, Some(DOTTED))
+            }
             Mark::Dots => self.0.add(Primitive::CircleBatch {
                 cx: points.iter().map(|point| point.0).collect(),
                 cy: points.iter().map(|point| point.1).collect(),
                 r: 1.8,
-                fill: style.colour().into(),
+                fill: series.colour().into(),
                 fill_opacity: Some(0.5),
                 stroke: None,
                 stroke_width: None,
@@ -301,8 +320,13 @@ impl Drawing {
             Mark::Markers => {}
         }
         if matches!(series.mark, Mark::LineAndMarkers | Mark::Markers) {
-            for (corners, fill) in points.iter().map(|&point| style.marker(point)) {
-                self.polygon(&corners, fill, (style.colour(), 1.1), None);
+            for (corners, is_filled) in points.iter().map(|&point| style.marker(point)) {
+                self.polygon(
+                    &corners,
+                    if is_filled { series.colour() } else { "#ffffff" },
+                    (series.colour(), 1.1),
+                    None,
+                );
             }
         }
     }

@@ -8,3 +8,4 @@ mod style;
 pub(crate) use axis::Axis;
 pub use parts::Figure;
 pub(crate) use parts::{Mark, Panel, Series};
+pub(crate) use style::colour_of;

@@ -1,6 +1,7 @@
 //! What a figure shows.
 
 use super::axis::Axis;
+use super::style::Style;
 
 /// Panels in a grid, under a title and over a legend of the series' labels.
 #[derive(Default)]
@@ -47,6 +48,8 @@ pub(crate) enum Mark {
     LineAndMarkers,
     /// A smooth curve.
     Line,
+    /// A dotted curve.
+    Dotted,
     /// A thin line through very many points.
     Trace,
     /// Markers alone. A band is drawn as an error bar on each.
@@ -65,9 +68,17 @@ pub(crate) struct Series {
     pub label: String,
     /// Picks the colour, marker and dashes. The same thing should have the same number in every panel.
     pub style: usize,
+    /// A colour in place of the style's.
+    pub colour: Option<String>,
     pub mark: Mark,
     /// Points that the axes cannot show (NaN, or not positive on a log axis) are left out.
     pub points: Vec<(f64, f64)>,
     /// A shaded band, as (x, low, high).
     pub band: Vec<(f64, f64, f64)>,
+}
+
+impl Series {
+    pub(super) fn colour(&self) -> &str {
+        self.colour.as_deref().unwrap_or(Style(self.style).colour())
+    }
 }

@@ -33,13 +33,32 @@ impl Style {
         DASHES[self.0 % DASHES.len()]
     }
 
-    /// The corners of the marker at (x, y), and its fill.
-    pub(super) fn marker(self, (x, y): (f64, f64)) -> (Vec<(f64, f64)>, &'static str) {
+    /// The corners of the marker at (x, y), and whether it is filled.
+    pub(super) fn marker(self, (x, y): (f64, f64)) -> (Vec<(f64, f64)>, bool) {
         let (corners, first, size, filled) = MARKERS[self.0 % MARKERS.len()];
         let corner = |index: u8| {
             let (sine, cosine) = (first + TAU * f64::from(index) / f64::from(corners)).sin_cos();
             (x + MARKER_RADIUS * size * cosine, y + MARKER_RADIUS * size * sine)
         };
-        ((0..corners).map(corner).collect(), if filled { self.colour() } else { "#ffffff" })
+        ((0..corners).map(corner).collect(), filled)
     }
+}
+
+/// The colours of our estimators. Those that studies compare with each other are far apart.
+#[rustfmt::skip]
+const ESTIMATORS: [(&str, &str); 15] = [
+    ("pca", "#d55e00"), ("variance-ignoring", "#0072b2"), ("wlra", "#009e73"), ("mixture", "#cc79a7"),
+    ("laplace", "#e69f00"), ("logistic", "#882255"), ("poisson", "#999933"), ("marginal", "#332288"),
+    ("fastica", "#56b4e9"), ("erm", "#aa4499"), ("erm-pca", "#ddaa33"), ("erm-ica", "#117733"),
+    ("ic-erm", "#000000"), ("erm-sparse", "#cc3311"), ("erm-support", "#004488"),
+];
+
+/// The colour of the estimator `id`, the same in every study. Any id but ours gets a hue by its letters.
+pub(crate) fn colour_of(id: &str) -> String {
+    let turn = id
+        .bytes()
+        .fold(0.0, |turn: f64, byte| (turn * 7.0 + f64::from(byte) * 0.618_033_988_75).fract());
+    let channel = |third: f64| (115.0 + 95.0 * (TAU * (turn + third / 3.0)).cos()) as u8;
+    let own = || format!("#{:02x}{:02x}{:02x}", channel(0.0), channel(1.0), channel(2.0));
+    ESTIMATORS.iter().find(|known| known.0 == id).map_or_else(own, |known| known.1.to_owned())
 }

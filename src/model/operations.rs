@@ -9,7 +9,7 @@ use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
     Bootstrap, Catalogue, Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Input, Notice,
     Place, Result, Role, Rotated, Rotation, Settings, Table, TableRows, Uncertainty, Warning,
-    checks, memory,
+    checks, memory, profile,
 };
 use latentkit_studies::files::write_whole;
 
@@ -47,7 +47,7 @@ impl Model {
     ) -> Result<Self> {
         data.require_memory(&*estimator, rank, (1, 0))?;
         let started = Instant::now();
-        let (fit, doubts) = data.with(|rows| {
+        let (fit, doubts, profile) = data.with(|rows| {
             let fit = estimator.fit_with(rows, rank, context)?;
             let domain = estimator
                 .settled(rows)?
@@ -60,7 +60,13 @@ impl Model {
                 rows,
                 fit.traits().has_standard_errors,
             ));
-            Ok((fit, doubts))
+            let profile = profile(
+                &*fit,
+                rows,
+                &estimator.setting(Role::Offset).unwrap_or_default(),
+                context,
+            )?;
+            Ok((fit, doubts, profile))
         })?;
         let description = Description {
             estimator: estimator.name().to_owned(),
@@ -69,6 +75,7 @@ impl Model {
             seed: context.seed(),
             preparation: data.preparation.clone(),
             rotation: None,
+            profile,
         };
         Ok(Self {
             description,

@@ -12,6 +12,7 @@ use latentkit_estimators::{
 use super::frame::Frame;
 use crate::model_file::Preparation;
 use crate::output::write_csv;
+use crate::table::Category;
 
 /// The data and whatever accompanies it, row for row, as an estimator or a model needs it.
 pub struct Prepared<'a> {
@@ -93,14 +94,19 @@ impl<'a> Prepared<'a> {
         })
     }
 
-    /// The warning that neighbouring `rows` are dependent, unless their order is of our own making.
+    /// The warning that neighbouring `rows` are dependent, unless their order is of our own making, or that of a group.
     pub(crate) fn row_order_warning(
         &self,
         fit: Option<&dyn Fit>,
         rows: &Data<'_>,
         has_error_bars: bool,
     ) -> Option<Warning> {
-        checks::of_row_order(fit, rows, has_error_bars).filter(|_| !self.is_expanded)
+        let is_sorted = |Category { levels, codes, .. }: &Category| {
+            levels.len() > 1 && codes.chunk_by(|a, b| a == b).count() == levels.len()
+        };
+        let is_explained = self.is_expanded
+            || (!has_error_bars && self.values.sheet.categories.iter().any(is_sorted));
+        checks::of_row_order(fit, rows, has_error_bars).filter(|_| !is_explained)
     }
 
     /// Warns of what is suspect in the values as they were read, and returns the columns' ranges.

@@ -103,6 +103,7 @@ impl Case {
                 .map(|error| (angle, psi.value - 2.0 * error, psi.value + 2.0 * error))
         });
         let mut series = vec![Series {
+            colour: None,
             label: "Ψ".to_owned(),
             mark: Mark::Line,
             points: points.iter().map(|&(angle, psi)| (angle, psi.value)).collect(),

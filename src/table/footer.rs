@@ -88,8 +88,9 @@ pub fn sums_up(record: &ByteRecord, sheet: &Sheet, plan: &Plan, marks: &Marks) -
 pub fn settle(held: &mut [(Option<Footer>, usize, ByteRecord)]) {
     let first_note = held.iter().position(|record| record.0 == Some(Footer::Note));
     // A note that starts in a later column continues the line above.
-    let notes_from = first_note
-        .map_or(held.len(), |at| at.saturating_sub(usize::from(held[at].2[0].is_empty())));
+    let notes_from = first_note.map_or(held.len(), |at| {
+        held[..=at].iter().rposition(|record| !record.2[0].is_empty()).unwrap_or(0)
+    });
     let (above, notes) = held.split_at_mut(notes_from);
     let rows = above
         .iter()

@@ -6,13 +6,16 @@ use latentkit_estimators::words::{counted, listed};
 use super::cell::Field;
 use super::columns::Plan;
 
+/// A cell's row, column and value.
+pub type Entry = (u32, u32, f64);
+
 /// The variables of a file, with NaN for a missing cell.
 #[derive(Clone, Debug, Default)]
 pub struct Sheet {
     /// Row after row, unless the table is sparse.
     pub values: Vec<f64>,
-    /// The (row, column, value) of a sparse table's listed cells, and what the others are.
-    pub entries: Option<(Vec<(u32, u32, f64)>, Absent)>,
+    /// A sparse table's listed cells, and what the others are.
+    pub entries: Option<(Vec<Entry>, Absent)>,
     pub rows: usize,
     pub names: Vec<String>,
     /// Whether the names came from a header.

@@ -1,13 +1,14 @@
 //! A study with every default and sweep written out. It is what a manifest stores.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 
 use latentkit_estimators::Settings;
 use serde::{Deserialize, Serialize};
 
 use crate::conclusion::Conclusion;
-use crate::metrics::Metric;
-use crate::seeds::StableHash;
+use crate::figure_options::FigureOptions;
+use crate::hash::StableHash;
+use crate::metrics::MetricInfo;
 
 /// Everything that decides a study's rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,8 +22,8 @@ pub struct Design {
     /// The seed that all others derive from.
     pub seed: u64,
     /// What is measured of each fit.
-    pub metrics: Vec<Metric>,
-    /// The names of the swept parameters.
+    pub metrics: Vec<MetricInfo>,
+    /// The names of the swept parameters, and then of the swept settings.
     pub swept: Vec<String>,
     /// The estimators' ids, in the study's order.
     pub estimators: Vec<String>,
@@ -32,18 +33,12 @@ pub struct Design {
     pub reference: Option<Arm>,
     /// Each scenario at each point of its sweep.
     pub cells: Vec<Cell>,
-}
-
-/// How a study is drawn and tabulated.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct FigureOptions {
-    /// What runs along the horizontal axis: `n`, `scenario` or a swept parameter. Empty chooses.
-    pub x: String,
-    /// The metrics to draw. Empty means all.
-    pub metrics: Vec<Metric>,
-    /// Panels in a row; 0 chooses.
-    pub columns: usize,
+    /// The estimands that were asked for, by name or by the name without indices.
+    #[serde(default)]
+    pub estimands: Vec<String>,
+    /// Whether estimates without a true value are stored too.
+    #[serde(default)]
+    pub keeps_estimates: bool,
 }
 
 /// One scenario at one point of its sweep.
@@ -62,7 +57,7 @@ pub struct Cell {
     /// A hash of its code, if that is not latentkit's own.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fingerprint: String,
-    /// The columns of a data set.
+    /// The columns of its largest data set; 0 until an outside data model has shown them.
     pub columns: usize,
     /// The rank asked of the estimators.
     pub rank: usize,
@@ -72,6 +67,18 @@ pub struct Cell {
     pub replicates: Vec<(usize, usize)>,
     /// The estimators fitted here.
     pub estimators: Vec<Arm>,
+    /// The program and arguments of an outside data model.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// The parameters that are these multiples of n.
+    #[serde(default)]
+    pub per_n: BTreeMap<String, f64>,
+    /// The parameters that have no effect here.
+    #[serde(default)]
+    pub unused: Vec<String>,
+    /// Those of them that the study sets or sweeps all the same.
+    #[serde(default)]
+    pub idle: Vec<String>,
 }
 
 /// One estimator in one cell.
@@ -94,6 +101,36 @@ pub struct Arm {
     pub expected: Option<Conclusion>,
     /// The subspace error at n = ∞.
     pub limit: Option<f64>,
+    /// The (setting, value) pairs that it sweeps.
+    #[serde(default)]
+    pub point: Vec<(String, String)>,
+    /// Its value in each of the study's swept columns. Folders of the first release have those of the cell alone.
+    #[serde(default)]
+    pub swept: Vec<String>,
+    /// What is done around the fit.
+    #[serde(default)]
+    pub steps: Steps,
+}
+
+/// What is done before and after an estimator's fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Steps {
+    /// How the rank is chosen first.
+    pub select_rank: Option<RankRule>,
+    /// The resamples behind its intervals.
+    pub bootstrap: Option<usize>,
+}
+
+/// A way to choose a rank, as `latentkit rank` has them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RankRule {
+    /// The recommended rank by held-out cells.
+    HeldOut,
+    /// The parsimonious one.
+    Parsimonious,
+    /// Parallel analysis.
+    Parallel,
 }
 
 /// One data set and all its fits: the unit of scheduling, sharding and resuming.
@@ -104,11 +141,21 @@ pub(crate) struct Unit {
     pub replicate: usize,
 }
 
+/// How the fingerprint of another crate's code begins. No hash can follow such code, so its stored rows are replayed.
+pub(crate) const LINKED: &str = "linked:";
+
 /// More rows than this would not fit in memory, nor finish.
 pub(crate) const MOST_ROWS: f64 = 1e8;
 
 /// What a fit costs before its first row, in rows.
 const FIXED_COST: u64 = 500;
+
+/// `name`, followed by the values of a sweep's `point`.
+pub fn labelled<'a>(name: &str, point: impl IntoIterator<Item = &'a (String, String)>) -> String {
+    point
+        .into_iter()
+        .fold(name.to_owned(), |label, (name, value)| format!("{label}, {name} = {value}"))
+}
 
 impl Cell {
     /// The number of replicates at each size.
@@ -126,38 +173,31 @@ impl Cell {
 
     /// Its name in messages, such as `cosine, dim = 16`.
     pub fn label(&self) -> String {
-        self.point.iter().fold(self.scenario.clone(), |label, (name, value)| {
-            format!("{label}, {name} = {value}")
-        })
+        labelled(&self.scenario, &self.point)
+    }
+
+    /// The values of the study's swept columns in the rows of `arm`.
+    pub fn swept_of<'a>(&'a self, arm: &'a Arm) -> &'a [String] {
+        if arm.swept.is_empty() { &self.swept } else { &arm.swept }
     }
 
     pub(crate) fn hash(&self, seed: u64) -> StableHash {
         let scenario = StableHash::new().number(seed).text(&self.scenario);
         self.point.iter().fold(scenario, |hash, (name, value)| hash.text(name).text(value))
     }
-
-    /// How this cell's rows would differ from `other`'s at the same size and replicate.
-    fn difference(&self, other: &Self) -> Option<String> {
-        let model = |cell: &Self| (cell.model.clone(), cell.parameters.clone(), cell.rank);
-        let fits = |cell: &Self| cell.estimators.iter().map(Arm::as_fitted).collect::<Vec<_>>();
-        let mut arms = self.estimators.iter().zip(&other.estimators);
-        if let Some((arm, _)) = arms.find(|(a, b)| {
-            (&a.id, &a.command) == (&b.id, &b.command) && a.fingerprint != b.fingerprint
-        }) {
-            return Some(format!("the program behind `{}` has changed", arm.id));
-        }
-        if model(self) != model(other) || self.fingerprint != other.fingerprint {
-            return Some(format!("the data model of `{}` differs", self.label()));
-        }
-        (fits(self) != fits(other))
-            .then(|| format!("the estimators of `{}` or their settings differ", self.label()))
-    }
 }
 
 impl Arm {
-    /// Without what only annotates the results.
-    fn as_fitted(&self) -> Self {
-        Self { expected: None, limit: None, ..self.clone() }
+    /// Its name in messages, such as `wlra, ridge = 0.1`.
+    pub fn label(&self) -> String {
+        labelled(&self.id, &self.point)
+    }
+
+    /// Whether `other` gives the same rows. What only annotates them may differ.
+    pub(crate) fn fits_like(&self, other: &Self) -> bool {
+        let bare =
+            |arm: &Self| Self { expected: None, limit: None, swept: Vec::new(), ..arm.clone() };
+        bare(self) == bare(other)
     }
 }
 
@@ -170,6 +210,16 @@ impl Design {
                 replicates().map(move |replicate| Unit { cell: index, n, replicate })
             })
         })
+    }
+
+    /// Whether any estimator, data model or metric is another crate's.
+    pub(crate) fn links_other_code(&self) -> bool {
+        let of_cells = self.cells.iter().flat_map(|cell| {
+            cell.estimators.iter().map(|arm| &*arm.fingerprint).chain([&*cell.fingerprint])
+        });
+        of_cells
+            .chain(self.metrics.iter().map(|metric| metric.fingerprint))
+            .any(|fingerprint| fingerprint.starts_with(LINKED))
     }
 
     /// The number of fits.
@@ -195,69 +245,6 @@ impl Design {
         (unit.n as u64)
             .saturating_add(FIXED_COST)
             .saturating_mul((cell.columns as u64).saturating_mul(fits as u64 + 1))
-    }
-
-    /// The design cut down to the cells, sizes and replicates among `units`, and each kept cell's former index.
-    pub(crate) fn restricted_to(&self, units: impl Iterator<Item = Unit>) -> (Self, Vec<usize>) {
-        let mut used: BTreeMap<usize, (BTreeSet<usize>, BTreeSet<usize>)> = BTreeMap::new();
-        for unit in units {
-            let (sizes, replicates) = used.entry(unit.cell).or_default();
-            sizes.insert(unit.n);
-            replicates.insert(unit.replicate);
-        }
-        let kept = |(index, (sizes, replicates)): (usize, (BTreeSet<usize>, BTreeSet<usize>))| {
-            (
-                Cell {
-                    sizes: sizes.into_iter().collect(),
-                    replicates: as_ranges(replicates.into_iter()),
-                    ..self.cells[index].clone()
-                },
-                index,
-            )
-        };
-        let (cells, indices) = used.into_iter().map(kept).unzip();
-        (Self { cells, ..self.clone() }, indices)
-    }
-
-    /// For each cell of `earlier`, its index here; or why `earlier`'s rows are not all rows of this design.
-    pub(crate) fn covers(&self, earlier: &Self) -> Result<Vec<usize>, String> {
-        let whole = [
-            (self.name == earlier.name, format!("it is of the study `{}`", earlier.name)),
-            (self.seed == earlier.seed, format!("its seed is {}", earlier.seed)),
-            (self.metrics == earlier.metrics, "its metrics differ".to_owned()),
-            (self.swept == earlier.swept, "it sweeps other parameters".to_owned()),
-            (self.reference == earlier.reference, "its reference estimator differs".to_owned()),
-        ];
-        if let Some((_, difference)) = whole.into_iter().find(|(same, _)| !same) {
-            return Err(difference);
-        }
-        let index: HashMap<_, _> = self
-            .cells
-            .iter()
-            .enumerate()
-            .map(|(index, cell)| ((&cell.scenario, &cell.point), index))
-            .collect();
-        let place = |old: &Cell| {
-            let &at = index
-                .get(&(&old.scenario, &old.point))
-                .ok_or_else(|| format!("it also has `{}`", old.label()))?;
-            let new = &self.cells[at];
-            if let Some(difference) = new.difference(old) {
-                return Err(difference);
-            }
-            if let Some(n) = old.sizes.iter().find(|n| !new.sizes.contains(n)) {
-                return Err(format!("it also has n = {n}"));
-            }
-            let within = |old: &(usize, usize)| {
-                new.replicates.iter().any(|new| new.0 <= old.0 && old.1 <= new.1)
-            };
-            if old.replicates.iter().all(within) {
-                Ok(at)
-            } else {
-                Err(format!("it has more or other replicates, {} in all", old.replicate_count()))
-            }
-        };
-        earlier.cells.iter().map(place).collect()
     }
 }
 

@@ -67,6 +67,11 @@ pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
     if needs_apostrophe(text) { format!("'{text}").into() } else { text.into() }
 }
 
+/// The text that [`spreadsheet_text`] made `field` of.
+pub(crate) fn plain_text(field: &str) -> &str {
+    field.strip_prefix('\'').filter(|rest| needs_apostrophe(rest)).unwrap_or(field)
+}
+
 /// The shortest text that reads back to the same bits. NaN is a blank.
 pub fn number_text(value: f64) -> String {
     match value.abs() {

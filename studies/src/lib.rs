@@ -8,13 +8,17 @@ mod conclusion;
 #[doc(hidden)]
 pub mod design;
 mod error;
+mod extension;
+#[doc(hidden)]
+pub mod figure_options;
 #[doc(hidden)]
 pub mod files;
 mod folder;
+mod hash;
 mod manifest;
-#[doc(hidden)]
-pub mod metrics;
+mod metrics;
 mod models;
+mod outside;
 mod registry;
 mod results;
 mod run;
@@ -25,11 +29,14 @@ mod study;
 
 pub use conclusion::Conclusion;
 pub use error::{StudyError, StudyErrorKind};
+#[doc(hidden)]
+pub use metrics::MetricInfo;
+pub use metrics::{Goal, Metric, Scored};
 pub use models::{DataModel, Draw, Sample};
 pub use registry::Registry;
 #[doc(hidden)]
 pub use results::{Difference, Trouble};
-pub use results::{Key, Results, Row, Status, Summary, Verdict};
+pub use results::{Key, Performance, Results, Row, Status, Summary, Verdict};
 pub use run::RunOptions;
 pub use shard::Shard;
 pub use spec::Overrides;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::design::{Design, MOST_ROWS, Unit};
 use crate::error::{Result, StudyError};
 use crate::files::write_whole;
+use crate::hash::StableHash;
 use crate::shard::Shard;
 
 pub(crate) const MANIFEST: &str = "manifest.json";
@@ -25,6 +26,9 @@ pub(crate) struct Manifest {
     pub study: Design,
     /// The study file as written.
     pub source: String,
+    /// A hash of the program, if the study uses code that another crate added. Shards must agree in it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub build: String,
 }
 
 impl Manifest {
@@ -35,7 +39,13 @@ impl Manifest {
         command: Vec<String>,
     ) -> Self {
         let program_version = env!("CARGO_PKG_VERSION").to_owned();
+        let build = if study.links_other_code() {
+            StableHash::new().file(&std::env::current_exe().unwrap_or_default()).hexadecimal()
+        } else {
+            String::new()
+        };
         Self {
+            build,
             format_version: FORMAT_VERSION,
             program_version,
             seed: study.seed,
@@ -90,28 +100,13 @@ impl Manifest {
             && study.fits() * study.metrics.len() as f64 <= MOST_ROWS
             && study.cells.iter().all(|cell| {
                 cell.swept.len() == study.swept.len()
+                    && cell
+                        .estimators
+                        .iter()
+                        .all(|arm| cell.swept_of(arm).len() == study.swept.len())
                     && !cell.estimators.is_empty()
                     && !cell.sizes.is_empty()
             });
         if whole { Ok(manifest) } else { Err(damaged(&"its parts do not fit together")) }
-    }
-
-    /// For each cell of `earlier`, its index in this run; or why this run cannot take over `earlier`'s rows.
-    pub(crate) fn continues(&self, earlier: &Self) -> std::result::Result<Vec<usize>, String> {
-        let places = self.study.covers(&earlier.study)?;
-        if earlier.program_version != self.program_version {
-            return Err(format!(
-                "it was run by latentkit {}, whose numbers may differ",
-                earlier.program_version
-            ));
-        }
-        match earlier.shard {
-            Some(shard) if self.shard != earlier.shard => Err(format!("it is shard {shard}")),
-            None if self.shard.is_some() => Err("it is a whole run, not a shard".to_owned()),
-            Some(_) if earlier.study.covers(&self.study).is_err() || !places.is_sorted() => {
-                Err("it is a shard of a smaller run, which cannot be extended; merge the shards, and extend the merged folder".to_owned())
-            }
-            _ => Ok(places),
-        }
     }
 }

@@ -1,18 +1,20 @@
-//! The estimators and data models that a study file can name.
+//! The estimators, data models and metrics that a study file can name.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use latentkit_estimators::words::unknown_name;
 use latentkit_estimators::{Catalogue, Error, ErrorKind, Estimator, Result, Settings};
 
+use crate::design::LINKED;
+use crate::metrics::{BUILT_IN, Metric};
 use crate::models::{self, DataModel};
-use crate::seeds::StableHash;
 
-/// The estimators and data models that study files can name. The default has the built-in ones.
+/// The estimators, data models and metrics that study files can name. The default has the built-in ones.
 #[derive(Clone)]
 pub struct Registry {
     estimators: Catalogue,
     models: Vec<Arc<dyn DataModel>>,
+    metrics: Vec<Arc<dyn Metric>>,
     /// The names of what another crate added.
     added: Vec<String>,
 }
@@ -23,8 +25,10 @@ impl Default for Registry {
             Arc::new(models::low_rank::LowRank::default()),
             Arc::new(models::sources::Sources::default()),
             Arc::new(models::supervised::Supervised::default()),
+            Arc::new(models::saved::Saved::default()),
         ];
-        Self { estimators: Catalogue::default(), models, added: Vec::new() }
+        let metrics = BUILT_IN.iter().map(|&metric| Arc::new(metric) as Arc<dyn Metric>).collect();
+        Self { estimators: Catalogue::default(), models, metrics, added: Vec::new() }
     }
 }
 
@@ -46,13 +50,28 @@ impl Registry {
         self
     }
 
-    /// What tells one build of the estimator or model `name` from another: for what another crate
-    /// added, a hash of the running program. The built-in ones go by latentkit's version.
-    pub(crate) fn fingerprint(&self, name: &str) -> String {
-        static PROGRAM: LazyLock<String> = LazyLock::new(|| {
-            StableHash::new().file(&std::env::current_exe().unwrap_or_default()).hexadecimal()
-        });
-        if self.added.iter().any(|added| added == name) { PROGRAM.clone() } else { String::new() }
+    /// Adds a metric, in place of any other of its name.
+    #[must_use]
+    pub fn with_metric(mut self, metric: impl Metric + 'static) -> Self {
+        self.added.push(metric.name().to_owned());
+        self.metrics.retain(|known| known.name() != metric.name());
+        self.metrics.push(Arc::new(metric));
+        self
+    }
+
+    /// Every metric.
+    pub fn metrics(&self) -> &[Arc<dyn Metric>] {
+        &self.metrics
+    }
+
+    /// What tells one version of the part `name` from another: its `revision`, and a mark if another crate added it.
+    /// Ours go by latentkit's version.
+    pub(crate) fn fingerprint(&self, name: &str, revision: String) -> String {
+        if self.added.iter().any(|added| added == name) {
+            format!("{LINKED}{revision}")
+        } else {
+            revision
+        }
     }
 
     /// The estimators.

@@ -7,7 +7,7 @@ use latentkit_estimators::words::unknown_name;
 
 use crate::design::Design;
 use crate::error::{Result, StudyError};
-use crate::models::{Draw, Sample};
+use crate::models::Sample;
 use crate::registry::Registry;
 use crate::results::Results;
 use crate::run::RunOptions;
@@ -34,6 +34,7 @@ const LARGEST_FILE: u64 = 16 << 20;
 pub struct Study {
     source: StudyText,
     registry: Registry,
+    overrides: Overrides,
     resolved: Resolved,
 }
 
@@ -93,7 +94,7 @@ impl Study {
 
     fn new(source: StudyText, registry: &Registry, overrides: &Overrides) -> Result<Self> {
         let resolved = resolve(&source, registry, overrides)?;
-        Ok(Self { source, registry: registry.clone(), resolved })
+        Ok(Self { source, registry: registry.clone(), overrides: overrides.clone(), resolved })
     }
 
     /// The study as written, changed by `overrides`.
@@ -129,7 +130,7 @@ impl Study {
     /// Refuses what [`Study::run`] would refuse of the study itself, whatever machine it runs on.
     #[doc(hidden)]
     pub fn require_runnable(&self, allow_commands: bool) -> Result<()> {
-        crate::run::require_runnable(self.design(), allow_commands)
+        crate::run::require_runnable(&self.resolved, allow_commands)
     }
 
     /// Runs every replicate. A fit that fails is a row that says so, and is never redrawn.
@@ -138,20 +139,41 @@ impl Study {
     }
 
     /// The data set that a run draws at size `n` in `replicate`, for the first scenario and sweep
-    /// point that [`Overrides::only`] leaves.
+    /// point that [`Overrides::only`] leaves. A data model that is a program is refused.
     pub fn simulate(&self, n: usize, replicate: usize) -> Result<Sample> {
+        self.simulate_with(n, replicate, false)
+    }
+
+    /// [`simulate`](Self::simulate), starting a data model's program if `allow_commands`.
+    pub fn simulate_with(
+        &self,
+        n: usize,
+        replicate: usize,
+        allow_commands: bool,
+    ) -> Result<Sample> {
         let cell = &self.design().cells[0];
         if n == 0 {
             return Err(StudyError::input("at least 1 row is needed"));
+        } else if !cell.command.is_empty() && !allow_commands {
+            return Err(StudyError::input(format!(
+                "`{}` runs the program `{}`; if you trust this study file, add --allow-commands",
+                cell.label(),
+                cell.command.join(" ")
+            )));
+        } else if !cell.per_n.is_empty() && !cell.sizes.contains(&n) {
+            let only =
+                self.overrides.only.iter().filter(|(column, _)| column != "n").cloned().collect();
+            return self
+                .with(&Overrides { sizes: Some(vec![n]), only, ..self.overrides.clone() })?
+                .simulate_with(n, replicate, allow_commands);
         }
-        let what = || format!("a data set of {n} × {}", cell.columns);
-        latentkit_estimators::memory::require(24.0 * n as f64 * cell.columns as f64, what)
+        let columns = self.resolved.parts[0].source(n).shape.0;
+        let what = || format!("a data set of {n} × {columns}");
+        latentkit_estimators::memory::require(24.0 * n as f64 * columns as f64, what)
             .map_err(|error| StudyError::input(error.to_string()))?;
-        let streams = Streams::new(cell.hash(self.design().seed), n, replicate);
-        let draw = Draw { n, seed: streams.data(), truth_seed: streams.truth(), latents: true };
-        self.resolved.parts[0]
-            .model
-            .sample(&draw)
-            .map_err(|error| StudyError::input(format!("{}: {error}", cell.label())))
+        crate::run::simulate(
+            &self.resolved,
+            &Streams::new(cell.hash(self.design().seed), n, replicate).draw(true),
+        )
     }
 }

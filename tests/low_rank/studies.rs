@@ -29,7 +29,7 @@ fn fits_of_large_samples_lie_at_their_limits() {
         let only = format!("--only scenario={scenario} --only estimator={estimator}");
         let command = format!("study run {study} {only} --sizes {n} --replicates 1 --out run");
         latentkit(folder.path(), command.split(' ')).succeeded();
-        let limit = field(&folder.path().join("run/verdicts.csv"), "subspace_error", 0);
+        let limit = field(&folder.path().join("run/verdicts.csv"), "subspace_error", 1);
         assert_near(
             field(&folder.path().join("run/replicates.csv"), "subspace_error", 1),
             limit,

@@ -33,6 +33,31 @@ fn dependent_rows_make_error_bars_too_sure() {
 }
 
 #[test]
+fn rare_events_zero_counts_and_rows_sorted_by_group_are_no_alarm() {
+    let scatter = |i: usize, j: usize| ((i * i * (j + 3) + 7 * j) % 1009) as f64;
+    let rare = Mat::from_fn(3000, 3, |i, j| if j == 0 { f64::from(i == 7) } else { scatter(i, j) });
+    let cover = Mat::from_fn(40, 12, |i, j| [0.0, 0.0, 3.0, 4.0, 5.0][scatter(i, j) as usize % 5]);
+    let groups: String = (0..90)
+        .map(|i| {
+            format!(
+                "{},{},{}\n",
+                ["x", "y", "z"][i / 30],
+                scatter(i, 0) + 3e3 * (i / 30) as f64,
+                scatter(i, 1) + 3e3 * (i / 30) as f64
+            )
+        })
+        .collect();
+    let desk = Desk::new()
+        .with("rare.csv", csv(rare.as_ref()))
+        .with("cover.csv", csv(cover.as_ref()))
+        .with("groups.csv", format!("group,a,b\n{groups}"));
+    for line in ["pca rare.csv", "poisson cover.csv", "pca groups.csv"] {
+        let said = desk.fit(&format!("{line} --rank 1")).err;
+        assert!(!said.contains("neighbouring") && !said.contains("--missing"), "{said}");
+    }
+}
+
+#[test]
 fn heaps_name_the_flag_that_blanks_them() {
     let mut centred = Simulated::easy().values;
     (0..200).step_by(8).for_each(|i| centred[(i, 2)] = 0.0);

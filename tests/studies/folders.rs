@@ -183,6 +183,38 @@ fn a_job_array_gives_the_shard() {
     desk.run("study run study.toml --shard slurm").refused(&["SLURM_ARRAY_TASK_ID"]);
 }
 
+#[test]
+fn a_task_that_is_submitted_alone_needs_the_count() {
+    let desk = Desk::with(SMALL);
+    let alone = |shard: &str| {
+        let variables = [("ID", "3"), ("MIN", "3"), ("MAX", "3"), ("STEP", "1"), ("COUNT", "1")];
+        finish(
+            desk.command(&format!("study run study.toml --shard {shard} --out task"))
+                .envs(variables.map(|(name, value)| (format!("SLURM_ARRAY_TASK_{name}"), value))),
+        )
+    };
+    alone("slurm").refused(&["--shard slurm/N"]);
+    alone("slurm/4").succeeded();
+    assert_eq!(desk.read("task/replicates.csv"), desk.rows("typed", "--shard 3/4"));
+}
+
+#[test]
+fn slurm_scripts_quote_what_sbatch_would_misread_and_split_long_arrays() {
+    let desk = Desk::with(SMALL);
+    let mut command = desk
+        .command("study slurm study.toml --shards 1500 --replicates 200 --sbatch=--error=mine.txt");
+    finish(command.args(["--sbatch=--comment=two words", "--out", "50% done"])).succeeded();
+    let [array, merge, submit] = ["array.sbatch", "merge.sbatch", "submit.sh"]
+        .map(|name| desk.read(&format!("50% done/{name}")));
+    assert!(
+        array.contains("50%% done")
+            && array.contains("--array=0-1000\n")
+            && array.contains("mine.txt")
+    );
+    assert!(merge.contains("--comment=\"two words\"") && !merge.contains("mine.txt"));
+    assert!(submit.contains("--array=0-498 array.sbatch 1001"), "{submit}");
+}
+
 #[cfg(unix)]
 #[test]
 fn the_slurm_scripts_run_the_study_from_any_folder() {

@@ -4,11 +4,16 @@
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod estimands;
 mod extending;
 mod files;
 mod folders;
+#[cfg(unix)]
+mod generators;
+mod honesty;
 mod manual;
 mod named;
+mod open;
 mod reports;
 mod rows;
 
@@ -41,6 +46,10 @@ name = "swept"
 noise_sd = [0.3, 1.5]
 sweep = { dim = [8, 12] }
 "#;
+
+fn number(line: &HashMap<String, String>, column: &str) -> f64 {
+    line[column].parse().unwrap()
+}
 
 /// An empty folder to run commands in.
 struct Desk(tempfile::TempDir);

@@ -14,7 +14,7 @@ fn the_files_have_their_columns() {
         ),
         (
             "verdicts",
-            "study,scenario,dim,estimator,metric,slope,slope_low,slope_high,verdict,expected,limit",
+            "study,scenario,dim,estimator,metric,slope,slope_low,slope_high,verdict,expected,limit,caveat",
         ),
         ("timings", "study,scenario,n,dim,replicate,estimator,seconds"),
         ("failures", "study,scenario,n,dim,replicate,estimator,status,reason"),

@@ -4,6 +4,7 @@ mod bootstrap;
 mod held_out;
 mod narrowed;
 mod parallel;
+mod profiling;
 mod quantile;
 mod rotation;
 mod rows;
@@ -12,6 +13,8 @@ mod selection;
 
 pub use bootstrap::{Bootstrap, Uncertainty};
 pub use parallel::ParallelAnalysis;
+#[doc(hidden)]
+pub use profiling::profile;
 pub use rotation::{Rotated, Rotation};
 pub use scaling::standard_deviations;
 pub use selection::{Candidate, CrossValidation, Selection};

@@ -27,6 +27,10 @@ pub(super) fn heaps(data: &Data<'_>, domain: Domain) -> Vec<Warning> {
     let mut extremes: Vec<Extreme> =
         (0..d).flat_map(ends).filter_map(|(j, value)| isolated(data, &sample, j, value)).collect();
 
+    // Zero is an ordinary count, and the usual value of sparse data.
+    extremes.retain(|extreme| {
+        extreme.value != 0.0 || (domain == Domain::Real && 2 * extreme.count <= data.rows())
+    });
     extremes.sort_by(|a, b| a.value.total_cmp(&b.value));
 
     let mut found: Vec<(f64, Vec<usize>, &str)> = Vec::new();

@@ -50,6 +50,14 @@ pub(super) fn dependence(
             (0..along[0].ncols()).map(|a| along.each_ref().map(|rows| rows.col(a).to_owned())),
         );
     }
+    // A sparse column may be constant in the sample, and not at its mean.
+    for pair in &mut series {
+        let mean = (pair[0].sum() + pair[1].sum()) / (2 * firsts.len()) as f64;
+        let is_constant = pair.iter().all(|rows| rows.iter().all(|&y| y == pair[0][0]));
+        pair.iter_mut()
+            .flat_map(Col::iter_mut)
+            .for_each(|y| *y = if is_constant { 0.0 } else { *y - mean });
+    }
     // The sum of the products over the root of their squares is near normal, even for a rare event.
     let is_clear = |[a, b]: &&[Col<f64>; 2]| {
         let products = Col::from_fn(a.nrows(), |i| a[i] * b[i]);

@@ -1,6 +1,8 @@
 //! 0 or 1, with the logit link: A(x) = ln(1 + eˣ).
 
 use pulp::Simd;
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
 
 use super::law::ColumnFamily;
 use crate::interface::Domain;
@@ -66,6 +68,10 @@ impl ColumnFamily for Bernoulli {
 
     fn guess(&self, y: Lanes) -> Lanes {
         y * 4.0 - 2.0
+    }
+
+    fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
+        f64::from(rng.random::<f64>() < self.mean(x))
     }
 
     /// The logit is taken for a probit scaled by 1.702, as in mirt.

@@ -1,6 +1,7 @@
 //! What a column family supplies, and the vector kernels that follow from it.
 
 use pulp::Simd;
+use rand::rngs::ChaCha8Rng;
 
 use crate::interface::Domain;
 use crate::numerics::lanes::Lanes;
@@ -44,6 +45,9 @@ pub(crate) trait ColumnFamily: SmoothLoss {
 
     /// Finite guesses at x from single cells.
     fn guess(&self, y: Lanes) -> Lanes;
+
+    /// A value drawn at x.
+    fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64;
 
     /// Whether A is exp, so that an offset multiplies the mean. Only then are offsets taken.
     fn is_log_linear(&self) -> bool {

@@ -1,6 +1,8 @@
 //! Counts, with the log link: A(x) = eˣ.
 
 use pulp::Simd;
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
 use statrs::function::factorial::ln_factorial;
 
 use super::law::ColumnFamily;
@@ -66,6 +68,11 @@ impl ColumnFamily for PoissonCounts {
 
     fn guess(&self, y: Lanes) -> Lanes {
         Lanes::from_fn(|l| (y[l] + 0.5).ln())
+    }
+
+    fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
+        // Beyond 10¹⁵ an f64 holds no counts.
+        rand_distr::Poisson::new(self.mean(x).min(1e15)).map_or(0.0, |counts| rng.sample(counts))
     }
 
     fn is_log_linear(&self) -> bool {

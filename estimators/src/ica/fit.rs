@@ -1,11 +1,14 @@
 //! A fitted FastICA.
 
 use faer::{Mat, MatRef};
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use crate::interface::{
-    Accepts, Context, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, Turn,
-    stored_parts,
+    Accepts, Context, Data, Draws, Fit, FitTraits, Profile, Report, Result, Stored, Table,
+    TableRows, Turn, stored_parts,
 };
 use crate::numerics::{centred, linalg, stored};
 
@@ -83,7 +86,16 @@ impl Fit for FastIcaFit {
     }
 
     fn traits(&self) -> FitTraits {
-        FitTraits { has_sources: true, ..FitTraits::default() }
+        FitTraits { has_sources: true, has_fixed_scores: true, ..FitTraits::default() }
+    }
+
+    fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
+        let (latents, loadings) = profile.latents(rows, self.mixing.as_ref(), rng)?;
+        Ok(Draws::of(latents, loadings, None, |signal, j| {
+            signal
+                + self.intercepts[j]
+                + profile.residuals[j] * rng.sample::<f64, _>(StandardNormal)
+        }))
     }
 }
 

@@ -9,10 +9,10 @@ use super::data::Data;
 use super::description::{Role, Setting};
 use super::error::{Error, Result};
 use super::fit::Fit;
+use super::memory;
 use super::noise::Observation;
 use super::report::Guess;
 use super::values::Settings;
-use crate::memory;
 
 /// The size of a fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -91,6 +91,18 @@ pub trait Estimator: Send + Sync {
     /// The settings that a fit of `data` would guess. Folds and resamples are all fitted with these.
     fn guesses(&self, _data: &Data<'_>) -> Vec<Guess> {
         Vec::new()
+    }
+
+    /// Whether it picks the rank itself, and takes the one asked as a hint at most.
+    fn chooses_rank(&self) -> bool {
+        false
+    }
+
+    /// What tells one version of its code from another, such as `2`. A study never mixes the rows of two.
+    ///
+    /// Whatever this says, after a new build a study refits a few stored data sets, and goes on only if they agree.
+    fn revision(&self) -> String {
+        String::new()
     }
 
     /// The bytes that a fit of this `size` needs beside its data, roughly.
@@ -175,7 +187,11 @@ impl dyn Estimator + '_ {
         self.require_memory(data, rank, context)?;
         context.checkpoint(0, 0)?;
         let fit = self.estimate(data, rank, context)?;
-        check_result(fit.as_ref(), data, rank)?;
+        check_result(
+            fit.as_ref(),
+            data,
+            fit.rank().filter(|_| self.chooses_rank()).unwrap_or(rank),
+        )?;
         Ok(fit)
     }
 }

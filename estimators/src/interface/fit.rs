@@ -3,10 +3,13 @@
 use std::any::Any;
 
 use faer::{Mat, MatRef};
+use rand::rngs::ChaCha8Rng;
 
 use super::context::Context;
 use super::data::Data;
 use super::error::{Error, Result};
+use super::estimate::Estimate;
+use super::profile::{Draws, Profile};
 use super::report::{Report, Warning};
 use super::turn::{RotationScale, Turn};
 
@@ -96,6 +99,36 @@ pub trait Fit: Any + Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The rank, for an estimator that [chooses its own](crate::Estimator::chooses_rank). The default is that of the basis.
+    fn rank(&self) -> Option<usize> {
+        self.basis().map(|basis| basis.ncols())
+    }
+
+    /// Every number that a study can hold against a true value, given the `data` that was fitted.
+    ///
+    /// The default has the loadings, and each table with one number for each variable.
+    fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
+        let of_variables = self.tables_with(data, context)?.into_iter().filter(|table| {
+            table.rows == TableRows::Variables
+                && table.columns.len() == 1
+                && table.columns != Table::components(1)
+        });
+        let of_tables = of_variables.flat_map(|table| {
+            Estimate::of_variables(&table.name, table.values.col(0).iter().copied())
+        });
+        Ok(self
+            .loadings()
+            .into_iter()
+            .flat_map(|loadings| Estimate::of_matrix("loadings", loadings))
+            .chain(of_tables)
+            .collect())
+    }
+
+    /// This many new `rows` from the fitted model, whose data had this `profile`.
+    fn draw(&self, _rows: usize, _profile: &Profile, _rng: &mut ChaCha8Rng) -> Result<Draws> {
+        Err(Error::unsupported("this estimator has no model of the data to draw from"))
+    }
+
     /// What checks, rotations and figures should know of this kind of fit.
     fn traits(&self) -> FitTraits {
         FitTraits::default()
@@ -115,6 +148,8 @@ pub struct FitTraits {
     pub is_robust: bool,
     /// Its tables hold standard errors, which presume independent rows.
     pub has_standard_errors: bool,
+    /// Its model gives the scores no distribution, so drawing from it needs theirs in the [`Profile`].
+    pub has_fixed_scores: bool,
     /// Its scores are sources, which are drawn over the rows.
     pub has_sources: bool,
     /// What a rotation makes simple.

@@ -2,6 +2,9 @@
 
 use std::f64::consts::TAU;
 
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
@@ -118,6 +121,19 @@ impl NoiseMixture {
         let total: f64 = shares.iter().sum();
         let proportions = shares.iter().map(|p| (p / total).max(LEAST_PROPORTION)).collect();
         Self { proportions, means, deviations }
+    }
+
+    pub(crate) fn draw(&self, rng: &mut ChaCha8Rng) -> f64 {
+        let mut rest: f64 = rng.random();
+        let chosen = self
+            .proportions
+            .iter()
+            .position(|share| {
+                rest -= share;
+                rest < 0.0
+            })
+            .unwrap_or(0);
+        self.means[chosen] + self.deviations[chosen] * rng.sample::<f64, _>(StandardNormal)
     }
 
     pub(crate) fn narrowest(&self) -> f64 {

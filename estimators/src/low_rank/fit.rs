@@ -1,6 +1,9 @@
 //! The fit of the estimators whose noise has no parameters to learn.
 
 use faer::{Mat, MatRef};
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::absolute_loss::SmoothedAbsolute;
@@ -9,8 +12,8 @@ use super::ridge::RidgePath;
 use super::solver::SquaredError;
 use crate::families::Family;
 use crate::interface::{
-    Context, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, on_all_cores,
-    stored_parts,
+    Context, Data, Draws, Fit, FitTraits, Profile, Report, Result, Stored, Table, TableRows,
+    on_all_cores, stored_parts,
 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -93,7 +96,29 @@ impl Fit for LowRankFit {
     }
 
     fn traits(&self) -> FitTraits {
-        FitTraits { is_robust: matches!(self.family, CellLaw::Laplace), ..FitTraits::default() }
+        FitTraits {
+            is_robust: matches!(self.family, CellLaw::Laplace),
+            has_fixed_scores: true,
+            ..FitTraits::default()
+        }
+    }
+
+    fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
+        let ((latents, loadings), offsets) =
+            (profile.latents(rows, self.model.loadings.as_ref(), rng)?, profile.offsets(rows, rng));
+        Ok(Draws::of(latents, loadings, offsets, |signal, j| {
+            let (x, size) = (signal + self.model.intercepts[j], profile.residuals[j]);
+            match self.family {
+                CellLaw::Gaussian => x + size * rng.sample::<f64, _>(StandardNormal),
+                CellLaw::Laplace => {
+                    x + size
+                        * (rng.sample::<f64, _>(rand_distr::Exp1)
+                            - rng.sample::<f64, _>(rand_distr::Exp1))
+                        / 2.0_f64.sqrt()
+                }
+                CellLaw::Column(family) => family.draw(x, rng),
+            }
+        }))
     }
 
     fn tables_with(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {

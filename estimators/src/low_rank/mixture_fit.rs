@@ -1,13 +1,14 @@
 //! The fit of the mixture estimator, and the cells that it takes for outliers.
 
 use faer::{Mat, MatRef};
+use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use super::factorisation::{Factorisation, Solved};
 use super::mixture_loss::MixtureLoss;
 use crate::interface::{
-    Context, Data, Fit, FitTraits, NoiseMixture, Report, Result, Stored, Table, TableRows,
-    on_all_cores, stored_parts,
+    Context, Data, Draws, Fit, FitTraits, NoiseMixture, Profile, Report, Result, Stored, Table,
+    TableRows, on_all_cores, stored_parts,
 };
 
 /// A fitted [`Mixture`](crate::Mixture). Its loadings and scores are scaled as those of a [`LowRankFit`](crate::LowRankFit).
@@ -107,7 +108,14 @@ impl Fit for MixtureFit {
     }
 
     fn traits(&self) -> FitTraits {
-        FitTraits { is_robust: true, ..FitTraits::default() }
+        FitTraits { is_robust: true, has_fixed_scores: true, ..FitTraits::default() }
+    }
+
+    fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
+        let (latents, loadings) = profile.latents(rows, self.model.loadings.as_ref(), rng)?;
+        Ok(Draws::of(latents, loadings, None, |signal, j| {
+            signal + self.model.intercepts[j] + self.noise.draw(rng)
+        }))
     }
 
     fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {

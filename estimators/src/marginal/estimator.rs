@@ -11,7 +11,7 @@ use super::fit::{MarginalFit, RotateOn};
 use super::latent::{Grid, Latent, MarginalLatent, Quadrature, Sieve};
 use super::likelihood::{SLOPE_LIMIT, slope_length};
 use super::patterns::Patterns;
-use super::solver::{ACCURACY, Estimate, ROUGH_ACCURACY, Solver};
+use super::solver::{ACCURACY, ROUGH_ACCURACY, Solution, Solver};
 use super::start::Start;
 use super::{adaptive, checks};
 use crate::families::{Family, MarginalFamily};
@@ -115,7 +115,7 @@ impl Method for Marginal {
         let start = Start::of(family, &patterns, rank, context)?;
         let count = data.columns() * (rank + 1);
         let is_narrow = |point: &[f64]| adaptive::is_needed(family, &patterns, &point[..count]);
-        let minimise = |solver: Solver<'_>, mut estimate: Estimate| {
+        let minimise = |solver: Solver<'_>, mut estimate: Solution| {
             if !is_narrow(&estimate.point) {
                 estimate = solver.solve(estimate, &is_narrow)?;
                 if !is_narrow(&estimate.point) {
@@ -124,7 +124,7 @@ impl Method for Marginal {
             }
             adaptive::solve(
                 &solver,
-                Estimate::starting_at(
+                Solution::starting_at(
                     estimate.point,
                     Grid::for_latent(rank, solver.sieve),
                     estimate.iterations,
@@ -133,13 +133,13 @@ impl Method for Marginal {
         };
         let solve = |index: usize| {
             let first =
-                Estimate::starting_at(start.point(index, context), Grid::for_normal(rank), 0);
+                Solution::starting_at(start.point(index, context), Grid::for_normal(rank), 0);
             let Some(sieve) = &sieve else { return minimise(normal, first) };
             let tolerance = LEARNED_SLACK * self.tolerance;
             let rough = minimise(Solver { tolerance, accuracy: ROUGH_ACCURACY, ..normal }, first)?;
             let point = [rough.point, sieve.normal_roots()].concat();
             let second =
-                Estimate::starting_at(point, sieve.resolved_by(rough.grid), rough.iterations);
+                Solution::starting_at(point, sieve.resolved_by(rough.grid), rough.iterations);
             minimise(Solver { sieve: Some(sieve), tolerance, ..normal }, second)
         };
         let mut best = solve(0)?;
@@ -199,7 +199,7 @@ impl Method for Marginal {
 }
 
 impl Marginal {
-    fn report(&self, best: &Estimate, coefficients: &[f64], log_likelihood: f64) -> Report {
+    fn report(&self, best: &Solution, coefficients: &[f64], log_likelihood: f64) -> Report {
         let lengths = coefficients.chunks(best.grid.rank + 1).map(slope_length);
         let runaway: Vec<usize> = lengths
             .enumerate()

@@ -1,6 +1,7 @@
 //! A fitted marginal model: its convention for the latent, and the scores of rows.
 
 use faer::{Mat, MatRef};
+use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use super::adaptive::{Integral, Integrand};
@@ -12,8 +13,9 @@ use super::posterior::{Functions, Posterior};
 use super::standard_errors::{self, MOST_COEFFICIENTS};
 use crate::families::{Family, MarginalFamily};
 use crate::interface::{
-    Context, Data, Error, Fit, FitTraits, Offset, Place, Report, Result, RotationScale, Stop,
-    Stored, Table, TableRows, Turn, WarningKind, choices, on_all_cores, stored_parts,
+    Context, Data, Draws, Error, Estimate, Fit, FitTraits, Offset, Place, Profile, Report, Result,
+    RotationScale, Stop, Stored, Table, TableRows, Turn, WarningKind, choices, on_all_cores,
+    stored_parts,
 };
 use crate::numerics::{linalg, stored};
 
@@ -367,6 +369,35 @@ impl Fit for MarginalFit {
             rotation_scale,
             ..FitTraits::default()
         }
+    }
+
+    fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
+        let all = Estimate::of_matrix("loadings", self.slopes.as_ref())
+            .into_iter()
+            .chain(Estimate::of_variables("intercepts", self.intercepts.iter().copied()));
+        let errors = self
+            .traits()
+            .has_standard_errors
+            .then(|| self.errors(data, None, context))
+            .transpose()?;
+        let errors = errors
+            .iter()
+            .flat_map(|errors| errors.col_iter().flat_map(|column| column.iter().copied()));
+        Ok(all
+            .zip(errors.chain(std::iter::repeat(f64::NAN)))
+            .map(|(estimate, error)| estimate.with_standard_error(error))
+            .collect())
+    }
+
+    fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
+        let latents = match self.latent {
+            MarginalLatent::Normal => linalg::random_normal(rows, self.slopes.ncols(), rng),
+            _ => self.law.draw(rows, rng)?,
+        };
+        let offsets = profile.offsets(rows, rng);
+        Ok(Draws::of(latents, self.slopes.clone(), offsets, |signal, j| {
+            self.family.draw(signal + self.intercepts[j], rng)
+        }))
     }
 
     fn learned_latent(&self) -> Option<(MatRef<'_, f64>, &[f64])> {

@@ -6,9 +6,11 @@
 use std::f64::consts::TAU;
 
 use faer::{ColRef, Mat, MatRef};
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::interface::{Result, choices};
+use crate::interface::{Error, ErrorKind, Result, choices};
 use crate::numerics::{linalg, stored};
 
 choices! {
@@ -224,4 +226,28 @@ pub(super) struct Latent {
     /// Whether every row gets nodes of its own.
     #[serde(default)]
     pub is_adaptive: bool,
+}
+
+impl Latent {
+    /// `rows` latents from a learned G: from its bumps, or from its nodes where it was saved without them.
+    pub(super) fn draw(&self, rows: usize, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
+        let (centres, weights) = match &self.bumps {
+            Some(bumps) => (&bumps.centres, bumps.roots.iter().map(|root| root * root).collect()),
+            None => (&self.nodes, self.weights.clone()),
+        };
+        let choice = rand::distr::weighted::WeightedIndex::new(weights)
+            .map_err(|_| Error::new(ErrorKind::Saved, "the latent has no weight"))?;
+        let chosen: Vec<usize> = (0..rows).map(|_| rng.sample(&choice)).collect();
+        let mut latents = Mat::from_fn(rows, centres.ncols(), |i, a| centres[(chosen[i], a)]);
+        if let Some(bumps) = &self.bumps {
+            let spread = linalg::pseudo_inverse(bumps.sharpness.as_ref(), 0.0)?;
+            linalg::multiply_add(
+                latents.as_mut(),
+                1.0,
+                linalg::random_normal(rows, centres.ncols(), rng).as_ref(),
+                spread.as_ref(),
+            );
+        }
+        Ok(latents)
+    }
 }

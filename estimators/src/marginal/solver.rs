@@ -37,7 +37,7 @@ pub(super) struct Solver<'a> {
 }
 
 /// Where a fit stands.
-pub(super) struct Estimate {
+pub(super) struct Solution {
     pub point: Vec<f64>,
     pub grid: Grid,
     pub iterations: usize,
@@ -52,7 +52,7 @@ pub(super) struct Estimate {
     pub nodes_a_row: Option<f64>,
 }
 
-impl Estimate {
+impl Solution {
     pub(super) fn starting_at(point: Vec<f64>, grid: Grid, iterations: usize) -> Self {
         let unknown = f64::INFINITY;
         Self {
@@ -72,9 +72,9 @@ impl<'a> Solver<'a> {
     /// Minimises from `solution`. It gives up once the posteriors `outgrow` every grid.
     pub(super) fn solve(
         &self,
-        mut solution: Estimate,
+        mut solution: Solution,
         outgrow: &dyn Fn(&[f64]) -> bool,
-    ) -> Result<Estimate> {
+    ) -> Result<Solution> {
         self.refine(&mut solution, ROUGH_ACCURACY)?;
         loop {
             self.descend(&mut solution)?;
@@ -99,7 +99,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Improves the grid until it has `accuracy` at the current point, or may grow no more.
-    fn refine(&self, solution: &mut Estimate, accuracy: f64) -> Result<()> {
+    fn refine(&self, solution: &mut Solution, accuracy: f64) -> Result<()> {
         let by_pattern = |grid: Grid| {
             let quadrature = Quadrature::on(grid, self.sieve);
             self.on(&quadrature).posterior(&solution.point).0.log_likelihoods(self.context)
@@ -128,7 +128,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Rounds of L-BFGS, each in the coordinates of a fresh metric, until one finds nothing to do.
-    fn descend(&self, solution: &mut Estimate) -> Result<()> {
+    fn descend(&self, solution: &mut Solution) -> Result<()> {
         let quadrature = Quadrature::on(solution.grid, self.sieve);
         let likelihood = self.on(&quadrature);
         let root_n = (self.patterns.rows as f64).sqrt();

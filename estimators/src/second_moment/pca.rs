@@ -5,13 +5,17 @@
 //! because the covariance is then Σₓ + σ²I. Unequal noise variances tilt it towards the noisy columns.
 
 use faer::{Mat, MatRef};
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::spectrum::Spectrum;
 use crate::interface::{
-    Accepts, Context, Data, Error, Fit, Method, Place, Report, Result, Stop, Stored, Table,
-    TableRows, WarningKind, estimator, settings, stored_parts,
+    Accepts, Context, Data, Draws, Error, Fit, Method, Observation, Place, Profile, Report, Result,
+    Stop, Stored, Table, TableRows, WarningKind, estimator, settings, stored_parts,
 };
+use crate::numerics::linalg;
 use crate::subspace::SubspaceFit;
 
 settings! {
@@ -46,6 +50,10 @@ impl Method for Pca {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_covariance()
+    }
+
+    fn law(&self) -> Option<Observation> {
+        Some(Observation::Gaussian(1.0))
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<PcaFit> {
@@ -166,6 +174,23 @@ impl Fit for PcaFit {
             Table::new("components", TableRows::Numbered("component"), &components),
             Table::intercepts(self.intercepts()),
         ])
+    }
+
+    /// As probabilistic PCA: every column's noise has the mean of the other eigenvalues.
+    fn draw(&self, rows: usize, _: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
+        let (d, k) = self.subspace.basis.shape();
+        let noise = ((self.total_variance - self.variances.iter().sum::<f64>())
+            / (d - k).max(1) as f64)
+            .max(0.0);
+        let lengths: Vec<f64> =
+            self.variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
+        let (latents, loadings) = (
+            linalg::random_normal(rows, k, rng),
+            linalg::scale_columns(self.subspace.basis.as_ref(), &lengths),
+        );
+        Ok(Draws::of(latents, loadings, None, |signal, j| {
+            signal + self.intercepts()[j] + noise.sqrt() * rng.sample::<f64, _>(StandardNormal)
+        }))
     }
 }
 

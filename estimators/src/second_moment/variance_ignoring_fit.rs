@@ -1,14 +1,17 @@
 //! A fitted variance-ignoring estimator: its scores, and its predictions of missing cells.
 
-use crate::interface::Report;
-use faer::Mat;
-use faer::MatRef;
+use faer::{Mat, MatRef};
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::factor_model::FactorModel;
 use crate::interface::{
-    Data, Fit, Place, Result, Stored, Table, TableRows, Warning, WarningKind, stored_parts,
+    Data, Draws, Fit, Place, Profile, Report, Result, Stored, Table, TableRows, Warning,
+    WarningKind, stored_parts,
 };
+use crate::numerics::linalg;
 use crate::subspace::SubspaceFit;
 
 /// A score this many standard deviations out, in a row with gaps, comes from the gaps.
@@ -101,6 +104,19 @@ impl Fit for VarianceIgnoringFit {
 
     fn unique_variances(&self, _data: &Data<'_>) -> Result<Option<Vec<f64>>> {
         Ok(Some(self.noise_variances.clone()))
+    }
+
+    /// A negative noise variance counts as 0.
+    fn draw(&self, rows: usize, _: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
+        let (latents, noise) = (
+            linalg::random_normal(rows, self.subspace.loadings.ncols(), rng),
+            &self.noise_variances,
+        );
+        Ok(Draws::of(latents, self.subspace.loadings.clone(), None, |signal, j| {
+            signal
+                + self.intercepts()[j]
+                + noise[j].max(0.0).sqrt() * rng.sample::<f64, _>(StandardNormal)
+        }))
     }
 }
 

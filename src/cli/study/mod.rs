@@ -75,7 +75,7 @@ pub(super) struct RunArguments {
     /// Replicates run at once; the rows do not depend on it [default: Slurm's CPUs per task, or all cores]
     #[arg(long, value_name = "T", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
-    /// Run part I of N, counted from 0; `slurm` takes both from the job array
+    /// Run part I of N, counted from 0; `slurm/N` takes I from the job array, and `slurm` N too
     #[arg(long, value_name = "I/N")]
     shard: Option<String>,
 }

@@ -29,6 +29,9 @@ pub(crate) struct StudyChoice {
     /// Start the outside programs that the study file names; only for a file that you trust
     #[arg(long)]
     pub allow_commands: bool,
+    /// Store each fit's loadings, basis and other estimates in estimates.csv
+    #[arg(long)]
+    keep_estimates: bool,
 }
 
 /// A whole number, also as `1_000_000` or `1e6`.
@@ -67,6 +70,7 @@ impl StudyChoice {
         overrides.replicates = self.replicates;
         overrides.only.clone_from(&self.only);
         overrides.seed = self.seed;
+        overrides.keep_estimates = self.keep_estimates;
         Ok(load(&self.study, registry)?.with(&overrides)?)
     }
 
@@ -96,6 +100,7 @@ impl StudyChoice {
                 .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
                 .flatten(),
         );
+        words.extend(self.keep_estimates.then(|| "--keep-estimates".to_owned()));
         words.extend(self.allow_commands.then(|| "--allow-commands".to_owned()));
         words
     }

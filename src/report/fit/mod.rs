@@ -6,7 +6,7 @@ mod words;
 use std::path::Path;
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::{Context, Result, Rotated, Table, TableRows};
+use latentkit_estimators::{Context, Notice, Result, Rotated, Table, TableRows};
 
 use crate::figure::Figure;
 use crate::output::OutputFolder;
@@ -86,6 +86,12 @@ impl FitReport<'_> {
             self.write_fitted(folder, context)?;
         }
         let figures = extras.figures.then(|| figures::all(self, scores));
+        figures
+            .iter()
+            .flatten()
+            .find_map(|(_, figure)| figure.font_warning())
+            .iter()
+            .for_each(|text| context.tell(Notice::Warning(text)));
         figures.iter().flatten().try_for_each(|(name, figure)| folder.write_figure(name, figure))
     }
 

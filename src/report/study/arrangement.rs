@@ -1,10 +1,9 @@
 //! A study's summaries, arranged in the panels of its figure.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use latentkit_studies::design::{Cell, Design};
-use latentkit_studies::metrics::Metric;
-use latentkit_studies::{Key, Results, Summary, Verdict};
+use latentkit_studies::design::{Arm, Cell, Design, labelled};
+use latentkit_studies::{Key, MetricInfo, Performance, Results, Summary, Trouble, Verdict};
 
 use crate::text::grouped_digits;
 
@@ -13,7 +12,10 @@ pub struct StudyReport<'a> {
     pub(super) results: &'a Results,
     pub(super) design: &'a Design,
     pub(super) summary: Vec<Summary<'a>>,
-    pub(super) verdicts: Vec<Verdict<'a>>,
+    /// Each with its caveat.
+    pub(super) verdicts: Vec<(Verdict<'a>, String)>,
+    pub(super) performance: Vec<Performance<'a>>,
+    pub(super) curves: Vec<Curve<'a>>,
     /// `n`, `scenario` or a swept parameter.
     pub(super) axis: &'a str,
     pub(super) groups: Vec<Group<'a>>,
@@ -27,6 +29,36 @@ type Address<'a> = (&'a str, &'a [String], usize, &'a str, &'a str);
 pub(super) struct Group<'a> {
     pub(super) title: String,
     pub(super) places: Vec<Spot<'a>>,
+}
+
+/// An estimator at one point of its sweep, apart from any setting that runs along the axis.
+pub(super) struct Curve<'a> {
+    pub(super) id: &'a str,
+    point: Vec<&'a (String, String)>,
+    /// With the id, as in `wide.csv`.
+    pub(super) name: String,
+    /// With the legend's name.
+    pub(super) label: String,
+}
+
+fn curves<'a>(design: &'a Design, axis: &str) -> Vec<Curve<'a>> {
+    let mut curves: Vec<Curve<'a>> = Vec::new();
+    for (id, arm) in design.estimators.iter().flat_map(|id| {
+        design
+            .cells
+            .iter()
+            .flat_map(|cell| &cell.estimators)
+            .filter(move |arm| arm.id == *id)
+            .map(move |arm| (id, arm))
+    }) {
+        let point: Vec<_> = arm.point.iter().filter(|(name, _)| name != axis).collect();
+        if !curves.iter().any(|curve| curve.id == id && curve.point == point) {
+            let [name, label] = [id, design.figure.legend.get(id).unwrap_or(id)]
+                .map(|name| labelled(name, point.iter().copied()));
+            curves.push(Curve { id, point, name, label });
+        }
+    }
+    curves
 }
 
 /// One cell at one size.
@@ -58,30 +90,70 @@ impl<'a> StudyReport<'a> {
             results,
             design,
             summary,
-            verdicts: results.verdicts(),
+            verdicts: results.verdicts_with_caveats(),
+            performance: results.performance(),
+            curves: curves(design, axis),
             axis,
             groups: groups(design, axis),
             positions,
         }
     }
 
+    /// The estimator of `curve` at `spot`. One that does not sweep the axis's setting is the same all along it.
+    pub(super) fn arm_at(&self, spot: &Spot<'a>, curve: &Curve<'a>) -> Option<&'a Arm> {
+        let is_here = |own: &(String, String)| {
+            if own.0 == self.axis { own.1 == spot.at } else { curve.point.contains(&own) }
+        };
+        spot.cell.estimators.iter().find(|arm| {
+            arm.id == curve.id
+                && arm.point.iter().all(is_here)
+                && curve.point.iter().all(|own| arm.point.contains(own))
+        })
+    }
+
     pub(super) fn summary_at(
         &self,
         spot: &Spot<'a>,
-        estimator: &'a str,
-        metric: Metric,
+        curve: &Curve<'a>,
+        metric: MetricInfo,
     ) -> Option<&Summary<'a>> {
         let address = (
             spot.cell.scenario.as_str(),
-            spot.cell.swept.as_slice(),
+            spot.cell.swept_of(self.arm_at(spot, curve)?),
             spot.n,
-            estimator,
-            metric.name(),
+            curve.id,
+            metric.name,
         );
         self.positions
             .get(&address)
             .map(|&index| &self.summary[index])
             .filter(|line| line.ok + line.unconverged + line.failed > 0)
+    }
+
+    /// A line for each parameter that a scenario sets or sweeps to no effect.
+    pub(super) fn idle_parameters(&self) -> BTreeSet<String> {
+        let line = |cell: &Cell, name: &String| {
+            format!(
+                "in {}, `{name}` has no effect on the data, given the other parameters; conclude nothing about it",
+                cell.scenario
+            )
+        };
+        self.design
+            .cells
+            .iter()
+            .flat_map(|cell| cell.idle.iter().map(move |name| line(cell, name)))
+            .collect()
+    }
+
+    /// The idle parameters, and the count of each kind of warning that fits gave.
+    pub(super) fn of_design_and_fits(&self) -> Vec<String> {
+        let line = |Trouble { estimator, cell, count, status, reason, .. }| {
+            format!("{estimator} in {cell}: {count} fit(s) warned of {status} ({reason})")
+        };
+        self.idle_parameters()
+            .into_iter()
+            .chain(self.results.warned().into_iter().map(line))
+            .collect()
     }
 
     /// The distinct values on the axis: ascending if they are numbers, and otherwise in the study's order.
@@ -99,24 +171,39 @@ impl<'a> StudyReport<'a> {
     pub(super) fn verdict_of(
         &self,
         cell: &Cell,
-        estimator: &str,
-        metric: Metric,
-    ) -> Option<&Verdict<'a>> {
-        let wanted = (cell.scenario.as_str(), cell.swept.as_slice(), estimator, metric.name());
-        self.verdicts.iter().find(|Verdict { key, .. }| {
+        arm: &Arm,
+        metric: MetricInfo,
+    ) -> Option<&(Verdict<'a>, String)> {
+        let wanted = (cell.scenario.as_str(), cell.swept_of(arm), arm.id.as_str(), metric.name);
+        self.verdicts.iter().find(|(Verdict { key, .. }, _)| {
             (key.scenario, key.swept, key.estimator, key.metric) == wanted
         })
     }
 
-    /// The estimators with any fit in `group` that `metric` applies to.
-    pub(super) fn estimators_in(
+    /// The scenario and the estimator of `key`, each with its swept values.
+    pub(super) fn names_of(&self, key: Key<'_>) -> (String, String) {
+        let cells = self.design.cells.iter().filter(|cell| cell.scenario == key.scenario);
+        let mut arms = cells.flat_map(|cell| cell.estimators.iter().map(move |arm| (cell, arm)));
+        let found =
+            arms.find(|(cell, arm)| arm.id == key.estimator && cell.swept_of(arm) == key.swept);
+        found
+            .map(|(cell, arm)| {
+                (
+                    cell.label(),
+                    labelled(self.design.figure.legend.get(&arm.id).unwrap_or(&arm.id), &arm.point),
+                )
+            })
+            .unwrap_or_default()
+    }
+
+    /// The curves with any fit in `group` that `metric` applies to.
+    pub(super) fn curves_in(
         &self,
         group: &Group<'a>,
-        metric: Metric,
-    ) -> impl Iterator<Item = &'a str> {
-        let ids = self.design.estimators.iter().map(String::as_str);
-        ids.filter(move |id| {
-            group.places.iter().any(|spot| self.summary_at(spot, id, metric).is_some())
+        metric: MetricInfo,
+    ) -> impl Iterator<Item = &Curve<'a>> {
+        self.curves.iter().filter(move |curve| {
+            group.places.iter().any(|spot| self.summary_at(spot, curve, metric).is_some())
         })
     }
 }
@@ -128,11 +215,16 @@ fn groups<'a>(design: &'a Design, axis: &str) -> Vec<Group<'a>> {
     let mut groups: Vec<Group<'a>> = Vec::new();
     for (cell, n) in design.cells.iter().flat_map(|cell| cell.sizes.iter().map(move |&n| (cell, n)))
     {
-        let at = match (axis, design.swept.iter().position(|name| name == axis)) {
-            (_, Some(index)) => cell.swept[index].clone(),
-            ("n", _) => n.to_string(),
-            _ => cell.scenario.clone(),
-        };
+        let mut values: Vec<String> =
+            match (axis, design.swept.iter().position(|name| name == axis)) {
+                (_, Some(index)) => {
+                    cell.estimators.iter().map(|arm| cell.swept_of(arm)[index].clone()).collect()
+                }
+                ("n", _) => vec![n.to_string()],
+                _ => vec![cell.scenario.clone()],
+            };
+        let (has_any, mut seen) = (values.iter().any(|at| !at.is_empty()), HashSet::new());
+        values.retain(|at| at.is_empty() != has_any && seen.insert(at.clone()));
         let swept = cell
             .point
             .iter()
@@ -144,10 +236,10 @@ fn groups<'a>(design: &'a Design, axis: &str) -> Vec<Group<'a>> {
         if axis != "scenario" && (many_scenarios || parts.is_empty()) {
             parts.insert(0, cell.scenario.clone());
         }
-        let (title, spot) = (parts.join(", "), Spot { at, cell, n });
+        let (title, spots) = (parts.join(", "), values.into_iter().map(|at| Spot { at, cell, n }));
         match groups.iter_mut().rev().find(|group| group.title == title) {
-            Some(group) => group.places.push(spot),
-            None => groups.push(Group { title, places: vec![spot] }),
+            Some(group) => group.places.extend(spots),
+            None => groups.push(Group { title, places: spots.collect() }),
         }
     }
     groups

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use latentkit_estimators::Result;
-use latentkit_studies::Key;
-use latentkit_studies::files::{number_text, write_records};
+use latentkit_studies::files::{number_text, spreadsheet_text, write_records};
+use latentkit_studies::{Key, Performance};
 
 use super::arrangement::StudyReport;
 use crate::output::OutputFolder;
@@ -20,17 +20,14 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
                 .into_iter()
                 .chain(has_n.then_some("n"))
                 .chain(design.swept.iter().map(String::as_str));
-            let header = keys
-                .chain(["estimator", "metric"])
-                .chain(own.split(','))
-                .map(str::to_owned)
-                .collect();
+            let header =
+                keys.chain(["estimator"]).chain(own.split(',')).map(str::to_owned).collect();
             let records = lines.map(|(key, n, own)| {
                 let keys = [design.name.clone(), key.scenario.to_owned()]
                     .into_iter()
                     .chain(n.map(|n| n.to_string()))
                     .chain(key.swept.iter().cloned());
-                keys.chain([key.estimator, key.metric].map(str::to_owned)).chain(own).collect()
+                keys.chain([key.estimator.to_owned()]).chain(own).collect()
             });
             folder.write_with(name, |out| write_records(out, [header].into_iter().chain(records)))
         };
@@ -38,31 +35,31 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
     let mut summary = report.summary.iter().map(|line| {
         let statistics = [line.mean, line.mcse, line.median, line.q05, line.q95].map(number_text);
         let counts = [line.ok, line.unconverged, line.failed].map(|count| count.to_string());
-        (line.key, Some(line.n), [&statistics[..], &counts].concat())
+        (line.key, Some(line.n), [&[line.key.metric.to_owned()][..], &statistics, &counts].concat())
     });
-    file("summary.csv", true, "mean,mcse,median,q05,q95,ok,unconverged,failed", &mut summary)?;
+    file(
+        "summary.csv",
+        true,
+        "metric,mean,mcse,median,q05,q95,ok,unconverged,failed",
+        &mut summary,
+    )?;
 
-    let mut verdicts = report.verdicts.iter().map(|line| {
+    let mut verdicts = report.verdicts.iter().map(|(line, caveat)| {
         let slopes = [line.slope, line.slope_low, line.slope_high].map(number_text);
-        let expected = line.expected.map(|expected| expected.to_string()).unwrap_or_default();
-        (
-            line.key,
-            None,
-            [
-                slopes,
-                [
-                    line.conclusion.to_string(),
-                    expected,
-                    line.limit.map(number_text).unwrap_or_default(),
-                ],
-            ]
-            .concat(),
-        )
+        let (expected, limit) =
+            (line.expected.map(|expected| expected.to_string()), line.limit.map(number_text));
+        let words = [
+            line.conclusion.to_string(),
+            expected.unwrap_or_default(),
+            limit.unwrap_or_default(),
+            caveat.clone(),
+        ];
+        (line.key, None, [&[line.key.metric.to_owned()][..], &slopes, &words].concat())
     });
     file(
         "verdicts.csv",
         false,
-        "slope,slope_low,slope_high,verdict,expected,limit",
+        "metric,slope,slope_low,slope_high,verdict,expected,limit,caveat",
         &mut verdicts,
     )?;
 
@@ -71,15 +68,32 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
             line.key,
             Some(line.n),
             vec![
-                line.baseline.to_owned(),
+                line.key.metric.to_owned(),
+                line.baseline.label(),
                 number_text(line.mean),
                 number_text(line.mcse),
                 line.pairs.to_string(),
             ],
         )
     });
-    file("differences.csv", true, "baseline,difference,mcse,pairs", &mut differences)?;
+    file("differences.csv", true, "metric,baseline,difference,mcse,pairs", &mut differences)?;
 
+    if !report.performance.is_empty() {
+        let own = |line: &Performance<'_>| {
+            vec![
+                spreadsheet_text(line.estimand).into_owned(),
+                line.key.metric.to_owned(),
+                number_text(line.value),
+                number_text(line.mcse),
+            ]
+        };
+        file(
+            "performance.csv",
+            true,
+            "estimand,measure,value,mcse",
+            &mut report.performance.iter().map(|line| (line.key, Some(line.n), own(line))),
+        )?;
+    }
     folder.write_with("wide.csv", |out| write_records(out, wide(report)))
 }
 
@@ -98,9 +112,10 @@ fn wide(report: &StudyReport<'_>) -> Vec<Vec<String>> {
             .design
             .metrics
             .iter()
-            .flat_map(|&metric| report.estimators_in(group, metric).map(move |id| (metric, id)))
+            .flat_map(|&metric| report.curves_in(group, metric).map(move |id| (metric, id)))
         {
-            let stem = [group.title.as_str(), estimator, metric.name()].map(plain_name).join(".");
+            let stem =
+                [group.title.as_str(), &estimator.name, metric.name].map(plain_name).join(".");
             let candidates =
                 [stem.clone()].into_iter().chain((2..).map(|copy| format!("{stem}-{copy}")));
             let name =

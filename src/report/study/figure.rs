@@ -1,9 +1,10 @@
 //! A study's figure: a panel for each scenario and metric, and a curve for each estimator.
 
-use latentkit_studies::metrics::Metric;
+use latentkit_studies::figure_options::{Overlay, Scale};
+use latentkit_studies::{Goal, MetricInfo};
 
-use super::arrangement::{Group, Spot, StudyReport};
-use crate::figure::{Axis, Figure, Mark, Panel, Series};
+use super::arrangement::{Curve, Group, Spot, StudyReport};
+use crate::figure::{Axis, Figure, Mark, Panel, Series, colour_of};
 
 /// More panels than this cannot be read; `wide.csv` has every curve.
 const MOST_PANELS: usize = 48;
@@ -19,20 +20,7 @@ const CATEGORY_WIDTH: f64 = 0.55;
 
 pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
     let design = report.design;
-    let drawn = |metric: &Metric| design.figure.metrics.contains(metric);
-    let mut metrics: Vec<Metric> = design
-        .figure
-        .metrics
-        .iter()
-        .copied()
-        .filter(|metric| design.metrics.contains(metric))
-        .collect();
-    if !design.metrics.iter().any(drawn) {
-        metrics.clone_from(&design.metrics);
-    }
-    metrics.retain(|&metric| {
-        report.groups.iter().any(|group| report.estimators_in(group, metric).next().is_some())
-    });
+    let metrics = drawn_metrics(report);
 
     let mut panels = Vec::new();
     for &metric in &metrics {
@@ -42,7 +30,7 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
             .take(MOST_PANELS / metrics.len())
             .map(|group| panel(report, group, metric))
             .collect();
-        if metric != Metric::Objective {
+        if metric.name != "objective" {
             share_the_vertical_axis(&mut row);
         }
         panels.extend(row);
@@ -52,8 +40,8 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
     let spread = if any(Mark::LineAndMarkers) { "bands" } else { "bars" };
     let mut note =
         format!("Means over replicates, with {spread} of ±{BAND} Monte Carlo standard errors.");
-    if any(Mark::Level) {
-        note += " Dotted lines: population limits.";
+    if any(Mark::Level) || any(Mark::Dotted) {
+        note += " Dotted lines: the limits as n grows.";
     }
     if panels.len() < metrics.len() * report.groups.len() {
         note += &format!(
@@ -69,6 +57,90 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
     Figure { title: design.title.clone(), note, columns, panels, ..Figure::default() }
 }
 
+fn drawn_metrics(report: &StudyReport<'_>) -> Vec<MetricInfo> {
+    let design = report.design;
+    let chosen = design
+        .figure
+        .metrics
+        .iter()
+        .filter_map(|name| design.metrics.iter().find(|metric| metric.name == name));
+    let mut metrics = Some(chosen.copied().collect::<Vec<_>>())
+        .filter(|chosen| !chosen.is_empty())
+        .unwrap_or_else(|| design.metrics.clone());
+    metrics.retain(|&metric| {
+        report.groups.iter().any(|group| report.curves_in(group, metric).next().is_some())
+    });
+    metrics
+}
+
+/// The first metric against the median time of a fit, if the times are known.
+pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
+    let metric = *drawn_metrics(report)
+        .first()
+        .filter(|_| report.summary.iter().any(|line| line.seconds > 0.0))?;
+    let panel = |group: &Group<'_>| {
+        let (y, shown) = vertical(report, metric, true);
+        let series = |curve: &Curve<'_>| {
+            let lines =
+                group.places.iter().filter_map(|spot| report.summary_at(spot, curve, metric));
+            Series {
+                points: lines.map(|line| (line.seconds, shown(line.mean))).collect(),
+                ..styled(report, curve)
+            }
+        };
+        Panel {
+            title: group.title.clone(),
+            x: Axis::log("seconds for a fit"),
+            y,
+            series: report.curves_in(group, metric).map(series).collect(),
+            ..Panel::default()
+        }
+    };
+    let mut panels: Vec<Panel> = report.groups.iter().take(MOST_PANELS).map(panel).collect();
+    share_the_vertical_axis(&mut panels);
+    let note = format!(
+        "Median times and mean results, a point for each {}. Work that estimators share is charged to the first.",
+        report.axis
+    );
+    Some(Figure { title: report.design.title.clone(), note, panels, ..Figure::default() })
+}
+
+/// An estimator has one colour in every study. Its markers and dashes tell it apart within one.
+fn styled(report: &StudyReport<'_>, curve: &Curve<'_>) -> Series {
+    let style = report.curves.iter().position(|other| other.name == curve.name).unwrap_or(0);
+    Series {
+        label: curve.label.clone(),
+        style,
+        colour: Some(colour_of(curve.id)),
+        ..Series::default()
+    }
+}
+
+/// The axis of `metric`, and how a value is shown on it. Where the rate of its fall matters, that is `as_error`.
+fn vertical(
+    report: &StudyReport<'_>,
+    metric: MetricInfo,
+    as_error: bool,
+) -> (Axis, impl Fn(f64) -> f64 + use<>) {
+    let options = &report.design.figure;
+    let is_flipped =
+        metric.goal == Some(Goal::One) && as_error && options.y_scale != Some(Scale::Linear);
+    let axis = match metric.goal {
+        _ if is_flipped => Axis::log(&format!("1 − {}", metric.label)),
+        Some(Goal::Zero) => Axis::log(metric.label),
+        _ => Axis::linear(metric.label),
+    };
+    let axis = axis.at_most(if is_flipped { 1.0 - metric.range.0 } else { metric.range.1 });
+    (
+        axis.restyled(
+            options.y_scale.map(|scale| scale == Scale::Log),
+            options.y_limits,
+            options.y_label.as_deref(),
+        ),
+        move |value| if is_flipped { 1.0 - value } else { value },
+    )
+}
+
 fn share_the_vertical_axis(panels: &mut [Panel]) {
     let values = panels.iter().flat_map(Panel::heights);
     let (low, high) =
@@ -78,55 +150,78 @@ fn share_the_vertical_axis(panels: &mut [Panel]) {
     }
 }
 
-fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: Metric) -> Panel {
-    let x = Horizontal::of(report, group);
-    // Against n, what matters is the rate at which the error falls.
-    let as_error =
-        metric == Metric::SubspaceError || (report.axis == "n" && metric.error(0.0).is_some());
-    let shown = |value: f64| metric.error(value).filter(|_| as_error).unwrap_or(value);
-    let y = match metric {
-        Metric::Mcc if as_error => Axis::log("1 − MCC"),
-        _ if as_error => Axis::log(metric.label()),
-        _ => Axis::linear(metric.label()),
-    };
-
-    let estimators: Vec<&str> = report.estimators_in(group, metric).collect();
+fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: MetricInfo) -> Panel {
+    let (x, options) = (Horizontal::of(report, group), &report.design.figure);
+    let ((y, shown), curves) = (
+        vertical(report, metric, report.axis == "n"),
+        report.curves_in(group, metric).collect::<Vec<_>>(),
+    );
     // A line between categories would suggest that something lies between them.
     let (mark, gap) = match x.has_categories {
         false => (Mark::LineAndMarkers, 0.0),
-        true => (Mark::Markers, CATEGORY_WIDTH / estimators.len() as f64),
+        true => (Mark::Markers, CATEGORY_WIDTH / curves.len() as f64),
     };
     let mut series = Vec::new();
-    for (place, &estimator) in estimators.iter().enumerate() {
-        let shift = gap * (place as f64 - (estimators.len() - 1) as f64 / 2.0);
-        let style = report.design.estimators.iter().position(|id| id == estimator).unwrap_or(0);
-        let at = |spot: &Spot<'a>| {
-            report
-                .summary_at(spot, estimator, metric)
-                .map(|line| (x.position(&spot.at) + shift, shown(line.mean), BAND * line.mcse))
+    for (place, &curve) in curves.iter().enumerate() {
+        let shift = gap * (place as f64 - (curves.len() - 1) as f64 / 2.0);
+        let mut spots: Vec<(f64, &Spot<'a>)> =
+            group.places.iter().map(|spot| (x.position(&spot.at) + shift, spot)).collect();
+        spots.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let limit = |&(x, spot): &(f64, &Spot<'a>)| {
+            Some((x, report.verdict_of(spot.cell, report.arm_at(spot, curve)?, metric)?.0.limit?))
         };
-        let mut curve: Vec<(f64, f64, f64)> = group.places.iter().filter_map(at).collect();
-        curve.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let limit = report
-            .verdict_of(group.places[0].cell, estimator, metric)
-            .and_then(|verdict| verdict.limit);
-        if let Some(limit) = limit.filter(|&limit| limit > 0.0 && report.axis == "n") {
+        let points: Vec<(f64, f64)> = spots.iter().filter_map(limit).collect();
+        if points.iter().any(|point| point.1 > 0.0) && (report.axis == "n" || !x.has_categories) {
             series.push(Series {
-                style,
-                mark: Mark::Level,
-                points: vec![(f64::NAN, limit)],
-                ..Series::default()
+                label: String::new(),
+                mark: if report.axis == "n" { Mark::Level } else { Mark::Dotted },
+                points,
+                ..styled(report, curve)
             });
         }
+        let lines = || {
+            spots.iter().filter_map(|&(x, spot)| Some((x, report.summary_at(spot, curve, metric)?)))
+        };
         series.push(Series {
-            label: estimator.to_owned(),
-            style,
             mark,
-            points: curve.iter().map(|&(x, mean, _)| (x, mean)).collect(),
-            band: curve.iter().map(|&(x, mean, reach)| (x, mean - reach, mean + reach)).collect(),
+            points: lines().map(|(x, line)| (x, shown(line.mean))).collect(),
+            band: lines()
+                .map(|(x, line)| {
+                    (x, shown(line.mean) - BAND * line.mcse, shown(line.mean) + BAND * line.mcse)
+                })
+                .collect(),
+            ..styled(report, curve)
         });
     }
-    Panel { title: group.title.clone(), x: x.axis, y, series, labels: Vec::new() }
+    let is_here = |curve: &&Overlay| {
+        curve.metric.iter().all(|name| name == metric.name)
+            && curve
+                .scenario
+                .iter()
+                .all(|name| group.places.iter().any(|spot| spot.cell.scenario == *name))
+    };
+    let overlay = |(at, curve): (usize, &Overlay)| Series {
+        label: curve.label.clone(),
+        style: 100 + 2 * at,
+        colour: Some("#555555".to_owned()),
+        mark: Mark::Line,
+        points: curve.points.clone(),
+        band: Vec::new(),
+    };
+    series
+        .extend(options.curve.iter().enumerate().filter(|(_, curve)| is_here(curve)).map(overlay));
+    let (log, limits) = if x.has_categories {
+        (None, None)
+    } else {
+        (options.x_scale.map(|scale| scale == Scale::Log), options.x_limits)
+    };
+    Panel {
+        title: group.title.clone(),
+        x: x.axis.restyled(log, limits, options.x_label.as_deref()),
+        y,
+        series,
+        labels: Vec::new(),
+    }
 }
 
 /// A panel's horizontal axis, and where each value falls on it.

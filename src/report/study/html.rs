@@ -8,8 +8,6 @@ use super::arrangement::StudyReport;
 use super::table::{RowGroup, estimate};
 use crate::text::{grouped_digits, shell_words};
 
-const SIZES: usize = 3;
-
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
@@ -52,7 +50,7 @@ pub(super) fn page(report: &StudyReport<'_>, figure: &str) -> String {
          <title>{title}</title>\n<style>\n{style}</style>\n</head>\n<body>\n<h1>{title}</h1>\n\
          <p class=\"quiet\">Study {name}: {fits} fits, seed {seed}, latentkit {version}</p>\n\
          <h2>Aim</h2>\n<p>{claim}</p>\n<h2>Figure</h2>\n{figure}\n<h2>Results and verdicts</h2>\n{results}{differences}\
-         <h2>Failures</h2>\n{failures}<h2>Design</h2>\n{design}\
+         <h2>Failures</h2>\n{failures}<h2>Warnings</h2>\n{warnings}<h2>Design</h2>\n{design}\
          <h2>To repeat it</h2>\n{repeat}\n<details><summary>The study file</summary><pre>{source}</pre></details>\n</body>\n</html>\n",
         style = include_str!("report.css"),
         name = escape(&design.name),
@@ -62,6 +60,7 @@ pub(super) fn page(report: &StudyReport<'_>, figure: &str) -> String {
         results = results(report),
         differences = differences(report),
         failures = failures(report),
+        warnings = warnings(report),
         design = scenarios(report),
         source = escape(source),
     )
@@ -69,16 +68,20 @@ pub(super) fn page(report: &StudyReport<'_>, figure: &str) -> String {
 
 fn results(report: &StudyReport<'_>) -> String {
     let mut html = String::new();
-    for section in report.sections(SIZES) {
+    for section in report.sections(usize::MAX) {
         html += &table("numbers", &section.caption, &section.header, &section.blocks);
-        html.extend(
-            section.footnote().map(|footnote| format!("<p class=\"quiet\">{footnote}</p>\n")),
-        );
+        html.extend(section.notes.iter().map(|note| {
+            format!(
+                "<p class=\"quiet\">{}</p>
+",
+                escape(note)
+            )
+        }));
     }
-    if report.verdicts.iter().any(|verdict| !verdict.slope.is_nan()) {
-        html += "<p class=\"quiet\">The slope is that of log error (subspace error, or 1 − MCC) on log n over the larger sizes, with a \
-                 bootstrap interval: <i>converging</i> if it lies below −0.25, <i>worsening</i> above 0.1, otherwise <i>plateau</i> above −0.1. \
-                 The limit and the expected verdict come from theory and do not feed the verdict. A simulation is evidence, not proof.</p>\n";
+    if report.verdicts.iter().any(|(verdict, _)| !verdict.slope.is_nan()) {
+        html += "<p class=\"quiet\">The slope is that of log error on log n over the larger sizes, with a \
+                 95% interval: <i>converging</i> if it lies below −0.25, <i>worsening</i> above 0.1, otherwise <i>plateau</i> above −0.1. \
+                 The limit is the estimator's own fit to the whole population, or a closed form, and the expected verdict is the study file's; neither feeds the verdict. A simulation is evidence, not proof.</p>\n";
     }
     html
 }
@@ -90,11 +93,14 @@ fn differences(report: &StudyReport<'_>) -> String {
     for cell in &report.design.cells {
         let largest = cell.sizes.last().copied().unwrap_or(0);
         let own = std::iter::from_fn(|| {
-            lines.next_if(|line| line.key.scenario == cell.scenario && line.key.swept == cell.swept)
+            lines.next_if(|line| {
+                line.key.scenario == cell.scenario
+                    && cell.estimators.iter().any(|arm| cell.swept_of(arm) == line.key.swept)
+            })
         });
         let rows = own.filter(|line| line.n == largest).map(|line| {
             vec![
-                format!("{} − {}", line.key.estimator, line.baseline),
+                format!("{} − {}", report.names_of(line.key).1, line.baseline.label()),
                 line.key.metric.to_owned(),
                 estimate(line.mean, line.mcse),
                 line.pairs.to_string(),
@@ -132,9 +138,23 @@ fn failures(report: &StudyReport<'_>) -> String {
     }
 }
 
-fn listed(settings: &Settings) -> String {
+fn warnings(report: &StudyReport<'_>) -> String {
+    match report
+        .of_design_and_fits()
+        .iter()
+        .map(|line| format!("<li>{}</li>\n", escape(line)))
+        .collect::<String>()
+    {
+        items if items.is_empty() => "<p>None.</p>\n".to_owned(),
+        items => format!("<ul>\n{items}</ul>\n"),
+    }
+}
+
+/// The `settings`, apart from the `unused`.
+fn listed(settings: &Settings, unused: &[String]) -> String {
     settings
         .names()
+        .filter(|name| !unused.iter().any(|unused| unused == name))
         .map(|name| format!("{name} = {}", settings.get(name).unwrap_or_default()))
         .collect::<Vec<_>>()
         .join(", ")
@@ -146,7 +166,18 @@ fn scenarios(report: &StudyReport<'_>) -> String {
         let sizes: Vec<String> = cell.sizes.iter().map(|&n| grouped_digits(n)).collect();
         vec![
             cell.label(),
-            format!("{}: {}", cell.model, listed(&cell.parameters)),
+            cell.per_n.iter().fold(
+                format!(
+                    "{}: {}",
+                    if cell.command.is_empty() {
+                        cell.model.clone()
+                    } else {
+                        shell_words(&cell.command)
+                    },
+                    listed(&cell.parameters, &cell.unused)
+                ),
+                |text, (name, share)| format!("{text}, {name} = {share} n"),
+            ),
             sizes.join("; "),
             cell.replicate_count().to_string(),
         ]
@@ -154,7 +185,7 @@ fn scenarios(report: &StudyReport<'_>) -> String {
     let described = |arm: &Arm| {
         let method =
             if arm.command.is_empty() { arm.name.clone() } else { shell_words(&arm.command) };
-        [arm.id.clone(), method, listed(&arm.settings)]
+        [arm.label(), method, listed(&arm.settings, &[])]
     };
     let mut estimators: Vec<([String; 3], Vec<&str>)> = Vec::new();
     for (cell, arm) in

@@ -31,6 +31,7 @@ impl StudyReport<'_> {
         let (folder, figure) = (OutputFolder::open(path)?, self.figure());
         csv_files::write(self, &folder)?;
         folder.write_figure("figure", &figure)?;
+        self.time_figure().iter().try_for_each(|figure| folder.write_figure("time", figure))?;
         folder.write("table.tex", latex::table(self))?;
         folder.write("report.html", html::page(self, &figure.svg()))
     }
@@ -40,22 +41,36 @@ impl StudyReport<'_> {
         figure::figure(self)
     }
 
+    /// The first metric against the time of a fit, unless the times are unknown.
+    pub fn time_figure(&self) -> Option<Figure> {
+        figure::time_figure(self)
+    }
+
     /// The claim and the table, for a terminal.
     pub fn text(&self) -> String {
         table::text(self)
     }
 
-    /// A line for each way in which an estimator's fits in a scenario ended badly.
+    /// A line for each idle parameter, each way in which an estimator's fits in a scenario ended badly or gave a warning,
+    /// and each font that lacks a character.
     pub fn warnings(&self) -> Vec<String> {
         let line = |Trouble { estimator, cell, count, status, reason, .. }| {
             let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
             format!("{estimator} in {cell}: {count} fit(s) ended as {status}{reason}")
         };
-        self.results
-            .troubles()
-            .into_iter()
-            .filter(|trouble| !trouble.is_planned)
-            .map(line)
-            .collect()
+        let (troubles, mut all) = (
+            self.results.troubles().into_iter().filter(|trouble| !trouble.is_planned),
+            self.of_design_and_fits(),
+        );
+        let idle = self.idle_parameters().len();
+        all.splice(
+            idle..idle,
+            self.figure()
+                .font_warning()
+                .into_iter()
+                .chain(latex::font_warning(self))
+                .chain(troubles.map(line)),
+        );
+        all
     }
 }

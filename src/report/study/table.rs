@@ -1,15 +1,19 @@
 //! A study's table, as words that the terminal, LaTeX and HTML each set in their own way.
 
-use latentkit_estimators::words::significant;
-use latentkit_studies::design::Cell;
-use latentkit_studies::metrics::Metric;
-use latentkit_studies::{Summary, Verdict};
+use std::collections::{BTreeSet, HashSet};
 
-use super::arrangement::{Group, StudyReport};
+use latentkit_estimators::words::{counted, significant};
+use latentkit_studies::design::Cell;
+use latentkit_studies::{MetricInfo, Summary, Verdict};
+
+use super::arrangement::{Curve, Group, StudyReport};
 use crate::text::{self, grouped_digits};
 
-/// Marks a mean that takes in unconverged fits or leaves out failed ones.
-pub(super) const MARK: char = '†';
+/// They follow a mean, with the count of the unconverged fits that it takes in and of the failed ones that it lacks.
+pub(super) const MARKS: [char; 2] = ['†', '‡'];
+
+/// More estimands than this are left to `performance.csv`.
+const MOST_ESTIMANDS: usize = 12;
 
 const VERDICT_HEADINGS: [&str; 4] = ["limit", "slope [95%]", "verdict", "expected"];
 
@@ -23,6 +27,8 @@ pub(super) struct Section {
     pub header: Vec<String>,
     /// Rows, under the title of their scenario.
     pub blocks: Vec<RowGroup>,
+    /// What stands under the table.
+    pub notes: Vec<String>,
 }
 
 /// `mean (error)`, with the digits that the standard error leaves meaningful.
@@ -45,15 +51,18 @@ fn entry(line: Option<&Summary<'_>>) -> String {
     match line {
         None => String::new(),
         Some(line) if line.mean.is_nan() => "failed".to_owned(),
-        Some(line) if line.unconverged + line.failed > 0 => {
-            format!("{MARK}{}", estimate(line.mean, line.mcse))
+        Some(line) => {
+            let marks =
+                MARKS.iter().zip([line.unconverged, line.failed]).filter(|(_, count)| *count > 0);
+            marks.fold(estimate(line.mean, line.mcse), |text, (mark, count)| {
+                format!("{text}{mark}{count}")
+            })
         }
-        Some(line) => estimate(line.mean, line.mcse),
     }
 }
 
-fn verdict_entries(verdict: Option<&Verdict<'_>>) -> Vec<String> {
-    let Some(verdict) = verdict else {
+fn verdict_entries(verdict: Option<&(Verdict<'_>, String)>) -> Vec<String> {
+    let Some((verdict, caveat)) = verdict else {
         return vec![String::new(); 4];
     };
     let rounded = |slope: f64| format!("{:.2}", (slope * 100.0).round() / 100.0 + 0.0);
@@ -71,49 +80,147 @@ fn verdict_entries(verdict: Option<&Verdict<'_>>) -> Vec<String> {
     vec![
         verdict.limit.map(|limit| significant(limit, 4)).unwrap_or_default(),
         slope,
-        verdict.conclusion.to_string(),
+        format!("{}{}", verdict.conclusion, if caveat.is_empty() { "" } else { "*" }),
         expected.unwrap_or_default(),
     ]
 }
 
 impl<'a> StudyReport<'a> {
-    /// A section for each metric that has values, showing at most `most_sizes` sample sizes.
+    /// A section for each metric that has values and for each estimand, showing at most `most_sizes` sample sizes.
     pub(super) fn sections(&self, most_sizes: usize) -> Vec<Section> {
-        let section = |caption: String, (header, mut blocks): (Vec<String>, Vec<RowGroup>)| {
-            blocks.retain(|(_, rows)| !rows.is_empty());
-            let mut section = Section { caption, header, blocks };
-            section.drop_empty_columns();
-            section
+        let counts = || self.design.cells.iter().map(Cell::replicate_count);
+        let replicates = match (counts().min().unwrap_or(0), counts().max().unwrap_or(0)) {
+            (least, most) if least == most => counted(most, "replicate"),
+            (least, most) => format!("{least} to {most} replicates"),
         };
+        let sizes: BTreeSet<usize> =
+            self.design.cells.iter().flat_map(|cell| cell.sizes.iter().copied()).collect();
+        let size = sizes
+            .first()
+            .filter(|_| sizes.len() == 1 && self.axis != "n")
+            .map(|&n| format!(" at n = {}", grouped_digits(n)));
+        let means = format!(
+            "mean (Monte Carlo standard error) of {replicates}{}",
+            size.unwrap_or_default()
+        );
         let mut sections = Vec::new();
         for &metric in &self.design.metrics {
-            let means = format!("{}: mean (Monte Carlo standard error)", metric.label());
+            let (caption, caveats) = (format!("{}: {means}", metric.label), self.caveats(metric));
             if self.axis == "n" {
-                sections.push(section(means, self.by_size(metric, most_sizes)));
+                let mut section = Section::new(caption, self.by_size(metric, most_sizes));
+                let shown =
+                    section.header.iter().filter(|heading| heading.starts_with("n = ")).count();
+                section.notes.extend((shown < sizes.len()).then(|| {
+                    format!(
+                        "{shown} of the {} sizes are shown; summary.csv has them all.",
+                        sizes.len()
+                    )
+                }));
+                section.notes.extend(caveats);
+                sections.push(section);
             } else {
-                sections.push(section(means, self.by_estimator(metric)));
-                sections.push(section(
-                    format!("{}: verdicts as n grows", metric.label()),
-                    self.verdicts_alone(metric),
-                ));
+                sections.push(Section::new(caption, self.by_estimator(metric)));
+                sections.push(Section {
+                    notes: caveats,
+                    ..Section::new(
+                        format!("{}: verdicts as n grows", metric.label),
+                        self.verdicts_alone(metric),
+                    )
+                });
             }
         }
+        sections.extend(self.of_estimands(&replicates));
         sections.retain(|section| !section.blocks.is_empty());
         sections
     }
 
-    fn verdicts_alone(&self, metric: Metric) -> (Vec<String>, Vec<RowGroup>) {
+    fn caveats(&self, metric: MetricInfo) -> Vec<String> {
+        let caveats = self.verdicts.iter().filter(|(verdict, caveat)| {
+            verdict.key.metric == metric.name
+                && !caveat.is_empty()
+                && (self.axis == "n" || !verdict.slope.is_nan())
+        });
+        caveats
+            .map(|(verdict, caveat)| (self.names_of(verdict.key), caveat))
+            .map(|((cell, arm), caveat)| format!("* {arm} in {cell}: {caveat}."))
+            .collect()
+    }
+
+    /// For each of the first estimands, estimators down and measures across.
+    fn of_estimands(&self, replicates: &str) -> Vec<Section> {
+        let (mut seen, measures) = (
+            HashSet::new(),
+            ["bias", "empirical_se", "model_se", "mse", "coverage", "interval_length"],
+        );
+        let estimands: Vec<&str> = self
+            .performance
+            .iter()
+            .map(|line| line.estimand)
+            .filter(|name| seen.insert(*name))
+            .collect();
+        let section = |estimand: &&str| {
+            let (lines, mut blocks): (Vec<_>, Vec<RowGroup>) = (
+                self.performance.iter().filter(|line| line.estimand == *estimand).collect(),
+                Vec::new(),
+            );
+            for lines in lines.chunk_by(|_, next| next.key.metric != measures[0]) {
+                let (cell, arm) = self.names_of(lines[0].key);
+                let title = format!("{cell}, n = {}", grouped_digits(lines[0].n));
+                let value = |measure| {
+                    lines
+                        .iter()
+                        .find(|line| line.key.metric == measure)
+                        .map(|line| estimate(line.value, line.mcse))
+                };
+                let counts = lines
+                    .iter()
+                    .map(|line| line.replicates.to_string())
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .collect::<Vec<_>>()
+                    .join(", ");
+                let row = [arm]
+                    .into_iter()
+                    .chain(measures.map(|measure| value(measure).unwrap_or_default()))
+                    .chain([counts])
+                    .collect();
+                match blocks.last_mut() {
+                    Some((last, rows)) if *last == title => rows.push(row),
+                    _ => blocks.push((title, vec![row])),
+                }
+            }
+            let header =
+                ["", "bias", "empirical SE", "model SE", "MSE", "coverage", "length", "fits"]
+                    .map(str::to_owned)
+                    .to_vec();
+            Section::new(
+                format!("{estimand}: performance (Monte Carlo standard error) in {replicates}"),
+                (header, blocks),
+            )
+        };
+        let mut sections: Vec<Section> =
+            estimands.iter().take(MOST_ESTIMANDS).map(section).collect();
+        if let Some(last) = sections.last_mut().filter(|_| estimands.len() > MOST_ESTIMANDS) {
+            last.notes.push(format!(
+                "{MOST_ESTIMANDS} of the {} estimands are shown; performance.csv has them all.",
+                estimands.len()
+            ));
+        }
+        sections
+    }
+
+    fn verdicts_alone(&self, metric: MetricInfo) -> (Vec<String>, Vec<RowGroup>) {
         let block = |cell: &Cell| {
             let verdicts = cell
                 .estimators
                 .iter()
-                .filter_map(|arm| self.verdict_of(cell, &arm.id, metric))
-                .filter(|verdict| !verdict.slope.is_nan());
+                .filter_map(|arm| self.verdict_of(cell, arm, metric))
+                .filter(|(verdict, _)| !verdict.slope.is_nan());
             (
                 cell.label(),
                 verdicts
                     .map(|verdict| {
-                        [vec![verdict.key.estimator.to_owned()], verdict_entries(Some(verdict))]
+                        [vec![self.names_of(verdict.0.key).1], verdict_entries(Some(verdict))]
                             .concat()
                     })
                     .collect(),
@@ -126,7 +233,7 @@ impl<'a> StudyReport<'a> {
     }
 
     /// Estimators down, sizes across, and then the verdict.
-    fn by_size(&self, metric: Metric, most_sizes: usize) -> (Vec<String>, Vec<RowGroup>) {
+    fn by_size(&self, metric: MetricInfo, most_sizes: usize) -> (Vec<String>, Vec<RowGroup>) {
         let all: Vec<usize> = self.axis_values().iter().filter_map(|n| n.parse().ok()).collect();
         let count = all.len().min(most_sizes);
         let mut sizes: Vec<usize> =
@@ -141,7 +248,7 @@ impl<'a> StudyReport<'a> {
                     .find(|spot| self.summary_at(spot, id, metric).is_some())
                     .map(|spot| spot.n)
             };
-            sizes.extend(self.estimators_in(group, metric).filter_map(last));
+            sizes.extend(self.curves_in(group, metric).filter_map(last));
         }
         sizes.sort_unstable();
         sizes.dedup();
@@ -149,7 +256,7 @@ impl<'a> StudyReport<'a> {
         let headings = sizes.iter().map(|&n| format!("n = {}", grouped_digits(n)));
         let verdict_headings = VERDICT_HEADINGS.map(str::to_owned);
         let block = |group: &Group<'a>| {
-            let row = |id: &'a str| {
+            let row = |id: &Curve<'a>| {
                 let at = |&n: &usize| {
                     entry(
                         group
@@ -160,13 +267,16 @@ impl<'a> StudyReport<'a> {
                     )
                 };
                 [
-                    vec![id.to_owned()],
+                    vec![id.label.clone()],
                     sizes.iter().map(at).collect(),
-                    verdict_entries(self.verdict_of(group.places[0].cell, id, metric)),
+                    verdict_entries(
+                        self.arm_at(&group.places[0], id)
+                            .and_then(|arm| self.verdict_of(group.places[0].cell, arm, metric)),
+                    ),
                 ]
                 .concat()
             };
-            (group.title.clone(), self.estimators_in(group, metric).map(row).collect())
+            (group.title.clone(), self.curves_in(group, metric).map(row).collect())
         };
         (
             [String::new()].into_iter().chain(headings).chain(verdict_headings).collect(),
@@ -175,8 +285,8 @@ impl<'a> StudyReport<'a> {
     }
 
     /// The axis down, and estimators across.
-    fn by_estimator(&self, metric: Metric) -> (Vec<String>, Vec<RowGroup>) {
-        let ids = &self.design.estimators;
+    fn by_estimator(&self, metric: MetricInfo) -> (Vec<String>, Vec<RowGroup>) {
+        let ids = &self.curves;
         let block = |group: &Group<'a>| {
             let rows = group.places.iter().map(|spot| {
                 let label = if self.axis == "scenario" || spot.at.is_empty() {
@@ -194,11 +304,32 @@ impl<'a> StudyReport<'a> {
                 rows.filter(|row| row[1..].iter().any(|entry| !entry.is_empty())).collect(),
             )
         };
-        ([&[String::new()], ids.as_slice()].concat(), self.groups.iter().map(block).collect())
+        (
+            [String::new()]
+                .into_iter()
+                .chain(ids.iter().map(|curve| curve.label.clone()))
+                .collect(),
+            self.groups.iter().map(block).collect(),
+        )
     }
 }
 
 impl Section {
+    fn new(caption: String, (header, mut blocks): (Vec<String>, Vec<RowGroup>)) -> Self {
+        blocks.retain(|(_, rows)| !rows.is_empty());
+        let mut section = Self { caption, header, blocks, notes: Vec::new() };
+        section.drop_empty_columns();
+        let meanings = [
+            "So many fits did not converge, and are in the mean.",
+            "So many fits failed, and are not in the mean.",
+        ];
+        let used = MARKS.iter().zip(meanings).filter(|(mark, _)| {
+            section.rows().flat_map(|row| &row[1..]).any(|entry| entry.contains(**mark))
+        });
+        section.notes = used.map(|(mark, meaning)| format!("{mark} {meaning}")).collect();
+        section
+    }
+
     fn rows(&self) -> impl Iterator<Item = &Vec<String>> {
         self.blocks.iter().flat_map(|(_, rows)| rows)
     }
@@ -214,16 +345,6 @@ impl Section {
             }
         }
     }
-
-    /// What the mark means, if it is used.
-    pub(super) fn footnote(&self) -> Option<String> {
-        let marked = self.rows().flat_map(|row| &row[1..]).any(|entry| entry.starts_with(MARK));
-        marked.then(|| {
-            format!(
-                "{MARK} Some fits did not converge (they are in the mean) or failed (they are not)."
-            )
-        })
-    }
 }
 
 pub(super) fn text(report: &StudyReport<'_>) -> String {
@@ -238,7 +359,7 @@ pub(super) fn text(report: &StudyReport<'_>) -> String {
             rows.extend(block.iter().map(|row| [&[format!("  {}", row[0])], &row[1..]].concat()));
         }
         text += &format!("\n{}\n{}", section.caption, text::columns(&rows, 1));
-        text.extend(section.footnote().map(|footnote| footnote + "\n"));
+        text.extend(section.notes.iter().map(|note| text::paragraph(note, "") + "\n"));
     }
     text
 }

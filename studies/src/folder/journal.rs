@@ -9,12 +9,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::design::{Design, Unit};
+use crate::design::{Arm, Cell, Design, Unit};
 use crate::error::{Result, StudyError};
 use crate::files::unless_unsupported;
-use crate::results::{Outcome, Outcomes, Status};
-use crate::seeds::StableHash;
+use crate::hash::StableHash;
+use crate::manifest::Manifest;
+use crate::results::{Kept, Outcome, Outcomes, Status};
 
 const NAME: &str = "journal.log";
 
@@ -24,8 +26,13 @@ const SYNC_EVERY: Duration = Duration::from_secs(10);
 /// A cell is named by its values and not its index, which an extension of the run can change.
 #[derive(Serialize, Deserialize)]
 struct Entry {
+    /// A hash of all that decides the data set and its scores. The first release wrote none.
+    #[serde(default)]
+    run: String,
     scenario: String,
     swept: Vec<String>,
+    #[serde(default)]
+    point: Vec<(String, String)>,
     n: usize,
     replicate: usize,
     fits: Vec<StoredFit>,
@@ -36,6 +43,13 @@ struct StoredFit {
     values: Vec<(Option<f64>, Status)>,
     seconds: Option<f64>,
     reason: String,
+    /// A hash of the estimator and its settings.
+    #[serde(default)]
+    arm: String,
+    #[serde(default)]
+    warnings: Vec<(String, String)>,
+    #[serde(default)]
+    estimates: Vec<Kept>,
 }
 
 pub(super) struct Journal {
@@ -46,6 +60,30 @@ pub(super) struct Journal {
 
 fn checksum(text: &str) -> String {
     StableHash::new().text(text).hexadecimal()
+}
+
+fn run_hash(design: &Design, cell: &Cell) -> String {
+    let metrics: Vec<_> =
+        design.metrics.iter().map(|metric| (metric.name, metric.fingerprint)).collect();
+    let Cell { model, parameters, fingerprint, per_n, .. } = cell;
+    checksum(
+        &json!([
+            design.name,
+            design.seed,
+            metrics,
+            design.estimands,
+            design.keeps_estimates,
+            model,
+            parameters,
+            fingerprint,
+            per_n
+        ])
+        .to_string(),
+    )
+}
+
+fn arm_hash(Arm { id, name, settings, fingerprint, steps, .. }: &Arm) -> String {
+    checksum(&json!([id, name, settings, fingerprint, steps]).to_string())
 }
 
 impl Journal {
@@ -65,7 +103,10 @@ impl Journal {
         outcomes: &[Outcome],
     ) -> Result<()> {
         let known = |value: f64| value.is_finite().then_some(value);
-        let fit = |outcome: &Outcome| StoredFit {
+        let fit = |(arm, outcome): (&Arm, &Outcome)| StoredFit {
+            arm: arm_hash(arm),
+            warnings: outcome.warnings.clone(),
+            estimates: outcome.estimates.clone(),
             values: outcome.values.iter().map(|&(value, status)| (known(value), status)).collect(),
             seconds: known(outcome.seconds),
             reason: outcome.reason.clone(),
@@ -76,7 +117,9 @@ impl Journal {
             swept: cell.swept.clone(),
             n: unit.n,
             replicate: unit.replicate,
-            fits: outcomes.iter().map(fit).collect(),
+            run: run_hash(design, cell),
+            point: cell.point.clone(),
+            fits: cell.estimators.iter().zip(outcomes).map(fit).collect(),
         };
         self.write(&entry).map_err(|error| StudyError::file("write", &self.path, &error))
     }
@@ -92,53 +135,86 @@ impl Journal {
     }
 }
 
-/// Each cell's index, by its scenario and swept values.
-pub(super) fn cells_by_name(design: &Design) -> HashMap<(&str, &[String]), usize> {
-    design
-        .cells
-        .iter()
-        .enumerate()
-        .map(|(index, cell)| ((cell.scenario.as_str(), cell.swept.as_slice()), index))
-        .collect()
-}
-
-/// The sound lines of the folder's journal, if it has one.
-pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
+/// The sound lines of the folder's journal, if it has one. A sound line of another run is refused.
+pub(super) fn read(folder: &Path, manifest: &Manifest) -> Result<Outcomes> {
     let path = folder.join(NAME);
     let failed = |error| StudyError::file("read", &path, &error);
     let file = match File::open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Outcomes::new()),
         file => file.map_err(failed)?,
     };
-    let cells = cells_by_name(design);
-    let parse = |line: &[u8]| {
-        let (sum, text) = str::from_utf8(line).ok()?.split_once(' ')?;
-        let entry: Entry = serde_json::from_str(text).ok().filter(|_| sum == checksum(text))?;
-        let index = *cells.get(&(entry.scenario.as_str(), entry.swept.as_slice()))?;
-        let cell = &design.cells[index];
-        let belongs = cell.has(entry.n, entry.replicate)
-            && entry.fits.len() == cell.estimators.len()
-            && entry.fits.iter().all(|fit| fit.values.len() == design.metrics.len());
-        let outcome = |fit: StoredFit| Outcome {
-            values: fit
-                .values
+    let design = &manifest.study;
+    let hashes = |(at, cell): (usize, &Cell)| {
+        (at, run_hash(design, cell), cell.estimators.iter().map(arm_hash).collect::<Vec<String>>())
+    };
+    let cells: HashMap<_, _> = design
+        .cells
+        .iter()
+        .enumerate()
+        .map(|(at, cell)| ((&cell.scenario, &cell.point), hashes((at, cell))))
+        .collect();
+    let place = |entry: Entry| {
+        // The first release's lines are only ever counted.
+        let by_values = || {
+            design
+                .cells
+                .iter()
+                .position(|cell| (&cell.scenario, &cell.swept) == (&entry.scenario, &entry.swept))
+        };
+        let (cell, arms) = match cells.get(&(&entry.scenario, &entry.point)) {
+            _ if entry.run.is_empty() && manifest.program_version == "0.1.0" => {
+                (by_values()?, (0..entry.fits.len()).collect())
+            }
+            Some((cell, run, arms)) if *run == entry.run => (
+                *cell,
+                entry
+                    .fits
+                    .iter()
+                    .map(|fit| arms.iter().position(|arm| *arm == fit.arm))
+                    .collect::<Option<Vec<usize>>>()?,
+            ),
+            _ => return None,
+        };
+        let mut outcomes = vec![Outcome::default(); design.cells[cell].estimators.len()];
+        for (arm, StoredFit { values, seconds, reason, warnings, estimates, .. }) in
+            arms.into_iter().zip(entry.fits)
+        {
+            let values: Vec<_> = values
                 .into_iter()
                 .map(|(value, status)| (value.unwrap_or(f64::NAN), status))
-                .collect(),
-            seconds: fit.seconds.unwrap_or(f64::NAN),
-            reason: fit.reason,
-        };
-        belongs.then(|| {
-            (
-                Unit { cell: index, n: entry.n, replicate: entry.replicate },
-                entry.fits.into_iter().map(outcome).collect(),
-            )
-        })
+                .collect();
+            (values.len() == design.metrics.len()).then_some(())?;
+            *outcomes.get_mut(arm)? = Outcome {
+                values,
+                seconds: seconds.unwrap_or(f64::NAN),
+                reason,
+                warnings,
+                estimates,
+            };
+        }
+        design.cells[cell]
+            .has(entry.n, entry.replicate)
+            .then_some((Unit { cell, n: entry.n, replicate: entry.replicate }, outcomes))
     };
-    BufReader::new(file)
-        .split(b'\n')
-        .filter_map(|line| line.map(|line| parse(&line)).map_err(failed).transpose())
-        .collect()
+    let mut outcomes = Outcomes::new();
+    for (line, number) in BufReader::new(file).split(b'\n').zip(1..) {
+        let line = line.map_err(failed)?;
+        let sound = str::from_utf8(&line)
+            .ok()
+            .and_then(|line| line.split_once(' '))
+            .filter(|(sum, text)| *sum == checksum(text));
+        let Some(entry) = sound.and_then(|(_, text)| serde_json::from_str(text).ok()) else {
+            continue;
+        };
+        let foreign = || {
+            StudyError::input(format!(
+                "{}, line {number}: it is from another run than this folder's, with another seed, data model or estimator; remove the file",
+                path.display()
+            ))
+        };
+        outcomes.extend([place(entry).ok_or_else(foreign)?]);
+    }
+    Ok(outcomes)
 }
 
 pub(super) fn remove(folder: &Path) -> Result<()> {

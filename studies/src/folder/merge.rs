@@ -21,18 +21,17 @@ fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
         let Some(shard) = manifest.shard else {
             return refuse("is a whole run, not a shard".to_owned());
         };
-        let mismatch = match first.study.covers(&manifest.study) {
-            Err(difference) => Some(difference),
-            Ok(places) if !places.is_sorted() || manifest.study.covers(&first.study).is_err() => {
-                Some("it has fewer or other sizes, replicates or scenarios".to_owned())
-            }
-            Ok(_) if shard.count() != count => {
+        let mismatch = match first.study.difference_in_plan(&manifest.study) {
+            None if shard.count() != count => {
                 Some(format!("it is one of {} shards, not of {count}", shard.count()))
             }
-            Ok(_) if manifest.program_version != first.program_version => {
+            None if manifest.program_version != first.program_version => {
                 Some(format!("it was run by latentkit {}", manifest.program_version))
             }
-            Ok(_) => None,
+            None if manifest.build != first.build => {
+                Some("it was run by another build of this program".to_owned())
+            }
+            difference => difference,
         };
         if let Some(mismatch) = mismatch {
             return refuse(format!(
@@ -58,9 +57,17 @@ fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
     }
     let mut whole = first.clone();
     whole.shard = None;
-    let (folder, earlier) = Folder::open(out, &whole)?;
+    let (folder, earlier) = Folder::open(out, &whole, &|_| Ok(None))?;
     // What the folder already holds is never replaced, not even by other timings.
-    outcomes.extend(earlier);
+    for (unit, fits) in earlier {
+        outcomes
+            .entry(unit)
+            .or_default()
+            .iter_mut()
+            .zip(fits)
+            .filter(|(_, old)| old.is_done())
+            .for_each(|(new, old)| *new = old);
+    }
     let results = Results::new(whole, outcomes, 0);
     folder.finish(&results)?;
     Ok(results)

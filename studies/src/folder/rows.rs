@@ -1,17 +1,16 @@
-//! `replicates.csv`, `timings.csv` and `failures.csv`, written and read back.
+//! The files with a line for each fit, or for each of its values, written and read back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use csv::StringRecord;
 
-use super::journal::cells_by_name;
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError};
-use crate::files::{number_text, spreadsheet_text, write_records, write_whole};
-use crate::results::{Outcome, Outcomes, Results, Status};
+use crate::files::{number_text, plain_text, spreadsheet_text, write_records, write_whole};
+use crate::results::{Kept, Outcome, Outcomes, Results, Status};
 
 /// A file's name, and its columns after those that name a fit.
 type RowFile = (&'static str, &'static [&'static str]);
@@ -19,9 +18,12 @@ type RowFile = (&'static str, &'static [&'static str]);
 const REPLICATES: RowFile = ("replicates.csv", &["metric", "value", "status"]);
 const TIMINGS: RowFile = ("timings.csv", &["seconds"]);
 const FAILURES: RowFile = ("failures.csv", &["status", "reason"]);
+const WARNINGS: RowFile = ("warnings.csv", &["kind", "detail"]);
+const ESTIMATES: RowFile =
+    ("estimates.csv", &["estimand", "truth", "estimate", "standard_error", "low", "high"]);
 
-fn header(design: &Design, (_, own): RowFile) -> Vec<String> {
-    let swept = design.swept.iter().map(String::as_str);
+fn header(swept: &[String], (_, own): RowFile) -> Vec<String> {
+    let swept = swept.iter().map(String::as_str);
     ["study", "scenario", "n"]
         .into_iter()
         .chain(swept)
@@ -45,12 +47,27 @@ pub(super) fn write(folder: &Path, results: &Results) -> Result<()> {
             .into_iter()
             .collect()
     })?;
+    let text = |text: &str| spreadsheet_text(text).into_owned();
+    write_file(folder, results, WARNINGS, &|outcome| {
+        outcome.warnings.iter().map(|(kind, detail)| vec![text(kind), text(detail)]).collect()
+    })?;
+    if results.outcomes().values().flatten().any(|outcome| !outcome.estimates.is_empty()) {
+        let line = |kept: &Kept| {
+            [text(&kept.name)]
+                .into_iter()
+                .chain(kept.numbers.map(|number| number.map(number_text).unwrap_or_default()))
+                .collect()
+        };
+        write_file(folder, results, ESTIMATES, &|outcome| {
+            outcome.estimates.iter().map(line).collect()
+        })?;
+    }
     write_file(folder, results, REPLICATES, &|outcome| {
         metrics
             .iter()
             .zip(&outcome.values)
             .map(|(metric, (value, status))| {
-                vec![metric.name().to_owned(), number_text(*value), status.to_string()]
+                vec![metric.name.to_owned(), number_text(*value), status.to_string()]
             })
             .collect()
     })
@@ -70,14 +87,16 @@ fn write_file(
             lines(outcome).into_iter().map(move |own| {
                 let place = [design.name.clone(), cell.scenario.clone(), unit.n.to_string()]
                     .into_iter()
-                    .chain(cell.swept.iter().cloned());
+                    .chain(cell.swept_of(arm).iter().cloned());
                 place.chain([unit.replicate.to_string(), arm.id.clone()]).chain(own).collect()
             })
         })
     });
     let path = folder.join(kind.0);
-    write_whole(&path, |out| write_records(out, [header(design, kind)].into_iter().chain(records)))
-        .map_err(|error| StudyError::file("write", &path, &error))
+    write_whole(&path, |out| {
+        write_records(out, [header(&design.swept, kind)].into_iter().chain(records))
+    })
+    .map_err(|error| StudyError::file("write", &path, &error))
 }
 
 /// The units in the folder's `replicates.csv`, if it has one, with their timings and reasons.
@@ -88,7 +107,7 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
         let metric = design
             .metrics
             .iter()
-            .position(|metric| metric.name() == own[0])
+            .position(|metric| metric.name == own[0])
             .ok_or("its metric is not the study's")?;
         let status: Status =
             serde_json::from_value(own[2].into()).map_err(|_| "its status is unknown")?;
@@ -112,17 +131,17 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
             .map_or(Ok(()), |_| Err("it repeats an earlier row"))
     })?;
 
-    // A unit that lacks some of its rows is not saved.
-    let whole = found
-        .into_iter()
-        .filter_map(|(unit, slots)| Some((unit, slots.into_iter().collect::<Option<Vec<_>>>()?)));
-    let outcome = |values: &[(f64, Status)]| Outcome {
-        values: values.to_vec(),
+    // A fit that lacks some of its rows is not saved.
+    let outcome = |slots: &[Option<(f64, Status)>]| Outcome {
+        values: slots.iter().copied().collect::<Option<_>>().unwrap_or_default(),
         seconds: f64::NAN,
-        reason: String::new(),
+        ..Outcome::default()
     };
-    let mut outcomes: Outcomes =
-        whole.map(|(unit, values)| (unit, values.chunks(metrics).map(outcome).collect())).collect();
+    let mut outcomes: Outcomes = found
+        .into_iter()
+        .map(|(unit, slots)| (unit, slots.chunks(metrics).map(outcome).collect()))
+        .collect();
+
     read_file(folder, design, TIMINGS, &mut |unit, arm, own| {
         let seconds = own[0]
             .parse()
@@ -133,8 +152,31 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
         Ok(())
     })?;
     read_file(folder, design, FAILURES, &mut |unit, arm, own| {
-        outcomes.entry(unit).and_modify(|outcomes| own[1].clone_into(&mut outcomes[arm].reason));
+        outcomes
+            .entry(unit)
+            .and_modify(|outcomes| outcomes[arm].reason = plain_text(own[1]).to_owned());
         Ok(())
+    })?;
+    read_file(folder, design, WARNINGS, &mut |unit, arm, own| {
+        outcomes.entry(unit).and_modify(|outcomes| {
+            outcomes[arm].warnings.push((own[0].to_owned(), plain_text(own[1]).to_owned()))
+        });
+        Ok(())
+    })?;
+    read_file(folder, design, ESTIMATES, &mut |unit, arm, own| {
+        let numbers: [Option<f64>; 5] = std::array::from_fn(|at| {
+            own[at + 1].parse().ok().filter(|number: &f64| number.is_finite())
+        });
+        outcomes.entry(unit).and_modify(|outcomes| {
+            outcomes[arm].estimates.push(Kept { name: plain_text(own[0]).to_owned(), numbers })
+        });
+        let are_numbers =
+            numbers.iter().zip(&own[1..]).all(|(number, text)| number.is_some() || text.is_empty());
+        if are_numbers && numbers[2].is_none_or(|error| error >= 0.0) {
+            Ok(())
+        } else {
+            Err("one of its numbers is impossible")
+        }
     })?;
     Ok(outcomes)
 }
@@ -155,26 +197,53 @@ fn read_file(folder: &Path, design: &Design, kind: RowFile, visit: &mut Visit<'_
         damaged(error.position().map_or(1, csv::Position::line), &error.to_string())
     };
     let mut reader = csv::Reader::from_reader(file);
-    let wanted = header(design, kind);
-    if *reader.headers().map_err(unreadable)? != wanted {
-        return Err(damaged(1, &format!("the header should be {}", wanted.join(","))));
+    // A run that has since added a sweep has more columns than the rows that it has yet to write again.
+    let found = reader.headers().map_err(unreadable)?.clone();
+    let names: Vec<String> = found
+        .iter()
+        .skip(3)
+        .filter(|name| design.swept.iter().any(|known| known == name))
+        .take(found.len().saturating_sub(5 + kind.1.len()))
+        .map(str::to_owned)
+        .collect();
+    if found != header(&names, kind) {
+        return Err(damaged(
+            1,
+            &format!("the header should be {}", header(&design.swept, kind).join(",")),
+        ));
     }
-    let (cells, swept) = (cells_by_name(design), design.swept.len());
+    let (columns, swept) = (
+        names.iter().filter_map(|name| design.swept.iter().position(|known| known == name)),
+        names.len(),
+    );
+    let mut fits: HashMap<Vec<&str>, (usize, usize)> = HashMap::new();
+    for (cell, at) in design.cells.iter().zip(0..) {
+        for (arm, place) in cell.estimators.iter().zip(0..).filter(|(arm, _)| {
+            arm.point.iter().chain(&cell.point).all(|(name, _)| names.contains(name))
+        }) {
+            let values = columns.clone().map(|column| cell.swept_of(arm)[column].as_str());
+            fits.insert(
+                [&design.name, &cell.scenario, &arm.id]
+                    .map(String::as_str)
+                    .into_iter()
+                    .chain(values)
+                    .collect(),
+                (at, place),
+            );
+        }
+    }
     let mut record = StringRecord::new();
     while reader.read_record(&mut record).map_err(unreadable)? {
         let fields: Vec<&str> = record.iter().collect();
-        let values: Vec<String> =
-            fields[3..3 + swept].iter().map(|&value| value.to_owned()).collect();
         let locate = || {
-            let cell =
-                *cells.get(&(fields[1], values.as_slice())).filter(|_| fields[0] == design.name)?;
+            let &(cell, arm) = fits.get(
+                &[&[fields[0], fields[1], fields[4 + swept]], &fields[3..3 + swept]].concat(),
+            )?;
             let unit = Unit {
                 cell,
                 n: fields[2].parse().ok()?,
                 replicate: fields[3 + swept].parse().ok()?,
             };
-            let arm =
-                design.cells[cell].estimators.iter().position(|arm| arm.id == fields[4 + swept])?;
             design.cells[cell].has(unit.n, unit.replicate).then_some((unit, arm))
         };
         let visited = locate()

@@ -1,6 +1,5 @@
 //! Opens a run's folder, adds to it, and reads it back.
 
-use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +13,9 @@ use crate::results::{Outcome, Outcomes, Results};
 
 const LOCK: &str = ".lock";
 
+/// Says why stored outcomes are not what this program gives, if they are not.
+pub(crate) type Replay<'a> = dyn Fn(&Outcomes) -> Result<Option<String>> + 'a;
+
 /// A folder that this process alone is writing a run to.
 pub(crate) struct Folder {
     path: PathBuf,
@@ -26,7 +28,11 @@ impl Folder {
     /// Takes `path` for the run of `manifest`, and returns the units that it already holds.
     ///
     /// A folder is refused if it has anything that the run would not write again, bit for bit.
-    pub(crate) fn open(path: &Path, manifest: &Manifest) -> Result<(Self, Outcomes)> {
+    pub(crate) fn open(
+        path: &Path,
+        manifest: &Manifest,
+        replay: &Replay<'_>,
+    ) -> Result<(Self, Outcomes)> {
         let failed = |error| StudyError::file("write to the folder", path, &error);
         fs::create_dir_all(path).map_err(failed)?;
         let names: Vec<String> = fs::read_dir(path)
@@ -60,8 +66,11 @@ impl Folder {
         for name in names.iter().filter(|name| name.starts_with(UNFINISHED)) {
             drop(fs::remove_file(path.join(name)));
         }
-        let earlier =
-            if has_manifest() { earlier_outcomes(path, manifest)? } else { Outcomes::new() };
+        let earlier = if has_manifest() {
+            earlier_outcomes(path, manifest, replay)?
+        } else {
+            Outcomes::new()
+        };
         manifest.write(path)?;
         Ok((Self { path: path.to_owned(), journal: None, _lock: lock }, earlier))
     }
@@ -89,30 +98,26 @@ impl Folder {
 }
 
 /// The units of an earlier run in `path`, if the run of `manifest` continues or extends it.
-fn earlier_outcomes(path: &Path, manifest: &Manifest) -> Result<Outcomes> {
-    let mut earlier = Manifest::read(path)?;
-    let saved = saved_outcomes(path, &earlier.study)?;
+fn earlier_outcomes(path: &Path, manifest: &Manifest, replay: &Replay<'_>) -> Result<Outcomes> {
+    let earlier = Manifest::read(path)?;
+    let saved = saved_outcomes(path, &earlier)?;
     if saved.is_empty() {
         return Ok(saved);
     }
-    // Only what is stored binds a new run, not what was planned; but a shard's share follows from the plan.
-    let mut former: Vec<usize> = (0..earlier.study.cells.len()).collect();
-    if earlier.shard.is_none() {
-        (earlier.study, former) = earlier.study.restricted_to(saved.keys().copied());
-    }
-    let places = manifest.continues(&earlier).map_err(|difference| {
-        StudyError::input(format!("{} holds the results of a different run, and they will not be replaced: {difference}. Give --out another folder", path.display()))
-    })?;
-    let places: HashMap<usize, usize> = former.into_iter().zip(places).collect();
-    Ok(saved
-        .into_iter()
-        .map(|(unit, outcomes)| (Unit { cell: places[&unit.cell], ..unit }, outcomes))
-        .collect())
+    let refusal = |difference| {
+        StudyError::input(format!(
+            "{} holds the results of a different run, and they will not be replaced: {difference}. Give --out another folder",
+            path.display()
+        ))
+    };
+    let outcomes = manifest.continues(&earlier, saved).map_err(refusal)?;
+    replay(&outcomes)?.map_or(Ok(outcomes), |difference| Err(refusal(difference)))
 }
 
-fn saved_outcomes(path: &Path, design: &Design) -> Result<Outcomes> {
-    let mut outcomes = rows::read(path, design)?;
-    outcomes.extend(journal::read(path, design)?);
+fn saved_outcomes(path: &Path, manifest: &Manifest) -> Result<Outcomes> {
+    let mut outcomes = rows::read(path, &manifest.study)?;
+    outcomes.extend(journal::read(path, manifest)?);
+    outcomes.retain(|_, fits| fits.iter().any(Outcome::is_done));
     Ok(outcomes)
 }
 
@@ -121,9 +126,15 @@ pub(super) fn load(path: &Path) -> Result<Results> {
     let manifest = Manifest::read(path)?;
     let outcomes = rows::read(path, &manifest.study)?;
     let units = manifest.units();
-    let found = units.iter().filter(|unit| outcomes.contains_key(unit)).count();
+    let finished = |outcomes: &Outcomes| {
+        units
+            .iter()
+            .filter(|unit| outcomes.get(unit).is_some_and(|fits| fits.iter().all(Outcome::is_done)))
+            .count()
+    };
+    let found = finished(&outcomes);
     if found < units.len() {
-        let found = saved_outcomes(path, &manifest.study)?.len().max(found);
+        let found = finished(&saved_outcomes(path, &manifest)?);
         return Err(StudyError::input(format!(
             "the run in {} is unfinished, with {found} of {} replicates; run its command again to finish it",
             path.display(),

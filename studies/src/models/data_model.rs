@@ -1,11 +1,12 @@
 //! What a data model is asked for, and what it gives.
 
-use latentkit_estimators::{Error, ErrorKind, Estimator, Setting, Settings};
+use std::path::Path;
+
+use latentkit_estimators::{Catalogue, Error, ErrorKind, Estimator, Result, Setting, Settings};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
 use super::sample::Sample;
-use latentkit_estimators::Result;
 
 /// Rows of the held-out set on which latents are scored, unless a model says otherwise.
 pub(crate) const TEST_ROWS: usize = 5000;
@@ -84,6 +85,30 @@ pub trait DataModel: Send + Sync {
     fn limit(&self, _estimator: &dyn Estimator) -> Option<f64> {
         None
     }
+
+    /// The same where the columns grow in proportion to the rows, and this model is that for `n` rows.
+    fn proportional_limit(&self, _estimator: &dyn Estimator, _n: usize) -> Option<f64> {
+        None
+    }
+
+    /// The parameters that have no effect, given the values of the others.
+    fn idle(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// As [`Estimator::revision`].
+    fn revision(&self) -> String {
+        String::new()
+    }
+
+    /// This model with the files that its parameters name read in, from `folder`, if it names any.
+    fn opened(
+        &self,
+        _folder: &Path,
+        _estimators: &Catalogue,
+    ) -> Result<Option<Box<dyn DataModel>>> {
+        Ok(None)
+    }
 }
 
 /// The methods of [`DataModel`] that follow from `settings!`. The model supplies `check`, for the
@@ -114,3 +139,10 @@ macro_rules! declared_parameters {
 }
 
 pub(crate) use declared_parameters;
+
+/// The names of those `parameters` that are marked idle.
+pub(crate) fn idle_among<const N: usize>(
+    parameters: [(&'static str, bool); N],
+) -> Vec<&'static str> {
+    parameters.into_iter().filter_map(|(name, is_idle)| is_idle.then_some(name)).collect()
+}

@@ -4,8 +4,10 @@ mod data_model;
 mod distributions;
 pub(crate) mod low_rank;
 mod sample;
+pub(crate) mod saved;
 pub(crate) mod sources;
 pub(crate) mod supervised;
 
+pub(crate) use data_model::TEST_ROWS;
 pub use data_model::{DataModel, Draw};
 pub use sample::Sample;

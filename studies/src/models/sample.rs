@@ -1,5 +1,6 @@
 //! One simulated data set, with the truth that fits are scored against.
 
+use latentkit_estimators::Estimate;
 use latentkit_estimators::faer::{Mat, MatRef};
 
 /// One data set and its truth. Estimators are given the values, weights and targets only.
@@ -11,12 +12,25 @@ pub struct Sample {
     basis: Option<Mat<f64>>,
     latents: Option<Mat<f64>>,
     held_out: Option<Box<Sample>>,
+    offsets: Option<Vec<f64>>,
+    loadings: Option<Mat<f64>>,
+    parameters: Vec<Estimate>,
 }
 
 impl Sample {
     /// The n × d observations; NaN is a missing cell.
     pub fn new(values: Mat<f64>) -> Self {
-        Self { values, weights: None, targets: None, basis: None, latents: None, held_out: None }
+        Self {
+            values,
+            weights: None,
+            targets: None,
+            basis: None,
+            latents: None,
+            held_out: None,
+            offsets: None,
+            loadings: None,
+            parameters: Vec::new(),
+        }
     }
 
     /// Adds n × d cell weights.
@@ -47,6 +61,49 @@ impl Sample {
     #[must_use]
     pub fn with_held_out(self, held_out: Sample) -> Self {
         Self { held_out: Some(Box::new(held_out)), ..self }
+    }
+
+    /// Adds an offset for each row, for the estimators that take them.
+    #[must_use]
+    pub fn with_offsets(self, offsets: Vec<f64>) -> Self {
+        Self { offsets: Some(offsets), ..self }
+    }
+
+    /// Adds the d × k true loadings of latents of variance 1. They are the estimands `loadings[j,a]`.
+    #[must_use]
+    pub fn with_loadings(self, loadings: Mat<f64>) -> Self {
+        Self { loadings: Some(loadings), ..self }
+    }
+
+    /// Adds true values by name, for estimates of the same names to be held against.
+    #[must_use]
+    pub fn with_parameters(mut self, parameters: impl IntoIterator<Item = Estimate>) -> Self {
+        self.parameters.extend(parameters);
+        self
+    }
+
+    /// The rows' offsets.
+    pub fn offsets(&self) -> Option<&[f64]> {
+        self.offsets.as_deref()
+    }
+
+    /// The d × k true loadings.
+    pub fn loadings(&self) -> Option<MatRef<'_, f64>> {
+        self.loadings.as_ref().map(Mat::as_ref)
+    }
+
+    /// The named true values, apart from the loadings.
+    pub fn parameters(&self) -> &[Estimate] {
+        &self.parameters
+    }
+
+    /// The number of true latents, if any part of the truth shows it.
+    pub fn rank(&self) -> Option<usize> {
+        self.basis()
+            .or(self.loadings())
+            .or(self.latents())
+            .map(|truth| truth.ncols())
+            .or_else(|| self.held_out()?.rank())
     }
 
     /// The n × d observations.

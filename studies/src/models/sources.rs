@@ -4,7 +4,7 @@ use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{Error, Result, linalg, settings};
 use rand::rngs::ChaCha8Rng;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters};
+use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, idle_among};
 use super::distributions::Shape;
 use super::sample::Sample;
 
@@ -41,9 +41,13 @@ impl DataModel for Sources {
         self.dim
     }
 
+    fn idle(&self) -> Vec<&'static str> {
+        idle_among([("latent", self.gaussian_sources == self.dim), ("condition", self.dim == 1)])
+    }
+
     fn sample(&self, draw: &Draw) -> Result<Sample> {
         let mixing = self.mixing(&mut draw.truth_rng())?;
-        let sample = self.rows(&mixing, draw.n, &mut draw.rng(0));
+        let sample = self.rows(&mixing, draw.n, &mut draw.rng(0)).with_loadings(mixing.clone());
         Ok(match draw.latents {
             true => sample.with_held_out(self.rows(&mixing, TEST_ROWS, &mut draw.rng(1))),
             false => sample,

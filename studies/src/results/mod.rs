@@ -1,10 +1,13 @@
 //! A study's rows, and what is computed from them.
 
+mod caveat;
+mod performance;
 mod rows;
 mod summary;
 mod verdict;
 
+pub use performance::Performance;
+pub(crate) use rows::{Kept, Outcome, Outcomes};
 pub use rows::{Key, Results, Row, Status, Trouble};
-pub(crate) use rows::{Outcome, Outcomes};
 pub use summary::{Difference, Summary};
 pub use verdict::Verdict;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::design::{Design, Unit};
 use crate::manifest::Manifest;
-use crate::metrics::Metric;
+use crate::metrics::MetricInfo;
 use crate::shard::Shard;
 
 /// What became of one fit, as far as one metric is concerned.
@@ -36,21 +36,38 @@ impl fmt::Display for Status {
 }
 
 /// One fit: a value and status for each metric.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Outcome {
+    /// Empty until the fit is made.
     pub values: Vec<(f64, Status)>,
     /// NaN if unknown.
     pub seconds: f64,
     /// Why it failed or was skipped.
     pub reason: String,
+    /// Each warning's kind and words.
+    pub warnings: Vec<(String, String)>,
+    pub estimates: Vec<Kept>,
+}
+
+/// An estimate as a folder keeps it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Kept {
+    pub name: String,
+    /// The truth, the estimate, its standard error, and the ends of its interval.
+    pub numbers: [Option<f64>; 5],
 }
 
 impl Outcome {
+    pub(crate) fn is_done(&self) -> bool {
+        !self.values.is_empty()
+    }
+
     pub(crate) fn without_values(status: Status, metrics: usize, reason: &str) -> Self {
         Self {
             values: vec![(f64::NAN, status); metrics],
             seconds: f64::NAN,
             reason: reason.to_owned(),
+            ..Self::default()
         }
     }
 }
@@ -120,23 +137,28 @@ impl<'a> Track<'a> {
         let cell = &design.cells[self.cell];
         Key {
             scenario: &cell.scenario,
-            swept: &cell.swept,
+            swept: cell.swept_of(&cell.estimators[self.arm]),
             estimator: &cell.estimators[self.arm].id,
-            metric: self.metric().name(),
+            metric: self.metric().name,
         }
     }
 
-    pub(super) fn metric(self) -> Metric {
+    pub(super) fn metric(self) -> MetricInfo {
         self.results.design().metrics[self.metric]
     }
 
-    /// Each replicate's value and status at size `n`.
-    pub(super) fn at(self, n: usize) -> impl Iterator<Item = (f64, Status)> {
+    /// Each replicate's fit at size `n`.
+    pub(super) fn fits(self, n: usize) -> impl Iterator<Item = &'a Outcome> {
         let unit = |replicate| Unit { cell: self.cell, n, replicate };
         self.results
             .outcomes
             .range(unit(0)..=unit(usize::MAX))
-            .map(move |(_, outcomes)| outcomes[self.arm].values[self.metric])
+            .map(move |(_, outcomes)| &outcomes[self.arm])
+    }
+
+    /// Each replicate's value and status at size `n`.
+    pub(super) fn at(self, n: usize) -> impl Iterator<Item = (f64, Status)> {
+        self.fits(n).map(move |outcome| outcome.values[self.metric])
     }
 }
 
@@ -223,21 +245,52 @@ impl Results {
 
     /// The fits that failed, were skipped or did not converge.
     pub fn troubles(&self) -> Vec<Trouble> {
+        self.count(false, |outcome| {
+            outcome
+                .trouble()
+                .map(|status| (status.to_string(), outcome.reason.as_str()))
+                .into_iter()
+                .collect()
+        })
+    }
+
+    /// The fits that had each kind of warning, apart from that of not converging.
+    pub fn warned(&self) -> Vec<Trouble> {
+        self.count(true, |outcome| {
+            let kinds = outcome.warnings.iter().filter(|(kind, _)| kind != "not-converged").rev();
+            let by_wording = kinds
+                .map(|(kind, detail)| ((kind, wording(detail)), (kind.clone(), detail.as_str())));
+            by_wording.collect::<BTreeMap<_, _>>().into_values().collect()
+        })
+    }
+
+    /// How many fits of each estimator in each cell have each of their `marks`, which come with a reason.
+    fn count(
+        &self,
+        are_warnings: bool,
+        marks: fn(&Outcome) -> Vec<(String, &str)>,
+    ) -> Vec<Trouble> {
         let mut troubles = BTreeMap::new();
         for (unit, outcomes) in &self.outcomes {
             let cell = &self.design().cells[unit.cell];
-            for (arm, outcome) in outcomes.iter().enumerate() {
-                if let Some(status) = outcome.trouble() {
+            for ((arm, outcome), at) in cell.estimators.iter().zip(outcomes).zip(0..) {
+                for (status, reason) in marks(outcome) {
+                    let is_planned = arm.max_n.is_some_and(|most| unit.n > most);
                     let first = || Trouble {
                         cell: cell.label(),
-                        estimator: cell.estimators[arm].id.clone(),
-                        status: status.to_string(),
+                        estimator: arm.label(),
+                        status: status.clone(),
                         count: 0,
-                        is_planned: cell.estimators[arm].max_n.is_some_and(|most| unit.n > most),
-                        reason: outcome.reason.clone(),
+                        reason: reason.to_owned(),
+                        is_planned,
                     };
                     troubles
-                        .entry((unit.cell, arm, status.to_string()))
+                        .entry((
+                            unit.cell,
+                            at,
+                            status.clone(),
+                            if are_warnings { wording(reason) } else { String::new() },
+                        ))
                         .or_insert_with(first)
                         .count += 1;
                 }
@@ -255,7 +308,13 @@ impl Outcome {
         let unconverged =
             statuses().find(|status| matches!(status, Status::Stopped(stop) if !stop.is_ok()));
         failed.or(unconverged).or_else(|| {
-            statuses().all(|status| status == Status::Skipped).then_some(Status::Skipped)
+            (statuses().all(|status| status == Status::Skipped) && self.estimates.is_empty())
+                .then_some(Status::Skipped)
         })
     }
+}
+
+/// What tells one warning from another of its kind, whatever its places and numbers: its last letters.
+fn wording(detail: &str) -> String {
+    detail.chars().rev().filter(char::is_ascii_alphabetic).take(12).collect()
 }

@@ -1,6 +1,7 @@
 //! Means, Monte Carlo standard errors and quantiles over replicates.
 
 use super::rows::{Key, Results, Status, Track};
+use crate::design::Arm;
 
 /// One line of `summary.csv`. The statistics take every finite value, converged or not, and are NaN
 /// when there are too few.
@@ -27,6 +28,8 @@ pub struct Summary<'a> {
     pub unconverged: usize,
     /// Fits without a value.
     pub failed: usize,
+    /// The median time of a fit, in seconds. Unlike the rest, it differs from run to run.
+    pub seconds: f64,
 }
 
 /// One estimator's values less another's, on the same data sets.
@@ -34,8 +37,8 @@ pub struct Summary<'a> {
 pub struct Difference<'a> {
     /// The first estimator's key.
     pub key: Key<'a>,
-    /// The id of the estimator that is subtracted.
-    pub baseline: &'a str,
+    /// The estimator that is subtracted.
+    pub baseline: &'a Arm,
     /// The sample size.
     pub n: usize,
     /// The mean difference.
@@ -81,6 +84,12 @@ impl<'a> Track<'a> {
         values.sort_by(f64::total_cmp);
         let [median, q05, q95] =
             [0.5, 0.05, 0.95].map(|probability| quantile(&values, probability));
+        let mut times: Vec<f64> = self
+            .fits(n)
+            .map(|outcome| outcome.seconds)
+            .filter(|seconds| seconds.is_finite())
+            .collect();
+        times.sort_by(f64::total_cmp);
         let count =
             |counts: fn(Status) -> bool| self.at(n).filter(|(_, status)| counts(*status)).count();
         Summary {
@@ -91,6 +100,7 @@ impl<'a> Track<'a> {
             median,
             q05,
             q95,
+            seconds: quantile(&times, 0.5),
             ok: count(|status| matches!(status, Status::Stopped(stop) if stop.is_ok())),
             unconverged: count(|status| matches!(status, Status::Stopped(stop) if !stop.is_ok())),
             failed: count(|status| status == Status::Failed),
@@ -107,7 +117,7 @@ impl<'a> Track<'a> {
         let (mean, mcse) = mean_and_error(&differences);
         Difference {
             key: self.key(),
-            baseline: baseline.key().estimator,
+            baseline: &self.results.design().cells[self.cell].estimators[baseline.arm],
             n,
             mean,
             mcse,
@@ -122,6 +132,18 @@ impl Results {
         self.cells_and_sizes()
             .flat_map(|(cell, n)| self.series_of(cell).map(move |series| series.summary(n)))
             .collect()
+    }
+
+    /// The largest Monte Carlo error of the first metric in `cell`, over its sizes and estimators.
+    pub(crate) fn largest_mcse(&self, cell: usize) -> f64 {
+        let of_track = |track: Track<'_>| {
+            self.design().cells[cell]
+                .sizes
+                .iter()
+                .map(|&n| track.summary(n).mcse)
+                .fold(0.0, f64::max)
+        };
+        self.series_of(cell).filter(|track| track.metric == 0).map(of_track).fold(0.0, f64::max)
     }
 
     /// Each estimator against each that the study lists before it.

@@ -1,16 +1,12 @@
 //! Whether the error falls as the data grows, judged from the rows alone.
 
-use rand::rngs::ChaCha8Rng;
-use rand::{RngExt, SeedableRng};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::rows::{Key, Results, Status, Track};
-use super::summary::{mean_and_error, quantile};
+use super::summary::mean_and_error;
 use crate::conclusion::Conclusion;
-use crate::metrics::Metric;
 
-const RESAMPLES: usize = 1000;
-
-/// With fewer replicates at a size, resampling them says nothing of their spread.
+/// With fewer replicates at a size, they say too little of their spread.
 const LEAST_REPLICATES: usize = 3;
 
 /// The slope is taken over the larger half of the sizes, and over this many at least if there are.
@@ -27,7 +23,7 @@ pub struct Verdict<'a> {
     pub key: Key<'a>,
     /// The slope of log mean error on log n over the larger sizes; NaN with fewer than two.
     pub slope: f64,
-    /// The lower end of its 95% bootstrap interval; NaN with too few replicates.
+    /// The lower end of its 95% interval; NaN with too few replicates.
     pub slope_low: f64,
     /// The upper end.
     pub slope_high: f64,
@@ -49,9 +45,16 @@ fn slope(points: impl Iterator<Item = (usize, f64)>) -> f64 {
     covariance / x.iter().map(|x| (x - centre).powi(2)).sum::<f64>()
 }
 
-/// The slope over the larger of `errors`' sizes, with its percentile interval from resampling the replicates of each.
-fn slope_with_interval(errors: &[(usize, Vec<f64>)], seed: u64) -> [f64; 3] {
-    let larger = &errors[errors.len().saturating_sub(errors.len().div_ceil(2).max(LEAST_SIZES))..];
+/// The sizes that a slope is taken over.
+fn larger<T>(sizes: &[T]) -> &[T] {
+    &sizes[sizes.len().saturating_sub(sizes.len().div_ceil(2).max(LEAST_SIZES))..]
+}
+
+/// The slope over the larger of `errors`' sizes, with its interval: Student's, on Welch's degrees of freedom.
+///
+/// A bootstrap of three or five replicates is far too narrow.
+fn slope_with_interval(errors: &[(usize, Vec<f64>)]) -> [f64; 3] {
+    let larger = larger(errors);
     if larger.len() < 2 || larger.iter().all(|(_, errors)| mean_and_error(errors).0 < ROUNDING) {
         return [f64::NAN; 3];
     }
@@ -59,20 +62,24 @@ fn slope_with_interval(errors: &[(usize, Vec<f64>)], seed: u64) -> [f64; 3] {
     if larger.iter().any(|(_, errors)| errors.len() < LEAST_REPLICATES) {
         return [estimate, f64::NAN, f64::NAN];
     }
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let mut resampled_mean = |errors: &[f64]| {
-        errors.iter().map(|_| errors[rng.random_range(0..errors.len())]).sum::<f64>()
-            / errors.len() as f64
-    };
-    let mut slopes: Vec<f64> = (0..RESAMPLES)
-        .map(|_| slope(larger.iter().map(|(n, errors)| (*n, resampled_mean(errors)))))
-        .collect();
-    slopes.sort_by(f64::total_cmp);
-    [estimate, quantile(&slopes, 0.025), quantile(&slopes, 0.975)]
+    let logs: Vec<f64> = larger.iter().map(|(n, _)| (*n as f64).ln()).collect();
+    let centre = mean_and_error(&logs).0;
+    let squares: f64 = logs.iter().map(|x| (x - centre).powi(2)).sum();
+    let (mut variance, mut of_variance) = (0.0, 0.0);
+    for ((_, errors), x) in larger.iter().zip(logs) {
+        let (mean, error) = mean_and_error(errors);
+        let part = ((x - centre) / squares * error / mean.max(f64::EPSILON)).powi(2);
+        (variance, of_variance) =
+            (variance + part, of_variance + part * part / (errors.len() - 1) as f64);
+    }
+    let quantile = StudentsT::new(0.0, 1.0, variance * variance / of_variance)
+        .map_or(0.0, |t| t.inverse_cdf(0.975));
+    [estimate, estimate - quantile * variance.sqrt(), estimate + quantile * variance.sqrt()]
 }
 
 impl<'a> Track<'a> {
-    fn verdict(self) -> Option<Verdict<'a>> {
+    /// The verdict, and why it should not be taken at its word.
+    fn verdict(self) -> Option<(Verdict<'a>, String)> {
         let (design, metric) = (self.results.design(), self.metric());
         metric.error(0.0)?;
         let cell = &design.cells[self.cell];
@@ -89,34 +96,46 @@ impl<'a> Track<'a> {
         };
         let errors: Vec<(usize, Vec<f64>)> =
             cell.sizes.iter().filter(attempted).map(errors_at).collect();
+        let (sizes, last): (Vec<usize>, _) = (
+            larger(&errors).iter().map(|(n, _)| *n).collect(),
+            mean_and_error(&errors.last()?.1).0,
+        );
         // An estimator that fails at the largest size has not been seen to converge.
         let [slope, slope_low, slope_high] = match errors.last()?.1.is_empty() {
             true => [f64::NAN; 3],
             false => {
                 let measured: Vec<_> =
                     errors.into_iter().filter(|(_, errors)| !errors.is_empty()).collect();
-                slope_with_interval(
-                    &measured,
-                    cell.hash(design.seed).text(&arm.id).text(metric.name()).finish(),
-                )
+                slope_with_interval(&measured)
             }
         };
-        let limit = arm.limit.filter(|_| metric == Metric::SubspaceError);
-        Some(Verdict {
+        let limit = arm.limit.filter(|_| metric.name == "subspace_error");
+        let conclusion = if self.rests_on_survivors(&sizes) {
+            Conclusion::Undecided
+        } else {
+            Conclusion::of_interval(slope_low, slope_high)
+        };
+        let verdict = Verdict {
             key: self.key(),
             slope,
             slope_low,
             slope_high,
-            conclusion: Conclusion::of_interval(slope_low, slope_high),
+            conclusion,
             expected: arm.expected,
             limit,
-        })
+        };
+        Some((verdict, self.caveat(conclusion, limit, &sizes, last)))
     }
 }
 
 impl Results {
-    /// A verdict on each estimator's subspace error and 1 − MCC in each scenario.
+    /// A verdict on each estimator in each scenario, for each metric that measures an error.
     pub fn verdicts(&self) -> Vec<Verdict<'_>> {
+        self.verdicts_with_caveats().into_iter().map(|(verdict, _)| verdict).collect()
+    }
+
+    /// Each verdict, with why it should not be taken at its word, or an empty text.
+    pub fn verdicts_with_caveats(&self) -> Vec<(Verdict<'_>, String)> {
         (0..self.design().cells.len())
             .flat_map(|cell| self.series_of(cell))
             .filter_map(Track::verdict)
@@ -137,7 +156,7 @@ mod tests {
                     .collect(),
             )
         };
-        let [slope, low, high] = slope_with_interval(&[10, 100, 1000, 2000, 4000].map(at), 0);
+        let [slope, low, high] = slope_with_interval(&[10, 100, 1000, 2000, 4000].map(at));
         (slope, Conclusion::of_interval(low, high))
     }
 
@@ -152,6 +171,31 @@ mod tests {
             let (slope, found) = judge(|n| n.powf(power), 0.02, 10);
             assert!((slope - power).abs() < 1e-12);
             assert_eq!(found, conclusion);
+        }
+    }
+
+    #[test]
+    fn the_interval_covers_the_true_slope_with_few_replicates() {
+        use rand::{RngExt, SeedableRng};
+        let mut rng = rand::rngs::ChaCha8Rng::seed_from_u64(1);
+        // The length of a normal vector in 1 or 8 dimensions, as a subspace error is in few or many.
+        for (replicates, dimensions) in [(3, 1), (3, 8), (5, 1), (5, 8), (20, 8)] {
+            let mut error = |n: usize| {
+                ((0..dimensions)
+                    .map(|_| rng.sample::<f64, _>(rand_distr::StandardNormal).powi(2))
+                    .sum::<f64>()
+                    / n as f64)
+                    .sqrt()
+            };
+            let covers = |_: &usize| {
+                let [_, low, high] = slope_with_interval(
+                    &[100, 1000, 10_000].map(|n| (n, (0..replicates).map(|_| error(n)).collect())),
+                );
+                low <= -0.5 && -0.5 <= high
+            };
+            let coverage = (0..4000).filter(covers).count() as f64 / 4000.0;
+            println!("{replicates} replicates, {dimensions} dimensions: {coverage}");
+            assert!((0.92..0.98).contains(&coverage), "{replicates}, {dimensions}: {coverage}");
         }
     }
 

@@ -1,30 +1,30 @@
 //! Runs a study's replicates in parallel, and keeps each as it finishes.
 
-mod command;
+mod estimands;
+mod guard;
+mod limits;
+mod probe;
 mod replicate;
-mod worker;
+mod trial;
+
+pub(crate) use limits::require_runnable;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use latentkit_estimators::{Context, Size, memory};
+use latentkit_estimators::Context;
 
-use crate::design::{Design, MOST_ROWS, Unit};
+use crate::design::Unit;
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::folder::Folder;
 use crate::manifest::Manifest;
-use crate::results::{Outcomes, Results};
+use crate::models::{Draw, Sample};
+use crate::results::{Outcome, Outcomes, Results};
 use crate::shard::Shard;
-use crate::spec::{Fitter, Resolved};
+use crate::spec::Resolved;
 use replicate::Replicator;
-
-/// Copies of its data set that a replicate holds beside its fits.
-const WORKING_COPIES: f64 = 2.0;
-
-/// The bytes that a replicate, a fit and a row each take until the run is written.
-const KEPT: [f64; 3] = [160.0, 80.0, 32.0];
 
 /// Estimators recurse little, but faer keeps scratch space on the stack.
 const STACK_BYTES: usize = 16 << 20;
@@ -50,25 +50,63 @@ pub struct RunOptions {
 }
 
 pub(crate) fn run(study: &Resolved, source: &str, options: &RunOptions) -> Result<Results> {
+    require_runnable(study, options.allow_commands)?;
     let threads = Context::default().with_threads(options.threads).threads();
-    require_runnable(&study.design, options.allow_commands)?;
-    require_memory(study, threads)?;
-    let manifest =
-        Manifest::new(with_limits(study), source, options.shard, options.command.clone());
-    let (mut folder, earlier) = match &options.folder {
-        Some(path) => {
-            Folder::open(path, &manifest).map(|(folder, earlier)| (Some(folder), earlier))?
-        }
-        None => (None, Outcomes::new()),
+    limits::require_memory(study, threads)?;
+    let mut study = probe::probed(study, &options.cancel)?;
+    let Some((target, most)) = study.target else {
+        return run_design(&study, source, options, Outcomes::new());
     };
 
-    let design = &study.design;
-    let mut waiting: Vec<Unit> =
-        manifest.units().into_iter().filter(|unit| !earlier.contains_key(unit)).collect();
+    // Every shard runs the whole pilot, so that all of them plan the same replicates.
+    let pilot = run_design(
+        &study,
+        source,
+        &RunOptions { folder: None, shard: None, ..options.clone() },
+        Outcomes::new(),
+    )?;
+    for (cell, at) in study.design.cells.iter_mut().zip(0..) {
+        let count = cell.replicate_count();
+        let needed =
+            (count as f64 * (pilot.largest_mcse(at) / target).powi(2) / 10.0).ceil() * 10.0;
+        cell.replicates = vec![(0, (needed as usize).min(most).max(count))];
+    }
+    require_runnable(&study, options.allow_commands)?;
+    run_design(&study, source, options, pilot.into_outcomes())
+}
+
+/// The data set that `draw` asks of the first cell.
+pub(crate) fn simulate(study: &Resolved, draw: &Draw) -> Result<Sample> {
+    let drawn = Replicator::new(study, Arc::default()).draw(study.parts[0].source(draw.n), draw)?;
+    drawn
+        .map(|(sample, _)| sample)
+        .map_err(|cause| StudyError::input(format!("{}: {cause}", study.design.cells[0].label())))
+}
+
+/// Runs the units that neither the folder nor the `pilot` holds.
+fn run_design(
+    study: &Resolved,
+    source: &str,
+    options: &RunOptions,
+    mut pilot: Outcomes,
+) -> Result<Results> {
+    let (design, threads) =
+        (&study.design, Context::default().with_threads(options.threads).threads());
+    limits::require_memory(study, threads)?;
+    let manifest = Manifest::new(design.clone(), source, options.shard, options.command.clone());
+    let open = |path: &PathBuf| {
+        Folder::open(path, &manifest, &|stored| probe::replay(study, stored, &options.cancel))
+    };
+    let (mut folder, earlier) = options.folder.as_ref().map(open).transpose()?.unzip();
+    let (mut earlier, mut waiting) = (earlier.unwrap_or_default(), manifest.units());
+    let (total, is_done) = (waiting.len(), |fits: &Vec<Outcome>| fits.iter().all(Outcome::is_done));
+    waiting.retain(|unit| !earlier.get(unit).is_some_and(is_done));
+    let resumed = total - waiting.len();
+    waiting.retain(|unit| pilot.remove(unit).map(|fits| earlier.insert(*unit, fits)).is_none());
     // Every round of replicates costs the same, so the time left is known early; within a round the
     // large go first, so the threads finish together.
     waiting.sort_by_key(|&unit| (unit.replicate, std::cmp::Reverse(design.cost(unit))));
-    let resumed = earlier.len();
+
     let ledger = Mutex::new(Ledger {
         outcomes: earlier,
         folder: folder.as_mut(),
@@ -76,10 +114,9 @@ pub(crate) fn run(study: &Resolved, source: &str, options: &RunOptions) -> Resul
         failure: None,
     });
     work_through(study, &waiting, threads, options, &ledger)?;
-
     let Ledger { outcomes, failure, .. } =
         ledger.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let (finished, total) = (outcomes.len(), resumed + waiting.len());
+    let finished = outcomes.values().filter(|fits| is_done(fits)).count();
     if finished < total || failure.is_some() {
         let (kind, cause) = failure
             .map_or((StudyErrorKind::Interrupted, "interrupted".to_owned()), |error| {
@@ -118,7 +155,9 @@ fn work_through(
     let work = || {
         let mut replicator = Replicator::new(study, options.cancel.clone());
         while let Some(&unit) = waiting.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let outcomes = replicator.run(unit);
+            let earlier =
+                ledger.lock().unwrap_or_else(PoisonError::into_inner).outcomes.get(&unit).cloned();
+            let outcomes = replicator.run(unit, &earlier.unwrap_or_default());
             let mut ledger = ledger.lock().unwrap_or_else(PoisonError::into_inner);
             // Fits cut short by a cancellation look failed, and must not be kept as such.
             if ledger.failure.is_some() || options.cancel.load(Ordering::Relaxed) {
@@ -155,89 +194,4 @@ fn work_through(
             _ => Ok(()),
         }
     })
-}
-
-/// The design, with the population limits that the data models can give.
-fn with_limits(study: &Resolved) -> Design {
-    let mut design = study.design.clone();
-    for (cell, parts) in design
-        .cells
-        .iter_mut()
-        .zip(&study.parts)
-        .filter(|(cell, parts)| cell.rank == parts.model.rank())
-    {
-        for (arm, fitter) in cell.estimators.iter_mut().zip(&parts.fitters) {
-            if let Fitter::Linked(estimator) = fitter {
-                arm.limit = replicate::guarded(|| Ok(parts.model.limit(estimator.as_ref())))
-                    .ok()
-                    .flatten()
-                    .filter(|limit| limit.is_finite());
-            }
-        }
-    }
-    design
-}
-
-pub(crate) fn require_runnable(design: &Design, allow_commands: bool) -> Result<()> {
-    let (fits, rows) = (design.fits(), design.fits() * design.metrics.len() as f64);
-    if rows > MOST_ROWS {
-        return Err(StudyError::input(format!(
-            "the study has {fits} fits and {rows} rows, and at most {MOST_ROWS} rows are allowed; lower the replicates or the sweep"
-        )));
-    }
-    let mut arms = design.cells.iter().flat_map(|cell| &cell.estimators).chain(&design.reference);
-    if let Some(arm) = arms.find(|arm| !arm.command.is_empty() && !allow_commands) {
-        return Err(StudyError::input(format!(
-            "the estimator `{}` runs the program `{}`; if you trust this study file, add --allow-commands",
-            arm.id,
-            arm.command.join(" ")
-        )));
-    }
-    Ok(())
-}
-
-/// Refuses a study whose rows, with the largest replicates that `threads` could hold together, do not fit in memory.
-fn require_memory(study: &Resolved, threads: usize) -> Result<()> {
-    let design = &study.design;
-    let mut kinds = Vec::new();
-    for (cell, parts) in design.cells.iter().zip(&study.parts) {
-        for &n in &cell.sizes {
-            let mut size = Size::default();
-            (size.rows, size.columns, size.rank, size.threads) = (n, cell.columns, cell.rank, 1);
-            let fits = cell
-                .estimators
-                .iter()
-                .zip(&parts.fitters)
-                .filter(|(arm, _)| arm.max_n.is_none_or(|most| n <= most));
-            let largest_fit = fits
-                .map(|(_, fitter)| {
-                    if let Fitter::Linked(estimator) = fitter {
-                        estimator.memory(size)
-                    } else {
-                        0.0
-                    }
-                })
-                .fold(0.0, f64::max);
-            kinds.push((
-                8.0 * WORKING_COPIES * n as f64 * cell.columns as f64 + largest_fit,
-                cell.replicate_count(),
-                (n, cell.columns),
-            ));
-        }
-    }
-    kinds.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let at_once: Vec<f64> =
-        kinds.iter().flat_map(|kind| std::iter::repeat_n(kind.0, kind.1)).take(threads).collect();
-    let (working, units) =
-        (at_once.iter().sum::<f64>(), kinds.iter().map(|kind| kind.1 as f64).sum::<f64>());
-    let kept = KEPT[0] * units + design.fits() * (KEPT[1] + KEPT[2] * design.metrics.len() as f64);
-    let (what, remedy) = match kinds.first() {
-        Some((.., (n, d))) if working > kept => (
-            format!("fitting {} data set(s) of up to {n} × {d} at once", at_once.len()),
-            "smaller sizes or fewer threads",
-        ),
-        _ => (format!("keeping the rows of {} fits", design.fits()), "fewer replicates"),
-    };
-    memory::require(working + kept, || what)
-        .map_err(|error| StudyError::input(format!("{error}; use {remedy}")))
 }

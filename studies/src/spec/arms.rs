@@ -1,35 +1,72 @@
 //! Turns a study file's `[[estimator]]` into something that fits.
 
-use std::time::Duration;
+use std::collections::HashSet;
 
-use latentkit_estimators::{Accepts, Settings};
+use latentkit_estimators::{Error, Estimator, Settings};
 
 use super::file::{EstimatorEntry, Extra};
-use super::resolve::{Resolver, Scenario, setting_named};
-use super::resolved::{CommandSpec, Fitter};
-use crate::design::Arm;
+use super::resolved::Part;
+use super::resolver::{Resolver, Scenario, setting_named};
+use super::sweep::{self, Point};
+use crate::design::{Arm, Steps};
 use crate::error::Result;
-use crate::seeds::StableHash;
-
-const DEFAULT_TIMEOUT: f64 = 600.0;
-
-/// A hash of the files that the command names, and of how it is spoken to.
-fn fingerprint(spec: &CommandSpec) -> String {
-    let Accepts { missing, weights, targets, .. } = spec.accepts;
-    let terms = StableHash::new()
-        .text(&format!("{missing} {weights} {targets} {}", spec.timeout.as_millis()));
-    let folder = spec.folder.clone().unwrap_or_default();
-    spec.command.iter().fold(terms, |hash, word| hash.file(&folder.join(word))).hexadecimal()
-}
 
 impl Resolver<'_> {
-    /// The estimator `entry`, written at `path`, with the settings that `scenario` and `--quick` add.
+    /// The estimators of `scenario`, each at every point of its own sweep.
+    pub(super) fn arms(&self, scenario: Scenario<'_>) -> Result<Vec<(Arm, Part<dyn Estimator>)>> {
+        let (chosen, mut arms) = (scenario.get(|entry| entry.estimators.as_ref()), Vec::new());
+        for (index, entry) in self
+            .file
+            .estimator
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| chosen.is_none_or(|ids| ids.iter().any(|id| id == entry.id())))
+        {
+            arms.extend(self.swept_arms(
+                entry,
+                &["estimator", &index.to_string()],
+                Some(scenario),
+            )?);
+        }
+        if arms.is_empty() {
+            Err(self.scenario_error(scenario, &["estimators"], "list at least one estimator"))
+        } else {
+            Ok(arms)
+        }
+    }
+
+    /// The estimator `entry`, written at `path`, at each point of its sweep.
+    pub(super) fn swept_arms(
+        &self,
+        entry: &EstimatorEntry,
+        path: &[&str],
+        scenario: Option<Scenario<'_>>,
+    ) -> Result<Vec<(Arm, Part<dyn Estimator>)>> {
+        let (at, mut seen) = ([path, &["sweep"]].concat(), HashSet::new());
+        let arm = |point: &Point| {
+            let (arm, fitter) = self.arm(entry, path, scenario, point)?;
+            arm.point.iter().try_for_each(|(_, value)| self.check_name(&at, value, false))?;
+            if seen.insert(arm.point.clone()) {
+                Ok((arm, fitter))
+            } else {
+                Err(self.source.error(&at, &format!("the sweep has `{}` twice", arm.label())))
+            }
+        };
+        sweep::points(entry.sweep.as_ref())
+            .map_err(|cause| self.source.error(&at, &cause))?
+            .iter()
+            .map(arm)
+            .collect()
+    }
+
+    /// `entry` with the settings that `scenario`, `--quick` and the `point` of its sweep add.
     pub(super) fn arm(
         &self,
         entry: &EstimatorEntry,
         path: &[&str],
         scenario: Option<Scenario<'_>>,
-    ) -> Result<(Arm, Fitter)> {
+        point: &Point,
+    ) -> Result<(Arm, Part<dyn Estimator>)> {
         let id = entry.id();
         let added = scenario
             .iter()
@@ -37,93 +74,67 @@ impl Resolver<'_> {
         let quick =
             (self.overrides.quick && scenario.is_some()).then_some(&self.file.quick.settings);
         let layers = added.chain(quick).filter_map(|by_id| by_id.get(id));
-        let settings = layers.fold(entry.settings.clone(), Settings::overridden_by);
-        let fitter = match &entry.command {
-            Some(command) => Fitter::Command(self.command(entry, path, command, &settings)?),
+        let settings = layers
+            .fold(entry.settings.clone(), Settings::overridden_by)
+            .overridden_by(&Settings::of(point));
+        let refused = |error: Error| {
+            let mut paths = Vec::new();
+            if let Some(key) = setting_named(&error) {
+                paths.push([path, &["sweep", key]].concat());
+                paths.extend(quick.map(|_| vec!["quick", "settings", id, key]));
+                paths.extend(
+                    scenario.iter().flat_map(|scenario| scenario.paths(&["settings", id, key])),
+                );
+                paths.push([path, &["settings", key]].concat());
+            }
+            paths.push([path, &["name"]].concat());
+            self.source.error_at_first(&paths, &error.to_string())
+        };
+        if entry.bootstrap.is_some_and(|count| !(19..=100_000).contains(&count)) {
+            return Err(self.source.error(
+                &[path, &["bootstrap"]].concat(),
+                "`bootstrap` is from 19 to 100000 resamples",
+            ));
+        }
+        let (fitter, settings, fingerprint) = match &entry.command {
+            Some(command) => {
+                let mut spec =
+                    self.command(id, path, (command, entry.timeout), settings.clone())?;
+                [spec.accepts.missing, spec.accepts.weights, spec.accepts.targets] =
+                    [Extra::Missing, Extra::Weights, Extra::Targets]
+                        .map(|extra| entry.accepts.contains(&extra));
+                (Part::Command(spec.clone()), settings, self.fingerprint(&spec))
+            }
             None if entry.timeout.is_some() || !entry.accepts.is_empty() => {
                 return Err(self.source.error(
                     path,
                     "`timeout` and `accepts` belong to an estimator with a `command`",
                 ));
             }
-            None => Fitter::Linked(
-                self.registry.estimators().build(&entry.name, &settings).map_err(|error| {
-                    let mut paths = Vec::new();
-                    if let Some(key) = setting_named(&error) {
-                        paths.extend(quick.map(|_| vec!["quick", "settings", id, key]));
-                        paths.extend(
-                            scenario
-                                .iter()
-                                .flat_map(|scenario| scenario.paths(&["settings", id, key])),
-                        );
-                        paths.push([path, &["settings", key]].concat());
-                    }
-                    paths.push([path, &["name"]].concat());
-                    self.source.error_at_first(&paths, &error.to_string())
-                })?,
-            ),
+            None => {
+                let estimator =
+                    self.registry.estimators().build(&entry.name, &settings).map_err(refused)?;
+                (
+                    Part::Linked(estimator.clone()),
+                    estimator.settings(),
+                    self.registry.fingerprint(&entry.name, estimator.revision()),
+                )
+            }
         };
         let arm = Arm {
             id: id.to_owned(),
             name: entry.name.clone(),
-            settings: if let Fitter::Linked(estimator) = &fitter {
-                estimator.settings()
-            } else {
-                settings
-            },
+            settings,
             command: entry.command.clone().unwrap_or_default(),
-            fingerprint: match &fitter {
-                Fitter::Linked(_) => self.registry.fingerprint(&entry.name),
-                Fitter::Command(spec) => self
-                    .fingerprints
-                    .borrow_mut()
-                    .entry(path.concat())
-                    .or_insert_with(|| fingerprint(spec))
-                    .clone(),
-            },
+            fingerprint,
             max_n: entry.max_n.map(|size| size.0),
             expected: scenario
                 .and_then(|scenario| scenario.get(|entry| entry.expected.get(id).copied())),
             limit: None,
+            point: point.iter().map(|(name, value)| (name.clone(), sweep::text(value))).collect(),
+            swept: Vec::new(),
+            steps: Steps { select_rank: entry.select_rank, bootstrap: entry.bootstrap },
         };
         Ok((arm, fitter))
-    }
-
-    fn command(
-        &self,
-        entry: &EstimatorEntry,
-        path: &[&str],
-        command: &[String],
-        settings: &Settings,
-    ) -> Result<CommandSpec> {
-        let refuse = |key: &str, fault: &str| self.source.error(&[path, &[key]].concat(), fault);
-        if command.first().is_none_or(String::is_empty) {
-            return Err(refuse("command", "a command is a list: the program, then its arguments"));
-        }
-        let seconds = entry.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        if !(seconds > 0.0 && seconds <= 1e8) {
-            return Err(refuse("timeout", "the timeout is a positive number of seconds"));
-        }
-        if settings.names().any(|name| {
-            name.contains(char::is_whitespace)
-                || settings.get(name).is_some_and(|value| value.contains(['\n', '\r']))
-        }) {
-            return Err(refuse(
-                "settings",
-                "a command's settings have one-word names and one-line values",
-            ));
-        }
-        let mut accepts = Accepts::default();
-        [accepts.missing, accepts.weights, accepts.targets] =
-            [Extra::Missing, Extra::Weights, Extra::Targets]
-                .map(|extra| entry.accepts.contains(&extra));
-        Ok(CommandSpec {
-            id: entry.id().to_owned(),
-            command: command.to_vec(),
-            folder: self.source.folder.clone(),
-            timeout: Duration::from_secs_f64(seconds),
-            accepts,
-            settings: settings.clone(),
-        })
     }
 }

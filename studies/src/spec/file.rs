@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer};
 
 use super::locate::StudyText;
 use crate::conclusion::Conclusion;
-use crate::design::FigureOptions;
+use crate::design::RankRule;
 use crate::error::{Result, StudyError};
-use crate::metrics::Metric;
+use crate::figure_options::FigureOptions;
+use crate::metrics::Goal;
 
 /// The version of the study-file format that this release reads.
 const VERSION: u32 = 1;
@@ -43,7 +44,13 @@ pub(super) struct StudyFile {
     pub seed: u64,
     pub sizes: Option<Vec<Size>>,
     pub replicates: Option<usize>,
-    pub metrics: Option<Vec<Metric>>,
+    pub metrics: Option<Vec<String>>,
+    #[serde(default)]
+    pub metric: Vec<MetricEntry>,
+    #[serde(default)]
+    pub estimands: Vec<String>,
+    pub target_mcse: Option<f64>,
+    pub max_replicates: Option<usize>,
     #[serde(default)]
     pub figure: FigureOptions,
     #[serde(default)]
@@ -77,6 +84,22 @@ pub(super) struct EstimatorEntry {
     pub timeout: Option<f64>,
     #[serde(default)]
     pub accepts: Vec<Extra>,
+    pub sweep: Option<serde_json::Value>,
+    pub select_rank: Option<RankRule>,
+    pub bootstrap: Option<usize>,
+}
+
+/// A metric that a program computes.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct MetricEntry {
+    pub name: String,
+    pub command: Vec<String>,
+    pub timeout: Option<f64>,
+    pub label: Option<String>,
+    pub goal: Option<Goal>,
+    #[serde(default)]
+    pub held_out: bool,
 }
 
 /// What an outside command takes beyond complete rows.
@@ -101,12 +124,15 @@ pub(super) struct ScenarioEntry {
     pub sweep: Option<serde_json::Value>,
     pub settings: BTreeMap<String, Settings>,
     pub expected: BTreeMap<String, Conclusion>,
+    pub command: Option<Vec<String>>,
+    pub timeout: Option<f64>,
+    pub per_n: Option<BTreeMap<String, f64>>,
     #[serde(flatten)]
     pub parameters: serde_json::Map<String, serde_json::Value>,
 }
 
 /// The keys of a scenario that are not parameters of its data model.
-pub(super) const SCENARIO_KEYS: [&str; 9] = [
+pub(super) const SCENARIO_KEYS: [&str; 12] = [
     "name",
     "model",
     "sizes",
@@ -116,6 +142,9 @@ pub(super) const SCENARIO_KEYS: [&str; 9] = [
     "sweep",
     "settings",
     "expected",
+    "command",
+    "timeout",
+    "per_n",
 ];
 
 impl EstimatorEntry {

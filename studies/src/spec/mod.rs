@@ -1,14 +1,16 @@
 //! A study file, checked and resolved.
 
 mod arms;
+mod cells;
 mod file;
 mod locate;
 mod resolve;
 mod resolved;
+mod resolver;
 mod select;
 mod sweep;
 
 pub(crate) use locate::StudyText;
-pub use resolve::Overrides;
 pub(crate) use resolve::resolve;
-pub(crate) use resolved::{CommandSpec, Fitter, Resolved};
+pub(crate) use resolved::{Part, Resolved, Source};
+pub use resolver::Overrides;

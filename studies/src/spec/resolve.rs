@@ -1,46 +1,22 @@
 //! Checks a study file against the registry and writes out its design, before anything runs.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashSet;
 
+use latentkit_estimators::Settings;
 use latentkit_estimators::words::unknown_name;
-use latentkit_estimators::{Error, Place, Settings};
 
-use super::file::{EstimatorEntry, SCENARIO_KEYS, ScenarioEntry, Size, StudyFile};
+use super::file::StudyFile;
 use super::locate::StudyText;
-use super::resolved::{Fitter, Parts, Resolved};
+use super::resolved::{Part, Resolved};
+use super::resolver::{Overrides, Resolver, Scenario};
 use super::select;
 use super::sweep::{self, MOST_POINTS, Point};
-use crate::design::{Arm, Cell, Design};
+use crate::design::{Cell, Design};
 use crate::error::{Result, StudyError};
-use crate::files::looks_like_formula;
-use crate::metrics::Metric;
-use crate::models::DataModel;
+use crate::figure_options::Scale;
+use crate::metrics::{Metric, MetricInfo};
 use crate::registry::Registry;
-
-const DEFAULT_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
-const DEFAULT_REPLICATES: usize = 20;
-
-/// Without a `[quick]` table, `--quick` keeps this many of the smallest sizes, and of the replicates.
-const QUICK_SIZES: usize = 3;
-const QUICK_REPLICATES: usize = 5;
-
-/// Changes to a study as written: the command line's `--quick`, `--sizes`, `--replicates`, `--only` and `--seed`.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Overrides {
-    /// Use the study's small version.
-    pub quick: bool,
-    /// The sample sizes of every scenario.
-    pub sizes: Option<Vec<usize>>,
-    /// The replicates of every scenario.
-    pub replicates: Option<usize>,
-    /// (column, value) pairs to keep. A column given twice keeps both values.
-    pub only: Vec<(String, String)>,
-    /// The seed.
-    pub seed: Option<u64>,
-}
 
 pub(crate) fn resolve(
     source: &StudyText,
@@ -72,70 +48,7 @@ pub(crate) fn resolve(
     Ok(resolved)
 }
 
-pub(super) struct Resolver<'a> {
-    pub file: &'a StudyFile,
-    pub source: &'a StudyText,
-    pub registry: &'a Registry,
-    pub overrides: &'a Overrides,
-    /// Of the outside commands, by their place in the file, so that each is read once.
-    pub fingerprints: RefCell<BTreeMap<String, String>>,
-}
-
-/// A scenario, with its position in the file.
-#[derive(Clone, Copy)]
-pub(super) struct Scenario<'a> {
-    position: &'a str,
-    pub own: &'a ScenarioEntry,
-    pub common: &'a ScenarioEntry,
-}
-
-impl<'a> Scenario<'a> {
-    pub(super) fn get<T>(&self, field: impl Fn(&'a ScenarioEntry) -> Option<T>) -> Option<T> {
-        field(self.own).or_else(|| field(self.common))
-    }
-
-    /// The places where the scenario's `keys` may be written.
-    pub(super) fn paths<'k>(&self, keys: &[&'k str]) -> Vec<Vec<&'k str>>
-    where
-        'a: 'k,
-    {
-        vec![[&["scenario", self.position], keys].concat(), [&["common"], keys].concat()]
-    }
-}
-
-pub(super) fn setting_named(error: &Error) -> Option<&str> {
-    match error.place() {
-        Place::Setting(name) => Some(name),
-        _ => None,
-    }
-}
-
 impl<'a> Resolver<'a> {
-    fn scenario_error(&self, scenario: Scenario<'_>, keys: &[&str], message: &str) -> StudyError {
-        let mut paths = scenario.paths(keys);
-        paths.extend([keys.to_vec(), vec!["scenario", scenario.position]]);
-        self.source.error_at_first(&paths, message)
-    }
-
-    fn ids(&self) -> Vec<&'a str> {
-        self.file.estimator.iter().map(EstimatorEntry::id).collect()
-    }
-
-    /// Names become CSV fields, which must be safe in a spreadsheet and read back as they are.
-    fn check_name(&self, path: &[&str], name: &str, taken: bool) -> Result<()> {
-        let fault = match name {
-            _ if name.trim().is_empty() => "a name is needed".to_owned(),
-            _ if taken => format!(
-                "`{name}` is used twice; give each its own name, or an estimator its own `id`"
-            ),
-            _ if name.contains(char::is_control) || looks_like_formula(name) => {
-                format!("{name:?} may not begin with =, +, - or @, or hold a control character")
-            }
-            _ => return Ok(()),
-        };
-        Err(self.source.error(path, &fault))
-    }
-
     fn check_header(&self) -> Result<()> {
         let file = self.file;
         self.check_name(&["name"], &file.name, false)?;
@@ -147,34 +60,174 @@ impl<'a> Resolver<'a> {
                 entry.id(),
                 ids[..index].contains(&entry.id()),
             )?;
-            self.arm(entry, &["estimator", &position], None)?;
+            self.swept_arms(entry, &["estimator", &position], None)?;
         }
         if let Some(id) = file.quick.settings.keys().find(|id| !ids.contains(&id.as_str())) {
             return Err(self
                 .source
                 .error(&["quick", "settings", id], &unknown_name("estimator", id, &ids)));
         }
-        let metrics = file.metrics.as_deref().unwrap_or(&[Metric::SubspaceError]);
+        let (metrics, figure) = (self.metric_names(), &file.figure);
         let repeated = (1..metrics.len()).any(|index| metrics[..index].contains(&metrics[index]));
+        let are_ends = |limits: Option<(f64, f64)>, scale| {
+            limits.is_none_or(|(low, high)| {
+                low < high
+                    && high.is_finite()
+                    && low > if scale == Some(Scale::Log) { 0.0 } else { f64::MIN }
+            })
+        };
+        let is_scenario = |name: &String| {
+            file.scenario.iter().any(|scenario| scenario.name.as_ref() == Some(name))
+        };
+        let mut drawn =
+            figure.metrics.iter().chain(figure.curve.iter().flat_map(|curve| &curve.metric));
         let faults = [
             (file.estimator.is_empty(), "estimator", "a study needs an [[estimator]]"),
             (file.scenario.is_empty(), "scenario", "a study needs a [[scenario]]"),
             (metrics.is_empty() || repeated, "metrics", "list one or more metrics, each once"),
             (
-                metrics.contains(&Metric::MissedMinimum) && file.reference.is_none(),
+                metrics.contains(&"missed_minimum") && file.reference.is_none(),
                 "metrics",
                 "`missed_minimum` needs a [reference] estimator",
             ),
             (
-                file.figure.metrics.iter().any(|metric| !metrics.contains(metric)),
+                file.reference.as_ref().is_some_and(|entry| entry.sweep.is_some()),
+                "reference",
+                "the reference cannot be swept",
+            ),
+            (
+                file.target_mcse.is_some_and(|target| !(target > 0.0 && target.is_finite())),
+                "target_mcse",
+                "`target_mcse` is a positive number",
+            ),
+            (
+                drawn.any(|metric| !metrics.contains(&metric.as_str())),
                 "figure",
                 "the figure's metrics must be among the study's",
+            ),
+            (
+                figure.legend.keys().any(|id| !ids.contains(&id.as_str())),
+                "figure",
+                "the keys of `legend` must be ids of the study's estimators",
+            ),
+            (
+                !figure.curve.iter().flat_map(|curve| &curve.scenario).all(is_scenario),
+                "figure",
+                "a curve's `scenario` must be one of the study's",
+            ),
+            (
+                !are_ends(figure.x_limits, figure.x_scale)
+                    || !are_ends(figure.y_limits, figure.y_scale),
+                "figure",
+                "limits are [low, high], and positive on a log axis",
             ),
         ];
         faults
             .iter()
             .find(|(found, ..)| *found)
             .map_or(Ok(()), |(_, key, fault)| Err(self.source.error(&[key], fault)))
+    }
+
+    /// Those listed, and then any other that the file defines.
+    fn metric_names(&self) -> Vec<&'a str> {
+        let mut names: Vec<&str> = self
+            .file
+            .metrics
+            .as_ref()
+            .map_or(vec!["subspace_error"], |names| names.iter().map(String::as_str).collect());
+        let unlisted: Vec<&str> = self
+            .file
+            .metric
+            .iter()
+            .map(|entry| entry.name.as_str())
+            .filter(|name| !names.contains(name))
+            .collect();
+        names.extend(unlisted);
+        names
+    }
+
+    /// The metric `name`, and whether it needs held-out rows.
+    fn metric(&self, name: &str) -> Result<(MetricInfo, Part<dyn Metric>, bool)> {
+        let linked = self.registry.metrics().iter().find(|metric| metric.name() == name);
+        if let Some((index, entry)) =
+            self.file.metric.iter().enumerate().find(|(_, entry)| entry.name == name)
+        {
+            let path = ["metric", &index.to_string()];
+            self.check_name(&path, name, linked.is_some())?;
+            let spec =
+                self.command(name, &path, (&entry.command, entry.timeout), Settings::default())?;
+            let info = MetricInfo::new(
+                [name, entry.label.as_deref().unwrap_or(name), &self.fingerprint(&spec)],
+                entry.goal,
+                (f64::MIN, f64::MAX),
+            );
+            return Ok((info, Part::Command(spec), entry.held_out));
+        }
+        let known: Vec<&str> = self
+            .registry
+            .metrics()
+            .iter()
+            .map(|metric| metric.name())
+            .chain(self.file.metric.iter().map(|entry| &*entry.name))
+            .collect();
+        let metric = linked.ok_or_else(|| {
+            self.source.error(&["metrics"], &unknown_name("metric", name, &known))
+        })?;
+        Ok((
+            MetricInfo::of(&**metric, &self.registry.fingerprint(name, metric.revision())),
+            Part::Linked(metric.clone()),
+            metric.needs_held_out(),
+        ))
+    }
+
+    /// Adds the estimators' swept settings to the `swept` columns, and fills in every cell's and estimator's values.
+    fn fill_columns(&self, cells: &mut [Cell], swept: &mut Vec<String>) -> Result<()> {
+        let of_models = swept.len();
+        for (name, _) in cells.iter().flat_map(|cell| &cell.estimators).flat_map(|arm| &arm.point) {
+            match swept.iter().position(|known| known == name) {
+                Some(at) if at < of_models => return Err(self.source.error(&["estimator"], &format!("`{name}` is swept by a scenario and by an estimator, and can be only one column"))),
+                Some(_) => {}
+                None => swept.push(name.clone()),
+            }
+        }
+        for cell in cells {
+            cell.swept = swept_values(cell, &swept[..of_models]);
+            cell.swept.resize(swept.len(), String::new());
+            for arm in cell.estimators.iter_mut().filter(|arm| !arm.point.is_empty()) {
+                let value = |(name, of_cell): (&String, &String)| {
+                    arm.point
+                        .iter()
+                        .find(|own| own.0 == *name)
+                        .map_or(of_cell, |own| &own.1)
+                        .clone()
+                };
+                arm.swept = swept.iter().zip(&cell.swept).map(value).collect();
+            }
+        }
+        Ok(())
+    }
+
+    /// A parameter is not idle where a sweep gives it an effect elsewhere in the scenario, or `[common]` in the study.
+    fn excuse_idle(&self, cells: &mut [Cell]) {
+        let used = |cell: &Cell| {
+            cell.parameters
+                .names()
+                .filter(|name| !cell.unused.iter().any(|unused| unused == name))
+                .map(|name| (cell.scenario.clone(), name.to_owned()))
+                .collect::<Vec<_>>()
+        };
+        let used: HashSet<(String, String)> = cells.iter().flat_map(used).collect();
+        for cell in cells {
+            let own =
+                self.file.scenario.iter().find(|entry| entry.name.as_ref() == Some(&cell.scenario));
+            cell.idle.retain(|name| {
+                let is_inherited = own.is_some_and(|own| !own.parameters.contains_key(name));
+                cell.point.iter().any(|swept| swept.0 == *name)
+                    || !used.iter().any(|(scenario, used)| {
+                        used == name && (is_inherited || *scenario == cell.scenario)
+                    })
+            });
+        }
     }
 
     fn expand(&self) -> Result<Resolved> {
@@ -219,9 +272,8 @@ impl<'a> Resolver<'a> {
                 parts.push(live);
             }
         }
-        for cell in &mut cells {
-            cell.swept = swept_values(cell, &swept);
-        }
+        self.fill_columns(&mut cells, &mut swept)?;
+        self.excuse_idle(&mut cells);
         // Joined grids can meet in one point, as `dim` and `rank` varied in turn do at their defaults.
         let mut seen = HashSet::new();
         let distinct = cells
@@ -239,22 +291,44 @@ impl<'a> Resolver<'a> {
         let (reference, fitter) = file
             .reference
             .as_ref()
-            .map(|entry| self.arm(entry, &["reference"], None))
+            .map(|entry| self.arm(entry, &["reference"], None, &Point::new()))
             .transpose()?
             .unzip();
+        let metrics = self
+            .metric_names()
+            .into_iter()
+            .map(|name| self.metric(name))
+            .collect::<Result<Vec<_>>>()?;
         let design = Design {
             name: file.name.clone(),
             title: file.title.clone().unwrap_or_else(|| file.name.clone()),
             claim: file.claim.split_whitespace().collect::<Vec<_>>().join(" "),
             seed: self.overrides.seed.unwrap_or(file.seed),
-            metrics: file.metrics.clone().unwrap_or_else(|| vec![Metric::SubspaceError]),
+            metrics: metrics.iter().map(|metric| metric.0).collect(),
+            estimands: file.estimands.clone(),
+            keeps_estimates: self.overrides.keep_estimates,
             swept,
             estimators: self.ids().into_iter().map(str::to_owned).collect(),
             figure: file.figure.clone(),
             reference,
             cells,
         };
-        Ok(Resolved { design, parts, reference: fitter })
+        let is_open = !self.overrides.quick
+            && self.overrides.replicates.is_none()
+            && self.overrides.only.iter().all(|(column, _)| column != "replicate");
+        let target = file
+            .target_mcse
+            .filter(|_| is_open)
+            .map(|target| (target, file.max_replicates.unwrap_or(10_000)));
+        let needs_held_out = metrics.iter().any(|metric| metric.2);
+        Ok(Resolved {
+            design,
+            parts,
+            reference: fitter,
+            metrics: metrics.into_iter().map(|metric| metric.1).collect(),
+            needs_held_out,
+            target,
+        })
     }
 
     fn check_ids(&self, scenario: Scenario<'_>) -> Result<()> {
@@ -274,131 +348,6 @@ impl<'a> Resolver<'a> {
             }
         }
         Ok(())
-    }
-
-    fn cell(&self, scenario: Scenario<'_>, point: &Point) -> Result<(Cell, Parts)> {
-        let model_name = scenario.get(|entry| entry.model.as_deref()).unwrap_or("low-rank");
-        let mut given: Point = [&scenario.common.parameters, &scenario.own.parameters, point]
-            .into_iter()
-            .flat_map(Point::clone)
-            .collect();
-        let rank = match given.shift_remove("fit_rank") {
-            Some(swept) => Some(swept.as_u64().unwrap_or(0) as usize),
-            None => scenario.get(|entry| entry.fit_rank),
-        };
-        let model = self.model(scenario, model_name, &given, point)?;
-        let rank = rank.unwrap_or(model.rank());
-        if !(1..=model.columns()).contains(&rank) {
-            return Err(self.scenario_error(
-                scenario,
-                &["fit_rank"],
-                &format!("`fit_rank` must be from 1 to the number of columns, {}", model.columns()),
-            ));
-        }
-
-        let chosen = scenario.get(|entry| entry.estimators.as_ref());
-        let entries =
-            self.file.estimator.iter().enumerate().filter(|(_, entry)| {
-                chosen.is_none_or(|ids| ids.iter().any(|id| id == entry.id()))
-            });
-        let arms = entries.map(|(index, entry)| {
-            self.arm(entry, &["estimator", &index.to_string()], Some(scenario))
-        });
-        let (estimators, fitters): (Vec<Arm>, Vec<Fitter>) = arms.collect::<Result<_>>()?;
-        if estimators.is_empty() {
-            return Err(self.scenario_error(
-                scenario,
-                &["estimators"],
-                "list at least one estimator",
-            ));
-        }
-        let by_name: BTreeMap<String, String> =
-            point.iter().map(|(name, value)| (name.clone(), sweep::text(value))).collect();
-        let cell = Cell {
-            scenario: scenario.own.name.clone().unwrap_or_default(),
-            swept: Vec::new(),
-            point: by_name.into_iter().collect(),
-            model: model_name.to_owned(),
-            parameters: model.parameters(),
-            fingerprint: self.registry.fingerprint(model_name),
-            columns: model.columns(),
-            rank,
-            sizes: self.sizes(scenario)?,
-            replicates: vec![(0, self.replicates(scenario)?)],
-            estimators,
-        };
-        Ok((cell, Parts { model, fitters }))
-    }
-
-    fn model(
-        &self,
-        scenario: Scenario<'_>,
-        name: &str,
-        given: &Point,
-        point: &Point,
-    ) -> Result<Arc<dyn DataModel>> {
-        let default = self
-            .registry
-            .model(name, &Settings::default())
-            .map_err(|error| self.scenario_error(scenario, &["model"], &error.to_string()))?;
-        let refuse = |key: &str, message: &str| {
-            self.scenario_error(
-                scenario,
-                &[if point.contains_key(key) { "sweep" } else { key }],
-                message,
-            )
-        };
-        let parameters = default.parameters();
-        let known: Vec<&str> = parameters.names().chain(SCENARIO_KEYS).collect();
-        if let Some(key) = given.keys().find(|key| !known.contains(&key.as_str())) {
-            return Err(refuse(key, &unknown_name("key", key, &known)));
-        }
-        self.registry
-            .model(name, &Settings::of(given))
-            .map_err(|error| refuse(setting_named(&error).unwrap_or("model"), &error.to_string()))
-    }
-
-    fn sizes(&self, scenario: Scenario<'_>) -> Result<Vec<usize>> {
-        let listed = |sizes: &Vec<Size>| sizes.iter().map(|size| size.0).collect::<Vec<_>>();
-        let quick = self.file.quick.sizes.as_ref().filter(|_| self.overrides.quick);
-        let written =
-            quick.or(scenario.get(|entry| entry.sizes.as_ref())).or(self.file.sizes.as_ref());
-        let mut sizes =
-            self.overrides.sizes.clone().or(written.map(listed)).unwrap_or(DEFAULT_SIZES.to_vec());
-        sizes.sort_unstable();
-        sizes.dedup();
-        if self.overrides.quick && quick.is_none() && self.overrides.sizes.is_none() {
-            sizes.truncate(QUICK_SIZES);
-        }
-        match (sizes.first(), &self.overrides.sizes) {
-            (Some(2..), _) => Ok(sizes),
-            (_, Some(_)) => {
-                Err(StudyError::input("--sizes: a sample size is a whole number from 2"))
-            }
-            (_, None) => {
-                Err(self.scenario_error(scenario, &["sizes"], "list at least one sample size"))
-            }
-        }
-    }
-
-    fn replicates(&self, scenario: Scenario<'_>) -> Result<usize> {
-        let written = scenario
-            .get(|entry| entry.replicates)
-            .or(self.file.replicates)
-            .unwrap_or(DEFAULT_REPLICATES);
-        let quick = self
-            .overrides
-            .quick
-            .then(|| self.file.quick.replicates.unwrap_or(written.min(QUICK_REPLICATES)));
-        match (self.overrides.replicates, quick.unwrap_or(written)) {
-            (Some(0), _) => Err(StudyError::input("--replicates: at least 1 is needed")),
-            (None, 0) => Err(self.scenario_error(
-                scenario,
-                &["replicates"],
-                "at least 1 replicate is needed",
-            )),
-            (asked, otherwise) => Ok(asked.unwrap_or(otherwise)),
-        }
     }
 }
 

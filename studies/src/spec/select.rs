@@ -23,14 +23,19 @@ pub(super) fn keep(resolved: &mut Resolved, only: &[(String, String)]) -> Result
     replicates.sort_unstable();
     replicates.dedup();
 
-    design.metrics.retain(|metric| passes("metric", metric.name()));
+    let metrics = design.metrics.iter().copied().zip(resolved.metrics.drain(..));
+    (design.metrics, resolved.metrics) =
+        metrics.filter(|(metric, _)| passes("metric", metric.name)).unzip();
     let narrow = |(mut cell, mut parts): (Cell, Parts)| {
         cell.sizes.retain(|n| passes("n", &n.to_string()));
-        let arms = cell
-            .estimators
-            .into_iter()
-            .zip(parts.fitters)
-            .filter(|(arm, _)| passes("estimator", &arm.id));
+        let arms = cell.estimators.into_iter().zip(parts.fitters).filter(|(arm, _)| {
+            passes("estimator", &arm.id)
+                && design
+                    .swept
+                    .iter()
+                    .zip(if arm.swept.is_empty() { &cell.swept } else { &arm.swept })
+                    .all(|(column, value)| passes(column, value))
+        });
         (cell.estimators, parts.fitters) = arms.unzip();
         if !replicates.is_empty() {
             let within = replicates.iter().filter(|&&replicate| {
@@ -38,8 +43,7 @@ pub(super) fn keep(resolved: &mut Resolved, only: &[(String, String)]) -> Result
             });
             cell.replicates = as_ranges(within.copied());
         }
-        let chosen = passes("scenario", &cell.scenario)
-            && design.swept.iter().zip(&cell.swept).all(|(column, value)| passes(column, value));
+        let chosen = passes("scenario", &cell.scenario);
         (chosen
             && !cell.sizes.is_empty()
             && !cell.estimators.is_empty()
@@ -65,14 +69,18 @@ fn require_value(design: &Design, column: &str, value: &str) -> Result<(), Strin
     let cells = design.cells.iter();
     let mut values: Vec<String> =
         match (column, design.swept.iter().position(|name| name == column)) {
-            (_, Some(index)) => cells.map(|cell| cell.swept[index].clone()).collect(),
+            (_, Some(index)) => cells
+                .flat_map(|cell| {
+                    cell.estimators.iter().map(|arm| cell.swept_of(arm)[index].clone())
+                })
+                .collect(),
             ("study", _) => vec![design.name.clone()],
             ("scenario", _) => cells.map(|cell| cell.scenario.clone()).collect(),
             ("n", _) => cells.flat_map(|cell| &cell.sizes).map(usize::to_string).collect(),
             ("estimator", _) => {
                 cells.flat_map(|cell| &cell.estimators).map(|arm| arm.id.clone()).collect()
             }
-            ("metric", _) => design.metrics.iter().map(|metric| metric.name().to_owned()).collect(),
+            ("metric", _) => design.metrics.iter().map(|metric| metric.name.to_owned()).collect(),
             ("replicate", _) => {
                 let count =
                     cells.flat_map(|cell| &cell.replicates).map(|(_, end)| *end).max().unwrap_or(1);

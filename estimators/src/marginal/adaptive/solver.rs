@@ -13,7 +13,7 @@ use crate::interface::{Error, Result, Stop};
 use crate::marginal::information::Information;
 use crate::marginal::likelihood::{pair_moves, wall};
 use crate::marginal::patterns::Patterns;
-use crate::marginal::solver::{ACCURACY, Estimate, LOOSEST, Solver};
+use crate::marginal::solver::{ACCURACY, LOOSEST, Solution, Solver};
 use crate::numerics::linalg::{self, Eigen};
 
 /// At ranks 1 to 3, the most nodes at which a shared grid is the quicker way.
@@ -55,7 +55,7 @@ struct Newton<'a> {
 }
 
 /// Minimises from `estimate`, raising the rows' orders until the optimum has the solver's accuracy.
-pub(crate) fn solve(solver: &Solver<'_>, mut estimate: Estimate) -> Result<Estimate> {
+pub(crate) fn solve(solver: &Solver<'_>, mut estimate: Solution) -> Result<Solution> {
     let Solver { family, patterns, .. } = *solver;
     let count = patterns.columns() * (estimate.grid.rank + 1);
     let integrand =
@@ -103,7 +103,7 @@ impl Newton<'_> {
         })
     }
 
-    fn refine(&mut self, estimate: &mut Estimate, accuracy: f64) -> bool {
+    fn refine(&mut self, estimate: &mut Solution, accuracy: f64) -> bool {
         let (has_risen, error, log_likelihood) =
             Self::with(self.solver, self.count, &estimate.point, |at| {
                 self.integral.refine(at, accuracy)
@@ -194,7 +194,7 @@ impl Newton<'_> {
         self.error + 1e-9 * here.cost.abs()
     }
 
-    fn descend(&self, estimate: &mut Estimate) -> Result<()> {
+    fn descend(&self, estimate: &mut Solution) -> Result<()> {
         let Solver { tolerance, max_iterations, context, .. } = *self.solver;
         let (root_n, width) = ((self.solver.patterns.rows as f64).sqrt(), estimate.grid.rank + 1);
         let (mut here, mut round) = (self.at(estimate.point.clone()), ROUNDS.0);

@@ -6,7 +6,7 @@ use latentkit_estimators::{
     subspace_error,
 };
 
-use super::parameters::{LowRank, Response};
+use super::parameters::{LowRank, Response, Subspace};
 use crate::models::distributions::{CONTAMINATED, Shape};
 
 /// Nodes of the integral over the latent. Those less likely than `RARE` are left out.
@@ -62,6 +62,23 @@ fn joint(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
         _ if intercept => None,
         (assumed, _) => in_plane(model, own_law(model, assumed)?),
     }
+}
+
+/// The limit of Baik, Ben Arous and Péché for least squares as d/n stays at γ, under equal noise with a fourth moment.
+///
+/// A component whose variance is θ times the noise's is found with the squared cosine (1 − γ/θ²)/(1 + γ/θ), or not at all if θ ≤ √γ.
+pub(super) fn spiked(model: &LowRank, estimator: &dyn Estimator, n: usize) -> Option<f64> {
+    let is_least_squares = matches!(estimator.joint_likelihood(), Some(Observation::Gaussian(_)))
+        && estimator.setting(Role::Ridge).unwrap_or(0.0) == 0.0;
+    let is_centred = estimator.setting(Role::Intercept) != Some(false)
+        || model.intercepts.iter().all(|&b| b == 0.0);
+    let has_unit_axes = matches!(model.subspace, Subspace::Cosine | Subspace::Random);
+    (is_least_squares && is_centred && has_unit_axes && is_plain(model)).then_some(())?;
+    let weakest = (0..model.rank).map(|a| model.latent_scale(a)).fold(f64::INFINITY, f64::min);
+    let strength = (weakest / common_noise(model)?).powi(2) * model.latent.variance()?
+        / model.noise.variance()?;
+    let ratio = model.dim as f64 / n as f64;
+    Some((1.0 - ((1.0 - ratio / strength.powi(2)) / (1.0 + ratio / strength)).max(0.0)).sqrt())
 }
 
 fn is_plain(model: &LowRank) -> bool {

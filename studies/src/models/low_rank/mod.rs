@@ -7,15 +7,15 @@ mod population;
 pub(crate) use parameters::LowRank;
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::{Error, Estimator, Result, linalg};
+use latentkit_estimators::{Error, Estimate, Estimator, Result, linalg};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::Poisson;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters};
+use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, idle_among};
 use super::distributions::Shape;
 use super::sample::Sample;
-use parameters::Response;
+use parameters::{Response, Subspace};
 
 /// Rows generated at a time, so that the latents need not be kept.
 const BLOCK: usize = 2048;
@@ -57,11 +57,43 @@ impl DataModel for LowRank {
                 &mut draw.rng(1),
             )?);
         }
+        let spread = |a: usize| self.latent_scale(a) * self.latent.variance().unwrap_or(1.0).sqrt();
+        let noise = self
+            .noise
+            .variance()
+            .filter(|_| self.observation == Response::Additive && !self.has_weights());
+        let noise = noise.into_iter().flat_map(|variance| {
+            (0..self.dim).map(move |j| variance * self.noise_scale(j).powi(2))
+        });
+        let sample = sample
+            .with_loadings(Mat::from_fn(self.dim, self.rank, |j, a| directions[(j, a)] * spread(a)))
+            .with_parameters(Estimate::of_variables(
+                "intercepts",
+                (0..self.dim).map(|j| self.intercept(j)),
+            ))
+            .with_parameters(Estimate::of_variables("noise_variances", noise));
         Ok(sample.with_basis(linalg::orthonormal_basis(directions.as_ref(), "the matrix")?))
     }
 
     fn limit(&self, estimator: &dyn Estimator) -> Option<f64> {
         limits::limit(self, estimator)
+    }
+
+    fn proportional_limit(&self, estimator: &dyn Estimator, n: usize) -> Option<f64> {
+        limits::spiked(self, estimator, n)
+    }
+
+    fn idle(&self) -> Vec<&'static str> {
+        let is_noiseless =
+            !matches!(self.observation, Response::Additive | Response::Multiplicative);
+        idle_among([
+            ("angle", self.subspace != Subspace::Angle),
+            ("slopes", !matches!(self.subspace, Subspace::Ramp | Subspace::Fan)),
+            ("loadings", self.subspace != Subspace::Given),
+            ("noise", is_noiseless || self.noise_sd.iter().all(|&scale| scale == 0.0)),
+            ("noise_sd", is_noiseless),
+            ("weight_spread", is_noiseless),
+        ])
     }
 }
 

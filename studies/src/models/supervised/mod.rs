@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters};
+use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, idle_among};
 use super::sample::Sample;
 use latents::Latent;
 use mixing::{Activation, Mixing};
@@ -89,6 +89,15 @@ impl DataModel for Supervised {
 
     fn rank(&self) -> usize {
         self.dim
+    }
+
+    fn idle(&self) -> Vec<&'static str> {
+        idle_among([
+            ("correlation", self.latent != Latent::Correlated || self.dim == 1),
+            ("log_density", self.latent != Latent::Polynomial),
+            ("activation", self.layers == 1),
+            ("noise_sd", self.task == LabelKind::Classification),
+        ])
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {

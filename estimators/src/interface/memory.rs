@@ -2,7 +2,7 @@
 
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
-use crate::interface::{Error, ErrorKind, Result};
+use super::error::{Error, ErrorKind, Result};
 use crate::words::significant;
 
 /// Needs below this are not worth asking the system about.

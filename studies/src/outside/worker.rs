@@ -2,20 +2,17 @@
 
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use latentkit_estimators::memory::bytes_text;
+use latentkit_estimators::memory::{available, bytes_text};
 
 /// An answer may take this many bytes for each number that was asked for, and this many beside.
-const ANSWER_BYTES: (usize, usize) = (400, 1 << 16);
-
-/// More lines than this in one answer, likewise.
-const MOST_LINES: usize = 64;
+const ANSWER_BYTES: (usize, usize) = (400, 1 << 22);
 
 /// Bytes kept from the end of the program's standard error.
 const ERROR_TAIL: usize = 600;
@@ -25,15 +22,6 @@ const GLANCE: Duration = Duration::from_millis(50);
 
 /// How long a program that closed its output gets to say why.
 const LAST_WORDS: Duration = Duration::from_millis(500);
-
-/// A thread's place for one estimator's program, which its fits share.
-pub(super) type SharedWorker = Arc<Mutex<Slot>>;
-
-#[derive(Default)]
-pub(super) struct Slot {
-    pub running: Option<Worker>,
-    pub has_ever_started: bool,
-}
 
 pub(super) struct Worker {
     child: Child,
@@ -45,6 +33,8 @@ pub(super) struct Worker {
     errors: Arc<Mutex<Vec<u8>>>,
     error_reader: thread::JoinHandle<()>,
     killed: bool,
+    /// Its output, which is locked from when the forwarding thread reads until it has passed that on.
+    source: Arc<Mutex<Option<ChildStdout>>>,
 }
 
 impl Worker {
@@ -76,7 +66,9 @@ impl Worker {
         let errors = Arc::<Mutex<Vec<u8>>>::default();
         let (input, output, error_output, tail) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take(), errors.clone());
-        thread::spawn(move || output.into_iter().for_each(|output| forward(output, &sender)));
+        let source = Arc::new(Mutex::new(output));
+        let forwarded = source.clone();
+        thread::spawn(move || forward(&forwarded, &sender));
         let error_reader = thread::spawn(move || {
             error_output.into_iter().for_each(|output| keep_tail(output, &tail))
         });
@@ -88,6 +80,7 @@ impl Worker {
             errors,
             error_reader,
             killed: false,
+            source,
         })
     }
 
@@ -107,8 +100,15 @@ impl Worker {
                 request(&mut writer).ok().and_then(|()| writer.into_inner().ok())
             });
             let deadline = Instant::now() + timeout;
-            let answer =
-                self.listen(ANSWER_BYTES.0 * numbers + ANSWER_BYTES.1, (deadline, timeout), cancel);
+            let answer = self.listen(
+                ANSWER_BYTES.0.saturating_mul(numbers).min(if numbers > 1 << 20 {
+                    available() as usize / 8
+                } else {
+                    usize::MAX
+                }) + ANSWER_BYTES.1,
+                (deadline, timeout),
+                cancel,
+            );
             while answer.is_ok()
                 && !writer.is_finished()
                 && Instant::now() < deadline
@@ -130,6 +130,55 @@ impl Worker {
         })
     }
 
+    /// Whether the program has printed anything but blanks that is not yet taken, or does so within `patience`.
+    pub(super) fn has_spoken(&mut self, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        loop {
+            let is_idle = cfg!(not(unix))
+                || self
+                    .source
+                    .try_lock()
+                    .is_ok_and(|output| output.iter().all(|output| waiting(output) == 0));
+            let wait = if is_idle {
+                deadline.saturating_duration_since(Instant::now())
+            } else {
+                Duration::from_micros(100)
+            };
+            match self.output.recv_timeout(wait) {
+                _ if !self.unread.trim_ascii().is_empty() => return true,
+                Ok(piece) => self.unread.extend(piece),
+                Err(RecvTimeoutError::Timeout) if !is_idle => {}
+                Err(_) => return false,
+            }
+        }
+    }
+
+    /// Sends the first line of a request, and refuses any output from before the program reads it.
+    ///
+    /// A program reads on only when it has printed all that it had to say, so what comes later answers this request.
+    pub(super) fn open_request(
+        &mut self,
+        kind: &str,
+        timeout: Duration,
+        cancel: &AtomicBool,
+    ) -> Result<(), String> {
+        let deadline = Instant::now() + timeout;
+        // If this fails the program has ended, which the rest of the request reports.
+        drop(self.input.as_mut().map(|input| input.write_all(format!("{kind}\n").as_bytes())));
+        while self.input.iter().any(|input| waiting(input) > 0)
+            && Instant::now() < deadline
+            && !cancel.load(Ordering::Relaxed)
+            && !self.error_reader.is_finished()
+            && !self.has_spoken(Duration::from_micros(100))
+        {}
+        if self.has_spoken(Duration::ZERO) {
+            Err("malformed answer: the program printed a stray answer before this request"
+                .to_owned())
+        } else {
+            Ok(())
+        }
+    }
+
     /// The lines up to `end`, which may take `most` bytes in all.
     fn listen(
         &mut self,
@@ -138,7 +187,7 @@ impl Worker {
         cancel: &AtomicBool,
     ) -> Result<Vec<String>, String> {
         let (mut answer, mut taken, mut searched) = (Vec::new(), 0, 0);
-        while answer.len() < MOST_LINES {
+        loop {
             if let Some(at) = self.unread[searched..].iter().position(|&byte| byte == b'\n') {
                 let line: Vec<u8> = self.unread.drain(..=searched + at).collect();
                 (taken, searched) = (taken + line.len(), 0);
@@ -166,7 +215,6 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => return Err(self.crash_message()),
             }
         }
-        Err(format!("malformed answer: no `end` within {MOST_LINES} lines"))
     }
 
     /// How the program ended, and the last thing it wrote to standard error.
@@ -214,13 +262,40 @@ impl Drop for Worker {
     }
 }
 
-fn forward(mut output: impl Read, sender: &SyncSender<Vec<u8>>) {
-    let mut buffer = vec![0; 1 << 16];
-    while let Ok(count @ 1..) = output.read(&mut buffer) {
-        if sender.send(buffer[..count].to_vec()).is_err() {
-            return;
+/// Passes on what the program prints. It waits without the lock, so that [`Worker::has_spoken`] need not.
+fn forward(source: &Mutex<Option<ChildStdout>>, sender: &SyncSender<Vec<u8>>) {
+    let (lock, mut buffer) =
+        (|| source.lock().unwrap_or_else(PoisonError::into_inner), vec![0; 1 << 16]);
+    #[cfg(unix)]
+    let Some(Ok(watched)) =
+        lock().as_ref().map(|output| std::os::fd::AsFd::as_fd(output).try_clone_to_owned())
+    else {
+        return;
+    };
+    loop {
+        #[cfg(unix)]
+        while rustix::event::poll(
+            &mut [rustix::event::PollFd::new(&watched, rustix::event::PollFlags::IN)],
+            None,
+        ) == Err(rustix::io::Errno::INTR)
+        {}
+        let mut output = lock();
+        match output.as_mut().map(|output| output.read(&mut buffer)) {
+            Some(Ok(count @ 1..)) if sender.send(buffer[..count].to_vec()).is_ok() => {}
+            _ => return,
         }
     }
+}
+
+/// The bytes that wait in a pipe, or 0 where the system does not say.
+#[cfg(unix)]
+fn waiting(pipe: &impl std::os::fd::AsFd) -> u64 {
+    rustix::io::ioctl_fionread(pipe).unwrap_or(0)
+}
+
+#[cfg(not(unix))]
+fn waiting<T>(_: &T) -> u64 {
+    0
 }
 
 fn keep_tail(mut output: impl Read, tail: &Mutex<Vec<u8>>) {

@@ -1,0 +1,58 @@
+//! How a study is drawn and tabulated. None of it changes a row.
+
+use std::collections::BTreeMap;
+
+use latentkit_estimators::choices;
+use serde::{Deserialize, Serialize};
+
+choices! {
+    /// How an axis is spaced.
+    pub enum Scale {
+        /// Evenly.
+        Linear,
+        /// By the logarithm.
+        Log,
+    }
+}
+
+/// How a study is drawn and tabulated.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FigureOptions {
+    /// What runs along the horizontal axis: `n`, `scenario` or a swept parameter. Empty chooses.
+    pub x: String,
+    /// The metrics to draw. Empty means all.
+    pub metrics: Vec<String>,
+    /// Panels in a row; 0 chooses.
+    pub columns: usize,
+    /// The spacing of the horizontal axis.
+    pub x_scale: Option<Scale>,
+    /// The spacing of the vertical axis.
+    pub y_scale: Option<Scale>,
+    /// The ends of the horizontal axis.
+    pub x_limits: Option<(f64, f64)>,
+    /// The ends of the vertical axis.
+    pub y_limits: Option<(f64, f64)>,
+    /// The name of the horizontal axis.
+    pub x_label: Option<String>,
+    /// The name of the vertical axis.
+    pub y_label: Option<String>,
+    /// For an estimator's id, its name in figures and tables.
+    pub legend: BTreeMap<String, String>,
+    /// Curves to draw over the results.
+    pub curve: Vec<Overlay>,
+}
+
+/// A curve of the user's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Overlay {
+    /// Its name in the legend.
+    pub label: String,
+    /// Its points, as the axes show them.
+    pub points: Vec<(f64, f64)>,
+    /// The only scenario whose panels get it.
+    pub scenario: Option<String>,
+    /// The only metric whose panels get it.
+    pub metric: Option<String>,
+}

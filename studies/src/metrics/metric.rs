@@ -1,0 +1,149 @@
+//! What a metric is given, and what it gives.
+
+use std::cell::OnceCell;
+
+use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::{Context, Data, Estimate, Fit, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::models::Sample;
+
+/// The value that a metric should tend to. A metric that has one gets a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Goal {
+    /// It is an error.
+    Zero,
+    /// 1 less it is an error.
+    One,
+}
+
+/// A score of one fit. Implement [`name`](Self::name) and [`score`](Self::score) to bring your own into a study.
+pub trait Metric: Send + Sync {
+    /// The name in study files and results.
+    fn name(&self) -> &str;
+
+    /// The value for one fit, or `None` where it does not apply to this data model or this estimator.
+    fn score(&self, scored: &Scored<'_>) -> Result<Option<f64>>;
+
+    /// The name on an axis.
+    fn label(&self) -> &str {
+        self.name()
+    }
+
+    /// The value that it should tend to, if any.
+    fn goal(&self) -> Option<Goal> {
+        None
+    }
+
+    /// The least and the greatest value that it can have.
+    fn range(&self) -> (f64, f64) {
+        (f64::MIN, f64::MAX)
+    }
+
+    /// Whether it uses the true latents or the held-out rows, which are otherwise not drawn.
+    fn needs_held_out(&self) -> bool {
+        false
+    }
+
+    /// As [`Estimator::revision`](latentkit_estimators::Estimator::revision).
+    fn revision(&self) -> String {
+        String::new()
+    }
+}
+
+/// A metric of ours.
+pub(crate) struct BuiltIn {
+    pub name: &'static str,
+    pub label: &'static str,
+    pub goal: Option<Goal>,
+    pub range: (f64, f64),
+    pub needs_held_out: bool,
+    pub score: fn(&Scored<'_>) -> Option<Result<f64>>,
+}
+
+impl BuiltIn {
+    /// The start of a metric from 0 to 1 that needs no held-out rows.
+    pub(super) const SHARE: Self = Self {
+        name: "",
+        label: "",
+        goal: None,
+        range: (0.0, 1.0),
+        needs_held_out: false,
+        score: |_| None,
+    };
+}
+
+impl Metric for &BuiltIn {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn score(&self, scored: &Scored<'_>) -> Result<Option<f64>> {
+        (self.score)(scored).transpose()
+    }
+
+    fn label(&self) -> &str {
+        self.label
+    }
+
+    fn goal(&self) -> Option<Goal> {
+        self.goal
+    }
+
+    fn range(&self) -> (f64, f64) {
+        self.range
+    }
+
+    fn needs_held_out(&self) -> bool {
+        self.needs_held_out
+    }
+}
+
+/// What the study's reference estimator reached.
+pub(crate) struct Reference {
+    pub objective: Option<f64>,
+    pub basis: Option<Mat<f64>>,
+}
+
+/// A fit, and the data set and truth that it is scored against.
+pub struct Scored<'a> {
+    /// The data set and its truth.
+    pub sample: &'a Sample,
+    /// The fit.
+    pub fit: &'a dyn Fit,
+    pub(crate) data: &'a Data<'a>,
+    pub(crate) true_rank: usize,
+    pub(crate) best: Option<&'a Result<Reference>>,
+    pub(crate) context: &'a Context,
+    pub(crate) scores: OnceCell<Result<Mat<f64>>>,
+}
+
+impl Scored<'_> {
+    fn held_out(&self) -> Option<Result<Data<'_>>> {
+        let rows = self.sample.held_out()?;
+        let offsets = rows.offsets().filter(|_| self.data.offsets().is_some());
+        Some(
+            Data::new(rows.values())
+                .and_then(|data| offsets.into_iter().try_fold(data, Data::with_offsets)),
+        )
+    }
+
+    /// The fit's scores of the held-out rows, if there are any. They are computed once for all metrics.
+    pub fn held_out_scores(&self) -> Option<Result<MatRef<'_, f64>>> {
+        let rows = self.held_out()?;
+        let scores = self.scores.get_or_init(|| self.fit.transform_with(&rows?, self.context));
+        Some(scores.as_ref().map(Mat::as_ref).map_err(Clone::clone))
+    }
+
+    /// The fit's predicted labels of the held-out rows, if there are any.
+    pub fn held_out_predictions(&self) -> Option<Result<Mat<f64>>> {
+        Some(self.held_out()?.and_then(|rows| self.fit.predict_with(&rows, self.context)))
+    }
+
+    /// The fit's named estimates.
+    pub fn estimates(&self) -> Result<Vec<Estimate>> {
+        self.fit.estimates(self.data, self.context)
+    }
+}

@@ -1,0 +1,9 @@
+//! Estimators, data models and metrics in any language, spoken to through the protocol in `docs/extending.md`.
+
+mod estimator;
+mod generator;
+mod metric;
+mod program;
+mod worker;
+
+pub(crate) use program::{CommandSpec, Programs};

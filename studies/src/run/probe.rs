@@ -1,0 +1,212 @@
+//! What is learned by trying a study's parts before it runs: shapes, seeds, idle parameters, limits and stored rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use latentkit_estimators::words::quoted;
+
+use super::guard::guarded;
+use super::replicate::Replicator;
+use crate::design::{Cell, Unit};
+use crate::error::{Result, StudyError};
+use crate::hash::StableHash;
+use crate::models::Sample;
+use crate::results::{Outcome, Outcomes, Status};
+use crate::seeds::Streams;
+use crate::spec::{Resolved, Source};
+
+/// The data sets tried before a data model that gives none is refused.
+const ATTEMPTS: usize = 3;
+
+/// The most stored replicates that are run again to check code of another crate.
+const REPLAYS: usize = 12;
+
+fn digest(sample: &Sample) -> u64 {
+    let matrices =
+        [Some(sample.values()), sample.weights(), sample.targets()].into_iter().flatten();
+    let cells = matrices.flat_map(|matrix| matrix.col_iter().flat_map(|column| column.iter()));
+    cells
+        .fold(StableHash::new(), |hash, y| hash.number(if y.is_nan() { 0 } else { y.to_bits() }))
+        .finish()
+}
+
+/// `study`, with the shapes of its outside data models, the idle ones among their swept parameters, and its limits.
+pub(super) fn probed(study: &Resolved, cancel: &Arc<AtomicBool>) -> Result<Resolved> {
+    let (mut probed, mut replicator) = (study.clone(), Replicator::new(study, cancel.clone()));
+    let mut digests = Vec::new();
+    for (cell, parts) in probed.design.cells.iter_mut().zip(&mut probed.parts) {
+        for (&size, source) in parts.sources.iter_mut().filter(|(size, source)| {
+            source.model.linked().is_none() && (**size == 0 || cell.sizes.contains(size))
+        }) {
+            source.shape = shape(
+                &mut replicator,
+                source,
+                (cell, study),
+                if size == 0 { &cell.sizes } else { std::slice::from_ref(&size) },
+            )?;
+        }
+        let largest = cell.sizes[cell.sizes.len() - 1];
+        (cell.columns, cell.rank) = (parts.source(largest).shape.0, parts.rank(largest));
+        if cell.rank == 0 {
+            return Err(StudyError::input(format!(
+                "the data model of `{}` shows no rank: give it a basis or latents, or the scenario a `rank`",
+                cell.label()
+            )));
+        }
+        // Our own models say which parameters are idle. Others show it by giving the same data for the same seed.
+        let is_tried = !cell.fingerprint.is_empty() && !cell.point.is_empty();
+        let draw = Streams::new(StableHash::new(), cell.sizes[0], 0).draw(false);
+        digests.push(
+            is_tried
+                .then(|| replicator.draw(parts.source(draw.n), &draw))
+                .transpose()?
+                .and_then(|drawn| Some(digest(&drawn.ok()?.0))),
+        );
+
+        let model = parts.source(largest).model.linked().filter(|model| model.rank() == cell.rank);
+        for (arm, (model, estimator)) in cell
+            .estimators
+            .iter_mut()
+            .zip(&parts.fitters)
+            .filter_map(|(arm, fitter)| Some((arm, model.zip(fitter.linked())?)))
+        {
+            let limit = || match &cell.per_n.keys().collect::<Vec<_>>()[..] {
+                [] => model.limit(estimator),
+                [name] if *name == "dim" => model.proportional_limit(estimator, largest),
+                _ => None,
+            };
+            arm.limit = guarded(|| Ok(limit().filter(|_| arm.steps.select_rank.is_none())))?
+                .ok()
+                .flatten()
+                .filter(|limit| limit.is_finite());
+        }
+    }
+    mark_idle(&mut probed.design.cells, &digests);
+    Ok(probed)
+}
+
+/// The columns and rank of an outside data model, which must follow its seed.
+fn shape(
+    replicator: &mut Replicator<'_>,
+    source: &Source,
+    (cell, study): (&Cell, &Resolved),
+    sizes: &[usize],
+) -> Result<(usize, usize)> {
+    let refuse = |fault: &str| {
+        Err(StudyError::input(format!(
+            "the data model of `{}`, {}, {fault}",
+            cell.label(),
+            quoted(&cell.command.join(" "))
+        )))
+    };
+    let mut cause = String::new();
+    for (attempt, &n) in sizes.iter().cycle().enumerate().take(ATTEMPTS) {
+        let mut draw = |replicate: usize| {
+            replicator.draw(
+                source,
+                &Streams::new(cell.hash(study.design.seed), n, replicate)
+                    .draw(study.needs_held_out),
+            )
+        };
+        let (first, rank) = match draw(attempt)? {
+            Ok(drawn) => drawn,
+            Err(fault) => {
+                cause = fault;
+                continue;
+            }
+        };
+        let [other, again] = [draw(attempt + 1)?, draw(attempt)?]
+            .map(|drawn| drawn.ok().map(|(sample, _)| digest(&sample) == digest(&first)));
+        return match (again, other) {
+            (Some(false), _) => {
+                refuse("ignores its seed: asked twice with one seed, it gave different data")
+            }
+            (_, Some(true)) => refuse("ignores its seed: it gave the same data for two seeds"),
+            _ => Ok((first.values().ncols(), rank)),
+        };
+    }
+    refuse(&format!("failed on each of the first {ATTEMPTS} data sets: {cause}"))
+}
+
+/// Marks a swept parameter as idle in the cells that differ in it alone and have the same `digests`.
+fn mark_idle(cells: &mut [Cell], digests: &[Option<u64>]) {
+    let mut alike: HashMap<_, Vec<usize>> = HashMap::new();
+    for (at, (cell, digest)) in
+        cells.iter().zip(digests).enumerate().filter(|(_, (_, digest))| digest.is_some())
+    {
+        for (name, _) in cell.point.iter().filter(|(name, _)| name != "fit_rank") {
+            let others: Vec<_> =
+                cell.point.iter().filter(|other| other.0 != *name).cloned().collect();
+            alike
+                .entry((name.clone(), cell.scenario.clone(), others, digest))
+                .or_default()
+                .push(at);
+        }
+    }
+    for ((name, ..), places) in alike.into_iter().filter(|(_, places)| places.len() > 1) {
+        for at in places {
+            cells[at].idle.push(name.clone());
+            cells[at].idle.sort();
+            cells[at].idle.dedup();
+        }
+    }
+}
+
+/// Runs the first and the last stored replicate of some cells again, and says what no longer gives its `stored` value.
+pub(super) fn replay(
+    study: &Resolved,
+    stored: &Outcomes,
+    cancel: &Arc<AtomicBool>,
+) -> Result<Option<String>> {
+    if !study.design.links_other_code() {
+        return Ok(None);
+    }
+    let (mut replicator, cells) =
+        (Replicator::new(study, cancel.clone()), study.design.cells.len());
+    for (cell, at) in study.design.cells.iter().zip(0..).step_by((2 * cells).div_ceil(REPLAYS)) {
+        let mut units = stored.range(
+            Unit { cell: at, n: 0, replicate: 0 }..Unit { cell: at + 1, n: 0, replicate: 0 },
+        );
+        for (&unit, old) in [units.next(), units.next_back()].into_iter().flatten() {
+            // An estimator without a stored fit is marked as done, so that it is not fitted here.
+            let unstored: Vec<Outcome> = old
+                .iter()
+                .map(|fit| {
+                    if fit.is_done() {
+                        Outcome::default()
+                    } else {
+                        Outcome::without_values(Status::Skipped, 1, "")
+                    }
+                })
+                .collect();
+            let is_same = |(old, new): (&(f64, Status), &(f64, Status))| {
+                old.1 == new.1 && (old.0.is_nan() || (old.0 - new.0).abs() <= 1e-9 * old.0.abs())
+            };
+            let estimates = |fit: &Outcome| {
+                fit.estimates
+                    .iter()
+                    .flat_map(|kept| kept.numbers)
+                    .map(|x| (x.unwrap_or(0.0), Status::Skipped))
+                    .collect::<Vec<_>>()
+            };
+            let differs = |(old, new): &(&Outcome, Outcome)| {
+                !old.values
+                    .iter()
+                    .zip(&new.values)
+                    .chain(estimates(old).iter().zip(&estimates(new)))
+                    .all(is_same)
+            };
+            if let Some(arm) =
+                old.iter().zip(replicator.run(unit, &unstored)?).position(|pair| differs(&pair))
+            {
+                return Ok(Some(format!(
+                    "the program behind `{}`, its data model or a metric has changed, and no longer gives the stored value in `{}`",
+                    cell.estimators[arm].id,
+                    cell.label()
+                )));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -6,7 +6,7 @@ use latentkit_estimators::Settings;
 use serde::{Deserialize, Serialize};
 
 use crate::conclusion::Conclusion;
-use crate::figure_options::FigureOptions;
+use crate::figure_options::{FigureOptions, TableOptions};
 use crate::hash::StableHash;
 use crate::metrics::MetricInfo;
 
@@ -29,13 +29,16 @@ pub struct Design {
     pub estimators: Vec<String>,
     /// How to draw it.
     pub figure: FigureOptions,
+    /// How its tables are set.
+    #[serde(default)]
+    pub table: TableOptions,
     /// The estimator whose objective counts as the best known.
     pub reference: Option<Arm>,
     /// Each scenario at each point of its sweep.
     pub cells: Vec<Cell>,
     /// The estimands that were asked for, by name or by the name without indices.
     #[serde(default)]
-    pub estimands: Vec<String>,
+    pub estimands: Option<Vec<String>>,
     /// Whether estimates without a true value are stored too.
     #[serde(default)]
     pub keeps_estimates: bool,

@@ -15,7 +15,7 @@ choices! {
     }
 }
 
-/// How a study is drawn and tabulated.
+/// How a study is drawn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FigureOptions {
@@ -37,7 +37,7 @@ pub struct FigureOptions {
     pub x_label: Option<String>,
     /// The name of the vertical axis.
     pub y_label: Option<String>,
-    /// For an estimator's id, its name in figures and tables.
+    /// For an estimator's id, or its id and swept values, its name in figures and tables.
     pub legend: BTreeMap<String, String>,
     /// Curves to draw over the results.
     pub curve: Vec<Overlay>,
@@ -55,4 +55,18 @@ pub struct Overlay {
     pub scenario: Option<String>,
     /// The only metric whose panels get it.
     pub metric: Option<String>,
+}
+
+/// How a study's tables are set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TableOptions {
+    /// Estimators across and sizes down, as they are whenever the figure's axis is not n.
+    pub estimators_across: bool,
+    /// A fixed number of decimals, in place of those that the standard error leaves meaningful.
+    pub decimals: Option<u8>,
+    /// Leave out the standard errors.
+    pub means_only: bool,
+    /// The sizes that get a column. Empty means as many as fit.
+    pub sizes: Vec<usize>,
 }

@@ -166,3 +166,11 @@ fn no_answer_is_credited_to_another_request() {
         }
     }
 }
+
+#[test]
+fn the_true_rank_may_be_zero() {
+    let study = STUDY.replace("replicates", "metrics = ['rank_found']\nreplicates");
+    let desk = desk(&study, &LINE.replace("basis 2 1 1 0", "rank 0"));
+    desk.rows("out", "--allow-commands");
+    assert!(desk.records("out/replicates.csv").iter().all(|row| number(row, "value") == 0.0));
+}

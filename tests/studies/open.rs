@@ -147,3 +147,19 @@ fn the_figure_and_the_tables_follow_the_study_file() {
         "{table}"
     );
 }
+
+#[test]
+fn a_table_can_be_set_as_papers_print_them() {
+    let options = "[table]\nestimators_across = true\ndecimals = 2\nmeans_only = true\n[figure]\nlegend = { 'wlra, ridge = 5' = 'shrunk' }";
+    let desk = Desk::with(&format!(
+        "{HEAD}metrics = ['subspace_error', 'r2']\nestimator = [{{ name = 'wlra', sweep = {{ ridge = [0, 5] }} }}]\nscenario = [{{ name = 's', sizes = [50, 100] }}]\n{options}"
+    ));
+    desk.run("study run study.toml --out out").warned(&["`r2` applies to no fit"]);
+    let (table, mean) =
+        (desk.read("out/table.tex"), number(&desk.records("out/summary.csv")[0], "mean"));
+    assert!(
+        table.contains("wlra, ridge = 0 & shrunk")
+            && table.contains(&format!("n = 50 & {mean:.2} & ")),
+        "{table}"
+    );
+}

@@ -41,6 +41,19 @@ pub(super) struct Curve<'a> {
     pub(super) label: String,
 }
 
+/// The name in figures and tables of the estimator `id` at this `point` of its sweep.
+fn legend<'a>(
+    design: &Design,
+    id: &str,
+    point: impl Iterator<Item = &'a (String, String)> + Clone,
+) -> String {
+    let names = &design.figure.legend;
+    names
+        .get(&labelled(id, point.clone()))
+        .cloned()
+        .unwrap_or_else(|| labelled(names.get(id).map_or(id, String::as_str), point))
+}
+
 fn curves<'a>(design: &'a Design, axis: &str) -> Vec<Curve<'a>> {
     let mut curves: Vec<Curve<'a>> = Vec::new();
     for (id, arm) in design.estimators.iter().flat_map(|id| {
@@ -53,8 +66,8 @@ fn curves<'a>(design: &'a Design, axis: &str) -> Vec<Curve<'a>> {
     }) {
         let point: Vec<_> = arm.point.iter().filter(|(name, _)| name != axis).collect();
         if !curves.iter().any(|curve| curve.id == id && curve.point == point) {
-            let [name, label] = [id, design.figure.legend.get(id).unwrap_or(id)]
-                .map(|name| labelled(name, point.iter().copied()));
+            let (name, label) =
+                (labelled(id, point.iter().copied()), legend(design, id, point.iter().copied()));
             curves.push(Curve { id, point, name, label });
         }
     }
@@ -145,13 +158,20 @@ impl<'a> StudyReport<'a> {
             .collect()
     }
 
-    /// The idle parameters, and the count of each kind of warning that fits gave.
+    /// The idle parameters and metrics, and the count of each kind of warning that fits gave.
     pub(super) fn of_design_and_fits(&self) -> Vec<String> {
         let line = |Trouble { estimator, cell, count, status, reason, .. }| {
             format!("{estimator} in {cell}: {count} fit(s) warned of {status} ({reason})")
         };
+        let is_unused = |metric: &&MetricInfo| {
+            self.summary.iter().all(|line| {
+                line.key.metric != metric.name || line.ok + line.unconverged + line.failed == 0
+            })
+        };
+        let unused = self.design.metrics.iter().filter(is_unused).map(|metric| format!("`{}` applies to no fit: the data model or the estimators do not give what it needs", metric.name));
         self.idle_parameters()
             .into_iter()
+            .chain(unused)
             .chain(self.results.warned().into_iter().map(line))
             .collect()
     }
@@ -187,12 +207,7 @@ impl<'a> StudyReport<'a> {
         let found =
             arms.find(|(cell, arm)| arm.id == key.estimator && cell.swept_of(arm) == key.swept);
         found
-            .map(|(cell, arm)| {
-                (
-                    cell.label(),
-                    labelled(self.design.figure.legend.get(&arm.id).unwrap_or(&arm.id), &arm.point),
-                )
-            })
+            .map(|(cell, arm)| (cell.label(), legend(self.design, &arm.id, arm.point.iter())))
             .unwrap_or_default()
     }
 

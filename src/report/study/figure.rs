@@ -51,7 +51,7 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
         );
     }
     let columns = match (design.figure.columns, metrics.len(), report.groups.len()) {
-        (0, 2.., groups @ 2..=4) => groups,
+        (0, 2.., groups @ 2..=5) => groups,
         (chosen, ..) => chosen,
     };
     Figure { title: design.title.clone(), note, columns, panels, ..Figure::default() }
@@ -105,13 +105,13 @@ pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
     Some(Figure { title: report.design.title.clone(), note, panels, ..Figure::default() })
 }
 
-/// An estimator has one colour in every study. Its markers and dashes tell it apart within one.
+/// An estimator has one colour in every study. Its markers and dashes tell it apart within one, as colours do the values of its sweep.
 fn styled(report: &StudyReport<'_>, curve: &Curve<'_>) -> Series {
     let style = report.curves.iter().position(|other| other.name == curve.name).unwrap_or(0);
     Series {
         label: curve.label.clone(),
         style,
-        colour: Some(colour_of(curve.id)),
+        colour: (curve.name == curve.id).then(|| colour_of(curve.id)),
         ..Series::default()
     }
 }
@@ -237,14 +237,16 @@ impl<'a> Horizontal<'a> {
         let values = report.axis_values();
         let numbers: Option<Vec<f64>> = values.iter().map(|at| at.parse().ok()).collect();
         let numbers = match (numbers, group.places.as_slice()) {
-            (_, [only]) => return Self::of_categories(label, &[&only.at]),
+            (_, [only]) if report.design.figure.curve.is_empty() => {
+                return Self::of_categories(label, &[&only.at]);
+            }
             (None, _) => return Self::of_categories(label, &values),
             (Some(numbers), _) => numbers,
         };
         let axis = match *numbers {
             _ if report.axis == "n" => Axis::log(label),
             [low, .., high] if low > 0.0 && high / low >= 50.0 => Axis::log(label),
-            _ if group.places.len() <= MOST_TICKS => {
+            _ if group.places.len() <= MOST_TICKS && report.design.figure.curve.is_empty() => {
                 let tick = |spot: &Spot<'_>| Some((spot.at.parse().ok()?, spot.at.clone()));
                 Axis::with_ticks(label, group.places.iter().filter_map(tick).collect())
             }

@@ -1,4 +1,4 @@
-//! `table.tex`: booktabs tables to `\input` into a paper.
+//! `table.tex` and `performance.tex`: booktabs tables to `\input` into a paper.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +8,19 @@ use super::arrangement::StudyReport;
 use super::table::{MARKS, Section};
 
 /// Sizes shown, evenly from the smallest to the largest.
-const SIZES: usize = 4;
+const SIZES: usize = 5;
 
 /// A longer table is set in parts of this many lines, between which a page can break.
 const LINES: usize = 24;
 
-pub(super) fn table(report: &StudyReport<'_>) -> String {
-    let tables: Vec<String> = report.sections(SIZES).iter().map(in_parts).collect();
+/// The tables of the metrics, or those `of_estimands`.
+pub(super) fn table(report: &StudyReport<'_>, of_estimands: bool) -> String {
+    let tables: Vec<String> = report
+        .sections(SIZES)
+        .iter()
+        .filter(|section| section.is_of_estimand == of_estimands)
+        .map(in_parts)
+        .collect();
     format!(
         "% Needs \\usepackage{{booktabs}}. With graphicx too, a table wider than the line is scaled to fit.\n{}",
         tables.join("\\medskip\n")
@@ -23,8 +29,11 @@ pub(super) fn table(report: &StudyReport<'_>) -> String {
 
 /// A warning of the characters that pdfLaTeX cannot set, if there are any.
 pub(super) fn font_warning(report: &StudyReport<'_>) -> Option<String> {
-    let lacking: BTreeSet<char> =
-        table(report).split(BEYOND_PDFTEX).skip(1).filter_map(|rest| rest.chars().next()).collect();
+    let lacking: BTreeSet<char> = (table(report, false) + &table(report, true))
+        .split(BEYOND_PDFTEX)
+        .skip(1)
+        .filter_map(|rest| rest.chars().next())
+        .collect();
     let shown: String = lacking.iter().take(12).collect();
     (!shown.is_empty()).then(|| format!("pdfLaTeX's font Computer Modern cannot set {shown}, so table.tex shows their codes; under XeLaTeX or LuaLaTeX it needs a font that has them"))
 }
@@ -65,7 +74,7 @@ fn in_parts(section: &Section) -> String {
         .iter()
         .map(|note| format!("{{\\footnotesize\\noindent {}\\par}}\n", escape(note)))
         .collect();
-    tables.join("\\smallskip\n") + &notes
+    tables.join("\\smallskip\n") + "\\smallskip\n" + &notes
 }
 
 fn tabular(caption: &str, section: &Section, blocks: &[Block<'_>]) -> String {

@@ -32,7 +32,10 @@ impl StudyReport<'_> {
         csv_files::write(self, &folder)?;
         folder.write_figure("figure", &figure)?;
         self.time_figure().iter().try_for_each(|figure| folder.write_figure("time", figure))?;
-        folder.write("table.tex", latex::table(self))?;
+        folder.write("table.tex", latex::table(self, false))?;
+        if !self.performance.is_empty() {
+            folder.write("performance.tex", latex::table(self, true))?;
+        }
         folder.write("report.html", html::page(self, &figure.svg()))
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use latentkit_estimators::words::{counted, significant};
 use latentkit_studies::design::Cell;
+use latentkit_studies::figure_options::TableOptions;
 use latentkit_studies::{MetricInfo, Summary, Verdict};
 
 use super::arrangement::{Curve, Group, StudyReport};
@@ -29,6 +30,7 @@ pub(super) struct Section {
     pub blocks: Vec<RowGroup>,
     /// What stands under the table.
     pub notes: Vec<String>,
+    pub is_of_estimand: bool,
 }
 
 /// `mean (error)`, with the digits that the standard error leaves meaningful.
@@ -47,16 +49,24 @@ pub(super) fn estimate(mean: f64, error: f64) -> String {
     format!("{mean:.digits$e} ({error:.0e})")
 }
 
-fn entry(line: Option<&Summary<'_>>) -> String {
+fn entry(line: Option<&Summary<'_>>, options: &TableOptions) -> String {
     match line {
         None => String::new(),
         Some(line) if line.mean.is_nan() => "failed".to_owned(),
         Some(line) => {
             let marks =
                 MARKS.iter().zip([line.unconverged, line.failed]).filter(|(_, count)| *count > 0);
-            marks.fold(estimate(line.mean, line.mcse), |text, (mark, count)| {
-                format!("{text}{mark}{count}")
-            })
+            let fixed =
+                |decimals: usize| format!("{:.decimals$} ({:.decimals$})", line.mean, line.mcse);
+            let mut text = options
+                .decimals
+                .map_or_else(|| estimate(line.mean, line.mcse), |decimals| fixed(decimals.into()));
+            text.truncate(
+                text.find(" (")
+                    .filter(|_| options.means_only || line.mcse.is_nan())
+                    .unwrap_or(text.len()),
+            );
+            marks.fold(text, |text, (mark, count)| format!("{text}{mark}{count}"))
         }
     }
 }
@@ -100,22 +110,25 @@ impl<'a> StudyReport<'a> {
             .filter(|_| sizes.len() == 1 && self.axis != "n")
             .map(|&n| format!(" at n = {}", grouped_digits(n)));
         let means = format!(
-            "mean (Monte Carlo standard error) of {replicates}{}",
+            "mean{} of {replicates}{}",
+            if self.design.table.means_only { "" } else { " (Monte Carlo standard error)" },
             size.unwrap_or_default()
         );
         let mut sections = Vec::new();
         for &metric in &self.design.metrics {
             let (caption, caveats) = (format!("{}: {means}", metric.label), self.caveats(metric));
-            if self.axis == "n" {
+            if self.axis == "n" && !self.design.table.estimators_across {
                 let mut section = Section::new(caption, self.by_size(metric, most_sizes));
                 let shown =
                     section.header.iter().filter(|heading| heading.starts_with("n = ")).count();
-                section.notes.extend((shown < sizes.len()).then(|| {
-                    format!(
-                        "{shown} of the {} sizes are shown; summary.csv has them all.",
-                        sizes.len()
-                    )
-                }));
+                section.notes.extend(
+                    (shown < sizes.len() && self.design.table.sizes.is_empty()).then(|| {
+                        format!(
+                            "{shown} of the {} sizes are shown; summary.csv has them all.",
+                            sizes.len()
+                        )
+                    }),
+                );
                 section.notes.extend(caveats);
                 sections.push(section);
             } else {
@@ -129,7 +142,11 @@ impl<'a> StudyReport<'a> {
                 });
             }
         }
-        sections.extend(self.of_estimands(&replicates));
+        sections.extend(
+            self.of_estimands(&replicates)
+                .into_iter()
+                .map(|section| Section { is_of_estimand: true, ..section }),
+        );
         sections.retain(|section| !section.blocks.is_empty());
         sections
     }
@@ -250,6 +267,9 @@ impl<'a> StudyReport<'a> {
             };
             sizes.extend(self.curves_in(group, metric).filter_map(last));
         }
+        if !self.design.table.sizes.is_empty() {
+            sizes.clone_from(&self.design.table.sizes);
+        }
         sizes.sort_unstable();
         sizes.dedup();
 
@@ -264,6 +284,7 @@ impl<'a> StudyReport<'a> {
                             .iter()
                             .find(|spot| spot.n == n)
                             .and_then(|spot| self.summary_at(spot, id, metric)),
+                        &self.design.table,
                     )
                 };
                 [
@@ -296,7 +317,10 @@ impl<'a> StudyReport<'a> {
                 };
                 [label]
                     .into_iter()
-                    .chain(ids.iter().map(|id| entry(self.summary_at(spot, id, metric))))
+                    .chain(
+                        ids.iter()
+                            .map(|id| entry(self.summary_at(spot, id, metric), &self.design.table)),
+                    )
                     .collect::<Vec<_>>()
             });
             (
@@ -317,7 +341,8 @@ impl<'a> StudyReport<'a> {
 impl Section {
     fn new(caption: String, (header, mut blocks): (Vec<String>, Vec<RowGroup>)) -> Self {
         blocks.retain(|(_, rows)| !rows.is_empty());
-        let mut section = Self { caption, header, blocks, notes: Vec::new() };
+        let mut section =
+            Self { caption, header, blocks, notes: Vec::new(), is_of_estimand: false };
         section.drop_empty_columns();
         let meanings = [
             "So many fits did not converge, and are in the mean.",

@@ -46,7 +46,7 @@ fn parse(lines: &[(&str, &str)], n: usize) -> Parsed<(Sample, Option<usize>)> {
             || words.next().and_then(|word| word.parse::<usize>().ok()).filter(|&count| count > 0);
         match key {
             "parameter" => parameters.push(estimate(text)?),
-            "rank" => rank = Some(count().ok_or("`rank` must be a whole number from 1")?),
+            "rank" => rank = Some(text.parse().map_err(|_| "`rank` must be a whole number")?),
             _ if MATRICES.contains(&key) => {
                 let shape = count()
                     .zip(count())

@@ -20,6 +20,8 @@ impl Metric for Program {
             scored.held_out_predictions().and_then(Result::ok),
         );
         let named = [
+            ("values", self.spec.wants_data.then(|| sample.values())),
+            ("latents", sample.latents().filter(|_| self.spec.wants_data)),
             ("true_basis", sample.basis()),
             ("true_loadings", sample.loadings()),
             ("true_latents", held_out.and_then(Sample::latents)),
@@ -43,12 +45,20 @@ impl Metric for Program {
         let estimates = scored.estimates()?;
         let estimates =
             estimates.iter().filter(|estimate| estimate.component.is_none()).map(line("estimate"));
+        let rank = fit.rank().map(|rank| format!("rank {rank}\n")).unwrap_or_default();
         let header: String = shapes
             .chain(sample.parameters().iter().map(line("parameter")))
             .chain(estimates)
             .collect();
         self.ask(
-            ("score", &format!("n {}\n{header}", sample.values().nrows())),
+            (
+                "score",
+                &format!(
+                    "n {}\ntrue_rank {}\n{rank}{header}",
+                    sample.values().nrows(),
+                    scored.true_rank
+                ),
+            ),
             &matrices,
             1,
             |lines| match lines {

@@ -30,6 +30,8 @@ pub(crate) struct CommandSpec {
     pub folder: Option<PathBuf>,
     pub timeout: Duration,
     pub accepts: Accepts,
+    /// Whether a metric is sent the data that was fitted.
+    pub wants_data: bool,
     /// An estimator's settings, or a data model's parameters.
     pub settings: Settings,
 }

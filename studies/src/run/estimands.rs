@@ -20,14 +20,11 @@ pub(super) fn kept(
 ) -> Result<Vec<Kept>> {
     let (sample, fit) = (scored.sample, scored.fit);
     // Unless the study lists its estimands, they are the true values without an index, and those that a program names.
-    let is_wanted = |estimate: &Estimate| match design.estimands.is_empty() {
-        true => estimate.variable.is_none() || !arm.command.is_empty(),
-        false => {
-            design.estimands.contains(&estimate.name)
-                || design.estimands.contains(&estimate.full_name())
-        }
+    let is_wanted = |estimate: &Estimate| match &design.estimands {
+        None => estimate.variable.is_none() || !arm.command.is_empty(),
+        Some(names) => names.contains(&estimate.name) || names.contains(&estimate.full_name()),
     };
-    if design.estimands.is_empty()
+    if design.estimands.is_none()
         && !design.keeps_estimates
         && arm.steps.bootstrap.is_none()
         && arm.command.is_empty()

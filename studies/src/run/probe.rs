@@ -48,12 +48,6 @@ pub(super) fn probed(study: &Resolved, cancel: &Arc<AtomicBool>) -> Result<Resol
         }
         let largest = cell.sizes[cell.sizes.len() - 1];
         (cell.columns, cell.rank) = (parts.source(largest).shape.0, parts.rank(largest));
-        if cell.rank == 0 {
-            return Err(StudyError::input(format!(
-                "the data model of `{}` shows no rank: give it a basis or latents, or the scenario a `rank`",
-                cell.label()
-            )));
-        }
         // Our own models say which parameters are idle. Others show it by giving the same data for the same seed.
         let is_tried = !cell.fingerprint.is_empty() && !cell.point.is_empty();
         let draw = Streams::new(StableHash::new(), cell.sizes[0], 0).draw(false);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use latentkit_estimators::{Context, Data, Estimator};
+use latentkit_estimators::{Context, Data, Error, ErrorKind, Estimator};
 
 use super::guard::guarded;
 use super::trial::Trial;
@@ -43,11 +43,19 @@ impl<'a> Replicator<'a> {
             Part::Command(spec) => {
                 let program = self.programs.get("data model", spec)?;
                 let with_rank = |(sample, stated): (Sample, Option<usize>)| {
-                    let rank =
-                        stated.or(sample.rank()).or(spec.settings.value("rank")).unwrap_or(0);
-                    (sample, rank)
+                    let lacking = || {
+                        Error::new(
+                            ErrorKind::Data,
+                            "it shows no rank: give a basis, latents or a `rank` line, or the scenario a `rank`",
+                        )
+                    };
+                    let rank = stated
+                        .or(sample.rank())
+                        .or(spec.settings.value("rank"))
+                        .ok_or_else(lacking)?;
+                    Ok((sample, rank))
                 };
-                guarded(|| program.sample(draw).map(with_rank))
+                guarded(|| program.sample(draw).and_then(with_rank))
             }
         }
     }

@@ -45,8 +45,12 @@ impl Resolver<'_> {
             return Err(self.scenario_error(scenario, &["per_n"], &format!("`{name}` in `per_n` must be a positive multiple of n, and be given no other value")));
         }
         let at_size = |n: usize| {
-            let grown =
-                per_n.iter().map(|(name, share)| (name.clone(), Value::from(share * n as f64)));
+            let grown = per_n.iter().map(|(name, share)| {
+                (
+                    name.clone(),
+                    Value::from(format!("{:.12e}", share * n as f64).parse().unwrap_or(0.0)),
+                )
+            });
             Ok((
                 n,
                 self.source_of(

@@ -10,7 +10,7 @@ use super::locate::StudyText;
 use crate::conclusion::Conclusion;
 use crate::design::RankRule;
 use crate::error::{Result, StudyError};
-use crate::figure_options::FigureOptions;
+use crate::figure_options::{FigureOptions, TableOptions};
 use crate::metrics::Goal;
 
 /// The version of the study-file format that this release reads.
@@ -48,11 +48,13 @@ pub(super) struct StudyFile {
     #[serde(default)]
     pub metric: Vec<MetricEntry>,
     #[serde(default)]
-    pub estimands: Vec<String>,
+    pub estimands: Option<Vec<String>>,
     pub target_mcse: Option<f64>,
     pub max_replicates: Option<usize>,
     #[serde(default)]
     pub figure: FigureOptions,
+    #[serde(default)]
+    pub table: TableOptions,
     #[serde(default)]
     pub quick: Quick,
     pub reference: Option<EstimatorEntry>,
@@ -100,6 +102,8 @@ pub(super) struct MetricEntry {
     pub goal: Option<Goal>,
     #[serde(default)]
     pub held_out: bool,
+    #[serde(default)]
+    pub data: bool,
 }
 
 /// What an outside command takes beyond complete rows.

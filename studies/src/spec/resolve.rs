@@ -16,6 +16,7 @@ use crate::design::{Cell, Design};
 use crate::error::{Result, StudyError};
 use crate::figure_options::Scale;
 use crate::metrics::{Metric, MetricInfo};
+use crate::outside::CommandSpec;
 use crate::registry::Registry;
 
 pub(crate) fn resolve(
@@ -106,7 +107,9 @@ impl<'a> Resolver<'a> {
                 "the figure's metrics must be among the study's",
             ),
             (
-                figure.legend.keys().any(|id| !ids.contains(&id.as_str())),
+                figure.legend.keys().any(|name| {
+                    !ids.iter().any(|id| name == id || name.starts_with(&format!("{id}, ")))
+                }),
                 "figure",
                 "the keys of `legend` must be ids of the study's estimators",
             ),
@@ -154,8 +157,10 @@ impl<'a> Resolver<'a> {
         {
             let path = ["metric", &index.to_string()];
             self.check_name(&path, name, linked.is_some())?;
-            let spec =
-                self.command(name, &path, (&entry.command, entry.timeout), Settings::default())?;
+            let spec = CommandSpec {
+                wants_data: entry.data,
+                ..self.command(name, &path, (&entry.command, entry.timeout), Settings::default())?
+            };
             let info = MetricInfo::new(
                 [name, entry.label.as_deref().unwrap_or(name), &self.fingerprint(&spec)],
                 entry.goal,
@@ -310,6 +315,7 @@ impl<'a> Resolver<'a> {
             swept,
             estimators: self.ids().into_iter().map(str::to_owned).collect(),
             figure: file.figure.clone(),
+            table: file.table.clone(),
             reference,
             cells,
         };

@@ -59,7 +59,7 @@ impl Parts {
     }
 
     pub(crate) fn rank(&self, n: usize) -> usize {
-        self.fit_rank.unwrap_or(self.source(n).shape.1)
+        self.fit_rank.unwrap_or(self.source(n).shape.1.max(1))
     }
 }
 

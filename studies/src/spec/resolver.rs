@@ -135,6 +135,7 @@ impl<'a> Resolver<'a> {
             folder,
             timeout: Duration::from_secs_f64(seconds),
             accepts: Accepts::default(),
+            wants_data: false,
             settings,
         })
     }

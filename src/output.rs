@@ -47,6 +47,7 @@ impl OutputFolder {
         Ok(Self { path: path.to_owned() })
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

@@ -2,6 +2,7 @@
 
 mod choice;
 mod colouring;
+#[cfg(feature = "cli")]
 mod comparison;
 mod frame;
 mod operations;
@@ -11,6 +12,7 @@ mod triangle;
 
 pub use choice::{RankChoice, RankSearch};
 pub use colouring::Colouring;
+#[cfg(feature = "cli")]
 pub(crate) use comparison::{between_latents, between_subspaces};
 pub use frame::Frame;
 pub use prepared::Prepared;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use latentkit::faer::Mat;
 use latentkit::{Catalogue, Context, Domain, FitReport, Frame, Model, Notice, Settings, Source};
+use rand::RngExt;
 
 use crate::common::case;
 use crate::support::{Desk, Simulated, csv};
@@ -36,7 +37,8 @@ fn dependent_rows_make_error_bars_too_sure() {
 fn rare_events_zero_counts_and_rows_sorted_by_group_are_no_alarm() {
     let scatter = |i: usize, j: usize| ((i * i * (j + 3) + 7 * j) % 1009) as f64;
     let rare = Mat::from_fn(3000, 3, |i, j| if j == 0 { f64::from(i == 7) } else { scatter(i, j) });
-    let cover = Mat::from_fn(40, 12, |i, j| [0.0, 0.0, 3.0, 4.0, 5.0][scatter(i, j) as usize % 5]);
+    let mut rng = Context::default().rng(0);
+    let cover = Mat::from_fn(40, 12, |_, _| [0.0, 0.0, 3.0, 4.0, 5.0][rng.random_range(0..5)]);
     let groups: String = (0..90)
         .map(|i| {
             format!(

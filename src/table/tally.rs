@@ -40,10 +40,18 @@ pub enum Kind {
     Answers,
     Empty,
     Text,
-    /// Words for no and yes. The cells hold positions in this list of their values.
+    /// Words for no and yes, with the value of each [`level`].
     Pair(Vec<f64>),
-    /// A few repeated words. The cells hold positions in this list.
+    /// A few repeated words, by [`level`].
     Category(Vec<String>),
+}
+
+/// A word's cell holds its position among the words plus this, which sets it apart from a no and a yes.
+const FIRST_WORD: usize = 2;
+
+/// The position of `cell` among so many `levels`. An answer among words comes last.
+pub fn level(cell: f64, levels: usize) -> usize {
+    (cell as usize).checked_sub(FIRST_WORD).unwrap_or(levels - 1)
 }
 
 fn remember(example: &mut Example, line: usize, field: &[u8]) {
@@ -79,7 +87,7 @@ impl Tally {
             self.levels.push(field.to_vec());
             self.levels.len() - 1
         });
-        level as f64
+        (FIRST_WORD + level) as f64
     }
 }
 
@@ -120,13 +128,15 @@ impl Tally {
         }) {
             return Ok(Kind::Pair(values));
         }
-        if only_words
+        // Its spellings are not told apart, which will do for a colour and not for a class.
+        let has_lone_answer = self.words > 0 && values == 0 && !column.may_be_classes;
+        if (only_words || has_lone_answer)
             && self.levels.len() <= MOST_LEVELS
             && (column.may_be_classes || !column.is_chosen)
         {
-            return Ok(Kind::Category(
-                self.levels.iter().map(|level| decoded(level).into()).collect(),
-            ));
+            let words = self.levels.iter().map(|level| decoded(level).into());
+            let answer = self.first_answer.iter().map(|(_, text)| text.clone());
+            return Ok(Kind::Category(words.chain(answer).collect()));
         }
         if values < self.words && !column.is_chosen {
             return Ok(Kind::Text);

@@ -42,7 +42,7 @@ pub use latentkit_studies::{
 #[cfg(feature = "files")]
 pub use {
     figure::Figure,
-    model::{Colouring, Frame, Origin, Prepared, RankChoice, RankSearch, Source},
+    model::{Cells, Colouring, Counts, Frame, Origin, Prepared, RankChoice, RankSearch, Source},
     model_file::Model,
     report::{FitReport, RankReport, StudyReport},
     table::{Decimal, Options as ReadOptions, Separator},

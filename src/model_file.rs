@@ -33,6 +33,20 @@ pub(crate) struct Preparation {
     /// What the unlisted cells were, if the table came as a list of cells.
     #[serde(default)]
     pub absent: Option<Absent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counts: Option<CountSteps>,
+}
+
+/// What was done to counts, before any scaling of the columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CountSteps {
+    /// The total that each row was scaled to.
+    pub total: Option<f64>,
+    pub log1p: bool,
+    /// All the columns that were read, if new rows need more than the variables.
+    pub read: Vec<String>,
+    /// The variables' places among those.
+    pub kept: Vec<usize>,
 }
 
 /// Everything in the file but the fit itself.
@@ -81,9 +95,17 @@ impl Model {
     pub fn to_json(&self) -> Result<String> {
         let failed =
             |error| Error::new(ErrorKind::Numerical, format!("cannot save the fit: {error}"));
-        let mut file = serde_json::to_value(&self.description).map_err(failed)?;
-        file["fit"] = serde_json::from_str(&self.fit.save()?).map_err(failed)?;
-        Ok(model_format::seal(file))
+        let contents = serde_json::to_value(&self.description).map_err(failed)?;
+        let needs = [
+            self.description.preparation.counts.as_ref().map(|_| model_format::PREPARED_COUNTS),
+            self.fit.traits().has_row_intercepts.then_some(model_format::ROW_INTERCEPTS),
+        ];
+        model_format::seal(
+            contents,
+            self.fit.save()?,
+            &needs.into_iter().flatten().collect::<Vec<_>>(),
+        )
+        .map_err(failed)
     }
 
     /// Reads what [`Model::to_json`] wrote, in this release or an earlier one.
@@ -105,7 +127,14 @@ impl Model {
         let Description { rank, preparation, .. } = &self.description;
         let d = preparation.variables.len();
         let are_scales = |scales: &Vec<f64>| scales.len() == d && scales.iter().all(|&s| s > 0.0);
+        let are_whole = |CountSteps { total, read, kept, .. }: &CountSteps| {
+            let are_places = kept.is_sorted_by(|a, b| a < b) && kept.last() < Some(&read.len());
+            total.is_none_or(|total| total > 0.0)
+                && preparation.offset.is_none()
+                && (read.is_empty() || (kept.len() == d && are_places))
+        };
         (1..=d).contains(rank)
+            && preparation.counts.as_ref().is_none_or(are_whole)
             && preparation.scales.as_ref().is_none_or(are_scales)
             && [0, d].contains(&preparation.ranges.len())
             && preparation.offset.as_ref().is_none_or(|(_, place)| *place <= d)

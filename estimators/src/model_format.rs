@@ -1,38 +1,72 @@
 //! The envelope of `model.json`: its format, its version and its checksum.
 
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::interface::{Error, ErrorKind, Result};
 
 const FORMAT: &str = "latentkit-model";
 
-/// Raised only when an older program would misread the file. Every earlier version stays readable.
-const VERSION: u64 = 1;
+/// A file of version 2 lists under `needs` what a program must know not to misread it. One that needs nothing is version 1.
+const VERSION: u64 = 2;
+
+/// Each row has an intercept, which is solved for with its scores.
+pub const ROW_INTERCEPTS: &str = "row-intercepts";
+
+/// New rows are scaled, logged or picked from before they are scored.
+pub const PREPARED_COUNTS: &str = "prepared-counts";
+
+const FNV_START: u64 = 0xCBF2_9CE4_8422_2325;
+
+/// A text longer than this is summed a part at a time, since parsed whole it takes four times its size.
+const LONG_TEXT: usize = 1 << 16;
+
+fn absorb(hash: u64, bytes: &[u8]) -> u64 {
+    bytes.iter().fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
+}
 
 /// FNV-1a over the content, so that spacing, key order and the spelling of numbers do not count.
-fn checksum(value: &Value) -> String {
-    fn absorb(hash: u64, bytes: &[u8]) -> u64 {
-        bytes
-            .iter()
-            .fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
-    }
-    fn walk(hash: u64, value: &Value) -> u64 {
-        match value {
-            Value::Null => absorb(hash, b"n"),
-            Value::Bool(truth) => absorb(hash, if *truth { b"t" } else { b"f" }),
-            // Adding 0 turns −0 into 0.
-            Value::Number(x) => absorb(hash, &(x.as_f64().unwrap_or(0.0) + 0.0).to_le_bytes()),
-            Value::String(text) => absorb(absorb(hash, text.as_bytes()), b"\""),
-            Value::Array(items) => absorb(items.iter().fold(hash, walk), b"]"),
-            Value::Object(fields) => {
-                let mut keys: Vec<&String> = fields.keys().collect();
-                keys.sort();
-                let field = |hash, key: &&String| walk(absorb(hash, key.as_bytes()), &fields[*key]);
-                absorb(keys.iter().fold(hash, field), b"}")
-            }
+fn checksum(hash: u64, value: &Value) -> u64 {
+    match value {
+        Value::Null => absorb(hash, b"n"),
+        Value::Bool(truth) => absorb(hash, if *truth { b"t" } else { b"f" }),
+        // Adding 0 turns −0 into 0.
+        Value::Number(x) => absorb(hash, &(x.as_f64().unwrap_or(0.0) + 0.0).to_le_bytes()),
+        Value::String(text) => absorb(absorb(hash, text.as_bytes()), b"\""),
+        Value::Array(items) => absorb(items.iter().fold(hash, checksum), b"]"),
+        Value::Object(fields) => {
+            let sorted: BTreeMap<&String, &Value> = fields.iter().collect();
+            absorb(
+                sorted
+                    .iter()
+                    .fold(hash, |hash, (key, value)| checksum(absorb(hash, key.as_bytes()), value)),
+                b"}",
+            )
         }
     }
-    format!("{:016x}", walk(0xCBF2_9CE4_8422_2325, value))
+}
+
+/// The same, of JSON `text`.
+fn checksum_of_text(hash: u64, text: &str) -> serde_json::Result<u64> {
+    Ok(match text.as_bytes() {
+        [b'[', rest @ ..] if rest.len() > LONG_TEXT => {
+            let items: Vec<&RawValue> = serde_json::from_str(text)?;
+            absorb(
+                items.iter().try_fold(hash, |hash, item| checksum_of_text(hash, item.get()))?,
+                b"]",
+            )
+        }
+        [b'{', rest @ ..] if rest.len() > LONG_TEXT => {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
+            let field = |hash, (key, value): (&String, &&RawValue)| {
+                checksum_of_text(absorb(hash, key.as_bytes()), value.get())
+            };
+            absorb(fields.iter().try_fold(hash, field)?, b"}")
+        }
+        _ => checksum(hash, &serde_json::from_str(text)?),
+    })
 }
 
 fn refusal(detail: impl Into<String>) -> Error {
@@ -44,14 +78,23 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
     refusal(format!("the model file is damaged: {cause}"))
 }
 
-/// The text of a file with these `contents`.
-pub fn seal(contents: Value) -> String {
-    let mut file = json!({ "format": FORMAT, "format_version": VERSION, "program_version": env!("CARGO_PKG_VERSION") });
-    if let Value::Object(fields) = contents {
-        fields.into_iter().for_each(|(key, value)| file[key] = value);
+/// The text of a file with these `contents` and this saved `fit`, which have these `needs`.
+pub fn seal(contents: Value, mut fit: String, needs: &[&str]) -> serde_json::Result<String> {
+    let version = if needs.is_empty() { 1 } else { VERSION };
+    let mut head = json!({ "format": FORMAT, "format_version": version, "program_version": env!("CARGO_PKG_VERSION") });
+    if !needs.is_empty() {
+        head["needs"] = needs.into();
     }
-    file["checksum"] = checksum(&file).into();
-    format!("{file}\n")
+    if let Value::Object(fields) = contents {
+        fields.into_iter().for_each(|(key, value)| head[key] = value);
+    }
+    // The file grows around the fit's own text, which may be most of the memory in use.
+    let head = head.to_string();
+    fit.insert_str(0, &format!("{},\"fit\":", &head[..head.len() - 1]));
+    fit.push('}');
+    let sum = checksum_of_text(FNV_START, &fit)?;
+    fit.replace_range(fit.len() - 1.., &format!(",\"checksum\":\"{sum:016x}\"}}\n"));
+    Ok(fit)
 }
 
 /// The contents of a file that this release or an earlier one sealed.
@@ -65,17 +108,20 @@ pub fn open(bytes: &[u8]) -> Result<Value> {
     if file["format"] != FORMAT {
         return Err(not_a_model());
     }
+    let is_known = |need: &Value| need == ROW_INTERCEPTS || need == PREPARED_COUNTS;
     match file["format_version"].as_u64() {
-        Some(1..=VERSION) => {}
+        Some(1) => {}
+        Some(VERSION)
+            if file["needs"].as_array().is_some_and(|needs| needs.iter().all(is_known)) => {}
         None | Some(0) => return Err(damaged("it has no format version")),
         Some(version) => {
             return Err(refusal(format!(
-                "the model has format version {version}, from a newer latentkit; this one reads up to version {VERSION}, so upgrade it"
+                "the model has format version {version}, with parts from a newer latentkit; upgrade this one"
             )));
         }
     }
     let stated = file.as_object_mut().and_then(|fields| fields.remove("checksum"));
-    if stated.is_some_and(|stated| stated != checksum(&file)) {
+    if stated.is_some_and(|stated| stated != format!("{:016x}", checksum(FNV_START, &file))) {
         return Err(damaged("it has changed since it was written, as its checksum shows"));
     }
 

@@ -91,6 +91,23 @@ pub(crate) fn exp<S: Simd>(x: f64) -> f64 {
     polynomial::<S, 13>(remainder, EXP_SERIES) * power_of_two
 }
 
+/// eˣ in single precision, to a unit or two in the last place, for x within ±87 only.
+#[inline(always)]
+pub(crate) fn exp_single<S: Simd>(x: f32) -> f32 {
+    const ROUNDER: f32 = (3 << 22) as f32;
+    const LN_2_HIGH: f32 = f32::from_bits(std::f32::consts::LN_2.to_bits() & !0xff);
+    const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+    let fma = |a: f32, b: f32, c: f32| if S::IS_SCALAR { a * b + c } else { a.mul_add(b, c) };
+    let rounded = fma(x, std::f32::consts::LOG2_E, ROUNDER);
+    let exponent = rounded - ROUNDER;
+    let remainder = fma(exponent, -LN_2_LOW, fma(exponent, -LN_2_HIGH, x));
+    let mut series = EXP_SERIES[6] as f32;
+    for &coefficient in &EXP_SERIES[7..] {
+        series = fma(series, remainder, coefficient as f32);
+    }
+    series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
+}
+
 /// 2/21, 2/19, …, 2/1: the series of 2 artanh(s)/s in s².
 const LN_SERIES: [f64; 11] = {
     let mut series = [0.0; 11];

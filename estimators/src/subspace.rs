@@ -3,8 +3,11 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::interface::{Accepts, Data, Error, Fit, Report, Result, Stored, stored_parts};
+use crate::interface::{
+    Accepts, Context, Data, Error, Fit, Fitted, Report, Result, Stored, stored_parts,
+};
 use crate::numerics::centred::project;
+use crate::numerics::regression::Regression;
 use crate::numerics::{linalg, stored};
 
 /// A fit given by its loadings L and intercepts b: a row y scores the u that minimises ‖y − b − Lu‖
@@ -23,7 +26,7 @@ pub struct SubspaceFit {
 const NEGLIGIBLE: f64 = 4.0 * f64::EPSILON;
 
 /// A row whose observed cells hold less than this of some direction cannot be scored.
-const LEAST_PIVOT: f64 = 1e-12;
+pub(crate) const LEAST_PIVOT: f64 = 1e-12;
 
 impl SubspaceFit {
     /// The fit with d × k `loadings` of full column rank, and no intercepts.
@@ -74,7 +77,13 @@ impl SubspaceFit {
     /// The m × k least-squares coefficients of the centred rows on the basis.
     pub(crate) fn coordinates(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         let (d, k) = self.basis.shape();
-        Accepts::default().with_missing().check_new_rows(rows, d)?;
+        Accepts::default().with_missing().with_sparse().check_new_rows(rows, d)?;
+        if let Some(table) = rows.sparse() {
+            let (design, intercepts, penalties) =
+                (self.basis.as_ref(), &self.intercepts, &vec![0.0; k]);
+            let regression = Regression { design, intercepts, penalties, least_pivot: LEAST_PIVOT };
+            return Ok(regression.solve(table, &Context::default().with_threads(1)));
+        }
         let values = rows.values();
         let mut coordinates = project(values, &self.intercepts, self.basis.as_ref());
         if rows.missing_cells() == 0 {
@@ -116,6 +125,14 @@ impl Fit for SubspaceFit {
             fitted.col_as_slice_mut(j).iter_mut().for_each(|x| *x += intercept);
         }
         Ok(fitted)
+    }
+
+    fn fitted_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
+        Ok(Fitted::factored(
+            (&self.coordinates(rows)?, None),
+            (&self.basis, &self.intercepts),
+            |x| x,
+        ))
     }
 }
 

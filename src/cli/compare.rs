@@ -50,7 +50,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         };
         let inside = usual.iter().map(|name| path.join(name)).find(|file| file.is_file());
         let options = Options { columns: columns.to_vec(), ..arguments.dialect.options() };
-        Frame::read(inside.as_deref().unwrap_or(path), &options, context)
+        let mut frame = Frame::read(inside.as_deref().unwrap_or(path), &options, context)?;
+        frame.write_out().map(|()| frame)
     };
     let mut a = read(&arguments.a, &arguments.columns_a)?;
     let mut b = read(&arguments.b, &arguments.columns_b)?;

@@ -9,7 +9,7 @@ use latentkit_estimators::{Catalogue, Context, Estimator, Place, Role, Rotation}
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, Demand, EstimatorFlags, failure_to_fit};
 use super::terminal::{self, with_progress};
-use crate::model::{Colouring, Prepared, Source};
+use crate::model::{Cells, Colouring, Prepared, Source};
 use crate::model_file::Model;
 use crate::output::OutputFolder;
 use crate::report::{Extras, FitReport};
@@ -41,6 +41,9 @@ pub(super) struct Arguments {
     /// Also write the fitted matrix, and the data with its gaps filled from it
     #[arg(long, requires = "out", conflicts_with = "targets")]
     fitted: bool,
+    /// Also write cells.csv: the fitted values of the cells that FILE lists, a row and a column on each line
+    #[arg(long, value_name = "FILE", requires = "out", conflicts_with_all = ["targets", "covariance"])]
+    cells: Option<PathBuf>,
     /// Draw no figures
     #[arg(long)]
     no_figures: bool,
@@ -70,7 +73,15 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let data = &source.prepare(&*estimator, context)?;
     let rank = arguments.rank.unwrap_or(data.variables().len());
     let workers = arguments.bootstrap.map_or(0, |_| context.threads());
-    data.require_memory(&*estimator, rank, (workers.max(1), workers + 2 * usize::from(*fitted)))?;
+    data.require_memory(&*estimator, rank, (workers.max(1), workers))?;
+    if *fitted {
+        data.require_room_for_fitted()?;
+    }
+    let cells = arguments
+        .cells
+        .as_deref()
+        .map(|path| Cells::read(path, (data, &arguments.data.options()), context))
+        .transpose()?;
     let colouring =
         arguments.colour.as_deref().map(|by| arguments.colouring(by, data, context)).transpose()?;
     let folder = arguments.out.as_deref().map(OutputFolder::claim).transpose()?;
@@ -106,6 +117,14 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     if let Some(folder) = &folder {
         let extras = Extras { fitted: *fitted, figures: !arguments.no_figures };
         report.write_rest(folder, scores.as_ref(), extras, context)?;
+        if let Some(cells) = &cells {
+            let fitted = model.fitted_cells(data, cells, context)?;
+            model
+                .warnings_for_cells(cells, &fitted)
+                .iter()
+                .for_each(|warning| terminal::warn(warning));
+            folder.write_with("cells.csv", |out| cells.write_csv(&fitted, out))?;
+        }
         last_line = format!("The results are in {}.", folder.path().display());
     }
     terminal::print(&format!("{}\n{last_line}", report.text()))?;

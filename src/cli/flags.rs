@@ -10,7 +10,7 @@ use latentkit_estimators::{
 
 use super::failure::{Failure, Outcome};
 use super::terminal;
-use crate::model::Source;
+use crate::model::{Counts, Source};
 use crate::model_file::Model;
 use crate::table::{Decimal, Options, Separator};
 
@@ -136,6 +136,15 @@ pub(crate) struct EstimatorFlags {
     /// Divide each column by its standard deviation first
     #[arg(long)]
     standardize: bool,
+    /// Scale each row of counts to the same total first, 10000 unless given
+    #[arg(long, value_name = "TOTAL", num_args = 0..=1, require_equals = true, default_missing_value = "10000")]
+    scale_totals: Option<f64>,
+    /// Take log(1 + x) of counts, after any scaling
+    #[arg(long)]
+    log1p: bool,
+    /// Keep the N columns of the greatest variance, after any scaling and logarithm
+    #[arg(long, value_name = "N")]
+    most_variable: Option<usize>,
     /// A column that says how many times each row counts
     #[arg(long, value_name = "COLUMN")]
     frequencies: Option<String>,
@@ -190,9 +199,14 @@ impl EstimatorFlags {
 
     /// The tables of `file`, to be prepared as these flags say.
     pub(crate) fn source(&self, file: &DataFile) -> Source<'static> {
+        let counts = Counts {
+            total: self.scale_totals,
+            log1p: self.log1p,
+            most_variable: self.most_variable,
+        };
         self.frequencies
             .iter()
-            .fold(file.source().standardize(self.standardize), |source, column| {
+            .fold(file.source().counts(counts).standardize(self.standardize), |source, column| {
                 source.with_frequencies(column)
             })
     }

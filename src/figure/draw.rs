@@ -346,7 +346,13 @@ impl Drawing {
         entries.sort_by_key(|series| {
             (matches!(series.mark, Mark::Level | Mark::Vertical), series.style)
         });
-        let width = |series: &&Series| sample(series) + 22.0 + text_width(&series.label, TEXT_SIZE);
+        let width = |series: &&Series| {
+            let capitals = series.label.replace(|c: char| !c.is_uppercase() && c != '+', "");
+            sample(series)
+                + 22.0
+                + text_width(&series.label, TEXT_SIZE)
+                + 0.25 * text_width(&capitals, TEXT_SIZE)
+        };
         let mut rest = entries.as_slice();
         while !rest.is_empty() {
             let total = |count: usize| rest[..count].iter().map(width).sum::<f64>();

@@ -62,6 +62,7 @@ impl Colouring {
             },
             &Context::default(),
         )?;
+        table.write_out()?;
         table.follow(&data.values, context)?;
         let mut colouring = match table.sheet.categories.first() {
             Some(category) => Self::of_category(category),

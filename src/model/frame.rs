@@ -5,7 +5,7 @@ use std::path::Path;
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, quoted};
-use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Result, memory};
+use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Result, Sparse};
 
 use crate::table::{self, Expected, Options, Sheet};
 
@@ -17,11 +17,13 @@ pub struct Frame<'a> {
     /// Its values follow `order`. Its ids, lines and categories stay as in the file.
     pub(crate) sheet: Sheet,
     /// Stands in for the sheet's values until they are changed.
-    borrowed: Option<MatRef<'a, f64>>,
+    pub(super) borrowed: Option<MatRef<'a, f64>>,
+    /// Stands in for them while the table is sparse.
+    pub(super) sparse: Option<Sparse<'a>>,
     /// The number of rows in the file.
     pub(crate) all_rows: usize,
     /// The row of the file behind each row of the values, where they differ.
-    order: Option<Vec<usize>>,
+    pub(super) order: Option<Vec<usize>>,
     /// The line that says what was read.
     pub(crate) summary: String,
     /// What the unlisted cells are, if the table came as a list of cells.
@@ -31,10 +33,18 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// Borrows n × d `values`, with NaN for a missing cell. Its columns are called V1, V2, ….
     pub fn new(values: MatRef<'a, f64>) -> Self {
-        let (rows, d) = values.shape();
-        let sheet =
-            Sheet { rows, names: (1..=d).map(|j| format!("V{j}")).collect(), ..Sheet::default() };
-        Self { borrowed: Some(values), ..Self::of("the table".to_owned(), sheet) }
+        Self { borrowed: Some(values), ..Self::unnamed(values.shape()) }
+    }
+
+    /// Takes a sparse table, whose columns are called likewise.
+    pub fn from_sparse(table: Sparse<'a>) -> Self {
+        let (absent, shape) = (Some(table.absent()), table.shape());
+        Self { absent, sparse: Some(table), ..Self::unnamed(shape) }
+    }
+
+    fn unnamed((rows, d): (usize, usize)) -> Self {
+        let names = (1..=d).map(|j| format!("V{j}")).collect();
+        Self::of("the table".to_owned(), Sheet { rows, names, ..Sheet::default() })
     }
 
     fn of(name: String, sheet: Sheet) -> Self {
@@ -44,6 +54,7 @@ impl<'a> Frame<'a> {
             all_rows: sheet.rows,
             sheet,
             borrowed: None,
+            sparse: None,
             order: None,
             summary,
             absent: None,
@@ -61,6 +72,8 @@ impl<'a> Frame<'a> {
     }
 
     /// Reads the file at `path`, or standard input for `-`. `context` is told of every guess.
+    ///
+    /// A list of cells stays sparse if the table is large and mostly unlisted.
     pub fn read(path: impl AsRef<Path>, options: &Options, context: &Context) -> Result<Self> {
         let path = path.as_ref();
         let name =
@@ -68,30 +81,12 @@ impl<'a> Frame<'a> {
         let sheet = table::read_path(path, options)
             .map_err(|refusal| Error::new(ErrorKind::Data, format!("{name}: {}", refusal.0)))?;
         let mut frame = Self::of(name, sheet);
-        frame.densify()?;
+        frame.take_entries()?;
         context.tell(Notice::Note(&format!("read {}", frame.summary)));
         std::mem::take(&mut frame.sheet.cautions)
             .iter()
             .for_each(|text| frame.caution(text, context));
         Ok(frame)
-    }
-
-    /// Writes out the cells of a sparse table.
-    fn densify(&mut self) -> Result<()> {
-        let Some((cells, absent)) = self.sheet.entries.take() else { return Ok(()) };
-        let (n, d) = (self.sheet.rows, self.sheet.columns());
-        memory::require(8.0 * n as f64 * d as f64, || {
-            format!("{}: a table of {n} rows × {d} columns", self.name)
-        })?;
-        (self.sheet.values, self.absent) = (vec![absent.value(); n * d], Some(absent));
-        cells.iter().for_each(|&(i, j, y)| self.sheet.values[i as usize * d + j as usize] = y);
-        Ok(())
-    }
-
-    /// The values, a row an observation.
-    pub fn matrix(&self) -> MatRef<'_, f64> {
-        let Sheet { values, rows, names, .. } = &self.sheet;
-        self.borrowed.unwrap_or_else(|| MatRef::from_row_major_slice(values, *rows, names.len()))
     }
 
     /// The names of the columns.
@@ -104,14 +99,6 @@ impl<'a> Frame<'a> {
         self.sheet.ids.as_ref().map_or_else(|| (row + 1).to_string(), |ids| ids.get(row).to_owned())
     }
 
-    /// The sheet, with a copy of any borrowed values.
-    pub(crate) fn owned(&mut self) -> &mut Sheet {
-        if let Some(values) = self.borrowed.take() {
-            self.sheet.values = values.row_iter().flat_map(|row| row.iter().copied()).collect();
-        }
-        &mut self.sheet
-    }
-
     /// Keeps the `expected` columns, by name where both have names.
     pub(crate) fn select(&mut self, Expected { names, named, .. }: &Expected) -> Result<()> {
         if *named && self.sheet.named && self.names() != names {
@@ -120,7 +107,7 @@ impl<'a> Frame<'a> {
             let columns =
                 names.iter().map(|name| places.get(name).copied().ok_or_else(|| lacking(name)));
             let columns = columns.collect::<Result<Vec<usize>>>()?;
-            self.owned().keep_columns(&columns);
+            self.keep_columns(&columns);
         }
         match self.sheet.columns() {
             d if d == names.len() => Ok(()),
@@ -143,24 +130,6 @@ impl<'a> Frame<'a> {
         Error::new(ErrorKind::Data, format!("{}: {text}", self.name))
     }
 
-    /// Refuses the first cell that `is_wrong`, in the words of `complaint`.
-    pub(crate) fn refuse_any(
-        &self,
-        is_wrong: fn(f64) -> bool,
-        complaint: impl Fn(f64) -> String,
-    ) -> Result<()> {
-        let (values, (n, d)) = (self.matrix(), self.matrix().shape());
-        let mut cells = (0..n).flat_map(|i| (0..d).map(move |j| (i, j)));
-        cells.find(|&cell| is_wrong(values[cell])).map_or(Ok(()), |(i, j)| {
-            Err(self.refusal(format!(
-                "{}, {}: {}",
-                self.place(i),
-                self.column(j),
-                complaint(values[(i, j)])
-            )))
-        })
-    }
-
     /// The row of the file behind row `i` of the values.
     pub(crate) fn origin(&self, i: usize) -> usize {
         self.order.as_ref().and_then(|order| order.get(i)).copied().unwrap_or(i)
@@ -180,29 +149,6 @@ impl<'a> Frame<'a> {
     pub(crate) fn column(&self, j: usize) -> String {
         let name = self.sheet.names.get(j);
         name.map_or_else(|| format!("column {}", j + 1), |name| format!("column {}", quoted(name)))
-    }
-
-    /// Keeps these `rows` of the values, in this order.
-    pub(crate) fn take_rows(&mut self, rows: &[usize]) {
-        let d = self.owned().columns();
-        if rows.is_sorted_by(|a, b| a < b) {
-            for (to, &from) in rows.iter().enumerate() {
-                self.sheet.values.copy_within(from * d..(from + 1) * d, to * d);
-            }
-            self.sheet.values.truncate(rows.len() * d);
-        } else {
-            self.sheet.values = rows.iter().flat_map(|&i| self.sheet.row(i)).copied().collect();
-        }
-        self.sheet.rows = rows.len();
-        self.order = Some(rows.iter().map(|&i| self.origin(i)).collect());
-    }
-
-    /// Takes column `place` out of the values.
-    pub(super) fn remove_column(&mut self, place: usize) -> Vec<f64> {
-        let sheet = self.owned();
-        let column = sheet.column(place).collect();
-        sheet.keep_columns(&(0..sheet.columns()).filter(|&j| j != place).collect::<Vec<_>>());
-        column
     }
 
     /// Replaces each column by one of 0 and 1 for each of its values, or for the greater of two.

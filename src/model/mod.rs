@@ -1,19 +1,24 @@
 //! From a user's tables to a model, and from a model to scores under the user's own names.
 
+mod cells;
 mod choice;
 mod colouring;
 #[cfg(feature = "cli")]
 mod comparison;
+mod counts;
 mod frame;
+mod frame_cells;
 mod operations;
 mod prepared;
 mod source;
 mod triangle;
 
+pub use cells::Cells;
 pub use choice::{RankChoice, RankSearch};
 pub use colouring::Colouring;
 #[cfg(feature = "cli")]
 pub(crate) use comparison::{between_latents, between_subspaces};
+pub use counts::Counts;
 pub use frame::Frame;
 pub use prepared::Prepared;
 pub use source::{Origin, Source};

@@ -166,7 +166,11 @@ impl Model {
     /// The missing cells of `rows` that are fitted far outside their columns.
     pub(crate) fn far_fills(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<Warning>> {
         // Counts have no top, and probabilities cannot leave their range.
-        if rows.missing_cells() == 0 || self.estimator.accepts().domain != Domain::Real {
+        // Nor are a sparse table's gaps ever all filled at once.
+        if rows.missing_cells() == 0
+            || self.estimator.accepts().domain != Domain::Real
+            || rows.sparse().is_some()
+        {
             return Ok(Vec::new());
         }
         let widest =
@@ -216,6 +220,7 @@ impl Model {
 
     /// The m × d fitted values of all cells of `rows`, missing ones too, in their own units.
     pub fn fitted(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
+        rows.require_room_for_fitted()?;
         let fitted = self.by_row(rows, self.variables().len(), |rows| {
             self.fit.reconstruct_with(rows, context)
         })?;

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{
-    Accepts, Context, Data, Domain, Estimator, Fit, Input, Labels, Result, Size, Table, TableRows,
-    Warning, checks, memory,
+    Accepts, Context, Data, Domain, Error, Estimator, Fit, Input, Labels, Result, Size, Table,
+    TableRows, Warning, checks, memory,
 };
 
 use super::frame::Frame;
@@ -23,7 +23,12 @@ pub struct Prepared<'a> {
     pub(crate) preparation: Preparation,
     /// Whether each row of the file stands for as many as a column said.
     pub(super) is_expanded: bool,
+    /// Whether any value is missing, once the rows are checked.
+    pub(super) has_gaps: bool,
 }
+
+/// The most cells of a sparse table whose fitted values are all written: a gigabyte of text.
+const MOST_FITTED: f64 = 5e7;
 
 impl Labels for Prepared<'_> {
     fn row(&self, input: Input, index: usize) -> String {
@@ -58,7 +63,7 @@ impl<'a> Prepared<'a> {
     pub fn data(&self) -> Result<Data<'_>> {
         let data = match self.preparation.covariance {
             true => Data::from_covariance(self.values.matrix())?,
-            false => Data::new(self.values.matrix())?,
+            false => self.values.data()?,
         };
         let data =
             self.weights.iter().try_fold(data, |data, file| data.with_weights(file.matrix()))?;
@@ -84,14 +89,31 @@ impl<'a> Prepared<'a> {
         rank: usize,
         (fits, copies): (usize, usize),
     ) -> Result<()> {
-        let ((n, d), mut size) = (self.values.matrix().shape(), Size::default());
-        (size.rows, size.columns, size.rank, size.missing) =
-            (n, d, rank, self.values.matrix().has_nan());
+        let ((n, d), mut size) = (self.values.shape(), Size::default());
+        size.listed = self.values.sparse().map(|table| table.listed().len());
+        (size.rows, size.columns, size.rank) = (n, d, rank);
+        size.missing = self.has_gaps;
         size.threads = if fits > 1 { 1 } else { Context::default().threads() };
-        let bytes = fits as f64 * estimator.memory(size) + 8.0 * copies as f64 * (n * d) as f64;
+        let copy = size.listed.map_or(8.0 * n as f64 * d as f64, |listed| 12.0 * listed as f64);
+        let bytes = fits as f64 * estimator.memory(size) + copies as f64 * copy;
         memory::require(bytes, || {
             format!("`{}` at rank {rank} on {n} rows × {d} columns", estimator.name())
         })
+    }
+
+    /// Refuses to write out every fitted cell of a table that is too large for it.
+    pub(crate) fn require_room_for_fitted(&self) -> Result<()> {
+        let (n, d) = self.values.shape();
+        let (cells, remedy) =
+            (n as f64 * d as f64, "`fit --cells FILE` gives the cells that FILE lists");
+        if self.values.sparse().is_some() && cells > MOST_FITTED {
+            return Err(self.values.refusal(format!(
+                "`--fitted` would write all {n} × {d} cells, about {} of text; {remedy}",
+                memory::bytes_text(20.0 * cells)
+            )));
+        }
+        memory::require(24.0 * cells, || format!("`--fitted` on {n} rows × {d} columns"))
+            .map_err(|error| Error::new(error.kind(), format!("{error}; {remedy}")))
     }
 
     /// The warning that neighbouring `rows` are dependent, unless their order is of our own making, or that of a group.
@@ -133,6 +155,7 @@ impl<'a> Prepared<'a> {
         .map(|warning| warning.describe(self))
         .collect();
         let ranges = data.ranges();
+        self.has_gaps = data.missing_cells() > 0;
         warnings.iter().for_each(|text| self.values.caution(text, context));
         ranges
     }
@@ -239,10 +262,10 @@ impl<'a> Prepared<'a> {
         if accepts.missing && !incomplete {
             return Ok(());
         }
-        let has_gap = |file: &Frame<'_>, i: usize| file.matrix().row(i).has_nan();
+        let has_gap = |file: &Frame<'_>, i: usize| file.observed_in(i) < file.shape().1;
         let is_kept = |&i: &usize| match incomplete {
             true => !has_gap(&self.values, i) && !self.targets.iter().any(|file| has_gap(file, i)),
-            false => self.values.matrix().row(i).iter().any(|y| !y.is_nan()),
+            false => !self.values.cell(i, 0).is_nan() || self.values.observed_in(i) > 0,
         };
         let (kept, left): (Vec<usize>, Vec<usize>) = (0..self.values.sheet.rows).partition(is_kept);
         if left.is_empty() {
@@ -270,9 +293,7 @@ impl<'a> Prepared<'a> {
             self.values.owned().values.iter_mut().for_each(|y| *y -= 1.0);
         }
         let Some(scales) = scales else { return };
-        for (i, row) in self.values.owned().values.chunks_exact_mut(scales.len()).enumerate() {
-            let of_row = if *covariance { scales[i] } else { 1.0 };
-            row.iter_mut().zip(scales).for_each(|(y, scale)| *y /= scale * of_row);
-        }
+        self.values
+            .map_values(|i, j, y| y / (scales[j] * if *covariance { scales[i] } else { 1.0 }));
     }
 }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{listed, quoted};
 use latentkit_estimators::{
-    Accepts, Context, Domain, Error, ErrorKind, Estimator, Offset, Result, Role,
+    Accepts, Context, Domain, Error, ErrorKind, Estimator, Notice, Offset, Result, Role, memory,
     standard_deviations,
 };
 
+use super::counts::{self, Counts};
 use super::frame::Frame;
 use super::prepared::Prepared;
 use super::triangle::complete_covariance;
@@ -46,6 +47,29 @@ impl<'a> Origin<'a> {
             }
         }
     }
+
+    /// The table with every cell written out.
+    fn open_dense(self, options: &Options, context: &Context) -> Result<Frame<'a>> {
+        let mut frame = self.open(options, context)?;
+        frame.write_out().map(|()| frame)
+    }
+
+    /// The observations, which stay sparse if they may.
+    fn open_values(
+        self,
+        may_be_sparse: bool,
+        options: &Options,
+        context: &Context,
+    ) -> Result<Frame<'a>> {
+        let mut frame = self.open(options, context)?;
+        if frame.sparse().is_some() && !may_be_sparse {
+            frame.write_out()?;
+            let ((n, d), name) = (frame.shape(), &frame.name);
+            let size = memory::bytes_text(8.0 * n as f64 * d as f64);
+            context.tell(Notice::Note(&format!("{name}: this fit needs a dense table, so all {n} × {d} cells are written out ({size})")));
+        }
+        Ok(frame)
+    }
 }
 
 /// The tables to fit or to score, and what to do to them first. See [`Model`](crate::Model) for an example.
@@ -60,6 +84,7 @@ pub struct Source<'a> {
     drop_incomplete: bool,
     pub(super) standardize: bool,
     covariance: bool,
+    counts: Counts,
 }
 
 impl<'a> Source<'a> {
@@ -76,6 +101,7 @@ impl<'a> Source<'a> {
             drop_incomplete: false,
             standardize: false,
             covariance: false,
+            counts: Counts::default(),
         }
     }
 
@@ -121,6 +147,12 @@ impl<'a> Source<'a> {
         Self { standardize, ..self }
     }
 
+    /// Scales the rows, takes logarithms or picks columns first. A model repeats that on new rows.
+    #[must_use]
+    pub fn counts(self, counts: Counts) -> Self {
+        Self { counts, ..self }
+    }
+
     /// Takes the table for a covariance or correlation matrix.
     #[must_use]
     pub fn covariance(self, covariance: bool) -> Self {
@@ -144,6 +176,18 @@ impl<'a> Source<'a> {
         let in_data = self.targets_in_data().map(<[String]>::to_vec);
         if self.standardize && accepts.domain != Domain::Real {
             return refuse("only real values can be standardised");
+        } else if self.counts.transforms() && accepts.domain != Domain::Real {
+            return refuse(
+                "`--scale-totals` and `--log1p` make real values, and this estimator fits the counts themselves",
+            );
+        } else if self.counts != Counts::default()
+            && (self.covariance
+                || self.weights.is_some()
+                || matches!(estimator.setting(Role::Offset), Some(Offset::Column(_))))
+        {
+            return refuse(
+                "`--scale-totals`, `--log1p` and `--most-variable` do not go with `--covariance`, `--weights` or a column of offsets",
+            );
         } else if in_data.as_ref().is_some_and(Vec::is_empty) {
             return refuse(
                 "the targets are in the data's own file; name them with --target-columns",
@@ -163,7 +207,8 @@ impl<'a> Source<'a> {
         options
             .missing
             .extend(["-", "–", "—"].into_iter().filter(|_| self.covariance).map(str::to_owned));
-        let mut values = self.values.open(&options, context)?;
+        let may_be_sparse = accepts.sparse && !self.covariance && self.weights.is_none();
+        let mut values = self.values.open_values(may_be_sparse, &options, context)?;
         if self.covariance {
             complete_covariance(&mut values, context);
         }
@@ -175,8 +220,10 @@ impl<'a> Source<'a> {
         let offset = offset
             .map(|name| find_column(&values, &name, "`offset` is `none`, `row-totals` or"))
             .transpose()?;
+        let steps = self.counts.prepare(&mut values, context)?;
 
         let mut prepared = assemble(values, offset, self.weights, &self.options, context)?;
+        prepared.preparation.counts = steps;
         prepared.preparation.covariance = self.covariance;
         if let Some((targets, columns)) = self.targets.take() {
             let (skip, sheet) =
@@ -188,7 +235,7 @@ impl<'a> Source<'a> {
                 encode_classes: true,
                 ..of_companion(&prepared, &options)
             };
-            let mut targets = targets.open(&options, context)?;
+            let mut targets = targets.open_dense(&options, context)?;
             targets.follow(&prepared.values, context)?;
             if self.classes {
                 targets.encode_classes()?;
@@ -239,7 +286,8 @@ impl<'a> Source<'a> {
                 "this model's estimator does not take --weights",
             ));
         }
-        let mut names = fitted.variables.clone();
+        let read = fitted.counts.iter().map(|steps| &steps.read).find(|read| !read.is_empty());
+        let mut names = read.unwrap_or(&fitted.variables).clone();
         fitted.offset.iter().for_each(|(name, place)| names.insert(*place, name.clone()));
         let expected = Some(Expected { names, named: fitted.named, may_be_renamed: false });
         let options = Options {
@@ -248,7 +296,9 @@ impl<'a> Source<'a> {
             absent: self.options.absent.or(fitted.absent),
             ..self.options
         };
-        let values = self.values.open(&options, context)?;
+        let mut values =
+            self.values.open_values(accepts.sparse && self.weights.is_none(), &options, context)?;
+        fitted.counts.iter().try_for_each(|steps| counts::repeat(steps, &mut values, context))?;
 
         let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;
         rows.preparation = Preparation { covariance: false, ..fitted.clone() };
@@ -283,12 +333,19 @@ fn assemble<'a>(
         absent: values.absent,
         ..Preparation::default()
     };
-    let mut prepared =
-        Prepared { values, weights: None, targets: None, offsets, preparation, is_expanded: false };
+    let mut prepared = Prepared {
+        values,
+        weights: None,
+        targets: None,
+        offsets,
+        preparation,
+        is_expanded: false,
+        has_gaps: false,
+    };
     if let Some(weights) = weights {
         let expected = Some(Expected { names, named, may_be_renamed: true });
-        let mut weights =
-            weights.open(&Options { expected, ..of_companion(&prepared, options) }, context)?;
+        let mut weights = weights
+            .open_dense(&Options { expected, ..of_companion(&prepared, options) }, context)?;
         weights.follow(&prepared.values, context)?;
         prepared.weights = Some(weights);
     }

@@ -51,19 +51,22 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
         .filter(|&j| plan.roles[j].is_read())
         .map(|j| plan.names[j].clone())
         .collect();
-    if let (Some(size), Some(_)) = (text.size, &text.rest) {
-        let expected = size as f64 * memchr::memchr_iter(b'\n', &text.head).count() as f64
-            / text.head.len() as f64;
-        options.require_memory(expected * names.len() as f64, || {
-            format!("a table of about {expected:.0} rows × {} columns", names.len())
-        })?;
-    }
+    let lines = memchr::memchr_iter(b'\n', &text.head).count() as f64 / text.head.len() as f64;
+    let expected =
+        text.size.filter(|_| text.rest.is_some()).map_or(0.0, |size| size as f64 * lines);
+    options.require_memory(expected * names.len() as f64, || {
+        format!("a table of about {expected:.0} rows × {} columns", names.len())
+    })?;
+    // Room that is never used costs nothing, and growing would copy the matrix.
+    let mut values = Vec::new();
+    values.try_reserve_exact((1.05 * expected) as usize * names.len()).ok();
     let separated = (header.width > 1 && !text.is_sheet)
         .then(|| format!("{}-separated", sample.separator.name()));
     let remarks =
         text.remarks.into_iter().chain(separated).chain(header.remarks.drain(..)).collect();
     let ids = plan.roles.contains(&Purpose::Id).then(Ids::default);
     let mut sheet = Sheet {
+        values,
         names,
         named,
         ids,

@@ -4,6 +4,13 @@ use super::cell::{Decimal, Field, Spelling};
 
 const POWERS_OF_TEN: [u32; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
 
+/// The value of the letters y and n, and −1 for any other byte. A comparison with each would be mispredicted half the time.
+static ANSWERS: [f64; 256] = {
+    let mut values = [-1.0; 256];
+    (values[b'n' as usize], values[b'y' as usize]) = (0.0, 1.0);
+    values
+};
+
 /// Fills `values` from the line that opens `text`, and returns its length, if it has just so many plain numbers,
 /// gaps and the letters y and n. The gaps and letters are listed in `marks`, by their place and first byte.
 ///
@@ -20,7 +27,7 @@ pub fn plain_cells(
         let first = *text.get(at)?;
         let (number, length) = match first {
             b'+'..=b'9' if first != separator => leading_number(&text[at..], decimal)?,
-            _ if first == b'y' || first == b'n' => (f64::from(first == b'y'), 1),
+            _ if ANSWERS[usize::from(first)] >= 0.0 => (ANSWERS[usize::from(first)], 1),
             b'?' => (f64::NAN, 1),
             b'N' if text[at..].starts_with(b"NA") => (f64::NAN, 2),
             _ if separator != b' ' => (f64::NAN, 0),
@@ -46,7 +53,7 @@ pub fn whole_field(field: &[u8], decimal: Option<Decimal>) -> Option<Field> {
 /// The number that opens `text`, and its length. Without a `decimal` mark only a whole one is read.
 ///
 /// The caller checks what follows it, and sends anything unusual the slow way.
-#[inline]
+#[inline(always)]
 fn leading_number(text: &[u8], decimal: Option<Decimal>) -> Option<(f64, usize)> {
     match (short_number(text, decimal), decimal) {
         (None, Some(Decimal::Point)) => {
@@ -58,7 +65,7 @@ fn leading_number(text: &[u8], decimal: Option<Decimal>) -> Option<(f64, usize)>
 
 /// Up to seven digits on each side of the mark. Both terms of the division are exact, so the
 /// quotient is correctly rounded.
-#[inline]
+#[inline(always)]
 fn short_number(text: &[u8], decimal: Option<Decimal>) -> Option<(f64, usize)> {
     let sign = usize::from(text.first() == Some(&b'-'));
     let (whole, count) = run_of_digits(&text[sign..])?;
@@ -75,7 +82,7 @@ fn short_number(text: &[u8], decimal: Option<Decimal>) -> Option<(f64, usize)> {
 /// The value and the length of a run of one to seven digits.
 ///
 /// Eight bytes are looked at as one word, because a loop's exit is mispredicted at every number.
-#[inline]
+#[inline(always)]
 fn run_of_digits(text: &[u8]) -> Option<(u32, usize)> {
     const EACH: u64 = 0x0101_0101_0101_0101;
     let bytes = match text.first_chunk() {

@@ -52,7 +52,7 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
     let (is_array, mut shape) = (layout == "array", [0.0; 3]);
     let shape_line =
         numbers(&mut records, &mut shape[..3 - usize::from(is_array)])?.unwrap_or(records.line);
-    let is_size = |size: &f64| size.fract() == 0.0 && (1.0..=f64::from(u32::MAX)).contains(size);
+    let is_size = |size: &f64| *size >= 1.0 && f64::from(*size as u32) == *size;
     if !shape[..2].iter().all(is_size) || (mirror != 0.0 && shape[0] != shape[1]) {
         return refuse(format!(
             "line {shape_line}: a {symmetry} matrix cannot be {} × {}",
@@ -73,7 +73,8 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
 
     // An array lists each column in turn: all of it, or from the diagonal down, or from below it.
     let top = |j: f64| if mirror == 0.0 { 1.0 } else { j + f64::from(mirror < 0.0) };
-    let (mut cells, mut count, mut entry) = (Vec::new(), 0.0, [top(1.0), 1.0, 1.0]);
+    let room = (stated * (1.0 + mirror.abs())).max(0.0) as usize;
+    let (mut cells, mut count, mut entry) = (Vec::with_capacity(room), 0.0, [top(1.0), 1.0, 1.0]);
     while let Some(line) = numbers(
         &mut records,
         &mut entry[if is_array { 2..3 } else { 0..3 - usize::from(field == "pattern") }],

@@ -15,6 +15,7 @@ mod long;
 mod market;
 mod npy;
 mod options;
+pub mod pairs;
 mod preview;
 mod records;
 mod refusal;
@@ -36,7 +37,8 @@ use source::Contents;
 pub use cell::Decimal;
 pub use options::{Expected, Options};
 pub use records::Separator;
-pub use sheet::{Category, Sheet};
+pub use refusal::Refusal;
+pub use sheet::{Category, Ids, Sheet};
 
 /// Reads the file or the 10x folder at `path`, or standard input for `-`.
 pub fn read_path(path: &Path, options: &Options) -> Result<Sheet> {

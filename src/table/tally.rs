@@ -54,6 +54,7 @@ pub fn level(cell: f64, levels: usize) -> usize {
     (cell as usize).checked_sub(FIRST_WORD).unwrap_or(levels - 1)
 }
 
+#[inline]
 fn remember(example: &mut Example, line: usize, field: &[u8]) {
     example.get_or_insert_with(|| (line, decoded(field).into_owned()));
 }
@@ -65,6 +66,7 @@ impl Tally {
         f64::NAN
     }
 
+    #[inline]
     pub fn answer(&mut self, yes: bool, line: usize, field: &[u8]) -> f64 {
         self.answers[usize::from(yes)] += 1;
         remember(&mut self.first_answer, line, field);

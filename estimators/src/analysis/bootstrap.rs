@@ -141,10 +141,7 @@ impl Bootstrap {
                 return Err(Error::data("the values never vary, so they cannot be standardised")
                     .at(Place::columns(lost.iter().copied())));
             }
-            let deviations = deviations.into_iter().enumerate();
-            for (j, deviation) in deviations.filter(|(_, deviation)| *deviation > 0.0) {
-                resample.values.col_as_slice_mut(j).iter_mut().for_each(|y| *y /= deviation);
-            }
+            resample.divide(&deviations);
         }
         Ok(resample)
     }

@@ -1,10 +1,9 @@
 //! The loss of an estimator on cells that it has not seen.
 //!
 //! The rows are dealt into folds, and each fold is scored by a fit to the others. Within a scored row,
-//! a tenth of the cells at a time are hidden and predicted from the rest. So every cell is predicted
+//! a tenth of the columns at a time are hidden and predicted from the rest. So every cell is predicted
 //! once, with no part in either the loadings or the score that predict it.
 
-use faer::Mat;
 use rand::seq::SliceRandom;
 
 use super::narrowed::Narrowed;
@@ -106,6 +105,7 @@ impl<'a> Folds<'a> {
     /// The losses of `estimator` at `rank`. It is an error only if no fold can be fitted.
     pub fn losses(&self, estimator: &dyn Estimator, rank: usize) -> Result<Losses> {
         let trained = self.context.map(&self.members, |fold| self.train(estimator, rank, fold));
+        let trained = trained.into_iter().collect::<Result<Vec<FoldFit>>>()?;
         let failures: Vec<Error> =
             trained.iter().filter_map(|t| t.fit.as_ref().err().cloned()).collect();
         if let Some(error) = failures.iter().find(|error| error.kind() == ErrorKind::Cancelled) {
@@ -123,13 +123,15 @@ impl<'a> Folds<'a> {
         Ok(Losses { of_fit, of_baseline, weights, unconverged, failures })
     }
 
-    fn train(&self, estimator: &dyn Estimator, rank: usize, fold: &[usize]) -> FoldFit {
+    fn train(&self, estimator: &dyn Estimator, rank: usize, fold: &[usize]) -> Result<FoldFit> {
         let others = (0..self.data.rows()).filter(|i| fold.binary_search(i).is_err());
         let others: Vec<usize> = others.collect();
         let rows = RowSubset::of(self.data, &others);
-        let mut baseline = baseline(estimator, &rows);
+        let training = rows.data()?;
+        let mut baseline = baseline(estimator, &training);
         let fit = Narrowed::of(&rows, (estimator.accepts().domain, rank), |rows| {
-            let (data, baseline) = (rows.data()?, self::baseline(estimator, rows));
+            let data = rows.data()?;
+            let baseline = self::baseline(estimator, &data);
             let fit = estimator.fit_with(&data, rank, &for_one_of_many(self.context))?;
             let of_moments = estimator.accepts().covariance;
             match of_moments
@@ -138,92 +140,76 @@ impl<'a> Folds<'a> {
                 .flatten()
             {
                 Some(model) => Ok(Box::new(model) as Box<dyn Fit>),
-                None => able_to_fill_gaps(fit, estimator, rows, &baseline),
+                None => able_to_fill_gaps(fit, estimator, &data, &baseline),
             }
         });
         let fit = fit.map(|fit| Box::new(fit) as Box<dyn Fit>);
+        // The estimators that keep a table sparse have no robust loss.
+        let is_dense = training.sparse().is_none() || !estimator.accepts().sparse;
         if let (Ok(fit), Domain::Real, true) =
-            (&fit, estimator.accepts().domain, is_centred(estimator))
+            (&fit, estimator.accepts().domain, is_centred(estimator) && is_dense)
         {
-            prefer_medians(&mut baseline, fit.as_ref(), &rows);
+            prefer_medians(&mut baseline, fit.as_ref(), &training);
         }
-        FoldFit { fit: fit.map_err(|error| in_whole(error, &others)), baseline }
+        Ok(FoldFit { fit: fit.map_err(|error| in_whole(error, &others)), baseline })
     }
 
     /// For each row of `fold`: the fit's loss, the baseline's loss and the weight of its cells.
     fn score(&self, fold: &[usize], trained: &FoldFit, any_fit: &dyn Fit) -> Result<Vec<[f64; 3]>> {
-        let mut rows = RowSubset::of(self.data, fold);
-        let (m, d) = rows.values.shape();
-        let fit = trained.fit.as_deref().ok();
+        let rows = RowSubset::of(self.data, fold);
+        let (data, fit) = (rows.data()?, trained.fit.as_deref().ok());
         let loss = |observed, fitted| fit.unwrap_or(any_fit).cell_loss(observed, fitted);
-        let (groups, alone) = (d.min(MOST_GROUPS), for_one_of_many(self.context));
-        let mut totals = vec![[0.0; 3]; m];
+        let (groups, alone) = (data.columns().min(MOST_GROUPS), for_one_of_many(self.context));
+        let mut totals = vec![[0.0; 3]; fold.len()];
         for group in 0..groups {
-            let is_hidden = |i: usize, j: usize| (self.turns[j] + i) % groups == group;
-            let shown = Mat::from_fn(m, d, |i, j| match is_hidden(i, j) {
-                true => f64::NAN,
-                false => rows.values[(i, j)],
-            });
+            let hidden: Vec<bool> = self.turns.iter().map(|turn| turn % groups == group).collect();
+            let mut shown = rows.hiding(&hidden);
             if self.has_totals {
-                rows.offsets = Some(estimated_totals(&shown, &trained.baseline));
+                shown.offsets = Some(estimated_totals(&data, &hidden, &trained.baseline));
             }
-            let shown = rows.data_with(shown.as_ref())?;
-            let fitted = fit.map(|fit| fit.reconstruct_with(&shown, &alone)).transpose()?;
-            for (i, j) in (0..d).flat_map(|j| (0..m).map(move |i| (i, j))) {
-                let (y, weight) = (rows.values[(i, j)], weight(&rows, i, j));
-                if !is_hidden(i, j) || weight == 0.0 {
-                    continue;
+            let shown = shown.data()?;
+            let (fitted, exposures) =
+                (fit.map(|fit| fit.fitted_with(&shown, &alone)).transpose()?, exposures(&shown));
+            data.for_each_cell(&hidden, |i, j, y, weight| {
+                if weight > 0.0 {
+                    let plain = trained.baseline[j] * exposures[i];
+                    // A row left with too few cells falls back on the baseline, so that all ranks face the same cells.
+                    let fitted =
+                        fitted.as_ref().map(|fitted| fitted.cell(i, j)).filter(|x| !x.is_nan());
+                    totals[i][0] += weight * loss(y, fitted.unwrap_or(plain));
+                    totals[i][1] += weight * loss(y, plain);
+                    totals[i][2] += weight;
                 }
-                let plain = trained.baseline[j] * exposure(&rows, i);
-                // A row left with too few cells falls back on the baseline, so that all ranks face the same cells.
-                let fitted = fitted.as_ref().map(|fitted| fitted[(i, j)]).filter(|x| !x.is_nan());
-                totals[i][0] += weight * loss(y, fitted.unwrap_or(plain));
-                totals[i][1] += weight * loss(y, plain);
-                totals[i][2] += weight;
-            }
+            });
         }
         Ok(totals)
     }
 }
 
-fn weight(rows: &RowSubset, i: usize, j: usize) -> f64 {
-    match &rows.weights {
-        _ if rows.values[(i, j)].is_nan() => 0.0,
-        Some(weights) => weights[(i, j)],
-        None => 1.0,
-    }
-}
-
-fn exposure(rows: &RowSubset, i: usize) -> f64 {
-    rows.offsets.as_ref().map_or(1.0, |offsets| offsets[i].exp())
-}
-
-/// The rows whose cell in column `j` counts.
-fn observed(rows: &RowSubset, j: usize) -> impl Iterator<Item = usize> {
-    (0..rows.values.nrows()).filter(move |&i| weight(rows, i, j) > 0.0)
+fn exposures(rows: &Data<'_>) -> Vec<f64> {
+    (0..rows.rows()).map(|i| rows.offsets().map_or(1.0, |offsets| offsets[i].exp())).collect()
 }
 
 fn is_centred(estimator: &dyn Estimator) -> bool {
     estimator.setting(Role::Intercept) != Some(false)
 }
 
-/// Each row's log total, judged from its `shown` cells and the usual shares of their columns.
-fn estimated_totals(shown: &Mat<f64>, shares: &[f64]) -> Vec<f64> {
-    let whole: f64 = shares.iter().sum();
-    let total = |row: faer::RowRef<'_, f64>| {
-        let cells = row.iter().zip(shares).filter(|(y, _)| !y.is_nan());
-        let (count, share) =
-            cells.fold((0.0, 0.0), |(count, sum), (y, share)| (count + y, sum + share));
-        (f64::max(count, 0.5) * whole / share).ln()
-    };
-    shown.row_iter().map(total).collect()
+/// The log totals of complete `rows`, judged from the cells that are not `hidden` and the usual shares of their columns.
+fn estimated_totals(rows: &Data<'_>, hidden: &[bool], shares: &[f64]) -> Vec<f64> {
+    let shown: f64 =
+        shares.iter().zip(hidden).filter(|(_, is)| !**is).map(|(share, _)| share).sum();
+    let (mut counts, whole) = (exposures(rows), shares.iter().sum::<f64>());
+    rows.for_each_cell(hidden, |i, _, y, _| counts[i] -= y);
+    counts.iter().map(|count| (count.round().max(0.5) * whole / shown).ln()).collect()
 }
 
 /// Replaces each mean by the weighted median where that suits the fit's loss better, as it does a robust one.
-fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &RowSubset) {
+fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &Data<'_>) {
     for (j, mean) in means.iter_mut().enumerate() {
+        let cells = (0..rows.rows())
+            .map(|i| (rows.values()[(i, j)], rows.weights().map_or(1.0, |all| all[(i, j)])));
         let mut cells: Vec<(f64, f64)> =
-            observed(rows, j).map(|i| (rows.values[(i, j)], weight(rows, i, j))).collect();
+            cells.filter(|&(y, weight)| !y.is_nan() && weight > 0.0).collect();
         cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let mut rest = cells.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
         let median = cells.iter().find_map(|&(y, weight)| {
@@ -237,36 +223,36 @@ fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &RowSubset) {
 }
 
 /// Each column's mean, per unit of exposure, or the mean at a natural parameter of 0 without an intercept.
-fn baseline(estimator: &dyn Estimator, rows: &RowSubset) -> Vec<f64> {
+fn baseline(estimator: &dyn Estimator, rows: &Data<'_>) -> Vec<f64> {
     // Half an event keeps a column that was all 0 in training from an infinite loss.
     let (origin, events, trials) = match estimator.accepts().domain {
         Domain::Real => (0.0, 0.0, 0.0),
         Domain::Binary => (0.5, 0.5, 1.0),
         Domain::Counts => (1.0, 0.5, 0.0),
     };
-    let centred = is_centred(estimator);
-    let mean = |j: usize| {
-        let unit = observed(rows, j).map(|i| weight(rows, i, j)).sum::<f64>()
-            / observed(rows, j).count().max(1) as f64;
-        let (mut sum, mut count) = (events * unit, trials * unit);
-        for i in observed(rows, j) {
-            sum += weight(rows, i, j) * rows.values[(i, j)];
-            count += weight(rows, i, j) * exposure(rows, i);
-        }
-        if centred && count > 0.0 { sum / count } else { origin }
+    let (centred, exposures) = (is_centred(estimator), exposures(rows));
+    let mut sums = vec![[0.0; 4]; rows.columns()];
+    rows.for_each_cell(&vec![true; rows.columns()], |i, j, y, weight| {
+        let terms = [f64::from(weight > 0.0), weight, weight * y, weight * exposures[i]];
+        sums[j].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+    });
+    let mean = |[cells, weight, sum, size]: [f64; 4]| {
+        let unit = weight / cells.max(1.0);
+        let (sum, size) = (sum + events * unit, size + trials * unit);
+        if centred && size > 0.0 { sum / size } else { origin }
     };
-    (0..rows.values.ncols()).map(mean).collect()
+    sums.into_iter().map(mean).collect()
 }
 
 /// `fit`, or least squares on its subspace where it cannot score a row that has gaps.
 fn able_to_fill_gaps(
     fit: Box<dyn Fit>,
     estimator: &dyn Estimator,
-    rows: &RowSubset,
+    rows: &Data<'_>,
     means: &[f64],
 ) -> Result<Box<dyn Fit>> {
-    let mut probe = RowSubset::of(&rows.data()?, &[0]);
-    probe.values[(0, 0)] = f64::NAN;
+    let first: Vec<bool> = (0..rows.columns()).map(|j| j == 0).collect();
+    let probe = RowSubset::of(rows, &[0]).hiding(&first);
     let Err(error) = fit.reconstruct_with(&probe.data()?, &Context::default().with_threads(1))
     else {
         return Ok(fit);

@@ -10,6 +10,7 @@ mod rotation;
 mod rows;
 mod scaling;
 mod selection;
+mod sparse_parallel;
 
 pub use bootstrap::{Bootstrap, Uncertainty};
 pub use parallel::ParallelAnalysis;
@@ -17,4 +18,6 @@ pub use parallel::ParallelAnalysis;
 pub use profiling::profile;
 pub use rotation::{Rotated, Rotation};
 pub use scaling::standard_deviations;
+#[doc(hidden)]
+pub use scaling::variances;
 pub use selection::{Candidate, CrossValidation, Selection};

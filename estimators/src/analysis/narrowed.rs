@@ -7,7 +7,8 @@ use faer::{Mat, MatRef};
 
 use super::rows::RowSubset;
 use crate::interface::{
-    Context, Data, Domain, Error, ErrorKind, Fit, Input, Place, Report, Result, on_all_cores,
+    Context, Data, Domain, Error, ErrorKind, Fit, Fitted, Input, Place, Report, Result,
+    on_all_cores,
 };
 
 /// A fit of some columns, which answers for all of them: with NaN for those left out.
@@ -26,7 +27,8 @@ impl Narrowed {
         (domain, rank): (Domain, usize),
         fit: impl Fn(&RowSubset) -> Result<Box<dyn Fit>>,
     ) -> Result<Self> {
-        let (data, (n, d)) = (rows.data()?, rows.values.shape());
+        let data = rows.data()?;
+        let (n, d) = data.shape();
         let takes_part = |&j: &usize| {
             let column = data.summaries()[j];
             column.observed > rank.min(n / 4) && (domain == Domain::Real || !column.is_constant())
@@ -92,11 +94,15 @@ impl Fit for Narrowed {
     }
 
     fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        let fitted = self.on_kept(rows, |rows| self.fit.reconstruct_with(rows, context))?;
-        Ok(if fitted.ncols() == rows.columns() {
+        self.fitted_with(rows, context).map(Fitted::written_out)
+    }
+
+    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+        let fitted = self.on_kept(rows, |rows| self.fit.fitted_with(rows, context))?;
+        Ok(if self.kept.len() == rows.columns() {
             fitted
         } else {
-            widened(fitted.transpose(), &self.kept, rows.columns()).transpose().to_owned()
+            fitted.widened(&self.kept, rows.columns())
         })
     }
 

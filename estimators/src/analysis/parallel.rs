@@ -6,7 +6,8 @@ use rand::seq::SliceRandom;
 use super::quantile::upper_quantile;
 use super::rows::for_one_of_many;
 use super::scaling::deviations_or_zero;
-use crate::interface::{Context, Data, Error, Result};
+use super::sparse_parallel::UnitColumns;
+use crate::interface::{Context, Data, Error, Result, Sparse};
 use crate::numerics::krylov;
 use crate::numerics::linalg::{self, Eigen};
 
@@ -41,11 +42,21 @@ impl ParallelAnalysis {
         if data.is_covariance() {
             return Err(Error::unsupported("a covariance matrix has no rows to shuffle"));
         }
-        let (values, n, d) = (data.values(), data.rows(), data.columns());
+        let (n, d) = data.shape();
         let (means, deviations) = (data.centre(true), deviations_or_zero(data));
         if deviations.iter().all(|&deviation| deviation == 0.0) {
             return Err(Error::data("no column varies"));
         }
+        let (count, alone) = (count.clamp(1, d.min(n - 1)), for_one_of_many(context));
+        let shuffles = if n * d > MANY_CELLS { 19 } else { 99 };
+        if Sparse::is_large((n, d)) && data.thin().is_some() {
+            let unit = UnitColumns::of(&data.listed());
+            let by_chance = context.map(0..shuffles, |shuffle| {
+                unit.shuffled(&mut context.rng(FIRST_STREAM + shuffle)).eigenvalues(count, &alone)
+            });
+            return Self::against(unit.eigenvalues(count, context)?, by_chance);
+        }
+        let values = data.values();
         let mut unit =
             Mat::from_fn(n, d, |i, j| match (values[(i, j)] - means[j]) / deviations[j] {
                 z if z.is_finite() => z,
@@ -56,14 +67,11 @@ impl ParallelAnalysis {
             column.iter_mut().for_each(|z| *z /= length);
         }
 
-        let count = count.clamp(1, d.min(n - 1));
-        let alone = for_one_of_many(context);
         let pairs = (data.missing_cells() > 0 && d <= MOST_PAIRED).then(|| Pairs::of(data));
         let eigenvalues = |z: &Mat<f64>| match &pairs {
             Some(pairs) => leading(&pairs.correlations(z), count, &alone),
             None => leading(&gram(if n >= d { z.as_ref() } else { z.transpose() }), count, &alone),
         };
-        let shuffles = if n * d > MANY_CELLS { 19 } else { 99 };
         let by_chance = context.map(0..shuffles, |shuffle| {
             let (mut shuffled, mut rng) = (unit.clone(), context.rng(FIRST_STREAM + shuffle));
             for j in 0..d {
@@ -81,17 +89,7 @@ impl ParallelAnalysis {
             alone.checkpoint(0, 0)?;
             eigenvalues(&shuffled)
         });
-        let by_chance = by_chance.into_iter().collect::<Result<Vec<Vec<f64>>>>()?;
-        let threshold = |a: usize| {
-            upper_quantile(
-                &mut by_chance.iter().map(|values| values[a]).collect::<Vec<f64>>(),
-                LEVEL,
-            )
-        };
-        let mut analysis = Self {
-            eigenvalues: eigenvalues(&unit)?,
-            thresholds: (0..count).map(threshold).collect(),
-        };
+        let mut analysis = Self::against(eigenvalues(&unit)?, by_chance)?;
         if let Some(pairs) = pairs.filter(|pairs| !pairs.unseen.is_empty()) {
             // A correlation taken for 0 would be a factor of its own. Each eigenvalue is judged with the
             // unseen pairs filled in from the factors before it.
@@ -105,6 +103,17 @@ impl ParallelAnalysis {
             }
         }
         Ok(analysis)
+    }
+
+    fn against(eigenvalues: Vec<f64>, by_chance: Vec<Result<Vec<f64>>>) -> Result<Self> {
+        let by_chance = by_chance.into_iter().collect::<Result<Vec<Vec<f64>>>>()?;
+        let threshold = |a: usize| {
+            upper_quantile(
+                &mut by_chance.iter().map(|values| values[a]).collect::<Vec<f64>>(),
+                LEVEL,
+            )
+        };
+        Ok(Self { thresholds: (0..eigenvalues.len()).map(threshold).collect(), eigenvalues })
     }
 
     /// The leading eigenvalues of the correlation matrix, descending.

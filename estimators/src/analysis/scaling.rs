@@ -21,19 +21,35 @@ pub fn standard_deviations(data: &Data<'_>) -> Result<Vec<f64>> {
     }
 }
 
+/// Each column's variance over its observed cells, and 0 where it has none.
+pub fn variances(data: &Data<'_>) -> Vec<f64> {
+    deviations_or_zero(data).iter().map(|deviation| deviation * deviation).collect()
+}
+
 pub(super) fn deviations_or_zero(data: &Data<'_>) -> Vec<f64> {
-    let (values, summaries) = (data.values(), data.summaries());
+    let summaries = data.summaries();
     if data.is_covariance() {
-        return values.diagonal().column_vector().iter().map(|variance| variance.sqrt()).collect();
+        return data
+            .values()
+            .diagonal()
+            .column_vector()
+            .iter()
+            .map(|variance| variance.sqrt())
+            .collect();
     }
     // In units of the range, so that no square overflows or vanishes.
     let ranges: Vec<f64> = summaries.iter().map(|column| column.max - column.min).collect();
-    let mut squares = vec![0.0; data.columns()];
-    for row in values.row_iter() {
-        for (j, y) in row.iter().enumerate().filter(|(_, y)| !y.is_nan()) {
-            squares[j] += ((y - summaries[j].mean) / ranges[j]).powi(2);
+    let square = |j: usize, y: f64| ((y - summaries[j].mean) / ranges[j]).powi(2);
+    let squares = data.sparse().map(|table| table.column_sums(square)).unwrap_or_else(|| {
+        let mut squares = vec![0.0; data.columns()];
+        for row in data.values().row_iter() {
+            row.iter()
+                .enumerate()
+                .filter(|(_, y)| !y.is_nan())
+                .for_each(|(j, &y)| squares[j] += square(j, y));
         }
-    }
+        squares
+    });
     let deviation = |j: usize| match ranges[j] > 0.0 {
         true => ranges[j] * (squares[j] / (summaries[j].observed - 1) as f64).sqrt(),
         false => 0.0,

@@ -274,26 +274,34 @@ fn ridge_grid(
     rank: usize,
     context: &Context,
 ) -> Result<Vec<f64>> {
-    let (values, domain) = (data.values(), estimator.accepts().domain);
+    let (domain, (n, d)) = (estimator.accepts().domain, data.shape());
     let (means, deviations) = (data.centre(true), deviations_or_zero(data));
     // The units of a real-valued loss are the estimator's own, so its slopes are measured at a fit.
     let fit =
         (domain == Domain::Real).then(|| estimator.fit_with(data, rank, context)).transpose()?;
-    let fitted = fit.as_ref().map(|fit| fit.reconstruct_with(data, context)).transpose()?;
-    let slope = |i: usize, j: usize| match fit.as_ref().zip(fitted.as_ref()) {
+    let fitted = fit.as_ref().map(|fit| fit.fitted_with(data, context)).transpose()?;
+    let slope = |i: usize, j: usize, y: f64| match fit.as_ref().zip(fitted.as_ref()) {
         Some((fit, fitted)) => {
-            let (step, loss) = (1e-4 * deviations[j], |x| fit.cell_loss(values[(i, j)], x));
-            (loss(fitted[(i, j)] + step) - loss(fitted[(i, j)] - step)) / (2.0 * step)
+            let (step, x) = (1e-4 * deviations[j], fitted.cell(i, j));
+            (fit.cell_loss(y, x + step) - fit.cell_loss(y, x - step)) / (2.0 * step)
         }
         None if domain == Domain::Counts => means[j].sqrt(),
         None => deviations[j],
     };
-    let (n, d) = values.shape();
-    let cells =
-        (0..d).flat_map(|j| (0..n).map(move |i| (i, j))).filter(|&cell| !values[cell].is_nan());
-    let weighted = cells.map(|(i, j)| data.weights().map_or(1.0, |w| w[(i, j)]) * slope(i, j));
-    let squares: f64 = weighted.filter(|slope| slope.is_finite()).map(|slope| slope * slope).sum();
-    let top = (squares / (n * d) as f64).sqrt() * ((n as f64).sqrt() + (d as f64).sqrt());
+    let mut squares = [vec![0.0; n], vec![0.0; d]];
+    data.for_each_cell(&vec![true; d], |i, j, y, weight| {
+        let square = Some((weight * slope(i, j, y)).powi(2)).filter(|square| square.is_finite());
+        [i, j]
+            .into_iter()
+            .zip(&mut squares)
+            .for_each(|(at, sums)| sums[at] += square.unwrap_or(0.0));
+    });
+    // The rows and columns of a sparse table differ widely, and the fullest set the size of its noise.
+    let length = |sums: &Vec<f64>| match data.thin() {
+        Some(_) => sums.iter().copied().fold(0.0, f64::max).sqrt(),
+        None => (sums.iter().sum::<f64>() / sums.len() as f64).sqrt(),
+    };
+    let top: f64 = squares.iter().map(length).sum();
     let rounded = |ridge: f64| format!("{ridge:.1e}").parse().unwrap_or(ridge);
     Ok((-8..=0).map(|power| rounded(top * 2.0_f64.powi(power))).collect())
 }

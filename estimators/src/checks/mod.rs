@@ -2,6 +2,7 @@
 
 mod codes;
 mod columns;
+mod excerpt;
 mod influence;
 mod layout;
 mod neighbours;
@@ -13,14 +14,17 @@ pub use influence::far_fills;
 
 /// What is suspect in `data`, in its own units, for an estimator of this `domain`. `offset` names its offsets.
 pub fn of_data(data: &Data<'_>, domain: Domain, offset: &str) -> Vec<Warning> {
-    match data.is_covariance() {
-        true => columns::indefinite(data).into_iter().collect(),
-        false => [
-            codes::heaps(data, domain),
-            columns::unlogged_offsets(data, offset).into_iter().collect(),
-        ]
-        .concat(),
+    if data.is_covariance() {
+        return columns::indefinite(data).into_iter().collect();
     }
+    // The zeros of a sparse table are no code, and its counts have tails of their own.
+    let heaps = |data: &Data<'_>| codes::heaps(data, domain);
+    let heaps = match data.sparse() {
+        Some(table) => excerpt::pooled(table, heaps).unwrap_or_default(),
+        None => heaps(data),
+    };
+    let unlogged = |data: &Data<'_>| columns::unlogged_offsets(data, offset).into_iter().collect();
+    [heaps, data.offsets().map_or(Vec::new(), |_| excerpt::of(data, unlogged))].concat()
 }
 
 /// What suggests that the columns of `data` are not all variables. A fit that `is_scale_free` cannot be swamped.
@@ -32,6 +36,8 @@ pub fn of_layout(
 ) -> Vec<Warning> {
     if data.is_covariance() {
         return Vec::new();
+    } else if data.sparse().is_some() {
+        return excerpt::of(data, |data| layout::intruders(data, domain, is_scale_free));
     }
     let whole = layout::symmetric(data).or_else(|| columns::frequencies(data, names));
     whole.map_or_else(|| layout::intruders(data, domain, is_scale_free), |warning| vec![warning])
@@ -46,6 +52,13 @@ pub fn of_fit(
 ) -> Vec<Warning> {
     if data.is_covariance() {
         return Vec::new();
+    } else if data.sparse().is_some() {
+        let wild = |data: &Data<'_>| influence::wild_rows(fit, data).into_iter().collect();
+        return if domain == Domain::Real && !fit.traits().has_sources {
+            excerpt::of(data, wild)
+        } else {
+            Vec::new()
+        };
     }
     let found = match domain {
         Domain::Real => [influence::wild_rows(fit, data), columns::rounding(fit, data, scales)],
@@ -61,5 +74,9 @@ pub fn of_row_order(
     data: &Data<'_>,
     has_error_bars: bool,
 ) -> Option<Warning> {
-    neighbours::dependence(fit.and_then(Fit::basis), data, has_error_bars)
+    let basis = fit.and_then(Fit::basis).filter(|_| data.sparse().is_none());
+    excerpt::of(data, |data| {
+        neighbours::dependence(basis, data, has_error_bars).into_iter().collect()
+    })
+    .pop()
 }

@@ -17,4 +17,10 @@ impl Absent {
     pub fn value(self) -> f64 {
         if self == Self::Zero { 0.0 } else { f64::NAN }
     }
+
+    /// Whether `value` is that cell.
+    #[inline]
+    pub(crate) fn is(self, value: f64) -> bool {
+        if self == Self::Zero { value == 0.0 } else { value.is_nan() }
+    }
 }

@@ -1,8 +1,9 @@
 //! What an estimator accepts, and the one place where that is checked.
 
-use super::data::{Data, require_cells};
+use super::context::Context;
+use super::data::Data;
 use super::error::{Error, ErrorKind, Result};
-use super::place::{Input, Place};
+use super::place::Place;
 
 /// The values that an estimator can model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +34,8 @@ pub struct Accepts {
     pub offsets: bool,
     /// Whether a covariance matrix will do in place of the rows.
     pub covariance: bool,
+    /// Whether it fits a [sparse](Data::sparse) table without writing it out.
+    pub sparse: bool,
     /// The largest count that it can model, if there is one.
     pub largest: Option<u32>,
 }
@@ -75,6 +78,12 @@ impl Accepts {
     #[must_use]
     pub fn with_covariance(self) -> Self {
         Self { covariance: true, ..self }
+    }
+
+    /// Takes a sparse table as it is.
+    #[must_use]
+    pub fn with_sparse(self) -> Self {
+        Self { sparse: true, ..self }
     }
 
     /// Checks everything about the input of a fit that does not depend on the method.
@@ -129,49 +138,36 @@ impl Accepts {
                 rows.columns()
             )));
         }
+        if !self.sparse {
+            rows.permit_dense("this model", 2.0, &Context::default())?;
+        }
         self.check_cells("this model", rows)
     }
 
     fn check_cells(&self, name: &str, data: &Data<'_>) -> Result<()> {
-        let values = data.values();
         let missing = data.missing_cells();
         if missing > 0 && !self.missing {
             let detail = format!(
                 "the cell is missing ({missing} in all), and {name} does not take missing cells"
             );
-            return require_cells(Input::Values, values, |y| !y.is_nan(), "").map_err(|first| {
+            return data.require_values(|y| !y.is_nan(), "").map_err(|first| {
                 Error::new(ErrorKind::MissingCells, detail).at(first.place().clone())
             });
         }
         if let Some(largest) = self.largest {
             let complaint = format!("is above {largest}, the largest that {name} can model");
-            require_cells(
-                Input::Values,
-                values,
-                |y| y.is_nan() || y <= largest.into(),
-                &complaint,
-            )?;
+            data.require_values(|y| y.is_nan() || y <= largest.into(), &complaint)?;
         }
         match self.domain {
             Domain::Real => Ok(()),
             Domain::Binary => {
                 let complaint = format!("is not 0 or 1, which {name} needs");
-                require_cells(
-                    Input::Values,
-                    values,
-                    |y| (y == 0.0) | (y == 1.0) | y.is_nan(),
-                    &complaint,
-                )
+                data.require_values(|y| (y == 0.0) | (y == 1.0) | y.is_nan(), &complaint)
             }
             Domain::Counts => {
                 let complaint =
                     format!("is not a count (a whole number from 0), which {name} needs");
-                require_cells(
-                    Input::Values,
-                    values,
-                    |y| y == (y as u64) as f64 || y.is_nan(),
-                    &complaint,
-                )
+                data.require_values(|y| y == (y as u64) as f64 || y.is_nan(), &complaint)
             }
         }
     }

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use faer::MatRef;
 
+use super::absent::Absent;
+use super::context::{Context, Notice};
 use super::error::{Error, Result};
+use super::memory;
 use super::place::{Input, Place};
+use super::sparse::Sparse;
 use super::summaries::{ColumnSummary, summarise};
 
 /// A borrowed n × d matrix whose rows are observations, with optional weights, targets and offsets.
@@ -13,13 +17,22 @@ use super::summaries::{ColumnSummary, summarise};
 /// NaN marks a missing cell. Any memory layout will do, and nothing is copied.
 #[derive(Clone, Debug)]
 pub struct Data<'a> {
-    values: MatRef<'a, f64>,
+    values: Values<'a>,
     weights: Option<MatRef<'a, f64>>,
     targets: Option<MatRef<'a, f64>>,
     offsets: Option<&'a [f64]>,
     is_covariance: bool,
     summaries: Arc<[ColumnSummary]>,
 }
+
+#[derive(Clone, Copy, Debug)]
+enum Values<'a> {
+    Dense(MatRef<'a, f64>),
+    Sparse(&'a Sparse<'a>),
+}
+
+/// A dense table is judged thin, or not, by so many of its rows first.
+const SAMPLED_ROWS: usize = 32;
 
 /// Beyond this, exp(offset) is no plausible exposure: the values were probably not logged.
 const LARGEST_OFFSET: f64 = 50.0;
@@ -30,22 +43,25 @@ const ASYMMETRY: f64 = 1e-8;
 impl<'a> Data<'a> {
     /// Wraps n × d observations. Refuses an empty matrix and infinite cells.
     pub fn new(values: MatRef<'a, f64>) -> Result<Self> {
-        let (n, d) = values.shape();
-        if n == 0 || d == 0 {
-            return Err(Error::data(format!("the data is empty: {n} rows by {d} columns")));
+        require_some(values.shape())?;
+        Self::of(Values::Dense(values), summarise(values).into())
+    }
+
+    /// Wraps a sparse table of observations. Refuses an empty one and infinite cells.
+    ///
+    /// An estimator that does not [accept](crate::Accepts::sparse) it gets every cell written out, if they fit in memory.
+    pub fn from_sparse(table: &'a Sparse<'a>) -> Result<Self> {
+        require_some(table.shape())?;
+        Self::of(Values::Sparse(table), table.summaries().clone())
+    }
+
+    fn of(values: Values<'a>, summaries: Arc<[ColumnSummary]>) -> Result<Self> {
+        let (weights, targets, offsets) = (None, None, None);
+        let data = Self { values, weights, targets, offsets, is_covariance: false, summaries };
+        if data.summaries.iter().any(|column| column.magnitude().is_infinite()) {
+            data.require_values(|y| !y.is_infinite(), "is not a finite number")?;
         }
-        let summaries: Arc<[ColumnSummary]> = summarise(values).into();
-        if summaries.iter().any(|column| column.magnitude().is_infinite()) {
-            require_cells(Input::Values, values, |y| !y.is_infinite(), "is not a finite number")?;
-        }
-        Ok(Self {
-            values,
-            weights: None,
-            targets: None,
-            offsets: None,
-            is_covariance: false,
-            summaries,
-        })
+        Ok(data)
     }
 
     /// Wraps a d × d covariance or correlation matrix, for estimators that need nothing more.
@@ -82,7 +98,7 @@ impl<'a> Data<'a> {
 
     /// Adds n × d non-negative cell weights. A missing cell has weight 0 whatever is given for it.
     pub fn with_weights(mut self, weights: MatRef<'a, f64>) -> Result<Self> {
-        let ((n, d), (rows, columns)) = (self.values.shape(), weights.shape());
+        let ((n, d), (rows, columns)) = (self.shape(), weights.shape());
         if (rows, columns) != (n, d) {
             return Err(Error::data(format!(
                 "the weights are {rows} by {columns} and the data is {n} by {d}"
@@ -95,7 +111,7 @@ impl<'a> Data<'a> {
             usable,
             "is not a valid weight: weights are finite and not negative",
         )?;
-        let unweighted = |i, j| weights[(i, j)].is_nan() && !self.values[(i, j)].is_nan();
+        let unweighted = |i, j| weights[(i, j)].is_nan() && !self.cell(i, j).is_nan();
         if let Some(cell) = first_cell(n, d, unweighted) {
             return Err(Error::data("the weight of an observed cell is missing")
                 .at(Place::Cells(Input::Weights, vec![cell])));
@@ -140,9 +156,26 @@ impl<'a> Data<'a> {
         Ok(self)
     }
 
-    /// The n × d observations, or the d × d covariance.
+    /// The n × d observations, or the d × d covariance. A sparse table is written out for this.
     pub fn values(&self) -> MatRef<'a, f64> {
-        self.values
+        match self.values {
+            Values::Dense(values) => values,
+            Values::Sparse(table) => table.dense(),
+        }
+    }
+
+    /// The observations, if they were given as a sparse table.
+    pub fn sparse(&self) -> Option<&'a Sparse<'a>> {
+        if let Values::Sparse(table) = self.values { Some(table) } else { None }
+    }
+
+    /// One observation, in either form.
+    #[inline]
+    pub fn cell(&self, i: usize, j: usize) -> f64 {
+        match self.values {
+            Values::Dense(values) => values[(i, j)],
+            Values::Sparse(table) => table.cell(i, j),
+        }
     }
 
     /// The n × d weights, as given.
@@ -162,12 +195,20 @@ impl<'a> Data<'a> {
 
     /// The number of rows, n.
     pub fn rows(&self) -> usize {
-        self.values.nrows()
+        self.shape().0
     }
 
     /// The number of columns, d.
     pub fn columns(&self) -> usize {
-        self.values.ncols()
+        self.shape().1
+    }
+
+    /// n and d.
+    pub fn shape(&self) -> (usize, usize) {
+        match self.values {
+            Values::Dense(values) => values.shape(),
+            Values::Sparse(table) => table.shape(),
+        }
     }
 
     /// The number of missing cells.
@@ -200,6 +241,106 @@ impl<'a> Data<'a> {
     pub(crate) fn constant_columns(&self) -> Vec<usize> {
         (0..self.columns()).filter(|&j| self.summaries[j].is_constant()).collect()
     }
+
+    /// Refuses the first observation that is not `valid`, as [`require_cells`] does. Zero must be valid.
+    pub(crate) fn require_values(
+        &self,
+        valid: impl Fn(f64) -> bool,
+        complaint: &str,
+    ) -> Result<()> {
+        let Values::Sparse(table) = self.values else {
+            return require_cells(Input::Values, self.values(), valid, complaint);
+        };
+        let has_fault = |&i: &usize| {
+            let has_gap = || table.absent() == Absent::Missing || table.hidden_in(i).is_some();
+            !table.row(i).1.iter().all(|&y| valid(y)) || (!valid(f64::NAN) && has_gap())
+        };
+        let in_row =
+            |i: usize| (0..self.columns()).find(|&j| !valid(table.cell(i, j))).map(|j| (i, j));
+        let fault = (0..self.rows()).filter(has_fault).find_map(in_row);
+        fault.map_or(Ok(()), |(i, j)| {
+            Err(refusal(Input::Values, (i, j), table.cell(i, j), complaint))
+        })
+    }
+
+    /// Calls `visit` with the row, column, value and weight of every observed cell in the `wanted` columns, zeros too.
+    pub(crate) fn for_each_cell(
+        &self,
+        wanted: &[bool],
+        mut visit: impl FnMut(usize, usize, f64, f64),
+    ) {
+        let mut visit = |i: usize, j: usize, y: f64| {
+            if !y.is_nan() {
+                visit(i, j, y, self.weights.map_or(1.0, |weights| weights[(i, j)]));
+            }
+        };
+        let columns: Vec<usize> = (0..self.columns()).filter(|&j| wanted[j]).collect();
+        match self.values {
+            Values::Dense(values) => {
+                columns
+                    .iter()
+                    .for_each(|&j| (0..self.rows()).for_each(|i| visit(i, j, values[(i, j)])));
+            }
+            Values::Sparse(table) if table.absent() == Absent::Missing => {
+                for i in 0..self.rows() {
+                    table
+                        .cells_of(i)
+                        .filter(|cell| wanted[cell.0])
+                        .for_each(|(j, y)| visit(i, j, y));
+                }
+            }
+            Values::Sparse(table) => {
+                for i in 0..self.rows() {
+                    let row = table.write_out(i..i + 1);
+                    columns.iter().for_each(|&j| visit(i, j, row[j]));
+                }
+            }
+        }
+    }
+
+    /// What most cells are, if this is best fitted as a list of the others: a sparse table, or a large dense one of
+    /// mostly zeros or gaps. Weights, being dense themselves, rule that out.
+    pub(crate) fn thin(&self) -> Option<Absent> {
+        let ((n, d), Values::Dense(values)) = (self.shape(), self.values) else {
+            return self.sparse().map(Sparse::absent).filter(|_| self.weights.is_none());
+        };
+        (self.weights.is_none() && !self.is_covariance && Sparse::is_large((n, d))).then_some(())?;
+        if Sparse::suits((n, d), n * d - self.missing_cells()) {
+            return Some(Absent::Missing);
+        }
+        let listed = |step: usize| -> usize {
+            let rows = values.row_iter().step_by(step);
+            step * rows.map(|row| row.iter().filter(|&&y| y != 0.0).count()).sum::<usize>()
+        };
+        let may_be = Sparse::suits((n, d), listed(n.div_ceil(SAMPLED_ROWS)) / 2);
+        (may_be && Sparse::suits((n, d), listed(1))).then_some(Absent::Zero)
+    }
+
+    /// The cells as a list, with their weights: what is not [`thin`](Self::thin) lists every observed cell.
+    pub(crate) fn listed(&self) -> Sparse<'a> {
+        match (self.sparse(), self.thin()) {
+            (Some(table), Some(_)) => table.view(),
+            (_, absent) => {
+                Sparse::of_dense(self.values(), self.weights, absent.unwrap_or(Absent::Missing))
+            }
+        }
+    }
+
+    /// Refuses to write out a sparse table for `whom` if so many `copies` do not fit in memory, and otherwise says so.
+    pub(crate) fn permit_dense(&self, whom: &str, copies: f64, context: &Context) -> Result<()> {
+        let (Some(_), (n, d)) = (self.sparse(), self.shape()) else { return Ok(()) };
+        let what = format!("writing out all {n} × {d} cells of the sparse table for {whom}");
+        memory::require(8.0 * copies * n as f64 * d as f64, || what.clone())?;
+        context.tell(Notice::Note(&what));
+        Ok(())
+    }
+}
+
+fn require_some((n, d): (usize, usize)) -> Result<()> {
+    if n == 0 || d == 0 {
+        return Err(Error::data(format!("the data is empty: {n} rows by {d} columns")));
+    }
+    Ok(())
 }
 
 /// The first cell, in reading order, that `is_wanted`.
@@ -223,9 +364,11 @@ pub(crate) fn require_cells(
     faer::zip!(matrix).for_each(|faer::unzip!(value)| all_valid &= valid(*value));
     let fault = || first_cell(matrix.nrows(), matrix.ncols(), |i, j| !valid(matrix[(i, j)]));
     let Some(cell) = (!all_valid).then(fault).flatten() else { return Ok(()) };
-    let subject = match matrix[cell] {
-        value if value.is_nan() => "a missing cell".to_owned(),
-        value => format!("the value {value}"),
-    };
-    Err(Error::data(format!("{subject} {complaint}")).at(Place::Cells(input, vec![cell])))
+    Err(refusal(input, cell, matrix[cell], complaint))
+}
+
+fn refusal(input: Input, cell: (usize, usize), value: f64, complaint: &str) -> Error {
+    let subject =
+        if value.is_nan() { "a missing cell".to_owned() } else { format!("the value {value}") };
+    Error::data(format!("{subject} {complaint}")).at(Place::Cells(input, vec![cell]))
 }

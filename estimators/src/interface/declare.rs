@@ -38,6 +38,7 @@ pub trait Declared: Serialize + DeserializeOwned + Clone {
 /// Declares a struct of settings, and implements [`Declared`] for it. Your crate needs serde's derives.
 ///
 /// A field is `name: type = default`, perhaps with a [`Role`](crate::Role) after `as` and a range after `=>`.
+/// Where its builder takes a narrower type, that follows in brackets.
 ///
 /// ```
 /// # use latentkit_estimators::{Declared, Role, settings};
@@ -57,7 +58,7 @@ macro_rules! settings {
         $(#[$attribute:meta])*
         $visibility:vis struct $name:ident {$(
             $(#[doc = $help:literal])+
-            $field:ident $(as $role:ident)?: $type:ty = $default:expr $(=> $range:expr)?,
+            $field:ident $(as $role:ident)?: $type:ty $([$given:ty])? = $default:expr $(=> $range:expr)?,
         )*}
     ) => {
         $(#[$attribute])*
@@ -78,8 +79,8 @@ macro_rules! settings {
             $(#[doc = $help])+
             #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
             #[must_use]
-            $visibility fn $field(mut self, value: $type) -> Self {
-                self.$field = value;
+            $visibility fn $field(mut self, value: $crate::first_type!($($given,)? $type)) -> Self {
+                self.$field = value.into();
                 self
             }
         )*}
@@ -106,6 +107,15 @@ macro_rules! settings {
                 Ok(())
             }
         }
+    };
+}
+
+/// For [`settings!`](crate::settings).
+#[doc(hidden)]
+#[macro_export]
+macro_rules! first_type {
+    ($first:ty $(, $other:ty)?) => {
+        $first
     };
 }
 

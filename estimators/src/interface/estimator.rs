@@ -28,13 +28,27 @@ pub struct Size {
     pub missing: bool,
     /// The threads that the fit may use.
     pub threads: usize,
+    /// The number of listed cells, if the table is sparse.
+    pub listed: Option<usize>,
 }
 
 impl Size {
+    /// Of a fit of `data` at `rank` on these `threads`.
+    pub fn of(data: &Data<'_>, rank: usize, threads: usize) -> Self {
+        let ((rows, columns), missing) = (data.shape(), data.missing_cells() > 0);
+        let listed = data.sparse().map(|table| table.listed().len());
+        Self { rows, columns, rank, missing, threads, listed }
+    }
+
     /// The bytes of the results, and of two working copies of the data unless its covariance will do.
     pub(crate) fn usual_memory(self, accepts: Accepts) -> f64 {
         let [n, d, k] = [self.rows, self.columns, self.rank.min(self.columns)].map(|x| x as f64);
-        8.0 * (3.0 * (n + d) * k + if accepts.covariance { 0.0 } else { 2.0 * n * d })
+        let copies = if accepts.covariance { 0.0 } else { 2.0 };
+        let cells = match self.listed {
+            Some(listed) if accepts.sparse => 2.5 * listed as f64,
+            listed => (copies + f64::from(listed.is_some())) * n * d,
+        };
+        8.0 * (3.0 * (n + d) * k + cells)
     }
 }
 
@@ -157,9 +171,11 @@ impl dyn Estimator + '_ {
         rank: usize,
         context: &Context,
     ) -> Result<()> {
-        let (rows, columns, threads) = (data.rows(), data.columns(), context.threads());
-        let size = Size { rows, columns, rank, missing: data.missing_cells() > 0, threads };
-        memory::require(self.memory(size), || {
+        let (rows, columns) = data.shape();
+        if !self.accepts().sparse {
+            data.permit_dense(&format!("`{}`", self.name()), 1.0, context)?;
+        }
+        memory::require(self.memory(Size::of(data, rank, context.threads())), || {
             format!("`{}` at rank {rank} on {rows} rows × {columns} columns", self.name())
         })
     }

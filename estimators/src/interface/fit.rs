@@ -9,6 +9,7 @@ use super::context::Context;
 use super::data::Data;
 use super::error::{Error, Result};
 use super::estimate::Estimate;
+use super::fitted::Fitted;
 use super::profile::{Draws, Profile};
 use super::report::{Report, Warning};
 use super::turn::{RotationScale, Turn};
@@ -59,6 +60,11 @@ pub trait Fit: Any + Send + Sync {
     /// [`reconstruct`](Self::reconstruct) on the threads of `context`.
     fn reconstruct_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
         self.reconstruct(rows)
+    }
+
+    /// [`reconstruct_with`](Self::reconstruct_with) for when only some cells are wanted. The default works out all.
+    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+        self.reconstruct_with(rows, context).map(Fitted::from)
     }
 
     /// [`predict`](Self::predict) on the threads of `context`.
@@ -150,6 +156,8 @@ pub struct FitTraits {
     pub has_standard_errors: bool,
     /// Its model gives the scores no distribution, so drawing from it needs theirs in the [`Profile`].
     pub has_fixed_scores: bool,
+    /// Each row has an intercept of its own, which the first release could not score.
+    pub has_row_intercepts: bool,
     /// Its scores are sources, which are drawn over the rows.
     pub has_sources: bool,
     /// What a rotation makes simple.

@@ -51,8 +51,15 @@ pub(crate) trait Stored: Fit + Serialize + DeserializeOwned {
     fn is_whole(&self) -> bool;
 
     fn to_json(&self) -> Result<String> {
-        serde_json::to_string(self)
-            .map_err(|error| Error::numerical(format!("the fit cannot be saved: {error}")))
+        // Room for a basis and loadings in full digits, since growing to that would take as much again.
+        let mut text = Vec::with_capacity(
+            self.basis().map_or(0, |basis| 48 * basis.nrows() * (basis.ncols() + 3)),
+        );
+        let failed = |error: &dyn std::fmt::Display| {
+            Error::numerical(format!("the fit cannot be saved: {error}"))
+        };
+        serde_json::to_writer(&mut text, self).map_err(|error| failed(&error))?;
+        String::from_utf8(text).map_err(|error| failed(&error))
     }
 
     fn from_json(saved: &str) -> Result<Self> {

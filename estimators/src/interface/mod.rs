@@ -2,6 +2,7 @@
 
 mod absent;
 mod accepts;
+mod auto;
 mod context;
 mod data;
 mod declare;
@@ -10,6 +11,7 @@ mod error;
 mod estimate;
 mod estimator;
 mod fit;
+mod fitted;
 #[doc(hidden)]
 pub mod memory;
 mod method;
@@ -19,6 +21,7 @@ mod place;
 mod profile;
 mod report;
 mod ridge;
+mod sparse;
 mod summaries;
 mod turn;
 mod values;
@@ -33,15 +36,18 @@ pub use error::{Error, ErrorKind, Result};
 pub use estimate::Estimate;
 pub use estimator::{Estimator, Size};
 pub use fit::{Fit, FitTraits, Table, TableRows};
+pub use fitted::Fitted;
 pub use noise::{NoiseMixture, Observation};
 pub use offset::Offset;
 pub use place::{Input, Labels, Place};
 pub use profile::{Draws, Profile};
 pub use report::{Guess, Report, Stop, Warning, WarningKind};
 pub use ridge::Ridge;
+pub use sparse::Sparse;
 pub use turn::{RotationScale, Turn};
 pub use values::Settings;
 
+pub(crate) use auto::Auto;
 pub(crate) use context::{blocks, split};
 pub(crate) use data::require_cells;
 pub(crate) use declare::{COUNT, POSITIVE, choices, settings};
@@ -49,3 +55,4 @@ pub(crate) use estimator::check_result;
 pub(crate) use fit::{on_all_cores, stored_parts};
 pub(crate) use method::{Method, Stored, estimator};
 pub(crate) use noise::MOST_COMPONENTS;
+pub(crate) use sparse::Block;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::absent::Absent;
 use super::data::Data;
 use super::description::{SettingKind, SettingType};
 use super::error::{Error, Result};
@@ -69,7 +70,17 @@ impl Offset {
 }
 
 fn log_row_totals(data: &Data<'_>) -> Result<Vec<f64>> {
-    let totals: Vec<f64> = data.values().row_iter().map(|row| row.iter().sum()).collect();
+    let totals: Vec<f64> = match data.sparse() {
+        Some(table) => {
+            let is_whole = |i: usize| match table.absent() {
+                Absent::Zero => table.hidden_in(i).is_none(),
+                Absent::Missing => table.row(i).1.len() == data.columns(),
+            };
+            let total = |i: usize| if is_whole(i) { table.row(i).1.iter().sum() } else { f64::NAN };
+            (0..data.rows()).map(total).collect()
+        }
+        None => data.values().row_iter().map(|row| row.iter().sum()).collect(),
+    };
     let unusable: Vec<usize> =
         (0..totals.len()).filter(|&i| totals[i].is_nan() || totals[i] <= 0.0).collect();
     if !unusable.is_empty() {

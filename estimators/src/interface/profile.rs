@@ -1,6 +1,7 @@
 //! What a fit does not keep of its data, and drawing more data like it needs.
 
 use faer::{Mat, MatRef};
+use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,12 @@ pub struct Profile {
     pub offsets: Vec<f64>,
     /// Some rows' patterns, with `.` for an observed cell and `x` for a missing one.
     pub gaps: Vec<String>,
+    /// In place of those, for a sparse table: some rows' numbers of observed cells, over the mean number.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub row_activity: Vec<f64>,
+    /// With those, each column's share of cells that are observed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub column_shares: Vec<f64>,
 }
 
 /// Rows drawn from a fitted model, with their truth.
@@ -58,6 +65,29 @@ impl Draws {
 }
 
 impl Profile {
+    /// Whether it knows where the gaps lay in a table of so many `columns`.
+    pub fn has_gaps(&self, columns: usize) -> bool {
+        match self.gaps.is_empty() {
+            true => !self.row_activity.is_empty() && self.column_shares.len() == columns,
+            false => self.gaps.iter().all(|row| row.len() == columns),
+        }
+    }
+
+    /// Blanks cells of `values` as the data had them, if it [`has_gaps`](Self::has_gaps).
+    pub fn blank(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
+        for row in values.row_iter_mut() {
+            if let Some(activity) = self.row_activity.choose(rng) {
+                let cells = row.iter_mut().zip(&self.column_shares);
+                let gaps = cells.filter(|(_, share)| rng.random::<f64>() >= activity * **share);
+                gaps.for_each(|(y, _)| *y = f64::NAN);
+            } else if !self.gaps.is_empty() {
+                let pattern = &self.gaps[rng.random_range(0..self.gaps.len() as u64) as usize];
+                let gaps = row.iter_mut().zip(pattern.bytes()).filter(|(_, mark)| *mark == b'x');
+                gaps.for_each(|(y, _)| *y = f64::NAN);
+            }
+        }
+    }
+
     /// `rows` independent latents with the shapes of the scores and variance 1, and `loadings` rescaled to suit.
     pub(crate) fn latents(
         &self,

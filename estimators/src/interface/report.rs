@@ -106,6 +106,11 @@ impl Warning {
         Self { kind, place, detail: detail.into() }
     }
 
+    /// The same warning about another `place`.
+    pub(crate) fn at(self, place: Place) -> Self {
+        Self { place, ..self }
+    }
+
     /// What the warning is about.
     pub fn kind(&self) -> WarningKind {
         self.kind

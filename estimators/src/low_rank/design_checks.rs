@@ -16,19 +16,27 @@ pub(super) fn tiles_to_fit(
     if tiles.weight == 0.0 && tiling.least_cells == 1 {
         return Err(Error::data("every observed cell has weight 0"));
     }
-    let needed = tiling.rank + usize::from(intercept);
-    if tiles.rows < needed as f64 {
+    let form = (tiling.rank, intercept, tiling.least_cells);
+    require_rows_and_columns(tiles.rows, form, columns_with_fewer_cells(&tiles, 1))?;
+    Ok(tiles)
+}
+
+/// Refuses a fit with too few `rows` that have `least_cells`, or with columns that are `empty` in those.
+pub(super) fn require_rows_and_columns(
+    rows: f64,
+    (rank, intercept, least_cells): (usize, bool, usize),
+    empty: Vec<usize>,
+) -> Result<()> {
+    let needed = rank + usize::from(intercept);
+    if rows < needed as f64 {
         return Err(Error::rank(format!(
-            "rank {} needs {needed} rows with at least {} cell(s) of positive weight, and there are {}",
-            tiling.rank, tiling.least_cells, tiles.rows
+            "rank {rank} needs {needed} rows with at least {least_cells} cell(s) of positive weight, and there are {rows}"
         )));
-    }
-    let empty = columns_with_fewer_cells(&tiles, 1);
-    if !empty.is_empty() {
+    } else if !empty.is_empty() {
         let detail = "no cell is observed with a positive weight in a row that can be scored";
         return Err(Error::data(detail).at(Place::columns(empty)));
     }
-    Ok(tiles)
+    Ok(())
 }
 
 fn columns_with_fewer_cells(tiles: &Tiles, least: usize) -> Vec<usize> {
@@ -48,24 +56,38 @@ pub(super) fn warn_of_free_columns(problem: &Problem<'_>, report: &mut Report) {
     if problem.tiles.is_uniform {
         return;
     }
-    let short = columns_with_fewer_cells(problem.tiles, problem.width());
-    if problem.ridge == 0.0 && !short.is_empty() {
-        let detail = format!(
-            "fewer than {} cells are observed, too few to determine the loadings; lower the rank or set `ridge`",
-            problem.width()
-        );
-        report.warn(WarningKind::NotIdentified, Place::columns(short), detail);
+    if problem.ridge == 0.0 {
+        let short = columns_with_fewer_cells(problem.tiles, problem.width());
+        warn_of_short_columns(short, problem.width(), report);
     }
-    let apart = columns_apart(problem.tiles);
-    if !apart.is_empty() {
+    warn_of_columns_apart(&linked_groups(problem.tiles), 0.0, report);
+}
+
+/// Warns of any `columns` with fewer cells than the parameters that they `need`.
+pub(super) fn warn_of_short_columns(columns: Vec<usize>, need: usize, report: &mut Report) {
+    if !columns.is_empty() {
+        let detail = format!(
+            "fewer than {need} cells are observed, too few to determine the loadings; lower the rank or set `ridge`"
+        );
+        report.warn(WarningKind::NotIdentified, Place::columns(columns), detail);
+    }
+}
+
+/// Warns of the columns outside the largest of their `groups`, if they are over this `share` of all.
+pub(super) fn warn_of_columns_apart(groups: &[usize], share: f64, report: &mut Report) {
+    let mut sizes = vec![0_usize; groups.len()];
+    groups.iter().for_each(|&group| sizes[group] += 1);
+    let largest = (0..groups.len()).rev().max_by_key(|&group| sizes[group]);
+    let apart: Vec<usize> = (0..groups.len()).filter(|&j| Some(groups[j]) != largest).collect();
+    if apart.len() as f64 > share * groups.len() as f64 {
         let detail = "no row links these columns to the others, so the two groups' loadings cannot be \
                       compared and the cells between them are arbitrary";
         report.warn(WarningKind::NotIdentified, Place::columns(apart), detail);
     }
 }
 
-/// The columns outside the largest group that chains of shared rows connect.
-fn columns_apart(tiles: &Tiles) -> Vec<usize> {
+/// For each column, one column of the group that chains of shared rows connect it to.
+fn linked_groups(tiles: &Tiles) -> Vec<usize> {
     let d = tiles.columns;
     let (mut groups, mut count): (Vec<usize>, usize) = ((0..d).collect(), d);
     for (tile, lane) in tiles.iter().flat_map(|tile| (0..LANES).map(move |lane| (tile, lane))) {
@@ -79,13 +101,10 @@ fn columns_apart(tiles: &Tiles) -> Vec<usize> {
             }
         }
         if count == 1 {
-            return Vec::new();
+            break;
         }
     }
-    let mut sizes = vec![0_usize; d];
-    groups.iter().for_each(|&group| sizes[group] += 1);
-    let largest = (0..d).rev().max_by_key(|&group| sizes[group]);
-    (0..d).filter(|&j| Some(groups[j]) != largest).collect()
+    groups
 }
 
 /// The largest weight over the usual one at which the light cells still register: under a likelihood, the

@@ -33,7 +33,7 @@ pub(super) struct JointSettings<'a> {
 const ROW_TOLERANCE: f64 = 1e-2;
 
 /// A natural parameter beyond this leaves nothing of its cell's loss that a tolerance could see.
-const SATURATED: f64 = 36.0;
+pub(super) const SATURATED: f64 = 36.0;
 
 /// A loading below this share of the largest is on its way to zero.
 const VANISHING: f64 = 1e-7;
@@ -100,18 +100,9 @@ pub(super) fn fit(
     let (mut model, scored, half_deviance) = solution.finish(&family)?;
     model.offset = settings.offset.as_fitted(data);
     let report = &mut model.report;
-    if !unconverged.is_empty() {
-        let detail = format!(
-            "the held-out fits did not converge at the ridges {}, so the choice may be off",
-            unconverged.join(", ")
-        );
-        report.warn(WarningKind::NotConverged, Place::Setting("ridge".to_owned()), detail);
-    }
+    ridge::warn_of_unconverged(&unconverged, report);
     let constant = if intercept { null.unbounded.as_slice() } else { &[] };
-    if !constant.is_empty() {
-        let detail = "the column is the same extreme value throughout, so its intercept is infinite; drop it";
-        diverge(report, Place::columns(constant.iter().copied()), detail);
-    }
+    warn_of_unbounded(constant, report);
     if ridge == 0.0 {
         let further =
             |goal| run(best.candidate.columns.clone(), goal).map(|further| further.columns);
@@ -143,6 +134,14 @@ pub(super) fn fit(
     report.record("deviance_explained", 1.0 - 2.0 * half_deviance / null_deviance);
     report.record("log_likelihood", saturated - half_deviance);
     Ok(LowRankFit::new(CellLaw::Column(family), model).with_ridge_path(path))
+}
+
+/// Marks the fit as diverging if any `columns` have an infinite intercept.
+pub(super) fn warn_of_unbounded(columns: &[usize], report: &mut Report) {
+    if !columns.is_empty() {
+        let detail = "the column is the same extreme value throughout, so its intercept is infinite; drop it";
+        diverge(report, Place::columns(columns.iter().copied()), detail);
+    }
 }
 
 /// The fit of intercepts alone.

@@ -1,15 +1,12 @@
-//! What all the low-rank fits share: the last step of fitting, and the scoring of rows.
+//! What all the low-rank fits share: the last step of fitting, and its result.
 
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::design_checks::{warn_of_extreme_weights, warn_of_free_columns};
-use super::solver::{BestStart, Columns, Loss, Problem, RowStatus, Scored, State, Tiles, Tiling};
+use super::solver::{BestStart, Loss, Problem, RowStatus, Scored, State, Tiles};
 use super::units::{SolverUnits, Spreads};
-use crate::families::Family;
-use crate::interface::{
-    Accepts, Context, Data, Error, Input, Offset, Place, Report, Result, Stop, WarningKind,
-};
+use crate::interface::{Input, Offset, Place, Report, Result, Stop, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::{linalg, stored};
 
@@ -25,7 +22,17 @@ pub(super) struct Factorisation {
     pub ridge: f64,
     pub offset: Offset,
     scale: f64,
-    degree: u8,
+    pub degree: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_intercepts: Option<RowIntercepts>,
+}
+
+/// What is kept of the rows' intercepts, which are solved for with the scores.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct RowIntercepts {
+    pub ridge: f64,
+    /// Their root mean square.
+    pub deviation: f64,
 }
 
 /// A fit that has been found, and has yet to be checked and put into the user's units.
@@ -39,7 +46,7 @@ pub(super) struct Optimum<'a, T> {
 }
 
 /// An unobserved cell fitted this many spreads from its column's centre is not to be trusted.
-const FAR_SPREADS: f64 = 10.0;
+pub(super) const FAR_SPREADS: f64 = 10.0;
 
 /// At this many, it is running away.
 const RUNAWAY_SPREADS: f64 = 1e3;
@@ -65,9 +72,9 @@ impl<T: Send> Optimum<'_, T> {
         warn_of_extreme_weights(tiles, units.degree, &mut report);
         warn_of_free_columns(problem, &mut report);
 
-        let (mut basis, lengths, intercepts, sizes) = if problem.ridge > 0.0 {
+        let (basis, lengths, intercepts, sizes) = if problem.ridge > 0.0 {
             let axes = linalg::thin_svd(columns.loadings.as_ref())?;
-            let sizes = axes.values.iter().map(|length| length * length / SHRUNK).collect();
+            let sizes = axes.values.iter().map(|length| length * length).collect();
             let lengths = axes.values.iter().map(|length| length * units.scale.sqrt()).collect();
             (axes.left, lengths, columns.intercepts.clone(), sizes)
         } else {
@@ -79,34 +86,20 @@ impl<T: Send> Optimum<'_, T> {
             let state = State { columns: columns.clone(), scores: scored.scores.clone() };
             let axes = state.axes(&counts, problem.intercept)?;
             let freedom = counts.iter().map(Lanes::sum).sum::<f64>() - f64::from(problem.intercept);
-            let each = |factor: f64| axes.singular_values.iter().map(move |s| s * factor);
-            let lengths: Vec<f64> = each(units.scale / freedom.sqrt()).collect();
-            let sizes: Vec<f64> = each(VANISHED.recip()).collect();
-            (axes.basis, lengths, axes.intercepts, sizes)
+            let lengths: Vec<f64> =
+                axes.singular_values.iter().map(|s| s * (units.scale / freedom.sqrt())).collect();
+            (axes.basis, lengths, axes.intercepts, axes.singular_values)
         };
-        let cells = tiles.rows * tiles.columns as f64;
-        let alive = sizes.iter().filter(|&&size| size > cells.sqrt()).count();
-        if alive < problem.rank {
-            let cause = if problem.ridge > 0.0 { "the ridge leaves" } else { "the data has" };
-            let detail = format!(
-                "{cause} only {alive} of the {} component(s), so the directions of the rest are arbitrary",
-                problem.rank
-            );
-            report.warn(WarningKind::NotIdentified, Place::Whole, detail);
-        }
-
-        linalg::fix_signs(&mut basis);
-        let intercepts = intercepts.iter().zip(&units.centre);
-        let model = Factorisation {
+        warn_of_vanished(&sizes, tiles.rows * tiles.columns as f64, problem.ridge, &mut report);
+        let intercepts =
+            intercepts.iter().zip(&units.centre).map(|(b, centre)| centre + units.scale * b);
+        let model = Factorisation::new(
             report,
-            loadings: linalg::scale_columns(basis.as_ref(), &lengths),
-            basis,
-            intercepts: intercepts.map(|(b, centre)| centre + units.scale * b).collect(),
-            ridge: self.ridge,
-            offset: Offset::None,
-            scale: units.scale,
-            degree: units.degree,
-        };
+            (basis, &lengths),
+            intercepts.collect(),
+            self.ridge,
+            (units.scale, units.degree),
+        );
         Ok((model, scored, (objective - penalty).max(objective.min(0.0)) * unit))
     }
 
@@ -119,7 +112,7 @@ impl<T: Send> Optimum<'_, T> {
             return;
         }
         let lengths: Vec<f64> = columns.loadings.row_iter().map(|row| row.norm_l2()).collect();
-        let (mut far, mut running) = (Vec::new(), Vec::new());
+        let mut far = Vec::new();
         for (index, (tile, scores)) in
             tiles.iter().zip(scored.scores.chunks(self.problem.rank)).enumerate()
         {
@@ -135,28 +128,48 @@ impl<T: Send> Optimum<'_, T> {
                 for l in
                     (0..LANES).filter(|&l| tile.weights[j][l] == 0.0 && tile.margin.counts[l] > 0.0)
                 {
-                    let (cell, size) = ((index * LANES + l, j), fitted[l].abs() / spread);
-                    if size > RUNAWAY_SPREADS && self.problem.ridge == 0.0 {
-                        running.push(cell);
-                    } else if size > FAR_SPREADS {
-                        far.push(cell);
-                    }
+                    let size = fitted[l].abs() / spread;
+                    far.extend((size > FAR_SPREADS).then_some(((index * LANES + l, j), size)));
                 }
             }
         }
-        far.sort_unstable();
-        running.sort_unstable();
-        if !running.is_empty() {
-            let detail = "the fit runs off to infinity in this unobserved cell, so the loss has no \
-                          minimum; set `ridge`, or lower the rank";
-            diverge(report, Place::Cells(Input::Values, running), detail);
-        } else if !far.is_empty() {
-            let detail = format!(
-                "this unobserved cell is fitted over {FAR_SPREADS} times further out than is usual in its \
-                 column, so the observed cells hardly determine it; raise `ridge`, or lower the rank"
-            );
-            report.warn(WarningKind::OutlyingCells, Place::Cells(Input::Values, far), detail);
-        }
+        warn_of_far_cells(far, self.problem.ridge, report);
+    }
+}
+
+/// Warns of the unobserved cells that are fitted `far` out, each by so many spreads.
+pub(super) fn warn_of_far_cells(far: Vec<((usize, usize), f64)>, ridge: f64, report: &mut Report) {
+    let beyond = |spreads: f64| {
+        let mut cells: Vec<(usize, usize)> =
+            far.iter().filter(|cell| cell.1 > spreads).map(|cell| cell.0).collect();
+        cells.sort_unstable();
+        cells.dedup();
+        Place::Cells(Input::Values, cells)
+    };
+    if ridge == 0.0 && far.iter().any(|cell| cell.1 > RUNAWAY_SPREADS) {
+        let detail = "the fit runs off to infinity in this unobserved cell, so the loss has no \
+                      minimum; set `ridge`, or lower the rank";
+        diverge(report, beyond(RUNAWAY_SPREADS), detail);
+    } else if !far.is_empty() {
+        let detail = format!(
+            "this unobserved cell is fitted over {FAR_SPREADS} times further out than is usual in its \
+             column, so the observed cells hardly determine it; raise `ridge`, or lower the rank"
+        );
+        report.warn(WarningKind::OutlyingCells, beyond(0.0), detail);
+    }
+}
+
+/// Warns if some of the singular `values` of UVᵀ, on so many standardised `cells`, are as good as 0.
+pub(super) fn warn_of_vanished(values: &[f64], cells: f64, ridge: f64, report: &mut Report) {
+    let (least, cause) =
+        if ridge > 0.0 { (SHRUNK, "the ridge leaves") } else { (VANISHED, "the data has") };
+    let alive = values.iter().filter(|&&value| value > least * cells.sqrt()).count();
+    if alive < values.len() {
+        let detail = format!(
+            "{cause} only {alive} of the {} component(s), so the directions of the rest are arbitrary",
+            values.len()
+        );
+        report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }
 }
 
@@ -195,85 +208,33 @@ fn counts_of(tiles: &Tiles, wanted: impl Fn(usize) -> bool) -> Vec<Lanes> {
     tiles.iter().zip(masks).map(|(tile, mask)| tile.margin.counts * mask).collect()
 }
 
-/// Rows solved under a model.
-pub(super) struct Solved {
-    /// Finite even in rows that have none worth showing.
-    scores: Mat<f64>,
-    statuses: Vec<RowStatus>,
-    offsets: Option<Vec<f64>>,
-}
-
-impl Solved {
-    /// The m × k scores, blank unless they are determined and finite.
-    pub(super) fn scores(mut self) -> Mat<f64> {
-        for (i, _) in self.statuses.iter().enumerate().filter(|(_, s)| **s != RowStatus::Scored) {
-            self.scores.row_mut(i).fill(f64::NAN);
-        }
-        self.scores
-    }
-}
-
 impl Factorisation {
     /// The size of one of the solver's units in the data's.
     pub(super) fn scale(&self) -> f64 {
         self.scale
     }
 
-    /// Finds the best scores of `rows` under `loss`, which is in the solver's units. Without a `family` the noise is additive.
-    pub(super) fn solve(
-        &self,
-        family: Option<Family>,
-        loss: &dyn Loss,
-        rows: &Data<'_>,
-        context: &Context,
-    ) -> Result<Solved> {
-        let (d, k) = self.basis.shape();
-        let accepts = family.map_or(Accepts::default().with_missing(), Family::accepts);
-        accepts.check_new_rows(rows, d)?;
-        if rows.offsets().is_some() && self.offset == Offset::None {
-            return Err(Error::unsupported("these rows have offsets, and the fit had none"));
+    /// The fit whose loadings have these `lengths` on the axes of `basis`. The solver's units had this `scale` and `degree`.
+    pub(super) fn new(
+        report: Report,
+        (mut basis, lengths): (Mat<f64>, &[f64]),
+        intercepts: Vec<f64>,
+        ridge: f64,
+        (scale, degree): (f64, u8),
+    ) -> Self {
+        linalg::fix_signs(&mut basis);
+        let (loadings, offset) = (linalg::scale_columns(basis.as_ref(), lengths), Offset::None);
+        Self {
+            report,
+            basis,
+            loadings,
+            intercepts,
+            ridge,
+            offset,
+            scale,
+            degree,
+            row_intercepts: None,
         }
-        context.checkpoint(0, 0)?;
-        let offsets = self.offset.resolve(rows)?;
-        let discrete = family.is_some();
-        let tiling = Tiling { discrete, offsets: offsets.as_deref(), ..Tiling::new(k, self.ridge) };
-        let mut tiles = Tiles::new(rows, tiling, context);
-
-        let units = SolverUnits { centre: Vec::new(), scale: self.scale, degree: self.degree };
-        let mut intercepts = self.intercepts.clone();
-        if !discrete {
-            tiles.standardise(&self.intercepts, self.scale, context);
-            intercepts.fill(0.0);
-        }
-        // Only a ridge cares how the loadings are scaled.
-        let lengths: Vec<f64> = self.loadings.col_iter().map(|column| column.norm_l2()).collect();
-        let (loadings, to_scores) = if self.ridge > 0.0 {
-            let root = self.scale.sqrt();
-            (linalg::scale_columns(self.loadings.as_ref(), &vec![root.recip(); k]), vec![root; k])
-        } else {
-            let per_length = |&length: &f64| if length > 0.0 { self.scale / length } else { 0.0 };
-            (self.basis.clone(), lengths.iter().map(per_length).collect())
-        };
-        let problem = units.problem(&tiles, (k, false), self.ridge, context);
-        let scored = problem.score(loss, &Columns { loadings, intercepts });
-        Ok(Solved {
-            scores: linalg::scale_columns(scored.gather(&tiles.positions).as_ref(), &to_scores),
-            statuses: tiles.positions.iter().map(|&at| scored.statuses[at]).collect(),
-            offsets,
-        })
-    }
-
-    /// `mean` of each cell of X, and blanks in the rows whose scores are undetermined.
-    pub(super) fn fitted(&self, solved: &Solved, mean: impl Fn(f64) -> f64) -> Mat<f64> {
-        let mut fitted = linalg::product(solved.scores.as_ref(), self.loadings.transpose());
-        for (j, intercept) in self.intercepts.iter().enumerate() {
-            for (i, x) in fitted.col_as_slice_mut(j).iter_mut().enumerate() {
-                let offset = solved.offsets.as_ref().map_or(0.0, |offsets| offsets[i]);
-                let is_known = solved.statuses[i] != RowStatus::Undetermined;
-                *x = if is_known { mean(*x + intercept + offset) } else { f64::NAN };
-            }
-        }
-        fitted
     }
 
     pub(super) fn is_whole(&self) -> bool {
@@ -284,5 +245,6 @@ impl Factorisation {
             && self.ridge >= 0.0
             && self.scale > 0.0
             && self.degree <= 2
+            && self.row_intercepts.is_none_or(|own| own.ridge >= 0.0 && self.degree == 2)
     }
 }

@@ -7,13 +7,14 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::absolute_loss::SmoothedAbsolute;
-use super::factorisation::{Factorisation, Solved};
+use super::factorisation::Factorisation;
 use super::ridge::RidgePath;
+use super::scoring::Solved;
 use super::solver::SquaredError;
 use crate::families::Family;
 use crate::interface::{
-    Context, Data, Draws, Fit, FitTraits, Profile, Report, Result, Stored, Table, TableRows,
-    on_all_cores, stored_parts,
+    Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result, Stored, Table,
+    TableRows, on_all_cores, stored_parts,
 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -64,6 +65,9 @@ impl LowRankFit {
 
     fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
         match self.family {
+            CellLaw::Gaussian if self.model.row_intercepts.is_some() || rows.thin().is_some() => {
+                self.model.regress(rows, context)
+            }
             CellLaw::Gaussian => self.model.solve(None, &SquaredError, rows, context),
             CellLaw::Laplace => self.model.solve(None, &SmoothedAbsolute::SHARPEST, rows, context),
             CellLaw::Column(family) => self.model.solve(Some(family), &family, rows, context),
@@ -87,6 +91,14 @@ impl Fit for LowRankFit {
         })
     }
 
+    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+        let solved = self.solve(rows, context)?;
+        Ok(match self.family {
+            CellLaw::Column(family) => self.model.factored(solved, move |x| family.mean(x)),
+            _ => self.model.factored(solved, |x| x),
+        })
+    }
+
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
         match self.family {
             CellLaw::Gaussian => (observed - fitted).powi(2),
@@ -99,6 +111,7 @@ impl Fit for LowRankFit {
         FitTraits {
             is_robust: matches!(self.family, CellLaw::Laplace),
             has_fixed_scores: true,
+            has_row_intercepts: self.model.row_intercepts.is_some(),
             ..FitTraits::default()
         }
     }
@@ -106,7 +119,7 @@ impl Fit for LowRankFit {
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
         let ((latents, loadings), offsets) =
             (profile.latents(rows, self.model.loadings.as_ref(), rng)?, profile.offsets(rows, rng));
-        Ok(Draws::of(latents, loadings, offsets, |signal, j| {
+        let mut draws = Draws::of(latents, loadings, offsets, |signal, j| {
             let (x, size) = (signal + self.model.intercepts[j], profile.residuals[j]);
             match self.family {
                 CellLaw::Gaussian => x + size * rng.sample::<f64, _>(StandardNormal),
@@ -118,11 +131,26 @@ impl Fit for LowRankFit {
                 }
                 CellLaw::Column(family) => family.draw(x, rng),
             }
-        }))
+        });
+        if let Some(own) = self.model.row_intercepts {
+            for row in draws.values.row_iter_mut() {
+                let intercept = own.deviation * rng.sample::<f64, _>(StandardNormal);
+                row.iter_mut().for_each(|y| *y += intercept);
+            }
+        }
+        Ok(draws)
     }
 
-    fn tables_with(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
+    fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         let mut tables = vec![Table::intercepts(self.intercepts())];
+        if self.model.row_intercepts.is_some() {
+            let own = self.solve(data, context)?.terms.unwrap_or_default();
+            tables.push(Table::new(
+                "row_intercepts",
+                TableRows::Observations,
+                &[("intercept", own)],
+            ));
+        }
         if !self.ridge_path.is_empty() {
             let (ridges, deviances): (Vec<f64>, Vec<f64>) = self.ridge_path.iter().copied().unzip();
             let columns = [("ridge", ridges), ("held_out_deviance", deviances)];
@@ -135,5 +163,6 @@ impl Fit for LowRankFit {
 impl Stored for LowRankFit {
     fn is_whole(&self) -> bool {
         self.model.is_whole()
+            && (self.model.row_intercepts.is_none() || matches!(self.family, CellLaw::Gaussian))
     }
 }

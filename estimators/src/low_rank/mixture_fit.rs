@@ -4,8 +4,9 @@ use faer::{Mat, MatRef};
 use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::factorisation::{Factorisation, Solved};
+use super::factorisation::Factorisation;
 use super::mixture_loss::MixtureLoss;
+use super::scoring::Solved;
 use crate::interface::{
     Context, Data, Draws, Fit, FitTraits, NoiseMixture, Profile, Report, Result, Stored, Table,
     TableRows, on_all_cores, stored_parts,

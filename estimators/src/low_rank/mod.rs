@@ -3,6 +3,7 @@
 mod absolute_loss;
 mod design_checks;
 mod e_step;
+mod effort;
 mod exponential;
 mod factorisation;
 mod fit;
@@ -16,9 +17,12 @@ mod mixture_loss;
 mod poisson;
 mod psi;
 mod ridge;
+mod scoring;
 mod solver;
+mod sparse;
 mod units;
 mod wlra;
+mod wlra_steps;
 
 pub use fit::LowRankFit;
 pub use laplace::Laplace;

@@ -4,13 +4,16 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent at a fixed number of columns, though
 //! the bias fades as the counts grow.
 
+use super::effort::OpenSettings;
 use super::exponential::{self, JointSettings};
-use super::fit::LowRankFit;
+use super::fit::{CellLaw, LowRankFit};
+use super::ridge::warn_of_unconverged;
 use super::solver::{Goal, solver_memory};
+use super::sparse::{self, Form, Law, Search};
 use crate::families::Family;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge, Size,
-    estimator, settings,
+    Accepts, Auto, COUNT, Context, Data, Guess, Method, Observation, Offset, POSITIVE, Result,
+    Ridge, Size, Sparse, estimator, settings,
 };
 
 settings! {
@@ -31,10 +34,10 @@ settings! {
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
         /// Added to each row's log means: `none`, `row-totals` (their logarithm) or the name of a column.
         offset as Offset: Offset = Offset::None,
-        /// Starting points: the first from a singular value decomposition, the rest random.
-        starts: usize = 8 => COUNT,
-        /// Converged when a Newton step would gain less than this share of the objective.
-        tolerance: f64 = 1e-10 => POSITIVE,
+        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, or 1 on a large sparse table.
+        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-10, or 1e-4 on a large sparse table.
+        tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 1000 => 1..,
     }
@@ -50,21 +53,70 @@ impl Method for Poisson {
     const ASSUMES: &'static str = "Independent Poisson counts whose log means have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
 
     fn takes(&self) -> Accepts {
-        Family::Poisson.accepts().with_weights()
+        Family::Poisson.accepts().with_weights().with_sparse()
     }
 
     fn law(&self) -> Option<Observation> {
         (self.offset == Offset::None).then_some(Observation::Poisson)
     }
 
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        self.open().guesses(Sparse::is_large(data.shape()) && self.lists(data))
+    }
+
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts)
+        solver_memory(size, self.open().most_starts())
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
-        let Self { intercept, ridge, starts, ref offset, .. } = *self;
-        let goal = Goal { tolerance: self.tolerance, iterations: self.max_iterations };
+        let (&Self { intercept, ridge, ref offset, .. }, lists) = (self, self.lists(data));
+        let (starts, tolerance) =
+            self.open().resolve(lists && Sparse::is_large(data.shape()), TOLERANCE);
+        let goal = Goal { tolerance, iterations: self.max_iterations };
+        if lists {
+            return self.fit_listed(data, rank, &Search { starts: 0..starts, goal }, context);
+        }
+        data.permit_dense("`poisson` with weights or without a ridge", 4.0, context)?;
         let settings = JointSettings { intercept, ridge, starts, goal, offset };
         exponential::fit(Family::Poisson, settings, data, rank, context)
+    }
+}
+
+const TOLERANCE: f64 = 1e-10;
+
+impl Poisson {
+    fn open(&self) -> OpenSettings {
+        OpenSettings { starts: self.starts, tolerance: self.tolerance }
+    }
+
+    /// Whether the sparse solver fits `data`. Only the dense one can tell which rows run off without a ridge.
+    fn lists(&self, data: &Data<'_>) -> bool {
+        self.ridge != Ridge::Fixed(0.0) && data.thin().is_some()
+    }
+
+    fn fit_listed(
+        &self,
+        data: &Data<'_>,
+        rank: usize,
+        search: &Search,
+        context: &Context,
+    ) -> Result<LowRankFit> {
+        let (table, offsets) = (data.listed(), self.offset.resolve(data)?);
+        let (intercept, offsets) = (self.intercept, offsets.as_deref());
+        let form =
+            Form { law: Law::Poisson, rank, intercept, offsets, ridge: 0.0, intercept_ridge: None };
+        let chosen = sparse::resolve_ridges(
+            &table,
+            (form, false),
+            self.ridge,
+            self.max_iterations,
+            context,
+        )?;
+        let mut model = sparse::fit(&table, Form { ridge: chosen.ridge, ..form }, search, context)?;
+        model.offset = self.offset.as_fitted(data);
+        model.report.record("ridge", chosen.ridge);
+        model.report.guesses = self.guessed(data);
+        warn_of_unconverged(&chosen.unconverged, &mut model.report);
+        Ok(LowRankFit::new(CellLaw::Column(Family::Poisson), model).with_ridge_path(chosen.path))
     }
 }

@@ -3,7 +3,7 @@
 use faer::Mat;
 use rand::RngExt;
 
-use crate::interface::{Context, Data, Error, Fit, Result};
+use crate::interface::{Context, Data, Error, Fit, Place, Report, Result, WarningKind};
 use crate::words::significant;
 
 /// [`Ridge::Auto`](crate::Ridge::Auto) for n × d cells whose weighted variances average `variance`.
@@ -11,11 +11,11 @@ pub(super) fn automatic(n: f64, d: f64, variance: f64) -> f64 {
     0.25 * variance.sqrt() * (n.sqrt() + d.sqrt())
 }
 
-const HELD_OUT_SHARE: f64 = 0.1;
+pub(super) const HELD_OUT_SHARE: f64 = 0.1;
 const MULTIPLES: [f64; 7] = [4.0, 2.0, 1.0, 0.5, 0.25, 0.125, 0.0625];
 
 /// Far from the streams of the starts.
-const HOLD_OUT_STREAM: u64 = 1 << 32;
+pub(super) const HOLD_OUT_STREAM: u64 = 1 << 32;
 
 /// Each ridge tried, with its mean deviance on the held-out cells.
 pub(super) type RidgePath = Vec<(f64, f64)>;
@@ -29,7 +29,7 @@ pub(super) fn held_out_path<F: Fit>(
     automatic: f64,
     context: &Context,
     fit: impl Fn(&Data<'_>, f64) -> Result<F>,
-) -> Result<(RidgePath, Vec<String>)> {
+) -> Result<(RidgePath, Vec<f64>)> {
     let (values, mut rng) = (data.values(), context.rng(HOLD_OUT_STREAM));
     let weight = |i, j| data.weights().map_or(1.0, |weights| weights[(i, j)]);
     let is_observed = |i, j| !f64::is_nan(values[(i, j)]) && weight(i, j) > 0.0;
@@ -49,7 +49,7 @@ pub(super) fn held_out_path<F: Fit>(
     let mean_loss = |multiple: &f64| {
         let ridge = multiple * automatic;
         let fit = fit(&training, ridge)?;
-        unconverged.extend((!fit.report().stop.is_ok()).then(|| significant(ridge, 3)));
+        unconverged.extend((!fit.report().stop.is_ok()).then_some(ridge));
         let fitted = fit.reconstruct_with(&training, context)?;
         let (mut loss, mut total) = (0.0, 0.0);
         for &(i, j) in held_out.iter().filter(|&&cell| !fitted[cell].is_nan()) {
@@ -65,4 +65,16 @@ pub(super) fn held_out_path<F: Fit>(
         Ok((ridge, (loss / total).min(f64::MAX)))
     };
     Ok((MULTIPLES.iter().map(mean_loss).collect::<Result<_>>()?, unconverged))
+}
+
+/// Warns of the `ridges` at which a held-out fit did not converge.
+pub(super) fn warn_of_unconverged(ridges: &[f64], report: &mut Report) {
+    if !ridges.is_empty() {
+        let ridges: Vec<String> = ridges.iter().map(|&ridge| significant(ridge, 3)).collect();
+        let detail = format!(
+            "the held-out fits did not converge at the ridges {}, so the choice may be off",
+            ridges.join(", ")
+        );
+        report.warn(WarningKind::NotConverged, Place::Setting("ridge".to_owned()), detail);
+    }
 }

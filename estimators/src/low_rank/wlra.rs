@@ -4,25 +4,25 @@
 //! Objective: Σ Wᵢⱼ (Yᵢⱼ − Xᵢⱼ)², with weight 0 on a missing cell. With equal weights this is PCA.
 //! It is consistent for the span of V when the weights are the inverse variances, up to a factor for
 //! each row. Unlike PCA's, its solutions are not nested in the rank, and it has local minima.
-
-use faer::Mat;
+//!
+//! With row intercepts X = μ + aᵢ + bⱼ + uᵢ·vⱼ, the usual model of ratings.
 
 use super::design_checks::tiles_to_fit;
-use super::factorisation::Optimum;
+use super::effort::OpenSettings;
+use super::factorisation::{Factorisation, Optimum};
 use super::fit::{CellLaw, LowRankFit};
+use super::ridge::warn_of_unconverged;
 use super::solver::{
-    BestStart, Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, Run,
-    SAME_MINIMUM, SquaredError, Starts, State, Tiling, descend, solver_memory,
+    BestStart, Effort, Goal, Run, SAME_MINIMUM, SquaredError, Starts, Tiling, descend,
+    solver_memory,
 };
+use super::sparse::{self, Chosen, Form, Law, Search};
 use super::units::SolverUnits;
+use super::wlra_steps::{Filling, alternate, iterate};
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Size, Stop, choices,
-    estimator, settings,
+    Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, Observation, POSITIVE, Result,
+    Ridge, Size, Sparse, choices, estimator, settings,
 };
-use crate::numerics::centred::project;
-use crate::numerics::lanes::LANES;
-use crate::numerics::linalg;
-use crate::second_moment::Spectrum;
 
 choices! {
     /// How [`Wlra`] looks for the minimum. All three stop by the same criterion.
@@ -50,16 +50,20 @@ settings! {
     pub struct Wlra {
         /// Fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective.
-        ridge as Ridge: f64 = 0.0 => 0.0..,
+        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `auto` (by the size of the noise) or `held-out` (chosen on held-out cells).
+        ridge as Ridge: Ridge [f64] = Ridge::Fixed(0.0) => 0.0..,
+        /// Fit an intercept for each row too.
+        row_intercepts: bool = false,
+        /// With those, adds half this times the squares of the rows' and the columns' intercepts about the grand one. `auto` is 0, unless `ridge=held-out` chooses it.
+        intercept_ridge: Auto<f64> [f64] = Auto(None) => 0.0..,
         /// `descent` on the profiled objective, `alternating` least squares, or `em`.
         solver: WlraSolver = WlraSolver::Descent,
-        /// Starting points: the first from a singular value decomposition, the rest random.
-        starts: usize = 8 => COUNT,
+        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, or 1 on a large sparse table.
+        starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Draw the first start at random too, to study the solvers themselves.
         random_start: bool = false,
-        /// Converged when a Newton step would gain less than this share of the objective.
-        tolerance: f64 = 1e-12 => POSITIVE,
+        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-12, or 1e-4 on a large sparse table.
+        tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }
@@ -75,29 +79,119 @@ impl Method for Wlra {
     const ASSUMES: &'static str = "Additive noise whose variance is inversely proportional to the weights, and cells missing regardless of their values. The objective has local minima.";
 
     fn takes(&self) -> Accepts {
-        Accepts::default().with_missing().with_weights()
+        Accepts::default().with_missing().with_weights().with_sparse()
     }
 
     fn law(&self) -> Option<Observation> {
-        Some(Observation::Gaussian(1.0))
+        (!self.row_intercepts).then_some(Observation::Gaussian(1.0))
+    }
+
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        self.open().guesses(self.is_large(data))
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts)
+        solver_memory(size, self.open().most_starts())
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
-        let Self { intercept, ridge, tolerance, .. } = *self;
+        let (form, first) = (self.form(rank)?, usize::from(self.random_start));
+        let (starts, tolerance) = self.open().resolve(self.is_large(data), TOLERANCE);
+        let search = Search {
+            starts: first..first + starts,
+            goal: Goal { tolerance, iterations: self.max_iterations },
+        };
+        let lists =
+            self.row_intercepts || (self.solver == WlraSolver::Descent && data.thin().is_some());
+        if !lists || data.weights().is_some() {
+            data.permit_dense("`wlra` with weights or another solver", 4.0, context)?;
+        }
+
+        let chooses_both = self.row_intercepts && self.intercept_ridge.0.is_none();
+        let chosen = match self.ridge {
+            Ridge::Fixed(ridge) => Chosen::fixed(ridge, form.intercept_ridge),
+            open => sparse::resolve_ridges(
+                &data.listed(),
+                (form, chooses_both),
+                open,
+                self.max_iterations,
+                context,
+            )?,
+        };
+        let Chosen { ridge, intercept_ridge, .. } = chosen;
+        let mut model = match lists {
+            true => sparse::fit(
+                &data.listed(),
+                Form { ridge, intercept_ridge, ..form },
+                &search,
+                context,
+            )?,
+            false => self.fit_dense(data, (rank, ridge), &search, context)?,
+        };
+        let report = &mut model.report;
+        if self.ridge != Ridge::Fixed(ridge) {
+            report.record("ridge", ridge);
+        }
+        intercept_ridge.iter().for_each(|&ridge| report.record("intercept_ridge", ridge));
+        report.guesses = self.guessed(data);
+        warn_of_unconverged(&chosen.unconverged, report);
+        Ok(LowRankFit::new(CellLaw::Gaussian, model).with_ridge_path(chosen.path))
+    }
+}
+
+const TOLERANCE: f64 = 1e-12;
+
+impl Wlra {
+    /// Chooses the ridge on held-out cells, and with it an `intercept_ridge` that is not given.
+    #[must_use]
+    pub fn held_out_ridge(self) -> Self {
+        Self { ridge: Ridge::HeldOut, ..self }
+    }
+
+    fn open(&self) -> OpenSettings {
+        OpenSettings { starts: self.starts, tolerance: self.tolerance }
+    }
+
+    fn is_large(&self, data: &Data<'_>) -> bool {
+        self.solver == WlraSolver::Descent
+            && Sparse::is_large(data.shape())
+            && data.thin().is_some()
+    }
+
+    /// What is fitted at `rank`, before the ridge is known.
+    fn form(&self, rank: usize) -> Result<Form<'static>> {
+        if self.row_intercepts && self.solver != WlraSolver::Descent {
+            return Err(Error::setting("solver", "only `descent` fits `row_intercepts`"));
+        } else if !self.row_intercepts && self.intercept_ridge.0.is_some_and(|ridge| ridge > 0.0) {
+            return Err(Error::setting("intercept_ridge", "it needs `row_intercepts=true`"));
+        }
+        let intercept_ridge = self.row_intercepts.then(|| self.intercept_ridge.0.unwrap_or(0.0));
+        Ok(Form {
+            law: Law::Gaussian,
+            rank,
+            intercept: self.intercept,
+            offsets: None,
+            ridge: 0.0,
+            intercept_ridge,
+        })
+    }
+
+    fn fit_dense(
+        &self,
+        data: &Data<'_>,
+        (rank, ridge): (usize, f64),
+        search: &Search,
+        context: &Context,
+    ) -> Result<Factorisation> {
+        let (intercept, goal @ Goal { tolerance, .. }) = (self.intercept, search.goal);
         let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
         let (units, spreads) = SolverUnits::by_moments(&mut tiles, intercept, context);
         let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
         let starts = Starts::new(&problem, false, |tile, j| tile.values[j])?;
-        let goal = Goal { tolerance, iterations: self.max_iterations };
         let margin = |objective| SAME_MINIMUM * problem.magnitude(&SquaredError, objective);
-        let best = BestStart::of(&problem, self.starts, margin, |index| {
-            let index = index + usize::from(self.random_start);
-            let mut state = problem.state(starts.get(&problem, index));
+        let best = BestStart::of(&problem, search.starts.len(), margin, |index| {
+            let mut state = problem.state(starts.get(&problem, search.starts.start + index));
             let ending = match self.solver {
                 WlraSolver::Descent => {
                     descend(&problem, &SquaredError, Effort::OneStep, &mut state, goal)
@@ -120,126 +214,6 @@ impl Method for Wlra {
             let total = tiles.weight * units.objective_unit(&tiles);
             model.report.record("variance_explained", 1.0 - residual / total);
         }
-        Ok(LowRankFit::new(CellLaw::Gaussian, model))
-    }
-}
-
-/// Improves the columns, and returns the objective that it started from or reached.
-type Step<'a> = dyn FnMut(&Problem<'_>, &mut State) -> Result<f64> + 'a;
-
-/// The criterion costs a pass, so a crawling solver is held to it only this often.
-const CHECK_EVERY: usize = 8;
-
-/// Repeats `step` until the descent's criterion holds: slow progress alone is not convergence.
-fn iterate(
-    problem: &Problem<'_>,
-    state: &mut State,
-    goal: Goal,
-    step: &mut Step<'_>,
-) -> Result<Ending> {
-    let (mut before, mut next_check) = (f64::INFINITY, 0);
-    for iterations in 1.. {
-        problem.context.checkpoint(iterations, goal.iterations)?;
-        let objective = step(problem, state)?;
-        let is_slow =
-            before - objective <= goal.tolerance * problem.magnitude(&SquaredError, objective);
-        let is_last = iterations >= goal.iterations;
-        if is_last || (is_slow && iterations >= next_check) {
-            let check = Goal { iterations: 0, ..goal };
-            let ending = descend(problem, &SquaredError, Effort::OneStep, state, check)?;
-            if is_last || ending.stop == Stop::Converged {
-                return Ok(Ending { iterations, ..ending });
-            }
-            next_check = iterations + CHECK_EVERY;
-        }
-        before = objective;
-    }
-    unreachable!("the loop ends at the iteration limit")
-}
-
-/// Solves for U given V, then for V and b given U.
-fn alternate(problem: &Problem<'_>, state: &mut State) -> Result<f64> {
-    let totals = problem.pass(&SquaredError, state, Effort::OneStep, Curvature::Conditional);
-    let preconditioner = Preconditioner::new(problem, &totals);
-    state.columns = preconditioner.moved(
-        &state.columns,
-        &preconditioner.gradient(&state.columns, &totals),
-        -1.0,
-    );
-    problem.rebalance(state)?;
-    Ok(totals.objective)
-}
-
-/// The EM iteration X ← LRA(W∘Y + (1 − W)∘X), whose weights lie in [0, 1].
-struct Filling {
-    /// X, for the rows that take part.
-    fitted: Mat<f64>,
-    /// The tiled row of each row of `fitted`.
-    positions: Vec<usize>,
-}
-
-impl Filling {
-    /// Starts from the same X as the other solvers: the best one for the starting columns.
-    fn new(problem: &Problem<'_>, state: &mut State) -> Self {
-        problem.pass(&SquaredError, state, Effort::OneStep, Curvature::None);
-        let counts = problem.tiles.iter().flat_map(|tile| tile.margin.counts.0);
-        let positions: Vec<usize> =
-            counts.zip(0..).filter(|row| row.0 > 0.0).map(|row| row.1).collect();
-        let (k, columns) = (problem.rank, &state.columns);
-        let scores = Mat::from_fn(positions.len(), k, |i, a| {
-            state.scores[positions[i] / LANES * k + a][positions[i] % LANES]
-        });
-        let mut filling =
-            Self { fitted: Mat::zeros(positions.len(), problem.tiles.columns), positions };
-        filling.set(&scores, columns);
-        filling
-    }
-
-    fn set(&mut self, scores: &Mat<f64>, columns: &Columns) {
-        for (j, &intercept) in columns.intercepts.iter().enumerate() {
-            self.fitted.col_as_slice_mut(j).fill(intercept);
-        }
-        linalg::multiply_add(
-            self.fitted.as_mut(),
-            1.0,
-            scores.as_ref(),
-            columns.loadings.transpose(),
-        );
-    }
-
-    fn step(&mut self, problem: &Problem<'_>, state: &mut State) -> Result<f64> {
-        let (n, d) = self.fitted.shape();
-        // Under a ridge the loadings are balanced, so the scores' share of it equals theirs.
-        let mut objective = 2.0 * problem.column_penalty(&state.columns);
-        for (i, &position) in self.positions.iter().enumerate() {
-            let (tile, lane) = problem.tiles.locate(position);
-            for (j, x) in self.fitted.row_mut(i).iter_mut().enumerate() {
-                let (w, residual) = (tile.weights[j][lane], tile.values[j][lane] - *x);
-                objective += w * residual * residual;
-                *x += w * residual;
-            }
-        }
-        let mean = |j| if problem.intercept { self.fitted.col(j).sum() / n as f64 } else { 0.0 };
-        let intercepts: Vec<f64> = (0..d).map(mean).collect();
-        let Spectrum { squares, vectors, .. } =
-            Spectrum::of(self.fitted.as_ref(), &intercepts, problem.rank, problem.context)?;
-        let mut scores = project(self.fitted.as_ref(), &intercepts, vectors.as_ref());
-        let mut loadings = vectors;
-        if problem.ridge > 0.0 {
-            // The ridge takes ridge/2 from each singular value.
-            let values: Vec<f64> = squares.iter().map(|square| square.max(0.0).sqrt()).collect();
-            let roots: Vec<f64> =
-                values.iter().map(|s| (s - 0.5 * problem.ridge).max(0.0).sqrt()).collect();
-            let shares: Vec<f64> = roots
-                .iter()
-                .zip(&values)
-                .map(|(&root, s)| if root > 0.0 { root / s } else { 0.0 })
-                .collect();
-            scores = linalg::scale_columns(scores.as_ref(), &shares);
-            loadings = linalg::scale_columns(loadings.as_ref(), &roots);
-        }
-        state.columns = Columns { loadings, intercepts };
-        self.set(&scores, &state.columns);
-        Ok(objective)
+        Ok(model)
     }
 }

@@ -161,10 +161,7 @@ impl<'a> Centred<'a> {
         let (height, width) = self.shape();
         let mut triangle = Mat::zeros(width, width);
         self.for_each_block(0..height, 2 * width, |_, block| {
-            let stacked = |i: usize, j: usize| {
-                if i < width { triangle[(i, j)] } else { block[(i - width, j)] }
-            };
-            triangle = linalg::qr_triangle(Mat::from_fn(width + block.nrows(), width, stacked));
+            triangle = linalg::stacked_triangle(triangle.as_ref(), block);
         });
         triangle
     }

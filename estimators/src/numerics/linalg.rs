@@ -190,6 +190,14 @@ pub(crate) fn qr_triangle(mut matrix: Mat<f64>) -> Mat<f64> {
     Mat::from_fn(n, n, |i, j| if i <= j { matrix[(i, j)] } else { 0.0 })
 }
 
+/// The same of a square `triangle` with `block` below it.
+pub(crate) fn stacked_triangle(triangle: MatRef<'_, f64>, block: MatRef<'_, f64>) -> Mat<f64> {
+    let size = triangle.nrows();
+    let stacked =
+        |i: usize, j: usize| if i < size { triangle[(i, j)] } else { block[(i - size, j)] };
+    qr_triangle(Mat::from_fn(size + block.nrows(), size, stacked))
+}
+
 /// Gram-Schmidt on a tall matrix, done stably: column j keeps its direction beyond the earlier ones.
 pub(crate) fn orthonormalise(matrix: MatRef<'_, f64>) -> Mat<f64> {
     let (m, n) = matrix.shape();

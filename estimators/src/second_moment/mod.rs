@@ -5,6 +5,7 @@ mod factor_model;
 mod identification;
 mod off_diagonal;
 mod pca;
+mod sparse_spectrum;
 mod spectrum;
 mod variance_ignoring;
 mod variance_ignoring_fit;

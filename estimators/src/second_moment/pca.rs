@@ -10,10 +10,11 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::spectrum::Spectrum;
+use super::sparse_spectrum;
+use super::spectrum::{GRAM_SIZE, Spectrum};
 use crate::interface::{
-    Accepts, Context, Data, Draws, Error, Fit, Method, Observation, Place, Profile, Report, Result,
-    Stop, Stored, Table, TableRows, WarningKind, estimator, settings, stored_parts,
+    Accepts, Context, Data, Draws, Error, Fit, Fitted, Method, Observation, Place, Profile, Report,
+    Result, Stop, Stored, Table, TableRows, WarningKind, estimator, settings, stored_parts,
 };
 use crate::numerics::linalg;
 use crate::subspace::SubspaceFit;
@@ -49,7 +50,7 @@ impl Method for Pca {
     const ASSUMES: &'static str = "Additive noise of equal, finite variance in every column; consistent then, whatever its distribution.";
 
     fn takes(&self) -> Accepts {
-        Accepts::default().with_covariance()
+        Accepts::default().with_covariance().with_sparse()
     }
 
     fn law(&self) -> Option<Observation> {
@@ -58,16 +59,13 @@ impl Method for Pca {
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<PcaFit> {
         let centre = data.centre(self.intercept);
-        let (spectrum, divisor) = if data.is_covariance() {
-            (Spectrum::of_covariance(data.values(), rank, context)?, 1)
-        } else {
-            let freedom = data.rows() - usize::from(self.intercept);
-            if rank > freedom {
-                return Err(too_few_directions(freedom, rank));
-            }
-            (Spectrum::of(data.values(), &centre, rank, context)?, freedom)
-        };
-        let Spectrum { squares, vectors, residual } = spectrum;
+        let divisor =
+            if data.is_covariance() { 1 } else { data.rows() - usize::from(self.intercept) };
+        if rank > divisor && !data.is_covariance() {
+            return Err(too_few_directions(divisor, rank));
+        }
+        let (Spectrum { squares, vectors, residual }, mut report) =
+            spectrum(data, &centre, rank, context)?;
 
         let rounding = rounding_level(data, squares[0]);
         let directions = squares[..rank].iter().filter(|&&square| square > rounding).count();
@@ -75,7 +73,6 @@ impl Method for Pca {
             return Err(too_few_directions(directions, rank));
         }
 
-        let mut report = Report::new(residual, Stop::Exact, 0);
         let kept: f64 = squares[..rank].iter().sum();
         report.record("variance_explained", kept / (kept + residual));
         for first in (0..rank).filter(|&a| squares[a] - squares[a + 1] <= TIE * squares[a]) {
@@ -98,6 +95,26 @@ impl Method for Pca {
             whiten: self.whiten,
         })
     }
+}
+
+/// The spectrum of `data` about `centre`, by the route that suits its form, and how that ended.
+fn spectrum(
+    data: &Data<'_>,
+    centre: &[f64],
+    rank: usize,
+    context: &Context,
+) -> Result<(Spectrum, Report)> {
+    let spectrum = if data.is_covariance() {
+        Spectrum::of_covariance(data.values(), rank, context)?
+    } else if data.sparse().is_some()
+        || (data.rows().min(data.columns()) > GRAM_SIZE && data.thin().is_some())
+    {
+        return sparse_spectrum::of(data.listed(), centre, rank, context);
+    } else {
+        Spectrum::of(data.values(), centre, rank, context)?
+    };
+    let report = Report::new(spectrum.residual, Stop::Exact, 0);
+    Ok((spectrum, report))
 }
 
 /// The sum of squares that rounding alone, of the stored values or in the arithmetic, can leave in a direction.
@@ -159,6 +176,10 @@ impl Fit for PcaFit {
 
     fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         self.subspace.reconstruct(rows)
+    }
+
+    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+        self.subspace.fitted_with(rows, context)
     }
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {

@@ -8,10 +8,10 @@ use crate::numerics::krylov;
 use crate::numerics::linalg::{self, Eigen};
 
 /// Up to this size, forming the Gram matrix of the shorter side is cheaper than iterating.
-const GRAM_SIZE: usize = 600;
+pub(super) const GRAM_SIZE: usize = 600;
 
 /// Below this share of the total, a sum of squares taken from the Gram matrix has under nine good digits.
-const GRAM_RESOLUTION: f64 = 1e-7;
+pub(super) const GRAM_RESOLUTION: f64 = 1e-7;
 
 /// The top of the singular value decomposition of Y − 1cᵀ.
 pub(crate) struct Spectrum {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use latentkit_estimators::Uncertainty;
-use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::faer::{ColRef, Mat, MatRef};
 
 use super::words::FitReport;
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
@@ -13,6 +13,10 @@ const MOST_PANELS: usize = 12;
 
 /// More variables than this are drawn as a curve, by their position.
 const MOST_NAMED: usize = 60;
+
+/// Beyond so many a curve shows nothing, unless neighbours load alike. Each component then has its few strongest.
+const MOST_UNORDERED: usize = 500;
+const STRONGEST: usize = 12;
 
 const MOST_POINTS: usize = 3000;
 
@@ -72,27 +76,37 @@ fn of_loadings(
     let zero =
         |mark: Mark| Series { style: GREY, mark, points: vec![(0.0, 0.0)], ..Series::default() };
 
+    let steps = (loadings.subrows(1, d - 1) - loadings.subrows(0, d - 1)).squared_norm_l2();
+    let spread =
+        |column: ColRef<'_, f64>| column.squared_norm_l2() - column.sum().powi(2) / d as f64;
+    let has_only_strongest = d > MOST_UNORDERED && steps > loadings.col_iter().map(spread).sum();
     let by_name = |a: usize| {
-        let height = |j: usize| (d - 1 - j) as f64;
-        let stem = |j: usize| {
+        let mut shown: Vec<usize> = (0..d).collect();
+        if has_only_strongest {
+            shown.sort_by(|&i, &j| loadings[(j, a)].abs().total_cmp(&loadings[(i, a)].abs()));
+            shown.truncate(STRONGEST);
+            shown.sort_by(|&i, &j| loadings[(j, a)].total_cmp(&loadings[(i, a)]));
+        }
+        let rows = || shown.iter().rev().zip(0_u32..).map(|(&j, height)| (j, f64::from(height)));
+        let stem = |(j, height): (usize, f64)| {
             let (from, to) = ends(j, a).unwrap_or((0.0, loadings[(j, a)]));
             Series {
                 style: SOLID,
                 mark: Mark::Line,
-                points: vec![(from, height(j)), (to, height(j))],
+                points: vec![(from, height), (to, height)],
                 ..Series::default()
             }
         };
-        let points = (0..d).map(|j| (loadings[(j, a)], height(j))).collect();
+        let points = rows().map(|(j, height)| (loadings[(j, a)], height)).collect();
         let marks = [
             zero(Mark::Vertical),
             Series { style: SOLID, mark: Mark::Markers, points, ..Series::default() },
         ];
-        let names = names.iter().rev().map(|name| shortened(name));
+        let names = rows().map(|(j, _)| shortened(&names[j]));
         (
             loading.clone(),
             Axis::categories("", names.collect()),
-            (0..d).map(stem).chain(marks).collect(),
+            rows().map(stem).chain(marks).collect(),
         )
     };
     let by_position = |a: usize| {
@@ -109,10 +123,12 @@ fn of_loadings(
         (Axis::linear("variable"), loading.clone(), vec![zero(Mark::Level), curve])
     };
     let panel = |a: usize| {
-        let (x, y, series) = if d <= MOST_NAMED { by_name(a) } else { by_position(a) };
+        let (x, y, series) =
+            if d <= MOST_NAMED || has_only_strongest { by_name(a) } else { by_position(a) };
         Panel { title: format!("c{}", a + 1), x, y, series, ..Panel::default() }
     };
     let notes = [
+        has_only_strongest.then(|| format!("The {STRONGEST} strongest of {d} variables in each.")),
         intervals.map(|_| "With 95% bootstrap intervals.".to_owned()),
         (k > MOST_PANELS).then(|| format!("The first {MOST_PANELS} of {k} components.")),
     ];

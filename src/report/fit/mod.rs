@@ -96,8 +96,8 @@ impl FitReport<'_> {
     }
 
     fn write_fitted(&self, folder: &OutputFolder, context: &Context) -> Result<()> {
-        let (data, observed) = (self.data, self.data.values.matrix());
-        let fitted = self.model.fitted(data, context)?;
+        let (data, fitted) = (self.data, self.model.fitted(self.data, context)?);
+        let observed = data.values.matrix();
         let mut table =
             Table::of("fitted", TableRows::Observations, data.variables().to_vec(), fitted);
         self.write_table(folder, &table)?;

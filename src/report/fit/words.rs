@@ -98,7 +98,7 @@ impl<'a> FitReport<'a> {
     /// The contents of `report.json`.
     pub fn json(&self) -> String {
         let (report, description) = (self.model.fit.report(), &self.model.description);
-        let (values, cautions) = (self.data.values.matrix(), self.data.warnings().cloned());
+        let ((rows, columns), cautions) = (self.data.values.shape(), self.data.warnings().cloned());
         let bootstrap = self.uncertainty.map(|uncertainty| {
             json!({
                 "replicates": uncertainty.replicates(),
@@ -113,8 +113,8 @@ impl<'a> FitReport<'a> {
         let report = json!({
             "estimator": description.estimator,
             "rank": description.rank,
-            "rows": values.nrows(),
-            "columns": values.ncols(),
+            "rows": rows,
+            "columns": columns,
             "objective": report.objective,
             "stop": report.stop,
             "iterations": report.iterations,
@@ -126,6 +126,7 @@ impl<'a> FitReport<'a> {
             "missing_cells": self.data.data().map(|data| data.missing_cells()).ok(),
             "rows_left_out": self.data.rows_left_out(),
             "standardized": description.preparation.scales.is_some(),
+            "counts": description.preparation.counts.as_ref().map(|steps| json!({ "total": steps.total, "log1p": steps.log1p })),
             "rotation": description.rotation.as_ref().map(|rotated| rotated.rotation()),
             "rotated_on": self.rotated_on().map(|(name, _)| name),
             "bootstrap": bootstrap,

@@ -7,7 +7,6 @@ use latentkit_estimators::{
     Catalogue, Context, Draws, Error, ErrorKind, Fit, Profile, Result, Settings, linalg,
     model_format, settings,
 };
-use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use serde::Deserialize;
 
@@ -78,10 +77,7 @@ impl DataModel for Saved {
         let opened = open().map_err(|error: Error| {
             Error::setting("file", format!("{}: {error}", path.display()))
         })?;
-        if self.missing
-            && (opened.profile.gaps.is_empty()
-                || opened.profile.gaps.iter().any(|row| row.len() != opened.shape.0))
-        {
+        if self.missing && !opened.profile.has_gaps(opened.shape.0) {
             return Err(Error::setting(
                 "missing",
                 "the model's data had no missing cells, or it was saved without their pattern",
@@ -103,14 +99,8 @@ impl Opened {
     fn rows(&self, n: usize, has_gaps: bool, rng: &mut ChaCha8Rng) -> Result<Sample> {
         let Draws { mut values, latents, loadings, offsets, .. } =
             self.fit.draw(n, &self.profile, rng)?;
-        for row in values.row_iter_mut().filter(|_| has_gaps) {
-            let pattern = self.profile.gaps
-                [rng.random_range(0..self.profile.gaps.len() as u64) as usize]
-                .bytes();
-            row.iter_mut()
-                .zip(pattern)
-                .filter(|(_, mark)| *mark == b'x')
-                .for_each(|(y, _)| *y = f64::NAN);
+        if has_gaps {
+            self.profile.blank(&mut values, rng);
         }
         let sample = Sample::new(values)
             .with_basis(linalg::orthonormal_basis(loadings.as_ref(), "the model's loadings")?)

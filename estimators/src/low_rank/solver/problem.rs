@@ -298,6 +298,11 @@ pub(crate) fn solver_memory(size: Size, starts: usize) -> f64 {
     // A triangle for each column: in the rows' products, in the preconditioner, and in each part's sums.
     let (triangle, parts) =
         ((k + 1.0) * (k + 2.0) / 2.0, (n / (k + 2.0).powi(2)).clamp(1.0, 32.0).floor());
+    if size.listed.is_some() {
+        // The descent's memory and work space, each start's result, and the curvatures as they are summed.
+        return 8.0
+            * ((n + d) * (k + 4.0) * (18.0 + starts as f64) + (4.0 * n + 12.0 * d) * triangle);
+    }
     let side_by_side = size.threads.clamp(1, starts) as f64;
     8.0 * (side_by_side * (d + 2.0 * LANES as f64) * triangle * (3.0 + parts)
         + starts as f64 * d * k

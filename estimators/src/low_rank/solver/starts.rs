@@ -137,8 +137,13 @@ impl<T: Send> BestStart<T> {
         let tiles = problem.tiles;
         let cells = count * tiles.len() * LANES * tiles.columns;
         let side_by_side = cells >= LEAST_CELLS && tiles.parts.len() < 8;
-        let (mut candidates, mut failure) = (Vec::new(), None);
-        for result in problem.context.map_if(side_by_side, 0..count, run) {
+        Self::among(problem.context.map_if(side_by_side, 0..count, run), margin)
+    }
+
+    /// The same, of starts that have been run.
+    pub(crate) fn among(results: Vec<Result<Run<T>>>, margin: impl Fn(f64) -> f64) -> Result<Self> {
+        let (count, mut candidates, mut failure) = (results.len(), Vec::new(), None);
+        for result in results {
             match result {
                 Ok(candidate) => candidates.push(candidate),
                 Err(error) if error.kind() == ErrorKind::Numerical => failure = Some(error),

@@ -69,7 +69,7 @@ fn joint(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
 /// A component whose variance is θ times the noise's is found with the squared cosine (1 − γ/θ²)/(1 + γ/θ), or not at all if θ ≤ √γ.
 pub(super) fn spiked(model: &LowRank, estimator: &dyn Estimator, n: usize) -> Option<f64> {
     let is_least_squares = matches!(estimator.joint_likelihood(), Some(Observation::Gaussian(_)))
-        && estimator.setting(Role::Ridge).unwrap_or(0.0) == 0.0;
+        && estimator.setting(Role::Ridge).unwrap_or(Ridge::Fixed(0.0)) == Ridge::Fixed(0.0);
     let is_centred = estimator.setting(Role::Intercept) != Some(false)
         || model.intercepts.iter().all(|&b| b == 0.0);
     let has_unit_axes = matches!(model.subspace, Subspace::Cosine | Subspace::Random);

@@ -1,0 +1,194 @@
+//! The scores of rows under a low-rank fit.
+
+use faer::{Mat, MatRef};
+
+use super::factorisation::Factorisation;
+use super::solver::{Columns, Loss, RowStatus, Tiles, Tiling};
+use super::units::SolverUnits;
+use crate::families::Family;
+use crate::interface::{Accepts, Context, Data, Error, Fitted, Offset, Result, Sparse, blocks};
+use crate::numerics::linalg;
+use crate::numerics::regression::Regression;
+use crate::subspace::LEAST_PIVOT;
+
+/// A sparse table is written out for the dense solver in blocks of about so many cells.
+const BLOCK_CELLS: usize = 1 << 19;
+
+/// Rows solved under a model.
+pub(super) struct Solved {
+    /// Finite even in rows that have none worth showing.
+    scores: Mat<f64>,
+    statuses: Vec<RowStatus>,
+    /// The rows' offsets, or their intercepts.
+    pub terms: Option<Vec<f64>>,
+}
+
+impl Solved {
+    /// The m × k scores, blank unless they are determined and finite.
+    pub(super) fn scores(mut self) -> Mat<f64> {
+        for (i, _) in self.statuses.iter().enumerate().filter(|(_, s)| **s != RowStatus::Scored) {
+            self.scores.row_mut(i).fill(f64::NAN);
+        }
+        self.scores
+    }
+}
+
+impl Factorisation {
+    /// Finds the best scores of `rows` under `loss`, which is in the solver's units. Without a `family` the noise is additive.
+    pub(super) fn solve(
+        &self,
+        family: Option<Family>,
+        loss: &dyn Loss,
+        rows: &Data<'_>,
+        context: &Context,
+    ) -> Result<Solved> {
+        let offsets = self.check(family, rows, context)?;
+        let Some(table) = rows.sparse() else {
+            return Ok(self.solve_dense((family, loss), rows, offsets, context));
+        };
+        let (n, d) = rows.shape();
+        let solve_block = |block: std::ops::Range<usize>| {
+            context.checkpoint(block.start, n)?;
+            let cells = table.write_out(block.clone());
+            let own = Data::new(MatRef::from_row_major_slice(&cells, block.len(), d))?;
+            let own = rows.weights().iter().try_fold(own, |own, all| {
+                own.with_weights(all.subrows(block.start, block.len()))
+            })?;
+            let offsets = offsets.as_ref().map(|all| all[block].to_vec());
+            Ok(self.solve_dense((family, loss), &own, offsets, &context.clone().with_threads(1)))
+        };
+        let height = (BLOCK_CELLS / d).max(1).next_multiple_of(16);
+        let solved = context
+            .map(blocks(0..n, height), solve_block)
+            .into_iter()
+            .collect::<Result<Vec<Solved>>>()?;
+        Ok(Solved {
+            scores: Mat::from_fn(n, self.basis.ncols(), |i, a| {
+                solved[i / height].scores[(i % height, a)]
+            }),
+            statuses: solved.into_iter().flat_map(|block| block.statuses).collect(),
+            terms: offsets,
+        })
+    }
+
+    /// Refuses `rows` that this fit cannot score, and returns their offsets.
+    fn check(
+        &self,
+        family: Option<Family>,
+        rows: &Data<'_>,
+        context: &Context,
+    ) -> Result<Option<Vec<f64>>> {
+        let accepts = family.map_or(Accepts::default().with_missing(), Family::accepts);
+        accepts.with_sparse().check_new_rows(rows, self.basis.nrows())?;
+        if rows.offsets().is_some() && self.offset == Offset::None {
+            return Err(Error::unsupported("these rows have offsets, and the fit had none"));
+        }
+        context.checkpoint(0, 0)?;
+        self.offset.resolve(rows)
+    }
+
+    /// The scores of `rows` under squared error, with their intercepts if the fit has those, from their listed cells.
+    pub(super) fn regress(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
+        self.check(None, rows, context)?;
+        let ((d, k), table): (_, Sparse<'_>) = (self.basis.shape(), rows.listed());
+        // Every column of the design has length 1, so that one threshold suits them all.
+        let lengths = self.loadings.col_iter().map(|column| column.norm_l2());
+        let own = self.row_intercepts.map(|own| ((d as f64).sqrt(), own.ridge));
+        let (lengths, ridges): (Vec<f64>, Vec<f64>) =
+            lengths.map(|length| (length, self.ridge)).chain(own).unzip();
+        let per_length = |length: &f64| if *length > 0.0 { length.recip() } else { 0.0 };
+        let penalty = |(ridge, length): (&f64, &f64)| {
+            (0.5 * ridge / length.powi(2).max(f64::MIN_POSITIVE)).min(f64::MAX)
+        };
+        let penalties: Vec<f64> = ridges.iter().zip(&lengths).map(penalty).collect();
+        let design = Mat::from_fn(d, lengths.len(), |j, a| {
+            if a < k { self.basis[(j, a)] } else { lengths[a].recip() }
+        });
+        let lightest =
+            table.weights().map_or(1.0, |all| all.iter().copied().fold(f64::INFINITY, f64::min));
+        let least_pivot = if self.ridge > 0.0 { 0.0 } else { LEAST_PIVOT * lightest };
+        let regression = Regression {
+            design: design.as_ref(),
+            intercepts: &self.intercepts,
+            penalties: &penalties,
+            least_pivot,
+        };
+        let solved = regression.solve(&table, context);
+        let mut scores = linalg::scale_columns(
+            solved.as_ref(),
+            &lengths.iter().map(per_length).collect::<Vec<f64>>(),
+        );
+        let terms = own.map(|_| scores.col_as_slice(k).to_vec());
+        scores.truncate(rows.rows(), k);
+        let status = |u: &f64| if u.is_nan() { RowStatus::Undetermined } else { RowStatus::Scored };
+        Ok(Solved { statuses: scores.col_as_slice(0).iter().map(status).collect(), scores, terms })
+    }
+
+    fn solve_dense(
+        &self,
+        (family, loss): (Option<Family>, &dyn Loss),
+        rows: &Data<'_>,
+        offsets: Option<Vec<f64>>,
+        context: &Context,
+    ) -> Solved {
+        let k = self.basis.ncols();
+        let discrete = family.is_some();
+        let tiling = Tiling { discrete, offsets: offsets.as_deref(), ..Tiling::new(k, self.ridge) };
+        let mut tiles = Tiles::new(rows, tiling, context);
+
+        let units = SolverUnits { centre: Vec::new(), scale: self.scale(), degree: self.degree };
+        let mut intercepts = self.intercepts.clone();
+        if !discrete {
+            tiles.standardise(&self.intercepts, self.scale(), context);
+            intercepts.fill(0.0);
+        }
+        // Only a ridge cares how the loadings are scaled.
+        let lengths: Vec<f64> = self.loadings.col_iter().map(|column| column.norm_l2()).collect();
+        let (loadings, to_scores) = if self.ridge > 0.0 {
+            let root = self.scale().sqrt();
+            (linalg::scale_columns(self.loadings.as_ref(), &vec![root.recip(); k]), vec![root; k])
+        } else {
+            let per_length = |&length: &f64| if length > 0.0 { self.scale() / length } else { 0.0 };
+            (self.basis.clone(), lengths.iter().map(per_length).collect())
+        };
+        let problem = units.problem(&tiles, (k, false), self.ridge, context);
+        let scored = problem.score(loss, &Columns { loadings, intercepts });
+        Solved {
+            scores: linalg::scale_columns(scored.gather(&tiles.positions).as_ref(), &to_scores),
+            statuses: tiles.positions.iter().map(|&at| scored.statuses[at]).collect(),
+            terms: offsets,
+        }
+    }
+
+    /// `mean` of each cell of X, and blanks in the rows whose scores are undetermined.
+    pub(super) fn fitted(&self, solved: &Solved, mean: impl Fn(f64) -> f64) -> Mat<f64> {
+        let mut fitted = linalg::product(solved.scores.as_ref(), self.loadings.transpose());
+        for (j, intercept) in self.intercepts.iter().enumerate() {
+            for (i, x) in fitted.col_as_slice_mut(j).iter_mut().enumerate() {
+                let offset = solved.terms.as_ref().map_or(0.0, |terms| terms[i]);
+                let is_known = solved.statuses[i] != RowStatus::Undetermined;
+                *x = if is_known { mean(*x + intercept + offset) } else { f64::NAN };
+            }
+        }
+        fitted
+    }
+
+    /// The same as [`fitted`](Self::fitted), a cell at a time.
+    pub(super) fn factored(
+        &self,
+        mut solved: Solved,
+        mean: impl Fn(f64) -> f64 + Send + Sync + 'static,
+    ) -> Fitted {
+        for (i, _) in
+            solved.statuses.iter().enumerate().filter(|(_, s)| **s == RowStatus::Undetermined)
+        {
+            solved.scores.row_mut(i).fill(f64::NAN);
+        }
+        let known = move |x: f64| if x.is_nan() { x } else { mean(x) };
+        Fitted::factored(
+            (&solved.scores, solved.terms.as_deref()),
+            (&self.loadings, &self.intercepts),
+            known,
+        )
+    }
+}

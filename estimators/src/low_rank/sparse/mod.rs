@@ -1,0 +1,21 @@
+//! The solver for tables that list only some cells. Its cost follows those cells, and for Poisson zeros the sum of the means.
+//!
+//! Each row has the vector r = (u, a, 1) and each column c = (v, 1, b), so that a cell of X is r·c. All of them
+//! move together, by L-BFGS in the metric of each one's own curvature. Solving the rows exactly in each pass, as the
+//! dense solver does, would cost k times as much for about half the passes.
+
+mod balance;
+mod checks;
+mod descent;
+mod fit;
+mod held_out;
+mod means;
+mod metric;
+mod problem;
+mod start;
+#[cfg(test)]
+mod tests;
+
+pub(super) use fit::{Search, fit};
+pub(super) use held_out::{Chosen, resolve_ridges};
+pub(super) use problem::{Form, Law};

@@ -1,0 +1,138 @@
+//! A sparse table less a matrix of low rank, such as its column means, and its leading singular vectors.
+
+use std::ops::Range;
+
+use faer::{Mat, MatRef};
+use pulp::Simd;
+
+use super::indexed::{add_parts, cut, gather, padded, scatter, stride_of, unpadded};
+use super::lanczos::{self, Leading};
+use super::linalg;
+use crate::interface::{Context, Result, Sparse, split};
+use crate::simd;
+
+/// M = `table` − `left` `right`ᵀ, with 0 in the table's unlisted cells. It is never formed.
+pub(crate) struct Shifted<'a> {
+    pub table: Sparse<'a>,
+    pub left: Mat<f64>,
+    pub right: Mat<f64>,
+}
+
+/// Each part of the rows has sums of its own for all columns, so there are few.
+const MOST_PARTS: usize = 8;
+
+/// The rows of `table` in parts for [`Context::map`], with about as many listed cells in each.
+pub(crate) fn parts_of(table: &Sparse<'_>) -> Vec<Range<usize>> {
+    let ((n, d), cells) = (table.shape(), table.listed().len());
+    let ends: Vec<usize> = (0..n).map(|i| table.span(i).end).collect();
+    let shares = split(cells, 8, (cells / (8 * d)).clamp(2, MOST_PARTS));
+    let row = |cell: usize| if cell == cells { n } else { ends.partition_point(|&end| end < cell) };
+    let firsts: Vec<usize> =
+        [0].into_iter().chain(shares.iter().map(|share| row(share.end))).collect();
+    firsts.array_windows().map(|&[start, end]| start..end).collect()
+}
+
+impl<'a> Shifted<'a> {
+    /// Y − 1cᵀ
+    pub(crate) fn centred(table: Sparse<'a>, centre: &[f64]) -> Self {
+        let (n, d) = table.shape();
+        Self { table, left: Mat::ones(n, 1), right: Mat::from_fn(d, 1, |j, _| centre[j]) }
+    }
+
+    /// The `wanted` leading eigenpairs of MᵀM, to `tolerance`. The iteration runs on M's shorter side.
+    pub(crate) fn leading(
+        &self,
+        wanted: usize,
+        tolerance: f64,
+        context: &Context,
+    ) -> Result<Leading> {
+        let (n, d) = self.table.shape();
+        if n >= d {
+            let parts = parts_of(&self.table);
+            let apply = |x: MatRef<'_, f64>| self.gram_times(&parts, x, context);
+            return lanczos::leading(d, wanted, tolerance, context, apply);
+        }
+        let tall = self.transposed();
+        let mut found = tall.leading(wanted, tolerance, context)?;
+        let vectors = tall.times(found.eigen.vectors.as_ref(), context);
+        found.eigen.vectors = linalg::orthonormalise(vectors.as_ref());
+        Ok(found)
+    }
+
+    pub(crate) fn transposed(&self) -> Shifted<'static> {
+        Shifted {
+            table: self.table.transposed(),
+            left: self.right.clone(),
+            right: self.left.clone(),
+        }
+    }
+
+    /// M x
+    pub(crate) fn times(&self, x: MatRef<'_, f64>, context: &Context) -> Mat<f64> {
+        let (mut product, x_rows) = self.start_product(x);
+        let parts = cut(&mut product, stride_of(x.ncols()), &parts_of(&self.table));
+        context.map(parts, |(rows, own)| multiply(&self.table, rows, &x_rows, own, None));
+        unpadded(&product, x.ncols()).to_owned()
+    }
+
+    /// MᵀM x in one pass over the cells.
+    fn gram_times(
+        &self,
+        parts: &[Range<usize>],
+        x: MatRef<'_, f64>,
+        context: &Context,
+    ) -> Mat<f64> {
+        let ((mut product, x_rows), width) = (self.start_product(x), x.ncols());
+        let mut sums = context.map(cut(&mut product, stride_of(width), parts), |(rows, own)| {
+            let mut sums = vec![0.0; x_rows.len()];
+            multiply(&self.table, rows, &x_rows, own, Some(&mut sums));
+            sums
+        });
+        let mut total = sums.remove(0);
+        add_parts(&mut total, &sums);
+        let mut total = unpadded(&total, width).to_owned();
+        let along = linalg::product(self.left.transpose(), unpadded(&product, width));
+        linalg::multiply_add(total.as_mut(), -1.0, self.right.as_ref(), along.as_ref());
+        total
+    }
+
+    /// The low-rank part of M x, and x, both padded.
+    fn start_product(&self, x: MatRef<'_, f64>) -> (Vec<f64>, Vec<f64>) {
+        let (n, width, stride) = (self.left.nrows(), x.ncols(), stride_of(x.ncols()));
+        let (mut product, along) =
+            (vec![0.0; n * stride], linalg::product(self.right.transpose(), x));
+        let into = faer::MatMut::from_row_major_slice_mut(&mut product, n, stride);
+        linalg::multiply_add(into.subcols_mut(0, width), -1.0, self.left.as_ref(), along.as_ref());
+        (product, padded(x.nrows(), width, |j, a| x[(j, a)]))
+    }
+
+    /// These `rows` of M, written out.
+    pub(crate) fn block(&self, rows: Range<usize>) -> Mat<f64> {
+        let (cells, d) = (self.table.write_out(rows.clone()), self.table.shape().1);
+        let mut block = MatRef::from_row_major_slice(&cells, rows.len(), d).to_owned();
+        let left = self.left.subrows(rows.start, rows.len());
+        linalg::multiply_add(block.as_mut(), -1.0, left, self.right.transpose());
+        block
+    }
+}
+
+/// `product` += these `rows` of the table × `x`, and then `back` += their transpose × `product`.
+#[pulp::with_simd(multiply = simd::arch())]
+#[inline(always)]
+fn multiply_with<S: Simd>(
+    _: S,
+    table: &Sparse<'_>,
+    rows: Range<usize>,
+    x: &[f64],
+    product: &mut [f64],
+    back: Option<&mut Vec<f64>>,
+) {
+    let mut back = back;
+    for (i, product) in rows.zip(product.chunks_exact_mut(x.len() / table.shape().1)) {
+        let (indices, values) = table.row(i);
+        gather::<S>(product, indices, values, x);
+        if let Some(back) = &mut back {
+            scatter::<S>(back, indices, values, product);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The cells of a frame, whether they are borrowed, written out or listed.
+
+use latentkit_estimators::faer::MatRef;
+use latentkit_estimators::{Absent, Data, Result, Sparse, memory};
+
+use super::frame::Frame;
+use crate::table::Sheet;
+
+impl<'a> Frame<'a> {
+    /// The numbers of rows and of columns.
+    pub fn shape(&self) -> (usize, usize) {
+        (self.sheet.rows, self.sheet.columns())
+    }
+
+    /// The values, a row an observation. A [sparse](Self::sparse) table is written out for this.
+    pub fn matrix(&self) -> MatRef<'_, f64> {
+        let (n, d) = self.shape();
+        let held = self.borrowed.or(self.sparse.as_ref().map(Sparse::dense));
+        held.unwrap_or_else(|| MatRef::from_row_major_slice(&self.sheet.values, n, d))
+    }
+
+    /// The values, if they are held as a list of cells.
+    pub fn sparse(&self) -> Option<&Sparse<'a>> {
+        self.sparse.as_ref()
+    }
+
+    pub(super) fn data(&self) -> Result<Data<'_>> {
+        self.sparse.as_ref().map_or_else(|| Data::new(self.matrix()), Data::from_sparse)
+    }
+
+    /// Makes a table of the cells that the file listed.
+    pub(super) fn take_entries(&mut self) -> Result<()> {
+        let Some((cells, absent)) = self.sheet.entries.take() else { return Ok(()) };
+        let table =
+            Sparse::from_cells(self.shape(), cells, absent).map_err(|error| self.refusal(error))?;
+        let suits = Sparse::suits(table.shape(), table.listed().len());
+        (self.sparse, self.absent) = (Some(table), Some(absent));
+        // What is too large to write out is fitted as it is.
+        if !suits {
+            self.write_out().ok();
+        }
+        Ok(())
+    }
+
+    /// Writes out the cells of a sparse table, if they fit in memory.
+    pub(crate) fn write_out(&mut self) -> Result<()> {
+        if self.sparse.is_some() {
+            let (n, d) = self.shape();
+            memory::require(8.0 * n as f64 * d as f64, || {
+                format!("{}: a table of {n} rows × {d} columns", self.name)
+            })?;
+            self.owned();
+        }
+        Ok(())
+    }
+
+    /// The sheet, with all the values in it.
+    pub(crate) fn owned(&mut self) -> &mut Sheet {
+        if let Some(values) = self.borrowed.take() {
+            self.sheet.values = values.row_iter().flat_map(|row| row.iter().copied()).collect();
+        } else if let Some(table) = self.sparse.take() {
+            self.sheet.values = table.write_out(0..self.sheet.rows);
+        }
+        &mut self.sheet
+    }
+
+    pub(super) fn cell(&self, i: usize, j: usize) -> f64 {
+        self.sparse.as_ref().map_or_else(|| self.matrix()[(i, j)], |table| table.cell(i, j))
+    }
+
+    /// How many cells of row `i` are not missing.
+    pub(super) fn observed_in(&self, i: usize) -> usize {
+        let Some(table) = &self.sparse else {
+            return self.matrix().row(i).iter().filter(|y| !y.is_nan()).count();
+        };
+        let listed = table.row(i).1;
+        let all = if table.absent() == Absent::Zero { self.shape().1 } else { listed.len() };
+        all - listed.iter().filter(|y| y.is_nan()).count()
+    }
+
+    /// The sums of complete rows.
+    pub(super) fn row_totals(&self) -> Vec<f64> {
+        let total = |i: usize| match &self.sparse {
+            Some(table) => table.row(i).1.iter().sum::<f64>(),
+            None => self.matrix().row(i).iter().sum(),
+        };
+        (0..self.sheet.rows).map(total).collect()
+    }
+
+    /// Refuses the first cell that `is_wrong`, in the words of `complaint`.
+    pub(crate) fn refuse_any(
+        &self,
+        is_wrong: fn(f64) -> bool,
+        complaint: impl Fn(f64) -> String,
+    ) -> Result<()> {
+        let (n, d) = self.shape();
+        let may_have_one = |&i: &usize| {
+            let is_suspect = |table: &Sparse<'_>| {
+                is_wrong(table.absent().value()) || table.row(i).1.iter().any(|&y| is_wrong(y))
+            };
+            self.sparse
+                .as_ref()
+                .map_or_else(|| self.matrix().row(i).iter().any(|&y| is_wrong(y)), is_suspect)
+        };
+        let mut cells = (0..n).filter(may_have_one).flat_map(|i| (0..d).map(move |j| (i, j)));
+        cells.find(|&(i, j)| is_wrong(self.cell(i, j))).map_or(Ok(()), |(i, j)| {
+            Err(self.refusal(format!(
+                "{}, {}: {}",
+                self.place(i),
+                self.column(j),
+                complaint(self.cell(i, j))
+            )))
+        })
+    }
+
+    /// Replaces each value by `change(row, column, value)`, which must leave zeros and gaps as they are.
+    pub(super) fn map_values(&mut self, change: impl Fn(usize, usize, f64) -> f64) {
+        if let Some(table) = &mut self.sparse {
+            return table.map_listed(change);
+        }
+        let d = self.shape().1;
+        for (i, row) in self.owned().values.chunks_exact_mut(d).enumerate() {
+            row.iter_mut().enumerate().for_each(|(j, y)| *y = change(i, j, *y));
+        }
+    }
+
+    /// Keeps these `rows` of the values, in this order.
+    pub(crate) fn take_rows(&mut self, rows: &[usize]) {
+        let d = self.shape().1;
+        if let Some(table) = &mut self.sparse {
+            *table = table.of_rows(rows);
+        } else if rows.is_sorted_by(|a, b| a < b) {
+            let values = &mut self.owned().values;
+            rows.iter()
+                .enumerate()
+                .for_each(|(to, &from)| values.copy_within(from * d..(from + 1) * d, to * d));
+            values.truncate(rows.len() * d);
+        } else {
+            let sheet = self.owned();
+            sheet.values = rows.iter().flat_map(|&i| sheet.row(i)).copied().collect();
+        }
+        self.sheet.rows = rows.len();
+        self.order = Some(rows.iter().map(|&i| self.origin(i)).collect());
+    }
+
+    /// Keeps these `columns`, in this order.
+    pub(super) fn keep_columns(&mut self, columns: &[usize]) {
+        if let Some(table) = &mut self.sparse {
+            *table = table.of_columns(columns);
+        } else {
+            self.owned();
+        }
+        self.sheet.keep_columns(columns);
+    }
+
+    /// Takes column `place` out of the values.
+    pub(super) fn remove_column(&mut self, place: usize) -> Vec<f64> {
+        let column = match &self.sparse {
+            Some(table) => (0..self.sheet.rows).map(|i| table.cell(i, place)).collect(),
+            None => self.matrix().col(place).iter().copied().collect(),
+        };
+        self.keep_columns(&(0..self.shape().1).filter(|&j| j != place).collect::<Vec<_>>());
+        column
+    }
+}

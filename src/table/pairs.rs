@@ -1,0 +1,46 @@
+//! A list of cells, each given by the labels of its row and its column.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use csv::ByteRecord;
+
+use super::cell;
+use super::options::Options;
+use super::preview::Preview;
+use super::records::{Records, is_comment};
+use super::refusal::{Result, refuse};
+use super::source::{self, Contents};
+
+/// Calls `take` with the line and the fields of each record of the text file at `path`.
+pub fn read(
+    path: &Path,
+    options: &Options,
+    mut take: impl FnMut(usize, &[String]) -> Result<()>,
+) -> Result<()> {
+    let Contents::Text(text) =
+        source::open(Box::new(File::open(path)?), None, options.encoding.as_deref())?
+    else {
+        return refuse("a list of cells is a text file, with a row and a column on each line");
+    };
+    let sample = Preview::of(&text, options)?;
+    let all = text.head[sample.top.0..].chain(text.rest.unwrap_or_else(|| Box::new(&b""[..])));
+    let (mut records, mut record) =
+        (Records::new(all, sample.separator, sample.top.1), ByteRecord::new());
+    while let Some(is_comment) = records.advance()?.map(is_comment) {
+        if is_comment {
+            records.take_line();
+            continue;
+        }
+        record.clear();
+        records.take_fields(&mut record, usize::MAX)?;
+        if record.iter().any(|field| !field.is_empty()) {
+            take(
+                records.line,
+                &record.iter().map(|field| cell::label(field).into()).collect::<Vec<String>>(),
+            )?;
+        }
+    }
+    Ok(())
+}

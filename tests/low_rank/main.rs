@@ -7,6 +7,7 @@ mod laplace;
 mod mixture;
 mod properties;
 mod psi;
+mod sparse;
 mod studies;
 mod wlra;
 

@@ -23,4 +23,5 @@ mod rank;
 mod reading;
 mod rotation;
 mod safety;
+mod sparse;
 mod support;

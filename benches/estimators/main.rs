@@ -10,6 +10,7 @@ mod low_rank;
 mod marginal;
 mod runner;
 mod second_moment;
+mod sparse;
 mod supervised;
 
 use criterion::{criterion_group, criterion_main};
@@ -17,6 +18,6 @@ use criterion::{criterion_group, criterion_main};
 criterion_group! {
     name = benches;
     config = harness::configuration();
-    targets = second_moment::bench, low_rank::bench, marginal::bench, ica::bench, supervised::bench, analysis::bench, runner::bench, kernels::bench, kernels::limits
+    targets = second_moment::bench, low_rank::bench, sparse::bench, marginal::bench, ica::bench, supervised::bench, analysis::bench, runner::bench, kernels::bench, kernels::limits
 }
 criterion_main!(benches);

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import Bench, Comparison, Result, Skipped
 
-FAMILIES = ["second_moment", "low_rank", "marginal", "ica", "supervised", "whole_study"]
+FAMILIES = ["second_moment", "low_rank", "sparse", "marginal", "ica", "supervised", "whole_study"]
 COLUMNS = [
     *["fit", "peer", "peer_version", "threads", "our_seconds", "peer_seconds", "ratio", "target"],
     *["measure", "our_value", "peer_value", "outcome", "share_of_limit"],

@@ -91,15 +91,17 @@ class Bench:
     def fit(
         self,
         estimator: str,
-        data: Matrix,
+        data: Matrix | Path,
         rank: int,
         settings: Mapping[str, object] | None = None,
         targets: Matrix | None = None,
         repeats: int = 5,
+        flags: Sequence[object] = (),
     ) -> Fitted:
         """The quickest of `repeats` fits, each in a new process and timed by its own report."""
-        arguments: list[object] = ["fit", estimator, self.save(data), "--rank", rank]
-        arguments += ["--threads", self.threads]
+        path = data if isinstance(data, Path) else self.save(data)
+        arguments: list[object] = ["fit", estimator, path, "--rank", rank, *flags]
+        arguments += ["--threads", self.threads, "--no-figures"]
         for name, value in (settings or {}).items():
             arguments += ["--set", f"{name}={value}"]
         if targets is not None:

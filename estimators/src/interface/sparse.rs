@@ -294,6 +294,27 @@ impl<'a> Sparse<'a> {
         Sparse { weights: self.weights().map(|_| weights.into()), ..table }
     }
 
+    /// The listed cells in this range of `columns`, in a table of the same shape.
+    pub(crate) fn slab(&self, columns: Range<usize>) -> Sparse<'static> {
+        let within = |i: usize| {
+            let place = |end: usize| {
+                self.span(i).start + self.row(i).0.partition_point(|&j| (j as usize) < end)
+            };
+            place(columns.start)..place(columns.end)
+        };
+        let spans: Vec<Range<usize>> = (0..self.shape().0).map(within).collect();
+        fn pick<T: Copy>(all: &[T], spans: &[Range<usize>]) -> Cow<'static, [T]> {
+            spans.iter().map(|span| &all[span.clone()]).collect::<Vec<&[T]>>().concat().into()
+        }
+        let mut starts = vec![0];
+        spans.iter().for_each(|span| starts.push(starts[starts.len() - 1] + span.len() as u32));
+        let cells = (starts.into(), pick(&self.indices, &spans), pick(&self.values, &spans));
+        Sparse {
+            weights: self.weights().map(|all| pick(all, &spans)),
+            ..Sparse::of(self.columns, cells, self.absent)
+        }
+    }
+
     /// This table, which hides nothing yet, with the cells of `block` missing.
     pub(crate) fn hiding(&self, block: Block) -> Sparse<'static> {
         let table = self.keeping(|i, j| !(block.rows[i] && block.columns[j]));

@@ -45,7 +45,7 @@ pub(crate) fn fit(
 
     let problem = &Problem::new(table, form, context);
     let mut scratch = null.point(problem, &Mat::zeros(table.shape().1, form.rank));
-    let plain = Problem::new(table, Form { intercept_ridge: None, ..form }, context);
+    let plain = problem.penalised(0.0, None);
     let null_loss = plain.evaluate(&scratch.clone(), Precision::Double, &mut scratch);
     let floor = (PERFECT * null_loss).max(problem.rounding(0.0)).max(f64::MIN_POSITIVE);
 

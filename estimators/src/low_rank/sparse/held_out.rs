@@ -53,26 +53,23 @@ pub(crate) fn resolve_ridges(
     }
     let training = hold_out(table, context);
     let (null, goal) = (Null::of(&training, &form), Goal { tolerance: TOLERANCE, iterations });
-    let trial = |form: Form<'_>, starts: &Starts| {
-        let problem = Problem::new(&training, form, context);
+    let trial = |problem: Problem<'_>, starts: &Starts| {
         let mut point = null.point(&problem, &starts.loadings(&problem, 0));
         let ending = descend(&problem, &mut point, goal, 0.0)?;
         Ok((held_out_loss(table, &problem, &point, &null)?, ending.stop.is_ok()))
     };
-    let starts_of =
-        |form: Form<'_>| Starts::new(&Problem::new(&training, form, context), &null, TOLERANCE);
     if chooses_both {
         // This ridge counts as so many cells at the mean, whatever the units of the values.
         let weight = table.weights().map_or(1.0, |all| all.iter().sum::<f64>() / all.len() as f64);
-        let (plain, starts) = (Form { rank: 0, ..form }, starts_of(Form { rank: 0, ..form })?);
-        let loss = |ridge| {
-            trial(Form { intercept_ridge: Some(ridge), ..plain }, &starts).map(|found| found.0)
-        };
+        let plain = Problem::new(&training, Form { rank: 0, ..form }, context);
+        let starts = Starts::new(&plain, &null, TOLERANCE)?;
+        let loss = |ridge| trial(plain.penalised(0.0, Some(ridge)), &starts).map(|found| found.0);
         form.intercept_ridge = Some(walk(8.0 * weight, loss)?.0);
     }
-    let (starts, mut unconverged) = (starts_of(form)?, Vec::new());
+    let problem = Problem::new(&training, form, context);
+    let (starts, mut unconverged) = (Starts::new(&problem, &null, TOLERANCE)?, Vec::new());
     let (ridge, path) = walk(2.0 * null.ridge, |ridge| {
-        let (loss, is_converged) = trial(Form { ridge, ..form }, &starts)?;
+        let (loss, is_converged) = trial(problem.penalised(ridge, form.intercept_ridge), &starts)?;
         unconverged.extend((!is_converged).then_some(ridge));
         Ok(loss)
     })?;

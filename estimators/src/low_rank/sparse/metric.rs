@@ -6,7 +6,7 @@ use pulp::Simd;
 
 use super::means::{Precision, weighted_by_means};
 use super::problem::{Law, Problem, Side, mean_at};
-use crate::interface::Absent;
+use crate::interface::{Absent, Sparse};
 use crate::numerics::indexed::{add_parts, cut, dots, gather, padded, scatter, stride_of};
 use crate::numerics::lanes::{self, LANES, Lanes, packed, triangle};
 use crate::numerics::linalg;
@@ -74,13 +74,16 @@ impl Metric {
                     cut(&mut by_row, widths[0], &problem.parts),
                     |(part, by_row)| {
                         let mut by_column = vec![0.0; d * widths[1]];
-                        add_listed(
-                            problem,
-                            point,
-                            part,
-                            (&of_rows, &of_columns),
-                            (by_row, &mut by_column),
-                        );
+                        for slab in problem.slabs.iter() {
+                            add_listed(
+                                problem,
+                                slab,
+                                point,
+                                part.clone(),
+                                (&of_rows, &of_columns),
+                                (by_row, &mut by_column),
+                            );
+                        }
                         by_column
                     },
                 );
@@ -181,12 +184,13 @@ fn solve_each_with<S: Simd>(
 fn add_listed_with<S: Simd>(
     _: S,
     problem: &Problem<'_>,
+    table: &Sparse<'_>,
     point: &[f64],
     part: Range<usize>,
     products: (&[f64], &[f64]),
     sums: (&mut [f64], &mut [f64]),
 ) {
-    let (&Problem { table, stride, .. }, (rows, columns)) = (problem, problem.sides(point));
+    let (&Problem { stride, .. }, (rows, columns)) = (problem, problem.sides(point));
     let (((of_rows, of_columns), (by_row, by_column)), (n, d)) = ((products, sums), table.shape());
     let (mut cells, mut work, width) = (Vec::new(), Vec::new(), of_rows.len() / n);
     for (i, by_row) in part.zip(by_row.chunks_exact_mut(of_columns.len() / d)) {

@@ -4,12 +4,13 @@
 //! listed cell then adds only the difference that its value makes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use faer::{MatMut, MatRef};
 use pulp::Simd;
 
 use super::means::{Precision, weighted_by_means};
-use crate::interface::{Absent, Context, Sparse};
+use crate::interface::{Absent, Context, Sparse, blocks};
 use crate::numerics::indexed::{add_parts, cut, dots, gather, scatter, stride_of};
 use crate::numerics::linalg;
 use crate::numerics::shifted::parts_of;
@@ -46,11 +47,14 @@ pub(super) enum Side {
 }
 
 /// A point holds the rows' vectors and then the columns', each padded to the `stride`.
+#[derive(Clone)]
 pub(super) struct Problem<'a> {
     pub table: &'a Sparse<'a>,
     pub form: Form<'a>,
     pub stride: usize,
     pub parts: Vec<Range<usize>>,
+    /// The same cells by ranges of columns, whose vectors stay in the cache while a pass is among them.
+    pub slabs: Arc<[Sparse<'a>]>,
     pub context: &'a Context,
     /// The part of the loss that depends on the values alone, and the size of the terms that cancel against it.
     constant: (f64, f64),
@@ -60,6 +64,15 @@ pub(super) struct Problem<'a> {
 
 /// Log means are cut off here, far above any count, so that sums of means cannot overflow.
 const LARGEST_LOG_MEAN: f64 = 200.0;
+
+/// What a slab's columns and their gradients may take of the second-level cache.
+const SLAB_BYTES: usize = 1 << 19;
+
+/// Fewer slabs than this were measured to gain nothing for their copy of the cells.
+const LEAST_SLABS: usize = 5;
+
+/// With fewer cells than this in a row of a slab, starting on each row costs more than the cache saves.
+const LEAST_RUN: usize = 32;
 
 impl<'a> Problem<'a> {
     pub fn new(table: &'a Sparse<'a>, form: Form<'a>, context: &'a Context) -> Self {
@@ -76,7 +89,21 @@ impl<'a> Problem<'a> {
         let is_linear =
             has_zeros && (table.is_complete() || !table.listed().iter().any(|y| y.is_nan()));
         let (stride, parts) = (stride_of(form.rank + 2), parts_of(table));
-        Self { table, form, stride, parts, context, constant, is_linear }
+        let (n, d) = table.shape();
+        let count =
+            (16 * stride * d).div_ceil(SLAB_BYTES).min(table.listed().len() / (LEAST_RUN * n));
+        let slabs = match count >= LEAST_SLABS && !has_zeros {
+            true => {
+                context.map(blocks(0..d, d.div_ceil(count)), |columns| table.slab(columns)).into()
+            }
+            false => [table.view()].into(),
+        };
+        Self { table, form, stride, parts, slabs, context, constant, is_linear }
+    }
+
+    /// The same problem under other penalties.
+    pub fn penalised(&self, ridge: f64, intercept_ridge: Option<f64>) -> Self {
+        Self { form: Form { ridge, intercept_ridge, ..self.form }, ..self.clone() }
     }
 
     /// The places in one side's vectors that are fitted.
@@ -126,7 +153,10 @@ impl<'a> Problem<'a> {
             (self.sides(point), self.sides_mut(gradient));
         let parts = self.context.map(cut(of_rows, self.stride, &self.parts), |(part, of_rows)| {
             let mut of_columns = vec![0.0; columns.len()];
-            (listed_loss(self, part, (rows, columns), of_rows, &mut of_columns), of_columns)
+            let of_slab = |slab| {
+                listed_loss(self, slab, part.clone(), (rows, columns), of_rows, &mut of_columns)
+            };
+            (self.slabs.iter().map(of_slab).sum::<f64>(), of_columns)
         });
         add_parts(of_columns, parts.iter().map(|part| &part.1));
         let listed: f64 = parts.iter().map(|part| part.0).sum();
@@ -210,18 +240,19 @@ pub(super) fn mean_at<S: Simd>(x: f64) -> f64 {
     simd::exp::<S>(x.clamp(-LARGEST_LOG_MEAN, LARGEST_LOG_MEAN))
 }
 
-/// What the listed cells of a `part` of the rows add to the loss and to its gradient.
+/// What the cells of a slab in a `part` of the rows add to the loss and to its gradient.
 #[pulp::with_simd(listed_loss = simd::arch())]
 #[inline(always)]
 fn listed_loss_with<S: Simd>(
     _: S,
     problem: &Problem<'_>,
+    table: &Sparse<'_>,
     part: Range<usize>,
     sides: (&[f64], &[f64]),
     of_rows: &mut [f64],
     of_columns: &mut [f64],
 ) -> f64 {
-    let (&Problem { table, stride, form, .. }, (rows, columns)) = (problem, sides);
+    let (&Problem { stride, form, .. }, (rows, columns)) = (problem, sides);
     let (mut cells, mut losses, mut work, mut total) = (Vec::new(), Vec::new(), Vec::new(), 0.0);
     for (i, of_row) in part.zip(of_rows.chunks_exact_mut(stride)) {
         let ((indices, values), row) = (table.row(i), &rows[i * stride..][..stride]);

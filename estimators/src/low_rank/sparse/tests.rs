@@ -53,6 +53,11 @@ fn on_each_problem(check: impl Fn(&Problem<'_>, &[f64])) {
                 .filter(|(at, _)| at % problem.stride < rank + 2);
             own.for_each(|(_, (x, noise))| *x += 0.3 * noise);
             simd::on_each_arch(|| check(&problem, &point));
+            if table.absent() == Absent::Missing {
+                let mut in_slabs = problem.clone();
+                in_slabs.slabs = [0..3, 3..d].map(|columns| table.slab(columns)).into();
+                check(&in_slabs, &point);
+            }
         }
     }
 }

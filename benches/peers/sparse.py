@@ -10,18 +10,21 @@ import os
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness import Bench, Comparison, Result, Skipped, quickest
+from harness import Bench, Comparison, Matrix, Result, Skipped, quickest
+
+if TYPE_CHECKING:
+    from scipy.sparse import spmatrix
 
 RANK = 10
 # The peers iterate until their test error is within this share of ours.
 SAME_ERROR = 1e-3
 
 
-def blood_cells() -> Any:
+def blood_cells() -> spmatrix:
     from scipy.io import mmread
 
     path = Path(os.environ.get("DATA", ""), "pbmc.mtx.gz")
@@ -30,7 +33,7 @@ def blood_cells() -> Any:
     return mmread(path).tocsr().astype(np.float64)
 
 
-def saved(bench: Bench, table: Any) -> Path:
+def saved(bench: Bench, table: spmatrix) -> Path:
     from scipy.io import mmwrite
 
     path = bench.new_path("table.mtx")
@@ -72,14 +75,15 @@ def poisson(bench: Bench) -> Result:
     seconds, fit = quickest(lambda: fit_poisson(y, RANK, penalty=1.0), repeats=2)
     u, v = (fit[part].astype(np.float64) for part in ("factors", "loadings"))
     half_deviance = np.sum(kl_div(y, np.exp(fit["intercept"] + u @ v.T)))
-    value, its_version = float(half_deviance + (np.sum(u**2) + np.sum(v**2)) / 2), version("glmpca-fast")
+    value = float(half_deviance + (np.sum(u**2) + np.sum(v**2)) / 2)
+    its_version = version("glmpca-fast")
     ours = bench.fit("poisson", saved(bench, counts), RANK, {"ridge": 1}, repeats=3)
     measure = "penalised half deviance"
     return Result(ours.seconds, seconds, measure, ours.report["objective"], value, its_version)
 
 
 @cache
-def simulated_ratings() -> tuple[Any, Any]:
+def simulated_ratings() -> tuple[spmatrix, spmatrix]:
     """10 million ratings to train on and 500,000 to test, by 70,000 people of 10,000 films.
 
     Activity and popularity are log-normal. The ten factors fall off, and the noise has deviation 0.8.
@@ -87,7 +91,9 @@ def simulated_ratings() -> tuple[Any, Any]:
     from scipy.sparse import coo_matrix
 
     rng, shape, sizes = np.random.default_rng(1), (70_000, 10_000), [10_000_000, 500_000]
-    shares = [rng.lognormal(sigma=sigma, size=n) for n, sigma in zip(shape, (0.8, 1.2), strict=True)]
+    shares = [
+        rng.lognormal(sigma=sigma, size=n) for n, sigma in zip(shape, (0.8, 1.2), strict=True)
+    ]
     rows, columns = (rng.choice(len(p), 14_000_000, p=p / p.sum()) for p in shares)
     places = rng.permutation(np.unique(rows * shape[1] + columns))[: sum(sizes)]
     rows, columns = np.divmod(places, shape[1])
@@ -112,7 +118,7 @@ def ratings(bench: Bench, peer: str) -> Result:
     flags = ["--absent", "missing", "--cells", cells]
     ours = bench.fit("wlra", path, RANK, {"ridge": ridge}, repeats=2, flags=flags)
 
-    def error(fitted: Any) -> float:
+    def error(fitted: Matrix) -> float:
         return float(np.sqrt(np.mean((test.data - fitted) ** 2)))
 
     our_error = error(ours.matrix("cells.csv")[:, 1])

@@ -10,7 +10,7 @@ use faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
 use super::absent::Absent;
 use super::error::{Error, Result};
 use super::place::Place;
-use super::summaries::{ColumnSummary, summarise_sparse};
+use super::summaries::{ColumnSummary, summarise_listed};
 
 /// An n × d table in compressed rows, with what its other cells are. A listed NaN is a missing cell.
 ///
@@ -38,6 +38,9 @@ pub struct Sparse<'a> {
     squares: OnceLock<Arc<[f64]>>,
     written_out: OnceLock<Vec<f64>>,
 }
+
+/// The starts of the rows, and the cells' columns and values.
+type Arrays<'a> = (Cow<'a, [u32]>, Cow<'a, [u32]>, Cow<'a, [f64]>);
 
 /// The cells where some rows and some columns cross. It lets zeros be held out without listing them.
 #[derive(Debug)]
@@ -70,11 +73,7 @@ impl<'a> Sparse<'a> {
         Sparse::from_cells((n, d), cells.collect(), absent)
     }
 
-    fn of(
-        columns: usize,
-        (starts, indices, values): (Cow<'a, [u32]>, Cow<'a, [u32]>, Cow<'a, [f64]>),
-        absent: Absent,
-    ) -> Self {
+    fn of(columns: usize, (starts, indices, values): Arrays<'a>, absent: Absent) -> Self {
         let (summaries, squares, written_out) = Default::default();
         let (weights, hidden) = (None, None);
         Self {
@@ -359,7 +358,21 @@ impl<'a> Sparse<'a> {
     }
 
     pub(crate) fn summaries(&self) -> &Arc<[ColumnSummary]> {
-        self.summaries.get_or_init(|| summarise_sparse(self).into())
+        self.summaries.get_or_init(|| {
+            let (n, d) = self.shape();
+            let shown = (0..n).filter(|&i| self.hidden_in(i).is_none()).count();
+            let filled = |j: usize| match self.absent {
+                Absent::Zero if self.hidden().is_some_and(|block| block.columns[j]) => shown,
+                Absent::Zero => n,
+                Absent::Missing => 0,
+            };
+            summarise_listed(
+                self.indices.iter().map(|&j| j as usize).zip(self.listed().iter().copied()),
+                d,
+                filled,
+            )
+            .into()
+        })
     }
 
     /// Each column's sum of `term(column, value)` over its observed cells, zeros among them.

@@ -3,8 +3,6 @@
 use faer::MatRef;
 use pulp::Simd;
 
-use super::absent::Absent;
-use super::sparse::Sparse;
 use crate::simd;
 
 /// What the observed cells of a column come to.
@@ -91,13 +89,17 @@ pub(crate) fn summarise(values: MatRef<'_, f64>) -> Vec<ColumnSummary> {
     (0..d).map(summarise_column).collect()
 }
 
-pub(super) fn summarise_sparse(table: &Sparse<'_>) -> Vec<ColumnSummary> {
-    let (n, d) = table.shape();
+/// Of `d` columns with these listed (column, value). Column j is filled up with zeros to `filled(j)` cells.
+pub(super) fn summarise_listed(
+    cells: impl Iterator<Item = (usize, f64)>,
+    d: usize,
+    filled: impl Fn(usize) -> usize,
+) -> Vec<ColumnSummary> {
     let empty =
         ColumnSummary { observed: 0, mean: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY };
     // Each column's summary of its listed cells, with their first value, their sum from it, and their number.
     let mut columns = vec![(empty, 0.0, 0.0, 0); d];
-    for (j, y) in (0..n).flat_map(|i| table.cells_of(i)) {
+    for (j, y) in cells {
         let (column, origin, sum, listed) = &mut columns[j];
         *listed += 1;
         if !y.is_nan() {
@@ -107,13 +109,10 @@ pub(super) fn summarise_sparse(table: &Sparse<'_>) -> Vec<ColumnSummary> {
             (column.min, column.max) = (column.min.min(y), column.max.max(y));
         }
     }
-    let hidden_rows = table.hidden().map_or(0, |block| block.rows.iter().filter(|is| **is).count());
     let finish =
         |(j, (mut column, origin, sum, listed)): (usize, (ColumnSummary, f64, f64, usize))| {
-            let hidden =
-                hidden_rows * usize::from(table.hidden().is_some_and(|block| block.columns[j]));
             column.mean = origin + sum / column.observed.max(1) as f64;
-            if let (Absent::Zero, zeros @ 1..) = (table.absent(), n - hidden - listed) {
+            if let zeros @ 1.. = filled(j).saturating_sub(listed) {
                 column.mean =
                     column.mean * column.observed as f64 / (column.observed + zeros) as f64;
                 column.observed += zeros;

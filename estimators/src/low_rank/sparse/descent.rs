@@ -218,8 +218,8 @@ impl<'a> Descent<'a> {
                 self.remember(direction, change);
                 return true;
             }
-            // The minimum of the parabola, within bounds; a NaN takes the lower.
-            length *= (0.5 * length * slope / (length * slope - gain)).max(0.1).min(0.5);
+            let of_parabola = 0.5 * length * slope / (length * slope - gain);
+            length *= if of_parabola.is_nan() { 0.1 } else { of_parabola.clamp(0.1, 0.5) };
         }
         false
     }

@@ -7,8 +7,7 @@ use faer::traits::RealField;
 use faer::{Accum, MatMut, MatRef, Par};
 use pulp::Simd;
 
-use super::problem::{Problem, mean_at};
-use crate::interface::{blocks, split};
+use crate::interface::{Context, Sparse, blocks, split};
 use crate::numerics::indexed::cut;
 use crate::simd;
 
@@ -25,19 +24,38 @@ const TILE: (usize, usize) = (128, 256);
 /// Each part has sums of its own for all columns.
 const MOST_PARTS: usize = 8;
 
-/// With M the means at `point`, and 0 in hidden cells: adds M F and Mᵀ E to the two `sums`, and returns the sum of M.
-///
-/// The `features` (E, F) have a padded row for each row and for each column.
-pub(super) fn weighted_by_means(
-    problem: &Problem<'_>,
-    point: &[f64],
-    precision: Precision,
-    features: (&[f64], &[f64]),
-    sums: (&mut [f64], &mut [f64]),
-) -> f64 {
-    match precision {
-        Precision::Single => in_numbers::<f32>(problem, point, features, sums),
-        Precision::Double => in_numbers::<f64>(problem, point, features, sums),
+/// Log means are cut off here, far above any count, so that sums of means cannot overflow.
+const LARGEST_LOG_MEAN: f64 = 200.0;
+
+/// eˣ, finite for every x.
+#[inline(always)]
+pub(super) fn mean_at<S: Simd>(x: f64) -> f64 {
+    simd::exp::<S>(x.clamp(-LARGEST_LOG_MEAN, LARGEST_LOG_MEAN))
+}
+
+/// The matrix M of the means, with 0 in the hidden cells of the `table`.
+pub(super) struct Means<'a> {
+    pub table: &'a Sparse<'a>,
+    /// The rows' vectors and the columns', of this `width` and padded.
+    pub sides: (&'a [f64], &'a [f64]),
+    pub width: usize,
+    pub context: &'a Context,
+}
+
+impl Means<'_> {
+    /// Adds M F and Mᵀ E to the two `sums`, and returns the sum of M.
+    ///
+    /// The `features` (E, F) have a padded row for each row and for each column.
+    pub fn weigh(
+        &self,
+        precision: Precision,
+        features: (&[f64], &[f64]),
+        sums: (&mut [f64], &mut [f64]),
+    ) -> f64 {
+        match precision {
+            Precision::Single => in_numbers::<f32>(self, features, sums),
+            Precision::Double => in_numbers::<f64>(self, features, sums),
+        }
     }
 }
 
@@ -71,19 +89,18 @@ impl Number for f32 {
 }
 
 fn in_numbers<T: Number>(
-    problem: &Problem<'_>,
-    point: &[f64],
+    &Means { table, sides, width, context }: &Means<'_>,
     (of_rows, of_columns): (&[f64], &[f64]),
     (row_sums, column_sums): (&mut [f64], &mut [f64]),
 ) -> f64 {
-    let ((n, d), (rows, columns)) = (problem.table.shape(), problem.sides(point));
+    let ((n, d), (rows, columns)) = (table.shape(), sides);
     let convert = |values: &[f64]| values.iter().map(|&x| T::of(x)).collect::<Vec<T>>();
     let inputs = [rows, columns, of_rows, of_columns].map(convert);
     let [rows, columns, of_rows, of_columns] =
         [(0, n), (1, d), (2, n), (3, d)].map(|(at, count)| {
             MatRef::from_row_major_slice(&inputs[at], count, inputs[at].len() / count)
         });
-    let [rows, columns] = [rows, columns].map(|side| side.subcols(0, problem.form.rank + 2));
+    let [rows, columns] = [rows, columns].map(|side| side.subcols(0, width));
     let (zero, one) = (T::of(0.0), T::of(1.0));
 
     let add_up = |(part, row_sums): (Range<usize>, &mut [f64])| {
@@ -106,8 +123,7 @@ fn in_numbers<T: Number>(
                     Par::Seq,
                 );
                 for (row, i) in cells.chunks_exact_mut(width).zip(down.clone()) {
-                    let hidden =
-                        problem.table.hidden_in(i).map_or(&[][..], |all| &all[across.clone()]);
+                    let hidden = table.hidden_in(i).map_or(&[][..], |all| &all[across.clone()]);
                     row.iter_mut()
                         .zip(hidden)
                         .filter(|cell| *cell.1)
@@ -132,7 +148,7 @@ fn in_numbers<T: Number>(
         (total, shared)
     };
     let parts = split(n, 8 * d, (n / TILE.0).min(MOST_PARTS));
-    let parts = problem.context.map(cut(row_sums, of_columns.ncols(), &parts), add_up);
+    let parts = context.map(cut(row_sums, of_columns.ncols(), &parts), add_up);
     for (_, shared) in &parts {
         column_sums.iter_mut().zip(shared).for_each(|(sum, &x)| *sum += x.into());
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::means::{Precision, weighted_by_means};
-use super::problem::{Law, Problem, Side, mean_at};
+use super::means::{Precision, mean_at};
+use super::problem::{Law, Problem, Side};
 use crate::interface::{Absent, Sparse};
 use crate::numerics::indexed::{add_parts, cut, dots, gather, padded, scatter, stride_of};
 use crate::numerics::lanes::{self, LANES, Lanes, packed, triangle};
@@ -61,9 +61,7 @@ impl Metric {
             }
             (absent, _) => {
                 if absent == Absent::Zero {
-                    weighted_by_means(
-                        problem,
-                        point,
+                    problem.means(point).weigh(
                         precision,
                         (&of_rows, &of_columns),
                         (&mut by_row, &mut by_column),

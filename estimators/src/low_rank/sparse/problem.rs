@@ -9,7 +9,7 @@ use std::sync::Arc;
 use faer::{MatMut, MatRef};
 use pulp::Simd;
 
-use super::means::{Precision, weighted_by_means};
+use super::means::{Means, Precision, mean_at};
 use crate::interface::{Absent, Context, Sparse, blocks};
 use crate::numerics::indexed::{add_parts, cut, dots, gather, scatter, stride_of};
 use crate::numerics::linalg;
@@ -61,9 +61,6 @@ pub(super) struct Problem<'a> {
     /// Whether the listed cells enter the loss only through Σ y x.
     is_linear: bool,
 }
-
-/// Log means are cut off here, far above any count, so that sums of means cannot overflow.
-const LARGEST_LOG_MEAN: f64 = 200.0;
 
 /// What a slab's columns and their gradients may take of the second-level cache.
 const SLAB_BYTES: usize = 1 << 19;
@@ -135,6 +132,16 @@ impl<'a> Problem<'a> {
         MatMut::from_row_major_slice_mut(vectors, count, self.stride)
     }
 
+    /// The Poisson means at `point`.
+    pub fn means<'p>(&'p self, point: &'p [f64]) -> Means<'p> {
+        Means {
+            table: self.table,
+            sides: self.sides(point),
+            width: self.form.rank + 2,
+            context: self.context,
+        }
+    }
+
     /// X at row `i` and column `j`.
     pub fn cell(&self, point: &[f64], i: usize, j: usize) -> f64 {
         let ((rows, columns), stride) = (self.sides(point), self.stride);
@@ -164,7 +171,7 @@ impl<'a> Problem<'a> {
             (Absent::Missing, _) => 0.0,
             (_, Law::Gaussian) => self.sum_of_squares((rows, columns), (of_rows, of_columns)),
             (_, Law::Poisson) => {
-                weighted_by_means(self, point, precision, (rows, columns), (of_rows, of_columns))
+                self.means(point).weigh(precision, (rows, columns), (of_rows, of_columns))
             }
         };
         let penalty = self.penalise(point, gradient);
@@ -232,12 +239,6 @@ impl<'a> Problem<'a> {
             .map(|block| (only(rows, &block.rows), only(columns, &block.columns)));
         add(1.0, rows, columns) + hidden.map_or(0.0, |(rows, columns)| add(-1.0, &rows, &columns))
     }
-}
-
-/// eˣ, finite for every x.
-#[inline(always)]
-pub(super) fn mean_at<S: Simd>(x: f64) -> f64 {
-    simd::exp::<S>(x.clamp(-LARGEST_LOG_MEAN, LARGEST_LOG_MEAN))
 }
 
 /// What the cells of a slab in a `part` of the rows add to the loss and to its gradient.

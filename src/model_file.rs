@@ -33,6 +33,9 @@ pub(crate) struct Preparation {
     /// What the unlisted cells were, if the table came as a list of cells.
     #[serde(default)]
     pub absent: Option<Absent>,
+    /// Whether the table was long, so that the order of its columns means nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_long: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counts: Option<CountSteps>,
 }

@@ -22,6 +22,9 @@ pub struct Cells {
     places: Vec<[Option<u32>; 2]>,
 }
 
+/// The place of a column that the data had, and the fit was not given.
+const PASSED_OVER: u32 = u32::MAX;
+
 /// The rows and the columns of a table by label. Those without labels go by their numbers from 1.
 struct Directory([HashMap<String, u32>; 2]);
 
@@ -35,7 +38,12 @@ impl Directory {
                 quoted(&frame.id(i))
             )));
         }
-        let names = data.variables().iter().cloned().zip(0..);
+        let names = data
+            .variables()
+            .iter()
+            .cloned()
+            .zip(0..)
+            .chain(frame.passed_over.iter().map(|name| (name.clone(), PASSED_OVER)));
         let numbered = names.clone().filter(|_| !data.preparation.named);
         Ok(Self([
             rows,
@@ -48,6 +56,38 @@ impl Directory {
 
     fn find(&self, labels: [&str; 2]) -> [Option<u32>; 2] {
         [0, 1].map(|side| self.0[side].get(labels[side]).copied())
+    }
+}
+
+/// Where the lines of a list have a cell's row and its column.
+struct ListLayout {
+    /// The number of names, if the first line is a header.
+    header: Option<usize>,
+    places: [usize; 2],
+}
+
+impl ListLayout {
+    /// From the `first` line, for data that was read with `options`.
+    fn of(first: &[String], options: &Options, directory: &Directory) -> Self {
+        let is_word = |text: &str| text.parse::<f64>().is_err();
+        let find = |wanted: &String| {
+            first.iter().position(|name| name.eq_ignore_ascii_case(wanted) && is_word(name))
+        };
+        let sides = if options.transpose { [1, 0] } else { [0, 1] };
+        if let Some([Some(row), Some(column)]) =
+            options.long.as_ref().map(|names| sides.map(|side| find(&names[side])))
+        {
+            return Self { header: Some(first.len()), places: [row, column] };
+        }
+        // pandas heads its index with a blank.
+        let places = if first[0].is_empty() { [1, 2] } else { [0, 1] };
+        let labels = places.map(|at| first.get(at).map_or("", String::as_str));
+        let is_header = directory.find(labels) == [None; 2]
+            && labels.iter().all(|label| !label.is_empty() && is_word(label));
+        Self {
+            header: is_header.then_some(first.len()),
+            places: if is_header { places } else { [0, 1] },
+        }
     }
 }
 
@@ -75,32 +115,23 @@ impl Cells {
         (data, options): (&Prepared<'_>, &Options),
         context: &Context,
     ) -> Result<Self> {
-        let (mut cells, directory, mut columns) = (Self::default(), Directory::of(data)?, None);
+        let (mut cells, directory, mut layout) = (Self::default(), Directory::of(data)?, None);
         let refusal =
             |text: &str| Error::new(ErrorKind::Data, format!("{}: {text}", path.display()));
-        let mut remark = "no header";
         let take = |line: usize, fields: &[String]| {
-            let is_first = columns.is_none();
-            let named = |side: usize| {
-                fields
-                    .iter()
-                    .position(|name| options.long.as_ref().is_some_and(|long| long[side] == *name))
-            };
-            let is_word = |text: &str| text.parse::<f64>().is_err();
-            let by_name = is_first
-                .then(|| named(0).zip(named(1)).filter(|at| is_word(&fields[at.0])))
-                .flatten();
-            let (row, column) = *columns.get_or_insert(by_name.unwrap_or((0, 1)));
-            let labels = [row, column].map(|at| fields.get(at).map_or("", String::as_str));
-            let looks_named =
-                || directory.find(labels) == [None; 2] && labels.into_iter().all(is_word);
-            if labels.contains(&"") {
-                return Err(table::Refusal(format!(
-                    "line {line} does not name both a row and a column"
-                )));
-            } else if is_first && (by_name.is_some() || looks_named()) {
-                remark = "its first line is a header";
-            } else {
+            let is_first = layout.is_none();
+            let layout = layout.get_or_insert_with(|| ListLayout::of(fields, options, &directory));
+            if !(is_first && layout.header.is_some()) {
+                // R leaves the heading of its row names out.
+                let shift =
+                    usize::from(layout.header.is_some_and(|names| fields.len() == names + 1));
+                let labels =
+                    layout.places.map(|at| fields.get(at + shift).map_or("", String::as_str));
+                if labels.contains(&"") {
+                    return Err(table::Refusal(format!(
+                        "line {line} does not name both a row and a column"
+                    )));
+                }
                 cells.push(labels, &directory);
             }
             Ok(())
@@ -119,6 +150,16 @@ impl Cells {
                 "none of its rows or columns is in the data; each line opens with a row's id or number, and then a column's name or number",
             ));
         }
+        let remark = match layout {
+            Some(ListLayout { header: Some(_), places: [row, column] }) => {
+                format!(
+                    "after a header, the row in field {} and the column in field {}",
+                    row + 1,
+                    column + 1
+                )
+            }
+            _ => "no header".to_owned(),
+        };
         let text = format!(
             "read {}: {}; {remark}; {} in rows and {} in columns that the data lacks, which add nothing of their own",
             path.display(),
@@ -165,6 +206,7 @@ impl Model {
         let value = |&[row, column]: &[Option<u32>; 2]| {
             let Some(i) = row.map_or(Some(m), |row| kept[row as usize]) else { return f64::NAN };
             match column.map(|j| j as usize) {
+                Some(j) if j >= d => f64::NAN,
                 Some(j) => preparation.restore(j, fitted.cell(i, j)),
                 // An unseen column has no scale of its own.
                 None if preparation.scales.is_some() => {
@@ -191,7 +233,7 @@ impl Model {
         let kinds: [(&dyn Fn(f64) -> bool, &str); 2] = [
             (
                 &f64::is_nan,
-                "left blank, since the row could not be scored; set `ridge`, or lower the rank",
+                "left blank, since the column was not among the most variable, or the row could not be scored (set `ridge`, or lower the rank)",
             ),
             (
                 &|x| has_range && (x - low.midpoint(high)).abs() > high - low,

@@ -66,6 +66,8 @@ impl RankSearch {
                 let parallel = ParallelAnalysis::new(data, rank.max(EIGENVALUES), context)?;
                 let search = match self.max_rank {
                     Some(rank) => validation.clone().through_rank(rank).patience(0),
+                    // Rows with very different totals give a sparse table dozens of eigenvalues above chance.
+                    None if data.sparse().is_some() => validation.clone().through_rank(LEAST_TRIED),
                     None => validation.clone().through_rank(LEAST_TRIED.max(parallel.rank() + 2)),
                 };
                 choice.ranks = Some((search.ranks(estimator, data, context)?, parallel));

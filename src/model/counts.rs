@@ -56,6 +56,9 @@ impl Counts {
                 "kept the {count} most variable of {}",
                 counted(all, "column")
             )));
+            let others =
+                values.names().iter().enumerate().filter(|(j, _)| kept.binary_search(j).is_err());
+            values.passed_over = others.map(|(_, name)| name.clone()).collect();
             values.keep_columns(&kept);
         }
         steps.kept = if needs_all { kept } else { Vec::new() };

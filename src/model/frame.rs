@@ -26,6 +26,8 @@ pub struct Frame<'a> {
     pub(super) order: Option<Vec<usize>>,
     /// The line that says what was read.
     pub(crate) summary: String,
+    /// The columns that were read, and left out as too little variable.
+    pub(super) passed_over: Vec<String>,
     /// What the unlisted cells are, if the table came as a list of cells.
     pub(super) absent: Option<Absent>,
 }
@@ -57,6 +59,7 @@ impl<'a> Frame<'a> {
             sparse: None,
             order: None,
             summary,
+            passed_over: Vec::new(),
             absent: None,
         }
     }

@@ -151,6 +151,8 @@ impl<'a> Prepared<'a> {
             self.preparation.offset.as_ref().map_or("", |offset| &offset.0),
         )
         .iter()
+        // Prepared counts heap at the smallest ones by their nature.
+        .filter(|_| self.preparation.counts.is_none())
         .chain(&counted)
         .map(|warning| warning.describe(self))
         .collect();

@@ -188,6 +188,10 @@ impl<'a> Source<'a> {
             return refuse(
                 "`--scale-totals`, `--log1p` and `--most-variable` do not go with `--covariance`, `--weights` or a column of offsets",
             );
+        } else if self.counts.most_variable.is_some() && self.frequencies.is_some() {
+            return refuse(
+                "`--most-variable` counts each row once, so it does not go with `--frequencies`",
+            );
         } else if in_data.as_ref().is_some_and(Vec::is_empty) {
             return refuse(
                 "the targets are in the data's own file; name them with --target-columns",
@@ -223,7 +227,8 @@ impl<'a> Source<'a> {
         let steps = self.counts.prepare(&mut values, context)?;
 
         let mut prepared = assemble(values, offset, self.weights, &self.options, context)?;
-        prepared.preparation.counts = steps;
+        (prepared.preparation.counts, prepared.preparation.is_long) =
+            (steps, options.long.is_some());
         prepared.preparation.covariance = self.covariance;
         if let Some((targets, columns)) = self.targets.take() {
             let (skip, sheet) =
@@ -298,6 +303,9 @@ impl<'a> Source<'a> {
         };
         let mut values =
             self.values.open_values(accepts.sparse && self.weights.is_none(), &options, context)?;
+        if fitted.is_long && !values.sheet.named {
+            return Err(values.refusal("its columns have no names, and those of the model, which came from a long table, have no order; give a header or `--long`"));
+        }
         fitted.counts.iter().try_for_each(|steps| counts::repeat(steps, &mut values, context))?;
 
         let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;

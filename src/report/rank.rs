@@ -155,6 +155,9 @@ impl<'a> RankReport<'a> {
             _ => "the lowest within one paired standard error of the least held-out loss",
         };
         let beside = match suggested.cmp(&rank) {
+            _ if suggested == parallel.eigenvalues().len() && suggested > rank => {
+                format!("suggests at least {suggested}, which is all that it looks at.")
+            }
             std::cmp::Ordering::Equal => "agrees.".to_owned(),
             std::cmp::Ordering::Less => format!("suggests {suggested}."),
             std::cmp::Ordering::Greater => format!(

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use latentkit_estimators::Absent;
-use latentkit_estimators::words::{counted, quoted};
+use latentkit_estimators::words::{counted, listed, quoted};
 
 use super::cell;
-use super::options::Options;
+use super::options::{Expected, Options};
 use super::refusal::{Result, refuse};
 use super::sheet::Sheet;
 
@@ -71,6 +71,36 @@ pub fn widen(mut sheet: Sheet, [rows, columns]: [Keys; 2], options: &Options) ->
         cautions: sheet.cautions,
         ..Sheet::default()
     })
+}
+
+/// Adds the `expected` columns that a long table has no cell of, and says which of its own will not be used.
+pub fn complete(sheet: &mut Sheet, expected: &mut Expected) -> Result<()> {
+    // The order of first appearance means nothing, so even V1, V2, … go by name.
+    expected.named = true;
+    let [own, wanted]: [HashSet<&String>; 2] =
+        [&sheet.names, &expected.names].map(|names| names.iter().collect());
+    let unknown: Vec<&String> = sheet.names.iter().filter(|name| !wanted.contains(name)).collect();
+    let unlisted: Vec<String> =
+        expected.names.iter().filter(|name| !own.contains(name)).cloned().collect();
+    let text = format!(
+        "the model lacks {} of its {}, whose cells are not used: {}",
+        unknown.len(),
+        counted(own.len(), "column"),
+        listed(&unknown)
+    );
+    if unknown.len() == own.len() {
+        return refuse(format!(
+            "none of its columns ({}) is among the model's ({})",
+            listed(&unknown),
+            listed(&expected.names)
+        ));
+    } else if 2 * unknown.len() > own.len() && 2 * unlisted.len() > wanted.len() {
+        sheet.cautions.push(text);
+    } else if !unknown.is_empty() {
+        sheet.remarks.push(text);
+    }
+    sheet.names.extend(unlisted);
+    Ok(())
 }
 
 /// Whether the `pairs` that open some lines look like a row and a column: each recurs, and no pair does.

@@ -1,12 +1,13 @@
 //! Reads a Matrix Market file, and the folder of one with its genes and barcodes that 10x Genomics writes.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
 use csv::ByteRecord;
 use latentkit_estimators::Absent;
-use latentkit_estimators::words::{counted, quoted};
+use latentkit_estimators::words::{counted, listed, quoted};
 
 use super::cell::{Decimal, Field, decoded};
 use super::options::Options;
@@ -196,7 +197,7 @@ pub fn read_folder(folder: &Path, options: &Options) -> Result<Sheet> {
             labels = decoded(&text.head)
                 .lines()
                 .filter(|line| !line.is_empty())
-                .map(|line| line.split('\t').take(2).last().unwrap_or(line).to_owned())
+                .map(|line| line.split('\t').map(str::to_owned).collect::<Vec<String>>())
                 .collect();
             if labels.len() == count {
                 Ok(())
@@ -209,10 +210,26 @@ pub fn read_folder(folder: &Path, options: &Options) -> Result<Sheet> {
         })
         .map(|()| labels)
     };
-    (sheet.ids, sheet.names) = (
-        Some(labels(&["features.tsv", "genes.tsv"], sheet.rows)?.iter().collect()),
-        labels(&["barcodes.tsv"], sheet.columns())?,
-    );
+    let features = labels(&["features.tsv", "genes.tsv"], sheet.rows)?;
+    let barcodes = labels(&["barcodes.tsv"], sheet.columns())?;
+    // A symbol that several features share is told apart by their ids, whatever their order.
+    let (symbol, mut uses) =
+        (|fields: &Vec<String>| fields[fields.len().min(2) - 1].clone(), HashMap::new());
+    features.iter().for_each(|fields| *uses.entry(symbol(fields)).or_insert(0) += 1);
+    let name = |fields| {
+        if uses[&symbol(fields)] > 1 {
+            format!("{} {}", symbol(fields), fields[0])
+        } else {
+            symbol(fields)
+        }
+    };
+    (sheet.ids, sheet.names) =
+        (Some(features.iter().map(name).collect()), barcodes.iter().map(symbol).collect());
+    let kinds: BTreeSet<&String> = features.iter().filter_map(|fields| fields.get(2)).collect();
+    if kinds.len() > 1 {
+        let kinds = listed(&kinds.into_iter().collect::<Vec<_>>());
+        sheet.cautions.push(format!("features of several types ({kinds}) are all read as variables; `--columns` picks a range"));
+    }
     sheet.named = true;
     sheet.transpose();
     sheet.remarks.push("a 10x folder, with the cells as rows".to_owned());

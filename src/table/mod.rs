@@ -25,7 +25,6 @@ mod tally;
 mod variables;
 mod workbook;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -91,24 +90,17 @@ pub fn read(input: impl Read, size: Option<u64>, options: &Options) -> Result<Sh
 /// Transposes `sheet` if asked, picks its variables if they are `unpicked`, and blanks the codes for missing cells.
 fn finish(mut sheet: Sheet, unpicked: bool, options: &Options) -> Result<Sheet> {
     if options.transpose {
+        variables::require_enough(&sheet, &Options::default())?;
         sheet.transpose();
         sheet.remarks.push("transposed".to_owned());
     }
     if unpicked {
-        // A long table need not name a column that it has no cell of.
-        if let (Some(expected), Some(_)) = (&options.expected, &options.long) {
-            let known: HashSet<String> = sheet.names.iter().cloned().collect();
-            sheet
-                .names
-                .extend(expected.names.iter().filter(|name| !known.contains(*name)).cloned());
+        let mut options = Options { id: Some("none".to_owned()), ..options.clone() };
+        if let (Some(expected), Some(_)) = (&mut options.expected, &options.long) {
+            long::complete(&mut sheet, expected)?;
         }
         let header = sheet.named.then(|| sheet.names.clone());
-        sheet.keep_planned(Plan::new(
-            header,
-            sheet.columns(),
-            &[],
-            &Options { id: Some("none".to_owned()), ..options.clone() },
-        )?);
+        sheet.keep_planned(Plan::new(header, sheet.columns(), &[], &options)?);
     }
     variables::require_enough(&sheet, options)?;
     sheet.blank_out(&options.missing, |code| (code as f32).into());

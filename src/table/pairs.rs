@@ -7,6 +7,7 @@ use std::path::Path;
 use csv::ByteRecord;
 
 use super::cell;
+use super::market;
 use super::options::Options;
 use super::preview::Preview;
 use super::records::{Records, is_comment};
@@ -24,6 +25,11 @@ pub fn read(
     else {
         return refuse("a list of cells is a text file, with a row and a column on each line");
     };
+    if market::is_matrix(&text) {
+        return refuse(
+            "this is Matrix Market; list the cells as text, with a row and a column on each line",
+        );
+    }
     let sample = Preview::of(&text, options)?;
     let all = text.head[sample.top.0..].chain(text.rest.unwrap_or_else(|| Box::new(&b""[..])));
     let (mut records, mut record) =

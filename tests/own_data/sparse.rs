@@ -168,3 +168,77 @@ fn another_estimator_writes_the_table_out_and_says_so() {
         desk.fit("fastica counts.mtx --rank 1").err.contains("1500 × 800 cells are written out")
     );
 }
+
+#[test]
+fn columns_and_listed_cells_are_matched_by_what_they_mean() {
+    let cell = |at: usize| (at / 6 + 1, 6 - at % 6, (at * at % 7) as f64);
+    let lines = |prefix: &str| -> String {
+        (0..48).map(cell).map(|(u, f, y)| format!("{u},{prefix}{f},{y}\n")).collect()
+    };
+    let desk = Desk::new()
+        .with("long.csv", format!("u,f,s\n{}", lines("")))
+        .with("renamed.csv", format!("u,f,s\n{}", lines("film")))
+        .with("more.csv", format!("u,f,s\n{}1,9,3\n", lines("")))
+        .with(
+            "same.mtx",
+            market(
+                (8, 6),
+                &(0..48).map(cell).map(|(u, f, y)| (u - 1, f - 1, y)).collect::<Vec<_>>(),
+            ),
+        )
+        .with("plain.csv", "2,5\n")
+        .with("from-r.txt", "\"u\" \"f\"\n\"1\" 2 5\n")
+        .with("from-pandas.csv", ",who,what\n0,2,5\n")
+        .with("named.csv", "F,U\n5,2\n");
+    let fit = "pca long.csv --long u,f,s --rank 2";
+    for list in ["plain.csv", "from-r.txt", "from-pandas.csv", "named.csv"] {
+        desk.fit(&format!("{fit} --cells {list} --out by-{list}"));
+        assert!(
+            desk.text(&format!("by-{list}/cells.csv")).starts_with("row,column,fitted\n2,5,"),
+            "{list}"
+        );
+    }
+    desk.fit(&format!("{fit} --transpose --cells named.csv --out turned"));
+    assert!(desk.text("turned/cells.csv").contains("\n5,2,"));
+    desk.run(&format!("fit {fit} --cells same.mtx --out none")).refused(&["Matrix Market"]);
+    desk.fit(&format!("{fit} --most-variable 2 --cells long.csv --out few"))
+        .warned(&["32 listed cells", "most variable"]);
+
+    desk.run("transform by-plain.csv renamed.csv --long u,f,s")
+        .refused(&["none of its columns", "`film6`"]);
+    desk.run("transform by-plain.csv same.mtx").refused(&["no names", "long table"]);
+    assert!(
+        desk.run("transform by-plain.csv more.csv --long u,f,s")
+            .succeeded()
+            .err
+            .contains("lacks 1 of its 7 columns")
+    );
+}
+
+#[test]
+fn a_repeated_gene_symbol_is_told_apart_by_its_id() {
+    let desk = Desk::new();
+    for (folder, order) in [("a", [0, 1, 2]), ("b", [2, 1, 0])] {
+        std::fs::create_dir(desk.path(folder)).unwrap();
+        let cells: Vec<_> = (0..15)
+            .map(|at| (at / 5, at % 5, ((order[at / 5] + 2) * (at % 5 + 1) % 7) as f64))
+            .collect();
+        let features = order.map(|j| format!("E{j}\t{}\n", ["twin", "other", "twin"][j])).concat();
+        for (name, text) in [
+            ("matrix.mtx", market((3, 5), &cells)),
+            ("features.tsv", features),
+            ("barcodes.tsv", "p\nq\nr\ns\nt\n".to_owned()),
+        ] {
+            std::fs::write(desk.path(folder).join(name), text).unwrap();
+        }
+    }
+    desk.fit("pca a --rank 2 --out fit");
+    assert!(desk.text("fit/basis.csv").contains("twin E2,"));
+    assert_eq!(desk.run("transform fit b").succeeded().out, desk.text("fit/scores.csv"));
+}
+
+#[test]
+fn a_transposed_table_without_numbers_is_refused() {
+    let desk = Desk::new().with("words.csv", "gene,kind\na,x\nb,z\n");
+    desk.run("fit pca words.csv --transpose --rank 1").refused(&["no column of numbers"]);
+}

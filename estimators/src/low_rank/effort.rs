@@ -11,8 +11,8 @@ pub(super) struct OpenSettings {
 
 const STARTS: usize = 8;
 
-/// On a large table the last digits of the objective take most of the time, and lie far inside the sampling error.
-const LARGE_TOLERANCE: f64 = 1e-4;
+/// On real counts and ratings this left the subspace within about a degree of the optimum's, where 1e-6 left up to eight.
+const LARGE_TOLERANCE: f64 = 1e-7;
 
 impl OpenSettings {
     /// The starts and the tolerance on a table that `is_large` and sparse, or not, given the estimator's `usual` tolerance.

@@ -36,7 +36,7 @@ settings! {
         offset as Offset: Offset = Offset::None,
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, or 1 on a large sparse table.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
-        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-10, or 1e-4 on a large sparse table.
+        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-10, or 1e-7 on a large sparse table.
         tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 1000 => 1..,

@@ -62,7 +62,7 @@ settings! {
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Draw the first start at random too, to study the solvers themselves.
         random_start: bool = false,
-        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-12, or 1e-4 on a large sparse table.
+        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-12, or 1e-7 on a large sparse table.
         tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 2000 => 1..,

@@ -20,14 +20,14 @@ const MEMORY: usize = 6;
 
 /// The curvature changes fastest at first, so the rounds between renewals start short and double.
 const FIRST_ROUND: usize = 4;
-const LONGEST_ROUND: usize = 32;
+const LONGEST_ROUND: usize = 24;
 
 /// Each row's and column's own Newton step misses what they can gain together, so the gain of this many
 /// iterations is held to the tolerance as well.
 const WINDOW: usize = 5;
 
 /// Below this relative gain, single precision cannot tell a step from rounding.
-const SINGLE_UNTIL: f64 = 1e-6;
+const SINGLE_UNTIL: f64 = 1e-7;
 
 const MOST_SHORTENINGS: usize = 30;
 
@@ -78,7 +78,9 @@ pub(super) fn descend(
             (renewal, round) = (iterations + round, (2 * round).min(LONGEST_ROUND));
         }
         if is_last {
-            let own = descent.newton_gain() / magnitude;
+            // No loss is negative, so one that has reached 0 is least, however undetermined the rest.
+            let is_perfect = descent.objective <= problem.rounding(0.0);
+            let own = if is_perfect { 0.0 } else { descent.newton_gain() / magnitude };
             let stop = match own <= goal.tolerance {
                 true if is_slow || failures > 1 => Some(Stop::Converged),
                 _ if iterations >= goal.iterations => Some(Stop::IterationLimit),

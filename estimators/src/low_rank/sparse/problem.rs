@@ -260,25 +260,25 @@ fn listed_loss_with<S: Simd>(
         if problem.is_linear {
             let slope = if form.law == Law::Gaussian { -2.0 } else { -1.0 };
             cells.clear();
-            cells.extend(values.iter().map(|y| slope * y));
-        } else {
-            dots::<S>((&mut cells, &mut work), indices, row, columns);
-            losses.resize(cells.len(), 0.0);
-            into_slopes::<S>((form.law, table.absent()), values, &mut cells, &mut losses);
-            if let Some(weights) = table.weights() {
-                for ((slope, loss), w) in
-                    cells.iter_mut().zip(&mut losses).zip(&weights[table.span(i)])
-                {
-                    (*slope, *loss) = (*slope * w, *loss * w);
-                }
-            }
-            total += sum_in_lanes(&losses);
+            cells.extend(row.iter().map(|x| slope * x));
+            gather::<S>(of_row, indices, values, columns);
+            scatter::<S>(of_columns, indices, values, &cells);
+            total += of_row.iter().zip(&cells).map(|(sum, x)| sum * x).sum::<f64>();
+            of_row.iter_mut().for_each(|sum| *sum *= slope);
+            continue;
         }
+        dots::<S>((&mut cells, &mut work), indices, row, columns);
+        losses.resize(cells.len(), 0.0);
+        into_slopes::<S>((form.law, table.absent()), values, &mut cells, &mut losses);
+        if let Some(weights) = table.weights() {
+            for ((slope, loss), w) in cells.iter_mut().zip(&mut losses).zip(&weights[table.span(i)])
+            {
+                (*slope, *loss) = (*slope * w, *loss * w);
+            }
+        }
+        total += sum_in_lanes(&losses);
         gather::<S>(of_row, indices, &cells, columns);
         scatter::<S>(of_columns, indices, &cells, row);
-        if problem.is_linear {
-            total += of_row.iter().zip(row).map(|(slope, x)| slope * x).sum::<f64>();
-        }
     }
     total
 }

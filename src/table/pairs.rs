@@ -10,7 +10,7 @@ use super::cell;
 use super::market;
 use super::options::Options;
 use super::preview::Preview;
-use super::records::{Records, is_comment};
+use super::records::{Records, Separator, is_comment};
 use super::refusal::{Result, refuse};
 use super::source::{self, Contents};
 
@@ -31,9 +31,10 @@ pub fn read(
         );
     }
     let sample = Preview::of(&text, options)?;
+    // Words between spaces are prose in a table, and labels here.
+    let separator = if sample.width > 1 { sample.separator } else { Separator::Spaces };
     let all = text.head[sample.top.0..].chain(text.rest.unwrap_or_else(|| Box::new(&b""[..])));
-    let (mut records, mut record) =
-        (Records::new(all, sample.separator, sample.top.1), ByteRecord::new());
+    let (mut records, mut record) = (Records::new(all, separator, sample.top.1), ByteRecord::new());
     while let Some(is_comment) = records.advance()?.map(is_comment) {
         if is_comment {
             records.take_line();

@@ -63,17 +63,6 @@ impl SubspaceFit {
         Self { report, intercepts, basis, loadings }
     }
 
-    /// Adds a warning for the rows of `data` that have too few cells to be scored.
-    pub(crate) fn warning_of_unscored(mut self, data: &Data<'_>) -> Result<Self> {
-        if data.missing_cells() > 0 {
-            let coordinates = self.coordinates(data)?;
-            self.report.warn_of_unscored(
-                (0..data.rows()).filter(|&i| coordinates[(i, 0)].is_nan()).collect(),
-            );
-        }
-        Ok(self)
-    }
-
     /// The m × k least-squares coefficients of the centred rows on the basis.
     pub(crate) fn coordinates(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         let (d, k) = self.basis.shape();

@@ -1,7 +1,7 @@
 //! A hash that stays the same on every platform and in every release.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 /// A file is hashed up to here, which is far beyond any program or script.
@@ -35,16 +35,12 @@ impl StableHash {
 
     /// Adds the contents of `path`, if it is a readable file.
     pub(crate) fn file(self, path: &Path) -> Self {
-        let contents = path
-            .is_file()
-            .then(|| File::open(path).ok())
-            .flatten()
-            .map(|file| BufReader::new(file).take(LONGEST_FILE).bytes());
-        contents
-            .into_iter()
-            .flatten()
-            .map_while(Result::ok)
-            .fold(self, |hash, byte| hash.bytes(&[byte]))
+        let (file, mut contents) =
+            (path.is_file().then(|| File::open(path).ok()).flatten(), Vec::new());
+        if let Some(file) = file {
+            file.take(LONGEST_FILE).read_to_end(&mut contents).ok();
+        }
+        self.bytes(&contents)
     }
 
     pub(crate) fn hexadecimal(self) -> String {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -39,11 +40,10 @@ impl Manifest {
         command: Vec<String>,
     ) -> Self {
         let program_version = env!("CARGO_PKG_VERSION").to_owned();
-        let build = if study.links_other_code() {
+        static BUILD: LazyLock<String> = LazyLock::new(|| {
             StableHash::new().file(&std::env::current_exe().unwrap_or_default()).hexadecimal()
-        } else {
-            String::new()
-        };
+        });
+        let build = if study.links_other_code() { BUILD.clone() } else { String::new() };
         Self {
             build,
             format_version: FORMAT_VERSION,

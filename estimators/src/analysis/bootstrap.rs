@@ -100,8 +100,10 @@ impl Bootstrap {
                     estimator.fit_with(&rows.data()?, rank, &context)
                 })?;
                 let (fit, kept) = refit.parts();
-                let [resample, compared] =
-                    [&resample, &compared_rows].map(|rows| rows.of_columns(kept));
+                let all = [&resample, &compared_rows];
+                let narrowed =
+                    (kept.len() < data.columns()).then(|| all.map(|rows| rows.of_columns(kept)));
+                let [resample, compared] = narrowed.as_ref().map_or(all, |rows| rows.each_ref());
                 let mut answer =
                     self.answer(estimator, fit, [&resample.data()?, &compared.data()?], &context)?;
                 answer.loadings = answer

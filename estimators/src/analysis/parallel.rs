@@ -75,6 +75,10 @@ impl ParallelAnalysis {
         let by_chance = context.map(0..shuffles, |shuffle| {
             let (mut shuffled, mut rng) = (unit.clone(), context.rng(FIRST_STREAM + shuffle));
             for j in 0..d {
+                if data.summaries()[j].observed == n {
+                    shuffled.col_as_slice_mut(j).shuffle(&mut rng);
+                    continue;
+                }
                 let is_observed = values.col(j).iter().map(|y| !y.is_nan());
                 let mut cells: Vec<&mut f64> = shuffled
                     .col_as_slice_mut(j)

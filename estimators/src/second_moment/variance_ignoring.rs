@@ -130,10 +130,8 @@ impl Method for VarianceIgnoring {
         let axes = linalg::principal_axes(loadings.as_ref())?;
         let subspace =
             SubspaceFit::on_axes(axes.left, &axes.values, data.centre(self.intercept), report);
-        let mut fit =
-            VarianceIgnoringFit { subspace: subspace.warning_of_unscored(data)?, noise_variances };
-        let wild = fit.row_warnings(data)?;
-        fit.subspace.report.warnings.extend(wild);
+        let mut fit = VarianceIgnoringFit { subspace, noise_variances };
+        fit.warn_of_rows(data)?;
         Ok(fit)
     }
 }

@@ -34,6 +34,46 @@ impl VarianceIgnoringFit {
     pub fn intercepts(&self) -> &[f64] {
         self.subspace.intercepts()
     }
+
+    /// Warns of the rows of its own `data` whose gaps leave them unscored, or badly scored.
+    pub(super) fn warn_of_rows(&mut self, data: &Data<'_>) -> Result<()> {
+        if data.missing_cells() > 0 {
+            let scores = self.transform(data)?;
+            let (unscored, wild) = (
+                (0..data.rows()).filter(|&i| scores[(i, 0)].is_nan()),
+                self.wild_among(data, &scores),
+            );
+            self.subspace.report.warn_of_unscored(unscored.collect());
+            self.subspace.report.warnings.extend(wild);
+        }
+        Ok(())
+    }
+
+    /// The warning of the `rows` with gaps whose `scores` lie far out.
+    fn wild_among(&self, rows: &Data<'_>, scores: &Mat<f64>) -> Option<Warning> {
+        let SubspaceFit { basis, loadings, .. } = &self.subspace;
+        // The standard deviation of a complete row's score, whose signal has variance 1.
+        let usual = |a: usize| {
+            let noise: f64 = basis
+                .col(a)
+                .iter()
+                .zip(&self.noise_variances)
+                .map(|(q, noise)| q * q * noise.max(0.0))
+                .sum();
+            (1.0 + noise / loadings.col(a).squared_norm_l2()).sqrt()
+        };
+        let limits: Vec<f64> = (0..basis.ncols()).map(|a| WILD_SCORE * usual(a)).collect();
+        let is_wild = |&i: &usize| {
+            rows.values().row(i).has_nan()
+                && scores.row(i).iter().zip(&limits).any(|(u, limit)| u.abs() > *limit)
+        };
+        let wild: Vec<usize> = (0..rows.rows()).filter(is_wild).collect();
+        let detail = format!(
+            "the few observed cells hardly determine the scores, which lie over {WILD_SCORE} standard deviations out; the fitted values are shrunk, and can be used"
+        );
+        (!wild.is_empty())
+            .then(|| Warning::new(WarningKind::UnscoredRows, Place::rows(wild), detail))
+    }
 }
 
 impl Fit for VarianceIgnoringFit {
@@ -65,30 +105,7 @@ impl Fit for VarianceIgnoringFit {
         if rows.missing_cells() == 0 {
             return Ok(Vec::new());
         }
-        let (scores, SubspaceFit { basis, loadings, .. }) = (self.transform(rows)?, &self.subspace);
-        // The standard deviation of a complete row's score, whose signal has variance 1.
-        let usual = |a: usize| {
-            let noise: f64 = basis
-                .col(a)
-                .iter()
-                .zip(&self.noise_variances)
-                .map(|(q, noise)| q * q * noise.max(0.0))
-                .sum();
-            (1.0 + noise / loadings.col(a).squared_norm_l2()).sqrt()
-        };
-        let limits: Vec<f64> = (0..basis.ncols()).map(|a| WILD_SCORE * usual(a)).collect();
-        let is_wild = |&i: &usize| {
-            rows.values().row(i).has_nan()
-                && scores.row(i).iter().zip(&limits).any(|(u, limit)| u.abs() > *limit)
-        };
-        let wild: Vec<usize> = (0..rows.rows()).filter(is_wild).collect();
-        let detail = format!(
-            "the few observed cells hardly determine the scores, which lie over {WILD_SCORE} standard deviations out; the fitted values are shrunk, and can be used"
-        );
-        Ok((!wild.is_empty())
-            .then(|| Warning::new(WarningKind::UnscoredRows, Place::rows(wild), detail))
-            .into_iter()
-            .collect())
+        Ok(self.wild_among(rows, &self.transform(rows)?).into_iter().collect())
     }
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {

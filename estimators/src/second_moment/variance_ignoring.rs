@@ -15,7 +15,7 @@ use super::identification::{
 use super::off_diagonal::{OffDiagonal, Solution};
 use super::variance_ignoring_fit::VarianceIgnoringFit;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Error, Fit, Method, POSITIVE, Place, Report, Result, Size,
+    Accepts, COUNT, Context, Data, Error, Method, POSITIVE, Place, Report, Result, Size,
     WarningKind, estimator, settings,
 };
 use crate::numerics::{krylov, linalg};

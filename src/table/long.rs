@@ -13,19 +13,23 @@ use super::sheet::Sheet;
 /// The labels in a column, numbered in the order of their first appearance.
 #[derive(Clone, Default)]
 pub struct Keys {
-    numbers: HashMap<Vec<u8>, u32>,
+    numbers: HashMap<Vec<u8>, usize>,
     labels: Vec<String>,
+    last: usize,
 }
 
 impl Keys {
     pub fn number(&mut self, field: &[u8]) -> f64 {
-        let next = self.labels.len() as u32;
-        let known = self.numbers.get(field).copied();
-        if known.is_none() {
-            self.numbers.insert(field.to_vec(), next);
+        // A sorted table repeats a label or goes on to the next, which spares a search far out of the cache.
+        let is_at =
+            |&at: &usize| self.labels.get(at).is_some_and(|label| label.as_bytes() == field);
+        let near = [self.last, self.last + 1].into_iter().find(is_at);
+        self.last = near.or_else(|| self.numbers.get(field).copied()).unwrap_or_else(|| {
+            self.numbers.insert(field.to_vec(), self.labels.len());
             self.labels.push(cell::label(field).into());
-        }
-        known.unwrap_or(next).into()
+            self.labels.len() - 1
+        });
+        self.last as f64
     }
 }
 

@@ -109,7 +109,8 @@ impl<'a> Sparse<'a> {
         let (room, mut rest) = (cells.len(), &cells[..]);
         Ok(Sparse::from_rows((n, d), absent, room, |i, list| {
             let own;
-            (own, rest) = rest.split_at(rest.partition_point(|cell| cell.0 as usize == i));
+            (own, rest) =
+                rest.split_at(rest.iter().take_while(|cell| cell.0 as usize == i).count());
             own.iter().for_each(|cell| list(cell.1 as usize, cell.2));
         }))
     }

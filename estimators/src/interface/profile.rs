@@ -75,11 +75,16 @@ impl Profile {
 
     /// Blanks cells of `values` as the data had them, if it [`has_gaps`](Self::has_gaps).
     pub fn blank(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
-        for row in values.row_iter_mut() {
+        // A column of a sparse table exists by having a cell, so each keeps one.
+        let n = values.nrows().max(1) as u64;
+        let kept: Vec<u64> = self.column_shares.iter().map(|_| rng.random_range(0..n)).collect();
+        for (row, i) in values.row_iter_mut().zip(0..) {
             if let Some(activity) = self.row_activity.choose(rng) {
-                let cells = row.iter_mut().zip(&self.column_shares);
-                let gaps = cells.filter(|(_, share)| rng.random::<f64>() >= activity * **share);
-                gaps.for_each(|(y, _)| *y = f64::NAN);
+                for ((y, share), &kept) in row.iter_mut().zip(&self.column_shares).zip(&kept) {
+                    if i != kept && rng.random::<f64>() >= activity * (share - 1.0 / n as f64) {
+                        *y = f64::NAN;
+                    }
+                }
             } else if !self.gaps.is_empty() {
                 let pattern = &self.gaps[rng.random_range(0..self.gaps.len() as u64) as usize];
                 let gaps = row.iter_mut().zip(pattern.bytes()).filter(|(_, mark)| *mark == b'x');

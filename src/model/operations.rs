@@ -158,7 +158,10 @@ impl Model {
     /// What to know before trusting the scores or the fitted values of `rows` that have missing cells.
     pub fn warnings_for(&self, rows: &Prepared<'_>, context: &Context) -> Result<Vec<String>> {
         let warnings = self.on(rows, |data| {
-            Ok([self.fit.row_warnings(data)?, self.far_fills(data, context)?].concat())
+            // Gaps too many to be written out are never all filled.
+            let may_fill = data.sparse().is_none() || rows.require_room_for_fitted().is_ok();
+            let of_fills = if may_fill { self.far_fills(data, context)? } else { Vec::new() };
+            Ok([self.fit.row_warnings(data)?, of_fills].concat())
         })?;
         Ok(warnings.iter().map(|warning| warning.describe(rows)).collect())
     }
@@ -166,11 +169,7 @@ impl Model {
     /// The missing cells of `rows` that are fitted far outside their columns.
     pub(crate) fn far_fills(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<Warning>> {
         // Counts have no top, and probabilities cannot leave their range.
-        // Nor are a sparse table's gaps ever all filled at once.
-        if rows.missing_cells() == 0
-            || self.estimator.accepts().domain != Domain::Real
-            || rows.sparse().is_some()
-        {
+        if rows.missing_cells() == 0 || self.estimator.accepts().domain != Domain::Real {
             return Ok(Vec::new());
         }
         let widest =

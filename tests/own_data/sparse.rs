@@ -242,3 +242,18 @@ fn a_transposed_table_without_numbers_is_refused() {
     let desk = Desk::new().with("words.csv", "gene,kind\na,x\nb,z\n");
     desk.run("fit pca words.csv --transpose --rank 1").refused(&["no column of numbers"]);
 }
+
+#[test]
+fn new_sparse_rows_whose_gaps_are_filled_far_out_get_a_warning() {
+    // The first column hardly loads, so a row that has only it is scored far out.
+    let loading = |j: usize| if j == 0 { 1e-3 } else { 1.0 };
+    let training = Mat::from_fn(20, 800, |i, j| ((i % 5) as f64 - 2.0) * loading(j));
+    let cells: Vec<_> = (0..1500).map(|i| (i, i % 800, 1.0)).collect();
+    let desk = Desk::new()
+        .with("training.csv", csv(training.as_ref()))
+        .with("new.mtx", market((1500, 800), &cells));
+    desk.fit("pca training.csv --rank 1 --out fit");
+    desk.run("transform fit new.mtx --absent missing")
+        .succeeded()
+        .warned(&["row 1, ", "far further out"]);
+}

@@ -34,7 +34,7 @@ pub struct Size {
 
 impl Size {
     /// Of a fit of `data` at `rank` on these `threads`.
-    pub fn of(data: &Data<'_>, rank: usize, threads: usize) -> Self {
+    pub(crate) fn of(data: &Data<'_>, rank: usize, threads: usize) -> Self {
         let ((rows, columns), missing) = (data.shape(), data.missing_cells() > 0);
         let listed = data.sparse().map(|table| table.listed().len());
         Self { rows, columns, rank, missing, threads, listed }

@@ -69,6 +69,7 @@ impl Fitted {
     ///
     /// They add nothing of their own: no factor, and the mean intercept. A fit that is not factored gives the mean of the others.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_unseen(mut self) -> Self {
         let (m, d) = self.shape();
         match &mut self.0 {

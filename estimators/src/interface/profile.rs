@@ -66,6 +66,7 @@ impl Draws {
 
 impl Profile {
     /// Whether it knows where the gaps lay in a table of so many `columns`.
+    #[doc(hidden)]
     pub fn has_gaps(&self, columns: usize) -> bool {
         match self.gaps.is_empty() {
             true => !self.row_activity.is_empty() && self.column_shares.len() == columns,
@@ -74,6 +75,7 @@ impl Profile {
     }
 
     /// Blanks cells of `values` as the data had them, if it [`has_gaps`](Self::has_gaps).
+    #[doc(hidden)]
     pub fn blank(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
         // A column of a sparse table exists by having a cell, so each keeps one.
         let n = values.nrows().max(1) as u64;

@@ -137,6 +137,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// Whether a table of this `shape`, of which so many cells are `listed`, is best kept sparse.
+    #[doc(hidden)]
     pub fn suits((n, d): (usize, usize), listed: usize) -> bool {
         let most = if n.min(d) < NARROW { 0.1 } else { 1.0 / 3.0 };
         Self::is_large((n, d)) && listed as f64 <= most * n as f64 * d as f64
@@ -175,6 +176,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// The same, as pairs.
+    #[doc(hidden)]
     pub fn cells_of(&self, i: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
         let (indices, values) = self.row(i);
         indices.iter().zip(values).map(|(&j, &y)| (j as usize, y))
@@ -200,6 +202,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// Every cell of these `rows`, row after row.
+    #[doc(hidden)]
     pub fn write_out(&self, rows: Range<usize>) -> Vec<f64> {
         let mut all = vec![self.absent.value(); rows.len() * self.columns];
         for (i, row) in rows.zip(all.chunks_exact_mut(self.columns.max(1))) {
@@ -211,6 +214,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// Replaces each listed value by `change(row, column, value)`.
+    #[doc(hidden)]
     pub fn map_listed(&mut self, change: impl Fn(usize, usize, f64) -> f64) {
         (self.summaries, self.squares, self.written_out) = Default::default();
         for i in 0..self.shape().0 {
@@ -221,6 +225,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// These `rows`, in this order.
+    #[doc(hidden)]
     pub fn of_rows(&self, rows: &[usize]) -> Sparse<'static> {
         let room = rows.iter().map(|&i| self.span(i).len()).sum();
         let table = Sparse::from_rows((rows.len(), self.columns), self.absent, room, |at, list| {
@@ -237,6 +242,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// These different `columns`, in this order.
+    #[doc(hidden)]
     pub fn of_columns(&self, columns: &[usize]) -> Sparse<'static> {
         let (mut places, mut row) = (vec![None; self.columns], Vec::new());
         columns.iter().zip(0..).for_each(|(&j, place)| places[j] = Some(place));

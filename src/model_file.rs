@@ -89,6 +89,8 @@ pub struct Model {
     pub(crate) estimator: Arc<dyn Estimator>,
     /// How long the fit took, if it was made in this process.
     pub(crate) seconds: Option<f64>,
+    /// The operations that it counted then.
+    pub(crate) work: Vec<(&'static str, u64)>,
     /// What the checks of the fit against its data found, likewise.
     pub(crate) doubts: Vec<Warning>,
 }
@@ -122,7 +124,8 @@ impl Model {
             )
         })?;
         let fit = estimator.load(&file["fit"].to_string())?;
-        let model = Self { description, fit, estimator, seconds: None, doubts: Vec::new() };
+        let (work, doubts) = (Vec::new(), Vec::new());
+        let model = Self { description, fit, estimator, seconds: None, work, doubts };
         if model.is_whole() { Ok(model) } else { Err(damaged("its parts do not fit together")) }
     }
 

@@ -35,6 +35,15 @@ pub fn limits(criterion: &mut Criterion) {
             .iter(|| matmul(&mut single_product, Accum::Replace, &single, &single, 1.0, Par::Seq))
     });
 
+    let (points, mut results) = (filled(2048, 1), vec![0.0; 2048]);
+    group.throughput(Throughput::Elements(2048));
+    for name in kernels::ELEMENTARY {
+        group.bench_function(name, |bencher| {
+            bencher
+                .iter(|| kernels::elementary(name, black_box(points.col_as_slice(0)), &mut results))
+        });
+    }
+
     let large = LazyCell::new(|| filled(MEMORY_ROWS, MEMORY_COLUMNS));
     group.throughput(Throughput::Bytes(8 * (MEMORY_ROWS * MEMORY_COLUMNS) as u64));
     group.bench_function("memory-read", |bencher| {

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,10 +37,8 @@ class Result:
     peer_version: str
     # Ours may be above the peer's by this share and still count as equal.
     tolerance: float = 1e-6
-    # Floating-point operations in our fit's matrix products, and bytes it must read from memory.
-    flops: float = 0.0
-    bytes_read: float = 0.0
-    single_precision: bool = False
+    # What our fit has to do, by the names in limits.py.
+    work: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,8 +56,15 @@ class Fitted:
     """A run of `latentkit fit`."""
 
     seconds: float
+    command_seconds: float
     report: dict[str, Any]
     folder: Path
+
+    @property
+    def work(self) -> dict[str, float]:
+        """What the fit counted, by the names in limits.py."""
+        counts = self.report.get("work", {}).items()
+        return {"product-f64" if name == "flops" else name: count for name, count in counts}
 
     def matrix(self, name: str) -> Matrix:
         """The numbers of one of the fit's CSV files, without its label column."""
@@ -75,6 +80,7 @@ class Bench:
     conda: Path
     scratch: Path
     threads: int
+    preload: Path | None = None
 
     def new_path(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch)) / name
@@ -86,7 +92,8 @@ class Bench:
 
     def command(self, *arguments: object) -> str:
         """Runs latentkit and returns its standard output."""
-        return _output([self.latentkit, *arguments])
+        preload = ["env", f"LD_PRELOAD={self.preload}"] if self.preload else []
+        return _output([*preload, self.latentkit, *arguments])
 
     def fit(
         self,
@@ -109,15 +116,15 @@ class Bench:
 
         def once() -> Fitted:
             folder = self.new_path("fit")
-            self.command(*arguments, "--out", folder)
+            whole, _ = quickest(lambda: self.command(*arguments, "--out", folder), repeats=1)
             report = json.loads((folder / "report.json").read_text())
-            return Fitted(report["seconds"], report, folder)
+            return Fitted(report["seconds"], whole, report, folder)
 
         return min((once() for _ in range(repeats)), key=lambda fitted: fitted.seconds)
 
-    def script(self, name: str, *arguments: object) -> dict[str, str]:
+    def script(self, name: str, *arguments: object, environment: str = "main") -> dict[str, str]:
         """Runs an R or PyTorch script of this folder, which prints lines of `key value`."""
-        program = self.conda / "bin" / ("Rscript" if name.endswith(".R") else "python")
+        program = self.conda / environment / "bin" / ("Rscript" if name.endswith(".R") else "python")
         if not os.access(program, os.X_OK):
             raise Skipped(f"{program.name} is not installed")
         lines = _output([program, HERE / name, *arguments]).splitlines()

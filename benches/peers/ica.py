@@ -1,7 +1,8 @@
-"""fastica against scikit-learn."""
+"""fastica against scikit-learn and Picard."""
 
 from __future__ import annotations
 
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -17,27 +18,34 @@ def minus_contrast(sources: Matrix) -> float:
     return -float(np.sum(np.abs(np.log(np.cosh(standardised)).mean(axis=0) - gaussian)))
 
 
-def fastica(bench: Bench) -> Result:
-    from sklearn.decomposition import FastICA
-
-    n, d, tolerance = 100_000, 32, 1e-6
+def fastica(bench: Bench, package: str) -> Result:
+    n, d = 100_000, 32
     rng = np.random.default_rng(1)
     y = rng.laplace(size=(n, d)) @ rng.standard_normal((d, d))
-    ours = bench.fit("fastica", y, d, {"starts": 1, "tolerance": tolerance})
-    # For tall data `eigh` is the quicker of its two whitening solvers.
-    model = FastICA(d, tol=tolerance, whiten_solver="eigh", random_state=0)
-    seconds, peer = quickest(lambda: model.fit(y))
-    # The Gram matrix and the whitening; then two products a pass, with one pass for the contrast.
-    passes = ours.report["iterations"] + 1
+    ours = bench.fit("fastica", y, d)
+    if package == "python-picard":
+        from picard import picard
+
+        seconds, found = quickest(lambda: picard(y.T, random_state=0), repeats=2)
+        sources = found[2].T
+    else:
+        from sklearn.decomposition import FastICA
+
+        seconds, peer = quickest(lambda: FastICA(d, random_state=0).fit(y))
+        sources = peer.transform(y)
     return Result(
         ours.seconds,
         seconds,
         "minus the contrast",
         minus_contrast(y @ ours.matrix("unmixing.csv")),
-        minus_contrast(peer.transform(y)),
-        version("scikit-learn"),
-        flops=(3 + 4 * passes) * n * d * d,
+        minus_contrast(sources),
+        version(package),
+        work=ours.work,
     )
 
 
-COMPARISONS = [Comparison("fastica, 100,000 × 32, tolerance 1e-6", "scikit-learn", 3, fastica)]
+FIT = "fastica, 100,000 × 32"
+COMPARISONS = [
+    Comparison(FIT, "scikit-learn", 3, partial(fastica, package="scikit-learn")),
+    Comparison(FIT, "Picard", 1, partial(fastica, package="python-picard")),
+]

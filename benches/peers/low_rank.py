@@ -1,33 +1,20 @@
-"""wlra against statsmodels, logistic against glmpca, and mixture and laplace against NumPy.
-
-Every side has one start.
-"""
+"""The dense low-rank fits against statsmodels, glmpca, glmpca-fast and, where no tool has them, NumPy."""
 
 from __future__ import annotations
 
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
 
 import low_rank_numpy
-from harness import Bench, Comparison, Fitted, Matrix, Result, quickest
+from harness import Bench, Comparison, Matrix, Result, quickest
 
 
 def signal(rng: np.random.Generator, n: int, d: int, rank: int) -> Matrix:
     """Normal factors with standard normal loadings, and column means."""
     factors = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d))
     return np.asarray(factors + 0.5 * rng.standard_normal(d), dtype=np.float64)
-
-
-def passes(ours: Fitted) -> int:
-    """One for each iteration, and four to start, check and score. A line search can take more."""
-    return int(ours.report["iterations"]) + 4
-
-
-def flops(ours: Fitted, y: Matrix, rank: int) -> float:
-    """The start's Gram matrix; then in each pass X twice, the rows' equations and both gradients."""
-    n, d = y.shape
-    return float(n * d * (d + passes(ours) * (rank * (rank + 1) + 8 * rank)))
 
 
 def wlra(bench: Bench) -> Result:
@@ -37,7 +24,7 @@ def wlra(bench: Bench) -> Result:
     rng = np.random.default_rng(1)
     y = signal(rng, n, d, rank) + rng.standard_normal((n, d))
     y[rng.random((n, d)) < 0.3] = np.nan
-    ours = bench.fit("wlra", y, rank, {"starts": 1}, repeats=3)
+    ours = bench.fit("wlra", y, rank)
     seconds, peer = quickest(
         lambda: PCA(y, rank, standardize=False, method="eig", missing="fill-em"), repeats=2
     )
@@ -48,9 +35,7 @@ def wlra(bench: Bench) -> Result:
         ours.report["objective"],
         float(np.nansum((y - peer.projection) ** 2)),
         version("statsmodels"),
-        flops=flops(ours, y, rank),
-        # The values and the weights.
-        bytes_read=2 * y.nbytes * passes(ours),
+        work=ours.work,
     )
 
 
@@ -61,7 +46,7 @@ def logistic(bench: Bench) -> Result:
     path = bench.new_path("values.csv")
     np.savetxt(path, y, fmt="%d", delimiter=",")
     peer = bench.script("glmpca.R", path, rank, ridge)
-    ours = bench.fit("logistic", y, rank, {"starts": 1, "ridge": ridge}, repeats=3)
+    ours = bench.fit("logistic", y, rank, {"ridge": ridge})
     return Result(
         ours.seconds,
         float(peer["seconds"]),
@@ -69,7 +54,29 @@ def logistic(bench: Bench) -> Result:
         ours.report["objective"],
         float(peer["objective"]),
         peer["version"],
-        flops=flops(ours, y, rank),
+        work=ours.work,
+    )
+
+
+def poisson(bench: Bench) -> Result:
+    from glmpca_fast import fit_poisson
+    from scipy.special import kl_div
+
+    n, d, rank, ridge = 5000, 200, 5, 1
+    rng = np.random.default_rng(1)
+    y = rng.poisson(np.exp(1 + 0.25 * signal(rng, n, d, rank))).astype(np.float64)
+    ours = bench.fit("poisson", y, rank, {"ridge": ridge})
+    seconds, fit = quickest(lambda: fit_poisson(y, rank, penalty=ridge), repeats=2)
+    u, v = (fit[part].astype(np.float64) for part in ("factors", "loadings"))
+    half_deviance = np.sum(kl_div(y, np.exp(fit["intercept"] + u @ v.T)))
+    return Result(
+        ours.seconds,
+        seconds,
+        "penalised half deviance",
+        ours.report["objective"],
+        float(half_deviance + ridge * (np.sum(u**2) + np.sum(v**2)) / 2),
+        version("glmpca-fast"),
+        work=ours.work,
     )
 
 
@@ -81,7 +88,7 @@ def robust(bench: Bench, name: str) -> Result:
         y += rng.standard_normal((n, d)) * np.where(rng.random((n, d)) < 0.9, 0.3, 3.0)
     else:
         y += rng.laplace(size=(n, d))
-    ours = bench.fit(name, y, rank, {"starts": 1}, repeats=3)
+    ours = bench.fit(name, y, rank)
     fit = low_rank_numpy.mixture if name == "mixture" else low_rank_numpy.laplace
     seconds, objective = quickest(lambda: fit(y, rank), repeats=2)
     measure = "negative log-likelihood" if name == "mixture" else "sum of absolute errors"
@@ -92,23 +99,16 @@ def robust(bench: Bench, name: str) -> Result:
         ours.report["objective"],
         objective,
         version("numpy"),
-        flops=flops(ours, y, rank),
+        work=ours.work,
     )
 
 
 COMPARISONS = [
-    Comparison("wlra, 20,000 × 100, rank 5, 30% missing", "statsmodels PCA, fill-em", 8, wlra),
-    Comparison("logistic, 5,000 × 100, rank 5, ridge 1", "glmpca, Fisher scoring", 30, logistic),
-    Comparison(
-        "mixture, 10,000 × 50, rank 3",
-        "the same algorithm in NumPy",
-        5,
-        lambda bench: robust(bench, "mixture"),
-    ),
-    Comparison(
-        "laplace, 10,000 × 50, rank 3",
-        "the same algorithm in NumPy",
-        5,
-        lambda bench: robust(bench, "laplace"),
+    Comparison("wlra, 20,000 × 100, rank 5, 30% missing", "statsmodels, fill-em", 6, wlra),
+    Comparison("logistic, 5,000 × 100, rank 5, ridge 1", "glmpca", 1, logistic),
+    Comparison("poisson, 5,000 × 200, rank 5, ridge 1", "glmpca-fast", 1, poisson),
+    *(
+        Comparison(f"{name}, 10,000 × 50, rank 3", "NumPy", 1, partial(robust, name=name))
+        for name in ("mixture", "laplace")
     ),
 ]

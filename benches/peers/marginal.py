@@ -1,10 +1,13 @@
-"""marginal against mirt."""
+"""marginal against the two packages called mirt, of R and of Python."""
 
 from __future__ import annotations
 
+from functools import partial
+from importlib.metadata import version
+
 import numpy as np
 
-from harness import Bench, Comparison, Matrix, Result
+from harness import Bench, Comparison, Matrix, Result, quickest
 
 
 def minus_log_likelihood(y: Matrix, slopes: Matrix, intercepts: Matrix) -> float:
@@ -18,29 +21,45 @@ def minus_log_likelihood(y: Matrix, slopes: Matrix, intercepts: Matrix) -> float
     return -float(sum(np.log(np.exp(rows @ logits - cumulants) @ weights).sum() for rows in blocks))
 
 
-def marginal(bench: Bench) -> Result:
+def in_r(bench: Bench, y: Matrix, rank: int) -> tuple[float, Matrix, str]:
+    """The seconds, the slopes with the intercepts after them, and the version."""
+    table = bench.new_path("values.csv")
+    np.savetxt(table, y, fmt="%d", delimiter=",")
+    said = bench.script("mirt.R", table, rank)
+    coefficients = np.array(said["coefficients"].split(), dtype=np.float64).reshape(rank + 1, -1).T
+    return float(said["seconds"]), coefficients, said["version"]
+
+
+def in_python(y: Matrix, rank: int) -> tuple[float, Matrix, str]:
+    from mirt import fit_mirt
+
+    responses = y.astype(np.int64)
+    seconds, fit = quickest(lambda: fit_mirt(responses, n_factors=rank), repeats=2)
+    slopes, difficulties = (fit.model.parameters[name] for name in ("discrimination", "difficulty"))
+    return seconds, np.column_stack([slopes, -slopes.sum(axis=1) * difficulties]), version("mirt")
+
+
+def marginal(bench: Bench, language: str) -> Result:
     n, d, rank = 20_000, 20, 2
     rng = np.random.default_rng(1)
     logits = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d)) + np.linspace(-1, 1, d)
     y = (rng.logistic(size=(n, d)) < logits).astype(np.float64)
     ours = bench.fit("marginal", y, rank, {"latent": "normal"}, repeats=3)
-
-    table = bench.new_path("values.csv")
-    np.savetxt(table, y, fmt="%d", delimiter=",")
-    peer = bench.script("mirt.R", table, rank)
-    coefficients = np.array(peer["coefficients"].split(), dtype=np.float64).reshape(rank + 1, d).T
-    grid = ours.report["statistics"]
+    seconds, coefficients, its_version = in_r(bench, y, rank) if language == "R" else in_python(y, rank)
     return Result(
         ours.seconds,
-        float(peer["seconds"]),
+        seconds,
         "minus the log-likelihood",
         minus_log_likelihood(y, ours.matrix("loadings.csv"), ours.matrix("intercepts.csv")),
         minus_log_likelihood(y, coefficients[:, :rank], coefficients[:, rank:]),
-        peer["version"],
+        its_version,
         tolerance=1e-9,
-        # Each evaluation multiplies the patterns' statistics by the nodes, and their posteriors back.
-        flops=4 * (rank + 1) * grid["patterns"] * grid["nodes"] * (ours.report["iterations"] + 1),
+        work=ours.work,
     )
 
 
-COMPARISONS = [Comparison("marginal, normal latent, 20,000 × 20, rank 2", "mirt", 30, marginal)]
+FIT = "marginal, normal latent, 20,000 × 20, rank 2"
+COMPARISONS = [
+    Comparison(FIT, f"mirt in {language}", 1, partial(marginal, language=language))
+    for language in ("Python", "R")
+]

@@ -1,7 +1,8 @@
-"""pca against scikit-learn, and variance-ignoring against statsmodels."""
+"""pca against scikit-learn and irlba, and variance-ignoring against statsmodels."""
 
 from __future__ import annotations
 
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -17,28 +18,42 @@ def factor_data(n: int, d: int, rank: int, unequal: bool = False) -> Matrix:
     return np.asarray(signal + noise + rng.standard_normal(d), dtype=np.float64)
 
 
-def pca(bench: Bench, n: int, d: int, solver: str) -> Result:
+def falling_data(n: int, d: int, power: float) -> Matrix:
+    """Normal rows whose j-th variance, in a random basis, is j to the minus `power`."""
+    rng, size = np.random.default_rng(1), min(n, d)
+    basis = np.linalg.qr(rng.standard_normal((d, size)))[0]
+    scores = rng.standard_normal((n, size)) * np.arange(1, size + 1) ** (-power / 2)
+    return np.asarray(scores @ basis.T + rng.standard_normal(d), dtype=np.float64)
+
+
+def residual(y: Matrix, basis: Matrix) -> float:
+    centred = y - y.mean(axis=0)
+    return float(np.sum((centred - centred @ basis @ basis.T) ** 2))
+
+
+def pca(bench: Bench, shape: tuple[int, int, int], solver: str) -> Result:
     from sklearn.decomposition import PCA
 
-    rank = 10
-    y = factor_data(n, d, rank)
+    n, d, rank = shape
+    y = falling_data(n, d, 0.5) if shape == SLOW else factor_data(n, d, rank)
     ours = bench.fit("pca", y, rank)
-    seconds, peer = quickest(lambda: PCA(rank, svd_solver=solver, random_state=0).fit(y))
-    centred = y - y.mean(axis=0)
-
-    def residual(basis: Matrix) -> float:
-        return float(np.sum((centred - centred @ basis @ basis.T) ** 2))
-
+    if solver == "irlba":
+        path = bench.new_path("values.bin")
+        y.T.tofile(path)
+        said = bench.script("irlba.R", path, n, d, rank)
+        seconds, value, its_version = float(said["seconds"]), float(said["value"]), said["version"]
+    else:
+        model = PCA(rank, svd_solver=solver, random_state=0)
+        seconds, peer = quickest(lambda: model.fit(y), repeats=3 if shape == SLOW else 5)
+        value, its_version = residual(y, peer.components_.T), version("scikit-learn")
     return Result(
         ours.seconds,
         seconds,
         "residual sum of squares",
-        residual(ours.matrix("basis.csv")),
-        residual(peer.components_.T),
-        version("scikit-learn"),
-        flops=n * d * d if n > d else 0,
-        # The check of the input and the Gram matrix; or the check, the Lanczos passes and the loadings.
-        bytes_read=y.nbytes * (2 if n > d else 3),
+        residual(y, ours.matrix("basis.csv")),
+        value,
+        its_version,
+        work=ours.work,
     )
 
 
@@ -47,9 +62,9 @@ def variance_ignoring(bench: Bench) -> Result:
 
     n, d, rank = 5000, 500, 5
     y = factor_data(n, d, rank, unequal=True)
-    # statsmodels fits the correlations, from one start.
-    ours = bench.fit("variance-ignoring", y, rank, {"starts": 1, "correlation": "true"})
-    seconds, peer = quickest(lambda: Factor(y, rank, method="pa").fit())
+    # statsmodels can only fit the correlations.
+    ours = bench.fit("variance-ignoring", y, rank, {"correlation": "true"})
+    seconds, peer = quickest(lambda: Factor(y, rank).fit())
     correlation = np.corrcoef(y, rowvar=False)
 
     def off_diagonal(loadings: Matrix) -> float:
@@ -65,24 +80,32 @@ def variance_ignoring(bench: Bench) -> Result:
         off_diagonal(our_loadings),
         off_diagonal(np.real(peer.loadings)),
         version("statsmodels"),
-        flops=n * d * d,
+        work=ours.work,
     )
 
 
+TALL, WIDE, SLOW = (200_000, 100, 10), (2000, 5000, 10), (5000, 2000, 50)
+PEERS = {
+    "auto": "scikit-learn",
+    "arpack": "scikit-learn, ARPACK",
+    "covariance_eigh": "scikit-learn, eigh",
+    "irlba": "irlba",
+}
+# On the slow spectrum scikit-learn's own choice, the randomised solver, falls short of the optimum.
+ROWS = [
+    ("pca, 200,000 × 100, rank 10", TALL, {"auto": 1.3, "irlba": 1}),
+    ("pca, 2,000 × 5,000, rank 10", WIDE, {"auto": 2, "arpack": 1, "irlba": 1}),
+    (
+        "pca, 5,000 × 2,000, rank 50, slowly falling spectrum",
+        SLOW,
+        {"arpack": 1.5, "covariance_eigh": 1, "irlba": 1},
+    ),
+]
 COMPARISONS = [
-    Comparison(
-        "pca, 200,000 × 100, rank 10",
-        "scikit-learn, default solver",
-        1.3,
-        lambda bench: pca(bench, 200_000, 100, "auto"),
+    *(
+        Comparison(fit, PEERS[solver], target, partial(pca, shape=shape, solver=solver))
+        for fit, shape, targets in ROWS
+        for solver, target in targets.items()
     ),
-    Comparison(
-        "pca, 2,000 × 5,000, rank 10",
-        "scikit-learn, randomized",
-        2,
-        lambda bench: pca(bench, 2000, 5000, "randomized"),
-    ),
-    Comparison(
-        "variance-ignoring, 5,000 × 500, rank 5", "statsmodels Factor", 4, variance_ignoring
-    ),
+    Comparison("variance-ignoring, 5,000 × 500, rank 5", "statsmodels", 4, variance_ignoring),
 ]

@@ -43,7 +43,8 @@ def saved(bench: Bench, table: spmatrix) -> Path:
 
 def in_r(bench: Bench, *arguments: object) -> tuple[float, float, str]:
     """An R peer's seconds, its value of the measure, and its version."""
-    said = bench.script("sparse.R", *arguments)
+    environment = "recosystem" if "recosystem" in arguments else "main"
+    said = bench.script("sparse.R", *arguments, environment=environment)
     return float(said["seconds"]), float(said["value"]), said["version"]
 
 

@@ -52,8 +52,7 @@ def erm(bench: Bench, d: int) -> Result:
         peer["version"],
         # The two sides draw other initial weights, splits and batches.
         tolerance=0.1,
-        flops=2.0 * EPOCHS * products,
-        single_precision=True,
+        work={"product-f32": 2.0 * EPOCHS * products},
     )
 
 

@@ -71,7 +71,6 @@ def whole_study(bench: Bench) -> Result:
 
     our_seconds, our_errors = quickest(ours, repeats=2)
     peer_seconds, peer_errors = quickest(lambda: numpy_study(study), repeats=2)
-    rows = len(study["scenario"]) * study["replicates"] * sum(study["sizes"])
     return Result(
         our_seconds,
         peer_seconds,
@@ -81,8 +80,6 @@ def whole_study(bench: Bench) -> Result:
         np.__version__,
         # The two sides draw different data: this is three Monte Carlo standard errors of the ratio.
         tolerance=3 * 0.27 * (2 / len(our_errors)) ** 0.5,
-        # Each cell is written, checked and read for the covariance.
-        bytes_read=3 * 8 * rows * study["common"]["dim"],
     )
 
 

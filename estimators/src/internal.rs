@@ -14,6 +14,34 @@ pub mod kernels {
         Centred::new(values, centre).gram(&Context::default().with_threads(1))
     }
 
+    /// The functions that a fit's work is counted in.
+    pub const ELEMENTARY: [&str; 4] = ["exponentials", "logarithms", "divisions", "roots"];
+
+    /// Writes the function of that `name` of each point to the results, at its full rate.
+    pub fn elementary(name: &str, points: &[f64], results: &mut [f64]) {
+        apply(name, points, results);
+    }
+
+    #[pulp::with_simd(apply = simd::arch())]
+    #[inline(always)]
+    fn apply_with<S: Simd>(_: S, name: &str, points: &[f64], results: &mut [f64]) {
+        let pairs = results.iter_mut().zip(points);
+        match name {
+            "exponentials" => {
+                for (result, &x) in pairs {
+                    *result = simd::exp::<S>(x);
+                }
+            }
+            "logarithms" => {
+                for (result, &x) in pairs {
+                    *result = simd::ln::<S>(x);
+                }
+            }
+            "divisions" => pairs.for_each(|(result, x)| *result = x.recip()),
+            _ => pairs.for_each(|(result, x)| *result = x.sqrt()),
+        }
+    }
+
     /// ln(1 + eˣ), the exp and ln at the heart of every likelihood, on the best path or the `scalar` one.
     pub fn softplus(scalar: bool, points: &[f64], results: &mut [f64]) {
         struct Softplus<'a>(&'a [f64], &'a mut [f64]);

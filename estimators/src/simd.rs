@@ -47,6 +47,16 @@ pub(crate) fn on_each_arch(mut check: impl FnMut()) {
     FORCED.set(None);
 }
 
+/// Asks for the memory at `address` to be brought near. Any address will do, as nothing is read.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// a·b + c, fused only where the CPU does that: in software it is very slow.
 #[inline(always)]
 pub(crate) fn fma<S: Simd>(a: f64, b: f64, c: f64) -> f64 {

@@ -8,8 +8,8 @@ use std::time::Instant;
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
     Bootstrap, Catalogue, Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Input, Notice,
-    Place, Result, Role, Rotated, Rotation, Settings, Table, TableRows, Uncertainty, Warning,
-    checks, memory, profile,
+    Place, Result, Role, Rotated, Rotation, Settings, Table, TableRows, Tally, Uncertainty,
+    Warning, checks, memory, profile,
 };
 use latentkit_studies::files::write_whole;
 
@@ -46,8 +46,11 @@ impl Model {
         context: &Context,
     ) -> Result<Self> {
         data.require_memory(&*estimator, rank, (1, 0))?;
-        let started = Instant::now();
-        let (fit, doubts, profile) = data.with(|rows| {
+        let (started, tally) = (Instant::now(), Arc::<Tally>::default());
+        let context = &context.clone().with_tally(tally.clone());
+        let rows =
+            data.data_for(estimator.accepts(), context).map_err(|error| error.labelled(data))?;
+        let work = |rows: &Data<'_>| -> Result<_> {
             let fit = estimator.fit_with(rows, rank, context)?;
             let domain = estimator
                 .settled(rows)?
@@ -67,7 +70,8 @@ impl Model {
                 context,
             )?;
             Ok((fit, doubts, profile))
-        })?;
+        };
+        let (fit, doubts, profile) = work(&rows).map_err(|error| error.labelled(data))?;
         let description = Description {
             estimator: estimator.name().to_owned(),
             rank,
@@ -83,6 +87,7 @@ impl Model {
             estimator,
             doubts,
             seconds: Some(started.elapsed().as_secs_f64()),
+            work: tally.counts(),
         })
     }
 

@@ -65,6 +65,18 @@ impl<'a> Prepared<'a> {
             true => Data::from_covariance(self.values.matrix())?,
             false => self.values.data()?,
         };
+        self.accompany(data)
+    }
+
+    /// The same, checked in the first pass of an estimator that `accepts` so much, if that is quicker.
+    pub(super) fn data_for(&self, accepts: Accepts, context: &Context) -> Result<Data<'_>> {
+        match accepts.covariance && !self.preparation.covariance && self.values.sparse().is_none() {
+            true => self.accompany(Data::for_covariance(self.values.matrix(), context)?),
+            false => self.data(),
+        }
+    }
+
+    fn accompany<'b>(&'b self, data: Data<'b>) -> Result<Data<'b>> {
         let data =
             self.weights.iter().try_fold(data, |data, file| data.with_weights(file.matrix()))?;
         let data =

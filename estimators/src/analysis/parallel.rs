@@ -8,7 +8,7 @@ use super::rows::for_one_of_many;
 use super::scaling::deviations_or_zero;
 use super::sparse_parallel::UnitColumns;
 use crate::interface::{Context, Data, Error, Result, Sparse};
-use crate::numerics::krylov;
+use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};
 
 /// The eigenvalues of the correlation matrix, beside those that independent columns would give.
@@ -146,7 +146,7 @@ fn gram(matrix: MatRef<'_, f64>) -> Mat<f64> {
 }
 
 fn leading(matrix: &Mat<f64>, count: usize, context: &Context) -> Result<Vec<f64>> {
-    let values = krylov::leading_of(matrix.as_ref(), count, context)?.values;
+    let values = eigenpairs::of_matrix(matrix.as_ref(), count, context)?.values;
     Ok(values[..count].iter().map(|value| value.max(0.0)).collect())
 }
 
@@ -190,7 +190,7 @@ impl Pairs {
     fn complete(&self, correlations: &mut Mat<f64>, rank: usize, context: &Context) -> Result<()> {
         let mut reduced = correlations.clone();
         for _ in 0..FILLINGS {
-            let Eigen { values, vectors } = krylov::leading_of(reduced.as_ref(), rank, context)?;
+            let Eigen { values, vectors } = eigenpairs::of_matrix(reduced.as_ref(), rank, context)?;
             for (i, j) in self.unseen.iter().copied().chain((0..reduced.nrows()).map(|j| (j, j))) {
                 reduced[(i, j)] = (0..rank)
                     .map(|a| values[a] * vectors[(i, a)] * vectors[(j, a)])

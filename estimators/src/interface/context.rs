@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::error::{Error, ErrorKind, Result};
+use super::work::{Tally, Work};
 
 /// How far a fit has come.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +66,7 @@ pub struct Context {
     listener: Option<Arc<Listener>>,
     cancelled: Option<Arc<AtomicBool>>,
     shared: Option<Arc<Shared>>,
+    tally: Option<Arc<Tally>>,
 }
 
 impl fmt::Debug for Context {
@@ -115,6 +117,18 @@ impl Context {
     pub fn with_cancellation(mut self, flag: Arc<AtomicBool>) -> Self {
         self.cancelled = Some(flag);
         self
+    }
+
+    /// Counts the work of fits in `tally`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_tally(self, tally: Arc<Tally>) -> Self {
+        Self { tally: Some(tally), ..self }
+    }
+
+    /// Notes that `work` was done so many `times`.
+    pub(crate) fn count(&self, work: Work, times: usize) {
+        self.tally.iter().for_each(|tally| tally.add(work, times));
     }
 
     /// The seed.

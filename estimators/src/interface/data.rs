@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
 use super::absent::Absent;
 use super::context::{Context, Notice};
@@ -23,6 +23,8 @@ pub struct Data<'a> {
     offsets: Option<&'a [f64]>,
     is_covariance: bool,
     summaries: Arc<[ColumnSummary]>,
+    /// The Gram matrix about the column means, if it came with the summaries.
+    scatter: Option<Arc<Mat<f64>>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,9 +57,28 @@ impl<'a> Data<'a> {
         Self::of(Values::Sparse(table), table.summaries().clone())
     }
 
+    /// Wraps observations that have been summarised, with their Gram matrix about the means.
+    pub(crate) fn surveyed(
+        values: MatRef<'a, f64>,
+        summaries: Vec<ColumnSummary>,
+        scatter: Mat<f64>,
+    ) -> Result<Self> {
+        let data = Self::of(Values::Dense(values), summaries.into())?;
+        Ok(Self { scatter: scatter.is_all_finite().then(|| Arc::new(scatter)), ..data })
+    }
+
+    /// The Gram matrix about `centre`, if that needs no further pass.
+    pub(crate) fn known_gram(&self, centre: &[f64]) -> Option<Mat<f64>> {
+        let (scatter, shift) =
+            (self.scatter.as_ref()?, |j: usize| self.summaries[j].mean - centre[j]);
+        let (n, d) = self.shape();
+        Some(Mat::from_fn(d, d, |i, j| scatter[(i, j)] + n as f64 * (shift(i) * shift(j))))
+    }
+
     fn of(values: Values<'a>, summaries: Arc<[ColumnSummary]>) -> Result<Self> {
-        let (weights, targets, offsets) = (None, None, None);
-        let data = Self { values, weights, targets, offsets, is_covariance: false, summaries };
+        let (weights, targets, offsets, scatter) = (None, None, None, None);
+        let data =
+            Self { values, weights, targets, offsets, is_covariance: false, summaries, scatter };
         if data.summaries.iter().any(|column| column.magnitude().is_infinite()) {
             data.require_values(|y| !y.is_infinite(), "is not a finite number")?;
         }

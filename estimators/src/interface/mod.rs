@@ -25,6 +25,7 @@ mod sparse;
 mod summaries;
 mod turn;
 mod values;
+mod work;
 
 pub use absent::Absent;
 pub use accepts::{Accepts, Domain};
@@ -46,6 +47,8 @@ pub use ridge::Ridge;
 pub use sparse::Sparse;
 pub use turn::{RotationScale, Turn};
 pub use values::Settings;
+#[doc(hidden)]
+pub use work::Tally;
 
 pub(crate) use auto::Auto;
 pub(crate) use context::{blocks, split};
@@ -56,3 +59,5 @@ pub(crate) use fit::{on_all_cores, stored_parts};
 pub(crate) use method::{Method, Stored, estimator};
 pub(crate) use noise::MOST_COMPONENTS;
 pub(crate) use sparse::Block;
+pub(crate) use summaries::{ColumnSummary, summarise};
+pub(crate) use work::Work;

@@ -3,6 +3,7 @@
 use faer::MatRef;
 use pulp::Simd;
 
+use super::context::blocks;
 use crate::simd;
 
 /// What the observed cells of a column come to.
@@ -16,6 +17,17 @@ pub(crate) struct ColumnSummary {
 }
 
 impl ColumnSummary {
+    pub(crate) const EMPTY: Self =
+        Self { observed: 0, mean: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY };
+
+    /// Takes in the summary of further rows.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.observed += other.observed;
+        self.mean +=
+            (other.mean - self.mean) * (other.observed as f64 / self.observed.max(1) as f64);
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+    }
+
     pub(crate) fn is_constant(&self) -> bool {
         self.min == self.max
     }
@@ -26,9 +38,13 @@ impl ColumnSummary {
     }
 }
 
-const LANES: usize = 16;
+/// The totals of so many lanes fit in the registers of AVX2.
+const LANES: usize = 8;
 
-/// Running totals, side by side: of sixteen columns, or of sixteen interleaved parts of one.
+/// Rows that are read together, where they are contiguous.
+const ROWS: usize = 16;
+
+/// Running totals, side by side: of eight columns, or of eight interleaved parts of one.
 #[derive(Clone, Copy)]
 struct Accumulators {
     /// An observed value that sums are taken from, which keeps their digits under a large offset.
@@ -70,13 +86,24 @@ impl Accumulators {
 pub(crate) fn summarise(values: MatRef<'_, f64>) -> Vec<ColumnSummary> {
     let d = values.ncols();
     let origin = |j: usize| values.col(j).iter().copied().find(|y| y.is_finite()).unwrap_or(0.0);
-    if let (Some(rows), true) = (values.try_as_row_major(), d > 1) {
-        let group = |first: usize| {
-            Accumulators::new(std::array::from_fn(|lane| origin((first + lane).min(d - 1))))
-        };
-        let mut groups: Vec<Accumulators> = (0..d).step_by(LANES).map(group).collect();
-        rows.row_iter().for_each(|row| absorb_row(&mut groups, row.as_slice()));
-        return (0..d).map(|j| groups[j / LANES].summary(j % LANES..j % LANES + 1)).collect();
+    if let (Some(rows), true) = (values.try_as_row_major(), d >= LANES) {
+        // The last group overlaps the one before, so that every group is whole.
+        let first = |group: usize| (group * LANES).min(d - LANES);
+        let start =
+            |group| Accumulators::new(std::array::from_fn(|lane| origin(first(group) + lane)));
+        let mut groups: Vec<Accumulators> = (0..d.div_ceil(LANES)).map(start).collect();
+        let mut block = Vec::with_capacity(ROWS);
+        for at in blocks(0..values.nrows(), ROWS) {
+            block.clear();
+            block.extend(at.map(|i| rows.row(i).as_slice()));
+            absorb_rows(&mut groups, &block, ROWS as isize * values.row_stride());
+        }
+        let lane = |j: usize| j - first(j / LANES);
+        return (0..d).map(|j| groups[j / LANES].summary(lane(j)..lane(j) + 1)).collect();
+    } else if let (Some(rows), 2..LANES) = (values.try_as_row_major(), d) {
+        let mut lanes = Accumulators::new(std::array::from_fn(|lane| origin(lane.min(d - 1))));
+        rows.row_iter().for_each(|row| lanes.absorb(row.as_slice()));
+        return (0..d).map(|j| lanes.summary(j..j + 1)).collect();
     }
     let summarise_column = |j: usize| {
         let lanes = Accumulators::new([origin(j); LANES]);
@@ -95,10 +122,8 @@ pub(super) fn summarise_listed(
     d: usize,
     filled: impl Fn(usize) -> usize,
 ) -> Vec<ColumnSummary> {
-    let empty =
-        ColumnSummary { observed: 0, mean: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY };
     // Each column's summary of its listed cells, with their first value, their sum from it, and their number.
-    let mut columns = vec![(empty, 0.0, 0.0, 0); d];
+    let mut columns = vec![(ColumnSummary::EMPTY, 0.0, 0.0, 0); d];
     for (j, y) in cells {
         let (column, origin, sum, listed) = &mut columns[j];
         *listed += 1;
@@ -123,15 +148,17 @@ pub(super) fn summarise_listed(
     columns.into_iter().enumerate().map(finish).collect()
 }
 
-#[pulp::with_simd(absorb_row = simd::arch())]
+/// The next rows begin so many cells `ahead`.
+#[pulp::with_simd(absorb_rows = simd::arch())]
 #[inline(always)]
-fn absorb_row_with<S: Simd>(_: S, groups: &mut [Accumulators], row: &[f64]) {
-    let (chunks, rest) = row.as_chunks::<LANES>();
-    for (group, chunk) in groups.iter_mut().zip(chunks) {
-        group.absorb(chunk);
-    }
-    if let Some(group) = groups.get_mut(chunks.len()) {
-        group.absorb(rest);
+fn absorb_rows_with<S: Simd>(_: S, groups: &mut [Accumulators], rows: &[&[f64]], ahead: isize) {
+    for (index, group) in groups.iter_mut().enumerate() {
+        let (first, mut lanes) = ((index * LANES).min(rows[0].len() - LANES), *group);
+        for row in rows {
+            simd::prefetch(row[first..].as_ptr().wrapping_offset(ahead).cast());
+            lanes.absorb(&row[first..first + LANES]);
+        }
+        *group = lanes;
     }
 }
 
@@ -162,7 +189,9 @@ mod tests {
         let by_column = Mat::from_fn(45, 19, cell);
         let by_row = Mat::from_fn(19, 45, |j, i| cell(i, j));
         simd::on_each_arch(|| {
-            for values in [by_column.as_ref(), by_row.transpose(), by_column.reverse_rows()] {
+            let narrow = by_row.transpose().subcols(0, 3);
+            for values in [by_column.as_ref(), by_row.transpose(), narrow, by_column.reverse_rows()]
+            {
                 for (j, summary) in summarise(values).into_iter().enumerate() {
                     let seen: Vec<f64> =
                         (0..45).map(|i| cell(i, j)).filter(|y| !y.is_nan()).collect();

@@ -5,7 +5,7 @@ use faer::Mat;
 use super::patterns::Patterns;
 use crate::families::Family;
 use crate::interface::{Context, Result, blocks};
-use crate::numerics::krylov;
+use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};
 use crate::second_moment::Spectrum;
 
@@ -108,5 +108,5 @@ fn leading_correlations(
     linalg::mirror_lower(&mut covariance);
     let spreads: Vec<f64> = (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
     let correlations = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / spreads[i] / spreads[j]);
-    Ok((spreads, krylov::leading_of(correlations.as_ref(), rank, context)?))
+    Ok((spreads, eigenpairs::of_matrix(correlations.as_ref(), rank, context)?))
 }

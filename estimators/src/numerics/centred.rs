@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 use pulp::Simd;
 
+use super::gram::{Centre, GramSum};
 use super::linalg;
-use crate::interface::{Context, Result, blocks, split};
+use super::panel;
+use crate::interface::{Context, Result, Work, blocks, split};
 use crate::simd;
 
 /// Cells in a block: it stays in the second-level cache between its centring and its products.
@@ -42,8 +44,21 @@ impl<'a> Centred<'a> {
         self.transposed
     }
 
-    pub(crate) fn has_contiguous_rows(&self) -> bool {
-        (self.values.col_stride() == 1) != self.transposed
+    /// These `rows` of the uncentred matrix, and what is taken from them.
+    fn part(&self, rows: Range<usize>) -> (MatRef<'a, f64>, Centre<'a>) {
+        match self.transposed {
+            true => {
+                (self.values.transpose().get(rows.clone(), ..), Centre::OfRows(&self.centre[rows]))
+            }
+            false => (self.values.get(rows, ..), Centre::OfColumns(self.centre)),
+        }
+    }
+
+    /// The rows in parts, each of which is to have sums of its own with so many cells.
+    pub(crate) fn parts(&self, cells: usize) -> Vec<Range<usize>> {
+        let (height, width) = self.shape();
+        // The partial sums together stay under a sixteenth of the data.
+        split(height, cells, (height * width / (16 * cells)).clamp(2, 64))
     }
 
     /// Calls `visit` with each block of `rows`, of at least `least_rows` rows, and its position.
@@ -79,10 +94,7 @@ impl<'a> Centred<'a> {
         least_rows: usize,
         add: impl Fn(&mut Mat<f64>, MatRef<'_, f64>) + Sync,
     ) -> Mat<f64> {
-        let (height, width) = self.shape();
-        // The partial sums together stay under a sixteenth of the data.
-        let most = (height * width / (16 * rows * columns)).clamp(2, 64);
-        let partial_sums = context.map(split(height, rows * columns, most), |part| {
+        let partial_sums = context.map(self.parts(rows * columns), |part| {
             let mut sum = Mat::zeros(rows, columns);
             self.for_each_block(part, least_rows, |_, block| add(&mut sum, block));
             sum
@@ -96,12 +108,14 @@ impl<'a> Centred<'a> {
 
     /// MᵀM
     pub(crate) fn gram(&self, context: &Context) -> Mat<f64> {
-        let width = self.shape().1;
-        let mut gram = self.sum_blocks(context, (width, width), 256, |gram, block| {
-            linalg::add_lower_gram(gram.as_mut(), block)
+        let (height, width) = self.shape();
+        context.count(Work::flops(width * width), height);
+        let sums = context.map(self.parts(width * width), |rows| {
+            let (mut sum, (values, centre)) = (GramSum::new(width), self.part(rows));
+            sum.add(values, centre);
+            sum
         });
-        linalg::mirror_lower(&mut gram);
-        gram
+        sums.into_iter().reduce(GramSum::absorb).map_or(Mat::new(), GramSum::finish)
     }
 
     /// [`Centred::gram`], computed once for all the estimators of a study's replicate.
@@ -118,33 +132,19 @@ impl<'a> Centred<'a> {
         with_squares: bool,
     ) -> (Mat<f64>, f64) {
         let (width, count) = x.shape();
-        // The squares ride along in a spare column.
-        let mut sums = self.sum_blocks(context, (width, count + 1), 32, |sums, block| {
-            linalg::multiply_add(
-                sums.subcols_mut(0, count),
-                1.0,
-                block.transpose(),
-                linalg::product(block, x).as_ref(),
-            );
-            sums[(0, count)] += if with_squares { block.squared_norm_l2() } else { 0.0 };
+        let x = x.to_owned();
+        context.count(Work::flops(4 * width * count), self.shape().0);
+        let parts = context.map(self.parts(width * count), |rows| {
+            let (values, centre) = self.part(rows);
+            panel::gram_times(values, centre, &x, with_squares)
         });
-        let squares = sums[(0, count)];
-        sums.truncate(width, count);
-        (sums, squares)
+        let none = (Mat::zeros(width, count), 0.0);
+        parts.into_iter().fold(none, |(total, all), (sums, squares)| (total + sums, all + squares))
     }
 
     /// M x
     pub(crate) fn times(&self, context: &Context, x: MatRef<'_, f64>) -> Mat<f64> {
-        let (height, width) = self.shape();
-        let mut product = Mat::zeros(height, x.ncols());
-        let mut rest = product.as_mut();
-        let mut parts = Vec::new();
-        for rows in split(height, width * x.ncols(), 64) {
-            let (part, below) = rest.split_at_row_mut(rows.len());
-            parts.push((rows, part));
-            rest = below;
-        }
-        context.map(parts, |(rows, mut part)| {
+        self.by_parts(context, x.ncols(), &|rows, mut part| {
             self.for_each_block(rows.clone(), 32, |at, block| {
                 linalg::multiply(
                     part.as_mut().subrows_mut(at.start - rows.start, at.len()),
@@ -152,7 +152,36 @@ impl<'a> Centred<'a> {
                     x,
                 );
             });
-        });
+        })
+    }
+
+    /// The same, and quicker if the rows are long and x is narrow.
+    pub(crate) fn panel_times(&self, context: &Context, x: MatRef<'_, f64>) -> Mat<f64> {
+        let x = x.to_owned();
+        self.by_parts(context, x.ncols(), &|rows, part| {
+            let (values, centre) = self.part(rows);
+            panel::times(values, centre, &x, part);
+        })
+    }
+
+    /// A matrix of so many `columns` with a row for each of M's, of which `fill` writes a part.
+    fn by_parts(
+        &self,
+        context: &Context,
+        columns: usize,
+        fill: &(dyn Fn(Range<usize>, MatMut<'_, f64>) + Sync),
+    ) -> Mat<f64> {
+        let (height, width) = self.shape();
+        context.count(Work::flops(2 * width * columns), height);
+        let mut product = Mat::zeros(height, columns);
+        let mut rest = product.as_mut();
+        let mut parts = Vec::new();
+        for rows in split(height, width * columns, 64) {
+            let (part, below) = rest.split_at_row_mut(rows.len());
+            parts.push((rows, part));
+            rest = below;
+        }
+        context.map(parts, |(rows, part)| fill(rows, part));
         product
     }
 
@@ -220,23 +249,33 @@ mod tests {
     #[test]
     fn block_products_match_the_explicit_matrix_in_every_layout() {
         let context = Context::default().with_threads(1);
-        let y = linalg::random_normal(1500, 37, &mut context.rng(0));
-        let by_row = y.transpose().to_owned();
-        let centre: Vec<f64> = (0..37).map(f64::from).collect();
-        let explicit = Mat::from_fn(1500, 37, |i, j| y[(i, j)] - centre[j]);
-        let expected = explicit.transpose() * &explicit;
         let close = |a: &Mat<f64>, b: &Mat<f64>| (a - b).norm_max() < 1e-12 * b.norm_max();
-        simd::on_each_arch(|| {
-            for values in [y.as_ref(), by_row.transpose()] {
-                let centred = Centred::new(values, &centre);
+        for (n, d) in [(1500, 37), (131, 1), (1, 5), (53, 24), (700, 101), (26, 590)] {
+            let y = linalg::random_normal(n, d, &mut context.rng(0));
+            let (by_row, backwards) = (y.transpose().to_owned(), y.reverse_rows().to_owned());
+            let centre: Vec<f64> = (0..d).map(|j| j as f64).collect();
+            let explicit = Mat::from_fn(n, d, |i, j| y[(i, j)] - centre[j]);
+            let check = |centred: Centred<'_>, explicit: MatRef<'_, f64>| {
+                let expected = explicit.transpose() * explicit;
                 assert!(close(&centred.gram(&context), &expected));
-                assert!(close(&centred.transpose().times(&context, explicit.as_ref()), &expected));
-                assert!(close(
-                    &centred.gram_times(&context, Mat::identity(37, 37).as_ref(), false).0,
-                    &expected
-                ));
                 assert!(close(&(centred.triangle().transpose() * centred.triangle()), &expected));
-            }
-        });
+                for count in [1, 4, 11] {
+                    let x = linalg::random_normal(explicit.ncols(), count, &mut context.rng(1));
+                    assert!(close(&centred.times(&context, x.as_ref()), &(explicit * &x)));
+                    assert!(close(&centred.panel_times(&context, x.as_ref()), &(explicit * &x)));
+                    let (product, squares) = centred.gram_times(&context, x.as_ref(), true);
+                    assert!(close(&product, &(&expected * &x)));
+                    assert!((squares / explicit.squared_norm_l2() - 1.0).abs() < 1e-12);
+                }
+            };
+            simd::on_each_arch(|| {
+                for values in [y.as_ref(), by_row.transpose(), backwards.reverse_rows()] {
+                    check(Centred::new(values, &centre), explicit.as_ref());
+                    if n < 1000 {
+                        check(Centred::new(values, &centre).transpose(), explicit.transpose());
+                    }
+                }
+            });
+        }
     }
 }

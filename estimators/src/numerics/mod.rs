@@ -1,13 +1,15 @@
 //! The numerics shared by the estimators. Nothing here knows of any one of them.
 
 pub(crate) mod centred;
+pub(crate) mod eigenpairs;
+pub(crate) mod gram;
 pub(crate) mod indexed;
-pub(crate) mod krylov;
 pub(crate) mod lanczos;
 pub(crate) mod lanes;
 pub mod linalg;
 pub(crate) mod minimise;
 pub(crate) mod order;
+pub(crate) mod panel;
 pub(crate) mod regression;
 pub(crate) mod shifted;
 pub(crate) mod smooth_loss;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
+use super::eigenpairs::{self, Leading};
 use super::indexed::{add_parts, cut, gather, padded, scatter, stride_of, unpadded};
-use super::lanczos::{self, Leading};
 use super::linalg;
 use crate::interface::{Context, Result, Sparse, split};
 use crate::simd;
@@ -20,6 +20,9 @@ pub(crate) struct Shifted<'a> {
 
 /// Each part of the rows has sums of its own for all columns, so there are few.
 const MOST_PARTS: usize = 8;
+
+/// A listed cell in a product with one vector takes as long as so many operations of a dense product.
+const LISTED_CELL: f64 = 20.0;
 
 /// The rows of `table` in parts for [`Context::map`], with about as many listed cells in each.
 pub(crate) fn parts_of(table: &Sparse<'_>) -> Vec<Range<usize>> {
@@ -50,7 +53,8 @@ impl<'a> Shifted<'a> {
         if n >= d {
             let parts = parts_of(&self.table);
             let apply = |x: MatRef<'_, f64>| self.gram_times(&parts, x, context);
-            return lanczos::leading(d, wanted, tolerance, context, apply);
+            let price = LISTED_CELL * self.table.listed().len() as f64;
+            return eigenpairs::of_operator((d, price), wanted, tolerance, context, apply);
         }
         let tall = self.transposed();
         let mut found = tall.leading(wanted, tolerance, context)?;

@@ -24,7 +24,10 @@ pub(super) fn moments(
     }
     let mut matrix = match data.is_covariance() {
         true => Mat::from_fn(d, d, |i, j| data.values()[(i.max(j), i.min(j))]),
-        false => centred.shared_gram(context)? / (data.rows() - usize::from(intercept)) as f64,
+        false => {
+            let gram = data.known_gram(&centre).map_or_else(|| centred.shared_gram(context), Ok)?;
+            gram / (data.rows() - usize::from(intercept)) as f64
+        }
     };
     let deviations: Vec<f64> = (0..d).map(|j| matrix[(j, j)].sqrt()).collect();
     if correlation {

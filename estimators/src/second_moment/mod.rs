@@ -7,6 +7,7 @@ mod off_diagonal;
 mod pca;
 mod sparse_spectrum;
 mod spectrum;
+mod survey;
 mod variance_ignoring;
 mod variance_ignoring_fit;
 

@@ -11,7 +11,7 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::sparse_spectrum;
-use super::spectrum::{GRAM_SIZE, Spectrum};
+use super::spectrum::Spectrum;
 use crate::interface::{
     Accepts, Context, Data, Draws, Error, Fit, Fitted, Method, Observation, Place, Profile, Report,
     Result, Stop, Stored, Table, TableRows, WarningKind, estimator, settings, stored_parts,
@@ -41,6 +41,9 @@ estimator!(Pca => PcaFit);
 
 /// Eigenvalues this close, relatively, do not determine their eigenvectors.
 const TIE: f64 = 1e-9;
+
+/// Above this size of its shorter side, a dense table of mostly zeros is quicker to fit as a list.
+const LISTED_SIZE: usize = 600;
 
 impl Method for Pca {
     type Fit = PcaFit;
@@ -107,11 +110,11 @@ fn spectrum(
     let spectrum = if data.is_covariance() {
         Spectrum::of_covariance(data.values(), rank, context)?
     } else if data.sparse().is_some()
-        || (data.rows().min(data.columns()) > GRAM_SIZE && data.thin().is_some())
+        || (data.rows().min(data.columns()) > LISTED_SIZE && data.thin().is_some())
     {
         return sparse_spectrum::of(data.listed(), centre, rank, context);
     } else {
-        Spectrum::of(data.values(), centre, rank, context)?
+        Spectrum::given(data.known_gram(centre), data.values(), centre, rank, context)?
     };
     let report = Report::new(spectrum.residual, Stop::Exact, 0);
     Ok((spectrum, report))

@@ -18,7 +18,7 @@ use crate::interface::{
     Accepts, COUNT, Context, Data, Error, Method, POSITIVE, Place, Report, Result, Size,
     WarningKind, estimator, settings,
 };
-use crate::numerics::{krylov, linalg};
+use crate::numerics::{eigenpairs, linalg};
 use crate::subspace::SubspaceFit;
 use crate::words::{counted, significant};
 
@@ -222,7 +222,7 @@ fn starting_point(
         return Ok(Mat::from_fn(d, rank, |j, a| draws[(j, a)] * (common[j] / rank as f64).sqrt()));
     }
     let reduced = Mat::from_fn(d, d, |i, j| if i == j { common[j] } else { covariance[(i, j)] });
-    let eigen = krylov::leading_of(reduced.as_ref(), rank, context)?;
+    let eigen = eigenpairs::of_matrix(reduced.as_ref(), rank, context)?;
     // A zero column would stay zero for ever.
     let lengths: Vec<f64> =
         eigen.values[..rank].iter().map(|value| value.max(1e-3 * eigen.values[0]).sqrt()).collect();

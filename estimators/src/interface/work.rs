@@ -1,0 +1,43 @@
+//! A count of the arithmetic that a fit has to do, to hold its time against the machine's limits.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Operations on doubles. One in single precision counts as a half.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Work {
+    /// Additions and multiplications.
+    pub flops: usize,
+    pub exponentials: usize,
+    pub logarithms: usize,
+    pub divisions: usize,
+    pub roots: usize,
+}
+
+impl Work {
+    pub(crate) const NONE: Self =
+        Self { flops: 0, exponentials: 0, logarithms: 0, divisions: 0, roots: 0 };
+
+    pub(crate) const fn flops(flops: usize) -> Self {
+        Self { flops, ..Self::NONE }
+    }
+}
+
+/// The work so far. Only the passes over the data are counted.
+#[derive(Debug, Default)]
+pub struct Tally([AtomicU64; 5]);
+
+impl Tally {
+    pub(super) fn add(&self, work: Work, times: usize) {
+        let Work { flops, exponentials, logarithms, divisions, roots } = work;
+        for (total, each) in self.0.iter().zip([flops, exponentials, logarithms, divisions, roots])
+        {
+            total.fetch_add((each as u64).saturating_mul(times as u64), Ordering::Relaxed);
+        }
+    }
+
+    /// Each count under its name.
+    pub fn counts(&self) -> Vec<(&'static str, u64)> {
+        let names = ["flops", "exponentials", "logarithms", "divisions", "roots"];
+        names.into_iter().zip(self.0.iter().map(|total| total.load(Ordering::Relaxed))).collect()
+    }
+}

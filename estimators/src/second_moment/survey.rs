@@ -1,0 +1,102 @@
+//! The check of a tall table and its Gram matrix, in one pass over memory.
+
+use faer::{Mat, MatRef};
+
+use crate::interface::{ColumnSummary, Context, Data, Result, Work, blocks, summarise};
+use crate::numerics::centred::Centred;
+use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
+
+/// A smaller table is still in the cache when it is read again.
+const LEAST_CELLS: usize = 1 << 21;
+
+/// With more columns a pass is little beside the Gram matrix, which may not be wanted either.
+const MOST_COLUMNS: usize = 192;
+
+/// The means of so many rows are near enough to the true ones that moving the centre afterwards loses no digit.
+const SAMPLED_ROWS: usize = 1024;
+
+impl<'a> Data<'a> {
+    /// As [`Data::new`], for an estimator that begins by forming the covariance.
+    #[doc(hidden)]
+    pub fn for_covariance(values: MatRef<'a, f64>, context: &Context) -> Result<Self> {
+        let (n, d) = values.shape();
+        if n * d < LEAST_CELLS || d > MOST_COLUMNS {
+            return Self::new(values);
+        }
+        let sample = Mat::from_fn(d, SAMPLED_ROWS, |j, i| values[(i * n / SAMPLED_ROWS, j)]);
+        let guesses = summarise(sample.transpose());
+        if guesses.iter().any(|column| column.observed < SAMPLED_ROWS) {
+            return Self::new(values);
+        }
+        let centre: Vec<f64> = guesses.iter().map(|column| column.mean).collect();
+        let parts = context.map(Centred::new(values, &centre).parts(d * d), |rows| {
+            let (mut sum, mut summaries) = (GramSum::new(d), vec![ColumnSummary::EMPTY; d]);
+            for rows in blocks(rows, 2 * BLOCK_ROWS) {
+                sum.add(values.get(rows.clone(), ..), Centre::OfColumns(&centre));
+                merge(&mut summaries, &summarise(values.get(rows, ..)));
+            }
+            (sum, summaries)
+        });
+        context.count(Work::flops(d * d), n);
+        let (mut total, mut summaries) = (GramSum::new(d), vec![ColumnSummary::EMPTY; d]);
+        for (sum, own) in parts {
+            total = total.absorb(sum);
+            merge(&mut summaries, &own);
+        }
+        let (gram, shift) = (total.finish(), |j: usize| summaries[j].mean - centre[j]);
+        // A sample with a wild row in it can be that far off.
+        if (0..d).any(|j| n as f64 * shift(j).powi(2) > 0.5 * gram[(j, j)]) {
+            return Self::new(values);
+        }
+        let scatter = Mat::from_fn(d, d, |i, j| gram[(i, j)] - n as f64 * (shift(i) * shift(j)));
+        Self::surveyed(values, summaries, scatter)
+    }
+}
+
+fn merge(summaries: &mut [ColumnSummary], others: &[ColumnSummary]) {
+    summaries.iter_mut().zip(others).for_each(|(summary, other)| summary.absorb(other));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::numerics::linalg;
+
+    fn table() -> Mat<f64> {
+        let draws = linalg::random_normal(LEAST_CELLS / 4 + 37, 4, &mut Context::default().rng(0));
+        let cell = |i: usize, j: usize| {
+            [1e6 + draws[(i, j)], 0.1, i as f64 * draws[(i, j)], draws[(i, j)].exp()][j]
+        };
+        Mat::from_fn(draws.nrows(), 4, cell)
+    }
+
+    #[test]
+    fn one_pass_gives_what_two_do() {
+        let (values, context) = (table(), Context::default());
+        let (fused, plain) = (
+            Data::for_covariance(values.as_ref(), &context).unwrap(),
+            Data::new(values.as_ref()).unwrap(),
+        );
+        assert_eq!(fused.ranges(), plain.ranges());
+        assert_eq!(fused.summaries()[1].mean, 0.1);
+        for intercept in [true, false] {
+            let expected = Centred::new(values.as_ref(), &plain.centre(intercept)).gram(&context);
+            let found = fused.known_gram(&fused.centre(intercept)).unwrap();
+            for (i, j) in (0..4).flat_map(|i| (0..4).map(move |j| (i, j))) {
+                let scale = (expected[(i, i)] * expected[(j, j)]).sqrt();
+                assert!((found[(i, j)] - expected[(i, j)]).abs() <= 1e-12 * scale, "{i}, {j}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_gap_or_an_infinity_outside_the_sample_is_still_seen() {
+        let (mut values, context) = (table(), Context::default());
+        values[(7, 2)] = f64::NAN;
+        let data = Data::for_covariance(values.as_ref(), &context).unwrap();
+        assert_eq!((data.missing_cells(), data.known_gram(&[0.0; 4])), (1, None));
+        values[(9, 3)] = f64::INFINITY;
+        let refusal = Data::for_covariance(values.as_ref(), &context).unwrap_err().to_string();
+        assert_eq!(refusal, Data::new(values.as_ref()).unwrap_err().to_string());
+    }
+}

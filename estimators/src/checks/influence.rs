@@ -47,8 +47,10 @@ pub(super) fn wild_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Warning> {
     }
     // Whitening makes as much of a small direction as of a large one.
     if let Some(scores) = fit.traits().has_sources.then(|| fit.transform(data).ok()).flatten() {
-        let squares: Vec<f64> =
-            scores.row_iter().map(|row| row.iter().map(|u| u * u).sum()).collect();
+        let mut squares = vec![0.0; n];
+        for a in 0..scores.ncols() {
+            squares.iter_mut().zip(scores.col_as_slice(a)).for_each(|(sum, u)| *sum += u * u);
+        }
         wild.extend(decisive(&squares, scores.ncols()));
     }
     wild.sort_unstable();

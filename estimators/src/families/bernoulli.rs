@@ -5,8 +5,8 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
 use super::law::ColumnFamily;
-use crate::interface::Domain;
-use crate::numerics::lanes::Lanes;
+use crate::interface::{Domain, Work, blocks};
+use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss};
 use crate::simd;
 
@@ -40,6 +40,20 @@ impl ColumnFamily for Bernoulli {
         // The cap keeps products of the odds out of the slow subnormal range.
         let odds = simd::exp::<S>(-x.abs().min(300.0));
         (x.max(0.0) + simd::ln::<S>(1.0 + odds), if x > 0.0 { 1.0 } else { odds } / (1.0 + odds))
+    }
+
+    fn quick_losses(
+        &self,
+        cells: [&[Lanes]; 3],
+        slopes: &mut [Lanes],
+        curvatures: &mut [Lanes],
+    ) -> Option<Lanes> {
+        Some(multiplied_losses(cells, slopes, curvatures))
+    }
+
+    fn cell_work(&self, is_unweighted: bool) -> Work {
+        let logarithms = usize::from(!is_unweighted);
+        Work { flops: 15, exponentials: 1, logarithms, divisions: 1, roots: 0 }
     }
 
     fn log_base(&self, _: f64) -> f64 {
@@ -78,4 +92,49 @@ impl ColumnFamily for Bernoulli {
     fn response_noise(&self, _: f64) -> f64 {
         1.702
     }
+}
+
+/// Columns whose terms 1 + odds are multiplied, so that one logarithm serves them all.
+const FACTORS: usize = 64;
+
+/// The rows' losses under weights of 0 and 1. The product is kept less 1, which saves the digits of a small loss.
+#[pulp::with_simd(multiplied_losses = simd::arch())]
+#[inline(always)]
+fn multiplied_losses_with<S: Simd>(
+    _: S,
+    cells: [&[Lanes]; 3],
+    slopes: &mut [Lanes],
+    curvatures: &mut [Lanes],
+) -> Lanes {
+    let mut total = Lanes::ZERO;
+    for run in blocks(0..slopes.len(), FACTORS) {
+        let [values, weights, fitted] = cells.map(|cells| &cells[run.clone()]);
+        let (slopes, curvatures) = (&mut slopes[run.clone()], &mut curvatures[run]);
+        // A loop of their own keeps many exponentials under way at once.
+        for (odds, x) in curvatures.iter_mut().zip(fitted) {
+            for l in 0..LANES {
+                odds[l] = simd::exp::<S>(-x[l].abs());
+            }
+        }
+        let mut excess = Lanes::ZERO;
+        let inputs = values.iter().zip(weights).zip(fitted);
+        for (((&y, &w), &x), (slopes, curvatures)) in inputs.zip(slopes.iter_mut().zip(curvatures))
+        {
+            let (mut slope, mut curvature) = (Lanes::ZERO, *curvatures);
+            for l in 0..LANES {
+                let (sign, odds) = (w[l] * (1.0 - 2.0 * y[l]), w[l] * curvature[l]);
+                let (against, likelier) = (sign * x[l], 1.0 / (1.0 + odds));
+                total[l] += if against > 0.0 { against } else { 0.0 };
+                excess[l] = simd::fma::<S>(excess[l], 1.0 + odds, odds);
+                slope[l] = sign * if against > 0.0 { likelier } else { odds * likelier };
+                curvature[l] = odds * likelier * likelier;
+            }
+            (*slopes, *curvatures) = (slope, curvature);
+        }
+        for l in 0..LANES {
+            let product = 1.0 + excess[l];
+            total[l] += simd::ln::<S>(product) + (excess[l] - (product - 1.0)) / product;
+        }
+    }
+    total
 }

@@ -3,7 +3,7 @@
 use pulp::Simd;
 use rand::rngs::ChaCha8Rng;
 
-use crate::interface::Domain;
+use crate::interface::{Domain, Work};
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss, weighted_losses};
 use crate::simd;
@@ -19,6 +19,14 @@ pub(crate) trait ColumnFamily: SmoothLoss {
     fn cumulant<S: Simd>(&self, x: f64) -> (f64, f64)
     where
         Self: Sized;
+
+    /// [`weighted_losses`] for weights of 0 and 1 alone, where a family has a quicker way.
+    fn quick_losses(&self, _: [&[Lanes]; 3], _: &mut [Lanes], _: &mut [Lanes]) -> Option<Lanes> {
+        None
+    }
+
+    /// What the loss of a cell takes, in a tile that `is_unweighted` or not.
+    fn cell_work(&self, is_unweighted: bool) -> Work;
 
     /// The largest count that y can be, if there is one.
     fn largest(&self) -> Option<u32> {
@@ -67,6 +75,17 @@ pub(crate) trait Kernels: ColumnFamily {
     /// See [`weighted_losses`].
     fn losses(&self, cells: [&[Lanes]; 3], slopes: &mut [Lanes], curvatures: &mut [Lanes])
     -> Lanes;
+
+    /// The same where every weight is 0 or 1.
+    fn unweighted_losses(
+        &self,
+        cells: [&[Lanes]; 3],
+        slopes: &mut [Lanes],
+        curvatures: &mut [Lanes],
+    ) -> Lanes {
+        self.quick_losses(cells, slopes, curvatures)
+            .unwrap_or_else(|| self.losses(cells, slopes, curvatures))
+    }
 
     /// Replaces each natural parameter x by the mean A′(x), and writes −A(x) to `minus_cumulants`.
     fn means_and_cumulants(&self, naturals: &mut [f64], minus_cumulants: &mut [f64]);

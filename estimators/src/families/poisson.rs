@@ -6,7 +6,7 @@ use rand::rngs::ChaCha8Rng;
 use statrs::function::factorial::ln_factorial;
 
 use super::law::ColumnFamily;
-use crate::interface::Domain;
+use crate::interface::{Domain, Work};
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss};
 use crate::simd;
@@ -39,6 +39,10 @@ impl ColumnFamily for PoissonCounts {
     fn cumulant<S: Simd>(&self, x: f64) -> (f64, f64) {
         let mean = simd::exp::<S>(x.clamp(-LARGEST_LOG_MEAN, LARGEST_LOG_MEAN));
         (mean, mean)
+    }
+
+    fn cell_work(&self, _: bool) -> Work {
+        Work { flops: 24, exponentials: 1, logarithms: 1, ..Work::NONE }
     }
 
     fn log_base(&self, y: f64) -> f64 {

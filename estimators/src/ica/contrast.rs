@@ -3,8 +3,9 @@
 use faer::{Mat, MatMut, MatRef};
 use pulp::Simd;
 
+use super::unmixing::{Unmixing, least_cosine};
 use super::whitening::White;
-use crate::interface::{Context, blocks, choices, split};
+use crate::interface::{Context, Work, blocks, choices, split};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -28,6 +29,15 @@ impl IcaContrast {
             Self::Logcosh => y.cosh().ln(),
             Self::Exp => -(-0.5 * y * y).exp(),
             Self::Cube => 0.25 * y.powi(4),
+        }
+    }
+
+    /// What a pass takes for each value of a source, in k dimensions.
+    pub(super) fn work(self, k: usize) -> Work {
+        Work {
+            exponentials: usize::from(self != Self::Cube),
+            divisions: usize::from(self == Self::Logcosh),
+            ..Work::flops(4 * k + 8)
         }
     }
 
@@ -58,14 +68,19 @@ pub(super) struct ContrastMoments {
 }
 
 /// The contrast, an approximation of negentropy, on one whitened data set.
+#[derive(Clone, Copy)]
 pub(super) struct Negentropy<'a> {
     pub white: &'a White,
     pub context: &'a Context,
     /// The standard error of a Gaussian source's excess.
     pub noise: f64,
-    contrast: IcaContrast,
+    pub contrast: IcaContrast,
+    known: Option<&'a Unmixing>,
     gaussian_level: f64,
 }
+
+/// The cosine of about a degree. Distinct solutions lie tens of degrees apart.
+const NEAR: f64 = 1.0 - 1e-4;
 
 /// The sums over one share of the rows.
 type PartialSums = (Mat<f64>, RunningSums);
@@ -74,7 +89,17 @@ impl<'a> Negentropy<'a> {
     pub(super) fn new(white: &'a White, contrast: IcaContrast, context: &'a Context) -> Self {
         let (gaussian_level, spread) = contrast.under_gaussian();
         let noise = spread / (white.rows().ncols() as f64).sqrt();
-        Self { white, context, noise, contrast, gaussian_level }
+        Self { white, context, noise, contrast, known: None, gaussian_level }
+    }
+
+    /// With a `known` solution, at which a start that is heading for it ends.
+    pub(super) fn knowing(self, known: Option<&'a Unmixing>) -> Self {
+        Self { known, ..self }
+    }
+
+    /// The known solution, if `directions` are heading for it.
+    pub(super) fn joined_by(&self, directions: MatRef<'_, f64>) -> Option<&'a Unmixing> {
+        self.known.filter(|known| least_cosine(known.directions.as_ref(), directions) > NEAR)
     }
 
     /// The moments at the k × m `directions`.
@@ -82,6 +107,7 @@ impl<'a> Negentropy<'a> {
         let rows = self.white.rows();
         let ((k, n), m) = (rows.shape(), directions.ncols());
         let unmixing = directions.transpose().to_owned();
+        self.context.count(self.contrast.work(k), n * m);
         let parts = self.context.map(split(n, m * (k + 8), 16), |part| {
             let (mut cross, mut totals) = (Mat::zeros(m, k), RunningSums::new(m));
             let height = totals.block_rows().min(part.len());

@@ -9,12 +9,13 @@ use faer::Mat;
 
 use super::contrast::{IcaContrast, Negentropy};
 use super::fit::FastIcaFit;
+use super::sample::Sample;
 use super::unmixing::{Convergence, Unmixing};
 use super::whitening::White;
 use super::{fixed_point, pairs};
 use crate::interface::{
-    COUNT, Context, Data, Method, POSITIVE, Place, Report, Result, Stop, WarningKind, choices,
-    estimator, settings,
+    Auto, COUNT, Context, Data, Method, POSITIVE, Place, Report, Result, Stop, WarningKind,
+    choices, estimator, settings,
 };
 use crate::numerics::linalg;
 
@@ -47,8 +48,8 @@ settings! {
         algorithm: IcaAlgorithm = IcaAlgorithm::Symmetric,
         /// The measure of non-Gaussianity: `logcosh`, `exp` or `cube`.
         contrast: IcaContrast = IcaContrast::Logcosh,
-        /// Random starts. The one with the highest contrast is kept.
-        starts: usize = 5 => COUNT,
+        /// Random starts. The one with the highest contrast is kept. `auto` is 5, cut short where they agree.
+        starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when 1 − |cosine| between each direction and its update is no larger.
         tolerance: f64 = 1e-14 => POSITIVE,
         /// The most iterations of one start, or under deflation of one component.
@@ -61,8 +62,10 @@ estimator!(FastIca => FastIcaFit);
 /// How often one start may turn pairs of its components and iterate again.
 const ESCAPES: usize = 4;
 
-/// Rows for each source that bring a start close to the solution for all rows.
-const SAMPLE_PER_SOURCE: usize = 256;
+const STARTS: usize = 5;
+
+/// Where a sample is enough to separate the sources, so many starts that agree make more pointless.
+const AGREEING_STARTS: usize = 3;
 
 /// A direction this much smaller than the largest may be the rounding of a printed table.
 const PRINT_ROUNDING: f64 = 3e-5;
@@ -78,10 +81,19 @@ impl Method for FastIca {
         let white = White::of(data, rank, context)?;
         let negentropy = Negentropy::new(&white, self.contrast, context);
 
-        let mut best = self.solve_from(&negentropy, 0)?;
-        let mut contrasts = vec![best.contrast()];
-        for start in 1..self.starts {
-            let other = self.solve_from(&negentropy, start)?;
+        let first = Sample::of(&negentropy, 0);
+        let mut best = self.solve_from(&negentropy, first.as_ref(), 0)?;
+        let is_thrifty = self.starts.0.is_none() && self.algorithm == IcaAlgorithm::Symmetric;
+        let others = (1..AGREEING_STARTS).map(|start| random_rotation(rank, start, context));
+        let is_confirmed = match first.filter(|_| is_thrifty && best.stop.is_ok()) {
+            Some(sample) => sample.confirms(&negentropy, &best, others)?,
+            None => false,
+        };
+        let mut contrasts = vec![best.contrast(); if is_confirmed { AGREEING_STARTS } else { 1 }];
+        for start in 1..if is_confirmed { 0 } else { self.starts.0.unwrap_or(STARTS) } {
+            let known = Some(&best).filter(|best| is_thrifty && best.stop.is_ok());
+            let sample = Sample::of(&negentropy, start);
+            let other = self.solve_from(&negentropy.knowing(known), sample.as_ref(), start)?;
             contrasts.push(other.contrast());
             let gain = other.contrast() - best.contrast();
             let tied = gain.abs() <= self.agreement(&negentropy, &best);
@@ -97,7 +109,10 @@ impl Method for FastIca {
         let mut report = Report::new(-best.contrast(), best.stop, best.iterations)
             .with_last_change(best.change, self.tolerance);
         let level = best.contrast() - self.agreement(&negentropy, &best);
-        report.starts = self.starts;
+        report.starts = contrasts.len();
+        if let Some(rows) = Sample::size(&white).filter(|_| is_confirmed) {
+            report.record("screening_rows", rows as f64);
+        }
         report.starts_agreeing = contrasts.iter().filter(|&&contrast| contrast >= level).count();
         report.record("contrast", best.contrast());
         report.record("variance_explained", white.variance_explained);
@@ -131,43 +146,56 @@ impl FastIca {
         limits: Convergence,
     ) -> Result<Unmixing> {
         match self.algorithm {
-            IcaAlgorithm::Symmetric => fixed_point::symmetric(negentropy, from, limits),
+            IcaAlgorithm::Symmetric if Sample::size(negentropy.white).is_some() => {
+                // The last iteration is always in double precision.
+                let early = Convergence { iterations: limits.iterations - 1, ..limits };
+                let near = fixed_point::approach(negentropy, from, early)?;
+                fixed_point::symmetric(negentropy, (near.directions, near.iterations), limits)
+            }
+            IcaAlgorithm::Symmetric => fixed_point::symmetric(negentropy, (from, 0), limits),
             IcaAlgorithm::Deflation => fixed_point::deflation(negentropy, from, limits),
         }
     }
 
-    /// A random rotation. With many rows, its wandering first iterations are made on a sample of them.
-    fn first_directions(&self, negentropy: &Negentropy<'_>, start: usize) -> Result<Mat<f64>> {
-        let (rows, context) = (negentropy.white.rows(), negentropy.context);
-        let (k, n) = rows.shape();
-        let random = linalg::random_normal(k, k, &mut context.rng(start as u64));
-        let random = linalg::orthonormalise(random.as_ref());
-        let size = (SAMPLE_PER_SOURCE * k).max(4096);
-        if n < 4 * size {
-            return Ok(random);
-        }
-        let sample = Mat::from_fn(k, size, |a, i| rows[(a, (i * n / size + start) % n)]);
-        // A source that is nearly always 0 may leave the sample without full rank.
-        let Ok(white) = White::of(&Data::new(sample.transpose())?, k, context) else {
-            return Ok(random);
-        };
+    /// A random rotation, after its first iterations on the `sample` if there is one.
+    fn first_directions(
+        &self,
+        negentropy: &Negentropy<'_>,
+        sample: Option<&Sample>,
+        start: usize,
+    ) -> Result<Mat<f64>> {
+        let random = random_rotation(negentropy.white.rows().nrows(), start, negentropy.context);
+        let Some(sample) = sample else { return Ok(random) };
         let limits = Convergence { change: 1e-3, iterations: self.max_iterations.min(20) };
-        let rough =
-            self.iterate(&Negentropy::new(&white, self.contrast, context), random, limits)?;
-        let directions = linalg::product(white.whitener.as_ref(), rough.directions.as_ref());
-        Ok(linalg::orthonormalise(directions.as_ref()))
+        let negentropy = sample.negentropy(negentropy);
+        Ok(sample.to_all(&match self.algorithm {
+            IcaAlgorithm::Symmetric => {
+                fixed_point::approach(&negentropy, random, limits)?.directions
+            }
+            IcaAlgorithm::Deflation => {
+                fixed_point::deflation(&negentropy, random, limits)?.directions
+            }
+        }))
     }
 
     /// Iterates from a random rotation, and again for as long as turning pairs by 45° gains contrast.
-    fn solve_from(&self, negentropy: &Negentropy<'_>, start: usize) -> Result<Unmixing> {
+    fn solve_from(
+        &self,
+        negentropy: &Negentropy<'_>,
+        sample: Option<&Sample>,
+        start: usize,
+    ) -> Result<Unmixing> {
         let iterate = |directions: Mat<f64>, spent: usize| -> Result<Unmixing> {
             let limits =
                 Convergence { change: self.tolerance, iterations: self.max_iterations - spent };
             let rotation = self.iterate(negentropy, directions, limits)?;
             Ok(Unmixing { iterations: spent + rotation.iterations, ..rotation })
         };
-        let mut rotation = iterate(self.first_directions(negentropy, start)?, 0)?;
+        let mut rotation = iterate(self.first_directions(negentropy, sample, start)?, 0)?;
         for _ in 0..ESCAPES {
+            if negentropy.joined_by(rotation.directions.as_ref()).is_some() {
+                break;
+            }
             let Some(turned) = pairs::improve(negentropy, &rotation) else { break };
             if rotation.iterations >= self.max_iterations {
                 // Known to be false, with no iterations left to mend it.
@@ -192,6 +220,10 @@ impl FastIca {
             IcaAlgorithm::Deflation => numerical + negentropy.noise,
         }
     }
+}
+
+fn random_rotation(k: usize, start: usize, context: &Context) -> Mat<f64> {
+    linalg::orthonormalise(linalg::random_normal(k, k, &mut context.rng(start as u64)).as_ref())
 }
 
 /// Warns of whatever makes the components doubtful. `excess` descends in size.

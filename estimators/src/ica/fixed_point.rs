@@ -3,8 +3,8 @@
 use faer::{Col, Mat, MatRef};
 
 use super::contrast::Negentropy;
-use super::quasi_newton;
 use super::unmixing::{Convergence, Unmixing};
+use super::{quasi_newton, single};
 use crate::interface::{Result, Stop};
 use crate::numerics::linalg;
 
@@ -26,23 +26,62 @@ fn largest_change(old: MatRef<'_, f64>, new: MatRef<'_, f64>) -> f64 {
     (0..old.ncols()).map(change).fold(0.0, f64::max)
 }
 
-/// Updates all directions together, and takes the nearest orthogonal matrix.
-pub(super) fn symmetric(
+/// Single precision cannot tell smaller changes from its rounding.
+const SINGLE_CHANGE: f64 = 1e-11;
+
+/// After a change this small, the contrast follows from its slope to rounding.
+const LINEAR_CHANGE: f64 = 1e-13;
+
+/// The orthogonal matrix nearest to `update`, and how far that is from `directions`.
+fn nearest(directions: MatRef<'_, f64>, update: MatRef<'_, f64>) -> Result<(Mat<f64>, f64)> {
+    let svd = linalg::thin_svd(update)?;
+    let updated = linalg::product(svd.left.as_ref(), svd.right.transpose());
+    let change =
+        if update.ncols() > 1 { largest_change(directions, updated.as_ref()) } else { 0.0 };
+    Ok((updated, change))
+}
+
+/// Where the iterations in single precision ended.
+pub(super) struct Approach {
+    pub directions: Mat<f64>,
+    pub iterations: usize,
+    pub is_settled: bool,
+}
+
+/// The first iterations of [`symmetric`], in single precision.
+pub(super) fn approach(
     negentropy: &Negentropy<'_>,
     mut directions: Mat<f64>,
     limits: Convergence,
+) -> Result<Approach> {
+    let (mut iterations, mut is_settled) = (0, false);
+    while !is_settled && iterations < limits.iterations.min(GRACE - 2) {
+        negentropy.context.checkpoint(iterations, limits.iterations)?;
+        let update = single::update(negentropy, directions.as_ref());
+        let (updated, change) = nearest(directions.as_ref(), update.as_ref())?;
+        is_settled = change <= limits.change.max(SINGLE_CHANGE)
+            || negentropy.joined_by(updated.as_ref()).is_some();
+        (directions, iterations) = (updated, iterations + 1);
+    }
+    Ok(Approach { directions, iterations, is_settled })
+}
+
+/// Updates all directions together, and takes the nearest orthogonal matrix. It goes on from so many `iterations`.
+pub(super) fn symmetric(
+    negentropy: &Negentropy<'_>,
+    (mut directions, mut iterations): (Mat<f64>, usize),
+    limits: Convergence,
 ) -> Result<Unmixing> {
-    let k = directions.ncols();
-    let (mut iterations, mut previous) = (0, f64::INFINITY);
+    let mut previous = f64::INFINITY;
     loop {
         negentropy.context.checkpoint(iterations, limits.iterations)?;
+        if let Some(known) = negentropy.joined_by(directions.as_ref()) {
+            return Ok(known.clone());
+        }
         let moments = negentropy.moments(directions.as_ref());
         let update = &moments.cross - linalg::scale_columns(directions.as_ref(), &moments.slopes);
-        let svd = linalg::thin_svd(update.as_ref())?;
-        let updated = linalg::product(svd.left.as_ref(), svd.right.transpose());
-        let change =
-            if k > 1 { largest_change(directions.as_ref(), updated.as_ref()) } else { 0.0 };
-        directions = updated;
+        let (updated, change) = nearest(directions.as_ref(), update.as_ref())?;
+        let old = std::mem::replace(&mut directions, updated);
         iterations += 1;
         let stop = if change <= limits.change {
             Stop::Converged
@@ -54,7 +93,15 @@ pub(super) fn symmetric(
             previous = change;
             continue;
         };
-        let excess = negentropy.moments(directions.as_ref()).excess;
+        let extrapolated = |(a, excess): (usize, &f64)| {
+            let sign = linalg::inner(old.col(a), directions.col(a)).signum();
+            let step = sign * directions.col(a) - old.col(a);
+            excess + linalg::inner(moments.cross.col(a), step.as_ref())
+        };
+        let excess = match change <= LINEAR_CHANGE {
+            true => moments.excess.iter().enumerate().map(extrapolated).collect(),
+            false => negentropy.moments(directions.as_ref()).excess,
+        };
         return Ok(Unmixing { directions, excess, iterations, change, stop });
     }
 }

@@ -6,6 +6,8 @@ mod fit;
 mod fixed_point;
 mod pairs;
 mod quasi_newton;
+mod sample;
+mod single;
 mod unmixing;
 mod whitening;
 

@@ -134,6 +134,9 @@ pub(super) fn ascend(
     let mut window_start = (f64::NEG_INFINITY, f64::INFINITY);
     loop {
         negentropy.context.checkpoint(iterations, limits.iterations)?;
+        if let Some(known) = negentropy.joined_by(point.directions.as_ref()) {
+            return Ok(known.clone());
+        }
         let gradient = point.gradient(&signs);
         let newton = point.precondition(&gradient, noise);
         let change = newton.col_iter().map(|turn| 0.5 * turn.squared_norm_l2()).fold(0.0, f64::max);

@@ -1,8 +1,9 @@
 //! When an iteration over rotations stops, and where.
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 
 use crate::interface::Stop;
+use crate::numerics::linalg;
 
 /// When to stop.
 #[derive(Clone, Copy)]
@@ -13,6 +14,7 @@ pub(super) struct Convergence {
 }
 
 /// Where an iteration ended.
+#[derive(Clone)]
 pub(super) struct Unmixing {
     /// k × k and orthogonal, a direction to a column.
     pub directions: Mat<f64>,
@@ -28,4 +30,10 @@ impl Unmixing {
     pub(super) fn contrast(&self) -> f64 {
         self.excess.iter().map(|excess| excess.abs()).sum()
     }
+}
+
+/// The cosine between a direction of `one` and the nearest of `other`, for the direction that is matched worst.
+pub(super) fn least_cosine(one: MatRef<'_, f64>, other: MatRef<'_, f64>) -> f64 {
+    let cosines = linalg::product(other.transpose(), one);
+    cosines.col_iter().map(|cosines| cosines.norm_max()).fold(1.0, f64::min)
 }

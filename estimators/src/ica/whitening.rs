@@ -1,8 +1,10 @@
 //! Whitening that finds the data's rank after scaling its columns, so that units cannot hide a direction.
 
+use std::sync::OnceLock;
+
 use faer::{Mat, MatMut, MatRef};
 
-use crate::interface::{Context, Data, Error, Result, split};
+use crate::interface::{Context, Data, Error, Result, Work, split};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
 
@@ -20,6 +22,7 @@ pub(super) struct White {
     /// The share of the total variance that the components hold.
     pub variance_explained: f64,
     rows: Vec<f64>,
+    single_rows: OnceLock<Vec<f32>>,
 }
 
 impl White {
@@ -64,6 +67,7 @@ impl White {
         };
         Ok(Self {
             rows: whiten(centred, whitener.as_ref(), context),
+            single_rows: OnceLock::new(),
             sizes: (0..rank).map(size).collect(),
             variance_explained: (colourer.norm_l2() / factor.norm_l2()).powi(2),
             whitener,
@@ -75,6 +79,12 @@ impl White {
     pub(super) fn rows(&self) -> MatRef<'_, f64> {
         let k = self.whitener.ncols();
         MatRef::from_column_major_slice(&self.rows, k, self.rows.len() / k)
+    }
+
+    /// The same in single precision.
+    pub(super) fn single_rows(&self) -> MatRef<'_, f32> {
+        let rows = self.single_rows.get_or_init(|| self.rows.iter().map(|&z| z as f32).collect());
+        MatRef::from_column_major_slice(rows, self.rows().nrows(), self.rows().ncols())
     }
 }
 
@@ -127,6 +137,7 @@ impl Scaled {
 fn whiten(centred: Centred<'_>, whitener: MatRef<'_, f64>, context: &Context) -> Vec<f64> {
     let ((n, d), k) = (centred.shape(), whitener.ncols());
     let transposed = whitener.transpose().to_owned();
+    context.count(Work::flops(2 * d * k), n);
     let mut white = vec![0.0; n * k];
     let mut rest = white.as_mut_slice();
     let parts = split(n, d * k, 16)

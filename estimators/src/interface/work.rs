@@ -1,5 +1,6 @@
 //! A count of the arithmetic that a fit has to do, to hold its time against the machine's limits.
 
+use std::ops::{Add, AddAssign};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Operations on doubles. One in single precision counts as a half.
@@ -19,6 +20,26 @@ impl Work {
 
     pub(crate) const fn flops(flops: usize) -> Self {
         Self { flops, ..Self::NONE }
+    }
+}
+
+impl Add for Work {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            flops: self.flops + other.flops,
+            exponentials: self.exponentials + other.exponentials,
+            logarithms: self.logarithms + other.logarithms,
+            divisions: self.divisions + other.divisions,
+            roots: self.roots + other.roots,
+        }
+    }
+}
+
+impl AddAssign for Work {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
     }
 }
 

@@ -3,6 +3,7 @@
 use pulp::Simd;
 
 use super::solver::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
+use crate::interface::Work;
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::simd;
 
@@ -29,6 +30,10 @@ impl TileLoss for SmoothedAbsolute {
             cells.previous.fill(Lanes::ZERO);
         }
         evaluate(self.width, tile, cells)
+    }
+
+    fn work(&self, _: &Tile<'_>) -> Work {
+        Work { flops: 17, divisions: 1, roots: 1, ..Work::NONE }
     }
 
     fn grain(&self) -> f64 {

@@ -1,5 +1,6 @@
 //! The starts and the tolerance of a fit, where they are left open.
 
+use super::solver::StartPlan;
 use crate::interface::{Auto, Guess};
 
 /// The settings `starts` and `tolerance`.
@@ -9,16 +10,16 @@ pub(super) struct OpenSettings {
     pub tolerance: Auto<f64>,
 }
 
-const STARTS: usize = 8;
+pub(super) const STARTS: usize = 8;
 
 /// On real counts and ratings this left the subspace within about a degree of the optimum's, where 1e-6 left up to eight.
 const LARGE_TOLERANCE: f64 = 1e-7;
 
 impl OpenSettings {
     /// The starts and the tolerance on a table that `is_large` and sparse, or not, given the estimator's `usual` tolerance.
-    pub(super) fn resolve(self, is_large: bool, usual: f64) -> (usize, f64) {
+    pub(super) fn resolve(self, is_large: bool, usual: f64) -> (StartPlan, f64) {
         let (starts, tolerance) = if is_large { (1, LARGE_TOLERANCE) } else { (STARTS, usual) };
-        (self.starts.0.unwrap_or(starts), self.tolerance.0.unwrap_or(tolerance))
+        (StartPlan::of(self.starts, starts), self.tolerance.0.unwrap_or(tolerance))
     }
 
     /// Those that depart from the usual.

@@ -11,8 +11,8 @@ use super::factorisation::{Optimum, diverge, rows_that_are};
 use super::fit::{CellLaw, LowRankFit};
 use super::ridge;
 use super::solver::{
-    BestStart, Columns, Effort, Goal, Problem, RowStatus, Run, SAME_MINIMUM, Scored, Starts, Tile,
-    Tiles, Tiling, descend,
+    Columns, Effort, Goal, Multistart, Problem, RowStatus, Run, SAME_MINIMUM, SCREENING, Scored,
+    StartPlan, Starts, Tile, Tiles, Tiling, descend,
 };
 use super::units::SolverUnits;
 use crate::families::Family;
@@ -24,7 +24,7 @@ use crate::numerics::lanes::Lanes;
 pub(super) struct JointSettings<'a> {
     pub intercept: bool,
     pub ridge: Ridge,
-    pub starts: usize,
+    pub starts: StartPlan,
     pub goal: Goal,
     pub offset: &'a Offset,
 }
@@ -60,8 +60,8 @@ pub(super) fn fit(
         Ridge::HeldOut => {
             (path, unconverged) =
                 ridge::held_out_path(data, null.ridge, context, |training, ridge| {
-                    let settings =
-                        JointSettings { ridge: Ridge::Fixed(ridge), starts: 1, ..settings };
+                    let starts = StartPlan { count: 1, is_thrifty: false };
+                    let settings = JointSettings { ridge: Ridge::Fixed(ridge), starts, ..settings };
                     fit(family, settings, training, rank, context)
                 })?;
             path.iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(null.ridge, |best| best.0)
@@ -76,24 +76,34 @@ pub(super) fn fit(
     if intercept {
         starts.spectral.intercepts.clone_from(&null.intercepts);
     }
-    let run = |columns: Columns, goal: Goal| {
+    let run = |problem: &Problem<'_>, columns: Columns, goal: Goal| {
         let mut state = problem.state(columns);
         let effort = Effort::Within(ROW_TOLERANCE * goal.tolerance);
-        let ending = descend(&problem, &family, effort, &mut state, goal)?;
+        let ending = descend(problem, &family, effort, &mut state, goal)?;
         Ok(Run::new(state.columns, ending))
     };
     let margin = |objective| SAME_MINIMUM * problem.magnitude(&family, objective);
     let lowest = Mutex::new(f64::INFINITY);
-    let best = BestStart::of(&problem, settings.starts, margin, |index| {
-        let mut candidate = run(starts.get(&problem, index), goal)?;
+    let in_full = |problem: &Problem<'_>, columns: Columns| {
+        let mut candidate = run(problem, columns, goal)?;
         if ridge == 0.0 {
             let descended = candidate.ending.objective;
-            rescore(&problem, family, &mut candidate, margin(descended));
+            rescore(problem, family, &mut candidate, margin(descended));
             let mut lowest = lowest.lock().unwrap_or_else(PoisonError::into_inner);
             *lowest = lowest.min(descended);
         }
         Ok(candidate)
-    })?;
+    };
+    // Without a ridge a start may run off along a few rows, which no sample would show.
+    let is_thrifty = settings.starts.is_thrifty && ridge > 0.0;
+    let best = Multistart {
+        start: &|problem, index| Ok(starts.get(problem, index)),
+        run: &in_full,
+        screen: &|sample, columns, _| run(sample, columns, SCREENING),
+        margin: &margin,
+        is_smooth: true,
+    }
+    .best(&problem, StartPlan { is_thrifty, ..settings.starts })?;
 
     let solution =
         Optimum { problem, best: &best, units: &units, ridge, tolerance: goal.tolerance };
@@ -104,8 +114,9 @@ pub(super) fn fit(
     let constant = if intercept { null.unbounded.as_slice() } else { &[] };
     warn_of_unbounded(constant, report);
     if ridge == 0.0 {
-        let further =
-            |goal| run(best.candidate.columns.clone(), goal).map(|further| further.columns);
+        let further = |goal| {
+            run(&problem, best.candidate.columns.clone(), goal).map(|further| further.columns)
+        };
         let running = running_columns(&problem, family, &best.candidate, &scored, goal, further)?;
         let running = running.into_iter().filter(|j| !constant.contains(j)).collect();
         warn_of_runaways(&problem, &scored, running, report);

@@ -48,8 +48,14 @@ fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &Columns)) {
     let plain = Data::new(values.as_ref()).unwrap();
     for data in [plain.clone(), plain.with_weights(weights.as_ref()).unwrap()] {
         let tiles = Tiles::new(&data, Tiling::new(RANK, RIDGE), &context);
-        let problem =
-            Problem { tiles: &tiles, rank: RANK, intercept: true, ridge: RIDGE, context: &context };
+        let problem = Problem {
+            tiles: &tiles,
+            rank: RANK,
+            intercept: true,
+            ridge: RIDGE,
+            context: &context,
+            known: None,
+        };
         simd::on_each_arch(|| {
             families.iter().for_each(|&family| check(family, &problem, &columns))
         });

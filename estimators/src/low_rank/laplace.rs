@@ -11,13 +11,13 @@ use super::design_checks::tiles_to_fit;
 use super::factorisation::Optimum;
 use super::fit::{CellLaw, LowRankFit};
 use super::solver::{
-    BestStart, Curvature, Effort, Ending, Goal, Problem, Run, SquaredError, Starts, State, Tiling,
-    descend, solver_memory,
+    Columns, Curvature, Effort, Ending, Goal, Multistart, Problem, Run, SCREENING, SquaredError,
+    StartPlan, Starts, State, Tiling, descend, solver_memory,
 };
 use super::units::SolverUnits;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Size, Stop, estimator,
-    settings,
+    Accepts, Auto, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Size, Stop,
+    estimator, settings,
 };
 
 settings! {
@@ -37,8 +37,8 @@ settings! {
         intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective.
         ridge as Ridge: f64 = 0.0 => 0.0..,
-        /// Starting points: the first from a singular value decomposition of the clipped data, the rest random.
-        starts: usize = 4 => COUNT,
+        /// Starting points: the first from a singular value decomposition of the clipped data, the rest random. `auto` is 4, cut short where they agree.
+        starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when a sharper loss lets the columns gain less than this share of the objective.
         tolerance: f64 = 1e-7 => POSITIVE,
         /// The most iterations of each start, over all degrees of smoothing.
@@ -47,6 +47,8 @@ settings! {
 }
 
 estimator!(Laplace => LowRankFit);
+
+const STARTS: usize = 4;
 
 /// The objective has many shallow corners, so starts this close, relatively, are in the same valley.
 const SAME_VALLEY: f64 = 1e-4;
@@ -67,7 +69,7 @@ impl Method for Laplace {
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts)
+        solver_memory(size, self.starts.0.unwrap_or(STARTS))
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
@@ -79,17 +81,27 @@ impl Method for Laplace {
         let starts = Starts::new(&problem, false, |tile, j| spreads.clip(tile.values[j], j))?;
         let goal = Goal { tolerance, iterations: self.max_iterations };
         let sharpest = &SmoothedAbsolute::SHARPEST;
-        let margin = |objective: f64| SAME_VALLEY * (objective + tolerance * tiles.weight);
-        let best = BestStart::of(&problem, self.starts, margin, |index| {
-            let mut state = problem.state(starts.get(&problem, index));
-            let mut ending = sharpen(&problem, &mut state, goal)?;
-            if self.starts > 1 {
+        let plan = StartPlan::of(self.starts, STARTS);
+        let run = |problem: &Problem<'_>, columns: Columns| {
+            let mut state = problem.state(columns);
+            let mut ending = sharpen(problem, &mut state, goal)?;
+            if plan.count > 1 {
                 // Starts stop at different degrees of smoothing, and must be compared at none.
                 let scored = problem.score(sharpest, &state.columns);
                 ending.objective = problem.objective_of(&scored, &state.columns).0;
             }
             Ok(Run::new(state.columns, ending))
-        })?;
+        };
+        let best = Multistart {
+            start: &|problem, index| Ok(starts.get(problem, index)),
+            run: &run,
+            screen: &|sample, columns, first| {
+                find_valley(sample, columns, typical(first.ending.objective / tiles.weight))
+            },
+            margin: &|objective| SAME_VALLEY * (objective + tolerance * tiles.weight),
+            is_smooth: false,
+        }
+        .best(&problem, plan)?;
 
         let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
         let (mut model, scored, error) = solution.finish(sharpest)?;
@@ -106,12 +118,31 @@ const SHARPENING: f64 = 0.1;
 /// Smoothing wider than this share of the mean residual still biases the subspace.
 const FINE: f64 = 0.02;
 
+/// Outliers can make the residuals far larger than the data's robust scale, which is 1.
+fn typical(residual: f64) -> f64 {
+    residual.clamp(SmoothedAbsolute::SHARPEST.width, 1.0)
+}
+
+/// Descends to a loss that is still smooth at the size of a typical `residual`, the same for every start.
+fn find_valley(sample: &Problem<'_>, columns: Columns, residual: f64) -> Result<Run> {
+    let mut state = sample.state(columns);
+    sample.pass(&SquaredError, &mut state, Effort::OneStep, Curvature::None);
+    let mut stage = |residual: f64, goal: Goal| {
+        let loss = SmoothedAbsolute { width: SHARPENING * residual, residual };
+        descend(sample, &loss, Effort::Within(1e-2 * goal.tolerance), &mut state, goal)
+    };
+    let wider = std::iter::successors(Some(1.0), |wider| Some(SHARPENING * wider));
+    for wider in wider.take_while(|&wider| SHARPENING * wider > residual) {
+        stage(wider, Goal { tolerance: 1e-4, ..SCREENING })?;
+    }
+    let ending = stage(residual, SCREENING)?;
+    Ok(Run::new(state.columns, ending))
+}
+
 /// Descends on ever sharper losses, until one leaves the columns nothing to gain.
 fn sharpen(problem: &Problem<'_>, state: &mut State, goal: Goal) -> Result<Ending> {
     let tiles = problem.tiles;
     let squares = problem.pass(&SquaredError, state, Effort::OneStep, Curvature::None).objective;
-    // Outliers can make the residuals far larger than the data's robust scale, which is 1.
-    let typical = |residual: f64| residual.clamp(SmoothedAbsolute::SHARPEST.width, 1.0);
     let mut residual = typical((squares / tiles.weight).sqrt());
     let (mut width, mut iterations) = (residual, 0);
     loop {

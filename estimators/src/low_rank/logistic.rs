@@ -4,13 +4,14 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent: every row brings its own scores, and
 //! their errors do not average out. Without a ridge ordinary data has no finite optimum.
 
+use super::effort::STARTS;
 use super::exponential::{self, JointSettings};
 use super::fit::LowRankFit;
-use super::solver::{Goal, solver_memory};
+use super::solver::{Goal, StartPlan, solver_memory};
 use crate::families::Family;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge, Size,
-    estimator, settings,
+    Accepts, Auto, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge,
+    Size, estimator, settings,
 };
 
 settings! {
@@ -29,8 +30,8 @@ settings! {
         intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n) or `held-out` (chosen on held-out cells).
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
-        /// Starting points: the first from a singular value decomposition, the rest random.
-        starts: usize = 8 => COUNT,
+        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree.
+        starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when a Newton step would gain less than this share of the objective.
         tolerance: f64 = 1e-10 => POSITIVE,
         /// The most iterations of each start.
@@ -56,12 +57,12 @@ impl Method for Logistic {
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts)
+        solver_memory(size, self.starts.0.unwrap_or(STARTS))
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         let Self { intercept, ridge, starts, tolerance, max_iterations: iterations } = *self;
-        let goal = Goal { tolerance, iterations };
+        let (starts, goal) = (StartPlan::of(starts, STARTS), Goal { tolerance, iterations });
         let settings = JointSettings { intercept, ridge, starts, goal, offset: &Offset::None };
         exponential::fit(Family::Bernoulli, settings, data, rank, context)
     }

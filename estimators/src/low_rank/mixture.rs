@@ -13,12 +13,12 @@ use super::factorisation::Optimum;
 use super::mixture_fit::MixtureFit;
 use super::mixture_loss::{MixtureLoss, keep_better};
 use super::solver::{
-    BestStart, Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, Run,
-    SquaredError, Starts, State, Tiling, Totals, descend, solver_memory,
+    Columns, Curvature, Effort, Ending, Goal, Multistart, Preconditioner, Problem, Run,
+    SquaredError, StartPlan, Starts, State, Tile, Tiling, Totals, descend, solver_memory,
 };
 use super::units::SolverUnits;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Error, Interval, MOST_COMPONENTS, Method, NoiseMixture,
+    Accepts, Auto, COUNT, Context, Data, Error, Interval, MOST_COMPONENTS, Method, NoiseMixture,
     Observation, POSITIVE, Place, Result, Size, Stop, WarningKind, estimator, settings,
 };
 use crate::numerics::lanes::Lanes;
@@ -53,8 +53,8 @@ settings! {
         proportions: Vec<f64> = Vec::new(),
         /// The means of a known mixture, if they are not zero.
         means: Vec<f64> = Vec::new(),
-        /// Starting points: least squares, then a decomposition of the clipped data, then random ones.
-        starts: usize = 4 => COUNT,
+        /// Starting points: least squares, then a decomposition of the clipped data, then random ones. `auto` is 4, cut short where they agree.
+        starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when an EM step changes the log-likelihood by less than this for each cell.
         tolerance: f64 = 1e-8 => POSITIVE,
         /// The most EM steps of each start.
@@ -63,6 +63,11 @@ settings! {
 }
 
 estimator!(Mixture => MixtureFit);
+
+const STARTS: usize = 4;
+
+/// What EM on a sample of the rows aims at.
+const SCREENING: Goal = Goal { tolerance: 1e-5, iterations: 200 };
 
 /// Rows have minima of their own, so starts this close in log-likelihood per cell have found the same fit.
 const SAME_FIT: f64 = 1e-2;
@@ -89,7 +94,7 @@ impl Method for Mixture {
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts)
+        solver_memory(size, self.starts.0.unwrap_or(STARTS))
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MixtureFit> {
@@ -105,27 +110,32 @@ impl Method for Mixture {
         let squares =
             descend(&unpenalised, &SquaredError, Effort::OneStep, &mut least_squares, ROUGH)?;
         let least_squares = least_squares.columns;
+        let scaled = known.as_ref().map(|noise| noise.mapped(0.0, units.scale.recip()));
         let em = Em {
             problem,
             settings: self,
-            known: known.as_ref().map(|noise| noise.mapped(0.0, units.scale.recip())),
+            goal: Goal { tolerance, iterations: self.max_iterations },
+            known: scaled.as_ref(),
             floor: (self.floor * (squares.objective / tiles.weight).sqrt()).max(LEAST_FLOOR),
         };
-        let mut best = BestStart::of(
-            &problem,
-            self.starts,
-            |_| SAME_FIT * tiles.weight,
-            |index| {
-                em.run(match index {
-                    0 => least_squares.clone(),
-                    1 => {
-                        Starts::new(&unpenalised, false, |tile, j| spreads.clip(tile.values[j], j))?
-                            .spectral
-                    }
-                    _ => starts.get(&problem, index),
-                })
+        let start = |problem: &Problem<'_>, index: usize| {
+            let clipped = |tile: &Tile<'_>, j: usize| spreads.clip(tile.values[j], j);
+            Ok(match index {
+                0 => least_squares.clone(),
+                1 => Starts::new(&Problem { ridge: 0.0, ..*problem }, false, clipped)?.spectral,
+                _ => starts.get(problem, index),
+            })
+        };
+        let mut best = Multistart {
+            start: &start,
+            run: &|_, columns| em.run(columns),
+            screen: &|sample, columns, _| {
+                Em { problem: *sample, goal: SCREENING, ..em }.run(columns)
             },
-        )?;
+            margin: &|_| SAME_FIT * tiles.weight,
+            is_smooth: false,
+        }
+        .best(&problem, StartPlan::of(self.starts, STARTS))?;
         em.reseat_rows(&mut best.candidate)?;
 
         let Learned { noise, history, .. } = &best.candidate.extra;
@@ -185,10 +195,12 @@ struct EStep {
 }
 
 /// EM in the solver's units.
+#[derive(Clone, Copy)]
 struct Em<'a> {
     problem: Problem<'a>,
     settings: &'a Mixture,
-    known: Option<NoiseMixture>,
+    goal: Goal,
+    known: Option<&'a NoiseMixture>,
     floor: f64,
 }
 
@@ -207,7 +219,7 @@ impl Em<'_> {
         let squares = unpenalised.pass(&SquaredError, &mut state, Effort::OneStep, Curvature::None);
         let residual = (squares.objective / problem.tiles.weight).sqrt().max(self.floor);
         problem.rebalance(&mut state)?;
-        let Some(known) = &self.known else {
+        let Some(known) = self.known else {
             return self.converge(self.visit(state, self.first_guess(residual)), Vec::new());
         };
         // A narrow component would pin each row to whichever cells it happens to start near.
@@ -267,7 +279,7 @@ impl Em<'_> {
 
     /// Over-relaxed EM. Only steps that lower the objective are kept, and only a plain one can converge.
     fn converge(&self, mut point: EStep, mut history: Vec<f64>) -> Result<Run<Learned>> {
-        let (limit, tolerance) = (self.settings.max_iterations, self.settings.tolerance);
+        let Goal { tolerance, iterations: limit } = self.goal;
         let initial = point.totals.objective;
         if !point.totals.objective.is_finite() {
             return Err(Error::numerical(
@@ -315,9 +327,7 @@ impl Em<'_> {
 
     /// EM leaves some rows in poor minima of their own. Moves those that a search improves, and goes on.
     fn reseat_rows(&self, best: &mut Run<Learned>) -> Result<()> {
-        if best.ending.stop != Stop::Converged
-            || best.ending.iterations >= self.settings.max_iterations
-        {
+        if best.ending.stop != Stop::Converged || best.ending.iterations >= self.goal.iterations {
             return Ok(());
         }
         let (problem, noise) = (&self.problem, best.extra.noise.clone());

@@ -2,7 +2,7 @@
 
 use super::e_step::{Term, expect, terms};
 use super::solver::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
-use crate::interface::{Context, NoiseMixture};
+use crate::interface::{Context, NoiseMixture, Work};
 use crate::numerics::lanes::Lanes;
 
 /// The negative log density as a loss. Its curvature is EM's weight Σ r_c/σ_c², which bounds the true one.
@@ -81,6 +81,17 @@ fn column_subsets(d: usize, size: usize) -> Vec<Vec<bool>> {
 impl TileLoss for MixtureLoss {
     fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
         expect(&self.terms, tile, cells)
+    }
+
+    fn work(&self, tile: &Tile<'_>) -> Work {
+        let count = self.terms.len();
+        Work {
+            flops: 16 * count + 5,
+            exponentials: if count == 2 { 1 } else { count },
+            logarithms: usize::from(!tile.margin.is_unweighted),
+            divisions: 1,
+            roots: 0,
+        }
     }
 
     /// A log-likelihood has no natural zero, so changes are measured against one unit a row.

@@ -34,7 +34,7 @@ settings! {
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
         /// Added to each row's log means: `none`, `row-totals` (their logarithm) or the name of a column.
         offset as Offset: Offset = Offset::None,
-        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, or 1 on a large sparse table.
+        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-10, or 1e-7 on a large sparse table.
         tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
@@ -74,7 +74,7 @@ impl Method for Poisson {
             self.open().resolve(lists && Sparse::is_large(data.shape()), TOLERANCE);
         let goal = Goal { tolerance, iterations: self.max_iterations };
         if lists {
-            return self.fit_listed(data, rank, &Search { starts: 0..starts, goal }, context);
+            return self.fit_listed(data, rank, &Search { starts: 0..starts.count, goal }, context);
         }
         data.permit_dense("`poisson` with weights or without a ridge", 4.0, context)?;
         let settings = JointSettings { intercept, ridge, starts, goal, offset };

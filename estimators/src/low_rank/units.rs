@@ -104,7 +104,7 @@ impl SolverUnits {
         context: &'a Context,
     ) -> Problem<'a> {
         let ridge = if ridge > 0.0 { ridge * self.scale / self.objective_unit(tiles) } else { 0.0 };
-        Problem { tiles, rank, intercept, ridge, context }
+        Problem { tiles, rank, intercept, ridge, context, known: None }
     }
 }
 

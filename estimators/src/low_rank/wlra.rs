@@ -13,8 +13,8 @@ use super::factorisation::{Factorisation, Optimum};
 use super::fit::{CellLaw, LowRankFit};
 use super::ridge::warn_of_unconverged;
 use super::solver::{
-    BestStart, Effort, Goal, Run, SAME_MINIMUM, SquaredError, Starts, Tiling, descend,
-    solver_memory,
+    Columns, Effort, Goal, Multistart, Problem, Run, SAME_MINIMUM, SCREENING, SquaredError,
+    StartPlan, Starts, Tiling, descend, solver_memory,
 };
 use super::sparse::{self, Chosen, Form, Law, Search};
 use super::units::SolverUnits;
@@ -58,7 +58,7 @@ settings! {
         intercept_ridge: Auto<f64> [f64] = Auto(None) => 0.0..,
         /// `descent` on the profiled objective, `alternating` least squares, or `em`.
         solver: WlraSolver = WlraSolver::Descent,
-        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, or 1 on a large sparse table.
+        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Draw the first start at random too, to study the solvers themselves.
         random_start: bool = false,
@@ -98,7 +98,7 @@ impl Method for Wlra {
         let (form, first) = (self.form(rank)?, usize::from(self.random_start));
         let (starts, tolerance) = self.open().resolve(self.is_large(data), TOLERANCE);
         let search = Search {
-            starts: first..first + starts,
+            starts: first..first + starts.count,
             goal: Goal { tolerance, iterations: self.max_iterations },
         };
         let lists =
@@ -140,6 +140,9 @@ impl Method for Wlra {
 }
 
 const TOLERANCE: f64 = 1e-12;
+
+/// With equal weights every minimum is the least, and further starts only show whether it is unique.
+const UNIFORM_STARTS: usize = 3;
 
 impl Wlra {
     /// Chooses the ridge on held-out cells, and with it an `intercept_ridge` that is not given.
@@ -189,23 +192,33 @@ impl Wlra {
         let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
         let starts = Starts::new(&problem, false, |tile, j| tile.values[j])?;
-        let margin = |objective| SAME_MINIMUM * problem.magnitude(&SquaredError, objective);
-        let best = BestStart::of(&problem, search.starts.len(), margin, |index| {
-            let mut state = problem.state(starts.get(&problem, search.starts.start + index));
+        let run = |problem: &Problem<'_>, columns: Columns, goal: Goal| {
+            let mut state = problem.state(columns);
             let ending = match self.solver {
                 WlraSolver::Descent => {
-                    descend(&problem, &SquaredError, Effort::OneStep, &mut state, goal)
+                    descend(problem, &SquaredError, Effort::OneStep, &mut state, goal)
                 }
-                WlraSolver::Alternating => iterate(&problem, &mut state, goal, &mut alternate),
+                WlraSolver::Alternating => iterate(problem, &mut state, goal, &mut alternate),
                 WlraSolver::Em => {
-                    let mut em = Filling::new(&problem, &mut state);
-                    iterate(&problem, &mut state, goal, &mut |problem, state| {
+                    let mut em = Filling::new(problem, &mut state);
+                    iterate(problem, &mut state, goal, &mut |problem, state| {
                         em.step(problem, state)
                     })
                 }
             }?;
             Ok(Run::new(state.columns, ending))
-        })?;
+        };
+        let is_thrifty = self.starts.0.is_none() && self.solver == WlraSolver::Descent;
+        let count =
+            if is_thrifty && tiles.is_uniform { UNIFORM_STARTS } else { search.starts.len() };
+        let best = Multistart {
+            start: &|problem, index| Ok(starts.get(problem, search.starts.start + index)),
+            run: &|problem, columns| run(problem, columns, goal),
+            screen: &|sample, columns, _| run(sample, columns, SCREENING),
+            margin: &|objective| SAME_MINIMUM * problem.magnitude(&SquaredError, objective),
+            is_smooth: true,
+        }
+        .best(&problem, StartPlan { count, is_thrifty })?;
 
         let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
         let (mut model, scored, residual) = solution.finish(&SquaredError)?;

@@ -10,7 +10,7 @@ use faer::{Mat, MatMut};
 use super::latent::NodeWeights;
 use super::likelihood::{Likelihood, SLOPE_LIMIT, WALL, slope_length};
 use super::posterior::PosteriorBlock;
-use crate::interface::{Error, Result};
+use crate::interface::{Error, Result, Work};
 use crate::numerics::linalg::{self, Cholesky};
 
 /// The most parameters, and parameters times nodes, for which the outer product is formed.
@@ -136,6 +136,7 @@ fn outer_product(likelihood: Likelihood<'_>, point: &[f64]) -> Mat<f64> {
         }
         linalg::add_lower_gram(sum.as_mut(), scores.transpose());
     };
+    likelihood.context.count(Work::flops(count * (2 * weights.len() + count)), patterns.len());
     let empty = || Mat::zeros(count, count);
     let parts = posterior.fold(likelihood.context, 4, empty, add);
     parts.into_iter().reduce(|total, part| total + part).unwrap_or_else(empty)

@@ -11,7 +11,7 @@ use super::latent::{NodeWeights, Quadrature};
 use super::patterns::Patterns;
 use super::posterior::{Posterior, PosteriorBlock};
 use crate::families::Family;
-use crate::interface::Context;
+use crate::interface::{Context, Work};
 use crate::numerics::linalg;
 
 /// Slopes of this length take a probability from 0.12 to 0.88 in a fifth of a standard deviation.
@@ -110,6 +110,8 @@ impl<'a> Likelihood<'a> {
             });
             linalg::multiply_add(sums.masses.as_mut(), 1.0, block.weights, loads.as_ref());
         };
+        let loads = posterior.design.nrows() * (1 + exposures.nrows());
+        self.context.count(Work::flops(2 * loads), self.patterns.len());
         let parts = posterior.fold(self.context, 16, empty, add);
         let total = parts.into_iter().reduce(|mut total, part| {
             total.log_likelihood += part.log_likelihood;

@@ -11,7 +11,7 @@ use pulp::Simd;
 
 use super::patterns::Patterns;
 use crate::families::Family;
-use crate::interface::{Context, blocks, split};
+use crate::interface::{Context, Work, blocks, split};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -88,7 +88,8 @@ impl<'a> Posterior<'a> {
             let most = (BLOCK_CELLS / size).clamp(8, 256).min(part.len());
             let (mut weights, mut features) = (Mat::zeros(size, most), Mat::zeros(inner, most));
             let (mut centres, mut log_likelihoods) = (Mat::zeros(width, most), vec![0.0; most]);
-            let mut total = empty();
+            let (mut total, mut kept) = (empty(), 0);
+            context.count(Work::flops(size * (2 * inner + 1)), part.len());
             for block in blocks(part, most.max(1)) {
                 let (first, count) = (block.start, block.len());
                 let (statistics, mut exposures) =
@@ -111,7 +112,10 @@ impl<'a> Posterior<'a> {
                 );
                 for (i, log_likelihood) in log_likelihoods.iter_mut().enumerate().take(count) {
                     let centre = centres.col_as_slice_mut(i);
-                    *log_likelihood += normalise(weights.col_as_slice_mut(i), &self.design, centre);
+                    let (log_sum, nodes) =
+                        normalise(weights.col_as_slice_mut(i), &self.design, centre);
+                    *log_likelihood += log_sum;
+                    kept += nodes;
                 }
                 let block = PosteriorBlock {
                     patterns: block,
@@ -121,6 +125,7 @@ impl<'a> Posterior<'a> {
                 };
                 add(&mut total, &block);
             }
+            context.count(Work { exponentials: 1, ..Work::flops(2 * width + 2) }, kept);
             total
         })
     }
@@ -143,7 +148,7 @@ impl<'a> Posterior<'a> {
 }
 
 /// Turns `logs` into weights that sum to 1, and writes their means of `design`'s columns to `centre`.
-/// Returns the log of the sum of the exponentials.
+/// Returns the log of the sum of the exponentials, and how many were taken.
 #[pulp::with_simd(normalise = simd::arch())]
 #[inline(always)]
 fn normalise_with<S: Simd>(
@@ -151,7 +156,7 @@ fn normalise_with<S: Simd>(
     logs: &mut [f64],
     design: &Mat<f64>,
     centre: &mut [f64],
-) -> f64 {
+) -> (f64, usize) {
     let largest = largest(lanes, logs);
     // Narrow posteriors leave most tiles empty, and the sums below cover only the span of the rest.
     let (mut first, mut end) = (logs.len(), 0);
@@ -178,7 +183,7 @@ fn normalise_with<S: Simd>(
     for (c, mean) in centre.iter_mut().enumerate().skip(1) {
         *mean = dot(lanes, weights, &design.col_as_slice(c)[span.clone()]);
     }
-    largest + total.ln()
+    (largest + total.ln(), span.len())
 }
 
 /// Independent running results, which hide the latency of each step.

@@ -1,11 +1,9 @@
-//! Sixteen rows side by side, and the matrix products and small solves on them.
+//! Sixteen rows side by side, and the small solves on them.
 //!
 //! Every row has its own k × k system. Laid out in lanes, sixteen of them are solved at the price of
 //! one, and a tile's products stay in the first-level cache.
 
 use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub};
-
-use pulp::Simd;
 
 pub(crate) const LANES: usize = 16;
 
@@ -97,119 +95,6 @@ pub(crate) fn dot(a: &[Lanes], b: &[Lanes]) -> Lanes {
         sum += *a * *b;
     }
     sum
-}
-
-/// `sum` += `factor` · `values`
-#[inline(always)]
-fn add_multiple<S: Simd, const N: usize>(
-    simd: S,
-    sum: &mut [f64; N],
-    factor: f64,
-    values: &[f64; N],
-) {
-    let factor = simd.splat_f64s(factor);
-    for (sum, &values) in S::as_mut_simd_f64s(sum).0.iter_mut().zip(S::as_simd_f64s(values).0) {
-        *sum = simd.mul_add_e_f64s(factor, values, *sum);
-    }
-}
-
-/// Columns of a panel that are multiplied at once: enough independent sums to keep the units busy.
-const GROUP: usize = 4;
-
-/// A d × width matrix, packed to multiply tiles from the right.
-pub(crate) struct PackedMatrix(Vec<[f64; GROUP]>);
-
-impl PackedMatrix {
-    pub(crate) fn new(d: usize, width: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
-        let padded = |j, c| if c < width { entry(j, c) } else { 0.0 };
-        let places = (0..width).step_by(GROUP).flat_map(|first| (0..d).map(move |j| (j, first)));
-        Self(places.map(|(j, first)| std::array::from_fn(|c| padded(j, first + c))).collect())
-    }
-
-    /// `product` (16 × width) = `cells` (16 × d) × this
-    #[inline(always)]
-    pub(crate) fn multiply<S: Simd>(&self, simd: S, cells: &[Lanes], product: &mut [Lanes]) {
-        for (group, product) in self.0.chunks_exact(cells.len()).zip(product.chunks_mut(GROUP)) {
-            let mut sums = [Lanes::ZERO; GROUP];
-            for (column, entries) in cells.iter().zip(group) {
-                for (sum, &entry) in sums.iter_mut().zip(entries) {
-                    add_multiple(simd, &mut sum.0, entry, &column.0);
-                }
-            }
-            for (c, sum) in sums.into_iter().enumerate() {
-                if let Some(product) = product.get_mut(c) {
-                    *product = sum;
-                }
-            }
-        }
-    }
-}
-
-/// `fitted` (16 × d) = `offsets` + `intercepts` + `scores` (16 × k) × `loadings`ᵀ, which is stored by rows.
-#[inline(always)]
-pub(crate) fn expand<S: Simd>(
-    simd: S,
-    (offsets, intercepts): (Lanes, &[f64]),
-    scores: &[Lanes],
-    loadings: &[f64],
-    fitted: &mut [Lanes],
-) {
-    let columns = loadings.chunks_exact(scores.len()).zip(intercepts);
-    for (fitted, (loadings, &intercept)) in fitted.iter_mut().zip(columns) {
-        let mut sum = Lanes::splat(intercept);
-        add_multiple(simd, &mut sum.0, 1.0, &offsets.0);
-        for (&loading, score) in loadings.iter().zip(scores) {
-            add_multiple(simd, &mut sum.0, loading, &score.0);
-        }
-        *fitted = sum;
-    }
-}
-
-/// Sums that fill one of the widest vectors.
-const SUMS: usize = 8;
-
-/// A d × width matrix of sums over rows.
-pub(crate) struct ColumnSums {
-    d: usize,
-    groups: Vec<[f64; SUMS]>,
-}
-
-impl ColumnSums {
-    pub(crate) fn new(d: usize, width: usize) -> Self {
-        Self { d, groups: vec![[0.0; SUMS]; d * width.div_ceil(SUMS)] }
-    }
-
-    /// this += `cells`ᵀ (d × 16) × `features` (16 × width)
-    #[inline(always)]
-    pub(crate) fn add_product<S: Simd>(&mut self, simd: S, cells: &[Lanes], features: &[Lanes]) {
-        for (group, features) in self.groups.chunks_exact_mut(self.d).zip(features.chunks(SUMS)) {
-            let mut by_row = [[0.0; SUMS]; LANES];
-            for (c, feature) in features.iter().enumerate() {
-                for (row, &value) in by_row.iter_mut().zip(&feature.0) {
-                    row[c] = value;
-                }
-            }
-            for (sums, column) in group.iter_mut().zip(cells) {
-                // Two chains of additions, each half as long to wait for.
-                let (mut even, mut odd) = (*sums, [0.0; SUMS]);
-                for lane in 0..LANES / 2 {
-                    add_multiple(simd, &mut even, column[2 * lane], &by_row[2 * lane]);
-                    add_multiple(simd, &mut odd, column[2 * lane + 1], &by_row[2 * lane + 1]);
-                }
-                add_multiple(simd, &mut even, 1.0, &odd);
-                *sums = even;
-            }
-        }
-    }
-
-    pub(crate) fn absorb(&mut self, other: &Self) {
-        let sums = self.groups.as_flattened_mut().iter_mut();
-        sums.zip(other.groups.as_flattened()).for_each(|(sum, other)| *sum += other);
-    }
-
-    pub(crate) fn get(&self, j: usize, c: usize) -> f64 {
-        self.groups[c / SUMS * self.d + j][c % SUMS]
-    }
 }
 
 /// The place of entry (a, b), b ≤ a, in a lower triangle packed by rows.

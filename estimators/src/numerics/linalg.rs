@@ -160,6 +160,19 @@ pub(crate) fn pseudo_inverse(matrix: MatRef<'_, f64>, cutoff: f64) -> Result<Mat
     Ok(product(scale_columns(right.as_ref(), &inverted).as_ref(), left.transpose()))
 }
 
+/// The inverse of a square matrix, or an error if it is singular.
+pub(crate) fn inverse(matrix: MatRef<'_, f64>) -> Result<Mat<f64>> {
+    let q = orthonormalise(matrix);
+    let (triangle, mut inverse) = (product(q.transpose(), matrix), q.transpose().to_owned());
+    triangular_solve::solve_upper_triangular_in_place(
+        triangle.as_ref(),
+        inverse.as_mut(),
+        Par::Seq,
+    );
+    require_finite(inverse.as_ref())?;
+    Ok(inverse)
+}
+
 /// Householder QR in place; returns the block factors.
 fn factor_qr(matrix: MatMut<'_, f64>) -> Mat<f64> {
     use qr::no_pivoting::factor;

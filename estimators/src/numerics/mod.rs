@@ -5,6 +5,7 @@ pub(crate) mod eigenpairs;
 pub(crate) mod gram;
 pub(crate) mod indexed;
 pub(crate) mod lanczos;
+pub(crate) mod lane_products;
 pub(crate) mod lanes;
 pub mod linalg;
 pub(crate) mod minimise;

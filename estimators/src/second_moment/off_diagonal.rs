@@ -5,7 +5,7 @@
 
 use faer::{Mat, MatMut, MatRef};
 
-use crate::interface::{Context, Result, Stop};
+use crate::interface::{Context, Result, Stop, Work};
 use crate::numerics::linalg::{self, Cholesky, Eigen, Svd};
 use crate::numerics::minimise::{Limits, minimise};
 
@@ -26,6 +26,12 @@ const SINGULAR_PIVOT: f64 = 1e-9;
 
 /// An axis this much shorter than the longest adds only rounding to LLᵀ.
 const EMPTY_AXIS: f64 = 1e-7;
+
+/// Above this many columns, the ways that spare passes over a d × d matrix pay.
+const MANY_COLUMNS: usize = 64;
+
+/// If no column holds more than this of the loadings' span, the normal equations' diagonal dominates.
+const SMALL_SHARE: f64 = 0.2;
 
 /// Where one start ended.
 pub(super) struct Solution {
@@ -79,6 +85,27 @@ impl<'a> OffDiagonal<'a> {
         );
         for (column, length) in gradient.chunks_mut(d).zip(lengths) {
             column.iter_mut().for_each(|g| *g /= -length);
+        }
+        objective / 4.0
+    }
+
+    /// The same less ‖S‖²/4, from one product. Its terms cancel, so it serves only far from the minimum.
+    fn expanded_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
+        let (s, (d, k)) = (self.covariance, (self.covariance.nrows(), lengths.len()));
+        let loadings = Mat::from_fn(d, k, |j, a| point[a * d + j] / lengths[a]);
+        let gram = linalg::product(loadings.transpose(), loadings.as_ref());
+        let mut product = linalg::product(s, loadings.as_ref());
+        let along: f64 = (0..k).map(|a| linalg::inner(product.col(a), loadings.col(a))).sum();
+        let mut objective = gram.squared_norm_l2() - 2.0 * along;
+        linalg::multiply_add(product.as_mut(), -1.0, loadings.as_ref(), gram.as_ref());
+        let left_out = self.unseen.iter().flat_map(|&(i, j)| [(i, j), (j, i)]);
+        for (i, j) in left_out.chain((0..d).map(|j| (j, j))) {
+            let fitted: f64 = (0..k).map(|a| loadings[(i, a)] * loadings[(j, a)]).sum();
+            objective -= fitted * (fitted - 2.0 * s[(i, j)]);
+            (0..k).for_each(|a| product[(i, a)] -= (s[(i, j)] - fitted) * loadings[(j, a)]);
+        }
+        for (at, slope) in gradient.iter_mut().enumerate() {
+            *slope = -product[(at % d, at / d)] / lengths[at / d];
         }
         objective / 4.0
     }
@@ -164,12 +191,19 @@ impl<'a> OffDiagonal<'a> {
         let start = (0..d * k)
             .map(|at| left[(at % d, at / d)] * values[at / d] * lengths[at / d])
             .collect();
+        let is_far = solution.iterations == 0 && d > MANY_COLUMNS;
+        // Below this slope, a step's gain is lost in the rounding of the expanded objective.
+        let least = if is_far { f64::EPSILON.sqrt() * self.covariance.norm_l2() } else { 0.0 };
         let limits = Limits {
-            gradient: 0.1 * tolerance * lengths[k - 1].powi(2).min(1.0),
+            gradient: least.max(0.1 * tolerance * lengths[k - 1].powi(2).min(1.0)),
             iterations: ROUND.min(max_iterations - solution.iterations),
         };
         let minimum = minimise(start, limits, context, &mut |point, gradient| {
-            self.scaled_objective(point, &lengths, gradient)
+            context.count(Work::flops(if is_far { 2 } else { 4 } * d * d), k);
+            match is_far {
+                true => self.expanded_objective(point, &lengths, gradient),
+                false => self.scaled_objective(point, &lengths, gradient),
+            }
         })?;
         solution.loadings = Mat::from_fn(d, k, |j, a| minimum.point[a * d + j] / lengths[a]);
         solution.iterations += minimum.iterations;
@@ -183,8 +217,8 @@ impl<'a> OffDiagonal<'a> {
         tolerance: f64,
         max_iterations: usize,
     ) -> Result<()> {
+        solution.objective = self.objective(solution.loadings.as_ref());
         for _ in 0..FINISHING_STEPS {
-            solution.objective = self.objective(solution.loadings.as_ref());
             let (step, singular) = self.gauss_newton(solution.loadings.as_ref())?;
             let relative = |j: usize| step.row(j).norm_l2() / self.covariance[(j, j)].sqrt();
             let varying = (0..step.nrows()).filter(|&j| self.covariance[(j, j)] > 0.0);
@@ -219,31 +253,18 @@ impl<'a> OffDiagonal<'a> {
             (0..used).map(|a| q[(j, a)] * (qqrq[(j, a)] - 2.0 * rq[(j, a)])).sum::<f64>()
         };
 
-        // Scaled to a unit diagonal, so that a column with large loadings does not look singular.
-        let mut normal = linalg::product(q, q.transpose());
-        let outside: Vec<f64> = (0..d).map(|j| (1.0 - normal[(j, j)]).max(f64::EPSILON)).collect();
-        for j in 0..d {
-            let column = normal.col_as_slice_mut(j);
-            column[j..]
-                .iter_mut()
-                .zip(&outside[j..])
-                .for_each(|(p, scale)| *p = *p * *p / (scale * outside[j]));
-            column[j] = 1.0 + 1e-3 * SINGULAR_PIVOT;
-        }
-        let mut diagonal = Mat::from_fn(d, 1, |j, _| prp(j) / outside[j]);
-        let determined = match Cholesky::new(normal) {
-            Some(factor) => {
-                factor.solve(diagonal.as_mut());
-                factor.pivots().all(|pivot| pivot > SINGULAR_PIVOT)
-            }
-            None => {
-                diagonal.fill(0.0);
-                false
-            }
+        let outside: Vec<f64> =
+            q.row_iter().map(|row| (1.0 - row.squared_norm_l2()).max(f64::EPSILON)).collect();
+        let right_side: Vec<f64> = (0..d).map(prp).collect();
+        let is_dominant =
+            d > MANY_COLUMNS && outside.iter().all(|&share| share > 1.0 - SMALL_SHARE);
+        let (diagonal, determined) = match is_dominant {
+            true => (diagonal_by_iteration(q, &outside, &right_side), true),
+            false => diagonal_by_cholesky(q, &outside, &right_side),
         };
 
         // Δ = (I − QQᵀ/2)(R − D) Q Σ⁻¹ Wᵀ
-        rq -= Mat::from_fn(d, used, |j, a| diagonal[(j, 0)] / outside[j] * q[(j, a)]);
+        rq -= Mat::from_fn(d, used, |j, a| diagonal[j] * q[(j, a)]);
         let inside = linalg::product(q.transpose(), rq.as_ref());
         linalg::multiply_add(rq.as_mut(), -0.5, q, inside.as_ref());
         let inverse_lengths: Vec<f64> = values[..used].iter().map(|length| 1.0 / length).collect();
@@ -254,6 +275,41 @@ impl<'a> OffDiagonal<'a> {
         let isolated = outside.iter().any(|&share| share <= 16.0 * f64::EPSILON);
         Ok((step, !determined || used < k || isolated))
     }
+}
+
+/// Solves (P∘P) x = `right`, where P = I − QQᵀ has the diagonal `outside`, and says whether x is unique.
+fn diagonal_by_cholesky(q: MatRef<'_, f64>, outside: &[f64], right: &[f64]) -> (Vec<f64>, bool) {
+    // Scaled to a unit diagonal, so that a column with large loadings does not look singular.
+    let (d, mut normal) = (q.nrows(), linalg::product(q, q.transpose()));
+    for j in 0..d {
+        let column = normal.col_as_slice_mut(j);
+        column[j..]
+            .iter_mut()
+            .zip(&outside[j..])
+            .for_each(|(p, scale)| *p = *p * *p / (scale * outside[j]));
+        column[j] = 1.0 + 1e-3 * SINGULAR_PIVOT;
+    }
+    let Some(factor) = Cholesky::new(normal) else { return (vec![0.0; d], false) };
+    let mut scaled = Mat::from_fn(d, 1, |j, _| right[j] / outside[j]);
+    factor.solve(scaled.as_mut());
+    let solution = (0..d).map(|j| scaled[(j, 0)] / outside[j]).collect();
+    (solution, factor.pivots().all(|pivot| pivot > SINGULAR_PIVOT))
+}
+
+/// The same by Jacobi's iteration, without forming P. With [`SMALL_SHARE`] each step quarters the error at least.
+fn diagonal_by_iteration(q: MatRef<'_, f64>, outside: &[f64], right: &[f64]) -> Vec<f64> {
+    let (d, k) = q.shape();
+    let rate = outside.iter().map(|p| (1.0 - p) / p).fold(f64::EPSILON, f64::max);
+    let mut x = vec![0.0; d];
+    for _ in 0..(f64::EPSILON.ln() / rate.ln()).ceil() as usize {
+        let weighted = Mat::from_fn(d, k, |j, a| x[j] * q[(j, a)]);
+        let spread = linalg::product(q, linalg::product(q.transpose(), weighted.as_ref()).as_ref());
+        for (j, x) in x.iter_mut().enumerate() {
+            let all: f64 = (0..k).map(|a| spread[(j, a)] * q[(j, a)]).sum();
+            *x = (right[j] - all + (1.0 - outside[j]).powi(2) * *x) / outside[j].powi(2);
+        }
+    }
+    x
 }
 
 #[cfg(test)]
@@ -275,6 +331,29 @@ mod tests {
             problem.scaled_objective(x, &[2.0, 0.5], gradient)
         });
         assert!(error < 1e-7, "{error}");
+    }
+
+    #[test]
+    fn the_expanded_objective_differs_by_a_constant() {
+        let root = random(6, 6, 0);
+        let covariance = &root * root.transpose();
+        let mut problem = OffDiagonal::new(covariance.as_ref()).without(&[(4, 1), (5, 4)]);
+        let (mut plain, mut expanded) = ([0.0; 12], [0.0; 12]);
+        let constant = problem.scaled_objective(&[0.0; 12], &[2.0, 0.5], &mut plain);
+        let point = random(12, 1, 1);
+        let gap = problem.scaled_objective(point.col_as_slice(0), &[2.0, 0.5], &mut plain)
+            - problem.expanded_objective(point.col_as_slice(0), &[2.0, 0.5], &mut expanded);
+        assert!((gap / constant - 1.0).abs() < 1e-12);
+        assert!(plain.iter().zip(expanded).all(|(a, b)| (a - b).abs() < 1e-11));
+    }
+
+    #[test]
+    fn both_ways_to_the_diagonal_agree() {
+        let (q, right) = (linalg::orthonormalise(random(150, 3, 4).as_ref()), random(150, 1, 5));
+        let outside: Vec<f64> = q.row_iter().map(|row| 1.0 - row.squared_norm_l2()).collect();
+        let (exact, _) = diagonal_by_cholesky(q.as_ref(), &outside, right.col_as_slice(0));
+        let found = diagonal_by_iteration(q.as_ref(), &outside, right.col_as_slice(0));
+        assert!(exact.iter().zip(found).all(|(a, b)| (a - b).abs() < 1e-10));
     }
 
     #[test]

@@ -192,7 +192,8 @@ impl Psi {
         };
         let context = &self.context;
         let tiles = Tiles::new(&Data::new(outcomes.rows.as_ref())?, Tiling::new(k, 0.0), context);
-        let problem = Problem { tiles: &tiles, rank: k, intercept: false, ridge: 0.0, context };
+        let problem =
+            Problem { tiles: &tiles, rank: k, intercept: false, ridge: 0.0, context, known: None };
         let scored = problem.score(loss, &Columns { loadings: basis, intercepts: vec![0.0; d] });
 
         let terms = || {

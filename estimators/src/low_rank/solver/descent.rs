@@ -39,6 +39,8 @@ const LONGEST_ROUND: usize = 64;
 const STALL: f64 = 1e-3;
 
 /// Improves `state` under `loss`, whose rows are solved with `effort`.
+///
+/// If it is heading for the problem's known minimum, its columns are moved there, and its scores are left behind.
 pub(crate) fn descend(
     problem: &Problem<'_>,
     loss: &dyn Loss,
@@ -72,7 +74,7 @@ pub(crate) fn descend(
 
         // In these units the objective and its curvature are both about 1.
         let (origin, unit) = (state.columns.clone(), magnitude.sqrt());
-        let mut best = objective;
+        let (mut best, mut joined) = (objective, None);
         let mut profile = |step: &[f64], slopes: &mut [f64]| {
             let (objective, gradient) = if step.iter().all(|&x| x == 0.0) {
                 (objective, gradient.clone())
@@ -84,10 +86,15 @@ pub(crate) fn descend(
                 if there.objective <= best {
                     best = there.objective;
                     std::mem::swap(state, &mut trial);
+                    let magnitude = problem.magnitude(loss, best);
+                    joined =
+                        problem.known.filter(|it| it.attracts(&state.columns, best, magnitude));
                 }
                 (there.objective, gradient)
             };
-            slopes.iter_mut().zip(gradient).for_each(|(slope, g)| *slope = g / unit);
+            // Without a slope the round ends.
+            let per_unit = if joined.is_some() { f64::INFINITY } else { unit };
+            slopes.iter_mut().zip(gradient).for_each(|(slope, g)| *slope = g / per_unit);
             objective / magnitude
         };
         let limits = Limits {
@@ -96,6 +103,11 @@ pub(crate) fn descend(
         };
         let start = vec![0.0; gradient.len()];
         iterations += minimise(start, limits, problem.context, &mut profile)?.iterations;
+        if let Some(known) = joined {
+            let (objective, stop) = (known.objective, Stop::Converged);
+            state.columns.clone_from(known.columns);
+            return Ok(Ending { objective, stop, iterations, change: 0.0, gain });
+        }
         round = (2 * round).min(LONGEST_ROUND);
         problem.rebalance(state)?;
     }

@@ -4,6 +4,7 @@ use pulp::Simd;
 
 use super::tiles::Tile;
 use crate::families::Family;
+use crate::interface::Work;
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss, weighted_losses};
 
@@ -28,6 +29,9 @@ pub(crate) trait TileLoss: Sync {
     /// Each row's weighted loss at `cells.fitted`. Fills in the slopes and curvatures.
     fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes;
 
+    /// What that takes for each cell.
+    fn work(&self, tile: &Tile<'_>) -> Work;
+
     /// The row loss below which tolerances stop being relative, so that a perfect fit can converge.
     fn grain(&self) -> f64;
 
@@ -46,7 +50,15 @@ pub(crate) trait TileLoss: Sync {
 impl TileLoss for Family {
     fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
         let Cells { fitted, slopes, curvatures, .. } = cells;
-        self.losses([tile.values, tile.weights, fitted], slopes, curvatures)
+        let cells = [tile.values, tile.weights, fitted];
+        match tile.margin.is_unweighted {
+            true => self.unweighted_losses(cells, slopes, curvatures),
+            false => self.losses(cells, slopes, curvatures),
+        }
+    }
+
+    fn work(&self, tile: &Tile<'_>) -> Work {
+        self.cell_work(tile.margin.is_unweighted)
     }
 
     fn grain(&self) -> f64 {
@@ -71,6 +83,10 @@ impl TileLoss for SquaredError {
     fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
         let Cells { fitted, slopes, curvatures, .. } = cells;
         weighted_losses(self, tile.values, tile.weights, fitted, slopes, curvatures)
+    }
+
+    fn work(&self, _: &Tile<'_>) -> Work {
+        Work::flops(5)
     }
 
     /// Residuals under 10⁻⁴ of the data carry enough rounding error to hide a relative 10⁻¹².

@@ -3,11 +3,12 @@
 use faer::Mat;
 use pulp::Simd;
 
-use super::columns::{Columns, State};
+use super::columns::{Columns, KnownMinimum, State};
 use super::rows::{Effort, Loss, PackedColumns, RowSolver};
 use super::tiles::{Part, Tile, Tiles};
-use crate::interface::{Context, Result, Size};
-use crate::numerics::lanes::{ColumnSums, LANES, Lanes, dot, packed};
+use crate::interface::{Context, Result, Size, Work};
+use crate::numerics::lane_products::ColumnSums;
+use crate::numerics::lanes::{LANES, Lanes, dot, packed};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -19,6 +20,8 @@ pub(crate) struct Problem<'a> {
     pub intercept: bool,
     pub ridge: f64,
     pub context: &'a Context,
+    /// A descent that is heading there goes no further.
+    pub known: Option<KnownMinimum<'a>>,
 }
 
 /// Which curvature of each column's parameters a pass adds up.
@@ -175,7 +178,9 @@ impl Problem<'_> {
                 };
                 (objectives, std::array::from_fn::<_, LANES, _>(status))
             };
-            part.tiles().zip(scores.chunks_mut(k)).map(score_tile).collect::<Vec<_>>()
+            let scored: Vec<_> = part.tiles().zip(scores.chunks_mut(k)).map(score_tile).collect();
+            self.context.count(solver.work, LANES * self.tiles.columns);
+            scored
         });
         let objectives = parts.iter().flatten().map(|tile| tile.0).collect();
         let statuses = parts.iter().flatten().flat_map(|tile| tile.1).collect();
@@ -235,11 +240,11 @@ impl Problem<'_> {
 /// Roughly, the least share of any direction of an orthonormal design that each row's cells hold.
 #[pulp::with_simd(observed_shares = simd::arch())]
 #[inline(always)]
-fn observed_shares_with<S: Simd>(simd: S, solver: &mut RowSolver<'_>, tile: &Tile<'_>) -> Lanes {
+fn observed_shares_with<S: Simd>(_: S, solver: &mut RowSolver<'_>, tile: &Tile<'_>) -> Lanes {
     for (observed, w) in solver.cells.curvatures.iter_mut().zip(tile.weights) {
         *observed = Lanes::from_fn(|l| if w[l] > 0.0 { 1.0 } else { 0.0 });
     }
-    solver.factor_equations(simd, Lanes::ZERO);
+    solver.factor_equations(Lanes::ZERO);
     solver.least_pivots()
 }
 
@@ -248,7 +253,7 @@ type Solve<'a> = dyn Fn(&mut RowSolver<'_>, &Tile<'_>, &mut [Lanes]) -> Lanes + 
 #[pulp::with_simd(add_up = simd::arch())]
 #[inline(always)]
 fn add_up_with<S: Simd>(
-    simd: S,
+    _: S,
     problem: &Problem<'_>,
     design: &PackedColumns,
     part: &Part,
@@ -273,7 +278,8 @@ fn add_up_with<S: Simd>(
         for (a, feature) in features.iter_mut().enumerate() {
             *feature = if a < k { scores[a] * counts } else { counts };
         }
-        gradient.add_product(simd, &solver.cells.slopes, &features);
+        gradient.add_product(&solver.cells.slopes, &features);
+        solver.work += Work::flops(2 * (width + pairs));
         if wanted == Curvature::None {
             continue;
         }
@@ -285,8 +291,9 @@ fn add_up_with<S: Simd>(
                 products[packed(a, b)] = if b < k { feature * scores[b] } else { feature };
             }
         }
-        curvature.add_product(simd, &solver.cells.curvatures, &products);
+        curvature.add_product(&solver.cells.curvatures, &products);
     }
+    problem.context.count(solver.work, LANES * d);
     let tallies = tallies.iter().map(Lanes::sum).collect();
     Totals { objective: objective.sum(), gradient, curvature, tallies }
 }

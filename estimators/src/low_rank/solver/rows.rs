@@ -6,7 +6,9 @@ use super::columns::Columns;
 use super::loss::{Cells, SquaredError, TileLoss};
 use super::tiles::Tile;
 use crate::families::Family;
-use crate::numerics::lanes::{self, LANES, Lanes, PackedMatrix, dot, packed, triangle};
+use crate::interface::Work;
+use crate::numerics::lane_products::PackedMatrix;
+use crate::numerics::lanes::{self, LANES, Lanes, dot, packed, triangle};
 use crate::simd;
 
 /// How hard to work on the rows.
@@ -69,8 +71,9 @@ impl Loss for SquaredError {
 pub(crate) struct PackedColumns {
     rank: usize,
     ridge: f64,
-    intercepts: Vec<f64>,
     by_rows: Vec<f64>,
+    /// bᵀ above Vᵀ.
+    to_fitted: PackedMatrix,
     loadings: PackedMatrix,
     /// Row j holds vⱼvⱼᵀ, so that one product gives every row's normal equations.
     outer_products: PackedMatrix,
@@ -88,7 +91,10 @@ impl PackedColumns {
         Self {
             rank,
             ridge,
-            intercepts: columns.intercepts.clone(),
+            to_fitted: PackedMatrix::new(rank + 1, d, |a, j| match a {
+                0 => columns.intercepts[j],
+                _ => v[(j, a - 1)],
+            }),
             loadings: PackedMatrix::new(d, rank, |j, a| v[(j, a)]),
             outer_products: PackedMatrix::new(d, pairs.len(), |j, c| {
                 v[(j, pairs[c].0)] * v[(j, pairs[c].1)]
@@ -109,12 +115,14 @@ pub(crate) struct RowSolver<'a> {
     newton: Vec<Lanes>,
     direction: Vec<Lanes>,
     trial: Vec<Lanes>,
+    /// What has been done, for one cell of each tile.
+    pub work: Work,
 }
 
 impl<'a> RowSolver<'a> {
     pub(crate) fn new(design: &'a PackedColumns) -> Self {
         let zeros = |length: usize| vec![Lanes::ZERO; length];
-        let (d, k) = (design.intercepts.len(), design.rank);
+        let (d, k) = (design.by_rows.len() / design.rank, design.rank);
         let cells = Cells {
             fitted: zeros(d),
             slopes: zeros(d),
@@ -125,7 +133,8 @@ impl<'a> RowSolver<'a> {
             scratch: Vec::new(),
         };
         let factor = zeros(packed(k, 0));
-        Self { design, cells, factor, newton: zeros(k), direction: zeros(k), trial: zeros(k) }
+        let (newton, direction, trial) = (zeros(k), zeros(k), zeros(k));
+        Self { design, cells, factor, newton, direction, trial, work: Work::NONE }
     }
 
     /// Improves `scores` and returns each row's objective there, its share of the ridge included.
@@ -164,7 +173,8 @@ impl<'a> RowSolver<'a> {
         tile: &Tile<'_>,
         scores: &[Lanes],
     ) -> Lanes {
-        objective_at(self, loss, tile, scores)
+        self.trial.copy_from_slice(scores);
+        self.evaluate_trial(loss, tile)
     }
 
     /// Takes the step that convergence left over, which doubles the digits, where it is small.
@@ -195,9 +205,9 @@ impl<'a> RowSolver<'a> {
 
     /// Factors the normal equations that the cells' curvatures give, plus `damping` on the diagonal.
     #[inline(always)]
-    pub(crate) fn factor_equations<S: Simd>(&mut self, simd: S, damping: Lanes) {
+    pub(crate) fn factor_equations(&mut self, damping: Lanes) {
         let design = self.design;
-        design.outer_products.multiply(simd, &self.cells.curvatures, &mut self.factor);
+        design.outer_products.multiply(&self.cells.curvatures, &mut self.factor);
         for a in 0..design.rank {
             self.factor[packed(a, a)] += damping + design.ridge;
         }
@@ -211,6 +221,7 @@ impl<'a> RowSolver<'a> {
     pub(crate) fn discount_leverage(&mut self, tile: &Tile<'_>, background: f64) {
         /// Keeps a column that the scores absorb wholly from having no scale at all.
         const LEAST_SHARE: f64 = 1e-10;
+        self.work += Work::flops(self.design.rank * (self.design.rank + 2) + 5);
         let columns = self.design.by_rows.chunks_exact(self.design.rank).zip(tile.weights);
         for (curvature, (loadings, &weights)) in self.cells.curvatures.iter_mut().zip(columns) {
             for (entry, &loading) in self.trial.iter_mut().zip(loadings) {
@@ -224,11 +235,11 @@ impl<'a> RowSolver<'a> {
     }
 
     #[inline(always)]
-    fn evaluate_trial<S: Simd>(&mut self, simd: S, loss: &dyn TileLoss, tile: &Tile<'_>) -> Lanes {
+    fn evaluate_trial(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) -> Lanes {
         let (design, cells) = (self.design, &mut self.cells);
         std::mem::swap(&mut cells.fitted, &mut cells.previous);
-        let constants = (tile.margin.offsets, design.intercepts.as_slice());
-        lanes::expand(simd, constants, &self.trial, &design.by_rows, &mut cells.fitted);
+        design.to_fitted.multiply_affine(&tile.margin.offsets, &self.trial, &mut cells.fitted);
+        self.work += Work::flops(2 * design.rank) + loss.work(tile);
         let losses = loss.evaluate(tile, cells);
         cells.fresh = false;
         losses + dot(&self.trial, &self.trial) * (0.5 * design.ridge)
@@ -239,8 +250,8 @@ impl<'a> RowSolver<'a> {
     /// A `damped` step is no longer than the scores themselves, plus a little. The damping vanishes
     /// with the gradient, so convergence stays quadratic.
     #[inline(always)]
-    fn find_step<S: Simd>(&mut self, simd: S, damped: bool) -> Lanes {
-        self.design.loadings.multiply(simd, &self.cells.slopes, &mut self.newton);
+    fn find_step(&mut self, damped: bool) -> Lanes {
+        self.design.loadings.multiply(&self.cells.slopes, &mut self.newton);
         for (slope, &score) in self.newton.iter_mut().zip(&self.trial) {
             *slope += score * self.design.ridge;
         }
@@ -250,7 +261,8 @@ impl<'a> RowSolver<'a> {
             let reach = (REACH / self.design.longest).powi(2);
             damping = Lanes::from_fn(|l| (slopes[l] / (scores[l] + reach)).sqrt());
         }
-        self.factor_equations(simd, damping);
+        self.factor_equations(damping);
+        self.work += Work::flops(self.design.rank * (self.design.rank + 3));
         lanes::forward(&self.factor, &mut self.newton);
         let decrement = dot(&self.newton, &self.newton);
         lanes::backward(&self.factor, &mut self.newton);
@@ -259,15 +271,15 @@ impl<'a> RowSolver<'a> {
 
     /// Sends a row back to zero if its old scores, far out, have become worse than none.
     #[inline(always)]
-    fn drop_stale<S: Simd>(&mut self, simd: S, loss: &dyn TileLoss, tile: &Tile<'_>) {
+    fn drop_stale(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) {
         let far = (SATURATED / self.design.longest).powi(2);
         if dot(&self.trial, &self.trial).0.iter().all(|&square| square < far) {
             return;
         }
-        let old = self.evaluate_trial(simd, loss, tile);
+        let old = self.evaluate_trial(loss, tile);
         self.direction.copy_from_slice(&self.trial);
         self.trial.fill(Lanes::ZERO);
-        let none = self.evaluate_trial(simd, loss, tile);
+        let none = self.evaluate_trial(loss, tile);
         for (trial, score) in self.trial.iter_mut().zip(&self.direction) {
             *trial = select(|l| old[l] <= none[l], *score, Lanes::ZERO);
         }
@@ -282,7 +294,7 @@ fn select(first: impl Fn(usize) -> bool, a: Lanes, b: Lanes) -> Lanes {
 #[pulp::with_simd(take_steps = simd::arch())]
 #[inline(always)]
 fn take_steps_with<S: Simd>(
-    simd: S,
+    _: S,
     solver: &mut RowSolver<'_>,
     loss: &dyn TileLoss,
     tile: &Tile<'_>,
@@ -291,8 +303,8 @@ fn take_steps_with<S: Simd>(
 ) {
     solver.trial.copy_from_slice(scores);
     for _ in 0..count {
-        solver.evaluate_trial(simd, loss, tile);
-        solver.find_step(simd, false);
+        solver.evaluate_trial(loss, tile);
+        solver.find_step(false);
         for (trial, &step) in solver.trial.iter_mut().zip(&solver.newton) {
             *trial = *trial - step;
         }
@@ -300,24 +312,11 @@ fn take_steps_with<S: Simd>(
     scores.copy_from_slice(&solver.trial);
 }
 
-#[pulp::with_simd(objective_at = simd::arch())]
-#[inline(always)]
-fn objective_at_with<S: Simd>(
-    simd: S,
-    solver: &mut RowSolver<'_>,
-    loss: &dyn TileLoss,
-    tile: &Tile<'_>,
-    scores: &[Lanes],
-) -> Lanes {
-    solver.trial.copy_from_slice(scores);
-    solver.evaluate_trial(simd, loss, tile)
-}
-
 /// Each lane backtracks and stops by itself, so a row's scores never depend on its neighbours.
 #[pulp::with_simd(converge = simd::arch())]
 #[inline(always)]
 fn converge_with<S: Simd>(
-    simd: S,
+    _: S,
     solver: &mut RowSolver<'_>,
     loss: &dyn TileLoss,
     tile: &Tile<'_>,
@@ -329,13 +328,13 @@ fn converge_with<S: Simd>(
     let tolerance = tolerance.max(ROUNDING);
     solver.trial.copy_from_slice(scores);
     if saturates {
-        solver.drop_stale(simd, loss, tile);
+        solver.drop_stale(loss, tile);
     }
     // A length of 0 marks a row that is done, or has yet to begin.
     let (mut objective, mut decrement, mut length) = (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
     for evaluation in 0..=MOST_EVALUATIONS {
-        let reached = solver.evaluate_trial(simd, loss, tile);
-        let next_decrement = solver.find_step(simd, saturates);
+        let reached = solver.evaluate_trial(loss, tile);
+        let next_decrement = solver.find_step(saturates);
         let promised = length * decrement;
         let shortfall = Lanes::from_fn(|l| {
             let bar = objective[l] - 1e-4 * promised[l] + ROUNDING * objective[l].abs();

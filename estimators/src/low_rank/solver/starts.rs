@@ -1,13 +1,11 @@
-//! Starting points, and the choice among their results.
+//! Starting points.
 
 use faer::Mat;
 
 use super::columns::Columns;
-use super::descent::Ending;
 use super::problem::Problem;
 use super::tiles::Tile;
-use crate::compare::subspace_error;
-use crate::interface::{ErrorKind, Place, Report, Result, WarningKind};
+use crate::interface::Result;
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::linalg;
 use crate::second_moment::Spectrum;
@@ -87,108 +85,4 @@ impl Starts {
 
 fn on_axes(directions: &Mat<f64>, lengths: &[f64]) -> Mat<f64> {
     linalg::scale_columns(linalg::orthonormalise(directions.as_ref()).as_ref(), lengths)
-}
-
-/// The result of one start, with whatever else the method learned.
-pub(crate) struct Run<T = ()> {
-    pub columns: Columns,
-    pub ending: Ending,
-    /// Chosen only if every start is.
-    pub is_degenerate: bool,
-    pub extra: T,
-}
-
-impl Run {
-    pub(crate) fn new(columns: Columns, ending: Ending) -> Self {
-        Self { columns, ending, is_degenerate: false, extra: () }
-    }
-}
-
-/// The best of several starts.
-pub(crate) struct BestStart<T = ()> {
-    pub candidate: Run<T>,
-    starts: usize,
-    agreeing: usize,
-    /// Whether another start converged to the same objective at another subspace.
-    is_tied: bool,
-}
-
-/// Starts whose objectives differ by less than this share have found the same minimum.
-pub(crate) const SAME_MINIMUM: f64 = 1e-6;
-
-/// With fewer cells than this in all starts together, threads cost more than they save.
-const LEAST_CELLS: usize = 1 << 15;
-
-/// Converged objectives that agree to this share of the margin of agreement are equal.
-const TIE: f64 = 1e-3;
-
-/// Subspaces further apart than this are different answers.
-const APART: f64 = 0.05;
-
-impl<T: Send> BestStart<T> {
-    /// Runs `count` starts. Those within `margin(objective)` of the best objective agree with it.
-    pub(crate) fn of(
-        problem: &Problem<'_>,
-        count: usize,
-        margin: impl Fn(f64) -> f64,
-        run: impl Fn(usize) -> Result<Run<T>> + Sync,
-    ) -> Result<Self> {
-        // Large data is shared out by rows instead, which keeps one start in memory at a time.
-        let tiles = problem.tiles;
-        let cells = count * tiles.len() * LANES * tiles.columns;
-        let side_by_side = cells >= LEAST_CELLS && tiles.parts.len() < 8;
-        Self::among(problem.context.map_if(side_by_side, 0..count, run), margin)
-    }
-
-    /// The same, of starts that have been run.
-    pub(crate) fn among(results: Vec<Result<Run<T>>>, margin: impl Fn(f64) -> f64) -> Result<Self> {
-        let (count, mut candidates, mut failure) = (results.len(), Vec::new(), None);
-        for result in results {
-            match result {
-                Ok(candidate) => candidates.push(candidate),
-                Err(error) if error.kind() == ErrorKind::Numerical => failure = Some(error),
-                Err(error) => return Err(error),
-            }
-        }
-        if let (true, Some(error)) = (candidates.is_empty(), failure) {
-            return Err(error);
-        }
-        if !candidates.iter().all(|candidate| candidate.is_degenerate) {
-            candidates.retain(|candidate| !candidate.is_degenerate);
-        }
-        let least = candidates.iter().map(|c| c.ending.objective).fold(f64::INFINITY, f64::min);
-        candidates.retain(|candidate| candidate.ending.objective <= least + margin(least));
-        let agreeing = candidates.len();
-
-        // Of equals the earliest that converged is kept, so that rounding does not choose.
-        candidates.retain(|candidate| candidate.ending.objective <= least + TIE * margin(least));
-        let candidate =
-            candidates.remove(candidates.iter().position(|c| c.ending.stop.is_ok()).unwrap_or(0));
-        let is_tied = candidates.iter().filter(|other| other.ending.stop.is_ok()).any(|other| {
-            subspace_error(other.columns.loadings.as_ref(), candidate.columns.loadings.as_ref())
-                .is_ok_and(|error| error > APART)
-        });
-        Ok(Self { candidate, starts: count, agreeing, is_tied })
-    }
-
-    /// The report of the best start, at `objective` in the data's units.
-    pub(crate) fn report(&self, objective: f64, tolerance: f64) -> Report {
-        let Ending { stop, iterations, change, .. } = self.candidate.ending;
-        let mut report =
-            Report::new(objective, stop, iterations).with_last_change(change, tolerance);
-        (report.starts, report.starts_agreeing) = (self.starts, self.agreeing);
-        if stop.is_ok() && self.starts > 2 && self.agreeing == 1 {
-            let detail = format!(
-                "only 1 of {} starts reached the best objective, so a better fit may exist; raise `starts`",
-                self.starts
-            );
-            report.warn(WarningKind::LocalMinima, Place::Whole, detail);
-        }
-        if stop.is_ok() && self.is_tied {
-            let detail =
-                "two starts fit equally well with different subspaces, so the answer is not unique";
-            report.warn(WarningKind::NotIdentified, Place::Whole, detail);
-        }
-        report
-    }
 }

@@ -101,12 +101,43 @@ impl Tiles {
         let parts = context.map(sources.chunks(LANES * count.div_ceil(parts.len())), |sources| {
             fill_part(data, sources, tiling, (!is_uniform).then_some(weight_unit))
         });
+        Self::of_parts(parts, positions, weight_unit, is_uniform)
+    }
+
+    fn of_parts(
+        parts: Vec<Part>,
+        positions: Vec<usize>,
+        weight_unit: f64,
+        is_uniform: bool,
+    ) -> Self {
+        let d = parts[0].column_weights.len();
         let margins = || parts.iter().flat_map(|part| &part.margins);
         let rows = margins().map(|margin| margin.counts.sum()).sum();
         let total = |j: usize| parts.iter().map(|part| part.column_weights[j].sum()).sum();
         let column_weights: Vec<f64> = (0..d).map(total).collect();
         let weight = column_weights.iter().sum();
         Self { parts, columns: d, positions, weight_unit, is_uniform, rows, weight, column_weights }
+    }
+
+    /// One tile in `every`, with its rows counted so often that they stand for all.
+    pub(super) fn sample(&self, every: usize) -> Self {
+        let chosen = || self.iter().skip(every / 2).step_by(every);
+        let times = self.rows / chosen().map(|tile| tile.margin.counts.sum()).sum::<f64>().max(1.0);
+        let mut part = Part {
+            values: chosen().flat_map(|tile| tile.values).copied().collect(),
+            weights: chosen().flat_map(|tile| tile.weights).copied().collect(),
+            margins: Vec::new(),
+            column_weights: vec![Lanes::ZERO; self.columns],
+        };
+        for tile in chosen() {
+            let counts = tile.margin.counts * times;
+            part.margins.push(Margin { counts, ..*tile.margin });
+            part.column_weights
+                .iter_mut()
+                .zip(tile.weights)
+                .for_each(|(sum, &w)| *sum += w * counts);
+        }
+        Self::of_parts(vec![part], Vec::new(), self.weight_unit, self.is_uniform)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Tile<'_>> {

@@ -1,0 +1,74 @@
+//! A sample of the rows, on which a start makes its wandering first iterations.
+
+use faer::Mat;
+
+use super::contrast::Negentropy;
+use super::fixed_point;
+use super::unmixing::{Convergence, Unmixing, least_cosine};
+use super::whitening::White;
+use crate::interface::{Data, Result};
+use crate::numerics::linalg;
+
+/// Rows for each source that bring a start close to the solution for all rows.
+const ROWS_A_SOURCE: usize = 256;
+
+/// The sample stands for the data if it moves no source's direction beyond this cosine, about 25°.
+const ALIKE: f64 = 0.9;
+
+/// Far nearer than a start has to come to join the solution.
+const SETTLED: Convergence = Convergence { change: 1e-6, iterations: usize::MAX };
+
+/// Evenly spaced rows of the whitened data, whitened anew.
+pub(super) struct Sample(White);
+
+impl Sample {
+    /// The sample's size, if the data is long enough for it to pay.
+    pub(super) fn size(white: &White) -> Option<usize> {
+        let (k, n) = white.rows().shape();
+        Some((ROWS_A_SOURCE * k).max(4096)).filter(|size| n >= 4 * size)
+    }
+
+    /// From row `first` on. A source that is nearly always 0 may leave it without full rank, and then there is none.
+    pub(super) fn of(all: &Negentropy<'_>, first: usize) -> Option<Self> {
+        let (rows, size) = (all.white.rows(), Self::size(all.white)?);
+        let (k, n) = rows.shape();
+        let mut sample = Mat::zeros(k, size);
+        (0..size).for_each(|i| sample.col_mut(i).copy_from(rows.col((i * n / size + first) % n)));
+        White::of(&Data::new(sample.transpose()).ok()?, k, all.context).ok().map(Self)
+    }
+
+    pub(super) fn negentropy<'a>(&'a self, all: &Negentropy<'a>) -> Negentropy<'a> {
+        Negentropy::new(&self.0, all.contrast, all.context)
+    }
+
+    /// The directions in all the data that give the same sources as `directions` do here.
+    pub(super) fn to_all(&self, directions: &Mat<f64>) -> Mat<f64> {
+        linalg::orthonormalise(
+            linalg::product(self.0.whitener.as_ref(), directions.as_ref()).as_ref(),
+        )
+    }
+
+    /// Whether the sample has a solution beside that for `all` the rows, and each of the `starts` finds it.
+    pub(super) fn confirms(
+        &self,
+        all: &Negentropy<'_>,
+        solution: &Unmixing,
+        starts: impl Iterator<Item = Mat<f64>>,
+    ) -> Result<bool> {
+        let from = linalg::product(self.0.colourer.transpose(), solution.directions.as_ref());
+        let (from, negentropy) = (linalg::orthonormalise(from.as_ref()), self.negentropy(all));
+        let image = fixed_point::approach(&negentropy, from.clone(), SETTLED)?;
+        if !image.is_settled || least_cosine(from.as_ref(), image.directions.as_ref()) < ALIKE {
+            return Ok(false);
+        }
+        let image = Unmixing { directions: image.directions, ..solution.clone() };
+        let negentropy = negentropy.knowing(Some(&image));
+        for start in starts {
+            let reached = fixed_point::approach(&negentropy, start, SETTLED)?;
+            if negentropy.joined_by(reached.directions.as_ref()).is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

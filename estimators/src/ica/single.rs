@@ -1,0 +1,108 @@
+//! The pass in single precision, at twice the speed, for the iterations that only lead up to the solution.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+use pulp::Simd;
+
+use super::contrast::{IcaContrast, Negentropy};
+use crate::interface::{blocks, split};
+use crate::simd;
+
+/// Rows whose sums keep nearly all their digits in single precision, and which stay in the cache.
+const BLOCK_ROWS: usize = 256;
+
+/// E z g(w·z) − E g′(w·z) w for each of the k × k `directions` w.
+pub(super) fn update(negentropy: &Negentropy<'_>, directions: MatRef<'_, f64>) -> Mat<f64> {
+    let Negentropy { white, context, contrast, .. } = *negentropy;
+    let rows = white.single_rows();
+    let (k, n) = rows.shape();
+    context.count(contrast.work(k), n * k / 2);
+    let unmixing = Mat::from_fn(k, k, |a, j| directions[(j, a)] as f32);
+    let parts = context.map(split(n, k * (k + 8), 16), |part| {
+        let (mut sums, mut cross) = (Mat::<f64>::zeros(k, k), Mat::<f32>::zeros(k, k));
+        let (mut buffer, mut slopes) = (vec![0.0; k * BLOCK_ROWS], vec![0.0_f32; 16 * k]);
+        for block in blocks(part, BLOCK_ROWS) {
+            let (z, sources) =
+                (rows.subcols(block.start, block.len()), &mut buffer[..k * block.len()]);
+            let into = MatMut::from_column_major_slice_mut(sources, k, block.len());
+            matmul(into, Accum::Replace, &unmixing, z, 1.0, Par::Seq);
+            slopes.fill(0.0);
+            differentiate(contrast, sources, &mut slopes);
+            let derivatives = MatRef::from_column_major_slice(sources, k, block.len());
+            matmul(&mut cross, Accum::Replace, z, derivatives.transpose(), 1.0, Par::Seq);
+            for a in 0..k {
+                let slope: f64 = slopes[a..].iter().step_by(k).map(|&sum| f64::from(sum)).sum();
+                let terms = cross.col_as_slice(a).iter().zip(unmixing.row(a).iter());
+                for (sum, (&cross, &w)) in sums.col_as_slice_mut(a).iter_mut().zip(terms) {
+                    *sum += f64::from(cross) - slope * f64::from(w);
+                }
+            }
+        }
+        sums
+    });
+    parts.into_iter().fold(Mat::zeros(k, k), |total, part| total + part) / n as f64
+}
+
+/// Replaces each y by g(y), and adds g′(y) to the lane of `slopes` that its place falls in.
+#[pulp::with_simd(differentiate = simd::arch())]
+#[inline(always)]
+fn differentiate_with<S: Simd>(
+    _: S,
+    contrast: IcaContrast,
+    sources: &mut [f32],
+    slopes: &mut [f32],
+) {
+    // The bounds keep products out of the slow subnormal range.
+    for chunk in sources.chunks_mut(slopes.len()) {
+        let lanes = chunk.iter_mut().zip(&mut *slopes);
+        match contrast {
+            IcaContrast::Logcosh => {
+                for (y, slope) in lanes {
+                    let size = if y.abs() < 20.0 { y.abs() } else { 20.0 };
+                    let tanh = 2.0 / (1.0 + simd::exp_single::<S>(-2.0 * size)) - 1.0;
+                    *slope += 1.0 - tanh * tanh;
+                    *y = tanh.copysign(*y);
+                }
+            }
+            IcaContrast::Exp => {
+                for (y, slope) in lanes {
+                    let square = *y * *y;
+                    let bell = simd::exp_single::<S>(-0.5 * square.min(80.0));
+                    *slope += (1.0 - square) * bell;
+                    *y *= bell;
+                }
+            }
+            IcaContrast::Cube => {
+                for (y, slope) in lanes {
+                    *slope += 3.0 * *y * *y;
+                    *y *= *y * *y;
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ica::whitening::White;
+    use crate::interface::{Context, Data};
+    use crate::numerics::linalg;
+
+    #[test]
+    fn the_update_matches_that_in_double_precision() {
+        let context = Context::default().with_threads(1);
+        let y = linalg::random_normal(3001, 5, &mut context.rng(0));
+        let white = White::of(&Data::new(y.as_ref()).unwrap(), 5, &context).unwrap();
+        let turn =
+            linalg::orthonormalise(linalg::random_normal(5, 5, &mut context.rng(1)).as_ref());
+        for contrast in [IcaContrast::Logcosh, IcaContrast::Exp, IcaContrast::Cube] {
+            let negentropy = Negentropy::new(&white, contrast, &context);
+            let moments = negentropy.moments(turn.as_ref());
+            let exact = moments.cross - linalg::scale_columns(turn.as_ref(), &moments.slopes);
+            simd::on_each_arch(|| {
+                assert!((update(&negentropy, turn.as_ref()) - &exact).norm_max() < 2e-6);
+            });
+        }
+    }
+}

@@ -124,7 +124,9 @@ class Bench:
 
     def script(self, name: str, *arguments: object, environment: str = "main") -> dict[str, str]:
         """Runs an R or PyTorch script of this folder, which prints lines of `key value`."""
-        program = self.conda / environment / "bin" / ("Rscript" if name.endswith(".R") else "python")
+        program = (
+            self.conda / environment / "bin" / ("Rscript" if name.endswith(".R") else "python")
+        )
         if not os.access(program, os.X_OK):
             raise Skipped(f"{program.name} is not installed")
         lines = _output([program, HERE / name, *arguments]).splitlines()

@@ -45,7 +45,9 @@ def marginal(bench: Bench, language: str) -> Result:
     logits = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d)) + np.linspace(-1, 1, d)
     y = (rng.logistic(size=(n, d)) < logits).astype(np.float64)
     ours = bench.fit("marginal", y, rank, {"latent": "normal"}, repeats=3)
-    seconds, coefficients, its_version = in_r(bench, y, rank) if language == "R" else in_python(y, rank)
+    seconds, coefficients, its_version = (
+        in_r(bench, y, rank) if language == "R" else in_python(y, rank)
+    )
     return Result(
         ours.seconds,
         seconds,

@@ -75,7 +75,9 @@ def main() -> None:
             file.flush()
     least, *_, most = ratios = sorted(ratios)
     median = ratios[len(ratios) // 2]
-    print(f"{arguments.out.name}: {len(ratios)} cells, ratios {least:.1f}, {median:.1f}, {most:.1f}")
+    print(
+        f"{arguments.out.name}: {len(ratios)} cells, ratios {least:.1f}, {median:.1f}, {most:.1f}"
+    )
 
 
 if __name__ == "__main__":

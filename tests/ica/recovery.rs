@@ -97,3 +97,18 @@ fn a_large_fit_has_the_same_bits_on_any_number_of_threads() {
     assert_eq!(one.unmixing(), on(3).unmixing());
     assert!(recovery(&one, &y, &truth) > 0.999);
 }
+
+#[test]
+fn starts_stop_early_only_by_default_and_where_the_sources_are_clear() {
+    let (_, clear) = mixture(20_000, 4, 0);
+    let (thrifty, full) = (FastIca::default(), FastIca::default().starts(5));
+    let [early, all] = [&thrifty, &full].map(|ica| fit(ica, &clear, 4, 0).unwrap());
+    assert_eq!((early.report().starts, all.report().starts), (3, 5));
+    assert_close(early.loadings().unwrap(), all.loadings().unwrap(), 1e-6);
+    let rows = Data::new(clear.as_ref()).unwrap();
+    let shared = thrifty.fit_with(&rows, 4, &Context::default().with_threads(3)).unwrap();
+    assert_eq!(shared.loadings(), early.loadings());
+
+    let (_, unclear) = mixture(20_000, 2, 4);
+    assert_eq!(fit(&thrifty, &unclear, 6, 0).unwrap().report().starts, 5);
+}

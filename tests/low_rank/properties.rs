@@ -128,3 +128,32 @@ fn awkward_shapes_and_values_end_in_a_fit_or_a_refusal() {
         }
     }
 }
+
+#[test]
+fn starts_screened_on_a_sample_give_the_fit_of_starts_run_in_full_on_any_threads() {
+    for name in NAMES {
+        let values = sample(name, 5, (4000, 20));
+        let (screened, rows) = (fit(name, &[], &data(&values), 1), "screening_rows");
+        let full = fit(name, &[("starts", "4")], &data(&values), 1);
+        assert!(screened.report().statistics[rows] <= 1024.0, "{name}");
+        assert!(!full.report().statistics.contains_key(rows) && full.report().starts == 4);
+        assert!(error(&*screened, full.basis().unwrap()) < 2e-3, "{name}");
+        let shared = fit(name, &[], &data(&values), 3);
+        assert_eq!((shared.report(), shared.basis()), (screened.report(), screened.basis()));
+    }
+}
+
+#[test]
+fn where_starts_disagree_the_default_finds_the_best_of_them() {
+    let mut disagreements = 0;
+    for (seed, n) in (0..24).zip([30, 30, 2400].into_iter().cycle()) {
+        let mut draws = Draws::new(seed);
+        let values = draws.rows(n, &cosine(10, 2), 1.0, |draws, x| x + draws.normal());
+        let weights = Mat::from_fn(n, 10, |_, _| (3.0 * draws.normal()).exp());
+        let rows = data(&values).with_weights(weights.as_ref()).unwrap();
+        let (thrifty, full) = (fit("wlra", &[], &rows, 1), fit("wlra", &[("starts", "8")], &rows, 1));
+        assert_near(objective(&*thrifty) / objective(&*full), 1.0, 1e-6);
+        disagreements += usize::from(full.report().starts_agreeing < 8);
+    }
+    assert!(disagreements >= 6, "{disagreements}");
+}

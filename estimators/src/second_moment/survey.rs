@@ -33,7 +33,10 @@ impl<'a> Data<'a> {
             let (mut sum, mut summaries) = (GramSum::new(d), vec![ColumnSummary::EMPTY; d]);
             for rows in blocks(rows, 2 * BLOCK_ROWS) {
                 sum.add(values.get(rows.clone(), ..), Centre::OfColumns(&centre));
-                merge(&mut summaries, &summarise(values.get(rows, ..)));
+                let mut own = summarise(values.get(rows, ..));
+                // Means are merged as shifts from the centre, which keeps their digits.
+                own.iter_mut().zip(&centre).for_each(|(own, centre)| own.mean -= centre);
+                merge(&mut summaries, &own);
             }
             (sum, summaries)
         });
@@ -43,12 +46,13 @@ impl<'a> Data<'a> {
             total = total.absorb(sum);
             merge(&mut summaries, &own);
         }
-        let (gram, shift) = (total.finish(), |j: usize| summaries[j].mean - centre[j]);
+        let (gram, shift) = (total.finish(), |j: usize| summaries[j].mean);
         // A sample with a wild row in it can be that far off.
         if (0..d).any(|j| n as f64 * shift(j).powi(2) > 0.5 * gram[(j, j)]) {
             return Self::new(values);
         }
         let scatter = Mat::from_fn(d, d, |i, j| gram[(i, j)] - n as f64 * (shift(i) * shift(j)));
+        summaries.iter_mut().zip(&centre).for_each(|(summary, centre)| summary.mean += centre);
         Self::surveyed(values, summaries, scatter)
     }
 }

@@ -1,8 +1,8 @@
 //! What is said of a fit: the warnings, the summary and `report.json`.
 
-use latentkit_estimators::faer::MatRef;
 use std::collections::BTreeMap;
 
+use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, listed, significant};
 use latentkit_estimators::{RotationScale, Stop, Uncertainty, Warning, WarningKind};
 use serde_json::json;
@@ -121,7 +121,6 @@ impl<'a> FitReport<'a> {
             "stop": report.stop,
             "iterations": report.iterations,
             "seconds": self.model.seconds,
-            "work": self.model.work.iter().copied().collect::<BTreeMap<_, _>>(),
             "warnings": cautions.chain(self.warnings()).collect::<Vec<String>>(),
             "starts": report.starts,
             "starts_agreeing": report.starts_agreeing,
@@ -138,6 +137,7 @@ impl<'a> FitReport<'a> {
             "seed": description.seed,
             "read": self.data.frames().map(|file| &file.summary).collect::<Vec<_>>(),
             "program_version": env!("CARGO_PKG_VERSION"),
+            "work": self.model.work.iter().copied().collect::<BTreeMap<_, _>>(),
         });
         format!("{report:#}\n")
     }

@@ -151,7 +151,8 @@ fn where_starts_disagree_the_default_finds_the_best_of_them() {
         let values = draws.rows(n, &cosine(10, 2), 1.0, |draws, x| x + draws.normal());
         let weights = Mat::from_fn(n, 10, |_, _| (3.0 * draws.normal()).exp());
         let rows = data(&values).with_weights(weights.as_ref()).unwrap();
-        let (thrifty, full) = (fit("wlra", &[], &rows, 1), fit("wlra", &[("starts", "8")], &rows, 1));
+        let (thrifty, full) =
+            (fit("wlra", &[], &rows, 1), fit("wlra", &[("starts", "8")], &rows, 1));
         assert_near(objective(&*thrifty) / objective(&*full), 1.0, 1e-6);
         disagreements += usize::from(full.report().starts_agreeing < 8);
     }

@@ -76,7 +76,8 @@ def main() -> None:
     least, *_, most = ratios = sorted(ratios)
     median = ratios[len(ratios) // 2]
     print(
-        f"{arguments.out.name}: {len(ratios)} cells, ratios {least:.1f}, {median:.1f}, {most:.1f}"
+        f"- {arguments.out.name}: over {len(ratios)} cells the ratio is {least:.1f} at least, "
+        f"{median:.1f} in the median and {most:.0f} at most."
     )
 
 

@@ -159,9 +159,8 @@ def study_line(latentkit: str, name: str) -> str:
 
     one, two = quickest_in_turn(partial(usage, 1), partial(usage, 2))
     return (
-        f"The whole `{name}` study takes {one.seconds:.1f} s and {one.megabytes:.0f} MB on one "
-        f"thread, and {two.seconds:.1f} s and {two.megabytes:.0f} MB on two: "
-        f"{one.seconds / two.seconds:.2f} times as fast."
+        f"The `{name}` study takes {one.megabytes:.0f} MB on one thread. On two it takes "
+        f"{two.megabytes:.0f} MB, and is {one.seconds / two.seconds:.2f} times as fast."
     )
 
 

@@ -15,7 +15,7 @@ use super::identification::{
 use super::off_diagonal::{OffDiagonal, Solution};
 use super::variance_ignoring_fit::VarianceIgnoringFit;
 use crate::interface::{
-    Accepts, COUNT, Context, Data, Error, Method, POSITIVE, Place, Report, Result, Size,
+    Accepts, Auto, COUNT, Context, Data, Error, Method, POSITIVE, Place, Report, Result, Size,
     WarningKind, estimator, settings,
 };
 use crate::numerics::{eigenpairs, linalg};
@@ -38,8 +38,8 @@ settings! {
         intercept as Intercept: bool = true,
         /// Fit the correlations, and scale the loadings back to the columns' units.
         correlation as Correlation: bool = false,
-        /// Starting points: the first from the eigenvectors, the others random.
-        starts: usize = 5 => COUNT,
+        /// Starting points: the first from the eigenvectors, the others random. `auto` is 5, or 3 if those agree on over 100 columns.
+        starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when no loading would move by more than this share of its column's standard deviation.
         tolerance: f64 = 1e-7 => POSITIVE,
         /// Iterations allowed to each start.
@@ -48,6 +48,12 @@ settings! {
 }
 
 estimator!(VarianceIgnoring => VarianceIgnoringFit);
+
+const STARTS: usize = 5;
+
+/// Beyond so many columns a start is dear and local minima are rare, so this many starts that agree are enough.
+const MANY_COLUMNS: usize = 100;
+const AGREEING_STARTS: usize = 3;
 
 /// Objectives this close, relatively, are equally good.
 const SAME_OBJECTIVE: f64 = 1e-7;
@@ -90,11 +96,7 @@ impl Method for VarianceIgnoring {
         matrix /= unit;
         let covariance = matrix.as_ref();
 
-        let solutions = context.map_if(data.columns() > 64, 0..self.starts, |start| {
-            let first = starting_point(covariance, rank, start, context)?;
-            self.solve(covariance, &unseen, first, context)
-        });
-        let mut solutions = solutions.into_iter().collect::<Result<Vec<Solution>>>()?;
+        let mut solutions = self.solve_from_starts(covariance, &unseen, rank, context)?;
         solutions.extend(self.by_way_of_correlations(covariance, &unseen, rank, context)?);
         let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
 
@@ -137,6 +139,35 @@ impl Method for VarianceIgnoring {
 }
 
 impl VarianceIgnoring {
+    fn solve_from_starts(
+        &self,
+        covariance: MatRef<'_, f64>,
+        unseen: &[(usize, usize)],
+        rank: usize,
+        context: &Context,
+    ) -> Result<Vec<Solution>> {
+        let from = |starts: std::ops::Range<usize>| -> Result<Vec<Solution>> {
+            let solutions = context.map_if(covariance.nrows() > 64, starts, |start| {
+                self.solve(
+                    covariance,
+                    unseen,
+                    starting_point(covariance, rank, start, context)?,
+                    context,
+                )
+            });
+            solutions.into_iter().collect()
+        };
+        if self.starts.0.is_some() || covariance.nrows() <= MANY_COLUMNS {
+            return from(0..self.starts.0.unwrap_or(STARTS));
+        }
+        let mut solutions = from(0..AGREEING_STARTS)?;
+        let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
+        if !best.stop.is_ok() || agreeing.len() < AGREEING_STARTS {
+            solutions.extend(from(AGREEING_STARTS..STARTS)?);
+        }
+        Ok(solutions)
+    }
+
     fn solve(
         &self,
         matrix: MatRef<'_, f64>,

@@ -12,6 +12,7 @@ use crate::numerics::lanes::{packed, triangle};
 use crate::numerics::linalg;
 
 /// A rotation T with its criterion, and the gradient projected on to the rotations allowed.
+#[derive(Clone)]
 pub(super) struct Iterate {
     pub turn: Mat<f64>,
     pub criterion: f64,

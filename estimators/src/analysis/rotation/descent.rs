@@ -23,6 +23,10 @@ const SAME_CRITERION: f64 = 1e-10;
 /// The operations that oblimin's gradient projection may take in one start.
 const PROJECTION_BUDGET: usize = 1 << 28;
 
+/// The operations that L-BFGS may then take in one start. If that stops it short, only so many of the best go on.
+const SCREENING_BUDGET: usize = 3 << 29;
+const FINALISTS: usize = 2;
+
 /// L-BFGS iterations between renewals of its coordinates.
 const ROUND: usize = 40;
 
@@ -32,17 +36,28 @@ pub(super) fn best(criterion: Criterion<'_>) -> Result<(Iterate, bool)> {
     // The criterion's size, which is far above 1 if a few variables have most of the variance.
     let fourths = criterion.loadings.row_iter().map(|row| row.squared_norm_l2().powi(2));
     let size = (fourths.sum::<f64>() / d as f64).max(1.0);
-    let descend = |start: Mat<f64>| match criterion.rotation {
-        Rotation::Varimax => project_gradients(&criterion, start, MAX_ITERATIONS),
-        Rotation::Oblimin => {
-            let steps = (PROJECTION_BUDGET / criterion.price()).min(MAX_ITERATIONS);
-            quasi_newton(&criterion, project_gradients(&criterion, start, steps)?, TOLERANCE * size)
-        }
-    };
-    let mut best = descend(Mat::identity(k, k))?;
-    for start in 1..if k > 1 { STARTS } else { 1 } {
+    let (tolerance, all_rounds) = (TOLERANCE * size, MAX_ITERATIONS / ROUND);
+    let rounds = (SCREENING_BUDGET / (ROUND * criterion.price())).clamp(2, all_rounds);
+    let descend = |start: u64| {
         let draws = linalg::random_normal(k, k, &mut Context::default().rng(start));
-        let other = descend(linalg::orthonormalise(draws.as_ref()))?;
+        let turn =
+            if start == 0 { Mat::identity(k, k) } else { linalg::orthonormalise(draws.as_ref()) };
+        if criterion.rotation == Rotation::Varimax {
+            return project_gradients(&criterion, turn, MAX_ITERATIONS);
+        }
+        let steps = (PROJECTION_BUDGET / criterion.price()).min(MAX_ITERATIONS);
+        quasi_newton(&criterion, project_gradients(&criterion, turn, steps)?, (tolerance, rounds))
+    };
+    let mut found = (0..if k > 1 { STARTS } else { 1 }).map(descend).collect::<Result<Vec<_>>>()?;
+    if criterion.rotation == Rotation::Oblimin && rounds < all_rounds {
+        let mut order: Vec<usize> = (0..found.len()).collect();
+        order.sort_by(|&a, &b| found[a].criterion.total_cmp(&found[b].criterion));
+        for &start in order.iter().take(FINALISTS) {
+            found[start] = quasi_newton(&criterion, found[start].clone(), (tolerance, all_rounds))?;
+        }
+    }
+    let mut best = found.remove(0);
+    for other in found {
         if other.criterion < best.criterion - SAME_CRITERION * size {
             best = other;
         }
@@ -107,9 +122,13 @@ impl<'a> Chart<'a> {
     }
 }
 
-fn quasi_newton(criterion: &Criterion<'_>, mut point: Iterate, tolerance: f64) -> Result<Iterate> {
+fn quasi_newton(
+    criterion: &Criterion<'_>,
+    mut point: Iterate,
+    (tolerance, rounds): (f64, usize),
+) -> Result<Iterate> {
     let k = point.turn.ncols();
-    for _ in 0..MAX_ITERATIONS / ROUND {
+    for _ in 0..rounds {
         if point.gradient.norm_l2() <= tolerance {
             break;
         }
@@ -149,7 +168,7 @@ mod tests {
         assert!(gradient_error(&x, &mut |x, slopes| chart.cost(x, slopes)) < 1e-7);
 
         let slow = project_gradients(&criterion, start.turn.clone(), MAX_ITERATIONS).unwrap();
-        let quick = quasi_newton(&criterion, start, TOLERANCE).unwrap();
+        let quick = quasi_newton(&criterion, start, (TOLERANCE, 100)).unwrap();
         assert!((slow.turn - quick.turn).norm_max() < 1e-4);
     }
 }

@@ -48,6 +48,18 @@ def measure(comparison: Comparison, bench: Bench, limits: Limits) -> dict[str, s
     }
 
 
+def outpaced(path: Path) -> set[tuple[str, str]]:
+    """The fits and peers that took over three times the fastest peer's time in these results."""
+    with path.open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["ratio"]]
+    seconds = {(row["fit"], row["peer"]): float(row["peer_seconds"]) for row in rows}
+    return {
+        (fit, peer)
+        for (fit, peer), own in seconds.items()
+        if any(other == fit and own > 3 * time for (other, _), time in seconds.items())
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run the rows whose fit has one of these words")
@@ -58,12 +70,16 @@ def main() -> None:
     parser.add_argument("--preload", type=Path, help="a library to load into latentkit")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--out", type=Path, required=True, help="the folder, with the limits")
+    parser.add_argument("--after", type=Path, help="results whose slow peers are left out")
     arguments = parser.parse_args()
+    left_out = outpaced(arguments.after) if arguments.after else set()
 
     rows, limits = [], Limits.read(arguments.out)
     for family in FAMILIES:
         for comparison in importlib.import_module(family).COMPARISONS:
             if arguments.only and not any(word in comparison.fit for word in arguments.only):
+                continue
+            if (comparison.fit, comparison.peer) in left_out:
                 continue
             with tempfile.TemporaryDirectory() as scratch:
                 latentkit, conda = arguments.latentkit.resolve(), arguments.conda.resolve()

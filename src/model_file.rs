@@ -93,6 +93,8 @@ pub struct Model {
     pub(crate) work: Vec<(&'static str, u64)>,
     /// What the checks of the fit against its data found, likewise.
     pub(crate) doubts: Vec<Warning>,
+    /// How well it describes that data, likewise.
+    pub(crate) goodness: Vec<(&'static str, f64)>,
 }
 
 impl Model {
@@ -104,6 +106,7 @@ impl Model {
         let needs = [
             self.description.preparation.counts.as_ref().map(|_| model_format::PREPARED_COUNTS),
             self.fit.traits().has_row_intercepts.then_some(model_format::ROW_INTERCEPTS),
+            self.fit.traits().has_general_likelihood.then_some(model_format::GENERAL_LIKELIHOOD),
         ];
         model_format::seal(
             contents,
@@ -124,8 +127,8 @@ impl Model {
             )
         })?;
         let fit = estimator.load(&file["fit"].to_string())?;
-        let (work, doubts) = (Vec::new(), Vec::new());
-        let model = Self { description, fit, estimator, seconds: None, work, doubts };
+        let (work, doubts, goodness) = Default::default();
+        let model = Self { description, fit, estimator, seconds: None, work, doubts, goodness };
         if model.is_whole() { Ok(model) } else { Err(damaged("its parts do not fit together")) }
     }
 

@@ -51,3 +51,12 @@ pub(crate) fn shell_words(words: &[String]) -> String {
     };
     words.iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
+
+/// A `name` that fits beside an axis.
+pub(crate) fn shortened(name: &str) -> String {
+    const LONGEST: usize = 18;
+    match name.chars().nth(LONGEST) {
+        Some(_) => name.chars().take(LONGEST - 1).chain(['…']).collect(),
+        None => name.to_owned(),
+    }
+}

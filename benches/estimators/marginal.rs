@@ -19,6 +19,20 @@ pub fn bench(criterion: &mut Criterion) {
     for (name, settings, lines, shapes) in cases {
         Case { name, settings, scenario: &format!("{BINARY}\n{lines}"), shapes }.bench(criterion);
     }
+    let (skewed, ordinal) = ("latent = 'skewed'", "observation = 'ordinal-logit'");
+    let general = [
+        ("marginal/ordinal-rank-5", &[("family", "ordinal")], ordinal),
+        ("marginal/gaussian-rank-5", &[("family", "gaussian")], "missing = 0.1"),
+        (
+            "marginal/independent-rank-5",
+            &[("latent", "independent")],
+            &format!("{skewed}\nobservation = 'bernoulli-logit'"),
+        ),
+    ];
+    for (name, settings, lines) in general {
+        let scenario = &format!("rank = 5\nsubspace = 'scattered'\nslopes = [1.5, 2]\n{lines}");
+        Case { name, settings, scenario, shapes: &[(2000, 25, 5)] }.bench(criterion);
+    }
     Case { name: "marginal/poisson", settings: &[], scenario: COUNTS, shapes: &growing[..2] }
         .bench(criterion);
 }

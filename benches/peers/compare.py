@@ -13,8 +13,8 @@ from harness import Bench, Comparison, Skipped
 from limits import Limits
 
 FAMILIES = [
-    *["second_moment", "rotation", "low_rank", "sparse", "marginal", "ica", "supervised"],
-    "whole_study",
+    *["second_moment", "rotation", "low_rank", "sparse", "marginal", "questionnaire", "ica"],
+    *["supervised", "whole_study"],
 ]
 COLUMNS = [
     *["fit", "peer", "peer_version", "threads", "our_seconds", "peer_seconds", "ratio", "target"],

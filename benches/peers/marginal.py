@@ -21,20 +21,21 @@ def minus_log_likelihood(y: Matrix, slopes: Matrix, intercepts: Matrix) -> float
     return -float(sum(np.log(np.exp(rows @ logits - cumulants) @ weights).sum() for rows in blocks))
 
 
-def in_r(bench: Bench, y: Matrix, rank: int) -> tuple[float, Matrix, str]:
-    """The seconds, the slopes with the intercepts after them, and the version."""
+def in_r(bench: Bench, y: Matrix, rank: int, *how: str) -> tuple[float, Matrix, str]:
+    """The seconds, the slopes with the intercepts or thresholds after them, and the version."""
     table = bench.new_path("values.csv")
-    np.savetxt(table, y, fmt="%d", delimiter=",")
-    said = bench.script("mirt.R", table, rank)
-    coefficients = np.array(said["coefficients"].split(), dtype=np.float64).reshape(rank + 1, -1).T
-    return float(said["seconds"]), coefficients, said["version"]
+    np.savetxt(table, y, fmt="%.0f", delimiter=",")
+    said = bench.script("mirt.R", table, rank, *(how or ("2PL", "EM")))
+    coefficients = np.array(said["coefficients"].split(), dtype=np.float64)
+    return float(said["seconds"]), coefficients.reshape(-1, y.shape[1]).T, said["version"]
 
 
 def in_python(y: Matrix, rank: int) -> tuple[float, Matrix, str]:
     from mirt import fit_mirt
 
     responses = y.astype(np.int64)
-    seconds, fit = quickest(lambda: fit_mirt(responses, n_factors=rank), repeats=2)
+    work = partial(fit_mirt, responses, n_factors=rank, compute_standard_errors=False)
+    seconds, fit = quickest(work, repeats=2)
     slopes, difficulties = (fit.model.parameters[name] for name in ("discrimination", "difficulty"))
     return seconds, np.column_stack([slopes, -slopes.sum(axis=1) * difficulties]), version("mirt")
 

@@ -18,6 +18,9 @@ pub const ROW_INTERCEPTS: &str = "row-intercepts";
 /// New rows are scaled, logged or picked from before they are scored.
 pub const PREPARED_COUNTS: &str = "prepared-counts";
 
+/// A marginal fit of any families, rank and latent.
+pub const GENERAL_LIKELIHOOD: &str = "general-likelihood";
+
 const FNV_START: u64 = 0xCBF2_9CE4_8422_2325;
 
 /// A text longer than this is summed a part at a time, since parsed whole it takes four times its size.
@@ -108,7 +111,9 @@ pub fn open(bytes: &[u8]) -> Result<Value> {
     if file["format"] != FORMAT {
         return Err(not_a_model());
     }
-    let is_known = |need: &Value| need == ROW_INTERCEPTS || need == PREPARED_COUNTS;
+    let is_known = |need: &Value| {
+        [ROW_INTERCEPTS, PREPARED_COUNTS, GENERAL_LIKELIHOOD].iter().any(|known| need == known)
+    };
     match file["format_version"].as_u64() {
         Some(1) => {}
         Some(VERSION)

@@ -229,7 +229,7 @@ impl Model {
             .flat_map(|(j, range)| [range.0, range.1].map(|y| preparation.restore(j, y)));
         let (low, high) = ends
             .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), y| (low.min(y), high.max(y)));
-        let has_range = self.estimator.accepts().domain == Domain::Real && high > low;
+        let has_range = self.accepts().domain == Domain::Real && high > low;
         let kinds: [(&dyn Fn(f64) -> bool, &str); 2] = [
             (
                 &f64::is_nan,

@@ -48,6 +48,8 @@ impl RankSearch {
         data: &Prepared<'_>,
         context: &Context,
     ) -> Result<RankChoice> {
+        let for_columns = estimator.for_columns(data.variables())?;
+        let estimator = for_columns.as_deref().unwrap_or(estimator);
         let (folds, threads) = (self.folds.unwrap_or(5), context.threads());
         let rank = self.max_rank.unwrap_or(LEAST_TRIED);
         data.require_memory(estimator, rank, (threads.min(folds), threads + 1))?;

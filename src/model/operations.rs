@@ -1,5 +1,6 @@
 //! What is done with a model: fit, rotate, resample, save, load, score and predict.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,8 +8,8 @@ use std::time::Instant;
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
-    Bootstrap, Catalogue, Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Input, Notice,
-    Place, Result, Role, Rotated, Rotation, Settings, Table, TableRows, Tally, Uncertainty,
+    Accepts, Bootstrap, Catalogue, Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Input,
+    Notice, Place, Result, Role, Rotated, Rotation, Settings, Table, TableRows, Tally, Uncertainty,
     Warning, checks, memory, profile,
 };
 use latentkit_studies::files::write_whole;
@@ -45,6 +46,7 @@ impl Model {
         rank: usize,
         context: &Context,
     ) -> Result<Self> {
+        let estimator = estimator.for_columns(data.variables())?.map_or(estimator, Arc::from);
         data.require_memory(&*estimator, rank, (1, 0))?;
         let (started, tally) = (Instant::now(), Arc::<Tally>::default());
         let context = &context.clone().with_tally(tally.clone());
@@ -72,6 +74,9 @@ impl Model {
             Ok((fit, doubts, profile))
         };
         let (fit, doubts, profile) = work(&rows).map_err(|error| error.labelled(data))?;
+        let seconds = Some(started.elapsed().as_secs_f64());
+        let (work, goodness) =
+            (tally.counts(), fit.goodness(&rows, context).map_err(|error| error.labelled(data))?);
         let description = Description {
             estimator: estimator.name().to_owned(),
             rank,
@@ -81,14 +86,7 @@ impl Model {
             rotation: None,
             profile,
         };
-        Ok(Self {
-            description,
-            fit,
-            estimator,
-            doubts,
-            seconds: Some(started.elapsed().as_secs_f64()),
-            work: tally.counts(),
-        })
+        Ok(Self { description, fit, estimator, doubts, seconds, work, goodness })
     }
 
     /// Rotates the loadings, and all scores from now on. `data` is what was fitted.
@@ -145,7 +143,7 @@ impl Model {
     /// Prepares new rows as the model's own were. Columns are matched by name, and any others are ignored.
     pub fn prepare<'a>(&self, rows: Source<'a>, context: &Context) -> Result<Prepared<'a>> {
         let fitted = &self.description.preparation;
-        let rows = rows.prepare_like(fitted, self.estimator.accepts(), context)?;
+        let rows = rows.prepare_like(fitted, self.accepts(), context)?;
         if fitted.covariance {
             context.tell(Notice::Warning(
                 "the model was fitted to a covariance matrix and knows no means: the rows are taken as centred, and as standardised if that was a correlation matrix",
@@ -174,7 +172,7 @@ impl Model {
     /// The missing cells of `rows` that are fitted far outside their columns.
     pub(crate) fn far_fills(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<Warning>> {
         // Counts have no top, and probabilities cannot leave their range.
-        if rows.missing_cells() == 0 || self.estimator.accepts().domain != Domain::Real {
+        if rows.missing_cells() == 0 || self.accepts().domain != Domain::Real {
             return Ok(Vec::new());
         }
         let widest =
@@ -248,6 +246,12 @@ impl Model {
         &*self.fit
     }
 
+    /// The figures of the fit's report by name, with those on its goodness if it was made in this process.
+    pub fn statistics(&self) -> BTreeMap<String, f64> {
+        let goodness = self.goodness.iter().map(|&(name, value)| (name.to_owned(), value));
+        self.fit.report().statistics.clone().into_iter().chain(goodness).collect()
+    }
+
     /// The rotation, if there is one.
     pub fn rotated(&self) -> Option<&Rotated> {
         self.description.rotation.as_ref()
@@ -266,6 +270,11 @@ impl Model {
     /// The names of a supervised model's targets.
     pub fn tasks(&self) -> &[String] {
         &self.description.preparation.tasks
+    }
+
+    /// The input that it takes under the settings of its fit.
+    pub(crate) fn accepts(&self) -> Accepts {
+        self.configured().map_or_else(|_| self.estimator.accepts(), |estimator| estimator.accepts())
     }
 
     fn configured(&self) -> Result<Arc<dyn Estimator>> {

@@ -249,6 +249,10 @@ impl<'a> Prepared<'a> {
                     vec![self.values.id(self.values.origin(i)), named(self.variables(), j)],
                 )
             }
+            TableRows::Pairs(pairs) => {
+                let (i, j) = pairs.get(i).copied().unwrap_or_default();
+                (vec!["variable", "other"], [i, j].map(|at| named(self.variables(), at)).to_vec())
+            }
             TableRows::Numbered(heading) => (vec![heading], vec![named(&[], i)]),
             _ => (vec!["number"], vec![named(&[], i)]),
         }

@@ -1,9 +1,10 @@
 //! Standard errors and score deviations against how often their intervals hold the truth.
 
+use latentkit::MarginalFamily::{self, *};
 use latentkit::faer::Mat;
 use latentkit::{Context, Fit, Rotation, Table};
 
-use crate::{Draws, data, fit, normal, ramp};
+use crate::{DISPERSION, Draws, THRESHOLDS, data, fit, goodness, normal, ramp, waves};
 
 /// The shares of 95% intervals that hold the true slopes, and the true latents, at counts of about `mean`.
 fn poisson_coverage(mean: f64, trials: u64) -> [f64; 2] {
@@ -67,6 +68,71 @@ fn rotated_coverage(rotation: Rotation, trials: u64) -> f64 {
             .count();
     }
     held as f64 / (20 * trials) as f64
+}
+
+/// The shares of 95% intervals that hold the slopes and the family's own parameters, and of tests at 5% that reject the true model.
+///
+/// The data has 4 columns for each of `rank` + 1, and one cell in 50 missing.
+fn calibration(family: MarginalFamily, rank: usize, (rows, trials): (usize, u64)) -> [f64; 3] {
+    let (slopes, context) = (waves(4 * rank + 4, rank), Context::default().with_threads(1));
+    let link = if matches!(family, Poisson | NegativeBinomial) { 0.5 } else { 1.0 };
+    let mut tallies = [(0.0, 0.0); 3];
+    let mut add = |kind: usize, holds: bool| {
+        tallies[kind] = (tallies[kind].0 + f64::from(holds), tallies[kind].1 + 1.0)
+    };
+    for seed in 0..trials {
+        let mut draws = Draws::new(seed);
+        let y = draws.table(rows, &slopes, &[family]);
+        let y = draws.holed(y, 0.02);
+        let found = fit(&normal().family(family), &y, rank).unwrap();
+        assert!(found.report().stop.is_ok(), "{family:?}, seed {seed}: {:?}", found.report());
+        let signs = found.slopes().transpose() * &slopes;
+        for estimate in found.estimates(&data(&y), &context).unwrap() {
+            let (j, a) = (estimate.variable.unwrap(), estimate.component.unwrap_or(0));
+            let truth = match estimate.name.as_str() {
+                "loadings" => link * slopes[(j, a)] * signs[(a, a)].signum(),
+                "intercepts" => continue,
+                "dispersions" => DISPERSION,
+                "noise_variances" if family == Mixture => 4.0 - 3.75 * (-0.2_f64).exp(),
+                "noise_variances" => 1.0,
+                threshold => THRESHOLDS[threshold[1..].parse::<usize>().unwrap() - 1],
+            };
+            let holds = estimate
+                .standard_error
+                .is_some_and(|error| (estimate.value - truth).abs() < 1.96 * error);
+            add(usize::from(estimate.name != "loadings"), holds);
+        }
+        goodness(&found, &y).get("p_value").into_iter().for_each(|&p| add(2, p < 0.05));
+    }
+    tallies.map(|(held, all)| held / all)
+}
+
+#[test]
+fn intervals_and_tests_are_calibrated_in_every_family() {
+    for family in [Ordinal, NegativeBinomial, Gaussian, Laplace, Mixture] {
+        let [slopes, own, rejected] = calibration(family, 1, (400, 40));
+        assert!((0.9..0.99).contains(&slopes) && own > 0.84, "{family:?}: {slopes}, {own}");
+        assert!(rejected.is_nan() || rejected < 0.16, "{family:?}: {rejected}");
+    }
+    let [slopes, own, _] = calibration(Ordinal, 3, (1000, 6));
+    assert!((0.89..0.99).contains(&slopes) && (0.9..0.99).contains(&own), "{slopes}, {own}");
+}
+
+#[test]
+#[ignore = "the figures in docs/methods/marginal.md; it takes many minutes"]
+fn measure_each_family() {
+    for family in [Bernoulli, Ordinal, Poisson, NegativeBinomial, Gaussian, Laplace, Mixture] {
+        let has_test = matches!(family, Bernoulli | Ordinal | Gaussian);
+        for (rank, size) in [
+            (1, (1000, if has_test { 1000 } else { 300 })),
+            (4, (2000, if has_test { 300 } else { 60 })),
+        ] {
+            let [slopes, own, rejected] = calibration(family, rank, size);
+            println!(
+                "{family:?}, rank {rank}, {size:?}: slopes {slopes:.3}, own {own:.3}, rejected {rejected:.3}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -1,17 +1,12 @@
 //! Hard inputs.
 
 use latentkit::faer::Mat;
-use latentkit::{ErrorKind, Fit, Marginal, MarginalFamily, Offset, Stop, WarningKind};
+use latentkit::{
+    ErrorKind, Fit, Marginal, MarginalFamily, MarginalLatent, Offset, Stop, WarningKind,
+};
 
 use crate::common::{assert_close, case, expected, row};
-use crate::{Draws, data, fit, log_likelihood, normal, ramp, warning};
-
-#[track_caller]
-fn refusal(marginal: &Marginal, y: &Mat<f64>, rank: usize, words: &[&str]) -> ErrorKind {
-    let error = fit(marginal, y, rank).unwrap_err();
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
-    error.kind()
-}
+use crate::{Draws, data, fit, log_likelihood, normal, ramp, refusal, warning};
 
 #[test]
 fn the_base_case_has_its_answer_with_or_without_empty_rows() {
@@ -40,7 +35,12 @@ fn a_rank_that_cannot_be_fitted_is_refused() {
     let words = ["column 1, column 2", "4 parameters for 3"];
     assert_eq!(refusal(&normal(), &case("irt_two_items"), 1, &words), ErrorKind::Rank);
     assert_eq!(
-        refusal(&normal(), &case("irt_base"), 4, &["`logistic`", "`poisson`"]),
+        refusal(
+            &Marginal::default().latent(MarginalLatent::Learned),
+            &case("irt_base"),
+            4,
+            &["`latent=independent`"]
+        ),
         ErrorKind::Rank
     );
 }

@@ -5,14 +5,21 @@ mod common;
 
 mod calibration;
 mod cases;
+mod families;
+mod independent;
 mod recovery;
 mod reference;
 
+use std::collections::BTreeMap;
+
 use latentkit::faer::Mat;
-use latentkit::{Context, Data, Fit, Marginal, MarginalFit, MarginalLatent, Result, WarningKind};
+use latentkit::{
+    Context, Data, ErrorKind, Fit, Marginal, MarginalFamily, MarginalFit, MarginalLatent, Result,
+    Table, WarningKind,
+};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use rand_distr::{Poisson, StandardNormal};
+use rand_distr::{Exp1, Gamma, Poisson, StandardNormal};
 
 fn normal() -> Marginal {
     Marginal::default().latent(MarginalLatent::Normal)
@@ -34,6 +41,23 @@ fn log_likelihood(fit: &MarginalFit) -> f64 {
 fn warning(fit: &MarginalFit, kind: WarningKind) -> String {
     let found = fit.report().warnings.iter().find(|warning| warning.kind() == kind);
     found.unwrap_or_else(|| panic!("no {kind:?} in {:?}", fit.report())).to_string()
+}
+
+#[track_caller]
+fn refusal(marginal: &Marginal, y: &Mat<f64>, rank: usize, words: &[&str]) -> ErrorKind {
+    let error = fit(marginal, y, rank).unwrap_err();
+    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
+    error.kind()
+}
+
+#[track_caller]
+fn table(fit: &MarginalFit, y: &Mat<f64>, name: &str) -> Table {
+    let tables = fit.tables_with(&data(y), &Context::default().with_threads(1)).unwrap();
+    tables.into_iter().find(|table| table.name == name).unwrap()
+}
+
+fn goodness(fit: &MarginalFit, y: &Mat<f64>) -> BTreeMap<&'static str, f64> {
+    fit.goodness(&data(y), &Context::default().with_threads(1)).unwrap().into_iter().collect()
 }
 
 /// Seeded draws of latents and of cells.
@@ -69,6 +93,51 @@ impl Draws {
             self.0.sample(Poisson::new((signal[(i, j)] + shift(i)).exp()).unwrap())
         })
     }
+
+    /// Columns that cycle through the `families`. Counts have half the signal, about a log mean of 1.
+    fn cells(&mut self, signal: &Mat<f64>, families: &[MarginalFamily]) -> Mat<f64> {
+        Mat::from_fn(signal.nrows(), signal.ncols(), |i, j| {
+            let (x, rng) = (signal[(i, j)], &mut self.0);
+            let [first, second]: [f64; 2] = [(); 2].map(|()| rng.sample(Exp1));
+            let (logistic, normal): (f64, f64) =
+                ((first / second).ln(), rng.sample(StandardNormal));
+            let factor = rng.sample(Gamma::new(DISPERSION.recip(), DISPERSION).unwrap());
+            let mut count =
+                |factor: f64| rng.sample(Poisson::new(factor * (1.0 + 0.5 * x).exp()).unwrap());
+            match families[j % families.len()] {
+                MarginalFamily::Bernoulli => f64::from(x + logistic > 0.5),
+                MarginalFamily::Ordinal => {
+                    THRESHOLDS.iter().filter(|&d| x + logistic + d > 0.0).count() as f64 + 1.0
+                }
+                MarginalFamily::Poisson => count(1.0),
+                MarginalFamily::NegativeBinomial => count(factor),
+                MarginalFamily::Laplace => x + 0.5_f64.sqrt() * (first - second),
+                MarginalFamily::Mixture => x + normal * if first < 0.2 { 2.0 } else { 0.5 },
+                _ => x + normal,
+            }
+        })
+    }
+
+    /// `n` rows of the `families` under a normal latent.
+    fn table(&mut self, n: usize, slopes: &Mat<f64>, families: &[MarginalFamily]) -> Mat<f64> {
+        let signal = self.normal(n, slopes.ncols()) * slopes.transpose();
+        self.cells(&signal, families)
+    }
+
+    fn holed(&mut self, y: Mat<f64>, share: f64) -> Mat<f64> {
+        Mat::from_fn(y.nrows(), y.ncols(), |i, j| {
+            if self.0.random_bool(share) { f64::NAN } else { y[(i, j)] }
+        })
+    }
+}
+
+const THRESHOLDS: [f64; 4] = [2.5, 0.8, -0.8, -2.5];
+const DISPERSION: f64 = 0.3;
+
+/// d × k slopes on principal axes, of well separated lengths.
+fn waves(d: usize, k: usize) -> Mat<f64> {
+    let angle = |j: usize, a: usize| std::f64::consts::PI * a as f64 * (j as f64 + 0.5) / d as f64;
+    Mat::from_fn(d, k, |j, a| 1.4 * 0.8_f64.powi(a as i32) * angle(j, a).cos())
 }
 
 /// d × 1 slopes, evenly spaced.

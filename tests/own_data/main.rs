@@ -19,6 +19,7 @@ mod layouts;
 mod library;
 mod models;
 mod numbers;
+mod questionnaire;
 mod rank;
 mod reading;
 mod rotation;

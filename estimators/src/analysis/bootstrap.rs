@@ -96,7 +96,7 @@ impl Bootstrap {
             rows.sort_unstable();
             let context = for_one_of_many(context).with_seed(rng.random());
             let replicate = self.resample(data, &rows).and_then(|resample| {
-                let refit = Narrowed::of(&resample, (estimator.accepts().domain, rank), |rows| {
+                let refit = Narrowed::of(&resample, (estimator, rank), |estimator, rows| {
                     estimator.fit_with(&rows.data()?, rank, &context)
                 })?;
                 let (fit, kept) = refit.parts();

@@ -129,7 +129,7 @@ impl<'a> Folds<'a> {
         let rows = RowSubset::of(self.data, &others);
         let training = rows.data()?;
         let mut baseline = baseline(estimator, &training);
-        let fit = Narrowed::of(&rows, (estimator.accepts().domain, rank), |rows| {
+        let fit = Narrowed::of(&rows, (estimator, rank), |estimator, rows| {
             let data = rows.data()?;
             let baseline = self::baseline(estimator, &data);
             let fit = estimator.fit_with(&data, rank, &for_one_of_many(self.context))?;
@@ -158,7 +158,7 @@ impl<'a> Folds<'a> {
     fn score(&self, fold: &[usize], trained: &FoldFit, any_fit: &dyn Fit) -> Result<Vec<[f64; 3]>> {
         let rows = RowSubset::of(self.data, fold);
         let (data, fit) = (rows.data()?, trained.fit.as_deref().ok());
-        let loss = |observed, fitted| fit.unwrap_or(any_fit).cell_loss(observed, fitted);
+        let loss = |j, observed, fitted| fit.unwrap_or(any_fit).cell_loss_in(j, observed, fitted);
         let (groups, alone) = (data.columns().min(MOST_GROUPS), for_one_of_many(self.context));
         let mut totals = vec![[0.0; 3]; fold.len()];
         for group in 0..groups {
@@ -176,8 +176,8 @@ impl<'a> Folds<'a> {
                     // A row left with too few cells falls back on the baseline, so that all ranks face the same cells.
                     let fitted =
                         fitted.as_ref().map(|fitted| fitted.cell(i, j)).filter(|x| !x.is_nan());
-                    totals[i][0] += weight * loss(y, fitted.unwrap_or(plain));
-                    totals[i][1] += weight * loss(y, plain);
+                    totals[i][0] += weight * loss(j, y, fitted.unwrap_or(plain));
+                    totals[i][1] += weight * loss(j, y, plain);
                     totals[i][2] += weight;
                 }
             });
@@ -216,8 +216,9 @@ fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &Data<'_>) {
             rest -= weight;
             (rest <= 0.0).then_some(y)
         });
-        let loss =
-            |at: f64| cells.iter().map(|&(y, weight)| weight * fit.cell_loss(y, at)).sum::<f64>();
+        let loss = |at: f64| {
+            cells.iter().map(|&(y, weight)| weight * fit.cell_loss_in(j, y, at)).sum::<f64>()
+        };
         *mean = median.filter(|&median| loss(median) < loss(*mean)).unwrap_or(*mean);
     }
 }

@@ -7,14 +7,15 @@ use faer::{Mat, MatRef};
 
 use super::rows::RowSubset;
 use crate::interface::{
-    Context, Data, Domain, Error, ErrorKind, Fit, Fitted, Input, Place, Report, Result,
-    on_all_cores,
+    Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Fitted, Input, Place, Report, Result,
+    Role, on_all_cores,
 };
 
 /// A fit of some columns, which answers for all of them: with NaN for those left out.
 pub(super) struct Narrowed {
     fit: Box<dyn Fit>,
     kept: Vec<usize>,
+    is_by_column: bool,
 }
 
 /// A refusal that names columns is answered by leaving them out, this many times.
@@ -24,11 +25,11 @@ impl Narrowed {
     /// The result of `fit` on the columns of `rows` that can take part at `rank`.
     pub fn of(
         rows: &RowSubset,
-        (domain, rank): (Domain, usize),
-        fit: impl Fn(&RowSubset) -> Result<Box<dyn Fit>>,
+        (estimator, rank): (&dyn Estimator, usize),
+        fit: impl Fn(&dyn Estimator, &RowSubset) -> Result<Box<dyn Fit>>,
     ) -> Result<Self> {
         let data = rows.data()?;
-        let (n, d) = data.shape();
+        let ((n, d), domain) = (data.shape(), estimator.accepts().domain);
         let takes_part = |&j: &usize| {
             let column = data.summaries()[j];
             column.observed > rank.min(n / 4) && (domain == Domain::Real || !column.is_constant())
@@ -38,10 +39,17 @@ impl Narrowed {
         if kept.len() < rank {
             kept = (0..d).collect();
         }
+        let is_by_column = estimator.setting::<Vec<String>>(Role::ByColumn).is_some();
         for _ in 0..ATTEMPTS {
-            let error = match if kept.len() == d { fit(rows) } else { fit(&rows.of_columns(&kept)) }
-            {
-                Ok(fit) => return Ok(Self { fit, kept }),
+            let outcome = match kept.len() == d {
+                true => fit(estimator, rows),
+                false => fit(
+                    estimator.narrowed(&kept, d)?.as_deref().unwrap_or(estimator),
+                    &rows.of_columns(&kept),
+                ),
+            };
+            let error = match outcome {
+                Ok(fit) => return Ok(Self { fit, kept, is_by_column }),
                 Err(error) => error,
             };
             let (Place::Columns(Input::Values, named), ErrorKind::Data) =
@@ -108,5 +116,14 @@ impl Fit for Narrowed {
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
         self.fit.cell_loss(observed, fitted)
+    }
+
+    /// Among columns that differ in their losses, one that was left out has none.
+    fn cell_loss_in(&self, column: usize, observed: f64, fitted: f64) -> f64 {
+        match self.kept.binary_search(&column) {
+            Ok(place) => self.fit.cell_loss_in(place, observed, fitted),
+            Err(_) if self.is_by_column => 0.0,
+            Err(_) => self.fit.cell_loss(observed, fitted),
+        }
     }
 }

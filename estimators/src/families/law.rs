@@ -90,8 +90,8 @@ pub(crate) trait Kernels: ColumnFamily {
     /// Replaces each natural parameter x by the mean A′(x), and writes −A(x) to `minus_cumulants`.
     fn means_and_cumulants(&self, naturals: &mut [f64], minus_cumulants: &mut [f64]);
 
-    /// For one y at many x: adds `weight` times the loss to `losses`, and replaces each x by its slope.
-    fn at_nodes(&self, cell: (f64, f64), x: &mut [f64], losses: &mut [f64], curvatures: &mut [f64]);
+    /// For one y at many x: adds the loss to `losses`, and replaces each x by its slope.
+    fn at_nodes(&self, y: f64, x: &mut [f64], losses: &mut [f64]);
 
     /// The loss of one cell, with its derivatives.
     fn at_one(&self, y: f64, x: f64) -> Derivatives;
@@ -106,8 +106,8 @@ impl<F: ColumnFamily> Kernels for F {
         cumulants(self, naturals, minus_cumulants);
     }
 
-    fn at_nodes(&self, cell: (f64, f64), x: &mut [f64], losses: &mut [f64], bends: &mut [f64]) {
-        over_nodes(self, cell, x, losses, bends);
+    fn at_nodes(&self, y: f64, x: &mut [f64], losses: &mut [f64]) {
+        over_nodes(self, y, x, losses);
     }
 
     fn at_one(&self, y: f64, x: f64) -> Derivatives {
@@ -129,15 +129,12 @@ fn cumulants_with<S: Simd, F: ColumnFamily>(_: S, family: &F, x: &mut [f64], min
 fn over_nodes_with<S: Simd, F: ColumnFamily>(
     _: S,
     family: &F,
-    cell: (f64, f64),
+    y: f64,
     x: &mut [f64],
     losses: &mut [f64],
-    curvatures: &mut [f64],
 ) {
-    let (y, weight) = cell;
-    for ((x, loss), curvature) in x.iter_mut().zip(losses).zip(curvatures) {
+    for (x, loss) in x.iter_mut().zip(losses) {
         let cell = family.at::<S>(y, *x);
-        (*x, *curvature) = (cell.slope, cell.curvature);
-        *loss += weight * cell.loss;
+        (*x, *loss) = (cell.slope, *loss + cell.loss);
     }
 }

@@ -4,7 +4,7 @@ mod bernoulli;
 mod law;
 mod poisson;
 
-use crate::interface::{Accepts, choices};
+use crate::interface::{Accepts, Settings, choices};
 use law::Kernels;
 
 /// Lists each family once, for the setting `family`, for saved fits and for dispatch.
@@ -18,6 +18,18 @@ macro_rules! families {
                 #[default]
                 Auto,
                 $($(#[$help])+ $name,)+
+                /// Ordered values, by the graded response model.
+                Ordinal,
+                /// Counts of mean μ and variance μ + φμ², with the log link and a φ for each column.
+                NegativeBinomial,
+                /// The predictor plus Gaussian noise, with a variance for each column.
+                Gaussian,
+                /// The predictor plus Laplace noise, of one scale in all such columns.
+                Laplace,
+                /// The predictor plus a scale mixture of Gaussians, the same in all such columns.
+                Mixture,
+                /// Bernoulli, ordinal, negative binomial or Gaussian, as each column's values suggest.
+                ByColumn,
             }
         }
 
@@ -46,13 +58,9 @@ impl std::ops::Deref for Family {
 }
 
 impl Family {
-    /// The family that `setting` names, unless that is `auto`.
+    /// The family that `setting` names, if it is one of these.
     pub(crate) fn named(setting: MarginalFamily) -> Option<Self> {
         FAMILIES.iter().find(|family| family.1 == setting).map(|family| family.0)
-    }
-
-    pub(crate) fn setting(self) -> MarginalFamily {
-        FAMILIES[self as usize].1
     }
 
     /// Its values, missing cells, and offsets if it takes them.
@@ -62,6 +70,27 @@ impl Family {
             ..Accepts::default().only(self.domain()).with_missing()
         };
         if self.is_log_linear() { accepts.with_offsets() } else { accepts }
+    }
+}
+
+impl MarginalFamily {
+    /// Its word in the setting.
+    pub(crate) fn name(self) -> String {
+        Settings::default().with_value("", self).get("").unwrap_or_default()
+    }
+
+    /// Whether it leaves the choice to the data.
+    pub(crate) fn is_open(self) -> bool {
+        matches!(self, Self::Auto | Self::ByColumn)
+    }
+
+    /// What columns of this family can hold.
+    pub(crate) fn accepts(self) -> Accepts {
+        match Family::named(self) {
+            Some(family) => family.accepts(),
+            None if self == Self::NegativeBinomial => Family::Poisson.accepts(),
+            None => Accepts { offsets: self.is_open(), ..Accepts::default().with_missing() },
+        }
     }
 }
 

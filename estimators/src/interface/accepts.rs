@@ -18,6 +18,19 @@ pub enum Domain {
     Counts,
 }
 
+impl Domain {
+    /// Whether `y` is one of its values, or missing.
+    #[inline]
+    pub(crate) fn holds(self, y: f64) -> bool {
+        y.is_nan()
+            | match self {
+                Self::Real => true,
+                Self::Binary => (y == 0.0) | (y == 1.0),
+                Self::Counts => y == (y as u64) as f64,
+            }
+    }
+}
+
 /// The kinds of input that an estimator takes. The default is complete real-valued rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -38,6 +51,8 @@ pub struct Accepts {
     pub sparse: bool,
     /// The largest count that it can model, if there is one.
     pub largest: Option<u32>,
+    /// What follows the refusal of a value outside the domain.
+    pub(crate) advice: &'static str,
 }
 
 /// Objectives go up to the fourth power of the data, which has to fit in an f64.
@@ -162,12 +177,14 @@ impl Accepts {
             Domain::Real => Ok(()),
             Domain::Binary => {
                 let complaint = format!("is not 0 or 1, which {name} needs");
-                data.require_values(|y| (y == 0.0) | (y == 1.0) | y.is_nan(), &complaint)
+                data.require_values(|y| Domain::Binary.holds(y), &complaint)
             }
             Domain::Counts => {
-                let complaint =
-                    format!("is not a count (a whole number from 0), which {name} needs");
-                data.require_values(|y| y == (y as u64) as f64 || y.is_nan(), &complaint)
+                let complaint = format!(
+                    "is not a count (a whole number from 0), which {name} needs{}",
+                    self.advice
+                );
+                data.require_values(|y| Domain::Counts.holds(y), &complaint)
             }
         }
     }

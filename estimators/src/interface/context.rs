@@ -144,9 +144,13 @@ impl Context {
         if self.threads == 0 { *CORES } else { self.threads }
     }
 
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
     /// Reports progress, and fails if the fit was cancelled. Iterative estimators call it each iteration.
     pub fn checkpoint(&self, iteration: usize, limit: usize) -> Result<()> {
-        if self.cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+        if self.is_cancelled() {
             return Err(Error::new(ErrorKind::Cancelled, "the fit was cancelled"));
         }
         if let Some(observer) = &self.progress {

@@ -42,6 +42,8 @@ pub enum Role {
     Correlation,
     /// The most iterations.
     IterationLimit,
+    /// One word for all columns, or a list of words: one for each column, or as `column:word` beside one for the rest.
+    ByColumn,
 }
 
 /// The roles of settings that come without a description.

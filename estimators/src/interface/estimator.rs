@@ -180,7 +180,7 @@ impl dyn Estimator + '_ {
         })
     }
 
-    fn name_of(&self, role: Role) -> Option<String> {
+    pub(super) fn name_of(&self, role: Role) -> Option<String> {
         self.describe()
             .into_iter()
             .find(|setting| setting.role == Some(role))

@@ -42,6 +42,11 @@ pub trait Fit: Any + Send + Sync {
         (observed - fitted).powi(2)
     }
 
+    /// The same for a cell of this `column`, where columns differ in their losses.
+    fn cell_loss_in(&self, _column: usize, observed: f64, fitted: f64) -> f64 {
+        self.cell_loss(observed, fitted)
+    }
+
     /// The m × tasks predicted labels of a supervised fit: means, or probabilities of class 1.
     fn predict(&self, _rows: &Data<'_>) -> Result<Mat<f64>> {
         Err(Error::unsupported("only a supervised fit predicts labels"))
@@ -88,6 +93,16 @@ pub trait Fit: Any + Send + Sync {
     /// Q × k evenly spaced nodes and their Q weights, if the fit has learned the latent's distribution.
     fn learned_latent(&self) -> Option<(MatRef<'_, f64>, &[f64])> {
         None
+    }
+
+    /// Figures by name, such as `rmsea`, on how well the model describes the `data` that it was fitted to.
+    fn goodness(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<(&'static str, f64)>> {
+        Ok(Vec::new())
+    }
+
+    /// Functions of the latent that are worth drawing.
+    fn curves(&self) -> Vec<Curve> {
+        Vec::new()
     }
 
     /// Those [`tables`](Self::tables) that depend on the axes, after `turn`. They take the place of their namesakes.
@@ -158,10 +173,32 @@ pub struct FitTraits {
     pub has_fixed_scores: bool,
     /// Each row has an intercept of its own, which the first release could not score.
     pub has_row_intercepts: bool,
+    /// It has a family, a rank or a latent that the first release could not integrate.
+    pub has_general_likelihood: bool,
     /// Its scores are sources, which are drawn over the rows.
     pub has_sources: bool,
     /// What a rotation makes simple.
     pub rotation_scale: RotationScale,
+}
+
+/// A function of one coordinate of the latent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Curve {
+    /// What it shows.
+    pub of: CurveOf,
+    /// The coordinate, rising, and the function there.
+    pub points: Vec<(f64, f64)>,
+}
+
+/// What a [`Curve`] shows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum CurveOf {
+    /// The density of this component.
+    Density(usize),
+    /// The chance that this column has this value, along the direction of its loadings.
+    Level(usize, f64),
 }
 
 /// What the rows of a [`Table`] stand for.
@@ -176,6 +213,8 @@ pub enum TableRows {
     Tasks,
     /// These cells of the data, as (row, column).
     Cells(Vec<(usize, usize)>),
+    /// These pairs of columns of the data.
+    Pairs(Vec<(usize, usize)>),
     /// Things counted from 1 under this heading, such as `component`.
     Numbered(&'static str),
 }

@@ -3,6 +3,7 @@
 mod absent;
 mod accepts;
 mod auto;
+mod by_column;
 mod context;
 mod data;
 mod declare;
@@ -36,7 +37,7 @@ pub use description::{Interval, Role, Setting, SettingKind, SettingType};
 pub use error::{Error, ErrorKind, Result};
 pub use estimate::Estimate;
 pub use estimator::{Estimator, Size};
-pub use fit::{Fit, FitTraits, Table, TableRows};
+pub use fit::{Curve, CurveOf, Fit, FitTraits, Table, TableRows};
 pub use fitted::Fitted;
 pub use noise::{NoiseMixture, Observation};
 pub use offset::Offset;
@@ -51,6 +52,7 @@ pub use values::Settings;
 pub use work::Tally;
 
 pub(crate) use auto::Auto;
+pub(crate) use by_column::ColumnEntry;
 pub(crate) use context::{blocks, split};
 pub(crate) use data::require_cells;
 pub(crate) use declare::{COUNT, POSITIVE, choices, settings};

@@ -2,98 +2,110 @@
 
 use faer::{Mat, MatRef};
 
+use super::coefficients::free_coefficients;
+use super::columns::{Column, Columns};
+use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
 use super::patterns::Patterns;
 use crate::families::{Family, MarginalFamily};
-use crate::interface::require_cells;
-use crate::interface::{Data, Domain, Error, Input, Place, Report, Result, WarningKind};
-
-/// The number of nodes grows as the power k of the grid's side.
-pub(super) const HIGHEST_RANK: usize = 3;
+use crate::interface::{Data, Domain, Error, Offset, Place, Report, Result, WarningKind};
 
 /// Fewer rows than this that are all of one value are left unremarked.
 const LEAST_EXTREME_ROWS: f64 = 8.0;
 
-/// The family that `setting` means for `data`, whose cells are known to be in its domain.
-pub(super) fn recognise(
-    setting: MarginalFamily,
+/// How many probabilities the columns determine, if their values are bounded.
+fn free_probabilities(columns: &Columns) -> usize {
+    let values =
+        |column: &Column| match Family::named(column.family).and_then(|family| family.largest()) {
+            _ if column.is_item() => column.levels.len(),
+            largest => largest.map_or(usize::MAX, |largest| largest as usize + 1),
+        };
+    columns.iter().map(values).fold(1, usize::saturating_mul) - 1
+}
+
+/// Whether the associations of pairs of `d` columns are too few to determine rank `k`, by Ledermann's bound.
+fn are_pairs_too_few(d: usize, k: usize) -> bool {
+    (d - k).pow(2) < d + k
+}
+
+pub(super) fn refuse_unfittable(
+    columns: &Columns,
     data: &Data<'_>,
-    has_offsets: bool,
-) -> Result<Family> {
-    let within = |low: f64, high: f64| {
-        data.summaries().iter().all(|column| low <= column.min && column.max <= high)
-    };
-    match Family::named(setting) {
-        Some(family) if has_offsets && !family.is_log_linear() => {
-            Err(Error::setting("offset", "offsets belong to the Poisson family"))
-        }
-        Some(family) => Ok(family),
-        None if has_offsets => Ok(Family::Poisson),
-        None if within(0.0, 1.0) => Ok(Family::Bernoulli),
-        None => {
-            if within(1.0, 2.0) {
-                let complaint = "is in data that holds only 1 and 2; recode binary answers as 0 and 1, or set `family=poisson` if they are counts";
-                require_cells(Input::Values, data.values(), |y| y != 2.0, complaint)?;
-            }
-            Ok(Family::Poisson)
-        }
-    }
-}
-
-/// The intercepts and slopes, less the rotations that leave the likelihood alone.
-pub(super) fn free_coefficients(d: usize, k: usize) -> usize {
-    d * (k + 1) - k * (k - 1) / 2
-}
-
-/// How many probabilities d columns determine, if their values are bounded.
-fn free_probabilities(family: Family, d: usize) -> usize {
-    let largest = if family.domain() == Domain::Binary { Some(1) } else { family.largest() };
-    largest
-        .map_or(usize::MAX, |largest| (largest as usize + 1).saturating_pow(d.min(30) as u32) - 1)
-}
-
-pub(super) fn refuse_unfittable(family: Family, data: &Data<'_>, rank: usize) -> Result<()> {
+    (latent, rank): (MarginalLatent, usize),
+    offset: &Offset,
+) -> Result<()> {
     let d = data.columns();
     if rank > HIGHEST_RANK {
         return Err(Error::rank(format!(
-            "`marginal` integrates over a grid and takes ranks 1 to {HIGHEST_RANK}; for rank {rank} use \
-             `logistic` (binary data) or `poisson` (counts), which are not consistent but take any rank"
+            "`marginal` takes ranks 1 to {HIGHEST_RANK}; {rank} was asked"
         )));
+    } else if rank > HIGHEST_GRID_RANK && latent == MarginalLatent::Learned {
+        return Err(Error::rank(format!(
+            "`latent=learned` is a lattice, and takes ranks 1 to {HIGHEST_GRID_RANK}; for rank {rank} use `latent=independent` or `latent=normal`"
+        )));
+    } else if *offset == Offset::RowTotals && !columns.iter().all(Column::takes_offsets) {
+        return Err(Error::setting(
+            "offset",
+            "`row-totals` needs every column to be a count; give the offsets as a column",
+        ));
     }
-    let is_at_bound = |&j: &usize| family.link(data.summaries()[j].max).is_infinite();
+    let is_at_bound = |&j: &usize| match columns[j].takes_offsets() {
+        true => data.summaries()[j].max == 0.0,
+        false => Family::named(columns[j].family)
+            .is_none_or(|family| family.link(data.summaries()[j].max).is_infinite()),
+    };
     let unbounded: Vec<usize> = data.constant_columns().into_iter().filter(is_at_bound).collect();
     if !unbounded.is_empty() {
-        let detail = "every observed value is the same, so the intercept is infinite and the slopes are undefined; drop what never varies";
+        let detail = "every observed value is the same, so the slopes are undefined, and the intercept is infinite or the noise is 0; drop what never varies";
         return Err(Error::data(detail).at(Place::columns(unbounded)));
     }
-    let (parameters, probabilities) = (free_coefficients(d, rank), free_probabilities(family, d));
-    if parameters > probabilities {
-        let detail = format!(
-            "too few columns for rank {rank}: there are {parameters} parameters for {probabilities} free cell probabilities"
-        );
-        return Err(Error::rank(detail).at(Place::columns(0..d)));
-    }
-    Ok(())
+    let (parameters, probabilities) =
+        (free_coefficients(d, rank) + columns.own_count(), free_probabilities(columns));
+    let excess = if parameters > probabilities {
+        Some(format!(
+            "there are {parameters} parameters for {probabilities} free cell probabilities"
+        ))
+    } else if columns.single() == Some(MarginalFamily::Gaussian)
+        && latent == MarginalLatent::Normal
+        && are_pairs_too_few(d, rank)
+    {
+        Some(format!(
+            "there are {parameters} parameters for {} means, variances and covariances",
+            d * (d + 3) / 2
+        ))
+    } else {
+        (rank == d && columns.iter().any(Column::is_continuous))
+            .then(|| "nothing is left to the noise".to_owned())
+    };
+    excess.map_or(Ok(()), |excess| {
+        Err(Error::rank(format!("too few columns for rank {rank}: {excess}"))
+            .at(Place::columns(0..d)))
+    })
 }
 
-/// Warns where the data cannot determine a fit of rank `k` with this many `bumps`, or belies its family.
+/// Warns where the data cannot determine a fit of rank `k` with this many `bumps`, or belies its families.
 pub(super) fn warn_of_data(
     report: &mut Report,
-    family: Family,
+    columns: &Columns,
     data: &Data<'_>,
     patterns: &Patterns,
     (k, bumps): (usize, usize),
 ) {
     let d = data.columns();
     report.warn_of_unscored((0..data.rows()).filter(|&i| patterns.of_row[i].is_none()).collect());
-    let parameters = free_coefficients(d, k) + bumps.saturating_sub(1);
-    let doubt = match family.domain() {
-        Domain::Binary if (d - k).pow(2) < d + k => Some(format!(
+    let parameters = free_coefficients(d, k) + columns.own_count() + bumps.saturating_sub(1);
+    let has_own_noise =
+        |column: &Column| column.family != MarginalFamily::Poisson && !column.is_robust();
+    let doubt = match columns.single() {
+        Some(MarginalFamily::Bernoulli) if are_pairs_too_few(d, k) => Some(format!(
             "the associations of pairs of {d} binary columns cannot determine rank {k}, so the slopes rest on the shape of the logistic curve"
         )),
-        _ if parameters > free_probabilities(family, d) => Some(format!(
+        _ if are_pairs_too_few(d, k) && columns.iter().all(has_own_noise) => Some(format!(
+            "the associations of pairs of {d} columns cannot determine rank {k}, so the slopes rest on the shapes of their laws"
+        )),
+        _ if parameters > free_probabilities(columns) => Some(format!(
             "{d} columns have {} free cell probabilities, too few to determine both the slopes and the latent distribution; \
              other slopes fit as well, unless `latent=normal` is assumed",
-            free_probabilities(family, d)
+            free_probabilities(columns)
         )),
         _ if patterns.rows <= free_coefficients(d, k) / d => Some(format!(
             "{} rows cannot determine {} parameters for each column",
@@ -105,19 +117,49 @@ pub(super) fn warn_of_data(
     if let Some(detail) = doubt {
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }
-    let apart = unlinked_columns(patterns);
-    if !apart.is_empty() {
-        let detail = "no chain of shared rows leads to the first column, so the slopes are not tied to its latent";
-        report.warn(WarningKind::NotIdentified, Place::columns(apart), detail);
+    let narrow =
+        (0..d).filter(|&j| columns[j].takes_offsets() && is_underdispersed(data, patterns, j));
+    let by_column = [
+        (
+            WarningKind::NotIdentified,
+            unlinked_columns(patterns),
+            "no chain of shared rows leads to the first column, so the slopes are not tied to its latent",
+        ),
+        (
+            WarningKind::Input,
+            narrow.collect(),
+            "fitted as Poisson counts, but the variance is well below the mean, which that model cannot produce; \
+             if the data is binary or a rating scale, check its coding",
+        ),
+        (
+            WarningKind::Input,
+            with_unused_levels(columns),
+            "no row has one of the scale's values, so it has no threshold: `d1`, `d2`, … lie between the values that do occur",
+        ),
+    ];
+    for (kind, found, detail) in by_column.into_iter().filter(|(_, found, _)| !found.is_empty()) {
+        report.warn(kind, Place::columns(found), detail);
     }
-    let narrow: Vec<usize> = (0..d)
-        .filter(|&j| family.is_log_linear() && is_underdispersed(data, patterns, j))
-        .collect();
-    if !narrow.is_empty() {
-        let detail = "fitted as Poisson counts, but the variance is well below the mean, which that model cannot produce; \
-                      if the data is binary or a rating scale, check its coding";
-        report.warn(WarningKind::Input, Place::columns(narrow), detail);
-    }
+}
+
+/// The ordinal columns that skip a whole number, or lack a value of the scale that at least half of them share.
+fn with_unused_levels(columns: &Columns) -> Vec<usize> {
+    let ordinal: Vec<usize> =
+        (0..columns.len()).filter(|&j| columns[j].family == MarginalFamily::Ordinal).collect();
+    let scales = || ordinal.iter().map(|&j| &columns[j].levels);
+    let shared = scales()
+        .filter(|&scale| 2 * scales().filter(|&other| other == scale).count() >= ordinal.len())
+        .max_by_key(|scale| scale.len());
+    let lacks = |&j: &usize| {
+        let levels = &columns[j].levels;
+        let steps = || levels.windows(2).map(|pair| pair[1] - pair[0]);
+        let is_part = |scale: &Vec<f64>| {
+            scale.len() > levels.len() && levels.iter().all(|level| scale.contains(level))
+        };
+        shared.is_some_and(is_part)
+            || (steps().any(|step| step == 1.0) && steps().any(|step| step > 1.0))
+    };
+    ordinal.iter().copied().filter(lacks).collect()
 }
 
 /// Whether the variance is below the mean by a fifth, and by four standard errors.
@@ -165,7 +207,7 @@ pub(super) fn warn_of_ratings(report: &mut Report, family: Family, data: &Data<'
     if 2 * capped.len() >= data.columns() {
         let detail = format!(
             "the values stop short at {largest}, as ratings or partial credit do, yet they were fitted as Poisson counts, \
-             which have no top; `--set family=poisson` says that they are counts"
+             which have no top; `--set family=poisson` says that they are counts, and `--set family=ordinal` that they are ratings"
         );
         report.warn(WarningKind::Input, Place::columns(capped), detail);
     }
@@ -203,11 +245,11 @@ pub(super) fn warn_of_extreme_rows(
                 + (1..width).map(|c| coefficients[j * width + c] * nodes[(q, c - 1)]).sum::<f64>()
         });
         let chance = |p: usize| {
-            let (mut losses, mut unused) = (vec![0.0; weights.len()], vec![0.0; weights.len()]);
+            let mut losses = vec![0.0; weights.len()];
             for j in (0..d).filter(|&j| sample.exposure(j, p) > 0.0) {
                 let mut x: Vec<f64> =
                     naturals.col_as_slice(j).iter().map(|x| x + sample.offset(p)).collect();
-                family.at_nodes((value, 1.0), &mut x, &mut losses, &mut unused);
+                family.at_nodes(value, &mut x, &mut losses);
             }
             losses.iter().zip(weights).map(|(loss, weight)| weight * (-loss).exp()).sum::<f64>()
         };

@@ -1,29 +1,23 @@
-//! A fitted marginal model: its convention for the latent, and the scores of rows.
+//! A fitted marginal model.
+
+use std::borrow::Cow;
 
 use faer::{Mat, MatRef};
 use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::adaptive::{Integral, Integrand};
-use super::checks::HIGHEST_RANK;
-use super::latent::{Latent, MarginalLatent, NodeWeights, Quadrature};
-use super::likelihood::{Likelihood, SLOPE_LIMIT};
-use super::patterns::Patterns;
-use super::posterior::{Functions, Posterior};
-use super::standard_errors::{self, MOST_COEFFICIENTS};
+use super::columns::{Column, Columns};
+use super::convention;
+use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, Latent, MarginalLatent, Rule};
+use super::laws::CellLaw;
+use super::{scoring, tables};
 use crate::families::{Family, MarginalFamily};
 use crate::interface::{
-    Context, Data, Draws, Error, Estimate, Fit, FitTraits, Offset, Place, Profile, Report, Result,
-    RotationScale, Stop, Stored, Table, TableRows, Turn, WarningKind, choices, on_all_cores,
+    Context, Curve, Data, Draws, Error, ErrorKind, Estimate, Fit, FitTraits, Offset, Profile,
+    Report, Result, RotationScale, Stored, Table, Turn, Warning, choices, on_all_cores,
     stored_parts,
 };
 use crate::numerics::{linalg, stored};
-
-/// The most nodes of a row's own rule, once the model is fitted.
-const SCORING_NODES: usize = 40_000;
-
-/// An axis whose slopes are shorter than this moves no natural parameter noticeably.
-const VANISHING_AXIS: f64 = 0.01;
 
 choices! {
     /// What a rotation of a [`MarginalFit`] makes simple.
@@ -39,287 +33,138 @@ choices! {
 
 /// A fitted [`Marginal`](crate::Marginal). Loadings are the slopes, and scores are posterior means.
 ///
-/// The latent has mean 0 and identity covariance, and is turned so that the slopes are on principal
-/// axes: their columns are orthogonal, descend in length, and have their largest entry positive.
+/// The latent has mean 0 and identity covariance. The slopes' columns descend in length, and have their
+/// largest entry positive. They are orthogonal too, unless the latent's axes are independent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MarginalFit {
-    report: Report,
-    family: Family,
-    latent: MarginalLatent,
-    offset: Offset,
+    pub(super) report: Report,
+    family: MarginalFamily,
+    pub(super) latent: MarginalLatent,
+    pub(super) offset: Offset,
     intercepts: Vec<f64>,
     #[serde(with = "stored")]
     slopes: Mat<f64>,
     #[serde(with = "stored")]
     basis: Mat<f64>,
     #[serde(flatten)]
-    law: Latent,
-    /// For each column, the standard deviation of the noise on the scale of its natural parameter.
+    pub(super) law: Latent,
+    /// For each column, the standard deviation of the noise on the scale of its predictor.
     #[serde(default)]
     pub(super) response_noise: Vec<f64>,
     #[serde(default)]
-    pub(super) rotate_on: RotateOn,
+    rotate_on: RotateOn,
+    /// The first release stored none.
+    #[serde(default)]
+    columns: Columns,
+    /// The columns' own parameters, in their working units.
+    #[serde(default)]
+    pub(super) own: Vec<f64>,
 }
 
 impl MarginalFit {
-    /// The same model under the convention above, from each column's intercept and slopes in turn.
-    pub(super) fn standardised(
-        mut report: Report,
-        (family, offset): (Family, Offset),
-        coefficients: &[f64],
-        Latent { nodes, weights, bumps, is_adaptive }: Latent,
+    /// From parameters that follow the convention.
+    pub(super) fn new(
+        report: Report,
+        columns: Columns,
+        [coefficients, own]: [&[f64]; 2],
+        (latent, law): (MarginalLatent, Latent),
+        (offset, rotate_on): (Offset, RotateOn),
     ) -> Result<Self> {
-        let latent = if bumps.is_some() { MarginalLatent::Learned } else { MarginalLatent::Normal };
-        let (size, k) = nodes.shape();
-        let d = coefficients.len() / (k + 1);
-        let coefficients = MatRef::from_row_major_slice(coefficients, d, k + 1);
-        let average =
-            |of: &dyn Fn(usize) -> f64| (0..size).map(|q| weights[q] * of(q)).sum::<f64>();
-        let mean: Vec<f64> = (0..k).map(|a| average(&|q| nodes[(q, a)])).collect();
-        let centred = Mat::from_fn(size, k, |q, a| nodes[(q, a)] - mean[a]);
-        let covariance = Mat::from_fn(k, k, |a, b| average(&|q| centred[(q, a)] * centred[(q, b)]));
-        let eigen = linalg::symmetric_eigen(covariance.as_ref())?;
-        let times_power = |matrix: MatRef<'_, f64>, power: f64| {
-            let factors: Vec<f64> = eigen.values.iter().map(|value| value.powf(power)).collect();
-            linalg::product(
-                matrix,
-                linalg::scale_columns(eigen.vectors.as_ref(), &factors).as_ref(),
-            )
-        };
-        let axes = linalg::principal_axes(times_power(coefficients.subcols(1, k), 0.5).as_ref())?;
-        let shift = |j: usize| (0..k).map(|a| coefficients[(j, a + 1)] * mean[a]).sum::<f64>();
-
-        // A learned latent can spread out in place of a slope growing, which only shows at unit variance.
-        let slopes = linalg::scale_columns(axes.left.as_ref(), &axes.values);
-        let steep: Vec<usize> = (0..d).filter(|&j| slopes.row(j).norm_l2() > SLOPE_LIMIT).collect();
-        if !steep.is_empty() && report.stop != Stop::Diverging {
-            report.stop = Stop::Diverging;
-            let detail = format!(
-                "the slope runs away, beyond {SLOPE_LIMIT}: the response is all but a step in the latent, or the rows are too few"
-            );
-            report.warn(WarningKind::NoFiniteOptimum, Place::columns(steep), detail);
-        }
-        if let Some(a) = axes.values.iter().position(|&length| length < VANISHING_AXIS) {
-            let detail = format!(
-                "the slopes of component {} are nearly 0, so its direction is arbitrary: the data shows rank {a}",
-                a + 1
-            );
-            report.warn(WarningKind::NotIdentified, Place::Whole, detail);
-        }
-        if latent == MarginalLatent::Normal && d * (k + 1) > MOST_COEFFICIENTS {
-            let detail = format!(
-                "the standard errors are left blank, as there are over {MOST_COEFFICIENTS} slopes and intercepts"
-            );
-            report.warn(WarningKind::Input, Place::Whole, detail);
-        }
-        let to_axes = linalg::product(
-            times_power(Mat::identity(k, k).as_ref(), -0.5).as_ref(),
-            axes.right.as_ref(),
-        );
-        let bumps = bumps.map(|bumps| bumps.moved(&mean, to_axes.as_ref())).transpose()?;
-        let nodes = linalg::product(centred.as_ref(), to_axes.as_ref());
-        let intercepts = (0..d).map(|j| coefficients[(j, 0)] + shift(j)).collect();
-        let law = Latent { nodes, weights, bumps, is_adaptive };
-        Ok(Self {
+        let slopes = convention::slopes(&columns, coefficients);
+        let by_column = columns.iter().zip(coefficients.chunks(slopes.ncols() + 1));
+        let mut fit = Self {
             report,
-            family,
+            family: columns.single().unwrap_or(MarginalFamily::ByColumn),
             latent,
             offset,
-            intercepts,
+            intercepts: by_column
+                .map(|(column, own)| column.centre + column.scale * own[0])
+                .collect(),
+            basis: linalg::principal_axes(slopes.as_ref())?.left,
             slopes,
-            basis: axes.left,
             law,
             response_noise: Vec::new(),
-            rotate_on: RotateOn::Slopes,
-        })
+            rotate_on,
+            columns,
+            own: own.to_vec(),
+        };
+        fit.response_noise = fit
+            .columns
+            .iter()
+            .zip(fit.laws()?)
+            .map(|(column, law)| column.scale * law.noise(column.mean))
+            .collect();
+        Ok(fit)
     }
 
-    /// The family that was fitted; never `Auto`.
+    /// The family that was fitted, or `ByColumn` if the columns have different ones; never `Auto`.
     pub fn family(&self) -> MarginalFamily {
-        self.family.setting()
+        self.family
     }
 
-    /// The d × k slopes V of the natural parameters b + Vu.
+    /// Each column's family.
+    pub fn families(&self) -> Vec<MarginalFamily> {
+        self.columns().iter().map(|column| column.family).collect()
+    }
+
+    /// The d × k slopes V of the predictors b + Vu.
     pub fn slopes(&self) -> MatRef<'_, f64> {
         self.slopes.as_ref()
     }
 
-    /// The d intercepts b.
+    /// The d intercepts b. An ordinal column's is its first threshold.
     pub fn intercepts(&self) -> &[f64] {
         &self.intercepts
     }
 
     /// The latent's distribution: Q × k evenly spaced nodes, and their Q weights, which sum to 1.
+    ///
+    /// There are none above rank 3, nor for independent axes, whose densities are among the [`curves`](Fit::curves).
     pub fn latent_distribution(&self) -> (MatRef<'_, f64>, &[f64]) {
         (self.law.nodes.as_ref(), &self.law.weights)
     }
 
     /// The m × k posterior standard deviations of the latents of m rows; NaN for an empty row.
     pub fn score_deviations(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.deviations(rows, None, &Context::default())
-    }
-
-    fn deviations(
-        &self,
-        rows: &Data<'_>,
-        turn: Option<&dyn Turn>,
-        context: &Context,
-    ) -> Result<Mat<f64>> {
-        let k = self.slopes.ncols();
-        let on_scores = turn.map_or_else(|| Mat::identity(k, k), Turn::on_scores);
-        let moments = self.posterior_means(rows, context, &|nodes, _| {
-            let nodes = linalg::product(nodes, on_scores.as_ref());
-            Mat::from_fn(nodes.nrows(), 2 * k, |q, c| {
-                nodes[(q, c % k)].powi(if c < k { 1 } else { 2 })
-            })
-        })?;
-        // Rounding may leave a tiny negative variance; unlike `max`, this keeps a NaN.
-        let deviation = |i, a| (moments[(i, k + a)] - moments[(i, a)].powi(2)).abs().sqrt();
-        Ok(Mat::from_fn(rows.rows(), k, deviation))
+        Ok(scoring::means_and_deviations(self, rows, None, &Context::default())?.1)
     }
 
     /// The d × (k + 1) standard errors of the slopes and, last, the intercepts, given the fitted `data`.
     ///
     /// They come from the observed information, under the convention of principal axes, and are offered
     /// for the normal latent only. They are NaN if the fit is not at a proper maximum, or has over
-    /// 4,000 slopes and intercepts.
+    /// 4,000 parameters. Those of the other parameters are in the [`tables`](Fit::tables).
     pub fn standard_errors(&self, data: &Data<'_>) -> Result<Mat<f64>> {
-        self.errors(data, None, &Context::default())
+        Ok(super::standard_errors::of(self, data, None, &Context::default())?.coefficients)
     }
 
-    fn errors(
-        &self,
-        data: &Data<'_>,
-        turn: Option<&dyn Turn>,
-        context: &Context,
-    ) -> Result<Mat<f64>> {
-        if self.latent != MarginalLatent::Normal {
-            return Err(Error::unsupported(
-                "standard errors need `latent=normal`; bootstrap a fit with a learned latent",
-            ));
+    pub(super) fn columns(&self) -> Cow<'_, Columns> {
+        match self.columns.is_empty() {
+            true => Cow::Owned(Columns(vec![Column::plain(self.family); self.intercepts.len()])),
+            false => Cow::Borrowed(&self.columns),
         }
-        let ((d, k), family) = (self.slopes.shape(), self.family);
-        let (patterns, coefficients) = (&self.patterns(data)?, &self.coefficients());
-        let blank = Mat::full(d, k + 1, f64::NAN);
-        if !self.report.stop.is_ok() || coefficients.len() > MOST_COEFFICIENTS {
-            return Ok(blank);
+    }
+
+    pub(super) fn laws(&self) -> Result<Vec<Box<dyn CellLaw>>> {
+        self.columns()
+            .laws(&self.own)
+            .ok_or_else(|| Error::new(ErrorKind::Saved, "a column's parameters are out of range"))
+    }
+
+    /// Each column's intercept and slopes in turn, in working units.
+    pub(super) fn coefficients(&self) -> Vec<f64> {
+        let (columns, mut all) = (self.columns(), Vec::new());
+        for ((column, intercept), slopes) in
+            columns.iter().zip(&self.intercepts).zip(self.slopes.row_iter())
+        {
+            all.extend(
+                [intercept - column.centre]
+                    .iter()
+                    .chain(slopes.iter())
+                    .map(|value| value / column.scale),
+            );
         }
-        let information = if self.law.is_adaptive {
-            let integrand = Integrand { family, patterns, coefficients, bumps: None };
-            let mut integral = Integral::new(integrand, SCORING_NODES, context);
-            integral.refine(integrand, 1e-8);
-            integral.information(integrand, 1)
-        } else {
-            let shape = NodeWeights::Fixed(self.law.weights.clone());
-            let quadrature = &Quadrature { nodes: self.law.nodes.clone(), shape };
-            standard_errors::on_grid(
-                Likelihood { family, patterns, quadrature, context },
-                coefficients,
-            )?
-        };
-        Ok(standard_errors::of(information * patterns.rows as f64, coefficients, k, turn)?
-            .unwrap_or(blank))
-    }
-
-    /// Each column's intercept and slopes in turn.
-    fn coefficients(&self) -> Vec<f64> {
-        let columns = self.intercepts.iter().zip(self.slopes.row_iter());
-        columns
-            .flat_map(|(intercept, slopes)| [intercept].into_iter().chain(slopes.iter()))
-            .copied()
-            .collect()
-    }
-
-    fn patterns(&self, rows: &Data<'_>) -> Result<Patterns> {
-        self.family.accepts().check_new_rows(rows, self.intercepts.len())?;
-        if self.offset == Offset::None && rows.offsets().is_some() {
-            return Err(Error::unsupported(
-                "these rows have offsets, and the fit was made without",
-            ));
-        }
-        Ok(Patterns::of(self.family, rows.values(), self.offset.resolve(rows)?.as_deref()))
-    }
-
-    /// Each row's posterior means of the `functions`; NaN for an empty row.
-    fn posterior_means(
-        &self,
-        rows: &Data<'_>,
-        context: &Context,
-        functions: &Functions<'_>,
-    ) -> Result<Mat<f64>> {
-        let ((d, k), patterns, family) = (self.slopes.shape(), &self.patterns(rows)?, self.family);
-        context.checkpoint(0, 0)?;
-        let coefficients = &self.coefficients();
-        let by_column = MatRef::from_column_major_slice(coefficients, k + 1, d);
-        let posterior = Posterior::new(family, by_column, self.latent_distribution(), patterns);
-        let at_nodes = functions(self.law.nodes.as_ref(), posterior.means.as_ref());
-        let (mut means, m) = (posterior.expectations(at_nodes.as_ref(), context), at_nodes.ncols());
-
-        // New rows can have larger counts than any that the grid was made for.
-        let Latent { bumps, is_adaptive, nodes, .. } = &self.law;
-        let spacing = (1..nodes.nrows())
-            .map(|q| (nodes.row(q) - nodes.row(0)).norm_l2())
-            .fold(f64::INFINITY, f64::min);
-        let has_density = bumps.is_some() || self.latent == MarginalLatent::Normal;
-        let is_narrow =
-            |width: f64| *is_adaptive || (family.is_log_linear() && width < 0.7 * spacing);
-        let widths = patterns.posterior_widths(family, coefficients).zip(0..);
-        let narrow: Vec<usize> =
-            widths.filter(|&(width, _)| has_density && is_narrow(width)).map(|row| row.1).collect();
-        let integrand = Integrand { family, patterns, coefficients, bumps: bumps.as_ref() };
-        let own = Integral::new(integrand, SCORING_NODES, context)
-            .expectations(integrand, &narrow, functions);
-        narrow.iter().zip(own).for_each(|(p, own)| means[p * m..][..m].copy_from_slice(&own));
-
-        let mean = |i: usize, c| patterns.of_row[i].map_or(f64::NAN, |p| means[p as usize * m + c]);
-        Ok(Mat::from_fn(rows.rows(), m, mean))
-    }
-
-    /// The tables on the principal axes, or after `turn`.
-    fn tables_on(
-        &self,
-        data: &Data<'_>,
-        turn: Option<&dyn Turn>,
-        context: &Context,
-    ) -> Result<Vec<Table>> {
-        let (size, k) = self.law.nodes.shape();
-        let last = if self.latent == MarginalLatent::Normal {
-            let headings = [Table::components(k), vec!["intercept".to_owned()]].concat();
-            Table::of(
-                "standard_errors",
-                TableRows::Variables,
-                headings,
-                self.errors(data, turn, context)?,
-            )
-        } else {
-            let headings = (1..=k).map(|a| format!("u{a}")).chain(["weight".to_owned()]).collect();
-            let mut values = turn.iter().fold(self.law.nodes.clone(), |nodes, turn| {
-                linalg::product(nodes.as_ref(), turn.on_scores().as_ref())
-            });
-            values.resize_with(size, k + 1, |q, _| self.law.weights[q]);
-            Table::of("latent_distribution", TableRows::Numbered("node"), headings, values)
-        };
-        let deviations = self.deviations(data, turn, context)?;
-        let mut tables = vec![
-            Table::of(
-                "score_deviations",
-                TableRows::Observations,
-                Table::components(k),
-                deviations,
-            ),
-            last,
-        ];
-        if !self.response_noise.is_empty() {
-            let standardised = RotationScale::Standardized(self.response_noise.clone())
-                .apply(self.slopes.as_ref());
-            let mut values = turn.iter().fold(standardised.clone(), |values, turn| {
-                linalg::product(values.as_ref(), turn.on_loadings().as_ref())
-            });
-            values.resize_with(values.nrows(), k + 1, |j, _| standardised.row(j).squared_norm_l2());
-            let headings = [Table::components(k), vec!["communality".to_owned()]].concat();
-            tables.push(Table::of("standardized_loadings", TableRows::Variables, headings, values));
-        }
-        Ok(tables)
+        all
     }
 }
 
@@ -328,26 +173,29 @@ impl Fit for MarginalFit {
     on_all_cores!();
 
     fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        self.posterior_means(rows, context, &|nodes, _| nodes.to_owned())
+        scoring::posterior_means(self, rows, context, &|nodes, _| nodes.to_owned())
     }
 
-    /// The posterior mean of each cell's probability or expected count.
+    /// The posterior mean of each cell's expected value.
     fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        let mut means = self.posterior_means(rows, context, &|_, means| means.to_owned())?;
-        for (i, offset) in self.offset.resolve(rows)?.iter().flatten().enumerate() {
-            let mut row = means.row_mut(i);
-            row *= offset.exp();
-        }
-        Ok(means)
+        scoring::cell_means(self, rows, context)
     }
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
-        if fitted.is_nan() { fitted } else { self.family.deviance(observed, fitted) }
+        self.cell_loss_in(0, observed, fitted)
+    }
+
+    fn cell_loss_in(&self, column: usize, observed: f64, fitted: f64) -> f64 {
+        match self.columns.get(column) {
+            _ if fitted.is_nan() => fitted,
+            Some(column) => column.loss(observed, fitted),
+            None => Column::plain(self.family).loss(observed, fitted),
+        }
     }
 
     fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
-        let on_axes = self.tables_on(data, None, context)?;
-        Ok([Table::intercepts(self.intercepts())].into_iter().chain(on_axes).collect())
+        let on_axes = tables::on_axes(self, data, None, context)?;
+        Ok([tables::of_columns(self), on_axes, tables::of_pairs(self, data)?].concat())
     }
 
     fn rotated_tables(
@@ -356,7 +204,24 @@ impl Fit for MarginalFit {
         turn: &dyn Turn,
         context: &Context,
     ) -> Result<Vec<Table>> {
-        self.tables_on(data, Some(turn), context)
+        tables::on_axes(self, data, Some(turn), context)
+    }
+
+    fn unique_variances(&self, _: &Data<'_>) -> Result<Option<Vec<f64>>> {
+        let variances = self.response_noise.iter().map(|noise| noise * noise);
+        Ok(self.columns().iter().all(Column::is_continuous).then(|| variances.collect()))
+    }
+
+    fn goodness(&self, data: &Data<'_>, context: &Context) -> Result<Vec<(&'static str, f64)>> {
+        tables::goodness(self, data, context)
+    }
+
+    fn curves(&self) -> Vec<Curve> {
+        tables::curves(self)
+    }
+
+    fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
+        Ok(super::warnings::of_unknown_levels(&self.columns, rows).into_iter().collect())
     }
 
     fn traits(&self) -> FitTraits {
@@ -365,28 +230,17 @@ impl Fit for MarginalFit {
             _ => RotationScale::Slopes,
         };
         FitTraits {
+            is_robust: self.columns.iter().all(|column| column.family != MarginalFamily::Gaussian),
             has_standard_errors: self.latent == MarginalLatent::Normal,
+            has_general_likelihood: Family::named(self.family).is_none()
+                || self.law.weights.is_empty(),
             rotation_scale,
             ..FitTraits::default()
         }
     }
 
     fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
-        let all = Estimate::of_matrix("loadings", self.slopes.as_ref())
-            .into_iter()
-            .chain(Estimate::of_variables("intercepts", self.intercepts.iter().copied()));
-        let errors = self
-            .traits()
-            .has_standard_errors
-            .then(|| self.errors(data, None, context))
-            .transpose()?;
-        let errors = errors
-            .iter()
-            .flat_map(|errors| errors.col_iter().flat_map(|column| column.iter().copied()));
-        Ok(all
-            .zip(errors.chain(std::iter::repeat(f64::NAN)))
-            .map(|(estimate, error)| estimate.with_standard_error(error))
-            .collect())
+        tables::estimates(self, data, context)
     }
 
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
@@ -394,27 +248,61 @@ impl Fit for MarginalFit {
             MarginalLatent::Normal => linalg::random_normal(rows, self.slopes.ncols(), rng),
             _ => self.law.draw(rows, rng)?,
         };
-        let offsets = profile.offsets(rows, rng);
-        Ok(Draws::of(latents, self.slopes.clone(), offsets, |signal, j| {
-            self.family.draw(signal + self.intercepts[j], rng)
-        }))
+        let (offsets, columns, laws) = (profile.offsets(rows, rng), self.columns(), self.laws()?);
+        let mut draws = Draws::of(latents, self.slopes.clone(), None, |signal, _| signal);
+        for (j, column) in columns.iter().enumerate() {
+            for (i, cell) in draws.values.col_as_slice_mut(j).iter_mut().enumerate() {
+                let offset =
+                    offsets.as_ref().filter(|_| column.takes_offsets()).map_or(0.0, |all| all[i]);
+                let x = (*cell + offset + self.intercepts[j] - column.centre) / column.scale;
+                *cell = column.decode(laws[j].draw(x, rng));
+            }
+        }
+        Ok(Draws { offsets, ..draws })
     }
 
     fn learned_latent(&self) -> Option<(MatRef<'_, f64>, &[f64])> {
-        (self.latent != MarginalLatent::Normal).then(|| self.latent_distribution())
+        (self.latent == MarginalLatent::Learned).then(|| self.latent_distribution())
     }
 }
 
 impl Stored for MarginalFit {
     fn is_whole(&self) -> bool {
-        let (d, k) = self.slopes.shape();
+        let ((d, k), law) = (self.slopes.shape(), &self.law);
+        let has_grid = k <= HIGHEST_GRID_RANK && law.nodes.shape() == (law.weights.len(), k);
+        let has_latent = match self.latent {
+            MarginalLatent::Normal if k > HIGHEST_GRID_RANK => {
+                law.weights.is_empty() && law.rule != Rule::Hermite
+            }
+            MarginalLatent::Independent => {
+                law.weights.is_empty() && law.axes.len() == k && law.rule == Rule::Sobol
+            }
+            MarginalLatent::Auto => false,
+            _ => {
+                has_grid
+                    && (law.bumps.is_some()
+                        || self.latent == MarginalLatent::Normal
+                        || !law.is_adaptive)
+            }
+        };
         (1..=d.min(HIGHEST_RANK)).contains(&k)
             && self.basis.shape() == (d, k)
             && (self.response_noise.len() == d
                 || (self.response_noise.is_empty() && self.rotate_on == RotateOn::Slopes))
-            && self.law.bumps.iter().all(|bumps| bumps.is_whole(k))
             && self.intercepts.len() == d
-            && self.law.nodes.shape() == (self.law.weights.len(), k)
-            && self.law.weights.iter().all(|&weight| weight > 0.0)
+            && has_latent
+            && (law.is_adaptive || (has_grid && self.columns().on_grid().is_some()))
+            && law
+                .bumps
+                .iter()
+                .all(|bumps| bumps.is_whole(k) && self.latent == MarginalLatent::Learned)
+            && law.axes.iter().all(|axis| {
+                axis.is_like(&law.axes[0]) && self.latent == MarginalLatent::Independent
+            })
+            && law.weights.iter().all(|&weight| weight > 0.0)
+            && [0, d].contains(&self.columns.len())
+            && self.columns.iter().all(Column::is_whole)
+            && self.columns.own_count() == self.own.len()
+            && self.laws().is_ok()
     }
 }

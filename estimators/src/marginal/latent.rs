@@ -6,12 +6,19 @@
 use std::f64::consts::TAU;
 
 use faer::{ColRef, Mat, MatRef};
+use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, Normal};
 
+use super::columns::Columns;
+use super::independent::Density;
+use super::patterns::Patterns;
+use crate::families::MarginalFamily;
 use crate::interface::{Error, ErrorKind, Result, choices};
 use crate::numerics::{linalg, stored};
+use crate::simd;
 
 choices! {
     /// The distribution of the latent.
@@ -19,11 +26,63 @@ choices! {
     pub enum MarginalLatent {
         /// Standard normal, as in item-response models.
         Normal,
-        /// A mixture of Gaussian bumps, finer for more rows, whose weights are estimated.
+        /// A mixture of Gaussian bumps, finer for more rows, whose weights are estimated. Its rank is at most 3.
         #[default]
         Learned,
+        /// Independent axes, each with a learned density. That fixes the axes, if at most one is Gaussian.
+        Independent,
+        /// `Learned` up to rank 3, and `Normal` above it.
+        Auto,
     }
 }
+
+choices! {
+    /// How a row's own nodes are made.
+    #[derive(Default)]
+    pub(crate) enum Rule {
+        /// Gauss-Hermite, of the lowest order that the next confirms.
+        #[default]
+        Hermite,
+        /// For Gaussian posteriors.
+        Exact,
+        Sobol,
+    }
+}
+
+impl Rule {
+    /// Gauss-Hermite rules grow as the power k, and converge slowly on a posterior that is not smooth.
+    pub(crate) fn suited_to(columns: &Columns, latent: MarginalLatent, rank: usize) -> Self {
+        let is_smooth = !columns.iter().any(|column| column.is_robust());
+        match latent {
+            MarginalLatent::Normal if columns.single() == Some(MarginalFamily::Gaussian) => {
+                Self::Exact
+            }
+            MarginalLatent::Independent => Self::Sobol,
+            _ if columns.on_grid().is_some() && rank <= HIGHEST_GRID_RANK => Self::Hermite,
+            MarginalLatent::Normal if is_smooth && rank <= 2 => Self::Hermite,
+            _ if is_smooth && rank == 1 => Self::Hermite,
+            _ => Self::Sobol,
+        }
+    }
+
+    /// Fewer patterns that give the same likelihood under the models of this rule, if there are such.
+    pub(crate) fn fewer_patterns(self, patterns: &Patterns) -> Result<Option<Patterns>> {
+        if self == Self::Exact { patterns.with_same_moments() } else { Ok(None) }
+    }
+}
+
+/// `count` × `rank` scrambled Sobol points in the open unit cube.
+pub(crate) fn sobol_points(count: usize, rank: usize) -> Mat<f64> {
+    Mat::from_fn(count, rank, |q, a| {
+        f64::from(sobol_burley::sample(q as u32, a as u32, 0)) + 0.5_f64.powi(25)
+    })
+}
+
+/// A lattice grows as the power k of its side.
+pub(super) const HIGHEST_GRID_RANK: usize = 3;
+
+/// Beyond this, the exact rule and the densities of Sobol nodes grow out of hand.
+pub(super) const HIGHEST_RANK: usize = 30;
 
 /// A lattice in k dimensions, cut to a ball about the origin.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -188,10 +247,9 @@ impl Bumps {
         let height = (0..k).map(|a| triangle[(a, a)].abs() / TAU.sqrt()).product::<f64>();
         let [nodes, centres] =
             [nodes, self.centres.as_ref()].map(|at| linalg::product(at, sharpness));
-        Mat::from_fn(nodes.nrows(), centres.nrows(), |q, m| {
-            let square: f64 = (0..k).map(|a| (nodes[(q, a)] - centres[(m, a)]).powi(2)).sum();
-            height * (-0.5 * square).max(-600.0).exp()
-        })
+        let mut densities = Mat::zeros(nodes.nrows(), centres.nrows());
+        bells(&nodes, &centres, height, &mut densities);
+        densities
     }
 
     /// The distribution of (u − `mean`) × `map`.
@@ -214,9 +272,33 @@ impl Bumps {
     }
 }
 
+#[pulp::with_simd(bells = simd::arch())]
+#[inline(always)]
+fn bells_with<S: Simd>(
+    _: S,
+    nodes: &Mat<f64>,
+    centres: &Mat<f64>,
+    height: f64,
+    densities: &mut Mat<f64>,
+) {
+    for m in 0..centres.nrows() {
+        let column = densities.col_as_slice_mut(m);
+        for a in 0..nodes.ncols() {
+            let centre = centres[(m, a)];
+            for (square, u) in column.iter_mut().zip(nodes.col_as_slice(a)) {
+                *square += (u - centre) * (u - centre);
+            }
+        }
+        for square in column {
+            *square = height * simd::exp::<S>((-0.5 * *square).max(-300.0));
+        }
+    }
+}
+
 /// A fitted G, and how rows are integrated over it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Latent {
+    /// There are none above rank 3, or with independent axes.
     #[serde(with = "stored")]
     pub nodes: Mat<f64>,
     pub weights: Vec<f64>,
@@ -226,11 +308,41 @@ pub(super) struct Latent {
     /// Whether every row gets nodes of its own.
     #[serde(default)]
     pub is_adaptive: bool,
+    #[serde(default)]
+    pub rule: Rule,
+    /// The densities of independent axes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub axes: Vec<Density>,
 }
 
 impl Latent {
+    /// Its grid and the weights there, or else `count` Sobol points in `rank` dimensions.
+    pub(super) fn on_nodes(&self, rank: usize, count: usize) -> (Mat<f64>, Vec<f64>) {
+        match self.weights.is_empty() {
+            true => (self.at_chances(sobol_points(count, rank)), vec![1.0 / count as f64; count]),
+            false => (self.nodes.clone(), self.weights.clone()),
+        }
+    }
+
+    /// The latents that have the chances `below` them on each axis, where those are independent or normal.
+    fn at_chances(&self, below: Mat<f64>) -> Mat<f64> {
+        let (quantiles, normal): (Vec<_>, _) = (
+            self.axes.iter().map(|axis| axis.tabulated().quantiles()).collect(),
+            Normal::standard(),
+        );
+        Mat::from_fn(below.nrows(), below.ncols(), |i, a| {
+            quantiles.get(a).map_or_else(
+                || normal.inverse_cdf(below[(i, a)]),
+                |quantile| quantile(below[(i, a)]),
+            )
+        })
+    }
+
     /// `rows` latents from a learned G: from its bumps, or from its nodes where it was saved without them.
     pub(super) fn draw(&self, rows: usize, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
+        if !self.axes.is_empty() {
+            return Ok(self.at_chances(Mat::from_fn(rows, self.axes.len(), |_, _| rng.random())));
+        }
         let (centres, weights) = match &self.bumps {
             Some(bumps) => (&bumps.centres, bumps.roots.iter().map(|root| root * root).collect()),
             None => (&self.nodes, self.weights.clone()),

@@ -1,17 +1,27 @@
-//! Marginal maximum likelihood for low-rank natural parameters.
+//! Marginal maximum likelihood for low-rank predictors.
 
 mod adaptive;
+mod assessment;
 mod checks;
+mod coefficients;
+mod columns;
+mod convention;
 mod estimator;
+mod family_setting;
 mod fit;
-mod information;
+mod grid;
+mod independent;
 mod latent;
-mod likelihood;
+mod laws;
+mod metric;
 mod patterns;
-mod posterior;
-mod solver;
+mod scoring;
+mod search;
+mod solution;
 mod standard_errors;
 mod start;
+mod tables;
+mod warnings;
 
 pub use estimator::Marginal;
 pub use fit::{MarginalFit, RotateOn};

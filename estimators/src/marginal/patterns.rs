@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use faer::{Mat, MatRef};
 
 use crate::families::Family;
+use crate::interface::{Result, blocks};
+use crate::numerics::linalg::{self, Eigen};
 
 /// P distinct rows, in an order that does not depend on the order of the data's rows.
 pub(super) struct Patterns {
@@ -17,6 +19,8 @@ pub(super) struct Patterns {
     pub shares: Vec<f64>,
     /// The part of each log-likelihood that no parameter moves.
     pub constants: Vec<f64>,
+    /// A hash of each pattern.
+    pub keys: Vec<u64>,
     /// How many rows have an observed cell.
     pub rows: usize,
     /// Each data row's pattern; `None` if it has no observed cell.
@@ -28,13 +32,18 @@ fn bits(value: f64) -> u64 {
     if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
 }
 
-fn mix(hash: u64, word: u64) -> u64 {
+pub(super) fn mix(hash: u64, word: u64) -> u64 {
     let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
     (product >> 64) as u64 ^ product as u64
 }
 
 impl Patterns {
-    pub(super) fn of(family: Family, values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Self {
+    /// Only a grid needs the `constants`, and so the `family`.
+    pub(super) fn of(
+        family: Option<Family>,
+        values: MatRef<'_, f64>,
+        offsets: Option<&[f64]>,
+    ) -> Self {
         let (n, d) = values.shape();
         let offset = |i: usize| offsets.map_or(0.0, |offsets| offsets[i]);
         let words = |i: usize| values.row(i).iter().copied().chain([offset(i)]).map(bits);
@@ -62,6 +71,7 @@ impl Patterns {
         }
         of_row.iter_mut().flatten().for_each(|number| *number = position[*number as usize]);
 
+        let keys = distinct.iter().map(|pattern| pattern.0).collect();
         let (examples, counts): (Vec<usize>, Vec<usize>) =
             distinct.into_iter().map(|(_, (example, count, _))| (example, count)).unzip();
         let rows = counts.iter().sum();
@@ -73,11 +83,15 @@ impl Patterns {
         let constant = |(p, &i): (usize, &usize)| {
             let pattern = cells.col_as_slice_mut(p);
             pattern.iter_mut().filter(|y| y.is_nan()).for_each(|y| *y = 0.0);
-            pattern.iter().map(|&y| y * offset(i) + family.log_base(y)).sum()
+            pattern
+                .iter()
+                .map(|&y| y * offset(i) + family.map_or(0.0, |family| family.log_base(y)))
+                .sum()
         };
         Self {
             constants: examples.iter().enumerate().map(constant).collect(),
             values: cells,
+            keys,
             exposures,
             shares: counts.iter().map(|&count| count as f64 / rows as f64).collect(),
             rows,
@@ -102,13 +116,30 @@ impl Patterns {
         self.exposures[(self.exposure_row(j), pattern)]
     }
 
+    /// Whether column `j` is observed in a pattern.
+    pub(super) fn has(&self, j: usize, pattern: usize) -> bool {
+        self.exposure(j, pattern) > 0.0
+    }
+
     /// The offset of a pattern.
     pub(super) fn offset(&self, pattern: usize) -> f64 {
         self.exposures
             .col_as_slice(pattern)
             .iter()
             .find(|&&exposure| exposure > 0.0)
+            .filter(|&&exposure| exposure != 1.0)
             .map_or(0.0, |e| e.ln())
+    }
+
+    /// Evenly spaced quantiles of the rows' offsets, up to `most` of them; one if all are alike.
+    pub(super) fn typical_offsets(&self, most: usize) -> Vec<f64> {
+        let mut all: Vec<f64> =
+            self.of_row.iter().flatten().map(|&p| self.offset(p as usize)).collect();
+        all.sort_unstable_by(f64::total_cmp);
+        let count = if all.first() == all.last() { 1 } else { most.clamp(8, 64) };
+        (0..count)
+            .filter_map(|at| all.get((2 * at + 1) * all.len() / (2 * count)).copied())
+            .collect()
     }
 
     /// Roughly, each pattern's least posterior standard deviation under these `coefficients`.
@@ -136,6 +167,35 @@ impl Patterns {
         self.shares.iter().enumerate().map(|(p, share)| share * value(p)).sum()
     }
 
+    /// The means of complete rows, and their covariance about those.
+    pub(super) fn moments(&self) -> (Vec<f64>, Mat<f64>) {
+        let means: Vec<f64> =
+            (0..self.columns()).map(|j| self.mean(|p| self.values[(j, p)])).collect();
+        let centred = |p: usize, j: usize| (self.values[(j, p)] - means[j]) * self.shares[p].sqrt();
+        let covariance = gram((self.len(), self.columns()), &centred);
+        (means, covariance)
+    }
+
+    /// 2d rows with the same mean and covariance, which is all that a normal model sees, if they are fewer.
+    pub(super) fn with_same_moments(&self) -> Result<Option<Self>> {
+        let d = self.columns();
+        if self.exposures.nrows() > 1 || self.len() <= 2 * d {
+            return Ok(None);
+        }
+        let (means, covariance) = self.moments();
+        let Eigen { values, vectors } = linalg::symmetric_eigen(covariance.as_ref())?;
+        let reach = |p: usize| (d as f64 * values[p / 2].max(0.0)).sqrt() * [1.0, -1.0][p % 2];
+        Ok(Some(Self {
+            values: Mat::from_fn(d, 2 * d, |j, p| means[j] + reach(p) * vectors[(j, p / 2)]),
+            exposures: Mat::ones(1, 2 * d),
+            shares: vec![0.5 / d as f64; 2 * d],
+            constants: vec![0.0; 2 * d],
+            keys: vec![0; 2 * d],
+            rows: self.rows,
+            of_row: Vec::new(),
+        }))
+    }
+
     /// A systematic sample of `size` rows, if there are more patterns than that.
     pub(super) fn thinned(&self, size: usize) -> Option<Self> {
         if self.len() <= size {
@@ -157,8 +217,20 @@ impl Patterns {
             exposures: select(&self.exposures),
             shares,
             constants: kept.iter().map(|&p| self.constants[p]).collect(),
+            keys: kept.iter().map(|&p| self.keys[p]).collect(),
             rows: size,
             of_row: Vec::new(),
         })
     }
+}
+
+/// AᵀA for the matrix A of this `shape` that has these entries, which is never formed whole.
+pub(super) fn gram((count, d): (usize, usize), entry: &dyn Fn(usize, usize) -> f64) -> Mat<f64> {
+    let mut sum = Mat::zeros(d, d);
+    for block in blocks(0..count, 256) {
+        let rows = Mat::from_fn(block.len(), d, |i, j| entry(block.start + i, j));
+        linalg::add_lower_gram(sum.as_mut(), rows.as_ref());
+    }
+    linalg::mirror_lower(&mut sum);
+    sum
 }

@@ -1,69 +1,130 @@
-//! Standard errors of the intercepts and slopes under a normal latent, from the observed information.
+//! Standard errors under a normal latent, from the observed information.
 
-use faer::Mat;
+use faer::{Mat, RowRef};
 
-use super::likelihood::{Likelihood, pair_moves};
-use crate::interface::{Result, Turn};
+use super::adaptive::Integral;
+use super::coefficients::pair_moves;
+use super::columns::Columns;
+use super::fit::MarginalFit;
+use super::grid::Likelihood;
+use super::latent::{MarginalLatent, NodeWeights, Quadrature};
+use super::scoring::{self, SCORING_NODES};
+use crate::interface::{Context, Data, Error, Fit, Result, Turn};
 use crate::numerics::linalg::{self, Cholesky};
 
-/// The information is a dense matrix, and each of its rows costs a pass over the data.
-pub(super) const MOST_COEFFICIENTS: usize = 4000;
+/// The information is a dense matrix.
+pub(super) const MOST_PARAMETERS: usize = 4000;
 
-/// The step of the differences of the gradient. Natural parameters have no units.
-const STEP: f64 = 1e-6;
+/// The share of an error over which a reported value is differenced.
+const STEP: f64 = 1e-3;
 
-/// A row's mean information at `point`, by differences of the gradient on a grid.
-pub(super) fn on_grid(likelihood: Likelihood<'_>, point: &[f64]) -> Result<Mat<f64>> {
-    let count = point.len();
-    let gradient = |shifted: Option<usize>| {
-        likelihood.context.checkpoint(0, 0)?;
-        let (mut moved, mut gradient) = (point.to_vec(), vec![0.0; count]);
-        shifted.into_iter().for_each(|r| moved[r] += STEP);
-        likelihood.cost(&moved, &mut gradient);
-        Ok(gradient)
-    };
-    let (here, moved) =
-        (gradient(None)?, (0..count).map(|r| gradient(Some(r))).collect::<Result<Vec<_>>>()?);
-    Ok(Mat::from_fn(count, count, |r, s| {
-        (moved[r][s] - here[s] + moved[s][r] - here[r]) / (2.0 * STEP)
-    }))
+/// NaN where there is none to give.
+pub(super) struct Errors {
+    /// d × (k + 1): of the slopes, and last of the intercepts.
+    pub coefficients: Mat<f64>,
+    /// For each column, of its [`reported`](super::columns::Column::reported) values.
+    pub reported: Vec<Vec<f64>>,
 }
 
-/// d × (k + 1): the errors of the slopes, on principal axes or after `turn`, and last of the intercepts.
-///
-/// `None` if the `information` at `point` shows no proper maximum.
+/// The errors of the `fit` of `data`, with the slopes on principal axes or after `turn`.
 pub(super) fn of(
-    information: Mat<f64>,
-    point: &[f64],
-    k: usize,
+    fit: &MarginalFit,
+    data: &Data<'_>,
     turn: Option<&dyn Turn>,
-) -> Result<Option<Mat<f64>>> {
-    let (count, width) = (point.len(), k + 1);
+    context: &Context,
+) -> Result<Errors> {
+    if fit.latent != MarginalLatent::Normal {
+        return Err(Error::unsupported(
+            "standard errors need `latent=normal`; bootstrap a fit with a learned latent",
+        ));
+    }
+    let ((d, k), columns, patterns) =
+        (fit.slopes().shape(), fit.columns(), &scoring::patterns(fit, data)?);
+    let (coefficients, count) = (&fit.coefficients(), d * (k + 1) + fit.own.len());
+    let root = if fit.report().stop.is_ok() && count <= MOST_PARAMETERS {
+        let information = match columns.on_grid().filter(|_| !fit.law.is_adaptive) {
+            Some(family) => {
+                let shape = NodeWeights::Fixed(fit.law.weights.clone());
+                let quadrature = &Quadrature { nodes: fit.law.nodes.clone(), shape };
+                Likelihood { family, patterns, quadrature, context }.information(coefficients)?
+            }
+            None => {
+                let fewer = fit.law.rule.fewer_patterns(patterns)?;
+                let model = scoring::integrand(
+                    fit,
+                    &columns,
+                    fewer.as_ref().unwrap_or(patterns),
+                    coefficients,
+                )?;
+                Integral::new(&model, fit.law.rule, SCORING_NODES, context).information(&model)?
+            }
+        };
+        covariance_root(information * patterns.rows as f64, &columns, coefficients)
+    } else {
+        None
+    };
+
+    let mut variances = Mat::full(d, k + 1, if root.is_some() { 0.0 } else { f64::NAN });
+    let of_column = |j: usize| {
+        let (column, intercept) = (&columns[j], coefficients[j * (k + 1)]);
+        let moved = |error: Option<RowRef<'_, f64>>, share: f64| {
+            let by = |r: usize| error.map_or(0.0, |error| share * error[r]);
+            let own: Vec<f64> =
+                column.own.clone().map(|r| fit.own[r] + by(coefficients.len() + r)).collect();
+            column.reported(intercept + by(j * (k + 1)), &own)
+        };
+        let has_errors = root.is_some() && !column.is_at_boundary(&fit.own);
+        let mut squares = vec![if has_errors { 0.0 } else { f64::NAN }; moved(None, 0.0).len()];
+        for error in root.iter().flat_map(Mat::row_iter) {
+            let ends = moved(Some(error), STEP).into_iter().zip(moved(Some(error), -STEP));
+            squares
+                .iter_mut()
+                .zip(ends)
+                .for_each(|(sum, (above, below))| *sum += ((above - below) / (2.0 * STEP)).powi(2));
+        }
+        squares.into_iter().map(f64::sqrt).collect()
+    };
+    for error in root.iter().flat_map(Mat::row_iter) {
+        let in_units = |j: usize, c: usize| columns[j].scale * error[j * (k + 1) + c];
+        let slopes = turn
+            .iter()
+            .try_fold(Mat::from_fn(d, k, |j, a| in_units(j, 1 + a)), |slopes, turn| {
+                turn.differential(slopes.as_ref())
+            })?;
+        variances += Mat::from_fn(d, k + 1, |j, c| {
+            if c < k { slopes[(j, c)] } else { in_units(j, 0) }.powi(2)
+        });
+    }
+    Ok(Errors {
+        coefficients: Mat::from_fn(d, k + 1, |j, c| variances[(j, c)].sqrt()),
+        reported: (0..d).map(of_column).collect(),
+    })
+}
+
+/// R, where the covariance is RᵀR: each row is an independent error of all the parameters.
+///
+/// `None` if the `information` at these `coefficients` shows no proper maximum.
+fn covariance_root(
+    information: Mat<f64>,
+    columns: &Columns,
+    coefficients: &[f64],
+) -> Option<Mat<f64>> {
+    let (count, width) = (information.nrows(), coefficients.len() / columns.len());
     // Rotations leave the likelihood alone. The convention rules them out by one constraint for each
     // pair of axes, that their slopes be orthogonal, and the estimate varies only across their gradients.
-    let pairs = pair_moves(point, width, 1.0);
-    let constraints = Mat::from_fn(count, pairs.len(), |r, pair| pairs[pair][r]);
+    let pairs = pair_moves(coefficients, width, 1.0);
+    let constraints = Mat::from_fn(count, pairs.len(), |r, pair| {
+        pairs[pair].get(r).map_or(0.0, |entry| entry * columns[r / width].scale.powi(2))
+    });
     let mut along = Mat::zeros(count, count);
     if !pairs.is_empty() {
         let normals = linalg::orthonormalise(constraints.as_ref());
         linalg::multiply(along.as_mut(), normals.as_ref(), normals.transpose());
     }
-    let across = Mat::<f64>::identity(count, count) - &along;
+    let mut across = Mat::<f64>::identity(count, count) - &along;
     let projected = linalg::product(across.as_ref(), information.as_ref());
     let gauged =
         linalg::product(projected.as_ref(), across.as_ref()) + along * information.norm_max();
-    let Some(factor) = Cholesky::new(gauged) else { return Ok(None) };
-    // The covariance is RᵀR, so each row of R is an independent error of all the parameters.
-    let mut root = across;
-    factor.forward(root.as_mut());
-    let mut variances = Mat::<f64>::zeros(count / width, width);
-    for error in root.row_iter() {
-        let slopes = Mat::from_fn(count / width, k, |j, a| error[j * width + 1 + a]);
-        let slopes =
-            turn.iter().try_fold(slopes, |slopes, turn| turn.differential(slopes.as_ref()))?;
-        variances += Mat::from_fn(count / width, width, |j, c| {
-            if c < k { slopes[(j, c)] } else { error[j * width] }.powi(2)
-        });
-    }
-    Ok(Some(Mat::from_fn(count / width, width, |j, c| variances[(j, c)].sqrt())))
+    Cholesky::new(gauged)?.forward(across.as_mut());
+    Some(across)
 }

@@ -55,6 +55,16 @@ pub(crate) fn add_lower_gram(mut gram: MatMut<'_, f64>, a: MatRef<'_, f64>) {
     }
 }
 
+/// Adds `factor` times `block` to the rows and columns of `sum` at these `places`.
+pub(crate) fn add_at(sum: &mut Mat<f64>, places: &[usize], factor: f64, block: MatRef<'_, f64>) {
+    for (&column, entries) in places.iter().zip(block.col_iter()) {
+        places
+            .iter()
+            .zip(entries.iter())
+            .for_each(|(&row, entry)| sum[(row, column)] += factor * entry);
+    }
+}
+
 /// Copies the lower triangle over the upper.
 pub(crate) fn mirror_lower(matrix: &mut Mat<f64>) {
     for j in 0..matrix.ncols() {

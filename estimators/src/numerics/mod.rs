@@ -11,6 +11,7 @@ pub mod linalg;
 pub(crate) mod minimise;
 pub(crate) mod order;
 pub(crate) mod panel;
+pub(crate) mod reductions;
 pub(crate) mod regression;
 pub(crate) mod shifted;
 pub(crate) mod smooth_loss;

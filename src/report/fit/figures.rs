@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use latentkit_estimators::Uncertainty;
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
 
+use super::curves;
 use super::words::FitReport;
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
 use crate::model::Colouring;
+use crate::text::shortened;
 
 const MOST_PANELS: usize = 12;
 
@@ -34,6 +36,7 @@ pub(super) fn all(
         let turned = model.rotated().and_then(|rotated| rotated.scores(nodes).ok());
         of_distribution((turned.as_ref().map_or(nodes, Mat::as_ref), weights))
     };
+    let curves = model.fit.curves();
     let figures = [
         (
             "loadings",
@@ -53,6 +56,8 @@ pub(super) fn all(
                 .map(|scores| of_sources(scores.as_ref())),
         ),
         ("latent_distribution", "Latent distribution", model.fit.learned_latent().map(turned)),
+        ("latent_densities", "Latent densities", curves::of_densities(&curves)),
+        ("item_curves", "Item curves", curves::of_items(&curves, model.variables(), model.rank())),
     ];
     let titled = |(name, what, figure): (_, &str, Option<Figure>)| {
         let title = format!("{what}: {}, rank {}", model.description.estimator, model.rank());
@@ -134,14 +139,6 @@ fn of_loadings(
     ];
     let note = notes.into_iter().flatten().collect::<Vec<_>>().join(" ");
     Figure { note, panels: (0..k.min(MOST_PANELS)).map(panel).collect(), ..Figure::default() }
-}
-
-fn shortened(name: &str) -> String {
-    const LONGEST: usize = 18;
-    match name.chars().nth(LONGEST) {
-        Some(_) => name.chars().take(LONGEST - 1).chain(['…']).collect(),
-        None => name.to_owned(),
-    }
 }
 
 /// Pairs of components, or a lone one against the row, coloured by their groups.

@@ -1,5 +1,6 @@
 //! The report of a fit, and its files.
 
+mod curves;
 mod figures;
 mod words;
 

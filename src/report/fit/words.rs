@@ -124,7 +124,7 @@ impl<'a> FitReport<'a> {
             "warnings": cautions.chain(self.warnings()).collect::<Vec<String>>(),
             "starts": report.starts,
             "starts_agreeing": report.starts_agreeing,
-            "statistics": report.statistics,
+            "statistics": self.model.statistics(),
             "missing_cells": self.data.data().map(|data| data.missing_cells()).ok(),
             "rows_left_out": self.data.rows_left_out(),
             "standardized": description.preparation.scales.is_some(),
@@ -170,7 +170,7 @@ impl<'a> FitReport<'a> {
         if let Some(objective) = report.objective {
             state("objective", significant(objective, 7));
         }
-        for (name, &value) in &report.statistics {
+        for (name, &value) in &self.model.statistics() {
             state(
                 name,
                 match name.ends_with("_explained") {

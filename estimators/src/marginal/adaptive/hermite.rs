@@ -1,49 +1,47 @@
-//! Gauss-Hermite rules of rising order, in k dimensions.
+//! Fixed rules for integrands near a standard normal density, in k dimensions.
 
 use std::f64::consts::TAU;
-use std::sync::OnceLock;
 
 use faer::Mat;
 
 use crate::numerics::linalg;
 
-/// Nodes on each axis. The lowest integrates a nearly Gaussian posterior, and the information in it, exactly.
-const ORDERS: [usize; 9] = [5, 7, 11, 15, 23, 33, 49, 73, 109];
-
-/// ∫ f(z) dz ≈ Σ exp(log weight) f(node), for f near a standard normal density.
-pub(super) struct Rule {
+/// ∫ f(z) dz ≈ Σ exp(log weight) f(node)
+pub(super) struct Cubature {
     /// Q × k
     pub nodes: Mat<f64>,
     pub log_weights: Vec<f64>,
 }
 
-/// The rules that rows may use, each built when it is first needed.
-pub(super) struct Ladder {
-    rank: usize,
-    rules: Vec<OnceLock<Rule>>,
+/// Exact for the normal density times any polynomial of degree 5, with positive weights: Stroud's points
+/// on the axes, and as many corners of a cube as make any five signs independent.
+pub(super) fn fifth_degree_rule(rank: usize) -> Cubature {
+    if rank < 3 {
+        return product_rule(3, rank);
+    }
+    // An axis has the parity of a corner's number under its mask. Odd masks of which no four cancel will do.
+    let mut masks: Vec<usize> = Vec::new();
+    while masks.len() < rank {
+        let is_free = |mask: &usize| {
+            !masks.iter().any(|a| masks.iter().any(|b| masks.contains(&(mask ^ a ^ b))))
+        };
+        masks.extend((1..).step_by(2).find(is_free));
+    }
+    let (k, corners) = (rank as f64, (masks[rank - 1] + 1).next_power_of_two());
+    let sign = |bits: usize| if bits.count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
+    let nodes = Mat::from_fn(corners + 2 * rank, rank, |q, a| match q.checked_sub(corners) {
+        None => sign(q & masks[a]) * ((k + 2.0) / (k - 2.0)).sqrt(),
+        Some(q) => sign(q & 1) * f64::from(q / 2 == a) * (0.5 * k + 1.0).sqrt(),
+    });
+    let log_weight = |q: usize| {
+        let share = if q < corners { (k - 2.0).powi(2) / corners as f64 } else { 4.0 };
+        (share / (k + 2.0).powi(2)).ln() + 0.5 * (nodes.row(q).squared_norm_l2() + k * TAU.ln())
+    };
+    Cubature { log_weights: (0..nodes.nrows()).map(log_weight).collect(), nodes }
 }
 
-impl Ladder {
-    /// The rules of at most `most_nodes` nodes, and one more to check the last.
-    pub(super) fn new(rank: usize, most_nodes: usize) -> Self {
-        let allowed = ORDERS.iter().filter(|order| order.pow(rank as u32) <= most_nodes).count();
-        Self {
-            rank,
-            rules: (0..(allowed + 1).clamp(2, ORDERS.len())).map(|_| OnceLock::new()).collect(),
-        }
-    }
-
-    /// The highest level that another can check.
-    pub(super) fn top(&self) -> usize {
-        self.rules.len() - 2
-    }
-
-    pub(super) fn rule(&self, level: usize) -> &Rule {
-        self.rules[level].get_or_init(|| product_rule(ORDERS[level], self.rank))
-    }
-}
-
-fn product_rule(order: usize, rank: usize) -> Rule {
+/// Gauss-Hermite, with `order` nodes on each axis.
+pub(super) fn product_rule(order: usize, rank: usize) -> Cubature {
     let jacobi =
         Mat::from_fn(order, order, |i, j| if i == j + 1 { (i as f64).sqrt() } else { 0.0 });
     let line =
@@ -67,7 +65,7 @@ fn product_rule(order: usize, rank: usize) -> Rule {
     let reach = line[0].powi(2).max(64.0) * (1.0 + 1e-9);
     let kept: Vec<usize> =
         (0..line.len().pow(rank as u32)).filter(|&index| square(index) <= reach).collect();
-    Rule {
+    Cubature {
         nodes: Mat::from_fn(kept.len(), rank, |q, a| line[digit(kept[q], a)]),
         log_weights: kept
             .iter()
@@ -82,16 +80,24 @@ mod tests {
 
     #[test]
     fn every_rule_gives_the_normal_moments() {
-        for (order, rank) in ORDERS.into_iter().zip([3, 3, 3, 2, 2, 2, 1, 1, 1]) {
-            let Rule { nodes, log_weights } = product_rule(order, rank);
+        let products =
+            [(5, 3), (11, 3), (33, 2), (109, 1)].map(|(order, rank)| product_rule(order, rank));
+        for Cubature { nodes, log_weights } in
+            products.into_iter().chain([1, 2, 3, 5, 10, 30].map(fifth_degree_rule))
+        {
+            let rank = nodes.ncols();
             let density = |q: usize| {
                 (log_weights[q] - 0.5 * (nodes.row(q).squared_norm_l2() + rank as f64 * TAU.ln()))
                     .exp()
             };
-            for (power, moment) in [(0, 1.0), (2, 1.0), (4, 3.0)] {
-                let sum: f64 =
-                    (0..nodes.nrows()).map(|q| density(q) * nodes[(q, 0)].powi(power)).sum();
-                assert!((sum - moment).abs() < 1e-10, "{order} {power} {sum}");
+            // Along a direction that no rule favours, every mixed moment counts.
+            let direction = faer::Col::from_fn(rank, |a| (a as f64 + 1.0).sin());
+            let along = |q: usize| {
+                linalg::inner(nodes.row(q).transpose(), direction.as_ref()) / direction.norm_l2()
+            };
+            for (power, moment) in (0..).zip([1.0, 0.0, 1.0, 0.0, 3.0, 0.0]) {
+                let sum: f64 = (0..nodes.nrows()).map(|q| density(q) * along(q).powi(power)).sum();
+                assert!((sum - moment).abs() < 1e-10, "{rank} {power} {sum}");
             }
         }
     }

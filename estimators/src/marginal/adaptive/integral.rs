@@ -1,297 +1,351 @@
-//! Sums over the rows' posteriors: the objective, its gradient, the observed information, and scores.
+//! Each row's nodes, and sums over the rows' posteriors.
 
-use faer::{Mat, MatRef};
+use std::f64::consts::TAU;
 
-use super::hermite::Ladder;
-use super::row::{Integrand, RowPosterior};
-use crate::interface::{Context, split};
-use crate::marginal::patterns::Patterns;
-use crate::marginal::posterior::Functions;
+use faer::{ColRef, Mat, MatRef};
+
+use super::placement::{Integrand, Placement};
+use super::prior::Prior;
+use super::row::Row;
+use super::rules::Ladder;
+use crate::families::MarginalFamily;
+use crate::interface::{Context, Result, Work, split};
+use crate::marginal::independent::Density;
+use crate::marginal::latent::Rule;
+use crate::marginal::patterns::{Patterns, mix};
 use crate::numerics::linalg;
 
 /// A row's order is high enough when the next moves its log-likelihood by less than this.
 pub(super) const ROW_ACCURACY: f64 = 1e-6;
 
-/// The integrals of all patterns, each on its own rule.
+/// The random nodes that show where a row's posterior lies, and those that a fitted model scores a row on.
+const PILOT_NODES: f64 = 128.0;
+const SCORING_NODES: f64 = 512.0;
+
+/// Q × m functions of Q × k nodes and of the Q × d predictors there, without offsets.
+pub(crate) type Functions<'a> = dyn Fn(MatRef<'_, f64>, Mat<f64>) -> Mat<f64> + Sync + 'a;
+
+/// What a pattern keeps from one pass to the next.
+#[derive(Clone, Default)]
+struct Nodes {
+    level: usize,
+    /// Where the search for its mode starts.
+    mode: Option<Vec<f64>>,
+    /// What its posterior adds to the Gaussian at that mode.
+    correction: Option<Placement>,
+    inefficiency: f64,
+}
+
+/// The integrals of all patterns, each on its own nodes.
 pub(crate) struct Integral<'a> {
-    ladder: Ladder,
-    levels: Vec<usize>,
-    context: &'a Context,
+    pub(super) ladder: Ladder,
+    nodes: Vec<Nodes>,
+    seed: u64,
+    /// Counts the pilots, each of which has nodes of its own.
+    pilots: u64,
+    pub(super) context: &'a Context,
 }
 
 /// Means over the rows.
 pub(super) struct Sums {
-    /// Less that of a perfect fit of every cell.
     pub log_likelihood: f64,
-    /// Of minus the log-likelihood, in the coefficients and then the bumps' roots.
+    /// Of minus the log-likelihood.
     pub gradient: Vec<f64>,
     /// (k + 1) × (k + 1): the posterior second moments of (1, u).
     pub moments: Mat<f64>,
 }
 
+/// What the two halves of random nodes show of the errors in those means.
+pub(super) struct Gaps {
+    /// An error of the gradient like its own.
+    pub noise: Vec<f64>,
+    /// The bias that the jackknife took from the gradient.
+    pub bias: Vec<f64>,
+    /// The mean size of a row's error in its log-likelihood.
+    pub of_rows: f64,
+    /// The standard deviation of the mean log-likelihood.
+    pub of_mean: f64,
+}
+
 impl<'a> Integral<'a> {
-    /// Every pattern starts at the lowest order.
-    pub(crate) fn new(integrand: Integrand<'_>, most_nodes: usize, context: &'a Context) -> Self {
+    /// Every pattern starts at the lowest level. Random nodes depend on the `seed` and the pattern alone.
+    pub(crate) fn new(
+        model: &Integrand<'_>,
+        rule: Rule,
+        (most_nodes, seed): (usize, u64),
+        context: &'a Context,
+    ) -> Self {
+        let has_far_tails =
+            model.columns.any(MarginalFamily::Mixture) || !matches!(model.prior, Prior::Normal);
         Self {
-            ladder: Ladder::new(integrand.width() - 1, most_nodes),
-            levels: vec![0; integrand.patterns.len()],
+            ladder: Ladder::new(rule, model.width() - 1, has_far_tails, most_nodes),
+            nodes: vec![Nodes { inefficiency: 1.0, ..Nodes::default() }; model.patterns.len()],
+            seed,
+            pilots: 0,
             context,
         }
     }
 
     /// Folds `add` over parts of the `chosen` patterns, in parallel. The parts come back in order.
-    fn fold<T: Send>(
+    pub(super) fn fold<T: Send>(
         &self,
         chosen: &[usize],
         most: usize,
         empty: impl Fn() -> T + Sync,
-        add: impl Fn(&mut T, usize) + Sync,
+        add: impl Fn(&mut T, &mut Row, usize) + Sync,
     ) -> Vec<T> {
-        self.context.map(split(chosen.len(), 1 << 13, most), |part| {
-            let mut total = empty();
-            chosen[part].iter().for_each(|&p| add(&mut total, p));
+        self.context.map(split(chosen.len(), 1 << 15, most), |part| {
+            let (mut total, mut row) = (empty(), Row::new());
+            // The caller's next checkpoint ends a cancelled fit, whatever these sums are.
+            let patterns = chosen[part].iter().take_while(|_| !self.context.is_cancelled());
+            patterns.for_each(|&p| add(&mut total, &mut row, p));
             total
         })
     }
 
-    fn all(&self) -> Vec<usize> {
-        (0..self.levels.len()).collect()
+    /// `job` for each of the `chosen` patterns.
+    fn map<T: Send>(
+        &self,
+        chosen: &[usize],
+        job: impl Fn(&mut Row, usize) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let parts = self.fold(chosen, 64, Vec::new, |all, row, p| all.push(job(row, p)));
+        self.context.checkpoint(0, 0).map(|()| parts.into_iter().flatten().collect())
     }
 
-    fn posterior(&self, integrand: Integrand<'_>, p: usize) -> RowPosterior {
-        integrand.posterior(p, &integrand.placement(p), self.ladder.rule(self.levels[p]))
+    pub(super) fn all(&self) -> Vec<usize> {
+        (0..self.nodes.len()).collect()
+    }
+
+    fn place(&self, model: &Integrand<'_>, p: usize) -> Placement {
+        let Nodes { mode, correction, .. } = &self.nodes[p];
+        let near = self.ladder.rule == Rule::Sobol && mode.is_some();
+        correction.iter().fold(model.placement(p, mode.as_deref(), near), |at_mode, correction| {
+            at_mode.after(correction)
+        })
+    }
+
+    fn fill_on(
+        &self,
+        row: &mut Row,
+        model: &Integrand<'_>,
+        p: usize,
+        placement: &Placement,
+        (level, stream): (usize, u64),
+    ) {
+        row.fill(
+            model,
+            p,
+            placement,
+            (&self.ladder, level, mix(mix(model.patterns.keys[p], self.seed), stream)),
+        );
+        let each = Work { exponentials: 1, divisions: 1, ..Work::flops(4 * model.width() + 12) };
+        self.context.count(each, row.weights.len() * model.columns.len());
+    }
+
+    /// Makes `row` the posterior of pattern `p`, on its own level or on `most` if that is lower.
+    pub(super) fn fill(&self, row: &mut Row, model: &Integrand<'_>, p: usize, most: usize) {
+        self.fill_on(row, model, p, &self.place(model, p), (self.nodes[p].level.min(most), 0));
     }
 
     /// The mean number of nodes of a row.
-    pub(crate) fn nodes(&self, patterns: &Patterns) -> f64 {
-        patterns.mean(|p| self.ladder.rule(self.levels[p]).log_weights.len() as f64)
+    pub(super) fn nodes(&self, patterns: &Patterns) -> f64 {
+        patterns.mean(|p| self.ladder.size(self.nodes[p].level) as f64)
     }
 
-    /// Raises each pattern's order until it has `accuracy`.
-    ///
-    /// Returns whether any rose, the mean error left, and the log-likelihood on the orders that checked it.
-    pub(crate) fn refine(&mut self, integrand: Integrand<'_>, accuracy: f64) -> (bool, f64, f64) {
-        let Integrand { patterns, family, .. } = integrand;
-        let check = |all: &mut Vec<_>, p: usize| {
-            let (level, gap, fine) = integrand.confirmed(p, &self.ladder, self.levels[p], accuracy);
-            let saturated: f64 = (0..patterns.columns())
-                .filter(|&j| patterns.exposure(j, p) > 0.0)
-                .map(|j| family.saturated(patterns.values[(j, p)]))
-                .sum();
-            all.push((level, gap, fine.log_likelihood + saturated));
-        };
-        let checked = self.fold(&self.all(), 64, Vec::new, check).concat();
-        let levels: Vec<usize> = checked.iter().map(|row| row.0).collect();
-        let has_risen = std::mem::replace(&mut self.levels, levels) != self.levels;
-        (
-            has_risen,
-            patterns.mean(|p| checked[p].1),
-            patterns.rows as f64 * patterns.mean(|p| checked[p].2),
-        )
-    }
-
-    pub(super) fn sums(&self, integrand: Integrand<'_>) -> Sums {
-        let (patterns, width) = (integrand.patterns, integrand.width());
-        let roots = integrand.bumps.map_or(&[][..], |bumps| &bumps.roots);
-        let empty = || Sums {
-            log_likelihood: 0.0,
-            gradient: vec![0.0; integrand.coefficients.len() + roots.len()],
-            moments: Mat::zeros(width, width),
-        };
-        let add = |sums: &mut Sums, p: usize| {
-            let (row, share) = (self.posterior(integrand, p), patterns.shares[p]);
-            let weighted = Mat::from_fn(row.weights.len(), width, |q, c| {
-                share * row.weights[q] * row.design[(q, c)]
-            });
-            let scores = linalg::product(weighted.transpose(), row.slopes.as_ref());
-            let (by_column, by_root) = sums.gradient.split_at_mut(integrand.coefficients.len());
-            for (j, column) in by_column
-                .chunks_mut(width)
-                .enumerate()
-                .filter(|(j, _)| patterns.exposure(*j, p) > 0.0)
-            {
-                column
-                    .iter_mut()
-                    .zip(scores.col_as_slice(j))
-                    .for_each(|(sum, score)| *sum += score);
-            }
-            for ((sum, root), pull) in
-                by_root.iter_mut().zip(roots).zip(row.means(row.ratios.as_ref()))
-            {
-                *sum -= 2.0 * share * root * pull;
-            }
-            linalg::multiply_add(
-                sums.moments.as_mut(),
-                1.0,
-                weighted.transpose(),
-                row.design.as_ref(),
-            );
-            sums.log_likelihood += share * row.log_likelihood;
-        };
-        let total = self.fold(&self.all(), 16, empty, add).into_iter().reduce(|mut total, part| {
-            total.log_likelihood += part.log_likelihood;
-            total.gradient.iter_mut().zip(&part.gradient).for_each(|(sum, part)| *sum += part);
-            total.moments += part.moments;
-            total
-        });
-        total.unwrap_or_else(empty)
-    }
-
-    /// (k + 1) × (k + 1) for each column: the mean information that known latents would give.
-    pub(super) fn complete_information(&self, integrand: Integrand<'_>) -> Vec<Mat<f64>> {
-        let (patterns, width) = (integrand.patterns, integrand.width());
-        let empty = || Mat::zeros(width * width, patterns.columns());
-        let add = |sums: &mut Mat<f64>, p: usize| {
-            *sums += patterns.shares[p] * curvatures(integrand, &self.posterior(integrand, p), p)
-        };
-        let total = self
-            .fold(&self.all(), 16, empty, add)
-            .into_iter()
-            .fold(empty(), |total, part| total + part);
-        (0..total.ncols())
-            .map(|j| {
-                MatRef::from_column_major_slice(total.col_as_slice(j), width, width).to_owned()
-            })
-            .collect()
-    }
-
-    /// The mean observed information of a row, over every `stride`-th pattern.
-    ///
-    /// By Louis's identity it is the information that known latents would give, less the posterior variance of their score.
-    pub(crate) fn information(&self, integrand: Integrand<'_>, stride: usize) -> Mat<f64> {
-        let (patterns, width, count) =
-            (integrand.patterns, integrand.width(), integrand.coefficients.len());
-        let roots = integrand.bumps.map_or(&[][..], |bumps| &bumps.roots);
-        let size = count + roots.len();
-        let add = |sum: &mut Mat<f64>, p: usize| {
-            let (row, share) = (self.posterior(integrand, p), patterns.shares[p]);
-            let scores = Mat::from_fn(row.weights.len(), size, |q, r| match r.checked_sub(count) {
-                Some(m) => -2.0 * roots[m] * row.ratios[(q, m)],
-                None if patterns.exposure(r / width, p) > 0.0 => {
-                    row.slopes[(q, r / width)] * row.design[(q, r % width)]
-                }
-                None => 0.0,
-            });
-            let (means, scales) = (
-                row.means(scores.as_ref()),
-                row.weights.iter().map(|w| (share * w).sqrt()).collect::<Vec<f64>>(),
-            );
-            let centred =
-                Mat::from_fn(scales.len(), size, |q, r| scales[q] * (scores[(q, r)] - means[r]));
-            linalg::multiply_add(sum.as_mut(), -1.0, centred.transpose(), centred.as_ref());
-
-            let known = curvatures(integrand, &row, p);
-            for (r, c) in (0..count).flat_map(|r| (0..width).map(move |c| (r, c))) {
-                sum[(r, r - r % width + c)] += share * known[(r % width * width + c, r / width)];
-            }
-            let by_root =
-                Mat::from_fn(scales.len(), roots.len(), |q, m| scales[q] * scores[(q, count + m)]);
-            let mut of_roots = sum.submatrix_mut(count, count, roots.len(), roots.len());
-            linalg::multiply_add(of_roots.as_mut(), 1.0, by_root.transpose(), by_root.as_ref());
-            for (m, pull) in row.means(row.ratios.as_ref()).into_iter().enumerate() {
-                of_roots[(m, m)] -= 2.0 * share * pull;
-            }
-        };
-        let (chosen, empty) = ((0..patterns.len()).step_by(stride).collect::<Vec<usize>>(), || {
-            Mat::zeros(size, size)
-        });
-        let total =
-            self.fold(&chosen, 4, empty, add).into_iter().fold(empty(), |total, part| total + part);
-        total / chosen.iter().map(|&p| patterns.shares[p]).sum::<f64>()
-    }
-
-    /// For each `chosen` pattern, the posterior means of the `functions` of Q × k nodes and Q × d cell means.
-    pub(crate) fn expectations(
+    /// From pattern `p`'s level up, the first that the next confirms within `accuracy`, and their gap. `row` ends on that next.
+    fn confirm(
         &self,
-        integrand: Integrand<'_>,
-        chosen: &[usize],
-        functions: &Functions<'_>,
-    ) -> Vec<Vec<f64>> {
-        let Integrand { patterns, .. } = integrand;
-        let add = |all: &mut Vec<Vec<f64>>, p: usize| {
-            let (row, exposure) =
-                (integrand.confirmed(p, &self.ladder, 0, ROW_ACCURACY).2, patterns.offset(p).exp());
-            let means = Mat::from_fn(row.weights.len(), patterns.columns(), |q, j| {
-                (row.slopes[(q, j)] + patterns.values[(j, p)]) / exposure
-            });
-            all.push(row.means(
-                functions(row.design.subcols(1, integrand.width() - 1), means.as_ref()).as_ref(),
-            ));
-        };
-        self.fold(chosen, 64, Vec::new, add).concat()
-    }
-}
-
-/// (k + 1)² × d: the posterior mean of each observed cell's curvature times (1, u)(1, u)ᵀ.
-fn curvatures(integrand: Integrand<'_>, row: &RowPosterior, p: usize) -> Mat<f64> {
-    let width = integrand.width();
-    let products = Mat::from_fn(width * width, row.weights.len(), |r, q| {
-        row.weights[q] * row.design[(q, r / width)] * row.design[(q, r % width)]
-    });
-    let observed: Vec<f64> = (0..row.slopes.ncols())
-        .map(|j| f64::from(integrand.patterns.exposure(j, p) > 0.0))
-        .collect();
-    linalg::scale_columns(
-        linalg::product(products.as_ref(), row.curvatures.as_ref()).as_ref(),
-        &observed,
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use rand::RngExt;
-
-    use super::*;
-    use crate::families::Family;
-    use crate::marginal::latent::Sieve;
-    use crate::numerics::minimise::gradient_error;
-
-    #[test]
-    fn the_gradient_and_the_information_match_finite_differences() {
-        let context = Context::default().with_threads(1);
-        let mut rng = context.rng(0);
-        for (family, most, is_learned) in [
-            (Family::Poisson, 30, false),
-            (Family::Poisson, 30, true),
-            (Family::Bernoulli, 1, false),
-        ] {
-            let y = Mat::from_fn(12, 4, |i, j| {
-                if (i + j) % 7 == 0 { f64::NAN } else { f64::from(rng.random_range(0..=most)) }
-            });
-            let offsets: Vec<f64> = (0..12).map(|i| 0.3 * f64::from(i % most)).collect();
-            let (patterns, sieve) =
-                (Patterns::of(family, y.as_ref(), Some(&offsets)), Sieve::for_rows(10, 2));
-            let mut point: Vec<f64> = (0..12).map(|_| rng.random_range(-0.7..0.7)).collect();
-            point.extend(if is_learned { sieve.normal_roots() } else { Vec::new() });
-            let at = |point: &[f64], with_information: bool| {
-                let bumps = is_learned.then(|| sieve.with_roots(&point[12..]));
-                let integrand = Integrand {
-                    family,
-                    patterns: &patterns,
-                    coefficients: &point[..12],
-                    bumps: bumps.as_ref(),
-                };
-                let mut integral = Integral::new(integrand, 5000, &context);
-                integral.levels.fill(5);
-                (
-                    integral.sums(integrand),
-                    with_information.then(|| integral.information(integrand, 1)),
-                )
-            };
-            let error = gradient_error(&point, &mut |x, gradient| {
-                let sums = at(x, false).0;
-                gradient.copy_from_slice(&sums.gradient);
-                -sums.log_likelihood
-            });
-            assert!(error < 1e-6, "{error}");
-            let information = at(&point, true).1.unwrap();
-            for r in [1, 6, point.len() - 3] {
-                let error = gradient_error(&point, &mut |x, gradient| {
-                    gradient.copy_from_slice(information.col_as_slice(r));
-                    at(x, false).0.gradient[r]
-                });
-                assert!(error < 1e-4, "{r}: {error}");
+        row: &mut Row,
+        model: &Integrand<'_>,
+        p: usize,
+        accuracy: f64,
+    ) -> (Nodes, f64) {
+        let (placement, mut level) = (self.place(model, p), self.nodes[p].level);
+        self.fill_on(row, model, p, &placement, (level, 0));
+        loop {
+            let rough = row.log_likelihood;
+            self.fill_on(row, model, p, &placement, (level + 1, 0));
+            let gap = (row.log_likelihood - rough).abs();
+            if gap <= accuracy || level >= self.ladder.top {
+                return (Nodes { level, mode: Some(placement.centre), ..Nodes::default() }, gap);
             }
+            level += 1;
         }
     }
+
+    /// Raises each pattern's fixed rule until it has `accuracy`.
+    ///
+    /// Returns whether any rose, the mean error left, and the mean log-likelihood on the rules that checked it.
+    pub(super) fn refine(
+        &mut self,
+        model: &Integrand<'_>,
+        accuracy: f64,
+    ) -> Result<(bool, f64, f64)> {
+        let checked = self.map(&self.all(), |row, p| {
+            (self.confirm(row, model, p, accuracy), row.log_likelihood)
+        })?;
+        let has_risen =
+            checked.iter().zip(&self.nodes).any(|(((new, _), _), old)| new.level != old.level);
+        let found = (
+            has_risen,
+            model.patterns.mean(|p| checked[p].0.1),
+            model.patterns.mean(|p| checked[p].1),
+        );
+        self.nodes = checked.into_iter().map(|((nodes, _), _)| nodes).collect();
+        Ok(found)
+    }
+
+    /// Finds each pattern's mode again, and corrects its random nodes by a pilot where the Gaussian there may be far off.
+    pub(super) fn adapt(&mut self, model: &Integrand<'_>) -> Result<()> {
+        let is_rough = !matches!(model.prior, Prior::Normal)
+            || model.columns.iter().any(|column| column.is_robust());
+        self.pilots += 1;
+        let least = self.ladder.level_of(PILOT_NODES);
+        self.nodes = self.map(&self.all(), |row, p| {
+            let mut nodes = self.nodes[p].clone();
+            let at_mode = model.placement(p, nodes.mode.as_deref(), false);
+            if is_rough {
+                let k = at_mode.centre.len();
+                let correction = nodes.correction.unwrap_or_else(|| Placement::identity(k));
+                self.fill_on(
+                    row,
+                    model,
+                    p,
+                    &at_mode.after(&correction),
+                    (nodes.level.max(least), 1 + self.pilots),
+                );
+                nodes.correction = Some(correction.after(&row.correction(k)));
+                nodes.inefficiency = row.inefficiency();
+            }
+            Nodes { mode: Some(at_mode.centre), ..nodes }
+        })?;
+        Ok(())
+    }
+
+    /// Gives a usual row this many random `nodes`. A pattern of many rows repeats its error, and gets more; so does an awkward one.
+    pub(super) fn allot(&mut self, patterns: &Patterns, nodes: f64) {
+        let usual = patterns.mean(|p| self.nodes[p].inefficiency.ln()).exp();
+        for (pattern, share) in self.nodes.iter_mut().zip(&patterns.shares) {
+            let factor = (share * patterns.rows as f64).powf(2.0 / 3.0)
+                * (pattern.inefficiency / usual).max(1.0);
+            pattern.level = self.ladder.level_of(0.75 * nodes * factor).min(self.ladder.top);
+        }
+    }
+
+    /// The mean over the rows of `length` numbers, which `write` gives for each.
+    fn mean(
+        &self,
+        model: &Integrand<'_>,
+        length: usize,
+        write: impl Fn(&mut Row, usize, &mut [f64]) + Sync,
+    ) -> Vec<f64> {
+        let add = |(sum, own): &mut (Vec<f64>, Vec<f64>), row: &mut Row, p: usize| {
+            write(row, p, own);
+            add_multiple(sum, model.patterns.shares[p], own);
+        };
+        let mut total = vec![0.0; length];
+        let parts = self.fold(&self.all(), 32, || (vec![0.0; length], vec![0.0; length]), add);
+        parts.iter().for_each(|part| add_multiple(&mut total, 1.0, &part.0));
+        total
+    }
+
+    pub(super) fn sums(&self, model: &Integrand<'_>) -> Sums {
+        let (width, first) = (model.width(), 1 + model.width().pow(2));
+        let mut means = self.mean(model, first + model.count(), |row, p, own| {
+            self.fill(row, model, p, usize::MAX);
+            own[0] = row.unbiased_log_likelihood();
+            row.score(model, (1.0, row.gap.tanh()), &mut own[1..]);
+        });
+        let moments = MatRef::from_column_major_slice(&means[1..first], width, width).to_owned();
+        Sums { log_likelihood: means[0], gradient: means.split_off(first), moments }
+    }
+
+    pub(super) fn gaps(&self, model: &Integrand<'_>) -> Gaps {
+        let (unused, count) = (model.width().pow(2), model.count());
+        let means = self.mean(model, 2 + unused + 2 * count, |row, p, own| {
+            self.fill(row, model, p, usize::MAX);
+            (own[0], own[1]) = (row.gap.abs(), model.patterns.shares[p] * row.gap.powi(2));
+            let (noise, bias) = own[2..].split_at_mut(unused + count);
+            row.score(model, (0.0, 1.0), noise);
+            bias.iter_mut()
+                .zip(&noise[unused..])
+                .for_each(|(bias, noise)| *bias = row.gap.tanh() * noise);
+        });
+        let (noise, bias) = means[2 + unused..].split_at(count);
+        Gaps {
+            noise: noise.to_vec(),
+            bias: bias.to_vec(),
+            of_rows: means[0],
+            of_mean: means[1].sqrt(),
+        }
+    }
+
+    /// The mean log-likelihood on random nodes that the search never saw, and its standard deviation.
+    pub(super) fn fresh_log_likelihood(&self, model: &Integrand<'_>) -> (f64, f64) {
+        let means = self.mean(model, 2, |row, p, own| {
+            self.fill_on(row, model, p, &self.place(model, p), (self.nodes[p].level, 1));
+            own.copy_from_slice(&[
+                row.unbiased_log_likelihood(),
+                model.patterns.shares[p] * row.gap.powi(2),
+            ]);
+        });
+        (means[0], means[1].sqrt())
+    }
+
+    /// What the log-likelihood would lose if each axis alone were standard normal, given all their `coefficients`.
+    pub(super) fn gains_over_normal<'b>(
+        &self,
+        model: &Integrand<'_>,
+        coefficients: impl Iterator<Item = &'b [f64]>,
+    ) -> Vec<f64> {
+        let axes: Vec<_> = coefficients.map(|axis| Density::of(axis).tabulated()).collect();
+        self.mean(model, axes.len(), |row, p, gains| {
+            self.fill(row, model, p, usize::MAX);
+            for (a, (gain, axis)) in gains.iter_mut().zip(&axes).enumerate() {
+                let ratio =
+                    |u: f64| (-0.5 * (u * u + TAU.ln()) - axis.log_density(u)).min(100.0).exp();
+                let mean: f64 = row
+                    .columns(1 + a, 1)
+                    .col(0)
+                    .iter()
+                    .zip(&row.weights)
+                    .map(|(&u, weight)| weight * ratio(u))
+                    .sum();
+                *gain = -(model.patterns.rows as f64) * mean.max(f64::MIN_POSITIVE).ln();
+            }
+        })
+    }
+
+    /// For each `chosen` pattern, the posterior means of the `functions`. They do not depend on the other patterns.
+    pub(crate) fn expectations(
+        mut self,
+        model: &Integrand<'_>,
+        chosen: &[usize],
+        functions: &Functions<'_>,
+    ) -> Result<Vec<Vec<f64>>> {
+        if self.ladder.rule == Rule::Sobol {
+            (0..2).try_for_each(|_| self.adapt(model))?;
+        }
+        let (width, level) = (model.width(), self.ladder.level_of(SCORING_NODES));
+        let coefficients =
+            MatRef::from_column_major_slice(model.coefficients, width, model.columns.len());
+        self.map(chosen, |row, p| {
+            match self.ladder.rule {
+                Rule::Hermite => drop(self.confirm(row, model, p, ROW_ACCURACY)),
+                _ => self.fill_on(row, model, p, &self.place(model, p), (level, 0)),
+            }
+            let values = functions(
+                row.columns(1, width - 1),
+                linalg::product(row.columns(0, width), coefficients),
+            );
+            linalg::product(values.transpose(), ColRef::from_slice(&row.weights).as_mat())
+                .col_as_slice(0)
+                .to_vec()
+        })
+    }
+}
+
+pub(super) fn add_multiple(sum: &mut [f64], factor: f64, term: &[f64]) {
+    sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += factor * term);
 }

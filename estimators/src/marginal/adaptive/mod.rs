@@ -1,13 +1,18 @@
-//! Integration on nodes that follow each row's posterior, for rows too informative for a shared grid.
-//!
-//! A row's nodes are a Gauss-Hermite rule, centred on its posterior mode and scaled by the curvature
-//! there. Each row has the lowest order that the next one confirms.
+//! Integration on nodes that follow each row's posterior, for any families, latent and rank.
 
+mod curvature;
+mod descent;
 mod hermite;
+mod information;
 mod integral;
+mod placement;
+mod prior;
+mod problem;
 mod row;
+mod rules;
 mod solver;
 
-pub(super) use integral::Integral;
-pub(super) use row::Integrand;
-pub(super) use solver::{is_needed, solve};
+pub(super) use integral::{Functions, Integral};
+pub(super) use placement::Integrand;
+pub(super) use prior::{Prior, Shape};
+pub(super) use problem::Problem;

@@ -1,209 +1,268 @@
 //! One row's posterior, on nodes of its own.
 
-use std::f64::consts::TAU;
+use faer::{Mat, MatMut, MatRef};
+use pulp::Simd;
 
-use faer::{ColRef, Mat, MatRef};
+use super::placement::{Integrand, Placement};
+use super::rules::Ladder;
+use crate::marginal::latent::Rule;
+use crate::marginal::laws::{AtNodes, MOST_FACTORS};
+use crate::numerics::linalg::{self, solve_small};
+use crate::numerics::reductions::{dot, largest};
+use crate::simd;
 
-use super::hermite::{Ladder, Rule};
-use crate::families::Family;
-use crate::marginal::latent::Bumps;
-use crate::marginal::patterns::Patterns;
-use crate::numerics::linalg::{self, Cholesky};
-
-/// Newton's method has found the mode when it could gain less than this in log density.
-const AT_MODE: f64 = 1e-9;
-const MOST_STEPS: usize = 100;
-
-/// A model, and the patterns whose likelihoods it is to integrate.
-#[derive(Clone, Copy)]
-pub(crate) struct Integrand<'a> {
-    pub family: Family,
-    pub patterns: &'a Patterns,
-    /// Each column's intercept and k slopes in turn.
-    pub coefficients: &'a [f64],
-    /// `None` for the normal latent.
-    pub bumps: Option<&'a Bumps>,
-}
-
-/// The Gaussian that matches a row's posterior under a normal latent, at its mode.
-pub(super) struct Placement {
-    mode: Vec<f64>,
-    /// T, k × k: a node is the mode plus zT.
-    spread: Mat<f64>,
-    log_determinant: f64,
-}
-
-/// One row's posterior on Q nodes.
-pub(super) struct RowPosterior {
-    /// Q × (k + 1): a column of ones, then the nodes.
-    pub design: Mat<f64>,
+/// A posterior on Q nodes. Its room is used again for the next row.
+pub(super) struct Row {
+    pub pattern: usize,
+    /// Q × k: the nodes before they were placed.
+    standard: Vec<f64>,
+    /// Q × (1 + k + d): ones, the nodes, and the slope of each cell's loss in its predictor.
+    table: Vec<f64>,
+    /// Runs of Q: the slopes in each observed cell's own parameters.
+    own: Vec<f64>,
+    /// Q × M: the slopes in the roots of the bumps.
+    pub of_roots: Mat<f64>,
+    chances: Vec<f64>,
+    weighted: Vec<f64>,
     /// They sum to 1.
     pub weights: Vec<f64>,
-    /// Q × d: the slope of each cell's loss, which is its mean less its value.
-    pub slopes: Mat<f64>,
-    pub curvatures: Mat<f64>,
-    /// Q × M: each bump's density over the mixture's.
-    pub ratios: Mat<f64>,
-    /// Less that of a perfect fit of every cell.
+    /// Less the terms that no parameter moves.
     pub log_likelihood: f64,
+    /// Half the gap between the log-likelihoods on the two halves of random nodes.
+    pub gap: f64,
 }
 
-impl Integrand<'_> {
-    /// k + 1
-    pub(super) fn width(&self) -> usize {
-        self.coefficients.len() / self.patterns.columns()
-    }
-
-    /// The observed cells of pattern `p`, with their columns' coefficients.
-    fn cells(&self, p: usize) -> impl Iterator<Item = (f64, &[f64])> {
-        let cells =
-            self.patterns.values.col_as_slice(p).iter().zip(self.coefficients.chunks(self.width()));
-        cells
-            .zip(0..)
-            .filter(move |(_, j)| self.patterns.exposure(*j, p) > 0.0)
-            .map(|((&y, column), _)| (y, column))
-    }
-
-    /// Minus the log posterior at `u`, with its gradient and the lower triangle of its Hessian.
-    ///
-    /// With `at_guesses`, each cell's loss is expanded about its own guess, which makes one Newton step a good start.
-    fn expand(&self, p: usize, u: &[f64], at_guesses: bool) -> (f64, Mat<f64>, Mat<f64>) {
-        let (k, offset) = (u.len(), self.patterns.offset(p));
-        let mut cost = 0.5 * u.iter().map(|u| u * u).sum::<f64>();
-        let (mut gradient, mut hessian) =
-            (Mat::from_fn(k, 1, |a, _| u[a]), Mat::<f64>::identity(k, k));
-        for (y, column) in self.cells(p) {
-            let v = &column[1..];
-            let x = offset + column[0] + v.iter().zip(u).map(|(v, u)| v * u).sum::<f64>();
-            let about = if at_guesses { self.family.link(y + 0.5) } else { x };
-            let cell = self.family.at_one(y, about);
-            cost += cell.loss;
-            for a in 0..k {
-                gradient[(a, 0)] += (cell.slope + cell.curvature * (x - about)) * v[a];
-                (0..=a).for_each(|b| hessian[(a, b)] += cell.curvature * v[a] * v[b]);
-            }
-        }
-        (cost, gradient, hessian)
-    }
-
-    /// The mode of pattern `p` by Newton's method, which needs no earlier result.
-    pub(super) fn placement(&self, p: usize) -> Placement {
-        let k = self.width() - 1;
-        let mut mode = vec![0.0; k];
-        let (mut cost, mut gradient, mut hessian) =
-            self.expand(p, &mode, self.family.is_log_linear());
-        if self.family.is_log_linear() {
-            cost = f64::INFINITY;
-        }
-        let mut spread = Mat::<f64>::identity(k, k);
-        let mut log_determinant = 0.0;
-        for _ in 0..MOST_STEPS {
-            let Some(factor) = Cholesky::new(hessian.clone()) else { break };
-            spread = Mat::identity(k, k);
-            factor.forward(spread.as_mut());
-            log_determinant = -0.5 * factor.pivots().map(f64::ln).sum::<f64>();
-            factor.forward(gradient.as_mut());
-            if cost.is_finite() && gradient.squared_norm_l2() < AT_MODE {
-                break;
-            }
-            factor.backward(gradient.as_mut());
-            let trial = |halvings: i32| {
-                let u: Vec<f64> =
-                    (0..k).map(|a| mode[a] - 0.5_f64.powi(halvings) * gradient[(a, 0)]).collect();
-                (self.expand(p, &u, false), u)
-            };
-            let Some(better) = (0..30).map(trial).find(|((lower, ..), _)| *lower < cost) else {
-                break;
-            };
-            ((cost, gradient, hessian), mode) = better;
-        }
-        Placement { mode, spread, log_determinant }
-    }
-
-    /// The posterior of pattern `p` on `rule`, placed by `placement`.
-    pub(super) fn posterior(&self, p: usize, placement: &Placement, rule: &Rule) -> RowPosterior {
-        let ((size, k), d) = (rule.nodes.shape(), self.patterns.columns());
-        let mut design =
-            Mat::from_fn(size, k + 1, |_, c| if c == 0 { 1.0 } else { placement.mode[c - 1] });
-        linalg::multiply_add(
-            design.subcols_mut(1, k),
-            1.0,
-            rule.nodes.as_ref(),
-            placement.spread.as_ref(),
-        );
-        let nodes = design.subcols(1, k);
-
-        let mut losses: Vec<f64> =
-            rule.log_weights.iter().map(|log| -log - placement.log_determinant).collect();
-        let mut ratios =
-            self.bumps.map_or_else(|| Mat::zeros(size, 0), |bumps| bumps.densities(nodes));
-        for (q, loss) in losses.iter_mut().enumerate() {
-            let Some(Bumps { roots, .. }) = self.bumps else {
-                *loss +=
-                    0.5 * (nodes.row(q).iter().map(|u| u * u).sum::<f64>() + k as f64 * TAU.ln());
-                continue;
-            };
-            let density: f64 =
-                ratios.row(q).iter().zip(roots).map(|(bump, root)| bump * root * root).sum();
-            ratios.row_mut(q).iter_mut().for_each(|bump| *bump /= density);
-            *loss -= density.ln();
-        }
-
-        let (mut slopes, mut curvatures) =
-            (Mat::full(size, d, self.patterns.offset(p)), Mat::zeros(size, d));
-        let coefficients = MatRef::from_column_major_slice(self.coefficients, k + 1, d);
-        linalg::multiply_add(slopes.as_mut(), 1.0, design.as_ref(), coefficients);
-        for j in 0..d {
-            let cell =
-                (self.patterns.values[(j, p)], f64::from(self.patterns.exposure(j, p) > 0.0));
-            self.family.at_nodes(
-                cell,
-                slopes.col_as_slice_mut(j),
-                &mut losses,
-                curvatures.col_as_slice_mut(j),
-            );
-        }
-        let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
-        // A node too unlikely to count can have a slope large enough to count all the same.
-        let weight = |loss: &f64| if loss - least > 300.0 { 0.0 } else { (least - loss).exp() };
-        let mut weights: Vec<f64> = losses.iter().map(weight).collect();
-        let total: f64 = weights.iter().sum();
-        weights.iter_mut().for_each(|weight| *weight /= total);
-        RowPosterior {
-            design,
+impl Row {
+    pub(super) fn new() -> Self {
+        let [standard, table, own, chances, weighted, weights] = Default::default();
+        Self {
+            pattern: 0,
+            standard,
+            table,
+            own,
+            of_roots: Mat::new(),
+            chances,
+            weighted,
             weights,
-            slopes,
-            curvatures,
-            ratios,
-            log_likelihood: total.ln() - least,
+            log_likelihood: 0.0,
+            gap: 0.0,
         }
     }
 
-    /// From `level` up, the first that the next confirms within `accuracy`, their gap, and the posterior on that next.
-    pub(super) fn confirmed(
-        &self,
+    /// Works out pattern `p` on the nodes of a `level` of the `ladder`, which `key` shifts if they are random.
+    pub(super) fn fill(
+        &mut self,
+        model: &Integrand<'_>,
         p: usize,
-        ladder: &Ladder,
-        mut level: usize,
-        accuracy: f64,
-    ) -> (usize, f64, RowPosterior) {
-        let placement = self.placement(p);
-        let mut rough = self.posterior(p, &placement, ladder.rule(level)).log_likelihood;
-        loop {
-            let fine = self.posterior(p, &placement, ladder.rule(level + 1));
-            let gap = (fine.log_likelihood - rough).abs();
-            if gap <= accuracy || level >= ladder.top() {
-                return (level, gap, fine);
+        placement: &Placement,
+        (ladder, level, key): (&Ladder, usize, u64),
+    ) {
+        let (size, width, d) = (ladder.size(level), model.width(), model.columns.len());
+        let own_width: usize = model.laws.iter().map(|law| law.width()).sum();
+        let Self { standard, table, own, chances, weighted, weights: losses, .. } = self;
+        let rooms = [
+            (&mut *standard, width - 1),
+            (table, width + d),
+            (own, own_width),
+            (chances, 1),
+            (weighted, width),
+            (losses, 1),
+        ];
+        rooms.into_iter().for_each(|(room, columns)| room.resize(size * columns, 0.0));
+
+        ladder.fill(level, key, standard, losses);
+        let (design, slopes) = table.split_at_mut(size * width);
+        place(standard, placement, design);
+        self.of_roots = model.prior.add_losses(&design[size..], losses);
+        linalg::multiply(
+            MatMut::from_column_major_slice_mut(slopes, size, d),
+            MatRef::from_column_major_slice(design, size, width),
+            MatRef::from_column_major_slice(model.coefficients, width, d),
+        );
+        chances.fill(1.0);
+        let (mut rest, mut factors) = (&mut own[..], 0);
+        for (j, y, offset) in model.cells(p) {
+            let (law, x) = (&model.laws[j], &mut slopes[j * size..][..size]);
+            if offset != 0.0 {
+                x.iter_mut().for_each(|x| *x += offset);
             }
-            (level, rough) = (level + 1, fine.log_likelihood);
+            if factors == MOST_FACTORS {
+                take_logs(chances, losses);
+                factors = 0;
+            }
+            let own = rest.split_off_mut(..size * law.width()).unwrap_or_default();
+            law.at_nodes(y, AtNodes { x, losses, chances, own });
+            factors += usize::from(law.multiplies());
+        }
+        if factors > 0 {
+            take_logs(chances, losses);
+        }
+        slopes
+            .chunks_mut(size)
+            .zip(0..)
+            .filter(|&(_, j)| !model.patterns.has(j, p))
+            .for_each(|(x, _)| x.fill(0.0));
+
+        let (log_sum, halves) = normalise(losses, &design[..size]);
+        self.gap =
+            if ladder.rule == Rule::Sobol { 0.5 * (halves[0] / halves[1]).ln() } else { 0.0 };
+        (self.pattern, self.log_likelihood) = (p, log_sum + placement.log_determinant());
+    }
+
+    /// Columns of the table of ones, nodes and slopes.
+    pub(super) fn columns(&self, first: usize, count: usize) -> MatRef<'_, f64> {
+        let size = self.weights.len();
+        MatRef::from_column_major_slice(&self.table[first * size..][..count * size], size, count)
+    }
+
+    /// For each own parameter that an observed cell depends on, its place among all, and the slopes in it.
+    pub(super) fn own_slopes<'a>(
+        &'a self,
+        model: &'a Integrand<'_>,
+    ) -> impl Iterator<Item = (usize, &'a [f64])> {
+        let (size, mut rest) = (self.weights.len(), &self.own[..]);
+        model.cells(self.pattern).flat_map(move |(j, y, _)| {
+            let (law, first) = (&model.laws[j], model.columns[j].own.start);
+            let runs = rest.split_off(..size * law.width()).unwrap_or_default();
+            law.own_of(y).map(move |r| first + r).zip(runs.chunks(size))
+        })
+    }
+
+    /// The log of a mean of random terms is too low. The jackknife over the two halves removes most of that.
+    pub(super) fn unbiased_log_likelihood(&self) -> f64 {
+        self.log_likelihood + self.gap.cosh().ln()
+    }
+
+    /// Writes the moments of (1, u), (k + 1)² of them, and then the slopes of minus the log-likelihood.
+    ///
+    /// The posterior counts `of_mean` times, and half the difference between its two halves `of_gap` times.
+    pub(super) fn score(
+        &mut self,
+        model: &Integrand<'_>,
+        (of_mean, of_gap): (f64, f64),
+        score: &mut [f64],
+    ) {
+        let (size, width, d) = (self.weights.len(), model.width(), model.columns.len());
+        let share = 1.0 / (1.0 + (-2.0 * self.gap).exp());
+        let factors = [of_mean + 0.5 * of_gap / share, of_mean - 0.5 * of_gap / (1.0 - share)];
+        let (weights, weighted) = self.weighted.split_at_mut(size);
+        for (half, factor) in [0..size / 2, size / 2..size].into_iter().zip(factors) {
+            weights[half.clone()]
+                .iter_mut()
+                .zip(&self.weights[half])
+                .for_each(|(new, old)| *new = factor * old);
+        }
+        let nodes = &self.table[size..size * width];
+        for (weighted, axis) in weighted.chunks_mut(size).zip(nodes.chunks(size)) {
+            weighted
+                .iter_mut()
+                .zip(axis)
+                .zip(&*weights)
+                .for_each(|((product, u), weight)| *product = weight * u);
+        }
+        let (by_column, rest) = score.split_at_mut(width * (width + d));
+        linalg::multiply(
+            MatMut::from_column_major_slice_mut(by_column, width, width + d),
+            MatRef::from_column_major_slice(&self.weighted, size, width).transpose(),
+            self.columns(0, width + d),
+        );
+        let ((by_own, by_prior), weights) =
+            (rest.split_at_mut(model.own.len()), &self.weighted[..size]);
+        by_own.fill(0.0);
+        self.own_slopes(model).for_each(|(r, slopes)| by_own[r] += inner(slopes, weights));
+        model.prior.score(nodes, self.of_roots.as_ref(), weights, by_prior);
+    }
+
+    /// How many times as many nodes it has as count.
+    pub(super) fn inefficiency(&self) -> f64 {
+        self.weights.len() as f64 * inner(&self.weights, &self.weights)
+    }
+
+    /// The move that gives the standard nodes the posterior's mean and covariance, as far as they can show those.
+    pub(super) fn correction(&self, k: usize) -> Placement {
+        let size = self.weights.len();
+        let trust = 1.0 / (1.0 + (2 * k + 4) as f64 * self.inefficiency() / size as f64);
+        let axis = |a: usize| &self.standard[a * size..][..size];
+        let mean: Vec<f64> = (0..k).map(|a| inner(axis(a), &self.weights)).collect();
+        // The axes are reversed, so that the factor's transpose is lower triangular in their own order.
+        let mut covariance = vec![0.0; k * k];
+        for a in 0..k {
+            let weighted: Vec<f64> =
+                axis(a).iter().zip(&self.weights).map(|(z, weight)| z * weight).collect();
+            for b in a..k {
+                let found = inner(&weighted, axis(b)) - trust * mean[a] * mean[b];
+                covariance[(k - 1 - a) * k + k - 1 - b] =
+                    trust * found + (1.0 - trust) * f64::from(a == b);
+            }
+        }
+        if !solve_small(&mut covariance, &mut vec![0.0; k], 0.0) {
+            return Placement::identity(k);
+        }
+        Placement {
+            centre: mean.iter().map(|mean| trust * mean).collect(),
+            spread: (0..k * k)
+                .map(|at| covariance[(k - 1 - at % k) * k + k - 1 - at / k])
+                .collect(),
         }
     }
 }
 
-impl RowPosterior {
-    /// The posterior means of the columns of the Q × m `functions`.
-    pub(super) fn means(&self, functions: MatRef<'_, f64>) -> Vec<f64> {
-        let weights = ColRef::from_slice(&self.weights).as_mat();
-        linalg::product(functions.transpose(), weights).col_as_slice(0).to_vec()
+/// Writes ones, and then the `standard` nodes as they are placed.
+#[pulp::with_simd(place = simd::arch())]
+#[inline(always)]
+fn place_with<S: Simd>(_: S, standard: &[f64], placement: &Placement, design: &mut [f64]) {
+    let k = placement.centre.len();
+    let (ones, nodes) = design.split_at_mut(standard.len() / k);
+    ones.fill(1.0);
+    for (b, axis) in nodes.chunks_mut(ones.len()).enumerate() {
+        axis.fill(placement.centre[b]);
+        for (a, standard) in standard.chunks(ones.len()).enumerate().skip(b) {
+            let factor = placement.spread[a * k + b];
+            for (u, &z) in axis.iter_mut().zip(standard) {
+                *u = simd::fma::<S>(z, factor, *u);
+            }
+        }
     }
 }
+
+#[pulp::with_simd(take_logs = simd::arch())]
+#[inline(always)]
+fn take_logs_with<S: Simd>(_: S, chances: &mut [f64], losses: &mut [f64]) {
+    for (chance, loss) in chances.iter_mut().zip(losses) {
+        *loss -=
+            simd::ln::<S>(if *chance > f64::MIN_POSITIVE { *chance } else { f64::MIN_POSITIVE });
+        *chance = 1.0;
+    }
+}
+
+#[pulp::with_simd(inner = simd::arch())]
+#[inline(always)]
+pub(super) fn inner_with<S: Simd>(lanes: S, a: &[f64], b: &[f64]) -> f64 {
+    dot(lanes, a, b)
+}
+
+/// Turns `losses` into weights that sum to 1. Returns the log of the sum of the likelihoods, and the halves' parts.
+#[pulp::with_simd(normalise = simd::arch())]
+#[inline(always)]
+fn normalise_with<S: Simd>(lanes: S, losses: &mut [f64], ones: &[f64]) -> (f64, [f64; 2]) {
+    for loss in &mut *losses {
+        *loss = -*loss;
+    }
+    let top = largest(lanes, losses);
+    for log in &mut *losses {
+        // A node too unlikely to count can have a slope large enough to count all the same.
+        let weight = simd::exp::<S>(*log - top);
+        *log = if *log - top < -300.0 { 0.0 } else { weight };
+    }
+    let (first, second) = losses.split_at(losses.len() / 2);
+    let halves =
+        [dot(lanes, first, &ones[..first.len()]), dot(lanes, second, &ones[first.len()..])];
+    let total = halves[0] + halves[1];
+    for weight in losses {
+        *weight *= total.recip();
+    }
+    (top + total.ln(), halves.map(|half| half.max(LEAST_HALF * total)))
+}
+
+/// A half that has missed the posterior altogether counts as this share of the whole.
+const LEAST_HALF: f64 = 0.01;

@@ -1,279 +1,142 @@
-//! Newton's method on the observed information, with L-BFGS between its renewals.
-//!
-//! The nodes move with the parameters, so the gradient is that of the cost only to the error of the
-//! quadrature. No line search could end on that; here a step that loses no more than that error is
-//! judged by its gradient.
+//! Descents on better and better nodes, until those are good enough at the optimum.
 
-use faer::{ColRef, Mat, MatRef};
+use super::descent::Descent;
+use super::integral::{Gaps, Integral, ROW_ACCURACY};
+use super::prior::Shape;
+use super::problem::Problem;
+use crate::interface::{Result, Stop};
+use crate::marginal::latent::Rule;
+use crate::marginal::metric::Metric;
+use crate::marginal::solution::{ACCURACY, Noise, ROUGH_ACCURACY, Solution};
 
-use super::integral::{Integral, ROW_ACCURACY, Sums};
-use super::row::Integrand;
-use crate::families::Family;
-use crate::interface::{Error, Result, Stop};
-use crate::marginal::information::Information;
-use crate::marginal::likelihood::{pair_moves, wall};
-use crate::marginal::patterns::Patterns;
-use crate::marginal::solver::{ACCURACY, LOOSEST, Solution, Solver};
-use crate::numerics::linalg::{self, Eigen};
+/// Random nodes should move the estimates by less than so many standard errors, under a normal latent
+/// and under a learned one, whose integrals are harder. The variance then grows by 0.25% and by 6%.
+const AIM: [f64; 2] = [0.05, 0.25];
 
-/// At ranks 1 to 3, the most nodes at which a shared grid is the quicker way.
-const GRID_NODES: [f64; 3] = [600.0, 8000.0, 30_000.0];
+/// With random nodes, following the optimum much more closely than they fix it gains nothing. The tolerance is this many times looser.
+const RANDOM_SLACK: [f64; 2] = [100.0, 10.0];
 
-/// Beyond this many parameters the information is not formed, and each column has a block of its own.
-const MOST_DENSE: usize = 1000;
+/// The bias that the jackknife leaves is taken for this share of what it removed.
+const BIAS_LEFT: f64 = 0.1;
 
-/// The information that guides the steps is taken over about this many patterns.
-const SAMPLE: usize = 2048;
+/// The errors of Sobol nodes fall about as this power of their number.
+const RATE: f64 = 0.75;
 
-/// Steps between renewals of the information, at first and at most.
-const ROUNDS: (usize, usize) = (2, 32);
+/// A usual row's nodes at first, and the most by which they grow at once.
+const FIRST_NODES: f64 = 32.0;
+const MOST_GROWTH: f64 = 4.0;
 
-/// A row's information on a parameter counts as at least this. A learned latent has nearly flat directions.
-const FLOOR: [f64; 2] = [1e-4, 1e-2];
+/// The aim for the standard deviation of the reported log-likelihood.
+const LIKELIHOOD_AIM: f64 = 0.1;
 
-/// Whether the posteriors under `coefficients` are too narrow for a grid.
-pub(crate) fn is_needed(family: Family, patterns: &Patterns, coefficients: &[f64]) -> bool {
-    let k = coefficients.len() / patterns.columns() - 1;
-    let narrowest = patterns.posterior_widths(family, coefficients).fold(1.0, f64::min);
-    // A grid needs a node in each width, over some ten standard deviations of the latent.
-    (10.0 / narrowest).powi(k as i32) > GRID_NODES[k - 1]
-}
+/// A usual row may have `max_nodes` where there are this few patterns, and a 32nd of it where there are many.
+const FEW_PATTERNS: f64 = 800.0;
 
-struct Iterate {
-    point: Vec<f64>,
-    cost: f64,
-    gradient: Vec<f64>,
-    moments: Mat<f64>,
-}
-
-struct Newton<'a> {
-    solver: &'a Solver<'a>,
-    integral: Integral<'a>,
-    count: usize,
-    /// The mean error of a row's log-likelihood.
-    error: f64,
-}
-
-/// Minimises from `estimate`, raising the rows' orders until the optimum has the solver's accuracy.
-pub(crate) fn solve(solver: &Solver<'_>, mut estimate: Solution) -> Result<Solution> {
-    let Solver { family, patterns, .. } = *solver;
-    let count = patterns.columns() * (estimate.grid.rank + 1);
-    let integrand =
-        Integrand { family, patterns, coefficients: &estimate.point[..count], bumps: None };
-    let mut newton = Newton {
-        solver,
-        integral: Integral::new(integrand, solver.max_nodes, solver.context),
-        count,
-        error: 0.0,
-    };
-    let accuracy =
-        solver.accuracy * if solver.sieve.is_some() { 1.0 } else { ROW_ACCURACY / ACCURACY };
-    newton.refine(&mut estimate, accuracy.max(1e-3));
-    loop {
-        newton.descend(&mut estimate)?;
-        if !newton.refine(&mut estimate, accuracy) {
-            estimate.nodes_a_row = Some(newton.integral.nodes(patterns));
-            return Ok(estimate);
+impl Problem<'_> {
+    /// Minimises from `estimate`.
+    pub(crate) fn solve(&self, mut estimate: Solution) -> Result<Solution> {
+        let limits = (self.aims.max_nodes, self.context.seed());
+        let mut integral =
+            Integral::new(&self.model(&estimate.point)?, self.rule, limits, self.context);
+        match self.rule {
+            Rule::Sobol => self.on_random_nodes(&mut integral, &mut estimate)?,
+            _ => self.on_fixed_rules(&mut integral, &mut estimate)?,
         }
-    }
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-fn add_multiple(sum: &mut [f64], factor: f64, term: &[f64]) {
-    sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += factor * term);
-}
-
-impl Newton<'_> {
-    fn with<T>(
-        solver: &Solver<'_>,
-        count: usize,
-        point: &[f64],
-        work: impl FnOnce(Integrand<'_>) -> T,
-    ) -> T {
-        let (coefficients, roots) = point.split_at(count);
-        let bumps = solver.sieve.map(|sieve| sieve.with_roots(roots));
-        work(Integrand {
-            family: solver.family,
-            patterns: solver.patterns,
-            coefficients,
-            bumps: bumps.as_ref(),
-        })
+        estimate.nodes_a_row.get_or_insert(integral.nodes(self.patterns));
+        Ok(estimate)
     }
 
-    fn refine(&mut self, estimate: &mut Solution, accuracy: f64) -> bool {
-        let (has_risen, error, log_likelihood) =
-            Self::with(self.solver, self.count, &estimate.point, |at| {
-                self.integral.refine(at, accuracy)
-            });
-        let roots = &estimate.point[self.count..];
-        let log_mass = if roots.is_empty() { 0.0 } else { dot(roots, roots).ln() };
-        estimate.log_likelihood = log_likelihood - self.solver.patterns.rows as f64 * log_mass;
-        (estimate.quadrature_error, self.error) = (error, error);
-        has_risen
-    }
-
-    fn at(&self, point: Vec<f64>) -> Iterate {
-        let Sums { log_likelihood, mut gradient, moments } =
-            Self::with(self.solver, self.count, &point, |at| self.integral.sums(at));
-        let (coefficients, roots) = point.split_at(self.count);
-        add_multiple(&mut gradient[self.count..], 2.0, roots);
-        let cost =
-            wall(coefficients, moments.nrows(), &mut gradient) + dot(roots, roots) - log_likelihood;
-        Iterate { point, cost, gradient, moments }
-    }
-
-    fn information(&self, point: &[f64], width: usize) -> Result<Information> {
-        let (patterns, size) = (self.solver.patterns, point.len());
-        if size > MOST_DENSE {
-            let columns = Self::with(self.solver, self.count, point, |at| {
-                self.integral.complete_information(at)
-            });
-            return Information::of_blocks(
-                columns.into_iter().chain((self.count..size).map(|_| Mat::full(1, 1, 4.0))),
-            );
-        }
-        let stride = patterns.len().div_ceil(SAMPLE);
-        let mut matrix =
-            Self::with(self.solver, self.count, point, |at| self.integral.information(at, stride));
-        (self.count..size).for_each(|r| matrix[(r, r)] += 2.0);
-        // Rotations leave a normal latent's likelihood alone, so they are given a curvature of 1.
-        for turn in
-            pair_moves(&point[..self.count], width, -1.0).iter().filter(|_| size == self.count)
-        {
-            let column = ColRef::from_slice(turn).as_mat();
-            linalg::multiply_add(
-                matrix.as_mut(),
-                dot(turn, turn).max(f64::EPSILON).recip(),
-                column,
-                column.transpose(),
-            );
-        }
-        // Away from the optimum some curvatures are negative, and their size still gives the scale of a step.
-        let Eigen { values, vectors } = linalg::symmetric_eigen(matrix.as_ref())?;
-        let least = FLOOR[usize::from(size > self.count)].max(1e-13 * values[0]);
-        let sizes: Vec<f64> = values.iter().map(|value| value.abs().max(least)).collect();
-        let definite = linalg::product(
-            linalg::scale_columns(vectors.as_ref(), &sizes).as_ref(),
-            vectors.transpose(),
-        );
-        Information::exactly(definite)
-    }
-
-    /// Moves the mean and covariance that the rows' latents have into the coefficients, which is an EM
-    /// step for those. Narrow posteriors leave little else to move them. Returns how far they were from 0 and I.
-    fn standardise(&self, here: &mut Iterate) -> Result<f64> {
-        let (moments, width) = (&here.moments, here.moments.nrows());
-        let covariance = Mat::from_fn(width - 1, width - 1, |a, b| {
-            moments[(a + 1, b + 1)] - moments[(a + 1, 0)] * moments[(b + 1, 0)]
-        });
-        let Eigen { values, vectors } = linalg::symmetric_eigen(covariance.as_ref())?;
-        let roots: Vec<f64> = values.iter().map(|value| value.max(0.0).sqrt()).collect();
-        let root = linalg::product(
-            linalg::scale_columns(vectors.as_ref(), &roots).as_ref(),
-            vectors.transpose(),
-        );
-        let map = Mat::from_fn(width, width, |c, a| match (c, a) {
-            (0, _) => moments[(a, 0)],
-            (_, 0) => 0.0,
-            _ => root[(c - 1, a - 1)],
-        });
-        let old = MatRef::from_column_major_slice(&here.point, width, self.count / width);
-        let moved = linalg::product(map.as_ref(), old);
-        let there = self.at(moved.col_iter().flat_map(|column| column.iter().copied()).collect());
-        if there.cost <= here.cost + self.slack(here) {
-            *here = there;
-        }
-        Ok((map - Mat::<f64>::identity(width, width)).norm_max())
-    }
-
-    /// A rise in the cost that may be only the error of the quadrature, or rounding.
-    fn slack(&self, here: &Iterate) -> f64 {
-        self.error + 1e-9 * here.cost.abs()
-    }
-
-    fn descend(&self, estimate: &mut Solution) -> Result<()> {
-        let Solver { tolerance, max_iterations, context, .. } = *self.solver;
-        let (root_n, width) = ((self.solver.patterns.rows as f64).sqrt(), estimate.grid.rank + 1);
-        let (mut here, mut round) = (self.at(estimate.point.clone()), ROUNDS.0);
-        if !here.cost.is_finite() {
-            return Err(Error::numerical("the likelihood is not finite at the starting point"));
-        }
-        let mut least = (f64::INFINITY, f64::INFINITY);
-        estimate.stop = loop {
-            let is_by_blocks = self.solver.sieve.is_none() && here.point.len() > MOST_DENSE;
-            let is_far = self.solver.sieve.is_none() && estimate.distance > 1.0;
-            let drift = if is_by_blocks || is_far { self.standardise(&mut here)? } else { 0.0 };
-            let information = self.information(&here.point, width)?;
-            let whitened = |at: &Iterate| {
-                let mut gradient = at.gradient.clone();
-                information.to_coordinates(&mut gradient);
-                gradient
-            };
-            let distance =
-                |slopes: &[f64]| root_n * slopes.iter().fold(0.0, |most: f64, g| most.max(g.abs()));
-            let mut slopes = whitened(&here);
-            estimate.distance =
-                distance(&slopes).max(if is_by_blocks { root_n * drift } else { 0.0 });
-            let has_gained =
-                here.cost < least.0 - self.slack(&here) || estimate.distance < 0.7 * least.1;
-            least = (here.cost, estimate.distance);
-            if estimate.distance <= tolerance || (!has_gained && estimate.distance <= LOOSEST) {
-                break Stop::Converged;
-            } else if estimate.iterations >= max_iterations {
-                break Stop::IterationLimit;
-            } else if !has_gained {
-                break Stop::Stalled;
+    fn on_fixed_rules(&self, integral: &mut Integral<'_>, estimate: &mut Solution) -> Result<()> {
+        let accuracy =
+            self.aims.accuracy * if self.shape.is_normal() { ROW_ACCURACY / ACCURACY } else { 1.0 };
+        let (_, mut error, _) =
+            integral.refine(&self.model(&estimate.point)?, accuracy.max(1e-3))?;
+        estimate.tolerance = self.aims.tolerance;
+        loop {
+            Descent { problem: self, integral, error }.run(estimate)?;
+            let (has_risen, left, mean) =
+                integral.refine(&self.model(&estimate.point)?, accuracy)?;
+            (error, estimate.quadrature_error, estimate.log_likelihood) =
+                (left, left, self.total(mean, &estimate.point));
+            if !has_risen {
+                return Ok(());
             }
+        }
+    }
 
-            let mut memory = Vec::new();
-            for _ in 0..round.min(max_iterations - estimate.iterations) {
-                context.checkpoint(estimate.iterations, max_iterations)?;
-                estimate.iterations += 1;
-                let direction = two_loop(&slopes, &memory);
-                let mut step = direction.clone();
-                information.to_parameters(&mut step);
-                // No coefficient has units, and none is trusted to move by more than 2 at once.
-                let longest =
-                    (2.0 / step.iter().fold(0.0, |most: f64, x| most.max(x.abs()))).min(1.0);
-                let trial = |cuts: i32| {
-                    let (length, mut point) = (longest * 0.3_f64.powi(cuts), here.point.clone());
-                    add_multiple(&mut point, -length, &step);
-                    let there = self.at(point);
-                    let (new, rise) = (whitened(&there), there.cost - here.cost);
-                    let is_better = rise <= -1e-4 * length * dot(&slopes, &direction)
-                        || (rise <= self.slack(&here) && dot(&new, &new) < dot(&slopes, &slopes));
-                    is_better.then_some((length, there, new))
-                };
-                let Some((length, there, new)) = (0..10).find_map(trial) else { break };
-                let taken: Vec<f64> = direction.iter().map(|x| -length * x).collect();
-                let change: Vec<f64> =
-                    new.iter().zip(&slopes).map(|(new, old)| new - old).collect();
-                memory.extend((dot(&taken, &change) > 0.0).then_some((taken, change)));
-                (here, slopes) = (there, new);
-                if distance(&slopes) <= 0.3 * tolerance {
-                    break;
-                }
+    fn on_random_nodes(&self, integral: &mut Integral<'_>, estimate: &mut Solution) -> Result<()> {
+        let (rows, kind) = (self.patterns.rows as f64, usize::from(!self.shape.is_normal()));
+        let (aim, tightest) = (AIM[kind], RANDOM_SLACK[kind] * self.aims.tolerance);
+        let most = self.aims.max_nodes as f64
+            * (FEW_PATTERNS / self.patterns.len() as f64).clamp(1.0 / 32.0, 1.0);
+        let (mut nodes, mut error, mut is_last) = (FIRST_NODES, 0.3 / rows.sqrt(), false);
+        estimate.tolerance = 1.0;
+        let (gaps, of_estimates) = loop {
+            integral.adapt(&self.model(&estimate.point)?)?;
+            integral.allot(self.patterns, nodes);
+            let metric = Descent { problem: self, integral, error }.run(estimate)?;
+            if self.aims.accuracy >= ROUGH_ACCURACY {
+                return Ok(());
             }
-            round = (round + round.div_ceil(2)).min(ROUNDS.1);
+            let gaps = integral.gaps(&self.model(&estimate.point)?);
+            let [noise, bias] = [&gaps.noise, &gaps.bias]
+                .map(|gradient| self.in_standard_errors(gradient, &metric));
+            let of_estimates = noise.hypot(BIAS_LEFT * bias);
+            let growth = (of_estimates / aim).powf(RATE.recip()).max(1.0).log2().round().exp2();
+            // Nodes too few for the gradient to be that of any cost leave a descent going in circles.
+            let growth =
+                if estimate.stop == Stop::Stalled { growth.max(MOST_GROWTH) } else { growth };
+            let wanted = (nodes * growth).min(most.log2().floor().exp2()).max(nodes);
+            if is_last && wanted == nodes {
+                break (gaps, of_estimates);
+            }
+            is_last = wanted <= MOST_GROWTH * nodes;
+            nodes = wanted.min(MOST_GROWTH * nodes);
+            estimate.tolerance =
+                if is_last { tightest } else { tightest.max(of_estimates.min(1.0)) };
+            error = 3.0 * gaps.of_mean;
         };
-        estimate.point = here.point;
-        Ok(())
+        estimate.nodes_a_row = Some(integral.nodes(self.patterns));
+        self.assess(
+            integral,
+            estimate,
+            gaps,
+            (nodes, most),
+            Noise { of_estimates, aim, of_log_likelihood: 0.0 },
+        )
     }
-}
 
-/// The inverse Hessian that the pairs of steps and changes in the gradient imply, times `gradient`.
-fn two_loop(gradient: &[f64], memory: &[(Vec<f64>, Vec<f64>)]) -> Vec<f64> {
-    let (mut direction, mut shares) = (gradient.to_vec(), Vec::new());
-    for (step, change) in memory.iter().rev() {
-        shares.push(dot(step, &direction) / dot(step, change));
-        add_multiple(&mut direction, -shares[shares.len() - 1], change);
+    /// The root mean square of the moves that an error in the `gradient` causes.
+    fn in_standard_errors(&self, gradient: &[f64], metric: &Metric) -> f64 {
+        let mut moves = gradient.to_vec();
+        metric.to_coordinates(&mut moves);
+        let count = self.columns.len() * (self.rank + 1) + self.columns.own_count();
+        (self.patterns.rows as f64 * moves[..count].iter().map(|x| x * x).sum::<f64>()
+            / count as f64)
+            .sqrt()
     }
-    for ((step, change), share) in memory.iter().zip(shares.iter().rev()) {
-        let correction = share - dot(change, &direction) / dot(step, change);
-        add_multiple(&mut direction, correction, step);
+
+    /// Takes the log-likelihood on new nodes, more than the `nodes` of the search if it needs them, up to `most`.
+    fn assess(
+        &self,
+        integral: &mut Integral<'_>,
+        estimate: &mut Solution,
+        gaps: Gaps,
+        (nodes, most): (f64, f64),
+        noise: Noise,
+    ) -> Result<()> {
+        let (rows, model) = (self.patterns.rows as f64, self.model(&estimate.point)?);
+        if let Shape::Independent(knots) = self.shape {
+            let latent = self.parts(&estimate.point)[2];
+            estimate.axis_gains = integral.gains_over_normal(&model, latent.chunks(knots.count()));
+            estimate.latent_freedom = knots.freedom(integral.score_covariance(&model, 1), latent);
+        }
+        let growth = (rows * gaps.of_mean / LIKELIHOOD_AIM).powf(RATE.recip()).clamp(1.0, 16.0);
+        integral.allot(self.patterns, (nodes * growth).min(most).max(nodes));
+        let (mean, deviation) = integral.fresh_log_likelihood(&model);
+        (estimate.log_likelihood, estimate.quadrature_error) =
+            (self.total(mean, &estimate.point), gaps.of_rows);
+        estimate.noise = Some(Noise { of_log_likelihood: rows * deviation, ..noise });
+        self.context.checkpoint(estimate.iterations, self.aims.max_iterations)
     }
-    direction
 }

@@ -10,7 +10,8 @@ use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{Error, Estimate, Estimator, Result, linalg};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
-use rand_distr::Poisson;
+use rand_distr::{Gamma, Open01, Poisson};
+use statrs::function::logistic::logit;
 
 use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, idle_among};
 use super::distributions::Shape;
@@ -67,10 +68,7 @@ impl DataModel for LowRank {
         });
         let sample = sample
             .with_loadings(Mat::from_fn(self.dim, self.rank, |j, a| directions[(j, a)] * spread(a)))
-            .with_parameters(Estimate::of_variables(
-                "intercepts",
-                (0..self.dim).map(|j| self.intercept(j)),
-            ))
+            .with_parameters(self.own_parameters())
             .with_parameters(Estimate::of_variables("noise_variances", noise));
         Ok(sample.with_basis(linalg::orthonormal_basis(directions.as_ref(), "the matrix")?))
     }
@@ -88,7 +86,12 @@ impl DataModel for LowRank {
             !matches!(self.observation, Response::Additive | Response::Multiplicative);
         idle_among([
             ("angle", self.subspace != Subspace::Angle),
-            ("slopes", !matches!(self.subspace, Subspace::Ramp | Subspace::Fan)),
+            (
+                "slopes",
+                !matches!(self.subspace, Subspace::Ramp | Subspace::Fan | Subspace::Scattered),
+            ),
+            ("thresholds", self.observation != Response::OrdinalLogit),
+            ("dispersion", self.observation != Response::NegativeBinomialLog),
             ("loadings", self.subspace != Subspace::Given),
             ("noise", is_noiseless || self.noise_sd.iter().all(|&scale| scale == 0.0)),
             ("noise_sd", is_noiseless),
@@ -101,7 +104,34 @@ impl LowRank {
     fn random_directions(&self, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
         let mut draws = Mat::zeros(self.dim, self.rank);
         (0..self.rank).for_each(|a| Shape::Gaussian.fill(draws.col_as_slice_mut(a), rng));
-        linalg::orthonormal_basis(draws.as_ref(), "the matrix")
+        if self.subspace == Subspace::Random {
+            return linalg::orthonormal_basis(draws.as_ref(), "the matrix");
+        }
+        Ok(Mat::from_fn(self.dim, self.rank, |j, a| {
+            draws[(j, a)] * self.row_length(j) / draws.row(j).norm_l2()
+        }))
+    }
+
+    /// The true values of what `marginal` reports for a column in place of its intercept, or beside it.
+    fn own_parameters(&self) -> Vec<Estimate> {
+        let of_threshold = |(threshold, c): (&f64, usize)| {
+            Estimate::of_variables(
+                &format!("d{c}"),
+                (0..self.dim).map(|j| self.intercept(j) + threshold),
+            )
+        };
+        let intercepts =
+            Estimate::of_variables("intercepts", (0..self.dim).map(|j| self.intercept(j)));
+        match self.observation {
+            Response::OrdinalLogit => {
+                self.thresholds.iter().zip(1..).flat_map(of_threshold).collect()
+            }
+            Response::NegativeBinomialLog => {
+                [intercepts, Estimate::of_variables("dispersions", vec![self.dispersion; self.dim])]
+                    .concat()
+            }
+            _ => intercepts,
+        }
     }
 
     fn rows(
@@ -179,9 +209,22 @@ impl LowRank {
                     .iter_mut()
                     .for_each(|x| *x = f64::from(rng.random::<f64>() < observation.mean(*x)));
             }
-            Response::PoissonMean | Response::PoissonLog => {
+            Response::OrdinalLogit => {
                 for x in cells {
-                    let mean = observation.mean(*x);
+                    let response = *x - logit(rng.sample(Open01));
+                    *x = self
+                        .thresholds
+                        .iter()
+                        .filter(|&threshold| response + threshold > 0.0)
+                        .count() as f64;
+                }
+            }
+            Response::PoissonMean | Response::PoissonLog | Response::NegativeBinomialLog => {
+                let factors = Gamma::new(self.dispersion.recip(), self.dispersion)
+                    .ok()
+                    .filter(|_| observation == Response::NegativeBinomialLog);
+                for x in cells {
+                    let mean = observation.mean(*x) * factors.map_or(1.0, |law| rng.sample(law));
                     if mean > LARGEST_COUNT {
                         return Err(Error::setting(
                             "factor_sd",

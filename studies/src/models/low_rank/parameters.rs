@@ -17,6 +17,7 @@ choices! {
         Ramp,
         Fan,
         Given,
+        Scattered,
     }
 }
 
@@ -29,15 +30,17 @@ choices! {
         PoissonMean,
         BernoulliLogit,
         PoissonLog,
+        OrdinalLogit,
+        NegativeBinomialLog,
     }
 }
 
 impl Response {
-    /// E[y | x]
+    /// E[y | x], for all but ordered levels.
     pub(crate) fn mean(self, signal: f64) -> f64 {
         match self {
             Self::BernoulliLogit => statrs::function::logistic::logistic(signal),
-            Self::PoissonLog => signal.exp(),
+            Self::PoissonLog | Self::NegativeBinomialLog => signal.exp(),
             _ => signal,
         }
     }
@@ -52,11 +55,12 @@ settings! {
         rank: usize = 2 => 1..=100_000,
         /// The form of V. `cosine`: unit columns cos(πm(j + ½)/d) for m = 1..k. `random`: orthonormal, new in each replicate.
         /// `angle`: d = 2, k = 1, at `angle`. `ramp`: k = 1, evenly spaced over `slopes`. `fan`: k = 2, row j at angle πj/d
-        /// with lengths cycling through `slopes`. `given`: `loadings`.
+        /// with lengths cycling through `slopes`. `given`: `loadings`. `scattered`: rows in random directions, new in each replicate,
+        /// with lengths cycling through `slopes`.
         subspace: Subspace = Subspace::Cosine,
         /// The direction of `angle`, in degrees.
         angle: f64 = 30.0,
-        /// The lengths used by `ramp` and `fan`.
+        /// The lengths used by `ramp`, `fan` and `scattered`.
         slopes: Vec<f64> = vec![0.5, 2.0],
         /// V itself, as d rows of k numbers, for `given`.
         loadings: Vec<Vec<f64>> = Vec::new(),
@@ -69,8 +73,13 @@ settings! {
         /// The intercepts b, cycled over the columns.
         intercepts: Vec<f64> = vec![0.0],
         /// `additive`: x + noise. `multiplicative`: x(1 + noise). `bernoulli-mean`, `poisson-mean`: x is the mean.
-        /// `bernoulli-logit`, `poisson-log`: x is the natural parameter.
+        /// `bernoulli-logit`, `poisson-log`: x is the natural parameter. `negative-binomial-log`: x is the log mean.
+        /// `ordinal-logit`: levels from 0, where y is above level c with logit x plus the c-th of the `thresholds`.
         observation: Response = Response::Additive,
+        /// For `ordinal-logit`, falling.
+        thresholds: Vec<f64> = vec![2.5, 0.8, -0.8, -2.5],
+        /// For `negative-binomial-log`: the φ of the variance μ + φμ².
+        dispersion: f64 = 0.5 => 1e-6..=1e6,
         /// The noise's distribution, from the same choices as `latent`.
         noise: Shape = Shape::Gaussian,
         /// The noise's scale: one number, or the ends of an even spread over the columns, or one for each column.
@@ -91,7 +100,7 @@ impl LowRank {
     pub(crate) fn fixed_directions(&self) -> Option<Mat<f64>> {
         let d = self.dim as f64;
         let entry = |j: usize, a: usize| match self.subspace {
-            Subspace::Cosine | Subspace::Random => {
+            Subspace::Cosine | Subspace::Random | Subspace::Scattered => {
                 (PI * (a + 1) as f64 * (j as f64 + 0.5) / d).cos() * (2.0 / d).sqrt()
             }
             Subspace::Angle => [self.angle.to_radians().cos(), self.angle.to_radians().sin()][j],
@@ -101,7 +110,13 @@ impl LowRank {
             }
             Subspace::Given => self.loadings[j][a],
         };
-        (self.subspace != Subspace::Random).then(|| Mat::from_fn(self.dim, self.rank, entry))
+        (!matches!(self.subspace, Subspace::Random | Subspace::Scattered))
+            .then(|| Mat::from_fn(self.dim, self.rank, entry))
+    }
+
+    /// The most that a row of a random V can measure.
+    pub(crate) fn row_length(&self, column: usize) -> f64 {
+        if self.subspace == Subspace::Scattered { cycled(&self.slopes, column).abs() } else { 1.0 }
     }
 
     pub(crate) fn latent_scale(&self, latent: usize) -> f64 {
@@ -145,6 +160,8 @@ impl LowRank {
         let lengths = format!("must have 1, 2 or {d} numbers");
         let is_whole = self.loadings.len() == d && self.loadings.iter().all(|row| row.len() == k);
         let noisy = matches!(self.observation, Response::Additive | Response::Multiplicative);
+        let are_falling = !self.thresholds.is_empty() && self.thresholds.is_sorted_by(|a, b| a > b);
+        must(are_falling, "thresholds", "must be one or more numbers, each below the one before")?;
         must(k < d, "rank", &format!("must be below `dim`, which is {d}"))?;
         must(d * k <= 10_000_000, "rank", "times `dim` must be at most 10000000")?;
         match subspace {
@@ -157,7 +174,7 @@ impl LowRank {
             Subspace::Given => {
                 must(is_whole, "loadings", &format!("must be {d} rows of {k} numbers"))
             }
-            Subspace::Cosine | Subspace::Random => Ok(()),
+            Subspace::Cosine | Subspace::Random | Subspace::Scattered => Ok(()),
         }?;
         let is_used = subspace == Subspace::Given || self.loadings.is_empty();
         must(is_used, "loadings", "is used only with subspace = \"given\"")?;
@@ -190,7 +207,8 @@ impl LowRank {
                 Some(0.0) => (0.0, 0.0),
                 Some(slope) => ((slope * low).min(slope * high), (slope * low).max(slope * high)),
                 None => {
-                    (-high.max(-low) * self.latent_scale(a), high.max(-low) * self.latent_scale(a))
+                    let most = high.max(-low) * self.latent_scale(a) * self.row_length(j);
+                    (-most, most)
                 }
             };
             let (least, most) = (0..self.rank)

@@ -27,6 +27,7 @@ impl LowRank {
                 Response::Multiplicative => noise()? * square,
                 Response::BernoulliMean | Response::BernoulliLogit => mean - square,
                 Response::PoissonMean | Response::PoissonLog => mean,
+                Response::OrdinalLogit | Response::NegativeBinomialLog => return None,
             };
         }
         Some(Mat::from_fn(d, d, |i, j| {

@@ -5,13 +5,15 @@
 //! rotations and the other moves that leave the likelihood alone. For very many parameters the second
 //! part serves alone: it has one small block for each column, and is the metric of the EM algorithm.
 
-use faer::{Mat, MatMut};
+use faer::Mat;
 
-use super::latent::NodeWeights;
-use super::likelihood::{Likelihood, SLOPE_LIMIT, WALL, slope_length};
+use super::likelihood::Likelihood;
 use super::posterior::PosteriorBlock;
-use crate::interface::{Error, Result, Work};
-use crate::numerics::linalg::{self, Cholesky};
+use crate::interface::{Result, Work};
+use crate::marginal::coefficients::{SLOPE_LIMIT, WALL, slope_length};
+use crate::marginal::latent::NodeWeights;
+use crate::marginal::metric::Metric;
+use crate::numerics::linalg;
 
 /// The most parameters, and parameters times nodes, for which the outer product is formed.
 const MOST_DENSE: (usize, usize) = (1000, 1 << 24);
@@ -22,67 +24,25 @@ const SAMPLE: usize = 8192;
 /// The share of the known-latent information that is added to it.
 const DAMPING: f64 = 0.01;
 
-/// A block-diagonal curvature LLᵀ.
-pub(super) struct Information(Vec<Cholesky>);
-
-impl Information {
-    pub(super) fn at(likelihood: Likelihood<'_>, point: &[f64]) -> Result<Self> {
-        let (count, rows) = (point.len(), likelihood.patterns.rows);
-        let is_dense = count <= MOST_DENSE.0
-            && count * likelihood.quadrature.nodes.nrows() <= MOST_DENSE.1
-            && rows >= 4 * likelihood.coefficients();
-        let mut blocks =
-            complete_information(likelihood, point, if is_dense { DAMPING } else { 1.0 });
-        if is_dense {
-            let sample = likelihood.patterns.thinned(SAMPLE);
-            let patterns = sample.as_ref().unwrap_or(likelihood.patterns);
-            let mut whole = outer_product(Likelihood { patterns, ..likelihood }, point);
-            let mut at = 0;
-            for block in blocks {
-                let mut part = whole.submatrix_mut(at, at, block.nrows(), block.nrows());
-                part += &block;
-                at += block.nrows();
-            }
-            blocks = vec![whole];
+pub(super) fn at(likelihood: Likelihood<'_>, point: &[f64]) -> Result<Metric> {
+    let (count, rows) = (point.len(), likelihood.patterns.rows);
+    let is_dense = count <= MOST_DENSE.0
+        && count * likelihood.quadrature.nodes.nrows() <= MOST_DENSE.1
+        && rows >= 4 * likelihood.coefficients();
+    let mut blocks = complete_information(likelihood, point, if is_dense { DAMPING } else { 1.0 });
+    if is_dense {
+        let sample = likelihood.patterns.thinned(SAMPLE);
+        let patterns = sample.as_ref().unwrap_or(likelihood.patterns);
+        let mut whole = outer_product(Likelihood { patterns, ..likelihood }, point);
+        let mut at = 0;
+        for block in blocks {
+            let mut part = whole.submatrix_mut(at, at, block.nrows(), block.nrows());
+            part += &block;
+            at += block.nrows();
         }
-        Self::of_blocks(blocks)
+        blocks = vec![whole];
     }
-
-    pub(super) fn of_blocks(blocks: impl IntoIterator<Item = Mat<f64>>) -> Result<Self> {
-        let definite = |mut block: Mat<f64>| {
-            // A column that is saturated at every node has no curvature at all; the cost is of order 1.
-            (0..block.nrows()).for_each(|a| block[(a, a)] += 1e-10 * block[(a, a)] + 1e-12);
-            factorise(block)
-        };
-        blocks.into_iter().map(definite).collect::<Result<_>>().map(Self)
-    }
-
-    pub(super) fn exactly(definite: Mat<f64>) -> Result<Self> {
-        Ok(Self(vec![factorise(definite)?]))
-    }
-
-    /// Takes a step in the metric's coordinates to one in the parameters: L⁻ᵀx.
-    pub(super) fn to_parameters(&self, step: &mut [f64]) {
-        self.for_each_block(step, Cholesky::backward);
-    }
-
-    /// Takes a gradient in the parameters to one in the metric's coordinates: L⁻¹g.
-    pub(super) fn to_coordinates(&self, gradient: &mut [f64]) {
-        self.for_each_block(gradient, Cholesky::forward);
-    }
-
-    fn for_each_block(&self, mut rest: &mut [f64], solve: impl Fn(&Cholesky, MatMut<'_, f64>)) {
-        for lower in &self.0 {
-            let (part, later) = rest.split_at_mut(lower.size());
-            solve(lower, MatMut::from_column_major_slice_mut(part, lower.size(), 1));
-            rest = later;
-        }
-    }
-}
-
-fn factorise(block: Mat<f64>) -> Result<Cholesky> {
-    Cholesky::new(block)
-        .ok_or_else(|| Error::numerical("the curvature of the likelihood overflowed"))
+    Metric::of_blocks(blocks)
 }
 
 /// `share` of the information that known latents would give, by column and then by bump, with the

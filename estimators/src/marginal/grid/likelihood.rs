@@ -7,22 +7,19 @@
 
 use faer::{ColRef, Mat, MatRef};
 
-use super::latent::{NodeWeights, Quadrature};
-use super::patterns::Patterns;
 use super::posterior::{Posterior, PosteriorBlock};
 use crate::families::Family;
-use crate::interface::{Context, Work};
+use crate::interface::{Context, Result, Work};
+use crate::marginal::coefficients::wall;
+use crate::marginal::latent::{NodeWeights, Quadrature};
+use crate::marginal::patterns::Patterns;
 use crate::numerics::linalg;
 
-/// Slopes of this length take a probability from 0.12 to 0.88 in a fifth of a standard deviation.
-/// Beyond it a column is as good as a step, and a quadratic wall holds it.
-pub(super) const SLOPE_LIMIT: f64 = 20.0;
-
-/// The curvature of that wall.
-pub(super) const WALL: f64 = 1e-4;
+/// The step of the differences of the gradient. Natural parameters have no units.
+const STEP: f64 = 1e-6;
 
 #[derive(Clone, Copy)]
-pub(super) struct Likelihood<'a> {
+pub(crate) struct Likelihood<'a> {
     pub family: Family,
     pub patterns: &'a Patterns,
     pub quadrature: &'a Quadrature,
@@ -36,37 +33,6 @@ pub(super) struct Expectations {
     statistics: Mat<f64>,
     /// Q rows: the share of the rows at a node, then that times each row of the exposures.
     pub masses: Mat<f64>,
-}
-
-/// The length of one column's slopes, given its intercept and slopes.
-pub(super) fn slope_length(column: &[f64]) -> f64 {
-    column[1..].iter().map(|slope| slope * slope).sum::<f64>().sqrt()
-}
-
-/// The cost of the wall that holds each column's slopes. Adds its slope to `gradient`.
-pub(super) fn wall(coefficients: &[f64], width: usize, gradient: &mut [f64]) -> f64 {
-    let mut cost = 0.0;
-    for (column, slope) in coefficients.chunks(width).zip(gradient.chunks_mut(width)) {
-        let length = slope_length(column);
-        if length > SLOPE_LIMIT {
-            let push = WALL * (length - SLOPE_LIMIT);
-            cost += 0.5 * push * (length - SLOPE_LIMIT);
-            (1..width).for_each(|c| slope[c] += push * column[c] / length);
-        }
-    }
-    cost
-}
-
-/// For each pair of axes, the move that adds the second's slopes to the first's, and `sign` times the
-/// first's to the second's. With −1 it is a rotation; with 1, the gradient of their inner product.
-pub(super) fn pair_moves(coefficients: &[f64], width: usize, sign: f64) -> Vec<Vec<f64>> {
-    let entry = |r: usize, (a, b): (usize, usize)| match r % width {
-        c if c == a => coefficients[r - a + b],
-        c if c == b => sign * coefficients[r - b + a],
-        _ => 0.0,
-    };
-    let pairs = (1..width).flat_map(|a| (1..a).map(move |b| (a, b)));
-    pairs.map(|pair| (0..coefficients.len()).map(|r| entry(r, pair)).collect()).collect()
 }
 
 impl<'a> Likelihood<'a> {
@@ -170,6 +136,23 @@ impl<'a> Likelihood<'a> {
         }
         cost
     }
+
+    /// A row's mean information at `point`, by differences of the gradient.
+    pub(crate) fn information(&self, point: &[f64]) -> Result<Mat<f64>> {
+        let count = point.len();
+        let gradient = |shifted: Option<usize>| {
+            self.context.checkpoint(0, 0)?;
+            let (mut moved, mut gradient) = (point.to_vec(), vec![0.0; count]);
+            shifted.into_iter().for_each(|r| moved[r] += STEP);
+            self.cost(&moved, &mut gradient);
+            Ok(gradient)
+        };
+        let (here, moved) =
+            (gradient(None)?, (0..count).map(|r| gradient(Some(r))).collect::<Result<Vec<_>>>()?);
+        Ok(Mat::from_fn(count, count, |r, s| {
+            (moved[r][s] - here[s] + moved[s][r] - here[r]) / (2.0 * STEP)
+        }))
+    }
 }
 
 #[cfg(test)]
@@ -177,6 +160,7 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
+    use crate::marginal::coefficients::SLOPE_LIMIT;
     use crate::marginal::latent::{Grid, Sieve};
     use crate::numerics::minimise;
     use crate::simd;
@@ -194,7 +178,7 @@ mod tests {
                 false => f64::from(rng.random_range(0..=most)),
             });
             let offsets: Vec<f64> = (0..300).map(|i| 0.3 * f64::from(i % most)).collect();
-            let patterns = Patterns::of(family, y.as_ref(), Some(&offsets));
+            let patterns = Patterns::of(Some(family), y.as_ref(), Some(&offsets));
             let quadrature = Quadrature::on(Grid::for_normal(2), sieve);
             let mut point: Vec<f64> = (0..15).map(|_| rng.random_range(-0.7..0.7)).collect();
             if family == Family::Bernoulli {

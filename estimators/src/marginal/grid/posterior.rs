@@ -9,10 +9,11 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
-use super::patterns::Patterns;
 use crate::families::Family;
 use crate::interface::{Context, Work, blocks, split};
+use crate::marginal::patterns::Patterns;
 use crate::numerics::linalg;
+use crate::numerics::reductions::{dot, largest};
 use crate::simd;
 
 /// Cells in a block, which stays in the second-level cache.
@@ -24,11 +25,8 @@ const NEGLIGIBLE: f64 = -37.0;
 /// Consecutive nodes whose exponentials are skipped together.
 const TILE: usize = 64;
 
-/// Q × m functions of Q × k nodes and of the Q × d cell means there, for exposure 1.
-pub(super) type Functions<'a> = dyn Fn(MatRef<'_, f64>, MatRef<'_, f64>) -> Mat<f64> + Sync + 'a;
-
 /// A model on Q nodes, ready for the patterns of one data set.
-pub(super) struct Posterior<'a> {
+pub(crate) struct Posterior<'a> {
     patterns: &'a Patterns,
     /// (k + 1) × d: each column's intercept, then its slopes.
     coefficients: MatRef<'a, f64>,
@@ -51,7 +49,7 @@ pub(super) struct PosteriorBlock<'a> {
 }
 
 impl<'a> Posterior<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         family: Family,
         coefficients: MatRef<'a, f64>,
         (nodes, weights): (MatRef<'_, f64>, &[f64]),
@@ -138,7 +136,7 @@ impl<'a> Posterior<'a> {
     }
 
     /// The posterior means of the m columns of the Q × m `functions`: m values for each pattern in turn.
-    pub(super) fn expectations(&self, functions: MatRef<'_, f64>, context: &Context) -> Vec<f64> {
+    pub(crate) fn expectations(&self, functions: MatRef<'_, f64>, context: &Context) -> Vec<f64> {
         let add = |all: &mut Vec<f64>, block: &PosteriorBlock<'_>| {
             let means = linalg::product(functions.transpose(), block.weights);
             all.extend(means.col_iter().flat_map(|pattern| pattern.iter()));
@@ -184,43 +182,4 @@ fn normalise_with<S: Simd>(
         *mean = dot(lanes, weights, &design.col_as_slice(c)[span.clone()]);
     }
     (largest + total.ln(), span.len())
-}
-
-/// Independent running results, which hide the latency of each step.
-const CHAINS: usize = 4;
-
-#[inline(always)]
-fn largest<S: Simd>(lanes: S, values: &[f64]) -> f64 {
-    let (vectors, tail) = S::as_simd_f64s(values);
-    let (groups, rest) = vectors.as_chunks::<CHAINS>();
-    let mut best = [lanes.splat_f64s(f64::MIN); CHAINS];
-    for group in groups {
-        for chain in 0..CHAINS {
-            best[chain] = lanes.max_f64s(best[chain], group[chain]);
-        }
-    }
-    let mut all =
-        lanes.max_f64s(lanes.max_f64s(best[0], best[1]), lanes.max_f64s(best[2], best[3]));
-    for &vector in rest {
-        all = lanes.max_f64s(all, vector);
-    }
-    tail.iter().fold(lanes.reduce_max_f64s(all), |best, &value| best.max(value))
-}
-
-#[inline(always)]
-fn dot<S: Simd>(lanes: S, a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_tail), (b, b_tail)) = (S::as_simd_f64s(a), S::as_simd_f64s(b));
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<CHAINS>(), b.as_chunks::<CHAINS>());
-    let mut sums = [lanes.splat_f64s(0.0); CHAINS];
-    for (a, b) in a.iter().zip(b) {
-        for chain in 0..CHAINS {
-            sums[chain] = lanes.mul_add_e_f64s(a[chain], b[chain], sums[chain]);
-        }
-    }
-    let mut all =
-        lanes.add_f64s(lanes.add_f64s(sums[0], sums[1]), lanes.add_f64s(sums[2], sums[3]));
-    for (&a, &b) in a_rest.iter().zip(b_rest) {
-        all = lanes.mul_add_e_f64s(a, b, all);
-    }
-    a_tail.iter().zip(b_tail).fold(lanes.reduce_sum_f64s(all), |sum, (a, b)| sum + a * b)
 }

@@ -1,0 +1,71 @@
+//! Settings with the role [`Role::ByColumn`], which must follow the columns.
+
+use super::description::Role;
+use super::error::{Error, Result};
+use super::estimator::Estimator;
+use crate::words::unknown_name;
+
+/// The word for the columns that a list leaves out, if it gives none.
+const OPEN: &str = "auto";
+
+/// An entry of such a list.
+pub(crate) struct ColumnEntry<'a> {
+    pub column: Option<&'a str>,
+    pub value: &'a str,
+}
+
+impl<'a> ColumnEntry<'a> {
+    pub(crate) fn of(text: &'a str) -> Self {
+        let (column, value) = text
+            .rsplit_once(':')
+            .map_or((None, text), |(column, value)| (Some(column.trim()), value));
+        Self { column, value: value.trim() }
+    }
+}
+
+impl dyn Estimator + '_ {
+    /// A copy for columns of these `names`, if a setting names any: it then has a word for each column.
+    pub fn for_columns(&self, names: &[String]) -> Result<Option<Box<dyn Estimator>>> {
+        let list: Vec<String> = self.setting(Role::ByColumn).unwrap_or_default();
+        let (named, others): (Vec<_>, Vec<_>) =
+            list.iter().map(|text| ColumnEntry::of(text)).partition(|entry| entry.column.is_some());
+        if named.is_empty() {
+            return Ok(None);
+        }
+        let refusal = |detail: String| {
+            Error::setting(&self.name_of(Role::ByColumn).unwrap_or_default(), detail)
+        };
+        if others.len() > 1 {
+            return Err(refusal(
+                "beside entries that name their columns, one word may stand for the rest"
+                    .to_owned(),
+            ));
+        }
+        let mut words = vec![None; names.len()];
+        for (name, value) in named.iter().filter_map(|entry| Some((entry.column?, entry.value))) {
+            let j = names
+                .iter()
+                .position(|known| known == name)
+                .ok_or_else(|| refusal(unknown_name("column", name, names)))?;
+            if words[j].replace(value).is_some() {
+                return Err(refusal(format!("the column `{name}` is named twice")));
+            }
+        }
+        let rest = others.first().map_or(OPEN, |entry| entry.value);
+        let words: Vec<&str> = words.into_iter().map(|word| word.unwrap_or(rest)).collect();
+        self.with_setting(Role::ByColumn, words).map(Some)
+    }
+
+    /// A copy for the `kept` of so many `columns`, if a setting has a word for each.
+    pub(crate) fn narrowed(
+        &self,
+        kept: &[usize],
+        columns: usize,
+    ) -> Result<Option<Box<dyn Estimator>>> {
+        let list = self.setting::<Vec<String>>(Role::ByColumn).filter(|list| list.len() == columns);
+        list.map(|list| {
+            self.with_setting(Role::ByColumn, kept.iter().map(|&j| &list[j]).collect::<Vec<_>>())
+        })
+        .transpose()
+    }
+}

@@ -1,0 +1,309 @@
+//! Each column's family, its working code and units, and the place of its own parameters.
+//!
+//! Ordinal values are worked as their ranks from 0, and continuous ones at centre 0 and scale 1.
+
+use std::ops::Range;
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::laws::{
+    CellLaw, GaussianNoise, Graded, LaplaceNoise, MixtureNoise, NegativeBinomial, OneParameter,
+};
+use super::patterns::Patterns;
+use crate::families::{Family, MarginalFamily};
+use crate::interface::{Data, Domain, Error, Input, Place, Result, require_cells};
+
+/// An ordinal column has a parameter for each value but one, and may have this many values.
+const MOST_LEVELS: usize = 50;
+
+/// A noise variance is at least this share of its column's, unless the columns share their noise.
+const FLOOR: f64 = 1e-6;
+const SHARED_FLOOR: f64 = 1e-14;
+
+/// A dispersion that adds less than this share to the Poisson variance counts as 0.
+const LEAST_EXCESS: f64 = 1e-4;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Column {
+    pub family: MarginalFamily,
+    /// The values of a binary or ordinal column, rising.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<f64>,
+    pub centre: f64,
+    pub scale: f64,
+    /// Of the noise variance, in working units.
+    pub floor: f64,
+    /// Of the values that were fitted.
+    pub mean: f64,
+    pub variance: f64,
+    /// Among the own parameters of all columns. Those of a robust family share theirs.
+    pub own: Range<usize>,
+}
+
+impl Column {
+    /// A column of `family` that is worked as it stands, and has no parameters yet.
+    pub(super) fn plain(family: MarginalFamily) -> Self {
+        let levels = if family == MarginalFamily::Bernoulli { vec![0.0, 1.0] } else { Vec::new() };
+        Self {
+            family,
+            levels,
+            centre: 0.0,
+            scale: 1.0,
+            floor: 0.0,
+            mean: 1.0,
+            variance: 1.0,
+            own: 0..0,
+        }
+    }
+
+    pub(super) fn is_item(&self) -> bool {
+        !self.levels.is_empty()
+    }
+
+    pub(super) fn is_robust(&self) -> bool {
+        matches!(self.family, MarginalFamily::Laplace | MarginalFamily::Mixture)
+    }
+
+    pub(super) fn is_continuous(&self) -> bool {
+        self.is_robust() || self.family == MarginalFamily::Gaussian
+    }
+
+    /// Whether a row's offset adds to its predictor.
+    pub(super) fn takes_offsets(&self) -> bool {
+        self.family == MarginalFamily::NegativeBinomial
+            || Family::named(self.family).is_some_and(|family| family.is_log_linear())
+    }
+
+    /// The law at these `own` parameters of the column, if there is one.
+    pub(super) fn law(&self, own: &[f64]) -> Option<Box<dyn CellLaw>> {
+        Some(match (self.family, own) {
+            _ if self.is_item() => {
+                Box::new(Graded::new(own).filter(|_| own.len() + 2 == self.levels.len())?)
+            }
+            (MarginalFamily::NegativeBinomial, &[root]) => Box::new(NegativeBinomial::new(root)),
+            (MarginalFamily::Gaussian, &[root]) => Box::new(GaussianNoise::new(self.floor, root)),
+            (MarginalFamily::Laplace, &[root]) => Box::new(LaplaceNoise::new(self.floor, root)),
+            (MarginalFamily::Mixture, _) if own.len() % 2 == 1 => {
+                Box::new(MixtureNoise::new(self.floor, own))
+            }
+            (family, []) => Box::new(OneParameter(Family::named(family)?)),
+            _ => return None,
+        })
+    }
+
+    /// Those of its own parameters whose squares count, so that 0 is a boundary.
+    pub(super) fn roots(&self) -> Range<usize> {
+        let count = if self.is_item() { 0 } else { self.own.len().div_ceil(2) };
+        self.own.start..self.own.start + count
+    }
+
+    /// Whether a root among all the `own` parameters is as good as 0.
+    pub(super) fn is_at_boundary(&self, own: &[f64]) -> bool {
+        let least =
+            if self.takes_offsets() { LEAST_EXCESS / self.mean.max(1.0) } else { self.floor };
+        own[self.roots()].iter().any(|root| root * root < least)
+    }
+
+    /// Its thresholds, its dispersion or its noise variance, at this `intercept` and these `own` parameters.
+    pub(super) fn reported(&self, intercept: f64, own: &[f64]) -> Vec<f64> {
+        match self.is_continuous().then(|| self.law(own)).flatten() {
+            Some(law) => vec![(self.scale * law.noise(self.mean)).powi(2)],
+            None if self.is_item() => [0.0].iter().chain(own).map(|cut| intercept - cut).collect(),
+            None => own.iter().map(|root| root * root).collect(),
+        }
+    }
+
+    /// Whether its parts agree, in a saved fit.
+    pub(super) fn is_whole(&self) -> bool {
+        let has_levels = matches!(self.family, MarginalFamily::Bernoulli | MarginalFamily::Ordinal);
+        has_levels == self.is_item()
+            && self.levels.is_sorted_by(|a, b| a < b)
+            && self.scale > 0.0
+            && (self.floor > 0.0) == self.is_continuous()
+    }
+
+    /// The working value of `y`. A value that is no level counts as the nearest.
+    fn code(&self, y: f64) -> f64 {
+        match self.is_item() && !y.is_nan() {
+            true => self.levels.windows(2).filter(|pair| y - pair[0] > pair[1] - y).count() as f64,
+            false => (y - self.centre) / self.scale,
+        }
+    }
+
+    /// The value that a `working` one stands for.
+    pub(super) fn decode(&self, working: f64) -> f64 {
+        if self.is_item() {
+            self.levels[working as usize]
+        } else {
+            self.centre + self.scale * working
+        }
+    }
+
+    /// The loss of a `fitted` mean. It rests on the data alone, so that fits of any rank compare.
+    pub(super) fn loss(&self, observed: f64, fitted: f64) -> f64 {
+        match Family::named(self.family) {
+            Some(family) => family.deviance(observed, fitted),
+            None if self.is_robust() => 2.0 * (observed - fitted).abs() / self.scale,
+            None if self.takes_offsets() => {
+                NegativeBinomial::new((self.variance - self.mean).max(0.0).sqrt() / self.mean)
+                    .deviance(observed, fitted)
+            }
+            None => (observed - fitted).powi(2) / self.variance,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Columns(pub Vec<Column>);
+
+impl std::ops::Deref for Columns {
+    type Target = [Column];
+
+    fn deref(&self) -> &[Column] {
+        &self.0
+    }
+}
+
+impl Columns {
+    /// The columns of `data` in these `families`. A mixture has so many `components`.
+    pub(super) fn of(
+        data: &Data<'_>,
+        families: &[MarginalFamily],
+        components: usize,
+    ) -> Result<Self> {
+        let (mut columns, mut count): (Vec<Column>, _) = (Vec::new(), 0);
+        for (j, &family) in families.iter().enumerate() {
+            let mut column = measured(data, j, family)?;
+            let size = match family {
+                MarginalFamily::Ordinal => column.levels.len().saturating_sub(2),
+                MarginalFamily::Mixture => 2 * components - 1,
+                _ => usize::from(Family::named(family).is_none()),
+            };
+            let sharing =
+                column.is_robust().then(|| columns.iter().find(|other| other.family == family));
+            column.own = sharing.flatten().map_or(count..count + size, |other| other.own.clone());
+            count = count.max(column.own.end);
+            columns.push(column);
+        }
+        for family in [MarginalFamily::Laplace, MarginalFamily::Mixture] {
+            let alike = columns.iter().filter(|column| column.family == family);
+            let scale = alike.map(|column| column.scale).fold(0.0, f64::max);
+            columns
+                .iter_mut()
+                .filter(|column| column.family == family)
+                .for_each(|column| column.scale = scale);
+        }
+        let too_many: Vec<usize> =
+            (0..columns.len()).filter(|&j| columns[j].levels.len() > MOST_LEVELS).collect();
+        if !too_many.is_empty() {
+            let detail = format!(
+                "there are over {MOST_LEVELS} different values, too many for `ordinal`; `gaussian` may suit"
+            );
+            return Err(Error::data(detail).at(Place::columns(too_many)));
+        }
+        let columns = Self(columns);
+        columns.check(data)?;
+        Ok(columns)
+    }
+
+    /// Refuses a cell of `rows` that its column's family cannot give.
+    pub(super) fn check(&self, rows: &Data<'_>) -> Result<()> {
+        self.iter()
+            .enumerate()
+            .filter(|(_, column)| column.family.accepts().domain != Domain::Real)
+            .try_for_each(|(j, column)| {
+                let (domain, cells) = (column.family.accepts().domain, rows.values().subcols(j, 1));
+                let complaint =
+                    format!("is not a value of the column's family, `{}`", column.family.name());
+                require_cells(Input::Values, cells, |y| domain.holds(y), &complaint).map_err(
+                    |error| {
+                        let row = cells.col(0).iter().position(|&y| !domain.holds(y)).unwrap_or(0);
+                        error.at(Place::Cells(Input::Values, vec![(row, j)]))
+                    },
+                )
+            })
+    }
+
+    /// The family of all columns, if they have one.
+    pub(super) fn single(&self) -> Option<MarginalFamily> {
+        self.first()
+            .map(|first| first.family)
+            .filter(|&family| self.iter().all(|column| column.family == family))
+    }
+
+    /// The same, if rows can share a grid under it.
+    pub(super) fn on_grid(&self) -> Option<Family> {
+        self.single().and_then(Family::named)
+    }
+
+    pub(super) fn any(&self, family: MarginalFamily) -> bool {
+        self.iter().any(|column| column.family == family)
+    }
+
+    /// How many own parameters they have in all.
+    pub(super) fn own_count(&self) -> usize {
+        self.iter().map(|column| column.own.end).max().unwrap_or(0)
+    }
+
+    /// The laws at the `own` parameters of all columns, unless those are out of range.
+    pub(super) fn laws(&self, own: &[f64]) -> Option<Vec<Box<dyn CellLaw>>> {
+        self.iter().map(|column| column.law(own.get(column.own.clone())?)).collect()
+    }
+
+    /// The distinct rows of `values`, in the working code.
+    pub(super) fn patterns(&self, values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Patterns {
+        match self.on_grid() {
+            Some(family) => Patterns::of(Some(family), values, offsets),
+            None => {
+                let coded =
+                    Mat::from_fn(values.nrows(), self.len(), |i, j| self[j].code(values[(i, j)]));
+                Patterns::of(None, coded.as_ref(), offsets)
+            }
+        }
+    }
+
+    /// The mean over the rows of the part of the log-likelihood that the laws leave out.
+    pub(super) fn constant(&self, patterns: &Patterns) -> f64 {
+        let of_column = |(j, column): (usize, &Column)| {
+            let family = if column.takes_offsets() {
+                Some(Family::Poisson)
+            } else {
+                Family::named(column.family)
+            };
+            let (of_cell, of_scale) =
+                (|y: f64| family.map_or(0.0, |family| family.saturated(y)), column.scale.ln());
+            patterns.mean(|p| {
+                if patterns.has(j, p) { of_cell(patterns.values[(j, p)]) - of_scale } else { 0.0 }
+            })
+        };
+        self.iter().enumerate().map(of_column).sum()
+    }
+}
+
+/// Column `j` of `data` in `family`, with its levels and units.
+fn measured(data: &Data<'_>, j: usize, family: MarginalFamily) -> Result<Column> {
+    let (summary, cells) = (data.summaries()[j], data.values().col(j));
+    let observed = || cells.iter().copied().filter(|y| !y.is_nan());
+    let sorted = || {
+        let mut values: Vec<f64> = observed().collect();
+        values.sort_unstable_by(f64::total_cmp);
+        values
+    };
+    let variance =
+        observed().map(|y| (y - summary.mean).powi(2)).sum::<f64>() / summary.observed as f64;
+    let mut column = Column { mean: summary.mean, variance, ..Column::plain(family) };
+    if family == MarginalFamily::Ordinal {
+        column.levels = sorted();
+        column.levels.dedup();
+    } else if column.is_robust() {
+        let values = sorted();
+        let [low, median, high] = [1, 2, 3].map(|quarter| values[quarter * values.len() / 4]);
+        let scale = if high > low { (high - low) / 1.35 } else { variance.sqrt() };
+        (column.centre, column.scale, column.floor) = (median, scale, SHARED_FLOOR);
+    } else if column.is_continuous() {
+        (column.centre, column.scale, column.floor) = (summary.mean, variance.sqrt(), FLOOR);
+    }
+    Ok(column)
+}

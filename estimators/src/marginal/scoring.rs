@@ -1,0 +1,128 @@
+//! The posteriors of rows under a fitted model.
+
+use faer::{Mat, MatRef};
+
+use super::adaptive::{Functions, Integral, Integrand, Prior};
+use super::columns::Columns;
+use super::fit::MarginalFit;
+use super::grid::Posterior;
+use super::independent::Density;
+use super::latent::{Latent, MarginalLatent};
+use super::patterns::Patterns;
+use crate::interface::{Context, Data, Error, Offset, Result, Turn};
+use crate::numerics::linalg;
+
+/// The most nodes of a row's own rule, and the seed of random ones, once the model is fitted.
+pub(super) const SCORING_NODES: (usize, u64) = (40_000, 0);
+
+/// The distinct `rows`, if they suit the `fit`.
+pub(super) fn patterns(fit: &MarginalFit, rows: &Data<'_>) -> Result<Patterns> {
+    let columns = fit.columns();
+    fit.family().accepts().check_new_rows(rows, columns.len())?;
+    columns.check(rows)?;
+    if fit.offset == Offset::None && rows.offsets().is_some() {
+        return Err(Error::unsupported("these rows have offsets, and the fit was made without"));
+    }
+    Ok(columns.patterns(rows.values(), fit.offset.resolve(rows)?.as_deref()))
+}
+
+/// The `fit`, which has these `columns` and `coefficients`, ready to integrate the `patterns`.
+pub(super) fn integrand<'a>(
+    fit: &'a MarginalFit,
+    columns: &'a Columns,
+    patterns: &'a Patterns,
+    coefficients: &'a [f64],
+) -> Result<Integrand<'a>> {
+    let prior = match (&fit.law.bumps, &fit.law.axes[..]) {
+        (Some(bumps), _) => Prior::Bumps(bumps.clone()),
+        (None, []) => Prior::Normal,
+        (None, axes) => Prior::Independent(axes.iter().map(Density::spline).collect()),
+    };
+    Ok(Integrand { columns, patterns, coefficients, own: &fit.own, laws: fit.laws()?, prior })
+}
+
+/// Each row's posterior means of the `functions`; NaN for an empty row.
+pub(super) fn posterior_means(
+    fit: &MarginalFit,
+    rows: &Data<'_>,
+    context: &Context,
+    functions: &Functions<'_>,
+) -> Result<Mat<f64>> {
+    let ((d, k), columns, coefficients) = (fit.slopes().shape(), fit.columns(), fit.coefficients());
+    let (patterns, Latent { nodes, bumps, is_adaptive, rule, .. }) =
+        (&patterns(fit, rows)?, &fit.law);
+    context.checkpoint(0, 0)?;
+    let by_column = MatRef::from_column_major_slice(&coefficients, k + 1, d);
+    let m = functions(Mat::zeros(1, k).as_ref(), Mat::zeros(1, d)).ncols();
+    let (mut means, narrow): (Vec<f64>, Vec<usize>) = match columns
+        .on_grid()
+        .filter(|_| !is_adaptive)
+    {
+        None => (vec![0.0; m * patterns.len()], (0..patterns.len()).collect()),
+        Some(family) => {
+            let posterior = Posterior::new(family, by_column, fit.latent_distribution(), patterns);
+            let at_nodes =
+                functions(nodes.as_ref(), linalg::product(posterior.design.as_ref(), by_column));
+            // New rows can have larger counts than any that the grid was made for.
+            let spacing = (1..nodes.nrows())
+                .map(|q| (nodes.row(q) - nodes.row(0)).norm_l2())
+                .fold(f64::INFINITY, f64::min);
+            let may_leave =
+                family.is_log_linear() && (bumps.is_some() || fit.latent == MarginalLatent::Normal);
+            let widths = patterns.posterior_widths(family, &coefficients).zip(0..);
+            let narrow =
+                widths.filter(|&(width, _)| may_leave && width < 0.7 * spacing).map(|row| row.1);
+            (posterior.expectations(at_nodes.as_ref(), context), narrow.collect())
+        }
+    };
+    if !narrow.is_empty() {
+        let model = integrand(fit, &columns, patterns, &coefficients)?;
+        let own = Integral::new(&model, *rule, SCORING_NODES, context)
+            .expectations(&model, &narrow, functions)?;
+        narrow.iter().zip(own).for_each(|(p, own)| means[p * m..][..m].copy_from_slice(&own));
+    }
+    let mean = |i: usize, c| patterns.of_row[i].map_or(f64::NAN, |p| means[p as usize * m + c]);
+    Ok(Mat::from_fn(rows.rows(), m, mean))
+}
+
+/// The posterior means and standard deviations of the rows' latents, after `turn` if there is one.
+pub(super) fn means_and_deviations(
+    fit: &MarginalFit,
+    rows: &Data<'_>,
+    turn: Option<&dyn Turn>,
+    context: &Context,
+) -> Result<(Mat<f64>, Mat<f64>)> {
+    let k = fit.slopes().ncols();
+    let on_scores = turn.map_or_else(|| Mat::identity(k, k), Turn::on_scores);
+    let moments = posterior_means(fit, rows, context, &|nodes, _| {
+        let nodes = linalg::product(nodes, on_scores.as_ref());
+        Mat::from_fn(nodes.nrows(), 2 * k, |q, c| {
+            if c < k { nodes[(q, c)] } else { nodes[(q, c - k)].powi(2) }
+        })
+    })?;
+    // Rounding may leave a tiny negative variance; unlike `max`, this keeps a NaN.
+    let deviation = |i, a| (moments[(i, k + a)] - moments[(i, a)].powi(2)).abs().sqrt();
+    Ok((moments.subcols(0, k).to_owned(), Mat::from_fn(rows.rows(), k, deviation)))
+}
+
+/// The posterior mean of each cell's expected value.
+pub(super) fn cell_means(
+    fit: &MarginalFit,
+    rows: &Data<'_>,
+    context: &Context,
+) -> Result<Mat<f64>> {
+    let (columns, laws, offsets) = (fit.columns(), fit.laws()?, fit.offset.resolve(rows)?);
+    let mut means = posterior_means(fit, rows, context, &|_, mut predictors| {
+        (0..laws.len())
+            .for_each(|j| laws[j].means(predictors.col_as_slice_mut(j), &columns[j].levels));
+        predictors
+    })?;
+    for (j, column) in columns.iter().enumerate() {
+        for (i, mean) in means.col_as_slice_mut(j).iter_mut().enumerate() {
+            let exposure =
+                offsets.as_ref().filter(|_| column.takes_offsets()).map_or(1.0, |all| all[i].exp());
+            *mean = column.centre + column.scale * exposure * *mean;
+        }
+    }
+    Ok(means)
+}

@@ -1,6 +1,7 @@
 //! Marginal maximum likelihood for low-rank predictors.
 
 mod adaptive;
+mod answers;
 mod assessment;
 mod checks;
 mod coefficients;

@@ -5,7 +5,7 @@
 
 use faer::{Mat, MatRef};
 
-use super::Rotation;
+use super::kind::Rotation;
 use crate::interface::{Result, blocks};
 use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
 use crate::numerics::lanes::{packed, triangle};

@@ -6,7 +6,7 @@
 use faer::Mat;
 
 use super::criterion::{Criterion, Iterate};
-use super::{NEGLIGIBLE, Rotation};
+use super::kind::{NEGLIGIBLE, Rotation};
 use crate::interface::{Context, Result};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};

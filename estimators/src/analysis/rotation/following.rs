@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
 
-use super::Rotated;
 use super::criterion::Criterion;
+use super::rotated::Rotated;
 use crate::interface::{Result, RotationScale, Turn};
 use crate::numerics::linalg;
 

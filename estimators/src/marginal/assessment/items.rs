@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use faer::{Mat, MatRef};
 
-use super::Test;
+use super::chi_square::Test;
 use crate::interface::Result;
 use crate::marginal::coefficients::free_coefficients;
 use crate::marginal::columns::Columns;

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use faer::{Col, Mat};
 
-use super::Test;
+use super::chi_square::Test;
 use crate::interface::{Context, Result};
 use crate::marginal::coefficients::free_coefficients;
 use crate::marginal::patterns::{Patterns, gram};

@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Exp1, StandardNormal};
 
-use super::{AtNodes, CellLaw, STEP};
+use super::cell_law::{AtNodes, CellLaw, STEP};
 use crate::numerics::smooth_loss::Derivatives;
 use crate::simd;
 

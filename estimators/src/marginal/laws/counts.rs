@@ -4,7 +4,7 @@ use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
-use super::{AtNodes, CellLaw};
+use super::cell_law::{AtNodes, CellLaw};
 use crate::families::Family;
 use crate::numerics::smooth_loss::Derivatives;
 use crate::simd;

@@ -8,11 +8,11 @@ use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
-use super::{AtNodes, CellLaw, STEP};
+use super::cell_law::{AtNodes, CellLaw, STEP};
 use crate::numerics::smooth_loss::Derivatives;
 use crate::simd;
 
-/// Logits are cut off here, so that [`MOST_FACTORS`](super::MOST_FACTORS) chances have a product.
+/// Logits are cut off here, so that `MOST_FACTORS` chances have a product.
 const LARGEST_LOGIT: f64 = 70.0;
 
 pub(crate) struct Graded {

@@ -150,6 +150,7 @@ fn a_fit_does_not_depend_on_threads_the_order_of_rows_or_the_names_of_levels() {
         marginal.fit_with(&data(&y), 4, &Context::default().with_threads(2)).unwrap(),
     );
     assert_eq!(one.save().unwrap(), two.save().unwrap());
+    assert_eq!(fit(&marginal, &y.reverse_rows().to_owned(), 4).unwrap().slopes(), one.slopes());
     let truth = Mat::from_fn(14, 4, |j, a| {
         slopes[(j, a)] * if [2, 3].contains(&(j % 7)) { 0.5 } else { 1.0 }
     });
@@ -276,6 +277,38 @@ fn a_pair_that_shares_more_than_the_latent_is_the_worst_and_fails_the_test() {
         );
         assert!(goodness(&found, &y).get("p_value").is_none_or(|&p| p < 1e-6));
     }
+}
+
+#[test]
+fn a_pair_is_correlated_over_the_rows_that_have_both() {
+    let y = Draws::new(10).table(300, &waves(4, 1), &[Gaussian]);
+    let y =
+        Mat::from_fn(300, 4, |i, j| if j == 1 && y[(i, 0)] < 0.0 { f64::NAN } else { y[(i, j)] });
+    let pairs = table(&fit(&normal().family(Gaussian), &y, 1).unwrap(), &y, "residual_pairs");
+    let both: Vec<usize> = (0..300).filter(|&i| y[(i, 0)] >= 0.0).collect();
+    let [first, second] = [0, 1].map(|j| Mat::from_fn(both.len(), 1, |at, _| y[(both[at], j)]));
+    assert!(matches!(&pairs.rows, TableRows::Pairs(pairs) if pairs[0] == (0, 1)));
+    assert!(
+        (pairs.values[(0, 0)] - latentkit::mcc(first.as_ref(), second.as_ref()).unwrap().mcc).abs()
+            < 1e-12
+    );
+}
+
+#[test]
+fn offsets_give_no_factor_to_columns_that_take_none() {
+    let mut draws = Draws::new(11);
+    let (offsets, noise) = (draws.normal(300, 1), draws.normal(300, 6));
+    let counts = draws.counts(Mat::zeros(300, 6), |i| 1.0 + offsets[(i, 0)]);
+    let y =
+        Mat::from_fn(
+            300,
+            6,
+            |i, j| if j % 2 == 0 { counts[(i, j)] } else { 50.0 + 10.0 * noise[(i, j)] },
+        );
+    let rows = data(&y).with_offsets(offsets.col_as_slice(0)).unwrap();
+    let search = latentkit::CrossValidation::default().through_rank(1).patience(0);
+    let found = search.ranks(&mixed(&[Poisson, Gaussian], 6), &rows, &Context::default()).unwrap();
+    assert_eq!(found.recommended().rank, 0);
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn desk() -> Desk {
 #[test]
 fn mixed_columns_are_fitted_rotated_resampled_saved_and_drawn_from() {
     let desk = desk();
-    let settings = format!("{FAMILIES} --set latent=normal --set rotate_on=standardized");
+    let settings = format!("{FAMILIES} --set latent=normal");
     desk.run(&format!(
         "fit marginal survey.csv --rank 2 {settings} --rotate oblimin --bootstrap 20 --out fit"
     ))

@@ -55,6 +55,8 @@ impl Losses {
 struct FoldFit {
     fit: Result<Box<dyn Fit>>,
     baseline: Vec<f64>,
+    /// Whether each column's baseline is for a unit of exposure.
+    are_rates: Vec<bool>,
 }
 
 impl<'a> Folds<'a> {
@@ -128,7 +130,8 @@ impl<'a> Folds<'a> {
         let others: Vec<usize> = others.collect();
         let rows = RowSubset::of(self.data, &others);
         let training = rows.data()?;
-        let mut baseline = baseline(estimator, &training);
+        let (mut baseline, are_rates) =
+            (baseline(estimator, &training), rates(estimator, &training));
         let fit = Narrowed::of(&rows, (estimator, rank), |estimator, rows| {
             let data = rows.data()?;
             let baseline = self::baseline(estimator, &data);
@@ -149,9 +152,9 @@ impl<'a> Folds<'a> {
         if let (Ok(fit), Domain::Real, true) =
             (&fit, estimator.accepts().domain, is_centred(estimator) && is_dense)
         {
-            prefer_medians(&mut baseline, fit.as_ref(), &training);
+            prefer_medians((&mut baseline, &are_rates), fit.as_ref(), &training);
         }
-        Ok(FoldFit { fit: fit.map_err(|error| in_whole(error, &others)), baseline })
+        Ok(FoldFit { fit: fit.map_err(|error| in_whole(error, &others)), baseline, are_rates })
     }
 
     /// For each row of `fold`: the fit's loss, the baseline's loss and the weight of its cells.
@@ -172,7 +175,8 @@ impl<'a> Folds<'a> {
                 (fit.map(|fit| fit.fitted_with(&shown, &alone)).transpose()?, exposures(&shown));
             data.for_each_cell(&hidden, |i, j, y, weight| {
                 if weight > 0.0 {
-                    let plain = trained.baseline[j] * exposures[i];
+                    let plain =
+                        trained.baseline[j] * if trained.are_rates[j] { exposures[i] } else { 1.0 };
                     // A row left with too few cells falls back on the baseline, so that all ranks face the same cells.
                     let fitted =
                         fitted.as_ref().map(|fitted| fitted.cell(i, j)).filter(|x| !x.is_nan());
@@ -190,6 +194,12 @@ fn exposures(rows: &Data<'_>) -> Vec<f64> {
     (0..rows.rows()).map(|i| rows.offsets().map_or(1.0, |offsets| offsets[i].exp())).collect()
 }
 
+/// Whether each column of `rows` grows with their exposures.
+fn rates(estimator: &dyn Estimator, rows: &Data<'_>) -> Vec<bool> {
+    rows.offsets()
+        .map_or_else(|| vec![false; rows.columns()], |_| estimator.offset_columns(rows.columns()))
+}
+
 fn is_centred(estimator: &dyn Estimator) -> bool {
     estimator.setting(Role::Intercept) != Some(false)
 }
@@ -204,8 +214,8 @@ fn estimated_totals(rows: &Data<'_>, hidden: &[bool], shares: &[f64]) -> Vec<f64
 }
 
 /// Replaces each mean by the weighted median where that suits the fit's loss better, as it does a robust one.
-fn prefer_medians(means: &mut [f64], fit: &dyn Fit, rows: &Data<'_>) {
-    for (j, mean) in means.iter_mut().enumerate() {
+fn prefer_medians((means, are_rates): (&mut [f64], &[bool]), fit: &dyn Fit, rows: &Data<'_>) {
+    for (j, mean) in means.iter_mut().enumerate().filter(|(j, _)| !are_rates[*j]) {
         let cells = (0..rows.rows())
             .map(|i| (rows.values()[(i, j)], rows.weights().map_or(1.0, |all| all[(i, j)])));
         let mut cells: Vec<(f64, f64)> =
@@ -232,9 +242,14 @@ fn baseline(estimator: &dyn Estimator, rows: &Data<'_>) -> Vec<f64> {
         Domain::Counts => (1.0, 0.5, 0.0),
     };
     let (centred, exposures) = (is_centred(estimator), exposures(rows));
-    let mut sums = vec![[0.0; 4]; rows.columns()];
+    let (mut sums, are_rates) = (vec![[0.0; 4]; rows.columns()], rates(estimator, rows));
     rows.for_each_cell(&vec![true; rows.columns()], |i, j, y, weight| {
-        let terms = [f64::from(weight > 0.0), weight, weight * y, weight * exposures[i]];
+        let terms = [
+            f64::from(weight > 0.0),
+            weight,
+            weight * y,
+            weight * if are_rates[j] { exposures[i] } else { 1.0 },
+        ];
         sums[j].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
     });
     let mean = |[cells, weight, sum, size]: [f64; 4]| {

@@ -39,7 +39,8 @@ impl Narrowed {
         if kept.len() < rank {
             kept = (0..d).collect();
         }
-        let is_by_column = estimator.setting::<Vec<String>>(Role::ByColumn).is_some();
+        let is_by_column = domain == Domain::Real
+            && estimator.setting::<serde_json::Value>(Role::ByColumn).is_some();
         for _ in 0..ATTEMPTS {
             let outcome = match kept.len() == d {
                 true => fit(estimator, rows),

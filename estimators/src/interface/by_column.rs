@@ -56,6 +56,18 @@ impl dyn Estimator + '_ {
         self.with_setting(Role::ByColumn, words).map(Some)
     }
 
+    /// For each of so many `columns`, whether the rows' offsets bear on it.
+    pub(crate) fn offset_columns(&self, columns: usize) -> Vec<bool> {
+        let takes_them = |j: usize| {
+            self.narrowed(&[j], columns).ok().flatten().is_none_or(|alone| alone.accepts().offsets)
+        };
+        if self.name_of(Role::ByColumn).is_some() {
+            (0..columns).map(takes_them).collect()
+        } else {
+            vec![true; columns]
+        }
+    }
+
     /// A copy for the `kept` of so many `columns`, if a setting has a word for each.
     pub(crate) fn narrowed(
         &self,

@@ -284,26 +284,32 @@ impl Columns {
 
 /// Column `j` of `data` in `family`, with its levels and units.
 fn measured(data: &Data<'_>, j: usize, family: MarginalFamily) -> Result<Column> {
-    let (summary, cells) = (data.summaries()[j], data.values().col(j));
+    let cells = data.values().col(j);
     let observed = || cells.iter().copied().filter(|y| !y.is_nan());
     let sorted = || {
         let mut values: Vec<f64> = observed().collect();
         values.sort_unstable_by(f64::total_cmp);
         values
     };
-    let variance =
-        observed().map(|y| (y - summary.mean).powi(2)).sum::<f64>() / summary.observed as f64;
-    let mut column = Column { mean: summary.mean, variance, ..Column::plain(family) };
+    let mut column = Column::plain(family);
+    // Sums in the order of the values leave the working units, and so the random nodes, free of the rows' order.
+    let values = if column.is_continuous() || family == MarginalFamily::Ordinal {
+        sorted()
+    } else {
+        observed().collect()
+    };
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    let variance = values.iter().map(|y| (y - mean).powi(2)).sum::<f64>() / values.len() as f64;
+    (column.mean, column.variance) = (mean, variance);
     if family == MarginalFamily::Ordinal {
-        column.levels = sorted();
+        column.levels = values;
         column.levels.dedup();
     } else if column.is_robust() {
-        let values = sorted();
         let [low, median, high] = [1, 2, 3].map(|quarter| values[quarter * values.len() / 4]);
         let scale = if high > low { (high - low) / 1.35 } else { variance.sqrt() };
         (column.centre, column.scale, column.floor) = (median, scale, SHARED_FLOOR);
     } else if column.is_continuous() {
-        (column.centre, column.scale, column.floor) = (summary.mean, variance.sqrt(), FLOOR);
+        (column.centre, column.scale, column.floor) = (mean, variance.sqrt(), FLOOR);
     }
     Ok(column)
 }

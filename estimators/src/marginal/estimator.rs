@@ -45,8 +45,8 @@ settings! {
         offset as Offset: Offset = Offset::None,
         /// The Gaussians in the noise of the `mixture` family.
         components: usize = 2 => 1..=MOST_COMPONENTS as u32,
-        /// What a rotation makes simple: the raw `slopes`, or the `standardized` loadings as in mirt.
-        rotate_on: RotateOn = RotateOn::Slopes,
+        /// What a rotation makes simple: the raw `slopes`, or the `standardized` loadings as in mirt. `auto` is `slopes`, unless continuous columns stand beside others.
+        rotate_on: RotateOn = RotateOn::Auto,
         /// Starts. The first comes from the correlations, and the others are random disturbances of it. A learned latent has local optima, so try several before publishing.
         starts: usize = 1 => COUNT,
         /// Converged when the optimum is estimated to be this many standard errors away; 100 times that for a learned latent or on random nodes, and 1,000 times for both.

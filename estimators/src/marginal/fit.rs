@@ -22,6 +22,8 @@ choices! {
         Slopes,
         /// The standardised loadings, as in R's mirt and psych.
         Standardized,
+        /// `Standardized` where continuous columns stand beside others, since their units differ, and else `Slopes`.
+        Auto,
     }
 }
 
@@ -64,6 +66,14 @@ impl MarginalFit {
         (latent, law): (MarginalLatent, Latent),
         (offset, rotate_on): (Offset, RotateOn),
     ) -> Result<Self> {
+        let has_units = |column: &Column| column.is_continuous();
+        let rotate_on = match rotate_on {
+            RotateOn::Auto if columns.iter().any(has_units) && !columns.iter().all(has_units) => {
+                RotateOn::Standardized
+            }
+            RotateOn::Auto => RotateOn::Slopes,
+            given => given,
+        };
         let slopes = convention::slopes(&columns, coefficients);
         let by_column = columns.iter().zip(coefficients.chunks(slopes.ncols() + 1));
         let mut fit = Self {

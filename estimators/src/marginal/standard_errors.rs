@@ -4,8 +4,8 @@ use faer::{Mat, RowRef};
 
 use super::adaptive::Integral;
 use super::coefficients::pair_moves;
-use super::columns::Columns;
-use super::fit::MarginalFit;
+use super::columns::{Column, Columns};
+use super::fit::{MarginalFit, RotateOn};
 use super::grid::Likelihood;
 use super::latent::{MarginalLatent, NodeWeights, Quadrature};
 use super::scoring::{self, SCORING_NODES};
@@ -86,11 +86,14 @@ pub(super) fn of(
     };
     for error in root.iter().flat_map(Mat::row_iter) {
         let in_units = |j: usize, c: usize| columns[j].scale * error[j * (k + 1) + c];
-        let slopes = turn
-            .iter()
-            .try_fold(Mat::from_fn(d, k, |j, a| in_units(j, 1 + a)), |slopes, turn| {
-                turn.differential(slopes.as_ref())
-            })?;
+        let mut slopes = Mat::from_fn(d, k, |j, a| in_units(j, 1 + a));
+        if let Some(turn) = turn {
+            // Standardised loadings see a larger noise as smaller slopes.
+            let growths = noise_growths(fit, error.subcols(coefficients.len(), fit.own.len()));
+            let scaled = Mat::from_fn(d, k, |j, a| growths[j] * fit.slopes()[(j, a)]);
+            slopes = turn.differential((slopes - &scaled).as_ref())?
+                + linalg::product(scaled.as_ref(), turn.on_loadings().as_ref());
+        }
         variances += Mat::from_fn(d, k + 1, |j, c| {
             if c < k { slopes[(j, c)] } else { in_units(j, 0) }.powi(2)
         });
@@ -99,6 +102,22 @@ pub(super) fn of(
         coefficients: Mat::from_fn(d, k + 1, |j, c| variances[(j, c)].sqrt()),
         reported: (0..d).map(of_column).collect(),
     })
+}
+
+/// The relative change in each column's noise under an `error` of the own parameters, where a rotation sees it.
+fn noise_growths(fit: &MarginalFit, error: RowRef<'_, f64>) -> Vec<f64> {
+    let of_column = |column: &Column| {
+        let noise = |share: f64| {
+            let own: Vec<f64> = column.own.clone().map(|r| fit.own[r] + share * error[r]).collect();
+            Some(column.law(&own)?.noise(column.mean).ln())
+        };
+        let is_seen = fit.rotate_on == RotateOn::Standardized && !column.is_item();
+        is_seen
+            .then(|| Some((noise(STEP)? - noise(-STEP)?) / (2.0 * STEP)))
+            .flatten()
+            .unwrap_or(0.0)
+    };
+    fit.columns().iter().map(of_column).collect()
 }
 
 /// R, where the covariance is RᵀR: each row is an independent error of all the parameters.

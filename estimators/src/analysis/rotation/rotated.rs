@@ -15,7 +15,7 @@ pub struct Rotated {
     pub(super) loadings: Mat<f64>,
     #[serde(with = "stored")]
     pub(super) turn: Mat<f64>,
-    converged: bool,
+    pub(super) converged: bool,
     /// What the scores are divided by before they are turned; empty for nothing.
     #[serde(default)]
     pub(super) spreads: Vec<f64>,

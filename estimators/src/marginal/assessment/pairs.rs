@@ -35,8 +35,17 @@ pub(crate) fn residual_pairs(
     };
     let centres: Vec<f64> =
         (0..d).map(|j| patterns.mean(|p| score(p, j, 0.0)) / shares[(j, j)]).collect();
-    let sums = gram((patterns.len(), d), &|p, j| score(p, j, centres[j]) * roots[p]);
-    let observed = Mat::from_fn(d, d, |i, j| sums[(i, j)] / shares[(i, j)]);
+    // Sums over the rows that have both of two columns, of a power of one's score times a power of the other's.
+    let scores = Mat::from_fn(d, patterns.len(), |j, p| score(p, j, centres[j]));
+    let sums = gram((patterns.len(), 3 * d), &|p, c| {
+        f64::from(patterns.has(c % d, p)) * scores[(c % d, p)].powi((c / d) as i32) * roots[p]
+    });
+    let observed = |i: usize, j: usize| {
+        let mean = |of_i: usize, of_j: usize| sums[(of_i * d + i, of_j * d + j)] / shares[(i, j)];
+        let variances = (mean(2, 0) - mean(1, 0).powi(2)) * (mean(0, 2) - mean(0, 1).powi(2));
+        let varies = variances > 1e-12 * mean(2, 0) * mean(0, 2);
+        if varies { (mean(1, 1) - mean(1, 0) * mean(0, 1)) / variances.sqrt() } else { f64::NAN }
+    };
 
     // Every node goes with each of some quantiles of the offsets.
     let offsets = patterns.typical_offsets(MOST_CELLS / (size * d));
@@ -63,8 +72,8 @@ pub(crate) fn residual_pairs(
     (0..d).for_each(|j| implied[(j, j)] += variances[j]);
 
     let pair = |(i, j): (usize, usize)| {
-        let [observed, implied] =
-            [&observed, &implied].map(|of| of[(i, j)] / (of[(i, i)] * of[(j, j)]).sqrt());
+        let (observed, implied) =
+            (observed(i, j), implied[(i, j)] / (implied[(i, i)] * implied[(j, j)]).sqrt());
         Pair {
             columns: (i, j),
             observed,

@@ -20,7 +20,7 @@ const CELL: f64 = 3.0;
 
 /// The iteration on a dense operator. A block of four costs hardly more than reading the operator does.
 fn start(size: usize, wanted: usize) -> Option<Lanczos> {
-    Lanczos::new(size, if wanted < 4 { 4 } else { BLOCK }, wanted, TOLERANCE)
+    Lanczos::new(size, if wanted < BLOCK { 4 } else { BLOCK }, wanted, TOLERANCE)
 }
 
 /// Runs the iteration, if there is one, and ends it for good if it may have missed a repeated eigenvalue.

@@ -104,7 +104,8 @@ impl Lanczos {
         let ((size, width), room) = (self.block.shape(), self.projected.nrows());
         let pass = width as f64 * (prices.vector + 8.0 * (size * (self.kept + room) / 2) as f64);
         let easy = (EASY_PASSES * (self.wanted + width)).div_ceil(width);
-        if easy.saturating_sub(self.passes) as f64 * pass > prices.alternative {
+        // The most that it could save must outweigh what a hard spectrum would waste.
+        if easy.saturating_sub(self.passes) as f64 * pass > 0.6 * prices.alternative {
             return Ok(Outcome::GivenUp);
         }
         let first = self.passes;
@@ -125,7 +126,7 @@ impl Lanczos {
             self.checks = [self.checks[1], (self.passes, excess.ln())];
             // Convergence quickens as it goes, so its early rate is trusted only as the outlay grows.
             let spent = (self.passes - first) as f64 * pass;
-            let foreseen = (self.passes_left() * pass).min(3.0 * spent).max(0.5 * spent);
+            let foreseen = (self.passes_left() * pass).min(5.0 * spent).max(0.5 * spent);
             if excess <= 1.0 {
                 return Ok(Outcome::Converged(self.answer(ritz)));
             } else if foreseen > prices.alternative {

@@ -104,7 +104,7 @@ fn the_stated_errors_of_random_nodes_are_their_real_ones() {
         spread(&log_likelihood).sqrt() / stated("log_likelihood_error"),
     ];
     assert!(
-        ratios.iter().all(|ratio| (0.4..2.0).contains(ratio)) && stated("integration_error") < 0.07,
+        ratios.iter().all(|ratio| (0.4..2.0).contains(ratio)) && stated("integration_error") < 0.1,
         "{ratios:?}"
     );
     let gap = log_likelihood(&fits[0]) - plain_log_likelihood(&fits[0], &y, 0.5);

@@ -50,11 +50,15 @@ fn skewed_latents_fix_their_axes() {
 
 #[test]
 fn normal_latents_get_a_warning_and_keep_their_subspace() {
-    let y = Draws::new(3).table(1000, &slopes(), &[MarginalFamily::Ordinal]);
-    let [found, plain] = [independent(), normal().family(MarginalFamily::Ordinal)]
-        .map(|marginal| fit(&marginal, &y, 3).unwrap());
-    assert!(warning(&found, WarningKind::GaussianSources).contains("too near to Gaussian"));
-    let [error, least] =
-        [found, plain].map(|found| subspace_error(slopes().as_ref(), found.slopes()).unwrap());
-    assert!(error < 1.2 * least, "{error} {least}");
+    let mut errors = [0.0; 2];
+    for seed in 3..9 {
+        let y = Draws::new(seed).table(1000, &slopes(), &[MarginalFamily::Ordinal]);
+        let fits = [independent(), normal().family(MarginalFamily::Ordinal)]
+            .map(|marginal| fit(&marginal, &y, 3).unwrap());
+        assert!(warning(&fits[0], WarningKind::GaussianSources).contains("too near to Gaussian"));
+        errors.iter_mut().zip(fits).for_each(|(sum, found)| {
+            *sum += subspace_error(slopes().as_ref(), found.slopes()).unwrap()
+        });
+    }
+    assert!(errors[0] < 1.2 * errors[1], "{errors:?}");
 }

@@ -67,7 +67,7 @@ fn the_rank_of_mixed_columns_is_found() {
             "rank marginal survey.csv --max-rank 3 --folds 3 {FAMILIES} --set latent=normal"
         ))
         .succeeded();
-    assert!(found.out.contains("recommends rank 2"), "{}", found.out);
+    assert!(found.out.contains("Recommended rank: 2"), "{}", found.out);
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub(super) struct Solution {
 /// The errors that random nodes leave.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Noise {
-    /// In the parameters: the root mean square, in standard errors.
+    /// In the slopes: the root mean square, in standard errors.
     pub of_estimates: f64,
     /// What that should be.
     pub aim: f64,

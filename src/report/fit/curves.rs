@@ -1,7 +1,6 @@
 //! The pictures of functions of the latent: item curves, and the densities of independent axes.
 
 use latentkit_estimators::{Curve, CurveOf};
-use statrs::distribution::{Continuous, Normal};
 
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
 use crate::text::shortened;
@@ -19,8 +18,11 @@ fn line(label: String, style: usize, points: &[(f64, f64)]) -> Series {
 pub(super) fn of_densities(curves: &[Curve]) -> Option<Figure> {
     let panel = |curve: &Curve| {
         let CurveOf::Density(a) = curve.of else { return None };
-        let normal: Vec<(f64, f64)> =
-            curve.points.iter().map(|&(u, _)| (u, Normal::standard().pdf(u))).collect();
+        let normal: Vec<(f64, f64)> = curve
+            .points
+            .iter()
+            .map(|&(u, _)| (u, (-0.5 * u * u).exp() / std::f64::consts::TAU.sqrt()))
+            .collect();
         let normal = Series { mark: Mark::Dotted, ..line("normal".to_owned(), 7, &normal) };
         Some(Panel {
             x: Axis::linear(&format!("u{}", a + 1)),

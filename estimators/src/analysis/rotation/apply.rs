@@ -19,7 +19,11 @@ impl Rotation {
         self.apply_on(loadings, &RotationScale::Loadings)
     }
 
-    fn apply_on(self, loadings: MatRef<'_, f64>, scale: &RotationScale) -> Result<Rotated> {
+    pub(super) fn apply_on(
+        self,
+        loadings: MatRef<'_, f64>,
+        scale: &RotationScale,
+    ) -> Result<Rotated> {
         linalg::orthonormal_basis(loadings, "the matrix of loadings")?;
         let scaled = self.normalised(scale.apply(loadings).as_ref());
         let (best, converged) = descent::best(Criterion::for_search(self, scaled.as_ref()))?;

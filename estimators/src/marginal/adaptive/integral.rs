@@ -22,6 +22,9 @@ pub(super) const ROW_ACCURACY: f64 = 1e-6;
 const PILOT_NODES: f64 = 128.0;
 const SCORING_NODES: f64 = 512.0;
 
+/// How many errors like its own are made for the gradient.
+const SIGN_CHOICES: usize = 8;
+
 /// Q × m functions of Q × k nodes and of the Q × d predictors there, without offsets.
 pub(crate) type Functions<'a> = dyn Fn(MatRef<'_, f64>, Mat<f64>) -> Mat<f64> + Sync + 'a;
 
@@ -57,8 +60,8 @@ pub(super) struct Sums {
 
 /// What the two halves of random nodes show of the errors in those means.
 pub(super) struct Gaps {
-    /// An error of the gradient like its own.
-    pub noise: Vec<f64>,
+    /// Errors of the gradient like its own: the rows' gaps, summed under several choices of sign.
+    pub noises: Vec<Vec<f64>>,
     /// The bias that the jackknife took from the gradient.
     pub bias: Vec<f64>,
     /// The mean size of a row's error in its log-likelihood.
@@ -263,22 +266,21 @@ impl<'a> Integral<'a> {
 
     pub(super) fn gaps(&self, model: &Integrand<'_>) -> Gaps {
         let (unused, count) = (model.width().pow(2), model.count());
-        let means = self.mean(model, 2 + unused + 2 * count, |row, p, own| {
+        let means = self.mean(model, 2 + unused + (1 + SIGN_CHOICES) * count, |row, p, own| {
             self.fill(row, model, p, usize::MAX);
             (own[0], own[1]) = (row.gap.abs(), model.patterns.shares[p] * row.gap.powi(2));
-            let (noise, bias) = own[2..].split_at_mut(unused + count);
-            row.score(model, (0.0, 1.0), noise);
-            bias.iter_mut()
-                .zip(&noise[unused..])
-                .for_each(|(bias, noise)| *bias = row.gap.tanh() * noise);
+            let (gap, noises) = own[2..].split_at_mut(unused + count);
+            row.score(model, (0.0, 1.0), gap);
+            for (choice, noise) in noises.chunks_mut(count).enumerate() {
+                let sign = if model.patterns.keys[p] >> choice & 1 == 0 { 1.0 } else { -1.0 };
+                noise.iter_mut().zip(&gap[unused..]).for_each(|(noise, gap)| *noise = sign * gap);
+            }
+            let factor = row.gap.tanh();
+            gap.iter_mut().for_each(|gap| *gap *= factor);
         });
-        let (noise, bias) = means[2 + unused..].split_at(count);
-        Gaps {
-            noise: noise.to_vec(),
-            bias: bias.to_vec(),
-            of_rows: means[0],
-            of_mean: means[1].sqrt(),
-        }
+        let (bias, noises) = means[2 + unused..].split_at(count);
+        let noises = noises.chunks(count).map(<[f64]>::to_vec).collect();
+        Gaps { noises, bias: bias.to_vec(), of_rows: means[0], of_mean: means[1].sqrt() }
     }
 
     /// The mean log-likelihood on random nodes that the search never saw, and its standard deviation.

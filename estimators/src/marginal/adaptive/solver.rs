@@ -8,16 +8,20 @@ use crate::interface::{Result, Stop};
 use crate::marginal::latent::Rule;
 use crate::marginal::metric::Metric;
 use crate::marginal::solution::{ACCURACY, Noise, ROUGH_ACCURACY, Solution};
+use crate::numerics::linalg;
 
-/// Random nodes should move the estimates by less than so many standard errors, under a normal latent
-/// and under a learned one, whose integrals are harder. The variance then grows by 0.25% and by 6%.
-const AIM: [f64; 2] = [0.05, 0.25];
+/// Random nodes should move the slopes by less than so many standard errors, under a normal latent
+/// and under a learned one, whose integrals are harder. The variance then grows by 0.5% and by 9%.
+const AIM: [f64; 2] = [0.07, 0.3];
 
 /// With random nodes, following the optimum much more closely than they fix it gains nothing. The tolerance is this many times looser.
 const RANDOM_SLACK: [f64; 2] = [100.0, 10.0];
 
 /// The bias that the jackknife leaves is taken for this share of what it removed.
 const BIAS_LEFT: f64 = 0.1;
+
+/// The random vectors that measure the standard errors under a metric.
+const PROBES: usize = 64;
 
 /// The errors of Sobol nodes fall about as this power of their number.
 const RATE: f64 = 0.75;
@@ -79,9 +83,7 @@ impl Problem<'_> {
                 return Ok(());
             }
             let gaps = integral.gaps(&self.model(&estimate.point)?);
-            let [noise, bias] = [&gaps.noise, &gaps.bias]
-                .map(|gradient| self.in_standard_errors(gradient, &metric));
-            let of_estimates = noise.hypot(BIAS_LEFT * bias);
+            let of_estimates = self.in_standard_errors(&gaps, &metric);
             let growth = (of_estimates / aim).powf(RATE.recip()).max(1.0).log2().round().exp2();
             // Nodes too few for the gradient to be that of any cost leave a descent going in circles.
             let growth =
@@ -106,14 +108,33 @@ impl Problem<'_> {
         )
     }
 
-    /// The root mean square of the moves that an error in the `gradient` causes.
-    fn in_standard_errors(&self, gradient: &[f64], metric: &Metric) -> f64 {
-        let mut moves = gradient.to_vec();
-        metric.to_coordinates(&mut moves);
-        let count = self.columns.len() * (self.rank + 1) + self.columns.own_count();
-        (self.patterns.rows as f64 * moves[..count].iter().map(|x| x * x).sum::<f64>()
-            / count as f64)
-            .sqrt()
+    /// How far the errors of the gradient move the slopes: the root mean square, in their standard errors.
+    fn in_standard_errors(&self, gaps: &Gaps, metric: &Metric) -> f64 {
+        let (count, width) = (gaps.bias.len(), self.rank + 1);
+        let mean_squares = |whitened: Vec<Vec<f64>>| {
+            let (mut squares, share) = (vec![0.0; count], (whitened.len() as f64).recip());
+            for mut moves in whitened {
+                metric.to_parameters(&mut moves);
+                squares.iter_mut().zip(moves).for_each(|(sum, step)| *sum += share * step * step);
+            }
+            squares
+        };
+        let whitened = |gradient: &Vec<f64>| {
+            let mut gradient = gradient.clone();
+            metric.to_coordinates(&mut gradient);
+            gradient
+        };
+        let probes = linalg::random_normal(count, PROBES, &mut self.context.rng(0));
+        let of_one_row =
+            mean_squares((0..PROBES).map(|probe| probes.col_as_slice(probe).to_vec()).collect());
+        let (noise, bias) = (
+            mean_squares(gaps.noises.iter().map(whitened).collect()),
+            mean_squares(vec![whitened(&gaps.bias)]),
+        );
+        let slopes = (0..self.columns.len() * width).filter(|r| r % width > 0);
+        let sum: f64 =
+            slopes.map(|r| (noise[r] + BIAS_LEFT.powi(2) * bias[r]) / of_one_row[r]).sum();
+        (self.patterns.rows as f64 * sum / (self.columns.len() * self.rank) as f64).sqrt()
     }
 
     /// Takes the log-likelihood on new nodes, more than the `nodes` of the search if it needs them, up to `most`.

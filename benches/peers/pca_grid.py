@@ -39,7 +39,7 @@ def best_solver(y: Matrix, rank: int, least: float) -> tuple[float, str]:
     solvers = ["randomized", "arpack"]
     solvers += ["covariance_eigh"] if d <= 3000 else []
     solvers += ["full"] if min(n, d) <= 1000 else []
-    timed = []
+    timed: list[tuple[float, str]] = []
     for solver in solvers:
         work = partial(PCA(rank, svd_solver=solver, random_state=0).fit, y)
         seconds, fit = quickest(work, repeats=1)

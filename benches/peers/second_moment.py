@@ -92,7 +92,7 @@ PEERS = {
     "irlba": "irlba",
 }
 # On the slow spectrum scikit-learn's own choice, the randomised solver, falls short of the optimum.
-ROWS = [
+ROWS: list[tuple[str, tuple[int, int, int], dict[str, float]]] = [
     ("pca, 200,000 × 100, rank 10", TALL, {"auto": 1.3, "irlba": 1}),
     ("pca, 2,000 × 5,000, rank 10", WIDE, {"auto": 2, "arpack": 1, "irlba": 1}),
     (

@@ -75,7 +75,7 @@ fn differentiate_with<S: Simd>(
             IcaContrast::Cube => {
                 for (y, slope) in lanes {
                     *slope += 3.0 * *y * *y;
-                    *y *= *y * *y;
+                    *y = y.powi(3);
                 }
             }
         }

@@ -41,6 +41,8 @@ pub(super) struct Column {
     pub own: Range<usize>,
 }
 
+pub(super) type ColumnTest<'a> = &'a dyn Fn(&Column) -> bool;
+
 impl Column {
     /// A column of `family` that is worked as it stands, and has no parameters yet.
     pub(super) fn plain(family: MarginalFamily) -> Self {

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::assessment::{self, Pair};
-use super::columns::Column;
+use super::columns::{Column, ColumnTest};
 use super::fit::MarginalFit;
 use super::latent::{Latent, MarginalLatent};
 use super::laws::{Graded, MixtureNoise};
@@ -27,14 +27,14 @@ const REACH: i32 = 4;
 /// For each kind of reported value that some column has: the name of its table, its headings, and the `values` under those.
 fn by_kind(fit: &MarginalFit, values: &[Vec<f64>]) -> Vec<(&'static str, Vec<String>, Mat<f64>)> {
     let columns = fit.columns();
-    let kinds: [(_, _, &dyn Fn(&Column) -> bool); 3] = [
+    let kinds: [(_, _, ColumnTest<'_>); 3] = [
         ("thresholds", None, &|column| column.is_item() && columns.any(MarginalFamily::Ordinal)),
         ("dispersions", Some("dispersion"), &|column| {
             column.family == MarginalFamily::NegativeBinomial
         }),
         ("noise_variances", Some("noise_variance"), &Column::is_continuous),
     ];
-    let of_kind = |(name, heading, has): (_, Option<&str>, &dyn Fn(&Column) -> bool)| {
+    let of_kind = |(name, heading, has): (_, Option<&str>, ColumnTest<'_>)| {
         let width = columns
             .iter()
             .zip(values)

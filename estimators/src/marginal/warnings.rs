@@ -3,7 +3,7 @@
 use faer::MatRef;
 
 use super::coefficients::{SLOPE_LIMIT, slope_length};
-use super::columns::{Column, Columns};
+use super::columns::{Column, ColumnTest, Columns};
 use super::solution::{ACCURACY, Solution};
 use crate::families::MarginalFamily;
 use crate::interface::{Data, Input, Place, Report, Result, Stop, Warning, WarningKind};
@@ -77,17 +77,17 @@ pub(super) fn of_parameters(
         );
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }
-    let boundaries: [(fn(&Column) -> bool, &str); 3] = [
+    let boundaries: [(ColumnTest<'_>, &str); 3] = [
         (
-            Column::takes_offsets,
+            &Column::takes_offsets,
             "the dispersion is 0, its boundary: given the latent, the counts vary no more than Poisson ones. That is a proper answer, with no standard error",
         ),
         (
-            |column| column.family == MarginalFamily::Gaussian,
+            &|column| column.family == MarginalFamily::Gaussian,
             "the noise variance is at its floor, a Heywood case: the latent has become this column. Lower the rank, or drop what repeats it",
         ),
         (
-            Column::is_robust,
+            &Column::is_robust,
             "a noise variance is at its floor: cells are fitted exactly, as when many are tied or the rank is too high",
         ),
     ];

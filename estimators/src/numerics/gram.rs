@@ -182,6 +182,7 @@ fn add_block_with<S: Simd>(simd: S, sum: &mut GramSum, block: MatRef<'_, f64>, c
 /// Adds the products of the last `DOWN` columns of one panel with a register's width of the other's,
 /// from `first` and `ACROSS` at a time.
 #[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
 fn add_tile<S: Simd, const DOWN: usize, const ACROSS: usize>(
     simd: S,
     (down, across): (&[Strip], &[Strip]),

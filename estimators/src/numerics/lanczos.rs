@@ -117,7 +117,7 @@ impl Lanczos {
             let is_due = since * pass > 4.0 * price_of_decomposing(self.used)
                 && 2.0 * since >= self.passes_left().min(8.0);
             let is_full = self.used + width > room;
-            if !is_full && !(is_due && self.used > self.wanted) {
+            if !(is_full || is_due && self.used > self.wanted) {
                 continue;
             }
             let ritz =

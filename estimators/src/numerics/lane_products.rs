@@ -67,6 +67,7 @@ fn multiply_with<S: Simd>(
 
 /// Two registers of lanes by `G` columns at a time.
 #[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
 fn multiply_group<S: Simd, const G: usize>(
     simd: S,
     entries: &[f64],

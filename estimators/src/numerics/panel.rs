@@ -218,6 +218,7 @@ impl Rows<'_> {
 
     /// Adds tiles of `R` registers from the one at `first` for as long as they fit, and returns where they end.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
     fn add_tiles<S: Simd, const R: usize>(
         &self,
         simd: S,

@@ -39,13 +39,15 @@ const LEAST_ROWS: usize = 512;
 /// The sample stands for the data if its subspace is this near, and its objective and weights are within this share.
 const ALIKE: f64 = 0.25;
 
+type Screen<'a, T> = dyn Fn(&Problem<'_>, Columns, &Run<T>) -> Result<Run<T>> + Sync + 'a;
+
 /// A fit's ways of starting and of descending.
 pub(crate) struct Multistart<'a, T> {
     /// The columns that start number i begins at.
     pub start: &'a (dyn Fn(&Problem<'_>, usize) -> Result<Columns> + Sync),
     pub run: &'a (dyn Fn(&Problem<'_>, Columns) -> Result<Run<T>> + Sync),
     /// A rough run on the sample, which may take its scale from the first start's result.
-    pub screen: &'a (dyn Fn(&Problem<'_>, Columns, &Run<T>) -> Result<Run<T>> + Sync),
+    pub screen: &'a Screen<'a, T>,
     /// How far from this objective another is as good.
     pub margin: &'a (dyn Fn(f64) -> f64 + Sync),
     /// Whether a start that nears a minimum can only end there. Corners and the rows' own minima prevent that.

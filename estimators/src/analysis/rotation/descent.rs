@@ -23,9 +23,10 @@ const SAME_CRITERION: f64 = 1e-10;
 /// The operations that oblimin's gradient projection may take in one start.
 const PROJECTION_BUDGET: usize = 1 << 28;
 
-/// The operations that L-BFGS may then take in one start. If that stops it short, only so many of the best go on.
+/// The operations that L-BFGS may then take in one start. If that stops it short, so many of the best get as
+/// much again, and only the best of those goes on to the end.
 const SCREENING_BUDGET: usize = 3 << 29;
-const FINALISTS: usize = 2;
+const FINALISTS: usize = 3;
 
 /// L-BFGS iterations between renewals of its coordinates.
 const ROUND: usize = 40;
@@ -51,9 +52,11 @@ pub(super) fn best(criterion: Criterion<'_>) -> Result<(Iterate, bool)> {
     let mut found = (0..if k > 1 { STARTS } else { 1 }).map(descend).collect::<Result<Vec<_>>>()?;
     if criterion.rotation == Rotation::Oblimin && rounds < all_rounds {
         let mut order: Vec<usize> = (0..found.len()).collect();
-        order.sort_by(|&a, &b| found[a].criterion.total_cmp(&found[b].criterion));
-        for &start in order.iter().take(FINALISTS) {
-            found[start] = quasi_newton(&criterion, found[start].clone(), (tolerance, all_rounds))?;
+        for (kept, rounds) in [(FINALISTS, rounds), (1, all_rounds)] {
+            order.sort_by(|&a, &b| found[a].criterion.total_cmp(&found[b].criterion));
+            for &start in order.iter().take(kept) {
+                found[start] = quasi_newton(&criterion, found[start].clone(), (tolerance, rounds))?;
+            }
         }
     }
     let mut best = found.remove(0);

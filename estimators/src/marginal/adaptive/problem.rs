@@ -130,7 +130,7 @@ mod tests {
         let model = problem.model(&point).unwrap();
         let mut integral = Integral::new(&model, rule, (40_000, 0), context);
         match rule {
-            Rule::Sobol => integral.allot(patterns, 8000.0),
+            Rule::Sobol => integral.allot(patterns, 32_000.0),
             _ => drop(integral.refine(&model, 1e-12)),
         }
         check(&problem, &integral, &point);

@@ -25,6 +25,7 @@ impl<'a> ColumnEntry<'a> {
 
 impl dyn Estimator + '_ {
     /// A copy for columns of these `names`, if a setting names any: it then has a word for each column.
+    #[doc(hidden)]
     pub fn for_columns(&self, names: &[String]) -> Result<Option<Box<dyn Estimator>>> {
         let list: Vec<String> = self.setting(Role::ByColumn).unwrap_or_default();
         let (named, others): (Vec<_>, Vec<_>) =

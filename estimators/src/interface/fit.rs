@@ -174,6 +174,7 @@ pub struct FitTraits {
     /// Each row has an intercept of its own, which the first release could not score.
     pub has_row_intercepts: bool,
     /// It has a family, a rank or a latent that the first release could not integrate.
+    #[doc(hidden)]
     pub has_general_likelihood: bool,
     /// Its scores are sources, which are drawn over the rows.
     pub has_sources: bool,

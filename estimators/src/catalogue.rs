@@ -7,7 +7,7 @@ use crate::interface::{Error, ErrorKind, Estimator, Result, Settings};
 use crate::low_rank::{Laplace, Logistic, Mixture, Poisson, Wlra};
 use crate::marginal::Marginal;
 use crate::second_moment::{Pca, VarianceIgnoring};
-use crate::supervised::{Erm, ErmIca, ErmPca, IcErm};
+use crate::supervised::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport, IcErm};
 use crate::words::unknown_name;
 
 /// The estimators that study files, the command line and saved models can name.
@@ -39,6 +39,8 @@ impl Default for Catalogue {
             .with(Erm::default())
             .with(ErmPca::default())
             .with(ErmIca::default())
+            .with(ErmSparse::default())
+            .with(ErmSupport::default())
             .with(IcErm::default())
     }
 }

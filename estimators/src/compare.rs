@@ -78,6 +78,34 @@ pub fn mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching
     Ok(Matching { constant, ..matched(z, h)? })
 }
 
+/// [`mcc`] by Spearman's correlation, which no monotone map of a latent changes.
+///
+/// ```
+/// # use latentkit_estimators::{faer::mat, mcc_spearman};
+/// let (z, h) = (mat![[1.0], [2.0], [2.0], [3.0]], mat![[1.0], [-5.0], [-6.0], [-99.0]]);
+/// assert!((mcc_spearman(z.as_ref(), h.as_ref())?.mcc - 0.9_f64.sqrt()).abs() < 1e-15);
+/// # Ok::<(), latentkit_estimators::Error>(())
+/// ```
+pub fn mcc_spearman(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
+    mcc(ranks(truth)?.as_ref(), ranks(estimate)?.as_ref())
+}
+
+/// Each cell's rank in its column. Ties share the mean of theirs.
+fn ranks(values: MatRef<'_, f64>) -> Result<Mat<f64>> {
+    complete(values)?;
+    let mut ranks = Mat::zeros(values.nrows(), values.ncols());
+    for (j, column) in values.col_iter().enumerate() {
+        let mut order: Vec<usize> = (0..values.nrows()).collect();
+        order.sort_unstable_by(|&a, &b| column[a].total_cmp(&column[b]));
+        let mut below = 0;
+        for tied in order.chunk_by(|&a, &b| column[a] == column[b]) {
+            tied.iter().for_each(|&i| ranks[(i, j)] = (2 * below + tied.len()) as f64 / 2.0);
+            below += tied.len();
+        }
+    }
+    Ok(ranks)
+}
+
 /// The mean of Tucker's congruence, the cosine of two columns, between d × k `truth` and `estimate` under the best pairing.
 pub fn congruence(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
     require_same_rows(truth, estimate)?;
@@ -146,6 +174,7 @@ pub fn latent_r2(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f6
 /// The share of 0/1 `labels` that `probabilities` predict; NaN if those are incomplete.
 ///
 /// Neighbouring columns that have a single 1 in every row are the classes of one label, and the likeliest is predicted.
+#[doc(hidden)]
 pub fn accuracy(labels: MatRef<'_, f64>, probabilities: MatRef<'_, f64>) -> f64 {
     if probabilities.shape() != labels.shape() || probabilities.has_nan() {
         return f64::NAN;

@@ -30,8 +30,8 @@ pub use faer;
 
 pub use catalogue::Catalogue;
 pub use compare::{
-    Matching, accuracy, amari_distance, congruence, latent_r2, mcc, principal_angles, r2,
-    subspace_error,
+    Matching, accuracy, amari_distance, congruence, latent_r2, mcc, mcc_spearman, principal_angles,
+    r2, subspace_error,
 };
 pub use conformance::check_conformance;
 pub use families::MarginalFamily;

@@ -21,6 +21,9 @@ pub const PREPARED_COUNTS: &str = "prepared-counts";
 /// A marginal fit of any families, rank and latent.
 pub const GENERAL_LIKELIHOOD: &str = "general-likelihood";
 
+/// An invertible encoder after a reduction, or with curves or couplings.
+pub const GENERAL_ENCODER: &str = "general-encoder";
+
 const FNV_START: u64 = 0xCBF2_9CE4_8422_2325;
 
 /// A text longer than this is summed a part at a time, since parsed whole it takes four times its size.
@@ -112,7 +115,9 @@ pub fn open(bytes: &[u8]) -> Result<Value> {
         return Err(not_a_model());
     }
     let is_known = |need: &Value| {
-        [ROW_INTERCEPTS, PREPARED_COUNTS, GENERAL_LIKELIHOOD].iter().any(|known| need == known)
+        [ROW_INTERCEPTS, PREPARED_COUNTS, GENERAL_LIKELIHOOD, GENERAL_ENCODER]
+            .iter()
+            .any(|known| need == known)
     };
     match file["format_version"].as_u64() {
         Some(1) => {}

@@ -141,6 +141,11 @@ pub(crate) fn ln<S: Simd>(x: f64) -> f64 {
     fma::<S>(exponent, std::f64::consts::LN_2, s * polynomial::<S, 11>(s * s, LN_SERIES))
 }
 
+/// For short vectors. It sums in order, and so alike under every instruction set.
+pub(crate) fn scalar_dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -116,6 +116,10 @@ impl Fit for SubspaceFit {
         Ok(fitted)
     }
 
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        predictors(latents, self.loadings.as_ref(), &self.intercepts)
+    }
+
     fn fitted_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
         Ok(Fitted::factored(
             (&self.coordinates(rows)?, None),
@@ -130,4 +134,16 @@ impl Stored for SubspaceFit {
         let (d, k) = self.basis.shape();
         (1..=d).contains(&k) && self.loadings.shape() == (d, k) && self.intercepts.len() == d
     }
+}
+
+/// The m × d values b + Lu of m × k `latents` u, under `loadings` L and `intercepts` b.
+pub(crate) fn predictors(
+    latents: &Data<'_>,
+    loadings: MatRef<'_, f64>,
+    intercepts: &[f64],
+) -> Result<Mat<f64>> {
+    Accepts::default().check_new_rows(latents, loadings.ncols())?;
+    let mut values = Mat::from_fn(latents.rows(), intercepts.len(), |_, j| intercepts[j]);
+    linalg::multiply_add(values.as_mut(), 1.0, latents.values(), loadings.transpose());
+    Ok(values)
 }

@@ -1,5 +1,6 @@
 //! Questions asked of any fit: which rank, which rotation, and how sure.
 
+mod agreement;
 mod bootstrap;
 mod held_out;
 mod narrowed;
@@ -12,6 +13,7 @@ mod scaling;
 mod selection;
 mod sparse_parallel;
 
+pub use agreement::Agreement;
 pub use bootstrap::{Bootstrap, Uncertainty};
 pub use parallel::ParallelAnalysis;
 #[doc(hidden)]

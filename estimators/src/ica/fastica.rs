@@ -15,7 +15,7 @@ use super::whitening::White;
 use super::{fixed_point, pairs};
 use crate::interface::{
     Auto, COUNT, Context, Data, Method, POSITIVE, Place, Report, Result, Stop, WarningKind,
-    choices, estimator, settings,
+    choices, estimator, papers, settings,
 };
 use crate::numerics::linalg;
 
@@ -76,6 +76,7 @@ impl Method for FastIca {
     const NAME: &'static str = "fastica";
     const SUMMARY: &'static str = "independent components by the FastICA fixed-point iteration";
     const ASSUMES: &'static str = "A linear mixture of independent sources, at most one of them Gaussian; consistent then, up to order, sign and scale.";
+    const CITATION: &'static str = papers::FIXED_POINT_ICA;
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<FastIcaFit> {
         let white = White::of(data, rank, context)?;

@@ -11,6 +11,7 @@ use crate::interface::{
     TableRows, Turn, stored_parts,
 };
 use crate::numerics::{centred, linalg, stored};
+use crate::subspace::predictors;
 
 /// A fitted [`FastIca`](crate::FastIca): sources = (row − intercepts) × unmixingᵀ.
 ///
@@ -58,10 +59,11 @@ impl Fit for FastIcaFit {
     }
 
     fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let sources = self.transform(rows)?;
-        let mut fitted = Mat::from_fn(rows.rows(), rows.columns(), |_, j| self.intercepts[j]);
-        linalg::multiply_add(fitted.as_mut(), 1.0, sources.as_ref(), self.mixing.transpose());
-        Ok(fitted)
+        self.decode(&Data::new(self.transform(rows)?.as_ref())?)
+    }
+
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        predictors(latents, self.mixing.as_ref(), &self.intercepts)
     }
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {

@@ -27,6 +27,11 @@ pub struct Data<'a> {
     scatter: Option<Arc<Mat<f64>>>,
 }
 
+/// What the check of a dense table found, which spares the next check of the same table.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Survey(Arc<[ColumnSummary]>, Option<Arc<Mat<f64>>>);
+
 #[derive(Clone, Copy, Debug)]
 enum Values<'a> {
     Dense(MatRef<'a, f64>),
@@ -65,6 +70,17 @@ impl<'a> Data<'a> {
     ) -> Result<Self> {
         let data = Self::of(Values::Dense(values), summaries.into())?;
         Ok(Self { scatter: scatter.is_all_finite().then(|| Arc::new(scatter)), ..data })
+    }
+
+    #[doc(hidden)]
+    pub fn survey(&self) -> Survey {
+        Survey(self.summaries.clone(), self.scatter.clone())
+    }
+
+    /// Wraps the same `values` that gave the survey.
+    #[doc(hidden)]
+    pub fn again(values: MatRef<'a, f64>, Survey(summaries, scatter): Survey) -> Result<Self> {
+        Ok(Self { scatter, ..Self::of(Values::Dense(values), summaries)? })
     }
 
     /// The Gram matrix about `centre`, if that needs no further pass.

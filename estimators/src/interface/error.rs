@@ -43,12 +43,14 @@ pub struct Error {
     detail: String,
     /// The message under the caller's names, once those are known.
     labelled: Option<Box<str>>,
+    /// The directions in which the data varies, where they are fewer than the rank.
+    directions: Option<u32>,
 }
 
 impl Error {
     /// An error with no particular place.
     pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
-        Self { kind, place: Place::Whole, detail: detail.into(), labelled: None }
+        Self { kind, place: Place::Whole, detail: detail.into(), labelled: None, directions: None }
     }
 
     /// Points the error at a part of the input.
@@ -85,6 +87,17 @@ impl Error {
 
     pub(crate) fn rank(detail: impl Into<String>) -> Self {
         Self::new(ErrorKind::Rank, detail)
+    }
+
+    pub(crate) fn too_few_directions(directions: usize, rank: usize) -> Self {
+        let detail =
+            format!("the data varies in only {directions} direction(s), and rank {rank} was asked");
+        Self { directions: directions.try_into().ok(), ..Self::rank(detail) }
+    }
+
+    #[doc(hidden)]
+    pub fn directions(&self) -> Option<usize> {
+        self.directions.map(|count| count as usize)
     }
 
     pub(crate) fn numerical(detail: impl Into<String>) -> Self {

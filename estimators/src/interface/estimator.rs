@@ -52,6 +52,22 @@ impl Size {
     }
 }
 
+/// Which of the optional methods of [`Fit`] an estimator's fits have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Offers {
+    /// [`Fit::decode`]
+    pub decode: bool,
+    /// [`Fit::log_likelihood`]
+    pub log_likelihood: bool,
+}
+
+impl Offers {
+    pub(crate) const NOTHING: Self = Self { decode: false, log_likelihood: false };
+    pub(crate) const DECODER: Self = Self { decode: true, ..Self::NOTHING };
+    pub(crate) const BOTH: Self = Self { log_likelihood: true, ..Self::DECODER };
+}
+
 /// A way of estimating latent structure, with its settings.
 ///
 /// Implement [`name`](Self::name) and [`estimate`](Self::estimate) to bring your own into a study.
@@ -73,9 +89,19 @@ pub trait Estimator: Send + Sync {
         ""
     }
 
+    /// The paper to cite for the method.
+    fn citation(&self) -> &str {
+        ""
+    }
+
     /// The kinds of input it takes.
     fn accepts(&self) -> Accepts {
         Accepts::default()
+    }
+
+    /// What its fits can do beside scoring rows.
+    fn offers(&self) -> Offers {
+        Offers::default()
     }
 
     /// The current value of every setting.

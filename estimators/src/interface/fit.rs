@@ -52,6 +52,16 @@ pub trait Fit: Any + Send + Sync {
         Err(Error::unsupported("only a supervised fit predicts labels"))
     }
 
+    /// The m × d expected observations at these m × k scores, with no offset and no row intercept.
+    fn decode(&self, _latents: &Data<'_>) -> Result<Mat<f64>> {
+        Err(Error::unsupported("this estimator does not map latents back to observations"))
+    }
+
+    /// The log-likelihood of the observed cells of `rows`, with the latents integrated out.
+    fn log_likelihood(&self, _rows: &Data<'_>, _context: &Context) -> Result<f64> {
+        Err(Error::unsupported("this estimator gives new rows no likelihood"))
+    }
+
     /// Whatever else the method estimates, given the data that it was fitted to.
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         Ok(Vec::new())
@@ -172,12 +182,18 @@ pub struct FitTraits {
     /// Its model gives the scores no distribution, so drawing from it needs theirs in the [`Profile`].
     pub has_fixed_scores: bool,
     /// Each row has an intercept of its own, which the first release could not score.
+    #[doc(hidden)]
     pub has_row_intercepts: bool,
     /// It has a family, a rank or a latent that the first release could not integrate.
     #[doc(hidden)]
     pub has_general_likelihood: bool,
+    /// Its encoder reduces the columns, or has layers that the first release did not know.
+    #[doc(hidden)]
+    pub has_general_encoder: bool,
     /// Its scores are sources, which are drawn over the rows.
     pub has_sources: bool,
+    /// Its predictions are probabilities of classes.
+    pub classifies: bool,
     /// What a rotation makes simple.
     pub rotation_scale: RotationScale,
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use faer::Mat;
 
+use crate::simd::scalar_dot;
+
 /// The expected value of any cell of some rows. A low-rank fit gives it without writing out the table.
 #[derive(Clone)]
 pub struct Fitted(Form);
@@ -60,7 +62,7 @@ impl Fitted {
         match &self.0 {
             Form::Whole(values) => values[(i, j)],
             Form::Factored { rows, columns, mean } => {
-                mean(dot(rows.col_as_slice(i), columns.col_as_slice(j)))
+                mean(scalar_dot(rows.col_as_slice(i), columns.col_as_slice(j)))
             }
         }
     }
@@ -109,10 +111,6 @@ impl Fitted {
             }
         }
     }
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 /// Over the values that are known.

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::data::Data;
 use super::declare::Declared;
 use super::error::{Error, ErrorKind, Result};
-use super::estimator::Size;
+use super::estimator::{Offers, Size};
 use super::fit::Fit;
 use super::noise::Observation;
 use super::report::Guess;
@@ -20,6 +20,7 @@ pub(crate) trait Method: Declared {
     const NAME: &'static str;
     const SUMMARY: &'static str;
     const ASSUMES: &'static str;
+    const CITATION: &'static str;
     const SHARED_STREAM: Option<&'static str> = None;
 
     fn takes(&self) -> Accepts {
@@ -47,6 +48,8 @@ pub(crate) trait Method: Declared {
 
 /// A fit that can be saved. Its serde form is a stored format: add fields only with a default.
 pub(crate) trait Stored: Fit + Serialize + DeserializeOwned {
+    const OFFERS: Offers = Offers::DECODER;
+
     /// Whether the parts agree in shape and range, so that no method of a loaded fit can panic.
     fn is_whole(&self) -> bool;
 
@@ -123,8 +126,16 @@ macro_rules! estimator {
                     Self::ASSUMES
                 }
 
+                fn citation(&self) -> &str {
+                    Self::CITATION
+                }
+
                 fn accepts(&self) -> Accepts {
                     self.takes()
+                }
+
+                fn offers(&self) -> Offers {
+                    <$fit as Stored>::OFFERS
                 }
 
                 fn settings(&self) -> Settings {

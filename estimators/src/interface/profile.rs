@@ -8,24 +8,31 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
 
-/// A small description of the data behind a fit. Each part is empty where it is unknown or not needed.
+/// A small description of the data behind a fit, which a saved model keeps.
+// Each part is empty where it is unknown or not needed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Profile {
     /// For each component, evenly spaced quantiles of its scores.
+    #[doc(hidden)]
     pub scores: Vec<Vec<f64>>,
     /// For each column, the root mean square of its residuals, corrected for the fitted scores.
+    #[doc(hidden)]
     pub residuals: Vec<f64>,
     /// Some rows' offsets.
+    #[doc(hidden)]
     pub offsets: Vec<f64>,
     /// Some rows' patterns, with `.` for an observed cell and `x` for a missing one.
+    #[doc(hidden)]
     pub gaps: Vec<String>,
     /// In place of those, for a sparse table: some rows' numbers of observed cells, over the mean number.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
     pub row_activity: Vec<f64>,
     /// With those, each column's share of cells that are observed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
     pub column_shares: Vec<f64>,
 }
 

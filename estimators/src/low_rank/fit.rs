@@ -16,6 +16,7 @@ use crate::interface::{
     Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result, Stored, Table,
     TableRows, on_all_cores, stored_parts,
 };
+use crate::subspace::predictors;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -97,6 +98,15 @@ impl Fit for LowRankFit {
             CellLaw::Column(family) => self.model.factored(solved, move |x| family.mean(x)),
             _ => self.model.factored(solved, |x| x),
         })
+    }
+
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        let mut values = predictors(latents, self.model.loadings.as_ref(), self.intercepts())?;
+        if let CellLaw::Column(family) = self.family {
+            let cells = values.col_iter_mut().flat_map(|column| column.iter_mut());
+            cells.for_each(|x| *x = family.mean(*x));
+        }
+        Ok(values)
     }
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {

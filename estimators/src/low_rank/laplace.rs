@@ -17,7 +17,7 @@ use super::solver::{
 use super::units::SolverUnits;
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Size, Stop,
-    estimator, settings,
+    estimator, papers, settings,
 };
 
 settings! {
@@ -59,6 +59,7 @@ impl Method for Laplace {
     const NAME: &'static str = "laplace";
     const SUMMARY: &'static str = "least absolute error, which resists outlying cells";
     const ASSUMES: &'static str = "Additive Laplace noise. Not consistent even then: with few columns or a weak signal the subspace leans towards the coordinate axes.";
+    const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_weights()

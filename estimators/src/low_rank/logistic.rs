@@ -11,7 +11,7 @@ use super::solver::{Goal, StartPlan, solver_memory};
 use crate::families::Family;
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge,
-    Size, estimator, settings,
+    Size, estimator, papers, settings,
 };
 
 settings! {
@@ -47,6 +47,7 @@ impl Method for Logistic {
     const NAME: &'static str = "logistic";
     const SUMMARY: &'static str = "low-rank logits for binary data, by joint maximum likelihood";
     const ASSUMES: &'static str = "Independent binary cells whose logits have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
+    const CITATION: &'static str = papers::EXPONENTIAL_PCA;
 
     fn takes(&self) -> Accepts {
         Family::Bernoulli.accepts().with_weights()

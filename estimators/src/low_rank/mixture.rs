@@ -19,7 +19,7 @@ use super::solver::{
 use super::units::SolverUnits;
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Error, Interval, MOST_COMPONENTS, Method, NoiseMixture,
-    Observation, POSITIVE, Place, Result, Size, Stop, WarningKind, estimator, settings,
+    Observation, POSITIVE, Place, Result, Size, Stop, WarningKind, estimator, papers, settings,
 };
 use crate::numerics::lanes::Lanes;
 
@@ -84,6 +84,7 @@ impl Method for Mixture {
     const NAME: &'static str = "mixture";
     const SUMMARY: &'static str = "maximum likelihood under heavy-tailed, Gaussian-mixture noise";
     const ASSUMES: &'static str = "Additive i.i.d. noise from a mixture of Gaussians. Far more accurate than PCA under heavy tails, but not consistent with few columns or a weak signal.";
+    const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_weights()

@@ -11,6 +11,7 @@ use crate::interface::{
     Context, Data, Draws, Fit, FitTraits, NoiseMixture, Profile, Report, Result, Stored, Table,
     TableRows, on_all_cores, stored_parts,
 };
+use crate::subspace::predictors;
 
 /// A fitted [`Mixture`](crate::Mixture). Its loadings and scores are scaled as those of a [`LowRankFit`](crate::LowRankFit).
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,6 +103,11 @@ impl Fit for MixtureFit {
     fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         let mean = self.noise.mean();
         Ok(self.model.fitted(&self.solve(rows, context)?, |x| x + mean))
+    }
+
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        let centres: Vec<f64> = self.intercepts().iter().map(|b| b + self.noise.mean()).collect();
+        predictors(latents, self.model.loadings.as_ref(), &centres)
     }
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {

@@ -13,7 +13,7 @@ use super::sparse::{self, Form, Law, Search};
 use crate::families::Family;
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Guess, Method, Observation, Offset, POSITIVE, Result,
-    Ridge, Size, Sparse, estimator, settings,
+    Ridge, Size, Sparse, estimator, papers, settings,
 };
 
 settings! {
@@ -51,6 +51,7 @@ impl Method for Poisson {
     const NAME: &'static str = "poisson";
     const SUMMARY: &'static str = "low-rank log means for counts, by joint maximum likelihood";
     const ASSUMES: &'static str = "Independent Poisson counts whose log means have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
+    const CITATION: &'static str = papers::EXPONENTIAL_PCA;
 
     fn takes(&self) -> Accepts {
         Family::Poisson.accepts().with_weights().with_sparse()

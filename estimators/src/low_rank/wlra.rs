@@ -21,7 +21,7 @@ use super::units::SolverUnits;
 use super::wlra_steps::{Filling, alternate, iterate};
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, Observation, POSITIVE, Result,
-    Ridge, Size, Sparse, choices, estimator, settings,
+    Ridge, Size, Sparse, choices, estimator, papers, settings,
 };
 
 choices! {
@@ -77,6 +77,7 @@ impl Method for Wlra {
     const NAME: &'static str = "wlra";
     const SUMMARY: &'static str = "least squares with cell weights and missing cells";
     const ASSUMES: &'static str = "Additive noise whose variance is inversely proportional to the weights, and cells missing regardless of their values. The objective has local minima.";
+    const CITATION: &'static str = papers::WEIGHTED_LOW_RANK;
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_weights().with_sparse()

@@ -5,12 +5,13 @@ use rand::rngs::ChaCha8Rng;
 
 use super::columns::Column;
 use super::fit::{MarginalFit, RotateOn};
-use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent, Rule};
+use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
+use super::rule::Rule;
 use super::{scoring, standard_errors, tables, warnings};
 use crate::families::{Family, MarginalFamily};
 use crate::interface::{
-    Context, Curve, Data, Draws, Estimate, Fit, FitTraits, Profile, Report, Result, RotationScale,
-    Stored, Table, Turn, Warning, on_all_cores, stored_parts,
+    Context, Curve, Data, Draws, Estimate, Fit, FitTraits, Offers, Profile, Report, Result,
+    RotationScale, Stored, Table, Turn, Warning, on_all_cores, stored_parts,
 };
 use crate::numerics::linalg;
 
@@ -41,6 +42,14 @@ impl Fit for MarginalFit {
     /// The posterior mean of each cell's expected value.
     fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         scoring::cell_means(self, rows, context)
+    }
+
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        scoring::means_at(self, latents)
+    }
+
+    fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
+        scoring::log_likelihood(self, rows, context)
     }
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
@@ -129,6 +138,8 @@ impl Fit for MarginalFit {
 }
 
 impl Stored for MarginalFit {
+    const OFFERS: Offers = Offers::BOTH;
+
     fn is_whole(&self) -> bool {
         let ((d, k), law) = (self.slopes.shape(), &self.law);
         let has_grid = k <= HIGHEST_GRID_RANK && law.nodes.shape() == (law.weights.len(), k);

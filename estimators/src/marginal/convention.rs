@@ -6,7 +6,8 @@ use super::adaptive::Shape;
 use super::coefficients::substitute;
 use super::columns::Columns;
 use super::independent::Density;
-use super::latent::{Grid, Latent, Quadrature, Rule};
+use super::latent::{Grid, Latent, Quadrature};
+use super::rule::Rule;
 use crate::interface::Result;
 use crate::numerics::linalg;
 

@@ -12,7 +12,8 @@ use super::coefficients::free_coefficients;
 use super::columns::Columns;
 use super::family_setting::Families;
 use super::fit::{MarginalFit, RotateOn};
-use super::latent::{Grid, HIGHEST_GRID_RANK, MarginalLatent, Rule};
+use super::latent::{Grid, HIGHEST_GRID_RANK, MarginalLatent};
+use super::rule::Rule;
 use super::solution::{ACCURACY, Aims, Solution};
 use super::standard_errors::MOST_PARAMETERS;
 use super::start::Start;
@@ -20,7 +21,7 @@ use super::{checks, convention, search, warnings};
 use crate::families::MarginalFamily;
 use crate::interface::{
     Accepts, COUNT, Context, Data, Guess, MOST_COMPONENTS, Method, Offset, POSITIVE, Place, Report,
-    Result, Size, WarningKind, estimator, settings,
+    Result, Size, WarningKind, estimator, papers, settings,
 };
 
 settings! {
@@ -73,6 +74,7 @@ impl Method for Marginal {
     const SUMMARY: &'static str = "marginal maximum likelihood for items, counts and measurements, with a normal or learned latent";
     const ASSUMES: &'static str = "Cells of the stated families, independent given the latent. With `latent=normal` it is consistent only if the latent is normal. \
         With `latent=learned` (ranks 1 to 3) or `independent` it converges for other latents too, as far as the columns identify the model: a few binary ones do not.";
+    const CITATION: &'static str = papers::MARGINAL_LIKELIHOOD;
 
     fn takes(&self) -> Accepts {
         self.family.accepts()
@@ -101,8 +103,7 @@ impl Method for Marginal {
         let start = Start::of(&columns, &patterns, rank, context)?;
         let (starts, unique): (Vec<Vec<f64>>, _) =
             ((0..self.starts).map(|index| start.point(index, context)).collect(), start.unique);
-        let (shape, rule) =
-            (Shape::of(latent, patterns.rows, rank), Rule::suited_to(&columns, latent, rank));
+        let (shape, rule) = (Shape::of(latent, patterns.rows, rank), latent.rule(&columns, rank));
         for (column, unique) in columns.0.iter_mut().zip(unique) {
             if rule == Rule::Sobol && column.family == MarginalFamily::Gaussian {
                 column.floor = column.floor.max(RANDOM_FLOOR * unique);

@@ -14,7 +14,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::columns::Columns;
 use super::independent::Density;
-use super::patterns::Patterns;
+use super::rule::Rule;
 use crate::families::MarginalFamily;
 use crate::interface::{Error, ErrorKind, Result, choices};
 use crate::numerics::{linalg, stored};
@@ -36,38 +36,18 @@ choices! {
     }
 }
 
-choices! {
-    /// How a row's own nodes are made.
-    #[derive(Default)]
-    pub(crate) enum Rule {
-        /// Gauss-Hermite, of the lowest order that the next confirms.
-        #[default]
-        Hermite,
-        /// For Gaussian posteriors.
-        Exact,
-        Sobol,
-    }
-}
-
-impl Rule {
+impl MarginalLatent {
     /// Gauss-Hermite rules grow as the power k, and converge slowly on a posterior that is not smooth.
-    pub(crate) fn suited_to(columns: &Columns, latent: MarginalLatent, rank: usize) -> Self {
+    pub(super) fn rule(self, columns: &Columns, rank: usize) -> Rule {
         let is_smooth = !columns.iter().any(|column| column.is_robust());
-        match latent {
-            MarginalLatent::Normal if columns.single() == Some(MarginalFamily::Gaussian) => {
-                Self::Exact
-            }
-            MarginalLatent::Independent => Self::Sobol,
-            _ if columns.on_grid().is_some() && rank <= HIGHEST_GRID_RANK => Self::Hermite,
-            MarginalLatent::Normal if is_smooth && rank <= 2 => Self::Hermite,
-            _ if is_smooth && rank == 1 => Self::Hermite,
-            _ => Self::Sobol,
+        match self {
+            Self::Normal if columns.single() == Some(MarginalFamily::Gaussian) => Rule::Exact,
+            Self::Independent => Rule::Sobol,
+            _ if columns.on_grid().is_some() && rank <= HIGHEST_GRID_RANK => Rule::Hermite,
+            Self::Normal if is_smooth && rank <= 2 => Rule::Hermite,
+            _ if is_smooth && rank == 1 => Rule::Hermite,
+            _ => Rule::Sobol,
         }
-    }
-
-    /// Fewer patterns that give the same likelihood under the models of this rule, if there are such.
-    pub(crate) fn fewer_patterns(self, patterns: &Patterns) -> Result<Option<Patterns>> {
-        if self == Self::Exact { patterns.with_same_moments() } else { Ok(None) }
     }
 }
 

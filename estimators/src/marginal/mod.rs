@@ -16,6 +16,7 @@ mod latent;
 mod laws;
 mod metric;
 mod patterns;
+mod rule;
 mod scoring;
 mod search;
 mod solution;

@@ -11,6 +11,7 @@ use super::latent::{Latent, MarginalLatent};
 use super::patterns::Patterns;
 use crate::interface::{Context, Data, Error, Offset, Result, Turn};
 use crate::numerics::linalg;
+use crate::subspace::predictors;
 
 /// The most nodes of a row's own rule, and the seed of random ones, once the model is fitted.
 pub(super) const SCORING_NODES: (usize, u64) = (40_000, 0);
@@ -125,4 +126,40 @@ pub(super) fn cell_means(
         }
     }
     Ok(means)
+}
+
+/// Each cell's expected value at these `latents`, for an exposure of 1.
+pub(super) fn means_at(fit: &MarginalFit, latents: &Data<'_>) -> Result<Mat<f64>> {
+    let mut means = predictors(latents, fit.slopes(), fit.intercepts())?;
+    for (j, (column, law)) in fit.columns().iter().zip(fit.laws()?).enumerate() {
+        let own = means.col_as_slice_mut(j);
+        own.iter_mut().for_each(|x| *x = (*x - column.centre) / column.scale);
+        law.means(own, &column.levels);
+        own.iter_mut().for_each(|mean| *mean = column.centre + column.scale * *mean);
+    }
+    Ok(means)
+}
+
+/// The marginal log-likelihood of `rows`.
+pub(super) fn log_likelihood(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<f64> {
+    let ((d, k), columns, coefficients) = (fit.slopes().shape(), fit.columns(), fit.coefficients());
+    let (patterns, Latent { bumps, axes, rule, .. }) = (&patterns(fit, rows)?, &fit.law);
+    // The first release stored a learned latent as weights on a grid alone.
+    let is_only_weights =
+        fit.latent != MarginalLatent::Normal && bumps.is_none() && axes.is_empty();
+    let mean = match columns.on_grid().filter(|_| is_only_weights) {
+        Some(family) => {
+            let by_column = MatRef::from_column_major_slice(&coefficients, k + 1, d);
+            let posterior = Posterior::new(family, by_column, fit.latent_distribution(), patterns);
+            let each = posterior.log_likelihoods(context);
+            patterns.mean(|p| each[p])
+        }
+        None => {
+            let model = integrand(fit, &columns, patterns, &coefficients)?;
+            let integral = Integral::new(&model, *rule, SCORING_NODES, context);
+            let log_mass: f64 = axes.iter().map(|axis| axis.tabulated().log_mass).sum();
+            integral.mean_log_likelihood(&model)? + columns.constant(patterns) - log_mass
+        }
+    };
+    Ok(patterns.rows as f64 * mean)
 }

@@ -6,7 +6,7 @@ use super::adaptive::{Problem, Shape};
 use super::coefficients::substitute;
 use super::grid;
 use super::independent::least_gaussian_axes;
-use super::latent::{Grid, HIGHEST_GRID_RANK, MarginalLatent, Rule};
+use super::latent::{Grid, HIGHEST_GRID_RANK, MarginalLatent};
 use super::solution::{Aims, ROUGH_ACCURACY, Solution};
 use crate::interface::Result;
 
@@ -24,7 +24,7 @@ pub(super) fn optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<(Solutio
     let aims = Aims { tolerance: LEARNED_SLACK * aims.tolerance, ..aims };
     let normal = Problem {
         shape: Shape::Normal,
-        rule: Rule::suited_to(columns, MarginalLatent::Normal, rank),
+        rule: MarginalLatent::Normal.rule(columns, rank),
         aims: Aims { accuracy: ROUGH_ACCURACY, ..aims },
         ..*problem
     };

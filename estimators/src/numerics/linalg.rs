@@ -206,6 +206,12 @@ fn factor_qr(matrix: MatMut<'_, f64>) -> Mat<f64> {
     factors
 }
 
+/// log |det `square`|
+pub(crate) fn log_absolute_determinant(square: Mat<f64>) -> f64 {
+    let triangle = qr_triangle(square);
+    (0..triangle.nrows()).map(|j| triangle[(j, j)].abs().ln()).sum()
+}
+
 /// The triangle R of the QR factorisation of a tall matrix.
 pub(crate) fn qr_triangle(mut matrix: Mat<f64>) -> Mat<f64> {
     factor_qr(matrix.as_mut());
@@ -365,7 +371,19 @@ pub fn singular_values(matrix: MatRef<'_, f64>) -> Result<Vec<f64>> {
     Ok(thin_svd(matrix)?.values)
 }
 
+/// The lower triangular L with LLᵀ = `matrix`, if that is positive definite.
+#[doc(hidden)]
+pub fn lower_factor(matrix: Mat<f64>) -> Option<Mat<f64>> {
+    let Cholesky(packed) = Cholesky::new(matrix)?;
+    Some(Mat::from_fn(
+        packed.nrows(),
+        packed.ncols(),
+        |i, j| if j <= i { packed[(i, j)] } else { 0.0 },
+    ))
+}
+
 /// Whether the symmetric matrix with this lower triangle is positive definite.
+#[doc(hidden)]
 pub fn is_positive_definite(matrix: Mat<f64>) -> bool {
     Cholesky::new(matrix).is_some()
 }

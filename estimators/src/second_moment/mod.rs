@@ -3,6 +3,7 @@
 mod covariance;
 mod factor_model;
 mod identification;
+mod likelihood;
 mod off_diagonal;
 mod pca;
 mod sparse_spectrum;

@@ -10,14 +10,15 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::sparse_spectrum;
 use super::spectrum::Spectrum;
+use super::{likelihood, sparse_spectrum};
 use crate::interface::{
-    Accepts, Context, Data, Draws, Error, Fit, Fitted, Method, Observation, Place, Profile, Report,
-    Result, Stop, Stored, Table, TableRows, WarningKind, estimator, settings, stored_parts,
+    Accepts, Context, Data, Draws, Error, Fit, Fitted, Method, Observation, Offers, Place, Profile,
+    Report, Result, Stop, Stored, Table, TableRows, WarningKind, estimator, papers, settings,
+    stored_parts,
 };
 use crate::numerics::linalg;
-use crate::subspace::SubspaceFit;
+use crate::subspace::{SubspaceFit, predictors};
 
 settings! {
     /// Principal component analysis: the leading eigenvectors of the covariance.
@@ -51,6 +52,7 @@ impl Method for Pca {
     const NAME: &'static str = "pca";
     const SUMMARY: &'static str = "leading eigenvectors of the covariance";
     const ASSUMES: &'static str = "Additive noise of equal, finite variance in every column; consistent then, whatever its distribution.";
+    const CITATION: &'static str = papers::PEARSON;
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_covariance().with_sparse()
@@ -65,7 +67,7 @@ impl Method for Pca {
         let divisor =
             if data.is_covariance() { 1 } else { data.rows() - usize::from(self.intercept) };
         if rank > divisor && !data.is_covariance() {
-            return Err(too_few_directions(divisor, rank));
+            return Err(Error::too_few_directions(divisor, rank));
         }
         let (Spectrum { squares, vectors, residual }, mut report) =
             spectrum(data, &centre, rank, context)?;
@@ -73,7 +75,7 @@ impl Method for Pca {
         let rounding = rounding_level(data, squares[0]);
         let directions = squares[..rank].iter().filter(|&&square| square > rounding).count();
         if directions < rank {
-            return Err(too_few_directions(directions, rank));
+            return Err(Error::too_few_directions(directions, rank));
         }
 
         let kept: f64 = squares[..rank].iter().sum();
@@ -132,12 +134,6 @@ fn rounding_level(data: &Data<'_>, largest_square: f64) -> f64 {
     f64::EPSILON.powi(2) * ((n + d) * magnitude * magnitude + 16.0 * n.max(d) * largest_square)
 }
 
-fn too_few_directions(directions: usize, rank: usize) -> Error {
-    Error::rank(format!(
-        "the data varies in only {directions} direction(s), and rank {rank} was asked"
-    ))
-}
-
 /// A fitted [`Pca`]. Loadings are eigenvectors times standard deviations; scores are centred rows times the basis.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PcaFit {
@@ -162,6 +158,20 @@ impl PcaFit {
     pub fn intercepts(&self) -> &[f64] {
         self.subspace.intercepts()
     }
+
+    /// The loadings and the noise variance of probabilistic PCA.
+    fn with_equal_noise(&self) -> (Mat<f64>, f64) {
+        let (d, k) = self.subspace.basis.shape();
+        let left = self.total_variance - self.variances.iter().sum::<f64>();
+        let noise = (left / (d - k).max(1) as f64).max(0.0);
+        (self.loadings_above(noise), noise)
+    }
+
+    fn loadings_above(&self, noise: f64) -> Mat<f64> {
+        let lengths: Vec<f64> =
+            self.variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
+        linalg::scale_columns(self.subspace.basis.as_ref(), &lengths)
+    }
 }
 
 impl Fit for PcaFit {
@@ -185,6 +195,24 @@ impl Fit for PcaFit {
         self.subspace.fitted_with(rows, context)
     }
 
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        let SubspaceFit { basis, loadings, .. } = &self.subspace;
+        predictors(latents, if self.whiten { loadings } else { basis }.as_ref(), self.intercepts())
+    }
+
+    /// That of probabilistic PCA.
+    fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
+        let (d, k) = self.subspace.basis.shape();
+        // At full rank any noise up to the least variance gives the same covariance.
+        let noise = if k == d { self.variances[k - 1] } else { self.with_equal_noise().1 };
+        if noise <= f64::EPSILON * d as f64 * self.total_variance {
+            return Err(Error::data("the components leave no noise, so rows have no likelihood"));
+        }
+        let loadings = self.loadings_above(noise);
+        let model = (loadings.as_ref(), &vec![noise; d][..], self.intercepts());
+        likelihood::of_factors(rows, model, context)
+    }
+
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         let each = |of: &dyn Fn(f64) -> f64| {
             self.variances.iter().map(|&variance| of(variance)).collect::<Vec<f64>>()
@@ -202,16 +230,8 @@ impl Fit for PcaFit {
 
     /// As probabilistic PCA: every column's noise has the mean of the other eigenvalues.
     fn draw(&self, rows: usize, _: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
-        let (d, k) = self.subspace.basis.shape();
-        let noise = ((self.total_variance - self.variances.iter().sum::<f64>())
-            / (d - k).max(1) as f64)
-            .max(0.0);
-        let lengths: Vec<f64> =
-            self.variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
-        let (latents, loadings) = (
-            linalg::random_normal(rows, k, rng),
-            linalg::scale_columns(self.subspace.basis.as_ref(), &lengths),
-        );
+        let (loadings, noise) = self.with_equal_noise();
+        let latents = linalg::random_normal(rows, loadings.ncols(), rng);
         Ok(Draws::of(latents, loadings, None, |signal, j| {
             signal + self.intercepts()[j] + noise.sqrt() * rng.sample::<f64, _>(StandardNormal)
         }))
@@ -219,6 +239,8 @@ impl Fit for PcaFit {
 }
 
 impl Stored for PcaFit {
+    const OFFERS: Offers = Offers::BOTH;
+
     fn is_whole(&self) -> bool {
         self.subspace.is_whole()
             && self.basis().is_some_and(|basis| basis.ncols() == self.variances.len())

@@ -16,7 +16,7 @@ use super::off_diagonal::{OffDiagonal, Solution};
 use super::variance_ignoring_fit::VarianceIgnoringFit;
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Error, Method, POSITIVE, Place, Report, Result, Size,
-    WarningKind, estimator, settings,
+    WarningKind, estimator, papers, settings,
 };
 use crate::numerics::{eigenpairs, linalg};
 use crate::subspace::SubspaceFit;
@@ -68,6 +68,7 @@ impl Method for VarianceIgnoring {
     const SUMMARY: &'static str = "low-rank fit to the off-diagonal of the covariance (MINRES)";
     const ASSUMES: &'static str = "Columns that are independent and unbiased given the signal, with any variances; \
         consistent then, if the off-diagonal identifies the loadings.";
+    const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_covariance()

@@ -7,9 +7,10 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::factor_model::FactorModel;
+use super::likelihood;
 use crate::interface::{
-    Data, Draws, Fit, Place, Profile, Report, Result, Stored, Table, TableRows, Warning,
-    WarningKind, stored_parts,
+    Context, Data, Draws, Fit, Offers, Place, Profile, Report, Result, Stored, Table, TableRows,
+    Warning, WarningKind, stored_parts,
 };
 use crate::numerics::linalg;
 use crate::subspace::SubspaceFit;
@@ -101,6 +102,16 @@ impl Fit for VarianceIgnoringFit {
         Ok(fitted)
     }
 
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        self.subspace.decode(latents)
+    }
+
+    /// That of Gaussian latents and noise.
+    fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
+        let model = (self.subspace.loadings.as_ref(), self.noise_variances(), self.intercepts());
+        likelihood::of_factors(rows, model, context)
+    }
+
     fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
         if rows.missing_cells() == 0 {
             return Ok(Vec::new());
@@ -138,6 +149,8 @@ impl Fit for VarianceIgnoringFit {
 }
 
 impl Stored for VarianceIgnoringFit {
+    const OFFERS: Offers = Offers::BOTH;
+
     fn is_whole(&self) -> bool {
         self.subspace.is_whole() && self.noise_variances.len() == self.intercepts().len()
     }

@@ -91,6 +91,11 @@ impl Affine {
     }
 }
 
+/// The map whose output i is input `order[i].0` times the sign `order[i].1`.
+pub(super) fn ordering(order: &[(usize, f64)]) -> Affine {
+    Affine::from_fn(order.len(), order.len(), |i, j| if order[i].0 == j { order[i].1 } else { 0.0 })
+}
+
 /// A centre and a unit for each column. Kept apart from [`Affine`], since subtracting the centre
 /// first keeps the digits of data with a large offset.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -129,6 +134,20 @@ impl Scaling {
             }
         }
         scaled
+    }
+
+    /// Undoes [`apply`](Self::apply).
+    pub(super) fn undo(&self, mut scaled: Mat<f64>) -> Mat<f64> {
+        map_cells(&mut scaled, |j, value| value * self.units[j] + self.centres[j]);
+        scaled
+    }
+
+    /// [`apply`](Self::apply) as one map, for values whose offsets are not large.
+    pub(super) fn as_map(&self) -> Affine {
+        let factor = |j: usize| if self.units[j] == 0.0 { 0.0 } else { self.units[j].recip() };
+        let diagonal =
+            Mat::from_fn(self.columns(), self.columns(), |i, j| f64::from(i == j) * factor(j));
+        Affine::about(diagonal.as_ref(), &self.centres)
     }
 
     /// The factor and the offset that undo the scaling of column `j`.

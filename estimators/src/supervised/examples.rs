@@ -199,7 +199,7 @@ impl Examples {
         report: &mut Report,
         context: &Context,
     ) -> Result<()> {
-        report.guesses.clone_from(&self.guesses);
+        report.guesses.extend_from_slice(&self.guesses);
         if !self.coded.is_empty() {
             report.warn(
                 WarningKind::Input,
@@ -220,6 +220,33 @@ impl Examples {
         }
         Ok(())
     }
+}
+
+/// Refuses a `rank` above the number of directions in which the training `rows` vary.
+pub(super) fn require_directions(
+    rows: MatRef<'_, f64>,
+    rank: usize,
+    context: &Context,
+) -> Result<()> {
+    match directions(rows, rank, context)? {
+        found if found < rank => Err(Error::rank(format!(
+            "the {} training rows vary in only {found} direction(s), and rank {rank} was asked",
+            rows.nrows()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn warn_of_constant_columns(
+    training: MatRef<'_, f64>,
+    report: &mut Report,
+) -> Result<()> {
+    let constant = Data::new(training)?.constant_columns();
+    if !constant.is_empty() {
+        let detail = "the training rows never vary here, so nothing is learned from it";
+        report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
+    }
+    Ok(())
 }
 
 /// The number of directions in which the standardised columns vary, counted up to `most`.

@@ -80,6 +80,17 @@ impl Head {
         if self.classifies { Task::Classification } else { Task::Regression }
     }
 
+    /// The components in descending order of their weight in the standardised labels, each with the
+    /// sign that makes its largest weight positive.
+    pub(super) fn by_weight(&self, examples: &Examples) -> Result<Vec<(usize, f64)>> {
+        let (units, weights) = (examples.target_scaling(1.0)?.units, &self.map.weights);
+        let mut weights =
+            Mat::from_fn(units.len(), weights.ncols(), |i, j| weights[(i, j)] / units[i]);
+        let mut order: Vec<_> = linalg::fix_signs(&mut weights).into_iter().enumerate().collect();
+        order.sort_by(|a, b| weights.col(b.0).norm_l2().total_cmp(&weights.col(a.0).norm_l2()));
+        Ok(order)
+    }
+
     /// Means, or probabilities of class 1.
     pub(super) fn predict(&self, components: MatRef<'_, f64>) -> Mat<f64> {
         let mut predictions = self.map.apply(components);
@@ -102,6 +113,15 @@ impl Head {
                 .collect(),
         };
         totals.iter().map(|total| total / targets.nrows() as f64).collect()
+    }
+
+    /// The labels' mean negative log-likelihood, up to a constant.
+    pub(super) fn label_loss(&self, components: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> f64 {
+        let losses = self.losses(components, targets).into_iter();
+        match self.classifies {
+            true => losses.sum(),
+            false => losses.map(|squares| 0.5 * squares.max(f64::MIN_POSITIVE).ln()).sum(),
+        }
     }
 
     /// Whether it takes `width` components, and its softmaxes are among its tasks.

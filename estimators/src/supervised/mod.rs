@@ -6,7 +6,8 @@ mod erm;
 mod examples;
 mod head;
 mod ic_erm;
+mod perceptron;
 
-pub use erm::{Erm, ErmFit, ErmIca, ErmPca};
+pub use erm::{Erm, ErmFit, ErmIca, ErmPca, ErmSparse, ErmSupport};
 pub use examples::Task;
-pub use ic_erm::{IcErm, IcErmFit};
+pub use ic_erm::{EncoderLayer, IcErm, IcErmFit};

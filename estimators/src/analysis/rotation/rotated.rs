@@ -67,14 +67,21 @@ impl Rotated {
 
     /// Turns m × k coefficients on the original loadings into those on the rotated ones.
     pub fn scores(&self, scores: MatRef<'_, f64>) -> Result<Mat<f64>> {
-        let k = scores.ncols();
+        Ok(linalg::product(scores, self.turn_of(scores.ncols())?.as_ref()))
+    }
+
+    /// Undoes [`scores`](Self::scores).
+    pub fn unrotated_scores(&self, scores: MatRef<'_, f64>) -> Result<Mat<f64>> {
+        let back = linalg::inverse(self.turn_of(scores.ncols())?.as_ref())?;
+        Ok(linalg::product(scores, back.as_ref()))
+    }
+
+    fn turn_of(&self, k: usize) -> Result<Mat<f64>> {
         if self.turn.shape() != (k, k) {
             let rank = self.turn.nrows();
             return Err(Error::data(format!("a rotation of rank {rank} cannot turn {k} scores")));
         }
-        let turn =
-            Mat::from_fn(k, k, |a, b| self.turn[(a, b)] / self.spreads.get(a).unwrap_or(&1.0));
-        Ok(linalg::product(scores, turn.as_ref()))
+        Ok(Mat::from_fn(k, k, |a, b| self.turn[(a, b)] / self.spreads.get(a).unwrap_or(&1.0)))
     }
 }
 

@@ -8,8 +8,8 @@ use super::problem::Problem;
 use crate::families::MarginalFamily;
 use crate::interface::Result;
 use crate::marginal::coefficients::pair_moves;
-use crate::marginal::latent::Rule;
 use crate::marginal::metric::Metric;
+use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, Eigen};
 
 /// The most parameters for which the observed information is formed, and the scores' covariance.

@@ -8,8 +8,8 @@ use super::prior::Prior;
 use super::row::{Row, inner};
 use crate::families::MarginalFamily;
 use crate::interface::Result;
-use crate::marginal::latent::Rule;
 use crate::marginal::laws::{AtNodes, CellLaw};
+use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, Cholesky};
 
 /// Standard errors take about this many random nodes in all, and between these numbers for a row.

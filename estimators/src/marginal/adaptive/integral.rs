@@ -11,8 +11,8 @@ use super::rules::Ladder;
 use crate::families::MarginalFamily;
 use crate::interface::{Context, Result, Work, split};
 use crate::marginal::independent::Density;
-use crate::marginal::latent::Rule;
 use crate::marginal::patterns::{Patterns, mix};
+use crate::marginal::rule::Rule;
 use crate::numerics::linalg;
 
 /// A row's order is high enough when the next moves its log-likelihood by less than this.
@@ -319,24 +319,44 @@ impl<'a> Integral<'a> {
         })
     }
 
-    /// For each `chosen` pattern, the posterior means of the `functions`. They do not depend on the other patterns.
-    pub(crate) fn expectations(
+    /// `job` on the posterior of each `chosen` pattern, as a fitted model finds it, whatever the other patterns.
+    fn scored<T: Send>(
         mut self,
         model: &Integrand<'_>,
         chosen: &[usize],
-        functions: &Functions<'_>,
-    ) -> Result<Vec<Vec<f64>>> {
+        job: impl Fn(&Row) -> T + Sync,
+    ) -> Result<Vec<T>> {
         if self.ladder.rule == Rule::Sobol {
             (0..2).try_for_each(|_| self.adapt(model))?;
         }
-        let (width, level) = (model.width(), self.ladder.level_of(SCORING_NODES));
-        let coefficients =
-            MatRef::from_column_major_slice(model.coefficients, width, model.columns.len());
+        let level = self.ladder.level_of(SCORING_NODES);
         self.map(chosen, |row, p| {
             match self.ladder.rule {
                 Rule::Hermite => drop(self.confirm(row, model, p, ROW_ACCURACY)),
                 _ => self.fill_on(row, model, p, &self.place(model, p), (level, 0)),
             }
+            job(row)
+        })
+    }
+
+    /// The mean over the rows of their log-likelihoods under a fitted model.
+    pub(crate) fn mean_log_likelihood(self, model: &Integrand<'_>) -> Result<f64> {
+        let all = self.all();
+        let each = self.scored(model, &all, Row::unbiased_log_likelihood)?;
+        Ok(model.patterns.mean(|p| each[p]))
+    }
+
+    /// For each `chosen` pattern, the posterior means of the `functions`.
+    pub(crate) fn expectations(
+        self,
+        model: &Integrand<'_>,
+        chosen: &[usize],
+        functions: &Functions<'_>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let width = model.width();
+        let coefficients =
+            MatRef::from_column_major_slice(model.coefficients, width, model.columns.len());
+        self.scored(model, chosen, |row| {
             let values = functions(
                 row.columns(1, width - 1),
                 linalg::product(row.columns(0, width), coefficients),

@@ -8,8 +8,8 @@ use super::prior::Shape;
 use crate::interface::{Context, Error, Result};
 use crate::marginal::coefficients::{remove_rotations, wall};
 use crate::marginal::columns::Columns;
-use crate::marginal::latent::Rule;
 use crate::marginal::patterns::Patterns;
+use crate::marginal::rule::Rule;
 use crate::marginal::solution::Aims;
 
 /// What stays the same through a search.
@@ -120,7 +120,7 @@ mod tests {
             y.as_ref(),
             columns.iter().any(|column| column.takes_offsets()).then_some(&offsets),
         );
-        let (shape, rule) = (Shape::of(latent, 14, 2), Rule::suited_to(columns, latent, 2));
+        let (shape, rule) = (Shape::of(latent, 14, 2), latent.rule(columns, 2));
         let aims = Aims { tolerance: 1.0, accuracy: 1.0, max_iterations: 1, max_nodes: 40_000 };
         let problem = Problem { columns, patterns, context, rank: 2, shape, rule, aims };
         let mut point =

@@ -5,8 +5,8 @@ use pulp::Simd;
 
 use super::placement::{Integrand, Placement};
 use super::rules::Ladder;
-use crate::marginal::latent::Rule;
 use crate::marginal::laws::{AtNodes, MOST_FACTORS};
+use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, solve_small};
 use crate::numerics::reductions::{dot, largest};
 use crate::simd;

@@ -9,8 +9,9 @@ use std::sync::OnceLock;
 use pulp::Simd;
 
 use super::hermite::{Cubature, fifth_degree_rule, product_rule};
-use crate::marginal::latent::{Rule, sobol_points};
+use crate::marginal::latent::sobol_points;
 use crate::marginal::patterns::mix;
+use crate::marginal::rule::Rule;
 use crate::simd;
 
 /// Nodes on each axis. The lowest integrates a nearly Gaussian posterior, and the information in it, exactly.

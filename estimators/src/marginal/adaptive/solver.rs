@@ -5,8 +5,8 @@ use super::integral::{Gaps, Integral, ROW_ACCURACY};
 use super::prior::Shape;
 use super::problem::Problem;
 use crate::interface::{Result, Stop};
-use crate::marginal::latent::Rule;
 use crate::marginal::metric::Metric;
+use crate::marginal::rule::Rule;
 use crate::marginal::solution::{ACCURACY, Noise, ROUGH_ACCURACY, Solution};
 use crate::numerics::linalg;
 

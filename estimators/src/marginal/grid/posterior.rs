@@ -129,7 +129,7 @@ impl<'a> Posterior<'a> {
     }
 
     /// Each pattern's marginal log-likelihood.
-    pub(super) fn log_likelihoods(&self, context: &Context) -> Vec<f64> {
+    pub(crate) fn log_likelihoods(&self, context: &Context) -> Vec<f64> {
         let add =
             |all: &mut Vec<f64>, block: &PosteriorBlock<'_>| all.extend(block.log_likelihoods);
         self.fold(context, 64, Vec::new, add).concat()

@@ -10,6 +10,7 @@ use crate::marginal::metric::Metric;
 use crate::marginal::patterns::Patterns;
 use crate::marginal::solution::{Aims, LOOSEST, ROUGH_ACCURACY, Solution};
 use crate::numerics::minimise::{Limits, minimise};
+use crate::simd::scalar_dot;
 
 /// At ranks 1 to 3, the most nodes at which a shared grid is the quicker way.
 const GRID_NODES: [f64; 3] = [600.0, 8000.0, 30_000.0];
@@ -161,7 +162,7 @@ fn rotations(point: &[f64], width: usize, metric: &Metric) -> Vec<Vec<f64>> {
 
 fn remove_parts(vector: &mut [f64], orthonormal: &[Vec<f64>]) {
     for direction in orthonormal {
-        let part: f64 = vector.iter().zip(direction).map(|(x, y)| x * y).sum();
+        let part = scalar_dot(vector, direction);
         vector.iter_mut().zip(direction).for_each(|(x, y)| *x -= part * y);
     }
 }

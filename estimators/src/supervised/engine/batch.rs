@@ -73,6 +73,12 @@ impl Batch {
         MatMut::from_column_major_slice_mut(cells, self.stride, self.units).subrows_mut(0, rows)
     }
 
+    /// Takes on the rows of `source`, and the values of its first `units`.
+    pub(crate) fn copy_from(&mut self, source: &Self, units: usize) {
+        self.resize(source.rows);
+        (0..units).for_each(|unit| self.unit_mut(unit).0.copy_from_slice(source.unit(unit)));
+    }
+
     /// Fills the batch with the `chosen` rows.
     pub(crate) fn gather(&mut self, source: &RowMajor, chosen: &[usize]) {
         self.resize(chosen.len());

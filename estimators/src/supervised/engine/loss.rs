@@ -56,3 +56,27 @@ pub(crate) fn scale_with<S: Simd>(_: S, values: &mut [f32], factor: f32) {
         *value *= factor;
     }
 }
+
+/// Replaces `predictions` by the derivatives of `weight` times the labels' negative log-likelihood,
+/// summed over the rows. In regression each task's variance is its mean squared residual.
+pub(crate) fn likelihood(
+    predictions: &mut Batch,
+    targets: &Batch,
+    (tasks, classifies): (usize, bool),
+    weight: f32,
+) {
+    for task in 0..tasks {
+        let factor = if classifies {
+            cross_entropy(predictions, targets, task);
+            1.0
+        } else {
+            precision(squared_error(predictions, targets, task), predictions.rows())
+        };
+        scale(predictions.unit_mut(task).0, weight * factor);
+    }
+}
+
+/// One over the mean of so many `cells` with this sum of `squares`. The values are of order 1.
+pub(crate) fn precision(squares: f32, cells: usize) -> f32 {
+    1.0 / (squares / cells as f32).max(f32::EPSILON * f32::EPSILON)
+}

@@ -6,6 +6,7 @@
 
 pub(super) mod batch;
 pub(super) mod batch_norm;
+pub(super) mod dense;
 pub(super) mod elimination;
 pub(super) mod epochs;
 pub(super) mod linear;

@@ -78,3 +78,12 @@ pub(crate) fn advance_with<S: Simd>(_: S, parameters: &mut [f32], direction: &[f
         *parameter -= rate * step;
     }
 }
+
+/// The share of a cycle over which the rate rises.
+const WARM_UP: f64 = 0.1;
+
+/// The share of the peak rate after so many of a cycle's `steps` are `done`. It rises, then falls evenly to 0.
+pub(crate) fn cycle(done: usize, steps: f64) -> f64 {
+    let progress = (done as f64 + 0.5) / steps;
+    (progress / WARM_UP).min((1.0 - progress) / (1.0 - WARM_UP))
+}

@@ -73,7 +73,7 @@ impl<S: Simd> Register<S> {
         self.0.reduce_sum_f32s(self.1)
     }
 
-    /// eˣ for x ≤ 0, to a relative 1e-5, and never below e⁻⁴⁰.
+    /// eˣ for x up to 80, to a relative 1e-5, and never below e⁻⁴⁰.
     #[inline(always)]
     pub(crate) fn exp(self) -> Self {
         let simd = self.0;
@@ -164,8 +164,8 @@ mod tests {
 
     #[test]
     fn exp_and_ln_match_the_standard_library() {
-        let exponents: Vec<f32> = (0..1024_u16).map(|i| -f32::from(i) / 26.0).collect();
-        let arguments: Vec<f32> = exponents.iter().map(|x| (x + 20.0).exp()).collect();
+        let exponents: Vec<f32> = (0..1024_u16).map(|i| 20.0 - f32::from(i) / 18.0).collect();
+        let arguments: Vec<f32> = exponents.iter().map(|x| x.exp()).collect();
         simd::on_each_arch(|| {
             let (mut powers, mut logarithms) = (exponents.clone(), arguments.clone());
             exp_and_ln(&mut powers, &mut logarithms);

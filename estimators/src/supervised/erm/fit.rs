@@ -5,21 +5,23 @@ use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
 use super::training::Trained;
+use super::white::White;
 use crate::interface::{
-    Accepts, Context, Data, Fit, Report, Result, Stop, Stored, Table, stored_parts,
+    Accepts, Context, Data, Fit, FitTraits, Offers, Report, Result, Stop, Stored, Table,
+    stored_parts,
 };
-use crate::supervised::affine::Affine;
+use crate::supervised::affine::{Affine, ordering};
 use crate::supervised::examples::Task;
 use crate::supervised::head::{Head, mean};
 
-/// A fitted [`Erm`](super::Erm), [`ErmPca`](super::ErmPca) or [`ErmIca`](super::ErmIca).
+/// A fitted [`Erm`](super::Erm), or any of the estimators that turn its representation.
 ///
 /// [`Fit::transform`] gives the latents of new rows, and [`Fit::predict`] their labels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ErmFit {
     report: Report,
     encoder: Encoder,
-    /// PCA's or FastICA's map of the representation.
+    /// The second step's map of the encoder's output.
     unmixing: Option<Affine>,
     head: Head,
 }
@@ -29,10 +31,38 @@ impl ErmFit {
     pub(super) fn new(
         trained: &Trained,
         unmixing: Option<Affine>,
+        report: Report,
+        context: &Context,
+    ) -> Result<Self> {
+        let encoded = (trained.encoder.clone(), &trained.representation);
+        Self::with_head(trained, encoded, unmixing, report, context)
+    }
+
+    /// The fit whose latents are `unmixing` times the `white` values, at variance 1 and in
+    /// descending order of their weight in the labels.
+    pub(super) fn oblique(
+        trained: &Trained,
+        white: White,
+        unmixing: MatRef<'_, f64>,
+        report: Report,
+        context: &Context,
+    ) -> Result<Self> {
+        let standardised = Affine::about(unmixing, &vec![0.0; unmixing.ncols()])
+            .then_each(|latent| (unmixing.row(latent).norm_l2().recip(), 0.0));
+        let map = white.map.then(&standardised);
+        let head = Head::fit(&map.apply(white.encoded.as_ref()), &trained.examples, context)?.0;
+        let map = map.then(&ordering(&head.by_weight(&trained.examples)?));
+        Self::with_head(trained, (white.encoder, &white.encoded), Some(map), report, context)
+    }
+
+    fn with_head(
+        trained: &Trained,
+        (encoder, representation): (Encoder, &Mat<f64>),
+        unmixing: Option<Affine>,
         mut report: Report,
         context: &Context,
     ) -> Result<Self> {
-        let Trained { examples, representation, .. } = trained;
+        let examples = &trained.examples;
         let unmixed = unmixing.as_ref().map(|map| map.apply(representation.as_ref()));
         let (head, stop) = match &unmixed {
             Some(components) => Head::fit(components, examples, context)?,
@@ -46,7 +76,7 @@ impl ErmFit {
         let targets = examples.for_training(&examples.targets);
         report.objective = Some(mean(&head.losses(examples.for_training(components), targets)));
         head.record(components, examples, &mut report);
-        Ok(Self { report, encoder: trained.encoder.clone(), unmixing, head })
+        Ok(Self { report, encoder, unmixing, head })
     }
 
     /// Whether the targets were taken as regression or as classification.
@@ -81,16 +111,22 @@ impl Fit for ErmFit {
         Ok(self.head.predict(self.transform(rows)?.as_ref()))
     }
 
+    fn traits(&self) -> FitTraits {
+        FitTraits { classifies: self.head.classifies, ..FitTraits::default() }
+    }
+
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         Ok(vec![self.head.table()])
     }
 }
 
 impl Stored for ErmFit {
+    const OFFERS: Offers = Offers::NOTHING;
+
     fn is_whole(&self) -> bool {
-        let fits = |width: usize| {
-            self.unmixing.iter().all(|map| map.takes(width) && map.outputs() == width)
-                && self.head.takes(width)
+        let fits = |width: usize| match &self.unmixing {
+            Some(map) => map.takes(width) && self.head.takes(map.outputs()),
+            None => self.head.takes(width),
         };
         self.encoder.scaling.is_whole()
             && !self.encoder.layers.is_empty()

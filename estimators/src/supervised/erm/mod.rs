@@ -5,30 +5,32 @@
 //! latents and Γ invertible, an optimal representation is a linear function of z. If z's coordinates
 //! are also independent and not Gaussian, ICA of it recovers them up to order and scale.
 
+mod axes;
 mod encoder;
 mod fit;
 mod network;
 mod settings;
+mod sparse;
+mod support;
 #[cfg(test)]
 mod tests;
 mod training;
+mod white;
 
 pub use fit::ErmFit;
-pub use settings::{Erm, ErmIca, ErmPca};
+pub use settings::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport};
 
 use super::affine::Affine;
 use crate::ica::FastIca;
 use crate::interface::{
-    Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, estimator,
+    Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, estimator, papers,
 };
 use crate::second_moment::Pca;
+use training::STREAM;
 
 estimator!(Erm => ErmFit);
 estimator!(ErmPca => ErmFit);
 estimator!(ErmIca => ErmFit);
-
-/// In a study the three estimators share one trained network.
-const STREAM: Option<&str> = Some("erm");
 
 impl Method for Erm {
     type Fit = ErmFit;
@@ -36,6 +38,7 @@ impl Method for Erm {
     const NAME: &'static str = "erm";
     const SUMMARY: &'static str = "the last hidden layer of a network trained on the labels";
     const ASSUMES: &'static str = "Observations are an invertible function of the latents, and labels are linear or logistic in them. With as many tasks as latents it recovers them up to a linear map.";
+    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
     const SHARED_STREAM: Option<&'static str> = STREAM;
 
     fn takes(&self) -> Accepts {
@@ -58,6 +61,7 @@ impl Method for ErmPca {
     const NAME: &'static str = "erm-pca";
     const SUMMARY: &'static str = "erm, then the principal components of its representation";
     const ASSUMES: &'static str = "As erm. Decorrelating leaves a rotation free, so it too recovers the latents only up to a linear map.";
+    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
     const SHARED_STREAM: Option<&'static str> = STREAM;
 
     fn takes(&self) -> Accepts {
@@ -83,6 +87,7 @@ impl Method for ErmIca {
     const NAME: &'static str = "erm-ica";
     const SUMMARY: &'static str = "erm, then the independent components of its representation";
     const ASSUMES: &'static str = "As erm, with independent latents that are not Gaussian. With as many tasks as latents it recovers them up to order and scale.";
+    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
     const SHARED_STREAM: Option<&'static str> = STREAM;
 
     fn takes(&self) -> Accepts {

@@ -1,4 +1,4 @@
-//! The settings of the three ERM estimators.
+//! The settings of the ERM estimators.
 
 use crate::interface::{COUNT, POSITIVE, settings};
 use crate::supervised::examples::Task;
@@ -103,5 +103,43 @@ network_settings! {
         tolerance: f64 = 1e-8 => POSITIVE,
         /// The most iterations of one FastICA start. It stops sooner if it stalls.
         max_iterations as IterationLimit: usize = 2000 => 1..,
+    }
+}
+
+network_settings! {
+    /// The basis of [`Erm`]'s representation in which each task uses the fewest latents.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, ErmSparse, Fit, faer::{Mat, mat}, mcc};
+    /// let z = Mat::from_fn(350, 2, |i, a| (i % 5 + a * (i % 7)) as f64);
+    /// let head = mat![[1.0, 0.0, -2.0, 0.0, 3.0, 0.0, 1.0], [0.0, 1.0, 0.0, 2.0, 0.0, -1.0, 1.0]];
+    /// let (x, y) = (&z * mat![[1.0, 2.0], [1.0, -1.0]], &z * head);
+    /// let data = Data::new(x.as_ref())?.with_targets(y.as_ref())?;
+    /// let latents = ErmSparse::default().fit(&data, 2)?.transform(&data)?;
+    /// assert!(mcc(z.as_ref(), latents.as_ref())?.mcc > 0.99);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct ErmSparse {
+        /// Random starts of the search for the sparsest head.
+        starts: usize = 30 => COUNT,
+    }
+}
+
+network_settings! {
+    /// The basis of [`Erm`]'s representation in which the rows fill the smallest box.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, ErmSupport, Fit, faer::{Mat, mat}, mcc};
+    /// // Every other row lies on the box's diagonal, so the latents are correlated.
+    /// let z = Mat::from_fn(700, 2, |i, a| (i / 2 / [1, 1 + 6 * (i % 2)][a] % 7) as f64);
+    /// let (x, y) = (&z * mat![[1.0, 2.0], [1.0, -1.0]], &z * mat![[1.0, 0.5], [-1.0, 1.0]]);
+    /// let data = Data::new(x.as_ref())?.with_targets(y.as_ref())?;
+    /// let latents = ErmSupport::default().fit(&data, 2)?.transform(&data)?;
+    /// assert!(mcc(z.as_ref(), latents.as_ref())?.mcc > 0.99);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub struct ErmSupport {
+        /// Random starts of the search for the smallest box.
+        starts: usize = 3 => COUNT,
     }
 }

@@ -3,7 +3,9 @@
 use faer::Mat;
 
 use super::network::{Network, Workspace};
+use super::{axes, sparse, support};
 use crate::interface::Context;
+use crate::numerics::{linalg, minimise::gradient_error};
 use crate::simd;
 use crate::supervised::engine::batch::RowMajor;
 use crate::supervised::engine::optimiser::Sgd;
@@ -131,6 +133,22 @@ fn four_steps_match_pytorch() {
                     "{task} {name}: {found:?}"
                 );
             }
+        });
+    }
+}
+
+#[test]
+fn the_gradients_of_the_searches_for_axes_match_finite_differences() {
+    let normal = |rows, stream| linalg::random_normal(rows, 4, &mut Context::default().rng(stream));
+    let (rows, point) = (normal(N, 1), normal(4, 2));
+    let point: Vec<f64> = point.col_iter().flat_map(|axis| axis.iter()).copied().collect();
+    let contrasts: [(axes::Contrast, f64); 2] =
+        [(sparse::log_size, 0.15), (support::log_range, 5.0)];
+    for (contrast, level) in contrasts {
+        simd::on_each_arch(|| {
+            let error =
+                gradient_error(&point, &mut axes::objective(rows.as_ref(), contrast, level));
+            assert!(error < 1e-6, "{level}: {error}");
         });
     }
 }

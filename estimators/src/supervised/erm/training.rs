@@ -1,4 +1,4 @@
-//! Training the network by SGD, which is the step that the three ERM estimators share.
+//! Training the network by SGD, which is the step that the ERM estimators share.
 
 use std::sync::Arc;
 
@@ -12,8 +12,13 @@ use crate::supervised::affine::Scaling;
 use crate::supervised::engine::batch::{RowMajor, batches, capacity};
 use crate::supervised::engine::epochs::{Learner, train};
 use crate::supervised::engine::optimiser::Sgd;
-use crate::supervised::examples::{Examples, SPLIT_STREAM, directions};
+use crate::supervised::examples::{
+    Examples, SPLIT_STREAM, require_directions, warn_of_constant_columns,
+};
 use crate::supervised::head::Head;
+
+/// In a study these estimators share one trained network.
+pub(super) const STREAM: Option<&str> = Some("erm");
 
 /// The paper's epochs and first learning rate.
 const REGRESSION: (usize, f64) = (1000, 0.01);
@@ -75,13 +80,7 @@ impl Erm {
         }
         let examples = Examples::new(data, self.task, self.validation, context)?;
         let training_inputs = examples.for_training(&examples.inputs);
-        let found = directions(training_inputs, rank, context)?;
-        if found < rank {
-            return Err(Error::rank(format!(
-                "the {} training rows vary in only {found} direction(s), and rank {rank} was asked",
-                examples.training
-            )));
-        }
+        require_directions(training_inputs, rank, context)?;
         let (scaling, target_scaling) = if self.standardize {
             (Scaling::standardising(training_inputs, 1.0)?, self.target_scaling(&examples)?)
         } else {
@@ -112,11 +111,7 @@ impl Erm {
             let detail = format!("the loss overflowed at the rate {asked}, so {rate} was used");
             report.warn(WarningKind::Input, Place::Setting("learning_rate".to_owned()), detail);
         }
-        let constant = Data::new(training_inputs)?.constant_columns();
-        if !constant.is_empty() {
-            let detail = "the training rows never vary here, so nothing is learned from it";
-            report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
-        }
+        warn_of_constant_columns(training_inputs, &mut report)?;
         examples.warn_of_targets(rank, &mut report, context)?;
 
         let network = best.network;

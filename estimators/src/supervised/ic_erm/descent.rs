@@ -8,16 +8,13 @@ use crate::interface::{Error, Result};
 use crate::supervised::engine::batch::{RowMajor, batches, capacity};
 use crate::supervised::engine::epochs::{Learner, train};
 use crate::supervised::engine::loss::scale;
-use crate::supervised::engine::optimiser::{Adam, advance};
+use crate::supervised::engine::optimiser::{Adam, advance, cycle};
 use crate::supervised::engine::whitener::Whitener;
-
-/// The share of a stage over which the rate rises. It then falls evenly to 0.
-const WARM_UP: f64 = 0.1;
 
 /// Steps between updates of the white coordinates.
 const REFRESH: usize = 20;
 
-/// The layers of bends, counted from the last, that learn at the full rate.
+/// The layers, counted from the last, that learn at the full rate.
 const NEWEST: usize = 2;
 
 /// How one stage trains.
@@ -25,7 +22,7 @@ const NEWEST: usize = 2;
 pub(super) struct Stage {
     pub epochs: usize,
     pub batch_size: usize,
-    /// The peak rates of the affine layers and the head, of the bends, and of the densities.
+    /// The peak rates of the affine layers and the head, of the nonlinearities, and of the densities.
     pub rates: [f64; 3],
     /// The share of their rate at which all but the newest layers learn.
     pub older_share: f32,
@@ -59,13 +56,15 @@ impl Stage {
 
     /// Moves against the direction in `flow.gradient`, at `share` of the peak rates.
     fn step(&self, flow: &mut Flow, share: f64) {
-        let Flow { layers, head, bends, densities, parameters, gradient: direction, .. } = flow;
+        let Flow {
+            layers, head, nonlinearities, densities, parameters, gradient: direction, ..
+        } = flow;
         if self.fixed_head {
             direction[head.at.start..head.at.end - head.outputs].fill(0.0);
         }
-        for (layer, bends) in layers.iter().zip(bends.iter()).rev().skip(NEWEST) {
+        for (layer, next) in layers.iter().zip(nonlinearities.iter()).rev().skip(NEWEST) {
             scale(&mut direction[layer.at.clone()], self.older_share);
-            scale(&mut direction[bends.strengths.clone()], self.older_share);
+            scale(&mut direction[next.settling.clone()], self.older_share);
         }
         let groups = [0..head.at.end, head.at.end..densities.at.start, densities.at.clone()];
         for (group, rate) in groups.into_iter().zip(self.rates) {
@@ -103,11 +102,10 @@ impl Learner for Cycle<'_> {
         whiteners.iter_mut().for_each(|whitener| whitener.enter(&mut flow.gradient));
         adam.direct(&mut flow.gradient);
         whiteners.iter_mut().for_each(|whitener| whitener.leave(&mut flow.gradient));
-        let progress = (*done as f64 + 0.5) / *steps;
-        stage.step(flow, (progress / WARM_UP).min((1.0 - progress) / (1.0 - WARM_UP)));
+        stage.step(flow, cycle(*done, *steps));
         if *done % (REFRESH / 4) == 0 {
-            for (bends, whitener) in flow.bends.iter().zip(whiteners) {
-                bends.confine(&mut flow.parameters, &whitener.spreads, stage.widths);
+            for (layer, whitener) in flow.nonlinearities.iter().zip(whiteners) {
+                layer.confine(&mut flow.parameters, &whitener.spreads, stage.widths);
             }
         }
         *done += 1;

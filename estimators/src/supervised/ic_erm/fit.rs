@@ -4,11 +4,13 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::model::InvertibleModel;
+use super::nonlinearity::Nonlinearity;
+use super::reduction::Reduction;
 use crate::interface::{
-    Accepts, Data, Fit, Report, Result, Stored, Table, TableRows, stored_parts,
+    Accepts, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, stored_parts,
 };
 use crate::numerics::stored;
-use crate::supervised::affine::{Scaling, by_blocks, map_cells};
+use crate::supervised::affine::{Scaling, by_blocks};
 use crate::supervised::examples::Task;
 
 /// A fitted [`IcErm`](super::IcErm).
@@ -20,6 +22,8 @@ use crate::supervised::examples::Task;
 pub struct IcErmFit {
     pub(super) report: Report,
     pub(super) scaling: Scaling,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) reduction: Option<Reduction>,
     pub(super) model: InvertibleModel,
     #[serde(with = "stored")]
     pub(super) dependence: Mat<f64>,
@@ -31,12 +35,12 @@ impl IcErmFit {
         self.model.head.task()
     }
 
-    /// The number of layers of bends in the encoder.
+    /// The number of nonlinear layers in the encoder.
     pub fn depth(&self) -> usize {
         self.model.encoder.depth()
     }
 
-    /// The tasks × d weights of the latents in the predicted means or logits.
+    /// The tasks × k weights of the latents in the predicted means or logits.
     pub fn head_weights(&self) -> MatRef<'_, f64> {
         self.model.head.map.weights.as_ref()
     }
@@ -46,26 +50,29 @@ impl IcErmFit {
         &self.model.head.map.intercepts
     }
 
-    /// The d × d dependence between pairs of latents on the validation rows: 0 on average for
+    /// The k × k dependence between pairs of latents on the validation rows: 0 on average for
     /// independent ones, and 1 for equal ones.
     pub fn dependence(&self) -> MatRef<'_, f64> {
         self.dependence.as_ref()
     }
 
-    /// The m × d observations whose latents are the m × d `latents`. It undoes [`Fit::transform`].
+    /// The m × d observations whose latents are the m × k `latents`. With as many latents as columns
+    /// it undoes [`Fit::transform`]; with fewer it gives the rows without their noise.
     pub fn inverse_transform(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
-        self.check(latents)?;
+        Accepts::default().check_new_rows(latents, self.latents())?;
         let mut rows = self.model.encoder.decode(latents.values())?;
-        map_cells(&mut rows, |j, value| value * self.scaling.units[j] + self.scaling.centres[j]);
-        Ok(rows)
+        if let Some(reduction) = &self.reduction {
+            rows = reduction.decode(rows);
+        }
+        Ok(self.scaling.undo(rows))
     }
 
-    fn check(&self, rows: &Data<'_>) -> Result<()> {
-        Accepts::default().check_new_rows(rows, self.scaling.columns())
+    fn latents(&self) -> usize {
+        self.reduction.as_ref().map_or(self.scaling.columns(), Reduction::rank)
     }
 
     fn densities_table(&self) -> Table {
-        let marginals = (0..self.scaling.columns()).zip(self.model.densities.iter().cycle());
+        let marginals = (0..self.latents()).zip(self.model.densities.iter().cycle());
         let bumps: Vec<[f64; 4]> = marginals
             .flat_map(|(unit, density)| {
                 density.bumps().map(move |[w, m, s]| [(unit + 1) as f64, w, m, s])
@@ -82,19 +89,35 @@ impl Fit for IcErmFit {
     stored_parts!(;);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.check(rows)?;
-        let encode =
-            |block: MatRef<'_, f64>| self.model.encoder.encode(self.scaling.apply(block).as_ref());
-        Ok(by_blocks(rows.values(), rows.columns(), encode))
+        Accepts::default().check_new_rows(rows, self.scaling.columns())?;
+        Ok(by_blocks(rows.values(), self.latents(), |block| {
+            let mut values = self.scaling.apply(block);
+            if let Some(reduction) = &self.reduction {
+                values = reduction.encode(values.as_ref());
+            }
+            self.model.encoder.encode(values.as_ref())
+        }))
     }
 
     fn predict(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         Ok(self.model.head.predict(self.transform(rows)?.as_ref()))
     }
 
+    fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
+        self.inverse_transform(latents)
+    }
+
+    fn traits(&self) -> FitTraits {
+        let is_bends = |layer| matches!(layer, &Nonlinearity::Bends(_));
+        let has_general_encoder =
+            self.reduction.is_some() || !self.model.encoder.nonlinearities.iter().all(is_bends);
+        let classifies = self.model.head.classifies;
+        FitTraits { has_general_encoder, classifies, ..FitTraits::default() }
+    }
+
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         let (rows, headings) =
-            (TableRows::Numbered("component"), Table::components(self.scaling.columns()));
+            (TableRows::Numbered("component"), Table::components(self.latents()));
         let dependence = Table::of("dependence", rows, headings, self.dependence.clone());
         Ok(vec![self.model.head.table(), self.densities_table(), dependence])
     }
@@ -102,8 +125,9 @@ impl Fit for IcErmFit {
 
 impl Stored for IcErmFit {
     fn is_whole(&self) -> bool {
-        let (d, model) = (self.scaling.columns(), &self.model);
+        let (d, model) = (self.latents(), &self.model);
         self.scaling.is_whole()
+            && self.reduction.iter().all(|reduction| reduction.is_whole(self.scaling.columns()))
             && model.encoder.is_whole(d)
             && model.head.takes(d)
             && [1, d].contains(&model.densities.len())

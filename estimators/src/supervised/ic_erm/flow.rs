@@ -2,9 +2,9 @@
 
 use faer::Accum;
 
-use super::bend::Bends;
 use super::density::Densities;
 use super::model::{InvertibleEncoder, InvertibleModel};
+use super::nonlinearity::Trainable;
 use crate::supervised::engine::batch::Batch;
 use crate::supervised::engine::elimination::Elimination;
 use crate::supervised::engine::linear::{Linear, ParameterRanges};
@@ -15,7 +15,7 @@ use crate::supervised::head::Head;
 pub(super) struct Flow {
     pub layers: Vec<Linear>,
     pub head: Linear,
-    pub bends: Vec<Bends>,
+    pub nonlinearities: Vec<Trainable>,
     pub densities: Densities,
     classifies: bool,
     pub parameters: Vec<f32>,
@@ -38,7 +38,11 @@ impl Flow {
         let mut flow = Self {
             layers: encoder.layers.iter().map(|_| Linear::new(&mut ranges, d, d, true)).collect(),
             head: Linear::new(&mut ranges, d, tasks, true),
-            bends: encoder.bends.iter().map(|_| Bends::new(&mut ranges, d)).collect(),
+            nonlinearities: encoder
+                .nonlinearities
+                .iter()
+                .map(|shape| Trainable::new(&mut ranges, shape, (capacity, d)))
+                .collect(),
             densities: Densities::new(&mut ranges, d, densities.len()),
             classifies: head.classifies,
             parameters: vec![0.0; ranges.length],
@@ -52,8 +56,8 @@ impl Flow {
         for (layer, map) in flow.layers.iter().zip(&encoder.layers) {
             layer.write(map, &mut flow.parameters);
         }
-        for (layer, bends) in flow.bends.iter().zip(&encoder.bends) {
-            layer.write(bends, &mut flow.parameters);
+        for (layer, values) in flow.nonlinearities.iter().zip(&encoder.nonlinearities) {
+            layer.write(values, &mut flow.parameters);
         }
         flow.head.write(&head.map, &mut flow.parameters);
         flow.densities.write(densities, &mut flow.parameters);
@@ -63,7 +67,11 @@ impl Flow {
     pub(super) fn model(&self) -> InvertibleModel {
         let encoder = InvertibleEncoder {
             layers: self.layers.iter().map(|layer| layer.read(&self.parameters)).collect(),
-            bends: self.bends.iter().map(|bends| bends.read(&self.parameters)).collect(),
+            nonlinearities: self
+                .nonlinearities
+                .iter()
+                .map(|layer| layer.read(&self.parameters))
+                .collect(),
         };
         let head = Head::by_task(self.head.read(&self.parameters), self.classifies);
         InvertibleModel { encoder, densities: self.densities.read(&self.parameters), head }
@@ -73,8 +81,8 @@ impl Flow {
     pub(super) fn forward(&mut self) {
         for (level, layer) in self.layers.iter().enumerate() {
             layer.forward(&self.parameters, &self.inputs[level], &mut self.outputs[level]);
-            if let Some(bends) = self.bends.get(level) {
-                bends.forward(&self.parameters, &self.outputs[level], &mut self.inputs[level + 1]);
+            if let Some(next) = self.nonlinearities.get_mut(level) {
+                next.forward(&self.parameters, &self.outputs[level], &mut self.inputs[level + 1]);
             }
         }
     }
@@ -86,21 +94,15 @@ impl Flow {
 
     /// After [`forward`](Self::forward), writes the gradient of [`InvertibleModel::objective`].
     pub(super) fn backward(&mut self, label_weight: f32) {
-        let Self { layers, bends, parameters, gradient, inputs, outputs, predictions, .. } = self;
-        let (depth, rows) = (bends.len(), inputs[0].rows() as f32);
+        let Self {
+            layers, nonlinearities, parameters, gradient, inputs, outputs, predictions, ..
+        } = self;
+        let (depth, rows) = (nonlinearities.len(), inputs[0].rows() as f32);
         let components = &mut outputs[depth];
         if label_weight > 0.0 {
             self.head.forward(parameters, components, predictions);
-            for task in 0..self.head.outputs {
-                let factor = if self.classifies {
-                    loss::cross_entropy(predictions, &self.targets, task);
-                    1.0
-                } else {
-                    let squares = loss::squared_error(predictions, &self.targets, task);
-                    1.0 / (squares / rows).max(f32::EPSILON * f32::EPSILON)
-                };
-                loss::scale(predictions.unit_mut(task).0, label_weight * factor);
-            }
+            let labels = (self.head.outputs, self.classifies);
+            loss::likelihood(predictions, &self.targets, labels, label_weight);
             self.head.gradient(components, predictions, gradient);
         } else {
             gradient[self.head.at.clone()].fill(0.0);
@@ -120,7 +122,12 @@ impl Flow {
             }
             if let Some(below) = level.checked_sub(1) {
                 layer.backward(parameters, &outputs[level], Accum::Replace, &mut inputs[level]);
-                bends[below].backward(parameters, &inputs[level], &mut outputs[below], gradient);
+                nonlinearities[below].backward(
+                    parameters,
+                    &inputs[level],
+                    &mut outputs[below],
+                    gradient,
+                );
             }
         }
         loss::scale(gradient, rows.recip());

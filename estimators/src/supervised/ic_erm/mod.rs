@@ -10,34 +10,41 @@
 //! At the best qᵢ the bracket's mean is the components' total correlation plus a constant. With as
 //! many tasks as latents, an optimum recovers non-Gaussian latents up to order and scale if the
 //! encoder can express g⁻¹. With fewer, recovery also rests on the encoder's form.
+//!
+//! With more columns than latents, x is first reduced to a code with a value for each latent.
 
 mod bend;
+mod coupling;
 mod density;
 mod dependence;
 mod descent;
+mod diagnosis;
 mod fit;
 mod flow;
 mod model;
+mod nonlinearity;
+mod reduction;
+mod runs;
 mod search;
 mod settings;
 #[cfg(test)]
 mod tests;
 
 pub use fit::IcErmFit;
-pub use settings::IcErm;
+pub use settings::{EncoderLayer, IcErm};
 
-use faer::{Mat, MatRef};
+use faer::MatRef;
 
-use super::affine::{Affine, Scaling};
-use super::examples::{Examples, LEAST_VARIANCE};
-use super::head::{Head, mean};
+use super::affine::{Affine, Scaling, ordering};
+use super::examples::{Examples, LEAST_VARIANCE, warn_of_constant_columns};
+use super::head::Head;
 use crate::interface::{
-    Accepts, Context, Data, Error, Fit, Guess, Method, Place, Report, Result, Stop, WarningKind,
-    estimator,
+    Accepts, Context, Data, Error, Guess, Method, Place, Report, Result, Stop, WarningKind,
+    estimator, papers,
 };
 use crate::numerics::linalg;
 use model::{InvertibleModel, identity};
-use search::{DepthSearch, Found, quick_ica};
+use reduction::Reduction;
 
 estimator!(IcErm => IcErmFit);
 
@@ -45,17 +52,14 @@ estimator!(IcErm => IcErmFit);
 const ROWS_A_WEIGHT: usize = 5;
 const LEAST_VALIDATION_ROWS: usize = 5;
 
-/// A pair of latents is called dependent above this plus [`CHANCE`] over the number of validation rows.
-const DEPENDENT: f64 = 0.01;
-const CHANCE: f64 = 25.0;
-
 impl Method for IcErm {
     type Fit = IcErmFit;
 
     const NAME: &'static str = "ic-erm";
     const SUMMARY: &'static str =
         "an invertible encoder trained for the labels and for independence at once";
-    const ASSUMES: &'static str = "Independent, non-Gaussian latents, as many as columns, mixed by an invertible function that the encoder can undo; labels linear or logistic in them. With fewer tasks than latents, recovery rests on the encoder's form too.";
+    const ASSUMES: &'static str = "Independent, non-Gaussian latents, mixed by an invertible function that the encoder can undo, into as many columns or into more and noisy ones; labels linear or logistic in them. With fewer tasks than latents, recovery rests on the encoder's form too.";
+    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
@@ -70,20 +74,46 @@ impl Method for IcErm {
         self.check(&examples, rank)?;
         let scaling = Scaling::standardising(examples.for_training(&examples.inputs), 1.0)?;
         examples.inputs = scaling.apply(examples.inputs.as_ref());
-        require_full_rank(examples.for_training(&examples.inputs))?;
+        let mut reduced = None;
+        if rank < data.columns() {
+            let reduction = Reduction::fit(self, &examples, rank, context)?;
+            let code = reduction.encode(examples.inputs.as_ref());
+            reduced = Some((reduction, std::mem::replace(&mut examples.inputs, code)));
+        } else {
+            require_full_rank(examples.for_training(&examples.inputs))?;
+        }
 
-        let (found, agreeing) = self.search(&examples, context)?;
+        let (found, agreeing) = runs::best(self, &examples, context)?;
         let (model, head_stop) = match self.single_task {
             true => (summed(found.model)?, Stop::Exact),
             false => ordered(found.model, &examples, context)?,
         };
 
-        let stop = if found.cut_short { Stop::IterationLimit } else { Stop::Converged };
+        let stop = if found.still_growing || found.too_brief {
+            Stop::IterationLimit
+        } else {
+            Stop::Converged
+        };
         let mut report = Report::new(None, stop, found.epochs);
         report.add_step("the label head", head_stop);
         (report.starts, report.starts_agreeing) = (self.starts, agreeing);
+        if found.still_growing {
+            let detail = format!(
+                "the encoder was still gaining from more layers at `max_depth` = {}; raise it",
+                self.max_depth
+            );
+            report.warn(WarningKind::NotConverged, Place::Whole, detail);
+        }
+        if self.layer == EncoderLayer::Auto && found.layer != EncoderLayer::Bends {
+            report.guesses.push(Guess::new(
+                "layer",
+                found.layer,
+                "they fit the validation rows better than bends",
+            ));
+        }
         report.record("depth", model.encoder.depth() as f64);
-        let log_units: f64 = scaling.units.iter().map(|unit| unit.ln()).sum();
+        let log_units: f64 =
+            scaling.units.iter().filter(|_| reduced.is_none()).map(|unit| unit.ln()).sum();
         let objective = |rows, targets| {
             self.lambda * (model.objective(rows, targets, self.label_weight()) + log_units)
         };
@@ -96,29 +126,24 @@ impl Method for IcErm {
         let latents = model.encoder.encode(inputs.as_ref());
         model.head.record(&latents, &examples, &mut report);
         let dependence = dependence::pairwise(examples.for_validation(&latents))?;
-        diagnose(&mut report, &dependence, examples.validation_rows().len());
-        let linear = quick_ica(examples.for_training(&latents), context)?;
-        if linear
-            .report()
-            .warnings
-            .iter()
-            .any(|warning| warning.kind() == WarningKind::GaussianSources)
-        {
-            let detail = "two or more latents look Gaussian, so their rotation may be arbitrary";
-            report.warn(WarningKind::GaussianSources, Place::Whole, detail);
+        diagnosis::of_dependence(&mut report, &dependence, examples.validation_rows().len());
+        diagnosis::of_shapes(&mut report, examples.for_training(&latents), context)?;
+        if let Some((reduction, columns)) = &reduced {
+            let rows = examples.for_validation(columns);
+            diagnosis::of_reduction(&mut report, (reduction, &model.encoder), rows, context)?;
+            warn_of_constant_columns(examples.for_training(columns), &mut report)?;
         }
         examples.warn_of_targets(rank, &mut report, context)?;
-        Ok(IcErmFit { report, scaling, model, dependence })
+        let reduction = reduced.map(|(reduction, _)| reduction);
+        Ok(IcErmFit { report, scaling, reduction, model, dependence })
     }
 }
 
 impl IcErm {
     fn check(&self, examples: &Examples, rank: usize) -> Result<()> {
-        let (n, d) = examples.inputs.shape();
-        if rank != d {
-            return Err(Error::rank(format!(
-                "the encoder is invertible, so the rank is the number of columns, {d}; {rank} was asked"
-            )));
+        let n = examples.inputs.nrows();
+        if self.layer == EncoderLayer::Couplings && rank < 2 {
+            return Err(Error::setting("layer", "couplings need at least 2 latents"));
         }
         if self.single_task && examples.tasks() != 1 {
             let detail = format!("it takes one target, and there are {}", examples.tasks());
@@ -130,45 +155,15 @@ impl IcErm {
                 "it is defined by the labels, so `labels` must be true",
             ));
         }
-        let (training, needed) = (examples.training, ROWS_A_WEIGHT * (d + 1));
+        let (training, needed) = (examples.training, ROWS_A_WEIGHT * (rank + 1));
         if training < needed || n - training < LEAST_VALIDATION_ROWS {
             return Err(Error::data(format!(
-                "{n} rows are too few for {d} columns: training has {training} and needs {needed}, \
+                "{n} rows are too few for {rank} latents: training has {training} and needs {needed}, \
                  and validation has {} and needs {LEAST_VALIDATION_ROWS}",
                 n - training
             )));
         }
         Ok(())
-    }
-
-    /// The best of the runs, in the units of `examples`, and how many runs did as well.
-    fn search(&self, examples: &Examples, context: &Context) -> Result<(Found, usize)> {
-        let ica = quick_ica(examples.for_training(&examples.inputs), context)?;
-        let whitening = Affine::about(ica.unmixing(), ica.intercepts());
-        let target_scaling = examples.target_scaling(1.0)?;
-        let white = examples.with(
-            whitening.apply(examples.inputs.as_ref()),
-            target_scaling.apply(examples.targets.as_ref()),
-        );
-        let runs = context
-            .map(0..self.starts, |start| DepthSearch::new(self, &white, start, context).run());
-        let mut runs = runs.into_iter().collect::<Result<Vec<Found>>>()?;
-
-        let (mut chosen, mut agreeing) = (0, 1);
-        if self.starts > 1 {
-            let mut judge = DepthSearch::new(self, &white, self.starts, context);
-            let rows = judge.jittered(&runs[0].model.encoder)?;
-            let scores = runs.iter().map(|run| judge.score(&run.model, &rows));
-            let scores = scores.collect::<Result<Vec<f64>>>()?;
-            chosen = (0..self.starts).min_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
-            let level = scores[chosen] + self.tolerance * white.inputs.ncols() as f64;
-            agreeing = scores.iter().filter(|&&score| score <= level).count();
-        }
-        let mut found = runs.swap_remove(chosen);
-        let InvertibleModel { encoder, head, .. } = &mut found.model;
-        encoder.layers[0] = whitening.then(&encoder.layers[0]);
-        head.map = head.map.then_each(|task| target_scaling.undoing(task));
-        Ok((found, agreeing))
     }
 }
 
@@ -203,13 +198,10 @@ fn ordered(
     let stop;
     (model.head, stop) =
         Head::fit(&model.encoder.encode(examples.inputs.as_ref()), examples, context)?;
-    let (units, weights) = (examples.target_scaling(1.0)?.units, &model.head.map.weights);
-    let mut weights = Mat::from_fn(units.len(), weights.ncols(), |i, j| weights[(i, j)] / units[i]);
-    let (d, signs) = (weights.ncols(), linalg::fix_signs(&mut weights));
-    let mut order: Vec<usize> = (0..d).collect();
-    order.sort_by(|&a, &b| weights.col(b).norm_l2().total_cmp(&weights.col(a).norm_l2()));
-    model.densities = order.iter().map(|&j| model.densities[j].moved((signs[j], 0.0))).collect();
-    model.remix(&Affine::from_fn(d, d, |i, j| if order[i] == j { signs[j] } else { 0.0 }))?;
+    let order = model.head.by_weight(examples)?;
+    model.densities =
+        order.iter().map(|&(j, sign)| model.densities[j].moved((sign, 0.0))).collect();
+    model.remix(&ordering(&order))?;
     Ok((model, stop))
 }
 
@@ -226,29 +218,4 @@ fn summed(mut model: InvertibleModel) -> Result<InvertibleModel> {
     model.densities = model.densities.iter().map(|density| density.moved(line)).collect();
     model.head.map = Affine::from_fn(1, d, |_, j| f64::from(j < d));
     Ok(model)
-}
-
-/// Records the dependence that is left on `rows` validation rows, and warns if a pair has much.
-fn diagnose(report: &mut Report, dependence: &Mat<f64>, rows: usize) {
-    let pairs: Vec<(usize, usize)> =
-        (0..dependence.nrows()).flat_map(|b| (0..b).map(move |a| (a, b))).collect();
-    let Some(&(a, b)) = pairs.iter().max_by(|&&a, &&b| dependence[a].total_cmp(&dependence[b]))
-    else {
-        return;
-    };
-    report.record(
-        "dependence",
-        mean(&pairs.iter().map(|&pair| dependence[pair]).collect::<Vec<f64>>()),
-    );
-    report.record("largest_dependence", dependence[(a, b)]);
-    if dependence[(a, b)] > DEPENDENT + CHANCE / rows as f64 {
-        let detail = format!(
-            "latents {} and {} are still dependent on the validation rows ({:.3}), so the mixing is not \
-             undone; more `starts` or `epochs` may help, or the true latents may be dependent",
-            a + 1,
-            b + 1,
-            dependence[(a, b)]
-        );
-        report.warn(WarningKind::NotIdentified, Place::Whole, detail);
-    }
 }

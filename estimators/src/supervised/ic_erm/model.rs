@@ -3,48 +3,57 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::bend::{self, Bend};
 use super::density::Density;
+use super::nonlinearity::Nonlinearity;
 use crate::interface::Result;
 use crate::numerics::linalg;
 use crate::supervised::affine::{Affine, Scaling};
 use crate::supervised::head::Head;
 
-/// Φ: square affine layers, with a bend of every unit between each and the next.
+/// Φ: square affine layers, with a nonlinearity between each and the next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct InvertibleEncoder {
     pub layers: Vec<Affine>,
-    pub bends: Vec<Vec<Bend>>,
+    #[serde(rename = "bends")]
+    pub nonlinearities: Vec<Nonlinearity>,
 }
 
 impl InvertibleEncoder {
     pub(super) fn identity(d: usize) -> Self {
-        Self { layers: vec![identity(d)], bends: Vec::new() }
+        Self { layers: vec![identity(d)], nonlinearities: Vec::new() }
     }
 
     pub(super) fn depth(&self) -> usize {
-        self.bends.len()
+        self.nonlinearities.len()
     }
 
-    /// Adds a layer of bends and an affine layer after the last. Both start as the identity.
-    pub(super) fn deepen(&mut self, width: f64) {
-        let d = self.layers[0].inputs();
-        self.bends.push(vec![Bend { strength: 0.0, width }; d]);
-        self.layers.push(identity(d));
+    /// Adds `nonlinearity` after the last layer, and then an affine layer that starts as the identity.
+    pub(super) fn deepen(&mut self, nonlinearity: Nonlinearity) {
+        self.nonlinearities.push(nonlinearity);
+        self.layers.push(identity(self.layers[0].inputs()));
     }
 
-    /// Gives every unit that is bent standard deviation 1 on `rows`, without changing the function.
+    /// The same, with `nonlinearity` acting along the rows of the orthogonal matrix `turn`.
+    pub(super) fn deepen_along(&mut self, turn: MatRef<'_, f64>, nonlinearity: Nonlinearity) {
+        let origin = vec![0.0; turn.ncols()];
+        self.append(&Affine::about(turn, &origin));
+        self.deepen(nonlinearity);
+        self.append(&Affine::about(turn.transpose(), &origin));
+    }
+
+    /// Gives every unit with a lone bend standard deviation 1 on `rows`, without changing the function.
     pub(super) fn normalise(&mut self, rows: MatRef<'_, f64>) -> Result<()> {
         let mut scalings = Vec::new();
-        self.trace(rows, |_, values| scalings.push(Scaling::standardising(values.as_ref(), 1.0)));
+        self.trace(rows, |nonlinearity, values| {
+            scalings.push(Scaling::standardising(values.as_ref(), 1.0));
+            nonlinearity.apply(values);
+        });
         for (level, scaling) in scalings.into_iter().enumerate() {
+            let Nonlinearity::Bends(bends) = &mut self.nonlinearities[level] else { continue };
             let (spreads, next) = (scaling?.units, &mut self.layers[level + 1].weights);
             *next = linalg::scale_columns(Mat::as_ref(next), &spreads);
             self.layers[level] = self.layers[level].then_each(|unit| (spreads[unit].recip(), 0.0));
-            self.bends[level]
-                .iter_mut()
-                .zip(spreads)
-                .for_each(|(bend, spread)| bend.width /= spread);
+            bends.iter_mut().zip(spreads).for_each(|(bend, spread)| bend.width /= spread);
         }
         Ok(())
     }
@@ -55,39 +64,33 @@ impl InvertibleEncoder {
         self.layers[last] = self.layers[last].then(map);
     }
 
-    /// Calls `visit` with the input of each layer of bends, on the way to the components.
-    fn trace(&self, rows: MatRef<'_, f64>, mut visit: impl FnMut(&[Bend], &Mat<f64>)) -> Mat<f64> {
+    /// The components, with each nonlinearity left to `apply`.
+    fn trace(
+        &self,
+        rows: MatRef<'_, f64>,
+        mut apply: impl FnMut(&Nonlinearity, &mut Mat<f64>),
+    ) -> Mat<f64> {
         let mut values = self.layers[0].apply(rows);
-        for (bends, layer) in self.bends.iter().zip(&self.layers[1..]) {
-            visit(bends, &values);
-            bend::apply_all(bends, &mut values);
+        for (nonlinearity, layer) in self.nonlinearities.iter().zip(&self.layers[1..]) {
+            apply(nonlinearity, &mut values);
             values = layer.apply(values.as_ref());
         }
         values
     }
 
     pub(super) fn encode(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        self.trace(rows, |_, _| ())
+        self.trace(rows, Nonlinearity::apply)
     }
 
     /// The components, and the mean over the rows of log |det ∂Φ/∂x|.
     pub(super) fn encode_with_log_determinant(&self, rows: MatRef<'_, f64>) -> (Mat<f64>, f64) {
         let mut bent = 0.0;
-        let components = self.trace(rows, |bends, values| {
-            for (unit, bend) in bends.iter().enumerate() {
-                // No product of this many slopes leaves the range of an f64.
-                let product = |chunk: &[f64]| chunk.iter().map(|&h| bend.slope(h)).product::<f64>();
-                bent += values
-                    .col_as_slice(unit)
-                    .chunks(64)
-                    .map(|chunk| product(chunk).ln())
-                    .sum::<f64>();
-            }
+        let components = self.trace(rows, |nonlinearity, values| {
+            bent += nonlinearity.apply_with_log_determinant(values);
         });
         let mut total = bent / rows.nrows() as f64;
         for layer in &self.layers {
-            let triangle = linalg::qr_triangle(layer.weights.clone());
-            total += (0..triangle.nrows()).map(|j| triangle[(j, j)].abs().ln()).sum::<f64>();
+            total += linalg::log_absolute_determinant(layer.weights.clone());
         }
         (components, total)
     }
@@ -97,8 +100,8 @@ impl InvertibleEncoder {
         let mut values = components.to_owned();
         for (level, layer) in self.layers.iter().enumerate().rev() {
             values = inverse(layer)?.apply(values.as_ref());
-            if let Some(bends) = level.checked_sub(1).map(|below| &self.bends[below]) {
-                bend::undo_all(bends, &mut values);
+            if let Some(below) = level.checked_sub(1) {
+                self.nonlinearities[below].undo(&mut values);
             }
         }
         Ok(values)
@@ -107,10 +110,7 @@ impl InvertibleEncoder {
     pub(super) fn is_whole(&self, d: usize) -> bool {
         self.layers.len() == self.depth() + 1
             && self.layers.iter().all(|layer| layer.takes(d) && layer.outputs() == d)
-            && self
-                .bends
-                .iter()
-                .all(|bends| bends.len() == d && bends.iter().all(|b| b.is_invertible()))
+            && self.nonlinearities.iter().all(|nonlinearity| nonlinearity.is_whole(d))
     }
 }
 
@@ -162,11 +162,7 @@ impl InvertibleModel {
         let log_likelihood: f64 = marginals
             .map(|(unit, density)| density.log_likelihood(components.col_as_slice(unit)))
             .sum();
-        let losses = self.head.losses(components.as_ref(), targets).into_iter();
-        let task_loss: f64 = match self.head.classifies {
-            true => losses.sum(),
-            false => losses.map(|squares| 0.5 * squares.max(f64::MIN_POSITIVE).ln()).sum(),
-        };
+        let task_loss = self.head.label_loss(components.as_ref(), targets);
         label_weight * task_loss - log_likelihood / rows.nrows() as f64 - log_determinant
     }
 }

@@ -11,9 +11,11 @@ use rand_distr::StandardNormal;
 use super::density::{Density, Modality};
 use super::descent::{Stage, overflow};
 use super::model::{InvertibleEncoder, InvertibleModel, identity};
-use super::settings::IcErm;
+use super::nonlinearity::Nonlinearity;
+use super::settings::{EncoderLayer, IcErm};
 use crate::ica::{FastIca, FastIcaFit};
 use crate::interface::{Context, Data, ErrorKind, Result};
+use crate::numerics::linalg;
 use crate::supervised::affine::Affine;
 use crate::supervised::engine::batch::{RowMajor, batches};
 use crate::supervised::examples::{Examples, SPLIT_STREAM};
@@ -58,6 +60,17 @@ const DENSITY_RATE: f64 = 0.4;
 const WIDTHS: (f32, f32) = (0.01, 0.2);
 const FIRST_WIDTH: f32 = 1.0;
 
+/// Random turns that are tried for each curve or coupling, and the length of a trial as a share of a stage.
+/// On four couplings at d = 6 with one task, one turn gives an MCC of about 0.90 and six 0.94.
+const TRIALS: usize = 6;
+const TRIAL_SHARE: f64 = 0.4;
+
+/// Couplings begin with this many layers. One alone is a compromise between all of the mixing's, which later ones do not undo.
+const FIRST_COUPLINGS: usize = 3;
+
+/// The rates under curves and couplings, as shares of those under bends.
+const FLEXIBLE_SHARES: [f64; 3] = [0.8, 1.0 / 3.0, 0.4];
+
 /// Fewer steps than this in a stage cannot show that growth has nothing to gain.
 const LEAST_STEPS: usize = 100;
 
@@ -70,9 +83,16 @@ const SAMPLE_ROWS: usize = 2500;
 /// The result of a run.
 pub(super) struct Found {
     pub model: InvertibleModel,
+    pub layer: EncoderLayer,
     pub epochs: usize,
-    /// Whether more layers or more steps might still have gained.
-    pub cut_short: bool,
+    /// Whether the last layer allowed still gained.
+    pub still_growing: bool,
+    /// Whether the stages had too few steps to show what a layer gains.
+    pub too_brief: bool,
+    /// Whether some components ever looked discrete.
+    pub is_discrete: bool,
+    /// The validation objective after each stage of growth.
+    pub scores: Vec<f64>,
 }
 
 /// The state of a run on whitened inputs and standardised targets.
@@ -85,6 +105,7 @@ pub(super) struct DepthSearch<'a> {
     /// An ordinary stage.
     stage: Stage,
     epochs_done: usize,
+    scores: Vec<f64>,
     /// The number of components that looked discrete at the start of this stage.
     discrete: usize,
     /// The jittered rows from when a component first looked discrete. With new noise at each stage,
@@ -121,13 +142,16 @@ impl<'a> DepthSearch<'a> {
             rng,
             stage,
             epochs_done: 0,
+            scores: Vec::new(),
             discrete: 0,
             kept_rows: None,
         }
     }
 
-    pub(super) fn run(mut self) -> Result<Found> {
-        let (mut best, still_growing) = self.grow()?;
+    /// Grows an encoder of these layers. It gives up, with `None`, once it is behind the `rival`
+    /// scores of a growth of as many layers.
+    pub(super) fn run(mut self, layer: EncoderLayer, rival: &[f64]) -> Result<Option<Found>> {
+        let Some((mut best, still_growing)) = self.grow(layer, rival)? else { return Ok(None) };
 
         let [affine, bends, densities] = self.stage.rates;
         let polish = Stage {
@@ -148,14 +172,25 @@ impl<'a> DepthSearch<'a> {
         }
 
         let steps_each = batches(self.examples.training, self.stage.batch_size).len();
-        let cut_short = still_growing || self.stage.epochs.saturating_mul(steps_each) < LEAST_STEPS;
-        Ok(Found { model: best, epochs: self.epochs_done, cut_short })
+        Ok(Some(Found {
+            model: best,
+            layer,
+            epochs: self.epochs_done,
+            still_growing,
+            too_brief: self.stage.epochs.saturating_mul(steps_each) < LEAST_STEPS,
+            is_discrete: self.kept_rows.is_some(),
+            scores: self.scores,
+        }))
     }
 
     /// The model at the depth that the validation rows choose, and whether the last layer tried still gained.
-    fn grow(&mut self) -> Result<(InvertibleModel, bool)> {
+    fn grow(
+        &mut self,
+        layer: EncoderLayer,
+        rival: &[f64],
+    ) -> Result<Option<(InvertibleModel, bool)>> {
         let (settings, examples) = (self.settings, self.examples);
-        let d = examples.inputs.ncols();
+        let (d, deepest) = (examples.inputs.ncols(), settings.depth.unwrap_or(settings.max_depth));
         let (head, _only_a_start) =
             Head::fit_with(&examples.inputs, examples, Vec::new(), self.context)?;
         let mut best = InvertibleModel {
@@ -164,30 +199,93 @@ impl<'a> DepthSearch<'a> {
             head,
         };
         let (mut latest, mut idle) = (best.clone(), 0);
-        for depth in 1..=settings.depth.unwrap_or(settings.max_depth) {
+        while latest.encoder.depth() < deepest && idle < PATIENCE {
             let rows = self.restart(&mut latest)?;
-            let mut stage = self.stage;
-            if depth == 1 {
-                (stage.epochs, stage.widths.1) = (stage.epochs.saturating_mul(2), FIRST_WIDTH);
-            } else if depth > BROAD_STAGES && self.discrete > 0 {
-                stage.rates = stage.rates.map(|rate| DISCRETE_SHARE * rate);
+            latest = match layer {
+                EncoderLayer::Curves | EncoderLayer::Couplings => {
+                    self.with_best_try(latest, &rows, layer, deepest)?
+                }
+                _ => self.with_bends(latest, &rows)?,
+            };
+            if settings.depth.is_some() {
+                best = latest.clone();
+                continue;
             }
-            latest.encoder.deepen(if depth == 1 { 0.5 * FIRST_WIDTH } else { WIDTHS.1 }.into());
-            latest = self.train(latest, &rows, stage)?;
-
+            let (score, depth) = (self.score(&latest, &rows)?, latest.encoder.depth());
+            self.scores.push(score);
+            let is_behind = |&rival: &f64| self.scores.iter().all(|&own| own > rival);
+            if rival.iter().take(depth).any(is_behind) {
+                return Ok(None);
+            }
             let needed = settings.tolerance * d as f64 + DISCRETE_GAIN * self.discrete as f64;
-            if settings.depth.is_some()
-                || self.score(&latest, &rows)? < self.score(&best, &rows)? - needed
-            {
+            if score < self.score(&best, &rows)? - needed {
                 (best, idle) = (latest.clone(), 0);
             } else {
                 idle += 1;
-                if idle == PATIENCE {
-                    break;
-                }
             }
         }
-        Ok((best, idle == 0 && settings.depth.is_none()))
+        Ok(Some((best, idle == 0 && settings.depth.is_none())))
+    }
+
+    /// `model` with one more layer of bends, after a stage on `rows`.
+    fn with_bends(
+        &mut self,
+        mut model: InvertibleModel,
+        rows: &Mat<f64>,
+    ) -> Result<InvertibleModel> {
+        let (mut stage, depth) = (self.stage, model.encoder.depth() + 1);
+        if depth == 1 {
+            (stage.epochs, stage.widths.1) = (stage.epochs.saturating_mul(2), FIRST_WIDTH);
+        } else if depth > BROAD_STAGES && self.discrete > 0 {
+            stage.rates = stage.rates.map(|rate| DISCRETE_SHARE * rate);
+        }
+        let width = if depth == 1 { 0.5 * FIRST_WIDTH } else { WIDTHS.1 };
+        model.encoder.deepen(Nonlinearity::bends(rows.ncols(), width.into()));
+        self.train(model, rows, stage)
+    }
+
+    /// `model` with more curves or couplings, after a stage on `rows`.
+    ///
+    /// These layers seldom find the axes that they should act on, so several random turns get a
+    /// short trial each, and the stage goes on from the best.
+    fn with_best_try(
+        &mut self,
+        model: InvertibleModel,
+        rows: &Mat<f64>,
+        layer: EncoderLayer,
+        deepest: usize,
+    ) -> Result<InvertibleModel> {
+        let (d, is_first) = (rows.ncols(), model.encoder.depth() == 0);
+        let couples = layer == EncoderLayer::Couplings;
+        let stage = Stage {
+            epochs: self.stage.epochs.saturating_mul(1 + usize::from(is_first)),
+            rates: std::array::from_fn(|group| FLEXIBLE_SHARES[group] * self.stage.rates[group]),
+            older_share: 1.0,
+            ..self.stage
+        };
+        let trial = Stage { epochs: (TRIAL_SHARE * stage.epochs as f64).ceil() as usize, ..stage };
+        let added = if is_first && couples { FIRST_COUPLINGS.min(deepest) } else { 1 };
+        let mut best = (f64::INFINITY, model.clone());
+        for _ in 0..TRIALS {
+            let mut tried = model.clone();
+            for _ in 0..added {
+                let turn =
+                    linalg::orthonormalise(linalg::random_normal(d, d, &mut self.rng).as_ref());
+                tried.encoder.deepen_along(
+                    turn.as_ref(),
+                    match couples {
+                        true => Nonlinearity::coupling(d, &mut self.rng),
+                        false => Nonlinearity::curves(d),
+                    },
+                );
+            }
+            tried = self.train(tried, rows, trial)?;
+            let score = self.score(&tried, rows)?;
+            if score < best.0 {
+                best = (score, tried);
+            }
+        }
+        self.train(best.1, rows, stage)
     }
 
     /// Trains on with one weight for all components in the head, and one density for all.
@@ -278,7 +376,7 @@ impl<'a> DepthSearch<'a> {
         let limit = self.stage.epochs.saturating_mul(depth + 5);
         let mut checkpoint = |_| {
             self.epochs_done += 1;
-            self.context.checkpoint(self.epochs_done, limit)
+            self.context.checkpoint(self.epochs_done, limit.max(self.epochs_done))
         };
         stage.run(
             &model,

@@ -1,10 +1,24 @@
 //! The settings of IC-ERM.
 
-use crate::interface::{Interval, POSITIVE, settings};
+use crate::interface::{Interval, POSITIVE, choices, settings};
 use crate::supervised::examples::Task;
 
 /// No encoder is deeper than this.
 const DEEPEST: u32 = 64;
+
+choices! {
+    /// The nonlinearity between the affine layers of [`IcErm`]'s encoder.
+    pub enum EncoderLayer {
+        /// Whichever of the others gains most on the validation rows.
+        Auto,
+        /// One corner in each unit, as in a leaky ReLU.
+        Bends,
+        /// A smooth, rising curve in each unit.
+        Curves,
+        /// Half of the units shift and stretch the other half.
+        Couplings,
+    }
+}
 
 settings! {
     /// An invertible encoder trained to predict the targets from independent components.
@@ -31,9 +45,11 @@ settings! {
         labels: bool = true,
         /// The form for one task: the latents share one distribution, and their sum predicts the target.
         single_task: bool = false,
-        /// Layers of bends in the encoder. Unset, the validation objective chooses up to `max_depth`.
+        /// The encoder's nonlinearity: `bends`, `curves`, `couplings`, or `auto`, which lets the validation objective choose.
+        layer: EncoderLayer = EncoderLayer::Auto,
+        /// Nonlinear layers in the encoder. Unset, the validation objective chooses up to `max_depth`.
         depth: Option<usize> = None => ..=DEEPEST,
-        /// The most layers of bends that are tried when `depth` is unset.
+        /// The most nonlinear layers that are tried when `depth` is unset.
         max_depth: usize = 12 => 1..=DEEPEST,
         /// A deeper encoder is kept if it lowers the validation objective by λ times this for each latent; discrete latents ask more.
         tolerance: f64 = 0.004 => 0.0..,
@@ -47,6 +63,12 @@ settings! {
         batch_size: usize = 256 => 2..,
         /// The standard deviation of the noise on the standardised latents in training. Discrete latents need it.
         noise: f64 = 0.05 => 0.0..1.0,
+        /// With fewer latents than columns, the widths of the hidden layers on each side of the autoencoder's code.
+        autoencoder_widths: Vec<usize> = vec![96, 96] => 1..=2048,
+        /// Its random starts. The best two are trained on, and the validation rows choose between them.
+        autoencoder_starts: usize = 8 => 1..=1000,
+        /// Steps of 128 rows in a start. Unset, 5000, and from 10 to 300 epochs.
+        autoencoder_steps: Option<usize> = None => 1..=100_000_000,
         /// The share of the rows set aside to choose the depth and the start, and to measure dependence.
         validation: f64 = 0.2 => Interval::open(0.0, 1.0),
     }

@@ -4,15 +4,18 @@ use faer::Mat;
 use rand::RngExt;
 
 use super::bend::Bend;
+use super::coupling::Coupling;
 use super::density::{Density, Modality};
 use super::flow::Flow;
 use super::model::{InvertibleEncoder, InvertibleModel};
+use super::nonlinearity::Nonlinearity;
 use crate::interface::Context;
 use crate::numerics::linalg;
 use crate::simd;
 use crate::supervised::affine::Affine;
 use crate::supervised::engine::batch::RowMajor;
 use crate::supervised::head::Head;
+use crate::supervised::perceptron::{Activation, Perceptron};
 
 const D: usize = 3;
 
@@ -28,12 +31,26 @@ fn affine(outputs: usize, stream: u64) -> Affine {
     Affine::from_fn(outputs, D, |i, j| f64::from(i == j) + 0.3 * cells[(i, j)])
 }
 
+/// Two layers of bends, one of curves and a coupling.
 fn encoder() -> InvertibleEncoder {
     let mut rng = Context::default().rng(1);
-    let mut bend =
-        |_| Bend { strength: rng.random_range(-0.8..0.8), width: rng.random_range(0.2..1.0) };
-    let bends = (0..2).map(|_| (0..D).map(&mut bend).collect()).collect();
-    InvertibleEncoder { layers: (2..5).map(|stream| affine(D, stream)).collect(), bends }
+    let mut bends = |centre: f64| -> Vec<Bend> {
+        let bend = |_| Bend {
+            strength: rng.random_range(-0.8..0.8),
+            width: rng.random_range(0.2..1.0),
+            centre,
+        };
+        (0..D).map(bend).collect()
+    };
+    let (first, second, curves) = (bends(0.0), bends(0.0), [-0.7, 0.2, 1.0].map(bends));
+    let conditioner = Perceptron::random(&[1, 5, 4], (Activation::Tanh, 1.0), &mut rng);
+    let nonlinearities = vec![
+        Nonlinearity::Bends(first),
+        Nonlinearity::Coupling(Coupling { conditioner }),
+        Nonlinearity::Curves(curves.into()),
+        Nonlinearity::Bends(second),
+    ];
+    InvertibleEncoder { layers: (10..15).map(|stream| affine(D, stream)).collect(), nonlinearities }
 }
 
 #[test]
@@ -59,7 +76,10 @@ fn the_inverse_undoes_the_encoder_and_normalising_leaves_it_alone() {
     let (mut encoder, rows) = (encoder(), 3.0 * normal(N, D, 6));
     let components = encoder.encode(rows.as_ref());
     encoder.normalise(rows.as_ref()).unwrap();
-    encoder.deepen(0.3);
+    encoder.deepen(Nonlinearity::bends(D, 0.3));
+    let turn = linalg::orthonormalise(normal(D, D, 7).as_ref());
+    encoder.deepen_along(turn.as_ref(), Nonlinearity::curves(D));
+    encoder.deepen_along(turn.as_ref(), Nonlinearity::coupling(D, &mut Context::default().rng(8)));
     simd::on_each_arch(|| {
         assert!((encoder.encode(rows.as_ref()) - &components).norm_max() < 1e-12);
         assert!((encoder.decode(components.as_ref()).unwrap() - &rows).norm_max() < 1e-10);

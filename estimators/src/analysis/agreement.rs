@@ -1,0 +1,92 @@
+//! Whether other seeds find the same latents: a sign of trust that needs no truth.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rand::RngExt;
+
+use super::rows::{RowSubset, for_one_of_many};
+use crate::compare::mcc;
+use crate::interface::{Context, Data, Error, ErrorKind, Estimator, Fit, Result, Stop};
+
+/// Latents are compared on at most this many rows.
+const MOST_COMPARED: usize = 5000;
+
+/// The stream that gives the refits their seeds; estimators use those from 0 for their starts.
+const STREAM: u64 = 1 << 41;
+
+/// How well a fit's latents correlate with those of refits under other seeds.
+///
+/// Low agreement shows that the latents are not identified. High agreement cannot show that they
+/// are right: where a method's assumption fails, every seed may find the same wrong ones.
+///
+/// ```
+/// # use latentkit_estimators::{Agreement, Context, Data, FastIca, faer::{Mat, mat}};
+/// let x = Mat::from_fn(350, 2, |i, a| (i % [5, 7][a]) as f64) * mat![[1.0, 2.0], [1.0, -1.0]];
+/// let (data, ica) = (Data::new(x.as_ref())?, FastIca::default());
+/// let fit = ica.fit(&data, 2)?;
+/// assert!(Agreement::of(&ica, &fit, &data, 3, &Context::default())?.mean() > 0.999);
+/// # Ok::<(), latentkit_estimators::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Agreement {
+    by_latent: Vec<f64>,
+    refits: usize,
+}
+
+impl Agreement {
+    /// Fits `data`, to which `estimator` gave `fit`, this many times more. The `refits` run in parallel.
+    pub fn of(
+        estimator: &dyn Estimator,
+        fit: &dyn Fit,
+        data: &Data<'_>,
+        refits: usize,
+        context: &Context,
+    ) -> Result<Self> {
+        if refits == 0 {
+            return Err(Error::new(ErrorKind::Setting, "agreement needs at least 1 refit"));
+        }
+        if fit.report().stop == Stop::Exact || data.is_covariance() {
+            return Err(Error::unsupported(
+                "this fit does not depend on the seed; the bootstrap shows how it depends on the rows",
+            ));
+        }
+        let n = data.rows();
+        let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
+        let scores = fit.transform_with(&RowSubset::of(data, &compared).data()?, context)?;
+        let scored = compared.iter().zip(scores.row_iter()).filter(|(_, row)| row.is_all_finite());
+        let rows = RowSubset::of(data, &scored.map(|(&i, _)| i).collect::<Vec<usize>>());
+        let (rows, rank) = (rows.data()?, scores.ncols());
+        let scores = fit.transform_with(&rows, context)?;
+
+        let (mut rng, done) = (context.rng(STREAM), AtomicUsize::new(0));
+        let matchings = context.map((0..refits).map(|_| rng.random::<u64>()), |seed| {
+            context.checkpoint(done.fetch_add(1, Ordering::Relaxed), refits)?;
+            let context = for_one_of_many(context).with_seed(seed);
+            let refit = estimator.fit_with(data, rank, &context)?;
+            mcc(scores.as_ref(), refit.transform_with(&rows, &context)?.as_ref())
+        });
+        let mut by_latent = vec![0.0; rank];
+        for matching in matchings {
+            for (latent, _, correlation) in matching?.pairs {
+                by_latent[latent] += correlation.abs();
+            }
+        }
+        by_latent.iter_mut().for_each(|total| *total /= refits as f64);
+        Ok(Self { by_latent, refits })
+    }
+
+    /// For each latent, its mean absolute correlation with its partner in a refit.
+    pub fn by_latent(&self) -> &[f64] {
+        &self.by_latent
+    }
+
+    /// The mean of those, from 0 to 1.
+    pub fn mean(&self) -> f64 {
+        self.by_latent.iter().sum::<f64>() / self.by_latent.len() as f64
+    }
+
+    /// The number of refits.
+    pub fn refits(&self) -> usize {
+        self.refits
+    }
+}

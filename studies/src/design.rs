@@ -118,6 +118,9 @@ pub struct Arm {
 /// What is done before and after an estimator's fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steps {
+    /// The rank that it is asked for, whatever the scenario's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
     /// How the rank is chosen first.
     pub select_rank: Option<RankRule>,
     /// The resamples behind its intervals.

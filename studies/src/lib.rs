@@ -29,9 +29,9 @@ mod study;
 
 pub use conclusion::Conclusion;
 pub use error::{StudyError, StudyErrorKind};
-#[doc(hidden)]
-pub use metrics::MetricInfo;
 pub use metrics::{Goal, Metric, Scored};
+#[doc(hidden)]
+pub use metrics::{MetricInfo, NULL_ENCODER};
 pub use models::{DataModel, Draw, Sample};
 pub use registry::Registry;
 #[doc(hidden)]

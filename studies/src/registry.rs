@@ -25,6 +25,7 @@ impl Default for Registry {
             Arc::new(models::low_rank::LowRank::default()),
             Arc::new(models::sources::Sources::default()),
             Arc::new(models::supervised::Supervised::default()),
+            Arc::new(models::sprites::Sprites::default()),
             Arc::new(models::saved::Saved::default()),
         ];
         let metrics = BUILT_IN.iter().map(|&metric| Arc::new(metric) as Arc<dyn Metric>).collect();

@@ -1,7 +1,7 @@
 //! Latents and labels, on rows that no estimator has seen.
 
 use latentkit_estimators::faer::MatRef;
-use latentkit_estimators::{Result, accuracy, latent_r2, mcc, r2};
+use latentkit_estimators::{Agreement, Result, accuracy, latent_r2, mcc, mcc_spearman, r2};
 
 use super::metric::{BuiltIn, Goal, Scored};
 
@@ -14,6 +14,38 @@ pub(super) static MCC: BuiltIn = BuiltIn {
     score: |scored| of_latents(scored, |truth, scores| Ok(mcc(truth, scores)?.mcc)),
     ..HELD_OUT
 };
+
+pub(super) static MCC_INDEPENDENT: BuiltIn = BuiltIn {
+    name: "mcc_independent",
+    label: "MCC on independent latents",
+    goal: Some(Goal::One),
+    score: |scored| {
+        let rows = scored.sample.independent()?;
+        let latents = rows.latents()?;
+        Some(scored.scores_of(rows).and_then(|scores| Ok(mcc(latents, scores.as_ref())?.mcc)))
+    },
+    ..HELD_OUT
+};
+
+pub(super) static MCC_SPEARMAN: BuiltIn = BuiltIn {
+    name: "mcc_spearman",
+    label: "MCC by ranks",
+    goal: Some(Goal::One),
+    score: |scored| of_latents(scored, |truth, scores| Ok(mcc_spearman(truth, scores)?.mcc)),
+    ..HELD_OUT
+};
+
+/// It sees no truth, and is here to be held against the metrics that do.
+pub(super) static AGREEMENT: BuiltIn = BuiltIn {
+    name: "agreement",
+    label: "agreement of refits",
+    score: |Scored { estimator, fit, data, context, .. }| {
+        Some(Agreement::of(*estimator, *fit, data, REFITS, context).map(|found| found.mean()))
+    },
+    ..BuiltIn::SHARE
+};
+
+const REFITS: usize = 2;
 
 pub(super) static LATENT_R2: BuiltIn = BuiltIn {
     name: "latent_r2",

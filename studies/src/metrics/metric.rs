@@ -3,9 +3,10 @@
 use std::cell::OnceCell;
 
 use latentkit_estimators::faer::{Mat, MatRef};
-use latentkit_estimators::{Context, Data, Estimate, Fit, Result};
+use latentkit_estimators::{Context, Data, Estimate, Estimator, Fit, Result};
 use serde::{Deserialize, Serialize};
 
+use super::null_encoder;
 use crate::models::Sample;
 
 /// The value that a metric should tend to. A metric that has one gets a verdict.
@@ -113,6 +114,7 @@ pub struct Scored<'a> {
     pub sample: &'a Sample,
     /// The fit.
     pub fit: &'a dyn Fit,
+    pub(crate) estimator: &'a dyn Estimator,
     pub(crate) data: &'a Data<'a>,
     pub(crate) true_rank: usize,
     pub(crate) best: Option<&'a Result<Reference>>,
@@ -121,25 +123,33 @@ pub struct Scored<'a> {
 }
 
 impl Scored<'_> {
-    fn held_out(&self) -> Option<Result<Data<'_>>> {
-        let rows = self.sample.held_out()?;
+    /// The estimator that made the fit, the data that it was given, and its seed.
+    #[doc(hidden)]
+    pub fn origin(&self) -> (&dyn Estimator, &Data<'_>, u64) {
+        (self.estimator, self.data, self.context.seed())
+    }
+
+    fn data_of<'r>(&self, rows: &'r Sample) -> Result<Data<'r>> {
         let offsets = rows.offsets().filter(|_| self.data.offsets().is_some());
-        Some(
-            Data::new(rows.values())
-                .and_then(|data| offsets.into_iter().try_fold(data, Data::with_offsets)),
-        )
+        offsets.into_iter().try_fold(Data::new(rows.values())?, Data::with_offsets)
+    }
+
+    pub(super) fn scores_of(&self, rows: &Sample) -> Result<Mat<f64>> {
+        null_encoder::scores(self.fit, rows)
+            .unwrap_or_else(|| self.fit.transform_with(&self.data_of(rows)?, self.context))
     }
 
     /// The fit's scores of the held-out rows, if there are any. They are computed once for all metrics.
     pub fn held_out_scores(&self) -> Option<Result<MatRef<'_, f64>>> {
-        let rows = self.held_out()?;
-        let scores = self.scores.get_or_init(|| self.fit.transform_with(&rows?, self.context));
+        let rows = self.sample.held_out()?;
+        let scores = self.scores.get_or_init(|| self.scores_of(rows));
         Some(scores.as_ref().map(Mat::as_ref).map_err(Clone::clone))
     }
 
     /// The fit's predicted labels of the held-out rows, if there are any.
     pub fn held_out_predictions(&self) -> Option<Result<Mat<f64>>> {
-        Some(self.held_out()?.and_then(|rows| self.fit.predict_with(&rows, self.context)))
+        let rows = self.data_of(self.sample.held_out()?);
+        Some(rows.and_then(|rows| self.fit.predict_with(&rows, self.context)))
     }
 
     /// The fit's named estimates.

@@ -4,6 +4,7 @@ mod held_out;
 mod info;
 mod loadings;
 mod metric;
+mod null_encoder;
 mod objective;
 mod rank;
 mod subspace;
@@ -13,6 +14,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use info::MetricInfo;
 pub(crate) use metric::{BuiltIn, Reference};
 pub use metric::{Goal, Metric, Scored};
+pub use null_encoder::NULL_ENCODER;
+pub(crate) use null_encoder::NullEncoder;
 
 /// The metrics that come with latentkit.
 pub(crate) static BUILT_IN: &[&BuiltIn] = &[
@@ -22,6 +25,9 @@ pub(crate) static BUILT_IN: &[&BuiltIn] = &[
     &loadings::AMARI_DISTANCE,
     &loadings::LOADING_CONGRUENCE,
     &held_out::MCC,
+    &held_out::MCC_INDEPENDENT,
+    &held_out::MCC_SPEARMAN,
+    &held_out::AGREEMENT,
     &held_out::LATENT_R2,
     &held_out::R2,
     &held_out::ACCURACY,

@@ -46,7 +46,7 @@ pub trait DataModel: Send + Sync {
     /// The name in study files.
     fn name(&self) -> &str;
 
-    /// The number of columns, d.
+    /// The number of columns, d. With 0, each data set shows its own columns and rank.
     fn columns(&self) -> usize;
 
     /// The number of latents, which is the rank that estimators are asked for.

@@ -3,6 +3,7 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use latentkit_estimators::choices;
+use latentkit_estimators::faer::Mat;
 use rand::rngs::{ChaCha8Rng, Xoshiro256PlusPlus};
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Cauchy, Distribution, Exp1, StandardNormal, StudentT};
@@ -86,6 +87,13 @@ impl Shape {
                 each(draws, || cauchy.sample(rng));
             }
         }
+    }
+
+    /// n × d independent values.
+    pub(crate) fn matrix(self, (n, d): (usize, usize), rng: &mut ChaCha8Rng) -> Mat<f64> {
+        let mut draws = Mat::zeros(n, d);
+        (0..d).for_each(|j| self.fill(draws.col_as_slice_mut(j), rng));
+        draws
     }
 
     pub(crate) fn variance(self) -> Option<f64> {

@@ -6,6 +6,7 @@ pub(crate) mod low_rank;
 mod sample;
 pub(crate) mod saved;
 pub(crate) mod sources;
+pub(crate) mod sprites;
 pub(crate) mod supervised;
 
 pub(crate) use data_model::TEST_ROWS;

@@ -1,5 +1,9 @@
 //! One simulated data set, with the truth that fits are scored against.
 
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
 use latentkit_estimators::Estimate;
 use latentkit_estimators::faer::{Mat, MatRef};
 
@@ -12,9 +16,12 @@ pub struct Sample {
     basis: Option<Mat<f64>>,
     latents: Option<Mat<f64>>,
     held_out: Option<Box<Sample>>,
+    independent: Option<Box<Sample>>,
+    image_width: Option<usize>,
     offsets: Option<Vec<f64>>,
     loadings: Option<Mat<f64>>,
     parameters: Vec<Estimate>,
+    own_truth: Option<Arc<AssertUnwindSafe<Box<dyn Any + Send + Sync>>>>,
 }
 
 impl Sample {
@@ -27,9 +34,12 @@ impl Sample {
             basis: None,
             latents: None,
             held_out: None,
+            independent: None,
+            image_width: None,
             offsets: None,
             loadings: None,
             parameters: Vec::new(),
+            own_truth: None,
         }
     }
 
@@ -63,6 +73,18 @@ impl Sample {
         Self { held_out: Some(Box::new(held_out)), ..self }
     }
 
+    /// Adds fresh rows whose latents have the same margins but are independent, for `mcc_independent`.
+    #[must_use]
+    pub fn with_independent(self, rows: Sample) -> Self {
+        Self { independent: Some(Box::new(rows)), ..self }
+    }
+
+    /// Says that each row is an image of this many pixels across, given line by line from the top.
+    #[must_use]
+    pub fn with_image_width(self, width: usize) -> Self {
+        Self { image_width: Some(width), ..self }
+    }
+
     /// Adds an offset for each row, for the estimators that take them.
     #[must_use]
     pub fn with_offsets(self, offsets: Vec<f64>) -> Self {
@@ -80,6 +102,17 @@ impl Sample {
     pub fn with_parameters(mut self, parameters: impl IntoIterator<Item = Estimate>) -> Self {
         self.parameters.extend(parameters);
         self
+    }
+
+    /// Adds a truth of any type, for a metric of your own.
+    #[must_use]
+    pub fn with_own_truth(self, truth: impl Any + Send + Sync) -> Self {
+        Self { own_truth: Some(Arc::new(AssertUnwindSafe(Box::new(truth)))), ..self }
+    }
+
+    /// That truth, if it has this type.
+    pub fn own_truth<T: Any>(&self) -> Option<&T> {
+        self.own_truth.as_ref()?.0.downcast_ref()
     }
 
     /// The rows' offsets.
@@ -134,5 +167,15 @@ impl Sample {
     /// The rows that no estimator is given.
     pub fn held_out(&self) -> Option<&Sample> {
         self.held_out.as_deref()
+    }
+
+    /// Further such rows, whose latents are independent.
+    pub fn independent(&self) -> Option<&Sample> {
+        self.independent.as_deref()
+    }
+
+    /// The pixels across, if each row is an image.
+    pub fn image_width(&self) -> Option<usize> {
+        self.image_width
     }
 }

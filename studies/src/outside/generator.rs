@@ -9,7 +9,7 @@ use super::program::{Parsed, Program, estimate, finite, finite_or_blank, matrix,
 use crate::models::{Draw, Sample, TEST_ROWS};
 
 /// The matrices that a data model may give.
-const MATRICES: [&str; 9] = [
+const MATRICES: [&str; 11] = [
     "values",
     "weights",
     "targets",
@@ -19,6 +19,8 @@ const MATRICES: [&str; 9] = [
     "held_out_values",
     "held_out_latents",
     "held_out_targets",
+    "independent_values",
+    "independent_latents",
 ];
 
 type Adder = fn(Sample, Mat<f64>) -> Sample;
@@ -65,7 +67,8 @@ fn parse(lines: &[(&str, &str)], n: usize) -> Parsed<(Sample, Option<usize>)> {
         }
     }
     let d = given.get("values").ok_or("it has no `values` line")?.ncols();
-    let held_out = given.get("held_out_values").map_or(0, Mat::nrows);
+    let [held_out, independent] =
+        ["held_out_values", "independent_values"].map(|key| given.get(key).map_or(0, Mat::nrows));
     let shapes = [
         (n, Some(d)),
         (n, Some(d)),
@@ -76,6 +79,8 @@ fn parse(lines: &[(&str, &str)], n: usize) -> Parsed<(Sample, Option<usize>)> {
         (held_out, Some(d)),
         (held_out, None),
         (held_out, None),
+        (independent, Some(d)),
+        (independent, None),
     ];
     for (key, (rows, columns)) in MATRICES.into_iter().zip(shapes) {
         if let Some(found) = given.get(key).filter(|found| {
@@ -107,6 +112,7 @@ fn parse(lines: &[(&str, &str)], n: usize) -> Parsed<(Sample, Option<usize>)> {
         Some(sample)
     };
     let sample = rows("").ok_or("it has no `values` line")?.with_parameters(parameters);
+    let sample = rows("independent_").into_iter().fold(sample, Sample::with_independent);
     Ok((rows("held_out_").into_iter().fold(sample, Sample::with_held_out), rank))
 }
 

@@ -14,7 +14,7 @@ use crate::hash::StableHash;
 use crate::models::Sample;
 use crate::results::{Outcome, Outcomes, Status};
 use crate::seeds::Streams;
-use crate::spec::{Resolved, Source};
+use crate::spec::{Part, Resolved, Source};
 
 /// The data sets tried before a data model that gives none is refused.
 const ATTEMPTS: usize = 3;
@@ -31,13 +31,13 @@ fn digest(sample: &Sample) -> u64 {
         .finish()
 }
 
-/// `study`, with the shapes of its outside data models, the idle ones among their swept parameters, and its limits.
+/// `study`, with the shapes that its data models show, the idle ones among their swept parameters, and its limits.
 pub(super) fn probed(study: &Resolved, cancel: &Arc<AtomicBool>) -> Result<Resolved> {
     let (mut probed, mut replicator) = (study.clone(), Replicator::new(study, cancel.clone()));
     let mut digests = Vec::new();
     for (cell, parts) in probed.design.cells.iter_mut().zip(&mut probed.parts) {
         for (&size, source) in parts.sources.iter_mut().filter(|(size, source)| {
-            source.model.linked().is_none() && (**size == 0 || cell.sizes.contains(size))
+            source.shape.0 == 0 && (**size == 0 || cell.sizes.contains(size))
         }) {
             source.shape = shape(
                 &mut replicator,
@@ -70,7 +70,9 @@ pub(super) fn probed(study: &Resolved, cancel: &Arc<AtomicBool>) -> Result<Resol
                 [name] if *name == "dim" => model.proportional_limit(estimator, largest),
                 _ => None,
             };
-            arm.limit = guarded(|| Ok(limit().filter(|_| arm.steps.select_rank.is_none())))?
+            let has_true_rank = arm.steps.select_rank.is_none()
+                && arm.steps.rank.is_none_or(|rank| rank == model.rank());
+            arm.limit = guarded(|| Ok(limit().filter(|_| has_true_rank)))?
                 .ok()
                 .flatten()
                 .filter(|limit| limit.is_finite());
@@ -80,7 +82,7 @@ pub(super) fn probed(study: &Resolved, cancel: &Arc<AtomicBool>) -> Result<Resol
     Ok(probed)
 }
 
-/// The columns and rank of an outside data model, which must follow its seed.
+/// The columns and rank of a data model that does not state them, which must follow its seed.
 fn shape(
     replicator: &mut Replicator<'_>,
     source: &Source,
@@ -88,11 +90,10 @@ fn shape(
     sizes: &[usize],
 ) -> Result<(usize, usize)> {
     let refuse = |fault: &str| {
-        Err(StudyError::input(format!(
-            "the data model of `{}`, {}, {fault}",
-            cell.label(),
-            quoted(&cell.command.join(" "))
-        )))
+        let program =
+            source.model.command().map(|spec| format!(", {},", quoted(&spec.command.join(" "))));
+        let (label, program) = (cell.label(), program.unwrap_or_default());
+        Err(StudyError::input(format!("the data model of `{label}`{program} {fault}")))
     };
     let mut cause = String::new();
     for (attempt, &n) in sizes.iter().cycle().enumerate().take(ATTEMPTS) {
@@ -120,7 +121,10 @@ fn shape(
             _ => Ok((first.values().ncols(), rank)),
         };
     }
-    refuse(&format!("failed on each of the first {ATTEMPTS} data sets: {cause}"))
+    match source.model {
+        Part::Linked(_) => Ok((0, 0)),
+        _ => refuse(&format!("failed on each of the first {ATTEMPTS} data sets: {cause}")),
+    }
 }
 
 /// Marks a swept parameter as idle in the cells that differ in it alone and have the same `digests`.

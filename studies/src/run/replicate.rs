@@ -38,24 +38,25 @@ impl<'a> Replicator<'a> {
         source: &Source,
         draw: &Draw,
     ) -> Result<std::result::Result<(Sample, usize), String>> {
+        let lacking =
+            |remedy: &str| Error::new(ErrorKind::Data, format!("it shows no rank: {remedy}"));
         match &source.model {
-            Part::Linked(model) => guarded(|| Ok((model.sample(draw)?, model.rank()))),
+            Part::Linked(model) if model.columns() > 0 => {
+                guarded(|| Ok((model.sample(draw)?, model.rank())))
+            }
+            Part::Linked(model) => guarded(|| {
+                let sample = model.sample(draw)?;
+                let rank = sample.rank().or(Some(model.rank()).filter(|&rank| rank > 0));
+                Ok((sample, rank.ok_or_else(|| lacking("give a basis, loadings or latents"))?))
+            }),
             Part::Command(spec) => {
                 let program = self.programs.get("data model", spec)?;
-                let with_rank = |(sample, stated): (Sample, Option<usize>)| {
-                    let lacking = || {
-                        Error::new(
-                            ErrorKind::Data,
-                            "it shows no rank: give a basis, latents or a `rank` line, or the scenario a `rank`",
-                        )
-                    };
-                    let rank = stated
-                        .or(sample.rank())
-                        .or(spec.settings.value("rank"))
-                        .ok_or_else(lacking)?;
-                    Ok((sample, rank))
-                };
-                guarded(|| program.sample(draw).and_then(with_rank))
+                guarded(|| {
+                    let (sample, stated) = program.sample(draw)?;
+                    let rank = stated.or(sample.rank()).or(spec.settings.value("rank"));
+                    let remedy = "give a basis, latents or a `rank` line, or the scenario a `rank`";
+                    Ok((sample, rank.ok_or_else(|| lacking(remedy))?))
+                })
             }
         }
     }
@@ -104,7 +105,7 @@ impl<'a> Replicator<'a> {
             design,
             sample: &sample,
             data,
-            ranks: (true_rank, parts.rank(unit.n)),
+            ranks: (true_rank, parts.fit_rank.unwrap_or(true_rank.max(1))),
             streams,
             context,
             best: None,

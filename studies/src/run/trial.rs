@@ -73,7 +73,7 @@ impl<'a> Trial<'a> {
         let data = self.data_for(estimator)?;
         let held_out = || CrossValidation::default().ranks(estimator, &data, context);
         let rank = match arm.steps.select_rank {
-            None => self.ranks.1,
+            None => arm.steps.rank.unwrap_or(self.ranks.1),
             Some(RankRule::HeldOut) => held_out()?.recommended().rank,
             Some(RankRule::Parsimonious) => held_out()?.parsimonious().rank,
             Some(RankRule::Parallel) => ParallelAnalysis::new(&data, 40, context)?.rank(),
@@ -151,6 +151,7 @@ impl<'a> Trial<'a> {
         let scored = Scored {
             sample: self.sample,
             fit,
+            estimator,
             data,
             true_rank: self.ranks.0,
             best: self.best.as_ref(),

@@ -1,6 +1,7 @@
 //! Turns a study file's `[[estimator]]` into something that fits.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use latentkit_estimators::{Error, Estimator, Settings};
 
@@ -10,6 +11,7 @@ use super::resolver::{Resolver, Scenario, setting_named};
 use super::sweep::{self, Point};
 use crate::design::{Arm, Steps};
 use crate::error::Result;
+use crate::metrics::{NULL_ENCODER, NullEncoder};
 
 impl Resolver<'_> {
     /// The estimators of `scenario`, each at every point of its own sweep.
@@ -96,6 +98,10 @@ impl Resolver<'_> {
                 "`bootstrap` is from 19 to 100000 resamples",
             ));
         }
+        if entry.rank.is_some_and(|rank| rank == 0 || entry.select_rank.is_some()) {
+            let fault = "`rank` is a whole number from 1, and does not go with `select_rank`";
+            return Err(self.source.error(&[path, &["rank"]].concat(), fault));
+        }
         let (fitter, settings, fingerprint) = match &entry.command {
             Some(command) => {
                 let mut spec =
@@ -110,6 +116,10 @@ impl Resolver<'_> {
                     path,
                     "`timeout` and `accepts` belong to an estimator with a `command`",
                 ));
+            }
+            None if entry.name == NULL_ENCODER => {
+                settings.refuse_all().map_err(refused)?;
+                (Part::Linked(Arc::new(NullEncoder) as Arc<dyn Estimator>), settings, String::new())
             }
             None => {
                 let estimator =
@@ -133,7 +143,11 @@ impl Resolver<'_> {
             limit: None,
             point: point.iter().map(|(name, value)| (name.clone(), sweep::text(value))).collect(),
             swept: Vec::new(),
-            steps: Steps { select_rank: entry.select_rank, bootstrap: entry.bootstrap },
+            steps: Steps {
+                rank: entry.rank,
+                select_rank: entry.select_rank,
+                bootstrap: entry.bootstrap,
+            },
         };
         Ok((arm, fitter))
     }

@@ -87,6 +87,7 @@ pub(super) struct EstimatorEntry {
     #[serde(default)]
     pub accepts: Vec<Extra>,
     pub sweep: Option<serde_json::Value>,
+    pub rank: Option<usize>,
     pub select_rank: Option<RankRule>,
     pub bootstrap: Option<usize>,
 }

@@ -1,8 +1,11 @@
 //! The invertible network that turns latents into observations.
 
 use latentkit_estimators::faer::{Mat, MatRef};
-use latentkit_estimators::{Result, choices, linalg};
+use latentkit_estimators::{Data, Result, choices, linalg, standard_deviations};
+use rand::rngs::ChaCha8Rng;
 use rand::{Rng, RngExt};
+
+use crate::models::distributions::Shape;
 
 choices! {
     /// What stands between two mixing layers.
@@ -11,57 +14,105 @@ choices! {
         LeakyRelu,
         /// Each pair of coordinates turns by ln(1 + r²) radians, r being its length.
         Twist,
+        /// tanh(0.8 h)
+        Tanh,
+        /// 1 / (1 + exp(−1.5 h))
+        Sigmoid,
+        /// h + 0.2 h³
+        Cubic,
+        /// Of the halves a and b, b becomes b · exp(½ tanh(aS)) + tanh(aT), with S and T standard normal.
+        Coupling,
     }
 }
 
 const LEAKY_SLOPE: f64 = 0.2;
 
-/// Each layer is the best conditioned of this many random matrices.
+/// Each of the paper's layers is the best conditioned of this many random matrices.
 const POOL: usize = 2000;
 
-/// Square layers without intercepts, with an activation between each and the next.
-pub(super) struct Mixing {
-    layers: Vec<Mat<f64>>,
-    activation: Activation,
+/// Layers with an activation between each and the next. The first widens the latents to the columns.
+pub(super) struct Mixing(Vec<Step>);
+
+enum Step {
+    /// Outputs × inputs.
+    Linear(Mat<f64>),
+    /// Each column's mean and standard deviation.
+    Standardise(Vec<(f64, f64)>),
+    Each(fn(f64) -> f64),
+    Twist,
+    /// S and T.
+    Couple([Mat<f64>; 2]),
 }
 
 impl Mixing {
+    /// A mixing of latents like the `pilot` rows into these many `columns`.
     pub(super) fn draw(
-        dim: usize,
-        layers: usize,
+        pilot: MatRef<'_, f64>,
+        (columns, layers): (usize, usize),
         activation: Activation,
-        rng: &mut impl Rng,
+        rng: &mut ChaCha8Rng,
     ) -> Result<Self> {
-        let layers =
-            (0..layers).map(|_| best_conditioned(dim, POOL, rng)).collect::<Result<_>>()?;
-        Ok(Self { layers, activation })
+        let mut mixing = Self(Vec::new());
+        for level in 0..layers {
+            let shape = (columns, if level == 0 { pilot.ncols() } else { columns });
+            if level > 0 {
+                mixing.0.push(activation.step(columns, rng));
+            }
+            if activation.has_a_scale() {
+                mixing.0.push(Step::Standardise(moments(mixing.apply(pilot).as_ref())?));
+                let turn = Shape::Gaussian.matrix(shape, rng);
+                let widening = (shape.0 as f64 / shape.1 as f64).sqrt();
+                let turn = linalg::orthonormal_basis(turn.as_ref(), "a mixing layer")?;
+                mixing.0.push(Step::Linear(turn * widening));
+            } else {
+                mixing.0.push(Step::Linear(best_conditioned(shape, POOL, rng)?));
+            }
+        }
+        Ok(mixing)
     }
 
     /// The observations of n × d `latents`.
     pub(super) fn apply(&self, latents: MatRef<'_, f64>) -> Mat<f64> {
-        let mut values = latents.to_owned();
-        for (level, layer) in self.layers.iter().enumerate() {
-            if level > 0 {
-                self.activation.apply(&mut values);
-            }
-            values = linalg::product(values.as_ref(), layer.transpose());
-        }
-        values
+        self.0.iter().fold(latents.to_owned(), |values, step| step.apply(values))
     }
 }
 
+/// Each column's mean and standard deviation.
+pub(super) fn moments(values: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
+    let means = values.col_iter().map(|column| column.sum() / values.nrows() as f64);
+    Ok(means.zip(standard_deviations(&Data::new(values)?)?).collect())
+}
+
 impl Activation {
-    fn apply(self, values: &mut Mat<f64>) {
+    /// Whether it is made for standardised inputs, which orthogonal layers then give it.
+    fn has_a_scale(self) -> bool {
+        !matches!(self, Self::LeakyRelu | Self::Twist)
+    }
+
+    fn step(self, columns: usize, rng: &mut ChaCha8Rng) -> Step {
+        match self {
+            Self::LeakyRelu => Step::Each(|h| h.max(LEAKY_SLOPE * h)),
+            Self::Twist => Step::Twist,
+            Self::Tanh => Step::Each(|h| (0.8 * h).tanh()),
+            Self::Sigmoid => Step::Each(|h| 1.0 / (1.0 + (-1.5 * h).exp())),
+            Self::Cubic => Step::Each(|h| h + 0.2 * h.powi(3)),
+            Self::Coupling => {
+                let halves = (columns / 2, columns - columns / 2);
+                Step::Couple([(); 2].map(|()| Shape::Gaussian.matrix(halves, rng)))
+            }
+        }
+    }
+}
+
+impl Step {
+    fn apply(&self, mut values: Mat<f64>) -> Mat<f64> {
         let (n, d) = values.shape();
         match self {
-            Self::LeakyRelu => {
-                for j in 0..d {
-                    values
-                        .col_as_slice_mut(j)
-                        .iter_mut()
-                        .for_each(|h| *h = h.max(LEAKY_SLOPE * *h));
-                }
+            Self::Linear(layer) => linalg::product(values.as_ref(), layer.transpose()),
+            Self::Standardise(moments) => {
+                Mat::from_fn(n, d, |i, j| (values[(i, j)] - moments[j].0) / moments[j].1)
             }
+            Self::Each(function) => Mat::from_fn(n, d, |i, j| function(values[(i, j)])),
             Self::Twist => {
                 for (i, j) in (1..d).step_by(2).flat_map(|j| (0..n).map(move |i| (i, j))) {
                     let (a, b) = (values[(i, j - 1)], values[(i, j)]);
@@ -69,15 +120,25 @@ impl Activation {
                     values[(i, j - 1)] = cosine * a - sine * b;
                     values[(i, j)] = sine * a + cosine * b;
                 }
+                values
+            }
+            Self::Couple(weights) => {
+                let [s, t] = weights
+                    .each_ref()
+                    .map(|weights| linalg::product(values.subcols(0, d / 2), weights.as_ref()));
+                Mat::from_fn(n, d, |i, j| match j.checked_sub(d / 2) {
+                    Some(b) => values[(i, j)] * (0.5 * s[(i, b)].tanh()).exp() + t[(i, b)].tanh(),
+                    None => values[(i, j)],
+                })
             }
         }
     }
 }
 
 /// Entries uniform on (−1, 1), and then columns of unit length.
-fn random_layer(dim: usize, rng: &mut impl Rng) -> Mat<f64> {
-    let mut layer = Mat::from_fn(dim, dim, |_, _| rng.random_range(-1.0..1.0));
-    for j in 0..dim {
+fn random_layer((outputs, inputs): (usize, usize), rng: &mut impl Rng) -> Mat<f64> {
+    let mut layer = Mat::from_fn(outputs, inputs, |_, _| rng.random_range(-1.0..1.0));
+    for j in 0..inputs {
         let length: f64 = layer.col(j).norm_l2();
         layer.col_as_slice_mut(j).iter_mut().for_each(|entry| *entry /= length);
     }
@@ -89,11 +150,11 @@ fn condition_number(layer: &Mat<f64>) -> Result<f64> {
     Ok(values[0] / values[values.len() - 1])
 }
 
-fn best_conditioned(dim: usize, pool: usize, rng: &mut impl Rng) -> Result<Mat<f64>> {
-    let mut best = random_layer(dim, rng);
+fn best_conditioned(shape: (usize, usize), pool: usize, rng: &mut impl Rng) -> Result<Mat<f64>> {
+    let mut best = random_layer(shape, rng);
     let mut least = condition_number(&best)?;
     for _ in 1..pool {
-        let layer = random_layer(dim, rng);
+        let layer = random_layer(shape, rng);
         if may_beat(&layer, least) {
             let condition = condition_number(&layer)?;
             if condition < least {
@@ -119,17 +180,17 @@ fn may_beat(layer: &Mat<f64>, bound: f64) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use latentkit_estimators::faer::mat;
     use rand::SeedableRng;
-    use rand::rngs::ChaCha8Rng;
 
     use super::*;
 
     #[test]
     fn the_shortcut_finds_the_layer_that_a_full_search_does() {
-        for dim in [1, 2, 9] {
-            let found = best_conditioned(dim, 300, &mut ChaCha8Rng::seed_from_u64(5)).unwrap();
+        for shape in [(1, 1), (2, 2), (9, 9), (9, 4)] {
+            let found = best_conditioned(shape, 300, &mut ChaCha8Rng::seed_from_u64(5)).unwrap();
             let mut rng = ChaCha8Rng::seed_from_u64(5);
-            let all = (0..300).map(|_| condition_number(&random_layer(dim, &mut rng)).unwrap());
+            let all = (0..300).map(|_| condition_number(&random_layer(shape, &mut rng)).unwrap());
             assert_eq!(condition_number(&found).unwrap(), all.fold(f64::MAX, f64::min));
         }
     }
@@ -137,9 +198,20 @@ mod tests {
     #[test]
     fn the_activations_act_as_stated() {
         let radius = std::f64::consts::FRAC_PI_2.exp_m1().sqrt();
-        let mut values = Mat::from_fn(1, 3, |_, j| [radius, 0.0, -1.0][j]);
-        Activation::Twist.apply(&mut values);
-        Activation::LeakyRelu.apply(&mut values);
-        assert!((values - Mat::from_fn(1, 3, |_, j| [0.0, radius, -0.2][j])).norm_max() < 1e-15);
+        let after = |step: Step, row: [f64; 3]| step.apply(Mat::from_fn(1, 3, |_, j| row[j]));
+        let step = |activation: Activation| activation.step(3, &mut ChaCha8Rng::seed_from_u64(1));
+        let half = 0.5_f64.atanh();
+        let coupling = Step::Couple([mat![[half, 0.0]], mat![[0.0, -half]]]);
+        let cases = [
+            (step(Activation::Twist), [radius, 0.0, -1.0], [0.0, radius, -1.0]),
+            (step(Activation::LeakyRelu), [2.0, 0.0, -1.0], [2.0, 0.0, -0.2]),
+            (step(Activation::Tanh), [half / 0.8, 0.0, -99.0], [0.5, 0.0, -1.0]),
+            (step(Activation::Sigmoid), [3.0_f64.ln() / 1.5, 0.0, -99.0], [0.75, 0.5, 0.0]),
+            (step(Activation::Cubic), [5.0, 0.0, -1.0], [30.0, 0.0, -1.2]),
+            (coupling, [1.0, 2.0, 3.0], [1.0, 2.0 * 0.25_f64.exp(), 2.5]),
+        ];
+        for (step, row, expected) in cases {
+            assert!((after(step, row) - Mat::from_fn(1, 3, |_, j| expected[j])).norm_max() < 1e-14);
+        }
     }
 }

@@ -1,18 +1,24 @@
-//! Independent latents, mixed by a network and labelled by linear tasks (Ahuja et al., 2022).
+//! Latents mixed by a network and labelled by linear tasks (Ahuja et al., 2022).
 
+mod copula;
 mod latents;
 mod mixing;
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::{Error, Result, choices, linalg, settings};
+use latentkit_estimators::{Error, Interval, Result, choices, linalg, settings};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
 use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, idle_among};
+use super::distributions::Shape;
 use super::sample::Sample;
+use copula::{Copula, Dependence};
 use latents::Latent;
-use mixing::{Activation, Mixing};
+use mixing::{Activation, Mixing, moments};
+
+/// The rows on which a mixing's columns are standardised and the size of their noise is set.
+const PILOT_ROWS: usize = 2000;
 
 choices! {
     /// The kind of the labels.
@@ -43,28 +49,39 @@ choices! {
 settings! {
     /// x = g(z) and labels from cΓz, with a g and a Γ that are new in each replicate.
     pub(crate) struct Supervised {
-        /// Latents, and columns.
+        /// Latents.
         dim: usize = 16 => 1..=500,
+        /// Columns, at least as many as `dim`, which is the default. The first layer of g widens the latents to them.
+        columns: Option<usize> = None => 1..=500,
+        /// The standard deviation of the normal noise on each column, as a share of the column's own.
+        column_noise: f64 = 0.0 => 0.0..=100.0,
         /// Label columns. Unset, as many as `dim`.
         tasks: Option<usize> = None => 1..=1000,
         /// `regression`: y = cΓz + noise. `classification`: y is 0 or 1 with logit cΓz.
         task: LabelKind = LabelKind::Regression,
-        /// The latents' shape: binary, uniform, laplace, gaussian, correlated (uniform, but dependent) or polynomial.
+        /// The latents' shape: binary, uniform, laplace, gaussian, skewed, polynomial, or correlated, which is uniform with `equal` dependence.
         latent: Latent = Latent::Binary,
         /// Every latent's mean. With the default standard deviation, binary latents are 0 or 1.
         latent_mean: f64 = 0.5 => -1e6..=1e6,
         /// Every latent's standard deviation.
         latent_sd: f64 = 0.5 => 1e-6..=1e6,
-        /// The correlation of the Gaussian copula that joins correlated latents.
-        correlation: f64 = 0.7 => 0.0..1.0,
+        /// The correlations of a Gaussian copula that joins the latents: none (`independent`), ρ for all pairs (`equal`), ρᵐ for latents m apart (`chain`), or a `matrix`.
+        dependence: Dependence = Dependence::Independent,
+        /// ρ
+        correlation: f64 = 0.7 => Interval::open(-1.0, 1.0),
+        /// The copula's correlations, a list for each latent. Giving them implies `dependence = "matrix"`.
+        correlation_matrix: Vec<Vec<f64>> = Vec::new() => -1.0..=1.0,
         /// The coefficients of t, t², … in the log density of polynomial latents, on [−1, 1] before they are scaled.
         log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
-        /// Square layers in g. Each is the best conditioned of 2000 with uniform entries and unit columns.
+        /// Linear layers in g.
         layers: usize = 2 => 1..=20,
-        /// Between the layers: `leaky-relu`, of slope 0.2, or `twist`, which turns each pair of coordinates by ln(1 + its squared length).
+        /// Between the layers: `leaky-relu`, of slope 0.2, or `twist`, which turns each pair of coordinates by ln(1 + its squared length); each layer is then the best conditioned of 2000 with uniform entries and unit columns.
+        /// Or `tanh` (of 0.8 h), `sigmoid` (of 1.5 h), `cubic` (h + 0.2 h³) or a random affine `coupling` of the two halves; each layer then standardises, and is orthogonal.
         activation: Activation = Activation::LeakyRelu,
         /// Γ's entries: `random` (standard normal) or `ones`.
         head: HeadWeights = HeadWeights::Random,
+        /// The chance that an entry of Γ is kept, and not set to 0.
+        head_density: f64 = 1.0 => 0.01..=1.0,
         /// c in regression and in classification: 50/√d and √(10/d) as in the authors' `code`, or 1 and 10 as in their `text`.
         scales: Scales = Scales::Code,
         /// The standard deviation of the normal noise on regression labels.
@@ -84,7 +101,7 @@ impl DataModel for Supervised {
     }
 
     fn columns(&self) -> usize {
-        self.dim
+        self.columns.unwrap_or(self.dim)
     }
 
     fn rank(&self) -> usize {
@@ -92,8 +109,9 @@ impl DataModel for Supervised {
     }
 
     fn idle(&self) -> Vec<&'static str> {
+        let has_rho = matches!(self.joined_by(), Dependence::Equal | Dependence::Chain);
         idle_among([
-            ("correlation", self.latent != Latent::Correlated || self.dim == 1),
+            ("correlation", !has_rho || self.dim == 1),
             ("log_density", self.latent != Latent::Polynomial),
             ("activation", self.layers == 1),
             ("noise_sd", self.task == LabelKind::Classification),
@@ -101,33 +119,86 @@ impl DataModel for Supervised {
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        let mut truth = draw.truth_rng();
-        let mixing = Mixing::draw(self.dim, self.layers, self.activation, &mut truth)?;
-        let weights =
-            Mat::from_fn(self.dim, self.tasks.unwrap_or(self.dim), |_, _| match self.head {
-                HeadWeights::Random => self.factor() * truth.sample::<f64, _>(StandardNormal),
-                HeadWeights::Ones => self.factor(),
-            });
-        let rows = |n: usize, stream: u64| self.rows(&mixing, &weights, n, &mut draw.rng(stream));
+        let (mut truth, copula) = (draw.truth_rng(), self.copula()?);
+        let mut pilot_rng = draw.truth_rng();
+        pilot_rng.set_stream(1);
+        let pilot = self.latents(PILOT_ROWS, copula.as_ref(), &mut pilot_rng);
+        let shape = (DataModel::columns(self), self.layers);
+        let mixing = Mixing::draw(pilot.as_ref(), shape, self.activation, &mut truth)?;
+        let noise = match self.column_noise {
+            0.0 => Vec::new(),
+            share => {
+                let moments = moments(mixing.apply(pilot.as_ref()).as_ref())?;
+                moments.iter().map(|(_, deviation)| share * deviation).collect()
+            }
+        };
+        let truth = Truth { mixing, noise, weights: self.weights(&mut truth) };
+        let rows = |n: usize, copula: Option<&Copula>, stream: u64| {
+            self.rows(&truth, (n, copula), &mut draw.rng(stream))
+        };
+        let sample = rows(draw.n, copula.as_ref(), 0);
         Ok(match draw.latents {
-            true => rows(draw.n, 0).with_held_out(rows(TEST_ROWS, 1)),
-            false => rows(draw.n, 0),
+            true => sample
+                .with_held_out(rows(TEST_ROWS, copula.as_ref(), 1))
+                .with_independent(rows(TEST_ROWS, None, 1)),
+            false => sample,
         })
     }
 }
 
+/// What the rows of one replicate share.
+struct Truth {
+    mixing: Mixing,
+    /// The standard deviation of each column's noise; empty for none.
+    noise: Vec<f64>,
+    /// The d × tasks cΓᵀ.
+    weights: Mat<f64>,
+}
+
 impl Supervised {
     fn check(&self) -> Result<()> {
+        let columns = DataModel::columns(self);
         if self.log_density.len() > 20 {
             return Err(Error::setting("log_density", "must be at most 20 numbers"));
         }
-        if self.activation == Activation::Twist && self.dim < 2 {
-            return Err(Error::setting(
-                "activation",
-                "`twist` turns pairs, so `dim` must be at least 2",
-            ));
+        if columns < self.dim {
+            return Err(Error::setting("columns", format!("must be at least `dim`, {}", self.dim)));
         }
-        Ok(())
+        if matches!(self.activation, Activation::Twist | Activation::Coupling) && columns < 2 {
+            let detail = "`twist` and `coupling` join coordinates, so `dim` must be at least 2";
+            return Err(Error::setting("activation", detail));
+        }
+        if !self.correlation_matrix.is_empty() && self.joined_by() != Dependence::Matrix {
+            return Err(Error::setting("dependence", "must be `matrix`, since one is given"));
+        }
+        self.copula().map(drop)
+    }
+
+    /// `dependence`, or what the other parameters imply.
+    fn joined_by(&self) -> Dependence {
+        match self.dependence {
+            Dependence::Independent if !self.correlation_matrix.is_empty() => Dependence::Matrix,
+            Dependence::Independent if self.latent == Latent::Correlated => Dependence::Equal,
+            stated => stated,
+        }
+    }
+
+    fn copula(&self) -> Result<Option<Copula>> {
+        Copula::new(self.joined_by(), self.dim, (self.correlation, &self.correlation_matrix))
+    }
+
+    fn latents(&self, n: usize, copula: Option<&Copula>, rng: &mut ChaCha8Rng) -> Mat<f64> {
+        let standard = self.latent.draw((n, self.dim), copula, &self.log_density, rng);
+        Mat::from_fn(n, self.dim, |i, j| self.latent_mean + self.latent_sd * standard[(i, j)])
+    }
+
+    fn weights(&self, rng: &mut ChaCha8Rng) -> Mat<f64> {
+        let (d, tasks) = (self.dim, self.tasks.unwrap_or(self.dim));
+        let dense = Mat::from_fn(d, tasks, |_, _| match self.head {
+            HeadWeights::Random => self.factor() * rng.sample::<f64, _>(StandardNormal),
+            HeadWeights::Ones => self.factor(),
+        });
+        Mat::from_fn(d, tasks, |i, j| dense[(i, j)] * f64::from(rng.random_bool(self.head_density)))
     }
 
     /// c
@@ -141,11 +212,13 @@ impl Supervised {
         }
     }
 
-    /// n rows, given the d × k `weights` cΓᵀ.
-    fn rows(&self, mixing: &Mixing, weights: &Mat<f64>, n: usize, rng: &mut ChaCha8Rng) -> Sample {
-        let standard = self.latent.draw((n, self.dim), self.correlation, &self.log_density, rng);
-        let latents =
-            Mat::from_fn(n, self.dim, |i, j| self.latent_mean + self.latent_sd * standard[(i, j)]);
+    fn rows(
+        &self,
+        Truth { mixing, noise, weights }: &Truth,
+        (n, copula): (usize, Option<&Copula>),
+        rng: &mut ChaCha8Rng,
+    ) -> Sample {
+        let latents = self.latents(n, copula, rng);
         let signal = linalg::product(latents.as_ref(), weights.as_ref());
         let label = |i: usize, j: usize| match self.task {
             LabelKind::Regression => {
@@ -156,7 +229,11 @@ impl Supervised {
             }
         };
         let targets = Mat::from_fn(n, weights.ncols(), label);
-        Sample::new(mixing.apply(latents.as_ref())).with_targets(targets).with_latents(latents)
+        let mut values = mixing.apply(latents.as_ref());
+        for (mut column, deviation) in values.col_iter_mut().zip(noise) {
+            column += Shape::Gaussian.matrix((n, 1), rng).col(0) * *deviation;
+        }
+        Sample::new(values).with_targets(targets).with_latents(latents)
     }
 }
 
@@ -192,6 +269,50 @@ mod tests {
             (0..DRAW.n).filter(|&i| z.row(i).sum() == 1.0).map(|i| y[(i, 0)]).collect();
         let share = labels.iter().sum::<f64>() / labels.len() as f64;
         assert!((share - 1.0 / (1.0 + (-2.5_f64.sqrt()).exp())).abs() < 0.04);
+    }
+
+    #[test]
+    fn only_the_independent_rows_lose_the_given_correlations() {
+        let given = vec![vec![1.0, -0.6, 0.0], vec![-0.6, 1.0, 0.5], vec![0.0, 0.5, 1.0]];
+        let model = summing().dim(3).latent(Latent::Gaussian).latent_mean(0.0).latent_sd(1.0);
+        let sample = model.correlation_matrix(given.clone()).sample(&DRAW).unwrap();
+        let moments = |rows: &Sample| {
+            let z = rows.latents().unwrap();
+            z.transpose() * z / z.nrows() as f64
+        };
+        for rows in [&sample, sample.held_out().unwrap()] {
+            assert!((moments(rows) - Mat::from_fn(3, 3, |i, j| given[i][j])).norm_max() < 0.06);
+        }
+        let apart = moments(sample.independent().unwrap());
+        assert!((apart - Mat::<f64>::identity(3, 3)).norm_max() < 0.06);
+    }
+
+    #[test]
+    fn impossible_correlations_are_refused() {
+        let cause = |model: Supervised| model.check().unwrap_err().to_string();
+        let equal = summing().dependence(Dependence::Equal);
+        assert!(cause(equal.clone().correlation(-0.4)).contains("not positive definite"));
+        assert!(equal.correlation(-0.3).check().is_ok());
+        let lopsided = vec![vec![1.0, 0.2], vec![0.3, 1.0]];
+        assert!(cause(summing().correlation_matrix(lopsided.clone())).contains("4 lists of 4"));
+        assert!(cause(summing().dim(2).correlation_matrix(lopsided)).contains("row 2, column 1"));
+    }
+
+    #[test]
+    fn tasks_are_as_sparse_and_wide_columns_as_noisy_as_asked() {
+        let model = Supervised::default().dim(5).columns(Some(9)).activation(Activation::Tanh);
+        let sparse = model.clone().tasks(Some(400)).head_density(0.4);
+        let weights = sparse.weights(&mut DRAW.truth_rng());
+        let kept = weights.col_iter().flat_map(|task| task.iter()).filter(|&&w| w != 0.0).count();
+        assert!(kept.abs_diff(800) < 60, "{kept}");
+        let [clean, noisy] =
+            [0.0, 0.3].map(|share| model.clone().column_noise(share).sample(&DRAW));
+        let (clean, noisy) = (clean.unwrap(), noisy.unwrap());
+        let noise = moments((noisy.values() - clean.values()).as_ref()).unwrap();
+        assert_eq!(noise.len(), 9);
+        for (noise, own) in noise.iter().zip(moments(clean.values()).unwrap()) {
+            assert!((noise.1 / own.1 - 0.3).abs() < 0.02);
+        }
     }
 
     #[test]

@@ -1,0 +1,51 @@
+//! The reference that shows how much of an MCC correlation alone can give.
+//!
+//! Every one of its latents is the mean of the standardised true ones. It is made from the truth, so it
+//! is no estimator: its fit is an empty mark, and the metrics work out its scores.
+
+use std::any::Any;
+
+use latentkit_estimators::faer::Mat;
+use latentkit_estimators::{
+    Context, Data, Error, ErrorKind, Estimator, Fit, Report, Result, Stop, standard_deviations,
+};
+
+use crate::models::Sample;
+
+/// Its name among a study's estimators.
+pub const NULL_ENCODER: &str = "null-encoder";
+
+pub(crate) struct NullEncoder;
+
+struct Mark(Report);
+
+impl Estimator for NullEncoder {
+    fn name(&self) -> &str {
+        NULL_ENCODER
+    }
+
+    fn estimate(&self, _: &Data<'_>, _: usize, _: &Context) -> Result<Box<dyn Fit>> {
+        Ok(Box::new(Mark(Report::new(None, Stop::Exact, 0))))
+    }
+}
+
+impl Fit for Mark {
+    fn report(&self) -> &Report {
+        &self.0
+    }
+
+    fn transform(&self, _: &Data<'_>) -> Result<Mat<f64>> {
+        Err(Error::new(ErrorKind::Unsupported, "the null encoder needs the true latents"))
+    }
+}
+
+/// The scores of `rows`, if `fit` stands for the null encoder.
+pub(super) fn scores(fit: &dyn Fit, rows: &Sample) -> Option<Result<Mat<f64>>> {
+    let latents = rows.latents().filter(|_| (fit as &dyn Any).is::<Mark>())?;
+    let (n, k) = latents.shape();
+    let averaged = |units: Vec<f64>| {
+        let mean = |i: usize| (0..k).map(|a| latents[(i, a)] / units[a]).sum::<f64>() / k as f64;
+        Mat::from_fn(n, k, |i, _| mean(i))
+    };
+    Some(Data::new(latents).and_then(|latents| standard_deviations(&latents)).map(averaged))
+}

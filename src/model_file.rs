@@ -107,6 +107,7 @@ impl Model {
             self.description.preparation.counts.as_ref().map(|_| model_format::PREPARED_COUNTS),
             self.fit.traits().has_row_intercepts.then_some(model_format::ROW_INTERCEPTS),
             self.fit.traits().has_general_likelihood.then_some(model_format::GENERAL_LIKELIHOOD),
+            self.fit.traits().has_general_encoder.then_some(model_format::GENERAL_ENCODER),
         ];
         model_format::seal(
             contents,
@@ -152,6 +153,14 @@ impl Model {
 }
 
 impl Preparation {
+    /// The columns that new rows need.
+    pub(crate) fn columns(&self) -> Vec<String> {
+        let read = self.counts.iter().map(|steps| &steps.read).find(|read| !read.is_empty());
+        let mut names = read.unwrap_or(&self.variables).clone();
+        self.offset.iter().for_each(|(name, place)| names.insert(*place, name.clone()));
+        names
+    }
+
     /// A prepared value of variable `j`, back in the units of the file.
     pub(crate) fn restore(&self, j: usize, value: f64) -> f64 {
         let scale = self.scales.as_ref().and_then(|scales| scales.get(j));

@@ -31,6 +31,11 @@ pub(crate) fn paragraph(text: &str, indent: &str) -> String {
     lines.join("\n")
 }
 
+/// `text` under `title`, after a blank line; nothing if there is no text.
+pub(crate) fn section(title: &str, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("\n{title}\n{}\n", paragraph(text, "  ")) }
+}
+
 /// 1000000 as 1,000,000.
 pub(crate) fn grouped_digits(number: usize) -> String {
     if number < 1000 {

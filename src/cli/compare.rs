@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use latentkit_estimators::faer::Mat;
 
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 use super::flags::Dialect;
 use super::terminal;
 use crate::model::{Frame, between_latents, between_subspaces};
-use crate::output::write_csv;
+use crate::output::{OutputFolder, write_csv};
+use crate::report::latents;
 use crate::table::Options;
 
 /// Measure how close two subspaces are, or two sets of latents
@@ -29,6 +30,9 @@ pub(super) struct Arguments {
     /// Use only these columns of B
     #[arg(long, value_name = "LIST")]
     columns_b: Vec<String>,
+    /// For mcc, a new or empty folder for a figure of the true against the matched latents
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     dialect: Dialect,
 }
@@ -37,11 +41,14 @@ pub(super) struct Arguments {
 enum Measure {
     /// The sine of the largest principal angle between the columns' spans, and every angle in radians
     Subspace,
-    /// The mean absolute correlation of the columns under the best pairing, and each pair's correlation
+    /// The mean absolute correlation of the columns under the best pairing, each pair's correlation, and the mean by ranks
     Mcc,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
+    if arguments.out.is_some() && matches!(arguments.measure, Measure::Subspace) {
+        return Err(Failure::Input("--out draws latents, so it goes with `mcc`".to_owned()));
+    }
     let context = &terminal::context();
     let read = |path: &Path, columns: &[String]| {
         let usual: &[&str] = match arguments.measure {
@@ -58,7 +65,15 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     b.follow(&a, context)?;
     let metrics = match arguments.measure {
         Measure::Subspace => between_subspaces(&a, &b, context)?,
-        Measure::Mcc => between_latents(&mut a, &mut b, context)?,
+        Measure::Mcc => {
+            let (metrics, matching) = between_latents(&mut a, &mut b, context)?;
+            if let Some(out) = &arguments.out {
+                let names = (a.sheet.names.as_slice(), b.sheet.names.as_slice());
+                let figure = latents::matched((a.matrix(), b.matrix()), names, &matching);
+                OutputFolder::claim(out)?.write_figure("matched", &figure)?;
+            }
+            metrics
+        }
     };
     let values = Mat::from_fn(metrics.len(), 1, |i, _| metrics[i].1);
     terminal::write_results(|out| {

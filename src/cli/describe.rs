@@ -1,6 +1,6 @@
 //! `latentkit estimators` and `latentkit models`
 
-use latentkit_estimators::{Accepts, Catalogue, Domain, Estimator, Interval, Setting, Settings};
+use latentkit_estimators::{Catalogue, Domain, Estimator, Interval, Role, Setting, Settings};
 use latentkit_studies::Registry;
 
 use super::failure::Outcome;
@@ -10,7 +10,7 @@ use crate::text;
 pub(super) fn estimators(name: Option<&str>, catalogue: &Catalogue) -> Outcome {
     let Some(name) = name else {
         let entry = |estimator: &dyn Estimator| {
-            let accepts = format!("Accepts {}.", accepted(estimator.accepts()));
+            let accepts = format!("Accepts {}.", accepted(estimator));
             format!(
                 "{}: {}\n{}\n",
                 estimator.name(),
@@ -25,10 +25,11 @@ pub(super) fn estimators(name: Option<&str>, catalogue: &Catalogue) -> Outcome {
     };
     let estimator = catalogue.get(name)?;
     terminal::print(&format!(
-        "{name}: {}\n\nAssumes\n{}\n\nAccepts\n{}\n\nSettings (--set NAME=VALUE)\n{}",
+        "{name}: {}\n\nAssumes\n{}\n\nAccepts\n{}\n{}\nSettings (--set NAME=VALUE)\n{}",
         estimator.summary(),
         text::paragraph(estimator.assumes(), "  "),
-        text::paragraph(&accepted(estimator.accepts()), "  "),
+        text::paragraph(&accepted(&*estimator), "  "),
+        text::section("Cite", estimator.citation()),
         listed(&estimator.describe(), &estimator.settings()),
     ))
 }
@@ -52,8 +53,11 @@ pub(super) fn models(name: Option<&str>, registry: &Registry) -> Outcome {
     ))
 }
 
-fn accepted(accepts: Accepts) -> String {
+fn accepted(estimator: &dyn Estimator) -> String {
+    let accepts = estimator.accepts();
+    let is_by_column = estimator.describe().iter().any(|it| it.role == Some(Role::ByColumn));
     let values = match accepts.domain {
+        _ if is_by_column => "the values of each column's family",
         Domain::Binary => "0 and 1",
         Domain::Counts => "counts",
         _ => "real values",

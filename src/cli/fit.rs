@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use latentkit_estimators::{Catalogue, Context, Estimator, Place, Role, Rotation};
+use latentkit_estimators::{Catalogue, Context, Estimator, Role, Rotation};
 
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, Demand, EstimatorFlags, failure_to_fit};
@@ -12,7 +12,7 @@ use super::terminal::{self, with_progress};
 use crate::model::{Cells, Colouring, Prepared, Source};
 use crate::model_file::Model;
 use crate::output::OutputFolder;
-use crate::report::{Extras, FitReport};
+use crate::report::{Extras, FitReport, require_images};
 
 /// Fit an estimator to your data, and write its loadings, scores, report and model
 #[derive(clap::Args)]
@@ -38,6 +38,12 @@ pub(super) struct Arguments {
     /// Refit B resamples of the rows, for 95% bounds on the subspace and the loadings
     #[arg(long, value_name = "B", value_parser = clap::value_parser!(u32).range(19..=100_000))]
     bootstrap: Option<u32>,
+    /// Fit N more times under other seeds, and report how well the latents agree
+    #[arg(long, value_name = "N", conflicts_with_all = ["covariance", "rotate"], value_parser = clap::value_parser!(u32).range(1..=1000))]
+    refits: Option<u32>,
+    /// The rows are images of this many pixels across; also draw a walk along each latent
+    #[arg(long, value_name = "WIDTH", requires = "out", conflicts_with = "no_figures")]
+    image: Option<usize>,
     /// Also write the fitted matrix, and the data with its gaps filled from it
     #[arg(long, requires = "out", conflicts_with = "targets")]
     fitted: bool,
@@ -77,6 +83,9 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     if *fitted {
         data.require_room_for_fitted()?;
     }
+    if let Some(width) = arguments.image {
+        require_images(data, width).map_err(|error| Failure::Input(format!("--image: {error}")))?;
+    }
     let cells = arguments
         .cells
         .as_deref()
@@ -96,19 +105,16 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let resampled = arguments.bootstrap.map(|count| {
         with_progress(context, "bootstrap", |context| model.resample(data, count as usize, context))
     });
+    let refitted = arguments.refits.map(|count| {
+        with_progress(context, "refitting", |context| {
+            model.agreement(data, count as usize, context)
+        })
+    });
     let mut report = FitReport::new(&model, data, resampled.iter().flatten().next())
+        .with_agreement(refitted.iter().flatten().next())
+        .of_images(arguments.image)
         .coloured(colouring.as_ref());
-    let is_said = model
-        .fit
-        .report()
-        .warnings
-        .iter()
-        .any(|warning| matches!(warning.place(), Place::Cells(..)));
-    let of_fills = if *fitted && !is_said {
-        model.on(data, |rows| model.far_fills(rows, context))?
-    } else {
-        Vec::new()
-    };
+    let of_fills = if *fitted { model.fill_warnings(data, context)? } else { Vec::new() };
     report.of_fills = &of_fills;
     report.warnings().iter().for_each(|warning| terminal::warn(warning));
 
@@ -129,7 +135,8 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     }
     terminal::print(&format!("{}\n{last_line}", report.text()))?;
     let failure = |error| Failure::Other(format!("no resample could be fitted: {error}"));
-    resampled.transpose().map(drop).map_err(failure)
+    resampled.transpose().map_err(failure)?;
+    Ok(refitted.transpose().map(drop)?)
 }
 
 impl Arguments {

@@ -12,6 +12,7 @@ mod study;
 mod terminal;
 mod transform;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -76,19 +77,32 @@ enum Command {
 /// }
 /// ```
 pub fn run(registry: &Registry) -> ExitCode {
-    let (message, status) = match dispatch(Arguments::parse().command, registry) {
-        Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
+    ExitCode::from(status(Arguments::parse().command, registry, &[]))
+}
+
+/// [`run`] on these `arguments`, inside a program that the words `launcher` start. Returns the exit status.
+///
+/// Slurm's scripts call `launcher`. Help and a mistake in the arguments end the process.
+#[doc(hidden)]
+pub fn run_as(launcher: &[String], arguments: Vec<OsString>, registry: &Registry) -> u8 {
+    let parsed = Arguments::parse_from(["latentkit".into()].into_iter().chain(arguments));
+    status(parsed.command, registry, launcher)
+}
+
+fn status(command: Command, registry: &Registry, launcher: &[String]) -> u8 {
+    let (message, status) = match dispatch(command, registry, launcher) {
+        Ok(()) | Err(Failure::ClosedPipe) => return 0,
         Err(Failure::Input(message)) => (message, 2),
         Err(Failure::Other(message)) => (message, 1),
     };
     terminal::note(&format!("error: {message}"));
-    ExitCode::from(status)
+    status
 }
 
-fn dispatch(command: Command, registry: &Registry) -> Outcome {
+fn dispatch(command: Command, registry: &Registry, launcher: &[String]) -> Outcome {
     let estimators = registry.estimators();
     match command {
-        Command::Study(command) => study::run(command, registry),
+        Command::Study(command) => study::run(command, registry, launcher),
         Command::Simulate(arguments) => simulate::run(&arguments, registry),
         Command::Estimators { name } => describe::estimators(name.as_deref(), estimators),
         Command::Models { name } => describe::models(name.as_deref(), registry),

@@ -9,6 +9,7 @@ use super::failure::{Failure, Outcome};
 use super::study::selection::{load, parse_count, parse_filter};
 use super::terminal;
 use crate::output::OutputFolder;
+use crate::report::latents;
 
 /// Write one of a study's data sets, with its truth
 ///
@@ -81,6 +82,10 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
         let header = [vec!["variable".to_owned()], numbered("z", basis)].concat();
         folder.write_csv("basis", &header, |j| vec![format!("x{}", j + 1)], basis)?;
         written.push("basis.csv".to_owned());
+    }
+    if let Some(width) = sample.image_width() {
+        folder.write_figure("images", &latents::images(sample.values(), width))?;
+        written.push("images.png".to_owned());
     }
     let (n, d) = sample.values().shape();
     terminal::print(&format!(

@@ -10,7 +10,9 @@ use kuva::render::render_utils::wrap_text;
 use latentkit_estimators::{Error, ErrorKind, Result};
 
 use super::axis::Axis;
+use super::dashes;
 use super::parts::{Figure, Mark, Panel, Series};
+use super::pictures::Pictures;
 use super::style::Style;
 
 type Point = (f64, f64);
@@ -49,17 +51,8 @@ impl Figure {
 
     /// The figure as PNG.
     pub fn png(&self) -> Result<Vec<u8>> {
-        // kuva scales everything but the dashes.
         let mut scene = self.draw().0;
-        for element in &mut scene.elements {
-            if let Primitive::PolyLine { stroke_dasharray: Some(dashes), .. } = element {
-                let lengths = dashes.split(' ').filter_map(|length| length.parse::<f32>().ok());
-                *dashes = lengths
-                    .map(|length| (length * PNG_SCALE).to_string())
-                    .collect::<Vec<_>>()
-                    .join(" ");
-            }
-        }
+        scene.elements = scene.elements.into_iter().flat_map(dashes::cut).collect();
         RasterBackend::new().with_scale(PNG_SCALE).render_scene(&scene).map_err(undrawn)
     }
 
@@ -94,9 +87,18 @@ impl Figure {
         let longest =
             names().flatten().map(|(_, name)| text_width(name, 11) + 12.0).fold(0.0, f64::max);
         let (left, lines) = (LEFT.max(longest), names().map(<[_]>::len).max().unwrap_or(0) as f64);
+        // Names along the bottom get the room of their longest word, up to half a panel more.
+        let along = self.panels.iter().filter(|panel| !panel.x.is_log()).map(|panel| {
+            let words =
+                panel.x.names().iter().flat_map(|(_, name)| name.split_inclusive(['-', ' ']));
+            let widest = words.map(|word| text_width(word, 11)).fold(0.0, f64::max);
+            LEFT + RIGHT + panel.x.names().len() as f64 * widest
+        });
+        let cell_width = along.fold(cell_width, f64::max).min(1.5 * cell_width).ceil();
         let (cell_width, cell_height) =
             (cell_width + left - LEFT, cell_height.max(TOP + BOTTOM + NAME_LINE * lines));
-        let width = columns as f64 * cell_width;
+        let width =
+            self.pictures.as_ref().map_or(columns as f64 * cell_width, Pictures::page_width);
 
         let mut drawing = Drawing(Scene::new(width, 0.0));
         let mut top = drawing.centred_lines(&self.title, 15, 6.0);
@@ -116,6 +118,13 @@ impl Figure {
                 );
             }
             top += cell_height;
+        }
+        if let Some(pictures) = &self.pictures {
+            drawing.0.elements.extend(pictures.pixels(top));
+            for (row, (label, _)) in pictures.rows.iter().enumerate() {
+                drawing.text(label, Pictures::label_at(row, top), TEXT_SIZE, TextAnchor::End, None);
+            }
+            top = Pictures::top_of(pictures.rows.len(), top);
         }
         top = drawing.legend(self, top);
         drawing.0.height = (drawing.centred_lines(&self.note, 11, top) + 8.0).ceil();

@@ -1,6 +1,7 @@
 //! What a figure shows.
 
 use super::axis::Axis;
+use super::pictures::Pictures;
 use super::style::Style;
 
 /// Panels in a grid, under a title and over a legend of the series' labels.
@@ -14,6 +15,8 @@ pub struct Figure {
     /// Whether the panels are wide and low, one under another.
     pub(crate) is_strips: bool,
     pub(crate) panels: Vec<Panel>,
+    /// Images, in place of panels.
+    pub(crate) pictures: Option<Pictures>,
 }
 
 #[derive(Default)]

@@ -49,11 +49,11 @@ impl Style {
 
 /// The colours of our estimators. Those that studies compare with each other are far apart.
 #[rustfmt::skip]
-const ESTIMATORS: [(&str, &str); 15] = [
+const ESTIMATORS: [(&str, &str); 16] = [
     ("pca", "#d55e00"), ("variance-ignoring", "#0072b2"), ("wlra", "#009e73"), ("mixture", "#cc79a7"),
     ("laplace", "#e69f00"), ("logistic", "#882255"), ("poisson", "#999933"), ("marginal", "#332288"),
     ("fastica", "#56b4e9"), ("erm", "#aa4499"), ("erm-pca", "#ddaa33"), ("erm-ica", "#117733"),
-    ("ic-erm", "#000000"), ("erm-sparse", "#cc3311"), ("erm-support", "#004488"),
+    ("ic-erm", "#000000"), ("erm-sparse", "#cc3311"), ("erm-support", "#004488"), ("null-encoder", "#777777"),
 ];
 
 /// The colour of the estimator `id`, the same in every study. Any id but ours gets a hue by its letters.

@@ -110,6 +110,7 @@ impl Cells {
     /// Reads a text file that opens each line with a row and a column of `data`, which was read with `options`.
     ///
     /// A header that has the names of a long table's row and column finds them wherever they stand.
+    #[doc(hidden)]
     pub fn read(
         path: &Path,
         (data, options): (&Prepared<'_>, &Options),

@@ -38,6 +38,7 @@ impl Colouring {
     }
 
     /// By the `column` of the table `from`, or else by its first. Rows are matched to those of `data` as targets are.
+    #[doc(hidden)]
     pub fn read(
         from: &Path,
         column: Option<&str>,
@@ -75,6 +76,15 @@ impl Colouring {
         };
         colouring.codes = (0..table.all_rows).map(|i| colouring.codes[table.origin(i)]).collect();
         Ok(colouring)
+    }
+
+    /// By a word for each row that has one.
+    pub fn of_words(name: &str, words: &[Option<String>]) -> Self {
+        let mut levels: Vec<String> = words.iter().flatten().cloned().collect();
+        levels.sort();
+        levels.dedup();
+        let codes = words.iter().map(|word| levels.binary_search(word.as_ref()?).ok()).collect();
+        Self { name: name.to_owned(), levels, codes }
     }
 
     /// By a number for each row, NaN for none.

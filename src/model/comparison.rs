@@ -2,7 +2,8 @@
 
 use latentkit_estimators::words::counted;
 use latentkit_estimators::{
-    Context, Input, Labels, Notice, Result, latent_r2, mcc, principal_angles, subspace_error,
+    Context, Input, Labels, Matching, Notice, Result, latent_r2, mcc, mcc_spearman,
+    principal_angles, subspace_error,
 };
 
 use super::frame::Frame;
@@ -44,7 +45,7 @@ pub(crate) fn between_latents(
     truth: &mut Frame<'_>,
     estimate: &mut Frame<'_>,
     context: &Context,
-) -> Result<Measures> {
+) -> Result<(Measures, Matching)> {
     let is_scored =
         |&i: &usize| [&*truth, &*estimate].iter().all(|file| !file.matrix().row(i).has_nan());
     let rows: Vec<usize> = (0..truth.all_rows).filter(is_scored).collect();
@@ -79,5 +80,7 @@ pub(crate) fn between_latents(
     measures.extend(matching.pairs.iter().map(|&(i, j, correlation)| {
         (format!("correlation {} ~ {}", truth.sheet.names[i], estimate.sheet.names[j]), correlation)
     }));
-    Ok(measures)
+    measures
+        .push(("mcc_spearman".to_owned(), mcc_spearman(truth.matrix(), estimate.matrix())?.mcc));
+    Ok((measures, matching))
 }

@@ -30,6 +30,8 @@ pub struct Frame<'a> {
     pub(super) passed_over: Vec<String>,
     /// What the unlisted cells are, if the table came as a list of cells.
     pub(super) absent: Option<Absent>,
+    /// Whether messages give positions from 0.
+    is_indexed: bool,
 }
 
 impl<'a> Frame<'a> {
@@ -61,7 +63,21 @@ impl<'a> Frame<'a> {
             summary,
             passed_over: Vec::new(),
             absent: None,
+            is_indexed: false,
         }
+    }
+
+    /// Sets what messages call the table.
+    #[must_use]
+    pub fn called(self, name: &str) -> Self {
+        Self { name: name.to_owned(), summary: format!("{name}: {}", self.sheet.summary()), ..self }
+    }
+
+    /// Makes messages count rows, and columns without names, from 0.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn indexed_from_zero(self) -> Self {
+        Self { is_indexed: true, ..self }
     }
 
     /// Names the columns, each differently.
@@ -144,14 +160,19 @@ impl<'a> Frame<'a> {
         match (self.sheet.line(row), &self.sheet.ids) {
             (Some(line), _) => format!("line {line}"),
             (None, Some(ids)) => format!("row {}", quoted(ids.get(row))),
-            (None, None) => format!("row {}", row + 1),
+            (None, None) => format!("row {}", row + usize::from(!self.is_indexed)),
         }
     }
 
     /// Column `j`, in a message.
     pub(crate) fn column(&self, j: usize) -> String {
-        let name = self.sheet.names.get(j);
-        name.map_or_else(|| format!("column {}", j + 1), |name| format!("column {}", quoted(name)))
+        let Some(name) = self.sheet.names.get(j) else { return format!("column {}", j + 1) };
+        // The name that we gave still tells the position after columns are left out.
+        let is_ours = self.is_indexed && !self.sheet.named;
+        match name.strip_prefix('V').filter(|_| is_ours).map(str::parse::<usize>) {
+            Some(Ok(position)) => format!("column {}", position - 1),
+            _ => format!("column {}", quoted(name)),
+        }
     }
 
     /// Replaces each column by one of 0 and 1 for each of its values, or for the greater of two.

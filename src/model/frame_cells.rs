@@ -33,13 +33,18 @@ impl<'a> Frame<'a> {
         let Some((cells, absent)) = self.sheet.entries.take() else { return Ok(()) };
         let table =
             Sparse::from_cells(self.shape(), cells, absent).map_err(|error| self.refusal(error))?;
-        let suits = Sparse::suits(table.shape(), table.listed().len());
         (self.sparse, self.absent) = (Some(table), Some(absent));
-        // What is too large to write out is fitted as it is.
-        if !suits {
+        self.take_quickest_form();
+        Ok(())
+    }
+
+    /// Writes out a sparse table that is small or mostly listed, as is done to one from a file.
+    #[doc(hidden)]
+    pub fn take_quickest_form(&mut self) {
+        if self.sparse().is_some_and(|table| !Sparse::suits(table.shape(), table.listed().len())) {
+            // What is too large to write out is fitted as it is.
             self.write_out().ok();
         }
-        Ok(())
     }
 
     /// Writes out the cells of a sparse table, if they fit in memory.

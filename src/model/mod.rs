@@ -6,10 +6,13 @@ mod colouring;
 #[cfg(feature = "cli")]
 mod comparison;
 mod counts;
+mod facts;
 mod frame;
 mod frame_cells;
+mod labels;
 mod operations;
 mod prepared;
+mod scoring;
 mod source;
 mod triangle;
 

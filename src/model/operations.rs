@@ -1,16 +1,13 @@
-//! What is done with a model: fit, rotate, resample, save, load, score and predict.
+//! What is done with a model: fit, rotate, resample, save and load.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
-    Accepts, Bootstrap, Catalogue, Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Input,
-    Notice, Place, Result, Role, Rotated, Rotation, Settings, Table, TableRows, Tally, Uncertainty,
-    Warning, checks, memory, profile,
+    Agreement, Bootstrap, Catalogue, Context, Data, Error, Estimator, Fit, Profile, Result, Role,
+    Rotated, Rotation, Settings, Tally, Uncertainty, checks, memory, profile,
 };
 use latentkit_studies::files::write_whole;
 
@@ -50,8 +47,7 @@ impl Model {
         data.require_memory(&*estimator, rank, (1, 0))?;
         let (started, tally) = (Instant::now(), Arc::<Tally>::default());
         let context = &context.clone().with_tally(tally.clone());
-        let rows =
-            data.data_for(estimator.accepts(), context).map_err(|error| error.labelled(data))?;
+        let rows = data.data().map_err(|error| error.labelled(data))?;
         let work = |rows: &Data<'_>| -> Result<_> {
             let fit = estimator.fit_with(rows, rank, context)?;
             let domain = estimator
@@ -74,9 +70,10 @@ impl Model {
             Ok((fit, doubts, profile))
         };
         let (fit, doubts, profile) = work(&rows).map_err(|error| error.labelled(data))?;
-        let seconds = Some(started.elapsed().as_secs_f64());
-        let (work, goodness) =
-            (tally.counts(), fit.goodness(&rows, context).map_err(|error| error.labelled(data))?);
+        let seconds = Some(data.spent.0 + started.elapsed().as_secs_f64());
+        let counts = tally.counts().into_iter().zip(data.spent.1.counts());
+        let work = counts.map(|((name, own), (_, earlier))| (name, own + earlier)).collect();
+        let goodness = fit.goodness(&rows, context).map_err(|error| error.labelled(data))?;
         let description = Description {
             estimator: estimator.name().to_owned(),
             rank,
@@ -87,6 +84,56 @@ impl Model {
             profile,
         };
         Ok(Self { description, fit, estimator, doubts, seconds, work, goodness })
+    }
+
+    /// Fits as many components as there are directions in which `data` varies.
+    #[doc(hidden)]
+    pub fn fit_every_direction(
+        estimator: &Arc<dyn Estimator>,
+        data: &Prepared<'_>,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut rank = data.variables().len().min(data.values.shape().0);
+        loop {
+            let outcome = Self::fit(estimator.clone(), data, rank, context);
+            match outcome.as_ref().err().and_then(Error::directions) {
+                Some(fewer) if (1..rank).contains(&fewer) => rank = fewer,
+                _ => return outcome,
+            }
+        }
+    }
+
+    /// The model of a `fit` that `estimator` made under this `seed`, of bare `data`, as in a study.
+    #[doc(hidden)]
+    pub fn of_fit(
+        estimator: &dyn Estimator,
+        fit: &dyn Fit,
+        data: &Data<'_>,
+        seed: u64,
+    ) -> Result<Self> {
+        let names = |count: usize| (1..=count).map(|j| format!("V{j}"));
+        let preparation = Preparation {
+            variables: names(data.columns()).collect(),
+            tasks: names(data.targets().map_or(0, |targets| targets.ncols())).collect(),
+            ..Preparation::default()
+        };
+        let rank = match fit.rank() {
+            Some(rank) => rank,
+            None => fit.transform(&Data::new(data.values().subrows(0, 1))?)?.ncols(),
+        };
+        let description = Description {
+            estimator: estimator.name().to_owned(),
+            rank,
+            settings: estimator.settings(),
+            seed,
+            preparation,
+            rotation: None,
+            profile: Profile::default(),
+        };
+        let (fit, estimator) =
+            (estimator.load(&fit.save()?)?, estimator.configured(&description.settings)?.into());
+        let (work, doubts, goodness) = Default::default();
+        Ok(Self { description, fit, estimator, seconds: None, work, doubts, goodness })
     }
 
     /// Rotates the loadings, and all scores from now on. `data` is what was fitted.
@@ -118,6 +165,18 @@ impl Model {
         self.on(data, |data| bootstrap.run(&*estimator, &*self.fit, data, context))
     }
 
+    /// Fits `data`, which the model was fitted to, so many times more under other seeds, and says how well the latents agree.
+    pub fn agreement(
+        &self,
+        data: &Prepared<'_>,
+        refits: usize,
+        context: &Context,
+    ) -> Result<Agreement> {
+        let (estimator, threads) = (self.configured()?, context.threads().min(refits));
+        data.require_memory(&*estimator, self.rank(), (threads, 0))?;
+        self.on(data, |data| Agreement::of(&*estimator, &*self.fit, data, refits, context))
+    }
+
     /// Writes the model to `path`, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, json) = (path.as_ref(), self.to_json()?);
@@ -138,185 +197,5 @@ impl Model {
             .map_err(|error| refused(error.kind(), error.to_string()))?;
         Self::from_json(&fs::read(path).map_err(unreadable)?, estimators)
             .map_err(|error| refused(error.kind(), error.to_string()))
-    }
-
-    /// Prepares new rows as the model's own were. Columns are matched by name, and any others are ignored.
-    pub fn prepare<'a>(&self, rows: Source<'a>, context: &Context) -> Result<Prepared<'a>> {
-        let fitted = &self.description.preparation;
-        let rows = rows.prepare_like(fitted, self.accepts(), context)?;
-        if fitted.covariance {
-            context.tell(Notice::Warning(
-                "the model was fitted to a covariance matrix and knows no means: the rows are taken as centred, and as standardised if that was a correlation matrix",
-            ));
-        }
-        let of_model = self.fit.report().warnings.iter().filter(|warning| {
-            matches!(warning.place(), Place::Whole | Place::Columns(Input::Values, _))
-        });
-        of_model.for_each(|warning| {
-            context.tell(Notice::Warning(&format!("the model: {}", warning.describe(&rows))))
-        });
-        Ok(rows)
-    }
-
-    /// What to know before trusting the scores or the fitted values of `rows` that have missing cells.
-    pub fn warnings_for(&self, rows: &Prepared<'_>, context: &Context) -> Result<Vec<String>> {
-        let warnings = self.on(rows, |data| {
-            // Gaps too many to be written out are never all filled.
-            let may_fill = data.sparse().is_none() || rows.require_room_for_fitted().is_ok();
-            let of_fills = if may_fill { self.far_fills(data, context)? } else { Vec::new() };
-            Ok([self.fit.row_warnings(data)?, of_fills].concat())
-        })?;
-        Ok(warnings.iter().map(|warning| warning.describe(rows)).collect())
-    }
-
-    /// The missing cells of `rows` that are fitted far outside their columns.
-    pub(crate) fn far_fills(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<Warning>> {
-        // Counts have no top, and probabilities cannot leave their range.
-        if rows.missing_cells() == 0 || self.accepts().domain != Domain::Real {
-            return Ok(Vec::new());
-        }
-        let widest =
-            rows.ranges().into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), |all, own| {
-                (all.0.min(own.0), all.1.max(own.1))
-            });
-        let (stored, unknown) =
-            (&self.description.preparation.ranges, vec![widest; rows.columns()]);
-        match self.fit.reconstruct_with(rows, context) {
-            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Vec::new()),
-            fitted => Ok(checks::far_fills(
-                rows,
-                fitted?.as_ref(),
-                if stored.is_empty() { &unknown } else { stored },
-            )
-            .into_iter()
-            .collect()),
-        }
-    }
-
-    /// The further tables of the fit of `data`. After a rotation, those that it changes are there as `unrotated_…` too.
-    pub fn tables(&self, data: &Prepared<'_>, context: &Context) -> Result<Vec<Table>> {
-        let mut tables = self.on(data, |rows| self.fit.tables_with(rows, context))?;
-        if let Some(rotated) = self.rotated() {
-            let turned = self.on(data, |rows| rotated.tables(&*self.fit, rows, context))?;
-            let changed = tables
-                .iter_mut()
-                .filter(|table| turned.iter().any(|turned| turned.name == table.name));
-            changed.for_each(|table| table.name.insert_str(0, "unrotated_"));
-            tables.extend(turned);
-        }
-        for table in tables.iter_mut().filter(|table| table.rows == TableRows::Observations) {
-            table.values = data.by_file_row(std::mem::replace(&mut table.values, Mat::new()));
-        }
-        Ok(tables)
-    }
-
-    /// The m × k scores of `rows`, rotated if the loadings are. A row left out or not scored is NaN.
-    pub fn scores(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
-        self.by_row(rows, self.rank(), |rows| {
-            let scores = self.fit.transform_with(rows, context)?;
-            self.rotated()
-                .iter()
-                .try_fold(scores, |scores, rotated| rotated.scores(scores.as_ref()))
-        })
-    }
-
-    /// The m × d fitted values of all cells of `rows`, missing ones too, in their own units.
-    pub fn fitted(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
-        rows.require_room_for_fitted()?;
-        let fitted = self.by_row(rows, self.variables().len(), |rows| {
-            self.fit.reconstruct_with(rows, context)
-        })?;
-        Ok(Mat::from_fn(fitted.nrows(), fitted.ncols(), |i, j| {
-            rows.preparation.restore(j, fitted[(i, j)])
-        }))
-    }
-
-    /// The m × tasks labels that a supervised model predicts: means, or probabilities of class 1.
-    pub fn predict(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
-        self.by_row(rows, self.tasks().len(), |rows| self.fit.predict_with(rows, context))
-    }
-
-    /// The d × k loadings, rotated if they were.
-    pub fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        self.rotated().map(Rotated::loadings).or(self.fit.loadings())
-    }
-
-    /// The estimator's own result, in the prepared units and unrotated.
-    pub fn unrotated(&self) -> &dyn Fit {
-        &*self.fit
-    }
-
-    /// The figures of the fit's report by name, with those on its goodness if it was made in this process.
-    pub fn statistics(&self) -> BTreeMap<String, f64> {
-        let goodness = self.goodness.iter().map(|&(name, value)| (name.to_owned(), value));
-        self.fit.report().statistics.clone().into_iter().chain(goodness).collect()
-    }
-
-    /// The rotation, if there is one.
-    pub fn rotated(&self) -> Option<&Rotated> {
-        self.description.rotation.as_ref()
-    }
-
-    /// The number of components, k.
-    pub fn rank(&self) -> usize {
-        self.description.rank
-    }
-
-    /// The names of the d columns.
-    pub fn variables(&self) -> &[String] {
-        &self.description.preparation.variables
-    }
-
-    /// The names of a supervised model's targets.
-    pub fn tasks(&self) -> &[String] {
-        &self.description.preparation.tasks
-    }
-
-    /// The input that it takes under the settings of its fit.
-    pub(crate) fn accepts(&self) -> Accepts {
-        self.configured().map_or_else(|_| self.estimator.accepts(), |estimator| estimator.accepts())
-    }
-
-    fn configured(&self) -> Result<Arc<dyn Estimator>> {
-        match &self.description.settings {
-            settings if *settings == self.estimator.settings() => Ok(self.estimator.clone()),
-            settings => self.estimator.configured(settings).map(Arc::from),
-        }
-    }
-
-    /// Runs `work` on `rows`, unless they are in other units or another order than the model's.
-    pub(crate) fn on<T>(
-        &self,
-        rows: &Prepared<'_>,
-        work: impl FnOnce(&Data<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let own = &self.description.preparation;
-        if (Preparation { covariance: own.covariance, ..rows.preparation.clone() }) != *own {
-            return Err(Error::new(
-                ErrorKind::Data,
-                "these rows were not prepared as the model's were; use `Model::prepare`",
-            ));
-        }
-        rows.with(work)
-    }
-
-    fn by_row(
-        &self,
-        rows: &Prepared<'_>,
-        width: usize,
-        answer: impl FnOnce(&Data<'_>) -> Result<Mat<f64>>,
-    ) -> Result<Mat<f64>> {
-        let mut values = self.on(rows, answer)?;
-        if values.ncols() != width {
-            return Err(Error::new(
-                ErrorKind::Saved,
-                "the model is damaged: its parts do not fit together",
-            ));
-        }
-        values
-            .row_iter_mut()
-            .filter(|row| !row.is_all_finite())
-            .for_each(|mut row| row.fill(f64::NAN));
-        Ok(rows.by_file_row(values))
     }
 }

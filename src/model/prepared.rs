@@ -1,17 +1,16 @@
-//! The data of a fit, and the way from its rows and columns back to their names.
+//! The data of a fit, checked and with its rows chosen.
 
-use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Instant;
 
-use latentkit_estimators::faer::Mat;
 use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{
-    Accepts, Context, Data, Domain, Error, Estimator, Fit, Input, Labels, Result, Size, Table,
-    TableRows, Warning, checks, memory,
+    Accepts, Context, Data, Domain, Error, Estimator, Fit, Result, Size, Survey, Tally, Warning,
+    checks, memory,
 };
 
 use super::frame::Frame;
 use crate::model_file::Preparation;
-use crate::output::write_csv;
 use crate::table::Category;
 
 /// The data and whatever accompanies it, row for row, as an estimator or a model needs it.
@@ -25,55 +24,44 @@ pub struct Prepared<'a> {
     pub(super) is_expanded: bool,
     /// Whether any value is missing, once the rows are checked.
     pub(super) has_gaps: bool,
+    /// Of the values as they stand.
+    pub(super) survey: Option<Survey>,
+    /// The seconds and the work of that survey, which count as the fit's.
+    pub(super) spent: (f64, Arc<Tally>),
 }
 
 /// The most cells of a sparse table whose fitted values are all written: a gigabyte of text.
 const MOST_FITTED: f64 = 5e7;
 
-impl Labels for Prepared<'_> {
-    fn row(&self, input: Input, index: usize) -> String {
-        match self.companion(input) {
-            Some(file) => format!("{}, {}", file.name, file.place(index)),
-            None => self.values.place(index),
-        }
-    }
-
-    fn column(&self, input: Input, index: usize) -> String {
-        match (self.companion(input), input) {
-            (Some(file), Input::Targets) => format!("target {}", file.column(index)),
-            (file, _) => file.unwrap_or(&self.values).column(index),
-        }
-    }
-}
-
 impl<'a> Prepared<'a> {
-    fn companion(&self, input: Input) -> Option<&Frame<'a>> {
-        match input {
-            Input::Weights => self.weights.as_ref(),
-            Input::Targets => self.targets.as_ref(),
-            _ => None,
-        }
-    }
-
     pub(crate) fn frames(&self) -> impl Iterator<Item = &Frame<'a>> {
         [&self.values].into_iter().chain(&self.weights).chain(&self.targets)
     }
 
     /// The rows that are kept, recoded and standardised.
     pub fn data(&self) -> Result<Data<'_>> {
-        let data = match self.preparation.covariance {
-            true => Data::from_covariance(self.values.matrix())?,
-            false => self.values.data()?,
+        let data = match (self.preparation.covariance, &self.survey) {
+            (true, _) => Data::from_covariance(self.values.matrix())?,
+            (_, Some(survey)) => Data::again(self.values.matrix(), survey.clone())?,
+            (_, None) => self.values.data()?,
         };
         self.accompany(data)
     }
 
-    /// The same, checked in the first pass of an estimator that `accepts` so much, if that is quicker.
-    pub(super) fn data_for(&self, accepts: Accepts, context: &Context) -> Result<Data<'_>> {
-        match accepts.covariance && !self.preparation.covariance && self.values.sparse().is_none() {
-            true => self.accompany(Data::for_covariance(self.values.matrix(), context)?),
-            false => self.data(),
+    /// Checks dense values once for all later uses, in the same pass as their covariance if that `is_wanted`.
+    pub(super) fn take_survey(&mut self, is_wanted: bool, context: &Context) {
+        if self.survey.is_some() || self.preparation.covariance || self.values.sparse().is_some() {
+            return;
         }
+        let (started, tally, values) =
+            (Instant::now(), Arc::<Tally>::default(), self.values.matrix());
+        let data = match is_wanted {
+            true => Data::for_covariance(values, &context.clone().with_tally(tally.clone())),
+            false => Data::new(values),
+        };
+        // What is wrong enough to be refused is left for the fit to refuse.
+        self.survey = data.ok().map(|data| data.survey());
+        self.spent = (started.elapsed().as_secs_f64(), tally);
     }
 
     fn accompany<'b>(&'b self, data: Data<'b>) -> Result<Data<'b>> {
@@ -152,7 +140,6 @@ impl<'a> Prepared<'a> {
         is_scale_free: Option<bool>,
         context: &Context,
     ) -> Vec<(f64, f64)> {
-        // What is wrong enough to be refused is left for the fit to refuse.
         let Ok(data) = self.data() else { return Vec::new() };
         let counted = is_scale_free
             .filter(|_| !self.is_expanded)
@@ -210,59 +197,18 @@ impl<'a> Prepared<'a> {
         let files =
             [&mut self.values].into_iter().chain(&mut self.weights).chain(&mut self.targets);
         files.for_each(|file| file.take_rows(rows));
+        self.survey = None;
         self.offsets = self.offsets.take().map(|all| rows.iter().map(|&i| all[i]).collect());
     }
 
     /// How many rows of the file take no part.
     pub(crate) fn rows_left_out(&self) -> usize {
+        if self.values.order.is_none() {
+            return 0;
+        }
         let kept = (0..self.values.sheet.rows)
             .filter(|&i| i == 0 || self.values.origin(i) != self.values.origin(i - 1));
         self.values.all_rows - kept.count()
-    }
-
-    /// `values`, which has a row for each row fitted, with a blank row for each one left out.
-    pub(crate) fn by_file_row(&self, values: Mat<f64>) -> Mat<f64> {
-        if values.nrows() == self.values.all_rows && !self.is_expanded {
-            return values;
-        }
-        let mut all = Mat::full(self.values.all_rows, values.ncols(), f64::NAN);
-        for (i, row) in values.row_iter().enumerate() {
-            all.row_mut(self.values.origin(i)).copy_from(row);
-        }
-        all
-    }
-
-    /// The headings of the labels of `rows`, and the labels of row `i`.
-    pub(crate) fn labels(&self, rows: &TableRows, i: usize) -> (Vec<&'static str>, Vec<String>) {
-        let id = if self.values.sheet.ids.is_some() { "id" } else { "row" };
-        let named = |names: &[String], i: usize| {
-            names.get(i).cloned().unwrap_or_else(|| (i + 1).to_string())
-        };
-        match rows {
-            TableRows::Observations => (vec![id], vec![self.values.id(i)]),
-            TableRows::Variables => (vec!["variable"], vec![named(self.variables(), i)]),
-            TableRows::Tasks => (vec!["task"], vec![named(&self.preparation.tasks, i)]),
-            TableRows::Cells(cells) => {
-                let (i, j) = cells.get(i).copied().unwrap_or_default();
-                (
-                    vec![id, "variable"],
-                    vec![self.values.id(self.values.origin(i)), named(self.variables(), j)],
-                )
-            }
-            TableRows::Pairs(pairs) => {
-                let (i, j) = pairs.get(i).copied().unwrap_or_default();
-                (vec!["variable", "other"], [i, j].map(|at| named(self.variables(), at)).to_vec())
-            }
-            TableRows::Numbered(heading) => (vec![heading], vec![named(&[], i)]),
-            _ => (vec!["number"], vec![named(&[], i)]),
-        }
-    }
-
-    /// Writes `table` as CSV, with its rows labelled as what they stand for.
-    pub fn write_csv(&self, table: &Table, out: &mut dyn Write) -> io::Result<()> {
-        let mut header = self.labels(&table.rows, 0).0;
-        header.extend(table.columns.iter().map(String::as_str));
-        write_csv(out, &header, |i| self.labels(&table.rows, i).1, table.values.as_ref())
     }
 
     /// The warnings that reading and preparing gave.
@@ -277,7 +223,8 @@ impl<'a> Prepared<'a> {
         accepts: Accepts,
         context: &Context,
     ) -> Result<()> {
-        if accepts.missing && !incomplete {
+        let is_complete = || self.data().is_ok_and(|data| data.missing_cells() == 0);
+        if (accepts.missing && !incomplete) || is_complete() {
             return Ok(());
         }
         let has_gap = |file: &Frame<'_>, i: usize| file.observed_in(i) < file.shape().1;
@@ -307,6 +254,9 @@ impl<'a> Prepared<'a> {
     /// Applies the coding and the scales of the preparation.
     pub(super) fn recode(&mut self) {
         let Preparation { scales, coded_from_one, covariance, .. } = &self.preparation;
+        if *coded_from_one || scales.is_some() {
+            self.survey = None;
+        }
         if *coded_from_one {
             self.values.owned().values.iter_mut().for_each(|y| *y -= 1.0);
         }

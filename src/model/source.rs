@@ -251,8 +251,11 @@ impl<'a> Source<'a> {
         frequencies
             .iter()
             .try_for_each(|(name, frequencies)| prepared.expand(frequencies, name))?;
+        let begins_with_covariance = accepts.covariance && !self.standardize;
         if !self.covariance {
+            prepared.take_survey(begins_with_covariance, context);
             prepared.leave_out_rows(self.drop_incomplete, accepts, context)?;
+            prepared.take_survey(begins_with_covariance, context);
         }
         let ranges =
             prepared.check(accepts.domain, Some(self.standardize || accepts.targets), context);
@@ -275,6 +278,7 @@ impl<'a> Source<'a> {
             ranges.iter().enumerate().map(|(j, &(low, high))| (recoded(j, low), recoded(j, high)));
         prepared.preparation.ranges = ranges.filter(|_| !self.covariance).collect();
         prepared.recode();
+        prepared.take_survey(accepts.covariance, context);
         Ok(prepared)
     }
 
@@ -291,9 +295,7 @@ impl<'a> Source<'a> {
                 "this model's estimator does not take --weights",
             ));
         }
-        let read = fitted.counts.iter().map(|steps| &steps.read).find(|read| !read.is_empty());
-        let mut names = read.unwrap_or(&fitted.variables).clone();
-        fitted.offset.iter().for_each(|(name, place)| names.insert(*place, name.clone()));
+        let names = fitted.columns();
         let expected = Some(Expected { names, named: fitted.named, may_be_renamed: false });
         let options = Options {
             expected,
@@ -310,6 +312,7 @@ impl<'a> Source<'a> {
 
         let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;
         rows.preparation = Preparation { covariance: false, ..fitted.clone() };
+        rows.take_survey(false, context);
         rows.leave_out_rows(self.drop_incomplete, accepts, context)?;
         rows.check(accepts.domain, None, context);
         if fitted.coded_from_one {
@@ -349,6 +352,8 @@ fn assemble<'a>(
         preparation,
         is_expanded: false,
         has_gaps: false,
+        survey: None,
+        spent: Default::default(),
     };
     if let Some(weights) = weights {
         let expected = Some(Expected { names, named, may_be_renamed: true });

@@ -2,12 +2,14 @@
 
 mod fit;
 #[cfg(feature = "cli")]
+pub(crate) mod latents;
+#[cfg(feature = "cli")]
 pub(crate) mod psi;
 mod rank;
 mod study;
 
-#[cfg(feature = "cli")]
-pub(crate) use fit::Extras;
 pub use fit::FitReport;
+#[cfg(feature = "cli")]
+pub(crate) use fit::{Extras, walk::require_images};
 pub use rank::RankReport;
 pub use study::StudyReport;

@@ -8,6 +8,7 @@ mod common;
 #[path = "../../src/table/mod.rs"]
 mod table;
 
+mod answers;
 mod arrays;
 mod bootstrap;
 mod broken_models;

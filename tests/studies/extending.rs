@@ -59,3 +59,19 @@ fn the_conformance_suite_catches_a_dependence_on_row_order() {
     let failures = check_conformance(&FirstRows).unwrap_err();
     assert!(failures.contains("first-rows, row order: the answer moved"), "{failures}");
 }
+
+#[test]
+fn an_estimator_may_have_a_rank_of_its_own() {
+    let study = |rank: &str| {
+        let text = format!(
+            "version = 1\nname = 'ranks'\nsizes = [50]\nreplicates = 1\nmetrics = ['rank_selected']\n\
+             [[estimator]]\nname = 'pca'\n{rank}\n[[scenario]]\nname = 'plain'\ndim = 6\nrank = 2"
+        );
+        Study::parse(&text, &Registry::default())
+    };
+    let error = |rank| {
+        study(rank).unwrap().run(&RunOptions::default()).unwrap().rows().next().unwrap().value
+    };
+    assert_eq!([error(""), error("rank = 5")], [Some(2.0), Some(5.0)]);
+    assert!(study("rank = 0").err().unwrap().to_string().contains("line 8"));
+}

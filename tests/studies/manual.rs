@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::Desk;
-use crate::common::project_file;
+use crate::common::{project_file, read_json};
 
 fn page(path: &str) -> String {
     fs::read_to_string(project_file(path)).unwrap()
@@ -14,10 +14,14 @@ fn code_blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a
     page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
 }
 
-#[test]
-fn the_readme_commands_run_in_order() {
-    let (readme, desk) = (page("README.md"), Desk::with(""));
-    let lines: Vec<&str> = code_blocks(&readme, "sh\n")
+/// Saves the page's study files under the names in their first lines, and runs its commands in order.
+fn followed(path: &str) -> Desk {
+    let (page, desk) = (page(path), Desk::with(""));
+    for study in code_blocks(&page, "toml\n# ") {
+        let (name, text) = study.split_once('\n').unwrap();
+        desk.write(name, text);
+    }
+    let lines: Vec<&str> = code_blocks(&page, "sh\n")
         .flat_map(str::lines)
         .filter(|line| *line != "cargo test")
         .collect();
@@ -32,16 +36,36 @@ fn the_readme_commands_run_in_order() {
             None => drop(desk.run(arguments).succeeded()),
         }
     }
-    assert!(desk.path("results/unequal-noise/figure.svg").exists());
+    desk
 }
 
 #[test]
-fn the_example_study_comes_out_as_it_claims() {
-    let desk = Desk::with(code_blocks(&page("docs/writing-studies.md"), "toml\n").next().unwrap());
-    desk.rows("out", "--only estimator=variance-ignoring");
-    assert!(
-        desk.records("out/verdicts.csv").iter().all(|line| line["verdict"] == line["expected"])
-    );
+fn the_readme_commands_run_in_order() {
+    assert!(followed("README.md").path("results/unequal-noise/figure.svg").exists());
+}
+
+#[test]
+fn the_walk_throughs_end_as_they_say() {
+    let desk = followed("docs/walk-throughs.md");
+    for figure in ["factors/loadings", "factors/item_curves", "glm/scores", "paper/figure"] {
+        assert!(desk.path(&format!("{figure}.pdf")).exists(), "{figure}");
+    }
+    assert_eq!(read_json(&desk.path("ranks/report.json"))["recommended_rank"], 2);
+    let error_of = |fit: &str| {
+        let printed = desk.run(&format!("compare subspace counts/basis.csv {fit}/basis.csv")).out;
+        let value = printed.lines().find_map(|line| line.strip_prefix("subspace_error,"));
+        value.unwrap().parse::<f64>().unwrap()
+    };
+    assert!(error_of("glm") < error_of("logs"));
+    let verdicts = desk.records("paper/verdicts.csv");
+    assert!(verdicts.len() == 4 && verdicts.iter().all(|line| line["verdict"] == line["expected"]));
+    assert!(desk.read("paper/report.html").contains("Weighted low-rank approximations"));
+}
+
+#[test]
+fn the_list_of_estimators_is_the_commands() {
+    let printed = Desk::with("").run("estimators").succeeded().out;
+    assert!(page("docs/choosing.md").contains(&printed), "run `docs/regenerate estimators`");
 }
 
 #[test]

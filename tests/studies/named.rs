@@ -66,6 +66,7 @@ fn every_setting_and_parameter_is_described() {
     let registry = Registry::default();
     for estimator in registry.estimators().iter() {
         assert!(!estimator.summary().is_empty() && !estimator.assumes().is_empty());
+        assert!(!estimator.citation().is_empty());
         assert!(
             estimator.settings().names().all(|name| estimator.help(name).is_some()),
             "{}",

@@ -1,10 +1,10 @@
 //! Hard and bad inputs.
 
 use latentkit::faer::Mat;
-use latentkit::{ErrorKind, IcErm, Input, Place, Stop, WarningKind, r2};
+use latentkit::{ErrorKind, Input, Place, Stop, WarningKind, r2};
 
 use crate::common::{assert_close, case};
-use crate::{ALL, fit, rows, warns};
+use crate::{ALL, fit, rows, simulate, warns};
 
 fn small() -> (Mat<f64>, Mat<f64>) {
     let table = case("mlp_65_rows");
@@ -135,12 +135,31 @@ fn training_that_has_hardly_moved_is_not_called_converged() {
 #[test]
 fn ic_erm_refuses_what_its_form_rules_out() {
     let (x, y) = small();
-    let data = rows(&x).with_targets(y.as_ref()).unwrap();
-    assert_eq!(IcErm::default().fit(&data, 2).unwrap_err().kind(), ErrorKind::Rank);
     assert_eq!(refusal("ic-erm", "single_task=true", &x, &y).kind(), ErrorKind::Setting);
     let one = y.subcols(0, 1).to_owned();
     assert_eq!(
         refusal("ic-erm", "single_task=true labels=false", &x, &one).kind(),
         ErrorKind::Setting
     );
+}
+
+#[test]
+fn a_search_that_ends_at_its_limit_names_max_depth() {
+    let sample = simulate(2000, "dim = 4\nlayers = 4\nlatent = 'uniform'");
+    let (x, y) = (sample.values().to_owned(), sample.targets().unwrap().to_owned());
+    let fit = fit("ic-erm", "max_depth=1", &x, &y).unwrap();
+    assert_eq!(fit.report().stop, Stop::IterationLimit);
+    assert!(
+        fit.report().warnings.iter().any(|warning| warning.to_string().contains("`max_depth` = 1"))
+    );
+}
+
+#[test]
+fn erm_sparse_refuses_fewer_tasks_than_latents_and_doubts_few() {
+    let (x, y) = small();
+    let error = refusal("erm-sparse", "epochs=5", &x, &y.subcols(0, 2).to_owned());
+    assert!(error.to_string().contains("2 linearly independent task(s) cannot fix 3"), "{error}");
+    assert!(warns(&*fit("erm-sparse", "", &x, &y).unwrap(), WarningKind::OutsideTheory));
+    let few = fit("erm-support", "epochs=5", &x, &y.subcols(0, 2).to_owned()).unwrap();
+    assert!(warns(&*few, WarningKind::OutsideTheory));
 }

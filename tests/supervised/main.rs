@@ -5,31 +5,47 @@ mod common;
 
 mod cases;
 mod commands;
+mod correlated;
 mod recovery;
+mod reduction;
 
 use latentkit::faer::Mat;
 use latentkit::{
     Catalogue, Context, Data, Fit, Registry, Result, Sample, Settings, Study, WarningKind,
 };
 
-const ALL: [&str; 4] = ["erm", "erm-pca", "erm-ica", "ic-erm"];
+const ALL: [&str; 6] = ["erm", "erm-pca", "erm-ica", "erm-sparse", "erm-support", "ic-erm"];
 
 /// n rows of the supervised data model, with the parameters in `lines`.
 fn simulate(n: usize, lines: &str) -> Sample {
+    simulate_model("supervised", n, lines)
+}
+
+fn simulate_model(model: &str, n: usize, lines: &str) -> Sample {
     let text = format!(
         "version = 1\nname = 'test'\nseed = 77\n[[estimator]]\nname = 'erm'\n\
-         [[scenario]]\nname = 'test'\nmodel = 'supervised'\n{lines}"
+         [[scenario]]\nname = 'test'\nmodel = '{model}'\n{lines}"
     );
     Study::parse(&text, &Registry::default()).unwrap().simulate(n, 0).unwrap()
 }
 
 /// Fits at full rank, with `settings` written as `name=value` between spaces.
 fn fit(name: &str, settings: &str, x: &Mat<f64>, y: &Mat<f64>) -> Result<Box<dyn Fit>> {
+    fit_at(x.ncols(), name, settings, x, y)
+}
+
+fn fit_at(
+    rank: usize,
+    name: &str,
+    settings: &str,
+    x: &Mat<f64>,
+    y: &Mat<f64>,
+) -> Result<Box<dyn Fit>> {
     let pairs = settings.split(' ').filter_map(|pair| pair.split_once('='));
     let settings = pairs.fold(Settings::default(), |all, (name, value)| all.with(name, value));
     let data = Data::new(x.as_ref())?.with_targets(y.as_ref())?;
     let estimator = Catalogue::default().build(name, &settings)?;
-    estimator.fit_with(&data, x.ncols(), &Context::default().with_threads(1))
+    estimator.fit_with(&data, rank, &Context::default().with_threads(1))
 }
 
 fn rows(x: &Mat<f64>) -> Data<'_> {
@@ -38,4 +54,14 @@ fn rows(x: &Mat<f64>) -> Data<'_> {
 
 fn warns(fit: &dyn Fit, kind: WarningKind) -> bool {
     fit.report().warnings.iter().any(|warning| warning.kind() == kind)
+}
+
+fn fit_sample(name: &str, settings: &str, sample: &Sample, rank: usize) -> Box<dyn Fit> {
+    let (x, y) = (sample.values().to_owned(), sample.targets().unwrap().to_owned());
+    fit_at(rank, name, settings, &x, &y).unwrap()
+}
+
+fn mcc_on(rows: &Sample, fit: &dyn Fit) -> f64 {
+    let scores = fit.transform(&Data::new(rows.values()).unwrap()).unwrap();
+    latentkit::mcc(rows.latents().unwrap(), scores.as_ref()).unwrap().mcc
 }

@@ -80,7 +80,7 @@ pub(super) struct RunArguments {
     shard: Option<String>,
 }
 
-pub(super) fn run(command: Command, registry: &Registry) -> Outcome {
+pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) -> Outcome {
     match command {
         Command::List => {
             let row = |name: &str| {
@@ -98,7 +98,7 @@ pub(super) fn run(command: Command, registry: &Registry) -> Outcome {
         Command::Run(arguments) => run_study(&arguments, registry),
         Command::Merge { shards, out } => publish(&Results::merge(&shards, &out)?, &out),
         Command::Report { folder } => publish(&Results::load(&folder)?, &folder),
-        Command::Slurm(arguments) => slurm::run(&arguments, registry),
+        Command::Slurm(arguments) => slurm::run(&arguments, registry, launcher),
     }
 }
 

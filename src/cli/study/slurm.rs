@@ -116,7 +116,17 @@ pub(super) fn shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
     Ok(Some(Shard::new((task - first) / step, count)?))
 }
 
-pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
+/// The words that start this program: the `launcher`, or without one its own path.
+fn program(launcher: &[String]) -> Outcome<String> {
+    if !launcher.is_empty() {
+        return Ok(shell_words(launcher));
+    }
+    let path = env::current_exe()
+        .map_err(|error| Failure::Other(format!("cannot find this program's own path: {error}")))?;
+    Ok(shell_words(&[path.display().to_string()]))
+}
+
+pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String]) -> Outcome {
     let study = arguments.selection.study(registry)?;
     study.require_runnable(arguments.selection.allow_commands)?;
     let (count, last) = (
@@ -132,16 +142,14 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
             "--sbatch takes one option of sbatch, such as --sbatch=--time=1:00:00, and not {option:?}"
         )));
     }
-    let program = env::current_exe()
-        .map_err(|error| Failure::Other(format!("cannot find this program's own path: {error}")))?;
+    let program = program(launcher)?;
     let absolute = std::path::absolute(&arguments.out)
         .map_err(|error| file_error("find", &arguments.out, &error))?;
     let folder = OutputFolder::claim(&arguments.out)?;
     // Slurm reads % in a log's path as a pattern.
     let logs = absolute.display().to_string().replace('%', "%%");
     let log = |name: &str| directive(&format!("--output={logs}/log-{name}.txt"));
-    let [program, place] =
-        [&program, &absolute].map(|path| shell_words(&[path.display().to_string()]));
+    let place = shell_words(&[absolute.display().to_string()]);
     let options = |is_for: fn(&str) -> bool| {
         arguments
             .sbatch

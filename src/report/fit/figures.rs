@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use latentkit_estimators::Uncertainty;
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
+use latentkit_estimators::{Result, Uncertainty};
 
-use super::curves;
 use super::words::FitReport;
+use super::{curves, walk};
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
 use crate::model::Colouring;
 use crate::text::shortened;
@@ -29,7 +29,7 @@ const GREY: usize = 7;
 pub(super) fn all(
     report: &FitReport<'_>,
     scores: Option<&Mat<f64>>,
-) -> Vec<(&'static str, Figure)> {
+) -> Result<Vec<(&'static str, Figure)>> {
     let FitReport { model, data, uncertainty, colouring, .. } = *report;
     let by_default = Colouring::of_first_category(data);
     let turned = |(nodes, weights): (MatRef<'_, f64>, &[f64])| {
@@ -63,7 +63,10 @@ pub(super) fn all(
         let title = format!("{what}: {}, rank {}", model.description.estimator, model.rank());
         Some((name, Figure { title, ..figure? }))
     };
-    figures.into_iter().filter_map(titled).collect()
+    let walk =
+        |(scores, width): (&Mat<f64>, usize)| walk::figure((model, data), scores.as_ref(), width);
+    let walk = scores.zip(report.image_width).map(walk).transpose()?;
+    Ok(figures.into_iter().filter_map(titled).chain(walk.map(|walk| ("walk", walk))).collect())
 }
 
 fn of_loadings(

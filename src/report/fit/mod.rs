@@ -2,6 +2,7 @@
 
 mod curves;
 mod figures;
+pub(super) mod walk;
 mod words;
 
 use std::path::Path;
@@ -31,7 +32,7 @@ impl FitReport<'_> {
 
     /// The loadings, the scores and any learned latent distribution, each with a name fit for a file.
     pub fn figures(&self, context: &Context) -> Result<Vec<(&'static str, Figure)>> {
-        Ok(figures::all(self, self.scores(context)?.as_ref()))
+        figures::all(self, self.scores(context)?.as_ref())
     }
 
     fn scores(&self, context: &Context) -> Result<Option<Mat<f64>>> {
@@ -86,7 +87,7 @@ impl FitReport<'_> {
         if extras.fitted {
             self.write_fitted(folder, context)?;
         }
-        let figures = extras.figures.then(|| figures::all(self, scores));
+        let figures = extras.figures.then(|| figures::all(self, scores)).transpose()?;
         figures
             .iter()
             .flatten()

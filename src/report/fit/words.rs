@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, listed, significant};
-use latentkit_estimators::{RotationScale, Stop, Uncertainty, Warning, WarningKind};
+use latentkit_estimators::{Agreement, RotationScale, Stop, Uncertainty, Warning, WarningKind};
 use serde_json::json;
 
 use crate::model::{Colouring, Prepared};
@@ -16,6 +16,9 @@ const MOST_LOADINGS: usize = 5;
 /// Below this, a component often comes back mixed with others.
 const LEAST_STABILITY: f64 = 0.8;
 
+/// Below this, a latent comes back mixed with others under another seed.
+const LEAST_AGREEMENT: f64 = 0.95;
+
 /// The tables, figures and words of a fit.
 #[derive(Clone, Copy)]
 pub struct FitReport<'a> {
@@ -23,6 +26,9 @@ pub struct FitReport<'a> {
     pub(super) data: &'a Prepared<'a>,
     pub(super) uncertainty: Option<&'a Uncertainty>,
     pub(super) colouring: Option<&'a Colouring>,
+    pub(super) agreement: Option<&'a Agreement>,
+    /// The width of the images that the rows are.
+    pub(super) image_width: Option<usize>,
     /// Warnings of the fitted values, if those are written.
     pub(crate) of_fills: &'a [Warning],
 }
@@ -34,7 +40,15 @@ impl<'a> FitReport<'a> {
         data: &'a Prepared<'a>,
         uncertainty: Option<&'a Uncertainty>,
     ) -> Self {
-        Self { model, data, uncertainty, colouring: None, of_fills: &[] }
+        Self {
+            model,
+            data,
+            uncertainty,
+            colouring: None,
+            agreement: None,
+            image_width: None,
+            of_fills: &[],
+        }
     }
 
     /// Colours the scores by these groups, in place of the data's first column of categories.
@@ -43,8 +57,25 @@ impl<'a> FitReport<'a> {
         Self { colouring, ..self }
     }
 
+    /// Adds what [`Model::agreement`] found.
+    #[must_use]
+    pub fn with_agreement(self, agreement: Option<&'a Agreement>) -> Self {
+        Self { agreement, ..self }
+    }
+
+    /// Takes the rows for images of this `width`, and so also draws a walk along each latent.
+    #[must_use]
+    pub fn of_images(self, width: Option<usize>) -> Self {
+        Self { image_width: width, ..self }
+    }
+
     /// The warnings of the fit, its rotation and its bootstrap, under the names in the user's files.
     pub fn warnings(&self) -> Vec<String> {
+        self.warnings_by_kind().into_iter().map(|(_, text)| text).collect()
+    }
+
+    /// The same, each with what it is about.
+    pub fn warnings_by_kind(&self) -> Vec<(WarningKind, String)> {
         let (fit, doubts) = (&*self.model.fit, &self.model.doubts);
         // The bootstrap needs independent rows more than the fit does, so its warning takes the other's place.
         let of_order = self
@@ -55,35 +86,49 @@ impl<'a> FitReport<'a> {
             .filter(|doubt| of_order.is_none() || doubt.kind() != WarningKind::DependentRows);
         let of_fit =
             fit.report().warnings.iter().chain(doubts).chain(&of_order).chain(self.of_fills);
-        let mut warnings: Vec<String> = of_fit.map(|warning| warning.describe(self.data)).collect();
+        let mut warnings: Vec<_> =
+            of_fit.map(|warning| (warning.kind(), warning.describe(self.data))).collect();
         if self.model.rotated().is_some_and(|rotation| !rotation.converged()) {
-            warnings
-                .push("the rotation did not converge, so simpler loadings may exist".to_owned());
+            let text = "the rotation did not converge, so simpler loadings may exist";
+            warnings.push((WarningKind::NotConverged, text.to_owned()));
         }
-        let Some(uncertainty) = self.uncertainty else { return warnings };
-        let replicates = uncertainty.replicates();
+        if let Some(names) = self.agreement.and_then(|it| below(it.by_latent(), LEAST_AGREEMENT)) {
+            let text = format!(
+                "the agreement of {names} is below {LEAST_AGREEMENT}: another seed gives other latents, so these are not identified"
+            );
+            warnings.push((WarningKind::NotIdentified, text));
+        }
+        warnings.extend(self.uncertainty.into_iter().flat_map(|found| self.of_bootstrap(found)));
+        warnings
+    }
+
+    fn of_bootstrap(&self, uncertainty: &Uncertainty) -> Vec<(WarningKind, String)> {
+        let (replicates, mut warnings) = (uncertainty.replicates(), Vec::new());
         if let [first, ..] = uncertainty.failures() {
-            warnings.push(format!(
-            "{} of {replicates} resamples could not be fitted; they count as 90° in the bound and are absent from the intervals (the first: {})",
-            uncertainty.failures().len(),
-            first.describe(self.data)
-        ));
+            let text = format!(
+                "{} of {replicates} resamples could not be fitted; they count as 90° in the bound and are absent from the intervals (the first: {})",
+                uncertainty.failures().len(),
+                first.describe(self.data)
+            );
+            warnings.push((WarningKind::NotConverged, text));
         }
         if let absent @ [_, ..] = uncertainty.sometimes_absent() {
             let names: Vec<&String> = absent.iter().map(|&j| &self.data.variables()[j]).collect();
-            warnings.push(format!("some resamples had too little of {}, and were fitted without; those intervals rest on the others", listed(&names)));
+            let text = format!(
+                "some resamples had too little of {}, and were fitted without; those intervals rest on the others",
+                listed(&names)
+            );
+            warnings.push((WarningKind::Input, text));
         }
-        if uncertainty.unconverged() > 0 {
-            let count = uncertainty.unconverged();
-            warnings
-                .push(format!("{count} of {replicates} resamples did not converge; they are kept"));
+        if let count @ 1.. = uncertainty.unconverged() {
+            let text = format!("{count} of {replicates} resamples did not converge; they are kept");
+            warnings.push((WarningKind::NotConverged, text));
         }
-        let unstable =
-            uncertainty.stability().iter().zip(1..).filter(|(s, _)| **s < LEAST_STABILITY);
-        let unstable: Vec<String> = unstable.map(|(_, a)| format!("c{a}")).collect();
-        if !unstable.is_empty() {
-            let names = unstable.join(", ");
-            warnings.push(format!("the stability of {names} is below {LEAST_STABILITY}: another sample would give other components"));
+        if let Some(names) = below(uncertainty.stability(), LEAST_STABILITY) {
+            let text = format!(
+                "the stability of {names} is below {LEAST_STABILITY}: another sample would give other components"
+            );
+            warnings.push((WarningKind::TiedComponents, text));
         }
         warnings
     }
@@ -132,10 +177,14 @@ impl<'a> FitReport<'a> {
             "rotation": description.rotation.as_ref().map(|rotated| rotated.rotation()),
             "rotated_on": self.rotated_on().map(|(name, _)| name),
             "bootstrap": bootstrap,
+            "agreement": self.agreement.map(|found| {
+                json!({ "refits": found.refits(), "mean": found.mean(), "by_latent": found.by_latent() })
+            }),
             "guesses": report.guesses,
             "settings": description.settings,
             "seed": description.seed,
             "read": self.data.frames().map(|file| &file.summary).collect::<Vec<_>>(),
+            "cite": self.model.estimator.citation(),
             "program_version": env!("CARGO_PKG_VERSION"),
             "work": self.model.work.iter().copied().collect::<BTreeMap<_, _>>(),
         });
@@ -199,13 +248,40 @@ impl<'a> FitReport<'a> {
                 uncertainty.stability().iter().map(|s| format!("{s:.2}")).collect();
             state("stability", each.join(" "));
         }
+        match self.agreement {
+            Some(found) => {
+                let each: Vec<String> =
+                    found.by_latent().iter().map(|r| format!("{r:.3}")).collect();
+                let refits = counted(found.refits(), "refit");
+                state(
+                    "agreement",
+                    format!("{:.3} with {refits}; by latent {}", found.mean(), each.join(" ")),
+                );
+            }
+            None if !description.preparation.tasks.is_empty() => {
+                state(
+                    "agreement",
+                    "not measured; `--refits 2` shows whether other seeds find the same latents"
+                        .to_owned(),
+                );
+            }
+            None => {}
+        }
         let title = format!("{} at rank {}", description.estimator, description.rank);
         let loadings = self
             .model
             .loadings()
             .map(|loadings| strongest(loadings, &description.preparation.variables));
-        format!("{title}\n{}{}", text::columns(&facts, 2), loadings.unwrap_or_default())
+        let paper = text::section("Cite", self.model.estimator.citation());
+        format!("{title}\n{}{}{paper}", text::columns(&facts, 2), loadings.unwrap_or_default())
     }
+}
+
+/// The names of the components whose `values` are below `least`, if any are.
+fn below(values: &[f64], least: f64) -> Option<String> {
+    let low = values.iter().zip(1..).filter(|(value, _)| **value < least);
+    let names: Vec<String> = low.map(|(_, a)| format!("c{a}")).collect();
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 fn strongest(loadings: MatRef<'_, f64>, variables: &[String]) -> String {

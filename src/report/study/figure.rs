@@ -1,7 +1,7 @@
 //! A study's figure: a panel for each scenario and metric, and a curve for each estimator.
 
 use latentkit_studies::figure_options::{Overlay, Scale};
-use latentkit_studies::{Goal, MetricInfo};
+use latentkit_studies::{Goal, MetricInfo, NULL_ENCODER};
 
 use super::arrangement::{Curve, Group, Spot, StudyReport};
 use crate::figure::{Axis, Figure, Mark, Panel, Series, colour_of};
@@ -40,7 +40,11 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
     let spread = if any(Mark::LineAndMarkers) { "bands" } else { "bars" };
     let mut note =
         format!("Means over replicates, with {spread} of ±{BAND} Monte Carlo standard errors.");
-    if any(Mark::Level) || any(Mark::Dotted) {
+    let has_null = report.curves.iter().any(|curve| curve.id == NULL_ENCODER);
+    if has_null {
+        note +=
+            " The null encoder is no estimator: it gives the mean of the true latents for each.";
+    } else if any(Mark::Level) || any(Mark::Dotted) {
         note += " Dotted lines: the limits as n grows.";
     }
     if panels.len() < metrics.len() * report.groups.len() {
@@ -183,7 +187,7 @@ fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: MetricInfo) ->
             spots.iter().filter_map(|&(x, spot)| Some((x, report.summary_at(spot, curve, metric)?)))
         };
         series.push(Series {
-            mark,
+            mark: if curve.id == NULL_ENCODER && !x.has_categories { Mark::Dotted } else { mark },
             points: lines().map(|(x, line)| (x, shown(line.mean))).collect(),
             band: lines()
                 .map(|(x, line)| {

@@ -1,11 +1,14 @@
 //! `report.html`: the whole study on one page that needs no other file.
 
-use latentkit_estimators::Settings;
+use std::collections::{BTreeMap, BTreeSet};
+
+use latentkit_estimators::{Catalogue, Settings};
 use latentkit_studies::Trouble;
 use latentkit_studies::design::{Arm, Cell};
 
 use super::arrangement::StudyReport;
 use super::table::{RowGroup, estimate};
+use crate::figure::Figure;
 use crate::text::{grouped_digits, shell_words};
 
 fn escape(text: &str) -> String {
@@ -33,14 +36,18 @@ fn table(class: &str, caption: &str, header: &[impl AsRef<str>], blocks: &[RowGr
     )
 }
 
-pub(super) fn page(report: &StudyReport<'_>, figure: &str) -> String {
+pub(super) fn page<'f>(
+    report: &StudyReport<'_>,
+    figures: impl Iterator<Item = &'f Figure>,
+) -> String {
     let design = report.design;
     let (version, command, source) = report.results.provenance();
     let (title, claim) = (
         escape(&design.title),
         escape(if design.claim.is_empty() { "The study states no claim." } else { &design.claim }),
     );
-    let figure = &figure[figure.find("<svg").unwrap_or(0)..];
+    let inline = |svg: String| svg[svg.find("<svg").unwrap_or(0)..].to_owned();
+    let figure: String = figures.map(Figure::svg).map(inline).collect();
     let repeat = match command {
         [] => "<p>The study was run through the library.</p>".to_owned(),
         words => format!("<pre>latentkit {}</pre>", escape(&shell_words(words))),
@@ -50,7 +57,7 @@ pub(super) fn page(report: &StudyReport<'_>, figure: &str) -> String {
          <title>{title}</title>\n<style>\n{style}</style>\n</head>\n<body>\n<h1>{title}</h1>\n\
          <p class=\"quiet\">Study {name}: {fits} fits, seed {seed}, latentkit {version}</p>\n\
          <h2>Aim</h2>\n<p>{claim}</p>\n<h2>Figure</h2>\n{figure}\n<h2>Results and verdicts</h2>\n{results}{differences}\
-         <h2>Failures</h2>\n{failures}<h2>Warnings</h2>\n{warnings}<h2>Design</h2>\n{design}\
+         <h2>Failures</h2>\n{failures}<h2>Warnings</h2>\n{warnings}<h2>Design</h2>\n{design}{papers}\
          <h2>To repeat it</h2>\n{repeat}\n<details><summary>The study file</summary><pre>{source}</pre></details>\n</body>\n</html>\n",
         style = include_str!("report.css"),
         name = escape(&design.name),
@@ -62,6 +69,7 @@ pub(super) fn page(report: &StudyReport<'_>, figure: &str) -> String {
         failures = failures(report),
         warnings = warnings(report),
         design = scenarios(report),
+        papers = papers(report),
         source = escape(source),
     )
 }
@@ -147,6 +155,25 @@ fn warnings(report: &StudyReport<'_>) -> String {
     {
         items if items.is_empty() => "<p>None.</p>\n".to_owned(),
         items => format!("<ul>\n{items}</ul>\n"),
+    }
+}
+
+/// What to cite for the built-in estimators.
+fn papers(report: &StudyReport<'_>) -> String {
+    let catalogue = Catalogue::default();
+    let arms = report.design.cells.iter().flat_map(|cell| &cell.estimators);
+    let mut users: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for arm in arms.filter(|arm| arm.command.is_empty() && arm.fingerprint.is_empty()) {
+        if let Some(estimator) = catalogue.iter().find(|known| known.name() == arm.name) {
+            users.entry(estimator.citation()).or_default().insert(&arm.name);
+        }
+    }
+    let item = |(paper, names): (&str, BTreeSet<&str>)| {
+        format!("<li>{}: {}</li>\n", escape(&Vec::from_iter(names).join(", ")), escape(paper))
+    };
+    match users.into_iter().map(item).collect::<String>() {
+        items if items.is_empty() => items,
+        items => format!("<h2>To cite</h2>\n<ul>\n{items}</ul>\n"),
     }
 }
 

@@ -1,5 +1,6 @@
 //! A study's report.
 
+mod agreement;
 mod arrangement;
 mod csv_files;
 mod figure;
@@ -14,7 +15,9 @@ use latentkit_studies::Trouble;
 
 use crate::figure::Figure;
 use crate::output::OutputFolder;
+use crate::text::paragraph;
 
+use agreement::Forecast;
 pub use arrangement::StudyReport;
 
 impl StudyReport<'_> {
@@ -32,11 +35,13 @@ impl StudyReport<'_> {
         csv_files::write(self, &folder)?;
         folder.write_figure("figure", &figure)?;
         self.time_figure().iter().try_for_each(|figure| folder.write_figure("time", figure))?;
+        let agreement = Forecast::of(self).map(|forecast| forecast.figure(&self.design.title));
+        agreement.iter().try_for_each(|figure| folder.write_figure("agreement", figure))?;
         folder.write("table.tex", latex::table(self, false))?;
         if !self.performance.is_empty() {
             folder.write("performance.tex", latex::table(self, true))?;
         }
-        folder.write("report.html", html::page(self, &figure.svg()))
+        folder.write("report.html", html::page(self, [Some(figure), agreement].iter().flatten()))
     }
 
     /// A panel for each scenario and metric, with a curve for each estimator.
@@ -51,7 +56,9 @@ impl StudyReport<'_> {
 
     /// The claim and the table, for a terminal.
     pub fn text(&self) -> String {
-        table::text(self)
+        let forecast =
+            Forecast::of(self).map(|forecast| format!("\n{}\n", paragraph(&forecast.words(), "")));
+        table::text(self) + &forecast.unwrap_or_default()
     }
 
     /// A line for each idle parameter, each way in which an estimator's fits in a scenario ended badly or gave a warning,

@@ -1,0 +1,48 @@
+"""The library's tables as labelled data frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._tables import Array
+
+
+def component_names(rank: int) -> list[str]:
+    return [f"c{a + 1}" for a in range(rank)]
+
+
+@dataclass
+class Labels:
+    """What a model's variables and tasks are called: their names, or else their positions."""
+
+    variables: pd.Index
+    tasks: pd.Index
+
+    @classmethod
+    def of(cls, facts: Mapping[str, Any]) -> "Labels":
+        variables = facts["variables"]
+        if not facts["has_names"]:
+            variables = pd.Index(facts["columns"]).get_indexer(variables)
+        return cls(pd.Index(variables, name="variable"), pd.Index(facts["tasks"], name="task"))
+
+    def by_component(self, name: str, values: Array) -> pd.DataFrame:
+        columns = component_names(values.shape[1])
+        index = columns if name == "factor_correlations" else self.variables
+        return pd.DataFrame(values, index=index, columns=columns)
+
+    def index(
+        self, stands_for: str, pairs: Sequence[tuple[int, int]], height: int, rows: pd.Index
+    ) -> pd.Index:
+        """The index of a table of this `height`, of data whose own index is `rows`."""
+        if stands_for in ("cell", "pair"):
+            first, second = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+            levels = [(rows if stands_for == "cell" else self.variables)[first].to_flat_index()]
+            names = ["row", "variable"] if stands_for == "cell" else ["variable", "other"]
+            return pd.MultiIndex.from_arrays([*levels, self.variables[second]], names=names)
+        if stands_for == "component":
+            return pd.Index(component_names(height), name=stands_for)
+        known = {"variable": self.variables, "task": self.tasks, "row": rows}
+        return known.get(stands_for, pd.RangeIndex(1, height + 1, name=stands_for))

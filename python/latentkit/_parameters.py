@@ -1,0 +1,134 @@
+"""An estimator's parameters: which it has, and what the library is told of them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from . import _checks
+from ._catalogue import Description, Setting, frozen
+
+RANK = Setting(
+    "n_components",
+    "int | None",
+    None,
+    "The rank. Unset, it is the number of directions in which X varies for PCA and FastICA, that of "
+    "the columns if supervised, and otherwise 1, with a warning. In a study it is the scenario's.",
+)
+_STANDARDIZE = Setting(
+    "standardize", "bool", False, "Divide each column by its standard deviation first."
+)
+_OF_COUNTS = (
+    Setting("scale_totals", "float | None", None, "Scale each row of counts to this total first."),
+    Setting("log1p", "bool", False, "Take log(1 + x), after any scaling."),
+)
+_OF_TABLES = (
+    Setting("most_variable", "int | None", None, "Keep so many columns, the most variable."),
+    Setting(
+        "absent",
+        'Literal["zero", "missing"]',
+        "zero",
+        "What a cell is that a sparse matrix does not store.",
+    ),
+)
+_OF_LOADINGS = (
+    Setting(
+        "rotate",
+        'Literal["varimax", "oblimin"] | None',
+        None,
+        "Rotate the loadings and scores. PCA then whitens, whatever `whiten` is.",
+    ),
+    Setting(
+        "bootstrap",
+        "int | None",
+        None,
+        "Refit so many resamples of the rows, for 95% bounds on the subspace and the loadings.",
+    ),
+)
+_CLASSES = Setting(
+    "classes", "bool", False, "The numbers in y are classes. Words, and 0 and 1, always are."
+)
+_OF_RUNS = (
+    Setting(
+        "refits",
+        "int | None",
+        None,
+        "Fit so many times more under other seeds, and report how well the latents agree.",
+    ),
+    Setting(
+        "random_state",
+        "int | RandomState | Generator | None",
+        0,
+        "The seed of every random choice. With None it is drawn from NumPy's global generator.",
+    ),
+    Setting(
+        "n_jobs",
+        "int | None",
+        None,
+        "Threads, which change no result. Unset, OMP_NUM_THREADS or else all cores.",
+    ),
+)
+
+
+def shared_parameters(described: Description) -> list[Setting]:
+    """What the command line has as flags of `fit`, where this estimator takes it."""
+    own = {setting.parameter for setting in described.settings}
+    may_be_real = described.domain == "real" or "family" in own
+    of_values = (_STANDARDIZE, *_OF_COUNTS) if may_be_real else ()
+    of_family = (_CLASSES,) if described.is_supervised else _OF_LOADINGS
+    return [one for one in (*of_values, *_OF_TABLES, *of_family, *_OF_RUNS) if one.name not in own]
+
+
+def keyword_parameters(described: Description) -> list[Setting]:
+    return [*described.settings, *shared_parameters(described)]
+
+
+def changed_settings(described: Description, given: dict[str, Any]) -> dict[str, Any]:
+    """The settings that are not at their defaults. Standardising and rotating may imply others."""
+    changed = {}
+    for setting in described.settings:
+        value = _checks.plain(setting.parameter, given[setting.parameter])
+        if isinstance(value, dict):
+            value = [f"{column}:{word}" for column, word in value.items()]
+        if type(frozen(value)) is not type(setting.default) or frozen(value) != setting.default:
+            changed[setting.name] = value
+    return changed
+
+
+@dataclass
+class Recipe:
+    """All that the library needs to know of a fit, beside the data."""
+
+    estimator: str
+    settings: str
+    rank: int | None
+    seed: int
+    standardize: bool
+    scale_totals: float | None
+    log1p: bool
+    most_variable: int | None
+    rotate: str | None
+    bootstrap: int | None
+    refits: int | None
+    covariance: bool = False
+
+
+def recipe_of(described: Description, given: dict[str, Any]) -> Recipe:
+    settings = changed_settings(described, given)
+    given = {one.name: given[one.name] for one in (RANK, *shared_parameters(described))}
+    total = given.get("scale_totals")
+    recipe = Recipe(
+        estimator=described.name,
+        settings=json.dumps(settings),
+        rank=_checks.optional_whole("n_components", given["n_components"]),
+        seed=_checks.seed(given["random_state"]),
+        standardize=_checks.flag("standardize", given.get("standardize", False)),
+        scale_totals=None if total is None else _checks.number("scale_totals", total),
+        log1p=_checks.flag("log1p", given.get("log1p", False)),
+        most_variable=_checks.optional_whole("most_variable", given["most_variable"]),
+        rotate=_checks.choice("rotate", given.get("rotate"), None, "varimax", "oblimin"),
+        bootstrap=_checks.optional_whole("bootstrap", given.get("bootstrap"), 19, 100_000),
+        refits=_checks.optional_whole("refits", given["refits"], 1, 1000),
+    )
+    if recipe.refits and recipe.rotate:
+        raise ValueError("refits compares unrotated latents, so it does not go with rotate")
+    return recipe

@@ -1,0 +1,114 @@
+"""One run of a study, however it was defined."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from . import _checks, _native
+from ._calls import call
+from ._folders import folder_or_scratch
+from ._parts import Fitter, Scenario, Scorer, Turns
+from .results import Results
+
+
+class Options(TypedDict, total=False):
+    quick: bool
+    sizes: Iterable[float] | None
+    replicates: int | None
+    only: Mapping[str, Any] | None
+    seed: int | None
+    keep_estimates: bool
+    allow_commands: bool
+    shard: tuple[int, int] | str | None
+    n_jobs: int | None
+
+
+@dataclass
+class Parts:
+    """The Python code that a study names."""
+
+    turns: Turns | None = None
+    estimators: list[Fitter] = field(default_factory=list)
+    scenarios: list[Scenario] = field(default_factory=list)
+    metrics: list[Scorer] = field(default_factory=list)
+
+
+def sizes_of(sizes: Any) -> list[int]:
+    if isinstance(sizes, str) or not isinstance(sizes, Iterable):
+        raise TypeError(f"sizes must be a list of whole numbers, and is {sizes!r}")
+    return [_checks.count("sizes", size) for size in sizes]
+
+
+def _shard_of(shard: Any) -> tuple[int, int]:
+    parts = shard.split("/") if isinstance(shard, str) else shard
+    try:
+        index, count = (int(part) if isinstance(part, str) else part for part in parts)
+    except (TypeError, ValueError):
+        raise ValueError(f"shard must be (index, count), and is {shard!r}") from None
+    return _checks.whole("shard's index", index, 0), _checks.whole("shard's count", count)
+
+
+def _filters_of(only: Any) -> list[tuple[str, str]]:
+    if not isinstance(only, Mapping):
+        raise TypeError(f"only must map columns to values, and is {only!r}")
+    listed = {
+        key: kept if isinstance(kept, list) else [kept]
+        for key, kept in _checks.plain("only", dict(only)).items()
+    }
+    return [
+        (key, str(one).lower() if isinstance(one, bool) else str(one))
+        for key in listed
+        for one in listed[key]
+    ]
+
+
+class Run:
+    """The options, as the library reads them."""
+
+    def __init__(self, options: Options, study: str | None) -> None:
+        for name in options.keys() - Options.__optional_keys__:
+            known = ", ".join(sorted(Options.__optional_keys__))
+            raise TypeError(f"a run has no option {name!r}; it has {known}")
+        sizes, shard = options.get("sizes"), options.get("shard")
+        self.quick = _checks.flag("quick", options.get("quick", False))
+        self.sizes = None if sizes is None else sizes_of(sizes)
+        self.replicates = _checks.optional_whole("replicates", options.get("replicates"))
+        self.only = _filters_of(options.get("only") or {})
+        self.seed = _checks.optional_whole("seed", options.get("seed"), 0, 2**64 - 1)
+        self.keep_estimates = _checks.flag("keep_estimates", options.get("keep_estimates", False))
+        self.allow_commands = _checks.flag("allow_commands", options.get("allow_commands", False))
+        self.shard = None if shard is None else _shard_of(shard)
+        self.command = [] if study is None else ["study", "run", study, *self._flags()]
+
+    def _flags(self) -> list[str]:
+        """The same options on the command line, for the report."""
+        sizes = self.sizes and ",".join(map(str, self.sizes))
+        valued = [("--sizes", sizes), ("--replicates", self.replicates), ("--seed", self.seed)]
+        valued += [("--only", f"{column}={value}") for column, value in self.only]
+        words = [str(word) for pair in valued if pair[1] is not None for word in pair]
+        last = ["--keep-estimates"] * self.keep_estimates + [
+            "--allow-commands"
+        ] * self.allow_commands
+        return ["--quick"] * self.quick + words + last
+
+
+def run(
+    source: tuple[str, str], parts: Parts, out: str | os.PathLike[str] | None, options: Options
+) -> Results:
+    """Runs the study of `source`: a "name", a "file" or its "json"."""
+    request = Run(options, None if source[0] == "json" else source[1])
+    if request.shard and out is None:
+        raise ValueError("a shard needs `out`, the folder that `merge` will read")
+    # A fit that waits for its turn at Python would be timed as slow.
+    takes_turns = parts.estimators and options.get("n_jobs") is None
+    threads = 1 if takes_turns else _checks.threads(options.get("n_jobs"))
+    with folder_or_scratch(out) as folder:
+
+        def work(job: _native.Job) -> tuple[str, list[str]] | None:
+            if parts.turns:
+                parts.turns.job = job
+            adapters = (parts.estimators, parts.scenarios, parts.metrics)
+            return _native.run_study(job, (source, adapters), request, folder)
+
+        return Results(folder, published=call(work, "study", threads))

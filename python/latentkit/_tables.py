@@ -1,0 +1,168 @@
+"""Arrays, data frames and sparse matrices, as the library reads them."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+Array = NDArray[np.float64]
+
+_MOST_LISTED = 2**32 - 1
+
+
+@dataclass
+class Table:
+    """A view of the user's memory, wherever that holds f64 in whole rows or columns."""
+
+    label: str
+    shape: tuple[int, int]
+    names: list[str] | None
+    values: Array
+    """All from the first cell to the last, or the stored cells of a sparse matrix."""
+    strides: tuple[int, int] = (0, 0)
+    """In cells. One of the two is 1."""
+    listed: tuple[NDArray[np.uint32], NDArray[np.uint32]] | None = None
+    """A sparse matrix's row starts and column indices."""
+    absent_is_missing: bool = False
+
+
+@dataclass
+class Rows:
+    values: Table
+    weights: Table | None = None
+    targets: Table | None = None
+
+
+def is_polars(data: Any) -> bool:
+    return isinstance(data, getattr(sys.modules.get("polars"), "DataFrame", ()))
+
+
+def names_of(data: Any, label: str) -> list[str] | None:
+    """A frame's column names, if they are all text."""
+    columns = list(data.columns) if isinstance(data, pd.DataFrame) or is_polars(data) else []
+    if not columns or not all(isinstance(name, str) for name in columns):
+        return None
+    name, times = Counter(columns).most_common(1)[0]
+    if times > 1:
+        raise ValueError(f"{label} has {times} columns called {name!r}")
+    return columns
+
+
+def _not_numbers(label: str, column: Any, cause: Any) -> ValueError:
+    return ValueError(f"{label}, column {column!r}: numbers are needed, and it holds {cause}")
+
+
+def _of_pandas(frame: pd.DataFrame, label: str) -> Array:
+    odd = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
+    frame = frame.copy(deep=False) if odd else frame
+    for j in odd:
+        column = frame.iloc[:, j]
+        if column.dtype.kind in "mMc":
+            raise _not_numbers(label, column.name, column.dtype)
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        words = column[numbers.isna() & column.notna()]
+        if len(words):
+            raise _not_numbers(label, column.name, repr(words.iloc[0]))
+        frame.isetitem(j, numbers)
+    # Giving `na_value` costs a pass over the cells, and often a copy.
+    is_plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
+    return np.asarray(frame.to_numpy(np.float64, **({} if is_plain else {"na_value": np.nan})))
+
+
+def _of_polars(frame: Any, label: str) -> Array:
+    polars = sys.modules["polars"]
+    for name, dtype in frame.schema.items():
+        if not (dtype.is_numeric() or dtype in (polars.Boolean, polars.Null)):
+            raise _not_numbers(label, name, dtype)
+    return np.asarray(frame.cast(polars.Float64).to_numpy())
+
+
+def numbers_of(data: Any, label: str, least_rows: int = 1) -> Any:
+    """`data` as a 2-D array or a CSR matrix of f64, with NaN for a missing cell."""
+    if isinstance(data, pd.DataFrame):
+        data = _of_pandas(data, label)
+    elif is_polars(data):
+        data = _of_polars(data, label)
+    elif isinstance(data, np.ma.MaskedArray) and data.dtype.kind != "c":
+        data = np.ma.filled(data.astype(np.float64), np.nan)
+    elif isinstance(data, np.ndarray) and data.dtype.kind in "mM":
+        raise ValueError(f"{label}: numbers are needed, and it holds {data.dtype}")
+    return check_array(
+        np.asarray(data) if isinstance(data, np.matrix) else data,
+        accept_sparse="csr",
+        dtype=np.float64,
+        ensure_all_finite=False,
+        ensure_min_samples=least_rows,
+        input_name=label,
+    )
+
+
+def dimensions(data: Any) -> int:
+    return len(data.shape if hasattr(data, "shape") else np.asarray(data).shape)
+
+
+def matrix_of(data: Any, label: str) -> Array:
+    """A dense matrix, of which a vector is the one column."""
+    if not scipy.sparse.issparse(data) and dimensions(data) == 1:
+        data = np.asanyarray(data).reshape(-1, 1)
+    values = numbers_of(data, label)
+    dense: Array = values.toarray() if scipy.sparse.issparse(values) else values
+    return np.require(dense, None, "A")
+
+
+def table_of(values: Any, label: str, names: list[str] | None, absent: str = "zero") -> Table:
+    """Of what `numbers_of` gave."""
+    if scipy.sparse.issparse(values):
+        return _sparse_table(values, label, names, absent)
+    (n, d), (down, across) = values.shape, (stride // 8 for stride in values.strides)
+    is_whole = values.flags.aligned and not any(stride % 8 for stride in values.strides)
+    if not (is_whole and ((across == 1 and down >= d) or (down == 1 and across >= max(n, 2)))):
+        values, down, across = np.require(values, None, ["C", "A"]), d, 1
+    span = as_strided(values, ((n - 1) * down + (d - 1) * across + 1,), (8,), writeable=False)
+    return Table(label, (n, d), names, span, (down, across))
+
+
+def _sparse_table(values: Any, label: str, names: list[str] | None, absent: str) -> Table:
+    if max(values.nnz, *values.shape) > _MOST_LISTED:
+        raise ValueError(f"{label} has over {_MOST_LISTED} rows, columns or stored cells")
+    # SciPy's checks may change the object that they are called on, so this is not the user's.
+    values = scipy.sparse.csr_array((values.data, values.indices, values.indptr), values.shape)
+    values.check_format(full_check=True)
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    starts, columns = (
+        np.require(part.view(np.uint32) if part.dtype == np.int32 else part, np.uint32, ["C", "A"])
+        for part in (values.indptr, values.indices)
+    )
+    cells = np.require(values.data, None, ["C", "A"])
+    return Table(label, values.shape, names, cells, (0, 0), (starts, columns), absent == "missing")
+
+
+def require_complete(table: Table, estimator: str) -> None:
+    if table.listed is None:
+        cells = as_strided(table.values, table.shape, [8 * step for step in table.strides])
+    else:
+        cells = scipy.sparse.csr_array((table.values, *table.listed[::-1]), table.shape)
+    if np.isnan(cells.min()):
+        rows, columns = (cells != cells).nonzero()
+        column = repr(table.names[columns[0]]) if table.names else columns[0]
+        cause = f"the cell is NaN, and {estimator} does not take missing cells"
+        raise ValueError(f"{table.label}, row {rows[0]}, column {column}: {cause}")
+
+
+def require_same_rows(data: Any, other: Any, label: str, leader: str = "X") -> None:
+    """Rows go by position, as in scikit-learn, which is wrong for a frame in another order."""
+    own, others = getattr(data, "index", None), getattr(other, "index", None)
+    if not (isinstance(own, pd.Index) and isinstance(others, pd.Index)) or own.equals(others):
+        return
+    if len(own) == len(others) and own.is_unique and others.isin(own).all():
+        remedy = f"use {label}.loc[{leader}.index]"
+        raise ValueError(f"{label} has the rows of {leader} in another order; {remedy}")

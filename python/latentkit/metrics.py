@@ -1,0 +1,86 @@
+"""Comparisons of an estimate with the truth. Each takes matrices with a column for each latent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import _native
+from ._calls import python_errors
+from ._messages import warn
+from ._tables import Array, matrix_of, require_same_rows
+
+__all__ = [
+    "Matching",
+    "amari_distance",
+    "congruence",
+    "latent_r2",
+    "matching",
+    "mcc",
+    "principal_angles",
+    "subspace_error",
+]
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The best one-to-one pairing of true with estimated columns."""
+
+    mean: float
+    """The mean absolute correlation over the true columns. One without a partner counts 0."""
+    pairs: pd.DataFrame
+    """`truth` and `estimate`, as positions, and their signed `correlation`."""
+
+
+def _matrices(truth: Any, estimate: Any) -> tuple[Array, Array]:
+    require_same_rows(truth, estimate, "estimate", "truth")
+    return matrix_of(truth, "truth"), matrix_of(estimate, "estimate")
+
+
+def _measure(name: str, truth: Any, estimate: Any) -> float:
+    with python_errors():
+        return _native.measure(name, *_matrices(truth, estimate))
+
+
+def _matching(name: str, truth: Any, estimate: Any) -> Matching:
+    with python_errors():
+        mean, pairs, constant = _native.matching(name, *_matrices(truth, estimate))
+    warn("Input", (f"estimate, column {j}: it is constant, so it counts 0" for j in constant))
+    return Matching(mean, pd.DataFrame(pairs, columns=["truth", "estimate", "correlation"]))
+
+
+def subspace_error(truth: Any, estimate: Any) -> float:
+    """The sine of the largest principal angle between the spans of two d × k matrices."""
+    return _measure("subspace_error", truth, estimate)
+
+
+def principal_angles(truth: Any, estimate: Any) -> Array:
+    """The principal angles, in radians, between the spans of two matrices of d rows."""
+    with python_errors():
+        return np.array(_native.principal_angles(*_matrices(truth, estimate)))
+
+
+def matching(truth: Any, estimate: Any, *, spearman: bool = False) -> Matching:
+    """Pairs the columns of two tables of latents by Pearson's or Spearman's correlation."""
+    return _matching("mcc_spearman" if spearman else "mcc", truth, estimate)
+
+
+def mcc(truth: Any, estimate: Any, *, spearman: bool = False) -> float:
+    """The mean absolute correlation of n true and estimated latents, under their `matching`."""
+    return matching(truth, estimate, spearman=spearman).mean
+
+
+def congruence(truth: Any, estimate: Any) -> float:
+    """The mean of Tucker's congruence between d × k loadings, under the best pairing."""
+    return _matching("congruence", truth, estimate).mean
+
+
+def amari_distance(truth: Any, estimate: Any) -> float:
+    """From 0 for d × k mixing matrices that differ by order and scale alone, to at most 1."""
+    return _measure("amari_distance", truth, estimate)
+
+
+def latent_r2(truth: Any, estimate: Any) -> float:
+    """The mean leave-one-out R² of the true latents' linear regressions on the estimated ones."""
+    return _measure("latent_r2", truth, estimate)

@@ -1,0 +1,82 @@
+"""The results of a study."""
+
+import os
+from collections.abc import Iterable
+from inspect import get_annotations
+from pathlib import Path
+
+import pandas as pd
+
+from . import _native
+from ._calls import call
+from ._folders import folder_or_scratch, read_table
+from ._messages import warn
+from .figure import Figure, stored_figures
+
+__all__ = ["Results", "merge", "read_results"]
+
+# Kinds of trouble that are warned of one by one.
+_MOST_WARNINGS = 12
+
+
+class Results:
+    """A study's tables, as in the CSV files of the same names. A table that it lacks is empty.
+
+    A shard has only `replicates`, `estimates`, `warnings`, `failures` and `timings`.
+    """
+
+    summary: pd.DataFrame
+    """Each metric's mean, its Monte Carlo error and quantiles, by scenario, size and estimator."""
+    replicates: pd.DataFrame
+    verdicts: pd.DataFrame
+    """Whether each error converges, with the slope of its logarithm against that of n."""
+    differences: pd.DataFrame
+    performance: pd.DataFrame
+    estimates: pd.DataFrame
+    warnings: pd.DataFrame
+    failures: pd.DataFrame
+    """The failed and skipped fits. The `reason` has the traceback of an exception."""
+    timings: pd.DataFrame
+    figures: dict[str, Figure]
+    """The `figure` of the means, and where they apply those of `time` and `agreement`."""
+
+    def __init__(self, *folders: Path, published: tuple[str, list[str]] | None) -> None:
+        for name, kind in get_annotations(Results).items():
+            if kind is pd.DataFrame:
+                paths = [path for at in folders if (path := at / f"{name}.csv").exists()]
+                setattr(self, name, read_table(paths[0]) if paths else pd.DataFrame())
+        self.figures = stored_figures(folders[0])
+        self._text, troubles = published or ("One shard of a study; `merge` joins them.", [])
+        warn("Study", troubles[:_MOST_WARNINGS])
+        if len(troubles) > _MOST_WARNINGS:
+            more = len(troubles) - _MOST_WARNINGS
+            warn("Study", [f"{more} more like these are in `failures` and `warnings`"])
+
+    @property
+    def figure(self) -> Figure:
+        """A panel for each scenario and metric, with a curve for each estimator."""
+        if "figure" not in self.figures:
+            raise ValueError("a shard has no figure; `merge` joins the shards")
+        return self.figures["figure"]
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def read_results(folder: str | os.PathLike[str]) -> Results:
+    """The results of a finished run in `folder`, which is left as it is."""
+    os.stat(folder)
+    with folder_or_scratch(None) as scratch:
+        published = call(lambda _: _native.read_results(folder, scratch), "reading", 0)
+        return Results(scratch, Path(folder), published=published)
+
+
+def merge(
+    shards: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str] | None = None
+) -> Results:
+    """Joins the folders of all the `shards` of a run, and writes the whole to `out`."""
+    if isinstance(shards, str | os.PathLike):
+        raise TypeError(f"shards must be a list of folders, and is {shards!r}")
+    paths = [Path(shard) for shard in shards]
+    with folder_or_scratch(out) as folder:
+        return Results(folder, published=call(lambda _: _native.merge(paths, folder), "merging", 0))

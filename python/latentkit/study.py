@@ -1,0 +1,207 @@
+"""Simulation studies: named, from a file, or made of Python functions and estimators."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+from . import _checks, _native
+from ._base import Estimator
+from ._calls import python_errors
+from ._parameters import changed_settings, shared_parameters
+from ._parts import Fitter, Scenario, Scorer, Turns
+from ._runs import Options, Parts, run, sizes_of
+from .results import Results
+from .sample import Metric, Sample
+
+__all__ = ["Study", "run_study", "study_names", "study_text"]
+
+Score = Callable[[Any, Sample], float | None] | Metric
+
+
+def study_names() -> list[str]:
+    """The names of the studies that come with latentkit."""
+    return _native.study_names()
+
+
+def study_text(name: str) -> str:
+    """A named study as TOML, ready to edit and run."""
+    with python_errors():
+        return _native.study_text(name)
+
+
+def run_study(
+    study: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Results:
+    """Runs a named study or a study file, as `latentkit study run` does.
+
+    Parameters
+    ----------
+    out : path, optional
+        The folder for the results. A run that finds its own earlier rows there carries on.
+    quick : bool
+        Run the study's small version.
+    sizes, replicates, seed : optional
+        In place of the study's own.
+    only : dict, optional
+        Keep the rows that have this value, or one of these values, in each column named.
+    keep_estimates : bool
+        Store each fit's loadings, basis and other estimates.
+    allow_commands : bool
+        Start the outside programs that the file names. Only for a file that you trust.
+    shard : (index, count), optional
+        Run only this part, counted from 0. `merge` joins the parts.
+    n_jobs : int, optional
+        Replicates run at once. The rows do not depend on it.
+    """
+    text = os.fspath(study)
+    is_file = study not in study_names() and (Path(text).suffix or Path(text).exists())
+    if is_file:
+        os.stat(text)
+    return run(("file" if is_file else "name", text), Parts(), out, options)
+
+
+class Study:
+    """A study of your own: scenarios × sizes × replicates × estimators.
+
+    Parameters
+    ----------
+    scenarios : dict
+        By name, a function `draw(n, rng)` that returns a `Sample`, or the keys of a study file's
+        `[[scenario]]`. A function that takes `truth_rng` gets a generator that changes with the
+        replicate and not with n.
+    estimators : dict
+        By name, an estimator of latentkit's; any scikit-learn transformer; a function of the
+        values that returns a d × k basis or a fitted transformer, and that may also take `rank`,
+        `rng`, `y` and `weights`; or the keys of an `[[estimator]]`.
+    metrics : dict or list, optional
+        A dict has functions `score(fit, sample)` or `Metric`s by name, and `subspace_error` is
+        added if the samples have a basis. A list has built-in names and functions, and is all.
+    **keys
+        Any other top-level keys of a study file, such as `seed`, `title`, `claim` and `figure`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        sizes: Iterable[float],
+        replicates: int,
+        scenarios: Mapping[str, Callable[..., Sample] | Mapping[str, Any]],
+        estimators: Mapping[str, Any],
+        metrics: Mapping[str, Score] | Iterable[str | Score] | None = None,
+        **keys: Any,
+    ) -> None:
+        for what, parts in (("scenarios", scenarios), ("estimators", estimators)):
+            if not (isinstance(parts, Mapping) and all(isinstance(key, str) for key in parts)):
+                raise TypeError(f"{what} must be a dict by name, and is {parts!r}")
+        self.name, self.sizes = name, sizes_of(sizes)
+        self.replicates = _checks.count("replicates", replicates)
+        self.scenarios, self.estimators = dict(scenarios), dict(estimators)
+        is_list = metrics is not None and not isinstance(metrics, Mapping | str)
+        self.metrics: Any = list(metrics or ()) if is_list else metrics
+        self.keys = keys
+
+    def run(self, out: str | os.PathLike[str] | None = None, **options: Unpack[Options]) -> Results:
+        """Runs it, with the options of `run_study`.
+
+        An exception in one of your functions is a failed row, whose traceback is in `failures`.
+        A folder with rows from another version of a function is refused.
+        """
+        turns = Turns()
+        parts = Parts(turns)
+        file = {"version": 1, "name": self.name, "sizes": self.sizes, "replicates": self.replicates}
+        file |= self.keys
+        file["estimator"] = [_arm(*one, parts, turns) for one in self.estimators.items()]
+        file["scenario"] = [self._scenario(*one, parts, turns) for one in self.scenarios.items()]
+        file["metrics"] = self._metrics(parts, turns)
+        return run(
+            ("json", json.dumps(_without_none(_checks.plain("the study", file)))),
+            parts,
+            out,
+            options,
+        )
+
+    def _scenario(self, key: str, given: Any, parts: Parts, turns: Turns) -> dict[str, Any]:
+        if isinstance(given, Mapping):
+            return {**given, "name": key}
+        if not callable(given):
+            raise TypeError(f"scenario {key!r} must be a function or a dict, and is {given!r}")
+        parts.scenarios.append(Scenario(key, given, turns, min(self.sizes, default=2)))
+        return {"name": key, "model": parts.scenarios[-1].name}
+
+    def _metrics(self, parts: Parts, turns: Turns) -> list[str]:
+        if self.metrics is None or isinstance(self.metrics, Mapping):
+            without_basis = sum(not scenario.has_basis for scenario in parts.scenarios)
+            is_added = without_basis < len(self.scenarios) or not self.metrics
+            named = [("subspace_error", "subspace_error")] * is_added + list(
+                (self.metrics or {}).items()
+            )
+        else:
+            listed = [self.metrics] if isinstance(self.metrics, str) else self.metrics
+            named = [(_name_of(metric), metric) for metric in listed]
+        for key, metric in named:
+            if isinstance(metric, str) and metric == key:
+                continue
+            if not (callable(metric) or isinstance(metric, Metric)):
+                raise TypeError(f"metric {key!r} must be a function or a Metric, and is {metric!r}")
+            if key in _native.metric_names():
+                raise ValueError(f"metric {key!r} has the name of a built-in one; give it another")
+            parts.metrics.append(Scorer(key, Metric(metric) if callable(metric) else metric, turns))
+        return (
+            list(dict.fromkeys(key for key, _ in named))
+            if isinstance(self.metrics, Mapping)
+            else [key for key, _ in named]
+        )
+
+
+def _name_of(metric: Any) -> str:
+    function = metric.score if isinstance(metric, Metric) else metric
+    return (
+        metric if isinstance(metric, str) else getattr(function, "__name__", "metric").strip("<>")
+    )
+
+
+def _without_none(value: Any) -> Any:
+    """TOML has no None: a key is left out instead."""
+    if isinstance(value, dict):
+        return {key: _without_none(one) for key, one in value.items() if one is not None}
+    return list(map(_without_none, value)) if isinstance(value, list) else value
+
+
+def _arm(key: str, given: Any, parts: Parts, turns: Turns) -> dict[str, Any]:
+    if isinstance(given, str):
+        return {"name": given, "id": key}
+    if isinstance(given, Mapping):
+        return {"name": key, **given, "id": key}
+    if isinstance(given, type):
+        raise TypeError(f"estimator {key!r} is a class; give an instance, {given.__name__}()")
+    if isinstance(given, Estimator) and type(given).__module__ == "latentkit":
+        return _own_arm(key, given)
+    if not (callable(given) or hasattr(given, "fit")):
+        raise TypeError(f"estimator {key!r} must be a transformer or a function, and is {given!r}")
+    parts.estimators.append(Fitter(key, given, turns))
+    return {"name": parts.estimators[-1].name, "id": key}
+
+
+def _own_arm(key: str, estimator: Estimator) -> dict[str, Any]:
+    """It runs in the library alone, under the study's seeds."""
+    described, given = estimator._described, estimator.get_params()
+    for setting in shared_parameters(described):
+        is_taken = setting.name in ("bootstrap", "random_state", "n_jobs")
+        if not is_taken and given[setting.name] != setting.default:
+            raise ValueError(
+                f"estimator {key!r}: a study scores fits in the scenario's own units and axes, "
+                f"so it does not take {setting.name}"
+            )
+    return {
+        "name": described.name,
+        "id": key,
+        "rank": _checks.optional_whole("n_components", given["n_components"]),
+        "bootstrap": given.get("bootstrap"),
+        "settings": changed_settings(described, given),
+    }

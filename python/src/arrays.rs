@@ -1,0 +1,75 @@
+//! Between NumPy's arrays and the library's matrices.
+
+use latentkit::faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
+use latentkit::faer::{Mat, MatRef};
+use latentkit::{Absent, Frame, Sparse};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use crate::job::Outcome;
+
+pub(crate) type Array<'py> = Bound<'py, PyArray2<f64>>;
+
+/// A copy of `matrix`, a row after another.
+pub(crate) fn array<'py>(py: Python<'py>, matrix: MatRef<'_, f64>) -> PyResult<Array<'py>> {
+    let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+    matrix.row_iter().for_each(|row| values.extend(row.iter()));
+    PyArray1::from_vec(py, values).reshape([matrix.nrows(), matrix.ncols()])
+}
+
+pub(crate) fn optional_array<'py>(
+    py: Python<'py>,
+    matrix: Option<MatRef<'_, f64>>,
+) -> PyResult<Option<Array<'py>>> {
+    matrix.map(|matrix| array(py, matrix)).transpose()
+}
+
+/// A copy of `array`.
+pub(crate) fn matrix(array: &PyReadonlyArray2<'_, f64>) -> Mat<f64> {
+    let view = array.as_array();
+    Mat::from_fn(view.nrows(), view.ncols(), |i, j| view[(i, j)])
+}
+
+/// `latentkit._tables.Table`, which says what the fields hold.
+#[derive(FromPyObject)]
+pub(crate) struct Table<'py> {
+    label: String,
+    pub shape: (usize, usize),
+    names: Option<Vec<String>>,
+    values: PyReadonlyArray1<'py, f64>,
+    strides: (usize, usize),
+    listed: Option<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, u32>)>,
+    absent_is_missing: bool,
+}
+
+impl Table<'_> {
+    /// What makes a frame of the same memory, once the interpreter's lock is released.
+    pub(crate) fn lend<'a>(&'a self) -> PyResult<Lent<'a>> {
+        let Self { label, shape, names, strides, .. } = self;
+        let (values, (n, d)) = (self.values.as_slice()?, *shape);
+        let absent = if self.absent_is_missing { Absent::Missing } else { Absent::Zero };
+        let listed = match &self.listed {
+            Some((starts, columns)) => Some((starts.as_slice()?, columns.as_slice()?)),
+            None => None,
+        };
+        Ok(Box::new(move || {
+            let mut frame = match (listed, *strides) {
+                (Some((starts, columns)), _) => {
+                    let pattern = SymbolicSparseRowMatRef::new_checked(n, d, starts, None, columns);
+                    Frame::from_sparse(Sparse::new(SparseRowMatRef::new(pattern, values), absent)?)
+                }
+                (None, (step, 1)) => Frame::new(
+                    MatRef::from_column_major_slice_with_stride(values, d, n, step).transpose(),
+                ),
+                (None, (_, step)) => {
+                    Frame::new(MatRef::from_column_major_slice_with_stride(values, n, d, step))
+                }
+            };
+            frame = frame.called(label).indexed_from_zero();
+            frame.take_quickest_form();
+            Ok(names.iter().cloned().try_fold(frame, Frame::with_names)?)
+        }))
+    }
+}
+
+pub(crate) type Lent<'a> = Box<dyn FnOnce() -> Outcome<Frame<'a>> + Send + 'a>;

@@ -1,0 +1,55 @@
+//! The comparisons of an estimate with the truth.
+
+use numpy::PyReadonlyArray2;
+use pyo3::prelude::*;
+
+use crate::arrays::matrix;
+use crate::job::{Failure, detached};
+
+type Input<'py> = PyReadonlyArray2<'py, f64>;
+
+/// The mean, each (true column, estimated column, correlation), and the constant columns.
+type Pairing = (f64, Vec<(usize, usize, f64)>, Vec<usize>);
+
+/// The comparison `name`, of those that give one number.
+#[pyfunction]
+pub(crate) fn measure(py: Python<'_>, name: &str, a: Input<'_>, b: Input<'_>) -> PyResult<f64> {
+    let (a, b) = (matrix(&a), matrix(&b));
+    detached(py, || {
+        let compare = match name {
+            "subspace_error" => latentkit::subspace_error,
+            "amari_distance" => latentkit::amari_distance,
+            "latent_r2" => latentkit::latent_r2,
+            "r2" => latentkit::r2,
+            _ => return Err(Failure::input(format!("there is no measure {name}"))),
+        };
+        Ok(compare(a.as_ref(), b.as_ref())?)
+    })
+}
+
+/// The comparison `name`, of those that pair columns.
+#[pyfunction]
+pub(crate) fn matching(
+    py: Python<'_>,
+    name: &str,
+    a: Input<'_>,
+    b: Input<'_>,
+) -> PyResult<Pairing> {
+    let (a, b) = (matrix(&a), matrix(&b));
+    detached(py, || {
+        let pair = match name {
+            "mcc" => latentkit::mcc,
+            "mcc_spearman" => latentkit::mcc_spearman,
+            "congruence" => latentkit::congruence,
+            _ => return Err(Failure::input(format!("there is no matching {name}"))),
+        };
+        let found = pair(a.as_ref(), b.as_ref())?;
+        Ok((found.mcc, found.pairs, found.constant))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn principal_angles(py: Python<'_>, a: Input<'_>, b: Input<'_>) -> PyResult<Vec<f64>> {
+    let (a, b) = (matrix(&a), matrix(&b));
+    detached(py, || Ok(latentkit::principal_angles(a.as_ref(), b.as_ref())?))
+}

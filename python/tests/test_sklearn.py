@@ -1,0 +1,107 @@
+"""scikit-learn's own checks. Their tables are tiny and random, so some estimators get them adapted."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.utils import estimator_checks
+
+import latentkit as lk
+from latentkit._catalogue import DESCRIPTIONS
+from latentkit._tables import numbers_of, table_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::latentkit.LatentkitWarning")
+
+
+def dense(X, least_rows):
+    values = numbers_of(X, "X", least_rows)
+    return values.toarray() if scipy.sparse.issparse(values) else values
+
+
+class Binary(lk.Logistic):
+    """Each value becomes its last binary digit."""
+
+    def _table(self, X, names, least_rows):
+        values = dense(X, least_rows)
+        return table_of(np.where(values > 0, np.round(values) % 2, values), "X", names)
+
+
+class Repeated:
+    """Rows are repeated, and labelled by tasks that each use one column."""
+
+    def _table(self, X, names, least_rows):
+        return table_of(np.tile(dense(X, least_rows), (20 if least_rows > 1 else 1, 1)), "X", names)
+
+    def _targets(self, X, y):
+        return super()._targets(X, y if y is None else np.tile(np.nan_to_num(dense(X, 2)), (20, 3)))
+
+    def fit_transform(self, X, y=None):
+        return self.fit(X, y).transform(X)
+
+    def predict(self, X):
+        return super().predict(X)[:, 0]
+
+
+class RepeatedICERM(Repeated, lk.ICERM):
+    pass
+
+
+class RepeatedERMSparse(Repeated, lk.ERMSparse):
+    pass
+
+
+ESTIMATORS = [
+    *(cls() for cls in (lk.PCA, lk.VarianceIgnoring, lk.WLRA, lk.Mixture, lk.Laplace, lk.FastICA)),
+    *(cls() for cls in (Binary, lk.Poisson, lk.Marginal)),
+    lk.Marginal(family="gaussian", latent="normal"),
+    *(cls(epochs=20) for cls in (lk.ERM, lk.ERMPCA, lk.ERMICA, lk.ERMSupport, RepeatedERMSparse)),
+    RepeatedICERM(epochs=2, depth=1, autoencoder_steps=10, autoencoder_starts=1),
+]
+
+TWO_COLUMNS = "the check has two columns, whose one covariance cannot identify a factor"
+OF_FEW_COLUMNS = dict.fromkeys(
+    [
+        "check_estimators_fit_returns_self",
+        "check_estimators_overwrite_params",
+        "check_fit_check_is_fitted",
+        "check_fit_idempotent",
+        "check_n_features_in",
+        "check_readonly_memmap_input",
+    ],
+    TWO_COLUMNS,
+)
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, lk.VarianceIgnoring):
+        heywood = "on the check's noise a variance is estimated below 0, so there is no likelihood"
+        return OF_FEW_COLUMNS | {"check_fit_score_takes_y": heywood}
+    return OF_FEW_COLUMNS if getattr(estimator, "family", None) == "gaussian" else {}
+
+
+def test_every_estimator_is_checked():
+    assert {estimator._described.name for estimator in ESTIMATORS} == set(DESCRIPTIONS)
+
+
+@estimator_checks.parametrize_with_checks(
+    ESTIMATORS, expected_failed_checks=expected_failures, xfail_strict=True
+)
+def test_the_checks_of_scikit_learn(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_get_feature_names_out_error,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_global_set_output_transform_polars,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize("estimator", [lk.PCA(), lk.WLRA(), lk.ERM(epochs=2)], ids=repr)
+def test_the_checks_of_names_and_output(estimator, check):
+    check(type(estimator).__name__, estimator)

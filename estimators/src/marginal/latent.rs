@@ -3,10 +3,7 @@
 //! The grid is evenly spaced and cut to a ball. For smooth integrands that fade at its edge, its
 //! error falls faster than any power of the spacing: like exp(−2π²σ²/h²) for a posterior of width σ.
 
-use std::f64::consts::TAU;
-
 use faer::{ColRef, Mat, MatRef};
-use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
@@ -18,7 +15,6 @@ use super::rule::Rule;
 use crate::families::MarginalFamily;
 use crate::interface::{Error, ErrorKind, Result, choices};
 use crate::numerics::{linalg, stored};
-use crate::simd;
 
 choices! {
     /// The distribution of the latent.
@@ -220,18 +216,6 @@ pub(super) struct Bumps {
 }
 
 impl Bumps {
-    /// Q × M: each bump's density at each of the Q × k `nodes`.
-    pub(super) fn densities(&self, nodes: MatRef<'_, f64>) -> Mat<f64> {
-        let (k, sharpness) = (nodes.ncols(), self.sharpness.as_ref());
-        let triangle = linalg::qr_triangle(self.sharpness.clone());
-        let height = (0..k).map(|a| triangle[(a, a)].abs() / TAU.sqrt()).product::<f64>();
-        let [nodes, centres] =
-            [nodes, self.centres.as_ref()].map(|at| linalg::product(at, sharpness));
-        let mut densities = Mat::zeros(nodes.nrows(), centres.nrows());
-        bells(&nodes, &centres, height, &mut densities);
-        densities
-    }
-
     /// The distribution of (u − `mean`) × `map`.
     pub(super) fn moved(&self, mean: &[f64], map: MatRef<'_, f64>) -> Result<Self> {
         let centred =
@@ -249,29 +233,6 @@ impl Bumps {
 
     pub(super) fn is_whole(&self, k: usize) -> bool {
         self.centres.shape() == (self.roots.len(), k) && self.sharpness.shape() == (k, k)
-    }
-}
-
-#[pulp::with_simd(bells = simd::arch())]
-#[inline(always)]
-fn bells_with<S: Simd>(
-    _: S,
-    nodes: &Mat<f64>,
-    centres: &Mat<f64>,
-    height: f64,
-    densities: &mut Mat<f64>,
-) {
-    for m in 0..centres.nrows() {
-        let column = densities.col_as_slice_mut(m);
-        for a in 0..nodes.ncols() {
-            let centre = centres[(m, a)];
-            for (square, u) in column.iter_mut().zip(nodes.col_as_slice(a)) {
-                *square += (u - centre) * (u - centre);
-            }
-        }
-        for square in column {
-            *square = height * simd::exp::<S>((-0.5 * *square).max(-300.0));
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use super::adaptive::{Functions, Integral, Integrand, Prior};
+use super::adaptive::{Functions, Integral, Integrand, Lattice, Prior};
 use super::columns::Columns;
 use super::fit::MarginalFit;
 use super::grid::Posterior;
@@ -35,7 +35,7 @@ pub(super) fn integrand<'a>(
     coefficients: &'a [f64],
 ) -> Result<Integrand<'a>> {
     let prior = match (&fit.law.bumps, &fit.law.axes[..]) {
-        (Some(bumps), _) => Prior::Bumps(bumps.clone()),
+        (Some(bumps), _) => Prior::Bumps(Lattice::of(bumps)),
         (None, []) => Prior::Normal,
         (None, axes) => Prior::Independent(axes.iter().map(Density::spline).collect()),
     };

@@ -19,6 +19,9 @@ const ROW_NODES: (f64, f64) = (64.0, 4096.0);
 /// The scores of this many rows go into one product.
 const BATCH: usize = 128;
 
+/// Added to each score, since products of the tiniest would be subnormal, and slow.
+const TINY: f64 = 1e-100;
+
 /// A column's law a step below and a step above each of its own parameters.
 type Neighbours = Vec<[Option<Box<dyn CellLaw>>; 2]>;
 
@@ -197,7 +200,7 @@ impl Integral<'_> {
             let (share, size) = (model.patterns.shares[p], row.weights.len());
             // The Hessian in the latent, and that across the latent and the parameters.
             let (mut in_latent, mut across) =
-                (Mat::<f64>::identity(k, k), Mat::<f64>::zeros(k, count));
+                (Mat::<f64>::identity(k, k), Mat::<f64>::zeros(k, first_root));
             differences.for_each_cell(row, |j, places, hessian| {
                 let places: Vec<usize> =
                     places.iter().map(|&place| model.parameter(j, place)).collect();
@@ -219,28 +222,7 @@ impl Integral<'_> {
             });
 
             let mut scores = node_scores(model, row);
-            if let Prior::Bumps(bumps) = &model.prior {
-                let weighted = Mat::from_fn(size, bumps.roots.len(), |q, m| {
-                    share * row.weights[q] * row.of_roots[(q, m)]
-                });
-                let mut of_roots = known.submatrix_mut(
-                    first_root,
-                    first_root,
-                    bumps.roots.len(),
-                    bumps.roots.len(),
-                );
-                linalg::multiply_add(
-                    of_roots.as_mut(),
-                    1.0,
-                    weighted.transpose(),
-                    row.of_roots.as_ref(),
-                );
-                bumps
-                    .roots
-                    .iter()
-                    .enumerate()
-                    .for_each(|(m, root)| of_roots[(m, m)] += weighted.col(m).sum() / root);
-            } else if let Some(factor) = Cholesky::new(in_latent) {
+            if let (Prior::Normal, Some(factor)) = (&model.prior, Cholesky::new(in_latent)) {
                 let mut pulls = row.columns(1, k).transpose().to_owned();
                 linalg::multiply_add(
                     pulls.as_mut(),
@@ -260,16 +242,30 @@ impl Integral<'_> {
             }
             let roots: Vec<f64> =
                 row.weights.iter().map(|weight| (share * weight).sqrt()).collect();
-            for r in 0..count {
+            for r in 0..first_root {
                 let column = &mut scores.col_as_slice_mut(r)[..size];
                 let mean = inner(column, &row.weights);
-                // Products of the tiniest would be subnormal, and slow.
                 column
                     .iter_mut()
                     .zip(&roots)
-                    .for_each(|(score, root)| *score = (*score - mean) * root + 1e-100);
+                    .for_each(|(score, root)| *score = (*score - mean) * root + TINY);
             }
-            linalg::add_lower_gram(lost.as_mut(), scores.as_ref());
+            let (of_columns, _, with_roots, _) = lost.split_at_mut(first_root, first_root);
+            linalg::add_lower_gram(of_columns, scores.as_ref());
+            if let Prior::Bumps(bumps) = &model.prior {
+                // Among the roots the posterior's second moments cancel, and only its means are left.
+                let mut slopes = bumps.slopes(&row.of_bumps);
+                let means =
+                    linalg::product(slopes.transpose(), ColRef::from_slice(&row.weights).as_mat());
+                let mut of_roots = known.get_mut(first_root.., first_root..);
+                linalg::multiply_add(of_roots.as_mut(), share, means.as_ref(), means.transpose());
+                for (m, root) in bumps.roots.iter().enumerate() {
+                    of_roots[(m, m)] += share * means[(m, 0)] / root;
+                    let column = slopes.col_as_slice_mut(m).iter_mut().zip(&roots);
+                    column.for_each(|(slope, root)| *slope = *slope * root + TINY);
+                }
+                linalg::multiply_add(with_roots, 1.0, slopes.transpose(), scores.subrows(0, size));
+            }
         };
         let chosen: Vec<usize> = (0..model.patterns.len()).step_by(stride).collect();
         let parts = self.fold(&chosen, 4, || [(); 2].map(|()| Mat::zeros(count, count)), add);
@@ -281,10 +277,10 @@ impl Integral<'_> {
     }
 }
 
-/// The score that each node of `row` would have as a known latent, with room for k more rows.
+/// The score that each node of `row` would have as a known latent, but for the prior's part, with room for k more rows.
 fn node_scores(model: &Integrand<'_>, row: &Row) -> Mat<f64> {
     let (size, width, first_own) = (row.weights.len(), model.width(), model.coefficients.len());
-    let mut scores = Mat::zeros(size + width - 1, model.count());
+    let mut scores = Mat::zeros(size + width - 1, first_own + model.own.len());
     for r in 0..first_own {
         let [slopes, design] = [width + r / width, r % width].map(|at| row.columns(at, 1).col(0));
         let column = scores.col_mut(r).subrows_mut(0, size);
@@ -298,7 +294,5 @@ fn node_scores(model: &Integrand<'_>, row: &Row) -> Mat<f64> {
             .zip(slopes)
             .for_each(|(score, slope)| *score += slope);
     }
-    let (rows, roots) = row.of_roots.shape();
-    scores.submatrix_mut(0, model.count() - roots, rows, roots).copy_from(&row.of_roots);
     scores
 }

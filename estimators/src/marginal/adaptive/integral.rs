@@ -98,7 +98,7 @@ impl<'a> Integral<'a> {
         add: impl Fn(&mut T, &mut Row, usize) + Sync,
     ) -> Vec<T> {
         self.context.map(split(chosen.len(), 1 << 15, most), |part| {
-            let (mut total, mut row) = (empty(), Row::new());
+            let (mut total, mut row) = (empty(), Row::default());
             // The caller's next checkpoint ends a cancelled fit, whatever these sums are.
             let patterns = chosen[part].iter().take_while(|_| !self.context.is_cancelled());
             patterns.for_each(|&p| add(&mut total, &mut row, p));

@@ -5,6 +5,7 @@ mod descent;
 mod hermite;
 mod information;
 mod integral;
+mod lattice;
 mod placement;
 mod prior;
 mod problem;
@@ -13,6 +14,7 @@ mod rules;
 mod solver;
 
 pub(super) use integral::{Functions, Integral};
+pub(super) use lattice::Lattice;
 pub(super) use placement::Integrand;
 pub(super) use prior::{Prior, Shape};
 pub(super) use problem::Problem;

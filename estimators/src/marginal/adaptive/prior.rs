@@ -4,11 +4,11 @@
 
 use std::f64::consts::TAU;
 
-use faer::{ColRef, Mat, MatRef};
+use faer::Mat;
 
+use super::lattice::{Factors, Lattice};
 use crate::marginal::independent::{Density, Knots, Spline};
-use crate::marginal::latent::{Bumps, MarginalLatent, Sieve};
-use crate::numerics::linalg;
+use crate::marginal::latent::{MarginalLatent, Sieve};
 
 /// The densities that a fit chooses among.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ impl Shape {
     pub(crate) fn at(self, parameters: &[f64]) -> Prior {
         match self {
             Self::Normal => Prior::Normal,
-            Self::Bumps(sieve) => Prior::Bumps(sieve.with_roots(parameters)),
+            Self::Bumps(sieve) => Prior::Bumps(Lattice::of(&sieve.with_roots(parameters))),
             Self::Independent(knots) => Prior::Independent(
                 parameters.chunks(knots.count()).map(|axis| Density::of(axis).spline()).collect(),
             ),
@@ -101,7 +101,7 @@ impl Shape {
 /// One of those densities.
 pub(crate) enum Prior {
     Normal,
-    Bumps(Bumps),
+    Bumps(Lattice),
     Independent(Vec<Spline>),
 }
 
@@ -115,8 +115,8 @@ impl Prior {
         }
     }
 
-    /// Adds minus the log density at the Q × k `nodes`. For bumps it returns the Q × M slopes of that in their roots.
-    pub(super) fn add_losses(&self, nodes: &[f64], losses: &mut [f64]) -> Mat<f64> {
+    /// Adds minus the log density at the Q × k `nodes`. Bumps leave their `factors` there.
+    pub(super) fn add_losses(&self, nodes: &[f64], factors: &mut Factors, losses: &mut [f64]) {
         let size = losses.len();
         match self {
             Self::Normal => {
@@ -133,42 +133,21 @@ impl Prior {
                     losses.iter_mut().zip(axis).for_each(|(loss, &u)| *loss -= spline.at(u));
                 }
             }
-            Self::Bumps(bumps) => {
-                let mut slopes = bumps.densities(MatRef::from_column_major_slice(
-                    nodes,
-                    size,
-                    nodes.len() / size,
-                ));
-                let squares = Mat::from_fn(bumps.roots.len(), 1, |m, _| bumps.roots[m].powi(2));
-                let mut sums = linalg::product(slopes.as_ref(), squares.as_ref());
-                for (loss, sum) in losses.iter_mut().zip(sums.col_as_slice_mut(0)) {
-                    (*loss, *sum) = (*loss - sum.ln(), sum.recip());
-                }
-                for (m, root) in bumps.roots.iter().enumerate() {
-                    let column = slopes.col_as_slice_mut(m).iter_mut().zip(sums.col_as_slice(0));
-                    column.for_each(|(slope, inverse)| *slope *= -2.0 * root * inverse);
-                }
-                return slopes;
-            }
+            Self::Bumps(bumps) => bumps.add_losses(nodes, factors, losses),
         }
-        Mat::new()
     }
 
-    /// Writes the weighted slopes of those losses in the parameters, given what [`Self::add_losses`] returned.
+    /// Writes the weighted slopes of those losses in the parameters, given the `factors` that [`Self::add_losses`] left.
     pub(super) fn score(
         &self,
         nodes: &[f64],
-        of_roots: MatRef<'_, f64>,
+        factors: &mut Factors,
         weights: &[f64],
         score: &mut [f64],
     ) {
         match self {
             Self::Normal => {}
-            Self::Bumps(_) => linalg::multiply(
-                faer::ColMut::from_slice_mut(score).as_mat_mut(),
-                of_roots.transpose(),
-                ColRef::from_slice(weights).as_mat(),
-            ),
+            Self::Bumps(bumps) => bumps.score(factors, weights, score),
             Self::Independent(axes) => {
                 score.fill(0.0);
                 let parts = nodes.chunks(weights.len()).zip(score.chunks_mut(axes[0].count()));

@@ -1,8 +1,9 @@
 //! One row's posterior, on nodes of its own.
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{MatMut, MatRef};
 use pulp::Simd;
 
+use super::lattice::Factors;
 use super::placement::{Integrand, Placement};
 use super::rules::Ladder;
 use crate::marginal::laws::{AtNodes, MOST_FACTORS};
@@ -12,6 +13,7 @@ use crate::numerics::reductions::{dot, largest};
 use crate::simd;
 
 /// A posterior on Q nodes. Its room is used again for the next row.
+#[derive(Default)]
 pub(super) struct Row {
     pub pattern: usize,
     /// Q × k: the nodes before they were placed.
@@ -20,8 +22,7 @@ pub(super) struct Row {
     table: Vec<f64>,
     /// Runs of Q: the slopes in each observed cell's own parameters.
     own: Vec<f64>,
-    /// Q × M: the slopes in the roots of the bumps.
-    pub of_roots: Mat<f64>,
+    pub of_bumps: Factors,
     chances: Vec<f64>,
     weighted: Vec<f64>,
     /// They sum to 1.
@@ -33,22 +34,6 @@ pub(super) struct Row {
 }
 
 impl Row {
-    pub(super) fn new() -> Self {
-        let [standard, table, own, chances, weighted, weights] = Default::default();
-        Self {
-            pattern: 0,
-            standard,
-            table,
-            own,
-            of_roots: Mat::new(),
-            chances,
-            weighted,
-            weights,
-            log_likelihood: 0.0,
-            gap: 0.0,
-        }
-    }
-
     /// Works out pattern `p` on the nodes of a `level` of the `ladder`, which `key` shifts if they are random.
     pub(super) fn fill(
         &mut self,
@@ -73,7 +58,7 @@ impl Row {
         ladder.fill(level, key, standard, losses);
         let (design, slopes) = table.split_at_mut(size * width);
         place(standard, placement, design);
-        self.of_roots = model.prior.add_losses(&design[size..], losses);
+        model.prior.add_losses(&design[size..], &mut self.of_bumps, losses);
         linalg::multiply(
             MatMut::from_column_major_slice_mut(slopes, size, d),
             MatRef::from_column_major_slice(design, size, width),
@@ -170,7 +155,7 @@ impl Row {
             (rest.split_at_mut(model.own.len()), &self.weighted[..size]);
         by_own.fill(0.0);
         self.own_slopes(model).for_each(|(r, slopes)| by_own[r] += inner(slopes, weights));
-        model.prior.score(nodes, self.of_roots.as_ref(), weights, by_prior);
+        model.prior.score(nodes, &mut self.of_bumps, weights, by_prior);
     }
 
     /// How many times as many nodes it has as count.

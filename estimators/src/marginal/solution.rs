@@ -5,6 +5,9 @@ use crate::interface::Stop;
 /// A rule is accurate when a better one moves a row's log-likelihood by less than this, on average.
 pub(super) const ACCURACY: f64 = 1e-5;
 
+/// A fit whose error is above this gets a warning.
+pub(super) const TOLERABLE: f64 = 10.0 * ACCURACY;
+
 /// The accuracy that will do while the parameters are still far from their optimum.
 pub(super) const ROUGH_ACCURACY: f64 = 0.03;
 

@@ -4,7 +4,7 @@ use faer::MatRef;
 
 use super::coefficients::{SLOPE_LIMIT, slope_length};
 use super::columns::{Column, ColumnTest, Columns};
-use super::solution::{ACCURACY, Solution};
+use super::solution::{ACCURACY, Solution, TOLERABLE};
 use crate::families::MarginalFamily;
 use crate::interface::{Data, Input, Place, Report, Result, Stop, Warning, WarningKind};
 use crate::numerics::linalg;
@@ -38,7 +38,7 @@ pub(super) fn of_search(best: &Solution, runaway: Vec<usize>, max_nodes: usize) 
         Some(noise) => (noise.of_estimates > 2.0 * noise.aim).then(|| {
             format!("their error moves the estimates by about {:.2} standard errors, against an aim of {}", noise.of_estimates, noise.aim)
         }),
-        None => (best.quadrature_error > 10.0 * ACCURACY).then(|| {
+        None => (best.quadrature_error > TOLERABLE).then(|| {
             format!("more nodes move a row's log-likelihood by {:.1e} on average, against an aim of {ACCURACY:.0e}", best.quadrature_error)
         }),
     };

@@ -8,12 +8,15 @@ use crate::marginal::coefficients::pair_moves;
 use crate::marginal::latent::{Grid, Quadrature, Sieve};
 use crate::marginal::metric::Metric;
 use crate::marginal::patterns::Patterns;
-use crate::marginal::solution::{Aims, LOOSEST, ROUGH_ACCURACY, Solution};
+use crate::marginal::solution::{Aims, LOOSEST, ROUGH_ACCURACY, Solution, TOLERABLE};
 use crate::numerics::minimise::{Limits, minimise};
 use crate::simd::scalar_dot;
 
 /// At ranks 1 to 3, the most nodes at which a shared grid is the quicker way.
 const GRID_NODES: [f64; 3] = [600.0, 8000.0, 30_000.0];
+
+/// A learned latent needs many nodes for each row, so the grid stays quicker while a usual row of counts needs this few.
+const USUAL_NODES: [f64; 3] = [600.0, 2000.0, 150_000.0];
 
 /// Iterations between renewals of the metric, at first and at most.
 const FIRST_ROUND: usize = 8;
@@ -44,18 +47,30 @@ impl<'a> Solver<'a> {
             }
             let fitted_on = *grid;
             self.refine(solution, grid, self.aims.accuracy)?;
+            if self.is_lenient() && solution.quadrature_error > TOLERABLE.max(self.aims.accuracy) {
+                return Ok(false);
+            }
             if *grid == fitted_on {
                 return Ok(true);
             }
         }
     }
 
+    /// Whether the grid is kept although a few rows may be too narrow for it: in a learned fit of counts, and in
+    /// the rough one that starts it. The measured error then decides.
+    fn is_lenient(&self) -> bool {
+        self.family.is_log_linear()
+            && (self.sieve.is_some() || self.aims.accuracy >= ROUGH_ACCURACY)
+    }
+
     fn is_outgrown(&self, point: &[f64], k: usize) -> bool {
         let coefficients = &point[..self.patterns.columns() * (k + 1)];
-        let narrowest =
-            self.patterns.posterior_widths(self.family, coefficients).fold(1.0, f64::min);
+        let widths: Vec<f64> = self.patterns.posterior_widths(self.family, coefficients).collect();
         // A grid needs a node in each width, over some ten standard deviations of the latent.
-        (10.0 / narrowest).powi(k as i32) > GRID_NODES[k - 1]
+        let needs = |width: f64| (10.0 / width).powi(k as i32);
+        needs(widths.iter().copied().fold(1.0, f64::min)) > GRID_NODES[k - 1]
+            && !(self.is_lenient()
+                && needs(self.patterns.mean(|p| widths[p].ln()).exp()) <= USUAL_NODES[k - 1])
     }
 
     fn on(&self, quadrature: &'a Quadrature) -> Likelihood<'a> {

@@ -46,12 +46,13 @@ pub(crate) fn of_matrix(
     wanted: usize,
     context: &Context,
 ) -> Result<Eigen> {
-    finish(start(matrix.nrows(), wanted), matrix, context)
+    finish(start(matrix.nrows(), wanted), matrix, wanted, context)
 }
 
 fn finish(
     mut iteration: Option<Lanczos>,
     matrix: MatRef<'_, f64>,
+    wanted: usize,
     context: &Context,
 ) -> Result<Eigen> {
     let size = matrix.nrows();
@@ -61,7 +62,7 @@ fn finish(
     let rows =
         Centred::new(if matrix.col_stride() == 1 { matrix } else { matrix.transpose() }, &zeros);
     let found = attempt(&mut iteration, prices, context, &mut |x| rows.panel_times(context, x))?;
-    found.map_or_else(|| linalg::symmetric_eigen(matrix), Ok)
+    found.map_or_else(|| linalg::leading_eigen(matrix, wanted.min(size)), Ok)
 }
 
 /// The same for MᵀM, with M = `tall`, and the trace of that.
@@ -79,7 +80,7 @@ pub(crate) fn of_gram(tall: Centred<'_>, wanted: usize, context: &Context) -> Re
         return Ok(found);
     }
     let gram = tall.shared_gram(context)?;
-    Ok((finish(iteration, gram.as_ref(), context)?, gram.diagonal().column_vector().sum()))
+    Ok((finish(iteration, gram.as_ref(), wanted, context)?, gram.diagonal().column_vector().sum()))
 }
 
 /// What [`of_operator`] found.

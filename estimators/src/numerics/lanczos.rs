@@ -120,8 +120,8 @@ impl Lanczos {
             if !(is_full || is_due && self.used > self.wanted) {
                 continue;
             }
-            let ritz =
-                linalg::symmetric_eigen(self.projected.submatrix(0, 0, self.used, self.used))?;
+            let projected = self.projected.submatrix(0, 0, self.used, self.used);
+            let ritz = linalg::leading_eigen(projected, self.kept.min(self.used))?;
             let excess = self.excess(&ritz, remainder.as_ref());
             self.checks = [self.checks[1], (self.passes, excess.ln())];
             // Convergence quickens as it goes, so its early rate is trusted only as the outlay grows.

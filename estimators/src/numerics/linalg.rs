@@ -101,30 +101,58 @@ fn require_finite(matrix: MatRef<'_, f64>) -> Result<()> {
 
 /// The eigendecomposition of a symmetric matrix, read from its lower triangle.
 pub(crate) fn symmetric_eigen(matrix: MatRef<'_, f64>) -> Result<Eigen> {
+    leading_eigen(matrix, matrix.nrows())
+}
+
+/// The same with the first `count` vectors alone, which spares turning the others back from the tridiagonal form.
+pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eigen> {
     require_finite(matrix)?;
     let n = matrix.nrows();
+    if n == 0 {
+        return Ok(Eigen { values: Vec::new(), vectors: Mat::new() });
+    }
     // faer's deflation tests are not scale-free.
     let scale = matrix.norm_max().max(f64::MIN_POSITIVE);
-    let scaled = Mat::from_fn(n, n, |i, j| matrix[(i, j)] / scale);
-    let (mut values, mut vectors) = (Diag::<f64>::zeros(n), Mat::zeros(n, n));
-    let scratch = evd::self_adjoint_evd_scratch::<f64>(
-        n,
-        evd::ComputeEigenvectors::Yes,
+    let mut reduced = Mat::from_fn(n, n, |i, j| if i < j { 0.0 } else { matrix[(i, j)] / scale });
+    let block = qr::no_pivoting::factor::recommended_block_size::<f64>(n, n);
+    let mut reflectors = Mat::zeros(block, n - 1);
+    let with_vectors = evd::ComputeEigenvectors::Yes;
+    let scratch =
+        evd::self_adjoint_evd_scratch::<f64>(n, with_vectors, Par::Seq, Default::default());
+    let mut buffer = MemBuffer::new(scratch);
+    let stack = MemStack::new(&mut buffer);
+    evd::tridiag::tridiag_in_place(
+        reduced.as_mut(),
+        reflectors.as_mut(),
         Par::Seq,
+        stack,
         Default::default(),
     );
-    let mut buffer = MemBuffer::new(scratch);
-    evd::self_adjoint_evd(
-        scaled.as_ref(),
+
+    let below = reduced.submatrix(1, 0, n - 1, n - 1);
+    let (mut values, mut vectors) = (Diag::<f64>::zeros(n), Mat::zeros(n, n));
+    evd::tridiagonal_self_adjoint_evd(
+        reduced.diagonal(),
+        below.diagonal(),
         values.as_mut(),
         Some(vectors.as_mut()),
         Par::Seq,
-        MemStack::new(&mut buffer),
+        stack,
         Default::default(),
     )
     .map_err(|_| Error::numerical("an eigendecomposition did not converge"))?;
+
+    let mut leading = vectors.subcols_mut(n - count, count);
+    householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
+        below,
+        reflectors.as_ref(),
+        Conj::No,
+        leading.as_mut().subrows_mut(1, n - 1),
+        Par::Seq,
+        stack,
+    );
     let values = values.column_vector().iter().rev().map(|value| value * scale).collect();
-    Ok(Eigen { values, vectors: vectors.reverse_cols().to_owned() })
+    Ok(Eigen { values, vectors: leading.as_ref().reverse_cols().to_owned() })
 }
 
 /// matrix = left · diag(values) · rightᵀ, with the values descending.

@@ -56,8 +56,11 @@ fn finish(
     context: &Context,
 ) -> Result<Eigen> {
     let size = matrix.nrows();
-    let prices =
-        Prices { vector: CELL * (size * size) as f64, alternative: price_of_decomposing(size) };
+    let prices = Prices {
+        vector: CELL * (size * size) as f64,
+        alternative: price_of_decomposing(size),
+        discards_work: true,
+    };
     let zeros = vec![0.0; size];
     let rows =
         Centred::new(if matrix.col_stride() == 1 { matrix } else { matrix.transpose() }, &zeros);
@@ -69,7 +72,11 @@ fn finish(
 pub(crate) fn of_gram(tall: Centred<'_>, wanted: usize, context: &Context) -> Result<(Eigen, f64)> {
     let (long, size) = tall.shape();
     let cells = long as f64 * size as f64;
-    let prices = Prices { vector: 2.0 * CELL * cells, alternative: cells * size as f64 };
+    let prices = Prices {
+        vector: 2.0 * CELL * cells,
+        alternative: cells * size as f64,
+        discards_work: false,
+    };
     let (mut iteration, mut trace) = (start(size, wanted), None);
     let mut apply = |x: MatRef<'_, f64>| {
         let (product, squares) = tall.gram_times(context, x, trace.is_none());
@@ -101,7 +108,7 @@ pub(crate) fn of_operator(
     context: &Context,
     mut apply: impl FnMut(MatRef<'_, f64>) -> Mat<f64>,
 ) -> Result<Leading> {
-    let prices = Prices { vector: price, alternative: f64::INFINITY };
+    let prices = Prices { vector: price, alternative: f64::INFINITY, discards_work: true };
     let mut found = None;
     for width in [BLOCK, wanted + 1] {
         found = None;

@@ -29,6 +29,8 @@ pub(crate) struct Prices {
     pub vector: f64,
     /// Getting the answer, or a cheaper operator, in another way.
     pub alternative: f64,
+    /// Whether that other way throws the iteration's work away.
+    pub discards_work: bool,
 }
 
 /// The price of all the eigenpairs of a matrix. Small ones run far below a product's rate.
@@ -108,7 +110,10 @@ impl Lanczos {
         if easy.saturating_sub(self.passes) as f64 * pass > 0.6 * prices.alternative {
             return Ok(Outcome::GivenUp);
         }
-        let first = self.passes;
+        // The largest residual stalls until the last pair is caught, and then falls fast. So the rest of the work
+        // is believed to be a few times the outlay at most.
+        let most_foreseen = if prices.discards_work { 3.0 } else { 5.0 };
+        let (first, mut checking) = (self.passes, 0.0);
         loop {
             context.checkpoint(self.passes, MOST_PASSES)?;
             let remainder = self.extend(apply);
@@ -124,9 +129,10 @@ impl Lanczos {
             let ritz = linalg::leading_eigen(projected, self.kept.min(self.used))?;
             let excess = self.excess(&ritz, remainder.as_ref());
             self.checks = [self.checks[1], (self.passes, excess.ln())];
-            // Convergence quickens as it goes, so its early rate is trusted only as the outlay grows.
-            let spent = (self.passes - first) as f64 * pass;
-            let foreseen = (self.passes_left() * pass).min(5.0 * spent).max(0.5 * spent);
+            checking += price_of_decomposing(self.used);
+            let done = (self.passes - first) as f64;
+            let spent = done * pass + checking;
+            let foreseen = spent * (self.passes_left() / done).clamp(0.5, most_foreseen);
             if excess <= 1.0 {
                 return Ok(Outcome::Converged(self.answer(ritz)));
             } else if foreseen > prices.alternative {

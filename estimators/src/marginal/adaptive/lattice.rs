@@ -55,7 +55,7 @@ fn place_of<T>(all: &mut Vec<T>, new: T, is_same: impl Fn(&T, &T) -> bool) -> us
 }
 
 impl Lattice {
-    pub(in crate::marginal) fn of(bumps: &Bumps) -> Self {
+    pub(crate) fn of(bumps: &Bumps) -> Self {
         let Bumps { centres, sharpness, roots } = bumps.clone();
         let (centres, k) = (linalg::product(centres.as_ref(), sharpness.as_ref()), centres.ncols());
         let (mut ticks, mut lines) = (Vec::new(), Vec::new());

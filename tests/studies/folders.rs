@@ -1,10 +1,10 @@
-//! Resuming, extending, sharding and merging, and folders stored by earlier releases.
+//! Resuming, extending, sharding and merging.
 
 use std::fs;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use crate::common::{finish, project_file};
+use crate::common::finish;
 use crate::{Desk, SMALL};
 
 /// Long enough to be interrupted.
@@ -256,55 +256,4 @@ fn damaged_folders_are_refused_with_the_place() {
         &desk.read("out/manifest.json").replace("\"format_version\": 1", "\"format_version\": 99"),
     );
     desk.run("study report out").refused(&["format version 99"]);
-}
-
-/// A desk with a copy of the stored samples of format version 1.
-fn stored() -> Desk {
-    let desk =
-        Desk::with(&fs::read_to_string(project_file("tests/formats/study-v1.toml")).unwrap());
-    for folder in ["finished", "interrupted", "shard-0", "shard-1"] {
-        fs::create_dir(desk.path(folder)).unwrap();
-        for file in fs::read_dir(project_file(&format!("tests/formats/results-v1/{folder}")))
-            .unwrap()
-            .flatten()
-        {
-            fs::copy(file.path(), desk.path(folder).join(file.file_name())).unwrap();
-        }
-    }
-    desk
-}
-
-/// The same keys and statuses, and values that differ by no more than CPUs do.
-fn assert_same_rows(desk: &Desk, found: &str, wanted: &str) {
-    let (found, wanted) = (desk.records(found), desk.records(wanted));
-    assert_eq!(found.len(), wanted.len());
-    for (column, a, b) in found
-        .iter()
-        .zip(&wanted)
-        .flat_map(|(a, b)| b.keys().map(move |column| (column, &a[column], &b[column])))
-    {
-        assert!(
-            a == b || (a.parse::<f64>().unwrap() - b.parse::<f64>().unwrap()).abs() < 1e-5,
-            "{column}: {a}, not {b}"
-        );
-    }
-}
-
-#[test]
-fn stored_folders_of_version_1_report_and_merge() {
-    let desk = stored();
-    fs::rename(desk.path("finished/summary.csv"), desk.path("stored-summary.csv")).unwrap();
-    desk.run("study report finished").succeeded();
-    assert_same_rows(&desk, "finished/summary.csv", "stored-summary.csv");
-    desk.run("study merge shard-0 shard-1 --out merged").succeeded();
-    assert_eq!(desk.read("merged/replicates.csv"), desk.read("finished/replicates.csv"));
-    desk.run("study report interrupted").refused(&["with 5 of 18 replicates"]);
-}
-
-/// This also pins the seeds and every distribution's draws, which a dependency's upgrade can change.
-#[test]
-fn the_stored_study_file_of_version_1_gives_its_stored_rows() {
-    let desk = stored();
-    desk.rows("again", "");
-    assert_same_rows(&desk, "again/replicates.csv", "finished/replicates.csv");
 }

@@ -16,6 +16,7 @@ mod named;
 mod open;
 mod reports;
 mod rows;
+mod stored;
 
 use std::collections::HashMap;
 use std::fs;

@@ -1,0 +1,76 @@
+//! Study files and folders stored by releases. Users keep such files, so a sample is never edited or removed.
+
+use std::fs;
+
+use crate::Desk;
+use crate::common::project_file;
+
+/// A desk with the stored `study` file, and a copy of each stored folder of format version 1.
+fn stored(study: &str) -> Desk {
+    let samples = project_file("tests/formats");
+    let desk = Desk::with(&fs::read_to_string(samples.join(study)).unwrap());
+    for folder in fs::read_dir(samples.join("results-v1")).unwrap().flatten() {
+        let copy = desk.path(folder.file_name().to_str().unwrap());
+        fs::create_dir(&copy).unwrap();
+        for file in fs::read_dir(folder.path()).unwrap().flatten() {
+            fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+        }
+    }
+    desk
+}
+
+/// The same keys and statuses, and values that differ by no more than CPUs do.
+fn assert_same_rows(desk: &Desk, found: &str, wanted: &str) {
+    let (found, wanted) = (desk.records(found), desk.records(wanted));
+    assert_eq!(found.len(), wanted.len());
+    for (column, a, b) in found
+        .iter()
+        .zip(&wanted)
+        .flat_map(|(a, b)| b.keys().map(move |column| (column, &a[column], &b[column])))
+    {
+        assert!(
+            a == b || (a.parse::<f64>().unwrap() - b.parse::<f64>().unwrap()).abs() < 1e-5,
+            "{column}: {a}, not {b}"
+        );
+    }
+}
+
+#[test]
+fn stored_folders_of_version_1_report_and_merge() {
+    let desk = stored("study-v1.toml");
+    fs::rename(desk.path("finished/summary.csv"), desk.path("stored-summary.csv")).unwrap();
+    desk.run("study report finished").succeeded();
+    assert_same_rows(&desk, "finished/summary.csv", "stored-summary.csv");
+    desk.run("study merge shard-0 shard-1 --out merged").succeeded();
+    assert_eq!(desk.read("merged/replicates.csv"), desk.read("finished/replicates.csv"));
+    desk.run("study report interrupted").refused(&["with 5 of 18 replicates"]);
+}
+
+/// This also pins the seeds and every distribution's draws, which a dependency's upgrade can change.
+#[test]
+fn the_stored_study_file_of_version_1_gives_its_stored_rows() {
+    let desk = stored("study-v1.toml");
+    desk.rows("again", "");
+    assert_same_rows(&desk, "again/replicates.csv", "finished/replicates.csv");
+}
+
+#[test]
+fn stored_estimates_and_warnings_report_and_merge() {
+    let desk = stored("study-v1-estimands.toml");
+    desk.run("study merge estimands-0 estimands-1 --out merged").succeeded();
+    for file in ["replicates.csv", "estimates.csv", "warnings.csv", "performance.csv"] {
+        assert_same_rows(&desk, &format!("merged/{file}"), &format!("estimands/{file}"));
+    }
+    fs::remove_file(desk.path("estimands/performance.csv")).unwrap();
+    desk.run("study report estimands").succeeded();
+    assert_same_rows(&desk, "estimands/performance.csv", "merged/performance.csv");
+}
+
+#[test]
+fn the_stored_study_file_with_estimands_gives_its_stored_estimates() {
+    let desk = stored("study-v1-estimands.toml");
+    desk.rows("again", "");
+    for file in ["replicates.csv", "estimates.csv"] {
+        assert_same_rows(&desk, &format!("again/{file}"), &format!("estimands/{file}"));
+    }
+}

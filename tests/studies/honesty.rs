@@ -44,7 +44,9 @@ fn the_warnings_of_fits_are_counted_and_kept() {
         desk.records("out/warnings.csv").len() >= 5
             && desk.read("out/report.html").contains("5 fit(s) warned")
     );
-    desk.run("study report out").warned(&["5 fit(s) warned"]);
+    desk.run("study report out").warned(&["5 fit(s) warned", "of 5 in all, at n = 100"]);
+    desk.run("study run study.toml --sizes 100,200 --replicates 3 --out two")
+        .warned(&["6 fit(s) warned", "of 6 in all, at n = 100 to 200"]);
 }
 
 #[test]

@@ -221,7 +221,8 @@ impl<'a> FitReport<'a> {
         }
         for (name, &value) in &self.model.statistics() {
             state(
-                name,
+                // Plain `c2` is also the second component's heading.
+                if name == "c2" { "c2 statistic" } else { name },
                 match name.ends_with("_explained") {
                     true => format!("{:.1}%", 100.0 * value),
                     false if value.fract() == 0.0 && value.abs() < 1e9 => value.to_string(),

@@ -160,8 +160,10 @@ impl<'a> StudyReport<'a> {
 
     /// The idle parameters and metrics, and the count of each kind of warning that fits gave.
     pub(super) fn of_design_and_fits(&self) -> Vec<String> {
-        let line = |Trouble { estimator, cell, count, status, reason, .. }| {
-            format!("{estimator} in {cell}: {count} fit(s) warned of {status} ({reason})")
+        let line = |trouble: Trouble| {
+            let extent = trouble.extent();
+            let Trouble { estimator, cell, count, status, reason, .. } = trouble;
+            format!("{estimator} in {cell}: {count} fit(s) warned of {status} ({reason}); {extent}")
         };
         let is_unused = |metric: &&MetricInfo| {
             self.summary.iter().all(|line| {

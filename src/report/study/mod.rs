@@ -64,9 +64,11 @@ impl StudyReport<'_> {
     /// A line for each idle parameter, each way in which an estimator's fits in a scenario ended badly or gave a warning,
     /// and each font that lacks a character.
     pub fn warnings(&self) -> Vec<String> {
-        let line = |Trouble { estimator, cell, count, status, reason, .. }| {
+        let line = |trouble: Trouble| {
+            let extent = trouble.extent();
+            let Trouble { estimator, cell, count, status, reason, .. } = trouble;
             let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
-            format!("{estimator} in {cell}: {count} fit(s) ended as {status}{reason}")
+            format!("{estimator} in {cell}: {count} fit(s) ended as {status}{reason}; {extent}")
         };
         let (troubles, mut all) = (
             self.results.troubles().into_iter().filter(|trouble| !trouble.is_planned),

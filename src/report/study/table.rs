@@ -345,8 +345,8 @@ impl Section {
             Self { caption, header, blocks, notes: Vec::new(), is_of_estimand: false };
         section.drop_empty_columns();
         let meanings = [
-            "So many fits did not converge, and are in the mean.",
-            "So many fits failed, and are not in the mean.",
+            "The number of fits that did not converge; they are in the mean.",
+            "The number of fits that failed; they are not in the mean.",
         ];
         let used = MARKS.iter().zip(meanings).filter(|(mark, _)| {
             section.rows().flat_map(|row| &row[1..]).any(|entry| entry.contains(**mark))

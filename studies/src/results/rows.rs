@@ -116,10 +116,23 @@ pub struct Trouble {
     pub status: String,
     /// How many fits.
     pub count: usize,
+    /// How many fits the study asks of the estimator in the scenario.
+    pub among: usize,
+    /// The least and the greatest n at which it happened.
+    pub sizes: [usize; 2],
     /// The first one's reason, if it has one.
     pub reason: String,
     /// Whether the study asked for it, through `max_n`.
     pub is_planned: bool,
+}
+
+impl Trouble {
+    /// How common it is and where: "of 270 in all, at n = 100 to 316".
+    pub fn extent(&self) -> String {
+        let [least, most] = self.sizes;
+        let to = if least < most { format!(" to {most}") } else { String::new() };
+        format!("of {} in all, at n = {least}{to}", self.among)
+    }
 }
 
 /// One estimator's values of one metric in one cell.
@@ -270,33 +283,36 @@ impl Results {
         are_warnings: bool,
         marks: fn(&Outcome) -> Vec<(String, &str)>,
     ) -> Vec<Trouble> {
-        let mut troubles = BTreeMap::new();
+        let (mut troubles, mut fits) = (BTreeMap::new(), BTreeMap::new());
         for (unit, outcomes) in &self.outcomes {
             let cell = &self.design().cells[unit.cell];
             for ((arm, outcome), at) in cell.estimators.iter().zip(outcomes).zip(0..) {
+                let is_planned = arm.max_n.is_some_and(|most| unit.n > most);
+                *fits.entry((unit.cell, at)).or_default() +=
+                    usize::from(outcome.is_done() && !is_planned);
                 for (status, reason) in marks(outcome) {
-                    let is_planned = arm.max_n.is_some_and(|most| unit.n > most);
                     let first = || Trouble {
                         cell: cell.label(),
                         estimator: arm.label(),
                         status: status.clone(),
                         count: 0,
+                        among: 0,
+                        sizes: [unit.n; 2],
                         reason: reason.to_owned(),
                         is_planned,
                     };
-                    troubles
-                        .entry((
-                            unit.cell,
-                            at,
-                            status.clone(),
-                            if are_warnings { wording(reason) } else { String::new() },
-                        ))
-                        .or_insert_with(first)
-                        .count += 1;
+                    let words = if are_warnings { wording(reason) } else { String::new() };
+                    let kind = ((unit.cell, at), status.clone(), words, is_planned);
+                    let trouble = troubles.entry(kind).or_insert_with(first);
+                    trouble.count += 1;
+                    trouble.sizes = [trouble.sizes[0].min(unit.n), trouble.sizes[1].max(unit.n)];
                 }
             }
         }
-        troubles.into_values().collect()
+        troubles
+            .into_iter()
+            .map(|((arm, ..), found)| Trouble { among: fits[&arm], ..found })
+            .collect()
     }
 }
 

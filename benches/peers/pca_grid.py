@@ -45,7 +45,7 @@ def best_solver(y: Matrix, rank: int, least: float) -> tuple[float, str]:
         seconds, fit = quickest(work, repeats=1)
         if residual(y, fit.components_.T) <= least * (1 + SAME):
             is_close = seconds < 2 * min(timed, default=(seconds, ""))[0]
-            timed.append((min(seconds, quickest(work, 2)[0]) if is_close else seconds, solver))
+            timed.append((min(seconds, quickest(work, 4)[0]) if is_close else seconds, solver))
     return min(timed)
 
 
@@ -74,10 +74,10 @@ def main() -> None:
             writer.writerow([*row, f"{ratios[-1]:.2f}"])
             file.flush()
     least, *_, most = ratios = sorted(ratios)
-    median = ratios[len(ratios) // 2]
+    median, slower = ratios[len(ratios) // 2], sum(ratio < 1 for ratio in ratios)
     print(
-        f"- {arguments.out.name}: over {len(ratios)} cells the ratio is {least:.1f} at least, "
-        f"{median:.1f} in the median and {most:.0f} at most."
+        f"- {arguments.out.name}: over {len(ratios)} cells the ratio is {least:.2f} at least, "
+        f"{median:.1f} in the median and {most:.0f} at most. It is below 1 in {slower}."
     )
 
 

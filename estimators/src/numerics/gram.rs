@@ -31,8 +31,8 @@ impl<'a> Centre<'a> {
     }
 }
 
-/// Rows in a block: a panel of them stays in the first-level cache.
-pub(crate) const BLOCK_ROWS: usize = 128;
+/// Rows in a block: two panels of them stay in a first-level cache of 32 KB.
+pub(crate) const BLOCK_ROWS: usize = 80;
 
 /// Columns in a panel: three registers of AVX-512, or six of AVX2.
 const PANEL: usize = 24;
@@ -74,10 +74,16 @@ impl GramSum {
 
     /// The whole symmetric matrix.
     pub(crate) fn finish(self) -> Mat<f64> {
-        Mat::from_fn(self.columns, self.columns, |i, j| {
-            let (i, j) = (i.max(j) + self.gap, i.min(j) + self.gap);
-            self.squares[packed(i / PANEL, j / PANEL)][j % PANEL].0[i % PANEL]
-        })
+        let mut whole = Mat::zeros(self.columns, self.columns);
+        for ((a, b), square) in triangle(self.columns.div_ceil(PANEL)).zip(&self.squares) {
+            for (j, strip) in (b * PANEL..).zip(square).filter(|&(j, _)| j >= self.gap) {
+                for (i, &sum) in (a * PANEL..).zip(&strip.0).filter(|&(i, _)| i >= j) {
+                    let (i, j) = (i - self.gap, j - self.gap);
+                    (whole[(i, j)], whole[(j, i)]) = (sum, sum);
+                }
+            }
+        }
+        whole
     }
 
     /// Writes the centred `block` panel by panel.

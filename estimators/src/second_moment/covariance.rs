@@ -25,13 +25,18 @@ pub(super) fn moments(
     let mut matrix = match data.is_covariance() {
         true => Mat::from_fn(d, d, |i, j| data.values()[(i.max(j), i.min(j))]),
         false => {
-            let gram = data.known_gram(&centre).map_or_else(|| centred.shared_gram(context), Ok)?;
-            gram / (data.rows() - usize::from(intercept)) as f64
+            let mut gram =
+                data.known_gram(&centre).map_or_else(|| centred.shared_gram(context), Ok)?;
+            gram /= (data.rows() - usize::from(intercept)) as f64;
+            gram
         }
     };
     let deviations: Vec<f64> = (0..d).map(|j| matrix[(j, j)].sqrt()).collect();
     if correlation {
-        matrix = Mat::from_fn(d, d, |i, j| matrix[(i, j)] / (deviations[i] * deviations[j]));
+        for (j, own) in deviations.iter().enumerate() {
+            let cells = matrix.col_as_slice_mut(j).iter_mut().zip(&deviations);
+            cells.for_each(|(cell, other)| *cell /= other * own);
+        }
     }
     Ok(Moments { matrix, deviations, unseen: Vec::new() })
 }

@@ -34,7 +34,7 @@ pub(super) fn warn_of_identification(
         other.stop.is_ok() && error.is_ok_and(|error| error > SAME_SUBSPACE)
     };
     if best.stop == Stop::Diverging {
-        let columns = OffDiagonal::new(covariance).runaway_columns(best.loadings.as_ref());
+        let columns = OffDiagonal::new(covariance, &[]).runaway_columns(best.loadings.as_ref());
         let detail = "the loadings grow without bound, and no start found a minimum; try another rank, standardising, or dropping the column";
         report.warn(WarningKind::NoFiniteOptimum, Place::columns(columns), detail);
     } else if best.singular {

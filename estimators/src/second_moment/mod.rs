@@ -8,6 +8,7 @@ mod off_diagonal;
 mod pca;
 mod sparse_spectrum;
 mod spectrum;
+mod starting_points;
 mod survey;
 mod variance_ignoring;
 mod variance_ignoring_fit;

@@ -3,9 +3,9 @@
 //! L-BFGS does the travelling. A small gradient proves little here, since the objective can flatten
 //! out along a valley that has no end; so Gauss-Newton steps finish, and their size decides convergence.
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{Mat, MatRef};
 
-use crate::interface::{Context, Result, Stop, Work};
+use crate::interface::{Context, Result, Stop, Work, blocks};
 use crate::numerics::linalg::{self, Cholesky, Eigen, Svd};
 use crate::numerics::minimise::{Limits, minimise};
 
@@ -30,6 +30,9 @@ const EMPTY_AXIS: f64 = 1e-7;
 /// Above this many columns, the ways that spare passes over a d × d matrix pay.
 const MANY_COLUMNS: usize = 64;
 
+/// The residuals are formed so many columns at a time, and used while they are in the cache.
+const BLOCK_COLUMNS: usize = 32;
+
 /// If no column holds more than this of the loadings' span, the normal equations' diagonal dominates.
 const SMALL_SHARE: f64 = 0.2;
 
@@ -48,44 +51,46 @@ pub(super) struct Solution {
 /// The problem for a covariance S whose entries are of order 1 at most.
 pub(super) struct OffDiagonal<'a> {
     covariance: MatRef<'a, f64>,
-    /// Pairs that are left out of the sum, as the diagonal is.
-    unseen: &'a [(usize, usize)],
-    residuals: Mat<f64>,
+    /// The cells that are left out of the sum, as (column, row) and in order.
+    left_out: Vec<(usize, usize)>,
 }
 
 impl<'a> OffDiagonal<'a> {
-    pub(super) fn new(covariance: MatRef<'a, f64>) -> Self {
-        Self { covariance, unseen: &[], residuals: covariance.to_owned() }
+    /// The `unseen` pairs are left out, as the diagonal is.
+    pub(super) fn new(covariance: MatRef<'a, f64>, unseen: &[(usize, usize)]) -> Self {
+        let pairs = unseen.iter().flat_map(|&(i, j)| [(i, j), (j, i)]);
+        let mut left_out: Vec<_> = (0..covariance.nrows()).map(|j| (j, j)).chain(pairs).collect();
+        left_out.sort_unstable();
+        Self { covariance, left_out }
     }
 
-    pub(super) fn without(self, unseen: &'a [(usize, usize)]) -> Self {
-        Self { unseen, ..self }
+    fn objective(&self, loadings: MatRef<'_, f64>) -> f64 {
+        self.residuals_times(loadings, loadings.subcols(0, 0)).0
     }
 
-    /// The objective. Leaves R = S − LLᵀ, with a zero diagonal, in `residuals`.
-    fn objective(&mut self, loadings: MatRef<'_, f64>) -> f64 {
-        self.residuals.copy_from(self.covariance);
-        linalg::multiply_add(self.residuals.as_mut(), -1.0, loadings, loadings.transpose());
-        self.residuals.diagonal_mut().fill(0.0);
-        for &(i, j) in self.unseen {
-            (self.residuals[(i, j)], self.residuals[(j, i)]) = (0.0, 0.0);
+    /// The objective ‖R‖² and R`x`, where R is S − LLᵀ with zeros in the cells left out.
+    fn residuals_times(&self, loadings: MatRef<'_, f64>, x: MatRef<'_, f64>) -> (f64, Mat<f64>) {
+        let (d, mut left_out) = (loadings.nrows(), self.left_out.iter().peekable());
+        let (mut objective, mut product) = (0.0, Mat::zeros(d, x.ncols()));
+        for at in blocks(0..d, BLOCK_COLUMNS) {
+            let mut block = self.covariance.get(.., at.clone()).to_owned();
+            let theirs = loadings.get(at.clone(), ..).transpose();
+            linalg::multiply_add(block.as_mut(), -1.0, loadings, theirs);
+            while let Some(&(j, i)) = left_out.next_if(|&&(j, _)| j < at.end) {
+                block[(i, j - at.start)] = 0.0;
+            }
+            objective += block.squared_norm_l2();
+            linalg::multiply_add(product.as_mut(), 1.0, block.as_ref(), x.get(at, ..));
         }
-        self.residuals.squared_norm_l2()
+        (objective, product)
     }
 
     /// The objective and its gradient −4RL in the variables X = L·diag(`lengths`), which even out the curvature.
-    fn scaled_objective(&mut self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
+    fn scaled_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
         let (d, k) = (self.covariance.nrows(), lengths.len());
         let loadings = Mat::from_fn(d, k, |j, a| point[a * d + j] / lengths[a]);
-        let objective = self.objective(loadings.as_ref());
-        linalg::multiply(
-            MatMut::from_column_major_slice_mut(gradient, d, k),
-            self.residuals.as_ref(),
-            loadings.as_ref(),
-        );
-        for (column, length) in gradient.chunks_mut(d).zip(lengths) {
-            column.iter_mut().for_each(|g| *g /= -length);
-        }
+        let (objective, product) = self.residuals_times(loadings.as_ref(), loadings.as_ref());
+        write_gradient(gradient, &product, lengths);
         objective / 4.0
     }
 
@@ -98,20 +103,17 @@ impl<'a> OffDiagonal<'a> {
         let along: f64 = (0..k).map(|a| linalg::inner(product.col(a), loadings.col(a))).sum();
         let mut objective = gram.squared_norm_l2() - 2.0 * along;
         linalg::multiply_add(product.as_mut(), -1.0, loadings.as_ref(), gram.as_ref());
-        let left_out = self.unseen.iter().flat_map(|&(i, j)| [(i, j), (j, i)]);
-        for (i, j) in left_out.chain((0..d).map(|j| (j, j))) {
+        for &(j, i) in &self.left_out {
             let fitted: f64 = (0..k).map(|a| loadings[(i, a)] * loadings[(j, a)]).sum();
             objective -= fitted * (fitted - 2.0 * s[(i, j)]);
             (0..k).for_each(|a| product[(i, a)] -= (s[(i, j)] - fitted) * loadings[(j, a)]);
         }
-        for (at, slope) in gradient.iter_mut().enumerate() {
-            *slope = -product[(at % d, at / d)] / lengths[at / d];
-        }
+        write_gradient(gradient, &product, lengths);
         objective / 4.0
     }
 
     pub(super) fn solve(
-        &mut self,
+        &self,
         start: Mat<f64>,
         tolerance: f64,
         max_iterations: usize,
@@ -178,7 +180,7 @@ impl<'a> OffDiagonal<'a> {
 
     /// One round of L-BFGS.
     fn travel(
-        &mut self,
+        &self,
         solution: &mut Solution,
         tolerance: f64,
         max_iterations: usize,
@@ -211,12 +213,7 @@ impl<'a> OffDiagonal<'a> {
     }
 
     /// Gauss-Newton steps, for as long as they help.
-    fn finish(
-        &mut self,
-        solution: &mut Solution,
-        tolerance: f64,
-        max_iterations: usize,
-    ) -> Result<()> {
+    fn finish(&self, solution: &mut Solution, tolerance: f64, max_iterations: usize) -> Result<()> {
         solution.objective = self.objective(solution.loadings.as_ref());
         for _ in 0..FINISHING_STEPS {
             let (step, singular) = self.gauss_newton(solution.loadings.as_ref())?;
@@ -247,7 +244,7 @@ impl<'a> OffDiagonal<'a> {
         let (d, k) = left.shape();
         let used = values.iter().filter(|&&length| length > EMPTY_AXIS * values[0]).count();
         let q = left.subcols(0, used);
-        let mut rq = linalg::product(self.residuals.as_ref(), q);
+        let mut rq = self.residuals_times(loadings, q).1;
         let qqrq = linalg::product(q, linalg::product(q.transpose(), rq.as_ref()).as_ref());
         let prp = |j: usize| {
             (0..used).map(|a| q[(j, a)] * (qqrq[(j, a)] - 2.0 * rq[(j, a)])).sum::<f64>()
@@ -274,6 +271,13 @@ impl<'a> OffDiagonal<'a> {
         );
         let isolated = outside.iter().any(|&share| share <= 16.0 * f64::EPSILON);
         Ok((step, !determined || used < k || isolated))
+    }
+}
+
+/// Writes −RL in the scaled variables, column after column.
+fn write_gradient(gradient: &mut [f64], product: &Mat<f64>, lengths: &[f64]) {
+    for (a, slopes) in gradient.chunks_mut(product.nrows()).enumerate() {
+        slopes.iter_mut().zip(product.col_as_slice(a)).for_each(|(g, p)| *g = p / -lengths[a]);
     }
 }
 
@@ -325,7 +329,7 @@ mod tests {
     fn the_gradient_matches_finite_differences() {
         let root = random(6, 6, 0);
         let covariance = &root * root.transpose();
-        let mut problem = OffDiagonal::new(covariance.as_ref());
+        let problem = OffDiagonal::new(covariance.as_ref(), &[]);
         let point = random(12, 1, 1);
         let error = gradient_error(point.col_as_slice(0), &mut |x, gradient| {
             problem.scaled_objective(x, &[2.0, 0.5], gradient)
@@ -334,10 +338,24 @@ mod tests {
     }
 
     #[test]
+    fn blocks_of_residuals_add_up_to_the_whole() {
+        let (root, loadings, x) = (random(75, 75, 0), random(75, 3, 1), random(75, 2, 2));
+        let (covariance, unseen) = (&root * root.transpose(), [(74, 0), (32, 31), (40, 35)]);
+        let mut residuals = &covariance - &loadings * loadings.transpose();
+        for (i, j) in unseen.into_iter().chain((0..75).map(|j| (j, j))) {
+            (residuals[(i, j)], residuals[(j, i)]) = (0.0, 0.0);
+        }
+        let (objective, product) = OffDiagonal::new(covariance.as_ref(), &unseen)
+            .residuals_times(loadings.as_ref(), x.as_ref());
+        assert!((objective / residuals.squared_norm_l2() - 1.0).abs() < 1e-12);
+        assert!((&product - residuals * x).norm_max() < 1e-12 * product.norm_max());
+    }
+
+    #[test]
     fn the_expanded_objective_differs_by_a_constant() {
         let root = random(6, 6, 0);
         let covariance = &root * root.transpose();
-        let mut problem = OffDiagonal::new(covariance.as_ref()).without(&[(4, 1), (5, 4)]);
+        let problem = OffDiagonal::new(covariance.as_ref(), &[(4, 1), (5, 4)]);
         let (mut plain, mut expanded) = ([0.0; 12], [0.0; 12]);
         let constant = problem.scaled_objective(&[0.0; 12], &[2.0, 0.5], &mut plain);
         let point = random(12, 1, 1);
@@ -360,7 +378,7 @@ mod tests {
     fn a_gauss_newton_step_squares_the_error_of_an_exact_model() {
         let truth = random(7, 2, 2);
         let covariance = &truth * truth.transpose() + Mat::<f64>::identity(7, 7);
-        let mut problem = OffDiagonal::new(covariance.as_ref());
+        let problem = OffDiagonal::new(covariance.as_ref(), &[]);
         let near = &truth + random(7, 2, 3) * 1e-4;
         let before = problem.objective(near.as_ref());
         let (step, singular) = problem.gauss_newton(near.as_ref()).unwrap();

@@ -13,12 +13,13 @@ use super::identification::{
     least_scale, require_identifiable, require_linked, warn_of_identification, warn_of_scales,
 };
 use super::off_diagonal::{OffDiagonal, Solution};
+use super::starting_points::StartingPoints;
 use super::variance_ignoring_fit::VarianceIgnoringFit;
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Error, Method, POSITIVE, Place, Report, Result, Size,
     WarningKind, estimator, papers, settings,
 };
-use crate::numerics::{eigenpairs, linalg};
+use crate::numerics::linalg;
 use crate::subspace::SubspaceFit;
 use crate::words::{counted, significant};
 
@@ -95,9 +96,10 @@ impl Method for VarianceIgnoring {
             return Err(Error::rank("no two columns covary, so there is no factor to find"));
         }
         matrix /= unit;
+        let points = StartingPoints::new(&mut matrix, rank, context)?;
         let covariance = matrix.as_ref();
 
-        let mut solutions = self.solve_from_starts(covariance, &unseen, rank, context)?;
+        let mut solutions = self.solve_from_starts(covariance, &unseen, &points, context)?;
         solutions.extend(self.by_way_of_correlations(covariance, &unseen, rank, context)?);
         let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
 
@@ -144,17 +146,12 @@ impl VarianceIgnoring {
         &self,
         covariance: MatRef<'_, f64>,
         unseen: &[(usize, usize)],
-        rank: usize,
+        points: &StartingPoints,
         context: &Context,
     ) -> Result<Vec<Solution>> {
         let from = |starts: std::ops::Range<usize>| -> Result<Vec<Solution>> {
             let solutions = context.map_if(covariance.nrows() > 64, starts, |start| {
-                self.solve(
-                    covariance,
-                    unseen,
-                    starting_point(covariance, rank, start, context)?,
-                    context,
-                )
+                self.solve(covariance, unseen, points.get(start, context), context)
             });
             solutions.into_iter().collect()
         };
@@ -178,12 +175,7 @@ impl VarianceIgnoring {
     ) -> Result<Solution> {
         // The last steps take an unseen pair to stay as it is, and so fall short of the true ones.
         let tolerance = self.tolerance * if unseen.is_empty() { 1.0 } else { 0.1 };
-        OffDiagonal::new(matrix).without(unseen).solve(
-            start,
-            tolerance,
-            self.max_iterations,
-            context,
-        )
+        OffDiagonal::new(matrix, unseen).solve(start, tolerance, self.max_iterations, context)
     }
 
     /// One more start, from the fit of the correlations, if the columns' scales are far apart.
@@ -205,11 +197,11 @@ impl VarianceIgnoring {
             return Ok(None);
         }
         let solve = |matrix: MatRef<'_, f64>, start| self.solve(matrix, unseen, start, context);
-        let correlation = Mat::from_fn(d, d, |i, j| {
+        let mut correlation = Mat::from_fn(d, d, |i, j| {
             covariance[(i, j)] / (deviations[i] * deviations[j]).max(f64::MIN_POSITIVE)
         });
-        let scale_free =
-            solve(correlation.as_ref(), starting_point(correlation.as_ref(), rank, 0, context)?)?;
+        let start = StartingPoints::new(&mut correlation, rank, context)?.get(0, context);
+        let scale_free = solve(correlation.as_ref(), start)?;
         solve(covariance, Mat::from_fn(d, rank, |j, a| scale_free.loadings[(j, a)] * deviations[j]))
             .map(Some)
     }
@@ -227,38 +219,6 @@ impl VarianceIgnoring {
 fn largest_off_diagonal(matrix: MatRef<'_, f64>) -> f64 {
     let d = matrix.nrows();
     (1..d).map(|j| matrix.col(j).subrows(0, j).norm_max()).fold(0.0, f64::max)
-}
-
-/// Start 0 is the eigenvectors of S with guessed common variances on its diagonal; the rest are random.
-fn starting_point(
-    covariance: MatRef<'_, f64>,
-    rank: usize,
-    start: usize,
-    context: &Context,
-) -> Result<Mat<f64>> {
-    let d = covariance.nrows();
-    let inverse_deviations: Vec<f64> = (0..d)
-        .map(|j| covariance[(j, j)])
-        .map(|v| if v > 0.0 { 1.0 / v.sqrt() } else { 0.0 })
-        .collect();
-    // The strongest correlation times the variance, but no more than the largest covariance, which is 1.
-    let common_variance = |j: usize| {
-        let others =
-            covariance.col(j).iter().zip(&inverse_deviations).enumerate().filter(|(i, _)| *i != j);
-        let strongest = others.map(|(_, (s, inverse))| s.abs() * inverse).fold(0.0, f64::max);
-        (strongest * covariance[(j, j)].sqrt()).min(1.0)
-    };
-    let common: Vec<f64> = (0..d).map(common_variance).collect();
-    if start > 0 {
-        let draws = linalg::random_normal(d, rank, &mut context.rng(start as u64));
-        return Ok(Mat::from_fn(d, rank, |j, a| draws[(j, a)] * (common[j] / rank as f64).sqrt()));
-    }
-    let reduced = Mat::from_fn(d, d, |i, j| if i == j { common[j] } else { covariance[(i, j)] });
-    let eigen = eigenpairs::of_matrix(reduced.as_ref(), rank, context)?;
-    // A zero column would stay zero for ever.
-    let lengths: Vec<f64> =
-        eigen.values[..rank].iter().map(|value| value.max(1e-3 * eigen.values[0]).sqrt()).collect();
-    Ok(linalg::scale_columns(eigen.vectors.subcols(0, rank), &lengths))
 }
 
 /// The solution to keep, and all that are as good. Among those, a converged one is preferred.

@@ -6,9 +6,9 @@
 use faer::{Mat, MatRef};
 
 use super::kind::Rotation;
-use crate::interface::{Result, blocks};
-use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
-use crate::numerics::lanes::{packed, triangle};
+use super::moments::Moments;
+use crate::interface::Result;
+use crate::numerics::lanes::packed;
 use crate::numerics::linalg;
 
 /// A rotation T with its criterion, and the gradient projected on to the rotations allowed.
@@ -25,8 +25,8 @@ pub(super) struct Iterate {
 pub(super) struct Criterion<'a> {
     pub rotation: Rotation,
     pub loadings: MatRef<'a, f64>,
-    /// With z the packed triangle of a row's outer product: the mean of (z, 1)(z, 1)ᵀ, if that is the quicker way.
-    moments: Option<Mat<f64>>,
+    /// If they are the quicker way.
+    moments: Option<Moments>,
 }
 
 impl<'a> Criterion<'a> {
@@ -38,19 +38,19 @@ impl<'a> Criterion<'a> {
     pub(super) fn for_search(rotation: Rotation, loadings: MatRef<'a, f64>) -> Self {
         let (d, k) = loadings.shape();
         let is_quicker = packed(k, 0).pow(2) < 2 * d * k && d > 256;
-        Self { rotation, loadings, moments: is_quicker.then(|| fourth_moments(loadings)) }
+        Self { rotation, loadings, moments: is_quicker.then(|| Moments::of(loadings)) }
     }
 
     /// The operations of one evaluation.
     pub(super) fn price(&self) -> usize {
         let (d, k) = self.loadings.shape();
-        self.moments.as_ref().map_or(4 * d * k * k, |moments| 2 * moments.nrows().pow(2) * k)
+        if self.moments.is_some() { 2 * (packed(k, 0) + 1).pow(2) * k } else { 4 * d * k * k }
     }
 
     pub(super) fn at(&self, turn: Mat<f64>) -> Result<Iterate> {
         let (k, on_loadings) = (turn.ncols(), self.rotation.on_loadings(turn.as_ref())?);
         let (moment, fourths) = match &self.moments {
-            Some(moments) => self.by_moments(moments.as_ref(), on_loadings.as_ref()),
+            Some(moments) => moments.slopes(self.rotation, on_loadings.as_ref()),
             None => self.by_rows(on_loadings.as_ref()),
         };
         let gradient = match self.rotation {
@@ -85,51 +85,6 @@ impl<'a> Criterion<'a> {
         });
         (linalg::product(pattern.transpose(), slopes.as_ref()), fourths)
     }
-
-    /// The same. A squared loading is z·sₐ, with sₐ from column a of `on_loadings`.
-    fn by_moments(
-        &self,
-        moments: MatRef<'_, f64>,
-        on_loadings: MatRef<'_, f64>,
-    ) -> (Mat<f64>, Vec<f64>) {
-        let (k, last) = (on_loadings.ncols(), moments.nrows() - 1);
-        let mut squares = Mat::zeros(last, k);
-        for a in 0..k {
-            for (entry, (i, j)) in squares.col_as_slice_mut(a).iter_mut().zip(triangle(k)) {
-                *entry = if i == j { 1.0 } else { 2.0 } * on_loadings[(i, a)] * on_loadings[(j, a)];
-            }
-        }
-        // Column a is the mean of (z, 1) λₐ².
-        let weighted = linalg::product(moments.subcols(0, last), squares.as_ref());
-        let all = linalg::product(weighted.as_ref(), Mat::ones(k, 1).as_ref());
-        let mut slopes = Mat::<f64>::zeros(k, k);
-        for a in 0..k {
-            let (whole, times) = match self.rotation {
-                Rotation::Varimax => (moments.col(last), weighted[(last, a)]),
-                Rotation::Oblimin => (all.col(0), 1.0),
-            };
-            for (at, (i, j)) in triangle(k).enumerate() {
-                let entry = times * whole[at] - weighted[(at, a)];
-                slopes[(i, a)] += entry * on_loadings[(j, a)];
-                slopes[(j, a)] += if i == j { 0.0 } else { entry * on_loadings[(i, a)] };
-            }
-        }
-        let fourth = |a: usize| linalg::inner(squares.col(a), weighted.col(a).subrows(0, last));
-        (linalg::product(on_loadings.transpose(), slopes.as_ref()), (0..k).map(fourth).collect())
-    }
-}
-
-fn fourth_moments(loadings: MatRef<'_, f64>) -> Mat<f64> {
-    let (d, k) = loadings.shape();
-    let (mut sum, zeros) = (GramSum::new(packed(k, 0) + 1), vec![0.0; packed(k, 0) + 1]);
-    for rows in blocks(0..d, BLOCK_ROWS) {
-        let of_row =
-            |j| triangle(k).map(move |(a, b)| loadings[(j, a)] * loadings[(j, b)]).chain([1.0]);
-        let products: Vec<f64> = rows.clone().flat_map(of_row).collect();
-        let products = MatRef::from_row_major_slice(&products, rows.len(), zeros.len());
-        sum.add(products, Centre::OfColumns(&zeros));
-    }
-    sum.finish() / d as f64
 }
 
 #[cfg(test)]
@@ -140,10 +95,12 @@ mod tests {
     #[test]
     fn both_routes_agree_and_match_finite_differences() {
         let mut rng = Context::default().rng(1);
-        let loadings = linalg::random_normal(300, 3, &mut rng);
-        for rotation in [Rotation::Varimax, Rotation::Oblimin] {
-            let turn = rotation.project(linalg::random_normal(3, 3, &mut rng)).unwrap();
-            let direction = linalg::random_normal(3, 3, &mut rng);
+        let rotations = [Rotation::Varimax, Rotation::Oblimin];
+        for (rotation, k) in rotations.into_iter().flat_map(|kind| [(kind, 3), (kind, 19)]) {
+            let loadings = linalg::random_normal(1000, k, &mut rng);
+            let near = Mat::<f64>::identity(k, k) + linalg::random_normal(k, k, &mut rng) * 0.1;
+            let turn = rotation.project(near).unwrap();
+            let direction = linalg::random_normal(k, k, &mut rng);
             let [plain, quick] =
                 [Criterion::new, Criterion::for_search].map(|of| of(rotation, loadings.as_ref()));
             let along = |criterion: &Criterion<'_>, step: f64| {

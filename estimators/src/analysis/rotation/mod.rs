@@ -8,6 +8,7 @@ mod criterion;
 mod descent;
 mod following;
 mod kind;
+mod moments;
 mod rotated;
 
 pub use kind::Rotation;

@@ -116,18 +116,19 @@ pub struct Trouble {
     pub status: String,
     /// How many fits.
     pub count: usize,
-    /// How many fits the study asks of the estimator in the scenario.
-    pub among: usize,
-    /// The least and the greatest n at which it happened.
-    pub sizes: [usize; 2],
     /// The first one's reason, if it has one.
     pub reason: String,
     /// Whether the study asked for it, through `max_n`.
     pub is_planned: bool,
+    /// How many fits the study asks of the estimator in the scenario.
+    among: usize,
+    /// The least and the greatest n at which it happened.
+    sizes: [usize; 2],
 }
 
 impl Trouble {
     /// How common it is and where: "of 270 in all, at n = 100 to 316".
+    #[doc(hidden)]
     pub fn extent(&self) -> String {
         let [least, most] = self.sizes;
         let to = if least < most { format!(" to {most}") } else { String::new() };

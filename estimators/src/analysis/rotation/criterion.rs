@@ -98,8 +98,9 @@ mod tests {
         let rotations = [Rotation::Varimax, Rotation::Oblimin];
         for (rotation, k) in rotations.into_iter().flat_map(|kind| [(kind, 3), (kind, 19)]) {
             let loadings = linalg::random_normal(1000, k, &mut rng);
-            let near = Mat::<f64>::identity(k, k) + linalg::random_normal(k, k, &mut rng) * 0.1;
-            let turn = rotation.project(near).unwrap();
+            // A large oblique turn drawn freely is nearly singular.
+            let diagonal = Mat::<f64>::identity(k, k) * if k > 3 { 10.0 } else { 0.0 };
+            let turn = rotation.project(diagonal + linalg::random_normal(k, k, &mut rng)).unwrap();
             let direction = linalg::random_normal(k, k, &mut rng);
             let [plain, quick] =
                 [Criterion::new, Criterion::for_search].map(|of| of(rotation, loadings.as_ref()));

@@ -132,6 +132,7 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
         "{}",
         run.err
     );
+    assert!(desk.read("out/report.html").contains("3 of 3 in all, at n = 50"));
     let statuses: Vec<String> = desk
         .records("out/replicates.csv")
         .iter()

@@ -129,13 +129,8 @@ fn differences(report: &StudyReport<'_>) -> String {
 
 fn failures(report: &StudyReport<'_>) -> String {
     let row = |trouble: Trouble| {
-        vec![
-            trouble.cell,
-            trouble.estimator,
-            trouble.status,
-            trouble.count.to_string(),
-            trouble.reason,
-        ]
+        let fits = format!("{} {}", trouble.count, trouble.extent());
+        vec![trouble.cell, trouble.estimator, trouble.status, fits, trouble.reason]
     };
     match report.results.troubles().into_iter().map(row).collect::<Vec<_>>() {
         rows if rows.is_empty() => "<p>None: every fit was exact or converged.</p>\n".to_owned(),

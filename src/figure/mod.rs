@@ -11,4 +11,4 @@ pub(crate) use axis::Axis;
 pub use parts::Figure;
 pub(crate) use parts::{Mark, Panel, Series};
 pub(crate) use pictures::Pictures;
-pub(crate) use style::colour_of;
+pub(crate) use style::{COLOURS, colour_of};

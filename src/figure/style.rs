@@ -4,7 +4,7 @@ use std::f64::consts::{PI, TAU};
 
 /// Okabe and Ito's palette for colour-blind readers, without its yellow, a grey, and five more for many groups.
 #[rustfmt::skip]
-const COLOURS: [&str; 13] = [
+pub(crate) const COLOURS: [&str; 13] = [
     "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#777777",
     "#882255", "#aacc22", "#6633ee", "#44ddbb", "#774411",
 ];

@@ -7,7 +7,7 @@ use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Result, Sparse};
 
-use crate::table::{self, Expected, Options, Sheet};
+use crate::table::{self, Expected, MOST_CLASSES, Options, Sheet, class_tasks};
 
 /// A table of numbers with its names: read from a file, or borrowed from memory.
 #[derive(Clone)]
@@ -177,7 +177,6 @@ impl<'a> Frame<'a> {
 
     /// Replaces each column by one of 0 and 1 for each of its values, or for the greater of two.
     pub(super) fn encode_classes(&mut self) -> Result<()> {
-        const MOST_CLASSES: usize = 250;
         let mut classes: Vec<(usize, f64, String)> = Vec::new();
         for (j, (column, name)) in self.matrix().col_iter().zip(self.names()).enumerate() {
             let mut levels: Vec<f64> = column.iter().copied().filter(|y| !y.is_nan()).collect();
@@ -190,14 +189,11 @@ impl<'a> Frame<'a> {
                     levels.len()
                 )));
             }
-            let named = |&level: &f64| {
-                (
-                    j,
-                    level,
-                    if levels == [0.0, 1.0] { name.clone() } else { format!("{name}={level}") },
-                )
-            };
-            classes.extend(levels[usize::from(levels.len() == 2)..].iter().map(named));
+            // Adding 0 spells −0 as 0.
+            let words: Vec<String> = levels.iter().map(|level| (level + 0.0).to_string()).collect();
+            let tasks = class_tasks(name, &words);
+            let with_task = &levels[levels.len() - tasks.len()..];
+            classes.extend(with_task.iter().zip(tasks).map(|(&level, task)| (j, level, task)));
         }
         let sheet = self.owned();
         let code = |y: f64, level: f64| if y.is_nan() { y } else { f64::from(y == level) };

@@ -81,8 +81,10 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
             .find(|row| row.fields.iter().any(is_foreign))
             .map(|row| foreign(row.line)),
     );
+    let is_alone = plan.roles.iter().filter(|role| role.is_read()).count() == 1;
+    let tally = |&role| Tally::new(options.encode_classes && (is_alone || role == Purpose::Chosen));
     let (separator, marks, tallies) =
-        (sample.separator, Marks::new(options.decimal), vec![Tally::default(); header.width]);
+        (sample.separator, Marks::new(options.decimal), plan.roles.iter().map(tally).collect());
     let opens_with_text = first.cell(0) == Field::Word;
     let mut body = Body {
         options,

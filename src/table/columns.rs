@@ -268,7 +268,10 @@ impl Plan {
         let free: Vec<usize> = (0..self.roles.len()).filter(free).collect();
         let ids: Vec<usize> =
             free.iter().copied().filter(|&j| self.is_id_by_name(j, has_header, rows)).collect();
-        let distinct_text = || free.iter().find(|&&j| is_text(rows, j) && is_distinct(rows, j));
+        // A lone column has nothing to label.
+        let has_others = self.roles.len() > 1;
+        let distinct_text =
+            || free.iter().find(|&&j| has_others && is_text(rows, j) && is_distinct(rows, j));
         let label = ids.iter().find(|&&j| is_distinct(rows, j)).or(ids.first());
         ids.iter().for_each(|&j| self.roles[j] = Purpose::OtherId);
         if let Some(&j) = label.or_else(distinct_text) {

@@ -5,6 +5,7 @@
 
 mod body;
 mod cell;
+mod classes;
 mod columns;
 mod decimal;
 mod digits;
@@ -34,6 +35,7 @@ use refusal::{Result, refuse};
 use source::Contents;
 
 pub use cell::Decimal;
+pub use classes::{MOST_CLASSES, class_tasks};
 pub use options::{Expected, Options};
 pub use records::Separator;
 pub use refusal::Refusal;

@@ -4,6 +4,7 @@ use latentkit_estimators::Absent;
 use latentkit_estimators::words::{counted, listed};
 
 use super::cell::Field;
+use super::classes::class_tasks;
 use super::columns::Plan;
 
 /// A cell's row, column and value.
@@ -142,12 +143,17 @@ impl Sheet {
     /// Appends the categories as columns: one for two classes, the later in the alphabet being 1, and
     /// one for each class where there are more.
     pub(super) fn encode_categories(&mut self) {
-        let mut added: Vec<(&Category, usize)> = Vec::new();
+        let (mut added, mut names) = (Vec::new(), Vec::new());
         for category in &self.categories {
-            let mut levels: Vec<usize> = (0..category.levels.len()).collect();
-            levels.sort_by_key(|&level| &category.levels[level]);
-            let skipped = usize::from(levels.len() == 2);
-            added.extend(levels[skipped..].iter().map(|&level| (category, level)));
+            let mut sorted: Vec<(String, usize)> =
+                category.levels.iter().cloned().zip(0..).collect();
+            sorted.sort();
+            let (words, levels): (Vec<String>, Vec<usize>) = sorted.into_iter().unzip();
+            let tasks = class_tasks(&category.name, &words);
+            added.extend(
+                levels[levels.len() - tasks.len()..].iter().map(|&level| (category, level)),
+            );
+            names.extend(tasks);
         }
         let mut values = Vec::with_capacity(self.values.len() + self.rows * added.len());
         for i in 0..self.rows {
@@ -156,8 +162,6 @@ impl Sheet {
                 category.codes[i].map_or(f64::NAN, |code| f64::from(usize::from(code) == *level))
             }));
         }
-        let names: Vec<String> =
-            added.iter().map(|(c, level)| format!("{}={}", c.name, c.levels[*level])).collect();
         self.remarks.push(format!("classes read as 0 and 1: {}", listed(&names)));
         self.names.extend(names);
         self.values = values;

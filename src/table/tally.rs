@@ -3,6 +3,7 @@
 use latentkit_estimators::words::quoted;
 
 use super::cell::{Decimal, decoded};
+use super::classes::MOST_CLASSES;
 use super::refusal::{Result, refuse};
 
 /// A text column with no more different words than this is a category.
@@ -32,6 +33,10 @@ pub struct Tally {
     first_misfit: Example,
     /// The different words, until they are too many.
     levels: Vec<Vec<u8>>,
+    /// The user has pointed to this column as one that may hold classes, so its words may be many.
+    is_label: bool,
+    /// In such a column, the ways in which no and yes are spelled.
+    spellings: [Vec<Vec<u8>>; 2],
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,23 +45,34 @@ pub enum Kind {
     Answers,
     Empty,
     Text,
-    /// Words for no and yes, with the value of each [`level`].
+    /// Words for no and yes, with the value of each [`Tally::level`].
     Pair(Vec<f64>),
-    /// A few repeated words, by [`level`].
+    /// A few repeated words, by [`Tally::level`].
     Category(Vec<String>),
 }
 
 /// A word's cell holds its position among the words plus this, which sets it apart from a no and a yes.
 const FIRST_WORD: usize = 2;
 
-/// The position of `cell` among so many `levels`. An answer among words comes last.
-pub fn level(cell: f64, levels: usize) -> usize {
-    (cell as usize).checked_sub(FIRST_WORD).unwrap_or(levels - 1)
-}
-
 #[inline]
 fn remember(example: &mut Example, line: usize, field: &[u8]) {
     example.get_or_insert_with(|| (line, decoded(field).into_owned()));
+}
+
+impl Tally {
+    pub fn new(is_label: bool) -> Self {
+        Self { is_label, ..Self::default() }
+    }
+
+    /// The position of `cell` among the words. After them come the no and the yes, if there are any.
+    pub fn level(&self, cell: f64) -> usize {
+        let after_no = usize::from(cell == 1.0 && self.answers[0] > 0);
+        (cell as usize).checked_sub(FIRST_WORD).unwrap_or(self.levels.len() + after_no)
+    }
+
+    fn most_levels(&self) -> usize {
+        if self.is_label { MOST_CLASSES } else { MOST_LEVELS }
+    }
 }
 
 /// Each method counts one cell and gives the number that stands for it in the matrix.
@@ -70,6 +86,10 @@ impl Tally {
     pub fn answer(&mut self, yes: bool, line: usize, field: &[u8]) -> f64 {
         self.answers[usize::from(yes)] += 1;
         remember(&mut self.first_answer, line, field);
+        let spellings = &mut self.spellings[usize::from(yes)];
+        if self.is_label && !spellings.iter().any(|known| known == field) {
+            spellings.push(field.to_vec());
+        }
         f64::from(yes)
     }
 
@@ -82,7 +102,7 @@ impl Tally {
     pub fn word(&mut self, line: usize, field: &[u8]) -> f64 {
         self.words += 1;
         remember(&mut self.first_word, line, field);
-        if self.levels.len() > MOST_LEVELS {
+        if self.levels.len() > self.most_levels() {
             return f64::NAN;
         }
         let level = self.levels.iter().position(|known| known == field).unwrap_or_else(|| {
@@ -132,13 +152,29 @@ impl Tally {
         }
         // Its spellings are not told apart, which will do for a colour and not for a class.
         let has_lone_answer = self.words > 0 && values == 0 && !column.may_be_classes;
-        if (only_words || has_lone_answer)
-            && self.levels.len() <= MOST_LEVELS
+        // The N and the Y among the letters are two more classes.
+        let is_label = self.is_label
+            && numbers + self.misfits == 0
+            && self.words > answers
+            && self.spellings.iter().all(|spellings| spellings.len() <= 1);
+        let answer_words: Vec<String> = match is_label {
+            true => self.spellings.iter().flatten().map(|word| decoded(word).into()).collect(),
+            false => self.first_answer.iter().map(|(_, text)| text.clone()).collect(),
+        };
+        // Many words are classes only if they repeat, which ids do not.
+        let most_levels = (self.words / 2).clamp(MOST_LEVELS, self.most_levels());
+        if (only_words || has_lone_answer || is_label)
+            && self.levels.len() <= most_levels
             && (column.may_be_classes || !column.is_chosen)
         {
             let words = self.levels.iter().map(|level| decoded(level).into());
-            let answer = self.first_answer.iter().map(|(_, text)| text.clone());
-            return Ok(Kind::Category(words.chain(answer).collect()));
+            return Ok(Kind::Category(words.chain(answer_words).collect()));
+        }
+        if is_label {
+            return refuse(format!(
+                "{} has too many different words to be classes: there may be {MOST_CLASSES}, with two rows to a class on average",
+                (column.label)()
+            ));
         }
         if values < self.words && !column.is_chosen {
             return Ok(Kind::Text);

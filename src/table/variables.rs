@@ -7,7 +7,7 @@ use super::columns::{Plan, Purpose};
 use super::options::Options;
 use super::refusal::{Result, refuse};
 use super::sheet::{Category, Ids, Sheet};
-use super::tally::{Column, Kind, Tally, level};
+use super::tally::{Column, Kind, Tally};
 
 /// In fewer rows than this, a variable may run 1, 2, 3 by chance.
 const LEAST_COUNTED: usize = 10;
@@ -53,7 +53,7 @@ pub fn pick(
             Kind::Empty => {}
             Kind::Text => aside.text.push(name),
             Kind::Category(levels) => {
-                let code = |y: f64| (!y.is_nan()).then(|| level(y, levels.len()) as u8);
+                let code = |y: f64| (!y.is_nan()).then(|| tallies[j].level(y) as u8);
                 let codes = sheet.column(at).map(code).collect();
                 sheet.categories.push(Category { name: name.to_owned(), levels, codes });
                 aside.text.push(name);
@@ -64,7 +64,7 @@ pub fn pick(
             }
             Kind::Pair(values) => {
                 let cells = sheet.values[at..].iter_mut().step_by(read.len());
-                cells.filter(|y| !y.is_nan()).for_each(|y| *y = values[level(*y, values.len())]);
+                cells.filter(|y| !y.is_nan()).for_each(|y| *y = values[tallies[j].level(*y)]);
                 answers += 1;
                 kept.push(at);
             }

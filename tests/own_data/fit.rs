@@ -257,6 +257,48 @@ fn targets_may_be_numbers_or_classes_and_may_share_the_data_file() {
 }
 
 #[test]
+fn the_letters_are_classes_as_their_numbers_are() {
+    let x = Simulated::new(4, (260, 3, 3), Domain::Real, |_| 0.0).values;
+    // From Z down, so that the order of appearance is not that of the alphabet.
+    let class = |i: usize| 25 - (i % 26) as u8;
+    let lines =
+        |line: &dyn Fn(usize) -> String| (0..260).map(|i| line(i) + "\n").collect::<String>();
+    let numbers = |i: usize| format!("{},{},{}", x[(i, 0)], x[(i, 1)], x[(i, 2)]);
+    let desk = Desk::new()
+        .with("x.csv", "a,b,c\n".to_owned() + &lines(&numbers))
+        .with("numbers.csv", "class\n".to_owned() + &lines(&|i| class(i).to_string()))
+        .with("upper.csv", "class\n".to_owned() + &lines(&|i| char::from(b'A' + class(i)).into()))
+        .with(
+            "both.csv",
+            "a,b,c,class\n".to_owned()
+                + &lines(&|i| format!("{},{}", numbers(i), char::from(b'a' + class(i)))),
+        )
+        .with("ids.csv", "class\n".to_owned() + &lines(&|i| format!("name{}", i % 200)))
+        .with(
+            "unsure.csv",
+            "class\n".to_owned() + &lines(&|i| ["yes", "no", "maybe"][i % 3].into()),
+        );
+    let predicted = |inputs: &str, out: &str| {
+        desk.fit(&format!("erm {inputs} --set epochs=3 --out {out}"));
+        desk.run(&format!("transform {out} x.csv --predict")).succeeded()
+    };
+    let by_number = printed(&predicted("x.csv --targets numbers.csv --classes", "numbers"));
+    let upper = predicted("x.csv --targets upper.csv", "upper");
+    assert!(
+        upper.out.contains("class=M,class=N,class=O") && upper.out.contains("class=Y,class=Z\n")
+    );
+    let lower = predicted("both.csv --targets both.csv --target-columns class", "lower");
+    assert!(
+        by_number.ncols() == 26 && by_number == printed(&upper) && by_number == printed(&lower)
+    );
+
+    desk.run("fit pca both.csv --drop class --rank 2 --colour class --out coloured").succeeded();
+    assert!(desk.text("coloured/scores.svg").contains("colours repeat"));
+    desk.run("fit erm x.csv --targets ids.csv").refused(&["`class`", "too many different words"]);
+    desk.run("fit erm x.csv --targets unsure.csv").refused(&["line 4", "`maybe`"]);
+}
+
+#[test]
 fn bad_arguments_are_refused_with_the_remedy() {
     let desk = Desk::new().with_cases(&["pca_base"]);
     desk.run("fit pca pca_base.csv").refused(&["--rank", "latentkit rank pca"]);

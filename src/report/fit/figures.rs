@@ -7,7 +7,7 @@ use latentkit_estimators::{Result, Uncertainty};
 
 use super::words::FitReport;
 use super::{curves, walk};
-use crate::figure::{Axis, Figure, Mark, Panel, Series};
+use crate::figure::{Axis, COLOURS, Figure, Mark, Panel, Series};
 use crate::model::Colouring;
 use crate::text::shortened;
 
@@ -178,6 +178,8 @@ fn of_scores(category: Option<&Colouring>, scores: MatRef<'_, f64>) -> Figure {
     };
     let notes = [
         category.map(|category| format!("Coloured by {}.", category.name)),
+        (levels.len() > COLOURS.len())
+            .then(|| format!("The colours repeat after {}.", COLOURS.len())),
         (stride > 1).then(|| format!("One row in {stride} is drawn.")),
     ];
     Figure {

@@ -48,6 +48,10 @@ pub use {
     table::{Decimal, Options as ReadOptions, Separator},
 };
 
+#[cfg(feature = "files")]
+#[doc(hidden)]
+pub use table::{MOST_CLASSES, class_tasks};
+
 /// Runs the README's example as a doctest.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

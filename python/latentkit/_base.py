@@ -49,7 +49,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Every estimate, under the names of the command line's files, and a bootstrap's `loadings_low`
         and `loadings_high`. A loaded model lacks those that need the data.
     report_ : dict
-        How the fit ended, its statistics, warnings and settings, as in `report.json`.
+        How the fit ended, its statistics, warnings and settings, as in `report.json`. In a loaded
+        model, what needs the data is None.
     """
 
     _described: ClassVar[Description]
@@ -164,12 +165,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if recipe.rank is None and self.n_components_ < len(self._facts["variables"]):
             kept = f"{self.n_components_}, as many as the directions in which X varies"
             warn("Guess", [f"n_components is unset, so it is {kept}"])
-        self.report_, self._was_warned = json.loads(report), True
-        self.report_["warnings"] = list(map(in_python_words, self.report_["warnings"]))
+        self.report_, self._was_warned = _in_python_words(json.loads(report)), True
         own = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows.values.shape[0])
-        for name, stands_for, pairs, columns, values in tables:
-            index = labels.index(stands_for, pairs, len(values), own)
-            self.tables_[name] = pd.DataFrame(values, index=index, columns=columns, copy=False)
+        self.tables_ |= labels.frames(tables, own)
         guessed = "{setting} is unset, and was guessed as {value}: {reason}"
         warn("Guess", (guessed.format(**guess) for guess in self.report_["guesses"] or ()))
         for kind, message in warnings:
@@ -179,10 +177,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _adopt(self, model: _native.Model) -> Labels:
         """Sets the attributes that follow from `model` alone."""
         self._model, self._facts = model, json.loads(model.facts())
-        labels, self.report_ = Labels.of(self._facts), self._facts["report"]
+        labels, self.report_ = Labels.of(self._facts), _in_python_words(self._facts["report"])
         self.n_components_ = self._n_features_out = self.report_["rank"]
-        self.n_iter_, matrices = self.report_["iterations"], model.matrices()
-        self.tables_ = {name: labels.by_component(name, one) for name, one in matrices.items()}
+        self.n_iter_, tables = self.report_["iterations"], model.matrices()
+        self.tables_ = labels.frames(tables, pd.RangeIndex(0))
+        matrices = {name: values.copy() for name, *_, values in tables}
         if "loadings" in matrices:
             self.loadings_, self.basis_ = self.tables_["loadings"], self.tables_["basis"]
             self.components_ = matrices.get("unmixing", matrices["loadings"]).T
@@ -225,6 +224,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _answer(self, what: str, X: Any, weights: Any = None) -> Array:
         rows = self._new_rows(X, weights)
         return np.asarray(self._ask(lambda job: self._model.answer(job, what, rows), "scoring"))
+
+
+def _in_python_words(report: dict[str, Any]) -> dict[str, Any]:
+    return report | {"warnings": [in_python_words(warning) for warning in report["warnings"]]}
 
 
 def _colours(colour: Any, rows: int) -> tuple[str, list[Any]]:

@@ -1,13 +1,14 @@
 """The library's tables as labelled data frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ._tables import Array
+if TYPE_CHECKING:
+    from ._native import _Labelled
 
 
 def component_names(rank: int) -> list[str]:
@@ -28,15 +29,18 @@ class Labels:
             variables = pd.Index(facts["columns"]).get_indexer(variables)
         return cls(pd.Index(variables, name="variable"), pd.Index(facts["tasks"], name="task"))
 
-    def by_component(self, name: str, values: Array) -> pd.DataFrame:
-        columns = component_names(values.shape[1])
-        index = columns if name == "factor_correlations" else self.variables
-        return pd.DataFrame(values, index=index, columns=columns)
+    def frames(self, tables: Iterable["_Labelled"], rows: pd.Index) -> dict[str, pd.DataFrame]:
+        """The library's `tables` by name, for data whose own index is `rows`."""
+        return {
+            name: pd.DataFrame(
+                values, self._index(stands_for, pairs, len(values), rows), columns, copy=False
+            )
+            for name, stands_for, pairs, columns, values in tables
+        }
 
-    def index(
+    def _index(
         self, stands_for: str, pairs: Sequence[tuple[int, int]], height: int, rows: pd.Index
     ) -> pd.Index:
-        """The index of a table of this `height`, of data whose own index is `rows`."""
         if stands_for in ("cell", "pair"):
             first, second = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
             levels = [(rows if stands_for == "cell" else self.variables)[first].to_flat_index()]

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from . import _checks
+from . import _checks, _native
 from ._catalogue import Description, Setting, frozen
 
 RANK = Setting(
@@ -126,8 +126,8 @@ def recipe_of(described: Description, given: dict[str, Any]) -> Recipe:
         log1p=_checks.flag("log1p", given.get("log1p", False)),
         most_variable=_checks.optional_whole("most_variable", given["most_variable"]),
         rotate=_checks.choice("rotate", given.get("rotate"), None, "varimax", "oblimin"),
-        bootstrap=_checks.optional_whole("bootstrap", given.get("bootstrap"), 19, 100_000),
-        refits=_checks.optional_whole("refits", given["refits"], 1, 1000),
+        bootstrap=_checks.optional_whole("bootstrap", given.get("bootstrap"), *_native.RESAMPLES),
+        refits=_checks.optional_whole("refits", given["refits"], *_native.REFITS),
     )
     if recipe.refits and recipe.rotate:
         raise ValueError("refits compares unrotated latents, so it does not go with rotate")

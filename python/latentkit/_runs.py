@@ -66,7 +66,7 @@ def _filters_of(only: Any) -> list[tuple[str, str]]:
 class Run:
     """The options, as the library reads them."""
 
-    def __init__(self, options: Options, study: str | None) -> None:
+    def __init__(self, options: Options) -> None:
         for name in options.keys() - Options.__optional_keys__:
             known = ", ".join(sorted(Options.__optional_keys__))
             raise TypeError(f"a run has no option {name!r}; it has {known}")
@@ -79,25 +79,13 @@ class Run:
         self.keep_estimates = _checks.flag("keep_estimates", options.get("keep_estimates", False))
         self.allow_commands = _checks.flag("allow_commands", options.get("allow_commands", False))
         self.shard = None if shard is None else _shard_of(shard)
-        self.command = [] if study is None else ["study", "run", study, *self._flags()]
-
-    def _flags(self) -> list[str]:
-        """The same options on the command line, for the report."""
-        sizes = self.sizes and ",".join(map(str, self.sizes))
-        valued = [("--sizes", sizes), ("--replicates", self.replicates), ("--seed", self.seed)]
-        valued += [("--only", f"{column}={value}") for column, value in self.only]
-        words = [str(word) for pair in valued if pair[1] is not None for word in pair]
-        last = ["--keep-estimates"] * self.keep_estimates + [
-            "--allow-commands"
-        ] * self.allow_commands
-        return ["--quick"] * self.quick + words + last
 
 
 def run(
     source: tuple[str, str], parts: Parts, out: str | os.PathLike[str] | None, options: Options
 ) -> Results:
     """Runs the study of `source`: a "name", a "file" or its "json"."""
-    request = Run(options, None if source[0] == "json" else source[1])
+    request = Run(options)
     if request.shard and out is None:
         raise ValueError("a shard needs `out`, the folder that `merge` will read")
     # A fit that waits for its turn at Python would be timed as slow.

@@ -15,8 +15,6 @@ from ._base import Estimator
 from ._frames import Labels
 from ._tables import Array, Table, dimensions, is_polars, numbers_of, require_same_rows, table_of
 
-_MOST_CLASSES = 250
-
 
 @dataclass
 class Label:
@@ -27,9 +25,10 @@ class Label:
 
     def tasks(self) -> list[str]:
         """The library's columns for it, named as the command line names them."""
-        if self.classes is None or self.classes.tolist() == [0, 1]:
+        if self.classes is None:
             return [self.name]
-        return [f"{self.name}={level}" for level in self.classes[int(len(self.classes) == 2) :]]
+        levels = [0, 1] if self.classes.tolist() == [0, 1] else self.classes
+        return _native.class_tasks(self.name, [str(level) for level in levels])
 
 
 def _columns_of(y: Any) -> pd.DataFrame:
@@ -51,11 +50,14 @@ def _coded(column: pd.Series, are_classes: bool) -> tuple[Label, Array]:
     if column.dtype.kind in "iufcmM" and not (are_classes or column.isin([0, 1]).all()):
         return Label(name), numbers_of(column.to_frame(), "y")
     codes, classes = pd.factorize(column, sort=True)
-    if not 2 <= len(classes) <= _MOST_CLASSES:
+    if not 2 <= len(classes) <= _native.MOST_CLASSES:
         found = f"{len(classes)} class{'' if len(classes) == 1 else 'es'}"
-        raise ValueError(f"y, column {name!r}: it has {found}, and needs 2 to {_MOST_CLASSES}")
+        raise ValueError(
+            f"y, column {name!r}: it has {found}, and needs 2 to {_native.MOST_CLASSES}"
+        )
     indicators = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(classes)))
-    return Label(name, np.asarray(classes)), indicators[:, int(len(classes) == 2) :]
+    label = Label(name, np.asarray(classes))
+    return label, indicators[:, -len(label.tasks()) :]
 
 
 def _stored_labels(tasks: list[str], classifies: bool) -> list[Label]:

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, Unpack
 
 from . import _checks, _native
@@ -59,7 +58,7 @@ def run_study(
         Replicates run at once. The rows do not depend on it.
     """
     text = os.fspath(study)
-    is_file = study not in study_names() and (Path(text).suffix or Path(text).exists())
+    is_file = _native.is_study_file(text)
     if is_file:
         os.stat(text)
     return run(("file" if is_file else "name", text), Parts(), out, options)

@@ -2,7 +2,7 @@
 
 use latentkit::faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
 use latentkit::faer::{Mat, MatRef};
-use latentkit::{Absent, Frame, Sparse};
+use latentkit::{Absent, Frame, Sparse, TableRows};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
@@ -73,3 +73,20 @@ impl Table<'_> {
 }
 
 pub(crate) type Lent<'a> = Box<dyn FnOnce() -> Outcome<Frame<'a>> + Send + 'a>;
+
+/// A table's name, what its rows stand for, their pairs of indices if they are pairs, its headings and its values.
+pub(crate) type Labelled<'py> =
+    (String, &'static str, Vec<(usize, usize)>, Vec<String>, Array<'py>);
+
+pub(crate) fn labelled(py: Python<'_>, table: latentkit::Table) -> PyResult<Labelled<'_>> {
+    let (rows, pairs) = match table.rows {
+        TableRows::Variables => ("variable", Vec::new()),
+        TableRows::Observations => ("row", Vec::new()),
+        TableRows::Tasks => ("task", Vec::new()),
+        TableRows::Cells(cells) => ("cell", cells),
+        TableRows::Pairs(pairs) => ("pair", pairs),
+        TableRows::Numbered(heading) => (heading, Vec::new()),
+        _ => ("number", Vec::new()),
+    };
+    Ok((table.name, rows, pairs, table.columns, array(py, table.values.as_ref())?))
+}

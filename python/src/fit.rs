@@ -8,29 +8,13 @@ use latentkit::{
 };
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, array, optional_array};
+use crate::arrays::{Array, Labelled, labelled, optional_array};
 use crate::job::{Job, Outcome, detached};
 use crate::model::Model;
 use crate::request::{Recipe, Rows};
 
-/// A table's name, what its rows stand for, their pairs of indices if they are pairs, its headings and its values.
-type Labelled<'py> = (String, &'static str, Vec<(usize, usize)>, Vec<String>, Array<'py>);
-
 /// The model, `report.json`, the warnings by kind, the tables, and the scores if they were asked for.
 type Fitted<'py> = (Model, String, Vec<(String, String)>, Vec<Labelled<'py>>, Option<Array<'py>>);
-
-fn labelled(py: Python<'_>, table: Table) -> PyResult<Labelled<'_>> {
-    let (rows, pairs) = match table.rows {
-        TableRows::Variables => ("variable", Vec::new()),
-        TableRows::Observations => ("row", Vec::new()),
-        TableRows::Tasks => ("task", Vec::new()),
-        TableRows::Cells(cells) => ("cell", cells),
-        TableRows::Pairs(pairs) => ("pair", pairs),
-        TableRows::Numbered(heading) => (heading, Vec::new()),
-        _ => ("number", Vec::new()),
-    };
-    Ok((table.name, rows, pairs, table.columns, array(py, table.values.as_ref())?))
-}
 
 fn tables(
     model: &latentkit::Model,
@@ -88,6 +72,11 @@ pub(crate) fn fit<'py>(
     })?;
     let tables = tables.into_iter().map(|table| labelled(py, table)).collect::<PyResult<_>>()?;
     Ok((model, report, warnings, tables, optional_array(py, scores.as_ref().map(Mat::as_ref))?))
+}
+
+#[pyfunction]
+pub(crate) fn class_tasks(name: &str, levels: Vec<String>) -> Vec<String> {
+    latentkit::class_tasks(name, &levels)
 }
 
 /// Writes the choice to `folder`, and returns its summary and its warnings.

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use latentkit::{Context, Error, Notice, StudyError};
+use latentkit::{Context, Error, Notice, StudyError, memory};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
@@ -51,14 +51,8 @@ pub(crate) fn detached<T: Send>(
 ) -> PyResult<T> {
     Ok(py.detach(|| {
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let words = panic.downcast_ref::<String>().map(String::as_str);
-            Err(match words.or(panic.downcast_ref().copied()).unwrap_or("no message") {
-                // faer panics where it cannot allocate.
-                words if words.contains("AllocError") || words.contains("OutOfMemory") => {
-                    Failure("Memory".to_owned(), "an allocation failed".to_owned())
-                }
-                words => Failure("Panic".to_owned(), format!("latentkit broke down: {words}")),
-            })
+            let words = memory::words_of_panic(&*panic)?;
+            Err(Failure("Panic".to_owned(), format!("latentkit broke down: {words}")))
         })
     })?)
 }

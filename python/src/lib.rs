@@ -31,13 +31,28 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
+    const MOST_CLASSES: usize = latentkit::MOST_CLASSES;
+
+    #[pymodule_export]
+    const RESAMPLES: (u32, u32) = ends(latentkit::Bootstrap::OFFERED);
+
+    #[pymodule_export]
+    const REFITS: (u32, u32) = ends(latentkit::Agreement::OFFERED);
+
+    const fn ends(range: std::ops::RangeInclusive<u32>) -> (u32, u32) {
+        (*range.start(), *range.end())
+    }
+
+    #[pymodule_export]
     use super::{
         catalogue::{describe, domain_under},
         command_line,
         compare::{matching, measure, principal_angles},
-        fit::{choose_rank, fit},
+        fit::{choose_rank, class_tasks, fit},
         job::{Job, Refusal},
         model::{Figure, Model},
-        study::{merge, metric_names, read_results, run_study, study_names, study_text},
+        study::{
+            is_study_file, merge, metric_names, read_results, run_study, study_names, study_text,
+        },
     };
 }

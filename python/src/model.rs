@@ -1,20 +1,18 @@
 //! A fitted model, and its figures.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use latentkit::faer::Mat;
 use latentkit::{
     Absent, Catalogue, Colouring, Context, FastIcaFit, FitReport, Notice, PcaFit, Prepared,
-    Rotated, Uncertainty,
+    Rotated, Table, TableRows, Uncertainty,
 };
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 use serde_json::json;
 
-use crate::arrays::{Array, array, matrix, optional_array};
+use crate::arrays::{Array, Labelled, array, labelled, matrix};
 use crate::job::{Failure, Job, detached};
 use crate::request::Rows;
 
@@ -78,7 +76,7 @@ impl Model {
 
     /// What it knows of itself, as JSON.
     fn facts(&self) -> String {
-        let (model, report, counts) = (&self.0, self.0.unrotated().report(), self.0.counts());
+        let (model, counts) = (&self.0, self.0.counts());
         let pca = (model.unrotated() as &dyn Any).downcast_ref::<PcaFit>();
         let facts = json!({
             "variances": pca.map(|pca| (pca.variances(), pca.total_variance())),
@@ -95,43 +93,22 @@ impl Model {
                 "absent": model.absent().unwrap_or(Absent::Zero),
                 "rotate": model.rotated().map(Rotated::rotation),
             },
-            "report": {
-                "estimator": model.estimator_name(),
-                "rank": model.rank(),
-                "objective": report.objective,
-                "stop": report.stop,
-                "iterations": report.iterations,
-                "warnings": report.warnings.iter().map(ToString::to_string).collect::<Vec<_>>(),
-                "starts": report.starts,
-                "starts_agreeing": report.starts_agreeing,
-                "statistics": model.statistics(),
-                "guesses": report.guesses,
-                "settings": model.settings(),
-                "seed": model.seed(),
-            },
+            "report": FitReport::of_model_alone(model),
         });
         facts.to_string()
     }
 
-    /// Whichever it has of its matrices, under the names of the command line's files.
-    fn matrices<'py>(&self, py: Python<'py>) -> PyResult<BTreeMap<&str, Array<'py>>> {
+    /// The tables that need no data.
+    fn matrices<'py>(&self, py: Python<'py>) -> PyResult<Vec<Labelled<'py>>> {
         let (fit, rotated) = (self.0.unrotated(), self.0.rotated());
-        let correlations = rotated.map(Rotated::correlations);
         let unmixing = (fit as &dyn Any).downcast_ref::<FastIcaFit>().map(|ica| {
             let weights = ica.unmixing().transpose();
             rotated.map_or_else(|| Ok(weights.to_owned()), |rotated| rotated.scores(weights))
         });
-        let unmixing = unmixing.transpose().map_err(Failure::from)?;
-        let all = [
-            ("unmixing", unmixing.as_ref().map(Mat::as_ref)),
-            ("basis", fit.basis()),
-            ("loadings", self.0.loadings()),
-            ("unrotated_loadings", rotated.and(fit.loadings())),
-            ("factor_correlations", correlations.as_ref().map(Mat::as_ref)),
-        ];
-        let named =
-            |(name, matrix)| Some(optional_array(py, matrix).transpose()?.map(|a| (name, a)));
-        all.into_iter().filter_map(named).collect()
+        let unmixing = unmixing.transpose().map_err(Failure::from)?.map(|weights| {
+            Table::of("unmixing", TableRows::Variables, Table::components(self.0.rank()), weights)
+        });
+        self.0.matrices().into_iter().chain(unmixing).map(|table| labelled(py, table)).collect()
     }
 
     /// The `scores`, `fitted` values or `labels` of `rows`.

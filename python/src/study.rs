@@ -20,7 +20,6 @@ pub(crate) struct Run {
     keep_estimates: bool,
     allow_commands: bool,
     shard: Option<(usize, usize)>,
-    command: Vec<String>,
 }
 
 /// The summary in words and the warnings, or nothing of a shard.
@@ -45,6 +44,11 @@ fn open((kind, source): &(String, String), registry: &Registry) -> Outcome<Study
             Study::parse(&toml::to_string(&table).map_err(Failure::input)?, registry)
         }
     }?)
+}
+
+#[pyfunction]
+pub(crate) fn is_study_file(study: PathBuf) -> bool {
+    Study::is_file(&study)
 }
 
 #[pyfunction]
@@ -76,7 +80,10 @@ pub(crate) fn run_study(
         (run.quick, run.sizes, run.replicates);
     (overrides.only, overrides.seed, overrides.keep_estimates) =
         (run.only, run.seed, run.keep_estimates);
-    (options.allow_commands, options.command) = (run.allow_commands, run.command);
+    options.allow_commands = run.allow_commands;
+    if source.0 != "json" {
+        options.command = overrides.command(&source.1, run.allow_commands);
+    }
     (options.threads, options.cancel) = (job.threads, job.cancelled.clone());
     let observer = job.clone();
     options.progress = Some(Arc::new(move |done, total| observer.advance(done, total)));

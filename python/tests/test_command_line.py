@@ -2,13 +2,16 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import latentkit as lk
+from latentkit._messages import in_python_words
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentkit.LatentkitWarning")
 
@@ -54,6 +57,8 @@ def test_fits_have_the_same_bits_and_open_on_either_side(estimator, flags, kind,
         if table not in ("loadings_low", "loadings_high"):
             stored = read(f"fit/{table}.csv").iloc[:, found.index.nlevels :]
             np.testing.assert_array_equal(found, stored.to_numpy(float))
+    written = {file.stem for file in Path("fit").glob("*.csv")}
+    assert written - {"scores", "loading_intervals"} <= estimator.tables_.keys()
     report = json.loads(open("fit/report.json").read())
     for key in ("objective", "stop", "statistics", "settings", "bootstrap"):
         assert estimator.report_[key] == report[key]
@@ -73,6 +78,28 @@ def test_a_loaded_model_has_the_parameters_of_its_fit(X, tmp_path):
     fit.save(tmp_path / "model.json")
     loaded = lk.load(tmp_path / "model.json")
     assert loaded.get_params() == fit.get_params() and loaded.loadings_.equals(fit.loadings_)
+
+
+def test_a_loaded_model_gives_advice_in_python_words(X, tmp_path):
+    fit = lk.ERM(2, epochs=2).fit(X, np.arange(len(X)) % 4)
+    fit.save(tmp_path / "model.json")
+    warnings = lk.load(tmp_path / "model.json").report_["warnings"]
+    assert any("classes=True" in warning for warning in warnings)
+    assert not any("--" in warning for warning in warnings)
+
+
+def test_no_advice_of_an_estimator_keeps_a_flag():
+    sources = (Path(__file__).parents[2] / "estimators" / "src").rglob("*.rs")
+    lines = [line for file in sources for line in file.read_text("utf-8").splitlines()]
+    advice = [line for line in lines if re.match(r'[^/]*".*--[a-z]', line)]
+    assert advice and [line for line in map(in_python_words, advice) if "--" in line] == []
+
+
+def test_a_folder_is_not_taken_for_a_study(cli):
+    Path("mine").mkdir()
+    with pytest.raises(ValueError, match="mine") as refusal:
+        lk.run_study("mine")
+    assert str(refusal.value) in cli("study run mine", status=2).stderr
 
 
 def test_a_covariance_gives_the_loadings_of_its_rows(X):

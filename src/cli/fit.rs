@@ -1,10 +1,11 @@
 //! `latentkit fit`
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use latentkit_estimators::{Catalogue, Context, Estimator, Role, Rotation};
+use latentkit_estimators::{Agreement, Bootstrap, Catalogue, Context, Estimator, Role, Rotation};
 
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, Demand, EstimatorFlags, failure_to_fit};
@@ -36,10 +37,10 @@ pub(super) struct Arguments {
         .map(|name| if name == "varimax" { Rotation::Varimax } else { Rotation::Oblimin }))]
     rotate: Option<Rotation>,
     /// Refit B resamples of the rows, for 95% bounds on the subspace and the loadings
-    #[arg(long, value_name = "B", value_parser = clap::value_parser!(u32).range(19..=100_000))]
+    #[arg(long, value_name = "B", value_parser = clap::value_parser!(u32).range(within(Bootstrap::OFFERED)))]
     bootstrap: Option<u32>,
     /// Fit N more times under other seeds, and report how well the latents agree
-    #[arg(long, value_name = "N", conflicts_with_all = ["covariance", "rotate"], value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(long, value_name = "N", conflicts_with_all = ["covariance", "rotate"], value_parser = clap::value_parser!(u32).range(within(Agreement::OFFERED)))]
     refits: Option<u32>,
     /// The rows are images of this many pixels across; also draw a walk along each latent
     #[arg(long, value_name = "WIDTH", requires = "out", conflicts_with = "no_figures")]
@@ -67,6 +68,10 @@ pub(super) struct Arguments {
     classes: bool,
     #[command(flatten)]
     data: DataFile,
+}
+
+fn within(counts: RangeInclusive<u32>) -> RangeInclusive<i64> {
+    i64::from(*counts.start())..=i64::from(*counts.end())
 }
 
 pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use latentkit_estimators::faer::MatRef;
-use latentkit_estimators::{Absent, Accepts, Estimator, Fit, Result, Rotated, Settings};
+use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::{
+    Absent, Accepts, Estimator, Fit, Result, Rotated, Settings, Table, TableRows,
+};
 
 use super::counts::Counts;
 use crate::model_file::Model;
@@ -68,6 +70,26 @@ impl Model {
     pub fn statistics(&self) -> BTreeMap<String, f64> {
         let goodness = self.goodness.iter().map(|&(name, value)| (name.to_owned(), value));
         self.fit.report().statistics.clone().into_iter().chain(goodness).collect()
+    }
+
+    /// Whichever it has of the basis, the loadings and a rotation's matrices, under the names of their files.
+    #[doc(hidden)]
+    pub fn matrices(&self) -> Vec<Table> {
+        let correlations = self.rotated().map(Rotated::correlations);
+        let all = [
+            ("basis", TableRows::Variables, self.fit.basis()),
+            ("loadings", TableRows::Variables, self.loadings()),
+            ("unrotated_loadings", TableRows::Variables, self.rotated().and(self.fit.loadings())),
+            (
+                "factor_correlations",
+                TableRows::Numbered("component"),
+                correlations.as_ref().map(Mat::as_ref),
+            ),
+        ];
+        let table = |(name, rows, values): (&str, TableRows, Option<MatRef<'_, f64>>)| {
+            Some(Table::of(name, rows, Table::components(self.rank()), values?.to_owned()))
+        };
+        all.into_iter().filter_map(table).collect()
     }
 
     /// The rotation, if there is one.

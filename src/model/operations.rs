@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use latentkit_estimators::{
-    Agreement, Bootstrap, Catalogue, Context, Data, Error, Estimator, Fit, Profile, Result, Role,
-    Rotated, Rotation, Settings, Tally, Uncertainty, checks, memory, profile,
+    Agreement, Bootstrap, Catalogue, Context, Data, Error, ErrorKind, Estimator, Fit, Profile,
+    Result, Role, Rotated, Rotation, Settings, Tally, Uncertainty, checks, memory, profile,
 };
 use latentkit_studies::files::write_whole;
 
@@ -172,6 +172,10 @@ impl Model {
         refits: usize,
         context: &Context,
     ) -> Result<Agreement> {
+        if self.rotated().is_some() {
+            let cause = "refits compare unrotated latents, so they do not go with a rotation";
+            return Err(Error::new(ErrorKind::Setting, cause));
+        }
         let (estimator, threads) = (self.configured()?, context.threads().min(refits));
         data.require_memory(&*estimator, self.rank(), (threads, 0))?;
         self.on(data, |data| Agreement::of(&*estimator, &*self.fit, data, refits, context))

@@ -44,6 +44,13 @@ impl Study {
         NAMED.iter().map(|(name, _)| *name)
     }
 
+    /// Whether `study` stands for a file. A study's name wins over a file of that name, which can be given as `./name`.
+    #[doc(hidden)]
+    pub fn is_file(study: &Path) -> bool {
+        let named = Self::names().any(|name| study.as_os_str() == name);
+        !named && (study.extension().is_some() || study.components().count() > 1 || study.is_file())
+    }
+
     /// The study that comes with latentkit under `name`.
     pub fn named(name: &str, registry: &Registry) -> Result<Self> {
         let Some((_, text)) = NAMED.iter().find(|(known, _)| *known == name) else {

@@ -29,6 +29,7 @@ fn a_model_made_in_the_library_is_the_command_lines_and_opens_there() {
     let data = Source::new(desk.path("a.csv")).standardize(true).prepare(&*pca, context).unwrap();
     let mut model = Model::fit(pca, &data, 2, context).unwrap();
     model.rotate(Rotation::Oblimin, &data, context).unwrap();
+    assert!(model.agreement(&data, 2, context).unwrap_err().to_string().contains("unrotated"));
     model.save(desk.path("model.json")).unwrap();
     let scores = printed(&desk.run("transform model.json a.csv").succeeded());
     assert_close(scores.as_ref(), desk.numbers("cli/scores.csv").as_ref(), 1e-12);

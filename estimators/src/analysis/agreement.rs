@@ -1,5 +1,6 @@
 //! Whether other seeds find the same latents: a sign of trust that needs no truth.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rand::RngExt;
@@ -34,6 +35,10 @@ pub struct Agreement {
 }
 
 impl Agreement {
+    /// The numbers of refits that a command may ask for.
+    #[doc(hidden)]
+    pub const OFFERED: RangeInclusive<u32> = 1..=1000;
+
     /// Fits `data`, to which `estimator` gave `fit`, this many times more. The `refits` run in parallel.
     pub fn of(
         estimator: &dyn Estimator,

@@ -5,6 +5,7 @@
 //! paired with the fit's, and signed, by the correlations of their scores on the same rows.
 
 use std::f64::consts::FRAC_PI_2;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use faer::{Mat, MatRef};
@@ -70,6 +71,10 @@ struct Replicate {
 }
 
 impl Bootstrap {
+    /// The numbers of resamples that a command or a study may ask for. The least gives a 95% bound.
+    #[doc(hidden)]
+    pub const OFFERED: RangeInclusive<u32> = 19..=100_000;
+
     /// Resamples `data`, to which `estimator` gave `fit`. Replicates run in parallel.
     pub fn run(
         &self,

@@ -1,5 +1,7 @@
 //! The one guard that refuses work which cannot fit in memory, before it starts.
 
+use std::any::Any;
+
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::error::{Error, ErrorKind, Result};
@@ -39,6 +41,17 @@ fn address_limit() -> Option<u64> {
     return rustix::process::getrlimit(rustix::process::Resource::As).current;
     #[cfg(not(unix))]
     None
+}
+
+/// The words of a caught `panic`, or an error of memory if they are faer's on failing to allocate.
+pub fn words_of_panic(panic: &(dyn Any + Send)) -> Result<&str> {
+    let words = panic.downcast_ref::<String>().map(String::as_str);
+    match words.or(panic.downcast_ref().copied()).unwrap_or("no message") {
+        words if words.contains("AllocError") || words.contains("OutOfMemory") => {
+            Err(Error::new(ErrorKind::Memory, "an allocation failed"))
+        }
+        words => Ok(words),
+    }
 }
 
 /// Refuses `what` if it needs more `bytes` than are [`available`].

@@ -48,14 +48,8 @@ pub(crate) fn parse_filter(text: &str) -> Result<(String, String), String> {
     Ok((column.to_owned(), value.to_owned()))
 }
 
-/// A study's name wins over a file of that name, which can be given as `./name`.
-fn is_file(study: &Path) -> bool {
-    let named = Study::names().any(|name| study.as_os_str() == name);
-    !named && (study.extension().is_some() || study.components().count() > 1 || study.is_file())
-}
-
 pub(crate) fn load(study: &Path, registry: &Registry) -> Outcome<Study> {
-    Ok(if is_file(study) {
+    Ok(if Study::is_file(study) {
         Study::read(study, registry)
     } else {
         Study::named(&study.to_string_lossy(), registry)
@@ -63,7 +57,7 @@ pub(crate) fn load(study: &Path, registry: &Registry) -> Outcome<Study> {
 }
 
 impl StudyChoice {
-    pub(super) fn study(&self, registry: &Registry) -> Outcome<Study> {
+    fn overrides(&self) -> Overrides {
         let mut overrides = Overrides::default();
         overrides.quick = self.quick;
         overrides.sizes.clone_from(&self.sizes);
@@ -71,37 +65,19 @@ impl StudyChoice {
         overrides.only.clone_from(&self.only);
         overrides.seed = self.seed;
         overrides.keep_estimates = self.keep_estimates;
-        Ok(load(&self.study, registry)?.with(&overrides)?)
+        overrides
+    }
+
+    pub(super) fn study(&self, registry: &Registry) -> Outcome<Study> {
+        Ok(load(&self.study, registry)?.with(&self.overrides())?)
     }
 
     /// The words after the program's name that run this selection, from `anywhere` or from here.
     pub(super) fn command(&self, anywhere: bool) -> Vec<String> {
-        let absolute =
-            std::path::absolute(&self.study).ok().filter(|_| anywhere && is_file(&self.study));
-        let mut words = vec![
-            "study".to_owned(),
-            "run".to_owned(),
-            absolute.as_ref().unwrap_or(&self.study).display().to_string(),
-        ];
-        let listed =
-            |sizes: &Vec<usize>| sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
-        let valued = [
-            ("--sizes", self.sizes.as_ref().map(listed)),
-            ("--replicates", self.replicates.map(|count| count.to_string())),
-            ("--seed", self.seed.map(|seed| seed.to_string())),
-        ];
-        let filters =
-            self.only.iter().map(|(column, value)| ("--only", Some(format!("{column}={value}"))));
-        words.extend(self.quick.then(|| "--quick".to_owned()));
-        words.extend(
-            valued
-                .into_iter()
-                .chain(filters)
-                .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
-                .flatten(),
-        );
-        words.extend(self.keep_estimates.then(|| "--keep-estimates".to_owned()));
-        words.extend(self.allow_commands.then(|| "--allow-commands".to_owned()));
-        words
+        let absolute = std::path::absolute(&self.study)
+            .ok()
+            .filter(|_| anywhere && Study::is_file(&self.study));
+        let study = absolute.as_ref().unwrap_or(&self.study);
+        self.overrides().command(&study.to_string_lossy(), self.allow_commands)
     }
 }

@@ -2,13 +2,14 @@
 
 mod curves;
 mod figures;
+mod json;
 pub(super) mod walk;
 mod words;
 
 use std::path::Path;
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::{Context, Notice, Result, Rotated, Table, TableRows};
+use latentkit_estimators::{Context, Notice, Result, Table, TableRows};
 
 use crate::figure::Figure;
 use crate::output::OutputFolder;
@@ -51,22 +52,12 @@ impl FitReport<'_> {
         folder: &OutputFolder,
         context: &Context,
     ) -> Result<Option<Mat<f64>>> {
-        let (model, rotated) = (self.model, self.model.rotated());
-        folder.write("model.json", model.to_json()?)?;
-        let (scores, correlations) = (self.scores(context)?, rotated.map(Rotated::correlations));
-        let tables = [
-            ("basis", TableRows::Variables, model.fit.basis()),
-            ("loadings", TableRows::Variables, model.loadings()),
-            ("unrotated_loadings", TableRows::Variables, rotated.and(model.fit.loadings())),
-            ("factor_correlations", COMPONENTS, correlations.as_ref().map(Mat::as_ref)),
-            ("scores", TableRows::Observations, scores.as_ref().map(Mat::as_ref)),
-        ];
-        for (name, rows, values) in tables {
-            let Some(values) = values else { continue };
-            self.write_table(
-                folder,
-                &Table::of(name, rows, Table::components(model.rank()), values.to_owned()),
-            )?;
+        folder.write("model.json", self.model.to_json()?)?;
+        let (scores, components) = (self.scores(context)?, Table::components(self.model.rank()));
+        let of_rows = (scores.clone())
+            .map(|scores| Table::of("scores", TableRows::Observations, components, scores));
+        for table in self.model.matrices().into_iter().chain(of_rows) {
+            self.write_table(folder, &table)?;
         }
         Ok(scores)
     }
@@ -116,7 +107,11 @@ impl FitReport<'_> {
         let Some(uncertainty) = self.uncertainty else { return Ok(()) };
         self.write_table(
             folder,
-            &Table::new("stability", COMPONENTS, &[("stability", uncertainty.stability())]),
+            &Table::new(
+                "stability",
+                TableRows::Numbered("component"),
+                &[("stability", uncertainty.stability())],
+            ),
         )?;
         let Some((loadings, (low, high))) =
             self.model.loadings().zip(uncertainty.loading_intervals())
@@ -132,5 +127,3 @@ impl FitReport<'_> {
         folder.write_csv("loading_intervals", &header, labels, values.as_ref())
     }
 }
-
-const COMPONENTS: TableRows = TableRows::Numbered("component");

@@ -1,11 +1,8 @@
-//! What is said of a fit: the warnings, the summary and `report.json`.
-
-use std::collections::BTreeMap;
+//! What is said of a fit: the warnings and the summary.
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, listed, significant};
 use latentkit_estimators::{Agreement, RotationScale, Stop, Uncertainty, Warning, WarningKind};
-use serde_json::json;
 
 use crate::model::{Colouring, Prepared};
 use crate::model_file::Model;
@@ -134,61 +131,12 @@ impl<'a> FitReport<'a> {
     }
 
     /// What the rotation made simple, and the other choice, where there is one.
-    fn rotated_on(&self) -> Option<(&'static str, &'static str)> {
+    pub(super) fn rotated_on(&self) -> Option<(&'static str, &'static str)> {
         self.model.rotated().and(match self.model.fit.traits().rotation_scale {
             RotationScale::Slopes => Some(("slopes", "standardized")),
             RotationScale::Standardized(_) => Some(("standardized", "slopes")),
             _ => None,
         })
-    }
-
-    /// The contents of `report.json`.
-    pub fn json(&self) -> String {
-        let (report, description) = (self.model.fit.report(), &self.model.description);
-        let ((rows, columns), cautions) = (self.data.values.shape(), self.data.warnings().cloned());
-        let bootstrap = self.uncertainty.map(|uncertainty| {
-            json!({
-                "replicates": uncertainty.replicates(),
-                "level": 0.95,
-                "angle_bound_degrees": uncertainty.angle_bound().map(f64::to_degrees),
-                "subspace_error_bound": uncertainty.angle_bound().map(f64::sin),
-                "stability": uncertainty.stability(),
-                "unconverged": uncertainty.unconverged(),
-                "failed": uncertainty.failures().len(),
-            })
-        });
-        let report = json!({
-            "estimator": description.estimator,
-            "rank": description.rank,
-            "rows": rows,
-            "columns": columns,
-            "objective": report.objective,
-            "stop": report.stop,
-            "iterations": report.iterations,
-            "seconds": self.model.seconds,
-            "warnings": cautions.chain(self.warnings()).collect::<Vec<String>>(),
-            "starts": report.starts,
-            "starts_agreeing": report.starts_agreeing,
-            "statistics": self.model.statistics(),
-            "missing_cells": self.data.data().map(|data| data.missing_cells()).ok(),
-            "rows_left_out": self.data.rows_left_out(),
-            "standardized": description.preparation.scales.is_some(),
-            "counts": description.preparation.counts.as_ref().map(|steps| json!({ "total": steps.total, "log1p": steps.log1p })),
-            "rotation": description.rotation.as_ref().map(|rotated| rotated.rotation()),
-            "rotated_on": self.rotated_on().map(|(name, _)| name),
-            "bootstrap": bootstrap,
-            "agreement": self.agreement.map(|found| {
-                json!({ "refits": found.refits(), "mean": found.mean(), "by_latent": found.by_latent() })
-            }),
-            "guesses": report.guesses,
-            "settings": description.settings,
-            "seed": description.seed,
-            "read": self.data.frames().map(|file| &file.summary).collect::<Vec<_>>(),
-            "cite": self.model.estimator.citation(),
-            "program_version": env!("CARGO_PKG_VERSION"),
-            "work": self.model.work.iter().copied().collect::<BTreeMap<_, _>>(),
-        });
-        format!("{report:#}\n")
     }
 
     /// How the fit ended and its strongest loadings, for a terminal.

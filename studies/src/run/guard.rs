@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use latentkit_estimators::ErrorKind;
+use latentkit_estimators::{ErrorKind, memory};
 
 use crate::error::{Result, StudyError, StudyErrorKind};
 
@@ -17,16 +17,9 @@ pub(super) fn guarded<T>(
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Err(error)) if error.kind() == ErrorKind::Memory => out_of_memory(&error.to_string()),
         Ok(result) => Ok(result.map_err(|error| error.to_string())),
-        Err(panic) => match panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(panic.downcast_ref::<&str>().copied())
-        {
-            // faer panics where it cannot allocate.
-            Some(words) if words.contains("AllocError") || words.contains("OutOfMemory") => {
-                out_of_memory("an allocation failed")
-            }
-            words => Ok(Err(format!("panicked: {}", words.unwrap_or("no message")))),
+        Err(panic) => match memory::words_of_panic(&*panic) {
+            Ok(words) => Ok(Err(format!("panicked: {words}"))),
+            Err(error) => out_of_memory(&error.to_string()),
         },
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use latentkit_estimators::{Error, Estimator, Settings};
+use latentkit_estimators::{Bootstrap, Error, Estimator, Settings};
 
 use super::file::{EstimatorEntry, Extra};
 use super::resolved::Part;
@@ -92,10 +92,11 @@ impl Resolver<'_> {
             paths.push([path, &["name"]].concat());
             self.source.error_at_first(&paths, &error.to_string())
         };
-        if entry.bootstrap.is_some_and(|count| !(19..=100_000).contains(&count)) {
+        let (least, most) = Bootstrap::OFFERED.into_inner();
+        if entry.bootstrap.is_some_and(|count| count < least as usize || count > most as usize) {
             return Err(self.source.error(
                 &[path, &["bootstrap"]].concat(),
-                "`bootstrap` is from 19 to 100000 resamples",
+                &format!("`bootstrap` is from {least} to {most} resamples"),
             ));
         }
         if entry.rank.is_some_and(|rank| rank == 0 || entry.select_rank.is_some()) {

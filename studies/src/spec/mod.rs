@@ -4,6 +4,7 @@ mod arms;
 mod cells;
 mod file;
 mod locate;
+mod overrides;
 mod resolve;
 mod resolved;
 mod resolver;
@@ -11,6 +12,6 @@ mod select;
 mod sweep;
 
 pub(crate) use locate::StudyText;
+pub use overrides::Overrides;
 pub(crate) use resolve::resolve;
 pub(crate) use resolved::{Part, Resolved, Source};
-pub use resolver::Overrides;

@@ -8,8 +8,9 @@ use latentkit_estimators::words::unknown_name;
 
 use super::file::StudyFile;
 use super::locate::StudyText;
+use super::overrides::Overrides;
 use super::resolved::{Part, Resolved};
-use super::resolver::{Overrides, Resolver, Scenario};
+use super::resolver::{Resolver, Scenario};
 use super::select;
 use super::sweep::{self, MOST_POINTS, Point};
 use crate::design::{Cell, Design};

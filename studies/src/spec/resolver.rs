@@ -8,6 +8,7 @@ use latentkit_estimators::{Accepts, Error, Place, Settings};
 
 use super::file::{EstimatorEntry, ScenarioEntry, StudyFile};
 use super::locate::StudyText;
+use super::overrides::Overrides;
 use crate::error::{Result, StudyError};
 use crate::files::looks_like_formula;
 use crate::hash::StableHash;
@@ -15,24 +16,6 @@ use crate::outside::CommandSpec;
 use crate::registry::Registry;
 
 const DEFAULT_TIMEOUT: f64 = 600.0;
-
-/// Changes to a study as written: the command line's `--quick`, `--sizes`, `--replicates`, `--only` and `--seed`.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Overrides {
-    /// Use the study's small version.
-    pub quick: bool,
-    /// The sample sizes of every scenario.
-    pub sizes: Option<Vec<usize>>,
-    /// The replicates of every scenario.
-    pub replicates: Option<usize>,
-    /// (column, value) pairs to keep. A column given twice keeps both values.
-    pub only: Vec<(String, String)>,
-    /// The seed.
-    pub seed: Option<u64>,
-    /// Store every estimate of each fit, and not only those of true values.
-    pub keep_estimates: bool,
-}
 
 pub(super) struct Resolver<'a> {
     pub file: &'a StudyFile,

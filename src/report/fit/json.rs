@@ -1,0 +1,76 @@
+//! `report.json`
+
+use std::collections::BTreeMap;
+
+use latentkit_estimators::{Agreement, Rotated, Uncertainty};
+use serde_json::{Value, json};
+
+use super::words::FitReport;
+use crate::model_file::Model;
+
+impl FitReport<'_> {
+    /// The contents of `report.json`.
+    pub fn json(&self) -> String {
+        format!("{:#}\n", contents(self.model, Some(self)))
+    }
+
+    /// The same for a `model` without its data. What it cannot know is null.
+    #[doc(hidden)]
+    pub fn of_model_alone(model: &Model) -> Value {
+        contents(model, None)
+    }
+}
+
+fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
+    let (report, data) = (model.fit.report(), run.map(|run| run.data));
+    let warnings: Vec<String> = match run {
+        Some(run) => run.data.warnings().cloned().chain(run.warnings()).collect(),
+        None => report.warnings.iter().map(ToString::to_string).collect(),
+    };
+    let counts = model.description.preparation.counts.as_ref();
+    json!({
+        "estimator": model.estimator_name(),
+        "rank": model.rank(),
+        "rows": data.map(|data| data.values.shape().0),
+        "columns": data.map(|data| data.values.shape().1),
+        "objective": report.objective,
+        "stop": report.stop,
+        "iterations": report.iterations,
+        "seconds": run.map(|_| model.seconds),
+        "warnings": warnings,
+        "starts": report.starts,
+        "starts_agreeing": report.starts_agreeing,
+        "statistics": model.statistics(),
+        "missing_cells": data.and_then(|data| data.data().map(|data| data.missing_cells()).ok()),
+        "rows_left_out": data.map(|data| data.rows_left_out()),
+        "standardized": model.is_standardized(),
+        "counts": counts.map(|steps| json!({ "total": steps.total, "log1p": steps.log1p })),
+        "rotation": model.rotated().map(Rotated::rotation),
+        "rotated_on": run.and_then(FitReport::rotated_on).map(|(name, _)| name),
+        "bootstrap": run.and_then(|run| run.uncertainty).map(bootstrap),
+        "agreement": run.and_then(|run| run.agreement).map(agreement),
+        "guesses": report.guesses,
+        "settings": model.settings(),
+        "seed": model.seed(),
+        "read": data.map(|data| data.frames().map(|file| &file.summary).collect::<Vec<_>>()),
+        "cite": model.estimator.citation(),
+        "program_version": env!("CARGO_PKG_VERSION"),
+        "work": run.map(|_| model.work.iter().copied().collect::<BTreeMap<_, _>>()),
+    })
+}
+
+fn bootstrap(uncertainty: &Uncertainty) -> Value {
+    json!({
+        "replicates": uncertainty.replicates(),
+        "level": 0.95,
+        "angle_bound_degrees": uncertainty.angle_bound().map(f64::to_degrees),
+        "subspace_error_bound": uncertainty.angle_bound().map(f64::sin),
+        "stability": uncertainty.stability(),
+        "unconverged": uncertainty.unconverged(),
+        "failed": uncertainty.failures().len(),
+    })
+}
+
+fn agreement(found: &Agreement) -> Value {
+    json!({ "refits": found.refits(), "mean": found.mean(), "by_latent": found.by_latent() })
+}

@@ -35,7 +35,7 @@ fn the_bound_on_the_angle_holds_about_as_often_as_it_says() {
 }
 
 #[test]
-#[ignore = "the figures in docs/your-data.md; it takes minutes"]
+#[ignore = "the same with more trials and resamples; it takes minutes"]
 fn measure_how_often_the_bound_holds() {
     for (name, n, trials) in
         [("pca", 100, 1000), ("pca", 1000, 1000), ("variance-ignoring", 300, 400)]

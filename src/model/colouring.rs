@@ -56,6 +56,7 @@ impl Colouring {
             from,
             &Options {
                 columns,
+                chosen_by: column.and(Some("--colour")),
                 skip,
                 sheet: column.and(options.sheet.clone()),
                 encode_classes: true,

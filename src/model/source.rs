@@ -206,7 +206,7 @@ impl<'a> Source<'a> {
         } else if !options.columns.is_empty() {
             options.columns.extend(offset.iter().chain(&self.frequencies).cloned());
         }
-        options.drop.extend(in_data.iter().flatten().cloned());
+        options.targets.extend(in_data.iter().flatten().cloned());
         options.is_triangle = self.covariance;
         options
             .missing
@@ -235,6 +235,7 @@ impl<'a> Source<'a> {
                 in_data.map_or((None, None), |_| (options.skip, options.sheet.clone()));
             let options = Options {
                 columns,
+                chosen_by: Some("--target-columns"),
                 skip,
                 sheet,
                 encode_classes: true,

@@ -119,10 +119,11 @@ impl Plan {
                 .find(|&j| plan.named[j] && options.known_id.as_ref() == Some(&plan.names[j])),
         };
         let mut left_out = plan.select(&options.drop, "--drop")?;
+        left_out.extend(plan.select(&options.targets, "--target-columns")?);
         left_out.extend(id);
         left_out.iter().for_each(|&j| plan.roles[j] = Purpose::Unused);
         if !options.columns.is_empty() {
-            let chosen = plan.select(&options.columns, "--columns")?;
+            let chosen = plan.select(&options.columns, options.columns_flag())?;
             plan.choose(chosen.into_iter().filter(|&j| plan.roles[j] == Purpose::Open).collect());
         }
         if let Some(expected) = &options.expected {

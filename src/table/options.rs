@@ -39,6 +39,10 @@ pub struct Options {
     pub long: Option<[String; 3]>,
     /// What an unlisted cell is: by default zero in Matrix Market, and missing in a long table.
     pub absent: Option<Absent>,
+    /// Columns to leave out because they are the targets.
+    pub(crate) targets: Vec<String>,
+    /// The flag that gave `columns`, where that is not `--columns`.
+    pub(crate) chosen_by: Option<&'static str>,
     /// Whether rows may be short and columns blank, as in a triangle of a matrix.
     pub(crate) is_triangle: bool,
     /// The columns of an earlier table, which this one must supply in the same order.
@@ -52,6 +56,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The flag that picks this table's columns, for messages.
+    pub(super) fn columns_flag(&self) -> &'static str {
+        self.chosen_by.unwrap_or("--columns")
+    }
+
     /// Refuses `what` if so many `numbers` do not fit in memory.
     pub(super) fn require_memory(&self, numbers: f64, what: impl FnOnce() -> String) -> Result<()> {
         let checked = match self.memory {

@@ -183,8 +183,9 @@ pub fn require_enough(sheet: &Sheet, options: &Options) -> Result<()> {
     let found = sheet.columns();
     if found == 0 {
         return refuse(format!(
-            "no column of numbers was found ({}); recode words as numbers, or if the file was misread, give `--separator`, `--skip` or `--columns`",
-            sheet.summary()
+            "no column of numbers was found ({}); recode words as numbers, or if the file was misread, give `--separator`, `--skip` or `{}`",
+            sheet.summary(),
+            options.columns_flag()
         ));
     }
     match &options.expected {

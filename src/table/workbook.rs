@@ -54,8 +54,10 @@ pub fn read(mut input: Stream<'_>, options: &Options) -> Result<Text<'static>> {
     let (mut reader, mut cells) =
         (book.worksheet_cells_reader(name).map_err(unreadable)?, Vec::new());
     while let Some(cell) = reader.next_cell().map_err(unreadable)? {
-        let ((row, column), is_all_read) =
-            (cell.get_position(), options.columns.is_empty() && options.drop.is_empty());
+        let ((row, column), is_all_read) = (
+            cell.get_position(),
+            [&options.columns, &options.drop, &options.targets].into_iter().all(Vec::is_empty),
+        );
         let text = text_of(cell.get_value());
         if matches!(cell.get_value(), DataRef::Error(_))
             && text != "#N/A"

@@ -103,30 +103,20 @@ impl Model {
         let failed =
             |error| Error::new(ErrorKind::Numerical, format!("cannot save the fit: {error}"));
         let contents = serde_json::to_value(&self.description).map_err(failed)?;
-        let needs = [
-            self.description.preparation.counts.as_ref().map(|_| model_format::PREPARED_COUNTS),
-            self.fit.traits().has_row_intercepts.then_some(model_format::ROW_INTERCEPTS),
-            self.fit.traits().has_general_likelihood.then_some(model_format::GENERAL_LIKELIHOOD),
-            self.fit.traits().has_general_encoder.then_some(model_format::GENERAL_ENCODER),
-        ];
-        model_format::seal(
-            contents,
-            self.fit.save()?,
-            &needs.into_iter().flatten().collect::<Vec<_>>(),
-        )
-        .map_err(failed)
+        model_format::seal(contents, self.fit.save()?).map_err(failed)
     }
 
     /// Reads what [`Model::to_json`] wrote, in this release or an earlier one.
     pub fn from_json(bytes: &[u8], estimators: &Catalogue) -> Result<Self> {
         let file = model_format::open(bytes)?;
-        let description = Description::deserialize(&file).map_err(damaged)?;
+        let mut description = Description::deserialize(&file).map_err(damaged)?;
         let estimator = estimators.get(&description.estimator).map_err(|error| {
             Error::new(
                 ErrorKind::Saved,
                 format!("the model may be from a newer latentkit: {error}"),
             )
         })?;
+        description.settings = estimator.added_settings().overridden_by(&description.settings);
         let fit = estimator.load(&file["fit"].to_string())?;
         let (work, doubts, goodness) = Default::default();
         let model = Self { description, fit, estimator, seconds: None, work, doubts, goodness };

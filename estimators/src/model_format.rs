@@ -9,20 +9,8 @@ use crate::interface::{Error, ErrorKind, Result};
 
 const FORMAT: &str = "latentkit-model";
 
-/// A file of version 2 lists under `needs` what a program must know not to misread it. One that needs nothing is version 1.
-const VERSION: u64 = 2;
-
-/// Each row has an intercept, which is solved for with its scores.
-pub const ROW_INTERCEPTS: &str = "row-intercepts";
-
-/// New rows are scaled, logged or picked from before they are scored.
-pub const PREPARED_COUNTS: &str = "prepared-counts";
-
-/// A marginal fit of any families, rank and latent.
-pub const GENERAL_LIKELIHOOD: &str = "general-likelihood";
-
-/// An invertible encoder after a reduction, or with curves or couplings.
-pub const GENERAL_ENCODER: &str = "general-encoder";
+/// The version that is written. Every earlier one is read too.
+const VERSION: u64 = 3;
 
 const FNV_START: u64 = 0xCBF2_9CE4_8422_2325;
 
@@ -84,13 +72,13 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
     refusal(format!("the model file is damaged: {cause}"))
 }
 
-/// The text of a file with these `contents` and this saved `fit`, which have these `needs`.
-pub fn seal(contents: Value, mut fit: String, needs: &[&str]) -> serde_json::Result<String> {
-    let version = if needs.is_empty() { 1 } else { VERSION };
-    let mut head = json!({ "format": FORMAT, "format_version": version, "program_version": env!("CARGO_PKG_VERSION") });
-    if !needs.is_empty() {
-        head["needs"] = needs.into();
-    }
+/// The text of a file with these `contents` and this saved `fit`.
+pub fn seal(contents: Value, mut fit: String) -> serde_json::Result<String> {
+    let mut head = json!({
+        "format": FORMAT,
+        "format_version": VERSION,
+        "program_version": env!("CARGO_PKG_VERSION"),
+    });
     if let Value::Object(fields) = contents {
         fields.into_iter().for_each(|(key, value)| head[key] = value);
     }
@@ -114,19 +102,12 @@ pub fn open(bytes: &[u8]) -> Result<Value> {
     if file["format"] != FORMAT {
         return Err(not_a_model());
     }
-    let is_known = |need: &Value| {
-        [ROW_INTERCEPTS, PREPARED_COUNTS, GENERAL_LIKELIHOOD, GENERAL_ENCODER]
-            .iter()
-            .any(|known| need == known)
-    };
     match file["format_version"].as_u64() {
-        Some(1) => {}
-        Some(VERSION)
-            if file["needs"].as_array().is_some_and(|needs| needs.iter().all(is_known)) => {}
+        Some(1..=VERSION) => {}
         None | Some(0) => return Err(damaged("it has no format version")),
         Some(version) => {
             return Err(refusal(format!(
-                "the model has format version {version}, with parts from a newer latentkit; upgrade this one"
+                "the model has format version {version}, from a newer latentkit; upgrade this one"
             )));
         }
     }

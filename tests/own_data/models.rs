@@ -71,13 +71,7 @@ fn a_damaged_or_newer_file_is_refused() {
     let faults = [
         (model[..model.len() / 2].to_owned(), "damaged"),
         (model.replacen("0.", "1.", 2), "checksum"),
-        (model.replace("\"format_version\":1", "\"format_version\":2"), "newer latentkit"),
-        (
-            String::from_utf8(stored("wlra-row-intercepts.json"))
-                .unwrap()
-                .replace("row-intercepts", "future"),
-            "newer latentkit",
-        ),
+        (model.replace("\"format_version\":1", "\"format_version\":99"), "newer latentkit"),
         (unchecked.replace("\"pca\"", "\"future\""), "newer latentkit"),
         (unchecked.replace("\"x1\",", ""), "do not fit together"),
         ("{\"estimator\": \"pca\"}".to_owned(), "not a model"),

@@ -42,7 +42,6 @@ fn mixed_columns_are_fitted_rotated_resampled_saved_and_drawn_from() {
     );
     assert!(desk.text("fit/item_curves.svg").contains("q12"));
     assert!((desk.numbers("fit/noise_variances.csv")[(12, 0)] / 64.0 - 1.0).abs() < 0.25);
-    assert_eq!(desk.json("fit/model.json")["needs"][0], "general-likelihood");
     assert_eq!(desk.json("fit/report.json")["bootstrap"]["failed"], 0);
     let loadings = desk.numbers("fit/standardized_loadings.csv");
     assert!((0..12).all(|j| loadings[(j, 0)].max(loadings[(j, 1)]) > 0.5

@@ -58,11 +58,6 @@ fn counts_are_prepared_as_by_hand_and_new_rows_alike() {
         scores.subrows(0, 5),
         1e-7,
     );
-    assert_eq!(
-        ["sparse", "dense"]
-            .map(|fit| desk.json(&format!("{fit}/model.json"))["format_version"].clone()),
-        [2, 1]
-    );
     desk.run("fit pca negative.mtx --rank 1 --log1p").refused(&["row 2", "-2 is negative"]);
     desk.run("fit poisson counts.mtx --rank 1 --log1p").refused(&["counts themselves"]);
 }

@@ -84,7 +84,8 @@ impl Bootstrap {
         context: &Context,
     ) -> Result<Uncertainty> {
         self.check(data)?;
-        let settled = estimator.settled(data)?;
+        // Every resample is fitted by the model that the whole data chose.
+        let settled = estimator.with_guesses(&fit.report().guesses)?;
         let (estimator, n) = (settled.as_deref().unwrap_or(estimator), data.rows());
         let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
         let compared_rows = RowSubset::of(data, &compared);

@@ -1,12 +1,14 @@
 //! The input of a fit, checked once.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use faer::{Mat, MatRef};
 
 use super::absent::Absent;
+use super::classification::Classification;
 use super::context::{Context, Notice};
 use super::error::{Error, Result};
+use super::margin::Margin;
 use super::memory;
 use super::place::{Input, Place};
 use super::sparse::Sparse;
@@ -25,12 +27,18 @@ pub struct Data<'a> {
     summaries: Arc<[ColumnSummary]>,
     /// The Gram matrix about the column means, if it came with the summaries.
     scatter: Option<Arc<Mat<f64>>>,
+    /// It is made when first asked for, and shared by all copies.
+    classification: Arc<OnceLock<Classification>>,
 }
 
 /// What the check of a dense table found, which spares the next check of the same table.
 #[doc(hidden)]
 #[derive(Clone, Debug)]
-pub struct Survey(Arc<[ColumnSummary]>, Option<Arc<Mat<f64>>>);
+pub struct Survey {
+    summaries: Arc<[ColumnSummary]>,
+    scatter: Option<Arc<Mat<f64>>>,
+    classification: Arc<OnceLock<Classification>>,
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Values<'a> {
@@ -74,13 +82,18 @@ impl<'a> Data<'a> {
 
     #[doc(hidden)]
     pub fn survey(&self) -> Survey {
-        Survey(self.summaries.clone(), self.scatter.clone())
+        Survey {
+            summaries: self.summaries.clone(),
+            scatter: self.scatter.clone(),
+            classification: self.classification.clone(),
+        }
     }
 
     /// Wraps the same `values` that gave the survey.
     #[doc(hidden)]
-    pub fn again(values: MatRef<'a, f64>, Survey(summaries, scatter): Survey) -> Result<Self> {
-        Ok(Self { scatter, ..Self::of(Values::Dense(values), summaries)? })
+    pub fn again(values: MatRef<'a, f64>, survey: Survey) -> Result<Self> {
+        let Survey { summaries, scatter, classification } = survey;
+        Ok(Self { scatter, classification, ..Self::of(Values::Dense(values), summaries)? })
     }
 
     /// The Gram matrix about `centre`, if that needs no further pass.
@@ -92,9 +105,16 @@ impl<'a> Data<'a> {
     }
 
     fn of(values: Values<'a>, summaries: Arc<[ColumnSummary]>) -> Result<Self> {
-        let (weights, targets, offsets, scatter) = (None, None, None, None);
-        let data =
-            Self { values, weights, targets, offsets, is_covariance: false, summaries, scatter };
+        let data = Self {
+            values,
+            weights: None,
+            targets: None,
+            offsets: None,
+            is_covariance: false,
+            summaries,
+            scatter: None,
+            classification: Arc::default(),
+        };
         if data.summaries.iter().any(|column| column.magnitude().is_infinite()) {
             data.require_values(|y| !y.is_infinite(), "is not a finite number")?;
         }
@@ -261,6 +281,52 @@ impl<'a> Data<'a> {
     /// Whether this is a covariance matrix and not observations.
     pub fn is_covariance(&self) -> bool {
         self.is_covariance
+    }
+
+    /// Whether the table holds binary items, ratings, counts or measurements.
+    ///
+    /// ```
+    /// # use latentkit_estimators::{Data, TableKind, faer::Mat};
+    /// let ratings = Mat::from_fn(100, 4, |i, j| (1 + (i + j) % 5) as f64);
+    /// assert_eq!(Data::new(ratings.as_ref())?.classification().kind(), TableKind::Ordinal);
+    /// # Ok::<(), latentkit_estimators::Error>(())
+    /// ```
+    pub fn classification(&self) -> &Classification {
+        self.classification.get_or_init(|| match self.is_covariance {
+            true => Classification::continuous(self.columns()),
+            false => Classification::new(&self.margins()),
+        })
+    }
+
+    fn margins(&self) -> Vec<Margin> {
+        let mut margins: Vec<Margin> = self.summaries.iter().copied().map(Margin::new).collect();
+        match self.values {
+            Values::Dense(values) => {
+                for (margin, column) in margins.iter_mut().zip(values.col_iter()) {
+                    for &value in column.iter().filter(|value| !value.is_nan()) {
+                        margin.add(value, 1);
+                        if margin.is_surely_continuous() {
+                            break;
+                        }
+                    }
+                }
+            }
+            Values::Sparse(table) => {
+                let mut zeros: Vec<usize> =
+                    self.summaries.iter().map(|column| column.observed).collect();
+                let listed = (0..self.rows()).flat_map(|i| table.cells_of(i));
+                for (j, value) in listed.filter(|(_, value)| !value.is_nan()) {
+                    margins[j].add(value, 1);
+                    zeros[j] -= 1;
+                }
+                for (margin, count) in margins.iter_mut().zip(zeros) {
+                    if count > 0 {
+                        margin.add(0.0, count);
+                    }
+                }
+            }
+        }
+        margins
     }
 
     /// Each column's count, mean and range over its observed cells, whatever their weights.

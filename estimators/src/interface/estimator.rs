@@ -156,6 +156,14 @@ pub trait Estimator: Send + Sync {
         Err(Error::unsupported(format!("`{}` has no settings", self.name())))
     }
 
+    /// The settings that an earlier release lacked, each with the value that reproduces that release.
+    ///
+    /// Stored models and result folders list every setting that their release knew. One that was added
+    /// later is absent there, and takes its value from here instead of from today's default.
+    fn added_settings(&self) -> Settings {
+        Settings::default()
+    }
+
     /// In a study, estimators that give the same name here get the same seed and may share work.
     fn shared_stream(&self) -> Option<&str> {
         None
@@ -183,7 +191,11 @@ impl dyn Estimator + '_ {
 
     /// A copy with its [`guesses`](Estimator::guesses) for `data` written in, if it has any.
     pub fn settled(&self, data: &Data<'_>) -> Result<Option<Box<dyn Estimator>>> {
-        let guesses = self.guesses(data);
+        self.with_guesses(&self.guesses(data))
+    }
+
+    /// A copy with these `guesses` written in, if there are any.
+    pub fn with_guesses(&self, guesses: &[Guess]) -> Result<Option<Box<dyn Estimator>>> {
         let settings = guesses
             .iter()
             .fold(Settings::default(), |all, guess| all.with(&guess.setting, &guess.value));

@@ -181,15 +181,6 @@ pub struct FitTraits {
     pub has_standard_errors: bool,
     /// Its model gives the scores no distribution, so drawing from it needs theirs in the [`Profile`].
     pub has_fixed_scores: bool,
-    /// Each row has an intercept of its own, which the first release could not score.
-    #[doc(hidden)]
-    pub has_row_intercepts: bool,
-    /// It has a family, a rank or a latent that the first release could not integrate.
-    #[doc(hidden)]
-    pub has_general_likelihood: bool,
-    /// Its encoder reduces the columns, or has layers that the first release did not know.
-    #[doc(hidden)]
-    pub has_general_encoder: bool,
     /// Its scores are sources, which are drawn over the rows.
     pub has_sources: bool,
     /// Its predictions are probabilities of classes.

@@ -23,6 +23,9 @@ pub(crate) trait Method: Declared {
     const CITATION: &'static str;
     const SHARED_STREAM: Option<&'static str> = None;
 
+    /// See [`Estimator::added_settings`](crate::Estimator::added_settings). Values are text, as after `--set`.
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[];
+
     fn takes(&self) -> Accepts {
         Accepts::default()
     }
@@ -164,6 +167,11 @@ macro_rules! estimator {
 
                 fn configured(&self, settings: &Settings) -> Result<Box<dyn Estimator>> {
                     Ok(Box::new(self.updated(settings)?))
+                }
+
+                fn added_settings(&self) -> Settings {
+                    let added = Self::ADDED_SETTINGS.iter();
+                    added.fold(Settings::default(), |all, (name, value)| all.with(name, value))
                 }
 
                 fn shared_stream(&self) -> Option<&str> {

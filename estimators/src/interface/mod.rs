@@ -4,6 +4,7 @@ mod absent;
 mod accepts;
 mod auto;
 mod by_column;
+mod classification;
 mod context;
 mod data;
 mod declare;
@@ -13,6 +14,7 @@ mod estimate;
 mod estimator;
 mod fit;
 mod fitted;
+mod margin;
 #[doc(hidden)]
 pub mod memory;
 mod method;
@@ -31,6 +33,7 @@ mod work;
 
 pub use absent::Absent;
 pub use accepts::{Accepts, Domain};
+pub use classification::{Classification, ColumnKind, TableKind};
 pub use context::{Context, Notice, Progress};
 pub use data::Data;
 #[doc(hidden)]

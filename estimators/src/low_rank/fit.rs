@@ -121,7 +121,6 @@ impl Fit for LowRankFit {
         FitTraits {
             is_robust: matches!(self.family, CellLaw::Laplace),
             has_fixed_scores: true,
-            has_row_intercepts: self.model.row_intercepts.is_some(),
             ..FitTraits::default()
         }
     }

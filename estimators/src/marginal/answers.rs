@@ -8,7 +8,7 @@ use super::fit::{MarginalFit, RotateOn};
 use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
 use super::rule::Rule;
 use super::{scoring, standard_errors, tables, warnings};
-use crate::families::{Family, MarginalFamily};
+use crate::families::MarginalFamily;
 use crate::interface::{
     Context, Curve, Data, Draws, Estimate, Fit, FitTraits, Offers, Profile, Report, Result,
     RotationScale, Stored, Table, Turn, Warning, on_all_cores, stored_parts,
@@ -103,8 +103,6 @@ impl Fit for MarginalFit {
         FitTraits {
             is_robust: self.columns.iter().all(|column| column.family != MarginalFamily::Gaussian),
             has_standard_errors: self.latent == MarginalLatent::Normal,
-            has_general_likelihood: Family::named(self.family).is_none()
-                || self.law.weights.is_empty(),
             rotation_scale,
             ..FitTraits::default()
         }

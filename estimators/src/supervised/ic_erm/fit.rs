@@ -4,7 +4,6 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::model::InvertibleModel;
-use super::nonlinearity::Nonlinearity;
 use super::reduction::Reduction;
 use crate::interface::{
     Accepts, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, stored_parts,
@@ -108,11 +107,7 @@ impl Fit for IcErmFit {
     }
 
     fn traits(&self) -> FitTraits {
-        let is_bends = |layer| matches!(layer, &Nonlinearity::Bends(_));
-        let has_general_encoder =
-            self.reduction.is_some() || !self.model.encoder.nonlinearities.iter().all(is_bends);
-        let classifies = self.model.head.classifies;
-        FitTraits { has_general_encoder, classifies, ..FitTraits::default() }
+        FitTraits { classifies: self.model.head.classifies, ..FitTraits::default() }
     }
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {

@@ -1,0 +1,237 @@
+//! Whether a table holds binary items, ratings, counts or measurements.
+//!
+//! The table is classified as a whole, because one column often cannot tell. A rare species has
+//! only the values 0, 1 and 2, as a rating does, and a test score is a whole number, as a count is.
+//!
+//! Counts are recognised by what every mixture of Poisson distributions has in common. Its variance
+//! is at least its mean, it is skewed to the right, and its frequencies fade out without a ceiling.
+
+use std::fmt;
+
+use super::margin::{Level, MOST_LEVELS, Margin, add_level};
+
+/// The level of measurement of a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ColumnKind {
+    /// Two values, in any coding.
+    Binary,
+    /// A few ordered categories, in any coding.
+    Ordinal,
+    /// Counts of events, with no upper limit.
+    Counts,
+    /// Measurements, including test scores that are whole numbers.
+    Continuous,
+}
+
+/// The level of measurement of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TableKind {
+    /// Every column is binary.
+    Binary,
+    /// Every column is ordinal or binary, and some are ordinal.
+    Ordinal,
+    /// Every column holds counts.
+    Counts,
+    /// Every column is continuous.
+    Continuous,
+    /// Any other combination.
+    Mixed,
+}
+
+impl fmt::Display for TableKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Binary => "binary",
+            Self::Ordinal => "ordinal",
+            Self::Counts => "counts",
+            Self::Continuous => "continuous",
+            Self::Mixed => "mixed",
+        })
+    }
+}
+
+/// The kind of a table and of each of its columns. [`Data::classification`](crate::Data::classification) makes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Classification {
+    columns: Vec<ColumnKind>,
+    levels: Vec<Option<Vec<f64>>>,
+    is_ambiguous: bool,
+}
+
+/// A scale is bounded if counts would have put this many cells just beyond its ends. The chance of
+/// seeing none is then about e⁻⁸.
+const BOUNDED_EVIDENCE: f64 = 8.0;
+
+/// Values that are not small integers are categories only if each recurs this often on average.
+const LEAST_REPEATS: usize = 3;
+
+/// The dispersion index of counts is at least 1. This allows for its sampling error.
+const LEAST_DISPERSION: f64 = 0.75;
+
+/// With this coefficient of variation a normal variable would be negative 5% of the time, so a
+/// non-negative column that reaches it is piled up against zero.
+const PILED_AT_ZERO: f64 = 0.6;
+
+/// Negative binomial counts have at least two thirds of the skewness of Poisson-lognormal ones.
+const LEAST_SHARE_OF_SKEWNESS: f64 = 2.0 / 3.0;
+
+/// Sample skewness is noisy, so columns with many values are counts if this share of them look so.
+const MAJORITY: f64 = 2.0 / 3.0;
+
+/// A ceiling rarely appears by chance, so this share of the columns with few values must have none.
+const CLEAR_MAJORITY: f64 = 0.8;
+
+impl Classification {
+    pub(super) fn new(margins: &[Margin]) -> Self {
+        let varying: Vec<&Margin> = margins.iter().filter(|margin| varies(margin)).collect();
+        let (categorical, graded): (Vec<&Margin>, Vec<&Margin>) =
+            varying.iter().partition(|margin| categories(margin).is_some());
+        let graded_are_counts = share(&graded, has_shape_of_counts) >= MAJORITY
+            && graded.iter().all(|margin| margin.has_count_values());
+        let has_count_columns =
+            graded.iter().any(|margin| graded_are_counts || is_clearly_counts(margin));
+        let categorical_are_counts = (graded.is_empty() || has_count_columns)
+            && are_small_counts(&categorical, has_count_columns);
+
+        let kind_of = |margin: &Margin| match categories(margin) {
+            Some(_) if categorical_are_counts => ColumnKind::Counts,
+            Some([_, _]) => ColumnKind::Binary,
+            Some(_) => ColumnKind::Ordinal,
+            None if graded_are_counts || is_clearly_counts(margin) => ColumnKind::Counts,
+            None => ColumnKind::Continuous,
+        };
+        // A constant column says nothing of its own kind, so it must not make the table mixed.
+        let kind_of_constants =
+            varying.first().map_or(ColumnKind::Continuous, |first| kind_of(first));
+        let columns = margins
+            .iter()
+            .map(|margin| if varies(margin) { kind_of(margin) } else { kind_of_constants })
+            .collect();
+        let values = |levels: &Vec<Level>| levels.iter().map(|level| level.value).collect();
+        Self {
+            columns,
+            levels: margins.iter().map(|margin| margin.levels.as_ref().map(values)).collect(),
+            is_ambiguous: graded.is_empty() && categorical_are_counts,
+        }
+    }
+
+    /// The classification of `count` continuous columns, which is all that a covariance matrix shows.
+    pub(super) fn continuous(count: usize) -> Self {
+        Self {
+            columns: vec![ColumnKind::Continuous; count],
+            levels: vec![None; count],
+            is_ambiguous: false,
+        }
+    }
+
+    /// The kind of the table as a whole.
+    pub fn kind(&self) -> TableKind {
+        let has_only = |kinds: &[ColumnKind]| self.columns.iter().all(|kind| kinds.contains(kind));
+        if has_only(&[ColumnKind::Binary]) {
+            TableKind::Binary
+        } else if has_only(&[ColumnKind::Binary, ColumnKind::Ordinal]) {
+            TableKind::Ordinal
+        } else if has_only(&[ColumnKind::Counts]) {
+            TableKind::Counts
+        } else if has_only(&[ColumnKind::Continuous]) {
+            TableKind::Continuous
+        } else {
+            TableKind::Mixed
+        }
+    }
+
+    /// The kind of each column.
+    pub fn columns(&self) -> &[ColumnKind] {
+        &self.columns
+    }
+
+    /// The distinct values of a column in ascending order, if it has at most 11.
+    pub fn levels(&self, column: usize) -> Option<&[f64]> {
+        self.levels[column].as_deref()
+    }
+
+    /// Whether these counts are all so small that they could be ratings with a rarely used top level.
+    pub fn may_be_ordinal(&self) -> bool {
+        self.is_ambiguous
+    }
+}
+
+fn varies(margin: &Margin) -> bool {
+    margin.summary.min < margin.summary.max
+}
+
+/// The share of `margins` that pass `test`, or 0 if there are none.
+fn share(margins: &[&Margin], test: impl Fn(&Margin) -> bool) -> f64 {
+    margins.iter().filter(|margin| test(margin)).count() as f64 / margins.len().max(1) as f64
+}
+
+/// The levels of a column, if they are few because it has categories and not because it has few rows.
+fn categories(margin: &Margin) -> Option<&[Level]> {
+    let levels = margin.levels.as_deref()?;
+    let span = margin.summary.max - margin.summary.min;
+    let are_small_integers = margin.has_only_integers && span < MOST_LEVELS as f64;
+    let recur = margin.summary.observed >= LEAST_REPEATS * levels.len();
+    (are_small_integers || recur).then_some(levels)
+}
+
+/// Whether a column with many values is as skewed as counts of its mean and variance would be.
+fn has_shape_of_counts(margin: &Margin) -> bool {
+    let variation = margin.coefficient_of_variation();
+    // The skewness of Poisson-lognormal counts is about (3 − 3w + w²) times their coefficient of
+    // variation, where w is the Poisson share of the variance.
+    let poisson_share = margin.dispersion_index().recip().min(1.0);
+    let expected_skewness = variation * (3.0 - 3.0 * poisson_share + poisson_share.powi(2));
+    let is_skewed_enough = margin.skewness() >= LEAST_SHARE_OF_SKEWNESS * expected_skewness;
+    margin.has_count_values()
+        && margin.dispersion_index() >= LEAST_DISPERSION
+        && (is_skewed_enough || is_piled_at_zero(margin))
+}
+
+/// Whether a column with many values is counts whatever the other columns are.
+fn is_clearly_counts(margin: &Margin) -> bool {
+    margin.has_count_values() && margin.summary.min == 0.0 && is_piled_at_zero(margin)
+}
+
+/// A uniform score from 0 has nearly the same coefficient of variation, but no skewness.
+fn is_piled_at_zero(margin: &Margin) -> bool {
+    let variation = margin.coefficient_of_variation();
+    variation >= PILED_AT_ZERO && margin.skewness() >= variation.min(1.0) * LEAST_SHARE_OF_SKEWNESS
+}
+
+/// Whether columns with few values are counts that happen to be small, and not items.
+fn are_small_counts(margins: &[&Margin], has_count_columns: bool) -> bool {
+    let mut pooled = Vec::new();
+    for &level in margins.iter().filter_map(|margin| categories(margin)).flatten() {
+        add_level(&mut pooled, level);
+    }
+    let all_binary = margins.iter().all(|margin| matches!(categories(margin), Some([_, _])));
+    let is_unbounded = |margin: &Margin| !categories(margin).is_some_and(is_bounded);
+    let is_dispersed = |margin: &Margin| margin.dispersion_index() >= LEAST_DISPERSION;
+    // Beside larger counts, the columns with few values are selected for their low maxima, so their
+    // pooled frequencies end abruptly even if they are counts.
+    let fits_the_table = has_count_columns || (!all_binary && !is_bounded(&pooled));
+    margins.iter().all(|margin| margin.has_count_values())
+        && fits_the_table
+        && share(margins, is_unbounded) >= CLEAR_MAJORITY
+        && share(margins, is_dispersed) >= 0.5
+}
+
+/// Whether the frequencies stop at either end more abruptly than counts could.
+///
+/// For any mixture of Poisson distributions, y! P(y) is log-convex in y. The two frequencies at an
+/// end therefore give a lower bound on the next, as in Chao's estimator of unseen species.
+fn is_bounded(levels: &[Level]) -> bool {
+    let (Some(lowest), Some(highest)) = (levels.first(), levels.last()) else { return false };
+    let frequency = |value: f64| {
+        levels.iter().find(|level| level.value == value).map_or(0.0, |level| level.frequency as f64)
+    };
+    let expected_beyond = |end: f64, inner: f64| {
+        let pairs = frequency(end) * (frequency(end) - 1.0);
+        end / (end + 1.0) * pairs / (frequency(inner) + 1.0)
+    };
+    let below = expected_beyond(lowest.value, lowest.value + 1.0);
+    let above = expected_beyond(highest.value, highest.value - 1.0);
+    below + above >= BOUNDED_EVIDENCE
+}

@@ -1,0 +1,90 @@
+//! The marginal distribution of one column, in as much detail as classifying a table needs.
+
+use super::summaries::ColumnSummary;
+
+/// A rating scale has at most this many levels, as one from 0 to 10 does.
+pub(crate) const MOST_LEVELS: usize = 11;
+
+/// A distinct value of a column, and the number of cells that hold it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Level {
+    pub value: f64,
+    pub frequency: usize,
+}
+
+/// The levels and moments of a column's observed cells.
+#[derive(Clone, Debug)]
+pub(super) struct Margin {
+    pub summary: ColumnSummary,
+    /// The distinct values in ascending order, or `None` once there are more than [`MOST_LEVELS`].
+    pub levels: Option<Vec<Level>>,
+    pub has_only_integers: bool,
+    /// The sum of the squared deviations from the mean. It is complete only for integers.
+    squares: f64,
+    /// The sum of the cubed deviations from the mean. It is complete only for integers.
+    cubes: f64,
+}
+
+impl Margin {
+    /// The margin of a column with this `summary`, before any cell is added.
+    pub fn new(summary: ColumnSummary) -> Self {
+        Self {
+            summary,
+            levels: Some(Vec::new()),
+            has_only_integers: true,
+            squares: 0.0,
+            cubes: 0.0,
+        }
+    }
+
+    /// Adds `frequency` cells that hold `value`.
+    pub fn add(&mut self, value: f64, frequency: usize) {
+        let deviation = value - self.summary.mean;
+        self.has_only_integers &= value.fract() == 0.0;
+        self.squares += frequency as f64 * deviation.powi(2);
+        self.cubes += frequency as f64 * deviation.powi(3);
+        if let Some(levels) = &mut self.levels {
+            add_level(levels, Level { value, frequency });
+            if levels.len() > MOST_LEVELS {
+                self.levels = None;
+            }
+        }
+    }
+
+    /// Whether the cells so far already show a continuous column, so that the rest need not be read.
+    pub fn is_surely_continuous(&self) -> bool {
+        self.levels.is_none() && !self.has_only_integers
+    }
+
+    /// Whether every value is a whole number from 0.
+    pub fn has_count_values(&self) -> bool {
+        self.has_only_integers && self.summary.min >= 0.0
+    }
+
+    /// The variance over the mean, which is at least 1 for any mixture of Poisson distributions.
+    pub fn dispersion_index(&self) -> f64 {
+        self.variance() / self.summary.mean
+    }
+
+    /// The standard deviation over the mean.
+    pub fn coefficient_of_variation(&self) -> f64 {
+        self.variance().sqrt() / self.summary.mean
+    }
+
+    pub fn skewness(&self) -> f64 {
+        self.cubes / self.summary.observed as f64 / self.variance().powf(1.5)
+    }
+
+    fn variance(&self) -> f64 {
+        self.squares / self.summary.observed as f64
+    }
+}
+
+/// Adds `level` to an ascending frequency table.
+pub(super) fn add_level(levels: &mut Vec<Level>, level: Level) {
+    let place = levels.partition_point(|known| known.value < level.value);
+    match levels.get_mut(place) {
+        Some(known) if known.value == level.value => known.frequency += level.frequency,
+        _ => levels.insert(place, level),
+    }
+}

@@ -1,0 +1,1 @@
+//! Mistakes in the data, for which no model is right.

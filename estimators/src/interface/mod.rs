@@ -64,6 +64,7 @@ pub(crate) use data::require_cells;
 pub(crate) use declare::{COUNT, POSITIVE, choices, settings};
 pub(crate) use estimator::check_result;
 pub(crate) use fit::{on_all_cores, stored_parts};
+pub(crate) use margin::MOST_LEVELS;
 pub(crate) use method::{Method, Stored, estimator};
 pub(crate) use noise::MOST_COMPONENTS;
 pub(crate) use sparse::Block;

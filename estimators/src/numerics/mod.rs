@@ -1,5 +1,6 @@
 //! The numerics shared by the estimators. Nothing here knows of any one of them.
 
+pub(crate) mod bivariate_normal;
 pub(crate) mod centred;
 pub(crate) mod eigenpairs;
 pub(crate) mod gram;

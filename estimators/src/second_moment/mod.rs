@@ -6,6 +6,7 @@ mod identification;
 mod likelihood;
 mod off_diagonal;
 mod pca;
+pub(crate) mod polychoric;
 mod sparse_spectrum;
 mod spectrum;
 mod starting_points;

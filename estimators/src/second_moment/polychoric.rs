@@ -1,0 +1,283 @@
+//! Polychoric correlations, by the two-step method of Olsson (1979).
+//!
+//! Each column is taken to be a standard normal variable that was cut at some thresholds. The
+//! thresholds come from the column's own proportions. The correlation of each pair then maximises the
+//! likelihood of its contingency table, over the rows that have both columns. For two binary columns
+//! this is the tetrachoric correlation.
+//!
+//! A column with more than 11 values is first cut at its quantiles, so that counts and measurements
+//! get the correlation of a Gaussian copula.
+
+use faer::Mat;
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+use crate::interface::{Context, Data, Error, MOST_LEVELS, Result};
+use crate::numerics::bivariate_normal::BivariateNormal;
+
+/// A table with perfect association has its maximum at ±1, where no factor model can follow.
+const LARGEST_CORRELATION: f64 = 0.999;
+
+/// The iteration ends at a step of this size, far below any sampling error.
+const TOLERANCE: f64 = 1e-7;
+
+/// Bisection alone would reach the tolerance in 25 steps.
+const MOST_ITERATIONS: usize = 50;
+
+/// Keeps a cell whose probability is lost in rounding from dividing by zero.
+const LEAST_PROBABILITY: f64 = 1e-14;
+
+/// What is usually added to an empty cell of a 2 × 2 table (Savalei, 2011).
+const CONTINUITY_CORRECTION: f64 = 0.5;
+
+/// The d × d polychoric correlations of `data`. A pair that says nothing of its correlation is NaN.
+pub(crate) fn correlations(data: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+    correlations_of_items(&Item::from_columns(data)?, context)
+}
+
+/// The same for columns that have been coded already.
+pub(crate) fn correlations_of_items(items: &[Item], context: &Context) -> Result<Mat<f64>> {
+    let lower_rows = context.map(0..items.len(), |i| {
+        context.checkpoint(i, items.len())?;
+        Ok(items[..i].iter().map(|other| correlation(&items[i], other)).collect())
+    });
+    let lower_rows: Vec<Vec<f64>> = lower_rows.into_iter().collect::<Result<_>>()?;
+    let entry = |i: usize, j: usize| if i == j { 1.0 } else { lower_rows[i.max(j)][i.min(j)] };
+    Ok(Mat::from_fn(items.len(), items.len(), entry))
+}
+
+/// A column as ordered categories.
+pub(crate) struct Item {
+    /// Each row's category, from 0. A missing cell has the number of categories.
+    codes: Vec<u8>,
+    /// The share of the observed cells in each category.
+    proportions: Vec<f64>,
+    /// The normal quantiles that separate the categories.
+    thresholds: Vec<f64>,
+}
+
+impl Item {
+    pub(crate) fn from_columns(data: &Data<'_>) -> Result<Vec<Self>> {
+        if data.is_covariance() {
+            return Err(Error::unsupported("polychoric correlations need the rows themselves"));
+        }
+        let item = |j: usize| {
+            let values: Vec<f64> = (0..data.rows()).map(|i| data.cell(i, j)).collect();
+            match data.classification().levels(j) {
+                Some(levels) => Self::new(&values, levels),
+                None => Self::new(&values, &quantile_bins(&values)),
+            }
+        };
+        Ok((0..data.columns()).map(item).collect())
+    }
+
+    /// Codes `values` by the ascending `tops`, each of which is the greatest value of its category.
+    fn new(values: &[f64], tops: &[f64]) -> Self {
+        let code = |&value: &f64| match value.is_nan() {
+            true => tops.len() as u8,
+            false => tops.partition_point(|&top| top < value) as u8,
+        };
+        let codes: Vec<u8> = values.iter().map(code).collect();
+        let mut counts = vec![0.0; tops.len() + 1];
+        for &code in &codes {
+            counts[usize::from(code)] += 1.0;
+        }
+        counts.pop();
+        let observed: f64 = counts.iter().sum();
+        let proportions: Vec<f64> = counts.iter().map(|count| count / observed).collect();
+        Self { codes, thresholds: thresholds(&proportions), proportions }
+    }
+
+    /// The share of the underlying normal variable's variance that the categories keep.
+    ///
+    /// Near 0, a polychoric correlation over n rows has the variance 1 / (n times both items' shares).
+    pub(crate) fn information(&self) -> f64 {
+        let density = |at: Option<&f64>| at.map_or(0.0, |&z| Normal::standard().pdf(z));
+        let term = |(c, proportion): (usize, &f64)| {
+            let below = c.checked_sub(1).and_then(|lower| self.thresholds.get(lower));
+            (density(below) - density(self.thresholds.get(c))).powi(2) / proportion
+        };
+        self.proportions.iter().enumerate().map(term).sum()
+    }
+}
+
+/// The greatest values of at most [`MOST_LEVELS`] categories of about equal size.
+fn quantile_bins(values: &[f64]) -> Vec<f64> {
+    let mut sorted: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    // Each bin takes its share of what is left, so that a heap of zeros does not use up the bins.
+    let mut tops = Vec::new();
+    let mut rest = &sorted[..];
+    while !rest.is_empty() {
+        let top = rest[rest.len().div_ceil(MOST_LEVELS - tops.len()) - 1];
+        rest = &rest[rest.partition_point(|&value| value <= top)..];
+        tops.push(top);
+    }
+    tops
+}
+
+fn thresholds(proportions: &[f64]) -> Vec<f64> {
+    let mut cumulative = 0.0;
+    let all_but_last = &proportions[..proportions.len().saturating_sub(1)];
+    let threshold = |proportion: &f64| {
+        cumulative += proportion;
+        Normal::standard().inverse_cdf(cumulative)
+    };
+    all_but_last.iter().map(threshold).collect()
+}
+
+/// The polychoric correlation of two items.
+fn correlation(first: &Item, second: &Item) -> f64 {
+    let Some(table) = ContingencyTable::new(first, second) else { return f64::NAN };
+    // Fisher scoring, with bisection whenever a step leaves the bracket of the maximum.
+    let mut low = -LARGEST_CORRELATION;
+    let mut high = LARGEST_CORRELATION;
+    let mut estimate = 0.0;
+    for _ in 0..MOST_ITERATIONS {
+        let Derivatives { score, information } = table.derivatives(estimate);
+        if score > 0.0 {
+            low = estimate;
+        } else {
+            high = estimate;
+        }
+        let scoring = estimate + score / information;
+        let next = if (low..=high).contains(&scoring) { scoring } else { (low + high) / 2.0 };
+        let step = next - estimate;
+        estimate = next;
+        if step.abs() < TOLERANCE {
+            break;
+        }
+    }
+    estimate
+}
+
+struct ContingencyTable<'a> {
+    first: &'a Item,
+    second: &'a Item,
+    /// The number of rows in each pair of categories.
+    counts: Mat<f64>,
+}
+
+/// The first derivative of a log-likelihood in the correlation, and the Fisher information.
+struct Derivatives {
+    score: f64,
+    information: f64,
+}
+
+impl<'a> ContingencyTable<'a> {
+    /// The table of two items, unless either is constant over the rows that have both.
+    fn new(first: &'a Item, second: &'a Item) -> Option<Self> {
+        // A stride of 16 has room for every category and for the code of a missing cell.
+        let mut tally = [0_u32; 256];
+        for (&a, &b) in first.codes.iter().zip(&second.codes) {
+            tally[usize::from(16 * a + b)] += 1;
+        }
+        let count = |a: usize, b: usize| f64::from(tally[16 * a + b]);
+        let mut counts = Mat::from_fn(first.proportions.len(), second.proportions.len(), count);
+        let used_rows = counts.row_iter().filter(|row| row.sum() > 0.0).count();
+        let used_columns = counts.col_iter().filter(|column| column.sum() > 0.0).count();
+        if used_rows < 2 || used_columns < 2 {
+            return None;
+        }
+        if counts.shape() == (2, 2) {
+            correct_empty_cell(&mut counts);
+        }
+        Some(Self { first, second, counts })
+    }
+
+    fn derivatives(&self, correlation: f64) -> Derivatives {
+        let normal = BivariateNormal::new(correlation);
+        let excess = self.over_cells(|x, y| normal.excess_over_independence(x, y));
+        let slopes = self.over_cells(|x, y| normal.density(x, y));
+        let total = self.counts.sum();
+        let mut derivatives = Derivatives { score: 0.0, information: 0.0 };
+        for (a, row_share) in self.first.proportions.iter().enumerate() {
+            for (b, column_share) in self.second.proportions.iter().enumerate() {
+                let probability =
+                    (row_share * column_share + excess[(a, b)]).max(LEAST_PROBABILITY);
+                derivatives.score += self.counts[(a, b)] * slopes[(a, b)] / probability;
+                derivatives.information += total * slopes[(a, b)].powi(2) / probability;
+            }
+        }
+        derivatives
+    }
+
+    /// The double difference over each cell's corners of `function`, which vanishes at infinite thresholds.
+    fn over_cells(&self, function: impl Fn(f64, f64) -> f64) -> Mat<f64> {
+        let mut cells = Mat::zeros(self.counts.nrows(), self.counts.ncols());
+        for (a, &x) in self.first.thresholds.iter().enumerate() {
+            for (b, &y) in self.second.thresholds.iter().enumerate() {
+                let corner = function(x, y);
+                cells[(a, b)] += corner;
+                cells[(a + 1, b)] -= corner;
+                cells[(a, b + 1)] -= corner;
+                cells[(a + 1, b + 1)] += corner;
+            }
+        }
+        cells
+    }
+}
+
+/// Moves a fraction of a row into the empty cell of a 2 × 2 table, and keeps the margins.
+///
+/// One empty cell puts the estimate at ±1, however weak the evidence. The fraction stays below what
+/// independence expects in that cell, so that the correction cannot reverse the sign.
+fn correct_empty_cell(counts: &mut Mat<f64>) {
+    let cells = [(0, 0), (0, 1), (1, 0), (1, 1)];
+    let Some(&(a, b)) = cells.iter().find(|&&cell| counts[cell] == 0.0) else { return };
+    let expected = counts.row(a).sum() * counts.col(b).sum() / counts.sum();
+    let correction = CONTINUITY_CORRECTION * expected.min(1.0);
+    for (i, j) in cells {
+        counts[(i, j)] += if (i == a) == (j == b) { correction } else { -correction };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::PI;
+
+    use rand::RngExt;
+    use rand_distr::StandardNormal;
+
+    use super::*;
+
+    fn of_pair(values: &Mat<f64>) -> f64 {
+        correlations(&Data::new(values.as_ref()).unwrap(), &Context::default()).unwrap()[(0, 1)]
+    }
+
+    /// Two binary columns with these counts of the patterns 00, 01, 10 and 11.
+    fn binary(counts: [usize; 4]) -> Mat<f64> {
+        let patterns: Vec<usize> = (0..4).flat_map(|p| vec![p; counts[p]]).collect();
+        Mat::from_fn(patterns.len(), 2, |i, j| ((patterns[i] >> (1 - j)) & 1) as f64)
+    }
+
+    #[test]
+    fn a_median_split_has_sheppards_closed_form() {
+        for discordant in [2, 20, 50, 85] {
+            let concordant = 100 - discordant;
+            let found = of_pair(&binary([concordant, discordant, discordant, concordant]));
+            assert!((found - (PI * discordant as f64 / 100.0).cos()).abs() < 1e-6);
+        }
+    }
+
+    #[test]
+    fn an_empty_cell_gives_neither_a_perfect_correlation_nor_the_wrong_sign() {
+        assert!((0.3..0.95).contains(&of_pair(&binary([60, 30, 0, 10]))));
+        assert!((-0.4..0.0).contains(&of_pair(&binary([94, 3, 3, 0]))));
+    }
+
+    #[test]
+    fn skewed_ratings_and_counts_with_missing_cells_give_the_underlying_correlation() {
+        let mut rng = Context::default().rng(0);
+        for truth in [-0.7_f64, 0.2, 0.9] {
+            let mut values = Mat::zeros(20_000, 2);
+            for i in 0..20_000 {
+                let x: f64 = rng.sample(StandardNormal);
+                let noise: f64 = rng.sample(StandardNormal);
+                let y = truth * x + (1.0 - truth * truth).sqrt() * noise;
+                values[(i, 0)] = (2.0 * x).floor().clamp(0.0, 4.0);
+                values[(i, 1)] = if i % 7 == 0 { f64::NAN } else { (1.5 * y).exp().floor() };
+            }
+            assert!((of_pair(&values) - truth).abs() < 0.02, "{truth}: {}", of_pair(&values));
+        }
+    }
+}

@@ -84,6 +84,26 @@ impl OutputFolder {
     }
 }
 
+/// Links are followed this far, as Linux does.
+const MOST_LINKS: usize = 40;
+
+/// Writes `contents` to the file that the user called `path`, through any symbolic links.
+pub(crate) fn replace_contents(path: &Path, contents: &[u8]) -> io::Result<()> {
+    match fs::metadata(path) {
+        // A device or a pipe cannot be replaced.
+        Ok(found) if !found.is_file() => return fs::write(path, contents),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
+    let mut file = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&file) else { break };
+        file.pop();
+        file.push(target);
+    }
+    write_whole(&file, |out| out.write_all(contents))
+}
+
 /// A failure to `action` ("read", "write") `path`.
 pub(crate) fn file_error(action: &str, path: &Path, error: &io::Error) -> Error {
     let kind = if is_bad_path(error) { ErrorKind::Path } else { ErrorKind::System };

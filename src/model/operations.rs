@@ -9,12 +9,11 @@ use latentkit_estimators::{
     Agreement, Bootstrap, Catalogue, Context, Data, Error, ErrorKind, Estimator, Fit, Profile,
     Result, Role, Rotated, Rotation, Settings, Tally, Uncertainty, checks, memory, profile,
 };
-use latentkit_studies::files::write_whole;
 
 use super::prepared::Prepared;
 use super::source::Source;
 use crate::model_file::{Description, Model, Preparation};
-use crate::output::file_error;
+use crate::output::{file_error, replace_contents};
 
 impl Model {
     /// The estimator `name` with `settings`, and with those that `source` and a `rotation` imply.
@@ -181,11 +180,10 @@ impl Model {
         self.on(data, |data| Agreement::of(&*estimator, &*self.fit, data, refits, context))
     }
 
-    /// Writes the model to `path`, whole or not at all.
+    /// Writes the model to `path`, whole or not at all. A symbolic link and a file's permissions are kept.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, json) = (path.as_ref(), self.to_json()?);
-        write_whole(path, |out| out.write_all(json.as_bytes()))
-            .map_err(|error| file_error("write", path, &error))
+        replace_contents(path, json.as_bytes()).map_err(|error| file_error("write", path, &error))
     }
 
     /// Reads a saved model, or the `model.json` in the folder `path`.

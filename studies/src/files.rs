@@ -19,6 +19,12 @@ pub fn write_whole(
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let temporary = builder.prefix(UNFINISHED).tempfile_in(folder)?;
+    // A file that its owner made private stays so, and is so before anything is written.
+    if let Some(replaced) = path.symlink_metadata().ok().filter(|found| found.is_file())
+        && replaced.permissions() != temporary.as_file().metadata()?.permissions()
+    {
+        unless_unsupported(temporary.as_file().set_permissions(replaced.permissions()))?;
+    }
     let mut writer = BufWriter::with_capacity(1 << 16, temporary.as_file());
     fill(&mut writer)?;
     unless_unsupported(writer.into_inner()?.sync_all())?;

@@ -43,14 +43,14 @@ pub use latentkit_studies::{
 pub use {
     figure::Figure,
     model::{Cells, Colouring, Counts, Frame, Origin, Prepared, RankChoice, RankSearch, Source},
-    model_file::Model,
+    model_file::{Model, Target},
     report::{FitReport, RankReport, StudyReport},
-    table::{Decimal, Options as ReadOptions, Separator},
+    table::{Decimal, LabelType, Options as ReadOptions, Separator},
 };
 
 #[cfg(feature = "files")]
 #[doc(hidden)]
-pub use table::{MOST_CLASSES, class_tasks};
+pub use table::{Alignment, Coding, Counting, RowLabels, align_columns};
 
 /// Runs the README's example as a doctest.
 #[cfg(doctest)]

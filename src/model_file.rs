@@ -9,6 +9,8 @@ use latentkit_estimators::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::table::LabelType;
+
 /// How the columns of a file became the matrix that was fitted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Preparation {
@@ -38,6 +40,37 @@ pub(crate) struct Preparation {
     pub is_long: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counts: Option<CountSteps>,
+    /// The scales of the columns that held ordered categories.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<StoredLevels>,
+    /// The columns of the targets that became the tasks. The first two releases stored none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Target>,
+    /// What the columns' labels were before they were written as names.
+    #[serde(default)]
+    pub name_type: LabelType,
+    /// The types of feature that were read from a 10x sample.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub feature_types: Vec<String>,
+}
+
+/// The levels of a scale from lowest to highest, and the columns that it encoded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredLevels {
+    pub levels: Vec<String>,
+    pub columns: Vec<String>,
+}
+
+/// One column of a supervised model's targets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Target {
+    /// The name of the column.
+    pub name: String,
+    /// The labels of its classes in the order of its tasks. A column of numbers has none.
+    pub classes: Vec<String>,
+    /// What those labels were before they were written as text.
+    pub label_type: LabelType,
 }
 
 /// What was done to counts, before any scaling of the columns.
@@ -133,7 +166,11 @@ impl Model {
                 && preparation.offset.is_none()
                 && (read.is_empty() || (kept.len() == d && are_places))
         };
+        let tasks_of =
+            |target: &Target| if target.classes.len() > 2 { target.classes.len() } else { 1 };
+        let tasks: usize = preparation.targets.iter().map(tasks_of).sum();
         (1..=d).contains(rank)
+            && [0, preparation.tasks.len()].contains(&tasks)
             && preparation.counts.as_ref().is_none_or(are_whole)
             && preparation.scales.as_ref().is_none_or(are_scales)
             && [0, d].contains(&preparation.ranges.len())
@@ -149,6 +186,11 @@ impl Preparation {
         let mut names = read.unwrap_or(&self.variables).clone();
         self.offset.iter().for_each(|(name, place)| names.insert(*place, name.clone()));
         names
+    }
+
+    /// The levels of each scale.
+    pub(crate) fn scales_of_levels(&self) -> Vec<Vec<String>> {
+        self.levels.iter().map(|stored| stored.levels.clone()).collect()
     }
 
     /// A prepared value of variable `j`, back in the units of the file.

@@ -2,10 +2,13 @@
 
 from typing import Any, Self
 
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import Estimator
 from ._calls import python_errors
+from ._frames import component_names
+from ._labels import columns_like, rows_like
 from ._tables import Array, matrix_of
 
 
@@ -13,8 +16,9 @@ class Decodes(Estimator):
     def inverse_transform(self, X: Any) -> Array:
         """The expected rows at the n × k scores `X`, in the data's own units."""
         check_is_fitted(self)
+        scores = columns_like(component_names(self.n_components_), X, "X")
         with python_errors():
-            return self._model.decode(matrix_of(X, "X"))
+            return self._model.decode(matrix_of(scores, "X"))
 
 
 class Reconstructs(Estimator):
@@ -36,5 +40,7 @@ class FitsCovariance(Estimator):
         """Fits a covariance or correlation matrix in place of the rows."""
         if self.bootstrap is not None or self.refits is not None:
             raise ValueError("bootstrap and refits need the rows, and not their covariance")
+        if isinstance(covariance, pd.DataFrame):
+            covariance = rows_like(covariance.columns, "its header", covariance, "covariance")
         self._fit(covariance, None, None, covariance=True)
         return self

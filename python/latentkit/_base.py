@@ -15,18 +15,10 @@ from . import _checks, _native
 from ._calls import call, python_errors
 from ._catalogue import Description, frozen
 from ._frames import Labels, component_names
+from ._labels import Names, as_text, column_labels, index_of, names_of, rows_like
 from ._messages import in_python_words, warn
 from ._parameters import Recipe, changed_settings, recipe_of
-from ._tables import (
-    Array,
-    Rows,
-    Table,
-    names_of,
-    numbers_of,
-    require_complete,
-    require_same_rows,
-    table_of,
-)
+from ._tables import Array, Rows, Table, numbers_of, observations, require_complete, table_of
 from .figure import Figure
 
 # Those whose namesakes in scikit-learn keep every component unless told otherwise.
@@ -41,13 +33,14 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     n_components_ : int
         The rank, k.
     components_ : ndarray of shape (k, d)
-        The orthonormal axes of PCA, the unmixing matrix of FastICA, and otherwise the
+        The orthonormal axes of unrotated PCA, the unmixing matrix of FastICA, and otherwise the
         transposed loadings. A supervised estimator has none, and no loadings or basis.
     loadings_, basis_ : DataFrame of shape (d, k)
         The loadings, rotated if that was asked, and an orthonormal basis of their span.
     tables_ : dict of DataFrame
         Every estimate, under the names of the command line's files, and a bootstrap's `loadings_low`
-        and `loadings_high`. A loaded model lacks those that need the data.
+        and `loadings_high`. A loaded model lacks those that need the data, and a pickled one those
+        of single rows and cells.
     report_ : dict
         How the fit ended, its statistics, warnings and settings, as in `report.json`. In a loaded
         model, what needs the data is None.
@@ -94,7 +87,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         pixels across, there is also a `walk` along each latent.
         """
         rows, width = self._new_rows(X, None), _checks.optional_whole("image_width", image_width)
-        require_same_rows(X, colour, "colour")
+        colour = rows_like(index_of(X), "X", colour, "colour")
         colours = None if colour is None else _colours(colour, rows.values.shape[0])
         drawn = self._ask(lambda job: self._model.figures(job, rows, colours, width), "drawing")
         return {name: Figure(figure.render) for name, figure in drawn}
@@ -104,6 +97,14 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         check_is_fitted(self)
         with python_errors():
             self._model.save(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "tables_" in state:
+            # A pickle is shared, and these tables hold the rows' ids and values.
+            private = state.get("_row_tables", ())
+            state["tables_"] = {n: table for n, table in self.tables_.items() if n not in private}
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -122,23 +123,37 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with python_errors():
             return _native.domain_under(self._described.name, settings)
 
-    def _table(self, X: Any, names: list[str] | None, least_rows: int) -> Table:
+    def _table(self, X: Any, least_rows: int, has_levels: bool) -> Table:
         absent = _checks.choice("absent", self.absent, "zero", "missing")
-        return table_of(numbers_of(X, "X", least_rows), "X", names, absent)
+        return observations(X, "X", least_rows, absent, has_levels)
 
     def _rows(self, X: Any, values: Table, weights: Any) -> Rows:
         if weights is None:
             return Rows(values)
         if not self._described.takes_weights:
             raise ValueError(f"{type(self).__name__} does not take weights")
-        require_same_rows(X, weights, "weights")
+        weights = rows_like(index_of(X), "X", weights, "weights")
         names = names_of(weights, "weights")
         return Rows(values, table_of(numbers_of(weights, "weights"), "weights", names))
 
     def _request(self, X: Any, weights: Any) -> tuple[Recipe, Rows]:
         recipe = recipe_of(self._described, self.get_params())
         self._domain()
-        return recipe, self._rows(X, self._table(X, names_of(X, "X"), 2), weights)
+        return recipe, self._rows(X, self._table(X, 2, bool(recipe.levels)), weights)
+
+    def _check_columns(self, X: Any, count: int, reset: bool) -> None:
+        """Sets or checks the names and the number of the columns, as scikit-learn does.
+
+        It knows only labels that are text. The library matches all others.
+        """
+        labels = column_labels(X)
+        is_text = labels is not None and all(isinstance(label, str) for label in labels)
+        if labels is not None and not reset:
+            had_text = hasattr(self, "feature_names_in_")
+            if self._facts["has_names"] and not (is_text and had_text):
+                return
+        header = pd.DataFrame(columns=as_text(labels or ())) if is_text else np.empty((0, count))
+        validate_data(self, header, skip_check_array=True, reset=reset)
 
     def _targets(self, X: Any, y: Any) -> Table | None:
         return None
@@ -151,7 +166,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             delattr(self, name)
         (recipe, rows), described = self._request(X, weights), self._described
         recipe.covariance, rows.targets = covariance, self._targets(X, y)
-        validate_data(self, X, skip_check_array=True)
+        self._check_columns(X, rows.values.shape[1], reset=True)
         if recipe.rank is None and not described.is_supervised and described.name not in _KEEP_ALL:
             recipe.rank = 1
             warn("Guess", ["n_components is unset, so it is 1; `choose_rank` helps to choose it"])
@@ -161,6 +176,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             _checks.threads(self.n_jobs),
             rank=f"n_components={self.n_components} with n_features={self.n_features_in_}",
         )
+        self._given_columns = column_labels(X) or []
         labels = self._adopt(model)
         if recipe.rank is None and self.n_components_ < len(self._facts["variables"]):
             kept = f"{self.n_components_}, as many as the directions in which X varies"
@@ -168,6 +184,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.report_, self._was_warned = _in_python_words(json.loads(report)), True
         own = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows.values.shape[0])
         self.tables_ |= labels.frames(tables, own)
+        self._row_tables = [name for name, kind, *_ in tables if kind in ("row", "cell")]
         guessed = "{setting} is unset, and was guessed as {value}: {reason}"
         warn("Guess", (guessed.format(**guess) for guess in self.report_["guesses"] or ()))
         for kind, message in warnings:
@@ -177,7 +194,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _adopt(self, model: _native.Model) -> Labels:
         """Sets the attributes that follow from `model` alone."""
         self._model, self._facts = model, json.loads(model.facts())
-        labels, self.report_ = Labels.of(self._facts), _in_python_words(self._facts["report"])
+        columns = vars(self).pop("_given_columns", [])
+        labels = Labels.from_facts(self._facts, dict(zip(as_text(columns), columns, strict=True)))
+        self.report_ = _in_python_words(self._facts["report"])
         self.n_components_ = self._n_features_out = self.report_["rank"]
         self.n_iter_, tables = self.report_["iterations"], model.matrices()
         self.tables_ = labels.frames(tables, pd.RangeIndex(0))
@@ -189,7 +208,14 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self.mixing_ = matrices["loadings"]
         if self._facts["variances"]:
             variances, total = self._facts["variances"]
-            self.components_, self.explained_variance_ = matrices["basis"].T, np.array(variances)
+            if "factor_correlations" in matrices:
+                # As in psych, correlated components share the variance that they explain together.
+                loadings, correlations = matrices["loadings"], matrices["factor_correlations"]
+                shares = np.diag(correlations @ loadings.T @ loadings)
+                self.explained_variance_ = sum(variances) * shares / shares.sum()
+            else:
+                self.components_ = matrices["basis"].T
+                self.explained_variance_ = np.array(variances)
             self.explained_variance_ratio_ = self.explained_variance_ / total
             self.mean_ = model.decode(np.zeros((1, self.n_components_)))[0]
         return labels
@@ -204,15 +230,17 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         given |= {"n_components": report["rank"], "random_state": report["seed"]}
         self.set_params(**{name: given[name] for name in self.get_params().keys() & given})
         self.n_features_in_, self._was_warned = len(facts["columns"]), False
-        if facts["has_names"]:
+        if facts["has_names"] and facts["name_type"] == "text":
             self.feature_names_in_ = np.array(facts["columns"], dtype=object)
         return self
 
     def _new_rows(self, X: Any, weights: Any) -> Rows:
         check_is_fitted(self)
-        values = self._table(X, None, 1)
-        validate_data(self, X, skip_check_array=True, reset=False)
-        values.names = list(self.feature_names_in_) if self._facts["has_names"] else None
+        values = self._table(X, 1, bool(self._facts["preparation"]["levels"]))
+        self._check_columns(X, values.shape[1], reset=False)
+        if values.names is None and self._facts["has_names"]:
+            # The columns go by position, so weights that have names are matched to the model's.
+            values.names = Names(self._facts["columns"], self._facts["name_type"])
         if not self._described.takes_missing:
             require_complete(values, type(self).__name__)
         return self._rows(X, values, weights)

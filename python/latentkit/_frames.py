@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ._labels import restored
+
 if TYPE_CHECKING:
     from ._native import _Labelled
 
@@ -23,11 +25,17 @@ class Labels:
     tasks: pd.Index
 
     @classmethod
-    def of(cls, facts: Mapping[str, Any]) -> "Labels":
+    def from_facts(cls, facts: Mapping[str, Any], given: Mapping[str, Any]) -> "Labels":
+        """`given` has the columns' own labels by their text, if the model was fitted here."""
         variables = facts["variables"]
         if not facts["has_names"]:
             variables = pd.Index(facts["columns"]).get_indexer(variables)
-        return cls(pd.Index(variables, name="variable"), pd.Index(facts["tasks"], name="task"))
+        elif given:
+            variables = [given[name] for name in variables]
+        else:
+            variables = restored(variables, facts["name_type"])
+        index = pd.Index(variables, name="variable", tupleize_cols=False)
+        return cls(index, pd.Index(facts["tasks"], name="task"))
 
     def frames(self, tables: Iterable["_Labelled"], rows: pd.Index) -> dict[str, pd.DataFrame]:
         """The library's `tables` by name, for data whose own index is `rows`."""

@@ -43,7 +43,7 @@ _FLAGS = [
     (r"; `fit --cells FILE`.*", ""),
     (r"`--fitted`", "`reconstruct`"),
     (r"--out\b", "`out`"),
-    (r"--(scale-totals|most-variable|weights|only|quick|replicates|seed|sizes)\b", r"\1"),
+    (r"--(scale-totals|most-variable|levels|weights|only|quick|replicates|seed|sizes)\b", r"\1"),
     (r"\b(scale|most|allow)-(totals|variable|commands)\b", r"\1_\2"),
     (r"`lambda`", "`lambda_`"),
 ]

@@ -5,7 +5,6 @@ from ._parameters import Recipe
 from ._tables import Array, Rows
 
 VERSION: str
-MOST_CLASSES: int
 RESAMPLES: tuple[int, int]
 REFITS: tuple[int, int]
 
@@ -46,7 +45,8 @@ def command_line(launcher: list[str], arguments: list[str]) -> int: ...
 def fit(
     job: Job, recipe: Recipe, rows: Rows, wants_scores: bool
 ) -> tuple[Model, str, list[tuple[str, str]], list[_Labelled], Array | None]: ...
-def class_tasks(name: str, levels: list[str]) -> list[str]: ...
+def align_rows(leader: tuple[str, list[str]], table: tuple[str, list[str]]) -> list[int] | None: ...
+def align_columns(wanted: list[str], table: tuple[str, list[str]]) -> list[int] | None: ...
 def choose_rank(
     job: Job,
     request: tuple[Recipe, Rows],

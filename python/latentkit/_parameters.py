@@ -1,11 +1,16 @@
 """An estimator's parameters: which it has, and what the library is told of them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from . import _checks, _native
 from ._catalogue import Description, Setting, frozen
+from ._labels import as_text
 
 RANK = Setting(
     "n_components",
@@ -23,6 +28,13 @@ _OF_COUNTS = (
 )
 _OF_TABLES = (
     Setting("most_variable", "int | None", None, "Keep so many columns, the most variable."),
+    Setting(
+        "levels",
+        "Sequence[object] | None",
+        None,
+        "Answers in words from lowest to highest, or a list of such scales. An ordered Categorical "
+        "and a Polars Enum bring their own.",
+    ),
     Setting(
         "absent",
         'Literal["zero", "missing"]',
@@ -45,7 +57,11 @@ _OF_LOADINGS = (
     ),
 )
 _CLASSES = Setting(
-    "classes", "bool", False, "The numbers in y are classes. Words, and 0 and 1, always are."
+    "classes",
+    "bool",
+    False,
+    "The numbers in y are classes, and to scikit-learn this is a classifier even before it is fitted. "
+    "Words, and 0 and 1, are always classes.",
 )
 _OF_RUNS = (
     Setting(
@@ -106,10 +122,24 @@ class Recipe:
     scale_totals: float | None
     log1p: bool
     most_variable: int | None
+    levels: list[list[str]]
     rotate: str | None
     bootstrap: int | None
     refits: int | None
     covariance: bool = False
+
+
+def _scales(levels: Any) -> list[list[str]]:
+    """One scale or several, as a list of scales."""
+
+    def is_list(value: Any) -> bool:
+        return isinstance(value, Sequence | np.ndarray | pd.Index) and not isinstance(value, str)
+
+    if levels is None:
+        return []
+    if not is_list(levels):
+        raise TypeError(f"levels must be a list of answers, and is {levels!r}")
+    return [as_text(scale) for scale in (levels if all(map(is_list, levels)) else [levels])]
 
 
 def recipe_of(described: Description, given: dict[str, Any]) -> Recipe:
@@ -125,6 +155,7 @@ def recipe_of(described: Description, given: dict[str, Any]) -> Recipe:
         scale_totals=None if total is None else _checks.number("scale_totals", total),
         log1p=_checks.flag("log1p", given.get("log1p", False)),
         most_variable=_checks.optional_whole("most_variable", given["most_variable"]),
+        levels=_scales(given["levels"]),
         rotate=_checks.choice("rotate", given.get("rotate"), None, "varimax", "oblimin"),
         bootstrap=_checks.optional_whole("bootstrap", given.get("bootstrap"), *_native.RESAMPLES),
         refits=_checks.optional_whole("refits", given["refits"], *_native.REFITS),

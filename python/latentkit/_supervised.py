@@ -1,83 +1,104 @@
-"""Labels in and out of the supervised estimators."""
+"""Targets in and predictions out of the supervised estimators."""
 
 from dataclasses import dataclass
-from itertools import groupby
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import r2_score
+from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from . import _checks, _native
 from ._base import Estimator
 from ._frames import Labels
-from ._tables import Array, Table, dimensions, is_polars, numbers_of, require_same_rows, table_of
+from ._labels import (
+    Coding,
+    Names,
+    as_text,
+    columns_like,
+    index_of,
+    is_polars,
+    names_of,
+    restored,
+    rows_like,
+    type_of,
+)
+from ._tables import Array, Table, dimensions, numbers_of, table_of
 
 
 @dataclass
-class Label:
-    """One column of y, and its classes if it has any."""
+class Target:
+    """One column of y, as the model stores it."""
 
     name: str
-    classes: NDArray[Any] | None = None
+    tasks: int
+    """How many of the library's columns stand for it."""
+    classes: NDArray[Any]
+    """Empty for a column of numbers."""
 
-    def tasks(self) -> list[str]:
-        """The library's columns for it, named as the command line names them."""
-        if self.classes is None:
-            return [self.name]
-        levels = [0, 1] if self.classes.tolist() == [0, 1] else self.classes
-        return _native.class_tasks(self.name, [str(level) for level in levels])
+
+def _default_names(count: int, is_vector: bool) -> list[str]:
+    return ["y"] if is_vector else [f"y{j + 1}" for j in range(count)]
 
 
 def _columns_of(y: Any) -> pd.DataFrame:
+    """`y` as a frame, in which a missing label is NaN or None."""
+    if is_polars(y, "Series"):
+        y = y.to_frame(y.name or "y")
     if is_polars(y):
         return pd.DataFrame(y.to_dict(as_series=False))
+    if isinstance(y, pd.Categorical):
+        y = pd.Series(y)
     if isinstance(y, pd.Series):
         return y.to_frame("y" if y.name is None else y.name)
     if isinstance(y, pd.DataFrame):
         return y
-    values = np.asarray(y)
+    # NumPy would spell a NaN among words as the word "nan".
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if np.ma.is_masked(y):
+        values = np.where(np.ma.getmaskarray(y), None, values.astype(object))
     if values.ndim not in (1, 2):
         raise ValueError(f"y must have 1 or 2 dimensions, and has {values.ndim}")
-    names = ["y"] if values.ndim == 1 else [f"y{j + 1}" for j in range(values.shape[1])]
+    names = _default_names(values.shape[-1], values.ndim == 1)
     return pd.DataFrame(values.reshape(len(values), len(names)), columns=names).infer_objects()
 
 
-def _coded(column: pd.Series, are_classes: bool) -> tuple[Label, Array]:
-    name = str(column.name)
-    if column.dtype.kind in "iufcmM" and not (are_classes or column.isin([0, 1]).all()):
-        return Label(name), numbers_of(column.to_frame(), "y")
-    codes, classes = pd.factorize(column, sort=True)
-    if not 2 <= len(classes) <= _native.MOST_CLASSES:
-        found = f"{len(classes)} class{'' if len(classes) == 1 else 'es'}"
-        raise ValueError(
-            f"y, column {name!r}: it has {found}, and needs 2 to {_native.MOST_CLASSES}"
-        )
-    indicators = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(classes)))
-    label = Label(name, np.asarray(classes))
-    return label, indicators[:, -len(label.tasks()) :]
+def _holds_numbers(column: pd.Series) -> bool:
+    """Whether `column` holds quantities. Dates count, so that they are refused and not classes."""
+    if column.dtype != object:
+        return column.dtype.kind in "iufcmM"
+    return all(
+        isinstance(label, Real | Decimal) and not isinstance(label, bool)
+        for label in column.dropna()
+    )
 
 
-def _stored_labels(tasks: list[str], classifies: bool) -> list[Label]:
-    """What a model's tasks tell of its labels. Of two classes it knows only 0 and 1."""
-    if not classifies:
-        return [Label(task) for task in tasks]
-    labels = []
-    for name, group in groupby(tasks, key=lambda task: task.partition("=")[0]):
-        own = list(group)
-        if len(own) <= 2:
-            labels += [Label(task, np.array([0, 1])) for task in own]
-            continue
-        words = pd.Series([task.partition("=")[2] for task in own])
-        numbers = pd.to_numeric(words, errors="coerce")
-        labels.append(Label(name, np.asarray(words if numbers.isna().any() else numbers)))
-    return labels
+def _classes_of(column: pd.Series) -> tuple[NDArray[Any], Array]:
+    """The classes, sorted as scikit-learn's metrics assume, and each row's class from 1."""
+    is_known = column.notna().to_numpy()
+    labels = np.asarray(column[is_known].infer_objects())
+    cells = np.full(len(column), np.nan)
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise ValueError(f"y, column {column.name!r}: infinity is not a class")
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError:
+        cause = "Unknown label type: its labels are of types that cannot be compared"
+        raise ValueError(f"y, column {column.name!r}: {cause}") from None
+    cells[is_known] = codes + 1
+    return classes, cells
 
 
 class Supervised(Estimator):
-    """An estimator that learns from `y`: one column a task, all numbers or all classes."""
+    """An estimator that learns from `y`: one column a task, all numbers or all classes.
+
+    To scikit-learn it is a classifier if `classes=True` or `task="classification"`, or once it has
+    been fitted to classes. Otherwise it is a regressor.
+    """
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The labels of the rows of `X`: their means, or their likeliest classes."""
@@ -85,40 +106,73 @@ class Supervised(Estimator):
             predicted = self._answer("labels", X)
         else:
             columns = []
-            for label, chances in zip(self._labels, self._chances(X), strict=True):
+            for chances, target in zip(self._chances(X), self._stored_targets, strict=True):
                 if np.isnan(chances).any():
                     row = np.flatnonzero(np.isnan(chances[:, 0]))[0]
                     raise ValueError(f"X, row {row}: it cannot be scored, so it has no class")
-                columns.append(np.asarray(label.classes)[chances.argmax(axis=1)])
-            predicted = pd.DataFrame(dict(enumerate(columns))).to_numpy(copy=True)
+                columns.append(target.classes[chances.argmax(axis=1)])
+            is_mixed = len({column.dtype for column in columns}) > 1
+            predicted = np.stack(columns, axis=1, dtype=object if is_mixed else None)
         return predicted[:, 0] if self._is_vector else predicted
 
-    @available_if(lambda self: not self.__sklearn_is_fitted__() or self._classifies())  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self._may_classify())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array | list[Array]:
         """The chance of each of `classes_` in each row of `X`; a list if `y` had several columns."""
         chances = self._chances(X)
         return chances[0] if len(chances) == 1 else chances
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean over the columns of `y` of R², or of the accuracy for classes."""
-        require_same_rows(X, y, "y")
-        predicted, truth = self.predict(X), _columns_of(y).to_numpy()
+        predicted = self.predict(X)
         predicted = predicted.reshape(len(predicted), -1)
+        y = rows_like(index_of(X), "X", y, "y")
+        weights = rows_like(index_of(X), "X", sample_weight, "sample_weight")
+        names = [target.name for target in self._stored_targets]
+        is_named = self._has_target_names and len(names) > 1
+        truth = _columns_of(columns_like(names if is_named else None, y, "y"))
         if truth.shape != predicted.shape:
             raise ValueError(f"y has shape {truth.shape}, and {predicted.shape} is needed")
+        if truth.isna().any(axis=None):
+            row = np.flatnonzero(truth.isna().any(axis=1))[0]
+            raise ValueError(f"y, row {row}: the label is NaN, so the row cannot be scored")
         if not self._classifies():
-            return float(r2_score(truth, predicted))
-        for label, column in zip(self._labels, truth.T, strict=True):
-            if not pd.Series(column).isin(list(np.asarray(label.classes))).any():
-                raise ValueError(f"y has none of the classes of {label.name!r}: {label.classes}")
-        return float(np.mean(truth == predicted))
+            return float(r2_score(numbers_of(truth, "y"), predicted, sample_weight=weights))
+        for target, (_, column) in zip(self._stored_targets, truth.items(), strict=True):
+            if not column.isin(list(target.classes)).any():
+                raise ValueError(
+                    f"y has none of the classes of {target.name!r}: {target.classes}. "
+                    "With classes=True, scikit-learn's folds each get every class"
+                )
+        is_right = truth.to_numpy(object) == predicted.astype(object)
+        return float(np.average(is_right.mean(axis=1), weights=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self._classifies():
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+    def _declares_classes(self) -> bool:
+        given = self.get_params()
+        # Wrong parameters are for `fit` to refuse, so these comparisons must not fail.
+        is_flagged = isinstance(given["classes"], bool | np.bool_) and bool(given["classes"])
+        return is_flagged or str(given["task"]) == "classification"
 
     def _classifies(self) -> bool:
-        return self.__sklearn_is_fitted__() and bool(self._facts["classifies"])
+        if self.__sklearn_is_fitted__():
+            return bool(self._facts["classifies"])
+        return self._declares_classes()
+
+    def _may_classify(self) -> bool:
+        if self.__sklearn_is_fitted__():
+            return self._classifies()
+        return str(self.get_params()["task"]) != "regression"
 
     def _chances(self, X: Any) -> list[Array]:
         predicted = self._answer("labels", X)
-        ends = np.cumsum([len(label.tasks()) for label in self._labels])
+        ends = np.cumsum([target.tasks for target in self._stored_targets])
         parts = np.split(predicted, ends[:-1], axis=1)
         return [np.hstack([1 - part, part]) if part.shape[1] == 1 else part for part in parts]
 
@@ -126,21 +180,40 @@ class Supervised(Estimator):
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
-        require_same_rows(X, y, "y")
-        are_classes, columns = _checks.flag("classes", self.classes), _columns_of(y)
-        if columns.empty:
+        _checks.flag("classes", self.classes)
+        columns = _columns_of(rows_like(index_of(X), "X", y, "y"))
+        names = names_of(columns, "y")
+        if names is None or columns.empty:
             raise ValueError(f"y is empty: its shape is {columns.shape}")
-        coded = [_coded(column, are_classes) for _, column in columns.items()]
-        self._labels, self._is_vector = [label for label, _ in coded], dimensions(y) == 1
-        tasks = [task for label in self._labels for task in label.tasks()]
-        return table_of(np.hstack([values for _, values in coded]), "y", tasks)
+        values, codings, given_classes = np.empty(columns.shape), [], {}
+        for j, (_, column) in enumerate(columns.items()):
+            is_binary = column.dtype.kind in "iuf" and column.dropna().isin([0, 1]).all()
+            is_binary = is_binary and self._may_classify()
+            if _holds_numbers(column) and not (self._declares_classes() or is_binary):
+                values[:, j] = numbers_of(column.to_frame(), "y")[:, 0]
+                continue
+            classes, values[:, j] = _classes_of(column)
+            codings.append(Coding(j, as_text(classes), True, type_of(classes)))
+            given_classes[names.labels[j]] = classes
+        self._given_classes = given_classes
+        self._is_vector = dimensions(y) == 1
+        self._has_target_names = names_of(y, "y") is not None
+        return table_of(values, "y", Names(names.labels, "text"), codings=codings)
 
     def _adopt(self, model: _native.Model) -> Labels:
         labels = super()._adopt(model)
-        if not hasattr(self, "_labels"):
-            self._labels = _stored_labels(self._facts["tasks"], self._classifies())
-            self._is_vector = len(self._labels) == 1
+        # A loaded model knows its classes as text and by their type, and a fitted one as they came.
+        given = vars(self).get("_given_classes", {})
+        self._stored_targets = []
+        for target in self._facts["targets"]:
+            classes = np.array(restored(target["classes"], target["label_type"]))
+            name, tasks = target["name"], target["tasks"]
+            self._stored_targets.append(Target(name, tasks, given.get(name, classes)))
+        if not hasattr(self, "_is_vector"):
+            names = [target.name for target in self._stored_targets]
+            self._is_vector = len(names) == 1
+            self._has_target_names = names != _default_names(len(names), self._is_vector)
         if self._classifies():
-            classes = [label.classes for label in self._labels]
-            self.classes_ = classes[0] if len(classes) == 1 else classes
+            all_classes = [target.classes for target in self._stored_targets]
+            self.classes_ = all_classes[0] if len(all_classes) == 1 else all_classes
         return labels

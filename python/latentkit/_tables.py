@@ -1,8 +1,7 @@
 """Arrays, data frames and sparse matrices, as the library reads them."""
 
 import sys
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,9 @@ import scipy.sparse
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from sklearn.utils import check_array
+
+from . import _sparse
+from ._labels import Coding, Names, coded, is_polars, names_of
 
 Array = NDArray[np.float64]
 
@@ -23,7 +25,7 @@ class Table:
 
     label: str
     shape: tuple[int, int]
-    names: list[str] | None
+    names: Names | None
     values: Array
     """All from the first cell to the last, or the stored cells of a sparse matrix."""
     strides: tuple[int, int] = (0, 0)
@@ -31,6 +33,7 @@ class Table:
     listed: tuple[NDArray[np.uint32], NDArray[np.uint32]] | None = None
     """A sparse matrix's row starts and column indices."""
     absent_is_missing: bool = False
+    codings: list[Coding] = field(default_factory=list)
 
 
 @dataclass
@@ -38,21 +41,6 @@ class Rows:
     values: Table
     weights: Table | None = None
     targets: Table | None = None
-
-
-def is_polars(data: Any) -> bool:
-    return isinstance(data, getattr(sys.modules.get("polars"), "DataFrame", ()))
-
-
-def names_of(data: Any, label: str) -> list[str] | None:
-    """A frame's column names, if they are all text."""
-    columns = list(data.columns) if isinstance(data, pd.DataFrame) or is_polars(data) else []
-    if not columns or not all(isinstance(name, str) for name in columns):
-        return None
-    name, times = Counter(columns).most_common(1)[0]
-    if times > 1:
-        raise ValueError(f"{label} has {times} columns called {name!r}")
-    return columns
 
 
 def _not_numbers(label: str, column: Any, cause: Any) -> ValueError:
@@ -66,30 +54,84 @@ def _of_pandas(frame: pd.DataFrame, label: str) -> Array:
         column = frame.iloc[:, j]
         if column.dtype.kind in "mMc":
             raise _not_numbers(label, column.name, column.dtype)
-        numbers = pd.to_numeric(column.astype(object), errors="coerce")
-        words = column[numbers.isna() & column.notna()]
+        numbers, words = _numbers_and_words(column)
         if len(words):
-            raise _not_numbers(label, column.name, repr(words.iloc[0]))
+            advice = "; for answers in words, give their order as `levels`" if label == "X" else ""
+            raise _not_numbers(label, column.name, f"{words.iloc[0]!r}{advice}")
         frame.isetitem(j, numbers)
     # Giving `na_value` costs a pass over the cells, and often a copy.
     is_plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
     return np.asarray(frame.to_numpy(np.float64, **({} if is_plain else {"na_value": np.nan})))
 
 
-def _of_polars(frame: Any, label: str) -> Array:
+def _numbers_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    return numbers, column[numbers.isna() & column.notna()]
+
+
+def _from_polars(frame: Any, label: str) -> Array | pd.DataFrame:
+    """A frame of numbers as an array, and one with categories as a pandas frame."""
     polars = sys.modules["polars"]
-    for name, dtype in frame.schema.items():
-        if not (dtype.is_numeric() or dtype in (polars.Boolean, polars.Null)):
-            raise _not_numbers(label, name, dtype)
-    return np.asarray(frame.cast(polars.Float64).to_numpy())
+
+    def is_number(dtype: Any) -> bool:
+        return bool(dtype.is_numeric() or dtype in (polars.Boolean, polars.Null))
+
+    def converted(column: Any) -> Any:
+        if is_number(column.dtype):
+            return column.cast(polars.Float64).to_numpy()
+        if column.dtype == polars.Enum:
+            return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
+        if column.dtype in (polars.String, polars.Categorical):
+            return np.array(column.to_list(), dtype=object)
+        raise _not_numbers(label, column.name, column.dtype)
+
+    if all(map(is_number, frame.dtypes)):
+        return np.asarray(frame.cast(polars.Float64).to_numpy())
+    return pd.DataFrame({column.name: converted(column) for column in frame})
+
+
+def _with_codes(frame: pd.DataFrame, has_levels: bool) -> tuple[pd.DataFrame, list[Coding]]:
+    """`frame` with codes for its ordered categories, and for its words if it `has_levels`."""
+    codings: list[Coding] = []
+    for j in (j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"):
+        column = frame.iloc[:, j]
+        is_ordered = getattr(column.dtype, "ordered", False)
+        if is_ordered or (has_levels and len(_numbers_and_words(column)[1])):
+            frame = frame if codings else frame.copy(deep=False)
+            coding, cells = coded(column, j)
+            frame.isetitem(j, cells)
+            codings.append(coding)
+    return frame, codings
+
+
+def observations(data: Any, label: str, least_rows: int, absent: str, has_levels: bool) -> Table:
+    """The table of an estimator's rows, with the labels of its columns and of its categories."""
+    names, codings = names_of(data, label), list[Coding]()
+    if is_polars(data):
+        data = _from_polars(data, label)
+    elif has_levels and names is None and not scipy.sparse.issparse(data):
+        data = _as_frame_if_words(data)
+    if isinstance(data, pd.DataFrame):
+        data, codings = _with_codes(data, has_levels)
+        data, absent = _sparse.of_frame(data, absent)
+    if scipy.sparse.issparse(data) and absent == "missing":
+        data = _sparse.observed_cells(data, label)
+    return table_of(numbers_of(data, label, least_rows), label, names, absent, codings)
+
+
+def _as_frame_if_words(data: Any) -> Any:
+    values = np.asanyarray(data, dtype=object if isinstance(data, list | tuple) else None)
+    if values.ndim != 2 or values.dtype.kind not in "OU":
+        return data
+    return pd.DataFrame(np.where(np.ma.getmaskarray(values), None, values.astype(object)))
 
 
 def numbers_of(data: Any, label: str, least_rows: int = 1) -> Any:
     """`data` as a 2-D array or a CSR matrix of f64, with NaN for a missing cell."""
+    if is_polars(data):
+        data = _from_polars(data, label)
     if isinstance(data, pd.DataFrame):
         data = _of_pandas(data, label)
-    elif is_polars(data):
-        data = _of_polars(data, label)
     elif isinstance(data, np.ma.MaskedArray) and data.dtype.kind != "c":
         data = np.ma.filled(data.astype(np.float64), np.nan)
     elif isinstance(data, np.ndarray) and data.dtype.kind in "mM":
@@ -117,7 +159,13 @@ def matrix_of(data: Any, label: str) -> Array:
     return np.require(dense, None, "A")
 
 
-def table_of(values: Any, label: str, names: list[str] | None, absent: str = "zero") -> Table:
+def table_of(
+    values: Any,
+    label: str,
+    names: Names | None,
+    absent: str = "zero",
+    codings: list[Coding] | None = None,
+) -> Table:
     """Of what `numbers_of` gave."""
     if scipy.sparse.issparse(values):
         return _sparse_table(values, label, names, absent)
@@ -126,10 +174,10 @@ def table_of(values: Any, label: str, names: list[str] | None, absent: str = "ze
     if not (is_whole and ((across == 1 and down >= d) or (down == 1 and across >= max(n, 2)))):
         values, down, across = np.require(values, None, ["C", "A"]), d, 1
     span = as_strided(values, ((n - 1) * down + (d - 1) * across + 1,), (8,), writeable=False)
-    return Table(label, (n, d), names, span, (down, across))
+    return Table(label, (n, d), names, span, (down, across), codings=codings or [])
 
 
-def _sparse_table(values: Any, label: str, names: list[str] | None, absent: str) -> Table:
+def _sparse_table(values: Any, label: str, names: Names | None, absent: str) -> Table:
     if max(values.nnz, *values.shape) > _MOST_LISTED:
         raise ValueError(f"{label} has over {_MOST_LISTED} rows, columns or stored cells")
     # SciPy's checks may change the object that they are called on, so this is not the user's.
@@ -153,16 +201,6 @@ def require_complete(table: Table, estimator: str) -> None:
         cells = scipy.sparse.csr_array((table.values, *table.listed[::-1]), table.shape)
     if np.isnan(cells.min()):
         rows, columns = (cells != cells).nonzero()
-        column = repr(table.names[columns[0]]) if table.names else columns[0]
+        column = repr(table.names.labels[columns[0]]) if table.names else columns[0]
         cause = f"the cell is NaN, and {estimator} does not take missing cells"
         raise ValueError(f"{table.label}, row {rows[0]}, column {column}: {cause}")
-
-
-def require_same_rows(data: Any, other: Any, label: str, leader: str = "X") -> None:
-    """Rows go by position, as in scikit-learn, which is wrong for a frame in another order."""
-    own, others = getattr(data, "index", None), getattr(other, "index", None)
-    if not (isinstance(own, pd.Index) and isinstance(others, pd.Index)) or own.equals(others):
-        return
-    if len(own) == len(others) and own.is_unique and others.isin(own).all():
-        remedy = f"use {label}.loc[{leader}.index]"
-        raise ValueError(f"{label} has the rows of {leader} in another order; {remedy}")

@@ -8,8 +8,9 @@ import pandas as pd
 
 from . import _native
 from ._calls import python_errors
+from ._labels import index_of, rows_like
 from ._messages import warn
-from ._tables import Array, matrix_of, require_same_rows
+from ._tables import Array, matrix_of
 
 __all__ = [
     "Matching",
@@ -34,7 +35,7 @@ class Matching:
 
 
 def _matrices(truth: Any, estimate: Any) -> tuple[Array, Array]:
-    require_same_rows(truth, estimate, "estimate", "truth")
+    estimate = rows_like(index_of(truth), "truth", estimate, "estimate")
     return matrix_of(truth, "truth"), matrix_of(estimate, "estimate")
 
 

@@ -5,8 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from . import _checks
+from ._labels import columns_like, index_of, names_of, rows_like
 from ._tables import matrix_of
 
 __all__ = ["Metric", "Sample"]
@@ -39,6 +41,7 @@ class Sample:
     """Anything else that your metrics need."""
 
     def __post_init__(self) -> None:
+        self._align()
         self.values = matrix_of(self.values, "values")
         self.rank = _checks.optional_whole("rank", self.rank)
         n, d = self.values.shape
@@ -59,6 +62,18 @@ class Sample:
             other = getattr(self, name)
             if other is not None and not (isinstance(other, Sample) and other.values.shape[1] == d):
                 raise ValueError(f"{name} must be a Sample with the same {d} columns")
+
+    def _align(self) -> None:
+        """Puts the frames that go with the values in the order of its rows and columns."""
+        rows, names = index_of(self.values), names_of(self.values, "values")
+        for name in ("latents", "weights", "targets"):
+            setattr(self, name, rows_like(rows, "values", getattr(self, name), name))
+        if names is None:
+            return
+        self.weights = columns_like(names.labels, self.weights, "weights")
+        for name in ("loadings", "basis"):
+            matrix = rows_like(pd.Index(names.labels), "the columns", getattr(self, name), name)
+            setattr(self, name, matrix)
 
 
 @dataclass(frozen=True)

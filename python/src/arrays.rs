@@ -2,11 +2,11 @@
 
 use latentkit::faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
 use latentkit::faer::{Mat, MatRef};
-use latentkit::{Absent, Frame, Sparse, TableRows};
+use latentkit::{Absent, Frame, LabelType, Sparse, TableRows};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use crate::job::Outcome;
+use crate::job::{Failure, Outcome};
 
 pub(crate) type Array<'py> = Bound<'py, PyArray2<f64>>;
 
@@ -30,12 +30,33 @@ pub(crate) fn matrix(array: &PyReadonlyArray2<'_, f64>) -> Mat<f64> {
     Mat::from_fn(view.nrows(), view.ncols(), |i, j| view[(i, j)])
 }
 
+/// `latentkit._labels.Names`
+#[derive(FromPyObject)]
+struct Names {
+    labels: Vec<String>,
+    label_type: String,
+}
+
+/// `latentkit._labels.Coding`
+#[derive(FromPyObject)]
+struct Coding {
+    column: usize,
+    labels: Vec<String>,
+    is_ordered: bool,
+    label_type: String,
+}
+
+fn label_type(name: &str) -> Outcome<LabelType> {
+    serde_json::from_value(name.into()).map_err(Failure::input)
+}
+
 /// `latentkit._tables.Table`, which says what the fields hold.
 #[derive(FromPyObject)]
 pub(crate) struct Table<'py> {
     label: String,
     pub shape: (usize, usize),
-    names: Option<Vec<String>>,
+    names: Option<Names>,
+    codings: Vec<Coding>,
     values: PyReadonlyArray1<'py, f64>,
     strides: (usize, usize),
     listed: Option<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, u32>)>,
@@ -45,7 +66,7 @@ pub(crate) struct Table<'py> {
 impl Table<'_> {
     /// What makes a frame of the same memory, once the interpreter's lock is released.
     pub(crate) fn lend<'a>(&'a self) -> PyResult<Lent<'a>> {
-        let Self { label, shape, names, strides, .. } = self;
+        let Self { label, shape, names, codings, strides, .. } = self;
         let (values, (n, d)) = (self.values.as_slice()?, *shape);
         let absent = if self.absent_is_missing { Absent::Missing } else { Absent::Zero };
         let listed = match &self.listed {
@@ -67,7 +88,20 @@ impl Table<'_> {
             };
             frame = frame.called(label).indexed_from_zero();
             frame.take_quickest_form();
-            Ok(names.iter().cloned().try_fold(frame, Frame::with_names)?)
+            if let Some(names) = names {
+                frame = frame
+                    .with_names(names.labels.clone())?
+                    .with_name_type(label_type(&names.label_type)?);
+            }
+            for given in codings {
+                let coding = latentkit::Coding {
+                    labels: given.labels.clone(),
+                    is_ordered: given.is_ordered,
+                    label_type: label_type(&given.label_type)?,
+                };
+                frame = frame.with_coding(given.column, coding);
+            }
+            Ok(frame)
         }))
     }
 }

@@ -74,11 +74,6 @@ pub(crate) fn fit<'py>(
     Ok((model, report, warnings, tables, optional_array(py, scores.as_ref().map(Mat::as_ref))?))
 }
 
-#[pyfunction]
-pub(crate) fn class_tasks(name: &str, levels: Vec<String>) -> Vec<String> {
-    latentkit::class_tasks(name, &levels)
-}
-
 /// Writes the choice to `folder`, and returns its summary and its warnings.
 #[pyfunction]
 pub(crate) fn choose_rank(

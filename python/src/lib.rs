@@ -1,5 +1,6 @@
 //! The compiled part of the Python package. It converts arguments and results, and decides nothing.
 
+mod alignment;
 mod arrays;
 mod catalogue;
 mod compare;
@@ -31,9 +32,6 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
-    const MOST_CLASSES: usize = latentkit::MOST_CLASSES;
-
-    #[pymodule_export]
     const RESAMPLES: (u32, u32) = ends(latentkit::Bootstrap::OFFERED);
 
     #[pymodule_export]
@@ -45,10 +43,11 @@ mod _native {
 
     #[pymodule_export]
     use super::{
+        alignment::{align_columns, align_rows},
         catalogue::{describe, domain_under},
         command_line,
         compare::{matching, measure, principal_angles},
-        fit::{choose_rank, class_tasks, fit},
+        fit::{choose_rank, fit},
         job::{Job, Refusal},
         model::{Figure, Model},
         study::{

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use latentkit::{
     Absent, Catalogue, Colouring, Context, FastIcaFit, FitReport, Notice, PcaFit, Prepared,
-    Rotated, Table, TableRows, Uncertainty,
+    Rotated, Table, TableRows, Target, Uncertainty,
 };
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
@@ -78,18 +78,29 @@ impl Model {
     fn facts(&self) -> String {
         let (model, counts) = (&self.0, self.0.counts());
         let pca = (model.unrotated() as &dyn Any).downcast_ref::<PcaFit>();
+        let target = |target: Target| {
+            json!({
+                "tasks": target.tasks().len(),
+                "name": target.name,
+                "classes": target.classes,
+                "label_type": target.label_type,
+            })
+        };
         let facts = json!({
             "variances": pca.map(|pca| (pca.variances(), pca.total_variance())),
             "columns": model.columns(),
             "has_names": model.has_names(),
             "variables": model.variables(),
+            "name_type": model.name_type(),
             "tasks": model.tasks(),
+            "targets": model.targets().into_iter().map(target).collect::<Vec<_>>(),
             "classifies": model.unrotated().traits().classifies,
             "preparation": {
                 "standardize": model.is_standardized(),
                 "scale_totals": counts.total,
                 "log1p": counts.log1p,
                 "most_variable": counts.most_variable,
+                "levels": Some(model.levels()).filter(|scales| !scales.is_empty()),
                 "absent": model.absent().unwrap_or(Absent::Zero),
                 "rotate": model.rotated().map(Rotated::rotation),
             },

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use latentkit::{Catalogue, Counts, Estimator, Model, Rotation, Settings, Source};
+use latentkit::{Catalogue, Counts, Estimator, Model, ReadOptions, Rotation, Settings, Source};
 use pyo3::prelude::*;
 
 use crate::arrays::Table;
@@ -48,6 +48,7 @@ pub(crate) struct Recipe {
     scale_totals: Option<f64>,
     log1p: bool,
     most_variable: Option<usize>,
+    levels: Vec<Vec<String>>,
     rotate: Option<String>,
     pub bootstrap: Option<usize>,
     pub refits: Option<usize>,
@@ -72,8 +73,13 @@ impl Recipe {
         let mut counts = Counts::default();
         (counts.total, counts.log1p) = (self.scale_totals, self.log1p);
         counts.most_variable = self.most_variable;
-        let source =
-            source.counts(counts).standardize(self.standardize).covariance(self.covariance);
+        let mut options = ReadOptions::default();
+        options.levels.clone_from(&self.levels);
+        let source = source
+            .reading(options)
+            .counts(counts)
+            .standardize(self.standardize)
+            .covariance(self.covariance);
         let named = (self.estimator.as_str(), &settings(&self.settings)?);
         Ok((Model::estimator_for(&Catalogue::default(), named, &source, self.rotation()?)?, source))
     }

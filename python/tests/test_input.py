@@ -111,7 +111,7 @@ def changed(frame, row, column, value):
         (lambda X: lk.WLRA(2).fit(X, weights=X.abs()[:5]), ValueError, "weights.*5 rows"),
         (lambda X: lk.ICERM(lambda_=0).fit(X, X["a"]), ValueError, "lambda_"),
         (lambda X: lk.PCA(2).fit(X).transform(X.drop(columns="b")), ValueError, "- b"),
-        (lambda X: lk.PCA(2).fit(X).inverse_transform(X), ValueError, "rank 2"),
+        (lambda X: lk.PCA(2).fit(X).inverse_transform(X.values), ValueError, "rank 2"),
         (lambda X: lk.PCA(2).transform(X), NotFittedError, "not fitted"),
         (lambda X: lk.load("nothing.json"), FileNotFoundError, "nothing.json"),
         (lambda X: lk.Laplace(2).fit(scipy.sparse.eye_array(2_000_000)), MemoryError, "2000000"),

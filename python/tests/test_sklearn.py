@@ -7,9 +7,12 @@ from sklearn.utils import estimator_checks
 
 import latentkit as lk
 from latentkit._catalogue import DESCRIPTIONS
+from latentkit._labels import names_of
 from latentkit._tables import numbers_of, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentkit.LatentkitWarning")
+
+REPEATS = 20
 
 
 def dense(X, least_rows):
@@ -20,25 +23,23 @@ def dense(X, least_rows):
 class Binary(lk.Logistic):
     """Each value becomes its last binary digit."""
 
-    def _table(self, X, names, least_rows):
+    def _table(self, X, least_rows, has_levels):
         values = dense(X, least_rows)
-        return table_of(np.where(values > 0, np.round(values) % 2, values), "X", names)
+        return table_of(np.where(values > 0, np.round(values) % 2, values), "X", names_of(X, "X"))
 
 
 class Repeated:
-    """Rows are repeated, and labelled by tasks that each use one column."""
+    """Rows are repeated, since these methods refuse a table of a dozen rows."""
 
-    def _table(self, X, names, least_rows):
-        return table_of(np.tile(dense(X, least_rows), (20 if least_rows > 1 else 1, 1)), "X", names)
+    def _table(self, X, least_rows, has_levels):
+        values = np.tile(dense(X, least_rows), (REPEATS if least_rows > 1 else 1, 1))
+        return table_of(values, "X", names_of(X, "X"))
 
     def _targets(self, X, y):
-        return super()._targets(X, y if y is None else np.tile(np.nan_to_num(dense(X, 2)), (20, 3)))
+        return super()._targets(None, y if y is None else np.concatenate([np.asarray(y)] * REPEATS))
 
     def fit_transform(self, X, y=None):
         return self.fit(X, y).transform(X)
-
-    def predict(self, X):
-        return super().predict(X)[:, 0]
 
 
 class RepeatedICERM(Repeated, lk.ICERM):
@@ -53,8 +54,20 @@ ESTIMATORS = [
     *(cls() for cls in (lk.PCA, lk.VarianceIgnoring, lk.WLRA, lk.Mixture, lk.Laplace, lk.FastICA)),
     *(cls() for cls in (Binary, lk.Poisson, lk.Marginal)),
     lk.Marginal(family="gaussian", latent="normal"),
-    *(cls(epochs=20) for cls in (lk.ERM, lk.ERMPCA, lk.ERMICA, lk.ERMSupport, RepeatedERMSparse)),
-    RepeatedICERM(epochs=2, depth=1, autoencoder_steps=10, autoencoder_starts=1),
+    *(
+        estimator
+        for classes in (False, True)
+        for estimator in (
+            *(
+                cls(epochs=20, classes=classes)
+                for cls in (lk.ERM, lk.ERMPCA, lk.ERMICA, lk.ERMSupport)
+            ),
+            RepeatedERMSparse(1, epochs=20, classes=classes),
+            RepeatedICERM(
+                epochs=2, depth=1, autoencoder_steps=10, autoencoder_starts=1, classes=classes
+            ),
+        )
+    ),
 ]
 
 TWO_COLUMNS = "the check has two columns, whose one covariance cannot identify a factor"
@@ -72,6 +85,8 @@ OF_FEW_COLUMNS = dict.fromkeys(
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, Repeated):
+        return {"check_classifiers_regression_target": "repeated values recur, as classes do"}
     if isinstance(estimator, lk.VarianceIgnoring):
         heywood = "on the check's noise a variance is estimated below 0, so there is no likelihood"
         return OF_FEW_COLUMNS | {"check_fit_score_takes_y": heywood}

@@ -15,7 +15,7 @@ use crate::table::Options;
 /// Measure how close two subspaces are, or two sets of latents
 #[derive(clap::Args)]
 #[command(
-    after_help = "The result is CSV on standard output. Rows are matched by id where both files have the same ids.\n\n\
+    after_help = "The result is CSV on standard output. Rows are matched by id where both files have ids.\n\n\
     Examples:\n  latentkit compare subspace truth/basis.csv fit/basis.csv\n  latentkit compare mcc truth/latents.csv fit/scores.csv"
 )]
 pub(super) struct Arguments {

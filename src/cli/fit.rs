@@ -14,6 +14,7 @@ use crate::model::{Cells, Colouring, Prepared, Source};
 use crate::model_file::Model;
 use crate::output::OutputFolder;
 use crate::report::{Extras, FitReport, require_images};
+use crate::table::file_and_sheet;
 
 /// Fit an estimator to your data, and write its loadings, scores, report and model
 #[derive(clap::Args)]
@@ -146,7 +147,7 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
 
 impl Arguments {
     fn colouring(&self, by: &str, data: &Prepared<'_>, context: &Context) -> Outcome<Colouring> {
-        let (path, column) = if Path::new(by).is_file() {
+        let (path, column) = if file_and_sheet(Path::new(by)).0.is_file() {
             (Path::new(by), None)
         } else {
             (&*self.data.path, Some(by))

@@ -12,7 +12,7 @@ use super::failure::{Failure, Outcome};
 use super::terminal;
 use crate::model::{Counts, Source};
 use crate::model_file::Model;
-use crate::table::{Decimal, Options, Separator};
+use crate::table::{Decimal, Options, Separator, levels_in};
 
 /// How a text file is laid out.
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub(crate) struct Dialect {
     /// Another spelling of a missing cell, such as -99 (repeatable)
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     missing: Vec<String>,
-    /// The encoding of text that is not UTF-8 or UTF-16, such as windows-1251
+    /// The encoding of text, such as windows-1251, if it is guessed wrongly
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
 }
@@ -70,7 +70,7 @@ pub(crate) struct DataFile {
     drop_incomplete: bool,
     #[command(flatten)]
     dialect: Dialect,
-    /// The sheet of a workbook, by name or position
+    /// The sheet of a workbook, by name or position. Any file may be given as FILE#SHEET too
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     /// DATA has a variable in each row
@@ -79,10 +79,16 @@ pub(crate) struct DataFile {
     /// DATA has a line for each cell, in these three columns
     #[arg(long, value_name = "ROW,COLUMN,VALUE", value_parser = three_columns, conflicts_with = "id")]
     long: Option<[String; 3]>,
-    /// What a cell that is not listed is [default: zero in Matrix Market, missing under --long]
+    /// What a cell that is not listed is [default: zero in Matrix Market; under --long missing, unless counts list no zero]
     #[arg(long, value_name = "zero|missing", hide_possible_values = true, value_parser = PossibleValuesParser::new(["zero", "missing"])
         .map(|word| if word == "zero" { Absent::Zero } else { Absent::Missing }))]
     absent: Option<Absent>,
+    /// Answers in words from lowest to highest, as in Never,Rarely,Often (repeatable, for several scales)
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    levels: Vec<String>,
+    /// The types of feature to read from a 10x sample, or `all` [default: Gene Expression]
+    #[arg(long, value_name = "TYPES", value_delimiter = ',')]
+    features: Vec<String>,
     /// Pass over the first N lines of DATA
     #[arg(long, value_name = "N")]
     skip: Option<usize>,
@@ -112,6 +118,8 @@ impl DataFile {
             transpose: self.transpose,
             long: self.long.clone(),
             absent: self.absent,
+            levels: self.levels.iter().map(|list| levels_in(list)).collect(),
+            features: self.features.clone(),
             columns,
             drop,
             ..self.dialect.options()

@@ -12,6 +12,7 @@ use super::prepared::Prepared;
 use super::source::of_companion;
 use crate::model_file::Model;
 use crate::output::write_csv;
+use crate::table::labels::LabelIndex;
 use crate::table::{self, Ids, Options};
 
 /// Cells to be predicted, by the labels of their rows and columns.
@@ -26,13 +27,12 @@ pub struct Cells {
 const PASSED_OVER: u32 = u32::MAX;
 
 /// The rows and the columns of a table by label. Those without labels go by their numbers from 1.
-struct Directory([HashMap<String, u32>; 2]);
+struct Directory([LabelIndex; 2]);
 
 impl Directory {
     fn of(data: &Prepared<'_>) -> Result<Self> {
         let (frame, mut rows) = (&data.values, HashMap::new());
-        if let Some(i) = (0..frame.all_rows).find(|&i| rows.insert(frame.id(i), i as u32).is_some())
-        {
+        if let Some(i) = (0..frame.all_rows).find(|&i| rows.insert(frame.id(i), i).is_some()) {
             return Err(frame.refusal(format!(
                 "two rows have the id {}, so a cell cannot name one",
                 quoted(&frame.id(i))
@@ -43,19 +43,22 @@ impl Directory {
             .iter()
             .cloned()
             .zip(0..)
-            .chain(frame.passed_over.iter().map(|name| (name.clone(), PASSED_OVER)));
+            .chain(frame.passed_over.iter().map(|name| (name.clone(), PASSED_OVER as usize)));
         let numbered = names.clone().filter(|_| !data.preparation.named);
-        Ok(Self([
-            rows,
-            numbered
-                .map(|(name, j)| (name.trim_start_matches('V').to_owned(), j))
-                .chain(names)
-                .collect(),
-        ]))
+        Ok(Self(
+            [
+                rows,
+                numbered
+                    .map(|(name, j)| (name.trim_start_matches('V').to_owned(), j))
+                    .chain(names)
+                    .collect(),
+            ]
+            .map(LabelIndex::new),
+        ))
     }
 
     fn find(&self, labels: [&str; 2]) -> [Option<u32>; 2] {
-        [0, 1].map(|side| self.0[side].get(labels[side]).copied())
+        [0, 1].map(|side| self.0[side].find(labels[side]).map(|at| at as u32))
     }
 }
 

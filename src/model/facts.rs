@@ -10,6 +10,7 @@ use latentkit_estimators::{
 
 use super::counts::Counts;
 use crate::model_file::Model;
+use crate::table::LabelType;
 
 impl Model {
     /// The name of its estimator.
@@ -54,6 +55,16 @@ impl Model {
     /// Whether those names were the user's, so that new rows are matched by them.
     pub fn has_names(&self) -> bool {
         self.description.preparation.named
+    }
+
+    /// What the labels of the columns were before they were written as names.
+    pub fn name_type(&self) -> LabelType {
+        self.description.preparation.name_type
+    }
+
+    /// The scales by which it encodes ordered categories, each from its lowest level to its highest.
+    pub fn levels(&self) -> Vec<Vec<String>> {
+        self.description.preparation.scales_of_levels()
     }
 
     /// The d × k loadings, rotated if they were.

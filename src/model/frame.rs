@@ -1,13 +1,13 @@
 //! One table with its names, and its rows in step with another's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Result, Sparse};
 
-use crate::table::{self, Expected, MOST_CLASSES, Options, Sheet, class_tasks};
+use crate::table::{self, Alignment, Coding, Expected, LabelType, Options, Sheet, align_columns};
 
 /// A table of numbers with its names: read from a file, or borrowed from memory.
 #[derive(Clone)]
@@ -30,6 +30,8 @@ pub struct Frame<'a> {
     pub(super) passed_over: Vec<String>,
     /// What the unlisted cells are, if the table came as a list of cells.
     pub(super) absent: Option<Absent>,
+    /// What the labels of the columns were before they were written as names.
+    pub(super) name_type: LabelType,
     /// Whether messages give positions from 0.
     is_indexed: bool,
 }
@@ -63,6 +65,7 @@ impl<'a> Frame<'a> {
             summary,
             passed_over: Vec::new(),
             absent: None,
+            name_type: LabelType::Text,
             is_indexed: false,
         }
     }
@@ -88,6 +91,21 @@ impl<'a> Frame<'a> {
         }
         (self.sheet.names, self.sheet.named) = (names, true);
         Ok(self)
+    }
+
+    /// Says what the labels of the columns were before they were written as names.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_name_type(self, name_type: LabelType) -> Self {
+        Self { name_type, ..self }
+    }
+
+    /// Takes the values of `column` for the labels of this `coding`.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_coding(mut self, column: usize, coding: Coding) -> Self {
+        self.sheet.codings.insert(column, coding);
+        self
     }
 
     /// Reads the file at `path`, or standard input for `-`. `context` is told of every guess.
@@ -120,13 +138,12 @@ impl<'a> Frame<'a> {
 
     /// Keeps the `expected` columns, by name where both have names.
     pub(crate) fn select(&mut self, Expected { names, named, .. }: &Expected) -> Result<()> {
-        if *named && self.sheet.named && self.names() != names {
-            let places: HashMap<&String, usize> = self.names().iter().zip(0..).collect();
-            let lacking = |name| self.refusal(format!("it has no column {}", quoted(name)));
-            let columns =
-                names.iter().map(|name| places.get(name).copied().ok_or_else(|| lacking(name)));
-            let columns = columns.collect::<Result<Vec<usize>>>()?;
-            self.keep_columns(&columns);
+        if *named && self.sheet.named {
+            let alignment =
+                align_columns(names, self.names()).map_err(|fault| self.refusal(fault.0))?;
+            if let Alignment::Order(columns) = alignment {
+                self.keep_columns(&columns);
+            }
         }
         match self.sheet.columns() {
             d if d == names.len() => Ok(()),
@@ -136,6 +153,12 @@ impl<'a> Frame<'a> {
                 names.len()
             ))),
         }
+    }
+
+    /// Says how the table is taken, now and in the report.
+    pub(super) fn remark(&mut self, text: &str, context: &Context) {
+        context.tell(Notice::Note(&format!("{}: {text}", self.name)));
+        self.summary += &format!("; {text}");
     }
 
     /// Warns now, and remembers it for the report.
@@ -171,73 +194,37 @@ impl<'a> Frame<'a> {
         let is_ours = self.is_indexed && !self.sheet.named;
         match name.strip_prefix('V').filter(|_| is_ours).map(str::parse::<usize>) {
             Some(Ok(position)) => format!("column {}", position - 1),
+            _ if self.name_type == LabelType::Integer => format!("column {name}"),
             _ => format!("column {}", quoted(name)),
         }
     }
 
-    /// Replaces each column by one of 0 and 1 for each of its values, or for the greater of two.
-    pub(super) fn encode_classes(&mut self) -> Result<()> {
-        let mut classes: Vec<(usize, f64, String)> = Vec::new();
-        for (j, (column, name)) in self.matrix().col_iter().zip(self.names()).enumerate() {
-            let mut levels: Vec<f64> = column.iter().copied().filter(|y| !y.is_nan()).collect();
-            levels.sort_by(f64::total_cmp);
-            levels.dedup();
-            if levels.len() > MOST_CLASSES {
-                return Err(self.refusal(format!(
-                    "{} has {} different values, too many for classes",
-                    self.column(j),
-                    levels.len()
-                )));
-            }
-            // Adding 0 spells −0 as 0.
-            let words: Vec<String> = levels.iter().map(|level| (level + 0.0).to_string()).collect();
-            let tasks = class_tasks(name, &words);
-            let with_task = &levels[levels.len() - tasks.len()..];
-            classes.extend(with_task.iter().zip(tasks).map(|(&level, task)| (j, level, task)));
-        }
-        let sheet = self.owned();
-        let code = |y: f64, level: f64| if y.is_nan() { y } else { f64::from(y == level) };
-        sheet.values = (0..sheet.rows)
-            .map(|i| sheet.row(i))
-            .flat_map(|row| classes.iter().map(|(j, level, _)| code(row[*j], *level)))
-            .collect();
-        sheet.names = classes.into_iter().map(|class| class.2).collect();
-        Ok(())
-    }
-
-    /// Puts the rows in the order of `leader`'s: by id where both have the same ids, or else as they stand.
+    /// Puts the rows in the order of `leader`'s: by their ids, or as they stand if either table has none.
     pub(crate) fn follow(&mut self, leader: &Self, context: &Context) -> Result<()> {
-        let rows = self.all_rows;
-        if rows != leader.all_rows {
-            let (own, other) = (counted(rows, "row"), leader.all_rows);
-            return Err(self.refusal(format!("it has {own}, and {} has {other}", leader.name)));
+        if self.all_rows != leader.all_rows {
+            let rows = counted(self.all_rows, "row");
+            return Err(
+                self.refusal(format!("it has {rows}, and {} has {}", leader.name, leader.all_rows))
+            );
         }
-        let (Some(own), Some(wanted)) = (&self.sheet.ids, &leader.sheet.ids) else { return Ok(()) };
-        if own == wanted || (own.only_count() && wanted.only_count()) {
-            return Ok(());
-        }
-        let mut unused: HashMap<&str, usize> = (0..rows).map(|i| (own.get(i), i)).collect();
-        let found: Vec<Option<usize>> = (0..rows).map(|i| unused.remove(wanted.get(i))).collect();
-        let Some(lost) = found.iter().position(Option::is_none) else {
-            context.tell(Notice::Note(&format!(
-                "{}: rows matched to {} by their ids",
-                self.name, leader.name
-            )));
-            self.take_rows(&found.into_iter().flatten().collect::<Vec<usize>>());
+        let (Some(own), Some(wanted)) =
+            (self.sheet.row_labels(&self.name), leader.sheet.row_labels(&leader.name))
+        else {
             return Ok(());
         };
-        if found.iter().all(Option::is_none) {
-            context.tell(Notice::Note(&format!(
-                "{}: its ids are not those of {}, so rows are matched by position",
-                self.name, leader.name
-            )));
-            return Ok(());
-        }
-        Err(self.refusal(format!(
-            "its ids differ from those of {}: {} ({} there) has no row of its own here",
-            leader.name,
-            quoted(wanted.get(lost)),
-            leader.place(lost)
-        )))
+        let alignment = own.align_with(&wanted, |row| leader.place(row));
+        let how = match alignment.map_err(|fault| self.refusal(fault.0))? {
+            Alignment::Same => return Ok(()),
+            Alignment::Position => "position, since the ids of one only number its rows",
+            Alignment::Order(rows) => {
+                self.take_rows(&rows);
+                "their ids"
+            }
+        };
+        context.tell(Notice::Note(&format!(
+            "{}: rows matched to {} by {how}",
+            self.name, leader.name
+        )));
+        Ok(())
     }
 }

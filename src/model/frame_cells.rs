@@ -73,6 +73,23 @@ impl<'a> Frame<'a> {
         self.sparse.as_ref().map_or_else(|| self.matrix()[(i, j)], |table| table.cell(i, j))
     }
 
+    /// Calls `visit` with the column and the value of each cell. The unlisted cells of a column count once.
+    pub(super) fn for_each_value(&self, mut visit: impl FnMut(usize, f64)) {
+        let (n, d) = self.shape();
+        let Some(table) = &self.sparse else {
+            for row in self.matrix().row_iter() {
+                row.iter().enumerate().for_each(|(j, &y)| visit(j, y));
+            }
+            return;
+        };
+        let mut listed = vec![0; d];
+        for (j, y) in (0..n).flat_map(|i| table.cells_of(i)) {
+            listed[j] += 1;
+            visit(j, y);
+        }
+        (0..d).filter(|&j| listed[j] < n).for_each(|j| visit(j, table.absent().value()));
+    }
+
     /// How many cells of row `i` are not missing.
     pub(super) fn observed_in(&self, i: usize) -> usize {
         let Some(table) = &self.sparse else {

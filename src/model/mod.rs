@@ -2,6 +2,7 @@
 
 mod cells;
 mod choice;
+mod classes;
 mod colouring;
 #[cfg(feature = "cli")]
 mod comparison;
@@ -10,6 +11,7 @@ mod facts;
 mod frame;
 mod frame_cells;
 mod labels;
+mod levels;
 mod operations;
 mod prepared;
 mod scoring;

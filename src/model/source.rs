@@ -14,7 +14,7 @@ use super::frame::Frame;
 use super::prepared::Prepared;
 use super::triangle::complete_covariance;
 use crate::model_file::Preparation;
-use crate::table::{Expected, Options};
+use crate::table::{Expected, FittedAs, Options, file_and_sheet};
 
 /// Where a table comes from.
 #[derive(Clone)]
@@ -90,10 +90,9 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     /// The observations, from a path or a [`Frame`].
     pub fn new(values: impl Into<Origin<'a>>) -> Self {
-        let (values, options) = (values.into(), Options::default());
         Self {
-            values,
-            options,
+            values: values.into(),
+            options: Options::default(),
             weights: None,
             targets: None,
             classes: false,
@@ -166,13 +165,25 @@ impl<'a> Source<'a> {
         else {
             return None;
         };
-        (data.canonicalize().ok()? == targets.canonicalize().ok()?).then_some(columns)
+        let (data, data_sheet) = file_and_sheet(data);
+        let (targets, targets_sheet) = file_and_sheet(targets);
+        let is_same_sheet = match (data_sheet.or(self.options.sheet.as_deref()), targets_sheet) {
+            (Some(own), Some(other)) => own.to_lowercase() == other.to_lowercase(),
+            _ => true,
+        };
+        (is_same_sheet && data.canonicalize().ok()? == targets.canonicalize().ok()?)
+            .then_some(columns)
     }
 
     /// Reads the tables and prepares them for `estimator`. `context` is told of every guess.
     pub fn prepare(mut self, estimator: &dyn Estimator, context: &Context) -> Result<Prepared<'a>> {
         let (accepts, mut options) = (estimator.accepts(), self.options.clone());
         let refuse = |detail: &str| Err(Error::new(ErrorKind::Unsupported, detail));
+        if let Origin::File(path) = &self.values
+            && let (_, Some(sheet)) = file_and_sheet(path)
+        {
+            options.sheet = Some(sheet.to_owned());
+        }
         let in_data = self.targets_in_data().map(<[String]>::to_vec);
         if self.standardize && accepts.domain != Domain::Real {
             return refuse("only real values can be standardised");
@@ -207,12 +218,15 @@ impl<'a> Source<'a> {
             options.columns.extend(offset.iter().chain(&self.frequencies).cloned());
         }
         options.targets.extend(in_data.iter().flatten().cloned());
+        options.required = offset.iter().chain(&self.frequencies).cloned().collect();
+        options.fitted_as = Some(fitted_as(estimator));
         options.is_triangle = self.covariance;
         options
             .missing
             .extend(["-", "–", "—"].into_iter().filter(|_| self.covariance).map(str::to_owned));
         let may_be_sparse = accepts.sparse && !self.covariance && self.weights.is_none();
         let mut values = self.values.open_values(may_be_sparse, &options, context)?;
+        let levels = values.encode_levels(&options.levels, context)?;
         if self.covariance {
             complete_covariance(&mut values, context);
         }
@@ -230,6 +244,7 @@ impl<'a> Source<'a> {
         (prepared.preparation.counts, prepared.preparation.is_long) =
             (steps, options.long.is_some());
         prepared.preparation.covariance = self.covariance;
+        prepared.preparation.levels = levels;
         if let Some((targets, columns)) = self.targets.take() {
             let (skip, sheet) =
                 in_data.map_or((None, None), |_| (options.skip, options.sheet.clone()));
@@ -243,9 +258,7 @@ impl<'a> Source<'a> {
             };
             let mut targets = targets.open_dense(&options, context)?;
             targets.follow(&prepared.values, context)?;
-            if self.classes {
-                targets.encode_classes()?;
-            }
+            prepared.preparation.targets = targets.encode_classes(self.classes, context)?;
             prepared.preparation.tasks = targets.sheet.names.clone();
             prepared.targets = Some(targets);
         }
@@ -297,9 +310,22 @@ impl<'a> Source<'a> {
             ));
         }
         let names = fitted.columns();
-        let expected = Some(Expected { names, named: fitted.named, may_be_renamed: false });
+        let expected = Some(Expected { names: names.clone(), named: fitted.named });
+        let levels = fitted.scales_of_levels();
+        if self.options.levels.iter().any(|given| !levels.contains(given)) {
+            return Err(Error::new(
+                ErrorKind::Setting,
+                "new rows are encoded by the levels that the model stores, so leave out `--levels`",
+            ));
+        }
+        let features = match self.options.features.is_empty() {
+            true => fitted.feature_types.clone(),
+            false => self.options.features.clone(),
+        };
         let options = Options {
             expected,
+            levels,
+            features,
             known_id: fitted.id.clone(),
             absent: self.options.absent.or(fitted.absent),
             ..self.options
@@ -309,6 +335,7 @@ impl<'a> Source<'a> {
         if fitted.is_long && !values.sheet.named {
             return Err(values.refusal("its columns have no names, and those of the model, which came from a long table, have no order; give a header or `--long`"));
         }
+        values.repeat_levels(&fitted.levels, &names)?;
         fitted.counts.iter().try_for_each(|steps| counts::repeat(steps, &mut values, context))?;
 
         let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;
@@ -323,6 +350,18 @@ impl<'a> Source<'a> {
         }
         rows.recode();
         Ok(rows)
+    }
+}
+
+/// What `estimator` takes the values for, which tells what a long table's unlisted cells are.
+fn fitted_as(estimator: &dyn Estimator) -> FittedAs {
+    let is_open =
+        estimator.setting::<String>(Role::ByColumn).is_some_and(|family| family == "auto");
+    match estimator.accepts().domain {
+        _ if is_open => FittedAs::Any,
+        Domain::Counts => FittedAs::Counts,
+        Domain::Binary => FittedAs::Binary,
+        _ => FittedAs::Measurements,
     }
 }
 
@@ -343,6 +382,8 @@ fn assemble<'a>(
         id,
         offset,
         absent: values.absent,
+        name_type: values.name_type,
+        feature_types: values.sheet.feature_types.clone(),
         ..Preparation::default()
     };
     let mut prepared = Prepared {
@@ -357,7 +398,7 @@ fn assemble<'a>(
         spent: Default::default(),
     };
     if let Some(weights) = weights {
-        let expected = Some(Expected { names, named, may_be_renamed: true });
+        let expected = Some(Expected { names, named });
         let mut weights = weights
             .open_dense(&Options { expected, ..of_companion(&prepared, options) }, context)?;
         weights.follow(&prepared.values, context)?;

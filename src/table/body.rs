@@ -1,11 +1,12 @@
 //! Streams the rows of a text table into a matrix.
 
-use std::io::Read;
+use std::mem::take;
 
 use csv::ByteRecord;
 use latentkit_estimators::words::counted;
 
-use super::cell::{self, Decimal, Field};
+use super::answers::{Answers, Vocabulary};
+use super::cell::{self, Decimal, Field, UNCALCULATED};
 use super::columns::{Plan, Purpose};
 use super::decimal::Marks;
 use super::digits::whole_field;
@@ -19,7 +20,7 @@ use super::refusal::{Refusal, Result, refuse};
 use super::sheet::{Ids, Sheet};
 use super::source::Text;
 use super::tally::Tally;
-use super::variables;
+use super::variables::{self, Findings};
 
 /// The rows by which a table of three or four columns is judged to be a long one.
 const LONG_SAMPLE: usize = 3000;
@@ -34,11 +35,16 @@ struct Body<'a> {
     /// Every column that is read, text too, until its kind is known.
     sheet: Sheet,
     tallies: Vec<Tally>,
+    vocabulary: Vocabulary,
+    /// One for each column, if any levels were declared.
+    answers: Vec<Answers>,
     keys: [Keys; 2],
+    /// The lines of a long table whose row or column is missing: the first, and how many.
+    unplaced: Option<(usize, usize)>,
     marks: Marks,
 }
 
-pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
+pub fn read(mut text: Text<'_>, options: &Options) -> Result<Sheet> {
     let sample = Preview::of(&text, options)?;
     let mut header = Header::find(&sample, options)?;
     let (above, rows) = sample.rows.split_at(header.first_row);
@@ -62,30 +68,28 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
     values.try_reserve_exact((1.05 * expected) as usize * names.len()).ok();
     let separated = (header.width > 1 && !text.is_sheet)
         .then(|| format!("{}-separated", sample.separator.name()));
-    let remarks =
-        text.remarks.into_iter().chain(separated).chain(header.remarks.drain(..)).collect();
+    let remarks = take(&mut text.remarks)
+        .into_iter()
+        .chain(separated)
+        .chain(header.remarks.drain(..))
+        .collect();
     let ids = plan.roles.contains(&Purpose::Id).then(Ids::default);
-    let mut sheet = Sheet {
+    let sheet = Sheet {
         values,
         names,
         named,
         ids,
         remarks,
-        cautions: header.cautions.split_off(0),
+        cautions: [take(&mut text.cautions), take(&mut header.cautions)].concat(),
         ..Sheet::default()
     };
-    sheet.cautions.extend(
-        sample
-            .rows
-            .iter()
-            .find(|row| row.fields.iter().any(is_foreign))
-            .map(|row| foreign(row.line)),
-    );
     let is_alone = plan.roles.iter().filter(|role| role.is_read()).count() == 1;
     let tally = |&role| Tally::new(options.encode_classes && (is_alone || role == Purpose::Chosen));
     let (separator, marks, tallies) =
         (sample.separator, Marks::new(options.decimal), plan.roles.iter().map(tally).collect());
     let opens_with_text = first.cell(0) == Field::Word;
+    let answers =
+        vec![Answers::default(); if options.levels.is_empty() { 0 } else { header.width }];
     let mut body = Body {
         options,
         separator,
@@ -94,28 +98,26 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
         opens_with_text,
         sheet,
         tallies,
+        vocabulary: Vocabulary::new(&options.levels),
+        answers,
         keys: Default::default(),
+        unplaced: None,
         marks,
     };
 
-    let all = text.head[sample.top.0..].chain(text.rest.unwrap_or_else(|| Box::new(&b""[..])));
+    let all = text.into_stream(sample.top.0);
     body.read_all(
         Records::new(all, separator, sample.top.1),
         above.last().map_or(0, |row| row.line),
     )?;
-    let sheet =
-        variables::pick(body.sheet, &body.plan, &body.tallies, body.marks.decimal(), options)?;
+    let findings = Findings {
+        tallies: &body.tallies,
+        answers: &body.answers,
+        vocabulary: &body.vocabulary,
+        decimal: body.marks.decimal(),
+    };
+    let sheet = variables::pick(body.sheet, &body.plan, &findings, options)?;
     if options.long.is_some() { long::widen(sheet, body.keys, options) } else { Ok(sheet) }
-}
-
-fn is_foreign(field: &[u8]) -> bool {
-    str::from_utf8(field).is_err()
-}
-
-fn foreign(line: usize) -> String {
-    format!(
-        "line {line} is not UTF-8, so such text is read as Windows-1252; if names look wrong, give `--encoding`"
-    )
 }
 
 impl Body<'_> {
@@ -159,6 +161,7 @@ impl Body<'_> {
                     && held.is_empty()
                     && !is_sampled
                     && !has_own_gaps
+                    && self.answers.is_empty()
                     && !record.iter().any(is_total);
                 if may_be_plain && records.take_plain(decimal, &mut plain, &mut odd) {
                     self.row(line, &record, (&plain, &odd))?;
@@ -192,7 +195,7 @@ impl Body<'_> {
                 &record,
                 &self.header,
                 (self.sheet.ids.is_some(), self.opens_with_text),
-                &self.options.missing,
+                |field| self.vocabulary.field(field, &self.options.missing),
             ) {
                 // Where rows have ids, a row without one is a spreadsheet's blank line.
                 Some(Footer::Bare) if self.sheet.ids.is_some() || self.options.long.is_some() => {}
@@ -240,6 +243,12 @@ impl Body<'_> {
             }
         }
         self.settle()?;
+        if let Some((first, count)) = self.unplaced {
+            self.sheet.cautions.push(format!(
+                "{} left out, from line {first}, since the row or the column is given as missing",
+                counted(count, "line")
+            ));
+        }
         let skipped = [(bare, "empty last row"), (comments, "comment line")]
             .into_iter()
             .filter(|(count, _)| *count > 0);
@@ -273,8 +282,16 @@ impl Body<'_> {
         {
             return Err(self.misshapen(line, record.len()));
         }
-        if !record.as_slice().is_ascii() && record.iter().any(is_foreign) {
-            self.caution_once("--encoding", foreign(line));
+        if !record.as_slice().is_ascii() {
+            self.require_calculated(record)?;
+        }
+        let mut fields = record.iter().zip(&self.plan.roles);
+        if self.options.long.is_some()
+            && fields
+                .any(|(field, role)| matches!(role, Purpose::Key(_)) && long::is_missing_key(field))
+        {
+            self.unplaced.get_or_insert((line, 0)).1 += 1;
+            return Ok(());
         }
         (0..from).for_each(|j| self.absorb(j, line, record.get(j).unwrap_or_default()));
         self.sheet.values.extend_from_slice(plain);
@@ -294,7 +311,23 @@ impl Body<'_> {
         if self.marks.is_overdue() { self.settle() } else { Ok(()) }
     }
 
+    fn require_calculated(&self, record: &ByteRecord) -> Result<()> {
+        for (field, role) in record.iter().zip(&self.plan.roles) {
+            if let Some(place) = field.strip_prefix(UNCALCULATED.as_bytes())
+                && (role.is_read() || *role == Purpose::Id)
+            {
+                return refuse(cell::uncalculated(&cell::decoded(place)));
+            }
+        }
+        Ok(())
+    }
+
     fn absorb(&mut self, j: usize, line: usize, field: &[u8]) {
+        if let (Some(answers), Purpose::Open | Purpose::Chosen) =
+            (self.answers.get_mut(j), self.plan.roles[j])
+        {
+            answers.push(line, field, &self.vocabulary, &self.options.missing);
+        }
         let (tally, values) = (&mut self.tallies[j], &mut self.sheet.values);
         let value = match (self.plan.roles[j], &mut self.sheet.ids) {
             (Purpose::Id, Some(ids)) => return ids.push(&cell::label(field)),

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::WINDOWS_1252;
 use latentkit_studies::files::needs_apostrophe;
 
 /// The mark between a number's whole part and its fraction.
@@ -48,6 +47,19 @@ pub enum Field {
     Word,
 }
 
+/// Opens a field that holds a workbook's own number. Unicode reserves it for use inside a program.
+pub const TYPED_NUMBER: &str = "\u{FDD0}";
+
+/// Opens a field that holds the place of a workbook's formula that has no value.
+pub const UNCALCULATED: &str = "\u{FDD1}";
+
+/// The refusal of the formula at `place`.
+pub fn uncalculated(place: &str) -> String {
+    format!(
+        "cell {place}: its formula has never been calculated, so it has no value; open the workbook in a spreadsheet, recalculate it and save it"
+    )
+}
+
 const MISSING: [&str; 10] = ["", "na", "nan", "?", ".", "n/a", "#n/a", "<na>", "null", "-nan"];
 const YES: [&str; 3] = ["y", "yes", "true"];
 const NO: [&str; 3] = ["n", "no", "false"];
@@ -63,6 +75,10 @@ impl Field {
             b"n" | b"N" | b"no" | b"No" | b"FALSE" | b"False" if missing.is_empty() => {
                 Self::Answer(false)
             }
+            _ if field.starts_with(UNCALCULATED.as_bytes()) => Self::Missing,
+            _ if field.starts_with(TYPED_NUMBER.as_bytes()) => decoded(field)
+                .parse()
+                .map_or(Self::Word, |value| Self::Number(value, Spelling::Neutral)),
             _ => Self::of_text(&decoded(field), missing),
         }
     }
@@ -95,12 +111,9 @@ impl Field {
     }
 }
 
-/// A field as text: UTF-8 where it is valid, and otherwise Windows-1252.
+/// A field as text.
 pub fn decoded(field: &[u8]) -> Cow<'_, str> {
-    match std::str::from_utf8(field) {
-        Ok(text) => Cow::Borrowed(text),
-        Err(_) => WINDOWS_1252.decode_without_bom_handling(field).0,
-    }
+    String::from_utf8_lossy(field.strip_prefix(TYPED_NUMBER.as_bytes()).unwrap_or(field))
 }
 
 /// A field as a label, without the apostrophe that keeps a spreadsheet from taking it for a formula.
@@ -117,7 +130,7 @@ pub fn name(field: &[u8]) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-fn is_padding(c: char) -> bool {
+pub fn is_padding(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\0' | '\u{200B}' | '\u{FEFF}')
 }
 

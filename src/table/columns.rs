@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use latentkit_estimators::words::{counted, listed, quoted};
+use latentkit_estimators::words::{listed, quoted};
 
+use super::alignment::{Alignment, align_columns, share_a_label};
 use super::cell::Field;
+use super::labels::folded;
 use super::options::{Expected, Options};
 use super::preview::{Record, is_distinct};
 use super::refusal::{Result, refuse};
@@ -77,7 +79,7 @@ fn is_row_label(name: &str) -> bool {
         || ["variable", "rowname", "rownames"].contains(&letters(name).as_str())
 }
 
-fn says_id(name: &str) -> bool {
+pub fn says_id(name: &str) -> bool {
     let is_id = |word: &str| word.eq_ignore_ascii_case("id");
     let mut words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
@@ -129,6 +131,12 @@ impl Plan {
         if let Some(expected) = &options.expected {
             plan.expect(expected, has_header, rows)?;
         }
+        for name in &options.required {
+            let named = plan.position(name).filter(|&j| plan.roles[j] == Purpose::Open);
+            if let Some(j) = named {
+                plan.roles[j] = Purpose::Chosen;
+            }
+        }
         let dropped: HashSet<usize> = left_out.into_iter().collect();
         match id {
             Some(j) => plan.roles[j] = Purpose::Id,
@@ -166,11 +174,11 @@ impl Plan {
 
     /// The column with this name, or this name in another case, or this position.
     fn position(&self, name: &str) -> Option<usize> {
-        let (name, lower) = (name.trim(), name.trim().to_lowercase());
+        let (name, lower) = (name.trim(), folded(name));
         let by_number = name.parse().ok().filter(|j| (1..=self.names.len()).contains(j));
         (self.names.iter().position(|known| known == name))
-            .or_else(|| self.names.iter().position(|known| known.to_lowercase() == lower))
             .or(by_number.map(|j: usize| j - 1))
+            .or_else(|| self.names.iter().position(|known| folded(known) == lower))
     }
 
     fn find(&self, name: &str, flag: &str) -> Result<usize> {
@@ -214,29 +222,21 @@ impl Plan {
             (0..self.roles.len()).filter(|&j| self.roles[j].is_read()).collect()
         });
         if has_header && expected.named {
-            let index = |key: fn(&str) -> String| -> HashMap<String, usize> {
-                offered.iter().rev().map(|&j| (key(&self.names[j]), j)).collect()
-            };
-            let (exact, folded) = (index(str::to_owned), index(str::to_lowercase));
-            let find = |name: &String| exact.get(name).or_else(|| folded.get(&name.to_lowercase()));
-            let (mut found, mut taken, mut absent) = (Vec::new(), HashSet::new(), Vec::new());
-            for name in &expected.names {
-                match find(name) {
-                    Some(&j) if taken.insert(j) => found.push(j),
-                    _ => absent.push(name),
+            let names: Vec<&str> = offered.iter().map(|&j| self.names[j].as_str()).collect();
+            // A user who picks columns of other names says which stands for which.
+            let are_picked = self.order.is_some() && !share_a_label(&expected.names, &names);
+            let chosen = match align_columns(&expected.names, &names) {
+                Ok(Alignment::Same) => Some(offered.clone()),
+                Ok(Alignment::Order(order)) => {
+                    Some(order.into_iter().map(|at| offered[at]).collect())
                 }
-            }
-            if absent.is_empty() {
-                self.choose(found);
+                Ok(Alignment::Position) => None,
+                Err(_) if are_picked => None,
+                Err(refusal) => return Err(refusal),
+            };
+            if let Some(chosen) = chosen {
+                self.choose(chosen);
                 return Ok(());
-            }
-            if !(found.is_empty() && (expected.may_be_renamed || self.order.is_some())) {
-                return refuse(format!(
-                    "it lacks {} that it needs: {}; its columns are {}",
-                    counted(absent.len(), "column"),
-                    listed(&absent),
-                    listed(&self.names)
-                ));
             }
         }
         if has_header || expected.named {
@@ -288,13 +288,24 @@ impl Plan {
         }
     }
 
+    /// What the name of `j` has before the number at its end, if it has one.
+    pub fn stem(&self, j: usize) -> Option<&str> {
+        let stem = self.names[j].trim_end_matches(|c: char| c.is_ascii_digit());
+        (self.named[j] && stem.len() < self.names[j].len()).then_some(stem)
+    }
+
     /// Whether the name of `j` is one of a series such as x1, x2, and so a variable's.
     pub fn is_in_series(&self, j: usize) -> bool {
-        let stem = |j: usize| {
-            let stem = self.names[j].trim_end_matches(|c: char| c.is_ascii_digit());
-            (self.named[j] && stem.len() < self.names[j].len()).then_some(stem)
-        };
-        stem(j).is_some() && (0..self.names.len()).any(|other| other != j && stem(other) == stem(j))
+        let stem = self.stem(j);
+        stem.is_some() && (0..self.names.len()).any(|other| other != j && self.stem(other) == stem)
+    }
+
+    /// Leaves out these `columns`.
+    pub fn leave_out(&mut self, columns: &[usize]) {
+        columns.iter().for_each(|&j| self.roles[j] = Purpose::Unused);
+        if let Some(order) = &mut self.order {
+            order.retain(|&j| self.roles[j].is_read());
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tells a header of numbers (years, wavelengths, pandas' 0, 1, 2) from a first row of data.
 
+use std::collections::HashSet;
+
 use super::cell::{Field, Spelling};
 use super::preview::{Record, is_distinct};
 
@@ -34,7 +36,17 @@ pub fn judge(row: &Record, body: &[Record], has_words: bool) -> FirstRow {
     let is_rare = 2 * body.iter().filter(rises).count() < body.len();
     let is_long_count = (counts_from(0.0) && count >= 5) || (counts_from(1.0) && count >= 8);
 
-    if (is_even && count >= 3 && (is_unlike || has_corner || has_words))
+    // Numbers in no order are names, such as genes' ids, if they stand out as a row of data seldom does.
+    let distinct: HashSet<u64> = numbers.iter().map(|(_, value)| value.to_bits()).collect();
+    let are_like_ids = count >= 2
+        && 2 * far > count
+        && distinct.len() == count
+        && numbers
+            .iter()
+            .all(|number| is_bare(number) && number.1.fract() == 0.0 && number.1 >= 0.0);
+
+    if (are_like_ids && heads_its_column(row, body))
+        || (is_even && count >= 3 && (is_unlike || has_corner || has_words))
         || (is_apart && (has_corner || has_words))
         || (has_corner
             && count >= 2
@@ -42,7 +54,9 @@ pub fn judge(row: &Record, body: &[Record], has_words: bool) -> FirstRow {
         || (is_long_count && is_rare)
     {
         FirstRow::Names
-    } else if has_words || (is_apart && count >= 3) || (counts_from(0.0) && (is_unlike || far > 0))
+    } else if has_words
+        || ((is_apart || are_like_ids) && count >= 3)
+        || (counts_from(0.0) && (is_unlike || far > 0))
     {
         FirstRow::Ambiguous
     } else if (counts_from(0.0) || counts_from(1.0)) && count >= 3 && is_rare && body.len() >= 10 {
@@ -50,6 +64,12 @@ pub fn judge(row: &Record, body: &[Record], has_words: bool) -> FirstRow {
     } else {
         FirstRow::Data
     }
+}
+
+/// Whether the first field of `row` is a word without a digit above ids that all have one, as `cell` above `c0`.
+fn heads_its_column(row: &Record, body: &[Record]) -> bool {
+    let has_digit = |row: &Record| row.field(0).iter().any(u8::is_ascii_digit);
+    row.cell(0) == Field::Word && !has_digit(row) && body.iter().all(has_digit)
 }
 
 /// Whether `value` lies outside the range of column `j` by at least that range's own width.

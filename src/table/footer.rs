@@ -43,22 +43,24 @@ pub fn is_total(field: &[u8]) -> bool {
 }
 
 /// What `record` may be, in a table with this `header`. The table `has_ids`, and perhaps `opens_with_text`.
+///
+/// `read` tells what a field says.
 pub fn of(
     record: &ByteRecord,
     header: &Header,
     (has_ids, opens_with_text): (bool, bool),
-    missing: &[String],
+    read: impl Fn(&[u8]) -> Field,
 ) -> Option<Footer> {
     let filled = || record.iter().zip(0..).filter(|(field, _)| !field.is_empty());
     let Some((first, at)) = filled().next() else { return Some(Footer::Bare) };
     if is_total(first) {
         return Some(Footer::Total);
     }
-    filled().all(|(field, _)| Field::of(field, missing) == Field::Word).then_some(())?;
+    filled().all(|(field, _)| read(field) == Field::Word).then_some(())?;
     let (count, is_numeric) = (filled().count(), |j: usize| header.numeric.get(j) == Some(&true));
     let is_lone = count == 1 && at == 0 && !(opens_with_text && record.len() > 1);
     let is_prose = is_lone
-        || (at > 0 && has_ids && 2 * count < record.len())
+        || (at > 0 && (has_ids || opens_with_text) && 2 * count < record.len())
         || (count < record.len() && filled().any(|(_, j)| is_numeric(j)));
     (header.least_fields > 1 && header.numeric.contains(&true)).then_some(if is_prose {
         Footer::Note

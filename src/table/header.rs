@@ -215,7 +215,7 @@ impl<'a> HeaderSearch<'a> {
             return (!(0..width).all(recurs)).then_some(at);
         }
         let by_spaces = self.sample.separator == Separator::Spaces;
-        let mut best: Option<(usize, (bool, usize))> = None;
+        let mut best: Option<(usize, (bool, usize, usize))> = None;
         for (at, row) in rows.iter().enumerate().take(MOST_TITLES) {
             let Content { words, distinct_words, values } = self.content(row);
             if words == 0 && 2 * values > self.numeric_count && row.fields.len() >= width {
@@ -226,7 +226,9 @@ impl<'a> HeaderSearch<'a> {
             if words <= values || 2 * words <= self.numeric_count || is_prose {
                 continue;
             }
-            let merit = (fits, distinct_words);
+            // A row of group headings above the names leaves some columns blank.
+            let filled = row.fields.iter().skip(1).filter(|field| !field.is_empty()).count();
+            let merit = (fits, distinct_words, if by_spaces { 0 } else { filled });
             let wins_ties = row.follows_blank || by_spaces || self.is_title(&rows[at.max(1) - 1]);
             if best.is_none_or(|(_, most)| merit > most || (merit == most && wins_ties)) {
                 best = Some((at, merit));
@@ -241,9 +243,18 @@ impl<'a> HeaderSearch<'a> {
         let Content { words, values, .. } = self.content(row);
         let names_id =
             |j: usize| row.cell(j) == Field::Word && names_an_id(&cell::name(row.field(j)));
+        // pandas writes a column of class names so: under its name, beside an index that has none.
+        let names_words = || {
+            let is_name = |j: usize| {
+                row.cell(j) == Field::Word
+                    && body.iter().all(|below| below.field(j) != row.field(j))
+            };
+            row.field(0).is_empty() && is_distinct(body, 0) && (1..row.fields.len()).all(is_name)
+        };
         if body.is_empty() || self.numeric_count == 0 {
             FirstRow::Data
-        } else if (0..row.fields.len()).any(names_id) || (words > 0 && values == 0) {
+        } else if (0..row.fields.len()).any(names_id) || (words > 0 && values == 0) || names_words()
+        {
             FirstRow::Names
         } else {
             first_row::judge(row, body, words > 0)

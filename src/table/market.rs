@@ -1,34 +1,35 @@
-//! Reads a Matrix Market file, and the folder of one with its genes and barcodes that 10x Genomics writes.
+//! Reads a Matrix Market file.
 
-use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::Path;
+use std::mem::take;
 
 use csv::ByteRecord;
 use latentkit_estimators::Absent;
-use latentkit_estimators::words::{counted, listed, quoted};
+use latentkit_estimators::words::{counted, quoted};
 
 use super::cell::{Decimal, Field, decoded};
 use super::options::Options;
 use super::records::{Records, Separator};
-use super::refusal::{Refusal, Result, refuse};
+use super::refusal::{Result, refuse};
 use super::sheet::Sheet;
-use super::source::{self, Contents, Text};
+use super::source::Text;
 
+/// What R's `writeMM` writes for `NA`.
+const MISSING_IN_R: f64 = 1e308;
+
+/// The banner is sought so far, since the entries below a displaced one would pass for a table.
+const BANNER_WITHIN: usize = 1024;
+
+/// Whether `text` has the banner. `printf` leaves one of its two percent signs, which SciPy accepts.
 pub fn is_matrix(text: &Text<'_>) -> bool {
-    text.head
-        .trim_ascii_start()
-        .get(..14)
-        .is_some_and(|banner| banner.eq_ignore_ascii_case(b"%%MatrixMarket"))
+    let banner = b"%MatrixMarket";
+    let mut windows = text.head.windows(banner.len()).take(BANNER_WITHIN);
+    windows.any(|window| window.eq_ignore_ascii_case(banner))
 }
 
-pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
-    let mut records = Records::new(
-        text.head.as_slice().chain(text.rest.unwrap_or_else(|| Box::new(&b""[..]))),
-        Separator::Spaces,
-        1,
-    );
+pub fn read(mut text: Text<'_>, options: &Options) -> Result<Sheet> {
+    let mut remarks = take(&mut text.remarks);
+    remarks.push("Matrix Market".to_owned());
+    let mut records = Records::new(text.into_stream(0), Separator::Spaces, 1);
     records.advance()?;
     let banner = decoded(records.take_line()).to_lowercase();
     let [
@@ -40,7 +41,7 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
     ] = banner.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return refuse(format!(
-            "line 1 is {}; only a real, integer or pattern matrix can be read, and not a complex one",
+            "line 1 is {}; it must be the banner of a real, integer or pattern matrix, and not of a complex one",
             quoted(&banner)
         ));
     };
@@ -102,20 +103,33 @@ pub fn read(text: Text<'_>, options: &Options) -> Result<Sheet> {
         ));
     }
     let absent = options.absent.filter(|_| !is_array).unwrap_or(Absent::Zero);
+    if cells.iter().any(|cell| cell.2.abs() == MISSING_IN_R) {
+        cells
+            .iter_mut()
+            .filter(|cell| cell.2.abs() == MISSING_IN_R)
+            .for_each(|cell| cell.2 = f64::NAN);
+        remarks.push("1e308 read as missing, as R writes it".to_owned());
+    }
     cells.sort_unstable_by_key(|cell| u64::from(cell.0) << 32 | u64::from(cell.1));
+    // Repeated counts add up. Repeated observations, such as two ratings of a film, do not.
+    if (absent == Absent::Missing || options.zero_is_missing())
+        && let Some([(i, j, _), _]) = cells.array_windows().find(|[a, b]| (a.0, a.1) == (b.0, b.1))
+    {
+        return refuse(format!(
+            "the entry ({}, {}) is given twice; keep one of them",
+            i + 1,
+            j + 1
+        ));
+    }
     let all = cells.len();
     cells.dedup_by(|next, kept| {
         ((next.0, next.1) == (kept.0, kept.1)).then(|| kept.2 += next.2).is_some()
     });
     let cautions = (all > cells.len())
         .then(|| format!("{} of a cell added to its first", counted(all - cells.len(), "repeat")));
-    let (names, remarks) = (
-        vec![String::new(); columns as usize],
-        [text.remarks, vec!["Matrix Market".to_owned()]].concat(),
-    );
     Ok(Sheet {
         rows: rows as usize,
-        names,
+        names: vec![String::new(); columns as usize],
         entries: Some((cells, absent)),
         remarks,
         cautions: cautions.into_iter().collect(),
@@ -154,84 +168,4 @@ fn numbers(records: &mut Records<'_>, into: &mut [f64]) -> Result<Option<usize>>
         return Ok(Some(records.line));
     }
     Ok(None)
-}
-
-/// The cells × genes of a 10x folder. Its files may be gzipped, and their names may have a prefix.
-pub fn read_folder(folder: &Path, options: &Options) -> Result<Sheet> {
-    let files: Vec<String> = fs::read_dir(folder)?
-        .flatten()
-        .map(|entry| entry.file_name().to_string_lossy().into())
-        .collect();
-    let part = |ends: &[&str], read: &mut dyn FnMut(Text<'_>) -> Result<()>| {
-        let mut found = files.iter().filter(|name| {
-            !name.starts_with('.')
-                && ends.iter().any(|end| name.trim_end_matches(".gz").ends_with(end))
-        });
-        let first = found.next().filter(|first| {
-            found.all(|other| other.trim_end_matches(".gz") == first.trim_end_matches(".gz"))
-        });
-        let name = first.ok_or_else(|| {
-            Refusal(format!(
-                "this is a folder, and has not the one {} of a 10x folder; name a file in it",
-                ends[0]
-            ))
-        })?;
-        let text = source::open(
-            Box::new(File::open(folder.join(name))?),
-            None,
-            options.encoding.as_deref(),
-        );
-        text.and_then(|text| {
-            if let Contents::Text(text) = text { read(text) } else { refuse("it is not text") }
-        })
-        .map_err(|fault| Refusal(format!("{name}: {}", fault.0)))
-    };
-    let mut sheet = Sheet::default();
-    part(&["matrix.mtx"], &mut |text| read(text, options).map(|matrix| sheet = matrix))?;
-    let labels = |ends: &[&str], count: usize| {
-        let mut labels = Vec::new();
-        part(ends, &mut |mut text| {
-            text.rest
-                .iter_mut()
-                .try_for_each(|rest| rest.take(1 << 30).read_to_end(&mut text.head).map(drop))?;
-            labels = decoded(&text.head)
-                .lines()
-                .filter(|line| !line.is_empty())
-                .map(|line| line.split('\t').map(str::to_owned).collect::<Vec<String>>())
-                .collect();
-            if labels.len() == count {
-                Ok(())
-            } else {
-                refuse(format!(
-                    "it has {}, and the matrix has {count}",
-                    counted(labels.len(), "name")
-                ))
-            }
-        })
-        .map(|()| labels)
-    };
-    let features = labels(&["features.tsv", "genes.tsv"], sheet.rows)?;
-    let barcodes = labels(&["barcodes.tsv"], sheet.columns())?;
-    // A symbol that several features share is told apart by their ids, whatever their order.
-    let (symbol, mut uses) =
-        (|fields: &Vec<String>| fields[fields.len().min(2) - 1].clone(), HashMap::new());
-    features.iter().for_each(|fields| *uses.entry(symbol(fields)).or_insert(0) += 1);
-    let name = |fields| {
-        if uses[&symbol(fields)] > 1 {
-            format!("{} {}", symbol(fields), fields[0])
-        } else {
-            symbol(fields)
-        }
-    };
-    (sheet.ids, sheet.names) =
-        (Some(features.iter().map(name).collect()), barcodes.iter().map(symbol).collect());
-    let kinds: BTreeSet<&String> = features.iter().filter_map(|fields| fields.get(2)).collect();
-    if kinds.len() > 1 {
-        let kinds = listed(&kinds.into_iter().collect::<Vec<_>>());
-        sheet.cautions.push(format!("features of several types ({kinds}) are all read as variables; `--columns` picks a range"));
-    }
-    sheet.named = true;
-    sheet.transpose();
-    sheet.remarks.push("a 10x folder, with the cells as rows".to_owned());
-    Ok(sheet)
 }

@@ -2,7 +2,7 @@
 
 use latentkit_estimators::{Absent, memory};
 
-use super::cell::Decimal;
+use super::cell::{Decimal, Field};
 use super::records::Separator;
 use super::refusal::{Result, refuse};
 
@@ -37,8 +37,17 @@ pub struct Options {
     pub transpose: bool,
     /// The columns of a long table that hold a cell's row, its column and its value.
     pub long: Option<[String; 3]>,
-    /// What an unlisted cell is: by default zero in Matrix Market, and missing in a long table.
+    /// What an unlisted cell is. By default it is zero in Matrix Market and in a long table of counts
+    /// that lists no zero, and missing in any other long table.
     pub absent: Option<Absent>,
+    /// Scales of answers in words, each with its levels from lowest to highest.
+    pub levels: Vec<Vec<String>>,
+    /// The types of feature to read from a 10x sample, or `all`. By default, gene expression alone.
+    pub features: Vec<String>,
+    /// What the estimator takes the values for, if they are to be fitted.
+    pub(crate) fitted_as: Option<FittedAs>,
+    /// Columns that a flag or a setting names, which are therefore never taken for ids.
+    pub(crate) required: Vec<String>,
     /// Columns to leave out because they are the targets.
     pub(crate) targets: Vec<String>,
     /// The flag that gave `columns`, where that is not `--columns`.
@@ -49,13 +58,28 @@ pub struct Options {
     pub(crate) expected: Option<Expected>,
     /// The id column of an earlier table, which is this one's too if it has it.
     pub(crate) known_id: Option<String>,
-    /// Whether to turn columns of class names into 0 and 1, if they are chosen or there is nothing else.
+    /// Whether to keep columns of class names, if they are chosen or there is nothing else.
     pub(crate) encode_classes: bool,
     /// The bytes that the matrix may take; by default, what the system has free.
     pub(crate) memory: Option<u64>,
 }
 
+/// What an estimator takes the values of a table for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FittedAs {
+    Counts,
+    Binary,
+    /// It chooses its family by the data.
+    Any,
+    Measurements,
+}
+
 impl Options {
+    /// Whether 0 is among the codes for a missing cell.
+    pub(super) fn zero_is_missing(&self) -> bool {
+        self.missing.iter().any(|code| Field::of(code.as_bytes(), &[]).number() == Some(0.0))
+    }
+
     /// The flag that picks this table's columns, for messages.
     pub(super) fn columns_flag(&self) -> &'static str {
         self.chosen_by.unwrap_or("--columns")
@@ -77,6 +101,4 @@ pub struct Expected {
     pub names: Vec<String>,
     /// Whether the names came from a header.
     pub named: bool,
-    /// Whether a header that has none of the names may be matched by position.
-    pub may_be_renamed: bool,
 }

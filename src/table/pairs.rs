@@ -1,7 +1,6 @@
 //! A list of cells, each given by the labels of its row and its column.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use csv::ByteRecord;
@@ -33,7 +32,7 @@ pub fn read(
     let sample = Preview::of(&text, options)?;
     // Words between spaces are prose in a table, and labels here.
     let separator = if sample.width > 1 { sample.separator } else { Separator::Spaces };
-    let all = text.head[sample.top.0..].chain(text.rest.unwrap_or_else(|| Box::new(&b""[..])));
+    let all = text.into_stream(sample.top.0);
     let (mut records, mut record) = (Records::new(all, separator, sample.top.1), ByteRecord::new());
     while let Some(is_comment) = records.advance()?.map(is_comment) {
         if is_comment {

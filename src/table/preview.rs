@@ -5,6 +5,7 @@ use std::mem::take;
 
 use csv::ByteRecord;
 
+use super::answers::Vocabulary;
 use super::cell::{Decimal, Field};
 use super::options::{MOST_COLUMNS, Options};
 use super::records::{Records, Separator, is_comment};
@@ -136,6 +137,7 @@ impl Preview {
         let mut records =
             Records::new(&text.head[self.top.0.min(end)..end], self.separator, self.top.1);
         let (mut follows_blank, mut comment) = (false, None);
+        let vocabulary = Vocabulary::new(&options.levels);
         self.rows.clear();
         while self.rows.len() < MOST_ROWS
             && let Some(is_comment) = records.advance()?.map(is_comment)
@@ -156,7 +158,8 @@ impl Preview {
                 }
                 taken => taken?,
             }
-            let cells = fields.iter().map(|field| Field::of(field, &options.missing)).collect();
+            let cells =
+                fields.iter().map(|field| vocabulary.field(field, &options.missing)).collect();
             self.rows.push(Record {
                 line,
                 fields,

@@ -15,6 +15,13 @@ pub type Stream<'a> = Box<dyn Read + 'a>;
 /// The most bytes in one record.
 pub const LONGEST_LINE: usize = 64 << 20;
 
+/// The refusal of a `line` that has more.
+pub fn too_long(line: usize) -> String {
+    format!(
+        "line {line} is longer than the limit of 64 MiB; if its line ends were lost, restore them, and otherwise save the table as .npy"
+    )
+}
+
 /// What stands between fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -88,15 +95,21 @@ impl<'a> Records<'a> {
     }
 
     /// Reads on until the buffer has another whole line. False at the end of the text.
-    fn extend(&mut self) -> Result<bool> {
+    ///
+    /// `ends_passed` counts the line ends between the start of the current record and the next byte.
+    fn extend(&mut self, ends_passed: usize) -> Result<bool> {
         let before = self.whole;
         while let (Some(rest), true) = (&mut self.rest, self.whole == before) {
             let (start, wanted) = (self.buffer.len(), self.buffer.len().max(1 << 17));
             if start - self.at > LONGEST_LINE {
-                return refuse(format!(
-                    "line {} is longer than the limit of 64 MiB; is a quotation mark left open?",
-                    self.line
-                ));
+                // Only a quoted cell reads on past a line's end.
+                return refuse(match self.whole > self.at {
+                    true => format!(
+                        "line {}: a quotation mark opens and does not close within 64 MiB",
+                        self.line
+                    ),
+                    false => too_long(self.line + ends_passed),
+                });
             } else if rest.take(wanted as u64).read_to_end(&mut self.buffer)? < wanted {
                 self.rest = None;
                 self.buffer.push(b'\n');
@@ -108,6 +121,14 @@ impl<'a> Records<'a> {
             }
             self.whole =
                 memrchr2(b'\n', b'\r', &self.buffer[start..]).map_or(before, |end| start + end + 1);
+        }
+        if let Err(fault) = str::from_utf8(&self.buffer[before..self.whole]) {
+            let valid = &self.buffer[self.at..before + fault.valid_up_to()];
+            let ends = memchr_iter(b'\n', valid).count().max(memchr_iter(b'\r', valid).count());
+            return refuse(format!(
+                "line {} is not UTF-8, as the rest was taken to be; correct it, or give `--encoding`, such as windows-1252",
+                self.line + ends_passed + ends
+            ));
         }
         Ok(self.whole > before)
     }
@@ -123,7 +144,7 @@ impl<'a> Records<'a> {
             if self.at == self.whole {
                 self.buffer.drain(..self.at);
                 (self.at, self.whole) = (0, 0);
-                if !self.extend()? {
+                if !self.extend(self.breaks + usize::max(feeds, returns))? {
                     return Ok(None);
                 }
             }
@@ -179,7 +200,7 @@ impl<'a> Records<'a> {
                         (self.at + read - usize::from(record_end), !record_end);
                     self.breaks += breaks;
                 }
-                ReadFieldResult::InputEmpty if self.extend()? => self.parser.reset(),
+                ReadFieldResult::InputEmpty if self.extend(self.breaks)? => self.parser.reset(),
                 _ => {
                     return refuse(format!(
                         "line {}: a quotation mark opens and never closes",

@@ -1,11 +1,14 @@
 //! A table as read: its numbers, its labels and what was done to get them.
 
-use latentkit_estimators::Absent;
-use latentkit_estimators::words::{counted, listed};
+use std::collections::BTreeMap;
 
+use latentkit_estimators::Absent;
+use latentkit_estimators::words::counted;
+
+use super::alignment::{Counting, RowLabels, count_from};
 use super::cell::Field;
-use super::classes::class_tasks;
-use super::columns::Plan;
+use super::coding::Coding;
+use super::columns::{Plan, says_id};
 
 /// A cell's row, column and value.
 pub type Entry = (u32, u32, f64);
@@ -24,6 +27,10 @@ pub struct Sheet {
     pub ids: Option<Ids>,
     /// The name that the file gives the column of ids.
     pub id_name: Option<String>,
+    /// The columns whose values stand for labels, by their positions.
+    pub codings: BTreeMap<usize, Coding>,
+    /// The types of feature that were read from a 10x sample.
+    pub feature_types: Vec<String>,
     /// The text columns that have only a few different words.
     pub categories: Vec<Category>,
     /// (row, line) wherever a row is not on the line after the row before it. An array has none.
@@ -68,15 +75,26 @@ impl Ids {
         &self.text[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        (0..self.ends.len()).map(|row| self.get(row))
+    }
+
     /// Whether the ids only count the rows, from 0 or 1.
     pub fn only_count(&self) -> bool {
-        let rows = self.ends.len();
-        let counts_from = |first: usize| (0..rows).all(|i| self.get(i).parse() == Ok(first + i));
-        counts_from(0) || counts_from(1)
+        count_from(0, self.iter()) || count_from(1, self.iter())
     }
 }
 
 impl Sheet {
+    /// The ids, for aligning the rows. Messages call this `table`.
+    pub fn row_labels<'a>(&'a self, table: &'a str) -> Option<RowLabels<'a>> {
+        let counting = match self.id_name.as_deref().is_some_and(says_id) {
+            true => Counting::Labels,
+            false => Counting::RowNumbers,
+        };
+        Some(RowLabels { table, labels: self.ids.as_ref()?.iter().collect(), counting })
+    }
+
     pub fn columns(&self) -> usize {
         self.names.len()
     }
@@ -115,6 +133,17 @@ impl Sheet {
         self.values.truncate(self.values.len() / width * kept);
         self.values.shrink_to_fit();
         self.names = columns.iter().map(|&j| self.names[j].clone()).collect();
+        let kept = columns.iter().enumerate();
+        self.codings =
+            kept.filter_map(|(to, from)| Some((to, self.codings.remove(from)?))).collect();
+    }
+
+    /// Gives every column the one coding that the declared levels of a file have, if any column has it.
+    pub(super) fn spread_coding(&mut self, coding: Option<Coding>) {
+        self.codings = match coding {
+            Some(coding) => (0..self.columns()).map(|j| (j, coding.clone())).collect(),
+            None => BTreeMap::new(),
+        };
     }
 
     /// Names the columns as `plan` does, and keeps those that it reads.
@@ -138,47 +167,43 @@ impl Sheet {
             (0..self.rows).map(|i| ids.as_ref().map_or("", |ids| ids.get(i)).to_owned()).collect();
         (self.rows, self.named, self.id_name, self.lines, self.categories) =
             (width, ids.is_some(), None, Vec::new(), Vec::new());
+        let coding = self.codings.pop_first().map(|(_, coding)| coding);
+        self.spread_coding(coding);
     }
 
-    /// Appends the categories as columns: one for two classes, the later in the alphabet being 1, and
-    /// one for each class where there are more.
-    pub(super) fn encode_categories(&mut self) {
-        let (mut added, mut names) = (Vec::new(), Vec::new());
-        for category in &self.categories {
-            let mut sorted: Vec<(String, usize)> =
-                category.levels.iter().cloned().zip(0..).collect();
-            sorted.sort();
-            let (words, levels): (Vec<String>, Vec<usize>) = sorted.into_iter().unzip();
-            let tasks = class_tasks(&category.name, &words);
-            added.extend(
-                levels[levels.len() - tasks.len()..].iter().map(|&level| (category, level)),
-            );
-            names.extend(tasks);
-        }
-        let mut values = Vec::with_capacity(self.values.len() + self.rows * added.len());
+    /// Appends the categories as coded columns.
+    pub(super) fn append_categories(&mut self) {
+        let mut values = Vec::with_capacity(self.values.len() + self.rows * self.categories.len());
         for i in 0..self.rows {
+            let code =
+                |category: &Category| category.codes[i].map_or(f64::NAN, |at| f64::from(at) + 1.0);
             values.extend(self.row(i));
-            values.extend(added.iter().map(|(category, level)| {
-                category.codes[i].map_or(f64::NAN, |code| f64::from(usize::from(code) == *level))
-            }));
+            values.extend(self.categories.iter().map(code));
         }
-        self.remarks.push(format!("classes read as 0 and 1: {}", listed(&names)));
-        self.names.extend(names);
         self.values = values;
+        for Category { name, levels, .. } in &self.categories {
+            self.codings.insert(self.names.len(), Coding::from_words(levels.clone()));
+            self.names.push(name.clone());
+        }
     }
 
     /// Blanks the codes among `missing` however they are spelled, and as they are `stored` with fewer digits.
     pub(super) fn blank_out(&mut self, missing: &[String], stored: fn(f64) -> f64) {
+        let width = self.columns();
         for code in missing.iter().filter_map(|text| Field::of(text.as_bytes(), &[]).number()) {
-            let (listed, codes) = (
-                self.entries.iter_mut().flat_map(|(cells, _)| cells).map(|cell| &mut cell.2),
-                [code, stored(code)],
-            );
-            self.values
-                .iter_mut()
-                .chain(listed)
-                .filter(|y| codes.contains(y))
-                .for_each(|y| *y = f64::NAN);
+            let codes = [code, stored(code)];
+            let written = self.values.iter_mut().zip((0..width).cycle());
+            let listed = self.entries.iter_mut().flat_map(|(cells, _)| cells);
+            for (y, j) in written.chain(listed.map(|cell| (&mut cell.2, cell.1 as usize))) {
+                if codes.contains(y) && !self.codings.contains_key(&j) {
+                    *y = f64::NAN;
+                }
+            }
+            if let Some((_, absent)) = &mut self.entries
+                && code == 0.0
+            {
+                *absent = Absent::Missing;
+            }
         }
     }
 

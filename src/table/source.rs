@@ -1,12 +1,12 @@
 //! Recognises what kind of file this is, unpacks it, and turns its bytes into text.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
+use encoding_rs::{Encoding, UTF_8};
+use flate2::bufread::GzDecoder;
 
-use super::records::{LONGEST_LINE, Stream};
+use super::encoding;
+use super::records::{LONGEST_LINE, Stream, too_long};
 use super::refusal::{Result, refuse};
 
 pub enum Contents<'a> {
@@ -15,7 +15,7 @@ pub enum Contents<'a> {
     Text(Text<'a>),
 }
 
-/// Text whose first lines are at hand. Where it is not UTF-8, a cell is taken as Windows-1252.
+/// Text in UTF-8 whose first lines are at hand.
 pub struct Text<'a> {
     pub head: Vec<u8>,
     /// What follows the head, unless that is the whole file.
@@ -23,8 +23,21 @@ pub struct Text<'a> {
     /// The length of the whole text, roughly.
     pub size: Option<u64>,
     pub remarks: Vec<String>,
+    pub cautions: Vec<String>,
     /// Whether it was written out from a workbook.
     pub is_sheet: bool,
+}
+
+impl<'a> Text<'a> {
+    /// The whole text, without its first `skipped` bytes.
+    pub fn into_stream(self, skipped: usize) -> Stream<'a> {
+        let mut head = Cursor::new(self.head);
+        head.set_position(skipped as u64);
+        match self.rest {
+            Some(rest) => Box::new(head.chain(rest)),
+            None => Box::new(head),
+        }
+    }
 }
 
 const HEAD_BYTES: usize = 1 << 18;
@@ -51,33 +64,42 @@ pub fn open<'a>(
     mut size: Option<u64>,
     encoding: Option<&str>,
 ) -> Result<Contents<'a>> {
-    let ((mut start, mut input), mut remarks) = (peek(input)?, Vec::new());
+    let (mut start, mut input) = peek(input)?;
+    let mut remarks = Vec::new();
     if infer::archive::is_gz(&start) {
-        ((start, input), size) = (peek(Box::new(Gzip(MultiGzDecoder::new(input))))?, None);
+        (start, input) = peek(Box::new(Gzip(Some(GzDecoder::new(BufReader::new(input))))))?;
+        size = None;
         remarks.push("gzip".to_owned());
+        if infer::archive::is_gz(&start) {
+            return refuse("this file was gzipped twice; unpack it once with gunzip");
+        }
     }
     if start.starts_with(b"\x93NUMPY") {
         return Ok(Contents::Array(input));
     } else if infer::archive::is_zip(&start) {
         return Ok(Contents::Zip(input));
     }
-    let unknown = |label| {
-        refuse(format!(
-            "--encoding: `{label}` is not known; give a name such as utf-8, windows-1251 or shift_jis"
-        ))
+    let mut cautions = Vec::new();
+    let encoding = match (encoding.map(encoding::named).transpose()?, Encoding::for_bom(&start)) {
+        (_, Some((marked, _))) => marked,
+        (Some(given), None) => {
+            remarks.push(format!("read as {}", given.name()));
+            given
+        }
+        (None, None) => {
+            require_table_text(&start)?;
+            let guessed;
+            (guessed, input) = encoding::guess(input)?;
+            if guessed != UTF_8 {
+                cautions.push(format!(
+                    "it is not UTF-8, and is read as {}; if names look wrong, give `--encoding`",
+                    guessed.name()
+                ));
+            }
+            guessed
+        }
     };
-    let given = encoding
-        .map(|label| Encoding::for_label(label.as_bytes()).map_or_else(|| unknown(label), Ok))
-        .transpose()?;
-    let encoding = given.or_else(|| unmarked_utf16(&start));
-    remarks.extend(encoding.map(|encoding| format!("read as {}", encoding.name())));
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    let mut input = decoder
-        .encoding(encoding)
-        .bom_override(true)
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(input);
+    let mut input = encoding::decode(input, encoding);
 
     // The head holds a few dozen lines, or at least three where they are very long.
     let (mut head, mut lines, mut ended) = (Vec::new(), 0, false);
@@ -92,13 +114,20 @@ pub fn open<'a>(
             .count()
             .max(memchr::memchr_iter(b'\r', &head).count());
     }
-    Ok(Contents::Text(Text {
-        head,
-        rest: (!ended).then(|| Box::new(input) as Stream<'a>),
-        size,
-        remarks,
-        is_sheet: false,
-    }))
+    require_short_lines(&head)?;
+    let rest = (!ended).then_some(input);
+    Ok(Contents::Text(Text { head, rest, size, remarks, cautions, is_sheet: false }))
+}
+
+fn require_short_lines(head: &[u8]) -> Result<()> {
+    if head.len() <= LONGEST_LINE {
+        return Ok(());
+    }
+    let end = if head.contains(&b'\n') { b'\n' } else { b'\r' };
+    match head.split(|&byte| byte == end).position(|line| line.len() > LONGEST_LINE) {
+        Some(at) => refuse(too_long(at + 1)),
+        None => Ok(()),
+    }
 }
 
 /// The first bytes of `input`, and all of it.
@@ -108,24 +137,31 @@ pub fn peek(mut input: Stream<'_>) -> Result<(Vec<u8>, Stream<'_>)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(input))))
 }
 
-/// A decoder whose errors say what it is.
-struct Gzip<'a>(MultiGzDecoder<Stream<'a>>);
+/// Unpacks one gzip member after another, and passes over the zeros that tar and tapes pad them with.
+struct Gzip<'a>(Option<GzDecoder<BufReader<Stream<'a>>>>);
 
 impl Read for Gzip<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let fault =
-            |error| format!("the gzip file is cut short or damaged, and does not unpack ({error})");
-        self.0.read(into).map_err(|error| io::Error::other(fault(error)))
+        let fault = |error| {
+            io::Error::other(format!(
+                "the gzip file is cut short or damaged, and does not unpack ({error})"
+            ))
+        };
+        while let Some(member) = &mut self.0 {
+            let count = member.read(into).map_err(fault)?;
+            if count > 0 || into.is_empty() {
+                return Ok(count);
+            }
+            let packed = member.get_mut();
+            while packed.fill_buf()?.first() == Some(&0) {
+                packed.consume(1);
+            }
+            let has_more = !packed.fill_buf()?.is_empty();
+            self.0 =
+                self.0.take().filter(|_| has_more).map(|done| GzDecoder::new(done.into_inner()));
+        }
+        Ok(0)
     }
-}
-
-/// UTF-16 without a mark shows as a zero in every other byte.
-fn unmarked_utf16(start: &[u8]) -> Option<&'static Encoding> {
-    let [even, odd] =
-        [0, 1].map(|first| start.iter().skip(first).step_by(2).filter(|&&b| b == 0).count());
-    let is_unmarked = Encoding::for_bom(start).is_none()
-        && even.max(odd) > (start.len() * 3 / 8).max(16 * even.min(odd));
-    is_unmarked.then_some(if odd > even { UTF_16LE } else { UTF_16BE })
 }
 
 /// A table may open as a signature does (`BMI`, `MZ`), so those count only in bytes that are no text.
@@ -141,7 +177,11 @@ fn require_table_text(start: &[u8]) -> Result<()> {
     let what = match (own, infer::get(start).filter(|_| is_binary || opens(&["%pdf", "{\\rtf"]))) {
         (Some((_, what)), _) => (*what).to_owned(),
         (_, Some(kind)) => format!("a .{} file", kind.extension()),
-        _ if is_binary => "a binary file, or UTF-32".to_owned(),
+        _ if is_binary => {
+            return refuse(format!(
+                "this is a binary file, UTF-32, or UTF-16 without a byte-order mark; for the last give `--encoding utf-16le` or `utf-16be`, and otherwise {EXPORT}"
+            ));
+        }
         _ if opens(&["<?xml", "<!doctype", "<html", "<table"]) => {
             "an HTML or XML document".to_owned()
         }

@@ -3,7 +3,8 @@
 use latentkit_estimators::words::quoted;
 
 use super::cell::{Decimal, decoded};
-use super::classes::MOST_CLASSES;
+use super::coding::MOST_CLASSES;
+use super::labels::normalized;
 use super::refusal::{Result, refuse};
 
 /// A text column with no more different words than this is a category.
@@ -31,7 +32,7 @@ pub struct Tally {
     first_answer: Example,
     first_word: Example,
     first_misfit: Example,
-    /// The different words, until they are too many.
+    /// The different words, normalised, until they are too many.
     levels: Vec<Vec<u8>>,
     /// The user has pointed to this column as one that may hold classes, so its words may be many.
     is_label: bool,
@@ -70,6 +71,19 @@ impl Tally {
         (cell as usize).checked_sub(FIRST_WORD).unwrap_or(self.levels.len() + after_no)
     }
 
+    /// Whether the column has nothing but yes, no and missing cells.
+    pub fn has_only_answers(&self, rows: usize) -> bool {
+        self.missing + self.answers[0] + self.answers[1] == rows
+    }
+
+    /// The different words, if they are few and recur as answers do.
+    pub fn few_words(&self) -> Option<Vec<String>> {
+        let are_few = self.levels.len() <= MOST_LEVELS && self.words > self.levels.len();
+        let words = self.levels.iter().map(|level| decoded(level).into());
+        let answer = self.first_answer.iter().map(|(_, text)| text.clone());
+        are_few.then(|| words.chain(answer).collect())
+    }
+
     fn most_levels(&self) -> usize {
         if self.is_label { MOST_CLASSES } else { MOST_LEVELS }
     }
@@ -105,8 +119,13 @@ impl Tally {
         if self.levels.len() > self.most_levels() {
             return f64::NAN;
         }
-        let level = self.levels.iter().position(|known| known == field).unwrap_or_else(|| {
-            self.levels.push(field.to_vec());
+        let position = |word: &[u8]| self.levels.iter().position(|known| known == word);
+        let level = position(field).map(Ok).unwrap_or_else(|| {
+            let word = normalized(&decoded(field)).as_bytes().to_vec();
+            position(&word).ok_or(word)
+        });
+        let level = level.unwrap_or_else(|word| {
+            self.levels.push(word);
             self.levels.len() - 1
         });
         (FIRST_WORD + level) as f64
@@ -155,7 +174,7 @@ impl Tally {
         // The N and the Y among the letters are two more classes.
         let is_label = self.is_label
             && numbers + self.misfits == 0
-            && self.words > answers
+            && (self.words > answers || (self.words > 0 && is_compass))
             && self.spellings.iter().all(|spellings| spellings.len() <= 1);
         let answer_words: Vec<String> = match is_label {
             true => self.spellings.iter().flatten().map(|word| decoded(word).into()).collect(),
@@ -187,8 +206,14 @@ impl Tally {
                 0 | 1 => String::new(),
                 count => format!(" ({count} such cells in the column)"),
             };
+            let as_levels = match self.few_words() {
+                Some(_) if !column.may_be_classes => {
+                    "give the order of answers in words with `--levels`, "
+                }
+                _ => "",
+            };
             return refuse(format!(
-                "{} is not a number{others}; correct it, declare it missing with `--missing`, or leave the column out with `--drop`",
+                "{} is not a number{others}; correct it, declare it missing with `--missing`, {as_levels}or leave the column out with `--drop`",
                 at(stray)
             ));
         }

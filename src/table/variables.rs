@@ -1,8 +1,12 @@
 //! Picks the variables from the columns that were read, and says what was set aside.
 
+use std::collections::HashSet;
+
 use latentkit_estimators::words::{counted, listed, quoted};
 
+use super::answers::{Answers, Vocabulary, Worded, require_levels};
 use super::cell::Decimal;
+use super::coding::Coding;
 use super::columns::{Plan, Purpose};
 use super::options::Options;
 use super::refusal::{Result, refuse};
@@ -20,20 +24,47 @@ struct Aside<'a> {
     numbering: Vec<&'a str>,
 }
 
+/// What reading the rows showed, with an entry for each column of the file.
+pub struct Findings<'a> {
+    pub tallies: &'a [Tally],
+    /// Empty unless levels were declared.
+    pub answers: &'a [Answers],
+    pub vocabulary: &'a Vocabulary,
+    pub decimal: Option<Decimal>,
+}
+
 pub fn pick(
     mut sheet: Sheet,
     plan: &Plan,
-    tallies: &[Tally],
-    decimal: Option<Decimal>,
+    findings: &Findings<'_>,
     options: &Options,
 ) -> Result<Sheet> {
+    let Findings { tallies, decimal, .. } = *findings;
     if sheet.rows == 0 {
         return refuse("the file has no rows of data");
     }
     let read: Vec<usize> = (0..plan.roles.len()).filter(|&j| plan.roles[j].is_read()).collect();
     let (mut kept, mut answers, mut aside) = (Vec::new(), 0, Aside::default());
     let mut numbering = None;
+    let mut worded = Vec::new();
     for (at, &j) in read.iter().enumerate() {
+        if matches!(plan.roles[j], Purpose::Key(_)) {
+            kept.push(at);
+            continue;
+        }
+        if let Some(column) = findings.answers.get(j)
+            && let Some(codes) =
+                column.cells(&plan.label(j), tallies[j].has_only_answers(sheet.rows))?
+        {
+            sheet.values[at..]
+                .iter_mut()
+                .step_by(read.len())
+                .zip(codes)
+                .for_each(|(y, code)| *y = code);
+            sheet.codings.insert(at, Coding::from_words(findings.vocabulary.labels.clone()));
+            kept.push(at);
+            continue;
+        }
         let is_chosen = plan.roles[j] == Purpose::Chosen;
         let kind = tallies[j].kind(&Column {
             label: &|| plan.label(j),
@@ -45,6 +76,11 @@ pub fn pick(
         })?;
         let name = plan.names[j].as_str();
         let may_count = !is_chosen && options.id.as_deref() != Some("none") && read.len() > 1;
+        if matches!(kind, Kind::Text | Kind::Category(_))
+            && let Some(words) = tallies[j].few_words()
+        {
+            worded.push(Worded { name, words, stem: plan.stem(j) });
+        }
         match kind {
             Kind::Empty if options.transpose || (options.is_triangle && plan.named[j]) => {
                 kept.push(at)
@@ -77,6 +113,10 @@ pub fn pick(
             }
         }
     }
+    if options.fitted_as.is_some() {
+        let stems: HashSet<&str> = kept.iter().filter_map(|&at| plan.stem(read[at])).collect();
+        require_levels(&worded, &stems)?;
+    }
     if let Some(order) = &plan.order {
         let in_order = order.iter().filter_map(|j| read.binary_search(j).ok());
         kept = in_order.filter(|at| kept.binary_search(at).is_ok()).collect();
@@ -87,7 +127,7 @@ pub fn pick(
         && (kept.is_empty() || plan.order.is_some())
     {
         aside.text.retain(|name| sheet.categories.iter().all(|category| category.name != *name));
-        sheet.encode_categories();
+        sheet.append_categories();
     }
 
     sheet.remarks.extend(plan.remarks.iter().cloned());
@@ -170,7 +210,11 @@ fn caution_of_totals(sheet: &mut Sheet) {
         let sum: f64 = above().sum();
         (sheet.row(last)[j] - sum).abs() <= 1e-6 * sum.abs() && above().all(|y| y != sum)
     };
-    if sheet.rows > 5 && sheet.columns() > 1 && (0..sheet.columns()).all(is_sum) {
+    if sheet.rows > 5
+        && sheet.columns() > 1
+        && sheet.codings.is_empty()
+        && (0..sheet.columns()).all(is_sum)
+    {
         let place =
             sheet.line(last).map_or("the last row".to_owned(), |line| format!("line {line}"));
         sheet.cautions.push(format!(
@@ -183,7 +227,7 @@ pub fn require_enough(sheet: &Sheet, options: &Options) -> Result<()> {
     let found = sheet.columns();
     if found == 0 {
         return refuse(format!(
-            "no column of numbers was found ({}); recode words as numbers, or if the file was misread, give `--separator`, `--skip` or `{}`",
+            "no column of numbers was found ({}); give the order of answers in words with `--levels`, or if the file was misread, give `--separator`, `--skip` or `{}`",
             sheet.summary(),
             options.columns_flag()
         ));

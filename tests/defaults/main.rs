@@ -11,5 +11,6 @@ mod low_rank;
 mod marginal;
 mod mistakes;
 mod rank;
+mod reading;
 mod second_moment;
 mod supervised;

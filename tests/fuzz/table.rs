@@ -8,27 +8,40 @@ mod table;
 
 use std::collections::HashSet;
 
-use table::{Decimal, Expected, Options, Separator};
+use table::{Decimal, Expected, FittedAs, Options, Separator};
 
-/// One flag, or none, as the input's length picks.
+fn words(list: &str) -> Vec<String> {
+    table::levels_in(list)
+}
+
+/// A layout and one further flag, or none, as the input's length picks.
 fn options(choice: usize) -> Options {
     // A fixed, small memory stands in for the machine's, so that the limits are reached too.
     let mut options = Options { memory: Some(1 << 20), ..Options::default() };
-    let names = vec!["b".to_owned(), "a".to_owned()];
-    match choice % 24 {
-        0..5 => options.separator = Some(Separator::ALL[choice % 24]),
+    // The periods have no common factor, so every flag meets every layout.
+    match choice % 7 {
+        0 | 1 => options.long = Some(["1", "2", "3"].map(str::to_owned)),
+        2 => options.long = Some(["3", "1", "2"].map(str::to_owned)),
+        3 => options.transpose = true,
+        _ => {}
+    }
+    match choice % 23 {
+        0..5 => options.separator = Some(Separator::ALL[choice % 23]),
         5 => options.decimal = Some(Decimal::Comma),
-        6 | 7 => options.header = Some(choice % 2 == 0),
+        6 | 7 => options.header = Some(choice % 23 == 6),
         8 => options.skip = Some(1),
-        9 => options.missing = vec!["-99".to_owned(), "-".to_owned()],
-        10 => options.id = Some("2".to_owned()),
+        9 => options.missing = words("-99,-,0"),
+        10 if options.long.is_none() => options.id = Some("2".to_owned()),
         11 => options.columns = vec!["3,1:2".to_owned()],
-        12 => options.drop = vec!["1".to_owned()],
-        13 => options.expected = Some(Expected { names, named: true, may_be_renamed: true }),
-        14 => options.encode_classes = true,
-        15 | 16 => options.transpose = true,
-        17 | 18 => options.long = Some(["1", "2", "3"].map(str::to_owned)),
-        19 => options.is_triangle = true,
+        12 => options.drop = words("1"),
+        13 => options.expected = Some(Expected { names: words("b,a"), named: true }),
+        // Targets and triangles are never long.
+        14 if options.long.is_none() && !options.transpose => options.encode_classes = true,
+        15 if options.long.is_none() => options.is_triangle = true,
+        16 => options.levels = vec![words("a,b,c"), words("no,0,yes")],
+        17 => options.fitted_as = Some(FittedAs::Any),
+        18 => options.fitted_as = Some(FittedAs::Counts),
+        19 => options.transpose = true,
         _ => {}
     }
     options
@@ -54,5 +67,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         .iter()
         .for_each(|ids| assert!(ids.get(sheet.rows - 1).len() <= 1 << 27));
     assert!(sheet.categories.iter().all(|category| category.codes.len() == sheet.rows));
+    assert!(sheet.codings.keys().all(|&j| j < sheet.columns()));
     assert!(!sheet.summary().is_empty());
 });

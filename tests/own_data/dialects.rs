@@ -24,7 +24,7 @@ prop_compose! {
         separator in prop::sample::select(&[",", ", ", ";", "\t", "|", " ", "   "][..]),
         line_end in prop::sample::select(&["\n", "\r\n", "\r", "\n\n"][..]),
         missing in prop::sample::select(&["", "NA", "?", ".", "NaN"][..]),
-        encoding in 0..6_usize,
+        encoding in 0..5_usize,
         [decimal_comma, quoted, title, ids, trailing_separator] in any::<[bool; 5]>(),
     ) -> Dialect {
         Dialect { separator, line_end, missing, encoding, decimal_comma, quoted, title, ids, trailing_separator }
@@ -62,7 +62,6 @@ impl Dialect {
             1 => marked.into_bytes(),
             2 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             3 => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            4 => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             _ => encoding_rs::WINDOWS_1252.encode(&text).0.into_owned(),
         }
     }

@@ -31,9 +31,9 @@ fn text(rows: &[Vec<String>]) -> String {
     rows.iter().map(|row| row.join(",") + "\n").collect()
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 
@@ -51,8 +51,9 @@ fn market(transposed: bool) -> String {
     )
 }
 
-/// A workbook with a sheet for each of `sheets`. A field that opens with `#` is an error.
-fn workbook(sheets: &[(&str, Vec<Vec<String>>)]) -> Vec<u8> {
+/// A workbook with a sheet for each of `sheets`. A field that opens with `#` is an error, and one that
+/// opens with `<` is a cell's own XML.
+pub fn workbook(sheets: &[(&str, Vec<Vec<String>>)]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, xml: String| {
         zip.start_file(
@@ -93,6 +94,7 @@ fn workbook(sheets: &[(&str, Vec<Vec<String>>)]) -> Vec<u8> {
     for (s, (_, rows)) in sheets.iter().enumerate() {
         let cell = |field: &String| match field.parse::<f64>() {
             Ok(_) => format!("<c><v>{field}</v></c>"),
+            _ if field.starts_with('<') => field.clone(),
             _ if field.starts_with('#') => format!("<c t='e'><v>{field}</v></c>"),
             _ => format!("<c t='inlineStr'><is><t>{field}</t></is></c>"),
         };
@@ -137,15 +139,15 @@ fn every_form_gives_the_clean_files_scores_in_fit_and_in_transform() {
         .with("turned.csv", text(&turned))
         .with("long.csv", format!("batch,gene,cell,count\n{long}"))
         .with("a.mtx", market(false))
-        .with("turned.mtx.gz", gzip(&market(true)))
-        .with("tenx/matrix.mtx.gz", gzip(&market(true)))
+        .with("turned.mtx.gz", gzip(market(true)))
+        .with("tenx/matrix.mtx.gz", gzip(market(true)))
         .with(
             "tenx/features.tsv",
             (0..COLUMNS).map(|j| format!("E{j}\tg{j}\tGene Expression\n")).collect::<String>(),
         )
         .with(
             "tenx/barcodes.tsv.gz",
-            gzip(&(0..ROWS).map(|i| format!("r{i}\n")).collect::<String>()),
+            gzip((0..ROWS).map(|i| format!("r{i}\n")).collect::<String>()),
         );
     desk.fit("pca clean.csv --rank 2 --out clean");
     let forms = [
@@ -207,7 +209,7 @@ fn a_damaged_form_is_refused_with_the_place() {
     let (mut broken, banner) = (table(), "%%MatrixMarket matrix coordinate real general\n");
     broken[3][2] = "#DIV/0!".to_owned();
     let refused: [(Vec<u8>, &str, &[&str]); 11] = [
-        (gzip(&text(&table()))[..90].to_vec(), "", &["gzip", "cut short"]),
+        (gzip(text(&table()))[..90].to_vec(), "", &["gzip", "cut short"]),
         (workbook(&[("s", table())])[..900].to_vec(), "", &["workbook"]),
         (workbook(&[("s", broken)]), "", &["line 4, column 3", "#DIV/0!"]),
         (format!("{banner}2 2 1\n3 1 5\n").into(), "", &["line 3", "outside"]),

@@ -8,12 +8,14 @@ mod common;
 #[path = "../../src/table/mod.rs"]
 mod table;
 
+mod alignment;
 mod answers;
 mod arrays;
 mod bootstrap;
 mod broken_models;
 mod compare;
 mod dialects;
+mod files;
 mod fit;
 mod forms;
 mod layouts;
@@ -27,3 +29,4 @@ mod rotation;
 mod safety;
 mod sparse;
 mod support;
+mod workbooks;

@@ -1,5 +1,8 @@
 //! Simulated data, and access to the table reader.
 
+use std::fs;
+use std::path::Path;
+
 use latentkit::Domain;
 use latentkit::faer::Mat;
 use rand::rngs::ChaCha8Rng;
@@ -7,11 +10,34 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::{Poisson, StandardNormal};
 
 pub use crate::common::desk::{Desk, csv, printed};
+use crate::common::project_file;
 use crate::table::{self, Options, Sheet};
 
 pub fn try_read(bytes: impl AsRef<[u8]>, options: &Options) -> Result<Sheet, String> {
     let bytes = bytes.as_ref();
     table::read(bytes, Some(bytes.len() as u64), options).map_err(|refusal| refusal.0)
+}
+
+/// The table of `tests/cases/files/<name>`.
+pub fn read_case(name: &str, options: &Options) -> Result<Sheet, String> {
+    let path = project_file(&format!("tests/cases/files/{name}"));
+    table::read_path(&path, options).map_err(|refusal| refusal.0)
+}
+
+/// A desk with a copy of everything in `tests/cases/files`.
+pub fn desk_with_files() -> Desk {
+    fn copy(from: &Path, to: &Path) {
+        fs::create_dir_all(to).unwrap();
+        for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+            match entry.path().is_dir() {
+                true => copy(&entry.path(), &to.join(entry.file_name())),
+                false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+            }
+        }
+    }
+    let desk = Desk::new();
+    copy(&project_file("tests/cases/files"), &desk.path(""));
+    desk
 }
 
 /// The values' bits, with one pattern for every NaN.

@@ -1,0 +1,57 @@
+"""Every form of a sparse matrix as CSR, in which a stored cell is an observed one."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from ._messages import warn
+
+
+def _fill(dtype: Any) -> str | None:
+    """What the cells are that a column of this `dtype` does not store, if they are 0 or missing."""
+    if not isinstance(dtype, pd.SparseDtype) or dtype.subtype.kind not in "biuf":
+        return None
+    if pd.isna(dtype.fill_value):
+        return "missing"
+    return "zero" if dtype.fill_value == 0 else None
+
+
+def of_frame(frame: pd.DataFrame, absent: str) -> tuple[Any, str]:
+    """A frame of sparse columns as a matrix, with what its absent cells are. Others stay frames."""
+    fills = [_fill(dtype) for dtype in frame.dtypes]
+    kinds = {"missing" if fill and absent == "missing" else fill for fill in fills}
+    if len(kinds) == 1 and None not in kinds:
+        columns = [column.array for _, column in frame.items()]
+        cells = np.concatenate([column.sp_values for column in columns])
+        rows = np.concatenate([column.sp_index.to_int_index().indices for column in columns])
+        starts = np.cumsum([0, *(column.npoints for column in columns)])
+        return scipy.sparse.csc_array((cells, rows, starts), frame.shape), str(kinds.pop())
+    if absent == "missing" and "zero" in fills:
+        frame = frame.copy(deep=False)
+        for j in (j for j, fill in enumerate(fills) if fill == "zero"):
+            column = frame.iloc[:, j].array
+            cells = np.full(len(frame), np.nan)
+            cells[column.sp_index.to_int_index().indices] = column.sp_values
+            frame.isetitem(j, cells)
+    return frame, absent
+
+
+def observed_cells(matrix: Any, label: str) -> Any:
+    """`matrix` in a form that stores each observed cell once and nothing else."""
+    is_padded = matrix.format == "dia" or (matrix.format == "bsr" and matrix.blocksize != (1, 1))
+    if matrix.ndim != 2 or (not is_padded and getattr(matrix, "has_canonical_format", True)):
+        return matrix
+    cells = matrix.tocoo(copy=True)
+    if is_padded and (matrix.data == 0).any():
+        cells.eliminate_zeros()
+        cause = f"the {matrix.format.upper()} format pads with zeros, so every zero is missing"
+        warn("Input", [f"{label}: {cause}; CSR can store a zero that was observed"])
+    order = np.lexsort((cells.col, cells.row))
+    repeats = (np.diff(cells.row[order]) == 0) & (np.diff(cells.col[order]) == 0)
+    if repeats.any():
+        at = order[repeats.argmax()]
+        place = f"{label}, row {cells.row[at]}, column {cells.col[at]}"
+        raise ValueError(f"{place}: the cell is given twice; keep one of them")
+    return cells

@@ -5,6 +5,7 @@ use crate::harness::Case;
 const BINARY: &str = "observation = 'bernoulli-logit'\nfactor_sd = [3]\nintercepts = [-1, 0.5]";
 const COUNTS: &str = "observation = 'poisson-log'\nrank = 1\nlatent = 'bimodal'";
 const NORMAL: &[(&str, &str)] = &[("latent", "normal")];
+const LEARNED: &[(&str, &str)] = &[("latent", "learned")];
 
 pub fn bench(criterion: &mut Criterion) {
     let growing = [(100, 10, 1), (10_000, 10, 1), (1_000_000, 10, 1), (10_000, 100, 1)];
@@ -13,8 +14,8 @@ pub fn bench(criterion: &mut Criterion) {
         ("marginal/normal-rank-2", NORMAL, "rank = 2", &[(2000, 20, 2), (20_000, 20, 2)]),
         ("marginal/normal-rank-3", NORMAL, "rank = 3", &[(2000, 12, 3)]),
         ("marginal/missing", NORMAL, "rank = 1\nmissing = 0.2", &[(10_000, 20, 1)]),
-        ("marginal/learned", &[], "rank = 1\nlatent = 'bimodal'", &growing[..]),
-        ("marginal/learned-rank-2", &[], "rank = 2\nlatent = 'bimodal'", &[(10_000, 12, 2)]),
+        ("marginal/learned", LEARNED, "rank = 1\nlatent = 'bimodal'", &growing[..]),
+        ("marginal/learned-rank-2", LEARNED, "rank = 2\nlatent = 'bimodal'", &[(10_000, 12, 2)]),
     ];
     for (name, settings, lines, shapes) in cases {
         Case { name, settings, scenario: &format!("{BINARY}\n{lines}"), shapes }.bench(criterion);

@@ -14,7 +14,7 @@ impl Model {
     /// Prepares new rows as the model's own were. Columns are matched by name, and any others are ignored.
     pub fn prepare<'a>(&self, rows: Source<'a>, context: &Context) -> Result<Prepared<'a>> {
         let fitted = &self.description.preparation;
-        let rows = rows.prepare_like(fitted, self.accepts(), context)?;
+        let rows = rows.prepare_like(fitted, &*self.estimator, self.accepts(), context)?;
         if fitted.covariance {
             context.tell(Notice::Warning(
                 "the model was fitted to a covariance matrix and knows no means: the rows are taken as centred, and as standardised if that was a correlation matrix",

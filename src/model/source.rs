@@ -271,8 +271,9 @@ impl<'a> Source<'a> {
             prepared.leave_out_rows(self.drop_incomplete, accepts, context)?;
             prepared.take_survey(begins_with_covariance, context);
         }
-        let ranges =
-            prepared.check(accepts.domain, Some(self.standardize || accepts.targets), context);
+        let is_scale_free = self.standardize || accepts.targets || has_column_families(estimator);
+        let domain = checked_domain(estimator, accepts, &prepared);
+        let ranges = prepared.check(domain, Some(is_scale_free), context);
         if accepts.domain == Domain::Binary && is_coded_from_one(prepared.values.matrix()) {
             prepared.preparation.coded_from_one = true;
             prepared.values.caution("every value is 1 or 2, so 1 is read as 0 and 2 as 1", context);
@@ -296,10 +297,11 @@ impl<'a> Source<'a> {
         Ok(prepared)
     }
 
-    /// New rows, prepared as `fitted` records for an estimator that `accepts` this.
+    /// New rows, prepared as `fitted` records for an `estimator` that `accepts` this.
     pub(super) fn prepare_like(
         self,
         fitted: &Preparation,
+        estimator: &dyn Estimator,
         accepts: Accepts,
         context: &Context,
     ) -> Result<Prepared<'a>> {
@@ -342,7 +344,7 @@ impl<'a> Source<'a> {
         rows.preparation = Preparation { covariance: false, ..fitted.clone() };
         rows.take_survey(false, context);
         rows.leave_out_rows(self.drop_incomplete, accepts, context)?;
-        rows.check(accepts.domain, None, context);
+        rows.check(checked_domain(estimator, accepts, &rows), None, context);
         if fitted.coded_from_one {
             let complaint =
                 |y| format!("the model was fitted to answers coded 1 and 2, and this is {y}");
@@ -446,4 +448,16 @@ fn is_one_or_two(y: f64) -> bool {
 fn is_coded_from_one(values: MatRef<'_, f64>) -> bool {
     let cells = || values.row_iter().flat_map(|row| row.iter().copied());
     cells().all(is_one_or_two) && cells().any(|y| y == 2.0)
+}
+
+fn has_column_families(estimator: &dyn Estimator) -> bool {
+    estimator.describe().iter().any(|setting| setting.role == Some(Role::ByColumn))
+}
+
+/// What the data checks take `rows` for. An estimator with a family for each column takes them as they are classified.
+fn checked_domain(estimator: &dyn Estimator, accepts: Accepts, rows: &Prepared<'_>) -> Domain {
+    if accepts.domain != Domain::Real || !has_column_families(estimator) {
+        return accepts.domain;
+    }
+    rows.data().map_or(Domain::Real, |data| data.classification().domain())
 }

@@ -39,7 +39,7 @@ type Observe = fn(usize, f64, &mut ChaCha8Rng) -> f64;
 #[test]
 fn simulated_tables_of_every_kind_and_size_are_recognised() {
     const FIVE_POINTS: [f64; 4] = [-1.3, -0.5, 0.4, 1.2];
-    let designs: [(&str, TableKind, Observe); 11] = [
+    let designs: [(&str, TableKind, Observe); 12] = [
         ("0 and 1", TableKind::Binary, |j, z, _| category(z, &[0.15 * j as f64])),
         ("1 and 2", TableKind::Binary, |_, z, _| 1.0 + category(z, &[0.0])),
         ("1 to 5", TableKind::Ordinal, |_, z, _| 1.0 + category(z, &FIVE_POINTS)),
@@ -47,6 +47,11 @@ fn simulated_tables_of_every_kind_and_size_are_recognised() {
         ("0 to 100", TableKind::Ordinal, |_, z, _| 25.0 * category(z, &FIVE_POINTS)),
         ("symptoms", TableKind::Ordinal, |_, z, _| category(z, &[0.2, 0.9, 1.4])),
         ("species", TableKind::Counts, |j, z, rng| count(0.4 * j as f64 - 2.5 + z, rng)),
+        ("species, some everywhere", TableKind::Counts, |j, z, rng| match j {
+            0..3 => (12.0 + 6.0 * z).round().max(0.0),
+            3 => count(1.0 + 1.2 * z, rng),
+            _ => count(z - 2.0, rng),
+        }),
         ("reads", TableKind::Counts, |_, z, rng| count(6.0 + 0.7 * z, rng)),
         ("test scores", TableKind::Continuous, |_, z, _| (100.0 + 15.0 * z).round()),
         ("measurements", TableKind::Continuous, |_, z, _| z.exp()),

@@ -14,7 +14,7 @@ fn poisson_coverage(mean: f64, trials: u64) -> [f64; 2] {
         let mut draws = Draws::new(seed);
         let latents = draws.normal(n, 1);
         let y = draws.counts(&latents * slopes.transpose(), |_| mean.ln() - 0.25);
-        let fit = fit(&normal(), &y, 1).unwrap();
+        let fit = fit(&normal().family(Poisson), &y, 1).unwrap();
         assert!(fit.report().stop.is_ok(), "{mean}, seed {seed}: {:?}", fit.report());
         let (errors, scores, deviations) = (
             fit.standard_errors(&data(&y)).unwrap(),

@@ -6,7 +6,7 @@ use latentkit::{
 };
 
 use crate::common::{assert_close, case, expected, row};
-use crate::{Draws, data, fit, log_likelihood, normal, ramp, refusal, warning};
+use crate::{Draws, data, fit, learned, log_likelihood, normal, ramp, refusal, warning};
 
 #[test]
 fn the_base_case_has_its_answer_with_or_without_empty_rows() {
@@ -47,25 +47,22 @@ fn a_rank_that_cannot_be_fitted_is_refused() {
 
 #[test]
 fn cells_that_belie_the_family_are_named() {
-    refusal(&normal(), &case("logit_constant_item"), 1, &["column 3", "infinite"]);
-    for family in [MarginalFamily::Auto, MarginalFamily::Bernoulli] {
-        refusal(
-            &normal().family(family),
-            &case("logit_coded_1_2"),
-            1,
-            &["row 1, column 4", "value 2"],
-        );
-    }
-    refusal(&normal(), &case("poisson_fractional"), 1, &["row 1", "not a count"]);
     let bernoulli = normal().family(MarginalFamily::Bernoulli);
+    let poisson = normal().family(MarginalFamily::Poisson);
+    refusal(&bernoulli, &case("logit_coded_1_2"), 1, &["row 1, column 4", "value 2"]);
+    refusal(&poisson, &case("poisson_fractional"), 1, &["row 1", "not a count"]);
     refusal(&bernoulli.offset(Offset::RowTotals), &case("irt_base"), 1, &["offset"]);
 
     let mut stray = case("irt_base");
     stray[(7, 2)] = 9.0;
-    let found = fit(&normal(), &stray, 1).unwrap();
+    let found = fit(&poisson, &stray, 1).unwrap();
     assert!(warning(&found, WarningKind::Input).contains("coding"));
+    stray[(8, 2)] = 3.0;
     stray.col_mut(1).fill(0.0);
-    refusal(&normal(), &stray, 1, &["column 2", "infinite"]);
+    let binary = normal().family(MarginalFamily::Binary);
+    refusal(&binary, &stray, 1, &["column 3", "is not 0 or 9"]);
+    stray.fill(1.0);
+    refusal(&normal(), &stray, 1, &["column 1", "the same"]);
 }
 
 #[test]
@@ -77,7 +74,10 @@ fn slopes_that_run_away_are_named() {
     assert!(warning(&found, WarningKind::NoFiniteOptimum).starts_with("column 1, column 5:"));
     assert!(found.standard_errors(&data(&y)).unwrap().has_nan());
 
-    let learned = fit(&latentkit::Marginal::default(), &case("irt_steep_item"), 1).unwrap();
+    let held = fit(&Marginal::default(), &y, 1).unwrap();
+    assert!(warning(&held, WarningKind::NoFiniteOptimum).starts_with("column 1, column 5:"));
+
+    let learned = fit(&learned(), &case("irt_steep_item"), 1).unwrap();
     assert_eq!(learned.report().stop, Stop::Diverging);
     assert!(warning(&learned, WarningKind::NoFiniteOptimum).starts_with("column 6:"));
 }
@@ -87,7 +87,7 @@ fn what_the_columns_cannot_identify_gets_a_warning() {
     let y = case("irt_base");
     let three = y.subcols(0, 3).to_owned();
     assert_eq!(fit(&normal(), &three, 1).unwrap().report().warnings, []);
-    let learned = fit(&Marginal::default(), &three, 1).unwrap();
+    let learned = fit(&learned(), &three, 1).unwrap();
     assert!(warning(&learned, WarningKind::NotIdentified).contains("7 free cell probabilities"));
 
     let halves = Mat::from_fn(500, 6, |i, j| if i % 2 == j / 3 { y[(i, j)] } else { f64::NAN });
@@ -117,6 +117,7 @@ fn a_count_that_swamps_the_likelihood_in_rounding_is_not_convergence() {
     let signal = draws.normal(100, 1) * ramp(4, 0.4, 0.8).transpose();
     let mut y = draws.counts(signal, |_| 0.0);
     y[(3, 2)] = 1e15;
-    let found = fit(&normal().max_nodes(500).max_iterations(100), &y, 1).unwrap();
+    let poisson = normal().family(MarginalFamily::Poisson);
+    let found = fit(&poisson.max_nodes(500).max_iterations(100), &y, 1).unwrap();
     assert!(!found.report().stop.is_ok(), "{:?}", found.report());
 }

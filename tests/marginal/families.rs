@@ -138,6 +138,20 @@ fn gaussian_columns_have_the_likelihood_of_factor_analysis() {
         };
         assert!((log_likelihood(&found) - (0..200).map(of_row).sum::<f64>()).abs() < 1e-6);
         assert_eq!(goodness(&found, &y)["degrees_of_freedom"], 24.0);
+
+        // A score is the regression of the latent on the observed cells.
+        let seen: Vec<usize> = (0..12).filter(|&j| !y[(1, j)].is_nan()).collect();
+        let slopes = Mat::from_fn(seen.len(), 4, |at, a| found.slopes()[(seen[at], a)]);
+        let of_seen = Mat::from_fn(seen.len(), seen.len(), |a, b| covariance[(seen[a], seen[b])]);
+        let weights = of_seen.llt(Side::Lower).unwrap().solve(&slopes);
+        let residuals =
+            Mat::from_fn(1, seen.len(), |_, at| y[(1, seen[at])] - found.intercepts()[seen[at]]);
+        let scores = found.transform(&data(&y)).unwrap();
+        assert_close(scores.subrows(1, 1), (residuals * &weights).as_ref(), 1e-9);
+        let explained = weights.transpose() * &slopes;
+        let deviations = Mat::from_fn(1, 4, |_, a| (1.0 - explained[(a, a)]).sqrt());
+        let stated = found.score_deviations(&data(&y)).unwrap();
+        assert_close(stated.subrows(1, 1), deviations.as_ref(), 1e-9);
     }
 }
 
@@ -210,8 +224,6 @@ fn each_columns_family_can_be_guessed_and_the_guess_is_said() {
     assert_eq!(found.report().guesses[0].value, "bernoulli,ordinal,negative-binomial,gaussian");
 
     let ratings = Draws::new(7).table(300, &waves(4, 1), &[Ordinal]);
-    assert!(fit(&normal(), &ratings, 1).unwrap().report().guesses[0].reason.contains("`ordinal`"));
-    refusal(&normal(), &(&ratings * 0.5), 1, &["not a count", "`by-column`"]);
     refusal(&mixed(&families, 3), &ratings, 1, &["3 families", "4 columns"]);
     refusal(&mixed(&[Ordinal, Bernoulli], 4), &ratings, 1, &["column 2", "`bernoulli`"]);
     refusal(
@@ -236,10 +248,10 @@ fn hard_columns_are_named() {
         assert!(table(&found, &y, "thresholds").values[(2, 3)].is_nan());
         assert!(found.row_warnings(&data(&ratings)).unwrap()[0].to_string().contains("column 3"));
     }
-    for family in &ALL[4..] {
-        refusal(&normal().family(*family), &changed(&|_| 2.0), 1, &["column 3", "the same"]);
+    for family in [Ordinal, Gaussian, Laplace, Mixture] {
+        let found = fit(&normal().family(family), &changed(&|_| 2.0), 1).unwrap();
+        assert!(warning(&found, WarningKind::ConstantColumns).starts_with("column 3"));
     }
-    refusal(&ordinal, &changed(&|_| 2.0), 1, &["column 3", "the same"]);
     refusal(&ordinal, &changed(&|i| i as f64), 1, &["column 3", "`gaussian`"]);
     assert_eq!(refusal(&gaussian, &ratings, 4, &["column 1", "too few columns"]), ErrorKind::Rank);
     assert!(
@@ -314,4 +326,26 @@ fn offsets_give_no_factor_to_columns_that_take_none() {
 #[test]
 fn the_gaussian_family_conforms() {
     check_conformance(&normal().family(Gaussian)).unwrap();
+}
+
+#[test]
+fn the_search_over_noise_variances_ends_where_the_general_one_does() {
+    // The shapes take a full decomposition, subspace iteration, and the rows in place of the correlations.
+    for (n, d) in [(200, 10), (300, 40), (40, 240)] {
+        let y = Draws::new(12).table(n, &waves(d, 2), &[Gaussian]);
+        let complete = fit(&normal().family(Gaussian), &y, 2).unwrap();
+        // A row with one cell, at its column's mean, hardly moves the fit but needs the general search.
+        let mut holed = y.clone();
+        holed.resize_with(
+            n + 1,
+            d,
+            |_, j| if j == 0 { complete.intercepts()[0] } else { f64::NAN },
+        );
+        let general = fit(&normal().family(Gaussian), &holed, 2).unwrap();
+        let context = Context::default().with_threads(1);
+        let [own, other] =
+            [&complete, &general].map(|fit| fit.log_likelihood(&data(&y), &context).unwrap());
+        assert!(complete.report().stop.is_ok() && (own - log_likelihood(&complete)).abs() < 1e-6);
+        assert!((0.0..0.05).contains(&(own - other)), "{n} × {d}: {own} {other}");
+    }
 }

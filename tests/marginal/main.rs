@@ -15,14 +15,20 @@ use std::collections::BTreeMap;
 use latentkit::faer::Mat;
 use latentkit::{
     Context, Data, ErrorKind, Fit, Marginal, MarginalFamily, MarginalFit, MarginalLatent, Result,
-    Table, WarningKind,
+    SlopePrior, Table, WarningKind,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, Gamma, Poisson, StandardNormal};
 
+/// Maximum likelihood under a normal latent.
 fn normal() -> Marginal {
-    Marginal::default().latent(MarginalLatent::Normal)
+    Marginal::default().latent(MarginalLatent::Normal).prior(SlopePrior::None)
+}
+
+/// Maximum likelihood under a learned latent.
+fn learned() -> Marginal {
+    normal().latent(MarginalLatent::Learned)
 }
 
 fn data(y: &Mat<f64>) -> Data<'_> {

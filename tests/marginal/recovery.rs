@@ -4,7 +4,7 @@ use latentkit::faer::Mat;
 use latentkit::{Context, Fit, Marginal, MarginalFit, Stop, check_conformance, subspace_error};
 
 use crate::common::assert_close;
-use crate::{Draws, data, fit, log_likelihood, normal, ramp};
+use crate::{Draws, data, fit, learned, log_likelihood, normal, ramp};
 
 fn error(fit: &MarginalFit, slopes: &Mat<f64>) -> f64 {
     subspace_error(fit.basis().unwrap(), slopes.as_ref()).unwrap()
@@ -36,7 +36,7 @@ fn the_table_of_a_learned_latent_keeps_the_convention_and_gives_the_likelihood()
     let mut draws = Draws::new(1);
     let skewed = Mat::from_fn(400, 2, |i, a| [(i % 2) as f64, (i % 3 / 2) as f64][a] * 2.0 - 1.0);
     let y = draws.binary(skewed * cosines(10, 2).transpose());
-    let found = fit(&Marginal::default(), &y, 2).unwrap();
+    let found = fit(&learned(), &y, 2).unwrap();
     let tables = found.tables(&data(&y)).unwrap();
     let table = tables.iter().find(|table| table.name == "latent_distribution").unwrap();
     assert_eq!(table.columns, ["u1", "u2", "weight"]);

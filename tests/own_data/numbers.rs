@@ -96,7 +96,7 @@ fn tables_follow_a_rotation() {
     assert!(
         desk.fit("marginal items.csv --rank 2 --set latent=normal --rotate varimax --out turned")
             .out
-            .contains("rotate_on=standardized")
+            .contains("rotate_on=slopes")
     );
     for name in ["score_deviations", "standard_errors", "standardized_loadings"] {
         let [plain, kept, turned] = ["plain/", "turned/unrotated_", "turned/"]
@@ -108,7 +108,7 @@ fn tables_follow_a_rotation() {
         |folder: &str| desk.numbers(&format!("{folder}/score_deviations.csv")).squared_norm_l2();
     assert!((total("plain") / total("turned") - 1.0).abs() < 1e-9);
 
-    desk.fit("marginal items.csv --rank 2 --set latent=normal --set rotate_on=standardized --rotate oblimin --out mirt");
+    desk.fit("marginal items.csv --rank 2 --set latent=normal --rotate oblimin --out mirt");
     let simple = latentkit::Rotation::Oblimin
         .apply(desk.numbers("plain/standardized_loadings.csv").subcols(0, 2))
         .unwrap();
@@ -135,21 +135,20 @@ fn a_guessed_family_is_said_and_is_the_same_in_every_fold() {
     let desk = Desk::new()
         .with_cases(&["irt-code9", "irt-partial-credit"])
         .with("two.csv", csv(items.as_ref()));
-    let run = desk
-        .fit("marginal irt-code9.csv --rank 1 --set latent=normal --out nine")
-        .warned(&["--missing=9"]);
+    desk.fit("marginal irt-code9.csv --rank 1 --set latent=normal").warned(&["--missing=9"]);
+    let run = desk.fit("marginal irt-partial-credit.csv --rank 1 --out credit").unwarned();
     assert!(
-        run.out.contains("poisson, guessed")
-            && desk.json("nine/report.json")["guesses"][0]["value"] == "poisson"
+        run.out.contains("ordinal, guessed")
+            && desk.json("credit/report.json")["guesses"][0]["value"] == "ordinal"
     );
-    desk.fit("marginal irt-partial-credit.csv --rank 1 --set latent=normal")
-        .warned(&["ratings", "family="]);
 
     for command in
         ["rank marginal two.csv --max-rank 1", "fit marginal two.csv --rank 1 --bootstrap 19"]
     {
-        let [guessed, given] = ["", "--set family=poisson"]
-            .map(|flag| desk.run(&format!("{command} --set latent=normal {flag}")).succeeded().out);
+        let [guessed, given] =
+            ["", "--set family=bernoulli,bernoulli,ordinal,bernoulli,bernoulli,bernoulli"].map(
+                |flag| desk.run(&format!("{command} --set latent=normal {flag}")).succeeded().out,
+            );
         let numbers = |out: &str| {
             out.lines()
                 .filter(|line| !line.contains("guessed"))

@@ -30,17 +30,18 @@ impl Narrowed {
     ) -> Result<Self> {
         let data = rows.data()?;
         let ((n, d), domain) = (data.shape(), estimator.accepts().domain);
+        let is_by_column = domain == Domain::Real
+            && estimator.setting::<serde_json::Value>(Role::ByColumn).is_some();
+        let takes_constants = domain == Domain::Real && !is_by_column;
         let takes_part = |&j: &usize| {
             let column = data.summaries()[j];
-            column.observed > rank.min(n / 4) && (domain == Domain::Real || !column.is_constant())
+            column.observed > rank.min(n / 4) && (takes_constants || !column.is_constant())
         };
         let (mut kept, mut first_refusal): (Vec<usize>, _) =
             ((0..d).filter(takes_part).collect(), None);
         if kept.len() < rank {
             kept = (0..d).collect();
         }
-        let is_by_column = domain == Domain::Real
-            && estimator.setting::<serde_json::Value>(Role::ByColumn).is_some();
         for _ in 0..ATTEMPTS {
             let outcome = match kept.len() == d {
                 true => fit(estimator, rows),

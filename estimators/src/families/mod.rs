@@ -14,7 +14,7 @@ macro_rules! families {
             /// The distribution of a cell, given the latent.
             #[derive(Default)]
             pub enum MarginalFamily {
-                /// Bernoulli if every cell is 0 or 1 and there are no offsets, and otherwise Poisson.
+                /// What the classification of the table suggests, with counts tested for overdispersion.
                 #[default]
                 Auto,
                 $($(#[$help])+ $name,)+
@@ -28,8 +28,10 @@ macro_rules! families {
                 Laplace,
                 /// The predictor plus a scale mixture of Gaussians, the same in all such columns.
                 Mixture,
-                /// Bernoulli, ordinal, negative binomial or Gaussian, as each column's values suggest.
+                /// Bernoulli, ordinal, negative binomial or Gaussian, by each column's kind and with no test.
                 ByColumn,
+                /// Bernoulli, for any two values: the lower is read as 0 and the higher as 1.
+                Binary,
             }
         }
 
@@ -82,6 +84,10 @@ impl MarginalFamily {
     /// Whether it leaves the choice to the data.
     pub(crate) fn is_open(self) -> bool {
         matches!(self, Self::Auto | Self::ByColumn)
+    }
+
+    pub(crate) fn is_continuous(self) -> bool {
+        matches!(self, Self::Gaussian | Self::Laplace | Self::Mixture)
     }
 
     /// What columns of this family can hold.

@@ -8,6 +8,7 @@
 
 use std::fmt;
 
+use super::accepts::Domain;
 use super::margin::{Level, MOST_LEVELS, Margin, add_level};
 
 /// The level of measurement of a column.
@@ -58,6 +59,7 @@ pub struct Classification {
     columns: Vec<ColumnKind>,
     levels: Vec<Option<Vec<f64>>>,
     is_ambiguous: bool,
+    has_only_count_values: bool,
 }
 
 /// A scale is bounded if counts would have put this many cells just beyond its ends. The chance of
@@ -66,6 +68,12 @@ const BOUNDED_EVIDENCE: f64 = 8.0;
 
 /// Values that are not small integers are categories only if each recurs this often on average.
 const LEAST_REPEATS: usize = 3;
+
+/// Fewer whole numbers than this, with gaps between them, may be a rating scale and its codes.
+const LEAST_SCATTERED: usize = 9;
+
+/// Among counts, a column that never is 0 needs this coefficient of variation to be one. Ages and scores have less.
+const LEAST_VARIATION: f64 = 0.4;
 
 /// The dispersion index of counts is at least 1. This allows for its sampling error.
 const LEAST_DISPERSION: f64 = 0.75;
@@ -95,12 +103,21 @@ impl Classification {
         let categorical_are_counts = (graded.is_empty() || has_count_columns)
             && are_small_counts(&categorical, has_count_columns);
 
-        let kind_of = |margin: &Margin| match categories(margin) {
+        let first_kind = |margin: &Margin| match categories(margin) {
             Some(_) if categorical_are_counts => ColumnKind::Counts,
             Some([_, _]) => ColumnKind::Binary,
             Some(_) => ColumnKind::Ordinal,
             None if graded_are_counts || is_clearly_counts(margin) => ColumnKind::Counts,
             None => ColumnKind::Continuous,
+        };
+        // The commonest species of a survey are the least skewed, and are known by their company.
+        let is_table_of_counts =
+            share(&varying, |margin| first_kind(margin) == ColumnKind::Counts) >= MAJORITY;
+        let kind_of = |margin: &Margin| match first_kind(margin) {
+            ColumnKind::Continuous if is_table_of_counts && may_be_counts(margin) => {
+                ColumnKind::Counts
+            }
+            kind => kind,
         };
         // A constant column says nothing of its own kind, so it must not make the table mixed.
         let kind_of_constants =
@@ -114,6 +131,7 @@ impl Classification {
             columns,
             levels: margins.iter().map(|margin| margin.levels.as_ref().map(values)).collect(),
             is_ambiguous: graded.is_empty() && categorical_are_counts,
+            has_only_count_values: margins.iter().all(Margin::has_count_values),
         }
     }
 
@@ -123,6 +141,7 @@ impl Classification {
             columns: vec![ColumnKind::Continuous; count],
             levels: vec![None; count],
             is_ambiguous: false,
+            has_only_count_values: false,
         }
     }
 
@@ -152,6 +171,12 @@ impl Classification {
         self.levels[column].as_deref()
     }
 
+    /// [`Domain::Counts`] for items and counts whose values are whole numbers from 0, and otherwise [`Domain::Real`].
+    pub fn domain(&self) -> Domain {
+        let is_discrete = !self.columns.contains(&ColumnKind::Continuous);
+        if is_discrete && self.has_only_count_values { Domain::Counts } else { Domain::Real }
+    }
+
     /// Whether these counts are all so small that they could be ratings with a rarely used top level.
     pub fn may_be_ordinal(&self) -> bool {
         self.is_ambiguous
@@ -173,7 +198,13 @@ fn categories(margin: &Margin) -> Option<&[Level]> {
     let span = margin.summary.max - margin.summary.min;
     let are_small_integers = margin.has_only_integers && span < MOST_LEVELS as f64;
     let recur = margin.summary.observed >= LEAST_REPEATS * levels.len();
-    (are_small_integers || recur).then_some(levels)
+    // A short sample of scores or counts can have few values too, but they are scattered over a long range.
+    let steps = levels.windows(2).map(|pair| pair[1].value - pair[0].value);
+    let is_scattered = margin.has_only_integers
+        && levels.len() >= LEAST_SCATTERED
+        && steps.clone().any(|step| step == 1.0)
+        && steps.filter(|&step| step > 1.0).count() > 1;
+    (are_small_integers || (recur && !is_scattered)).then_some(levels)
 }
 
 /// Whether a column with many values is as skewed as counts of its mean and variance would be.
@@ -192,6 +223,13 @@ fn has_shape_of_counts(margin: &Margin) -> bool {
 /// Whether a column with many values is counts whatever the other columns are.
 fn is_clearly_counts(margin: &Margin) -> bool {
     margin.has_count_values() && margin.summary.min == 0.0 && is_piled_at_zero(margin)
+}
+
+/// Whether a column with many values, among columns of counts, can be one too.
+fn may_be_counts(margin: &Margin) -> bool {
+    margin.has_count_values()
+        && margin.dispersion_index() >= LEAST_DISPERSION
+        && (margin.summary.min == 0.0 || margin.coefficient_of_variation() >= LEAST_VARIATION)
 }
 
 /// A uniform score from 0 has nearly the same coefficient of variation, but no skewness.

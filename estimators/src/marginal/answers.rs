@@ -4,14 +4,15 @@ use faer::{Mat, MatRef};
 use rand::rngs::ChaCha8Rng;
 
 use super::columns::Column;
+use super::constant_columns::NarrowedTurn;
 use super::fit::{MarginalFit, RotateOn};
 use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
 use super::rule::Rule;
 use super::{scoring, standard_errors, tables, warnings};
 use crate::families::MarginalFamily;
 use crate::interface::{
-    Context, Curve, Data, Draws, Estimate, Fit, FitTraits, Offers, Profile, Report, Result,
-    RotationScale, Stored, Table, Turn, Warning, on_all_cores, stored_parts,
+    Context, Curve, CurveOf, Data, Draws, Estimate, Fit, FitTraits, Offers, Profile, Report,
+    Result, RotationScale, Stored, Table, Turn, Warning, on_all_cores, stored_parts,
 };
 use crate::numerics::linalg;
 
@@ -27,25 +28,66 @@ impl MarginalFit {
     /// for the normal latent only. They are NaN if the fit is not at a proper maximum, or has over
     /// 4,000 parameters. Those of the other parameters are in the [`tables`](Fit::tables).
     pub fn standard_errors(&self, data: &Data<'_>) -> Result<Mat<f64>> {
-        Ok(standard_errors::of(self, data, None, &Context::default())?.coefficients)
+        let errors = standard_errors::of(self, data, None, &Context::default())?.coefficients;
+        Ok(match self.layout() {
+            Some(layout) => layout.widened(errors.as_ref(), f64::NAN),
+            None => errors,
+        })
+    }
+
+    /// `cells` of the model's columns, with any constant ones put back.
+    fn with_constants(&self, cells: Mat<f64>) -> Mat<f64> {
+        match self.layout() {
+            Some(layout) => layout.widened_cells(cells.as_ref()),
+            None => cells,
+        }
+    }
+
+    /// `tables` of the model's columns, with blanks for any constant ones.
+    fn with_blanks(&self, tables: Vec<Table>) -> Vec<Table> {
+        match self.layout() {
+            Some(layout) => tables.into_iter().map(|table| layout.widened_table(table)).collect(),
+            None => tables,
+        }
+    }
+
+    /// The place in the table of the model's column `j`.
+    fn place_in_table(&self, j: usize) -> usize {
+        self.layout().map_or(j, |layout| layout.kept[j])
+    }
+
+    /// Each column's `response_noise`, with `filler` for any constant ones.
+    fn noise_deviations(&self, filler: f64) -> Vec<f64> {
+        match self.layout() {
+            Some(layout) => layout.widened_list(&self.response_noise, filler),
+            None => self.response_noise.clone(),
+        }
     }
 }
 
 impl Fit for MarginalFit {
-    stored_parts!(; basis, slopes);
+    stored_parts!(;);
     on_all_cores!();
 
+    fn basis(&self) -> Option<MatRef<'_, f64>> {
+        Some(self.widened.as_ref().map_or(&self.basis, |widened| &widened.basis).as_ref())
+    }
+
+    fn loadings(&self) -> Option<MatRef<'_, f64>> {
+        Some(self.slopes())
+    }
+
     fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        scoring::posterior_means(self, rows, context, &|nodes, _| nodes.to_owned())
+        scoring::scores(self, rows, context)
     }
 
     /// The posterior mean of each cell's expected value.
     fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        scoring::cell_means(self, rows, context)
+        Ok(self.with_constants(scoring::cell_means(self, rows, context)?))
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
-        scoring::means_at(self, latents)
+        Ok(self.with_constants(scoring::means_at(self, latents)?))
     }
 
     fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
@@ -53,10 +95,13 @@ impl Fit for MarginalFit {
     }
 
     fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
-        self.cell_loss_in(0, observed, fitted)
+        self.cell_loss_in(self.place_in_table(0), observed, fitted)
     }
 
     fn cell_loss_in(&self, column: usize, observed: f64, fitted: f64) -> f64 {
+        let place = self.layout().map_or(Ok(column), |layout| layout.kept.binary_search(&column));
+        // A column that was left out has no law, and so no loss.
+        let Ok(column) = place else { return 0.0 };
         match self.columns.get(column) {
             _ if fitted.is_nan() => fitted,
             Some(column) => column.loss(observed, fitted),
@@ -66,7 +111,8 @@ impl Fit for MarginalFit {
 
     fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         let on_axes = tables::on_axes(self, data, None, context)?;
-        Ok([tables::of_columns(self), on_axes, tables::of_pairs(self, data)?].concat())
+        let all = [tables::of_columns(self), on_axes, tables::of_pairs(self, data)?];
+        Ok(self.with_blanks(all.concat()))
     }
 
     fn rotated_tables(
@@ -75,11 +121,13 @@ impl Fit for MarginalFit {
         turn: &dyn Turn,
         context: &Context,
     ) -> Result<Vec<Table>> {
-        tables::on_axes(self, data, Some(turn), context)
+        let narrowed = self.layout().map(|layout| NarrowedTurn { turn, layout });
+        let turn = narrowed.as_ref().map_or(turn, |narrowed| narrowed);
+        Ok(self.with_blanks(tables::on_axes(self, data, Some(turn), context)?))
     }
 
     fn unique_variances(&self, _: &Data<'_>) -> Result<Option<Vec<f64>>> {
-        let variances = self.response_noise.iter().map(|noise| noise * noise);
+        let variances = self.noise_deviations(0.0).into_iter().map(|noise| noise * noise);
         Ok(self.columns().iter().all(Column::is_continuous).then(|| variances.collect()))
     }
 
@@ -88,16 +136,24 @@ impl Fit for MarginalFit {
     }
 
     fn curves(&self) -> Vec<Curve> {
-        tables::curves(self)
+        let mut curves = tables::curves(self);
+        for curve in &mut curves {
+            if let CurveOf::Level(j, _) = &mut curve.of {
+                *j = self.place_in_table(*j);
+            }
+        }
+        curves
     }
 
     fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
-        Ok(warnings::of_unknown_levels(&self.columns, rows).into_iter().collect())
+        let columns = self.columns.iter().enumerate();
+        let placed = columns.map(|(j, column)| (self.place_in_table(j), column));
+        Ok(warnings::of_unknown_levels(placed, rows).into_iter().collect())
     }
 
     fn traits(&self) -> FitTraits {
         let rotation_scale = match self.rotate_on {
-            RotateOn::Standardized => RotationScale::Standardized(self.response_noise.clone()),
+            RotateOn::Standardized => RotationScale::Standardized(self.noise_deviations(1.0)),
             _ => RotationScale::Slopes,
         };
         FitTraits {
@@ -109,7 +165,11 @@ impl Fit for MarginalFit {
     }
 
     fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
-        tables::estimates(self, data, context)
+        let mut estimates = tables::estimates(self, data, context)?;
+        for estimate in &mut estimates {
+            estimate.variable = estimate.variable.map(|j| self.place_in_table(j));
+        }
+        Ok(estimates)
     }
 
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
@@ -118,9 +178,14 @@ impl Fit for MarginalFit {
             _ => self.law.draw(rows, rng)?,
         };
         let (offsets, columns, laws) = (profile.offsets(rows, rng), self.columns(), self.laws()?);
-        let mut draws = Draws::of(latents, self.slopes.clone(), None, |signal, _| signal);
+        let mut draws = Draws::of(latents, self.slopes().to_owned(), None, |signal, _| signal);
+        for &(j, value) in self.layout().map_or(&[][..], |layout| &layout.constants) {
+            draws.values.col_mut(j).fill(value);
+        }
         for (j, column) in columns.iter().enumerate() {
-            for (i, cell) in draws.values.col_as_slice_mut(j).iter_mut().enumerate() {
+            for (i, cell) in
+                draws.values.col_as_slice_mut(self.place_in_table(j)).iter_mut().enumerate()
+            {
                 let offset =
                     offsets.as_ref().filter(|_| column.takes_offsets()).map_or(0.0, |all| all[i]);
                 let x = (*cell + offset + self.intercepts[j] - column.centre) / column.scale;
@@ -175,5 +240,7 @@ impl Stored for MarginalFit {
             && self.columns.iter().all(Column::is_whole)
             && self.columns.own_count() == self.own.len()
             && self.laws().is_ok()
+            && self.penalty.as_ref().is_none_or(|penalty| penalty.is_valid(d))
+            && self.widened.as_ref().is_none_or(|widened| widened.is_valid((d, k)))
     }
 }

@@ -1,16 +1,19 @@
 //! What the data must be for a marginal fit to mean anything.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 use super::coefficients::free_coefficients;
 use super::columns::{Column, Columns};
-use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
+use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, Latent, MarginalLatent};
 use super::patterns::Patterns;
 use crate::families::{Family, MarginalFamily};
 use crate::interface::{Data, Domain, Error, Offset, Place, Report, Result, WarningKind};
 
 /// Fewer rows than this that are all of one value are left unremarked.
 const LEAST_EXTREME_ROWS: f64 = 8.0;
+
+/// Beside values that this many rows have, chance seldom leaves one that no row has.
+const COMMON_LEVEL: usize = 50;
 
 /// How many probabilities the columns determine, if their values are bounded.
 fn free_probabilities(columns: &Columns) -> usize {
@@ -27,13 +30,13 @@ fn are_pairs_too_few(d: usize, k: usize) -> bool {
     (d - k).pow(2) < d + k
 }
 
-pub(super) fn refuse_unfittable(
-    columns: &Columns,
-    data: &Data<'_>,
-    (latent, rank): (MarginalLatent, usize),
+/// Refuses settings that do not go together, whatever the data.
+pub(super) fn refuse_settings(
+    families: &[MarginalFamily],
+    latent: MarginalLatent,
+    rank: usize,
     offset: &Offset,
 ) -> Result<()> {
-    let d = data.columns();
     if rank > HIGHEST_RANK {
         return Err(Error::rank(format!(
             "`marginal` takes ranks 1 to {HIGHEST_RANK}; {rank} was asked"
@@ -42,22 +45,24 @@ pub(super) fn refuse_unfittable(
         return Err(Error::rank(format!(
             "`latent=learned` is a lattice, and takes ranks 1 to {HIGHEST_GRID_RANK}; for rank {rank} use `latent=independent` or `latent=normal`"
         )));
-    } else if *offset == Offset::RowTotals && !columns.iter().all(Column::takes_offsets) {
+    } else if *offset == Offset::RowTotals
+        && !families.iter().all(|family| family.accepts().offsets)
+    {
         return Err(Error::setting(
             "offset",
             "`row-totals` needs every column to be a count; give the offsets as a column",
         ));
     }
-    let is_at_bound = |&j: &usize| match columns[j].takes_offsets() {
-        true => data.summaries()[j].max == 0.0,
-        false => Family::named(columns[j].family)
-            .is_none_or(|family| family.link(data.summaries()[j].max).is_infinite()),
-    };
-    let unbounded: Vec<usize> = data.constant_columns().into_iter().filter(is_at_bound).collect();
-    if !unbounded.is_empty() {
-        let detail = "every observed value is the same, so the slopes are undefined, and the intercept is infinite or the noise is 0; drop what never varies";
-        return Err(Error::data(detail).at(Place::columns(unbounded)));
-    }
+    Ok(())
+}
+
+/// Refuses a `rank` that so few `columns` cannot determine from any number of rows.
+pub(super) fn refuse_unidentified(
+    columns: &Columns,
+    latent: MarginalLatent,
+    rank: usize,
+) -> Result<()> {
+    let d = columns.len();
     let (parameters, probabilities) =
         (free_coefficients(d, rank) + columns.own_count(), free_probabilities(columns));
     let excess = if parameters > probabilities {
@@ -65,7 +70,7 @@ pub(super) fn refuse_unfittable(
             "there are {parameters} parameters for {probabilities} free cell probabilities"
         ))
     } else if columns.single() == Some(MarginalFamily::Gaussian)
-        && latent == MarginalLatent::Normal
+        && matches!(latent, MarginalLatent::Normal | MarginalLatent::Auto)
         && are_pairs_too_few(d, rank)
     {
         Some(format!(
@@ -128,12 +133,12 @@ pub(super) fn warn_of_data(
         (
             WarningKind::Input,
             narrow.collect(),
-            "fitted as Poisson counts, but the variance is well below the mean, which that model cannot produce; \
-             if the data is binary or a rating scale, check its coding",
+            "fitted as counts, but the variance is well below the mean, which that model cannot produce; \
+             binary answers and ratings want `family=ordinal`, or a look at their coding",
         ),
         (
             WarningKind::Input,
-            with_unused_levels(columns),
+            with_unused_levels(columns, data),
             "no row has one of the scale's values, so it has no threshold: `d1`, `d2`, … lie between the values that do occur",
         ),
     ];
@@ -142,8 +147,9 @@ pub(super) fn warn_of_data(
     }
 }
 
-/// The ordinal columns that skip a whole number, or lack a value of the scale that at least half of them share.
-fn with_unused_levels(columns: &Columns) -> Vec<usize> {
+/// The ordinal columns that skip a whole number, or lack a value of the scale that at least half of them share,
+/// although the values next to it are common.
+fn with_unused_levels(columns: &Columns, data: &Data<'_>) -> Vec<usize> {
     let ordinal: Vec<usize> =
         (0..columns.len()).filter(|&j| columns[j].family == MarginalFamily::Ordinal).collect();
     let scales = || ordinal.iter().map(|&j| &columns[j].levels);
@@ -152,12 +158,22 @@ fn with_unused_levels(columns: &Columns) -> Vec<usize> {
         .max_by_key(|scale| scale.len());
     let lacks = |&j: &usize| {
         let levels = &columns[j].levels;
-        let steps = || levels.windows(2).map(|pair| pair[1] - pair[0]);
-        let is_part = |scale: &Vec<f64>| {
-            scale.len() > levels.len() && levels.iter().all(|level| scale.contains(level))
+        let is_common = |level: &f64| {
+            data.values().col(j).iter().filter(|&y| y == level).count() >= COMMON_LEVEL
         };
-        shared.is_some_and(is_part)
-            || (steps().any(|step| step == 1.0) && steps().any(|step| step > 1.0))
+        let is_conspicuous = |absent: &f64| {
+            let above = levels.partition_point(|level| level < absent);
+            levels[above.saturating_sub(1)..levels.len().min(above + 1)].iter().all(is_common)
+        };
+        let lacks_part_of = |scale: &Vec<f64>| {
+            levels.iter().all(|level| scale.contains(level))
+                && scale.iter().filter(|value| !levels.contains(value)).any(is_conspicuous)
+        };
+        let step = |pair: &[f64]| pair[1] - pair[0];
+        let skips = |pair: &[f64]| step(pair) > 1.0 && pair.iter().all(is_common);
+        // Two values beside a longer scale are more often an item of another kind.
+        (levels.len() > 2 && shared.is_some_and(lacks_part_of))
+            || (levels.windows(2).any(|pair| step(pair) == 1.0) && levels.windows(2).any(skips))
     };
     ordinal.iter().copied().filter(lacks).collect()
 }
@@ -191,36 +207,16 @@ fn unlinked_columns(patterns: &Patterns) -> Vec<usize> {
     }
 }
 
-/// Warns of values that were guessed to be counts, and look like ratings.
-pub(super) fn warn_of_ratings(report: &mut Report, family: Family, data: &Data<'_>) {
-    let largest = data.summaries().iter().map(|column| column.max).fold(0.0, f64::max);
-    if family != Family::Poisson || largest > 10.0 {
-        return;
-    }
-    // Counts thin out towards their largest value. Ratings stop at the end of their scale, in every column.
-    let is_capped = |&j: &usize| {
-        let at = |value: f64| data.values().col(j).iter().filter(|&&y| y == value).count();
-        let (top, below) = (at(largest), at(largest - 1.0));
-        top >= 12 && 3 * top >= below && below > 0
-    };
-    let capped: Vec<usize> = (0..data.columns()).filter(is_capped).collect();
-    if 2 * capped.len() >= data.columns() {
-        let detail = format!(
-            "the values stop short at {largest}, as ratings or partial credit do, yet they were fitted as Poisson counts, \
-             which have no top; `--set family=poisson` says that they are counts, and `--set family=ordinal` that they are ratings"
-        );
-        report.warn(WarningKind::Input, Place::columns(capped), detail);
-    }
-}
-
 /// Warns if far more rows are all 0, or in binary data all 1, than the fit expects.
 pub(super) fn warn_of_extreme_rows(
     report: &mut Report,
-    family: Family,
+    columns: &Columns,
     patterns: &Patterns,
     coefficients: &[f64],
-    (nodes, weights): (MatRef<'_, f64>, &[f64]),
+    law: &Latent,
 ) {
+    let Some(family) = columns.on_grid() else { return };
+    let (nodes, weights) = law.on_nodes(coefficients.len() / columns.len() - 1, 4096);
     let (d, width, n) = (patterns.columns(), nodes.ncols() + 1, patterns.rows as f64);
     for value in [0.0, 1.0].into_iter().take(if family.domain() == Domain::Binary { 2 } else { 1 })
     {
@@ -251,15 +247,17 @@ pub(super) fn warn_of_extreme_rows(
                     naturals.col_as_slice(j).iter().map(|x| x + sample.offset(p)).collect();
                 family.at_nodes(value, &mut x, &mut losses);
             }
-            losses.iter().zip(weights).map(|(loss, weight)| weight * (-loss).exp()).sum::<f64>()
+            losses.iter().zip(&weights).map(|(loss, weight)| weight * (-loss).exp()).sum::<f64>()
         };
         let expected = n * sample.mean(chance);
         if found > 1.05 * expected + 2.5 * (expected * (1.0 - expected / n)).sqrt() + 3.0 {
             let rows = (0..patterns.of_row.len())
                 .filter(|&i| patterns.of_row[i].is_some_and(|p| is_all(p as usize)));
+            let value = if columns[0].is_recoded() { columns[0].decode(value) } else { value };
             let detail = format!(
-                "{found:.0} rows are all {value}, where the fit expects {expected:.0}. Such rows steepen every slope; \
-                 if they stand for absent or careless respondents, blank or drop them"
+                "{found:.0} rows are all {value}, where the fit expects {expected:.0}. Such rows steepen every slope. \
+                 The latent may be skewed or have a cluster at that end, a shape that `latent=learned` follows up to rank 3; \
+                 if instead they stand for absent or careless respondents, blank or drop them"
             );
             report.warn(WarningKind::Heap, Place::rows(rows), detail);
         }

@@ -17,6 +17,12 @@ pub(super) fn slope_length(column: &[f64]) -> f64 {
     column[1..].iter().map(|slope| slope * slope).sum::<f64>().sqrt()
 }
 
+/// The columns whose slopes, among these `coefficients` of so many `columns`, are longer than `limit`.
+pub(super) fn steep_columns(coefficients: &[f64], columns: usize, limit: f64) -> Vec<usize> {
+    let lengths = coefficients.chunks(coefficients.len() / columns).map(slope_length).zip(0..);
+    lengths.filter(|&(length, _)| length > limit).map(|(_, j)| j).collect()
+}
+
 /// The cost of the wall that holds each column's slopes. Adds its slope to `gradient`.
 pub(super) fn wall(coefficients: &[f64], width: usize, gradient: &mut [f64]) -> f64 {
     let mut cost = 0.0;

@@ -18,11 +18,15 @@ use crate::interface::{Data, Domain, Error, Input, Place, Result, require_cells}
 const MOST_LEVELS: usize = 50;
 
 /// A noise variance is at least this share of its column's, unless the columns share their noise.
-const FLOOR: f64 = 1e-6;
+pub(super) const FLOOR: f64 = 1e-6;
 const SHARED_FLOOR: f64 = 1e-14;
 
 /// A dispersion that adds less than this share to the Poisson variance counts as 0.
 const LEAST_EXCESS: f64 = 1e-4;
+
+/// A column is taken as rounded if one value has this share of its cells, and at least so many.
+const LEAST_TIED_SHARE: f64 = 0.03;
+const LEAST_TIES: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Column {
@@ -34,6 +38,10 @@ pub(super) struct Column {
     pub scale: f64,
     /// Of the noise variance, in working units.
     pub floor: f64,
+    /// The width of the interval that a value of a robust family stands for, in working units, or 0
+    /// if it has few ties. A density at tied values could grow without bound, and a corner would stick to them.
+    #[serde(default)]
+    pub resolution: f64,
     /// Of the values that were fitted.
     pub mean: f64,
     pub variance: f64,
@@ -53,6 +61,7 @@ impl Column {
             centre: 0.0,
             scale: 1.0,
             floor: 0.0,
+            resolution: 0.0,
             mean: 1.0,
             variance: 1.0,
             own: 0..0,
@@ -63,12 +72,22 @@ impl Column {
         !self.levels.is_empty()
     }
 
+    /// Whether it is binary, with other values than 0 and 1.
+    pub(super) fn is_recoded(&self) -> bool {
+        self.family == MarginalFamily::Bernoulli && self.levels != [0.0, 1.0]
+    }
+
+    /// The least variance of a component of mixture noise. At this, no value has a probability above 1.
+    pub(super) fn mixture_floor(&self) -> f64 {
+        self.floor.max(self.resolution.powi(2) / std::f64::consts::TAU)
+    }
+
     pub(super) fn is_robust(&self) -> bool {
         matches!(self.family, MarginalFamily::Laplace | MarginalFamily::Mixture)
     }
 
     pub(super) fn is_continuous(&self) -> bool {
-        self.is_robust() || self.family == MarginalFamily::Gaussian
+        self.family.is_continuous()
     }
 
     /// Whether a row's offset adds to its predictor.
@@ -85,9 +104,11 @@ impl Column {
             }
             (MarginalFamily::NegativeBinomial, &[root]) => Box::new(NegativeBinomial::new(root)),
             (MarginalFamily::Gaussian, &[root]) => Box::new(GaussianNoise::new(self.floor, root)),
-            (MarginalFamily::Laplace, &[root]) => Box::new(LaplaceNoise::new(self.floor, root)),
+            (MarginalFamily::Laplace, &[root]) => {
+                Box::new(LaplaceNoise::new(self.floor, root).rounded_to(self.resolution))
+            }
             (MarginalFamily::Mixture, _) if own.len() % 2 == 1 => {
-                Box::new(MixtureNoise::new(self.floor, own))
+                Box::new(MixtureNoise::new(self.mixture_floor(), own))
             }
             (family, []) => Box::new(OneParameter(Family::named(family)?)),
             _ => return None,
@@ -122,6 +143,8 @@ impl Column {
         has_levels == self.is_item()
             && self.levels.is_sorted_by(|a, b| a < b)
             && self.scale > 0.0
+            && self.resolution >= 0.0
+            && (self.family != MarginalFamily::Bernoulli || self.levels.len() == 2)
             && (self.floor > 0.0) == self.is_continuous()
     }
 
@@ -145,6 +168,10 @@ impl Column {
     /// The loss of a `fitted` mean. It rests on the data alone, so that fits of any rank compare.
     pub(super) fn loss(&self, observed: f64, fitted: f64) -> f64 {
         match Family::named(self.family) {
+            Some(family) if self.is_recoded() => {
+                let chance = (fitted - self.levels[0]) / (self.levels[1] - self.levels[0]);
+                family.deviance(self.code(observed), chance)
+            }
             Some(family) => family.deviance(observed, fitted),
             None if self.is_robust() => 2.0 * (observed - fitted).abs() / self.scale,
             None if self.takes_offsets() => {
@@ -181,7 +208,7 @@ impl Columns {
             let size = match family {
                 MarginalFamily::Ordinal => column.levels.len().saturating_sub(2),
                 MarginalFamily::Mixture => 2 * components - 1,
-                _ => usize::from(Family::named(family).is_none()),
+                _ => usize::from(Family::named(column.family).is_none()),
             };
             let sharing =
                 column.is_robust().then(|| columns.iter().find(|other| other.family == family));
@@ -192,10 +219,10 @@ impl Columns {
         for family in [MarginalFamily::Laplace, MarginalFamily::Mixture] {
             let alike = columns.iter().filter(|column| column.family == family);
             let scale = alike.map(|column| column.scale).fold(0.0, f64::max);
-            columns
-                .iter_mut()
-                .filter(|column| column.family == family)
-                .for_each(|column| column.scale = scale);
+            for column in columns.iter_mut().filter(|column| column.family == family) {
+                column.resolution *= column.scale / scale;
+                column.scale = scale;
+            }
         }
         let too_many: Vec<usize> =
             (0..columns.len()).filter(|&j| columns[j].levels.len() > MOST_LEVELS).collect();
@@ -206,26 +233,33 @@ impl Columns {
             return Err(Error::data(detail).at(Place::columns(too_many)));
         }
         let columns = Self(columns);
-        columns.check(data)?;
+        columns.check(data.values())?;
         Ok(columns)
     }
 
     /// Refuses a cell of `rows` that its column's family cannot give.
-    pub(super) fn check(&self, rows: &Data<'_>) -> Result<()> {
-        self.iter()
-            .enumerate()
-            .filter(|(_, column)| column.family.accepts().domain != Domain::Real)
-            .try_for_each(|(j, column)| {
-                let (domain, cells) = (column.family.accepts().domain, rows.values().subcols(j, 1));
-                let complaint =
-                    format!("is not a value of the column's family, `{}`", column.family.name());
-                require_cells(Input::Values, cells, |y| domain.holds(y), &complaint).map_err(
-                    |error| {
-                        let row = cells.col(0).iter().position(|&y| !domain.holds(y)).unwrap_or(0);
-                        error.at(Place::Cells(Input::Values, vec![(row, j)]))
-                    },
-                )
-            })
+    pub(super) fn check(&self, rows: MatRef<'_, f64>) -> Result<()> {
+        for (j, column) in self.iter().enumerate() {
+            let domain = column.family.accepts().domain;
+            if domain == Domain::Real {
+                continue;
+            }
+            let is_recoded = column.is_recoded();
+            let holds = |y: f64| match is_recoded {
+                true => y.is_nan() || column.levels.contains(&y),
+                false => domain.holds(y),
+            };
+            let Some(row) = rows.col(j).iter().position(|&y| !holds(y)) else { continue };
+            let complaint = if is_recoded {
+                let [low, high] = [column.levels[0], column.levels[1]];
+                format!("is not {low} or {high}, the two values of this binary column")
+            } else {
+                format!("is not a value of the column's family, `{}`", column.family.name())
+            };
+            return require_cells(Input::Values, rows.subcols(j, 1), holds, &complaint)
+                .map_err(|error| error.at(Place::cell(row, j)));
+        }
+        Ok(())
     }
 
     /// The family of all columns, if they have one.
@@ -249,6 +283,19 @@ impl Columns {
         self.iter().map(|column| column.own.end).max().unwrap_or(0)
     }
 
+    /// A `point` of the same columns in `other` families, as a point of these. A column keeps its
+    /// coefficients, and its own parameters if it still has any.
+    pub(super) fn carried_over(&self, other: &Self, point: &[f64]) -> Vec<f64> {
+        let (coefficients, other_own) = point.split_at(point.len() - other.own_count());
+        let mut own = vec![0.0; self.own_count()];
+        for (column, other) in self.iter().zip(other.iter()) {
+            if !column.own.is_empty() {
+                own[column.own.clone()].copy_from_slice(&other_own[other.own.clone()]);
+            }
+        }
+        [coefficients, &own].concat()
+    }
+
     /// The laws at the `own` parameters of all columns, unless those are out of range.
     pub(super) fn laws(&self, own: &[f64]) -> Option<Vec<Box<dyn CellLaw>>> {
         self.iter().map(|column| column.law(own.get(column.own.clone())?)).collect()
@@ -256,14 +303,12 @@ impl Columns {
 
     /// The distinct rows of `values`, in the working code.
     pub(super) fn patterns(&self, values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Patterns {
-        match self.on_grid() {
-            Some(family) => Patterns::of(Some(family), values, offsets),
-            None => {
-                let coded =
-                    Mat::from_fn(values.nrows(), self.len(), |i, j| self[j].code(values[(i, j)]));
-                Patterns::of(None, coded.as_ref(), offsets)
-            }
+        let family = self.on_grid();
+        if family.is_some() && !self.iter().any(Column::is_recoded) {
+            return Patterns::of(family, values, offsets);
         }
+        let coded = Mat::from_fn(values.nrows(), self.len(), |i, j| self[j].code(values[(i, j)]));
+        Patterns::of(family, coded.as_ref(), offsets)
     }
 
     /// The mean over the rows of the part of the log-likelihood that the laws leave out.
@@ -293,7 +338,13 @@ fn measured(data: &Data<'_>, j: usize, family: MarginalFamily) -> Result<Column>
         values.sort_unstable_by(f64::total_cmp);
         values
     };
-    let mut column = Column::plain(family);
+    let is_binary = family == MarginalFamily::Binary;
+    let mut column = Column::plain(if is_binary { MarginalFamily::Bernoulli } else { family });
+    if is_binary {
+        // Any third value is then refused as a cell that is neither.
+        let summary = data.summaries()[j];
+        column.levels = vec![summary.min, summary.max];
+    }
     // Sums in the order of the values leave the working units, and so the random nodes, free of the rows' order.
     let values = if column.is_continuous() || family == MarginalFamily::Ordinal {
         sorted()
@@ -310,8 +361,23 @@ fn measured(data: &Data<'_>, j: usize, family: MarginalFamily) -> Result<Column>
         let [low, median, high] = [1, 2, 3].map(|quarter| values[quarter * values.len() / 4]);
         let scale = if high > low { (high - low) / 1.35 } else { variance.sqrt() };
         (column.centre, column.scale, column.floor) = (median, scale, SHARED_FLOOR);
+        column.resolution = resolution(&values, variance.sqrt().min(4.0 * scale)) / scale;
     } else if column.is_continuous() {
         (column.centre, column.scale, column.floor) = (mean, variance.sqrt(), FLOOR);
     }
     Ok(column)
+}
+
+/// The width that a value stands for, among `sorted` values of this `spread`, or 0 if few are tied.
+///
+/// It is the step of their lattice. A heap at one value among unrounded ones stands for an interval
+/// that could hold as many.
+fn resolution(sorted: &[f64], spread: f64) -> f64 {
+    let most_tied = sorted.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
+    let share = most_tied as f64 / sorted.len() as f64;
+    if most_tied < LEAST_TIES || share < LEAST_TIED_SHARE {
+        return 0.0;
+    }
+    let steps = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0);
+    steps.reduce(f64::min).unwrap_or(0.0).max(share * spread)
 }

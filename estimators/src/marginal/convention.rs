@@ -18,7 +18,7 @@ pub(super) fn as_found(
     (rank, grid): (usize, Option<Grid>),
     rule: Option<Rule>,
 ) -> Latent {
-    let sieve = if let Shape::Bumps(sieve) = &shape { Some(sieve) } else { None };
+    let sieve = shape.sieve();
     let on_grid = |grid: Grid| {
         let quadrature = Quadrature::on(grid.finer(), sieve);
         let mut weights = quadrature.weights(parameters);

@@ -3,14 +3,11 @@
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
-use crate::families::{Family, MarginalFamily};
+use crate::families::MarginalFamily;
 use crate::interface::{
-    Accepts, ColumnEntry, Data, Domain, Error, Guess, Input, Result, SettingKind, SettingType,
-    require_cells,
+    Accepts, ColumnEntry, ColumnKind, Data, Domain, Error, Guess, Offset, Result, SettingKind,
+    SettingType, TableKind,
 };
-
-/// Up to this many whole numbers are taken for the levels of a rating scale.
-const MOST_GUESSED_LEVELS: f64 = 11.0;
 
 /// One family for all columns, one for each in turn, or entries that name their columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,87 +74,127 @@ impl Families {
 
     /// What any data must be. Columns of different families are checked one by one later.
     pub(super) fn accepts(&self) -> Accepts {
-        match self.single() {
-            Some(MarginalFamily::Auto) => Accepts {
-                advice: "; for other values set `family`, to `ordinal`, `gaussian` or `by-column` for example",
-                ..Family::Poisson.accepts()
-            },
-            family => family.unwrap_or(MarginalFamily::ByColumn).accepts(),
-        }
+        self.single().unwrap_or(MarginalFamily::ByColumn).accepts()
     }
 
-    /// Each column's family in `data`, which the setting [`accepts`](Self::accepts), and the guess if one was made.
-    pub(super) fn of(
-        &self,
-        data: &Data<'_>,
-        has_offsets: bool,
-    ) -> Result<(Vec<MarginalFamily>, Option<Guess>)> {
+    /// Each column's family in `data`, which the setting [`accepts`](Self::accepts), as far as the
+    /// classification of the table settles it.
+    pub(super) fn propose(&self, data: &Data<'_>, offset: &Offset) -> Result<Proposal> {
         let d = data.columns();
-        if self.single() == Some(MarginalFamily::Auto) {
-            let (family, reason) = binary_or_counts(data, has_offsets)?;
-            return Ok((vec![family; d], Some(Guess::new("family", family, reason))));
-        } else if self.0.iter().any(|entry| entry.0.is_some()) {
+        if self.0.iter().any(|entry| entry.0.is_some()) {
             let detail = "these columns have no names; give one family for each, in their order";
             return Err(Error::setting("family", detail));
         } else if ![1, d].contains(&self.0.len()) {
             let detail = format!("{} families were given for {d} columns", self.0.len());
             return Err(Error::setting("family", detail));
         }
-        let given = |j: usize| self.0[j % self.0.len()].1;
-        let family = |j: usize| if given(j).is_open() { by_values(data, j) } else { given(j) };
-        let families: Vec<MarginalFamily> = (0..d).map(family).collect();
+        let mut families: Vec<MarginalFamily> =
+            (0..d).map(|j| self.0[j % self.0.len()].1).collect();
+        let has_offsets = *offset != Offset::None;
+        let is_auto = self.single() == Some(MarginalFamily::Auto);
+        let mut reason = None;
+        let mut may_be_ordinal = false;
+        if is_auto && are_counts_by_offsets(data, offset) {
+            families.fill(MarginalFamily::NegativeBinomial);
+            reason = Some("there are offsets, which belong to counts");
+        } else if families.iter().any(|family| family.is_open()) {
+            for (j, family) in families.iter_mut().enumerate().filter(|(_, it)| it.is_open()) {
+                *family = by_kind(data, j);
+            }
+            reason = Some(description(data.classification().kind()));
+            may_be_ordinal = is_auto && !has_offsets && data.classification().may_be_ordinal();
+        }
         if has_offsets && !families.iter().any(|family| family.accepts().offsets) {
             return Err(Error::setting(
                 "offset",
                 "offsets belong to the Poisson family, and the negative binomial",
             ));
         }
-        let guess = (0..d).any(|j| given(j).is_open()).then(|| {
-            let count = if families.iter().all(|&family| family == families[0]) { 1 } else { d };
-            let words: Vec<String> = families[..count].iter().map(|family| family.name()).collect();
-            let reason = format!(
-                "0 and 1 are binary, whole numbers that span up to {MOST_GUESSED_LEVELS} levels are ordinal, \
-                 other counts are negative binomial, and the rest is Gaussian"
-            );
-            Guess::new("family", words.join(","), reason)
-        });
-        Ok((families, guess))
+        let tests_dispersion = is_auto && families.contains(&MarginalFamily::NegativeBinomial);
+        Ok(Proposal { families, tests_dispersion, may_be_ordinal, reason })
     }
 }
 
-/// The one family of counts that are left to `auto`, and why.
-fn binary_or_counts(data: &Data<'_>, has_offsets: bool) -> Result<(MarginalFamily, &'static str)> {
-    let within = |low: f64, high: f64| {
-        data.summaries().iter().all(|column| low <= column.min && column.max <= high)
-    };
-    if has_offsets {
-        return Ok((
-            MarginalFamily::Poisson,
-            "there are offsets (`negative-binomial` takes them too)",
-        ));
-    } else if within(0.0, 1.0) {
-        return Ok((MarginalFamily::Bernoulli, "every value is 0 or 1"));
-    } else if within(1.0, 2.0) {
-        let complaint = "is in data that holds only 1 and 2; recode binary answers as 0 and 1, or set `family=poisson` if they are counts";
-        require_cells(Input::Values, data.values(), |y| y != 2.0, complaint)?;
+/// A family for each column, and what likelihoods have still to decide. Counts stand as negative binomial until then.
+#[derive(Clone)]
+pub(super) struct Proposal {
+    pub families: Vec<MarginalFamily>,
+    /// Whether the counts may be Poisson.
+    pub tests_dispersion: bool,
+    /// Whether they may be ratings.
+    pub may_be_ordinal: bool,
+    /// Why the data suggests these families, if the setting left any open.
+    reason: Option<&'static str>,
+}
+
+impl Proposal {
+    pub(super) fn because(self, reason: &'static str) -> Self {
+        Self { reason: Some(reason), ..self }
     }
-    let reason = match within(0.0, MOST_GUESSED_LEVELS - 1.0) {
-        true => {
-            "some values are above 1 (ratings want `ordinal`, and overdispersed counts `negative-binomial`)"
+
+    /// The proposal for the `kept` columns alone.
+    pub(super) fn narrowed(&self, kept: &[usize]) -> Self {
+        let families: Vec<_> = kept.iter().map(|&j| self.families[j]).collect();
+        let has_counts = families.contains(&MarginalFamily::NegativeBinomial);
+        Self { families, tests_dispersion: self.tests_dispersion && has_counts, ..*self }
+    }
+
+    /// The same with `family` for the counts.
+    pub(super) fn replacing_counts(&self, family: MarginalFamily) -> Self {
+        let replaced = |&old| if old == MarginalFamily::NegativeBinomial { family } else { old };
+        Self { families: self.families.iter().map(replaced).collect(), ..*self }
+    }
+
+    /// The guess for all columns of `data`, where this proposal is for the `kept` ones.
+    pub(super) fn guess(&self, data: &Data<'_>, kept: &[usize]) -> Option<Guess> {
+        let reason = self.reason?;
+        // A constant column is left out under any family that can hold its value.
+        let usual = self.families[0];
+        let family = |j: usize| match kept.binary_search(&j) {
+            Ok(place) => self.families[place],
+            Err(_) if usual.accepts().domain.holds(data.summaries()[j].max) => usual,
+            Err(_) => MarginalFamily::Gaussian,
+        };
+        let mut families: Vec<MarginalFamily> = (0..data.columns()).map(family).collect();
+        if families.iter().all(|&family| family == usual) {
+            families.truncate(1);
         }
-        false => "some values are above 1 (overdispersed counts want `negative-binomial`)",
-    };
-    Ok((MarginalFamily::Poisson, reason))
+        let words: Vec<String> = families.into_iter().map(MarginalFamily::name).collect();
+        Some(Guess::new("family", words.join(","), reason))
+    }
 }
 
-fn by_values(data: &Data<'_>, j: usize) -> MarginalFamily {
-    let (column, cells) = (data.summaries()[j], data.values().col(j));
-    let are = |domain: Domain| cells.iter().all(|&y| domain.holds(y));
-    let are_whole = cells.iter().all(|y| y.is_nan() || y.fract() == 0.0);
-    match () {
-        () if are(Domain::Binary) => MarginalFamily::Bernoulli,
-        () if are_whole && column.max - column.min < MOST_GUESSED_LEVELS => MarginalFamily::Ordinal,
-        () if are(Domain::Counts) => MarginalFamily::NegativeBinomial,
-        () => MarginalFamily::Gaussian,
+/// Whether the `offset` shows every column to be a count, although their values alone may not.
+fn are_counts_by_offsets(data: &Data<'_>, offset: &Offset) -> bool {
+    let may_be_for_all = match offset {
+        Offset::None => false,
+        Offset::RowTotals => true,
+        _ => !data.classification().columns().contains(&ColumnKind::Counts),
+    };
+    let has_count_values = |j: usize| data.values().col(j).iter().all(|&y| Domain::Counts.holds(y));
+    may_be_for_all && (0..data.columns()).all(has_count_values)
+}
+
+fn by_kind(data: &Data<'_>, j: usize) -> MarginalFamily {
+    let classification = data.classification();
+    match classification.columns()[j] {
+        ColumnKind::Binary if classification.levels(j) == Some(&[0.0, 1.0]) => {
+            MarginalFamily::Bernoulli
+        }
+        ColumnKind::Binary if classification.kind() == TableKind::Binary => MarginalFamily::Binary,
+        // Among ratings, two values are what the sample happens to have of a longer scale.
+        ColumnKind::Binary | ColumnKind::Ordinal => MarginalFamily::Ordinal,
+        ColumnKind::Counts => MarginalFamily::NegativeBinomial,
+        ColumnKind::Continuous => MarginalFamily::Gaussian,
+    }
+}
+
+fn description(kind: TableKind) -> &'static str {
+    match kind {
+        TableKind::Binary => "every column has two values",
+        TableKind::Ordinal => "every column has a few ordered values",
+        TableKind::Counts => "the columns hold counts",
+        TableKind::Continuous => "the columns hold measurements or scores",
+        TableKind::Mixed => "the columns are of several kinds",
     }
 }

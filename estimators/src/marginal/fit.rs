@@ -6,11 +6,14 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Column, Columns};
+use super::constant_columns::{Layout, Widened};
 use super::convention;
 use super::latent::{Latent, MarginalLatent};
 use super::laws::CellLaw;
+use super::optimum::Optimum;
+use super::slope_prior::Penalty;
 use crate::families::MarginalFamily;
-use crate::interface::{Error, ErrorKind, Offset, Report, Result, choices};
+use crate::interface::{Error, ErrorKind, Offset, Place, Report, Result, WarningKind, choices};
 use crate::numerics::{linalg, stored};
 
 choices! {
@@ -22,7 +25,7 @@ choices! {
         Slopes,
         /// The standardised loadings, as in R's mirt and psych.
         Standardized,
-        /// `Standardized` where continuous columns stand beside others, since their units differ, and else `Slopes`.
+        /// `Standardized`, which depends neither on the columns' units nor on a few steep slopes.
         Auto,
     }
 }
@@ -55,26 +58,25 @@ pub struct MarginalFit {
     /// The columns' own parameters, in their working units.
     #[serde(default)]
     pub(super) own: Vec<f64>,
+    /// The slopes' prior, if they had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) penalty: Option<Penalty>,
+    /// If constant columns were left out, the fields above are of the other columns, and this is of all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) widened: Option<Widened>,
 }
 
 impl MarginalFit {
-    /// From parameters that follow the convention.
     pub(super) fn new(
         report: Report,
-        columns: Columns,
-        [coefficients, own]: [&[f64]; 2],
-        (latent, law): (MarginalLatent, Latent),
-        (offset, rotate_on): (Offset, RotateOn),
+        optimum: Optimum,
+        offset: Offset,
+        rotate_on: RotateOn,
     ) -> Result<Self> {
-        let has_units = |column: &Column| column.is_continuous();
-        let rotate_on = match rotate_on {
-            RotateOn::Auto if columns.iter().any(has_units) && !columns.iter().all(has_units) => {
-                RotateOn::Standardized
-            }
-            RotateOn::Auto => RotateOn::Slopes,
-            given => given,
-        };
-        let slopes = convention::slopes(&columns, coefficients);
+        let Optimum { columns, coefficients, own, latent, law, penalty, .. } = optimum;
+        let rotate_on =
+            if rotate_on == RotateOn::Auto { RotateOn::Standardized } else { rotate_on };
+        let slopes = convention::slopes(&columns, &coefficients);
         let by_column = columns.iter().zip(coefficients.chunks(slopes.ncols() + 1));
         let mut fit = Self {
             report,
@@ -90,7 +92,9 @@ impl MarginalFit {
             response_noise: Vec::new(),
             rotate_on,
             columns,
-            own: own.to_vec(),
+            own,
+            penalty,
+            widened: None,
         };
         fit.response_noise = fit
             .columns
@@ -101,6 +105,33 @@ impl MarginalFit {
         Ok(fit)
     }
 
+    /// This fit of the columns that vary, as a fit of the table that has this `layout`.
+    pub(super) fn widened_to(mut self, layout: &Layout) -> Self {
+        if layout.is_whole_table() {
+            return self;
+        }
+        for warning in &mut self.report.warnings {
+            *warning = warning.clone().at(layout.widened_place(warning.place()));
+        }
+        self.report.warn(
+            WarningKind::ConstantColumns,
+            Place::columns(layout.constants.iter().map(|&(j, _)| j)),
+            "every observed value is the same, so the column is left out of the model, and its loadings are 0",
+        );
+        self.widened = Some(Widened {
+            layout: layout.clone(),
+            slopes: layout.widened(self.slopes.as_ref(), 0.0),
+            basis: layout.widened(self.basis.as_ref(), 0.0),
+            intercepts: layout.widened_list(&self.intercepts, 0.0),
+        });
+        self
+    }
+
+    /// Which columns the model has, if it left any out.
+    pub(super) fn layout(&self) -> Option<&Layout> {
+        self.widened.as_ref().map(|widened| &widened.layout)
+    }
+
     /// The family that was fitted, or `ByColumn` if the columns have different ones; never `Auto`.
     pub fn family(&self) -> MarginalFamily {
         self.family
@@ -108,17 +139,21 @@ impl MarginalFit {
 
     /// Each column's family.
     pub fn families(&self) -> Vec<MarginalFamily> {
-        self.columns().iter().map(|column| column.family).collect()
+        let families: Vec<_> = self.columns().iter().map(|column| column.family).collect();
+        match self.layout() {
+            Some(layout) => layout.widened_list(&families, families[0]),
+            None => families,
+        }
     }
 
     /// The d × k slopes V of the predictors b + Vu.
     pub fn slopes(&self) -> MatRef<'_, f64> {
-        self.slopes.as_ref()
+        self.widened.as_ref().map_or(&self.slopes, |widened| &widened.slopes).as_ref()
     }
 
-    /// The d intercepts b. An ordinal column's is its first threshold.
+    /// The d intercepts b. An ordinal column's is its first threshold, and a constant column has 0.
     pub fn intercepts(&self) -> &[f64] {
-        &self.intercepts
+        self.widened.as_ref().map_or(&self.intercepts, |widened| &widened.intercepts)
     }
 
     /// The latent's distribution: Q × k evenly spaced nodes, and their Q weights, which sum to 1.

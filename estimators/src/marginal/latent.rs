@@ -27,7 +27,7 @@ choices! {
         Learned,
         /// Independent axes, each with a learned density. That fixes the axes, if at most one is Gaussian.
         Independent,
-        /// `Learned` up to rank 3, and `Normal` above it.
+        /// `Normal`, unless the data clearly prefers `Learned`.
         Auto,
     }
 }
@@ -39,8 +39,9 @@ impl MarginalLatent {
         match self {
             Self::Normal if columns.single() == Some(MarginalFamily::Gaussian) => Rule::Exact,
             Self::Independent => Rule::Sobol,
+            Self::Normal if rank > 2 => Rule::Sobol,
             _ if columns.on_grid().is_some() && rank <= HIGHEST_GRID_RANK => Rule::Hermite,
-            Self::Normal if is_smooth && rank <= 2 => Rule::Hermite,
+            Self::Normal if is_smooth => Rule::Hermite,
             _ if is_smooth && rank == 1 => Rule::Hermite,
             _ => Rule::Sobol,
         }
@@ -123,6 +124,37 @@ impl Sieve {
     pub(super) fn resolved_by(&self, grid: Grid) -> Grid {
         let radius = self.centres.radius + 3.0 * self.width;
         Grid { spacing: grid.spacing.min(1.2 * self.width), radius, ..grid }
+    }
+
+    /// How many bumps it has.
+    pub(super) fn count(&self) -> usize {
+        self.centres.points().nrows()
+    }
+
+    /// The covariance C of the mixture whose weights are in proportion to the squares of `roots`.
+    /// Adds the slopes of tr(C × `form`) in the roots to `gradient`.
+    pub(super) fn covariance(
+        &self,
+        roots: &[f64],
+        form: MatRef<'_, f64>,
+        gradient: &mut [f64],
+    ) -> Mat<f64> {
+        let centres = self.centres.points();
+        let (count, k) = centres.shape();
+        let total: f64 = roots.iter().map(|root| root * root).sum();
+        let weights: Vec<f64> = roots.iter().map(|root| root * root / total).collect();
+        let mean = linalg::product(centres.transpose(), ColRef::from_slice(&weights).as_mat());
+        let centred = Mat::from_fn(k, count, |a, m| centres[(m, a)] - mean[(a, 0)]);
+        let transformed = linalg::product(form, centred.as_ref());
+        let forms: Vec<f64> =
+            (0..count).map(|m| linalg::inner(centred.col(m), transformed.col(m))).collect();
+        let mean_form: f64 = forms.iter().zip(&weights).map(|(form, weight)| form * weight).sum();
+        for ((slope, root), form) in gradient.iter_mut().zip(roots).zip(forms) {
+            *slope += 2.0 * root * (form - mean_form) / total;
+        }
+        let weighted = linalg::scale_columns(centred.as_ref(), &weights);
+        linalg::product(weighted.as_ref(), centred.transpose())
+            + Mat::<f64>::identity(k, k) * self.width.powi(2)
     }
 
     /// The mixture whose weights are the squares of `roots`.

@@ -121,6 +121,15 @@ impl Patterns {
         self.exposure(j, pattern) > 0.0
     }
 
+    pub(super) fn is_complete(&self) -> bool {
+        self.exposures.nrows() == 1
+    }
+
+    /// How many rows have column `j`.
+    pub(super) fn answers(&self, j: usize) -> f64 {
+        (self.rows as f64 * self.mean(|p| f64::from(self.has(j, p)))).round()
+    }
+
     /// The offset of a pattern.
     pub(super) fn offset(&self, pattern: usize) -> f64 {
         self.exposures
@@ -179,7 +188,7 @@ impl Patterns {
     /// 2d rows with the same mean and covariance, which is all that a normal model sees, if they are fewer.
     pub(super) fn with_same_moments(&self) -> Result<Option<Self>> {
         let d = self.columns();
-        if self.exposures.nrows() > 1 || self.len() <= 2 * d {
+        if !self.is_complete() || self.len() <= 2 * d {
             return Ok(None);
         }
         let (means, covariance) = self.moments();

@@ -3,12 +3,15 @@
 use faer::{Mat, MatRef};
 
 use super::adaptive::{Functions, Integral, Integrand, Lattice, Prior};
-use super::columns::Columns;
+use super::columns::{Column, Columns};
 use super::fit::MarginalFit;
+use super::gaussian_posterior;
 use super::grid::Posterior;
 use super::independent::Density;
 use super::latent::{Latent, MarginalLatent};
 use super::patterns::Patterns;
+use super::rule::Rule;
+use crate::families::MarginalFamily;
 use crate::interface::{Context, Data, Error, Offset, Result, Turn};
 use crate::numerics::linalg;
 use crate::subspace::predictors;
@@ -19,12 +22,19 @@ pub(super) const SCORING_NODES: (usize, u64) = (40_000, 0);
 /// The distinct `rows`, if they suit the `fit`.
 pub(super) fn patterns(fit: &MarginalFit, rows: &Data<'_>) -> Result<Patterns> {
     let columns = fit.columns();
-    fit.family().accepts().check_new_rows(rows, columns.len())?;
-    columns.check(rows)?;
+    let is_plain = fit.widened.is_none() && !columns.iter().any(Column::is_recoded);
+    let family = if is_plain { fit.family() } else { MarginalFamily::ByColumn };
+    family.accepts().check_new_rows(rows, fit.slopes().nrows())?;
+    let narrowed = fit.layout().map(|layout| layout.narrowed(rows.values()));
+    let values = narrowed.as_ref().map_or(rows.values(), Mat::as_ref);
+    columns.check(values).map_err(|error| match fit.layout() {
+        Some(layout) => layout.widened_error(error),
+        None => error,
+    })?;
     if fit.offset == Offset::None && rows.offsets().is_some() {
         return Err(Error::unsupported("these rows have offsets, and the fit was made without"));
     }
-    Ok(columns.patterns(rows.values(), fit.offset.resolve(rows)?.as_deref()))
+    Ok(columns.patterns(values, fit.offset.resolve(rows)?.as_deref()))
 }
 
 /// The `fit`, which has these `columns` and `coefficients`, ready to integrate the `patterns`.
@@ -43,13 +53,13 @@ pub(super) fn integrand<'a>(
 }
 
 /// Each row's posterior means of the `functions`; NaN for an empty row.
-pub(super) fn posterior_means(
+fn posterior_means(
     fit: &MarginalFit,
     rows: &Data<'_>,
     context: &Context,
     functions: &Functions<'_>,
 ) -> Result<Mat<f64>> {
-    let ((d, k), columns, coefficients) = (fit.slopes().shape(), fit.columns(), fit.coefficients());
+    let ((d, k), columns, coefficients) = (fit.slopes.shape(), fit.columns(), fit.coefficients());
     let (patterns, Latent { nodes, bumps, is_adaptive, rule, .. }) =
         (&patterns(fit, rows)?, &fit.law);
     context.checkpoint(0, 0)?;
@@ -86,6 +96,14 @@ pub(super) fn posterior_means(
     Ok(Mat::from_fn(rows.rows(), m, mean))
 }
 
+/// The posterior means of the rows' latents.
+pub(super) fn scores(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+    if fit.law.rule == Rule::Exact {
+        return Ok(means_and_deviations(fit, rows, None, context)?.0);
+    }
+    posterior_means(fit, rows, context, &|nodes, _| nodes.to_owned())
+}
+
 /// The posterior means and standard deviations of the rows' latents, after `turn` if there is one.
 pub(super) fn means_and_deviations(
     fit: &MarginalFit,
@@ -93,8 +111,18 @@ pub(super) fn means_and_deviations(
     turn: Option<&dyn Turn>,
     context: &Context,
 ) -> Result<(Mat<f64>, Mat<f64>)> {
-    let k = fit.slopes().ncols();
+    let k = fit.slopes.ncols();
     let on_scores = turn.map_or_else(|| Mat::identity(k, k), Turn::on_scores);
+    if fit.law.rule == Rule::Exact {
+        let patterns = patterns(fit, rows)?;
+        let moments = gaussian_posterior::moments(fit, &patterns, on_scores.as_ref(), context)?;
+        let by_row = |values: &Mat<f64>| {
+            let entry =
+                |i: usize, a| patterns.of_row[i].map_or(f64::NAN, |p| values[(a, p as usize)]);
+            Mat::from_fn(rows.rows(), k, entry)
+        };
+        return Ok((by_row(&moments.means), by_row(&moments.deviations)));
+    }
     let moments = posterior_means(fit, rows, context, &|nodes, _| {
         let nodes = linalg::product(nodes, on_scores.as_ref());
         Mat::from_fn(nodes.nrows(), 2 * k, |q, c| {
@@ -112,6 +140,12 @@ pub(super) fn cell_means(
     rows: &Data<'_>,
     context: &Context,
 ) -> Result<Mat<f64>> {
+    if fit.law.rule == Rule::Exact {
+        let scores = scores(fit, rows, context)?;
+        let mut means = Mat::from_fn(rows.rows(), fit.intercepts.len(), |_, j| fit.intercepts[j]);
+        linalg::multiply_add(means.as_mut(), 1.0, scores.as_ref(), fit.slopes.transpose());
+        return Ok(means);
+    }
     let (columns, laws, offsets) = (fit.columns(), fit.laws()?, fit.offset.resolve(rows)?);
     let mut means = posterior_means(fit, rows, context, &|_, mut predictors| {
         (0..laws.len())
@@ -130,7 +164,7 @@ pub(super) fn cell_means(
 
 /// Each cell's expected value at these `latents`, for an exposure of 1.
 pub(super) fn means_at(fit: &MarginalFit, latents: &Data<'_>) -> Result<Mat<f64>> {
-    let mut means = predictors(latents, fit.slopes(), fit.intercepts())?;
+    let mut means = predictors(latents, fit.slopes.as_ref(), &fit.intercepts)?;
     for (j, (column, law)) in fit.columns().iter().zip(fit.laws()?).enumerate() {
         let own = means.col_as_slice_mut(j);
         own.iter_mut().for_each(|x| *x = (*x - column.centre) / column.scale);
@@ -142,7 +176,7 @@ pub(super) fn means_at(fit: &MarginalFit, latents: &Data<'_>) -> Result<Mat<f64>
 
 /// The marginal log-likelihood of `rows`.
 pub(super) fn log_likelihood(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<f64> {
-    let ((d, k), columns, coefficients) = (fit.slopes().shape(), fit.columns(), fit.coefficients());
+    let ((d, k), columns, coefficients) = (fit.slopes.shape(), fit.columns(), fit.coefficients());
     let (patterns, Latent { bumps, axes, rule, .. }) = (&patterns(fit, rows)?, &fit.law);
     // The first release stored a learned latent as weights on a grid alone.
     let is_only_weights =

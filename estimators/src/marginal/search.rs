@@ -16,6 +16,13 @@ const LEARNED_SLACK: f64 = 100.0;
 
 /// The optimum of `problem` from the coefficients and own parameters `start`, and the grid that holds its latent, if one does.
 pub(super) fn optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<(Solution, Option<Grid>)> {
+    let (mut solution, grid) = in_stages(problem, start)?;
+    let share = problem.add_penalty(&solution.point, &mut vec![0.0; solution.point.len()]);
+    solution.penalty = share * problem.patterns.rows as f64;
+    Ok((solution, grid))
+}
+
+fn in_stages(problem: &Problem<'_>, start: Vec<f64>) -> Result<(Solution, Option<Grid>)> {
     let Problem { columns, rank, shape, aims, .. } = *problem;
     let grid = (rank <= HIGHEST_GRID_RANK).then(|| Grid::for_normal(rank));
     if shape.is_normal() {
@@ -25,7 +32,7 @@ pub(super) fn optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<(Solutio
     let normal = Problem {
         shape: Shape::Normal,
         rule: MarginalLatent::Normal.rule(columns, rank),
-        aims: Aims { accuracy: ROUGH_ACCURACY, ..aims },
+        aims: Aims { accuracy: ROUGH_ACCURACY, steepest: f64::INFINITY, ..aims },
         ..*problem
     };
     let (Solution { mut point, iterations, .. }, grid) =
@@ -51,14 +58,11 @@ fn minimise(
     mut estimate: Solution,
     grid: Option<Grid>,
 ) -> Result<(Solution, Option<Grid>)> {
-    let Problem { columns, patterns, context, rank, shape, aims, .. } = *problem;
-    let sieve = if let Shape::Bumps(sieve) = &shape { Some(sieve) } else { None };
-    if let Some((family, mut grid)) = columns.on_grid().zip(grid)
-        && (grid::Solver { family, patterns, context, sieve, aims })
-            .solve(&mut estimate, &mut grid)?
+    if let Some((family, mut grid)) = problem.columns.on_grid().zip(grid)
+        && (grid::Solver { family, problem }).solve(&mut estimate, &mut grid)?
     {
         return Ok((estimate, Some(grid)));
     }
     let estimate = problem.solve(Solution::starting_at(estimate.point, estimate.iterations))?;
-    Ok((estimate, grid.map(|_| Grid::for_latent(rank, sieve))))
+    Ok((estimate, grid.map(|_| Grid::for_latent(problem.rank, problem.shape.sieve()))))
 }

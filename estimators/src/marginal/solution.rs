@@ -21,6 +21,39 @@ pub(super) struct Aims {
     pub accuracy: f64,
     pub max_iterations: usize,
     pub max_nodes: usize,
+    /// The search ends as diverging once an item or a count has slopes longer than this.
+    pub steepest: f64,
+    /// Whether the fit only serves to choose a setting, so that rough nodes will do to the end.
+    pub is_pilot: bool,
+}
+
+/// A pilot this many standard errors from its optimum lacks about 0.002 of log-likelihood for each parameter.
+const PILOT_TOLERANCE: f64 = 0.1;
+
+/// A pilot that takes longer than this is creeping along a direction that the data does not determine.
+const PILOT_ITERATIONS: usize = 60;
+
+impl Aims {
+    pub(super) fn new(tolerance: f64, max_iterations: usize, max_nodes: usize) -> Self {
+        Self {
+            tolerance,
+            accuracy: ACCURACY,
+            max_iterations,
+            max_nodes,
+            steepest: f64::INFINITY,
+            is_pilot: false,
+        }
+    }
+
+    pub(super) fn for_pilot(self) -> Self {
+        Self {
+            tolerance: PILOT_TOLERANCE,
+            accuracy: ROUGH_ACCURACY,
+            max_iterations: self.max_iterations.min(PILOT_ITERATIONS),
+            is_pilot: true,
+            ..self
+        }
+    }
 }
 
 pub(super) struct Solution {
@@ -35,6 +68,8 @@ pub(super) struct Solution {
     pub quadrature_error: f64,
     /// Taken on better nodes than those of the search.
     pub log_likelihood: f64,
+    /// What the slopes' prior adds to the objective.
+    pub penalty: f64,
     /// The mean number of nodes, where each row has its own.
     pub nodes_a_row: Option<f64>,
     /// Where those are random.
@@ -57,6 +92,10 @@ pub(super) struct Noise {
 }
 
 impl Solution {
+    pub(super) fn objective(&self) -> f64 {
+        self.penalty - self.log_likelihood
+    }
+
     pub(super) fn starting_at(point: Vec<f64>, iterations: usize) -> Self {
         let unknown = f64::INFINITY;
         Self {
@@ -67,6 +106,7 @@ impl Solution {
             tolerance: 0.0,
             quadrature_error: unknown,
             log_likelihood: -unknown,
+            penalty: 0.0,
             nodes_a_row: None,
             noise: None,
             axis_gains: Vec::new(),

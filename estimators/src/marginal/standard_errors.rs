@@ -1,4 +1,4 @@
-//! Standard errors under a normal latent, from the observed information.
+//! Standard errors under a normal latent, from the observed information and the slopes' prior, if any.
 
 use faer::{Mat, RowRef};
 
@@ -8,12 +8,19 @@ use super::columns::{Column, Columns};
 use super::fit::{MarginalFit, RotateOn};
 use super::grid::Likelihood;
 use super::latent::{MarginalLatent, NodeWeights, Quadrature};
+use super::patterns::Patterns;
+use super::rule::Rule;
 use super::scoring::{self, SCORING_NODES};
 use crate::interface::{Context, Data, Error, Fit, Result, Turn};
 use crate::numerics::linalg::{self, Cholesky};
 
 /// The information is a dense matrix.
 pub(super) const MOST_PARAMETERS: usize = 4000;
+
+/// On a grid the information takes a pass for each parameter. Up to this many nodes in all those are
+/// cheap, and a cell on a row's own nodes costs as much as so many of them.
+const CHEAP_GRID_NODES: usize = 100_000_000;
+const GRID_NODES_A_CELL: usize = 600;
 
 /// The share of an error over which a reported value is differenced.
 const STEP: f64 = 1e-3;
@@ -39,27 +46,32 @@ pub(super) fn of(
         ));
     }
     let ((d, k), columns, patterns) =
-        (fit.slopes().shape(), fit.columns(), &scoring::patterns(fit, data)?);
+        (fit.slopes.shape(), fit.columns(), &scoring::patterns(fit, data)?);
     let (coefficients, count) = (&fit.coefficients(), d * (k + 1) + fit.own.len());
     let root = if fit.report().stop.is_ok() && count <= MOST_PARAMETERS {
-        let information = match columns.on_grid().filter(|_| !fit.law.is_adaptive) {
+        let information = match columns.on_grid().filter(|_| is_grid_quicker(fit, patterns)) {
             Some(family) => {
                 let shape = NodeWeights::Fixed(fit.law.weights.clone());
                 let quadrature = &Quadrature { nodes: fit.law.nodes.clone(), shape };
                 Likelihood { family, patterns, quadrature, context }.information(coefficients)?
             }
             None => {
-                let fewer = fit.law.rule.fewer_patterns(patterns)?;
+                let rule = if fit.law.is_adaptive { fit.law.rule } else { Rule::Sobol };
+                let fewer = rule.fewer_patterns(patterns)?;
                 let model = scoring::integrand(
                     fit,
                     &columns,
                     fewer.as_ref().unwrap_or(patterns),
                     coefficients,
                 )?;
-                Integral::new(&model, fit.law.rule, SCORING_NODES, context).information(&model)?
+                Integral::new(&model, rule, SCORING_NODES, context).information(&model)?
             }
         };
-        covariance_root(information * patterns.rows as f64, &columns, coefficients)
+        let mut information = information * patterns.rows as f64;
+        if let Some(penalty) = &fit.penalty {
+            penalty.add_hessian(k, &mut information);
+        }
+        covariance_root(information, &columns, coefficients)
     } else {
         None
     };
@@ -90,7 +102,7 @@ pub(super) fn of(
         if let Some(turn) = turn {
             // Standardised loadings see a larger noise as smaller slopes.
             let growths = noise_growths(fit, error.subcols(coefficients.len(), fit.own.len()));
-            let scaled = Mat::from_fn(d, k, |j, a| growths[j] * fit.slopes()[(j, a)]);
+            let scaled = Mat::from_fn(d, k, |j, a| growths[j] * fit.slopes[(j, a)]);
             slopes = turn.differential((slopes - &scaled).as_ref())?
                 + linalg::product(scaled.as_ref(), turn.on_loadings().as_ref());
         }
@@ -102,6 +114,14 @@ pub(super) fn of(
         coefficients: Mat::from_fn(d, k + 1, |j, c| variances[(j, c)].sqrt()),
         reported: (0..d).map(of_column).collect(),
     })
+}
+
+/// Whether the `fit` has a grid, and differences of the gradient there are the quicker way to its information.
+fn is_grid_quicker(fit: &MarginalFit, patterns: &Patterns) -> bool {
+    let (d, k) = fit.slopes.shape();
+    let for_each_cell = fit.law.weights.len() * (k + 1);
+    let is_cheap = for_each_cell * d * patterns.len() <= CHEAP_GRID_NODES;
+    !fit.law.is_adaptive && (is_cheap || for_each_cell <= GRID_NODES_A_CELL)
 }
 
 /// The relative change in each column's noise under an `error` of the own parameters, where a rotation sees it.
@@ -135,15 +155,19 @@ fn covariance_root(
     let constraints = Mat::from_fn(count, pairs.len(), |r, pair| {
         pairs[pair].get(r).map_or(0.0, |entry| entry * columns[r / width].scale.powi(2))
     });
-    let mut along = Mat::zeros(count, count);
+    let mut across = Mat::<f64>::identity(count, count);
+    let size = information.norm_max();
+    let mut gauged = information;
     if !pairs.is_empty() {
+        // With N the constraints' normals and P = I − NNᵀ, this is PJP + NNᵀ times J's size.
         let normals = linalg::orthonormalise(constraints.as_ref());
-        linalg::multiply(along.as_mut(), normals.as_ref(), normals.transpose());
+        linalg::multiply_add(across.as_mut(), -1.0, normals.as_ref(), normals.transpose());
+        let right = linalg::product(gauged.as_ref(), normals.as_ref());
+        linalg::multiply_add(gauged.as_mut(), -1.0, right.as_ref(), normals.transpose());
+        let left =
+            linalg::product(normals.transpose(), gauged.as_ref()) - normals.transpose() * size;
+        linalg::multiply_add(gauged.as_mut(), -1.0, normals.as_ref(), left.as_ref());
     }
-    let mut across = Mat::<f64>::identity(count, count) - &along;
-    let projected = linalg::product(across.as_ref(), information.as_ref());
-    let gauged =
-        linalg::product(projected.as_ref(), across.as_ref()) + along * information.norm_max();
     Cholesky::new(gauged)?.forward(across.as_mut());
     Some(across)
 }

@@ -3,31 +3,34 @@
 use faer::Mat;
 
 use super::columns::{Column, Columns};
-use super::patterns::{Patterns, gram};
+use super::correlations::Correlations;
+use super::factor_analysis::Factors;
+use super::patterns::Patterns;
 use crate::families::{Family, MarginalFamily};
 use crate::interface::{Context, Result};
-use crate::numerics::eigenpairs;
-use crate::numerics::linalg::{self, Eigen};
-use crate::second_moment::Spectrum;
+use crate::numerics::linalg;
 
 /// Cells of a robust family are drawn in to this many of their scales, so that no outlier makes a component.
 const FURTHEST: f64 = 3.0;
 
-pub(super) struct Start<'a> {
-    columns: &'a Columns,
-    patterns: &'a Patterns,
+pub(super) struct Start {
+    /// Of the cells on the working scale.
+    pub correlations: Correlations,
+    /// Each column's standard deviation on that scale.
+    spreads: Vec<f64>,
+    means: Vec<f64>,
     /// Each column's mean for exposure 1.
     rates: Vec<f64>,
-    /// d × k
-    slopes: Mat<f64>,
-    /// Each column's variance on the working scale that the components leave.
-    pub unique: Vec<f64>,
+    /// d × k: the loadings on the leading components of the correlations.
+    loadings: Mat<f64>,
+    /// The share of each column's variance that those leave.
+    pub uniquenesses: Vec<f64>,
 }
 
-impl<'a> Start<'a> {
-    pub(super) fn of(
-        columns: &'a Columns,
-        patterns: &'a Patterns,
+impl Start {
+    pub(super) fn new(
+        columns: &Columns,
+        patterns: &Patterns,
         rank: usize,
         context: &Context,
     ) -> Result<Self> {
@@ -49,9 +52,10 @@ impl<'a> Start<'a> {
             if are_counts[j] { ((y + 1.0) / (expected + 1.0)).ln() } else { y - expected }
         };
         let centre: Vec<f64> = (0..d).map(|j| patterns.mean(|p| working(j, p))).collect();
-        let centred = |p: usize, j: usize| (working(j, p) - centre[j]) * patterns.shares[p].sqrt();
-        let (spreads, mut eigen) =
-            leading_correlations((patterns.len(), d), &centred, rank, context)?;
+        let roots: Vec<f64> = patterns.shares.iter().map(|share| share.sqrt()).collect();
+        let centred = |p: usize, j: usize| (working(j, p) - centre[j]) * roots[p];
+        let (correlations, spreads) = Correlations::new(patterns.len(), d, &centred, rank);
+        let mut eigen = correlations.leading(rank, context)?;
         linalg::fix_signs(&mut eigen.vectors);
 
         // As in probabilistic PCA. No component starts at 0, which is a stationary point.
@@ -64,30 +68,82 @@ impl<'a> Start<'a> {
         let loadings = linalg::scale_columns(eigen.vectors.subcols(0, rank), &lengths);
         let unique =
             |j: usize| (1.0 - loadings.row(j).squared_norm_l2()).max(0.2 * noise).max(1e-10);
-        let slopes = Mat::from_fn(d, rank, |j, a| {
-            let per_loading = match Family::named(columns[j].family) {
-                _ if are_counts[j] => {
-                    (spreads[j] * (1.0 + 1.0 / means[j])).min(spreads[j].max(1.5))
-                }
-                Some(family) => {
-                    (family.variance(rates[j]) * unique(j).max(0.2)).sqrt().recip().min(4.0)
-                }
-                None if columns[j].is_item() => 1.8 / unique(j).max(0.2).sqrt(),
-                None => spreads[j],
-            };
-            loadings[(j, a)] * per_loading
-        });
-        let unique = (0..d).map(|j| unique(j) * spreads[j].powi(2)).collect();
-        Ok(Self { columns, patterns, rates, slopes, unique })
+        let uniquenesses = (0..d).map(unique).collect();
+        Ok(Self { correlations, spreads, means, rates, loadings, uniquenesses })
+    }
+
+    pub(super) fn first_component(&self) -> &[f64] {
+        self.loadings.col_as_slice(0)
+    }
+
+    /// Each column's variance on the working scale that the components leave.
+    pub(super) fn unique_variances(&self) -> Vec<f64> {
+        self.variances(&self.uniquenesses)
+    }
+
+    fn variances(&self, shares: &[f64]) -> Vec<f64> {
+        shares.iter().zip(&self.spreads).map(|(share, spread)| share * spread.powi(2)).collect()
     }
 
     /// The coefficients and own parameters of start number `index`. All but the first have their slopes disturbed.
-    pub(super) fn point(&self, index: usize, context: &Context) -> Vec<f64> {
-        let (d, k) = self.slopes.shape();
-        let size = if index == 0 { 0.0 } else { self.slopes.norm_l2() / ((d * k) as f64).sqrt() };
-        let slopes =
-            &self.slopes + size * linalg::random_normal(d, k, &mut context.rng(index as u64));
-        let (mut coefficients, mut own) = (Vec::new(), vec![0.0; self.columns.own_count()]);
+    pub(super) fn point(
+        &self,
+        columns: &Columns,
+        patterns: &Patterns,
+        index: usize,
+        context: &Context,
+    ) -> Vec<f64> {
+        let slopes = self.slopes(columns, &self.loadings, &self.uniquenesses);
+        let (d, k) = slopes.shape();
+        let size = if index == 0 { 0.0 } else { slopes.norm_l2() / ((d * k) as f64).sqrt() };
+        let slopes = slopes + size * linalg::random_normal(d, k, &mut context.rng(index as u64));
+        let unique = self.unique_variances();
+        Margins { columns, patterns, rates: &self.rates, unique }.point(&slopes)
+    }
+
+    /// The same for `factors` of the correlations.
+    pub(super) fn point_from(
+        &self,
+        columns: &Columns,
+        patterns: &Patterns,
+        factors: &Factors,
+    ) -> Vec<f64> {
+        let slopes = self.slopes(columns, &factors.loadings, &factors.uniquenesses);
+        let unique = self.variances(&factors.uniquenesses);
+        Margins { columns, patterns, rates: &self.rates, unique }.point(&slopes)
+    }
+
+    /// The slopes that give about these `loadings` on the working scale.
+    fn slopes(&self, columns: &Columns, loadings: &Mat<f64>, uniquenesses: &[f64]) -> Mat<f64> {
+        Mat::from_fn(loadings.nrows(), loadings.ncols(), |j, a| {
+            let spread = self.spreads[j];
+            let unique = uniquenesses[j].max(0.2);
+            let per_loading = match Family::named(columns[j].family) {
+                _ if columns[j].takes_offsets() => {
+                    (spread * (1.0 + 1.0 / self.means[j])).min(spread.max(1.5))
+                }
+                Some(family) => (family.variance(self.rates[j]) * unique).sqrt().recip().min(4.0),
+                None if columns[j].is_item() => 1.8 / unique.sqrt(),
+                None => spread,
+            };
+            loadings[(j, a)] * per_loading
+        })
+    }
+}
+
+/// What the other parameters of a start are matched to, once it has slopes.
+struct Margins<'a> {
+    columns: &'a Columns,
+    patterns: &'a Patterns,
+    rates: &'a [f64],
+    /// Each column's variance on the working scale that the slopes leave.
+    unique: Vec<f64>,
+}
+
+impl Margins<'_> {
+    fn point(&self, slopes: &Mat<f64>) -> Vec<f64> {
+        let mut coefficients = Vec::new();
+        let mut own = vec![0.0; self.columns.own_count()];
         for (j, column) in self.columns.iter().enumerate() {
             let intercept =
                 self.intercept(j, slopes.row(j).squared_norm_l2(), &mut own[column.own.clone()]);
@@ -135,30 +191,4 @@ impl<'a> Start<'a> {
             Family::named(column.family).map_or(rate, |family| family.link(rate) * widening)
         }
     }
-}
-
-/// Beyond this many columns their d × d correlations are not formed.
-const MOST_CORRELATED: usize = 2000;
-
-/// The lengths of the columns of the P × d matrix `centred`, and the leading eigenpairs of their correlations.
-fn leading_correlations(
-    (count, d): (usize, usize),
-    centred: &dyn Fn(usize, usize) -> f64,
-    rank: usize,
-    context: &Context,
-) -> Result<(Vec<f64>, Eigen)> {
-    if d > MOST_CORRELATED {
-        let mut unit =
-            Mat::from_fn(count.max(rank), d, |p, j| if p < count { centred(p, j) } else { 0.0 });
-        let spreads: Vec<f64> =
-            unit.col_iter().map(|column| column.norm_l2().max(f64::EPSILON)).collect();
-        unit.col_iter_mut().zip(&spreads).for_each(|(mut column, spread)| column /= *spread);
-        let Spectrum { squares, vectors, .. } =
-            Spectrum::of(unit.as_ref(), &vec![0.0; d], rank, context)?;
-        return Ok((spreads, Eigen { values: squares, vectors }));
-    }
-    let covariance = gram((count, d), centred);
-    let spreads: Vec<f64> = (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
-    let correlations = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / spreads[i] / spreads[j]);
-    Ok((spreads, eigenpairs::of_matrix(correlations.as_ref(), rank, context)?))
 }

@@ -21,6 +21,10 @@ const WORST_PAIRS: usize = 20;
 /// Where the latent has no grid, what the model implies is taken over this many points.
 const POINTS: usize = 1 << 15;
 
+/// The residual correlations of a short table take fewer: so many for each row, and at least the latter.
+const POINTS_A_ROW: usize = 4;
+const LEAST_POINTS: usize = 1 << 12;
+
 /// Curves span this many standard deviations of the latent to each side, in steps of a twentieth.
 const REACH: i32 = 4;
 
@@ -55,40 +59,41 @@ fn reported(fit: &MarginalFit) -> Vec<Vec<f64>> {
     let of_column = |(column, &intercept): (&Column, &f64)| {
         column.reported(intercept, &fit.own[column.own.clone()])
     };
-    fit.columns().iter().zip(fit.intercepts()).map(of_column).collect()
+    fit.columns().iter().zip(&fit.intercepts).map(of_column).collect()
 }
 
 /// `values` for the columns' intercepts, with blanks where thresholds take their place. `None` if they do in all.
 fn of_intercepts(fit: &MarginalFit, values: impl Iterator<Item = f64>) -> Option<Vec<f64>> {
-    let blanked = values
-        .zip(fit.families())
-        .map(|(value, family)| if family == MarginalFamily::Ordinal { f64::NAN } else { value });
+    let columns = fit.columns();
+    let blanked = values.zip(columns.iter()).map(|(value, column)| {
+        if column.family == MarginalFamily::Ordinal { f64::NAN } else { value }
+    });
     (fit.family() != MarginalFamily::Ordinal).then(|| blanked.collect())
 }
 
 /// The tables that do not depend on the axes.
 pub(super) fn of_columns(fit: &MarginalFit) -> Vec<Table> {
-    let intercepts = of_intercepts(fit, fit.intercepts().iter().copied())
-        .map(|values| Table::intercepts(&values));
+    let intercepts =
+        of_intercepts(fit, fit.intercepts.iter().copied()).map(|values| Table::intercepts(&values));
     let own = by_kind(fit, &reported(fit))
         .into_iter()
         .map(|(name, headings, values)| Table::of(name, TableRows::Variables, headings, values));
     let columns = fit.columns();
-    let noise =
-        columns.iter().find(|column| column.family == MarginalFamily::Mixture).map(|column| {
-            let mut components =
-                MixtureNoise::new(column.floor, &fit.own[column.own.clone()]).components;
-            components.sort_by(|a, b| a.1.variance.total_cmp(&b.1.variance));
-            let (weights, variances): (Vec<f64>, Vec<f64>) = components
-                .iter()
-                .map(|(weight, noise)| (weight, noise.variance * column.scale.powi(2)))
-                .unzip();
-            Table::new(
-                "noise",
-                TableRows::Numbered("component"),
-                &[("weight", weights), ("variance", variances)],
-            )
-        });
+    let of_mixture = columns.iter().filter(|column| column.family == MarginalFamily::Mixture);
+    let noise = of_mixture.min_by(|a, b| a.resolution.total_cmp(&b.resolution)).map(|column| {
+        let mut components =
+            MixtureNoise::new(column.mixture_floor(), &fit.own[column.own.clone()]).components;
+        components.sort_by(|a, b| a.1.variance.total_cmp(&b.1.variance));
+        let (weights, variances): (Vec<f64>, Vec<f64>) = components
+            .iter()
+            .map(|(weight, noise)| (weight, noise.variance * column.scale.powi(2)))
+            .unzip();
+        Table::new(
+            "noise",
+            TableRows::Numbered("component"),
+            &[("weight", weights), ("variance", variances)],
+        )
+    });
     intercepts.into_iter().chain(own).chain(noise).collect()
 }
 
@@ -100,7 +105,7 @@ pub(super) fn on_axes(
     context: &Context,
 ) -> Result<Vec<Table>> {
     let (k, (scores, deviations)) =
-        (fit.slopes().ncols(), scoring::means_and_deviations(fit, data, turn, context)?);
+        (fit.slopes.ncols(), scoring::means_and_deviations(fit, data, turn, context)?);
     let reliability = |a: usize| {
         let rows: Vec<usize> = (0..scores.nrows()).filter(|&i| !scores[(i, a)].is_nan()).collect();
         let mean = rows.iter().map(|&i| scores[(i, a)]).sum::<f64>() / rows.len() as f64;
@@ -127,7 +132,7 @@ pub(super) fn on_axes(
     });
     if !fit.response_noise.is_empty() {
         let standardised =
-            RotationScale::Standardized(fit.response_noise.clone()).apply(fit.slopes());
+            RotationScale::Standardized(fit.response_noise.clone()).apply(fit.slopes.as_ref());
         let mut values = turn.iter().fold(standardised.clone(), |values, turn| {
             linalg::product(values.as_ref(), turn.on_loadings().as_ref())
         });
@@ -141,7 +146,7 @@ pub(super) fn on_axes(
 
 fn of_errors(fit: &MarginalFit, errors: standard_errors::Errors) -> Table {
     let (k, column) =
-        (fit.slopes().ncols(), |values: &Mat<f64>, c: usize| values.col_as_slice(c).to_vec());
+        (fit.slopes.ncols(), |values: &Mat<f64>, c: usize| values.col_as_slice(c).to_vec());
     let mut columns: Vec<(String, Vec<f64>)> = Table::components(k)
         .into_iter()
         .zip((0..k).map(|a| column(&errors.coefficients, a)))
@@ -193,15 +198,11 @@ pub(super) fn curves(fit: &MarginalFit) -> Vec<Curve> {
     let mut curves: Vec<Curve> = densities(&fit.law).zip(0..).map(of_axis).collect();
     for (j, column) in fit.columns().iter().enumerate().filter(|(_, column)| column.is_item()) {
         let Some(law) = Graded::new(&fit.own[column.own.clone()]) else { continue };
-        let slope = if fit.slopes().ncols() == 1 {
-            fit.slopes()[(j, 0)]
-        } else {
-            fit.slopes().row(j).norm_l2()
-        };
+        let slope =
+            if fit.slopes.ncols() == 1 { fit.slopes[(j, 0)] } else { fit.slopes.row(j).norm_l2() };
         for (c, &level) in column.levels.iter().enumerate() {
-            let points = along_latent()
-                .map(|u| (u, law.chance(c, fit.intercepts()[j] + slope * u)))
-                .collect();
+            let points =
+                along_latent().map(|u| (u, law.chance(c, fit.intercepts[j] + slope * u))).collect();
             curves.push(Curve { of: CurveOf::Level(j, level), points });
         }
     }
@@ -212,8 +213,10 @@ fn pairs(fit: &MarginalFit, data: &Data<'_>) -> Result<Vec<Pair>> {
     if data.columns() > MOST_PAIRED {
         return Ok(Vec::new());
     }
-    let (patterns, (nodes, weights)) =
-        (scoring::patterns(fit, data)?, fit.law.on_nodes(fit.slopes().ncols(), POINTS));
+    let patterns = scoring::patterns(fit, data)?;
+    // The error of the points need only be small beside the correlations' own.
+    let points = (POINTS_A_ROW * patterns.rows).next_power_of_two().clamp(LEAST_POINTS, POINTS);
+    let (nodes, weights) = fit.law.on_nodes(fit.slopes.ncols(), points);
     Ok(assessment::residual_pairs(
         (&fit.columns(), &fit.laws()?),
         &patterns,
@@ -256,10 +259,10 @@ pub(super) fn goodness(
         }
         Some(objective) if fit.family() == MarginalFamily::Gaussian => {
             let log_likelihood = -objective - patterns.rows as f64 * columns.constant(&patterns);
-            assessment::likelihood_ratio(&patterns, fit.slopes().ncols(), log_likelihood, context)?
+            assessment::likelihood_ratio(&patterns, fit.slopes.ncols(), log_likelihood, context)?
         }
         _ if columns.iter().all(Column::is_item) => {
-            let (nodes, weights) = fit.law.on_nodes(fit.slopes().ncols(), POINTS);
+            let (nodes, weights) = fit.law.on_nodes(fit.slopes.ncols(), POINTS);
             assessment::limited_information(
                 &columns,
                 &patterns,
@@ -293,7 +296,7 @@ pub(super) fn estimates(
         }
         all
     };
-    let k = fit.slopes().ncols();
+    let k = fit.slopes.ncols();
     let errors = fit
         .traits()
         .has_standard_errors
@@ -306,7 +309,7 @@ pub(super) fn estimates(
             &errors.reported,
         )
     });
-    let all = flat(fit.slopes(), fit.intercepts(), &reported(fit))
+    let all = flat(fit.slopes.as_ref(), &fit.intercepts, &reported(fit))
         .into_iter()
         .zip(errors.map(|error| error.value).chain(std::iter::repeat(f64::NAN)));
     Ok(all

@@ -2,13 +2,22 @@
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, listed, significant};
-use latentkit_estimators::{Agreement, RotationScale, Stop, Uncertainty, Warning, WarningKind};
+use latentkit_estimators::{
+    Agreement, Guess, RotationScale, Stop, Table, Uncertainty, Warning, WarningKind,
+};
 
 use crate::model::{Colouring, Prepared};
 use crate::model_file::Model;
 use crate::text;
 
 const MOST_LOADINGS: usize = 5;
+
+/// Communalities are listed so many to a line, and for up to so many columns. Beyond that, the lowest are.
+const COMMUNALITIES_A_LINE: usize = 5;
+const MOST_COMMUNALITIES: usize = 40;
+
+/// A guess that lists more words than this, one for each column, is shown by their counts.
+const MOST_GUESSED_WORDS: usize = 6;
 
 /// Below this, a component often comes back mixed with others.
 const LEAST_STABILITY: f64 = 0.8;
@@ -148,7 +157,7 @@ impl<'a> FitReport<'a> {
         };
         let mut facts = vec![vec!["stop".to_owned(), stop]];
         let mut state = |name: &str, value: String| facts.push(vec![name.replace('_', " "), value]);
-        report.guesses.iter().for_each(|guess| state(&guess.setting, guess.to_string()));
+        report.guesses.iter().for_each(|guess| state(&guess.setting, briefly(guess)));
         if let Some((name, other)) = self.rotated_on() {
             state(
                 "rotated on",
@@ -222,8 +231,71 @@ impl<'a> FitReport<'a> {
             .loadings()
             .map(|loadings| strongest(loadings, &description.preparation.variables));
         let paper = text::section("Cite", self.model.estimator.citation());
-        format!("{title}\n{}{}{paper}", text::columns(&facts, 2), loadings.unwrap_or_default())
+        let tables = [loadings, self.communalities(), self.factor_correlations()];
+        let tables: String = tables.into_iter().flatten().collect();
+        format!("{title}\n{}{tables}{paper}", text::columns(&facts, 2))
     }
+
+    /// The share of each column's variance that the factors explain, if the fit has standardised loadings.
+    fn communalities(&self) -> Option<String> {
+        let fit = &*self.model.fit;
+        let RotationScale::Standardized(noise) = fit.traits().rotation_scale else { return None };
+        let mut shares = Vec::new();
+        for ((row, noise), name) in
+            fit.loadings()?.row_iter().zip(noise).zip(self.model.variables())
+        {
+            let common = row.squared_norm_l2();
+            shares.push((name, common / (common + noise * noise)));
+        }
+        let mut title = "Communalities".to_owned();
+        if shares.len() > MOST_COMMUNALITIES {
+            shares.sort_by(|a, b| a.1.total_cmp(&b.1));
+            let median = shares[shares.len() / 2].1;
+            let highest = shares[shares.len() - 1].1;
+            title = format!("Lowest communalities (median {median:.2}, highest {highest:.2})");
+            shares.truncate(COMMUNALITIES_A_LINE);
+        }
+        let entry = |(name, share): &(&String, f64)| format!("{} {share:.2}", abridged(name));
+        let lines: Vec<Vec<String>> = shares
+            .chunks(COMMUNALITIES_A_LINE)
+            .map(|line| line.iter().map(entry).collect())
+            .collect();
+        Some(format!("\n{title}\n{}", text::columns(&lines, COMMUNALITIES_A_LINE)))
+    }
+
+    /// The lower triangle of the factors' correlations, after an oblique rotation.
+    fn factor_correlations(&self) -> Option<String> {
+        let correlations = self.model.rotated()?.correlations();
+        let k = correlations.nrows();
+        let is_orthogonal = (0..k).all(|a| (0..a).all(|b| correlations[(a, b)].abs() < 1e-9));
+        if is_orthogonal {
+            return None;
+        }
+        let names = Table::components(k);
+        let mut lines = vec![[&[String::new()], &names[..k - 1]].concat()];
+        for a in 1..k {
+            let entries = (0..a).map(|b| format!("{:.2}", correlations[(a, b)]));
+            lines.push([names[a].clone()].into_iter().chain(entries).collect());
+        }
+        Some(format!("\nFactor correlations\n{}", text::columns(&lines, 1)))
+    }
+}
+
+/// `guess` in one line. `report.json` has a long list in full.
+fn briefly(guess: &Guess) -> String {
+    let mut words: Vec<&str> = guess.value.split(',').collect();
+    if words.len() <= MOST_GUESSED_WORDS {
+        return guess.to_string();
+    }
+    words.sort_unstable();
+    let counts = words.chunk_by(|a, b| a == b).map(|alike| format!("{} {}", alike.len(), alike[0]));
+    let mut brief = guess.clone();
+    brief.value = counts.collect::<Vec<_>>().join(", ");
+    brief.to_string()
+}
+
+fn abridged(name: &str) -> String {
+    name.chars().take(24).collect()
 }
 
 /// The names of the components whose `values` are below `least`, if any are.
@@ -237,10 +309,10 @@ fn strongest(loadings: MatRef<'_, f64>, variables: &[String]) -> String {
     let line = |a: usize| {
         let mut order: Vec<usize> = (0..variables.len()).collect();
         order.sort_by(|&i, &j| loadings[(j, a)].abs().total_cmp(&loadings[(i, a)].abs()));
-        let entries = order.into_iter().take(MOST_LOADINGS).map(|j| {
-            let name: String = variables[j].chars().take(24).collect();
-            format!("{name} {}", significant(loadings[(j, a)], 3))
-        });
+        let entries = order
+            .into_iter()
+            .take(MOST_LOADINGS)
+            .map(|j| format!("{} {}", abridged(&variables[j]), significant(loadings[(j, a)], 3)));
         std::iter::once(format!("c{}", a + 1)).chain(entries).collect()
     };
     let lines: Vec<Vec<String>> = (0..loadings.ncols()).map(line).collect();

@@ -16,6 +16,9 @@ use crate::numerics::linalg::{self, Eigen};
 const MOST_OBSERVED: usize = 1000;
 const MOST_DENSE: usize = 3000;
 
+/// The same under robust noise, if there are fewer rows than parameters.
+const MOST_OBSERVED_ROBUST: usize = 200;
+
 /// With this many rows for each parameter the scores' covariance is as good as the observed information, and with this many it will do.
 const ROWS_EACH: (usize, usize) = (6, 2);
 
@@ -44,9 +47,12 @@ impl Curvature {
         let Problem { columns, patterns, shape, rule, .. } = *problem;
         let is_dear =
             |most: usize| rule == Rule::Sobol && patterns.len().min(SAMPLE) * count * count > most;
+        // Many columns all but fix each row's latent, and then the blocks of the columns serve as well.
+        let is_wide = count > MOST_OBSERVED_ROBUST.max(patterns.rows);
         let can_observe = count <= MOST_OBSERVED
             && (shape.is_normal() || rule == Rule::Hermite)
-            && !is_dear(10 * CHEAP);
+            && !is_dear(10 * CHEAP)
+            && !(columns.iter().any(|column| column.is_robust()) && is_wide);
         // Overdispersed counts have scores far larger than their curvature.
         let scores_mislead = rule == Rule::Exact
             || columns.any(MarginalFamily::Poisson)
@@ -79,7 +85,12 @@ impl Curvature {
         let most = if problem.rule == Rule::Sobol { 1 } else { usize::MAX };
         let mut matrix = match self {
             Self::Complete => {
-                return by_blocks(&model, integral.complete(&model, most), stiffness(1.0));
+                let mut blocks = integral.complete(&model, most);
+                for (r, precision) in problem.prior_precisions().into_iter().enumerate() {
+                    let place = r % model.width();
+                    blocks[r / model.width()][(place, place)] += precision;
+                }
+                return by_blocks(&model, blocks, stiffness(1.0));
             }
             Self::Observed => {
                 // A sample could miss a rare level.
@@ -107,6 +118,9 @@ impl Curvature {
                 matrix
             }
         };
+        for (r, precision) in problem.prior_precisions().into_iter().enumerate() {
+            matrix[(r, r)] += precision;
+        }
         // Rotations leave a normal latent's likelihood alone, so they are given a curvature of 1.
         for turn in pair_moves(model.coefficients, model.width(), -1.0)
             .iter()

@@ -108,7 +108,9 @@ impl Descent<'_> {
             let is_flat = !shape.is_normal()
                 && gain < FLAT_GAIN * tolerance * tolerance * f64::from(taken)
                 && estimate.distance <= 10.0 * tolerance;
-            let stop = if estimate.distance <= tolerance
+            let stop = if self.problem.is_too_steep(&here.point) {
+                Some(Stop::Diverging)
+            } else if estimate.distance <= tolerance
                 || is_flat
                 || (!has_gained && estimate.distance <= LOOSEST.max(3.0 * tolerance))
             {

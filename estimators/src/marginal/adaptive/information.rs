@@ -6,6 +6,7 @@ use super::integral::Integral;
 use super::placement::Integrand;
 use super::prior::Prior;
 use super::row::{Row, inner};
+use super::rules::Ladder;
 use crate::families::MarginalFamily;
 use crate::interface::Result;
 use crate::marginal::laws::{AtNodes, CellLaw};
@@ -15,6 +16,12 @@ use crate::numerics::linalg::{self, Cholesky};
 /// Standard errors take about this many random nodes in all, and between these numbers for a row.
 const ALL_NODES: f64 = 2e5;
 const ROW_NODES: (f64, f64) = (64.0, 4096.0);
+
+/// The information costs the nodes times the square of the parameters. Above this, it takes fewer nodes.
+const MOST_WORK: f64 = 5e9;
+
+/// With this many observed cells of smooth families for each axis, a posterior is all but Gaussian.
+const CELLS_FOR_NORMALITY: f64 = 15.0;
 
 /// The scores of this many rows go into one product.
 const BATCH: usize = 128;
@@ -106,6 +113,13 @@ impl<'a> Differences<'a> {
 }
 
 impl Integrand<'_> {
+    /// Whether nine rows in ten have enough cells of smooth families for a nearly normal posterior.
+    fn has_nearly_normal_posteriors(&self) -> bool {
+        let enough = CELLS_FOR_NORMALITY * (self.width() - 1) as f64;
+        let share = self.patterns.mean(|p| f64::from(self.cells(p).count() as f64 >= enough));
+        share >= 0.9 && !self.columns.iter().any(|column| column.is_robust())
+    }
+
     /// The place among all parameters of the one at `place` among column `j`'s.
     pub(super) fn parameter(&self, j: usize, place: usize) -> usize {
         match place.checked_sub(self.width()) {
@@ -118,12 +132,15 @@ impl Integrand<'_> {
 impl Integral<'_> {
     /// The information that standard errors rest on. Laplace noise has no curvature but at its corner, and takes the scores'.
     pub(crate) fn information(mut self, model: &Integrand<'_>) -> Result<Mat<f64>> {
-        if self.ladder.rule == Rule::Sobol {
+        let patterns = model.patterns;
+        let nodes = (ALL_NODES / patterns.len() as f64).clamp(ROW_NODES.0, ROW_NODES.1);
+        let work = nodes * patterns.len() as f64 * (model.count() as f64).powi(2);
+        if work > MOST_WORK && model.has_nearly_normal_posteriors() {
+            // What Louis's identity averages is then nearly a polynomial of degree 4 under a normal law.
+            self.ladder = Ladder::new(Rule::Exact, model.width() - 1, false, usize::MAX);
+        } else if self.ladder.rule == Rule::Sobol {
             (0..2).try_for_each(|_| self.adapt(model))?;
-            self.allot(
-                model.patterns,
-                (ALL_NODES / model.patterns.len() as f64).clamp(ROW_NODES.0, ROW_NODES.1),
-            );
+            self.allot(patterns, (nodes * MOST_WORK / work).clamp(ROW_NODES.0, nodes));
         } else {
             self.refine(model, 1e-8)?;
         }

@@ -237,7 +237,7 @@ impl<'a> Integral<'a> {
     }
 
     /// The mean over the rows of `length` numbers, which `write` gives for each.
-    fn mean(
+    pub(super) fn mean(
         &self,
         model: &Integrand<'_>,
         length: usize,

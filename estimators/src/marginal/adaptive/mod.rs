@@ -2,6 +2,7 @@
 
 mod curvature;
 mod descent;
+mod diagnostics;
 mod hermite;
 mod information;
 mod integral;
@@ -13,6 +14,7 @@ mod row;
 mod rules;
 mod solver;
 
+pub(super) use diagnostics::Diagnostics;
 pub(super) use integral::{Functions, Integral};
 pub(super) use lattice::Lattice;
 pub(super) use placement::Integrand;

@@ -33,6 +33,10 @@ impl Shape {
         matches!(self, Self::Normal)
     }
 
+    pub(crate) fn sieve(&self) -> Option<&Sieve> {
+        if let Self::Bumps(sieve) = self { Some(sieve) } else { None }
+    }
+
     /// The parameters nearest to the standard normal.
     pub(crate) fn normal(self, rank: usize) -> Vec<f64> {
         match self {

@@ -1,4 +1,5 @@
-//! The cost that a search minimises: minus a row's mean log-likelihood, with the wall and the latent's own term.
+//! The cost that a search minimises: minus a row's mean log-likelihood, with the wall, the
+//! slopes' prior and the latent's own term.
 
 use faer::Mat;
 
@@ -6,10 +7,11 @@ use super::integral::{Integral, Sums};
 use super::placement::Integrand;
 use super::prior::Shape;
 use crate::interface::{Context, Error, Result};
-use crate::marginal::coefficients::{remove_rotations, wall};
+use crate::marginal::coefficients::{remove_rotations, steep_columns, wall};
 use crate::marginal::columns::Columns;
 use crate::marginal::patterns::Patterns;
 use crate::marginal::rule::Rule;
+use crate::marginal::slope_prior::Penalty;
 use crate::marginal::solution::Aims;
 
 /// What stays the same through a search.
@@ -22,6 +24,7 @@ pub(crate) struct Problem<'a> {
     pub shape: Shape,
     pub rule: Rule,
     pub aims: Aims,
+    pub penalty: Option<&'a Penalty>,
 }
 
 pub(super) struct Iterate {
@@ -38,6 +41,25 @@ impl Problem<'_> {
         let (coefficients, rest) = point.split_at(self.columns.len() * (self.rank + 1));
         let (own, latent) = rest.split_at(self.columns.own_count());
         [coefficients, own, latent]
+    }
+
+    /// Whether an item or a count has longer slopes at `point` than the search is to follow.
+    pub(crate) fn is_too_steep(&self, point: &[f64]) -> bool {
+        let steep = steep_columns(self.parts(point)[0], self.columns.len(), self.aims.steepest);
+        steep.into_iter().any(|j| !self.columns[j].is_continuous())
+    }
+
+    /// A row's share of the prior's penalty at `point`. Adds its slope to `gradient`.
+    pub(crate) fn add_penalty(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
+        let share = (self.patterns.rows as f64).recip();
+        let sieve = self.shape.sieve();
+        self.penalty.map_or(0.0, |penalty| penalty.add(point, self.rank, sieve, share, gradient))
+    }
+
+    /// A row's share of each coefficient's prior precision. There are none without a prior.
+    pub(crate) fn prior_precisions(&self) -> Vec<f64> {
+        let precisions = self.penalty.map_or(Vec::new(), |penalty| penalty.precisions(self.rank));
+        precisions.iter().map(|precision| precision / self.patterns.rows as f64).collect()
     }
 
     /// The places of the own parameters whose squares count.
@@ -69,6 +91,7 @@ impl Problem<'_> {
         let [coefficients, _, latent] = self.parts(&point);
         let cost = wall(coefficients, self.rank + 1, &mut gradient)
             + self.shape.cost(latent, &mut gradient[point.len() - latent.len()..])
+            + self.add_penalty(&point, &mut gradient)
             - log_likelihood;
         if !(cost + gradient.iter().sum::<f64>()).is_finite() {
             return None;
@@ -121,11 +144,11 @@ mod tests {
             columns.iter().any(|column| column.takes_offsets()).then_some(&offsets),
         );
         let (shape, rule) = (Shape::of(latent, 14, 2), latent.rule(columns, 2));
-        let aims = Aims { tolerance: 1.0, accuracy: 1.0, max_iterations: 1, max_nodes: 40_000 };
-        let problem = Problem { columns, patterns, context, rank: 2, shape, rule, aims };
-        let mut point =
-            [Start::of(columns, patterns, 2, context).unwrap().point(1, context), shape.normal(2)]
-                .concat();
+        let aims = Aims::new(1.0, 1, 40_000);
+        let problem =
+            Problem { columns, patterns, context, rank: 2, shape, rule, aims, penalty: None };
+        let start = Start::new(columns, patterns, 2, context).unwrap();
+        let mut point = [start.point(columns, patterns, 1, context), shape.normal(2)].concat();
         point.iter_mut().for_each(|x| *x *= rng.random_range(0.98..1.02));
         let model = problem.model(&point).unwrap();
         let mut integral = Integral::new(&model, rule, (40_000, 0), context);

@@ -62,7 +62,7 @@ impl Problem<'_> {
                 integral.refine(&self.model(&estimate.point)?, accuracy)?;
             (error, estimate.quadrature_error, estimate.log_likelihood) =
                 (left, left, self.total(mean, &estimate.point));
-            if !has_risen {
+            if !has_risen || estimate.stop == Stop::Diverging {
                 return Ok(());
             }
         }
@@ -74,12 +74,17 @@ impl Problem<'_> {
         let most = self.aims.max_nodes as f64
             * (FEW_PATTERNS / self.patterns.len() as f64).clamp(1.0 / 32.0, 1.0);
         let (mut nodes, mut error, mut is_last) = (FIRST_NODES, 0.3 / rows.sqrt(), false);
-        estimate.tolerance = 1.0;
+        estimate.tolerance = if self.aims.is_pilot { self.aims.tolerance } else { 1.0 };
         let (gaps, of_estimates) = loop {
             integral.adapt(&self.model(&estimate.point)?)?;
             integral.allot(self.patterns, nodes);
             let metric = Descent { problem: self, integral, error }.run(estimate)?;
-            if self.aims.accuracy >= ROUGH_ACCURACY {
+            if self.aims.is_pilot {
+                integral.allot(self.patterns, MOST_GROWTH * nodes);
+                let (mean, _) = integral.fresh_log_likelihood(&self.model(&estimate.point)?);
+                estimate.log_likelihood = self.total(mean, &estimate.point);
+            }
+            if self.aims.accuracy >= ROUGH_ACCURACY || estimate.stop == Stop::Diverging {
                 return Ok(());
             }
             let gaps = integral.gaps(&self.model(&estimate.point)?);

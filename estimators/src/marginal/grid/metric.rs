@@ -24,12 +24,17 @@ const SAMPLE: usize = 8192;
 /// The share of the known-latent information that is added to it.
 const DAMPING: f64 = 0.01;
 
-pub(super) fn at(likelihood: Likelihood<'_>, point: &[f64]) -> Result<Metric> {
+/// The metric at `point`, where a prior adds these `precisions` to the first parameters.
+pub(super) fn at(likelihood: Likelihood<'_>, point: &[f64], precisions: &[f64]) -> Result<Metric> {
     let (count, rows) = (point.len(), likelihood.patterns.rows);
     let is_dense = count <= MOST_DENSE.0
         && count * likelihood.quadrature.nodes.nrows() <= MOST_DENSE.1
         && rows >= 4 * likelihood.coefficients();
     let mut blocks = complete_information(likelihood, point, if is_dense { DAMPING } else { 1.0 });
+    for (r, precision) in precisions.iter().enumerate() {
+        let place = r % likelihood.width();
+        blocks[r / likelihood.width()][(place, place)] += precision;
+    }
     if is_dense {
         let sample = likelihood.patterns.thinned(SAMPLE);
         let patterns = sample.as_ref().unwrap_or(likelihood.patterns);

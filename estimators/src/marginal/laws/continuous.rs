@@ -76,11 +76,18 @@ fn rounded_corner(residual: f64, curvature: f64, corner: f64) -> Derivatives {
 pub(crate) struct LaplaceNoise {
     root: f64,
     scale: f64,
+    /// If this is not 0, the density is averaged over so much to each side of y.
+    half_width: f64,
 }
 
 impl LaplaceNoise {
     pub(crate) fn new(floor: f64, root: f64) -> Self {
-        Self { root, scale: (floor + root * root).sqrt() }
+        Self { root, scale: (floor + root * root).sqrt(), half_width: 0.0 }
+    }
+
+    /// The law of cells that each stand for an interval of this `width`.
+    pub(crate) fn rounded_to(self, width: f64) -> Self {
+        Self { half_width: 0.5 * width, ..self }
     }
 }
 
@@ -90,11 +97,17 @@ impl CellLaw for LaplaceNoise {
     }
 
     fn at_nodes(&self, y: f64, nodes: AtNodes<'_>) {
-        laplace(*self, y, nodes);
+        if self.half_width > 0.0 {
+            rounded_laplace(*self, y, nodes);
+        } else {
+            laplace(*self, y, nodes);
+        }
     }
 
     fn guide(&self, y: f64, x: f64) -> Derivatives {
-        rounded_corner(x - y, 1.3 / (self.scale * self.scale), self.scale)
+        // Rounding adds the variance of a uniform law.
+        let scale = self.scale.hypot(self.half_width / 6.0_f64.sqrt());
+        rounded_corner(x - y, 1.3 / (scale * scale), scale)
     }
 
     /// Wide, so that differences spread the corner's curvature over the nodes.
@@ -119,6 +132,29 @@ fn laplace_with<S: Simd>(_: S, law: LaplaceNoise, y: f64, nodes: AtNodes<'_>) {
         let distance = (*x - y).abs() * rate;
         *loss += distance + constant;
         (*x, *own) = (rate.copysign(*x - y), law.root * rate * rate * (1.0 - distance));
+    }
+}
+
+/// With the distance r and the half-width h in units of the scale, the interval has the probability
+/// e^(−r) sinh h if r ≥ h, and 1 − e^(−h) cosh r if not.
+#[pulp::with_simd(rounded_laplace = simd::arch())]
+#[inline(always)]
+fn rounded_laplace_with<S: Simd>(_: S, law: LaplaceNoise, y: f64, nodes: AtNodes<'_>) {
+    let rate = law.scale.recip();
+    let h = law.half_width * rate;
+    let log_width = (2.0 * law.half_width).ln();
+    for ((x, loss), own) in nodes.x.iter_mut().zip(nodes.losses).zip(nodes.own) {
+        let r = (*x - y).abs() * rate;
+        // Beyond the interval's end the loss goes on in a straight line.
+        let inside = if r < h { r } else { h };
+        let near_tail = 0.5 * simd::exp::<S>((inside - h).max(-300.0));
+        let far_tail = 0.5 * simd::exp::<S>((-inside - h).max(-300.0));
+        let chance = 1.0 - near_tail - far_tail;
+        let by_distance = (near_tail - far_tail) / chance;
+        let by_half_width = -(near_tail + far_tail) / chance;
+        *loss += r - inside - simd::ln::<S>(chance) + log_width;
+        *own = -law.root * rate * rate * (r * by_distance + h * by_half_width);
+        *x = (rate * by_distance).copysign(*x - y);
     }
 }
 

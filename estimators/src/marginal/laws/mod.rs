@@ -14,7 +14,7 @@ pub(super) use graded::Graded;
 mod tests {
     use rand::SeedableRng;
     use rand::rngs::ChaCha8Rng;
-    use statrs::distribution::{Continuous, Discrete, Laplace, Normal};
+    use statrs::distribution::{Continuous, ContinuousCDF, Discrete, Laplace, Normal};
 
     use super::*;
     use crate::families::Family;
@@ -63,6 +63,15 @@ mod tests {
                 vec![0.8],
                 reals.clone(),
                 |y, x, own| Laplace::new(x, (0.01 + own[0].powi(2)).sqrt()).unwrap().pdf(y),
+            ),
+            (
+                |own| Box::new(LaplaceNoise::new(0.01, own[0]).rounded_to(1.0)),
+                vec![0.8],
+                reals.clone(),
+                |y, x, own| {
+                    let law = Laplace::new(x, (0.01 + own[0].powi(2)).sqrt()).unwrap();
+                    law.cdf(y + 0.5) - law.cdf(y - 0.5)
+                },
             ),
             (|own| Box::new(MixtureNoise::new(0.01, own)), vec![0.5, 3.0, -2.0], reals, mixed),
         ]

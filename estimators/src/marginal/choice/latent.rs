@@ -1,0 +1,40 @@
+//! Whether the data clearly prefers a learned latent to the normal one.
+//!
+//! A learned latent costs precision, and on a short test it can double a slope for a trivial gain. So
+//! it is kept only if Schwarz's criterion prefers it, and fitted only if a score test says that it may.
+
+use crate::families::MarginalFamily;
+use crate::marginal::adaptive::Diagnostics;
+use crate::marginal::latent::HIGHEST_GRID_RANK;
+use crate::marginal::model::Model;
+
+/// The parameters that a learned latent is charged for at ranks 1 to 3. At rank 1 these are about all
+/// its free weights. Above that most weights end at 0, and it counts as its cumulants of orders 3 to 6.
+const SHAPE_PARAMETERS: [f64; HIGHEST_GRID_RANK] = [9.0, 22.0, 74.0];
+
+/// Why `latent=auto` is normal without a look at the latent, if it is.
+pub(super) fn reason_not_to_learn(model: &Model<'_>) -> Option<String> {
+    if model.is_gaussian() {
+        Some("the slopes of Gaussian columns are consistent whatever the latent's shape".to_owned())
+    } else if model.columns().any(MarginalFamily::Gaussian) {
+        Some("a learned one would follow any skewness in the noise of a Gaussian column".to_owned())
+    } else {
+        (model.task.rank > HIGHEST_GRID_RANK).then(|| {
+            format!(
+                "`learned` stops at rank {HIGHEST_GRID_RANK} (`independent` learns a density for each axis)"
+            )
+        })
+    }
+}
+
+/// The log-likelihood that a learned latent has to gain.
+pub(super) fn required_gain(model: &Model<'_>) -> f64 {
+    let parameters = SHAPE_PARAMETERS[model.task.rank - 1];
+    0.5 * parameters * (model.patterns.rows as f64).ln()
+}
+
+/// Whether the score test foresees at least half of that gain.
+pub(super) fn is_worth_learning(model: &Model<'_>, diagnostics: &Diagnostics) -> bool {
+    let foreseen_gain = 0.5 * diagnostics.non_normality;
+    foreseen_gain > 0.5 * required_gain(model)
+}

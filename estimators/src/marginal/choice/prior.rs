@@ -1,0 +1,77 @@
+//! Whether the data determines the slopes, and if not, how wide a prior it suggests for them.
+
+use crate::interface::Result;
+use crate::marginal::adaptive::Diagnostics;
+use crate::marginal::model::Model;
+use crate::marginal::search;
+use crate::marginal::slope_prior::Penalty;
+
+/// A slope of this length is a standardised loading of 0.98. Maximum likelihood seldom stops beyond it.
+pub(crate) const STEEP_SLOPE: f64 = 8.0;
+
+/// The slopes are undetermined if their median standard error is above this, which is about the
+/// spread of the slopes within a real test. Five items and 1,000 rows give 0.2.
+const MOST_MEDIAN_ERROR: f64 = 0.35;
+
+/// They are also undetermined if a few are so vague that the root mean square error is above this.
+const MOST_MEAN_ERROR: f64 = 0.6;
+
+/// The prior's deviation is kept within these bounds. The lower keeps it weak, so that it fades as
+/// n grows, and the upper keeps a slope that runs away from taking the deviation with it.
+const LEAST_DEVIATION: f64 = 0.5;
+const MOST_DEVIATION: f64 = 3.0;
+
+/// The deviation is updated until it changes by less than this factor, or this many times.
+const SETTLED: f64 = 1.15;
+const MOST_UPDATES: usize = 4;
+
+/// Whether the standard errors of the slopes of the items and counts are small enough to do without a prior.
+pub(super) fn are_determined(model: &Model<'_>, diagnostics: &Diagnostics) -> bool {
+    let rows = diagnostics.slope_variances.row_iter().zip(model.columns().iter());
+    let discrete = rows.filter(|(_, column)| !column.is_continuous());
+    let mut variances: Vec<f64> = discrete.flat_map(|(row, _)| row.iter().copied()).collect();
+    variances.sort_by(f64::total_cmp);
+    let median = variances[variances.len() / 2];
+    let mean = variances.iter().sum::<f64>() / variances.len() as f64;
+    median.sqrt() <= MOST_MEDIAN_ERROR && mean.sqrt() <= MOST_MEAN_ERROR
+}
+
+/// A prior that was estimated from the data, with a pilot fit under one much like it.
+pub(super) struct EstimatedPrior {
+    pub penalty: Penalty,
+    pub point: Vec<f64>,
+    pub diagnostics: Diagnostics,
+}
+
+/// The empirical Bayes estimate of the prior's deviation, by MacKay's updates from `point`.
+///
+/// It starts at the least deviation, and stays there if the data says next to nothing of it.
+pub(super) fn estimate(model: &Model<'_>, mut point: Vec<f64>) -> Result<EstimatedPrior> {
+    let mut penalty = model.penalty(LEAST_DEVIATION);
+    let mut updates = 0;
+    loop {
+        let problem = model.pilot(Some(&penalty));
+        point = search::optimum(&problem, point)?.0.point;
+        let diagnostics = problem.diagnostics(&point)?;
+        let deviation = updated_deviation(&penalty, problem.parts(&point)[0], &diagnostics);
+        let change = (deviation / penalty.deviation).max(penalty.deviation / deviation);
+        penalty.deviation = deviation;
+        updates += 1;
+        if change < SETTLED || updates == MOST_UPDATES {
+            return Ok(EstimatedPrior { penalty, point, diagnostics });
+        }
+    }
+}
+
+/// The slopes' squared distances from their prior means, over how many of them the data determines.
+/// It is rounded to one decimal, so that the setting can repeat the fit.
+fn updated_deviation(penalty: &Penalty, coefficients: &[f64], diagnostics: &Diagnostics) -> f64 {
+    let variances = &diagnostics.slope_variances;
+    let share_determined = |variance: &f64| (1.0 - variance / penalty.deviation.powi(2)).max(0.0);
+    let of_column = |j: usize| variances.row(j).iter().map(share_determined).sum::<f64>();
+    let determined: f64 = penalty.columns().map(of_column).sum();
+    // The common mean takes one degree of freedom on each axis.
+    let freedom = (determined - variances.ncols() as f64).max(1.0);
+    let deviation = penalty.residuals(coefficients).norm_l2() / freedom.sqrt();
+    (10.0 * deviation.clamp(LEAST_DEVIATION, MOST_DEVIATION)).round() / 10.0
+}

@@ -1,0 +1,92 @@
+//! The correlations of the columns, held in whichever form is smaller.
+
+use faer::{Mat, MatRef};
+
+use super::patterns::gram;
+use crate::interface::{Context, Result};
+use crate::numerics::eigenpairs;
+use crate::numerics::linalg::{self, Cholesky, Eigen};
+use crate::second_moment::Spectrum;
+
+/// Beyond this many columns their d × d correlations are not formed.
+const MOST_CORRELATED: usize = 2000;
+
+/// Up to this many they always are, however few the rows.
+const ALWAYS_CORRELATED: usize = 200;
+
+pub(super) enum Correlations {
+    Matrix(Mat<f64>),
+    /// A matrix A with columns of length 1, whose AᵀA they are.
+    Rows(Mat<f64>),
+}
+
+impl Correlations {
+    /// The correlations of the columns of the `count` × `d` matrix `centred`, and the columns' lengths.
+    /// They can give `rank` eigenpairs.
+    pub(super) fn new(
+        count: usize,
+        d: usize,
+        centred: &dyn Fn(usize, usize) -> f64,
+        rank: usize,
+    ) -> (Self, Vec<f64>) {
+        if d > MOST_CORRELATED || d > ALWAYS_CORRELATED.max(2 * count) {
+            let entry = |p: usize, j: usize| if p < count { centred(p, j) } else { 0.0 };
+            let mut unit = Mat::from_fn(count.max(rank), d, entry);
+            let lengths: Vec<f64> =
+                unit.col_iter().map(|column| column.norm_l2().max(f64::EPSILON)).collect();
+            unit.col_iter_mut().zip(&lengths).for_each(|(mut column, length)| column /= *length);
+            return (Self::Rows(unit), lengths);
+        }
+        let covariance = gram((count, d), centred);
+        let lengths: Vec<f64> =
+            (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
+        let matrix = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / lengths[i] / lengths[j]);
+        (Self::Matrix(matrix), lengths)
+    }
+
+    pub(super) fn columns(&self) -> usize {
+        let (Self::Matrix(matrix) | Self::Rows(matrix)) = self;
+        matrix.ncols()
+    }
+
+    /// DRD, for the diagonal matrix D of these `scales`.
+    pub(super) fn scaled(&self, scales: &[f64]) -> Self {
+        match self {
+            Self::Matrix(matrix) => {
+                let entry = |i: usize, j: usize| scales[i] * scales[j] * matrix[(i, j)];
+                Self::Matrix(Mat::from_fn(scales.len(), scales.len(), entry))
+            }
+            Self::Rows(rows) => Self::Rows(linalg::scale_columns(rows.as_ref(), scales)),
+        }
+    }
+
+    pub(super) fn times(&self, block: MatRef<'_, f64>) -> Mat<f64> {
+        match self {
+            Self::Matrix(matrix) => linalg::product(matrix.as_ref(), block),
+            Self::Rows(rows) => {
+                linalg::product(rows.transpose(), linalg::product(rows.as_ref(), block).as_ref())
+            }
+        }
+    }
+
+    /// At least `rank` of the leading eigenpairs.
+    pub(super) fn leading(&self, rank: usize, context: &Context) -> Result<Eigen> {
+        match self {
+            Self::Matrix(matrix) => eigenpairs::of_matrix(matrix.as_ref(), rank, context),
+            Self::Rows(rows) => {
+                let Spectrum { squares, vectors, .. } =
+                    Spectrum::of(rows.as_ref(), &vec![0.0; rows.ncols()], rank, context)?;
+                Ok(Eigen { values: squares, vectors })
+            }
+        }
+    }
+
+    /// One less each column's squared multiple correlation with the others, after a `ridge` that
+    /// keeps duplicates apart. `None` where the matrix is not formed.
+    pub(super) fn unexplained_variances(&self, ridge: f64) -> Option<Vec<f64>> {
+        let Self::Matrix(matrix) = self else { return None };
+        let mut inverse_root = Mat::<f64>::identity(matrix.nrows(), matrix.nrows());
+        Cholesky::new(matrix + &inverse_root * ridge)?.forward(inverse_root.as_mut());
+        Some(inverse_root.col_iter().map(|column| column.squared_norm_l2().recip()).collect())
+    }
+}

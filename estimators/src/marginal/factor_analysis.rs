@@ -1,0 +1,257 @@
+//! Maximum-likelihood factor analysis of a correlation matrix R, by a search over the uniquenesses Ψ.
+//!
+//! Let θ and W be the k leading eigenvalues and eigenvectors of Ψ^(−½) R Ψ^(−½). Given Ψ, the best
+//! loadings are Ψ^½ W (θ − 1)^½ (Lawley and Maxwell), and what is left to minimise is
+//!
+//! F(Ψ) = ln|Σ| + tr Σ⁻¹R = Σⱼ (ln ψⱼ + 1/ψⱼ) + Σₐ (ln θₐ − θₐ + 1).
+//!
+//! This is the whole fit of complete Gaussian columns. For other families it finds the local optima
+//! that are worth starting from.
+
+use faer::{Mat, MatRef};
+use rand::RngExt;
+
+use super::columns::FLOOR;
+use super::correlations::Correlations;
+use super::solution::LOOSEST;
+use crate::interface::{Context, Result, Stop};
+use crate::numerics::linalg::{self, Eigen};
+use crate::numerics::minimise::{Limits, minimise};
+
+/// A uniqueness is `FLOOR` + c sinh²x, with c this share of its starting value. That is logarithmic
+/// in the interior, where the curvature is then near 1, and makes the floor an ordinary minimum.
+const KNEE: f64 = 0.05;
+
+/// No start is nearer to the floor than this, since the gradient vanishes there.
+const LEAST_START: f64 = 1e-4;
+
+/// A random start has uniquenesses between this and 1, evenly on the log scale.
+const LEAST_RANDOM_START: f64 = 0.02;
+
+/// A factor with no variance keeps this much, so that the loadings span k directions.
+const LEAST_FACTOR_VARIANCE: f64 = 1e-12;
+
+/// Up to this many columns a full eigendecomposition costs no more than iterating.
+const MOST_DECOMPOSED: usize = 16;
+
+/// Subspace iteration gets this many steps to bring the relative residuals below the tolerance.
+const SUBSPACE_STEPS: usize = 16;
+const SUBSPACE_TOLERANCE: f64 = 1e-9;
+
+/// Optima whose log-likelihoods are this close are the same.
+pub(super) const SAME_OPTIMUM: f64 = 0.05;
+
+/// The search ends once this many starts have all reached one optimum.
+const UNANIMOUS_STARTS: usize = 8;
+
+/// A residual correlation above this may be a pair of near-duplicates, which makes an optimum of its own.
+const LARGE_RESIDUAL: f64 = 0.7;
+
+pub(super) struct FactorAnalysis<'a> {
+    pub correlations: &'a Correlations,
+    pub rows: usize,
+    pub rank: usize,
+    /// In standard errors.
+    pub tolerance: f64,
+    pub max_iterations: usize,
+    pub context: &'a Context,
+}
+
+/// A local optimum.
+pub(super) struct Factors {
+    /// d × k
+    pub loadings: Mat<f64>,
+    pub uniquenesses: Vec<f64>,
+    /// Of standardised columns.
+    pub log_likelihood: f64,
+    pub iterations: usize,
+    pub stop: Stop,
+    /// The estimated distance to the optimum, in standard errors.
+    pub distance: f64,
+    /// θ
+    eigenvalues: Vec<f64>,
+}
+
+impl FactorAnalysis<'_> {
+    /// The optima from so many `starts`, of which the first is `uniquenesses`. Without a number, it
+    /// takes as many as the first optimum calls for.
+    pub(super) fn optima(
+        &self,
+        uniquenesses: &[f64],
+        starts: Option<usize>,
+    ) -> Result<Vec<Factors>> {
+        let mut optima = vec![self.descend(uniquenesses)?];
+        let most = match starts {
+            Some(count) => count,
+            None if self.is_clearly_global(&optima[0]) => 1,
+            None => self.affordable_starts(),
+        };
+        for index in 1..most {
+            optima.push(self.descend(&self.start(index))?);
+            let first = optima[0].log_likelihood;
+            let agree = |other: &Factors| (other.log_likelihood - first).abs() < SAME_OPTIMUM;
+            if starts.is_none() && optima.len() == UNANIMOUS_STARTS && optima.iter().all(agree) {
+                break;
+            }
+        }
+        Ok(optima)
+    }
+
+    /// A start costs the square of the columns or more, while local optima grow rarer with them.
+    fn affordable_starts(&self) -> usize {
+        (1000 / self.correlations.columns()).clamp(3, 24)
+    }
+
+    /// Whether every factor stands well above sampling noise, and nothing is left for another to explain.
+    fn is_clearly_global(&self, factors: &Factors) -> bool {
+        let d = self.correlations.columns() as f64;
+        let n = self.rows as f64;
+        let largest_of_noise = (1.0 + (d / n).sqrt()).powi(2);
+        if factors.eigenvalues[self.rank - 1] < 2.0 * largest_of_noise {
+            return false;
+        }
+        // With far more columns than rows, no few of them can outweigh such factors.
+        let Correlations::Matrix(matrix) = self.correlations else { return true };
+        let mut residuals = matrix.clone();
+        let loadings = factors.loadings.as_ref();
+        linalg::multiply_add(residuals.as_mut(), -1.0, loadings, loadings.transpose());
+        let mut sum = 0.0;
+        let mut largest = 0.0_f64;
+        for (j, unique) in factors.uniquenesses.iter().enumerate() {
+            for (residual, other) in
+                residuals.col_as_slice(j)[..j].iter().zip(&factors.uniquenesses)
+            {
+                let square = residual * residual / (unique * other);
+                sum += square;
+                largest = largest.max(square);
+            }
+        }
+        // Under the model, n times the sum is chi-square with fewer degrees of freedom than pairs.
+        let pairs = 0.5 * d * (d - 1.0);
+        n * sum < pairs + 4.0 * (2.0 * pairs).sqrt() && largest.sqrt() < LARGE_RESIDUAL
+    }
+
+    /// Start 1 is Jöreskog's, from the squared multiple correlations, which finds columns that the
+    /// others all but repeat. The rest are random.
+    fn start(&self, index: usize) -> Vec<f64> {
+        let d = self.correlations.columns();
+        if index == 1
+            && let Some(unexplained) = self.correlations.unexplained_variances(FLOOR)
+        {
+            let factor = 1.0 - 0.5 * self.rank as f64 / d as f64;
+            return unexplained.iter().map(|variance| factor * variance).collect();
+        }
+        let mut rng = self.context.rng(index as u64);
+        (0..d).map(|_| LEAST_RANDOM_START.powf(rng.random())).collect()
+    }
+
+    fn descend(&self, start: &[f64]) -> Result<Factors> {
+        let knees: Vec<f64> = start.iter().map(|unique| KNEE * unique.max(LEAST_START)).collect();
+        let uniquenesses = |point: &[f64]| -> Vec<f64> {
+            point.iter().zip(&knees).map(|(x, knee)| FLOOR + knee * x.sinh().powi(2)).collect()
+        };
+        let mut tracker = EigenTracker { analysis: self, last: None, iterates: true };
+        let root_n = (self.rows as f64).sqrt();
+        let limits = Limits { gradient: self.tolerance / root_n, iterations: self.max_iterations };
+        let origin = vec![KNEE.recip().sqrt().asinh(); start.len()];
+        // The cost is F/4, whose curvature in x is near 1.
+        let found = minimise(origin, limits, self.context, &mut |point, gradient| {
+            let unique = uniquenesses(point);
+            let Ok(eigen) = tracker.at(&unique) else { return f64::NAN };
+            for (j, slope) in gradient.iter_mut().enumerate() {
+                let common: f64 = (0..self.rank)
+                    .map(|a| (eigen.values[a] - 1.0).max(0.0) * eigen.vectors[(j, a)].powi(2))
+                    .sum();
+                let by_logarithm = common + 1.0 - unique[j].recip();
+                *slope = 0.25 * by_logarithm * knees[j] * (2.0 * point[j]).sinh() / unique[j];
+            }
+            0.25 * discrepancy(&unique, &eigen.values)
+        });
+        // A cancelled eigendecomposition looks like a cost that is not finite.
+        self.context.checkpoint(0, 0)?;
+        let found = found?;
+
+        let uniquenesses = uniquenesses(&found.point);
+        let Eigen { values, vectors } = tracker.at(&uniquenesses)?;
+        let loadings = Mat::from_fn(start.len(), self.rank, |j, a| {
+            let variance = (values[a] - 1.0).max(LEAST_FACTOR_VARIANCE);
+            vectors[(j, a)] * (uniquenesses[j] * variance).sqrt()
+        });
+        let constant = start.len() as f64 * std::f64::consts::TAU.ln();
+        let deviance = constant + discrepancy(&uniquenesses, &values);
+        let distance = found.gradient * root_n;
+        // Near the floor, 1/ψ and θ cancel, and rounding hides the last gains.
+        let is_near_enough = found.stop == Stop::Stalled && distance <= LOOSEST;
+        Ok(Factors {
+            loadings,
+            uniquenesses,
+            log_likelihood: -0.5 * self.rows as f64 * deviance,
+            iterations: found.iterations,
+            stop: if is_near_enough { Stop::Converged } else { found.stop },
+            distance,
+            eigenvalues: values,
+        })
+    }
+}
+
+/// F, given the k leading `eigenvalues`.
+fn discrepancy(uniquenesses: &[f64], eigenvalues: &[f64]) -> f64 {
+    let of_noise: f64 = uniquenesses.iter().map(|unique| unique.ln() + unique.recip()).sum();
+    let factors = eigenvalues.iter().filter(|&&value| value > 1.0);
+    of_noise + factors.map(|value| value.ln() - value + 1.0).sum::<f64>()
+}
+
+/// The k leading eigenpairs of Ψ^(−½) R Ψ^(−½) as Ψ moves, each time from those before.
+struct EigenTracker<'a> {
+    analysis: &'a FactorAnalysis<'a>,
+    last: Option<Mat<f64>>,
+    /// Subspace iteration is given up once it fails, which shows that there is no gap after θₖ.
+    iterates: bool,
+}
+
+impl EigenTracker<'_> {
+    fn at(&mut self, uniquenesses: &[f64]) -> Result<Eigen> {
+        let FactorAnalysis { correlations, rank, context, .. } = *self.analysis;
+        let scales: Vec<f64> = uniquenesses.iter().map(|unique| unique.sqrt().recip()).collect();
+        let mut found = None;
+        if let Some(last) = &self.last
+            && self.iterates
+            && scales.len() > MOST_DECOMPOSED
+        {
+            found = self.iterate(&scales, last.as_ref())?;
+            self.iterates = found.is_some();
+        }
+        let mut eigen = match found {
+            Some(eigen) => eigen,
+            None => correlations.scaled(&scales).leading(rank, context)?,
+        };
+        eigen.values.truncate(rank);
+        self.last = Some(eigen.vectors.subcols(0, rank).to_owned());
+        Ok(eigen)
+    }
+
+    /// Subspace iteration with Rayleigh-Ritz steps from `start`, or `None` if it is slow.
+    fn iterate(&self, scales: &[f64], start: MatRef<'_, f64>) -> Result<Option<Eigen>> {
+        let scaled = |block: MatRef<'_, f64>| {
+            linalg::scale_columns(block.transpose(), scales).transpose().to_owned()
+        };
+        let mut basis = start.to_owned();
+        for _ in 0..SUBSPACE_STEPS {
+            let image = self.analysis.correlations.times(scaled(basis.as_ref()).as_ref());
+            let image = scaled(image.as_ref());
+            let projected = linalg::product(basis.transpose(), image.as_ref());
+            let Eigen { values, vectors: turn } = linalg::symmetric_eigen(projected.as_ref())?;
+            let vectors = linalg::product(basis.as_ref(), turn.as_ref());
+            let image = linalg::product(image.as_ref(), turn.as_ref());
+            let residuals = &image - linalg::scale_columns(vectors.as_ref(), &values);
+            let has_converged =
+                |a: usize| residuals.col(a).norm_l2() <= SUBSPACE_TOLERANCE * values[a];
+            if (0..values.len()).all(has_converged) {
+                return Ok(Some(Eigen { values, vectors }));
+            }
+            // The unwanted eigenvalues lie about 1, so this shift damps them most.
+            basis = linalg::orthonormalise((image - vectors).as_ref());
+        }
+        Ok(None)
+    }
+}

@@ -1,10 +1,11 @@
 //! The `latentkit` command.
 
-/// A study takes and frees a large matrix in every replicate. The system allocator pays the kernel for
-/// each of its pages anew, which was a quarter of a study's time; this one keeps them.
+use latentkit::cli::Allocator;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
 
 fn main() -> std::process::ExitCode {
+    Allocator::serve_command();
     latentkit::cli::run(&latentkit::Registry::default())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use faer::{Col, Mat, MatRef};
 
 use crate::interface::require_cells;
-use crate::interface::{Data, Error, Input, Place, Result};
+use crate::interface::{Data, Error, Input, Place, Result, memory};
 use crate::numerics::linalg;
 
 /// The principal angles between the column spans of `a` and `b`, in radians, ascending.
@@ -36,7 +36,7 @@ pub fn subspace_error(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<f64> {
 }
 
 fn sines_and_cosines(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
-    require_same_rows(a, b)?;
+    require_comparable(a, b)?;
     let (a, b) = (
         linalg::orthonormal_basis(a, "the first basis")?,
         linalg::orthonormal_basis(b, "the second basis")?,
@@ -48,7 +48,8 @@ fn sines_and_cosines(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<Vec<(f64,
     Ok(sines.zip(linalg::thin_svd(overlap.as_ref())?.values).collect())
 }
 
-fn require_same_rows(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<()> {
+/// Refuses matrices with different rows, or too large for the copies and cross-products that a comparison makes.
+fn require_comparable(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<()> {
     if a.nrows() != b.nrows() {
         return Err(Error::data(format!(
             "the two matrices have {} and {} rows",
@@ -56,7 +57,11 @@ fn require_same_rows(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<()> {
             b.nrows()
         )));
     }
-    Ok(())
+    let rows = a.nrows() as f64;
+    let columns = (a.ncols() + b.ncols()) as f64;
+    memory::require(8.0 * columns * (4.0 * rows + columns), || {
+        format!("comparing {rows} rows of {} and {} columns", a.ncols(), b.ncols())
+    })
 }
 
 /// The best one-to-one pairing of true with estimated latents.
@@ -87,6 +92,7 @@ pub fn mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching
 /// # Ok::<(), latentkit_estimators::Error>(())
 /// ```
 pub fn mcc_spearman(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
+    require_comparable(truth, estimate)?;
     mcc(ranks(truth)?.as_ref(), ranks(estimate)?.as_ref())
 }
 
@@ -108,7 +114,7 @@ fn ranks(values: MatRef<'_, f64>) -> Result<Mat<f64>> {
 
 /// The mean of Tucker's congruence, the cosine of two columns, between d × k `truth` and `estimate` under the best pairing.
 pub fn congruence(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
-    require_same_rows(truth, estimate)?;
+    require_comparable(truth, estimate)?;
     let unit = |matrix: MatRef<'_, f64>| {
         let inverses: Vec<f64> = complete(matrix)?
             .values()
@@ -137,7 +143,7 @@ fn matched(z: Mat<f64>, h: Mat<f64>) -> Result<Matching> {
 
 /// Amari's distance between two d × k mixing matrices: 0 if they differ by order and scale alone, and at most 1.
 pub fn amari_distance(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
-    require_same_rows(truth, estimate)?;
+    require_comparable(truth, estimate)?;
     let gains = linalg::product(linalg::pseudo_inverse(estimate, f64::EPSILON)?.as_ref(), truth);
     let spread = |gains: MatRef<'_, f64>| {
         gains.col_iter().map(|column| column.norm_l1() / column.norm_max() - 1.0).sum::<f64>()
@@ -259,7 +265,7 @@ fn standardised_pair(
     truth: MatRef<'_, f64>,
     estimate: MatRef<'_, f64>,
 ) -> Result<(Mat<f64>, Mat<f64>, Vec<usize>)> {
-    require_same_rows(truth, estimate)?;
+    require_comparable(truth, estimate)?;
     let standardise = |data: &Data<'_>| {
         let (values, means) = (data.values(), data.centre(true));
         let centred = Mat::from_fn(data.rows(), data.columns(), |i, j| values[(i, j)] - means[j]);

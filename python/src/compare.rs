@@ -1,20 +1,31 @@
 //! The comparisons of an estimate with the truth.
 
+use latentkit::faer::Mat;
+use latentkit::memory;
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 
 use crate::arrays::matrix;
-use crate::job::{Failure, detached};
+use crate::job::{Failure, Outcome, detached};
 
 type Input<'py> = PyReadonlyArray2<'py, f64>;
 
 /// The mean, each (true column, estimated column, correlation), and the constant columns.
 type Pairing = (f64, Vec<(usize, usize, f64)>, Vec<usize>);
 
+/// The library's own copies of the `inputs`, if they fit in memory.
+fn copies(inputs: [&Input<'_>; 2]) -> Outcome<[Mat<f64>; 2]> {
+    // faer pads each column to a multiple of eight numbers.
+    let cells =
+        inputs.map(|input| input.as_array().dim()).map(|(rows, columns)| (rows + 8) * columns);
+    memory::require(8.0 * (cells[0] + cells[1]) as f64, || "comparing these arrays".to_owned())?;
+    Ok(inputs.map(matrix))
+}
+
 /// The comparison `name`, of those that give one number.
 #[pyfunction]
 pub(crate) fn measure(py: Python<'_>, name: &str, a: Input<'_>, b: Input<'_>) -> PyResult<f64> {
-    let (a, b) = (matrix(&a), matrix(&b));
+    let [a, b] = copies([&a, &b])?;
     detached(py, || {
         let compare = match name {
             "subspace_error" => latentkit::subspace_error,
@@ -35,7 +46,7 @@ pub(crate) fn matching(
     a: Input<'_>,
     b: Input<'_>,
 ) -> PyResult<Pairing> {
-    let (a, b) = (matrix(&a), matrix(&b));
+    let [a, b] = copies([&a, &b])?;
     detached(py, || {
         let pair = match name {
             "mcc" => latentkit::mcc,
@@ -50,6 +61,6 @@ pub(crate) fn matching(
 
 #[pyfunction]
 pub(crate) fn principal_angles(py: Python<'_>, a: Input<'_>, b: Input<'_>) -> PyResult<Vec<f64>> {
-    let (a, b) = (matrix(&a), matrix(&b));
+    let [a, b] = copies([&a, &b])?;
     detached(py, || Ok(latentkit::principal_angles(a.as_ref(), b.as_ref())?))
 }

@@ -2,10 +2,10 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use latentkit::{Context, Error, Notice, StudyError, memory};
-use pyo3::exceptions::PyException;
+use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
 
 pyo3::create_exception!(
@@ -14,6 +14,9 @@ pyo3::create_exception!(
     PyException,
     "The library's error: its kind and message."
 );
+
+/// The address space for the stacks of the threads that a call starts, and for their first allocations.
+const THREAD_BYTES: f64 = 4e7;
 
 /// The kind of an error by name, and its message.
 pub(crate) struct Failure(String, String);
@@ -99,8 +102,17 @@ impl Job {
 #[pymethods]
 impl Job {
     #[new]
-    fn new(threads: usize) -> Self {
-        Self { cancelled: Arc::default(), threads, told: Arc::default() }
+    fn new(threads: usize) -> PyResult<Self> {
+        // A program may set a limit at any time.
+        latentkit::cli::Allocator::adapt_to_limits();
+        static SILENCED: Once = Once::new();
+        SILENCED.call_once(memory::silence_allocation_panics);
+        // The interpreter waits for ever for a thread that runs out of memory as it starts.
+        if let Some(remaining) = memory::remaining_addresses() {
+            memory::require_within(THREAD_BYTES, remaining, || "a thread to work on".to_owned())
+                .map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+        }
+        Ok(Self { cancelled: Arc::default(), threads, told: Arc::default() })
     }
 
     pub(crate) fn cancel(&self) {

@@ -16,9 +16,8 @@ use std::ffi::OsString;
 use latentkit::Registry;
 use pyo3::prelude::*;
 
-/// As in the command, it keeps the pages of the large matrices that a study takes and frees.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: latentkit::cli::Allocator = latentkit::cli::Allocator;
 
 /// Runs the command line, and returns its exit status.
 #[pyfunction]

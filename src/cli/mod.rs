@@ -1,5 +1,6 @@
 //! The command line, which a crate with its own estimators or data models can offer too.
 
+mod allocator;
 mod compare;
 mod describe;
 mod failure;
@@ -18,6 +19,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use latentkit_studies::Registry;
 
+#[doc(hidden)]
+pub use allocator::Allocator;
 use failure::{Failure, Outcome};
 
 /// Does this estimator recover the latent structure as the data grows?
@@ -85,6 +88,7 @@ pub fn run(registry: &Registry) -> ExitCode {
 /// Slurm's scripts call `launcher`. Help and a mistake in the arguments end the process.
 #[doc(hidden)]
 pub fn run_as(launcher: &[String], arguments: Vec<OsString>, registry: &Registry) -> u8 {
+    Allocator::serve_command();
     let parsed = Arguments::parse_from(["latentkit".into()].into_iter().chain(arguments));
     status(parsed.command, registry, launcher)
 }

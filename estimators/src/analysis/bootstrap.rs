@@ -18,7 +18,8 @@ use super::rows::{RowSubset, for_one_of_many, in_whole};
 use super::scaling::deviations_or_zero;
 use crate::compare::{mcc, principal_angles};
 use crate::interface::{
-    COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Place, Result, settings,
+    COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Place, Result, memory,
+    settings,
 };
 use crate::numerics::linalg;
 
@@ -92,6 +93,10 @@ impl Bootstrap {
         let compared = compared_rows.data()?;
         let reference = self.answer(estimator, fit, [data, &compared], context)?;
         let rank = reference.scores.ncols();
+        let loadings = reference.loadings.as_ref().map_or(0, |loadings| loadings.nrows() * rank);
+        memory::require(8.0 * self.replicates as f64 * loadings as f64, || {
+            format!("keeping the loadings of {} resamples", self.replicates)
+        })?;
 
         let done = AtomicUsize::new(0);
         let outcomes = context.map(0..self.replicates as u64, |replicate| {
@@ -178,7 +183,9 @@ impl Bootstrap {
     fn summarise(&self, outcomes: Vec<Result<Replicate>>) -> Result<Uncertainty> {
         let failures: Vec<&Error> = outcomes.iter().filter_map(|o| o.as_ref().err()).collect();
         let replicates: Vec<&Replicate> = outcomes.iter().flatten().collect();
-        if let Some(&error) = failures.iter().find(|error| error.kind() == ErrorKind::Cancelled) {
+        // These say nothing of the resample, and must not widen the bound.
+        let ends_all = [ErrorKind::Cancelled, ErrorKind::Memory];
+        if let Some(&error) = failures.iter().find(|error| ends_all.contains(&error.kind())) {
             return Err(error.clone());
         }
         let Some(first) = replicates.first() else { return Err(failures[0].clone()) };

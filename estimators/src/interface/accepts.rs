@@ -43,6 +43,8 @@ pub struct Accepts {
     pub weights: bool,
     /// Whether it is supervised, and so needs targets.
     pub targets: bool,
+    /// Whether it takes targets where there are any, and does without them otherwise.
+    pub optional_targets: bool,
     /// Whether rows may have offsets.
     pub offsets: bool,
     /// Whether a covariance matrix will do in place of the rows.
@@ -105,7 +107,7 @@ impl Accepts {
     pub(crate) fn check(&self, name: &str, data: &Data<'_>, rank: usize) -> Result<()> {
         let extras = [
             (data.weights().is_some(), self.weights, "weights"),
-            (data.targets().is_some(), self.targets, "targets"),
+            (data.targets().is_some(), self.targets || self.optional_targets, "targets"),
             (data.offsets().is_some(), self.offsets, "offsets"),
             (data.is_covariance(), self.covariance, "a covariance matrix"),
         ];

@@ -1,11 +1,12 @@
 //! The seed, threads, progress and cancellation of a fit.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
 
 use faer::MatRef;
 use rand::SeedableRng;
@@ -14,6 +15,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::error::{Error, ErrorKind, Result};
+use super::memory;
 use super::work::{Tally, Work};
 
 /// How far a fit has come.
@@ -45,12 +47,35 @@ fn identity(matrix: &MatRef<'_, f64>) -> Identity {
     (matrix.as_ptr().addr(), matrix.shape(), (matrix.row_stride(), matrix.col_stride()))
 }
 
-type Memo = HashMap<(Vec<Identity>, String), Arc<dyn Any + Send + Sync>>;
+/// A piece of shared work: its inputs and its name.
+type WorkKey = (Vec<Identity>, String);
 
-/// Work that the fits of one data set have in common.
+/// The result of a piece of shared work, and the seconds that it takes from scratch.
+#[derive(Clone)]
+struct SharedResult {
+    value: Arc<dyn Any + Send + Sync>,
+    seconds: f64,
+}
+
+/// Work that the fits of one data set have in common. They run one after another.
 struct Shared {
     matrices: Vec<Identity>,
-    results: Mutex<Memo>,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    results: HashMap<WorkKey, SharedResult>,
+    /// The work that the fit under way has been charged for.
+    charged: HashSet<WorkKey>,
+    /// The seconds to add to that fit's elapsed time.
+    correction: f64,
+}
+
+impl Shared {
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Everything about a fit that is not statistics: seed, threads, progress and cancellation.
@@ -138,10 +163,7 @@ impl Context {
 
     /// The number of threads that work is shared among.
     pub fn threads(&self) -> usize {
-        // Asking the system reads several files.
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        if self.threads == 0 { *CORES } else { self.threads }
+        if self.threads == 0 { memory::cores() } else { self.threads }
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
@@ -195,7 +217,10 @@ impl Context {
 
     /// Not generic, so that rayon's machinery is compiled once and not for every caller.
     fn for_each_index(&self, large: bool, count: usize, job: &(dyn Fn(usize) + Sync)) {
-        let start_pool = || ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
+        let start_pool = || {
+            let threads = memory::affordable_threads(self.threads());
+            (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build().ok())?
+        };
         match (large && count > 1 && self.threads != 1).then(|| self.pool.get_or_init(start_pool)) {
             Some(Some(pool)) => {
                 pool.install(|| (0..count).into_par_iter().with_max_len(1).for_each(job))
@@ -209,9 +234,36 @@ impl Context {
     pub fn sharing(mut self, matrices: &[MatRef<'_, f64>]) -> Self {
         self.shared = Some(Arc::new(Shared {
             matrices: matrices.iter().map(identity).collect(),
-            results: Mutex::default(),
+            ledger: Mutex::default(),
         }));
         self
+    }
+
+    /// Runs `fit`, and gives the seconds that it would take alone: shared work counts even if it was already done.
+    #[doc(hidden)]
+    pub fn timed<T>(&self, fit: impl FnOnce() -> T) -> (T, f64) {
+        if let Some(shared) = &self.shared {
+            shared.ledger().charged.clear();
+        }
+        self.measured(fit)
+    }
+
+    /// Runs `work`, and gives its elapsed seconds with the corrections that were made meanwhile.
+    fn measured<T>(&self, work: impl FnOnce() -> T) -> (T, f64) {
+        let correction = || self.shared.as_ref().map_or(0.0, |shared| shared.ledger().correction);
+        let correction_before = correction();
+        let started = Instant::now();
+        let result = work();
+        let seconds = started.elapsed().as_secs_f64() + (correction() - correction_before);
+        (result, seconds.max(0.0))
+    }
+
+    /// Counts the time `since` an outside estimator was called as the `seconds` that its fit really took.
+    #[doc(hidden)]
+    pub fn report_own_time(&self, since: Instant, seconds: f64) {
+        if let Some(shared) = &self.shared {
+            shared.ledger().correction += seconds - since.elapsed().as_secs_f64();
+        }
     }
 
     /// The result of `compute`, or that of an earlier call with the same `inputs` and `key`.
@@ -233,13 +285,21 @@ impl Context {
             return compute().map(Arc::new);
         };
         let key = (inputs, key.to_owned());
-        let lock = || shared.results.lock().unwrap_or_else(PoisonError::into_inner);
-        let earlier = lock().get(&key).cloned();
-        if let Some(Ok(value)) = earlier.map(Arc::downcast) {
+        let earlier = shared.ledger().results.get(&key).cloned();
+        if let Some(SharedResult { value, seconds }) = earlier
+            && let Ok(value) = value.downcast()
+        {
+            let mut ledger = shared.ledger();
+            if ledger.charged.insert(key) {
+                ledger.correction += seconds;
+            }
             return Ok(value);
         }
-        let value = Arc::new(compute()?);
-        lock().insert(key, value.clone());
+        let (value, seconds) = self.measured(compute);
+        let value = Arc::new(value?);
+        let mut ledger = shared.ledger();
+        ledger.charged.insert(key.clone());
+        ledger.results.insert(key, SharedResult { value: value.clone(), seconds });
         Ok(value)
     }
 }
@@ -283,5 +343,29 @@ mod tests {
             ],
             [4, 5, 6]
         );
+    }
+
+    /// The work claims a thousand seconds, so the clock's own readings cannot decide the test.
+    #[test]
+    fn shared_work_is_charged_once_to_each_fit_that_needs_it() {
+        let matrix = faer::Mat::<f64>::ones(3, 2);
+        let context = Context::default().sharing(&[matrix.as_ref()]);
+        let work = || {
+            let compute = || {
+                context.report_own_time(Instant::now(), 1000.0);
+                Ok(())
+            };
+            context.shared(&[matrix.as_ref()], "inner", compute).map(drop)
+        };
+        let nested = || context.shared(&[matrix.as_ref()], "outer", work).map(drop);
+        let thousands = [
+            context.timed(work).1,
+            context.timed(|| (work(), work())).1,
+            context.timed(|| ()).1,
+            context.timed(nested).1,
+            context.timed(nested).1,
+        ]
+        .map(|seconds| (seconds / 1000.0).round());
+        assert_eq!(thousands, [1.0, 1.0, 0.0, 1.0, 1.0]);
     }
 }

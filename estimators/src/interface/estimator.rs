@@ -30,6 +30,8 @@ pub struct Size {
     pub threads: usize,
     /// The number of listed cells, if the table is sparse.
     pub listed: Option<usize>,
+    /// The number of columns of the targets.
+    pub tasks: usize,
 }
 
 impl Size {
@@ -37,7 +39,8 @@ impl Size {
     pub(crate) fn of(data: &Data<'_>, rank: usize, threads: usize) -> Self {
         let ((rows, columns), missing) = (data.shape(), data.missing_cells() > 0);
         let listed = data.sparse().map(|table| table.listed().len());
-        Self { rows, columns, rank, missing, threads, listed }
+        let tasks = data.targets().map_or(0, |targets| targets.ncols());
+        Self { rows, columns, rank, missing, threads, listed, tasks }
     }
 
     /// The bytes of the results, and of two working copies of the data unless its covariance will do.

@@ -183,6 +183,8 @@ pub struct FitTraits {
     pub has_fixed_scores: bool,
     /// Its scores are sources, which are drawn over the rows.
     pub has_sources: bool,
+    /// Its model identifies the axes of its loadings up to order and sign, as any with sources does.
+    pub has_identified_axes: bool,
     /// Its predictions are probabilities of classes.
     pub classifies: bool,
     /// What a rotation makes simple.

@@ -15,6 +15,11 @@ pub trait Turn: Sync {
 
     /// The change in the rotated loadings for a small d × k `change` in the fit's own, the rotation following it.
     fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>>;
+
+    /// Whether the rotation was chosen on the fit's [`RotationScale`], and not on its raw loadings.
+    fn uses_rotation_scale(&self) -> bool {
+        true
+    }
 }
 
 /// What a rotation makes simple.

@@ -158,6 +158,7 @@ impl Fit for MarginalFit {
         };
         FitTraits {
             is_robust: self.columns.iter().all(|column| column.family != MarginalFamily::Gaussian),
+            has_identified_axes: !self.law.axes.is_empty(),
             has_standard_errors: self.latent == MarginalLatent::Normal,
             rotation_scale,
             ..FitTraits::default()

@@ -99,7 +99,9 @@ pub(super) fn of(
     for error in root.iter().flat_map(Mat::row_iter) {
         let in_units = |j: usize, c: usize| columns[j].scale * error[j * (k + 1) + c];
         let mut slopes = Mat::from_fn(d, k, |j, a| in_units(j, 1 + a));
-        if let Some(turn) = turn {
+        if let Some(turn) = turn.filter(|turn| !turn.uses_rotation_scale()) {
+            slopes = turn.differential(slopes.as_ref())?;
+        } else if let Some(turn) = turn {
             // Standardised loadings see a larger noise as smaller slopes.
             let growths = noise_growths(fit, error.subcols(coefficients.len(), fit.own.len()));
             let scaled = Mat::from_fn(d, k, |j, a| growths[j] * fit.slopes[(j, a)]);

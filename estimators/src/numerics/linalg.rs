@@ -156,13 +156,15 @@ pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eig
 }
 
 /// matrix = left · diag(values) · rightᵀ, with the values descending.
-pub(crate) struct Svd {
+#[doc(hidden)]
+pub struct Svd {
     pub left: Mat<f64>,
     pub values: Vec<f64>,
     pub right: Mat<f64>,
 }
 
-pub(crate) fn thin_svd(matrix: MatRef<'_, f64>) -> Result<Svd> {
+#[doc(hidden)]
+pub fn thin_svd(matrix: MatRef<'_, f64>) -> Result<Svd> {
     require_finite(matrix)?;
     let (m, n) = matrix.shape();
     let size = m.min(n);

@@ -6,6 +6,7 @@ mod erm;
 mod examples;
 mod head;
 mod ic_erm;
+mod memory;
 mod perceptron;
 
 pub use erm::{Erm, ErmFit, ErmIca, ErmPca, ErmSparse, ErmSupport};

@@ -23,7 +23,8 @@ pub use settings::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport};
 use super::affine::Affine;
 use crate::ica::FastIca;
 use crate::interface::{
-    Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, estimator, papers,
+    Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, Size, estimator,
+    papers,
 };
 use crate::second_moment::Pca;
 use training::STREAM;
@@ -43,6 +44,10 @@ impl Method for Erm {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        self.network().training_memory(size)
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
@@ -66,6 +71,10 @@ impl Method for ErmPca {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        self.network().training_memory(size)
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
@@ -92,6 +101,10 @@ impl Method for ErmIca {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        self.network().training_memory(size)
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {

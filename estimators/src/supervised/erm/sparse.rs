@@ -17,7 +17,7 @@ use super::settings::ErmSparse;
 use super::training::STREAM;
 use super::white::White;
 use crate::interface::{
-    Accepts, Context, Data, Error, Guess, Input, Method, Place, Report, Result, WarningKind,
+    Accepts, Context, Data, Error, Guess, Input, Method, Place, Report, Result, Size, WarningKind,
     estimator, papers,
 };
 use crate::numerics::linalg;
@@ -50,6 +50,10 @@ impl Method for ErmSparse {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        self.network().training_memory(size)
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {

@@ -18,7 +18,8 @@ use super::settings::ErmSupport;
 use super::training::STREAM;
 use super::white::White;
 use crate::interface::{
-    Accepts, Context, Data, Guess, Method, Place, Report, Result, WarningKind, estimator, papers,
+    Accepts, Context, Data, Guess, Method, Place, Report, Result, Size, WarningKind, estimator,
+    papers,
 };
 use crate::numerics::linalg;
 use crate::simd;
@@ -52,6 +53,10 @@ impl Method for ErmSupport {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        self.network().training_memory(size)
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {

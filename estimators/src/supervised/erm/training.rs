@@ -7,7 +7,7 @@ use faer::Mat;
 use super::encoder::Encoder;
 use super::network::{Network, Workspace};
 use super::settings::{Erm, MOST_UNITS};
-use crate::interface::{Context, Data, Error, Place, Report, Result, Stop, WarningKind};
+use crate::interface::{Context, Data, Error, Place, Report, Result, Size, Stop, WarningKind};
 use crate::supervised::affine::Scaling;
 use crate::supervised::engine::batch::{RowMajor, batches, capacity};
 use crate::supervised::engine::epochs::{Learner, train};
@@ -16,6 +16,7 @@ use crate::supervised::examples::{
     Examples, SPLIT_STREAM, require_directions, warn_of_constant_columns,
 };
 use crate::supervised::head::Head;
+use crate::supervised::memory;
 
 /// In a study these estimators share one trained network.
 pub(super) const STREAM: Option<&str> = Some("erm");
@@ -61,6 +62,12 @@ struct BestEpoch {
 }
 
 impl Erm {
+    /// The bytes that training needs beyond the usual.
+    pub(super) fn training_memory(&self, size: Size) -> f64 {
+        let widths = [&[size.columns], self.widths.as_slice(), &[size.rank, size.tasks]].concat();
+        memory::for_examples(size) + memory::for_layers(&widths, self.batch_size, size.rows)
+    }
+
     /// The trained network, or the one that an estimator with the same settings has left in `context`.
     pub(super) fn trained(
         &self,

@@ -39,7 +39,7 @@ use super::affine::{Affine, Scaling, ordering};
 use super::examples::{Examples, LEAST_VARIANCE, warn_of_constant_columns};
 use super::head::Head;
 use crate::interface::{
-    Accepts, Context, Data, Error, Guess, Method, Place, Report, Result, Stop, WarningKind,
+    Accepts, Context, Data, Error, Guess, Method, Place, Report, Result, Size, Stop, WarningKind,
     estimator, papers,
 };
 use crate::numerics::linalg;
@@ -63,6 +63,10 @@ impl Method for IcErm {
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_targets()
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        self.training_memory(size)
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {

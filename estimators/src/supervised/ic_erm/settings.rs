@@ -1,7 +1,11 @@
 //! The settings of IC-ERM.
 
-use crate::interface::{Interval, POSITIVE, choices, settings};
+use crate::interface::{Interval, POSITIVE, Size, choices, settings};
 use crate::supervised::examples::Task;
+use crate::supervised::memory;
+
+/// The sines and cosines of a latent on which its dependence is measured.
+const FEATURES: f64 = 6.0;
 
 /// No encoder is deeper than this.
 const DEEPEST: u32 = 64;
@@ -75,6 +79,20 @@ settings! {
 }
 
 impl IcErm {
+    /// The bytes that training needs beyond the usual.
+    pub(super) fn training_memory(&self, size: Size) -> f64 {
+        let layers = |widths: &[usize]| memory::for_layers(widths, self.batch_size, size.rows);
+        // Each nonlinear layer stands between two affine ones, and a coupling has a small network of its own.
+        let encoder = layers(&vec![size.rank; 2 * self.depth.unwrap_or(self.max_depth) + 2]);
+        let half = [&[size.columns], self.autoencoder_widths.as_slice(), &[size.rank]].concat();
+        let autoencoders = if size.rank < size.columns { self.autoencoder_starts } else { 0 };
+        let dependence = 8.0 * (FEATURES * size.rank as f64).powi(2);
+        let runs = size.threads.clamp(1, self.starts) as f64;
+        runs * (memory::for_examples(size) + encoder)
+            + autoencoders as f64 * layers(&half)
+            + dependence
+    }
+
     /// The weight of the task loss, with the objective divided by λ.
     pub(super) fn label_weight(&self) -> f64 {
         if self.labels { self.lambda.recip() } else { 0.0 }

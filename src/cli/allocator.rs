@@ -1,0 +1,98 @@
+//! The allocator of the command and of the Python package.
+//!
+//! A study takes and frees a large matrix in every replicate. The system allocator pays the kernel for
+//! each of its pages anew, which was a quarter of a study's time. mimalloc keeps them.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::ffi::c_long;
+use std::io::Write;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use latentkit_estimators::memory;
+use mimalloc::{MiMalloc, sys};
+
+/// How mimalloc takes address space, in KiB: what it reserves at a time, and the largest block that goes into a reserve.
+struct Reserves {
+    each: c_long,
+    largest_block: c_long,
+}
+
+/// mimalloc's own defaults, which keep freed matrices for the next replicate.
+const AMPLE: Reserves = Reserves { each: 1 << 20, largest_block: 2 << 20 };
+
+/// A large block is mapped alone, and unmapped when it is freed.
+///
+/// A large reserve would count against a limit on address space without being of use to a larger block
+/// or to NumPy, so that the memory guard could not tell what is left.
+const FRUGAL: Reserves = Reserves { each: 32 << 10, largest_block: 4 << 10 };
+
+impl Reserves {
+    fn apply(&self) {
+        mimalloc::option_set(sys::mi_option_arena_reserve, self.each);
+        mimalloc::option_set(sys::mi_option_arena_max_object_size, self.largest_block);
+    }
+}
+
+/// The first allocation comes before `main`, and makes the first reserve.
+static FIRST_USE: Once = Once::new();
+
+/// Whether this process is the command, which an allocation may end. An interpreter is not.
+static IS_COMMAND: AtomicBool = AtomicBool::new(false);
+
+/// mimalloc, except that the command ends with an error where an allocation fails, and not with an abort.
+///
+/// The memory guard works from estimates, and other processes can take memory after it has passed.
+pub struct Allocator;
+
+impl Allocator {
+    /// Reserves address space frugally if that is limited, and otherwise amply.
+    pub fn adapt_to_limits() {
+        if memory::remaining_addresses().is_some() { FRUGAL } else { AMPLE }.apply();
+    }
+
+    /// Sets the allocator up for a process that does nothing but run the command line.
+    pub fn serve_command() {
+        IS_COMMAND.store(true, Ordering::Relaxed);
+        Self::adapt_to_limits();
+    }
+}
+
+#[inline]
+fn checked(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    FIRST_USE.call_once(|| FRUGAL.apply());
+    let block = allocate();
+    if block.is_null() && IS_COMMAND.load(Ordering::Relaxed) {
+        // Neither call allocates. Files are written whole or not at all, so none is left half done.
+        drop(std::io::stderr().write_all(b"error: the work needs more memory than is available\n"));
+        signal_hook::low_level::exit(2);
+    }
+    block
+}
+
+#[allow(
+    unsafe_code,
+    reason = "Rust aborts on a failed allocation, and only the allocator itself can see one first"
+)]
+// SAFETY: every method passes its arguments to mimalloc's unchanged and returns its result, or exits without unwinding.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        checked(|| unsafe { MiMalloc.alloc(layout) })
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        checked(|| unsafe { MiMalloc.alloc_zeroed(layout) })
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        checked(|| unsafe { MiMalloc.realloc(block, layout, size) })
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { MiMalloc.dealloc(block, layout) }
+    }
+}

@@ -39,6 +39,8 @@ pub use latentkit_studies::{
     Conclusion, DataModel, Draw, Goal, Key, Metric, Overrides, Performance, Registry, Results, Row,
     RunOptions, Sample, Scored, Shard, Status, Study, StudyError, StudyErrorKind, Summary, Verdict,
 };
+#[doc(hidden)]
+pub use latentkit_studies::{PartKind, PartState};
 #[cfg(feature = "files")]
 pub use {
     figure::Figure,

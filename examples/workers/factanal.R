@@ -12,6 +12,14 @@ fit <- function(data, request) {
   )
 }
 
+# The same, with the time of the fit alone, which leaves out the reading of the data.
+timed_fit <- function(data, request) {
+  force(data)
+  started <- Sys.time()
+  lines <- fit(data, request)
+  c(lines, sprintf("seconds %.6f", as.numeric(Sys.time() - started, units = "secs")))
+}
+
 answer <- function(lines) {
   writeLines(c(lines, "end"))
   flush(stdout())
@@ -28,7 +36,7 @@ while (length(line <- readLines(input, n = 1)) > 0) {
   rows <- as.integer(request$rows)
   cells <- readBin(input, "double", rows * as.numeric(request$columns), endian = "little")
   answer(tryCatch(
-    fit(matrix(cells, nrow = rows), request),
+    timed_fit(matrix(cells, nrow = rows), request),
     error = function(error) paste("error", gsub("\n", " ", conditionMessage(error)))
   ))
   request <- list()

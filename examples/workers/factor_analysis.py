@@ -1,6 +1,7 @@
 """scikit-learn's FactorAnalysis as a latentkit estimator. To wrap another, change `fit`."""
 
 import sys
+import time
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +32,9 @@ def main() -> None:
         rows, columns = int(request["rows"]), int(request["columns"])
         cells = np.frombuffer(sys.stdin.buffer.read(8 * rows * columns), dtype="<f8")
         try:
+            started = time.perf_counter()
             answer = fit(cells.reshape((rows, columns), order="F"), request)
+            answer.append(f"seconds {time.perf_counter() - started}")
         except ValueError as error:
             answer = ["error " + " ".join(str(error).split())]
         print(*answer, "end", sep="\n", flush=True)

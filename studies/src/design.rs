@@ -6,7 +6,7 @@ use latentkit_estimators::Settings;
 use serde::{Deserialize, Serialize};
 
 use crate::conclusion::Conclusion;
-use crate::figure_options::{FigureOptions, TableOptions};
+use crate::figure_options::{FigureOptions, TableOptions, on_one_line};
 use crate::hash::StableHash;
 use crate::metrics::MetricInfo;
 
@@ -42,6 +42,29 @@ pub struct Design {
     /// Whether estimates without a true value are stored too.
     #[serde(default)]
     pub keeps_estimates: bool,
+    /// How loadings are compared with the true ones.
+    #[serde(default = "Alignment::of_earlier_releases")]
+    pub align: Alignment,
+}
+
+/// How estimated and true loadings are put on the same axes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Alignment {
+    /// The truth is rotated to the estimator's own axes.
+    #[default]
+    EstimatorAxes,
+    /// The estimate is rotated to the truth.
+    Procrustes,
+    /// The estimate's components are only given the order and signs of the true ones.
+    Permutation,
+}
+
+impl Alignment {
+    /// What a manifest without `align` was run with.
+    pub(crate) fn of_earlier_releases() -> Self {
+        Self::Permutation
+    }
 }
 
 /// One scenario at one point of its sweep.
@@ -147,7 +170,7 @@ pub(crate) struct Unit {
     pub replicate: usize,
 }
 
-/// How the fingerprint of another crate's code begins. No hash can follow such code, so its stored rows are replayed.
+/// How the fingerprint of another crate's code begins.
 pub(crate) const LINKED: &str = "linked:";
 
 /// More rows than this would not fit in memory, nor finish.
@@ -187,6 +210,11 @@ impl Cell {
         if arm.swept.is_empty() { &self.swept } else { &arm.swept }
     }
 
+    /// Whether its data model is not latentkit's own.
+    fn has_foreign_model(&self) -> bool {
+        !self.command.is_empty() || self.fingerprint.starts_with(LINKED)
+    }
+
     pub(crate) fn hash(&self, seed: u64) -> StableHash {
         let scenario = StableHash::new().number(seed).text(&self.scenario);
         self.point.iter().fold(scenario, |hash, (name, value)| hash.text(name).text(value))
@@ -197,6 +225,11 @@ impl Arm {
     /// Its name in messages, such as `wlra, ridge = 0.1`.
     pub fn label(&self) -> String {
         labelled(&self.id, &self.point)
+    }
+
+    /// Whether its estimator is not latentkit's own.
+    pub(crate) fn is_foreign(&self) -> bool {
+        !self.command.is_empty() || self.fingerprint.starts_with(LINKED)
     }
 
     /// Whether `other` gives the same rows. What only annotates them may differ.
@@ -226,6 +259,26 @@ impl Design {
         of_cells
             .chain(self.metrics.iter().map(|metric| metric.fingerprint))
             .any(|fingerprint| fingerprint.starts_with(LINKED))
+    }
+
+    /// Whether code that is not latentkit's own has a part in the rows of `arm` in `cell`.
+    ///
+    /// Such code may read files or modules that no hash covers, so its rows are checked by running it.
+    pub(crate) fn depends_on_foreign_code(&self, cell: &Cell, arm: &Arm) -> bool {
+        arm.is_foreign()
+            || cell.has_foreign_model()
+            || self.reference.as_ref().is_some_and(Arm::is_foreign)
+            || self.metrics.iter().any(|metric| !metric.fingerprint.is_empty())
+    }
+
+    /// Puts each label on one line, which is all that a legend or the cell of a table has.
+    pub(crate) fn flatten_labels(&mut self) {
+        let FigureOptions { legend, curve, x_label, y_label, .. } = &mut self.figure;
+        let curves = curve.iter_mut().map(|curve| &mut curve.label);
+        let others = [x_label.as_mut(), y_label.as_mut(), Some(&mut self.title)];
+        for label in legend.values_mut().chain(curves).chain(others.into_iter().flatten()) {
+            *label = on_one_line(label);
+        }
     }
 
     /// The number of fits.

@@ -84,6 +84,7 @@ impl Design {
                     == (&earlier.estimands, earlier.keeps_estimates),
                 "it keeps other estimates".to_owned(),
             ),
+            (self.align == earlier.align, "its `align` differs".to_owned()),
             (
                 earlier
                     .swept

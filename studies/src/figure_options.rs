@@ -70,3 +70,9 @@ pub struct TableOptions {
     /// The sizes that get a column. Empty means as many as fit.
     pub sizes: Vec<usize>,
 }
+
+/// `label` with a space in place of each run of line breaks and other control characters.
+pub(crate) fn on_one_line(label: &str) -> String {
+    let is_break = |c: char| c.is_control() || ['\u{2028}', '\u{2029}'].contains(&c);
+    label.split(is_break).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}

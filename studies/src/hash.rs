@@ -1,11 +1,8 @@
 //! A hash that stays the same on every platform and in every release.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-
-/// A file is hashed up to here, which is far beyond any program or script.
-const LONGEST_FILE: u64 = 1 << 28;
 
 /// FNV-1a, then a final mix.
 #[derive(Clone, Copy)]
@@ -34,13 +31,18 @@ impl StableHash {
     }
 
     /// Adds the contents of `path`, if it is a readable file.
-    pub(crate) fn file(self, path: &Path) -> Self {
-        let (file, mut contents) =
-            (path.is_file().then(|| File::open(path).ok()).flatten(), Vec::new());
-        if let Some(file) = file {
-            file.take(LONGEST_FILE).read_to_end(&mut contents).ok();
+    pub(crate) fn file(mut self, path: &Path) -> Self {
+        if path.is_file()
+            && let Ok(file) = File::open(path)
+        {
+            let mut reader = BufReader::new(file);
+            while let Ok(piece @ [_, ..]) = reader.fill_buf() {
+                let length = piece.len();
+                self = self.bytes(piece);
+                reader.consume(length);
+            }
         }
-        self.bytes(&contents)
+        self
     }
 
     pub(crate) fn hexadecimal(self) -> String {

@@ -8,6 +8,7 @@ mod conclusion;
 #[doc(hidden)]
 pub mod design;
 mod error;
+mod evidence;
 mod extension;
 #[doc(hidden)]
 pub mod figure_options;
@@ -19,6 +20,7 @@ mod manifest;
 mod metrics;
 mod models;
 mod outside;
+mod redaction;
 mod registry;
 mod results;
 mod run;
@@ -29,6 +31,8 @@ mod study;
 
 pub use conclusion::Conclusion;
 pub use error::{StudyError, StudyErrorKind};
+#[doc(hidden)]
+pub use evidence::{PartKind, PartState};
 pub use metrics::{Goal, Metric, Scored};
 #[doc(hidden)]
 pub use metrics::{MetricInfo, NULL_ENCODER};

@@ -174,9 +174,9 @@ impl Study {
                 .with(&Overrides { sizes: Some(vec![n]), only, ..self.overrides.clone() })?
                 .simulate_with(n, replicate, allow_commands);
         }
-        let columns = self.resolved.parts[0].source(n).shape.0;
-        let what = || format!("a data set of {n} × {columns}");
-        latentkit_estimators::memory::require(24.0 * n as f64 * columns as f64, what)
+        let source = self.resolved.parts[0].source(n);
+        let what = || format!("a data set of {n} × {}", source.shape.0);
+        latentkit_estimators::memory::require(crate::run::draw_memory(source, n, true), what)
             .map_err(|error| StudyError::input(error.to_string()))?;
         crate::run::simulate(
             &self.resolved,

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::Desk;
+use crate::{Desk, number};
 
 const STUDY: &str = r#"version = 1
 name = "outside"
@@ -157,4 +157,59 @@ fn an_edited_program_cannot_add_to_its_earlier_rows_but_a_mended_one_can_begin()
     desk.write("worker.sh", &working.replace("basis 1 0", "basis 0 1"));
     desk.run("study run study.toml --allow-commands --replicates 2 --out out")
         .refused(&["the program behind `script` has changed"]);
+}
+
+#[test]
+fn a_repeated_line_is_a_malformed_answer_unless_it_is_a_warning() {
+    let desk = desk(
+        "echo basis 1 0; case $rows in 10) echo basis 0 1 ;; 11) echo estimate a 1; echo estimate a 2 ;; \
+         12) echo seconds -1 ;; *) echo estimate a 1; echo estimate b 2; echo warning x; echo warning y ;; esac",
+    );
+    desk.rows("out", "--allow-commands --threads 1");
+    let failures = desk.records("out/failures.csv");
+    let reasons = ["more than one `basis`", "more than one `estimate a`", "negative"];
+    assert_eq!(failures.len(), reasons.len());
+    for (failure, reason) in failures.iter().zip(reasons) {
+        let found = &failure["reason"];
+        assert!(found.starts_with("malformed answer") && found.contains(reason), "{found}");
+    }
+}
+
+#[test]
+fn a_workers_own_time_is_the_fits() {
+    let desk = desk("echo basis 1 0; echo seconds ${rows}000");
+    desk.rows("out", "--allow-commands --threads 1");
+    for line in desk.records("out/timings.csv") {
+        assert_eq!((number(&line, "seconds") / 1000.0).round(), number(&line, "n"));
+    }
+}
+
+#[test]
+fn the_timeout_covers_the_greeting() {
+    let desk = desk("");
+    desk.write("worker.sh", "exec sleep 600");
+    desk.write("study.toml", &STUDY.replace("settings", "timeout = 0.2\nsettings"));
+    desk.run("study run study.toml --allow-commands")
+        .refused(&["did not start", "no answer within 0.2 s"]);
+}
+
+#[test]
+fn a_workers_axes_are_a_convention_unless_it_says_that_they_are_identified() {
+    // The true loadings, rotated by the angle whose cosine is 0.96.
+    let answer = "echo loadings 1.92 1.24 0 -0.56 0.68 0";
+    for (remark, wanted) in [("", 1.92), ("echo identified", 2.0)] {
+        let desk = desk(&format!("{answer}\n{remark}"));
+        let study = STUDY
+            .replace(
+                "rank = 1\nsubspace = \"angle\"",
+                "subspace = 'given'\nloadings = [[2, 0], [1, 1], [0, 0]]",
+            )
+            .replace("dim = 2", "dim = 3")
+            .replace("replicates", "estimands = ['loadings[1,1]']\nreplicates");
+        desk.write("study.toml", &study);
+        desk.write("worker.sh", &desk.read("worker.sh").replace("rows * 16", "rows * 24"));
+        desk.rows("out", "--allow-commands --sizes 10");
+        let truth = number(&desk.records("out/estimates.csv")[0], "truth");
+        assert!((truth - wanted).abs() < 1e-12, "{truth}");
+    }
 }

@@ -67,7 +67,8 @@ fn a_second_process_is_refused_and_ctrl_c_ends_in_good_order() {
     signal("INT");
     signal("CONT");
     second.refused(&["another process"]);
-    assert_eq!(child.wait().unwrap().code(), Some(1));
+    // A shell ends its loop only if the command died of the signal, which is number 2.
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()), Some(2));
     assert_eq!(desk.rows("out", LONG), desk.rows("whole", LONG));
 }
 
@@ -213,6 +214,14 @@ fn slurm_scripts_quote_what_sbatch_would_misread_and_split_long_arrays() {
     );
     assert!(merge.contains("--comment=\"two words\"") && !merge.contains("mine.txt"));
     assert!(submit.contains("--array=0-498 array.sbatch 1001"), "{submit}");
+}
+
+#[test]
+fn a_line_break_in_the_slurm_folder_is_refused() {
+    let desk = Desk::with(SMALL);
+    finish(desk.command("study slurm study.toml --shards 2 --out").arg("job\ndate"))
+        .refused(&["--out", "line break"]);
+    assert!(!desk.path("job\ndate").exists());
 }
 
 #[cfg(unix)]

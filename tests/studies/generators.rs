@@ -19,7 +19,7 @@ const LINE: &str = r#"first=$(seq $((seed % 1000)) $((seed % 1000 + rows - 1)))
 echo values $rows 2 $first $(for x in $first; do echo $((x * slope)); done); echo basis 2 1 1 0; echo parameter level 5"#;
 
 /// A program that runs `answer` for each request, after reading as many numbers as `numbers` comes to.
-fn program(numbers: &str, answer: &str) -> String {
+pub(crate) fn program(numbers: &str, answer: &str) -> String {
     format!(
         "printf 'latentkit 1\\nend\\n'\nwhile read -r key value; do\ncase $key in\n\
          fit|draw|score|predict) kind=$key ;; rows|seed|n) eval $key=$value ;; parameter.slope) slope=$value ;;\n\
@@ -57,6 +57,7 @@ fn a_generator_that_ignores_its_seed_or_gives_nothing_is_named() {
         (format!("seed=1; {LINE}"), "the same data for two seeds"),
         (format!("count=$((count + 1)); seed=$count; {LINE}"), "asked twice with one seed"),
         ("echo 'no such law' >&2; exit 1".to_owned(), "no such law"),
+        (format!("{LINE}; echo parameter level 6"), "more than one `parameter level`"),
         (format!("rows=3; {LINE}"), "`values` is 3 × 2"),
     ];
     for (model, words) in faults {

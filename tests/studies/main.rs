@@ -1,5 +1,6 @@
 //! Studies as a user meets them: files, runs, shards, outside estimators and reports.
 
+mod alignment;
 #[cfg(unix)]
 mod commands;
 #[path = "../common/mod.rs"]
@@ -15,6 +16,8 @@ mod manual;
 mod named;
 mod open;
 mod reports;
+#[cfg(unix)]
+mod reuse;
 mod rows;
 mod stored;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{Desk, SMALL};
+use crate::{Desk, SMALL, number};
 
 #[test]
 fn report_writes_the_same_files_again_from_the_rows_alone() {
@@ -85,4 +85,33 @@ fn the_report_needs_no_other_file_and_gives_the_command() {
     );
     assert!(["src=", "href=", "<script"].iter().all(|link| !report.contains(link)));
     assert!(!run.out.contains('\x1b') && !run.err.contains('\x1b'));
+}
+
+#[test]
+fn a_line_break_in_a_label_is_a_space() {
+    let figure =
+        "[figure]\nlegend = { pca = \"plain\\n\\nPCA\" }\ny_label = \"the\\r\\nerror\"\n[common]";
+    let desk = Desk::with(&SMALL.replace("[common]", figure));
+    let printed = desk.run("study run study.toml --out out").succeeded().out;
+    for text in [printed, desk.read("out/table.tex"), desk.read("out/figure.svg")] {
+        assert!(text.contains("plain PCA"), "{text}");
+    }
+    assert!(desk.read("out/figure.svg").contains("the error"));
+}
+
+/// Both estimators need the same trained network, which is nearly all of their work.
+#[test]
+fn a_network_that_two_estimators_share_is_charged_to_both() {
+    let desk = Desk::with(
+        "version = 1\nname = 't'\nsizes = [500]\nreplicates = 3\nmetrics = ['mcc']\n\
+         estimator = [{ name = 'erm-pca', settings = { epochs = 100 } }, { name = 'erm', settings = { epochs = 100 } }]\n\
+         scenario = [{ name = 's', model = 'supervised', dim = 3 }]",
+    );
+    desk.rows("out", "--threads 1");
+    let timings = desk.records("out/timings.csv");
+    // Both times hold one and the same measurement, so a slow machine does not change their ratio.
+    let ratios =
+        timings.chunks(2).map(|pair| number(&pair[1], "seconds") / number(&pair[0], "seconds"));
+    assert!(ratios.fold(0.0, f64::max) > 0.5);
+    assert!(desk.read("out/time.svg").contains("each."));
 }

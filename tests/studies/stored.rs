@@ -2,8 +2,10 @@
 
 use std::fs;
 
+use latentkit::{Catalogue, Settings};
+
 use crate::Desk;
-use crate::common::project_file;
+use crate::common::{project_file, read_json};
 
 /// A desk with the stored `study` file, and a copy of each stored folder of format version 1.
 fn stored(study: &str) -> Desk {
@@ -73,4 +75,39 @@ fn the_stored_study_file_with_estimands_gives_its_stored_estimates() {
     for file in ["replicates.csv", "estimates.csv"] {
         assert_same_rows(&desk, &format!("again/{file}"), &format!("estimands/{file}"));
     }
+}
+
+#[test]
+fn a_folder_that_lacks_later_settings_has_those_that_its_release_used() {
+    let desk = stored("study-v1-estimands.toml");
+    let before = desk.read("estimands/manifest.json");
+    desk.run("study report estimands").succeeded();
+    desk.run("study merge estimands-0 estimands-1 --out merged").succeeded();
+    desk.run("study merge estimands-0 estimands-1 --out merged").succeeded();
+    assert_eq!(desk.read("estimands/manifest.json"), before);
+    assert!(desk.read("estimands/time.svg").contains("first."));
+
+    let settings_in = |folder: &str| {
+        let study = &read_json(&desk.path(&format!("{folder}/manifest.json")))["study"];
+        Settings::of(&study["cells"][0]["estimators"][2]["settings"])
+    };
+    let added = Catalogue::default().get("variance-ignoring").unwrap().added_settings();
+    let used = added.overridden_by(&settings_in("estimands"));
+    assert_eq!(settings_in("merged"), used);
+    let report = desk.read("estimands/report.html");
+    for name in used.names() {
+        assert!(report.contains(&format!("{name} = {}", used.get(name).unwrap())), "{name}");
+    }
+    assert_eq!(read_json(&desk.path("merged/manifest.json"))["study"]["align"], "permutation");
+}
+
+/// They are of a study in Python, under `align = "procrustes"`, whose data model holds a lock.
+#[test]
+fn stored_shards_with_states_and_controls_merge() {
+    let desk = stored("study-v1.toml");
+    let merge = "study merge own-code-0 own-code-1 --out merged";
+    desk.run(merge).refused(&["cannot be hashed"]);
+    desk.run(&format!("{merge} --assume-unchanged")).succeeded();
+    assert_eq!(desk.records("merged/replicates.csv").len(), 4);
+    assert_eq!(read_json(&desk.path("merged/manifest.json"))["study"]["align"], "procrustes");
 }

@@ -1,13 +1,11 @@
 //! `latentkit study`
 
 pub(super) mod selection;
+mod signals;
 mod slurm;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-use std::time::Duration;
 
 use latentkit_studies::{Registry, Results, RunOptions, Study};
 
@@ -16,12 +14,10 @@ use super::terminal;
 use crate::report::StudyReport;
 use crate::text;
 use selection::StudyChoice;
+use signals::Interruption;
 
 /// The progress bar's length.
 const STEPS: u64 = 10_000;
-
-/// How long an interrupted run gets to end by itself.
-const GRACE: Duration = Duration::from_millis(600);
 
 /// Kinds of trouble named on the terminal; the report has them all.
 const MOST_WARNINGS: usize = 12;
@@ -46,6 +42,9 @@ pub(super) enum Command {
         /// The folder for the whole run
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        /// Vouch that the shards ran the same code on the same inputs, where that cannot be verified
+        #[arg(long)]
+        assume_unchanged: bool,
     },
     /// Write a run's summary, verdicts, figures and tables again from its replicates.csv
     #[command(after_help = "Example:\n  latentkit study report results/unequal-noise")]
@@ -96,7 +95,14 @@ pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) ->
             terminal::write_results(|out| out.write_all(study.text().as_bytes()))
         }
         Command::Run(arguments) => run_study(&arguments, registry),
-        Command::Merge { shards, out } => publish(&Results::merge(&shards, &out)?, &out),
+        Command::Merge { shards, out, assume_unchanged } => {
+            let merged = if assume_unchanged {
+                Results::merge_assuming_unchanged(&shards, &out)
+            } else {
+                Results::merge(&shards, &out)
+            };
+            publish(&merged?, &out)
+        }
         Command::Report { folder } => publish(&Results::load(&folder)?, &folder),
         Command::Slurm(arguments) => slurm::run(&arguments, registry, launcher),
     }
@@ -108,13 +114,14 @@ fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
     options.shard = slurm::shard(arguments.shard.as_deref())?;
     options.threads = arguments.threads.map(usize::from).or_else(slurm::threads).unwrap_or(0);
     options.allow_commands = arguments.selection.allow_commands;
+    options.assume_unchanged = arguments.selection.assume_unchanged;
     options.command = arguments.selection.command(false);
     let folder = arguments
         .out
         .clone()
         .unwrap_or_else(|| default_folder(&study, arguments.selection.quick, &options));
     options.folder = Some(folder.clone());
-    cancel_on_signals(&options.cancel);
+    let interruption = Interruption::watch(&options.cancel);
 
     let bar = terminal::progress_bar(STEPS, study.name());
     let moving = bar.clone();
@@ -123,8 +130,14 @@ fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
     }));
     let results = study.run(&options);
     bar.finish_and_clear();
-    let results = results?;
+    interruption.end_if_signalled(results.as_ref().err().map(ToString::to_string).as_deref());
+    let outcome = conclude(&results?, &folder);
+    interruption.end_if_signalled(None);
+    outcome
+}
 
+/// Says what a finished run found in its `folder`, and reports on it unless it is a shard.
+fn conclude(results: &Results, folder: &Path) -> Outcome {
     match results.resumed() {
         (0, _) => {}
         (found, total) if found == total => terminal::note(&format!(
@@ -141,7 +154,7 @@ fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
             "Shard {shard} is done, in {}. Join the shards with `latentkit study merge`.",
             folder.display()
         )),
-        None => publish(&results, &folder),
+        None => publish(results, folder),
     }
 }
 
@@ -152,25 +165,6 @@ fn default_folder(study: &Study, quick: bool, options: &RunOptions) -> PathBuf {
         .shard
         .map_or_else(String::new, |shard| format!("-shard-{}-of-{}", shard.index(), shard.count()));
     Path::new("results").join(format!("{name}{}{shard}", if quick { "-quick" } else { "" }))
-}
-
-/// The first Ctrl-C or termination ends the run in good order. A second, or work that does not heed it, ends it at once.
-fn cancel_on_signals(flag: &Arc<AtomicBool>) {
-    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
-        // Without a handler the signal still ends the process, and the journal still holds.
-        drop(signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone()));
-        drop(signal_hook::flag::register(signal, flag.clone()));
-    }
-    let flag = flag.clone();
-    let watch = move || {
-        while !flag.load(Ordering::Relaxed) {
-            thread::sleep(GRACE / 10);
-        }
-        thread::sleep(GRACE);
-        terminal::note("error: interrupted; the same command carries on from what is saved");
-        std::process::exit(1)
-    };
-    drop(thread::Builder::new().spawn(watch));
 }
 
 /// Writes everything that follows from the rows, and prints the table.

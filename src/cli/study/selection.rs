@@ -29,6 +29,9 @@ pub(crate) struct StudyChoice {
     /// Start the outside programs that the study file names; only for a file that you trust
     #[arg(long)]
     pub allow_commands: bool,
+    /// Vouch that your programs and their inputs are those that made the stored rows, where that cannot be verified
+    #[arg(long)]
+    pub assume_unchanged: bool,
     /// Store each fit's loadings, basis and other estimates in estimates.csv
     #[arg(long)]
     keep_estimates: bool,

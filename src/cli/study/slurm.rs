@@ -145,6 +145,12 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String
     let program = program(launcher)?;
     let absolute = std::path::absolute(&arguments.out)
         .map_err(|error| file_error("find", &arguments.out, &error))?;
+    // A line of a script's header has no way to quote a line break.
+    if absolute.to_str().is_none_or(|path| path.contains(char::is_control)) {
+        return Err(Failure::Input(format!(
+            "--out: a Slurm script cannot name the folder {absolute:?}; choose a path that is UTF-8 and has no line break or other control character"
+        )));
+    }
     let folder = OutputFolder::claim(&arguments.out)?;
     // Slurm reads % in a log's path as a pattern.
     let logs = absolute.display().to_string().replace('%', "%%");
@@ -159,6 +165,7 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String
             .collect::<String>()
     };
     let (run, cpus) = (shell_words(&arguments.selection.command(true)), arguments.cpus);
+    let vouching = if arguments.selection.assume_unchanged { " --assume-unchanged" } else { "" };
     let array_log = log(if count > LARGEST_ARRAY { "%A-%a" } else { "%a" });
     // The count is written out, so that a single task can be submitted again with --array=I.
     folder.write(
@@ -166,13 +173,13 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String
         format!(
             "#!/bin/sh\n#SBATCH --job-name=latentkit\n#SBATCH --array=0-{}\n#SBATCH --cpus-per-task={cpus}\n{array_log}{}\
              # An argument is added to the task's number.\nshard=$((SLURM_ARRAY_TASK_ID + ${{1:-0}}))\n\
-             exec {program} {run} \\\n    --shard \"$shard/{count}\" --out {place}/shard-\"$shard\"\n",
+             exec {program} {run}{vouching} \\\n    --shard \"$shard/{count}\" --out {place}/shard-\"$shard\"\n",
             last.min(LARGEST_ARRAY - 1),
             options(|_| true),
         ),
     )?;
     let for_merge = options(|option| !ARRAY_ONLY.contains(&name_and_value(option).0));
-    folder.write("merge.sbatch", format!("#!/bin/sh\n#SBATCH --job-name=latentkit-merge\n{}{for_merge}exec {program} study merge {place}/shard-* --out {place}/merged\n", log("merge")))?;
+    folder.write("merge.sbatch", format!("#!/bin/sh\n#SBATCH --job-name=latentkit-merge\n{}{for_merge}exec {program} study merge {place}/shard-* --out {place}/merged{vouching}\n", log("merge")))?;
     let submit = |first: usize| {
         let range = if count > LARGEST_ARRAY {
             format!("--array=0-{} ", (last - first).min(LARGEST_ARRAY - 1))

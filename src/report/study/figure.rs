@@ -102,8 +102,9 @@ pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
     };
     let mut panels: Vec<Panel> = report.groups.iter().take(MOST_PANELS).map(panel).collect();
     share_the_vertical_axis(&mut panels);
+    let charged = if report.results.charges_shared_work_once() { "the first" } else { "each" };
     let note = format!(
-        "Median times and mean results, a point for each {}. Work that estimators share is charged to the first.",
+        "Median times and mean results, a point for each {}. Work that estimators share is charged to {charged}.",
         report.axis
     );
     Some(Figure { title: report.design.title.clone(), note, panels, ..Figure::default() })

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::design::{Arm, Cell, Design, Unit};
+use crate::design::{Alignment, Arm, Cell, Design, Unit};
 use crate::error::{Result, StudyError};
 use crate::files::unless_unsupported;
 use crate::hash::StableHash;
@@ -66,20 +66,22 @@ fn run_hash(design: &Design, cell: &Cell) -> String {
     let metrics: Vec<_> =
         design.metrics.iter().map(|metric| (metric.name, metric.fingerprint)).collect();
     let Cell { model, parameters, fingerprint, per_n, .. } = cell;
-    checksum(
-        &json!([
-            design.name,
-            design.seed,
-            metrics,
-            design.estimands,
-            design.keeps_estimates,
-            model,
-            parameters,
-            fingerprint,
-            per_n
-        ])
-        .to_string(),
-    )
+    let mut parts = vec![
+        json!(design.name),
+        json!(design.seed),
+        json!(metrics),
+        json!(design.estimands),
+        json!(design.keeps_estimates),
+        json!(model),
+        json!(parameters),
+        json!(fingerprint),
+        json!(per_n),
+    ];
+    // The journals of releases that had no `align` keep their hashes.
+    if design.align != Alignment::of_earlier_releases() {
+        parts.push(json!(design.align));
+    }
+    checksum(&json!(parts).to_string())
 }
 
 fn arm_hash(Arm { id, name, settings, fingerprint, steps, .. }: &Arm) -> String {

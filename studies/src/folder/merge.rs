@@ -1,14 +1,16 @@
 //! Joins the shards of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use super::states;
 use super::store::{Folder, load};
 use crate::error::{Result, StudyError};
+use crate::evidence::{self, Control, Objection};
 use crate::manifest::Manifest;
 use crate::results::{Outcomes, Results};
 
-fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
+fn merge(paths: &[&Path], out: &Path, assume_unchanged: bool) -> Result<Results> {
     let manifests: Vec<Manifest> =
         paths.iter().map(|path| Manifest::read(path)).collect::<Result<_>>()?;
     let first =
@@ -52,12 +54,32 @@ fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
     }
 
     let mut outcomes = Outcomes::new();
-    for path in paths {
-        outcomes.extend(load(path)?.into_outcomes());
+    let mut controls = Controls::new();
+    for (index, (&path, manifest)) in paths.iter().zip(&manifests).enumerate() {
+        let rows = load(path)?.into_outcomes();
+        let mut objections = compare_controls(&mut controls, path, manifest);
+        if index > 0
+            && let Some(doubt) =
+                states::first_doubt(&first.states, &manifest.states, &manifest.study, &rows)
+        {
+            objections.push((paths[0], doubt));
+        }
+        for (other, objection) in objections {
+            if let Some(reason) = objection.reason(assume_unchanged) {
+                return Err(StudyError::input(format!(
+                    "{} does not match {}: {reason}",
+                    path.display(),
+                    other.display()
+                )));
+            }
+        }
+        outcomes.extend(rows);
     }
     let mut whole = first.clone();
     whole.shard = None;
-    let (folder, earlier) = Folder::open(out, &whole, &|_| Ok(None))?;
+    whole.controls.clear();
+    let compare = |stored: &Outcomes| Ok(compare_rows(stored, &outcomes, &whole));
+    let (folder, earlier) = Folder::open(out, &whole, &compare, assume_unchanged)?;
     // What the folder already holds is never replaced, not even by other timings.
     for (unit, fits) in earlier {
         outcomes
@@ -73,6 +95,54 @@ fn merge(paths: &[&Path], out: &Path) -> Result<Results> {
     Ok(results)
 }
 
+/// By cell and estimator, the first shard that has a control, with its manifest and that control.
+type Controls<'a> = HashMap<(usize, usize), (&'a Path, &'a Manifest, &'a Control)>;
+
+/// Holds the controls of the shard in `path` against those `seen` so far. Each objection names the other shard.
+fn compare_controls<'a>(
+    seen: &mut Controls<'a>,
+    path: &'a Path,
+    manifest: &'a Manifest,
+) -> Vec<(&'a Path, Objection)> {
+    let mut objections = Vec::new();
+    for control in &manifest.controls {
+        let (other_path, other, earlier) =
+            *seen.entry((control.cell, control.estimator)).or_insert((path, manifest, control));
+        if earlier.signature.agrees_with(&control.signature) {
+            continue;
+        }
+        let cell = &manifest.study.cells[control.cell];
+        let cause = format!(
+            "`{}` gave another result on the same replicate of `{}`",
+            cell.estimators[control.estimator].label(),
+            cell.label()
+        );
+        // Another result alone may come from another type of CPU, or from code that ignores its seed.
+        let objection = if evidence::hashes_differ(&other.states, &manifest.states) {
+            Objection::Changed(format!("{cause}, and a value that the study uses has changed"))
+        } else {
+            Objection::Unverified(cause)
+        };
+        objections.push((other_path, objection));
+    }
+    objections
+}
+
+/// Holds the rows that the folder for the whole has `stored` against the `merged` ones, where foreign code made them.
+fn compare_rows(stored: &Outcomes, merged: &Outcomes, whole: &Manifest) -> Option<Objection> {
+    stored.iter().find_map(|(unit, old)| {
+        let cell = &whole.study.cells[unit.cell];
+        let mut fits = cell.estimators.iter().zip(old.iter().zip(merged.get(unit)?));
+        let (arm, _) = fits.find(|(arm, (old, new))| {
+            old.is_done()
+                && whole.study.depends_on_foreign_code(cell, arm)
+                && !old.signature().agrees_with(&new.signature())
+        })?;
+        let cause = format!("the shards have other results for `{}`", arm.label());
+        Some(Objection::Unverified(cause))
+    })
+}
+
 impl Results {
     /// Reads the folder of a finished run.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
@@ -81,6 +151,15 @@ impl Results {
 
     /// Joins the folders of all a run's shards in the folder `out`. Missing, repeated or mismatched shards are refused.
     pub fn merge(shards: &[impl AsRef<Path>], out: impl AsRef<Path>) -> Result<Self> {
-        merge(&shards.iter().map(AsRef::as_ref).collect::<Vec<_>>(), out.as_ref())
+        merge(&shards.iter().map(AsRef::as_ref).collect::<Vec<_>>(), out.as_ref(), false)
+    }
+
+    /// [`merge`](Self::merge), with the caller vouching for what cannot be verified, as under
+    /// [`RunOptions::assume_unchanged`](crate::RunOptions::assume_unchanged).
+    pub fn merge_assuming_unchanged(
+        shards: &[impl AsRef<Path>],
+        out: impl AsRef<Path>,
+    ) -> Result<Self> {
+        merge(&shards.iter().map(AsRef::as_ref).collect::<Vec<_>>(), out.as_ref(), true)
     }
 }

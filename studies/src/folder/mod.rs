@@ -3,6 +3,7 @@
 mod journal;
 mod merge;
 mod rows;
+mod states;
 mod store;
 
 pub(crate) use store::Folder;

@@ -4,9 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
-use super::rows;
+use super::{rows, states};
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError};
+use crate::evidence::Objection;
 use crate::files::{UNFINISHED, is_litter};
 use crate::manifest::{MANIFEST, Manifest};
 use crate::results::{Outcome, Outcomes, Results};
@@ -14,7 +15,7 @@ use crate::results::{Outcome, Outcomes, Results};
 const LOCK: &str = ".lock";
 
 /// Says why stored outcomes are not what this program gives, if they are not.
-pub(crate) type Replay<'a> = dyn Fn(&Outcomes) -> Result<Option<String>> + 'a;
+pub(crate) type Replay<'a> = dyn Fn(&Outcomes) -> Result<Option<Objection>> + 'a;
 
 /// A folder that this process alone is writing a run to.
 pub(crate) struct Folder {
@@ -32,6 +33,7 @@ impl Folder {
         path: &Path,
         manifest: &Manifest,
         replay: &Replay<'_>,
+        assume_unchanged: bool,
     ) -> Result<(Self, Outcomes)> {
         let failed = |error| StudyError::file("write to the folder", path, &error);
         fs::create_dir_all(path).map_err(failed)?;
@@ -67,7 +69,7 @@ impl Folder {
             drop(fs::remove_file(path.join(name)));
         }
         let earlier = if has_manifest() {
-            earlier_outcomes(path, manifest, replay)?
+            earlier_outcomes(path, manifest, replay, assume_unchanged)?
         } else {
             Outcomes::new()
         };
@@ -98,9 +100,14 @@ impl Folder {
 }
 
 /// The units of an earlier run in `path`, if the run of `manifest` continues or extends it.
-fn earlier_outcomes(path: &Path, manifest: &Manifest, replay: &Replay<'_>) -> Result<Outcomes> {
+fn earlier_outcomes(
+    path: &Path,
+    manifest: &Manifest,
+    replay: &Replay<'_>,
+    assume_unchanged: bool,
+) -> Result<Outcomes> {
     let earlier = Manifest::read(path)?;
-    let saved = saved_outcomes(path, &earlier)?;
+    let saved = saved_outcomes(path)?;
     if saved.is_empty() {
         return Ok(saved);
     }
@@ -111,10 +118,17 @@ fn earlier_outcomes(path: &Path, manifest: &Manifest, replay: &Replay<'_>) -> Re
         ))
     };
     let outcomes = manifest.continues(&earlier, saved).map_err(refusal)?;
-    replay(&outcomes)?.map_or(Ok(outcomes), |difference| Err(refusal(difference)))
+    let doubt = states::first_doubt(&earlier.states, &manifest.states, &manifest.study, &outcomes);
+    // The replay goes first, since it can turn a doubt into a certainty.
+    let objections = [replay(&outcomes)?, doubt].into_iter().flatten();
+    match objections.filter_map(|objection| objection.reason(assume_unchanged)).next() {
+        Some(reason) => Err(refusal(reason)),
+        None => Ok(outcomes),
+    }
 }
 
-fn saved_outcomes(path: &Path, manifest: &Manifest) -> Result<Outcomes> {
+fn saved_outcomes(path: &Path) -> Result<Outcomes> {
+    let manifest = &Manifest::read_as_written(path)?;
     let mut outcomes = rows::read(path, &manifest.study)?;
     outcomes.extend(journal::read(path, manifest)?);
     outcomes.retain(|_, fits| fits.iter().any(Outcome::is_done));
@@ -134,7 +148,7 @@ pub(super) fn load(path: &Path) -> Result<Results> {
     };
     let found = finished(&outcomes);
     if found < units.len() {
-        let found = finished(&saved_outcomes(path, &manifest)?);
+        let found = finished(&saved_outcomes(path)?);
         return Err(StudyError::input(format!(
             "the run in {} is unfinished, with {found} of {} replicates; run its command again to finish it",
             path.display(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use super::metric::{Goal, Metric};
+use crate::figure_options::on_one_line;
 
 /// What a report needs to know of a metric.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +36,7 @@ impl MetricInfo {
         goal: Option<Goal>,
         range: (f64, f64),
     ) -> Self {
-        let [name, label, fingerprint] = [name, label, fingerprint].map(interned);
+        let [name, label, fingerprint] = [name, &on_one_line(label), fingerprint].map(interned);
         Self {
             name,
             label,

@@ -96,6 +96,11 @@ pub trait DataModel: Send + Sync {
         Vec::new()
     }
 
+    /// The bytes that drawing this many `rows` takes, with their truth.
+    fn memory(&self, rows: usize) -> f64 {
+        usual_memory(rows, self.columns(), self.rank())
+    }
+
     /// As [`Estimator::revision`].
     fn revision(&self) -> String {
         String::new()
@@ -109,6 +114,12 @@ pub trait DataModel: Send + Sync {
     ) -> Result<Option<Box<dyn DataModel>>> {
         Ok(None)
     }
+}
+
+/// The bytes of values with their weights or noise, of latents, and of a few arrays of loadings.
+pub(crate) fn usual_memory(rows: usize, columns: usize, rank: usize) -> f64 {
+    let [n, d, k] = [rows, columns, rank].map(|count| count as f64);
+    8.0 * (2.0 * n * (d + k) + 8.0 * d * (k + 4.0))
 }
 
 /// The methods of [`DataModel`] that follow from `settings!`. The model supplies `check`, for the

@@ -9,6 +9,6 @@ pub(crate) mod sources;
 pub(crate) mod sprites;
 pub(crate) mod supervised;
 
-pub(crate) use data_model::TEST_ROWS;
 pub use data_model::{DataModel, Draw};
+pub(crate) use data_model::{TEST_ROWS, usual_memory};
 pub use sample::Sample;

@@ -4,7 +4,7 @@ use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{Result, choices, linalg, settings};
 use rand::RngExt;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters};
+use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, usual_memory};
 use super::distributions::Shape;
 use super::sample::Sample;
 
@@ -57,6 +57,10 @@ impl DataModel for Sprites {
 
     fn rank(&self) -> usize {
         LATENTS
+    }
+
+    fn memory(&self, rows: usize) -> f64 {
+        usual_memory(rows, self.columns() + 2 * self.tasks, LATENTS)
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {

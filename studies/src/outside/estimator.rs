@@ -1,10 +1,12 @@
 //! An estimator in another program.
 
+use std::time::Instant;
+
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::words::quoted;
 use latentkit_estimators::{
-    Accepts, Context, Data, Error, ErrorKind, Estimate, Estimator, Fit, Place, Report, Result,
-    Stop, SubspaceFit, WarningKind,
+    Accepts, Context, Data, Error, ErrorKind, Estimate, Estimator, Fit, FitTraits, Place, Report,
+    Result, Stop, SubspaceFit, WarningKind,
 };
 
 use super::program::{Parsed, Program, estimate, finite, matrix, unexpected};
@@ -18,8 +20,12 @@ struct OutsideFit {
     subspace: Option<SubspaceFit>,
     /// Whether the subspace came as loadings, whose axes and scales count.
     has_loadings: bool,
+    /// Whether the program's model identifies the axes of its loadings.
+    has_identified_axes: bool,
     encodes: bool,
     predicts: bool,
+    /// The time that the fit took by the program's own clock.
+    seconds: Option<f64>,
     estimates: Vec<Estimate>,
 }
 
@@ -49,9 +55,11 @@ impl Estimator for Program {
         );
         let matrices: Vec<_> =
             [Some(data.values()), data.weights(), data.targets()].into_iter().flatten().collect();
-        let (mut fit, axes) = self.ask(("fit", &header), &matrices, 4 * d * rank, |lines| {
-            self.parse(lines, (d, rank), tasks)
-        })?;
+        let started = Instant::now();
+        let parse = |lines: &[(&str, &str)]| self.parse(lines, (d, rank), tasks);
+        let ((mut fit, axes), round_trip) =
+            self.ask_timed(("fit", &header), &matrices, 4 * d * rank, parse)?;
+        context.report_own_time(started, fit.seconds.unwrap_or(round_trip.as_secs_f64()));
         fit.subspace = axes.map(|axes| SubspaceFit::new(axes, fit.report.clone())).transpose()?;
         Ok(Box::new(fit))
     }
@@ -69,9 +77,10 @@ impl Program {
             lines.iter().filter(move |line| line.0 == wanted).map(|line| line.1)
         };
         let results = ["basis", "loadings", "encoder", "predictor", "estimate", "rank"];
-        if let Some((key, rest)) = lines.iter().find(|line| {
-            !results.contains(&line.0) && !["objective", "stop", "warning"].contains(&line.0)
-        }) {
+        let remarks = ["objective", "stop", "warning", "seconds", "identified"];
+        if let Some((key, rest)) =
+            lines.iter().find(|line| !results.contains(&line.0) && !remarks.contains(&line.0))
+        {
             return Err(unexpected(key, rest));
         } else if results.iter().all(|key| value(key).is_none()) {
             return Err("it has no `basis` line".to_owned());
@@ -100,6 +109,10 @@ impl Program {
         });
         let [has_loadings, encodes, predicts] =
             ["loadings", "encoder", "predictor"].map(|key| value(key).is_some());
+        let seconds = value("seconds").map(finite).transpose()?;
+        if seconds.is_some_and(|seconds| seconds < 0.0) {
+            return Err("`seconds` must not be negative".to_owned());
+        }
         let estimates = all("estimate").map(estimate).collect::<Parsed<_>>()?;
         Ok((
             OutsideFit {
@@ -109,8 +122,10 @@ impl Program {
                 tasks,
                 subspace: None,
                 has_loadings,
+                has_identified_axes: value("identified").is_some(),
                 encodes,
                 predicts,
+                seconds,
                 estimates,
             },
             axes.filter(|_| rank > 0),
@@ -126,7 +141,10 @@ impl OutsideFit {
             (kind, &header),
             &[rows.values()],
             rows.rows() * width,
-            |lines| match lines.iter().find(|line| !["objective", "stop"].contains(&line.0)) {
+            |lines| match lines
+                .iter()
+                .find(|line| !["objective", "stop", "seconds"].contains(&line.0))
+            {
                 Some((found, text)) if *found == key => {
                     matrix(key, text, (rows.rows(), width), finite)
                 }
@@ -152,6 +170,12 @@ impl Fit for OutsideFit {
 
     fn loadings(&self) -> Option<MatRef<'_, f64>> {
         self.subspace.as_ref().filter(|_| self.has_loadings)?.loadings()
+    }
+
+    fn traits(&self) -> FitTraits {
+        let mut traits = FitTraits::default();
+        traits.has_identified_axes = self.has_identified_axes;
+        traits
     }
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {

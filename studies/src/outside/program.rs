@@ -1,11 +1,11 @@
 //! A running program, its requests and the lines of its answers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::words::quoted;
@@ -15,9 +15,6 @@ use super::worker::Worker;
 use crate::error::StudyError;
 
 const GREETING: &str = "latentkit 1";
-
-/// Starting an interpreter may take longer than a fit is given.
-const LEAST_START_TIME: Duration = Duration::from_secs(60);
 
 /// How long a second answer is waited for, so that it fails its own request. A later one fails the next.
 const ECHO: Duration = Duration::from_millis(2);
@@ -93,7 +90,7 @@ impl Program {
     fn start(&self) -> Parsed<Worker> {
         let mut worker = Worker::start(&self.spec.command, self.spec.folder.as_deref())
             .map_err(|error| error.to_string())?;
-        match worker.ask(&|_| Ok(()), 0, self.spec.timeout.max(LEAST_START_TIME), &self.cancel)? {
+        match worker.ask(&|_| Ok(()), 0, self.spec.timeout, &self.cancel)? {
             lines if lines == [GREETING] => Ok(worker),
             lines => Err(format!(
                 "it must first print `{GREETING}` and `end`, and it printed {}",
@@ -116,11 +113,22 @@ impl Program {
     /// Sends a request of this `kind`, for about so many `numbers`, and gives the answer's keys and values to `parse`.
     pub(super) fn ask<T>(
         &self,
-        (kind, header): (&str, &str),
+        request: (&str, &str),
         matrices: &[MatRef<'_, f64>],
         numbers: usize,
         parse: impl FnOnce(&[(&str, &str)]) -> Parsed<T>,
     ) -> Result<T> {
+        self.ask_timed(request, matrices, numbers, parse).map(|(answer, _)| answer)
+    }
+
+    /// [`ask`](Self::ask), with the time from the request to its answer, which leaves out any restart of the program.
+    pub(super) fn ask_timed<T>(
+        &self,
+        (kind, header): (&str, &str),
+        matrices: &[MatRef<'_, f64>],
+        numbers: usize,
+        parse: impl FnOnce(&[(&str, &str)]) -> Parsed<T>,
+    ) -> Result<(T, Duration)> {
         let request = |out: &mut dyn Write| -> io::Result<()> {
             writeln!(out, "{header}end")?;
             let mut bytes = Vec::new();
@@ -135,20 +143,41 @@ impl Program {
         // The worker is put back only after a well-formed answer; otherwise the next request starts a new one.
         let answer = slot.take().map_or_else(|| self.start(), Ok).and_then(|mut worker| {
             worker.open_request(kind, self.spec.timeout, &self.cancel)?;
+            let started = Instant::now();
             let lines = worker.ask(&request, numbers, self.spec.timeout, &self.cancel)?;
+            let round_trip = started.elapsed();
             if worker.has_spoken(ECHO) {
                 return Err("malformed answer: the program printed more after `end`, as if it answered twice".to_owned());
             }
             let lines: Vec<(&str, &str)> = lines.iter().map(|line| line.split_once(' ').map_or((&**line, ""), |(key, rest)| (key, rest.trim()))).collect();
             let answer = match lines.iter().find(|line| line.0 == "error") {
                 Some((_, cause)) => Err(cause.chars().take(500).collect()),
-                None => Ok(parse(&lines).map_err(|fault| format!("malformed answer: {fault}"))?),
+                None => {
+                    let parsed = refuse_repeats(&lines).and_then(|()| parse(&lines));
+                    Ok((parsed.map_err(|fault| format!("malformed answer: {fault}"))?, round_trip))
+                }
             };
             *slot = Some(worker);
             answer
         });
         answer.map_err(|cause| Error::new(ErrorKind::Numerical, cause))
     }
+}
+
+/// Refuses an answer that says one thing twice. Only warnings may repeat.
+fn refuse_repeats(lines: &[(&str, &str)]) -> Parsed<()> {
+    let mut seen = HashSet::new();
+    for &(key, text) in lines.iter().filter(|line| line.0 != "warning") {
+        let subject = if ["estimate", "parameter"].contains(&key) {
+            format!("{key} {}", estimate(text)?.full_name())
+        } else {
+            key.to_owned()
+        };
+        if let Some(subject) = seen.replace(subject) {
+            return Err(format!("it has more than one {} line", quoted(&subject)));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn unexpected(key: &str, rest: &str) -> String {

@@ -68,10 +68,16 @@ impl Worker {
             (child.stdin.take(), child.stdout.take(), child.stderr.take(), errors.clone());
         let source = Arc::new(Mutex::new(output));
         let forwarded = source.clone();
-        thread::spawn(move || forward(&forwarded, &sender));
-        let error_reader = thread::spawn(move || {
-            error_output.into_iter().for_each(|output| keep_tail(output, &tail))
-        });
+        let readers =
+            thread::Builder::new().spawn(move || forward(&forwarded, &sender)).and_then(|_| {
+                thread::Builder::new().spawn(move || {
+                    if let Some(output) = error_output {
+                        keep_tail(output, &tail);
+                    }
+                })
+            });
+        let error_reader =
+            readers.inspect_err(|_| drop(child.kill().and_then(|()| child.wait())))?;
         Ok(Self {
             child,
             input,
@@ -95,10 +101,11 @@ impl Worker {
         let input = self.input.take().ok_or("the program is not running")?;
         thread::scope(|scope| {
             // On its own thread, since a program that does not read would block the write past any timeout.
-            let writer = scope.spawn(move || {
+            let writer = thread::Builder::new().spawn_scoped(scope, move || {
                 let mut writer = BufWriter::with_capacity(1 << 16, input);
                 request(&mut writer).ok().and_then(|()| writer.into_inner().ok())
             });
+            let writer = writer.map_err(|error| format!("cannot start a thread: {error}"))?;
             let deadline = Instant::now() + timeout;
             let answer = self.listen(
                 ANSWER_BYTES.0.saturating_mul(numbers).min(if numbers > 1 << 20 {

@@ -7,6 +7,7 @@ use latentkit_estimators::Stop;
 use serde::{Deserialize, Serialize};
 
 use crate::design::{Design, Unit};
+use crate::evidence::Signature;
 use crate::manifest::Manifest;
 use crate::metrics::MetricInfo;
 use crate::shard::Shard;
@@ -60,6 +61,21 @@ pub(crate) struct Kept {
 impl Outcome {
     pub(crate) fn is_done(&self) -> bool {
         !self.values.is_empty()
+    }
+
+    pub(crate) fn signature(&self) -> Signature {
+        let mut sums = [0.0; 5];
+        for (kept, place) in self.estimates.iter().zip(1..) {
+            for (sum, number) in sums.iter_mut().zip(kept.numbers) {
+                // The weights tell estimates apart, so that a swap or a change of sign shows.
+                *sum += number.unwrap_or(0.0) * f64::from(place).sqrt();
+            }
+        }
+        let values = self.values.iter().map(|(value, _)| *value);
+        Signature {
+            statuses: self.values.iter().map(|(_, status)| status.to_string()).collect(),
+            numbers: values.chain(sums).map(|x| if x.is_finite() { x } else { 0.0 }).collect(),
+        }
     }
 
     pub(crate) fn without_values(status: Status, metrics: usize, reason: &str) -> Self {
@@ -250,6 +266,11 @@ impl Results {
     /// The version of the program that ran the study, the command that repeats it, and its file.
     pub fn provenance(&self) -> (&str, &[String], &str) {
         (&self.manifest.program_version, &self.manifest.command, &self.manifest.source)
+    }
+
+    /// Whether the timings charge shared work to the first estimator alone, as those of releases before 0.3 do.
+    pub fn charges_shared_work_once(&self) -> bool {
+        ["0.1.", "0.2."].iter().any(|release| self.manifest.program_version.starts_with(release))
     }
 
     /// The replicates that were found on disk, and the replicates in all.

@@ -2,16 +2,20 @@
 
 use std::collections::HashMap;
 
-use latentkit_estimators::{Bootstrap, Estimate, Estimator, Result, congruence, principal_angles};
+use latentkit_estimators::faer::MatRef;
+use latentkit_estimators::{
+    Bootstrap, Estimate, Estimator, Result, Table, congruence, principal_angles,
+};
 
-use crate::design::{Arm, Design};
+use super::alignment::{Procrustes, on_axes_of, partners};
+use crate::design::{Alignment, Arm, Design};
 use crate::metrics::Scored;
 use crate::results::Kept;
 
 /// The estimand of a bootstrap's bound: the largest angle to the true subspace, whose true value is 0.
 const ANGLE: &str = "subspace_angle";
 
-/// The estimates of one fit that `design` keeps, with its components in the order and signs of the true ones.
+/// The estimates of one fit that `design` keeps, on the same axes as the true values.
 pub(super) fn kept(
     scored: &Scored<'_>,
     estimator: &dyn Estimator,
@@ -33,12 +37,7 @@ pub(super) fn kept(
         return Ok(Vec::new());
     }
     let mut estimates = scored.estimates()?;
-    let mut truths: Vec<Estimate> = sample
-        .loadings()
-        .into_iter()
-        .flat_map(|loadings| Estimate::of_matrix("loadings", loadings))
-        .chain(sample.parameters().iter().cloned())
-        .collect();
+    let mut truths = sample.parameters().to_vec();
     if let Some(replicates) = arm.steps.bootstrap {
         let uncertainty = Bootstrap::default().replicates(replicates).run(
             estimator,
@@ -61,12 +60,20 @@ pub(super) fn kept(
             truths.push(Estimate::new(ANGLE, 0.0));
         }
     }
-    if let Some((truth, loadings)) = sample.loadings().zip(fit.loadings()) {
-        align(
-            &mut estimates,
-            &congruence(truth, loadings)?.pairs,
-            (truth.ncols(), loadings.ncols()),
-        );
+    if let Some(written) = sample.loadings() {
+        let mut truth = written.to_owned();
+        if let Some(loadings) = fit.loadings() {
+            if design.align == Alignment::EstimatorAxes {
+                truth = on_axes_of(written, loadings, &fit.traits())?;
+            }
+            if design.align == Alignment::Procrustes && loadings.ncols() > 1 {
+                rotate_to(written, loadings, scored, &mut estimates)?;
+            }
+            let pairs = congruence(truth.as_ref(), loadings)?.pairs;
+            permute(&mut estimates, &pairs, truth.ncols(), loadings.ncols());
+        }
+        // A true value that is given by name takes precedence.
+        truths.splice(..0, Estimate::of_matrix("loadings", truth.as_ref()));
     }
     estimates.extend(
         fit.basis()
@@ -90,11 +97,40 @@ pub(super) fn kept(
     Ok(estimates.into_iter().filter_map(keep).collect())
 }
 
+/// Replaces the estimates of the `loadings` by their Procrustes rotation towards the `truth`.
+///
+/// They have standard errors if the fit can carry its own through a rotation. Intervals of single
+/// loadings cannot be rotated, and are dropped.
+fn rotate_to(
+    truth: MatRef<'_, f64>,
+    loadings: MatRef<'_, f64>,
+    scored: &Scored<'_>,
+    estimates: &mut Vec<Estimate>,
+) -> Result<()> {
+    let procrustes = Procrustes::new(loadings, partners(loadings, truth)?.as_ref())?;
+    let tables = scored.fit.rotated_tables(scored.data, &procrustes, scored.context)?;
+    let errors = tables.iter().find(|table| table.name == "standard_errors");
+    let headings = Table::components(loadings.ncols());
+    let error_of = |estimate: &Estimate| {
+        let table = errors?;
+        let wanted = &headings[estimate.component?];
+        let column = table.columns.iter().position(|heading| heading == wanted)?;
+        Some(table.values[(estimate.variable?, column)])
+    };
+    estimates.retain(|estimate| estimate.name != "loadings");
+    for estimate in Estimate::of_matrix("loadings", procrustes.rotated.as_ref()) {
+        let error = error_of(&estimate).unwrap_or(f64::NAN);
+        estimates.push(estimate.with_standard_error(error));
+    }
+    Ok(())
+}
+
 /// Gives each component the number and sign of its partner in `pairs`. Those without one come after the true ones.
-fn align(
+fn permute(
     estimates: &mut [Estimate],
     pairs: &[(usize, usize, f64)],
-    (true_rank, rank): (usize, usize),
+    true_rank: usize,
+    rank: usize,
 ) {
     let mut spare = true_rank..;
     let partner = |a: usize| {
@@ -103,9 +139,9 @@ fn align(
             .find(|pair| pair.1 == a)
             .map_or_else(|| (spare.next().unwrap_or(a), 1.0), |pair| (pair.0, pair.2))
     };
-    let partners: Vec<(usize, f64)> = (0..rank).map(partner).collect();
+    let places: Vec<(usize, f64)> = (0..rank).map(partner).collect();
     for estimate in estimates.iter_mut().filter(|estimate| estimate.name == "loadings") {
-        let Some(&(component, cosine)) = estimate.component.and_then(|a| partners.get(a)) else {
+        let Some(&(component, cosine)) = estimate.component.and_then(|a| places.get(a)) else {
             continue;
         };
         estimate.component = Some(component);

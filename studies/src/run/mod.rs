@@ -1,29 +1,33 @@
 //! Runs a study's replicates in parallel, and keeps each as it finishes.
 
+mod alignment;
 mod estimands;
 mod guard;
 mod limits;
 mod probe;
+mod replay;
 mod replicate;
 mod trial;
 
-pub(crate) use limits::require_runnable;
+pub(crate) use limits::{draw_memory, require_runnable};
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use latentkit_estimators::Context;
+use latentkit_estimators::{Context, memory};
 
-use crate::design::Unit;
+use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
+use crate::evidence::PartState;
 use crate::folder::Folder;
 use crate::manifest::Manifest;
 use crate::models::{Draw, Sample};
 use crate::results::{Outcome, Outcomes, Results};
 use crate::shard::Shard;
 use crate::spec::Resolved;
+use replay::Replayer;
 use replicate::Replicator;
 
 /// Estimators recurse little, but faer keeps scratch space on the stack.
@@ -47,12 +51,23 @@ pub struct RunOptions {
     pub cancel: Arc<AtomicBool>,
     /// The command line that repeats the run, for the manifest and the report.
     pub command: Vec<String>,
+    /// Reuse the folder's rows where what made them cannot be verified. Rows that have certainly changed are still refused.
+    pub assume_unchanged: bool,
+    /// The values that the study's parts read, for a front that can hash them.
+    #[doc(hidden)]
+    pub states: Vec<PartState>,
+}
+
+impl RunOptions {
+    /// The number of replicates to run at once.
+    fn thread_count(&self) -> usize {
+        memory::affordable_threads(Context::default().with_threads(self.threads).threads())
+    }
 }
 
 pub(crate) fn run(study: &Resolved, source: &str, options: &RunOptions) -> Result<Results> {
     require_runnable(study, options.allow_commands)?;
-    let threads = Context::default().with_threads(options.threads).threads();
-    limits::require_memory(study, threads)?;
+    limits::require_memory(study, options.thread_count())?;
     let mut study = probe::probed(study, &options.cancel)?;
     let Some((target, most)) = study.target else {
         return run_design(&study, source, options, Outcomes::new());
@@ -90,12 +105,17 @@ fn run_design(
     options: &RunOptions,
     mut pilot: Outcomes,
 ) -> Result<Results> {
-    let (design, threads) =
-        (&study.design, Context::default().with_threads(options.threads).threads());
+    let design = &study.design;
+    let threads = options.thread_count();
     limits::require_memory(study, threads)?;
-    let manifest = Manifest::new(design.clone(), source, options.shard, options.command.clone());
+    let mut manifest = Manifest::new(design, source, options.shard, &options.command)?;
+    manifest.states.clone_from(&options.states);
+    let replayer = || Replayer::new(study, &options.cancel);
+    if options.shard.is_some() {
+        manifest.controls = replayer().controls(&manifest.units())?;
+    }
     let open = |path: &PathBuf| {
-        Folder::open(path, &manifest, &|stored| probe::replay(study, stored, &options.cancel))
+        Folder::open(path, &manifest, &|stored| replayer().check(stored), options.assume_unchanged)
     };
     let (mut folder, earlier) = options.folder.as_ref().map(open).transpose()?.unzip();
     let (mut earlier, mut waiting) = (earlier.unwrap_or_default(), manifest.units());
@@ -110,6 +130,7 @@ fn run_design(
     let ledger = Mutex::new(Ledger {
         outcomes: earlier,
         folder: folder.as_mut(),
+        stored_design: &manifest.study,
         work_done: 0,
         failure: None,
     });
@@ -138,6 +159,8 @@ fn run_design(
 struct Ledger<'a> {
     outcomes: Outcomes,
     folder: Option<&'a mut Folder>,
+    /// The design as the folder's manifest has it.
+    stored_design: &'a Design,
     work_done: u64,
     failure: Option<StudyError>,
 }
@@ -163,11 +186,12 @@ fn work_through(
             if ledger.failure.is_some() || options.cancel.load(Ordering::Relaxed) {
                 return;
             }
+            let stored_design = ledger.stored_design;
             let kept = outcomes.and_then(|outcomes| {
                 ledger
                     .folder
                     .as_mut()
-                    .map(|folder| folder.append(design, unit, &outcomes))
+                    .map(|folder| folder.append(stored_design, unit, &outcomes))
                     .transpose()?;
                 Ok(outcomes)
             });

@@ -1,4 +1,4 @@
-//! What is learned by trying a study's parts before it runs: shapes, seeds, idle parameters, limits and stored rows.
+//! What is learned by trying a study's parts before it runs: shapes, seeds, idle parameters and limits.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,19 +8,15 @@ use latentkit_estimators::words::quoted;
 
 use super::guard::guarded;
 use super::replicate::Replicator;
-use crate::design::{Cell, Unit};
+use crate::design::Cell;
 use crate::error::{Result, StudyError};
 use crate::hash::StableHash;
 use crate::models::Sample;
-use crate::results::{Outcome, Outcomes, Status};
 use crate::seeds::Streams;
 use crate::spec::{Part, Resolved, Source};
 
 /// The data sets tried before a data model that gives none is refused.
 const ATTEMPTS: usize = 3;
-
-/// The most stored replicates that are run again to check code of another crate.
-const REPLAYS: usize = 12;
 
 fn digest(sample: &Sample) -> u64 {
     let matrices =
@@ -149,62 +145,4 @@ fn mark_idle(cells: &mut [Cell], digests: &[Option<u64>]) {
             cells[at].idle.dedup();
         }
     }
-}
-
-/// Runs the first and the last stored replicate of some cells again, and says what no longer gives its `stored` value.
-pub(super) fn replay(
-    study: &Resolved,
-    stored: &Outcomes,
-    cancel: &Arc<AtomicBool>,
-) -> Result<Option<String>> {
-    if !study.design.links_other_code() {
-        return Ok(None);
-    }
-    let (mut replicator, cells) =
-        (Replicator::new(study, cancel.clone()), study.design.cells.len());
-    for (cell, at) in study.design.cells.iter().zip(0..).step_by((2 * cells).div_ceil(REPLAYS)) {
-        let mut units = stored.range(
-            Unit { cell: at, n: 0, replicate: 0 }..Unit { cell: at + 1, n: 0, replicate: 0 },
-        );
-        for (&unit, old) in [units.next(), units.next_back()].into_iter().flatten() {
-            // An estimator without a stored fit is marked as done, so that it is not fitted here.
-            let unstored: Vec<Outcome> = old
-                .iter()
-                .map(|fit| {
-                    if fit.is_done() {
-                        Outcome::default()
-                    } else {
-                        Outcome::without_values(Status::Skipped, 1, "")
-                    }
-                })
-                .collect();
-            let is_same = |(old, new): (&(f64, Status), &(f64, Status))| {
-                old.1 == new.1 && (old.0.is_nan() || (old.0 - new.0).abs() <= 1e-9 * old.0.abs())
-            };
-            let estimates = |fit: &Outcome| {
-                fit.estimates
-                    .iter()
-                    .flat_map(|kept| kept.numbers)
-                    .map(|x| (x.unwrap_or(0.0), Status::Skipped))
-                    .collect::<Vec<_>>()
-            };
-            let differs = |(old, new): &(&Outcome, Outcome)| {
-                !old.values
-                    .iter()
-                    .zip(&new.values)
-                    .chain(estimates(old).iter().zip(&estimates(new)))
-                    .all(is_same)
-            };
-            if let Some(arm) =
-                old.iter().zip(replicator.run(unit, &unstored)?).position(|pair| differs(&pair))
-            {
-                return Ok(Some(format!(
-                    "the program behind `{}`, its data model or a metric has changed, and no longer gives the stored value in `{}`",
-                    cell.estimators[arm].id,
-                    cell.label()
-                )));
-            }
-        }
-    }
-    Ok(None)
 }

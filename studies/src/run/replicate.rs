@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
 use latentkit_estimators::{Context, Data, Error, ErrorKind, Estimator};
 
@@ -12,6 +13,7 @@ use crate::error::Result;
 use crate::metrics::Metric;
 use crate::models::{Draw, Sample};
 use crate::outside::Programs;
+use crate::redaction::without_folders;
 use crate::results::{Outcome, Status};
 use crate::seeds::Streams;
 use crate::spec::{Part, Resolved, Source};
@@ -65,6 +67,18 @@ impl<'a> Replicator<'a> {
     ///
     /// The only errors are a program that cannot be started, and running out of memory.
     pub(super) fn run(&mut self, unit: Unit, earlier: &[Outcome]) -> Result<Vec<Outcome>> {
+        let mut outcomes = self.fit_all(unit, earlier)?;
+        // Tracebacks and warnings name files, and end up in the report.
+        for outcome in &mut outcomes {
+            let details = outcome.warnings.iter_mut().map(|(_, detail)| detail);
+            for text in details.chain([&mut outcome.reason]) {
+                *text = without_folders(text);
+            }
+        }
+        Ok(outcomes)
+    }
+
+    fn fit_all(&mut self, unit: Unit, earlier: &[Outcome]) -> Result<Vec<Outcome>> {
         let study = self.study;
         let (design, parts) = (&study.design, &study.parts[unit.cell]);
         let (cell, source) = (&design.cells[unit.cell], parts.source(unit.n));
@@ -92,12 +106,14 @@ impl<'a> Replicator<'a> {
                 sample.values().ncols()
             ));
         }
+        let started = Instant::now();
         let data = match Data::new(sample.values())
             .and_then(|data| sample.weights().into_iter().try_fold(data, Data::with_weights))
         {
             Ok(data) => data,
             Err(cause) => return all_failed(format!("gave unusable data: {cause}")),
         };
+        let summary_seconds = started.elapsed().as_secs_f64();
         let inputs: Vec<_> =
             [Some(sample.values()), sample.targets()].into_iter().flatten().collect();
         let context = self.context.clone().sharing(&inputs);
@@ -105,6 +121,7 @@ impl<'a> Replicator<'a> {
             design,
             sample: &sample,
             data,
+            summary_seconds,
             ranks: (true_rank, parts.fit_rank.unwrap_or(true_rank.max(1))),
             streams,
             context,

@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
-use std::time::Instant;
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{
@@ -24,6 +23,8 @@ pub(super) struct Trial<'a> {
     pub design: &'a Design,
     pub sample: &'a Sample,
     pub data: Data<'a>,
+    /// The time that checking the data and summarising its columns took. Our own estimators build on that work.
+    pub summary_seconds: f64,
     /// The true rank, and that asked of the estimators.
     pub ranks: (usize, usize),
     pub streams: Streams,
@@ -58,7 +59,7 @@ impl<'a> Trial<'a> {
         let data = self
             .sample
             .targets()
-            .filter(|_| accepts.targets)
+            .filter(|_| accepts.targets || accepts.optional_targets)
             .into_iter()
             .try_fold(self.data.clone(), Data::with_targets)?;
         offsets.into_iter().try_fold(data, Data::with_offsets)
@@ -133,11 +134,13 @@ impl<'a> Trial<'a> {
         if let Some(reason) = self.reason_to_skip(arm, estimator) {
             return Ok(Outcome::without_values(Status::Skipped, metrics.len(), reason));
         }
-        let (started, context) =
-            (Instant::now(), &self.seeded(estimator.shared_stream().unwrap_or(&arm.id)));
-        let fitted = guarded(|| self.fit(arm, estimator, context))?;
-        let mut outcome =
-            Outcome { seconds: started.elapsed().as_secs_f64(), ..Outcome::default() };
+        let context = &self.seeded(estimator.shared_stream().unwrap_or(&arm.id));
+        let (fitted, mut seconds) = context.timed(|| guarded(|| self.fit(arm, estimator, context)));
+        if !arm.is_foreign() {
+            seconds += self.summary_seconds;
+        }
+        let fitted = fitted?;
+        let mut outcome = Outcome { seconds, ..Outcome::default() };
         let failed = |cause: &str| {
             Ok(Outcome {
                 seconds: outcome.seconds,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::locate::StudyText;
 use crate::conclusion::Conclusion;
-use crate::design::RankRule;
+use crate::design::{Alignment, RankRule};
 use crate::error::{Result, StudyError};
 use crate::figure_options::{FigureOptions, TableOptions};
 use crate::metrics::Goal;
@@ -49,6 +49,8 @@ pub(super) struct StudyFile {
     pub metric: Vec<MetricEntry>,
     #[serde(default)]
     pub estimands: Option<Vec<String>>,
+    #[serde(default)]
+    pub align: Alignment,
     pub target_mcse: Option<f64>,
     pub max_replicates: Option<usize>,
     #[serde(default)]

@@ -305,7 +305,7 @@ impl<'a> Resolver<'a> {
             .into_iter()
             .map(|name| self.metric(name))
             .collect::<Result<Vec<_>>>()?;
-        let design = Design {
+        let mut design = Design {
             name: file.name.clone(),
             title: file.title.clone().unwrap_or_else(|| file.name.clone()),
             claim: file.claim.split_whitespace().collect::<Vec<_>>().join(" "),
@@ -313,6 +313,7 @@ impl<'a> Resolver<'a> {
             metrics: metrics.iter().map(|metric| metric.0).collect(),
             estimands: file.estimands.clone(),
             keeps_estimates: self.overrides.keep_estimates,
+            align: file.align,
             swept,
             estimators: self.ids().into_iter().map(str::to_owned).collect(),
             figure: file.figure.clone(),
@@ -320,6 +321,7 @@ impl<'a> Resolver<'a> {
             reference,
             cells,
         };
+        design.flatten_labels();
         let is_open = !self.overrides.quick
             && self.overrides.replicates.is_none()
             && self.overrides.only.iter().all(|(column, _)| column != "replicate");

@@ -10,7 +10,9 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, idle_among};
+use super::data_model::{
+    DataModel, Draw, TEST_ROWS, declared_parameters, idle_among, usual_memory,
+};
 use super::distributions::Shape;
 use super::sample::Sample;
 use copula::{Copula, Dependence};
@@ -116,6 +118,14 @@ impl DataModel for Supervised {
             ("activation", self.layers == 1),
             ("noise_sd", self.task == LabelKind::Classification),
         ])
+    }
+
+    fn memory(&self, rows: usize) -> f64 {
+        // Each layer of the mixing has a square matrix, and holds its input beside its output.
+        let columns = DataModel::columns(self);
+        let width = 2 * columns + self.tasks.unwrap_or(self.dim);
+        let mixing = 8.0 * (self.layers + 4) as f64 * (columns as f64).powi(2);
+        usual_memory(rows.saturating_add(PILOT_ROWS + TEST_ROWS), width, self.dim) + mixing
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {

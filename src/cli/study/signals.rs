@@ -1,0 +1,57 @@
+//! Ends a run in good order on Ctrl-C or termination, and then lets the signal end the process.
+//!
+//! A shell stops a loop or a script only if the command died of the signal. An exit status, whatever
+//! it is, tells the shell that the command dealt with it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::{flag, low_level};
+
+use crate::cli::terminal;
+
+/// How long an interrupted run gets to end by itself.
+const GRACE: Duration = Duration::from_millis(600);
+
+/// The number of the signal that has arrived, or 0.
+#[derive(Clone, Default)]
+pub(super) struct Interruption(Arc<AtomicUsize>);
+
+impl Interruption {
+    /// The first signal sets `cancel`. A second, or work that does not heed the first, ends the process at once.
+    pub(super) fn watch(cancel: &Arc<AtomicBool>) -> Self {
+        let interruption = Self::default();
+        for signal in [SIGINT, SIGTERM] {
+            // Without a handler the signal still ends the process, and the journal still holds.
+            drop(flag::register_conditional_default(signal, cancel.clone()));
+            drop(flag::register_usize(signal, interruption.0.clone(), signal as usize));
+            drop(flag::register(signal, cancel.clone()));
+        }
+        let watched = interruption.clone();
+        let enforce = move || {
+            while watched.signal().is_none() {
+                thread::sleep(GRACE / 10);
+            }
+            thread::sleep(GRACE);
+            watched.end_if_signalled(None);
+        };
+        drop(thread::Builder::new().spawn(enforce));
+        interruption
+    }
+
+    fn signal(&self) -> Option<i32> {
+        Some(self.0.load(Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
+    }
+
+    /// If a signal has arrived, says so, with the run's own `message` if it has one, and dies of it.
+    pub(super) fn end_if_signalled(&self, message: Option<&str>) {
+        if let Some(signal) = self.signal() {
+            let usual = "interrupted; the same command carries on from what is saved";
+            terminal::note(&format!("error: {}", message.unwrap_or(usual)));
+            drop(low_level::emulate_default_handler(signal));
+        }
+    }
+}

@@ -1,160 +1,284 @@
 """What tells one version of a user's function or estimator from another.
 
-It covers the user's own code, the functions and values that this refers to, and the versions of
-the packages that it names. What it misses, the library's refit of a few stored data sets can catch.
+A fingerprint has two hashes. One is of the user's own code. The other is of the state: every value
+that this code refers to, and the versions of the packages that it names. An object is taken apart
+as pickle would do it, and one that cannot be is reported, since it may have changed.
 """
 
+import copyreg
 import dis
-import functools
 import hashlib
+import importlib
 import inspect
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
-from enum import Enum
-from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_PLAIN = str | bytes | int | float | complex | range | slice | None | np.generic | PurePath | Enum
-_CHANGERS = {"add", "append", "clear", "extend", "insert", "pop", "setdefault", "update"}
-_OF_CLASSES = (FunctionType, property, staticmethod, classmethod)
 
-# Modules whose objects are only holders of the user's values.
-_RECORDS = ("argparse", "types", "latentkit.sample")
+# Their repr is their whole value. That need not hold for a subclass.
+_SCALARS = (str, bytes, int, float, complex, bool, type(None), type(Ellipsis))
+
+# The members of a class that the interpreter keeps for itself, or that only tell where it stands.
+_BOOKKEEPING = {
+    "__annotate_func__",
+    "__annotations__",
+    "__annotations_cache__",
+    "__dataclass_fields__",
+    "__dataclass_params__",
+    "__dict__",
+    "__doc__",
+    "__firstlineno__",
+    "__module__",
+    "__orig_bases__",
+    "__parameters__",
+    "__slotnames__",
+    "__weakref__",
+    "_abc_impl",
+}
 
 
-def fingerprint(part: Any) -> str:
-    digest = hashlib.sha256()
-    for piece in _pieces(part, {}):
-        digest.update(piece if isinstance(piece, bytes) else piece.encode(errors="replace"))
-        digest.update(b"\0")
-    return digest.hexdigest()[:16]
+@dataclass(frozen=True)
+class Fingerprint:
+    code: str
+    state: str
+    unhashable: str | None
+    """The first value that `state` does not cover, if there is one."""
+
+
+# For each state that a run left behind, such as a filled cache, the state that the run began with.
+_BEFORE_RUN: dict[tuple[str, str], str] = {}
+
+
+def fingerprint(part: Any) -> Fingerprint:
+    """The fingerprint of `part`. What earlier runs in this process did to its state is no edit."""
+    found = _Hasher(part).fingerprint()
+    return replace(found, state=_BEFORE_RUN.get((found.code, found.state), found.state))
+
+
+def note_end_of_run(part: Any, at_start: Fingerprint) -> None:
+    """Records that a run took `part` from the state `at_start` to its present one."""
+    at_end = _Hasher(part).fingerprint()
+    _BEFORE_RUN[at_end.code, at_end.state] = at_start.state
 
 
 def _version(module_name: str | None) -> str | None:
     """The version of an installed module, or None for the user's own."""
-    module = sys.modules.get(module_name or "")
     package = (module_name or "").partition(".")[0]
-    if package in sys.stdlib_module_names and package != "__main__":
+    if package == "__main__":
+        return None
+    if package in sys.stdlib_module_names:
         return ""
-    if package == "latentkit" or (getattr(module, "__file__", None) or "").startswith(_INSTALLED):
-        return (
-            None if package == "__main__" else str(getattr(sys.modules[package], "__version__", ""))
-        )
-    return None
+    file = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
+    if package != "latentkit" and not file.startswith(_INSTALLED):
+        return None
+    version = getattr(sys.modules.get(package), "__version__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if version is None else str(version)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def _nested_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from _nested_codes(constant)
 
 
-def _read_names(code: CodeType) -> set[str]:
-    """The outer names that `code` reads and does not change. A counter or a cache is no input."""
-    read, changed = set(), set()
-    for inner in _codes(code):
-        steps = list(dis.get_instructions(inner))
-
-        def start(step: dis.Instruction) -> Any:
-            return step.positions and (step.positions.lineno, step.positions.col_offset)
-
-        assigned = {start(s) for s in steps if s.opname in ("STORE_SUBSCR", "STORE_ATTR")}
-        for step, following in zip(steps, steps[1:], strict=False):
-            if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-                changed.add(step.argval)
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
-                read.add(step.argval)
-                is_method = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-                if start(step) in assigned or (is_method and following.argval in _CHANGERS):
-                    changed.add(step.argval)
-    return read - changed
+def _outer_values(function: FunctionType) -> dict[str, Any]:
+    """The globals, the enclosing variables and the imported modules that `function` names."""
+    values = {}
+    for code in _nested_codes(function.__code__):
+        for step in dis.get_instructions(code):
+            name = step.argval
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
+                values[name] = function.__globals__[name]
+            elif step.opname == "IMPORT_NAME":
+                for module in _importable(name, function.__globals__.get("__package__")):
+                    values[f"import {module.__name__}"] = module
+    return values | _enclosed_values(function)
 
 
-def _of_function(function: FunctionType, seen: dict[int, Any]) -> Iterator[str | bytes]:
-    codes = list(_codes(function.__code__))
-    for code in codes:
-        yield code.co_code
-        constants = [one for one in code.co_consts if not isinstance(one, CodeType)]
-        yield from _pieces([code.co_names, constants], seen)
-    yield from _pieces([function.__defaults__, function.__kwdefaults__], seen)
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    attributes = sorted({name for code in codes for name in code.co_names})
-    for name in sorted(_read_names(function.__code__)):
+def _importable(name: str, package: str | None) -> Iterator[ModuleType]:
+    """The modules that an import of `name` may mean, absolute or within `package`."""
+    for candidate in (name, f"{package}.{name}".rstrip(".") if package else ""):
+        with suppress(ImportError, ValueError):
+            yield importlib.import_module(candidate)
+
+
+def _enclosed_values(function: FunctionType) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        # A cell is empty until its variable is assigned.
+        with suppress(ValueError):
+            values[name] = cell.cell_contents
+    return values
+
+
+class _Hasher:
+    """One walk over everything that can be reached from a part."""
+
+    def __init__(self, part: Any) -> None:
+        self._state = hashlib.sha256()
+        self._codes: set[str] = set()
+        self._unhashable: str | None = None
+        # By id, each object's number. Holding the object keeps its id from being used again.
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._variable: str | None = None
+        # The names that the code walked so far uses, and the user's modules that they may be in.
+        self._attributes: set[str] = set()
+        self._modules: dict[str, ModuleType] = {}
+        self._add(part)
+        self._add_module_attributes()
+
+    def fingerprint(self) -> Fingerprint:
+        code = hashlib.sha256(" ".join(sorted(self._codes)).encode())
+        return Fingerprint(code.hexdigest()[:16], self._state.hexdigest()[:16], self._unhashable)
+
+    def _write(self, piece: str | bytes) -> None:
+        data = piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
+        self._state.update(len(data).to_bytes(8))
+        self._state.update(data)
+
+    def _add_all(self, values: Iterable[Any]) -> None:
+        for value in values:
+            self._add(value)
+        self._write("end")
+
+    def _add_variables(self, variables: dict[str, Any]) -> None:
+        outer = self._variable
+        for name in sorted(variables):
+            self._variable = name
+            self._add(variables[name])
+        self._variable = outer
+
+    def _add(self, value: Any) -> None:
+        kind = type(value)
+        self._write(kind.__name__)
         try:
-            value = cells[name].cell_contents if name in cells else function.__globals__[name]
-        except (KeyError, ValueError):
-            continue
-        if isinstance(value, ModuleType) and _version(value.__name__) is None:
-            value = {key: vars(value)[key] for key in attributes if key in vars(value)}
-        yield from _pieces(value, seen)
+            if kind in _SCALARS:
+                self._write(value if kind is bytes else repr(value))
+            elif kind is tuple:
+                self._add_all(value)
+            elif kind is set or kind is frozenset:
+                self._add_set(value)
+            elif isinstance(value, np.dtype):
+                self._write(repr(value))
+            elif id(value) in self._seen:
+                self._write(f"as {self._seen[id(value)][0]}")
+            else:
+                self._seen[id(value)] = (len(self._seen), value)
+                self._add_object(value)
+        except MemoryError:
+            raise
+        except Exception:
+            place = f" in `{self._variable}`" if self._variable else ""
+            self._unhashable = self._unhashable or f"a {kind.__module__}.{kind.__name__}{place}"
 
+    def _add_set(self, items: Iterable[Any]) -> None:
+        """A set's order differs between processes, so each item is hashed alone."""
+        hashers = [_Hasher(item) for item in items]
+        for hasher in hashers:
+            self._codes |= hasher._codes
+            self._unhashable = self._unhashable or hasher._unhashable
+        self._add_all(sorted(hasher._state.hexdigest() for hasher in hashers))
 
-def _pieces(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
-    if isinstance(value, _PLAIN):
-        yield repr(value)
-        return
-    if not isinstance(value, tuple | frozenset):
-        if id(value) in seen:
-            yield f"as {seen[id(value)][0]}"
+    def _add_object(self, value: Any) -> None:
+        kind = type(value)
+        if kind is list:
+            self._add_all(value)
+        elif kind is dict or kind is MappingProxyType:
+            self._add_all(value.items())
+        elif kind is np.ndarray or kind is np.memmap:
+            self._write(f"{value.shape} {value.dtype}")
+            self._add(value.tolist() if value.dtype.hasobject else value.tobytes())
+        elif kind is pd.DataFrame:
+            # How pandas groups the columns in memory is no part of the value.
+            self._add_all([value.columns, value.index, value.attrs])
+            self._add_all(column.array for _, column in value.items())
+        elif isinstance(value, ModuleType):
+            version = _version(value.__name__)
+            self._write(f"{value.__name__} {version}")
+            if version is None:
+                self._modules[value.__name__] = value
+        elif isinstance(value, FunctionType):
+            self._add_function(value)
+        elif isinstance(value, type):
+            self._add_class(value)
+        elif inspect.isgetsetdescriptor(value):
+            self._write(value.__qualname__)
+        elif isinstance(value, property):
+            self._add_all([value.fget, value.fset])
+        elif isinstance(value, staticmethod | classmethod):
+            self._add(value.__func__)
+        elif isinstance(value, cached_property):
+            self._add(value.func)
+        elif isinstance(value, BuiltinFunctionType):
+            self._add_all([value.__qualname__, value.__self__])
+        elif value is np.random.get_state.__self__:  # type: ignore[attr-defined]
+            # SciPy's distributions hold NumPy's global generator, which every process seeds anew.
+            # Code that draws from it does not repeat its rows, and the replay shows that.
+            self._write("global")
+        else:
+            self._add_reduced(value)
+
+    def _add_function(self, function: FunctionType) -> None:
+        # A decorator copies `__module__` from the function that it wraps, and not the globals.
+        version = _version(function.__globals__.get("__name__"))
+        if version is not None:
+            self._write(f"{function.__module__}.{function.__qualname__} {version}")
+            # A package's decorator or factory may hold the user's function or values.
+            if _version(function.__module__) is None or "<locals>" in function.__qualname__:
+                self._add(getattr(function, "__wrapped__", None))
+                self._add_variables(_enclosed_values(function))
             return
-        # Holding the value keeps its id from being used again.
-        seen[id(value)] = (len(seen), value)
-    yield type(value).__name__
-    if isinstance(value, ModuleType):
-        yield f"{value.__name__} {_version(value.__name__)}"
-    elif isinstance(value, FunctionType | type) and _version(value.__module__) is not None:
-        yield f"{value.__module__}.{value.__qualname__} {_version(value.__module__)}"
-        # A package's decorator may stand in front of the user's function.
-        cells = getattr(value, "__closure__", None) if "<locals>" in value.__qualname__ else None
-        yield from _pieces(inspect.getclosurevars(value).nonlocals if cells else None, seen)
-    elif isinstance(value, FunctionType):
-        yield from _of_function(value, seen)
-        yield from _pieces(getattr(value, "__wrapped__", None), seen)
-    elif isinstance(value, np.ndarray):
-        yield f"{value.shape} {value.dtype}"
-        yield from _pieces(value.tolist(), seen) if value.dtype.hasobject else [value.tobytes()]
-    else:
-        for part in _parts(value):
-            yield from _pieces(part, seen)
+        for code in _nested_codes(function.__code__):
+            constants = tuple(one for one in code.co_consts if not isinstance(one, CodeType))
+            text = _Hasher((code.co_code, code.co_exceptiontable, code.co_names, constants))
+            self._codes.add(text._state.hexdigest())
+            self._write(text._state.hexdigest())
+            self._attributes.update(code.co_names)
+        self._add_all([function.__defaults__, function.__kwdefaults__, vars(function)])
+        self._add_variables(_outer_values(function))
 
+    def _add_class(self, cls: type) -> None:
+        version = _version(cls.__module__)
+        if version is not None:
+            self._write(f"{cls.__module__}.{cls.__qualname__} {version}")
+            return
+        self._add(cls.__bases__)
+        self._add_all(item for item in vars(cls).items() if item[0] not in _BOOKKEEPING)
 
-def _parts(value: Any) -> list[Any]:
-    """What makes up any other value."""
-    if isinstance(value, list | tuple):
-        return [len(value), *value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(fingerprint, value))
-    if isinstance(value, Mapping):
-        return list(value.items())
-    if isinstance(value, pd.DataFrame | pd.Series):
-        return [np.asarray(value), *map(list, value.axes)]
-    if scipy.sparse.issparse(value):
-        return [value.shape, *scipy.sparse.find(value)]
-    if isinstance(value, type):
-        members = vars(value).items()
-        own = [m for m in members if isinstance(m[1], _OF_CLASSES) or not m[0].startswith("_")]
-        return [value.__bases__, *own]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, property):
-        return [value.fget]
-    if hasattr(value, "__wrapped__"):
-        return [value.__wrapped__]
-    if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
-        return [value.__name__]
-    if hasattr(value, "get_params"):
-        fitted = sorted(item for item in vars(value).items() if item[0].endswith("_"))
-        return [type(value), value.get_params(deep=False), fitted]
-    is_own = _version(type(value).__module__) is None or type(value).__module__ in _RECORDS
-    return [type(value), getattr(value, "__dict__", None) if is_own else None]
+    def _add_reduced(self, value: Any) -> None:
+        """Any other object is what pickle would rebuild it from."""
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(reduced, str):
+            # It is known by a name, as a ufunc or a cached function is.
+            version = _version(getattr(value, "__module__", None))
+            self._add_all([reduced, version, getattr(value, "__wrapped__", None)])
+            return
+        constructor, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        self._add_all([type(value), constructor, arguments, state])
+        self._add_all(items or ())
+        self._add_all(pairs or ())
+
+    def _add_module_attributes(self) -> None:
+        """Adds whatever the code may take from the user's own modules, which can lead to more code."""
+        added: set[str] = set()
+        while pending := {
+            f"{name}.{attribute}": vars(module)[attribute]
+            for name, module in self._modules.items()
+            for attribute in self._attributes & vars(module).keys()
+            if f"{name}.{attribute}" not in added and not attribute.startswith("__")
+        }:
+            added.update(pending)
+            self._add_variables(pending)

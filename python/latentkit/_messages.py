@@ -31,6 +31,7 @@ _FLAGS = [
     (r"--set (\w+)=([a-z][\w-]*)", r'\1="\2"'),
     (r"--set ", ""),
     (r"--(standardize|log1p|classes|allow-commands)\b", r"\1=True"),
+    (r"--assume-unchanged\b", "assume_unchanged=True"),
     (r"--refits (\d+)", r"refits=\1"),
     (r"`--drop` it", "drop it"),
     (r" or make it the `--id`", ""),

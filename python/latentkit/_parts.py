@@ -1,12 +1,9 @@
 """Adapters through which the library calls a study's Python functions and estimators."""
 
 import inspect
-import threading
-import traceback
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,47 +11,26 @@ from sklearn.base import clone
 from sklearn.decomposition import FactorAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
-from threadpoolctl import ThreadpoolController
 
 from . import _checks, _native
 from ._classes import estimator_of
-from ._fingerprint import fingerprint
+from ._fingerprint import fingerprint, note_end_of_run
 from ._tables import Array, matrix_of
+from ._turns import Caught, Turns
 from .sample import Metric, Sample
 
 
-@dataclass
-class Turns:
-    """Runs the user's code one call at a time, since little of it is written for threads."""
+class Part:
+    """The user's `code` under its `name` in the library's registry."""
 
-    job: _native.Job | None = None
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    pools: Any = field(default_factory=ThreadpoolController)
+    def __init__(self, name: str, code: Any, turns: Turns) -> None:
+        self.name = name
+        self.fingerprint = fingerprint(code)
+        self._code = code
+        self._turns = turns
 
-    @contextmanager
-    def take(self) -> Iterator[list[warnings.WarningMessage]]:
-        # BLAS on one thread gives the same rows on any machine's number of cores.
-        with self.lock, self.pools.limit(limits=1), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                yield caught
-            except MemoryError:
-                raise
-            except BaseException as error:
-                if isinstance(error, KeyboardInterrupt) and self.job is not None:
-                    self.job.cancel()
-                raise RuntimeError(_with_traceback(error)) from None
-
-
-def _with_traceback(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = traceback.format_list([frame for frame in frames if frame.filename != __file__])
-    head = "".join(traceback.format_exception_only(error)).strip()
-    return (
-        "".join([f"{head}\nTraceback (most recent call last):\n", *lines]).strip()
-        if lines
-        else head
-    )
+    def note_end_of_run(self) -> None:
+        note_end_of_run(self._code, self.fingerprint)
 
 
 def _names_taken(
@@ -73,10 +49,9 @@ def _names_taken(
     return taken
 
 
-class Scenario:
+class Scenario(Part):
     def __init__(self, key: str, function: Callable[..., Sample], turns: Turns, n: int) -> None:
-        self.name, self.revision = f"python:{key}", fingerprint(function)
-        self._function, self._turns = function, turns
+        super().__init__(f"python:{key}", function, turns)
         what = f"scenario {key!r} must take (n, rng), and may take `truth_rng`"
         self._takes_truth = bool(_names_taken(function, 2, ("truth_rng",), what))
         try:
@@ -89,13 +64,16 @@ class Scenario:
 
     def draw(self, n: int, seed: int, truth_seed: int) -> Sample:
         named = {"truth_rng": np.random.default_rng(truth_seed)} if self._takes_truth else {}
-        with self._turns.take():
-            sample = self._function(n, np.random.default_rng(seed), **named)
+
+        def work(_: Caught) -> Sample:
+            sample = self._code(n, np.random.default_rng(seed), **named)
             if not isinstance(sample, Sample):
                 raise TypeError(f"it must return a Sample, and gave a {type(sample).__name__}")
             if len(sample.values) != n:
                 raise ValueError(f"it must return {n} rows, and gave {len(sample.values)}")
-        return sample
+            return sample
+
+        return self._turns.take(work)
 
 
 @dataclass
@@ -117,7 +95,7 @@ def _axes_of(fit: Any) -> tuple[Any, bool]:
 
 class Fitted:
     def __init__(self, fit: Any, columns: int, turns: Turns) -> None:
-        if not hasattr(fit, "transform") and _axes_of(fit)[0] is None:
+        if not (hasattr(fit, "transform") or hasattr(fit, "predict")) and _axes_of(fit)[0] is None:
             if fit is None:
                 raise TypeError(
                     "it must return a d × k basis or a fitted transformer, and gave None"
@@ -134,16 +112,23 @@ class Fitted:
                 )
             # Such as a kernel approximation, whose components are not in the data's space.
             self.basis = None
-        self.converged, self.warnings = True, list[str]()
+        # scikit-learn's name for the loadings of independent sources.
+        self.has_identified_axes = getattr(fit, "mixing_", None) is not None
+        self.converged = True
+        self.warnings: list[str] = []
+        self.seconds = 0.0
 
     def _apply(self, method: str, values: Array) -> Array:
         if not hasattr(self.fit, method):
             raise NotImplementedError(f"it has no `{method}`")
-        with self._turns.take():
+
+        def work(_: Caught) -> Array:
             answer = matrix_of(getattr(self.fit, method)(values), f"the result of `{method}`")
             if len(answer) != len(values):
                 raise ValueError(f"`{method}` gave {len(answer)} rows for {len(values)}")
-        return answer
+            return answer
+
+        return self._turns.take(work)
 
     def transform(self, values: Array) -> Array:
         return self._apply("transform", values)
@@ -152,7 +137,7 @@ class Fitted:
         return self._apply("predict", values)
 
 
-class Fitter:
+class Fitter(Part):
     _OFFERED = ("rank", "k", "n_components", "rng", "y", "weights")
 
     def __init__(self, key: str, method: Any, turns: Turns) -> None:
@@ -163,32 +148,49 @@ class Fitter:
             )
             self._taken = _names_taken(method, 1, self._OFFERED, what)
             self.takes_missing, self.takes_weights = True, "weights" in self._taken
-            self.is_supervised = "y" in self._taken
+            self.needs_targets = self.takes_targets = "y" in self._taken
         else:
             method = clone(method, safe=False)
             tags = get_tags(method) if hasattr(method, "__sklearn_tags__") else None
             # A pipeline's tags do not show that a step fills the gaps.
             self.takes_missing = not tags or tags.input_tags.allow_nan or hasattr(method, "steps")
             self.takes_weights = False
-            self.is_supervised = bool(tags and tags.target_tags.required)
-        self.name, self.revision = f"python:{key}", fingerprint(method)
-        self._method, self._turns = method, turns
+            # The tags of `PLSRegression` and of pipelines do not show that they use the targets. By
+            # scikit-learn's convention an estimator that has no use for them ignores them.
+            self.needs_targets = bool(tags and tags.target_tags.required)
+            self.takes_targets = self.needs_targets or _has_target_parameter(method.fit)
+        super().__init__(f"python:{key}", method, turns)
 
     def fit(
         self, values: Array, y: Array | None, weights: Array | None, rank: int, seed: int
     ) -> Fitted:
-        with self._turns.take() as caught:
+        def work(caught: Caught) -> Fitted:
             if self._is_function:
                 offered = (rank, rank, rank, np.random.default_rng(seed), y, weights)
                 named = dict(zip(self._OFFERED, offered, strict=True))
-                fit = self._method(values, **{name: named[name] for name in self._taken})
+                started = time.perf_counter()
+                fit = self._code(values, **{name: named[name] for name in self._taken})
             else:
-                fit = _seeded(clone(self._method, safe=False), seed)
+                fit = _seeded(clone(self._code, safe=False), seed)
+                started = time.perf_counter()
                 fit.fit(values) if y is None else fit.fit(values, y[:, 0] if y.shape[1] == 1 else y)
+            seconds = time.perf_counter() - started
             fitted = Fitted(fit, values.shape[1], self._turns)
-        fitted.warnings = list(dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught))
-        fitted.converged = not any(issubclass(w.category, ConvergenceWarning) for w in caught)
-        return fitted
+            fitted.seconds = seconds
+            messages = (f"{w.category.__name__}: {w.message}" for w in caught)
+            fitted.warnings = list(dict.fromkeys(messages))
+            fitted.converged = not any(issubclass(w.category, ConvergenceWarning) for w in caught)
+            return fitted
+
+        return self._turns.take(work)
+
+
+def _has_target_parameter(fit: Callable[..., Any]) -> bool:
+    """Whether the second parameter of `fit` is that of the targets, under scikit-learn's names."""
+    try:
+        return list(inspect.signature(fit).parameters)[1:2] in (["y"], ["Y"])
+    except ValueError:
+        return False
 
 
 def _seeded(estimator: Any, seed: int) -> Any:
@@ -200,19 +202,16 @@ def _seeded(estimator: Any, seed: int) -> Any:
     return estimator
 
 
-class Scorer:
+class Scorer(Part):
     def __init__(self, key: str, metric: Metric, turns: Turns) -> None:
         _names_taken(metric.score, 2, (), f"metric {key!r} must take (fit, sample)")
-        self.name, self.revision = key, fingerprint(metric.score)
-        self.label, self.goal = (
-            metric.label or key,
-            _checks.choice("goal", metric.goal, None, "zero", "one"),
-        )
-        self._function, self._turns = metric.score, turns
+        super().__init__(key, metric.score, turns)
+        self.label = metric.label or key
+        self.goal = _checks.choice("goal", metric.goal, None, "zero", "one")
 
     def score(self, fit: Fitted | _native.Model, sample: Sample) -> float | None:
-        with self._turns.take():
-            value = self._function(
-                fit.fit if isinstance(fit, Fitted) else estimator_of(fit), sample
-            )
+        def work(_: Caught) -> float | None:
+            value = self._code(fit.fit if isinstance(fit, Fitted) else estimator_of(fit), sample)
             return None if value is None else float(value)
+
+        return self._turns.take(work)

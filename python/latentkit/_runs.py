@@ -8,7 +8,8 @@ from typing import Any, TypedDict
 from . import _checks, _native
 from ._calls import call
 from ._folders import folder_or_scratch
-from ._parts import Fitter, Scenario, Scorer, Turns
+from ._parts import Fitter, Scenario, Scorer
+from ._turns import Turns
 from .results import Results
 
 
@@ -20,6 +21,7 @@ class Options(TypedDict, total=False):
     seed: int | None
     keep_estimates: bool
     allow_commands: bool
+    assume_unchanged: bool
     shard: tuple[int, int] | str | None
     n_jobs: int | None
 
@@ -28,10 +30,14 @@ class Options(TypedDict, total=False):
 class Parts:
     """The Python code that a study names."""
 
-    turns: Turns | None = None
+    turns: Turns = field(default_factory=Turns)
     estimators: list[Fitter] = field(default_factory=list)
     scenarios: list[Scenario] = field(default_factory=list)
     metrics: list[Scorer] = field(default_factory=list)
+
+    def note_end_of_run(self) -> None:
+        for part in (*self.estimators, *self.scenarios, *self.metrics):
+            part.note_end_of_run()
 
 
 def sizes_of(sizes: Any) -> list[int]:
@@ -78,6 +84,8 @@ class Run:
         self.seed = _checks.optional_whole("seed", options.get("seed"), 0, 2**64 - 1)
         self.keep_estimates = _checks.flag("keep_estimates", options.get("keep_estimates", False))
         self.allow_commands = _checks.flag("allow_commands", options.get("allow_commands", False))
+        vouched = options.get("assume_unchanged", False)
+        self.assume_unchanged = _checks.flag("assume_unchanged", vouched)
         self.shard = None if shard is None else _shard_of(shard)
 
 
@@ -88,15 +96,11 @@ def run(
     request = Run(options)
     if request.shard and out is None:
         raise ValueError("a shard needs `out`, the folder that `merge` will read")
-    # A fit that waits for its turn at Python would be timed as slow.
-    takes_turns = parts.estimators and options.get("n_jobs") is None
-    threads = 1 if takes_turns else _checks.threads(options.get("n_jobs"))
+    threads = _checks.threads(options.get("n_jobs"))
     with folder_or_scratch(out) as folder:
 
         def work(job: _native.Job) -> tuple[str, list[str]] | None:
-            if parts.turns:
-                parts.turns.job = job
             adapters = (parts.estimators, parts.scenarios, parts.metrics)
             return _native.run_study(job, (source, adapters), request, folder)
 
-        return Results(folder, published=call(work, "study", threads))
+        return Results(folder, published=call(work, "study", threads, turns=parts.turns))

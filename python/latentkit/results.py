@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from . import _native
+from . import _checks, _native
 from ._calls import call
 from ._folders import folder_or_scratch, read_table
 from ._messages import warn
@@ -72,11 +72,20 @@ def read_results(folder: str | os.PathLike[str]) -> Results:
 
 
 def merge(
-    shards: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str] | None = None
+    shards: Iterable[str | os.PathLike[str]],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    assume_unchanged: bool = False,
 ) -> Results:
-    """Joins the folders of all the `shards` of a run, and writes the whole to `out`."""
+    """Joins the folders of all the `shards` of a run, and writes the whole to `out`.
+
+    Shards are refused unless they are known to come from the same code and values.
+    `assume_unchanged=True` vouches for what cannot be verified.
+    """
     if isinstance(shards, str | os.PathLike):
         raise TypeError(f"shards must be a list of folders, and is {shards!r}")
     paths = [Path(shard) for shard in shards]
+    vouched = _checks.flag("assume_unchanged", assume_unchanged)
     with folder_or_scratch(out) as folder:
-        return Results(folder, published=call(lambda _: _native.merge(paths, folder), "merging", 0))
+        published = call(lambda _: _native.merge(paths, folder, vouched), "merging", 0)
+        return Results(folder, published=published)

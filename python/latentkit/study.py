@@ -9,7 +9,7 @@ from . import _checks, _native
 from ._base import Estimator
 from ._calls import python_errors
 from ._parameters import changed_settings, shared_parameters
-from ._parts import Fitter, Scenario, Scorer, Turns
+from ._parts import Fitter, Scenario, Scorer
 from ._runs import Options, Parts, run, sizes_of
 from .results import Results
 from .sample import Metric, Sample
@@ -52,6 +52,8 @@ def run_study(
         Store each fit's loadings, basis and other estimates.
     allow_commands : bool
         Start the outside programs that the file names. Only for a file that you trust.
+    assume_unchanged : bool
+        Vouch that what made the folder's rows is unchanged, where that cannot be verified.
     shard : (index, count), optional
         Run only this part, counted from 0. `merge` joins the parts.
     n_jobs : int, optional
@@ -81,7 +83,7 @@ class Study:
         A dict has functions `score(fit, sample)` or `Metric`s by name, and `subspace_error` is
         added if the samples have a basis. A list has built-in names and functions, and is all.
     **keys
-        Any other top-level keys of a study file, such as `seed`, `title`, `claim` and `figure`.
+        Any other top-level keys of a study file, such as `seed`, `title`, `align` and `figure`.
     """
 
     def __init__(
@@ -109,31 +111,34 @@ class Study:
         """Runs it, with the options of `run_study`.
 
         An exception in one of your functions is a failed row, whose traceback is in `failures`.
-        A folder with rows from another version of a function is refused.
+        A folder's rows are refused unless your functions, and the values that they use, are known
+        to be unchanged. A value that cannot be hashed, such as a lock or an open file, counts as
+        changed, and `assume_unchanged=True` vouches for it.
         """
-        turns = Turns()
-        parts = Parts(turns)
+        parts = Parts()
+        try:
+            return run(("json", self._as_json(parts)), parts, out, options)
+        finally:
+            parts.note_end_of_run()
+
+    def _as_json(self, parts: Parts) -> str:
+        """The study as a file would have it. The Python code that it names is added to `parts`."""
         file = {"version": 1, "name": self.name, "sizes": self.sizes, "replicates": self.replicates}
         file |= self.keys
-        file["estimator"] = [_arm(*one, parts, turns) for one in self.estimators.items()]
-        file["scenario"] = [self._scenario(*one, parts, turns) for one in self.scenarios.items()]
-        file["metrics"] = self._metrics(parts, turns)
-        return run(
-            ("json", json.dumps(_without_none(_checks.plain("the study", file)))),
-            parts,
-            out,
-            options,
-        )
+        file["estimator"] = [_arm(*one, parts) for one in self.estimators.items()]
+        file["scenario"] = [self._scenario(*one, parts) for one in self.scenarios.items()]
+        file["metrics"] = self._metrics(parts)
+        return json.dumps(_without_none(_checks.plain("the study", file)))
 
-    def _scenario(self, key: str, given: Any, parts: Parts, turns: Turns) -> dict[str, Any]:
+    def _scenario(self, key: str, given: Any, parts: Parts) -> dict[str, Any]:
         if isinstance(given, Mapping):
             return {**given, "name": key}
         if not callable(given):
             raise TypeError(f"scenario {key!r} must be a function or a dict, and is {given!r}")
-        parts.scenarios.append(Scenario(key, given, turns, min(self.sizes, default=2)))
+        parts.scenarios.append(Scenario(key, given, parts.turns, min(self.sizes, default=2)))
         return {"name": key, "model": parts.scenarios[-1].name}
 
-    def _metrics(self, parts: Parts, turns: Turns) -> list[str]:
+    def _metrics(self, parts: Parts) -> list[str]:
         if self.metrics is None or isinstance(self.metrics, Mapping):
             without_basis = sum(not scenario.has_basis for scenario in parts.scenarios)
             is_added = without_basis < len(self.scenarios) or not self.metrics
@@ -150,7 +155,8 @@ class Study:
                 raise TypeError(f"metric {key!r} must be a function or a Metric, and is {metric!r}")
             if key in _native.metric_names():
                 raise ValueError(f"metric {key!r} has the name of a built-in one; give it another")
-            parts.metrics.append(Scorer(key, Metric(metric) if callable(metric) else metric, turns))
+            described = Metric(metric) if callable(metric) else metric
+            parts.metrics.append(Scorer(key, described, parts.turns))
         return (
             list(dict.fromkeys(key for key, _ in named))
             if isinstance(self.metrics, Mapping)
@@ -172,7 +178,7 @@ def _without_none(value: Any) -> Any:
     return list(map(_without_none, value)) if isinstance(value, list) else value
 
 
-def _arm(key: str, given: Any, parts: Parts, turns: Turns) -> dict[str, Any]:
+def _arm(key: str, given: Any, parts: Parts) -> dict[str, Any]:
     if isinstance(given, str):
         return {"name": given, "id": key}
     if isinstance(given, Mapping):
@@ -183,7 +189,7 @@ def _arm(key: str, given: Any, parts: Parts, turns: Turns) -> dict[str, Any]:
         return _own_arm(key, given)
     if not (callable(given) or hasattr(given, "fit")):
         raise TypeError(f"estimator {key!r} must be a transformer or a function, and is {given!r}")
-    parts.estimators.append(Fitter(key, given, turns))
+    parts.estimators.append(Fitter(key, given, parts.turns))
     return {"name": parts.estimators[-1].name, "id": key}
 
 

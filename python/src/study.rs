@@ -19,6 +19,7 @@ pub(crate) struct Run {
     seed: Option<u64>,
     keep_estimates: bool,
     allow_commands: bool,
+    assume_unchanged: bool,
     shard: Option<(usize, usize)>,
 }
 
@@ -81,6 +82,8 @@ pub(crate) fn run_study(
     (overrides.only, overrides.seed, overrides.keep_estimates) =
         (run.only, run.seed, run.keep_estimates);
     options.allow_commands = run.allow_commands;
+    options.assume_unchanged = run.assume_unchanged;
+    options.states = parts.states();
     if source.0 != "json" {
         options.command = overrides.command(&source.1, run.allow_commands);
     }
@@ -96,8 +99,20 @@ pub(crate) fn run_study(
 }
 
 #[pyfunction]
-pub(crate) fn merge(py: Python<'_>, shards: Vec<PathBuf>, out: PathBuf) -> PyResult<Published> {
-    detached(py, || publish(&Results::merge(&shards, &out)?, &out))
+pub(crate) fn merge(
+    py: Python<'_>,
+    shards: Vec<PathBuf>,
+    out: PathBuf,
+    assume_unchanged: bool,
+) -> PyResult<Published> {
+    detached(py, || {
+        let merged = if assume_unchanged {
+            Results::merge_assuming_unchanged(&shards, &out)
+        } else {
+            Results::merge(&shards, &out)
+        };
+        publish(&merged?, &out)
+    })
 }
 
 /// Reports on the run in `folder`, and writes that report to `copy`.

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -40,6 +41,51 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=60)[0] == b"2\n" and child.returncode == 0
         finally:
             child.kill()
+
+
+ESTIMATORS = {
+    "busy": "while waiting(): np.linalg.svd(X)",
+    "asleep": "waiting() and time.sleep(999)",
+    "swallowing": "with contextlib.suppress(KeyboardInterrupt): waiting() and time.sleep(999)",
+}
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_ctrl_c_in_a_python_estimator_frees_the_folder_and_exits_cleanly(estimator, tmp_path):
+    code = f"""
+import contextlib, os, signal, time, numpy as np, latentkit as lk
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def waiting():
+    return os.environ["WAIT"]
+
+def estimate(X):
+    if waiting():
+        print("started", flush=True)
+    {ESTIMATORS[estimator]}
+    return X[:2].T
+
+study = lk.Study("s", sizes=[50], replicates=4, scenarios={{"a": {{}}}}, estimators={{"b": estimate}})
+os.environ["WAIT"] = "yes"
+try:
+    study.run("out", n_jobs=2)
+except KeyboardInterrupt:
+    os.environ["WAIT"] = ""
+    assert not os.path.exists("out/journal.log")
+    print(len(study.run("out").replicates))
+    raise
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as child:
+        try:
+            assert child.stdout.readline() == "started\n"
+            time.sleep(0.2)
+            child.send_signal(signal.SIGINT)
+            printed, errors = child.communicate(timeout=60)
+        finally:
+            child.kill()
+    assert printed == "4\n" and errors.splitlines()[-1].startswith("KeyboardInterrupt"), errors
+    assert child.returncode == -signal.SIGINT
 
 
 @pytest.mark.filterwarnings("ignore::latentkit.LatentkitWarning")

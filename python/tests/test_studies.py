@@ -1,12 +1,17 @@
 """Studies: named, from a file, and of Python functions."""
 
 import functools
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.cross_decomposition import CCA, PLSRegression
 from sklearn.decomposition import PCA, FactorAnalysis, FastICA, KernelPCA
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import latentkit as lk
 from latentkit._fingerprint import fingerprint
@@ -69,6 +74,55 @@ def test_encoders_are_scored_on_held_out_rows_under_the_studys_seeds():
     means = results.summary.set_index("estimator")["mean"]
     assert means["ica"] > 0.99 > means["kernel"]
     assert mine.run(n_jobs=2).replicates.equals(results.replicates)
+
+
+def test_targets_reach_every_estimator_that_can_use_them():
+    def labelled(n, rng):
+        def rows(count, **more):
+            values = rng.normal(size=(count, 4))
+            targets = values[:, :2] + 0.1 * rng.normal(size=(count, 2))
+            return lk.Sample(values, latents=values[:, :2], targets=targets, **more)
+
+        return rows(n, held_out=rows(200))
+
+    estimators = {
+        "pls": PLSRegression(2),
+        "cca": CCA(2),
+        "pipeline": make_pipeline(StandardScaler(), PLSRegression(2)),
+        "predictor": make_pipeline(PCA(4), LinearRegression()),
+    }
+    results = study(labelled, estimators=estimators, metrics=["r2"], sizes=[400]).run()
+    assert results.failures.empty and len(results.summary) == 4
+    assert (results.summary["mean"] > 0.95).all()
+    unsupervised = {"pipeline": make_pipeline(StandardScaler(), PCA(2))}
+    for scenario in (labelled, {"dim": 4}):
+        assert study(scenario, estimators=unsupervised, metrics=["mcc"]).run().failures.empty
+
+
+def test_a_fit_is_timed_by_its_own_clock_and_not_with_its_wait(monkeypatch):
+    now = [0.0]
+
+    def slow(values, rank):
+        now[0] += 1000
+        return leading(values, rank)
+
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    timings = study(estimator=slow).run(n_jobs=2).timings.query("estimator == 'mine'")
+    assert set((timings["seconds"] / 1000).round()) == {1}
+
+
+def test_loadings_under_another_convention_are_compared_on_their_own_axes():
+    def factors(n, rng):
+        noise = rng.normal(size=(n, 6)) * [0.3, 0.3, 0.5, 0.5, 0.8, 0.8]
+        return lk.Sample(rng.normal(size=(n, 2)) @ V.T + noise, loadings=V)
+
+    def largest_error(**keys):
+        estimators = {"fa": FactorAnalysis(2)}
+        mine = study(factors, estimators=estimators, sizes=[5000], estimands=["loadings"], **keys)
+        return mine.run().performance.query("measure == 'mse'")["value"].max()
+
+    assert max(largest_error(), largest_error(align="procrustes")) < 0.002
+    assert largest_error(align="permutation") > 0.02
 
 
 def test_a_built_in_scenario_reaches_a_python_metric():
@@ -147,6 +201,8 @@ def test_an_exception_is_a_failed_row_with_its_traceback():
         results = study(estimator=fragile).run()
     assert results.failures[["n", "estimator"]].drop_duplicates().values.tolist() == [[100, "mine"]]
     assert all(words in results.failures["reason"][0] for words in ("KeyError", "in fragile"))
+    assert "test_studies.py" in results.failures["reason"][0]
+    assert str(Path(__file__).parent) not in results.failures["reason"][0]
     assert (results.replicates["status"] == "failed").sum() == 3
     assert "ZeroDivisionError" in study(lambda n, rng: n / 0).run().failures["reason"][0]
     assert "needs 6 rows" in study(estimator=lambda x: V.T).run().failures["reason"][0]

@@ -7,13 +7,14 @@ use pyo3::prelude::*;
 
 use super::estimator::ForeignFit;
 use super::failure::attached;
+use super::fingerprint::Fingerprint;
 use super::scenario::to_python;
 use crate::model::Model;
 
 #[derive(FromPyObject)]
 pub(super) struct Scorer {
-    name: String,
-    revision: String,
+    pub name: String,
+    pub fingerprint: Fingerprint,
     label: String,
     goal: Option<String>,
     score: Py<PyAny>,
@@ -25,7 +26,7 @@ impl Metric for Scorer {
     }
 
     fn revision(&self) -> String {
-        self.revision.clone()
+        self.fingerprint.code.clone()
     }
 
     fn label(&self) -> &str {

@@ -7,12 +7,13 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::failure::attached;
+use super::fingerprint::Fingerprint;
 use crate::arrays::{matrix, optional_array};
 
 #[derive(FromPyObject)]
 pub(super) struct Scenario {
-    name: String,
-    revision: String,
+    pub name: String,
+    pub fingerprint: Fingerprint,
     rank: usize,
     draw: Py<PyAny>,
 }
@@ -69,7 +70,7 @@ impl DataModel for Scenario {
     }
 
     fn revision(&self) -> String {
-        self.revision.clone()
+        self.fingerprint.code.clone()
     }
 
     fn columns(&self) -> usize {

@@ -1,0 +1,84 @@
+"""Runs a study's Python code on the thread that started the study, one call at a time.
+
+Little of that code is written for threads, and only the main thread hears Ctrl-C. The library's
+threads therefore hand their calls over, and none of them is inside the user's code when a run ends.
+"""
+
+import queue
+import threading
+import traceback
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+Caught = list[warnings.WarningMessage]
+
+# The seconds between looks at whether the run has ended.
+_POLL = 0.05
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._owner = threading.current_thread()
+        self._pools = ThreadpoolController()
+        self._calls: queue.SimpleQueue[tuple[Callable[[Caught], Any], Future[Any]] | None]
+        self._calls = queue.SimpleQueue()
+        self._closed = threading.Event()
+
+    def take(self, work: Callable[[Caught], T]) -> T:
+        """Runs `work`, which is given the list that its warnings go to. Any thread may call this."""
+        if threading.current_thread() is self._owner:
+            return self._guarded(work)
+        result: Future[T] = Future()
+        self._calls.put((work, result))
+        while not wait([result], _POLL).done:
+            if self._closed.is_set():
+                raise RuntimeError("the run was interrupted")
+        return result.result()
+
+    def serve(self, run: Future[Any]) -> None:
+        """Makes the other threads' calls until `run` is done, or the turns are closed."""
+        run.add_done_callback(lambda _: self._calls.put(None))
+        while not (run.done() or self._closed.is_set()):
+            try:
+                # Without a timeout, Windows would not deliver Ctrl-C.
+                call = self._calls.get(timeout=_POLL)
+            except queue.Empty:
+                continue
+            if call is not None:
+                work, result = call
+                try:
+                    result.set_result(self._guarded(work))
+                except Exception as error:
+                    result.set_exception(error)
+
+    def close(self) -> None:
+        """Fails the calls that are waiting, and any later ones."""
+        self._closed.set()
+
+    def _guarded(self, work: Callable[[Caught], T]) -> T:
+        # BLAS on one thread gives the same rows on any machine's number of cores.
+        with self._pools.limit(limits=1), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                return work(caught)
+            except (MemoryError, KeyboardInterrupt):
+                raise
+            except BaseException as error:
+                raise RuntimeError(_with_traceback(error)) from None
+
+
+def _with_traceback(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    adapters = (__file__, str(Path(__file__).with_name("_parts.py")))
+    lines = traceback.format_list([frame for frame in frames if frame.filename not in adapters])
+    head = "".join(traceback.format_exception_only(error)).strip()
+    if not lines:
+        return head
+    return "".join([f"{head}\nTraceback (most recent call last):\n", *lines]).strip()

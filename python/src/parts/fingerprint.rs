@@ -1,0 +1,11 @@
+//! What tells one version of a part in Python from another.
+
+use pyo3::prelude::*;
+
+/// `latentkit._fingerprint.Fingerprint`
+#[derive(FromPyObject)]
+pub(super) struct Fingerprint {
+    pub code: String,
+    pub state: String,
+    pub unhashable: Option<String>,
+}

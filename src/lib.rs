@@ -44,7 +44,10 @@ pub use latentkit_studies::{PartKind, PartState};
 #[cfg(feature = "files")]
 pub use {
     figure::Figure,
-    model::{Cells, Colouring, Counts, Frame, Origin, Prepared, RankChoice, RankSearch, Source},
+    model::{
+        Cells, Colouring, Counts, Frame, Origin, Prepared, RankChoice, RankComparison, RankSearch,
+        Source,
+    },
     model_file::{Model, Target},
     report::{FitReport, RankReport, StudyReport},
     table::{Decimal, LabelType, Options as ReadOptions, Separator},

@@ -23,7 +23,9 @@ class RankChoice:
     """What `choose_rank` found."""
 
     recommended: int
-    """The lowest rank within one paired standard error of the least held-out loss. It may be 0."""
+    """The rank to use. It is 0 if the columns show no common factor."""
+    held_out: int
+    """The lowest rank within one paired standard error of the least held-out loss."""
     parsimonious: int
     """The rank beyond which each gains little, however surely."""
     parallel_analysis: int
@@ -50,7 +52,7 @@ def choose_rank(
     weights: Any = None,
     out: str | os.PathLike[str] | None = None,
 ) -> RankChoice:
-    """Compares the ranks of `estimator` by their loss on held-out cells of `X`.
+    """Recommends a rank for `estimator` on `X`, and shows the evidence of each criterion.
 
     Without `max_rank`, the search ends once two more ranks bring no gain. `choose_ridge` also
     chooses the ridge, from a grid or from the values given. `out` is a folder for the files.
@@ -81,6 +83,7 @@ def choose_rank(
         report = json.loads((folder / "report.json").read_bytes())
         choice = RankChoice(
             report["recommended_rank"],
+            report["held_out_rank"],
             report["parsimonious_rank"],
             report["parallel_analysis_rank"],
             report["recommended_ridge"],

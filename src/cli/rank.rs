@@ -11,11 +11,9 @@ use crate::model::RankSearch;
 use crate::output::OutputFolder;
 use crate::report::RankReport;
 
-/// Choose a rank: the loss on held-out cells at each rank, beside parallel analysis
+/// Recommend a rank, and show parallel analysis and the loss on held-out cells beside it
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  latentkit rank variance-ignoring survey.csv --standardize --out survey-rank"
-)]
+#[command(after_help = "Example:\n  latentkit rank variance-ignoring survey.csv --out survey-rank")]
 pub(super) struct Arguments {
     #[command(flatten)]
     method: EstimatorFlags,

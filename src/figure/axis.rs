@@ -35,6 +35,16 @@ impl Axis {
         }
     }
 
+    /// An axis of the whole numbers from `first` to `last`, with few enough ticks that their labels do not collide.
+    pub(crate) fn whole_numbers(label: &str, first: usize, last: usize) -> Self {
+        const MOST_TICKS: usize = 12;
+        let mut steps = (0..).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_usize.pow(power)));
+        let step = steps.find(|step| (last - first) / step < MOST_TICKS).unwrap_or(1);
+        let ticks = (first..=last).filter(|value| value % step == 0);
+        Self::with_ticks(label, ticks.map(|value| (value as f64, value.to_string())).collect())
+            .covering(first as f64, last as f64)
+    }
+
     /// A linear axis with ticks at these values only.
     pub(crate) fn with_ticks(label: &str, ticks: Vec<(f64, String)>) -> Self {
         Self { chosen_ticks: ticks, ..Self::linear(label) }

@@ -1,16 +1,20 @@
 //! Chooses a rank, and perhaps a ridge, for prepared data.
 
 use latentkit_estimators::{
-    Context, CrossValidation, Estimator, Guess, ParallelAnalysis, Result, Selection, Warning,
+    Context, CrossValidation, Data, Dimensionality, Estimator, Guess, Recommendation, Result,
+    Selection, Warning,
 };
 
 use super::prepared::Prepared;
 
-/// Parallel analysis looks at this many eigenvalues, unless more ranks are asked for.
-const EIGENVALUES: usize = 40;
+/// This many factors are looked for, unless more ranks are asked for.
+const MOST_FACTORS: usize = 40;
 
-/// The search covers at least so many ranks, and two beyond what parallel analysis suggests.
+/// Held-out loss is measured for at least this many ranks,
 const LEAST_TRIED: usize = 4;
+
+/// and for this many beyond what the eigenvalues suggest.
+const TRIED_BEYOND: usize = 2;
 
 /// Which ranks and ridges to compare by their loss on held-out cells.
 #[derive(Clone, Debug, Default)]
@@ -30,14 +34,26 @@ pub struct RankSearch {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RankChoice {
-    /// The ranks by held-out loss, and parallel analysis beside them.
-    pub ranks: Option<(Selection, ParallelAnalysis)>,
+    /// The ranks, unless only a ridge was to be chosen.
+    pub ranks: Option<RankComparison>,
     /// The ridges by held-out loss.
     pub ridges: Option<Selection>,
     /// The settings that were taken from all the rows, and held in every fold.
     pub guesses: Vec<Guess>,
     /// What the data shows against the comparison.
     pub warnings: Vec<Warning>,
+}
+
+/// The recommended rank, and the evidence of every criterion.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RankComparison {
+    /// The rank to use.
+    pub recommendation: Recommendation,
+    /// The ranks by their loss on held-out cells.
+    pub held_out: Selection,
+    /// The factors among the eigenvalues.
+    pub dimensionality: Dimensionality,
 }
 
 impl RankSearch {
@@ -58,29 +74,44 @@ impl RankSearch {
         prepared.with(|data| {
             validation.check(estimator, data)?;
             let warnings = prepared.row_order_warning(None, data, true).into_iter().collect();
-            let mut choice = RankChoice {
-                ranks: None,
-                ridges: None,
-                guesses: estimator.guesses(data),
-                warnings,
-            };
+            let guesses = estimator.guesses(data);
+            let settled = estimator.with_guesses(&guesses)?;
+            let estimator = settled.as_deref().unwrap_or(estimator);
+            let mut choice = RankChoice { ranks: None, ridges: None, guesses, warnings };
             if self.rank.is_none() {
-                let parallel = ParallelAnalysis::new(data, rank.max(EIGENVALUES), context)?;
-                let search = match self.max_rank {
-                    Some(rank) => validation.clone().through_rank(rank).patience(0),
-                    // Rows with very different totals give a sparse table dozens of eigenvalues above chance.
-                    None if data.sparse().is_some() => validation.clone().through_rank(LEAST_TRIED),
-                    None => validation.clone().through_rank(LEAST_TRIED.max(parallel.rank() + 2)),
-                };
-                choice.ranks = Some((search.ranks(estimator, data, context)?, parallel));
+                choice.ranks = Some(self.compare_ranks(&validation, estimator, data, context)?);
             }
             if let Some(ridges) = &self.ridges {
                 let recommended =
-                    choice.ranks.as_ref().map(|(ranks, _)| ranks.recommended().rank.max(1));
+                    choice.ranks.as_ref().map(|ranks| ranks.recommendation.rank.max(1));
                 let rank = self.rank.or(recommended).unwrap_or(1);
                 choice.ridges = Some(validation.ridges(estimator, data, rank, ridges, context)?);
             }
             Ok(choice)
         })
+    }
+
+    fn compare_ranks(
+        &self,
+        validation: &CrossValidation,
+        estimator: &dyn Estimator,
+        data: &Data<'_>,
+        context: &Context,
+    ) -> Result<RankComparison> {
+        let most = self.max_rank.unwrap_or(0).max(MOST_FACTORS);
+        let dimensionality = Dimensionality::new(estimator, data, most, context)?;
+        let suggested = dimensionality.major_factors();
+        let search = match self.max_rank {
+            Some(rank) => validation.clone().through_rank(rank).patience(0),
+            // A sparse table can have dozens of factors, and each of its fits is long.
+            None if data.sparse().is_some() => validation.clone().through_rank(LEAST_TRIED),
+            None => validation.clone().through_rank(LEAST_TRIED.max(suggested + TRIED_BEYOND)),
+        };
+        let held_out = search.ranks(estimator, data, context)?;
+        let mut recommendation = dimensionality.recommendation(&held_out);
+        if self.max_rank.is_some() || held_out.refusal().is_some() {
+            recommendation.rank = recommendation.rank.min(held_out.candidates().len() - 1);
+        }
+        Ok(RankComparison { recommendation, held_out, dimensionality })
     }
 }

@@ -19,7 +19,7 @@ mod source;
 mod triangle;
 
 pub use cells::Cells;
-pub use choice::{RankChoice, RankSearch};
+pub use choice::{RankChoice, RankComparison, RankSearch};
 pub use colouring::Colouring;
 #[cfg(feature = "cli")]
 pub(crate) use comparison::{between_latents, between_subspaces};

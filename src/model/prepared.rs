@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use latentkit_estimators::checks::Suspicion;
 use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{
     Accepts, Context, Data, Domain, Error, Estimator, Fit, Result, Size, Survey, Tally, Warning,
@@ -153,7 +154,7 @@ impl<'a> Prepared<'a> {
         // Prepared counts heap at the smallest ones by their nature.
         .filter(|_| self.preparation.counts.is_none())
         .chain(&counted)
-        .map(|warning| warning.describe(self))
+        .map(|(Suspicion::Possible(warning) | Suspicion::Certain(warning))| warning.describe(self))
         .collect();
         let ranges = data.ranges();
         self.has_gaps = data.missing_cells() > 0;

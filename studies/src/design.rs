@@ -154,7 +154,9 @@ pub struct Steps {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RankRule {
-    /// The recommended rank by held-out cells.
+    /// The rank that the command recommends.
+    Recommended,
+    /// The lowest rank within a standard error of the least held-out loss.
     HeldOut,
     /// The parsimonious one.
     Parsimonious,

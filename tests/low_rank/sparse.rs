@@ -3,8 +3,8 @@
 use latentkit::faer::sparse::{SparseRowMat, Triplet};
 use latentkit::faer::{Mat, MatRef};
 use latentkit::{
-    Absent, Bootstrap, Catalogue, Context, CrossValidation, Data, Estimator, Fit, ParallelAnalysis,
-    Pca, Settings, Sparse, Stop, WarningKind, Wlra, subspace_error,
+    Absent, Bootstrap, Catalogue, Context, CrossValidation, Data, Estimator, Fit, Pca, Settings,
+    Sparse, Stop, WarningKind, Wlra, subspace_error,
 };
 use proptest::prelude::*;
 use rand::RngExt;
@@ -203,20 +203,6 @@ fn a_large_table_takes_the_sparse_path_in_either_form_and_on_any_threads() {
             estimator(line).fit_with(&forms[1].0, 2, &Context::default().with_threads(1)).unwrap();
         assert_eq!(again.save().unwrap(), sparse.save().unwrap());
     }
-    let logs = Mat::from_fn(1500, 750, |i, j| values[(i, j)].ln_1p());
-    let table = listed(logs.as_ref(), Absent::Zero);
-    let parallel =
-        ParallelAnalysis::new(&Data::from_sparse(&table).unwrap(), 8, &Context::default()).unwrap();
-    let deviations = latentkit::standard_deviations(&Data::new(logs.as_ref()).unwrap()).unwrap();
-    // The shift makes it dense.
-    let standardised = Mat::from_fn(1500, 750, |i, j| 1.0 + logs[(i, j)] / deviations[j]);
-    let wanted = Pca::default().fit(&Data::new(standardised.as_ref()).unwrap(), 2).unwrap();
-    assert!((parallel.eigenvalues()[1] / wanted.variances()[1] - 1.0).abs() < 1e-6);
-    let edge = (1.0 + 0.5_f64.sqrt()).powi(2);
-    assert!(
-        (parallel.thresholds()[0] / edge - 1.0).abs() < 0.05 && parallel.rank() >= 2,
-        "{parallel:?}"
-    );
 }
 
 #[test]

@@ -43,16 +43,6 @@ fn a_clear_signal_gives_the_true_rank_nine_times_in_ten() {
 }
 
 #[test]
-#[ignore = "the figures in docs/your-data.md; it takes minutes"]
-fn measure_how_often_the_rank_is_found() {
-    for (name, trials) in [("pca", 200), ("variance-ignoring", 200), ("wlra", 40)] {
-        let (held_out, parallel) = successes(name, trials);
-        println!("{name}: held-out cells {held_out}, parallel analysis {parallel}, of {trials}");
-        assert!(10 * held_out >= 9 * trials);
-    }
-}
-
-#[test]
 fn noise_has_rank_zero_and_exact_data_no_more_than_its_own() {
     let (context, validation) = (Context::default(), CrossValidation::default());
     let noise = Simulated::new(5, (300, 10, 1), Domain::Real, |_| 1e6).values;
@@ -193,13 +183,14 @@ fn minor_factors_are_left_out_of_the_parsimonious_rank() {
     let desk = Desk::new().with("survey.csv", csv(values.as_ref()));
     let run = desk.run("rank variance-ignoring survey.csv --standardize --out a").succeeded();
     assert!(
-        desk.reported("a", "recommended_rank") > 7.0
+        desk.reported("a", "held_out_rank") > 7.0
+            && desk.reported("a", "recommended_rank") == 5.0
             && desk.reported("a", "parsimonious_rank") == 5.0,
         "{}",
         run.out
     );
     let table = desk.numbers("a/rank.csv");
-    let upto = desk.reported("a", "recommended_rank") as usize;
+    let upto = desk.reported("a", "held_out_rank") as usize;
     assert!(
         (table.col(7).subrows(1, upto).sum() - 1.0).abs() < 0.02
             && run.out.contains("paired standard error")

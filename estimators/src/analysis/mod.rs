@@ -2,20 +2,21 @@
 
 mod agreement;
 mod bootstrap;
+mod dimensionality;
 mod held_out;
 mod narrowed;
-mod parallel;
 mod profiling;
 mod quantile;
 mod rotation;
 mod rows;
 mod scaling;
 mod selection;
-mod sparse_parallel;
 
 pub use agreement::Agreement;
 pub use bootstrap::{Bootstrap, Uncertainty};
-pub use parallel::ParallelAnalysis;
+pub use dimensionality::{
+    Association, Dimensionality, ParallelAnalysis, RankCriterion, Recommendation,
+};
 #[doc(hidden)]
 pub use profiling::profile;
 pub use rotation::{Rotated, Rotation};

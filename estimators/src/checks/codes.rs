@@ -1,7 +1,8 @@
 //! Values that may stand for a missing cell: far from the rest of their column, or heaped within it.
 
 use super::sample;
-use crate::interface::{Data, Domain, Place, Warning, WarningKind};
+use super::suspicion::Suspicion;
+use crate::interface::{Data, Domain, Place, TableKind, Warning, WarningKind};
 
 /// Heaps within a column are looked for in this many columns.
 const MOST_SORTED: usize = 32;
@@ -17,12 +18,30 @@ struct Extreme {
     steps: f64,
 }
 
-/// A warning for each suspect value.
-pub(super) fn heaps(data: &Data<'_>, domain: Domain) -> Vec<Warning> {
+/// A value that may be a code, with the columns that have it.
+struct Suspect {
+    value: f64,
+    columns: Vec<usize>,
+    reason: &'static str,
+    is_certain: bool,
+}
+
+/// An isolated code such as 9 or −1 is certain once this many cells hold it.
+const CERTAIN_CELLS: usize = 3;
+
+/// A code of this size or more, such as −99, is certain even in one cell.
+const CERTAIN_SIZE: f64 = 97.0;
+
+/// The values that may stand for a missing cell.
+pub(super) fn heaps(data: &Data<'_>, domain: Domain) -> Vec<Suspicion> {
     if data.rows() < 10 {
         return Vec::new();
     }
-    let (sample, d) = (sample::rows(data), data.columns());
+    // Counts are counts, whichever estimator is about to fit them.
+    let is_counts = data.classification().kind() == TableKind::Counts;
+    let domain = if is_counts { Domain::Counts } else { domain };
+    let sample = sample::rows(data);
+    let d = data.columns();
     let ends = |j: usize| [(j, data.summaries()[j].min), (j, data.summaries()[j].max)];
     let mut extremes: Vec<Extreme> =
         (0..d).flat_map(ends).filter_map(|(j, value)| isolated(data, &sample, j, value)).collect();
@@ -33,12 +52,14 @@ pub(super) fn heaps(data: &Data<'_>, domain: Domain) -> Vec<Warning> {
     });
     extremes.sort_by(|a, b| a.value.total_cmp(&b.value));
 
-    let mut found: Vec<(f64, Vec<usize>, &str)> = Vec::new();
-    let mut add =
-        |value: f64, column: usize, why| match found.iter_mut().find(|known| known.0 == value) {
-            Some((_, columns, _)) => columns.push(column),
-            None => found.push((value, vec![column], why)),
-        };
+    let mut found: Vec<Suspect> = Vec::new();
+    let mut add = |value: f64, column: usize, reason, is_certain| match found
+        .iter_mut()
+        .find(|known| known.value == value)
+    {
+        Some(known) => known.columns.push(column),
+        None => found.push(Suspect { value, columns: vec![column], reason, is_certain }),
+    };
     for alike in extremes.chunk_by(|a, b| a.value == b.value).take(MOST_SORTED) {
         // Under a tail that falls away, each cell could as well have landed on any step of the gap.
         let (odds, value) =
@@ -53,30 +74,34 @@ pub(super) fn heaps(data: &Data<'_>, domain: Domain) -> Vec<Warning> {
         let is_sure = |extreme: &&Extreme| {
             is_a_code || (extreme.count > 2 && odds(extreme) > (1e4 * d as f64).ln())
         };
-        alike
-            .iter()
-            .filter(is_sure)
-            .for_each(|extreme| add(value, extreme.column, "lies far from every other value"));
+        let cells: usize = alike.iter().map(|extreme| extreme.count).sum();
+        // Zero can be a real value far from the rest, as in the income of those who have none.
+        let is_certain =
+            is_a_code && value != 0.0 && (cells >= CERTAIN_CELLS || value.abs() >= CERTAIN_SIZE);
+        for extreme in alike.iter().filter(is_sure) {
+            add(value, extreme.column, "lies far from every other value", is_certain);
+        }
     }
     for j in sample::spread(d, MOST_SORTED).into_iter().filter(|_| domain == Domain::Real) {
         heaped(sample::cells(data, sample.iter().copied(), j).collect())
             .into_iter()
-            .for_each(|value| add(value, j, "is far more common than any other value"));
+            .for_each(|value| add(value, j, "is far more common than any other value", false));
     }
     if domain == Domain::Real && has_odd_zeros(data, &sample) {
         (0..d)
             .filter(|&j| data.summaries()[j].min == 0.0)
-            .for_each(|j| add(0.0, j, "does not continue the scale of the other answers"));
+            .for_each(|j| add(0.0, j, "does not continue the scale of the other answers", false));
     }
-    let warning = |(value, mut columns, why): (f64, Vec<usize>, &str)| {
+    let suspicion = |Suspect { value, mut columns, reason, is_certain }: Suspect| {
         columns.sort_unstable();
         columns.dedup();
         let detail = format!(
-            "{value} {why}; if it stands for a missing cell, say so with `--missing={value}`"
+            "{value} {reason}; if it stands for a missing cell, say so with `--missing={value}`"
         );
-        Warning::new(WarningKind::Heap, Place::columns(columns), detail)
+        let warning = Warning::new(WarningKind::Heap, Place::columns(columns), detail);
+        Suspicion::new(warning, is_certain)
     };
-    found.into_iter().take(4).map(warning).collect()
+    found.into_iter().take(4).map(suspicion).collect()
 }
 
 /// Whether ratings that rise from 1 have more zeros than ones, or stop short with only a few zeros.

@@ -6,6 +6,7 @@ use faer::{Col, Mat};
 use statrs::function::factorial::ln_binomial;
 
 use super::sample;
+use super::suspicion::Suspicion;
 use crate::interface::{Data, Fit, Place, Warning, WarningKind};
 use crate::numerics::linalg::{self, Eigen, Svd};
 use crate::words::significant;
@@ -65,7 +66,7 @@ pub(super) fn unlogged_offsets(data: &Data<'_>, name: &str) -> Option<Warning> {
 const MOST_LEVELS: f64 = 10.0;
 
 /// A column of counts beside items whose rows are all different, when chance would have repeated some.
-pub(super) fn frequencies(data: &Data<'_>, names: &[String]) -> Option<Warning> {
+pub(super) fn frequencies(data: &Data<'_>, names: &[String]) -> Option<Suspicion> {
     let (n, d, values, width) = (data.rows(), data.columns(), data.values(), |j: usize| {
         data.summaries()[j].max - data.summaries()[j].min
     });
@@ -90,12 +91,14 @@ pub(super) fn frequencies(data: &Data<'_>, names: &[String]) -> Option<Warning> 
     let patterns: f64 = items.iter().map(|&j| width(j) + 1.0).product();
     let expected_repeats = (n * n) as f64 / (2.0 * patterns);
     let detail = format!(
-        "every row of the other columns is different, so this looks like a count of each pattern, yet it is fitted as a \
+        "every row of the other columns is different, so this looks like a count of each pattern and not like a \
          variable; `--frequencies {}` counts each row that many times",
         names[column]
     );
-    (is_named(&column) || (expected_repeats >= 4.0 && width(column) >= MOST_LEVELS))
-        .then(|| Warning::new(WarningKind::Input, Place::columns([column]), detail))
+    let warning = Warning::new(WarningKind::Input, Place::columns([column]), detail);
+    let lacks_repeats = expected_repeats >= 4.0;
+    (is_named(&column) || (lacks_repeats && width(column) >= MOST_LEVELS))
+        .then(|| Suspicion::new(warning, is_named(&column) && lacks_repeats))
 }
 
 /// The few items that go against all the others.

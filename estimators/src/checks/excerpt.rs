@@ -2,6 +2,7 @@
 
 use faer::{Mat, MatRef};
 
+use super::suspicion::Suspicion;
 use crate::interface::{Absent, Data, Input, Place, Sparse, Warning};
 
 /// The most columns, and the most cells, that are written out.
@@ -30,9 +31,12 @@ pub(super) fn of(data: &Data<'_>, check: impl Fn(&Data<'_>) -> Vec<Warning>) -> 
 /// What `check` finds in all the values of a table with gaps, taken as one column: ratings share one scale.
 pub(super) fn pooled(
     table: &Sparse<'_>,
-    check: impl Fn(&Data<'_>) -> Vec<Warning>,
-) -> Option<Vec<Warning>> {
+    check: impl Fn(&Data<'_>) -> Vec<Suspicion>,
+) -> Vec<Suspicion> {
+    if table.absent() == Absent::Zero {
+        return Vec::new();
+    }
     let values = MatRef::from_column_major_slice(table.listed(), table.listed().len(), 1);
-    let all = Data::new(values).ok().filter(|_| table.absent() == Absent::Missing)?;
-    Some(check(&all).into_iter().map(|warning| warning.at(Place::Whole)).collect())
+    let found = Data::new(values).map_or(Vec::new(), |all| check(&all));
+    found.into_iter().map(|suspicion| suspicion.map(|warning| warning.at(Place::Whole))).collect()
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use faer::{ColRef, Mat};
 
 use super::sample;
+use super::suspicion::Suspicion;
 use crate::compare::mcc;
 use crate::interface::{Data, Domain, Place, Warning, WarningKind};
 
@@ -15,15 +16,27 @@ const SWAMPS: f64 = 0.95;
 const LEAST_ROWS: usize = 10;
 
 /// A square table that mirrors itself, or is blank across its diagonal.
-pub(super) fn symmetric(data: &Data<'_>) -> Option<Warning> {
-    let (values, d) = (data.values(), data.columns());
+///
+/// It is surely a covariance or correlation matrix if no entry exceeds what its diagonal allows. Otherwise
+/// it may hold distances or the edges of a graph, whose rows can be fitted on purpose.
+pub(super) fn symmetric(data: &Data<'_>) -> Option<Suspicion> {
+    let values = data.values();
+    let d = data.columns();
+    let pairs = || (0..d).flat_map(|i| (0..i).map(move |j| (i, j)));
     let mirrors = |(i, j): (usize, usize)| {
         values[(i, j)] == values[(j, i)] || values[(i, j)].is_nan() != values[(j, i)].is_nan()
     };
-    let is_symmetric =
-        data.rows() == d && d > 2 && (0..d).flat_map(|i| (0..i).map(move |j| (i, j))).all(mirrors);
-    let detail = "the table is square and symmetric, yet its rows are fitted as observations; if it holds covariances or correlations, give `--covariance`";
-    is_symmetric.then(|| Warning::new(WarningKind::Input, Place::Whole, detail))
+    if data.rows() != d || d <= 2 || !pairs().all(mirrors) {
+        return None;
+    }
+    let is_within_diagonal = |(i, j): (usize, usize)| {
+        let entry = values[(i, j)].abs().max(values[(j, i)].abs());
+        let bound = (values[(i, i)] * values[(j, j)]).sqrt();
+        entry < if bound.is_nan() { 1.0 } else { bound }
+    };
+    let detail = "the table is square and symmetric, so its rows may not be observations; if it holds covariances or correlations, give `--covariance`";
+    let warning = Warning::new(WarningKind::Input, Place::Whole, detail);
+    Some(Suspicion::new(warning, pairs().all(is_within_diagonal)))
 }
 
 /// The columns that look like an index, a time or a code, or that swamp the rest.

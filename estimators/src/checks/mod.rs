@@ -2,29 +2,40 @@
 
 mod codes;
 mod columns;
+mod composites;
 mod excerpt;
 mod influence;
 mod layout;
 mod neighbours;
+mod new_levels;
 mod sample;
+mod scale_ends;
+mod suspicion;
 
 use crate::interface::{Data, Domain, Fit, Warning};
 
 pub use influence::far_fills;
+pub use new_levels::{categories, new_levels};
+pub use suspicion::Suspicion;
 
 /// What is suspect in `data`, in its own units, for an estimator of this `domain`. `offset` names its offsets.
-pub fn of_data(data: &Data<'_>, domain: Domain, offset: &str) -> Vec<Warning> {
+pub fn of_data(data: &Data<'_>, domain: Domain, offset: &str) -> Vec<Suspicion> {
     if data.is_covariance() {
-        return columns::indefinite(data).into_iter().collect();
+        return columns::indefinite(data).map(Suspicion::Possible).into_iter().collect();
     }
     // The zeros of a sparse table are no code, and its counts have tails of their own.
-    let heaps = |data: &Data<'_>| codes::heaps(data, domain);
-    let heaps = match data.sparse() {
-        Some(table) => excerpt::pooled(table, heaps).unwrap_or_default(),
-        None => heaps(data),
+    let mut found = match data.sparse() {
+        Some(table) => excerpt::pooled(table, |pooled| codes::heaps(pooled, domain)),
+        None => codes::heaps(data, domain),
     };
-    let unlogged = |data: &Data<'_>| columns::unlogged_offsets(data, offset).into_iter().collect();
-    [heaps, data.offsets().map_or(Vec::new(), |_| excerpt::of(data, unlogged))].concat()
+    if found.is_empty() && data.sparse().is_none() {
+        found.extend(scale_ends::code_beside_scale(data).map(Suspicion::Possible));
+    }
+    if data.offsets().is_some() {
+        let unlogged = |data: &Data<'_>| Vec::from_iter(columns::unlogged_offsets(data, offset));
+        found.extend(excerpt::of(data, unlogged).into_iter().map(Suspicion::Certain));
+    }
+    found
 }
 
 /// What suggests that the columns of `data` are not all variables. A fit that `is_scale_free` cannot be swamped.
@@ -33,14 +44,18 @@ pub fn of_layout(
     names: &[String],
     domain: Domain,
     is_scale_free: bool,
-) -> Vec<Warning> {
+) -> Vec<Suspicion> {
     if data.is_covariance() {
         return Vec::new();
-    } else if data.sparse().is_some() {
-        return excerpt::of(data, |data| layout::intruders(data, domain, is_scale_free));
     }
-    let whole = layout::symmetric(data).or_else(|| columns::frequencies(data, names));
-    whole.map_or_else(|| layout::intruders(data, domain, is_scale_free), |warning| vec![warning])
+    let mut found = excerpt::of(data, |data| layout::intruders(data, domain, is_scale_free));
+    if data.sparse().is_none() {
+        if let Some(whole) = layout::symmetric(data).or_else(|| columns::frequencies(data, names)) {
+            return vec![whole];
+        }
+        found.extend(composites::composite(data, names));
+    }
+    found.into_iter().map(Suspicion::Possible).collect()
 }
 
 /// What is suspect in the `fit` of `data`, whose columns were divided by `scales`.

@@ -111,6 +111,11 @@ impl Warning {
         Self { place, ..self }
     }
 
+    /// The message without its place.
+    pub(crate) fn detail(&self) -> &str {
+        &self.detail
+    }
+
     /// What the warning is about.
     pub fn kind(&self) -> WarningKind {
         self.kind

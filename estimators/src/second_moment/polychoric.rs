@@ -31,7 +31,11 @@ const CONTINUITY_CORRECTION: f64 = 0.5;
 
 /// The d × d polychoric correlations of `data`. A pair that says nothing of its correlation is NaN.
 pub(crate) fn correlations(data: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-    correlations_of_items(&Item::from_columns(data)?, context)
+    if data.is_covariance() {
+        return Err(Error::unsupported("polychoric correlations need the rows themselves"));
+    }
+    let items: Vec<Item> = (0..data.columns()).map(|j| Item::from_column(data, j)).collect();
+    correlations_of_items(&items, context)
 }
 
 /// The same for columns that have been coded already.
@@ -56,18 +60,19 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    pub(crate) fn from_columns(data: &Data<'_>) -> Result<Vec<Self>> {
-        if data.is_covariance() {
-            return Err(Error::unsupported("polychoric correlations need the rows themselves"));
+    /// Codes column `j` of `data` by its levels, or by its quantiles if it has many values.
+    pub(crate) fn from_column(data: &Data<'_>, j: usize) -> Self {
+        let values: Vec<f64> = (0..data.rows()).map(|i| data.cell(i, j)).collect();
+        match data.classification().levels(j) {
+            Some(levels) => Self::new(&values, levels),
+            None => Self::new(&values, &quantile_bins(&values)),
         }
-        let item = |j: usize| {
-            let values: Vec<f64> = (0..data.rows()).map(|i| data.cell(i, j)).collect();
-            match data.classification().levels(j) {
-                Some(levels) => Self::new(&values, levels),
-                None => Self::new(&values, &quantile_bins(&values)),
-            }
-        };
-        Ok((0..data.columns()).map(item).collect())
+    }
+
+    /// The category of a row, counted from 0, or NaN if its cell is missing.
+    pub(crate) fn category(&self, row: usize) -> f64 {
+        let code = self.codes[row];
+        if usize::from(code) < self.proportions.len() { f64::from(code) } else { f64::NAN }
     }
 
     /// Codes `values` by the ascending `tops`, each of which is the greatest value of its category.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{
-    Context, CrossValidation, Data, Error, ErrorKind, Estimator, Fit, Offset, ParallelAnalysis,
-    Report, Role, Stop, Warning,
+    Context, CrossValidation, Data, Dimensionality, Error, ErrorKind, Estimator, Fit, Offset,
+    ParallelAnalysis, Report, Role, Stop, Warning,
 };
 
 use super::estimands;
@@ -17,6 +17,9 @@ use crate::metrics::{Metric, Reference, Scored};
 use crate::models::Sample;
 use crate::results::{Outcome, Status};
 use crate::seeds::Streams;
+
+/// A rule for the rank looks for at most this many factors.
+const MOST_FACTORS: usize = 40;
 
 /// One data set, ready to be fitted.
 pub(super) struct Trial<'a> {
@@ -75,9 +78,18 @@ impl<'a> Trial<'a> {
         let held_out = || CrossValidation::default().ranks(estimator, &data, context);
         let rank = match arm.steps.select_rank {
             None => arm.steps.rank.unwrap_or(self.ranks.1),
+            Some(RankRule::Recommended) => {
+                let settled = estimator.settled(&data)?;
+                let settled = settled.as_deref().unwrap_or(estimator);
+                let found = Dimensionality::new(settled, &data, MOST_FACTORS, context)?;
+                match found.is_conclusive() {
+                    true => found.major_factors(),
+                    false => found.recommendation(&held_out()?).rank,
+                }
+            }
             Some(RankRule::HeldOut) => held_out()?.recommended().rank,
             Some(RankRule::Parsimonious) => held_out()?.parsimonious().rank,
-            Some(RankRule::Parallel) => ParallelAnalysis::new(&data, 40, context)?.rank(),
+            Some(RankRule::Parallel) => ParallelAnalysis::new(&data, MOST_FACTORS, context)?.rank(),
         };
         Ok((
             if rank == 0 {

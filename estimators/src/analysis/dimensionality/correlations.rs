@@ -1,0 +1,175 @@
+//! The correlations of a table, with what is needed to know their sampling error.
+
+use faer::Mat;
+
+use super::association::Association;
+use crate::interface::{ColumnKind, Context, Data, Result, TableKind};
+use crate::numerics::linalg;
+use crate::numerics::order::quantile;
+use crate::second_moment::polychoric::{self, Item};
+
+/// The median absolute deviation of a standard normal variable.
+const NORMAL_MAD: f64 = 0.6745;
+
+/// A cell this many robust standard deviations from its median is an outlier. One normal cell in
+/// 15,000 is that far out.
+const OUTLYING: f64 = 4.0;
+
+/// A row is ordinary if half its cells are within this many robust standard deviations.
+const ORDINARY: f64 = 2.0;
+
+/// The correlations of the columns that vary.
+pub(super) struct Correlations {
+    pub association: Association,
+    /// A pair that is never observed together is NaN.
+    pub matrix: Mat<f64>,
+    /// The columns at mean 0 and length 1, with NaN in missing cells.
+    pub unit_columns: Mat<f64>,
+    /// The share of each column's information that is kept by its categories; 1 if it is continuous.
+    pub information: Vec<f64>,
+}
+
+impl Correlations {
+    pub fn pearson(data: &Data<'_>) -> Self {
+        let mut values = varying_columns(data);
+        winsorise_isolated_outliers(&mut values);
+        Self::from_values(values)
+    }
+
+    pub fn polychoric(data: &Data<'_>, context: &Context) -> Result<Self> {
+        let items: Vec<Item> = varying(data).iter().map(|&j| Item::from_column(data, j)).collect();
+        let categories = Mat::from_fn(data.rows(), items.len(), |i, j| items[j].category(i));
+        Ok(Self {
+            association: Association::Polychoric,
+            matrix: polychoric::correlations_of_items(&items, context)?,
+            unit_columns: with_unit_columns(categories),
+            information: items.iter().map(Item::information).collect(),
+        })
+    }
+
+    /// The Pearson correlations of the counts' residuals from their rows' `offsets`.
+    pub fn given_offsets(data: &Data<'_>, offsets: &[f64]) -> Self {
+        let classification = data.classification();
+        let is_mixed = classification.kind() == TableKind::Mixed;
+        let exposures: Vec<f64> = offsets.iter().map(|offset| offset.exp()).collect();
+        let mut values = varying_columns(data);
+        for (at, j) in varying(data).into_iter().enumerate() {
+            if classification.columns()[j] == ColumnKind::Counts || !is_mixed {
+                to_pearson_residuals(values.col_as_slice_mut(at), &exposures);
+            }
+        }
+        Self::from_values(values)
+    }
+
+    fn from_values(values: Mat<f64>) -> Self {
+        let unit_columns = with_unit_columns(values);
+        Self {
+            association: Association::Pearson,
+            matrix: pearson(&unit_columns, &pair_counts(&unit_columns)),
+            information: vec![1.0; unit_columns.ncols()],
+            unit_columns,
+        }
+    }
+
+    /// The variance that categories and missing cells add to each standardised column.
+    ///
+    /// A correlation has about the sampling error that complete, continuous columns would give if each
+    /// had this much more independent noise.
+    pub fn added_noise(&self) -> Vec<f64> {
+        let rows = self.unit_columns.nrows() as f64;
+        let added = |(column, information): (faer::ColRef<'_, f64>, &f64)| {
+            let observed = column.iter().filter(|value| !value.is_nan()).count() as f64;
+            rows / (observed * information) - 1.0
+        };
+        self.unit_columns.col_iter().zip(&self.information).map(added).collect()
+    }
+}
+
+fn varying(data: &Data<'_>) -> Vec<usize> {
+    (0..data.columns()).filter(|&j| data.summaries()[j].min < data.summaries()[j].max).collect()
+}
+
+fn varying_columns(data: &Data<'_>) -> Mat<f64> {
+    let columns = varying(data);
+    Mat::from_fn(data.rows(), columns.len(), |i, at| data.cell(i, columns[at]))
+}
+
+/// Replaces `counts` by their residuals from one rate per unit of exposure, over their negative
+/// binomial standard deviations. The dispersion is estimated by moments.
+fn to_pearson_residuals(counts: &mut [f64], exposures: &[f64]) {
+    let observed = || counts.iter().zip(exposures).filter(|(count, _)| !count.is_nan());
+    let rate = observed().map(|(count, _)| count).sum::<f64>()
+        / observed().map(|(_, exposure)| exposure).sum::<f64>();
+    let excess: f64 = observed().map(|(y, exposure)| (y - rate * exposure).powi(2) - y).sum();
+    let squares: f64 = observed().map(|(_, exposure)| (rate * exposure).powi(2)).sum();
+    let dispersion = (excess / squares).max(0.0);
+    for (count, exposure) in counts.iter_mut().zip(exposures) {
+        let mean = rate * exposure;
+        *count = (*count - mean) / (mean + dispersion * mean * mean).sqrt();
+    }
+}
+
+/// Pulls in the cells that are far out in an otherwise ordinary row.
+///
+/// A few such cells can drown a column's correlations. A row that is far out as a whole comes from a
+/// heavy-tailed factor, and is left alone.
+fn winsorise_isolated_outliers(values: &mut Mat<f64>) {
+    let median = |cells: &mut dyn Iterator<Item = f64>| {
+        quantile(&mut cells.filter(|value| !value.is_nan()).collect::<Vec<f64>>(), 0.5)
+    };
+    let centres: Vec<f64> = values.col_iter().map(|c| median(&mut c.iter().copied())).collect();
+    let scales: Vec<f64> = (values.col_iter().zip(&centres))
+        .map(|(c, centre)| median(&mut c.iter().map(|value| (value - centre).abs())) / NORMAL_MAD)
+        .collect();
+    let spread: Vec<usize> = (0..scales.len()).filter(|&j| scales[j] > 0.0).collect();
+    for mut row in values.row_iter_mut() {
+        let distance = |j: usize| (row[j] - centres[j]).abs() / scales[j];
+        let outliers: Vec<usize> =
+            spread.iter().copied().filter(|&j| distance(j) > OUTLYING).collect();
+        if !outliers.is_empty() && median(&mut spread.iter().map(|&j| distance(j))) < ORDINARY {
+            for j in outliers {
+                row[j] = centres[j] + (OUTLYING * scales[j]).copysign(row[j] - centres[j]);
+            }
+        }
+    }
+}
+
+fn with_unit_columns(mut values: Mat<f64>) -> Mat<f64> {
+    for j in 0..values.ncols() {
+        let column = values.col_as_slice_mut(j);
+        let observed = || column.iter().filter(|value| !value.is_nan());
+        let mean = observed().sum::<f64>() / observed().count() as f64;
+        let length = observed().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt();
+        // Counts that are exactly proportional to their exposures leave no residual.
+        let length = length.max(f64::MIN_POSITIVE);
+        column.iter_mut().for_each(|value| *value = (*value - mean) / length);
+    }
+    values
+}
+
+/// The number of rows that have each pair of columns.
+pub(super) fn pair_counts(columns: &Mat<f64>) -> Mat<f64> {
+    let (n, d) = columns.shape();
+    if columns.is_all_finite() {
+        return Mat::full(d, d, n as f64);
+    }
+    gram(&Mat::from_fn(n, d, |i, j| f64::from(!columns[(i, j)].is_nan())))
+}
+
+/// The correlations of `unit_columns`, each over the rows that have the pair, of which there are `counts`.
+pub(super) fn pearson(unit_columns: &Mat<f64>, counts: &Mat<f64>) -> Mat<f64> {
+    let (n, d) = unit_columns.shape();
+    let or_zero = |value: f64| if value.is_nan() { 0.0 } else { value };
+    let sums = gram(&Mat::from_fn(n, d, |i, j| or_zero(unit_columns[(i, j)])));
+    Mat::from_fn(d, d, |i, j| {
+        let scale = (counts[(i, i)] * counts[(j, j)]).sqrt() / counts[(i, j)];
+        if counts[(i, j)] < 2.0 { f64::NAN } else { (sums[(i, j)] * scale).clamp(-1.0, 1.0) }
+    })
+}
+
+fn gram(matrix: &Mat<f64>) -> Mat<f64> {
+    let mut gram = Mat::zeros(matrix.ncols(), matrix.ncols());
+    linalg::add_lower_gram(gram.as_mut(), matrix.as_ref());
+    linalg::mirror_lower(&mut gram);
+    gram
+}

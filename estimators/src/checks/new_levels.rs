@@ -1,0 +1,48 @@
+//! New rows whose categories are coded otherwise than the fitted ones were.
+
+use crate::interface::{ColumnKind, Data, Place, Warning, WarningKind};
+use crate::words::{counted, significant};
+
+/// A rare category can be absent from the fitted rows by chance, but then it is rare in new rows too.
+const SHARE_BY_CHANCE: f64 = 0.02;
+
+/// The values of each binary or ordinal column of `data`. Other columns have none.
+pub fn categories(data: &Data<'_>) -> Vec<Vec<f64>> {
+    let classification = data.classification();
+    let levels = |(j, kind): (usize, &ColumnKind)| match kind {
+        ColumnKind::Binary | ColumnKind::Ordinal => {
+            classification.levels(j).unwrap_or(&[]).to_vec()
+        }
+        _ => Vec::new(),
+    };
+    classification.columns().iter().enumerate().map(levels).collect()
+}
+
+/// The warning that `rows` hold many values which are not among their columns' fitted [`categories`].
+pub fn new_levels(rows: &Data<'_>, categories: &[Vec<f64>]) -> Option<Warning> {
+    if categories.len() != rows.columns() {
+        return None;
+    }
+    let is_categorical: Vec<bool> = categories.iter().map(|levels| !levels.is_empty()).collect();
+    let mut cells = 0;
+    let mut unseen = vec![0; categories.len()];
+    let mut example = None;
+    rows.for_each_cell(&is_categorical, |_, j, value, _| {
+        cells += 1;
+        if !categories[j].contains(&value) {
+            unseen[j] += 1;
+            example.get_or_insert(value);
+        }
+    });
+    let count: usize = unseen.iter().sum();
+    let example = example.filter(|_| count as f64 > SHARE_BY_CHANCE * f64::from(cells))?;
+    let example =
+        if example.fract() == 0.0 { example.to_string() } else { significant(example, 4) };
+    let detail = format!(
+        "{} a value, such as {example}, that the column never had when the model was fitted. If the answers \
+         are coded in another way, the scores are wrong",
+        counted(count, "cell") + if count == 1 { " holds" } else { " hold" }
+    );
+    let columns = (0..unseen.len()).filter(|&j| unseen[j] > 0);
+    Some(Warning::new(WarningKind::Input, Place::columns(columns), detail))
+}

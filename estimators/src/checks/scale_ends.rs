@@ -1,0 +1,101 @@
+//! A code such as 0 for "not applicable", which stands right beside a rating scale.
+//!
+//! No gap gives such a code away. But the rows in a true lowest category are lower on the other items
+//! than the rows in the next category, whereas the rows with a code are average.
+
+use faer::Mat;
+
+use super::sample;
+use crate::interface::{ColumnKind, Data, Place, Warning, WarningKind};
+use crate::numerics::linalg;
+
+/// The items and the rows that are looked at.
+const MOST_ITEMS: usize = 32;
+const MOST_ROWS: usize = 2000;
+
+/// With fewer levels, the category beside the end is itself near the average.
+const LEAST_LEVELS: usize = 4;
+
+/// The test statistic is standard normal if the two categories are alike, and negative on a real scale.
+const SIGNIFICANT: f64 = 3.5;
+
+/// The value at either end of the ordinal columns' scale that does not continue it.
+pub(super) fn code_beside_scale(data: &Data<'_>) -> Option<Warning> {
+    let classification = data.classification();
+    let has_scale = |&j: &usize| {
+        classification.columns()[j] == ColumnKind::Ordinal
+            && classification.levels(j).is_some_and(|levels| levels.len() >= LEAST_LEVELS)
+    };
+    let ordinal: Vec<usize> = (0..data.columns()).filter(has_scale).collect();
+    if ordinal.len() < 3 {
+        return None;
+    }
+    let items: Vec<usize> =
+        sample::spread(ordinal.len(), MOST_ITEMS).iter().map(|&at| ordinal[at]).collect();
+    let rows = sample::spread(data.rows(), MOST_ROWS);
+    let values = Mat::from_fn(rows.len(), items.len(), |i, at| data.cell(rows[i], items[at]));
+
+    let mut levels: Vec<f64> =
+        items.iter().filter_map(|&j| classification.levels(j)).flatten().copied().collect();
+    levels.sort_by(f64::total_cmp);
+    levels.dedup();
+    let last = levels.len() - 1;
+    let ends = [(levels[0], levels[1], "lowest"), (levels[last], levels[last - 1], "highest")];
+    let (code, _, which) =
+        ends.into_iter().find(|&(end, next, _)| reversal(&values, end, next) > SIGNIFICANT)?;
+
+    let has_code = |&j: &usize| classification.levels(j).is_some_and(|all| all.contains(&code));
+    let detail = format!(
+        "the rows with a {code} are nearer to the average on the other items than those in the next category, so {code} is \
+         not the {which} category; if it stands for a missing cell, say so with `--missing={code}`"
+    );
+    Some(Warning::new(
+        WarningKind::Heap,
+        Place::columns(ordinal.into_iter().filter(has_code)),
+        detail,
+    ))
+}
+
+/// By how many standard errors the rows at the `end` of the scale are less extreme on the other items
+/// than the rows in the `next` category.
+fn reversal(values: &Mat<f64>, end: f64, next: f64) -> f64 {
+    let (n, d) = values.shape();
+    // The suspect value counts as missing here, so that it cannot vouch for itself.
+    let is_answer = |value: &f64| !value.is_nan() && *value != end;
+    let mut centred = Mat::<f64>::zeros(n, d);
+    for j in 0..d {
+        let answers = || values.col(j).iter().copied().filter(is_answer);
+        let mean = answers().sum::<f64>() / answers().count() as f64;
+        for i in (0..n).filter(|&i| is_answer(&values[(i, j)])) {
+            centred[(i, j)] = values[(i, j)] - mean;
+        }
+    }
+    // Each item's rest score weights the others by their covariances with it, which also turns
+    // reversed items round.
+    let mut weights = linalg::product(centred.transpose(), centred.as_ref());
+    weights.diagonal_mut().column_vector_mut().fill(0.0);
+    let mut rest_scores = linalg::product(centred.as_ref(), weights.as_ref());
+    // A row's own part in the weights would pull its rest score towards its own answer.
+    for i in 0..n {
+        let squares = centred.row(i).squared_norm_l2();
+        for j in 0..d {
+            rest_scores[(i, j)] -= centred[(i, j)] * (squares - centred[(i, j)].powi(2));
+        }
+    }
+
+    // A row adds to several items' differences, so the variance is taken over rows.
+    let mut by_row = vec![0.0; n];
+    for j in 0..d {
+        let rows_with = |level: f64| (0..n).filter(move |&i| values[(i, j)] == level);
+        let in_both = || rows_with(end).chain(rows_with(next));
+        let count = in_both().count() as f64;
+        let share_at_end = rows_with(end).count() as f64 / count;
+        let mean = in_both().map(|i| rest_scores[(i, j)]).sum::<f64>() / count;
+        for i in in_both() {
+            let contrast = f64::from(values[(i, j)] == end) - share_at_end;
+            by_row[i] += contrast * (rest_scores[(i, j)] - mean);
+        }
+    }
+    let towards_the_middle = (next - end).signum() * by_row.iter().sum::<f64>();
+    towards_the_middle / by_row.iter().map(|term| term * term).sum::<f64>().sqrt()
+}

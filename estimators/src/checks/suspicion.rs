@@ -1,0 +1,37 @@
+//! A sign of a mistake in the data, and how sure it is.
+
+use crate::interface::{Error, Warning};
+
+/// A sign of a mistake in the data.
+#[derive(Clone, Debug)]
+pub enum Suspicion {
+    /// The data could be right as it stands, so the fit goes on.
+    Possible(Warning),
+    /// Real data hardly ever looks like this, and a fit would be wrong, so it is refused.
+    Certain(Warning),
+}
+
+impl Suspicion {
+    pub(super) fn new(warning: Warning, is_certain: bool) -> Self {
+        if is_certain { Self::Certain(warning) } else { Self::Possible(warning) }
+    }
+
+    pub(super) fn map(self, change: impl FnOnce(Warning) -> Warning) -> Self {
+        match self {
+            Self::Possible(warning) => Self::Possible(change(warning)),
+            Self::Certain(warning) => Self::Certain(change(warning)),
+        }
+    }
+
+    /// The warning to give, or the refusal of the data.
+    pub fn into_result(self) -> Result<Warning, Error> {
+        match self {
+            Self::Possible(warning) => Ok(warning),
+            Self::Certain(warning) => {
+                let cause = warning.detail();
+                let detail = format!("{cause}. If the values are right, give `--as-is`");
+                Err(Error::data(detail).at(warning.place().clone()))
+            }
+        }
+    }
+}

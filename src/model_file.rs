@@ -52,6 +52,16 @@ pub(crate) struct Preparation {
     /// The types of feature that were read from a 10x sample.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub feature_types: Vec<String>,
+    /// The values that each binary or ordinal variable had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub categories: Vec<Vec<f64>>,
+    /// Whether values that look like a mistake were fitted as they stand, as earlier releases always did.
+    #[serde(default = "was_never_refused")]
+    pub as_is: bool,
+}
+
+fn was_never_refused() -> bool {
+    true
 }
 
 /// The levels of a scale from lowest to highest, and the columns that it encoded.

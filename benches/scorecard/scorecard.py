@@ -29,6 +29,9 @@ Row = dict[str, Any]
 # The default counts as near the best setting within this ratio of errors.
 NEAR = 1.15
 
+# `fa.parallel` takes many minutes on wider tables.
+MOST_PSYCH_COLUMNS = 100
+
 
 @dataclass(frozen=True)
 class Scorecard:
@@ -80,7 +83,10 @@ class Scorecard:
         def of_sample(replicate: int, sample: Sample) -> Row:
             key = [design, replicate, "rank"]
             report = self._kept([*key, self.build], lambda: self.programs.rank(design, sample), {})
-            factors, components = self._kept(key, lambda: self.programs.peer_ranks(sample), [-1, -1])
+            factors = components = None
+            if design.table.columns <= MOST_PSYCH_COLUMNS:
+                found = self._kept(key, lambda: self.programs.peer_ranks(sample), [None, None])
+                factors, components = found
             return {
                 "estimator": design.estimator,
                 "design": design.table.describe(),
@@ -154,9 +160,14 @@ def summary_of_ranks(ranks: pd.DataFrame) -> str:
         "psych_factors": "`fa.parallel`'s factors",
         "psych_components": "`fa.parallel`'s components",
     }
-    lines = [f"| rule | right, of {len(ranks)} data sets |", "|---|---|"]
+    compared = ranks.dropna(subset="psych_factors")
+    lines = [
+        f"| rule | right in all {len(ranks)} data sets | in the {len(compared)} that psych ran on |",
+        "|---|---|---|",
+    ]
     for column, name in rules.items():
-        lines.append(f"| {name} | {(ranks[column] == ranks['truth']).mean():.0%} |")
+        shares = [f"{(rows[column] == rows['truth']).mean():.0%}" for rows in (ranks, compared)]
+        lines.append(f"| {name} | {'' if 'psych' in column else shares[0]} | {shares[1]} |")
     return "\n".join(lines)
 
 

@@ -36,6 +36,13 @@ _OF_TABLES = (
         "and a Polars Enum bring their own.",
     ),
     Setting(
+        "as_is",
+        "bool",
+        False,
+        "Take the values as they stand, though they look like a code for missing cells, a covariance "
+        "matrix or another mistake.",
+    ),
+    Setting(
         "absent",
         'Literal["zero", "missing"]',
         "zero",
@@ -123,6 +130,7 @@ class Recipe:
     log1p: bool
     most_variable: int | None
     levels: list[list[str]]
+    as_is: bool
     rotate: str | None
     bootstrap: int | None
     refits: int | None
@@ -156,6 +164,7 @@ def recipe_of(described: Description, given: dict[str, Any]) -> Recipe:
         log1p=_checks.flag("log1p", given.get("log1p", False)),
         most_variable=_checks.optional_whole("most_variable", given["most_variable"]),
         levels=_scales(given["levels"]),
+        as_is=_checks.flag("as_is", given["as_is"]),
         rotate=_checks.choice("rotate", given.get("rotate"), None, "varimax", "oblimin"),
         bootstrap=_checks.optional_whole("bootstrap", given.get("bootstrap"), *_native.RESAMPLES),
         refits=_checks.optional_whole("refits", given["refits"], *_native.REFITS),

@@ -49,6 +49,7 @@ pub(crate) struct Recipe {
     log1p: bool,
     most_variable: Option<usize>,
     levels: Vec<Vec<String>>,
+    as_is: bool,
     rotate: Option<String>,
     pub bootstrap: Option<usize>,
     pub refits: Option<usize>,
@@ -78,6 +79,7 @@ impl Recipe {
         let source = source
             .reading(options)
             .counts(counts)
+            .as_is(self.as_is)
             .standardize(self.standardize)
             .covariance(self.covariance);
         let named = (self.estimator.as_str(), &settings(&self.settings)?);

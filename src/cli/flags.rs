@@ -68,6 +68,9 @@ pub(crate) struct DataFile {
     /// Leave out the rows that have a missing cell; their scores are blank
     #[arg(long)]
     drop_incomplete: bool,
+    /// Take the values as they stand, though they look like a code for missing cells, a covariance matrix or another mistake
+    #[arg(long)]
+    as_is: bool,
     #[command(flatten)]
     dialect: Dialect,
     /// The sheet of a workbook, by name or position. Any file may be given as FILE#SHEET too
@@ -127,8 +130,10 @@ impl DataFile {
     }
 
     pub(crate) fn source(&self) -> Source<'static> {
-        let source =
-            Source::new(&self.path).reading(self.options()).drop_incomplete(self.drop_incomplete);
+        let source = Source::new(&self.path)
+            .reading(self.options())
+            .drop_incomplete(self.drop_incomplete)
+            .as_is(self.as_is);
         self.weights.iter().fold(source, Source::with_weights)
     }
 }

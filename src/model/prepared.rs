@@ -132,34 +132,51 @@ impl<'a> Prepared<'a> {
         checks::of_row_order(fit, rows, has_error_bars).filter(|_| !is_explained)
     }
 
-    /// Warns of what is suspect in the values as they were read, and returns the columns' ranges.
+    /// Warns of what is suspect in the values as they were read, or refuses them, and returns the columns' ranges.
     ///
     /// Rows that are to be fitted say whether the fit `is_scale_free`, and have their layout checked too.
+    /// New rows are compared with the fitted ones instead.
     pub(super) fn check(
         &mut self,
         domain: Domain,
         is_scale_free: Option<bool>,
         context: &Context,
-    ) -> Vec<(f64, f64)> {
-        let Ok(data) = self.data() else { return Vec::new() };
-        let counted = is_scale_free
-            .filter(|_| !self.is_expanded)
-            .map_or(Vec::new(), |free| checks::of_layout(&data, self.variables(), domain, free));
-        let warnings: Vec<String> = checks::of_data(
-            &data,
-            domain,
-            self.preparation.offset.as_ref().map_or("", |offset| &offset.0),
-        )
-        .iter()
+    ) -> Result<Vec<(f64, f64)>> {
+        let Ok(data) = self.data() else { return Ok(Vec::new()) };
+        let mut suspicions = Vec::new();
         // Prepared counts heap at the smallest ones by their nature.
-        .filter(|_| self.preparation.counts.is_none())
-        .chain(&counted)
-        .map(|(Suspicion::Possible(warning) | Suspicion::Certain(warning))| warning.describe(self))
-        .collect();
+        let is_raw = self.preparation.counts.is_none();
+        if is_raw {
+            let offset = self.preparation.offset.as_ref().map_or("", |offset| &offset.0);
+            suspicions.extend(checks::of_data(&data, domain, offset));
+        }
+        match is_scale_free {
+            Some(_) if self.is_expanded => {}
+            Some(free) => {
+                suspicions.extend(checks::of_layout(&data, self.variables(), domain, free))
+            }
+            None => {
+                let recoded = checks::new_levels(&data, &self.preparation.categories);
+                suspicions.extend(recoded.map(Suspicion::Possible));
+            }
+        }
+        if self.preparation.as_is {
+            suspicions.retain(|suspicion| matches!(suspicion, Suspicion::Possible(_)));
+        }
+        let describe = |suspicion: Suspicion| match suspicion.into_result() {
+            Ok(warning) => Ok(warning.describe(self)),
+            Err(error) => Err(error.labelled(self)),
+        };
+        let warnings: Vec<String> = suspicions.into_iter().map(describe).collect::<Result<_>>()?;
+
         let ranges = data.ranges();
-        self.has_gaps = data.missing_cells() > 0;
+        let has_gaps = data.missing_cells() > 0;
+        if is_scale_free.is_some() && is_raw {
+            self.preparation.categories = checks::categories(&data);
+        }
+        self.has_gaps = has_gaps;
         warnings.iter().for_each(|text| self.values.caution(text, context));
-        ranges
+        Ok(ranges)
     }
 
     /// Repeats each row as often as its frequency says.

@@ -82,6 +82,7 @@ pub struct Source<'a> {
     classes: bool,
     frequencies: Option<String>,
     drop_incomplete: bool,
+    as_is: bool,
     pub(super) standardize: bool,
     covariance: bool,
     counts: Counts,
@@ -98,6 +99,7 @@ impl<'a> Source<'a> {
             classes: false,
             frequencies: None,
             drop_incomplete: false,
+            as_is: false,
             standardize: false,
             covariance: false,
             counts: Counts::default(),
@@ -138,6 +140,12 @@ impl<'a> Source<'a> {
     #[must_use]
     pub fn drop_incomplete(self, drop_incomplete: bool) -> Self {
         Self { drop_incomplete, ..self }
+    }
+
+    /// Takes the values as they stand, though they look like a mistake that would otherwise be refused.
+    #[must_use]
+    pub fn as_is(self, as_is: bool) -> Self {
+        Self { as_is, ..self }
     }
 
     /// Divides each column by its standard deviation.
@@ -244,6 +252,7 @@ impl<'a> Source<'a> {
         (prepared.preparation.counts, prepared.preparation.is_long) =
             (steps, options.long.is_some());
         prepared.preparation.covariance = self.covariance;
+        prepared.preparation.as_is = self.as_is;
         prepared.preparation.levels = levels;
         if let Some((targets, columns)) = self.targets.take() {
             let (skip, sheet) =
@@ -273,7 +282,7 @@ impl<'a> Source<'a> {
         }
         let is_scale_free = self.standardize || accepts.targets || has_column_families(estimator);
         let domain = checked_domain(estimator, accepts, &prepared);
-        let ranges = prepared.check(domain, Some(is_scale_free), context);
+        let ranges = prepared.check(domain, Some(is_scale_free), context)?;
         if accepts.domain == Domain::Binary && is_coded_from_one(prepared.values.matrix()) {
             prepared.preparation.coded_from_one = true;
             prepared.values.caution("every value is 1 or 2, so 1 is read as 0 and 2 as 1", context);
@@ -341,10 +350,11 @@ impl<'a> Source<'a> {
         fitted.counts.iter().try_for_each(|steps| counts::repeat(steps, &mut values, context))?;
 
         let mut rows = assemble(values, fitted.offset.clone(), self.weights, &options, context)?;
-        rows.preparation = Preparation { covariance: false, ..fitted.clone() };
+        let as_is = self.as_is || fitted.as_is;
+        rows.preparation = Preparation { covariance: false, as_is, ..fitted.clone() };
         rows.take_survey(false, context);
         rows.leave_out_rows(self.drop_incomplete, accepts, context)?;
-        rows.check(checked_domain(estimator, accepts, &rows), None, context);
+        rows.check(checked_domain(estimator, accepts, &rows), None, context)?;
         if fitted.coded_from_one {
             let complaint =
                 |y| format!("the model was fitted to answers coded 1 and 2, and this is {y}");

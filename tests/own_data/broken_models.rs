@@ -69,7 +69,7 @@ fn heaps_name_the_flag_that_blanks_them() {
     desk.fit("pca zero-for-missing.csv --rank 1").warned(&["--missing=0"]);
     desk.fit("wlra zero-for-missing.csv --rank 1 --missing=0").unwarned();
     desk.fit("pca centred.csv --rank 1").warned(&["column `x3`:", "--missing=0"]);
-    desk.fit("pca sentinel-99.csv --rank 2 --standardize").warned(&["--missing=-99"]);
+    desk.run("fit pca sentinel-99.csv --rank 2 --standardize").refused(&["--missing=-99"]);
     desk.fit("marginal absentees.csv --rank 1 --set latent=normal")
         .warned(&["rows are all 0", "expects"]);
 }
@@ -80,8 +80,8 @@ fn an_exposure_that_was_not_logged_is_named() {
     logged.col_mut(10).iter_mut().for_each(|days| *days = days.ln());
     let desk = Desk::new().with_cases(&["exposure"]).with("logged.csv", csv(logged.as_ref()));
     for estimator in ["marginal --set latent=normal", "poisson"] {
-        desk.fit(&format!("{estimator} exposure.csv --rank 1 --set offset=days"))
-            .warned(&["`days`", "logarithm"]);
+        desk.run(&format!("fit {estimator} exposure.csv --rank 1 --set offset=days"))
+            .refused(&["`days`", "logarithm"]);
     }
     desk.fit("marginal logged.csv --rank 1 --set latent=normal --set offset=x11 --out a")
         .unwarned();
@@ -92,7 +92,8 @@ fn an_exposure_that_was_not_logged_is_named() {
 fn patterns_with_counts_are_recognised_and_can_be_counted() {
     let desk =
         Desk::new().with_cases(&["patterns"]).with("bad.csv", "a,b,freq\n0,1,2\n1,1,-1\n1,0,4\n");
-    desk.fit("marginal patterns.csv --rank 1 --set latent=normal").warned(&["--frequencies freq"]);
+    desk.run("fit marginal patterns.csv --rank 1 --set latent=normal")
+        .refused(&["--frequencies freq"]);
     desk.fit("marginal patterns.csv --rank 1 --set latent=normal --frequencies freq --out a")
         .unwarned();
     assert!((desk.reported("a", "objective") - 3161.297).abs() < 1e-3);

@@ -39,7 +39,7 @@ fn matrices_are_read_as_papers_print_them() {
         "cor-blank-diagonal",
         "cor-ragged",
     ]);
-    desk.fit("pca cor-as-raw.csv --rank 2 --standardize").warned(&["--covariance"]);
+    desk.run("fit pca cor-as-raw.csv --rank 2 --standardize").refused(&["--covariance"]);
     for name in ["as-raw", "blank-diagonal", "ragged"] {
         assert_eq!(explained(&desk, &format!("pca cor-{name}.csv --covariance --rank 2")), "57.0%");
     }

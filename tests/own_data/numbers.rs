@@ -135,7 +135,7 @@ fn a_guessed_family_is_said_and_is_the_same_in_every_fold() {
     let desk = Desk::new()
         .with_cases(&["irt-code9", "irt-partial-credit"])
         .with("two.csv", csv(items.as_ref()));
-    desk.fit("marginal irt-code9.csv --rank 1 --set latent=normal").warned(&["--missing=9"]);
+    desk.run("fit marginal irt-code9.csv --rank 1 --set latent=normal").refused(&["--missing=9"]);
     let run = desk.fit("marginal irt-partial-credit.csv --rank 1 --out credit").unwarned();
     assert!(
         run.out.contains("ordinal, guessed")

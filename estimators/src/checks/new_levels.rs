@@ -1,14 +1,22 @@
 //! New rows whose categories are coded otherwise than the fitted ones were.
 
-use crate::interface::{ColumnKind, Data, Place, Warning, WarningKind};
+use crate::interface::{ColumnKind, Data, Place, TableKind, Warning, WarningKind};
 use crate::words::{counted, significant};
 
 /// A rare category can be absent from the fitted rows by chance, but then it is rare in new rows too.
 const SHARE_BY_CHANCE: f64 = 0.02;
 
 /// The values of each binary or ordinal column of `data`. Other columns have none.
+///
+/// The list is empty for a table without such columns, and for a sparse one.
 pub fn categories(data: &Data<'_>) -> Vec<Vec<f64>> {
+    if data.sparse().is_some() {
+        return Vec::new();
+    }
     let classification = data.classification();
+    if matches!(classification.kind(), TableKind::Continuous | TableKind::Counts) {
+        return Vec::new();
+    }
     let levels = |(j, kind): (usize, &ColumnKind)| match kind {
         ColumnKind::Binary | ColumnKind::Ordinal => {
             classification.levels(j).unwrap_or(&[]).to_vec()

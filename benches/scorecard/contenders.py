@@ -73,12 +73,13 @@ class Programs:
             _output([self.rscript, HERE / "peers.R", name, _write(sample, folder), design.rank])
             return Answer(_read(folder / "scores.csv"), _read(folder / "loadings.csv"))
 
-    def peer_ranks(self, sample: Sample) -> list[int]:
+    def peer_ranks(self, sample: Sample) -> dict[str, int]:
         """The numbers of factors and of components that psych's `fa.parallel` suggests."""
         with tempfile.TemporaryDirectory() as scratch:
             data = _write(sample, Path(scratch))
             printed = _output([self.rscript, HERE / "peers.R", "fa.parallel", data])
-        return [int(word) for word in printed.splitlines()[-1].split()]
+        factors, components = map(int, printed.splitlines()[-1].split())
+        return {"factors": factors, "components": components}
 
 
 def peer_name(design: Design) -> str:

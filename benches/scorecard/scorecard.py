@@ -47,7 +47,7 @@ class Scorecard:
             def fit(sample: Sample) -> Answer:
                 return self.programs.fit(design, sample, setting)
 
-            return dict(self._kept([design, setting, self.build], lambda: _errors(design, fit)))
+            return self._kept([design, setting, self.build], lambda: _errors(design, fit))
 
         default = of_setting("")
         alternatives = {setting: of_setting(setting) for setting in design.settings}
@@ -81,12 +81,11 @@ class Scorecard:
             return []
 
         def of_sample(replicate: int, sample: Sample) -> Row:
-            key = [design, replicate, "rank"]
-            report = self._kept([*key, self.build], lambda: self.programs.rank(design, sample), {})
-            factors = components = None
+            key = [design, replicate, "ranks"]
+            report = self._kept([*key, self.build], lambda: self.programs.rank(design, sample))
+            psych: Row = {}
             if design.table.columns <= MOST_PSYCH_COLUMNS:
-                found = self._kept(key, lambda: self.programs.peer_ranks(sample), [None, None])
-                factors, components = found
+                psych = self._kept(key, lambda: self.programs.peer_ranks(sample))
             return {
                 "estimator": design.estimator,
                 "design": design.table.describe(),
@@ -94,21 +93,22 @@ class Scorecard:
                 "recommended": report.get("recommended_rank"),
                 "held_out": report.get("held_out_rank"),
                 "parallel_analysis": report.get("parallel_analysis_rank"),
-                "psych_factors": factors,
-                "psych_components": components,
+                "psych_factors": psych.get("factors"),
+                "psych_components": psych.get("components"),
             }
 
         return [of_sample(replicate, sample) for replicate, sample in enumerate(_samples(design))]
 
-    def _kept(self, key: list[Any], compute: Callable[[], Any], if_refused: Any = None) -> Any:
+    def _kept(self, key: list[object], compute: Callable[[], Row]) -> Row:
+        """The result of `compute`, from an earlier run if there was one. It is empty if refused."""
         path = self.out / "kept" / f"{_hash(repr(key).encode())}.json"
         if not path.exists():
             try:
                 path.write_text(json.dumps(compute()))
             except Refused as refusal:
-                print(f"refused: {key[0].describe()}: {refusal}", file=sys.stderr)
-                return if_refused
-        return json.loads(path.read_text())
+                print(f"refused: {key}: {refusal}", file=sys.stderr)
+                return {}
+        return dict(json.loads(path.read_text()))
 
 
 def _hash(content: bytes) -> str:

@@ -109,7 +109,7 @@ class Table:
             means = np.exp(log_means + common + self.depth * rng.standard_normal((self.rows, 1)))
             if self.dispersion:
                 means *= rng.gamma(1 / self.dispersion, self.dispersion, means.shape)
-            return rng.poisson(means).astype(float)
+            return np.asarray(rng.poisson(means), dtype=float)
 
         measurements = common + noise * rng.standard_normal(common.shape)
         responses = common + noise * rng.logistic(size=common.shape) / LOGISTIC_SCALE
@@ -121,7 +121,8 @@ class Table:
         if self.kind == "mixed":
             form = np.arange(self.columns) // self.factors % 3
             return np.asarray(np.choose(form, [50 + 10 * measurements, ratings, binary]))
-        return {"continuous": measurements, "binary": binary, "ordinal": ratings}[self.kind]
+        forms = {"continuous": measurements, "binary": binary, "ordinal": ratings}
+        return np.asarray(forms[self.kind])
 
     def _spoil(self, values: Matrix, rng: Generator) -> Matrix:
         spoiled = values.copy()
@@ -144,7 +145,7 @@ def _latents(name: str, rows: int, factors: int, rng: Generator) -> Matrix:
         names = [LATENTS[1 + factor % 5] for factor in range(factors)]
         return np.hstack([_latents(each, rows, 1, rng) for each in names])
     if name == "skewed":
-        return (rng.gamma(3, size=shape) - 3) / np.sqrt(3)
+        return np.asarray((rng.gamma(3, size=shape) - 3) / np.sqrt(3))
     if name == "two groups":
         return np.asarray(0.9 * rng.choice([-1, 1], shape) + rng.normal(0, np.sqrt(0.19), shape))
     if name == "Laplace":

@@ -30,7 +30,7 @@ _WARNINGS = {kind: cls for cls, kinds in _KINDS_OF_CLASS.items() for kind in kin
 _FLAGS = [
     (r"--set (\w+)=([a-z][\w-]*)", r'\1="\2"'),
     (r"--set ", ""),
-    (r"--(standardize|log1p|classes|allow-commands)\b", r"\1=True"),
+    (r"--(standardize|log1p|classes|allow-commands|as-is)\b", r"\1=True"),
     (r"--assume-unchanged\b", "assume_unchanged=True"),
     (r"--refits (\d+)", r"refits=\1"),
     (r"`--drop` it", "drop it"),
@@ -45,7 +45,7 @@ _FLAGS = [
     (r"`--fitted`", "`reconstruct`"),
     (r"--out\b", "`out`"),
     (r"--(scale-totals|most-variable|levels|weights|only|quick|replicates|seed|sizes)\b", r"\1"),
-    (r"\b(scale|most|allow)-(totals|variable|commands)\b", r"\1_\2"),
+    (r"\b(scale|most|allow|as)-(totals|variable|commands|is)\b", r"\1_\2"),
     (r"`lambda`", "`lambda_`"),
 ]
 

@@ -24,7 +24,7 @@ def cli(tmp_path, monkeypatch):
 
 @pytest.fixture
 def read():
-    return lambda path, **more: pd.read_csv(path, **more)
+    return lambda path, **more: pd.read_csv(path, float_precision="round_trip", **more)
 
 
 @pytest.fixture

@@ -114,7 +114,7 @@ def changed(frame, row, column, value):
         (lambda X: lk.PCA(2).fit(X).inverse_transform(X.values), ValueError, "rank 2"),
         (lambda X: lk.PCA(2).transform(X), NotFittedError, "not fitted"),
         (lambda X: lk.load("nothing.json"), FileNotFoundError, "nothing.json"),
-        (lambda X: lk.Laplace(2).fit(scipy.sparse.eye_array(2_000_000)), MemoryError, "2000000"),
+        (lambda X: lk.Laplace(2).fit(scipy.sparse.identity(2_000_000)), MemoryError, "2000000"),
     ],
 )
 def test_bad_input_is_named(X, fit, error, words):

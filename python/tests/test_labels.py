@@ -275,7 +275,7 @@ def test_scikit_learn_treats_them_as_classifiers_or_regressors(X, tables, is_hig
     assert np.mean(chances.argmax(axis=1) == species) > 0.8
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(StandardScaler(), lk.ERM(2, batch_size=16))
-        assert cross_val_score(pipeline, X, tables["labels"]["u"], cv=2).min() > 0.8
+        assert cross_val_score(pipeline, X, tables["labels"]["u"], cv=2, params={}).min() > 0.8
 
 
 @pytest.fixture

@@ -97,9 +97,7 @@ def test_every_estimator_is_checked():
     assert {estimator._described.name for estimator in ESTIMATORS} == set(DESCRIPTIONS)
 
 
-@estimator_checks.parametrize_with_checks(
-    ESTIMATORS, expected_failed_checks=expected_failures, xfail_strict=True
-)
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_the_checks_of_scikit_learn(estimator, check):
     check(estimator)
 

@@ -194,7 +194,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _adopt(self, model: _native.Model) -> Labels:
         """Sets the attributes that follow from `model` alone."""
         self._model, self._facts = model, json.loads(model.facts())
-        columns = vars(self).pop("_given_columns", [])
+        columns = self.__dict__.pop("_given_columns", [])
         labels = Labels.from_facts(self._facts, dict(zip(as_text(columns), columns, strict=True)))
         self.report_ = _in_python_words(self._facts["report"])
         self.n_components_ = self._n_features_out = self.report_["rank"]

@@ -16,8 +16,8 @@ RANK = Setting(
     "n_components",
     "int | None",
     None,
-    "The rank. Unset, it is the number of directions in which X varies for PCA and FastICA, that of "
-    "the columns if supervised, and otherwise 1, with a warning. In a study it is the scenario's.",
+    "The rank. Unset, it is the number of directions in which X varies for PCA, FastICA and the "
+    "supervised estimators, and otherwise 1, with a warning. In a study it is the scenario's.",
 )
 _STANDARDIZE = Setting(
     "standardize", "bool", False, "Divide each column by its standard deviation first."

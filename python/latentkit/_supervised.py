@@ -60,7 +60,7 @@ def _columns_of(y: Any) -> pd.DataFrame:
     # NumPy would spell a NaN among words as the word "nan".
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if np.ma.is_masked(y):
-        values = np.where(np.ma.getmaskarray(y), None, values.astype(object))
+        values = np.where(np.ma.getmaskarray(y), np.nan, values.astype(object))
     if values.ndim not in (1, 2):
         raise ValueError(f"y must have 1 or 2 dimensions, and has {values.ndim}")
     names = _default_names(values.shape[-1], values.ndim == 1)

@@ -123,7 +123,7 @@ def _as_frame_if_words(data: Any) -> Any:
     values = np.asanyarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if values.ndim != 2 or values.dtype.kind not in "OU":
         return data
-    return pd.DataFrame(np.where(np.ma.getmaskarray(values), None, values.astype(object)))
+    return pd.DataFrame(np.where(np.ma.getmaskarray(values), np.nan, values.astype(object)))
 
 
 def numbers_of(data: Any, label: str, least_rows: int = 1) -> Any:

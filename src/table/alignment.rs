@@ -73,7 +73,9 @@ fn pair(wanted: &[&str], offered: &[&str]) -> Vec<Option<usize>> {
 
 impl RowLabels<'_> {
     fn only_count(&self) -> bool {
-        count_from(0, &self.labels) || count_from(1, &self.labels)
+        // The rows of a basis are called V1, V2, … if the data had no header.
+        let after_v = self.labels.iter().map(|label| label.strip_prefix('V').unwrap_or_default());
+        count_from(0, &self.labels) || count_from(1, &self.labels) || count_from(1, after_v)
     }
 
     fn are_row_numbers(&self) -> bool {

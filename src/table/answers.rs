@@ -11,6 +11,17 @@ use super::refusal::{Result, refuse};
 /// Two columns of text may share their words by chance, as an origin and a destination do.
 const LEAST_BLOCK: usize = 3;
 
+/// Two columns that share their words are items if those include any of these.
+#[rustfmt::skip]
+const RATING_WORDS: [&str; 14] = [
+    "agree", "disagree", "never", "rarely", "sometimes", "often", "always", "satisfied", "likely",
+    "neutral", "slightly", "somewhat", "moderately", "very",
+];
+
+fn is_rating(answer: &str) -> bool {
+    folded(answer).split(|c: char| !c.is_alphabetic()).any(|word| RATING_WORDS.contains(&word))
+}
+
 /// All the declared levels, each once. They are found in any case.
 #[derive(Default)]
 pub struct Vocabulary {
@@ -125,10 +136,12 @@ pub fn require_levels(columns: &[Worded<'_>], stems: &HashSet<&str>) -> Result<(
         }
     }
     let is_item = |column: &&Worded<'_>| {
+        let are_ratings = column.words.iter().any(|word| is_rating(word));
         let is_shared = |word: &&String| {
             let users = &users[&folded(word)];
             let in_series = |&at: &usize| column.stem.is_some() && columns[at].stem == column.stem;
-            users.len() >= LEAST_BLOCK || (users.len() > 1 && users.iter().all(in_series))
+            users.len() >= LEAST_BLOCK
+                || (users.len() > 1 && (are_ratings || users.iter().all(in_series)))
         };
         // One word alone, such as `other`, is common to unrelated columns.
         column.words.iter().filter(is_shared).count() > 1

@@ -101,18 +101,20 @@ impl<'a> Records<'a> {
         let before = self.whole;
         while let (Some(rest), true) = (&mut self.rest, self.whole == before) {
             let (start, wanted) = (self.buffer.len(), self.buffer.len().max(1 << 17));
-            if start - self.at > LONGEST_LINE {
-                // Only a quoted cell reads on past a line's end.
-                return refuse(match self.whole > self.at {
-                    true => format!(
-                        "line {}: a quotation mark opens and does not close within 64 MiB",
-                        self.line
-                    ),
-                    false => too_long(self.line + ends_passed),
-                });
-            } else if rest.take(wanted as u64).read_to_end(&mut self.buffer)? < wanted {
+            if rest.take(wanted as u64).read_to_end(&mut self.buffer)? < wanted {
                 self.rest = None;
                 self.buffer.push(b'\n');
+            }
+            let added = &self.buffer[start..];
+            let line_end = start + memchr2(b'\n', b'\r', added).unwrap_or(added.len());
+            // Only a quoted cell reads on past the end of a line.
+            if line_end - self.at > LONGEST_LINE && self.whole > self.at {
+                return refuse(format!(
+                    "line {}: a quotation mark opens and does not close within 64 MiB",
+                    self.line
+                ));
+            } else if line_end - self.at > LONGEST_LINE {
+                return refuse(too_long(self.line + ends_passed));
             }
             if self.separator == Separator::Spaces {
                 self.buffer[start..]

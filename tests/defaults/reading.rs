@@ -73,6 +73,7 @@ fn items_in_words_are_told_from_groups() {
     table("age,size,sleep,worry,panic", [often; 3]).run(line).refused(&["--levels", "`panic`"]);
     table("age,size,sleep,worry,panic", [maybe; 3]).run(line).refused(&["--levels"]);
     table("q1,q2,q3,town,party", [often, towns, party]).run(line).refused(&["--levels", "`q3`"]);
+    table("age,size,sleep,worry,town", [often, often, towns]).run(line).refused(&["`worry`"]);
     table("q1,q2,origin,destination,party", [towns, towns, party]).run(line).succeeded();
 }
 

@@ -128,13 +128,15 @@ fn new_rows_in_any_order_get_their_own_scores_and_other_columns_are_refused() {
 fn a_comparison_matches_rows_by_label_and_by_position_only_beside_row_numbers() {
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
     let numbered = Labelled { ids: (1..=ROWS).map(|i| i.to_string()).collect(), ..data() };
+    let unnamed = Labelled { ids: (1..=ROWS).map(|j| format!("V{j}")).collect(), ..data() };
     let desk = Desk::new()
+        .with("unnamed.csv", unnamed.csv())
         .with("a.csv", data().csv())
         .with("shuffled.csv", data().shuffled(rng).csv())
         .with("numbered.csv", numbered.csv())
         .with("ids.csv", format!("id{}", numbered.csv()))
         .with("other.csv", data().relabelled(1, rng).csv());
-    for other in ["shuffled.csv", "numbered.csv"] {
+    for other in ["shuffled.csv", "numbered.csv", "unnamed.csv"] {
         let run = desk.run(&format!("compare subspace a.csv {other}")).succeeded();
         assert!(crate::support::printed(&run)[(0, 0)] < 1e-7, "{other}");
     }

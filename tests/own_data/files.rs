@@ -149,9 +149,12 @@ fn a_byte_outside_the_encoding_is_refused_with_its_line() {
 
 #[test]
 fn a_line_that_is_too_long_is_named() {
-    let text = [b"a,b\n1,2\n".to_vec(), vec![b'7'; 65 << 20], b"\n3,4\n".to_vec()].concat();
-    let message = try_read(text, &Options::default()).unwrap_err();
-    assert!(message.contains("line 3 is longer") && !message.contains("quotation"), "{message}");
+    for rows in [1, 100_000] {
+        let above = [b"a,b\n".to_vec(), b"1,2\n".repeat(rows)].concat();
+        let text = [above, vec![b'7'; 65 << 20], b"\n3,4\n".to_vec()].concat();
+        let message = try_read(text, &Options::default()).unwrap_err();
+        assert!(message.starts_with(&format!("line {} is longer", rows + 2)), "{message}");
+    }
 }
 
 #[cfg(unix)]

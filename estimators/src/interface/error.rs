@@ -92,7 +92,12 @@ impl Error {
     pub(crate) fn too_few_directions(directions: usize, rank: usize) -> Self {
         let detail =
             format!("the data varies in only {directions} direction(s), and rank {rank} was asked");
-        Self { directions: directions.try_into().ok(), ..Self::rank(detail) }
+        Self::rank(detail).with_directions(directions)
+    }
+
+    /// Records the highest rank that the data allows, for a caller that left the rank open.
+    pub(crate) fn with_directions(self, directions: usize) -> Self {
+        Self { directions: directions.try_into().ok(), ..self }
     }
 
     #[doc(hidden)]

@@ -232,7 +232,8 @@ pub(super) fn require_directions(
         found if found < rank => Err(Error::rank(format!(
             "the {} training rows vary in only {found} direction(s), and rank {rank} was asked",
             rows.nrows()
-        ))),
+        ))
+        .with_directions(found)),
         _ => Ok(()),
     }
 }

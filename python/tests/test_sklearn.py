@@ -90,7 +90,7 @@ def expected_failures(estimator):
     if isinstance(estimator, lk.VarianceIgnoring):
         heywood = "on the check's noise a variance is estimated below 0, so there is no likelihood"
         return OF_FEW_COLUMNS | {"check_fit_score_takes_y": heywood}
-    return OF_FEW_COLUMNS if getattr(estimator, "family", None) == "gaussian" else {}
+    return OF_FEW_COLUMNS if isinstance(estimator, lk.Marginal) else {}
 
 
 def test_every_estimator_is_checked():

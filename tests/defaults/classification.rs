@@ -94,3 +94,23 @@ fn common_binary_items_beside_counts_stay_binary() {
     let expected = [[ColumnKind::Binary; 6], [ColumnKind::Counts; 6]].concat();
     assert_eq!(data.classification().columns(), expected);
 }
+
+#[test]
+fn a_few_items_among_small_counts_do_not_make_them_ratings() {
+    let values = simulated(2, 500, |j, z, rng| match j {
+        0..3 => category(z, &[-0.5]),
+        _ => count(0.5 * z - 0.3, rng),
+    });
+    let data = Data::new(values.as_ref()).unwrap();
+    let expected = [&[ColumnKind::Binary; 3][..], &[ColumnKind::Counts; 9]].concat();
+    assert_eq!(data.classification().columns(), expected);
+}
+
+#[test]
+fn a_hard_subtest_among_others_is_a_score_too() {
+    let values = simulated(3, 500, |j, z, rng| {
+        let chance = 1.0 / (1.0 + (f64::from(j < 3) * 1.2 - z).exp());
+        (0..25).filter(|_| rng.random_bool(chance)).count() as f64
+    });
+    assert_eq!(kind_of(&values), TableKind::Continuous);
+}

@@ -4,7 +4,7 @@ use latentkit::MarginalFamily::{self, *};
 use latentkit::faer::Mat;
 use latentkit::{
     Context, Data, Estimator, Fit, Marginal, MarginalFit, MarginalLatent, Rotation, SlopePrior,
-    Stop, TableRows, WarningKind, mcc, subspace_error,
+    Stop, TableKind, TableRows, WarningKind, mcc, subspace_error,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -132,6 +132,25 @@ fn overdispersed_counts_are_negative_binomial() {
     assert_eq!(found.family(), NegativeBinomial);
     let scores = found.transform(&data(&values)).unwrap();
     assert!(correlation(&scores, &input("one-overdispersed.truth")) > 0.9);
+}
+
+#[test]
+fn whole_numbers_that_look_like_counts_are_scores_if_they_fit_better_so() {
+    // Each column alone has a Poisson variance and some skewness, but the factor leaves far less noise.
+    let sample = simulated(7, 400, Gaussian, normal_latent).values;
+    let scores = Mat::from_fn(400, 12, |i, j| {
+        let z = (sample[(i, j)] + 1.0 - (j % 3) as f64) / (0.8 + 0.1 * j as f64).hypot(1.0);
+        (11.0 + 3.3 * z + 0.25 * z * z).round()
+    });
+    assert_eq!(data(&scores).classification().kind(), TableKind::Counts);
+    assert_eq!(fit(&scores, 1).family(), Gaussian);
+
+    let mut rng = ChaCha8Rng::seed_from_u64(7);
+    let latents: Vec<f64> = (0..400).map(|_| normal_latent(&mut rng)).collect();
+    let counts = Mat::from_fn(400, 12, |i, _| {
+        rng.sample(rand_distr::Poisson::new((2.5 + 0.3 * latents[i]).exp()).unwrap())
+    });
+    assert_eq!(fit(&counts, 1).family(), Poisson);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Settings with the role [`Role::ByColumn`], which must follow the columns.
 
+use super::accepts::Domain;
+use super::classification::{Classification, ColumnKind};
 use super::description::Role;
 use super::error::{Error, Result};
 use super::estimator::Estimator;
@@ -20,6 +22,15 @@ impl<'a> ColumnEntry<'a> {
             .rsplit_once(':')
             .map_or((None, text), |(column, value)| (Some(column.trim()), value));
         Self { column, value: value.trim() }
+    }
+}
+
+impl Classification {
+    /// The values of the table, to an estimator that gives each column the family of its kind:
+    /// [`Domain::Counts`] for items and counts that are whole numbers from 0, and otherwise [`Domain::Real`].
+    pub fn domain(&self) -> Domain {
+        let is_discrete = !self.columns().contains(&ColumnKind::Continuous);
+        if is_discrete && self.has_only_count_values() { Domain::Counts } else { Domain::Real }
     }
 }
 

@@ -8,7 +8,6 @@
 
 use std::fmt;
 
-use super::accepts::Domain;
 use super::margin::{Level, MOST_LEVELS, Margin, add_level};
 
 /// The level of measurement of a column.
@@ -58,6 +57,7 @@ impl fmt::Display for TableKind {
 pub struct Classification {
     columns: Vec<ColumnKind>,
     levels: Vec<Option<Vec<f64>>>,
+    underdispersed: Vec<usize>,
     is_ambiguous: bool,
     has_only_count_values: bool,
 }
@@ -82,6 +82,9 @@ const LEAST_DISPERSION: f64 = 0.75;
 /// non-negative column that reaches it is piled up against zero.
 const PILED_AT_ZERO: f64 = 0.6;
 
+/// Beside test scores, a column needs this coefficient of variation to be counts on its own evidence.
+const VARIATION_BESIDE_SCORES: f64 = 0.9;
+
 /// Negative binomial counts have at least two thirds of the skewness of Poisson-lognormal ones.
 const LEAST_SHARE_OF_SKEWNESS: f64 = 2.0 / 3.0;
 
@@ -98,16 +101,30 @@ impl Classification {
             varying.iter().partition(|margin| categories(margin).is_some());
         let graded_are_counts = share(&graded, has_shape_of_counts) >= MAJORITY
             && graded.iter().all(|margin| margin.has_count_values());
-        let has_count_columns =
-            graded.iter().any(|margin| graded_are_counts || is_clearly_counts(margin));
-        let categorical_are_counts = (graded.is_empty() || has_count_columns)
-            && are_small_counts(&categorical, has_count_columns);
+        // A hard subtest among others is piled up at zero too, so beside scores it takes more to be a count.
+        let has_scores = graded.iter().any(|margin| is_score_from_zero(margin));
+        let least_variation = if has_scores { VARIATION_BESIDE_SCORES } else { PILED_AT_ZERO };
+        let is_graded_count = |margin: &Margin| {
+            let stands_out =
+                is_clearly_counts(margin) && margin.coefficient_of_variation() >= least_variation;
+            (graded_are_counts && !margin.is_underdispersed()) || stands_out
+        };
+        let has_count_columns = graded.iter().any(|margin| is_graded_count(margin));
+
+        // A few items among small counts are told by their variance, and must not decide for the rest.
+        let mut candidates = categorical.clone();
+        if share(&categorical, |margin| !margin.is_underdispersed()) >= MAJORITY {
+            candidates.retain(|margin| !margin.is_underdispersed());
+        }
+        let categorical_are_counts = (has_count_columns
+            || graded.iter().all(|margin| may_be_counts(margin)))
+            && are_small_counts(&candidates, has_count_columns);
 
         let first_kind = |margin: &Margin| match categories(margin) {
-            Some(_) if categorical_are_counts => ColumnKind::Counts,
+            Some(_) if categorical_are_counts && !margin.is_underdispersed() => ColumnKind::Counts,
             Some([_, _]) => ColumnKind::Binary,
             Some(_) => ColumnKind::Ordinal,
-            None if graded_are_counts || is_clearly_counts(margin) => ColumnKind::Counts,
+            None if is_graded_count(margin) => ColumnKind::Counts,
             None => ColumnKind::Continuous,
         };
         // The commonest species of a survey are the least skewed, and are known by their company.
@@ -130,6 +147,9 @@ impl Classification {
         Self {
             columns,
             levels: margins.iter().map(|margin| margin.levels.as_ref().map(values)).collect(),
+            underdispersed: (0..margins.len())
+                .filter(|&j| margins[j].is_underdispersed())
+                .collect(),
             is_ambiguous: graded.is_empty() && categorical_are_counts,
             has_only_count_values: margins.iter().all(Margin::has_count_values),
         }
@@ -140,6 +160,7 @@ impl Classification {
         Self {
             columns: vec![ColumnKind::Continuous; count],
             levels: vec![None; count],
+            underdispersed: Vec::new(),
             is_ambiguous: false,
             has_only_count_values: false,
         }
@@ -171,10 +192,14 @@ impl Classification {
         self.levels[column].as_deref()
     }
 
-    /// [`Domain::Counts`] for items and counts whose values are whole numbers from 0, and otherwise [`Domain::Real`].
-    pub fn domain(&self) -> Domain {
-        let is_discrete = !self.columns.contains(&ColumnKind::Continuous);
-        if is_discrete && self.has_only_count_values { Domain::Counts } else { Domain::Real }
+    /// Whether every value of the table is a whole number from 0.
+    pub(super) fn has_only_count_values(&self) -> bool {
+        self.has_only_count_values
+    }
+
+    /// The columns of whole numbers from 0 whose variance is too far below their mean for counts.
+    pub(crate) fn underdispersed_columns(&self) -> &[usize] {
+        &self.underdispersed
     }
 
     /// Whether these counts are all so small that they could be ratings with a rarely used top level.
@@ -223,6 +248,13 @@ fn has_shape_of_counts(margin: &Margin) -> bool {
 /// Whether a column with many values is counts whatever the other columns are.
 fn is_clearly_counts(margin: &Margin) -> bool {
     margin.has_count_values() && margin.summary.min == 0.0 && is_piled_at_zero(margin)
+}
+
+/// Whether a column with many values runs from about 0 without the skewness of counts, as a number of right answers does.
+fn is_score_from_zero(margin: &Margin) -> bool {
+    margin.has_count_values()
+        && margin.summary.min <= 0.25 * margin.summary.mean
+        && !has_shape_of_counts(margin)
 }
 
 /// Whether a column with many values, among columns of counts, can be one too.

@@ -66,6 +66,12 @@ impl Margin {
         self.variance() / self.summary.mean
     }
 
+    /// Whether the variance is too small for counts: below the mean by a fifth, and by four standard errors.
+    pub fn is_underdispersed(&self) -> bool {
+        let standard_error = (2.0 / self.summary.observed as f64).sqrt();
+        self.has_count_values() && self.dispersion_index() < 1.0 - (4.0 * standard_error).max(0.2)
+    }
+
     /// The standard deviation over the mean.
     pub fn coefficient_of_variation(&self) -> f64 {
         self.variance().sqrt() / self.summary.mean

@@ -122,8 +122,8 @@ pub(super) fn warn_of_data(
     if let Some(detail) = doubt {
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }
-    let narrow =
-        (0..d).filter(|&j| columns[j].takes_offsets() && is_underdispersed(data, patterns, j));
+    let underdispersed = data.classification().underdispersed_columns().iter().copied();
+    let narrow = underdispersed.filter(|&j| columns[j].takes_offsets());
     let by_column = [
         (
             WarningKind::NotIdentified,
@@ -178,17 +178,6 @@ fn with_unused_levels(columns: &Columns, data: &Data<'_>) -> Vec<usize> {
     ordinal.iter().copied().filter(lacks).collect()
 }
 
-/// Whether the variance is below the mean by a fifth, and by four standard errors.
-fn is_underdispersed(data: &Data<'_>, patterns: &Patterns, j: usize) -> bool {
-    let column = data.summaries()[j];
-    let square = |p: usize| {
-        f64::from(patterns.exposure(j, p) > 0.0) * (patterns.values[(j, p)] - column.mean).powi(2)
-    };
-    let observed = column.observed as f64;
-    let variance = patterns.mean(square) * patterns.rows as f64 / observed;
-    variance < column.mean * (1.0 - (4.0 * (2.0 / observed).sqrt()).max(0.2))
-}
-
 /// The columns that no chain of jointly observed cells links to the first.
 fn unlinked_columns(patterns: &Patterns) -> Vec<usize> {
     let exposures = &patterns.exposures;
@@ -208,12 +197,15 @@ fn unlinked_columns(patterns: &Patterns) -> Vec<usize> {
 }
 
 /// Warns if far more rows are all 0, or in binary data all 1, than the fit expects.
+///
+/// `could_learn` if only the settings kept it from trying a learned latent.
 pub(super) fn warn_of_extreme_rows(
     report: &mut Report,
     columns: &Columns,
     patterns: &Patterns,
     coefficients: &[f64],
     law: &Latent,
+    could_learn: bool,
 ) {
     let Some(family) = columns.on_grid() else { return };
     let (nodes, weights) = law.on_nodes(coefficients.len() / columns.len() - 1, 4096);
@@ -254,9 +246,10 @@ pub(super) fn warn_of_extreme_rows(
             let rows = (0..patterns.of_row.len())
                 .filter(|&i| patterns.of_row[i].is_some_and(|p| is_all(p as usize)));
             let value = if columns[0].is_recoded() { columns[0].decode(value) } else { value };
+            let remedy = if could_learn { ", a shape that `latent=learned` follows" } else { "" };
             let detail = format!(
                 "{found:.0} rows are all {value}, where the fit expects {expected:.0}. Such rows steepen every slope. \
-                 The latent may be skewed or have a cluster at that end, a shape that `latent=learned` follows up to rank 3; \
+                 The latent may be skewed or have a cluster at that end{remedy}; \
                  if instead they stand for absent or careless respondents, blank or drop them"
             );
             report.warn(WarningKind::Heap, Place::rows(rows), detail);

@@ -111,7 +111,11 @@ impl Families {
             ));
         }
         let tests_dispersion = is_auto && families.contains(&MarginalFamily::NegativeBinomial);
-        Ok(Proposal { families, tests_dispersion, may_be_ordinal, reason })
+        let may_be_scores = is_auto
+            && !has_offsets
+            && data.classification().kind() == TableKind::Counts
+            && (0..d).all(|j| is_clear_of_zero(data, j));
+        Ok(Proposal { families, tests_dispersion, may_be_ordinal, may_be_scores, reason })
     }
 }
 
@@ -123,6 +127,8 @@ pub(super) struct Proposal {
     pub tests_dispersion: bool,
     /// Whether they may be ratings.
     pub may_be_ordinal: bool,
+    /// Whether they may be test scores, and so Gaussian.
+    pub may_be_scores: bool,
     /// Why the data suggests these families, if the setting left any open.
     reason: Option<&'static str>,
 }
@@ -173,6 +179,14 @@ fn are_counts_by_offsets(data: &Data<'_>, offset: &Offset) -> bool {
     };
     let has_count_values = |j: usize| data.values().col(j).iter().all(|&y| Domain::Counts.holds(y));
     may_be_for_all && (0..data.columns()).all(has_count_values)
+}
+
+/// Whether column `j` is constant, or has its mean over a standard deviation above 0, so that a normal law may suit it.
+fn is_clear_of_zero(data: &Data<'_>, j: usize) -> bool {
+    let summary = data.summaries()[j];
+    let observed = data.values().col(j).iter().filter(|y| !y.is_nan());
+    let squares: f64 = observed.map(|y| (y - summary.mean).powi(2)).sum();
+    squares <= summary.observed as f64 * summary.mean.powi(2)
 }
 
 fn by_kind(data: &Data<'_>, j: usize) -> MarginalFamily {

@@ -6,7 +6,7 @@ use super::checks;
 use super::choice::STEEP_SLOPE;
 use super::coefficients::{SLOPE_LIMIT, steep_columns};
 use super::columns::{Column, ColumnTest};
-use super::latent::MarginalLatent;
+use super::latent::{HIGHEST_GRID_RANK, MarginalLatent};
 use super::model::Model;
 use super::optimum::Optimum;
 use super::solution::{ACCURACY, Solution, TOLERABLE};
@@ -38,7 +38,9 @@ pub(super) fn report(
 
     let bumps = law.bumps.as_ref().map_or(0, |bumps| bumps.roots.len());
     checks::warn_of_data(&mut report, columns, model.task.data, patterns, (optimum.rank(), bumps));
-    checks::warn_of_extreme_rows(&mut report, columns, patterns, coefficients, law);
+    let could_learn =
+        model.task.latent == MarginalLatent::Normal && optimum.rank() <= HIGHEST_GRID_RANK;
+    checks::warn_of_extreme_rows(&mut report, columns, patterns, coefficients, law, could_learn);
     of_parameters(&mut report, optimum, is_family_given)?;
     let freedom = solution.latent_freedom.unwrap_or(optimum.latent_parameters as f64 / 3.0);
     of_gaussian_axes(&mut report, &optimum.axis_gains, freedom);

@@ -1,4 +1,5 @@
 //! Between Poisson, negative binomial and ordinal columns, which give probabilities to the same cells.
+//! So does a Gaussian column of whole numbers, as long as its noise is wider than their steps.
 
 use crate::families::MarginalFamily;
 use crate::interface::{ErrorKind, Result};
@@ -15,6 +16,12 @@ const MOST_COMPARED_CELLS: usize = 50_000;
 /// iterations, and ends the fit if its statistic is so many times the critical value.
 const EARLY_ITERATIONS: usize = 10;
 const EARLY_MARGIN: f64 = 10.0;
+
+/// With noise of this deviation, a normal density sums to 1 over the whole numbers within 0.02%.
+const LEAST_NOISE: f64 = 0.7;
+
+/// Large counts are nearly normal, so they are taken for scores only on this lead in Akaike's criterion.
+const CLEAR_LEAD: f64 = 10.0;
 
 /// Settles what `proposal` leaves open. Returns the model, and the proposal as it was settled.
 pub(crate) fn choose_families<'a>(
@@ -44,26 +51,41 @@ pub(crate) fn choose_families<'a>(
     if proposal.may_be_ordinal {
         let reason = "graded responses fit these small whole numbers better than counts do";
         let as_ratings = proposal.replacing_counts(MarginalFamily::Ordinal).because(reason);
-        match Model::new(task, &as_ratings.families) {
-            Ok(ordinal) if akaike_criterion(&ordinal)? < akaike_criterion(&counts)? => {
-                return Ok((ordinal, as_ratings));
-            }
-            // Columns that are too few for so many thresholds stay counts.
-            Err(error) if error.kind() != ErrorKind::Rank => return Err(error),
-            _ => {}
+        if let Some(ordinal) = identified_model(task, &as_ratings)?
+            && ratings_fit_better(&ordinal, &counts)?
+        {
+            return Ok((ordinal, as_ratings));
+        }
+    }
+    if proposal.may_be_scores {
+        let reason = "these whole numbers fit better as scores than as counts";
+        let as_scores = proposal.replacing_counts(MarginalFamily::Gaussian).because(reason);
+        if let Some(gaussian) = identified_model(task, &as_scores)?
+            && scores_fit_better(&gaussian, &counts)?
+        {
+            return Ok((gaussian, as_scores));
         }
     }
     Ok((counts, settled))
 }
 
+/// The model that `proposal` describes, unless the columns are too few for it.
+fn identified_model<'a>(task: Task<'a>, proposal: &Proposal) -> Result<Option<Model<'a>>> {
+    match Model::new(task, &proposal.families) {
+        Err(error) if error.kind() == ErrorKind::Rank => Ok(None),
+        model => model.map(Some),
+    }
+}
+
 /// Settles `proposal` for fits of every rank. Too low a rank makes any counts overdispersed, so they
 /// keep the negative binomial, which includes the Poisson.
 pub(crate) fn families_at_any_rank(task: Task<'_>, proposal: Proposal) -> Result<Proposal> {
-    if !proposal.may_be_ordinal {
+    if !proposal.may_be_ordinal && !proposal.may_be_scores {
         return Ok(proposal);
     }
     let (_, settled) = choose_families(task, proposal.clone())?;
-    Ok(if settled.families.contains(&MarginalFamily::Ordinal) { settled } else { proposal })
+    let has_counts = settled.families.iter().any(|family| family.accepts().offsets);
+    Ok(if has_counts { proposal } else { settled })
 }
 
 /// A pilot fit on nodes of each row's own. Models of the same cells then share their random nodes,
@@ -106,7 +128,26 @@ fn critical_value(dispersions: usize) -> f64 {
     0.5 * count + 2.5 * (1.25 * count).sqrt() + 2.0
 }
 
-fn akaike_criterion(model: &Model<'_>) -> Result<f64> {
-    let fit = pilot(model, model.best_known_point())?;
-    Ok(2.0 * (fit.point.len() as f64 - fit.log_likelihood))
+fn akaike_criterion(fit: &Solution) -> f64 {
+    2.0 * (fit.point.len() as f64 - fit.log_likelihood)
+}
+
+fn ratings_fit_better(ordinal: &Model<'_>, counts: &Model<'_>) -> Result<bool> {
+    let as_ratings = pilot(ordinal, ordinal.best_known_point())?;
+    let as_counts = pilot(counts, counts.best_known_point())?;
+    // An ordinal column takes its highest level from the data too, which is one more parameter.
+    let ceilings = 2.0 * ordinal.columns().len() as f64;
+    Ok(akaike_criterion(&as_ratings) + ceilings < akaike_criterion(&as_counts))
+}
+
+fn scores_fit_better(gaussian: &Model<'_>, counts: &Model<'_>) -> Result<bool> {
+    let as_scores = pilot(gaussian, gaussian.best_known_point())?;
+    // Each column has one own parameter, the root of its noise variance, and those come last.
+    let columns = gaussian.columns();
+    let roots = &as_scores.point[as_scores.point.len() - columns.len()..];
+    if columns.iter().zip(roots).any(|(column, root)| column.scale * root.abs() < LEAST_NOISE) {
+        return Ok(false);
+    }
+    let as_counts = pilot(counts, counts.best_known_point())?;
+    Ok(akaike_criterion(&as_scores) + CLEAR_LEAD < akaike_criterion(&as_counts))
 }

@@ -4,6 +4,7 @@ use latentkit::faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
 use latentkit::faer::{Mat, MatRef};
 use latentkit::{Absent, Frame, LabelType, Sparse, TableRows};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 use crate::job::{Failure, Outcome};
@@ -12,7 +13,11 @@ pub(crate) type Array<'py> = Bound<'py, PyArray2<f64>>;
 
 /// A copy of `matrix`, a row after another.
 pub(crate) fn array<'py>(py: Python<'py>, matrix: MatRef<'_, f64>) -> PyResult<Array<'py>> {
-    let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+    let (rows, columns) = matrix.shape();
+    let mut values = Vec::new();
+    values.try_reserve_exact(rows * columns).map_err(|_| {
+        PyMemoryError::new_err(format!("an array of {rows} × {columns} does not fit in memory"))
+    })?;
     matrix.row_iter().for_each(|row| values.extend(row.iter()));
     PyArray1::from_vec(py, values).reshape([matrix.nrows(), matrix.ncols()])
 }
@@ -74,6 +79,7 @@ impl Table<'_> {
             None => None,
         };
         Ok(Box::new(move || {
+            Frame::require_room_for_shape(n, d)?;
             let mut frame = match (listed, *strides) {
                 (Some((starts, columns)), _) => {
                     let pattern = SymbolicSparseRowMatRef::new_checked(n, d, starts, None, columns);

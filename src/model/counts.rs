@@ -79,6 +79,7 @@ fn transform(steps: &CountSteps, values: &mut Frame<'_>, context: &Context) -> R
     if steps.total.is_none() && !steps.log1p {
         return Ok(());
     }
+    values.require_room_to_prepare(true)?;
     values.refuse_any(
         |y| y < 0.0,
         |y| format!("{y} is negative, and `--scale-totals` and `--log1p` are for counts"),

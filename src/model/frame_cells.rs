@@ -6,6 +6,15 @@ use latentkit_estimators::{Absent, Data, Result, Sparse, memory};
 use super::frame::Frame;
 use crate::table::Sheet;
 
+/// The bytes that preparing and checking a table takes for each row: its place, its total and the like.
+const ROW_BYTES: f64 = 40.0;
+
+/// What a row of a sparse table takes beyond that: its checks write out some columns, and products take blocks of vectors.
+const SPARSE_ROW_BYTES: f64 = 100.0;
+
+/// The bytes for each column: a few copies of its name, its summary and its range.
+const COLUMN_BYTES: f64 = 500.0;
+
 impl<'a> Frame<'a> {
     /// The numbers of rows and of columns.
     pub fn shape(&self) -> (usize, usize) {
@@ -47,6 +56,42 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// Refuses a table of this shape if what is kept of each row and column, beside its cells, does not fit in memory.
+    #[doc(hidden)]
+    pub fn require_room_for_shape(rows: usize, columns: usize) -> Result<()> {
+        memory::require(ROW_BYTES * rows as f64 + COLUMN_BYTES * columns as f64, || {
+            format!("a table of {rows} rows × {columns} columns")
+        })
+    }
+
+    /// The bytes of a copy of the cells.
+    pub(super) fn bytes(&self) -> f64 {
+        let (n, d) = self.shape();
+        self.sparse().map_or(8.0 * n as f64 * d as f64, |table| 12.0 * table.listed().len() as f64)
+    }
+
+    /// Refuses to prepare the table if that does not fit in memory. Borrowed cells that `may_change` are copied first.
+    pub(super) fn require_room_to_prepare(&self, may_change: bool) -> Result<()> {
+        let (n, d) = self.shape();
+        Self::require_room_for_shape(n, d)?;
+        if self.sparse.is_some() {
+            memory::require((ROW_BYTES + SPARSE_ROW_BYTES) * n as f64, || {
+                format!("a table of {n} rows × {d} columns")
+            })?;
+        }
+        if may_change && (self.borrowed.is_some() || self.sparse.is_some()) {
+            self.require_room_for_copy()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_room_for_copy(&self) -> Result<()> {
+        let (n, d) = self.shape();
+        memory::require(self.bytes(), || {
+            format!("{}: a copy of its {n} rows × {d} columns", self.name)
+        })
+    }
+
     /// Writes out the cells of a sparse table, if they fit in memory.
     pub(crate) fn write_out(&mut self) -> Result<()> {
         if self.sparse.is_some() {
@@ -62,7 +107,8 @@ impl<'a> Frame<'a> {
     /// The sheet, with all the values in it.
     pub(crate) fn owned(&mut self) -> &mut Sheet {
         if let Some(values) = self.borrowed.take() {
-            self.sheet.values = values.row_iter().flat_map(|row| row.iter().copied()).collect();
+            self.sheet.values = Vec::with_capacity(values.nrows() * values.ncols());
+            self.sheet.values.extend(values.row_iter().flat_map(|row| row.iter().copied()));
         } else if let Some(table) = self.sparse.take() {
             self.sheet.values = table.write_out(0..self.sheet.rows);
         }

@@ -34,6 +34,9 @@ pub struct Prepared<'a> {
 /// The most cells of a sparse table whose fitted values are all written: a gigabyte of text.
 const MOST_FITTED: f64 = 5e7;
 
+/// What one number of a column's results takes: in the fit's tables, and in the saved model as text and as JSON.
+const RESULT_BYTES_OF_COLUMN: f64 = 150.0;
+
 impl<'a> Prepared<'a> {
     pub(crate) fn frames(&self) -> impl Iterator<Item = &Frame<'a>> {
         [&self.values].into_iter().chain(&self.weights).chain(&self.targets)
@@ -95,8 +98,10 @@ impl<'a> Prepared<'a> {
         (size.rows, size.columns, size.rank) = (n, d, rank);
         size.missing = self.has_gaps;
         size.threads = if fits > 1 { 1 } else { Context::default().threads() };
-        let copy = size.listed.map_or(8.0 * n as f64 * d as f64, |listed| 12.0 * listed as f64);
-        let bytes = fits as f64 * estimator.memory(size) + copies as f64 * copy;
+        let k = rank.min(d) as f64;
+        let results = RESULT_BYTES_OF_COLUMN * d as f64 * (k + 2.0) + 24.0 * n as f64 * (k + 1.0);
+        let bytes =
+            fits as f64 * estimator.memory(size) + copies as f64 * self.values.bytes() + results;
         memory::require(bytes, || {
             format!("`{}` at rank {rank} on {n} rows × {d} columns", estimator.name())
         })
@@ -142,6 +147,11 @@ impl<'a> Prepared<'a> {
         is_scale_free: Option<bool>,
         context: &Context,
     ) -> Result<Vec<(f64, f64)>> {
+        // Standardising and recoding follow, and work on a copy of borrowed cells.
+        let may_change = is_scale_free == Some(true)
+            || self.preparation.scales.is_some()
+            || domain == Domain::Binary;
+        self.values.require_room_to_prepare(may_change)?;
         let Ok(data) = self.data() else { return Ok(Vec::new()) };
         let mut suspicions = Vec::new();
         // Prepared counts heap at the smallest ones by their nature.
@@ -265,6 +275,7 @@ impl<'a> Prepared<'a> {
             &format!("{count} with {cause} left out and not scored ({places}{more})"),
             context,
         );
+        self.values.require_room_for_copy()?;
         self.take_rows(&kept);
         Ok(())
     }

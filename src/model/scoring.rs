@@ -3,7 +3,7 @@
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
     Context, Data, Domain, Error, ErrorKind, Input, Notice, Place, Result, Table, TableRows,
-    Warning, checks,
+    Warning, checks, memory,
 };
 
 use super::prepared::Prepared;
@@ -129,6 +129,10 @@ impl Model {
             let detail = format!("the model has rank {}, and these are {k} scores", self.rank());
             return Err(Error::new(ErrorKind::Data, detail));
         }
+        let columns = self.variables().len();
+        memory::require(24.0 * m as f64 * (k + columns) as f64, || {
+            format!("a result of {m} rows × {columns} columns")
+        })?;
         let is_blank: Vec<bool> = scores.row_iter().map(|row| row.has_nan()).collect();
         let known = Mat::from_fn(m, k, |i, a| if is_blank[i] { 0.0 } else { scores[(i, a)] });
         let unrotated = self.rotated().map(|rotated| rotated.unrotated_scores(known.as_ref()));
@@ -175,6 +179,11 @@ impl Model {
         width: usize,
         answer: impl FnOnce(&Data<'_>) -> Result<Mat<f64>>,
     ) -> Result<Mat<f64>> {
+        // The answer is held as it is found, in the order of the file's rows, and by the caller.
+        let count = rows.values.shape().0;
+        memory::require(24.0 * count as f64 * width as f64, || {
+            format!("a result of {count} rows × {width} columns")
+        })?;
         let mut values = self.on(rows, answer)?;
         if values.ncols() != width {
             return Err(Error::new(

@@ -25,6 +25,12 @@ use super::variables::{self, Findings};
 /// The rows by which a table of three or four columns is judged to be a long one.
 const LONG_SAMPLE: usize = 3000;
 
+/// The room, in numbers, that doubling the list of held lines takes for each one that it has, beside their fields.
+const HELD_NUMBERS: f64 = 24.0;
+
+/// The room, in numbers, for a row's id or keys and its line.
+const LABEL_NUMBERS: f64 = 6.0;
+
 struct Body<'a> {
     options: &'a Options,
     separator: Separator,
@@ -200,6 +206,12 @@ impl Body<'_> {
                 // Where rows have ids, a row without one is a spreadsheet's blank line.
                 Some(Footer::Bare) if self.sheet.ids.is_some() || self.options.long.is_some() => {}
                 Some(footer) if held.len() < LONG_SAMPLE || footer == Footer::Bare => {
+                    if held.len() == held.capacity() {
+                        let numbers = held.len() as f64 * (HELD_NUMBERS + 3.0 * width as f64);
+                        self.options.require_memory(numbers, || {
+                            format!("holding over {} lines without values", held.len())
+                        })?;
+                    }
                     held.push((Some(footer), line, record.clone()))
                 }
                 _ => {
@@ -360,7 +372,9 @@ impl Body<'_> {
             .memory
             .map_or(usize::MAX, |bytes| (bytes as usize / 8).saturating_sub(values.len()));
         let growth = (values.len() / 2).min(allowed).max(width);
-        self.options.require_memory((values.len() + growth) as f64, what)?;
+        let has_labels = self.sheet.ids.is_some() || self.options.long.is_some();
+        let labels = if has_labels { LABEL_NUMBERS * (growth / width) as f64 } else { 0.0 };
+        self.options.require_memory((values.len() + growth) as f64 + labels, what)?;
         values
             .try_reserve_exact(growth)
             .or_else(|_| refuse(format!("{} does not fit in memory", what())))

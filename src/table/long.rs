@@ -77,6 +77,10 @@ fn lack_their_zeros(listed: impl Iterator<Item = f64>, fitted_as: Option<FittedA
 
 /// The matrix of a `sheet` whose three columns hold the numbers of `rows` and of `columns`, and the values.
 pub fn widen(mut sheet: Sheet, [rows, columns]: [Keys; 2], options: &Options) -> Result<Sheet> {
+    // Each line is held again in the order of the cells, as an entry, and in the sparse table.
+    options.require_memory(6.0 * sheet.rows as f64, || {
+        format!("arranging a long table of {}", counted(sheet.rows, "cell"))
+    })?;
     let line = |at: usize| sheet.line(at).unwrap_or(at + 1);
     let mut order: Vec<(u32, u32, u32)> = (0..sheet.rows)
         .map(|at| (sheet.row(at)[0] as u32, sheet.row(at)[1] as u32, at as u32))

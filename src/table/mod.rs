@@ -134,6 +134,7 @@ pub fn read(input: impl Read, size: Option<u64>, options: &Options) -> Result<Sh
 ///
 /// `unread` is `None` if the variables were picked as the file was read, and otherwise has columns to leave out.
 fn finish(mut sheet: Sheet, unread: Option<&[usize]>, options: &Options) -> Result<Sheet> {
+    options::require_columns(if options.transpose { sheet.rows } else { sheet.columns() })?;
     if options.transpose {
         variables::require_enough(&sheet, &Options::default())?;
         if ![0, sheet.columns()].contains(&sheet.codings.len()) {

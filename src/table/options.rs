@@ -9,6 +9,14 @@ use super::refusal::{Result, refuse};
 /// The most columns that a table may have.
 pub const MOST_COLUMNS: usize = 1_000_000;
 
+/// Refuses a table that has, in the shape in which it is fitted, more `columns` than the limit.
+pub(super) fn require_columns(columns: usize) -> Result<()> {
+    if columns > MOST_COLUMNS {
+        return refuse(format!("the table has {columns} columns, and the limit is {MOST_COLUMNS}"));
+    }
+    Ok(())
+}
+
 /// What the user has said about a table. Whatever is left open is guessed.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

@@ -13,6 +13,8 @@ mod folders;
 mod generators;
 mod honesty;
 mod manual;
+#[cfg(target_os = "linux")]
+mod memory;
 mod named;
 mod open;
 mod reports;

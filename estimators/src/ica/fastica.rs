@@ -14,7 +14,7 @@ use super::unmixing::{Convergence, Unmixing};
 use super::whitening::White;
 use super::{fixed_point, pairs};
 use crate::interface::{
-    Auto, COUNT, Context, Data, Method, POSITIVE, Place, Report, Result, Stop, WarningKind,
+    Auto, COUNT, Context, Data, Method, POSITIVE, Place, Report, Result, Size, Stop, WarningKind,
     choices, estimator, papers, settings,
 };
 use crate::numerics::linalg;
@@ -77,6 +77,12 @@ impl Method for FastIca {
     const SUMMARY: &'static str = "independent components by the FastICA fixed-point iteration";
     const ASSUMES: &'static str = "A linear mixture of independent sources, at most one of them Gaussian; consistent then, up to order, sign and scale.";
     const CITATION: &'static str = papers::FIXED_POINT_ICA;
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        // Whitening decomposes the correlations in full, and keeps several matrices of their vectors.
+        let directions = size.rows.min(size.columns) as f64;
+        8.0 * directions * (6.0 * size.columns as f64 + 8.0 * directions)
+    }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<FastIcaFit> {
         let white = White::of(data, rank, context)?;

@@ -10,7 +10,7 @@ use faer::{Mat, MatRef};
 use super::centred::Centred;
 use super::lanczos::{BLOCK, Lanczos, Outcome, Prices, price_of_decomposing};
 use super::linalg::{self, Eigen};
-use crate::interface::{Context, Result};
+use crate::interface::{Context, Result, blocks, memory};
 
 /// A pair of a dense matrix is accepted when its residual is this small against its eigenvalue.
 const TOLERANCE: f64 = 1e-10;
@@ -86,6 +86,10 @@ pub(crate) fn of_gram(tall: Centred<'_>, wanted: usize, context: &Context) -> Re
     if let Some(found) = attempt(&mut iteration, prices, context, &mut apply)?.zip(trace) {
         return Ok(found);
     }
+    // The matrix, its tridiagonal form, the vectors and faer's work space.
+    memory::require(8.0 * 5.0 * (size as f64).powi(2), || {
+        format!("decomposing a matrix of {size} × {size}")
+    })?;
     let gram = tall.shared_gram(context)?;
     Ok((finish(iteration, gram.as_ref(), wanted, context)?, gram.diagonal().column_vector().sum()))
 }
@@ -125,7 +129,13 @@ pub(crate) fn of_operator(
     let (mut eigen, passes, is_converged) = match found {
         Some(found) => found,
         None => {
-            (linalg::symmetric_eigen(apply(Mat::identity(size, size).as_ref()).as_ref())?, 0, true)
+            // A block at a time, since a product passes through as many vectors of the table's longer side.
+            let mut matrix = Mat::identity(size, size);
+            for columns in blocks(0..size, BLOCK) {
+                let product = apply(matrix.subcols(columns.start, columns.len()));
+                matrix.subcols_mut(columns.start, columns.len()).copy_from(product);
+            }
+            (linalg::symmetric_eigen(matrix.as_ref())?, 0, true)
         }
     };
     eigen.values.resize(wanted + 1, 0.0);

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use latentkit_estimators::{Agreement, Bootstrap, Catalogue, Context, Estimator, Role, Rotation};
+use latentkit_estimators::{
+    Agreement, Bootstrap, Catalogue, Context, Error, ErrorKind, Estimator, Role, Rotation,
+};
 
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, Demand, EstimatorFlags, failure_to_fit};
@@ -140,7 +142,10 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
         last_line = format!("The results are in {}.", folder.path().display());
     }
     terminal::print(&format!("{}\n{last_line}", report.text()))?;
-    let failure = |error| Failure::Other(format!("no resample could be fitted: {error}"));
+    let failure = |error: Error| match error.kind() {
+        ErrorKind::Memory => error.into(),
+        _ => Failure::Other(format!("no resample could be fitted: {error}")),
+    };
     resampled.transpose().map_err(failure)?;
     Ok(refitted.transpose().map(drop)?)
 }

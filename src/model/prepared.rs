@@ -1,5 +1,6 @@
 //! The data of a fit, checked and with its rows chosen.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -237,6 +238,18 @@ impl<'a> Prepared<'a> {
         let kept = (0..self.values.sheet.rows)
             .filter(|&i| i == 0 || self.values.origin(i) != self.values.origin(i - 1));
         self.values.all_rows - kept.count()
+    }
+
+    /// `text` with each table's file name in place of its absolute path, for a report that may be shared.
+    pub(crate) fn without_folders(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for frame in self.frames() {
+            let path = Path::new(&frame.name);
+            if let Some(file) = path.file_name().filter(|_| path.is_absolute()) {
+                text = text.replace(&frame.name, &file.to_string_lossy());
+            }
+        }
+        text
     }
 
     /// The warnings that reading and preparing gave.

@@ -232,7 +232,7 @@ impl<'a> RankReport<'a> {
     }
 
     fn report(&self) -> String {
-        let cautions = self.data.warnings().cloned();
+        let cautions = self.data.warnings().map(|text| self.data.without_folders(text));
         let ranks = self.choice.ranks.as_ref();
         let parallel = ranks.map(|ranks| ranks.dimensionality.parallel_analysis());
         let report = json!({
@@ -250,7 +250,7 @@ impl<'a> RankReport<'a> {
             "warnings": cautions.chain(self.warnings()).collect::<Vec<String>>(),
             "guesses": self.choice.guesses,
             "settings": self.estimator.settings(),
-            "read": self.data.frames().map(|file| &file.summary).collect::<Vec<_>>(),
+            "read": self.data.frames().map(|file| self.data.without_folders(&file.summary)).collect::<Vec<_>>(),
             "program_version": env!("CARGO_PKG_VERSION"),
         });
         format!("{report:#}\n")

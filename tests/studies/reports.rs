@@ -115,3 +115,16 @@ fn a_network_that_two_estimators_share_is_charged_to_both() {
     assert!(ratios.fold(0.0, f64::max) > 0.5);
     assert!(desk.read("out/time.svg").contains("each."));
 }
+
+#[test]
+fn the_reports_of_a_fit_and_of_a_rank_name_the_file_without_its_folder() {
+    let desk = Desk::with("");
+    desk.write("rows.csv", "a,b,c\n1,2,3\n2,1,5\n,,\n3,5,1\n4,4,9\n1,7,2\n6,1,1\n2,2,8\n9,3,3\n");
+    let folder = desk.0.path().file_name().unwrap().to_str().unwrap();
+    for (command, out) in [("fit pca --rank 1", "fit"), ("rank pca", "rank")] {
+        let mut command = desk.command(&format!("{command} --out {out}"));
+        crate::common::finish(command.arg(desk.path("rows.csv"))).succeeded();
+        let report = desk.read(&format!("{out}/report.json"));
+        assert!(report.contains("\"rows.csv: 1 row") && !report.contains(folder), "{report}");
+    }
+}

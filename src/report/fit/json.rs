@@ -24,7 +24,10 @@ impl FitReport<'_> {
 fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
     let (report, data) = (model.fit.report(), run.map(|run| run.data));
     let warnings: Vec<String> = match run {
-        Some(run) => run.data.warnings().cloned().chain(run.warnings()).collect(),
+        Some(run) => {
+            let cautions = run.data.warnings().map(|text| run.data.without_folders(text));
+            cautions.chain(run.warnings()).collect()
+        }
         None => report.warnings.iter().map(ToString::to_string).collect(),
     };
     let counts = model.description.preparation.counts.as_ref();
@@ -52,7 +55,7 @@ fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
         "guesses": report.guesses,
         "settings": model.settings(),
         "seed": model.seed(),
-        "read": data.map(|data| data.frames().map(|file| &file.summary).collect::<Vec<_>>()),
+        "read": data.map(|data| data.frames().map(|file| data.without_folders(&file.summary)).collect::<Vec<_>>()),
         "cite": model.estimator.citation(),
         "program_version": env!("CARGO_PKG_VERSION"),
         "work": run.map(|_| model.work.iter().copied().collect::<BTreeMap<_, _>>()),

@@ -136,6 +136,17 @@ fn a_covariance_matrix_gives_the_same_fit_as_its_rows() {
     );
 }
 
+/// A wide table in rows is iterated on along them, and one in columns through its shorter side.
+#[test]
+fn a_wide_table_has_the_same_components_in_either_layout() {
+    let by_column = crate::factor_data(600, 1300, 3, 1);
+    let by_row = by_column.transpose().to_owned();
+    let [one, other] = [by_column.as_ref(), by_row.transpose()]
+        .map(|y| Pca::default().fit(&Data::new(y).unwrap(), 3).unwrap());
+    assert_close(one.loadings().unwrap(), other.loadings().unwrap(), 1e-8);
+    assert!((one.total_variance() / other.total_variance() - 1.0).abs() < 1e-12);
+}
+
 proptest! {
     #![proptest_config(seeded(32))]
 

@@ -68,6 +68,39 @@ fn finish(
     found.map_or_else(|| linalg::leading_eigen(matrix, wanted.min(size)), Ok)
 }
 
+/// The same for MᵀM by products with M alone, and its trace, unless that looks dearer than the Gram
+/// matrix of M's shorter side. A product reads a table of long, contiguous rows only once this way.
+pub(crate) fn of_wide_rows(
+    wide: Centred<'_>,
+    wanted: usize,
+    context: &Context,
+) -> Result<Option<(Eigen, f64)>> {
+    let (short, size) = wide.shape();
+    let cells = short as f64 * size as f64;
+    let prices = Prices {
+        vector: 2.0 * CELL * cells,
+        alternative: cells * short as f64,
+        discards_work: true,
+    };
+    through_data(&mut start(size, wanted), wide, prices, context)
+}
+
+/// Runs the iteration on MᵀM through M = `table`, and finds the trace on the way.
+fn through_data(
+    iteration: &mut Option<Lanczos>,
+    table: Centred<'_>,
+    prices: Prices,
+    context: &Context,
+) -> Result<Option<(Eigen, f64)>> {
+    let mut trace = None;
+    let mut apply = |x: MatRef<'_, f64>| {
+        let (product, squares) = table.gram_times(context, x, trace.is_none());
+        trace.get_or_insert(squares);
+        product
+    };
+    Ok(attempt(iteration, prices, context, &mut apply)?.zip(trace))
+}
+
 /// The same for MᵀM, with M = `tall`, and the trace of that.
 pub(crate) fn of_gram(tall: Centred<'_>, wanted: usize, context: &Context) -> Result<(Eigen, f64)> {
     let (long, size) = tall.shape();
@@ -77,13 +110,8 @@ pub(crate) fn of_gram(tall: Centred<'_>, wanted: usize, context: &Context) -> Re
         alternative: cells * size as f64,
         discards_work: false,
     };
-    let (mut iteration, mut trace) = (start(size, wanted), None);
-    let mut apply = |x: MatRef<'_, f64>| {
-        let (product, squares) = tall.gram_times(context, x, trace.is_none());
-        trace.get_or_insert(squares);
-        product
-    };
-    if let Some(found) = attempt(&mut iteration, prices, context, &mut apply)?.zip(trace) {
+    let mut iteration = start(size, wanted);
+    if let Some(found) = through_data(&mut iteration, tall, prices, context)? {
         return Ok(found);
     }
     // The matrix, its tridiagonal form, the vectors and faer's work space.

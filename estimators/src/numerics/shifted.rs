@@ -7,6 +7,7 @@ use pulp::Simd;
 
 use super::eigenpairs::{self, Leading};
 use super::indexed::{add_parts, cut, gather, padded, scatter, stride_of, unpadded};
+use super::lanczos::BLOCK;
 use super::linalg;
 use crate::interface::{Context, Result, Sparse, split};
 use crate::simd;
@@ -88,6 +89,9 @@ impl<'a> Shifted<'a> {
     ) -> Mat<f64> {
         let ((mut product, x_rows), width) = (self.start_product(x), x.ncols());
         let mut sums = context.map(cut(&mut product, stride_of(width), parts), |(rows, own)| {
+            if width == BLOCK {
+                return multiply_block(&self.table, rows, &x_rows, own);
+            }
             let mut sums = vec![0.0; x_rows.len()];
             multiply(&self.table, rows, &x_rows, own, Some(&mut sums));
             sums
@@ -139,4 +143,62 @@ fn multiply_with<S: Simd>(
             scatter::<S>(back, indices, values, product);
         }
     }
+}
+
+/// A row of a Lanczos block, which fills one cache line.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line([f64; BLOCK]);
+
+impl Line {
+    const ZERO: Self = Self([0.0; BLOCK]);
+
+    #[inline(always)]
+    fn add_multiple<S: Simd>(&mut self, simd: S, factor: f64, other: &Self) {
+        let factor = simd.splat_f64s(factor);
+        let sums = S::as_mut_simd_f64s(&mut self.0).0;
+        for (sum, &term) in sums.iter_mut().zip(S::as_simd_f64s(&other.0).0) {
+            *sum = simd.mul_add_e_f64s(factor, term, *sum);
+        }
+    }
+}
+
+/// [`multiply`] for a Lanczos block, which returns the product with the transpose. The iteration spends
+/// most of its time here, and with the width known and the rows aligned a cell takes one load and one store.
+#[pulp::with_simd(multiply_block = simd::arch())]
+#[inline(always)]
+fn multiply_block_with<S: Simd>(
+    simd: S,
+    table: &Sparse<'_>,
+    rows: Range<usize>,
+    x: &[f64],
+    product: &mut [f64],
+) -> Vec<f64> {
+    // So many sums are kept, so that no addition waits for the one before.
+    const CHAINS: usize = 4;
+    let x: Vec<Line> = x.as_chunks().0.iter().copied().map(Line).collect();
+    let mut back = vec![Line::ZERO; x.len()];
+    for (i, product) in rows.zip(product.as_chunks_mut().0) {
+        let (indices, values) = table.row(i);
+        let (index_groups, last_indices) = indices.as_chunks::<CHAINS>();
+        let (value_groups, last_values) = values.as_chunks::<CHAINS>();
+        let mut chains = [Line::ZERO; CHAINS];
+        for (indices, values) in index_groups.iter().zip(value_groups) {
+            for at in 0..CHAINS {
+                chains[at].add_multiple(simd, values[at], &x[indices[at] as usize]);
+            }
+        }
+        let mut sum = Line(*product);
+        for (&j, &value) in last_indices.iter().zip(last_values) {
+            sum.add_multiple(simd, value, &x[j as usize]);
+        }
+        for chain in chains {
+            sum.add_multiple(simd, 1.0, &chain);
+        }
+        *product = sum.0;
+        for (&j, &value) in indices.iter().zip(values) {
+            back[j as usize].add_multiple(simd, value, &sum);
+        }
+    }
+    back.iter().flat_map(|line| line.0).collect()
 }

@@ -43,6 +43,14 @@ impl Spectrum {
         let (n, d) = values.shape();
         let (tall, size) = (if d > n { centred.transpose() } else { centred }, n.min(d));
 
+        if gram.is_none()
+            && d > n
+            && n > rank
+            && values.col_stride() == 1
+            && let Some(spectrum) = Self::from_wide_rows(centred, rank, context)?
+        {
+            return Ok(spectrum);
+        }
         let (mut eigen, total) = match gram {
             Some(gram) => (
                 eigenpairs::of_matrix(gram.as_ref(), rank, context)?,
@@ -69,6 +77,19 @@ impl Spectrum {
         linalg::fix_signs(&mut vectors);
         eigen.values.resize(rank + 1, 0.0);
         Ok(Self { squares: eigen.values, vectors, residual })
+    }
+
+    /// By the iteration along the rows of a `wide` table, if that is quick and keeps the digits.
+    fn from_wide_rows(wide: Centred<'_>, rank: usize, context: &Context) -> Result<Option<Self>> {
+        let Some((Eigen { values, mut vectors }, total)) =
+            eigenpairs::of_wide_rows(wide, rank, context)?
+        else {
+            return Ok(None);
+        };
+        let residual = total - values[..rank].iter().sum::<f64>();
+        linalg::fix_signs(&mut vectors);
+        let is_resolved = values[rank - 1].min(residual) >= GRAM_RESOLUTION * total;
+        Ok(is_resolved.then_some(Self { squares: values, vectors, residual }))
     }
 
     /// The same quantities from a symmetric matrix and its eigenvalues.

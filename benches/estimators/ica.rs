@@ -10,6 +10,7 @@ pub fn bench(criterion: &mut Criterion) {
     Case { name: "fastica", settings: &[ONE_START], scenario: SCENARIO, shapes: &shapes }
         .bench(criterion);
     for (name, setting) in [
+        ("fastica/logcosh", ("contrast", "logcosh")),
         ("fastica/deflation", ("algorithm", "deflation")),
         ("fastica/exp", ("contrast", "exp")),
         ("fastica/cube", ("contrast", "cube")),

@@ -23,6 +23,13 @@ pub fn bench(criterion: &mut Criterion) {
     .bench(criterion);
     Case { name: "variance-ignoring", settings: &[], scenario: SCENARIO, shapes: &GROWING }
         .bench(criterion);
+    Case {
+        name: "variance-ignoring/wide",
+        settings: &[],
+        scenario: SCENARIO,
+        shapes: &[(200, 5000, 5)],
+    }
+    .bench(criterion);
     let holed = format!("{SCENARIO}\nmissing = 0.2");
     Case {
         name: "variance-ignoring/missing",

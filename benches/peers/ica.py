@@ -22,7 +22,7 @@ def fastica(bench: Bench, package: str) -> Result:
     n, d = 100_000, 32
     rng = np.random.default_rng(1)
     y = rng.laplace(size=(n, d)) @ rng.standard_normal((d, d))
-    ours = bench.fit("fastica", y, d)
+    ours = bench.fit("fastica", y, d, {"contrast": "logcosh"})
     if package == "python-picard":
         from picard import picard
 

@@ -55,8 +55,10 @@ CASES = [
     Case("votes", "housevotes84.csv", "logistic", 2, 8, {"ridge": 1}),
     Case("mites", "mite.csv", "poisson", 2, 8, {"ridge": 1}),
     Case("2,400 × 16 with close minima", mostly_missing, "wlra", 2, 8),
-    Case("ECG", "foetal_ecg.csv", "fastica", 8, 5),
-    Case("20,000 × 8, dependent sources", dependent_sources, "fastica", 8, 5),
+    Case("ECG", "foetal_ecg.csv", "fastica", 8, 5, {"contrast": "logcosh"}),
+    Case(
+        "20,000 × 8, dependent sources", dependent_sources, "fastica", 8, 5, {"contrast": "logcosh"}
+    ),
 ]
 
 

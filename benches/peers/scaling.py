@@ -25,14 +25,14 @@ FEW_EPOCHS = ["epochs=5"]
 # Estimator, kind of data, the larger number of rows, columns, settings.
 CASES = [
     ("pca", "real", 400_000, 100, []),
-    ("variance-ignoring", "real", 400_000, 100, ["starts=1"]),
+    ("variance-ignoring", "real", 400_000, 100, ["starts=1", "correlation=false", "bounded=false"]),
     ("wlra", "holed", 100_000, 50, ONE_START),
     ("mixture", "real", 100_000, 50, ONE_START),
     ("laplace", "real", 100_000, 50, ONE_START),
     ("logistic", "binary", 100_000, 50, ONE_START),
     ("poisson", "counts", 100_000, 50, ONE_START),
     ("marginal", "binary", 100_000, 30, [*ONE_START, "latent=normal"]),
-    ("fastica", "sources", 400_000, 32, ["starts=1"]),
+    ("fastica", "sources", 400_000, 32, ["starts=1", "contrast=logcosh"]),
     ("erm", "labelled", 200_000, 16, FEW_EPOCHS),
     ("erm-pca", "labelled", 200_000, 16, FEW_EPOCHS),
     ("erm-ica", "labelled", 200_000, 16, FEW_EPOCHS),

@@ -63,7 +63,7 @@ def variance_ignoring(bench: Bench) -> Result:
     n, d, rank = 5000, 500, 5
     y = factor_data(n, d, rank, unequal=True)
     # statsmodels can only fit the correlations.
-    ours = bench.fit("variance-ignoring", y, rank, {"correlation": "true"})
+    ours = bench.fit("variance-ignoring", y, rank, {"correlation": "true", "bounded": "false"})
     seconds, peer = quickest(lambda: Factor(y, rank).fit())
     correlation = np.corrcoef(y, rowvar=False)
 

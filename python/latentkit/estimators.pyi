@@ -22,6 +22,7 @@ class PCA(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
         *,
         intercept: bool = True,
         whiten: bool = False,
+        gaps: Literal["em", "pairwise", "em-always"] = 'em',
         standardize: bool = False,
         scale_totals: float | None = None,
         log1p: bool = False,
@@ -43,7 +44,11 @@ class VarianceIgnoring(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
         n_components: int | None = None,
         *,
         intercept: bool = True,
-        correlation: bool = False,
+        correlation: bool = True,
+        bounded: bool = True,
+        scores: Literal["regression", "least-squares"] = 'regression',
+        gaps: Literal["em", "pairwise", "em-always"] = 'em',
+        polychoric: bool = False,
         starts: int | Literal["auto"] = 'auto',
         tolerance: float = 1e-07,
         max_iterations: int = 1000,
@@ -222,15 +227,16 @@ class Marginal(Reconstructs, Decodes, HasLikelihood):
     ) -> None: ...
 
 class FastICA(Reconstructs, Decodes):
-    """independent components by the FastICA fixed-point iteration"""
+    """independent components by FastICA, with an adaptive or a fixed contrast"""
     def __init__(
         self,
         n_components: int | None = None,
         *,
         algorithm: Literal["symmetric", "deflation"] = 'symmetric',
-        contrast: Literal["logcosh", "exp", "cube"] = 'logcosh',
+        contrast: Literal["adaptive", "logcosh", "exp", "cube"] = 'adaptive',
+        correlation: bool | Literal["auto"] = 'auto',
         starts: int | Literal["auto"] = 'auto',
-        tolerance: float = 1e-14,
+        tolerance: float | Literal["auto"] = 'auto',
         max_iterations: int = 2000,
         standardize: bool = False,
         scale_totals: float | None = None,

@@ -86,7 +86,7 @@ def changed(frame, row, column, value):
         (lambda X: lk.PCA(2).fit(changed(X, 4, "c", "n/a")), ValueError, "column 'c'.*'n/a'"),
         (lambda X: lk.PCA(2).fit(changed(X, 4, "c", np.inf)), ValueError, "row 4, column `c`"),
         (
-            lambda X: lk.PCA(2).fit(changed(X, 4, "c", np.nan).values),
+            lambda X: lk.FastICA(2).fit(changed(X, 4, "c", np.nan).values),
             ValueError,
             "row 4, column 2.*WLRA",
         ),

@@ -280,7 +280,10 @@ impl<'a> Source<'a> {
             prepared.leave_out_rows(self.drop_incomplete, accepts, context)?;
             prepared.take_survey(begins_with_covariance, context);
         }
-        let is_scale_free = self.standardize || accepts.targets || has_column_families(estimator);
+        let is_scale_free = self.standardize
+            || accepts.targets
+            || accepts.any_units
+            || has_column_families(estimator);
         let domain = checked_domain(estimator, accepts, &prepared);
         let ranges = prepared.check(domain, Some(is_scale_free), context)?;
         if accepts.domain == Domain::Binary && is_coded_from_one(prepared.values.matrix()) {

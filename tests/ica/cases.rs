@@ -49,7 +49,7 @@ fn a_direction_of_print_rounding_is_named_with_its_size() {
 
 #[test]
 fn gaussian_sources_get_a_warning() {
-    for ica in variants() {
+    for ica in variants().chain([FastIca::default()]) {
         let found = fit(&ica, &case("ica_gaussian"), 3, 0).unwrap();
         assert!(warning(&found, WarningKind::GaussianSources).contains("components 1 to 3"));
     }

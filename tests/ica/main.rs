@@ -9,7 +9,11 @@ mod recovery;
 use latentkit::faer::Mat;
 use latentkit::{Context, Data, FastIca, FastIcaFit, Fit, IcaAlgorithm, IcaContrast, Result, mcc};
 
-/// Both algorithms with each contrast.
+fn logcosh() -> FastIca {
+    FastIca::default().contrast(IcaContrast::Logcosh)
+}
+
+/// Both algorithms with each fixed contrast.
 fn variants() -> impl Iterator<Item = FastIca> {
     [IcaAlgorithm::Symmetric, IcaAlgorithm::Deflation].into_iter().flat_map(|algorithm| {
         [IcaContrast::Logcosh, IcaContrast::Exp, IcaContrast::Cube]

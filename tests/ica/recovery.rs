@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 
 use crate::common::assert_close;
-use crate::{fit, recovery, sources, variants};
+use crate::{fit, logcosh, recovery, sources, variants};
 
 /// Uniform and exponential sources in turn, then Gaussian ones; and their mixture.
 fn mixture(n: usize, clear: usize, gaussian: usize) -> (Mat<f64>, Mat<f64>) {
@@ -40,7 +40,7 @@ fn the_default_tolerance_reaches_a_fixed_point_even_with_gaussian_directions() {
     for gaussian in [0, 4] {
         let (y, _) = mixture(2000, 4, gaussian);
         let k = y.ncols();
-        let found = fit(&FastIca::default(), &y, k, 0).unwrap();
+        let found = fit(&logcosh(), &y, k, 0).unwrap();
         assert_eq!(found.report().stop, Stop::Converged);
         let s = sources(&found, &y);
         let mean = |f: &dyn Fn(usize) -> f64| (0..2000).map(f).sum::<f64>() / 2000.0;
@@ -59,10 +59,12 @@ fn the_default_tolerance_reaches_a_fixed_point_even_with_gaussian_directions() {
 #[test]
 fn order_and_signs_do_not_depend_on_the_seed_or_the_row_order() {
     let (y, _) = mixture(3000, 5, 0);
-    let reference = fit(&FastIca::default(), &y, 5, 0).unwrap();
-    for seed in 1..4 {
-        let other = fit(&FastIca::default(), &y.reverse_rows().to_owned(), 5, seed).unwrap();
-        assert_close(other.mixing(), reference.mixing(), 1e-6);
+    for ica in [FastIca::default(), logcosh()] {
+        let reference = fit(&ica, &y, 5, 0).unwrap();
+        for seed in 1..4 {
+            let other = fit(&ica, &y.reverse_rows().to_owned(), 5, seed).unwrap();
+            assert_close(other.mixing(), reference.mixing(), 1e-6);
+        }
     }
 }
 
@@ -82,28 +84,32 @@ fn an_unreachable_tolerance_ends_in_an_early_stall() {
 fn fewer_components_span_the_leading_principal_components() {
     let (y, _) = mixture(1000, 6, 0);
     let pca = Pca::default().fit(&Data::new(y.as_ref()).unwrap(), 3).unwrap();
-    let found = fit(&FastIca::default(), &y, 3, 0).unwrap();
-    assert!(subspace_error(found.basis().unwrap(), pca.basis().unwrap()).unwrap() < 1e-9);
+    for ica in [FastIca::default().correlation(false), logcosh()] {
+        let found = fit(&ica, &y, 3, 0).unwrap();
+        assert!(subspace_error(found.basis().unwrap(), pca.basis().unwrap()).unwrap() < 1e-9);
+    }
 }
 
 #[test]
 fn a_large_fit_has_the_same_bits_on_any_number_of_threads() {
     let (y, truth) = mixture(40_000, 8, 0);
-    let on = |threads| {
-        let context = Context::default().with_threads(threads);
-        FastIca::default().starts(1).fit_with(&Data::new(y.as_ref()).unwrap(), 8, &context).unwrap()
-    };
-    let one = on(1);
-    assert_eq!(one.unmixing(), on(3).unmixing());
-    assert!(recovery(&one, &y, &truth) > 0.999);
+    for ica in [FastIca::default(), logcosh()] {
+        let on = |threads| {
+            let context = Context::default().with_threads(threads);
+            ica.fit_with(&Data::new(y.as_ref()).unwrap(), 8, &context).unwrap()
+        };
+        let one = on(1);
+        assert_eq!(one.unmixing(), on(3).unmixing());
+        assert!(recovery(&one, &y, &truth) > 0.999);
+    }
 }
 
 #[test]
 fn starts_stop_early_only_by_default_and_where_the_sources_are_clear() {
     let (_, clear) = mixture(20_000, 4, 0);
-    let (thrifty, full) = (FastIca::default(), FastIca::default().starts(5));
+    let (thrifty, full) = (logcosh(), logcosh().starts(5));
     let [early, all] = [&thrifty, &full].map(|ica| fit(ica, &clear, 4, 0).unwrap());
-    assert_eq!((early.report().starts, all.report().starts), (3, 5));
+    assert_eq!((early.report().starts, all.report().starts), (1, 5));
     assert_close(early.loadings().unwrap(), all.loadings().unwrap(), 1e-6);
     let rows = Data::new(clear.as_ref()).unwrap();
     let shared = thrifty.fit_with(&rows, 4, &Context::default().with_threads(3)).unwrap();

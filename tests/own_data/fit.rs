@@ -43,7 +43,7 @@ fn the_csv_cases_hold() {
     let desk = Desk::new().with_cases(&["csv_excel", "csv_nan", "csv_short", "csv_index"]);
     assert!(desk.fit("pca csv_excel.csv --rank 1 --out excel").err.contains("4 rows × 3 columns"));
     assert!(desk.text("excel/basis.csv").contains("\n\"a, mm\","));
-    desk.run("fit pca csv_nan.csv --rank 1").refused(&[
+    desk.run("fit fastica csv_nan.csv --rank 1").refused(&[
         "line 4",
         "`b`",
         "--drop-incomplete",

@@ -56,7 +56,8 @@ fn guesses_reach_the_listener_and_errors_name_the_files_lines() {
         .with_notices(move |notice| *shared.lock().unwrap() += &format!("{notice:?}"));
     let data = Source::new(desk.path("a.csv")).prepare(&Pca::default(), context).unwrap();
     assert!(heard.lock().unwrap().contains("decimal comma"));
-    let error = Model::fit(Arc::new(Pca::default()), &data, 1, context).err().unwrap();
+    let error =
+        Model::fit(Arc::new(latentkit::FastIca::default()), &data, 1, context).err().unwrap();
     assert!(error.to_string().starts_with("line 4, column `b`"), "{error}");
 }
 

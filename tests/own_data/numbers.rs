@@ -194,7 +194,7 @@ fn extreme_weights_and_units_give_the_optimum_or_say_that_they_do_not() {
     assert_eq!(desk.json("a/report.json")["stop"], "stalled");
     for seed in 0..4 {
         let run = desk.fit(&format!(
-            "variance-ignoring units-apart.csv --rank 2 --seed {seed} --out u{seed}"
+            "variance-ignoring units-apart.csv --rank 2 --set correlation=false --set bounded=false --seed {seed} --out u{seed}"
         ));
         if desk.reported(&format!("u{seed}"), "objective") > 0.0065 {
             assert!(run.warned(&["scale", "--standardize"]).out.contains("stalled"));

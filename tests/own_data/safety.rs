@@ -52,7 +52,8 @@ fn standard_input_is_read_and_a_closed_pipe_or_full_disk_gives_no_panic() {
 fn a_fit_that_cannot_be_held_in_memory_is_refused_with_the_estimate() {
     let wide = Mat::from_fn(3, 400_000, |i, j| ((i + j) % 7) as f64);
     let desk = Desk::new().with("a.csv", csv(wide.as_ref()));
-    desk.run("fit variance-ignoring a.csv --rank 1").refused(&["400000 columns", "3.8 TB"]);
+    desk.run("fit variance-ignoring a.csv --rank 1 --set starts=2")
+        .refused(&["400000 columns", "3.8 TB"]);
 }
 
 #[test]

@@ -1,15 +1,21 @@
 use latentkit::faer::Mat;
 use latentkit::{
-    Data, Fit, Input, Place, Result, Stop, VarianceIgnoring, VarianceIgnoringFit, WarningKind,
-    subspace_error,
+    Data, FactorScores, Fit, Gaps, Input, Place, Result, Stop, VarianceIgnoring,
+    VarianceIgnoringFit, WarningKind, subspace_error,
 };
 use proptest::prelude::*;
 
 use crate::common::{assert_close, case, expected, row, seeded};
 use crate::{factor_data, normal, warning};
 
+/// The estimator as Srebro and Jaakkola define it. Its defaults are tested in `tests/defaults`.
+fn unbounded() -> VarianceIgnoring {
+    let settings = VarianceIgnoring::default().correlation(false).bounded(false);
+    settings.scores(FactorScores::LeastSquares).gaps(Gaps::Pairwise)
+}
+
 fn fit(y: &Mat<f64>, rank: usize) -> Result<VarianceIgnoringFit> {
-    VarianceIgnoring::default().fit(&Data::new(y.as_ref())?, rank)
+    unbounded().fit(&Data::new(y.as_ref())?, rank)
 }
 
 fn common_part(fit: &VarianceIgnoringFit) -> Mat<f64> {
@@ -57,13 +63,19 @@ fn more_parameters_than_covariances_are_refused() {
 }
 
 #[test]
-fn a_constant_column_has_no_correlations() {
-    let y = case("pca_constant");
-    let error = VarianceIgnoring::default()
-        .correlation(true)
-        .fit(&Data::new(y.as_ref()).unwrap(), 2)
-        .unwrap_err();
-    assert_eq!(*error.place(), Place::Columns(Input::Values, vec![3]));
+fn a_constant_column_is_named_and_leaves_the_other_loadings_alone() {
+    for gaps in [Gaps::Em, Gaps::Pairwise] {
+        let mut y = factor_data(100, 7, 2, 1);
+        y.col_mut(6).fill(0.1);
+        y[(4, 2)] = f64::NAN;
+        let settings = VarianceIgnoring::default().gaps(gaps);
+        let [with, without] =
+            [7, 6].map(|d| settings.fit(&Data::new(y.subcols(0, d)).unwrap(), 2).unwrap());
+        let place = warning(&with, WarningKind::ConstantColumns).place();
+        assert_eq!(*place, Place::Columns(Input::Values, vec![6]));
+        assert_close(with.loadings().unwrap().subrows(0, 6), without.loadings().unwrap(), 1e-5);
+        assert!(with.transform(&Data::new(y.as_ref()).unwrap()).unwrap().is_all_finite());
+    }
 }
 
 #[test]
@@ -99,10 +111,7 @@ fn missing_cells_use_each_pair_with_its_own_means_and_spreads() {
         pair(a, b, (a, b)) / (pair(a, b, (a, a)) * pair(a, b, (b, b))).sqrt()
     });
     for (matrix, scaled) in [(covariance.clone(), false), (correlation, true)] {
-        let fit = VarianceIgnoring::default()
-            .correlation(scaled)
-            .fit(&Data::new(y.as_ref()).unwrap(), 2)
-            .unwrap();
+        let fit = unbounded().correlation(scaled).fit(&Data::new(y.as_ref()).unwrap(), 2).unwrap();
         let unit = |j: usize| if scaled { covariance[(j, j)].sqrt() } else { 1.0 };
         let common = common_part(&fit);
         let residuals = Mat::from_fn(7, 7, |a, b| {
@@ -144,9 +153,11 @@ proptest! {
         let (loadings, noise) = (normal(12, rank, seed), normal(12, 1, seed + 1));
         let diagonal = Mat::from_fn(12, 12, |i, j| if i == j { (2.0 * noise[(j, 0)]).exp() } else { 0.0 });
         let covariance = (&loadings * loadings.transpose() + diagonal) * 10.0_f64.powi(power);
-        let fit = VarianceIgnoring::default().fit(&Data::from_covariance(covariance.as_ref()).unwrap(), rank).unwrap();
-        prop_assert_eq!(fit.report().stop, Stop::Converged);
-        prop_assert!(subspace_error(fit.basis().unwrap(), loadings.as_ref()).unwrap() < 1e-5);
+        for settings in [VarianceIgnoring::default(), unbounded()] {
+            let fit = settings.fit(&Data::from_covariance(covariance.as_ref()).unwrap(), rank).unwrap();
+            prop_assert_eq!(fit.report().stop, Stop::Converged);
+            prop_assert!(subspace_error(fit.basis().unwrap(), loadings.as_ref()).unwrap() < 1e-5);
+        }
     }
 }
 

@@ -123,7 +123,7 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
         name = "trouble"
         sizes = [50]
         replicates = 3
-        estimator = [{ name = "pca" }, { name = "variance-ignoring", settings = { max_iterations = 1 } }]
+        estimator = [{ name = "fastica" }, { name = "variance-ignoring", settings = { max_iterations = 1 } }]
         scenario = [{ name = "narrow", dim = 3 }, { name = "holed", missing = 0.1 }]"#;
     let desk = Desk::with(study);
     let run = desk.run("study run study.toml --out out").succeeded();
@@ -141,7 +141,7 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
     assert_eq!(
         statuses,
         [
-            ["exact false", "failed true"].repeat(3),
+            ["converged false", "failed true"].repeat(3),
             ["skipped true", "iteration-limit false"].repeat(3)
         ]
         .concat()

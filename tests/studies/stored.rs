@@ -21,13 +21,29 @@ fn stored(study: &str) -> Desk {
     desk
 }
 
+/// The desk of a stored `study` file, in whose copy `variance-ignoring` has the defaults of that file's release.
+fn stored_with_its_defaults(study: &str) -> Desk {
+    let desk = stored(study);
+    let pins = "correlation = false, bounded = false, scores = 'least-squares', gaps = 'pairwise'";
+    let text = desk.read("study.toml");
+    let (anchor, pinned) = match text.contains("\nsettings = { starts = 3") {
+        true => ("\nsettings = { starts = 3", format!(", {pins}")),
+        false => ("name = \"variance-ignoring\"", format!("\nsettings = {{ {pins} }}")),
+    };
+    fs::write(desk.path("study.toml"), text.replace(anchor, &format!("{anchor}{pinned}"))).unwrap();
+    desk
+}
+
 /// The same keys and statuses, and values that differ by no more than CPUs do.
+///
+/// A fit that was skipped may now be made, as that of `pca` with missing cells is.
 fn assert_same_rows(desk: &Desk, found: &str, wanted: &str) {
     let (found, wanted) = (desk.records(found), desk.records(wanted));
     assert_eq!(found.len(), wanted.len());
     for (column, a, b) in found
         .iter()
         .zip(&wanted)
+        .filter(|(_, wanted)| wanted.get("status").is_none_or(|status| status != "skipped"))
         .flat_map(|(a, b)| b.keys().map(move |column| (column, &a[column], &b[column])))
     {
         assert!(
@@ -51,7 +67,7 @@ fn stored_folders_of_version_1_report_and_merge() {
 /// This also pins the seeds and every distribution's draws, which a dependency's upgrade can change.
 #[test]
 fn the_stored_study_file_of_version_1_gives_its_stored_rows() {
-    let desk = stored("study-v1.toml");
+    let desk = stored_with_its_defaults("study-v1.toml");
     desk.rows("again", "");
     assert_same_rows(&desk, "again/replicates.csv", "finished/replicates.csv");
 }
@@ -70,7 +86,7 @@ fn stored_estimates_and_warnings_report_and_merge() {
 
 #[test]
 fn the_stored_study_file_with_estimands_gives_its_stored_estimates() {
-    let desk = stored("study-v1-estimands.toml");
+    let desk = stored_with_its_defaults("study-v1-estimands.toml");
     desk.rows("again", "");
     for file in ["replicates.csv", "estimates.csv"] {
         assert_same_rows(&desk, &format!("again/{file}"), &format!("estimands/{file}"));

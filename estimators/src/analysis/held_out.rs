@@ -143,6 +143,10 @@ impl<'a> Folds<'a> {
                 .flatten()
             {
                 Some(model) => Ok(Box::new(model) as Box<dyn Fit>),
+                // PCA is judged as least squares, although its own fit shrinks a row with gaps.
+                None if of_moments && estimator.joint_likelihood().is_some() => {
+                    least_squares(fit.as_ref(), &baseline).unwrap_or(Ok(fit))
+                }
                 None => able_to_fill_gaps(fit, estimator, &data, &baseline),
             }
         });
@@ -273,11 +277,17 @@ fn able_to_fill_gaps(
     else {
         return Ok(fit);
     };
-    match (error.kind(), fit.basis(), estimator.accepts().domain) {
-        (ErrorKind::MissingCells | ErrorKind::Unsupported, Some(basis), Domain::Real) => {
-            let subspace = SubspaceFit::new(basis.to_owned(), fit.report().clone())?;
-            Ok(Box::new(subspace.with_intercepts(means.to_vec())?))
+    match (error.kind(), estimator.accepts().domain) {
+        (ErrorKind::MissingCells | ErrorKind::Unsupported, Domain::Real) => {
+            least_squares(fit.as_ref(), means).unwrap_or(Err(error))
         }
         _ => Err(error),
     }
+}
+
+/// Least squares on the subspace of `fit`, if it has one.
+fn least_squares(fit: &dyn Fit, means: &[f64]) -> Option<Result<Box<dyn Fit>>> {
+    let subspace = SubspaceFit::new(fit.basis()?.to_owned(), fit.report().clone())
+        .and_then(|subspace| subspace.with_intercepts(means.to_vec()));
+    Some(subspace.map(|subspace| Box::new(subspace) as Box<dyn Fit>))
 }

@@ -10,11 +10,13 @@ use crate::numerics::linalg;
 use crate::simd;
 
 choices! {
-    /// The function G whose mean tells a source from a Gaussian.
+    /// What tells a source from a Gaussian.
     #[derive(Default)]
     pub enum IcaContrast {
-        /// ln cosh y: good for most sources.
+        /// The likelihood under a density that is estimated for each source. It uses skewness too.
         #[default]
+        Adaptive,
+        /// ln cosh y: good for most symmetric sources.
         Logcosh,
         /// −exp(−y²/2): the least moved by outliers.
         Exp,
@@ -24,6 +26,26 @@ choices! {
 }
 
 impl IcaContrast {
+    /// Its function G, if that is fixed.
+    pub(super) fn nonlinearity(self) -> Option<Nonlinearity> {
+        match self {
+            Self::Adaptive => None,
+            Self::Logcosh => Some(Nonlinearity::Logcosh),
+            Self::Exp => Some(Nonlinearity::Exp),
+            Self::Cube => Some(Nonlinearity::Cube),
+        }
+    }
+}
+
+/// The function G of a fixed contrast.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Nonlinearity {
+    Logcosh,
+    Exp,
+    Cube,
+}
+
+impl Nonlinearity {
     fn at(self, y: f64) -> f64 {
         match self {
             Self::Logcosh => y.cosh().ln(),
@@ -74,7 +96,7 @@ pub(super) struct Negentropy<'a> {
     pub context: &'a Context,
     /// The standard error of a Gaussian source's excess.
     pub noise: f64,
-    pub contrast: IcaContrast,
+    pub contrast: Nonlinearity,
     known: Option<&'a Unmixing>,
     gaussian_level: f64,
 }
@@ -86,7 +108,7 @@ const NEAR: f64 = 1.0 - 1e-4;
 type PartialSums = (Mat<f64>, RunningSums);
 
 impl<'a> Negentropy<'a> {
-    pub(super) fn new(white: &'a White, contrast: IcaContrast, context: &'a Context) -> Self {
+    pub(super) fn new(white: &'a White, contrast: Nonlinearity, context: &'a Context) -> Self {
         let (gaussian_level, spread) = contrast.under_gaussian();
         let noise = spread / (white.rows().ncols() as f64).sqrt();
         Self { white, context, noise, contrast, known: None, gaussian_level }
@@ -174,14 +196,14 @@ impl RunningSums {
 #[inline(always)]
 fn differentiate_with<S: Simd>(
     _: S,
-    contrast: IcaContrast,
+    contrast: Nonlinearity,
     sources: &mut [f64],
     totals: &mut RunningSums,
 ) {
     for chunk in sources.chunks_mut(totals.values.len()) {
         let lanes = chunk.iter_mut().zip(&mut totals.values).zip(&mut totals.slopes);
         match contrast {
-            IcaContrast::Logcosh => {
+            Nonlinearity::Logcosh => {
                 for (((y, value), slope), product) in lanes.zip(&mut totals.products) {
                     // cosh y = exp|y| · factor
                     let factor = 0.5 + 0.5 * simd::exp::<S>(-2.0 * y.abs());
@@ -192,7 +214,7 @@ fn differentiate_with<S: Simd>(
                     *y = tanh.copysign(*y);
                 }
             }
-            IcaContrast::Exp => {
+            Nonlinearity::Exp => {
                 for ((y, value), slope) in lanes {
                     let square = *y * *y;
                     // Bounded below, as subnormal products are slow.
@@ -202,7 +224,7 @@ fn differentiate_with<S: Simd>(
                     *y *= bell;
                 }
             }
-            IcaContrast::Cube => {
+            Nonlinearity::Cube => {
                 for ((y, value), slope) in lanes {
                     let square = *y * *y;
                     *value += 0.25 * square * square;
@@ -212,7 +234,7 @@ fn differentiate_with<S: Simd>(
             }
         }
     }
-    if contrast == IcaContrast::Logcosh {
+    if contrast == Nonlinearity::Logcosh {
         for (value, product) in totals.values.iter_mut().zip(&mut totals.products) {
             *value += simd::ln::<S>(*product);
             *product = 1.0;
@@ -229,11 +251,11 @@ mod tests {
     fn moments_match_finite_differences_on_every_instruction_set() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(3001, 5, &mut context.rng(0));
-        let white = White::of(&Data::new(y.as_ref()).unwrap(), 5, &context).unwrap();
+        let white = White::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
         let directions = linalg::random_normal(5, 3, &mut context.rng(1));
         let sources = directions.transpose() * white.rows();
         let step = 1e-4;
-        for contrast in [IcaContrast::Logcosh, IcaContrast::Exp, IcaContrast::Cube] {
+        for contrast in [Nonlinearity::Logcosh, Nonlinearity::Exp, Nonlinearity::Cube] {
             let negentropy = Negentropy::new(&white, contrast, &context);
             let at = |a: usize, i: usize, shift: f64| contrast.at(sources[(a, i)] + shift * step);
             let mean = |f: &dyn Fn(usize) -> f64| (0..3001).map(f).sum::<f64>() / 3001.0;
@@ -253,8 +275,8 @@ mod tests {
 
     #[test]
     fn gaussian_levels_match_their_closed_forms() {
-        let (level, spread) = IcaContrast::Cube.under_gaussian();
+        let (level, spread) = Nonlinearity::Cube.under_gaussian();
         assert!((level - 0.75).abs() < 1e-12 && (spread - 24.0_f64.sqrt() / 4.0).abs() < 1e-12);
-        assert!((IcaContrast::Exp.under_gaussian().0 + 0.5_f64.sqrt()).abs() < 1e-12);
+        assert!((Nonlinearity::Exp.under_gaussian().0 + 0.5_f64.sqrt()).abs() < 1e-12);
     }
 }

@@ -6,6 +6,8 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
+use super::diagnosis::diagnose;
+use super::whitening::White;
 use crate::interface::{
     Accepts, Context, Data, Draws, Fit, FitTraits, Profile, Report, Result, Stored, Table,
     TableRows, Turn, stored_parts,
@@ -13,27 +15,82 @@ use crate::interface::{
 use crate::numerics::{centred, linalg, stored};
 use crate::subspace::predictors;
 
+/// The sources that a search found in the white rows, in any order.
+pub(super) struct Separation {
+    pub report: Report,
+    /// k × k: a source is a white row times a column.
+    pub directions: Mat<f64>,
+    /// The inverse of their transpose: a white row is the sum of these columns, each times its source.
+    pub patterns: Mat<f64>,
+    /// Each source's departure from a Gaussian, as the contrast measures it.
+    pub excess: Vec<f64>,
+    pub z_scores: Vec<f64>,
+    pub looks_gaussian: Vec<bool>,
+}
+
 /// A fitted [`FastIca`](crate::FastIca): sources = (row − intercepts) × unmixingᵀ.
 ///
 /// The sources have mean 0 and variance 1 (divisor n) on the fitted rows, the least Gaussian first.
-/// The loadings are the mixing matrix, with the largest entry of each column positive.
+/// The loadings are the mixing matrix, with the largest entry of each column positive; under
+/// `correlation`, the largest in standard units.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FastIcaFit {
-    pub(super) report: Report,
-    pub(super) intercepts: Vec<f64>,
+    report: Report,
+    intercepts: Vec<f64>,
     #[serde(with = "stored")]
-    pub(super) unmixing: Mat<f64>,
+    unmixing: Mat<f64>,
     #[serde(with = "stored")]
-    pub(super) mixing: Mat<f64>,
+    mixing: Mat<f64>,
     #[serde(with = "stored")]
-    pub(super) basis: Mat<f64>,
-    /// Each source's E G(s) − E G(ν).
-    pub(super) excess: Vec<f64>,
-    /// The standard error of that for a Gaussian source.
-    pub(super) standard_error: f64,
+    basis: Mat<f64>,
+    /// Each source's E G(s) − E G(ν), or under the adaptive contrast its negentropy.
+    excess: Vec<f64>,
+    /// The evidence that each source is not Gaussian.
+    #[serde(default)]
+    z_scores: Vec<f64>,
+    /// Earlier formats have no z-scores, and give the standard error of a Gaussian's excess instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    standard_error: Option<f64>,
 }
 
 impl FastIcaFit {
+    /// Orders and signs the sources of a `separation`, and takes them back to the columns of `data`.
+    pub(super) fn new(separation: Separation, white: &White, data: &Data<'_>) -> Self {
+        let Separation { mut report, directions, patterns, excess, z_scores, looks_gaussian } =
+            separation;
+        let k = excess.len();
+        let mut order: Vec<usize> = (0..k).collect();
+        order.sort_by(|&a, &b| excess[b].abs().total_cmp(&excess[a].abs()));
+        order.sort_by_key(|&a| looks_gaussian[a]);
+        let ordered = |matrix: &Mat<f64>| Mat::from_fn(k, k, |j, a| matrix[(j, order[a])]);
+        let excess: Vec<f64> = order.iter().map(|&a| excess[a]).collect();
+        let z_scores: Vec<f64> = order.iter().map(|&a| z_scores[a]).collect();
+
+        if let Some(objective) = report.objective {
+            report.record("contrast", -objective);
+        }
+        report.record("variance_explained", white.variance_explained);
+        diagnose(&mut report, data, white, looks_gaussian.iter().filter(|&&is| is).count());
+
+        let mixing = linalg::product(white.colourer.as_ref(), ordered(&patterns).as_ref());
+        let mut weighted =
+            Mat::from_fn(mixing.nrows(), k, |j, a| mixing[(j, a)] * white.weights[j]);
+        let signs = linalg::fix_signs(&mut weighted);
+        // Adding 0 turns −0 into 0.
+        let mixing = Mat::from_fn(mixing.nrows(), k, |j, a| mixing[(j, a)] * signs[a] + 0.0);
+        let directions = linalg::scale_columns(ordered(&directions).as_ref(), &signs);
+        Self {
+            report,
+            intercepts: data.centre(true),
+            unmixing: linalg::product(directions.transpose(), white.whitener.transpose()),
+            basis: linalg::orthonormalise(mixing.as_ref()),
+            mixing,
+            excess,
+            z_scores,
+            standard_error: None,
+        }
+    }
+
     /// The k × d matrix that takes a centred row to its sources.
     pub fn unmixing(&self) -> MatRef<'_, f64> {
         self.unmixing.as_ref()
@@ -68,7 +125,10 @@ impl Fit for FastIcaFit {
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
         let (headings, weights) = (Table::components(self.excess.len()), self.unmixing.transpose());
-        let z_scores = self.excess.iter().map(|excess| excess / self.standard_error).collect();
+        let z_scores = match self.standard_error {
+            Some(error) => self.excess.iter().map(|excess| excess / error).collect(),
+            None => self.z_scores.clone(),
+        };
         let components = [("excess", self.excess.clone()), ("z_score", z_scores)];
         Ok(vec![
             Table::of("unmixing", TableRows::Variables, headings, weights.to_owned()),

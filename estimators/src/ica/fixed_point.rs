@@ -3,7 +3,7 @@
 use faer::{Col, Mat, MatRef};
 
 use super::contrast::Negentropy;
-use super::unmixing::{Convergence, Unmixing};
+use super::unmixing::{Convergence, Unmixing, nearest_orthogonal};
 use super::{quasi_newton, single};
 use crate::interface::{Result, Stop};
 use crate::numerics::linalg;
@@ -34,8 +34,7 @@ const LINEAR_CHANGE: f64 = 1e-13;
 
 /// The orthogonal matrix nearest to `update`, and how far that is from `directions`.
 fn nearest(directions: MatRef<'_, f64>, update: MatRef<'_, f64>) -> Result<(Mat<f64>, f64)> {
-    let svd = linalg::thin_svd(update)?;
-    let updated = linalg::product(svd.left.as_ref(), svd.right.transpose());
+    let updated = nearest_orthogonal(update)?;
     let change =
         if update.ncols() > 1 { largest_change(directions, updated.as_ref()) } else { 0.0 };
     Ok((updated, change))

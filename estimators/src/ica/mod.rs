@@ -1,8 +1,11 @@
 //! Independent component analysis.
 
+mod adaptive;
 mod contrast;
+mod diagnosis;
 mod fastica;
 mod fit;
+mod fixed_contrast;
 mod fixed_point;
 mod pairs;
 mod quasi_newton;

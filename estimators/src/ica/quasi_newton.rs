@@ -191,7 +191,7 @@ pub(super) fn ascend(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ica::contrast::IcaContrast;
+    use crate::ica::contrast::Nonlinearity;
     use crate::ica::whitening::White;
     use crate::interface::{Context, Data};
 
@@ -199,8 +199,8 @@ mod tests {
     fn the_gradient_matches_finite_differences() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(200, 4, &mut context.rng(0));
-        let white = White::of(&Data::new(y.as_ref()).unwrap(), 4, &context).unwrap();
-        let negentropy = Negentropy::new(&white, IcaContrast::Logcosh, &context);
+        let white = White::new(&Data::new(y.as_ref()).unwrap(), 4, false, &context).unwrap();
+        let negentropy = Negentropy::new(&white, Nonlinearity::Logcosh, &context);
         let random = |stream| linalg::random_normal(4, 4, &mut context.rng(stream));
         let point = Iterate::at(&negentropy, linalg::orthonormalise(random(1).as_ref()));
         let (skew, signs) = (random(2) - random(2).transpose(), [1.0, -1.0, -1.0, 1.0]);

@@ -6,7 +6,7 @@ use super::contrast::Negentropy;
 use super::fixed_point;
 use super::unmixing::{Convergence, Unmixing, least_cosine};
 use super::whitening::White;
-use crate::interface::{Data, Result};
+use crate::interface::{Context, Data, Result};
 use crate::numerics::linalg;
 
 /// Rows for each source that bring a start close to the solution for all rows.
@@ -29,12 +29,14 @@ impl Sample {
     }
 
     /// From row `first` on. A source that is nearly always 0 may leave it without full rank, and then there is none.
-    pub(super) fn of(all: &Negentropy<'_>, first: usize) -> Option<Self> {
-        let (rows, size) = (all.white.rows(), Self::size(all.white)?);
-        let (k, n) = rows.shape();
-        let mut sample = Mat::zeros(k, size);
-        (0..size).for_each(|i| sample.col_mut(i).copy_from(rows.col((i * n / size + first) % n)));
-        White::of(&Data::new(sample.transpose()).ok()?, k, all.context).ok().map(Self)
+    pub(super) fn new(all: &White, first: usize, context: &Context) -> Option<Self> {
+        let sample = all.spaced_rows(Self::size(all)?, first);
+        let data = Data::new(sample.transpose()).ok()?;
+        White::new(&data, sample.nrows(), false, context).ok().map(Self)
+    }
+
+    pub(super) fn white(&self) -> &White {
+        &self.0
     }
 
     pub(super) fn negentropy<'a>(&'a self, all: &Negentropy<'a>) -> Negentropy<'a> {

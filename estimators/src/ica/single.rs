@@ -4,7 +4,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use pulp::Simd;
 
-use super::contrast::{IcaContrast, Negentropy};
+use super::contrast::{Negentropy, Nonlinearity};
 use crate::interface::{blocks, split};
 use crate::simd;
 
@@ -48,7 +48,7 @@ pub(super) fn update(negentropy: &Negentropy<'_>, directions: MatRef<'_, f64>) -
 #[inline(always)]
 fn differentiate_with<S: Simd>(
     _: S,
-    contrast: IcaContrast,
+    contrast: Nonlinearity,
     sources: &mut [f32],
     slopes: &mut [f32],
 ) {
@@ -56,7 +56,7 @@ fn differentiate_with<S: Simd>(
     for chunk in sources.chunks_mut(slopes.len()) {
         let lanes = chunk.iter_mut().zip(&mut *slopes);
         match contrast {
-            IcaContrast::Logcosh => {
+            Nonlinearity::Logcosh => {
                 for (y, slope) in lanes {
                     let size = if y.abs() < 20.0 { y.abs() } else { 20.0 };
                     let tanh = 2.0 / (1.0 + simd::exp_single::<S>(-2.0 * size)) - 1.0;
@@ -64,7 +64,7 @@ fn differentiate_with<S: Simd>(
                     *y = tanh.copysign(*y);
                 }
             }
-            IcaContrast::Exp => {
+            Nonlinearity::Exp => {
                 for (y, slope) in lanes {
                     let square = *y * *y;
                     let bell = simd::exp_single::<S>(-0.5 * square.min(80.0));
@@ -72,7 +72,7 @@ fn differentiate_with<S: Simd>(
                     *y *= bell;
                 }
             }
-            IcaContrast::Cube => {
+            Nonlinearity::Cube => {
                 for (y, slope) in lanes {
                     *slope += 3.0 * *y * *y;
                     *y = y.powi(3);
@@ -93,10 +93,10 @@ mod tests {
     fn the_update_matches_that_in_double_precision() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(3001, 5, &mut context.rng(0));
-        let white = White::of(&Data::new(y.as_ref()).unwrap(), 5, &context).unwrap();
+        let white = White::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
         let turn =
             linalg::orthonormalise(linalg::random_normal(5, 5, &mut context.rng(1)).as_ref());
-        for contrast in [IcaContrast::Logcosh, IcaContrast::Exp, IcaContrast::Cube] {
+        for contrast in [Nonlinearity::Logcosh, Nonlinearity::Exp, Nonlinearity::Cube] {
             let negentropy = Negentropy::new(&white, contrast, &context);
             let moments = negentropy.moments(turn.as_ref());
             let exact = moments.cross - linalg::scale_columns(turn.as_ref(), &moments.slopes);

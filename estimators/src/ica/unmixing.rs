@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::Stop;
+use crate::interface::{Context, Result, Stop};
 use crate::numerics::linalg;
 
 /// When to stop.
@@ -29,6 +29,28 @@ impl Unmixing {
     /// Σ |E G(y) − E G(ν)|
     pub(super) fn contrast(&self) -> f64 {
         self.excess.iter().map(|excess| excess.abs()).sum()
+    }
+}
+
+/// The rotation from which this `start` begins.
+pub(super) fn random_rotation(k: usize, start: usize, context: &Context) -> Mat<f64> {
+    linalg::orthonormalise(linalg::random_normal(k, k, &mut context.rng(start as u64)).as_ref())
+}
+
+/// The orthogonal factor of the polar decomposition of `matrix`.
+pub(super) fn nearest_orthogonal(matrix: MatRef<'_, f64>) -> Result<Mat<f64>> {
+    let svd = linalg::thin_svd(matrix)?;
+    Ok(linalg::product(svd.left.as_ref(), svd.right.transpose()))
+}
+
+/// Turns column `a` of `matrix` by `angle` towards column `b`, and that column with it.
+pub(super) fn turn_columns(matrix: &mut Mat<f64>, a: usize, b: usize, angle: f64) {
+    let (sine, cosine) = angle.sin_cos();
+    for i in 0..matrix.nrows() {
+        let first = matrix[(i, a)];
+        let second = matrix[(i, b)];
+        matrix[(i, a)] = cosine * first + sine * second;
+        matrix[(i, b)] = cosine * second - sine * first;
     }
 }
 

@@ -21,12 +21,20 @@ pub(super) struct White {
     pub sizes: Vec<f64>,
     /// The share of the total variance that the components hold.
     pub variance_explained: f64,
+    /// What the columns were multiplied by to choose the components, up to a common factor.
+    pub weights: Vec<f64>,
     rows: Vec<f64>,
     single_rows: OnceLock<Vec<f32>>,
 }
 
 impl White {
-    pub(super) fn of(data: &Data<'_>, rank: usize, context: &Context) -> Result<Self> {
+    /// The components are those of the `correlation` matrix, or else of the data in its own units.
+    pub(super) fn new(
+        data: &Data<'_>,
+        rank: usize,
+        correlation: bool,
+        context: &Context,
+    ) -> Result<Self> {
         let (n, d) = (data.rows(), data.columns());
         let centre = data.centre(true);
         let centred = Centred::new(data.values(), &centre);
@@ -48,15 +56,14 @@ impl White {
             )));
         }
 
-        // The leading components are those of the data in its own units, as in PCA.
         let root_n = (n as f64).sqrt();
         let over_real = |cell: &dyn Fn(usize, usize) -> f64| {
             Mat::from_fn(d, real.len(), |j, a| vectors[(j, real[a])] * cell(j, real[a]))
         };
         let factor = over_real(&|j, a| lengths[j] * values[a] / root_n);
         let inverse_factor = over_real(&|j, a| inverse(lengths[j]) * root_n / values[a]);
-        let leading = match rank == real.len() {
-            true => Mat::identity(rank, rank),
+        let leading = match correlation || rank == real.len() {
+            true => Mat::identity(real.len(), rank),
             false => linalg::principal_axes(factor.as_ref())?.right.subcols(0, rank).to_owned(),
         };
         let whitener = linalg::product(inverse_factor.as_ref(), leading.as_ref());
@@ -65,11 +72,16 @@ impl White {
             let gain = |a: usize| (leading[(a, c)] * values[0] / values[real[a]]).powi(2);
             (0..real.len()).map(gain).sum::<f64>().sqrt().recip()
         };
+        let weights: Vec<f64> =
+            lengths.iter().map(|&length| if correlation { inverse(length) } else { 1.0 }).collect();
+        let weighted_norm =
+            |matrix: &Mat<f64>| linalg::scale_columns(matrix.transpose(), &weights).norm_l2();
         Ok(Self {
             rows: whiten(centred, whitener.as_ref(), context),
             single_rows: OnceLock::new(),
             sizes: (0..rank).map(size).collect(),
-            variance_explained: (colourer.norm_l2() / factor.norm_l2()).powi(2),
+            variance_explained: (weighted_norm(&colourer) / weighted_norm(&factor)).powi(2),
+            weights,
             whitener,
             colourer,
         })
@@ -81,7 +93,24 @@ impl White {
         MatRef::from_column_major_slice(&self.rows, k, self.rows.len() / k)
     }
 
-    /// The same in single precision.
+    /// At most `size` evenly spaced rows from row `first` on, in the layout of [`White::rows`].
+    pub(super) fn spaced_rows(&self, size: usize, first: usize) -> Mat<f64> {
+        let (k, n) = self.rows().shape();
+        let size = size.min(n);
+        let mut sample = Mat::zeros(k, size);
+        for i in 0..size {
+            let row = (i * n / size + first) % n;
+            sample.col_as_slice_mut(i).copy_from_slice(&self.rows[row * k..(row + 1) * k]);
+        }
+        sample
+    }
+
+    /// The n × k sources in these `directions`.
+    pub(super) fn sources(&self, directions: MatRef<'_, f64>) -> Mat<f64> {
+        linalg::product(self.rows().transpose(), directions)
+    }
+
+    /// The rows in single precision.
     pub(super) fn single_rows(&self) -> MatRef<'_, f32> {
         let rows = self.single_rows.get_or_init(|| self.rows.iter().map(|&z| z as f32).collect());
         MatRef::from_column_major_slice(rows, self.rows().nrows(), self.rows().ncols())

@@ -51,6 +51,8 @@ pub struct Accepts {
     pub covariance: bool,
     /// Whether it fits a [sparse](Data::sparse) table without writing it out.
     pub sparse: bool,
+    /// Whether its fit is the same whatever the columns' units.
+    pub any_units: bool,
     /// The largest count that it can model, if there is one.
     pub largest: Option<u32>,
     /// What follows the refusal of a value outside the domain.
@@ -101,6 +103,12 @@ impl Accepts {
     #[must_use]
     pub fn with_sparse(self) -> Self {
         Self { sparse: true, ..self }
+    }
+
+    /// Says whether the fit is the same whatever the columns' units.
+    #[must_use]
+    pub fn with_any_units(self, any_units: bool) -> Self {
+        Self { any_units, ..self }
     }
 
     /// Checks everything about the input of a fit that does not depend on the method.

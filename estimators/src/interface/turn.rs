@@ -34,15 +34,23 @@ pub enum RotationScale {
     Slopes,
     /// Each row of slopes over √(its squares + the square of its entry here), the deviation of its latent response.
     Standardized(Vec<f64>),
+    /// Each row of loadings over its entry here, the standard deviation of its column.
+    Deviations(Vec<f64>),
 }
 
 impl RotationScale {
     /// `loadings` on this scale.
     pub(crate) fn apply(&self, loadings: MatRef<'_, f64>) -> Mat<f64> {
         let mut scaled = loadings.to_owned();
-        if let Self::Standardized(noise) = self {
-            for (mut row, noise) in scaled.row_iter_mut().zip(noise) {
-                row /= row.norm_l2().hypot(*noise);
+        for (j, mut row) in scaled.row_iter_mut().enumerate() {
+            let deviation = match self {
+                Self::Loadings | Self::Slopes => continue,
+                Self::Standardized(noise) => row.norm_l2().hypot(noise[j]),
+                Self::Deviations(deviations) => deviations[j],
+            };
+            // A column that never varies has no loadings on any scale.
+            if deviation > 0.0 {
+                row /= deviation;
             }
         }
         scaled

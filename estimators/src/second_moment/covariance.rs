@@ -1,61 +1,157 @@
 //! The covariance of data with or without missing cells.
 
+use std::collections::BTreeSet;
+
 use faer::Mat;
 
-use crate::interface::{Context, Data, Error, Place, Result};
+use super::em_covariance::{self, EmCovariance};
+use super::polychoric::{self, Item};
+use crate::interface::{Context, Data, Error, Guess, Place, Report, Result, Size, Stop, choices};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
 
-/// The d × d covariance of `data`, or its correlation.
-///
-/// With missing cells each pair of columns has its own rows, means, count and, in the correlation,
-/// standard deviations, as in R's `use = "pairwise"`.
-pub(super) fn moments(
+choices! {
+    /// How a covariance is estimated where cells are missing.
+    pub enum Gaps {
+        /// By Gaussian maximum likelihood, or pairwise if the EM algorithm would be too slow.
+        Em,
+        /// Each pair of columns from its own rows, as in R's `use = "pairwise"`.
+        Pairwise,
+        /// By Gaussian maximum likelihood, however long that takes.
+        EmAlways,
+    }
+}
+
+impl Gaps {
+    fn uses_em(self, data: &Data<'_>) -> bool {
+        self == Self::EmAlways || (self == Self::Em && em_covariance::is_affordable(data))
+    }
+
+    /// The choice of pairwise covariances, if the size of `data` forces it.
+    pub(super) fn guesses(self, data: &Data<'_>) -> Vec<Guess> {
+        if self != Self::Em || data.missing_cells() == 0 || self.uses_em(data) {
+            return Vec::new();
+        }
+        let reason = "EM would be slow on so many columns and missing cells (`em-always` runs it)";
+        vec![Guess::new("gaps", Self::Pairwise, reason)]
+    }
+}
+
+/// Which matrix of second moments is wanted.
+#[derive(Clone, Copy)]
+pub(super) struct MomentOptions {
+    pub intercept: bool,
+    pub correlation: bool,
+    pub gaps: Gaps,
+}
+
+/// A covariance or correlation matrix, with the columns' means and standard deviations.
+pub(super) struct Moments {
+    /// A column that never varies has zeros here, on the diagonal too.
+    pub matrix: Mat<f64>,
+    /// Zeros without an intercept.
+    pub means: Vec<f64>,
+    pub deviations: Vec<f64>,
+    /// The pairs (i, j), j < i, whose rows in common do not define it. The matrix has 0 there.
+    pub unseen: Vec<(usize, usize)>,
+    /// How the EM algorithm ended, if it was used.
+    pub stop: Stop,
+}
+
+impl Moments {
+    pub(super) fn new(data: &Data<'_>, options: MomentOptions, context: &Context) -> Result<Self> {
+        let MomentOptions { intercept, correlation, gaps } = options;
+        if data.missing_cells() == 0 {
+            let covariance = of_complete_data(data, intercept, context)?;
+            return Ok(Self::from_covariance(covariance, data.centre(intercept), correlation));
+        } else if !gaps.uses_em(data) {
+            return pairwise(data, intercept, correlation, context);
+        }
+        let Self { deviations, unseen, .. } = pairwise(data, intercept, false, context)?;
+        let EmCovariance { means, mut covariance, stop } =
+            em_covariance::estimate(data, intercept, &deviations, context)?;
+        // The likelihood says nothing of these pairs, so EM's values for them are arbitrary.
+        for &(i, j) in &unseen {
+            covariance[(i, j)] = 0.0;
+            covariance[(j, i)] = 0.0;
+        }
+        Ok(Self { unseen, stop, ..Self::from_covariance(covariance, means, correlation) })
+    }
+
+    /// The polychoric correlations of `items`, whose normal responses have mean 0 and variance 1.
+    pub(super) fn polychoric(items: &[Item], context: &Context) -> Result<Self> {
+        let mut matrix = polychoric::correlations_of_items(items, context)?;
+        let deviations: Vec<f64> =
+            items.iter().map(|item| f64::from(item.proportions.len() > 1)).collect();
+        let mut unseen = Vec::new();
+        for (i, j) in (0..items.len()).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+            let both_vary = deviations[i] * deviations[j] > 0.0;
+            if both_vary && matrix[(i, j)].is_nan() {
+                unseen.push((i, j));
+            }
+            if !both_vary || matrix[(i, j)].is_nan() {
+                matrix[(i, j)] = 0.0;
+            }
+        }
+        linalg::mirror_lower(&mut matrix);
+        Ok(Self { matrix, means: vec![0.0; items.len()], deviations, unseen, stop: Stop::Exact })
+    }
+
+    fn from_covariance(mut matrix: Mat<f64>, means: Vec<f64>, correlation: bool) -> Self {
+        let deviations: Vec<f64> = (0..matrix.nrows()).map(|j| matrix[(j, j)].sqrt()).collect();
+        if correlation {
+            for (j, own) in deviations.iter().enumerate() {
+                for (cell, other) in matrix.col_as_slice_mut(j).iter_mut().zip(&deviations) {
+                    *cell = if other * own > 0.0 { *cell / (other * own) } else { 0.0 };
+                }
+            }
+        }
+        Self { matrix, means, deviations, unseen: Vec::new(), stop: Stop::Exact }
+    }
+
+    /// The bytes that forming and fitting the matrix takes. Missing cells need four sums for each
+    /// pair of columns, and a standardised copy of the rows.
+    pub(super) fn memory(size: Size) -> f64 {
+        let n = size.rows as f64;
+        let d = size.columns as f64;
+        8.0 * if size.missing { 12.0 * d * d + 2.0 * n * d } else { 3.0 * d * d }
+    }
+
+    /// The columns that are in an unseen pair.
+    pub(super) fn place_of_unseen(&self) -> Place {
+        Place::columns(self.unseen.iter().flat_map(|&(i, j)| [i, j]).collect::<BTreeSet<usize>>())
+    }
+
+    /// Adds to `report` that the estimate of the matrix fell short, if it did.
+    pub(super) fn report_to(&self, report: &mut Report) {
+        report.add_step("the EM estimate of the covariance", self.stop);
+    }
+}
+
+fn of_complete_data(data: &Data<'_>, intercept: bool, context: &Context) -> Result<Mat<f64>> {
+    let d = data.columns();
+    if data.is_covariance() {
+        return Ok(Mat::from_fn(d, d, |i, j| data.values()[(i.max(j), i.min(j))]));
+    }
+    let centre = data.centre(intercept);
+    let mut gram = match data.known_gram(&centre) {
+        Some(gram) => gram,
+        None => Centred::new(data.values(), &centre).shared_gram(context)?,
+    };
+    gram /= (data.rows() - usize::from(intercept)) as f64;
+    Ok(gram)
+}
+
+/// Each pair of columns has its own rows, means, count and, in the correlation, standard deviations.
+fn pairwise(
     data: &Data<'_>,
     intercept: bool,
     correlation: bool,
     context: &Context,
 ) -> Result<Moments> {
     let d = data.columns();
-    let centre = data.centre(intercept);
-    let centred = Centred::new(data.values(), &centre);
-    if data.missing_cells() > 0 {
-        return pairwise(centred, intercept, correlation, context);
-    }
-    let mut matrix = match data.is_covariance() {
-        true => Mat::from_fn(d, d, |i, j| data.values()[(i.max(j), i.min(j))]),
-        false => {
-            let mut gram =
-                data.known_gram(&centre).map_or_else(|| centred.shared_gram(context), Ok)?;
-            gram /= (data.rows() - usize::from(intercept)) as f64;
-            gram
-        }
-    };
-    let deviations: Vec<f64> = (0..d).map(|j| matrix[(j, j)].sqrt()).collect();
-    if correlation {
-        for (j, own) in deviations.iter().enumerate() {
-            let cells = matrix.col_as_slice_mut(j).iter_mut().zip(&deviations);
-            cells.for_each(|(cell, other)| *cell /= other * own);
-        }
-    }
-    Ok(Moments { matrix, deviations, unseen: Vec::new() })
-}
-
-/// A covariance or correlation matrix, with the columns' standard deviations.
-pub(super) struct Moments {
-    pub matrix: Mat<f64>,
-    pub deviations: Vec<f64>,
-    /// The pairs (i, j), j < i, whose rows in common do not define it. The matrix has 0 there.
-    pub unseen: Vec<(usize, usize)>,
-}
-
-fn pairwise(
-    centred: Centred<'_>,
-    intercept: bool,
-    correlation: bool,
-    context: &Context,
-) -> Result<Moments> {
-    let d = centred.shape().1;
+    let means = data.centre(intercept);
+    let centred = Centred::new(data.values(), &means);
     // With Z the centred data, zero where missing, and M the mask: [ZᵀZ, MᵀM, ZᵀM, (Z∘Z)ᵀM].
     let sums = centred.sum_blocks(context, (d, 4 * d), 256, |sums, block| {
         let of = |value: fn(f64) -> f64| {
@@ -112,5 +208,9 @@ fn pairwise(
         }
     }
     linalg::mirror_lower(&mut matrix);
-    Ok(Moments { matrix, deviations, unseen })
+    if correlation {
+        // A column that never varies is known to covary with nothing.
+        unseen.retain(|&(i, j)| i != j && deviations[i] > 0.0 && deviations[j] > 0.0);
+    }
+    Ok(Moments { matrix, means, deviations, unseen, stop: Stop::Exact })
 }

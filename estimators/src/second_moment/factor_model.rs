@@ -1,4 +1,4 @@
-//! Predicts a row's missing cells under a factor model with known noise variances.
+//! Scores a row, and predicts its missing cells, under a factor model with known noise variances.
 //!
 //! Least squares on the loadings gives a noisy column as much say as a clean one, and does not shrink,
 //! so it hides weak factors. With covariance LLᵀ + Ψ, the best linear prediction is b + Lu for
@@ -7,7 +7,8 @@
 use faer::{Mat, MatRef, RowRef};
 
 use crate::interface::{Data, Fit, Report, Result};
-use crate::numerics::linalg;
+use crate::numerics::centred::project;
+use crate::numerics::linalg::{self, Cholesky};
 
 /// A noise variance counts as at least this share of its column's variance, a negative one too.
 const LEAST_NOISE: f64 = 1e-3;
@@ -37,6 +38,53 @@ impl FactorModel {
         }
     }
 
+    /// Probabilistic PCA, in which every column has the same positive `noise` variance.
+    pub fn with_equal_noise(
+        report: &Report,
+        loadings: Mat<f64>,
+        noise: f64,
+        means: &[f64],
+    ) -> Self {
+        let precisions = vec![1.0 / noise; means.len()];
+        Self { report: report.clone(), loadings, precisions, means: means.to_vec() }
+    }
+
+    /// The posterior mean of the factors given the observed cells of `row`.
+    pub fn score(&self, row: &[f64]) -> Vec<f64> {
+        let k = self.loadings.ncols();
+        let mut normal: Vec<f64> = (0..k * k).map(|at| f64::from(at % (k + 1) == 0)).collect();
+        let mut right = vec![0.0; k];
+        for (j, y) in row.iter().enumerate().filter(|(_, y)| !y.is_nan()) {
+            for a in 0..k {
+                let weighted = self.precisions[j] * self.loadings[(j, a)];
+                right[a] += weighted * (y - self.means[j]);
+                (0..=a).for_each(|b| normal[a * k + b] += weighted * self.loadings[(j, b)]);
+            }
+        }
+        if !linalg::solve_small(&mut normal, &mut right, 0.0) {
+            right.fill(f64::NAN);
+        }
+        right
+    }
+
+    /// The signal Lu in column `j`, for these `scores` u.
+    pub fn signal(&self, scores: &[f64], j: usize) -> f64 {
+        self.loadings.row(j).iter().zip(scores).map(|(loading, score)| loading * score).sum()
+    }
+
+    /// The d × k matrix that takes a complete, centred row to its scores.
+    pub fn score_weights(&self) -> Mat<f64> {
+        let (d, k) = self.loadings.shape();
+        let mut weights = Mat::from_fn(k, d, |a, j| self.precisions[j] * self.loadings[(j, a)]);
+        let mut normal = Mat::identity(k, k);
+        linalg::multiply_add(normal.as_mut(), 1.0, weights.as_ref(), self.loadings.as_ref());
+        match Cholesky::new(normal) {
+            Some(factor) => factor.solve(weights.as_mut()),
+            None => weights.fill(f64::NAN),
+        }
+        weights.transpose().to_owned()
+    }
+
     /// The model of a `fit` to `data`, if that estimates loadings and noise variances.
     pub fn of(fit: &dyn Fit, data: &Data<'_>, means: &[f64]) -> Result<Option<Self>> {
         Ok(fit
@@ -52,25 +100,8 @@ impl Fit for FactorModel {
     }
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let k = self.loadings.ncols();
-        let mut scores = Mat::zeros(rows.rows(), k);
-        let (mut normal, mut right) = (vec![0.0; k * k], vec![0.0; k]);
-        for (i, row) in rows.values().row_iter().enumerate() {
-            normal
-                .iter_mut()
-                .enumerate()
-                .for_each(|(at, entry)| *entry = f64::from(at % (k + 1) == 0));
-            right.fill(0.0);
-            for (j, y) in row.iter().enumerate().filter(|(_, y)| !y.is_nan()) {
-                for a in 0..k {
-                    let weighted = self.precisions[j] * self.loadings[(j, a)];
-                    right[a] += weighted * (y - self.means[j]);
-                    (0..=a).for_each(|b| normal[a * k + b] += weighted * self.loadings[(j, b)]);
-                }
-            }
-            let solved = linalg::solve_small(&mut normal, &mut right, 0.0);
-            (0..k).for_each(|a| scores[(i, a)] = if solved { right[a] } else { f64::NAN });
-        }
+        let mut scores = project(rows.values(), &self.means, self.score_weights().as_ref());
+        for_each_incomplete_row(rows, |i, row| set_row(&mut scores, i, &self.score(row)));
         Ok(scores)
     }
 
@@ -78,6 +109,37 @@ impl Fit for FactorModel {
         let signal = linalg::product(self.transform(rows)?.as_ref(), self.loadings.transpose());
         Ok(Mat::from_fn(rows.rows(), rows.columns(), |i, j| self.means[j] + signal[(i, j)]))
     }
+}
+
+/// Calls `visit` with the index and the cells of each row that has a missing cell.
+pub(super) fn for_each_incomplete_row(rows: &Data<'_>, mut visit: impl FnMut(usize, &[f64])) {
+    if rows.missing_cells() == 0 {
+        return;
+    }
+    for i in 0..rows.rows() {
+        let row: Vec<f64> = match rows.sparse() {
+            Some(table) => table.write_out(i..i + 1),
+            None => rows.values().row(i).iter().copied().collect(),
+        };
+        if row.iter().any(|y| y.is_nan()) {
+            visit(i, &row);
+        }
+    }
+}
+
+/// The rows in which no cell is observed.
+pub(super) fn empty_rows(rows: &Data<'_>) -> Vec<usize> {
+    let mut empty = Vec::new();
+    for_each_incomplete_row(rows, |i, row| {
+        if row.iter().all(|y| y.is_nan()) {
+            empty.push(i);
+        }
+    });
+    empty
+}
+
+pub(super) fn set_row(matrix: &mut Mat<f64>, i: usize, values: &[f64]) {
+    matrix.row_mut(i).copy_from(RowRef::from_slice(values));
 }
 
 #[cfg(test)]

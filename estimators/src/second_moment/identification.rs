@@ -35,7 +35,7 @@ pub(super) fn warn_of_identification(
     };
     if best.stop == Stop::Diverging {
         let columns = OffDiagonal::new(covariance, &[]).runaway_columns(best.loadings.as_ref());
-        let detail = "the loadings grow without bound, and no start found a minimum; try another rank, standardising, or dropping the column";
+        let detail = "the loadings grow without bound, and no start found a minimum; `--set bounded=true` has one";
         report.warn(WarningKind::NoFiniteOptimum, Place::columns(columns), detail);
     } else if best.singular {
         let detail = "the loadings are not identified: they can move without changing any covariance; try a lower rank";

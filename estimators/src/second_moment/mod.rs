@@ -1,10 +1,13 @@
 //! Estimators that use the data only through its covariance.
 
+mod bounded;
 mod covariance;
+mod em_covariance;
 mod factor_model;
 mod identification;
 mod likelihood;
 mod off_diagonal;
+mod ordinal;
 mod pca;
 pub(crate) mod polychoric;
 mod sparse_spectrum;
@@ -13,10 +16,12 @@ mod starting_points;
 mod survey;
 mod variance_ignoring;
 mod variance_ignoring_fit;
+mod wide;
 
+pub use covariance::Gaps;
 pub use pca::{Pca, PcaFit};
 pub use variance_ignoring::VarianceIgnoring;
-pub use variance_ignoring_fit::VarianceIgnoringFit;
+pub use variance_ignoring_fit::{FactorScores, VarianceIgnoringFit};
 
 pub(crate) use factor_model::FactorModel;
 

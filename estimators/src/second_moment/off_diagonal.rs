@@ -46,11 +46,33 @@ pub(super) struct Solution {
     pub change: f64,
     /// Whether LLᵀ can move without moving its off-diagonal.
     pub singular: bool,
+    /// The columns whose noise variance is held at 0.
+    pub on_bound: Vec<usize>,
+}
+
+/// Loadings on their principal axes, in the variables X = L·diag(`lengths`), which even out the curvature.
+pub(super) struct ScaledAxes {
+    /// X, column after column.
+    pub point: Vec<f64>,
+    pub lengths: Vec<f64>,
+}
+
+impl ScaledAxes {
+    pub(super) fn new(loadings: MatRef<'_, f64>) -> Result<Self> {
+        let Svd { left, values, .. } = linalg::thin_svd(loadings)?;
+        let (d, k) = left.shape();
+        let lengths: Vec<f64> =
+            values.iter().map(|length| length.max(1e-3 * values[0]).max(f64::EPSILON)).collect();
+        let point = (0..d * k)
+            .map(|at| left[(at % d, at / d)] * values[at / d] * lengths[at / d])
+            .collect();
+        Ok(Self { point, lengths })
+    }
 }
 
 /// The problem for a covariance S whose entries are of order 1 at most.
 pub(super) struct OffDiagonal<'a> {
-    covariance: MatRef<'a, f64>,
+    pub covariance: MatRef<'a, f64>,
     /// The cells that are left out of the sum, as (column, row) and in order.
     left_out: Vec<(usize, usize)>,
 }
@@ -64,12 +86,27 @@ impl<'a> OffDiagonal<'a> {
         Self { covariance, left_out }
     }
 
-    fn objective(&self, loadings: MatRef<'_, f64>) -> f64 {
+    /// The rows that are left out of column `j`, which include j itself.
+    pub(super) fn left_out_of(&self, j: usize) -> impl Iterator<Item = usize> {
+        let first = self.left_out.partition_point(|&(column, _)| column < j);
+        self.left_out[first..].iter().take_while(move |cell| cell.0 == j).map(|cell| cell.1)
+    }
+
+    /// Whether LLᵀ can move from `loadings` without moving its off-diagonal.
+    pub(super) fn is_singular(&self, loadings: MatRef<'_, f64>) -> Result<bool> {
+        Ok(self.gauss_newton(loadings)?.1)
+    }
+
+    pub(super) fn objective(&self, loadings: MatRef<'_, f64>) -> f64 {
         self.residuals_times(loadings, loadings.subcols(0, 0)).0
     }
 
     /// The objective ‖R‖² and R`x`, where R is S − LLᵀ with zeros in the cells left out.
-    fn residuals_times(&self, loadings: MatRef<'_, f64>, x: MatRef<'_, f64>) -> (f64, Mat<f64>) {
+    pub(super) fn residuals_times(
+        &self,
+        loadings: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+    ) -> (f64, Mat<f64>) {
         let (d, mut left_out) = (loadings.nrows(), self.left_out.iter().peekable());
         let (mut objective, mut product) = (0.0, Mat::zeros(d, x.ncols()));
         for at in blocks(0..d, BLOCK_COLUMNS) {
@@ -127,6 +164,7 @@ impl<'a> OffDiagonal<'a> {
             iterations: 0,
             change: f64::INFINITY,
             singular: false,
+            on_bound: Vec::new(),
         };
         while solution.iterations < max_iterations {
             let before = solution.objective;
@@ -186,13 +224,8 @@ impl<'a> OffDiagonal<'a> {
         max_iterations: usize,
         context: &Context,
     ) -> Result<()> {
-        let Svd { left, values, .. } = linalg::thin_svd(solution.loadings.as_ref())?;
-        let (d, k) = left.shape();
-        let lengths: Vec<f64> =
-            values.iter().map(|length| length.max(1e-3 * values[0]).max(f64::EPSILON)).collect();
-        let start = (0..d * k)
-            .map(|at| left[(at % d, at / d)] * values[at / d] * lengths[at / d])
-            .collect();
+        let (d, k) = solution.loadings.shape();
+        let ScaledAxes { point: start, lengths } = ScaledAxes::new(solution.loadings.as_ref())?;
         let is_far = solution.iterations == 0 && d > MANY_COLUMNS;
         // Below this slope, a step's gain is lost in the rounding of the expanded objective.
         let least = if is_far { f64::EPSILON.sqrt() * self.covariance.norm_l2() } else { 0.0 };

@@ -3,6 +3,9 @@
 //! Model: y = b + Vu + noise. Objective: the residual sum of squares, which the leading eigenvectors
 //! of the covariance minimise. It is consistent under any i.i.d. additive noise of finite variance,
 //! because the covariance is then Σₓ + σ²I. Unequal noise variances tilt it towards the noisy columns.
+//!
+//! Where cells are missing the covariance is estimated first, and a row's scores are their expected
+//! values under probabilistic PCA, given its observed cells.
 
 use faer::{Mat, MatRef};
 use rand::RngExt;
@@ -10,15 +13,19 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
+use super::covariance::{Gaps, MomentOptions, Moments};
+use super::factor_model::{FactorModel, empty_rows, for_each_incomplete_row, set_row};
 use super::spectrum::Spectrum;
 use super::{likelihood, sparse_spectrum};
 use crate::interface::{
-    Accepts, Context, Data, Draws, Error, Fit, Fitted, Method, Observation, Offers, Place, Profile,
-    Report, Result, Stop, Stored, Table, TableRows, WarningKind, estimator, papers, settings,
-    stored_parts,
+    Accepts, Context, Data, Draws, Error, ErrorKind, Fit, Fitted, Guess, Method, Observation,
+    Offers, Place, Profile, Report, Result, Size, Stop, Stored, Table, TableRows, WarningKind,
+    estimator, papers, settings, stored_parts,
 };
 use crate::numerics::linalg;
+use crate::simd::scalar_dot;
 use crate::subspace::{SubspaceFit, predictors};
+use crate::words::counted;
 
 settings! {
     /// Principal component analysis: the leading eigenvectors of the covariance.
@@ -35,6 +42,8 @@ settings! {
         intercept as Intercept: bool = true,
         /// Scale the scores to unit variance.
         whiten as Whiten: bool = false,
+        /// The covariance where cells are missing: `em` (maximum likelihood, unless that is too slow), `pairwise` or `em-always`.
+        gaps: Gaps = Gaps::Em,
     }
 }
 
@@ -46,6 +55,9 @@ const TIE: f64 = 1e-9;
 /// Above this size of its shorter side, a dense table of mostly zeros is quicker to fit as a list.
 const LISTED_SIZE: usize = 600;
 
+/// In scoring a row with missing cells, the noise variance is at least this share of the leading eigenvalue.
+const LEAST_NOISE: f64 = 1e-12;
+
 impl Method for Pca {
     type Fit = PcaFit;
 
@@ -53,9 +65,18 @@ impl Method for Pca {
     const SUMMARY: &'static str = "leading eigenvectors of the covariance";
     const ASSUMES: &'static str = "Additive noise of equal, finite variance in every column; consistent then, whatever its distribution.";
     const CITATION: &'static str = papers::PEARSON;
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("gaps", "em")];
 
     fn takes(&self) -> Accepts {
-        Accepts::default().with_covariance().with_sparse()
+        Accepts::default().with_missing().with_covariance().with_sparse()
+    }
+
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        self.gaps.guesses(data)
+    }
+
+    fn extra_memory(&self, size: Size) -> f64 {
+        if size.missing { Moments::memory(size) } else { 0.0 }
     }
 
     fn law(&self) -> Option<Observation> {
@@ -63,14 +84,16 @@ impl Method for Pca {
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<PcaFit> {
-        let centre = data.centre(self.intercept);
         let divisor =
             if data.is_covariance() { 1 } else { data.rows() - usize::from(self.intercept) };
         if rank > divisor && !data.is_covariance() {
             return Err(Error::too_few_directions(divisor, rank));
         }
-        let (Spectrum { squares, vectors, residual }, mut report) =
-            spectrum(data, &centre, rank, context)?;
+        let Decomposition { spectrum, centre, mut report } = match data.missing_cells() {
+            0 => self.decompose_complete(data, rank, context)?,
+            _ => self.decompose_incomplete(data, rank, context)?,
+        };
+        let Spectrum { squares, vectors, residual } = spectrum;
 
         let rounding = rounding_level(data, squares[0]);
         let directions = squares[..rank].iter().filter(|&&square| square > rounding).count();
@@ -98,34 +121,80 @@ impl Method for Pca {
             variances,
             total_variance: (kept + residual) / divisor as f64,
             whiten: self.whiten,
+            has_posterior_scores: true,
         })
     }
 }
 
-/// The spectrum of `data` about `centre`, by the route that suits its form, and how that ended.
-fn spectrum(
-    data: &Data<'_>,
-    centre: &[f64],
-    rank: usize,
-    context: &Context,
-) -> Result<(Spectrum, Report)> {
-    let spectrum = if data.is_covariance() {
-        Spectrum::of_covariance(data.values(), rank, context)?
-    } else if data.sparse().is_some()
-        || (data.rows().min(data.columns()) > LISTED_SIZE && data.thin().is_some())
-    {
-        return sparse_spectrum::of(data.listed(), centre, rank, context);
-    } else {
-        Spectrum::given(data.known_gram(centre), data.values(), centre, rank, context)?
-    };
-    let report = Report::new(spectrum.residual, Stop::Exact, 0);
-    Ok((spectrum, report))
+/// The spectrum of the data about a centre, and how its computation ended.
+struct Decomposition {
+    spectrum: Spectrum,
+    centre: Vec<f64>,
+    report: Report,
+}
+
+impl Pca {
+    /// By the route that suits the form of `data`.
+    fn decompose_complete(
+        &self,
+        data: &Data<'_>,
+        rank: usize,
+        context: &Context,
+    ) -> Result<Decomposition> {
+        let centre = data.centre(self.intercept);
+        let spectrum = if data.is_covariance() {
+            Spectrum::of_covariance(data.values(), rank, context)?
+        } else if data.sparse().is_some()
+            || (data.rows().min(data.columns()) > LISTED_SIZE && data.thin().is_some())
+        {
+            let (spectrum, report) = sparse_spectrum::of(data.listed(), &centre, rank, context)?;
+            return Ok(Decomposition { spectrum, centre, report });
+        } else {
+            Spectrum::given(data.known_gram(&centre), data.values(), &centre, rank, context)?
+        };
+        let report = Report::new(spectrum.residual, Stop::Exact, 0);
+        Ok(Decomposition { spectrum, centre, report })
+    }
+
+    /// From an estimate of the sums of squares and products that the complete table would have.
+    fn decompose_incomplete(
+        &self,
+        data: &Data<'_>,
+        rank: usize,
+        context: &Context,
+    ) -> Result<Decomposition> {
+        let scarce: Vec<usize> =
+            (0..data.columns()).filter(|&j| data.summaries()[j].observed < 2).collect();
+        if !scarce.is_empty() {
+            let detail =
+                "all but one of the cells are missing, and `pca` needs each column's variance";
+            return Err(Error::new(ErrorKind::MissingCells, detail).at(Place::columns(scarce)));
+        }
+        data.permit_dense("`pca` with missing cells", 1.0, context)?;
+        let options =
+            MomentOptions { intercept: self.intercept, correlation: false, gaps: self.gaps };
+        let mut moments = Moments::new(data, options, context)?;
+        if !moments.unseen.is_empty() {
+            let detail = format!(
+                "{} of these share too few rows to give a covariance, and `pca` needs every pair",
+                counted(moments.unseen.len(), "pair")
+            );
+            return Err(Error::new(ErrorKind::MissingCells, detail).at(moments.place_of_unseen()));
+        }
+        moments.matrix *= (data.rows() - usize::from(self.intercept)) as f64;
+        let spectrum = Spectrum::of_covariance(moments.matrix.as_ref(), rank, context)?;
+        let mut report = Report::new(spectrum.residual, Stop::Exact, 0);
+        moments.report_to(&mut report);
+        report.guesses = self.guessed(data);
+        report.warn_of_unscored(empty_rows(data));
+        Ok(Decomposition { spectrum, centre: moments.means, report })
+    }
 }
 
 /// The sum of squares that rounding alone, of the stored values or in the arithmetic, can leave in a direction.
 fn rounding_level(data: &Data<'_>, largest_square: f64) -> f64 {
     let d = data.columns() as f64;
-    if data.is_covariance() {
+    if data.is_covariance() || data.missing_cells() > 0 {
         return d * f64::EPSILON * largest_square;
     }
     let varying = data.summaries().iter().filter(|column| !column.is_constant());
@@ -141,6 +210,9 @@ pub struct PcaFit {
     variances: Vec<f64>,
     total_variance: f64,
     whiten: bool,
+    /// Whether a row with missing cells gets posterior means. Earlier formats used least squares.
+    #[serde(default)]
+    has_posterior_scores: bool,
 }
 
 impl PcaFit {
@@ -167,6 +239,43 @@ impl PcaFit {
         (self.loadings_above(noise), noise)
     }
 
+    /// The noise variance that gives the rows' covariance under probabilistic PCA.
+    fn noise_variance(&self) -> f64 {
+        let (d, k) = self.subspace.basis.shape();
+        // At full rank any noise up to the least variance gives the same covariance.
+        if k == d { self.variances[k - 1] } else { self.with_equal_noise().1 }
+    }
+
+    /// The m × k coordinates of `rows` on the basis.
+    ///
+    /// In a row with missing cells, the cells of the `target` that are unknown take their expected
+    /// values under probabilistic PCA. Least squares on few cells could land anywhere.
+    fn coordinates(&self, rows: &Data<'_>, target: Target) -> Result<Mat<f64>> {
+        let mut coordinates = self.subspace.coordinates(rows)?;
+        if !self.has_posterior_scores || rows.missing_cells() == 0 {
+            return Ok(coordinates);
+        }
+        let noise = self.noise_variance().max(LEAST_NOISE * self.variances[0]);
+        let loadings = self.loadings_above(noise);
+        let means = self.intercepts();
+        let model = FactorModel::with_equal_noise(self.report(), loadings, noise, means);
+        let basis = &self.subspace.basis;
+        for_each_incomplete_row(rows, |i, row| {
+            if row.iter().all(|y| y.is_nan()) {
+                return;
+            }
+            let scores = model.score(row);
+            let cell = |j: usize| match target == Target::Signal || row[j].is_nan() {
+                true => model.signal(&scores, j),
+                false => row[j] - means[j],
+            };
+            let centred: Vec<f64> = (0..row.len()).map(cell).collect();
+            let along = |a: usize| scalar_dot(basis.col_as_slice(a), &centred);
+            set_row(&mut coordinates, i, &(0..basis.ncols()).map(along).collect::<Vec<f64>>());
+        });
+        Ok(coordinates)
+    }
+
     fn loadings_above(&self, noise: f64) -> Mat<f64> {
         let lengths: Vec<f64> =
             self.variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
@@ -174,11 +283,20 @@ impl PcaFit {
     }
 }
 
+/// What is projected on to the basis, for a row with missing cells.
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    /// The complete row, whose scores these are.
+    Row,
+    /// The row without its noise, which predicts the missing cells best.
+    Signal,
+}
+
 impl Fit for PcaFit {
     stored_parts!(subspace; basis, loadings);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let mut scores = self.subspace.coordinates(rows)?;
+        let mut scores = self.coordinates(rows, Target::Row)?;
         if self.whiten {
             for (a, variance) in self.variances.iter().enumerate() {
                 scores.col_as_slice_mut(a).iter_mut().for_each(|score| *score /= variance.sqrt());
@@ -188,11 +306,16 @@ impl Fit for PcaFit {
     }
 
     fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.subspace.reconstruct(rows)
+        let coordinates = self.coordinates(rows, Target::Signal)?;
+        let mut fitted = Mat::from_fn(rows.rows(), rows.columns(), |_, j| self.intercepts()[j]);
+        let axes = self.subspace.basis.transpose();
+        linalg::multiply_add(fitted.as_mut(), 1.0, coordinates.as_ref(), axes);
+        Ok(fitted)
     }
 
-    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
-        self.subspace.fitted_with(rows, context)
+    fn fitted_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
+        let coordinates = self.coordinates(rows, Target::Signal)?;
+        Ok(Fitted::factored((&coordinates, None), (&self.subspace.basis, self.intercepts()), |x| x))
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
@@ -202,9 +325,8 @@ impl Fit for PcaFit {
 
     /// That of probabilistic PCA.
     fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
-        let (d, k) = self.subspace.basis.shape();
-        // At full rank any noise up to the least variance gives the same covariance.
-        let noise = if k == d { self.variances[k - 1] } else { self.with_equal_noise().1 };
+        let d = self.intercepts().len();
+        let noise = self.noise_variance();
         if noise <= f64::EPSILON * d as f64 * self.total_variance {
             return Err(Error::data("the components leave no noise, so rows have no likelihood"));
         }

@@ -52,11 +52,11 @@ pub(crate) fn correlations_of_items(items: &[Item], context: &Context) -> Result
 /// A column as ordered categories.
 pub(crate) struct Item {
     /// Each row's category, from 0. A missing cell has the number of categories.
-    codes: Vec<u8>,
+    pub(super) codes: Vec<u8>,
     /// The share of the observed cells in each category.
-    proportions: Vec<f64>,
+    pub(super) proportions: Vec<f64>,
     /// The normal quantiles that separate the categories.
-    thresholds: Vec<f64>,
+    pub(super) thresholds: Vec<f64>,
 }
 
 impl Item {

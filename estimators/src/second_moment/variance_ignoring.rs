@@ -3,25 +3,28 @@
 //! Model: the columns are independent given a low-rank signal x, and E[yⱼ | x] = xⱼ. The noise then
 //! changes only the diagonal of the covariance S. Objective: Σ over i ≠ j of (S − LLᵀ)²ᵢⱼ. It is
 //! consistent wherever the off-diagonal identifies L, for which (d − k)² ≥ d + k is necessary.
-
-use std::collections::BTreeSet;
+//!
+//! By default S is the correlation matrix, so that the columns' units do not matter, and no column's
+//! common variance may exceed its whole variance. Neither changes the limit where the model holds.
 
 use faer::{Mat, MatRef};
 
-use super::covariance::{Moments, moments};
+use super::bounded::{self, Bounded};
+use super::covariance::{Gaps, MomentOptions, Moments};
 use super::identification::{
     least_scale, require_identifiable, require_linked, warn_of_identification, warn_of_scales,
 };
 use super::off_diagonal::{OffDiagonal, Solution};
+use super::ordinal::OrdinalScale;
+use super::polychoric::Item;
 use super::starting_points::StartingPoints;
-use super::variance_ignoring_fit::VarianceIgnoringFit;
+use super::variance_ignoring_fit::{FactorScores, Factors, VarianceIgnoringFit};
+use super::wide::{self, WideTable};
 use crate::interface::{
-    Accepts, Auto, COUNT, Context, Data, Error, Method, POSITIVE, Place, Report, Result, Size,
-    WarningKind, estimator, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, POSITIVE, Place, Report, Result,
+    Size, WarningKind, estimator, memory, papers, settings,
 };
-use crate::numerics::linalg;
-use crate::subspace::SubspaceFit;
-use crate::words::{counted, significant};
+use crate::words::counted;
 
 settings! {
     /// The variance-ignoring estimator: a low-rank fit to the off-diagonal of the covariance.
@@ -37,9 +40,17 @@ settings! {
     pub struct VarianceIgnoring {
         /// Centre the columns. Without it, second moments about zero are used, with divisor n.
         intercept as Intercept: bool = true,
-        /// Fit the correlations, and scale the loadings back to the columns' units.
-        correlation as Correlation: bool = false,
-        /// Starting points: the first from the eigenvectors, the others random. `auto` is 5, or 3 if those agree on over 100 columns.
+        /// Fit the correlations, and scale the loadings back to the columns' units. Otherwise the answer depends on those units.
+        correlation as Correlation: bool = true,
+        /// Keep the noise variances from being negative.
+        bounded: bool = true,
+        /// `regression` scores weigh each column by its noise, and are shrunk. `least-squares` scores are coefficients on the loadings.
+        scores: FactorScores = FactorScores::Regression,
+        /// The covariance where cells are missing: `em` (maximum likelihood, unless that is too slow), `pairwise` or `em-always`.
+        gaps: Gaps = Gaps::Em,
+        /// Fit the polychoric correlations of ratings or binary items. The loadings are then those of standard normal responses.
+        polychoric: bool = false,
+        /// Starting points: the first from the eigenvectors, the others random. `auto` is 5, or fewer where many columns make local minima rare.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when no loading would move by more than this share of its column's standard deviation.
         tolerance: f64 = 1e-7 => POSITIVE,
@@ -62,6 +73,9 @@ const SAME_OBJECTIVE: f64 = 1e-7;
 /// Standard deviations this many times apart make the problem ill-conditioned.
 const UNEQUAL_SCALES: f64 = 30.0;
 
+/// A bounded fit first seeks a minimum without the bounds, which is quicker, for so many iterations.
+const UNBOUNDED_ITERATIONS: usize = 160;
+
 impl Method for VarianceIgnoring {
     type Fit = VarianceIgnoringFit;
 
@@ -70,54 +84,43 @@ impl Method for VarianceIgnoring {
     const ASSUMES: &'static str = "Columns that are independent and unbiased given the signal, with any variances; \
         consistent then, if the off-diagonal identifies the loadings.";
     const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[
+        ("bounded", "false"),
+        ("scores", "least-squares"),
+        ("gaps", "pairwise"),
+        ("polychoric", "false"),
+    ];
 
     fn takes(&self) -> Accepts {
-        Accepts::default().with_missing().with_covariance()
+        let accepts =
+            Accepts::default().with_missing().with_any_units(self.correlation || self.polychoric);
+        if self.polychoric { accepts } else { accepts.with_covariance() }
     }
 
-    /// It works on every pair of columns, with four sums a pair where cells are missing.
+    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+        if self.polychoric { Vec::new() } else { self.gaps.guesses(data) }
+    }
+
     fn extra_memory(&self, size: Size) -> f64 {
-        8.0 * (size.columns as f64).powi(2) * if size.missing { 8.0 } else { 3.0 }
+        match self.goes_through_table(size) {
+            true => 8.0 * size.columns as f64 * (2 * size.rows + 12 * size.rank) as f64,
+            false => Moments::memory(size),
+        }
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<VarianceIgnoringFit> {
         let constant = self.columns_without_spread(data);
-        if self.correlation && !constant.is_empty() {
-            return Err(Error::data("the values never vary, so there are no correlations")
-                .at(Place::columns(constant)));
-        }
         require_identifiable(data.columns() - constant.len(), rank)?;
 
-        let Moments { mut matrix, deviations, unseen } =
-            moments(data, self.intercept, self.correlation, context)?;
-        require_linked(data.columns(), &unseen, rank)?;
-        let unit = largest_off_diagonal(matrix.as_ref());
-        if unit == 0.0 {
-            return Err(Error::rank("no two columns covary, so there is no factor to find"));
-        }
-        matrix /= unit;
-        let points = StartingPoints::new(&mut matrix, rank, context)?;
-        let covariance = matrix.as_ref();
-
-        let mut solutions = self.solve_from_starts(covariance, &unseen, &points, context)?;
-        solutions.extend(self.by_way_of_correlations(covariance, &unseen, rank, context)?);
-        let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
-
-        let mut report = Report::new(best.objective * unit * unit, best.stop, best.iterations)
-            .with_last_change(best.change, self.tolerance);
-        (report.starts, report.starts_agreeing) = (solutions.len(), agreeing.len());
-        warn_of_identification(&mut report, covariance, best, &agreeing)?;
-        warn_of_scales(&mut report, covariance);
-        if !unseen.is_empty() {
-            let (pairs, columns) = (
-                counted(unseen.len(), "pair"),
-                unseen.iter().flat_map(|&(i, j)| [i, j]).collect::<BTreeSet<usize>>(),
-            );
-            let detail = format!(
-                "{pairs} of these share too few rows to give a covariance, so the fit is to the other pairs"
-            );
-            report.warn(WarningKind::Input, Place::columns(columns), detail);
-        }
+        let items: Vec<Item> = match self.polychoric {
+            true => (0..data.columns()).map(|j| Item::from_column(data, j)).collect(),
+            false => Vec::new(),
+        };
+        let (factors, mut report) = match self.fit_wide_table(data, rank, context)? {
+            Some(found) => found,
+            None => self.fit_matrix(self.moments(data, &items, context)?, rank, context)?,
+        };
+        report.guesses = self.guessed(data);
         if !constant.is_empty() {
             report.warn(
                 WarningKind::ConstantColumns,
@@ -125,23 +128,102 @@ impl Method for VarianceIgnoring {
                 "the values never vary",
             );
         }
-
-        let column_unit =
-            |j: usize| unit.sqrt() * if self.correlation { deviations[j] } else { 1.0 };
-        let loadings =
-            Mat::from_fn(data.columns(), rank, |j, a| best.loadings[(j, a)] * column_unit(j));
-        let noise_variances =
-            noise_variances(loadings.as_ref(), &deviations, self.tolerance, &mut report);
-        let axes = linalg::principal_axes(loadings.as_ref())?;
-        let subspace =
-            SubspaceFit::on_axes(axes.left, &axes.values, data.centre(self.intercept), report);
-        let mut fit = VarianceIgnoringFit { subspace, noise_variances };
-        fit.warn_of_rows(data)?;
-        Ok(fit)
+        let scales = items.iter().enumerate().map(|(j, item)| OrdinalScale::new(item, data, j));
+        VarianceIgnoringFit::new(self, factors, scales.collect(), report, data)
     }
 }
 
 impl VarianceIgnoring {
+    /// The matrix that is fitted. Under `polychoric`, the `items` are the columns of `data` as categories.
+    fn moments(&self, data: &Data<'_>, items: &[Item], context: &Context) -> Result<Moments> {
+        if self.polychoric {
+            return Moments::polychoric(items, context);
+        }
+        let Self { intercept, correlation, gaps, .. } = *self;
+        Moments::new(data, MomentOptions { intercept, correlation, gaps }, context)
+    }
+
+    /// The fit of a table with far more columns than rows, if the solver for those can give it.
+    fn fit_wide_table(
+        &self,
+        data: &Data<'_>,
+        rank: usize,
+        context: &Context,
+    ) -> Result<Option<(Factors, Report)>> {
+        let size = Size::of(data, rank, context.threads());
+        if !self.goes_through_table(size) {
+            return Ok(None);
+        }
+        let table = WideTable::new(data, self.intercept, self.correlation);
+        let is_allowed = |solution: &Solution| {
+            !self.bounded
+                || bounded::is_feasible(solution.loadings.as_ref(), &table.radii, self.tolerance)
+        };
+        let solution = table.solve(rank, self.tolerance, self.max_iterations, context)?;
+        let Some(solution) = solution.filter(is_allowed) else {
+            let what = || format!("the covariance of {} columns", size.columns);
+            return memory::require(Moments::memory(size), what).map(|()| None);
+        };
+        let report = Report::new(solution.objective, solution.stop, solution.iterations)
+            .with_last_change(solution.change, self.tolerance);
+        let factors = Factors {
+            loadings: solution.loadings,
+            on_bound: solution.on_bound,
+            means: data.centre(self.intercept),
+            deviations: table.deviations,
+        };
+        Ok(Some((factors, report)))
+    }
+
+    /// The solver for wide tables has one start, so it does not serve where more are asked for.
+    fn goes_through_table(&self, size: Size) -> bool {
+        wide::suits(size) && !self.polychoric && self.starts.0.unwrap_or(1) == 1
+    }
+
+    fn fit_matrix(
+        &self,
+        mut moments: Moments,
+        rank: usize,
+        context: &Context,
+    ) -> Result<(Factors, Report)> {
+        let Moments { matrix, unseen, .. } = &mut moments;
+        require_linked(matrix.nrows(), unseen, rank)?;
+        let unit = largest_off_diagonal(Mat::as_ref(matrix));
+        if unit == 0.0 {
+            return Err(Error::rank("no two columns covary, so there is no factor to find"));
+        }
+        *matrix /= unit;
+        let points = StartingPoints::new(matrix, rank, context)?;
+        let covariance = moments.matrix.as_ref();
+        let unseen = &moments.unseen;
+
+        let mut solutions = self.solve_from_starts(covariance, unseen, &points, context)?;
+        solutions.extend(self.by_way_of_correlations(covariance, unseen, rank, context)?);
+        let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
+
+        let mut report = Report::new(best.objective * unit * unit, best.stop, best.iterations)
+            .with_last_change(best.change, self.tolerance);
+        report.starts = solutions.len();
+        report.starts_agreeing = agreeing.len();
+        warn_of_identification(&mut report, covariance, best, &agreeing)?;
+        warn_of_scales(&mut report, covariance);
+        moments.report_to(&mut report);
+        if !unseen.is_empty() {
+            let pairs = counted(unseen.len(), "pair");
+            let detail = format!(
+                "{pairs} of these share too few rows to give a covariance, so the fit is to the other pairs"
+            );
+            report.warn(WarningKind::Input, moments.place_of_unseen(), detail);
+        }
+        let factors = Factors {
+            loadings: &best.loadings * unit.sqrt(),
+            on_bound: best.on_bound.clone(),
+            means: moments.means,
+            deviations: moments.deviations,
+        };
+        Ok((factors, report))
+    }
+
     fn solve_from_starts(
         &self,
         covariance: MatRef<'_, f64>,
@@ -175,7 +257,13 @@ impl VarianceIgnoring {
     ) -> Result<Solution> {
         // The last steps take an unseen pair to stay as it is, and so fall short of the true ones.
         let tolerance = self.tolerance * if unseen.is_empty() { 1.0 } else { 0.1 };
-        OffDiagonal::new(matrix, unseen).solve(start, tolerance, self.max_iterations, context)
+        let problem = OffDiagonal::new(matrix, unseen);
+        if !self.bounded {
+            return problem.solve(start, tolerance, self.max_iterations, context);
+        }
+        let iterations = self.max_iterations.min(UNBOUNDED_ITERATIONS);
+        let unbounded = problem.solve(start, tolerance, iterations, context)?;
+        Bounded::new(&problem).solve(unbounded, tolerance, self.max_iterations, context)
     }
 
     /// One more start, from the fit of the correlations, if the columns' scales are far apart.
@@ -207,7 +295,7 @@ impl VarianceIgnoring {
     }
 
     fn columns_without_spread(&self, data: &Data<'_>) -> Vec<usize> {
-        let none = |&j: &usize| match (data.is_covariance(), self.intercept) {
+        let none = |&j: &usize| match (data.is_covariance(), self.intercept || self.polychoric) {
             (true, _) => data.values()[(j, j)] == 0.0,
             (false, true) => data.summaries()[j].is_constant(),
             (false, false) => data.summaries()[j].magnitude() == 0.0,
@@ -231,30 +319,4 @@ fn best_solutions(solutions: &[Solution], tolerance: f64) -> (&Solution, Vec<&So
         .collect();
     let best = agreeing.iter().find(|solution| solution.stop.is_ok()).or(agreeing.first());
     (best.copied().unwrap_or(&solutions[0]), agreeing)
-}
-
-/// diag(S − LLᵀ), unconstrained, with a warning for each negative one.
-fn noise_variances(
-    loadings: MatRef<'_, f64>,
-    deviations: &[f64],
-    tolerance: f64,
-    report: &mut Report,
-) -> Vec<f64> {
-    let variances: Vec<f64> = deviations.iter().map(|deviation| deviation * deviation).collect();
-    let noise: Vec<f64> = loadings
-        .row_iter()
-        .zip(&variances)
-        .map(|(row, variance)| variance - row.squared_norm_l2())
-        .collect();
-    report.record("variance_explained", loadings.squared_norm_l2() / variances.iter().sum::<f64>());
-    for j in (0..noise.len())
-        .filter(|&j| variances[j] > 0.0 && noise[j] < -4.0 * tolerance * variances[j])
-    {
-        let detail = format!(
-            "the noise variance is negative, {} (a Heywood case); the rank may be wrong or the rows too few",
-            significant(noise[j], 3)
-        );
-        report.warn(WarningKind::NegativeVariance, Place::columns([j]), detail);
-    }
-    noise
 }

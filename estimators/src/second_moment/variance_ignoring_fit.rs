@@ -6,27 +6,101 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::factor_model::FactorModel;
+use super::factor_model::{FactorModel, empty_rows};
 use super::likelihood;
+use super::ordinal::OrdinalScale;
+use super::variance_ignoring::VarianceIgnoring;
 use crate::interface::{
-    Context, Data, Draws, Fit, Offers, Place, Profile, Report, Result, Stored, Table, TableRows,
-    Warning, WarningKind, stored_parts,
+    Accepts, Context, Data, Draws, Error, Fit, FitTraits, Offers, Place, Profile, Report, Result,
+    RotationScale, Stored, Table, TableRows, Turn, Warning, WarningKind, choices, stored_parts,
 };
-use crate::numerics::linalg;
+use crate::numerics::linalg::{self, Svd};
 use crate::subspace::SubspaceFit;
+use crate::words::significant;
 
-/// A score this many standard deviations out, in a row with gaps, comes from the gaps.
-const WILD_SCORE: f64 = 8.0;
+choices! {
+    /// How a row is scored on the factors.
+    pub enum FactorScores {
+        /// The posterior means of the factors under LLᵀ + Ψ, given the row's observed cells.
+        Regression,
+        /// The least-squares coefficients of the row's observed cells on the loadings.
+        LeastSquares,
+    }
+}
 
-/// A fitted [`VarianceIgnoring`](crate::VarianceIgnoring). Scores are least-squares coefficients of a row's observed cells on the loadings.
+/// A least-squares score this many standard deviations out, in a row with missing cells, comes from those.
+const OUTLYING_SCORE: f64 = 8.0;
+
+/// In the likelihood, a noise variance of 0 counts as this share of its column's variance. That is
+/// near enough to the limit, and leaves half of the digits.
+const VANISHING_NOISE: f64 = 1e-8;
+
+/// What a solver found.
+pub(super) struct Factors {
+    /// In the units of the matrix that was fitted.
+    pub loadings: Mat<f64>,
+    /// The columns whose noise variance is held at 0.
+    pub on_bound: Vec<usize>,
+    pub means: Vec<f64>,
+    pub deviations: Vec<f64>,
+}
+
+/// A fitted [`VarianceIgnoring`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VarianceIgnoringFit {
-    pub(super) subspace: SubspaceFit,
-    pub(super) noise_variances: Vec<f64>,
+    subspace: SubspaceFit,
+    noise_variances: Vec<f64>,
+    #[serde(default = "scores_of_earlier_formats")]
+    scores: FactorScores,
+    /// Whether the correlations were fitted.
+    #[serde(default)]
+    is_standardized: bool,
+    /// Under `polychoric`, each column's categories. The other fields are then of the normal responses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    scales: Vec<OrdinalScale>,
+}
+
+fn scores_of_earlier_formats() -> FactorScores {
+    FactorScores::LeastSquares
 }
 
 impl VarianceIgnoringFit {
-    /// The d entries of diag(S − LLᵀ). They are not constrained, and a negative one comes with a warning.
+    /// Scales the `factors` back to the units of `data`, and warns of improper variances and unscored rows.
+    pub(super) fn new(
+        settings: &VarianceIgnoring,
+        factors: Factors,
+        scales: Vec<OrdinalScale>,
+        mut report: Report,
+        data: &Data<'_>,
+    ) -> Result<Self> {
+        let is_standardized = settings.correlation || settings.polychoric;
+        let unit = |j: usize| if is_standardized { factors.deviations[j] } else { 1.0 };
+        let in_data_units = |matrix: MatRef<'_, f64>| {
+            Mat::from_fn(matrix.nrows(), matrix.ncols(), |j, a| matrix[(j, a)] * unit(j))
+        };
+        let loadings = in_data_units(factors.loadings.as_ref());
+        let noise_variances = noise_variances(settings, &factors, loadings.as_ref(), &mut report);
+        let variance = |deviation: &f64| match is_standardized {
+            true => f64::from(*deviation > 0.0),
+            false => deviation * deviation,
+        };
+        let total: f64 = factors.deviations.iter().map(variance).sum();
+        report.record("variance_explained", factors.loadings.squared_norm_l2() / total);
+
+        // The axes are those of the matrix that was fitted, so that units do not turn them.
+        let Svd { left, values, .. } = linalg::principal_axes(factors.loadings.as_ref())?;
+        let axes = in_data_units(left.as_ref());
+        let mut subspace = SubspaceFit::on_axes(axes, &values, factors.means, report);
+        if is_standardized {
+            subspace.basis = linalg::orthonormalise(subspace.basis.as_ref());
+        }
+        let mut fit =
+            Self { subspace, noise_variances, scores: settings.scores, is_standardized, scales };
+        fit.warn_of_rows(data)?;
+        Ok(fit)
+    }
+
+    /// The d entries of diag(S − LLᵀ). One is negative only under `bounded=false`, and comes with a warning.
     pub fn noise_variances(&self) -> &[f64] {
         &self.noise_variances
     }
@@ -36,102 +110,260 @@ impl VarianceIgnoringFit {
         self.subspace.intercepts()
     }
 
-    /// Warns of the rows of its own `data` whose gaps leave them unscored, or badly scored.
-    pub(super) fn warn_of_rows(&mut self, data: &Data<'_>) -> Result<()> {
-        if data.missing_cells() > 0 {
-            let scores = self.transform(data)?;
-            let (unscored, wild) = (
-                (0..data.rows()).filter(|&i| scores[(i, 0)].is_nan()),
-                self.wild_among(data, &scores),
-            );
-            self.subspace.report.warn_of_unscored(unscored.collect());
-            self.subspace.report.warnings.extend(wild);
+    /// The d × k loadings of the standardised columns.
+    pub fn standardized_loadings(&self) -> Mat<f64> {
+        RotationScale::Deviations(self.deviations()).apply(self.subspace.loadings.as_ref())
+    }
+
+    /// The columns' standard deviations.
+    fn deviations(&self) -> Vec<f64> {
+        let columns = self.subspace.loadings.row_iter().zip(&self.noise_variances);
+        columns.map(|(row, noise)| (row.squared_norm_l2() + noise).max(0.0).sqrt()).collect()
+    }
+
+    /// The linear model of the rows that [`with_responses`](Self::with_responses) gives.
+    fn model(&self) -> FactorModel {
+        let SubspaceFit { report, loadings, .. } = &self.subspace;
+        let mut noise = self.noise_variances.clone();
+        for (j, scale) in self.scales.iter().enumerate() {
+            noise[j] = scale.variance - loadings.row(j).squared_norm_l2();
         }
+        FactorModel::new(report, loadings.as_ref(), &noise, self.intercepts())
+    }
+
+    /// The result of `work` on `rows`, whose categories are first replaced by responses under `polychoric`.
+    fn with_responses<T>(
+        &self,
+        rows: &Data<'_>,
+        work: impl FnOnce(&Data<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let stays_sparse = self.scales.is_empty() && self.scores == FactorScores::LeastSquares;
+        let accepts = Accepts::default().with_missing();
+        let accepts = if stays_sparse { accepts.with_sparse() } else { accepts };
+        accepts.check_new_rows(rows, self.intercepts().len())?;
+        if self.scales.is_empty() {
+            return work(rows);
+        }
+        let (n, d) = rows.shape();
+        let responses = Mat::from_fn(n, d, |i, j| self.scales[j].response(rows.cell(i, j)));
+        work(&Data::new(responses.as_ref())?)
+    }
+
+    /// Turns the predicted responses in `signals` into the cells' expected values, under `polychoric`.
+    /// A response in column j is left with the variance `uncertainty(j)`.
+    fn expect_categories(&self, signals: &mut Mat<f64>, uncertainty: impl Fn(usize) -> f64) {
+        for (j, scale) in self.scales.iter().enumerate() {
+            let variance = uncertainty(j);
+            for cell in signals.col_as_slice_mut(j) {
+                *cell = scale.expected_value(*cell, variance);
+            }
+        }
+    }
+
+    /// The expected cells of `rows` under `polychoric`.
+    fn reconstruct_categories(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let model = self.model();
+        let mut fitted = self.with_responses(rows, |rows| model.reconstruct(rows))?;
+        // The covariance of the scores is WᵀL, and what they do not explain of a response remains.
+        let loadings = self.subspace.loadings.as_ref();
+        let covariance = linalg::product(model.score_weights().transpose(), loadings);
+        let explained = linalg::product(loadings, covariance.as_ref());
+        self.expect_categories(&mut fitted, |j| {
+            1.0 - linalg::inner(explained.row(j).transpose(), loadings.row(j).transpose())
+        });
+        Ok(fitted)
+    }
+
+    /// A row with missing cells gets its conditional mean under LLᵀ + Ψ whatever the scores are, since
+    /// least squares on few cells can land anywhere.
+    fn reconstruct_measurements(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        if self.scores == FactorScores::Regression {
+            return self.model().reconstruct(rows);
+        }
+        let mut fitted = self.subspace.reconstruct(rows)?;
+        if rows.missing_cells() > 0 {
+            let expected = self.model().reconstruct(rows)?;
+            for i in (0..rows.rows()).filter(|&i| rows.values().row(i).has_nan()) {
+                fitted.row_mut(i).copy_from(expected.row(i));
+            }
+        }
+        Ok(fitted)
+    }
+
+    /// The table of each column's thresholds, under `polychoric`.
+    fn thresholds_table(&self) -> Option<Table> {
+        let most = self.scales.iter().map(|scale| scale.thresholds.len()).max()?;
+        let threshold = |j: usize, c: usize| self.scales[j].thresholds.get(c).copied();
+        let values =
+            Mat::from_fn(self.scales.len(), most, |j, c| threshold(j, c).unwrap_or(f64::NAN));
+        let headings = (1..=most).map(|c| format!("threshold{c}")).collect();
+        Some(Table::of("thresholds", TableRows::Variables, headings, values))
+    }
+
+    /// Warns of the rows of its own `data` whose missing cells leave them unscored, or badly scored.
+    fn warn_of_rows(&mut self, data: &Data<'_>) -> Result<()> {
+        if data.missing_cells() == 0 {
+            return Ok(());
+        }
+        let unscored = match self.scores {
+            FactorScores::Regression => empty_rows(data),
+            FactorScores::LeastSquares => {
+                let scores = self.transform(data)?;
+                (0..data.rows()).filter(|&i| scores[(i, 0)].is_nan()).collect()
+            }
+        };
+        let outlying = self.row_warnings(data)?;
+        self.subspace.report.warn_of_unscored(unscored);
+        self.subspace.report.warnings.extend(outlying);
         Ok(())
     }
 
-    /// The warning of the `rows` with gaps whose `scores` lie far out.
-    fn wild_among(&self, rows: &Data<'_>, scores: &Mat<f64>) -> Option<Warning> {
-        let SubspaceFit { basis, loadings, .. } = &self.subspace;
-        // The standard deviation of a complete row's score, whose signal has variance 1.
-        let usual = |a: usize| {
-            let noise: f64 = basis
-                .col(a)
-                .iter()
-                .zip(&self.noise_variances)
-                .map(|(q, noise)| q * q * noise.max(0.0))
-                .sum();
-            (1.0 + noise / loadings.col(a).squared_norm_l2()).sqrt()
+    /// The `rows` with missing cells whose least-squares scores lie far out.
+    fn outlying_rows(&self, rows: &Data<'_>) -> Result<Vec<usize>> {
+        let scores = self.transform(rows)?;
+        let weights = linalg::pseudo_inverse(self.subspace.loadings.as_ref(), f64::EPSILON)?;
+        // The variance of a complete row's score is 1 from the signal, and the rest from the noise.
+        let limit = |weights: faer::RowRef<'_, f64>| {
+            let columns = weights.iter().zip(&self.noise_variances);
+            let noise: f64 = columns.map(|(w, noise)| w * w * noise.max(0.0)).sum();
+            OUTLYING_SCORE * (1.0 + noise).sqrt()
         };
-        let limits: Vec<f64> = (0..basis.ncols()).map(|a| WILD_SCORE * usual(a)).collect();
-        let is_wild = |&i: &usize| {
+        let limits: Vec<f64> = weights.row_iter().map(limit).collect();
+        let is_outlying = |&i: &usize| {
             rows.values().row(i).has_nan()
                 && scores.row(i).iter().zip(&limits).any(|(u, limit)| u.abs() > *limit)
         };
-        let wild: Vec<usize> = (0..rows.rows()).filter(is_wild).collect();
-        let detail = format!(
-            "the few observed cells hardly determine the scores, which lie over {WILD_SCORE} standard deviations out; the fitted values are shrunk, and can be used"
-        );
-        (!wild.is_empty())
-            .then(|| Warning::new(WarningKind::UnscoredRows, Place::rows(wild), detail))
+        Ok((0..rows.rows()).filter(is_outlying).collect())
     }
+
+    /// The table of the standardised loadings times `on_loadings`, if the correlations were fitted.
+    fn standardized_table(&self, on_loadings: MatRef<'_, f64>) -> Option<Table> {
+        self.is_standardized.then(|| {
+            let values = linalg::product(self.standardized_loadings().as_ref(), on_loadings);
+            let headings = Table::components(values.ncols());
+            Table::of("standardized_loadings", TableRows::Variables, headings, values)
+        })
+    }
+}
+
+/// diag(S − LLᵀ) for the `loadings` in the data's units, with a warning of each Heywood case.
+fn noise_variances(
+    settings: &VarianceIgnoring,
+    factors: &Factors,
+    loadings: MatRef<'_, f64>,
+    report: &mut Report,
+) -> Vec<f64> {
+    let variance = |j: usize| factors.deviations[j].powi(2);
+    let mut noise: Vec<f64> =
+        (0..loadings.nrows()).map(|j| variance(j) - loadings.row(j).squared_norm_l2()).collect();
+    let causes = "the rank may be wrong, the rows too few, or a column nearly a copy of others";
+    if settings.bounded {
+        noise.iter_mut().for_each(|noise| *noise = noise.max(0.0));
+        factors.on_bound.iter().for_each(|&j| noise[j] = 0.0);
+    }
+    if !factors.on_bound.is_empty() {
+        let detail = format!("the noise variance is on its bound of 0 (a Heywood case); {causes}");
+        let place = Place::columns(factors.on_bound.iter().copied());
+        report.warn(WarningKind::VarianceFloor, place, detail);
+    }
+    for (j, &noise) in noise.iter().enumerate() {
+        if variance(j) > 0.0 && noise < -4.0 * settings.tolerance * variance(j) {
+            let value = significant(noise, 3);
+            let detail =
+                format!("the noise variance is negative, {value} (a Heywood case); {causes}");
+            report.warn(WarningKind::NegativeVariance, Place::columns([j]), detail);
+        }
+    }
+    noise
+}
+
+/// `results` with NaN for each of the `rows` that has no observed cell.
+fn blank_empty_rows(mut results: Mat<f64>, rows: &Data<'_>) -> Mat<f64> {
+    for i in empty_rows(rows) {
+        results.row_mut(i).fill(f64::NAN);
+    }
+    results
 }
 
 impl Fit for VarianceIgnoringFit {
     stored_parts!(subspace; basis, loadings);
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.subspace.transform(rows)
+        self.with_responses(rows, |rows| match self.scores {
+            FactorScores::LeastSquares => self.subspace.transform(rows),
+            FactorScores::Regression => Ok(blank_empty_rows(self.model().transform(rows)?, rows)),
+        })
     }
 
-    /// A row with gaps gets its conditional mean under LLᵀ + Ψ, since least squares on few cells can land anywhere.
     fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let mut fitted = self.subspace.reconstruct(rows)?;
-        if rows.missing_cells() > 0 {
-            let (loadings, report) = (self.subspace.loadings.as_ref(), &self.subspace.report);
-            let expected =
-                FactorModel::new(report, loadings, &self.noise_variances, self.intercepts())
-                    .reconstruct(rows)?;
-            let has_some = |i: &usize| {
-                rows.values().row(*i).has_nan() && rows.values().row(*i).iter().any(|y| !y.is_nan())
-            };
-            (0..rows.rows())
-                .filter(has_some)
-                .for_each(|i| fitted.row_mut(i).copy_from(expected.row(i)));
-        }
-        Ok(fitted)
+        let fitted = match self.scales.is_empty() {
+            true => self.with_responses(rows, |rows| self.reconstruct_measurements(rows))?,
+            false => self.reconstruct_categories(rows)?,
+        };
+        Ok(blank_empty_rows(fitted, rows))
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
-        self.subspace.decode(latents)
+        let mut values = self.subspace.decode(latents)?;
+        self.expect_categories(&mut values, |j| self.noise_variances[j]);
+        Ok(values)
     }
 
     /// That of Gaussian latents and noise.
     fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
-        let model = (self.subspace.loadings.as_ref(), self.noise_variances(), self.intercepts());
+        if !self.scales.is_empty() {
+            let detail = "a polychoric fit gives rows no likelihood; `marginal` does";
+            return Err(Error::unsupported(detail));
+        }
+        let floored = |(&noise, deviation): (&f64, f64)| match noise == 0.0 {
+            true => VANISHING_NOISE * deviation * deviation,
+            false => noise,
+        };
+        let noise: Vec<f64> =
+            self.noise_variances.iter().zip(self.deviations()).map(floored).collect();
+        let model = (self.subspace.loadings.as_ref(), &noise[..], self.intercepts());
         likelihood::of_factors(rows, model, context)
     }
 
     fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
-        if rows.missing_cells() == 0 {
+        if self.scores == FactorScores::Regression || rows.missing_cells() == 0 {
             return Ok(Vec::new());
         }
-        Ok(self.wild_among(rows, &self.transform(rows)?).into_iter().collect())
+        let outlying = self.outlying_rows(rows)?;
+        if outlying.is_empty() {
+            return Ok(Vec::new());
+        }
+        let detail = format!(
+            "the few observed cells hardly determine the scores, which lie over {OUTLYING_SCORE} standard deviations out; the fitted values are shrunk, and can be used"
+        );
+        Ok(vec![Warning::new(WarningKind::UnscoredRows, Place::rows(outlying), detail)])
     }
 
     fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
-        Ok(vec![
-            Table::new(
-                "noise_variances",
-                TableRows::Variables,
-                &[("noise_variance", self.noise_variances())],
-            ),
-            Table::intercepts(self.intercepts()),
-        ])
+        let k = self.subspace.loadings.ncols();
+        let noise = [("noise_variance", self.noise_variances())];
+        let mut tables = vec![
+            Table::new("noise_variances", TableRows::Variables, &noise),
+            self.thresholds_table().unwrap_or_else(|| Table::intercepts(self.intercepts())),
+        ];
+        tables.extend(self.standardized_table(Mat::identity(k, k).as_ref()));
+        Ok(tables)
+    }
+
+    fn rotated_tables(&self, _: &Data<'_>, turn: &dyn Turn, _: &Context) -> Result<Vec<Table>> {
+        Ok(Vec::from_iter(self.standardized_table(turn.on_loadings().as_ref())))
+    }
+
+    fn traits(&self) -> FitTraits {
+        let rotation_scale = match self.is_standardized {
+            true => RotationScale::Deviations(self.deviations()),
+            false => RotationScale::Loadings,
+        };
+        FitTraits { rotation_scale, ..FitTraits::default() }
     }
 
     fn unique_variances(&self, _data: &Data<'_>) -> Result<Option<Vec<f64>>> {
-        Ok(Some(self.noise_variances.clone()))
+        Ok(self.scales.is_empty().then(|| self.noise_variances.clone()))
     }
 
     /// A negative noise variance counts as 0.
@@ -141,9 +373,10 @@ impl Fit for VarianceIgnoringFit {
             &self.noise_variances,
         );
         Ok(Draws::of(latents, self.subspace.loadings.clone(), None, |signal, j| {
-            signal
+            let response = signal
                 + self.intercepts()[j]
-                + noise[j].max(0.0).sqrt() * rng.sample::<f64, _>(StandardNormal)
+                + noise[j].max(0.0).sqrt() * rng.sample::<f64, _>(StandardNormal);
+            self.scales.get(j).map_or(response, |scale| scale.observe(response))
         }))
     }
 }
@@ -152,6 +385,10 @@ impl Stored for VarianceIgnoringFit {
     const OFFERS: Offers = Offers::BOTH;
 
     fn is_whole(&self) -> bool {
-        self.subspace.is_whole() && self.noise_variances.len() == self.intercepts().len()
+        let d = self.intercepts().len();
+        self.subspace.is_whole()
+            && self.noise_variances.len() == d
+            && (self.scales.is_empty() || self.scales.len() == d)
+            && self.scales.iter().all(OrdinalScale::is_valid)
     }
 }

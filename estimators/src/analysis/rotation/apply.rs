@@ -1,6 +1,6 @@
 //! Rotating loadings, a fit and its tables.
 
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
 use super::criterion::Criterion;
 use super::descent;
@@ -24,11 +24,30 @@ impl Rotation {
         loadings: MatRef<'_, f64>,
         scale: &RotationScale,
     ) -> Result<Rotated> {
-        linalg::orthonormal_basis(loadings, "the matrix of loadings")?;
-        let scaled = self.normalised(scale.apply(loadings).as_ref());
-        let (best, converged) = descent::best(Criterion::for_search(self, scaled.as_ref()))?;
-        let pattern = linalg::product(loadings, self.on_loadings(best.turn.as_ref())?.as_ref());
-        Ok(Rotated::in_order(self, pattern, best.turn, converged))
+        let scaled = scale.apply(loadings);
+        linalg::orthonormal_basis(scaled.as_ref(), "the matrix of loadings")?;
+        let normalised = self.normalised(scaled.as_ref());
+        let (best, converged) = descent::best(Criterion::for_search(self, normalised.as_ref()))?;
+        // The order and signs are decided on the same scale, so that units cannot change them.
+        let turn = self.in_order(scaled.as_ref(), best.turn.as_ref())?;
+        let loadings = linalg::product(loadings, self.on_loadings(turn.as_ref())?.as_ref());
+        Ok(Rotated { rotation: self, loadings, turn, converged, spreads: Vec::new() })
+    }
+
+    /// `turn` with its factors in order of the variance that they carry in the rotated `loadings`,
+    /// and signed so that the largest loading of each is positive.
+    fn in_order(self, loadings: MatRef<'_, f64>, turn: MatRef<'_, f64>) -> Result<Mat<f64>> {
+        let mut pattern = linalg::product(loadings, self.on_loadings(turn)?.as_ref());
+        let largest = pattern.norm_max();
+        pattern /= largest;
+        let correlations = linalg::product(turn.transpose(), turn);
+        let structure = linalg::product(pattern.as_ref(), correlations.as_ref());
+        let variance = |a: usize| linalg::inner(pattern.col(a), structure.col(a));
+        let k = turn.ncols();
+        let mut order: Vec<usize> = (0..k).collect();
+        order.sort_by(|&a, &b| variance(b).total_cmp(&variance(a)));
+        let signs = linalg::fix_signs(&mut pattern);
+        Ok(Mat::from_fn(k, k, |b, a| turn[(b, order[a])] * signs[order[a]]))
     }
 
     /// Rotates the loadings of the `fit` that `estimator` gave for `data`, on all cores.

@@ -114,7 +114,11 @@ mod tests {
         });
         let change = linalg::random_normal(9, 3, &mut rng);
         for rotation in [Rotation::Varimax, Rotation::Oblimin] {
-            for scale in [RotationScale::Slopes, RotationScale::Standardized(vec![1.7; 9])] {
+            for scale in [
+                RotationScale::Slopes,
+                RotationScale::Standardized(vec![1.7; 9]),
+                RotationScale::Deviations((1..10).map(|j| 2.0 + 0.1 * f64::from(j)).collect()),
+            ] {
                 let at = |step: f64| {
                     rotation.apply_on((&loadings + step * &change).as_ref(), &scale).unwrap()
                 };

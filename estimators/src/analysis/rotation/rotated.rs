@@ -22,29 +22,6 @@ pub struct Rotated {
 }
 
 impl Rotated {
-    pub(super) fn in_order(
-        rotation: Rotation,
-        pattern: Mat<f64>,
-        turn: Mat<f64>,
-        converged: bool,
-    ) -> Self {
-        let unit = &pattern / pattern.norm_max();
-        let structure = linalg::product(unit.as_ref(), gram(turn.as_ref()).as_ref());
-        let variance = |a: usize| linalg::inner(unit.col(a), structure.col(a));
-        let mut order: Vec<usize> = (0..turn.ncols()).collect();
-        order.sort_by(|&a, &b| variance(b).total_cmp(&variance(a)));
-        let ordered = |m: &Mat<f64>| Mat::from_fn(m.nrows(), m.ncols(), |i, a| m[(i, order[a])]);
-        let mut loadings = ordered(&pattern);
-        let signs = linalg::fix_signs(&mut loadings);
-        Self {
-            rotation,
-            loadings,
-            turn: linalg::scale_columns(ordered(&turn).as_ref(), &signs),
-            converged,
-            spreads: Vec::new(),
-        }
-    }
-
     /// The criterion that was used.
     pub fn rotation(&self) -> Rotation {
         self.rotation
@@ -57,7 +34,7 @@ impl Rotated {
 
     /// The k × k correlations of the rotated factors.
     pub fn correlations(&self) -> Mat<f64> {
-        gram(self.turn.as_ref())
+        linalg::product(self.turn.transpose(), self.turn.as_ref())
     }
 
     /// Whether the search reached a stationary point of the criterion.
@@ -83,8 +60,4 @@ impl Rotated {
         }
         Ok(Mat::from_fn(k, k, |a, b| self.turn[(a, b)] / self.spreads.get(a).unwrap_or(&1.0)))
     }
-}
-
-fn gram(matrix: MatRef<'_, f64>) -> Mat<f64> {
-    linalg::product(matrix.transpose(), matrix)
 }

@@ -21,7 +21,7 @@ pub use fit::ErmFit;
 pub use settings::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport};
 
 use super::affine::Affine;
-use crate::ica::FastIca;
+use crate::ica::{FastIca, IcaContrast};
 use crate::interface::{
     Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, Size, estimator,
     papers,
@@ -115,6 +115,7 @@ impl Method for ErmIca {
         let trained = self.network().trained(data, rank, context)?;
         let representation = Data::new(trained.examples.for_training(&trained.representation))?;
         let ica = FastIca::default()
+            .contrast(IcaContrast::Logcosh)
             .starts(self.starts)
             .tolerance(self.tolerance)
             .max_iterations(self.max_iterations)

@@ -13,7 +13,7 @@ use super::descent::{Stage, overflow};
 use super::model::{InvertibleEncoder, InvertibleModel, identity};
 use super::nonlinearity::Nonlinearity;
 use super::settings::{EncoderLayer, IcErm};
-use crate::ica::{FastIca, FastIcaFit};
+use crate::ica::{FastIca, FastIcaFit, IcaContrast};
 use crate::interface::{Context, Data, ErrorKind, Result};
 use crate::numerics::linalg;
 use crate::supervised::affine::Affine;
@@ -401,7 +401,11 @@ impl<'a> DepthSearch<'a> {
 
 /// One short run of FastICA. It only gives training its start, so it need not converge.
 pub(super) fn quick_ica(rows: MatRef<'_, f64>, context: &Context) -> Result<FastIcaFit> {
-    let ica = FastIca::default().starts(1).tolerance(1e-5).max_iterations(150);
+    let ica = FastIca::default()
+        .contrast(IcaContrast::Logcosh)
+        .starts(1)
+        .tolerance(1e-5)
+        .max_iterations(150);
     ica.fit_with(&Data::new(rows)?, rows.ncols(), context)
 }
 

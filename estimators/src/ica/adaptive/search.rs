@@ -1,0 +1,279 @@
+//! The starts of the adaptive fit, and the alternation that follows each.
+
+use faer::Mat;
+
+use super::likelihood::Likelihood;
+use super::score::ScoreFunction;
+use super::{cumulants, pairs};
+use crate::ica::contrast::{Negentropy, Nonlinearity};
+use crate::ica::diagnosis::{are_decisive, doubtful_pairs, gaussian_group};
+use crate::ica::fastica::{FastIca, IcaAlgorithm};
+use crate::ica::fit::Separation;
+use crate::ica::fixed_point;
+use crate::ica::sample::Sample;
+use crate::ica::unmixing::{Convergence, least_cosine, random_rotation};
+use crate::ica::whitening::White;
+use crate::interface::{Context, Report, Result, Stop};
+use crate::numerics::linalg;
+use crate::numerics::minimise::{Limits, Minimum, minimise};
+
+/// The default tolerance. The score functions are themselves estimates, so more digits would mean nothing.
+const TOLERANCE: f64 = 1e-11;
+
+/// The most starts under `starts=auto`, and the most where the rows times k² exceed [`LARGE_PROBLEM`].
+const STARTS: usize = 12;
+const STARTS_IF_LARGE: usize = 5;
+const LARGE_PROBLEM: usize = 10_000_000;
+
+/// A logcosh start only has to reach the likelihood's basin.
+const LOGCOSH_START: Convergence = Convergence { change: 1e-4, iterations: 40 };
+
+/// How often one start may turn pairs of its sources and go on.
+const ESCAPES: usize = 3;
+
+/// The most times that the score functions are estimated, and the iterations that follow each time.
+const ROUNDS: usize = 25;
+const ROUND_ITERATIONS: usize = 12;
+
+/// The score functions are final once a round moves the unmixing by less than this many standard
+/// errors in mean square, and by less than [`SETTLED_LARGEST`] in any one entry. Any pilot that is so
+/// close gives the same efficiency.
+const SETTLED_MEAN_SQUARE: f64 = 0.5;
+const SETTLED_LARGEST: f64 = 4.0;
+
+/// They are also final once no entry moves by this many times 1/√n. The standard errors of a discrete
+/// source shrink without end, and it would never settle by those.
+const NEGLIGIBLE_STEP: f64 = 0.02;
+
+/// Directions with this cosine, about 2.5°, are the same source.
+const SAME_DIRECTION: f64 = 0.999;
+
+/// A start whose directions have this cosine, about 11°, with those of a solution would end there.
+const SAME_BASIN: f64 = 0.98;
+
+/// Estimates of one solution differ in log-likelihood by about this much for each source, and by one
+/// more for each free parameter, since each has its own score functions.
+const LIKELIHOOD_NOISE: f64 = 5.0;
+
+/// Where one start ended.
+#[derive(Clone)]
+struct Solution {
+    /// k × k, with a column of unit length for each source.
+    directions: Mat<f64>,
+    negentropies: Vec<f64>,
+    /// The root of each source's likelihood-ratio statistic against a Gaussian.
+    z_scores: Vec<f64>,
+    doubtful_pairs: Vec<(usize, usize)>,
+    /// The sources' mutual information, less a constant: −Σₐ negentropy − log |det W|.
+    objective: f64,
+    iterations: usize,
+    change: f64,
+    stop: Stop,
+}
+
+impl Solution {
+    fn is_clear(&self) -> bool {
+        self.doubtful_pairs.is_empty() && are_decisive(&self.z_scores)
+    }
+
+    /// Clear sources come before the objective, since the entropy of a discrete source depends on its bins.
+    fn is_better_than(&self, other: &Self, rows: usize) -> bool {
+        if self.is_clear() != other.is_clear() && !self.agrees_with(other, rows) {
+            self.is_clear()
+        } else if self.stop.is_ok() != other.stop.is_ok() && self.agrees_with(other, rows) {
+            self.stop.is_ok()
+        } else {
+            self.objective < other.objective
+        }
+    }
+
+    fn agrees_with(&self, other: &Self, rows: usize) -> bool {
+        let k = self.z_scores.len() as f64;
+        let gap = (self.objective - other.objective).abs() * rows as f64;
+        gap <= k * (LIKELIHOOD_NOISE + k)
+            || least_cosine(self.directions.as_ref(), other.directions.as_ref()) > SAME_DIRECTION
+    }
+}
+
+/// The best separation of the `white` rows that the starts find.
+///
+/// Under `starts=auto` the search ends as soon as the sources are clearly separated, or two starts agree on the best.
+pub(in crate::ica) fn search(
+    settings: &FastIca,
+    white: &White,
+    context: &Context,
+) -> Result<Separation> {
+    let (k, n) = white.rows().shape();
+    let tolerance = settings.tolerance.0.unwrap_or(TOLERANCE);
+    let limits = Convergence { change: tolerance, iterations: settings.max_iterations };
+    let most_starts = if n * k * k > LARGE_PROBLEM { STARTS_IF_LARGE } else { STARTS };
+    let mut solutions: Vec<Solution> = Vec::new();
+    let mut best = 0;
+    let mut agreeing = 1;
+    for start in 0..settings.starts.0.unwrap_or(most_starts) {
+        let directions = starting_directions(settings.algorithm, white, start, context)?;
+        let is_automatic = settings.starts.0.is_none();
+        let joined = solutions.get(best).filter(|known| {
+            let cosine = least_cosine(known.directions.as_ref(), directions.as_ref());
+            is_automatic && known.stop.is_ok() && cosine > SAME_BASIN
+        });
+        let solution = match joined {
+            Some(known) => known.clone(),
+            None => solve_from(white, directions, limits, context)?,
+        };
+        solutions.push(solution);
+        if solutions[start].is_better_than(&solutions[best], n) {
+            best = start;
+        }
+        agreeing = solutions.iter().filter(|other| other.agrees_with(&solutions[best], n)).count();
+        let is_enough = agreeing > 1 || solutions[best].is_clear();
+        if is_automatic && solutions[best].stop.is_ok() && is_enough {
+            break;
+        }
+    }
+
+    let best = &solutions[best];
+    let mut report = Report::new(best.objective, best.stop, best.iterations)
+        .with_last_change(best.change, tolerance);
+    report.starts = solutions.len();
+    report.starts_agreeing = agreeing;
+    Ok(Separation {
+        report,
+        directions: best.directions.clone(),
+        patterns: linalg::inverse(best.directions.transpose())?,
+        excess: best.negentropies.clone(),
+        z_scores: best.z_scores.clone(),
+        looks_gaussian: gaussian_group(&best.z_scores),
+    })
+}
+
+/// The starts take turns between cumulants, which see skewness, and logcosh, which outliers move less.
+///
+/// The first is from the principal components, and so does not depend on the seed.
+fn starting_directions(
+    algorithm: IcaAlgorithm,
+    white: &White,
+    start: usize,
+    context: &Context,
+) -> Result<Mat<f64>> {
+    let k = white.rows().nrows();
+    let sample = Sample::new(white, start, context);
+    let rows = sample.as_ref().map_or(white, Sample::white);
+    let random = || random_rotation(k, start, context);
+    let logcosh = || Negentropy::new(rows, Nonlinearity::Logcosh, context);
+    let directions = match (algorithm, start) {
+        (IcaAlgorithm::Symmetric, 0) => cumulants::rotate(rows, Mat::identity(k, k), context)?,
+        (IcaAlgorithm::Symmetric, _) if start % 2 == 1 => {
+            fixed_point::approach(&logcosh(), random(), LOGCOSH_START)?.directions
+        }
+        (IcaAlgorithm::Deflation, _) if start.is_multiple_of(2) => {
+            fixed_point::deflation(&logcosh(), random(), LOGCOSH_START)?.directions
+        }
+        _ => cumulants::rotate(rows, random(), context)?,
+    };
+    Ok(match &sample {
+        Some(sample) => sample.to_all(&directions),
+        None => directions,
+    })
+}
+
+/// Alternates from `directions`, and again for as long as turning doubtful pairs leads to a better solution.
+fn solve_from(
+    white: &White,
+    directions: Mat<f64>,
+    limits: Convergence,
+    context: &Context,
+) -> Result<Solution> {
+    let mut solution = alternate(white, directions, limits, context)?;
+    for _ in 0..ESCAPES {
+        if solution.doubtful_pairs.is_empty() || solution.iterations >= limits.iterations {
+            break;
+        }
+        let directions = solution.directions.as_ref();
+        let Some(turned) = pairs::improve(white, directions, &solution.doubtful_pairs, context)?
+        else {
+            break;
+        };
+        let left = Convergence { iterations: limits.iterations - solution.iterations, ..limits };
+        let next = alternate(white, turned, left, context)?;
+        if !next.is_better_than(&solution, white.rows().ncols()) {
+            break;
+        }
+        solution = Solution { iterations: solution.iterations + next.iterations, ..next };
+    }
+    Ok(solution)
+}
+
+/// Estimates the score functions and maximises their likelihood, in turn, until that moves little.
+/// The last functions are then held while the likelihood is maximised to the tolerance.
+fn alternate(
+    white: &White,
+    mut directions: Mat<f64>,
+    limits: Convergence,
+    context: &Context,
+) -> Result<Solution> {
+    let (k, n) = white.rows().shape();
+    let standard_error = 1.0 / (n as f64).sqrt();
+    let mut sources = white.sources(directions.as_ref());
+    let mut scores = estimate_scores(&sources, context);
+    let mut iterations = 0;
+    let mut round = 0;
+    loop {
+        round += 1;
+        let likelihood = Likelihood::new(sources.as_ref(), &scores, context);
+        let mut descend = |from: Vec<f64>, gradient: f64, most: usize| -> Result<Minimum> {
+            let limits = Limits { gradient, iterations: most.min(limits.iterations - iterations) };
+            let loss = &mut |point: &[f64], gradient: &mut [f64]| likelihood.loss(point, gradient);
+            let minimum = minimise(from, limits, context, loss)?;
+            iterations += minimum.iterations;
+            Ok(minimum)
+        };
+        let mut minimum = descend(likelihood.origin(), standard_error, ROUND_ITERATIONS)?;
+        let step = likelihood.transformation(&minimum.point) - Mat::<f64>::identity(k, k);
+        let is_last = round == ROUNDS
+            || has_settled(&minimum.point, standard_error)
+            || step.norm_max() <= NEGLIGIBLE_STEP * standard_error;
+        if is_last {
+            minimum = descend(minimum.point, (2.0 * limits.change).sqrt(), usize::MAX)?;
+        }
+
+        let transformation = likelihood.transformation(&minimum.point);
+        directions = linalg::product(directions.as_ref(), transformation.as_ref());
+        for mut direction in directions.col_iter_mut() {
+            let length = direction.norm_l2();
+            direction /= length;
+        }
+        linalg::multiply(sources.as_mut(), white.rows().transpose(), directions.as_ref());
+        scores = estimate_scores(&sources, context);
+        if is_last {
+            let negentropies: Vec<f64> = scores.iter().map(|score| score.negentropy).collect();
+            let z_scores: Vec<f64> = negentropies
+                .iter()
+                .map(|negentropy| (2.0 * n as f64 * negentropy).sqrt())
+                .collect();
+            let log_determinant = linalg::log_absolute_determinant(directions.clone());
+            return Ok(Solution {
+                objective: -negentropies.iter().sum::<f64>() - log_determinant,
+                doubtful_pairs: doubtful_pairs(white, directions.as_ref(), &z_scores),
+                directions,
+                negentropies,
+                z_scores,
+                iterations,
+                change: 0.5 * minimum.gradient.powi(2),
+                stop: minimum.stop,
+            });
+        }
+    }
+}
+
+fn estimate_scores(sources: &Mat<f64>, context: &Context) -> Vec<ScoreFunction> {
+    let (n, k) = sources.shape();
+    let is_large = n * k * k > LARGE_PROBLEM;
+    context.map_if(is_large, 0..k, |a| ScoreFunction::estimate(sources.col_as_slice(a), k))
+}
+
+fn has_settled(step: &[f64], standard_error: f64) -> bool {
+    let squares: f64 = step.iter().map(|x| (x / standard_error).powi(2)).sum();
+    squares <= SETTLED_MEAN_SQUARE * step.len() as f64
+        && step.iter().all(|x| x.abs() <= SETTLED_LARGEST * standard_error)
+}

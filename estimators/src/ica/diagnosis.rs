@@ -1,0 +1,134 @@
+//! Whether the sources that were found can be trusted.
+
+use faer::{Mat, MatRef};
+
+use super::whitening::White;
+use crate::interface::{Data, Place, Report, WarningKind};
+use crate::numerics::linalg;
+
+/// A direction this much smaller than the largest may be the rounding of a printed table.
+const PRINT_ROUNDING: f64 = 3e-5;
+
+/// Dependence is sought in at most this many evenly spaced rows.
+const TESTED_ROWS: usize = 4096;
+
+/// The sources' magnitudes are compared under each of these caps. The first shows dependence near the
+/// centre, and the second in the tails, while correlations of independent ones are still nearly normal.
+const CAPS: [f64; 2] = [1.0, 3.0];
+
+/// Magnitudes count as having at least this variance. Those of binary sources have none of their own,
+/// and would be correlated by the slightest error in the directions.
+const LEAST_VARIANCE: f64 = 0.01;
+
+/// A source with this z-score is far enough from Gaussian that a mixture with another would show as dependence.
+const DECISIVE_Z: f64 = 10.0;
+
+/// Standard errors allowed beyond the expected largest of the pairs' correlations.
+const DEPENDENCE_MARGIN: f64 = 2.0;
+
+/// Of m Gaussian sources, the mean squared z-score stays below this plus [`CHANCE_PER_SOURCE`] times m
+/// in about 99 samples of 100. Both figures are from simulations with m from 2 to 20.
+const CHANCE: f64 = 8.0;
+const CHANCE_PER_SOURCE: f64 = 1.0;
+
+/// Whether each source, taken alone, could be Gaussian.
+///
+/// The search over k directions finds a few standard errors of contrast even in Gaussian data.
+pub(super) fn weak_sources(z_scores: &[f64]) -> Vec<bool> {
+    let limit = 3.0 + (2.0 * z_scores.len() as f64).sqrt();
+    z_scores.iter().map(|z| z.abs() <= limit).collect()
+}
+
+/// Whether each source is in the largest group of two or more weak ones that could be Gaussian together.
+pub(super) fn gaussian_group(z_scores: &[f64]) -> Vec<bool> {
+    let is_weak = weak_sources(z_scores);
+    let mut weak: Vec<usize> = (0..z_scores.len()).filter(|&a| is_weak[a]).collect();
+    weak.sort_by(|&a, &b| z_scores[a].abs().total_cmp(&z_scores[b].abs()));
+    let could_be_gaussian = |&size: &usize| {
+        let squares: f64 = weak[..size].iter().map(|&a| z_scores[a].powi(2)).sum();
+        squares / size as f64 <= CHANCE + CHANCE_PER_SOURCE * size as f64
+    };
+    let group = &weak[..(2..=weak.len()).rfind(could_be_gaussian).unwrap_or(0)];
+    (0..z_scores.len()).map(|a| group.contains(&a)).collect()
+}
+
+/// Whether the sources are so far from Gaussian that [`doubtful_pairs`] would find any mixture of them.
+pub(super) fn are_decisive(z_scores: &[f64]) -> bool {
+    z_scores.iter().filter(|z| z.abs() < DECISIVE_Z).count() <= 1
+}
+
+/// The pairs of sources in these `directions` that are dependent, or that both look Gaussian.
+///
+/// If there is none the sources are unique, and further starts could find no others. A false
+/// solution mixes sources, and the magnitudes of the mixtures are then correlated.
+pub(super) fn doubtful_pairs(
+    white: &White,
+    directions: MatRef<'_, f64>,
+    z_scores: &[f64],
+) -> Vec<(usize, usize)> {
+    let k = directions.ncols();
+    let sources = linalg::product(white.spaced_rows(TESTED_ROWS, 0).transpose(), directions);
+    let correlations = CAPS.map(|cap| magnitude_correlations(&sources, cap));
+    let limit =
+        (DEPENDENCE_MARGIN + (4.0 * (k as f64).ln()).sqrt()) / (sources.nrows() as f64).sqrt();
+    let is_gaussian = gaussian_group(z_scores);
+    let is_doubtful = |&(a, b): &(usize, usize)| {
+        (is_gaussian[a] && is_gaussian[b])
+            || correlations.iter().any(|matrix| matrix[(a, b)].abs() > limit)
+    };
+    (0..k).flat_map(|b| (0..b).map(move |a| (a, b))).filter(is_doubtful).collect()
+}
+
+/// The k × k correlations of min(|s|, `cap`) among the `sources`.
+fn magnitude_correlations(sources: &Mat<f64>, cap: f64) -> Mat<f64> {
+    let (n, k) = sources.shape();
+    let mut magnitudes = sources.clone();
+    for a in 0..k {
+        let column = magnitudes.col_as_slice_mut(a);
+        column.iter_mut().for_each(|s| *s = if s.abs() < cap { s.abs() } else { cap });
+    }
+    let means: Vec<f64> = magnitudes.col_iter().map(|column| column.sum() / n as f64).collect();
+    let products = linalg::product(magnitudes.transpose(), magnitudes.as_ref());
+    let covariance = |a: usize, b: usize| products[(a, b)] / n as f64 - means[a] * means[b];
+    let deviation = |a: usize| covariance(a, a).max(LEAST_VARIANCE).sqrt();
+    Mat::from_fn(k, k, |a, b| covariance(a, b) / (deviation(a) * deviation(b)))
+}
+
+/// Warns of whatever makes the components doubtful. The last so many of them look `gaussian`.
+pub(super) fn diagnose(report: &mut Report, data: &Data<'_>, white: &White, gaussian: usize) {
+    let constant = data.constant_columns();
+    if !constant.is_empty() {
+        let detail = "the values never vary, so they take no part in any component";
+        report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
+    }
+    if let Some(first) = white.sizes.iter().position(|&size| size < PRINT_ROUNDING) {
+        let detail = format!(
+            "direction {} of the scaled data is only {:.1e} times the size of the largest and may be \
+             rounding, which whitening turns into a component; if so, ask for rank {first}",
+            first + 1,
+            white.sizes[first]
+        );
+        report.warn(WarningKind::NearlySingular, Place::Whole, detail);
+    }
+
+    let is_wide = data.columns() > data.rows();
+    let transpose =
+        "there are more columns than rows, so if each row is a channel, give `--transpose`";
+    let k = white.sizes.len();
+    if gaussian >= 2 {
+        let hint = if is_wide { format!("; {transpose}") } else { String::new() };
+        let detail = format!(
+            "components {} to {k} look Gaussian to this contrast at this sample size, so their rotation may be arbitrary{hint}",
+            k - gaussian + 1
+        );
+        report.warn(WarningKind::GaussianSources, Place::Whole, detail);
+    } else if is_wide {
+        report.warn(WarningKind::Input, Place::Whole, transpose);
+    } else if report.stop.is_ok() && report.starts > 2 && report.starts_agreeing == 1 {
+        let detail = format!(
+            "only one of {} starts reached the best contrast; more `starts` may find a better one",
+            report.starts
+        );
+        report.warn(WarningKind::LocalMinima, Place::Whole, detail);
+    }
+}

@@ -1,0 +1,190 @@
+//! The starts of FastICA under a fixed contrast, and the escape from false solutions.
+
+use faer::Mat;
+
+use super::contrast::Negentropy;
+use super::diagnosis::{are_decisive, doubtful_pairs, weak_sources};
+use super::fastica::{FastIca, IcaAlgorithm};
+use super::fit::Separation;
+use super::sample::Sample;
+use super::unmixing::{Convergence, Unmixing, random_rotation};
+use super::{fixed_point, pairs};
+use crate::interface::{Report, Result, Stop};
+
+/// The default tolerance, near the limit of double precision.
+const TOLERANCE: f64 = 1e-14;
+
+/// How often one start may turn pairs of its components and iterate again.
+const ESCAPES: usize = 4;
+
+const STARTS: usize = 5;
+
+/// Where a sample is enough to separate the sources, so many starts that agree make more pointless.
+const AGREEING_STARTS: usize = 3;
+
+impl FastIca {
+    /// The rotation with the highest contrast that the starts find.
+    pub(super) fn search_rotations(&self, negentropy: &Negentropy<'_>) -> Result<Separation> {
+        let Negentropy { white, context, noise, .. } = *negentropy;
+        let rank = white.rows().nrows();
+        let z_scores = |solution: &Unmixing| -> Vec<f64> {
+            solution.excess.iter().map(|excess| excess / noise).collect()
+        };
+        let sample = Sample::new(white, 0, context);
+        let may_stop_early = self.starts.0.is_none() && self.algorithm == IcaAlgorithm::Symmetric;
+        let mut best =
+            self.resume(negentropy, self.first_directions(negentropy, sample.as_ref(), 0)?, 0)?;
+        let mut starts = self.starts.0.unwrap_or(STARTS);
+        let is_clear = |solution: &Unmixing| {
+            let z_scores = z_scores(solution);
+            are_decisive(&z_scores)
+                && doubtful_pairs(white, solution.directions.as_ref(), &z_scores).is_empty()
+        };
+        if may_stop_early && best.stop.is_ok() && is_clear(&best) {
+            starts = 1;
+        } else {
+            best = self.escape(negentropy, best)?;
+        }
+
+        let mut contrasts = vec![best.contrast()];
+        let mut screening_rows = None;
+        if let Some(sample) = sample.filter(|_| may_stop_early && best.stop.is_ok() && starts > 1) {
+            let others = (1..AGREEING_STARTS).map(|start| random_rotation(rank, start, context));
+            if sample.confirms(negentropy, &best, others)? {
+                starts = AGREEING_STARTS;
+                contrasts.resize(starts, best.contrast());
+                screening_rows = Sample::size(white);
+            }
+        }
+        for start in contrasts.len()..starts {
+            let known = Some(&best).filter(|best| may_stop_early && best.stop.is_ok());
+            let sample = Sample::new(white, start, context);
+            let other = self.solve_from(&negentropy.knowing(known), sample.as_ref(), start)?;
+            contrasts.push(other.contrast());
+            let gain = other.contrast() - best.contrast();
+            let tied = gain.abs() <= self.agreement(negentropy, &best);
+            let better = match (tied, other.stop.is_ok(), best.stop.is_ok()) {
+                (true, new, old) if new != old => new,
+                _ => gain > 0.0,
+            };
+            if better {
+                best = other;
+            }
+        }
+
+        let mut report = Report::new(-best.contrast(), best.stop, best.iterations)
+            .with_last_change(best.change, self.fixed_tolerance());
+        let level = best.contrast() - self.agreement(negentropy, &best);
+        report.starts = contrasts.len();
+        report.starts_agreeing = contrasts.iter().filter(|&&contrast| contrast >= level).count();
+        if let Some(rows) = screening_rows {
+            report.record("screening_rows", rows as f64);
+        }
+        Ok(Separation {
+            report,
+            z_scores: z_scores(&best),
+            looks_gaussian: weak_sources(&z_scores(&best)),
+            patterns: best.directions.clone(),
+            directions: best.directions,
+            excess: best.excess,
+        })
+    }
+
+    fn fixed_tolerance(&self) -> f64 {
+        self.tolerance.0.unwrap_or(TOLERANCE)
+    }
+
+    fn iterate(
+        &self,
+        negentropy: &Negentropy<'_>,
+        from: Mat<f64>,
+        limits: Convergence,
+    ) -> Result<Unmixing> {
+        match self.algorithm {
+            IcaAlgorithm::Symmetric if Sample::size(negentropy.white).is_some() => {
+                // The last iteration is always in double precision.
+                let early = Convergence { iterations: limits.iterations - 1, ..limits };
+                let near = fixed_point::approach(negentropy, from, early)?;
+                fixed_point::symmetric(negentropy, (near.directions, near.iterations), limits)
+            }
+            IcaAlgorithm::Symmetric => fixed_point::symmetric(negentropy, (from, 0), limits),
+            IcaAlgorithm::Deflation => fixed_point::deflation(negentropy, from, limits),
+        }
+    }
+
+    /// A random rotation, after its first iterations on the `sample` if there is one.
+    fn first_directions(
+        &self,
+        negentropy: &Negentropy<'_>,
+        sample: Option<&Sample>,
+        start: usize,
+    ) -> Result<Mat<f64>> {
+        let random = random_rotation(negentropy.white.rows().nrows(), start, negentropy.context);
+        let Some(sample) = sample else { return Ok(random) };
+        let limits = Convergence { change: 1e-3, iterations: self.max_iterations.min(20) };
+        let negentropy = sample.negentropy(negentropy);
+        Ok(sample.to_all(&match self.algorithm {
+            IcaAlgorithm::Symmetric => {
+                fixed_point::approach(&negentropy, random, limits)?.directions
+            }
+            IcaAlgorithm::Deflation => {
+                fixed_point::deflation(&negentropy, random, limits)?.directions
+            }
+        }))
+    }
+
+    /// Iterates from `directions`, after so many iterations have been `spent`.
+    fn resume(
+        &self,
+        negentropy: &Negentropy<'_>,
+        directions: Mat<f64>,
+        spent: usize,
+    ) -> Result<Unmixing> {
+        let limits =
+            Convergence { change: self.fixed_tolerance(), iterations: self.max_iterations - spent };
+        let rotation = self.iterate(negentropy, directions, limits)?;
+        Ok(Unmixing { iterations: spent + rotation.iterations, ..rotation })
+    }
+
+    /// The solution that this `start` leads to.
+    fn solve_from(
+        &self,
+        negentropy: &Negentropy<'_>,
+        sample: Option<&Sample>,
+        start: usize,
+    ) -> Result<Unmixing> {
+        let directions = self.first_directions(negentropy, sample, start)?;
+        self.escape(negentropy, self.resume(negentropy, directions, 0)?)
+    }
+
+    /// Iterates again for as long as turning pairs of the `rotation` by 45° gains contrast.
+    fn escape(&self, negentropy: &Negentropy<'_>, mut rotation: Unmixing) -> Result<Unmixing> {
+        for _ in 0..ESCAPES {
+            if negentropy.joined_by(rotation.directions.as_ref()).is_some() {
+                break;
+            }
+            let Some(turned) = pairs::improve(negentropy, &rotation) else { break };
+            if rotation.iterations >= self.max_iterations {
+                // Known to be false, with no iterations left to mend it.
+                rotation.stop = Stop::IterationLimit;
+                break;
+            }
+            let next = self.resume(negentropy, turned, rotation.iterations)?;
+            if next.contrast() <= rotation.contrast() {
+                break;
+            }
+            rotation = next;
+        }
+        Ok(rotation)
+    }
+
+    /// Contrasts this close belong to one solution.
+    fn agreement(&self, negentropy: &Negentropy<'_>, best: &Unmixing) -> f64 {
+        let numerical = (100.0 * self.fixed_tolerance()).clamp(1e-9, 1e-2) * best.contrast();
+        match self.algorithm {
+            IcaAlgorithm::Symmetric => numerical,
+            // The same sources found in another order differ by sampling error.
+            IcaAlgorithm::Deflation => numerical + negentropy.noise,
+        }
+    }
+}

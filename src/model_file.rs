@@ -159,7 +159,9 @@ impl Model {
                 format!("the model may be from a newer latentkit: {error}"),
             )
         })?;
-        description.settings = estimator.added_settings().overridden_by(&description.settings);
+        // The stored settings come first, which keeps their order, and last, which keeps their values.
+        let extended = description.settings.clone().overridden_by(&estimator.added_settings());
+        description.settings = extended.overridden_by(&description.settings);
         let fit = estimator.load(&file["fit"].to_string())?;
         let (work, doubts, goodness) = Default::default();
         let model = Self { description, fit, estimator, seconds: None, work, doubts, goodness };

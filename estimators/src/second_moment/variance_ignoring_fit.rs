@@ -87,11 +87,14 @@ impl VarianceIgnoringFit {
         let total: f64 = factors.deviations.iter().map(variance).sum();
         report.record("variance_explained", factors.loadings.squared_norm_l2() / total);
 
-        // The axes are those of the matrix that was fitted, so that units do not turn them.
-        let Svd { left, values, .. } = linalg::principal_axes(factors.loadings.as_ref())?;
-        let axes = in_data_units(left.as_ref());
+        // Standardised axes keep units from turning the scores. Least squares is defined in the
+        // data's units, and so are its axes.
+        let has_standardized_axes = is_standardized && settings.scores == FactorScores::Regression;
+        let on_axes = if has_standardized_axes { &factors.loadings } else { &loadings };
+        let Svd { left, values, .. } = linalg::principal_axes(Mat::as_ref(on_axes))?;
+        let axes = if has_standardized_axes { in_data_units(left.as_ref()) } else { left };
         let mut subspace = SubspaceFit::on_axes(axes, &values, factors.means, report);
-        if is_standardized {
+        if has_standardized_axes {
             subspace.basis = linalg::orthonormalise(subspace.basis.as_ref());
         }
         let mut fit =

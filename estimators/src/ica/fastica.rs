@@ -11,23 +11,12 @@
 use super::adaptive;
 use super::contrast::{IcaContrast, Negentropy};
 use super::fit::FastIcaFit;
+use super::unmixing::IcaAlgorithm;
 use super::whitening::White;
 use crate::interface::{
-    Accepts, Auto, COUNT, Context, Data, Method, POSITIVE, Result, Size, choices, estimator,
-    papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Method, POSITIVE, Result, Size, estimator, papers,
+    settings,
 };
-
-choices! {
-    /// How [`FastIca`] keeps its directions orthogonal.
-    #[derive(Default)]
-    pub enum IcaAlgorithm {
-        /// All directions move together, and none is favoured.
-        #[default]
-        Symmetric,
-        /// One direction at a time; the errors of the first pass on to the later ones.
-        Deflation,
-    }
-}
 
 settings! {
     /// Independent component analysis by FastICA, with a contrast that adapts to each source by default.
@@ -90,7 +79,15 @@ impl Method for FastIca {
         let white = White::new(data, rank, self.uses_correlations(), context)?;
         let separation = match self.contrast.nonlinearity() {
             Some(fixed) => self.search_rotations(&Negentropy::new(&white, fixed, context))?,
-            None => adaptive::search(self, &white, context)?,
+            None => {
+                let settings = adaptive::SearchSettings {
+                    algorithm: self.algorithm,
+                    starts: self.starts.0,
+                    tolerance: self.tolerance.0,
+                    max_iterations: self.max_iterations,
+                };
+                adaptive::search(&settings, &white, context)?
+            }
         };
         Ok(FastIcaFit::new(separation, &white, data))
     }

@@ -16,7 +16,7 @@ use crate::numerics::{centred, linalg, stored};
 use crate::subspace::predictors;
 
 /// The sources that a search found in the white rows, in any order.
-pub(super) struct Separation {
+pub(crate) struct Separation {
     pub report: Report,
     /// k × k: a source is a white row times a column.
     pub directions: Mat<f64>,

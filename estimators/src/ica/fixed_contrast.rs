@@ -4,10 +4,10 @@ use faer::Mat;
 
 use super::contrast::Negentropy;
 use super::diagnosis::{are_decisive, doubtful_pairs, weak_sources};
-use super::fastica::{FastIca, IcaAlgorithm};
+use super::fastica::FastIca;
 use super::fit::Separation;
 use super::sample::Sample;
-use super::unmixing::{Convergence, Unmixing, random_rotation};
+use super::unmixing::{Convergence, IcaAlgorithm, Unmixing, random_rotation};
 use super::{fixed_point, pairs};
 use crate::interface::{Report, Result, Stop};
 

@@ -15,5 +15,6 @@ mod unmixing;
 mod whitening;
 
 pub use contrast::IcaContrast;
-pub use fastica::{FastIca, IcaAlgorithm};
+pub use fastica::FastIca;
 pub use fit::FastIcaFit;
+pub use unmixing::IcaAlgorithm;

@@ -2,8 +2,20 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{Context, Result, Stop};
+use crate::interface::{Context, Result, Stop, choices};
 use crate::numerics::linalg;
+
+choices! {
+    /// How [`FastIca`](crate::FastIca) keeps its directions orthogonal.
+    #[derive(Default)]
+    pub enum IcaAlgorithm {
+        /// All directions move together, and none is favoured.
+        #[default]
+        Symmetric,
+        /// One direction at a time; the errors of the first pass on to the later ones.
+        Deflation,
+    }
+}
 
 /// When to stop.
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ use crate::numerics::linalg;
 const GRAM_RESOLUTION: f64 = 1e-7;
 
 /// The data on its k leading principal components, each with variance 1 (divisor n).
-pub(super) struct White {
+pub(crate) struct White {
     /// d × k: takes a centred row to a white one.
     pub whitener: Mat<f64>,
     /// d × k: takes a white row back.

@@ -18,7 +18,7 @@ use super::off_diagonal::{OffDiagonal, Solution};
 use super::ordinal::OrdinalScale;
 use super::polychoric::Item;
 use super::starting_points::StartingPoints;
-use super::variance_ignoring_fit::{FactorScores, Factors, VarianceIgnoringFit};
+use super::variance_ignoring_fit::{FactorScores, Factors, FitSettings, VarianceIgnoringFit};
 use super::wide::{self, WideTable};
 use crate::interface::{
     Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, POSITIVE, Place, Report, Result,
@@ -129,7 +129,13 @@ impl Method for VarianceIgnoring {
             );
         }
         let scales = items.iter().enumerate().map(|(j, item)| OrdinalScale::new(item, data, j));
-        VarianceIgnoringFit::new(self, factors, scales.collect(), report, data)
+        let settings = FitSettings {
+            is_standardized: self.correlation || self.polychoric,
+            bounded: self.bounded,
+            scores: self.scores,
+            tolerance: self.tolerance,
+        };
+        VarianceIgnoringFit::new(&settings, factors, scales.collect(), report, data)
     }
 }
 

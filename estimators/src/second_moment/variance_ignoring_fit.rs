@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::factor_model::{FactorModel, empty_rows};
 use super::likelihood;
 use super::ordinal::OrdinalScale;
-use super::variance_ignoring::VarianceIgnoring;
 use crate::interface::{
     Accepts, Context, Data, Draws, Error, Fit, FitTraits, Offers, Place, Profile, Report, Result,
     RotationScale, Stored, Table, TableRows, Turn, Warning, WarningKind, choices, stored_parts,
@@ -45,7 +44,16 @@ pub(super) struct Factors {
     pub deviations: Vec<f64>,
 }
 
-/// A fitted [`VarianceIgnoring`].
+/// The settings that decide what is made of a solver's factors.
+pub(super) struct FitSettings {
+    /// Whether the matrix that was fitted holds correlations.
+    pub is_standardized: bool,
+    pub bounded: bool,
+    pub scores: FactorScores,
+    pub tolerance: f64,
+}
+
+/// A fitted [`VarianceIgnoring`](crate::VarianceIgnoring).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VarianceIgnoringFit {
     subspace: SubspaceFit,
@@ -67,13 +75,13 @@ fn scores_of_earlier_formats() -> FactorScores {
 impl VarianceIgnoringFit {
     /// Scales the `factors` back to the units of `data`, and warns of improper variances and unscored rows.
     pub(super) fn new(
-        settings: &VarianceIgnoring,
+        settings: &FitSettings,
         factors: Factors,
         scales: Vec<OrdinalScale>,
         mut report: Report,
         data: &Data<'_>,
     ) -> Result<Self> {
-        let is_standardized = settings.correlation || settings.polychoric;
+        let is_standardized = settings.is_standardized;
         let unit = |j: usize| if is_standardized { factors.deviations[j] } else { 1.0 };
         let in_data_units = |matrix: MatRef<'_, f64>| {
             Mat::from_fn(matrix.nrows(), matrix.ncols(), |j, a| matrix[(j, a)] * unit(j))
@@ -251,7 +259,7 @@ impl VarianceIgnoringFit {
 
 /// diag(S − LLᵀ) for the `loadings` in the data's units, with a warning of each Heywood case.
 fn noise_variances(
-    settings: &VarianceIgnoring,
+    settings: &FitSettings,
     factors: &Factors,
     loadings: MatRef<'_, f64>,
     report: &mut Report,

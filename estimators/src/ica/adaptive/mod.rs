@@ -12,4 +12,4 @@ mod pairs;
 mod score;
 mod search;
 
-pub(super) use search::search;
+pub(super) use search::{SearchSettings, search};

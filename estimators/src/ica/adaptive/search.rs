@@ -7,11 +7,10 @@ use super::score::ScoreFunction;
 use super::{cumulants, pairs};
 use crate::ica::contrast::{Negentropy, Nonlinearity};
 use crate::ica::diagnosis::{are_decisive, doubtful_pairs, gaussian_group};
-use crate::ica::fastica::{FastIca, IcaAlgorithm};
 use crate::ica::fit::Separation;
 use crate::ica::fixed_point;
 use crate::ica::sample::Sample;
-use crate::ica::unmixing::{Convergence, least_cosine, random_rotation};
+use crate::ica::unmixing::{Convergence, IcaAlgorithm, least_cosine, random_rotation};
 use crate::ica::whitening::White;
 use crate::interface::{Context, Report, Result, Stop};
 use crate::numerics::linalg;
@@ -54,6 +53,14 @@ const SAME_BASIN: f64 = 0.98;
 /// Estimates of one solution differ in log-likelihood by about this much for each source, and by one
 /// more for each free parameter, since each has its own score functions.
 const LIKELIHOOD_NOISE: f64 = 5.0;
+
+/// The estimator's settings that the search follows. `None` stands for `auto`.
+pub(crate) struct SearchSettings {
+    pub algorithm: IcaAlgorithm,
+    pub starts: Option<usize>,
+    pub tolerance: Option<f64>,
+    pub max_iterations: usize,
+}
 
 /// Where one start ended.
 #[derive(Clone)]
@@ -98,21 +105,21 @@ impl Solution {
 /// The best separation of the `white` rows that the starts find.
 ///
 /// Under `starts=auto` the search ends as soon as the sources are clearly separated, or two starts agree on the best.
-pub(in crate::ica) fn search(
-    settings: &FastIca,
+pub(crate) fn search(
+    settings: &SearchSettings,
     white: &White,
     context: &Context,
 ) -> Result<Separation> {
     let (k, n) = white.rows().shape();
-    let tolerance = settings.tolerance.0.unwrap_or(TOLERANCE);
+    let tolerance = settings.tolerance.unwrap_or(TOLERANCE);
     let limits = Convergence { change: tolerance, iterations: settings.max_iterations };
     let most_starts = if n * k * k > LARGE_PROBLEM { STARTS_IF_LARGE } else { STARTS };
     let mut solutions: Vec<Solution> = Vec::new();
     let mut best = 0;
     let mut agreeing = 1;
-    for start in 0..settings.starts.0.unwrap_or(most_starts) {
+    for start in 0..settings.starts.unwrap_or(most_starts) {
         let directions = starting_directions(settings.algorithm, white, start, context)?;
-        let is_automatic = settings.starts.0.is_none();
+        let is_automatic = settings.starts.is_none();
         let joined = solutions.get(best).filter(|known| {
             let cosine = least_cosine(known.directions.as_ref(), directions.as_ref());
             is_automatic && known.stop.is_ok() && cosine > SAME_BASIN

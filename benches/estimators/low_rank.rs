@@ -9,7 +9,7 @@ const GROWING: [(usize, usize, usize); 4] =
 pub fn bench(criterion: &mut Criterion) {
     let strong = "rank = 3\nfactor_sd = [9, 7, 5]";
     let cases = [
-        ("wlra", "solver", "descent", format!("{strong}\nmissing = 0.3")),
+        ("wlra", "ridge", "0", format!("{strong}\nmissing = 0.3")),
         ("wlra/alternating", "solver", "alternating", format!("{strong}\nmissing = 0.3")),
         ("wlra/em", "solver", "em", format!("{strong}\nmissing = 0.1")),
         ("wlra/weighted", "solver", "descent", format!("{strong}\nweight_spread = 100")),

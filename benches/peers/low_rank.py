@@ -24,7 +24,7 @@ def wlra(bench: Bench) -> Result:
     rng = np.random.default_rng(1)
     y = signal(rng, n, d, rank) + rng.standard_normal((n, d))
     y[rng.random((n, d)) < 0.3] = np.nan
-    ours = bench.fit("wlra", y, rank)
+    ours = bench.fit("wlra", y, rank, {"ridge": 0})
     seconds, peer = quickest(
         lambda: PCA(y, rank, standardize=False, method="eig", missing="fill-em"), repeats=2
     )
@@ -65,7 +65,7 @@ def poisson(bench: Bench) -> Result:
     n, d, rank, ridge = 5000, 200, 5, 1
     rng = np.random.default_rng(1)
     y = rng.poisson(np.exp(1 + 0.25 * signal(rng, n, d, rank))).astype(np.float64)
-    ours = bench.fit("poisson", y, rank, {"ridge": ridge})
+    ours = bench.fit("poisson", y, rank, {"ridge": ridge, "offset": "none"})
     seconds, fit = quickest(lambda: fit_poisson(y, rank, penalty=ridge), repeats=2)
     u, v = (fit[part].astype(np.float64) for part in ("factors", "loadings"))
     half_deviance = np.sum(kl_div(y, np.exp(fit["intercept"] + u @ v.T)))
@@ -88,7 +88,8 @@ def robust(bench: Bench, name: str) -> Result:
         y += rng.standard_normal((n, d)) * np.where(rng.random((n, d)) < 0.9, 0.3, 3.0)
     else:
         y += rng.laplace(size=(n, d))
-    ours = bench.fit(name, y, rank)
+    settings = {"ridge": 0, "floor": 0.1} if name == "mixture" else {"ridge": 0}
+    ours = bench.fit(name, y, rank, settings)
     fit = low_rank_numpy.mixture if name == "mixture" else low_rank_numpy.laplace
     seconds, objective = quickest(lambda: fit(y, rank), repeats=2)
     measure = "negative log-likelihood" if name == "mixture" else "sum of absolute errors"

@@ -51,10 +51,10 @@ class Case:
 
 
 CASES = [
-    Case("votes", "housevotes84.csv", "wlra", 2, 8),
+    Case("votes", "housevotes84.csv", "wlra", 2, 8, {"ridge": 0}),
     Case("votes", "housevotes84.csv", "logistic", 2, 8, {"ridge": 1}),
-    Case("mites", "mite.csv", "poisson", 2, 8, {"ridge": 1}),
-    Case("2,400 × 16 with close minima", mostly_missing, "wlra", 2, 8),
+    Case("mites", "mite.csv", "poisson", 2, 8, {"ridge": 1, "offset": "none"}),
+    Case("2,400 × 16 with close minima", mostly_missing, "wlra", 2, 8, {"ridge": 0}),
     Case("ECG", "foetal_ecg.csv", "fastica", 8, 5, {"contrast": "logcosh"}),
     Case(
         "20,000 × 8, dependent sources", dependent_sources, "fastica", 8, 5, {"contrast": "logcosh"}

@@ -78,7 +78,8 @@ def poisson(bench: Bench) -> Result:
     half_deviance = np.sum(kl_div(y, np.exp(fit["intercept"] + u @ v.T)))
     value = float(half_deviance + (np.sum(u**2) + np.sum(v**2)) / 2)
     its_version = version("glmpca-fast")
-    ours = bench.fit("poisson", saved(bench, counts), RANK, {"ridge": 1}, repeats=3)
+    settings = {"ridge": 1, "offset": "none"}
+    ours = bench.fit("poisson", saved(bench, counts), RANK, settings, repeats=3)
     measure = "penalised half deviance"
     return Result(ours.seconds, seconds, measure, ours.report["objective"], value, its_version)
 

@@ -49,10 +49,9 @@ impl Model {
         let rows = data.data().map_err(|error| error.labelled(data))?;
         let work = |rows: &Data<'_>| -> Result<_> {
             let fit = estimator.fit_with(rows, rank, context)?;
-            let domain = estimator
-                .settled(rows)?
-                .map_or(estimator.accepts(), |settled| settled.accepts())
-                .domain;
+            let settled = estimator.with_guesses(&fit.report().guesses)?;
+            let settled = settled.as_deref().unwrap_or(&*estimator);
+            let domain = settled.accepts().domain;
             let mut doubts =
                 checks::of_fit(&*fit, rows, domain, data.preparation.scales.as_deref());
             doubts.extend(data.row_order_warning(
@@ -60,12 +59,8 @@ impl Model {
                 rows,
                 fit.traits().has_standard_errors,
             ));
-            let profile = profile(
-                &*fit,
-                rows,
-                &estimator.setting(Role::Offset).unwrap_or_default(),
-                context,
-            )?;
+            let profile =
+                profile(&*fit, rows, &settled.setting(Role::Offset).unwrap_or_default(), context)?;
             Ok((fit, doubts, profile))
         };
         let (fit, doubts, profile) = work(&rows).map_err(|error| error.labelled(data))?;

@@ -180,7 +180,7 @@ impl<'a> Prepared<'a> {
         };
         let warnings: Vec<String> = suspicions.into_iter().map(describe).collect::<Result<_>>()?;
 
-        let ranges = data.ranges();
+        let ranges = latentkit_estimators::coarse_ranges(&data);
         let has_gaps = data.missing_cells() > 0;
         if is_scale_free.is_some() && is_raw {
             self.preparation.categories = checks::categories(&data);

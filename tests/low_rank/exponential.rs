@@ -172,7 +172,10 @@ fn offsets_keep_exposure_out_of_the_subspace() {
     let given = Poisson::default().fit(&exposed, 1).unwrap();
     let totals = Poisson::default().offset(Offset::RowTotals).fit(&data(&y), 1).unwrap();
     assert!(error(&given, truth.as_ref()) < 0.1 && error(&totals, truth.as_ref()) < 0.1);
-    assert!(error(&Poisson::default().fit(&data(&y), 1).unwrap(), truth.as_ref()) > 0.9);
+    assert!(
+        error(&Poisson::default().offset(Offset::None).fit(&data(&y), 1).unwrap(), truth.as_ref())
+            > 0.9
+    );
 
     for (fit, rows) in [(&given, &exposed), (&totals, &data(&y))] {
         assert_near(fit.reconstruct(rows).unwrap().sum() / y.sum(), 1.0, 1e-5);

@@ -108,7 +108,7 @@ fn planted_outliers_are_flagged_and_little_else() {
 #[test]
 fn exact_data_collapses_on_to_the_floor_and_says_so() {
     let y = case("exact_rank1");
-    let fit = Mixture::default().intercept(false).fit(&data(&y), 1).unwrap();
+    let fit = Mixture::default().floor(0.1).intercept(false).fit(&data(&y), 1).unwrap();
     warning(&fit, WarningKind::VarianceFloor);
     assert_eq!(fit.report().stop, Stop::Diverging);
     assert_close(

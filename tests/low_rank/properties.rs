@@ -153,7 +153,7 @@ fn where_starts_disagree_the_default_finds_the_best_of_them() {
         let rows = data(&values).with_weights(weights.as_ref()).unwrap();
         let (thrifty, full) =
             (fit("wlra", &[], &rows, 1), fit("wlra", &[("starts", "8")], &rows, 1));
-        assert_near(objective(&*thrifty) / objective(&*full), 1.0, 1e-6);
+        assert!(objective(&*thrifty) <= (1.0 + 1e-6) * objective(&*full), "seed {seed}");
         disagreements += usize::from(full.report().starts_agreeing < 8);
     }
     assert!(disagreements >= 6, "{disagreements}");

@@ -190,7 +190,7 @@ fn a_large_table_takes_the_sparse_path_in_either_form_and_on_any_threads() {
     let values = counts(5, (1500, 750), -2.0, 0.0);
     let table = listed(values.as_ref(), Absent::Zero);
     let forms = [(Data::new(values.as_ref()).unwrap(), 1), (Data::from_sparse(&table).unwrap(), 3)];
-    for line in ["pca", "poisson", "wlra row_intercepts=true intercept_ridge=50"] {
+    for line in ["pca", "poisson offset=none", "wlra row_intercepts=true intercept_ridge=50"] {
         let [dense, sparse] = forms.each_ref().map(|(data, threads)| {
             estimator(line).fit_with(data, 2, &Context::default().with_threads(*threads)).unwrap()
         });

@@ -7,7 +7,7 @@ use crate::{Draws, angle, assert_near, cosine, data, error, objective, warning};
 const SOLVERS: [WlraSolver; 3] = [WlraSolver::Descent, WlraSolver::Alternating, WlraSolver::Em];
 
 fn uncentred() -> Wlra {
-    Wlra::default().intercept(false)
+    Wlra::default().ridge(0.0).intercept(false)
 }
 
 fn noisy(seed: u64) -> Mat<f64> {
@@ -104,7 +104,7 @@ fn no_solver_raises_its_objective() {
     let (y, weights) = (noisy(5), Draws::new(6).weights((120, 9)));
     let weighted = data(&y).with_weights(weights.as_ref()).unwrap();
     for solver in SOLVERS {
-        let wlra = Wlra::default().solver(solver).starts(1).random_start(true);
+        let wlra = Wlra::default().ridge(0.0).solver(solver).starts(1).random_start(true);
         let after =
             |steps| objective(&wlra.clone().max_iterations(steps).fit(&weighted, 2).unwrap());
         let path: Vec<f64> = (1..12).map(after).collect();

@@ -57,7 +57,7 @@ fn rows_with_few_cells_get_conditional_means_or_a_warning() {
         );
     }
 
-    desk.fit("wlra fill-train.csv --rank 2 --out b");
+    desk.fit("wlra fill-train.csv --rank 2 --set ridge=0 --out b");
     for flag in ["--fitted", ""] {
         desk.run(&format!("transform b fill-new.csv {flag}")).warned(&[
             "line 2",

@@ -18,7 +18,7 @@ pub use dimensionality::{
     Association, Dimensionality, ParallelAnalysis, RankCriterion, Recommendation,
 };
 #[doc(hidden)]
-pub use profiling::profile;
+pub use profiling::{coarse_ranges, profile};
 pub use rotation::{Rotated, Rotation};
 pub use scaling::standard_deviations;
 #[doc(hidden)]

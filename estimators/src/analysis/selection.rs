@@ -254,7 +254,7 @@ impl CrossValidation {
         let estimator = settled.as_deref().unwrap_or(estimator);
         // A row with hidden cells has no total, so the folds supply the offsets themselves.
         if estimator.setting(Role::Offset) == Some(Offset::RowTotals) {
-            let totals = Offset::RowTotals.resolve(data)?.unwrap_or_default();
+            let totals = Offset::RowTotals.estimate(data)?.unwrap_or_default();
             let estimator = estimator.with_setting(Role::Offset, Offset::None)?;
             let data = data.clone().with_offsets(&totals)?;
             return search(

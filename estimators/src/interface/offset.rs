@@ -10,7 +10,7 @@ use super::place::Place;
 
 /// What a Poisson model adds to every log mean of a row.
 ///
-/// In files and on the command line this is `none`, `row-totals` or a column's name.
+/// In files and on the command line this is `none`, `auto`, `row-totals` or a column's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 #[non_exhaustive]
@@ -18,6 +18,8 @@ pub enum Offset {
     /// Nothing, unless the data carries offsets of its own.
     #[default]
     None,
+    /// The data's own offsets, or else row totals where `poisson` finds them to be sequencing depth.
+    Auto,
     /// The log of the row's total count.
     RowTotals,
     /// The offsets given to [`Data::with_offsets`], known by this column name.
@@ -28,6 +30,7 @@ impl From<String> for Offset {
     fn from(text: String) -> Self {
         match text.as_str() {
             "none" => Self::None,
+            "auto" => Self::Auto,
             "row-totals" => Self::RowTotals,
             _ => Self::Column(text),
         }
@@ -38,6 +41,7 @@ impl From<Offset> for String {
     fn from(offset: Offset) -> Self {
         match offset {
             Offset::None => "none".to_owned(),
+            Offset::Auto => "auto".to_owned(),
             Offset::RowTotals => "row-totals".to_owned(),
             Offset::Column(name) => name,
         }
@@ -63,14 +67,66 @@ impl Offset {
     /// What a fit on `data` must remember, so that it scores new rows only with their offsets.
     pub(crate) fn as_fitted(&self, data: &Data<'_>) -> Self {
         match (self, data.offsets()) {
-            (Self::None, Some(_)) => Self::Column("offset".to_owned()),
+            (Self::None | Self::Auto, Some(_)) => Self::Column("offset".to_owned()),
+            (Self::Auto, None) => Self::None,
             _ => self.clone(),
         }
     }
+
+    /// As [`resolve`](Self::resolve), but a row that is incomplete or empty gets an [estimated total](Self::log_totals).
+    pub(crate) fn estimate(&self, data: &Data<'_>) -> Result<Option<Vec<f64>>> {
+        match (self, data.offsets()) {
+            (Self::RowTotals, None) => Ok(Some(Self::log_totals(data, &Self::column_shares(data)))),
+            _ => self.resolve(data),
+        }
+    }
+
+    /// Each column's mean count, as a share of the sum of those means.
+    pub(crate) fn column_shares(data: &Data<'_>) -> Vec<f64> {
+        let d = data.columns();
+        let mut means = data.centre(true);
+        if data.weights().is_some() {
+            let mut counts = vec![0.0; d];
+            means.fill(0.0);
+            data.for_each_cell(&vec![true; d], |_, j, y, weight| {
+                if weight > 0.0 {
+                    counts[j] += 1.0;
+                    means[j] += (y - means[j]) / counts[j];
+                }
+            });
+        }
+        let total = means.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        means.iter().map(|mean| mean / total).collect()
+    }
+
+    /// The logarithm of each row's total. That of an incomplete row is scaled up by the `shares` of the columns that it has.
+    pub(crate) fn log_totals(data: &Data<'_>, shares: &[f64]) -> Vec<f64> {
+        let (n, d) = data.shape();
+        let mut totals = vec![0.0; n];
+        let mut covered = vec![0.0; n];
+        if data.missing_cells() == 0 && data.weights().is_none() {
+            totals = whole_row_totals(data);
+        } else {
+            data.for_each_cell(&vec![true; d], |i, j, y, weight| {
+                if weight > 0.0 {
+                    totals[i] += y;
+                    covered[i] += shares[j];
+                }
+            });
+        }
+        let log_total = |(total, covered): (&f64, f64)| {
+            total.max(EMPTY_ROW_TOTAL).ln() - if covered > 0.0 { covered.ln() } else { 0.0 }
+        };
+        totals.iter().zip(covered).map(log_total).collect()
+    }
 }
 
-fn log_row_totals(data: &Data<'_>) -> Result<Vec<f64>> {
-    let totals: Vec<f64> = match data.sparse() {
+/// A row without counts is given half a count, the usual continuity correction.
+const EMPTY_ROW_TOTAL: f64 = 0.5;
+
+/// Each row's total, or NaN if it is incomplete.
+fn whole_row_totals(data: &Data<'_>) -> Vec<f64> {
+    match data.sparse() {
         Some(table) => {
             let is_whole = |i: usize| match table.absent() {
                 Absent::Zero => table.hidden_in(i).is_none(),
@@ -80,7 +136,11 @@ fn log_row_totals(data: &Data<'_>) -> Result<Vec<f64>> {
             (0..data.rows()).map(total).collect()
         }
         None => data.values().row_iter().map(|row| row.iter().sum()).collect(),
-    };
+    }
+}
+
+fn log_row_totals(data: &Data<'_>) -> Result<Vec<f64>> {
+    let totals = whole_row_totals(data);
     let unusable: Vec<usize> =
         (0..totals.len()).filter(|&i| totals[i].is_nan() || totals[i] <= 0.0).collect();
     if !unusable.is_empty() {

@@ -1,6 +1,6 @@
 //! Where in the input an error or a warning points.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// One of the tables that make up a [`Data`](crate::Data).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,13 +24,18 @@ pub enum Place {
     #[default]
     Whole,
     /// Rows of a table.
-    Rows(Input, Vec<usize>),
+    Rows(Input, #[serde(serialize_with = "withheld")] Vec<usize>),
     /// Columns of a table.
     Columns(Input, Vec<usize>),
     /// Cells of a table, as (row, column).
-    Cells(Input, Vec<(usize, usize)>),
+    Cells(Input, #[serde(serialize_with = "withheld")] Vec<(usize, usize)>),
     /// A setting, by name.
     Setting(String),
+}
+
+/// A saved fit is meant for sharing, so its warnings do not say which rows were incomplete or extreme.
+fn withheld<T: Serialize, S: Serializer>(_: &[T], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(std::iter::empty::<T>())
 }
 
 /// The words for rows and columns in a message, such as a file's line numbers and column names.

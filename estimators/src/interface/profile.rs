@@ -7,33 +7,57 @@ use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
+use super::missingness::{self, CommonPattern};
+use super::shape::Shape;
 
-/// A small description of the data behind a fit, which a saved model keeps.
+/// Summaries of the data behind a fit, which a saved model keeps. No row can be read from them.
 // Each part is empty where it is unknown or not needed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Profile {
+    /// For each component, the means of groups of its sorted scores.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) score_shapes: Vec<Vec<f64>>,
+    /// For each component, the standard deviation of the latent, in the units of its scores.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) score_deviations: Vec<f64>,
+    /// For each column, the standard deviation of its noise.
+    pub(crate) residuals: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) row_intercept_deviation: Option<f64>,
+    /// The means of groups of the sorted offsets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) offset_shape: Vec<f64>,
+    /// Each column's share of cells that are observed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) column_shares: Vec<f64>,
+    /// The standard deviation across rows of the log odds that a cell is observed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) row_spread: Option<f64>,
+    /// In place of those two, where the missing cells follow a design.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) common_patterns: Vec<CommonPattern>,
+    #[serde(flatten)]
+    samples: Samples,
+}
+
+/// What files of format versions 1 and 2 hold in place of summaries. They still draw the rows that they drew then.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Samples {
     /// For each component, evenly spaced quantiles of its scores.
-    #[doc(hidden)]
-    pub scores: Vec<Vec<f64>>,
-    /// For each column, the root mean square of its residuals, corrected for the fitted scores.
-    #[doc(hidden)]
-    pub residuals: Vec<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    scores: Vec<Vec<f64>>,
     /// Some rows' offsets.
-    #[doc(hidden)]
-    pub offsets: Vec<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    offsets: Vec<f64>,
     /// Some rows' patterns, with `.` for an observed cell and `x` for a missing one.
-    #[doc(hidden)]
-    pub gaps: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gaps: Vec<String>,
     /// In place of those, for a sparse table: some rows' numbers of observed cells, over the mean number.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[doc(hidden)]
-    pub row_activity: Vec<f64>,
-    /// With those, each column's share of cells that are observed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[doc(hidden)]
-    pub column_shares: Vec<f64>,
+    row_activity: Vec<f64>,
 }
 
 /// Rows drawn from a fitted model, with their truth.
@@ -72,24 +96,75 @@ impl Draws {
 }
 
 impl Profile {
-    /// Whether it knows where the gaps lay in a table of so many `columns`.
+    /// Whether it knows how cells were missing in a table of so many `columns`.
     #[doc(hidden)]
     pub fn has_gaps(&self, columns: usize) -> bool {
-        match self.gaps.is_empty() {
-            true => !self.row_activity.is_empty() && self.column_shares.len() == columns,
-            false => self.gaps.iter().all(|row| row.len() == columns),
+        let Samples { gaps, row_activity, .. } = &self.samples;
+        match gaps.is_empty() {
+            _ if !self.common_patterns.is_empty() => true,
+            true => {
+                (self.row_spread.is_some() || !row_activity.is_empty())
+                    && self.column_shares.len() == columns
+            }
+            false => gaps.iter().all(|row| row.len() == columns),
         }
     }
 
-    /// Blanks cells of `values` as the data had them, if it [`has_gaps`](Self::has_gaps).
+    /// Blanks cells of `values` as often as the data's were missing, if it [`has_gaps`](Self::has_gaps).
     #[doc(hidden)]
     pub fn blank(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
+        if !self.common_patterns.is_empty() {
+            return missingness::blank_by_patterns(values, &self.common_patterns, rng);
+        }
+        match self.row_spread.filter(|_| self.samples.gaps.is_empty()) {
+            Some(spread) => missingness::blank(values, &self.column_shares, spread, rng),
+            None => self.samples.blank(values, &self.column_shares, rng),
+        }
+    }
+
+    /// `rows` independent latents with the shapes of the scores and variance 1, and `loadings` rescaled to suit.
+    pub(crate) fn latents(
+        &self,
+        rows: usize,
+        loadings: MatRef<'_, f64>,
+        rng: &mut ChaCha8Rng,
+    ) -> Result<(Mat<f64>, Mat<f64>)> {
+        let (d, rank) = loadings.shape();
+        let are_whole =
+            |lists: &[Vec<f64>]| lists.len() == rank && !lists.iter().any(Vec::is_empty);
+        let has_shapes = are_whole(&self.score_shapes) && self.score_deviations.len() == rank;
+        if self.residuals.len() != d || !(has_shapes || are_whole(&self.samples.scores)) {
+            return Err(Error::unsupported(
+                "this model was saved without the spread of its scores; fit it again",
+            ));
+        }
+        let (latents, deviations) = if has_shapes {
+            let shapes = self.score_shapes.iter().filter_map(|means| Shape::new(means));
+            let sources: Vec<_> = shapes.map(Shape::standardised).collect();
+            (Mat::from_fn(rows, rank, |_, a| sources[a](rng)), self.score_deviations.clone())
+        } else {
+            self.samples.latents(rows, rng)
+        };
+        Ok((latents, Mat::from_fn(d, rank, |j, a| loadings[(j, a)] * deviations[a])))
+    }
+
+    /// `rows` offsets like those of the data, if it had any.
+    pub(crate) fn offsets(&self, rows: usize, rng: &mut ChaCha8Rng) -> Option<Vec<f64>> {
+        match Shape::new(&self.offset_shape) {
+            Some(shape) => Some((0..rows).map(|_| shape.draw(rng)).collect()),
+            None => (0..rows).map(|_| self.samples.offsets.choose(rng).copied()).collect(),
+        }
+    }
+}
+
+impl Samples {
+    fn blank(&self, values: &mut Mat<f64>, column_shares: &[f64], rng: &mut ChaCha8Rng) {
         // A column of a sparse table exists by having a cell, so each keeps one.
         let n = values.nrows().max(1) as u64;
-        let kept: Vec<u64> = self.column_shares.iter().map(|_| rng.random_range(0..n)).collect();
+        let kept: Vec<u64> = column_shares.iter().map(|_| rng.random_range(0..n)).collect();
         for (row, i) in values.row_iter_mut().zip(0..) {
             if let Some(activity) = self.row_activity.choose(rng) {
-                for ((y, share), &kept) in row.iter_mut().zip(&self.column_shares).zip(&kept) {
+                for ((y, share), &kept) in row.iter_mut().zip(column_shares).zip(&kept) {
                     if i != kept && rng.random::<f64>() >= activity * (share - 1.0 / n as f64) {
                         *y = f64::NAN;
                     }
@@ -102,21 +177,8 @@ impl Profile {
         }
     }
 
-    /// `rows` independent latents with the shapes of the scores and variance 1, and `loadings` rescaled to suit.
-    pub(crate) fn latents(
-        &self,
-        rows: usize,
-        loadings: MatRef<'_, f64>,
-        rng: &mut ChaCha8Rng,
-    ) -> Result<(Mat<f64>, Mat<f64>)> {
-        if self.scores.len() != loadings.ncols()
-            || self.scores.iter().any(Vec::is_empty)
-            || self.residuals.len() != loadings.nrows()
-        {
-            return Err(Error::unsupported(
-                "this model was saved without the spread of its scores; fit it again",
-            ));
-        }
+    /// `rows` standardised draws from the quantiles of each score, and the quantiles' standard deviations.
+    fn latents(&self, rows: usize, rng: &mut ChaCha8Rng) -> (Mat<f64>, Vec<f64>) {
         let moment = |quantiles: &Vec<f64>, of: &dyn Fn(f64) -> f64| {
             quantiles.iter().map(|&u| of(u)).sum::<f64>() / quantiles.len() as f64
         };
@@ -130,14 +192,6 @@ impl Profile {
         let latents = Mat::from_fn(rows, spreads.len(), |_, a| {
             (self.scores[a].choose(rng).unwrap_or(&0.0) - means[a]) / spreads[a]
         });
-        Ok((
-            latents,
-            Mat::from_fn(loadings.nrows(), spreads.len(), |j, a| loadings[(j, a)] * spreads[a]),
-        ))
-    }
-
-    /// `rows` offsets like those of the data, if it had any.
-    pub(crate) fn offsets(&self, rows: usize, rng: &mut ChaCha8Rng) -> Option<Vec<f64>> {
-        (0..rows).map(|_| self.offsets.choose(rng).copied()).collect()
+        (latents, spreads)
     }
 }

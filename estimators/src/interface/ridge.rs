@@ -8,7 +8,7 @@ use super::description::{SettingKind, SettingType};
 
 /// The weight of (‖U‖² + ‖V‖²)/2 in an objective.
 ///
-/// In files and on the command line this is a number, `auto` or `held-out`.
+/// In files and on the command line this is a number, `fading`, `auto` or `held-out`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Ridge {
@@ -18,6 +18,11 @@ pub enum Ridge {
     Auto,
     /// The multiple of `Auto`, from 4 down to 1/16 by halves, that best predicts a tenth of the cells held out.
     HeldOut,
+    /// A ridge that does not grow with n, so that its effect fades.
+    ///
+    /// Under additive noise it follows the size of the noise if cells are missing, and is 0 otherwise.
+    /// For binary data and counts it is 1, a standard normal prior on the scores and the loadings.
+    Fading,
     /// This value. At 0 the fit is plain maximum likelihood, which often has no finite optimum.
     Fixed(f64),
 }
@@ -33,6 +38,7 @@ impl Serialize for Ridge {
         match *self {
             Self::Auto => serializer.serialize_str("auto"),
             Self::HeldOut => serializer.serialize_str("held-out"),
+            Self::Fading => serializer.serialize_str("fading"),
             Self::Fixed(value) => serializer.serialize_f64(value),
         }
     }
@@ -44,15 +50,18 @@ impl<'de> Deserialize<'de> for Ridge {
         match (value.as_str(), value.as_f64()) {
             (Some("auto"), _) => Ok(Self::Auto),
             (Some("held-out"), _) => Ok(Self::HeldOut),
+            (Some("fading"), _) => Ok(Self::Fading),
             (_, Some(number)) => Ok(Self::Fixed(number)),
-            _ => Err(D::Error::custom(format!("expected a number, auto or held-out, not {value}"))),
+            _ => Err(D::Error::custom(format!(
+                "expected a number, fading, auto or held-out, not {value}"
+            ))),
         }
     }
 }
 
 impl SettingType for Ridge {
     fn kind() -> SettingKind {
-        let words = SettingKind::Choice(vec!["auto".to_owned(), "held-out".to_owned()]);
+        let words = SettingKind::Choice(["fading", "auto", "held-out"].map(str::to_owned).into());
         SettingKind::Either([SettingKind::Number, words].into())
     }
 

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use super::design_checks::tiles_to_fit;
 use super::factorisation::{Optimum, diverge, rows_that_are};
 use super::fit::{CellLaw, LowRankFit};
-use super::ridge;
+use super::ridge::{self, Chosen};
 use super::solver::{
     Columns, Effort, Goal, Multistart, Problem, RowStatus, Run, SAME_MINIMUM, SCREENING, Scored,
     StartPlan, Starts, Tile, Tiles, Tiling, descend,
@@ -46,27 +46,20 @@ pub(super) fn fit(
     context: &Context,
 ) -> Result<LowRankFit> {
     let JointSettings { intercept, goal, .. } = settings;
-    let offsets = settings.offset.resolve(data)?;
+    let offsets = settings.offset.estimate(data)?;
     let any_ridge = if settings.ridge == Ridge::Fixed(0.0) { 0.0 } else { 1.0 };
     let tiling =
         Tiling { discrete: true, offsets: offsets.as_deref(), ..Tiling::new(rank, any_ridge) };
     let tiles = tiles_to_fit(data, tiling, intercept, context)?;
     let null = Null::new(family, &tiles, context);
 
-    let (mut path, mut unconverged) = (Vec::new(), Vec::new());
-    let ridge = match settings.ridge {
-        Ridge::Fixed(ridge) => ridge,
-        Ridge::Auto => null.ridge,
-        Ridge::HeldOut => {
-            (path, unconverged) =
-                ridge::held_out_path(data, null.ridge, context, |training, ridge| {
-                    let starts = StartPlan { count: 1, is_thrifty: false };
-                    let settings = JointSettings { ridge: Ridge::Fixed(ridge), starts, ..settings };
-                    fit(family, settings, training, rank, context)
-                })?;
-            path.iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(null.ridge, |best| best.0)
-        }
+    let trial = |training: &Data<'_>, ridge: f64| {
+        let starts = StartPlan::SINGLE;
+        let settings = JointSettings { ridge: Ridge::Fixed(ridge), starts, ..settings };
+        fit(family, settings, training, rank, context)
     };
+    let Chosen { ridge, path, unconverged, .. } =
+        ridge::choose(settings.ridge, data, || Ok(null.ridge), context, trial)?;
     let units = SolverUnits::none(tiles.columns);
     let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
@@ -108,7 +101,7 @@ pub(super) fn fit(
     let solution =
         Optimum { problem, best: &best, units: &units, ridge, tolerance: goal.tolerance };
     let (mut model, scored, half_deviance) = solution.finish(&family)?;
-    model.offset = settings.offset.as_fitted(data);
+    model.set_offset(settings.offset, data);
     let report = &mut model.report;
     ridge::warn_of_unconverged(&unconverged, report);
     let constant = if intercept { null.unbounded.as_slice() } else { &[] };

@@ -4,9 +4,10 @@ use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::design_checks::{warn_of_extreme_weights, warn_of_free_columns};
+use super::posterior::Posterior;
 use super::solver::{BestStart, Loss, Problem, RowStatus, Scored, State, Tiles};
 use super::units::{SolverUnits, Spreads};
-use crate::interface::{Input, Offset, Place, Report, Result, Stop, WarningKind};
+use crate::interface::{Data, Input, Offset, Place, Report, Result, Stop, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::{linalg, stored};
 
@@ -25,6 +26,21 @@ pub(super) struct Factorisation {
     pub degree: u8,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row_intercepts: Option<RowIntercepts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shrinkage: Option<Shrinkage>,
+    /// With offsets from row totals, each column's share of the counts, which gives a total to an incomplete row.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub column_shares: Vec<f64>,
+}
+
+/// What a fit keeps in order to shrink scores and to fill cells.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Shrinkage {
+    pub posterior: Posterior,
+    /// The ridge that stands for a standard normal prior on the scores, at the typical weight. Without one they are the objective's.
+    pub score_ridge: Option<f64>,
+    /// Whether complete rows are shrunk too. They are not if the fit itself saw no others.
+    pub covers_complete_rows: bool,
 }
 
 /// What is kept of the rows' intercepts, which are solved for with the scores.
@@ -234,6 +250,16 @@ impl Factorisation {
             scale,
             degree,
             row_intercepts: None,
+            shrinkage: None,
+            column_shares: Vec::new(),
+        }
+    }
+
+    /// Remembers that `data` was fitted with this `offset`.
+    pub(super) fn set_offset(&mut self, offset: &Offset, data: &Data<'_>) {
+        self.offset = offset.as_fitted(data);
+        if self.offset == Offset::RowTotals {
+            self.column_shares = Offset::column_shares(data);
         }
     }
 
@@ -246,5 +272,10 @@ impl Factorisation {
             && self.scale > 0.0
             && self.degree <= 2
             && self.row_intercepts.is_none_or(|own| own.ridge >= 0.0 && self.degree == 2)
+            && [0, d].contains(&self.column_shares.len())
+            && self.shrinkage.as_ref().is_none_or(|shrinkage| {
+                shrinkage.score_ridge.is_none_or(|ridge| ridge > 0.0)
+                    && shrinkage.posterior.is_whole(d)
+            })
     }
 }

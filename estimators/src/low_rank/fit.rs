@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::absolute_loss::SmoothedAbsolute;
 use super::factorisation::Factorisation;
+use super::posterior::Likelihood;
+use super::regularisation::{FillSettings, fill_by_posterior};
 use super::ridge::RidgePath;
 use super::scoring::Solved;
 use super::solver::SquaredError;
 use crate::families::Family;
 use crate::interface::{
-    Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result, Stored, Table,
+    Context, Data, Draws, Fit, FitTraits, Fitted, Guess, Profile, Report, Result, Stored, Table,
     TableRows, on_all_cores, stored_parts,
 };
 use crate::subspace::predictors;
@@ -32,6 +34,9 @@ pub(super) enum CellLaw {
 /// Without a ridge the scores have unit variance, and the loadings are principal axes times standard
 /// deviations. With one, they are the U and V of the objective, which then have equal Gram matrices.
 /// New rows are scored under the same loss and ridge, with their own weights if they have any.
+///
+/// Where fitted values are posterior means, the loadings are scaled as without a ridge, and the scores are
+/// shrunk by a standard normal prior.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LowRankFit {
     family: CellLaw,
@@ -49,6 +54,25 @@ impl LowRankFit {
         Self { ridge_path, ..self }
     }
 
+    /// The same fit, which reports these `guesses` first.
+    pub(super) fn with_guesses(mut self, guesses: Vec<Guess>) -> Self {
+        self.model.report.guesses.splice(0..0, guesses);
+        self
+    }
+
+    /// The same fit of `data`, with posterior means as its fitted values if the `settings` call for them.
+    pub(super) fn with_fills(
+        mut self,
+        settings: FillSettings,
+        data: &Data<'_>,
+        context: &Context,
+    ) -> Result<Self> {
+        if let CellLaw::Column(family) = self.family {
+            fill_by_posterior(&mut self.model, family, settings, data, context)?;
+        }
+        Ok(self)
+    }
+
     /// The d intercepts, or zeros if the fit has none.
     pub fn intercepts(&self) -> &[f64] {
         &self.model.intercepts
@@ -61,18 +85,51 @@ impl LowRankFit {
 
     /// The m × d matrix X of `rows`: logits, log means with their offsets, or the fitted values themselves.
     pub fn natural_parameters(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Ok(self.model.fitted(&self.solve(rows, &Context::default())?, |x| x))
+        match self.family {
+            CellLaw::Column(_) => {
+                Ok(self.model.fitted(&self.solve(rows, &Context::default())?, |x| x))
+            }
+            _ => self.reconstruct(rows),
+        }
+    }
+
+    pub(super) fn model(&self) -> &Factorisation {
+        &self.model
+    }
+
+    pub(super) fn likelihood(&self) -> Likelihood {
+        match self.family {
+            CellLaw::Gaussian => Likelihood::Normal,
+            CellLaw::Laplace => Likelihood::Student,
+            CellLaw::Column(family) => Likelihood::Column(family),
+        }
     }
 
     fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
-        match self.family {
-            CellLaw::Gaussian if self.model.row_intercepts.is_some() || rows.thin().is_some() => {
-                self.model.regress(rows, context)
+        let model = &self.model;
+        model.solve_shrunk(rows, |penalty| match self.family {
+            CellLaw::Gaussian if model.row_intercepts.is_some() || rows.thin().is_some() => {
+                model.regress(penalty, rows, context)
             }
-            CellLaw::Gaussian => self.model.solve(None, &SquaredError, rows, context),
-            CellLaw::Laplace => self.model.solve(None, &SmoothedAbsolute::SHARPEST, rows, context),
-            CellLaw::Column(family) => self.model.solve(Some(family), &family, rows, context),
-        }
+            CellLaw::Gaussian => model.solve(None, &SquaredError, penalty, rows, context),
+            CellLaw::Laplace => {
+                model.solve(None, &SmoothedAbsolute::SHARPEST, penalty, rows, context)
+            }
+            CellLaw::Column(family) => model.solve(Some(family), &family, penalty, rows, context),
+        })
+    }
+
+    /// The means of the cells of `rows` at their scores.
+    fn means_at_scores(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        let solved = self.solve(rows, context)?;
+        Ok(match self.family {
+            CellLaw::Column(family) => self.model.fitted(&solved, |x| family.mean(x)),
+            _ => self.model.fitted(&solved, |x| x),
+        })
+    }
+
+    fn posterior_means(&self, rows: &Data<'_>, context: &Context) -> Result<Option<Fitted>> {
+        self.model.posterior_means(rows, 0.0, || self.means_at_scores(rows, context), context)
     }
 }
 
@@ -85,14 +142,16 @@ impl Fit for LowRankFit {
     }
 
     fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        let solved = self.solve(rows, context)?;
-        Ok(match self.family {
-            CellLaw::Column(family) => self.model.fitted(&solved, |x| family.mean(x)),
-            _ => self.model.fitted(&solved, |x| x),
-        })
+        match self.posterior_means(rows, context)? {
+            Some(means) => Ok(means.written_out()),
+            None => self.means_at_scores(rows, context),
+        }
     }
 
     fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+        if let Some(means) = self.posterior_means(rows, context)? {
+            return Ok(means);
+        }
         let solved = self.solve(rows, context)?;
         Ok(match self.family {
             CellLaw::Column(family) => self.model.factored(solved, move |x| family.mean(x)),
@@ -142,8 +201,9 @@ impl Fit for LowRankFit {
             }
         });
         if let Some(own) = self.model.row_intercepts {
+            let deviation = profile.row_intercept_deviation.unwrap_or(own.deviation);
             for row in draws.values.row_iter_mut() {
-                let intercept = own.deviation * rng.sample::<f64, _>(StandardNormal);
+                let intercept = deviation * rng.sample::<f64, _>(StandardNormal);
                 row.iter_mut().for_each(|y| *y += intercept);
             }
         }

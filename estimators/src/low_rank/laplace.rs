@@ -10,13 +10,16 @@ use super::absolute_loss::SmoothedAbsolute;
 use super::design_checks::tiles_to_fit;
 use super::factorisation::Optimum;
 use super::fit::{CellLaw, LowRankFit};
+use super::posterior::posterior_memory;
+use super::regularisation::{LossKind, Request};
+use super::ridge::warn_of_unconverged;
 use super::solver::{
     Columns, Curvature, Effort, Ending, Goal, Multistart, Problem, Run, SCREENING, SquaredError,
     StartPlan, Starts, State, Tiling, descend, solver_memory,
 };
 use super::units::SolverUnits;
 use crate::interface::{
-    Accepts, Auto, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Size, Stop,
+    Accepts, Auto, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Ridge, Size, Stop,
     estimator, papers, settings,
 };
 
@@ -35,8 +38,10 @@ settings! {
     pub struct Laplace {
         /// Fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective.
-        ridge as Ridge: f64 = 0.0 => 0.0..,
+        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        ridge as Ridge: Ridge [f64] = Ridge::Fading => 0.0..,
+        /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
+        posterior: Auto<bool> [bool] = Auto(None),
         /// Starting points: the first from a singular value decomposition of the clipped data, the rest random. `auto` is 4, cut short where they agree.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when a sharper loss lets the columns gain less than this share of the objective.
@@ -60,6 +65,7 @@ impl Method for Laplace {
     const SUMMARY: &'static str = "least absolute error, which resists outlying cells";
     const ASSUMES: &'static str = "Additive Laplace noise. Not consistent even then: with few columns or a weak signal the subspace leans towards the coordinate axes.";
     const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_weights()
@@ -70,11 +76,17 @@ impl Method for Laplace {
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts.0.unwrap_or(STARTS))
+        solver_memory(size, self.starts.0.unwrap_or(STARTS)) + posterior_memory(size)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
-        let Self { intercept, ridge, tolerance, .. } = *self;
+        let Self { intercept, tolerance, .. } = *self;
+        let request = Request::new(LossKind::Absolute, intercept, self.ridge, self.posterior);
+        let regularisation = request.resolve(data, rank, context)?;
+        let chosen = regularisation.choose_ridge(data, rank, context, |training, ridge| {
+            self.clone().ridge(ridge).starts(1).run(training, rank, context)
+        })?;
+        let ridge = chosen.ridge;
         let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
         let (units, spreads) = SolverUnits::by_quantiles(&mut tiles, intercept, 1, context);
         let problem = units.problem(&tiles, (rank, intercept), ridge, context);
@@ -82,7 +94,7 @@ impl Method for Laplace {
         let starts = Starts::new(&problem, false, |tile, j| spreads.clip(tile.values[j], j))?;
         let goal = Goal { tolerance, iterations: self.max_iterations };
         let sharpest = &SmoothedAbsolute::SHARPEST;
-        let plan = StartPlan::of(self.starts, STARTS);
+        let plan = regularisation.extending(StartPlan::of(self.starts, STARTS));
         let run = |problem: &Problem<'_>, columns: Columns| {
             let mut state = problem.state(columns);
             let mut ending = sharpen(problem, &mut state, goal)?;
@@ -107,9 +119,11 @@ impl Method for Laplace {
         let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
         let (mut model, scored, error) = solution.finish(sharpest)?;
         solution.check_unobserved(&scored, &spreads, &mut model.report);
+        regularisation.apply(&mut model, data)?;
+        warn_of_unconverged(&chosen.unconverged, &mut model.report);
         spreads.warn_of_gross_cells(data, &units, &mut model.report);
         model.report.record("mean_absolute_error", error / (tiles.weight * tiles.weight_unit));
-        Ok(LowRankFit::new(CellLaw::Laplace, model))
+        Ok(LowRankFit::new(CellLaw::Laplace, model).with_ridge_path(chosen.path))
     }
 }
 

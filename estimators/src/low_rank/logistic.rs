@@ -7,6 +7,8 @@
 use super::effort::STARTS;
 use super::exponential::{self, JointSettings};
 use super::fit::LowRankFit;
+use super::posterior::posterior_memory;
+use super::regularisation::FillSettings;
 use super::solver::{Goal, StartPlan, solver_memory};
 use crate::families::Family;
 use crate::interface::{
@@ -28,8 +30,10 @@ settings! {
     pub struct Logistic {
         /// Fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n), `fading` (1) or `held-out` (chosen on held-out cells).
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
+        /// Give posterior means as the fitted values. `auto` does so where `ridge=auto` meets missing cells.
+        posterior: Auto<bool> [bool] = Auto(None),
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when a Newton step would gain less than this share of the objective.
@@ -48,6 +52,7 @@ impl Method for Logistic {
     const SUMMARY: &'static str = "low-rank logits for binary data, by joint maximum likelihood";
     const ASSUMES: &'static str = "Independent binary cells whose logits have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
     const CITATION: &'static str = papers::EXPONENTIAL_PCA;
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
 
     fn takes(&self) -> Accepts {
         Family::Bernoulli.accepts().with_weights()
@@ -58,13 +63,18 @@ impl Method for Logistic {
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts.0.unwrap_or(STARTS))
+        solver_memory(size, self.starts.0.unwrap_or(STARTS)) + posterior_memory(size)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
-        let Self { intercept, ridge, starts, tolerance, max_iterations: iterations } = *self;
+        let Self { intercept, ridge, posterior, starts, tolerance, max_iterations: iterations } =
+            *self;
         let (starts, goal) = (StartPlan::of(starts, STARTS), Goal { tolerance, iterations });
         let settings = JointSettings { intercept, ridge, starts, goal, offset: &Offset::None };
-        exponential::fit(Family::Bernoulli, settings, data, rank, context)
+        exponential::fit(Family::Bernoulli, settings, data, rank, context)?.with_fills(
+            FillSettings { wanted: posterior, ridge, intercept },
+            data,
+            context,
+        )
     }
 }

@@ -12,16 +12,21 @@ use super::design_checks::tiles_to_fit;
 use super::factorisation::Optimum;
 use super::mixture_fit::MixtureFit;
 use super::mixture_loss::{MixtureLoss, keep_better};
+use super::posterior::posterior_memory;
+use super::regularisation::{LossKind, Request};
+use super::ridge::warn_of_unconverged;
 use super::solver::{
     Columns, Curvature, Effort, Ending, Goal, Multistart, Preconditioner, Problem, Run,
     SquaredError, StartPlan, Starts, State, Tile, Tiling, Totals, descend, solver_memory,
 };
 use super::units::SolverUnits;
 use crate::interface::{
-    Accepts, Auto, COUNT, Context, Data, Error, Interval, MOST_COMPONENTS, Method, NoiseMixture,
-    Observation, POSITIVE, Place, Result, Size, Stop, WarningKind, estimator, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Error, Guess, Interval, MOST_COMPONENTS, Method,
+    NoiseMixture, Observation, POSITIVE, Place, Result, Ridge, Size, Stop, WarningKind, estimator,
+    papers, settings,
 };
 use crate::numerics::lanes::Lanes;
+use crate::words::significant;
 
 settings! {
     /// A low-rank signal under noise from a mixture of Gaussians, fitted by EM.
@@ -39,14 +44,16 @@ settings! {
     pub struct Mixture {
         /// Fit an intercept for each column. Learned noise then has mean zero.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective.
-        ridge as Ridge: f64 = 0.0 => 0.0..,
+        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        ridge as Ridge: Ridge [f64] = Ridge::Fading => 0.0..,
+        /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
+        posterior: Auto<bool> [bool] = Auto(None),
         /// The number of Gaussians to learn.
         components: usize = 2 => 1..=MOST_COMPONENTS as u32,
         /// Learn the components' means too. Otherwise they are zero: a scale mixture.
         free_means: bool = false,
-        /// The least standard deviation that may be learned, as a share of the least-squares residuals'.
-        floor: f64 = 0.1 => Interval::open(0.0, 1.0),
+        /// The least standard deviation that may be learned, as a share of the least-squares residuals'. `auto` is 0.1, or if a component collapses on to that, a level that follows the noise.
+        floor: Auto<f64> [f64] = Auto(None) => Interval::open(0.0, 1.0),
         /// The standard deviations of a known mixture. If they are given, the noise is not learned.
         deviations: Vec<f64> = Vec::new(),
         /// The proportions of a known mixture.
@@ -72,6 +79,12 @@ const SCREENING: Goal = Goal { tolerance: 1e-5, iterations: 200 };
 /// Rows have minima of their own, so starts this close in log-likelihood per cell have found the same fit.
 const SAME_FIT: f64 = 1e-2;
 
+/// The floor, as a share of the least-squares residuals' deviation, while no component collapses on to it.
+const USUAL_FLOOR: f64 = 0.1;
+
+/// After a collapse it is this share of the noise's scale under the posterior, which integrates the scores out and so cannot collapse.
+const NOISE_FLOOR: f64 = 0.8;
+
 /// The floor of data that least squares fits exactly, against the data's scale.
 const LEAST_FLOOR: f64 = 1e-9;
 
@@ -85,6 +98,7 @@ impl Method for Mixture {
     const SUMMARY: &'static str = "maximum likelihood under heavy-tailed, Gaussian-mixture noise";
     const ASSUMES: &'static str = "Additive i.i.d. noise from a mixture of Gaussians. Far more accurate than PCA under heavy tails, but not consistent with few columns or a weak signal.";
     const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_weights()
@@ -95,63 +109,103 @@ impl Method for Mixture {
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts.0.unwrap_or(STARTS))
+        solver_memory(size, self.starts.0.unwrap_or(STARTS)) + posterior_memory(size)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MixtureFit> {
-        let Self { intercept, ridge, tolerance, .. } = *self;
+        let Self { intercept, tolerance, .. } = *self;
+        let request = Request::new(LossKind::LogLikelihood, intercept, self.ridge, self.posterior);
+        let regularisation = request.resolve(data, rank, context)?;
+        let chosen = regularisation.choose_ridge(data, rank, context, |training, ridge| {
+            self.clone().ridge(ridge).starts(1).run(training, rank, context)
+        })?;
+        let ridge = chosen.ridge;
         let known = self.known_noise()?;
         let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
         let (units, spreads) = SolverUnits::by_quantiles(&mut tiles, intercept, 0, context);
         let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
-        let unpenalised = Problem { ridge: 0.0, ..problem };
-        let starts = Starts::new(&unpenalised, intercept, |tile, j| tile.values[j])?;
+        // Where rows may have few cells, the least squares that give the starts need the ridge as much as EM does.
+        let least_squares_ridge = regularisation.posterior.as_ref().map_or(0.0, |posterior| {
+            2.0 * (posterior.typical_noise() / units.scale).powi(2) * problem.ridge
+        });
+        let squared = Problem { ridge: least_squares_ridge, ..problem };
+        let starts = Starts::new(&squared, intercept, |tile, j| tile.values[j])?;
         let mut least_squares = problem.state(starts.get(&problem, 0));
-        let squares =
-            descend(&unpenalised, &SquaredError, Effort::OneStep, &mut least_squares, ROUGH)?;
+        let squares = descend(&squared, &SquaredError, Effort::OneStep, &mut least_squares, ROUGH)?;
         let least_squares = least_squares.columns;
         let scaled = known.as_ref().map(|noise| noise.mapped(0.0, units.scale.recip()));
-        let em = Em {
+        let mut em = Em {
             problem,
             settings: self,
             goal: Goal { tolerance, iterations: self.max_iterations },
             known: scaled.as_ref(),
-            floor: (self.floor * (squares.objective / tiles.weight).sqrt()).max(LEAST_FLOOR),
+            floor: (self.floor.0.unwrap_or(USUAL_FLOOR)
+                * (squares.objective / tiles.weight).sqrt())
+            .max(LEAST_FLOOR),
+            floor_is_collapse: true,
+            least_squares_ridge,
         };
         let start = |problem: &Problem<'_>, index: usize| {
             let clipped = |tile: &Tile<'_>, j: usize| spreads.clip(tile.values[j], j);
             Ok(match index {
                 0 => least_squares.clone(),
-                1 => Starts::new(&Problem { ridge: 0.0, ..*problem }, false, clipped)?.spectral,
+                1 => {
+                    Starts::new(
+                        &Problem { ridge: least_squares_ridge, ..*problem },
+                        false,
+                        clipped,
+                    )?
+                    .spectral
+                }
                 _ => starts.get(problem, index),
             })
         };
-        let mut best = Multistart {
-            start: &start,
-            run: &|_, columns| em.run(columns),
-            screen: &|sample, columns, _| {
-                Em { problem: *sample, goal: SCREENING, ..em }.run(columns)
-            },
-            margin: &|_| SAME_FIT * tiles.weight,
-            is_smooth: false,
+        let plan = regularisation.extending(StartPlan::of(self.starts, STARTS));
+        let search = |em: Em<'_>| -> Result<_> {
+            let mut best = Multistart {
+                start: &start,
+                run: &|_, columns| em.run(columns),
+                screen: &|sample, columns, _| {
+                    Em { problem: *sample, goal: SCREENING, ..em }.run(columns)
+                },
+                margin: &|_| SAME_FIT * tiles.weight,
+                is_smooth: false,
+            }
+            .best(&problem, plan)?;
+            em.reseat_rows(&mut best.candidate)?;
+            Ok(best)
+        };
+        let mut best = search(em)?;
+        let follows_noise = best.candidate.is_degenerate && self.floor.0.is_none();
+        if follows_noise {
+            let noise = regularisation.noise_scale(data, rank, context)?;
+            em.floor = (NOISE_FLOOR * noise / units.scale).max(LEAST_FLOOR);
+            em.floor_is_collapse = false;
+            best = search(em)?;
         }
-        .best(&problem, StartPlan::of(self.starts, STARTS))?;
-        em.reseat_rows(&mut best.candidate)?;
 
         let Learned { noise, history, .. } = &best.candidate.extra;
         let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
         let (mut model, scored, loss) =
             solution.finish(&MixtureLoss::searching(noise, tiles.columns, rank))?;
+        solution.check_unobserved(&scored, &spreads, &mut model.report);
+        regularisation.apply(&mut model, data)?;
         let report = &mut model.report;
-        solution.check_unobserved(&scored, &spreads, report);
+        warn_of_unconverged(&chosen.unconverged, report);
         spreads.warn_of_gross_cells(data, &units, report);
 
         // A density in the data's units is smaller by their scale.
         let jacobian = tiles.weight * tiles.weight_unit * units.scale.ln();
         report.objective = report.objective.map(|objective| objective + jacobian);
         report.record("log_likelihood", -loss - jacobian);
-        if best.candidate.is_degenerate {
+        if follows_noise {
+            let reason = format!(
+                "a noise component collapsed, so none may now be narrower than {}",
+                significant(em.floor * units.scale, 3)
+            );
+            report.guesses.push(Guess::new("floor", self.floor, reason));
+        } else if best.candidate.is_degenerate {
             let detail = format!(
                 "a noise component has collapsed on to the variance floor (standard deviation {:.3e}), \
                  below which the likelihood keeps rising; use fewer `components`, or a lower `floor` if the noise is that small",
@@ -203,6 +257,10 @@ struct Em<'a> {
     goal: Goal,
     known: Option<&'a NoiseMixture>,
     floor: f64,
+    /// Whether a component on the floor is a collapse. It is not where the floor is itself an estimate of the noise.
+    floor_is_collapse: bool,
+    /// The ridge of the least-squares fit that gives each row its first scores.
+    least_squares_ridge: f64,
 }
 
 /// Each step that succeeds makes the next this much longer than EM's own.
@@ -216,9 +274,12 @@ impl Em<'_> {
     fn run(&self, columns: Columns) -> Result<Run<Learned>> {
         let problem = &self.problem;
         let mut state = problem.state(columns);
-        let unpenalised = Problem { ridge: 0.0, ..*problem };
-        let squares = unpenalised.pass(&SquaredError, &mut state, Effort::OneStep, Curvature::None);
-        let residual = (squares.objective / problem.tiles.weight).sqrt().max(self.floor);
+        let squared = Problem { ridge: self.least_squares_ridge, ..*problem };
+        let squares = squared.pass(&SquaredError, &mut state, Effort::OneStep, Curvature::None);
+        // Gross outliers inflate those residuals, and under noise so wide a ridge would remove every component.
+        let widest = if self.least_squares_ridge > 0.0 { 1.0 } else { f64::INFINITY };
+        let residual =
+            (squares.objective / problem.tiles.weight).sqrt().min(widest).max(self.floor);
         problem.rebalance(&mut state)?;
         let Some(known) = self.known else {
             return self.converge(self.visit(state, self.first_guess(residual)), Vec::new());
@@ -321,7 +382,9 @@ impl Em<'_> {
                 change,
                 gain: initial - totals.objective,
             },
-            is_degenerate: self.known.is_none() && noise.deviations().iter().any(on_floor),
+            is_degenerate: self.floor_is_collapse
+                && self.known.is_none()
+                && noise.deviations().iter().any(on_floor),
             extra: Learned { noise, scores, history },
         })
     }

@@ -38,8 +38,20 @@ pub struct OutlyingCell {
 /// An outlier lies at least this many standard deviations from each component of the core.
 const OUTLYING: f64 = 3.0;
 
+/// The precision-weighted mean of the components of `noise`, which is about where a heavy-tailed fit centres it.
+fn core_centre(noise: &NoiseMixture) -> f64 {
+    let precision = |proportion: f64, deviation: f64| proportion / deviation.powi(2);
+    let total: f64 = noise.components().map(|(p, _, deviation)| precision(p, deviation)).sum();
+    noise.components().map(|(p, mean, deviation)| mean * precision(p, deviation) / total).sum()
+}
+
 impl MixtureFit {
-    pub(super) fn new(model: Factorisation, noise: NoiseMixture, history: Vec<f64>) -> Self {
+    pub(super) fn new(mut model: Factorisation, noise: NoiseMixture, history: Vec<f64>) -> Self {
+        // A posterior that was taken over from the model has the model's intercepts, about which the noise may be skewed.
+        if let Some(shrinkage) = model.shrinkage.as_mut().filter(|own| !own.covers_complete_rows) {
+            let centre = core_centre(&noise);
+            shrinkage.posterior.intercepts.iter_mut().for_each(|intercept| *intercept += centre);
+        }
         Self { model, noise, history }
     }
 
@@ -84,11 +96,16 @@ impl MixtureFit {
         Ok(cells.filter_map(outlier).collect())
     }
 
+    pub(super) fn model(&self) -> &Factorisation {
+        &self.model
+    }
+
     fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
         let (d, k) = self.model.basis.shape();
         let loss =
             MixtureLoss::searching(&self.noise.mapped(0.0, self.model.scale().recip()), d, k);
-        self.model.solve(None, &loss, rows, context)
+        self.model
+            .solve_shrunk(rows, |penalty| self.model.solve(None, &loss, penalty, rows, context))
     }
 }
 
@@ -102,7 +119,16 @@ impl Fit for MixtureFit {
 
     fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         let mean = self.noise.mean();
-        Ok(self.model.fitted(&self.solve(rows, context)?, |x| x + mean))
+        let at_scores = || Ok(self.model.fitted(&self.solve(rows, context)?, |x| x + mean));
+        match self.model.posterior_means(
+            rows,
+            mean - core_centre(&self.noise),
+            at_scores,
+            context,
+        )? {
+            Some(means) => Ok(means.written_out()),
+            None => at_scores(),
+        }
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {

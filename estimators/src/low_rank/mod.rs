@@ -1,6 +1,7 @@
 //! Weighted low-rank approximation, and the joint maximum-likelihood estimators built on it.
 
 mod absolute_loss;
+mod depth;
 mod design_checks;
 mod e_step;
 mod effort;
@@ -15,11 +16,14 @@ mod mixture;
 mod mixture_fit;
 mod mixture_loss;
 mod poisson;
+mod posterior;
 mod psi;
+mod regularisation;
 mod ridge;
 mod scoring;
 mod solver;
 mod sparse;
+mod spread;
 mod units;
 mod wlra;
 mod wlra_steps;
@@ -31,4 +35,5 @@ pub use mixture::Mixture;
 pub use mixture_fit::{MixtureFit, OutlyingCell};
 pub use poisson::Poisson;
 pub use psi::{Psi, PsiCurve, PsiValue};
+pub(crate) use spread::correct_spreads;
 pub use wlra::{Wlra, WlraSolver};

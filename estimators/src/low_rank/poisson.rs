@@ -4,9 +4,12 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent at a fixed number of columns, though
 //! the bias fades as the counts grow.
 
+use super::depth::choose_offset;
 use super::effort::OpenSettings;
 use super::exponential::{self, JointSettings};
 use super::fit::{CellLaw, LowRankFit};
+use super::posterior::posterior_memory;
+use super::regularisation::FillSettings;
 use super::ridge::warn_of_unconverged;
 use super::solver::{Goal, solver_memory};
 use super::sparse::{self, Form, Law, Search};
@@ -30,10 +33,12 @@ settings! {
     pub struct Poisson {
         /// Fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n), `fading` (1) or `held-out` (chosen on held-out cells).
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
-        /// Added to each row's log means: `none`, `row-totals` (their logarithm) or the name of a column.
-        offset as Offset: Offset = Offset::None,
+        /// Added to each row's log means: `none`, `row-totals` (their logarithm), the name of a column, or `auto`: row totals where they are sequencing depth, unless `ridge=0`.
+        offset as Offset: Offset = Offset::Auto,
+        /// Give posterior means as the fitted values. `auto` does so where `ridge=auto` meets missing cells.
+        posterior: Auto<bool> [bool] = Auto(None),
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-10, or 1e-7 on a large sparse table.
@@ -52,34 +57,49 @@ impl Method for Poisson {
     const SUMMARY: &'static str = "low-rank log means for counts, by joint maximum likelihood";
     const ASSUMES: &'static str = "Independent Poisson counts whose log means have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
     const CITATION: &'static str = papers::EXPONENTIAL_PCA;
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
 
     fn takes(&self) -> Accepts {
         Family::Poisson.accepts().with_weights().with_sparse()
     }
 
     fn law(&self) -> Option<Observation> {
-        (self.offset == Offset::None).then_some(Observation::Poisson)
+        matches!(self.offset, Offset::None | Offset::Auto).then_some(Observation::Poisson)
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
-        self.open().guesses(Sparse::is_large(data.shape()) && self.lists(data))
+        // Input that is not counts gets no guess here, and the fit says what is wrong with it.
+        let is_open = self.chooses_offset(data) && self.takes().check(Self::NAME, data, 1).is_ok();
+        let context = Context::default().with_threads(1);
+        let offset = is_open.then(|| choose_offset(data, None, &context).ok()).flatten();
+        let effort = self.open().guesses(Sparse::is_large(data.shape()) && self.lists(data));
+        offset.into_iter().chain(effort).collect()
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.open().most_starts())
+        solver_memory(size, self.open().most_starts()) + posterior_memory(size)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
+        if self.chooses_offset(data) {
+            let guess = choose_offset(data, Some(rank), context)?;
+            let settled = self.clone().offset(guess.value.clone().into());
+            return Ok(settled.run(data, rank, context)?.with_guesses(vec![guess]));
+        }
         let (&Self { intercept, ridge, ref offset, .. }, lists) = (self, self.lists(data));
         let (starts, tolerance) =
             self.open().resolve(lists && Sparse::is_large(data.shape()), TOLERANCE);
         let goal = Goal { tolerance, iterations: self.max_iterations };
+        let fills = FillSettings { wanted: self.posterior, ridge, intercept };
         if lists {
-            return self.fit_listed(data, rank, &Search { starts: 0..starts.count, goal }, context);
+            return self
+                .fit_listed(data, rank, &Search { starts: 0..starts.count, goal }, context)?
+                .with_fills(fills, data, context);
         }
         data.permit_dense("`poisson` with weights or without a ridge", 4.0, context)?;
         let settings = JointSettings { intercept, ridge, starts, goal, offset };
-        exponential::fit(Family::Poisson, settings, data, rank, context)
+        exponential::fit(Family::Poisson, settings, data, rank, context)?
+            .with_fills(fills, data, context)
     }
 }
 
@@ -88,6 +108,11 @@ const TOLERANCE: f64 = 1e-10;
 impl Poisson {
     fn open(&self) -> OpenSettings {
         OpenSettings { starts: self.starts, tolerance: self.tolerance }
+    }
+
+    /// Whether the data is to decide on offsets. Plain maximum likelihood is left as it is defined.
+    fn chooses_offset(&self, data: &Data<'_>) -> bool {
+        self.offset == Offset::Auto && data.offsets().is_none() && self.ridge != Ridge::Fixed(0.0)
     }
 
     /// Whether the sparse solver fits `data`. Only the dense one can tell which rows run off without a ridge.
@@ -102,7 +127,7 @@ impl Poisson {
         search: &Search,
         context: &Context,
     ) -> Result<LowRankFit> {
-        let (table, offsets) = (data.listed(), self.offset.resolve(data)?);
+        let (table, offsets) = (data.listed(), self.offset.estimate(data)?);
         let (intercept, offsets) = (self.intercept, offsets.as_deref());
         let form =
             Form { law: Law::Poisson, rank, intercept, offsets, ridge: 0.0, intercept_ridge: None };
@@ -114,9 +139,9 @@ impl Poisson {
             context,
         )?;
         let mut model = sparse::fit(&table, Form { ridge: chosen.ridge, ..form }, search, context)?;
-        model.offset = self.offset.as_fitted(data);
+        model.set_offset(&self.offset, data);
         model.report.record("ridge", chosen.ridge);
-        model.report.guesses = self.guessed(data);
+        model.report.guesses = self.open().guesses(Sparse::is_large(data.shape()));
         warn_of_unconverged(&chosen.unconverged, &mut model.report);
         Ok(LowRankFit::new(CellLaw::Column(Family::Poisson), model).with_ridge_path(chosen.path))
     }

@@ -3,13 +3,16 @@
 use faer::Mat;
 use rand::RngExt;
 
-use crate::interface::{Context, Data, Error, Fit, Place, Report, Result, WarningKind};
+use crate::interface::{Context, Data, Error, Fit, Place, Report, Result, Ridge, WarningKind};
 use crate::words::significant;
 
 /// [`Ridge::Auto`](crate::Ridge::Auto) for n × d cells whose weighted variances average `variance`.
 pub(super) fn automatic(n: f64, d: f64, variance: f64) -> f64 {
     0.25 * variance.sqrt() * (n.sqrt() + d.sqrt())
 }
+
+/// [`Ridge::Fading`](crate::Ridge::Fading) for natural parameters: a standard normal prior on scores and loadings.
+pub(super) const STANDARD_NORMAL: f64 = 1.0;
 
 pub(super) const HELD_OUT_SHARE: f64 = 0.1;
 const MULTIPLES: [f64; 7] = [4.0, 2.0, 1.0, 0.5, 0.25, 0.125, 0.0625];
@@ -20,11 +23,46 @@ pub(super) const HOLD_OUT_STREAM: u64 = 1 << 32;
 /// Each ridge tried, with its mean deviance on the held-out cells.
 pub(super) type RidgePath = Vec<(f64, f64)>;
 
+/// The ridges of a fit, and how the held-out cells chose them, if they did.
+pub(crate) struct Chosen {
+    pub ridge: f64,
+    pub intercept_ridge: Option<f64>,
+    pub path: RidgePath,
+    /// The ridges at which the fit did not converge.
+    pub unconverged: Vec<f64>,
+}
+
+impl Chosen {
+    pub fn fixed(ridge: f64, intercept_ridge: Option<f64>) -> Self {
+        Self { ridge, intercept_ridge, path: Vec::new(), unconverged: Vec::new() }
+    }
+}
+
+/// The ridge that `setting` stands for in a dense fit. `fit` fits some of the cells at a given ridge.
+pub(super) fn choose<F: Fit>(
+    setting: Ridge,
+    data: &Data<'_>,
+    automatic: impl FnOnce() -> Result<f64>,
+    context: &Context,
+    fit: impl Fn(&Data<'_>, f64) -> Result<F>,
+) -> Result<Chosen> {
+    match setting {
+        Ridge::Fixed(ridge) => Ok(Chosen::fixed(ridge, None)),
+        Ridge::Fading => Ok(Chosen::fixed(STANDARD_NORMAL, None)),
+        Ridge::Auto => Ok(Chosen::fixed(automatic()?, None)),
+        Ridge::HeldOut => {
+            let automatic = automatic()?;
+            let (path, unconverged) = held_out_path(data, automatic, context, fit)?;
+            let best = path.iter().min_by(|a, b| a.1.total_cmp(&b.1));
+            let ridge = best.map_or(automatic, |best| best.0);
+            Ok(Chosen { ridge, intercept_ridge: None, path, unconverged })
+        }
+    }
+}
+
 /// Each multiple of `automatic`, with the mean loss on held-out cells of the `fit` to the rest; and
 /// the ridges at which that did not converge.
-///
-/// Cells are held out by their weights, so that offsets from row totals stay as they are.
-pub(super) fn held_out_path<F: Fit>(
+fn held_out_path<F: Fit>(
     data: &Data<'_>,
     automatic: f64,
     context: &Context,

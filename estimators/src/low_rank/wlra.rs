@@ -6,17 +6,21 @@
 //! each row. Unlike PCA's, its solutions are not nested in the rank, and it has local minima.
 //!
 //! With row intercepts X = μ + aᵢ + bⱼ + uᵢ·vⱼ, the usual model of ratings.
+//!
+//! With missing cells the plain minimum often lies far out, so by default it is [regularised](super::regularisation).
 
 use super::design_checks::tiles_to_fit;
 use super::effort::OpenSettings;
 use super::factorisation::{Factorisation, Optimum};
 use super::fit::{CellLaw, LowRankFit};
-use super::ridge::warn_of_unconverged;
+use super::posterior::posterior_memory;
+use super::regularisation::{LossKind, Regularisation, Request};
+use super::ridge::{Chosen, warn_of_unconverged};
 use super::solver::{
     Columns, Effort, Goal, Multistart, Problem, Run, SAME_MINIMUM, SCREENING, SquaredError,
     StartPlan, Starts, Tiling, descend, solver_memory,
 };
-use super::sparse::{self, Chosen, Form, Law, Search};
+use super::sparse::{self, Form, Law, Search};
 use super::units::SolverUnits;
 use super::wlra_steps::{Filling, alternate, iterate};
 use crate::interface::{
@@ -43,18 +47,20 @@ settings! {
     /// # use latentkit_estimators::{Data, Fit, Wlra, faer::mat};
     /// let y = mat![[1.0, 2.0], [2.0, 4.0], [3.0, f64::NAN]];
     /// let data = Data::new(y.as_ref())?;
-    /// let fit = Wlra::default().intercept(false).fit(&data, 1)?;
+    /// let fit = Wlra::default().intercept(false).ridge(0.0).fit(&data, 1)?;
     /// assert!((fit.reconstruct(&data)?[(2, 1)] - 6.0).abs() < 1e-6);
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Wlra {
         /// Fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `auto` (by the size of the noise) or `held-out` (chosen on held-out cells).
-        ridge as Ridge: Ridge [f64] = Ridge::Fixed(0.0) => 0.0..,
-        /// Fit an intercept for each row too.
-        row_intercepts: bool = false,
-        /// With those, adds half this times the squares of the rows' and the columns' intercepts about the grand one. `auto` is 0, unless `ridge=held-out` chooses it.
+        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        ridge as Ridge: Ridge [f64] = Ridge::Fading => 0.0..,
+        /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
+        posterior: Auto<bool> [bool] = Auto(None),
+        /// Fit an intercept for each row too. `auto` does so where `ridge=fading` meets a table like ratings that shows them.
+        row_intercepts: Auto<bool> [bool] = Auto(None),
+        /// With those, adds half this times the squares of the rows' and the columns' intercepts about the grand one. `auto` is 0, unless `ridge=fading` or `held-out` chooses it.
         intercept_ridge: Auto<f64> [f64] = Auto(None) => 0.0..,
         /// `descent` on the profiled objective, `alternating` least squares, or `em`.
         solver: WlraSolver = WlraSolver::Descent,
@@ -78,38 +84,42 @@ impl Method for Wlra {
     const SUMMARY: &'static str = "least squares with cell weights and missing cells";
     const ASSUMES: &'static str = "Additive noise whose variance is inversely proportional to the weights, and cells missing regardless of their values. The objective has local minima.";
     const CITATION: &'static str = papers::WEIGHTED_LOW_RANK;
+    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
 
     fn takes(&self) -> Accepts {
         Accepts::default().with_missing().with_weights().with_sparse()
     }
 
     fn law(&self) -> Option<Observation> {
-        (!self.row_intercepts).then_some(Observation::Gaussian(1.0))
+        (self.row_intercepts.0 != Some(true)).then_some(Observation::Gaussian(1.0))
     }
 
     fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
-        self.open().guesses(self.is_large(data))
+        [self.open().guesses(self.is_large(data)), self.request().guesses(data)].concat()
     }
 
     fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.open().most_starts())
+        solver_memory(size, self.open().most_starts()) + posterior_memory(size)
     }
 
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
-        let (form, first) = (self.form(rank)?, usize::from(self.random_start));
+        self.check()?;
+        let mut regularisation = self.request().resolve(data, rank, context)?;
+        let form = self.form(rank, &mut regularisation);
+        let first = usize::from(self.random_start);
         let (starts, tolerance) = self.open().resolve(self.is_large(data), TOLERANCE);
         let search = Search {
             starts: first..first + starts.count,
             goal: Goal { tolerance, iterations: self.max_iterations },
         };
-        let lists =
-            self.row_intercepts || (self.solver == WlraSolver::Descent && data.thin().is_some());
+        let lists = regularisation.row_intercepts
+            || (self.solver == WlraSolver::Descent && data.thin().is_some());
         if !lists || data.weights().is_some() {
             data.permit_dense("`wlra` with weights or another solver", 4.0, context)?;
         }
 
-        let chooses_both = self.row_intercepts && self.intercept_ridge.0.is_none();
-        let chosen = match self.ridge {
+        let chooses_both = regularisation.row_intercepts && self.intercept_ridge.0.is_none();
+        let chosen = match regularisation.ridge {
             Ridge::Fixed(ridge) => Chosen::fixed(ridge, form.intercept_ridge),
             open => sparse::resolve_ridges(
                 &data.listed(),
@@ -127,15 +137,17 @@ impl Method for Wlra {
                 &search,
                 context,
             )?,
-            false => self.fit_dense(data, (rank, ridge), &search, context)?,
+            false => {
+                self.fit_dense(data, Form { ridge, ..form }, &regularisation, &search, context)?
+            }
         };
         let report = &mut model.report;
-        if self.ridge != Ridge::Fixed(ridge) {
-            report.record("ridge", ridge);
+        if let Some(intercept_ridge) = intercept_ridge {
+            report.record("intercept_ridge", intercept_ridge);
         }
-        intercept_ridge.iter().for_each(|&ridge| report.record("intercept_ridge", ridge));
-        report.guesses = self.guessed(data);
+        report.guesses = self.open().guesses(self.is_large(data));
         warn_of_unconverged(&chosen.unconverged, report);
+        regularisation.apply(&mut model, data)?;
         Ok(LowRankFit::new(CellLaw::Gaussian, model).with_ridge_path(chosen.path))
     }
 }
@@ -162,28 +174,48 @@ impl Wlra {
             && data.thin().is_some()
     }
 
-    /// What is fitted at `rank`, before the ridge is known.
-    fn form(&self, rank: usize) -> Result<Form<'static>> {
-        if self.row_intercepts && self.solver != WlraSolver::Descent {
-            return Err(Error::setting("solver", "only `descent` fits `row_intercepts`"));
-        } else if !self.row_intercepts && self.intercept_ridge.0.is_some_and(|ridge| ridge > 0.0) {
-            return Err(Error::setting("intercept_ridge", "it needs `row_intercepts=true`"));
+    fn check(&self) -> Result<()> {
+        let has_row_intercepts = self.row_intercepts.0 == Some(true);
+        if has_row_intercepts && self.solver != WlraSolver::Descent {
+            Err(Error::setting("solver", "only `descent` fits `row_intercepts`"))
+        } else if !has_row_intercepts && self.intercept_ridge.0.is_some_and(|ridge| ridge > 0.0) {
+            Err(Error::setting("intercept_ridge", "it needs `row_intercepts=true`"))
+        } else {
+            Ok(())
         }
-        let intercept_ridge = self.row_intercepts.then(|| self.intercept_ridge.0.unwrap_or(0.0));
-        Ok(Form {
+    }
+
+    fn request(&self) -> Request {
+        let request = Request::new(LossKind::Squared, self.intercept, self.ridge, self.posterior);
+        match self.solver {
+            WlraSolver::Descent => Request { row_intercepts: self.row_intercepts, ..request },
+            _ => request,
+        }
+    }
+
+    /// What is fitted at `rank`, before the ridge is known. A ridge on the intercepts that was learned joins the guesses.
+    fn form(&self, rank: usize, regularisation: &mut Regularisation) -> Form<'static> {
+        let learned = regularisation.intercept_ridge.filter(|_| self.intercept_ridge.0.is_none());
+        if let Some(ridge) = learned {
+            let reason = "it suits the spread of the rows' intercepts";
+            regularisation.guesses.push(Guess::new("intercept_ridge", ridge, reason));
+        }
+        let intercept_ridge = self.intercept_ridge.0.or(learned).unwrap_or(0.0);
+        Form {
             law: Law::Gaussian,
             rank,
             intercept: self.intercept,
             offsets: None,
             ridge: 0.0,
-            intercept_ridge,
-        })
+            intercept_ridge: regularisation.row_intercepts.then_some(intercept_ridge),
+        }
     }
 
     fn fit_dense(
         &self,
         data: &Data<'_>,
-        (rank, ridge): (usize, f64),
+        Form { rank, ridge, .. }: Form<'_>,
+        regularisation: &Regularisation,
         search: &Search,
         context: &Context,
     ) -> Result<Factorisation> {
@@ -219,7 +251,10 @@ impl Wlra {
             margin: &|objective| SAME_MINIMUM * problem.magnitude(&SquaredError, objective),
             is_smooth: true,
         }
-        .best(&problem, StartPlan { count, is_thrifty })?;
+        .best(
+            &problem,
+            regularisation.extending(StartPlan { count, is_thrifty, may_extend: false }),
+        )?;
 
         let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
         let (mut model, scored, residual) = solution.finish(&SquaredError)?;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::affine::{Affine, Scaling};
 use super::examples::{Examples, Task};
+use super::relevance::warn_of_unrelated_labels;
 use crate::compare::{grouped_accuracy, r2};
 use crate::interface::{Context, Report, Result, Stop, Table, TableRows};
 use crate::numerics::linalg;
@@ -130,13 +131,18 @@ impl Head {
             && self.softmaxes.iter().all(|run| run.start < run.end && run.end <= self.map.outputs())
     }
 
-    /// Records the split, and how well the labels of the validation rows are predicted.
-    pub(super) fn record(&self, components: &Mat<f64>, examples: &Examples, report: &mut Report) {
+    /// Records the split, and how well the labels of the validation rows are predicted. Warns if that is by chance.
+    pub(super) fn record(
+        &self,
+        components: &Mat<f64>,
+        examples: &Examples,
+        report: &mut Report,
+    ) -> Result<()> {
         let held_out = components.nrows() - examples.training;
         report.record("training_rows", examples.training as f64);
         report.record("validation_rows", held_out as f64);
         if held_out == 0 {
-            return;
+            return warn_of_unrelated_labels(examples, None, report);
         }
         let components = examples.for_validation(components);
         let targets = examples.for_validation(&examples.targets);
@@ -151,6 +157,7 @@ impl Head {
         } else if let Ok(explained) = r2(targets, predictions.as_ref()) {
             report.record("validation_r2", explained);
         }
+        warn_of_unrelated_labels(examples, Some(predictions.as_ref()), report)
     }
 
     pub(super) fn table(&self) -> Table {

@@ -8,6 +8,7 @@ mod head;
 mod ic_erm;
 mod memory;
 mod perceptron;
+mod relevance;
 
 pub use erm::{Erm, ErmFit, ErmIca, ErmPca, ErmSparse, ErmSupport};
 pub use examples::Task;

@@ -60,7 +60,7 @@ const MOST_OUTCOMES: usize = 1 << 18;
 /// Outcomes less likely than this are not solved.
 const NEGLIGIBLE: f64 = 1e-20;
 
-/// Tails are cut off this many standard deviations out.
+/// Likelihood are cut off this many standard deviations out.
 const TAIL: f64 = 9.0;
 
 /// Quadrature nodes in the narrowest standard deviation. The integrand has corners, so it takes many.

@@ -17,13 +17,25 @@ use crate::numerics::lanes::LANES;
 pub(crate) struct StartPlan {
     pub count: usize,
     pub is_thrifty: bool,
+    /// Whether more are run while only one has reached the best objective.
+    pub may_extend: bool,
 }
+
+/// A plan is extended to at most this many times its starts.
+const MOST_ROUNDS: usize = 4;
 
 impl StartPlan {
     /// A number that the user gave is run in full.
     pub(crate) fn of(setting: Auto<usize>, usual: usize) -> Self {
-        Self { count: setting.0.unwrap_or(usual), is_thrifty: setting.0.is_none() }
+        Self {
+            count: setting.0.unwrap_or(usual),
+            is_thrifty: setting.0.is_none(),
+            may_extend: false,
+        }
     }
+
+    /// The first start alone.
+    pub(crate) const SINGLE: Self = Self { count: 1, is_thrifty: false, may_extend: false };
 }
 
 /// What a descent on the sample aims at. One that needs longer shows that the sample is no guide.
@@ -64,9 +76,17 @@ impl<T: Send + Sync> Multistart<'_, T> {
         let runs = |problem: &Problem<'_>, first: usize| {
             problem.context.map_if(side_by_side, first..count, |index| run(problem, index))
         };
+        let conclude = |mut results: Vec<Result<Run<T>>>| {
+            while plan.may_extend && results.len() < MOST_ROUNDS * count && self.is_lone(&results) {
+                let further = results.len()..results.len() + count;
+                results
+                    .extend(problem.context.map_if(side_by_side, further, |at| run(problem, at)));
+            }
+            BestStart::among(results, self.margin)
+        };
         let every = sampling_interval(problem);
         if !plan.is_thrifty || !(self.is_smooth || every.is_some()) {
-            return BestStart::among(runs(problem, 0), self.margin);
+            return conclude(runs(problem, 0));
         }
         let first = run(problem, 0);
         let sound = first.as_ref().ok().filter(|first| is_sound(first));
@@ -78,7 +98,18 @@ impl<T: Send + Sync> Multistart<'_, T> {
         let known = sound.filter(|_| self.is_smooth).map(as_known);
         let mut results = runs(&Problem { known, ..*problem }, 1);
         results.insert(0, first);
-        BestStart::among(results, self.margin)
+        conclude(results)
+    }
+
+    /// Whether the best of the `results` has converged to an objective that no other has reached.
+    fn is_lone(&self, results: &[Result<Run<T>>]) -> bool {
+        let endings =
+            || results.iter().flatten().filter(|run| !run.is_degenerate).map(|run| &run.ending);
+        let Some(best) = endings().min_by(|a, b| a.objective.total_cmp(&b.objective)) else {
+            return false;
+        };
+        let limit = best.objective + (self.margin)(best.objective);
+        best.stop.is_ok() && endings().filter(|ending| ending.objective <= limit).count() == 1
     }
 
     /// The size of the sample of one tile in `every`, if each other start ends there where `first` does.

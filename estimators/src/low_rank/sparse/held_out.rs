@@ -7,23 +7,8 @@ use super::problem::{Form, Law, Problem};
 use super::start::{Null, Starts};
 use crate::families::Family;
 use crate::interface::{Absent, Block, Context, Error, Result, Ridge, Sparse};
-use crate::low_rank::ridge::{HELD_OUT_SHARE, HOLD_OUT_STREAM, RidgePath};
+use crate::low_rank::ridge::{Chosen, HELD_OUT_SHARE, HOLD_OUT_STREAM, RidgePath, STANDARD_NORMAL};
 use crate::low_rank::solver::Goal;
-
-/// The ridges of a fit, and how the held-out cells chose them, if they did.
-pub(crate) struct Chosen {
-    pub ridge: f64,
-    pub intercept_ridge: Option<f64>,
-    pub path: RidgePath,
-    /// The ridges at which the fit did not converge.
-    pub unconverged: Vec<f64>,
-}
-
-impl Chosen {
-    pub fn fixed(ridge: f64, intercept_ridge: Option<f64>) -> Self {
-        Self { ridge, intercept_ridge, path: Vec::new(), unconverged: Vec::new() }
-    }
-}
 
 /// The fits are only compared, for which this is close enough.
 const TOLERANCE: f64 = 1e-4;
@@ -46,6 +31,7 @@ pub(crate) fn resolve_ridges(
 ) -> Result<Chosen> {
     match setting {
         Ridge::Fixed(ridge) => return Ok(Chosen::fixed(ridge, form.intercept_ridge)),
+        Ridge::Fading => return Ok(Chosen::fixed(STANDARD_NORMAL, form.intercept_ridge)),
         Ridge::Auto => {
             return Ok(Chosen::fixed(Null::of(table, &form).ridge, form.intercept_ridge));
         }

@@ -17,5 +17,5 @@ mod start;
 mod tests;
 
 pub(super) use fit::{Search, fit};
-pub(super) use held_out::{Chosen, resolve_ridges};
+pub(super) use held_out::resolve_ridges;
 pub(super) use problem::{Form, Law};

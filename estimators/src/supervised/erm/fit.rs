@@ -75,7 +75,7 @@ impl ErmFit {
         let components = unmixed.as_ref().unwrap_or(representation);
         let targets = examples.for_training(&examples.targets);
         report.objective = Some(mean(&head.losses(examples.for_training(components), targets)));
-        head.record(components, examples, &mut report);
+        head.record(components, examples, &mut report)?;
         Ok(Self { report, encoder, unmixing, head })
     }
 

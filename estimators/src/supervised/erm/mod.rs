@@ -9,6 +9,7 @@ mod axes;
 mod encoder;
 mod fit;
 mod network;
+mod schedule;
 mod settings;
 mod sparse;
 mod support;

@@ -16,12 +16,12 @@ macro_rules! network_settings {
             widths: Vec<usize> = vec![100] => 1..=MOST_UNITS,
             /// The slope of the leaky ReLUs below 0.
             slope: f64 = 0.5 => 0.0..=1.0,
-            /// Passes over the training rows. Unset, 1000 in regression and 200 in classification.
+            /// Passes over the training rows. Unset, 1000 in regression and 200 in classification, or more on few rows.
             epochs: Option<usize> = None => 1..=1_000_000,
             /// The first learning rate. Unset, 0.01 in regression and 0.05 in classification.
             learning_rate: Option<f64> = None => POSITIVE,
-            /// The epochs after which the learning rate is halved, again and again.
-            halve_every: usize = 50 => 1..,
+            /// The epochs after which the learning rate is halved, again and again. Unset, 50, or if `epochs` is unset too, at least 500 steps.
+            halve_every: Option<usize> = None => 1..,
             /// Rows in a batch. A last batch under a quarter of this joins the one before.
             batch_size: usize = 512 => 2..,
             /// Nesterov momentum.

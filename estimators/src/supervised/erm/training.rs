@@ -6,8 +6,11 @@ use faer::Mat;
 
 use super::encoder::Encoder;
 use super::network::{Network, Workspace};
+use super::schedule::Schedule;
 use super::settings::{Erm, MOST_UNITS};
-use crate::interface::{Context, Data, Error, Place, Report, Result, Size, Stop, WarningKind};
+use crate::interface::{
+    Context, Data, Error, Guess, Place, Report, Result, Size, Stop, WarningKind,
+};
 use crate::supervised::affine::Scaling;
 use crate::supervised::engine::batch::{RowMajor, batches, capacity};
 use crate::supervised::engine::epochs::{Learner, train};
@@ -20,10 +23,6 @@ use crate::supervised::memory;
 
 /// In a study these estimators share one trained network.
 pub(super) const STREAM: Option<&str> = Some("erm");
-
-/// The paper's epochs and first learning rate.
-const REGRESSION: (usize, f64) = (1000, 0.01);
-const CLASSIFICATION: (usize, f64) = (200, 0.05);
 
 /// A target's mean is kept up to this many standard deviations.
 const LARGEST_MEAN: f64 = 3.0;
@@ -96,11 +95,13 @@ impl Erm {
         let inputs = RowMajor::new(scaling.apply(examples.inputs.as_ref()).as_ref());
         let targets = RowMajor::new(target_scaling.apply(examples.targets.as_ref()).as_ref());
 
-        let (epochs, rate) = if examples.classifies { CLASSIFICATION } else { REGRESSION };
-        let (epochs, asked) = (self.epochs.unwrap_or(epochs), self.learning_rate.unwrap_or(rate));
+        let batch_count = batches(examples.training, self.batch_size).len();
+        let schedule = Schedule::new(self, batch_count, examples.classifies);
+        let asked = schedule.first_rate;
         let rates = (0..=RETRIES).map(|retry| asked / 4.0_f64.powi(retry));
         let mut attempts = rates.filter_map(|rate| {
-            let best = self.descend(&examples, (&inputs, &targets), rank, (epochs, rate), context);
+            let schedule = Schedule { first_rate: rate, ..schedule };
+            let best = self.descend(&examples, (&inputs, &targets), rank, schedule, context);
             Some(best.transpose()?.map(|best| (best, rate)))
         });
         let (best, rate) = attempts.next().ok_or_else(|| {
@@ -111,10 +112,14 @@ impl Erm {
         })??;
 
         let stop = if best.levelled_off { Stop::Converged } else { Stop::IterationLimit };
-        let mut report = Report::new(None, stop, epochs);
+        let mut report = Report::new(None, stop, schedule.epochs);
+        report.guesses = schedule.guesses(self);
         report.record("late_gain", best.late_gain);
         report.record("best_epoch", best.epoch as f64);
-        if rate < asked {
+        if rate < asked && self.learning_rate.is_none() {
+            let reason = format!("the loss overflowed at the usual rate, {asked}");
+            report.guesses.push(Guess::new("learning_rate", rate, reason));
+        } else if rate < asked {
             let detail = format!("the loss overflowed at the rate {asked}, so {rate} was used");
             report.warn(WarningKind::Input, Place::Setting("learning_rate".to_owned()), detail);
         }
@@ -146,15 +151,16 @@ impl Erm {
         Ok(scaling)
     }
 
-    /// Runs every epoch from the first learning rate `rate`. `None` if the loss overflows.
+    /// Runs every epoch of `schedule`. `None` if the loss overflows.
     fn descend(
         &self,
         examples: &Examples,
         (inputs, targets): (&RowMajor, &RowMajor),
         rank: usize,
-        (epochs, rate): (usize, f64),
+        schedule: Schedule,
         context: &Context,
     ) -> Result<Option<BestEpoch>> {
+        let Schedule { epochs, halve_every, .. } = schedule;
         let mut rng = context.rng(SPLIT_STREAM + 1);
         let widths = [&[examples.inputs.ncols()], self.widths.as_slice(), &[rank]].concat();
         let network = Network::new(
@@ -166,8 +172,7 @@ impl Erm {
         );
         let batches = batches(examples.training, self.batch_size);
         let mut descent = Descent {
-            settings: self,
-            rate,
+            schedule,
             rows: [inputs, targets],
             validation: examples.validation_rows().collect(),
             capacity: capacity(&batches),
@@ -189,11 +194,11 @@ impl Erm {
             return Ok(None);
         }
 
-        let last_period = (epochs % self.halve_every) as f64 * self.halved(epochs);
-        let all_rates = 2.0 * self.halve_every as f64 * (1.0 - self.halved(epochs)) + last_period;
+        let last_period = (epochs % halve_every) as f64 * schedule.share(epochs);
+        let all_rates = 2.0 * halve_every as f64 * (1.0 - schedule.share(epochs)) + last_period;
         let (mut before_the_end, mut spent) = (untrained, 0.0);
         for (epoch, &least) in descent.least.iter().enumerate() {
-            spent += self.halved(epoch);
+            spent += schedule.share(epoch);
             before_the_end = if spent <= (1.0 - END) * all_rates { least } else { before_the_end };
         }
         let (least, mut best) = (descent.least[epochs - 1], descent.best);
@@ -202,17 +207,11 @@ impl Erm {
         best.late_gain = gain / before_the_end;
         Ok(Some(best))
     }
-
-    /// The learning rate of `epoch`, as a share of the first.
-    fn halved(&self, epoch: usize) -> f64 {
-        0.5_f64.powf((epoch / self.halve_every) as f64)
-    }
 }
 
 /// Training under way.
 struct Descent<'a> {
-    settings: &'a Erm,
-    rate: f64,
+    schedule: Schedule,
     rows: [&'a RowMajor; 2],
     validation: Vec<usize>,
     capacity: usize,
@@ -239,7 +238,7 @@ impl Learner for Descent<'_> {
         self.work.load(self.rows[0], self.rows[1], rows);
         let loss = self.network.forward(&mut self.work, true);
         self.network.backward(&mut self.work);
-        let rate = self.rate * self.settings.halved(epoch);
+        let rate = self.schedule.first_rate * self.schedule.share(epoch);
         self.sgd.step(&mut self.network.parameters, &self.work.gradient, rate as f32);
         loss.is_finite()
     }

@@ -128,7 +128,7 @@ impl Method for IcErm {
         report.record("validation_objective", held_out);
 
         let latents = model.encoder.encode(inputs.as_ref());
-        model.head.record(&latents, &examples, &mut report);
+        model.head.record(&latents, &examples, &mut report)?;
         let dependence = dependence::pairwise(examples.for_validation(&latents))?;
         diagnosis::of_dependence(&mut report, &dependence, examples.validation_rows().len());
         diagnosis::of_shapes(&mut report, examples.for_training(&latents), context)?;

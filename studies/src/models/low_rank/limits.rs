@@ -52,10 +52,7 @@ fn second_moment(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
 /// Joint maximum likelihood maximises a mean over rows, so it tends to the subspace that maximises the population's mean.
 fn joint(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
     let intercept = estimator.setting(Role::Intercept) != Some(false);
-    match (
-        estimator.joint_likelihood()?,
-        estimator.setting(Role::Ridge).unwrap_or(Ridge::Fixed(0.0)),
-    ) {
+    match (estimator.joint_likelihood()?, lasting_ridge(estimator)) {
         (Observation::Logistic, Ridge::Auto) => penalised_logistic(model, estimator),
         (_, ridge) if ridge != Ridge::Fixed(0.0) => None,
         (Observation::Gaussian(_), _) => least_squares(model, intercept),
@@ -64,12 +61,22 @@ fn joint(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
     }
 }
 
+/// The ridge of `estimator`, or 0 if it leaves no trace in the limit. Under additive noise, one that fades does not.
+fn lasting_ridge(estimator: &dyn Estimator) -> Ridge {
+    let is_additive = matches!(
+        estimator.joint_likelihood(),
+        Some(Observation::Gaussian(_) | Observation::Laplace(_) | Observation::Mixture(_))
+    );
+    let ridge = estimator.setting(Role::Ridge);
+    ridge.filter(|&ridge| !(is_additive && ridge == Ridge::Fading)).unwrap_or(Ridge::Fixed(0.0))
+}
+
 /// The limit of Baik, Ben Arous and Péché for least squares as d/n stays at γ, under equal noise with a fourth moment.
 ///
 /// A component whose variance is θ times the noise's is found with the squared cosine (1 − γ/θ²)/(1 + γ/θ), or not at all if θ ≤ √γ.
 pub(super) fn spiked(model: &LowRank, estimator: &dyn Estimator, n: usize) -> Option<f64> {
     let is_least_squares = matches!(estimator.joint_likelihood(), Some(Observation::Gaussian(_)))
-        && estimator.setting(Role::Ridge).unwrap_or(Ridge::Fixed(0.0)) == Ridge::Fixed(0.0);
+        && lasting_ridge(estimator) == Ridge::Fixed(0.0);
     let is_centred = estimator.setting(Role::Intercept) != Some(false)
         || model.intercepts.iter().all(|&b| b == 0.0);
     let has_unit_axes = matches!(model.subspace, Subspace::Cosine | Subspace::Random);

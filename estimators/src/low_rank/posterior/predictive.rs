@@ -1,0 +1,144 @@
+//! The learned model as a fit stores it, and the posterior means that it gives.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::cells::Cells;
+use super::gaussian::{Independent, Moments};
+use super::likelihood::{Likelihood, Signal};
+use super::rows::Model;
+use crate::interface::{Context, Data, Fitted, Size};
+use crate::numerics::order::quantile;
+use crate::numerics::{linalg, stored};
+
+/// What is known of the columns, which is all that the posterior of a row needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Posterior {
+    pub likelihood: Likelihood,
+    pub intercepts: Vec<f64>,
+    #[serde(with = "stored")]
+    pub loadings: Mat<f64>,
+    /// The loadings' posterior variances. It is empty if they are taken as known.
+    #[serde(with = "stored")]
+    pub loading_variances: Mat<f64>,
+    /// In a cell of the typical weight. Under heavy tails these are squared scales.
+    pub noise_variances: Vec<f64>,
+    pub row_intercept_variance: f64,
+    /// The typical weight.
+    pub weight_unit: f64,
+}
+
+impl Posterior {
+    /// The posterior means of all cells of `rows`, plus `shift`, under additive noise.
+    pub fn fitted(&self, rows: &Data<'_>, shift: f64, context: &Context) -> Fitted {
+        let rank = self.loadings.ncols();
+        let cells = Cells::new(rows);
+        let means =
+            self.model(rows, &cells).each_row(&cells, context, |_, row| row.vector(0).to_vec());
+        let means = MatRef::from_row_major_slice(&means, rows.rows(), rank + 2);
+        let row_intercepts: Vec<f64> = means.col(rank).iter().copied().collect();
+        Fitted::factored(
+            (&means.subcols(0, rank).to_owned(), Some(&row_intercepts)),
+            (&self.loadings, &self.intercepts),
+            move |x| x + shift,
+        )
+    }
+
+    /// The posterior means of all cells of `rows` under any likelihood. Those of a family depend on the signal's variance too.
+    pub fn expected_values(
+        &self,
+        rows: &Data<'_>,
+        offsets: Option<Vec<f64>>,
+        context: &Context,
+    ) -> Mat<f64> {
+        let (n, d) = rows.shape();
+        let cells = Cells::new(rows).with_offsets(offsets);
+        let model = self.model(rows, &cells);
+        let means = model.each_row(&cells, context, |i, row| {
+            let signal = |j: usize| {
+                let (mean, square) = model.columns.moments_of_product(j, row);
+                let variance = (square - mean * mean).max(0.0);
+                Signal { mean: mean + self.intercepts[j], variance, offset: cells.offset(i) }
+            };
+            (0..d).map(|j| self.likelihood.mean(signal(j))).collect()
+        });
+        MatRef::from_row_major_slice(&means, n, d).to_owned()
+    }
+
+    /// The model for the `cells` of `rows`.
+    fn model(&self, rows: &Data<'_>, cells: &Cells<'_>) -> Model {
+        let (d, rank) = self.loadings.shape();
+        // Rows that come without weights are taken to have the typical one.
+        let relative_weight = rows.weights().map_or(1.0, |_| cells.weight_unit / self.weight_unit);
+        let mut columns = Moments::zeros(d, rank + 2);
+        for j in 0..d {
+            let means = self.loadings.row(j).iter().copied().chain([1.0, 0.0]).collect();
+            let mut deviations = vec![0.0; rank + 2];
+            let known = deviations.iter_mut().take(self.loading_variances.ncols());
+            for (a, deviation) in known.enumerate() {
+                *deviation = self.loading_variances[(j, a)].sqrt();
+            }
+            columns.set(j, &Independent { means, deviations });
+        }
+        Model {
+            rank,
+            likelihood: self.likelihood,
+            centres: self.intercepts.clone(),
+            columns,
+            noise_variances: self.noise_variances.iter().map(|v| v / relative_weight).collect(),
+            row_intercept_variance: self.row_intercept_variance,
+        }
+    }
+
+    /// The standard deviation, or scale, of the noise in a typical column.
+    pub fn typical_noise(&self) -> f64 {
+        quantile(&mut self.noise_variances.clone(), 0.5).sqrt()
+    }
+
+    /// The standard deviation of the signal in a typical column.
+    pub fn typical_signal(&self) -> f64 {
+        quantile(&mut self.loadings.row_iter().map(|row| row.norm_l2()).collect::<Vec<f64>>(), 0.5)
+    }
+
+    /// The covariance of the signal's coordinates in this orthonormal `basis`.
+    pub fn signal_covariance(&self, basis: MatRef<'_, f64>) -> Mat<f64> {
+        let coordinates = linalg::product(basis.transpose(), self.loadings.as_ref());
+        linalg::product(coordinates.as_ref(), coordinates.transpose())
+    }
+
+    /// The same for complete rows, noise and all.
+    pub fn total_covariance(&self, basis: MatRef<'_, f64>) -> Mat<f64> {
+        let unique = |j: usize| {
+            let uncertainty =
+                (0..self.loading_variances.ncols()).map(|a| self.loading_variances[(j, a)]);
+            self.noise_variances[j] + uncertainty.sum::<f64>()
+        };
+        let deviations: Vec<f64> = (0..basis.nrows()).map(|j| unique(j).sqrt()).collect();
+        let scaled = linalg::scale_columns(basis.transpose(), &deviations);
+        self.signal_covariance(basis) + linalg::product(scaled.as_ref(), scaled.transpose())
+    }
+
+    /// Whether its parts agree with each other and with a fit on `d` columns.
+    pub fn is_whole(&self, d: usize) -> bool {
+        let variances = &self.loading_variances;
+        self.loadings.nrows() == d
+            && self.intercepts.len() == d
+            && self.noise_variances.len() == d
+            && (variances.shape() == (0, 0) || variances.shape() == self.loadings.shape())
+            && variances.col_iter().flat_map(|column| column.iter()).all(|&v| v >= 0.0)
+            && self.noise_variances.iter().all(|&variance| variance > 0.0)
+            && self.row_intercept_variance >= 0.0
+            && self.weight_unit > 0.0
+    }
+}
+
+/// The bytes that learning needs: the listed cells with their weights, and the columns' sums in each part of the rows.
+pub(crate) fn posterior_memory(size: Size) -> f64 {
+    const BYTES_A_CELL: f64 = 70.0;
+    const COPIES_OF_SUMS: f64 = 10.0;
+    let d = size.columns as f64;
+    let cells = size.listed.map_or(size.rows as f64 * d, |listed| listed as f64);
+    let width = size.rank.min(size.columns) as f64 + 2.0;
+    let needed = BYTES_A_CELL * cells + COPIES_OF_SUMS * 8.0 * d * width * (width + 3.0) / 2.0;
+    if size.missing { needed } else { 0.0 }
+}

@@ -1,0 +1,60 @@
+//! The spread of the latents behind a low-rank fit, for drawing new rows from it.
+//!
+//! A ridge shrinks the scores, and without one they carry their own errors. Either way their variance is not the
+//! latents'. So that is estimated afresh, with the scores integrated out and the subspace held fixed.
+
+use std::any::Any;
+
+use super::fit::LowRankFit;
+use super::mixture_fit::MixtureFit;
+use super::posterior::{Cells, Likelihood, Structure, learn_scores};
+use crate::interface::{Context, Data, Fit, Profile, Result};
+use crate::numerics::linalg;
+
+/// Writes to `profile` the spreads of the latents, and of any additive noise, in these `rows`.
+///
+/// The scores of any other kind of `fit` are its latents, and its profile stays as it is.
+pub(crate) fn correct_spreads(
+    fit: &dyn Fit,
+    rows: &Data<'_>,
+    profile: &mut Profile,
+    context: &Context,
+) -> Result<()> {
+    let fit: &dyn Any = fit;
+    let (model, likelihood) = if let Some(fit) = fit.downcast_ref::<LowRankFit>() {
+        (fit.model(), fit.likelihood())
+    } else if let Some(fit) = fit.downcast_ref::<MixtureFit>() {
+        (fit.model(), Likelihood::Student)
+    } else {
+        return Ok(());
+    };
+    let rank = model.basis.ncols();
+    let cells = Cells::new(rows).with_offsets(model.offset.estimate(rows)?);
+    if cells.len() == 0 || profile.score_deviations.len() != rank {
+        return Ok(());
+    }
+    let row_intercepts = model.row_intercepts.is_some();
+    let structure =
+        Structure { rank, likelihood, intercept: true, pools_intercepts: false, row_intercepts };
+    let start = linalg::scale_columns(model.loadings.as_ref(), &profile.score_deviations);
+    let posterior = learn_scores(&cells, structure, start.as_ref(), &model.intercepts, context)?;
+
+    let covariance = posterior.signal_covariance(model.basis.as_ref());
+    for (a, deviation) in profile.score_deviations.iter_mut().enumerate() {
+        let unshrunk = covariance[(a, a)].sqrt() / model.loadings.col(a).norm_l2();
+        if unshrunk.is_normal() {
+            *deviation = unshrunk;
+        }
+    }
+    profile.row_intercept_deviation =
+        row_intercepts.then(|| posterior.row_intercept_variance.sqrt());
+    let factor = match likelihood {
+        Likelihood::Normal => 1.0,
+        // Student's t that is fitted to Laplace noise has about its scale, and the deviation is √2 times that.
+        Likelihood::Student => std::f64::consts::SQRT_2,
+        Likelihood::Column(_) => return Ok(()),
+    };
+    profile.residuals =
+        posterior.noise_variances.iter().map(|variance| factor * variance.sqrt()).collect();
+    Ok(())
+}

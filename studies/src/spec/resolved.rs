@@ -11,6 +11,7 @@ use crate::models::DataModel;
 use crate::outside::CommandSpec;
 
 /// An estimator, a data model or a metric: code in this program, or another program.
+#[allow(clippy::large_enum_variant, reason = "a study has only a few parts")]
 pub(crate) enum Part<T: ?Sized> {
     Linked(Arc<T>),
     Command(CommandSpec),

@@ -11,7 +11,7 @@
 use faer::Mat;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use crate::interface::{Context, Data, Error, MOST_LEVELS, Result};
+use crate::interface::{Context, Data, MOST_LEVELS, Result};
 use crate::numerics::bivariate_normal::BivariateNormal;
 
 /// A table with perfect association has its maximum at ±1, where no factor model can follow.
@@ -29,16 +29,7 @@ const LEAST_PROBABILITY: f64 = 1e-14;
 /// What is usually added to an empty cell of a 2 × 2 table (Savalei, 2011).
 const CONTINUITY_CORRECTION: f64 = 0.5;
 
-/// The d × d polychoric correlations of `data`. A pair that says nothing of its correlation is NaN.
-pub(crate) fn correlations(data: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-    if data.is_covariance() {
-        return Err(Error::unsupported("polychoric correlations need the rows themselves"));
-    }
-    let items: Vec<Item> = (0..data.columns()).map(|j| Item::from_column(data, j)).collect();
-    correlations_of_items(&items, context)
-}
-
-/// The same for columns that have been coded already.
+/// The d × d polychoric correlations of `items`. A pair that says nothing of its correlation is NaN.
 pub(crate) fn correlations_of_items(items: &[Item], context: &Context) -> Result<Mat<f64>> {
     let lower_rows = context.map(0..items.len(), |i| {
         context.checkpoint(i, items.len())?;
@@ -246,7 +237,9 @@ mod tests {
     use super::*;
 
     fn of_pair(values: &Mat<f64>) -> f64 {
-        correlations(&Data::new(values.as_ref()).unwrap(), &Context::default()).unwrap()[(0, 1)]
+        let data = Data::new(values.as_ref()).unwrap();
+        let items = [Item::from_column(&data, 0), Item::from_column(&data, 1)];
+        correlations_of_items(&items, &Context::default()).unwrap()[(0, 1)]
     }
 
     /// Two binary columns with these counts of the patterns 00, 01, 10 and 11.

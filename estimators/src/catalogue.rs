@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::core::{Error, ErrorKind, Estimator, Result, Settings};
 use crate::ica::FastIca;
-use crate::interface::{Error, ErrorKind, Estimator, Result, Settings};
 use crate::low_rank::{Laplace, Logistic, Mixture, Poisson, Wlra};
 use crate::marginal::Marginal;
 use crate::second_moment::{Pca, VarianceIgnoring};

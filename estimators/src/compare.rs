@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use faer::{Col, Mat, MatRef};
 
-use crate::interface::require_cells;
-use crate::interface::{Data, Error, Input, Place, Result, memory};
+use crate::core::require_cells;
+use crate::core::{Data, Error, Input, Place, Result, memory};
 use crate::numerics::linalg;
 
 /// The principal angles between the column spans of `a` and `b`, in radians, ascending.

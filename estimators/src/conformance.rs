@@ -10,9 +10,7 @@ use rand_distr::{Poisson, StandardNormal};
 use serde_json::Value;
 
 use crate::compare::{mcc, subspace_error};
-use crate::interface::{
-    Accepts, Context, Data, Domain, ErrorKind, Estimator, Fit, Place, Result, Role,
-};
+use crate::core::{Accepts, Context, Data, Domain, ErrorKind, Estimator, Fit, Place, Result, Role};
 use crate::numerics::linalg;
 
 const ROWS: usize = 400;

@@ -5,7 +5,7 @@ pub mod kernels {
     use faer::{Mat, MatRef};
     use pulp::{Arch, Simd};
 
-    use crate::interface::Context;
+    use crate::core::Context;
     use crate::numerics::centred::Centred;
     use crate::simd;
 

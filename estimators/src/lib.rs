@@ -9,9 +9,9 @@ mod catalogue;
 pub mod checks;
 mod compare;
 mod conformance;
+mod core;
 mod families;
 mod ica;
-mod interface;
 #[doc(hidden)]
 pub mod internal;
 mod low_rank;
@@ -41,5 +41,5 @@ pub use subspace::SubspaceFit;
 
 // Each `mod.rs` says what it makes public.
 pub use {
-    analysis::*, ica::*, interface::*, low_rank::*, marginal::*, second_moment::*, supervised::*,
+    self::core::*, analysis::*, ica::*, low_rank::*, marginal::*, second_moment::*, supervised::*,
 };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::interface::{Error, ErrorKind, Result};
+use crate::core::{Error, ErrorKind, Result};
 
 const FORMAT: &str = "latentkit-model";
 

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Error, Fit, Fitted, Report, Result, Stored, stored_parts,
 };
 use crate::numerics::centred::project;

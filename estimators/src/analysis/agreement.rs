@@ -7,7 +7,7 @@ use rand::RngExt;
 
 use super::rows::{RowSubset, for_one_of_many};
 use crate::compare::mcc;
-use crate::interface::{Context, Data, Error, ErrorKind, Estimator, Fit, Result, Stop};
+use crate::core::{Context, Data, Error, ErrorKind, Estimator, Fit, Result, Stop};
 
 /// Latents are compared on at most this many rows.
 const MOST_COMPARED: usize = 5000;

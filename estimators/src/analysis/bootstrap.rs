@@ -17,7 +17,7 @@ use super::rotation::Rotation;
 use super::rows::{RowSubset, for_one_of_many, in_whole};
 use super::scaling::deviations_or_zero;
 use crate::compare::{mcc, principal_angles};
-use crate::interface::{
+use crate::core::{
     COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Place, Result, memory,
     settings,
 };

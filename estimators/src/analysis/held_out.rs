@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 
 use super::narrowed::Narrowed;
 use super::rows::{RowSubset, for_one_of_many, in_whole};
-use crate::interface::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, Role};
+use crate::core::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, Role};
 use crate::second_moment::FactorModel;
 use crate::subspace::SubspaceFit;
 

@@ -6,7 +6,7 @@
 use faer::{Mat, MatRef};
 
 use super::rows::RowSubset;
-use crate::interface::{
+use crate::core::{
     Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Fitted, Input, Place, Report, Result,
     Role, on_all_cores,
 };

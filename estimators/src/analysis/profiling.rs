@@ -3,7 +3,7 @@
 use faer::ColRef;
 
 use super::rows::RowSubset;
-use crate::interface::{
+use crate::core::{
     Absent, ColumnKind, ColumnSummary, Context, Data, ErrorKind, Fit, Fitted, Offset, Profile,
     Result, common_patterns, group_means, observed_shares, row_spread,
 };

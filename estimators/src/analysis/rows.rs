@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{Block, Context, Data, Error, Place, Result, Sparse};
+use crate::core::{Block, Context, Data, Error, Place, Result, Sparse};
 
 pub(super) struct RowSubset {
     values: Values,

@@ -1,6 +1,6 @@
 //! The scale of each column, for fits on standardised data.
 
-use crate::interface::{Data, Error, Place, Result};
+use crate::core::{Data, Error, Place, Result};
 
 /// Each column's standard deviation over its observed cells (divisor n − 1), or the square roots of a
 /// covariance's diagonal. A column that never varies is refused, since it cannot be divided by its own.

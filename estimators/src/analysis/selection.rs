@@ -2,7 +2,7 @@
 
 use super::held_out::{Folds, Losses};
 use super::scaling::deviations_or_zero;
-use crate::interface::{
+use crate::core::{
     Context, Data, Declared, Domain, Error, ErrorKind, Estimator, Offset, Result, Ridge, Role,
     settings,
 };

@@ -2,7 +2,7 @@
 
 use super::sample;
 use super::suspicion::Suspicion;
-use crate::interface::{Data, Domain, Place, TableKind, Warning, WarningKind};
+use crate::core::{Data, Domain, Place, TableKind, Warning, WarningKind};
 
 /// Heaps within a column are looked for in this many columns.
 const MOST_SORTED: usize = 32;

@@ -7,7 +7,7 @@ use statrs::function::factorial::ln_binomial;
 
 use super::sample;
 use super::suspicion::Suspicion;
-use crate::interface::{Data, Fit, Place, Warning, WarningKind};
+use crate::core::{Data, Fit, Place, Warning, WarningKind};
 use crate::numerics::linalg::{self, Eigen, Svd};
 use crate::words::significant;
 

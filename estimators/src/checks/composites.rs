@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::sample;
-use crate::interface::{Data, Place, Warning, WarningKind};
+use crate::core::{Data, Place, Warning, WarningKind};
 use crate::numerics::linalg::{self, Cholesky};
 use crate::words::listed;
 

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::suspicion::Suspicion;
-use crate::interface::{Absent, Data, Input, Place, Sparse, Warning};
+use crate::core::{Absent, Data, Input, Place, Sparse, Warning};
 
 /// The most columns, and the most cells, that are written out.
 const MOST: (usize, usize) = (64, 1 << 20);

@@ -3,7 +3,7 @@
 use faer::MatRef;
 
 use super::sample;
-use crate::interface::{Data, Fit, Input, Place, Warning, WarningKind};
+use crate::core::{Data, Fit, Input, Place, Warning, WarningKind};
 use crate::numerics::order::quantile;
 
 /// A wild row's square is this many times that of the row at the 90th percentile,

@@ -7,7 +7,7 @@ use faer::{ColRef, Mat};
 use super::sample;
 use super::suspicion::Suspicion;
 use crate::compare::mcc;
-use crate::interface::{Data, Domain, Place, Warning, WarningKind};
+use crate::core::{Data, Domain, Place, Warning, WarningKind};
 
 /// A column with this share of all the variance is the first component by itself.
 const SWAMPS: f64 = 0.95;

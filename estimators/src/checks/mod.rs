@@ -12,7 +12,7 @@ mod sample;
 mod scale_ends;
 mod suspicion;
 
-use crate::interface::{Data, Domain, Fit, Warning};
+use crate::core::{Data, Domain, Fit, Warning};
 
 pub use influence::far_fills;
 pub use new_levels::{categories, new_levels};

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use faer::{Col, ColRef, Mat, MatRef};
 
 use super::sample;
-use crate::interface::{Data, Place, Warning, WarningKind};
+use crate::core::{Data, Place, Warning, WarningKind};
 use crate::numerics::linalg;
 
 /// The columns looked at, beside the fit's own directions.

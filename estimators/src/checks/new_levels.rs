@@ -1,6 +1,6 @@
 //! New rows whose categories are coded otherwise than the fitted ones were.
 
-use crate::interface::{ColumnKind, Data, Place, TableKind, Warning, WarningKind};
+use crate::core::{ColumnKind, Data, Place, TableKind, Warning, WarningKind};
 use crate::words::{counted, significant};
 
 /// A rare category can be absent from the fitted rows by chance, but then it is rare in new rows too.

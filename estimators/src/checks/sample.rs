@@ -1,6 +1,6 @@
 //! The rows and columns that a check looks at first.
 
-use crate::interface::Data;
+use crate::core::Data;
 
 /// At most `most` of `0..count`, evenly spread.
 pub(super) fn spread(count: usize, most: usize) -> Vec<usize> {

@@ -6,7 +6,7 @@
 use faer::Mat;
 
 use super::sample;
-use crate::interface::{ColumnKind, Data, Place, Warning, WarningKind};
+use crate::core::{ColumnKind, Data, Place, Warning, WarningKind};
 use crate::numerics::linalg;
 
 /// The items and the rows that are looked at.

@@ -1,6 +1,6 @@
 //! A sign of a mistake in the data, and how sure it is.
 
-use crate::interface::{Error, Warning};
+use crate::core::{Error, Warning};
 
 /// A sign of a mistake in the data.
 #[derive(Clone, Debug)]

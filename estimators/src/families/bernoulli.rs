@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
 use super::law::ColumnFamily;
-use crate::interface::{Domain, Work, blocks};
+use crate::core::{Domain, Work, blocks};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss};
 use crate::simd;

@@ -3,7 +3,7 @@
 use pulp::Simd;
 use rand::rngs::ChaCha8Rng;
 
-use crate::interface::{Domain, Work};
+use crate::core::{Domain, Work};
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss, weighted_losses};
 use crate::simd;

@@ -4,7 +4,7 @@ mod bernoulli;
 mod law;
 mod poisson;
 
-use crate::interface::{Accepts, Settings, choices};
+use crate::core::{Accepts, Settings, choices};
 use law::Kernels;
 
 /// Lists each family once, for the setting `family`, for saved fits and for dispatch.

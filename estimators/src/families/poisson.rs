@@ -6,7 +6,7 @@ use rand::rngs::ChaCha8Rng;
 use statrs::function::factorial::ln_factorial;
 
 use super::law::ColumnFamily;
-use crate::interface::{Domain, Work};
+use crate::core::{Domain, Work};
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss};
 use crate::simd;

@@ -5,7 +5,7 @@ use pulp::Simd;
 
 use super::unmixing::{Unmixing, least_cosine};
 use super::whitening::White;
-use crate::interface::{Context, Work, blocks, choices, split};
+use crate::core::{Context, Work, blocks, choices, split};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -245,7 +245,7 @@ fn differentiate_with<S: Simd>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interface::Data;
+    use crate::core::Data;
 
     #[test]
     fn moments_match_finite_differences_on_every_instruction_set() {

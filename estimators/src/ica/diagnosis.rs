@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::whitening::White;
-use crate::interface::{Data, Place, Report, WarningKind};
+use crate::core::{Data, Place, Report, WarningKind};
 use crate::numerics::linalg;
 
 /// A direction this much smaller than the largest may be the rounding of a printed table.

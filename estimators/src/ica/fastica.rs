@@ -13,7 +13,7 @@ use super::contrast::{IcaContrast, Negentropy};
 use super::fit::FastIcaFit;
 use super::unmixing::IcaAlgorithm;
 use super::whitening::White;
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Method, POSITIVE, Result, Size, estimator, papers,
     settings,
 };

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::diagnosis::diagnose;
 use super::whitening::White;
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Draws, Fit, FitTraits, Profile, Report, Result, Stored, Table,
     TableRows, Turn, stored_parts,
 };

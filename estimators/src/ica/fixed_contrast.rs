@@ -9,7 +9,7 @@ use super::fit::Separation;
 use super::sample::Sample;
 use super::unmixing::{Convergence, IcaAlgorithm, Unmixing, random_rotation};
 use super::{fixed_point, pairs};
-use crate::interface::{Report, Result, Stop};
+use crate::core::{Report, Result, Stop};
 
 /// The default tolerance, near the limit of double precision.
 const TOLERANCE: f64 = 1e-14;

@@ -5,7 +5,7 @@ use faer::{Col, Mat, MatRef};
 use super::contrast::Negentropy;
 use super::unmixing::{Convergence, Unmixing, nearest_orthogonal};
 use super::{quasi_newton, single};
-use crate::interface::{Result, Stop};
+use crate::core::{Result, Stop};
 use crate::numerics::linalg;
 
 /// Iterations that a start is given to reach the basin where the iteration converges fast.

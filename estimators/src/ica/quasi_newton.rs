@@ -11,7 +11,7 @@ use faer::{Mat, MatRef};
 
 use super::contrast::Negentropy;
 use super::unmixing::{Convergence, Unmixing};
-use crate::interface::{Result, Stop};
+use crate::core::{Result, Stop};
 use crate::numerics::linalg;
 
 /// Curvature pairs remembered.
@@ -191,9 +191,9 @@ pub(super) fn ascend(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::core::{Context, Data};
     use crate::ica::contrast::Nonlinearity;
     use crate::ica::whitening::White;
-    use crate::interface::{Context, Data};
 
     #[test]
     fn the_gradient_matches_finite_differences() {

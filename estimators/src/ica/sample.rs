@@ -6,7 +6,7 @@ use super::contrast::Negentropy;
 use super::fixed_point;
 use super::unmixing::{Convergence, Unmixing, least_cosine};
 use super::whitening::White;
-use crate::interface::{Context, Data, Result};
+use crate::core::{Context, Data, Result};
 use crate::numerics::linalg;
 
 /// Rows for each source that bring a start close to the solution for all rows.

@@ -5,7 +5,7 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 use pulp::Simd;
 
 use super::contrast::{Negentropy, Nonlinearity};
-use crate::interface::{blocks, split};
+use crate::core::{blocks, split};
 use crate::simd;
 
 /// Rows whose sums keep nearly all their digits in single precision, and which stay in the cache.
@@ -85,8 +85,8 @@ fn differentiate_with<S: Simd>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::core::{Context, Data};
     use crate::ica::whitening::White;
-    use crate::interface::{Context, Data};
     use crate::numerics::linalg;
 
     #[test]

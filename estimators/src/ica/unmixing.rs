@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{Context, Result, Stop, choices};
+use crate::core::{Context, Result, Stop, choices};
 use crate::numerics::linalg;
 
 choices! {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use faer::{Mat, MatMut, MatRef};
 
-use crate::interface::{Context, Data, Error, Result, Work, split};
+use crate::core::{Context, Data, Error, Result, Work, split};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
 

@@ -3,7 +3,7 @@
 use pulp::Simd;
 
 use super::solver::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
-use crate::interface::Work;
+use crate::core::Work;
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::simd;
 

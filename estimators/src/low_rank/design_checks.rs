@@ -1,7 +1,7 @@
 //! What the pattern of observed cells alone says about whether a fit is determined.
 
 use super::solver::{Problem, Tiles, Tiling};
-use crate::interface::{Context, Data, Error, Input, Place, Report, Result, Stop, WarningKind};
+use crate::core::{Context, Data, Error, Input, Place, Report, Result, Stop, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::order::quantile;
 

@@ -1,7 +1,7 @@
 //! The starts and the tolerance of a fit, where they are left open.
 
 use super::solver::StartPlan;
-use crate::interface::{Auto, Guess};
+use crate::core::{Auto, Guess};
 
 /// The settings `starts` and `tolerance`.
 #[derive(Clone, Copy)]

@@ -15,8 +15,8 @@ use super::solver::{
     StartPlan, Starts, Tile, Tiles, Tiling, descend,
 };
 use super::units::SolverUnits;
+use crate::core::{Context, Data, Offset, Place, Report, Result, Ridge, Stop, WarningKind};
 use crate::families::Family;
-use crate::interface::{Context, Data, Offset, Place, Report, Result, Ridge, Stop, WarningKind};
 use crate::numerics::lanes::Lanes;
 
 /// The settings that the families share.

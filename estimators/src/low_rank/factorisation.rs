@@ -7,7 +7,7 @@ use super::design_checks::{warn_of_extreme_weights, warn_of_free_columns};
 use super::posterior::Posterior;
 use super::solver::{BestStart, Loss, Problem, RowStatus, Scored, State, Tiles};
 use super::units::{SolverUnits, Spreads};
-use crate::interface::{Data, Input, Offset, Place, Report, Result, Stop, WarningKind};
+use crate::core::{Data, Input, Offset, Place, Report, Result, Stop, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::{linalg, stored};
 

@@ -13,11 +13,11 @@ use super::regularisation::{FillSettings, fill_by_posterior};
 use super::ridge::RidgePath;
 use super::scoring::Solved;
 use super::solver::SquaredError;
-use crate::families::Family;
-use crate::interface::{
+use crate::core::{
     Context, Data, Draws, Fit, FitTraits, Fitted, Guess, Profile, Report, Result, Stored, Table,
     TableRows, on_all_cores, stored_parts,
 };
+use crate::families::Family;
 use crate::subspace::predictors;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

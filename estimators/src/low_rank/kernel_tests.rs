@@ -7,8 +7,8 @@ use super::mixture_loss::MixtureLoss;
 use super::solver::{
     Columns, Curvature, Effort, Loss, Preconditioner, Problem, SquaredError, Tiles, Tiling,
 };
+use crate::core::{Context, Data, NoiseMixture};
 use crate::families::Family;
-use crate::interface::{Context, Data, NoiseMixture};
 use crate::numerics::lanes::LANES;
 use crate::numerics::{linalg, minimise};
 use crate::simd;

@@ -18,7 +18,7 @@ use super::solver::{
     StartPlan, Starts, State, Tiling, descend, solver_memory,
 };
 use super::units::SolverUnits;
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Ridge, Size, Stop,
     estimator, papers, settings,
 };

@@ -10,11 +10,11 @@ use super::fit::LowRankFit;
 use super::posterior::posterior_memory;
 use super::regularisation::FillSettings;
 use super::solver::{Goal, StartPlan, solver_memory};
-use crate::families::Family;
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge,
     Size, estimator, papers, settings,
 };
+use crate::families::Family;
 
 settings! {
     /// Logistic PCA: low-rank logits for binary data, by penalised joint maximum likelihood.

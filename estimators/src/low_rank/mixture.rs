@@ -20,7 +20,7 @@ use super::solver::{
     SquaredError, StartPlan, Starts, State, Tile, Tiling, Totals, descend, solver_memory,
 };
 use super::units::SolverUnits;
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Guess, Interval, MOST_COMPONENTS, Method,
     NoiseMixture, Observation, POSITIVE, Place, Result, Ridge, Size, Stop, WarningKind, estimator,
     papers, settings,

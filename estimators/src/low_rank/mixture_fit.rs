@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::factorisation::Factorisation;
 use super::mixture_loss::MixtureLoss;
 use super::scoring::Solved;
-use crate::interface::{
+use crate::core::{
     Context, Data, Draws, Fit, FitTraits, NoiseMixture, Profile, Report, Result, Stored, Table,
     TableRows, on_all_cores, stored_parts,
 };

@@ -2,7 +2,7 @@
 
 use super::e_step::{Term, expect, terms};
 use super::solver::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
-use crate::interface::{Context, NoiseMixture, Work};
+use crate::core::{Context, NoiseMixture, Work};
 use crate::numerics::lanes::Lanes;
 
 /// The negative log density as a loss. Its curvature is EM's weight Σ r_c/σ_c², which bounds the true one.

@@ -13,11 +13,11 @@ use super::regularisation::FillSettings;
 use super::ridge::warn_of_unconverged;
 use super::solver::{Goal, solver_memory};
 use super::sparse::{self, Form, Law, Search};
-use crate::families::Family;
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Guess, Method, Observation, Offset, POSITIVE, Result,
     Ridge, Size, Sparse, estimator, papers, settings,
 };
+use crate::families::Family;
 
 settings! {
     /// Poisson PCA: low-rank log means for counts, by penalised joint maximum likelihood.

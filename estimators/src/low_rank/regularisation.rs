@@ -6,10 +6,10 @@ use super::factorisation::{Factorisation, Shrinkage};
 use super::posterior::{self, Cells, Learned, Likelihood, Posterior, Structure};
 use super::ridge::{self, Chosen};
 use super::solver::StartPlan;
-use crate::families::Family;
-use crate::interface::{
+use crate::core::{
     Absent, Auto, Context, Data, Error, Fit, Guess, Result, Ridge, Sparse, WarningKind,
 };
+use crate::families::Family;
 use crate::numerics::linalg;
 use crate::numerics::order::quantile;
 use crate::words::significant;

@@ -3,7 +3,7 @@
 use faer::Mat;
 use rand::RngExt;
 
-use crate::interface::{Context, Data, Error, Fit, Place, Report, Result, Ridge, WarningKind};
+use crate::core::{Context, Data, Error, Fit, Place, Report, Result, Ridge, WarningKind};
 use crate::words::significant;
 
 /// [`Ridge::Auto`](crate::Ridge::Auto) for n × d cells whose weighted variances average `variance`.

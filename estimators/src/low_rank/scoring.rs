@@ -7,10 +7,8 @@ use super::posterior::Likelihood;
 use super::regularisation::has_missing_cells;
 use super::solver::{Columns, Loss, RowStatus, Tiles, Tiling};
 use super::units::SolverUnits;
+use crate::core::{Absent, Accepts, Context, Data, Error, Fitted, Offset, Result, Sparse, blocks};
 use crate::families::Family;
-use crate::interface::{
-    Absent, Accepts, Context, Data, Error, Fitted, Offset, Result, Sparse, blocks,
-};
 use crate::numerics::linalg;
 use crate::numerics::regression::Regression;
 use crate::subspace::LEAST_PIVOT;

@@ -8,7 +8,7 @@ use std::any::Any;
 use super::fit::LowRankFit;
 use super::mixture_fit::MixtureFit;
 use super::posterior::{Cells, Likelihood, Structure, learn_scores};
-use crate::interface::{Context, Data, Fit, Profile, Result};
+use crate::core::{Context, Data, Fit, Profile, Result};
 use crate::numerics::linalg;
 
 /// Writes to `profile` the spreads of the latents, and of any additive noise, in these `rows`.

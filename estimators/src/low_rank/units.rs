@@ -1,7 +1,7 @@
 //! The solver's units. It sees data of size about 1, so that none of its thresholds depends on the user's.
 
 use super::solver::{Problem, Tiles};
-use crate::interface::{Context, Data, Input, Place, Report, WarningKind};
+use crate::core::{Context, Data, Input, Place, Report, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::order::quantile;
 

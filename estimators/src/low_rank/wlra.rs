@@ -23,7 +23,7 @@ use super::solver::{
 use super::sparse::{self, Form, Law, Search};
 use super::units::SolverUnits;
 use super::wlra_steps::{Filling, alternate, iterate};
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, Observation, POSITIVE, Result,
     Ridge, Size, Sparse, choices, estimator, papers, settings,
 };

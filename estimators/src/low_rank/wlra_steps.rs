@@ -5,7 +5,7 @@ use faer::Mat;
 use super::solver::{
     Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, SquaredError, State, descend,
 };
-use crate::interface::{Result, Stop};
+use crate::core::{Result, Stop};
 use crate::numerics::centred::project;
 use crate::numerics::lanes::LANES;
 use crate::numerics::linalg;

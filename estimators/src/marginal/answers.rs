@@ -9,11 +9,11 @@ use super::fit::{MarginalFit, RotateOn};
 use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
 use super::rule::Rule;
 use super::{scoring, standard_errors, tables, warnings};
-use crate::families::MarginalFamily;
-use crate::interface::{
+use crate::core::{
     Context, Curve, CurveOf, Data, Draws, Estimate, Fit, FitTraits, Offers, Profile, Report,
     Result, RotationScale, Stored, Table, Turn, Warning, on_all_cores, stored_parts,
 };
+use crate::families::MarginalFamily;
 use crate::numerics::linalg;
 
 impl MarginalFit {

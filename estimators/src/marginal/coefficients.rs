@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatMut, MatRef};
 
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::linalg::{self, Eigen};
 
 /// Slopes of this length take a probability from 0.12 to 0.88 in a fifth of a standard deviation.

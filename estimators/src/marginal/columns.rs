@@ -11,8 +11,8 @@ use super::laws::{
     CellLaw, GaussianNoise, Graded, LaplaceNoise, MixtureNoise, NegativeBinomial, OneParameter,
 };
 use super::patterns::Patterns;
+use crate::core::{Data, Domain, Error, Input, Place, Result, require_cells};
 use crate::families::{Family, MarginalFamily};
-use crate::interface::{Data, Domain, Error, Input, Place, Result, require_cells};
 
 /// An ordinal column has a parameter for each value but one, and may have this many values.
 const MOST_LEVELS: usize = 50;

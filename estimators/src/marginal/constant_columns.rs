@@ -4,7 +4,7 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::interface::{Data, Error, Input, Place, Result, Table, TableRows, Turn};
+use crate::core::{Data, Error, Input, Place, Result, Table, TableRows, Turn};
 use crate::numerics::stored;
 
 /// Which columns of a table the model has.

@@ -8,7 +8,7 @@ use super::columns::Columns;
 use super::independent::Density;
 use super::latent::{Grid, Latent, Quadrature};
 use super::rule::Rule;
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::linalg;
 
 /// The latent of this `shape` and these `parameters` as a search left it, on the nodes of a `grid` if there is one.

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::patterns::gram;
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Cholesky, Eigen};
 use crate::second_moment::Spectrum;

@@ -16,11 +16,11 @@ use super::slope_prior::SlopePrior;
 use super::solution::Aims;
 use super::standard_errors::MOST_PARAMETERS;
 use super::{checks, choice, warnings};
-use crate::families::MarginalFamily;
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Guess, MOST_COMPONENTS, Method, Offset, POSITIVE, Result,
     Size, estimator, papers, settings,
 };
+use crate::families::MarginalFamily;
 
 settings! {
     /// Marginal maximum likelihood for items, counts and measurements: the latent is integrated out.

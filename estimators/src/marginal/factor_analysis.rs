@@ -14,7 +14,7 @@ use rand::RngExt;
 use super::columns::FLOOR;
 use super::correlations::Correlations;
 use super::solution::LOOSEST;
-use crate::interface::{Context, Result, Stop};
+use crate::core::{Context, Result, Stop};
 use crate::numerics::linalg::{self, Eigen};
 use crate::numerics::minimise::{Limits, minimise};
 

@@ -3,11 +3,11 @@
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
-use crate::families::MarginalFamily;
-use crate::interface::{
+use crate::core::{
     Accepts, ColumnEntry, ColumnKind, Data, Domain, Error, Guess, Offset, Result, SettingKind,
     SettingType, TableKind,
 };
+use crate::families::MarginalFamily;
 
 /// One family for all columns, one for each in turn, or entries that name their columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,8 +12,8 @@ use super::latent::{Latent, MarginalLatent};
 use super::laws::CellLaw;
 use super::optimum::Optimum;
 use super::slope_prior::Penalty;
+use crate::core::{Error, ErrorKind, Offset, Place, Report, Result, WarningKind, choices};
 use crate::families::MarginalFamily;
-use crate::interface::{Error, ErrorKind, Offset, Place, Report, Result, WarningKind, choices};
 use crate::numerics::{linalg, stored};
 
 choices! {

@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 
 use super::fit::MarginalFit;
 use super::patterns::Patterns;
-use crate::interface::{Context, Error, Result};
+use crate::core::{Context, Error, Result};
 use crate::numerics::linalg::{self, Cholesky};
 
 /// The posterior moments of k linear functions of the latent, for each pattern.

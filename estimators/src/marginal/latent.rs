@@ -12,8 +12,8 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::columns::Columns;
 use super::independent::Density;
 use super::rule::Rule;
+use crate::core::{Error, ErrorKind, Result, choices};
 use crate::families::MarginalFamily;
-use crate::interface::{Error, ErrorKind, Result, choices};
 use crate::numerics::{linalg, stored};
 
 choices! {

@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatMut};
 
-use crate::interface::{Error, Result};
+use crate::core::{Error, Result};
 use crate::numerics::linalg::Cholesky;
 
 /// Each block's parameters, and its factor.

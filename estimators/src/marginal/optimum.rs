@@ -8,7 +8,7 @@ use super::latent::{Grid, Latent, MarginalLatent};
 use super::search;
 use super::slope_prior::Penalty;
 use super::solution::Solution;
-use crate::interface::{Report, Result};
+use crate::core::{Report, Result};
 
 /// Starts whose log-likelihoods are this close agree.
 const SAME_LIKELIHOOD: f64 = 0.05;

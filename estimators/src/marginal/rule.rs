@@ -1,7 +1,7 @@
 //! Which kind of nodes each row gets.
 
 use super::patterns::Patterns;
-use crate::interface::{Result, choices};
+use crate::core::{Result, choices};
 
 choices! {
     /// How a row's own nodes are made.

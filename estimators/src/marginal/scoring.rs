@@ -11,8 +11,8 @@ use super::independent::Density;
 use super::latent::{Latent, MarginalLatent};
 use super::patterns::Patterns;
 use super::rule::Rule;
+use crate::core::{Context, Data, Error, Offset, Result, Turn};
 use crate::families::MarginalFamily;
-use crate::interface::{Context, Data, Error, Offset, Result, Turn};
 use crate::numerics::linalg;
 use crate::subspace::predictors;
 

@@ -8,7 +8,7 @@ use super::grid;
 use super::independent::least_gaussian_axes;
 use super::latent::{Grid, HIGHEST_GRID_RANK, MarginalLatent};
 use super::solution::{Aims, ROUGH_ACCURACY, Solution};
-use crate::interface::Result;
+use crate::core::Result;
 
 /// A learned latent has directions that the data hardly determines, and following them to the end
 /// takes long and gains no likelihood that matters. Its tolerance is this many times looser.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::columns::Columns;
 use super::latent::Sieve;
 use super::patterns::Patterns;
-use crate::interface::{SettingKind, SettingType};
+use crate::core::{SettingKind, SettingType};
 use crate::numerics::linalg;
 
 /// The prior on the slopes of a [`Marginal`](crate::Marginal).

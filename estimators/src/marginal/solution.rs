@@ -1,6 +1,6 @@
 //! Where a search stands, and what it aims for.
 
-use crate::interface::Stop;
+use crate::core::Stop;
 
 /// A rule is accurate when a better one moves a row's log-likelihood by less than this, on average.
 pub(super) const ACCURACY: f64 = 1e-5;

@@ -11,7 +11,7 @@ use super::latent::{MarginalLatent, NodeWeights, Quadrature};
 use super::patterns::Patterns;
 use super::rule::Rule;
 use super::scoring::{self, SCORING_NODES};
-use crate::interface::{Context, Data, Error, Fit, Result, Turn};
+use crate::core::{Context, Data, Error, Fit, Result, Turn};
 use crate::numerics::linalg::{self, Cholesky};
 
 /// The information is a dense matrix.

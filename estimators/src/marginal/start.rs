@@ -6,8 +6,8 @@ use super::columns::{Column, Columns};
 use super::correlations::Correlations;
 use super::factor_analysis::Factors;
 use super::patterns::Patterns;
+use crate::core::{Context, Result};
 use crate::families::{Family, MarginalFamily};
-use crate::interface::{Context, Result};
 use crate::numerics::linalg;
 
 /// Cells of a robust family are drawn in to this many of their scales, so that no outlier makes a component.

@@ -8,10 +8,10 @@ use super::fit::MarginalFit;
 use super::latent::{Latent, MarginalLatent};
 use super::laws::{Graded, MixtureNoise};
 use super::{scoring, standard_errors};
-use crate::families::MarginalFamily;
-use crate::interface::{
+use crate::core::{
     Context, Curve, CurveOf, Data, Estimate, Fit, Result, RotationScale, Table, TableRows, Turn,
 };
+use crate::families::MarginalFamily;
 use crate::numerics::linalg;
 
 /// Residual correlations are taken for up to this many columns, and so many of the worst are listed.

@@ -11,8 +11,8 @@ use super::model::Model;
 use super::optimum::Optimum;
 use super::solution::{ACCURACY, Solution, TOLERABLE};
 use super::standard_errors::MOST_PARAMETERS;
+use crate::core::{Data, Input, Place, Report, Result, Stop, Warning, WarningKind};
 use crate::families::MarginalFamily;
-use crate::interface::{Data, Input, Place, Report, Result, Stop, Warning, WarningKind};
 use crate::numerics::linalg;
 use crate::words::listed;
 

@@ -9,7 +9,7 @@ use pulp::Simd;
 use super::gram::{Centre, GramSum};
 use super::linalg;
 use super::panel;
-use crate::interface::{Context, Result, Work, blocks, split};
+use crate::core::{Context, Result, Work, blocks, split};
 use crate::simd;
 
 /// Cells in a block: it stays in the second-level cache between its centring and its products.

@@ -10,7 +10,7 @@ use faer::{Mat, MatRef};
 use super::centred::Centred;
 use super::lanczos::{BLOCK, Lanczos, Outcome, Prices, price_of_decomposing};
 use super::linalg::{self, Eigen};
-use crate::interface::{Context, Result, blocks, memory};
+use crate::core::{Context, Result, blocks, memory};
 
 /// A pair of a dense matrix is accepted when its residual is this small against its eigenvalue.
 const TOLERANCE: f64 = 1e-10;
@@ -178,7 +178,7 @@ pub(crate) fn of_operator(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interface::Tally;
+    use crate::core::Tally;
 
     /// An n × d matrix with these singular values.
     fn with_spectrum(n: usize, d: usize, value: impl Fn(usize) -> f64) -> Mat<f64> {

@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 use pulp::Simd;
 
 use super::lanes::{packed, triangle};
-use crate::interface::blocks;
+use crate::core::blocks;
 use crate::simd;
 
 /// What is taken from each cell of a matrix.

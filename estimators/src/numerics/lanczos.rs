@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 use rand::rngs::ChaCha8Rng;
 
 use super::linalg::{self, Eigen};
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 
 pub(crate) const BLOCK: usize = 8;
 

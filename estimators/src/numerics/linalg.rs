@@ -10,7 +10,7 @@ use faer::{Accum, ColRef, Conj, Mat, MatMut, MatRef, Par};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use crate::interface::{Error, Result};
+use crate::core::{Error, Result};
 
 /// `into` = a b
 pub(crate) fn multiply(into: MatMut<'_, f64>, a: MatRef<'_, f64>, b: MatRef<'_, f64>) {

@@ -10,7 +10,7 @@ use argmin::core::{CostFunction, Gradient, IterState, Problem, Solver};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
 
-use crate::interface::{Context, Error, Result, Stop};
+use crate::core::{Context, Error, Result, Stop};
 
 /// Curvature pairs remembered.
 const MEMORY: usize = 12;

@@ -10,7 +10,7 @@ use faer::{Mat, MatMut, MatRef};
 use pulp::Simd;
 
 use super::gram::Centre;
-use crate::interface::blocks;
+use crate::core::blocks;
 use crate::simd;
 
 /// The vectors of a panel are taken so many at a time.

@@ -9,7 +9,7 @@ use super::indexed::{cut, gather, padded, stride_of};
 use super::lanes::{packed, triangle};
 use super::linalg;
 use super::shifted::parts_of;
-use crate::interface::{Absent, Context, Sparse};
+use crate::core::{Absent, Context, Sparse};
 use crate::simd;
 
 /// Each row's u that minimises Σⱼ wⱼ (yⱼ − bⱼ − u·vⱼ)² + Σₐ `penalties[a]` uₐ² over its observed cells.

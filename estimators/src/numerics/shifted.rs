@@ -9,7 +9,7 @@ use super::eigenpairs::{self, Leading};
 use super::indexed::{add_parts, cut, gather, padded, scatter, stride_of, unpadded};
 use super::lanczos::BLOCK;
 use super::linalg;
-use crate::interface::{Context, Result, Sparse, split};
+use crate::core::{Context, Result, Sparse, split};
 use crate::simd;
 
 /// M = `table` − `left` `right`ᵀ, with 0 in the table's unlisted cells. It is never formed.

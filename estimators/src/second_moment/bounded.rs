@@ -7,7 +7,7 @@
 use faer::{Mat, MatRef};
 
 use super::off_diagonal::{OffDiagonal, ScaledAxes, Solution};
-use crate::interface::{Context, Result, Stop, Work};
+use crate::core::{Context, Result, Stop, Work};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
 use crate::simd::scalar_dot;

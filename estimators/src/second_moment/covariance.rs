@@ -6,7 +6,7 @@ use faer::Mat;
 
 use super::em_covariance::{self, EmCovariance};
 use super::polychoric::{self, Item};
-use crate::interface::{Context, Data, Error, Guess, Place, Report, Result, Size, Stop, choices};
+use crate::core::{Context, Data, Error, Guess, Place, Report, Result, Size, Stop, choices};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
 

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{Context, Data, Error, Result, Stop, Work, split};
+use crate::core::{Context, Data, Error, Result, Stop, Work, split};
 use crate::numerics::linalg::{self, Cholesky};
 
 /// Converged when an EM step moves no second moment of the standardised columns by more.

@@ -6,7 +6,7 @@
 
 use faer::{Mat, MatRef, RowRef};
 
-use crate::interface::{Data, Fit, Report, Result};
+use crate::core::{Data, Fit, Report, Result};
 use crate::numerics::centred::project;
 use crate::numerics::linalg::{self, Cholesky};
 
@@ -147,7 +147,7 @@ mod tests {
     use faer::mat;
 
     use super::*;
-    use crate::interface::Stop;
+    use crate::core::Stop;
 
     #[test]
     fn a_missing_cell_gets_its_regression_on_the_observed_one() {

@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 
 use super::off_diagonal::{OffDiagonal, Solution};
 use crate::compare::subspace_error;
-use crate::interface::{Error, Place, Report, Result, Stop, WarningKind};
+use crate::core::{Error, Place, Report, Result, Stop, WarningKind};
 
 /// Ledermann's bound: no more parameters than covariances.
 pub(super) fn require_identifiable(d: usize, rank: usize) -> Result<()> {

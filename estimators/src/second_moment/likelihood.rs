@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 
 use faer::MatRef;
 
-use crate::interface::{Accepts, Context, Data, Error, Place, Result, split};
+use crate::core::{Accepts, Context, Data, Error, Place, Result, split};
 use crate::numerics::linalg;
 
 /// The log-likelihood of `rows` under d × k `loadings`, d `noise` variances and d `means`.

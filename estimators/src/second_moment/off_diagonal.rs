@@ -5,7 +5,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{Context, Result, Stop, Work, blocks};
+use crate::core::{Context, Result, Stop, Work, blocks};
 use crate::numerics::linalg::{self, Cholesky, Eigen, Svd};
 use crate::numerics::minimise::{Limits, minimise};
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::polychoric::Item;
-use crate::interface::Data;
+use crate::core::Data;
 
 /// The categories of one column, in rising order.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use super::covariance::{Gaps, MomentOptions, Moments};
 use super::factor_model::{FactorModel, empty_rows, for_each_incomplete_row, set_row};
 use super::spectrum::Spectrum;
 use super::{likelihood, sparse_spectrum};
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Draws, Error, ErrorKind, Fit, Fitted, Guess, Method, Observation,
     Offers, Place, Profile, Report, Result, Size, Stop, Stored, Table, TableRows, WarningKind,
     estimator, papers, settings, stored_parts,

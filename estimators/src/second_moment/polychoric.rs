@@ -11,7 +11,7 @@
 use faer::Mat;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use crate::interface::{Context, Data, MOST_LEVELS, Result};
+use crate::core::{Context, Data, MOST_LEVELS, Result};
 use crate::numerics::bivariate_normal::BivariateNormal;
 
 /// A table with perfect association has its maximum at ±1, where no factor model can follow.

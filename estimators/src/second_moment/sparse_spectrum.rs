@@ -1,7 +1,7 @@
 //! The leading singular values and vectors of a centred sparse table.
 
 use super::spectrum::{GRAM_RESOLUTION, Spectrum};
-use crate::interface::{Context, Report, Result, Sparse, Stop, blocks};
+use crate::core::{Context, Report, Result, Sparse, Stop, blocks};
 use crate::numerics::linalg::{self, Eigen};
 use crate::numerics::shifted::Shifted;
 

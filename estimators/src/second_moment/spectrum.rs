@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::centred::Centred;
 use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};

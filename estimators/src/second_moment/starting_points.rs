@@ -2,7 +2,7 @@
 
 use faer::Mat;
 
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::{eigenpairs, linalg};
 
 /// Start 0 is the eigenvectors of S with guessed common variances on its diagonal; the rest are random.

@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{ColumnSummary, Context, Data, Result, Work, blocks, summarise};
+use crate::core::{ColumnSummary, Context, Data, Result, Work, blocks, summarise};
 use crate::numerics::centred::Centred;
 use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
 

@@ -20,7 +20,7 @@ use super::polychoric::Item;
 use super::starting_points::StartingPoints;
 use super::variance_ignoring_fit::{FactorScores, Factors, FitSettings, VarianceIgnoringFit};
 use super::wide::{self, WideTable};
-use crate::interface::{
+use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, POSITIVE, Place, Report, Result,
     Size, WarningKind, estimator, memory, papers, settings,
 };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::factor_model::{FactorModel, empty_rows};
 use super::likelihood;
 use super::ordinal::OrdinalScale;
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Draws, Error, Fit, FitTraits, Offers, Place, Profile, Report, Result,
     RotationScale, Stored, Table, TableRows, Turn, Warning, WarningKind, choices, stored_parts,
 };

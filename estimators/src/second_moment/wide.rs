@@ -11,7 +11,7 @@
 use faer::{Mat, MatRef};
 
 use super::off_diagonal::Solution;
-use crate::interface::{Context, Data, Result, Size, Stop, Work};
+use crate::core::{Context, Data, Result, Size, Stop, Work};
 use crate::numerics::centred::Centred;
 use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::interface::{Data, Result, Table, TableRows, blocks};
+use crate::core::{Data, Result, Table, TableRows, blocks};
 use crate::numerics::{linalg, stored};
 
 /// h ↦ Wh + b, with W outputs × inputs.

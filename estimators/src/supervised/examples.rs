@@ -8,8 +8,8 @@ use rand::seq::SliceRandom;
 
 use super::affine::Scaling;
 use crate::compare::label_groups;
-use crate::interface::require_cells;
-use crate::interface::{
+use crate::core::require_cells;
+use crate::core::{
     Context, Data, Error, Guess, Input, Place, Report, Result, WarningKind, blocks, choices,
 };
 use crate::second_moment::Spectrum;

@@ -10,7 +10,7 @@ use super::affine::{Affine, Scaling};
 use super::examples::{Examples, Task};
 use super::relevance::warn_of_unrelated_labels;
 use crate::compare::{grouped_accuracy, r2};
-use crate::interface::{Context, Report, Result, Stop, Table, TableRows};
+use crate::core::{Context, Report, Result, Stop, Table, TableRows};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
 use crate::simd;

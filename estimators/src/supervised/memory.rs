@@ -1,6 +1,6 @@
 //! The memory that training a network needs, beyond the two copies of the data that any fit is allowed.
 
-use crate::interface::Size;
+use crate::core::Size;
 
 /// Training holds a weight four times in f32, the fit twice in f64, and its saved form as text and as parsed JSON.
 const BYTES_PER_WEIGHT: f64 = 128.0;

@@ -8,7 +8,7 @@ use statrs::distribution::{ContinuousCDF, FisherSnedecor};
 
 use super::affine::Scaling;
 use super::examples::{Examples, LEAST_VARIANCE};
-use crate::interface::{Input, Place, Report, Result, WarningKind};
+use crate::core::{Input, Place, Report, Result, WarningKind};
 use crate::numerics::linalg;
 
 /// Unrelated labels pass each of the two tests this often, over all tasks.

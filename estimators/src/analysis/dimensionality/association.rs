@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::interface::{Data, TableKind};
+use crate::core::{Data, TableKind};
 
 /// The matrix whose eigenvalues are compared with those of noise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

@@ -12,7 +12,7 @@ use faer::Mat;
 use super::association::Association;
 use super::next_factor::NextFactor;
 use super::parallel::ParallelAnalysis;
-use crate::interface::{Absent, Context, Data, Result, Sparse, TableKind};
+use crate::core::{Absent, Context, Data, Result, Sparse, TableKind};
 use crate::numerics::shifted::Shifted;
 
 /// A row or column with fewer listed cells is left out. Scaled up, a single one of its cells would be as

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::association::Association;
-use crate::interface::{ColumnKind, Context, Data, Result, TableKind};
+use crate::core::{ColumnKind, Context, Data, Result, TableKind};
 use crate::numerics::linalg;
 use crate::numerics::order::quantile;
 use crate::second_moment::polychoric::{self, Item};

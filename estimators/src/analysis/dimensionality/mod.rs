@@ -18,7 +18,7 @@ use self::biwhitening::Biwhitened;
 use self::correlations::Correlations;
 pub use self::parallel::ParallelAnalysis;
 use super::selection::Selection;
-use crate::interface::{Context, Data, Error, Estimator, Offset, Result, Role};
+use crate::core::{Context, Data, Error, Estimator, Offset, Result, Role};
 
 /// What a recommended rank rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

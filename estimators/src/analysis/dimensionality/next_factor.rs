@@ -50,7 +50,7 @@ impl NextFactor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interface::Context;
+    use crate::core::Context;
     use crate::numerics::linalg;
 
     #[test]

@@ -9,7 +9,7 @@ use super::correlations::{Correlations, pair_counts, pearson};
 use super::sequential;
 use crate::analysis::quantile::upper_quantile;
 use crate::analysis::rows::for_one_of_many;
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::eigenpairs;
 
 /// The eigenvalues of the correlation matrix, beside those that independent columns would give.

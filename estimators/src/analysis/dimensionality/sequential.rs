@@ -8,7 +8,7 @@ use faer::Mat;
 
 use super::correlations::Correlations;
 use super::next_factor::NextFactor;
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};
 

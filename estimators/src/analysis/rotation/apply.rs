@@ -7,7 +7,7 @@ use super::descent;
 use super::following::Following;
 use super::kind::Rotation;
 use super::rotated::Rotated;
-use crate::interface::{
+use crate::core::{
     Context, Data, Error, Estimator, Fit, Result, Ridge, Role, RotationScale, Table,
 };
 use crate::numerics::linalg;

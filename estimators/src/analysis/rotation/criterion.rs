@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 
 use super::kind::Rotation;
 use super::moments::Moments;
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::lanes::packed;
 use crate::numerics::linalg;
 
@@ -90,7 +90,7 @@ impl<'a> Criterion<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interface::Context;
+    use crate::core::Context;
 
     #[test]
     fn both_routes_agree_and_match_finite_differences() {

@@ -7,7 +7,7 @@ use faer::Mat;
 
 use super::criterion::{Criterion, Iterate};
 use super::kind::{NEGLIGIBLE, Rotation};
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
 

@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 
 use super::criterion::Criterion;
 use super::rotated::Rotated;
-use crate::interface::{Result, RotationScale, Turn};
+use crate::core::{Result, RotationScale, Turn};
 use crate::numerics::linalg;
 
 /// A rotation as a function of the loadings near those that it was found for.
@@ -103,7 +103,7 @@ impl Turn for Following<'_> {
 mod tests {
     use super::*;
     use crate::analysis::rotation::Rotation;
-    use crate::interface::Context;
+    use crate::core::Context;
 
     #[test]
     fn the_differential_matches_rotating_anew() {

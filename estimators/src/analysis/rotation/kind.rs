@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::{Result, choices};
+use crate::core::{Result, choices};
 use crate::numerics::linalg;
 
 choices! {

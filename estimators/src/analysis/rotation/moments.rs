@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::kind::Rotation;
-use crate::interface::blocks;
+use crate::core::blocks;
 use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
 use crate::numerics::lane_products::PackedMatrix;
 use crate::numerics::lanes::{LANES, Lanes, dot, packed, triangle};

@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::kind::Rotation;
-use crate::interface::{Error, Result};
+use crate::core::{Error, Result};
 use crate::numerics::{linalg, stored};
 
 /// Rotated loadings, and the matching change of the scores.

@@ -6,9 +6,9 @@
 use faer::{Mat, MatRef, c64};
 use pulp::Simd;
 
+use crate::core::{Context, Result, Work};
 use crate::ica::unmixing::turn_columns;
 use crate::ica::whitening::White;
-use crate::interface::{Context, Result, Work};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -141,7 +141,7 @@ fn turn_with<S: Simd>(_: S, first: &mut [Lanes], second: &mut [Lanes], cosine: f
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interface::Data;
+    use crate::core::Data;
 
     #[test]
     fn a_pair_turns_to_the_best_of_all_angles_on_every_instruction_set() {

@@ -9,7 +9,7 @@ use faer::{Mat, MatRef};
 
 use super::histogram::BLOCK;
 use super::score::ScoreFunction;
-use crate::interface::{Context, Work, blocks, split};
+use crate::core::{Context, Work, blocks, split};
 use crate::numerics::linalg;
 
 /// The curvature between two nearly Gaussian sources is not believed below this many times 1/√n,

@@ -8,9 +8,9 @@ use std::f64::consts::FRAC_PI_2;
 use faer::{Mat, MatRef};
 
 use super::histogram::Histogram;
+use crate::core::{Context, Result};
 use crate::ica::unmixing::{nearest_orthogonal, turn_columns};
 use crate::ica::whitening::White;
-use crate::interface::{Context, Result};
 use crate::numerics::linalg;
 
 /// The pairs are tried on at most this many evenly spaced rows.

@@ -5,6 +5,7 @@ use faer::Mat;
 use super::likelihood::Likelihood;
 use super::score::ScoreFunction;
 use super::{cumulants, pairs};
+use crate::core::{Context, Report, Result, Stop};
 use crate::ica::contrast::{Negentropy, Nonlinearity};
 use crate::ica::diagnosis::{are_decisive, doubtful_pairs, gaussian_group};
 use crate::ica::fit::Separation;
@@ -12,7 +13,6 @@ use crate::ica::fixed_point;
 use crate::ica::sample::Sample;
 use crate::ica::unmixing::{Convergence, IcaAlgorithm, least_cosine, random_rotation};
 use crate::ica::whitening::White;
-use crate::interface::{Context, Report, Result, Stop};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, Minimum, minimise};
 

@@ -3,8 +3,8 @@
 use statrs::function::gamma::digamma;
 
 use super::likelihood::Likelihood;
+use crate::core::{Absent, Data, Sparse};
 use crate::families::Family;
-use crate::interface::{Absent, Data, Sparse};
 use crate::numerics::order::quantile;
 
 /// The cells that are observed with a positive weight.

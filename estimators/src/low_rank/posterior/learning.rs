@@ -10,7 +10,7 @@ use super::gaussian::{Conditioner, Independent, Moments};
 use super::likelihood::Likelihood;
 use super::predictive::Posterior;
 use super::rows::{Model, Totals};
-use crate::interface::{Context, Error, Result};
+use crate::core::{Context, Error, Result};
 use crate::numerics::linalg;
 use crate::numerics::shifted::Shifted;
 

@@ -7,7 +7,7 @@ use super::cells::Cells;
 use super::gaussian::{Independent, Moments};
 use super::likelihood::{Likelihood, Signal};
 use super::rows::Model;
-use crate::interface::{Context, Data, Fitted, Size};
+use crate::core::{Context, Data, Fitted, Size};
 use crate::numerics::order::quantile;
 use crate::numerics::{linalg, stored};
 

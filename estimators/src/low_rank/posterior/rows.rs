@@ -7,7 +7,7 @@ use pulp::Simd;
 use super::cells::Cells;
 use super::gaussian::{Conditioner, Independent, Moments};
 use super::likelihood::{Likelihood, Signal, Site};
-use crate::interface::Context;
+use crate::core::Context;
 use crate::numerics::indexed::{Quad, cut, dots, gather, scatter};
 use crate::numerics::lanes::triangle;
 use crate::numerics::shifted::parts_of;

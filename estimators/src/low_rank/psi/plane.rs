@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::criterion::{Psi, PsiValue};
-use crate::interface::{Error, Result};
+use crate::core::{Error, Result};
 
 /// Ψ over the lines of a plane, by their angle in degrees. See [`Psi::curve`].
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use super::columns::Columns;
 use super::descent::Ending;
 use crate::compare::subspace_error;
-use crate::interface::{ErrorKind, Place, Report, Result, WarningKind};
+use crate::core::{ErrorKind, Place, Report, Result, WarningKind};
 
 /// The result of one start, with whatever else the method learned.
 pub(crate) struct Run<T = ()> {

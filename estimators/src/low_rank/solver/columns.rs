@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use crate::compare::subspace_error;
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::lanes::{Lanes, triangle};
 use crate::numerics::linalg::{self, Eigen, Svd};
 

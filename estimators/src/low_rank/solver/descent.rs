@@ -8,7 +8,7 @@ use super::columns::State;
 use super::preconditioner::Preconditioner;
 use super::problem::{Curvature, Problem};
 use super::rows::{Effort, Loss};
-use crate::interface::{Error, Result, Stop};
+use crate::core::{Error, Result, Stop};
 use crate::numerics::minimise::{Limits, minimise};
 
 /// When to stop.

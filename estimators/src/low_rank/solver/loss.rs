@@ -3,8 +3,8 @@
 use pulp::Simd;
 
 use super::tiles::Tile;
+use crate::core::Work;
 use crate::families::Family;
-use crate::interface::Work;
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss, weighted_losses};
 

@@ -6,7 +6,7 @@ use pulp::Simd;
 use super::columns::{Columns, KnownMinimum, State};
 use super::rows::{Effort, Loss, PackedColumns, RowSolver};
 use super::tiles::{Part, Tile, Tiles};
-use crate::interface::{Context, Result, Size, Work};
+use crate::core::{Context, Result, Size, Work};
 use crate::numerics::lane_products::ColumnSums;
 use crate::numerics::lanes::{LANES, Lanes, dot, packed};
 use crate::numerics::linalg;

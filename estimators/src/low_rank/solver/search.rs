@@ -9,7 +9,7 @@ use super::best_start::{BestStart, Run};
 use super::columns::{Columns, KnownMinimum, NEAR};
 use super::descent::Goal;
 use super::problem::Problem;
-use crate::interface::{Auto, Result};
+use crate::core::{Auto, Result};
 use crate::numerics::lanes::LANES;
 
 /// How many starts there are, and whether they may be cut short.

@@ -5,7 +5,7 @@ use faer::Mat;
 use super::columns::Columns;
 use super::problem::Problem;
 use super::tiles::Tile;
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::linalg;
 use crate::second_moment::Spectrum;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::interface::{Context, Data, split};
+use crate::core::{Context, Data, split};
 use crate::numerics::lanes::{LANES, Lanes};
 
 /// What a tile knows of each of its rows.

@@ -5,7 +5,7 @@
 use faer::{Mat, MatRef};
 
 use super::problem::Problem;
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::linalg::{self, Cholesky, Eigen, product, scale_columns};
 
 /// T, and T⁻ᵀ.

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::problem::{Problem, Side};
-use crate::interface::{Absent, Report};
+use crate::core::{Absent, Report};
 use crate::low_rank::design_checks::{warn_of_columns_apart, warn_of_short_columns};
 use crate::low_rank::factorisation::{FAR_SPREADS, warn_of_far_cells};
 use crate::numerics::linalg;

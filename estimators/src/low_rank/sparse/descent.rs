@@ -11,7 +11,7 @@ use super::balance::Balance;
 use super::means::Precision;
 use super::metric::Metric;
 use super::problem::{Law, Problem, Side};
-use crate::interface::{Absent, Error, Result, Stop};
+use crate::core::{Absent, Error, Result, Stop};
 use crate::low_rank::solver::{Ending, Goal};
 use crate::simd;
 

@@ -7,7 +7,7 @@ use faer::traits::RealField;
 use faer::{Accum, MatMut, MatRef, Par};
 use pulp::Simd;
 
-use crate::interface::{Context, Sparse, blocks, split};
+use crate::core::{Context, Sparse, blocks, split};
 use crate::numerics::indexed::cut;
 use crate::simd;
 

@@ -6,7 +6,7 @@ use pulp::Simd;
 
 use super::means::{Precision, mean_at};
 use super::problem::{Law, Problem, Side};
-use crate::interface::{Absent, Sparse};
+use crate::core::{Absent, Sparse};
 use crate::numerics::indexed::{add_parts, cut, dots, gather, padded, scatter, stride_of};
 use crate::numerics::lanes::{self, LANES, Lanes, packed, triangle};
 use crate::numerics::linalg;

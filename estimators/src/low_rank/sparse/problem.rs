@@ -10,7 +10,7 @@ use faer::{MatMut, MatRef};
 use pulp::Simd;
 
 use super::means::{Means, Precision, mean_at};
-use crate::interface::{Absent, Context, Sparse, blocks};
+use crate::core::{Absent, Context, Sparse, blocks};
 use crate::numerics::indexed::{add_parts, cut, dots, gather, scatter, stride_of};
 use crate::numerics::linalg;
 use crate::numerics::shifted::parts_of;

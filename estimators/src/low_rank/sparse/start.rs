@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::problem::{Form, Law, Problem};
-use crate::interface::{Absent, Result, Sparse};
+use crate::core::{Absent, Result, Sparse};
 use crate::low_rank::exponential::SATURATED;
 use crate::low_rank::ridge;
 use crate::numerics::indexed::padded;

@@ -9,7 +9,7 @@ use faer::Mat;
 use super::curvature::Curvature;
 use super::integral::{Integral, add_multiple};
 use super::problem::{Iterate, Problem};
-use crate::interface::{Error, Result, Stop};
+use crate::core::{Error, Result, Stop};
 use crate::marginal::coefficients::substitute;
 use crate::marginal::metric::Metric;
 use crate::marginal::solution::{LOOSEST, Solution};

@@ -7,7 +7,7 @@ use super::integral::Integral;
 use super::placement::Integrand;
 use super::problem::Problem;
 use super::row::{Row, inner};
-use crate::interface::Result;
+use crate::core::Result;
 use crate::marginal::coefficients::pair_moves;
 use crate::marginal::latent::HIGHEST_GRID_RANK;
 use crate::marginal::rule::Rule;

@@ -6,7 +6,7 @@ use faer::Mat;
 use super::integral::{Integral, Sums};
 use super::placement::Integrand;
 use super::prior::Shape;
-use crate::interface::{Context, Error, Result};
+use crate::core::{Context, Error, Result};
 use crate::marginal::coefficients::{remove_rotations, steep_columns, wall};
 use crate::marginal::columns::Columns;
 use crate::marginal::patterns::Patterns;
@@ -116,8 +116,8 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
+    use crate::core::Data;
     use crate::families::MarginalFamily::{self, *};
-    use crate::interface::Data;
     use crate::marginal::latent::MarginalLatent;
     use crate::marginal::start::Start;
 

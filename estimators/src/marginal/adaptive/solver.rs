@@ -4,7 +4,7 @@ use super::descent::Descent;
 use super::integral::{Gaps, Integral, ROW_ACCURACY};
 use super::prior::Shape;
 use super::problem::Problem;
-use crate::interface::{Result, Stop};
+use crate::core::{Result, Stop};
 use crate::marginal::metric::Metric;
 use crate::marginal::rule::Rule;
 use crate::marginal::solution::{ACCURACY, Noise, ROUGH_ACCURACY, Solution};

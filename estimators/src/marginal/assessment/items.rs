@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use faer::{Mat, MatRef};
 
 use super::chi_square::Test;
-use crate::interface::Result;
+use crate::core::Result;
 use crate::marginal::coefficients::free_coefficients;
 use crate::marginal::columns::Columns;
 use crate::marginal::laws::Graded;

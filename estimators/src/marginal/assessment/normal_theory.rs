@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use faer::{Col, Mat};
 
 use super::chi_square::Test;
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::marginal::coefficients::free_coefficients;
 use crate::marginal::patterns::{Patterns, gram};
 use crate::numerics::linalg::{self, Cholesky};

@@ -1,8 +1,8 @@
 //! Between Poisson, negative binomial and ordinal columns, which give probabilities to the same cells.
 //! So does a Gaussian column of whole numbers, as long as its noise is wider than their steps.
 
+use crate::core::{ErrorKind, Result};
 use crate::families::MarginalFamily;
-use crate::interface::{ErrorKind, Result};
 use crate::marginal::adaptive::Problem;
 use crate::marginal::family_setting::Proposal;
 use crate::marginal::model::{Model, Task};

@@ -1,6 +1,6 @@
 //! Whether the data determines the slopes, and if not, how wide a prior it suggests for them.
 
-use crate::interface::Result;
+use crate::core::Result;
 use crate::marginal::adaptive::Diagnostics;
 use crate::marginal::model::Model;
 use crate::marginal::search;

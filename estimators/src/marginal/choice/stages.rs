@@ -2,7 +2,7 @@
 
 use super::prior::{self, STEEP_SLOPE};
 use super::{latent, starts};
-use crate::interface::{Guess, Result, Stop};
+use crate::core::{Guess, Result, Stop};
 use crate::marginal::adaptive::{Diagnostics, Problem};
 use crate::marginal::latent::MarginalLatent;
 use crate::marginal::model::Model;

@@ -1,7 +1,7 @@
 //! Where to start. A rank that is too low, or a pair of near-duplicate columns, gives the likelihood
 //! several optima. Factor analysis of the correlations has the same ones, and finds them cheaply.
 
-use crate::interface::{ErrorKind, Result};
+use crate::core::{ErrorKind, Result};
 use crate::marginal::adaptive::{Problem, Shape};
 use crate::marginal::factor_analysis::{FactorAnalysis, Factors, SAME_OPTIMUM};
 use crate::marginal::latent::{Grid, HIGHEST_GRID_RANK};

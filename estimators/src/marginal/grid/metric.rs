@@ -9,7 +9,7 @@ use faer::Mat;
 
 use super::likelihood::Likelihood;
 use super::posterior::PosteriorBlock;
-use crate::interface::{Result, Work};
+use crate::core::{Result, Work};
 use crate::marginal::coefficients::{SLOPE_LIMIT, WALL, slope_length};
 use crate::marginal::latent::NodeWeights;
 use crate::marginal::metric::Metric;

@@ -9,8 +9,8 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
+use crate::core::{Context, Work, blocks, split};
 use crate::families::Family;
-use crate::interface::{Context, Work, blocks, split};
 use crate::marginal::patterns::Patterns;
 use crate::numerics::linalg;
 use crate::numerics::reductions::{dot, largest};

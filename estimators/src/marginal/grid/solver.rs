@@ -2,8 +2,8 @@
 
 use super::likelihood::Likelihood;
 use super::metric;
+use crate::core::{Result, Stop};
 use crate::families::Family;
-use crate::interface::{Result, Stop};
 use crate::marginal::adaptive::Problem;
 use crate::marginal::coefficients::pair_moves;
 use crate::marginal::latent::{Grid, Quadrature};

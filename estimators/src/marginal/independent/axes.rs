@@ -4,7 +4,7 @@ use std::f64::consts::FRAC_PI_2;
 
 use faer::{Mat, MatRef};
 
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::linalg::{self, Eigen};
 
 /// Each pair of axes is tried at this many angles of a quarter turn.

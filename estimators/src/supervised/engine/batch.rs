@@ -5,7 +5,7 @@ use std::ops::Range;
 use faer::{MatMut, MatRef};
 
 use super::register::WIDEST;
-use crate::interface::blocks;
+use crate::core::blocks;
 
 /// The values of some units over the rows of a batch, a unit's values side by side.
 ///

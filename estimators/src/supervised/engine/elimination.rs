@@ -92,7 +92,7 @@ fn eliminate_with<S: Simd>(simd: S, system: &mut Elimination, fully: bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interface::Context;
+    use crate::core::Context;
     use crate::numerics::linalg;
     use faer::Mat;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-use crate::interface::Result;
+use crate::core::Result;
 
 /// A network in training. Each method returns false once the loss or a parameter is not finite.
 pub(crate) trait Learner {

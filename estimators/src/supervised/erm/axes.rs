@@ -5,7 +5,7 @@
 
 use faer::{Mat, MatMut, MatRef};
 
-use crate::interface::{Context, Result, Stop};
+use crate::core::{Context, Result, Stop};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, Minimum, minimise};
 

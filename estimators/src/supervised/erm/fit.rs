@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::encoder::Encoder;
 use super::training::Trained;
 use super::white::White;
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Fit, FitTraits, Offers, Report, Result, Stop, Stored, Table,
     stored_parts,
 };

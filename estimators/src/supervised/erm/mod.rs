@@ -22,11 +22,11 @@ pub use fit::ErmFit;
 pub use settings::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport};
 
 use super::affine::Affine;
-use crate::ica::{FastIca, IcaContrast};
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, Size, estimator,
     papers,
 };
+use crate::ica::{FastIca, IcaContrast};
 use crate::second_moment::Pca;
 use training::STREAM;
 

@@ -1,7 +1,7 @@
 //! How long the network trains, and when its learning rate is halved.
 
 use super::settings::Erm;
-use crate::interface::Guess;
+use crate::core::Guess;
 
 /// The paper halves the rate every 50 epochs of 10 batches.
 const HALVING_EPOCHS: usize = 50;

@@ -1,6 +1,6 @@
 //! The settings of the ERM estimators.
 
-use crate::interface::{COUNT, POSITIVE, settings};
+use crate::core::{COUNT, POSITIVE, settings};
 use crate::supervised::examples::Task;
 
 /// The most units in all hidden layers together, which keeps the weights within a gigabyte or so.

@@ -16,7 +16,7 @@ use super::fit::ErmFit;
 use super::settings::ErmSparse;
 use super::training::STREAM;
 use super::white::White;
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Error, Guess, Input, Method, Place, Report, Result, Size, WarningKind,
     estimator, papers,
 };

@@ -17,7 +17,7 @@ use super::fit::ErmFit;
 use super::settings::ErmSupport;
 use super::training::STREAM;
 use super::white::White;
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Guess, Method, Place, Report, Result, Size, WarningKind, estimator,
     papers,
 };

@@ -4,7 +4,7 @@ use faer::Mat;
 
 use super::network::{Network, Workspace};
 use super::{axes, sparse, support};
-use crate::interface::Context;
+use crate::core::Context;
 use crate::numerics::{linalg, minimise::gradient_error};
 use crate::simd;
 use crate::supervised::engine::batch::RowMajor;

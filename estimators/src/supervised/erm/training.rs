@@ -8,9 +8,7 @@ use super::encoder::Encoder;
 use super::network::{Network, Workspace};
 use super::schedule::Schedule;
 use super::settings::{Erm, MOST_UNITS};
-use crate::interface::{
-    Context, Data, Error, Guess, Place, Report, Result, Size, Stop, WarningKind,
-};
+use crate::core::{Context, Data, Error, Guess, Place, Report, Result, Size, Stop, WarningKind};
 use crate::supervised::affine::Scaling;
 use crate::supervised::engine::batch::{RowMajor, batches, capacity};
 use crate::supervised::engine::epochs::{Learner, train};

@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 
 use super::encoder::Encoder;
 use super::training::Trained;
-use crate::interface::{Error, Result};
+use crate::core::{Error, Result};
 use crate::numerics::linalg;
 use crate::supervised::affine::{Affine, Scaling};
 use crate::supervised::examples::{Examples, LEAST_VARIANCE};

@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::linalg;
 use crate::supervised::affine::Scaling;
 
@@ -49,7 +49,7 @@ pub(super) fn pairwise(components: MatRef<'_, f64>) -> Result<Mat<f64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interface::Context;
+    use crate::core::Context;
 
     #[test]
     fn it_is_zero_for_independence_one_for_equality_and_sees_a_square() {

@@ -4,7 +4,7 @@ use rand::rngs::ChaCha8Rng;
 
 use super::flow::Flow;
 use super::model::InvertibleModel;
-use crate::interface::{Error, Result};
+use crate::core::{Error, Result};
 use crate::supervised::engine::batch::{RowMajor, batches, capacity};
 use crate::supervised::engine::epochs::{Learner, train};
 use crate::supervised::engine::loss::scale;

@@ -5,7 +5,7 @@ use faer::{Mat, MatRef};
 use super::model::InvertibleEncoder;
 use super::reduction::Reduction;
 use super::search::quick_ica;
-use crate::interface::{Context, Fit, Place, Report, Result, WarningKind};
+use crate::core::{Context, Fit, Place, Report, Result, WarningKind};
 use crate::numerics::linalg;
 use crate::supervised::affine::Scaling;
 use crate::supervised::head::mean;

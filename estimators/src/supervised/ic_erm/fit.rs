@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::model::InvertibleModel;
 use super::reduction::Reduction;
-use crate::interface::{
+use crate::core::{
     Accepts, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, stored_parts,
 };
 use crate::numerics::stored;

@@ -38,7 +38,7 @@ use faer::MatRef;
 use super::affine::{Affine, Scaling, ordering};
 use super::examples::{Examples, LEAST_VARIANCE, warn_of_constant_columns};
 use super::head::Head;
-use crate::interface::{
+use crate::core::{
     Accepts, Context, Data, Error, Guess, Method, Place, Report, Result, Size, Stop, WarningKind,
     estimator, papers,
 };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::density::Density;
 use super::nonlinearity::Nonlinearity;
-use crate::interface::Result;
+use crate::core::Result;
 use crate::numerics::linalg;
 use crate::supervised::affine::{Affine, Scaling};
 use crate::supervised::head::Head;

@@ -3,7 +3,7 @@
 use super::model::InvertibleModel;
 use super::search::{DepthSearch, Found, quick_ica};
 use super::settings::{EncoderLayer, IcErm};
-use crate::interface::{Context, Error, ErrorKind, Result};
+use crate::core::{Context, Error, ErrorKind, Result};
 use crate::supervised::affine::Affine;
 use crate::supervised::examples::Examples;
 

@@ -1,6 +1,6 @@
 //! The settings of IC-ERM.
 
-use crate::interface::{Interval, POSITIVE, Size, choices, settings};
+use crate::core::{Interval, POSITIVE, Size, choices, settings};
 use crate::supervised::examples::Task;
 use crate::supervised::memory;
 

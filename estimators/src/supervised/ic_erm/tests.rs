@@ -9,7 +9,7 @@ use super::density::{Density, Modality};
 use super::flow::Flow;
 use super::model::{InvertibleEncoder, InvertibleModel};
 use super::nonlinearity::Nonlinearity;
-use crate::interface::Context;
+use crate::core::Context;
 use crate::numerics::linalg;
 use crate::simd;
 use crate::supervised::affine::Affine;

@@ -11,7 +11,7 @@ use faer::{Accum, MatRef};
 use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::supervised::affine::Affine;
 use crate::supervised::engine::batch::{Batch, RowMajor, batches, capacity};
 use crate::supervised::engine::dense::Dense;

@@ -5,7 +5,7 @@
 
 use faer::MatRef;
 
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::linalg;
 use crate::second_moment::Spectrum;
 use crate::supervised::affine::Affine;

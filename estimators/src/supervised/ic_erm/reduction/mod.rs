@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::descent::overflow;
 use super::settings::IcErm;
-use crate::interface::{Context, Result};
+use crate::core::{Context, Result};
 use crate::numerics::linalg;
 use crate::supervised::affine::{Affine, Scaling};
 use crate::supervised::examples::{Examples, require_directions};

@@ -4,7 +4,7 @@ use faer::Mat;
 
 use super::autoencoder::{Candidate, Network};
 use super::compression::Compression;
-use crate::interface::{Context, Data};
+use crate::core::{Context, Data};
 use crate::numerics::linalg;
 use crate::simd;
 use crate::supervised::affine::{Affine, Scaling};

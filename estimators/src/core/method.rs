@@ -81,7 +81,7 @@ pub(crate) trait Stored: Fit + Serialize + DeserializeOwned {
 macro_rules! estimator {
     ($method:ty => $fit:ty) => {
         const _: () = {
-            use $crate::interface::*;
+            use $crate::core::*;
 
             impl $method {
                 /// Fits `data` at `rank`, with seed 0 on all cores.

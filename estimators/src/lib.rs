@@ -10,10 +10,10 @@ pub mod checks;
 mod compare;
 mod conformance;
 mod core;
-mod families;
 mod ica;
 #[doc(hidden)]
 pub mod internal;
+mod likelihood;
 mod low_rank;
 mod marginal;
 #[doc(hidden)]
@@ -34,7 +34,7 @@ pub use compare::{
     r2, subspace_error,
 };
 pub use conformance::check_conformance;
-pub use families::MarginalFamily;
+pub use likelihood::MarginalFamily;
 pub use numerics::linalg;
 pub use numerics::minimise::{Limits, Minimum, minimise};
 pub use subspace::SubspaceFit;

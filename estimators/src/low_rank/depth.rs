@@ -10,7 +10,7 @@ use super::exponential::{self, JointSettings};
 use super::fit::LowRankFit;
 use super::solver::{Goal, StartPlan};
 use crate::core::{Context, Data, Error, ErrorKind, Fit, Guess, Offset, Result, Ridge};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::linalg;
 use crate::numerics::order::quantile;
 use crate::words::counted;

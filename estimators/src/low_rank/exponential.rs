@@ -16,7 +16,7 @@ use super::solver::{
 };
 use super::units::SolverUnits;
 use crate::core::{Context, Data, Offset, Place, Report, Result, Ridge, Stop, WarningKind};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::lanes::Lanes;
 
 /// The settings that the families share.

@@ -17,7 +17,7 @@ use crate::core::{
     Context, Data, Draws, Fit, FitTraits, Fitted, Guess, Profile, Report, Result, Stored, Table,
     TableRows, on_all_cores, stored_parts,
 };
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::subspace::predictors;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::solver::{
     Columns, Curvature, Effort, Loss, Preconditioner, Problem, SquaredError, Tiles, Tiling,
 };
 use crate::core::{Context, Data, NoiseMixture};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::lanes::LANES;
 use crate::numerics::{linalg, minimise};
 use crate::simd;

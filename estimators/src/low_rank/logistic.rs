@@ -14,7 +14,7 @@ use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge,
     Size, estimator, papers, settings,
 };
-use crate::families::Family;
+use crate::likelihood::Family;
 
 settings! {
     /// Logistic PCA: low-rank logits for binary data, by penalised joint maximum likelihood.

@@ -17,7 +17,7 @@ use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Guess, Method, Observation, Offset, POSITIVE, Result,
     Ridge, Size, Sparse, estimator, papers, settings,
 };
-use crate::families::Family;
+use crate::likelihood::Family;
 
 settings! {
     /// Poisson PCA: low-rank log means for counts, by penalised joint maximum likelihood.

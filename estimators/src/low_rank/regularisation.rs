@@ -9,7 +9,7 @@ use super::solver::StartPlan;
 use crate::core::{
     Absent, Auto, Context, Data, Error, Fit, Guess, Result, Ridge, Sparse, WarningKind,
 };
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::linalg;
 use crate::numerics::order::quantile;
 use crate::words::significant;

@@ -8,7 +8,7 @@ use super::regularisation::has_missing_cells;
 use super::solver::{Columns, Loss, RowStatus, Tiles, Tiling};
 use super::units::SolverUnits;
 use crate::core::{Absent, Accepts, Context, Data, Error, Fitted, Offset, Result, Sparse, blocks};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::linalg;
 use crate::numerics::regression::Regression;
 use crate::subspace::LEAST_PIVOT;

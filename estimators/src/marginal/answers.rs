@@ -13,7 +13,7 @@ use crate::core::{
     Context, Curve, CurveOf, Data, Draws, Estimate, Fit, FitTraits, Offers, Profile, Report,
     Result, RotationScale, Stored, Table, Turn, Warning, on_all_cores, stored_parts,
 };
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
 
 impl MarginalFit {

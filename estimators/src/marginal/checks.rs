@@ -7,7 +7,7 @@ use super::columns::{Column, Columns};
 use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, Latent, MarginalLatent};
 use super::patterns::Patterns;
 use crate::core::{Data, Domain, Error, Offset, Place, Report, Result, WarningKind};
-use crate::families::{Family, MarginalFamily};
+use crate::likelihood::{Family, MarginalFamily};
 
 /// Fewer rows than this that are all of one value are left unremarked.
 const LEAST_EXTREME_ROWS: f64 = 8.0;

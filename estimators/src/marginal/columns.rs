@@ -12,7 +12,7 @@ use super::laws::{
 };
 use super::patterns::Patterns;
 use crate::core::{Data, Domain, Error, Input, Place, Result, require_cells};
-use crate::families::{Family, MarginalFamily};
+use crate::likelihood::{Family, MarginalFamily};
 
 /// An ordinal column has a parameter for each value but one, and may have this many values.
 const MOST_LEVELS: usize = 50;

@@ -20,7 +20,7 @@ use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Guess, MOST_COMPONENTS, Method, Offset, POSITIVE, Result,
     Size, estimator, papers, settings,
 };
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 
 settings! {
     /// Marginal maximum likelihood for items, counts and measurements: the latent is integrated out.

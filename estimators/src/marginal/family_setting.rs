@@ -7,7 +7,7 @@ use crate::core::{
     Accepts, ColumnEntry, ColumnKind, Data, Domain, Error, Guess, Offset, Result, SettingKind,
     SettingType, TableKind,
 };
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 
 /// One family for all columns, one for each in turn, or entries that name their columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

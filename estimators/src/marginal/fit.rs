@@ -13,7 +13,7 @@ use super::laws::CellLaw;
 use super::optimum::Optimum;
 use super::slope_prior::Penalty;
 use crate::core::{Error, ErrorKind, Offset, Place, Report, Result, WarningKind, choices};
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::numerics::{linalg, stored};
 
 choices! {

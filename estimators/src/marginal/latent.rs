@@ -13,7 +13,7 @@ use super::columns::Columns;
 use super::independent::Density;
 use super::rule::Rule;
 use crate::core::{Error, ErrorKind, Result, choices};
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::numerics::{linalg, stored};
 
 choices! {

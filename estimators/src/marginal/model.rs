@@ -12,7 +12,7 @@ use super::slope_prior::{Penalty, SlopePrior};
 use super::solution::Aims;
 use super::start::Start;
 use crate::core::{Context, Data, Offset, Result};
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 
 /// Random nodes cannot follow a noise variance below this share of what the first components leave of its column.
 const RANDOM_FLOOR: f64 = 0.005;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use faer::{Mat, MatRef};
 
 use crate::core::{Result, blocks};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::linalg::{self, Eigen};
 
 /// P distinct rows, in an order that does not depend on the order of the data's rows.

@@ -12,7 +12,7 @@ use super::latent::{Latent, MarginalLatent};
 use super::patterns::Patterns;
 use super::rule::Rule;
 use crate::core::{Context, Data, Error, Offset, Result, Turn};
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
 use crate::subspace::predictors;
 

@@ -7,7 +7,7 @@ use super::correlations::Correlations;
 use super::factor_analysis::Factors;
 use super::patterns::Patterns;
 use crate::core::{Context, Result};
-use crate::families::{Family, MarginalFamily};
+use crate::likelihood::{Family, MarginalFamily};
 use crate::numerics::linalg;
 
 /// Cells of a robust family are drawn in to this many of their scales, so that no outlier makes a component.

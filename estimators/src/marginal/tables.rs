@@ -11,7 +11,7 @@ use super::{scoring, standard_errors};
 use crate::core::{
     Context, Curve, CurveOf, Data, Estimate, Fit, Result, RotationScale, Table, TableRows, Turn,
 };
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
 
 /// Residual correlations are taken for up to this many columns, and so many of the worst are listed.

@@ -12,7 +12,7 @@ use super::optimum::Optimum;
 use super::solution::{ACCURACY, Solution, TOLERABLE};
 use super::standard_errors::MOST_PARAMETERS;
 use crate::core::{Data, Input, Place, Report, Result, Stop, Warning, WarningKind};
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
 use crate::words::listed;
 

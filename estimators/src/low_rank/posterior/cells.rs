@@ -4,7 +4,7 @@ use statrs::function::gamma::digamma;
 
 use super::likelihood::Likelihood;
 use crate::core::{Absent, Data, Sparse};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::order::quantile;
 
 /// The cells that are observed with a positive weight.

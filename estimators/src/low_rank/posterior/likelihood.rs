@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::families::Family;
+use crate::likelihood::Family;
 
 /// Student's t with so many degrees of freedom resists outliers, and loses little under normal noise.
 const FREEDOM: f64 = 4.0;

@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 
 use super::outcomes::{Population, SampleSpace};
 use crate::core::{Context, Data, Error, Observation, Result};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::low_rank::absolute_loss::SmoothedAbsolute;
 use crate::low_rank::mixture_loss::MixtureLoss;
 use crate::low_rank::solver::{Columns, Loss, Problem, Tiles, Tiling};

@@ -8,7 +8,7 @@ use rand_distr::StandardNormal;
 use statrs::function::factorial::ln_factorial;
 
 use crate::core::{Context, NoiseMixture, Observation};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::linalg;
 
 /// The law of a row: its signal, and its cells given that.

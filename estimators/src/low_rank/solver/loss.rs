@@ -4,7 +4,7 @@ use pulp::Simd;
 
 use super::tiles::Tile;
 use crate::core::Work;
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss, weighted_losses};
 

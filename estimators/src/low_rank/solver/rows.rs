@@ -6,7 +6,7 @@ use super::columns::Columns;
 use super::loss::{Cells, SquaredError, TileLoss};
 use super::tiles::Tile;
 use crate::core::Work;
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::lane_products::PackedMatrix;
 use crate::numerics::lanes::{self, LANES, Lanes, dot, packed, triangle};
 use crate::simd;

@@ -8,7 +8,7 @@ use super::means::Precision;
 use super::problem::{Form, Law, Problem};
 use super::start::{Null, Starts};
 use crate::core::{Absent, Context, Report, Result, Sparse};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::low_rank::design_checks::require_rows_and_columns;
 use crate::low_rank::exponential::warn_of_unbounded;
 use crate::low_rank::factorisation::{Factorisation, RowIntercepts, warn_of_vanished};

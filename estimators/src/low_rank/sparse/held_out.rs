@@ -6,7 +6,7 @@ use super::descent::descend;
 use super::problem::{Form, Law, Problem};
 use super::start::{Null, Starts};
 use crate::core::{Absent, Block, Context, Error, Result, Ridge, Sparse};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::low_rank::ridge::{Chosen, HELD_OUT_SHARE, HOLD_OUT_STREAM, RidgePath, STANDARD_NORMAL};
 use crate::low_rank::solver::Goal;
 

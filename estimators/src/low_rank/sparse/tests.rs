@@ -6,7 +6,7 @@ use super::means::Precision;
 use super::problem::{Form, Law, Problem};
 use super::start::Null;
 use crate::core::{Absent, Block, Context, Sparse};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::linalg;
 use crate::numerics::minimise::gradient_error;
 use crate::simd;

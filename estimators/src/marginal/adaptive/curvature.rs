@@ -6,7 +6,7 @@ use super::integral::Integral;
 use super::placement::Integrand;
 use super::problem::Problem;
 use crate::core::Result;
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::marginal::coefficients::pair_moves;
 use crate::marginal::metric::Metric;
 use crate::marginal::rule::Rule;

@@ -8,7 +8,7 @@ use super::prior::Prior;
 use super::row::{Row, inner};
 use super::rules::Ladder;
 use crate::core::Result;
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::marginal::laws::{AtNodes, CellLaw};
 use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, Cholesky};

@@ -9,7 +9,7 @@ use super::prior::Prior;
 use super::row::Row;
 use super::rules::Ladder;
 use crate::core::{Context, Result, Work, split};
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::marginal::independent::Density;
 use crate::marginal::patterns::{Patterns, mix};
 use crate::marginal::rule::Rule;

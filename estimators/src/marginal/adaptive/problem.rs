@@ -117,7 +117,7 @@ mod tests {
 
     use super::*;
     use crate::core::Data;
-    use crate::families::MarginalFamily::{self, *};
+    use crate::likelihood::MarginalFamily::{self, *};
     use crate::marginal::latent::MarginalLatent;
     use crate::marginal::start::Start;
 

@@ -2,7 +2,7 @@
 //! So does a Gaussian column of whole numbers, as long as its noise is wider than their steps.
 
 use crate::core::{ErrorKind, Result};
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::marginal::adaptive::Problem;
 use crate::marginal::family_setting::Proposal;
 use crate::marginal::model::{Model, Task};

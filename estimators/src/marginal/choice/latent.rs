@@ -3,7 +3,7 @@
 //! A learned latent costs precision, and on a short test it can double a slope for a trivial gain. So
 //! it is kept only if Schwarz's criterion prefers it, and fitted only if a score test says that it may.
 
-use crate::families::MarginalFamily;
+use crate::likelihood::MarginalFamily;
 use crate::marginal::adaptive::Diagnostics;
 use crate::marginal::latent::HIGHEST_GRID_RANK;
 use crate::marginal::model::Model;

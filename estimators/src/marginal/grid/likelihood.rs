@@ -9,7 +9,7 @@ use faer::{ColRef, Mat, MatRef};
 
 use super::posterior::{Posterior, PosteriorBlock};
 use crate::core::{Context, Result, Work};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::marginal::coefficients::wall;
 use crate::marginal::latent::{NodeWeights, Quadrature};
 use crate::marginal::patterns::Patterns;

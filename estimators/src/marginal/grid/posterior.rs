@@ -10,7 +10,7 @@ use faer::{Mat, MatRef};
 use pulp::Simd;
 
 use crate::core::{Context, Work, blocks, split};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::marginal::patterns::Patterns;
 use crate::numerics::linalg;
 use crate::numerics::reductions::{dot, largest};

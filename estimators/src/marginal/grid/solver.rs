@@ -3,7 +3,7 @@
 use super::likelihood::Likelihood;
 use super::metric;
 use crate::core::{Result, Stop};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::marginal::adaptive::Problem;
 use crate::marginal::coefficients::pair_moves;
 use crate::marginal::latent::{Grid, Quadrature};

@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
 use super::cell_law::{AtNodes, CellLaw};
-use crate::families::Family;
+use crate::likelihood::Family;
 use crate::numerics::smooth_loss::Derivatives;
 use crate::simd;
 

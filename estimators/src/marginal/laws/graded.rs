@@ -135,7 +135,7 @@ impl CellLaw for Graded {
     }
 
     fn noise(&self, mean: f64) -> f64 {
-        crate::families::Family::Bernoulli.response_noise(mean)
+        crate::likelihood::Family::Bernoulli.response_noise(mean)
     }
 
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {

@@ -17,7 +17,7 @@ mod tests {
     use statrs::distribution::{Continuous, ContinuousCDF, Discrete, Laplace, Normal};
 
     use super::*;
-    use crate::families::Family;
+    use crate::likelihood::Family;
 
     type Maker = fn(&[f64]) -> Box<dyn CellLaw>;
     type Density = fn(f64, f64, &[f64]) -> f64;

@@ -22,11 +22,11 @@ pub mod cli;
 #[cfg(feature = "files")]
 mod figure;
 #[cfg(feature = "files")]
-mod model;
-#[cfg(feature = "files")]
 mod model_file;
 #[cfg(feature = "files")]
 mod output;
+#[cfg(feature = "files")]
+mod pipeline;
 #[cfg(feature = "files")]
 mod report;
 #[cfg(feature = "files")]
@@ -44,11 +44,11 @@ pub use latentkit_studies::{PartKind, PartState};
 #[cfg(feature = "files")]
 pub use {
     figure::Figure,
-    model::{
+    model_file::{Model, Target},
+    pipeline::{
         Cells, Colouring, Counts, Frame, Origin, Prepared, RankChoice, RankComparison, RankSearch,
         Source,
     },
-    model_file::{Model, Target},
     report::{FitReport, RankReport, StudyReport},
     table::{Decimal, LabelType, Options as ReadOptions, Separator},
 };

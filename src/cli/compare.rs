@@ -7,8 +7,8 @@ use latentkit_estimators::faer::Mat;
 use super::failure::{Failure, Outcome};
 use super::flags::Dialect;
 use super::terminal;
-use crate::model::{Frame, between_latents, between_subspaces};
 use crate::output::{OutputFolder, write_csv};
+use crate::pipeline::{Frame, between_latents, between_subspaces};
 use crate::report::latents;
 use crate::table::Options;
 

@@ -12,9 +12,9 @@ use latentkit_estimators::{
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, Demand, EstimatorFlags, failure_to_fit};
 use super::terminal::{self, with_progress};
-use crate::model::{Cells, Colouring, Prepared, Source};
 use crate::model_file::Model;
 use crate::output::OutputFolder;
+use crate::pipeline::{Cells, Colouring, Prepared, Source};
 use crate::report::{Extras, FitReport, require_images};
 use crate::table::file_and_sheet;
 

@@ -10,8 +10,8 @@ use latentkit_estimators::{
 
 use super::failure::{Failure, Outcome};
 use super::terminal;
-use crate::model::{Counts, Source};
 use crate::model_file::Model;
+use crate::pipeline::{Counts, Source};
 use crate::table::{Decimal, Options, Separator, levels_in};
 
 /// How a text file is laid out.

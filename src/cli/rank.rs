@@ -7,8 +7,8 @@ use latentkit_estimators::{Catalogue, Ridge, Role};
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, EstimatorFlags, failure_to_fit};
 use super::terminal::{self, with_progress};
-use crate::model::RankSearch;
 use crate::output::OutputFolder;
+use crate::pipeline::RankSearch;
 use crate::report::RankReport;
 
 /// Recommend a rank, and show parallel analysis and the loss on held-out cells beside it

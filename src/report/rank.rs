@@ -8,8 +8,8 @@ use latentkit_estimators::{Candidate, Estimator, RankCriterion, Result, Selectio
 use serde_json::json;
 
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
-use crate::model::{Prepared, RankChoice, RankComparison};
 use crate::output::OutputFolder;
+use crate::pipeline::{Prepared, RankChoice, RankComparison};
 use crate::text;
 
 /// The tables, figure and words of a [`RankChoice`].

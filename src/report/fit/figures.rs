@@ -8,7 +8,7 @@ use latentkit_estimators::{Result, Uncertainty};
 use super::words::FitReport;
 use super::{curves, walk};
 use crate::figure::{Axis, COLOURS, Figure, Mark, Panel, Series};
-use crate::model::Colouring;
+use crate::pipeline::Colouring;
 use crate::text::shortened;
 
 const MOST_PANELS: usize = 12;

@@ -4,8 +4,8 @@ use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{Error, ErrorKind, Result};
 
 use crate::figure::{Figure, Pictures};
-use crate::model::Prepared;
 use crate::model_file::Model;
+use crate::pipeline::Prepared;
 
 const MOST_LATENTS: usize = 12;
 

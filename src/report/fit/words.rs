@@ -6,8 +6,8 @@ use latentkit_estimators::{
     Agreement, Guess, RotationScale, Stop, Table, Uncertainty, Warning, WarningKind,
 };
 
-use crate::model::{Colouring, Prepared};
 use crate::model_file::Model;
+use crate::pipeline::{Colouring, Prepared};
 use crate::text;
 
 const MOST_LOADINGS: usize = 5;

@@ -11,7 +11,7 @@ use latentkit_estimators::{Context, Result};
 use super::frame::Frame;
 use crate::model_file::{Model, Target};
 use crate::table::labels::{canonical, folded};
-use crate::table::{Coding, LabelType, MOST_CLASSES};
+use crate::table::{Coding, LabelType, MOST_CLASSES, Storage};
 
 impl Target {
     fn numbers(name: &str) -> Self {
@@ -58,13 +58,15 @@ impl Frame<'_> {
             targets.push(target);
         }
         if tasks.iter().any(|(_, class)| class.is_some()) {
-            let sheet = self.owned();
+            let sheet = &mut self.sheet;
+            sheet.storage.dense_mut();
             let task = |row: &[f64], &(j, class): &(usize, Option<f64>)| match class {
                 Some(class) if !row[j].is_nan() => f64::from(row[j] == class),
                 _ => row[j],
             };
             let rows = (0..sheet.rows).map(|i| sheet.row(i));
-            sheet.values = rows.flat_map(|row| tasks.iter().map(move |it| task(row, it))).collect();
+            let values = rows.flat_map(|row| tasks.iter().map(move |it| task(row, it))).collect();
+            sheet.storage = Storage::Dense(values);
             sheet.names = targets.iter().flat_map(Target::tasks).collect();
             self.remark(&format!("classes read as 0 and 1: {}", listed(self.names())), context);
         }

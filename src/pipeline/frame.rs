@@ -7,7 +7,9 @@ use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Result, Sparse};
 
-use crate::table::{self, Alignment, Coding, Expected, LabelType, Options, Sheet, align_columns};
+use crate::table::{
+    self, Alignment, Coding, Expected, LabelType, LabelledTable, Options, Storage, align_columns,
+};
 
 /// A table of numbers with its names: read from a file, or borrowed from memory.
 #[derive(Clone)]
@@ -15,11 +17,7 @@ pub struct Frame<'a> {
     /// As the user gave it.
     pub(crate) name: String,
     /// Its values follow `order`. Its ids, lines and categories stay as in the file.
-    pub(crate) sheet: Sheet,
-    /// Stands in for the sheet's values until they are changed.
-    pub(super) borrowed: Option<MatRef<'a, f64>>,
-    /// Stands in for them while the table is sparse.
-    pub(super) sparse: Option<Sparse<'a>>,
+    pub(crate) sheet: LabelledTable<'a>,
     /// The number of rows in the file.
     pub(crate) all_rows: usize,
     /// The row of the file behind each row of the values, where they differ.
@@ -39,28 +37,29 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// Borrows n × d `values`, with NaN for a missing cell. Its columns are called V1, V2, ….
     pub fn new(values: MatRef<'a, f64>) -> Self {
-        Self { borrowed: Some(values), ..Self::unnamed(values.shape()) }
+        Self::unnamed(Storage::Borrowed(values), values.shape())
     }
 
     /// Takes a sparse table, whose columns are called likewise.
     pub fn from_sparse(table: Sparse<'a>) -> Self {
         let (absent, shape) = (Some(table.absent()), table.shape());
-        Self { absent, sparse: Some(table), ..Self::unnamed(shape) }
+        Self { absent, ..Self::unnamed(Storage::Sparse(table), shape) }
     }
 
-    fn unnamed((rows, d): (usize, usize)) -> Self {
+    fn unnamed(storage: Storage<'a>, (rows, d): (usize, usize)) -> Self {
         let names = (1..=d).map(|j| format!("V{j}")).collect();
-        Self::of("the table".to_owned(), Sheet { rows, names, ..Sheet::default() })
+        Self::of(
+            "the table".to_owned(),
+            LabelledTable { storage, rows, names, ..LabelledTable::default() },
+        )
     }
 
-    fn of(name: String, sheet: Sheet) -> Self {
+    fn of(name: String, sheet: LabelledTable<'a>) -> Self {
         let summary = format!("{name}: {}", sheet.summary());
         Self {
             name,
             all_rows: sheet.rows,
             sheet,
-            borrowed: None,
-            sparse: None,
             order: None,
             summary,
             passed_over: Vec::new(),

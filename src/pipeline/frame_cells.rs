@@ -4,7 +4,7 @@ use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Absent, Data, Result, Sparse, memory};
 
 use super::frame::Frame;
-use crate::table::Sheet;
+use crate::table::Storage;
 
 /// The bytes that preparing and checking a table takes for each row: its place, its total and the like.
 const ROW_BYTES: f64 = 40.0;
@@ -24,25 +24,33 @@ impl<'a> Frame<'a> {
     /// The values, a row an observation. A [sparse](Self::sparse) table is written out for this.
     pub fn matrix(&self) -> MatRef<'_, f64> {
         let (n, d) = self.shape();
-        let held = self.borrowed.or(self.sparse.as_ref().map(Sparse::dense));
-        held.unwrap_or_else(|| MatRef::from_row_major_slice(&self.sheet.values, n, d))
+        match &self.sheet.storage {
+            Storage::Borrowed(matrix) => *matrix,
+            Storage::Sparse(table) => table.dense(),
+            owned => MatRef::from_row_major_slice(owned.dense(), n, d),
+        }
     }
 
     /// The values, if they are held as a list of cells.
     pub fn sparse(&self) -> Option<&Sparse<'a>> {
-        self.sparse.as_ref()
+        match &self.sheet.storage {
+            Storage::Sparse(table) => Some(table),
+            _ => None,
+        }
     }
 
     pub(super) fn data(&self) -> Result<Data<'_>> {
-        self.sparse.as_ref().map_or_else(|| Data::new(self.matrix()), Data::from_sparse)
+        self.sparse().map_or_else(|| Data::new(self.matrix()), Data::from_sparse)
     }
 
     /// Makes a table of the cells that the file listed.
     pub(super) fn take_entries(&mut self) -> Result<()> {
-        let Some((cells, absent)) = self.sheet.entries.take() else { return Ok(()) };
+        let Storage::Triplets(cells, absent) = &mut self.sheet.storage else { return Ok(()) };
+        let (cells, absent) = (std::mem::take(cells), *absent);
         let table =
             Sparse::from_cells(self.shape(), cells, absent).map_err(|error| self.refusal(error))?;
-        (self.sparse, self.absent) = (Some(table), Some(absent));
+        self.sheet.storage = Storage::Sparse(table);
+        self.absent = Some(absent);
         self.take_quickest_form();
         Ok(())
     }
@@ -74,12 +82,12 @@ impl<'a> Frame<'a> {
     pub(super) fn require_room_to_prepare(&self, may_change: bool) -> Result<()> {
         let (n, d) = self.shape();
         Self::require_room_for_shape(n, d)?;
-        if self.sparse.is_some() {
+        if self.sparse().is_some() {
             memory::require((ROW_BYTES + SPARSE_ROW_BYTES) * n as f64, || {
                 format!("a table of {n} rows × {d} columns")
             })?;
         }
-        if may_change && (self.borrowed.is_some() || self.sparse.is_some()) {
+        if may_change && !matches!(self.sheet.storage, Storage::Dense(_)) {
             self.require_room_for_copy()?;
         }
         Ok(())
@@ -94,35 +102,24 @@ impl<'a> Frame<'a> {
 
     /// Writes out the cells of a sparse table, if they fit in memory.
     pub(crate) fn write_out(&mut self) -> Result<()> {
-        if self.sparse.is_some() {
+        if self.sparse().is_some() {
             let (n, d) = self.shape();
             memory::require(8.0 * n as f64 * d as f64, || {
                 format!("{}: a table of {n} rows × {d} columns", self.name)
             })?;
-            self.owned();
+            self.sheet.storage.dense_mut();
         }
         Ok(())
     }
 
-    /// The sheet, with all the values in it.
-    pub(crate) fn owned(&mut self) -> &mut Sheet {
-        if let Some(values) = self.borrowed.take() {
-            self.sheet.values = Vec::with_capacity(values.nrows() * values.ncols());
-            self.sheet.values.extend(values.row_iter().flat_map(|row| row.iter().copied()));
-        } else if let Some(table) = self.sparse.take() {
-            self.sheet.values = table.write_out(0..self.sheet.rows);
-        }
-        &mut self.sheet
-    }
-
     pub(super) fn cell(&self, i: usize, j: usize) -> f64 {
-        self.sparse.as_ref().map_or_else(|| self.matrix()[(i, j)], |table| table.cell(i, j))
+        self.sparse().map_or_else(|| self.matrix()[(i, j)], |table| table.cell(i, j))
     }
 
     /// Calls `visit` with the column and the value of each cell. The unlisted cells of a column count once.
     pub(super) fn for_each_value(&self, mut visit: impl FnMut(usize, f64)) {
         let (n, d) = self.shape();
-        let Some(table) = &self.sparse else {
+        let Some(table) = self.sparse() else {
             for row in self.matrix().row_iter() {
                 row.iter().enumerate().for_each(|(j, &y)| visit(j, y));
             }
@@ -138,7 +135,7 @@ impl<'a> Frame<'a> {
 
     /// How many cells of row `i` are not missing.
     pub(super) fn observed_in(&self, i: usize) -> usize {
-        let Some(table) = &self.sparse else {
+        let Some(table) = self.sparse() else {
             return self.matrix().row(i).iter().filter(|y| !y.is_nan()).count();
         };
         let listed = table.row(i).1;
@@ -148,7 +145,7 @@ impl<'a> Frame<'a> {
 
     /// The sums of complete rows.
     pub(super) fn row_totals(&self) -> Vec<f64> {
-        let total = |i: usize| match &self.sparse {
+        let total = |i: usize| match self.sparse() {
             Some(table) => table.row(i).1.iter().sum::<f64>(),
             None => self.matrix().row(i).iter().sum(),
         };
@@ -166,8 +163,7 @@ impl<'a> Frame<'a> {
             let is_suspect = |table: &Sparse<'_>| {
                 is_wrong(table.absent().value()) || table.row(i).1.iter().any(|&y| is_wrong(y))
             };
-            self.sparse
-                .as_ref()
+            self.sparse()
                 .map_or_else(|| self.matrix().row(i).iter().any(|&y| is_wrong(y)), is_suspect)
         };
         let mut cells = (0..n).filter(may_have_one).flat_map(|i| (0..d).map(move |j| (i, j)));
@@ -183,11 +179,11 @@ impl<'a> Frame<'a> {
 
     /// Replaces each value by `change(row, column, value)`, which must leave zeros and gaps as they are.
     pub(super) fn map_values(&mut self, change: impl Fn(usize, usize, f64) -> f64) {
-        if let Some(table) = &mut self.sparse {
+        if let Storage::Sparse(table) = &mut self.sheet.storage {
             return table.map_listed(change);
         }
         let d = self.shape().1;
-        for (i, row) in self.owned().values.chunks_exact_mut(d).enumerate() {
+        for (i, row) in self.sheet.storage.dense_mut().chunks_exact_mut(d).enumerate() {
             row.iter_mut().enumerate().for_each(|(j, y)| *y = change(i, j, *y));
         }
     }
@@ -195,17 +191,17 @@ impl<'a> Frame<'a> {
     /// Keeps these `rows` of the values, in this order.
     pub(crate) fn take_rows(&mut self, rows: &[usize]) {
         let d = self.shape().1;
-        if let Some(table) = &mut self.sparse {
+        if let Storage::Sparse(table) = &mut self.sheet.storage {
             *table = table.of_rows(rows);
         } else if rows.is_sorted_by(|a, b| a < b) {
-            let values = &mut self.owned().values;
+            let values = self.sheet.storage.dense_mut();
             rows.iter()
                 .enumerate()
                 .for_each(|(to, &from)| values.copy_within(from * d..(from + 1) * d, to * d));
             values.truncate(rows.len() * d);
         } else {
-            let sheet = self.owned();
-            sheet.values = rows.iter().flat_map(|&i| sheet.row(i)).copied().collect();
+            let values = self.sheet.storage.dense_mut();
+            *values = rows.iter().flat_map(|&i| &values[i * d..][..d]).copied().collect();
         }
         self.sheet.rows = rows.len();
         self.order = Some(rows.iter().map(|&i| self.origin(i)).collect());
@@ -213,17 +209,12 @@ impl<'a> Frame<'a> {
 
     /// Keeps these `columns`, in this order.
     pub(super) fn keep_columns(&mut self, columns: &[usize]) {
-        if let Some(table) = &mut self.sparse {
-            *table = table.of_columns(columns);
-        } else {
-            self.owned();
-        }
         self.sheet.keep_columns(columns);
     }
 
     /// Takes column `place` out of the values.
     pub(super) fn remove_column(&mut self, place: usize) -> Vec<f64> {
-        let column = match &self.sparse {
+        let column = match self.sparse() {
             Some(table) => (0..self.sheet.rows).map(|i| table.cell(i, place)).collect(),
             None => self.matrix().col(place).iter().copied().collect(),
         };

@@ -300,7 +300,7 @@ impl<'a> Prepared<'a> {
             self.survey = None;
         }
         if *coded_from_one {
-            self.values.owned().values.iter_mut().for_each(|y| *y -= 1.0);
+            self.values.sheet.storage.dense_mut().iter_mut().for_each(|y| *y -= 1.0);
         }
         let Some(scales) = scales else { return };
         self.values

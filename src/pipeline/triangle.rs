@@ -4,11 +4,12 @@ use latentkit_estimators::Context;
 use latentkit_estimators::faer::Mat;
 
 use super::frame::Frame;
-use crate::table::Sheet;
+use crate::table::LabelledTable;
 
 /// Makes the table square and symmetric, where its labels and its blanks show how.
 pub(super) fn complete_covariance(frame: &mut Frame<'_>, context: &Context) {
-    let sheet = frame.owned();
+    let sheet = &mut frame.sheet;
+    sheet.storage.dense_mut();
     let Some((names, [rows, columns])) = places(sheet) else { return };
     let d = names.len();
     let mut matrix = Mat::full(d, d, f64::NAN);
@@ -30,7 +31,7 @@ pub(super) fn complete_covariance(frame: &mut Frame<'_>, context: &Context) {
     if lacks_diagonal {
         matrix.diagonal_mut().fill(1.0);
     }
-    sheet.values = (0..d * d)
+    *sheet.storage.dense_mut() = (0..d * d)
         .map(|at| (at / d, at % d))
         .map(|(i, j)| matrix[if matrix[(i, j)].is_nan() { (j, i) } else { (i, j) }])
         .collect();
@@ -48,7 +49,7 @@ pub(super) fn complete_covariance(frame: &mut Frame<'_>, context: &Context) {
 }
 
 /// The variables, and which of them each row and each column stands for.
-fn places(sheet: &Sheet) -> Option<(Vec<String>, [Vec<usize>; 2])> {
+fn places(sheet: &LabelledTable<'_>) -> Option<(Vec<String>, [Vec<usize>; 2])> {
     let (m, d) = (sheet.rows, sheet.columns());
     let ids: Option<Vec<String>> =
         sheet.ids.as_ref().map(|ids| (0..m).map(|i| ids.get(i).to_owned()).collect());

@@ -19,6 +19,7 @@ use super::records::{Records, Separator, fields_of, is_comment};
 use super::refusal::{Refusal, Result, refuse};
 use super::sheet::{Ids, Sheet};
 use super::source::Text;
+use super::storage::Storage;
 use super::tally::Tally;
 use super::variables::{self, Findings};
 
@@ -81,7 +82,7 @@ pub fn read(mut text: Text<'_>, options: &Options) -> Result<Sheet> {
         .collect();
     let ids = plan.roles.contains(&Purpose::Id).then(Ids::default);
     let sheet = Sheet {
-        values,
+        storage: Storage::Dense(values),
         names,
         named,
         ids,
@@ -271,7 +272,7 @@ impl Body<'_> {
 
     fn settle(&mut self) -> Result<()> {
         let width = self.sheet.columns();
-        self.marks.settle(self.separator, &mut self.sheet.values, width)
+        self.marks.settle(self.separator, self.sheet.storage.dense_mut(), width)
     }
 
     fn caution_once(&mut self, words: &str, caution: String) {
@@ -306,7 +307,7 @@ impl Body<'_> {
             return Ok(());
         }
         (0..from).for_each(|j| self.absorb(j, line, record.get(j).unwrap_or_default()));
-        self.sheet.values.extend_from_slice(plain);
+        self.sheet.storage.dense_mut().extend_from_slice(plain);
         for &(at, byte) in odd {
             let tally = &mut self.tallies[from + at];
             if byte > b'Z' {
@@ -340,7 +341,7 @@ impl Body<'_> {
         {
             answers.push(line, field, &self.vocabulary, &self.options.missing);
         }
-        let (tally, values) = (&mut self.tallies[j], &mut self.sheet.values);
+        let (tally, values) = (&mut self.tallies[j], self.sheet.storage.dense_mut());
         let value = match (self.plan.roles[j], &mut self.sheet.ids) {
             (Purpose::Id, Some(ids)) => return ids.push(&cell::label(field)),
             (Purpose::Key(side), _) => self.keys[side].number(field),
@@ -362,7 +363,8 @@ impl Body<'_> {
 
     /// Grows the matrix by half when it is full, unless memory has run out.
     fn make_room(&mut self) -> Result<()> {
-        let (width, rows, values) = (self.sheet.columns(), self.sheet.rows, &mut self.sheet.values);
+        let (width, rows, values) =
+            (self.sheet.columns(), self.sheet.rows, self.sheet.storage.dense_mut());
         if values.capacity() - values.len() >= width {
             return Ok(());
         }

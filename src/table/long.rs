@@ -11,6 +11,7 @@ use super::labels::{LabelIndex, normalized};
 use super::options::{Expected, FittedAs, Options};
 use super::refusal::{Result, refuse};
 use super::sheet::Sheet;
+use super::storage::Storage;
 
 /// What R, pandas, Excel and databases write for a missing key. Case counts, since `Na` is sodium.
 const MISSING_KEYS: [&[u8]; 7] = [b"NA", b"NaN", b"nan", b"<NA>", b"N/A", b"#N/A", b"NULL"];
@@ -128,7 +129,7 @@ pub fn widen(mut sheet: Sheet, [rows, columns]: [Keys; 2], options: &Options) ->
         names: columns.labels,
         named: true,
         ids: Some(rows.labels.iter().collect()),
-        entries: Some((cells, absent)),
+        storage: Storage::Triplets(cells, absent),
         remarks: sheet.remarks,
         cautions: sheet.cautions,
         ..Sheet::default()

@@ -12,6 +12,7 @@ use super::records::{Records, Separator};
 use super::refusal::{Result, refuse};
 use super::sheet::Sheet;
 use super::source::Text;
+use super::storage::Storage;
 
 /// What R's `writeMM` writes for `NA`.
 const MISSING_IN_R: f64 = 1e308;
@@ -130,7 +131,7 @@ pub fn read(mut text: Text<'_>, options: &Options) -> Result<Sheet> {
     Ok(Sheet {
         rows: rows as usize,
         names: vec![String::new(); columns as usize],
-        entries: Some((cells, absent)),
+        storage: Storage::Triplets(cells, absent),
         remarks,
         cautions: cautions.into_iter().collect(),
         ..Sheet::default()

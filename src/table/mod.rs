@@ -26,6 +26,7 @@ mod records;
 mod refusal;
 mod sheet;
 mod source;
+mod storage;
 mod tally;
 mod tenx;
 mod variables;
@@ -46,7 +47,8 @@ pub use coding::{Coding, LabelType, MOST_CLASSES};
 pub use options::{Expected, FittedAs, Options};
 pub use records::Separator;
 pub use refusal::Refusal;
-pub use sheet::{Category, Ids, Sheet};
+pub use sheet::{Category, Ids, LabelledTable, Sheet};
+pub use storage::Storage;
 
 /// The file that `path` means, and the sheet if it has the form FILE#SHEET.
 pub fn file_and_sheet(path: &Path) -> (&Path, Option<&str>) {
@@ -155,7 +157,7 @@ fn finish(mut sheet: Sheet, unread: Option<&[usize]>, options: &Options) -> Resu
     }
     variables::require_enough(&sheet, options)?;
     sheet.blank_out(&options.missing, |code| (code as f32).into());
-    match &sheet.entries {
+    match sheet.storage.triplets() {
         Some((_, absent)) => sheet.remarks.push(format!(
             "absent cells are {} (`--absent`)",
             if absent.value() == 0.0 { "zero" } else { "missing" }

@@ -12,6 +12,7 @@ use super::records::Stream;
 use super::refusal::{Refusal, Result, refuse};
 use super::sheet::{Ids, Sheet};
 use super::source::peek;
+use super::storage::Storage;
 
 const CUT_SHORT: &str = "the .npy file is cut short: it ends before its array does";
 
@@ -81,7 +82,7 @@ pub fn read(input: Stream<'_>, size: Option<u64>, options: &Options) -> Result<S
         values = (0..rows).flat_map(|i| values[i..].iter().step_by(rows)).copied().collect();
     }
     let mut sheet = Sheet {
-        values,
+        storage: Storage::Dense(values),
         rows,
         ids: id.map(|_| ids),
         remarks: vec![format!("a NumPy array of {code}")],

@@ -9,17 +9,15 @@ use super::alignment::{Counting, RowLabels, count_from};
 use super::cell::Field;
 use super::coding::Coding;
 use super::columns::{Plan, says_id};
+use super::storage::Storage;
 
-/// A cell's row, column and value.
-pub type Entry = (u32, u32, f64);
+/// A table that owns its values, as the readers return it.
+pub type Sheet = LabelledTable<'static>;
 
-/// The variables of a file, with NaN for a missing cell.
+/// The values of a table, with its labels and a record of how it was read.
 #[derive(Clone, Debug, Default)]
-pub struct Sheet {
-    /// Row after row, unless the table is sparse.
-    pub values: Vec<f64>,
-    /// A sparse table's listed cells, and what the others are.
-    pub entries: Option<(Vec<Entry>, Absent)>,
+pub struct LabelledTable<'a> {
+    pub storage: Storage<'a>,
     pub rows: usize,
     pub names: Vec<String>,
     /// Whether the names came from a header.
@@ -85,7 +83,7 @@ impl Ids {
     }
 }
 
-impl Sheet {
+impl LabelledTable<'_> {
     /// The ids, for aligning the rows. Messages call this `table`.
     pub fn row_labels<'a>(&'a self, table: &'a str) -> Option<RowLabels<'a>> {
         let counting = match self.id_name.as_deref().is_some_and(says_id) {
@@ -99,12 +97,17 @@ impl Sheet {
         self.names.len()
     }
 
+    /// The values of a dense table, in row-major order.
+    pub fn values(&self) -> &[f64] {
+        self.storage.dense()
+    }
+
     pub fn row(&self, i: usize) -> &[f64] {
-        &self.values[i * self.columns()..][..self.columns()]
+        &self.values()[i * self.columns()..][..self.columns()]
     }
 
     pub fn column(&self, j: usize) -> impl Iterator<Item = f64> + Clone {
-        self.values.iter().skip(j).step_by(self.columns()).copied()
+        self.values().iter().skip(j).step_by(self.columns()).copied()
     }
 
     /// The line of the file that `row` starts on.
@@ -116,22 +119,11 @@ impl Sheet {
 
     /// Keeps `columns`, in that order, without a second copy of the matrix.
     pub fn keep_columns(&mut self, columns: &[usize]) {
-        let (width, kept) = (self.columns(), columns.len());
+        let width = self.columns();
         if columns.iter().copied().eq(0..width) {
             return;
         }
-        if let Some((cells, _)) = &mut self.entries {
-            let mut places = vec![None; width];
-            columns.iter().zip(0..).for_each(|(&j, place)| places[j] = Some(place));
-            cells.retain_mut(|cell| places[cell.1 as usize].map(|place| cell.1 = place).is_some());
-        }
-        let mut row = vec![0.0; kept];
-        for i in 0..self.values.len() / width {
-            row.iter_mut().zip(columns).for_each(|(y, &j)| *y = self.values[i * width + j]);
-            self.values[i * kept..][..kept].copy_from_slice(&row);
-        }
-        self.values.truncate(self.values.len() / width * kept);
-        self.values.shrink_to_fit();
+        self.storage.keep_columns(columns, width);
         self.names = columns.iter().map(|&j| self.names[j].clone()).collect();
         let kept = columns.iter().enumerate();
         self.codings =
@@ -157,11 +149,11 @@ impl Sheet {
     /// Makes the rows columns, and their ids names.
     pub(super) fn transpose(&mut self) {
         let (ids, width) = (self.ids.take(), self.columns());
-        self.values = (0..width).flat_map(|j| self.column(j)).collect();
-        self.entries
-            .iter_mut()
-            .flat_map(|(cells, _)| cells)
-            .for_each(|cell| *cell = (cell.1, cell.0, cell.2));
+        if let Storage::Triplets(cells, _) = &mut self.storage {
+            cells.iter_mut().for_each(|cell| *cell = (cell.1, cell.0, cell.2));
+        } else {
+            self.storage = Storage::Dense((0..width).flat_map(|j| self.column(j)).collect());
+        }
         self.ids = self.named.then(|| self.names.iter().collect());
         self.names =
             (0..self.rows).map(|i| ids.as_ref().map_or("", |ids| ids.get(i)).to_owned()).collect();
@@ -173,14 +165,15 @@ impl Sheet {
 
     /// Appends the categories as coded columns.
     pub(super) fn append_categories(&mut self) {
-        let mut values = Vec::with_capacity(self.values.len() + self.rows * self.categories.len());
+        let mut values =
+            Vec::with_capacity(self.values().len() + self.rows * self.categories.len());
         for i in 0..self.rows {
             let code =
                 |category: &Category| category.codes[i].map_or(f64::NAN, |at| f64::from(at) + 1.0);
             values.extend(self.row(i));
             values.extend(self.categories.iter().map(code));
         }
-        self.values = values;
+        self.storage = Storage::Dense(values);
         for Category { name, levels, .. } in &self.categories {
             self.codings.insert(self.names.len(), Coding::from_words(levels.clone()));
             self.names.push(name.clone());
@@ -192,17 +185,19 @@ impl Sheet {
         let width = self.columns();
         for code in missing.iter().filter_map(|text| Field::of(text.as_bytes(), &[]).number()) {
             let codes = [code, stored(code)];
-            let written = self.values.iter_mut().zip((0..width).cycle());
-            let listed = self.entries.iter_mut().flat_map(|(cells, _)| cells);
-            for (y, j) in written.chain(listed.map(|cell| (&mut cell.2, cell.1 as usize))) {
+            let blank = |y: &mut f64, j: usize| {
                 if codes.contains(y) && !self.codings.contains_key(&j) {
                     *y = f64::NAN;
                 }
-            }
-            if let Some((_, absent)) = &mut self.entries
-                && code == 0.0
-            {
-                *absent = Absent::Missing;
+            };
+            if let Storage::Triplets(cells, absent) = &mut self.storage {
+                cells.iter_mut().for_each(|(_, j, y)| blank(y, *j as usize));
+                if code == 0.0 {
+                    *absent = Absent::Missing;
+                }
+            } else {
+                let cells = self.storage.dense_mut().iter_mut().zip((0..width).cycle());
+                cells.for_each(|(y, j)| blank(y, j));
             }
         }
     }
@@ -211,7 +206,7 @@ impl Sheet {
     pub fn summary(&self) -> String {
         let mut size =
             format!("{} × {}", counted(self.rows, "row"), counted(self.columns(), "column"));
-        let missing = self.values.iter().filter(|y| y.is_nan()).count();
+        let missing = self.values().iter().filter(|y| y.is_nan()).count();
         if missing > 0 {
             size += &format!(", {}", counted(missing, "missing cell"));
         }

@@ -56,7 +56,7 @@ pub fn pick(
             && let Some(codes) =
                 column.cells(&plan.label(j), tallies[j].has_only_answers(sheet.rows))?
         {
-            sheet.values[at..]
+            sheet.storage.dense_mut()[at..]
                 .iter_mut()
                 .step_by(read.len())
                 .zip(codes)
@@ -95,11 +95,11 @@ pub fn pick(
                 aside.text.push(name);
             }
             Kind::Numbers if may_count && counts_rows(&sheet, at) && !plan.is_in_series(j) => {
-                numbering.get_or_insert((j, sheet.values[at] as usize));
+                numbering.get_or_insert((j, sheet.values()[at] as usize));
                 aside.numbering.push(name);
             }
             Kind::Pair(values) => {
-                let cells = sheet.values[at..].iter_mut().step_by(read.len());
+                let cells = sheet.storage.dense_mut()[at..].iter_mut().step_by(read.len());
                 cells.filter(|y| !y.is_nan()).for_each(|y| *y = values[tallies[j].level(*y)]);
                 answers += 1;
                 kept.push(at);
@@ -157,7 +157,7 @@ fn are_lists(cells: impl Iterator<Item = f64>) -> bool {
 }
 
 fn counts_rows(sheet: &Sheet, j: usize) -> bool {
-    let first = sheet.values[j];
+    let first = sheet.values()[j];
     sheet.rows >= LEAST_COUNTED
         && (first == 0.0 || first == 1.0)
         && sheet.column(j).zip(0_u32..).all(|(y, i)| y == first + f64::from(i))

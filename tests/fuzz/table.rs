@@ -54,9 +54,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Err(refusal) => return assert!(!refusal.0.is_empty()),
     };
     assert!(sheet.rows > 0 && sheet.columns() > 0);
-    match &sheet.entries {
+    match sheet.storage.triplets() {
         Some((cells, _)) => assert!(cells.iter().all(|cell| (cell.0 as usize) < sheet.rows && (cell.1 as usize) < sheet.columns())),
-        None => assert_eq!(sheet.values.len(), sheet.rows * sheet.columns()),
+        None => assert_eq!(sheet.values().len(), sheet.rows * sheet.columns()),
     }
     if sheet.categories.is_empty() {
         assert_eq!(sheet.names.iter().collect::<HashSet<_>>().len(), sheet.columns());

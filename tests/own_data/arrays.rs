@@ -31,7 +31,7 @@ fn every_numeric_type_reads_in_either_order() {
         assert_eq!(read(true).row(0), [1.0, 3.0, 5.0], "{code}");
     }
     let vector = try_read(array("|u1", false, "(3,)", &[0, 1, 255]), &Options::default()).unwrap();
-    assert_eq!((vector.rows, vector.values), (3, vec![0.0, 1.0, 255.0]));
+    assert_eq!((vector.rows, vector.values().to_vec()), (3, vec![0.0, 1.0, 255.0]));
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl Dialect {
 
     fn check(&self, rows: &[Vec<f64>]) {
         let sheet = try_read(self.write(rows), &Options::default()).unwrap();
-        assert_eq!(bits(&sheet.values), bits(&rows.concat()));
+        assert_eq!(bits(sheet.values()), bits(&rows.concat()));
         assert_eq!(sheet.names[1], "größe 1");
         let last = sheet.ids.map(|ids| ids.get(rows.len() - 1).to_owned());
         assert_eq!(last, self.ids.then(|| format!("José {}", rows.len() - 1)));
@@ -106,7 +106,7 @@ proptest! {
     #[test]
     fn any_text_is_refused_or_gives_a_whole_table(text in "[0-9a-cny.,;\\-e\"#%() \t\r\né]{0,80}") {
         if let Ok(sheet) = try_read(text, &Options::default()) {
-            prop_assert!(sheet.rows > 0 && sheet.values.len() == sheet.rows * sheet.columns());
+            prop_assert!(sheet.rows > 0 && sheet.values().len() == sheet.rows * sheet.columns());
         }
     }
 }

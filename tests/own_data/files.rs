@@ -26,7 +26,7 @@ fn numbers_unlike_the_rest_are_a_header() {
 #[test]
 fn a_column_that_a_flag_names_is_never_guessed_away() {
     let sheet = read_case("long-one-rating-each.csv", &long()).unwrap();
-    assert_eq!((sheet.rows, sheet.entries.unwrap().0.len()), (12, 12));
+    assert_eq!((sheet.rows, sheet.storage.triplets().unwrap().0.len()), (12, 12));
     let rows: String = (1..=12).map(|i| format!("{i},{},{}\n", i * i % 7, i % 5)).collect();
     let desk = Desk::new().with("a.csv", format!("number,a,b\n{rows}"));
     desk.fit("pca a.csv --rank 1 --frequencies number --out fit");
@@ -99,8 +99,12 @@ fn matrix_market_is_read_as_scipy_and_r_mean_it() {
     let sheet = read_case("onepct.mtx", &Options::default()).unwrap();
     assert_eq!((sheet.rows, sheet.columns()), (7, 3));
     let no_zeros = Options { missing: vec!["0".to_owned()], ..Options::default() };
-    assert_eq!(read_case("z.mtx", &no_zeros).unwrap().entries.unwrap().1, Absent::Missing);
-    let (cells, _) = read_case("rna.mtx", &Options::default()).unwrap().entries.unwrap();
+    assert_eq!(
+        read_case("z.mtx", &no_zeros).unwrap().storage.triplets().unwrap().1,
+        Absent::Missing
+    );
+    let sheet = read_case("rna.mtx", &Options::default()).unwrap();
+    let (cells, _) = sheet.storage.triplets().unwrap();
     let missing: Vec<_> =
         cells.iter().filter(|cell| cell.2.is_nan()).map(|cell| (cell.0, cell.1)).collect();
     assert_eq!(missing, [(1, 1)]);
@@ -116,7 +120,7 @@ fn matrix_market_is_read_as_scipy_and_r_mean_it() {
 fn padded_gzip_is_read_and_double_gzip_is_named() {
     assert_eq!(read_case("padded.csv.gz", &Options::default()).unwrap().rows, 40);
     let members = [gzip("a,b\n1,2\n"), vec![0; 9], gzip("3,4\n")].concat();
-    assert_eq!(try_read(members, &Options::default()).unwrap().values, [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(try_read(members, &Options::default()).unwrap().values(), [1.0, 2.0, 3.0, 4.0]);
     let twice = try_read(gzip(gzip("a,b\n1,2\n")), &Options::default()).unwrap_err();
     assert!(twice.contains("gzipped twice"), "{twice}");
 }
@@ -136,7 +140,7 @@ fn an_encoding_is_guessed_or_given_under_any_usual_name() {
     }
     let unmarked: Vec<u8> = "a,b\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(try_read(&unmarked, &Options::default()).unwrap_err().contains("--encoding utf-16le"));
-    assert_eq!(try_read(&unmarked, &in_encoding("utf_16_le")).unwrap().values, [1.0, 2.0]);
+    assert_eq!(try_read(&unmarked, &in_encoding("utf_16_le")).unwrap().values(), [1.0, 2.0]);
 }
 
 #[test]

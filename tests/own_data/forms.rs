@@ -195,10 +195,8 @@ fn halves_and_arrays_of_matrix_market_are_filled_in() {
     ];
     for (text, wanted) in files {
         let mut dense = [0.0; 4];
-        let (cells, _) = try_read(format!("%%MatrixMarket matrix {text}"), &Options::default())
-            .unwrap()
-            .entries
-            .unwrap();
+        let sheet = try_read(format!("%%MatrixMarket matrix {text}"), &Options::default()).unwrap();
+        let (cells, _) = sheet.storage.triplets().unwrap();
         cells.iter().for_each(|&(i, j, y)| dense[(2 * i + j) as usize] = y);
         assert_eq!(bits(&dense), bits(&wanted), "{text}");
     }
@@ -239,11 +237,14 @@ fn large_ids_stay_exact_and_half_precision_is_read() {
         &Options { id: Some("1".to_owned()), ..Options::default() },
     )
     .unwrap();
-    assert_eq!((sheet.ids.unwrap().get(0), sheet.values), ("9007199254740993", vec![5.0, 7.0]));
+    assert_eq!(
+        (sheet.ids.as_ref().unwrap().get(0), sheet.values().to_vec()),
+        ("9007199254740993", vec![5.0, 7.0])
+    );
     let halves = try_read(
         crate::arrays::array("<f2", false, "(2,)", &[0, 0x3C, 0, 0xC1]),
         &Options::default(),
     )
     .unwrap();
-    assert_eq!(halves.values, [1.0, -2.5]);
+    assert_eq!(halves.values(), [1.0, -2.5]);
 }

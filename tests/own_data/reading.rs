@@ -9,7 +9,7 @@ const NAN: f64 = f64::NAN;
 fn reads_with(text: &str, options: &Options, names: &str, values: &[f64]) -> Sheet {
     let sheet = try_read(text, options).unwrap();
     assert_eq!(
-        (sheet.names.join(" ").as_str(), bits(&sheet.values)),
+        (sheet.names.join(" ").as_str(), bits(sheet.values())),
         (names, bits(values)),
         "{sheet:?}"
     );
@@ -97,7 +97,7 @@ fn a_decimal_mark_first_met_far_down_applies_to_the_rows_above() {
     let text = format!("a;b\n1.200;1\n{}0,5;2\n", lines(100_000, |i| format!("{};3", i % 7)));
     let sheet = try_read(text, &Options::default()).unwrap();
     assert_eq!(
-        (sheet.values[0], sheet.row(100_001), sheet.line(100_001)),
+        (sheet.values()[0], sheet.row(100_001), sheet.line(100_001)),
         (1200.0, &[0.5, 2.0][..], Some(100_003))
     );
 }

@@ -28,7 +28,10 @@ fn assert_same_values(found: &[f64], wanted: &[f64]) {
 #[test]
 fn the_decimal_mark_bears_on_text_and_not_on_numbers() {
     let comma = Options { decimal: Some(Decimal::Comma), ..Options::default() };
-    assert_same_values(&read_case("comma.xlsx", &comma).unwrap().values, &read("comma.csv").values);
+    assert_same_values(
+        read_case("comma.xlsx", &comma).unwrap().values(),
+        read("comma.csv").values(),
+    );
     let ambiguous = read_case("comma.xlsx", &Options::default()).unwrap_err();
     assert!(ambiguous.contains("`5,516`") && ambiguous.contains("--decimal"), "{ambiguous}");
     let settled = try_read(
@@ -36,7 +39,7 @@ fn the_decimal_mark_bears_on_text_and_not_on_numbers() {
         &Options { header: Some(true), ..Options::default() },
     )
     .unwrap();
-    assert_eq!(settled.values, [1.234, 0.5, 2.5, 1.25]);
+    assert_eq!(settled.values(), [1.234, 0.5, 2.5, 1.25]);
     assert_eq!(settled.names, ["a", "400.5"]);
 }
 
@@ -44,9 +47,9 @@ fn the_decimal_mark_bears_on_text_and_not_on_numbers() {
 fn a_blank_row_keeps_its_place() {
     let sheet = read("emptyrow.xlsx");
     assert_eq!(sheet.rows, 40);
-    assert_same_values(&sheet.values, &read("emptyrow.csv").values);
+    assert_same_values(sheet.values(), read("emptyrow.csv").values());
     let column = try_read(book(&["y", "1", "", "3"]), &Options::default()).unwrap();
-    assert_eq!(bits(&column.values), bits(&[1.0, f64::NAN, 3.0]));
+    assert_eq!(bits(column.values()), bits(&[1.0, f64::NAN, 3.0]));
 }
 
 #[test]
@@ -60,7 +63,7 @@ fn a_formula_that_was_never_calculated_is_refused_if_its_column_is_read() {
         assert_eq!(read_case(name, &picking("a,c")).unwrap().rows, 40);
     }
     let calculated = book(&["a|b", "1|<c><f>A2-1</f><v>0</v></c>", "5|<c><f>A3-5</f><v>0</v></c>"]);
-    assert_eq!(try_read(calculated, &Options::default()).unwrap().values, [1.0, 0.0, 5.0, 0.0]);
+    assert_eq!(try_read(calculated, &Options::default()).unwrap().values(), [1.0, 0.0, 5.0, 0.0]);
 }
 
 #[test]
@@ -68,8 +71,8 @@ fn a_merged_range_holds_its_value_throughout() {
     let doses: Vec<f64> = read("merged.xlsx").column(4).collect();
     assert!(doses.len() == 40 && doses.chunks(4).all(|range| range == [range[0]; 4]));
     let sheet = read_case("long_merged.xlsx", &long(["row", "col", "v"])).unwrap();
-    let cells: Vec<f64> = sheet.entries.unwrap().0.iter().map(|cell| cell.2).collect();
-    assert_same_values(&cells, &read("plain.csv").values);
+    let cells: Vec<f64> = sheet.storage.triplets().unwrap().0.iter().map(|cell| cell.2).collect();
+    assert_same_values(&cells, read("plain.csv").values());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A sign of a mistake in the data, and how sure it is.
 
-use crate::core::{Error, Warning};
+use crate::core::{Error, Remedy, Warning};
 
 /// A sign of a mistake in the data.
 #[derive(Clone, Debug)]
@@ -27,11 +27,10 @@ impl Suspicion {
     pub fn into_result(self) -> Result<Warning, Error> {
         match self {
             Self::Possible(warning) => Ok(warning),
-            Self::Certain(warning) => {
-                let cause = warning.detail();
-                let detail = format!("{cause}. If the values are right, give `--as-is`");
-                Err(Error::data(detail).at(warning.place().clone()))
-            }
+            Self::Certain(warning) => Err(Error::data(warning.detail())
+                .at(warning.place().clone())
+                .with_remedies(warning.remedies().iter().cloned())
+                .with_remedy(Remedy::FitAsIs)),
         }
     }
 }

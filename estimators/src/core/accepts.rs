@@ -55,8 +55,6 @@ pub struct Accepts {
     pub any_units: bool,
     /// The largest count that it can model, if there is one.
     pub largest: Option<u32>,
-    /// What follows the refusal of a value outside the domain.
-    pub(crate) advice: &'static str,
 }
 
 /// Objectives go up to the fourth power of the data, which has to fit in an f64.
@@ -183,19 +181,13 @@ impl Accepts {
             let complaint = format!("is above {largest}, the largest that {name} can model");
             data.require_values(|y| y.is_nan() || y <= largest.into(), &complaint)?;
         }
-        match self.domain {
-            Domain::Real => Ok(()),
-            Domain::Binary => {
-                let complaint = format!("is not 0 or 1, which {name} needs");
-                data.require_values(|y| Domain::Binary.holds(y), &complaint)
-            }
-            Domain::Counts => {
-                let complaint = format!(
-                    "is not a count (a whole number from 0), which {name} needs{}",
-                    self.advice
-                );
-                data.require_values(|y| Domain::Counts.holds(y), &complaint)
-            }
-        }
+        let complaint = match self.domain {
+            Domain::Real => return Ok(()),
+            Domain::Binary => format!("is not 0 or 1, which {name} needs"),
+            Domain::Counts => format!("is not a count (a whole number from 0), which {name} needs"),
+        };
+        let domain = self.domain;
+        data.require_values(|y| domain.holds(y), &complaint)
+            .map_err(|error| error.with_kind(ErrorKind::OutsideDomain))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::place::{Labels, Numbered, Place};
+use super::remedy::{Remedy, Wording};
 
 /// The result of anything in this library that can be refused.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -15,6 +16,8 @@ pub enum ErrorKind {
     Data,
     /// There are missing cells, and the estimator takes none.
     MissingCells,
+    /// A value is outside the estimator's [`Domain`](crate::Domain), such as a negative count.
+    OutsideDomain,
     /// The rank cannot be fitted to this input.
     Rank,
     /// An unknown name or an invalid setting.
@@ -35,13 +38,34 @@ pub enum ErrorKind {
     System,
 }
 
-/// A refusal, with its cause and its place.
+impl ErrorKind {
+    /// The stable name of the kind, for programs in other languages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Data => "data",
+            Self::MissingCells => "missing-cells",
+            Self::OutsideDomain => "outside-domain",
+            Self::Rank => "rank",
+            Self::Setting => "setting",
+            Self::Unsupported => "unsupported",
+            Self::Numerical => "numerical",
+            Self::Saved => "saved",
+            Self::Cancelled => "cancelled",
+            Self::Path => "path",
+            Self::Memory => "memory",
+            Self::System => "system",
+        }
+    }
+}
+
+/// A refusal, with its cause, its place and its remedies.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     kind: ErrorKind,
     place: Place,
     detail: String,
-    /// The message under the caller's names, once those are known.
+    remedies: Vec<Remedy>,
+    /// The place and the detail under the caller's names for rows and columns, once those are known.
     labelled: Option<Box<str>>,
     /// The directions in which the data varies, where they are fewer than the rank.
     directions: Option<u32>,
@@ -50,13 +74,39 @@ pub struct Error {
 impl Error {
     /// An error with no particular place.
     pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
-        Self { kind, place: Place::Whole, detail: detail.into(), labelled: None, directions: None }
+        Self {
+            kind,
+            place: Place::Whole,
+            detail: detail.into(),
+            remedies: Vec::new(),
+            labelled: None,
+            directions: None,
+        }
     }
 
     /// Points the error at a part of the input.
     #[must_use]
     pub fn at(mut self, place: Place) -> Self {
         self.place = place;
+        self
+    }
+
+    /// The same error with another `kind`.
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Adds a way to resolve the error.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.remedies.push(remedy);
+        self
+    }
+
+    /// Adds several ways to resolve the error.
+    #[must_use]
+    pub fn with_remedies(mut self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+        self.remedies.extend(remedies);
         self
     }
 
@@ -70,15 +120,33 @@ impl Error {
         &self.place
     }
 
-    /// The message, with rows and columns under the caller's names.
-    pub fn describe(&self, labels: &dyn Labels) -> String {
-        self.place.introduce(&self.detail, labels)
+    /// The alternative ways to resolve the error.
+    pub fn remedies(&self) -> &[Remedy] {
+        &self.remedies
     }
 
-    /// The same error, displayed as [`describe`](Self::describe) words it.
+    /// The place and what is wrong there, without the remedies.
+    pub fn problem(&self) -> String {
+        match &self.labelled {
+            Some(problem) => problem.to_string(),
+            None => self.place.introduce(&self.detail, &Numbered),
+        }
+    }
+
+    /// The whole message, with the remedies in the `wording` of a front end.
+    pub fn worded(&self, wording: Wording<'_>) -> String {
+        Remedy::append(&self.problem(), &self.remedies, wording)
+    }
+
+    /// The whole message, with rows and columns under the caller's names.
+    pub fn describe(&self, labels: &dyn Labels) -> String {
+        self.clone().labelled(labels).to_string()
+    }
+
+    /// The same error, whose messages call rows and columns by the caller's names.
     #[must_use]
     pub fn labelled(self, labels: &dyn Labels) -> Self {
-        Self { labelled: Some(self.describe(labels).into()), ..self }
+        Self { labelled: Some(self.place.introduce(&self.detail, labels).into()), ..self }
     }
 
     pub(crate) fn data(detail: impl Into<String>) -> Self {
@@ -121,7 +189,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.labelled.as_deref().unwrap_or(&self.describe(&Numbered)))
+        f.write_str(&self.worded(&Remedy::neutral))
     }
 }
 

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::place::{Labels, Numbered, Place};
+use super::remedy::{Remedy, Wording};
 use super::values::Settings;
 
 /// Why a fit stopped.
@@ -92,18 +93,60 @@ pub enum WarningKind {
     DependentRows,
 }
 
+impl WarningKind {
+    /// The stable name of the kind, as saved models store it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NotConverged => "not-converged",
+            Self::NoFiniteOptimum => "no-finite-optimum",
+            Self::NotIdentified => "not-identified",
+            Self::TiedComponents => "tied-components",
+            Self::LocalMinima => "local-minima",
+            Self::NegativeVariance => "negative-variance",
+            Self::VarianceFloor => "variance-floor",
+            Self::UnscoredRows => "unscored-rows",
+            Self::ConstantColumns => "constant-columns",
+            Self::OutlyingCells => "outlying-cells",
+            Self::NearlySingular => "nearly-singular",
+            Self::GaussianSources => "gaussian-sources",
+            Self::Quadrature => "quadrature",
+            Self::OutsideTheory => "outside-theory",
+            Self::Input => "input",
+            Self::Heap => "heap",
+            Self::InfluentialRows => "influential-rows",
+            Self::DependentRows => "dependent-rows",
+        }
+    }
+}
+
 /// Something to know before trusting a fit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Warning {
     kind: WarningKind,
     place: Place,
     detail: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    remedies: Vec<Remedy>,
 }
 
 impl Warning {
     /// A warning of this `kind` about `place`.
     pub fn new(kind: WarningKind, place: Place, detail: impl Into<String>) -> Self {
-        Self { kind, place, detail: detail.into() }
+        Self { kind, place, detail: detail.into(), remedies: Vec::new() }
+    }
+
+    /// Adds a way to resolve the warning.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.remedies.push(remedy);
+        self
+    }
+
+    /// Adds several ways to resolve the warning.
+    #[must_use]
+    pub fn with_remedies(mut self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+        self.remedies.extend(remedies);
+        self
     }
 
     /// The same warning about another `place`.
@@ -111,7 +154,7 @@ impl Warning {
         Self { place, ..self }
     }
 
-    /// The message without its place.
+    /// The message without its place and its remedies.
     pub(crate) fn detail(&self) -> &str {
         &self.detail
     }
@@ -126,9 +169,24 @@ impl Warning {
         &self.place
     }
 
-    /// The message, with rows and columns under the caller's names.
-    pub fn describe(&self, labels: &dyn Labels) -> String {
+    /// The alternative ways to resolve the warning.
+    pub fn remedies(&self) -> &[Remedy] {
+        &self.remedies
+    }
+
+    /// The place, under the caller's names, and what is wrong there, without the remedies.
+    pub fn problem(&self, labels: &dyn Labels) -> String {
         self.place.introduce(&self.detail, labels)
+    }
+
+    /// The whole message, under the caller's names and with the remedies in the `wording` of a front end.
+    pub fn worded(&self, labels: &dyn Labels, wording: Wording<'_>) -> String {
+        Remedy::append(&self.problem(labels), &self.remedies, wording)
+    }
+
+    /// The whole message, with rows and columns under the caller's names.
+    pub fn describe(&self, labels: &dyn Labels) -> String {
+        self.worded(labels, &Remedy::neutral)
     }
 }
 
@@ -156,15 +214,20 @@ impl Guess {
         let value = Settings::default().with_value(setting, value).get(setting).unwrap_or_default();
         Self { setting: setting.to_owned(), value, reason: reason.into() }
     }
+
+    /// The value, the reason, and how to override the guess in the `wording` of a front end.
+    pub fn worded(&self, wording: Wording<'_>) -> String {
+        let guess = format!("{}, guessed as {}", self.value, self.reason);
+        match wording(&Remedy::specify(&self.setting)) {
+            Some(remedy) => format!("{guess}; {remedy} to override it"),
+            None => guess,
+        }
+    }
 }
 
 impl fmt::Display for Guess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}, guessed as {}; `--set {}=…` overrides it",
-            self.value, self.reason, self.setting
-        )
+        f.write_str(&self.worded(&Remedy::neutral))
     }
 }
 
@@ -220,6 +283,17 @@ impl Report {
     /// Adds a warning.
     pub fn warn(&mut self, kind: WarningKind, place: Place, detail: impl Into<String>) {
         self.warnings.push(Warning::new(kind, place, detail));
+    }
+
+    /// Adds a warning with the alternative ways to resolve it.
+    pub fn warn_with_remedies(
+        &mut self,
+        kind: WarningKind,
+        place: Place,
+        detail: impl Into<String>,
+        remedies: impl IntoIterator<Item = Remedy>,
+    ) {
+        self.warnings.push(Warning::new(kind, place, detail).with_remedies(remedies));
     }
 
     /// Says, in the warning of an unconverged fit, how far from its tolerance it stopped.

@@ -2,14 +2,20 @@
 
 pub(crate) mod bivariate_normal;
 pub(crate) mod centred;
+#[allow(dead_code)]
+pub(crate) mod distinct_rows;
 pub(crate) mod eigenpairs;
 pub(crate) mod gram;
 pub(crate) mod indexed;
 pub(crate) mod lanczos;
 pub(crate) mod lane_products;
 pub(crate) mod lanes;
+#[allow(dead_code)]
+pub(crate) mod lbfgs;
 pub mod linalg;
 pub(crate) mod minimise;
+#[allow(dead_code)]
+pub(crate) mod multistart;
 pub(crate) mod order;
 pub(crate) mod panel;
 pub(crate) mod reductions;
@@ -17,3 +23,5 @@ pub(crate) mod regression;
 pub(crate) mod shifted;
 pub(crate) mod smooth_loss;
 pub(crate) mod stored;
+#[allow(dead_code)]
+pub(crate) mod vector;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::absolute_loss::SmoothedAbsolute;
 use super::factorisation::Factorisation;
-use super::posterior::Likelihood;
+use super::posterior::CellDistribution;
 use super::regularisation::{FillSettings, fill_by_posterior};
 use super::ridge::RidgePath;
 use super::scoring::Solved;
@@ -97,11 +97,11 @@ impl LowRankFit {
         &self.model
     }
 
-    pub(super) fn likelihood(&self) -> Likelihood {
+    pub(super) fn likelihood(&self) -> CellDistribution {
         match self.family {
-            CellLaw::Gaussian => Likelihood::Normal,
-            CellLaw::Laplace => Likelihood::Student,
-            CellLaw::Column(family) => Likelihood::Column(family),
+            CellLaw::Gaussian => CellDistribution::Normal,
+            CellLaw::Laplace => CellDistribution::Student,
+            CellLaw::Column(family) => CellDistribution::Column(family),
         }
     }
 

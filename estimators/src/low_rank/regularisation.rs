@@ -3,7 +3,9 @@
 use faer::Mat;
 
 use super::factorisation::{Factorisation, Shrinkage};
-use super::posterior::{self, Cells, Learned, Likelihood, Posterior, Structure};
+use super::posterior::{
+    self, CellDistribution, LearnedPosterior, ModelStructure, ObservedCells, Posterior,
+};
 use super::ridge::{self, Chosen};
 use super::solver::StartPlan;
 use crate::core::{
@@ -23,8 +25,8 @@ pub(super) enum LossKind {
 }
 
 impl LossKind {
-    fn likelihood(self) -> Likelihood {
-        if self == Self::Squared { Likelihood::Normal } else { Likelihood::Student }
+    fn likelihood(self) -> CellDistribution {
+        if self == Self::Squared { CellDistribution::Normal } else { CellDistribution::Student }
     }
 
     /// The fading ridge, over √d times the typical slope of the loss.
@@ -112,7 +114,7 @@ fn is_mostly_zeros(data: &Data<'_>) -> bool {
     Sparse::is_large(data.shape()) && data.thin() == Some(Absent::Zero)
 }
 
-fn is_like_ratings(cells: &Cells<'_>) -> bool {
+fn is_like_ratings(cells: &ObservedCells<'_>) -> bool {
     let (n, d) = cells.shape();
     d >= RATED_COLUMNS && cells.len() as f64 <= RATED_SHARE * n as f64 * d as f64
 }
@@ -139,10 +141,10 @@ pub(super) fn fill_by_posterior(
     if is_large {
         data.permit_dense("the posterior means", 10.0, context)?;
     }
-    let cells = Cells::new(data).with_offsets(model.offset.estimate(data)?);
-    let structure = Structure {
+    let cells = ObservedCells::new(data).with_offsets(model.offset.estimate(data)?);
+    let structure = ModelStructure {
         rank: model.basis.ncols(),
-        likelihood: Likelihood::Column(family),
+        likelihood: CellDistribution::Column(family),
         intercept,
         pools_intercepts: false,
         row_intercepts: false,
@@ -171,7 +173,7 @@ impl Request {
     /// The ridge follows the noise that each rank leaves, so each fold finds its own.
     pub fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         let is_open = self.ridge == Ridge::Fading && self.row_intercepts.0.is_none();
-        match is_open && has_missing_cells(data) && !is_like_ratings(&Cells::new(data)) {
+        match is_open && has_missing_cells(data) && !is_like_ratings(&ObservedCells::new(data)) {
             true => vec![Guess::new("row_intercepts", false, "the table is not like ratings")],
             false => Vec::new(),
         }
@@ -199,14 +201,14 @@ impl Request {
         if data.thin() == Some(Absent::Zero) {
             data.permit_dense("the posterior means", 8.0, context)?;
         }
-        let cells = Cells::new(data);
+        let cells = ObservedCells::new(data);
         if cells.len() == 0 {
             // The fit itself refuses such a table, and says why.
             return Ok(resolved);
         }
         let mut learned = posterior::learn(&cells, self.structure(&cells, rank), context)?;
         if fades && self.row_intercepts.0.is_none() && self.intercept && is_like_ratings(&cells) {
-            let structure = Structure { row_intercepts: true, ..self.structure(&cells, rank) };
+            let structure = ModelStructure { row_intercepts: true, ..self.structure(&cells, rank) };
             let rival = posterior::learn(&cells, structure, context)?;
             if shows_row_intercepts(&rival, &learned, &cells, rank) {
                 let reason = "most cells are missing, and the rows differ in their general level";
@@ -217,7 +219,7 @@ impl Request {
         }
         if fades {
             let size = (self.loss.fading_ridge() * (data.columns() as f64).sqrt())
-                .min(LARGEST_SHARE * cells.noise_norm());
+                .min(LARGEST_SHARE * cells.noise_spectral_norm());
             let column_cells = cells.len() as f64 / data.columns() as f64;
             let fading = (AMPLE_CELLS / (AMPLE_CELLS + column_cells)).sqrt();
             let ridge = as_shown(fading * size * self.slope(&learned.posterior));
@@ -234,8 +236,8 @@ impl Request {
         Ok(resolved)
     }
 
-    fn structure(&self, cells: &Cells<'_>, rank: usize) -> Structure {
-        Structure {
+    fn structure(&self, cells: &ObservedCells<'_>, rank: usize) -> ModelStructure {
+        ModelStructure {
             rank,
             likelihood: self.loss.likelihood(),
             intercept: self.intercept,
@@ -261,8 +263,13 @@ const SHARE_OF_SAVING: f64 = 0.25;
 const MANY_COLUMNS: usize = 200;
 
 /// Whether the model `with` row intercepts is clearly the better, and they are not merely one of the `rank` components.
-fn shows_row_intercepts(with: &Learned, without: &Learned, cells: &Cells<'_>, rank: usize) -> bool {
-    let gain = with.evidence - without.evidence;
+fn shows_row_intercepts(
+    with: &LearnedPosterior,
+    without: &LearnedPosterior,
+    cells: &ObservedCells<'_>,
+    rank: usize,
+) -> bool {
+    let gain = with.elbo - without.elbo;
     let d = cells.shape().1;
     if d >= MANY_COLUMNS {
         return gain > DECISIVE_EVIDENCE;
@@ -270,13 +277,13 @@ fn shows_row_intercepts(with: &Learned, without: &Learned, cells: &Cells<'_>, ra
     // Beside a component with equal loadings they are redundant, and save none of the evidence that its d loadings cost.
     let strength = with.posterior.row_intercept_variance / with.posterior.typical_noise().powi(2);
     let saving = 0.5 * d as f64 * (strength * cells.len() as f64 / d as f64).ln_1p();
-    with.supported == rank && gain > DECISIVE_EVIDENCE + SHARE_OF_SAVING * saving
+    with.supported_rank == rank && gain > DECISIVE_EVIDENCE + SHARE_OF_SAVING * saving
 }
 
 /// The ridge that stands for the row intercepts' prior.
 ///
 /// The columns' intercepts share it, so it is kept from moving them by more than their standard errors.
-fn intercept_ridge(learned: &Learned, cells: &Cells<'_>) -> f64 {
+fn intercept_ridge(learned: &LearnedPosterior, cells: &ObservedCells<'_>) -> f64 {
     let posterior = &learned.posterior;
     let noise = posterior.typical_noise();
     let column_cells = cells.len() as f64 / cells.shape().1 as f64;
@@ -296,7 +303,7 @@ impl Regularisation {
         if let Some(posterior) = &self.posterior {
             return Ok(posterior.clone());
         }
-        let cells = Cells::new(data);
+        let cells = ObservedCells::new(data);
         if cells.len() == 0 {
             return Err(Error::data("every observed cell has weight 0"));
         }
@@ -369,7 +376,7 @@ const RESIDUAL_CELLS: usize = 100_000;
 const MEDIAN_OF_T: f64 = 0.7407;
 
 /// The scale of the noise in complete `data`, from the residuals of its projection on the `model`'s axes.
-fn residual_scale(model: &Factorisation, data: &Data<'_>, likelihood: Likelihood) -> f64 {
+fn residual_scale(model: &Factorisation, data: &Data<'_>, likelihood: CellDistribution) -> f64 {
     let (d, rank) = model.basis.shape();
     let step = (data.rows() * d).div_ceil(RESIDUAL_CELLS);
     let centred = |i: usize, j: usize| data.cell(i * step, j) - model.intercepts[j];
@@ -379,7 +386,7 @@ fn residual_scale(model: &Factorisation, data: &Data<'_>, likelihood: Likelihood
     let mut sizes: Vec<f64> =
         residuals.col_iter().flat_map(|column| column.iter()).map(|r| r.abs()).collect();
     let scale = match likelihood {
-        Likelihood::Normal => residuals.norm_l2() / (sizes.len() as f64).sqrt(),
+        CellDistribution::Normal => residuals.norm_l2() / (sizes.len() as f64).sqrt(),
         _ => quantile(&mut sizes, 0.5) / MEDIAN_OF_T,
     };
     scale * (d as f64 / (d - rank) as f64).sqrt()

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use super::factorisation::Factorisation;
-use super::posterior::Likelihood;
+use super::posterior::CellDistribution;
 use super::regularisation::has_missing_cells;
 use super::solver::{Columns, Loss, RowStatus, Tiles, Tiling};
 use super::units::SolverUnits;
@@ -92,16 +92,16 @@ impl Factorisation {
             .as_ref()
             .filter(|shrinkage| shrinkage.covers_complete_rows || has_missing_cells(rows));
         let Some(shrinkage) = applies else { return Ok(None) };
-        if let Likelihood::Column(family) = shrinkage.posterior.likelihood {
+        if let CellDistribution::Column(family) = shrinkage.posterior.likelihood {
             let offsets = self.check(Some(family), rows, context)?;
             rows.permit_dense("the posterior means", 8.0, context)?;
-            return Ok(Some(shrinkage.posterior.expected_values(rows, offsets, context).into()));
+            return Ok(Some(shrinkage.posterior.predictive_means(rows, offsets, context).into()));
         }
         self.check(None, rows, context)?;
         if rows.thin() == Some(Absent::Zero) || !shrinkage.covers_complete_rows {
             rows.permit_dense("the posterior means", 6.0, context)?;
         }
-        let means = shrinkage.posterior.fitted(rows, shift, context);
+        let means = shrinkage.posterior.signal_means(rows, shift, context);
         if shrinkage.covers_complete_rows {
             return Ok(Some(means));
         }

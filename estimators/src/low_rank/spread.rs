@@ -7,7 +7,7 @@ use std::any::Any;
 
 use super::fit::LowRankFit;
 use super::mixture_fit::MixtureFit;
-use super::posterior::{Cells, Likelihood, Structure, learn_scores};
+use super::posterior::{CellDistribution, ModelStructure, ObservedCells, learn_score_covariance};
 use crate::core::{Context, Data, Fit, Profile, Result};
 use crate::numerics::linalg;
 
@@ -24,20 +24,26 @@ pub(crate) fn correct_spreads(
     let (model, likelihood) = if let Some(fit) = fit.downcast_ref::<LowRankFit>() {
         (fit.model(), fit.likelihood())
     } else if let Some(fit) = fit.downcast_ref::<MixtureFit>() {
-        (fit.model(), Likelihood::Student)
+        (fit.model(), CellDistribution::Student)
     } else {
         return Ok(());
     };
     let rank = model.basis.ncols();
-    let cells = Cells::new(rows).with_offsets(model.offset.estimate(rows)?);
+    let cells = ObservedCells::new(rows).with_offsets(model.offset.estimate(rows)?);
     if cells.len() == 0 || profile.score_deviations.len() != rank {
         return Ok(());
     }
     let row_intercepts = model.row_intercepts.is_some();
-    let structure =
-        Structure { rank, likelihood, intercept: true, pools_intercepts: false, row_intercepts };
+    let structure = ModelStructure {
+        rank,
+        likelihood,
+        intercept: true,
+        pools_intercepts: false,
+        row_intercepts,
+    };
     let start = linalg::scale_columns(model.loadings.as_ref(), &profile.score_deviations);
-    let posterior = learn_scores(&cells, structure, start.as_ref(), &model.intercepts, context)?;
+    let posterior =
+        learn_score_covariance(&cells, structure, start.as_ref(), &model.intercepts, context)?;
 
     let covariance = posterior.signal_covariance(model.basis.as_ref());
     for (a, deviation) in profile.score_deviations.iter_mut().enumerate() {
@@ -49,10 +55,10 @@ pub(crate) fn correct_spreads(
     profile.row_intercept_deviation =
         row_intercepts.then(|| posterior.row_intercept_variance.sqrt());
     let factor = match likelihood {
-        Likelihood::Normal => 1.0,
+        CellDistribution::Normal => 1.0,
         // Student's t that is fitted to Laplace noise has about its scale, and the deviation is √2 times that.
-        Likelihood::Student => std::f64::consts::SQRT_2,
-        Likelihood::Column(_) => return Ok(()),
+        CellDistribution::Student => std::f64::consts::SQRT_2,
+        CellDistribution::Column(_) => return Ok(()),
     };
     profile.residuals =
         posterior.noise_variances.iter().map(|variance| factor * variance.sqrt()).collect();

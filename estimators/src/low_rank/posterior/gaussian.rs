@@ -1,4 +1,4 @@
-//! Gaussian vectors, one for each row or column of a table, and Bayes's rule for them.
+//! The moments of Gaussian vectors, one for each row or column of a table, and their conjugate update.
 
 use faer::MatRef;
 
@@ -7,19 +7,21 @@ use crate::numerics::lanes::{packed, triangle};
 use crate::numerics::linalg;
 use crate::simd::scalar_dot;
 
-/// A symmetric matrix and a vector for each item, padded for the indexed kernels.
+/// A symmetric matrix and a vector for each item (a row or a column), padded for the indexed kernels.
 ///
-/// They are either moments, E xxᵀ and E x, or the two sides of normal equations, which are weighted
-/// sums of moments.
+/// They are either the moments E xxᵀ and E x, or the two sides of normal equations, which are weighted sums
+/// of moments.
 #[derive(Clone)]
 pub(super) struct Moments {
     /// The packed lower triangles.
     pub matrices: Vec<f64>,
     pub vectors: Vec<f64>,
+    /// The length of each vector, without its padding.
     width: usize,
 }
 
 impl Moments {
+    /// Creates `count` items of dimension `width`, filled with zeros.
     pub fn zeros(count: usize, width: usize) -> Self {
         Self {
             matrices: vec![0.0; count * stride_of(packed(width, 0))],
@@ -33,6 +35,7 @@ impl Moments {
         self.vectors.fill(0.0);
     }
 
+    /// Adds the matrices and vectors of `other`, item by item.
     pub fn add(&mut self, other: &Self) {
         let sums = self.matrices.iter_mut().chain(&mut self.vectors);
         for (sum, term) in sums.zip(other.matrices.iter().chain(&other.vectors)) {
@@ -40,7 +43,7 @@ impl Moments {
         }
     }
 
-    /// One item whose matrix is the sum of all the matrices, each times its weight.
+    /// Returns a single item whose matrix is the weighted sum of all the matrices. Its vector is zero.
     pub fn weighted_sum(&self, weights: impl Iterator<Item = f64>) -> Self {
         let mut total = Self::zeros(1, self.width);
         for (item, weight) in weights.enumerate() {
@@ -55,19 +58,23 @@ impl Moments {
         &self.vectors[item * stride_of(self.width)..][..self.width]
     }
 
+    /// Returns the packed lower triangle of the matrix of `item`.
     fn matrix(&self, item: usize) -> &[f64] {
         let length = packed(self.width, 0);
         &self.matrices[item * stride_of(length)..][..length]
     }
 
+    /// Returns entry (a, b) of the matrix of `item`.
     pub fn entry(&self, item: usize, a: usize, b: usize) -> f64 {
         self.matrix(item)[packed(a.max(b), a.min(b))]
     }
 
+    /// Returns the variance of coordinate `a` of `item`.
     pub fn variance(&self, item: usize, a: usize) -> f64 {
         (self.entry(item, a, a) - self.vector(item)[a].powi(2)).max(0.0)
     }
 
+    /// Returns the packed matrix and the vector of `item`.
     fn parts_mut(&mut self, item: usize) -> (&mut [f64], &mut [f64]) {
         let length = packed(self.width, 0);
         (
@@ -76,8 +83,8 @@ impl Moments {
         )
     }
 
-    /// Gives `item` the moments of a vector with independent entries.
-    pub fn set(&mut self, item: usize, distribution: &Independent) {
+    /// Gives `item` the moments of `distribution`.
+    pub fn set(&mut self, item: usize, distribution: &DiagonalGaussian) {
         let (matrix, vector) = self.parts_mut(item);
         vector.copy_from_slice(&distribution.means);
         write_outer_product(matrix, vector);
@@ -86,7 +93,7 @@ impl Moments {
         }
     }
 
-    /// Replaces every vector x by `map` x.
+    /// Replaces the moments of every vector x by those of `map` · x.
     pub fn transform(&mut self, map: MatRef<'_, f64>) {
         let width = self.width;
         let mut square = faer::Mat::zeros(width, width);
@@ -110,27 +117,28 @@ impl Moments {
         }
     }
 
-    /// The inner products of the vector and of the whole matrix of `item` with those of the `other`'s item.
+    /// Returns the dot product of two items' vectors, and the Frobenius inner product of their matrices.
     fn inner_products(&self, item: usize, other: &Self, other_item: usize) -> (f64, f64) {
         let matrix = self.matrix(item);
         let other_matrix = other.matrix(other_item);
         let diagonal = (0..self.width).map(|a| matrix[packed(a, a)] * other_matrix[packed(a, a)]);
-        let of_matrices = 2.0 * scalar_dot(matrix, other_matrix) - diagonal.sum::<f64>();
-        (scalar_dot(self.vector(item), other.vector(other_item)), of_matrices)
+        let frobenius = 2.0 * scalar_dot(matrix, other_matrix) - diagonal.sum::<f64>();
+        (scalar_dot(self.vector(item), other.vector(other_item)), frobenius)
     }
 
-    /// The mean and the mean square of the product of `item` with the independent vector that `other` holds.
-    pub fn moments_of_product(&self, item: usize, other: &Self) -> (f64, f64) {
+    /// Returns E xᵀz and E (xᵀz)², where x is `item` and z is the only item of `other`, independent of x.
+    pub fn moments_of_dot_product(&self, item: usize, other: &Self) -> (f64, f64) {
         self.inner_products(item, other, 0)
     }
 
-    /// The expectation of xᵀAx − 2gᵀx for `item`, whose `equations` hold A and g.
+    /// Returns E (xᵀAx − 2gᵀx), where x is `item`, and A and g are the same item of `equations`.
     pub fn expected_quadratic(&self, item: usize, equations: &Self) -> f64 {
         let (linear, quadratic) = self.inner_products(item, equations, item);
         quadratic - 2.0 * linear
     }
 }
 
+/// Writes the packed lower triangle of xxᵀ, where x is `vector`.
 fn write_outer_product(matrix: &mut [f64], vector: &[f64]) {
     for (a, x) in vector.iter().enumerate() {
         for (entry, y) in matrix[packed(a, 0)..=packed(a, a)].iter_mut().zip(vector) {
@@ -141,34 +149,39 @@ fn write_outer_product(matrix: &mut [f64], vector: &[f64]) {
 
 /// A Gaussian vector with independent entries. An entry whose deviation is 0 is a constant.
 #[derive(Clone)]
-pub(super) struct Independent {
+pub(super) struct DiagonalGaussian {
     pub means: Vec<f64>,
     pub deviations: Vec<f64>,
 }
 
-/// Work space for Bayes's rule.
+/// The work space for conditioning a Gaussian prior on a Gaussian likelihood.
 #[derive(Default)]
-pub(super) struct Conditioner {
+pub(super) struct GaussianUpdate {
+    /// The coordinates whose prior variance is positive.
     free: Vec<usize>,
+    /// The Cholesky factor of their posterior precision.
     lower: Vec<f64>,
+    /// The inverse of that factor.
     inverse: Vec<f64>,
+    /// Their posterior mean minus their prior mean, in prior standard deviations.
     standardised: Vec<f64>,
 }
 
-impl Conditioner {
-    /// Writes the moments of `item` under `prior` and the likelihood exp(gᵀx − xᵀAx/2), with A and g from `equations`.
+impl GaussianUpdate {
+    /// Writes the posterior moments of `item` under `prior` and the likelihood exp(gᵀx − xᵀAx/2), with A and
+    /// g from `equations`.
     ///
-    /// Returns the Kullback-Leibler divergence of that posterior from the prior. The algebra is in units
-    /// of the prior's deviations D, where the precision is I + DAD, so that a vanishing deviation is harmless.
+    /// Returns the Kullback-Leibler divergence of that posterior from the prior. The algebra is in units of
+    /// the prior's deviations D, where the precision is I + DAD, so that a vanishing deviation is harmless.
     pub fn condition(
         &mut self,
-        prior: &Independent,
+        prior: &DiagonalGaussian,
         equations: &Moments,
         posterior: &mut Moments,
         item: usize,
     ) -> f64 {
         let Self { free, lower, inverse, standardised } = self;
-        let Independent { means, deviations } = prior;
+        let DiagonalGaussian { means, deviations } = prior;
         free.clear();
         free.extend((0..means.len()).filter(|&a| deviations[a] > 0.0));
         let size = free.len();
@@ -188,7 +201,8 @@ impl Conditioner {
             standardised.push(deviations[a] * residual);
         }
         if !linalg::solve_small(lower, standardised, 0.0) {
-            // Only rounding under absurd weights can do this, and the prior is the safe answer.
+            // Only rounding under extreme weights can make the precision indefinite. The prior is then the
+            // safe answer.
             posterior.set(item, prior);
             return 0.0;
         }
@@ -236,7 +250,8 @@ mod tests {
 
     #[test]
     fn conditioning_agrees_with_the_textbook_formulas() {
-        let prior = Independent { means: vec![0.5, 2.0, -1.0], deviations: vec![2.0, 0.0, 0.5] };
+        let prior =
+            DiagonalGaussian { means: vec![0.5, 2.0, -1.0], deviations: vec![2.0, 0.0, 0.5] };
         let precision = mat![[3.0, 1.0, -0.5], [1.0, 2.0, 0.25], [-0.5, 0.25, 4.0]];
         let shift = [1.0, -2.0, 0.75];
         let mut equations = Moments::zeros(1, 3);
@@ -244,22 +259,23 @@ mod tests {
         triangle(3).zip(matrix).for_each(|(at, entry)| *entry = precision[at]);
         vector.copy_from_slice(&shift);
         let mut posterior = Moments::zeros(1, 3);
-        let divergence = Conditioner::default().condition(&prior, &equations, &mut posterior, 0);
+        let divergence = GaussianUpdate::default().condition(&prior, &equations, &mut posterior, 0);
 
         let free = [0, 2];
-        let own = |a: usize| prior.deviations[a].powi(-2);
+        let prior_precision = |a: usize| prior.deviations[a].powi(-2);
         let joint = Mat::from_fn(2, 2, |r, c| {
-            precision[(free[r], free[c])] + if r == c { own(free[r]) } else { 0.0 }
+            precision[(free[r], free[c])] + if r == c { prior_precision(free[r]) } else { 0.0 }
         });
         let covariance = linalg::inverse(joint.as_ref()).unwrap();
-        let right = free.map(|a| shift[a] - 2.0 * precision[(a, 1)] + own(a) * prior.means[a]);
+        let right =
+            free.map(|a| shift[a] - 2.0 * precision[(a, 1)] + prior_precision(a) * prior.means[a]);
         let mean = [0, 1].map(|r| covariance[(r, 0)] * right[0] + covariance[(r, 1)] * right[1]);
         let mut expected = 0.5 * linalg::log_absolute_determinant(joint) - 1.0;
         for (r, a) in free.into_iter().enumerate() {
             assert!((posterior.vector(0)[a] - mean[r]).abs() < 1e-12);
             assert!((posterior.variance(0, a) - covariance[(r, r)]).abs() < 1e-12);
             let square = covariance[(r, r)] + (mean[r] - prior.means[a]).powi(2);
-            expected += 0.5 * (own(a) * square - own(a).ln());
+            expected += 0.5 * (prior_precision(a) * square - prior_precision(a).ln());
         }
         assert!((posterior.entry(0, 0, 2) - mean[0] * mean[1] - covariance[(0, 1)]).abs() < 1e-12);
         assert_eq!(posterior.vector(0)[1], 2.0);

@@ -3,25 +3,25 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::cells::Cells;
-use super::gaussian::{Independent, Moments};
-use super::likelihood::{Likelihood, Signal};
-use super::rows::Model;
+use super::cells::ObservedCells;
+use super::distribution::{CellDistribution, Signal};
+use super::e_step::ColumnModel;
+use super::gaussian::{DiagonalGaussian, Moments};
 use crate::core::{Context, Data, Fitted, Size};
 use crate::numerics::order::quantile;
 use crate::numerics::{linalg, stored};
 
-/// What is known of the columns, which is all that the posterior of a row needs.
+/// The posterior of the columns' parameters, from which that of any row follows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Posterior {
-    pub likelihood: Likelihood,
+    pub likelihood: CellDistribution,
     pub intercepts: Vec<f64>,
     #[serde(with = "stored")]
     pub loadings: Mat<f64>,
     /// The loadings' posterior variances. It is empty if they are taken as known.
     #[serde(with = "stored")]
     pub loading_variances: Mat<f64>,
-    /// In a cell of the typical weight. Under heavy tails these are squared scales.
+    /// The noise variances in a cell of the typical weight. Under Student's t they are squared scales.
     pub noise_variances: Vec<f64>,
     pub row_intercept_variance: f64,
     /// The typical weight.
@@ -29,12 +29,14 @@ pub(crate) struct Posterior {
 }
 
 impl Posterior {
-    /// The posterior means of all cells of `rows`, plus `shift`, under additive noise.
-    pub fn fitted(&self, rows: &Data<'_>, shift: f64, context: &Context) -> Fitted {
+    /// Returns the posterior means of all cells of `rows` under additive noise, plus `shift`, in factored
+    /// form.
+    pub fn signal_means(&self, rows: &Data<'_>, shift: f64, context: &Context) -> Fitted {
         let rank = self.loadings.ncols();
-        let cells = Cells::new(rows);
+        let cells = ObservedCells::new(rows);
         let means =
-            self.model(rows, &cells).each_row(&cells, context, |_, row| row.vector(0).to_vec());
+            self.column_model(rows, &cells)
+                .map_row_posteriors(&cells, context, |_, row| row.vector(0).to_vec());
         let means = MatRef::from_row_major_slice(&means, rows.rows(), rank + 2);
         let row_intercepts: Vec<f64> = means.col(rank).iter().copied().collect();
         Fitted::factored(
@@ -44,19 +46,20 @@ impl Posterior {
         )
     }
 
-    /// The posterior means of all cells of `rows` under any likelihood. Those of a family depend on the signal's variance too.
-    pub fn expected_values(
+    /// Returns the posterior predictive means of all cells of `rows`. Under a family they depend on the
+    /// signal's variance too.
+    pub fn predictive_means(
         &self,
         rows: &Data<'_>,
         offsets: Option<Vec<f64>>,
         context: &Context,
     ) -> Mat<f64> {
         let (n, d) = rows.shape();
-        let cells = Cells::new(rows).with_offsets(offsets);
-        let model = self.model(rows, &cells);
-        let means = model.each_row(&cells, context, |i, row| {
+        let cells = ObservedCells::new(rows).with_offsets(offsets);
+        let model = self.column_model(rows, &cells);
+        let means = model.map_row_posteriors(&cells, context, |i, row| {
             let signal = |j: usize| {
-                let (mean, square) = model.columns.moments_of_product(j, row);
+                let (mean, square) = model.columns.moments_of_dot_product(j, row);
                 let variance = (square - mean * mean).max(0.0);
                 Signal { mean: mean + self.intercepts[j], variance, offset: cells.offset(i) }
             };
@@ -65,8 +68,9 @@ impl Posterior {
         MatRef::from_row_major_slice(&means, n, d).to_owned()
     }
 
-    /// The model for the `cells` of `rows`.
-    fn model(&self, rows: &Data<'_>, cells: &Cells<'_>) -> Model {
+    /// Converts the stored posterior to the form that the E step takes, on the scale of the weights of
+    /// `rows`.
+    fn column_model(&self, rows: &Data<'_>, cells: &ObservedCells<'_>) -> ColumnModel {
         let (d, rank) = self.loadings.shape();
         // Rows that come without weights are taken to have the typical one.
         let relative_weight = rows.weights().map_or(1.0, |_| cells.weight_unit / self.weight_unit);
@@ -78,9 +82,9 @@ impl Posterior {
             for (a, deviation) in known.enumerate() {
                 *deviation = self.loading_variances[(j, a)].sqrt();
             }
-            columns.set(j, &Independent { means, deviations });
+            columns.set(j, &DiagonalGaussian { means, deviations });
         }
-        Model {
+        ColumnModel {
             rank,
             likelihood: self.likelihood,
             centres: self.intercepts.clone(),
@@ -90,30 +94,31 @@ impl Posterior {
         }
     }
 
-    /// The standard deviation, or scale, of the noise in a typical column.
+    /// Returns the median over columns of the noise's standard deviation or scale.
     pub fn typical_noise(&self) -> f64 {
         quantile(&mut self.noise_variances.clone(), 0.5).sqrt()
     }
 
-    /// The standard deviation of the signal in a typical column.
+    /// Returns the median over columns of the signal's standard deviation.
     pub fn typical_signal(&self) -> f64 {
         quantile(&mut self.loadings.row_iter().map(|row| row.norm_l2()).collect::<Vec<f64>>(), 0.5)
     }
 
-    /// The covariance of the signal's coordinates in this orthonormal `basis`.
+    /// Returns the covariance of the signal's coordinates in the orthonormal `basis`.
     pub fn signal_covariance(&self, basis: MatRef<'_, f64>) -> Mat<f64> {
         let coordinates = linalg::product(basis.transpose(), self.loadings.as_ref());
         linalg::product(coordinates.as_ref(), coordinates.transpose())
     }
 
-    /// The same for complete rows, noise and all.
+    /// Returns the covariance of a complete row's coordinates in `basis`, including the noise and the
+    /// loadings' uncertainty.
     pub fn total_covariance(&self, basis: MatRef<'_, f64>) -> Mat<f64> {
-        let unique = |j: usize| {
+        let unique_variance = |j: usize| {
             let uncertainty =
                 (0..self.loading_variances.ncols()).map(|a| self.loading_variances[(j, a)]);
             self.noise_variances[j] + uncertainty.sum::<f64>()
         };
-        let deviations: Vec<f64> = (0..basis.nrows()).map(|j| unique(j).sqrt()).collect();
+        let deviations: Vec<f64> = (0..basis.nrows()).map(|j| unique_variance(j).sqrt()).collect();
         let scaled = linalg::scale_columns(basis.transpose(), &deviations);
         self.signal_covariance(basis) + linalg::product(scaled.as_ref(), scaled.transpose())
     }
@@ -132,13 +137,14 @@ impl Posterior {
     }
 }
 
-/// The bytes that learning needs: the listed cells with their weights, and the columns' sums in each part of the rows.
+/// Estimates the bytes that variational EM needs: the listed cells with their weights, and the columns' sums
+/// in each block of rows.
 pub(crate) fn posterior_memory(size: Size) -> f64 {
-    const BYTES_A_CELL: f64 = 70.0;
+    const BYTES_PER_CELL: f64 = 70.0;
     const COPIES_OF_SUMS: f64 = 10.0;
     let d = size.columns as f64;
     let cells = size.listed.map_or(size.rows as f64 * d, |listed| listed as f64);
     let width = size.rank.min(size.columns) as f64 + 2.0;
-    let needed = BYTES_A_CELL * cells + COPIES_OF_SUMS * 8.0 * d * width * (width + 3.0) / 2.0;
+    let needed = BYTES_PER_CELL * cells + COPIES_OF_SUMS * 8.0 * d * width * (width + 3.0) / 2.0;
     if size.missing { needed } else { 0.0 }
 }

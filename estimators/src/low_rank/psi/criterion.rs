@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
 
-use super::outcomes::{Population, SampleSpace};
+use super::sample_space::{Population, SampleSpace};
 use crate::core::{Context, Data, Error, Observation, Result};
 use crate::likelihood::Family;
 use crate::low_rank::absolute_loss::SmoothedAbsolute;
@@ -26,8 +26,8 @@ pub struct PsiValue {
 
 /// The expected maximum log-likelihood of one row, as a function of the subspace.
 ///
-/// It is exact for Gaussian noise, for Laplace and mixture noise in the plane, and for discrete rows
-/// with up to 2¹⁸ likely outcomes. Otherwise it is a Monte Carlo mean, with the same draws for every subspace.
+/// It is exact for Gaussian noise, for Laplace and mixture noise in the plane, and for discrete rows with up
+/// to 2¹⁸ likely outcomes. Otherwise it is a Monte Carlo mean, with the same draws for every subspace.
 ///
 /// ```
 /// # use latentkit_estimators::{Observation, Psi, faer::mat};
@@ -47,21 +47,22 @@ pub struct Psi {
 const DEFAULT_DRAWS: usize = 20_000;
 
 /// The draws are held in memory, so their cells are limited.
-const MOST_CELLS: usize = 1 << 26;
+const MAX_CELLS: usize = 1 << 26;
 
 /// Natural parameters beyond this give counts that an f64 cannot hold exactly.
-const LARGEST_LOG_MEAN: f64 = 25.0;
+const MAX_LOG_MEAN: f64 = 25.0;
 
 /// Beyond this many noise scales, a signal leaves the noise too few digits.
-const LARGEST_SIGNAL: f64 = 1e6;
+const MAX_SIGNAL_TO_NOISE: f64 = 1e6;
 
 impl Psi {
-    /// Ψ(·; x) for the `signal` x, which has an entry for each of the d columns.
+    /// Creates Ψ(·; x) for the `signal` x, which has an entry for each of the d columns.
     pub fn new(observation: Observation, signal: &[f64]) -> Result<Self> {
         Self::averaged(observation, MatRef::from_row_major_slice(signal, 1, signal.len()), &[1.0])
     }
 
-    /// Ψ averaged over m × d `signals` with these relative `weights`: the limit of the mean log-likelihood.
+    /// Creates Ψ averaged over m × d `signals` with these relative `weights`, which is the limit of the mean
+    /// log-likelihood.
     pub fn averaged(
         observation: Observation,
         signals: MatRef<'_, f64>,
@@ -86,9 +87,9 @@ impl Psi {
             )));
         }
         let limit = if observation == Observation::Poisson {
-            LARGEST_LOG_MEAN
+            MAX_LOG_MEAN
         } else {
-            LARGEST_SIGNAL * scale
+            MAX_SIGNAL_TO_NOISE * scale
         };
         if signals.norm_max() > limit {
             return Err(Error::data(format!("the entries of a signal must lie within ±{limit}")));
@@ -114,7 +115,7 @@ impl Psi {
         Self { context, outcomes: OnceLock::new(), ..self }
     }
 
-    /// Ψ at the span of the d × k `directions`. Where the best u is infinite, the supremum counts.
+    /// Evaluates Ψ at the span of the d × k `directions`. Where the best u is infinite, the supremum counts.
     pub fn at(&self, directions: MatRef<'_, f64>) -> Result<PsiValue> {
         let d = self.population.signals.ncols();
         if directions.nrows() != d {
@@ -123,63 +124,70 @@ impl Psi {
                 "the directions have {rows} rows and the signal has {d} entries"
             )));
         }
-        if self.draws < 2 || self.draws.saturating_mul(d) > MOST_CELLS {
-            return Err(Error::setting("draws", format!("must be from 2 to {}", MOST_CELLS / d)));
+        if self.draws < 2 || self.draws.saturating_mul(d) > MAX_CELLS {
+            return Err(Error::setting("draws", format!("must be from 2 to {}", MAX_CELLS / d)));
         }
         self.context.checkpoint(0, 0)?;
         let mut basis = linalg::orthonormal_basis(directions, "the matrix of directions")?;
         // Discrete rows make Ψ jump where a loading is zero, so rounding must not decide that.
-        for (j, a) in (0..d).flat_map(|j| (0..directions.ncols()).map(move |a| (j, a))) {
-            if basis[(j, a)].abs() < 4.0 * f64::EPSILON {
-                basis[(j, a)] = 0.0;
+        for loading in basis.col_iter_mut().flat_map(|column| column.iter_mut()) {
+            if loading.abs() < 4.0 * f64::EPSILON {
+                *loading = 0.0;
             }
         }
         let normal = (basis.shape() == (2, 1)).then(|| [-basis[(1, 0)], basis[(0, 0)]]);
         let exact = |value| Ok(PsiValue { value, standard_error: None });
         match (&self.population.observation, normal) {
             (&Observation::Gaussian(deviation), _) => {
-                return exact(self.gaussian(deviation, &basis));
+                return exact(self.gaussian_closed_form(deviation, &basis));
             }
             (&Observation::Laplace(scale), Some(normal)) => {
                 return exact(self.laplace_in_plane(scale, normal));
             }
             (Observation::Mixture(noise), Some(normal)) => {
-                if let Some(outcomes) = SampleSpace::across_line(&self.population, noise, normal) {
-                    return self.mean_over(&outcomes, basis);
+                if let Some(outcomes) =
+                    SampleSpace::from_quadrature(&self.population, noise, normal)
+                {
+                    return self.mean_log_likelihood(&outcomes, basis);
                 }
             }
             _ => {}
         }
-        let drawn = || SampleSpace::drawn(&self.population, self.draws, &self.context);
-        let prepare = || SampleSpace::enumerated(&self.population).unwrap_or_else(drawn);
-        self.mean_over(self.outcomes.get_or_init(prepare), basis)
+        let drawn = || SampleSpace::from_draws(&self.population, self.draws, &self.context);
+        let prepare = || SampleSpace::from_enumeration(&self.population).unwrap_or_else(drawn);
+        self.mean_log_likelihood(self.outcomes.get_or_init(prepare), basis)
     }
 
-    /// The residual is the signal's distance from the subspace, plus noise in d − k dimensions.
-    fn gaussian(&self, deviation: f64, basis: &Mat<f64>) -> f64 {
-        let (d, k) = (basis.nrows() as f64, basis.ncols() as f64);
-        let (inside, mut outside) = (
-            linalg::product(self.population.signals.as_ref(), basis.as_ref()),
-            self.population.signals.clone(),
-        );
+    /// Computes Ψ under Gaussian noise, where the residual is the signal's distance from the subspace plus
+    /// noise in d − k dimensions.
+    fn gaussian_closed_form(&self, deviation: f64, basis: &Mat<f64>) -> f64 {
+        let d = basis.nrows() as f64;
+        let k = basis.ncols() as f64;
+        let inside = linalg::product(self.population.signals.as_ref(), basis.as_ref());
+        let mut outside = self.population.signals.clone();
         linalg::multiply_add(outside.as_mut(), -1.0, inside.as_ref(), basis.transpose());
         let rows = outside.row_iter().zip(&self.population.probabilities);
         let distance: f64 = rows.map(|(row, p)| p * (row.norm_l2() / deviation).powi(2)).sum();
         -d * (deviation * TAU.sqrt()).ln() - 0.5 * (d - k + distance)
     }
 
-    /// The L1 distance from y to a line is |n·y| / max |nⱼ|, for its `normal` n.
+    /// Computes Ψ under Laplace noise in the plane, where the L1 distance from y to the line with `normal` n
+    /// is |n·y| / max |nⱼ|.
     fn laplace_in_plane(&self, scale: f64, normal: [f64; 2]) -> f64 {
-        let (a, b) = (normal[0].abs(), normal[1].abs());
-        let (larger, ratio) = (a.max(b), a.min(b) / a.max(b));
-        let distance =
-            |(across, p): (f64, f64)| p * mean_size(across.abs() / (scale * larger), ratio);
-        -2.0 * (2.0 * scale).ln() - self.population.across(normal).map(distance).sum::<f64>()
+        let a = normal[0].abs();
+        let b = normal[1].abs();
+        let larger = a.max(b);
+        let ratio = a.min(b) / a.max(b);
+        let distance = |(projection, p): (f64, f64)| {
+            p * mean_absolute_laplace_sum(projection.abs() / (scale * larger), ratio)
+        };
+        -2.0 * (2.0 * scale).ln() - self.population.projections(normal).map(distance).sum::<f64>()
     }
 
     /// Solves each outcome as the estimators solve a new row, and averages the log-likelihoods.
-    fn mean_over(&self, outcomes: &SampleSpace, basis: Mat<f64>) -> Result<PsiValue> {
-        let ((d, k), scale) = (basis.shape(), self.population.observation.scale());
+    fn mean_log_likelihood(&self, outcomes: &SampleSpace, basis: Mat<f64>) -> Result<PsiValue> {
+        let (d, k) = basis.shape();
+        let scale = self.population.observation.scale();
         let mixture;
         let (loss, constant): (&dyn Loss, f64) = match &self.population.observation {
             Observation::Logistic => (&Family::Bernoulli, 0.0),
@@ -196,27 +204,22 @@ impl Psi {
             Problem { tiles: &tiles, rank: k, intercept: false, ridge: 0.0, context, known: None };
         let scored = problem.score(loss, &Columns { loadings: basis, intercepts: vec![0.0; d] });
 
-        let terms = || {
-            let losses = (0..).map(|i| scored.objectives[i / LANES][i % LANES]);
-            outcomes
-                .weights
-                .iter()
-                .zip(&outcomes.saturated)
-                .zip(losses)
-                .map(|((w, best), loss)| (w, best - loss))
-        };
-        let mean: f64 = terms().map(|(weight, term)| weight * term).sum();
-        let variance: f64 = terms().map(|(weight, term)| weight * (term - mean).powi(2)).sum();
+        let log_likelihood =
+            |i: usize| outcomes.saturated[i] - scored.objectives[i / LANES][i % LANES];
+        let weights = || outcomes.weights.iter().enumerate();
+        let mean: f64 = weights().map(|(i, weight)| weight * log_likelihood(i)).sum();
+        let variance: f64 =
+            weights().map(|(i, weight)| weight * (log_likelihood(i) - mean).powi(2)).sum();
         let standard_error =
             outcomes.is_random.then(|| (variance / (self.draws - 1) as f64).sqrt());
         Ok(PsiValue { value: mean + d as f64 * constant, standard_error })
     }
 }
 
-/// E|m + Z₁ + tZ₂| for unit Laplace variables, m ≥ 0 and t in [0, 1].
+/// Computes E|m + Z₁ + tZ₂| for independent unit Laplace variables, m ≥ 0 and t in [0, 1].
 ///
 /// It is m + (e⁻ᵐ − t³e^(−m/t))/(1 − t²), here with the factor 1 − t cancelled.
-fn mean_size(m: f64, t: f64) -> f64 {
+fn mean_absolute_laplace_sum(m: f64, t: f64) -> f64 {
     let exponent = m * (1.0 - t) / t;
     let tail = match (t > 0.0, exponent > 0.0) {
         (false, _) => 0.0,

@@ -5,8 +5,8 @@
 //! of Ψ are the V that span x. In particular Ψ(V; 0) must be constant.
 
 mod criterion;
-mod outcomes;
 mod plane;
+mod sample_space;
 
 pub use criterion::{Psi, PsiValue};
 pub use plane::PsiCurve;

@@ -1,63 +1,67 @@
-//! The posterior of each row's scores, given the columns: the E step.
+//! The variational E step: the posterior of each row's scores, given that of the columns.
 
 use std::ops::Range;
 
 use pulp::Simd;
 
-use super::cells::Cells;
-use super::gaussian::{Conditioner, Independent, Moments};
-use super::likelihood::{Likelihood, Signal, Site};
+use super::cells::ObservedCells;
+use super::distribution::{CellDistribution, Signal, Site};
+use super::gaussian::{DiagonalGaussian, GaussianUpdate, Moments};
 use crate::core::Context;
 use crate::numerics::indexed::{Quad, cut, dots, gather, scatter};
 use crate::numerics::lanes::triangle;
 use crate::numerics::shifted::parts_of;
 use crate::simd;
 
-/// A new row and its cells' sites are updated in turn so many times.
+/// The posterior of a new row and the sites of its cells are updated alternately this many times.
 const SITE_UPDATES: usize = 25;
 
-/// What the rows need to know of the columns.
+/// The posterior of the columns and the noise parameters, which together determine the posterior of a row.
 ///
-/// A row's vector is r = (u, a, 1) and a column's is c = (v, 1, b), so that a cell less its column's centre is r·c plus noise.
+/// A row's vector is r = (u, a, 1) and a column's is c = (v, 1, b), so that a cell minus its column's centre
+/// is r·c plus noise.
 #[derive(Clone)]
-pub(super) struct Model {
+pub(super) struct ColumnModel {
     pub rank: usize,
-    pub likelihood: Likelihood,
+    pub likelihood: CellDistribution,
     pub centres: Vec<f64>,
     pub columns: Moments,
-    /// At the typical weight. Under heavy tails these are squared scales, and under a family dispersions.
+    /// The variances at the median weight. They are squared scales under Student's t, and dispersions under a
+    /// family.
     pub noise_variances: Vec<f64>,
     pub row_intercept_variance: f64,
 }
 
-/// What a pass over the rows adds up.
-pub(super) struct Totals {
+/// The expected sufficient statistics that the E step accumulates for the M step.
+pub(super) struct SufficientStatistics {
     /// The columns' normal equations, with each cell weighted by its precision.
     pub equations: Moments,
     /// Each column's sum of squares, weighted likewise.
     pub squares: Vec<f64>,
     /// The sum of the moments of the rows that have cells.
     pub rows: Moments,
-    /// The terms of the evidence's lower bound that belong to the rows and to the sites.
-    pub bound: f64,
+    /// The terms of the evidence lower bound that belong to the rows and to the sites.
+    pub elbo: f64,
 }
 
-impl Model {
+impl ColumnModel {
+    /// Returns the length of a row's or a column's vector.
     pub fn width(&self) -> usize {
         self.rank + 2
     }
 
-    fn row_prior(&self) -> Independent {
+    /// Returns the prior of (u, a, 1): standard normal scores, a normal row intercept, and a constant.
+    fn row_prior(&self) -> DiagonalGaussian {
         let mut means = vec![0.0; self.width()];
         let mut deviations = vec![1.0; self.width()];
         deviations[self.rank] = self.row_intercept_variance.sqrt();
         deviations[self.rank + 1] = 0.0;
         means[self.rank + 1] = 1.0;
-        Independent { means, deviations }
+        DiagonalGaussian { means, deviations }
     }
 
-    /// Each cell's site when nothing is known of its row.
-    pub fn first_sites(&self, cells: &Cells<'_>) -> Vec<Site> {
+    /// Computes each cell's site as if its row's scores were zero.
+    pub fn initial_sites(&self, cells: &ObservedCells<'_>) -> Vec<Site> {
         let total_variance = |j: usize| {
             self.noise_variances[j]
                 + (0..self.rank).map(|a| self.columns.entry(j, a, a)).sum::<f64>()
@@ -74,61 +78,72 @@ impl Model {
         sites
     }
 
-    /// Updates every row and the `sites` of its cells, and adds up what the columns' update needs.
-    pub fn expect(&self, cells: &Cells<'_>, sites: &mut [Site], context: &Context) -> Totals {
+    /// Updates every row and the `sites` of its cells, and accumulates the sufficient statistics.
+    pub fn e_step(
+        &self,
+        cells: &ObservedCells<'_>,
+        sites: &mut [Site],
+        context: &Context,
+    ) -> SufficientStatistics {
         let parts = parts_of(&cells.table);
         let length = |rows: &Range<usize>| rows.clone().map(|i| cells.table.span(i).len()).sum();
         let spans: Vec<Range<usize>> = parts.iter().map(|rows| 0..length(rows)).collect();
         let work = parts.into_iter().zip(cut(sites, 1, &spans));
-        let mut parts = context.map(work, |(rows, (_, own))| add_up(self, cells, rows, own));
-        let mut totals = parts.remove(0);
+        let mut parts =
+            context.map(work, |(rows, (_, sites))| accumulate(self, cells, rows, sites));
+        let mut statistics = parts.remove(0);
         for part in &parts {
-            totals.equations.add(&part.equations);
-            totals.rows.add(&part.rows);
-            totals.squares.iter_mut().zip(&part.squares).for_each(|(sum, term)| *sum += term);
-            totals.bound += part.bound;
+            statistics.equations.add(&part.equations);
+            statistics.rows.add(&part.rows);
+            statistics.squares.iter_mut().zip(&part.squares).for_each(|(sum, term)| *sum += term);
+            statistics.elbo += part.elbo;
         }
-        totals
+        statistics
     }
 
-    /// The numbers that `summarise` makes of each row's number and posterior, one row after another.
-    pub fn each_row(
+    /// Computes the posterior of each row from scratch, calls `summarise` with the row's index and moments,
+    /// and concatenates the results.
+    pub fn map_row_posteriors(
         &self,
-        cells: &Cells<'_>,
+        cells: &ObservedCells<'_>,
         context: &Context,
         summarise: impl Fn(usize, &Moments) -> Vec<f64> + Sync,
     ) -> Vec<f64> {
-        let sites = self.first_sites(cells);
+        let sites = self.initial_sites(cells);
         context
-            .map(parts_of(&cells.table), |rows| solve(self, cells, rows, &sites, &summarise))
+            .map(parts_of(&cells.table), |rows| {
+                summarise_rows(self, cells, rows, &sites, &summarise)
+            })
             .concat()
     }
 }
 
-/// The work space of one row.
+/// The work space for computing the posterior of one row at a time.
 struct RowSolver<'a> {
-    model: &'a Model,
-    cells: &'a Cells<'a>,
-    prior: Independent,
-    conditioner: Conditioner,
+    model: &'a ColumnModel,
+    cells: &'a ObservedCells<'a>,
+    prior: DiagonalGaussian,
+    gaussian_update: GaussianUpdate,
     equations: Moments,
     posterior: Moments,
-    /// Each cell's precision, and that times its centred value.
+    /// The precision of each cell of the row.
     precisions: Vec<f64>,
+    /// Each cell's precision times its centred pseudo-observation.
     weighted_values: Vec<f64>,
-    /// Each cell's first two moments of the signal.
+    /// The posterior mean of each cell's signal.
     signals: Vec<f64>,
+    /// The posterior mean square of each cell's signal.
     signal_squares: Vec<f64>,
     partial: Vec<Quad>,
 }
 
 impl<'a> RowSolver<'a> {
-    fn new(model: &'a Model, cells: &'a Cells<'a>) -> Self {
+    fn new(model: &'a ColumnModel, cells: &'a ObservedCells<'a>) -> Self {
         Self {
             model,
             cells,
             prior: model.row_prior(),
-            conditioner: Conditioner::default(),
+            gaussian_update: GaussianUpdate::default(),
             equations: Moments::zeros(1, model.width()),
             posterior: Moments::zeros(1, model.width()),
             precisions: Vec::new(),
@@ -139,8 +154,9 @@ impl<'a> RowSolver<'a> {
         }
     }
 
+    /// Fills `precisions` and `weighted_values` from the `sites` of row `i`.
     #[inline(always)]
-    fn weigh(&mut self, i: usize, sites: &[Site]) {
+    fn compute_precisions(&mut self, i: usize, sites: &[Site]) {
         self.precisions.clear();
         self.weighted_values.clear();
         let weights = self.cells.weights[self.cells.table.span(i)].iter().zip(sites);
@@ -151,29 +167,32 @@ impl<'a> RowSolver<'a> {
         }
     }
 
-    /// Updates the posterior of row `i`, and then its cells' `sites`. Returns its divergence from the prior.
+    /// Updates the posterior of row `i` and then its `sites`. Returns the Kullback-Leibler divergence of the
+    /// posterior from the prior.
     #[inline(always)]
     fn update<S: Simd>(&mut self, i: usize, sites: &mut [Site]) -> f64 {
         let columns = &self.model.columns;
         let indices = self.cells.table.row(i).0;
-        self.weigh(i, sites);
+        self.compute_precisions(i, sites);
         self.equations.clear();
         gather::<S>(&mut self.equations.matrices, indices, &self.precisions, &columns.matrices);
         gather::<S>(&mut self.equations.vectors, indices, &self.weighted_values, &columns.vectors);
         let divergence =
-            self.conditioner.condition(&self.prior, &self.equations, &mut self.posterior, 0);
-        if self.model.likelihood != Likelihood::Normal {
+            self.gaussian_update.condition(&self.prior, &self.equations, &mut self.posterior, 0);
+        if self.model.likelihood != CellDistribution::Normal {
             self.update_sites::<S>(i, sites);
-            self.weigh(i, sites);
+            self.compute_precisions(i, sites);
         }
         divergence
     }
 
+    /// Updates the `sites` of row `i` from the current posterior of their signals.
     #[inline(always)]
     fn update_sites<S: Simd>(&mut self, i: usize, sites: &mut [Site]) {
         let model = self.model;
         let indices = self.cells.table.row(i).0;
-        // E (r·c)² is the inner product of the two second moments, in which each packed off-diagonal entry counts twice.
+        // E (r·c)² is the inner product of the two second moments, in which each packed off-diagonal entry
+        // counts twice.
         let doubled = &mut self.equations.matrices;
         doubled.copy_from_slice(&self.posterior.matrices);
         for ((a, b), entry) in triangle(model.width()).zip(doubled.iter_mut()) {
@@ -199,57 +218,64 @@ impl<'a> RowSolver<'a> {
     }
 }
 
-#[pulp::with_simd(add_up = simd::arch())]
+/// Runs the E step on a range of `rows`, whose cells have these `sites`.
+#[pulp::with_simd(accumulate = simd::arch())]
 #[inline(always)]
-fn add_up_with<S: Simd>(
+fn accumulate_with<S: Simd>(
     _: S,
-    model: &Model,
-    cells: &Cells<'_>,
+    model: &ColumnModel,
+    cells: &ObservedCells<'_>,
     rows: Range<usize>,
     mut sites: &mut [Site],
-) -> Totals {
+) -> SufficientStatistics {
     let d = model.centres.len();
     let mut solver = RowSolver::new(model, cells);
-    let mut totals = Totals {
+    let mut statistics = SufficientStatistics {
         equations: Moments::zeros(d, model.width()),
         squares: vec![0.0; d],
         rows: Moments::zeros(1, model.width()),
-        bound: 0.0,
+        elbo: 0.0,
     };
     for i in rows.filter(|&i| !cells.table.span(i).is_empty()) {
         let indices = cells.table.row(i).0;
-        let (own, rest) = sites.split_at_mut(indices.len());
+        let (row_sites, rest) = sites.split_at_mut(indices.len());
         sites = rest;
-        totals.bound -= solver.update::<S>(i, own);
+        statistics.elbo -= solver.update::<S>(i, row_sites);
         let RowSolver { posterior, precisions, weighted_values, .. } = &solver;
-        scatter::<S>(&mut totals.equations.matrices, indices, precisions, &posterior.matrices);
-        scatter::<S>(&mut totals.equations.vectors, indices, weighted_values, &posterior.vectors);
-        totals.rows.add(posterior);
-        for ((&j, site), weighted) in indices.iter().zip(&*own).zip(weighted_values) {
-            totals.squares[j as usize] += weighted * (site.value - model.centres[j as usize]);
-            totals.bound += model.likelihood.bound(*site);
+        scatter::<S>(&mut statistics.equations.matrices, indices, precisions, &posterior.matrices);
+        scatter::<S>(
+            &mut statistics.equations.vectors,
+            indices,
+            weighted_values,
+            &posterior.vectors,
+        );
+        statistics.rows.add(posterior);
+        for ((&j, site), weighted) in indices.iter().zip(&*row_sites).zip(weighted_values) {
+            statistics.squares[j as usize] += weighted * (site.value - model.centres[j as usize]);
+            statistics.elbo += model.likelihood.elbo_term(*site);
         }
     }
-    totals
+    statistics
 }
 
-#[pulp::with_simd(solve = simd::arch())]
+/// Computes the posteriors of a range of `rows`, and concatenates what `summarise` returns for each.
+#[pulp::with_simd(summarise_rows = simd::arch())]
 #[inline(always)]
-fn solve_with<S: Simd>(
+fn summarise_rows_with<S: Simd>(
     _: S,
-    model: &Model,
-    cells: &Cells<'_>,
+    model: &ColumnModel,
+    cells: &ObservedCells<'_>,
     rows: Range<usize>,
-    first_sites: &[Site],
+    initial_sites: &[Site],
     summarise: &dyn Fn(usize, &Moments) -> Vec<f64>,
 ) -> Vec<f64> {
-    let rounds = if model.likelihood == Likelihood::Normal { 1 } else { SITE_UPDATES };
+    let rounds = if model.likelihood == CellDistribution::Normal { 1 } else { SITE_UPDATES };
     let mut solver = RowSolver::new(model, cells);
     let mut summaries = Vec::new();
     let mut sites = Vec::new();
     for i in rows {
         sites.clear();
-        sites.extend_from_slice(&first_sites[cells.table.span(i)]);
+        sites.extend_from_slice(&initial_sites[cells.table.span(i)]);
         for _ in 0..rounds {
             solver.update::<S>(i, &mut sites);
         }

@@ -5,8 +5,8 @@
 use latentkit::faer::{Mat, MatMut, MatRef};
 use latentkit::linalg::{orthonormal_basis, product};
 use latentkit::{
-    Context, Data, DataModel, Declared, Draw, Estimator, Fit, Limits, Pca, Registry, Report,
-    Result, Sample, Setting, Settings, SubspaceFit, minimise, settings,
+    Context, Data, DataModel, Draw, Estimator, Fit, Limits, Pca, Registry, Report, Result, Sample,
+    SubspaceFit, declared_settings, minimise, settings,
 };
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -43,6 +43,8 @@ fn distance(rows: MatRef<'_, f64>, point: &[f64], gradient: &mut [f64]) -> f64 {
 }
 
 impl Estimator for SphericalPca {
+    declared_settings!();
+
     fn name(&self) -> &str {
         "spherical-pca"
     }
@@ -71,18 +73,6 @@ impl Estimator for SphericalPca {
         let loadings = MatRef::from_column_major_slice(&best.point, d, rank).to_owned();
         let report = Report::new(best.cost, best.stop, best.iterations);
         Ok(Box::new(SubspaceFit::new(loadings, report)?))
-    }
-
-    fn settings(&self) -> Settings {
-        Settings::of(self)
-    }
-
-    fn describe(&self) -> Vec<Setting> {
-        Self::described().to_vec()
-    }
-
-    fn configured(&self, settings: &Settings) -> Result<Box<dyn Estimator>> {
-        Ok(Box::new(self.updated(settings)?))
     }
 }
 

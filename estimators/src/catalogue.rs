@@ -71,11 +71,11 @@ impl Catalogue {
 
     /// The estimator called `name`, with `settings` in place of its defaults.
     pub fn build(&self, name: &str, settings: &Settings) -> Result<Arc<dyn Estimator>> {
-        let estimator = self.get(name)?;
-        if settings.names().next().is_none() {
-            Ok(estimator)
-        } else {
-            estimator.configured(settings).map(Arc::from)
+        let mut estimator = self.get(name)?;
+        if settings.names().next().is_some() {
+            estimator = estimator.configured(settings)?.into();
         }
+        estimator.check_roles()?;
+        Ok(estimator)
     }
 }

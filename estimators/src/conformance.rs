@@ -126,7 +126,7 @@ impl EasyData {
 }
 
 fn scores(fit: &dyn Fit, values: MatRef<'_, f64>) -> Check<Mat<f64>> {
-    Data::new(values).and_then(|rows| fit.transform_with(&rows, &one_thread())).map_err(text)
+    Data::new(values).and_then(|rows| fit.scores(&rows, &one_thread())).map_err(text)
 }
 
 /// Whether this cell is among the tenth or so that the checks hide.
@@ -179,7 +179,10 @@ impl Subject<'_> {
                 "the basis is not orthonormal",
             )?;
         }
-        self.fit.tables(&self.sample.data().map_err(text)?).map(drop).map_err(text)
+        self.fit
+            .tables(&self.sample.data().map_err(text)?, &Context::default())
+            .map(drop)
+            .map_err(text)
     }
 
     fn repeats(&self) -> Check {
@@ -260,10 +263,10 @@ impl Subject<'_> {
             report.stop.is_ok() || !report.warnings.is_empty(),
             "an unconverged fit has no warning",
         )?;
-        if self.estimator.setting::<Value>(Role::IterationLimit).is_none() {
+        if self.estimator.name_of(Role::IterationLimit).is_none() {
             return Ok(());
         }
-        let hurried = self.estimator.with_setting(Role::IterationLimit, 1).map_err(text)?;
+        let hurried = self.estimator.with_iteration_limit(1).map_err(text)?;
         let fit = self.sample.fit(hurried.as_ref(), &one_thread())?;
         if !fit.report().stop.is_ok() {
             return ensure(!fit.report().warnings.is_empty(), "a fit cut short has no warning");
@@ -325,7 +328,11 @@ impl Subject<'_> {
         let rows = Data::new(self.sample.values.subrows(0, 4)).map_err(text)?;
         for damaged in damaged_copies(&serde_json::from_str(&saved).map_err(text)?) {
             if let Ok(fit) = self.estimator.load(&damaged.to_string()) {
-                drop((fit.transform(&rows), fit.reconstruct(&rows), fit.predict(&rows)));
+                drop((
+                    fit.transform(&rows),
+                    fit.reconstruct(&rows, &Context::default()),
+                    fit.predict(&rows),
+                ));
             }
         }
         Ok(())

@@ -108,19 +108,11 @@ impl Fit for SubspaceFit {
         Ok(linalg::product(self.coordinates(rows)?.as_ref(), inverse.transpose()))
     }
 
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let mut fitted = linalg::product(self.coordinates(rows)?.as_ref(), self.basis.transpose());
-        for (j, intercept) in self.intercepts.iter().enumerate() {
-            fitted.col_as_slice_mut(j).iter_mut().for_each(|x| *x += intercept);
-        }
-        Ok(fitted)
-    }
-
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
         predictors(latents, self.loadings.as_ref(), &self.intercepts)
     }
 
-    fn fitted_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
+    fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
         Ok(Fitted::factored(
             (&self.coordinates(rows)?, None),
             (&self.basis, &self.intercepts),
@@ -130,7 +122,7 @@ impl Fit for SubspaceFit {
 }
 
 impl Stored for SubspaceFit {
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let (d, k) = self.basis.shape();
         (1..=d).contains(&k) && self.loadings.shape() == (d, k) && self.intercepts.len() == d
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use latentkit_estimators::{
-    Agreement, Bootstrap, Catalogue, Context, Error, ErrorKind, Estimator, Role, Rotation,
+    Agreement, Bootstrap, Catalogue, Context, Error, ErrorKind, Estimator, Rotation,
 };
 
 use super::failure::{Failure, Outcome};
@@ -174,17 +174,15 @@ impl Arguments {
         let estimator =
             self.method.build(estimators, (&self.data, source), self.rotate, &demands)?;
         let (name, is_supervised) = (estimator.name(), estimator.accepts().targets);
-        Err(Failure::Input(
-            if self.rotate.is_some() && estimator.setting(Role::Whiten) == Some(false) {
-                "--rotate needs whitened scores; leave out `whiten=false`".to_owned()
-            } else if self.rank.is_none() && !is_supervised {
-                let path = self.data.path.display();
-                format!("--rank K is needed; `latentkit rank {name} {path}` helps to choose it")
-            } else if self.targets.is_none() && is_supervised {
-                format!("`{name}` is supervised; give its labels with --targets FILE")
-            } else {
-                return Ok(estimator);
-            },
-        ))
+        Err(Failure::Input(if self.rotate.is_some() && estimator.roles().whiten == Some(false) {
+            "--rotate needs whitened scores; leave out `whiten=false`".to_owned()
+        } else if self.rank.is_none() && !is_supervised {
+            let path = self.data.path.display();
+            format!("--rank K is needed; `latentkit rank {name} {path}` helps to choose it")
+        } else if self.targets.is_none() && is_supervised {
+            format!("`{name}` is supervised; give its labels with --targets FILE")
+        } else {
+            return Ok(estimator);
+        }))
     }
 }

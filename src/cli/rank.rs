@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use latentkit_estimators::{Catalogue, Ridge, Role};
+use latentkit_estimators::Catalogue;
 
 use super::failure::{Failure, Outcome};
 use super::flags::{DataFile, EstimatorFlags, failure_to_fit};
@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
             "`{name}` predicts labels and not cells, so held-out cells cannot choose its rank; it defaults to the number of columns"
         )));
     }
-    if arguments.choose_ridge.is_some() && estimator.setting::<Ridge>(Role::Ridge).is_none() {
+    if arguments.choose_ridge.is_some() && estimator.roles().ridge.is_none() {
         return Err(Failure::Input(format!("`{name}` has no ridge to choose")));
     }
     let data = &source.prepare(estimator, context)?;

@@ -201,7 +201,7 @@ impl Model {
         cells: &Cells,
         context: &Context,
     ) -> Result<Vec<f64>> {
-        let fitted = self.on(rows, |data| self.fit.fitted_with(data, context))?;
+        let fitted = self.on(rows, |data| self.fit.reconstruct(data, context))?;
         let ((m, d), preparation) = (fitted.shape(), &rows.preparation);
         let (fitted, mut kept) = (fitted.with_unseen(), vec![None; rows.values.all_rows]);
         (0..m).for_each(|i| {

@@ -60,14 +60,14 @@ impl Model {
                 fit.traits().has_standard_errors,
             ));
             let profile =
-                profile(&*fit, rows, &settled.setting(Role::Offset).unwrap_or_default(), context)?;
+                profile(&*fit, rows, &settled.roles().offset.unwrap_or_default(), context)?;
             Ok((fit, doubts, profile))
         };
         let (fit, doubts, profile) = work(&rows).map_err(|error| error.labelled(data))?;
         let seconds = Some(data.spent.0 + started.elapsed().as_secs_f64());
         let counts = tally.counts().into_iter().zip(data.spent.1.counts());
         let work = counts.map(|((name, own), (_, earlier))| (name, own + earlier)).collect();
-        let goodness = fit.goodness(&rows, context).map_err(|error| error.labelled(data))?;
+        let goodness = fit.fit_statistics(&rows, context).map_err(|error| error.labelled(data))?;
         let description = Description {
             estimator: estimator.name().to_owned(),
             rank,

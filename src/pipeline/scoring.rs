@@ -2,8 +2,8 @@
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{
-    Context, Data, Domain, Error, ErrorKind, Input, Notice, Place, Result, Table, TableRows,
-    Warning, checks, memory,
+    Context, Data, Domain, Error, ErrorKind, Fitted, Input, Notice, Place, Result, Table,
+    TableRows, Warning, checks, memory,
 };
 
 use super::prepared::Prepared;
@@ -66,7 +66,7 @@ impl Model {
             });
         let (stored, unknown) =
             (&self.description.preparation.ranges, vec![widest; rows.columns()]);
-        match self.fit.reconstruct_with(rows, context) {
+        match self.fit.reconstruct(rows, context).map(Fitted::into_matrix) {
             Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Vec::new()),
             fitted => Ok(checks::far_fills(
                 rows,
@@ -80,7 +80,7 @@ impl Model {
 
     /// The further tables of the fit of `data`. After a rotation, those that it changes are there as `unrotated_…` too.
     pub fn tables(&self, data: &Prepared<'_>, context: &Context) -> Result<Vec<Table>> {
-        let mut tables = self.on(data, |rows| self.fit.tables_with(rows, context))?;
+        let mut tables = self.on(data, |rows| self.fit.tables(rows, context))?;
         if let Some(rotated) = self.rotated() {
             let turned = self.on(data, |rows| rotated.tables(&*self.fit, rows, context))?;
             let changed = tables
@@ -98,7 +98,7 @@ impl Model {
     /// The m × k scores of `rows`, rotated if the loadings are. A row left out or not scored is NaN.
     pub fn scores(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
         self.by_row(rows, self.rank(), |rows| {
-            let scores = self.fit.transform_with(rows, context)?;
+            let scores = self.fit.scores(rows, context)?;
             self.rotated()
                 .iter()
                 .try_fold(scores, |scores, rotated| rotated.scores(scores.as_ref()))
@@ -109,7 +109,7 @@ impl Model {
     pub fn fitted(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
         rows.require_room_for_fitted()?;
         let fitted = self.by_row(rows, self.variables().len(), |rows| {
-            self.fit.reconstruct_with(rows, context)
+            self.fit.reconstruct(rows, context).map(Fitted::into_matrix)
         })?;
         Ok(Mat::from_fn(fitted.nrows(), fitted.ncols(), |i, j| {
             rows.preparation.restore(j, fitted[(i, j)])
@@ -117,8 +117,8 @@ impl Model {
     }
 
     /// The m × tasks labels that a supervised model predicts: means, or probabilities of class 1.
-    pub fn predict(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
-        self.by_row(rows, self.tasks().len(), |rows| self.fit.predict_with(rows, context))
+    pub fn predict(&self, rows: &Prepared<'_>, _context: &Context) -> Result<Mat<f64>> {
+        self.by_row(rows, self.tasks().len(), |rows| self.fit.predict(rows))
     }
 
     /// The m × d expected values at m × k `scores`, in the data's own units. It undoes [`scores`](Self::scores)

@@ -202,7 +202,7 @@ impl<'a> Source<'a> {
         } else if self.counts != Counts::default()
             && (self.covariance
                 || self.weights.is_some()
-                || matches!(estimator.setting(Role::Offset), Some(Offset::Column(_))))
+                || matches!(estimator.roles().offset, Some(Offset::Column(_))))
         {
             return refuse(
                 "`--scale-totals`, `--log1p` and `--most-variable` do not go with `--covariance`, `--weights` or a column of offsets",
@@ -216,7 +216,7 @@ impl<'a> Source<'a> {
                 "the targets are in the data's own file; name them with --target-columns",
             );
         }
-        let offset = match estimator.setting(Role::Offset) {
+        let offset = match estimator.roles().offset {
             Some(Offset::Column(name)) => Some(name),
             _ => None,
         };
@@ -370,8 +370,7 @@ impl<'a> Source<'a> {
 
 /// What `estimator` takes the values for, which tells what a long table's unlisted cells are.
 fn fitted_as(estimator: &dyn Estimator) -> FittedAs {
-    let is_open =
-        estimator.setting::<String>(Role::ByColumn).is_some_and(|family| family == "auto");
+    let is_open = estimator.roles().by_column.is_some_and(|family| family == "auto");
     match estimator.accepts().domain {
         _ if is_open => FittedAs::Any,
         Domain::Counts => FittedAs::Counts,

@@ -97,7 +97,11 @@ fn fill_error(values: &Mat<f64>, fills: MatRef<'_, f64>, truth: &Mat<f64>) -> f6
 }
 
 fn error_of_fit(fit: &dyn Fit, values: &Mat<f64>, truth: &Mat<f64>) -> f64 {
-    fill_error(values, fit.reconstruct(&data(values)).unwrap().as_ref(), truth)
+    fill_error(
+        values,
+        fit.reconstruct(&data(values), &Context::default()).unwrap().into_matrix().as_ref(),
+        truth,
+    )
 }
 
 fn error_of_means(values: &Mat<f64>, truth: &Mat<f64>) -> f64 {
@@ -200,14 +204,23 @@ fn robust_fills_ignore_gross_outliers() {
 #[test]
 fn fills_follow_the_units_of_each_column_and_not_the_order_of_the_rows() {
     let values = Factors::new(3, 150, 8, 2).measurements(0.3, 0.5);
-    let fills = fit("wlra", &[], &values, 2).reconstruct(&data(&values)).unwrap();
+    let fills = fit("wlra", &[], &values, 2)
+        .reconstruct(&data(&values), &Context::default())
+        .unwrap()
+        .into_matrix();
     let reversed = Mat::from_fn(150, 8, |i, j| values[(149 - i, 7 - j)]);
-    let again = fit("wlra", &[], &reversed, 2).reconstruct(&data(&reversed)).unwrap();
+    let again = fit("wlra", &[], &reversed, 2)
+        .reconstruct(&data(&reversed), &Context::default())
+        .unwrap()
+        .into_matrix();
     assert_close(again.reverse_rows_and_cols(), fills.as_ref(), 1e-6);
 
     let unit = |j: usize| 10.0_f64.powi(j as i32 - 4);
     let rescaled = Mat::from_fn(150, 8, |i, j| unit(j) * (values[(i, j)] + 100.0));
-    let again = fit("wlra", &[], &rescaled, 2).reconstruct(&data(&rescaled)).unwrap();
+    let again = fit("wlra", &[], &rescaled, 2)
+        .reconstruct(&data(&rescaled), &Context::default())
+        .unwrap()
+        .into_matrix();
     let restored = Mat::from_fn(150, 8, |i, j| again[(i, j)] / unit(j) - 100.0);
     assert!(fill_error(&values, restored.as_ref(), &fills) < 0.03);
 }

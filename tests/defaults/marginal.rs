@@ -113,9 +113,17 @@ fn answers_of_1_and_2_are_read_as_0_and_1() {
     assert_eq!(of_coded.family(), Bernoulli);
     assert_eq!(of_coded.slopes(), of_plain.slopes());
     assert_eq!(of_coded.intercepts(), of_plain.intercepts());
-    let fitted = of_coded.reconstruct(&data(&coded)).unwrap()[(0, 0)];
-    assert!((fitted - 1.0 - of_plain.reconstruct(&data(&plain)).unwrap()[(0, 0)]).abs() < 1e-12);
-    assert!((of_coded.cell_loss(2.0, 1.25) - of_plain.cell_loss(1.0, 0.25)).abs() < 1e-12);
+    let fitted =
+        of_coded.reconstruct(&data(&coded), &Context::default()).unwrap().into_matrix()[(0, 0)];
+    assert!(
+        (fitted
+            - 1.0
+            - of_plain.reconstruct(&data(&plain), &Context::default()).unwrap().into_matrix()
+                [(0, 0)])
+            .abs()
+            < 1e-12
+    );
+    assert!((of_coded.cell_loss(0, 2.0, 1.25) - of_plain.cell_loss(0, 1.0, 0.25)).abs() < 1e-12);
     let refusal = of_coded.transform(&data(&plain)).unwrap_err().to_string();
     assert!(refusal.contains("is not 1 or 2"), "{refusal}");
 }
@@ -239,10 +247,18 @@ fn a_constant_column_is_left_out_and_keeps_its_place() {
         let loaded = Marginal::default().load(&found.save().unwrap()).unwrap();
         let rows = data(&values);
         assert_eq!(loaded.transform(&rows).unwrap(), without.transform(&data(&varying)).unwrap());
-        assert!(loaded.reconstruct(&rows).unwrap().col(2).iter().all(|&mean| mean == 1.0));
+        assert!(
+            loaded
+                .reconstruct(&rows, &Context::default())
+                .unwrap()
+                .into_matrix()
+                .col(2)
+                .iter()
+                .all(|&mean| mean == 1.0)
+        );
         let rotated = Rotation::Oblimin.of_fit(&Marginal::default(), &*loaded, &rows).unwrap();
         let of_rotation = rotated.tables(&*loaded, &rows, &Context::default()).unwrap();
-        for table in loaded.tables(&rows).unwrap().iter().chain(&of_rotation) {
+        for table in loaded.tables(&rows, &Context::default()).unwrap().iter().chain(&of_rotation) {
             if table.rows == TableRows::Variables {
                 assert!(table.values.nrows() == 13 && table.values[(2, 0)].is_nan());
             }

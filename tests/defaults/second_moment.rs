@@ -193,7 +193,7 @@ fn pca_fills_missing_cells_better_than_column_means_at_any_rank() {
     let values = with_gaps(&complete, 0.4, 5);
     for (rank, most) in [(2, 0.85), (6, 0.9), (12, 0.92)] {
         let fit = Pca::default().fit(&data(&values), rank).unwrap();
-        let fitted = fit.reconstruct(&data(&values)).unwrap();
+        let fitted = fit.reconstruct(&data(&values), &Context::default()).unwrap().into_matrix();
         let error = |fill: &dyn Fn(usize, usize) -> f64| {
             let cell =
                 |i, j| f64::from(f64::is_nan(values[(i, j)])) * (fill(i, j) - complete[(i, j)]);
@@ -246,7 +246,7 @@ fn polychoric_loadings_are_those_of_the_responses_in_any_coding() {
     // A conditional mean predicts its factor with slope 1, and the fitted values have the items' means.
     let slope = (scores.transpose() * &factors)[(0, 0)] / scores.squared_norm_l2();
     assert!((slope - 1.0).abs() < 0.05, "{slope}");
-    let fitted = found.reconstruct(&data(&ratings)).unwrap();
+    let fitted = found.reconstruct(&data(&ratings), &Context::default()).unwrap().into_matrix();
     for j in 0..8 {
         let mean = (0..3000).map(|i| category(i, j) as f64).sum::<f64>() / 3000.0;
         assert!((fitted.col(j).sum() / 3000.0 - mean).abs() < 0.02, "{j}");

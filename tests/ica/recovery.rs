@@ -29,7 +29,10 @@ fn every_variant_recovers_white_sources_when_only_one_is_gaussian() {
         let (s, identity) = (sources(&found, &y), Mat::<f64>::identity(5, 5));
         assert_close((s.transpose() * &s / 5000.0).as_ref(), identity.as_ref(), 1e-9);
         assert_close((found.unmixing() * found.mixing()).as_ref(), identity.as_ref(), 1e-9);
-        let fitted = found.reconstruct(&Data::new(y.as_ref()).unwrap()).unwrap();
+        let fitted = found
+            .reconstruct(&Data::new(y.as_ref()).unwrap(), &Context::default())
+            .unwrap()
+            .into_matrix();
         assert_close(fitted.as_ref(), y.as_ref(), 1e-9);
     }
 }

@@ -1,6 +1,7 @@
 use latentkit::faer::Mat;
 use latentkit::{
-    Catalogue, Fit, Input, Logistic, Offset, Place, Poisson, Ridge, Settings, Stop, WarningKind,
+    Catalogue, Context, Fit, Input, Logistic, Offset, Place, Poisson, Ridge, Settings, Stop,
+    WarningKind,
 };
 
 use crate::common::{assert_close, case, expected};
@@ -85,7 +86,10 @@ fn values_outside_the_family_are_refused_by_their_first_cell() {
 fn counts_up_to_millions_are_fitted_exactly() {
     let y = case("poisson_large");
     let fit = poisson(0.0).fit(&data(&y), 1).unwrap();
-    let (means, wanted) = (fit.reconstruct(&data(&y)).unwrap(), expected("poisson_large", "mean"));
+    let (means, wanted) = (
+        fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix(),
+        expected("poisson_large", "mean"),
+    );
     cells(y.shape()).for_each(|cell| assert_near(means[cell] / wanted[cell], 1.0, 1e-5));
     assert!(fit.report().stop.is_ok() && fit.report().statistics["deviance"] < 1e-8);
 }
@@ -102,7 +106,7 @@ fn the_fit_is_stationary_in_scores_loadings_and_intercepts() {
         let (u, v, means) = (
             fit.transform(&rows).unwrap(),
             fit.loadings().unwrap(),
-            fit.reconstruct(&rows).unwrap(),
+            fit.reconstruct(&rows, &Context::default()).unwrap().into_matrix(),
         );
         let slopes = Mat::from_fn(150, 12, |i, j| weights[(i, j)] * (means[(i, j)] - y[(i, j)]));
         assert!((&slopes * v + 2.0 * &u).norm_max() < 1e-6);
@@ -155,7 +159,7 @@ fn the_automatic_ridge_follows_its_formula_and_held_out_cells_choose_among_its_m
     assert_near(Logistic::default().fit(&data(&y), 2).unwrap().ridge(), automatic, 1e-12);
 
     let fit = Logistic::default().ridge(Ridge::HeldOut).fit(&data(&y), 2).unwrap();
-    let path = fit.tables(&data(&y)).unwrap().pop().unwrap().values;
+    let path = fit.tables(&data(&y), &Context::default()).unwrap().pop().unwrap().values;
     let best = (0..7).min_by(|&a, &b| path[(a, 1)].total_cmp(&path[(b, 1)])).unwrap();
     assert!((1..6).contains(&best), "both ends of the path should predict worse");
     assert_near(fit.ridge(), 4.0 * automatic / 2.0_f64.powi(best as i32), 1e-12);
@@ -178,7 +182,11 @@ fn offsets_keep_exposure_out_of_the_subspace() {
     );
 
     for (fit, rows) in [(&given, &exposed), (&totals, &data(&y))] {
-        assert_near(fit.reconstruct(rows).unwrap().sum() / y.sum(), 1.0, 1e-5);
+        assert_near(
+            fit.reconstruct(rows, &Context::default()).unwrap().into_matrix().sum() / y.sum(),
+            1.0,
+            1e-5,
+        );
     }
     assert_eq!(
         given.transform(&data(&y)).unwrap_err().place(),
@@ -190,7 +198,7 @@ fn offsets_keep_exposure_out_of_the_subspace() {
 fn the_log_likelihood_is_that_of_the_fitted_means() {
     let y = Draws::new(7).rows(60, &cosine(8, 1), 2.0, |draws, x| draws.count((1.0 + x).exp()));
     let fit = Poisson::default().fit(&data(&y), 1).unwrap();
-    let means = fit.reconstruct(&data(&y)).unwrap();
+    let means = fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix();
     let log_mass =
         |y: f64, mean: f64| (1..=y as u32).map(|c| (mean / f64::from(c)).ln()).sum::<f64>() - mean;
     let total = |mean: &dyn Fn((usize, usize)) -> f64| {

@@ -1,5 +1,5 @@
 use latentkit::faer::Mat;
-use latentkit::{Fit, Input, Laplace, Pca, Place, Stop, WarningKind};
+use latentkit::{Context, Fit, Input, Laplace, Pca, Place, Stop, WarningKind};
 
 use crate::common::{assert_close, case, expected};
 use crate::{Draws, angle, assert_near, cosine, data, error, line, objective, warning};
@@ -36,7 +36,10 @@ fn in_the_plane_it_matches_a_search_over_the_angle() {
 fn scores_are_the_best_of_all_corners() {
     let y = Draws::new(7).rows(150, &cosine(7, 2), 3.0, |draws, x| x + draws.laplace());
     let fit = uncentred().starts(1).fit(&data(&y), 2).unwrap();
-    let (v, fitted) = (fit.loadings().unwrap(), fit.reconstruct(&data(&y)).unwrap());
+    let (v, fitted) = (
+        fit.loadings().unwrap(),
+        fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix(),
+    );
     for (y, fitted) in y.row_iter().zip(fitted.row_iter()) {
         let through = |(a, b): (usize, usize)| {
             let determinant = v[(a, 0)] * v[(b, 1)] - v[(a, 1)] * v[(b, 0)];
@@ -71,7 +74,7 @@ fn exact_data_and_data_with_outliers_give_the_clean_matrix() {
         assert!(fit.report().stop.is_ok() && fit.report().warnings.is_empty());
         assert_near(objective(&fit), loss, tolerance);
         assert_close(
-            fit.reconstruct(&data(&y)).unwrap().as_ref(),
+            fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix().as_ref(),
             expected(name, "fitted").as_ref(),
             tolerance,
         );

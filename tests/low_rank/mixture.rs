@@ -1,5 +1,5 @@
 use latentkit::faer::Mat;
-use latentkit::{Fit, Mixture, Pca, Place, Stop, WarningKind};
+use latentkit::{Context, Fit, Mixture, Pca, Place, Stop, WarningKind};
 
 use crate::common::{assert_close, case, expected, row};
 use crate::{Draws, assert_near, cells, cosine, data, error, objective, warning};
@@ -97,7 +97,7 @@ fn planted_outliers_are_flagged_and_little_else() {
         planted.iter().all(|cell| flagged.contains(cell)) && flagged.len() <= planted.len() + 8
     );
     let table = fit
-        .tables(&data(&y))
+        .tables(&data(&y), &Context::default())
         .unwrap()
         .into_iter()
         .find(|table| table.name == "outlying_cells")
@@ -112,7 +112,7 @@ fn exact_data_collapses_on_to_the_floor_and_says_so() {
     warning(&fit, WarningKind::VarianceFloor);
     assert_eq!(fit.report().stop, Stop::Diverging);
     assert_close(
-        fit.reconstruct(&data(&y)).unwrap().as_ref(),
+        fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix().as_ref(),
         expected("mix_collapse", "fitted").as_ref(),
         1e-8,
     );
@@ -130,8 +130,13 @@ fn tiny_data_gives_the_same_fit_in_its_own_units() {
         row(fit.noise().deviations()),
         1e-9,
     );
-    let fitted = small.reconstruct(&data(&tiny)).unwrap() / factor;
-    assert_close(fitted.as_ref(), fit.reconstruct(&data(&base)).unwrap().as_ref(), 1e-9);
+    let fitted =
+        small.reconstruct(&data(&tiny), &Context::default()).unwrap().into_matrix() / factor;
+    assert_close(
+        fitted.as_ref(),
+        fit.reconstruct(&data(&base), &Context::default()).unwrap().into_matrix().as_ref(),
+        1e-9,
+    );
     assert_near(
         objective(&fit) - objective(&small),
         expected("mix_tiny", "loglik_shift")[(0, 0)],

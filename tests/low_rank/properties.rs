@@ -35,13 +35,14 @@ fn the_objective_is_that_of_the_scores_and_loadings() {
             let fit =
                 fit(name, &[("intercept", intercept), ("ridge", &ridge.to_string())], &rows, 1);
             let (fitted, u, v) = (
-                fit.reconstruct(&rows).unwrap(),
+                fit.reconstruct(&rows, &Context::default()).unwrap().into_matrix(),
                 fit.transform(&rows).unwrap(),
                 fit.loadings().unwrap(),
             );
             let observed = cells(y.shape()).filter(|&cell| !y[cell].is_nan());
-            let loss: f64 =
-                observed.map(|cell| weights[cell] * fit.cell_loss(y[cell], fitted[cell])).sum();
+            let loss: f64 = observed
+                .map(|cell| weights[cell] * fit.cell_loss(cell.1, y[cell], fitted[cell]))
+                .sum();
             let penalty = 0.5 * ridge * (u.squared_norm_l2() + v.squared_norm_l2());
             assert_near((half * loss + penalty) / objective(fit.as_ref()), 1.0, 1e-7);
 
@@ -116,7 +117,7 @@ fn awkward_shapes_and_values_end_in_a_fit_or_a_refusal() {
                 .fit(&rows, d.min(1 + round % 2))
             {
                 Ok(fit) => assert!(
-                    fit.reconstruct(&rows).is_ok()
+                    fit.reconstruct(&rows, &Context::default()).is_ok()
                         && (fit.report().stop.is_ok() || !fit.report().warnings.is_empty())
                 ),
                 Err(refusal) => assert_ne!(

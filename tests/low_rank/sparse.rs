@@ -57,7 +57,11 @@ fn assert_same_fit(line: &str, values: MatRef<'_, f64>, absent: Absent) {
         assert_close(found.as_ref(), wanted.as_ref(), share * wanted.norm_max());
     };
     agree(sparse.loadings().unwrap().to_owned(), dense.loadings().unwrap().to_owned(), 1e-3);
-    agree(sparse.reconstruct(&forms[1]).unwrap(), dense.reconstruct(&forms[0]).unwrap(), 1e-3);
+    agree(
+        sparse.reconstruct(&forms[1], &Context::default()).unwrap().into_matrix(),
+        dense.reconstruct(&forms[0], &Context::default()).unwrap().into_matrix(),
+        1e-3,
+    );
     agree(dense.transform(&forms[1]).unwrap(), dense.transform(&forms[0]).unwrap(), 1e-9);
 }
 
@@ -111,11 +115,14 @@ fn row_intercepts_solve_the_penalised_normal_equations() {
     let wlra = Wlra::default().ridge(ridge).row_intercepts(true).intercept_ridge(shrinkage);
     let fit = wlra.fit(&data, 2).unwrap();
     let known = |x: f64| if x.is_nan() { 0.0 } else { x };
-    let (scores, fitted) = (fit.transform(&data).unwrap(), fit.reconstruct(&data).unwrap());
+    let (scores, fitted) = (
+        fit.transform(&data).unwrap(),
+        fit.reconstruct(&data, &Context::default()).unwrap().into_matrix(),
+    );
     let u = Mat::from_fn(60, 2, |i, a| known(scores[(i, a)]));
     let residuals = Mat::from_fn(60, 30, |i, j| known(values[(i, j)] - fitted[(i, j)]));
     let pulls = Mat::from_fn(60, 30, |i, j| 2.0 * weights[(i, j)] * residuals[(i, j)]);
-    let tables = fit.tables(&data).unwrap();
+    let tables = fit.tables(&data, &Context::default()).unwrap();
     let own = &tables.iter().find(|table| table.name == "row_intercepts").unwrap().values;
     let (a, v) = (Mat::from_fn(60, 1, |i, _| known(own[(i, 0)])), fit.loadings().unwrap());
     let grand = fit.intercepts().iter().sum::<f64>() / 30.0;
@@ -151,8 +158,11 @@ fn held_out_cells_choose_a_ridge_near_the_best_for_unseen_cells() {
         Data::from_sparse(&table).unwrap(),
         Wlra::default().row_intercepts(true).starts(1).tolerance(1e-6),
     );
-    let error =
-        |wlra: Wlra| (wlra.fit(&data, 6).unwrap().reconstruct(&data).unwrap() - &truth).norm_l2();
+    let error = |wlra: Wlra| {
+        (wlra.fit(&data, 6).unwrap().reconstruct(&data, &Context::default()).unwrap().into_matrix()
+            - &truth)
+            .norm_l2()
+    };
     let errors = [4.0, 12.0, 18.0, 24.0, 48.0]
         .map(|ridge| error(wlra.clone().ridge(ridge).intercept_ridge(8.0)));
     let (best, chosen) =

@@ -54,7 +54,12 @@ fn a_ridge_takes_half_of_itself_from_each_singular_value() {
     let y = noisy(4);
     let values = y.singular_values().unwrap();
     let fit = uncentred().ridge(10.0).fit(&data(&y), 2).unwrap();
-    let shrunk = fit.reconstruct(&data(&y)).unwrap().singular_values().unwrap();
+    let shrunk = fit
+        .reconstruct(&data(&y), &Context::default())
+        .unwrap()
+        .into_matrix()
+        .singular_values()
+        .unwrap();
     (0..2).for_each(|a| assert_near(shrunk[a], values[a] - 5.0, 1e-4));
 
     let heavy = uncentred().ridge(2.5 * values[1]).fit(&data(&y), 2).unwrap();
@@ -123,7 +128,7 @@ fn product_weights_over_nine_orders_of_magnitude_reduce_to_an_svd() {
         let fit = wlra.fit(&weighted, 2).unwrap();
         assert_near(objective(&fit) / expected("wlra_separable", "loss")[(0, 0)], 1.0, 1e-9);
         assert_close(
-            fit.reconstruct(&weighted).unwrap().as_ref(),
+            fit.reconstruct(&weighted, &Context::default()).unwrap().into_matrix().as_ref(),
             expected("wlra_separable", "fitted").as_ref(),
             1e-3,
         );
@@ -139,7 +144,7 @@ fn holes_are_completed_whether_or_not_they_are_also_masked() {
         let fit = uncentred().fit(&rows, 1).unwrap();
         assert!(fit.report().stop.is_ok() && fit.report().warnings.is_empty());
         assert_close(
-            fit.reconstruct(&rows).unwrap().as_ref(),
+            fit.reconstruct(&rows, &Context::default()).unwrap().into_matrix().as_ref(),
             expected(name, "fitted").as_ref(),
             1e-6,
         );
@@ -155,7 +160,7 @@ fn an_empty_row_is_named_and_left_blank_in_its_place() {
         &Place::Rows(Input::Values, vec![3])
     );
     assert_close(
-        fit.reconstruct(&data(&y)).unwrap().as_ref(),
+        fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix().as_ref(),
         expected("wlra_empty_row", "fitted").as_ref(),
         1e-6,
     );

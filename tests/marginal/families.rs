@@ -21,8 +21,11 @@ fn mixed(families: &[MarginalFamily], d: usize) -> Marginal {
 
 /// The log-likelihood of `y` from the fit's tables and textbook densities, on an even grid of this `spacing`.
 fn plain_log_likelihood(found: &MarginalFit, y: &Mat<f64>, spacing: f64) -> f64 {
-    let (tables, families, k) =
-        (found.tables(&data(y)).unwrap(), found.families(), found.slopes().ncols());
+    let (tables, families, k) = (
+        found.tables(&data(y), &Context::default()).unwrap(),
+        found.families(),
+        found.slopes().ncols(),
+    );
     let of = |name: &str| &tables.iter().find(|table| table.name == name).unwrap().values;
     let density = |j: usize, y: f64, signal: f64| {
         let x = found.intercepts()[j] + signal;

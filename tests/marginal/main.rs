@@ -58,12 +58,12 @@ fn refusal(marginal: &Marginal, y: &Mat<f64>, rank: usize, words: &[&str]) -> Er
 
 #[track_caller]
 fn table(fit: &MarginalFit, y: &Mat<f64>, name: &str) -> Table {
-    let tables = fit.tables_with(&data(y), &Context::default().with_threads(1)).unwrap();
+    let tables = fit.tables(&data(y), &Context::default().with_threads(1)).unwrap();
     tables.into_iter().find(|table| table.name == name).unwrap()
 }
 
 fn goodness(fit: &MarginalFit, y: &Mat<f64>) -> BTreeMap<&'static str, f64> {
-    fit.goodness(&data(y), &Context::default().with_threads(1)).unwrap().into_iter().collect()
+    fit.fit_statistics(&data(y), &Context::default().with_threads(1)).unwrap().into_iter().collect()
 }
 
 /// Seeded draws of latents and of cells.

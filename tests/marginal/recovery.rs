@@ -37,7 +37,7 @@ fn the_table_of_a_learned_latent_keeps_the_convention_and_gives_the_likelihood()
     let skewed = Mat::from_fn(400, 2, |i, a| [(i % 2) as f64, (i % 3 / 2) as f64][a] * 2.0 - 1.0);
     let y = draws.binary(skewed * cosines(10, 2).transpose());
     let found = fit(&learned(), &y, 2).unwrap();
-    let tables = found.tables(&data(&y)).unwrap();
+    let tables = found.tables(&data(&y), &Context::default()).unwrap();
     let table = tables.iter().find(|table| table.name == "latent_distribution").unwrap();
     assert_eq!(table.columns, ["u1", "u2", "weight"]);
     let (nodes, weights) = (table.values.subcols(0, 2), table.values.col(2));

@@ -1,7 +1,7 @@
 //! Against mirt's values and a plain integral.
 
 use latentkit::faer::{Mat, mat};
-use latentkit::{Fit, MarginalFamily, MarginalFit, Offset, Stop};
+use latentkit::{Context, Fit, MarginalFamily, MarginalFit, Offset, Stop};
 
 use crate::common::{assert_close, row};
 use crate::{Draws, data, fit, log_likelihood, normal, ramp};
@@ -58,7 +58,7 @@ fn narrow_poisson_posteriors_with_offsets_and_holes_match_a_plain_integral() {
 
     let (scores, deviations) =
         (found.transform(&rows).unwrap(), found.score_deviations(&rows).unwrap());
-    let fitted = found.reconstruct(&rows).unwrap();
+    let fitted = found.reconstruct(&rows, &Context::default()).unwrap().into_matrix();
     let mut total = 0.0;
     for i in 0..60 {
         let cells: Vec<f64> = y.row(i).iter().copied().collect();
@@ -97,7 +97,7 @@ fn the_loss_of_a_cell_is_its_deviance() {
     let counts = fit(&normal(), &draws.counts(signal, |_| 0.0), 1).unwrap();
     let losses =
         [(&binary, 1.0, 0.25), (&binary, 0.0, 0.5), (&counts, 0.0, 3.0), (&counts, 4.0, 2.0)]
-            .map(|(fit, observed, fitted)| fit.cell_loss(observed, fitted));
+            .map(|(fit, observed, fitted)| fit.cell_loss(0, observed, fitted));
     let ln_2 = std::f64::consts::LN_2;
     assert_close(row(&losses), row(&[4.0 * ln_2, 2.0 * ln_2, 6.0, 8.0 * ln_2 - 4.0]), 1e-14);
 }

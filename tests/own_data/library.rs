@@ -95,8 +95,8 @@ impl Estimator for Renamed {
     }
 
     fn describe(&self) -> Vec<Setting> {
-        let mut described = Setting::inferred(&self.settings(), |_| None);
-        described[0].role = self.role.or(described[0].role);
+        let mut described = Setting::inferred(&self.settings());
+        described[0].role = self.role;
         described
     }
 
@@ -125,8 +125,10 @@ fn an_outside_estimator_gets_ridges_and_limits_through_its_hooks() {
     };
     let renamed = |name, role| Renamed { name, role, value: 0.0 };
     assert_eq!(losses(&renamed("lambda", Some(Role::Ridge))), losses(&Wlra::default()));
-    assert_eq!(losses(&renamed("ridge", None)), losses(&Wlra::default()));
-    assert!(losses(&renamed("lambda", None)).is_err());
+    assert!(losses(&renamed("ridge", None)).is_err());
+    let mistyped = Catalogue::default().with(renamed("centre", Some(Role::Intercept)));
+    let refusal = mistyped.build("renamed", &Settings::default()).err().unwrap();
+    assert_eq!(refusal.kind(), ErrorKind::Setting);
 
     let model = Registry::default()
         .model("low-rank", &Settings::default().with("noise_sd", "0.2,2"))
@@ -142,6 +144,6 @@ fn scoring_runs_under_the_context_that_it_is_given() {
     let cancelled = Context::default().with_cancellation(Arc::new(AtomicBool::new(true)));
     for name in ["marginal", "logistic", "wlra", "mixture"] {
         let fit = Catalogue::default().get(name).unwrap().fit(&data, 1).unwrap();
-        assert_eq!(fit.transform_with(&data, &cancelled).unwrap_err().kind(), ErrorKind::Cancelled);
+        assert_eq!(fit.scores(&data, &cancelled).unwrap_err().kind(), ErrorKind::Cancelled);
     }
 }

@@ -68,7 +68,7 @@ fn every_setting_and_parameter_is_described() {
         assert!(!estimator.summary().is_empty() && !estimator.assumes().is_empty());
         assert!(!estimator.citation().is_empty());
         assert!(
-            estimator.settings().names().all(|name| estimator.help(name).is_some()),
+            estimator.describe().iter().all(|setting| !setting.help.is_empty()),
             "{}",
             estimator.name()
         );
@@ -76,7 +76,7 @@ fn every_setting_and_parameter_is_described() {
     assert!(
         registry
             .models()
-            .all(|model| model.parameters().names().all(|name| model.help(name).is_some()))
+            .all(|model| model.describe().iter().all(|parameter| !parameter.help.is_empty()))
     );
     assert!(Desk::with("").run("estimators pca").succeeded().out.contains("whiten = false"));
 }

@@ -57,18 +57,18 @@ impl Agreement {
         }
         let n = data.rows();
         let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
-        let scores = fit.transform_with(&RowSubset::of(data, &compared).data()?, context)?;
+        let scores = fit.scores(&RowSubset::of(data, &compared).data()?, context)?;
         let scored = compared.iter().zip(scores.row_iter()).filter(|(_, row)| row.is_all_finite());
         let rows = RowSubset::of(data, &scored.map(|(&i, _)| i).collect::<Vec<usize>>());
         let (rows, rank) = (rows.data()?, scores.ncols());
-        let scores = fit.transform_with(&rows, context)?;
+        let scores = fit.scores(&rows, context)?;
 
         let (mut rng, done) = (context.rng(STREAM), AtomicUsize::new(0));
         let matchings = context.map((0..refits).map(|_| rng.random::<u64>()), |seed| {
             context.checkpoint(done.fetch_add(1, Ordering::Relaxed), refits)?;
             let context = for_one_of_many(context).with_seed(seed);
             let refit = estimator.fit_with(data, rank, &context)?;
-            mcc(scores.as_ref(), refit.transform_with(&rows, &context)?.as_ref())
+            mcc(scores.as_ref(), refit.scores(&rows, &context)?.as_ref())
         });
         let mut by_latent = vec![0.0; rank];
         for matching in matchings {

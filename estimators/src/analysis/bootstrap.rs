@@ -167,7 +167,7 @@ impl Bootstrap {
         context: &Context,
     ) -> Result<Components> {
         let (basis, scores) =
-            (fit.basis().map(|basis| basis.to_owned()), fit.transform_with(compared, context)?);
+            (fit.basis().map(|basis| basis.to_owned()), fit.scores(compared, context)?);
         let Some(rotation) = self.rotation else {
             return Ok(Components {
                 basis,

@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 
 use super::narrowed::Narrowed;
 use super::rows::{RowSubset, for_one_of_many, in_whole};
-use crate::core::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result, Role};
+use crate::core::{Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Result};
 use crate::second_moment::FactorModel;
 use crate::subspace::SubspaceFit;
 
@@ -165,7 +165,7 @@ impl<'a> Folds<'a> {
     fn score(&self, fold: &[usize], trained: &FoldFit, any_fit: &dyn Fit) -> Result<Vec<[f64; 3]>> {
         let rows = RowSubset::of(self.data, fold);
         let (data, fit) = (rows.data()?, trained.fit.as_deref().ok());
-        let loss = |j, observed, fitted| fit.unwrap_or(any_fit).cell_loss_in(j, observed, fitted);
+        let loss = |j, observed, fitted| fit.unwrap_or(any_fit).cell_loss(j, observed, fitted);
         let (groups, alone) = (data.columns().min(MOST_GROUPS), for_one_of_many(self.context));
         let mut totals = vec![[0.0; 3]; fold.len()];
         for group in 0..groups {
@@ -176,7 +176,7 @@ impl<'a> Folds<'a> {
             }
             let shown = shown.data()?;
             let (fitted, exposures) =
-                (fit.map(|fit| fit.fitted_with(&shown, &alone)).transpose()?, exposures(&shown));
+                (fit.map(|fit| fit.reconstruct(&shown, &alone)).transpose()?, exposures(&shown));
             data.for_each_cell(&hidden, |i, j, y, weight| {
                 if weight > 0.0 {
                     let plain =
@@ -205,7 +205,7 @@ fn rates(estimator: &dyn Estimator, rows: &Data<'_>) -> Vec<bool> {
 }
 
 fn is_centred(estimator: &dyn Estimator) -> bool {
-    estimator.setting(Role::Intercept) != Some(false)
+    estimator.roles().intercept
 }
 
 /// The log totals of complete `rows`, judged from the cells that are not `hidden` and the usual shares of their columns.
@@ -231,7 +231,7 @@ fn prefer_medians((means, are_rates): (&mut [f64], &[bool]), fit: &dyn Fit, rows
             (rest <= 0.0).then_some(y)
         });
         let loss = |at: f64| {
-            cells.iter().map(|&(y, weight)| weight * fit.cell_loss_in(j, y, at)).sum::<f64>()
+            cells.iter().map(|&(y, weight)| weight * fit.cell_loss(j, y, at)).sum::<f64>()
         };
         *mean = median.filter(|&median| loss(median) < loss(*mean)).unwrap_or(*mean);
     }
@@ -273,8 +273,7 @@ fn able_to_fill_gaps(
 ) -> Result<Box<dyn Fit>> {
     let first: Vec<bool> = (0..rows.columns()).map(|j| j == 0).collect();
     let probe = RowSubset::of(rows, &[0]).hiding(&first);
-    let Err(error) = fit.reconstruct_with(&probe.data()?, &Context::default().with_threads(1))
-    else {
+    let Err(error) = fit.reconstruct(&probe.data()?, &Context::default().with_threads(1)) else {
         return Ok(fit);
     };
     match (error.kind(), estimator.accepts().domain) {

@@ -8,7 +8,6 @@ use faer::{Mat, MatRef};
 use super::rows::RowSubset;
 use crate::core::{
     Context, Data, Domain, Error, ErrorKind, Estimator, Fit, Fitted, Input, Place, Report, Result,
-    Role, on_all_cores,
 };
 
 /// A fit of some columns, which answers for all of them: with NaN for those left out.
@@ -30,8 +29,7 @@ impl Narrowed {
     ) -> Result<Self> {
         let data = rows.data()?;
         let ((n, d), domain) = (data.shape(), estimator.accepts().domain);
-        let is_by_column = domain == Domain::Real
-            && estimator.setting::<serde_json::Value>(Role::ByColumn).is_some();
+        let is_by_column = domain == Domain::Real && estimator.roles().by_column.is_some();
         let takes_constants = domain == Domain::Real && !is_by_column;
         let takes_part = |&j: &usize| {
             let column = data.summaries()[j];
@@ -93,22 +91,20 @@ pub(super) fn widened(matrix: MatRef<'_, f64>, kept: &[usize], count: usize) -> 
 }
 
 impl Fit for Narrowed {
-    on_all_cores!(transform transform_with Mat<f64>, reconstruct reconstruct_with Mat<f64>);
-
     fn report(&self) -> &Report {
         self.fit.report()
     }
 
-    fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        self.on_kept(rows, |rows| self.fit.transform_with(rows, context))
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.scores(rows, &Context::default())
     }
 
-    fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        self.fitted_with(rows, context).map(Fitted::written_out)
+    fn scores(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        self.on_kept(rows, |rows| self.fit.scores(rows, context))
     }
 
-    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
-        let fitted = self.on_kept(rows, |rows| self.fit.fitted_with(rows, context))?;
+    fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+        let fitted = self.on_kept(rows, |rows| self.fit.reconstruct(rows, context))?;
         Ok(if self.kept.len() == rows.columns() {
             fitted
         } else {
@@ -116,16 +112,12 @@ impl Fit for Narrowed {
         })
     }
 
-    fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
-        self.fit.cell_loss(observed, fitted)
-    }
-
     /// Among columns that differ in their losses, one that was left out has none.
-    fn cell_loss_in(&self, column: usize, observed: f64, fitted: f64) -> f64 {
+    fn cell_loss(&self, column: usize, observed: f64, fitted: f64) -> f64 {
         match self.kept.binary_search(&column) {
-            Ok(place) => self.fit.cell_loss_in(place, observed, fitted),
+            Ok(place) => self.fit.cell_loss(place, observed, fitted),
             Err(_) if self.is_by_column => 0.0,
-            Err(_) => self.fit.cell_loss(observed, fitted),
+            Err(_) => self.fit.cell_loss(0, observed, fitted),
         }
     }
 }

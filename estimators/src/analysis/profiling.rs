@@ -44,11 +44,11 @@ pub fn profile(
     let step = n.div_ceil((CELLS / cells_each).clamp(LEAST_ROWS, MOST_ROWS));
     let rows = RowSubset::of(data, &(0..n).step_by(step).collect::<Vec<usize>>());
     let rows = rows.data()?;
-    let scores = fit.transform_with(&rows, context)?;
+    let scores = fit.scores(&rows, context)?;
     profile.score_shapes =
         scores.col_iter().map(|column| group_means(column.iter().copied())).collect();
     profile.score_deviations = scores.col_iter().map(deviation).collect();
-    let fitted = fit.fitted_with(&rows, context)?;
+    let fitted = fit.reconstruct(&rows, context)?;
     profile.residuals = residual_sizes(&rows, &fitted, scores.nrows() * scores.ncols());
     match correct_spreads(fit, &rows, &mut profile, context) {
         // A fit that has run off to infinity has no better estimate than its scores' own spread.

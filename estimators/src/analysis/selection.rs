@@ -3,8 +3,7 @@
 use super::held_out::{Folds, Losses};
 use super::scaling::deviations_or_zero;
 use crate::core::{
-    Context, Data, Declared, Domain, Error, ErrorKind, Estimator, Offset, Result, Ridge, Role,
-    settings,
+    Context, Data, Declared, Domain, Error, ErrorKind, Estimator, Offset, Result, settings,
 };
 
 settings! {
@@ -210,7 +209,7 @@ impl CrossValidation {
         ridges: &[f64],
         context: &Context,
     ) -> Result<Selection> {
-        if estimator.setting::<Ridge>(Role::Ridge).is_none() {
+        if estimator.roles().ridge.is_none() {
             return Err(Error::unsupported(format!("`{}` has no ridge", estimator.name())));
         }
         self.check(estimator, data)?;
@@ -224,8 +223,7 @@ impl CrossValidation {
             let mut trials = Trials::default();
             for (done, &ridge) in ridges.iter().enumerate() {
                 context.checkpoint(done, ridges.len())?;
-                let penalised =
-                    estimator.with_setting(Role::Ridge, ridge * folds.training_share().sqrt())?;
+                let penalised = estimator.with_ridge(ridge * folds.training_share().sqrt())?;
                 trials.add(rank, Some(ridge), folds.losses(penalised.as_ref(), rank)?);
             }
             Ok(trials.finish(None))
@@ -253,9 +251,9 @@ impl CrossValidation {
         let settled = estimator.settled(data)?;
         let estimator = settled.as_deref().unwrap_or(estimator);
         // A row with hidden cells has no total, so the folds supply the offsets themselves.
-        if estimator.setting(Role::Offset) == Some(Offset::RowTotals) {
+        if estimator.roles().offset == Some(Offset::RowTotals) {
             let totals = Offset::RowTotals.estimate(data)?.unwrap_or_default();
-            let estimator = estimator.with_setting(Role::Offset, Offset::None)?;
+            let estimator = estimator.with_offset(Offset::None)?;
             let data = data.clone().with_offsets(&totals)?;
             return search(
                 estimator.as_ref(),
@@ -279,11 +277,11 @@ fn ridge_grid(
     // The units of a real-valued loss are the estimator's own, so its slopes are measured at a fit.
     let fit =
         (domain == Domain::Real).then(|| estimator.fit_with(data, rank, context)).transpose()?;
-    let fitted = fit.as_ref().map(|fit| fit.fitted_with(data, context)).transpose()?;
+    let fitted = fit.as_ref().map(|fit| fit.reconstruct(data, context)).transpose()?;
     let slope = |i: usize, j: usize, y: f64| match fit.as_ref().zip(fitted.as_ref()) {
         Some((fit, fitted)) => {
             let (step, x) = (1e-4 * deviations[j], fitted.cell(i, j));
-            (fit.cell_loss(y, x + step) - fit.cell_loss(y, x - step)) / (2.0 * step)
+            (fit.cell_loss(j, y, x + step) - fit.cell_loss(j, y, x - step)) / (2.0 * step)
         }
         None if domain == Domain::Counts => means[j].sqrt(),
         None => deviations[j],

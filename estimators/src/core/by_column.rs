@@ -35,10 +35,15 @@ impl Classification {
 }
 
 impl dyn Estimator + '_ {
+    /// The entries of the setting that is given column by column, if it is a list.
+    fn column_list(&self) -> Option<Vec<String>> {
+        self.settings().value(&self.name_of(Role::ByColumn)?)
+    }
+
     /// A copy for columns of these `names`, if a setting names any: it then has a word for each column.
     #[doc(hidden)]
     pub fn for_columns(&self, names: &[String]) -> Result<Option<Box<dyn Estimator>>> {
-        let list: Vec<String> = self.setting(Role::ByColumn).unwrap_or_default();
+        let list = self.column_list().unwrap_or_default();
         let (named, others): (Vec<_>, Vec<_>) =
             list.iter().map(|text| ColumnEntry::of(text)).partition(|entry| entry.column.is_some());
         if named.is_empty() {
@@ -65,7 +70,7 @@ impl dyn Estimator + '_ {
         }
         let rest = others.first().map_or(OPEN, |entry| entry.value);
         let words: Vec<&str> = words.into_iter().map(|word| word.unwrap_or(rest)).collect();
-        self.with_setting(Role::ByColumn, words).map(Some)
+        self.with_role(Role::ByColumn, words).map(Some)
     }
 
     /// For each of so many `columns`, whether the rows' offsets bear on it.
@@ -86,9 +91,9 @@ impl dyn Estimator + '_ {
         kept: &[usize],
         columns: usize,
     ) -> Result<Option<Box<dyn Estimator>>> {
-        let list = self.setting::<Vec<String>>(Role::ByColumn).filter(|list| list.len() == columns);
+        let list = self.column_list().filter(|list| list.len() == columns);
         list.map(|list| {
-            self.with_setting(Role::ByColumn, kept.iter().map(|&j| &list[j]).collect::<Vec<_>>())
+            self.with_role(Role::ByColumn, kept.iter().map(|&j| &list[j]).collect::<Vec<_>>())
         })
         .transpose()
     }

@@ -22,11 +22,6 @@ pub trait Declared: Serialize + DeserializeOwned + Clone {
     /// Checks each setting against its range.
     fn validate(&self) -> Result<()>;
 
-    /// What the setting `name` does.
-    fn help_of(name: &str) -> Option<&'static str> {
-        Self::described().iter().find(|setting| setting.name == name).map(|setting| &*setting.help)
-    }
-
     /// A validated copy with `settings` applied.
     fn updated(&self, settings: &Settings) -> Result<Self> {
         let updated = settings.apply(self)?;
@@ -110,6 +105,33 @@ macro_rules! settings {
     };
 }
 
+/// Writes the methods of [`Estimator`](crate::Estimator) that follow from [`settings!`](crate::settings).
+///
+/// Call it inside the `impl Estimator` block. It gives `settings`, `describe`, `check_settings` and `configured`.
+#[macro_export]
+macro_rules! declared_settings {
+    () => {
+        fn settings(&self) -> $crate::Settings {
+            $crate::Settings::of(self)
+        }
+
+        fn describe(&self) -> Vec<$crate::Setting> {
+            <Self as $crate::Declared>::described().to_vec()
+        }
+
+        fn check_settings(&self) -> $crate::Result<()> {
+            $crate::Declared::validate(self)
+        }
+
+        fn configured(
+            &self,
+            settings: &$crate::Settings,
+        ) -> $crate::Result<Box<dyn $crate::Estimator>> {
+            Ok(Box::new($crate::Declared::updated(self, settings)?))
+        }
+    };
+}
+
 /// For [`settings!`](crate::settings).
 #[doc(hidden)]
 #[macro_export]
@@ -140,4 +162,4 @@ macro_rules! choices {
     };
 }
 
-pub(crate) use {choices, settings};
+pub(crate) use {choices, declared_settings, settings};

@@ -26,47 +26,36 @@ pub struct Setting {
     pub role: Option<Role>,
 }
 
-/// A meaning that rank selection, rotation and the population limits look for among the settings.
+/// The meaning of a setting to rank selection, rotation and the population limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Role {
-    /// Whether columns have intercepts. Without such a setting they are taken to.
+    /// Whether columns have intercepts, as a `bool`.
     Intercept,
     /// The weight of (‖U‖² + ‖V‖²)/2, as a number or a [`Ridge`](crate::Ridge).
     Ridge,
-    /// An [`Offset`](crate::Offset).
+    /// The row offsets, as an [`Offset`](crate::Offset).
     Offset,
-    /// Whether scores are coefficients on the loadings, and not projections on to the basis.
+    /// Whether scores are coefficients on the loadings and not projections on to the basis, as a `bool`.
     Whiten,
-    /// Whether correlations are fitted in place of covariances. Standardising implies it.
+    /// Whether correlations are fitted in place of covariances. Standardising the data implies it.
     Correlation,
-    /// The most iterations.
+    /// The largest number of iterations.
     IterationLimit,
     /// One word for all columns, or a list of words: one for each column, or as `column:word` beside one for the rest.
     ByColumn,
 }
 
-/// The roles of settings that come without a description.
-const USUAL_NAMES: [(&str, Role); 6] = [
-    ("intercept", Role::Intercept),
-    ("ridge", Role::Ridge),
-    ("offset", Role::Offset),
-    ("whiten", Role::Whiten),
-    ("correlation", Role::Correlation),
-    ("max_iterations", Role::IterationLimit),
-];
-
 impl Setting {
-    /// What can be told of settings from their `values` and their `help` alone.
-    pub fn inferred<'a>(values: &Settings, help: impl Fn(&str) -> Option<&'a str>) -> Vec<Self> {
+    /// Describes settings as far as their `values` tell: each has a type, but no help and no role.
+    pub fn inferred(values: &Settings) -> Vec<Self> {
         let describe = |name: &str| {
             let kind = match values.value(name) {
                 Some(Value::Bool(_)) => SettingKind::Flag,
                 Some(Value::Number(_)) => SettingKind::Number,
                 _ => SettingKind::Any,
             };
-            let role = USUAL_NAMES.iter().find(|usual| usual.0 == name).map(|usual| usual.1);
-            Self { role, ..Self::new(name, help(name).unwrap_or_default(), kind, values) }
+            Self::new(name, "", kind, values)
         };
         values.names().map(describe).collect()
     }

@@ -1,12 +1,11 @@
-//! The estimator as studies and the command line see it.
+//! The trait that every estimator implements, whether it is built in or a user's own.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use std::any::Any;
 
 use super::accepts::Accepts;
 use super::context::Context;
 use super::data::Data;
-use super::description::{Role, Setting};
+use super::description::Setting;
 use super::error::{Error, Result};
 use super::fit::Fit;
 use super::memory;
@@ -14,80 +13,24 @@ use super::noise::Observation;
 use super::report::Guess;
 use super::values::Settings;
 
-/// The size of a fit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Size {
-    /// n
-    pub rows: usize,
-    /// d
-    pub columns: usize,
-    /// k
-    pub rank: usize,
-    /// Whether any cell is missing.
-    pub missing: bool,
-    /// The threads that the fit may use.
-    pub threads: usize,
-    /// The number of listed cells, if the table is sparse.
-    pub listed: Option<usize>,
-    /// The number of columns of the targets.
-    pub tasks: usize,
-}
-
-impl Size {
-    /// Of a fit of `data` at `rank` on these `threads`.
-    pub(crate) fn of(data: &Data<'_>, rank: usize, threads: usize) -> Self {
-        let ((rows, columns), missing) = (data.shape(), data.missing_cells() > 0);
-        let listed = data.sparse().map(|table| table.listed().len());
-        let tasks = data.targets().map_or(0, |targets| targets.ncols());
-        Self { rows, columns, rank, missing, threads, listed, tasks }
-    }
-
-    /// The bytes of the results, and of two working copies of the data unless its covariance will do.
-    pub(crate) fn usual_memory(self, accepts: Accepts) -> f64 {
-        let [n, d, k] = [self.rows, self.columns, self.rank.min(self.columns)].map(|x| x as f64);
-        let copies = if accepts.covariance { 0.0 } else { 2.0 };
-        let cells = match self.listed {
-            Some(listed) if accepts.sparse => 2.5 * listed as f64,
-            listed => (copies + f64::from(listed.is_some())) * n * d,
-        };
-        8.0 * (3.0 * (n + d) * k + cells)
-    }
-}
-
-/// Which of the optional methods of [`Fit`] an estimator's fits have.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Offers {
-    /// [`Fit::decode`]
-    pub decode: bool,
-    /// [`Fit::log_likelihood`]
-    pub log_likelihood: bool,
-}
-
-impl Offers {
-    pub(crate) const NOTHING: Self = Self { decode: false, log_likelihood: false };
-    pub(crate) const DECODER: Self = Self { decode: true, ..Self::NOTHING };
-    pub(crate) const BOTH: Self = Self { log_likelihood: true, ..Self::DECODER };
-}
-
-/// A way of estimating latent structure, with its settings.
+/// A method of estimating latent structure, together with its settings.
 ///
-/// Implement [`name`](Self::name) and [`estimate`](Self::estimate) to bring your own into a study.
-/// To run one, call `fit` or `fit_with` on the `dyn Estimator`: they check the input first.
+/// Only [`name`](Self::name) and [`estimate`](Self::estimate) are required. If the type is declared with
+/// [`settings!`](crate::settings), [`declared_settings!`](crate::declared_settings) writes the methods
+/// for its settings. To run an estimator, call `fit` or `fit_with`, which check the input first.
 pub trait Estimator: Send + Sync {
     /// The name in study files and on the command line.
     fn name(&self) -> &str;
 
-    /// The method itself, given input that has been checked against [`accepts`](Self::accepts).
+    /// Fits `data` at `rank`. The settings and the input have already been checked.
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>>;
 
-    /// One line on what it does.
+    /// A one-line description of the method.
     fn summary(&self) -> &str {
         ""
     }
 
-    /// What it assumes, and when it is consistent.
+    /// What the method assumes, and when it is consistent.
     fn assumes(&self) -> &str {
         ""
     }
@@ -97,12 +40,12 @@ pub trait Estimator: Send + Sync {
         ""
     }
 
-    /// The kinds of input it takes.
+    /// The kinds of input that it takes. The default is complete rows of real numbers.
     fn accepts(&self) -> Accepts {
         Accepts::default()
     }
 
-    /// What its fits can do beside scoring rows.
+    /// Which optional methods its fits implement.
     fn offers(&self) -> Offers {
         Offers::default()
     }
@@ -112,48 +55,19 @@ pub trait Estimator: Send + Sync {
         Settings::default()
     }
 
-    /// What the setting `name` does.
-    fn help(&self, _name: &str) -> Option<&str> {
-        None
-    }
-
-    /// Each setting's type, range, default, help and [`Role`]. [`settings!`](crate::settings) gives them.
+    /// The type, range, default, help and [`Role`](crate::Role) of each setting.
     ///
-    /// The default infers them, and gives each role to the setting of its usual name.
+    /// The default infers the types from the current values, and gives no setting a role.
     fn describe(&self) -> Vec<Setting> {
-        Setting::inferred(&self.settings(), |name| self.help(name))
+        Setting::inferred(&self.settings())
     }
 
-    /// The law of a cell, if this is joint maximum likelihood under a known one, whatever its scale.
-    ///
-    /// Data models compute population limits from it.
-    fn joint_likelihood(&self) -> Option<Observation> {
-        None
+    /// Refuses settings that are out of range. It is called before every fit.
+    fn check_settings(&self) -> Result<()> {
+        Ok(())
     }
 
-    /// The settings that a fit of `data` would guess. Folds and resamples are all fitted with these.
-    fn guesses(&self, _data: &Data<'_>) -> Vec<Guess> {
-        Vec::new()
-    }
-
-    /// Whether it picks the rank itself, and takes the one asked as a hint at most.
-    fn chooses_rank(&self) -> bool {
-        false
-    }
-
-    /// What tells one version of its code from another, such as `2`. A study never mixes the rows of two.
-    ///
-    /// Whatever this says, after a new build a study refits a few stored data sets, and goes on only if they agree.
-    fn revision(&self) -> String {
-        String::new()
-    }
-
-    /// The bytes that a fit of this `size` needs beside its data, roughly.
-    fn memory(&self, size: Size) -> f64 {
-        size.usual_memory(self.accepts())
-    }
-
-    /// A copy with `settings` applied; see [`Settings::apply`]. Called only when there are some.
+    /// Returns a copy with `settings` applied; see [`Settings::apply`]. `settings` is never empty.
     fn configured(&self, settings: &Settings) -> Result<Box<dyn Estimator>> {
         settings.refuse_all()?;
         Err(Error::unsupported(format!("`{}` has no settings", self.name())))
@@ -162,12 +76,43 @@ pub trait Estimator: Send + Sync {
     /// The settings that an earlier release lacked, each with the value that reproduces that release.
     ///
     /// Stored models and result folders list every setting that their release knew. One that was added
-    /// later is absent there, and takes its value from here instead of from today's default.
+    /// later is absent there, and takes its value from here instead of from the default.
     fn added_settings(&self) -> Settings {
         Settings::default()
     }
 
-    /// In a study, estimators that give the same name here get the same seed and may share work.
+    /// The settings that a fit of `data` would choose from the data.
+    ///
+    /// Cross-validation folds and bootstrap resamples are all fitted with these values held fixed.
+    fn guesses(&self, _data: &Data<'_>) -> Vec<Guess> {
+        Vec::new()
+    }
+
+    /// Whether it chooses the rank itself, and takes the requested rank as a hint at most.
+    fn chooses_rank(&self) -> bool {
+        false
+    }
+
+    /// The distribution of a cell given its signal, if the method is joint maximum likelihood under a known one.
+    ///
+    /// Data models compute population limits from it. Its scale does not matter.
+    fn joint_likelihood(&self) -> Option<Observation> {
+        None
+    }
+
+    /// A rough number of bytes that a fit of this `size` needs in addition to its data.
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts())
+    }
+
+    /// A label for the version of its code, such as `2`. A study never mixes results of two revisions.
+    ///
+    /// Whatever this returns, a study refits a few stored data sets after a new build, and goes on only if they agree.
+    fn revision(&self) -> String {
+        String::new()
+    }
+
+    /// The name of a random stream. In a study, estimators with the same one get the same seed and may share work.
     fn shared_stream(&self) -> Option<&str> {
         None
     }
@@ -179,30 +124,43 @@ pub trait Estimator: Send + Sync {
 }
 
 impl dyn Estimator + '_ {
-    /// The value of the setting that has this `role`, if there is one.
-    pub fn setting<T: DeserializeOwned>(&self, role: Role) -> Option<T> {
-        self.settings().value(&self.name_of(role)?)
+    /// Checks `data` and fits it at `rank`, with seed 0 on all cores.
+    pub fn fit(&self, data: &Data<'_>, rank: usize) -> Result<Box<dyn Fit>> {
+        self.fit_with(data, rank, &Context::default())
     }
 
-    /// A copy in which the setting that has this `role` is `value`.
-    pub fn with_setting(&self, role: Role, value: impl Serialize) -> Result<Box<dyn Estimator>> {
-        let lacking = || Error::unsupported(format!("`{}` has no such setting", self.name()));
-        self.configured(
-            &Settings::default().with_value(&self.name_of(role).ok_or_else(lacking)?, value),
-        )
+    /// Checks `data` and fits it at `rank`, with the seed and the threads of `context`.
+    pub fn fit_with(
+        &self,
+        data: &Data<'_>,
+        rank: usize,
+        context: &Context,
+    ) -> Result<Box<dyn Fit>> {
+        self.check_settings()?;
+        self.accepts().check(self.name(), data, rank)?;
+        self.require_memory(data, rank, context)?;
+        context.checkpoint(0, 0)?;
+        let fit = self.estimate(data, rank, context)?;
+        let expected_rank = if self.chooses_rank() { fit.rank().unwrap_or(rank) } else { rank };
+        check_result(fit.as_ref(), data.columns(), expected_rank)?;
+        Ok(fit)
     }
 
-    /// A copy with its [`guesses`](Estimator::guesses) for `data` written in, if it has any.
+    /// Returns a copy in which the [guesses](Estimator::guesses) for `data` are fixed, or `None` if there are none.
     pub fn settled(&self, data: &Data<'_>) -> Result<Option<Box<dyn Estimator>>> {
         self.with_guesses(&self.guesses(data))
     }
 
-    /// A copy with these `guesses` written in, if there are any.
+    /// Returns a copy in which these `guesses` are fixed, or `None` if there are none.
     pub fn with_guesses(&self, guesses: &[Guess]) -> Result<Option<Box<dyn Estimator>>> {
-        let settings = guesses
-            .iter()
-            .fold(Settings::default(), |all, guess| all.with(&guess.setting, &guess.value));
-        (!guesses.is_empty()).then(|| self.configured(&settings)).transpose()
+        if guesses.is_empty() {
+            return Ok(None);
+        }
+        let mut settings = Settings::default();
+        for guess in guesses {
+            settings = settings.with(&guess.setting, &guess.value);
+        }
+        self.configured(&settings).map(Some)
     }
 
     /// Refuses a fit of `data` that cannot be held in memory.
@@ -216,59 +174,139 @@ impl dyn Estimator + '_ {
         if !self.accepts().sparse {
             data.permit_dense(&format!("`{}`", self.name()), 1.0, context)?;
         }
-        memory::require(self.memory(Size::of(data, rank, context.threads())), || {
+        memory::require(self.memory(Size::new(data, rank, context.threads())), || {
             format!("`{}` at rank {rank} on {rows} rows × {columns} columns", self.name())
         })
     }
-
-    pub(super) fn name_of(&self, role: Role) -> Option<String> {
-        self.describe()
-            .into_iter()
-            .find(|setting| setting.role == Some(role))
-            .map(|found| found.name)
-    }
-
-    /// Checks `data` and fits it with seed 0 on all cores.
-    pub fn fit(&self, data: &Data<'_>, rank: usize) -> Result<Box<dyn Fit>> {
-        self.fit_with(data, rank, &Context::default())
-    }
-
-    /// Checks `data` and fits it under `context`.
-    pub fn fit_with(
-        &self,
-        data: &Data<'_>,
-        rank: usize,
-        context: &Context,
-    ) -> Result<Box<dyn Fit>> {
-        self.accepts().check(self.name(), data, rank)?;
-        self.require_memory(data, rank, context)?;
-        context.checkpoint(0, 0)?;
-        let fit = self.estimate(data, rank, context)?;
-        check_result(
-            fit.as_ref(),
-            data,
-            fit.rank().filter(|_| self.chooses_rank()).unwrap_or(rank),
-        )?;
-        Ok(fit)
-    }
 }
 
-/// Keeps a broken result from passing for a fit.
-pub(crate) fn check_result(fit: &dyn Fit, data: &Data<'_>, rank: usize) -> Result<()> {
-    let matrices = [fit.basis(), fit.loadings()];
-    let expected = (data.columns(), rank);
-    if let Some(found) =
-        matrices.iter().flatten().map(|m| m.shape()).find(|&shape| shape != expected)
-    {
-        return Err(Error::numerical(format!(
-            "the estimator gave a basis of {} × {}, not {} × {rank}",
-            found.0, found.1, expected.0
-        )));
+/// Refuses a fit whose basis or loadings are not `columns` × `rank`, or whose numbers are not finite.
+fn check_result(fit: &dyn Fit, columns: usize, rank: usize) -> Result<()> {
+    let mut is_finite = fit.report().objective.is_none_or(f64::is_finite);
+    for matrix in [fit.basis(), fit.loadings()].into_iter().flatten() {
+        if matrix.shape() != (columns, rank) {
+            return Err(Error::numerical(format!(
+                "the estimator gave a basis of {} × {}, not {columns} × {rank}",
+                matrix.nrows(),
+                matrix.ncols()
+            )));
+        }
+        is_finite &= matrix.is_all_finite();
     }
-    let finite = fit.report().objective.is_none_or(f64::is_finite)
-        && matrices.iter().flatten().all(|m| m.is_all_finite());
-    if !finite {
+    if !is_finite {
         return Err(Error::numerical("the fit broke down: its result is not finite"));
     }
     Ok(())
+}
+
+/// Recovers the concrete type of a fit.
+pub(crate) fn downcast_fit<F: Fit>(fit: Box<dyn Fit>) -> Result<F> {
+    match (fit as Box<dyn Any>).downcast::<F>() {
+        Ok(fit) => Ok(*fit),
+        Err(_) => Err(Error::unsupported("the estimator returned a fit of another type")),
+    }
+}
+
+/// Gives an estimator `fit` and `fit_with` methods that need no import and return its own type of fit.
+macro_rules! typed_fit {
+    ($estimator:ty => $fit:ty) => {
+        impl $estimator {
+            /// Checks `data` and fits it at `rank`, with seed 0 on all cores.
+            pub fn fit(&self, data: &$crate::Data<'_>, rank: usize) -> $crate::Result<$fit> {
+                self.fit_with(data, rank, &$crate::Context::default())
+            }
+
+            /// Checks `data` and fits it at `rank`, with the seed and the threads of `context`.
+            pub fn fit_with(
+                &self,
+                data: &$crate::Data<'_>,
+                rank: usize,
+                context: &$crate::Context,
+            ) -> $crate::Result<$fit> {
+                let fit = <dyn $crate::Estimator>::fit_with(self, data, rank, context)?;
+                $crate::core::downcast_fit(fit)
+            }
+        }
+    };
+}
+
+pub(crate) use typed_fit;
+
+/// The dimensions of a fit, from which its memory is estimated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Size {
+    /// The number of rows, n.
+    pub rows: usize,
+    /// The number of columns, d.
+    pub columns: usize,
+    /// The rank, k.
+    pub rank: usize,
+    /// Whether any cell is missing.
+    pub missing: bool,
+    /// The number of threads that the fit may use.
+    pub threads: usize,
+    /// The number of stored entries, if the table is sparse.
+    pub listed: Option<usize>,
+    /// The number of columns of the targets.
+    pub tasks: usize,
+}
+
+const BYTES_PER_NUMBER: f64 = 8.0;
+
+/// A fit holds about three matrices the size of its scores and its loadings.
+const RESULT_COPIES: f64 = 3.0;
+
+/// A dense fit holds about two working copies of its data.
+const WORKING_COPIES: f64 = 2.0;
+
+/// A sparse fit holds its entries by row and by column, with their indices.
+const NUMBERS_PER_SPARSE_ENTRY: f64 = 2.5;
+
+impl Size {
+    /// The size of a fit of `data` at `rank` on this many `threads`.
+    pub(crate) fn new(data: &Data<'_>, rank: usize, threads: usize) -> Self {
+        Self {
+            rows: data.rows(),
+            columns: data.columns(),
+            rank,
+            missing: data.missing_cells() > 0,
+            threads,
+            listed: data.sparse().map(|table| table.listed().len()),
+            tasks: data.targets().map_or(0, |targets| targets.ncols()),
+        }
+    }
+
+    /// The bytes that any fit needs: its results, and working copies of the data unless a covariance matrix will do.
+    pub fn baseline_memory(self, accepts: Accepts) -> f64 {
+        let n = self.rows as f64;
+        let d = self.columns as f64;
+        let k = self.rank.min(self.columns) as f64;
+        let working_copies = if accepts.covariance { 0.0 } else { WORKING_COPIES };
+        let cells = match self.listed {
+            Some(entries) if accepts.sparse => NUMBERS_PER_SPARSE_ENTRY * entries as f64,
+            // The sparse table has to be made dense first.
+            Some(_) => (working_copies + 1.0) * n * d,
+            None => working_copies * n * d,
+        };
+        BYTES_PER_NUMBER * (RESULT_COPIES * (n + d) * k + cells)
+    }
+}
+
+/// Which of the optional methods of [`Fit`] an estimator's fits implement.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Offers {
+    /// Whether they implement [`Fit::decode`].
+    pub decode: bool,
+    /// Whether they implement [`Fit::log_likelihood`].
+    pub log_likelihood: bool,
+}
+
+impl Offers {
+    /// The fits implement [`Fit::decode`].
+    pub const DECODE: Self = Self { decode: true, log_likelihood: false };
+
+    /// The fits implement [`Fit::decode`] and [`Fit::log_likelihood`].
+    pub const DECODE_AND_LIKELIHOOD: Self = Self { decode: true, log_likelihood: true };
 }

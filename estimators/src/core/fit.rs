@@ -15,6 +15,8 @@ use super::report::{Report, Warning};
 use super::turn::{RotationScale, Turn};
 
 /// A fitted model on d columns with rank k.
+///
+/// Only [`report`](Self::report) and [`transform`](Self::transform) are required.
 pub trait Fit: Any + Send + Sync {
     /// Why the fit stopped, its objective and its warnings.
     fn report(&self) -> &Report;
@@ -29,22 +31,29 @@ pub trait Fit: Any + Send + Sync {
         None
     }
 
+    /// What checks, rotations and figures should know about this fit.
+    fn traits(&self) -> FitTraits {
+        FitTraits::default()
+    }
+
     /// The m × k scores of m rows. A row that cannot be scored is NaN throughout.
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>>;
 
-    /// The m × d expected values of all cells of `rows`, missing ones too, given their scores.
-    fn reconstruct(&self, _rows: &Data<'_>) -> Result<Mat<f64>> {
+    /// The scores of [`transform`](Self::transform), on the threads of `context` and subject to its cancellation.
+    ///
+    /// Only a fit that scores rows in parallel has to implement it.
+    fn scores(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
+        self.transform(rows)
+    }
+
+    /// The expected values of all m × d cells of `rows`, missing ones too, given their scores.
+    fn reconstruct(&self, _rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
         Err(Error::unsupported("this estimator does not give fitted values"))
     }
 
-    /// The loss of one observed cell against its value from [`Fit::reconstruct`].
-    fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
+    /// The loss of an `observed` cell of this `column` against its `fitted` value. The default is the squared error.
+    fn cell_loss(&self, _column: usize, observed: f64, fitted: f64) -> f64 {
         (observed - fitted).powi(2)
-    }
-
-    /// The same for a cell of this `column`, where columns differ in their losses.
-    fn cell_loss_in(&self, _column: usize, observed: f64, fitted: f64) -> f64 {
-        self.cell_loss(observed, fitted)
     }
 
     /// The m × tasks predicted labels of a supervised fit: means, or probabilities of class 1.
@@ -62,113 +71,92 @@ pub trait Fit: Any + Send + Sync {
         Err(Error::unsupported("this estimator gives new rows no likelihood"))
     }
 
-    /// Whatever else the method estimates, given the data that it was fitted to.
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
-        Ok(Vec::new())
-    }
-
-    /// [`transform`](Self::transform) on the threads of `context`. The default suits one that uses none.
-    fn transform_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
-        self.transform(rows)
-    }
-
-    /// [`reconstruct`](Self::reconstruct) on the threads of `context`.
-    fn reconstruct_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
-        self.reconstruct(rows)
-    }
-
-    /// [`reconstruct_with`](Self::reconstruct_with) for when only some cells are wanted. The default works out all.
-    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
-        self.reconstruct_with(rows, context).map(Fitted::from)
-    }
-
-    /// [`predict`](Self::predict) on the threads of `context`.
-    fn predict_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Mat<f64>> {
-        self.predict(rows)
-    }
-
-    /// [`tables`](Self::tables) on the threads of `context`.
-    fn tables_with(&self, data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
-        self.tables(data)
+    /// Simulates this many new `rows` from the fitted model. `profile` describes the data that was fitted.
+    fn draw(&self, _rows: usize, _profile: &Profile, _rng: &mut ChaCha8Rng) -> Result<Draws> {
+        Err(Error::unsupported("this estimator has no model of the data to draw from"))
     }
 
     /// The diagonal of Ψ, if the fit models the covariance of `data` as loadings × loadingsᵀ + Ψ.
-    ///
-    /// The default takes it from a table called `noise_variances`.
-    fn unique_variances(&self, data: &Data<'_>) -> Result<Option<Vec<f64>>> {
-        let table = self.tables(data)?.into_iter().find(|table| table.name == "noise_variances");
-        Ok(table.and_then(|table| Some(table.values.col_iter().next()?.iter().copied().collect())))
+    fn unique_variances(&self, _data: &Data<'_>) -> Result<Option<Vec<f64>>> {
+        Ok(None)
     }
 
-    /// Q × k evenly spaced nodes and their Q weights, if the fit has learned the latent's distribution.
-    fn learned_latent(&self) -> Option<(MatRef<'_, f64>, &[f64])> {
-        None
-    }
-
-    /// Figures by name, such as `rmsea`, on how well the model describes the `data` that it was fitted to.
-    fn goodness(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<(&'static str, f64)>> {
+    /// The results other than loadings and scores, given the `data` that was fitted.
+    fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
         Ok(Vec::new())
     }
 
-    /// Functions of the latent that are worth drawing.
-    fn curves(&self) -> Vec<Curve> {
-        Vec::new()
-    }
-
-    /// Those [`tables`](Self::tables) that depend on the axes, after `turn`. They take the place of their namesakes.
+    /// Those [`tables`](Self::tables) that depend on the axes, after a rotation. They replace the tables of the same names.
     fn rotated_tables(
         &self,
         _data: &Data<'_>,
-        _turn: &dyn Turn,
+        _rotation: &dyn Turn,
         _context: &Context,
     ) -> Result<Vec<Table>> {
         Ok(Vec::new())
     }
 
-    /// What to know before trusting the scores of these `rows`.
+    /// Every number that a study can compare with a true value, given the `data` that was fitted.
+    ///
+    /// The default has the loadings, and each table with one number for each variable.
+    fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
+        let mut estimates = Vec::new();
+        if let Some(loadings) = self.loadings() {
+            estimates.extend(Estimate::of_matrix("loadings", loadings));
+        }
+        for table in self.tables(data, context)? {
+            // At rank 1 a table with a column for each component has one column too, but it depends on the axes.
+            let is_one_per_variable = table.rows == TableRows::Variables
+                && table.columns.len() == 1
+                && table.columns != Table::components(1);
+            if is_one_per_variable {
+                let values = table.values.col(0).iter().copied();
+                estimates.extend(Estimate::of_variables(&table.name, values));
+            }
+        }
+        Ok(estimates)
+    }
+
+    /// Named measures, such as `rmsea`, of how well the model describes the `data` that was fitted.
+    fn fit_statistics(
+        &self,
+        _data: &Data<'_>,
+        _context: &Context,
+    ) -> Result<Vec<(&'static str, f64)>> {
+        Ok(Vec::new())
+    }
+
+    /// Warnings about the scores of these `rows`.
     fn row_warnings(&self, _rows: &Data<'_>) -> Result<Vec<Warning>> {
         Ok(Vec::new())
     }
 
-    /// The rank, for an estimator that [chooses its own](crate::Estimator::chooses_rank). The default is that of the basis.
-    fn rank(&self) -> Option<usize> {
-        self.basis().map(|basis| basis.ncols())
-    }
-
-    /// Every number that a study can hold against a true value, given the `data` that was fitted.
-    ///
-    /// The default has the loadings, and each table with one number for each variable.
-    fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
-        let of_variables = self.tables_with(data, context)?.into_iter().filter(|table| {
-            table.rows == TableRows::Variables
-                && table.columns.len() == 1
-                && table.columns != Table::components(1)
-        });
-        let of_tables = of_variables.flat_map(|table| {
-            Estimate::of_variables(&table.name, table.values.col(0).iter().copied())
-        });
-        Ok(self
-            .loadings()
-            .into_iter()
-            .flat_map(|loadings| Estimate::of_matrix("loadings", loadings))
-            .chain(of_tables)
-            .collect())
-    }
-
-    /// This many new `rows` from the fitted model, whose data had this `profile`.
-    fn draw(&self, _rows: usize, _profile: &Profile, _rng: &mut ChaCha8Rng) -> Result<Draws> {
-        Err(Error::unsupported("this estimator has no model of the data to draw from"))
-    }
-
-    /// What checks, rotations and figures should know of this kind of fit.
-    fn traits(&self) -> FitTraits {
-        FitTraits::default()
+    /// What the figures of a report show of the latent variables.
+    fn latent_plots(&self) -> LatentPlots<'_> {
+        LatentPlots::default()
     }
 
     /// The fit as JSON that [`Estimator::load`](crate::Estimator::load) reads back exactly.
     fn save(&self) -> Result<String> {
         Err(Error::unsupported("this estimator cannot save its fits"))
     }
+}
+
+impl dyn Fit {
+    /// The rank that the fit [states](FitTraits::rank), or else that of its basis.
+    pub fn rank(&self) -> Option<usize> {
+        self.traits().rank.or(self.basis().map(|basis| basis.ncols()))
+    }
+}
+
+/// What the figures of a report show of the latent variables.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LatentPlots<'a> {
+    /// Densities of components and item response curves.
+    pub curves: Vec<Curve>,
+    /// Q × k evenly spaced nodes and their Q weights, if the fit has learned the latent distribution.
+    pub distribution: Option<(MatRef<'a, f64>, &'a [f64])>,
 }
 
 /// What checks, rotations and figures should know of a kind of fit.
@@ -187,6 +175,8 @@ pub struct FitTraits {
     pub has_identified_axes: bool,
     /// Its predictions are probabilities of classes.
     pub classifies: bool,
+    /// The rank, for a fit that has no basis and whose estimator [chooses it](crate::Estimator::chooses_rank).
+    pub rank: Option<usize>,
     /// What a rotation makes simple.
     pub rotation_scale: RotationScale,
 }
@@ -271,18 +261,6 @@ impl Table {
     }
 }
 
-/// The methods of [`Fit`] without a context, for a fit that implements those with one.
-macro_rules! on_all_cores {
-    () => {
-        on_all_cores!(transform transform_with Mat<f64>, reconstruct reconstruct_with Mat<f64>, tables tables_with Vec<Table>);
-    };
-    ($($plain:ident $with:ident $result:ty),+) => {$(
-        fn $plain(&self, rows: &Data<'_>) -> Result<$result> {
-            self.$with(rows, &Context::default())
-        }
-    )+};
-}
-
 /// The methods of [`Fit`] that a built-in fit has from its fields, or from those of a part.
 macro_rules! stored_parts {
     ($($part:ident)?; $($basis:ident, $loadings:ident)?) => {
@@ -308,4 +286,4 @@ macro_rules! stored_parts {
     };
 }
 
-pub(crate) use {on_all_cores, stored_parts};
+pub(crate) use stored_parts;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use faer::Mat;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, Par};
 
 use crate::simd::scalar_dot;
 
@@ -102,12 +103,17 @@ impl Fitted {
         self
     }
 
-    /// Every cell.
-    pub(crate) fn written_out(self) -> Mat<f64> {
+    /// All m × d values as a dense matrix.
+    pub fn into_matrix(self) -> Mat<f64> {
         match self.0 {
             Form::Whole(values) => values,
-            Form::Factored { .. } => {
-                Mat::from_fn(self.shape().0, self.shape().1, |i, j| self.cell(i, j))
+            Form::Factored { rows, columns, mean } => {
+                let mut values = Mat::zeros(rows.ncols(), columns.ncols());
+                matmul(&mut values, Accum::Replace, rows.transpose(), &columns, 1.0, Par::Seq);
+                for j in 0..values.ncols() {
+                    values.col_as_slice_mut(j).iter_mut().for_each(|x| *x = mean(*x));
+                }
+                values
             }
         }
     }

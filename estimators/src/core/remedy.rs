@@ -154,7 +154,6 @@ impl fmt::Display for Remedy {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::{Place, Warning, WarningKind};
 
     #[test]
     fn a_front_end_words_remedies_and_leaves_out_those_that_it_lacks() {
@@ -166,17 +165,5 @@ mod tests {
         let only_transposes =
             |remedy: &Remedy| (*remedy == Remedy::Transpose).then(|| "flip".into());
         assert_eq!(Remedy::append("it fails", &remedies, &only_transposes), "it fails; flip");
-    }
-
-    #[test]
-    fn a_warning_is_stored_with_its_remedies_and_loads_without_any() {
-        let plain = Warning::new(WarningKind::LocalMinima, Place::Whole, "few starts agree");
-        let stored = r#"{"kind":"local-minima","place":"whole","detail":"few starts agree"}"#;
-        assert_eq!(serde_json::from_str::<Warning>(stored).unwrap(), plain);
-
-        let advised = plain.with_remedy(Remedy::increase("starts"));
-        let stored = serde_json::to_string(&advised).unwrap();
-        assert!(stored.ends_with(r#""remedies":[{"increase":"starts"}]}"#));
-        assert_eq!(serde_json::from_str::<Warning>(&stored).unwrap(), advised);
     }
 }

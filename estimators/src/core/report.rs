@@ -337,3 +337,20 @@ impl Report {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_warning_is_stored_with_its_remedies_and_loads_without_any() {
+        let plain = Warning::new(WarningKind::LocalMinima, Place::Whole, "few starts agree");
+        let stored = r#"{"kind":"local-minima","place":"whole","detail":"few starts agree"}"#;
+        assert_eq!(serde_json::from_str::<Warning>(stored).unwrap(), plain);
+
+        let advised = plain.with_remedy(Remedy::increase("starts"));
+        let stored = serde_json::to_string(&advised).unwrap();
+        assert!(stored.ends_with(r#""remedies":[{"increase":"starts"}]}"#));
+        assert_eq!(serde_json::from_str::<Warning>(&stored).unwrap(), advised);
+    }
+}

@@ -14,8 +14,8 @@ use super::fit::FastIcaFit;
 use super::unmixing::IcaAlgorithm;
 use super::whitening::White;
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Method, POSITIVE, Result, Size, estimator, papers,
-    settings,
+    Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Offers, POSITIVE, Result, Settings, Size,
+    Stored, declared_settings, papers, settings, typed_fit,
 };
 
 settings! {
@@ -46,7 +46,7 @@ settings! {
     }
 }
 
-estimator!(FastIca => FastIcaFit);
+typed_fit!(FastIca => FastIcaFit);
 
 impl FastIca {
     /// The fixed contrasts are the published algorithm, which works in the data's own units.
@@ -55,27 +55,45 @@ impl FastIca {
     }
 }
 
-impl Method for FastIca {
-    type Fit = FastIcaFit;
+impl Estimator for FastIca {
+    declared_settings!();
 
-    const NAME: &'static str = "fastica";
-    const SUMMARY: &'static str =
-        "independent components by FastICA, with an adaptive or a fixed contrast";
-    const ASSUMES: &'static str = "A linear mixture of independent sources, at most one of them Gaussian; consistent then, up to order, sign and scale.";
-    const CITATION: &'static str = papers::FIXED_POINT_ICA;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("correlation", "false")];
+    fn name(&self) -> &str {
+        "fastica"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "independent components by FastICA, with an adaptive or a fixed contrast"
+    }
+
+    fn assumes(&self) -> &str {
+        "A linear mixture of independent sources, at most one of them Gaussian; consistent then, up to order, sign and scale."
+    }
+
+    fn citation(&self) -> &str {
+        papers::FIXED_POINT_ICA
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("correlation", "false")
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_any_units(self.uses_correlations())
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        // Whitening decomposes the correlations in full, and keeps several matrices of their vectors.
-        let directions = size.rows.min(size.columns) as f64;
-        8.0 * directions * (6.0 * size.columns as f64 + 8.0 * directions)
+    fn offers(&self) -> Offers {
+        Offers::DECODE
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<FastIcaFit> {
+    fn memory(&self, size: Size) -> f64 {
+        // Whitening decomposes the correlations in full, and keeps several matrices of their vectors.
+        let directions = size.rows.min(size.columns) as f64;
+        size.baseline_memory(self.accepts())
+            + 8.0 * directions * (6.0 * size.columns as f64 + 8.0 * directions)
+    }
+
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let white = White::new(data, rank, self.uses_correlations(), context)?;
         let separation = match self.contrast.nonlinearity() {
             Some(fixed) => self.search_rotations(&Negentropy::new(&white, fixed, context))?,
@@ -89,6 +107,10 @@ impl Method for FastIca {
                 adaptive::search(&settings, &white, context)?
             }
         };
-        Ok(FastIcaFit::new(separation, &white, data))
+        Ok(Box::new(FastIcaFit::new(separation, &white, data)))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        FastIcaFit::load(saved)
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::diagnosis::diagnose;
 use super::whitening::White;
 use crate::core::{
-    Accepts, Context, Data, Draws, Fit, FitTraits, Profile, Report, Result, Stored, Table,
+    Accepts, Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result, Stored, Table,
     TableRows, Turn, stored_parts,
 };
 use crate::numerics::{centred, linalg, stored};
@@ -115,15 +115,15 @@ impl Fit for FastIcaFit {
         Ok(centred::project(rows.values(), &self.intercepts, self.unmixing.transpose()))
     }
 
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.decode(&Data::new(self.transform(rows)?.as_ref())?)
+    fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
+        self.decode(&Data::new(self.transform(rows)?.as_ref())?).map(Fitted::from)
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
         predictors(latents, self.mixing.as_ref(), &self.intercepts)
     }
 
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+    fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
         let (headings, weights) = (Table::components(self.excess.len()), self.unmixing.transpose());
         let z_scores = match self.standard_error {
             Some(error) => self.excess.iter().map(|excess| excess / error).collect(),
@@ -162,7 +162,7 @@ impl Fit for FastIcaFit {
 }
 
 impl Stored for FastIcaFit {
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let (d, k) = (self.intercepts.len(), self.excess.len());
         (1..=d).contains(&k)
             && self.unmixing.shape() == (k, d)

@@ -139,7 +139,7 @@ impl Span {
 
         // In these units the noise in a cell of the log means has variance 1.
         let (n, d) = counts.shape();
-        let scores = fit.transform_with(counts, context)?;
+        let scores = fit.scores(counts, context)?;
         let loadings = fit.loadings().ok_or_else(|| Error::numerical("the fit has no loadings"))?;
         let score = |i: usize, a: usize| if scores[(i, a)].is_nan() { 0.0 } else { scores[(i, a)] };
         let total: f64 = weights.rows.iter().sum();
@@ -181,7 +181,7 @@ struct Information {
 impl Information {
     fn new(fit: &LowRankFit, counts: &Data<'_>, context: &Context) -> Result<Self> {
         let (n, d) = counts.shape();
-        let means = fit.reconstruct_with(counts, context)?;
+        let means = fit.reconstruct(counts, context)?.into_matrix();
         let mut totals = vec![0.0; d];
         let mut squares = vec![0.0; d];
         counts.for_each_cell(&vec![true; d], |i, j, y, _| {

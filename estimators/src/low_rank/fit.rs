@@ -15,7 +15,7 @@ use super::scoring::Solved;
 use super::solver::SquaredError;
 use crate::core::{
     Context, Data, Draws, Fit, FitTraits, Fitted, Guess, Profile, Report, Result, Stored, Table,
-    TableRows, on_all_cores, stored_parts,
+    TableRows, stored_parts,
 };
 use crate::likelihood::Family;
 use crate::subspace::predictors;
@@ -89,7 +89,7 @@ impl LowRankFit {
             CellLaw::Column(_) => {
                 Ok(self.model.fitted(&self.solve(rows, &Context::default())?, |x| x))
             }
-            _ => self.reconstruct(rows),
+            _ => Ok(self.reconstruct(rows, &Context::default())?.into_matrix()),
         }
     }
 
@@ -135,20 +135,16 @@ impl LowRankFit {
 
 impl Fit for LowRankFit {
     stored_parts!(model; basis, loadings);
-    on_all_cores!();
 
-    fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.scores(rows, &Context::default())
+    }
+
+    fn scores(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         Ok(self.solve(rows, context)?.scores())
     }
 
-    fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        match self.posterior_means(rows, context)? {
-            Some(means) => Ok(means.written_out()),
-            None => self.means_at_scores(rows, context),
-        }
-    }
-
-    fn fitted_with(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+    fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
         if let Some(means) = self.posterior_means(rows, context)? {
             return Ok(means);
         }
@@ -168,7 +164,7 @@ impl Fit for LowRankFit {
         Ok(values)
     }
 
-    fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
+    fn cell_loss(&self, _column: usize, observed: f64, fitted: f64) -> f64 {
         match self.family {
             CellLaw::Gaussian => (observed - fitted).powi(2),
             CellLaw::Laplace => (observed - fitted).abs(),
@@ -210,7 +206,7 @@ impl Fit for LowRankFit {
         Ok(draws)
     }
 
-    fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
+    fn tables(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         let mut tables = vec![Table::intercepts(self.intercepts())];
         if self.model.row_intercepts.is_some() {
             let own = self.solve(data, context)?.terms.unwrap_or_default();
@@ -230,7 +226,7 @@ impl Fit for LowRankFit {
 }
 
 impl Stored for LowRankFit {
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         self.model.is_whole()
             && (self.model.row_intercepts.is_none() || matches!(self.family, CellLaw::Gaussian))
     }

@@ -19,20 +19,20 @@ use super::solver::{
 };
 use super::units::SolverUnits;
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Method, Observation, POSITIVE, Result, Ridge, Size, Stop,
-    estimator, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, POSITIVE, Result,
+    Ridge, Settings, Size, Stop, Stored, declared_settings, papers, settings, typed_fit,
 };
 
 settings! {
     /// Low-rank approximation with the least absolute error.
     ///
     /// ```
-    /// # use latentkit_estimators::{Data, Fit, Laplace, faer::Mat};
+    /// # use latentkit_estimators::{Context, Data, Fit, Laplace, faer::Mat};
     /// let mut y = Mat::from_fn(12, 6, |i, j| (i + 1) as f64 * (j + 5) as f64);
     /// y[(0, 0)] += 30.0;
     /// let data = Data::new(y.as_ref())?;
     /// let fit = Laplace::default().intercept(false).fit(&data, 1)?;
-    /// assert!((fit.reconstruct(&data)?[(0, 0)] - 5.0).abs() < 1e-4);
+    /// assert!((fit.reconstruct(&data, &Context::default())?.into_matrix()[(0, 0)] - 5.0).abs() < 1e-4);
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Laplace {
@@ -51,34 +51,65 @@ settings! {
     }
 }
 
-estimator!(Laplace => LowRankFit);
+typed_fit!(Laplace => LowRankFit);
 
 const STARTS: usize = 4;
 
 /// The objective has many shallow corners, so starts this close, relatively, are in the same valley.
 const SAME_VALLEY: f64 = 1e-4;
 
-impl Method for Laplace {
-    type Fit = LowRankFit;
+impl Estimator for Laplace {
+    declared_settings!();
 
-    const NAME: &'static str = "laplace";
-    const SUMMARY: &'static str = "least absolute error, which resists outlying cells";
-    const ASSUMES: &'static str = "Additive Laplace noise. Not consistent even then: with few columns or a weak signal the subspace leans towards the coordinate axes.";
-    const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
+    fn name(&self) -> &str {
+        "laplace"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "least absolute error, which resists outlying cells"
+    }
+
+    fn assumes(&self) -> &str {
+        "Additive Laplace noise. Not consistent even then: with few columns or a weak signal the subspace leans towards the coordinate axes."
+    }
+
+    fn citation(&self) -> &str {
+        papers::DEPENDENT_REDUCTION
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("posterior", "false")
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_missing().with_weights()
     }
 
-    fn law(&self) -> Option<Observation> {
+    fn offers(&self) -> Offers {
+        Offers::DECODE
+    }
+
+    fn joint_likelihood(&self) -> Option<Observation> {
         Some(Observation::Laplace(1.0))
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts.0.unwrap_or(STARTS)) + posterior_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts())
+            + solver_memory(size, self.starts.0.unwrap_or(STARTS))
+            + posterior_memory(size)
     }
 
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
+        Ok(Box::new(self.run(data, rank, context)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        LowRankFit::load(saved)
+    }
+}
+
+impl Laplace {
+    /// Fits input that has already been checked.
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         let Self { intercept, tolerance, .. } = *self;
         let request = Request::new(LossKind::Absolute, intercept, self.ridge, self.posterior);

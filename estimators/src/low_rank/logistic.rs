@@ -11,8 +11,8 @@ use super::posterior::posterior_memory;
 use super::regularisation::FillSettings;
 use super::solver::{Goal, StartPlan, solver_memory};
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Method, Observation, Offset, POSITIVE, Result, Ridge,
-    Size, estimator, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, Offset, POSITIVE,
+    Result, Ridge, Settings, Size, Stored, declared_settings, papers, settings, typed_fit,
 };
 use crate::likelihood::Family;
 
@@ -20,11 +20,11 @@ settings! {
     /// Logistic PCA: low-rank logits for binary data, by penalised joint maximum likelihood.
     ///
     /// ```
-    /// # use latentkit_estimators::{Data, Fit, Logistic, faer::Mat};
+    /// # use latentkit_estimators::{Context, Data, Fit, Logistic, faer::Mat};
     /// let y = Mat::from_fn(40, 10, |i, j| ((i + j) % 2) as f64);
     /// let data = Data::new(y.as_ref())?;
     /// let fit = Logistic::default().ridge(1.0.into()).fit(&data, 1)?;
-    /// assert!((fit.reconstruct(&data)?[(0, 1)] - 0.95).abs() < 1e-5);
+    /// assert!((fit.reconstruct(&data, &Context::default())?.into_matrix()[(0, 1)] - 0.95).abs() < 1e-5);
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Logistic {
@@ -43,38 +43,63 @@ settings! {
     }
 }
 
-estimator!(Logistic => LowRankFit);
+typed_fit!(Logistic => LowRankFit);
 
-impl Method for Logistic {
-    type Fit = LowRankFit;
+impl Estimator for Logistic {
+    declared_settings!();
 
-    const NAME: &'static str = "logistic";
-    const SUMMARY: &'static str = "low-rank logits for binary data, by joint maximum likelihood";
-    const ASSUMES: &'static str = "Independent binary cells whose logits have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
-    const CITATION: &'static str = papers::EXPONENTIAL_PCA;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
+    fn name(&self) -> &str {
+        "logistic"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "low-rank logits for binary data, by joint maximum likelihood"
+    }
+
+    fn assumes(&self) -> &str {
+        "Independent binary cells whose logits have low rank. Not consistent: the error of the subspace does not vanish as rows are added."
+    }
+
+    fn citation(&self) -> &str {
+        papers::EXPONENTIAL_PCA
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("posterior", "false")
+    }
+
+    fn accepts(&self) -> Accepts {
         Family::Bernoulli.accepts().with_weights()
     }
 
-    fn law(&self) -> Option<Observation> {
+    fn offers(&self) -> Offers {
+        Offers::DECODE
+    }
+
+    fn joint_likelihood(&self) -> Option<Observation> {
         Some(Observation::Logistic)
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts.0.unwrap_or(STARTS)) + posterior_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts())
+            + solver_memory(size, self.starts.0.unwrap_or(STARTS))
+            + posterior_memory(size)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let Self { intercept, ridge, posterior, starts, tolerance, max_iterations: iterations } =
             *self;
         let (starts, goal) = (StartPlan::of(starts, STARTS), Goal { tolerance, iterations });
         let settings = JointSettings { intercept, ridge, starts, goal, offset: &Offset::None };
-        exponential::fit(Family::Bernoulli, settings, data, rank, context)?.with_fills(
+        let fit = exponential::fit(Family::Bernoulli, settings, data, rank, context)?.with_fills(
             FillSettings { wanted: posterior, ridge, intercept },
             data,
             context,
-        )
+        )?;
+        Ok(Box::new(fit))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        LowRankFit::load(saved)
     }
 }

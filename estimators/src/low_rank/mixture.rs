@@ -21,9 +21,9 @@ use super::solver::{
 };
 use super::units::SolverUnits;
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Error, Guess, Interval, MOST_COMPONENTS, Method,
-    NoiseMixture, Observation, POSITIVE, Place, Result, Ridge, Size, Stop, WarningKind, estimator,
-    papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Interval, MOST_COMPONENTS,
+    NoiseMixture, Observation, Offers, POSITIVE, Place, Result, Ridge, Settings, Size, Stop,
+    Stored, WarningKind, declared_settings, papers, settings, typed_fit,
 };
 use crate::numerics::lanes::Lanes;
 use crate::words::significant;
@@ -69,7 +69,7 @@ settings! {
     }
 }
 
-estimator!(Mixture => MixtureFit);
+typed_fit!(Mixture => MixtureFit);
 
 const STARTS: usize = 4;
 
@@ -91,27 +91,58 @@ const LEAST_FLOOR: f64 = 1e-9;
 /// The least-squares fit only has to give a start and the size of the residuals.
 const ROUGH: Goal = Goal { tolerance: 1e-6, iterations: 100 };
 
-impl Method for Mixture {
-    type Fit = MixtureFit;
+impl Estimator for Mixture {
+    declared_settings!();
 
-    const NAME: &'static str = "mixture";
-    const SUMMARY: &'static str = "maximum likelihood under heavy-tailed, Gaussian-mixture noise";
-    const ASSUMES: &'static str = "Additive i.i.d. noise from a mixture of Gaussians. Far more accurate than PCA under heavy tails, but not consistent with few columns or a weak signal.";
-    const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
+    fn name(&self) -> &str {
+        "mixture"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "maximum likelihood under heavy-tailed, Gaussian-mixture noise"
+    }
+
+    fn assumes(&self) -> &str {
+        "Additive i.i.d. noise from a mixture of Gaussians. Far more accurate than PCA under heavy tails, but not consistent with few columns or a weak signal."
+    }
+
+    fn citation(&self) -> &str {
+        papers::DEPENDENT_REDUCTION
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("posterior", "false")
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_missing().with_weights()
     }
 
-    fn law(&self) -> Option<Observation> {
+    fn offers(&self) -> Offers {
+        Offers::DECODE
+    }
+
+    fn joint_likelihood(&self) -> Option<Observation> {
         self.known_noise().ok()?.map(Observation::Mixture)
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.starts.0.unwrap_or(STARTS)) + posterior_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts())
+            + solver_memory(size, self.starts.0.unwrap_or(STARTS))
+            + posterior_memory(size)
     }
 
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
+        Ok(Box::new(self.run(data, rank, context)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        MixtureFit::load(saved)
+    }
+}
+
+impl Mixture {
+    /// Fits input that has already been checked.
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MixtureFit> {
         let Self { intercept, tolerance, .. } = *self;
         let request = Request::new(LossKind::LogLikelihood, intercept, self.ridge, self.posterior);

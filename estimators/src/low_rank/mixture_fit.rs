@@ -8,8 +8,8 @@ use super::factorisation::Factorisation;
 use super::mixture_loss::MixtureLoss;
 use super::scoring::Solved;
 use crate::core::{
-    Context, Data, Draws, Fit, FitTraits, NoiseMixture, Profile, Report, Result, Stored, Table,
-    TableRows, on_all_cores, stored_parts,
+    Context, Data, Draws, Fit, FitTraits, Fitted, NoiseMixture, Profile, Report, Result, Stored,
+    Table, TableRows, stored_parts,
 };
 use crate::subspace::predictors;
 
@@ -111,13 +111,16 @@ impl MixtureFit {
 
 impl Fit for MixtureFit {
     stored_parts!(model; basis, loadings);
-    on_all_cores!();
 
-    fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.scores(rows, &Context::default())
+    }
+
+    fn scores(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         Ok(self.solve(rows, context)?.scores())
     }
 
-    fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+    fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
         let mean = self.noise.mean();
         let at_scores = || Ok(self.model.fitted(&self.solve(rows, context)?, |x| x + mean));
         match self.model.posterior_means(
@@ -126,8 +129,8 @@ impl Fit for MixtureFit {
             at_scores,
             context,
         )? {
-            Some(means) => Ok(means.written_out()),
-            None => at_scores(),
+            Some(means) => Ok(means.into_matrix().into()),
+            None => at_scores().map(Fitted::from),
         }
     }
 
@@ -136,7 +139,7 @@ impl Fit for MixtureFit {
         predictors(latents, self.model.loadings.as_ref(), &centres)
     }
 
-    fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
+    fn cell_loss(&self, _column: usize, observed: f64, fitted: f64) -> f64 {
         -self.noise.log_density(observed - fitted + self.noise.mean())
     }
 
@@ -151,7 +154,7 @@ impl Fit for MixtureFit {
         }))
     }
 
-    fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
+    fn tables(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         let noise = [
             ("proportion", self.noise.proportions()),
             ("mean", self.noise.means()),
@@ -180,7 +183,7 @@ impl Fit for MixtureFit {
 }
 
 impl Stored for MixtureFit {
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         self.model.is_whole() && self.noise.is_whole()
     }
 }

@@ -14,8 +14,9 @@ use super::ridge::warn_of_unconverged;
 use super::solver::{Goal, solver_memory};
 use super::sparse::{self, Form, Law, Search};
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Guess, Method, Observation, Offset, POSITIVE, Result,
-    Ridge, Size, Sparse, estimator, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, Observation, Offers, Offset,
+    POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, declared_settings, papers, settings,
+    typed_fit,
 };
 use crate::likelihood::Family;
 
@@ -23,11 +24,11 @@ settings! {
     /// Poisson PCA: low-rank log means for counts, by penalised joint maximum likelihood.
     ///
     /// ```
-    /// # use latentkit_estimators::{Data, Fit, Poisson, faer::mat};
+    /// # use latentkit_estimators::{Context, Data, Fit, Poisson, faer::mat};
     /// let y = mat![[1.0, 1.0], [2.0, 4.0], [3.0, 9.0], [4.0, f64::NAN]];
     /// let data = Data::new(y.as_ref())?;
     /// let fit = Poisson::default().ridge(0.0.into()).fit(&data, 1)?;
-    /// assert!((fit.reconstruct(&data)?[(3, 1)] - 16.0).abs() < 1e-3);
+    /// assert!((fit.reconstruct(&data, &Context::default())?.into_matrix()[(3, 1)] - 16.0).abs() < 1e-3);
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Poisson {
@@ -48,38 +49,70 @@ settings! {
     }
 }
 
-estimator!(Poisson => LowRankFit);
+typed_fit!(Poisson => LowRankFit);
 
-impl Method for Poisson {
-    type Fit = LowRankFit;
+impl Estimator for Poisson {
+    declared_settings!();
 
-    const NAME: &'static str = "poisson";
-    const SUMMARY: &'static str = "low-rank log means for counts, by joint maximum likelihood";
-    const ASSUMES: &'static str = "Independent Poisson counts whose log means have low rank. Not consistent: the error of the subspace does not vanish as rows are added.";
-    const CITATION: &'static str = papers::EXPONENTIAL_PCA;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
+    fn name(&self) -> &str {
+        "poisson"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "low-rank log means for counts, by joint maximum likelihood"
+    }
+
+    fn assumes(&self) -> &str {
+        "Independent Poisson counts whose log means have low rank. Not consistent: the error of the subspace does not vanish as rows are added."
+    }
+
+    fn citation(&self) -> &str {
+        papers::EXPONENTIAL_PCA
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("posterior", "false")
+    }
+
+    fn accepts(&self) -> Accepts {
         Family::Poisson.accepts().with_weights().with_sparse()
     }
 
-    fn law(&self) -> Option<Observation> {
+    fn offers(&self) -> Offers {
+        Offers::DECODE
+    }
+
+    fn joint_likelihood(&self) -> Option<Observation> {
         matches!(self.offset, Offset::None | Offset::Auto).then_some(Observation::Poisson)
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         // Input that is not counts gets no guess here, and the fit says what is wrong with it.
-        let is_open = self.chooses_offset(data) && self.takes().check(Self::NAME, data, 1).is_ok();
+        let is_open =
+            self.chooses_offset(data) && self.accepts().check(self.name(), data, 1).is_ok();
         let context = Context::default().with_threads(1);
         let offset = is_open.then(|| choose_offset(data, None, &context).ok()).flatten();
         let effort = self.open().guesses(Sparse::is_large(data.shape()) && self.lists(data));
         offset.into_iter().chain(effort).collect()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.open().most_starts()) + posterior_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts())
+            + solver_memory(size, self.open().most_starts())
+            + posterior_memory(size)
     }
 
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
+        Ok(Box::new(self.run(data, rank, context)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        LowRankFit::load(saved)
+    }
+}
+
+impl Poisson {
+    /// Fits input that has already been checked.
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         if self.chooses_offset(data) {
             let guess = choose_offset(data, Some(rank), context)?;

@@ -88,10 +88,10 @@ fn held_out_path<F: Fit>(
         let ridge = multiple * automatic;
         let fit = fit(&training, ridge)?;
         unconverged.extend((!fit.report().stop.is_ok()).then_some(ridge));
-        let fitted = fit.reconstruct_with(&training, context)?;
+        let fitted = fit.reconstruct(&training, context)?.into_matrix();
         let (mut loss, mut total) = (0.0, 0.0);
         for &(i, j) in held_out.iter().filter(|&&cell| !fitted[cell].is_nan()) {
-            loss += weight(i, j) * fit.cell_loss(values[(i, j)], fitted[(i, j)]);
+            loss += weight(i, j) * fit.cell_loss(j, values[(i, j)], fitted[(i, j)]);
             total += weight(i, j);
         }
         if total == 0.0 {

@@ -24,8 +24,9 @@ use super::sparse::{self, Form, Law, Search};
 use super::units::SolverUnits;
 use super::wlra_steps::{Filling, alternate, iterate};
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, Observation, POSITIVE, Result,
-    Ridge, Size, Sparse, choices, estimator, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Observation, Offers,
+    POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, choices, declared_settings, papers,
+    settings, typed_fit,
 };
 
 choices! {
@@ -44,11 +45,11 @@ settings! {
     /// Weighted low-rank approximation: least squares with cell weights and missing cells.
     ///
     /// ```
-    /// # use latentkit_estimators::{Data, Fit, Wlra, faer::mat};
+    /// # use latentkit_estimators::{Context, Data, Fit, Wlra, faer::mat};
     /// let y = mat![[1.0, 2.0], [2.0, 4.0], [3.0, f64::NAN]];
     /// let data = Data::new(y.as_ref())?;
     /// let fit = Wlra::default().intercept(false).ridge(0.0).fit(&data, 1)?;
-    /// assert!((fit.reconstruct(&data)?[(2, 1)] - 6.0).abs() < 1e-6);
+    /// assert!((fit.reconstruct(&data, &Context::default())?.into_matrix()[(2, 1)] - 6.0).abs() < 1e-6);
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Wlra {
@@ -75,34 +76,54 @@ settings! {
     }
 }
 
-estimator!(Wlra => LowRankFit);
+typed_fit!(Wlra => LowRankFit);
 
-impl Method for Wlra {
-    type Fit = LowRankFit;
+impl Estimator for Wlra {
+    declared_settings!();
 
-    const NAME: &'static str = "wlra";
-    const SUMMARY: &'static str = "least squares with cell weights and missing cells";
-    const ASSUMES: &'static str = "Additive noise whose variance is inversely proportional to the weights, and cells missing regardless of their values. The objective has local minima.";
-    const CITATION: &'static str = papers::WEIGHTED_LOW_RANK;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("posterior", "false")];
+    fn name(&self) -> &str {
+        "wlra"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "least squares with cell weights and missing cells"
+    }
+
+    fn assumes(&self) -> &str {
+        "Additive noise whose variance is inversely proportional to the weights, and cells missing regardless of their values. The objective has local minima."
+    }
+
+    fn citation(&self) -> &str {
+        papers::WEIGHTED_LOW_RANK
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("posterior", "false")
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_missing().with_weights().with_sparse()
     }
 
-    fn law(&self) -> Option<Observation> {
+    fn offers(&self) -> Offers {
+        Offers::DECODE
+    }
+
+    fn joint_likelihood(&self) -> Option<Observation> {
         (self.row_intercepts.0 != Some(true)).then_some(Observation::Gaussian(1.0))
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         [self.open().guesses(self.is_large(data)), self.request().guesses(data)].concat()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        solver_memory(size, self.open().most_starts()) + posterior_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts())
+            + solver_memory(size, self.open().most_starts())
+            + posterior_memory(size)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         self.check()?;
         let mut regularisation = self.request().resolve(data, rank, context)?;
         let form = self.form(rank, &mut regularisation);
@@ -148,7 +169,11 @@ impl Method for Wlra {
         report.guesses = self.open().guesses(self.is_large(data));
         warn_of_unconverged(&chosen.unconverged, report);
         regularisation.apply(&mut model, data)?;
-        Ok(LowRankFit::new(CellLaw::Gaussian, model).with_ridge_path(chosen.path))
+        Ok(Box::new(LowRankFit::new(CellLaw::Gaussian, model).with_ridge_path(chosen.path)))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        LowRankFit::load(saved)
     }
 }
 

@@ -10,8 +10,8 @@ use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
 use super::rule::Rule;
 use super::{scoring, standard_errors, tables, warnings};
 use crate::core::{
-    Context, Curve, CurveOf, Data, Draws, Estimate, Fit, FitTraits, Offers, Profile, Report,
-    Result, RotationScale, Stored, Table, Turn, Warning, on_all_cores, stored_parts,
+    Context, CurveOf, Data, Draws, Estimate, Fit, FitTraits, Fitted, LatentPlots, Profile, Report,
+    Result, RotationScale, Stored, Table, Turn, Warning, stored_parts,
 };
 use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
@@ -67,7 +67,6 @@ impl MarginalFit {
 
 impl Fit for MarginalFit {
     stored_parts!(;);
-    on_all_cores!();
 
     fn basis(&self) -> Option<MatRef<'_, f64>> {
         Some(self.widened.as_ref().map_or(&self.basis, |widened| &widened.basis).as_ref())
@@ -77,13 +76,17 @@ impl Fit for MarginalFit {
         Some(self.slopes())
     }
 
-    fn transform_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+    fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        self.scores(rows, &Context::default())
+    }
+
+    fn scores(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
         scoring::scores(self, rows, context)
     }
 
     /// The posterior mean of each cell's expected value.
-    fn reconstruct_with(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        Ok(self.with_constants(scoring::cell_means(self, rows, context)?))
+    fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
+        Ok(self.with_constants(scoring::cell_means(self, rows, context)?).into())
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
@@ -94,11 +97,7 @@ impl Fit for MarginalFit {
         scoring::log_likelihood(self, rows, context)
     }
 
-    fn cell_loss(&self, observed: f64, fitted: f64) -> f64 {
-        self.cell_loss_in(self.place_in_table(0), observed, fitted)
-    }
-
-    fn cell_loss_in(&self, column: usize, observed: f64, fitted: f64) -> f64 {
+    fn cell_loss(&self, column: usize, observed: f64, fitted: f64) -> f64 {
         let place = self.layout().map_or(Ok(column), |layout| layout.kept.binary_search(&column));
         // A column that was left out has no law, and so no loss.
         let Ok(column) = place else { return 0.0 };
@@ -109,7 +108,7 @@ impl Fit for MarginalFit {
         }
     }
 
-    fn tables_with(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
+    fn tables(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         let on_axes = tables::on_axes(self, data, None, context)?;
         let all = [tables::of_columns(self), on_axes, tables::of_pairs(self, data)?];
         Ok(self.with_blanks(all.concat()))
@@ -131,18 +130,23 @@ impl Fit for MarginalFit {
         Ok(self.columns().iter().all(Column::is_continuous).then(|| variances.collect()))
     }
 
-    fn goodness(&self, data: &Data<'_>, context: &Context) -> Result<Vec<(&'static str, f64)>> {
+    fn fit_statistics(
+        &self,
+        data: &Data<'_>,
+        context: &Context,
+    ) -> Result<Vec<(&'static str, f64)>> {
         tables::goodness(self, data, context)
     }
 
-    fn curves(&self) -> Vec<Curve> {
+    fn latent_plots(&self) -> LatentPlots<'_> {
         let mut curves = tables::curves(self);
         for curve in &mut curves {
             if let CurveOf::Level(j, _) = &mut curve.of {
                 *j = self.place_in_table(*j);
             }
         }
-        curves
+        let is_learned = self.latent == MarginalLatent::Learned;
+        LatentPlots { curves, distribution: is_learned.then(|| self.latent_distribution()) }
     }
 
     fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
@@ -195,16 +199,10 @@ impl Fit for MarginalFit {
         }
         Ok(Draws { offsets, ..draws })
     }
-
-    fn learned_latent(&self) -> Option<(MatRef<'_, f64>, &[f64])> {
-        (self.latent == MarginalLatent::Learned).then(|| self.latent_distribution())
-    }
 }
 
 impl Stored for MarginalFit {
-    const OFFERS: Offers = Offers::BOTH;
-
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let ((d, k), law) = (self.slopes.shape(), &self.law);
         let has_grid = k <= HIGHEST_GRID_RANK && law.nodes.shape() == (law.weights.len(), k);
         let has_latent = match self.latent {

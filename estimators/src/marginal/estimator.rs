@@ -17,8 +17,8 @@ use super::solution::Aims;
 use super::standard_errors::MOST_PARAMETERS;
 use super::{checks, choice, warnings};
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Guess, MOST_COMPONENTS, Method, Offset, POSITIVE, Result,
-    Size, estimator, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, MOST_COMPONENTS, Offers, Offset,
+    POSITIVE, Result, Settings, Size, Stored, declared_settings, papers, settings, typed_fit,
 };
 use crate::likelihood::MarginalFamily;
 
@@ -59,36 +59,55 @@ settings! {
     }
 }
 
-estimator!(Marginal => MarginalFit);
+typed_fit!(Marginal => MarginalFit);
 
 /// The prior of cross-validation's fits. Ranks above the true one leave slopes undetermined, and the
 /// losses of all ranks must come from one estimator.
 const DEVIATION_IN_FOLDS: f64 = 1.0;
 
-impl Method for Marginal {
-    type Fit = MarginalFit;
+impl Estimator for Marginal {
+    declared_settings!();
 
-    const NAME: &'static str = "marginal";
-    const SUMMARY: &'static str = "marginal maximum likelihood for items, counts and measurements, with a normal or learned latent";
-    const ASSUMES: &'static str = "Cells of the stated families, independent given the latent. With `latent=normal` it is consistent only if the latent is normal. \
-        With `latent=learned` (ranks 1 to 3) or `independent` it converges for other latents too, as far as the columns identify the model: a few binary ones do not.";
-    const CITATION: &'static str = papers::MARGINAL_LIKELIHOOD;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("prior", "none")];
+    fn name(&self) -> &str {
+        "marginal"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "marginal maximum likelihood for items, counts and measurements, with a normal or learned latent"
+    }
+
+    fn assumes(&self) -> &str {
+        "Cells of the stated families, independent given the latent. With `latent=normal` it is consistent only if the latent is normal. \
+        With `latent=learned` (ranks 1 to 3) or `independent` it converges for other latents too, as far as the columns identify the model: a few binary ones do not."
+    }
+
+    fn citation(&self) -> &str {
+        papers::MARGINAL_LIKELIHOOD
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("prior", "none")
+    }
+
+    fn accepts(&self) -> Accepts {
         self.family.accepts()
     }
 
+    fn offers(&self) -> Offers {
+        Offers::DECODE_AND_LIKELIHOOD
+    }
+
     /// A few numbers for each node and column, and a few matrices of the parameters.
-    fn extra_memory(&self, size: Size) -> f64 {
+    fn memory(&self, size: Size) -> f64 {
         let [n, d, k] = [size.rows, size.columns, size.rank].map(|count| count as f64);
         let nodes = [200.0, 2000.0, 8000.0][size.rank.clamp(1, 3) - 1];
         let parameters = (d * (k + 2.0)).min(MOST_PARAMETERS as f64);
-        8.0 * (d * (3.0 * nodes + n) + n * (k + 4.0).powi(2) + 8.0 * parameters.powi(2))
+        size.baseline_memory(self.accepts())
+            + 8.0 * (d * (3.0 * nodes + n) + n * (k + 4.0).powi(2) + 8.0 * parameters.powi(2))
     }
 
     /// Choices that hold at every rank. Whatever `data` is refused for, its fit will say.
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         let context = Context::default().with_threads(1);
         let settle = |task: Task<'_>, proposal: Proposal, layout: &Layout| {
             let proposal = choice::families_at_any_rank(task, proposal)?;
@@ -107,8 +126,8 @@ impl Method for Marginal {
         self.on_varying_columns(data, 1, &context, settle).unwrap_or_default()
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MarginalFit> {
-        self.on_varying_columns(data, rank, context, |task, proposal, layout| {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
+        let fit = self.on_varying_columns(data, rank, context, |task, proposal, layout| {
             let (model, proposal) = choice::choose_families(task, proposal)?;
             let (optimum, choices) = choice::fit(&model, self.starts.0)?;
             let family_guess = proposal.guess(data, &layout.kept);
@@ -116,7 +135,12 @@ impl Method for Marginal {
             report.guesses = family_guess.into_iter().chain(choices).collect();
             let fit = MarginalFit::new(report, optimum, task.offset.clone(), self.rotate_on)?;
             Ok(fit.widened_to(layout))
-        })
+        })?;
+        Ok(Box::new(fit))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        MarginalFit::load(saved)
     }
 }
 

@@ -6,7 +6,7 @@
 
 use faer::{Mat, MatRef, RowRef};
 
-use crate::core::{Data, Fit, Report, Result};
+use crate::core::{Context, Data, Fit, Fitted, Report, Result};
 use crate::numerics::centred::project;
 use crate::numerics::linalg::{self, Cholesky};
 
@@ -85,6 +85,12 @@ impl FactorModel {
         weights.transpose().to_owned()
     }
 
+    /// The conditional means of the signal in all cells of `rows`.
+    pub fn fitted_values(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+        let signal = linalg::product(self.transform(rows)?.as_ref(), self.loadings.transpose());
+        Ok(Mat::from_fn(rows.rows(), rows.columns(), |i, j| self.means[j] + signal[(i, j)]))
+    }
+
     /// The model of a `fit` to `data`, if that estimates loadings and noise variances.
     pub fn of(fit: &dyn Fit, data: &Data<'_>, means: &[f64]) -> Result<Option<Self>> {
         Ok(fit
@@ -105,9 +111,8 @@ impl Fit for FactorModel {
         Ok(scores)
     }
 
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let signal = linalg::product(self.transform(rows)?.as_ref(), self.loadings.transpose());
-        Ok(Mat::from_fn(rows.rows(), rows.columns(), |i, j| self.means[j] + signal[(i, j)]))
+    fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
+        self.fitted_values(rows).map(Fitted::from)
     }
 }
 
@@ -158,7 +163,7 @@ mod tests {
             means: vec![1.0, 10.0],
         };
         let row = mat![[5.0, f64::NAN]];
-        let fitted = model.reconstruct(&Data::new(row.as_ref()).unwrap()).unwrap();
+        let fitted = model.fitted_values(&Data::new(row.as_ref()).unwrap()).unwrap();
         // The covariance is 6 and the first variance 8.
         assert!((fitted[(0, 1)] - (10.0 + 6.0 / 8.0 * 4.0)).abs() < 1e-14);
     }

@@ -18,9 +18,9 @@ use super::factor_model::{FactorModel, empty_rows, for_each_incomplete_row, set_
 use super::spectrum::Spectrum;
 use super::{likelihood, sparse_spectrum};
 use crate::core::{
-    Accepts, Context, Data, Draws, Error, ErrorKind, Fit, Fitted, Guess, Method, Observation,
-    Offers, Place, Profile, Report, Result, Size, Stop, Stored, Table, TableRows, WarningKind,
-    estimator, papers, settings, stored_parts,
+    Accepts, Context, Data, Draws, Error, ErrorKind, Estimator, Fit, Fitted, Guess, Observation,
+    Offers, Place, Profile, Report, Result, Settings, Size, Stop, Stored, Table, TableRows,
+    WarningKind, declared_settings, papers, settings, stored_parts, typed_fit,
 };
 use crate::numerics::linalg;
 use crate::simd::scalar_dot;
@@ -47,7 +47,7 @@ settings! {
     }
 }
 
-estimator!(Pca => PcaFit);
+typed_fit!(Pca => PcaFit);
 
 /// Eigenvalues this close, relatively, do not determine their eigenvectors.
 const TIE: f64 = 1e-9;
@@ -58,32 +58,51 @@ const LISTED_SIZE: usize = 600;
 /// In scoring a row with missing cells, the noise variance is at least this share of the leading eigenvalue.
 const LEAST_NOISE: f64 = 1e-12;
 
-impl Method for Pca {
-    type Fit = PcaFit;
+impl Estimator for Pca {
+    declared_settings!();
 
-    const NAME: &'static str = "pca";
-    const SUMMARY: &'static str = "leading eigenvectors of the covariance";
-    const ASSUMES: &'static str = "Additive noise of equal, finite variance in every column; consistent then, whatever its distribution.";
-    const CITATION: &'static str = papers::PEARSON;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[("gaps", "em")];
+    fn name(&self) -> &str {
+        "pca"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "leading eigenvectors of the covariance"
+    }
+
+    fn assumes(&self) -> &str {
+        "Additive noise of equal, finite variance in every column; consistent then, whatever its distribution."
+    }
+
+    fn citation(&self) -> &str {
+        papers::PEARSON
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default().with("gaps", "em")
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_missing().with_covariance().with_sparse()
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn offers(&self) -> Offers {
+        Offers::DECODE_AND_LIKELIHOOD
+    }
+
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         self.gaps.guesses(data)
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        if size.missing { Moments::memory(size) } else { 0.0 }
+    fn memory(&self, size: Size) -> f64 {
+        let extra = if size.missing { Moments::memory(size) } else { 0.0 };
+        size.baseline_memory(self.accepts()) + extra
     }
 
-    fn law(&self) -> Option<Observation> {
+    fn joint_likelihood(&self) -> Option<Observation> {
         Some(Observation::Gaussian(1.0))
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<PcaFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let divisor =
             if data.is_covariance() { 1 } else { data.rows() - usize::from(self.intercept) };
         if rank > divisor && !data.is_covariance() {
@@ -116,13 +135,17 @@ impl Method for Pca {
         let variances: Vec<f64> =
             squares[..rank].iter().map(|square| square / divisor as f64).collect();
         let deviations: Vec<f64> = variances.iter().map(|variance| variance.sqrt()).collect();
-        Ok(PcaFit {
+        Ok(Box::new(PcaFit {
             subspace: SubspaceFit::on_axes(vectors, &deviations, centre, report),
             variances,
             total_variance: (kept + residual) / divisor as f64,
             whiten: self.whiten,
             has_posterior_scores: true,
-        })
+        }))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        PcaFit::load(saved)
     }
 }
 
@@ -185,7 +208,7 @@ impl Pca {
         let spectrum = Spectrum::of_covariance(moments.matrix.as_ref(), rank, context)?;
         let mut report = Report::new(spectrum.residual, Stop::Exact, 0);
         moments.report_to(&mut report);
-        report.guesses = self.guessed(data);
+        report.guesses = self.guesses(data);
         report.warn_of_unscored(empty_rows(data));
         Ok(Decomposition { spectrum, centre: moments.means, report })
     }
@@ -305,15 +328,7 @@ impl Fit for PcaFit {
         Ok(scores)
     }
 
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let coordinates = self.coordinates(rows, Target::Signal)?;
-        let mut fitted = Mat::from_fn(rows.rows(), rows.columns(), |_, j| self.intercepts()[j]);
-        let axes = self.subspace.basis.transpose();
-        linalg::multiply_add(fitted.as_mut(), 1.0, coordinates.as_ref(), axes);
-        Ok(fitted)
-    }
-
-    fn fitted_with(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
+    fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
         let coordinates = self.coordinates(rows, Target::Signal)?;
         Ok(Fitted::factored((&coordinates, None), (&self.subspace.basis, self.intercepts()), |x| x))
     }
@@ -335,7 +350,7 @@ impl Fit for PcaFit {
         likelihood::of_factors(rows, model, context)
     }
 
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+    fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
         let each = |of: &dyn Fn(f64) -> f64| {
             self.variances.iter().map(|&variance| of(variance)).collect::<Vec<f64>>()
         };
@@ -361,10 +376,8 @@ impl Fit for PcaFit {
 }
 
 impl Stored for PcaFit {
-    const OFFERS: Offers = Offers::BOTH;
-
-    fn is_whole(&self) -> bool {
-        self.subspace.is_whole()
+    fn is_valid(&self) -> bool {
+        self.subspace.is_valid()
             && self.basis().is_some_and(|basis| basis.ncols() == self.variances.len())
             && self.variances.iter().all(|&variance| variance > 0.0)
     }

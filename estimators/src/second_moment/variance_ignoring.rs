@@ -21,8 +21,9 @@ use super::starting_points::StartingPoints;
 use super::variance_ignoring_fit::{FactorScores, Factors, FitSettings, VarianceIgnoringFit};
 use super::wide::{self, WideTable};
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Error, Guess, Method, POSITIVE, Place, Report, Result,
-    Size, WarningKind, estimator, memory, papers, settings,
+    Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Offers, POSITIVE, Place,
+    Report, Result, Settings, Size, Stored, WarningKind, declared_settings, memory, papers,
+    settings, typed_fit,
 };
 use crate::words::counted;
 
@@ -59,7 +60,7 @@ settings! {
     }
 }
 
-estimator!(VarianceIgnoring => VarianceIgnoringFit);
+typed_fit!(VarianceIgnoring => VarianceIgnoringFit);
 
 const STARTS: usize = 5;
 
@@ -76,39 +77,57 @@ const UNEQUAL_SCALES: f64 = 30.0;
 /// A bounded fit first seeks a minimum without the bounds, which is quicker, for so many iterations.
 const UNBOUNDED_ITERATIONS: usize = 160;
 
-impl Method for VarianceIgnoring {
-    type Fit = VarianceIgnoringFit;
+impl Estimator for VarianceIgnoring {
+    declared_settings!();
 
-    const NAME: &'static str = "variance-ignoring";
-    const SUMMARY: &'static str = "low-rank fit to the off-diagonal of the covariance (MINRES)";
-    const ASSUMES: &'static str = "Columns that are independent and unbiased given the signal, with any variances; \
-        consistent then, if the off-diagonal identifies the loadings.";
-    const CITATION: &'static str = papers::DEPENDENT_REDUCTION;
-    const ADDED_SETTINGS: &'static [(&'static str, &'static str)] = &[
-        ("bounded", "false"),
-        ("scores", "least-squares"),
-        ("gaps", "pairwise"),
-        ("polychoric", "false"),
-    ];
+    fn name(&self) -> &str {
+        "variance-ignoring"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "low-rank fit to the off-diagonal of the covariance (MINRES)"
+    }
+
+    fn assumes(&self) -> &str {
+        "Columns that are independent and unbiased given the signal, with any variances; \
+        consistent then, if the off-diagonal identifies the loadings."
+    }
+
+    fn citation(&self) -> &str {
+        papers::DEPENDENT_REDUCTION
+    }
+
+    fn added_settings(&self) -> Settings {
+        Settings::default()
+            .with("bounded", "false")
+            .with("scores", "least-squares")
+            .with("gaps", "pairwise")
+            .with("polychoric", "false")
+    }
+
+    fn accepts(&self) -> Accepts {
         let accepts =
             Accepts::default().with_missing().with_any_units(self.correlation || self.polychoric);
         if self.polychoric { accepts } else { accepts.with_covariance() }
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn offers(&self) -> Offers {
+        Offers::DECODE_AND_LIKELIHOOD
+    }
+
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         if self.polychoric { Vec::new() } else { self.gaps.guesses(data) }
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        match self.goes_through_table(size) {
+    fn memory(&self, size: Size) -> f64 {
+        let extra = match self.goes_through_table(size) {
             true => 8.0 * size.columns as f64 * (2 * size.rows + 12 * size.rank) as f64,
             false => Moments::memory(size),
-        }
+        };
+        size.baseline_memory(self.accepts()) + extra
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<VarianceIgnoringFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let constant = self.columns_without_spread(data);
         require_identifiable(data.columns() - constant.len(), rank)?;
 
@@ -120,7 +139,7 @@ impl Method for VarianceIgnoring {
             Some(found) => found,
             None => self.fit_matrix(self.moments(data, &items, context)?, rank, context)?,
         };
-        report.guesses = self.guessed(data);
+        report.guesses = self.guesses(data);
         if !constant.is_empty() {
             report.warn(
                 WarningKind::ConstantColumns,
@@ -135,7 +154,11 @@ impl Method for VarianceIgnoring {
             scores: self.scores,
             tolerance: self.tolerance,
         };
-        VarianceIgnoringFit::new(&settings, factors, scales.collect(), report, data)
+        Ok(Box::new(VarianceIgnoringFit::new(&settings, factors, scales.collect(), report, data)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        VarianceIgnoringFit::load(saved)
     }
 }
 
@@ -156,7 +179,7 @@ impl VarianceIgnoring {
         rank: usize,
         context: &Context,
     ) -> Result<Option<(Factors, Report)>> {
-        let size = Size::of(data, rank, context.threads());
+        let size = Size::new(data, rank, context.threads());
         if !self.goes_through_table(size) {
             return Ok(None);
         }

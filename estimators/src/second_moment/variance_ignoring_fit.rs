@@ -10,7 +10,7 @@ use super::factor_model::{FactorModel, empty_rows};
 use super::likelihood;
 use super::ordinal::OrdinalScale;
 use crate::core::{
-    Accepts, Context, Data, Draws, Error, Fit, FitTraits, Offers, Place, Profile, Report, Result,
+    Accepts, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Place, Profile, Report, Result,
     RotationScale, Stored, Table, TableRows, Turn, Warning, WarningKind, choices, stored_parts,
 };
 use crate::numerics::linalg::{self, Svd};
@@ -174,7 +174,7 @@ impl VarianceIgnoringFit {
     /// The expected cells of `rows` under `polychoric`.
     fn reconstruct_categories(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         let model = self.model();
-        let mut fitted = self.with_responses(rows, |rows| model.reconstruct(rows))?;
+        let mut fitted = self.with_responses(rows, |rows| model.fitted_values(rows))?;
         // The covariance of the scores is WᵀL, and what they do not explain of a response remains.
         let loadings = self.subspace.loadings.as_ref();
         let covariance = linalg::product(model.score_weights().transpose(), loadings);
@@ -189,11 +189,11 @@ impl VarianceIgnoringFit {
     /// least squares on few cells can land anywhere.
     fn reconstruct_measurements(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         if self.scores == FactorScores::Regression {
-            return self.model().reconstruct(rows);
+            return self.model().fitted_values(rows);
         }
-        let mut fitted = self.subspace.reconstruct(rows)?;
+        let mut fitted = self.subspace.reconstruct(rows, &Context::default())?.into_matrix();
         if rows.missing_cells() > 0 {
-            let expected = self.model().reconstruct(rows)?;
+            let expected = self.model().fitted_values(rows)?;
             for i in (0..rows.rows()).filter(|&i| rows.values().row(i).has_nan()) {
                 fitted.row_mut(i).copy_from(expected.row(i));
             }
@@ -306,12 +306,12 @@ impl Fit for VarianceIgnoringFit {
         })
     }
 
-    fn reconstruct(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
+    fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
         let fitted = match self.scales.is_empty() {
             true => self.with_responses(rows, |rows| self.reconstruct_measurements(rows))?,
             false => self.reconstruct_categories(rows)?,
         };
-        Ok(blank_empty_rows(fitted, rows))
+        Ok(blank_empty_rows(fitted, rows).into())
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
@@ -350,7 +350,7 @@ impl Fit for VarianceIgnoringFit {
         Ok(vec![Warning::new(WarningKind::UnscoredRows, Place::rows(outlying), detail)])
     }
 
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+    fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
         let k = self.subspace.loadings.ncols();
         let noise = [("noise_variance", self.noise_variances())];
         let mut tables = vec![
@@ -393,11 +393,9 @@ impl Fit for VarianceIgnoringFit {
 }
 
 impl Stored for VarianceIgnoringFit {
-    const OFFERS: Offers = Offers::BOTH;
-
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let d = self.intercepts().len();
-        self.subspace.is_whole()
+        self.subspace.is_valid()
             && self.noise_variances.len() == d
             && (self.scales.is_empty() || self.scales.len() == d)
             && self.scales.iter().all(OrdinalScale::is_valid)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
-use latentkit_estimators::{Result, Uncertainty};
+use latentkit_estimators::{LatentPlots, Result, Uncertainty};
 
 use super::words::FitReport;
 use super::{curves, walk};
@@ -36,7 +36,7 @@ pub(super) fn all(
         let turned = model.rotated().and_then(|rotated| rotated.scores(nodes).ok());
         of_distribution((turned.as_ref().map_or(nodes, Mat::as_ref), weights))
     };
-    let curves = model.fit.curves();
+    let LatentPlots { curves, distribution, .. } = model.fit.latent_plots();
     let figures = [
         (
             "loadings",
@@ -55,7 +55,7 @@ pub(super) fn all(
                 .filter(|_| model.fit.traits().has_sources)
                 .map(|scores| of_sources(scores.as_ref())),
         ),
-        ("latent_distribution", "Latent distribution", model.fit.learned_latent().map(turned)),
+        ("latent_distribution", "Latent distribution", distribution.map(turned)),
         ("latent_densities", "Latent densities", curves::of_densities(&curves)),
         ("item_curves", "Item curves", curves::of_items(&curves, model.variables(), model.rank())),
     ];

@@ -136,7 +136,7 @@ impl Scored<'_> {
 
     pub(super) fn scores_of(&self, rows: &Sample) -> Result<Mat<f64>> {
         null_encoder::scores(self.fit, rows)
-            .unwrap_or_else(|| self.fit.transform_with(&self.data_of(rows)?, self.context))
+            .unwrap_or_else(|| self.fit.scores(&self.data_of(rows)?, self.context))
     }
 
     /// The fit's scores of the held-out rows, if there are any. They are computed once for all metrics.
@@ -149,7 +149,7 @@ impl Scored<'_> {
     /// The fit's predicted labels of the held-out rows, if there are any.
     pub fn held_out_predictions(&self) -> Option<Result<Mat<f64>>> {
         let rows = self.data_of(self.sample.held_out()?);
-        Some(rows.and_then(|rows| self.fit.predict_with(&rows, self.context)))
+        Some(rows.and_then(|rows| self.fit.predict(&rows)))
     }
 
     /// The fit's named estimates.

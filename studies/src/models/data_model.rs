@@ -65,14 +65,9 @@ pub trait DataModel: Send + Sync {
         Settings::default()
     }
 
-    /// What the parameter `name` does.
-    fn help(&self, _name: &str) -> Option<&str> {
-        None
-    }
-
     /// Each parameter's type, range, default and help. The default infers them.
     fn describe(&self) -> Vec<Setting> {
-        Setting::inferred(&self.parameters(), |name| self.help(name))
+        Setting::inferred(&self.parameters())
     }
 
     /// A copy with `parameters` applied; see [`Settings::apply`]. Called only when there are some.
@@ -128,10 +123,6 @@ macro_rules! declared_parameters {
     () => {
         fn parameters(&self) -> latentkit_estimators::Settings {
             latentkit_estimators::Settings::of(self)
-        }
-
-        fn help(&self, name: &str) -> Option<&str> {
-            <Self as latentkit_estimators::Declared>::help_of(name)
         }
 
         fn describe(&self) -> Vec<latentkit_estimators::Setting> {

@@ -160,10 +160,6 @@ impl Fit for OutsideFit {
         &self.report
     }
 
-    fn rank(&self) -> Option<usize> {
-        Some(self.rank)
-    }
-
     fn basis(&self) -> Option<MatRef<'_, f64>> {
         self.subspace.as_ref()?.basis()
     }
@@ -174,6 +170,7 @@ impl Fit for OutsideFit {
 
     fn traits(&self) -> FitTraits {
         let mut traits = FitTraits::default();
+        traits.rank = Some(self.rank);
         traits.has_identified_axes = self.has_identified_axes;
         traits
     }

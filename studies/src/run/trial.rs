@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{
-    Context, CrossValidation, Data, Dimensionality, Error, ErrorKind, Estimator, Fit, Offset,
-    ParallelAnalysis, Report, Role, Stop, Warning,
+    Context, CrossValidation, Data, Dimensionality, Error, ErrorKind, Estimator, Fit, FitTraits,
+    Offset, ParallelAnalysis, Report, Stop, Warning,
 };
 
 use super::estimands;
@@ -43,8 +43,10 @@ impl Fit for NoFactor {
         &self.0
     }
 
-    fn rank(&self) -> Option<usize> {
-        Some(0)
+    fn traits(&self) -> FitTraits {
+        let mut traits = FitTraits::default();
+        traits.rank = Some(0);
+        traits
     }
 
     fn transform(&self, _: &Data<'_>) -> latentkit_estimators::Result<Mat<f64>> {
@@ -56,9 +58,10 @@ impl<'a> Trial<'a> {
     /// The data, with the targets and offsets that `estimator` takes.
     fn data_for(&self, estimator: &dyn Estimator) -> latentkit_estimators::Result<Data<'a>> {
         let accepts = estimator.accepts();
-        let offsets = self.sample.offsets().filter(|_| {
-            accepts.offsets && estimator.setting(Role::Offset) != Some(Offset::RowTotals)
-        });
+        let offsets = self
+            .sample
+            .offsets()
+            .filter(|_| accepts.offsets && estimator.roles().offset != Some(Offset::RowTotals));
         let data = self
             .sample
             .targets()

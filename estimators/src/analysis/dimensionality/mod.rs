@@ -18,7 +18,7 @@ use self::biwhitening::Biwhitened;
 use self::correlations::Correlations;
 pub use self::parallel::ParallelAnalysis;
 use super::selection::Selection;
-use crate::core::{Context, Data, Error, Estimator, Offset, Result, Role};
+use crate::core::{Context, Data, Error, Estimator, Result};
 
 /// What a recommended rank rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -70,8 +70,7 @@ impl Dimensionality {
         most: usize,
         context: &Context,
     ) -> Result<Self> {
-        let offsets =
-            estimator.setting::<Offset>(Role::Offset).unwrap_or_default().resolve(data)?;
+        let offsets = estimator.roles().offset.unwrap_or_default().resolve(data)?;
         let spectrum = Spectrum::new(data, offsets.as_deref(), most, context)?;
         let parallel = spectrum.parallel_analysis(most, context)?;
         let factors = match &spectrum {
@@ -94,7 +93,7 @@ impl Dimensionality {
         let is_conclusive = (has_reached_noise || major < significant)
             && observed_share >= LEAST_OBSERVED_SHARE
             && data.weights().is_none()
-            && estimator.setting(Role::Intercept) != Some(false);
+            && estimator.roles().intercept;
         Ok(Self { parallel, significant, major, is_conclusive })
     }
 

@@ -7,9 +7,7 @@ use super::descent;
 use super::following::Following;
 use super::kind::Rotation;
 use super::rotated::Rotated;
-use crate::core::{
-    Context, Data, Error, Estimator, Fit, Result, Ridge, Role, RotationScale, Table,
-};
+use crate::core::{Context, Data, Error, Estimator, Fit, Result, RotationScale, Table};
 use crate::numerics::linalg;
 
 impl Rotation {
@@ -73,8 +71,8 @@ impl Rotation {
     ) -> Result<Rotated> {
         let loadings =
             fit.loadings().ok_or_else(|| Error::unsupported("there are no loadings to rotate"))?;
-        if estimator.setting::<Ridge>(Role::Ridge).is_none() {
-            let is_projected = estimator.setting(Role::Whiten) == Some(false);
+        if estimator.roles().ridge.is_none() {
+            let is_projected = estimator.roles().whiten == Some(false);
             let lengths = loadings.col_iter().filter(|_| is_projected).map(|axis| axis.norm_l2());
             return Ok(Rotated {
                 spreads: lengths.collect(),
@@ -85,7 +83,7 @@ impl Rotation {
             let scored = || scores.iter().filter(|u| u.is_finite());
             (scored().map(|u| u * u).sum::<f64>() / scored().count() as f64).sqrt()
         };
-        let spreads: Vec<f64> = fit.transform_with(data, context)?.col_iter().map(spread).collect();
+        let spreads: Vec<f64> = fit.scores(data, context)?.col_iter().map(spread).collect();
         let rotated = self.apply(linalg::scale_columns(loadings, &spreads).as_ref())?;
         Ok(Rotated { spreads, ..rotated })
     }

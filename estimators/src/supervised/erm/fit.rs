@@ -7,8 +7,7 @@ use super::encoder::Encoder;
 use super::training::Trained;
 use super::white::White;
 use crate::core::{
-    Accepts, Context, Data, Fit, FitTraits, Offers, Report, Result, Stop, Stored, Table,
-    stored_parts,
+    Accepts, Context, Data, Fit, FitTraits, Report, Result, Stop, Stored, Table, stored_parts,
 };
 use crate::supervised::affine::{Affine, ordering};
 use crate::supervised::examples::Task;
@@ -115,15 +114,13 @@ impl Fit for ErmFit {
         FitTraits { classifies: self.head.classifies, ..FitTraits::default() }
     }
 
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+    fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
         Ok(vec![self.head.table()])
     }
 }
 
 impl Stored for ErmFit {
-    const OFFERS: Offers = Offers::NOTHING;
-
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let fits = |width: usize| match &self.unmixing {
             Some(map) => map.takes(width) && self.head.takes(map.outputs()),
             None => self.head.takes(width),

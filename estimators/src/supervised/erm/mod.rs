@@ -23,96 +23,146 @@ pub use settings::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport};
 
 use super::affine::Affine;
 use crate::core::{
-    Accepts, Context, Data, Error, ErrorKind, Fit, Guess, Method, Place, Result, Size, estimator,
-    papers,
+    Accepts, Context, Data, Error, ErrorKind, Estimator, Fit, Guess, Place, Result, Size, Stored,
+    declared_settings, papers, typed_fit,
 };
 use crate::ica::{FastIca, IcaContrast};
 use crate::second_moment::Pca;
 use training::STREAM;
 
-estimator!(Erm => ErmFit);
-estimator!(ErmPca => ErmFit);
-estimator!(ErmIca => ErmFit);
+typed_fit!(Erm => ErmFit);
+typed_fit!(ErmPca => ErmFit);
+typed_fit!(ErmIca => ErmFit);
 
-impl Method for Erm {
-    type Fit = ErmFit;
+impl Estimator for Erm {
+    declared_settings!();
 
-    const NAME: &'static str = "erm";
-    const SUMMARY: &'static str = "the last hidden layer of a network trained on the labels";
-    const ASSUMES: &'static str = "Observations are an invertible function of the latents, and labels are linear or logistic in them. With as many tasks as latents it recovers them up to a linear map.";
-    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
-    const SHARED_STREAM: Option<&'static str> = STREAM;
+    fn name(&self) -> &str {
+        "erm"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "the last hidden layer of a network trained on the labels"
+    }
+
+    fn assumes(&self) -> &str {
+        "Observations are an invertible function of the latents, and labels are linear or logistic in them. With as many tasks as latents it recovers them up to a linear map."
+    }
+
+    fn citation(&self) -> &str {
+        papers::SUPERVISED_IDENTIFICATION
+    }
+
+    fn shared_stream(&self) -> Option<&str> {
+        STREAM
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_targets()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        self.network().training_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts()) + self.network().training_memory(size)
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         self.task.guessed(data)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let trained = self.network().trained(data, rank, context)?;
-        ErmFit::new(&trained, None, trained.report.clone(), context)
+        Ok(Box::new(ErmFit::new(&trained, None, trained.report.clone(), context)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        ErmFit::load(saved)
     }
 }
 
-impl Method for ErmPca {
-    type Fit = ErmFit;
+impl Estimator for ErmPca {
+    declared_settings!();
 
-    const NAME: &'static str = "erm-pca";
-    const SUMMARY: &'static str = "erm, then the principal components of its representation";
-    const ASSUMES: &'static str = "As erm. Decorrelating leaves a rotation free, so it too recovers the latents only up to a linear map.";
-    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
-    const SHARED_STREAM: Option<&'static str> = STREAM;
+    fn name(&self) -> &str {
+        "erm-pca"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "erm, then the principal components of its representation"
+    }
+
+    fn assumes(&self) -> &str {
+        "As erm. Decorrelating leaves a rotation free, so it too recovers the latents only up to a linear map."
+    }
+
+    fn citation(&self) -> &str {
+        papers::SUPERVISED_IDENTIFICATION
+    }
+
+    fn shared_stream(&self) -> Option<&str> {
+        STREAM
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_targets()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        self.network().training_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts()) + self.network().training_memory(size)
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         self.task.guessed(data)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let trained = self.network().trained(data, rank, context)?;
         let representation = Data::new(trained.examples.for_training(&trained.representation))?;
         let pca = Pca::default().fit_with(&representation, rank, context).map_err(collapsed)?;
         let axes = pca.basis().map(|basis| Affine::about(basis.transpose(), pca.intercepts()));
-        ErmFit::new(&trained, axes, trained.report.clone(), context)
+        Ok(Box::new(ErmFit::new(&trained, axes, trained.report.clone(), context)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        ErmFit::load(saved)
     }
 }
 
-impl Method for ErmIca {
-    type Fit = ErmFit;
+impl Estimator for ErmIca {
+    declared_settings!();
 
-    const NAME: &'static str = "erm-ica";
-    const SUMMARY: &'static str = "erm, then the independent components of its representation";
-    const ASSUMES: &'static str = "As erm, with independent latents that are not Gaussian. With as many tasks as latents it recovers them up to order and scale.";
-    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
-    const SHARED_STREAM: Option<&'static str> = STREAM;
+    fn name(&self) -> &str {
+        "erm-ica"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "erm, then the independent components of its representation"
+    }
+
+    fn assumes(&self) -> &str {
+        "As erm, with independent latents that are not Gaussian. With as many tasks as latents it recovers them up to order and scale."
+    }
+
+    fn citation(&self) -> &str {
+        papers::SUPERVISED_IDENTIFICATION
+    }
+
+    fn shared_stream(&self) -> Option<&str> {
+        STREAM
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_targets()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        self.network().training_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts()) + self.network().training_memory(size)
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         self.task.guessed(data)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let trained = self.network().trained(data, rank, context)?;
         let representation = Data::new(trained.examples.for_training(&trained.representation))?;
         let ica = FastIca::default()
@@ -134,7 +184,11 @@ impl Method for ErmIca {
             report.warn(warning.kind(), Place::Whole, detail);
         }
         let unmixing = Affine::about(ica.unmixing(), ica.intercepts());
-        ErmFit::new(&trained, Some(unmixing), report, context)
+        Ok(Box::new(ErmFit::new(&trained, Some(unmixing), report, context)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        ErmFit::load(saved)
     }
 }
 

@@ -17,14 +17,14 @@ use super::settings::ErmSparse;
 use super::training::STREAM;
 use super::white::White;
 use crate::core::{
-    Accepts, Context, Data, Error, Guess, Input, Method, Place, Report, Result, Size, WarningKind,
-    estimator, papers,
+    Accepts, Context, Data, Error, Estimator, Fit, Guess, Input, Place, Report, Result, Size,
+    Stored, WarningKind, declared_settings, papers, typed_fit,
 };
 use crate::numerics::linalg;
 use crate::supervised::examples::{Examples, directions};
 use crate::supervised::head::Head;
 
-estimator!(ErmSparse => ErmFit);
+typed_fit!(ErmSparse => ErmFit);
 
 /// The values of ε. A smooth beginning finds its way among many latents, but leads every start to
 /// the same minimum, which need not be the best; so the starts take turns.
@@ -39,28 +39,42 @@ const TASKS_A_LATENT: usize = 3;
 /// A task whose weights are within this many standard errors of 0 has no direction to speak of.
 const DISCERNIBLE: f64 = 5.0;
 
-impl Method for ErmSparse {
-    type Fit = ErmFit;
+impl Estimator for ErmSparse {
+    declared_settings!();
 
-    const NAME: &'static str = "erm-sparse";
-    const SUMMARY: &'static str = "erm, then the basis in which each task uses the fewest latents";
-    const ASSUMES: &'static str = "As erm, with several times more tasks than latents, each of which uses only some of them. The latents may be correlated or Gaussian. It recovers them up to order and scale.";
-    const CITATION: &'static str = papers::SPARSE_TASKS;
-    const SHARED_STREAM: Option<&'static str> = STREAM;
+    fn name(&self) -> &str {
+        "erm-sparse"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "erm, then the basis in which each task uses the fewest latents"
+    }
+
+    fn assumes(&self) -> &str {
+        "As erm, with several times more tasks than latents, each of which uses only some of them. The latents may be correlated or Gaussian. It recovers them up to order and scale."
+    }
+
+    fn citation(&self) -> &str {
+        papers::SPARSE_TASKS
+    }
+
+    fn shared_stream(&self) -> Option<&str> {
+        STREAM
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_targets()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        self.network().training_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts()) + self.network().training_memory(size)
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         self.task.guessed(data)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let trained = self.network().trained(data, rank, context)?;
         let (examples, mut report) = (&trained.examples, trained.report.clone());
         let distinct = directions(examples.targets.as_ref(), rank.min(examples.tasks()), context)?;
@@ -77,7 +91,11 @@ impl Method for ErmSparse {
         (report.starts, report.starts_agreeing) = (self.starts, axes.agreeing);
         diagnose(&linalg::product(tasks.as_ref(), axes.directions.as_ref()), &mut report);
         let unmixing = linalg::inverse(axes.directions.as_ref())?;
-        ErmFit::oblique(&trained, white, unmixing.as_ref(), report, context)
+        Ok(Box::new(ErmFit::oblique(&trained, white, unmixing.as_ref(), report, context)?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        ErmFit::load(saved)
     }
 }
 

@@ -18,14 +18,14 @@ use super::settings::ErmSupport;
 use super::training::STREAM;
 use super::white::White;
 use crate::core::{
-    Accepts, Context, Data, Guess, Method, Place, Report, Result, Size, WarningKind, estimator,
-    papers,
+    Accepts, Context, Data, Estimator, Fit, Guess, Place, Report, Result, Size, Stored,
+    WarningKind, declared_settings, papers, typed_fit,
 };
 use crate::numerics::linalg;
 use crate::simd;
 use crate::supervised::head::mean;
 
-estimator!(ErmSupport => ErmFit);
+typed_fit!(ErmSupport => ErmFit);
 
 /// How sharp the range is, in turn. At the last it rests on the rows within about a fifteenth of a
 /// standard deviation of each end, which is about the network's error.
@@ -42,28 +42,42 @@ const FILLED: f64 = 0.9;
 /// A uniform one has 1, and a Gaussian about 0.05.
 const EDGE: f64 = 0.15;
 
-impl Method for ErmSupport {
-    type Fit = ErmFit;
+impl Estimator for ErmSupport {
+    declared_settings!();
 
-    const NAME: &'static str = "erm-support";
-    const SUMMARY: &'static str = "erm, then the basis in which the rows fill the smallest box";
-    const ASSUMES: &'static str = "As erm, with bounded latents whose support is a box, however they are correlated inside it. With as many tasks as latents it recovers them up to order and scale.";
-    const CITATION: &'static str = papers::INDEPENDENT_SUPPORT;
-    const SHARED_STREAM: Option<&'static str> = STREAM;
+    fn name(&self) -> &str {
+        "erm-support"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "erm, then the basis in which the rows fill the smallest box"
+    }
+
+    fn assumes(&self) -> &str {
+        "As erm, with bounded latents whose support is a box, however they are correlated inside it. With as many tasks as latents it recovers them up to order and scale."
+    }
+
+    fn citation(&self) -> &str {
+        papers::INDEPENDENT_SUPPORT
+    }
+
+    fn shared_stream(&self) -> Option<&str> {
+        STREAM
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_targets()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        self.network().training_memory(size)
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts()) + self.network().training_memory(size)
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         self.task.guessed(data)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<ErmFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let trained = self.network().trained(data, rank, context)?;
         let (white, mut report) = (White::of(&trained)?, trained.report.clone());
         let values = white.values();
@@ -74,7 +88,17 @@ impl Method for ErmSupport {
         let latents = linalg::product(rows, axes.directions.as_ref());
         check_corners(latents.as_ref(), &mut report);
         check_edges(latents.as_ref(), &mut report);
-        ErmFit::oblique(&trained, white, axes.directions.transpose(), report, context)
+        Ok(Box::new(ErmFit::oblique(
+            &trained,
+            white,
+            axes.directions.transpose(),
+            report,
+            context,
+        )?))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        ErmFit::load(saved)
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::model::InvertibleModel;
 use super::reduction::Reduction;
 use crate::core::{
-    Accepts, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, stored_parts,
+    Accepts, Context, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, stored_parts,
 };
 use crate::numerics::stored;
 use crate::supervised::affine::{Scaling, by_blocks};
@@ -110,7 +110,7 @@ impl Fit for IcErmFit {
         FitTraits { classifies: self.model.head.classifies, ..FitTraits::default() }
     }
 
-    fn tables(&self, _data: &Data<'_>) -> Result<Vec<Table>> {
+    fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
         let (rows, headings) =
             (TableRows::Numbered("component"), Table::components(self.latents()));
         let dependence = Table::of("dependence", rows, headings, self.dependence.clone());
@@ -119,7 +119,7 @@ impl Fit for IcErmFit {
 }
 
 impl Stored for IcErmFit {
-    fn is_whole(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let (d, model) = (self.latents(), &self.model);
         self.scaling.is_whole()
             && self.reduction.iter().all(|reduction| reduction.is_whole(self.scaling.columns()))

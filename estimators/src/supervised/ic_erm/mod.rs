@@ -39,41 +39,55 @@ use super::affine::{Affine, Scaling, ordering};
 use super::examples::{Examples, LEAST_VARIANCE, warn_of_constant_columns};
 use super::head::Head;
 use crate::core::{
-    Accepts, Context, Data, Error, Guess, Method, Place, Report, Result, Size, Stop, WarningKind,
-    estimator, papers,
+    Accepts, Context, Data, Error, Estimator, Fit, Guess, Offers, Place, Report, Result, Size,
+    Stop, Stored, WarningKind, declared_settings, papers, typed_fit,
 };
 use crate::numerics::linalg;
 use model::{InvertibleModel, identity};
 use reduction::Reduction;
 
-estimator!(IcErm => IcErmFit);
+typed_fit!(IcErm => IcErmFit);
 
 /// Training needs this many rows for each weight of a unit, and validation this many in all.
 const ROWS_A_WEIGHT: usize = 5;
 const LEAST_VALIDATION_ROWS: usize = 5;
 
-impl Method for IcErm {
-    type Fit = IcErmFit;
+impl Estimator for IcErm {
+    declared_settings!();
 
-    const NAME: &'static str = "ic-erm";
-    const SUMMARY: &'static str =
-        "an invertible encoder trained for the labels and for independence at once";
-    const ASSUMES: &'static str = "Independent, non-Gaussian latents, mixed by an invertible function that the encoder can undo, into as many columns or into more and noisy ones; labels linear or logistic in them. With fewer tasks than latents, recovery rests on the encoder's form too.";
-    const CITATION: &'static str = papers::SUPERVISED_IDENTIFICATION;
+    fn name(&self) -> &str {
+        "ic-erm"
+    }
 
-    fn takes(&self) -> Accepts {
+    fn summary(&self) -> &str {
+        "an invertible encoder trained for the labels and for independence at once"
+    }
+
+    fn assumes(&self) -> &str {
+        "Independent, non-Gaussian latents, mixed by an invertible function that the encoder can undo, into as many columns or into more and noisy ones; labels linear or logistic in them. With fewer tasks than latents, recovery rests on the encoder's form too."
+    }
+
+    fn citation(&self) -> &str {
+        papers::SUPERVISED_IDENTIFICATION
+    }
+
+    fn accepts(&self) -> Accepts {
         Accepts::default().with_targets()
     }
 
-    fn extra_memory(&self, size: Size) -> f64 {
-        self.training_memory(size)
+    fn offers(&self) -> Offers {
+        Offers::DECODE
     }
 
-    fn guessed(&self, data: &Data<'_>) -> Vec<Guess> {
+    fn memory(&self, size: Size) -> f64 {
+        size.baseline_memory(self.accepts()) + self.training_memory(size)
+    }
+
+    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         self.task.guessed(data)
     }
 
-    fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<IcErmFit> {
+    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let mut examples = Examples::new(data, self.task, self.validation, context)?;
         self.check(&examples, rank)?;
         let scaling = Scaling::standardising(examples.for_training(&examples.inputs), 1.0)?;
@@ -139,7 +153,11 @@ impl Method for IcErm {
         }
         examples.warn_of_targets(rank, &mut report, context)?;
         let reduction = reduced.map(|(reduction, _)| reduction);
-        Ok(IcErmFit { report, scaling, reduction, model, dependence })
+        Ok(Box::new(IcErmFit { report, scaling, reduction, model, dependence }))
+    }
+
+    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
+        IcErmFit::load(saved)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{
-    Context, Data, Estimator, NoiseMixture, Observation, Pca, Psi, Ridge, Role, WarningKind,
+    Context, Data, Estimator, NoiseMixture, Observation, Pca, Psi, Ridge, WarningKind,
     subspace_error,
 };
 
@@ -37,7 +37,7 @@ fn second_moment(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
     if model.has_missing_cells() && !estimator.accepts().missing {
         return None;
     }
-    let centred = estimator.setting(Role::Intercept) != Some(false);
+    let centred = estimator.roles().intercept;
     let covariance = model.population_covariance(centred)?;
     let fit = estimator.fit(&Data::from_covariance(covariance.as_ref()).ok()?, model.rank).ok()?;
     let report = fit.report();
@@ -51,7 +51,7 @@ fn second_moment(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
 
 /// Joint maximum likelihood maximises a mean over rows, so it tends to the subspace that maximises the population's mean.
 fn joint(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
-    let intercept = estimator.setting(Role::Intercept) != Some(false);
+    let intercept = estimator.roles().intercept;
     match (estimator.joint_likelihood()?, lasting_ridge(estimator)) {
         (Observation::Logistic, Ridge::Auto) => penalised_logistic(model, estimator),
         (_, ridge) if ridge != Ridge::Fixed(0.0) => None,
@@ -67,7 +67,7 @@ fn lasting_ridge(estimator: &dyn Estimator) -> Ridge {
         estimator.joint_likelihood(),
         Some(Observation::Gaussian(_) | Observation::Laplace(_) | Observation::Mixture(_))
     );
-    let ridge = estimator.setting(Role::Ridge);
+    let ridge = estimator.roles().ridge;
     ridge.filter(|&ridge| !(is_additive && ridge == Ridge::Fading)).unwrap_or(Ridge::Fixed(0.0))
 }
 
@@ -77,8 +77,7 @@ fn lasting_ridge(estimator: &dyn Estimator) -> Ridge {
 pub(super) fn spiked(model: &LowRank, estimator: &dyn Estimator, n: usize) -> Option<f64> {
     let is_least_squares = matches!(estimator.joint_likelihood(), Some(Observation::Gaussian(_)))
         && lasting_ridge(estimator) == Ridge::Fixed(0.0);
-    let is_centred = estimator.setting(Role::Intercept) != Some(false)
-        || model.intercepts.iter().all(|&b| b == 0.0);
+    let is_centred = estimator.roles().intercept || model.intercepts.iter().all(|&b| b == 0.0);
     let has_unit_axes = matches!(model.subspace, Subspace::Cosine | Subspace::Random);
     (is_least_squares && is_centred && has_unit_axes && is_plain(model)).then_some(())?;
     let weakest = (0..model.rank).map(|a| model.latent_scale(a)).fold(f64::INFINITY, f64::min);

@@ -1,0 +1,108 @@
+//! The settings that code for any estimator needs, found by their meaning and not by their names.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::description::Role;
+use super::error::{Error, Result};
+use super::estimator::Estimator;
+use super::offset::Offset;
+use super::ridge::Ridge;
+use super::values::Settings;
+
+/// The current values of the settings that have a [`Role`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Roles {
+    /// Whether columns have intercepts. They do unless a setting says otherwise.
+    pub intercept: bool,
+    /// The ridge, if the estimator has one.
+    pub ridge: Option<Ridge>,
+    /// The row offsets, if the estimator has a setting for them.
+    pub offset: Option<Offset>,
+    /// Whether scores are whitened, if the estimator has a setting for that.
+    pub whiten: Option<bool>,
+    /// The text of the setting that is given column by column, if there is one.
+    pub by_column: Option<String>,
+}
+
+impl dyn Estimator + '_ {
+    /// The current values of the settings that have a role.
+    ///
+    /// A value of the wrong type counts as absent here. [`Catalogue::build`](crate::Catalogue::build) refuses one.
+    pub fn roles(&self) -> Roles {
+        self.read_roles().0
+    }
+
+    /// Refuses a setting whose value does not have the type that its role requires.
+    pub(crate) fn check_roles(&self) -> Result<()> {
+        self.read_roles().1.map_or(Ok(()), Err)
+    }
+
+    /// Reads every role. The error is that of a value with the wrong type, if there is one.
+    fn read_roles(&self) -> (Roles, Option<Error>) {
+        fn read<T: DeserializeOwned>(
+            values: &Settings,
+            name: &str,
+            mistyped: &mut Option<Error>,
+        ) -> Option<T> {
+            let value = values.value::<Option<T>>(name);
+            if value.is_none() {
+                *mistyped = Some(Error::setting(name, "its type does not suit its role"));
+            }
+            value.flatten()
+        }
+
+        let values = self.settings();
+        let mut mistyped = None;
+        let mut roles =
+            Roles { intercept: true, ridge: None, offset: None, whiten: None, by_column: None };
+        for setting in self.describe() {
+            let name = &setting.name;
+            match setting.role {
+                Some(Role::Intercept) => {
+                    roles.intercept = read(&values, name, &mut mistyped).unwrap_or(true);
+                }
+                Some(Role::Ridge) => roles.ridge = read(&values, name, &mut mistyped),
+                Some(Role::Offset) => roles.offset = read(&values, name, &mut mistyped),
+                Some(Role::Whiten) => roles.whiten = read(&values, name, &mut mistyped),
+                Some(Role::ByColumn) => roles.by_column = values.get(name),
+                Some(Role::Correlation | Role::IterationLimit) | None => {}
+            }
+        }
+        (roles, mistyped)
+    }
+
+    /// The name of the setting that has this `role`, if there is one.
+    pub fn name_of(&self, role: Role) -> Option<String> {
+        let setting = self.describe().into_iter().find(|setting| setting.role == Some(role))?;
+        Some(setting.name)
+    }
+
+    /// Returns a copy with this fixed `ridge`.
+    pub fn with_ridge(&self, ridge: f64) -> Result<Box<dyn Estimator>> {
+        self.with_role(Role::Ridge, ridge)
+    }
+
+    /// Returns a copy with these row offsets.
+    pub fn with_offset(&self, offset: Offset) -> Result<Box<dyn Estimator>> {
+        self.with_role(Role::Offset, offset)
+    }
+
+    /// Returns a copy that stops after this many `iterations`.
+    pub fn with_iteration_limit(&self, iterations: usize) -> Result<Box<dyn Estimator>> {
+        self.with_role(Role::IterationLimit, iterations)
+    }
+
+    /// Returns a copy in which the setting that has this `role` is `value`.
+    pub(super) fn with_role(
+        &self,
+        role: Role,
+        value: impl Serialize,
+    ) -> Result<Box<dyn Estimator>> {
+        let Some(name) = self.name_of(role) else {
+            return Err(Error::unsupported(format!("`{}` has no such setting", self.name())));
+        };
+        self.configured(&Settings::default().with_value(&name, value))
+    }
+}

@@ -16,18 +16,21 @@
 //! Whatever a kernel calls must be `#[inline(always)]`, or it is compiled for the baseline CPU.
 //! Sums vectorise only when kept in an array of lanes.
 
+#[allow(unused_imports)]
+pub(crate) use crate::numerics::vector::dot as scalar_dot; // Until every caller is converted.
+
 use pulp::{Arch, Simd};
 
 #[cfg(test)]
 thread_local! {
-    static FORCED: std::cell::Cell<Option<Arch>> = const { std::cell::Cell::new(None) };
+    static FORCED_ARCH: std::cell::Cell<Option<Arch>> = const { std::cell::Cell::new(None) };
 }
 
 /// The best instruction set of this CPU.
 #[inline]
 pub(crate) fn arch() -> Arch {
     #[cfg(test)]
-    if let Some(forced) = FORCED.get() {
+    if let Some(forced) = FORCED_ARCH.get() {
         return forced;
     }
     Arch::new()
@@ -37,17 +40,17 @@ pub(crate) fn arch() -> Arch {
 #[cfg(test)]
 pub(crate) fn on_each_arch(mut check: impl FnMut()) {
     #[cfg(target_arch = "x86_64")]
-    let middle = pulp::x86::V3::try_new().map(Arch::V3);
+    let avx2 = pulp::x86::V3::try_new().map(Arch::V3);
     #[cfg(not(target_arch = "x86_64"))]
-    let middle = None;
-    for arch in [Some(Arch::Scalar), middle, Some(Arch::new())].into_iter().flatten() {
-        FORCED.set(Some(arch));
+    let avx2 = None;
+    for arch in [Some(Arch::Scalar), avx2, Some(Arch::new())].into_iter().flatten() {
+        FORCED_ARCH.set(Some(arch));
         check();
     }
-    FORCED.set(None);
+    FORCED_ARCH.set(None);
 }
 
-/// Asks for the memory at `address` to be brought near. Any address will do, as nothing is read.
+/// Asks the CPU to load `address` into its cache. Any address is safe, since nothing is read.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
@@ -57,12 +60,14 @@ pub(crate) fn prefetch(address: *const u8) {
     let _ = address;
 }
 
-/// a·b + c, fused only where the CPU does that: in software it is very slow.
+/// Computes a·b + c. It is fused only where the CPU has the instruction, since emulating that is
+/// very slow.
 #[inline(always)]
 pub(crate) fn fma<S: Simd>(a: f64, b: f64, c: f64) -> f64 {
     if S::IS_SCALAR { a * b + c } else { a.mul_add(b, c) }
 }
 
+/// Evaluates a polynomial by Horner's rule, from its coefficients in `descending` order of degree.
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(x: f64, descending: [f64; N]) -> f64 {
     let mut value = descending[0];
@@ -76,10 +81,10 @@ fn polynomial<S: Simd, const N: usize>(x: f64, descending: [f64; N]) -> f64 {
 const LN_2_HIGH: f64 = f64::from_bits(std::f64::consts::LN_2.to_bits() & !0xffff_ffff);
 const LN_2_LOW: f64 = (std::f64::consts::LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
 
-/// Adding this rounds to a whole number, which then stands in the low bits.
-const ROUNDER: f64 = (3_u64 << 51) as f64;
+/// Adding 1.5 × 2⁵² rounds a number to an integer, which can then be read from the low bits.
+const ROUNDING_SHIFT: f64 = (3_u64 << 51) as f64;
 
-/// 1/12!, 1/11!, …, 1/0!
+/// The Taylor coefficients of eˣ in descending order: 1/12!, 1/11!, …, 1/0!.
 const EXP_SERIES: [f64; 13] = {
     let mut series = [1.0; 13];
     let mut power = 1;
@@ -94,8 +99,9 @@ const EXP_SERIES: [f64; 13] = {
 #[inline(always)]
 pub(crate) fn exp<S: Simd>(x: f64) -> f64 {
     let x = x.clamp(-708.0, 708.0);
-    let rounded = fma::<S>(x, std::f64::consts::LOG2_E, ROUNDER);
-    let exponent = rounded - ROUNDER;
+    // Range reduction: x = exponent · ln 2 + remainder.
+    let rounded = fma::<S>(x, std::f64::consts::LOG2_E, ROUNDING_SHIFT);
+    let exponent = rounded - ROUNDING_SHIFT;
     let remainder = fma::<S>(exponent, -LN_2_LOW, fma::<S>(exponent, -LN_2_HIGH, x));
     let power_of_two = f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
     polynomial::<S, 13>(remainder, EXP_SERIES) * power_of_two
@@ -104,12 +110,12 @@ pub(crate) fn exp<S: Simd>(x: f64) -> f64 {
 /// eˣ in single precision, to a unit or two in the last place, for x within ±87 only.
 #[inline(always)]
 pub(crate) fn exp_single<S: Simd>(x: f32) -> f32 {
-    const ROUNDER: f32 = (3 << 22) as f32;
+    const ROUNDING_SHIFT: f32 = (3 << 22) as f32;
     const LN_2_HIGH: f32 = f32::from_bits(std::f32::consts::LN_2.to_bits() & !0xff);
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
     let fma = |a: f32, b: f32, c: f32| if S::IS_SCALAR { a * b + c } else { a.mul_add(b, c) };
-    let rounded = fma(x, std::f32::consts::LOG2_E, ROUNDER);
-    let exponent = rounded - ROUNDER;
+    let rounded = fma(x, std::f32::consts::LOG2_E, ROUNDING_SHIFT);
+    let exponent = rounded - ROUNDING_SHIFT;
     let remainder = fma(exponent, -LN_2_LOW, fma(exponent, -LN_2_HIGH, x));
     let mut series = EXP_SERIES[6] as f32;
     for &coefficient in &EXP_SERIES[7..] {
@@ -118,7 +124,7 @@ pub(crate) fn exp_single<S: Simd>(x: f32) -> f32 {
     series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
 }
 
-/// 2/21, 2/19, …, 2/1: the series of 2 artanh(s)/s in s².
+/// The Taylor coefficients of 2 artanh(s)/s in s², in descending order: 2/21, 2/19, …, 2/1.
 const LN_SERIES: [f64; 11] = {
     let mut series = [0.0; 11];
     let mut term = 0;
@@ -133,17 +139,13 @@ const LN_SERIES: [f64; 11] = {
 #[inline(always)]
 pub(crate) fn ln<S: Simd>(x: f64) -> f64 {
     // x = 2ᵉ m with m in [√½, √2).
-    let lowest = std::f64::consts::FRAC_1_SQRT_2.to_bits();
-    let shifted = x.to_bits().wrapping_add(1.0_f64.to_bits() - lowest);
-    let exponent = f64::from_bits(ROUNDER.to_bits() | (shifted >> 52)) - (ROUNDER + 1023.0);
-    let mantissa = f64::from_bits((shifted & ((1 << 52) - 1)) + lowest);
+    let sqrt_half_bits = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+    let shifted = x.to_bits().wrapping_add(1.0_f64.to_bits() - sqrt_half_bits);
+    let exponent =
+        f64::from_bits(ROUNDING_SHIFT.to_bits() | (shifted >> 52)) - (ROUNDING_SHIFT + 1023.0);
+    let mantissa = f64::from_bits((shifted & ((1 << 52) - 1)) + sqrt_half_bits);
     let s = (mantissa - 1.0) / (mantissa + 1.0);
     fma::<S>(exponent, std::f64::consts::LN_2, s * polynomial::<S, 11>(s * s, LN_SERIES))
-}
-
-/// For short vectors. It sums in order, and so alike under every instruction set.
-pub(crate) fn scalar_dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 #[cfg(test)]

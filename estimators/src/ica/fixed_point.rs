@@ -93,9 +93,9 @@ pub(super) fn symmetric(
             continue;
         };
         let extrapolated = |(a, excess): (usize, &f64)| {
-            let sign = linalg::inner(old.col(a), directions.col(a)).signum();
+            let sign = linalg::column_dot(old.col(a), directions.col(a)).signum();
             let step = sign * directions.col(a) - old.col(a);
-            excess + linalg::inner(moments.cross.col(a), step.as_ref())
+            excess + linalg::column_dot(moments.cross.col(a), step.as_ref())
         };
         let excess = match change <= LINEAR_CHANGE {
             true => moments.excess.iter().enumerate().map(extrapolated).collect(),
@@ -146,7 +146,8 @@ fn settle(
             update -= linalg::product(found, overlap.as_ref()).col(0);
         }
         iterations += 1;
-        let length = update.norm_l2().copysign(linalg::inner(update.as_ref(), direction.as_ref()));
+        let length =
+            update.norm_l2().copysign(linalg::column_dot(update.as_ref(), direction.as_ref()));
         if !length.is_normal() {
             return Ok((iterations, 0.0, Stop::Converged));
         }

@@ -73,7 +73,7 @@ impl Iterate {
 }
 
 fn inner(a: &Mat<f64>, b: &Mat<f64>) -> f64 {
-    (0..a.ncols()).map(|j| linalg::inner(a.col(j), b.col(j))).sum()
+    (0..a.ncols()).map(|j| linalg::column_dot(a.col(j), b.col(j))).sum()
 }
 
 /// A step, the fall in the gradient over it, and their inner product.

@@ -143,7 +143,7 @@ impl Scaled {
             Mat::from_fn(d, d, |i, j| gram[(i, j)] * inverse(lengths[i]) * inverse(lengths[j]));
         let eigen = linalg::symmetric_eigen(correlations.as_ref())?;
         if eigen.values[d - 1] <= GRAM_RESOLUTION * eigen.values[0] {
-            return Self::by_svd(centred.triangle().as_ref());
+            return Self::by_svd(centred.qr_triangle().as_ref());
         }
         let values = eigen.values.iter().map(|value| value.sqrt()).collect();
         Ok(Self { lengths, values, vectors: eigen.vectors }.with_fixed_signs())

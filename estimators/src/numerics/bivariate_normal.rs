@@ -11,7 +11,7 @@ const GAUSS_LEGENDRE: [(f64, f64); 5] = [
     (0.906_179_845_938_664, 0.236_926_885_056_189_1),
 ];
 
-/// The width of a quadrature panel, as a share of its distance from the singularity at ±π/2.
+/// The width of a quadrature panel, as a fraction of its distance from the singularity at ±π/2.
 const PANEL_WIDTH: f64 = 0.25;
 
 /// The standard bivariate normal distribution with a correlation strictly between −1 and 1.
@@ -29,6 +29,7 @@ struct Node {
 }
 
 impl BivariateNormal {
+    /// Places a composite Gauss-Legendre rule on the angles from 0 to arcsin(`correlation`).
     pub(crate) fn new(correlation: f64) -> Self {
         let end = correlation.abs().asin();
         let sign = correlation.signum();
@@ -61,6 +62,7 @@ impl BivariateNormal {
         self.nodes.iter().map(integrand).sum()
     }
 
+    /// The probability density at (x, y).
     pub(crate) fn density(&self, x: f64, y: f64) -> f64 {
         let determinant = 1.0 - self.correlation * self.correlation;
         let quadratic = x * x - 2.0 * self.correlation * x * y + y * y;

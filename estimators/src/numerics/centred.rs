@@ -1,4 +1,5 @@
-//! Products with the centred data, a block at a time, so that it is never copied whole.
+//! Products with the centred data M = Y − 1cᵀ, a block of rows at a time, so that M is never
+//! formed.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,7 +17,10 @@ use crate::simd;
 const BLOCK_CELLS: usize = 1 << 15;
 
 /// Fewer rows than this make the products inefficient.
-const LEAST_BLOCK_ROWS: usize = 16;
+const MIN_BLOCK_ROWS: usize = 16;
+
+/// The most parts that the rows are divided into, which bounds the number of threads in use.
+const MAX_PARTS: usize = 64;
 
 /// The matrix Y − 1cᵀ, or its transpose, without forming it.
 #[derive(Clone, Copy)]
@@ -27,6 +31,7 @@ pub(crate) struct Centred<'a> {
 }
 
 impl<'a> Centred<'a> {
+    /// Views `values` with `centre[j]` subtracted from column j.
     pub(crate) fn new(values: MatRef<'a, f64>, centre: &'a [f64]) -> Self {
         Self { values, centre, transposed: false }
     }
@@ -44,33 +49,31 @@ impl<'a> Centred<'a> {
         self.transposed
     }
 
-    /// These `rows` of the uncentred matrix, and what is taken from them.
-    fn part(&self, rows: Range<usize>) -> (MatRef<'a, f64>, Centre<'a>) {
-        match self.transposed {
-            true => {
-                (self.values.transpose().get(rows.clone(), ..), Centre::OfRows(&self.centre[rows]))
-            }
-            false => (self.values.get(rows, ..), Centre::OfColumns(self.centre)),
+    /// These `rows` of the matrix before centring, and what is to be subtracted from them.
+    fn uncentred_rows(&self, rows: Range<usize>) -> (MatRef<'a, f64>, Centre<'a>) {
+        if self.transposed {
+            (self.values.transpose().get(rows.clone(), ..), Centre::OfRows(&self.centre[rows]))
+        } else {
+            (self.values.get(rows, ..), Centre::OfColumns(self.centre))
         }
     }
 
-    /// The rows in parts, each of which is to have sums of its own with so many cells.
-    pub(crate) fn parts(&self, cells: usize) -> Vec<Range<usize>> {
+    /// Divides the rows into parts for parallel work, where each part has an accumulator of `cells` numbers.
+    pub(crate) fn partition_rows(&self, cells: usize) -> Vec<Range<usize>> {
         let (height, width) = self.shape();
-        // The partial sums together stay under a sixteenth of the data.
-        split(height, cells, (height * width / (16 * cells)).clamp(2, 64))
+        // The accumulators together stay under a sixteenth of the data.
+        split(height, cells, (height * width / (16 * cells)).clamp(2, MAX_PARTS))
     }
 
-    /// Calls `visit` with each block of `rows`, of at least `least_rows` rows, and its position.
+    /// Centres the `rows` in blocks of at least `min_rows`, and calls `visit` with each block's range and cells.
     pub(crate) fn for_each_block(
         &self,
         rows: Range<usize>,
-        least_rows: usize,
+        min_rows: usize,
         mut visit: impl FnMut(Range<usize>, MatRef<'_, f64>),
     ) {
         let width = self.shape().1;
-        let height =
-            (BLOCK_CELLS / width).max(least_rows).max(LEAST_BLOCK_ROWS).next_multiple_of(8);
+        let height = (BLOCK_CELLS / width).max(min_rows).max(MIN_BLOCK_ROWS).next_multiple_of(8);
         let mut buffer = Mat::zeros(0, 0);
         for block in blocks(rows, height) {
             if self.transposed {
@@ -86,17 +89,19 @@ impl<'a> Centred<'a> {
         }
     }
 
-    /// Sums `add`'s contributions over blocks of rows, in an order that threads cannot change.
+    /// Accumulates a `rows` × `columns` matrix by calling `add` on each centred block of at least
+    /// `min_rows` rows. The order of summation does not depend on the threads.
     pub(crate) fn sum_blocks(
         &self,
         context: &Context,
-        (rows, columns): (usize, usize),
-        least_rows: usize,
+        rows: usize,
+        columns: usize,
+        min_rows: usize,
         add: impl Fn(&mut Mat<f64>, MatRef<'_, f64>) + Sync,
     ) -> Mat<f64> {
-        let partial_sums = context.map(self.parts(rows * columns), |part| {
+        let partial_sums = context.map(self.partition_rows(rows * columns), |part| {
             let mut sum = Mat::zeros(rows, columns);
-            self.for_each_block(part, least_rows, |_, block| add(&mut sum, block));
+            self.for_each_block(part, min_rows, |_, block| add(&mut sum, block));
             sum
         });
         let total = partial_sums.into_iter().reduce(|mut total, sum| {
@@ -106,16 +111,17 @@ impl<'a> Centred<'a> {
         total.unwrap_or_else(|| Mat::zeros(rows, columns))
     }
 
-    /// MᵀM
+    /// The Gram matrix MᵀM.
     pub(crate) fn gram(&self, context: &Context) -> Mat<f64> {
         let (height, width) = self.shape();
         context.count(Work::flops(width * width), height);
-        let sums = context.map(self.parts(width * width), |rows| {
-            let (mut sum, (values, centre)) = (GramSum::new(width), self.part(rows));
+        let sums = context.map(self.partition_rows(width * width), |rows| {
+            let mut sum = GramSum::new(width);
+            let (values, centre) = self.uncentred_rows(rows);
             sum.add(values, centre);
             sum
         });
-        sums.into_iter().reduce(GramSum::absorb).map_or(Mat::new(), GramSum::finish)
+        sums.into_iter().reduce(GramSum::merge).map_or(Mat::new(), GramSum::finish)
     }
 
     /// [`Centred::gram`], computed once for all the estimators of a study's replicate.
@@ -124,7 +130,8 @@ impl<'a> Centred<'a> {
         context.shared(&[self.values], &key, || Ok(self.gram(context))).map(Arc::unwrap_or_clone)
     }
 
-    /// MᵀM x in one pass over the data and, `with_squares`, the sum of M's squared cells.
+    /// Computes MᵀM `x` in one pass over the data. The second result is the sum of M's squared
+    /// cells if `with_squares`, and otherwise 0.
     pub(crate) fn gram_times(
         &self,
         context: &Context,
@@ -134,17 +141,22 @@ impl<'a> Centred<'a> {
         let (width, count) = x.shape();
         let x = x.to_owned();
         context.count(Work::flops(4 * width * count), self.shape().0);
-        let parts = context.map(self.parts(width * count), |rows| {
-            let (values, centre) = self.part(rows);
+        let parts = context.map(self.partition_rows(width * count), |rows| {
+            let (values, centre) = self.uncentred_rows(rows);
             panel::gram_times(values, centre, &x, with_squares)
         });
-        let none = (Mat::zeros(width, count), 0.0);
-        parts.into_iter().fold(none, |(total, all), (sums, squares)| (total + sums, all + squares))
+        let mut product = Mat::zeros(width, count);
+        let mut squares = 0.0;
+        for (partial_product, partial_squares) in parts {
+            product += partial_product;
+            squares += partial_squares;
+        }
+        (product, squares)
     }
 
-    /// M x
+    /// The product M `x`.
     pub(crate) fn times(&self, context: &Context, x: MatRef<'_, f64>) -> Mat<f64> {
-        self.by_parts(context, x.ncols(), &|rows, mut part| {
+        self.fill_in_parts(context, x.ncols(), &|rows, mut part| {
             self.for_each_block(rows.clone(), 32, |at, block| {
                 linalg::multiply(
                     part.as_mut().subrows_mut(at.start - rows.start, at.len()),
@@ -155,17 +167,18 @@ impl<'a> Centred<'a> {
         })
     }
 
-    /// The same, and quicker if the rows are long and x is narrow.
+    /// The product M `x` by the kernels of [`panel`], which are faster if M has many columns and
+    /// `x` has few.
     pub(crate) fn panel_times(&self, context: &Context, x: MatRef<'_, f64>) -> Mat<f64> {
         let x = x.to_owned();
-        self.by_parts(context, x.ncols(), &|rows, part| {
-            let (values, centre) = self.part(rows);
+        self.fill_in_parts(context, x.ncols(), &|rows, part| {
+            let (values, centre) = self.uncentred_rows(rows);
             panel::times(values, centre, &x, part);
         })
     }
 
-    /// A matrix of so many `columns` with a row for each of M's, of which `fill` writes a part.
-    fn by_parts(
+    /// Builds a matrix with as many rows as M, by calling `fill` on ranges of its rows in parallel.
+    fn fill_in_parts(
         &self,
         context: &Context,
         columns: usize,
@@ -176,7 +189,7 @@ impl<'a> Centred<'a> {
         let mut product = Mat::zeros(height, columns);
         let mut rest = product.as_mut();
         let mut parts = Vec::new();
-        for rows in split(height, width * columns, 64) {
+        for rows in split(height, width * columns, MAX_PARTS) {
             let (part, below) = rest.split_at_row_mut(rows.len());
             parts.push((rows, part));
             rest = below;
@@ -186,7 +199,7 @@ impl<'a> Centred<'a> {
     }
 
     /// The triangle R of M's QR factorisation. RᵀR = MᵀM, but R keeps the digits that MᵀM loses.
-    pub(crate) fn triangle(&self) -> Mat<f64> {
+    pub(crate) fn qr_triangle(&self) -> Mat<f64> {
         let (height, width) = self.shape();
         let mut triangle = Mat::zeros(width, width);
         self.for_each_block(0..height, 2 * width, |_, block| {
@@ -196,7 +209,8 @@ impl<'a> Centred<'a> {
     }
 }
 
-/// (Y − 1cᵀ) x on this thread. A row with a missing cell comes out as NaN.
+/// Computes (`values` − 1 `centre`ᵀ) `x` on this thread. A row with a missing cell comes out as
+/// NaN.
 pub(crate) fn project(values: MatRef<'_, f64>, centre: &[f64], x: MatRef<'_, f64>) -> Mat<f64> {
     Centred::new(values, centre).times(&Context::default().with_threads(1), x)
 }
@@ -226,6 +240,7 @@ fn centre_into<'b>(
     Mat::as_ref(buffer)
 }
 
+/// Sets `into` to `values` minus `centre`, entry by entry.
 #[pulp::with_simd(subtract = simd::arch())]
 #[inline(always)]
 fn subtract_with<S: Simd>(_: S, into: &mut [f64], values: &[f64], centre: &[f64]) {
@@ -234,6 +249,7 @@ fn subtract_with<S: Simd>(_: S, into: &mut [f64], values: &[f64], centre: &[f64]
     }
 }
 
+/// Sets `into` to `values` minus the constant `centre`.
 #[pulp::with_simd(subtract_constant = simd::arch())]
 #[inline(always)]
 fn subtract_constant_with<S: Simd>(_: S, into: &mut [f64], values: &[f64], centre: f64) {
@@ -252,13 +268,17 @@ mod tests {
         let close = |a: &Mat<f64>, b: &Mat<f64>| (a - b).norm_max() < 1e-12 * b.norm_max();
         for (n, d) in [(1500, 37), (131, 1), (1, 5), (53, 24), (700, 101), (26, 590)] {
             let y = linalg::random_normal(n, d, &mut context.rng(0));
-            let (by_row, backwards) = (y.transpose().to_owned(), y.reverse_rows().to_owned());
+            let by_row = y.transpose().to_owned();
+            let backwards = y.reverse_rows().to_owned();
             let centre: Vec<f64> = (0..d).map(|j| j as f64).collect();
             let explicit = Mat::from_fn(n, d, |i, j| y[(i, j)] - centre[j]);
             let check = |centred: Centred<'_>, explicit: MatRef<'_, f64>| {
                 let expected = explicit.transpose() * explicit;
                 assert!(close(&centred.gram(&context), &expected));
-                assert!(close(&(centred.triangle().transpose() * centred.triangle()), &expected));
+                assert!(close(
+                    &(centred.qr_triangle().transpose() * centred.qr_triangle()),
+                    &expected
+                ));
                 for count in [1, 4, 11] {
                     let x = linalg::random_normal(explicit.ncols(), count, &mut context.rng(1));
                     assert!(close(&centred.times(&context, x.as_ref()), &(explicit * &x)));

@@ -1,95 +1,108 @@
 //! A few leading eigenpairs, by the cheapest route.
 //!
-//! A Gram matrix can be applied through its data, or formed and applied, or formed and decomposed. Each way costs
-//! more at first and less after that. One iteration runs through them in turn, and moves on when its rate of
-//! convergence says that the next is cheaper. The prices are counts of operations, never times, so the route does
-//! not depend on the machine or the threads.
+//! A Gram matrix can be applied through its data, or formed and applied, or formed and decomposed.
+//! Each route costs more to set up than the one before, and less after that. One Lanczos iteration
+//! runs through them in order, and moves on when its rate of convergence says that the next is
+//! cheaper. The costs are counts of operations, never times, so the route does not depend on the
+//! machine or the threads.
+
+#[allow(unused_imports)]
+pub(crate) use self::from_matrix as of_matrix; // Until every caller is converted.
 
 use faer::{Mat, MatRef};
 
 use super::centred::Centred;
-use super::lanczos::{BLOCK, Lanczos, Outcome, Prices, price_of_decomposing};
+use super::lanczos::{BLOCK_WIDTH, Costs, Lanczos, Outcome, eigendecomposition_cost};
 use super::linalg::{self, Eigen};
 use crate::core::{Context, Result, blocks, memory};
 
 /// A pair of a dense matrix is accepted when its residual is this small against its eigenvalue.
 const TOLERANCE: f64 = 1e-10;
 
-/// The price of a cell in a product with one vector of a narrow block, which runs below a large product's rate.
-const CELL: f64 = 3.0;
+/// The cost of one cell in a product with one vector of a narrow block, which runs below the speed
+/// of a large product.
+const CELL_COST: f64 = 3.0;
 
-/// The iteration on a dense operator. A block of four costs hardly more than reading the operator does.
-fn start(size: usize, wanted: usize) -> Option<Lanczos> {
-    Lanczos::new(size, if wanted < BLOCK { 4 } else { BLOCK }, wanted, TOLERANCE)
+/// Starts the iteration for a dense operator, unless that is too small. A block of four vectors
+/// costs hardly more than reading the operator does.
+fn dense_lanczos(size: usize, wanted: usize) -> Option<Lanczos> {
+    Lanczos::new(size, if wanted < BLOCK_WIDTH { 4 } else { BLOCK_WIDTH }, wanted, TOLERANCE)
 }
 
-/// Runs the iteration, if there is one, and ends it for good if it may have missed a repeated eigenvalue.
-fn attempt(
+/// Runs the `iteration`, if there is one, and returns its eigenpairs if it converges. It is kept
+/// for the next route if it was only too costly. It is dropped if it reached its limit or may have
+/// missed a repeated eigenvalue.
+fn try_lanczos(
     iteration: &mut Option<Lanczos>,
-    prices: Prices,
+    costs: Costs,
     context: &Context,
     apply: &mut dyn FnMut(MatRef<'_, f64>) -> Mat<f64>,
 ) -> Result<Option<Eigen>> {
     let Some(lanczos) = iteration else { return Ok(None) };
-    match lanczos.run(prices, context, apply)? {
-        Outcome::Converged(eigen) if !lanczos.may_miss(&eigen.values) => return Ok(Some(eigen)),
-        Outcome::GivenUp => {}
+    match lanczos.run(costs, context, apply)? {
+        Outcome::Converged(eigen) if !lanczos.may_miss_repeated_values(&eigen.values) => {
+            return Ok(Some(eigen));
+        }
+        Outcome::TooCostly => {}
         _ => *iteration = None,
     }
     Ok(None)
 }
 
-/// The algebraically largest eigenpairs of a symmetric matrix: `wanted` of them, and a lower bound on the next value
-/// if there is one.
-pub(crate) fn of_matrix(
+/// The `wanted` algebraically largest eigenpairs of a symmetric matrix. If there is a next
+/// eigenvalue, the values go on with it or with a lower bound on it.
+pub(crate) fn from_matrix(
     matrix: MatRef<'_, f64>,
     wanted: usize,
     context: &Context,
 ) -> Result<Eigen> {
-    finish(start(matrix.nrows(), wanted), matrix, wanted, context)
+    resume_on_matrix(dense_lanczos(matrix.nrows(), wanted), matrix, wanted, context)
 }
 
-fn finish(
+/// Continues the `iteration` on the explicit `matrix`, and falls back on the full decomposition.
+fn resume_on_matrix(
     mut iteration: Option<Lanczos>,
     matrix: MatRef<'_, f64>,
     wanted: usize,
     context: &Context,
 ) -> Result<Eigen> {
     let size = matrix.nrows();
-    let prices = Prices {
-        vector: CELL * (size * size) as f64,
-        alternative: price_of_decomposing(size),
+    let costs = Costs {
+        vector: CELL_COST * (size * size) as f64,
+        alternative: eigendecomposition_cost(size),
         discards_work: true,
     };
     let zeros = vec![0.0; size];
     let rows =
         Centred::new(if matrix.col_stride() == 1 { matrix } else { matrix.transpose() }, &zeros);
-    let found = attempt(&mut iteration, prices, context, &mut |x| rows.panel_times(context, x))?;
+    let found = try_lanczos(&mut iteration, costs, context, &mut |x| rows.panel_times(context, x))?;
     found.map_or_else(|| linalg::leading_eigen(matrix, wanted.min(size)), Ok)
 }
 
-/// The same for MᵀM by products with M alone, and its trace, unless that looks dearer than the Gram
-/// matrix of M's shorter side. A product reads a table of long, contiguous rows only once this way.
-pub(crate) fn of_wide_rows(
+/// The leading eigenpairs and the trace of MᵀM, by products with the `wide` matrix M alone. Returns
+/// `None` if forming MMᵀ looks cheaper. Each product reads a table of long, contiguous rows only
+/// once.
+pub(crate) fn try_from_wide_data(
     wide: Centred<'_>,
     wanted: usize,
     context: &Context,
 ) -> Result<Option<(Eigen, f64)>> {
     let (short, size) = wide.shape();
     let cells = short as f64 * size as f64;
-    let prices = Prices {
-        vector: 2.0 * CELL * cells,
+    let costs = Costs {
+        vector: 2.0 * CELL_COST * cells,
         alternative: cells * short as f64,
         discards_work: true,
     };
-    through_data(&mut start(size, wanted), wide, prices, context)
+    try_through_data(&mut dense_lanczos(size, wanted), wide, costs, context)
 }
 
-/// Runs the iteration on MᵀM through M = `table`, and finds the trace on the way.
-fn through_data(
+/// Runs the `iteration` on MᵀM by products with M = `table`. If it converges, returns the
+/// eigenpairs and the trace, which the first pass computes.
+fn try_through_data(
     iteration: &mut Option<Lanczos>,
     table: Centred<'_>,
-    prices: Prices,
+    costs: Costs,
     context: &Context,
 ) -> Result<Option<(Eigen, f64)>> {
     let mut trace = None;
@@ -98,20 +111,24 @@ fn through_data(
         trace.get_or_insert(squares);
         product
     };
-    Ok(attempt(iteration, prices, context, &mut apply)?.zip(trace))
+    Ok(try_lanczos(iteration, costs, context, &mut apply)?.zip(trace))
 }
 
-/// The same for MᵀM, with M = `tall`, and the trace of that.
-pub(crate) fn of_gram(tall: Centred<'_>, wanted: usize, context: &Context) -> Result<(Eigen, f64)> {
+/// The leading eigenpairs of MᵀM for M = `tall`, as [`from_matrix`] gives them, and its trace.
+pub(crate) fn from_gram(
+    tall: Centred<'_>,
+    wanted: usize,
+    context: &Context,
+) -> Result<(Eigen, f64)> {
     let (long, size) = tall.shape();
     let cells = long as f64 * size as f64;
-    let prices = Prices {
-        vector: 2.0 * CELL * cells,
+    let costs = Costs {
+        vector: 2.0 * CELL_COST * cells,
         alternative: cells * size as f64,
         discards_work: false,
     };
-    let mut iteration = start(size, wanted);
-    if let Some(found) = through_data(&mut iteration, tall, prices, context)? {
+    let mut iteration = dense_lanczos(size, wanted);
+    if let Some(found) = try_through_data(&mut iteration, tall, costs, context)? {
         return Ok(found);
     }
     // The matrix, its tridiagonal form, the vectors and faer's work space.
@@ -119,47 +136,55 @@ pub(crate) fn of_gram(tall: Centred<'_>, wanted: usize, context: &Context) -> Re
         format!("decomposing a matrix of {size} × {size}")
     })?;
     let gram = tall.shared_gram(context)?;
-    Ok((finish(iteration, gram.as_ref(), wanted, context)?, gram.diagonal().column_vector().sum()))
+    Ok((
+        resume_on_matrix(iteration, gram.as_ref(), wanted, context)?,
+        gram.diagonal().column_vector().sum(),
+    ))
 }
 
-/// What [`of_operator`] found.
-pub(crate) struct Leading {
-    /// The wanted pairs, and among the values a lower bound on the next.
+/// The eigenpairs that [`from_operator`] found, with their accuracy.
+pub(crate) struct IterativeEigenpairs {
+    /// The wanted pairs, and one more value, which is a lower bound on the next eigenvalue.
     pub eigen: Eigen,
-    /// The largest ‖Av − λv‖/λ, measured afresh. Each λ is within this share of a true eigenvalue.
+    /// The largest ‖Av − λv‖/λ, measured afresh. It bounds the relative error of each λ.
     pub residual: f64,
+    /// The number of times that the operator was applied to a block.
     pub passes: usize,
     pub is_converged: bool,
 }
 
-/// The same for a positive semi-definite operator that is too large to form, to a relative residual of `tolerance`.
-pub(crate) fn of_operator(
-    (size, price): (usize, f64),
+/// The `wanted` leading eigenpairs of a positive semi-definite operator that is too large to form,
+/// to a relative residual of `tolerance`. Applying it to one vector has this `cost`.
+pub(crate) fn from_operator(
+    size: usize,
+    cost: f64,
     wanted: usize,
     tolerance: f64,
     context: &Context,
     mut apply: impl FnMut(MatRef<'_, f64>) -> Mat<f64>,
-) -> Result<Leading> {
-    let prices = Prices { vector: price, alternative: f64::INFINITY, discards_work: true };
+) -> Result<IterativeEigenpairs> {
+    let costs = Costs { vector: cost, alternative: f64::INFINITY, discards_work: true };
     let mut found = None;
-    for width in [BLOCK, wanted + 1] {
+    // The second width is wide enough to find every copy of a repeated eigenvalue.
+    for width in [BLOCK_WIDTH, wanted + 1] {
         found = None;
         let Some(mut lanczos) = Lanczos::new(size, width, wanted, tolerance) else { break };
-        let outcome = lanczos.run(prices, context, &mut apply)?;
+        let outcome = lanczos.run(costs, context, &mut apply)?;
         let is_converged = matches!(outcome, Outcome::Converged(_));
-        let (Outcome::Converged(eigen) | Outcome::AtLimit(eigen)) = outcome else { break };
-        let may_miss = lanczos.may_miss(&eigen.values);
+        let (Outcome::Converged(eigen) | Outcome::IterationLimit(eigen)) = outcome else { break };
+        let may_miss_repeated_values = lanczos.may_miss_repeated_values(&eigen.values);
         found = Some((eigen, lanczos.passes, is_converged));
-        if !may_miss {
+        if !may_miss_repeated_values {
             break;
         }
     }
     let (mut eigen, passes, is_converged) = match found {
         Some(found) => found,
         None => {
-            // A block at a time, since a product passes through as many vectors of the table's longer side.
+            // The operator is small, so it is formed after all.
+            // That goes a block at a time, since a product passes through as many vectors of the table's longer side.
             let mut matrix = Mat::identity(size, size);
-            for columns in blocks(0..size, BLOCK) {
+            for columns in blocks(0..size, BLOCK_WIDTH) {
                 let product = apply(matrix.subcols(columns.start, columns.len()));
                 matrix.subcols_mut(columns.start, columns.len()).copy_from(product);
             }
@@ -172,7 +197,7 @@ pub(crate) fn of_operator(
     let residuals = apply(vectors.as_ref()) - linalg::scale_columns(vectors.as_ref(), values);
     let relative = |a: usize| residuals.col(a).norm_l2() / values[a].max(f64::MIN_POSITIVE);
     let residual = (0..wanted).map(relative).fold(0.0, f64::max);
-    Ok(Leading { eigen, residual, passes, is_converged })
+    Ok(IterativeEigenpairs { eigen, residual, passes, is_converged })
 }
 
 #[cfg(test)]
@@ -182,11 +207,12 @@ mod tests {
 
     /// An n × d matrix with these singular values.
     fn with_spectrum(n: usize, d: usize, value: impl Fn(usize) -> f64) -> Mat<f64> {
-        let (rng, size) = (&mut Context::default().rng(1), n.min(d));
-        let mut frame =
+        let rng = &mut Context::default().rng(1);
+        let size = n.min(d);
+        let mut orthonormal =
             |rows| linalg::orthonormalise(linalg::random_normal(rows, size, rng).as_ref());
         let values: Vec<f64> = (0..size).map(value).collect();
-        linalg::scale_columns(frame(n).as_ref(), &values) * frame(d).transpose()
+        linalg::scale_columns(orthonormal(n).as_ref(), &values) * orthonormal(d).transpose()
     }
 
     #[test]
@@ -202,11 +228,11 @@ mod tests {
             (flat, 60, 1.0..5.0),
             (repeated, 12, 1.0..2.0),
         ] {
-            let (values, tally) =
-                (with_spectrum(1000, 900, value), std::sync::Arc::<Tally>::default());
+            let values = with_spectrum(1000, 900, value);
+            let tally = std::sync::Arc::<Tally>::default();
             let context = Context::default().with_tally(tally.clone());
             let (eigen, trace) =
-                of_gram(Centred::new(values.as_ref(), &zeros), wanted, &context).unwrap();
+                from_gram(Centred::new(values.as_ref(), &zeros), wanted, &context).unwrap();
             let grams = tally.counts()[0].1 as f64 / (1000.0 * 900.0 * 900.0);
             assert!(work.contains(&grams), "{grams}");
             assert!((trace / values.squared_norm_l2() - 1.0).abs() < 1e-12);
@@ -221,11 +247,11 @@ mod tests {
 
     #[test]
     fn the_largest_are_found_beside_larger_negative_ones() {
-        let frame = with_spectrum(400, 400, |_| 1.0);
+        let orthonormal = with_spectrum(400, 400, |_| 1.0);
         let values: Vec<f64> =
             (0..400).map(|j| 5.0 / f64::from(1 + j) - f64::from(j / 390) * 80.0).collect();
-        let matrix = linalg::scale_columns(frame.as_ref(), &values) * frame.transpose();
-        let found = of_matrix(matrix.as_ref(), 2, &Context::default()).unwrap();
+        let matrix = linalg::scale_columns(orthonormal.as_ref(), &values) * orthonormal.transpose();
+        let found = from_matrix(matrix.as_ref(), 2, &Context::default()).unwrap();
         assert_eq!(found.values.len(), 3, "the iteration should serve");
         assert!((0..2).all(|j| (found.values[j] - values[j]).abs() < 1e-11));
     }

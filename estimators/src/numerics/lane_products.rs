@@ -1,6 +1,8 @@
-//! Matrix products of a tile of sixteen rows.
+//! Matrix products with a tile of sixteen rows, which is a slice with one [`Lanes`] for each
+//! column.
 //!
-//! Each keeps up to twelve registers of sums, which leaves AVX2 just enough for the factors.
+//! Each kernel keeps up to twelve registers of sums, which leaves AVX2 just enough for the
+//! operands.
 
 use pulp::Simd;
 
@@ -8,38 +10,44 @@ use super::lanes::{LANES, Lanes};
 use crate::simd;
 
 /// The most columns of a product that are summed at once.
-const GROUP: usize = 6;
+const MAX_GROUP_COLUMNS: usize = 6;
 
 /// A matrix packed to multiply tiles from the right, in groups of columns of about equal size.
 pub(crate) struct PackedMatrix {
     height: usize,
-    sizes: Vec<usize>,
+    /// The number of columns in each group.
+    group_sizes: Vec<usize>,
+    /// The groups one after another, each stored row by row.
     entries: Vec<f64>,
 }
 
 impl PackedMatrix {
+    /// Packs the `height` × `width` matrix whose entry in row j and column c is `entry(j, c)`.
     pub(crate) fn new(height: usize, width: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
-        let groups = width.div_ceil(GROUP);
-        let (mut sizes, mut entries) = (Vec::new(), Vec::with_capacity(height * width));
+        let groups = width.div_ceil(MAX_GROUP_COLUMNS);
+        let mut group_sizes = Vec::new();
+        let mut entries = Vec::with_capacity(height * width);
         for group in 0..groups {
             let columns = group * width / groups..(group + 1) * width / groups;
             (0..height).for_each(|j| entries.extend(columns.clone().map(|c| entry(j, c))));
-            sizes.push(columns.len());
+            group_sizes.push(columns.len());
         }
-        Self { height, sizes, entries }
+        Self { height, group_sizes, entries }
     }
 
-    /// `product` = `cells` × this
+    /// Sets `product` to the tile `cells` times this matrix.
     pub(crate) fn multiply(&self, cells: &[Lanes], product: &mut [Lanes]) {
         multiply(self, None, cells, product);
     }
 
-    /// `product` = `offsets` + the first row + `cells` × the other rows
+    /// Sets `product` to [1, `cells`] times this matrix, plus each row's offset. The first row of
+    /// the matrix thus holds intercepts.
     pub(crate) fn multiply_affine(&self, offsets: &Lanes, cells: &[Lanes], product: &mut [Lanes]) {
         multiply(self, Some(offsets), cells, product);
     }
 }
 
+/// Multiplies one group of columns at a time, with the group's size as a constant.
 #[pulp::with_simd(multiply = simd::arch())]
 #[inline(always)]
 fn multiply_with<S: Simd>(
@@ -50,22 +58,22 @@ fn multiply_with<S: Simd>(
     product: &mut [Lanes],
 ) {
     let mut first = 0;
-    for &size in &matrix.sizes {
-        let (entries, product) =
-            (&matrix.entries[first * matrix.height..], &mut product[first..first + size]);
+    for &size in &matrix.group_sizes {
+        let entries = &matrix.entries[first * matrix.height..];
+        let product = &mut product[first..first + size];
         match size {
             1 => multiply_group::<S, 1>(simd, entries, offsets, cells, product),
             2 => multiply_group::<S, 2>(simd, entries, offsets, cells, product),
             3 => multiply_group::<S, 3>(simd, entries, offsets, cells, product),
             4 => multiply_group::<S, 4>(simd, entries, offsets, cells, product),
             5 => multiply_group::<S, 5>(simd, entries, offsets, cells, product),
-            _ => multiply_group::<S, GROUP>(simd, entries, offsets, cells, product),
+            _ => multiply_group::<S, MAX_GROUP_COLUMNS>(simd, entries, offsets, cells, product),
         }
         first += size;
     }
 }
 
-/// Two registers of lanes by `G` columns at a time.
+/// Computes the `G` columns of the product for one group, two registers of rows at a time.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
 fn multiply_group<S: Simd, const G: usize>(
@@ -77,7 +85,8 @@ fn multiply_group<S: Simd, const G: usize>(
 ) {
     let all = entries.as_chunks::<G>().0;
     for pair in 0..LANES / S::F64_LANES / 2 {
-        let (mut sums, mut rows) = ([[simd.splat_f64s(0.0); 2]; G], all);
+        let mut sums = [[simd.splat_f64s(0.0); 2]; G];
+        let mut rows = all;
         if let Some(offsets) = offsets {
             for c in 0..G {
                 for r in 0..2 {
@@ -103,68 +112,80 @@ fn multiply_group<S: Simd, const G: usize>(
     }
 }
 
-/// Sums that fill one of the widest vectors.
-const SUMS: usize = 8;
+/// The columns of a [`ColumnSums`] are stored in groups that fill one AVX-512 register.
+const SUMS_PER_GROUP: usize = 8;
 
-/// A d × width matrix of sums over rows.
+/// Accumulates cellsᵀ × features over tiles of rows. It has one row for each column of the data.
 pub(crate) struct ColumnSums {
-    d: usize,
-    groups: Vec<[f64; SUMS]>,
+    height: usize,
+    groups: Vec<[f64; SUMS_PER_GROUP]>,
 }
 
 impl ColumnSums {
-    pub(crate) fn new(d: usize, width: usize) -> Self {
-        Self { d, groups: vec![[0.0; SUMS]; d * width.div_ceil(SUMS)] }
+    /// A matrix of zeros, for `height` data columns and `width` features.
+    pub(crate) fn new(height: usize, width: usize) -> Self {
+        Self {
+            height,
+            groups: vec![[0.0; SUMS_PER_GROUP]; height * width.div_ceil(SUMS_PER_GROUP)],
+        }
     }
 
-    /// this += `cells`ᵀ (d × 16) × `features` (16 × width)
+    /// Adds the transpose of the tile `cells` times the tile `features`.
     pub(crate) fn add_product(&mut self, cells: &[Lanes], features: &[Lanes]) {
         add_product(self, cells, features);
     }
 
-    pub(crate) fn absorb(&mut self, other: &Self) {
+    /// Adds the sums that were accumulated over other rows.
+    pub(crate) fn merge(&mut self, other: &Self) {
         let sums = self.groups.as_flattened_mut().iter_mut();
         sums.zip(other.groups.as_flattened()).for_each(|(sum, other)| *sum += other);
     }
 
+    /// The sum for data column `j` and feature `c`.
     pub(crate) fn get(&self, j: usize, c: usize) -> f64 {
-        self.groups[c / SUMS * self.d + j][c % SUMS]
+        self.groups[c / SUMS_PER_GROUP * self.height + j][c % SUMS_PER_GROUP]
     }
 }
 
+/// Transposes each group of features, and adds its products with all the columns.
 #[pulp::with_simd(add_product = simd::arch())]
 #[inline(always)]
 fn add_product_with<S: Simd>(simd: S, into: &mut ColumnSums, cells: &[Lanes], features: &[Lanes]) {
-    for (sums, features) in into.groups.chunks_exact_mut(into.d).zip(features.chunks(SUMS)) {
-        let mut by_row = [[0.0; SUMS]; LANES];
+    for (sums, features) in
+        into.groups.chunks_exact_mut(into.height).zip(features.chunks(SUMS_PER_GROUP))
+    {
+        let mut feature_rows = [[0.0; SUMS_PER_GROUP]; LANES];
         for (c, feature) in features.iter().enumerate() {
-            for (row, &value) in by_row.iter_mut().zip(&feature.0) {
+            for (row, &value) in feature_rows.iter_mut().zip(&feature.0) {
                 row[c] = value;
             }
         }
         let done = match (S::F64_LANES, features.len()) {
-            (SUMS, _) => add_columns::<S, SUMS, 8>(simd, &by_row, cells, sums),
-            (_, ..=4) => add_columns::<S, 4, 8>(simd, &by_row, cells, sums),
-            _ => add_columns::<S, SUMS, 5>(simd, &by_row, cells, sums),
+            (SUMS_PER_GROUP, _) => {
+                add_columns::<S, SUMS_PER_GROUP, 8>(simd, &feature_rows, cells, sums)
+            }
+            (_, ..=4) => add_columns::<S, 4, 8>(simd, &feature_rows, cells, sums),
+            _ => add_columns::<S, SUMS_PER_GROUP, 5>(simd, &feature_rows, cells, sums),
         };
-        add_columns::<S, SUMS, 1>(simd, &by_row, &cells[done..], &mut sums[done..]);
+        add_columns::<S, SUMS_PER_GROUP, 1>(simd, &feature_rows, &cells[done..], &mut sums[done..]);
     }
 }
 
-/// Adds to the first `WIDTH` sums of `G` columns at a time, and returns how many columns that took.
+/// Adds to the first `WIDTH` sums of each column, `G` columns at a time. Returns the number of
+/// columns done, which leaves fewer than `G`.
 #[inline(always)]
 fn add_columns<S: Simd, const WIDTH: usize, const G: usize>(
     simd: S,
-    by_row: &[[f64; SUMS]; LANES],
+    feature_rows: &[[f64; SUMS_PER_GROUP]; LANES],
     cells: &[Lanes],
-    into: &mut [[f64; SUMS]],
+    into: &mut [[f64; SUMS_PER_GROUP]],
 ) -> usize {
     for (into, cells) in into.as_chunks_mut::<G>().0.iter_mut().zip(cells.as_chunks::<G>().0) {
         let mut sums = [[0.0; WIDTH]; G];
         for c in 0..G {
             sums[c].copy_from_slice(&into[c][..WIDTH]);
         }
-        for (lane, row) in by_row.iter().enumerate() {
+        for (lane, row) in feature_rows.iter().enumerate() {
             let row = S::as_simd_f64s(&row[..WIDTH]).0;
             for c in 0..G {
                 for (sum, &row) in S::as_mut_simd_f64s(&mut sums[c]).0.iter_mut().zip(row) {
@@ -190,19 +211,23 @@ mod tests {
             (0..count).map(|j| Lanes::from_fn(|l| entry(l, j + count))).collect()
         };
         simd::on_each_arch(|| {
-            for (d, width) in (1..15).map(|width| (width * 5 % 19, width)) {
-                let (cells, features) = (tile(d), tile(width));
-                let (mut plain, mut affine) = (tile(width), tile(width));
-                let matrix = PackedMatrix::new(d, width, entry);
+            for (height, width) in (1..15).map(|width| (width * 5 % 19, width)) {
+                let cells = tile(height);
+                let features = tile(width);
+                let mut plain = tile(width);
+                let mut affine = tile(width);
+                let matrix = PackedMatrix::new(height, width, entry);
                 matrix.multiply(&cells, &mut plain);
                 matrix.multiply_affine(&features[0], &cells[1..], &mut affine);
-                let mut sums = ColumnSums::new(d, width);
+                let mut sums = ColumnSums::new(height, width);
                 (0..2).for_each(|_| sums.add_product(&cells, &features));
                 for c in 0..width {
-                    let rest = (1..d).fold(Lanes::ZERO, |sum, j| sum + cells[j] * entry(j, c));
+                    let rest = (1..height).fold(Lanes::ZERO, |sum, j| sum + cells[j] * entry(j, c));
                     assert_eq!(plain[c], rest + cells[0] * entry(0, c));
                     assert_eq!(affine[c], rest + features[0] + entry(0, c));
-                    assert!((0..d).all(|j| sums.get(j, c) == 2.0 * (cells[j] * features[c]).sum()));
+                    assert!(
+                        (0..height).all(|j| sums.get(j, c) == 2.0 * (cells[j] * features[c]).sum())
+                    );
                 }
             }
         });

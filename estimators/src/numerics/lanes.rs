@@ -1,10 +1,18 @@
-//! Sixteen rows side by side, and the small solves on them.
+//! Arithmetic on sixteen rows at once, one in each SIMD lane, with a batched Cholesky solver.
 //!
-//! Every row has its own k × k system. Laid out in lanes, sixteen of them are solved at the price of
-//! one, and a tile's products stay in the first-level cache.
+//! Every row of a factor model has its own k × k linear system. With each matrix entry stored as a
+//! [`Lanes`], sixteen systems are solved with the instructions of one. A block of sixteen rows is
+//! called a tile, and its products stay in the first-level cache.
+
+#[allow(unused_imports)]
+pub(crate) use self::{
+    back_substitute as backward, cholesky_in_place as factor, forward_substitute as forward,
+    lane_dot as dot, lower_triangle as triangle, packed_index as packed,
+}; // Until every caller is converted.
 
 use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub};
 
+/// The number of rows in a tile.
 pub(crate) const LANES: usize = 16;
 
 /// One number for each of sixteen rows.
@@ -15,11 +23,13 @@ pub(crate) struct Lanes(pub [f64; LANES]);
 impl Lanes {
     pub(crate) const ZERO: Self = Self([0.0; LANES]);
 
+    /// The same value in every lane.
     #[inline(always)]
     pub(crate) fn splat(value: f64) -> Self {
         Self([value; LANES])
     }
 
+    /// Fills each lane with `value` of its index.
     #[inline(always)]
     pub(crate) fn from_fn(value: impl Fn(usize) -> f64) -> Self {
         let mut lanes = Self::ZERO;
@@ -29,11 +39,13 @@ impl Lanes {
         lanes
     }
 
+    /// The larger value in each lane.
     #[inline(always)]
     pub(crate) fn max(self, other: Self) -> Self {
         Self::from_fn(|lane| if self[lane] > other[lane] { self[lane] } else { other[lane] })
     }
 
+    /// The sum over the lanes.
     #[inline(always)]
     pub(crate) fn sum(&self) -> f64 {
         self.0.iter().sum()
@@ -87,9 +99,9 @@ impl AddAssign for Lanes {
     }
 }
 
-/// Σₐ aₐ bₐ in each lane.
+/// Sixteen separate dot products, one in each lane.
 #[inline(always)]
-pub(crate) fn dot(a: &[Lanes], b: &[Lanes]) -> Lanes {
+pub(crate) fn lane_dot(a: &[Lanes], b: &[Lanes]) -> Lanes {
     let mut sum = Lanes::ZERO;
     for (a, b) in a.iter().zip(b) {
         sum += *a * *b;
@@ -97,54 +109,56 @@ pub(crate) fn dot(a: &[Lanes], b: &[Lanes]) -> Lanes {
     sum
 }
 
-/// The place of entry (a, b), b ≤ a, in a lower triangle packed by rows.
+/// The index of entry (a, b), with b ≤ a, in a lower triangle that is stored row by row. So
+/// `packed_index(k, 0)` is the length of a k × k triangle.
 #[inline(always)]
-pub(crate) fn packed(a: usize, b: usize) -> usize {
+pub(crate) fn packed_index(a: usize, b: usize) -> usize {
     a * (a + 1) / 2 + b
 }
 
-/// The entries (a, b) of a packed triangle of this size, in order.
-pub(crate) fn triangle(size: usize) -> impl Iterator<Item = (usize, usize)> {
+/// The positions (a, b) of a lower triangle of this size, in the order of [`packed_index`].
+pub(crate) fn lower_triangle(size: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..size).flat_map(|a| (0..=a).map(move |b| (a, b)))
 }
 
-/// A pivot below this share of its diagonal entry is rounding error.
-const LEAST_PIVOT: f64 = 1e-14;
+/// A pivot below this fraction of its diagonal entry is rounding error.
+const MIN_RELATIVE_PIVOT: f64 = 1e-14;
 
-/// Cholesky's factor L of each lane's packed matrix, in place, with the diagonal inverted.
+/// Replaces each lane's packed matrix by its Cholesky factor L, with reciprocals on the diagonal.
 ///
-/// A direction that the matrix does not determine gets 0 there, so that solves leave it alone.
+/// Where the matrix is singular the reciprocal is set to 0, so that solves give 0 in that
+/// direction.
 #[inline(always)]
-pub(crate) fn factor(matrix: &mut [Lanes], size: usize) {
+pub(crate) fn cholesky_in_place(matrix: &mut [Lanes], size: usize) {
     for a in 0..size {
-        let (above, row) = matrix.split_at_mut(packed(a, 0));
-        forward(above, &mut row[..a]);
+        let (above, row) = matrix.split_at_mut(packed_index(a, 0));
+        forward_substitute(above, &mut row[..a]);
         let diagonal = row[a];
-        let pivot = diagonal - dot(&row[..a], &row[..a]);
+        let pivot = diagonal - lane_dot(&row[..a], &row[..a]);
         row[a] = Lanes::from_fn(|lane| {
             let inverse = 1.0 / pivot[lane].sqrt();
-            if pivot[lane] > LEAST_PIVOT * diagonal[lane] { inverse } else { 0.0 }
+            if pivot[lane] > MIN_RELATIVE_PIVOT * diagonal[lane] { inverse } else { 0.0 }
         });
     }
 }
 
-/// `vector` ← L⁻¹ `vector`
+/// Replaces `vector` by L⁻¹ `vector`, for a `factor` L from [`cholesky_in_place`].
 #[inline(always)]
-pub(crate) fn forward(factor: &[Lanes], vector: &mut [Lanes]) {
+pub(crate) fn forward_substitute(factor: &[Lanes], vector: &mut [Lanes]) {
     for a in 0..vector.len() {
-        let row = &factor[packed(a, 0)..=packed(a, a)];
-        vector[a] = (vector[a] - dot(&row[..a], &vector[..a])) * row[a];
+        let row = &factor[packed_index(a, 0)..=packed_index(a, a)];
+        vector[a] = (vector[a] - lane_dot(&row[..a], &vector[..a])) * row[a];
     }
 }
 
-/// `vector` ← L⁻ᵀ `vector`
+/// Replaces `vector` by L⁻ᵀ `vector`, for a `factor` L from [`cholesky_in_place`].
 #[inline(always)]
-pub(crate) fn backward(factor: &[Lanes], vector: &mut [Lanes]) {
+pub(crate) fn back_substitute(factor: &[Lanes], vector: &mut [Lanes]) {
     for a in (0..vector.len()).rev() {
         let mut rest = vector[a];
         for c in a + 1..vector.len() {
-            rest = rest - factor[packed(c, a)] * vector[c];
+            rest = rest - factor[packed_index(c, a)] * vector[c];
         }
-        vector[a] = rest * factor[packed(a, a)];
+        vector[a] = rest * factor[packed_index(a, a)];
     }
 }

@@ -3,6 +3,11 @@
 //! faer's own threading changes the last bits of results, so parallelism lives above this module,
 //! in fixed blocks. Not being generic, these functions are also compiled only once.
 
+#[allow(unused_imports)]
+pub(crate) use self::column_dot as inner; // Until every caller is converted.
+
+use std::borrow::Cow;
+
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::{cholesky, evd, householder, matmul, qr, svd, triangular_solve};
@@ -10,14 +15,15 @@ use faer::{Accum, ColRef, Conj, Mat, MatMut, MatRef, Par};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
+use super::vector;
 use crate::core::{Error, Result};
 
-/// `into` = a b
+/// Sets `into` to the product a b.
 pub(crate) fn multiply(into: MatMut<'_, f64>, a: MatRef<'_, f64>, b: MatRef<'_, f64>) {
     matmul::matmul(into, Accum::Replace, a, b, 1.0, Par::Seq);
 }
 
-/// `into` += factor · a b
+/// Adds `factor` times the product a b to `into`.
 pub(crate) fn multiply_add(
     into: MatMut<'_, f64>,
     factor: f64,
@@ -34,9 +40,20 @@ pub fn product(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Mat<f64> {
     product
 }
 
-/// a·b for two columns.
-pub(crate) fn inner(a: ColRef<'_, f64>, b: ColRef<'_, f64>) -> f64 {
-    product(a.transpose().as_mat(), b.as_mat())[(0, 0)]
+/// The dot product of two columns. A strided column is copied, so that the layout cannot change the last bits.
+pub(crate) fn column_dot(a: ColRef<'_, f64>, b: ColRef<'_, f64>) -> f64 {
+    fn contiguous(column: ColRef<'_, f64>) -> Cow<'_, [f64]> {
+        match column.try_as_col_major() {
+            Some(column) => Cow::Borrowed(column.as_slice()),
+            None => column.iter().copied().collect(),
+        }
+    }
+    vector::dot(&contiguous(a), &contiguous(b))
+}
+
+/// The Frobenius inner product Σᵢⱼ aᵢⱼ bᵢⱼ, which is the trace of aᵀb.
+pub(crate) fn frobenius_dot(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> f64 {
+    (0..a.ncols()).map(|j| column_dot(a.col(j), b.col(j))).sum()
 }
 
 /// Adds aᵀa to the lower triangle of `gram`, and to some cells just above it.
@@ -55,13 +72,13 @@ pub(crate) fn add_lower_gram(mut gram: MatMut<'_, f64>, a: MatRef<'_, f64>) {
     }
 }
 
-/// Adds `factor` times `block` to the rows and columns of `sum` at these `places`.
-pub(crate) fn add_at(sum: &mut Mat<f64>, places: &[usize], factor: f64, block: MatRef<'_, f64>) {
-    for (&column, entries) in places.iter().zip(block.col_iter()) {
-        places
-            .iter()
-            .zip(entries.iter())
-            .for_each(|(&row, entry)| sum[(row, column)] += factor * entry);
+/// Adds `factor` times the square `block` to the submatrix of `sum` whose rows and columns are at
+/// `indices`.
+pub(crate) fn add_at(sum: &mut Mat<f64>, indices: &[usize], factor: f64, block: MatRef<'_, f64>) {
+    for (&column, entries) in indices.iter().zip(block.col_iter()) {
+        for (&row, entry) in indices.iter().zip(entries.iter()) {
+            sum[(row, column)] += factor * entry;
+        }
     }
 }
 
@@ -74,7 +91,7 @@ pub(crate) fn mirror_lower(matrix: &mut Mat<f64>) {
     }
 }
 
-/// `matrix` × diag(`factors`)
+/// A copy of `matrix` with column j multiplied by `factors[j]`.
 pub(crate) fn scale_columns(matrix: MatRef<'_, f64>, factors: &[f64]) -> Mat<f64> {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)] * factors[j])
 }
@@ -90,7 +107,8 @@ pub(crate) struct Eigen {
     pub vectors: Mat<f64>,
 }
 
-/// faer answers NaN with NaN, or not at all.
+/// Rejects a matrix with a NaN or an infinity, on which faer's iterations would return NaN or never
+/// end.
 fn require_finite(matrix: MatRef<'_, f64>) -> Result<()> {
     if matrix.is_all_finite() {
         Ok(())
@@ -104,7 +122,8 @@ pub(crate) fn symmetric_eigen(matrix: MatRef<'_, f64>) -> Result<Eigen> {
     leading_eigen(matrix, matrix.nrows())
 }
 
-/// The same with the first `count` vectors alone, which spares turning the others back from the tridiagonal form.
+/// All the eigenvalues of a symmetric matrix, with only the leading `count` eigenvectors. That
+/// saves transforming the others back from the tridiagonal form.
 pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eigen> {
     require_finite(matrix)?;
     let n = matrix.nrows();
@@ -130,7 +149,8 @@ pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eig
     );
 
     let below = reduced.submatrix(1, 0, n - 1, n - 1);
-    let (mut values, mut vectors) = (Diag::<f64>::zeros(n), Mat::zeros(n, n));
+    let mut values = Diag::<f64>::zeros(n);
+    let mut vectors = Mat::zeros(n, n);
     evd::tridiagonal_self_adjoint_evd(
         reduced.diagonal(),
         below.diagonal(),
@@ -155,7 +175,7 @@ pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eig
     Ok(Eigen { values, vectors: leading.as_ref().reverse_cols().to_owned() })
 }
 
-/// matrix = left · diag(values) · rightᵀ, with the values descending.
+/// A singular value decomposition, left · diag(values) · rightᵀ, with the values descending.
 #[doc(hidden)]
 pub struct Svd {
     pub left: Mat<f64>,
@@ -163,6 +183,7 @@ pub struct Svd {
     pub right: Mat<f64>,
 }
 
+/// The singular value decomposition with as many vectors as the shorter side of `matrix`.
 #[doc(hidden)]
 pub fn thin_svd(matrix: MatRef<'_, f64>) -> Result<Svd> {
     require_finite(matrix)?;
@@ -170,8 +191,9 @@ pub fn thin_svd(matrix: MatRef<'_, f64>) -> Result<Svd> {
     let size = m.min(n);
     let scale = matrix.norm_max().max(f64::MIN_POSITIVE);
     let scaled = Mat::from_fn(m, n, |i, j| matrix[(i, j)] / scale);
-    let (mut left, mut values, mut right) =
-        (Mat::zeros(m, size), Diag::<f64>::zeros(size), Mat::zeros(n, size));
+    let mut left = Mat::zeros(m, size);
+    let mut values = Diag::<f64>::zeros(size);
+    let mut right = Mat::zeros(n, size);
     let thin = svd::ComputeSvdVectors::Thin;
     let mut buffer =
         MemBuffer::new(svd::svd_scratch::<f64>(m, n, thin, thin, Par::Seq, Default::default()));
@@ -203,7 +225,8 @@ pub(crate) fn pseudo_inverse(matrix: MatRef<'_, f64>, cutoff: f64) -> Result<Mat
 /// The inverse of a square matrix, or an error if it is singular.
 pub(crate) fn inverse(matrix: MatRef<'_, f64>) -> Result<Mat<f64>> {
     let q = orthonormalise(matrix);
-    let (triangle, mut inverse) = (product(q.transpose(), matrix), q.transpose().to_owned());
+    let triangle = product(q.transpose(), matrix);
+    let mut inverse = q.transpose().to_owned();
     triangular_solve::solve_upper_triangular_in_place(
         triangle.as_ref(),
         inverse.as_mut(),
@@ -213,7 +236,8 @@ pub(crate) fn inverse(matrix: MatRef<'_, f64>) -> Result<Mat<f64>> {
     Ok(inverse)
 }
 
-/// Householder QR in place; returns the block factors.
+/// Replaces `matrix` by its packed Householder QR factorisation, and returns the block reflectors'
+/// factors.
 fn factor_qr(matrix: MatMut<'_, f64>) -> Mat<f64> {
     use qr::no_pivoting::factor;
     let (m, n) = matrix.shape();
@@ -236,7 +260,7 @@ fn factor_qr(matrix: MatMut<'_, f64>) -> Mat<f64> {
     factors
 }
 
-/// log |det `square`|
+/// The logarithm of the absolute determinant, by QR factorisation.
 pub(crate) fn log_absolute_determinant(square: Mat<f64>) -> f64 {
     let triangle = qr_triangle(square);
     (0..triangle.nrows()).map(|j| triangle[(j, j)].abs().ln()).sum()
@@ -249,7 +273,7 @@ pub(crate) fn qr_triangle(mut matrix: Mat<f64>) -> Mat<f64> {
     Mat::from_fn(n, n, |i, j| if i <= j { matrix[(i, j)] } else { 0.0 })
 }
 
-/// The same of a square `triangle` with `block` below it.
+/// Updates the `triangle` R of a QR factorisation for a `block` of further rows.
 pub(crate) fn stacked_triangle(triangle: MatRef<'_, f64>, block: MatRef<'_, f64>) -> Mat<f64> {
     let size = triangle.nrows();
     let stacked =
@@ -257,7 +281,8 @@ pub(crate) fn stacked_triangle(triangle: MatRef<'_, f64>, block: MatRef<'_, f64>
     qr_triangle(Mat::from_fn(size + block.nrows(), size, stacked))
 }
 
-/// Gram-Schmidt on a tall matrix, done stably: column j keeps its direction beyond the earlier ones.
+/// The factor Q of a tall matrix's thin QR factorisation, with the signs that Gram-Schmidt would
+/// give.
 pub(crate) fn orthonormalise(matrix: MatRef<'_, f64>) -> Mat<f64> {
     let (m, n) = matrix.shape();
     let mut packed = matrix.to_owned();
@@ -280,7 +305,7 @@ pub(crate) fn orthonormalise(matrix: MatRef<'_, f64>) -> Mat<f64> {
     q
 }
 
-/// The factor of a positive definite matrix.
+/// The Cholesky factorisation LLᵀ of a positive definite matrix.
 pub(crate) struct Cholesky(Mat<f64>);
 
 impl Cholesky {
@@ -312,31 +337,33 @@ impl Cholesky {
         self.backward(right);
     }
 
-    /// `right` ← L⁻¹ `right`
+    /// Replaces `right` by L⁻¹ `right`, by forward substitution.
     pub(crate) fn forward(&self, right: MatMut<'_, f64>) {
         triangular_solve::solve_lower_triangular_in_place(self.0.as_ref(), right, Par::Seq);
     }
 
-    /// `right` ← L⁻ᵀ `right`
+    /// Replaces `right` by L⁻ᵀ `right`, by back substitution.
     pub(crate) fn backward(&self, right: MatMut<'_, f64>) {
         triangular_solve::solve_upper_triangular_in_place(self.0.transpose(), right, Par::Seq);
     }
 
+    /// The number of rows of the matrix.
     pub(crate) fn size(&self) -> usize {
         self.0.nrows()
     }
 }
 
-/// Solves a small positive definite system in place, without allocating.
+/// Solves a small positive definite system by Cholesky factorisation, without allocating.
 ///
-/// `lower[a * k + b]` holds the entry (a, b) for b ≤ a. False if a pivot is not above `least_pivot`.
-pub(crate) fn solve_small(lower: &mut [f64], right: &mut [f64], least_pivot: f64) -> bool {
+/// `lower[a * k + b]` holds the matrix's entry (a, b) for b ≤ a, and is replaced by the factor.
+/// `right` is replaced by the solution. Returns false if a pivot is not above `min_pivot`.
+pub(crate) fn solve_small(lower: &mut [f64], right: &mut [f64], min_pivot: f64) -> bool {
     let k = right.len();
     for a in 0..k {
         for b in 0..=a {
             let rest =
                 lower[a * k + b] - (0..b).map(|c| lower[a * k + c] * lower[b * k + c]).sum::<f64>();
-            if a == b && (rest.is_nan() || rest <= least_pivot) {
+            if a == b && (rest.is_nan() || rest <= min_pivot) {
                 return false;
             }
             lower[a * k + b] = if a == b { rest.sqrt() } else { rest / lower[b * k + b] };
@@ -369,7 +396,8 @@ pub(crate) fn fix_signs(matrix: &mut Mat<f64>) -> Vec<f64> {
     (0..columns).map(fix).collect()
 }
 
-/// The SVD of `loadings` with the signs fixed: `left` is the basis and `values` the axes' lengths.
+/// The SVD of `loadings` with the signs of [`fix_signs`]. `left` holds the principal axes, and
+/// `values` their lengths.
 pub(crate) fn principal_axes(loadings: MatRef<'_, f64>) -> Result<Svd> {
     let mut axes = thin_svd(loadings)?;
     let signs = fix_signs(&mut axes.left);
@@ -383,7 +411,7 @@ pub fn orthonormal_basis(matrix: MatRef<'_, f64>, what: &str) -> Result<Mat<f64>
     if d == 0 || k == 0 || !matrix.is_all_finite() {
         return Err(Error::data(format!("{what} is empty, or has a missing or infinite entry")));
     }
-    // A short column is as good as a long one.
+    // The columns are equilibrated, so that their scales do not affect the rank.
     let inverse_lengths: Vec<f64> =
         matrix.col_iter().map(|column| 1.0 / column.norm_max().max(f64::MIN_POSITIVE)).collect();
     let balanced = scale_columns(matrix, &inverse_lengths);

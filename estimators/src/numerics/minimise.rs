@@ -10,16 +10,20 @@ use argmin::core::{CostFunction, Gradient, IterState, Problem, Solver};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
 
+use super::vector::max_norm;
 use crate::core::{Context, Error, Result, Stop};
 
-/// Curvature pairs remembered.
+/// The number of curvature pairs that L-BFGS keeps.
 const MEMORY: usize = 12;
 
-/// Evaluations allowed to one line search.
+/// The most evaluations of the objective in one line search.
 const SEARCH_BUDGET: usize = 25;
 
 /// Relative changes in the cost below this are rounding.
 const COST_ROUNDING: f64 = 8.0 * f64::EPSILON;
+
+/// The length of the first step in the last restart, which follows one that made no progress.
+const SHORT_FIRST_STEP: f64 = 1e-4;
 
 /// When [`minimise`] stops.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +50,7 @@ pub struct Minimum {
     pub stop: Stop,
 }
 
-/// The cost at a point; writes the gradient to its second argument.
+/// A function that returns the cost at a point, and writes the gradient to its second argument.
 type Objective<'a> = dyn FnMut(&[f64], &mut [f64]) -> f64 + 'a;
 
 /// Minimises a smooth `objective`, which returns the cost at a point and writes the gradient, by L-BFGS.
@@ -59,31 +63,38 @@ pub fn minimise(
     context: &Context,
     objective: &mut Objective<'_>,
 ) -> Result<Minimum> {
-    let first = Evaluation::at(start, objective);
+    let first = Evaluation::new(start, objective);
     if !first.is_finite() {
         return Err(Error::numerical("the objective is not finite at the starting point"));
     }
-    let guard =
-        RefCell::new(Guard { objective, last: first.clone(), best: first, budget: 0, scale: 1.0 });
+    let guard = RefCell::new(GuardedObjective {
+        objective,
+        last: first.clone(),
+        best: first,
+        budget: 0,
+        scale: 1.0,
+    });
     let mut iterations = 0;
-    let mut reach = 1.0;
+    let mut first_step = 1.0;
     let stop = loop {
         let before = guard.borrow().best.cost;
-        if let Some(stop) = descend(&guard, reach, limits, &mut iterations, context)? {
+        if let Some(stop) =
+            run_until_line_search_fails(&guard, first_step, limits, &mut iterations, context)?
+        {
             break stop;
         }
         // A line search failed. Forget the curvature and go on from the best point, with a shorter
         // first step if that brought nothing.
         if before - guard.borrow().best.cost <= COST_ROUNDING * before.abs() {
-            if reach < 1.0 {
+            if first_step < 1.0 {
                 break Stop::Stalled;
             }
-            reach = 1e-4;
+            first_step = SHORT_FIRST_STEP;
         }
     };
     let best = guard.into_inner().best;
     Ok(Minimum {
-        gradient: best.largest_slope(),
+        gradient: best.gradient_norm(),
         point: best.point,
         cost: best.cost,
         iterations,
@@ -91,24 +102,25 @@ pub fn minimise(
     })
 }
 
-/// Runs L-BFGS from the best point until it stops, or (`None`) until a line search fails.
-fn descend(
-    guard: &RefCell<Guard<'_, '_>>,
-    reach: f64,
+/// Restarts L-BFGS from the best point, with a first step of at most this length. Returns why it
+/// stopped, or `None` if a line search failed.
+fn run_until_line_search_fails(
+    guard: &RefCell<GuardedObjective<'_, '_>>,
+    first_step: f64,
     limits: Limits,
     iterations: &mut usize,
     context: &Context,
 ) -> Result<Option<Stop>> {
-    let start = guard.borrow_mut().restart(reach);
+    let start = guard.borrow_mut().restart(first_step);
     let mut solver = LBFGS::new(MoreThuenteLineSearch::new(), MEMORY);
-    let mut problem = Problem::new(Guarded(guard));
+    let mut problem = Problem::new(ArgminProblem(guard));
     let mut state: IterState<Vec<f64>, Vec<f64>, (), (), (), f64> = argmin::core::State::new();
     state = match solver.init(&mut problem, state.param(start)) {
         Ok((state, _)) => state,
         Err(_) => return Ok(None),
     };
     loop {
-        if guard.borrow().best.largest_slope() <= limits.gradient {
+        if guard.borrow().best.gradient_norm() <= limits.gradient {
             return Ok(Some(Stop::Converged));
         }
         if *iterations >= limits.iterations {
@@ -123,7 +135,7 @@ fn descend(
             Ok((next, _)) if !next.termination_status.terminated() && next.cost < before => {
                 state = next
             }
-            _ if guard.borrow().best.largest_slope() <= limits.gradient => {
+            _ if guard.borrow().best.gradient_norm() <= limits.gradient => {
                 return Ok(Some(Stop::Converged));
             }
             _ => return Ok(None),
@@ -132,6 +144,7 @@ fn descend(
     }
 }
 
+/// A point with its cost and gradient.
 #[derive(Clone)]
 struct Evaluation {
     point: Vec<f64>,
@@ -140,7 +153,7 @@ struct Evaluation {
 }
 
 impl Evaluation {
-    fn at(point: Vec<f64>, objective: &mut Objective<'_>) -> Self {
+    fn new(point: Vec<f64>, objective: &mut Objective<'_>) -> Self {
         let mut gradient = vec![0.0; point.len()];
         let cost = objective(&point, &mut gradient);
         Self { point, cost, gradient }
@@ -150,47 +163,56 @@ impl Evaluation {
         self.cost.is_finite() && self.gradient.iter().all(|g| g.is_finite())
     }
 
-    fn largest_slope(&self) -> f64 {
-        self.gradient.iter().fold(0.0, |largest, g| largest.max(g.abs()))
+    /// The largest absolute entry of the gradient.
+    fn gradient_norm(&self) -> f64 {
+        max_norm(&self.gradient)
     }
 
-    /// Where costs differ by rounding only, the gradient tells the better point.
+    /// Whether this point is better than `best`. If the costs differ only by rounding, the smaller
+    /// gradient decides.
     fn improves_on(&self, best: &Self) -> bool {
         if (self.cost - best.cost).abs() <= COST_ROUNDING * best.cost.abs() {
-            self.largest_slope() < best.largest_slope()
+            self.gradient_norm() < best.gradient_norm()
         } else {
             self.cost < best.cost
         }
     }
 }
 
-struct Guard<'a, 'b> {
+/// The objective, with a cache of the last evaluation, a record of the best, and a limit on
+/// evaluations.
+struct GuardedObjective<'a, 'b> {
     objective: &'a mut Objective<'b>,
     last: Evaluation,
     best: Evaluation,
+    /// The evaluations left to the current line search.
     budget: usize,
     /// argmin sees the objective times this, which sets the length of its first step.
     scale: f64,
 }
 
-impl Guard<'_, '_> {
-    fn restart(&mut self, reach: f64) -> Vec<f64> {
+impl GuardedObjective<'_, '_> {
+    /// Prepares a run whose first step is at most `first_step` long, and returns its starting
+    /// point, which is the best so far.
+    fn restart(&mut self, first_step: f64) -> Vec<f64> {
         self.last = self.best.clone();
-        self.scale = reach / self.best.gradient.iter().map(|g| g * g).sum::<f64>().sqrt().max(1.0);
+        self.scale =
+            first_step / self.best.gradient.iter().map(|g| g * g).sum::<f64>().sqrt().max(1.0);
         self.budget = SEARCH_BUDGET;
         self.best.point.clone()
     }
 
-    /// The evaluation at `point`. argmin asks for cost and gradient apart, so the last is kept.
+    /// Evaluates the objective at `point`, or fails if the line search has used up its budget. The
+    /// last result is cached, because argmin asks for the cost and the gradient separately.
     fn evaluate(&mut self, point: &[f64]) -> std::result::Result<&Evaluation, argmin::core::Error> {
         // Cached answers count too: a search can loop on one point.
         if self.budget == 0 || !point.iter().all(|x| x.is_finite()) {
             return Err(argmin::core::Error::msg("the line search did not end"));
         }
         if point != self.last.point {
-            self.last = Evaluation::at(point.to_vec(), self.objective);
+            self.last = Evaluation::new(point.to_vec(), self.objective);
             if !self.last.is_finite() {
-                // A wall that the search backs away from.
+                // A high, finite cost makes the line search shorten its step.
                 self.last.cost = self.best.cost + self.best.cost.abs().max(1.0);
                 self.last.gradient.fill(0.0);
             } else if self.last.improves_on(&self.best) {
@@ -201,9 +223,10 @@ impl Guard<'_, '_> {
     }
 }
 
-struct Guarded<'g, 'a, 'b>(&'g RefCell<Guard<'a, 'b>>);
+/// Presents the guarded objective to argmin, whose traits take `&self`.
+struct ArgminProblem<'g, 'a, 'b>(&'g RefCell<GuardedObjective<'a, 'b>>);
 
-impl CostFunction for Guarded<'_, '_, '_> {
+impl CostFunction for ArgminProblem<'_, '_, '_> {
     type Param = Vec<f64>;
     type Output = f64;
 
@@ -215,7 +238,7 @@ impl CostFunction for Guarded<'_, '_, '_> {
     }
 }
 
-impl Gradient for Guarded<'_, '_, '_> {
+impl Gradient for ArgminProblem<'_, '_, '_> {
     type Param = Vec<f64>;
     type Gradient = Vec<f64>;
 
@@ -226,20 +249,21 @@ impl Gradient for Guarded<'_, '_, '_> {
     }
 }
 
-/// The largest gap between `objective`'s gradient and central differences, relative to the gradient's size.
+/// The largest difference between `objective`'s gradient and central differences, relative to the
+/// gradient's largest entry.
 #[cfg(test)]
 pub(crate) fn gradient_error(point: &[f64], objective: &mut Objective<'_>) -> f64 {
-    let exact = Evaluation::at(point.to_vec(), objective);
-    let gap = |i: usize| {
+    let exact = Evaluation::new(point.to_vec(), objective);
+    let error = |i: usize| {
         let step = 1e-5 * point[i].abs().max(1.0);
         let mut cost_at = |shift: f64| {
             let mut moved = point.to_vec();
             moved[i] += shift;
-            Evaluation::at(moved, objective).cost
+            Evaluation::new(moved, objective).cost
         };
         ((cost_at(step) - cost_at(-step)) / (2.0 * step) - exact.gradient[i]).abs()
     };
-    (0..point.len()).map(gap).max_by(f64::total_cmp).unwrap_or(0.0) / exact.largest_slope()
+    (0..point.len()).map(error).max_by(f64::total_cmp).unwrap_or(0.0) / exact.gradient_norm()
 }
 
 #[cfg(test)]

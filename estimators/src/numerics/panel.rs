@@ -1,7 +1,8 @@
-//! Products of centred data with a panel of a few vectors, read where it lies.
+//! Products of centred data M with a few vectors, computed without copying the data.
 //!
-//! Such a product does little with each cell, so a centred or packed copy would cost as much as the product.
-//! Here the cells are centred in the registers, a tile of which holds four vectors by three or six rows.
+//! Such a product does little with each cell, so a centred or packed copy would cost as much as the
+//! product. Here the cells are centred in the registers, a tile of which holds four vectors by
+//! three or six rows.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -13,41 +14,48 @@ use super::gram::Centre;
 use crate::core::blocks;
 use crate::simd;
 
-/// The vectors of a panel are taken so many at a time.
+/// The number of vectors that are multiplied together.
 const GROUP: usize = 4;
 
 /// Rows that stay in the cache from one product to the next.
 const BLOCK_ROWS: usize = 12;
 
-/// Where the columns are contiguous, so many rows are taken at a time.
-const STRIP: usize = 512;
+/// For column-major data, the number of rows that are processed together.
+const STRIP_ROWS: usize = 512;
 
-/// MᵀM `x` for M = `values` less `centre` and, `with_squares`, the sum of M's squared cells.
+/// Computes MᵀM `x`, where M is `values` minus `centre`. The second result is the sum of M's
+/// squared cells if `with_squares`, and otherwise 0.
 pub(super) fn gram_times(
     values: MatRef<'_, f64>,
     centre: Centre<'_>,
     x: &Mat<f64>,
     with_squares: bool,
 ) -> (Mat<f64>, f64) {
-    let (mut sums, mut squares) = (Mat::zeros(x.nrows(), x.ncols()), 0.0);
-    let mut count = |rows: &Rows<'_>| squares += if with_squares { sum_squares(rows) } else { 0.0 };
+    let mut sums = Mat::zeros(x.nrows(), x.ncols());
+    let mut squares = 0.0;
+    let mut add_squares = |rows: &RowBlock<'_>| {
+        if with_squares {
+            squares += sum_squares(rows);
+        }
+    };
     if values.col_stride() == 1 {
         let mut product = Mat::zeros(BLOCK_ROWS, x.ncols());
         for_each_block(values, centre, |at, rows| {
             product.as_mut().fill(0.0);
             add_product(rows, x, product.subrows_mut(0, at.len()));
             add_transposed(rows, product.subrows(0, at.len()), &mut sums);
-            count(rows);
+            add_squares(rows);
         });
         return (sums, squares);
     }
-    for strip in blocks(0..values.nrows(), STRIP) {
+    // In column-major data the contiguous rows are those of Mᵀ, so the two kernels swap roles.
+    for strip in blocks(0..values.nrows(), STRIP_ROWS) {
         let mut product = Mat::zeros(strip.len(), x.ncols());
-        let (columns, centre) =
-            (values.get(strip.clone(), ..).transpose(), centre.below(strip.start).transpose());
+        let columns = values.get(strip.clone(), ..).transpose();
+        let centre = centre.skip_rows(strip.start).transpose();
         for_each_block(columns, centre, |at, rows| {
             add_transposed(rows, x.get(at, ..), &mut product);
-            count(rows);
+            add_squares(rows);
         });
         for_each_block(columns, centre, |at, rows| {
             add_product(rows, &product, sums.get_mut(at, ..))
@@ -56,7 +64,7 @@ pub(super) fn gram_times(
     (sums, squares)
 }
 
-/// `product` += M `x`
+/// Adds M `x` to `product`, where M is `values` minus `centre`.
 pub(super) fn times(
     values: MatRef<'_, f64>,
     centre: Centre<'_>,
@@ -68,24 +76,26 @@ pub(super) fn times(
             add_product(rows, x, product.as_mut().get_mut(at, ..))
         });
     }
-    for strip in blocks(0..values.nrows(), STRIP) {
+    for strip in blocks(0..values.nrows(), STRIP_ROWS) {
         let mut sums = Mat::zeros(strip.len(), x.ncols());
-        let (columns, centre) =
-            (values.get(strip.clone(), ..).transpose(), centre.below(strip.start).transpose());
+        let columns = values.get(strip.clone(), ..).transpose();
+        let centre = centre.skip_rows(strip.start).transpose();
         for_each_block(columns, centre, |at, rows| add_transposed(rows, x.get(at, ..), &mut sums));
         let mut product = product.as_mut().get_mut(strip, ..);
         product += sums;
     }
 }
 
-/// Calls `visit` with each block of the rows of `values`, which is copied if they are not contiguous.
+/// Calls `visit` with each block of rows and its range. A block is copied only if its rows are not
+/// contiguous.
 fn for_each_block(
     values: MatRef<'_, f64>,
     centre: Centre<'_>,
-    mut visit: impl FnMut(Range<usize>, &Rows<'_>),
+    mut visit: impl FnMut(Range<usize>, &RowBlock<'_>),
 ) {
     for at in blocks(0..values.nrows(), BLOCK_ROWS) {
-        let (block, copy) = (values.get(at.clone(), ..), OnceCell::new());
+        let block = values.get(at.clone(), ..);
+        let copy = OnceCell::new();
         let rows = match block.try_as_row_major() {
             Some(block) => block.row_iter().map(|row| row.as_slice()).collect(),
             None => {
@@ -93,20 +103,21 @@ fn for_each_block(
                 (0..at.len()).map(|i| copy.col_as_slice(i)).collect()
             }
         };
-        let ahead = BLOCK_ROWS as isize * values.row_stride();
-        visit(at.clone(), &Rows { rows, centre: centre.below(at.start), ahead });
+        let prefetch_offset = BLOCK_ROWS as isize * values.row_stride();
+        visit(at.clone(), &RowBlock { rows, centre: centre.skip_rows(at.start), prefetch_offset });
     }
 }
 
 /// At most [`BLOCK_ROWS`] rows of a centred matrix M.
-struct Rows<'a> {
+struct RowBlock<'a> {
     rows: Vec<&'a [f64]>,
     centre: Centre<'a>,
-    /// From a cell to the same one of the next block.
-    ahead: isize,
+    /// The distance in memory, in cells, from a cell to the same cell of the next block.
+    prefetch_offset: isize,
 }
 
-impl Rows<'_> {
+impl RowBlock<'_> {
+    /// The centred value in row `i` and column `j`.
     #[inline(always)]
     fn cell(&self, i: usize, j: usize) -> f64 {
         self.rows[i][j]
@@ -116,34 +127,41 @@ impl Rows<'_> {
             }
     }
 
-    /// The products of `R` rows from `first`, the last repeated if they run out, with four vectors.
+    /// The dot products of the `R` rows from `first` on with each of the vectors `x`. The last row
+    /// is repeated if the rows run out. `BY_COLUMN` says whether the centre has one value for each
+    /// column.
     #[inline(always)]
-    fn dots<S: Simd, const R: usize, const ALONG: bool>(
+    fn dots<S: Simd, const R: usize, const BY_COLUMN: bool>(
         &self,
         simd: S,
         first: usize,
         x: [&[f64]; GROUP],
     ) -> [[f64; GROUP]; R] {
         let (Centre::OfColumns(centre) | Centre::OfRows(centre)) = self.centre;
-        let (d, last) = (x[0].len(), self.rows.len() - 1);
+        let d = x[0].len();
+        let last = self.rows.len() - 1;
         let count = d / S::F64_LANES;
-        let (mut rows, mut own) = ([&[][..]; R], [simd.splat_f64s(0.0); R]);
+        let mut rows = [&[][..]; R];
+        let mut row_centres = [simd.splat_f64s(0.0); R];
         for r in 0..R {
             rows[r] = &S::as_simd_f64s(self.rows[last.min(first + r)]).0[..count];
-            if !ALONG {
-                own[r] = simd.splat_f64s(centre[last.min(first + r)]);
+            if !BY_COLUMN {
+                row_centres[r] = simd.splat_f64s(centre[last.min(first + r)]);
             }
         }
-        let along = if ALONG { &S::as_simd_f64s(centre).0[..count] } else { rows[0] };
+        let column_centres = if BY_COLUMN { &S::as_simd_f64s(centre).0[..count] } else { rows[0] };
         let mut vectors = [rows[0]; GROUP];
         for c in 0..GROUP {
             vectors[c] = &S::as_simd_f64s(x[c]).0[..count];
         }
         let mut sums = [[simd.splat_f64s(0.0); GROUP]; R];
         for at in 0..count {
-            let mut cells = own;
+            let mut cells = row_centres;
             for r in 0..R {
-                cells[r] = simd.sub_f64s(rows[r][at], if ALONG { along[at] } else { own[r] });
+                cells[r] = simd.sub_f64s(
+                    rows[r][at],
+                    if BY_COLUMN { column_centres[at] } else { row_centres[r] },
+                );
             }
             for c in 0..GROUP {
                 for r in 0..R {
@@ -166,6 +184,7 @@ impl Rows<'_> {
         dots
     }
 
+    /// Adds M `x` to `product`, `R` rows by [`GROUP`] vectors at a time.
     #[inline(always)]
     fn multiply_tiles<S: Simd, const R: usize>(
         &self,
@@ -188,23 +207,26 @@ impl Rows<'_> {
         }
     }
 
-    /// `R` registers from the one at `first`, of the four sums of the rows times their `factors`.
+    /// Computes [`GROUP`] weighted sums of the centred rows, with the weights in `factors`. It
+    /// covers the columns in the `R` registers from register `first` on.
     #[inline(always)]
-    fn combinations<S: Simd, const R: usize, const ALONG: bool>(
+    fn weighted_row_sums<S: Simd, const R: usize, const BY_COLUMN: bool>(
         &self,
         simd: S,
         first: usize,
         factors: &[[f64; GROUP]],
     ) -> [[S::f64s; R]; GROUP] {
         let (Centre::OfColumns(centre) | Centre::OfRows(centre)) = self.centre;
-        let along = if ALONG { &S::as_simd_f64s(centre).0[first..first + R] } else { &[] };
+        let column_centres =
+            if BY_COLUMN { &S::as_simd_f64s(centre).0[first..first + R] } else { &[] };
         let mut sums = [[simd.splat_f64s(0.0); R]; GROUP];
         for (i, (row, factors)) in self.rows.iter().zip(factors).enumerate() {
             let row = &S::as_simd_f64s(row).0[first..first + R];
-            simd::prefetch(row.as_ptr().cast::<f64>().wrapping_offset(self.ahead).cast());
-            let mut cells = [simd.splat_f64s(if ALONG { 0.0 } else { centre[i] }); R];
+            simd::prefetch(row.as_ptr().cast::<f64>().wrapping_offset(self.prefetch_offset).cast());
+            let mut cells = [simd.splat_f64s(if BY_COLUMN { 0.0 } else { centre[i] }); R];
             for r in 0..R {
-                cells[r] = simd.sub_f64s(row[r], if ALONG { along[r] } else { cells[r] });
+                cells[r] =
+                    simd.sub_f64s(row[r], if BY_COLUMN { column_centres[r] } else { cells[r] });
             }
             for c in 0..GROUP {
                 let factor = simd.splat_f64s(factors[c]);
@@ -216,10 +238,11 @@ impl Rows<'_> {
         sums
     }
 
-    /// Adds tiles of `R` registers from the one at `first` for as long as they fit, and returns where they end.
+    /// Adds Mᵀ `factors` to `sums`, in tiles of `R` registers of columns, from register `first` for
+    /// as long as a tile fits. Returns the first register that is left.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
-    fn add_tiles<S: Simd, const R: usize>(
+    fn add_transposed_tiles<S: Simd, const R: usize>(
         &self,
         simd: S,
         mut first: usize,
@@ -229,8 +252,12 @@ impl Rows<'_> {
         while (first + R) * S::F64_LANES <= self.rows[0].len() {
             for (factors, sums) in factors.chunks(self.rows.len()).zip(sums.chunks_mut(GROUP)) {
                 let tile = match self.centre {
-                    Centre::OfColumns(_) => self.combinations::<S, R, true>(simd, first, factors),
-                    Centre::OfRows(_) => self.combinations::<S, R, false>(simd, first, factors),
+                    Centre::OfColumns(_) => {
+                        self.weighted_row_sums::<S, R, true>(simd, first, factors)
+                    }
+                    Centre::OfRows(_) => {
+                        self.weighted_row_sums::<S, R, false>(simd, first, factors)
+                    }
                 };
                 for c in 0..GROUP {
                     let Some(sums) = sums.get_mut(c) else { break };
@@ -246,10 +273,10 @@ impl Rows<'_> {
     }
 }
 
-/// `product` += M `x`
+/// Adds M `x` to `product`, with the tallest tile that the registers hold.
 #[pulp::with_simd(add_product = simd::arch())]
 #[inline(always)]
-fn add_product_with<S: Simd>(simd: S, rows: &Rows<'_>, x: &Mat<f64>, product: MatMut<'_, f64>) {
+fn add_product_with<S: Simd>(simd: S, rows: &RowBlock<'_>, x: &Mat<f64>, product: MatMut<'_, f64>) {
     if S::REGISTER_COUNT >= 32 {
         rows.multiply_tiles::<S, 6>(simd, x, product);
     } else {
@@ -257,47 +284,56 @@ fn add_product_with<S: Simd>(simd: S, rows: &Rows<'_>, x: &Mat<f64>, product: Ma
     }
 }
 
-/// `sums` += Mᵀ `x`
+/// Adds Mᵀ `x` to `sums`, in wide tiles, then single registers, then single columns.
 #[pulp::with_simd(add_transposed = simd::arch())]
 #[inline(always)]
-fn add_transposed_with<S: Simd>(simd: S, rows: &Rows<'_>, x: MatRef<'_, f64>, sums: &mut Mat<f64>) {
+fn add_transposed_with<S: Simd>(
+    simd: S,
+    rows: &RowBlock<'_>,
+    x: MatRef<'_, f64>,
+    sums: &mut Mat<f64>,
+) {
     let (n, count) = x.shape();
-    let places = (0..count).step_by(GROUP).flat_map(|group| (0..n).map(move |i| (i, group)));
-    let factors: Vec<[f64; GROUP]> = places
+    let positions = (0..count).step_by(GROUP).flat_map(|group| (0..n).map(move |i| (i, group)));
+    let factors: Vec<[f64; GROUP]> = positions
         .map(|(i, group)| std::array::from_fn(|c| x[(i, (group + c).min(count - 1))]))
         .collect();
     let columns = sums.col_iter_mut().filter_map(|sums| sums.try_as_col_major_mut());
     let mut sums: Vec<&mut [f64]> = columns.map(|sums| sums.as_slice_mut()).collect();
-    let tiled = match S::REGISTER_COUNT >= 32 {
-        true => rows.add_tiles::<S, 6>(simd, 0, &factors, &mut sums),
-        false => rows.add_tiles::<S, 2>(simd, 0, &factors, &mut sums),
+    let registers_done = if S::REGISTER_COUNT >= 32 {
+        rows.add_transposed_tiles::<S, 6>(simd, 0, &factors, &mut sums)
+    } else {
+        rows.add_transposed_tiles::<S, 2>(simd, 0, &factors, &mut sums)
     };
-    let tiled = rows.add_tiles::<S, 1>(simd, tiled, &factors, &mut sums);
+    let registers_done =
+        rows.add_transposed_tiles::<S, 1>(simd, registers_done, &factors, &mut sums);
     for (c, sums) in sums.iter_mut().enumerate() {
-        for (j, sum) in sums.iter_mut().enumerate().skip(tiled * S::F64_LANES) {
+        for (j, sum) in sums.iter_mut().enumerate().skip(registers_done * S::F64_LANES) {
             *sum += (0..n).map(|i| rows.cell(i, j) * x[(i, c)]).sum::<f64>();
         }
     }
 }
 
+/// The sum of the squared centred cells.
 #[pulp::with_simd(sum_squares = simd::arch())]
 #[inline(always)]
-fn sum_squares_with<S: Simd>(_: S, rows: &Rows<'_>) -> f64 {
-    const WIDE: usize = 32;
-    let mut sums = [0.0; WIDE];
+fn sum_squares_with<S: Simd>(_: S, rows: &RowBlock<'_>) -> f64 {
+    const ACCUMULATORS: usize = 32;
+    let mut sums = [0.0; ACCUMULATORS];
     let mut rest = 0.0;
     for (i, row) in rows.rows.iter().enumerate() {
-        let whole = row.as_chunks::<WIDE>().0;
-        for (at, values) in whole.iter().enumerate() {
+        let chunks = row.as_chunks::<ACCUMULATORS>().0;
+        for (at, values) in chunks.iter().enumerate() {
             let centre = match rows.centre {
-                Centre::OfColumns(centre) => centre.as_chunks::<WIDE>().0[at],
-                Centre::OfRows(centre) => [centre[i]; WIDE],
+                Centre::OfColumns(centre) => centre.as_chunks::<ACCUMULATORS>().0[at],
+                Centre::OfRows(centre) => [centre[i]; ACCUMULATORS],
             };
-            for lane in 0..WIDE {
+            for lane in 0..ACCUMULATORS {
                 sums[lane] += (values[lane] - centre[lane]) * (values[lane] - centre[lane]);
             }
         }
-        rest += (whole.len() * WIDE..row.len()).map(|j| rows.cell(i, j).powi(2)).sum::<f64>();
+        rest +=
+            (chunks.len() * ACCUMULATORS..row.len()).map(|j| rows.cell(i, j).powi(2)).sum::<f64>();
     }
     rest + sums.iter().sum::<f64>()
 }

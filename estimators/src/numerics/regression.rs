@@ -1,91 +1,105 @@
-//! The least squares of each row of a sparse table on one design.
+//! Ridge regression of each row of a sparse table on one design matrix, which gives the rows'
+//! scores.
 
 use std::ops::Range;
 
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
-use super::indexed::{cut, gather, padded, stride_of};
-use super::lanes::{packed, triangle};
+use super::indexed::{gather, padded, padded_width, partition_rows, split_rows_mut};
+use super::lanes::{lower_triangle, packed_index};
 use super::linalg;
-use super::shifted::parts_of;
+
 use crate::core::{Absent, Context, Sparse};
 use crate::simd;
 
-/// Each row's u that minimises Σⱼ wⱼ (yⱼ − bⱼ − u·vⱼ)² + Σₐ `penalties[a]` uₐ² over its observed cells.
+/// For each row, the problem of finding the u that minimises Σⱼ wⱼ (yⱼ − bⱼ − u·vⱼ)² + Σₐ λₐ uₐ²
+/// over the row's observed cells.
 pub(crate) struct Regression<'a> {
-    /// The d × p matrix of the vⱼ.
+    /// The d × p matrix whose rows are the vⱼ.
     pub design: MatRef<'a, f64>,
+    /// The bⱼ.
     pub intercepts: &'a [f64],
+    /// The λₐ.
     pub penalties: &'a [f64],
-    /// A row whose equations have a pivot this small, or that has no cell, is left blank.
+    /// A row's coefficients are NaN if its normal equations have a pivot this small, or if it has
+    /// no cell.
     pub least_pivot: f64,
 }
 
-/// What each column adds to a row's equations, as padded matrices.
-struct Terms {
-    /// vⱼ
+/// What each column contributes to a row's normal equations, as padded matrices.
+struct ColumnTerms {
+    /// The vⱼ.
     design: Vec<f64>,
-    /// The packed triangle of vⱼvⱼᵀ, and then −bⱼvⱼ. Empty if only the sums below are needed.
+    /// The packed lower triangle of vⱼvⱼᵀ, followed by −bⱼvⱼ. It is empty if no cell is missing,
+    /// since `unlisted` then suffices.
     products: Vec<f64>,
-    /// The sum of those over the cells that count without being listed, in a whole row and in one with hidden cells.
+    /// The sum of those products over the columns that count as observed without being listed. The
+    /// first is for an ordinary row, and the second for a row with held-out cells.
     unlisted: [Vec<f64>; 2],
 }
 
 impl Regression<'_> {
-    /// The n × p coefficients.
+    /// Solves every row's problem, and returns the n × p coefficients.
     pub(crate) fn solve(&self, table: &Sparse<'_>, context: &Context) -> Mat<f64> {
-        let ((d, p), v) = (self.design.shape(), self.design);
-        let pairs: Vec<(usize, usize)> = triangle(p).collect();
-        let has_gaps = table.absent() == Absent::Missing
+        let (d, p) = self.design.shape();
+        let design = self.design;
+        let pairs: Vec<(usize, usize)> = lower_triangle(p).collect();
+        let has_missing = table.absent() == Absent::Missing
             || (!table.is_complete() && table.listed().iter().any(|y| y.is_nan()));
         let products =
-            padded(if has_gaps { d } else { 0 }, pairs.len() + p, |j, at| match pairs.get(at) {
-                Some(&(a, b)) => v[(j, a)] * v[(j, b)],
-                None => -self.intercepts[j] * v[(j, at - pairs.len())],
+            padded(if has_missing { d } else { 0 }, pairs.len() + p, |j, at| match pairs.get(at) {
+                Some(&(a, b)) => design[(j, a)] * design[(j, b)],
+                None => -self.intercepts[j] * design[(j, at - pairs.len())],
             });
         let unlisted = [None, table.hidden()].map(|block| {
             let counts =
                 |j: usize| table.absent() == Absent::Zero && block.is_none_or(|b| !b.columns[j]);
             let counted = Mat::from_fn(d, p + 1, |j, a| {
-                f64::from(counts(j)) * if a < p { v[(j, a)] } else { -self.intercepts[j] }
+                f64::from(counts(j)) * if a < p { design[(j, a)] } else { -self.intercepts[j] }
             });
-            let sums = linalg::product(counted.transpose(), v);
+            let sums = linalg::product(counted.transpose(), design);
             padded(1, pairs.len() + p, |_, at| {
                 sums[pairs.get(at).copied().unwrap_or_else(|| (p, at - pairs.len()))]
             })
         });
-        let terms = Terms { design: padded(d, p, |j, a| v[(j, a)]), products, unlisted };
-        let mut solved = vec![0.0; table.shape().0 * p];
-        context.map(cut(&mut solved, p, &parts_of(table)), |(rows, own)| {
-            solve_rows(self, &terms, table, rows, own);
-        });
-        MatRef::from_row_major_slice(&solved, table.shape().0, p).to_owned()
+        let terms = ColumnTerms { design: padded(d, p, |j, a| design[(j, a)]), products, unlisted };
+        let mut coefficients = vec![0.0; table.shape().0 * p];
+        context.map(
+            split_rows_mut(&mut coefficients, p, &partition_rows(table)),
+            |(rows, part)| {
+                solve_rows(self, &terms, table, rows, part);
+            },
+        );
+        MatRef::from_row_major_slice(&coefficients, table.shape().0, p).to_owned()
     }
 }
 
+/// Builds and solves the normal equations of each of these `rows`.
 #[pulp::with_simd(solve_rows = simd::arch())]
 #[inline(always)]
 fn solve_rows_with<S: Simd>(
     _: S,
     regression: &Regression<'_>,
-    terms: &Terms,
+    terms: &ColumnTerms,
     table: &Sparse<'_>,
     rows: Range<usize>,
-    solved: &mut [f64],
+    coefficients: &mut [f64],
 ) {
-    let (p, has_zeros) = (regression.design.ncols(), table.absent() == Absent::Zero);
-    let (mut factors, mut lower, mut right) =
-        (Vec::new(), vec![0.0; p * p], vec![0.0; stride_of(p)]);
-    for (i, solved) in rows.zip(solved.chunks_exact_mut(p)) {
+    let p = regression.design.ncols();
+    let unlisted_are_zero = table.absent() == Absent::Zero;
+    let mut factors = Vec::new();
+    let mut lower = vec![0.0; p * p];
+    let mut right = vec![0.0; padded_width(p)];
+    for (i, coefficients) in rows.zip(coefficients.chunks_exact_mut(p)) {
         let (indices, values) = table.row(i);
         let weights = table.weights().map(|all| &all[table.span(i)]);
         let weight = |at: usize| weights.map_or(1.0, |weights| weights[at]);
         let mut sums = terms.unlisted[usize::from(table.hidden_in(i).is_some())].clone();
-        // Among zeros every column has been counted, and a listed gap takes its own away.
-        if !has_zeros || values.iter().any(|y| y.is_nan()) {
+        // If unlisted cells are zeros, every column is in the sums already, and a missing cell is subtracted.
+        if !unlisted_are_zero || values.iter().any(|y| y.is_nan()) {
             let count = |(at, y): (usize, &f64)| {
-                if has_zeros { -f64::from(y.is_nan()) } else { weight(at) }
+                if unlisted_are_zero { -f64::from(y.is_nan()) } else { weight(at) }
             };
             factors.clear();
             factors.extend(values.iter().enumerate().map(count));
@@ -98,14 +112,17 @@ fn solve_rows_with<S: Simd>(
         right.fill(0.0);
         gather::<S>(&mut right, indices, &factors, &terms.design);
 
-        for (a, b) in triangle(p) {
+        for (a, b) in lower_triangle(p) {
             lower[a * p + b] =
-                sums[packed(a, b)] + if a == b { regression.penalties[a] } else { 0.0 };
+                sums[packed_index(a, b)] + if a == b { regression.penalties[a] } else { 0.0 };
         }
-        solved.iter_mut().zip(0..).for_each(|(x, a)| *x = right[a] + sums[packed(p, a)]);
-        let has_cells = has_zeros || !indices.is_empty();
-        if !(has_cells && linalg::solve_small(&mut lower, solved, regression.least_pivot)) {
-            solved.fill(f64::NAN);
+        coefficients
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(x, a)| *x = right[a] + sums[packed_index(p, a)]);
+        let has_cells = unlisted_are_zero || !indices.is_empty();
+        if !(has_cells && linalg::solve_small(&mut lower, coefficients, regression.least_pivot)) {
+            coefficients.fill(f64::NAN);
         }
     }
 }

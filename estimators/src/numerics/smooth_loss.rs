@@ -1,4 +1,4 @@
-//! A smooth loss of one cell, and its vector kernel.
+//! Smooth losses of one cell, and the vector kernel that evaluates them on a tile of rows.
 
 use pulp::Simd;
 
@@ -8,19 +8,23 @@ use crate::simd;
 /// A cell's loss, with its first two derivatives in the fitted value x.
 pub(crate) struct Derivatives {
     pub loss: f64,
+    /// The first derivative.
     pub slope: f64,
+    /// The second derivative.
     pub curvature: f64,
 }
 
 /// A smooth, convex loss of an observed y at a fitted x.
 pub(crate) trait SmoothLoss: Sync {
-    /// Must be `#[inline(always)]` and free of branches, so that it vectorises.
+    /// Evaluates the loss and its derivatives. An implementation must be `#[inline(always)]` and
+    /// free of branches, so that it vectorises.
     fn at<S: Simd>(&self, y: f64, x: f64) -> Derivatives
     where
         Self: Sized;
 }
 
-/// The `weights` times the loss of each cell, summed for each row. Writes the weighted derivatives.
+/// Returns each row's weighted sum of losses, and writes each cell's weighted derivatives to
+/// `slopes` and `curvatures`. Every slice has one entry for each column.
 #[pulp::with_simd(weighted_losses = simd::arch())]
 #[inline(always)]
 pub(crate) fn weighted_losses_with<S: Simd, L: SmoothLoss>(
@@ -35,14 +39,16 @@ pub(crate) fn weighted_losses_with<S: Simd, L: SmoothLoss>(
     let mut total = Lanes::ZERO;
     let inputs = values.iter().zip(weights).zip(fitted);
     for (((&y, &w), &x), (slopes, curvatures)) in inputs.zip(slopes.iter_mut().zip(curvatures)) {
-        let (mut slope, mut curvature) = (Lanes::ZERO, Lanes::ZERO);
+        let mut slope = Lanes::ZERO;
+        let mut curvature = Lanes::ZERO;
         for lane in 0..LANES {
             let cell = loss.at::<S>(y[lane], x[lane]);
             total[lane] += w[lane] * cell.loss;
             slope[lane] = w[lane] * cell.slope;
             curvature[lane] = w[lane] * cell.curvature;
         }
-        (*slopes, *curvatures) = (slope, curvature);
+        *slopes = slope;
+        *curvatures = curvature;
     }
     total
 }

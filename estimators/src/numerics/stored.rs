@@ -4,6 +4,7 @@ use faer::Mat;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// Writes the matrix as a list of rows.
 pub(crate) fn serialize<T: Serialize, S: Serializer>(
     matrix: &Mat<T>,
     serializer: S,
@@ -11,6 +12,7 @@ pub(crate) fn serialize<T: Serialize, S: Serializer>(
     serializer.collect_seq(matrix.row_iter().map(|row| row.iter().collect::<Vec<&T>>()))
 }
 
+/// Reads a list of rows, which must all have the same length.
 pub(crate) fn deserialize<'de, T, D>(deserializer: D) -> Result<Mat<T>, D::Error>
 where
     T: Deserialize<'de> + Copy,

@@ -1,4 +1,4 @@
-//! Level-1 operations on slices: the dot product, `axpy` and the maximum norm.
+//! Level-1 operations on slices: the dot product, `axpy`, and maxima.
 
 use pulp::Simd;
 
@@ -10,7 +10,7 @@ const MIN_SIMD_LENGTH: usize = 16;
 
 /// The dot product aᵀb of two slices of the same length.
 ///
-/// Inside a vector kernel, call [`simd_dot`](super::reductions::dot), which this dispatches to.
+/// Inside a vector kernel, call [`simd_dot`], which this dispatches to.
 #[inline]
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     debug_assert_eq!(a.len(), b.len());
@@ -24,7 +24,49 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 #[pulp::with_simd(dispatch_dot = simd::arch())]
 #[inline(always)]
 fn dispatch_dot_with<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
-    super::reductions::dot(simd, a, b)
+    simd_dot(simd, a, b)
+}
+
+/// The number of independent accumulators in a reduction, which hides the latency of each instruction.
+const ACCUMULATORS: usize = 4;
+
+/// The dot product for use inside a vector kernel. The compiler does not vectorise a sum by itself.
+#[inline(always)]
+pub(crate) fn simd_dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let (a_vectors, a_tail) = S::as_simd_f64s(a);
+    let (b_vectors, b_tail) = S::as_simd_f64s(b);
+    let (a_groups, a_rest) = a_vectors.as_chunks::<ACCUMULATORS>();
+    let (b_groups, b_rest) = b_vectors.as_chunks::<ACCUMULATORS>();
+    let mut sums = [simd.splat_f64s(0.0); ACCUMULATORS];
+    for (a, b) in a_groups.iter().zip(b_groups) {
+        for i in 0..ACCUMULATORS {
+            sums[i] = simd.mul_add_e_f64s(a[i], b[i], sums[i]);
+        }
+    }
+    let mut total = simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        total = simd.mul_add_e_f64s(a, b, total);
+    }
+    a_tail.iter().zip(b_tail).fold(simd.reduce_sum_f64s(total), |sum, (a, b)| sum + a * b)
+}
+
+/// The largest of the `values`, for use inside a vector kernel.
+#[inline(always)]
+pub(crate) fn simd_max<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    let (vectors, tail) = S::as_simd_f64s(values);
+    let (groups, rest) = vectors.as_chunks::<ACCUMULATORS>();
+    let mut maxima = [simd.splat_f64s(f64::MIN); ACCUMULATORS];
+    for group in groups {
+        for i in 0..ACCUMULATORS {
+            maxima[i] = simd.max_f64s(maxima[i], group[i]);
+        }
+    }
+    let mut maximum =
+        simd.max_f64s(simd.max_f64s(maxima[0], maxima[1]), simd.max_f64s(maxima[2], maxima[3]));
+    for &vector in rest {
+        maximum = simd.max_f64s(maximum, vector);
+    }
+    tail.iter().fold(simd.reduce_max_f64s(maximum), |maximum, &value| maximum.max(value))
 }
 
 /// Adds `factor` times `x` to `y`, as BLAS's routine of this name does.

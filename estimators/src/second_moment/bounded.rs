@@ -10,7 +10,7 @@ use super::off_diagonal::{OffDiagonal, ScaledAxes, Solution};
 use crate::core::{Context, Result, Stop, Work};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
-use crate::simd::scalar_dot;
+use crate::numerics::vector::dot;
 
 /// L-BFGS iterations between rescalings of the problem.
 const ROUND: usize = 100;
@@ -215,7 +215,7 @@ fn fit_in_ball(normal: MatRef<'_, f64>, right: &[f64], radius: f64) -> Option<Ro
     };
     let mut multiplier = 0.0;
     let mut row = solve(multiplier, right)?;
-    let mut length = scalar_dot(&row, &row).sqrt();
+    let mut length = dot(&row, &row).sqrt();
     if length <= radius {
         return Some(RowFit { row, is_on_bound: false });
     }
@@ -224,10 +224,10 @@ fn fit_in_ball(normal: MatRef<'_, f64>, right: &[f64], radius: f64) -> Option<Ro
         if length <= (1.0 + 16.0 * f64::EPSILON) * radius {
             break;
         }
-        let slope = scalar_dot(&row, &solve(multiplier, &row)?);
+        let slope = dot(&row, &solve(multiplier, &row)?);
         multiplier += (length / radius - 1.0) * length * length / slope;
         row = solve(multiplier, right)?;
-        length = scalar_dot(&row, &row).sqrt();
+        length = dot(&row, &row).sqrt();
     }
     row.iter_mut().for_each(|loading| *loading *= radius / length);
     Some(RowFit { row, is_on_bound: true })

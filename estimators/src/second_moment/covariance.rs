@@ -153,7 +153,7 @@ fn pairwise(
     let means = data.centre(intercept);
     let centred = Centred::new(data.values(), &means);
     // With Z the centred data, zero where missing, and M the mask: [ZᵀZ, MᵀM, ZᵀM, (Z∘Z)ᵀM].
-    let sums = centred.sum_blocks(context, (d, 4 * d), 256, |sums, block| {
+    let sums = centred.sum_blocks(context, d, 4 * d, 256, |sums, block| {
         let of = |value: fn(f64) -> f64| {
             Mat::from_fn(block.nrows(), d, |i, j| {
                 if block[(i, j)].is_nan() { 0.0 } else { value(block[(i, j)]) }

@@ -233,7 +233,7 @@ impl Problem {
         // of the filled row.
         let log_determinant: f64 = factor.pivots().map(f64::ln).sum();
         let quadratic = |j: usize| {
-            linalg::inner(precision.col(j), sums.filled.col(j))
+            linalg::column_dot(precision.col(j), sums.filled.col(j))
                 + self.prior_rows * precision[(j, j)]
         };
         let deviance = (self.rows + self.prior_rows) * log_determinant

@@ -107,8 +107,10 @@ impl<'a> OffDiagonal<'a> {
         loadings: MatRef<'_, f64>,
         x: MatRef<'_, f64>,
     ) -> (f64, Mat<f64>) {
-        let (d, mut left_out) = (loadings.nrows(), self.left_out.iter().peekable());
-        let (mut objective, mut product) = (0.0, Mat::zeros(d, x.ncols()));
+        let d = loadings.nrows();
+        let mut left_out = self.left_out.iter().peekable();
+        let mut objective = 0.0;
+        let mut product = Mat::zeros(d, x.ncols());
         for at in blocks(0..d, BLOCK_COLUMNS) {
             let mut block = self.covariance.get(.., at.clone()).to_owned();
             let theirs = loadings.get(at.clone(), ..).transpose();
@@ -124,7 +126,8 @@ impl<'a> OffDiagonal<'a> {
 
     /// The objective and its gradient −4RL in the variables X = L·diag(`lengths`), which even out the curvature.
     fn scaled_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
-        let (d, k) = (self.covariance.nrows(), lengths.len());
+        let d = self.covariance.nrows();
+        let k = lengths.len();
         let loadings = Mat::from_fn(d, k, |j, a| point[a * d + j] / lengths[a]);
         let (objective, product) = self.residuals_times(loadings.as_ref(), loadings.as_ref());
         write_gradient(gradient, &product, lengths);
@@ -133,11 +136,13 @@ impl<'a> OffDiagonal<'a> {
 
     /// The same less ‖S‖²/4, from one product. Its terms cancel, so it serves only far from the minimum.
     fn expanded_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
-        let (s, (d, k)) = (self.covariance, (self.covariance.nrows(), lengths.len()));
+        let s = self.covariance;
+        let d = self.covariance.nrows();
+        let k = lengths.len();
         let loadings = Mat::from_fn(d, k, |j, a| point[a * d + j] / lengths[a]);
         let gram = linalg::product(loadings.transpose(), loadings.as_ref());
         let mut product = linalg::product(s, loadings.as_ref());
-        let along: f64 = (0..k).map(|a| linalg::inner(product.col(a), loadings.col(a))).sum();
+        let along = linalg::frobenius_dot(product.as_ref(), loadings.as_ref());
         let mut objective = gram.squared_norm_l2() - 2.0 * along;
         linalg::multiply_add(product.as_mut(), -1.0, loadings.as_ref(), gram.as_ref());
         for &(j, i) in &self.left_out {
@@ -206,7 +211,8 @@ impl<'a> OffDiagonal<'a> {
         let Svd { left, values, .. } = linalg::thin_svd(loadings)?;
         let q = left
             .subcols(0, values.iter().filter(|&&length| length > EMPTY_AXIS * values[0]).count());
-        let (d, inside) = (q.nrows(), linalg::product(q, q.transpose()));
+        let d = q.nrows();
+        let inside = linalg::product(q, q.transpose());
         let Eigen { values, vectors } = linalg::symmetric_eigen(
             Mat::from_fn(d, d, |i, j| (f64::from(i == j) - inside[(i, j)]).powi(2)).as_ref(),
         )?;
@@ -252,8 +258,8 @@ impl<'a> OffDiagonal<'a> {
             let (step, singular) = self.gauss_newton(solution.loadings.as_ref())?;
             let relative = |j: usize| step.row(j).norm_l2() / self.covariance[(j, j)].sqrt();
             let varying = (0..step.nrows()).filter(|&j| self.covariance[(j, j)] > 0.0);
-            (solution.change, solution.singular) =
-                (varying.map(relative).fold(0.0, f64::max), singular);
+            solution.change = varying.map(relative).fold(0.0, f64::max);
+            solution.singular = singular;
             if solution.change <= tolerance || solution.iterations >= max_iterations {
                 break;
             }
@@ -317,7 +323,8 @@ fn write_gradient(gradient: &mut [f64], product: &Mat<f64>, lengths: &[f64]) {
 /// Solves (P∘P) x = `right`, where P = I − QQᵀ has the diagonal `outside`, and says whether x is unique.
 fn diagonal_by_cholesky(q: MatRef<'_, f64>, outside: &[f64], right: &[f64]) -> (Vec<f64>, bool) {
     // Scaled to a unit diagonal, so that a column with large loadings does not look singular.
-    let (d, mut normal) = (q.nrows(), linalg::product(q, q.transpose()));
+    let d = q.nrows();
+    let mut normal = linalg::product(q, q.transpose());
     for j in 0..d {
         let column = normal.col_as_slice_mut(j);
         column[j..]
@@ -372,11 +379,15 @@ mod tests {
 
     #[test]
     fn blocks_of_residuals_add_up_to_the_whole() {
-        let (root, loadings, x) = (random(75, 75, 0), random(75, 3, 1), random(75, 2, 2));
-        let (covariance, unseen) = (&root * root.transpose(), [(74, 0), (32, 31), (40, 35)]);
+        let root = random(75, 75, 0);
+        let loadings = random(75, 3, 1);
+        let x = random(75, 2, 2);
+        let covariance = &root * root.transpose();
+        let unseen = [(74, 0), (32, 31), (40, 35)];
         let mut residuals = &covariance - &loadings * loadings.transpose();
         for (i, j) in unseen.into_iter().chain((0..75).map(|j| (j, j))) {
-            (residuals[(i, j)], residuals[(j, i)]) = (0.0, 0.0);
+            residuals[(i, j)] = 0.0;
+            residuals[(j, i)] = 0.0;
         }
         let (objective, product) = OffDiagonal::new(covariance.as_ref(), &unseen)
             .residuals_times(loadings.as_ref(), x.as_ref());
@@ -389,7 +400,8 @@ mod tests {
         let root = random(6, 6, 0);
         let covariance = &root * root.transpose();
         let problem = OffDiagonal::new(covariance.as_ref(), &[(4, 1), (5, 4)]);
-        let (mut plain, mut expanded) = ([0.0; 12], [0.0; 12]);
+        let mut plain = [0.0; 12];
+        let mut expanded = [0.0; 12];
         let constant = problem.scaled_objective(&[0.0; 12], &[2.0, 0.5], &mut plain);
         let point = random(12, 1, 1);
         let gap = problem.scaled_objective(point.col_as_slice(0), &[2.0, 0.5], &mut plain)
@@ -400,7 +412,8 @@ mod tests {
 
     #[test]
     fn both_ways_to_the_diagonal_agree() {
-        let (q, right) = (linalg::orthonormalise(random(150, 3, 4).as_ref()), random(150, 1, 5));
+        let q = linalg::orthonormalise(random(150, 3, 4).as_ref());
+        let right = random(150, 1, 5);
         let outside: Vec<f64> = q.row_iter().map(|row| 1.0 - row.squared_norm_l2()).collect();
         let (exact, _) = diagonal_by_cholesky(q.as_ref(), &outside, right.col_as_slice(0));
         let found = diagonal_by_iteration(q.as_ref(), &outside, right.col_as_slice(0));

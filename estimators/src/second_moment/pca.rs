@@ -23,7 +23,7 @@ use crate::core::{
     WarningKind, declared_settings, papers, settings, stored_parts, typed_fit,
 };
 use crate::numerics::linalg;
-use crate::simd::scalar_dot;
+use crate::numerics::vector::dot;
 use crate::subspace::{SubspaceFit, predictors};
 use crate::words::counted;
 
@@ -293,7 +293,7 @@ impl PcaFit {
                 false => row[j] - means[j],
             };
             let centred: Vec<f64> = (0..row.len()).map(cell).collect();
-            let along = |a: usize| scalar_dot(basis.col_as_slice(a), &centred);
+            let along = |a: usize| dot(basis.col_as_slice(a), &centred);
             set_row(&mut coordinates, i, &(0..basis.ncols()).map(along).collect::<Vec<f64>>());
         });
         Ok(coordinates)

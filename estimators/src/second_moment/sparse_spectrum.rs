@@ -3,7 +3,7 @@
 use super::spectrum::{GRAM_RESOLUTION, Spectrum};
 use crate::core::{Context, Report, Result, Sparse, Stop, blocks};
 use crate::numerics::linalg::{self, Eigen};
-use crate::numerics::shifted::Shifted;
+use crate::numerics::sparse_operator::SparseMinusLowRank;
 
 /// The relative residual at which an eigenpair is accepted. Its value then has all its digits.
 const TOLERANCE: f64 = 1e-9;
@@ -20,8 +20,8 @@ pub(super) fn of(
 ) -> Result<(Spectrum, Report)> {
     let (n, d) = table.shape();
     let total: f64 = table.squares_about(|j| centre[j]).iter().sum();
-    let centred = Shifted::centred(table, centre);
-    let found = centred.leading(rank, TOLERANCE, context)?;
+    let centred = SparseMinusLowRank::centred(table, centre);
+    let found = centred.leading_eigenpairs(rank, TOLERANCE, context)?;
     let (Eigen { values: mut squares, mut vectors }, size) = (found.eigen, n.min(d));
     let mut residual = if rank == size { 0.0 } else { total - squares[..rank].iter().sum::<f64>() };
 
@@ -52,7 +52,7 @@ pub(super) fn of(
 }
 
 /// All the squared singular values, and `rank` right vectors, from the triangle of the tall side.
-fn by_factoring(centred: &Shifted<'_>, rank: usize, context: &Context) -> Result<Eigen> {
+fn by_factoring(centred: &SparseMinusLowRank<'_>, rank: usize, context: &Context) -> Result<Eigen> {
     let (n, d) = centred.table.shape();
     let transposed = (n < d).then(|| centred.transposed());
     let (tall, size) = (transposed.as_ref().unwrap_or(centred), n.min(d));

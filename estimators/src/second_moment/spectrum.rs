@@ -53,17 +53,17 @@ impl Spectrum {
         }
         let (mut eigen, total) = match gram {
             Some(gram) => (
-                eigenpairs::of_matrix(gram.as_ref(), rank, context)?,
+                eigenpairs::from_matrix(gram.as_ref(), rank, context)?,
                 gram.diagonal().column_vector().sum(),
             ),
-            None => eigenpairs::of_gram(tall, rank, context)?,
+            None => eigenpairs::from_gram(tall, rank, context)?,
         };
         let mut residual =
             if rank == size { 0.0 } else { total - eigen.values[..rank].iter().sum::<f64>() };
 
         let least = GRAM_RESOLUTION * total;
         if eigen.values[rank - 1] < least || (rank < size && residual < least) {
-            let svd = linalg::thin_svd(tall.triangle().as_ref())?;
+            let svd = linalg::thin_svd(tall.qr_triangle().as_ref())?;
             eigen =
                 Eigen { values: svd.values.iter().map(|s| s * s).collect(), vectors: svd.right };
             residual = eigen.values[rank..].iter().sum();
@@ -82,7 +82,7 @@ impl Spectrum {
     /// By the iteration along the rows of a `wide` table, if that is quick and keeps the digits.
     fn from_wide_rows(wide: Centred<'_>, rank: usize, context: &Context) -> Result<Option<Self>> {
         let Some((Eigen { values, mut vectors }, total)) =
-            eigenpairs::of_wide_rows(wide, rank, context)?
+            eigenpairs::try_from_wide_data(wide, rank, context)?
         else {
             return Ok(None);
         };
@@ -98,7 +98,7 @@ impl Spectrum {
         rank: usize,
         context: &Context,
     ) -> Result<Self> {
-        let Eigen { mut values, vectors } = eigenpairs::of_matrix(covariance, rank, context)?;
+        let Eigen { mut values, vectors } = eigenpairs::from_matrix(covariance, rank, context)?;
         let residual =
             covariance.diagonal().column_vector().sum() - values[..rank].iter().sum::<f64>();
         let mut vectors = vectors.subcols(0, rank).to_owned();

@@ -19,7 +19,7 @@ impl StartingPoints {
             (0..d).for_each(|j| std::mem::swap(&mut matrix[(j, j)], &mut common[j]));
         };
         swap(covariance);
-        let eigen = eigenpairs::of_matrix(Mat::as_ref(covariance), rank, context);
+        let eigen = eigenpairs::from_matrix(Mat::as_ref(covariance), rank, context);
         swap(covariance);
         let linalg::Eigen { values, vectors } = eigen?;
         // A zero column would stay zero for ever.

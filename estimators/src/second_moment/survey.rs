@@ -29,7 +29,7 @@ impl<'a> Data<'a> {
             return Self::new(values);
         }
         let centre: Vec<f64> = guesses.iter().map(|column| column.mean).collect();
-        let parts = context.map(Centred::new(values, &centre).parts(d * d), |rows| {
+        let parts = context.map(Centred::new(values, &centre).partition_rows(d * d), |rows| {
             let (mut sum, mut summaries) = (GramSum::new(d), vec![ColumnSummary::EMPTY; d]);
             for rows in blocks(rows, 2 * BLOCK_ROWS) {
                 sum.add(values.get(rows.clone(), ..), Centre::OfColumns(&centre));
@@ -43,7 +43,7 @@ impl<'a> Data<'a> {
         context.count(Work::flops(d * d), n);
         let (mut total, mut summaries) = (GramSum::new(d), vec![ColumnSummary::EMPTY; d]);
         for (sum, own) in parts {
-            total = total.absorb(sum);
+            total = total.merge(sum);
             merge(&mut summaries, &own);
         }
         let (gram, shift) = (total.finish(), |j: usize| summaries[j].mean);

@@ -180,7 +180,7 @@ impl VarianceIgnoringFit {
         let covariance = linalg::product(model.score_weights().transpose(), loadings);
         let explained = linalg::product(loadings, covariance.as_ref());
         self.expect_categories(&mut fitted, |j| {
-            1.0 - linalg::inner(explained.row(j).transpose(), loadings.row(j).transpose())
+            1.0 - linalg::column_dot(explained.row(j).transpose(), loadings.row(j).transpose())
         });
         Ok(fitted)
     }

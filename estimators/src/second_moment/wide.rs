@@ -76,7 +76,7 @@ impl WideTable {
     ) -> Result<Option<Solution>> {
         let (n, d) = self.root.shape();
         let gram = Centred::new(self.root.transpose(), &vec![0.0; n]).gram(context);
-        let of_rows = eigenpairs::of_matrix(gram.as_ref(), rank, context)?;
+        let of_rows = eigenpairs::from_matrix(gram.as_ref(), rank, context)?;
         let mut search = linalg::product(self.root.transpose(), of_rows.vectors.subcols(0, rank));
         let is_crowded = of_rows.values[rank] > CROWDED * of_rows.values[rank - 1];
         let spectrum = is_crowded.then(|| linalg::symmetric_eigen(gram.as_ref())).transpose()?;

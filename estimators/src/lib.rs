@@ -18,9 +18,13 @@ mod low_rank;
 mod marginal;
 #[doc(hidden)]
 pub mod model_format;
+mod noise_mixture;
 mod numerics;
+mod offsets;
+mod papers;
 mod second_moment;
 mod simd;
+mod simulation;
 mod subspace;
 mod supervised;
 #[doc(hidden)]

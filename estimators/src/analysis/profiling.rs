@@ -5,9 +5,10 @@ use faer::ColRef;
 use super::rows::RowSubset;
 use crate::core::{
     Absent, ColumnKind, ColumnSummary, Context, Data, ErrorKind, Fit, Fitted, Offset, Profile,
-    Result, common_patterns, group_means, observed_shares, row_spread,
+    Result,
 };
 use crate::low_rank::correct_spreads;
+use crate::simulation::{common_patterns, group_means, observed_shares, row_spread};
 
 /// The scores are summarised on evenly spaced rows: about so many cells, and between these numbers of rows.
 const CELLS: usize = 200_000;

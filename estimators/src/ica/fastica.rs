@@ -15,8 +15,9 @@ use super::unmixing::IcaAlgorithm;
 use super::whitening::White;
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Offers, POSITIVE, Result, Settings, Size,
-    Stored, declared_settings, papers, settings, typed_fit,
+    Stored, declared_settings, settings, typed_fit,
 };
+use crate::papers;
 
 settings! {
     /// Independent component analysis by FastICA, with a contrast that adapts to each source by default.

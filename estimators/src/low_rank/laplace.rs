@@ -20,8 +20,9 @@ use super::solver::{
 use super::units::SolverUnits;
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, POSITIVE, Result,
-    Ridge, Settings, Size, Stop, Stored, declared_settings, papers, settings, typed_fit,
+    Ridge, Settings, Size, Stop, Stored, declared_settings, settings, typed_fit,
 };
+use crate::papers;
 
 settings! {
     /// Low-rank approximation with the least absolute error.

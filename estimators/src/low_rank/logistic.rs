@@ -12,9 +12,10 @@ use super::regularisation::FillSettings;
 use super::solver::{Goal, StartPlan, solver_memory};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, Offset, POSITIVE,
-    Result, Ridge, Settings, Size, Stored, declared_settings, papers, settings, typed_fit,
+    Result, Ridge, Settings, Size, Stored, declared_settings, settings, typed_fit,
 };
 use crate::likelihood::Family;
+use crate::papers;
 
 settings! {
     /// Logistic PCA: low-rank logits for binary data, by penalised joint maximum likelihood.

@@ -23,9 +23,10 @@ use super::units::SolverUnits;
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Interval, MOST_COMPONENTS,
     NoiseMixture, Observation, Offers, POSITIVE, Place, Result, Ridge, Settings, Size, Stop,
-    Stored, WarningKind, declared_settings, papers, settings, typed_fit,
+    Stored, WarningKind, declared_settings, settings, typed_fit,
 };
 use crate::numerics::lanes::Lanes;
+use crate::papers;
 use crate::words::significant;
 
 settings! {

@@ -15,10 +15,11 @@ use super::solver::{Goal, solver_memory};
 use super::sparse::{self, Form, Law, Search};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, Observation, Offers, Offset,
-    POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, declared_settings, papers, settings,
+    POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, declared_settings, settings,
     typed_fit,
 };
 use crate::likelihood::Family;
+use crate::papers;
 
 settings! {
     /// Poisson PCA: low-rank log means for counts, by penalised joint maximum likelihood.

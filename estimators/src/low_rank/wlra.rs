@@ -25,9 +25,10 @@ use super::units::SolverUnits;
 use super::wlra_steps::{Filling, alternate, iterate};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Observation, Offers,
-    POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, choices, declared_settings, papers,
-    settings, typed_fit,
+    POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, choices, declared_settings, settings,
+    typed_fit,
 };
+use crate::papers;
 
 choices! {
     /// How [`Wlra`] looks for the minimum. All three stop by the same criterion.

@@ -18,9 +18,10 @@ use super::standard_errors::MOST_PARAMETERS;
 use super::{checks, choice, warnings};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, MOST_COMPONENTS, Offers, Offset,
-    POSITIVE, Result, Settings, Size, Stored, declared_settings, papers, settings, typed_fit,
+    POSITIVE, Result, Settings, Size, Stored, declared_settings, settings, typed_fit,
 };
 use crate::likelihood::MarginalFamily;
+use crate::papers;
 
 settings! {
     /// Marginal maximum likelihood for items, counts and measurements: the latent is integrated out.

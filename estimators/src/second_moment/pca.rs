@@ -20,10 +20,11 @@ use super::{likelihood, sparse_spectrum};
 use crate::core::{
     Accepts, Context, Data, Draws, Error, ErrorKind, Estimator, Fit, Fitted, Guess, Observation,
     Offers, Place, Profile, Report, Result, Settings, Size, Stop, Stored, Table, TableRows,
-    WarningKind, declared_settings, papers, settings, stored_parts, typed_fit,
+    WarningKind, declared_settings, settings, stored_parts, typed_fit,
 };
 use crate::numerics::linalg;
 use crate::numerics::vector::dot;
+use crate::papers;
 use crate::subspace::{SubspaceFit, predictors};
 use crate::words::counted;
 

@@ -22,9 +22,10 @@ use super::variance_ignoring_fit::{FactorScores, Factors, FitSettings, VarianceI
 use super::wide::{self, WideTable};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Offers, POSITIVE, Place,
-    Report, Result, Settings, Size, Stored, WarningKind, declared_settings, memory, papers,
-    settings, typed_fit,
+    Report, Result, Settings, Size, Stored, WarningKind, declared_settings, memory, settings,
+    typed_fit,
 };
+use crate::papers;
 use crate::words::counted;
 
 settings! {

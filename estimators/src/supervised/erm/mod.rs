@@ -24,9 +24,10 @@ pub use settings::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport};
 use super::affine::Affine;
 use crate::core::{
     Accepts, Context, Data, Error, ErrorKind, Estimator, Fit, Guess, Place, Result, Size, Stored,
-    declared_settings, papers, typed_fit,
+    declared_settings, typed_fit,
 };
 use crate::ica::{FastIca, IcaContrast};
+use crate::papers;
 use crate::second_moment::Pca;
 use training::STREAM;
 

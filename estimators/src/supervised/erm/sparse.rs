@@ -18,9 +18,10 @@ use super::training::STREAM;
 use super::white::White;
 use crate::core::{
     Accepts, Context, Data, Error, Estimator, Fit, Guess, Input, Place, Report, Result, Size,
-    Stored, WarningKind, declared_settings, papers, typed_fit,
+    Stored, WarningKind, declared_settings, typed_fit,
 };
 use crate::numerics::linalg;
+use crate::papers;
 use crate::supervised::examples::{Examples, directions};
 use crate::supervised::head::Head;
 

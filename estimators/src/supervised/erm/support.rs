@@ -19,9 +19,10 @@ use super::training::STREAM;
 use super::white::White;
 use crate::core::{
     Accepts, Context, Data, Estimator, Fit, Guess, Place, Report, Result, Size, Stored,
-    WarningKind, declared_settings, papers, typed_fit,
+    WarningKind, declared_settings, typed_fit,
 };
 use crate::numerics::linalg;
+use crate::papers;
 use crate::simd;
 use crate::supervised::head::mean;
 

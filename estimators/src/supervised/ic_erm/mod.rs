@@ -40,9 +40,10 @@ use super::examples::{Examples, LEAST_VARIANCE, warn_of_constant_columns};
 use super::head::Head;
 use crate::core::{
     Accepts, Context, Data, Error, Estimator, Fit, Guess, Offers, Place, Report, Result, Size,
-    Stop, Stored, WarningKind, declared_settings, papers, typed_fit,
+    Stop, Stored, WarningKind, declared_settings, typed_fit,
 };
 use crate::numerics::linalg;
+use crate::papers;
 use model::{InvertibleModel, identity};
 use reduction::Reduction;
 

@@ -1,9 +1,8 @@
 //! What an estimator accepts, and the one place where that is checked.
 
-use super::context::Context;
-use super::data::Data;
-use super::error::{Error, ErrorKind, Result};
-use super::place::Place;
+use super::input::Data;
+use crate::core::context::Context;
+use crate::core::message::{Error, ErrorKind, Place, Result};
 
 /// The values that an estimator can model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

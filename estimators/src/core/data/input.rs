@@ -6,13 +6,11 @@ use faer::{Mat, MatRef};
 
 use super::absent::Absent;
 use super::classification::Classification;
-use super::context::{Context, Notice};
-use super::error::{Error, Result};
-use super::margin::Margin;
-use super::memory;
-use super::place::{Input, Place};
+use super::marginal_distribution::Margin;
 use super::sparse::Sparse;
 use super::summaries::{ColumnSummary, summarise};
+use crate::core::context::{Context, Notice, memory};
+use crate::core::message::{Error, Input, Place, Result};
 
 /// A borrowed n × d matrix whose rows are observations, with optional weights, targets and offsets.
 ///

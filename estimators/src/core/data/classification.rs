@@ -8,7 +8,7 @@
 
 use std::fmt;
 
-use super::margin::{Level, MOST_LEVELS, Margin, add_level};
+use super::marginal_distribution::{Level, MOST_LEVELS, Margin, add_level};
 
 /// The level of measurement of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -193,7 +193,7 @@ impl Classification {
     }
 
     /// Whether every value of the table is a whole number from 0.
-    pub(super) fn has_only_count_values(&self) -> bool {
+    pub(crate) fn has_only_count_values(&self) -> bool {
         self.has_only_count_values
     }
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::description::{Interval, Setting};
-use super::error::Result;
 use super::values::Settings;
+use crate::core::message::Result;
 
 pub(crate) const POSITIVE: Interval = Interval(Bound::Excluded(0.0), Bound::Unbounded);
 

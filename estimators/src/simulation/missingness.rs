@@ -11,12 +11,10 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand_distr::StandardNormal;
-use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::context::Context;
-use super::data::Data;
 use super::shape::LEAST_GROUP;
+use crate::core::{CommonPattern, Context, Data};
 
 /// Patterns are counted on rows with about so many cells.
 const PATTERN_CELLS: usize = 200_000;
@@ -38,14 +36,6 @@ const BISECTIONS: usize = 20;
 
 /// t is fitted on at most so many columns, evenly spaced in their shares.
 const MOST_COLUMNS: usize = 50;
-
-/// A pattern of missing cells that many rows have.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct CommonPattern {
-    missing: Vec<usize>,
-    /// Among the rows that have a common pattern.
-    share: f64,
-}
 
 /// The patterns that a group of rows have in common, if they account for nearly all missing cells of `data`.
 pub(crate) fn common_patterns(data: &Data<'_>) -> Vec<CommonPattern> {

@@ -7,7 +7,7 @@ use std::any::Any;
 
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::error::{Error, ErrorKind, Result};
+use crate::core::message::{Error, ErrorKind, Result};
 use crate::words::significant;
 
 /// Needs below this are not worth comparing with the free memory, which takes several files to read.

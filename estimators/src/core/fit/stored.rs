@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::error::{Error, ErrorKind, Result};
-use super::fit::Fit;
+use super::interface::Fit;
+use crate::core::message::{Error, ErrorKind, Result};
 
 /// A number in full precision takes about 24 bytes of JSON, and a fit stores both a basis and loadings.
 const BYTES_PER_LOADING: usize = 48;

@@ -3,12 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::description::Role;
-use super::error::{Error, Result};
-use super::estimator::Estimator;
-use super::offset::Offset;
-use super::ridge::Ridge;
-use super::values::Settings;
+use super::interface::Estimator;
+use crate::core::message::{Error, Result};
+use crate::core::settings::{Offset, Ridge, Role, Settings};
 
 /// The current values of the settings that have a [`Role`].
 #[derive(Clone, Debug, PartialEq)]

@@ -5,8 +5,8 @@ use std::ops::{Bound, RangeBounds};
 
 use serde_json::Value;
 
-use super::error::{Error, Result};
 use super::values::Settings;
+use crate::core::message::{Error, Result};
 
 /// One setting of an estimator, or one parameter of a data model.
 #[derive(Clone, Debug, PartialEq)]

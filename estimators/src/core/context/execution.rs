@@ -14,9 +14,9 @@ use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::error::{Error, ErrorKind, Result};
 use super::memory;
-use super::work::{Tally, Work};
+use super::operation_count::{Tally, Work};
+use crate::core::message::{Error, ErrorKind, Result};
 
 /// How far a fit has come.
 #[derive(Clone, Copy, Debug)]

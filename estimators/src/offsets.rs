@@ -1,52 +1,6 @@
-//! Row offsets of the Poisson models.
+//! Computes the row offsets of the Poisson models from the data.
 
-use serde::{Deserialize, Serialize};
-
-use super::absent::Absent;
-use super::data::Data;
-use super::description::{SettingKind, SettingType};
-use super::error::{Error, Result};
-use super::place::Place;
-
-/// What a Poisson model adds to every log mean of a row.
-///
-/// In files and on the command line this is `none`, `auto`, `row-totals` or a column's name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-#[non_exhaustive]
-pub enum Offset {
-    /// Nothing, unless the data carries offsets of its own.
-    #[default]
-    None,
-    /// The data's own offsets, or else row totals where `poisson` finds them to be sequencing depth.
-    Auto,
-    /// The log of the row's total count.
-    RowTotals,
-    /// The offsets given to [`Data::with_offsets`], known by this column name.
-    Column(String),
-}
-
-impl From<String> for Offset {
-    fn from(text: String) -> Self {
-        match text.as_str() {
-            "none" => Self::None,
-            "auto" => Self::Auto,
-            "row-totals" => Self::RowTotals,
-            _ => Self::Column(text),
-        }
-    }
-}
-
-impl From<Offset> for String {
-    fn from(offset: Offset) -> Self {
-        match offset {
-            Offset::None => "none".to_owned(),
-            Offset::Auto => "auto".to_owned(),
-            Offset::RowTotals => "row-totals".to_owned(),
-            Offset::Column(name) => name,
-        }
-    }
-}
+use crate::core::{Absent, Data, Error, Offset, Place, Result};
 
 impl Offset {
     /// The offsets of `data`'s rows, if there are any.
@@ -148,10 +102,4 @@ fn log_row_totals(data: &Data<'_>) -> Result<Vec<f64>> {
         return Err(Error::data(detail).at(Place::rows(unusable)));
     }
     Ok(totals.into_iter().map(f64::ln).collect())
-}
-
-impl SettingType for Offset {
-    fn kind() -> SettingKind {
-        SettingKind::Text
-    }
 }

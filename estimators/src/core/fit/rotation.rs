@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::error::Result;
+use crate::core::message::Result;
 
 /// A rotation, as far as a fit needs it to restate what it derives from its axes.
 pub trait Turn: Sync {

@@ -5,9 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::place::{Labels, Numbered, Place};
-use super::remedy::{Remedy, Wording};
-use super::values::Settings;
+use crate::core::message::{Labels, Numbered, Place, Remedy, Wording};
+use crate::core::settings::Settings;
 
 /// Why a fit stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What a cell is when a sparse table does not list it.
 
-use super::declare::choices;
+use crate::core::settings::choices;
 
 choices! {
     /// What a cell is when a sparse table does not list it.

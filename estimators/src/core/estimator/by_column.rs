@@ -1,10 +1,9 @@
 //! Settings with the role [`Role::ByColumn`], which must follow the columns.
 
-use super::accepts::Domain;
-use super::classification::{Classification, ColumnKind};
-use super::description::Role;
-use super::error::{Error, Result};
-use super::estimator::Estimator;
+use super::interface::Estimator;
+use crate::core::data::{Classification, ColumnKind, Domain};
+use crate::core::message::{Error, Result};
+use crate::core::settings::Role;
 use crate::words::unknown_name;
 
 /// The word for the columns that a list leaves out, if it gives none.

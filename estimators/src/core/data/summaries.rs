@@ -3,7 +3,7 @@
 use faer::MatRef;
 use pulp::Simd;
 
-use super::context::blocks;
+use crate::core::context::blocks;
 use crate::simd;
 
 /// What the observed cells of a column come to.

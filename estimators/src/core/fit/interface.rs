@@ -5,14 +5,14 @@ use std::any::Any;
 use faer::{Mat, MatRef};
 use rand::rngs::ChaCha8Rng;
 
-use super::context::Context;
-use super::data::Data;
-use super::error::{Error, Result};
 use super::estimate::Estimate;
 use super::fitted::Fitted;
 use super::profile::{Draws, Profile};
 use super::report::{Report, Warning};
-use super::turn::{RotationScale, Turn};
+use super::rotation::{RotationScale, Turn};
+use crate::core::context::Context;
+use crate::core::data::Data;
+use crate::core::message::{Error, Result};
 
 /// A fitted model on d columns with rank k.
 ///

@@ -8,9 +8,8 @@ use faer::MatRef;
 use faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
 
 use super::absent::Absent;
-use super::error::{Error, Result};
-use super::place::Place;
 use super::summaries::{ColumnSummary, summarise_listed};
+use crate::core::message::{Error, Place, Result};
 
 /// An n × d table in compressed rows, with what its other cells are. A listed NaN is a missing cell.
 ///

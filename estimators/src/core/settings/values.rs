@@ -4,8 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::error::{Error, ErrorKind, Result};
-use super::place::Place;
+use crate::core::message::{Error, ErrorKind, Place, Result};
 use crate::words::{plain_words, unknown_name};
 
 /// Values for an estimator's or a data model's settings, by name.

@@ -2,16 +2,12 @@
 
 use std::any::Any;
 
-use super::accepts::Accepts;
-use super::context::Context;
-use super::data::Data;
-use super::description::Setting;
-use super::error::{Error, Result};
-use super::fit::Fit;
-use super::memory;
-use super::noise::Observation;
-use super::report::Guess;
-use super::values::Settings;
+use super::observation::Observation;
+use crate::core::context::{Context, memory};
+use crate::core::data::{Accepts, Data};
+use crate::core::fit::{Fit, Guess};
+use crate::core::message::{Error, Result};
+use crate::core::settings::{Setting, Settings};
 
 /// A method of estimating latent structure, together with its settings.
 ///

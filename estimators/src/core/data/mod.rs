@@ -1,0 +1,22 @@
+//! The input of a fit, dense or sparse, with the column summaries that are cached beside it.
+
+mod absent;
+mod accepts;
+mod classification;
+mod input;
+mod marginal_distribution;
+mod sparse;
+mod summaries;
+
+pub use absent::Absent;
+pub use accepts::{Accepts, Domain};
+pub use classification::{Classification, ColumnKind, TableKind};
+pub use input::Data;
+#[doc(hidden)]
+pub use input::Survey;
+pub use sparse::Sparse;
+
+pub(crate) use input::require_cells;
+pub(crate) use marginal_distribution::MOST_LEVELS;
+pub(crate) use sparse::Block;
+pub(crate) use summaries::{ColumnSummary, summarise};

@@ -1,0 +1,14 @@
+//! The [`Estimator`] trait, and what code for any estimator asks of one.
+
+mod by_column;
+mod interface;
+mod observation;
+mod roles;
+
+pub use interface::{Estimator, Offers, Size};
+pub use observation::{NoiseMixture, Observation};
+pub use roles::Roles;
+
+pub(crate) use by_column::ColumnEntry;
+pub(crate) use interface::{downcast_fit, typed_fit};
+pub(crate) use observation::MOST_COMPONENTS;

@@ -124,14 +124,21 @@ impl<'a> Negentropy<'a> {
         self.known.filter(|known| least_cosine(known.directions.as_ref(), directions) > NEAR)
     }
 
+    /// Each source's excess in standard errors, which is the evidence that it is not Gaussian.
+    pub(super) fn z_scores(&self, solution: &Unmixing) -> Vec<f64> {
+        solution.excess.iter().map(|excess| excess / self.noise).collect()
+    }
+
     /// The moments at the k × m `directions`.
     pub(super) fn moments(&self, directions: MatRef<'_, f64>) -> ContrastMoments {
         let rows = self.white.rows();
-        let ((k, n), m) = (rows.shape(), directions.ncols());
+        let (k, n) = rows.shape();
+        let m = directions.ncols();
         let unmixing = directions.transpose().to_owned();
         self.context.count(self.contrast.work(k), n * m);
         let parts = self.context.map(split(n, m * (k + 8), 16), |part| {
-            let (mut cross, mut totals) = (Mat::zeros(m, k), RunningSums::new(m));
+            let mut cross = Mat::zeros(m, k);
+            let mut totals = RunningSums::new(m);
             let height = totals.block_rows().min(part.len());
             let mut buffer = vec![0.0; m * height];
             for block in blocks(part, height) {

@@ -10,6 +10,7 @@ use super::sample::Sample;
 use super::unmixing::{Convergence, IcaAlgorithm, Unmixing, random_rotation};
 use super::{fixed_point, pairs};
 use crate::core::{Report, Result, Stop};
+use crate::numerics::multistart::{BestRun, LowestObjective, Multistart, TieBreak};
 
 /// The default tolerance, near the limit of double precision.
 const TOLERANCE: f64 = 1e-14;
@@ -23,71 +24,67 @@ const STARTS: usize = 5;
 const AGREEING_STARTS: usize = 3;
 
 impl FastIca {
-    /// The rotation with the highest contrast that the starts find.
+    /// Finds the rotation with the highest contrast.
     pub(super) fn search_rotations(&self, negentropy: &Negentropy<'_>) -> Result<Separation> {
-        let Negentropy { white, context, noise, .. } = *negentropy;
-        let rank = white.rows().nrows();
-        let z_scores = |solution: &Unmixing| -> Vec<f64> {
-            solution.excess.iter().map(|excess| excess / noise).collect()
-        };
-        let sample = Sample::new(white, 0, context);
-        let may_stop_early = self.starts.0.is_none() && self.algorithm == IcaAlgorithm::Symmetric;
-        let mut best =
-            self.resume(negentropy, self.first_directions(negentropy, sample.as_ref(), 0)?, 0)?;
-        let mut starts = self.starts.0.unwrap_or(STARTS);
-        let is_clear = |solution: &Unmixing| {
-            let z_scores = z_scores(solution);
-            are_decisive(&z_scores)
-                && doubtful_pairs(white, solution.directions.as_ref(), &z_scores).is_empty()
-        };
-        if may_stop_early && best.stop.is_ok() && is_clear(&best) {
-            starts = 1;
-        } else {
-            best = self.escape(negentropy, best)?;
-        }
-
-        let mut contrasts = vec![best.contrast()];
-        let mut screening_rows = None;
-        if let Some(sample) = sample.filter(|_| may_stop_early && best.stop.is_ok() && starts > 1) {
-            let others = (1..AGREEING_STARTS).map(|start| random_rotation(rank, start, context));
-            if sample.confirms(negentropy, &best, others)? {
-                starts = AGREEING_STARTS;
-                contrasts.resize(starts, best.contrast());
-                screening_rows = Sample::size(white);
-            }
-        }
-        for start in contrasts.len()..starts {
-            let known = Some(&best).filter(|best| may_stop_early && best.stop.is_ok());
-            let sample = Sample::new(white, start, context);
-            let other = self.solve_from(&negentropy.knowing(known), sample.as_ref(), start)?;
-            contrasts.push(other.contrast());
-            let gain = other.contrast() - best.contrast();
-            let tied = gain.abs() <= self.agreement(negentropy, &best);
-            let better = match (tied, other.stop.is_ok(), best.stop.is_ok()) {
-                (true, new, old) if new != old => new,
-                _ => gain > 0.0,
-            };
-            if better {
-                best = other;
-            }
-        }
-
-        let mut report = Report::new(-best.contrast(), best.stop, best.iterations)
-            .with_last_change(best.change, self.fixed_tolerance());
-        let level = best.contrast() - self.agreement(negentropy, &best);
-        report.starts = contrasts.len();
-        report.starts_agreeing = contrasts.iter().filter(|&&contrast| contrast >= level).count();
-        if let Some(rows) = screening_rows {
-            report.record("screening_rows", rows as f64);
-        }
+        let best = self.run_starts(negentropy)?;
+        let mut report = Report::new(-best.run.contrast(), best.run.stop, best.run.iterations)
+            .with_last_change(best.run.change, self.fixed_tolerance());
+        best.record_starts(&mut report);
+        let z_scores = negentropy.z_scores(&best.run);
         Ok(Separation {
             report,
-            z_scores: z_scores(&best),
-            looks_gaussian: weak_sources(&z_scores(&best)),
-            patterns: best.directions.clone(),
-            directions: best.directions,
-            excess: best.excess,
+            looks_gaussian: weak_sources(&z_scores),
+            z_scores,
+            patterns: best.run.directions.clone(),
+            directions: best.run.directions,
+            excess: best.run.excess,
         })
+    }
+
+    /// Runs the starts. Under `starts=auto`, a symmetric fit stops after the first if its sources are
+    /// clearly separated, or if the next starts find the same solution on a subsample.
+    fn run_starts(&self, negentropy: &Negentropy<'_>) -> Result<BestRun<Unmixing>> {
+        let Negentropy { white, context, .. } = *negentropy;
+        let may_stop_early = self.starts.0.is_none() && self.algorithm == IcaAlgorithm::Symmetric;
+        let mut starts = self.starts.0.unwrap_or(STARTS);
+
+        let sample = Sample::new(white, 0, context);
+        let directions = self.first_directions(negentropy, sample.as_ref(), 0)?;
+        let mut first = self.resume(negentropy, directions, 0)?;
+        let z_scores = negentropy.z_scores(&first);
+        if may_stop_early
+            && first.stop.is_ok()
+            && are_decisive(&z_scores)
+            && doubtful_pairs(white, first.directions.as_ref(), &z_scores).is_empty()
+        {
+            starts = 1;
+        } else {
+            first = self.escape(negentropy, first)?;
+        }
+        if let Some(sample) = sample
+            && may_stop_early
+            && first.stop.is_ok()
+            && starts > 1
+            && sample.confirms(negentropy, &first, 1..AGREEING_STARTS)?
+        {
+            let rows = sample.white().rows().ncols();
+            return Ok(BestRun::confirmed_on_subsample(first, AGREEING_STARTS, rows));
+        }
+
+        let mut search = Multistart::new(LowestObjective {
+            margin: |best: &Unmixing| self.agreement(negentropy, best),
+            tie_break: TieBreak::LowestConverged,
+        });
+        search.extend([Ok(first)])?;
+        let solve = |start: usize, best: Option<&Unmixing>| {
+            let known = best.filter(|best| may_stop_early && best.stop.is_ok());
+            let negentropy = negentropy.knowing(known);
+            let sample = Sample::new(white, start, context);
+            let directions = self.first_directions(&negentropy, sample.as_ref(), start)?;
+            self.escape(&negentropy, self.resume(&negentropy, directions, 0)?)
+        };
+        search.run_until(1..starts, solve, |_| false)?;
+        search.finish()
     }
 
     fn fixed_tolerance(&self) -> f64 {
@@ -144,17 +141,6 @@ impl FastIca {
             Convergence { change: self.fixed_tolerance(), iterations: self.max_iterations - spent };
         let rotation = self.iterate(negentropy, directions, limits)?;
         Ok(Unmixing { iterations: spent + rotation.iterations, ..rotation })
-    }
-
-    /// The solution that this `start` leads to.
-    fn solve_from(
-        &self,
-        negentropy: &Negentropy<'_>,
-        sample: Option<&Sample>,
-        start: usize,
-    ) -> Result<Unmixing> {
-        let directions = self.first_directions(negentropy, sample, start)?;
-        self.escape(negentropy, self.resume(negentropy, directions, 0)?)
     }
 
     /// Iterates again for as long as turning pairs of the `rotation` by 45° gains contrast.

@@ -1,183 +1,199 @@
-//! L-BFGS over rotations, for when the symmetric iteration crawls or cycles.
+//! Preconditioned L-BFGS over rotations, for when the symmetric fixed-point iteration is slow or
+//! cycles.
 //!
-//! The iteration's fixed points are stationary points of Σ sₐ E G(yₐ), with sₐ the sign of
-//! κₐ = E[yₐ g(yₐ) − g′(yₐ)], and its step is a Newton step with curvature |κₐ| + |κ_b| for the pair
-//! (a, b). That curvature is exact only for independent sources in an infinite sample. Here it is
-//! just the preconditioner, and a line search keeps the contrast rising. Steps are skew matrices.
-
-use std::collections::VecDeque;
+//! The iteration's fixed points are stationary points of the signed contrast Σ sₐ E G(yₐ), with sₐ
+//! the sign of κₐ = E[yₐ g(yₐ) − g′(yₐ)]. Its step is a Newton step with curvature |κₐ| + |κ_b| for
+//! the pair (a, b). That curvature is exact only for independent sources in an infinite sample.
+//! Here it is just the preconditioner, as in Picard-O, and a line search keeps the contrast rising.
+//! Steps and gradients are skew-symmetric k × k matrices, stored column by column.
 
 use faer::{Mat, MatRef};
 
 use super::contrast::Negentropy;
 use super::unmixing::{Convergence, Unmixing};
 use crate::core::{Result, Stop};
+use crate::numerics::lbfgs::{InitialScaling, Lbfgs, Preconditioner};
 use crate::numerics::linalg;
+use crate::numerics::vector::{dot, max_norm};
 
-/// Curvature pairs remembered.
+/// The number of curvature pairs that L-BFGS keeps.
 const MEMORY: usize = 10;
 
-/// Iterations between checks for a stall.
+/// The number of iterations between checks for a stall.
 const WINDOW: usize = 40;
 
-/// A window has stalled if it gains under this many standard errors of contrast, and is not converging.
-const LEAST_GAIN: f64 = 0.05;
+/// The ascent has stalled if a window gains less than this many standard errors of contrast, and
+/// does not shrink the Newton step by [`MIN_WINDOW_REDUCTION`] either.
+const MIN_WINDOW_GAIN: f64 = 0.05;
+const MIN_WINDOW_REDUCTION: f64 = 0.1;
 
 /// The largest angle of one step, in radians.
-const LARGEST_ANGLE: f64 = 0.5;
+const MAX_ANGLE: f64 = 0.5;
 
-/// A rotation, with what the ascent needs to know of it.
+/// The line search tries this many steps, each shorter than the last by [`BACKTRACKING_FACTOR`].
+const MAX_TRIALS: usize = 8;
+const BACKTRACKING_FACTOR: f64 = 0.3;
+
+/// A curvature below this many standard errors of the contrast is sampling noise, and is raised to it.
+const MIN_CURVATURE: f64 = 8.0;
+
+/// A rotation, with the moments that the ascent needs.
 struct Iterate {
     directions: Mat<f64>,
     /// Entry (b, a) is E y_b g(yₐ).
     cross: Mat<f64>,
     kappas: Vec<f64>,
     excess: Vec<f64>,
+    min_curvature: f64,
 }
 
 impl Iterate {
-    fn at(negentropy: &Negentropy<'_>, directions: Mat<f64>) -> Self {
+    fn new(negentropy: &Negentropy<'_>, directions: Mat<f64>) -> Self {
         let moments = negentropy.moments(directions.as_ref());
         let cross = linalg::product(directions.transpose(), moments.cross.as_ref());
         let kappas = (0..cross.ncols()).map(|a| cross[(a, a)] - moments.slopes[a]).collect();
-        Self { directions, cross, kappas, excess: moments.excess }
+        let min_curvature = MIN_CURVATURE * negentropy.noise;
+        Self { directions, cross, kappas, excess: moments.excess, min_curvature }
     }
 
+    /// The sign of each κₐ, which tells sub-Gaussian from super-Gaussian sources.
     fn signs(&self) -> Vec<f64> {
         self.kappas.iter().map(|kappa| kappa.signum()).collect()
     }
 
-    fn height(&self, signs: &[f64]) -> f64 {
-        self.excess.iter().zip(signs).map(|(excess, sign)| excess * sign).sum()
+    /// The objective that is maximised, Σ sₐ (E G(yₐ) − E G(ν)).
+    fn signed_contrast(&self, signs: &[f64]) -> f64 {
+        dot(&self.excess, signs)
     }
 
-    fn gradient(&self, signs: &[f64]) -> Mat<f64> {
-        let signed = linalg::scale_columns(self.cross.as_ref(), signs);
-        &signed - signed.transpose()
+    /// The gradient of the signed contrast in the angle of each pair of directions.
+    fn gradient(&self, signs: &[f64]) -> Vec<f64> {
+        let k = signs.len();
+        let entry =
+            |b: usize, a: usize| self.cross[(b, a)] * signs[a] - self.cross[(a, b)] * signs[b];
+        (0..k * k).map(|index| entry(index % k, index / k)).collect()
     }
 
-    /// `gradient` over each pair's curvature, which is not believed below its sampling `noise`.
-    fn precondition(&self, gradient: &Mat<f64>, noise: f64) -> Mat<f64> {
-        let curvature =
-            |a: usize, b: usize| (self.kappas[a].abs() + self.kappas[b].abs()).max(8.0 * noise);
-        Mat::from_fn(gradient.nrows(), gradient.ncols(), |b, a| gradient[(b, a)] / curvature(a, b))
-    }
-
-    /// The directions turned by exp(`step`), to second order.
-    fn turned(&self, step: MatRef<'_, f64>) -> Mat<f64> {
+    /// The directions times the rotation exp(`step`), to second order.
+    fn rotated(&self, step: &[f64]) -> Mat<f64> {
+        let k = self.kappas.len();
+        let step = MatRef::from_column_major_slice(step, k, k);
         let first_order = linalg::product(self.directions.as_ref(), step);
-        let mut turned = &self.directions + &first_order;
-        linalg::multiply_add(turned.as_mut(), 0.5, first_order.as_ref(), step);
-        linalg::orthonormalise(turned.as_ref())
+        let mut rotated = &self.directions + &first_order;
+        linalg::multiply_add(rotated.as_mut(), 0.5, first_order.as_ref(), step);
+        linalg::orthonormalise(rotated.as_ref())
     }
 }
 
-fn inner(a: &Mat<f64>, b: &Mat<f64>) -> f64 {
-    (0..a.ncols()).map(|j| linalg::column_dot(a.col(j), b.col(j))).sum()
+/// The Hessian of independent sources is diagonal, with |κₐ| + |κ_b| for the pair (a, b).
+impl Preconditioner for Iterate {
+    fn solve(&self, vector: &mut [f64]) {
+        for (column, kappa_a) in vector.chunks_mut(self.kappas.len()).zip(&self.kappas) {
+            for (entry, kappa_b) in column.iter_mut().zip(&self.kappas) {
+                *entry /= (kappa_a.abs() + kappa_b.abs()).max(self.min_curvature);
+            }
+        }
+    }
 }
 
-/// A step, the fall in the gradient over it, and their inner product.
-type Pair = (Mat<f64>, Mat<f64>, f64);
-
-/// The two-loop recursion.
-fn direction(
-    point: &Iterate,
-    gradient: &Mat<f64>,
-    memory: &VecDeque<Pair>,
-    noise: f64,
-) -> Mat<f64> {
-    let mut rest = gradient.clone();
-    let mut shares = Vec::with_capacity(memory.len());
-    for (step, fall, product) in memory.iter().rev() {
-        let share = inner(step, &rest) / product;
-        rest -= share * fall;
-        shares.push(share);
-    }
-    let mut ascent = point.precondition(&rest, noise);
-    for ((step, fall, product), share) in memory.iter().zip(shares.iter().rev()) {
-        ascent += (share - inner(fall, &ascent) / product) * step;
-    }
-    ascent
-}
-
-/// Shortens `step` until it does not lower the contrast.
-fn search(
+/// Backtracks along `step` until the signed contrast does not decrease. Returns the new point and the step taken.
+fn line_search(
     negentropy: &Negentropy<'_>,
     from: &Iterate,
     signs: &[f64],
-    mut step: Mat<f64>,
-) -> Option<(Iterate, Mat<f64>)> {
+    mut step: Vec<f64>,
+) -> Option<(Iterate, Vec<f64>)> {
     let rounding = 16.0 * f64::EPSILON * from.excess.iter().map(|e| 1.0 + e.abs()).sum::<f64>();
-    step *= (LARGEST_ANGLE / step.norm_max()).min(1.0);
-    for _ in 0..8 {
-        let point = Iterate::at(negentropy, from.turned(step.as_ref()));
-        if point.height(signs) >= from.height(signs) - rounding {
+    let mut factor = (MAX_ANGLE / max_norm(&step)).min(1.0);
+    for _ in 0..MAX_TRIALS {
+        step.iter_mut().for_each(|angle| *angle *= factor);
+        let point = Iterate::new(negentropy, from.rotated(&step));
+        if point.signed_contrast(signs) >= from.signed_contrast(signs) - rounding {
             return Some((point, step));
         }
-        step *= 0.3;
+        factor = BACKTRACKING_FACTOR;
     }
     None
 }
 
-/// Carries on from `directions`, which took `iterations` to reach.
+/// The best that the ascent has reached, by which a stall is detected.
+#[derive(Clone, Copy)]
+struct Progress {
+    contrast: f64,
+    min_change: f64,
+}
+
+impl Progress {
+    const NONE: Self = Self { contrast: f64::NEG_INFINITY, min_change: f64::INFINITY };
+}
+
+/// Maximises the contrast from `directions`, which took `iterations` iterations to reach.
 pub(super) fn ascend(
     negentropy: &Negentropy<'_>,
     directions: Mat<f64>,
     mut iterations: usize,
     limits: Convergence,
 ) -> Result<Unmixing> {
-    let noise = negentropy.noise;
-    let mut point = Iterate::at(negentropy, directions);
+    let k = directions.ncols();
+    let mut point = Iterate::new(negentropy, directions);
     let mut signs = point.signs();
-    let mut memory = VecDeque::new();
-    let (mut least_change, mut reversals) = (f64::INFINITY, 0);
-    let mut window_start = (f64::NEG_INFINITY, f64::INFINITY);
+    let mut sign_updates = 0;
+    let mut lbfgs = Lbfgs::new(MEMORY, InitialScaling::Fixed);
+    let mut progress = Progress::NONE;
+    let mut window_start = Progress::NONE;
     loop {
         negentropy.context.checkpoint(iterations, limits.iterations)?;
         if let Some(known) = negentropy.joined_by(point.directions.as_ref()) {
             return Ok(known.clone());
         }
         let gradient = point.gradient(&signs);
-        let newton = point.precondition(&gradient, noise);
-        let change = newton.col_iter().map(|turn| 0.5 * turn.squared_norm_l2()).fold(0.0, f64::max);
-        least_change = least_change.min(change);
-        let (converged, window_ends) = (change <= limits.change, iterations.is_multiple_of(WINDOW));
+        let mut newton_step = gradient.clone();
+        point.solve(&mut newton_step);
+        let change =
+            newton_step.chunks(k).map(|angles| 0.5 * dot(angles, angles)).fold(0.0, f64::max);
+        progress.min_change = progress.min_change.min(change);
+        let has_converged = change <= limits.change;
+        let window_ends = iterations.is_multiple_of(WINDOW);
 
         // The signs are held between checks: a near-Gaussian source would flip at every step.
-        if (converged || window_ends) && signs != point.signs() && reversals < signs.len() {
-            (signs, reversals) = (point.signs(), reversals + 1);
-            (least_change, window_start) = (f64::INFINITY, (f64::NEG_INFINITY, f64::INFINITY));
-            memory.clear();
+        if (has_converged || window_ends) && signs != point.signs() && sign_updates < k {
+            signs = point.signs();
+            sign_updates += 1;
+            progress = Progress::NONE;
+            window_start = Progress::NONE;
+            lbfgs.reset(1.0);
             continue;
         }
-        let mut stalled = false;
+        let mut has_stalled = false;
         if window_ends {
-            let height = point.height(&signs);
-            stalled =
-                height - window_start.0 < LEAST_GAIN * noise && least_change > 0.1 * window_start.1;
-            window_start = (height, least_change);
+            progress.contrast = point.signed_contrast(&signs);
+            has_stalled = progress.contrast - window_start.contrast
+                < MIN_WINDOW_GAIN * negentropy.noise
+                && progress.min_change > MIN_WINDOW_REDUCTION * window_start.min_change;
+            window_start = progress;
         }
 
-        let stop = if converged {
+        let stop = if has_converged {
             Stop::Converged
         } else if iterations >= limits.iterations {
             Stop::IterationLimit
-        } else if stalled {
+        } else if has_stalled {
             Stop::Stalled
         } else {
             iterations += 1;
-            let step = direction(&point, &gradient, &memory, noise);
-            let found = search(negentropy, &point, &signs, step).or_else(|| {
-                memory.clear();
-                search(negentropy, &point, &signs, newton)
+            let step = lbfgs.inverse_hessian_times(&gradient, &point);
+            let found = line_search(negentropy, &point, &signs, step).or_else(|| {
+                lbfgs.reset(1.0);
+                line_search(negentropy, &point, &signs, newton_step)
             });
-            if let Some((next, step)) = found {
-                let fall = gradient - next.gradient(&signs);
-                let product = inner(&step, &fall);
-                if product > 0.0 {
-                    memory.push_back((step, fall, product));
-                }
-                memory.drain(..memory.len().saturating_sub(MEMORY));
+            if let Some((next, s)) = found {
+                // L-BFGS minimises, so y is the change in the negative gradient.
+                let y = gradient
+                    .iter()
+                    .zip(next.gradient(&signs))
+                    .map(|(old, new)| old - new)
+                    .collect();
+                lbfgs.update(s, y, &next);
                 point = next;
                 continue;
             }
@@ -202,12 +218,14 @@ mod tests {
         let white = White::new(&Data::new(y.as_ref()).unwrap(), 4, false, &context).unwrap();
         let negentropy = Negentropy::new(&white, Nonlinearity::Logcosh, &context);
         let random = |stream| linalg::random_normal(4, 4, &mut context.rng(stream));
-        let point = Iterate::at(&negentropy, linalg::orthonormalise(random(1).as_ref()));
-        let (skew, signs) = (random(2) - random(2).transpose(), [1.0, -1.0, -1.0, 1.0]);
-        let height =
-            |t: f64| Iterate::at(&negentropy, point.turned((t * &skew).as_ref())).height(&signs);
-        // Each pair stands twice in a skew matrix.
-        let exact = 0.5 * inner(&point.gradient(&signs), &skew);
-        assert!(((height(1e-5) - height(-1e-5)) / 2e-5 / exact - 1.0).abs() < 1e-6);
+        let point = Iterate::new(&negentropy, linalg::orthonormalise(random(1).as_ref()));
+        let skew = random(2) - random(2).transpose();
+        let step = |t: f64| -> Vec<f64> { (0..16).map(|i| t * skew[(i % 4, i / 4)]).collect() };
+        let signs = [1.0, -1.0, -1.0, 1.0];
+        let contrast =
+            |t: f64| Iterate::new(&negentropy, point.rotated(&step(t))).signed_contrast(&signs);
+        // Each pair appears twice in a skew-symmetric matrix.
+        let exact = 0.5 * dot(&point.gradient(&signs), &step(1.0));
+        assert!(((contrast(1e-5) - contrast(-1e-5)) / 2e-5 / exact - 1.0).abs() < 1e-6);
     }
 }

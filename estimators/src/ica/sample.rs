@@ -1,13 +1,16 @@
 //! A sample of the rows, on which a start makes its wandering first iterations.
 
+use std::ops::Range;
+
 use faer::Mat;
 
 use super::contrast::Negentropy;
 use super::fixed_point;
-use super::unmixing::{Convergence, Unmixing, least_cosine};
+use super::unmixing::{Convergence, Unmixing, least_cosine, random_rotation};
 use super::whitening::White;
 use crate::core::{Context, Data, Result};
 use crate::numerics::linalg;
+use crate::numerics::multistart::all_starts_agree;
 
 /// Rows for each source that bring a start close to the solution for all rows.
 const ROWS_A_SOURCE: usize = 256;
@@ -55,22 +58,21 @@ impl Sample {
         &self,
         all: &Negentropy<'_>,
         solution: &Unmixing,
-        starts: impl Iterator<Item = Mat<f64>>,
+        starts: Range<usize>,
     ) -> Result<bool> {
         let from = linalg::product(self.0.colourer.transpose(), solution.directions.as_ref());
-        let (from, negentropy) = (linalg::orthonormalise(from.as_ref()), self.negentropy(all));
+        let from = linalg::orthonormalise(from.as_ref());
+        let negentropy = self.negentropy(all);
         let image = fixed_point::approach(&negentropy, from.clone(), SETTLED)?;
         if !image.is_settled || least_cosine(from.as_ref(), image.directions.as_ref()) < ALIKE {
             return Ok(false);
         }
         let image = Unmixing { directions: image.directions, ..solution.clone() };
         let negentropy = negentropy.knowing(Some(&image));
-        for start in starts {
-            let reached = fixed_point::approach(&negentropy, start, SETTLED)?;
-            if negentropy.joined_by(reached.directions.as_ref()).is_none() {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        all_starts_agree(starts, false, all.context, |start| {
+            let random = random_rotation(from.ncols(), start, all.context);
+            let reached = fixed_point::approach(&negentropy, random, SETTLED)?;
+            Ok(negentropy.joined_by(reached.directions.as_ref()).is_some())
+        })
     }
 }

@@ -4,6 +4,7 @@ use faer::{Mat, MatRef};
 
 use crate::core::{Context, Result, Stop, choices};
 use crate::numerics::linalg;
+use crate::numerics::multistart::LocalMinimum;
 
 choices! {
     /// How [`FastIca`](crate::FastIca) keeps its directions orthogonal.
@@ -41,6 +42,16 @@ impl Unmixing {
     /// Σ |E G(y) − E G(ν)|
     pub(super) fn contrast(&self) -> f64 {
         self.excess.iter().map(|excess| excess.abs()).sum()
+    }
+}
+
+impl LocalMinimum for Unmixing {
+    fn objective(&self) -> f64 {
+        -self.contrast()
+    }
+
+    fn has_converged(&self) -> bool {
+        self.stop.is_ok()
     }
 }
 

@@ -16,8 +16,8 @@ pub(super) fn require_identifiable(d: usize, rank: usize) -> Result<()> {
         Some(k) => format!("the largest rank is {k}"),
         None => "at least 3 are needed".to_owned(),
     };
-    let (parameters, covariances) =
-        ((d * rank).saturating_sub(rank * (rank - 1) / 2), d * d.saturating_sub(1) / 2);
+    let parameters = (d * rank).saturating_sub(rank * (rank - 1) / 2);
+    let covariances = d * d.saturating_sub(1) / 2;
     Err(Error::rank(format!(
         "rank {rank} cannot be identified: it has {parameters} parameters for {covariances} covariances; with {d} varying columns {largest}"
     )))
@@ -27,7 +27,7 @@ pub(super) fn warn_of_identification(
     report: &mut Report,
     covariance: MatRef<'_, f64>,
     best: &Solution,
-    agreeing: &[&Solution],
+    agreeing: &[Solution],
 ) -> Result<()> {
     let differs = |other: &&Solution| {
         let error = subspace_error(best.loadings.as_ref(), other.loadings.as_ref());
@@ -44,7 +44,7 @@ pub(super) fn warn_of_identification(
             Place::columns(OffDiagonal::free_columns(best.loadings.as_ref())?),
             detail,
         );
-    } else if let Some(other) = agreeing.iter().copied().find(differs) {
+    } else if let Some(other) = agreeing.iter().find(differs) {
         let detail = "the loadings are not identified: starts that fit equally well span different subspaces";
         report.warn(
             WarningKind::NotIdentified,

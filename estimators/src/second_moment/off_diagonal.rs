@@ -8,6 +8,7 @@ use faer::{Mat, MatRef};
 use crate::core::{Context, Result, Stop, Work, blocks};
 use crate::numerics::linalg::{self, Cholesky, Eigen, Svd};
 use crate::numerics::minimise::{Limits, minimise};
+use crate::numerics::multistart::LocalMinimum;
 
 /// L-BFGS iterations between rescalings of the problem.
 const ROUND: usize = 60;
@@ -48,6 +49,16 @@ pub(super) struct Solution {
     pub singular: bool,
     /// The columns whose noise variance is held at 0.
     pub on_bound: Vec<usize>,
+}
+
+impl LocalMinimum for Solution {
+    fn objective(&self) -> f64 {
+        self.objective
+    }
+
+    fn has_converged(&self) -> bool {
+        self.stop.is_ok()
+    }
 }
 
 /// Loadings on their principal axes, in the variables X = L·diag(`lengths`), which even out the curvature.

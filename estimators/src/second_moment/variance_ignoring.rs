@@ -25,6 +25,7 @@ use crate::core::{
     Report, Result, Settings, Size, Stored, WarningKind, declared_settings, memory, settings,
     typed_fit,
 };
+use crate::numerics::multistart::{BestRun, LowestObjective, Multistart, TieBreak};
 use crate::papers;
 use crate::words::counted;
 
@@ -63,7 +64,11 @@ settings! {
 
 typed_fit!(VarianceIgnoring => VarianceIgnoringFit);
 
+/// The number of starts under `starts=auto`.
 const STARTS: usize = 5;
+
+/// Up to this many columns a start is so quick that threads cost more than they save.
+const MAX_SEQUENTIAL_COLUMNS: usize = 64;
 
 /// Beyond so many columns a start is dear and local minima are rare, so this many starts that agree are enough.
 const MANY_COLUMNS: usize = 100;
@@ -227,15 +232,13 @@ impl VarianceIgnoring {
         let covariance = moments.matrix.as_ref();
         let unseen = &moments.unseen;
 
-        let mut solutions = self.solve_from_starts(covariance, unseen, &points, context)?;
-        solutions.extend(self.by_way_of_correlations(covariance, unseen, rank, context)?);
-        let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
+        let search = self.run_starts(covariance, unseen, &points, rank, context)?;
+        let best = &search.run;
 
         let mut report = Report::new(best.objective * unit * unit, best.stop, best.iterations)
             .with_last_change(best.change, self.tolerance);
-        report.starts = solutions.len();
-        report.starts_agreeing = agreeing.len();
-        warn_of_identification(&mut report, covariance, best, &agreeing)?;
+        search.record_starts(&mut report);
+        warn_of_identification(&mut report, covariance, best, &search.other_agreeing_runs)?;
         warn_of_scales(&mut report, covariance);
         moments.report_to(&mut report);
         if !unseen.is_empty() {
@@ -254,28 +257,39 @@ impl VarianceIgnoring {
         Ok((factors, report))
     }
 
-    fn solve_from_starts(
+    /// Solves from each start, and keeps the earliest converged solution that is as good as any.
+    fn run_starts(
         &self,
         covariance: MatRef<'_, f64>,
         unseen: &[(usize, usize)],
         points: &StartingPoints,
+        rank: usize,
         context: &Context,
-    ) -> Result<Vec<Solution>> {
-        let from = |starts: std::ops::Range<usize>| -> Result<Vec<Solution>> {
-            let solutions = context.map_if(covariance.nrows() > 64, starts, |start| {
+    ) -> Result<BestRun<Solution>> {
+        let d = covariance.nrows();
+        // Where the model fits exactly, the tolerance leaves an objective of about this size.
+        let exact_fit = (self.tolerance * least_scale(covariance) * d as f64).powi(2);
+        let mut search = Multistart::new(LowestObjective {
+            margin: |lowest: &Solution| SAME_OBJECTIVE * lowest.objective + exact_fit,
+            tie_break: TieBreak::EarliestConverged { margin_fraction: 1.0 },
+        });
+        let solve_from = |starts: std::ops::Range<usize>| {
+            context.map_if(d > MAX_SEQUENTIAL_COLUMNS, starts, |start| {
                 self.solve(covariance, unseen, points.get(start, context), context)
-            });
-            solutions.into_iter().collect()
+            })
         };
-        if self.starts.0.is_some() || covariance.nrows() <= MANY_COLUMNS {
-            return from(0..self.starts.0.unwrap_or(STARTS));
+        if self.starts.0.is_some() || d <= MANY_COLUMNS {
+            search.extend(solve_from(0..self.starts.0.unwrap_or(STARTS)))?;
+        } else {
+            search.extend(solve_from(0..AGREEING_STARTS))?;
+            let has_converged = search.best().is_some_and(|best| best.stop.is_ok());
+            if !has_converged || search.starts_agreeing() < AGREEING_STARTS {
+                search.extend(solve_from(AGREEING_STARTS..STARTS))?;
+            }
         }
-        let mut solutions = from(0..AGREEING_STARTS)?;
-        let (best, agreeing) = best_solutions(&solutions, self.tolerance * least_scale(covariance));
-        if !best.stop.is_ok() || agreeing.len() < AGREEING_STARTS {
-            solutions.extend(from(AGREEING_STARTS..STARTS)?);
-        }
-        Ok(solutions)
+        search
+            .extend(self.by_way_of_correlations(covariance, unseen, rank, context).transpose())?;
+        search.finish()
     }
 
     fn solve(
@@ -337,16 +351,4 @@ impl VarianceIgnoring {
 fn largest_off_diagonal(matrix: MatRef<'_, f64>) -> f64 {
     let d = matrix.nrows();
     (1..d).map(|j| matrix.col(j).subrows(0, j).norm_max()).fold(0.0, f64::max)
-}
-
-/// The solution to keep, and all that are as good. Among those, a converged one is preferred.
-fn best_solutions(solutions: &[Solution], tolerance: f64) -> (&Solution, Vec<&Solution>) {
-    let least = solutions.iter().map(|solution| solution.objective).fold(f64::INFINITY, f64::min);
-    let exact = (tolerance * solutions[0].loadings.nrows() as f64).powi(2);
-    let agreeing: Vec<&Solution> = solutions
-        .iter()
-        .filter(|s| s.objective <= least * (1.0 + SAME_OBJECTIVE) + exact)
-        .collect();
-    let best = agreeing.iter().find(|solution| solution.stop.is_ok()).or(agreeing.first());
-    (best.copied().unwrap_or(&solutions[0]), agreeing)
 }

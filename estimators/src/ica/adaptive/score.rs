@@ -9,7 +9,7 @@
 use faer::{Col, Mat};
 
 use super::histogram::{BLOCK, Grid, Histogram, normal_entropy};
-use crate::numerics::linalg;
+use crate::numerics::linalg::{self, column_dot};
 
 /// A function joins the basis if its squared z-score exceeds this, which allows for the search among some twenty.
 const PENALTY: f64 = 6.0;
@@ -146,8 +146,8 @@ impl Selection {
         let overlaps = linalg::product(self.gram.as_ref(), self.remainders.as_ref());
         let candidate = |index: usize| {
             let remainder = self.remainders.col(index);
-            let novelty = dot(remainder, overlaps.col(index));
-            let squared_slope = dot(remainder, self.mean_slopes.as_ref()).powi(2);
+            let novelty = column_dot(remainder, overlaps.col(index));
+            let squared_slope = column_dot(remainder, self.mean_slopes.as_ref()).powi(2);
             let variance = influences.col(index).squared_norm_l2() / self.rows;
             (novelty > LEAST_NOVELTY).then(|| Candidate {
                 index,
@@ -161,8 +161,8 @@ impl Selection {
     fn include(&mut self, index: usize) {
         let remainder = self.remainders.col(index).to_owned();
         let overlap = linalg::product(self.gram.as_ref(), remainder.as_mat());
-        let novelty = dot(remainder.as_ref(), overlap.col(0));
-        let coefficient = dot(remainder.as_ref(), self.mean_slopes.as_ref()) / novelty;
+        let novelty = column_dot(remainder.as_ref(), overlap.col(0));
+        let coefficient = column_dot(remainder.as_ref(), self.mean_slopes.as_ref()) / novelty;
         self.coefficients += coefficient * &remainder;
         let shared = linalg::product(overlap.transpose(), self.remainders.as_ref());
         let remainders = self.remainders.as_mut();
@@ -185,10 +185,6 @@ impl Selection {
         }
         count
     }
-}
-
-fn dot(a: faer::ColRef<'_, f64>, b: faer::ColRef<'_, f64>) -> f64 {
-    a.iter().zip(b.iter()).map(|(a, b)| a * b).sum()
 }
 
 /// ψ from one knot to the next.
@@ -246,8 +242,11 @@ impl ScoreFunction {
         Self {
             grid: histogram.grid,
             segments,
-            information: dot(selection.coefficients.as_ref(), selection.mean_slopes.as_ref())
-                .max(1.0),
+            information: column_dot(
+                selection.coefficients.as_ref(),
+                selection.mean_slopes.as_ref(),
+            )
+            .max(1.0),
             negentropy: of_model.max(histogram.negentropy()).max(0.0),
         }
     }

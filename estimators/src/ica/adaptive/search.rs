@@ -15,6 +15,7 @@ use crate::ica::unmixing::{Convergence, IcaAlgorithm, least_cosine, random_rotat
 use crate::ica::whitening::White;
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, Minimum, minimise};
+use crate::numerics::multistart::{Multistart, Selection, SelectionRule};
 
 /// The default tolerance. The score functions are themselves estimates, so more digits would mean nothing.
 const TOLERANCE: f64 = 1e-11;
@@ -102,6 +103,25 @@ impl Solution {
     }
 }
 
+/// Compares the solutions for a table of this many `rows` by [`Solution::is_better_than`].
+struct PreferSeparated {
+    rows: usize,
+}
+
+impl SelectionRule<Solution> for PreferSeparated {
+    fn select(&self, runs: &[Solution]) -> Selection {
+        let mut best = 0;
+        for (index, run) in runs.iter().enumerate() {
+            if run.is_better_than(&runs[best], self.rows) {
+                best = index;
+            }
+        }
+        let agrees =
+            |&index: &usize| index == best || runs[index].agrees_with(&runs[best], self.rows);
+        Selection { best, agreeing: (0..runs.len()).filter(agrees).collect() }
+    }
+}
+
 /// The best separation of the `white` rows that the starts find.
 ///
 /// Under `starts=auto` the search ends as soon as the sources are clearly separated, or two starts agree on the best.
@@ -114,43 +134,36 @@ pub(crate) fn search(
     let tolerance = settings.tolerance.unwrap_or(TOLERANCE);
     let limits = Convergence { change: tolerance, iterations: settings.max_iterations };
     let most_starts = if n * k * k > LARGE_PROBLEM { STARTS_IF_LARGE } else { STARTS };
-    let mut solutions: Vec<Solution> = Vec::new();
-    let mut best = 0;
-    let mut agreeing = 1;
-    for start in 0..settings.starts.unwrap_or(most_starts) {
+    let is_automatic = settings.starts.is_none();
+    let solve = |start: usize, best: Option<&Solution>| {
         let directions = starting_directions(settings.algorithm, white, start, context)?;
-        let is_automatic = settings.starts.is_none();
-        let joined = solutions.get(best).filter(|known| {
-            let cosine = least_cosine(known.directions.as_ref(), directions.as_ref());
-            is_automatic && known.stop.is_ok() && cosine > SAME_BASIN
-        });
-        let solution = match joined {
-            Some(known) => known.clone(),
-            None => solve_from(white, directions, limits, context)?,
-        };
-        solutions.push(solution);
-        if solutions[start].is_better_than(&solutions[best], n) {
-            best = start;
+        if let Some(best) = best
+            && is_automatic
+            && best.stop.is_ok()
+            && least_cosine(best.directions.as_ref(), directions.as_ref()) > SAME_BASIN
+        {
+            return Ok(best.clone());
         }
-        agreeing = solutions.iter().filter(|other| other.agrees_with(&solutions[best], n)).count();
-        let is_enough = agreeing > 1 || solutions[best].is_clear();
-        if is_automatic && solutions[best].stop.is_ok() && is_enough {
-            break;
-        }
-    }
+        solve_from(white, directions, limits, context)
+    };
+    let mut search = Multistart::new(PreferSeparated { rows: n });
+    search.run_until(0..settings.starts.unwrap_or(most_starts), solve, |search| {
+        let is_confirmed = |best: &Solution| search.starts_agreeing() > 1 || best.is_clear();
+        is_automatic && search.best().is_some_and(|best| best.stop.is_ok() && is_confirmed(best))
+    })?;
 
-    let best = &solutions[best];
-    let mut report = Report::new(best.objective, best.stop, best.iterations)
-        .with_last_change(best.change, tolerance);
-    report.starts = solutions.len();
-    report.starts_agreeing = agreeing;
+    let best = search.finish()?;
+    let mut report = Report::new(best.run.objective, best.run.stop, best.run.iterations)
+        .with_last_change(best.run.change, tolerance);
+    best.record_starts(&mut report);
+    let Solution { directions, negentropies, z_scores, .. } = best.run;
     Ok(Separation {
         report,
-        directions: best.directions.clone(),
-        patterns: linalg::inverse(best.directions.transpose())?,
-        excess: best.negentropies.clone(),
-        z_scores: best.z_scores.clone(),
-        looks_gaussian: gaussian_group(&best.z_scores),
+        patterns: linalg::inverse(directions.transpose())?,
+        directions,
+        excess: negentropies,
+        looks_gaussian: gaussian_group(&z_scores),
+        z_scores,
     })
 }
 

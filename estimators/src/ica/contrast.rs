@@ -1,10 +1,10 @@
-//! The measures of non-Gaussianity, and the one pass over the data that every iteration makes.
+//! The contrasts that measure non-Gaussianity, and the pass over the data that evaluates them.
 
 use faer::{Mat, MatMut, MatRef};
 use pulp::Simd;
 
-use super::unmixing::{Unmixing, least_cosine};
-use super::whitening::White;
+use super::unmixing::{Unmixing, worst_match_cosine};
+use super::whitening::Whitened;
 use crate::core::{Context, Work, blocks, choices, split};
 use crate::numerics::linalg;
 use crate::simd;
@@ -26,7 +26,7 @@ choices! {
 }
 
 impl IcaContrast {
-    /// Its function G, if that is fixed.
+    /// The contrast's function G, or `None` for the adaptive contrast.
     pub(super) fn nonlinearity(self) -> Option<Nonlinearity> {
         match self {
             Self::Adaptive => None,
@@ -46,7 +46,8 @@ pub(super) enum Nonlinearity {
 }
 
 impl Nonlinearity {
-    fn at(self, y: f64) -> f64 {
+    /// G(y), in the plain form that the kernels are tested against.
+    fn value(self, y: f64) -> f64 {
         match self {
             Self::Logcosh => y.cosh().ln(),
             Self::Exp => -(-0.5 * y * y).exp(),
@@ -54,7 +55,7 @@ impl Nonlinearity {
         }
     }
 
-    /// What a pass takes for each value of a source, in k dimensions.
+    /// The operations that a pass takes for each value of a source, in k dimensions.
     pub(super) fn work(self, k: usize) -> Work {
         Work {
             exponentials: usize::from(self != Self::Cube),
@@ -63,73 +64,79 @@ impl Nonlinearity {
         }
     }
 
-    /// E G(ν) for a standard normal ν, and √n times the standard error of its estimate from whitened draws.
-    fn under_gaussian(self) -> (f64, f64) {
+    /// Returns E G(ν) for a standard normal ν, and √n times the standard error of its estimate from
+    /// n whitened draws. The integrals are by the trapezoidal rule over ±10.
+    fn gaussian_moments(self) -> (f64, f64) {
         const STEP: f64 = 0.2;
         let mean = |f: &dyn Fn(f64) -> f64| {
             let nodes = (-50..=50).map(|i| f64::from(i) * STEP);
             nodes.map(|y| f(y) * (-0.5 * y * y).exp()).sum::<f64>() * STEP
                 / std::f64::consts::TAU.sqrt()
         };
-        let level = mean(&|y| self.at(y));
+        let expectation = mean(&|y| self.value(y));
         // Whitening fixes the mean of y², which takes that part out of the variance.
-        let along_square = mean(&|y| self.at(y) * (y * y - 1.0));
-        let variance = mean(&|y| (self.at(y) - level).powi(2)) - 0.5 * along_square.powi(2);
-        (level, variance.sqrt())
+        let covariance_with_square = mean(&|y| self.value(y) * (y * y - 1.0));
+        let variance =
+            mean(&|y| (self.value(y) - expectation).powi(2)) - 0.5 * covariance_with_square.powi(2);
+        (expectation, variance.sqrt())
     }
 }
 
-/// Means over the rows z, for m directions w and their sources y = w·z. Here g = G′.
+/// Means over the whitened rows z, for m directions w and their sources y = w·z. Here g = G′.
 pub(super) struct ContrastMoments {
-    /// E z g(y), k × m.
+    /// The k × m matrix with E z g(y) in each column.
     pub cross: Mat<f64>,
-    /// E g′(y).
+    /// Each source's E g′(y).
     pub slopes: Vec<f64>,
-    /// E G(y) − E G(ν).
+    /// Each source's excess E G(y) − E G(ν) over a standard normal ν.
     pub excess: Vec<f64>,
 }
 
 /// The contrast, an approximation of negentropy, on one whitened data set.
 #[derive(Clone, Copy)]
 pub(super) struct Negentropy<'a> {
-    pub white: &'a White,
+    pub white: &'a Whitened,
     pub context: &'a Context,
     /// The standard error of a Gaussian source's excess.
-    pub noise: f64,
+    pub standard_error: f64,
     pub contrast: Nonlinearity,
-    known: Option<&'a Unmixing>,
-    gaussian_level: f64,
+    /// An earlier start's solution. An iteration that comes near it ends there.
+    known_solution: Option<&'a Unmixing>,
+    /// E G(ν) for a standard normal ν.
+    gaussian_mean: f64,
 }
 
-/// The cosine of about a degree. Distinct solutions lie tens of degrees apart.
-const NEAR: f64 = 1.0 - 1e-4;
-
-/// The sums over one share of the rows.
-type PartialSums = (Mat<f64>, RunningSums);
+/// Directions within this cosine, about a degree, are the same solution. Distinct solutions lie
+/// tens of degrees apart.
+const SAME_SOLUTION_COSINE: f64 = 1.0 - 1e-4;
 
 impl<'a> Negentropy<'a> {
-    pub(super) fn new(white: &'a White, contrast: Nonlinearity, context: &'a Context) -> Self {
-        let (gaussian_level, spread) = contrast.under_gaussian();
-        let noise = spread / (white.rows().ncols() as f64).sqrt();
-        Self { white, context, noise, contrast, known: None, gaussian_level }
+    pub(super) fn new(white: &'a Whitened, contrast: Nonlinearity, context: &'a Context) -> Self {
+        let (gaussian_mean, deviation) = contrast.gaussian_moments();
+        let standard_error = deviation / (white.rows().ncols() as f64).sqrt();
+        Self { white, context, standard_error, contrast, known_solution: None, gaussian_mean }
     }
 
-    /// With a `known` solution, at which a start that is heading for it ends.
-    pub(super) fn knowing(self, known: Option<&'a Unmixing>) -> Self {
-        Self { known, ..self }
+    /// Makes iterations end as soon as they come near `known_solution`.
+    pub(super) fn with_known_solution(self, known_solution: Option<&'a Unmixing>) -> Self {
+        Self { known_solution, ..self }
     }
 
-    /// The known solution, if `directions` are heading for it.
-    pub(super) fn joined_by(&self, directions: MatRef<'_, f64>) -> Option<&'a Unmixing> {
-        self.known.filter(|known| least_cosine(known.directions.as_ref(), directions) > NEAR)
+    /// The known solution, if there is one and `directions` are so near that they would converge to
+    /// it.
+    pub(super) fn known_solution_near(&self, directions: MatRef<'_, f64>) -> Option<&'a Unmixing> {
+        self.known_solution.filter(|known_solution| {
+            worst_match_cosine(known_solution.directions.as_ref(), directions)
+                > SAME_SOLUTION_COSINE
+        })
     }
 
     /// Each source's excess in standard errors, which is the evidence that it is not Gaussian.
     pub(super) fn z_scores(&self, solution: &Unmixing) -> Vec<f64> {
-        solution.excess.iter().map(|excess| excess / self.noise).collect()
+        solution.excess.iter().map(|excess| excess / self.standard_error).collect()
     }
 
-    /// The moments at the k × m `directions`.
+    /// Computes the moments for the k × m `directions`, in one pass over the data.
     pub(super) fn moments(&self, directions: MatRef<'_, f64>) -> ContrastMoments {
         let rows = self.white.rows();
         let (k, n) = rows.shape();
@@ -152,47 +159,56 @@ impl<'a> Negentropy<'a> {
             }
             (cross, totals)
         });
-        let mean = |of: &dyn Fn(&PartialSums) -> f64| parts.iter().map(of).sum::<f64>() / n as f64;
-        let each = |lanes: fn(&RunningSums) -> &[f64], less: f64| {
-            let of_source = |a| mean(&|(_, totals)| lanes(totals)[a..].iter().step_by(m).sum());
-            (0..m).map(|a| of_source(a) - less).collect()
-        };
-        ContrastMoments {
-            cross: Mat::from_fn(k, m, |j, a| mean(&|(cross, _)| cross[(a, j)])),
-            slopes: each(|totals| &totals.slopes, 0.0),
-            excess: each(|totals| &totals.values, self.gaussian_level),
+        let mut moments =
+            ContrastMoments { cross: Mat::zeros(k, m), slopes: vec![0.0; m], excess: vec![0.0; m] };
+        for (cross, totals) in &parts {
+            moments.cross += cross.transpose();
+            for a in 0..m {
+                moments.slopes[a] += totals.slopes[a..].iter().step_by(m).sum::<f64>();
+                moments.excess[a] += totals.values[a..].iter().step_by(m).sum::<f64>();
+            }
         }
+        for a in 0..m {
+            moments.cross.col_as_slice_mut(a).iter_mut().for_each(|sum| *sum /= n as f64);
+            moments.slopes[a] /= n as f64;
+            moments.excess[a] = moments.excess[a] / n as f64 - self.gaussian_mean;
+        }
+        moments
     }
 
-    /// E G(y) − E G(ν) over the values of one `source`, which are overwritten.
-    pub(super) fn excess_of(&self, source: &mut [f64]) -> f64 {
+    /// The excess E G(y) − E G(ν) of one `source`, whose values are overwritten.
+    pub(super) fn source_excess(&self, source: &mut [f64]) -> f64 {
         let mut totals = RunningSums::new(1);
         for block in source.chunks_mut(totals.block_rows()) {
             differentiate(self.contrast, block, &mut totals);
         }
-        totals.values.iter().sum::<f64>() / source.len() as f64 - self.gaussian_level
+        totals.values.iter().sum::<f64>() / source.len() as f64 - self.gaussian_mean
     }
 }
 
 /// Running sums for interleaved sources: lane i belongs to source i mod m.
 struct RunningSums {
     sources: usize,
+    /// The sums of G(y).
     values: Vec<f64>,
+    /// The sums of g′(y).
     slopes: Vec<f64>,
-    /// Factors between ½ and 1 whose logarithms are owed to `values`: one logarithm serves a block.
+    /// For logcosh, products of factors between ½ and 1 whose logarithms are yet to be added to
+    /// `values`. That takes one logarithm for a block in place of one for each value.
     products: Vec<f64>,
 }
 
 impl RunningSums {
     fn new(sources: usize) -> Self {
-        // A whole number of rows that is also a whole number of unrolled vector steps.
+        // The lanes hold a whole number of rows, and a multiple of the 32 values of an unrolled vector loop.
         let period = sources * (32 >> sources.trailing_zeros().min(5));
         let lanes = 128_usize.next_multiple_of(period);
         let zeros = vec![0.0; lanes];
         Self { sources, values: zeros.clone(), slopes: zeros, products: vec![1.0; lanes] }
     }
 
-    /// Rows that stay in cache, and give a lane too few factors to underflow.
+    /// The number of rows in a block. They stay in the cache, and are too few for `products` to
+    /// underflow.
     fn block_rows(&self) -> usize {
         (8192 / self.sources).max(256).next_multiple_of(self.values.len() / self.sources)
     }
@@ -225,10 +241,10 @@ fn differentiate_with<S: Simd>(
                 for ((y, value), slope) in lanes {
                     let square = *y * *y;
                     // Bounded below, as subnormal products are slow.
-                    let bell = simd::exp::<S>(-0.5 * square.min(400.0));
-                    *value -= bell;
-                    *slope += (1.0 - square) * bell;
-                    *y *= bell;
+                    let gaussian = simd::exp::<S>(-0.5 * square.min(400.0));
+                    *value -= gaussian;
+                    *slope += (1.0 - square) * gaussian;
+                    *y *= gaussian;
                 }
             }
             Nonlinearity::Cube => {
@@ -258,18 +274,19 @@ mod tests {
     fn moments_match_finite_differences_on_every_instruction_set() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(3001, 5, &mut context.rng(0));
-        let white = White::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
+        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
         let directions = linalg::random_normal(5, 3, &mut context.rng(1));
         let sources = directions.transpose() * white.rows();
         let step = 1e-4;
         for contrast in [Nonlinearity::Logcosh, Nonlinearity::Exp, Nonlinearity::Cube] {
             let negentropy = Negentropy::new(&white, contrast, &context);
-            let at = |a: usize, i: usize, shift: f64| contrast.at(sources[(a, i)] + shift * step);
+            let at =
+                |a: usize, i: usize, shift: f64| contrast.value(sources[(a, i)] + shift * step);
             let mean = |f: &dyn Fn(usize) -> f64| (0..3001).map(f).sum::<f64>() / 3001.0;
             simd::on_each_arch(|| {
                 let moments = negentropy.moments(directions.as_ref());
                 for a in 0..3 {
-                    let excess = mean(&|i| at(a, i, 0.0)) - negentropy.gaussian_level;
+                    let excess = mean(&|i| at(a, i, 0.0)) - negentropy.gaussian_mean;
                     let slope = mean(&|i| at(a, i, 1.0) - 2.0 * at(a, i, 0.0) + at(a, i, -1.0));
                     let cross = mean(&|i| white.rows()[(4, i)] * (at(a, i, 1.0) - at(a, i, -1.0)));
                     assert!((moments.excess[a] - excess).abs() < 1e-11);
@@ -282,8 +299,10 @@ mod tests {
 
     #[test]
     fn gaussian_levels_match_their_closed_forms() {
-        let (level, spread) = Nonlinearity::Cube.under_gaussian();
-        assert!((level - 0.75).abs() < 1e-12 && (spread - 24.0_f64.sqrt() / 4.0).abs() < 1e-12);
-        assert!((Nonlinearity::Exp.under_gaussian().0 + 0.5_f64.sqrt()).abs() < 1e-12);
+        let (expectation, deviation) = Nonlinearity::Cube.gaussian_moments();
+        assert!(
+            (expectation - 0.75).abs() < 1e-12 && (deviation - 24.0_f64.sqrt() / 4.0).abs() < 1e-12
+        );
+        assert!((Nonlinearity::Exp.gaussian_moments().0 + 0.5_f64.sqrt()).abs() < 1e-12);
     }
 }

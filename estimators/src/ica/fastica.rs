@@ -12,7 +12,7 @@ use super::adaptive;
 use super::contrast::{IcaContrast, Negentropy};
 use super::fit::FastIcaFit;
 use super::unmixing::IcaAlgorithm;
-use super::whitening::White;
+use super::whitening::Whitened;
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Offers, POSITIVE, Result, Settings, Size,
     Stored, declared_settings, settings, typed_fit,
@@ -95,7 +95,7 @@ impl Estimator for FastIca {
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let white = White::new(data, rank, self.uses_correlations(), context)?;
+        let white = Whitened::new(data, rank, self.uses_correlations(), context)?;
         let separation = match self.contrast.nonlinearity() {
             Some(fixed) => self.search_rotations(&Negentropy::new(&white, fixed, context))?,
             None => {

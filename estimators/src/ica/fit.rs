@@ -6,8 +6,8 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::diagnosis::diagnose;
-use super::whitening::White;
+use super::diagnostics::diagnose;
+use super::whitening::Whitened;
 use crate::core::{
     Accepts, Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result, Stored, Table,
     TableRows, Turn, stored_parts,
@@ -15,15 +15,17 @@ use crate::core::{
 use crate::numerics::{centred, linalg, stored};
 use crate::subspace::predictors;
 
-/// The sources that a search found in the white rows, in any order.
+/// The sources that a search found in the whitened rows, in any order.
 pub(crate) struct Separation {
     pub report: Report,
-    /// k × k: a source is a white row times a column.
+    /// A k × k matrix. A source is a whitened row times one of its columns.
     pub directions: Mat<f64>,
-    /// The inverse of their transpose: a white row is the sum of these columns, each times its source.
+    /// The inverse transpose of `directions`. A whitened row is the sum of its columns, each times
+    /// its source.
     pub patterns: Mat<f64>,
     /// Each source's departure from a Gaussian, as the contrast measures it.
     pub excess: Vec<f64>,
+    /// The evidence that each source is not Gaussian.
     pub z_scores: Vec<f64>,
     pub looks_gaussian: Vec<bool>,
 }
@@ -54,8 +56,9 @@ pub struct FastIcaFit {
 }
 
 impl FastIcaFit {
-    /// Orders and signs the sources of a `separation`, and takes them back to the columns of `data`.
-    pub(super) fn new(separation: Separation, white: &White, data: &Data<'_>) -> Self {
+    /// Orders the sources of a `separation` from least to most Gaussian, fixes their signs, and
+    /// expresses them in the columns of `data`.
+    pub(super) fn new(separation: Separation, white: &Whitened, data: &Data<'_>) -> Self {
         let Separation { mut report, directions, patterns, excess, z_scores, looks_gaussian } =
             separation;
         let k = excess.len();
@@ -72,7 +75,7 @@ impl FastIcaFit {
         report.record("variance_explained", white.variance_explained);
         diagnose(&mut report, data, white, looks_gaussian.iter().filter(|&&is| is).count());
 
-        let mixing = linalg::product(white.colourer.as_ref(), ordered(&patterns).as_ref());
+        let mixing = linalg::product(white.dewhitener.as_ref(), ordered(&patterns).as_ref());
         let mut weighted =
             Mat::from_fn(mixing.nrows(), k, |j, a| mixing[(j, a)] * white.weights[j]);
         let signs = linalg::fix_signs(&mut weighted);
@@ -124,7 +127,8 @@ impl Fit for FastIcaFit {
     }
 
     fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
-        let (headings, weights) = (Table::components(self.excess.len()), self.unmixing.transpose());
+        let headings = Table::components(self.excess.len());
+        let weights = self.unmixing.transpose();
         let z_scores = match self.standard_error {
             Some(error) => self.excess.iter().map(|excess| excess / error).collect(),
             None => self.z_scores.clone(),
@@ -163,7 +167,8 @@ impl Fit for FastIcaFit {
 
 impl Stored for FastIcaFit {
     fn is_valid(&self) -> bool {
-        let (d, k) = (self.intercepts.len(), self.excess.len());
+        let d = self.intercepts.len();
+        let k = self.excess.len();
         (1..=d).contains(&k)
             && self.unmixing.shape() == (k, d)
             && self.mixing.shape() == (d, k)

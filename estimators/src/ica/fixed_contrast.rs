@@ -1,27 +1,31 @@
-//! The starts of FastICA under a fixed contrast, and the escape from false solutions.
+//! FastICA under a fixed contrast: its starts, and the escape from spurious solutions.
 
 use faer::Mat;
 
 use super::contrast::Negentropy;
-use super::diagnosis::{are_decisive, doubtful_pairs, weak_sources};
+use super::diagnostics::{are_clearly_non_gaussian, unseparated_pairs, weak_sources};
 use super::fastica::FastIca;
 use super::fit::Separation;
-use super::sample::Sample;
-use super::unmixing::{Convergence, IcaAlgorithm, Unmixing, random_rotation};
-use super::{fixed_point, pairs};
+use super::subsample::Subsample;
+use super::unmixing::{IcaAlgorithm, StoppingRule, Unmixing, random_rotation};
+use super::{fixed_point, saddle_points};
 use crate::core::{Report, Result, Stop};
 use crate::numerics::multistart::{BestRun, LowestObjective, Multistart, TieBreak};
 
 /// The default tolerance, near the limit of double precision.
 const TOLERANCE: f64 = 1e-14;
 
-/// How often one start may turn pairs of its components and iterate again.
-const ESCAPES: usize = 4;
+/// The most times that one start may rotate pairs of its components and iterate again.
+const MAX_ESCAPES: usize = 4;
 
+/// The number of starts under `starts=auto`.
 const STARTS: usize = 5;
 
-/// Where a sample is enough to separate the sources, so many starts that agree make more pointless.
+/// The search ends if this many starts agree on the subsample.
 const AGREEING_STARTS: usize = 3;
+
+/// The iterations on the subsample only have to reach a solution's basin of attraction.
+const WARM_UP: StoppingRule = StoppingRule { tolerance: 1e-3, max_iterations: 20 };
 
 impl FastIca {
     /// Finds the rotation with the highest contrast.
@@ -48,18 +52,18 @@ impl FastIca {
         let may_stop_early = self.starts.0.is_none() && self.algorithm == IcaAlgorithm::Symmetric;
         let mut starts = self.starts.0.unwrap_or(STARTS);
 
-        let sample = Sample::new(white, 0, context);
-        let directions = self.first_directions(negentropy, sample.as_ref(), 0)?;
+        let sample = Subsample::new(white, 0, context);
+        let directions = self.starting_directions(negentropy, sample.as_ref(), 0)?;
         let mut first = self.resume(negentropy, directions, 0)?;
         let z_scores = negentropy.z_scores(&first);
         if may_stop_early
             && first.stop.is_ok()
-            && are_decisive(&z_scores)
-            && doubtful_pairs(white, first.directions.as_ref(), &z_scores).is_empty()
+            && are_clearly_non_gaussian(&z_scores)
+            && unseparated_pairs(white, first.directions.as_ref(), &z_scores).is_empty()
         {
             starts = 1;
         } else {
-            first = self.escape(negentropy, first)?;
+            first = self.escape_spurious_solutions(negentropy, first)?;
         }
         if let Some(sample) = sample
             && may_stop_early
@@ -72,57 +76,63 @@ impl FastIca {
         }
 
         let mut search = Multistart::new(LowestObjective {
-            margin: |best: &Unmixing| self.agreement(negentropy, best),
+            margin: |best: &Unmixing| self.agreement_margin(negentropy, best),
             tie_break: TieBreak::LowestConverged,
         });
         search.extend([Ok(first)])?;
         let solve = |start: usize, best: Option<&Unmixing>| {
             let known = best.filter(|best| may_stop_early && best.stop.is_ok());
-            let negentropy = negentropy.knowing(known);
-            let sample = Sample::new(white, start, context);
-            let directions = self.first_directions(&negentropy, sample.as_ref(), start)?;
-            self.escape(&negentropy, self.resume(&negentropy, directions, 0)?)
+            let negentropy = negentropy.with_known_solution(known);
+            let sample = Subsample::new(white, start, context);
+            let directions = self.starting_directions(&negentropy, sample.as_ref(), start)?;
+            self.escape_spurious_solutions(&negentropy, self.resume(&negentropy, directions, 0)?)
         };
         search.run_until(1..starts, solve, |_| false)?;
         search.finish()
     }
 
+    /// The tolerance under a fixed contrast.
     fn fixed_tolerance(&self) -> f64 {
         self.tolerance.0.unwrap_or(TOLERANCE)
     }
 
+    /// Runs the chosen algorithm's fixed-point iteration `from` these directions.
     fn iterate(
         &self,
         negentropy: &Negentropy<'_>,
         from: Mat<f64>,
-        limits: Convergence,
+        limits: StoppingRule,
     ) -> Result<Unmixing> {
         match self.algorithm {
-            IcaAlgorithm::Symmetric if Sample::size(negentropy.white).is_some() => {
+            IcaAlgorithm::Symmetric if Subsample::size(negentropy.white).is_some() => {
                 // The last iteration is always in double precision.
-                let early = Convergence { iterations: limits.iterations - 1, ..limits };
-                let near = fixed_point::approach(negentropy, from, early)?;
-                fixed_point::symmetric(negentropy, (near.directions, near.iterations), limits)
+                let early = StoppingRule { max_iterations: limits.max_iterations - 1, ..limits };
+                let near = fixed_point::symmetric_single_precision(negentropy, from, early)?;
+                fixed_point::symmetric(negentropy, near.directions, near.iterations, limits)
             }
-            IcaAlgorithm::Symmetric => fixed_point::symmetric(negentropy, (from, 0), limits),
+            IcaAlgorithm::Symmetric => fixed_point::symmetric(negentropy, from, 0, limits),
             IcaAlgorithm::Deflation => fixed_point::deflation(negentropy, from, limits),
         }
     }
 
-    /// A random rotation, after its first iterations on the `sample` if there is one.
-    fn first_directions(
+    /// The random rotation of this `start`, after a few iterations on the subsample if there is
+    /// one.
+    fn starting_directions(
         &self,
         negentropy: &Negentropy<'_>,
-        sample: Option<&Sample>,
+        sample: Option<&Subsample>,
         start: usize,
     ) -> Result<Mat<f64>> {
         let random = random_rotation(negentropy.white.rows().nrows(), start, negentropy.context);
         let Some(sample) = sample else { return Ok(random) };
-        let limits = Convergence { change: 1e-3, iterations: self.max_iterations.min(20) };
+        let limits = StoppingRule {
+            max_iterations: self.max_iterations.min(WARM_UP.max_iterations),
+            ..WARM_UP
+        };
         let negentropy = sample.negentropy(negentropy);
-        Ok(sample.to_all(&match self.algorithm {
+        Ok(sample.to_full_data(&match self.algorithm {
             IcaAlgorithm::Symmetric => {
-                fixed_point::approach(&negentropy, random, limits)?.directions
+                fixed_point::symmetric_single_precision(&negentropy, random, limits)?.directions
             }
             IcaAlgorithm::Deflation => {
                 fixed_point::deflation(&negentropy, random, limits)?.directions
@@ -130,32 +140,41 @@ impl FastIca {
         }))
     }
 
-    /// Iterates from `directions`, after so many iterations have been `spent`.
+    /// Iterates from `directions` to the tolerance, with what is left of the iteration limit.
     fn resume(
         &self,
         negentropy: &Negentropy<'_>,
         directions: Mat<f64>,
-        spent: usize,
+        iterations_used: usize,
     ) -> Result<Unmixing> {
-        let limits =
-            Convergence { change: self.fixed_tolerance(), iterations: self.max_iterations - spent };
+        let limits = StoppingRule {
+            tolerance: self.fixed_tolerance(),
+            max_iterations: self.max_iterations - iterations_used,
+        };
         let rotation = self.iterate(negentropy, directions, limits)?;
-        Ok(Unmixing { iterations: spent + rotation.iterations, ..rotation })
+        Ok(Unmixing { iterations: iterations_used + rotation.iterations, ..rotation })
     }
 
-    /// Iterates again for as long as turning pairs of the `rotation` by 45° gains contrast.
-    fn escape(&self, negentropy: &Negentropy<'_>, mut rotation: Unmixing) -> Result<Unmixing> {
-        for _ in 0..ESCAPES {
-            if negentropy.joined_by(rotation.directions.as_ref()).is_some() {
+    /// Rotates pairs of components by 45° and iterates again, for as long as that raises the
+    /// contrast.
+    fn escape_spurious_solutions(
+        &self,
+        negentropy: &Negentropy<'_>,
+        mut rotation: Unmixing,
+    ) -> Result<Unmixing> {
+        for _ in 0..MAX_ESCAPES {
+            if negentropy.known_solution_near(rotation.directions.as_ref()).is_some() {
                 break;
             }
-            let Some(turned) = pairs::improve(negentropy, &rotation) else { break };
+            let Some(rotated) = saddle_points::rotate_mixed_pairs(negentropy, &rotation) else {
+                break;
+            };
             if rotation.iterations >= self.max_iterations {
-                // Known to be false, with no iterations left to mend it.
+                // The solution is known to be spurious, and no iterations are left to correct it.
                 rotation.stop = Stop::IterationLimit;
                 break;
             }
-            let next = self.resume(negentropy, turned, rotation.iterations)?;
+            let next = self.resume(negentropy, rotated, rotation.iterations)?;
             if next.contrast() <= rotation.contrast() {
                 break;
             }
@@ -164,13 +183,14 @@ impl FastIca {
         Ok(rotation)
     }
 
-    /// Contrasts this close belong to one solution.
-    fn agreement(&self, negentropy: &Negentropy<'_>, best: &Unmixing) -> f64 {
+    /// The largest difference from the `best` contrast at which another start has found the same
+    /// solution.
+    fn agreement_margin(&self, negentropy: &Negentropy<'_>, best: &Unmixing) -> f64 {
         let numerical = (100.0 * self.fixed_tolerance()).clamp(1e-9, 1e-2) * best.contrast();
         match self.algorithm {
             IcaAlgorithm::Symmetric => numerical,
             // The same sources found in another order differ by sampling error.
-            IcaAlgorithm::Deflation => numerical + negentropy.noise,
+            IcaAlgorithm::Deflation => numerical + negentropy.standard_error,
         }
     }
 }

@@ -3,93 +3,105 @@
 use faer::{Col, Mat, MatRef};
 
 use super::contrast::Negentropy;
-use super::unmixing::{Convergence, Unmixing, nearest_orthogonal};
-use super::{quasi_newton, single};
+use super::unmixing::{StoppingRule, Unmixing, nearest_orthogonal};
+use super::{quasi_newton, single_precision};
 use crate::core::{Result, Stop};
 use crate::numerics::linalg;
 
-/// Iterations that a start is given to reach the basin where the iteration converges fast.
-const GRACE: usize = 25;
+/// After this many iterations, L-BFGS takes over as soon as a change is more than [`SLOW_RATE`]
+/// times the one before.
+const MAX_SLOW_ITERATIONS: usize = 25;
+const SLOW_RATE: f64 = 0.25;
 
-/// Iterations without progress before a single direction's step is halved.
+/// Deflation halves its step after this many iterations that neither raise the contrast nor cut the
+/// change to [`PROGRESS_RATE`] times the smallest so far.
 const PATIENCE: usize = 8;
+const PROGRESS_RATE: f64 = 0.9;
 
-/// A direction that still wanders with steps this short has stalled.
-const SHORTEST_STEP: f64 = 1.0 / 256.0;
+/// A direction that has not converged with steps this short has stalled.
+const MIN_STEP: f64 = 1.0 / 256.0;
 
 /// The largest 1 − |cosine| between paired unit columns, from their difference to keep its digits.
 fn largest_change(old: MatRef<'_, f64>, new: MatRef<'_, f64>) -> f64 {
     let change = |a: usize| {
-        let (old, new) = (old.col(a), new.col(a));
+        let old = old.col(a);
+        let new = new.col(a);
         0.5 * (old - new).squared_norm_l2().min((old + new).squared_norm_l2())
     };
     (0..old.ncols()).map(change).fold(0.0, f64::max)
 }
 
 /// Single precision cannot tell smaller changes from its rounding.
-const SINGLE_CHANGE: f64 = 1e-11;
+const SINGLE_PRECISION_TOLERANCE: f64 = 1e-11;
 
-/// After a change this small, the contrast follows from its slope to rounding.
-const LINEAR_CHANGE: f64 = 1e-13;
+/// After a change this small, linear extrapolation gives the contrast to rounding, which saves a
+/// pass.
+const MAX_EXTRAPOLATED_CHANGE: f64 = 1e-13;
 
-/// The orthogonal matrix nearest to `update`, and how far that is from `directions`.
-fn nearest(directions: MatRef<'_, f64>, update: MatRef<'_, f64>) -> Result<(Mat<f64>, f64)> {
+/// Symmetric decorrelation. Returns the orthogonal matrix nearest to `update`, and its change from
+/// `directions`.
+fn decorrelate(directions: MatRef<'_, f64>, update: MatRef<'_, f64>) -> Result<(Mat<f64>, f64)> {
     let updated = nearest_orthogonal(update)?;
     let change =
         if update.ncols() > 1 { largest_change(directions, updated.as_ref()) } else { 0.0 };
     Ok((updated, change))
 }
 
-/// Where the iterations in single precision ended.
-pub(super) struct Approach {
+/// The directions at which the iterations in single precision ended.
+pub(super) struct RoughSolution {
     pub directions: Mat<f64>,
     pub iterations: usize,
-    pub is_settled: bool,
+    pub has_converged: bool,
 }
 
-/// The first iterations of [`symmetric`], in single precision.
-pub(super) fn approach(
+/// Makes the first iterations of [`symmetric`] in single precision. It leaves two before L-BFGS can
+/// take over, so that the rate of convergence is measured in double precision.
+pub(super) fn symmetric_single_precision(
     negentropy: &Negentropy<'_>,
     mut directions: Mat<f64>,
-    limits: Convergence,
-) -> Result<Approach> {
-    let (mut iterations, mut is_settled) = (0, false);
-    while !is_settled && iterations < limits.iterations.min(GRACE - 2) {
-        negentropy.context.checkpoint(iterations, limits.iterations)?;
-        let update = single::update(negentropy, directions.as_ref());
-        let (updated, change) = nearest(directions.as_ref(), update.as_ref())?;
-        is_settled = change <= limits.change.max(SINGLE_CHANGE)
-            || negentropy.joined_by(updated.as_ref()).is_some();
-        (directions, iterations) = (updated, iterations + 1);
+    limits: StoppingRule,
+) -> Result<RoughSolution> {
+    let mut iterations = 0;
+    let mut has_converged = false;
+    while !has_converged && iterations < limits.max_iterations.min(MAX_SLOW_ITERATIONS - 2) {
+        negentropy.context.checkpoint(iterations, limits.max_iterations)?;
+        let update = single_precision::update(negentropy, directions.as_ref());
+        let (updated, change) = decorrelate(directions.as_ref(), update.as_ref())?;
+        has_converged = change <= limits.tolerance.max(SINGLE_PRECISION_TOLERANCE)
+            || negentropy.known_solution_near(updated.as_ref()).is_some();
+        directions = updated;
+        iterations += 1;
     }
-    Ok(Approach { directions, iterations, is_settled })
+    Ok(RoughSolution { directions, iterations, has_converged })
 }
 
-/// Updates all directions together, and takes the nearest orthogonal matrix. It goes on from so many `iterations`.
+/// Symmetric FastICA, which updates all directions together and then decorrelates them. The count
+/// of iterations goes on from `iterations`.
 pub(super) fn symmetric(
     negentropy: &Negentropy<'_>,
-    (mut directions, mut iterations): (Mat<f64>, usize),
-    limits: Convergence,
+    mut directions: Mat<f64>,
+    mut iterations: usize,
+    limits: StoppingRule,
 ) -> Result<Unmixing> {
-    let mut previous = f64::INFINITY;
+    let mut previous_change = f64::INFINITY;
     loop {
-        negentropy.context.checkpoint(iterations, limits.iterations)?;
-        if let Some(known) = negentropy.joined_by(directions.as_ref()) {
+        negentropy.context.checkpoint(iterations, limits.max_iterations)?;
+        if let Some(known) = negentropy.known_solution_near(directions.as_ref()) {
             return Ok(known.clone());
         }
         let moments = negentropy.moments(directions.as_ref());
         let update = &moments.cross - linalg::scale_columns(directions.as_ref(), &moments.slopes);
-        let (updated, change) = nearest(directions.as_ref(), update.as_ref())?;
+        let (updated, change) = decorrelate(directions.as_ref(), update.as_ref())?;
         let old = std::mem::replace(&mut directions, updated);
         iterations += 1;
-        let stop = if change <= limits.change {
+        let stop = if change <= limits.tolerance {
             Stop::Converged
-        } else if iterations >= limits.iterations {
+        } else if iterations >= limits.max_iterations {
             Stop::IterationLimit
-        } else if iterations >= GRACE && change > 0.25 * previous {
+        } else if iterations >= MAX_SLOW_ITERATIONS && change > SLOW_RATE * previous_change {
             return quasi_newton::ascend(negentropy, directions, iterations, limits);
         } else {
-            previous = change;
+            previous_change = change;
             continue;
         };
         let extrapolated = |(a, excess): (usize, &f64)| {
@@ -97,27 +109,32 @@ pub(super) fn symmetric(
             let step = sign * directions.col(a) - old.col(a);
             excess + linalg::column_dot(moments.cross.col(a), step.as_ref())
         };
-        let excess = match change <= LINEAR_CHANGE {
-            true => moments.excess.iter().enumerate().map(extrapolated).collect(),
-            false => negentropy.moments(directions.as_ref()).excess,
+        let excess = if change <= MAX_EXTRAPOLATED_CHANGE {
+            moments.excess.iter().enumerate().map(extrapolated).collect()
+        } else {
+            negentropy.moments(directions.as_ref()).excess
         };
         return Ok(Unmixing { directions, excess, iterations, change, stop });
     }
 }
 
-/// Finds the directions one at a time, each orthogonal to those before it.
+/// Deflationary FastICA, which finds the directions one at a time, each orthogonal to those before
+/// it. It reports the iterations, change and stop of the worst direction.
 pub(super) fn deflation(
     negentropy: &Negentropy<'_>,
     mut directions: Mat<f64>,
-    limits: Convergence,
+    limits: StoppingRule,
 ) -> Result<Unmixing> {
     let k = directions.ncols();
-    let (mut iterations, mut change, mut stop) = (1, 0.0_f64, Stop::Converged);
+    let mut iterations = 1;
+    let mut change = 0.0_f64;
+    let mut stop = Stop::Converged;
     for a in 0..k - 1 {
-        let (taken, last_change, ending) = settle(negentropy, &mut directions, a, limits)?;
-        (iterations, change) = (iterations.max(taken), change.max(last_change));
-        if ending != Stop::Converged && stop != Stop::IterationLimit {
-            stop = ending;
+        let outcome = find_direction(negentropy, &mut directions, a, limits)?;
+        iterations = iterations.max(outcome.iterations);
+        change = change.max(outcome.change);
+        if outcome.stop != Stop::Converged && stop != Stop::IterationLimit {
+            stop = outcome.stop;
         }
         directions = linalg::orthonormalise(directions.as_ref());
     }
@@ -125,22 +142,33 @@ pub(super) fn deflation(
     Ok(Unmixing { directions, excess, iterations, change, stop })
 }
 
-/// Iterates on direction `a` alone. Returns the iterations, the last change and why it stopped.
-fn settle(
+/// How the iteration on one direction ended.
+struct DirectionOutcome {
+    iterations: usize,
+    change: f64,
+    stop: Stop,
+}
+
+/// Runs the damped fixed-point iteration on column `a` of `directions`, orthogonally to the columns before it.
+fn find_direction(
     negentropy: &Negentropy<'_>,
     directions: &mut Mat<f64>,
     a: usize,
-    limits: Convergence,
-) -> Result<(usize, f64, Stop)> {
+    limits: StoppingRule,
+) -> Result<DirectionOutcome> {
     let (found, mut rest) = directions.as_mut().split_at_col_mut(a);
-    let (found, mut direction) = (found.as_ref(), rest.as_mut().col_mut(0));
-    let (mut step, mut idle, mut iterations) = (1.0, 0, 0);
-    let (mut least_change, mut most_excess) = (f64::INFINITY, 0.0);
+    let found = found.as_ref();
+    let mut direction = rest.as_mut().col_mut(0);
+    let mut step = 1.0;
+    let mut idle_iterations = 0;
+    let mut iterations = 0;
+    let mut min_change = f64::INFINITY;
+    let mut max_excess = 0.0;
     loop {
-        negentropy.context.checkpoint(iterations, limits.iterations)?;
+        negentropy.context.checkpoint(iterations, limits.max_iterations)?;
         let moments = negentropy.moments(direction.as_ref().as_mat());
         let mut update: Col<f64> = moments.cross.col(0) - moments.slopes[0] * direction.as_ref();
-        // Twice, as the update of a weak source is mostly along the strong ones.
+        // Gram-Schmidt is done twice, as the update of a weak source lies mostly along the strong ones.
         for _ in 0..2 {
             let overlap = linalg::product(found.transpose(), update.as_mat());
             update -= linalg::product(found, overlap.as_ref()).col(0);
@@ -149,7 +177,7 @@ fn settle(
         let length =
             update.norm_l2().copysign(linalg::column_dot(update.as_ref(), direction.as_ref()));
         if !length.is_normal() {
-            return Ok((iterations, 0.0, Stop::Converged));
+            return Ok(DirectionOutcome { iterations, change: 0.0, stop: Stop::Converged });
         }
         update /= length;
         let change = largest_change(direction.as_ref().as_mat(), update.as_mat());
@@ -157,24 +185,27 @@ fn settle(
         direction.copy_from(&moved / moved.norm_l2());
 
         let excess = moments.excess[0].abs();
-        let progressed = change < 0.9 * least_change || excess > most_excess;
-        idle = if progressed { 0 } else { idle + 1 };
-        if change < 0.9 * least_change {
-            least_change = change;
+        let progressed = change < PROGRESS_RATE * min_change || excess > max_excess;
+        idle_iterations = if progressed { 0 } else { idle_iterations + 1 };
+        if change < PROGRESS_RATE * min_change {
+            min_change = change;
         }
-        most_excess = excess.max(most_excess);
-        if idle == PATIENCE {
-            (step, idle, least_change, most_excess) = (0.5 * step, 0, change, excess);
+        max_excess = excess.max(max_excess);
+        if idle_iterations == PATIENCE {
+            step *= 0.5;
+            idle_iterations = 0;
+            min_change = change;
+            max_excess = excess;
         }
-        let stop = if change <= limits.change {
+        let stop = if change <= limits.tolerance {
             Stop::Converged
-        } else if iterations >= limits.iterations {
+        } else if iterations >= limits.max_iterations {
             Stop::IterationLimit
-        } else if step < SHORTEST_STEP {
+        } else if step < MIN_STEP {
             Stop::Stalled
         } else {
             continue;
         };
-        return Ok((iterations, change, stop));
+        return Ok(DirectionOutcome { iterations, change, stop });
     }
 }

@@ -2,15 +2,15 @@
 
 mod adaptive;
 mod contrast;
-mod diagnosis;
+mod diagnostics;
 mod fastica;
 mod fit;
 mod fixed_contrast;
 mod fixed_point;
-mod pairs;
 mod quasi_newton;
-mod sample;
-mod single;
+mod saddle_points;
+mod single_precision;
+mod subsample;
 mod unmixing;
 mod whitening;
 

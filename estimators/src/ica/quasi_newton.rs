@@ -10,7 +10,7 @@
 use faer::{Mat, MatRef};
 
 use super::contrast::Negentropy;
-use super::unmixing::{Convergence, Unmixing};
+use super::unmixing::{StoppingRule, Unmixing};
 use crate::core::{Result, Stop};
 use crate::numerics::lbfgs::{InitialScaling, Lbfgs, Preconditioner};
 use crate::numerics::linalg;
@@ -52,7 +52,7 @@ impl Iterate {
         let moments = negentropy.moments(directions.as_ref());
         let cross = linalg::product(directions.transpose(), moments.cross.as_ref());
         let kappas = (0..cross.ncols()).map(|a| cross[(a, a)] - moments.slopes[a]).collect();
-        let min_curvature = MIN_CURVATURE * negentropy.noise;
+        let min_curvature = MIN_CURVATURE * negentropy.standard_error;
         Self { directions, cross, kappas, excess: moments.excess, min_curvature }
     }
 
@@ -132,7 +132,7 @@ pub(super) fn ascend(
     negentropy: &Negentropy<'_>,
     directions: Mat<f64>,
     mut iterations: usize,
-    limits: Convergence,
+    limits: StoppingRule,
 ) -> Result<Unmixing> {
     let k = directions.ncols();
     let mut point = Iterate::new(negentropy, directions);
@@ -142,8 +142,8 @@ pub(super) fn ascend(
     let mut progress = Progress::NONE;
     let mut window_start = Progress::NONE;
     loop {
-        negentropy.context.checkpoint(iterations, limits.iterations)?;
-        if let Some(known) = negentropy.joined_by(point.directions.as_ref()) {
+        negentropy.context.checkpoint(iterations, limits.max_iterations)?;
+        if let Some(known) = negentropy.known_solution_near(point.directions.as_ref()) {
             return Ok(known.clone());
         }
         let gradient = point.gradient(&signs);
@@ -152,7 +152,7 @@ pub(super) fn ascend(
         let change =
             newton_step.chunks(k).map(|angles| 0.5 * dot(angles, angles)).fold(0.0, f64::max);
         progress.min_change = progress.min_change.min(change);
-        let has_converged = change <= limits.change;
+        let has_converged = change <= limits.tolerance;
         let window_ends = iterations.is_multiple_of(WINDOW);
 
         // The signs are held between checks: a near-Gaussian source would flip at every step.
@@ -168,14 +168,14 @@ pub(super) fn ascend(
         if window_ends {
             progress.contrast = point.signed_contrast(&signs);
             has_stalled = progress.contrast - window_start.contrast
-                < MIN_WINDOW_GAIN * negentropy.noise
+                < MIN_WINDOW_GAIN * negentropy.standard_error
                 && progress.min_change > MIN_WINDOW_REDUCTION * window_start.min_change;
             window_start = progress;
         }
 
         let stop = if has_converged {
             Stop::Converged
-        } else if iterations >= limits.iterations {
+        } else if iterations >= limits.max_iterations {
             Stop::IterationLimit
         } else if has_stalled {
             Stop::Stalled
@@ -209,13 +209,13 @@ mod tests {
     use super::*;
     use crate::core::{Context, Data};
     use crate::ica::contrast::Nonlinearity;
-    use crate::ica::whitening::White;
+    use crate::ica::whitening::Whitened;
 
     #[test]
     fn the_gradient_matches_finite_differences() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(200, 4, &mut context.rng(0));
-        let white = White::new(&Data::new(y.as_ref()).unwrap(), 4, false, &context).unwrap();
+        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 4, false, &context).unwrap();
         let negentropy = Negentropy::new(&white, Nonlinearity::Logcosh, &context);
         let random = |stream| linalg::random_normal(4, 4, &mut context.rng(stream));
         let point = Iterate::new(&negentropy, linalg::orthonormalise(random(1).as_ref()));

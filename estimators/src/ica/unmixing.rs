@@ -1,4 +1,5 @@
-//! When an iteration over rotations stops, and where.
+//! Orthogonal unmixing matrices: the solutions of an iteration, its stopping rule, and operations
+//! on rotations.
 
 use faer::{Mat, MatRef};
 
@@ -18,28 +19,29 @@ choices! {
     }
 }
 
-/// When to stop.
+/// When an iteration stops.
 #[derive(Clone, Copy)]
-pub(super) struct Convergence {
+pub(super) struct StoppingRule {
     /// Converged when no direction's 1 − |cosine| with its update is larger.
-    pub change: f64,
-    pub iterations: usize,
+    pub tolerance: f64,
+    pub max_iterations: usize,
 }
 
-/// Where an iteration ended.
+/// The rotation of the whitened data at which an iteration ended.
 #[derive(Clone)]
 pub(super) struct Unmixing {
-    /// k × k and orthogonal, a direction to a column.
+    /// An orthogonal k × k matrix with one source's direction in each column.
     pub directions: Mat<f64>,
-    /// Each source's E G(y) − E G(ν).
+    /// Each source's excess E G(y) − E G(ν) over a standard normal ν.
     pub excess: Vec<f64>,
     pub iterations: usize,
+    /// The size of the last step, as [`StoppingRule::tolerance`] measures it.
     pub change: f64,
     pub stop: Stop,
 }
 
 impl Unmixing {
-    /// Σ |E G(y) − E G(ν)|
+    /// The objective that is maximised, Σ |E G(y) − E G(ν)|.
     pub(super) fn contrast(&self) -> f64 {
         self.excess.iter().map(|excess| excess.abs()).sum()
     }
@@ -55,7 +57,7 @@ impl LocalMinimum for Unmixing {
     }
 }
 
-/// The rotation from which this `start` begins.
+/// The uniformly random k × k rotation from which start number `start` begins.
 pub(super) fn random_rotation(k: usize, start: usize, context: &Context) -> Mat<f64> {
     linalg::orthonormalise(linalg::random_normal(k, k, &mut context.rng(start as u64)).as_ref())
 }
@@ -66,8 +68,8 @@ pub(super) fn nearest_orthogonal(matrix: MatRef<'_, f64>) -> Result<Mat<f64>> {
     Ok(linalg::product(svd.left.as_ref(), svd.right.transpose()))
 }
 
-/// Turns column `a` of `matrix` by `angle` towards column `b`, and that column with it.
-pub(super) fn turn_columns(matrix: &mut Mat<f64>, a: usize, b: usize, angle: f64) {
+/// Applies a Givens rotation to columns `a` and `b`, which moves `a` by `angle` towards `b`.
+pub(super) fn rotate_columns(matrix: &mut Mat<f64>, a: usize, b: usize, angle: f64) {
     let (sine, cosine) = angle.sin_cos();
     for i in 0..matrix.nrows() {
         let first = matrix[(i, a)];
@@ -77,8 +79,9 @@ pub(super) fn turn_columns(matrix: &mut Mat<f64>, a: usize, b: usize, angle: f64
     }
 }
 
-/// The cosine between a direction of `one` and the nearest of `other`, for the direction that is matched worst.
-pub(super) fn least_cosine(one: MatRef<'_, f64>, other: MatRef<'_, f64>) -> f64 {
+/// Matches each unit column of `one` with the nearest of `other`, up to sign, and returns the
+/// smallest cosine of a match. It is 1 if the two hold the same directions.
+pub(super) fn worst_match_cosine(one: MatRef<'_, f64>, other: MatRef<'_, f64>) -> f64 {
     let cosines = linalg::product(other.transpose(), one);
     cosines.col_iter().map(|cosines| cosines.norm_max()).fold(1.0, f64::min)
 }

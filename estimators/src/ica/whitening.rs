@@ -8,92 +8,107 @@ use crate::core::{Context, Data, Error, Result, Work, split};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
 
-/// Below this share of the largest, an eigenvalue of the correlations has under nine good digits.
-const GRAM_RESOLUTION: f64 = 1e-7;
+/// Below this fraction of the largest, an eigenvalue of the correlations has under nine correct
+/// digits.
+const MIN_GRAM_EIGENVALUE: f64 = 1e-7;
 
 /// The data on its k leading principal components, each with variance 1 (divisor n).
-pub(crate) struct White {
-    /// d × k: takes a centred row to a white one.
+pub(crate) struct Whitened {
+    /// The d × k matrix that a centred row is multiplied by to whiten it.
     pub whitener: Mat<f64>,
-    /// d × k: takes a white row back.
-    pub colourer: Mat<f64>,
-    /// Each component's standard deviation in the scaled data, as a share of the largest there.
-    pub sizes: Vec<f64>,
-    /// The share of the total variance that the components hold.
+    /// The d × k matrix that takes a whitened row back to the data's units.
+    pub dewhitener: Mat<f64>,
+    /// Each component's standard deviation in the standardised data, as a fraction of the largest
+    /// there.
+    pub relative_scales: Vec<f64>,
+    /// The fraction of the total variance that the components hold.
     pub variance_explained: f64,
     /// What the columns were multiplied by to choose the components, up to a common factor.
     pub weights: Vec<f64>,
     rows: Vec<f64>,
+    /// A copy of `rows` in single precision, made on first use.
     single_rows: OnceLock<Vec<f32>>,
 }
 
-impl White {
-    /// The components are those of the `correlation` matrix, or else of the data in its own units.
+impl Whitened {
+    /// Whitens `data` onto `rank` principal components. They are those of the correlations if
+    /// `correlation`, and otherwise those of the data in its own units.
     pub(super) fn new(
         data: &Data<'_>,
         rank: usize,
         correlation: bool,
         context: &Context,
     ) -> Result<Self> {
-        let (n, d) = (data.rows(), data.columns());
+        let n = data.rows();
+        let d = data.columns();
         let centre = data.centre(true);
         let centred = Centred::new(data.values(), &centre);
-        let Scaled { lengths, values, vectors } = Scaled::of(centred, context)?;
+        let StandardisedSvd { lengths, values, vectors } = StandardisedSvd::new(centred, context)?;
 
         // What rounding, of the stored values or in the arithmetic, can leave in direction a.
         let rounding = |a: usize| {
             let stored = |j: usize| {
-                (vectors[(j, a)] * data.summaries()[j].magnitude() * inverse(lengths[j])).powi(2)
+                (vectors[(j, a)] * data.summaries()[j].magnitude() * reciprocal_or_zero(lengths[j]))
+                    .powi(2)
             };
             let squares = n as f64 * (0..d).map(stored).sum::<f64>();
             f64::EPSILON * (squares.sqrt() + 4.0 * (n.max(d) as f64).sqrt() * values[0])
         };
-        let real: Vec<usize> = (0..values.len()).filter(|&a| values[a] > rounding(a)).collect();
-        if real.len() < rank {
+        let significant: Vec<usize> =
+            (0..values.len()).filter(|&a| values[a] > rounding(a)).collect();
+        if significant.len() < rank {
             return Err(Error::rank(format!(
                 "the centred data has rank {}, and {rank} components were asked",
-                real.len()
+                significant.len()
             )));
         }
 
         let root_n = (n as f64).sqrt();
-        let over_real = |cell: &dyn Fn(usize, usize) -> f64| {
-            Mat::from_fn(d, real.len(), |j, a| vectors[(j, real[a])] * cell(j, real[a]))
+        let scaled_vectors = |cell: &dyn Fn(usize, usize) -> f64| {
+            Mat::from_fn(d, significant.len(), |j, a| {
+                vectors[(j, significant[a])] * cell(j, significant[a])
+            })
         };
-        let factor = over_real(&|j, a| lengths[j] * values[a] / root_n);
-        let inverse_factor = over_real(&|j, a| inverse(lengths[j]) * root_n / values[a]);
-        let leading = match correlation || rank == real.len() {
-            true => Mat::identity(real.len(), rank),
-            false => linalg::principal_axes(factor.as_ref())?.right.subcols(0, rank).to_owned(),
+        // The covariance matrix is factor · factorᵀ.
+        let factor = scaled_vectors(&|j, a| lengths[j] * values[a] / root_n);
+        let inverse_factor =
+            scaled_vectors(&|j, a| reciprocal_or_zero(lengths[j]) * root_n / values[a]);
+        let leading = if correlation || rank == significant.len() {
+            Mat::identity(significant.len(), rank)
+        } else {
+            linalg::principal_axes(factor.as_ref())?.right.subcols(0, rank).to_owned()
         };
         let whitener = linalg::product(inverse_factor.as_ref(), leading.as_ref());
-        let colourer = linalg::product(factor.as_ref(), leading.as_ref());
+        let dewhitener = linalg::product(factor.as_ref(), leading.as_ref());
         let size = |c: usize| {
-            let gain = |a: usize| (leading[(a, c)] * values[0] / values[real[a]]).powi(2);
-            (0..real.len()).map(gain).sum::<f64>().sqrt().recip()
+            let gain = |a: usize| (leading[(a, c)] * values[0] / values[significant[a]]).powi(2);
+            (0..significant.len()).map(gain).sum::<f64>().sqrt().recip()
         };
-        let weights: Vec<f64> =
-            lengths.iter().map(|&length| if correlation { inverse(length) } else { 1.0 }).collect();
+        let weights: Vec<f64> = lengths
+            .iter()
+            .map(|&length| if correlation { reciprocal_or_zero(length) } else { 1.0 })
+            .collect();
         let weighted_norm =
             |matrix: &Mat<f64>| linalg::scale_columns(matrix.transpose(), &weights).norm_l2();
         Ok(Self {
             rows: whiten(centred, whitener.as_ref(), context),
             single_rows: OnceLock::new(),
-            sizes: (0..rank).map(size).collect(),
-            variance_explained: (weighted_norm(&colourer) / weighted_norm(&factor)).powi(2),
+            relative_scales: (0..rank).map(size).collect(),
+            variance_explained: (weighted_norm(&dewhitener) / weighted_norm(&factor)).powi(2),
             weights,
             whitener,
-            colourer,
+            dewhitener,
         })
     }
 
-    /// k × n: an observation is a contiguous column, the layout that both products of a pass want.
+    /// The whitened data as a k × n matrix. Each observation is a contiguous column, which suits
+    /// both products of a pass.
     pub(super) fn rows(&self) -> MatRef<'_, f64> {
         let k = self.whitener.ncols();
         MatRef::from_column_major_slice(&self.rows, k, self.rows.len() / k)
     }
 
-    /// At most `size` evenly spaced rows from row `first` on, in the layout of [`White::rows`].
+    /// At most `size` evenly spaced rows from row `first` on, in the layout of [`Whitened::rows`].
     pub(super) fn spaced_rows(&self, size: usize, first: usize) -> Mat<f64> {
         let (k, n) = self.rows().shape();
         let size = size.min(n);
@@ -117,54 +132,63 @@ impl White {
     }
 }
 
-/// 1/length, or 0 for a constant column.
-fn inverse(length: f64) -> f64 {
+/// The reciprocal of a column's length, or 0 for a constant column.
+fn reciprocal_or_zero(length: f64) -> f64 {
     if length.is_normal() { length.recip() } else { 0.0 }
 }
 
-/// The singular values and right vectors of the centred data with columns of unit length.
-struct Scaled {
+/// The singular values and right singular vectors of the centred data, after scaling its columns to
+/// unit length.
+struct StandardisedSvd {
+    /// The columns' lengths before scaling.
     lengths: Vec<f64>,
     values: Vec<f64>,
     vectors: Mat<f64>,
 }
 
-impl Scaled {
-    fn of(centred: Centred<'_>, context: &Context) -> Result<Self> {
+impl StandardisedSvd {
+    /// Decomposes the correlation matrix if that is well conditioned, and otherwise the data itself
+    /// or its QR triangle.
+    fn new(centred: Centred<'_>, context: &Context) -> Result<Self> {
         let (n, d) = centred.shape();
         if n <= d {
             let mut copy = Mat::zeros(n, d);
             centred.for_each_block(0..n, n, |_, block| copy.copy_from(block));
-            return Self::by_svd(copy.as_ref());
+            return Self::from_matrix(copy.as_ref());
         }
         let gram = centred.gram(context);
         let lengths: Vec<f64> = (0..d).map(|j| gram[(j, j)].sqrt()).collect();
-        let correlations =
-            Mat::from_fn(d, d, |i, j| gram[(i, j)] * inverse(lengths[i]) * inverse(lengths[j]));
+        let correlations = Mat::from_fn(d, d, |i, j| {
+            gram[(i, j)] * reciprocal_or_zero(lengths[i]) * reciprocal_or_zero(lengths[j])
+        });
         let eigen = linalg::symmetric_eigen(correlations.as_ref())?;
-        if eigen.values[d - 1] <= GRAM_RESOLUTION * eigen.values[0] {
-            return Self::by_svd(centred.qr_triangle().as_ref());
+        if eigen.values[d - 1] <= MIN_GRAM_EIGENVALUE * eigen.values[0] {
+            return Self::from_matrix(centred.qr_triangle().as_ref());
         }
         let values = eigen.values.iter().map(|value| value.sqrt()).collect();
         Ok(Self { lengths, values, vectors: eigen.vectors }.with_fixed_signs())
     }
 
-    fn by_svd(matrix: MatRef<'_, f64>) -> Result<Self> {
+    /// Scales the columns of `matrix`, and takes its SVD.
+    fn from_matrix(matrix: MatRef<'_, f64>) -> Result<Self> {
         let lengths: Vec<f64> = matrix.col_iter().map(|column| column.norm_l2()).collect();
-        let inverses: Vec<f64> = lengths.iter().copied().map(inverse).collect();
+        let inverses: Vec<f64> = lengths.iter().copied().map(reciprocal_or_zero).collect();
         let svd = linalg::thin_svd(linalg::scale_columns(matrix, &inverses).as_ref())?;
         Ok(Self { lengths, values: svd.values, vectors: svd.right }.with_fixed_signs())
     }
 
-    /// So that a seed means the same start whatever the order of the rows.
+    /// Fixes the vectors' signs, so that a seed gives the same start whatever the order of the
+    /// rows.
     fn with_fixed_signs(mut self) -> Self {
         linalg::fix_signs(&mut self.vectors);
         self
     }
 }
 
+/// Multiplies the centred data by `whitener`, and returns the result row by row.
 fn whiten(centred: Centred<'_>, whitener: MatRef<'_, f64>, context: &Context) -> Vec<f64> {
-    let ((n, d), k) = (centred.shape(), whitener.ncols());
+    let (n, d) = centred.shape();
+    let k = whitener.ncols();
     let transposed = whitener.transpose().to_owned();
     context.count(Work::flops(2 * d * k), n);
     let mut white = vec![0.0; n * k];

@@ -1,8 +1,10 @@
-//! Minimises Σ over i ≠ j of (S − LLᵀ)²ᵢⱼ subject to ‖lⱼ‖² ≤ Sⱼⱼ, so that no noise variance is negative.
+//! Minimises Σ over i ≠ j of (S − LLᵀ)²ᵢⱼ subject to ‖lⱼ‖² ≤ Sⱼⱼ, so that no noise variance is
+//! negative.
 //!
-//! The vector (lⱼ, √ψⱼ) lies on a sphere of radius √Sⱼⱼ, and L-BFGS travels over those spheres.
-//! Sweeps of exact minimisation over one row at a time finish. They put a row exactly on its bound, or
-//! release it, and their size decides convergence: the feasible set is compact, so no valley is endless.
+//! The vector (lⱼ, √ψⱼ) lies on a sphere of radius √Sⱼⱼ, and L-BFGS runs on the product of those
+//! spheres. Sweeps of block coordinate descent end each round, by exact minimisation over one row
+//! at a time. They put a row exactly on its bound, or release it. Their size decides convergence,
+//! since the feasible set is compact and no valley is unbounded.
 
 use faer::{Mat, MatRef};
 
@@ -12,21 +14,22 @@ use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
 use crate::numerics::vector::dot;
 
-/// L-BFGS iterations between rescalings of the problem.
-const ROUND: usize = 100;
+/// The number of L-BFGS iterations between rescalings of the problem.
+const ROUND_ITERATIONS: usize = 100;
 
-/// Sweeps after each round.
-const FINISHING_SWEEPS: usize = 10;
+/// The most sweeps after each round.
+const MAX_SWEEPS: usize = 10;
 
-/// A sweep moves the loadings only part of the way to the minimum, so it is held to this share of the tolerance.
-const SWEEP_SHARE: f64 = 0.1;
+/// A sweep moves the loadings only part of the way to the minimum, so it is held to this fraction
+/// of the tolerance.
+const SWEEP_TOLERANCE_FACTOR: f64 = 0.1;
 
 /// The weight, relative to the loadings' sum of squares, that ties a row to its last value. It
 /// decides the row only along directions that the other rows leave free.
 const PROXIMAL_WEIGHT: f64 = 1e-12;
 
 /// Newton's iteration for a row's Lagrange multiplier converges monotonically, in far fewer steps.
-const MULTIPLIER_STEPS: usize = 50;
+const MAX_MULTIPLIER_STEPS: usize = 50;
 
 /// The constrained problem.
 pub(super) struct Bounded<'a> {
@@ -41,7 +44,8 @@ impl<'a> Bounded<'a> {
         Self { problem, radii: variances.iter().map(|variance| variance.sqrt()).collect() }
     }
 
-    /// Goes on from where the `unbounded` search ended, unless that is a minimum within the bounds.
+    /// Returns the `unbounded` solution if it is a minimum within the bounds. Otherwise projects it
+    /// on to the bounds and minimises from there.
     pub(super) fn solve(
         &self,
         unbounded: Solution,
@@ -65,8 +69,8 @@ impl<'a> Bounded<'a> {
         while solution.iterations < max_iterations {
             let objective_before = solution.objective;
             let change_before = solution.change;
-            self.travel(&mut solution, tolerance, max_iterations, context)?;
-            for _ in 0..FINISHING_SWEEPS {
+            self.lbfgs_round(&mut solution, tolerance, max_iterations, context)?;
+            for _ in 0..MAX_SWEEPS {
                 self.sweep(&mut solution);
                 if solution.change <= tolerance || solution.iterations >= max_iterations {
                     break;
@@ -86,8 +90,9 @@ impl<'a> Bounded<'a> {
         Ok(solution)
     }
 
-    /// One round of L-BFGS, on the d × (k + 1) matrix of the (lⱼ, √ψⱼ) with its columns scaled.
-    fn travel(
+    /// Improves the `solution` by one round of L-BFGS. The variables are the d × (k + 1) matrix of
+    /// the (lⱼ, √ψⱼ), with its columns scaled.
+    fn lbfgs_round(
         &self,
         solution: &mut Solution,
         tolerance: f64,
@@ -101,20 +106,21 @@ impl<'a> Bounded<'a> {
             point.push(noise_scale * (radius * radius - row.squared_norm_l2()).max(0.0).sqrt());
         }
         let limits = Limits {
-            gradient: 0.1 * SWEEP_SHARE * tolerance * lengths[k - 1].min(1.0),
-            iterations: ROUND.min(max_iterations - solution.iterations),
+            gradient: 0.1 * SWEEP_TOLERANCE_FACTOR * tolerance * lengths[k - 1].min(1.0),
+            iterations: ROUND_ITERATIONS.min(max_iterations - solution.iterations),
         };
         lengths.push(noise_scale);
         let minimum = minimise(point, limits, context, &mut |point, gradient| {
             context.count(Work::flops(4 * d * d), k);
             self.objective_on_spheres(point, &lengths, gradient)
         })?;
-        solution.loadings = self.on_spheres(&minimum.point, &lengths).loadings;
+        solution.loadings = self.project_on_spheres(&minimum.point, &lengths).loadings;
         solution.iterations += minimum.iterations;
         Ok(())
     }
 
-    fn on_spheres(&self, point: &[f64], lengths: &[f64]) -> SpherePoint {
+    /// Undoes the scaling of `point` by `lengths`, and projects each row on to its sphere.
+    fn project_on_spheres(&self, point: &[f64], lengths: &[f64]) -> SpherePoint {
         let d = self.radii.len();
         let k = lengths.len() - 1;
         let free = Mat::from_fn(d, k + 1, |j, a| point[a * d + j] / lengths[a]);
@@ -125,24 +131,26 @@ impl<'a> Bounded<'a> {
         SpherePoint { loadings, directions, norms }
     }
 
-    /// A quarter of the objective, and its gradient.
+    /// A quarter of the objective at the projection of `point`. Writes the `gradient`, which is
+    /// tangent to the spheres.
     fn objective_on_spheres(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
-        let SpherePoint { loadings, directions, norms } = self.on_spheres(point, lengths);
+        let SpherePoint { loadings, directions, norms } = self.project_on_spheres(point, lengths);
         let (d, k) = loadings.shape();
         let (objective, descent) =
             self.problem.residuals_times(loadings.as_ref(), loadings.as_ref());
         for j in 0..d {
             let radial: f64 = (0..k).map(|a| descent[(j, a)] * directions[(j, a)]).sum();
             for a in 0..=k {
-                let along = if a < k { descent[(j, a)] } else { 0.0 };
-                let tangential = radial * directions[(j, a)] - along;
+                let component = if a < k { descent[(j, a)] } else { 0.0 };
+                let tangential = radial * directions[(j, a)] - component;
                 gradient[a * d + j] = tangential * self.radii[j] / norms[j] / lengths[a];
             }
         }
         objective / 4.0
     }
 
-    /// Replaces each row in turn by its bounded least-squares fit to that column of S.
+    /// Replaces each row of the loadings in order by its bounded least-squares fit to that column
+    /// of S.
     fn sweep(&self, solution: &mut Solution) {
         let loadings = &mut solution.loadings;
         let k = loadings.ncols();
@@ -152,12 +160,12 @@ impl<'a> Bounded<'a> {
             let row = loadings.row(j).as_mat();
             linalg::multiply_add(gram.as_mut(), sign, row.transpose(), row);
         };
-        let mut largest = 0.0_f64;
+        let mut largest_step = 0.0_f64;
         solution.on_bound.clear();
         for (j, &radius) in self.radii.iter().enumerate().filter(|(_, radius)| **radius > 0.0) {
             let mut covariances = self.problem.covariance.col(j).to_owned();
             let mut normal = gram.clone();
-            for i in self.problem.left_out_of(j) {
+            for i in self.problem.excluded_rows(j) {
                 covariances[i] = 0.0;
                 add_row(&mut normal, loadings, i, -1.0);
             }
@@ -170,7 +178,7 @@ impl<'a> Bounded<'a> {
                 continue;
             };
             let squared_step: f64 = (0..k).map(|a| (row[a] - loadings[(j, a)]).powi(2)).sum();
-            largest = largest.max(squared_step.sqrt() / radius);
+            largest_step = largest_step.max(squared_step.sqrt() / radius);
             add_row(&mut gram, loadings, j, -1.0);
             (0..k).for_each(|a| loadings[(j, a)] = row[a]);
             add_row(&mut gram, loadings, j, 1.0);
@@ -178,7 +186,7 @@ impl<'a> Bounded<'a> {
                 solution.on_bound.push(j);
             }
         }
-        solution.change = largest / SWEEP_SHARE;
+        solution.change = largest_step / SWEEP_TOLERANCE_FACTOR;
     }
 }
 
@@ -199,6 +207,7 @@ struct SpherePoint {
     norms: Vec<f64>,
 }
 
+/// The loadings of one column, and whether its constraint is active.
 struct RowFit {
     row: Vec<f64>,
     is_on_bound: bool,
@@ -208,7 +217,9 @@ struct RowFit {
 fn fit_in_ball(normal: MatRef<'_, f64>, right: &[f64], radius: f64) -> Option<RowFit> {
     let k = right.len();
     let solve = |multiplier: f64, right: &[f64]| {
-        let entry = |at: usize| normal[(at / k, at % k)] + multiplier * f64::from(at / k == at % k);
+        let entry = |index: usize| {
+            normal[(index / k, index % k)] + multiplier * f64::from(index / k == index % k)
+        };
         let mut lower: Vec<f64> = (0..k * k).map(entry).collect();
         let mut solution = right.to_vec();
         linalg::solve_small(&mut lower, &mut solution, 0.0).then_some(solution)
@@ -220,7 +231,7 @@ fn fit_in_ball(normal: MatRef<'_, f64>, right: &[f64], radius: f64) -> Option<Ro
         return Some(RowFit { row, is_on_bound: false });
     }
     // Newton's iteration on 1/‖l‖ = 1/radius, which is nearly linear in the multiplier.
-    for _ in 0..MULTIPLIER_STEPS {
+    for _ in 0..MAX_MULTIPLIER_STEPS {
         if length <= (1.0 + 16.0 * f64::EPSILON) * radius {
             break;
         }

@@ -6,9 +6,14 @@ use faer::Mat;
 
 use super::em_covariance::{self, EmCovariance};
 use super::polychoric::{self, Item};
-use crate::core::{Context, Data, Error, Guess, Place, Report, Result, Size, Stop, choices};
+use crate::core::{
+    Context, Data, Error, Guess, Place, Remedy, Report, Result, Size, Stop, choices,
+};
 use crate::numerics::centred::Centred;
 use crate::numerics::linalg;
+
+/// The pairwise sums take at least this many rows at a time, which keeps their products efficient.
+const MIN_BLOCK_ROWS: usize = 256;
 
 choices! {
     /// How a covariance is estimated where cells are missing.
@@ -23,11 +28,12 @@ choices! {
 }
 
 impl Gaps {
+    /// Whether the covariance of `data` with missing cells is estimated by the EM algorithm.
     fn uses_em(self, data: &Data<'_>) -> bool {
         self == Self::EmAlways || (self == Self::Em && em_covariance::is_affordable(data))
     }
 
-    /// The choice of pairwise covariances, if the size of `data` forces it.
+    /// Reports the fallback to pairwise covariances, if the size of `data` forces it.
     pub(super) fn guesses(self, data: &Data<'_>) -> Vec<Guess> {
         if self != Self::Em || data.missing_cells() == 0 || self.uses_em(data) {
             return Vec::new();
@@ -47,35 +53,38 @@ pub(super) struct MomentOptions {
 
 /// A covariance or correlation matrix, with the columns' means and standard deviations.
 pub(super) struct Moments {
-    /// A column that never varies has zeros here, on the diagonal too.
+    /// The matrix itself. A column that never varies has zeros here, on the diagonal too.
     pub matrix: Mat<f64>,
-    /// Zeros without an intercept.
+    /// The column means, or zeros without an intercept.
     pub means: Vec<f64>,
     pub deviations: Vec<f64>,
-    /// The pairs (i, j), j < i, whose rows in common do not define it. The matrix has 0 there.
-    pub unseen: Vec<(usize, usize)>,
+    /// The pairs (i, j), j < i, that have too few rows in common to define a covariance. The matrix
+    /// has 0 there.
+    pub undefined_pairs: Vec<(usize, usize)>,
     /// How the EM algorithm ended, if it was used.
     pub stop: Stop,
 }
 
 impl Moments {
+    /// Estimates the moments of `data`: directly if it is complete, and otherwise by EM or pairwise
+    /// deletion.
     pub(super) fn new(data: &Data<'_>, options: MomentOptions, context: &Context) -> Result<Self> {
         let MomentOptions { intercept, correlation, gaps } = options;
         if data.missing_cells() == 0 {
-            let covariance = of_complete_data(data, intercept, context)?;
+            let covariance = complete_covariance(data, intercept, context)?;
             return Ok(Self::from_covariance(covariance, data.centre(intercept), correlation));
         } else if !gaps.uses_em(data) {
             return pairwise(data, intercept, correlation, context);
         }
-        let Self { deviations, unseen, .. } = pairwise(data, intercept, false, context)?;
+        let Self { deviations, undefined_pairs, .. } = pairwise(data, intercept, false, context)?;
         let EmCovariance { means, mut covariance, stop } =
             em_covariance::estimate(data, intercept, &deviations, context)?;
         // The likelihood says nothing of these pairs, so EM's values for them are arbitrary.
-        for &(i, j) in &unseen {
+        for &(i, j) in &undefined_pairs {
             covariance[(i, j)] = 0.0;
             covariance[(j, i)] = 0.0;
         }
-        Ok(Self { unseen, stop, ..Self::from_covariance(covariance, means, correlation) })
+        Ok(Self { undefined_pairs, stop, ..Self::from_covariance(covariance, means, correlation) })
     }
 
     /// The polychoric correlations of `items`, whose normal responses have mean 0 and variance 1.
@@ -83,30 +92,38 @@ impl Moments {
         let mut matrix = polychoric::correlations_of_items(items, context)?;
         let deviations: Vec<f64> =
             items.iter().map(|item| f64::from(item.proportions.len() > 1)).collect();
-        let mut unseen = Vec::new();
+        let mut undefined_pairs = Vec::new();
         for (i, j) in (0..items.len()).flat_map(|i| (0..=i).map(move |j| (i, j))) {
             let both_vary = deviations[i] * deviations[j] > 0.0;
             if both_vary && matrix[(i, j)].is_nan() {
-                unseen.push((i, j));
+                undefined_pairs.push((i, j));
             }
             if !both_vary || matrix[(i, j)].is_nan() {
                 matrix[(i, j)] = 0.0;
             }
         }
         linalg::mirror_lower(&mut matrix);
-        Ok(Self { matrix, means: vec![0.0; items.len()], deviations, unseen, stop: Stop::Exact })
+        Ok(Self {
+            matrix,
+            means: vec![0.0; items.len()],
+            deviations,
+            undefined_pairs,
+            stop: Stop::Exact,
+        })
     }
 
+    /// Takes the standard deviations from a covariance `matrix`, and scales it to correlations if
+    /// `correlation`.
     fn from_covariance(mut matrix: Mat<f64>, means: Vec<f64>, correlation: bool) -> Self {
         let deviations: Vec<f64> = (0..matrix.nrows()).map(|j| matrix[(j, j)].sqrt()).collect();
         if correlation {
-            for (j, own) in deviations.iter().enumerate() {
+            for (j, deviation) in deviations.iter().enumerate() {
                 for (cell, other) in matrix.col_as_slice_mut(j).iter_mut().zip(&deviations) {
-                    *cell = if other * own > 0.0 { *cell / (other * own) } else { 0.0 };
+                    *cell = if other * deviation > 0.0 { *cell / (other * deviation) } else { 0.0 };
                 }
             }
         }
-        Self { matrix, means, deviations, unseen: Vec::new(), stop: Stop::Exact }
+        Self { matrix, means, deviations, undefined_pairs: Vec::new(), stop: Stop::Exact }
     }
 
     /// The bytes that forming and fitting the matrix takes. Missing cells need four sums for each
@@ -117,18 +134,21 @@ impl Moments {
         8.0 * if size.missing { 12.0 * d * d + 2.0 * n * d } else { 3.0 * d * d }
     }
 
-    /// The columns that are in an unseen pair.
-    pub(super) fn place_of_unseen(&self) -> Place {
-        Place::columns(self.unseen.iter().flat_map(|&(i, j)| [i, j]).collect::<BTreeSet<usize>>())
+    /// The columns that are in a pair whose covariance is undefined.
+    pub(super) fn place_of_undefined_pairs(&self) -> Place {
+        Place::columns(
+            self.undefined_pairs.iter().flat_map(|&(i, j)| [i, j]).collect::<BTreeSet<usize>>(),
+        )
     }
 
-    /// Adds to `report` that the estimate of the matrix fell short, if it did.
-    pub(super) fn report_to(&self, report: &mut Report) {
+    /// Adds to the `report` that the EM algorithm did not converge, if so.
+    pub(super) fn record_convergence(&self, report: &mut Report) {
         report.add_step("the EM estimate of the covariance", self.stop);
     }
 }
 
-fn of_complete_data(data: &Data<'_>, intercept: bool, context: &Context) -> Result<Mat<f64>> {
+/// The sample covariance of complete `data`, or the data itself if that is a covariance matrix.
+fn complete_covariance(data: &Data<'_>, intercept: bool, context: &Context) -> Result<Mat<f64>> {
     let d = data.columns();
     if data.is_covariance() {
         return Ok(Mat::from_fn(d, d, |i, j| data.values()[(i.max(j), i.min(j))]));
@@ -142,7 +162,8 @@ fn of_complete_data(data: &Data<'_>, intercept: bool, context: &Context) -> Resu
     Ok(gram)
 }
 
-/// Each pair of columns has its own rows, means, count and, in the correlation, standard deviations.
+/// The moments under pairwise deletion. Each pair of columns has its own rows, means and count, and
+/// for a correlation its own standard deviations.
 fn pairwise(
     data: &Data<'_>,
     intercept: bool,
@@ -153,13 +174,14 @@ fn pairwise(
     let means = data.centre(intercept);
     let centred = Centred::new(data.values(), &means);
     // With Z the centred data, zero where missing, and M the mask: [ZᵀZ, MᵀM, ZᵀM, (Z∘Z)ᵀM].
-    let sums = centred.sum_blocks(context, d, 4 * d, 256, |sums, block| {
-        let of = |value: fn(f64) -> f64| {
+    let sums = centred.sum_blocks(context, d, 4 * d, MIN_BLOCK_ROWS, |sums, block| {
+        let masked = |value: fn(f64) -> f64| {
             Mat::from_fn(block.nrows(), d, |i, j| {
                 if block[(i, j)].is_nan() { 0.0 } else { value(block[(i, j)]) }
             })
         };
-        let (filled, mask) = (of(|z| z), of(|_| 1.0));
+        let filled = masked(|z| z);
+        let mask = masked(|_| 1.0);
         linalg::add_lower_gram(sums.subcols_mut(0, d), filled.as_ref());
         linalg::add_lower_gram(sums.subcols_mut(d, d), mask.as_ref());
         linalg::multiply_add(sums.subcols_mut(2 * d, d), 1.0, filled.transpose(), mask.as_ref());
@@ -167,7 +189,7 @@ fn pairwise(
             linalg::multiply_add(
                 sums.subcols_mut(3 * d, d),
                 1.0,
-                of(|z| z * z).transpose(),
+                masked(|z| z * z).transpose(),
                 mask.as_ref(),
             );
         }
@@ -175,16 +197,18 @@ fn pairwise(
     let [products, counts, totals, squares] = [0, 1, 2, 3].map(|part| sums.subcols(part * d, d));
 
     let mut matrix = Mat::zeros(d, d);
-    let (mut deviations, mut unseen) = (vec![0.0; d], Vec::new());
+    let mut deviations = vec![0.0; d];
+    let mut undefined_pairs = Vec::new();
     for (i, j) in (0..d).flat_map(|i| (0..=i).rev().map(move |j| (i, j))) {
         let count = counts[(i, j)];
         if count < 2.0 && i == j {
             return Err(Error::data(
-                "fewer than 2 rows are observed, so the variance is undefined; drop it",
+                "fewer than 2 rows are observed, so the variance is undefined",
             )
+            .with_remedy(Remedy::DropColumns)
             .at(Place::columns([j])));
         } else if count < 2.0 {
-            unseen.push((i, j));
+            undefined_pairs.push((i, j));
             continue;
         }
         let about_means =
@@ -195,13 +219,17 @@ fn pairwise(
             deviations[j] = matrix[(j, j)].sqrt();
         }
         if correlation {
-            let spread = |a: usize, b: usize| {
-                let spread = about_means(squares[(a, b)], totals[(a, b)], totals[(a, b)]);
-                (spread > count * f64::EPSILON * squares[(a, b)]).then(|| spread.sqrt())
+            let root_sum_of_squares = |a: usize, b: usize| {
+                let root_sum_of_squares =
+                    about_means(squares[(a, b)], totals[(a, b)], totals[(a, b)]);
+                (root_sum_of_squares > count * f64::EPSILON * squares[(a, b)])
+                    .then(|| root_sum_of_squares.sqrt())
             };
-            let (Some(first), Some(second)) = (spread(i, j), spread(j, i)) else {
+            let (Some(first), Some(second)) =
+                (root_sum_of_squares(i, j), root_sum_of_squares(j, i))
+            else {
                 matrix[(i, j)] = 0.0;
-                unseen.push((i, j));
+                undefined_pairs.push((i, j));
                 continue;
             };
             matrix[(i, j)] = product / (first * second);
@@ -210,7 +238,7 @@ fn pairwise(
     linalg::mirror_lower(&mut matrix);
     if correlation {
         // A column that never varies is known to covary with nothing.
-        unseen.retain(|&(i, j)| i != j && deviations[i] > 0.0 && deviations[j] > 0.0);
+        undefined_pairs.retain(|&(i, j)| i != j && deviations[i] > 0.0 && deviations[j] > 0.0);
     }
-    Ok(Moments { matrix, means, deviations, unseen, stop: Stop::Exact })
+    Ok(Moments { matrix, means, deviations, undefined_pairs, stop: Stop::Exact })
 }

@@ -18,8 +18,11 @@ use crate::numerics::linalg::{self, Cholesky};
 /// Converged when an EM step moves no second moment of the standardised columns by more.
 const TOLERANCE: f64 = 1e-7;
 
-/// Cycles of extrapolation, of three EM steps each.
+/// The most cycles of extrapolation, of three EM steps each.
 const MAX_CYCLES: usize = 500;
+
+/// SQUAREM's bound on the length of an extrapolation starts at this value, and grows or shrinks by this factor.
+const STEP_FACTOR: f64 = 4.0;
 
 /// The likelihood is unbounded unless there are more complete rows than columns. With this many for
 /// each column its maximum is well determined.
@@ -29,17 +32,18 @@ const AMPLE_COMPLETE_ROWS: usize = 2;
 /// grow with the data, so it fades.
 const PRIOR_ROWS_PER_COLUMN: f64 = 0.125;
 
-/// Otherwise the prior is worth this share of the rows, which only keeps collinear columns invertible.
-const LEAST_PRIOR_SHARE: f64 = 1e-7;
+/// With ample complete rows the prior is worth this fraction of the rows, which only keeps
+/// collinear columns invertible.
+const MIN_PRIOR_FRACTION: f64 = 1e-7;
 
-/// The operations of an EM step that are affordable in all, about a tenth of a second.
+/// An EM step is affordable if it takes at most this many operations, about a tenth of a second.
 const AFFORDABLE_STEP: f64 = 5e9;
 
-/// The operations that are affordable for each row however many there are, so that more rows do not
-/// cost a table its consistent estimate.
+/// It is also affordable at this many operations for each row, so that adding rows never costs a
+/// table its consistent estimate.
 const AFFORDABLE_ROW: f64 = 2e5;
 
-/// Patterns whose rows are multiplied together, while they are in the cache.
+/// The number of patterns whose rows are multiplied together, while they are in the cache.
 const BLOCK_PATTERNS: usize = 128;
 
 /// The estimate, in the data's units.
@@ -59,9 +63,10 @@ pub(super) fn is_affordable(data: &Data<'_>) -> bool {
     row <= AFFORDABLE_ROW || incomplete_rows * row + 4.0 * d.powi(3) <= AFFORDABLE_STEP
 }
 
-/// The means and covariance of `data`, whose columns have about these standard `deviations`.
+/// Estimates the means and covariance of `data`, whose columns have about these standard
+/// `deviations`.
 ///
-/// Without an `intercept` they are zeros and the second moments about zero.
+/// Without an `intercept` the means are zeros, and the second moments are about zero.
 pub(super) fn estimate(
     data: &Data<'_>,
     intercept: bool,
@@ -84,9 +89,11 @@ pub(super) fn estimate(
     Ok(EmCovariance { means, covariance, stop })
 }
 
-/// The rows that lack the same cells.
+/// The rows that share one pattern of missing cells.
 struct Pattern {
+    /// The columns that are missing.
     missing: Vec<usize>,
+    /// The number of rows of the data with this pattern.
     count: f64,
     /// The standardised rows one after another, with 0 in the missing cells. Many rows are replaced
     /// by a few that have the same sums of products.
@@ -94,6 +101,8 @@ struct Pattern {
 }
 
 impl Pattern {
+    /// Collects `rows` of this `width`. If they are many, it keeps only the triangle of their QR
+    /// factorisation.
     fn new(missing: Vec<usize>, rows: Vec<f64>, width: usize) -> Self {
         let count = rows.len() / width;
         if count <= 2 * width {
@@ -112,12 +121,14 @@ impl Pattern {
     }
 }
 
+/// The standardised data, grouped by pattern, with the weight of the prior.
 struct Problem {
     patterns: Vec<Pattern>,
     /// The number of columns, with the constant.
     width: usize,
     /// The number of rows that have a cell.
     rows: f64,
+    /// The number of uncorrelated rows that the ridge prior is worth.
     prior_rows: f64,
 }
 
@@ -131,15 +142,17 @@ struct Expectation {
 
 /// The sums of an E-step over some of the patterns.
 struct Sums {
-    /// Of zzᵀ with the conditional means filled in. Only the lower triangle is kept.
+    /// The lower triangle of Σ zzᵀ, with conditional means in the missing cells.
     filled: Mat<f64>,
-    /// Of the conditional covariances.
-    uncertainty: Mat<f64>,
-    /// Of log det Kₘₘ.
+    /// The sum of the missing cells' conditional covariances.
+    conditional_covariance: Mat<f64>,
+    /// The sum of log det Kₘₘ.
     log_determinants: f64,
 }
 
 impl Problem {
+    /// Standardises the rows by `centre` and `deviations`, groups them by pattern, and chooses the
+    /// prior.
     fn new(values: MatRef<'_, f64>, centre: &[f64], deviations: &[f64], intercept: bool) -> Self {
         let d = values.ncols();
         let width = d + usize::from(intercept);
@@ -149,9 +162,12 @@ impl Problem {
             if missing.len() == d {
                 continue;
             }
-            let standardised = (0..d).map(|j| match row[j].is_nan() || deviations[j] == 0.0 {
-                true => 0.0,
-                false => (row[j] - centre[j]) / deviations[j],
+            let standardised = (0..d).map(|j| {
+                if row[j].is_nan() || deviations[j] == 0.0 {
+                    0.0
+                } else {
+                    (row[j] - centre[j]) / deviations[j]
+                }
             });
             groups.entry(missing).or_default().extend(standardised.chain(intercept.then_some(1.0)));
         }
@@ -159,23 +175,26 @@ impl Problem {
         let patterns: Vec<Pattern> =
             groups.into_iter().map(|(missing, rows)| Pattern::new(missing, rows, width)).collect();
         let rows: f64 = patterns.iter().map(|pattern| pattern.count).sum();
-        let prior_rows = match complete >= AMPLE_COMPLETE_ROWS * width {
-            true => LEAST_PRIOR_SHARE * rows,
-            false => (PRIOR_ROWS_PER_COLUMN * d as f64).max(1.0),
+        let prior_rows = if complete >= AMPLE_COMPLETE_ROWS * width {
+            MIN_PRIOR_FRACTION * rows
+        } else {
+            (PRIOR_ROWS_PER_COLUMN * d as f64).max(1.0)
         };
         Self { patterns, width, rows, prior_rows }
     }
 
-    /// The E-step at the mode of the posterior.
+    /// Finds the posterior mode by SQUAREM, and returns the E-step there. A cycle takes two EM
+    /// steps and extrapolates along them. It keeps the extrapolation only if the deviance does not
+    /// rise.
     fn maximise(&self, context: &Context) -> Result<(Expectation, Stop)> {
         let singular = || Error::numerical("the EM covariance became singular");
         let mut moments = Mat::identity(self.width, self.width);
-        let mut longest_step = 4.0;
+        let mut max_step = STEP_FACTOR;
         let mut cycles = 0;
         loop {
             context.checkpoint(cycles, MAX_CYCLES)?;
-            let first = self.expect(&moments, context).ok_or_else(singular)?;
-            let once = self.update(&first);
+            let first = self.e_step(&moments, context).ok_or_else(singular)?;
+            let once = self.m_step(&first);
             let change = &once - &moments;
             if change.norm_max() <= TOLERANCE {
                 return Ok((first, Stop::Converged));
@@ -183,35 +202,36 @@ impl Problem {
                 return Ok((first, Stop::IterationLimit));
             }
             cycles += 1;
-            let second = self.expect(&once, context).ok_or_else(singular)?;
-            let twice = self.update(&second);
+            let second = self.e_step(&once, context).ok_or_else(singular)?;
+            let twice = self.m_step(&second);
 
             let curvature = &twice - &once - &change;
-            let step = (change.norm_l2() / curvature.norm_l2()).clamp(1.0, longest_step);
+            let step = (change.norm_l2() / curvature.norm_l2()).clamp(1.0, max_step);
             let extrapolated = &moments + 2.0 * step * &change + step * step * &curvature;
-            match self.expect(&extrapolated, context) {
+            match self.e_step(&extrapolated, context) {
                 Some(third) if third.deviance <= second.deviance => {
-                    moments = self.update(&third);
-                    longest_step = f64::max(longest_step, 4.0 * step);
+                    moments = self.m_step(&third);
+                    max_step = f64::max(max_step, STEP_FACTOR * step);
                 }
                 _ => {
                     moments = twice;
-                    longest_step = f64::max(step / 4.0, 2.0);
+                    max_step = f64::max(step / STEP_FACTOR, 2.0);
                 }
             }
         }
     }
 
-    /// The M-step.
-    fn update(&self, expectation: &Expectation) -> Mat<f64> {
+    /// The second moments that maximise the expected log posterior.
+    fn m_step(&self, expectation: &Expectation) -> Mat<f64> {
         Mat::from_fn(self.width, self.width, |i, j| {
             (expectation.scatter[(i, j)] + self.prior_rows * f64::from(i == j))
                 / (self.rows + self.prior_rows)
         })
     }
 
-    /// The E-step, or `None` if `moments` is not positive definite.
-    fn expect(&self, moments: &Mat<f64>, context: &Context) -> Option<Expectation> {
+    /// The expected sufficient statistics under the second `moments`, or `None` if those are not
+    /// positive definite.
+    fn e_step(&self, moments: &Mat<f64>, context: &Context) -> Option<Expectation> {
         let width = self.width;
         let factor = Cholesky::new(moments.clone())?;
         let mut precision = Mat::identity(width, width);
@@ -220,14 +240,15 @@ impl Problem {
 
         context.count(Work::flops(3 * width * width), self.patterns.len());
         let parts = split(self.patterns.len(), 3 * width * width, 8);
-        let parts = context.map(parts, |part| self.sum(&self.patterns[part], &precision));
+        let parts =
+            context.map(parts, |part| self.sum_over_patterns(&self.patterns[part], &precision));
         let mut sums = parts.into_iter().reduce(|total, part| Sums {
             filled: total.filled + part.filled,
-            uncertainty: total.uncertainty + part.uncertainty,
+            conditional_covariance: total.conditional_covariance + part.conditional_covariance,
             log_determinants: total.log_determinants + part.log_determinants,
         })?;
         linalg::mirror_lower(&mut sums.filled);
-        linalg::mirror_lower(&mut sums.uncertainty);
+        linalg::mirror_lower(&mut sums.conditional_covariance);
 
         // A row's observed cells have log det Σₒₒ = log det Σ + log det Kₘₘ, and the quadratic form
         // of the filled row.
@@ -239,14 +260,17 @@ impl Problem {
         let deviance = (self.rows + self.prior_rows) * log_determinant
             + sums.log_determinants
             + (0..width).map(quadratic).sum::<f64>();
-        let scatter = sums.filled + sums.uncertainty;
+        let scatter = sums.filled + sums.conditional_covariance;
         deviance.is_finite().then_some(Expectation { scatter, deviance })
     }
 
-    fn sum(&self, patterns: &[Pattern], precision: &Mat<f64>) -> Sums {
+    /// Fills in the missing cells of these `patterns` under the `precision` matrix K, and sums
+    /// their statistics.
+    fn sum_over_patterns(&self, patterns: &[Pattern], precision: &Mat<f64>) -> Sums {
         let width = self.width;
         let zeros = Mat::zeros(width, width);
-        let mut sums = Sums { filled: zeros.clone(), uncertainty: zeros, log_determinants: 0.0 };
+        let mut sums =
+            Sums { filled: zeros.clone(), conditional_covariance: zeros, log_determinants: 0.0 };
         let mut conditional = Vec::new();
         for block in patterns.chunks(BLOCK_PATTERNS) {
             let mut cells = Vec::new();
@@ -257,20 +281,20 @@ impl Problem {
                 MatRef::from_column_major_slice(&cells, width, count),
             );
             let mut rows = cells.chunks_mut(width).zip(weighted.col_iter());
-            for Pattern { missing, count, rows: own } in block {
+            for Pattern { missing, count, rows: pattern_rows } in block {
                 let size = missing.len();
                 conditional.clear();
                 for &j in missing {
                     conditional.extend(missing.iter().map(|&i| precision[(i, j)]));
                 }
-                sums.log_determinants += count * invert(&mut conditional, size);
+                sums.log_determinants += count * invert_in_place(&mut conditional, size);
                 let columns = || missing.iter().zip(conditional.chunks(size.max(1)));
                 for (&j, column) in columns() {
                     for (&i, covariance) in missing.iter().zip(column) {
-                        sums.uncertainty[(i, j)] += count * covariance;
+                        sums.conditional_covariance[(i, j)] += count * covariance;
                     }
                 }
-                for (row, weighted) in rows.by_ref().take(own.len() / width) {
+                for (row, weighted) in rows.by_ref().take(pattern_rows.len() / width) {
                     for (&j, column) in columns() {
                         let terms = missing.iter().zip(column).map(|(&i, c)| c * weighted[i]);
                         row[j] = -terms.sum::<f64>();
@@ -286,16 +310,16 @@ impl Problem {
 
 /// Inverts a small positive definite `matrix` in place by Gauss-Jordan elimination, and returns its
 /// log determinant. A factorisation through faer costs more in allocations than in arithmetic here.
-fn invert(matrix: &mut [f64], size: usize) -> f64 {
+fn invert_in_place(matrix: &mut [f64], size: usize) -> f64 {
     let mut log_determinant = 0.0;
-    for at in 0..size {
-        let (before, rest) = matrix.split_at_mut(at * size);
+    for index in 0..size {
+        let (before, rest) = matrix.split_at_mut(index * size);
         let (pivot_row, after) = rest.split_at_mut(size);
-        let pivot = std::mem::replace(&mut pivot_row[at], 1.0);
+        let pivot = std::mem::replace(&mut pivot_row[index], 1.0);
         log_determinant += pivot.ln();
         pivot_row.iter_mut().for_each(|entry| *entry /= pivot);
         for row in before.chunks_mut(size).chain(after.chunks_mut(size)) {
-            let factor = std::mem::take(&mut row[at]);
+            let factor = std::mem::take(&mut row[index]);
             row.iter_mut().zip(&*pivot_row).for_each(|(entry, other)| *entry -= factor * other);
         }
     }
@@ -315,7 +339,7 @@ mod tests {
         let draws = linalg::random_normal(n, 2, &mut context.rng(0));
         let x: Vec<f64> = (0..n).map(|i| 3.0 + 2.0 * draws[(i, 0)]).collect();
         let y: Vec<f64> = (0..n).map(|i| 50.0 * x[i] + 40.0 * draws[(i, 1)]).collect();
-        let seen: Vec<usize> = (0..n).filter(|&i| x[i] > 3.0).collect();
+        let observed: Vec<usize> = (0..n).filter(|&i| x[i] > 3.0).collect();
         let all: Vec<usize> = (0..n).collect();
         let mean =
             |rows: &[usize], a: &[f64]| rows.iter().map(|&i| a[i]).sum::<f64>() / rows.len() as f64;
@@ -323,8 +347,8 @@ mod tests {
             let products: Vec<f64> = a.iter().zip(b).map(|(a, b)| a * b).collect();
             mean(rows, &products) - mean(rows, a) * mean(rows, b)
         };
-        let slope = covariance(&seen, &x, &y) / covariance(&seen, &x, &x);
-        let residual = covariance(&seen, &y, &y) - slope * covariance(&seen, &x, &y);
+        let slope = covariance(&observed, &x, &y) / covariance(&observed, &x, &x);
+        let residual = covariance(&observed, &y, &y) - slope * covariance(&observed, &x, &y);
         let variance = covariance(&all, &x, &x);
 
         let table = Mat::from_fn(n, 2, |i, j| [x[i], if x[i] > 3.0 { y[i] } else { f64::NAN }][j]);
@@ -332,7 +356,7 @@ mod tests {
         let found = estimate(&data, true, &[2.0, 70.0], &context).unwrap();
         let unbiased = n as f64 / (n - 1) as f64;
         for (found, wanted) in [
-            (found.means[1], mean(&seen, &y) + slope * (mean(&all, &x) - mean(&seen, &x))),
+            (found.means[1], mean(&observed, &y) + slope * (mean(&all, &x) - mean(&observed, &x))),
             (found.covariance[(0, 1)], unbiased * slope * variance),
             (found.covariance[(1, 1)], unbiased * (residual + slope * slope * variance)),
         ] {
@@ -344,8 +368,8 @@ mod tests {
     fn the_inverse_and_determinant_match_a_factorisation() {
         let root = linalg::random_normal(9, 5, &mut Context::default().rng(0));
         let matrix = root.transpose() * &root;
-        let mut cells: Vec<f64> = (0..25).map(|at| matrix[(at / 5, at % 5)]).collect();
-        let found = invert(&mut cells, 5);
+        let mut cells: Vec<f64> = (0..25).map(|index| matrix[(index / 5, index % 5)]).collect();
+        let found = invert_in_place(&mut cells, 5);
         assert!((found - linalg::log_absolute_determinant(matrix.clone())).abs() < 1e-12);
         let product = MatRef::from_row_major_slice(&cells, 5, 5) * &matrix;
         assert!((product - Mat::<f64>::identity(5, 5)).norm_max() < 1e-12);

@@ -10,13 +10,15 @@ use crate::core::{Context, Data, Fit, Fitted, Report, Result};
 use crate::numerics::centred::project;
 use crate::numerics::linalg::{self, Cholesky};
 
-/// A noise variance counts as at least this share of its column's variance, a negative one too.
-const LEAST_NOISE: f64 = 1e-3;
+/// A noise variance, even a negative one, counts as at least this fraction of its column's
+/// variance.
+const MIN_NOISE_FRACTION: f64 = 1e-3;
 
+/// A Gaussian factor model with known parameters.
 pub(crate) struct FactorModel {
     report: Report,
     loadings: Mat<f64>,
-    /// The diagonal of Ψ⁻¹; 0 for a column that never varies.
+    /// The diagonal of Ψ⁻¹, with 0 for a column that never varies.
     precisions: Vec<f64>,
     means: Vec<f64>,
 }
@@ -24,10 +26,9 @@ pub(crate) struct FactorModel {
 impl FactorModel {
     /// The model of these d × k `loadings`, d `noise` variances and d `means`.
     pub fn new(report: &Report, loadings: MatRef<'_, f64>, noise: &[f64], means: &[f64]) -> Self {
-        let precision = |(noise, row): (&f64, RowRef<'_, f64>)| match noise + row.squared_norm_l2()
-        {
-            variance if variance > 0.0 => 1.0 / noise.max(LEAST_NOISE * variance),
-            _ => 0.0,
+        let precision = |(noise, row): (&f64, RowRef<'_, f64>)| {
+            let variance = noise + row.squared_norm_l2();
+            if variance > 0.0 { 1.0 / noise.max(MIN_NOISE_FRACTION * variance) } else { 0.0 }
         };
         let precisions = noise.iter().zip(loadings.row_iter()).map(precision).collect();
         Self {
@@ -52,7 +53,8 @@ impl FactorModel {
     /// The posterior mean of the factors given the observed cells of `row`.
     pub fn score(&self, row: &[f64]) -> Vec<f64> {
         let k = self.loadings.ncols();
-        let mut normal: Vec<f64> = (0..k * k).map(|at| f64::from(at % (k + 1) == 0)).collect();
+        let mut normal: Vec<f64> =
+            (0..k * k).map(|index| f64::from(index % (k + 1) == 0)).collect();
         let mut right = vec![0.0; k];
         for (j, y) in row.iter().enumerate().filter(|(_, y)| !y.is_nan()) {
             for a in 0..k {
@@ -143,6 +145,7 @@ pub(super) fn empty_rows(rows: &Data<'_>) -> Vec<usize> {
     empty
 }
 
+/// Overwrites row `i` of `matrix` with `values`.
 pub(super) fn set_row(matrix: &mut Mat<f64>, i: usize, values: &[f64]) {
     matrix.row_mut(i).copy_from(RowRef::from_slice(values));
 }

@@ -4,9 +4,10 @@ use faer::{Mat, MatRef};
 
 use super::off_diagonal::{OffDiagonal, Solution};
 use crate::compare::subspace_error;
-use crate::core::{Error, Place, Report, Result, Stop, WarningKind};
+use crate::core::{Error, Place, Remedy, Report, Result, Stop, WarningKind};
 
-/// Ledermann's bound: no more parameters than covariances.
+/// Refuses a rank above Ledermann's bound, at which d columns have fewer covariances than the model
+/// has parameters.
 pub(super) fn require_identifiable(d: usize, rank: usize) -> Result<()> {
     let identifiable = |k: usize| k < d && (d - k).pow(2) >= d + k;
     if identifiable(rank) {
@@ -23,6 +24,8 @@ pub(super) fn require_identifiable(d: usize, rank: usize) -> Result<()> {
     )))
 }
 
+/// Warns if the `best` solution diverges, if its normal equations are singular, or if one of the
+/// other `agreeing` solutions spans a different subspace.
 pub(super) fn warn_of_identification(
     report: &mut Report,
     covariance: MatRef<'_, f64>,
@@ -34,15 +37,24 @@ pub(super) fn warn_of_identification(
         other.stop.is_ok() && error.is_ok_and(|error| error > SAME_SUBSPACE)
     };
     if best.stop == Stop::Diverging {
-        let columns = OffDiagonal::new(covariance, &[]).runaway_columns(best.loadings.as_ref());
-        let detail = "the loadings grow without bound, and no start found a minimum; `--set bounded=true` has one";
-        report.warn(WarningKind::NoFiniteOptimum, Place::columns(columns), detail);
-    } else if best.singular {
-        let detail = "the loadings are not identified: they can move without changing any covariance; try a lower rank";
-        report.warn(
-            WarningKind::NotIdentified,
-            Place::columns(OffDiagonal::free_columns(best.loadings.as_ref())?),
+        let columns = OffDiagonal::new(covariance, &[]).diverging_columns(best.loadings.as_ref());
+        let detail = "the loadings grow without bound, and no start found a minimum";
+        let remedies = [Remedy::set("bounded", true)];
+        report.warn_with_remedies(
+            WarningKind::NoFiniteOptimum,
+            Place::columns(columns),
             detail,
+            remedies,
+        );
+    } else if best.singular {
+        let columns = OffDiagonal::unidentified_columns(best.loadings.as_ref())?;
+        let detail =
+            "the loadings are not identified: they can move without changing any covariance";
+        report.warn_with_remedies(
+            WarningKind::NotIdentified,
+            Place::columns(columns),
+            detail,
+            [Remedy::LowerRank],
         );
     } else if let Some(other) = agreeing.iter().find(differs) {
         let detail = "the loadings are not identified: starts that fit equally well span different subspaces";
@@ -58,47 +70,59 @@ pub(super) fn warn_of_identification(
 /// Equally good subspaces further apart than this are different answers.
 const SAME_SUBSPACE: f64 = 1e-3;
 
-/// The columns whose common variances differ between two solutions.
+/// The columns whose communalities differ between two solutions.
 fn differing_columns(covariance: MatRef<'_, f64>, one: &Solution, other: &Solution) -> Vec<usize> {
-    let gap =
+    let difference =
         |j: usize| one.loadings.row(j).squared_norm_l2() - other.loadings.row(j).squared_norm_l2();
-    (0..covariance.nrows()).filter(|&j| gap(j).abs() > SAME_SUBSPACE * covariance[(j, j)]).collect()
+    (0..covariance.nrows())
+        .filter(|&j| difference(j).abs() > SAME_SUBSPACE * covariance[(j, j)])
+        .collect()
 }
 
-/// Refuses columns that are seen with fewer than `rank` others, or that no chain of pairs links to the first.
-pub(super) fn require_linked(d: usize, unseen: &[(usize, usize)], rank: usize) -> Result<()> {
-    if unseen.is_empty() {
+/// Refuses data in which a column has defined covariances with fewer than `rank` others, or in
+/// which the graph of defined covariances is not connected.
+pub(super) fn require_connected(
+    d: usize,
+    undefined_pairs: &[(usize, usize)],
+    rank: usize,
+) -> Result<()> {
+    if undefined_pairs.is_empty() {
         return Ok(());
     }
-    let mut seen = Mat::from_fn(d, d, |i, j| i != j);
-    unseen.iter().for_each(|&(i, j)| (seen[(i, j)], seen[(j, i)]) = (false, false));
-    let (mut apart, mut reached): (Vec<usize>, _) = ((1..d).collect(), vec![0]);
-    while let Some(i) = reached.pop() {
-        reached.extend(apart.extract_if(.., |j| seen[(i, *j)]));
+    let mut is_defined = Mat::from_fn(d, d, |i, j| i != j);
+    for &(i, j) in undefined_pairs {
+        is_defined[(i, j)] = false;
+        is_defined[(j, i)] = false;
     }
-    let lonely: Vec<usize> =
-        (0..d).filter(|&j| seen.col(j).iter().filter(|&&is| is).count() < rank).collect();
-    let (columns, cause) = match (lonely.is_empty(), apart.is_empty()) {
-        (false, _) => (
-            lonely,
-            format!("it is observed together with fewer than {rank} other column(s); drop it"),
-        ),
-        (_, false) => (
-            apart,
-            "no chain of columns observed together leads to the first column; fit each group apart"
-                .to_owned(),
-        ),
-        _ => return Ok(()),
-    };
-    Err(Error::data(format!("the loadings are not identified: {cause}"))
-        .at(Place::columns(columns)))
+    let partners = |j: usize| is_defined.col(j).iter().filter(|&&defined| defined).count();
+    let underdetermined: Vec<usize> = (0..d).filter(|&j| partners(j) < rank).collect();
+    if !underdetermined.is_empty() {
+        let detail = format!(
+            "the loadings are not identified: it is observed together with fewer than {rank} other column(s)"
+        );
+        let error = Error::data(detail).at(Place::columns(underdetermined));
+        return Err(error.with_remedy(Remedy::DropColumns));
+    }
+
+    // A depth-first search from the first column removes every column that it reaches.
+    let mut disconnected: Vec<usize> = (1..d).collect();
+    let mut stack = vec![0];
+    while let Some(i) = stack.pop() {
+        stack.extend(disconnected.extract_if(.., |j| is_defined[(i, *j)]));
+    }
+    if !disconnected.is_empty() {
+        let detail = "the loadings are not identified: no chain of columns observed together leads to the first column; fit each group apart";
+        return Err(Error::data(detail).at(Place::columns(disconnected)));
+    }
+    Ok(())
 }
 
-/// Standard deviations further apart than this leave the smaller columns' products under the rounding of the larger ones' fit.
-const HOPELESS_SCALES: f64 = 1e6;
+/// If standard deviations are further apart than this, the smaller columns' covariances are lost in
+/// the rounding of the larger ones' fit.
+const MAX_SCALE_RATIO: f64 = 1e6;
 
-/// The least positive variance, or 1 if that is less.
-pub(super) fn least_scale(covariance: MatRef<'_, f64>) -> f64 {
+/// The smallest positive variance, or 1 if that is less.
+pub(super) fn smallest_variance(covariance: MatRef<'_, f64>) -> f64 {
     covariance
         .diagonal()
         .column_vector()
@@ -108,21 +132,28 @@ pub(super) fn least_scale(covariance: MatRef<'_, f64>) -> f64 {
         .fold(1.0, f64::min)
 }
 
-/// Names the columns that are too small beside the others to have a say.
+/// If the fit is in doubt and some columns are too small to affect the objective, marks it as
+/// stalled and names those columns in place of the other warnings.
 pub(super) fn warn_of_scales(report: &mut Report, covariance: MatRef<'_, f64>) {
     let variances = covariance.diagonal().column_vector();
-    let least = variances.norm_max() / HOPELESS_SCALES.powi(2);
-    let small: Vec<usize> =
-        (0..variances.nrows()).filter(|&j| variances[j] > 0.0 && variances[j] < least).collect();
+    let threshold = variances.norm_max() / MAX_SCALE_RATIO.powi(2);
+    let small: Vec<usize> = (0..variances.nrows())
+        .filter(|&j| variances[j] > 0.0 && variances[j] < threshold)
+        .collect();
     let is_doubtful =
         !report.stop.is_ok() || report.starts_agreeing == 1 || !report.warnings.is_empty();
     if !small.is_empty() && is_doubtful {
         let detail = format!(
-            "the scale is over {HOPELESS_SCALES:.0e} times smaller than the largest column's, so the objective hardly \
-             feels these loadings and its minimum cannot be confirmed; use `--standardize`"
+            "the scale is over {MAX_SCALE_RATIO:.0e} times smaller than the largest column's, so the objective hardly \
+             depends on these loadings and its minimum cannot be confirmed"
         );
         report.warnings.retain(|warning| warning.kind() == WarningKind::NotConverged);
-        report.warn(WarningKind::NotConverged, Place::columns(small), detail);
+        report.warn_with_remedies(
+            WarningKind::NotConverged,
+            Place::columns(small),
+            detail,
+            [Remedy::Standardize],
+        );
         report.stop = Stop::Stalled;
     }
 }

@@ -11,9 +11,11 @@ use crate::core::{Accepts, Context, Data, Error, Place, Result, split};
 use crate::numerics::linalg;
 
 /// The log-likelihood of `rows` under d × k `loadings`, d `noise` variances and d `means`.
-pub(super) fn of_factors(
+pub(super) fn factor_log_likelihood(
     rows: &Data<'_>,
-    (loadings, noise, means): (MatRef<'_, f64>, &[f64], &[f64]),
+    loadings: MatRef<'_, f64>,
+    noise: &[f64],
+    means: &[f64],
     context: &Context,
 ) -> Result<f64> {
     let (d, k) = loadings.shape();
@@ -23,16 +25,20 @@ pub(super) fn of_factors(
         let detail = "the noise variance is not positive, so the fit gives rows no likelihood";
         return Err(Error::data(detail).at(Place::columns(improper)));
     }
+    // M is formed once for a complete row, and each missing cell's column is subtracted from a copy.
     let add_column = |precision: &mut [f64], j: usize, sign: f64| {
         for (a, b) in (0..k).flat_map(|a| (0..=a).map(move |b| (a, b))) {
             precision[a * k + b] += sign * loadings[(j, a)] * loadings[(j, b)] / noise[j];
         }
     };
-    let mut complete: Vec<f64> = (0..k * k).map(|at| f64::from(at % (k + 1) == 0)).collect();
-    (0..d).for_each(|j| add_column(&mut complete, j, 1.0));
+    let mut complete_precision: Vec<f64> =
+        (0..k * k).map(|index| f64::from(index % (k + 1) == 0)).collect();
+    (0..d).for_each(|j| add_column(&mut complete_precision, j, 1.0));
     let logs: Vec<f64> = noise.iter().map(|noise| (TAU * noise).ln()).collect();
     let deviance = |i: usize| {
-        let (mut precision, mut right, mut sum) = (complete.clone(), vec![0.0; k], 0.0);
+        let mut precision = complete_precision.clone();
+        let mut right = vec![0.0; k];
+        let mut sum = 0.0;
         for j in 0..d {
             let residual = rows.cell(i, j) - means[j];
             if residual.is_nan() {

@@ -1,7 +1,9 @@
 //! Minimises Σ over i ≠ j of (S − LLᵀ)²ᵢⱼ from one start.
 //!
-//! L-BFGS does the travelling. A small gradient proves little here, since the objective can flatten
-//! out along a valley that has no end; so Gauss-Newton steps finish, and their size decides convergence.
+//! Rounds of L-BFGS make most of the progress. A small gradient proves little here, since the
+//! objective can flatten out along an unbounded valley. So Gauss-Newton steps end each round, and
+//! their size decides convergence. A column's communality is ‖lⱼ‖², the part of its variance that
+//! the factors explain.
 
 use faer::{Mat, MatRef};
 
@@ -10,34 +12,45 @@ use crate::numerics::linalg::{self, Cholesky, Eigen, Svd};
 use crate::numerics::minimise::{Limits, minimise};
 use crate::numerics::multistart::LocalMinimum;
 
-/// L-BFGS iterations between rescalings of the problem.
-const ROUND: usize = 60;
+/// The number of L-BFGS iterations between rescalings of the problem.
+const ROUND_ITERATIONS: usize = 60;
 
-/// Gauss-Newton steps after each round.
-const FINISHING_STEPS: usize = 20;
+/// The most Gauss-Newton steps after each round.
+const MAX_GAUSS_NEWTON_STEPS: usize = 20;
 
-/// An unconverged column whose common variance is this many times its whole variance is running away.
-const RUNAWAY: f64 = 10.0;
+/// A Gauss-Newton step is tried at this many lengths, each half the last.
+const STEP_TRIALS: i32 = 6;
 
-/// At this many times there is no point in following it further.
-const HOPELESS: f64 = 1e4;
+/// In scaling the variables, an axis counts as at least this fraction of the longest.
+const MIN_RELATIVE_LENGTH: f64 = 1e-3;
+
+/// A column is unidentified if it has a component this large in the null space of the normal equations.
+const MIN_NULL_COMPONENT: f64 = 0.01;
+
+/// In a fit that has not converged, a column is diverging if its communality is this many times its
+/// variance.
+const DIVERGING_RATIO: f64 = 10.0;
+
+/// A start is abandoned once a communality is this many times its column's variance.
+const ABANDON_RATIO: f64 = 1e4;
 
 /// A pivot of the unit-diagonal normal equations below this marks a direction that the data does not fix.
 const SINGULAR_PIVOT: f64 = 1e-9;
 
 /// An axis this much shorter than the longest adds only rounding to LLᵀ.
-const EMPTY_AXIS: f64 = 1e-7;
+const NEGLIGIBLE_AXIS: f64 = 1e-7;
 
-/// Above this many columns, the ways that spare passes over a d × d matrix pay.
+/// Above this many columns, it pays to use the methods that save passes over a d × d matrix.
 const MANY_COLUMNS: usize = 64;
 
-/// The residuals are formed so many columns at a time, and used while they are in the cache.
+/// The residuals are formed this many columns at a time, and used while they are in the cache.
 const BLOCK_COLUMNS: usize = 32;
 
-/// If no column holds more than this of the loadings' span, the normal equations' diagonal dominates.
-const SMALL_SHARE: f64 = 0.2;
+/// If no column has more leverage than this on the loadings' span, the normal equations are
+/// diagonally dominant.
+const MAX_LEVERAGE_FOR_JACOBI: f64 = 0.2;
 
-/// Where one start ended.
+/// The loadings at which one start ended.
 pub(super) struct Solution {
     pub loadings: Mat<f64>,
     pub objective: f64,
@@ -45,7 +58,8 @@ pub(super) struct Solution {
     pub iterations: usize,
     /// The last Gauss-Newton step, relative to each column's scale.
     pub change: f64,
-    /// Whether LLᵀ can move without moving its off-diagonal.
+    /// Whether LLᵀ can change without changing its off-diagonal, so that the loadings are not
+    /// identified.
     pub singular: bool,
     /// The columns whose noise variance is held at 0.
     pub on_bound: Vec<usize>,
@@ -63,7 +77,7 @@ impl LocalMinimum for Solution {
 
 /// Loadings on their principal axes, in the variables X = L·diag(`lengths`), which even out the curvature.
 pub(super) struct ScaledAxes {
-    /// X, column after column.
+    /// The matrix X, stored column by column.
     pub point: Vec<f64>,
     pub lengths: Vec<f64>,
 }
@@ -72,35 +86,38 @@ impl ScaledAxes {
     pub(super) fn new(loadings: MatRef<'_, f64>) -> Result<Self> {
         let Svd { left, values, .. } = linalg::thin_svd(loadings)?;
         let (d, k) = left.shape();
-        let lengths: Vec<f64> =
-            values.iter().map(|length| length.max(1e-3 * values[0]).max(f64::EPSILON)).collect();
+        let lengths: Vec<f64> = values
+            .iter()
+            .map(|length| length.max(MIN_RELATIVE_LENGTH * values[0]).max(f64::EPSILON))
+            .collect();
         let point = (0..d * k)
-            .map(|at| left[(at % d, at / d)] * values[at / d] * lengths[at / d])
+            .map(|index| left[(index % d, index / d)] * values[index / d] * lengths[index / d])
             .collect();
         Ok(Self { point, lengths })
     }
 }
 
-/// The problem for a covariance S whose entries are of order 1 at most.
+/// The unconstrained problem, for a covariance S whose entries are of order 1 at most.
 pub(super) struct OffDiagonal<'a> {
     pub covariance: MatRef<'a, f64>,
-    /// The cells that are left out of the sum, as (column, row) and in order.
-    left_out: Vec<(usize, usize)>,
+    /// The cells that are excluded from the sum, as (column, row) in ascending order.
+    excluded: Vec<(usize, usize)>,
 }
 
 impl<'a> OffDiagonal<'a> {
-    /// The `unseen` pairs are left out, as the diagonal is.
-    pub(super) fn new(covariance: MatRef<'a, f64>, unseen: &[(usize, usize)]) -> Self {
-        let pairs = unseen.iter().flat_map(|&(i, j)| [(i, j), (j, i)]);
-        let mut left_out: Vec<_> = (0..covariance.nrows()).map(|j| (j, j)).chain(pairs).collect();
-        left_out.sort_unstable();
-        Self { covariance, left_out }
+    /// The problem for this `covariance`. The `undefined_pairs` are excluded from the sum, as the
+    /// diagonal is.
+    pub(super) fn new(covariance: MatRef<'a, f64>, undefined_pairs: &[(usize, usize)]) -> Self {
+        let pairs = undefined_pairs.iter().flat_map(|&(i, j)| [(i, j), (j, i)]);
+        let mut excluded: Vec<_> = (0..covariance.nrows()).map(|j| (j, j)).chain(pairs).collect();
+        excluded.sort_unstable();
+        Self { covariance, excluded }
     }
 
-    /// The rows that are left out of column `j`, which include j itself.
-    pub(super) fn left_out_of(&self, j: usize) -> impl Iterator<Item = usize> {
-        let first = self.left_out.partition_point(|&(column, _)| column < j);
-        self.left_out[first..].iter().take_while(move |cell| cell.0 == j).map(|cell| cell.1)
+    /// The rows that are excluded from column `j`, which include j itself.
+    pub(super) fn excluded_rows(&self, j: usize) -> impl Iterator<Item = usize> {
+        let first = self.excluded.partition_point(|&(column, _)| column < j);
+        self.excluded[first..].iter().take_while(move |cell| cell.0 == j).map(|cell| cell.1)
     }
 
     /// Whether LLᵀ can move from `loadings` without moving its off-diagonal.
@@ -108,34 +125,37 @@ impl<'a> OffDiagonal<'a> {
         Ok(self.gauss_newton(loadings)?.1)
     }
 
+    /// The sum of the squared residuals of S − LLᵀ over the cells that are not excluded.
     pub(super) fn objective(&self, loadings: MatRef<'_, f64>) -> f64 {
         self.residuals_times(loadings, loadings.subcols(0, 0)).0
     }
 
-    /// The objective ‖R‖² and R`x`, where R is S − LLᵀ with zeros in the cells left out.
+    /// Returns the objective ‖R‖² and the product R`x`, where R is S − LLᵀ with zeros in the
+    /// excluded cells.
     pub(super) fn residuals_times(
         &self,
         loadings: MatRef<'_, f64>,
         x: MatRef<'_, f64>,
     ) -> (f64, Mat<f64>) {
         let d = loadings.nrows();
-        let mut left_out = self.left_out.iter().peekable();
+        let mut excluded = self.excluded.iter().peekable();
         let mut objective = 0.0;
         let mut product = Mat::zeros(d, x.ncols());
-        for at in blocks(0..d, BLOCK_COLUMNS) {
-            let mut block = self.covariance.get(.., at.clone()).to_owned();
-            let theirs = loadings.get(at.clone(), ..).transpose();
-            linalg::multiply_add(block.as_mut(), -1.0, loadings, theirs);
-            while let Some(&(j, i)) = left_out.next_if(|&&(j, _)| j < at.end) {
-                block[(i, j - at.start)] = 0.0;
+        for columns in blocks(0..d, BLOCK_COLUMNS) {
+            let mut block = self.covariance.get(.., columns.clone()).to_owned();
+            let block_loadings = loadings.get(columns.clone(), ..).transpose();
+            linalg::multiply_add(block.as_mut(), -1.0, loadings, block_loadings);
+            while let Some(&(j, i)) = excluded.next_if(|&&(j, _)| j < columns.end) {
+                block[(i, j - columns.start)] = 0.0;
             }
             objective += block.squared_norm_l2();
-            linalg::multiply_add(product.as_mut(), 1.0, block.as_ref(), x.get(at, ..));
+            linalg::multiply_add(product.as_mut(), 1.0, block.as_ref(), x.get(columns, ..));
         }
         (objective, product)
     }
 
-    /// The objective and its gradient −4RL in the variables X = L·diag(`lengths`), which even out the curvature.
+    /// A quarter of the objective at a `point` of [`ScaledAxes`]. Writes the `gradient` in those
+    /// variables.
     fn scaled_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
         let d = self.covariance.nrows();
         let k = lengths.len();
@@ -145,7 +165,8 @@ impl<'a> OffDiagonal<'a> {
         objective / 4.0
     }
 
-    /// The same less ‖S‖²/4, from one product. Its terms cancel, so it serves only far from the minimum.
+    /// [`Self::scaled_objective`] without its constant term, which takes one product with S in
+    /// place of two. Its terms cancel, so it serves only far from the minimum.
     fn expanded_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
         let s = self.covariance;
         let d = self.covariance.nrows();
@@ -153,10 +174,10 @@ impl<'a> OffDiagonal<'a> {
         let loadings = Mat::from_fn(d, k, |j, a| point[a * d + j] / lengths[a]);
         let gram = linalg::product(loadings.transpose(), loadings.as_ref());
         let mut product = linalg::product(s, loadings.as_ref());
-        let along = linalg::frobenius_dot(product.as_ref(), loadings.as_ref());
-        let mut objective = gram.squared_norm_l2() - 2.0 * along;
+        let cross_term = linalg::frobenius_dot(product.as_ref(), loadings.as_ref());
+        let mut objective = gram.squared_norm_l2() - 2.0 * cross_term;
         linalg::multiply_add(product.as_mut(), -1.0, loadings.as_ref(), gram.as_ref());
-        for &(j, i) in &self.left_out {
+        for &(j, i) in &self.excluded {
             let fitted: f64 = (0..k).map(|a| loadings[(i, a)] * loadings[(j, a)]).sum();
             objective -= fitted * (fitted - 2.0 * s[(i, j)]);
             (0..k).for_each(|a| product[(i, a)] -= (s[(i, j)] - fitted) * loadings[(j, a)]);
@@ -165,6 +186,7 @@ impl<'a> OffDiagonal<'a> {
         objective / 4.0
     }
 
+    /// Minimises from the loadings `start`, until a Gauss-Newton step is within `tolerance`.
     pub(super) fn solve(
         &self,
         start: Mat<f64>,
@@ -184,31 +206,32 @@ impl<'a> OffDiagonal<'a> {
         };
         while solution.iterations < max_iterations {
             let before = solution.objective;
-            self.travel(&mut solution, tolerance, max_iterations, context)?;
-            self.finish(&mut solution, tolerance, max_iterations)?;
+            self.lbfgs_round(&mut solution, tolerance, max_iterations, context)?;
+            self.gauss_newton_steps(&mut solution, tolerance, max_iterations)?;
             if solution.change <= tolerance {
                 solution.stop = Stop::Converged;
                 return Ok(solution);
             }
             if solution.objective >= before
-                || !self.runaways(solution.loadings.as_ref(), HOPELESS).is_empty()
+                || !self.communalities_above(solution.loadings.as_ref(), ABANDON_RATIO).is_empty()
             {
                 solution.stop = Stop::Stalled;
                 break;
             }
         }
-        if !self.runaway_columns(solution.loadings.as_ref()).is_empty() {
+        if !self.diverging_columns(solution.loadings.as_ref()).is_empty() {
             solution.stop = Stop::Diverging;
         }
         Ok(solution)
     }
 
-    /// The columns whose loadings have outgrown their variance many times over.
-    pub(super) fn runaway_columns(&self, loadings: MatRef<'_, f64>) -> Vec<usize> {
-        self.runaways(loadings, RUNAWAY)
+    /// The columns whose communality is many times their variance.
+    pub(super) fn diverging_columns(&self, loadings: MatRef<'_, f64>) -> Vec<usize> {
+        self.communalities_above(loadings, DIVERGING_RATIO)
     }
 
-    fn runaways(&self, loadings: MatRef<'_, f64>, ratio: f64) -> Vec<usize> {
+    /// The varying columns whose communality is above `ratio` times their variance.
+    fn communalities_above(&self, loadings: MatRef<'_, f64>, ratio: f64) -> Vec<usize> {
         let variance = |j: usize| self.covariance[(j, j)];
         (0..loadings.nrows())
             .filter(|&j| {
@@ -217,11 +240,14 @@ impl<'a> OffDiagonal<'a> {
             .collect()
     }
 
-    /// The columns whose common variance can change without changing the off-diagonal.
-    pub(super) fn free_columns(loadings: MatRef<'_, f64>) -> Result<Vec<usize>> {
+    /// The columns whose communality can change without changing the off-diagonal. They make up the
+    /// null space of the normal equations in [`Self::gauss_newton`].
+    pub(super) fn unidentified_columns(loadings: MatRef<'_, f64>) -> Result<Vec<usize>> {
         let Svd { left, values, .. } = linalg::thin_svd(loadings)?;
-        let q = left
-            .subcols(0, values.iter().filter(|&&length| length > EMPTY_AXIS * values[0]).count());
+        let q = left.subcols(
+            0,
+            values.iter().filter(|&&length| length > NEGLIGIBLE_AXIS * values[0]).count(),
+        );
         let d = q.nrows();
         let inside = linalg::product(q, q.transpose());
         let Eigen { values, vectors } = linalg::symmetric_eigen(
@@ -229,12 +255,14 @@ impl<'a> OffDiagonal<'a> {
         )?;
         let determined = values.iter().filter(|&&value| value > SINGULAR_PIVOT).count();
         Ok((0..d)
-            .filter(|&j| vectors.row(j).subcols(determined, d - determined).norm_l2() > 0.01)
+            .filter(|&j| {
+                vectors.row(j).subcols(determined, d - determined).norm_l2() > MIN_NULL_COMPONENT
+            })
             .collect())
     }
 
-    /// One round of L-BFGS.
-    fn travel(
+    /// Rescales the problem, and improves the `solution` by one round of L-BFGS.
+    fn lbfgs_round(
         &self,
         solution: &mut Solution,
         tolerance: f64,
@@ -243,18 +271,20 @@ impl<'a> OffDiagonal<'a> {
     ) -> Result<()> {
         let (d, k) = solution.loadings.shape();
         let ScaledAxes { point: start, lengths } = ScaledAxes::new(solution.loadings.as_ref())?;
-        let is_far = solution.iterations == 0 && d > MANY_COLUMNS;
+        let uses_expanded = solution.iterations == 0 && d > MANY_COLUMNS;
         // Below this slope, a step's gain is lost in the rounding of the expanded objective.
-        let least = if is_far { f64::EPSILON.sqrt() * self.covariance.norm_l2() } else { 0.0 };
+        let min_gradient =
+            if uses_expanded { f64::EPSILON.sqrt() * self.covariance.norm_l2() } else { 0.0 };
         let limits = Limits {
-            gradient: least.max(0.1 * tolerance * lengths[k - 1].powi(2).min(1.0)),
-            iterations: ROUND.min(max_iterations - solution.iterations),
+            gradient: min_gradient.max(0.1 * tolerance * lengths[k - 1].powi(2).min(1.0)),
+            iterations: ROUND_ITERATIONS.min(max_iterations - solution.iterations),
         };
         let minimum = minimise(start, limits, context, &mut |point, gradient| {
-            context.count(Work::flops(if is_far { 2 } else { 4 } * d * d), k);
-            match is_far {
-                true => self.expanded_objective(point, &lengths, gradient),
-                false => self.scaled_objective(point, &lengths, gradient),
+            context.count(Work::flops(if uses_expanded { 2 } else { 4 } * d * d), k);
+            if uses_expanded {
+                self.expanded_objective(point, &lengths, gradient)
+            } else {
+                self.scaled_objective(point, &lengths, gradient)
             }
         })?;
         solution.loadings = Mat::from_fn(d, k, |j, a| minimum.point[a * d + j] / lengths[a]);
@@ -262,10 +292,16 @@ impl<'a> OffDiagonal<'a> {
         Ok(())
     }
 
-    /// Gauss-Newton steps, for as long as they help.
-    fn finish(&self, solution: &mut Solution, tolerance: f64, max_iterations: usize) -> Result<()> {
+    /// Takes Gauss-Newton steps with step halving, until one is within `tolerance` or none lowers
+    /// the objective.
+    fn gauss_newton_steps(
+        &self,
+        solution: &mut Solution,
+        tolerance: f64,
+        max_iterations: usize,
+    ) -> Result<()> {
         solution.objective = self.objective(solution.loadings.as_ref());
-        for _ in 0..FINISHING_STEPS {
+        for _ in 0..MAX_GAUSS_NEWTON_STEPS {
             let (step, singular) = self.gauss_newton(solution.loadings.as_ref())?;
             let relative = |j: usize| step.row(j).norm_l2() / self.covariance[(j, j)].sqrt();
             let varying = (0..step.nrows()).filter(|&j| self.covariance[(j, j)] > 0.0);
@@ -276,23 +312,28 @@ impl<'a> OffDiagonal<'a> {
             }
             solution.iterations += 1;
             let acceptable = solution.objective * (1.0 + 8.0 * f64::EPSILON);
-            let trials = (0..6).map(|halvings| &solution.loadings + &step * 0.5_f64.powi(halvings));
+            let trials = (0..STEP_TRIALS)
+                .map(|halvings| &solution.loadings + &step * 0.5_f64.powi(halvings));
             let mut scored = trials.map(|trial| (self.objective(trial.as_ref()), trial));
-            let Some(better) = scored.find(|(objective, _)| *objective <= acceptable) else {
+            let Some((objective, loadings)) =
+                scored.find(|(objective, _)| *objective <= acceptable)
+            else {
                 break;
             };
-            (solution.objective, solution.loadings) = better;
+            solution.objective = objective;
+            solution.loadings = loadings;
         }
         Ok(())
     }
 
-    /// The Δ that minimises ‖R − LΔᵀ − ΔLᵀ − D‖ with D any diagonal, and whether it is not unique.
+    /// Returns the Gauss-Newton step, and whether its equations are singular.
     ///
-    /// With L = QΣWᵀ and P = I − QQᵀ, eliminating Δ leaves (P∘P) diag(D) = diag(PRP).
+    /// The step is the Δ that minimises ‖R − LΔᵀ − ΔLᵀ − D‖, with D any diagonal matrix. With L =
+    /// QΣWᵀ and P = I − QQᵀ, eliminating Δ leaves the normal equations (P∘P) diag(D) = diag(PRP).
     fn gauss_newton(&self, loadings: MatRef<'_, f64>) -> Result<(Mat<f64>, bool)> {
         let Svd { left, values, right } = linalg::thin_svd(loadings)?;
         let (d, k) = left.shape();
-        let used = values.iter().filter(|&&length| length > EMPTY_AXIS * values[0]).count();
+        let used = values.iter().filter(|&&length| length > NEGLIGIBLE_AXIS * values[0]).count();
         let q = left.subcols(0, used);
         let mut rq = self.residuals_times(loadings, q).1;
         let qqrq = linalg::product(q, linalg::product(q.transpose(), rq.as_ref()).as_ref());
@@ -300,14 +341,15 @@ impl<'a> OffDiagonal<'a> {
             (0..used).map(|a| q[(j, a)] * (qqrq[(j, a)] - 2.0 * rq[(j, a)])).sum::<f64>()
         };
 
-        let outside: Vec<f64> =
+        let projector_diagonal: Vec<f64> =
             q.row_iter().map(|row| (1.0 - row.squared_norm_l2()).max(f64::EPSILON)).collect();
         let right_side: Vec<f64> = (0..d).map(prp).collect();
-        let is_dominant =
-            d > MANY_COLUMNS && outside.iter().all(|&share| share > 1.0 - SMALL_SHARE);
-        let (diagonal, determined) = match is_dominant {
-            true => (diagonal_by_iteration(q, &outside, &right_side), true),
-            false => diagonal_by_cholesky(q, &outside, &right_side),
+        let is_dominant = d > MANY_COLUMNS
+            && projector_diagonal.iter().all(|&p| p > 1.0 - MAX_LEVERAGE_FOR_JACOBI);
+        let (diagonal, determined) = if is_dominant {
+            (diagonal_by_jacobi(q, &projector_diagonal, &right_side), true)
+        } else {
+            diagonal_by_cholesky(q, &projector_diagonal, &right_side)
         };
 
         // Δ = (I − QQᵀ/2)(R − D) Q Σ⁻¹ Wᵀ
@@ -319,20 +361,25 @@ impl<'a> OffDiagonal<'a> {
             linalg::scale_columns(rq.as_ref(), &inverse_lengths).as_ref(),
             right.subcols(0, used).transpose(),
         );
-        let isolated = outside.iter().any(|&share| share <= 16.0 * f64::EPSILON);
+        let isolated = projector_diagonal.iter().any(|&p| p <= 16.0 * f64::EPSILON);
         Ok((step, !determined || used < k || isolated))
     }
 }
 
-/// Writes −RL in the scaled variables, column after column.
+/// Converts the `product` RL to the `gradient` in the scaled variables.
 fn write_gradient(gradient: &mut [f64], product: &Mat<f64>, lengths: &[f64]) {
-    for (a, slopes) in gradient.chunks_mut(product.nrows()).enumerate() {
-        slopes.iter_mut().zip(product.col_as_slice(a)).for_each(|(g, p)| *g = p / -lengths[a]);
+    for (a, column) in gradient.chunks_mut(product.nrows()).enumerate() {
+        column.iter_mut().zip(product.col_as_slice(a)).for_each(|(g, p)| *g = p / -lengths[a]);
     }
 }
 
-/// Solves (P∘P) x = `right`, where P = I − QQᵀ has the diagonal `outside`, and says whether x is unique.
-fn diagonal_by_cholesky(q: MatRef<'_, f64>, outside: &[f64], right: &[f64]) -> (Vec<f64>, bool) {
+/// Solves (P∘P) x = `right` for P = I − QQᵀ, by Cholesky factorisation. Returns x, and whether it
+/// is unique.
+fn diagonal_by_cholesky(
+    q: MatRef<'_, f64>,
+    projector_diagonal: &[f64],
+    right: &[f64],
+) -> (Vec<f64>, bool) {
     // Scaled to a unit diagonal, so that a column with large loadings does not look singular.
     let d = q.nrows();
     let mut normal = linalg::product(q, q.transpose());
@@ -340,28 +387,31 @@ fn diagonal_by_cholesky(q: MatRef<'_, f64>, outside: &[f64], right: &[f64]) -> (
         let column = normal.col_as_slice_mut(j);
         column[j..]
             .iter_mut()
-            .zip(&outside[j..])
-            .for_each(|(p, scale)| *p = *p * *p / (scale * outside[j]));
+            .zip(&projector_diagonal[j..])
+            .for_each(|(p, scale)| *p = *p * *p / (scale * projector_diagonal[j]));
         column[j] = 1.0 + 1e-3 * SINGULAR_PIVOT;
     }
     let Some(factor) = Cholesky::new(normal) else { return (vec![0.0; d], false) };
-    let mut scaled = Mat::from_fn(d, 1, |j, _| right[j] / outside[j]);
+    let mut scaled = Mat::from_fn(d, 1, |j, _| right[j] / projector_diagonal[j]);
     factor.solve(scaled.as_mut());
-    let solution = (0..d).map(|j| scaled[(j, 0)] / outside[j]).collect();
+    let solution = (0..d).map(|j| scaled[(j, 0)] / projector_diagonal[j]).collect();
     (solution, factor.pivots().all(|pivot| pivot > SINGULAR_PIVOT))
 }
 
-/// The same by Jacobi's iteration, without forming P. With [`SMALL_SHARE`] each step quarters the error at least.
-fn diagonal_by_iteration(q: MatRef<'_, f64>, outside: &[f64], right: &[f64]) -> Vec<f64> {
+/// Solves (P∘P) x = `right` by Jacobi's iteration, without forming P. Under
+/// [`MAX_LEVERAGE_FOR_JACOBI`], each step cuts the error to a quarter or less.
+fn diagonal_by_jacobi(q: MatRef<'_, f64>, projector_diagonal: &[f64], right: &[f64]) -> Vec<f64> {
     let (d, k) = q.shape();
-    let rate = outside.iter().map(|p| (1.0 - p) / p).fold(f64::EPSILON, f64::max);
+    let rate = projector_diagonal.iter().map(|p| (1.0 - p) / p).fold(f64::EPSILON, f64::max);
     let mut x = vec![0.0; d];
     for _ in 0..(f64::EPSILON.ln() / rate.ln()).ceil() as usize {
         let weighted = Mat::from_fn(d, k, |j, a| x[j] * q[(j, a)]);
-        let spread = linalg::product(q, linalg::product(q.transpose(), weighted.as_ref()).as_ref());
+        let projected =
+            linalg::product(q, linalg::product(q.transpose(), weighted.as_ref()).as_ref());
         for (j, x) in x.iter_mut().enumerate() {
-            let all: f64 = (0..k).map(|a| spread[(j, a)] * q[(j, a)]).sum();
-            *x = (right[j] - all + (1.0 - outside[j]).powi(2) * *x) / outside[j].powi(2);
+            let row_sum: f64 = (0..k).map(|a| projected[(j, a)] * q[(j, a)]).sum();
+            *x = (right[j] - row_sum + (1.0 - projector_diagonal[j]).powi(2) * *x)
+                / projector_diagonal[j].powi(2);
         }
     }
     x
@@ -389,18 +439,18 @@ mod tests {
     }
 
     #[test]
-    fn blocks_of_residuals_add_up_to_the_whole() {
+    fn blocked_residuals_match_the_explicit_matrix() {
         let root = random(75, 75, 0);
         let loadings = random(75, 3, 1);
         let x = random(75, 2, 2);
         let covariance = &root * root.transpose();
-        let unseen = [(74, 0), (32, 31), (40, 35)];
+        let undefined_pairs = [(74, 0), (32, 31), (40, 35)];
         let mut residuals = &covariance - &loadings * loadings.transpose();
-        for (i, j) in unseen.into_iter().chain((0..75).map(|j| (j, j))) {
+        for (i, j) in undefined_pairs.into_iter().chain((0..75).map(|j| (j, j))) {
             residuals[(i, j)] = 0.0;
             residuals[(j, i)] = 0.0;
         }
-        let (objective, product) = OffDiagonal::new(covariance.as_ref(), &unseen)
+        let (objective, product) = OffDiagonal::new(covariance.as_ref(), &undefined_pairs)
             .residuals_times(loadings.as_ref(), x.as_ref());
         assert!((objective / residuals.squared_norm_l2() - 1.0).abs() < 1e-12);
         assert!((&product - residuals * x).norm_max() < 1e-12 * product.norm_max());
@@ -415,19 +465,21 @@ mod tests {
         let mut expanded = [0.0; 12];
         let constant = problem.scaled_objective(&[0.0; 12], &[2.0, 0.5], &mut plain);
         let point = random(12, 1, 1);
-        let gap = problem.scaled_objective(point.col_as_slice(0), &[2.0, 0.5], &mut plain)
+        let difference = problem.scaled_objective(point.col_as_slice(0), &[2.0, 0.5], &mut plain)
             - problem.expanded_objective(point.col_as_slice(0), &[2.0, 0.5], &mut expanded);
-        assert!((gap / constant - 1.0).abs() < 1e-12);
+        assert!((difference / constant - 1.0).abs() < 1e-12);
         assert!(plain.iter().zip(expanded).all(|(a, b)| (a - b).abs() < 1e-11));
     }
 
     #[test]
-    fn both_ways_to_the_diagonal_agree() {
+    fn jacobi_and_cholesky_give_the_same_diagonal() {
         let q = linalg::orthonormalise(random(150, 3, 4).as_ref());
         let right = random(150, 1, 5);
-        let outside: Vec<f64> = q.row_iter().map(|row| 1.0 - row.squared_norm_l2()).collect();
-        let (exact, _) = diagonal_by_cholesky(q.as_ref(), &outside, right.col_as_slice(0));
-        let found = diagonal_by_iteration(q.as_ref(), &outside, right.col_as_slice(0));
+        let projector_diagonal: Vec<f64> =
+            q.row_iter().map(|row| 1.0 - row.squared_norm_l2()).collect();
+        let (exact, _) =
+            diagonal_by_cholesky(q.as_ref(), &projector_diagonal, right.col_as_slice(0));
+        let found = diagonal_by_jacobi(q.as_ref(), &projector_diagonal, right.col_as_slice(0));
         assert!(exact.iter().zip(found).all(|(a, b)| (a - b).abs() < 1e-10));
     }
 

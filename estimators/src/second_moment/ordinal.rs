@@ -16,18 +16,18 @@ use crate::core::Data;
 pub(super) struct OrdinalScale {
     /// The values that separate the categories, midway between those that were observed.
     cuts: Vec<f64>,
-    /// The same on the scale of the response.
+    /// The thresholds that separate the categories on the scale of the response z.
     pub thresholds: Vec<f64>,
     /// Each category's mean value.
     values: Vec<f64>,
-    /// Each category's x.
+    /// Each category's scaled conditional mean x.
     responses: Vec<f64>,
     /// The variance of x, 1/v, or 0 if the column never varies.
     pub variance: f64,
 }
 
 impl OrdinalScale {
-    /// The scale of `column` of `data`, which was coded as `item`.
+    /// Builds the scale of this `column` of `data`, which was coded as `item`.
     pub(super) fn new(item: &Item, data: &Data<'_>, column: usize) -> Self {
         let count = item.proportions.len();
         let mut members: Vec<Vec<f64>> = vec![Vec::new(); count];
@@ -58,11 +58,13 @@ impl OrdinalScale {
         }
     }
 
-    /// The x of a cell. A value that the fit never saw counts as the nearest category.
+    /// The scaled conditional mean x for a cell with this `value`. A value that the fit never saw
+    /// counts as the nearest category.
     pub(super) fn response(&self, value: f64) -> f64 {
-        match value.is_nan() {
-            true => f64::NAN,
-            false => self.responses[self.cuts.partition_point(|&cut| cut < value)],
+        if value.is_nan() {
+            f64::NAN
+        } else {
+            self.responses[self.cuts.partition_point(|&cut| cut < value)]
         }
     }
 

@@ -51,13 +51,15 @@ settings! {
 typed_fit!(Pca => PcaFit);
 
 /// Eigenvalues this close, relatively, do not determine their eigenvectors.
-const TIE: f64 = 1e-9;
+const TIE_TOLERANCE: f64 = 1e-9;
 
-/// Above this size of its shorter side, a dense table of mostly zeros is quicker to fit as a list.
-const LISTED_SIZE: usize = 600;
+/// Above this size of its shorter side, a dense table of mostly zeros is quicker to fit in sparse
+/// form.
+const MIN_SIZE_FOR_SPARSE: usize = 600;
 
-/// In scoring a row with missing cells, the noise variance is at least this share of the leading eigenvalue.
-const LEAST_NOISE: f64 = 1e-12;
+/// In scoring a row with missing cells, the noise variance is at least this fraction of the leading
+/// eigenvalue.
+const MIN_NOISE_FRACTION: f64 = 1e-12;
 
 impl Estimator for Pca {
     declared_settings!();
@@ -123,10 +125,13 @@ impl Estimator for Pca {
 
         let kept: f64 = squares[..rank].iter().sum();
         report.record("variance_explained", kept / (kept + residual));
-        for first in (0..rank).filter(|&a| squares[a] - squares[a + 1] <= TIE * squares[a]) {
-            let (kind, what) = match first + 1 == rank {
-                true => (WarningKind::NotIdentified, "the subspace is"),
-                false => (WarningKind::TiedComponents, "those two components are"),
+        for first in
+            (0..rank).filter(|&a| squares[a] - squares[a + 1] <= TIE_TOLERANCE * squares[a])
+        {
+            let (kind, what) = if first + 1 == rank {
+                (WarningKind::NotIdentified, "the subspace is")
+            } else {
+                (WarningKind::TiedComponents, "those two components are")
             };
             let detail =
                 format!("eigenvalues {} and {} tie, so {what} not unique", first + 1, first + 2);
@@ -158,7 +163,7 @@ struct Decomposition {
 }
 
 impl Pca {
-    /// By the route that suits the form of `data`.
+    /// Decomposes complete `data`, as a covariance matrix, a sparse table or a dense one.
     fn decompose_complete(
         &self,
         data: &Data<'_>,
@@ -167,20 +172,28 @@ impl Pca {
     ) -> Result<Decomposition> {
         let centre = data.centre(self.intercept);
         let spectrum = if data.is_covariance() {
-            Spectrum::of_covariance(data.values(), rank, context)?
+            Spectrum::from_covariance(data.values(), rank, context)?
         } else if data.sparse().is_some()
-            || (data.rows().min(data.columns()) > LISTED_SIZE && data.thin().is_some())
+            || (data.rows().min(data.columns()) > MIN_SIZE_FOR_SPARSE && data.thin().is_some())
         {
-            let (spectrum, report) = sparse_spectrum::of(data.listed(), &centre, rank, context)?;
+            let (spectrum, report) =
+                sparse_spectrum::compute(data.listed(), &centre, rank, context)?;
             return Ok(Decomposition { spectrum, centre, report });
         } else {
-            Spectrum::given(data.known_gram(&centre), data.values(), &centre, rank, context)?
+            Spectrum::with_known_gram(
+                data.known_gram(&centre),
+                data.values(),
+                &centre,
+                rank,
+                context,
+            )?
         };
         let report = Report::new(spectrum.residual, Stop::Exact, 0);
         Ok(Decomposition { spectrum, centre, report })
     }
 
-    /// From an estimate of the sums of squares and products that the complete table would have.
+    /// Decomposes `data` with missing cells, from an estimate of the scatter matrix that the
+    /// complete table would have.
     fn decompose_incomplete(
         &self,
         data: &Data<'_>,
@@ -198,17 +211,19 @@ impl Pca {
         let options =
             MomentOptions { intercept: self.intercept, correlation: false, gaps: self.gaps };
         let mut moments = Moments::new(data, options, context)?;
-        if !moments.unseen.is_empty() {
+        if !moments.undefined_pairs.is_empty() {
             let detail = format!(
                 "{} of these share too few rows to give a covariance, and `pca` needs every pair",
-                counted(moments.unseen.len(), "pair")
+                counted(moments.undefined_pairs.len(), "pair")
             );
-            return Err(Error::new(ErrorKind::MissingCells, detail).at(moments.place_of_unseen()));
+            return Err(
+                Error::new(ErrorKind::MissingCells, detail).at(moments.place_of_undefined_pairs())
+            );
         }
         moments.matrix *= (data.rows() - usize::from(self.intercept)) as f64;
-        let spectrum = Spectrum::of_covariance(moments.matrix.as_ref(), rank, context)?;
+        let spectrum = Spectrum::from_covariance(moments.matrix.as_ref(), rank, context)?;
         let mut report = Report::new(spectrum.residual, Stop::Exact, 0);
-        moments.report_to(&mut report);
+        moments.record_convergence(&mut report);
         report.guesses = self.guesses(data);
         report.warn_of_unscored(empty_rows(data));
         Ok(Decomposition { spectrum, centre: moments.means, report })
@@ -256,18 +271,18 @@ impl PcaFit {
     }
 
     /// The loadings and the noise variance of probabilistic PCA.
-    fn with_equal_noise(&self) -> (Mat<f64>, f64) {
+    fn probabilistic_pca(&self) -> (Mat<f64>, f64) {
         let (d, k) = self.subspace.basis.shape();
-        let left = self.total_variance - self.variances.iter().sum::<f64>();
-        let noise = (left / (d - k).max(1) as f64).max(0.0);
-        (self.loadings_above(noise), noise)
+        let unexplained = self.total_variance - self.variances.iter().sum::<f64>();
+        let noise = (unexplained / (d - k).max(1) as f64).max(0.0);
+        (self.loadings_given_noise(noise), noise)
     }
 
     /// The noise variance that gives the rows' covariance under probabilistic PCA.
     fn noise_variance(&self) -> f64 {
         let (d, k) = self.subspace.basis.shape();
         // At full rank any noise up to the least variance gives the same covariance.
-        if k == d { self.variances[k - 1] } else { self.with_equal_noise().1 }
+        if k == d { self.variances[k - 1] } else { self.probabilistic_pca().1 }
     }
 
     /// The m × k coordinates of `rows` on the basis.
@@ -279,8 +294,8 @@ impl PcaFit {
         if !self.has_posterior_scores || rows.missing_cells() == 0 {
             return Ok(coordinates);
         }
-        let noise = self.noise_variance().max(LEAST_NOISE * self.variances[0]);
-        let loadings = self.loadings_above(noise);
+        let noise = self.noise_variance().max(MIN_NOISE_FRACTION * self.variances[0]);
+        let loadings = self.loadings_given_noise(noise);
         let means = self.intercepts();
         let model = FactorModel::with_equal_noise(self.report(), loadings, noise, means);
         let basis = &self.subspace.basis;
@@ -289,18 +304,23 @@ impl PcaFit {
                 return;
             }
             let scores = model.score(row);
-            let cell = |j: usize| match target == Target::Signal || row[j].is_nan() {
-                true => model.signal(&scores, j),
-                false => row[j] - means[j],
+            let cell = |j: usize| {
+                if target == Target::Signal || row[j].is_nan() {
+                    model.signal(&scores, j)
+                } else {
+                    row[j] - means[j]
+                }
             };
             let centred: Vec<f64> = (0..row.len()).map(cell).collect();
-            let along = |a: usize| dot(basis.col_as_slice(a), &centred);
-            set_row(&mut coordinates, i, &(0..basis.ncols()).map(along).collect::<Vec<f64>>());
+            let coordinate = |a: usize| dot(basis.col_as_slice(a), &centred);
+            set_row(&mut coordinates, i, &(0..basis.ncols()).map(coordinate).collect::<Vec<f64>>());
         });
         Ok(coordinates)
     }
 
-    fn loadings_above(&self, noise: f64) -> Mat<f64> {
+    /// The maximum-likelihood loadings of probabilistic PCA at this `noise` variance: each
+    /// eigenvector times the square root of its eigenvalue minus the noise.
+    fn loadings_given_noise(&self, noise: f64) -> Mat<f64> {
         let lengths: Vec<f64> =
             self.variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
         linalg::scale_columns(self.subspace.basis.as_ref(), &lengths)
@@ -339,16 +359,22 @@ impl Fit for PcaFit {
         predictors(latents, if self.whiten { loadings } else { basis }.as_ref(), self.intercepts())
     }
 
-    /// That of probabilistic PCA.
+    /// The log-likelihood under probabilistic PCA.
     fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
         let d = self.intercepts().len();
         let noise = self.noise_variance();
         if noise <= f64::EPSILON * d as f64 * self.total_variance {
             return Err(Error::data("the components leave no noise, so rows have no likelihood"));
         }
-        let loadings = self.loadings_above(noise);
-        let model = (loadings.as_ref(), &vec![noise; d][..], self.intercepts());
-        likelihood::of_factors(rows, model, context)
+        let loadings = self.loadings_given_noise(noise);
+        let noise = vec![noise; d];
+        likelihood::factor_log_likelihood(
+            rows,
+            loadings.as_ref(),
+            &noise,
+            self.intercepts(),
+            context,
+        )
     }
 
     fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
@@ -366,9 +392,9 @@ impl Fit for PcaFit {
         ])
     }
 
-    /// As probabilistic PCA: every column's noise has the mean of the other eigenvalues.
+    /// Draws from probabilistic PCA, in which every column's noise variance is the mean of the other eigenvalues.
     fn draw(&self, rows: usize, _: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
-        let (loadings, noise) = self.with_equal_noise();
+        let (loadings, noise) = self.probabilistic_pca();
         let latents = linalg::random_normal(rows, loadings.ncols(), rng);
         Ok(Draws::of(latents, loadings, None, |signal, j| {
             signal + self.intercepts()[j] + noise.sqrt() * rng.sample::<f64, _>(StandardNormal)

@@ -15,21 +15,22 @@ use crate::core::{Context, Data, MOST_LEVELS, Result};
 use crate::numerics::bivariate_normal::BivariateNormal;
 
 /// A table with perfect association has its maximum at ±1, where no factor model can follow.
-const LARGEST_CORRELATION: f64 = 0.999;
+const MAX_CORRELATION: f64 = 0.999;
 
 /// The iteration ends at a step of this size, far below any sampling error.
 const TOLERANCE: f64 = 1e-7;
 
 /// Bisection alone would reach the tolerance in 25 steps.
-const MOST_ITERATIONS: usize = 50;
+const MAX_ITERATIONS: usize = 50;
 
-/// Keeps a cell whose probability is lost in rounding from dividing by zero.
-const LEAST_PROBABILITY: f64 = 1e-14;
+/// This floor keeps a cell whose probability is lost in rounding from causing a division by zero.
+const MIN_PROBABILITY: f64 = 1e-14;
 
 /// What is usually added to an empty cell of a 2 × 2 table (Savalei, 2011).
 const CONTINUITY_CORRECTION: f64 = 0.5;
 
-/// The d × d polychoric correlations of `items`. A pair that says nothing of its correlation is NaN.
+/// The d × d polychoric correlations of `items`. It has NaN for a pair whose correlation the data
+/// does not define.
 pub(crate) fn correlations_of_items(items: &[Item], context: &Context) -> Result<Mat<f64>> {
     let lower_rows = context.map(0..items.len(), |i| {
         context.checkpoint(i, items.len())?;
@@ -44,7 +45,7 @@ pub(crate) fn correlations_of_items(items: &[Item], context: &Context) -> Result
 pub(crate) struct Item {
     /// Each row's category, from 0. A missing cell has the number of categories.
     pub(super) codes: Vec<u8>,
-    /// The share of the observed cells in each category.
+    /// The proportion of the observed cells in each category.
     pub(super) proportions: Vec<f64>,
     /// The normal quantiles that separate the categories.
     pub(super) thresholds: Vec<f64>,
@@ -66,14 +67,17 @@ impl Item {
         if usize::from(code) < self.proportions.len() { f64::from(code) } else { f64::NAN }
     }
 
-    /// Codes `values` by the ascending `tops`, each of which is the greatest value of its category.
-    fn new(values: &[f64], tops: &[f64]) -> Self {
-        let code = |&value: &f64| match value.is_nan() {
-            true => tops.len() as u8,
-            false => tops.partition_point(|&top| top < value) as u8,
+    /// Codes `values` by the ascending `upper_bounds`, each of which is the greatest value of its category.
+    fn new(values: &[f64], upper_bounds: &[f64]) -> Self {
+        let code = |&value: &f64| {
+            if value.is_nan() {
+                upper_bounds.len() as u8
+            } else {
+                upper_bounds.partition_point(|&bound| bound < value) as u8
+            }
         };
         let codes: Vec<u8> = values.iter().map(code).collect();
-        let mut counts = vec![0.0; tops.len() + 1];
+        let mut counts = vec![0.0; upper_bounds.len() + 1];
         for &code in &codes {
             counts[usize::from(code)] += 1.0;
         }
@@ -83,11 +87,13 @@ impl Item {
         Self { codes, thresholds: thresholds(&proportions), proportions }
     }
 
-    /// The share of the underlying normal variable's variance that the categories keep.
+    /// The fraction of the underlying normal variable's variance that the categories keep.
     ///
-    /// Near 0, a polychoric correlation over n rows has the variance 1 / (n times both items' shares).
+    /// Near 0, a polychoric correlation over n rows has the variance 1 / (n times both items'
+    /// fractions).
     pub(crate) fn information(&self) -> f64 {
-        let density = |at: Option<&f64>| at.map_or(0.0, |&z| Normal::standard().pdf(z));
+        let density =
+            |threshold: Option<&f64>| threshold.map_or(0.0, |&z| Normal::standard().pdf(z));
         let term = |(c, proportion): (usize, &f64)| {
             let below = c.checked_sub(1).and_then(|lower| self.thresholds.get(lower));
             (density(below) - density(self.thresholds.get(c))).powi(2) / proportion
@@ -96,21 +102,23 @@ impl Item {
     }
 }
 
-/// The greatest values of at most [`MOST_LEVELS`] categories of about equal size.
+/// Divides the values into at most [`MOST_LEVELS`] categories of about equal size, and returns the
+/// greatest value of each.
 fn quantile_bins(values: &[f64]) -> Vec<f64> {
     let mut sorted: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
     sorted.sort_unstable_by(f64::total_cmp);
-    // Each bin takes its share of what is left, so that a heap of zeros does not use up the bins.
-    let mut tops = Vec::new();
+    // Each bin takes an equal part of what is left, so that many tied values do not use up the bins.
+    let mut upper_bounds = Vec::new();
     let mut rest = &sorted[..];
     while !rest.is_empty() {
-        let top = rest[rest.len().div_ceil(MOST_LEVELS - tops.len()) - 1];
-        rest = &rest[rest.partition_point(|&value| value <= top)..];
-        tops.push(top);
+        let upper_bound = rest[rest.len().div_ceil(MOST_LEVELS - upper_bounds.len()) - 1];
+        rest = &rest[rest.partition_point(|&value| value <= upper_bound)..];
+        upper_bounds.push(upper_bound);
     }
-    tops
+    upper_bounds
 }
 
+/// The normal quantiles of the cumulative `proportions`, which separate the categories.
 fn thresholds(proportions: &[f64]) -> Vec<f64> {
     let mut cumulative = 0.0;
     let all_but_last = &proportions[..proportions.len().saturating_sub(1)];
@@ -125,10 +133,10 @@ fn thresholds(proportions: &[f64]) -> Vec<f64> {
 fn correlation(first: &Item, second: &Item) -> f64 {
     let Some(table) = ContingencyTable::new(first, second) else { return f64::NAN };
     // Fisher scoring, with bisection whenever a step leaves the bracket of the maximum.
-    let mut low = -LARGEST_CORRELATION;
-    let mut high = LARGEST_CORRELATION;
+    let mut low = -MAX_CORRELATION;
+    let mut high = MAX_CORRELATION;
     let mut estimate = 0.0;
-    for _ in 0..MOST_ITERATIONS {
+    for _ in 0..MAX_ITERATIONS {
         let Derivatives { score, information } = table.derivatives(estimate);
         if score > 0.0 {
             low = estimate;
@@ -146,6 +154,7 @@ fn correlation(first: &Item, second: &Item) -> f64 {
     estimate
 }
 
+/// The cross-tabulation of two items, over the rows that have both.
 struct ContingencyTable<'a> {
     first: &'a Item,
     second: &'a Item,
@@ -180,16 +189,18 @@ impl<'a> ContingencyTable<'a> {
         Some(Self { first, second, counts })
     }
 
+    /// The score and the Fisher information of the table's multinomial likelihood at this
+    /// `correlation`.
     fn derivatives(&self, correlation: f64) -> Derivatives {
         let normal = BivariateNormal::new(correlation);
-        let excess = self.over_cells(|x, y| normal.excess_over_independence(x, y));
-        let slopes = self.over_cells(|x, y| normal.density(x, y));
+        let excess = self.rectangle_differences(|x, y| normal.excess_over_independence(x, y));
+        let slopes = self.rectangle_differences(|x, y| normal.density(x, y));
         let total = self.counts.sum();
         let mut derivatives = Derivatives { score: 0.0, information: 0.0 };
-        for (a, row_share) in self.first.proportions.iter().enumerate() {
-            for (b, column_share) in self.second.proportions.iter().enumerate() {
+        for (a, row_proportion) in self.first.proportions.iter().enumerate() {
+            for (b, column_proportion) in self.second.proportions.iter().enumerate() {
                 let probability =
-                    (row_share * column_share + excess[(a, b)]).max(LEAST_PROBABILITY);
+                    (row_proportion * column_proportion + excess[(a, b)]).max(MIN_PROBABILITY);
                 derivatives.score += self.counts[(a, b)] * slopes[(a, b)] / probability;
                 derivatives.information += total * slopes[(a, b)].powi(2) / probability;
             }
@@ -198,7 +209,7 @@ impl<'a> ContingencyTable<'a> {
     }
 
     /// The double difference over each cell's corners of `function`, which vanishes at infinite thresholds.
-    fn over_cells(&self, function: impl Fn(f64, f64) -> f64) -> Mat<f64> {
+    fn rectangle_differences(&self, function: impl Fn(f64, f64) -> f64) -> Mat<f64> {
         let mut cells = Mat::zeros(self.counts.nrows(), self.counts.ncols());
         for (a, &x) in self.first.thresholds.iter().enumerate() {
             for (b, &y) in self.second.thresholds.iter().enumerate() {
@@ -236,7 +247,7 @@ mod tests {
 
     use super::*;
 
-    fn of_pair(values: &Mat<f64>) -> f64 {
+    fn estimate(values: &Mat<f64>) -> f64 {
         let data = Data::new(values.as_ref()).unwrap();
         let items = [Item::from_column(&data, 0), Item::from_column(&data, 1)];
         correlations_of_items(&items, &Context::default()).unwrap()[(0, 1)]
@@ -252,15 +263,15 @@ mod tests {
     fn a_median_split_has_sheppards_closed_form() {
         for discordant in [2, 20, 50, 85] {
             let concordant = 100 - discordant;
-            let found = of_pair(&binary([concordant, discordant, discordant, concordant]));
+            let found = estimate(&binary([concordant, discordant, discordant, concordant]));
             assert!((found - (PI * discordant as f64 / 100.0).cos()).abs() < 1e-6);
         }
     }
 
     #[test]
     fn an_empty_cell_gives_neither_a_perfect_correlation_nor_the_wrong_sign() {
-        assert!((0.3..0.95).contains(&of_pair(&binary([60, 30, 0, 10]))));
-        assert!((-0.4..0.0).contains(&of_pair(&binary([94, 3, 3, 0]))));
+        assert!((0.3..0.95).contains(&estimate(&binary([60, 30, 0, 10]))));
+        assert!((-0.4..0.0).contains(&estimate(&binary([94, 3, 3, 0]))));
     }
 
     #[test]
@@ -275,7 +286,7 @@ mod tests {
                 values[(i, 0)] = (2.0 * x).floor().clamp(0.0, 4.0);
                 values[(i, 1)] = if i % 7 == 0 { f64::NAN } else { (1.5 * y).exp().floor() };
             }
-            assert!((of_pair(&values) - truth).abs() < 0.02, "{truth}: {}", of_pair(&values));
+            assert!((estimate(&values) - truth).abs() < 0.02, "{truth}: {}", estimate(&values));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The leading singular values and vectors of a centred sparse table.
 
-use super::spectrum::{GRAM_RESOLUTION, Spectrum};
+use super::spectrum::{MIN_GRAM_FRACTION, Spectrum};
 use crate::core::{Context, Report, Result, Sparse, Stop, blocks};
 use crate::numerics::linalg::{self, Eigen};
 use crate::numerics::sparse_operator::SparseMinusLowRank;
@@ -9,10 +9,11 @@ use crate::numerics::sparse_operator::SparseMinusLowRank;
 const TOLERANCE: f64 = 1e-9;
 
 /// Up to this size of the shorter side, small singular values are found by a QR factorisation.
-const MOST_FACTORED: usize = 2000;
+const MAX_QR_SIZE: usize = 2000;
 
-/// The spectrum of the complete `table` less `centre`, and the report of its residual sum of squares.
-pub(super) fn of(
+/// Computes the spectrum of the complete `table` minus `centre`. The report's objective is the
+/// residual sum of squares.
+pub(super) fn compute(
     table: Sparse<'_>,
     centre: &[f64],
     rank: usize,
@@ -22,17 +23,18 @@ pub(super) fn of(
     let total: f64 = table.squares_about(|j| centre[j]).iter().sum();
     let centred = SparseMinusLowRank::centred(table, centre);
     let found = centred.leading_eigenpairs(rank, TOLERANCE, context)?;
-    let (Eigen { values: mut squares, mut vectors }, size) = (found.eigen, n.min(d));
+    let Eigen { values: mut squares, mut vectors } = found.eigen;
+    let size = n.min(d);
     let mut residual = if rank == size { 0.0 } else { total - squares[..rank].iter().sum::<f64>() };
 
-    let is_unresolved =
-        squares[rank - 1].min(if rank < size { residual } else { total }) < GRAM_RESOLUTION * total;
-    let report = if is_unresolved && size <= MOST_FACTORED {
-        Eigen { values: squares, vectors } = by_factoring(&centred, rank, context)?;
+    let is_unresolved = squares[rank - 1].min(if rank < size { residual } else { total })
+        < MIN_GRAM_FRACTION * total;
+    let report = if is_unresolved && size <= MAX_QR_SIZE {
+        Eigen { values: squares, vectors } = by_qr(&centred, rank, context)?;
         residual = squares[rank..].iter().sum();
         Report::new(residual, Stop::Exact, 0)
     } else {
-        // What the rounding of the products could have made is no direction.
+        // A value that the rounding of the products could have produced counts as 0.
         let rounding = 64.0 * f64::EPSILON * squares[0];
         squares.iter_mut().filter(|square| **square < rounding).for_each(|square| *square = 0.0);
         residual = residual.max(0.0);
@@ -51,11 +53,13 @@ pub(super) fn of(
     Ok((Spectrum { squares, vectors, residual }, report))
 }
 
-/// All the squared singular values, and `rank` right vectors, from the triangle of the tall side.
-fn by_factoring(centred: &SparseMinusLowRank<'_>, rank: usize, context: &Context) -> Result<Eigen> {
+/// Computes all the squared singular values, and `rank` right vectors, from the QR triangle of the
+/// matrix or its transpose, whichever is tall.
+fn by_qr(centred: &SparseMinusLowRank<'_>, rank: usize, context: &Context) -> Result<Eigen> {
     let (n, d) = centred.table.shape();
     let transposed = (n < d).then(|| centred.transposed());
-    let (tall, size) = (transposed.as_ref().unwrap_or(centred), n.min(d));
+    let tall = transposed.as_ref().unwrap_or(centred);
+    let size = n.min(d);
     let mut triangle = faer::Mat::zeros(size, size);
     for rows in blocks(0..n.max(d), (2 * size).max(256)) {
         context.checkpoint(rows.start, n.max(d))?;

@@ -7,10 +7,11 @@ use crate::numerics::centred::Centred;
 use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};
 
-/// Below this share of the total, a sum of squares taken from the Gram matrix has under nine good digits.
-pub(super) const GRAM_RESOLUTION: f64 = 1e-7;
+/// Below this fraction of the total, a sum of squares taken from the Gram matrix has under nine
+/// correct digits.
+pub(super) const MIN_GRAM_FRACTION: f64 = 1e-7;
 
-/// The top of the singular value decomposition of Y − 1cᵀ.
+/// The truncated singular value decomposition of the centred data Y − 1cᵀ.
 pub(crate) struct Spectrum {
     /// The k leading squared singular values, then the next one (0 if there is none).
     pub squares: Vec<f64>,
@@ -21,18 +22,20 @@ pub(crate) struct Spectrum {
 }
 
 impl Spectrum {
-    /// Needs complete `values` and `rank` ≤ min(n, d).
+    /// Computes the spectrum of the complete `values` minus `centre`, for a `rank` of at most
+    /// min(n, d).
     pub(crate) fn of(
         values: MatRef<'_, f64>,
         centre: &[f64],
         rank: usize,
         context: &Context,
     ) -> Result<Self> {
-        Self::given(None, values, centre, rank, context)
+        Self::with_known_gram(None, values, centre, rank, context)
     }
 
-    /// The same, from the `gram` matrix of a tall table if that is known.
-    pub(super) fn given(
+    /// Computes the spectrum, starting from the `gram` matrix of a tall table if that is known. If
+    /// the Gram matrix cannot resolve the small values, it falls back on a QR factorisation.
+    pub(super) fn with_known_gram(
         gram: Option<Mat<f64>>,
         values: MatRef<'_, f64>,
         centre: &[f64],
@@ -41,7 +44,8 @@ impl Spectrum {
     ) -> Result<Self> {
         let centred = Centred::new(values, centre);
         let (n, d) = values.shape();
-        let (tall, size) = (if d > n { centred.transpose() } else { centred }, n.min(d));
+        let tall = if d > n { centred.transpose() } else { centred };
+        let size = n.min(d);
 
         if gram.is_none()
             && d > n
@@ -61,8 +65,8 @@ impl Spectrum {
         let mut residual =
             if rank == size { 0.0 } else { total - eigen.values[..rank].iter().sum::<f64>() };
 
-        let least = GRAM_RESOLUTION * total;
-        if eigen.values[rank - 1] < least || (rank < size && residual < least) {
+        let resolution = MIN_GRAM_FRACTION * total;
+        if eigen.values[rank - 1] < resolution || (rank < size && residual < resolution) {
             let svd = linalg::thin_svd(tall.qr_triangle().as_ref())?;
             eigen =
                 Eigen { values: svd.values.iter().map(|s| s * s).collect(), vectors: svd.right };
@@ -70,16 +74,18 @@ impl Spectrum {
         }
 
         let leading = eigen.vectors.subcols(0, rank);
-        let mut vectors = match tall.is_transposed() {
-            true => linalg::orthonormalise(tall.panel_times(context, leading).as_ref()),
-            false => leading.to_owned(),
+        let mut vectors = if tall.is_transposed() {
+            linalg::orthonormalise(tall.panel_times(context, leading).as_ref())
+        } else {
+            leading.to_owned()
         };
         linalg::fix_signs(&mut vectors);
         eigen.values.resize(rank + 1, 0.0);
         Ok(Self { squares: eigen.values, vectors, residual })
     }
 
-    /// By the iteration along the rows of a `wide` table, if that is quick and keeps the digits.
+    /// Computes the spectrum of a `wide` row-major table by Lanczos iteration. Returns `None` if
+    /// that would be slow or lose digits.
     fn from_wide_rows(wide: Centred<'_>, rank: usize, context: &Context) -> Result<Option<Self>> {
         let Some((Eigen { values, mut vectors }, total)) =
             eigenpairs::try_from_wide_data(wide, rank, context)?
@@ -88,12 +94,13 @@ impl Spectrum {
         };
         let residual = total - values[..rank].iter().sum::<f64>();
         linalg::fix_signs(&mut vectors);
-        let is_resolved = values[rank - 1].min(residual) >= GRAM_RESOLUTION * total;
+        let is_resolved = values[rank - 1].min(residual) >= MIN_GRAM_FRACTION * total;
         Ok(is_resolved.then_some(Self { squares: values, vectors, residual }))
     }
 
-    /// The same quantities from a symmetric matrix and its eigenvalues.
-    pub(crate) fn of_covariance(
+    /// Computes the spectrum from a `covariance` matrix, whose eigenvalues take the place of the
+    /// squared singular values.
+    pub(crate) fn from_covariance(
         covariance: MatRef<'_, f64>,
         rank: usize,
         context: &Context,

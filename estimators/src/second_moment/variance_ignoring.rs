@@ -12,7 +12,8 @@ use faer::{Mat, MatRef};
 use super::bounded::{self, Bounded};
 use super::covariance::{Gaps, MomentOptions, Moments};
 use super::identification::{
-    least_scale, require_identifiable, require_linked, warn_of_identification, warn_of_scales,
+    require_connected, require_identifiable, smallest_variance, warn_of_identification,
+    warn_of_scales,
 };
 use super::off_diagonal::{OffDiagonal, Solution};
 use super::ordinal::OrdinalScale;
@@ -70,7 +71,8 @@ const STARTS: usize = 5;
 /// Up to this many columns a start is so quick that threads cost more than they save.
 const MAX_SEQUENTIAL_COLUMNS: usize = 64;
 
-/// Beyond so many columns a start is dear and local minima are rare, so this many starts that agree are enough.
+/// Beyond this many columns a start is costly and local minima are rare, so [`AGREEING_STARTS`]
+/// starts that agree are enough.
 const MANY_COLUMNS: usize = 100;
 const AGREEING_STARTS: usize = 3;
 
@@ -80,7 +82,8 @@ const SAME_OBJECTIVE: f64 = 1e-7;
 /// Standard deviations this many times apart make the problem ill-conditioned.
 const UNEQUAL_SCALES: f64 = 30.0;
 
-/// A bounded fit first seeks a minimum without the bounds, which is quicker, for so many iterations.
+/// A bounded fit first seeks a minimum without the bounds, which is quicker, for at most this many
+/// iterations.
 const UNBOUNDED_ITERATIONS: usize = 160;
 
 impl Estimator for VarianceIgnoring {
@@ -126,20 +129,23 @@ impl Estimator for VarianceIgnoring {
     }
 
     fn memory(&self, size: Size) -> f64 {
-        let extra = match self.goes_through_table(size) {
-            true => 8.0 * size.columns as f64 * (2 * size.rows + 12 * size.rank) as f64,
-            false => Moments::memory(size),
+        let extra = if self.uses_wide_solver(size) {
+            // It holds two copies of the table, and twelve d × k blocks for its search space.
+            8.0 * size.columns as f64 * (2 * size.rows + 12 * size.rank) as f64
+        } else {
+            Moments::memory(size)
         };
         size.baseline_memory(self.accepts()) + extra
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let constant = self.columns_without_spread(data);
+        let constant = self.zero_variance_columns(data);
         require_identifiable(data.columns() - constant.len(), rank)?;
 
-        let items: Vec<Item> = match self.polychoric {
-            true => (0..data.columns()).map(|j| Item::from_column(data, j)).collect(),
-            false => Vec::new(),
+        let items: Vec<Item> = if self.polychoric {
+            (0..data.columns()).map(|j| Item::from_column(data, j)).collect()
+        } else {
+            Vec::new()
         };
         let (factors, mut report) = match self.fit_wide_table(data, rank, context)? {
             Some(found) => found,
@@ -178,7 +184,8 @@ impl VarianceIgnoring {
         Moments::new(data, MomentOptions { intercept, correlation, gaps }, context)
     }
 
-    /// The fit of a table with far more columns than rows, if the solver for those can give it.
+    /// Fits a table with far more columns than rows without forming its covariance. Returns `None`
+    /// if the general solver is needed.
     fn fit_wide_table(
         &self,
         data: &Data<'_>,
@@ -186,7 +193,7 @@ impl VarianceIgnoring {
         context: &Context,
     ) -> Result<Option<(Factors, Report)>> {
         let size = Size::new(data, rank, context.threads());
-        if !self.goes_through_table(size) {
+        if !self.uses_wide_solver(size) {
             return Ok(None);
         }
         let table = WideTable::new(data, self.intercept, self.correlation);
@@ -210,19 +217,21 @@ impl VarianceIgnoring {
         Ok(Some((factors, report)))
     }
 
-    /// The solver for wide tables has one start, so it does not serve where more are asked for.
-    fn goes_through_table(&self, size: Size) -> bool {
-        wide::suits(size) && !self.polychoric && self.starts.0.unwrap_or(1) == 1
+    /// Whether the solver for wide tables is tried. It has one start, so it does not serve where
+    /// more are asked for.
+    fn uses_wide_solver(&self, size: Size) -> bool {
+        wide::is_suitable(size) && !self.polychoric && self.starts.0.unwrap_or(1) == 1
     }
 
+    /// Fits the off-diagonal of the matrix in `moments`, after scaling its largest covariance to 1.
     fn fit_matrix(
         &self,
         mut moments: Moments,
         rank: usize,
         context: &Context,
     ) -> Result<(Factors, Report)> {
-        let Moments { matrix, unseen, .. } = &mut moments;
-        require_linked(matrix.nrows(), unseen, rank)?;
+        let Moments { matrix, undefined_pairs, .. } = &mut moments;
+        require_connected(matrix.nrows(), undefined_pairs, rank)?;
         let unit = largest_off_diagonal(Mat::as_ref(matrix));
         if unit == 0.0 {
             return Err(Error::rank("no two columns covary, so there is no factor to find"));
@@ -230,9 +239,9 @@ impl VarianceIgnoring {
         *matrix /= unit;
         let points = StartingPoints::new(matrix, rank, context)?;
         let covariance = moments.matrix.as_ref();
-        let unseen = &moments.unseen;
+        let undefined_pairs = &moments.undefined_pairs;
 
-        let search = self.run_starts(covariance, unseen, &points, rank, context)?;
+        let search = self.run_starts(covariance, undefined_pairs, &points, rank, context)?;
         let best = &search.run;
 
         let mut report = Report::new(best.objective * unit * unit, best.stop, best.iterations)
@@ -240,13 +249,13 @@ impl VarianceIgnoring {
         search.record_starts(&mut report);
         warn_of_identification(&mut report, covariance, best, &search.other_agreeing_runs)?;
         warn_of_scales(&mut report, covariance);
-        moments.report_to(&mut report);
-        if !unseen.is_empty() {
-            let pairs = counted(unseen.len(), "pair");
+        moments.record_convergence(&mut report);
+        if !undefined_pairs.is_empty() {
+            let pairs = counted(undefined_pairs.len(), "pair");
             let detail = format!(
                 "{pairs} of these share too few rows to give a covariance, so the fit is to the other pairs"
             );
-            report.warn(WarningKind::Input, moments.place_of_unseen(), detail);
+            report.warn(WarningKind::Input, moments.place_of_undefined_pairs(), detail);
         }
         let factors = Factors {
             loadings: &best.loadings * unit.sqrt(),
@@ -261,21 +270,21 @@ impl VarianceIgnoring {
     fn run_starts(
         &self,
         covariance: MatRef<'_, f64>,
-        unseen: &[(usize, usize)],
+        undefined_pairs: &[(usize, usize)],
         points: &StartingPoints,
         rank: usize,
         context: &Context,
     ) -> Result<BestRun<Solution>> {
         let d = covariance.nrows();
         // Where the model fits exactly, the tolerance leaves an objective of about this size.
-        let exact_fit = (self.tolerance * least_scale(covariance) * d as f64).powi(2);
+        let exact_fit = (self.tolerance * smallest_variance(covariance) * d as f64).powi(2);
         let mut search = Multistart::new(LowestObjective {
             margin: |lowest: &Solution| SAME_OBJECTIVE * lowest.objective + exact_fit,
             tie_break: TieBreak::EarliestConverged { margin_fraction: 1.0 },
         });
         let solve_from = |starts: std::ops::Range<usize>| {
             context.map_if(d > MAX_SEQUENTIAL_COLUMNS, starts, |start| {
-                self.solve(covariance, unseen, points.get(start, context), context)
+                self.solve(covariance, undefined_pairs, points.get(start, context), context)
             })
         };
         if self.starts.0.is_some() || d <= MANY_COLUMNS {
@@ -287,21 +296,24 @@ impl VarianceIgnoring {
                 search.extend(solve_from(AGREEING_STARTS..STARTS))?;
             }
         }
-        search
-            .extend(self.by_way_of_correlations(covariance, unseen, rank, context).transpose())?;
+        search.extend(
+            self.solve_from_correlation_fit(covariance, undefined_pairs, rank, context).transpose(),
+        )?;
         search.finish()
     }
 
+    /// Minimises from the loadings `start`: first without the bounds, and then within them if the
+    /// fit is `bounded`.
     fn solve(
         &self,
         matrix: MatRef<'_, f64>,
-        unseen: &[(usize, usize)],
+        undefined_pairs: &[(usize, usize)],
         start: Mat<f64>,
         context: &Context,
     ) -> Result<Solution> {
-        // The last steps take an unseen pair to stay as it is, and so fall short of the true ones.
-        let tolerance = self.tolerance * if unseen.is_empty() { 1.0 } else { 0.1 };
-        let problem = OffDiagonal::new(matrix, unseen);
+        // Gauss-Newton treats an excluded pair as fitted exactly, so its steps understate the distance to the minimum.
+        let tolerance = self.tolerance * if undefined_pairs.is_empty() { 1.0 } else { 0.1 };
+        let problem = OffDiagonal::new(matrix, undefined_pairs);
         if !self.bounded {
             return problem.solve(start, tolerance, self.max_iterations, context);
         }
@@ -310,12 +322,12 @@ impl VarianceIgnoring {
         Bounded::new(&problem).solve(unbounded, tolerance, self.max_iterations, context)
     }
 
-    /// One more start, from the fit of the correlations, if the columns' scales are far apart.
-    /// The largest column then drowns the others in every ordinary start.
-    fn by_way_of_correlations(
+    /// If the columns' scales are far apart, solves from one more start, which is the rescaled fit
+    /// of the correlations. The largest column would dominate every ordinary start.
+    fn solve_from_correlation_fit(
         &self,
         covariance: MatRef<'_, f64>,
-        unseen: &[(usize, usize)],
+        undefined_pairs: &[(usize, usize)],
         rank: usize,
         context: &Context,
     ) -> Result<Option<Solution>> {
@@ -328,7 +340,8 @@ impl VarianceIgnoring {
         {
             return Ok(None);
         }
-        let solve = |matrix: MatRef<'_, f64>, start| self.solve(matrix, unseen, start, context);
+        let solve =
+            |matrix: MatRef<'_, f64>, start| self.solve(matrix, undefined_pairs, start, context);
         let mut correlation = Mat::from_fn(d, d, |i, j| {
             covariance[(i, j)] / (deviations[i] * deviations[j]).max(f64::MIN_POSITIVE)
         });
@@ -338,16 +351,19 @@ impl VarianceIgnoring {
             .map(Some)
     }
 
-    fn columns_without_spread(&self, data: &Data<'_>) -> Vec<usize> {
-        let none = |&j: &usize| match (data.is_covariance(), self.intercept || self.polychoric) {
-            (true, _) => data.values()[(j, j)] == 0.0,
-            (false, true) => data.summaries()[j].is_constant(),
-            (false, false) => data.summaries()[j].magnitude() == 0.0,
-        };
-        (0..data.columns()).filter(none).collect()
+    /// The columns whose entry on the diagonal of the fitted matrix is 0.
+    fn zero_variance_columns(&self, data: &Data<'_>) -> Vec<usize> {
+        let has_zero_variance =
+            |&j: &usize| match (data.is_covariance(), self.intercept || self.polychoric) {
+                (true, _) => data.values()[(j, j)] == 0.0,
+                (false, true) => data.summaries()[j].is_constant(),
+                (false, false) => data.summaries()[j].magnitude() == 0.0,
+            };
+        (0..data.columns()).filter(has_zero_variance).collect()
     }
 }
 
+/// The largest absolute entry off the diagonal of a symmetric `matrix`.
 fn largest_off_diagonal(matrix: MatRef<'_, f64>) -> f64 {
     let d = matrix.nrows();
     (1..d).map(|j| matrix.col(j).subrows(0, j).norm_max()).fold(0.0, f64::max)

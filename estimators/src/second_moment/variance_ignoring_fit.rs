@@ -10,8 +10,9 @@ use super::factor_model::{FactorModel, empty_rows};
 use super::likelihood;
 use super::ordinal::OrdinalScale;
 use crate::core::{
-    Accepts, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Place, Profile, Report, Result,
-    RotationScale, Stored, Table, TableRows, Turn, Warning, WarningKind, choices, stored_parts,
+    Accepts, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Place, Profile, Remedy, Report,
+    Result, RotationScale, Stored, Table, TableRows, Turn, Warning, WarningKind, choices,
+    stored_parts,
 };
 use crate::numerics::linalg::{self, Svd};
 use crate::subspace::SubspaceFit;
@@ -27,16 +28,17 @@ choices! {
     }
 }
 
-/// A least-squares score this many standard deviations out, in a row with missing cells, comes from those.
+/// In a row with missing cells, a least-squares score this many standard deviations out is an
+/// artefact of the missing cells.
 const OUTLYING_SCORE: f64 = 8.0;
 
-/// In the likelihood, a noise variance of 0 counts as this share of its column's variance. That is
-/// near enough to the limit, and leaves half of the digits.
+/// In the likelihood, a noise variance of 0 counts as this fraction of its column's variance. That
+/// is near enough to the limit, and leaves half of the digits.
 const VANISHING_NOISE: f64 = 1e-8;
 
-/// What a solver found.
+/// A solver's loadings, with the means and standard deviations of the columns.
 pub(super) struct Factors {
-    /// In the units of the matrix that was fitted.
+    /// The loadings, in the units of the matrix that was fitted.
     pub loadings: Mat<f64>,
     /// The columns whose noise variance is held at 0.
     pub on_bound: Vec<usize>,
@@ -68,6 +70,7 @@ pub struct VarianceIgnoringFit {
     scales: Vec<OrdinalScale>,
 }
 
+/// A saved model without the field `scores` has least-squares scores.
 fn scores_of_earlier_formats() -> FactorScores {
     FactorScores::LeastSquares
 }
@@ -88,14 +91,13 @@ impl VarianceIgnoringFit {
         };
         let loadings = in_data_units(factors.loadings.as_ref());
         let noise_variances = noise_variances(settings, &factors, loadings.as_ref(), &mut report);
-        let variance = |deviation: &f64| match is_standardized {
-            true => f64::from(*deviation > 0.0),
-            false => deviation * deviation,
+        let variance = |deviation: &f64| {
+            if is_standardized { f64::from(*deviation > 0.0) } else { deviation * deviation }
         };
         let total: f64 = factors.deviations.iter().map(variance).sum();
         report.record("variance_explained", factors.loadings.squared_norm_l2() / total);
 
-        // Standardised axes keep units from turning the scores. Least squares is defined in the
+        // Standardised axes keep the units from rotating the scores. Least squares is defined in the
         // data's units, and so are its axes.
         let has_standardized_axes = is_standardized && settings.scores == FactorScores::Regression;
         let on_axes = if has_standardized_axes { &factors.loadings } else { &loadings };
@@ -142,7 +144,8 @@ impl VarianceIgnoringFit {
         FactorModel::new(report, loadings.as_ref(), &noise, self.intercepts())
     }
 
-    /// The result of `work` on `rows`, whose categories are first replaced by responses under `polychoric`.
+    /// Checks `rows` and calls `work` on them. Under `polychoric`, their categories are first
+    /// replaced by responses.
     fn with_responses<T>(
         &self,
         rows: &Data<'_>,
@@ -160,8 +163,8 @@ impl VarianceIgnoringFit {
         work(&Data::new(responses.as_ref())?)
     }
 
-    /// Turns the predicted responses in `signals` into the cells' expected values, under `polychoric`.
-    /// A response in column j is left with the variance `uncertainty(j)`.
+    /// Under `polychoric`, replaces the predicted responses in `signals` by the cells' expected
+    /// values. A response in column j has the conditional variance `uncertainty(j)`.
     fn expect_categories(&self, signals: &mut Mat<f64>, uncertainty: impl Fn(usize) -> f64) {
         for (j, scale) in self.scales.iter().enumerate() {
             let variance = uncertainty(j);
@@ -185,8 +188,8 @@ impl VarianceIgnoringFit {
         Ok(fitted)
     }
 
-    /// A row with missing cells gets its conditional mean under LLᵀ + Ψ whatever the scores are, since
-    /// least squares on few cells can land anywhere.
+    /// The fitted values of continuous `rows`. A row with missing cells gets its conditional mean
+    /// under LLᵀ + Ψ whatever the `scores` are, since least squares on few cells is unstable.
     fn reconstruct_measurements(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         if self.scores == FactorScores::Regression {
             return self.model().fitted_values(rows);
@@ -203,11 +206,12 @@ impl VarianceIgnoringFit {
 
     /// The table of each column's thresholds, under `polychoric`.
     fn thresholds_table(&self) -> Option<Table> {
-        let most = self.scales.iter().map(|scale| scale.thresholds.len()).max()?;
+        let max_thresholds = self.scales.iter().map(|scale| scale.thresholds.len()).max()?;
         let threshold = |j: usize, c: usize| self.scales[j].thresholds.get(c).copied();
-        let values =
-            Mat::from_fn(self.scales.len(), most, |j, c| threshold(j, c).unwrap_or(f64::NAN));
-        let headings = (1..=most).map(|c| format!("threshold{c}")).collect();
+        let values = Mat::from_fn(self.scales.len(), max_thresholds, |j, c| {
+            threshold(j, c).unwrap_or(f64::NAN)
+        });
+        let headings = (1..=max_thresholds).map(|c| format!("threshold{c}")).collect();
         Some(Table::of("thresholds", TableRows::Variables, headings, values))
     }
 
@@ -288,8 +292,8 @@ fn noise_variances(
     noise
 }
 
-/// `results` with NaN for each of the `rows` that has no observed cell.
-fn blank_empty_rows(mut results: Mat<f64>, rows: &Data<'_>) -> Mat<f64> {
+/// Sets the `results` to NaN for each of the `rows` that has no observed cell.
+fn with_nan_in_empty_rows(mut results: Mat<f64>, rows: &Data<'_>) -> Mat<f64> {
     for i in empty_rows(rows) {
         results.row_mut(i).fill(f64::NAN);
     }
@@ -302,16 +306,19 @@ impl Fit for VarianceIgnoringFit {
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         self.with_responses(rows, |rows| match self.scores {
             FactorScores::LeastSquares => self.subspace.transform(rows),
-            FactorScores::Regression => Ok(blank_empty_rows(self.model().transform(rows)?, rows)),
+            FactorScores::Regression => {
+                Ok(with_nan_in_empty_rows(self.model().transform(rows)?, rows))
+            }
         })
     }
 
     fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
-        let fitted = match self.scales.is_empty() {
-            true => self.with_responses(rows, |rows| self.reconstruct_measurements(rows))?,
-            false => self.reconstruct_categories(rows)?,
+        let fitted = if self.scales.is_empty() {
+            self.with_responses(rows, |rows| self.reconstruct_measurements(rows))?
+        } else {
+            self.reconstruct_categories(rows)?
         };
-        Ok(blank_empty_rows(fitted, rows).into())
+        Ok(with_nan_in_empty_rows(fitted, rows).into())
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
@@ -320,20 +327,20 @@ impl Fit for VarianceIgnoringFit {
         Ok(values)
     }
 
-    /// That of Gaussian latents and noise.
+    /// The log-likelihood under Gaussian factors and noise.
     fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
         if !self.scales.is_empty() {
-            let detail = "a polychoric fit gives rows no likelihood; `marginal` does";
-            return Err(Error::unsupported(detail));
+            let detail = "a polychoric fit gives rows no likelihood";
+            let remedy = Remedy::use_estimator(&["marginal"]);
+            return Err(Error::unsupported(detail).with_remedy(remedy));
         }
-        let floored = |(&noise, deviation): (&f64, f64)| match noise == 0.0 {
-            true => VANISHING_NOISE * deviation * deviation,
-            false => noise,
+        let floored = |(&noise, deviation): (&f64, f64)| {
+            if noise == 0.0 { VANISHING_NOISE * deviation * deviation } else { noise }
         };
         let noise: Vec<f64> =
             self.noise_variances.iter().zip(self.deviations()).map(floored).collect();
-        let model = (self.subspace.loadings.as_ref(), &noise[..], self.intercepts());
-        likelihood::of_factors(rows, model, context)
+        let loadings = self.subspace.loadings.as_ref();
+        likelihood::factor_log_likelihood(rows, loadings, &noise, self.intercepts(), context)
     }
 
     fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
@@ -366,9 +373,10 @@ impl Fit for VarianceIgnoringFit {
     }
 
     fn traits(&self) -> FitTraits {
-        let rotation_scale = match self.is_standardized {
-            true => RotationScale::Deviations(self.deviations()),
-            false => RotationScale::Loadings,
+        let rotation_scale = if self.is_standardized {
+            RotationScale::Deviations(self.deviations())
+        } else {
+            RotationScale::Loadings
         };
         FitTraits { rotation_scale, ..FitTraits::default() }
     }
@@ -377,12 +385,10 @@ impl Fit for VarianceIgnoringFit {
         Ok(self.scales.is_empty().then(|| self.noise_variances.clone()))
     }
 
-    /// A negative noise variance counts as 0.
+    /// Draws from the Gaussian factor model, in which a negative noise variance counts as 0.
     fn draw(&self, rows: usize, _: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
-        let (latents, noise) = (
-            linalg::random_normal(rows, self.subspace.loadings.ncols(), rng),
-            &self.noise_variances,
-        );
+        let latents = linalg::random_normal(rows, self.subspace.loadings.ncols(), rng);
+        let noise = &self.noise_variances;
         Ok(Draws::of(latents, self.subspace.loadings.clone(), None, |signal, j| {
             let response = signal
                 + self.intercepts()[j]

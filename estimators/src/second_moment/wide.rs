@@ -1,12 +1,15 @@
-//! The fit of the off-diagonal for a complete table with far more columns than rows, with no d × d matrix.
+//! The fit of the off-diagonal for a complete table with far more columns than rows, with no d × d
+//! matrix.
 //!
-//! With Z the centred and scaled table, S = ZᵀZ is applied through Z. At a minimum L holds the leading
-//! eigenpairs of S − Ψ, where Ψ = diag(S − LLᵀ). Each iteration makes one step of the locally optimal
-//! block conjugate gradient method (LOBPCG) towards them, and renews Ψ: principal-axis factoring.
+//! With Z the centred and scaled table, S = ZᵀZ is applied through Z. At a minimum L holds the
+//! leading eigenpairs of S − Ψ, where Ψ = diag(S − LLᵀ). Each iteration makes one step of the
+//! locally optimal block conjugate gradient method (LOBPCG) towards them, and updates Ψ, as
+//! principal-axis factoring does.
 //!
 //! Ψ feeds back on itself through the columns' leverages. While those are small the iteration
-//! contracts quickly, the loadings are identified, and no column can hold a factor of its own, which is
-//! what makes local minima. If they are not small, the table is left to the general solver.
+//! contracts quickly, the loadings are identified, and no column can hold a factor of its own,
+//! which is what makes local minima. If they are not small, the table is left to the general
+//! solver.
 
 use faer::{Mat, MatRef};
 
@@ -17,31 +20,33 @@ use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};
 
 /// With fewer columns the covariance matrix is cheap.
-const LEAST_COLUMNS: usize = 256;
+const MIN_COLUMNS: usize = 256;
 
 /// Below a half, the normal equations for the noise variances are diagonally dominant.
-const MOST_LEVERAGE: f64 = 0.4;
+const MAX_LEVERAGE: f64 = 0.4;
 
 /// An eigenvalue this much smaller than the largest is too near to rounding to iterate on.
-const LEAST_EIGENVALUE: f64 = 1e-8;
+const MIN_RELATIVE_EIGENVALUE: f64 = 1e-8;
 
 /// Eigenvalues closer than this, relatively, are not told apart in judging convergence.
-const LEAST_GAP: f64 = 1e-3;
+const MIN_RELATIVE_GAP: f64 = 1e-3;
 
-/// If the next eigenvalue is above this share of the last one kept, the iteration needs a preconditioner.
-const CROWDED: f64 = 0.25;
+/// If the next eigenvalue is above this fraction of the last one kept, the iteration needs a
+/// preconditioner.
+const CLUSTERED_RATIO: f64 = 0.25;
 
 /// Whether a fit of this `size` is cheaper through the table than through its covariance.
-pub(super) fn suits(size: Size) -> bool {
+pub(super) fn is_suitable(size: Size) -> bool {
     !size.missing
-        && size.columns >= LEAST_COLUMNS.max(2 * size.rows)
+        && size.columns >= MIN_COLUMNS.max(2 * size.rows)
         && size.rank + 1 < size.rows
         && 3 * size.rank < size.columns
 }
 
 /// A table Z whose Gram matrix is the covariance or correlation matrix.
 pub(super) struct WideTable {
-    root: Mat<f64>,
+    /// The n × d matrix Z.
+    table: Mat<f64>,
     /// The square roots of that matrix's diagonal.
     pub radii: Vec<f64>,
     /// The columns' standard deviations.
@@ -49,24 +54,27 @@ pub(super) struct WideTable {
 }
 
 impl WideTable {
+    /// Centres `data` if there is an `intercept`, and scales it so that ZᵀZ is the covariance or,
+    /// if `correlation`, the correlation matrix.
     pub(super) fn new(data: &Data<'_>, intercept: bool, correlation: bool) -> Self {
         let root_divisor = ((data.rows() - usize::from(intercept)) as f64).sqrt();
-        let mut root = data.values().to_owned();
+        let mut table = data.values().to_owned();
         let mut radii = Vec::with_capacity(data.columns());
         let mut deviations = Vec::with_capacity(data.columns());
         for (j, centre) in data.centre(intercept).into_iter().enumerate() {
-            root.col_as_slice_mut(j).iter_mut().for_each(|y| *y -= centre);
-            let deviation = root.col(j).norm_l2() / root_divisor;
+            table.col_as_slice_mut(j).iter_mut().for_each(|y| *y -= centre);
+            let deviation = table.col(j).norm_l2() / root_divisor;
             let unit = if correlation && deviation.is_normal() { deviation } else { 1.0 };
             let factor = 1.0 / (unit * root_divisor);
-            root.col_as_slice_mut(j).iter_mut().for_each(|y| *y *= factor);
+            table.col_as_slice_mut(j).iter_mut().for_each(|y| *y *= factor);
             radii.push(deviation / unit);
             deviations.push(deviation);
         }
-        Self { root, radii, deviations }
+        Self { table, radii, deviations }
     }
 
-    /// The minimum, or `None` if a column has too much leverage or the table too few directions.
+    /// Finds the minimum. Returns `None` if a column has too much leverage, or the table has too
+    /// low a rank.
     pub(super) fn solve(
         &self,
         rank: usize,
@@ -74,17 +82,19 @@ impl WideTable {
         max_iterations: usize,
         context: &Context,
     ) -> Result<Option<Solution>> {
-        let (n, d) = self.root.shape();
-        let gram = Centred::new(self.root.transpose(), &vec![0.0; n]).gram(context);
-        let of_rows = eigenpairs::from_matrix(gram.as_ref(), rank, context)?;
-        let mut search = linalg::product(self.root.transpose(), of_rows.vectors.subcols(0, rank));
-        let is_crowded = of_rows.values[rank] > CROWDED * of_rows.values[rank - 1];
-        let spectrum = is_crowded.then(|| linalg::symmetric_eigen(gram.as_ref())).transpose()?;
+        let (n, d) = self.table.shape();
+        let gram = Centred::new(self.table.transpose(), &vec![0.0; n]).gram(context);
+        let row_space = eigenpairs::from_matrix(gram.as_ref(), rank, context)?;
+        let mut search =
+            linalg::product(self.table.transpose(), row_space.vectors.subcols(0, rank));
+        let is_clustered = row_space.values[rank] > CLUSTERED_RATIO * row_space.values[rank - 1];
+        let spectrum = is_clustered.then(|| linalg::symmetric_eigen(gram.as_ref())).transpose()?;
         let mut noise = vec![0.0; d];
         let mut iterations = 0;
         loop {
             context.checkpoint(iterations, max_iterations)?;
             iterations += 1;
+            // The Rayleigh-Ritz step: the leading eigenpairs of S − Ψ within the search space.
             let basis = linalg::orthonormalise(search.as_ref());
             let image = self.reduced_times(&noise, basis.as_ref(), context);
             let Eigen { values, vectors } = linalg::symmetric_eigen(
@@ -92,8 +102,8 @@ impl WideTable {
             )?;
             let leading = vectors.subcols(0, rank);
             let axes = linalg::product(basis.as_ref(), leading);
-            if values[rank - 1] <= LEAST_EIGENVALUE * values[0].abs()
-                || row_squares(axes.as_ref()).iter().any(|&leverage| leverage > MOST_LEVERAGE)
+            if values[rank - 1] <= MIN_RELATIVE_EIGENVALUE * values[0].abs()
+                || row_squares(axes.as_ref()).iter().any(|&leverage| leverage > MAX_LEVERAGE)
             {
                 return Ok(None);
             }
@@ -101,15 +111,16 @@ impl WideTable {
             let loadings = linalg::scale_columns(axes.as_ref(), &lengths);
 
             // The residuals (S − Ψ)x − λx of the eigenpairs, under the new Ψ.
-            let common = row_squares(loadings.as_ref());
-            let renewed: Vec<f64> = (0..d).map(|j| self.radii[j].powi(2) - common[j]).collect();
+            let communalities = row_squares(loadings.as_ref());
+            let updated_noise: Vec<f64> =
+                (0..d).map(|j| self.radii[j].powi(2) - communalities[j]).collect();
             let image = linalg::product(image.as_ref(), leading);
             let mut residuals = Mat::from_fn(d, rank, |j, a| {
-                image[(j, a)] + (noise[j] - renewed[j] - values[a]) * axes[(j, a)]
+                image[(j, a)] + (noise[j] - updated_noise[j] - values[a]) * axes[(j, a)]
             });
-            noise = renewed;
+            noise = updated_noise;
 
-            let change = self.distance_left(residuals.as_ref(), &values);
+            let change = self.estimated_error(residuals.as_ref(), &values);
             if change <= tolerance || iterations >= max_iterations {
                 return Ok(Some(Solution {
                     objective: self.objective(loadings.as_ref(), gram.squared_norm_l2()),
@@ -137,13 +148,13 @@ impl WideTable {
         }
     }
 
-    /// (S − Ψ) `x`
+    /// Multiplies `x` by the reduced covariance S − Ψ, where Ψ has the diagonal `noise`.
     fn reduced_times(&self, noise: &[f64], x: MatRef<'_, f64>, context: &Context) -> Mat<f64> {
-        let (n, d) = self.root.shape();
+        let (n, d) = self.table.shape();
         context.count(Work::flops(4 * n * d), x.ncols());
         let mut image = Mat::from_fn(d, x.ncols(), |j, a| -noise[j] * x[(j, a)]);
-        let projected = linalg::product(self.root.as_ref(), x);
-        linalg::multiply_add(image.as_mut(), 1.0, self.root.transpose(), projected.as_ref());
+        let projected = linalg::product(self.table.as_ref(), x);
+        linalg::multiply_add(image.as_mut(), 1.0, self.table.transpose(), projected.as_ref());
         image
     }
 
@@ -154,36 +165,40 @@ impl WideTable {
         let Eigen { values, vectors } = spectrum;
         let rank = residuals.ncols();
         let rest = vectors.get(.., rank..);
-        let projected = linalg::product(self.root.as_ref(), residuals.as_ref());
-        let along = linalg::product(rest.transpose(), projected.as_ref());
+        let projected = linalg::product(self.table.as_ref(), residuals.as_ref());
+        let coefficients = linalg::product(rest.transpose(), projected.as_ref());
         let weights = Mat::from_fn(rest.ncols(), rank, |i, a| {
-            along[(i, a)] / (values[a] - values[rank + i]).max(LEAST_GAP * values[a])
+            coefficients[(i, a)] / (values[a] - values[rank + i]).max(MIN_RELATIVE_GAP * values[a])
         });
-        let of_rows = linalg::product(rest, weights.as_ref());
-        linalg::multiply_add(residuals.as_mut(), 1.0, self.root.transpose(), of_rows.as_ref());
+        let row_space = linalg::product(rest, weights.as_ref());
+        linalg::multiply_add(residuals.as_mut(), 1.0, self.table.transpose(), row_space.as_ref());
     }
 
-    /// How far a loading may still move, as a share of its column's standard deviation: an
+    /// The largest error left in a column's loadings, as a fraction of its standard deviation. An
     /// eigenvector's error is its residual over the gap to the rest of the spectrum.
-    fn distance_left(&self, residuals: MatRef<'_, f64>, values: &[f64]) -> f64 {
+    fn estimated_error(&self, residuals: MatRef<'_, f64>, values: &[f64]) -> f64 {
         let rank = residuals.ncols();
         let next = values.get(rank).map_or(0.0, |value| value.max(0.0));
         let factors: Vec<f64> = values[..rank]
             .iter()
-            .map(|value| value.sqrt() / (value - next).max(LEAST_GAP * value))
+            .map(|value| value.sqrt() / (value - next).max(MIN_RELATIVE_GAP * value))
             .collect();
         let steps = row_squares(linalg::scale_columns(residuals, &factors).as_ref());
         let varying = steps.iter().zip(&self.radii).filter(|(_, radius)| **radius > 0.0);
         varying.map(|(step, radius)| step.sqrt() / radius).fold(0.0, f64::max)
     }
 
-    /// ‖S − LLᵀ‖² less its diagonal, given the `total` ‖S‖².
+    /// The sum of the squared off-diagonal entries of S − LLᵀ, given the `total` ‖S‖².
     fn objective(&self, loadings: MatRef<'_, f64>, total: f64) -> f64 {
-        let cross = linalg::product(self.root.as_ref(), loadings).squared_norm_l2();
+        let cross = linalg::product(self.table.as_ref(), loadings).squared_norm_l2();
         let fitted = linalg::product(loadings.transpose(), loadings).squared_norm_l2();
-        let common = row_squares(loadings);
-        let diagonal: f64 =
-            self.radii.iter().zip(common).map(|(s, common)| (s * s - common).powi(2)).sum();
+        let communalities = row_squares(loadings);
+        let diagonal: f64 = self
+            .radii
+            .iter()
+            .zip(communalities)
+            .map(|(s, communalities)| (s * s - communalities).powi(2))
+            .sum();
         (total - 2.0 * cross + fitted - diagonal).max(0.0)
     }
 }

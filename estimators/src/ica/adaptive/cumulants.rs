@@ -1,4 +1,4 @@
-//! A start that sees skewness as well as kurtosis: Jacobi sweeps on Σ skewness²/12 + kurtosis²/48.
+//! A start that uses skewness as well as kurtosis: Jacobi sweeps on Σ skewness²/12 + kurtosis²/48.
 //!
 //! That sum is the Edgeworth approximation of the sources' negentropy. For one pair it is a
 //! trigonometric polynomial in four times the angle, so each rotation is the best of all angles.
@@ -7,21 +7,22 @@ use faer::{Mat, MatRef, c64};
 use pulp::Simd;
 
 use crate::core::{Context, Result, Work};
-use crate::ica::unmixing::turn_columns;
-use crate::ica::whitening::White;
+use crate::ica::unmixing::rotate_columns;
+use crate::ica::whitening::Whitened;
 use crate::numerics::linalg;
 use crate::simd;
 
-/// The sweeps only have to reach the likelihood's basin, and Gaussian directions never settle.
+/// The sweeps only have to reach the likelihood's basin of attraction, and Gaussian directions
+/// never converge.
 const MAX_SWEEPS: usize = 20;
 
 /// A rotation is made only if it gains this much log-likelihood in the whole sample, as less is noise.
-const LEAST_GAIN: f64 = 0.5;
+const MIN_GAIN: f64 = 0.5;
 
-/// The sweeps end when none turns a pair by more than this many radians.
-const SETTLED_ANGLE: f64 = 0.1;
+/// The sweeps end when no pair is rotated by more than this many radians.
+const ANGLE_TOLERANCE: f64 = 0.1;
 
-/// Steps of the ascent to a pair's best angle.
+/// The number of iterations in the search for a pair's best angle.
 const ANGLE_STEPS: usize = 8;
 
 /// Single precision is ample for a start, and fills a 512-bit register with this many values.
@@ -29,9 +30,10 @@ const LANES: usize = 16;
 
 type Lanes = [f32; LANES];
 
-/// The orthogonal `directions` after the sweeps on the `white` rows.
-pub(super) fn rotate(
-    white: &White,
+/// Rotates each pair of the orthogonal `directions` to its best angle, in sweeps over all the
+/// pairs.
+pub(super) fn jacobi_sweeps(
+    white: &Whitened,
     mut directions: Mat<f64>,
     context: &Context,
 ) -> Result<Mat<f64>> {
@@ -40,26 +42,27 @@ pub(super) fn rotate(
     for sweep in 0..MAX_SWEEPS {
         context.checkpoint(sweep, MAX_SWEEPS)?;
         context.count(Work::flops(6 * k * k), n);
-        let mut largest = 0.0_f64;
+        let mut largest_angle = 0.0_f64;
         for (a, b) in (0..k).flat_map(|b| (0..b).map(move |a| (a, b))) {
             let (before, after) = sources.split_at_mut(b);
             let moments = sum_powers(&before[a], &after[0]).map(|sum| sum / n as f64);
             let PairRotation { angle, gain } = best_rotation(moments);
-            if gain * n as f64 > LEAST_GAIN {
+            if gain * n as f64 > MIN_GAIN {
                 let (sine, cosine) = angle.sin_cos();
-                turn(&mut before[a], &mut after[0], cosine as f32, sine as f32);
-                turn_columns(&mut directions, a, b, angle);
-                largest = largest.max(angle.abs());
+                rotate_pair(&mut before[a], &mut after[0], cosine as f32, sine as f32);
+                rotate_columns(&mut directions, a, b, angle);
+                largest_angle = largest_angle.max(angle.abs());
             }
         }
-        if largest < SETTLED_ANGLE {
+        if largest_angle < ANGLE_TOLERANCE {
             break;
         }
     }
     Ok(linalg::orthonormalise(directions.as_ref()))
 }
 
-/// Each column in groups of lanes. The last group is filled up with zeros, which add to no moment.
+/// Converts each column to single precision, in groups of lanes. The last group is padded with
+/// zeros, which add to no moment.
 fn to_lanes(sources: MatRef<'_, f64>) -> Vec<Vec<Lanes>> {
     let convert = |column: faer::ColRef<'_, f64>| {
         let mut groups = vec![[0.0; LANES]; column.nrows().div_ceil(LANES)];
@@ -128,13 +131,20 @@ fn sum_powers_with<S: Simd>(simd: S, first: &[Lanes], second: &[Lanes]) -> [f64;
     totals
 }
 
-#[pulp::with_simd(turn = simd::arch())]
+/// Applies a Givens rotation to two sources.
+#[pulp::with_simd(rotate_pair = simd::arch())]
 #[inline(always)]
-fn turn_with<S: Simd>(_: S, first: &mut [Lanes], second: &mut [Lanes], cosine: f32, sine: f32) {
+fn rotate_pair_with<S: Simd>(
+    _: S,
+    first: &mut [Lanes],
+    second: &mut [Lanes],
+    cosine: f32,
+    sine: f32,
+) {
     for (x, y) in first.as_flattened_mut().iter_mut().zip(second.as_flattened_mut()) {
-        let turned = cosine * *x + sine * *y;
+        let rotated = cosine * *x + sine * *y;
         *y = cosine * *y - sine * *x;
-        *x = turned;
+        *x = rotated;
     }
 }
 
@@ -144,11 +154,11 @@ mod tests {
     use crate::core::Data;
 
     #[test]
-    fn a_pair_turns_to_the_best_of_all_angles_on_every_instruction_set() {
+    fn a_pair_rotates_to_the_best_of_all_angles_on_every_instruction_set() {
         let context = Context::default().with_threads(1);
         let draws = linalg::random_normal(501, 2, &mut context.rng(0));
         let y = Mat::from_fn(501, 2, |i, j| draws[(i, j)] + (0.4 * draws[(i, 0)]).exp());
-        let white = White::new(&Data::new(y.as_ref()).unwrap(), 2, false, &context).unwrap();
+        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 2, false, &context).unwrap();
         let criterion = |angle: f64| {
             let (sine, cosine) = angle.sin_cos();
             let sources = white.sources(faer::mat![[cosine, -sine], [sine, cosine]].as_ref());

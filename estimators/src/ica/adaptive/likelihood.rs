@@ -7,28 +7,30 @@
 
 use faer::{Mat, MatRef};
 
-use super::histogram::BLOCK;
+use super::histogram::BLOCK_VALUES;
 use super::score::ScoreFunction;
 use crate::core::{Context, Work, blocks, split};
 use crate::numerics::linalg;
 
-/// The curvature between two nearly Gaussian sources is not believed below this many times 1/√n,
-/// the order of its sampling error.
-const LEAST_CURVATURE: f64 = 1.0;
+/// The curvature between two nearly Gaussian sources is raised to this many times 1/√n, the order
+/// of its sampling error.
+const MIN_CURVATURE: f64 = 1.0;
 
 /// A pair of sources a < b, with the Cholesky factor [[first, 0], [1 / first, second]] of their block.
-struct Pair {
+struct HessianBlock {
     a: usize,
     b: usize,
     first: f64,
     second: f64,
 }
 
+/// The negative log-likelihood as a function of the whitened variables, of which each pair of
+/// sources has two.
 pub(super) struct Likelihood<'a> {
-    /// n × k
+    /// The n × k present sources S.
     sources: MatRef<'a, f64>,
     scores: &'a [ScoreFunction],
-    pairs: Vec<Pair>,
+    pairs: Vec<HessianBlock>,
     context: &'a Context,
 }
 
@@ -39,12 +41,12 @@ impl<'a> Likelihood<'a> {
         context: &'a Context,
     ) -> Self {
         let (n, k) = sources.shape();
-        let least = LEAST_CURVATURE / (n as f64).sqrt();
-        let pair = |a: usize, b: usize| Pair {
+        let min_curvature = MIN_CURVATURE / (n as f64).sqrt();
+        let pair = |a: usize, b: usize| HessianBlock {
             a,
             b,
             first: scores[a].information.sqrt(),
-            second: (scores[b].information - 1.0 / scores[a].information).max(least).sqrt(),
+            second: (scores[b].information - 1.0 / scores[a].information).max(min_curvature).sqrt(),
         };
         let pairs = (0..k).flat_map(|b| (0..b).map(move |a| pair(a, b))).collect();
         Self { sources, scores, pairs, context }
@@ -55,39 +57,41 @@ impl<'a> Likelihood<'a> {
         vec![0.0; 2 * self.pairs.len()]
     }
 
-    /// I + E at `point`.
+    /// The matrix I + E that a `point` stands for.
     pub(super) fn transformation(&self, point: &[f64]) -> Mat<f64> {
         let mut matrix = Mat::identity(self.scores.len(), self.scores.len());
-        for (&Pair { a, b, first, second }, &[x, y]) in self.pairs.iter().zip(point.as_chunks().0) {
+        for (&HessianBlock { a, b, first, second }, &[x, y]) in
+            self.pairs.iter().zip(point.as_chunks().0)
+        {
             matrix[(a, b)] = y / second;
             matrix[(b, a)] = (x - y / second / first) / first;
         }
         matrix
     }
 
-    /// The loss at `point`, and its gradient.
+    /// Returns the loss at `point`, and writes its `gradient`.
     pub(super) fn loss(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
         let transformation = self.transformation(point);
         let Ok(inverse) = linalg::inverse(transformation.as_ref()) else { return f64::INFINITY };
-        let (loss, cross) = self.means(transformation.as_ref());
-        let slopes = cross - inverse.transpose();
+        let (loss, cross) = self.mean_loss_and_scores(transformation.as_ref());
+        let raw_gradient = cross - inverse.transpose();
         let entries = gradient.as_chunks_mut().0;
-        for (&Pair { a, b, first, second }, entry) in self.pairs.iter().zip(entries) {
-            let own = slopes[(b, a)] / first;
-            *entry = [own, (slopes[(a, b)] - own / first) / second];
+        for (&HessianBlock { a, b, first, second }, entry) in self.pairs.iter().zip(entries) {
+            let first_entry = raw_gradient[(b, a)] / first;
+            *entry = [first_entry, (raw_gradient[(a, b)] - first_entry / first) / second];
         }
         loss - linalg::log_absolute_determinant(transformation)
     }
 
     /// The mean of −Σₐ log fₐ(yₐ), and the matrix of the means of s_b ψₐ(yₐ), for Y = S `transformation`.
-    fn means(&self, transformation: MatRef<'_, f64>) -> (f64, Mat<f64>) {
+    fn mean_loss_and_scores(&self, transformation: MatRef<'_, f64>) -> (f64, Mat<f64>) {
         let (n, k) = self.sources.shape();
         self.context.count(Work { divisions: 1, ..Work::flops(4 * k + 10) }, n * k);
         let parts = self.context.map(split(n, k * (k + 16), 16), |part| {
-            let mut buffer = Mat::zeros(BLOCK, k);
+            let mut buffer = Mat::zeros(BLOCK_VALUES, k);
             let mut cross = Mat::zeros(k, k);
             let mut loss = 0.0;
-            for block in blocks(part, BLOCK) {
+            for block in blocks(part, BLOCK_VALUES) {
                 let rows = block.len();
                 let sources = self.sources.get(block, ..);
                 linalg::multiply(buffer.subrows_mut(0, rows), sources, transformation);

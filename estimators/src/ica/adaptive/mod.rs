@@ -8,7 +8,7 @@
 mod cumulants;
 mod histogram;
 mod likelihood;
-mod pairs;
+mod pair_rotations;
 mod score;
 mod search;
 

@@ -8,13 +8,13 @@
 
 use faer::{Col, Mat};
 
-use super::histogram::{BLOCK, Grid, Histogram, normal_entropy};
+use super::histogram::{BLOCK_VALUES, Grid, Histogram, normal_entropy};
 use crate::numerics::linalg::{self, column_dot};
 
 /// A function joins the basis if its squared z-score exceeds this, which allows for the search among some twenty.
-const PENALTY: f64 = 6.0;
+const MIN_SQUARED_Z: f64 = 6.0;
 
-/// The functions 1, s and the first sigmoid.
+/// The number of functions that every basis has: 1, s and the first sigmoid.
 const ALWAYS_INCLUDED: usize = 3;
 
 /// The interquartile range of a standard normal.
@@ -26,67 +26,71 @@ const CENTRAL_WIDTHS: [f64; 4] = [1.25, 4.0, 0.4, 0.12];
 
 /// The standard normal distribution function at −3, −2.5, …, 0. Local sigmoids sit at these
 /// quantiles and their mirror images, each as wide as its neighbours are apart.
-const TAIL_SHARES: [f64; 7] = [0.00135, 0.00621, 0.02275, 0.06681, 0.15866, 0.30854, 0.5];
+const TAIL_PROBABILITIES: [f64; 7] = [0.00135, 0.00621, 0.02275, 0.06681, 0.15866, 0.30854, 0.5];
 
-/// The place in [`TAIL_SHARES`] of one standard deviation, where wide sigmoids capture skewness.
-const SHOULDER: usize = 4;
+/// The index in [`TAIL_PROBABILITIES`] of one standard deviation, where wide sigmoids capture
+/// skewness.
+const ONE_SIGMA_INDEX: usize = 4;
 
 /// A local sigmoid needs this many values beyond it, and two for each source, whose weights could
 /// otherwise be chosen to line those values up.
-const LEAST_TAIL_ROWS: usize = 16;
+const MIN_TAIL_ROWS: usize = 16;
 
 /// A function with less than this mean square outside the basis adds only rounding to it.
-const LEAST_NOVELTY: f64 = 1e-9;
+const MIN_RESIDUAL_MEAN_SQUARE: f64 = 1e-9;
 
-/// x / √(width² + x²), with x measured from the centre.
+/// The function x / √(width² + x²), with x measured from the centre.
 struct Sigmoid {
     centre: f64,
     width: f64,
 }
 
-/// The sigmoids that may join the basis of one of so many `sources`.
+/// The sigmoids that may join the basis, for a source with this `histogram` in a model with this
+/// many `sources`.
 fn dictionary(histogram: &Histogram, sources: usize) -> Vec<Sigmoid> {
-    let mirrored = TAIL_SHARES.iter().rev().skip(1).map(|share| 1.0 - share);
-    let shares: Vec<f64> = TAIL_SHARES.into_iter().chain(mirrored).collect();
-    let quantiles: Vec<f64> = shares.iter().map(|&share| histogram.quantile(share)).collect();
+    let mirrored = TAIL_PROBABILITIES.iter().rev().skip(1).map(|probability| 1.0 - probability);
+    let probabilities: Vec<f64> = TAIL_PROBABILITIES.into_iter().chain(mirrored).collect();
+    let quantiles: Vec<f64> =
+        probabilities.iter().map(|&probability| histogram.quantile(probability)).collect();
     let resolution = histogram.grid.resolution();
     let quartile_range = histogram.quantile(0.75) - histogram.quantile(0.25);
     let spread = (quartile_range / NORMAL_QUARTILE_RANGE).max(2.0 * resolution);
 
-    let median = quantiles[TAIL_SHARES.len() - 1];
+    let median = quantiles[TAIL_PROBABILITIES.len() - 1];
     let central = CENTRAL_WIDTHS
         .map(|width| Sigmoid { centre: median, width: (width * spread).max(2.0 * resolution) });
-    let shoulders = [SHOULDER, shares.len() - 1 - SHOULDER]
-        .map(|at| Sigmoid { centre: quantiles[at], width: CENTRAL_WIDTHS[0] * spread });
-    let least_share = LEAST_TAIL_ROWS.max(2 * sources) as f64 / histogram.rows;
-    let local = (1..shares.len() - 1)
-        .filter(|&at| shares[at].min(1.0 - shares[at]) >= least_share)
-        .map(|at| Sigmoid {
-            centre: quantiles[at],
-            width: ((quantiles[at + 1] - quantiles[at - 1]) / 2.0).max(resolution),
+    let shoulders = [ONE_SIGMA_INDEX, probabilities.len() - 1 - ONE_SIGMA_INDEX]
+        .map(|index| Sigmoid { centre: quantiles[index], width: CENTRAL_WIDTHS[0] * spread });
+    let min_probability = MIN_TAIL_ROWS.max(2 * sources) as f64 / histogram.rows;
+    let local = (1..probabilities.len() - 1)
+        .filter(|&index| probabilities[index].min(1.0 - probabilities[index]) >= min_probability)
+        .map(|index| Sigmoid {
+            centre: quantiles[index],
+            width: ((quantiles[index + 1] - quantiles[index - 1]) / 2.0).max(resolution),
         });
     central.into_iter().chain(shoulders).chain(local).collect()
 }
 
 /// Forward selection among functions, by Gram-Schmidt orthogonalisation under the histogram.
-struct Selection {
-    /// Each function at each bin's mean, times the root of the bin's share.
+struct ForwardSelection {
+    /// Each function's value at each bin's mean, times the square root of the bin's proportion.
     values: Mat<f64>,
-    /// Each function's slope in each bin, times the same.
+    /// Each function's slope in each bin, with the same weights.
     slopes: Mat<f64>,
-    root_shares: Vec<f64>,
-    /// E BBᵀ
+    root_proportions: Vec<f64>,
+    /// The Gram matrix E BBᵀ of the functions.
     gram: Mat<f64>,
-    /// E B′
+    /// The mean derivatives E B′.
     mean_slopes: Col<f64>,
-    /// Column j has the coefficients of what is left of function j beyond those chosen.
-    remainders: Mat<f64>,
+    /// Column j has the coefficients of function j's residual after projection on the chosen
+    /// functions.
+    residuals: Mat<f64>,
     /// The coefficients of ψ.
     coefficients: Col<f64>,
     rows: f64,
 }
 
-/// What one more function would bring.
+/// The benefit of adding one more function to the basis.
 #[derive(Clone, Copy)]
 struct Candidate {
     index: usize,
@@ -96,42 +100,49 @@ struct Candidate {
     squared_z: f64,
 }
 
-impl Selection {
-    /// Among the functions whose values at the histogram's edges are the columns of `at_edges`.
+impl ForwardSelection {
+    /// Starts with an empty basis. The columns of `at_edges` are the functions' values at the
+    /// histogram's edges.
     fn new(histogram: &Histogram, at_edges: &Mat<f64>) -> Self {
         let bins = histogram.grid.bins;
         let count = at_edges.ncols();
-        let root_shares: Vec<f64> = histogram.shares.iter().map(|share| share.sqrt()).collect();
-        let rises = Mat::from_fn(bins, count, |bin, j| {
-            root_shares[bin] * (at_edges[(bin + 1, j)] - at_edges[(bin, j)])
+        let root_proportions: Vec<f64> = histogram.proportions.iter().map(|p| p.sqrt()).collect();
+        let increments = Mat::from_fn(bins, count, |bin, j| {
+            root_proportions[bin] * (at_edges[(bin + 1, j)] - at_edges[(bin, j)])
         });
-        let slopes = Mat::from_fn(bins, count, |bin, j| rises[(bin, j)] / histogram.width(bin));
+        let slopes =
+            Mat::from_fn(bins, count, |bin, j| increments[(bin, j)] / histogram.width(bin));
         let values = Mat::from_fn(bins, count, |bin, j| {
-            root_shares[bin] * at_edges[(bin, j)] + histogram.offsets[bin] * slopes[(bin, j)]
+            root_proportions[bin] * at_edges[(bin, j)] + histogram.offsets[bin] * slopes[(bin, j)]
         });
         // Values count as spread evenly over a bin's width, which keeps ψ finite for a discrete source.
         let mut gram = linalg::product(values.transpose(), values.as_ref());
-        linalg::multiply_add(gram.as_mut(), 1.0 / 12.0, rises.transpose(), rises.as_ref());
-        let weights = faer::ColRef::from_slice(&root_shares);
+        linalg::multiply_add(
+            gram.as_mut(),
+            1.0 / 12.0,
+            increments.transpose(),
+            increments.as_ref(),
+        );
+        let weights = faer::ColRef::from_slice(&root_proportions);
         let mean_slopes = linalg::product(slopes.transpose(), weights.as_mat()).col(0).to_owned();
         Self {
             values,
             slopes,
-            root_shares,
+            root_proportions,
             gram,
             mean_slopes,
-            remainders: Mat::identity(count, count),
+            residuals: Mat::identity(count, count),
             coefficients: Col::zeros(count),
             rows: histogram.rows,
         }
     }
 
-    /// The functions that are not yet in the span of the basis.
+    /// Scores each function that is not yet in the span of the basis.
     fn candidates(&self) -> Vec<Candidate> {
         // A row's influence on the coefficient of a remainder B is B′ − Bψ.
         let (bins, count) = self.values.shape();
         let mut score = linalg::product(self.values.as_ref(), self.coefficients.as_mat());
-        for (score, root) in score.col_as_slice_mut(0).iter_mut().zip(&self.root_shares) {
+        for (score, root) in score.col_as_slice_mut(0).iter_mut().zip(&self.root_proportions) {
             *score /= root.max(f64::MIN_POSITIVE);
         }
         let mut influences = self.slopes.clone();
@@ -142,31 +153,38 @@ impl Selection {
                 *influence -= value * score;
             }
         }
-        let influences = linalg::product(influences.as_ref(), self.remainders.as_ref());
-        let overlaps = linalg::product(self.gram.as_ref(), self.remainders.as_ref());
+        let influences = linalg::product(influences.as_ref(), self.residuals.as_ref());
+        let overlaps = linalg::product(self.gram.as_ref(), self.residuals.as_ref());
         let candidate = |index: usize| {
-            let remainder = self.remainders.col(index);
-            let novelty = column_dot(remainder, overlaps.col(index));
-            let squared_slope = column_dot(remainder, self.mean_slopes.as_ref()).powi(2);
+            let residual = self.residuals.col(index);
+            let mean_square = column_dot(residual, overlaps.col(index));
+            let squared_slope = column_dot(residual, self.mean_slopes.as_ref()).powi(2);
             let variance = influences.col(index).squared_norm_l2() / self.rows;
-            (novelty > LEAST_NOVELTY).then(|| Candidate {
+            (mean_square > MIN_RESIDUAL_MEAN_SQUARE).then(|| Candidate {
                 index,
-                gain: squared_slope / novelty,
+                gain: squared_slope / mean_square,
                 squared_z: squared_slope / variance.max(f64::MIN_POSITIVE),
             })
         };
         (0..count).filter_map(candidate).collect()
     }
 
+    /// Adds function number `index` to the basis, updates ψ, and orthogonalises the other functions
+    /// against it.
     fn include(&mut self, index: usize) {
-        let remainder = self.remainders.col(index).to_owned();
-        let overlap = linalg::product(self.gram.as_ref(), remainder.as_mat());
-        let novelty = column_dot(remainder.as_ref(), overlap.col(0));
-        let coefficient = column_dot(remainder.as_ref(), self.mean_slopes.as_ref()) / novelty;
-        self.coefficients += coefficient * &remainder;
-        let shared = linalg::product(overlap.transpose(), self.remainders.as_ref());
-        let remainders = self.remainders.as_mut();
-        linalg::multiply_add(remainders, -1.0 / novelty, remainder.as_mat(), shared.as_ref());
+        let residual = self.residuals.col(index).to_owned();
+        let overlap = linalg::product(self.gram.as_ref(), residual.as_mat());
+        let mean_square = column_dot(residual.as_ref(), overlap.col(0));
+        let coefficient = column_dot(residual.as_ref(), self.mean_slopes.as_ref()) / mean_square;
+        self.coefficients += coefficient * &residual;
+        let projections = linalg::product(overlap.transpose(), self.residuals.as_ref());
+        let residuals = self.residuals.as_mut();
+        linalg::multiply_add(
+            residuals,
+            -1.0 / mean_square,
+            residual.as_mat(),
+            projections.as_ref(),
+        );
     }
 
     /// Chooses the basis, and returns the number of sigmoids in it.
@@ -178,16 +196,16 @@ impl Selection {
         while let Some(candidate) = next {
             self.include(candidate.index);
             count += 1;
-            let net_gain = |found: &Candidate| found.gain * (1.0 - PENALTY / found.squared_z);
+            let net_gain = |found: &Candidate| found.gain * (1.0 - MIN_SQUARED_Z / found.squared_z);
             let significant =
-                self.candidates().into_iter().filter(|found| found.squared_z > PENALTY);
+                self.candidates().into_iter().filter(|found| found.squared_z > MIN_SQUARED_Z);
             next = significant.max_by(|a, b| net_gain(a).total_cmp(&net_gain(b)));
         }
         count
     }
 }
 
-/// ψ from one knot to the next.
+/// The linear piece of ψ from one knot to the next.
 #[derive(Clone, Copy)]
 struct Segment {
     knot: f64,
@@ -198,16 +216,16 @@ struct Segment {
 }
 
 impl Segment {
-    /// ψ(s) and −log f(s).
+    /// Returns ψ(s) and −log f(s).
     #[inline(always)]
-    fn at(&self, s: f64) -> (f64, f64) {
+    fn evaluate(&self, s: f64) -> (f64, f64) {
         let distance = s - self.knot;
         let score = self.value + self.slope * distance;
         (score, self.integral + 0.5 * distance * (self.value + score))
     }
 }
 
-/// The estimate for one source.
+/// The estimated score function of one source, as a linear spline.
 pub(super) struct ScoreFunction {
     grid: Grid,
     /// One for each bin, and one beyond each end.
@@ -219,7 +237,8 @@ pub(super) struct ScoreFunction {
 }
 
 impl ScoreFunction {
-    /// From the values of a `source` with mean 0 and variance 1, one of so many `sources`.
+    /// Estimates ψ from the values of a `source` with mean 0 and variance 1, in a model with this
+    /// many `sources`.
     pub(super) fn estimate(source: &[f64], sources: usize) -> Self {
         let histogram = Histogram::new(source);
         let edges = &histogram.edges;
@@ -231,13 +250,13 @@ impl ScoreFunction {
                 *value = (edge - centre) / (width * width + (edge - centre).powi(2)).sqrt();
             }
         }
-        let mut selection = Selection::new(&histogram, &at_edges);
+        let mut selection = ForwardSelection::new(&histogram, &at_edges);
         let parameters = selection.run();
         let values = linalg::product(at_edges.as_ref(), selection.coefficients.as_mat());
         let segments = segments(&histogram, values.col_as_slice(0));
         // The density that ψ defines has few parameters, and so little noise. But ψ says nothing of
         // the weights of separate modes, which the histogram has. The better of the two models counts.
-        let of_model =
+        let model_negentropy =
             normal_entropy() - log_normaliser(&segments) - parameters as f64 / histogram.rows;
         Self {
             grid: histogram.grid,
@@ -247,18 +266,18 @@ impl ScoreFunction {
                 selection.mean_slopes.as_ref(),
             )
             .max(1.0),
-            negentropy: of_model.max(histogram.negentropy()).max(0.0),
+            negentropy: model_negentropy.max(histogram.negentropy()).max(0.0),
         }
     }
 
     /// Replaces each value s by ψ(s), and returns the sum of −log f(s), up to a constant.
     pub(super) fn apply(&self, values: &mut [f64]) -> f64 {
-        let mut places = [0; BLOCK];
+        let mut bins = [0; BLOCK_VALUES];
         let mut sum = 0.0;
-        for block in values.chunks_mut(BLOCK) {
-            self.grid.locate(block, &mut places);
-            for (value, &place) in block.iter_mut().zip(&places) {
-                let (score, loss) = self.segments[place as usize].at(*value);
+        for block in values.chunks_mut(BLOCK_VALUES) {
+            self.grid.locate(block, &mut bins);
+            for (value, &bin) in block.iter_mut().zip(&bins) {
+                let (score, loss) = self.segments[bin as usize].evaluate(*value);
                 *value = score;
                 sum += loss;
             }
@@ -276,10 +295,10 @@ fn segments(histogram: &Histogram, values: &[f64]) -> Vec<Segment> {
     for bin in 0..bins {
         let slope = (values[bin + 1] - values[bin]) / histogram.width(bin);
         let segment = Segment { knot: histogram.edges[bin], value: values[bin], slope, integral };
-        let at_mean = segment.at(segment.knot + histogram.offsets[bin]).1;
+        let at_mean = segment.evaluate(segment.knot + histogram.offsets[bin]).1;
         mean_loss +=
-            histogram.shares[bin] * (at_mean + slope * histogram.width(bin).powi(2) / 24.0);
-        integral = segment.at(histogram.edges[bin + 1]).1;
+            histogram.proportions[bin] * (at_mean + slope * histogram.width(bin).powi(2) / 24.0);
+        integral = segment.evaluate(histogram.edges[bin + 1]).1;
         inner.push(segment);
     }
     // Beyond the data ψ rises at least as a Gaussian's does, so that the likelihood has a maximum.
@@ -296,7 +315,7 @@ fn segments(histogram: &Histogram, values: &[f64]) -> Vec<Segment> {
 fn log_normaliser(segments: &[Segment]) -> f64 {
     let inner = segments[1..].windows(2).map(|pair| {
         let width = pair[1].knot - pair[0].knot;
-        width * (-pair[0].at(pair[0].knot + width / 2.0).1).exp()
+        width * (-pair[0].evaluate(pair[0].knot + width / 2.0).1).exp()
     });
     // Mills's ratio, in a form that is right both where ψ is 0 and where it is large.
     let tail = |end: &Segment, outward: f64| {

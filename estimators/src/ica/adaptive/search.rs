@@ -1,18 +1,19 @@
-//! The starts of the adaptive fit, and the alternation that follows each.
+//! The adaptive fit's starts, and the alternation between score functions and unmixing that follows
+//! each.
 
 use faer::Mat;
 
 use super::likelihood::Likelihood;
 use super::score::ScoreFunction;
-use super::{cumulants, pairs};
+use super::{cumulants, pair_rotations};
 use crate::core::{Context, Report, Result, Stop};
 use crate::ica::contrast::{Negentropy, Nonlinearity};
-use crate::ica::diagnosis::{are_decisive, doubtful_pairs, gaussian_group};
+use crate::ica::diagnostics::{are_clearly_non_gaussian, gaussian_group, unseparated_pairs};
 use crate::ica::fit::Separation;
 use crate::ica::fixed_point;
-use crate::ica::sample::Sample;
-use crate::ica::unmixing::{Convergence, IcaAlgorithm, least_cosine, random_rotation};
-use crate::ica::whitening::White;
+use crate::ica::subsample::Subsample;
+use crate::ica::unmixing::{IcaAlgorithm, StoppingRule, random_rotation, worst_match_cosine};
+use crate::ica::whitening::Whitened;
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, Minimum, minimise};
 use crate::numerics::multistart::{Multistart, Selection, SelectionRule};
@@ -21,35 +22,35 @@ use crate::numerics::multistart::{Multistart, Selection, SelectionRule};
 const TOLERANCE: f64 = 1e-11;
 
 /// The most starts under `starts=auto`, and the most where the rows times k² exceed [`LARGE_PROBLEM`].
-const STARTS: usize = 12;
-const STARTS_IF_LARGE: usize = 5;
+const MAX_STARTS: usize = 12;
+const MAX_STARTS_IF_LARGE: usize = 5;
 const LARGE_PROBLEM: usize = 10_000_000;
 
 /// A logcosh start only has to reach the likelihood's basin.
-const LOGCOSH_START: Convergence = Convergence { change: 1e-4, iterations: 40 };
+const LOGCOSH_START: StoppingRule = StoppingRule { tolerance: 1e-4, max_iterations: 40 };
 
-/// How often one start may turn pairs of its sources and go on.
-const ESCAPES: usize = 3;
+/// The most times that one start may rotate pairs of its sources and iterate again.
+const MAX_ESCAPES: usize = 3;
 
-/// The most times that the score functions are estimated, and the iterations that follow each time.
-const ROUNDS: usize = 25;
+/// The most times that the score functions are estimated, and the most iterations after each time.
+const MAX_ROUNDS: usize = 25;
 const ROUND_ITERATIONS: usize = 12;
 
 /// The score functions are final once a round moves the unmixing by less than this many standard
-/// errors in mean square, and by less than [`SETTLED_LARGEST`] in any one entry. Any pilot that is so
+/// errors in mean square, and by less than [`FINAL_STEP_MAX`] in any one entry. Any pilot that is so
 /// close gives the same efficiency.
-const SETTLED_MEAN_SQUARE: f64 = 0.5;
-const SETTLED_LARGEST: f64 = 4.0;
+const FINAL_STEP_MEAN_SQUARE: f64 = 0.5;
+const FINAL_STEP_MAX: f64 = 4.0;
 
 /// They are also final once no entry moves by this many times 1/√n. The standard errors of a discrete
 /// source shrink without end, and it would never settle by those.
 const NEGLIGIBLE_STEP: f64 = 0.02;
 
 /// Directions with this cosine, about 2.5°, are the same source.
-const SAME_DIRECTION: f64 = 0.999;
+const SAME_SOURCE_COSINE: f64 = 0.999;
 
 /// A start whose directions have this cosine, about 11°, with those of a solution would end there.
-const SAME_BASIN: f64 = 0.98;
+const SAME_BASIN_COSINE: f64 = 0.98;
 
 /// Estimates of one solution differ in log-likelihood by about this much for each source, and by one
 /// more for each free parameter, since each has its own score functions.
@@ -63,15 +64,15 @@ pub(crate) struct SearchSettings {
     pub max_iterations: usize,
 }
 
-/// Where one start ended.
+/// The sources at which one start ended.
 #[derive(Clone)]
 struct Solution {
-    /// k × k, with a column of unit length for each source.
+    /// A k × k matrix with a direction of unit length in each column.
     directions: Mat<f64>,
     negentropies: Vec<f64>,
     /// The root of each source's likelihood-ratio statistic against a Gaussian.
     z_scores: Vec<f64>,
-    doubtful_pairs: Vec<(usize, usize)>,
+    unseparated_pairs: Vec<(usize, usize)>,
     /// The sources' mutual information, less a constant: −Σₐ negentropy − log |det W|.
     objective: f64,
     iterations: usize,
@@ -80,14 +81,21 @@ struct Solution {
 }
 
 impl Solution {
-    fn is_clear(&self) -> bool {
-        self.doubtful_pairs.is_empty() && are_decisive(&self.z_scores)
+    /// Whether the sources are independent and far from Gaussian, so that no other start can do
+    /// better.
+    fn is_clearly_separated(&self) -> bool {
+        self.unseparated_pairs.is_empty() && are_clearly_non_gaussian(&self.z_scores)
     }
 
-    /// Clear sources come before the objective, since the entropy of a discrete source depends on its bins.
+    /// Compares two solutions for a table of this many `rows`. Of two different solutions, a
+    /// clearly separated one wins whatever its objective, since the entropy of a discrete source
+    /// depends on its bins. Of two estimates of the same solution, a converged one wins. Otherwise
+    /// the lower objective does.
     fn is_better_than(&self, other: &Self, rows: usize) -> bool {
-        if self.is_clear() != other.is_clear() && !self.agrees_with(other, rows) {
-            self.is_clear()
+        if self.is_clearly_separated() != other.is_clearly_separated()
+            && !self.agrees_with(other, rows)
+        {
+            self.is_clearly_separated()
         } else if self.stop.is_ok() != other.stop.is_ok() && self.agrees_with(other, rows) {
             self.stop.is_ok()
         } else {
@@ -95,11 +103,14 @@ impl Solution {
         }
     }
 
+    /// Whether the two are estimates of the same solution, by their log-likelihoods or by their
+    /// directions.
     fn agrees_with(&self, other: &Self, rows: usize) -> bool {
         let k = self.z_scores.len() as f64;
-        let gap = (self.objective - other.objective).abs() * rows as f64;
-        gap <= k * (LIKELIHOOD_NOISE + k)
-            || least_cosine(self.directions.as_ref(), other.directions.as_ref()) > SAME_DIRECTION
+        let difference = (self.objective - other.objective).abs() * rows as f64;
+        difference <= k * (LIKELIHOOD_NOISE + k)
+            || worst_match_cosine(self.directions.as_ref(), other.directions.as_ref())
+                > SAME_SOURCE_COSINE
     }
 }
 
@@ -127,28 +138,29 @@ impl SelectionRule<Solution> for PreferSeparated {
 /// Under `starts=auto` the search ends as soon as the sources are clearly separated, or two starts agree on the best.
 pub(crate) fn search(
     settings: &SearchSettings,
-    white: &White,
+    white: &Whitened,
     context: &Context,
 ) -> Result<Separation> {
     let (k, n) = white.rows().shape();
     let tolerance = settings.tolerance.unwrap_or(TOLERANCE);
-    let limits = Convergence { change: tolerance, iterations: settings.max_iterations };
-    let most_starts = if n * k * k > LARGE_PROBLEM { STARTS_IF_LARGE } else { STARTS };
+    let limits = StoppingRule { tolerance, max_iterations: settings.max_iterations };
+    let max_starts = if n * k * k > LARGE_PROBLEM { MAX_STARTS_IF_LARGE } else { MAX_STARTS };
     let is_automatic = settings.starts.is_none();
     let solve = |start: usize, best: Option<&Solution>| {
         let directions = starting_directions(settings.algorithm, white, start, context)?;
         if let Some(best) = best
             && is_automatic
             && best.stop.is_ok()
-            && least_cosine(best.directions.as_ref(), directions.as_ref()) > SAME_BASIN
+            && worst_match_cosine(best.directions.as_ref(), directions.as_ref()) > SAME_BASIN_COSINE
         {
             return Ok(best.clone());
         }
         solve_from(white, directions, limits, context)
     };
     let mut search = Multistart::new(PreferSeparated { rows: n });
-    search.run_until(0..settings.starts.unwrap_or(most_starts), solve, |search| {
-        let is_confirmed = |best: &Solution| search.starts_agreeing() > 1 || best.is_clear();
+    search.run_until(0..settings.starts.unwrap_or(max_starts), solve, |search| {
+        let is_confirmed =
+            |best: &Solution| search.starts_agreeing() > 1 || best.is_clearly_separated();
         is_automatic && search.best().is_some_and(|best| best.stop.is_ok() && is_confirmed(best))
     })?;
 
@@ -167,55 +179,65 @@ pub(crate) fn search(
     })
 }
 
-/// The starts take turns between cumulants, which see skewness, and logcosh, which outliers move less.
+/// The directions from which start number `start` begins. The starts alternate between cumulants,
+/// which detect skewness, and logcosh, which is more robust to outliers.
 ///
-/// The first is from the principal components, and so does not depend on the seed.
+/// The first symmetric start is from the principal components, and so does not depend on the seed.
 fn starting_directions(
     algorithm: IcaAlgorithm,
-    white: &White,
+    white: &Whitened,
     start: usize,
     context: &Context,
 ) -> Result<Mat<f64>> {
     let k = white.rows().nrows();
-    let sample = Sample::new(white, start, context);
-    let rows = sample.as_ref().map_or(white, Sample::white);
+    let sample = Subsample::new(white, start, context);
+    let rows = sample.as_ref().map_or(white, Subsample::white);
     let random = || random_rotation(k, start, context);
     let logcosh = || Negentropy::new(rows, Nonlinearity::Logcosh, context);
     let directions = match (algorithm, start) {
-        (IcaAlgorithm::Symmetric, 0) => cumulants::rotate(rows, Mat::identity(k, k), context)?,
+        (IcaAlgorithm::Symmetric, 0) => {
+            cumulants::jacobi_sweeps(rows, Mat::identity(k, k), context)?
+        }
         (IcaAlgorithm::Symmetric, _) if start % 2 == 1 => {
-            fixed_point::approach(&logcosh(), random(), LOGCOSH_START)?.directions
+            fixed_point::symmetric_single_precision(&logcosh(), random(), LOGCOSH_START)?.directions
         }
         (IcaAlgorithm::Deflation, _) if start.is_multiple_of(2) => {
             fixed_point::deflation(&logcosh(), random(), LOGCOSH_START)?.directions
         }
-        _ => cumulants::rotate(rows, random(), context)?,
+        _ => cumulants::jacobi_sweeps(rows, random(), context)?,
     };
     Ok(match &sample {
-        Some(sample) => sample.to_all(&directions),
+        Some(sample) => sample.to_full_data(&directions),
         None => directions,
     })
 }
 
-/// Alternates from `directions`, and again for as long as turning doubtful pairs leads to a better solution.
+/// Fits from `directions`, and again for as long as rotating unseparated pairs leads to a better
+/// solution.
 fn solve_from(
-    white: &White,
+    white: &Whitened,
     directions: Mat<f64>,
-    limits: Convergence,
+    limits: StoppingRule,
     context: &Context,
 ) -> Result<Solution> {
     let mut solution = alternate(white, directions, limits, context)?;
-    for _ in 0..ESCAPES {
-        if solution.doubtful_pairs.is_empty() || solution.iterations >= limits.iterations {
+    for _ in 0..MAX_ESCAPES {
+        if solution.unseparated_pairs.is_empty() || solution.iterations >= limits.max_iterations {
             break;
         }
         let directions = solution.directions.as_ref();
-        let Some(turned) = pairs::improve(white, directions, &solution.doubtful_pairs, context)?
+        let Some(rotated) = pair_rotations::maximise_negentropy(
+            white,
+            directions,
+            &solution.unseparated_pairs,
+            context,
+        )?
         else {
             break;
         };
-        let left = Convergence { iterations: limits.iterations - solution.iterations, ..limits };
-        let next = alternate(white, turned, left, context)?;
+        let remaining =
+            StoppingRule { max_iterations: limits.max_iterations - solution.iterations, ..limits };
+        let next = alternate(white, rotated, remaining, context)?;
         if !next.is_better_than(&solution, white.rows().ncols()) {
             break;
         }
@@ -224,12 +246,13 @@ fn solve_from(
     Ok(solution)
 }
 
-/// Estimates the score functions and maximises their likelihood, in turn, until that moves little.
-/// The last functions are then held while the likelihood is maximised to the tolerance.
+/// Alternates between estimating the score functions and maximising their likelihood, until a round
+/// moves the unmixing by less than its sampling error. The last functions are then held while the
+/// likelihood is maximised to the tolerance.
 fn alternate(
-    white: &White,
+    white: &Whitened,
     mut directions: Mat<f64>,
-    limits: Convergence,
+    limits: StoppingRule,
     context: &Context,
 ) -> Result<Solution> {
     let (k, n) = white.rows().shape();
@@ -241,20 +264,25 @@ fn alternate(
     loop {
         round += 1;
         let likelihood = Likelihood::new(sources.as_ref(), &scores, context);
-        let mut descend = |from: Vec<f64>, gradient: f64, most: usize| -> Result<Minimum> {
-            let limits = Limits { gradient, iterations: most.min(limits.iterations - iterations) };
-            let loss = &mut |point: &[f64], gradient: &mut [f64]| likelihood.loss(point, gradient);
-            let minimum = minimise(from, limits, context, loss)?;
-            iterations += minimum.iterations;
-            Ok(minimum)
-        };
+        let mut descend =
+            |from: Vec<f64>, gradient: f64, max_iterations: usize| -> Result<Minimum> {
+                let limits = Limits {
+                    gradient,
+                    iterations: max_iterations.min(limits.max_iterations - iterations),
+                };
+                let loss =
+                    &mut |point: &[f64], gradient: &mut [f64]| likelihood.loss(point, gradient);
+                let minimum = minimise(from, limits, context, loss)?;
+                iterations += minimum.iterations;
+                Ok(minimum)
+            };
         let mut minimum = descend(likelihood.origin(), standard_error, ROUND_ITERATIONS)?;
         let step = likelihood.transformation(&minimum.point) - Mat::<f64>::identity(k, k);
-        let is_last = round == ROUNDS
-            || has_settled(&minimum.point, standard_error)
+        let is_last = round == MAX_ROUNDS
+            || is_within_sampling_error(&minimum.point, standard_error)
             || step.norm_max() <= NEGLIGIBLE_STEP * standard_error;
         if is_last {
-            minimum = descend(minimum.point, (2.0 * limits.change).sqrt(), usize::MAX)?;
+            minimum = descend(minimum.point, (2.0 * limits.tolerance).sqrt(), usize::MAX)?;
         }
 
         let transformation = likelihood.transformation(&minimum.point);
@@ -274,7 +302,7 @@ fn alternate(
             let log_determinant = linalg::log_absolute_determinant(directions.clone());
             return Ok(Solution {
                 objective: -negentropies.iter().sum::<f64>() - log_determinant,
-                doubtful_pairs: doubtful_pairs(white, directions.as_ref(), &z_scores),
+                unseparated_pairs: unseparated_pairs(white, directions.as_ref(), &z_scores),
                 directions,
                 negentropies,
                 z_scores,
@@ -286,14 +314,17 @@ fn alternate(
     }
 }
 
+/// Estimates the score function of each column of `sources`.
 fn estimate_scores(sources: &Mat<f64>, context: &Context) -> Vec<ScoreFunction> {
     let (n, k) = sources.shape();
     let is_large = n * k * k > LARGE_PROBLEM;
     context.map_if(is_large, 0..k, |a| ScoreFunction::estimate(sources.col_as_slice(a), k))
 }
 
-fn has_settled(step: &[f64], standard_error: f64) -> bool {
+/// Whether a round's `step`, whose entries each have this `standard_error`, is small enough to be
+/// the last.
+fn is_within_sampling_error(step: &[f64], standard_error: f64) -> bool {
     let squares: f64 = step.iter().map(|x| (x / standard_error).powi(2)).sum();
-    squares <= SETTLED_MEAN_SQUARE * step.len() as f64
-        && step.iter().all(|x| x.abs() <= SETTLED_LARGEST * standard_error)
+    squares <= FINAL_STEP_MEAN_SQUARE * step.len() as f64
+        && step.iter().all(|x| x.abs() <= FINAL_STEP_MAX * standard_error)
 }

@@ -1,9 +1,10 @@
-//! Whether the sources that were found can be trusted.
+//! Tests of whether the estimated sources are non-Gaussian and independent, and the warnings that
+//! follow.
 
 use faer::{Mat, MatRef};
 
-use super::whitening::White;
-use crate::core::{Data, Place, Report, WarningKind};
+use super::whitening::Whitened;
+use crate::core::{Data, Place, Remedy, Report, WarningKind};
 use crate::numerics::linalg;
 
 /// A direction this much smaller than the largest may be the rounding of a printed table.
@@ -18,18 +19,18 @@ const CAPS: [f64; 2] = [1.0, 3.0];
 
 /// Magnitudes count as having at least this variance. Those of binary sources have none of their own,
 /// and would be correlated by the slightest error in the directions.
-const LEAST_VARIANCE: f64 = 0.01;
+const MIN_MAGNITUDE_VARIANCE: f64 = 0.01;
 
 /// A source with this z-score is far enough from Gaussian that a mixture with another would show as dependence.
-const DECISIVE_Z: f64 = 10.0;
+const CLEARLY_NON_GAUSSIAN_Z: f64 = 10.0;
 
 /// Standard errors allowed beyond the expected largest of the pairs' correlations.
 const DEPENDENCE_MARGIN: f64 = 2.0;
 
-/// Of m Gaussian sources, the mean squared z-score stays below this plus [`CHANCE_PER_SOURCE`] times m
+/// Of m Gaussian sources, the mean squared z-score stays below this plus [`NULL_MEAN_SQUARE_PER_SOURCE`] times m
 /// in about 99 samples of 100. Both figures are from simulations with m from 2 to 20.
-const CHANCE: f64 = 8.0;
-const CHANCE_PER_SOURCE: f64 = 1.0;
+const NULL_MEAN_SQUARE: f64 = 8.0;
+const NULL_MEAN_SQUARE_PER_SOURCE: f64 = 1.0;
 
 /// Whether each source, taken alone, could be Gaussian.
 ///
@@ -39,30 +40,33 @@ pub(super) fn weak_sources(z_scores: &[f64]) -> Vec<bool> {
     z_scores.iter().map(|z| z.abs() <= limit).collect()
 }
 
-/// Whether each source is in the largest group of two or more weak ones that could be Gaussian together.
+/// Marks the largest group of two or more sources that could all be Gaussian, judged by their mean
+/// squared z-score.
 pub(super) fn gaussian_group(z_scores: &[f64]) -> Vec<bool> {
-    let is_weak = weak_sources(z_scores);
-    let mut weak: Vec<usize> = (0..z_scores.len()).filter(|&a| is_weak[a]).collect();
+    let could_be_gaussian_alone = weak_sources(z_scores);
+    let mut weak: Vec<usize> =
+        (0..z_scores.len()).filter(|&a| could_be_gaussian_alone[a]).collect();
     weak.sort_by(|&a, &b| z_scores[a].abs().total_cmp(&z_scores[b].abs()));
     let could_be_gaussian = |&size: &usize| {
         let squares: f64 = weak[..size].iter().map(|&a| z_scores[a].powi(2)).sum();
-        squares / size as f64 <= CHANCE + CHANCE_PER_SOURCE * size as f64
+        squares / size as f64 <= NULL_MEAN_SQUARE + NULL_MEAN_SQUARE_PER_SOURCE * size as f64
     };
     let group = &weak[..(2..=weak.len()).rfind(could_be_gaussian).unwrap_or(0)];
     (0..z_scores.len()).map(|a| group.contains(&a)).collect()
 }
 
-/// Whether the sources are so far from Gaussian that [`doubtful_pairs`] would find any mixture of them.
-pub(super) fn are_decisive(z_scores: &[f64]) -> bool {
-    z_scores.iter().filter(|z| z.abs() < DECISIVE_Z).count() <= 1
+/// Whether all sources but one are so far from Gaussian that [`unseparated_pairs`] would detect any
+/// mixture of them.
+pub(super) fn are_clearly_non_gaussian(z_scores: &[f64]) -> bool {
+    z_scores.iter().filter(|z| z.abs() < CLEARLY_NON_GAUSSIAN_Z).count() <= 1
 }
 
 /// The pairs of sources in these `directions` that are dependent, or that both look Gaussian.
 ///
-/// If there is none the sources are unique, and further starts could find no others. A false
+/// If there is none the sources are unique, and further starts could find no others. A spurious
 /// solution mixes sources, and the magnitudes of the mixtures are then correlated.
-pub(super) fn doubtful_pairs(
-    white: &White,
+pub(super) fn unseparated_pairs(
+    white: &Whitened,
     directions: MatRef<'_, f64>,
     z_scores: &[f64],
 ) -> Vec<(usize, usize)> {
@@ -72,11 +76,11 @@ pub(super) fn doubtful_pairs(
     let limit =
         (DEPENDENCE_MARGIN + (4.0 * (k as f64).ln()).sqrt()) / (sources.nrows() as f64).sqrt();
     let is_gaussian = gaussian_group(z_scores);
-    let is_doubtful = |&(a, b): &(usize, usize)| {
+    let is_unseparated = |&(a, b): &(usize, usize)| {
         (is_gaussian[a] && is_gaussian[b])
             || correlations.iter().any(|matrix| matrix[(a, b)].abs() > limit)
     };
-    (0..k).flat_map(|b| (0..b).map(move |a| (a, b))).filter(is_doubtful).collect()
+    (0..k).flat_map(|b| (0..b).map(move |a| (a, b))).filter(is_unseparated).collect()
 }
 
 /// The k × k correlations of min(|s|, `cap`) among the `sources`.
@@ -90,45 +94,52 @@ fn magnitude_correlations(sources: &Mat<f64>, cap: f64) -> Mat<f64> {
     let means: Vec<f64> = magnitudes.col_iter().map(|column| column.sum() / n as f64).collect();
     let products = linalg::product(magnitudes.transpose(), magnitudes.as_ref());
     let covariance = |a: usize, b: usize| products[(a, b)] / n as f64 - means[a] * means[b];
-    let deviation = |a: usize| covariance(a, a).max(LEAST_VARIANCE).sqrt();
+    let deviation = |a: usize| covariance(a, a).max(MIN_MAGNITUDE_VARIANCE).sqrt();
     Mat::from_fn(k, k, |a, b| covariance(a, b) / (deviation(a) * deviation(b)))
 }
 
-/// Warns of whatever makes the components doubtful. The last so many of them look `gaussian`.
-pub(super) fn diagnose(report: &mut Report, data: &Data<'_>, white: &White, gaussian: usize) {
+/// Adds a warning for each reason to doubt the components, of which the last `gaussian_count` look
+/// Gaussian.
+pub(super) fn diagnose(
+    report: &mut Report,
+    data: &Data<'_>,
+    white: &Whitened,
+    gaussian_count: usize,
+) {
     let constant = data.constant_columns();
     if !constant.is_empty() {
         let detail = "the values never vary, so they take no part in any component";
         report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
     }
-    if let Some(first) = white.sizes.iter().position(|&size| size < PRINT_ROUNDING) {
+    if let Some(first) = white.relative_scales.iter().position(|&size| size < PRINT_ROUNDING) {
         let detail = format!(
             "direction {} of the scaled data is only {:.1e} times the size of the largest and may be \
              rounding, which whitening turns into a component; if so, ask for rank {first}",
             first + 1,
-            white.sizes[first]
+            white.relative_scales[first]
         );
         report.warn(WarningKind::NearlySingular, Place::Whole, detail);
     }
 
     let is_wide = data.columns() > data.rows();
-    let transpose =
-        "there are more columns than rows, so if each row is a channel, give `--transpose`";
-    let k = white.sizes.len();
-    if gaussian >= 2 {
+    let transpose = "there are more columns than rows, so each row may be a channel";
+    let k = white.relative_scales.len();
+    if gaussian_count >= 2 {
         let hint = if is_wide { format!("; {transpose}") } else { String::new() };
         let detail = format!(
             "components {} to {k} look Gaussian to this contrast at this sample size, so their rotation may be arbitrary{hint}",
-            k - gaussian + 1
+            k - gaussian_count + 1
         );
-        report.warn(WarningKind::GaussianSources, Place::Whole, detail);
+        let remedy = is_wide.then_some(Remedy::Transpose);
+        report.warn_with_remedies(WarningKind::GaussianSources, Place::Whole, detail, remedy);
     } else if is_wide {
-        report.warn(WarningKind::Input, Place::Whole, transpose);
+        report.warn_with_remedies(WarningKind::Input, Place::Whole, transpose, [Remedy::Transpose]);
     } else if report.stop.is_ok() && report.starts > 2 && report.starts_agreeing == 1 {
         let detail = format!(
-            "only one of {} starts reached the best contrast; more `starts` may find a better one",
+            "only one of {} starts reached the best contrast, so a better one may exist",
             report.starts
         );
-        report.warn(WarningKind::LocalMinima, Place::Whole, detail);
+        let remedies = [Remedy::increase("starts")];
+        report.warn_with_remedies(WarningKind::LocalMinima, Place::Whole, detail, remedies);
     }
 }

@@ -1,4 +1,4 @@
-//! The check of a tall table and its Gram matrix, in one pass over memory.
+//! The column summaries of a tall table and its Gram matrix, in one pass over memory.
 
 use faer::{Mat, MatRef};
 
@@ -7,47 +7,52 @@ use crate::numerics::centred::Centred;
 use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
 
 /// A smaller table is still in the cache when it is read again.
-const LEAST_CELLS: usize = 1 << 21;
+const MIN_CELLS: usize = 1 << 21;
 
-/// With more columns a pass is little beside the Gram matrix, which may not be wanted either.
-const MOST_COLUMNS: usize = 192;
+/// With more columns, a pass costs little beside the Gram matrix, which may not even be needed.
+const MAX_COLUMNS: usize = 192;
 
-/// The means of so many rows are near enough to the true ones that moving the centre afterwards loses no digit.
+/// The means of this many rows are near enough to the true ones that moving the centre afterwards
+/// loses no digit.
 const SAMPLED_ROWS: usize = 1024;
 
 impl<'a> Data<'a> {
-    /// As [`Data::new`], for an estimator that begins by forming the covariance.
+    /// Like [`Data::new`], but a large, complete table also gets its scatter matrix in the same
+    /// pass. That suits an estimator that begins by forming the covariance.
     #[doc(hidden)]
     pub fn for_covariance(values: MatRef<'a, f64>, context: &Context) -> Result<Self> {
         let (n, d) = values.shape();
-        if n * d < LEAST_CELLS || d > MOST_COLUMNS {
+        if n * d < MIN_CELLS || d > MAX_COLUMNS {
             return Self::new(values);
         }
         let sample = Mat::from_fn(d, SAMPLED_ROWS, |j, i| values[(i * n / SAMPLED_ROWS, j)]);
-        let guesses = summarise(sample.transpose());
-        if guesses.iter().any(|column| column.observed < SAMPLED_ROWS) {
+        let sample_summaries = summarise(sample.transpose());
+        if sample_summaries.iter().any(|column| column.observed < SAMPLED_ROWS) {
             return Self::new(values);
         }
-        let centre: Vec<f64> = guesses.iter().map(|column| column.mean).collect();
+        let centre: Vec<f64> = sample_summaries.iter().map(|column| column.mean).collect();
         let parts = context.map(Centred::new(values, &centre).partition_rows(d * d), |rows| {
-            let (mut sum, mut summaries) = (GramSum::new(d), vec![ColumnSummary::EMPTY; d]);
+            let mut sum = GramSum::new(d);
+            let mut summaries = vec![ColumnSummary::EMPTY; d];
             for rows in blocks(rows, 2 * BLOCK_ROWS) {
                 sum.add(values.get(rows.clone(), ..), Centre::OfColumns(&centre));
-                let mut own = summarise(values.get(rows, ..));
+                let mut part = summarise(values.get(rows, ..));
                 // Means are merged as shifts from the centre, which keeps their digits.
-                own.iter_mut().zip(&centre).for_each(|(own, centre)| own.mean -= centre);
-                merge(&mut summaries, &own);
+                part.iter_mut().zip(&centre).for_each(|(part, centre)| part.mean -= centre);
+                merge(&mut summaries, &part);
             }
             (sum, summaries)
         });
         context.count(Work::flops(d * d), n);
-        let (mut total, mut summaries) = (GramSum::new(d), vec![ColumnSummary::EMPTY; d]);
-        for (sum, own) in parts {
+        let mut total = GramSum::new(d);
+        let mut summaries = vec![ColumnSummary::EMPTY; d];
+        for (sum, part) in parts {
             total = total.merge(sum);
-            merge(&mut summaries, &own);
+            merge(&mut summaries, &part);
         }
-        let (gram, shift) = (total.finish(), |j: usize| summaries[j].mean);
-        // A sample with a wild row in it can be that far off.
+        let gram = total.finish();
+        let shift = |j: usize| summaries[j].mean;
+        // An outlier in the sample can put the centre so far off that correcting for it would lose digits.
         if (0..d).any(|j| n as f64 * shift(j).powi(2) > 0.5 * gram[(j, j)]) {
             return Self::new(values);
         }
@@ -57,6 +62,7 @@ impl<'a> Data<'a> {
     }
 }
 
+/// Merges each column's summary with its summary over other rows.
 fn merge(summaries: &mut [ColumnSummary], others: &[ColumnSummary]) {
     summaries.iter_mut().zip(others).for_each(|(summary, other)| summary.absorb(other));
 }
@@ -67,7 +73,7 @@ mod tests {
     use crate::numerics::linalg;
 
     fn table() -> Mat<f64> {
-        let draws = linalg::random_normal(LEAST_CELLS / 4 + 37, 4, &mut Context::default().rng(0));
+        let draws = linalg::random_normal(MIN_CELLS / 4 + 37, 4, &mut Context::default().rng(0));
         let cell = |i: usize, j: usize| {
             [1e6 + draws[(i, j)], 0.1, i as f64 * draws[(i, j)], draws[(i, j)].exp()][j]
         };
@@ -76,11 +82,10 @@ mod tests {
 
     #[test]
     fn one_pass_gives_what_two_do() {
-        let (values, context) = (table(), Context::default());
-        let (fused, plain) = (
-            Data::for_covariance(values.as_ref(), &context).unwrap(),
-            Data::new(values.as_ref()).unwrap(),
-        );
+        let values = table();
+        let context = Context::default();
+        let fused = Data::for_covariance(values.as_ref(), &context).unwrap();
+        let plain = Data::new(values.as_ref()).unwrap();
         assert_eq!(fused.ranges(), plain.ranges());
         assert_eq!(fused.summaries()[1].mean, 0.1);
         for intercept in [true, false] {
@@ -94,8 +99,9 @@ mod tests {
     }
 
     #[test]
-    fn a_gap_or_an_infinity_outside_the_sample_is_still_seen() {
-        let (mut values, context) = (table(), Context::default());
+    fn a_missing_cell_or_an_infinity_outside_the_sample_is_still_found() {
+        let mut values = table();
+        let context = Context::default();
         values[(7, 2)] = f64::NAN;
         let data = Data::for_covariance(values.as_ref(), &context).unwrap();
         assert_eq!((data.missing_cells(), data.known_gram(&[0.0; 4])), (1, None));

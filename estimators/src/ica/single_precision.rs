@@ -1,4 +1,5 @@
-//! The pass in single precision, at twice the speed, for the iterations that only lead up to the solution.
+//! The fixed-point update in single precision. It is twice as fast, and serves for all but the last
+//! iterations.
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -8,10 +9,11 @@ use super::contrast::{Negentropy, Nonlinearity};
 use crate::core::{blocks, split};
 use crate::simd;
 
-/// Rows whose sums keep nearly all their digits in single precision, and which stay in the cache.
+/// A block of this many rows stays in the cache, and its sums keep nearly all their digits in
+/// single precision.
 const BLOCK_ROWS: usize = 256;
 
-/// E z g(w·z) − E g′(w·z) w for each of the k × k `directions` w.
+/// Computes the update E z g(w·z) − E g′(w·z) w for each column w of the k × k `directions`.
 pub(super) fn update(negentropy: &Negentropy<'_>, directions: MatRef<'_, f64>) -> Mat<f64> {
     let Negentropy { white, context, contrast, .. } = *negentropy;
     let rows = white.single_rows();
@@ -19,11 +21,13 @@ pub(super) fn update(negentropy: &Negentropy<'_>, directions: MatRef<'_, f64>) -
     context.count(contrast.work(k), n * k / 2);
     let unmixing = Mat::from_fn(k, k, |a, j| directions[(j, a)] as f32);
     let parts = context.map(split(n, k * (k + 8), 16), |part| {
-        let (mut sums, mut cross) = (Mat::<f64>::zeros(k, k), Mat::<f32>::zeros(k, k));
-        let (mut buffer, mut slopes) = (vec![0.0; k * BLOCK_ROWS], vec![0.0_f32; 16 * k]);
+        let mut sums = Mat::<f64>::zeros(k, k);
+        let mut cross = Mat::<f32>::zeros(k, k);
+        let mut buffer = vec![0.0; k * BLOCK_ROWS];
+        let mut slopes = vec![0.0_f32; 16 * k];
         for block in blocks(part, BLOCK_ROWS) {
-            let (z, sources) =
-                (rows.subcols(block.start, block.len()), &mut buffer[..k * block.len()]);
+            let z = rows.subcols(block.start, block.len());
+            let sources = &mut buffer[..k * block.len()];
             let into = MatMut::from_column_major_slice_mut(sources, k, block.len());
             matmul(into, Accum::Replace, &unmixing, z, 1.0, Par::Seq);
             slopes.fill(0.0);
@@ -43,7 +47,7 @@ pub(super) fn update(negentropy: &Negentropy<'_>, directions: MatRef<'_, f64>) -
     parts.into_iter().fold(Mat::zeros(k, k), |total, part| total + part) / n as f64
 }
 
-/// Replaces each y by g(y), and adds g′(y) to the lane of `slopes` that its place falls in.
+/// Replaces each y by g(y), and adds g′(y) to `slopes`, at the position of y modulo their length.
 #[pulp::with_simd(differentiate = simd::arch())]
 #[inline(always)]
 fn differentiate_with<S: Simd>(
@@ -58,8 +62,8 @@ fn differentiate_with<S: Simd>(
         match contrast {
             Nonlinearity::Logcosh => {
                 for (y, slope) in lanes {
-                    let size = if y.abs() < 20.0 { y.abs() } else { 20.0 };
-                    let tanh = 2.0 / (1.0 + simd::exp_single::<S>(-2.0 * size)) - 1.0;
+                    let magnitude = if y.abs() < 20.0 { y.abs() } else { 20.0 };
+                    let tanh = 2.0 / (1.0 + simd::exp_single::<S>(-2.0 * magnitude)) - 1.0;
                     *slope += 1.0 - tanh * tanh;
                     *y = tanh.copysign(*y);
                 }
@@ -67,9 +71,9 @@ fn differentiate_with<S: Simd>(
             Nonlinearity::Exp => {
                 for (y, slope) in lanes {
                     let square = *y * *y;
-                    let bell = simd::exp_single::<S>(-0.5 * square.min(80.0));
-                    *slope += (1.0 - square) * bell;
-                    *y *= bell;
+                    let gaussian = simd::exp_single::<S>(-0.5 * square.min(80.0));
+                    *slope += (1.0 - square) * gaussian;
+                    *y *= gaussian;
                 }
             }
             Nonlinearity::Cube => {
@@ -86,22 +90,22 @@ fn differentiate_with<S: Simd>(
 mod tests {
     use super::*;
     use crate::core::{Context, Data};
-    use crate::ica::whitening::White;
+    use crate::ica::whitening::Whitened;
     use crate::numerics::linalg;
 
     #[test]
     fn the_update_matches_that_in_double_precision() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(3001, 5, &mut context.rng(0));
-        let white = White::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
-        let turn =
+        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
+        let rotation =
             linalg::orthonormalise(linalg::random_normal(5, 5, &mut context.rng(1)).as_ref());
         for contrast in [Nonlinearity::Logcosh, Nonlinearity::Exp, Nonlinearity::Cube] {
             let negentropy = Negentropy::new(&white, contrast, &context);
-            let moments = negentropy.moments(turn.as_ref());
-            let exact = moments.cross - linalg::scale_columns(turn.as_ref(), &moments.slopes);
+            let moments = negentropy.moments(rotation.as_ref());
+            let exact = moments.cross - linalg::scale_columns(rotation.as_ref(), &moments.slopes);
             simd::on_each_arch(|| {
-                assert!((update(&negentropy, turn.as_ref()) - &exact).norm_max() < 2e-6);
+                assert!((update(&negentropy, rotation.as_ref()) - &exact).norm_max() < 2e-6);
             });
         }
     }

@@ -1,0 +1,90 @@
+//! A subsample of the rows, on which a start makes its first iterations cheaply.
+
+use std::ops::Range;
+
+use faer::Mat;
+
+use super::contrast::Negentropy;
+use super::fixed_point;
+use super::unmixing::{StoppingRule, Unmixing, random_rotation, worst_match_cosine};
+use super::whitening::Whitened;
+use crate::core::{Context, Data, Result};
+use crate::numerics::linalg;
+use crate::numerics::multistart::all_starts_agree;
+
+/// With this many rows for each source, and at least [`MIN_ROWS`], a start comes close to the
+/// solution for all the rows.
+const ROWS_PER_SOURCE: usize = 256;
+const MIN_ROWS: usize = 4096;
+
+/// The subsample represents the data if its solution is within this cosine, about 25°, of the
+/// data's.
+const MIN_REPRESENTATIVE_COSINE: f64 = 0.9;
+
+/// The stopping rule on the subsample. It is far tighter than the distance at which two solutions
+/// count as one.
+const SCREENING: StoppingRule = StoppingRule { tolerance: 1e-6, max_iterations: usize::MAX };
+
+/// Evenly spaced rows of the whitened data, whitened anew.
+pub(super) struct Subsample(Whitened);
+
+impl Subsample {
+    /// The subsample's size, or `None` if it would be over a quarter of the data and so save
+    /// little.
+    pub(super) fn size(white: &Whitened) -> Option<usize> {
+        let (k, n) = white.rows().shape();
+        Some((ROWS_PER_SOURCE * k).max(MIN_ROWS)).filter(|size| n >= 4 * size)
+    }
+
+    /// Takes evenly spaced rows from row `first` on. Returns `None` if the data is too short, or if
+    /// the subsample is rank deficient, as a source that is nearly always 0 can make it.
+    pub(super) fn new(full: &Whitened, first: usize, context: &Context) -> Option<Self> {
+        let sample = full.spaced_rows(Self::size(full)?, first);
+        let data = Data::new(sample.transpose()).ok()?;
+        Whitened::new(&data, sample.nrows(), false, context).ok().map(Self)
+    }
+
+    pub(super) fn white(&self) -> &Whitened {
+        &self.0
+    }
+
+    /// The contrast of the `full` data, on this subsample.
+    pub(super) fn negentropy<'a>(&'a self, full: &Negentropy<'a>) -> Negentropy<'a> {
+        Negentropy::new(&self.0, full.contrast, full.context)
+    }
+
+    /// Converts `directions` in the subsample's whitened coordinates to those of the full data.
+    pub(super) fn to_full_data(&self, directions: &Mat<f64>) -> Mat<f64> {
+        linalg::orthonormalise(
+            linalg::product(self.0.whitener.as_ref(), directions.as_ref()).as_ref(),
+        )
+    }
+
+    /// Whether the subsample has a solution near the `solution` for the `full` data, and each of
+    /// the `starts` converges to it there.
+    pub(super) fn confirms(
+        &self,
+        full: &Negentropy<'_>,
+        solution: &Unmixing,
+        starts: Range<usize>,
+    ) -> Result<bool> {
+        let from = linalg::product(self.0.dewhitener.transpose(), solution.directions.as_ref());
+        let from = linalg::orthonormalise(from.as_ref());
+        let negentropy = self.negentropy(full);
+        let counterpart =
+            fixed_point::symmetric_single_precision(&negentropy, from.clone(), SCREENING)?;
+        if !counterpart.has_converged
+            || worst_match_cosine(from.as_ref(), counterpart.directions.as_ref())
+                < MIN_REPRESENTATIVE_COSINE
+        {
+            return Ok(false);
+        }
+        let counterpart = Unmixing { directions: counterpart.directions, ..solution.clone() };
+        let negentropy = negentropy.with_known_solution(Some(&counterpart));
+        all_starts_agree(starts, false, full.context, |start| {
+            let random = random_rotation(from.ncols(), start, full.context);
+            let reached = fixed_point::symmetric_single_precision(&negentropy, random, SCREENING)?;
+            Ok(negentropy.known_solution_near(reached.directions.as_ref()).is_some())
+        })
+    }
+}

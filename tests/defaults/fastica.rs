@@ -1,7 +1,9 @@
 //! `fastica`.
 
 use latentkit::faer::Mat;
-use latentkit::{Context, Data, FastIca, FastIcaFit, Fit, IcaAlgorithm, IcaContrast, Stop, mcc};
+use latentkit::{
+    Context, Data, FastIca, FastIcaFit, Fit, IcaAlgorithm, IcaContrast, Stop, WarningKind, mcc,
+};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Exp1, StandardNormal};
@@ -48,9 +50,9 @@ impl Mixture {
     fn interference(&self, fit: &FastIcaFit) -> f64 {
         let gains = fit.unmixing() * self.mixing.transpose();
         let (n, k) = self.values.shape();
-        let leaks =
+        let crosstalk =
             gains.row_iter().map(|row| row.squared_norm_l2() / row.norm_max().powi(2) - 1.0);
-        n as f64 * leaks.sum::<f64>() / (k * (k - 1)) as f64
+        n as f64 * crosstalk.sum::<f64>() / (k * (k - 1)) as f64
     }
 }
 
@@ -66,12 +68,12 @@ fn mean_interference(ica: &FastIca, source: Source, rows: usize) -> f64 {
 
 #[test]
 fn sensors_in_different_units_and_skewed_sources_are_separated() {
-    for (name, truth, least) in [("sensor-units", "sources", 0.995), ("skewed", "truth", 0.998)] {
+    for (name, truth, min_mcc) in [("sensor-units", "sources", 0.995), ("skewed", "truth", 0.998)] {
         let desk = Desk::new().with_cases(&[&format!("defaults/{name}")]);
         desk.fit(&format!("fastica {name}.csv --rank 4 --out fit")).unwarned();
         let truth = case(&format!("defaults/{name}.{truth}"));
         let found = mcc(truth.as_ref(), desk.numbers("fit/scores.csv").as_ref()).unwrap().mcc;
-        assert!(found > least, "{name}: {found}");
+        assert!(found > min_mcc, "{name}: {found}");
     }
 }
 
@@ -90,7 +92,7 @@ fn units_change_no_source_below_full_rank() {
 /// Logcosh has 1.26 and about 6 there, 0.6 for uniform sources, 15 for gamma and 2 for exponential ones.
 #[test]
 fn the_adaptive_contrast_is_nearly_efficient_for_every_shape() {
-    for (name, source, most) in [
+    for (name, source, limit) in [
         ("laplace", LAPLACE, 1.0),
         ("logistic", LOGISTIC, 7.5),
         ("uniform", UNIFORM, 0.12),
@@ -100,7 +102,7 @@ fn the_adaptive_contrast_is_nearly_efficient_for_every_shape() {
         ("trimodal", TRIMODAL, 0.15),
     ] {
         let found = mean_interference(&FastIca::default(), source, 5000);
-        assert!(found < most, "{name}: {found}");
+        assert!(found < limit, "{name}: {found}");
     }
 }
 
@@ -141,7 +143,7 @@ fn gaussian_sources_are_still_warned_of() {
     let is_warned = |&seed: &usize| {
         let mixture = Mixture::new(NORMAL, 500, 2 + seed % 4, seed as u64);
         let fit = mixture.fit(&FastIca::default());
-        fit.report().warnings.iter().any(|warning| warning.to_string().contains("look Gaussian"))
+        fit.report().warnings.iter().any(|warning| warning.kind() == WarningKind::GaussianSources)
     };
     assert!((0..100).filter(is_warned).count() > 95);
 }

@@ -40,10 +40,10 @@ impl Simulated {
     }
 }
 
-/// `values` with this `share` of the cells missing at random.
-fn with_gaps(values: &Mat<f64>, share: f64, seed: u64) -> Mat<f64> {
+/// `values` with this `fraction` of the cells missing at random.
+fn with_missing(values: &Mat<f64>, fraction: f64, seed: u64) -> Mat<f64> {
     let mut rng = Context::default().with_seed(1).rng(seed);
-    let cell = |i, j| if rng.random_bool(share) { f64::NAN } else { values[(i, j)] };
+    let cell = |i, j| if rng.random_bool(fraction) { f64::NAN } else { values[(i, j)] };
     Mat::from_fn(values.nrows(), values.ncols(), cell)
 }
 
@@ -63,14 +63,15 @@ fn mixed_units_give_the_fit_of_the_correlations_scaled_back() {
         assert_close(standardised.as_ref(), desk.numbers(name).as_ref(), 1e-6);
     }
     let noise = desk.numbers("raw/noise_variances.csv");
-    let least = (0..9).map(|j| noise[(j, 0)] / deviations[j].powi(2)).fold(1.0, f64::min);
-    assert!((least - 0.41).abs() < 0.005, "{least}");
+    let smallest = (0..9).map(|j| noise[(j, 0)] / deviations[j].powi(2)).fold(1.0, f64::min);
+    assert!((smallest - 0.41).abs() < 0.005, "{smallest}");
 }
 
 #[test]
 fn units_change_no_score_whether_rotated_or_not() {
     for seed in 0..4 {
-        let values = with_gaps(&Simulated::new(200, 9, 3, seed).values, 0.05 * seed as f64, seed);
+        let values =
+            with_missing(&Simulated::new(200, 9, 3, seed).values, 0.05 * seed as f64, seed);
         let rescaled =
             Mat::from_fn(200, 9, |i, j| (values[(i, j)] + 3.0) * 30.0_f64.powi(j as i32 - 4));
         let scores = |values: &Mat<f64>| {
@@ -166,12 +167,12 @@ fn any_row_with_a_cell_gets_the_gaussian_conditional_mean_as_its_score() {
 
 /// The second three columns are observed only in rows that did well on the first three. The truth is 0.8.
 #[test]
-fn gaps_that_depend_on_observed_cells_do_not_bias_the_loadings() {
+fn cells_missing_at_random_do_not_bias_the_loadings() {
     let values = case("defaults/vi-mar");
     let pca = Pca::default().fit(&data(&values), 1).unwrap();
-    for (found, most) in [(&fit(&values, 1) as &dyn Fit, 0.9), (&pca, 0.95)] {
+    for (found, limit) in [(&fit(&values, 1) as &dyn Fit, 0.9), (&pca, 0.95)] {
         let loadings = found.loadings().unwrap();
-        assert!(loadings.col(0).iter().all(|l| (0.74..most).contains(l)), "{loadings:?}");
+        assert!(loadings.col(0).iter().all(|l| (0.74..limit).contains(l)), "{loadings:?}");
     }
     let pairwise = VarianceIgnoring::default().gaps(Gaps::Pairwise).fit(&data(&values), 1).unwrap();
     assert!(pairwise.loadings().unwrap().col(0).iter().any(|&loading| loading < 0.6));
@@ -179,7 +180,7 @@ fn gaps_that_depend_on_observed_cells_do_not_bias_the_loadings() {
 
 #[test]
 fn a_table_too_large_for_em_gets_pairwise_covariances_and_says_so() {
-    let values = with_gaps(&Simulated::new(200, 400, 2, 0).values, 0.5, 0);
+    let values = with_missing(&Simulated::new(200, 400, 2, 0).values, 0.5, 0);
     let chosen = Pca::default().fit(&data(&values), 2).unwrap();
     assert!(chosen.report().guesses[0].to_string().starts_with("pairwise"));
     let given = Pca::default().gaps(Gaps::Pairwise).fit(&data(&values), 2).unwrap();
@@ -190,8 +191,8 @@ fn a_table_too_large_for_em_gets_pairwise_covariances_and_says_so() {
 #[test]
 fn pca_fills_missing_cells_better_than_column_means_at_any_rank() {
     let complete = Simulated::new(300, 12, 2, 5).values;
-    let values = with_gaps(&complete, 0.4, 5);
-    for (rank, most) in [(2, 0.85), (6, 0.9), (12, 0.92)] {
+    let values = with_missing(&complete, 0.4, 5);
+    for (rank, limit) in [(2, 0.85), (6, 0.9), (12, 0.92)] {
         let fit = Pca::default().fit(&data(&values), rank).unwrap();
         let fitted = fit.reconstruct(&data(&values), &Context::default()).unwrap().into_matrix();
         let error = |fill: &dyn Fn(usize, usize) -> f64| {
@@ -200,7 +201,7 @@ fn pca_fills_missing_cells_better_than_column_means_at_any_rank() {
             Mat::from_fn(300, 12, cell).norm_l2()
         };
         let ratio = error(&|i, j| fitted[(i, j)]) / error(&|_, j| fit.intercepts()[j]);
-        assert!(ratio < most, "rank {rank}: {ratio}");
+        assert!(ratio < limit, "rank {rank}: {ratio}");
     }
 }
 
@@ -209,12 +210,21 @@ fn one_missing_cell_hardly_moves_pca() {
     let complete = Simulated::new(500, 8, 2, 6).values;
     let mut values = complete.clone();
     values[(3, 2)] = f64::NAN;
-    let [whole, holed] = [&complete, &values].map(|y| Pca::default().fit(&data(y), 2).unwrap());
-    assert_close(row(holed.variances()), row(whole.variances()), 0.01);
+    let [without_missing, with_one_missing] =
+        [&complete, &values].map(|y| Pca::default().fit(&data(y), 2).unwrap());
+    assert_close(row(with_one_missing.variances()), row(without_missing.variances()), 0.01);
     assert!(
-        (holed.report().objective.unwrap() / whole.report().objective.unwrap() - 1.0).abs() < 0.01
+        (with_one_missing.report().objective.unwrap()
+            / without_missing.report().objective.unwrap()
+            - 1.0)
+            .abs()
+            < 0.01
     );
-    assert!(subspace_error(holed.basis().unwrap(), whole.basis().unwrap()).unwrap() < 0.01);
+    assert!(
+        subspace_error(with_one_missing.basis().unwrap(), without_missing.basis().unwrap())
+            .unwrap()
+            < 0.01
+    );
 }
 
 #[test]
@@ -235,7 +245,7 @@ fn polychoric_loadings_are_those_of_the_responses_in_any_coding() {
         let cuts = [0.2 * j as f64 - 0.9, 1.2];
         cuts[..1 + j % 2].iter().filter(|&&cut| values[(i, j)] > cut).count()
     };
-    let ratings = with_gaps(&Mat::from_fn(3000, 8, |i, j| category(i, j) as f64), 0.05, 8);
+    let ratings = with_missing(&Mat::from_fn(3000, 8, |i, j| category(i, j) as f64), 0.05, 8);
     let recoded = Mat::from_fn(3000, 8, |i, j| 10.0_f64.powf(ratings[(i, j)]));
     let polychoric = VarianceIgnoring::default().polychoric(true);
     let [found, other] = [&ratings, &recoded].map(|y| polychoric.fit(&data(y), 1).unwrap());
@@ -275,7 +285,7 @@ fn clean_data_is_neither_refused_nor_warned_of() {
     for seed in 0..200 {
         let rank = 1 + seed as usize % 3;
         let values = Simulated::new(250, 5 * rank + 1, rank, seed).values;
-        let values = with_gaps(&values, 0.05 * (seed % 2) as f64, seed);
+        let values = with_missing(&values, 0.05 * (seed % 2) as f64, seed);
         let pca = Pca::default().fit(&data(&values), rank).unwrap();
         warned += pca.report().warnings.len() + fit(&values, rank).report().warnings.len();
     }

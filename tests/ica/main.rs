@@ -5,6 +5,7 @@ mod common;
 
 mod cases;
 mod recovery;
+mod reference;
 
 use latentkit::faer::Mat;
 use latentkit::{Context, Data, FastIca, FastIcaFit, Fit, IcaAlgorithm, IcaContrast, Result, mcc};
@@ -29,6 +30,7 @@ fn sources(fit: &FastIcaFit, y: &Mat<f64>) -> Mat<f64> {
     fit.transform(&Data::new(y.as_ref()).unwrap()).unwrap()
 }
 
+/// The mean correlation of the estimated sources of `y` with their matches in `truth`.
 fn recovery(fit: &FastIcaFit, y: &Mat<f64>, truth: &Mat<f64>) -> f64 {
     mcc(truth.as_ref(), sources(fit, y).as_ref()).unwrap().mcc
 }

@@ -7,9 +7,11 @@ use rand_distr::{Exp1, StandardNormal};
 use crate::common::assert_close;
 use crate::{fit, logcosh, recovery, sources, variants};
 
-/// Uniform and exponential sources in turn, then Gaussian ones; and their mixture.
+/// Returns a random mixture and its sources. The first `clear` sources are alternately uniform and
+/// exponential, and the rest are Gaussian.
 fn mixture(n: usize, clear: usize, gaussian: usize) -> (Mat<f64>, Mat<f64>) {
-    let (d, mut rng) = (clear + gaussian, ChaCha8Rng::seed_from_u64(1));
+    let d = clear + gaussian;
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
     let truth = Mat::from_fn(n, d, |_, a| match a {
         a if a >= clear => rng.sample(StandardNormal),
         a if a % 2 == 0 => rng.random::<f64>(),
@@ -26,7 +28,8 @@ fn every_variant_recovers_white_sources_when_only_one_is_gaussian() {
         let found = fit(&ica, &y, 5, 0).unwrap();
         assert!(recovery(&found, &y, &truth) > 0.99, "{ica:?}");
         assert!(found.report().warnings.iter().all(|w| w.kind() != WarningKind::GaussianSources));
-        let (s, identity) = (sources(&found, &y), Mat::<f64>::identity(5, 5));
+        let s = sources(&found, &y);
+        let identity = Mat::<f64>::identity(5, 5);
         assert_close((s.transpose() * &s / 5000.0).as_ref(), identity.as_ref(), 1e-9);
         assert_close((found.unmixing() * found.mixing()).as_ref(), identity.as_ref(), 1e-9);
         let fitted = found
@@ -110,14 +113,15 @@ fn a_large_fit_has_the_same_bits_on_any_number_of_threads() {
 #[test]
 fn starts_stop_early_only_by_default_and_where_the_sources_are_clear() {
     let (_, clear) = mixture(20_000, 4, 0);
-    let (thrifty, full) = (logcosh(), logcosh().starts(5));
-    let [early, all] = [&thrifty, &full].map(|ica| fit(ica, &clear, 4, 0).unwrap());
+    let automatic = logcosh();
+    let full = logcosh().starts(5);
+    let [early, all] = [&automatic, &full].map(|ica| fit(ica, &clear, 4, 0).unwrap());
     assert_eq!((early.report().starts, all.report().starts), (1, 5));
     assert_close(early.loadings().unwrap(), all.loadings().unwrap(), 1e-6);
     let rows = Data::new(clear.as_ref()).unwrap();
-    let shared = thrifty.fit_with(&rows, 4, &Context::default().with_threads(3)).unwrap();
+    let shared = automatic.fit_with(&rows, 4, &Context::default().with_threads(3)).unwrap();
     assert_eq!(shared.loadings(), early.loadings());
 
     let (_, unclear) = mixture(20_000, 2, 4);
-    assert_eq!(fit(&thrifty, &unclear, 6, 0).unwrap().report().starts, 5);
+    assert_eq!(fit(&automatic, &unclear, 6, 0).unwrap().report().starts, 5);
 }

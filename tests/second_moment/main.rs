@@ -4,6 +4,7 @@
 mod common;
 mod measures;
 mod pca;
+mod reference;
 mod variance_ignoring;
 
 use latentkit::faer::Mat;

@@ -57,7 +57,8 @@ proptest! {
 
     #[test]
     fn subspace_error_is_the_norm_of_the_projectors_difference(seed in 0..1000_u64, rank in 1..4_usize) {
-        let (a, b) = (normal(8, rank, seed), normal(8, rank, seed + 1));
+        let a = normal(8, rank, seed);
+        let b = normal(8, rank, seed + 1);
         let projector = |m: &Mat<f64>| {
             let q = m.qr().compute_thin_Q();
             &q * q.transpose()
@@ -67,9 +68,9 @@ proptest! {
     }
 
     #[test]
-    fn mcc_ignores_order_sign_scale_and_shift(seed in 0..1000_u64, turn in 0..4_usize, power in -30..30_i32) {
+    fn mcc_ignores_order_sign_scale_and_shift(seed in 0..1000_u64, shift in 0..4_usize, power in -30..30_i32) {
         let truth = normal(50, 4, seed);
-        let estimate = Mat::from_fn(50, 4, |i, j| (truth[(i, (j + turn) % 4)] + 3.0) * (j as f64 - 1.5) * 10.0_f64.powi(power));
+        let estimate = Mat::from_fn(50, 4, |i, j| (truth[(i, (j + shift) % 4)] + 3.0) * (j as f64 - 1.5) * 10.0_f64.powi(power));
         prop_assert!(mcc(truth.as_ref(), estimate.as_ref()).unwrap().mcc > 1.0 - 1e-12);
     }
 }

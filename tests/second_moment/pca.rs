@@ -152,7 +152,8 @@ proptest! {
 
     #[test]
     fn loadings_follow_the_scale_and_ignore_a_shift(seed in 0..1000_u64, power in -20..20_i32, shift in -1e4..1e4_f64) {
-        let (y, scale) = (factor_data(60, 7, 2, seed), 10.0_f64.powi(power));
+        let y = factor_data(60, 7, 2, seed);
+        let scale = 10.0_f64.powi(power);
         let moved = Mat::from_fn(60, 7, |i, j| scale * (y[(59 - i, j)] + shift * j as f64));
         let [before, after] = [y, moved].map(|y| fit(Pca::default(), &y, 2).unwrap());
         assert_close((after.loadings().unwrap() / scale).as_ref(), before.loadings().unwrap(), 1e-8);

@@ -1,6 +1,6 @@
 use latentkit::faer::Mat;
 use latentkit::{
-    Data, FactorScores, Fit, Gaps, Input, Place, Result, Stop, VarianceIgnoring,
+    Data, FactorScores, Fit, Gaps, Input, Place, Remedy, Result, Stop, VarianceIgnoring,
     VarianceIgnoringFit, WarningKind, subspace_error,
 };
 use proptest::prelude::*;
@@ -18,6 +18,7 @@ fn fit(y: &Mat<f64>, rank: usize) -> Result<VarianceIgnoringFit> {
     unbounded().fit(&Data::new(y.as_ref())?, rank)
 }
 
+/// The part LLᵀ of the covariance that the factors explain.
 fn common_part(fit: &VarianceIgnoringFit) -> Mat<f64> {
     fit.loadings().unwrap() * fit.loadings().unwrap().transpose()
 }
@@ -49,7 +50,9 @@ fn a_negative_noise_variance_is_named() {
 fn an_objective_without_a_minimum_is_diverging() {
     let fit = fit(&case("minres_no_minimum"), 1).unwrap();
     assert_eq!(fit.report().stop, Stop::Diverging);
-    assert_eq!(*warning(&fit, WarningKind::NoFiniteOptimum).place(), first_column());
+    let warning = warning(&fit, WarningKind::NoFiniteOptimum);
+    assert_eq!(*warning.place(), first_column());
+    assert_eq!(warning.remedies(), [Remedy::set("bounded", true)]);
     assert!((0.08..0.081).contains(&fit.report().objective.unwrap()));
 }
 
@@ -150,7 +153,8 @@ proptest! {
 
     #[test]
     fn any_noise_variances_leave_the_population_fit_exact(seed in 0..1000_u64, rank in 1..4_usize, power in -20..20_i32) {
-        let (loadings, noise) = (normal(12, rank, seed), normal(12, 1, seed + 1));
+        let loadings = normal(12, rank, seed);
+        let noise = normal(12, 1, seed + 1);
         let diagonal = Mat::from_fn(12, 12, |i, j| if i == j { (2.0 * noise[(j, 0)]).exp() } else { 0.0 });
         let covariance = (&loadings * loadings.transpose() + diagonal) * 10.0_f64.powi(power);
         for settings in [VarianceIgnoring::default(), unbounded()] {

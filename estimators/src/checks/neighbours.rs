@@ -37,7 +37,7 @@ pub(super) fn dependence(
     };
     let (these, next) = (centred(0), centred(1));
     let correlation = |a: ColRef<'_, f64>, b: ColRef<'_, f64>| {
-        2.0 * linalg::inner(a, b) / (a.squared_norm_l2() + b.squared_norm_l2())
+        2.0 * linalg::column_dot(a, b) / (a.squared_norm_l2() + b.squared_norm_l2())
     };
     let mut series: Vec<[Col<f64>; 2]> = sample::spread(d, MOST_COLUMNS)
         .iter()

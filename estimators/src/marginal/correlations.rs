@@ -72,7 +72,7 @@ impl Correlations {
     /// At least `rank` of the leading eigenpairs.
     pub(super) fn leading(&self, rank: usize, context: &Context) -> Result<Eigen> {
         match self {
-            Self::Matrix(matrix) => eigenpairs::of_matrix(matrix.as_ref(), rank, context),
+            Self::Matrix(matrix) => eigenpairs::from_matrix(matrix.as_ref(), rank, context),
             Self::Rows(rows) => {
                 let Spectrum { squares, vectors, .. } =
                     Spectrum::of(rows.as_ref(), &vec![0.0; rows.ncols()], rank, context)?;

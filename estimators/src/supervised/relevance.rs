@@ -64,7 +64,7 @@ fn of_predictions(predictions: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Res
     let targets = standardised(targets)?;
     let chance = |task: usize| {
         let lengths = predictions.col(task).norm_l2() * targets.col(task).norm_l2();
-        let correlation = linalg::inner(predictions.col(task), targets.col(task)) / lengths;
+        let correlation = linalg::column_dot(predictions.col(task), targets.col(task)) / lengths;
         let two_sided = chance_of(correlation * correlation, 1, rows)?;
         Some(if correlation > 0.0 { 0.5 * two_sided } else { 1.0 })
     };

@@ -13,7 +13,7 @@ use super::association::Association;
 use super::next_factor::NextFactor;
 use super::parallel::ParallelAnalysis;
 use crate::core::{Absent, Context, Data, Result, Sparse, TableKind};
-use crate::numerics::shifted::Shifted;
+use crate::numerics::sparse_operator::SparseMinusLowRank;
 
 /// A row or column with fewer listed cells is left out. Scaled up, a single one of its cells would be as
 /// large as the noise's largest singular value.
@@ -48,11 +48,12 @@ impl Biwhitened {
         if count == 0 {
             return Ok(Self { squares: Vec::new(), rows, columns });
         }
-        let Shifted { mut table, left, right } = residuals;
+        let SparseMinusLowRank { mut table, left, right } = residuals;
         table.map_listed(|i, j, value| value * of_rows[i] * of_columns[j]);
         let left = Mat::from_fn(left.nrows(), 1, |i, _| left[(i, 0)] * of_rows[i]);
         let right = Mat::from_fn(right.nrows(), 1, |j, _| right[(j, 0)] * of_columns[j]);
-        let leading = Shifted { table, left, right }.leading(count, TOLERANCE, context)?;
+        let leading = SparseMinusLowRank { table, left, right }
+            .leading_eigenpairs(count, TOLERANCE, context)?;
         Ok(Self { squares: leading.eigen.values[..count].to_vec(), rows, columns })
     }
 
@@ -96,7 +97,7 @@ impl Biwhitened {
 ///
 /// Counts are expected in proportion to their column's total and to their row's exposure, which is
 /// its total unless there are `offsets`. Other values are expected at their column's mean.
-fn residuals(data: &Data<'_>, offsets: Option<&[f64]>) -> Shifted<'static> {
+fn residuals(data: &Data<'_>, offsets: Option<&[f64]>) -> SparseMinusLowRank<'static> {
     let listed = data.listed();
     let (n, d) = listed.shape();
     let means = data.centre(true);
@@ -135,7 +136,7 @@ fn residuals(data: &Data<'_>, offsets: Option<&[f64]>) -> Shifted<'static> {
         }
     });
     let left = Mat::from_fn(n, 1, |i, _| if lists_all_observed { 0.0 } else { depths[i] });
-    Shifted { table, left, right: Mat::from_fn(d, 1, |j, _| means[j]) }
+    SparseMinusLowRank { table, left, right: Mat::from_fn(d, 1, |j, _| means[j]) }
 }
 
 /// The factors that bring the mean square of every row and column to 1. They are 0 for those left out.
@@ -145,7 +146,7 @@ struct Scales {
 }
 
 impl Scales {
-    fn by_sinkhorn(residuals: &Shifted<'_>) -> Self {
+    fn by_sinkhorn(residuals: &SparseMinusLowRank<'_>) -> Self {
         let transposed = residuals.transposed();
         let mut row_weights = has_enough_cells(&residuals.table);
         let mut column_weights = has_enough_cells(&transposed.table);
@@ -165,8 +166,8 @@ fn has_enough_cells(table: &Sparse<'_>) -> Vec<f64> {
 }
 
 /// Sets the positive `weights` of the rows so that their squares, under `column_weights`, average 1.
-fn balance(residuals: &Shifted<'_>, weights: &mut [f64], column_weights: &[f64]) {
-    let Shifted { table, left, right } = residuals;
+fn balance(residuals: &SparseMinusLowRank<'_>, weights: &mut [f64], column_weights: &[f64]) {
+    let SparseMinusLowRank { table, left, right } = residuals;
     let columns = column_weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
     let of_outer_product: f64 =
         column_weights.iter().enumerate().map(|(j, weight)| weight * right[(j, 0)].powi(2)).sum();

@@ -126,6 +126,6 @@ fn shuffled(columns: &Mat<f64>, rng: &mut ChaCha8Rng) -> Mat<f64> {
 }
 
 fn leading_eigenvalues(matrix: &Mat<f64>, count: usize, context: &Context) -> Result<Vec<f64>> {
-    let values = eigenpairs::of_matrix(matrix.as_ref(), count, context)?.values;
+    let values = eigenpairs::from_matrix(matrix.as_ref(), count, context)?.values;
     Ok(values[..count].iter().map(|value| value.max(0.0)).collect())
 }

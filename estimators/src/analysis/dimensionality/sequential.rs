@@ -98,7 +98,7 @@ impl FactorModel {
         let weights: Vec<f64> = self.noise_variances().iter().map(|v| v.sqrt().recip()).collect();
         let d = weights.len();
         let whitened = Mat::from_fn(d, d, |i, j| self.reduced[(i, j)] * weights[i] * weights[j]);
-        eigenpairs::of_matrix(whitened.as_ref(), count, context)
+        eigenpairs::from_matrix(whitened.as_ref(), count, context)
     }
 
     /// Fits `rank` factors, starting from the present uniquenesses.

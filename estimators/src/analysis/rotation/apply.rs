@@ -40,7 +40,7 @@ impl Rotation {
         pattern /= largest;
         let correlations = linalg::product(turn.transpose(), turn);
         let structure = linalg::product(pattern.as_ref(), correlations.as_ref());
-        let variance = |a: usize| linalg::inner(pattern.col(a), structure.col(a));
+        let variance = |a: usize| linalg::column_dot(pattern.col(a), structure.col(a));
         let k = turn.ncols();
         let mut order: Vec<usize> = (0..k).collect();
         order.sort_by(|&a, &b| variance(b).total_cmp(&variance(a)));

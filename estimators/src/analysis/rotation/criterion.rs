@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 use super::kind::Rotation;
 use super::moments::Moments;
 use crate::core::Result;
-use crate::numerics::lanes::packed;
+use crate::numerics::lanes::packed_index;
 use crate::numerics::linalg;
 
 /// A rotation T with its criterion, and the gradient projected on to the rotations allowed.
@@ -37,14 +37,14 @@ impl<'a> Criterion<'a> {
     /// For many evaluations.
     pub(super) fn for_search(rotation: Rotation, loadings: MatRef<'a, f64>) -> Self {
         let (d, k) = loadings.shape();
-        let is_quicker = packed(k, 0).pow(2) < 2 * d * k && d > 256;
+        let is_quicker = packed_index(k, 0).pow(2) < 2 * d * k && d > 256;
         Self { rotation, loadings, moments: is_quicker.then(|| Moments::of(loadings)) }
     }
 
     /// The operations of one evaluation.
     pub(super) fn price(&self) -> usize {
         let (d, k) = self.loadings.shape();
-        if self.moments.is_some() { 2 * (packed(k, 0) + 1).pow(2) * k } else { 4 * d * k * k }
+        if self.moments.is_some() { 2 * (packed_index(k, 0) + 1).pow(2) * k } else { 4 * d * k * k }
     }
 
     pub(super) fn at(&self, turn: Mat<f64>) -> Result<Iterate> {

@@ -6,7 +6,7 @@ use super::kind::Rotation;
 use crate::core::blocks;
 use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
 use crate::numerics::lane_products::PackedMatrix;
-use crate::numerics::lanes::{LANES, Lanes, dot, packed, triangle};
+use crate::numerics::lanes::{LANES, Lanes, lane_dot, lower_triangle, packed_index};
 use crate::numerics::linalg;
 
 /// Means over the variables, with z the packed triangle of a row's outer product.
@@ -29,7 +29,7 @@ struct Factors {
 impl Moments {
     pub(super) fn of(loadings: MatRef<'_, f64>) -> Self {
         let (d, k) = loadings.shape();
-        let last = packed(k, 0);
+        let last = packed_index(k, 0);
         let (mut sum, zeros) = (GramSum::new(last + 1), vec![0.0; last + 1]);
         for rows in blocks(0..d, BLOCK_ROWS) {
             let mut products = Vec::with_capacity(rows.len() * zeros.len());
@@ -64,7 +64,7 @@ impl Moments {
         for (Factors { columns, weighted, .. }, slopes) in tiles.iter().zip(&mut slopes) {
             let times =
                 if rotation == Rotation::Varimax { weighted[last] } else { Lanes::splat(1.0) };
-            for (at, (i, j)) in triangle(k).enumerate() {
+            for (at, (i, j)) in lower_triangle(k).enumerate() {
                 let entry = times * whole[at] - weighted[at];
                 slopes[i] += entry * columns[j];
                 if i != j {
@@ -90,6 +90,6 @@ impl Moments {
         }
         let mut weighted = vec![Lanes::ZERO; squares.len() + 1];
         self.fourth.multiply(&squares, &mut weighted);
-        Factors { fourths: dot(&squares, &weighted), columns, weighted }
+        Factors { fourths: lane_dot(&squares, &weighted), columns, weighted }
     }
 }

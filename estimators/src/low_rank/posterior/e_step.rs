@@ -8,9 +8,9 @@ use super::cells::ObservedCells;
 use super::distribution::{CellDistribution, Signal, Site};
 use super::gaussian::{DiagonalGaussian, GaussianUpdate, Moments};
 use crate::core::Context;
-use crate::numerics::indexed::{Quad, cut, dots, gather, scatter};
-use crate::numerics::lanes::triangle;
-use crate::numerics::shifted::parts_of;
+use crate::numerics::indexed::partition_rows;
+use crate::numerics::indexed::{Quad, dots, gather, scatter, split_rows_mut};
+use crate::numerics::lanes::lower_triangle;
 use crate::simd;
 
 /// The posterior of a new row and the sites of its cells are updated alternately this many times.
@@ -85,10 +85,10 @@ impl ColumnModel {
         sites: &mut [Site],
         context: &Context,
     ) -> SufficientStatistics {
-        let parts = parts_of(&cells.table);
+        let parts = partition_rows(&cells.table);
         let length = |rows: &Range<usize>| rows.clone().map(|i| cells.table.span(i).len()).sum();
         let spans: Vec<Range<usize>> = parts.iter().map(|rows| 0..length(rows)).collect();
-        let work = parts.into_iter().zip(cut(sites, 1, &spans));
+        let work = parts.into_iter().zip(split_rows_mut(sites, 1, &spans));
         let mut parts =
             context.map(work, |(rows, (_, sites))| accumulate(self, cells, rows, sites));
         let mut statistics = parts.remove(0);
@@ -111,7 +111,7 @@ impl ColumnModel {
     ) -> Vec<f64> {
         let sites = self.initial_sites(cells);
         context
-            .map(parts_of(&cells.table), |rows| {
+            .map(partition_rows(&cells.table), |rows| {
                 summarise_rows(self, cells, rows, &sites, &summarise)
             })
             .concat()
@@ -195,7 +195,7 @@ impl<'a> RowSolver<'a> {
         // counts twice.
         let doubled = &mut self.equations.matrices;
         doubled.copy_from_slice(&self.posterior.matrices);
-        for ((a, b), entry) in triangle(model.width()).zip(doubled.iter_mut()) {
+        for ((a, b), entry) in lower_triangle(model.width()).zip(doubled.iter_mut()) {
             *entry *= if a == b { 1.0 } else { 2.0 };
         }
         let columns = &model.columns;

@@ -2,10 +2,10 @@
 
 use faer::MatRef;
 
-use crate::numerics::indexed::stride_of;
-use crate::numerics::lanes::{packed, triangle};
+use crate::numerics::indexed::padded_width;
+use crate::numerics::lanes::{lower_triangle, packed_index};
 use crate::numerics::linalg;
-use crate::simd::scalar_dot;
+use crate::numerics::vector::dot;
 
 /// A symmetric matrix and a vector for each item (a row or a column), padded for the indexed kernels.
 ///
@@ -24,8 +24,8 @@ impl Moments {
     /// Creates `count` items of dimension `width`, filled with zeros.
     pub fn zeros(count: usize, width: usize) -> Self {
         Self {
-            matrices: vec![0.0; count * stride_of(packed(width, 0))],
-            vectors: vec![0.0; count * stride_of(width)],
+            matrices: vec![0.0; count * padded_width(packed_index(width, 0))],
+            vectors: vec![0.0; count * padded_width(width)],
             width,
         }
     }
@@ -55,18 +55,18 @@ impl Moments {
     }
 
     pub fn vector(&self, item: usize) -> &[f64] {
-        &self.vectors[item * stride_of(self.width)..][..self.width]
+        &self.vectors[item * padded_width(self.width)..][..self.width]
     }
 
     /// Returns the packed lower triangle of the matrix of `item`.
     fn matrix(&self, item: usize) -> &[f64] {
-        let length = packed(self.width, 0);
-        &self.matrices[item * stride_of(length)..][..length]
+        let length = packed_index(self.width, 0);
+        &self.matrices[item * padded_width(length)..][..length]
     }
 
     /// Returns entry (a, b) of the matrix of `item`.
     pub fn entry(&self, item: usize, a: usize, b: usize) -> f64 {
-        self.matrix(item)[packed(a.max(b), a.min(b))]
+        self.matrix(item)[packed_index(a.max(b), a.min(b))]
     }
 
     /// Returns the variance of coordinate `a` of `item`.
@@ -76,10 +76,10 @@ impl Moments {
 
     /// Returns the packed matrix and the vector of `item`.
     fn parts_mut(&mut self, item: usize) -> (&mut [f64], &mut [f64]) {
-        let length = packed(self.width, 0);
+        let length = packed_index(self.width, 0);
         (
-            &mut self.matrices[item * stride_of(length)..][..length],
-            &mut self.vectors[item * stride_of(self.width)..][..self.width],
+            &mut self.matrices[item * padded_width(length)..][..length],
+            &mut self.vectors[item * padded_width(self.width)..][..self.width],
         )
     }
 
@@ -89,7 +89,7 @@ impl Moments {
         vector.copy_from_slice(&distribution.means);
         write_outer_product(matrix, vector);
         for (a, deviation) in distribution.deviations.iter().enumerate() {
-            matrix[packed(a, a)] += deviation * deviation;
+            matrix[packed_index(a, a)] += deviation * deviation;
         }
     }
 
@@ -99,15 +99,15 @@ impl Moments {
         let mut square = faer::Mat::zeros(width, width);
         let mut half = square.clone();
         let mut old = vec![0.0; width];
-        for item in 0..self.vectors.len() / stride_of(width) {
+        for item in 0..self.vectors.len() / padded_width(width) {
             let (matrix, vector) = self.parts_mut(item);
-            for ((a, b), &entry) in triangle(width).zip(&*matrix) {
+            for ((a, b), &entry) in lower_triangle(width).zip(&*matrix) {
                 square[(a, b)] = entry;
                 square[(b, a)] = entry;
             }
             linalg::multiply(half.as_mut(), map, square.as_ref());
             linalg::multiply(square.as_mut(), half.as_ref(), map.transpose());
-            for ((a, b), entry) in triangle(width).zip(matrix) {
+            for ((a, b), entry) in lower_triangle(width).zip(matrix) {
                 *entry = square[(a, b)];
             }
             old.copy_from_slice(vector);
@@ -121,9 +121,10 @@ impl Moments {
     fn inner_products(&self, item: usize, other: &Self, other_item: usize) -> (f64, f64) {
         let matrix = self.matrix(item);
         let other_matrix = other.matrix(other_item);
-        let diagonal = (0..self.width).map(|a| matrix[packed(a, a)] * other_matrix[packed(a, a)]);
-        let frobenius = 2.0 * scalar_dot(matrix, other_matrix) - diagonal.sum::<f64>();
-        (scalar_dot(self.vector(item), other.vector(other_item)), frobenius)
+        let diagonal =
+            (0..self.width).map(|a| matrix[packed_index(a, a)] * other_matrix[packed_index(a, a)]);
+        let frobenius = 2.0 * dot(matrix, other_matrix) - diagonal.sum::<f64>();
+        (dot(self.vector(item), other.vector(other_item)), frobenius)
     }
 
     /// Returns E xᵀz and E (xᵀz)², where x is `item` and z is the only item of `other`, independent of x.
@@ -141,7 +142,7 @@ impl Moments {
 /// Writes the packed lower triangle of xxᵀ, where x is `vector`.
 fn write_outer_product(matrix: &mut [f64], vector: &[f64]) {
     for (a, x) in vector.iter().enumerate() {
-        for (entry, y) in matrix[packed(a, 0)..=packed(a, a)].iter_mut().zip(vector) {
+        for (entry, y) in matrix[packed_index(a, 0)..=packed_index(a, a)].iter_mut().zip(vector) {
             *entry = x * y;
         }
     }
@@ -191,12 +192,12 @@ impl GaussianUpdate {
         let precision = equations.matrix(item);
         for (r, &a) in free.iter().enumerate() {
             for (c, &b) in free[..=r].iter().enumerate() {
-                lower[r * size + c] = deviations[a] * precision[packed(a, b)] * deviations[b];
+                lower[r * size + c] = deviations[a] * precision[packed_index(a, b)] * deviations[b];
             }
             lower[r * size + r] += 1.0;
             let mut residual = equations.vector(item)[a];
             for (b, mean) in means.iter().enumerate().filter(|(_, mean)| **mean != 0.0) {
-                residual -= precision[packed(a.max(b), a.min(b))] * mean;
+                residual -= precision[packed_index(a.max(b), a.min(b))] * mean;
             }
             standardised.push(deviations[a] * residual);
         }
@@ -217,9 +218,8 @@ impl GaussianUpdate {
         let mut divergence = 0.0;
         for (r, &a) in free.iter().enumerate() {
             for (c, &b) in free[..=r].iter().enumerate() {
-                let covariance =
-                    scalar_dot(&inverse[r * size..][r..size], &inverse[c * size..][r..size]);
-                matrix[packed(a, b)] += deviations[a] * covariance * deviations[b];
+                let covariance = dot(&inverse[r * size..][r..size], &inverse[c * size..][r..size]);
+                matrix[packed_index(a, b)] += deviations[a] * covariance * deviations[b];
                 if c == r {
                     divergence += 0.5 * (covariance + standardised[r].powi(2) - 1.0);
                 }
@@ -236,7 +236,7 @@ fn invert_lower(lower: &[f64], inverse: &mut [f64], size: usize) {
         let reciprocal = lower[r * size + r].recip();
         inverse[r * size + r] = reciprocal;
         for c in 0..r {
-            let sum = scalar_dot(&lower[r * size..][c..r], &inverse[c * size..][c..r]);
+            let sum = dot(&lower[r * size..][c..r], &inverse[c * size..][c..r]);
             inverse[c * size + r] = -sum * reciprocal;
         }
     }
@@ -256,7 +256,7 @@ mod tests {
         let shift = [1.0, -2.0, 0.75];
         let mut equations = Moments::zeros(1, 3);
         let (matrix, vector) = equations.parts_mut(0);
-        triangle(3).zip(matrix).for_each(|(at, entry)| *entry = precision[at]);
+        lower_triangle(3).zip(matrix).for_each(|(at, entry)| *entry = precision[at]);
         vector.copy_from_slice(&shift);
         let mut posterior = Moments::zeros(1, 3);
         let divergence = GaussianUpdate::default().condition(&prior, &equations, &mut posterior, 0);

@@ -14,7 +14,7 @@ use super::gaussian::{DiagonalGaussian, GaussianUpdate, Moments};
 use super::predictive::Posterior;
 use crate::core::{Context, Error, Result};
 use crate::numerics::linalg;
-use crate::numerics::shifted::Shifted;
+use crate::numerics::sparse_operator::SparseMinusLowRank;
 
 /// The rank, the distribution and the intercepts of the model.
 #[derive(Clone, Copy)]
@@ -147,7 +147,11 @@ fn spectral_loadings(
         standardised.clamp(-START_CLIP, START_CLIP)
             / (counts[j] * cells.table.span(i).len() as f64).sqrt()
     });
-    let leading = Shifted::centred(table, &vec![0.0; d]).leading(rank, START_TOLERANCE, context)?;
+    let leading = SparseMinusLowRank::centred(table, &vec![0.0; d]).leading_eigenpairs(
+        rank,
+        START_TOLERANCE,
+        context,
+    )?;
     let length = (INITIAL_SIGNAL_FRACTION * d as f64 / rank as f64).sqrt();
     Ok(Mat::from_fn(d, rank, |j, a| {
         scales[j] * (length * leading.eigen.vectors[(j, a)]).clamp(-START_CLIP, START_CLIP)

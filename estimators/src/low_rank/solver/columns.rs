@@ -4,7 +4,7 @@ use faer::Mat;
 
 use crate::compare::subspace_error;
 use crate::core::Result;
-use crate::numerics::lanes::{Lanes, triangle};
+use crate::numerics::lanes::{Lanes, lower_triangle};
 use crate::numerics::linalg::{self, Eigen, Svd};
 
 /// V and b.
@@ -69,7 +69,7 @@ impl State {
         let mean: Vec<f64> =
             (0..k).map(|a| if intercept { sum(&|u| u[a]) / rows } else { 0.0 }).collect();
         let mut gram = Mat::zeros(k, k);
-        for (a, b) in triangle(k) {
+        for (a, b) in lower_triangle(k) {
             gram[(a, b)] = sum(&|u| (u[a] - mean[a]) * (u[b] - mean[b]));
         }
         linalg::mirror_lower(&mut gram);

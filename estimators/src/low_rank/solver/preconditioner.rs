@@ -2,7 +2,7 @@
 
 use super::columns::Columns;
 use super::problem::{Problem, Totals};
-use crate::numerics::lanes::{self, LANES, Lanes, packed, triangle};
+use crate::numerics::lanes::{self, LANES, Lanes, lower_triangle, packed_index};
 
 /// Each column's curvature as LLᵀ. In the coordinates Lᵀθ, Newton's step is minus the gradient.
 ///
@@ -20,11 +20,11 @@ impl Preconditioner {
         let mut factors = Vec::new();
         for first in (0..d).step_by(LANES) {
             let start = factors.len();
-            factors.extend(triangle(width).map(|(a, b)| {
+            factors.extend(lower_triangle(width).map(|(a, b)| {
                 let penalty = if a == b && a < problem.rank { ridge } else { 0.0 };
-                across(first, d, |j| totals.curvature.get(j, packed(a, b)) + penalty)
+                across(first, d, |j| totals.curvature.get(j, packed_index(a, b)) + penalty)
             }));
-            lanes::factor(&mut factors[start..], width);
+            lanes::cholesky_in_place(&mut factors[start..], width);
         }
         Self { width, ridge, factors }
     }
@@ -40,7 +40,7 @@ impl Preconditioner {
                 (0..self.width)
                     .map(|a| across(first, d, |j| totals.gradient.get(j, a) + penalty(j, a))),
             );
-            lanes::forward(factor, &mut block);
+            lanes::forward_substitute(factor, &mut block);
             gradient.extend(block.iter().flat_map(|lanes| lanes.0));
         }
         gradient
@@ -53,7 +53,7 @@ impl Preconditioner {
         for ((first, factor), step) in self.blocks().zip(step.chunks(self.width * LANES)) {
             block.clear();
             block.extend(step.as_chunks().0.iter().map(|&step| Lanes(step) * length));
-            lanes::backward(factor, &mut block);
+            lanes::back_substitute(factor, &mut block);
             for (a, changes) in block.iter().enumerate() {
                 let parameters =
                     if a < k { moved.loadings.col_as_slice_mut(a) } else { &mut moved.intercepts };
@@ -69,7 +69,7 @@ impl Preconditioner {
     }
 
     fn blocks(&self) -> impl Iterator<Item = (usize, &[Lanes])> {
-        (0..).step_by(LANES).zip(self.factors.chunks(packed(self.width, 0)))
+        (0..).step_by(LANES).zip(self.factors.chunks(packed_index(self.width, 0)))
     }
 }
 

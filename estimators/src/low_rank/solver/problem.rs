@@ -8,7 +8,7 @@ use super::rows::{Effort, Loss, PackedColumns, RowSolver};
 use super::tiles::{Part, Tile, Tiles};
 use crate::core::{Context, Result, Size, Work};
 use crate::numerics::lane_products::ColumnSums;
-use crate::numerics::lanes::{LANES, Lanes, dot, packed};
+use crate::numerics::lanes::{LANES, Lanes, lane_dot, packed_index};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -113,8 +113,8 @@ impl Problem<'_> {
         let mut totals = parts.remove(0);
         for part in &parts {
             totals.objective += part.objective;
-            totals.gradient.absorb(&part.gradient);
-            totals.curvature.absorb(&part.curvature);
+            totals.gradient.merge(&part.gradient);
+            totals.curvature.merge(&part.curvature);
             totals.tallies.iter_mut().zip(&part.tallies).for_each(|(sum, tally)| *sum += tally);
         }
         totals.objective += self.column_penalty(&state.columns);
@@ -230,7 +230,7 @@ impl Problem<'_> {
         let rows = scored.objectives.iter().zip(scored.scores.chunks(self.rank));
         for (tile, (&objectives, scores)) in self.tiles.iter().zip(rows) {
             objective += objectives * tile.margin.counts;
-            squares += dot(scores, scores) * tile.margin.counts;
+            squares += lane_dot(scores, scores) * tile.margin.counts;
         }
         let penalty = self.column_penalty(columns);
         (objective.sum() + penalty, 0.5 * self.ridge * squares.sum() + penalty)
@@ -263,7 +263,7 @@ fn add_up_with<S: Simd>(
 ) -> Totals {
     let (d, k, width) = (problem.tiles.columns, problem.rank, problem.width());
     let (wanted, background) = wanted;
-    let pairs = if wanted == Curvature::None { 0 } else { packed(width, 0) };
+    let pairs = if wanted == Curvature::None { 0 } else { packed_index(width, 0) };
     let (mut gradient, mut curvature) = (ColumnSums::new(d, width), ColumnSums::new(d, pairs));
     let (mut features, mut products) = (vec![Lanes::ZERO; width], vec![Lanes::ZERO; pairs]);
     let (mut objective, mut tallies) = (Lanes::ZERO, Vec::new());
@@ -288,7 +288,7 @@ fn add_up_with<S: Simd>(
         }
         for (a, &feature) in features.iter().enumerate() {
             for b in 0..=a {
-                products[packed(a, b)] = if b < k { feature * scores[b] } else { feature };
+                products[packed_index(a, b)] = if b < k { feature * scores[b] } else { feature };
             }
         }
         curvature.add_product(&solver.cells.curvatures, &products);

@@ -8,7 +8,7 @@ use super::tiles::Tile;
 use crate::core::Work;
 use crate::likelihood::Family;
 use crate::numerics::lane_products::PackedMatrix;
-use crate::numerics::lanes::{self, LANES, Lanes, dot, packed, triangle};
+use crate::numerics::lanes::{self, LANES, Lanes, lane_dot, lower_triangle, packed_index};
 use crate::simd;
 
 /// How hard to work on the rows.
@@ -85,7 +85,7 @@ impl PackedColumns {
     pub(crate) fn new(columns: &Columns, ridge: f64) -> Self {
         let v = &columns.loadings;
         let (d, rank) = v.shape();
-        let pairs: Vec<(usize, usize)> = triangle(rank).collect();
+        let pairs: Vec<(usize, usize)> = lower_triangle(rank).collect();
         let by_rows: Vec<f64> = (0..d * rank).map(|at| v[(at / rank, at % rank)]).collect();
         let squares = by_rows.chunks(rank).map(|v| v.iter().map(|v| v * v).sum::<f64>());
         Self {
@@ -132,7 +132,7 @@ impl<'a> RowSolver<'a> {
             tallies: Vec::new(),
             scratch: Vec::new(),
         };
-        let factor = zeros(packed(k, 0));
+        let factor = zeros(packed_index(k, 0));
         let (newton, direction, trial) = (zeros(k), zeros(k), zeros(k));
         Self { design, cells, factor, newton, direction, trial, work: Work::NONE }
     }
@@ -187,7 +187,7 @@ impl<'a> RowSolver<'a> {
 
     /// After convergence, the rows whose objective keeps falling, ever more slowly, towards infinity.
     pub(crate) fn running(&self) -> [bool; LANES] {
-        let (squares, least) = (dot(&self.newton, &self.newton), self.least_pivots());
+        let (squares, least) = (lane_dot(&self.newton, &self.newton), self.least_pivots());
         std::array::from_fn(|l| {
             squares[l].sqrt() * self.design.longest > RUNNING || least[l] == 0.0
         })
@@ -196,7 +196,7 @@ impl<'a> RowSolver<'a> {
     /// The smallest pivot of each row's normal equations, or 0 if they are singular.
     pub(crate) fn least_pivots(&self) -> Lanes {
         (0..self.design.rank).fold(Lanes::splat(f64::INFINITY), |least, a| {
-            let inverse = self.factor[packed(a, a)];
+            let inverse = self.factor[packed_index(a, a)];
             Lanes::from_fn(|l| {
                 least[l].min(if inverse[l] > 0.0 { inverse[l].powi(-2) } else { 0.0 })
             })
@@ -209,9 +209,9 @@ impl<'a> RowSolver<'a> {
         let design = self.design;
         design.outer_products.multiply(&self.cells.curvatures, &mut self.factor);
         for a in 0..design.rank {
-            self.factor[packed(a, a)] += damping + design.ridge;
+            self.factor[packed_index(a, a)] += damping + design.ridge;
         }
-        lanes::factor(&mut self.factor, design.rank);
+        lanes::cholesky_in_place(&mut self.factor, design.rank);
     }
 
     /// Takes from each cell's curvature the share that its row's scores absorb, its leverage.
@@ -227,8 +227,8 @@ impl<'a> RowSolver<'a> {
             for (entry, &loading) in self.trial.iter_mut().zip(loadings) {
                 *entry = Lanes::splat(loading);
             }
-            lanes::forward(&self.factor, &mut self.trial);
-            let leverage = *curvature * dot(&self.trial, &self.trial);
+            lanes::forward_substitute(&self.factor, &mut self.trial);
+            let leverage = *curvature * lane_dot(&self.trial, &self.trial);
             let share = Lanes::from_fn(|l| (1.0 - leverage[l]).max(LEAST_SHARE));
             *curvature = *curvature * share + weights * background;
         }
@@ -242,7 +242,7 @@ impl<'a> RowSolver<'a> {
         self.work += Work::flops(2 * design.rank) + loss.work(tile);
         let losses = loss.evaluate(tile, cells);
         cells.fresh = false;
-        losses + dot(&self.trial, &self.trial) * (0.5 * design.ridge)
+        losses + lane_dot(&self.trial, &self.trial) * (0.5 * design.ridge)
     }
 
     /// Sets `newton` for the trial just evaluated, and returns twice the gain that it predicts.
@@ -257,15 +257,16 @@ impl<'a> RowSolver<'a> {
         }
         let mut damping = Lanes::ZERO;
         if damped {
-            let (slopes, scores) = (dot(&self.newton, &self.newton), dot(&self.trial, &self.trial));
+            let (slopes, scores) =
+                (lane_dot(&self.newton, &self.newton), lane_dot(&self.trial, &self.trial));
             let reach = (REACH / self.design.longest).powi(2);
             damping = Lanes::from_fn(|l| (slopes[l] / (scores[l] + reach)).sqrt());
         }
         self.factor_equations(damping);
         self.work += Work::flops(self.design.rank * (self.design.rank + 3));
-        lanes::forward(&self.factor, &mut self.newton);
-        let decrement = dot(&self.newton, &self.newton);
-        lanes::backward(&self.factor, &mut self.newton);
+        lanes::forward_substitute(&self.factor, &mut self.newton);
+        let decrement = lane_dot(&self.newton, &self.newton);
+        lanes::back_substitute(&self.factor, &mut self.newton);
         decrement
     }
 
@@ -273,7 +274,7 @@ impl<'a> RowSolver<'a> {
     #[inline(always)]
     fn drop_stale(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) {
         let far = (SATURATED / self.design.longest).powi(2);
-        if dot(&self.trial, &self.trial).0.iter().all(|&square| square < far) {
+        if lane_dot(&self.trial, &self.trial).0.iter().all(|&square| square < far) {
             return;
         }
         let old = self.evaluate_trial(loss, tile);
@@ -353,7 +354,8 @@ fn converge_with<S: Simd>(
         objective = select(accepted, reached, objective);
         decrement = select(accepted, next_decrement, decrement);
 
-        let (squares, stride) = (dot(scores, scores), dot(&solver.direction, &solver.direction));
+        let (squares, stride) =
+            (lane_dot(scores, scores), lane_dot(&solver.direction, &solver.direction));
         let (begins, may_go_on) = (evaluation == 0, evaluation + 1 < MOST_EVALUATIONS);
         length = Lanes::from_fn(|l| {
             let next = if accepted(l) { 1.0 } else { shortened[l] };

@@ -8,7 +8,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use pulp::Simd;
 
 use crate::core::{Context, Sparse, blocks, split};
-use crate::numerics::indexed::cut;
+use crate::numerics::indexed::split_rows_mut;
 use crate::simd;
 
 /// Single precision is twice as fast, and good until the objective has seven digits.
@@ -148,7 +148,7 @@ fn in_numbers<T: Number>(
         (total, shared)
     };
     let parts = split(n, 8 * d, (n / TILE.0).min(MOST_PARTS));
-    let parts = context.map(cut(row_sums, of_columns.ncols(), &parts), add_up);
+    let parts = context.map(split_rows_mut(row_sums, of_columns.ncols(), &parts), add_up);
     for (_, shared) in &parts {
         column_sums.iter_mut().zip(shared).for_each(|(sum, &x)| *sum += x.into());
     }

@@ -7,8 +7,10 @@ use pulp::Simd;
 use super::means::{Precision, mean_at};
 use super::problem::{Law, Problem, Side};
 use crate::core::{Absent, Sparse};
-use crate::numerics::indexed::{add_parts, cut, dots, gather, padded, scatter, stride_of};
-use crate::numerics::lanes::{self, LANES, Lanes, packed, triangle};
+use crate::numerics::indexed::{
+    add_parts, dots, gather, padded, padded_width, scatter, split_rows_mut,
+};
+use crate::numerics::lanes::{self, LANES, Lanes, lower_triangle, packed_index};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -35,7 +37,7 @@ impl Metric {
         // A row's curvature is a weighted sum of the columns' products of pairs, and the other way round.
         let products = |vectors: &[f64], free: &[usize]| {
             let (pairs, vectors): (Vec<_>, _) =
-                (triangle(free.len()).collect(), problem.matrix(vectors));
+                (lower_triangle(free.len()).collect(), problem.matrix(vectors));
             padded(vectors.nrows(), pairs.len().max(1), |i, at| {
                 pairs.get(at).map_or(0.0, |&(a, b)| vectors[(i, free[a])] * vectors[(i, free[b])])
             })
@@ -69,7 +71,7 @@ impl Metric {
                     by_row.iter_mut().chain(&mut by_column).for_each(|sum| *sum *= 0.5);
                 }
                 let parts = problem.context.map(
-                    cut(&mut by_row, widths[0], &problem.parts),
+                    split_rows_mut(&mut by_row, widths[0], &problem.parts),
                     |(part, by_row)| {
                         let mut by_column = vec![0.0; d * widths[1]];
                         for slab in problem.slabs.iter() {
@@ -103,7 +105,7 @@ impl Metric {
         let sides =
             self.0.iter().zip([rows, columns]).filter(|(factors, _)| !factors.free.is_empty());
         let jobs = sides.flat_map(|(Factors { free, triangles }, vectors)| {
-            let triangles = triangles.chunks(JOB * packed(free.len(), 0));
+            let triangles = triangles.chunks(JOB * packed_index(free.len(), 0));
             triangles
                 .zip(vectors.chunks_mut(JOB * LANES * problem.stride))
                 .map(move |job| (free, job))
@@ -117,12 +119,12 @@ impl Metric {
 impl Factors {
     /// Of the packed triangles among `sums`, with the penalties added.
     fn of(problem: &Problem<'_>, free: Vec<usize>, sums: &[f64], lift: f64) -> Self {
-        let (size, form) = (packed(free.len(), 0), problem.form);
+        let (size, form) = (packed_index(free.len(), 0), problem.form);
         let penalty = |place: &usize| {
             if *place < form.rank { form.ridge } else { form.intercept_ridge.unwrap_or(0.0) }
         };
         let (penalties, width): (Vec<f64>, _) =
-            (free.iter().map(penalty).collect(), stride_of(size.max(1)));
+            (free.iter().map(penalty).collect(), padded_width(size.max(1)));
         let mut triangles = vec![Lanes::ZERO; (sums.len() / width).div_ceil(LANES) * size];
         let jobs = triangles.chunks_mut(JOB * size.max(1)).zip(sums.chunks(JOB * LANES * width));
         problem.context.map_if(problem.parts.len() > 1, jobs, |(triangles, sums)| {
@@ -136,17 +138,17 @@ impl Factors {
 #[inline(always)]
 fn factor_each_with<S: Simd>(_: S, diagonal: (&[f64], f64), sums: &[f64], triangles: &mut [Lanes]) {
     let (penalties, lift) = diagonal;
-    let size = packed(penalties.len(), 0);
+    let size = packed_index(penalties.len(), 0);
     for (triangle, sums) in
-        triangles.chunks_exact_mut(size).zip(sums.chunks(LANES * stride_of(size)))
+        triangles.chunks_exact_mut(size).zip(sums.chunks(LANES * padded_width(size)))
     {
-        for (lane, own) in sums.chunks_exact(stride_of(size)).enumerate() {
+        for (lane, own) in sums.chunks_exact(padded_width(size)).enumerate() {
             triangle.iter_mut().zip(own).for_each(|(entry, &sum)| entry[lane] = sum);
         }
         for (a, &penalty) in penalties.iter().enumerate() {
-            triangle[packed(a, a)] = triangle[packed(a, a)] * (1.0 + lift) + penalty;
+            triangle[packed_index(a, a)] = triangle[packed_index(a, a)] * (1.0 + lift) + penalty;
         }
-        lanes::factor(triangle, penalties.len());
+        lanes::cholesky_in_place(triangle, penalties.len());
     }
 }
 
@@ -161,13 +163,13 @@ fn solve_each_with<S: Simd>(
 ) {
     let mut right = vec![Lanes::ZERO; free.len()];
     for (triangle, vectors) in
-        triangles.chunks_exact(packed(free.len(), 0)).zip(vectors.chunks_mut(LANES * stride))
+        triangles.chunks_exact(packed_index(free.len(), 0)).zip(vectors.chunks_mut(LANES * stride))
     {
         for (lane, own) in vectors.chunks_exact(stride).enumerate() {
             right.iter_mut().zip(free).for_each(|(entry, &place)| entry[lane] = own[place]);
         }
-        lanes::forward(triangle, &mut right);
-        lanes::backward(triangle, &mut right);
+        lanes::forward_substitute(triangle, &mut right);
+        lanes::back_substitute(triangle, &mut right);
         for (lane, own) in vectors.chunks_exact_mut(stride).enumerate() {
             right.iter().zip(free).for_each(|(entry, &place)| own[place] = entry[lane]);
         }

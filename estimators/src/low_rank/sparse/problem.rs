@@ -11,9 +11,9 @@ use pulp::Simd;
 
 use super::means::{Means, Precision, mean_at};
 use crate::core::{Absent, Context, Sparse, blocks};
-use crate::numerics::indexed::{add_parts, cut, dots, gather, scatter, stride_of};
+use crate::numerics::indexed::partition_rows;
+use crate::numerics::indexed::{add_parts, dots, gather, padded_width, scatter, split_rows_mut};
 use crate::numerics::linalg;
-use crate::numerics::shifted::parts_of;
 use crate::simd;
 
 /// The loss of a cell y at x.
@@ -85,7 +85,7 @@ impl<'a> Problem<'a> {
         };
         let is_linear =
             has_zeros && (table.is_complete() || !table.listed().iter().any(|y| y.is_nan()));
-        let (stride, parts) = (stride_of(form.rank + 2), parts_of(table));
+        let (stride, parts) = (padded_width(form.rank + 2), partition_rows(table));
         let (n, d) = table.shape();
         let count =
             (16 * stride * d).div_ceil(SLAB_BYTES).min(table.listed().len() / (LEAST_RUN * n));
@@ -158,13 +158,16 @@ impl<'a> Problem<'a> {
         gradient.fill(0.0);
         let ((rows, columns), (of_rows, of_columns)) =
             (self.sides(point), self.sides_mut(gradient));
-        let parts = self.context.map(cut(of_rows, self.stride, &self.parts), |(part, of_rows)| {
-            let mut of_columns = vec![0.0; columns.len()];
-            let of_slab = |slab| {
-                listed_loss(self, slab, part.clone(), (rows, columns), of_rows, &mut of_columns)
-            };
-            (self.slabs.iter().map(of_slab).sum::<f64>(), of_columns)
-        });
+        let parts = self.context.map(
+            split_rows_mut(of_rows, self.stride, &self.parts),
+            |(part, of_rows)| {
+                let mut of_columns = vec![0.0; columns.len()];
+                let of_slab = |slab| {
+                    listed_loss(self, slab, part.clone(), (rows, columns), of_rows, &mut of_columns)
+                };
+                (self.slabs.iter().map(of_slab).sum::<f64>(), of_columns)
+            },
+        );
         add_parts(of_columns, parts.iter().map(|part| &part.1));
         let listed: f64 = parts.iter().map(|part| part.0).sum();
         let of_zeros = match (self.table.absent(), self.form.law) {
@@ -224,7 +227,9 @@ impl<'a> Problem<'a> {
                 (linalg::product(r.transpose(), r), linalg::product(c.transpose(), c));
             linalg::multiply_add(self.matrix_mut(of_rows), 2.0 * sign, r, of_c.as_ref());
             linalg::multiply_add(self.matrix_mut(of_columns), 2.0 * sign, c, of_r.as_ref());
-            sign * (0..self.stride).map(|a| linalg::inner(of_r.col(a), of_c.col(a))).sum::<f64>()
+            sign * (0..self.stride)
+                .map(|a| linalg::column_dot(of_r.col(a), of_c.col(a)))
+                .sum::<f64>()
         };
         let only = |vectors: &[f64], are_kept: &[bool]| -> Vec<f64> {
             vectors

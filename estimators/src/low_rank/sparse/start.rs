@@ -8,7 +8,7 @@ use crate::low_rank::exponential::SATURATED;
 use crate::low_rank::ridge;
 use crate::numerics::indexed::padded;
 use crate::numerics::linalg;
-use crate::numerics::shifted::Shifted;
+use crate::numerics::sparse_operator::SparseMinusLowRank;
 
 /// The columns' intercepts alone.
 pub(super) struct Null {
@@ -147,7 +147,7 @@ impl Starts {
                 if !is_complete {
                     cells.map_listed(|_, j, y| if y.is_nan() { b[j] } else { y });
                 }
-                Shifted::centred(cells, b)
+                SparseMinusLowRank::centred(cells, b)
             }
             (Law::Poisson, true) => {
                 // The logarithms of the counts over their rows' relative exposures, which leaves zeros at 0.
@@ -157,7 +157,7 @@ impl Starts {
                 let means: Vec<f64> =
                     cells.column_sums(|_, y| y).iter().map(|sum| sum / n as f64).collect();
                 let floor = vec![2.0_f64.ln() + usual; d];
-                Shifted::centred(cells, if form.intercept { &means } else { &floor })
+                SparseMinusLowRank::centred(cells, if form.intercept { &means } else { &floor })
             }
             (law, false) => {
                 // Rows and columns with many cells would otherwise be the leading axes by that alone.
@@ -171,11 +171,15 @@ impl Starts {
                     let x = if law == Law::Gaussian { y } else { (y + 0.5).ln() - offset(i) };
                     unit * (x - b[j]) / (of_columns[j] * (table.span(i).len() as f64).sqrt())
                 });
-                Shifted::centred(cells, &vec![0.0; d])
+                SparseMinusLowRank::centred(cells, &vec![0.0; d])
             }
         };
         let found = guess
-            .leading(form.rank, if is_answer { tolerance.sqrt() * 1e-2 } else { ROUGH }, context)?
+            .leading_eigenpairs(
+                form.rank,
+                if is_answer { tolerance.sqrt() * 1e-2 } else { ROUGH },
+                context,
+            )?
             .eigen;
         let mut axes = found.vectors;
         if !is_answer {

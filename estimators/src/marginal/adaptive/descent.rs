@@ -14,7 +14,7 @@ use crate::marginal::coefficients::substitute;
 use crate::marginal::metric::Metric;
 use crate::marginal::solution::{LOOSEST, Solution};
 use crate::numerics::linalg::{self, Eigen};
-use crate::simd::scalar_dot;
+use crate::numerics::vector::dot;
 
 /// Steps between renewals of the metric, at first and at most.
 const ROUNDS: (usize, usize) = (3, 32);
@@ -177,8 +177,7 @@ impl<'a> Steps<'a> {
         let mut step = direction.clone();
         self.metric.to_parameters(&mut step);
         // No parameter has units, and none is trusted to move by more than 2 at once.
-        let (longest, fall) =
-            ((2.0 / largest(&step)).min(1.0), scalar_dot(&self.slopes, &direction));
+        let (longest, fall) = ((2.0 / largest(&step)).min(1.0), dot(&self.slopes, &direction));
         let trial = |cuts: i32| {
             let (length, mut point) = (longest * 0.3_f64.powi(cuts), here.point.clone());
             add_multiple(&mut point, -length, &step);
@@ -186,8 +185,8 @@ impl<'a> Steps<'a> {
             let (mut slopes, rise) = (there.gradient.clone(), there.cost - here.cost);
             self.metric.to_coordinates(&mut slopes);
             let (gain, slack) =
-                (0.5 * length * (fall + scalar_dot(&slopes, &direction)), self.descent.slack(here));
-            let is_flatter = scalar_dot(&slopes, &slopes) < scalar_dot(&self.slopes, &self.slopes);
+                (0.5 * length * (fall + dot(&slopes, &direction)), self.descent.slack(here));
+            let is_flatter = dot(&slopes, &slopes) < dot(&self.slopes, &self.slopes);
             let is_better = rise < -slack || (rise <= slack && (gain > 0.0 || is_flatter));
             is_better.then_some((length, there, slopes))
         };
@@ -195,7 +194,7 @@ impl<'a> Steps<'a> {
         let taken: Vec<f64> = direction.iter().map(|x| -length * x).collect();
         let change: Vec<f64> =
             slopes.iter().zip(&self.slopes).map(|(new, old)| new - old).collect();
-        self.memory.extend((scalar_dot(&taken, &change) > 0.0).then_some((taken, change)));
+        self.memory.extend((dot(&taken, &change) > 0.0).then_some((taken, change)));
         (*here, self.slopes) = (there, slopes);
         true
     }
@@ -204,15 +203,15 @@ impl<'a> Steps<'a> {
     fn direction(&self) -> Vec<f64> {
         let (mut direction, mut shares) = (self.slopes.clone(), Vec::new());
         for (step, change) in self.memory.iter().rev() {
-            shares.push(scalar_dot(step, &direction) / scalar_dot(step, change));
+            shares.push(dot(step, &direction) / dot(step, change));
             add_multiple(&mut direction, -shares[shares.len() - 1], change);
         }
         if let Some((step, change)) = self.memory.last().filter(|_| self.is_scaled) {
-            let factor = scalar_dot(step, change) / scalar_dot(change, change);
+            let factor = dot(step, change) / dot(change, change);
             direction.iter_mut().for_each(|entry| *entry *= factor);
         }
         for ((step, change), share) in self.memory.iter().zip(shares.iter().rev()) {
-            let correction = share - scalar_dot(change, &direction) / scalar_dot(step, change);
+            let correction = share - dot(change, &direction) / dot(step, change);
             add_multiple(&mut direction, correction, step);
         }
         direction

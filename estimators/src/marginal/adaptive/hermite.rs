@@ -93,7 +93,8 @@ mod tests {
             // Along a direction that no rule favours, every mixed moment counts.
             let direction = faer::Col::from_fn(rank, |a| (a as f64 + 1.0).sin());
             let along = |q: usize| {
-                linalg::inner(nodes.row(q).transpose(), direction.as_ref()) / direction.norm_l2()
+                linalg::column_dot(nodes.row(q).transpose(), direction.as_ref())
+                    / direction.norm_l2()
             };
             for (power, moment) in (0..).zip([1.0, 0.0, 1.0, 0.0, 3.0, 0.0]) {
                 let sum: f64 = (0..nodes.nrows()).map(|q| density(q) * along(q).powi(power)).sum();

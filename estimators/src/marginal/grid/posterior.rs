@@ -13,7 +13,7 @@ use crate::core::{Context, Work, blocks, split};
 use crate::likelihood::Family;
 use crate::marginal::patterns::Patterns;
 use crate::numerics::linalg;
-use crate::numerics::reductions::{dot, largest};
+use crate::numerics::vector::{simd_dot, simd_max};
 use crate::simd;
 
 /// Cells in a block, which stays in the second-level cache.
@@ -155,7 +155,7 @@ fn normalise_with<S: Simd>(
     design: &Mat<f64>,
     centre: &mut [f64],
 ) -> (f64, usize) {
-    let largest = largest(lanes, logs);
+    let largest = simd_max(lanes, logs);
     // Narrow posteriors leave most tiles empty, and the sums below cover only the span of the rest.
     let (mut first, mut end) = (logs.len(), 0);
     for (index, tile) in logs.chunks_mut(TILE).enumerate() {
@@ -172,14 +172,14 @@ fn normalise_with<S: Simd>(
     }
     let span = first.min(end)..end;
     let weights = &mut logs[span.clone()];
-    let total = dot(lanes, weights, &design.col_as_slice(0)[span.clone()]);
+    let total = simd_dot(lanes, weights, &design.col_as_slice(0)[span.clone()]);
     let inverse = total.recip();
     for weight in weights.iter_mut() {
         *weight *= inverse;
     }
     centre[0] = 1.0;
     for (c, mean) in centre.iter_mut().enumerate().skip(1) {
-        *mean = dot(lanes, weights, &design.col_as_slice(c)[span.clone()]);
+        *mean = simd_dot(lanes, weights, &design.col_as_slice(c)[span.clone()]);
     }
     (largest + total.ln(), span.len())
 }

@@ -11,7 +11,7 @@ use crate::marginal::metric::Metric;
 use crate::marginal::rule::Rule;
 use crate::marginal::solution::{LOOSEST, ROUGH_ACCURACY, Solution, TOLERABLE};
 use crate::numerics::minimise::{Limits, minimise};
-use crate::simd::scalar_dot;
+use crate::numerics::vector::dot;
 
 /// At ranks 1 to 3, the most nodes at which a shared grid is the quicker way.
 const GRID_NODES: [f64; 3] = [600.0, 8000.0, 30_000.0];
@@ -223,7 +223,7 @@ fn rotations(point: &[f64], width: usize, metric: &Metric) -> Vec<Vec<f64>> {
 
 fn remove_parts(vector: &mut [f64], orthonormal: &[Vec<f64>]) {
     for direction in orthonormal {
-        let part = scalar_dot(vector, direction);
+        let part = dot(vector, direction);
         vector.iter_mut().zip(direction).for_each(|(x, y)| *x -= part * y);
     }
 }

@@ -86,7 +86,7 @@ pub(super) fn objective(
         slopes.copy_from(-inverse.transpose());
         linalg::multiply_add(slopes.as_mut(), 1.0, rows.transpose(), along.as_ref());
         for (i, length) in lengths.iter().enumerate() {
-            let outwards = linalg::inner(slopes.as_ref().col(i), axes.col(i));
+            let outwards = linalg::column_dot(slopes.as_ref().col(i), axes.col(i));
             (0..k)
                 .for_each(|j| slopes[(j, i)] = (slopes[(j, i)] - outwards * axes[(j, i)]) / length);
         }

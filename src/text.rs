@@ -17,18 +17,15 @@ pub(crate) fn columns(rows: &[Vec<String>], text_columns: usize) -> String {
     rows.iter().map(line).collect()
 }
 
-/// `text` broken into lines of about 96 characters, each after `indent`.
+/// Wraps `text` to lines of at most 96 characters, each of which starts with `indent`.
 pub(crate) fn paragraph(text: &str, indent: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < 96 => {
-                *line += &format!(" {word}")
-            }
-            _ => lines.push(format!("{indent}{word}")),
-        }
-    }
-    lines.join("\n")
+    let options = textwrap::Options::new(96)
+        .initial_indent(indent)
+        .subsequent_indent(indent)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let single_line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    textwrap::fill(&single_line, options).trim_end().to_owned()
 }
 
 /// `text` under `title`, after a blank line; nothing if there is no text.
@@ -45,16 +42,10 @@ pub(crate) fn grouped_digits(number: usize) -> String {
     }
 }
 
-/// `words` as a POSIX shell reads them back.
+/// Joins `words` into a command line, quoted so that a POSIX shell reads back the same words.
 pub(crate) fn shell_words(words: &[String]) -> String {
-    let plain = |word: &str| {
-        !word.is_empty()
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=/.,:+".contains(c))
-    };
-    let quoted = |word: &String| {
-        if plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
-    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+    // A NUL byte is the only cause of an error, and it is allowed here.
+    shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
 }
 
 /// A `name` that fits beside an axis.

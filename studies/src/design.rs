@@ -259,7 +259,7 @@ impl Design {
             cell.estimators.iter().map(|arm| &*arm.fingerprint).chain([&*cell.fingerprint])
         });
         of_cells
-            .chain(self.metrics.iter().map(|metric| metric.fingerprint))
+            .chain(self.metrics.iter().map(|metric| &*metric.fingerprint))
             .any(|fingerprint| fingerprint.starts_with(LINKED))
     }
 

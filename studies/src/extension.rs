@@ -68,7 +68,7 @@ impl Design {
             design
                 .metrics
                 .iter()
-                .map(|metric| (metric.name, metric.fingerprint))
+                .map(|metric| (metric.name.clone(), metric.fingerprint.clone()))
                 .collect::<Vec<_>>()
         };
         let is_of_cells = |design: &Self, name: &&String| {

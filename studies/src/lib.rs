@@ -35,7 +35,7 @@ pub use error::{StudyError, StudyErrorKind};
 pub use evidence::{PartKind, PartState};
 pub use metrics::{Goal, Metric, Scored};
 #[doc(hidden)]
-pub use metrics::{MetricInfo, NULL_ENCODER};
+pub use metrics::{MetricInfo, MetricKind, NULL_ENCODER};
 pub use models::{DataModel, Draw, Sample};
 pub use registry::Registry;
 #[doc(hidden)]

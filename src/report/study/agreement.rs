@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::mcc_spearman;
 use latentkit_estimators::words::counted;
-use latentkit_studies::{MetricInfo, Row};
+use latentkit_studies::{MetricInfo, MetricKind, Row};
 
 use super::arrangement::StudyReport;
 use crate::figure::{Axis, Figure, Mark, Panel, Series, colour_of};
@@ -15,7 +15,7 @@ const HIGH: f64 = 0.95;
 
 /// Every fit's agreement and MCC, by estimator.
 pub(super) struct Forecast<'a> {
-    metric: MetricInfo,
+    metric: &'a MetricInfo,
     /// In the order of the study's other figures.
     fits: Vec<(&'a str, Vec<(f64, f64)>)>,
 }
@@ -23,16 +23,18 @@ pub(super) struct Forecast<'a> {
 impl<'a> Forecast<'a> {
     /// If the study has `agreement`, against its first kind of MCC.
     pub(super) fn of(report: &StudyReport<'a>) -> Option<Self> {
-        let metric = *report.design.metrics.iter().find(|metric| metric.name.starts_with("mcc"))?;
-        let values_of = |name: &'static str| {
+        let first = |kind| report.design.metrics.iter().find(|metric| metric.kind == kind);
+        let metric = first(MetricKind::LatentCorrelation)?;
+        let agreement = first(MetricKind::RefitAgreement)?;
+        let values_of = |name: &'a str| {
             let keyed = |Row { key, n, replicate, value, .. }: Row<'a>| {
                 Some(((key.estimator, key.scenario, key.swept, n, replicate), value?))
             };
             report.results.rows().filter(move |row| row.key.metric == name).filter_map(keyed)
         };
-        let agreements: BTreeMap<_, f64> = values_of("agreement").collect();
+        let agreements: BTreeMap<_, f64> = values_of(&agreement.name).collect();
         let mut fits: BTreeMap<&str, Vec<(f64, f64)>> = BTreeMap::new();
-        for (fit, value) in values_of(metric.name) {
+        for (fit, value) in values_of(&metric.name) {
             if let Some(&agreement) = agreements.get(&fit) {
                 fits.entry(fit.0).or_default().push((agreement, value));
             }
@@ -84,7 +86,7 @@ impl<'a> Forecast<'a> {
         });
         let panel = Panel {
             x: Axis::linear("agreement of refits").at_most(1.0),
-            y: Axis::linear(self.metric.label).at_most(1.0),
+            y: Axis::linear(&self.metric.label).at_most(1.0),
             series: series.collect(),
             ..Panel::default()
         };

@@ -128,14 +128,14 @@ impl<'a> StudyReport<'a> {
         &self,
         spot: &Spot<'a>,
         curve: &Curve<'a>,
-        metric: MetricInfo,
+        metric: &MetricInfo,
     ) -> Option<&Summary<'a>> {
         let address = (
             spot.cell.scenario.as_str(),
             spot.cell.swept_of(self.arm_at(spot, curve)?),
             spot.n,
             curve.id,
-            metric.name,
+            metric.name.as_str(),
         );
         self.positions
             .get(&address)
@@ -194,9 +194,10 @@ impl<'a> StudyReport<'a> {
         &self,
         cell: &Cell,
         arm: &Arm,
-        metric: MetricInfo,
+        metric: &MetricInfo,
     ) -> Option<&(Verdict<'a>, String)> {
-        let wanted = (cell.scenario.as_str(), cell.swept_of(arm), arm.id.as_str(), metric.name);
+        let wanted =
+            (cell.scenario.as_str(), cell.swept_of(arm), arm.id.as_str(), metric.name.as_str());
         self.verdicts.iter().find(|(Verdict { key, .. }, _)| {
             (key.scenario, key.swept, key.estimator, key.metric) == wanted
         })
@@ -217,7 +218,7 @@ impl<'a> StudyReport<'a> {
     pub(super) fn curves_in(
         &self,
         group: &Group<'a>,
-        metric: MetricInfo,
+        metric: &MetricInfo,
     ) -> impl Iterator<Item = &Curve<'a>> {
         self.curves.iter().filter(move |curve| {
             group.places.iter().any(|spot| self.summary_at(spot, curve, metric).is_some())

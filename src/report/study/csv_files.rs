@@ -112,10 +112,10 @@ fn wide(report: &StudyReport<'_>) -> Vec<Vec<String>> {
             .design
             .metrics
             .iter()
-            .flat_map(|&metric| report.curves_in(group, metric).map(move |id| (metric, id)))
+            .flat_map(|metric| report.curves_in(group, metric).map(move |id| (metric, id)))
         {
             let stem =
-                [group.title.as_str(), &estimator.name, metric.name].map(plain_name).join(".");
+                [group.title.as_str(), &estimator.name, &metric.name].map(plain_name).join(".");
             let candidates =
                 [stem.clone()].into_iter().chain((2..).map(|copy| format!("{stem}-{copy}")));
             let name =

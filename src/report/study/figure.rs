@@ -1,7 +1,7 @@
 //! A study's figure: a panel for each scenario and metric, and a curve for each estimator.
 
 use latentkit_studies::figure_options::{Overlay, Scale};
-use latentkit_studies::{Goal, MetricInfo, NULL_ENCODER};
+use latentkit_studies::{Goal, MetricInfo, MetricKind, NULL_ENCODER};
 
 use super::arrangement::{Curve, Group, Spot, StudyReport};
 use crate::figure::{Axis, Figure, Mark, Panel, Series, colour_of};
@@ -30,7 +30,7 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
             .take(MOST_PANELS / metrics.len())
             .map(|group| panel(report, group, metric))
             .collect();
-        if metric.name != "objective" {
+        if metric.kind != MetricKind::Objective {
             share_the_vertical_axis(&mut row);
         }
         panels.extend(row);
@@ -61,16 +61,16 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
     Figure { title: design.title.clone(), note, columns, panels, ..Figure::default() }
 }
 
-fn drawn_metrics(report: &StudyReport<'_>) -> Vec<MetricInfo> {
+fn drawn_metrics<'a>(report: &StudyReport<'a>) -> Vec<&'a MetricInfo> {
     let design = report.design;
     let chosen = design
         .figure
         .metrics
         .iter()
-        .filter_map(|name| design.metrics.iter().find(|metric| metric.name == name));
-    let mut metrics = Some(chosen.copied().collect::<Vec<_>>())
+        .filter_map(|name| design.metrics.iter().find(|metric| metric.name == *name));
+    let mut metrics = Some(chosen.collect::<Vec<_>>())
         .filter(|chosen| !chosen.is_empty())
-        .unwrap_or_else(|| design.metrics.clone());
+        .unwrap_or_else(|| design.metrics.iter().collect());
     metrics.retain(|&metric| {
         report.groups.iter().any(|group| report.curves_in(group, metric).next().is_some())
     });
@@ -124,7 +124,7 @@ fn styled(report: &StudyReport<'_>, curve: &Curve<'_>) -> Series {
 /// The axis of `metric`, and how a value is shown on it. Where the rate of its fall matters, that is `as_error`.
 fn vertical(
     report: &StudyReport<'_>,
-    metric: MetricInfo,
+    metric: &MetricInfo,
     as_error: bool,
 ) -> (Axis, impl Fn(f64) -> f64 + use<>) {
     let options = &report.design.figure;
@@ -132,8 +132,8 @@ fn vertical(
         metric.goal == Some(Goal::One) && as_error && options.y_scale != Some(Scale::Linear);
     let axis = match metric.goal {
         _ if is_flipped => Axis::log(&format!("1 − {}", metric.label)),
-        Some(Goal::Zero) => Axis::log(metric.label),
-        _ => Axis::linear(metric.label),
+        Some(Goal::Zero) => Axis::log(&metric.label),
+        _ => Axis::linear(&metric.label),
     };
     let axis = axis.at_most(if is_flipped { 1.0 - metric.range.0 } else { metric.range.1 });
     (
@@ -155,7 +155,7 @@ fn share_the_vertical_axis(panels: &mut [Panel]) {
     }
 }
 
-fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: MetricInfo) -> Panel {
+fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: &MetricInfo) -> Panel {
     let (x, options) = (Horizontal::of(report, group), &report.design.figure);
     let ((y, shown), curves) = (
         vertical(report, metric, report.axis == "n"),
@@ -199,7 +199,7 @@ fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: MetricInfo) ->
         });
     }
     let is_here = |curve: &&Overlay| {
-        curve.metric.iter().all(|name| name == metric.name)
+        curve.metric.iter().all(|name| *name == metric.name)
             && curve
                 .scenario
                 .iter()

@@ -115,7 +115,7 @@ impl<'a> StudyReport<'a> {
             size.unwrap_or_default()
         );
         let mut sections = Vec::new();
-        for &metric in &self.design.metrics {
+        for metric in &self.design.metrics {
             let (caption, caveats) = (format!("{}: {means}", metric.label), self.caveats(metric));
             if self.axis == "n" && !self.design.table.estimators_across {
                 let mut section = Section::new(caption, self.by_size(metric, most_sizes));
@@ -151,7 +151,7 @@ impl<'a> StudyReport<'a> {
         sections
     }
 
-    fn caveats(&self, metric: MetricInfo) -> Vec<String> {
+    fn caveats(&self, metric: &MetricInfo) -> Vec<String> {
         let caveats = self.verdicts.iter().filter(|(verdict, caveat)| {
             verdict.key.metric == metric.name
                 && !caveat.is_empty()
@@ -226,7 +226,7 @@ impl<'a> StudyReport<'a> {
         sections
     }
 
-    fn verdicts_alone(&self, metric: MetricInfo) -> (Vec<String>, Vec<RowGroup>) {
+    fn verdicts_alone(&self, metric: &MetricInfo) -> (Vec<String>, Vec<RowGroup>) {
         let block = |cell: &Cell| {
             let verdicts = cell
                 .estimators
@@ -250,7 +250,7 @@ impl<'a> StudyReport<'a> {
     }
 
     /// Estimators down, sizes across, and then the verdict.
-    fn by_size(&self, metric: MetricInfo, most_sizes: usize) -> (Vec<String>, Vec<RowGroup>) {
+    fn by_size(&self, metric: &MetricInfo, most_sizes: usize) -> (Vec<String>, Vec<RowGroup>) {
         let all: Vec<usize> = self.axis_values().iter().filter_map(|n| n.parse().ok()).collect();
         let count = all.len().min(most_sizes);
         let mut sizes: Vec<usize> =
@@ -306,7 +306,7 @@ impl<'a> StudyReport<'a> {
     }
 
     /// The axis down, and estimators across.
-    fn by_estimator(&self, metric: MetricInfo) -> (Vec<String>, Vec<RowGroup>) {
+    fn by_estimator(&self, metric: &MetricInfo) -> (Vec<String>, Vec<RowGroup>) {
         let ids = &self.curves;
         let block = |group: &Group<'a>| {
             let rows = group.places.iter().map(|spot| {

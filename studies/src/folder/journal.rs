@@ -64,7 +64,7 @@ fn checksum(text: &str) -> String {
 
 fn run_hash(design: &Design, cell: &Cell) -> String {
     let metrics: Vec<_> =
-        design.metrics.iter().map(|metric| (metric.name, metric.fingerprint)).collect();
+        design.metrics.iter().map(|metric| (&metric.name, &metric.fingerprint)).collect();
     let Cell { model, parameters, fingerprint, per_n, .. } = cell;
     let mut parts = vec![
         json!(design.name),

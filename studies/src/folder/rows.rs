@@ -120,7 +120,7 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
             (_, "") => f64::NAN,
             _ => return Err("a failed or skipped fit has a value"),
         };
-        if !value.is_nan() && !design.metrics[metric].allows(value) {
+        if !value.is_nan() && !design.metrics[metric].is_in_range(value) {
             return Err("its value is impossible for this metric");
         }
         let slots = found

@@ -14,7 +14,7 @@ pub(super) fn first_doubt(
     stored: &Outcomes,
 ) -> Option<Objection> {
     let mut used: BTreeSet<(PartKind, &str)> =
-        design.metrics.iter().map(|metric| (PartKind::Metric, metric.name)).collect();
+        design.metrics.iter().map(|metric| (PartKind::Metric, metric.name.as_str())).collect();
     if let Some(reference) = &design.reference {
         used.insert((PartKind::Estimator, &reference.name));
     }

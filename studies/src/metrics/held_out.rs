@@ -3,12 +3,13 @@
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Agreement, Result, accuracy, latent_r2, mcc, mcc_spearman, r2};
 
-use super::metric::{BuiltIn, Goal, Scored};
+use super::metric::{BuiltIn, Goal, MetricKind, Scored};
 
 const HELD_OUT: BuiltIn = BuiltIn { needs_held_out: true, ..BuiltIn::SHARE };
 
 pub(super) static MCC: BuiltIn = BuiltIn {
     name: "mcc",
+    kind: MetricKind::LatentCorrelation,
     label: "MCC",
     goal: Some(Goal::One),
     score: |scored| of_latents(scored, |truth, scores| Ok(mcc(truth, scores)?.mcc)),
@@ -17,6 +18,7 @@ pub(super) static MCC: BuiltIn = BuiltIn {
 
 pub(super) static MCC_INDEPENDENT: BuiltIn = BuiltIn {
     name: "mcc_independent",
+    kind: MetricKind::LatentCorrelation,
     label: "MCC on independent latents",
     goal: Some(Goal::One),
     score: |scored| {
@@ -29,6 +31,7 @@ pub(super) static MCC_INDEPENDENT: BuiltIn = BuiltIn {
 
 pub(super) static MCC_SPEARMAN: BuiltIn = BuiltIn {
     name: "mcc_spearman",
+    kind: MetricKind::LatentCorrelation,
     label: "MCC by ranks",
     goal: Some(Goal::One),
     score: |scored| of_latents(scored, |truth, scores| Ok(mcc_spearman(truth, scores)?.mcc)),
@@ -38,6 +41,7 @@ pub(super) static MCC_SPEARMAN: BuiltIn = BuiltIn {
 /// It sees no truth, and is here to be held against the metrics that do.
 pub(super) static AGREEMENT: BuiltIn = BuiltIn {
     name: "agreement",
+    kind: MetricKind::RefitAgreement,
     label: "agreement of refits",
     score: |Scored { estimator, fit, data, context, .. }| {
         Some(Agreement::of(*estimator, *fit, data, REFITS, context).map(|found| found.mean()))

@@ -1,62 +1,96 @@
-//! A metric as a manifest stores it: enough to report on its rows without its code.
+//! The description of a metric that a manifest stores: enough to report on its rows without its code.
 
-use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use serde::{Deserialize, Serialize};
 
-use super::metric::{Goal, Metric};
+use super::BUILT_IN;
+use super::metric::{Goal, Metric, MetricKind};
 use crate::figure_options::on_one_line;
 
-/// What a report needs to know of a metric.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A value may exceed its metric's maximum by this relative amount, since a mean of correlations
+/// can round to just above 1.
+const RANGE_TOLERANCE: f64 = 1e-9;
+
+/// What a report needs to know about a metric.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StoredMetric", into = "StoredMetric")]
 pub struct MetricInfo {
-    /// The name in files.
-    pub name: &'static str,
+    /// The name in study files and results.
+    pub name: String,
     /// The name on an axis.
-    pub label: &'static str,
+    pub label: String,
+    /// The quantity that it measures, where a study treats that quantity specially.
+    pub kind: MetricKind,
     /// The value that it should tend to.
     pub goal: Option<Goal>,
-    /// Its least and greatest values.
+    /// Its minimum and maximum.
     pub range: (f64, f64),
-    /// What tells one version of its code from another; empty for ours.
-    pub fingerprint: &'static str,
-}
-
-/// `text` for good, since a row's key holds its metric's name so. Each text is kept once.
-fn interned(text: &str) -> &'static str {
-    static KEPT: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    let text = kept.get(text).copied().unwrap_or_else(|| text.to_owned().leak());
-    kept.insert(text);
-    text
+    /// Identifies the version of its code. It is empty for a built-in metric.
+    pub fingerprint: String,
 }
 
 impl MetricInfo {
-    pub(crate) fn new(
-        [name, label, fingerprint]: [&str; 3],
-        goal: Option<Goal>,
-        range: (f64, f64),
-    ) -> Self {
-        let [name, label, fingerprint] = [name, &on_one_line(label), fingerprint].map(interned);
+    /// Describes the built-in metric called `name`, if there is one.
+    pub(crate) fn built_in(name: &str) -> Option<Self> {
+        let metric = BUILT_IN.iter().find(|metric| metric.name == name)?;
+        Some(Self { kind: metric.kind, ..Self::from_metric(metric, String::new()) })
+    }
+
+    /// Describes `metric`, whose code has this `fingerprint`.
+    pub(crate) fn from_metric(metric: &dyn Metric, fingerprint: String) -> Self {
+        // JSON cannot store an infinity.
+        let (minimum, maximum) = metric.range();
         Self {
-            name,
-            label,
-            goal,
-            range: (range.0.max(f64::MIN), range.1.min(f64::MAX)),
+            name: metric.name().to_owned(),
+            label: on_one_line(metric.label()),
+            kind: MetricKind::Other,
+            goal: metric.goal(),
+            range: (minimum.max(f64::MIN), maximum.min(f64::MAX)),
             fingerprint,
         }
     }
 
-    pub(crate) fn of(metric: &dyn Metric, fingerprint: &str) -> Self {
-        Self::new([metric.name(), metric.label(), fingerprint], metric.goal(), metric.range())
+    /// Whether `value` lies in the metric's range, up to rounding.
+    pub(crate) fn is_in_range(&self, value: f64) -> bool {
+        let (minimum, maximum) = self.range;
+        minimum <= value && value - maximum <= RANGE_TOLERANCE * maximum.abs()
     }
+}
 
-    /// The error that `value` stands for, if this metric measures one that should go to 0.
-    pub fn error(self, value: f64) -> Option<f64> {
-        self.goal.map(|goal| if goal == Goal::Zero { value } else { 1.0 - value })
+/// A manifest stores a built-in metric by its name, and any other metric in full.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredMetric {
+    BuiltIn(String),
+    Custom {
+        name: String,
+        label: String,
+        goal: Option<Goal>,
+        range: (f64, f64),
+        fingerprint: String,
+    },
+}
+
+impl From<MetricInfo> for StoredMetric {
+    fn from(MetricInfo { name, label, goal, range, fingerprint, .. }: MetricInfo) -> Self {
+        if fingerprint.is_empty() {
+            Self::BuiltIn(name)
+        } else {
+            Self::Custom { name, label, goal, range, fingerprint }
+        }
     }
+}
 
-    /// Whether any fit could score `value`. A mean of correlations can round to just above 1.
-    pub(crate) fn allows(self, value: f64) -> bool {
-        self.range.0 <= value && value - self.range.1 <= 1e-9 * self.range.1.abs()
+impl TryFrom<StoredMetric> for MetricInfo {
+    type Error = String;
+
+    fn try_from(stored: StoredMetric) -> Result<Self, String> {
+        match stored {
+            StoredMetric::BuiltIn(name) => Self::built_in(&name)
+                .ok_or_else(|| format!("the metric `{name}` needs a later latentkit")),
+            StoredMetric::Custom { name, label, goal, range, fingerprint } => {
+                let label = on_one_line(&label);
+                Ok(Self { name, label, kind: MetricKind::Other, goal, range, fingerprint })
+            }
+        }
     }
 }

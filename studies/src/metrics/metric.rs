@@ -20,6 +20,33 @@ pub enum Goal {
     One,
 }
 
+impl Goal {
+    /// The distance of `value` from the goal, which is the error that should tend to 0.
+    pub(crate) fn error(self, value: f64) -> f64 {
+        match self {
+            Self::Zero => value,
+            Self::One => 1.0 - value,
+        }
+    }
+}
+
+/// The quantities that a study or its report treats specially.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MetricKind {
+    /// The sine of the largest principal angle. Population limits are computed for it.
+    SubspaceError,
+    /// A mean correlation of estimated with true latents. A report compares refit agreement with it.
+    LatentCorrelation,
+    /// The agreement between refits under different seeds, which needs no truth.
+    RefitAgreement,
+    /// The estimator's objective, whose scale differs from one scenario to the next.
+    Objective,
+    /// A comparison with the study's reference estimator, which must be fitted first.
+    AgainstReference,
+    /// Any other quantity, including every metric that is not built in.
+    Other,
+}
+
 /// A score of one fit. Implement [`name`](Self::name) and [`score`](Self::score) to bring your own into a study.
 pub trait Metric: Send + Sync {
     /// The name in study files and results.
@@ -58,6 +85,7 @@ pub trait Metric: Send + Sync {
 pub(crate) struct BuiltIn {
     pub name: &'static str,
     pub label: &'static str,
+    pub kind: MetricKind,
     pub goal: Option<Goal>,
     pub range: (f64, f64),
     pub needs_held_out: bool,
@@ -69,6 +97,7 @@ impl BuiltIn {
     pub(super) const SHARE: Self = Self {
         name: "",
         label: "",
+        kind: MetricKind::Other,
         goal: None,
         range: (0.0, 1.0),
         needs_held_out: false,

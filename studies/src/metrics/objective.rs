@@ -2,13 +2,14 @@
 
 use latentkit_estimators::{Fit, subspace_error};
 
-use super::metric::{BuiltIn, Reference};
+use super::metric::{BuiltIn, MetricKind, Reference};
 
 /// An objective this far above the best known, relatively, on a subspace this far away, belongs to another minimum.
 const SAME_MINIMUM: f64 = 1e-4;
 
 pub(super) static OBJECTIVE: BuiltIn = BuiltIn {
     name: "objective",
+    kind: MetricKind::Objective,
     label: "objective",
     range: (f64::MIN, f64::MAX),
     score: |scored| scored.fit.report().objective.map(Ok),
@@ -17,6 +18,7 @@ pub(super) static OBJECTIVE: BuiltIn = BuiltIn {
 
 pub(super) static MISSED_MINIMUM: BuiltIn = BuiltIn {
     name: "missed_minimum",
+    kind: MetricKind::AgainstReference,
     label: "share missing the best minimum",
     score: |scored| match scored.best? {
         Ok(best) => Some(Ok(f64::from(is_missed(best, scored.fit)?))),

@@ -3,10 +3,11 @@
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Result, principal_angles, subspace_error};
 
-use super::metric::{BuiltIn, Goal, Scored};
+use super::metric::{BuiltIn, Goal, MetricKind, Scored};
 
 pub(super) static SUBSPACE_ERROR: BuiltIn = BuiltIn {
     name: "subspace_error",
+    kind: MetricKind::SubspaceError,
     label: "subspace error",
     goal: Some(Goal::Zero),
     score: |scored| Some(largest_sine(scored.sample.basis()?, scored.fit.basis()?)),

@@ -102,7 +102,7 @@ pub struct Key<'a> {
     /// The estimator's id.
     pub estimator: &'a str,
     /// The metric's name.
-    pub metric: &'static str,
+    pub metric: &'a str,
 }
 
 /// One line of `replicates.csv`.
@@ -169,12 +169,12 @@ impl<'a> Track<'a> {
             scenario: &cell.scenario,
             swept: cell.swept_of(&cell.estimators[self.arm]),
             estimator: &cell.estimators[self.arm].id,
-            metric: self.metric().name,
+            metric: &self.metric().name,
         }
     }
 
-    pub(super) fn metric(self) -> MetricInfo {
-        self.results.design().metrics[self.metric]
+    pub(super) fn metric(self) -> &'a MetricInfo {
+        &self.results.design().metrics[self.metric]
     }
 
     /// Each replicate's fit at size `n`.

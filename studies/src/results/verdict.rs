@@ -5,6 +5,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 use super::rows::{Key, Results, Status, Track};
 use super::summary::mean_and_error;
 use crate::conclusion::Conclusion;
+use crate::metrics::MetricKind;
 
 /// With fewer replicates at a size, they say too little of their spread.
 const LEAST_REPLICATES: usize = 3;
@@ -81,18 +82,12 @@ impl<'a> Track<'a> {
     /// The verdict, and why it should not be taken at its word.
     fn verdict(self) -> Option<(Verdict<'a>, String)> {
         let (design, metric) = (self.results.design(), self.metric());
-        metric.error(0.0)?;
+        let goal = metric.goal?;
         let cell = &design.cells[self.cell];
         let arm = &cell.estimators[self.arm];
         let attempted = |n: &&usize| self.at(**n).any(|(_, status)| status != Status::Skipped);
         let errors_at = |&n: &usize| {
-            (
-                n,
-                self.values(n)
-                    .into_iter()
-                    .filter_map(|value| metric.error(value))
-                    .collect::<Vec<f64>>(),
-            )
+            (n, self.values(n).into_iter().map(|value| goal.error(value)).collect::<Vec<f64>>())
         };
         let errors: Vec<(usize, Vec<f64>)> =
             cell.sizes.iter().filter(attempted).map(errors_at).collect();
@@ -109,7 +104,7 @@ impl<'a> Track<'a> {
                 slope_with_interval(&measured)
             }
         };
-        let limit = arm.limit.filter(|_| metric.name == "subspace_error");
+        let limit = arm.limit.filter(|_| metric.kind == MetricKind::SubspaceError);
         let conclusion = if self.rests_on_survivors(&sizes) {
             Conclusion::Undecided
         } else {

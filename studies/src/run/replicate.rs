@@ -10,7 +10,7 @@ use super::guard::guarded;
 use super::trial::Trial;
 use crate::design::Unit;
 use crate::error::Result;
-use crate::metrics::Metric;
+use crate::metrics::{Metric, MetricKind};
 use crate::models::{Draw, Sample};
 use crate::outside::Programs;
 use crate::redaction::without_folders;
@@ -130,7 +130,7 @@ impl<'a> Replicator<'a> {
         if let (Some(arm), Some(fitter), true) = (
             &design.reference,
             &study.reference,
-            design.metrics.iter().any(|metric| metric.name == "missed_minimum"),
+            design.metrics.iter().any(|metric| metric.kind == MetricKind::AgainstReference),
         ) {
             trial.best = trial.reference(arm, &*self.estimator(fitter)?)?;
         }

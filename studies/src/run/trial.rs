@@ -183,7 +183,7 @@ impl<'a> Trial<'a> {
                 })
             })?;
             let (value, cause) = match score {
-                Ok(Some(value)) if value.is_finite() && info.allows(value) => {
+                Ok(Some(value)) if value.is_finite() && info.is_in_range(value) => {
                     ((value, Status::Stopped(fit.report().stop)), None)
                 }
                 // Leaving these out in silence would make the mean conditional on finding a factor.

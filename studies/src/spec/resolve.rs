@@ -15,8 +15,8 @@ use super::select;
 use super::sweep::{self, MOST_POINTS, Point};
 use crate::design::{Cell, Design};
 use crate::error::{Result, StudyError};
-use crate::figure_options::Scale;
-use crate::metrics::{Metric, MetricInfo};
+use crate::figure_options::{Scale, on_one_line};
+use crate::metrics::{Metric, MetricInfo, MetricKind};
 use crate::outside::CommandSpec;
 use crate::registry::Registry;
 
@@ -88,11 +88,6 @@ impl<'a> Resolver<'a> {
             (file.scenario.is_empty(), "scenario", "a study needs a [[scenario]]"),
             (metrics.is_empty() || repeated, "metrics", "list one or more metrics, each once"),
             (
-                metrics.contains(&"missed_minimum") && file.reference.is_none(),
-                "metrics",
-                "`missed_minimum` needs a [reference] estimator",
-            ),
-            (
                 file.reference.as_ref().is_some_and(|entry| entry.sweep.is_some()),
                 "reference",
                 "the reference cannot be swept",
@@ -162,11 +157,14 @@ impl<'a> Resolver<'a> {
                 wants_data: entry.data,
                 ..self.command(name, &path, (&entry.command, entry.timeout), Settings::default())?
             };
-            let info = MetricInfo::new(
-                [name, entry.label.as_deref().unwrap_or(name), &self.fingerprint(&spec)],
-                entry.goal,
-                (f64::MIN, f64::MAX),
-            );
+            let info = MetricInfo {
+                name: name.to_owned(),
+                label: on_one_line(entry.label.as_deref().unwrap_or(name)),
+                kind: MetricKind::Other,
+                goal: entry.goal,
+                range: (f64::MIN, f64::MAX),
+                fingerprint: self.fingerprint(&spec),
+            };
             return Ok((info, Part::Command(spec), entry.held_out));
         }
         let known: Vec<&str> = self
@@ -179,11 +177,17 @@ impl<'a> Resolver<'a> {
         let metric = linked.ok_or_else(|| {
             self.source.error(&["metrics"], &unknown_name("metric", name, &known))
         })?;
-        Ok((
-            MetricInfo::of(&**metric, &self.registry.fingerprint(name, metric.revision())),
-            Part::Linked(metric.clone()),
-            metric.needs_held_out(),
-        ))
+        let fingerprint = self.registry.fingerprint(name, metric.revision());
+        let info = match MetricInfo::built_in(name) {
+            Some(info) if fingerprint.is_empty() => info,
+            _ => MetricInfo::from_metric(&**metric, fingerprint),
+        };
+        if info.kind == MetricKind::AgainstReference && self.file.reference.is_none() {
+            return Err(self
+                .source
+                .error(&["metrics"], &format!("`{name}` needs a [reference] estimator")));
+        }
+        Ok((info, Part::Linked(metric.clone()), metric.needs_held_out()))
     }
 
     /// Adds the estimators' swept settings to the `swept` columns, and fills in every cell's and estimator's values.
@@ -310,7 +314,7 @@ impl<'a> Resolver<'a> {
             title: file.title.clone().unwrap_or_else(|| file.name.clone()),
             claim: file.claim.split_whitespace().collect::<Vec<_>>().join(" "),
             seed: self.overrides.seed.unwrap_or(file.seed),
-            metrics: metrics.iter().map(|metric| metric.0).collect(),
+            metrics: metrics.iter().map(|metric| metric.0.clone()).collect(),
             estimands: file.estimands.clone(),
             keeps_estimates: self.overrides.keep_estimates,
             align: file.align,

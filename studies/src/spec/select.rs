@@ -23,9 +23,9 @@ pub(super) fn keep(resolved: &mut Resolved, only: &[(String, String)]) -> Result
     replicates.sort_unstable();
     replicates.dedup();
 
-    let metrics = design.metrics.iter().copied().zip(resolved.metrics.drain(..));
+    let metrics = design.metrics.iter().cloned().zip(resolved.metrics.drain(..));
     (design.metrics, resolved.metrics) =
-        metrics.filter(|(metric, _)| passes("metric", metric.name)).unzip();
+        metrics.filter(|(metric, _)| passes("metric", &metric.name)).unzip();
     let narrow = |(mut cell, mut parts): (Cell, Parts)| {
         cell.sizes.retain(|n| passes("n", &n.to_string()));
         let arms = cell.estimators.into_iter().zip(parts.fitters).filter(|(arm, _)| {

@@ -36,8 +36,9 @@ mod text;
 
 pub use latentkit_estimators::*;
 pub use latentkit_studies::{
-    Conclusion, DataModel, Draw, Goal, Key, Metric, Overrides, Performance, Registry, Results, Row,
-    RunOptions, Sample, Scored, Shard, Status, Study, StudyError, StudyErrorKind, Summary, Verdict,
+    Caveat, Conclusion, DataModel, Draw, Goal, Key, Metric, Overrides, Performance, Registry,
+    Results, Row, RunOptions, Sample, Scored, Shard, Status, Study, StudyError, StudyErrorKind,
+    Summary, Verdict,
 };
 #[doc(hidden)]
 pub use latentkit_studies::{PartKind, PartState};

@@ -60,7 +60,7 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
             cells.len()
         ));
     }
-    let sample = study.simulate_with(arguments.n, arguments.replicate, arguments.allow_commands)?;
+    let sample = study.simulate(arguments.n, arguments.replicate, arguments.allow_commands)?;
 
     let numbered = |prefix: &str, matrix: MatRef<'_, f64>| {
         (1..=matrix.ncols()).map(|j| format!("{prefix}{j}")).collect::<Vec<_>>()

@@ -38,9 +38,9 @@ pub use metrics::{Goal, Metric, Scored};
 pub use metrics::{MetricInfo, MetricKind, NULL_ENCODER};
 pub use models::{DataModel, Draw, Sample};
 pub use registry::Registry;
+pub use results::{Caveat, Key, Performance, Results, Row, Status, Summary, Verdict};
 #[doc(hidden)]
 pub use results::{Difference, Trouble};
-pub use results::{Key, Performance, Results, Row, Status, Summary, Verdict};
 pub use run::RunOptions;
 pub use shard::Shard;
 pub use spec::Overrides;

@@ -146,18 +146,8 @@ impl Study {
     }
 
     /// The data set that a run draws at size `n` in `replicate`, for the first scenario and sweep
-    /// point that [`Overrides::only`] leaves. A data model that is a program is refused.
-    pub fn simulate(&self, n: usize, replicate: usize) -> Result<Sample> {
-        self.simulate_with(n, replicate, false)
-    }
-
-    /// [`simulate`](Self::simulate), starting a data model's program if `allow_commands`.
-    pub fn simulate_with(
-        &self,
-        n: usize,
-        replicate: usize,
-        allow_commands: bool,
-    ) -> Result<Sample> {
+    /// point that [`Overrides::only`] leaves. A data model that is an outside program is started only if `allow_commands`.
+    pub fn simulate(&self, n: usize, replicate: usize, allow_commands: bool) -> Result<Sample> {
         let cell = &self.design().cells[0];
         if n == 0 {
             return Err(StudyError::input("at least 1 row is needed"));
@@ -172,7 +162,7 @@ impl Study {
                 self.overrides.only.iter().filter(|(column, _)| column != "n").cloned().collect();
             return self
                 .with(&Overrides { sizes: Some(vec![n]), only, ..self.overrides.clone() })?
-                .simulate_with(n, replicate, allow_commands);
+                .simulate(n, replicate, allow_commands);
         }
         let source = self.resolved.parts[0].source(n);
         let what = || format!("a data set of {n} × {}", source.shape.0);

@@ -165,7 +165,7 @@ proptest! {
             let mut overrides = latentkit::Overrides::default();
             overrides.only = vec![("dim".to_owned(), "6".to_owned())];
             let study = Study::parse(&SMALL.replace("dim = [8, 12]", sweep), &Registry::default()).unwrap();
-            study.with(&overrides).unwrap().simulate(5, 0).unwrap().values().to_owned()
+            study.with(&overrides).unwrap().simulate(5, 0, false).unwrap().values().to_owned()
         };
         let sweep = if swapped { format!("angle = [1.0], dim = {dims:?}") } else { format!("dim = {dims:?}, angle = 1") };
         prop_assert_eq!(first_point(&sweep), first_point("dim = [6], angle = [1]"));

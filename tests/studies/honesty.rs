@@ -1,8 +1,8 @@
 //! A study says when its verdicts should not be taken at their word.
 
 use latentkit::{
-    Conclusion, Context, Data, Error, ErrorKind, Estimator, Fit, Pca, Registry, Result, RunOptions,
-    Study,
+    Caveat, Conclusion, Context, Data, Error, ErrorKind, Estimator, Fit, Pca, Registry, Result,
+    RunOptions, Study,
 };
 
 use crate::{Desk, SMALL};
@@ -87,11 +87,11 @@ fn survivors_decide_nothing() {
         .unwrap()
         .run(&RunOptions::default())
         .unwrap();
-    let (verdict, caveat) = &results.verdicts_with_caveats()[0];
+    let verdict = &results.verdicts()[0];
     assert!(
         verdict.slope_high < -0.25
             && verdict.conclusion == Conclusion::Undecided
-            && caveat.contains("fits failed"),
+            && matches!(verdict.caveats[0], Caveat::Failed { .. }),
         "{verdict:?}"
     );
 }

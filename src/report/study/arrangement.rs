@@ -12,8 +12,7 @@ pub struct StudyReport<'a> {
     pub(super) results: &'a Results,
     pub(super) design: &'a Design,
     pub(super) summary: Vec<Summary<'a>>,
-    /// Each with its caveat.
-    pub(super) verdicts: Vec<(Verdict<'a>, String)>,
+    pub(super) verdicts: Vec<Verdict<'a>>,
     pub(super) performance: Vec<Performance<'a>>,
     pub(super) curves: Vec<Curve<'a>>,
     /// `n`, `scenario` or a swept parameter.
@@ -103,7 +102,7 @@ impl<'a> StudyReport<'a> {
             results,
             design,
             summary,
-            verdicts: results.verdicts_with_caveats(),
+            verdicts: results.verdicts(),
             performance: results.performance(),
             curves: curves(design, axis),
             axis,
@@ -195,10 +194,10 @@ impl<'a> StudyReport<'a> {
         cell: &Cell,
         arm: &Arm,
         metric: &MetricInfo,
-    ) -> Option<&(Verdict<'a>, String)> {
+    ) -> Option<&Verdict<'a>> {
         let wanted =
             (cell.scenario.as_str(), cell.swept_of(arm), arm.id.as_str(), metric.name.as_str());
-        self.verdicts.iter().find(|(Verdict { key, .. }, _)| {
+        self.verdicts.iter().find(|Verdict { key, .. }| {
             (key.scenario, key.swept, key.estimator, key.metric) == wanted
         })
     }

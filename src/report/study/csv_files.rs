@@ -44,7 +44,7 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
         &mut summary,
     )?;
 
-    let mut verdicts = report.verdicts.iter().map(|(line, caveat)| {
+    let mut verdicts = report.verdicts.iter().map(|line| {
         let slopes = [line.slope, line.slope_low, line.slope_high].map(number_text);
         let (expected, limit) =
             (line.expected.map(|expected| expected.to_string()), line.limit.map(number_text));
@@ -52,7 +52,7 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
             line.conclusion.to_string(),
             expected.unwrap_or_default(),
             limit.unwrap_or_default(),
-            caveat.clone(),
+            line.caveat_text(),
         ];
         (line.key, None, [&[line.key.metric.to_owned()][..], &slopes, &words].concat())
     });

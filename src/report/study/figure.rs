@@ -173,7 +173,7 @@ fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: &MetricInfo) -
             group.places.iter().map(|spot| (x.position(&spot.at) + shift, spot)).collect();
         spots.sort_by(|a, b| a.0.total_cmp(&b.0));
         let limit = |&(x, spot): &(f64, &Spot<'a>)| {
-            Some((x, report.verdict_of(spot.cell, report.arm_at(spot, curve)?, metric)?.0.limit?))
+            Some((x, report.verdict_of(spot.cell, report.arm_at(spot, curve)?, metric)?.limit?))
         };
         let points: Vec<(f64, f64)> = spots.iter().filter_map(limit).collect();
         if points.iter().any(|point| point.1 > 0.0) && (report.axis == "n" || !x.has_categories) {

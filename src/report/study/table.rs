@@ -71,8 +71,8 @@ fn entry(line: Option<&Summary<'_>>, options: &TableOptions) -> String {
     }
 }
 
-fn verdict_entries(verdict: Option<&(Verdict<'_>, String)>) -> Vec<String> {
-    let Some((verdict, caveat)) = verdict else {
+fn verdict_entries(verdict: Option<&Verdict<'_>>) -> Vec<String> {
+    let Some(verdict) = verdict else {
         return vec![String::new(); 4];
     };
     let rounded = |slope: f64| format!("{:.2}", (slope * 100.0).round() / 100.0 + 0.0);
@@ -90,7 +90,7 @@ fn verdict_entries(verdict: Option<&(Verdict<'_>, String)>) -> Vec<String> {
     vec![
         verdict.limit.map(|limit| significant(limit, 4)).unwrap_or_default(),
         slope,
-        format!("{}{}", verdict.conclusion, if caveat.is_empty() { "" } else { "*" }),
+        format!("{}{}", verdict.conclusion, if verdict.caveats.is_empty() { "" } else { "*" }),
         expected.unwrap_or_default(),
     ]
 }
@@ -152,13 +152,13 @@ impl<'a> StudyReport<'a> {
     }
 
     fn caveats(&self, metric: &MetricInfo) -> Vec<String> {
-        let caveats = self.verdicts.iter().filter(|(verdict, caveat)| {
+        let caveats = self.verdicts.iter().filter(|verdict| {
             verdict.key.metric == metric.name
-                && !caveat.is_empty()
+                && !verdict.caveats.is_empty()
                 && (self.axis == "n" || !verdict.slope.is_nan())
         });
         caveats
-            .map(|(verdict, caveat)| (self.names_of(verdict.key), caveat))
+            .map(|verdict| (self.names_of(verdict.key), verdict.caveat_text()))
             .map(|((cell, arm), caveat)| format!("* {arm} in {cell}: {caveat}."))
             .collect()
     }
@@ -232,12 +232,12 @@ impl<'a> StudyReport<'a> {
                 .estimators
                 .iter()
                 .filter_map(|arm| self.verdict_of(cell, arm, metric))
-                .filter(|(verdict, _)| !verdict.slope.is_nan());
+                .filter(|verdict| !verdict.slope.is_nan());
             (
                 cell.label(),
                 verdicts
                     .map(|verdict| {
-                        [vec![self.names_of(verdict.0.key).1], verdict_entries(Some(verdict))]
+                        [vec![self.names_of(verdict.key).1], verdict_entries(Some(verdict))]
                             .concat()
                     })
                     .collect(),

@@ -1,70 +1,155 @@
-//! Why a verdict should not be taken at its word.
+//! Reasons to distrust a verdict.
+
+use std::fmt;
 
 use latentkit_estimators::words::{listed, significant};
 
 use super::rows::{Status, Track};
 use crate::conclusion::Conclusion;
 
-/// If more than this share of a size's fits failed, the others may be the easy ones.
-const MOST_FAILED: f64 = 0.05;
+/// If more than this fraction of the fits at one size failed, the others may be the easy ones.
+const MAX_FAILURE_RATE: f64 = 0.05;
 
-/// An error above this share of its greatest value has hardly begun to fall.
-const NEAR_THE_TOP: f64 = 0.8;
+/// An error above this fraction of its range has hardly begun to fall.
+const NEAR_MAXIMUM: f64 = 0.8;
+
+/// An error is clearly above its limit if it exceeds the limit times this factor, plus the margin.
+/// The margin allows for Monte Carlo error where the limit is 0.
+const ABOVE_LIMIT_FACTOR: f64 = 1.5;
+const ABOVE_LIMIT_MARGIN: f64 = 0.01;
+
+/// Near its maximum an error cannot exceed its limit by a large factor, so this difference suffices.
+const ABOVE_LIMIT_MARGIN_NEAR_MAXIMUM: f64 = 0.05;
+
+/// A reason to distrust a [`Verdict`](super::Verdict). Counts are over the sizes that its slope is fitted to.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Caveat {
+    /// The study sets these parameters, and they have no effect on the data.
+    IgnoredParameters(Vec<String>),
+    /// Some fits failed, so the slope is conditional on success.
+    Failed {
+        /// The fits that failed.
+        count: usize,
+        /// All the fits.
+        total: usize,
+    },
+    /// Most fits did not converge.
+    Unconverged {
+        /// The fits that did not converge.
+        count: usize,
+        /// All the fits.
+        total: usize,
+    },
+    /// Most fits gave a warning.
+    Warned {
+        /// The fits that converged and gave a warning.
+        count: usize,
+        /// All the fits.
+        total: usize,
+    },
+    /// The error is still falling, but it will level off at this positive limit.
+    WillLevelOff(f64),
+    /// The error is not falling yet, but it will fall to this limit.
+    WillFall(f64),
+    /// The error has no known limit and is still near its maximum, so it may yet fall.
+    NearMaximum,
+}
+
+impl fmt::Display for Caveat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const TOO_SMALL: &str = "these sizes are too small to show it";
+        match self {
+            Self::IgnoredParameters(names) => {
+                write!(f, "{} had no effect on the data", listed(names))
+            }
+            Self::Failed { count, total } => {
+                write!(f, "{count} of {total} fits failed, and the slope is that of the others")
+            }
+            Self::Unconverged { count, total } => {
+                write!(f, "{count} of {total} fits did not converge")
+            }
+            Self::Warned { count, total } => write!(f, "{count} of {total} fits gave a warning"),
+            Self::WillLevelOff(limit) => {
+                write!(f, "the error will level off at {}: {TOO_SMALL}", significant(*limit, 3))
+            }
+            Self::WillFall(limit) => {
+                write!(f, "the error will fall to {}: {TOO_SMALL}", significant(*limit, 3))
+            }
+            Self::NearMaximum => {
+                write!(f, "the error is still near its maximum, and may yet fall: {TOO_SMALL}")
+            }
+        }
+    }
+}
 
 impl Track<'_> {
-    fn failed(self, n: usize) -> usize {
+    fn failure_count(self, n: usize) -> usize {
         self.at(n).filter(|(_, status)| *status == Status::Failed).count()
     }
 
-    pub(super) fn rests_on_survivors(self, sizes: &[usize]) -> bool {
-        sizes.iter().any(|&n| self.failed(n) as f64 > MOST_FAILED * self.at(n).count() as f64)
+    /// Whether so many fits failed at any of `sizes` that the mean of the others is subject to survivorship bias.
+    pub(super) fn has_survivorship_bias(self, sizes: &[usize]) -> bool {
+        sizes
+            .iter()
+            .any(|&n| self.failure_count(n) as f64 > MAX_FAILURE_RATE * self.at(n).count() as f64)
     }
 
-    /// The caveats of a `conclusion` that was drawn at these `sizes`, at the largest of which the mean error is `last`.
-    pub(super) fn caveat(
+    /// The caveats that follow from the design and from how the fits at `sizes` ended.
+    pub(super) fn fit_caveats(self, sizes: &[usize]) -> Vec<Caveat> {
+        let fits = || sizes.iter().flat_map(|&n| self.fits(n));
+        let total = fits().count();
+        let failed = sizes.iter().map(|&n| self.failure_count(n)).sum();
+        let unconverged =
+            fits().filter(|fit| matches!(fit.trouble(), Some(Status::Stopped(_)))).count();
+        let warned =
+            fits().filter(|fit| fit.trouble().is_none() && !fit.warnings.is_empty()).count();
+        let ignored = &self.results.design().cells[self.cell].idle;
+
+        let mut caveats = Vec::new();
+        if !ignored.is_empty() {
+            caveats.push(Caveat::IgnoredParameters(ignored.clone()));
+        }
+        if failed > 0 {
+            caveats.push(Caveat::Failed { count: failed, total });
+        }
+        if 2 * unconverged > total {
+            caveats.push(Caveat::Unconverged { count: unconverged, total });
+        }
+        if 2 * warned > total {
+            caveats.push(Caveat::Warned { count: warned, total });
+        }
+        caveats
+    }
+
+    /// The caveat that the sizes are too small for `conclusion` to describe the asymptotic behaviour,
+    /// judged from the population `limit` and the mean error at the largest size.
+    pub(super) fn small_sample_caveat(
         self,
         conclusion: Conclusion,
         limit: Option<f64>,
-        sizes: &[usize],
-        last: f64,
-    ) -> String {
-        let (cell, fits) =
-            (&self.results.design().cells[self.cell], || sizes.iter().flat_map(|&n| self.fits(n)));
-        let (all, failed) = (fits().count(), sizes.iter().map(|&n| self.failed(n)).sum::<usize>());
-        let unconverged =
-            fits().filter(|outcome| matches!(outcome.trouble(), Some(Status::Stopped(_)))).count();
-        let warned = fits()
-            .filter(|outcome| outcome.trouble().is_none() && !outcome.warnings.is_empty())
-            .count();
-        let (least, greatest) = self.metric().range;
-        let too_small = match (conclusion, limit) {
+        final_error: f64,
+    ) -> Option<Caveat> {
+        let (minimum, maximum) = self.metric().range;
+        match (conclusion, limit) {
             (Conclusion::Converging, Some(limit)) if limit > 0.0 => {
-                Some(format!("the error will level off at {}", significant(limit, 3)))
+                Some(Caveat::WillLevelOff(limit))
             }
             (Conclusion::Plateau | Conclusion::Worsening, Some(limit))
-                if last > 1.5 * limit + 0.01 =>
+                if final_error > ABOVE_LIMIT_FACTOR * limit + ABOVE_LIMIT_MARGIN =>
             {
-                Some(format!("the error will fall to {}", significant(limit, 3)))
+                Some(Caveat::WillFall(limit))
             }
-            (Conclusion::Plateau, None) if last > NEAR_THE_TOP * (greatest - least) => {
-                Some("the error is still near its greatest, and may yet fall".to_owned())
+            (Conclusion::Plateau, Some(limit))
+                if final_error > NEAR_MAXIMUM
+                    && limit < final_error - ABOVE_LIMIT_MARGIN_NEAR_MAXIMUM =>
+            {
+                Some(Caveat::WillFall(limit))
             }
-            (Conclusion::Plateau, Some(limit)) if last > NEAR_THE_TOP && limit < last - 0.05 => {
-                Some(format!("the error will fall to {}", significant(limit, 3)))
+            (Conclusion::Plateau, None) if final_error > NEAR_MAXIMUM * (maximum - minimum) => {
+                Some(Caveat::NearMaximum)
             }
             _ => None,
-        };
-        let caveats = [
-            (!cell.idle.is_empty())
-                .then(|| format!("{} had no effect on the data", listed(&cell.idle))),
-            (failed > 0).then(|| {
-                format!("{failed} of {all} fits failed, and the slope is that of the others")
-            }),
-            (2 * unconverged > all)
-                .then(|| format!("{unconverged} of {all} fits did not converge")),
-            (2 * warned > all).then(|| format!("{warned} of {all} fits gave a warning")),
-            too_small.map(|what| format!("{what}: these sizes are too small to show it")),
-        ];
-        caveats.into_iter().flatten().collect::<Vec<String>>().join("; ")
+        }
     }
 }

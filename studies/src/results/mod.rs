@@ -6,6 +6,7 @@ mod rows;
 mod summary;
 mod verdict;
 
+pub use caveat::Caveat;
 pub use performance::Performance;
 pub(crate) use rows::{Kept, Outcome, Outcomes};
 pub use rows::{Key, Results, Row, Status, Trouble};

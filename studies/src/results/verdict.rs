@@ -2,6 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::caveat::Caveat;
 use super::rows::{Key, Results, Status, Track};
 use super::summary::mean_and_error;
 use crate::conclusion::Conclusion;
@@ -17,7 +18,7 @@ const LEAST_SIZES: usize = 3;
 const ROUNDING: f64 = 1e-12;
 
 /// One line of `verdicts.csv`. A simulation is evidence, not proof.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Verdict<'a> {
     /// What was measured.
@@ -34,6 +35,15 @@ pub struct Verdict<'a> {
     pub expected: Option<Conclusion>,
     /// The population error, where it can be computed. Nor does this.
     pub limit: Option<f64>,
+    /// The reasons to distrust the conclusion.
+    pub caveats: Vec<Caveat>,
+}
+
+impl Verdict<'_> {
+    /// The caveats as one text, which is the `caveat` column. It is empty if there are none.
+    pub fn caveat_text(&self) -> String {
+        self.caveats.iter().map(Caveat::to_string).collect::<Vec<_>>().join("; ")
+    }
 }
 
 /// The least-squares slope of log error on log n.
@@ -80,7 +90,7 @@ fn slope_with_interval(errors: &[(usize, Vec<f64>)]) -> [f64; 3] {
 
 impl<'a> Track<'a> {
     /// The verdict, and why it should not be taken at its word.
-    fn verdict(self) -> Option<(Verdict<'a>, String)> {
+    fn verdict(self) -> Option<Verdict<'a>> {
         let (design, metric) = (self.results.design(), self.metric());
         let goal = metric.goal?;
         let cell = &design.cells[self.cell];
@@ -105,12 +115,14 @@ impl<'a> Track<'a> {
             }
         };
         let limit = arm.limit.filter(|_| metric.kind == MetricKind::SubspaceError);
-        let conclusion = if self.rests_on_survivors(&sizes) {
+        let conclusion = if self.has_survivorship_bias(&sizes) {
             Conclusion::Undecided
         } else {
             Conclusion::of_interval(slope_low, slope_high)
         };
-        let verdict = Verdict {
+        let mut caveats = self.fit_caveats(&sizes);
+        caveats.extend(self.small_sample_caveat(conclusion, limit, last));
+        Some(Verdict {
             key: self.key(),
             slope,
             slope_low,
@@ -118,19 +130,14 @@ impl<'a> Track<'a> {
             conclusion,
             expected: arm.expected,
             limit,
-        };
-        Some((verdict, self.caveat(conclusion, limit, &sizes, last)))
+            caveats,
+        })
     }
 }
 
 impl Results {
     /// A verdict on each estimator in each scenario, for each metric that measures an error.
     pub fn verdicts(&self) -> Vec<Verdict<'_>> {
-        self.verdicts_with_caveats().into_iter().map(|(verdict, _)| verdict).collect()
-    }
-
-    /// Each verdict, with why it should not be taken at its word, or an empty text.
-    pub fn verdicts_with_caveats(&self) -> Vec<(Verdict<'_>, String)> {
         (0..self.design().cells.len())
             .flat_map(|cell| self.series_of(cell))
             .filter_map(Track::verdict)

@@ -38,7 +38,7 @@ pub use latentkit_estimators::*;
 pub use latentkit_studies::{
     Caveat, Conclusion, DataModel, Draw, Goal, Key, Metric, Overrides, Performance, Registry,
     Results, Row, RunOptions, Sample, Scored, Shard, Status, Study, StudyError, StudyErrorKind,
-    Summary, Verdict,
+    StudyPlace, Summary, Verdict,
 };
 #[doc(hidden)]
 pub use latentkit_studies::{PartKind, PartState};

@@ -1,7 +1,7 @@
 //! Why a command failed, and the exit status that says so.
 
 use latentkit_estimators::{Error, ErrorKind};
-use latentkit_studies::{StudyError, StudyErrorKind};
+use latentkit_studies::StudyError;
 
 /// The result of a command.
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
@@ -19,7 +19,7 @@ pub(crate) enum Failure {
 impl From<StudyError> for Failure {
     fn from(error: StudyError) -> Self {
         match error.kind() {
-            StudyErrorKind::Input => Self::Input(error.to_string()),
+            kind if kind.is_input() => Self::Input(error.to_string()),
             _ => Self::Other(error.to_string()),
         }
     }

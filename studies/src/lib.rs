@@ -30,7 +30,7 @@ mod spec;
 mod study;
 
 pub use conclusion::Conclusion;
-pub use error::{StudyError, StudyErrorKind};
+pub use error::{StudyError, StudyErrorKind, StudyPlace};
 #[doc(hidden)]
 pub use evidence::{PartKind, PartState};
 pub use metrics::{Goal, Metric, Scored};

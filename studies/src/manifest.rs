@@ -8,7 +8,7 @@ use latentkit_estimators::Catalogue;
 use serde::{Deserialize, Serialize};
 
 use crate::design::{Design, MOST_ROWS, Unit};
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::{Control, PartState};
 use crate::files::write_whole;
 use crate::hash::StableHash;
@@ -53,8 +53,12 @@ impl Manifest {
             redaction::hash_folders(&mut value);
             serde_json::from_value::<Design>(value)
         });
-        let study = redacted
-            .map_err(|error| StudyError::input(format!("the study cannot be stored: {error}")))?;
+        let study = redacted.map_err(|error| {
+            StudyError::new(
+                StudyErrorKind::InvalidStudy,
+                format!("the study cannot be stored: {error}"),
+            )
+        })?;
         let program_version = env!("CARGO_PKG_VERSION").to_owned();
         static BUILD: LazyLock<String> = LazyLock::new(|| {
             StableHash::new().file(&std::env::current_exe().unwrap_or_default()).hexadecimal()
@@ -85,7 +89,7 @@ impl Manifest {
             serde_json::to_writer_pretty(&mut *out, self)?;
             writeln!(out)
         })
-        .map_err(|error| StudyError::file("write", &path, &error))
+        .map_err(|error| StudyError::io("write", &path, &error))
     }
 
     /// The folder's manifest. Where its release lacked a setting, it has the value that reproduces that release.
@@ -108,12 +112,12 @@ impl Manifest {
     /// The folder's manifest with the very settings that its journal's hashes were made of.
     pub(crate) fn read_as_written(folder: &Path) -> Result<Self> {
         let path = folder.join(MANIFEST);
-        let bytes = fs::read(&path).map_err(|error| StudyError::file("read", &path, &error))?;
+        let bytes = fs::read(&path).map_err(|error| StudyError::io("read", &path, &error))?;
         let damaged = |cause: &dyn std::fmt::Display| {
-            StudyError::input(format!(
-                "{} is damaged, or is not a study's manifest: {cause}",
-                path.display()
-            ))
+            StudyError::new(
+                StudyErrorKind::Unreadable,
+                format!("{} is damaged, or is not a study's manifest: {cause}", path.display()),
+            )
         };
 
         #[derive(Deserialize)]
@@ -124,10 +128,13 @@ impl Manifest {
             .map_err(|error| damaged(&error))?
             .format_version;
         if version > FORMAT_VERSION {
-            return Err(StudyError::input(format!(
-                "{} has format version {version}, which needs a later latentkit; this one reads up to {FORMAT_VERSION}",
-                path.display()
-            )));
+            return Err(StudyError::new(
+                StudyErrorKind::Unreadable,
+                format!(
+                    "{} has format version {version}, which needs a later latentkit; this one reads up to {FORMAT_VERSION}",
+                    path.display()
+                ),
+            ));
         }
         let manifest: Self = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
         let study = &manifest.study;

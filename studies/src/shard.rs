@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::design::{Design, Unit};
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 
 const MOST_SHARDS: usize = 100_000;
 
@@ -24,9 +24,12 @@ impl Shard {
     /// Part `index` of `count`.
     pub fn new(index: usize, count: usize) -> Result<Self> {
         if index >= count || count > MOST_SHARDS {
-            return Err(StudyError::input(format!(
-                "there is no shard {index}/{count}: shards count from 0 to N − 1, and N is at most {MOST_SHARDS}"
-            )));
+            return Err(StudyError::new(
+                StudyErrorKind::InvalidOption,
+                format!(
+                    "there is no shard {index}/{count}: shards count from 0 to N − 1, and N is at most {MOST_SHARDS}"
+                ),
+            ));
         }
         Ok(Self { index, count })
     }
@@ -72,9 +75,10 @@ impl FromStr for Shard {
     fn from_str(text: &str) -> Result<Self> {
         match text.split_once('/').map(|(index, count)| (index.parse(), count.parse())) {
             Some((Ok(index), Ok(count))) => Self::new(index, count),
-            _ => Err(StudyError::input(format!(
-                "a shard is written I/N, such as 0/4, and not `{text}`"
-            ))),
+            _ => Err(StudyError::new(
+                StudyErrorKind::InvalidOption,
+                format!("a shard is written I/N, such as 0/4, and not `{text}`"),
+            )),
         }
     }
 }

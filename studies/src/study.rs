@@ -6,7 +6,7 @@ use std::path::Path;
 use latentkit_estimators::words::unknown_name;
 
 use crate::design::Design;
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::models::Sample;
 use crate::registry::Registry;
 use crate::results::Results;
@@ -54,11 +54,10 @@ impl Study {
     /// The study that comes with latentkit under `name`.
     pub fn named(name: &str, registry: &Registry) -> Result<Self> {
         let Some((_, text)) = NAMED.iter().find(|(known, _)| *known == name) else {
-            return Err(StudyError::input(unknown_name(
-                "study",
-                name,
-                &Self::names().collect::<Vec<_>>(),
-            )));
+            return Err(StudyError::new(
+                StudyErrorKind::InvalidOption,
+                unknown_name("study", name, &Self::names().collect::<Vec<_>>()),
+            ));
         };
         Self::new(
             StudyText { text: (*text).to_owned(), origin: name.to_owned(), folder: None },
@@ -80,16 +79,16 @@ impl Study {
     pub fn read(path: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
         use std::io::Read;
         let path = path.as_ref();
-        let failed = |error| StudyError::file("read", path, &error);
+        let failed = |error| StudyError::io("read", path, &error);
         let mut text = String::new();
         fs::File::open(path)
             .and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text))
             .map_err(failed)?;
         if text.len() as u64 == LARGEST_FILE {
-            return Err(StudyError::input(format!(
-                "{} is too large to be a study file",
-                path.display()
-            )));
+            return Err(StudyError::new(
+                StudyErrorKind::InvalidStudy,
+                format!("{} is too large to be a study file", path.display()),
+            ));
         }
         let folder = std::path::absolute(path).map_err(failed)?.parent().map(Path::to_owned);
         Self::new(
@@ -150,13 +149,16 @@ impl Study {
     pub fn simulate(&self, n: usize, replicate: usize, allow_commands: bool) -> Result<Sample> {
         let cell = &self.design().cells[0];
         if n == 0 {
-            return Err(StudyError::input("at least 1 row is needed"));
+            return Err(StudyError::new(StudyErrorKind::InvalidOption, "at least 1 row is needed"));
         } else if !cell.command.is_empty() && !allow_commands {
-            return Err(StudyError::input(format!(
-                "`{}` runs the program `{}`; if you trust this study file, add --allow-commands",
-                cell.label(),
-                cell.command.join(" ")
-            )));
+            return Err(StudyError::new(
+                StudyErrorKind::CommandsNotAllowed,
+                format!(
+                    "`{}` runs the program `{}`; if you trust this study file, add --allow-commands",
+                    cell.label(),
+                    cell.command.join(" ")
+                ),
+            ));
         } else if !cell.per_n.is_empty() && !cell.sizes.contains(&n) {
             let only =
                 self.overrides.only.iter().filter(|(column, _)| column != "n").cloned().collect();
@@ -167,7 +169,7 @@ impl Study {
         let source = self.resolved.parts[0].source(n);
         let what = || format!("a data set of {n} × {}", source.shape.0);
         latentkit_estimators::memory::require(crate::run::draw_memory(source, n, true), what)
-            .map_err(|error| StudyError::input(error.to_string()))?;
+            .map_err(|error| StudyError::new(StudyErrorKind::TooLarge, error.to_string()))?;
         crate::run::simulate(
             &self.resolved,
             &Streams::new(cell.hash(self.design().seed), n, replicate).draw(true),

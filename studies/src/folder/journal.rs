@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::design::{Alignment, Arm, Cell, Design, Unit};
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::files::unless_unsupported;
 use crate::hash::StableHash;
 use crate::manifest::Manifest;
@@ -91,7 +91,7 @@ fn arm_hash(Arm { id, name, settings, fingerprint, steps, .. }: &Arm) -> String 
 impl Journal {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(NAME);
-        let failed = |error| StudyError::file("write", &path, &error);
+        let failed = |error| StudyError::io("write", &path, &error);
         let mut file = File::options().create(true).append(true).open(&path).map_err(failed)?;
         // Ends any torn line, so that it does not spoil the next.
         file.write_all(b"\n").map_err(failed)?;
@@ -123,7 +123,7 @@ impl Journal {
             point: cell.point.clone(),
             fits: cell.estimators.iter().zip(outcomes).map(fit).collect(),
         };
-        self.write(&entry).map_err(|error| StudyError::file("write", &self.path, &error))
+        self.write(&entry).map_err(|error| StudyError::io("write", &self.path, &error))
     }
 
     fn write(&mut self, entry: &Entry) -> io::Result<()> {
@@ -140,7 +140,7 @@ impl Journal {
 /// The sound lines of the folder's journal, if it has one. A sound line of another run is refused.
 pub(super) fn read(folder: &Path, manifest: &Manifest) -> Result<Outcomes> {
     let path = folder.join(NAME);
-    let failed = |error| StudyError::file("read", &path, &error);
+    let failed = |error| StudyError::io("read", &path, &error);
     let file = match File::open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Outcomes::new()),
         file => file.map_err(failed)?,
@@ -209,10 +209,13 @@ pub(super) fn read(folder: &Path, manifest: &Manifest) -> Result<Outcomes> {
             continue;
         };
         let foreign = || {
-            StudyError::input(format!(
-                "{}, line {number}: it is from another run than this folder's, with another seed, data model or estimator; remove the file",
-                path.display()
-            ))
+            StudyError::new(
+                StudyErrorKind::Mismatch,
+                format!(
+                    "{}, line {number}: it is from another run than this folder's, with another seed, data model or estimator; remove the file",
+                    path.display()
+                ),
+            )
         };
         outcomes.extend([place(entry).ok_or_else(foreign)?]);
     }
@@ -223,7 +226,7 @@ pub(super) fn remove(folder: &Path) -> Result<()> {
     let path = folder.join(NAME);
     match fs::remove_file(&path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(StudyError::file("remove", &path, &error))
+            Err(StudyError::io("remove", &path, &error))
         }
         _ => Ok(()),
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::states;
 use super::store::{Folder, load};
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::{self, Control, Objection};
 use crate::manifest::Manifest;
 use crate::results::{Outcomes, Results};
@@ -13,13 +13,16 @@ use crate::results::{Outcomes, Results};
 fn merge(paths: &[&Path], out: &Path, assume_unchanged: bool) -> Result<Results> {
     let manifests: Vec<Manifest> =
         paths.iter().map(|path| Manifest::read(path)).collect::<Result<_>>()?;
-    let first =
-        manifests.first().ok_or_else(|| StudyError::input("there are no shards to merge"))?;
+    let first = manifests.first().ok_or_else(|| {
+        StudyError::new(StudyErrorKind::InvalidOption, "there are no shards to merge")
+    })?;
     let count = first.shard.map_or(0, |shard| shard.count());
 
     let mut seen: BTreeMap<usize, &Path> = BTreeMap::new();
     for (&path, manifest) in paths.iter().zip(&manifests) {
-        let refuse = |fault: String| Err(StudyError::input(format!("{} {fault}", path.display())));
+        let refuse = |fault: String| {
+            Err(StudyError::new(StudyErrorKind::Mismatch, format!("{} {fault}", path.display())))
+        };
         let Some(shard) = manifest.shard else {
             return refuse("is a whole run, not a shard".to_owned());
         };
@@ -50,7 +53,10 @@ fn merge(paths: &[&Path], out: &Path, assume_unchanged: bool) -> Result<Results>
         .map(|index| format!("{index}/{count}"))
         .collect();
     if !missing.is_empty() {
-        return Err(StudyError::input(format!("missing shard(s): {}", missing.join(", "))));
+        return Err(StudyError::new(
+            StudyErrorKind::Incomplete,
+            format!("missing shard(s): {}", missing.join(", ")),
+        ));
     }
 
     let mut outcomes = Outcomes::new();
@@ -66,11 +72,10 @@ fn merge(paths: &[&Path], out: &Path, assume_unchanged: bool) -> Result<Results>
         }
         for (other, objection) in objections {
             if let Some(reason) = objection.reason(assume_unchanged) {
-                return Err(StudyError::input(format!(
-                    "{} does not match {}: {reason}",
-                    path.display(),
-                    other.display()
-                )));
+                return Err(StudyError::new(
+                    StudyErrorKind::Mismatch,
+                    format!("{} does not match {}: {reason}", path.display(), other.display()),
+                ));
             }
         }
         outcomes.extend(rows);

@@ -8,7 +8,7 @@ use std::path::Path;
 use csv::StringRecord;
 
 use crate::design::{Design, Unit};
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::files::{number_text, plain_text, spreadsheet_text, write_records, write_whole};
 use crate::results::{Kept, Outcome, Outcomes, Results, Status};
 
@@ -96,7 +96,7 @@ fn write_file(
     write_whole(&path, |out| {
         write_records(out, [header(&design.swept, kind)].into_iter().chain(records))
     })
-    .map_err(|error| StudyError::file("write", &path, &error))
+    .map_err(|error| StudyError::io("write", &path, &error))
 }
 
 /// The units in the folder's `replicates.csv`, if it has one, with their timings and reasons.
@@ -188,10 +188,10 @@ fn read_file(folder: &Path, design: &Design, kind: RowFile, visit: &mut Visit<'_
     let path = folder.join(kind.0);
     let file = match File::open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        file => file.map_err(|error| StudyError::file("read", &path, &error))?,
+        file => file.map_err(|error| StudyError::io("read", &path, &error))?,
     };
     let damaged = |line: u64, cause: &str| {
-        StudyError::input(format!("{}, line {line}: {cause}", path.display()))
+        StudyError::new(StudyErrorKind::Unreadable, cause).at_line(path.display(), line as usize)
     };
     let unreadable = |error: csv::Error| {
         damaged(error.position().map_or(1, csv::Position::line), &error.to_string())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::journal::{self, Journal};
 use super::{rows, states};
 use crate::design::{Design, Unit};
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::Objection;
 use crate::files::{UNFINISHED, is_litter};
 use crate::manifest::{MANIFEST, Manifest};
@@ -35,7 +35,7 @@ impl Folder {
         replay: &Replay<'_>,
         assume_unchanged: bool,
     ) -> Result<(Self, Outcomes)> {
-        let failed = |error| StudyError::file("write to the folder", path, &error);
+        let failed = |error| StudyError::io("write to the folder", path, &error);
         fs::create_dir_all(path).map_err(failed)?;
         let names: Vec<String> = fs::read_dir(path)
             .map_err(failed)?
@@ -46,10 +46,13 @@ impl Folder {
         if let Some(name) =
             names.iter().find(|name| *name != LOCK && !is_litter(name)).filter(|_| !has_manifest())
         {
-            return Err(StudyError::input(format!(
-                "{} already holds other files ({name}); give --out a new or empty folder",
-                path.display()
-            )));
+            return Err(StudyError::new(
+                StudyErrorKind::FolderOccupied,
+                format!(
+                    "{} already holds other files ({name}); give --out a new or empty folder",
+                    path.display()
+                ),
+            ));
         }
         // Windows locks no handle that is open for appending alone.
         let lock = File::options()
@@ -60,10 +63,10 @@ impl Folder {
             .map_err(failed)?;
         // Any other error is a file system without locks, which is no reason to refuse.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(StudyError::input(format!(
-                "another process is running a study in {}",
-                path.display()
-            )));
+            return Err(StudyError::new(
+                StudyErrorKind::FolderOccupied,
+                format!("another process is running a study in {}", path.display()),
+            ));
         }
         for name in names.iter().filter(|name| name.starts_with(UNFINISHED)) {
             drop(fs::remove_file(path.join(name)));
@@ -112,10 +115,13 @@ fn earlier_outcomes(
         return Ok(saved);
     }
     let refusal = |difference| {
-        StudyError::input(format!(
-            "{} holds the results of a different run, and they will not be replaced: {difference}. Give --out another folder",
-            path.display()
-        ))
+        StudyError::new(
+            StudyErrorKind::Mismatch,
+            format!(
+                "{} holds the results of a different run, and they will not be replaced: {difference}. Give --out another folder",
+                path.display()
+            ),
+        )
     };
     let outcomes = manifest.continues(&earlier, saved).map_err(refusal)?;
     let doubt = states::first_doubt(&earlier.states, &manifest.states, &manifest.study, &outcomes);
@@ -149,17 +155,20 @@ pub(super) fn load(path: &Path) -> Result<Results> {
     let found = finished(&outcomes);
     if found < units.len() {
         let found = finished(&saved_outcomes(path)?);
-        return Err(StudyError::input(format!(
-            "the run in {} is unfinished, with {found} of {} replicates; run its command again to finish it",
-            path.display(),
-            units.len()
-        )));
+        return Err(StudyError::new(
+            StudyErrorKind::Incomplete,
+            format!(
+                "the run in {} is unfinished, with {found} of {} replicates; run its command again to finish it",
+                path.display(),
+                units.len()
+            ),
+        ));
     }
     if outcomes.len() > found {
-        return Err(StudyError::input(format!(
-            "{} has rows that belong to another shard",
-            path.display()
-        )));
+        return Err(StudyError::new(
+            StudyErrorKind::Mismatch,
+            format!("{} has rows that belong to another shard", path.display()),
+        ));
     }
     Ok(Results::new(manifest, outcomes, found))
 }

@@ -12,7 +12,7 @@ use latentkit_estimators::words::quoted;
 use latentkit_estimators::{Accepts, Error, ErrorKind, Estimate, Result, Settings};
 
 use super::worker::Worker;
-use crate::error::StudyError;
+use crate::error::{StudyError, StudyErrorKind};
 
 const GREETING: &str = "latentkit 1";
 
@@ -63,11 +63,14 @@ impl Programs {
         };
         if is_new {
             let refuse = |cause| {
-                StudyError::input(format!(
-                    "the {role} `{}`, {}, did not start: {cause}",
-                    spec.id,
-                    quoted(&spec.command.join(" "))
-                ))
+                StudyError::new(
+                    StudyErrorKind::UnusablePart,
+                    format!(
+                        "the {role} `{}`, {}, did not start: {cause}",
+                        spec.id,
+                        quoted(&spec.command.join(" "))
+                    ),
+                )
             };
             *program.worker.lock().unwrap_or_else(PoisonError::into_inner) =
                 Some(program.start().map_err(refuse)?);

@@ -12,7 +12,7 @@ pub(super) fn guarded<T>(
     work: impl FnOnce() -> latentkit_estimators::Result<T>,
 ) -> Result<std::result::Result<T, String>> {
     let out_of_memory = |cause: &str| {
-        Err(StudyError::new(StudyErrorKind::System, format!("out of memory ({cause})")))
+        Err(StudyError::new(StudyErrorKind::Memory, format!("out of memory ({cause})")))
     };
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Err(error)) if error.kind() == ErrorKind::Memory => out_of_memory(&error.to_string()),

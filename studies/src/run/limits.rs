@@ -3,7 +3,7 @@
 use latentkit_estimators::{Size, memory};
 
 use crate::design::{Design, MOST_ROWS};
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::models::{TEST_ROWS, usual_memory};
 use crate::spec::{Part, Resolved, Source};
 
@@ -23,9 +23,12 @@ pub(crate) fn require_runnable(study: &Resolved, allow_commands: bool) -> Result
     let design = &study.design;
     let (fits, rows) = (design.fits(), design.fits() * design.metrics.len() as f64);
     if rows > MOST_ROWS {
-        return Err(StudyError::input(format!(
-            "the study has {fits} fits and {rows} rows, and at most {MOST_ROWS} rows are allowed; lower the replicates or the sweep"
-        )));
+        return Err(StudyError::new(
+            StudyErrorKind::TooLarge,
+            format!(
+                "the study has {fits} fits and {rows} rows, and at most {MOST_ROWS} rows are allowed; lower the replicates or the sweep"
+            ),
+        ));
     }
     let arms = study.parts.iter().flat_map(|parts| &parts.fitters).chain(&study.reference);
     let models = study
@@ -39,11 +42,14 @@ pub(crate) fn require_runnable(study: &Resolved, allow_commands: bool) -> Result
         .chain(study.metrics.iter().filter_map(Part::command))
         .next()
     {
-        Some(spec) if !allow_commands => Err(StudyError::input(format!(
-            "`{}` runs the program `{}`; if you trust this study file, add --allow-commands",
-            spec.id,
-            spec.command.join(" ")
-        ))),
+        Some(spec) if !allow_commands => Err(StudyError::new(
+            StudyErrorKind::CommandsNotAllowed,
+            format!(
+                "`{}` runs the program `{}`; if you trust this study file, add --allow-commands",
+                spec.id,
+                spec.command.join(" ")
+            ),
+        )),
         _ => Ok(()),
     }
 }
@@ -119,6 +125,7 @@ pub(super) fn require_memory(study: &Resolved, threads: usize) -> Result<()> {
         ),
         _ => (format!("keeping the rows of {} fits", design.fits()), "fewer replicates"),
     };
-    memory::require(working + kept, || what)
-        .map_err(|error| StudyError::input(format!("{error}; use {remedy}")))
+    memory::require(working + kept, || what).map_err(|error| {
+        StudyError::new(StudyErrorKind::TooLarge, format!("{error}; use {remedy}"))
+    })
 }

@@ -93,9 +93,12 @@ pub(crate) fn run(study: &Resolved, source: &str, options: &RunOptions) -> Resul
 /// The data set that `draw` asks of the first cell.
 pub(crate) fn simulate(study: &Resolved, draw: &Draw) -> Result<Sample> {
     let drawn = Replicator::new(study, Arc::default()).draw(study.parts[0].source(draw.n), draw)?;
-    drawn
-        .map(|(sample, _)| sample)
-        .map_err(|cause| StudyError::input(format!("{}: {cause}", study.design.cells[0].label())))
+    drawn.map(|(sample, _)| sample).map_err(|cause| {
+        StudyError::new(
+            StudyErrorKind::UnusablePart,
+            format!("{}: {cause}", study.design.cells[0].label()),
+        )
+    })
 }
 
 /// Runs the units that neither the folder nor the `pilot` holds.
@@ -139,16 +142,13 @@ fn run_design(
         ledger.into_inner().unwrap_or_else(PoisonError::into_inner);
     let finished = outcomes.values().filter(|fits| is_done(fits)).count();
     if finished < total || failure.is_some() {
-        let (kind, cause) = failure
-            .map_or((StudyErrorKind::Interrupted, "interrupted".to_owned()), |error| {
-                (error.kind(), error.to_string())
-            });
+        let error =
+            failure.unwrap_or_else(|| StudyError::new(StudyErrorKind::Interrupted, "interrupted"));
         let advice =
             if folder.is_some() { "; the same command carries on from what is saved" } else { "" };
-        return Err(StudyError::new(
-            kind,
-            format!("{cause}, with {finished} of {total} replicates done{advice}"),
-        ));
+        return Err(
+            error.followed_by(&format!(", with {finished} of {total} replicates done{advice}"))
+        );
     }
     let results = Results::new(manifest, outcomes, resumed);
     folder.map(|folder| folder.finish(&results)).transpose()?;

@@ -9,7 +9,7 @@ use latentkit_estimators::words::quoted;
 use super::guard::guarded;
 use super::replicate::Replicator;
 use crate::design::Cell;
-use crate::error::{Result, StudyError};
+use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::hash::StableHash;
 use crate::models::Sample;
 use crate::seeds::Streams;
@@ -89,7 +89,10 @@ fn shape(
         let program =
             source.model.command().map(|spec| format!(", {},", quoted(&spec.command.join(" "))));
         let (label, program) = (cell.label(), program.unwrap_or_default());
-        Err(StudyError::input(format!("the data model of `{label}`{program} {fault}")))
+        Err(StudyError::new(
+            StudyErrorKind::UnusablePart,
+            format!("the data model of `{label}`{program} {fault}"),
+        ))
     };
     let mut cause = String::new();
     for (attempt, &n) in sizes.iter().cycle().enumerate().take(ATTEMPTS) {

@@ -221,9 +221,10 @@ impl Resolver<'_> {
         }
         match (sizes.first(), &self.overrides.sizes) {
             (Some(2..), _) => Ok(sizes),
-            (_, Some(_)) => {
-                Err(StudyError::input("--sizes: a sample size is a whole number from 2"))
-            }
+            (_, Some(_)) => Err(StudyError::invalid_override(
+                "sizes",
+                " a sample size is a whole number from 2",
+            )),
             (_, None) => {
                 Err(self.scenario_error(scenario, &["sizes"], "list at least one sample size"))
             }
@@ -240,7 +241,9 @@ impl Resolver<'_> {
             .quick
             .then(|| self.file.quick.replicates.unwrap_or(written.min(QUICK_REPLICATES)));
         match (self.overrides.replicates, quick.unwrap_or(written)) {
-            (Some(0), _) => Err(StudyError::input("--replicates: at least 1 is needed")),
+            (Some(0), _) => {
+                Err(StudyError::invalid_override("replicates", " at least 1 is needed"))
+            }
             (None, 0) => Err(self.scenario_error(
                 scenario,
                 &["replicates"],

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::locate::StudyText;
 use crate::conclusion::Conclusion;
 use crate::design::{Alignment, RankRule};
-use crate::error::{Result, StudyError};
+use crate::error::Result;
 use crate::figure_options::{FigureOptions, TableOptions};
 use crate::metrics::Goal;
 
@@ -170,7 +170,7 @@ impl StudyFile {
             Some(None) => Err(source.error(&["version"], "the version is a whole number, without quotes")),
             Some(Some(version)) if version == i64::from(VERSION) => toml::from_str(&source.text).map_err(refuse),
             Some(_) => Err(source.error(&["version"], &format!("this release reads version {VERSION} of the study format only; a later version needs a later latentkit"))),
-            None => Err(StudyError::input(format!("{}, line 1: the file must begin with `version = {VERSION}`", source.origin))),
+            None => Err(source.error(&[], &format!("the file must begin with `version = {VERSION}`"))),
         }
     }
 }

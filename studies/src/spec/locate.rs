@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use toml::de::{DeTable, DeValue};
 
-use crate::error::StudyError;
+use crate::error::{StudyError, StudyErrorKind};
 
 /// A study file's text, and where it came from.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl StudyText {
         let before =
             span.map_or(&[][..], |span| &self.text.as_bytes()[..span.start.min(self.text.len())]);
         let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
-        StudyError::input(format!("{}, line {line}: {message}", self.origin))
+        StudyError::new(StudyErrorKind::InvalidStudy, message).at_line(&self.origin, line)
     }
 
     /// The span of the deepest link of `path` that exists, and whether that is its end.

@@ -31,7 +31,7 @@ pub(crate) fn resolve(
     resolver.check_header()?;
     let mut resolved = resolver.expand()?;
     select::keep(&mut resolved, &overrides.only)
-        .map_err(|cause| StudyError::input(format!("--only: {cause}")))?;
+        .map_err(|cause| StudyError::invalid_override("only", cause))?;
     if overrides.quick {
         // A column that the user filters on is theirs to choose from in full.
         let unfiltered = file

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Error, ErrorKind, Result};
 use latentkit_studies::files::{
-    UNFINISHED, is_bad_path, is_litter, number_text, spreadsheet_text, write_records, write_whole,
+    TEMPORARY_PREFIX, escape_formula, is_bad_path, is_ignorable_file, number_text,
+    write_atomically, write_records,
 };
 
 use crate::figure::Figure;
@@ -26,7 +27,7 @@ impl OutputFolder {
         let folder = Self::open(path)?;
         let mut names =
             fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.file_name());
-        if let Some(name) = names.find(|name| !is_litter(&name.to_string_lossy())) {
+        if let Some(name) = names.find(|name| !is_ignorable_file(&name.to_string_lossy())) {
             return Err(Error::new(
                 ErrorKind::Path,
                 format!(
@@ -36,7 +37,7 @@ impl OutputFolder {
                 ),
             ));
         }
-        tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(path).map_err(failed)?;
+        tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(path).map_err(failed)?;
         Ok(folder)
     }
 
@@ -58,7 +59,7 @@ impl OutputFolder {
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
         let path = self.path.join(name);
-        write_whole(&path, fill).map_err(|error| file_error("write", &path, &error))
+        write_atomically(&path, fill).map_err(|error| file_error("write", &path, &error))
     }
 
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
@@ -101,7 +102,7 @@ pub(crate) fn replace_contents(path: &Path, contents: &[u8]) -> io::Result<()> {
         file.pop();
         file.push(target);
     }
-    write_whole(&file, |out| out.write_all(contents))
+    write_atomically(&file, |out| out.write_all(contents))
 }
 
 /// A failure to `action` ("read", "write") `path`.
@@ -119,7 +120,7 @@ pub(crate) fn write_csv(
     labels: impl Fn(usize) -> Vec<String>,
     values: MatRef<'_, f64>,
 ) -> io::Result<()> {
-    let text = |field: &str| spreadsheet_text(field).into_owned();
+    let text = |field: &str| escape_formula(field).into_owned();
     let record = |i: usize| {
         labels(i)
             .iter()

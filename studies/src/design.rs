@@ -100,11 +100,11 @@ pub struct Cell {
     #[serde(default)]
     pub per_n: BTreeMap<String, f64>,
     /// The parameters that have no effect here.
-    #[serde(default)]
-    pub unused: Vec<String>,
+    #[serde(default, rename = "unused")]
+    pub inactive_parameters: Vec<String>,
     /// Those of them that the study sets or sweeps all the same.
-    #[serde(default)]
-    pub idle: Vec<String>,
+    #[serde(default, rename = "idle")]
+    pub ignored_parameters: Vec<String>,
 }
 
 /// One estimator in one cell.
@@ -182,7 +182,7 @@ pub(crate) const MOST_ROWS: f64 = 1e8;
 const FIXED_COST: u64 = 500;
 
 /// `name`, followed by the values of a sweep's `point`.
-pub fn labelled<'a>(name: &str, point: impl IntoIterator<Item = &'a (String, String)>) -> String {
+pub fn sweep_label<'a>(name: &str, point: impl IntoIterator<Item = &'a (String, String)>) -> String {
     point
         .into_iter()
         .fold(name.to_owned(), |label, (name, value)| format!("{label}, {name} = {value}"))
@@ -204,11 +204,11 @@ impl Cell {
 
     /// Its name in messages, such as `cosine, dim = 16`.
     pub fn label(&self) -> String {
-        labelled(&self.scenario, &self.point)
+        sweep_label(&self.scenario, &self.point)
     }
 
     /// The values of the study's swept columns in the rows of `arm`.
-    pub fn swept_of<'a>(&'a self, arm: &'a Arm) -> &'a [String] {
+    pub fn swept_values<'a>(&'a self, arm: &'a Arm) -> &'a [String] {
         if arm.swept.is_empty() { &self.swept } else { &arm.swept }
     }
 
@@ -226,7 +226,7 @@ impl Cell {
 impl Arm {
     /// Its name in messages, such as `wlra, ridge = 0.1`.
     pub fn label(&self) -> String {
-        labelled(&self.id, &self.point)
+        sweep_label(&self.id, &self.point)
     }
 
     /// Whether its estimator is not latentkit's own.
@@ -284,7 +284,7 @@ impl Design {
     }
 
     /// The number of fits.
-    pub fn fits(&self) -> f64 {
+    pub fn fit_count(&self) -> f64 {
         self.cells
             .iter()
             .map(|cell| {

@@ -5,10 +5,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 /// How the names of files still being written begin.
-pub const UNFINISHED: &str = ".unfinished-";
+pub const TEMPORARY_PREFIX: &str = ".unfinished-";
 
 /// Writes `path` through a temporary file beside it, so that it is never seen half written.
-pub fn write_whole(
+pub fn write_atomically(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -18,7 +18,7 @@ pub fn write_whole(
     // Temporary files are private by default, and results should follow the umask.
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let temporary = builder.prefix(UNFINISHED).tempfile_in(folder)?;
+    let temporary = builder.prefix(TEMPORARY_PREFIX).tempfile_in(folder)?;
     // A file that its owner made private stays so, and is so before anything is written.
     if let Some(replaced) = path.symlink_metadata().ok().filter(|found| found.is_file())
         && replaced.permissions() != temporary.as_file().metadata()?.permissions()
@@ -51,8 +51,8 @@ pub(crate) fn unless_unsupported(flushed: io::Result<()>) -> io::Result<()> {
 }
 
 /// Whether a folder that holds only files like `name` is empty to its owner.
-pub fn is_litter(name: &str) -> bool {
-    name.starts_with(UNFINISHED)
+pub fn is_ignorable_file(name: &str) -> bool {
+    name.starts_with(TEMPORARY_PREFIX)
         || name.starts_with("._")
         || [".DS_Store", "Thumbs.db", "desktop.ini"].contains(&name)
 }
@@ -69,12 +69,12 @@ pub fn needs_apostrophe(text: &str) -> bool {
 }
 
 /// `text` as a CSV field that stays text in a spreadsheet: what looks like a formula gets an apostrophe.
-pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+pub fn escape_formula(text: &str) -> Cow<'_, str> {
     if needs_apostrophe(text) { format!("'{text}").into() } else { text.into() }
 }
 
-/// The text that [`spreadsheet_text`] made `field` of.
-pub(crate) fn plain_text(field: &str) -> &str {
+/// The text that [`escape_formula`] made `field` of.
+pub(crate) fn unescape_formula(field: &str) -> &str {
     field.strip_prefix('\'').filter(|rest| needs_apostrophe(rest)).unwrap_or(field)
 }
 

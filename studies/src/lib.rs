@@ -40,7 +40,7 @@ pub use models::{DataModel, Draw, Sample};
 pub use registry::Registry;
 pub use results::{Caveat, Key, Performance, Results, Row, Status, Summary, Verdict};
 #[doc(hidden)]
-pub use results::{Difference, Trouble};
+pub use results::{Difference, ProblemTally};
 pub use run::RunOptions;
 pub use shard::Shard;
 pub use spec::Overrides;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::design::{Design, MOST_ROWS, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::{Control, PartState};
-use crate::files::write_whole;
+use crate::files::write_atomically;
 use crate::hash::StableHash;
 use crate::redaction;
 use crate::shard::Shard;
@@ -85,7 +85,7 @@ impl Manifest {
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
         let path = folder.join(MANIFEST);
-        write_whole(&path, |out| {
+        write_atomically(&path, |out| {
             serde_json::to_writer_pretty(&mut *out, self)?;
             writeln!(out)
         })
@@ -140,13 +140,13 @@ impl Manifest {
         let study = &manifest.study;
         let whole = !study.cells.is_empty()
             && !study.metrics.is_empty()
-            && study.fits() * study.metrics.len() as f64 <= MOST_ROWS
+            && study.fit_count() * study.metrics.len() as f64 <= MOST_ROWS
             && study.cells.iter().all(|cell| {
                 cell.swept.len() == study.swept.len()
                     && cell
                         .estimators
                         .iter()
-                        .all(|arm| cell.swept_of(arm).len() == study.swept.len())
+                        .all(|arm| cell.swept_values(arm).len() == study.swept.len())
                     && !cell.estimators.is_empty()
                     && !cell.sizes.is_empty()
             })

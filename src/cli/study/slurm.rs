@@ -201,7 +201,7 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String
     let submit = shell_words(&[folder.path().join("submit.sh").display().to_string()]);
     terminal::print(&format!(
         "Wrote the scripts for {} fits in {count} shards. Submit them with:\n  sh {submit}\nThe results will be in {}.",
-        study.design().fits(),
+        study.design().fit_count(),
         folder.path().join("merged").display()
     ))
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use latentkit_studies::design::{Arm, Cell, Design, labelled};
-use latentkit_studies::{Key, MetricInfo, Performance, Results, Summary, Trouble, Verdict};
+use latentkit_studies::design::{Arm, Cell, Design, sweep_label};
+use latentkit_studies::{Key, MetricInfo, Performance, ProblemTally, Results, Summary, Verdict};
 
 use crate::text::grouped_digits;
 
@@ -48,9 +48,9 @@ fn legend<'a>(
 ) -> String {
     let names = &design.figure.legend;
     names
-        .get(&labelled(id, point.clone()))
+        .get(&sweep_label(id, point.clone()))
         .cloned()
-        .unwrap_or_else(|| labelled(names.get(id).map_or(id, String::as_str), point))
+        .unwrap_or_else(|| sweep_label(names.get(id).map_or(id, String::as_str), point))
 }
 
 fn curves<'a>(design: &'a Design, axis: &str) -> Vec<Curve<'a>> {
@@ -66,7 +66,7 @@ fn curves<'a>(design: &'a Design, axis: &str) -> Vec<Curve<'a>> {
         let point: Vec<_> = arm.point.iter().filter(|(name, _)| name != axis).collect();
         if !curves.iter().any(|curve| curve.id == id && curve.point == point) {
             let (name, label) =
-                (labelled(id, point.iter().copied()), legend(design, id, point.iter().copied()));
+                (sweep_label(id, point.iter().copied()), legend(design, id, point.iter().copied()));
             curves.push(Curve { id, point, name, label });
         }
     }
@@ -131,7 +131,7 @@ impl<'a> StudyReport<'a> {
     ) -> Option<&Summary<'a>> {
         let address = (
             spot.cell.scenario.as_str(),
-            spot.cell.swept_of(self.arm_at(spot, curve)?),
+            spot.cell.swept_values(self.arm_at(spot, curve)?),
             spot.n,
             curve.id,
             metric.name.as_str(),
@@ -153,15 +153,15 @@ impl<'a> StudyReport<'a> {
         self.design
             .cells
             .iter()
-            .flat_map(|cell| cell.idle.iter().map(move |name| line(cell, name)))
+            .flat_map(|cell| cell.ignored_parameters.iter().map(move |name| line(cell, name)))
             .collect()
     }
 
     /// The idle parameters and metrics, and the count of each kind of warning that fits gave.
     pub(super) fn of_design_and_fits(&self) -> Vec<String> {
-        let line = |trouble: Trouble| {
+        let line = |trouble: ProblemTally| {
             let extent = trouble.extent();
-            let Trouble { estimator, cell, count, status, reason, .. } = trouble;
+            let ProblemTally { estimator, cell, count, status, reason, .. } = trouble;
             format!("{estimator} in {cell}: {count} fit(s) warned of {status} ({reason}); {extent}")
         };
         let is_unused = |metric: &&MetricInfo| {
@@ -173,7 +173,7 @@ impl<'a> StudyReport<'a> {
         self.idle_parameters()
             .into_iter()
             .chain(unused)
-            .chain(self.results.warned().into_iter().map(line))
+            .chain(self.results.warning_tallies().into_iter().map(line))
             .collect()
     }
 
@@ -196,7 +196,7 @@ impl<'a> StudyReport<'a> {
         metric: &MetricInfo,
     ) -> Option<&Verdict<'a>> {
         let wanted =
-            (cell.scenario.as_str(), cell.swept_of(arm), arm.id.as_str(), metric.name.as_str());
+            (cell.scenario.as_str(), cell.swept_values(arm), arm.id.as_str(), metric.name.as_str());
         self.verdicts.iter().find(|Verdict { key, .. }| {
             (key.scenario, key.swept, key.estimator, key.metric) == wanted
         })
@@ -207,7 +207,7 @@ impl<'a> StudyReport<'a> {
         let cells = self.design.cells.iter().filter(|cell| cell.scenario == key.scenario);
         let mut arms = cells.flat_map(|cell| cell.estimators.iter().map(move |arm| (cell, arm)));
         let found =
-            arms.find(|(cell, arm)| arm.id == key.estimator && cell.swept_of(arm) == key.swept);
+            arms.find(|(cell, arm)| arm.id == key.estimator && cell.swept_values(arm) == key.swept);
         found
             .map(|(cell, arm)| (cell.label(), legend(self.design, &arm.id, arm.point.iter())))
             .unwrap_or_default()
@@ -234,9 +234,11 @@ fn groups<'a>(design: &'a Design, axis: &str) -> Vec<Group<'a>> {
     {
         let mut values: Vec<String> =
             match (axis, design.swept.iter().position(|name| name == axis)) {
-                (_, Some(index)) => {
-                    cell.estimators.iter().map(|arm| cell.swept_of(arm)[index].clone()).collect()
-                }
+                (_, Some(index)) => cell
+                    .estimators
+                    .iter()
+                    .map(|arm| cell.swept_values(arm)[index].clone())
+                    .collect(),
                 ("n", _) => vec![n.to_string()],
                 _ => vec![cell.scenario.clone()],
             };

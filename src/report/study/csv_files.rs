@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use latentkit_estimators::Result;
-use latentkit_studies::files::{number_text, spreadsheet_text, write_records};
+use latentkit_studies::files::{escape_formula, number_text, write_records};
 use latentkit_studies::{Key, Performance};
 
 use super::arrangement::StudyReport;
@@ -81,7 +81,7 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
     if !report.performance.is_empty() {
         let own = |line: &Performance<'_>| {
             vec![
-                spreadsheet_text(line.estimand).into_owned(),
+                escape_formula(line.estimand).into_owned(),
                 line.key.metric.to_owned(),
                 number_text(line.value),
                 number_text(line.mcse),

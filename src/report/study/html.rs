@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use latentkit_estimators::{Catalogue, Settings};
-use latentkit_studies::Trouble;
+use latentkit_studies::ProblemTally;
 use latentkit_studies::design::{Arm, Cell};
 
 use super::arrangement::StudyReport;
@@ -61,7 +61,7 @@ pub(super) fn page<'f>(
          <h2>To repeat it</h2>\n{repeat}\n<details><summary>The study file</summary><pre>{source}</pre></details>\n</body>\n</html>\n",
         style = include_str!("report.css"),
         name = escape(&design.name),
-        fits = grouped_digits(design.fits() as usize),
+        fits = grouped_digits(design.fit_count() as usize),
         seed = design.seed,
         version = escape(version),
         results = results(report),
@@ -103,7 +103,7 @@ fn differences(report: &StudyReport<'_>) -> String {
         let own = std::iter::from_fn(|| {
             lines.next_if(|line| {
                 line.key.scenario == cell.scenario
-                    && cell.estimators.iter().any(|arm| cell.swept_of(arm) == line.key.swept)
+                    && cell.estimators.iter().any(|arm| cell.swept_values(arm) == line.key.swept)
             })
         });
         let rows = own.filter(|line| line.n == largest).map(|line| {
@@ -128,11 +128,11 @@ fn differences(report: &StudyReport<'_>) -> String {
 }
 
 fn failures(report: &StudyReport<'_>) -> String {
-    let row = |trouble: Trouble| {
+    let row = |trouble: ProblemTally| {
         let fits = format!("{} {}", trouble.count, trouble.extent());
         vec![trouble.cell, trouble.estimator, trouble.status, fits, trouble.reason]
     };
-    match report.results.troubles().into_iter().map(row).collect::<Vec<_>>() {
+    match report.results.status_tallies().into_iter().map(row).collect::<Vec<_>>() {
         rows if rows.is_empty() => "<p>None: every fit was exact or converged.</p>\n".to_owned(),
         rows => {
             "<p>No fit was dropped and no data set redrawn. Unconverged fits are in the means; failed and skipped ones have no value.</p>\n".to_owned()
@@ -196,7 +196,7 @@ fn scenarios(report: &StudyReport<'_>) -> String {
                     } else {
                         shell_words(&cell.command)
                     },
-                    listed(&cell.parameters, &cell.unused)
+                    listed(&cell.parameters, &cell.inactive_parameters)
                 ),
                 |text, (name, share)| format!("{text}, {name} = {share} n"),
             ),

@@ -11,7 +11,7 @@ mod table;
 use std::path::Path;
 
 use latentkit_estimators::{Error, ErrorKind, Result};
-use latentkit_studies::Trouble;
+use latentkit_studies::ProblemTally;
 
 use crate::figure::Figure;
 use crate::output::OutputFolder;
@@ -64,14 +64,14 @@ impl StudyReport<'_> {
     /// A line for each idle parameter, each way in which an estimator's fits in a scenario ended badly or gave a warning,
     /// and each font that lacks a character.
     pub fn warnings(&self) -> Vec<String> {
-        let line = |trouble: Trouble| {
+        let line = |trouble: ProblemTally| {
             let extent = trouble.extent();
-            let Trouble { estimator, cell, count, status, reason, .. } = trouble;
+            let ProblemTally { estimator, cell, count, status, reason, .. } = trouble;
             let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
             format!("{estimator} in {cell}: {count} fit(s) ended as {status}{reason}; {extent}")
         };
         let (troubles, mut all) = (
-            self.results.troubles().into_iter().filter(|trouble| !trouble.is_planned),
+            self.results.status_tallies().into_iter().filter(|trouble| !trouble.is_planned),
             self.of_design_and_fits(),
         );
         let idle = self.idle_parameters().len();

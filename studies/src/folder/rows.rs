@@ -9,7 +9,9 @@ use csv::StringRecord;
 
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::files::{number_text, plain_text, spreadsheet_text, write_records, write_whole};
+use crate::files::{
+    escape_formula, number_text, unescape_formula, write_atomically, write_records,
+};
 use crate::results::{Kept, Outcome, Outcomes, Results, Status};
 
 /// A file's name, and its columns after those that name a fit.
@@ -43,11 +45,11 @@ pub(super) fn write(folder: &Path, results: &Results) -> Result<()> {
     write_file(folder, results, FAILURES, &|outcome| {
         let explained = outcome.trouble().filter(|_| !outcome.reason.is_empty());
         explained
-            .map(|status| vec![status.to_string(), spreadsheet_text(&outcome.reason).into_owned()])
+            .map(|status| vec![status.to_string(), escape_formula(&outcome.reason).into_owned()])
             .into_iter()
             .collect()
     })?;
-    let text = |text: &str| spreadsheet_text(text).into_owned();
+    let text = |text: &str| escape_formula(text).into_owned();
     write_file(folder, results, WARNINGS, &|outcome| {
         outcome.warnings.iter().map(|(kind, detail)| vec![text(kind), text(detail)]).collect()
     })?;
@@ -87,13 +89,13 @@ fn write_file(
             lines(outcome).into_iter().map(move |own| {
                 let place = [design.name.clone(), cell.scenario.clone(), unit.n.to_string()]
                     .into_iter()
-                    .chain(cell.swept_of(arm).iter().cloned());
+                    .chain(cell.swept_values(arm).iter().cloned());
                 place.chain([unit.replicate.to_string(), arm.id.clone()]).chain(own).collect()
             })
         })
     });
     let path = folder.join(kind.0);
-    write_whole(&path, |out| {
+    write_atomically(&path, |out| {
         write_records(out, [header(&design.swept, kind)].into_iter().chain(records))
     })
     .map_err(|error| StudyError::io("write", &path, &error))
@@ -154,12 +156,12 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
     read_file(folder, design, FAILURES, &mut |unit, arm, own| {
         outcomes
             .entry(unit)
-            .and_modify(|outcomes| outcomes[arm].reason = plain_text(own[1]).to_owned());
+            .and_modify(|outcomes| outcomes[arm].reason = unescape_formula(own[1]).to_owned());
         Ok(())
     })?;
     read_file(folder, design, WARNINGS, &mut |unit, arm, own| {
         outcomes.entry(unit).and_modify(|outcomes| {
-            outcomes[arm].warnings.push((own[0].to_owned(), plain_text(own[1]).to_owned()))
+            outcomes[arm].warnings.push((own[0].to_owned(), unescape_formula(own[1]).to_owned()))
         });
         Ok(())
     })?;
@@ -168,7 +170,9 @@ pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
             own[at + 1].parse().ok().filter(|number: &f64| number.is_finite())
         });
         outcomes.entry(unit).and_modify(|outcomes| {
-            outcomes[arm].estimates.push(Kept { name: plain_text(own[0]).to_owned(), numbers })
+            outcomes[arm]
+                .estimates
+                .push(Kept { name: unescape_formula(own[0]).to_owned(), numbers })
         });
         let are_numbers =
             numbers.iter().zip(&own[1..]).all(|(number, text)| number.is_some() || text.is_empty());
@@ -221,7 +225,7 @@ fn read_file(folder: &Path, design: &Design, kind: RowFile, visit: &mut Visit<'_
         for (arm, place) in cell.estimators.iter().zip(0..).filter(|(arm, _)| {
             arm.point.iter().chain(&cell.point).all(|(name, _)| names.contains(name))
         }) {
-            let values = columns.clone().map(|column| cell.swept_of(arm)[column].as_str());
+            let values = columns.clone().map(|column| cell.swept_values(arm)[column].as_str());
             fits.insert(
                 [&design.name, &cell.scenario, &arm.id]
                     .map(String::as_str)

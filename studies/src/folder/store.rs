@@ -8,7 +8,7 @@ use super::{rows, states};
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::Objection;
-use crate::files::{UNFINISHED, is_litter};
+use crate::files::{TEMPORARY_PREFIX, is_ignorable_file};
 use crate::manifest::{MANIFEST, Manifest};
 use crate::results::{Outcome, Outcomes, Results};
 
@@ -43,8 +43,10 @@ impl Folder {
             .map(|entry| entry.file_name().to_string_lossy().into_owned())
             .collect();
         let has_manifest = || path.join(MANIFEST).exists();
-        if let Some(name) =
-            names.iter().find(|name| *name != LOCK && !is_litter(name)).filter(|_| !has_manifest())
+        if let Some(name) = names
+            .iter()
+            .find(|name| *name != LOCK && !is_ignorable_file(name))
+            .filter(|_| !has_manifest())
         {
             return Err(StudyError::new(
                 StudyErrorKind::FolderOccupied,
@@ -68,7 +70,7 @@ impl Folder {
                 format!("another process is running a study in {}", path.display()),
             ));
         }
-        for name in names.iter().filter(|name| name.starts_with(UNFINISHED)) {
+        for name in names.iter().filter(|name| name.starts_with(TEMPORARY_PREFIX)) {
             drop(fs::remove_file(path.join(name)));
         }
         let earlier = if has_manifest() {

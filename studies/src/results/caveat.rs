@@ -104,7 +104,7 @@ impl Track<'_> {
             fits().filter(|fit| matches!(fit.trouble(), Some(Status::Stopped(_)))).count();
         let warned =
             fits().filter(|fit| fit.trouble().is_none() && !fit.warnings.is_empty()).count();
-        let ignored = &self.results.design().cells[self.cell].idle;
+        let ignored = &self.results.design().cells[self.cell].ignored_parameters;
 
         let mut caveats = Vec::new();
         if !ignored.is_empty() {

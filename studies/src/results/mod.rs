@@ -9,6 +9,6 @@ mod verdict;
 pub use caveat::Caveat;
 pub use performance::Performance;
 pub(crate) use rows::{Kept, Outcome, Outcomes};
-pub use rows::{Key, Results, Row, Status, Trouble};
+pub use rows::{Key, ProblemTally, Results, Row, Status};
 pub use summary::{Difference, Summary};
 pub use verdict::Verdict;

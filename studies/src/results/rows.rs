@@ -123,7 +123,7 @@ pub struct Row<'a> {
 
 /// Fits of one estimator in one scenario that ended badly in the same way.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Trouble {
+pub struct ProblemTally {
     /// The scenario, with its sweep point.
     pub cell: String,
     /// The estimator's id.
@@ -142,7 +142,7 @@ pub struct Trouble {
     sizes: [usize; 2],
 }
 
-impl Trouble {
+impl ProblemTally {
     /// How common it is and where: "of 270 in all, at n = 100 to 316".
     #[doc(hidden)]
     pub fn extent(&self) -> String {
@@ -167,7 +167,7 @@ impl<'a> Track<'a> {
         let cell = &design.cells[self.cell];
         Key {
             scenario: &cell.scenario,
-            swept: cell.swept_of(&cell.estimators[self.arm]),
+            swept: cell.swept_values(&cell.estimators[self.arm]),
             estimator: &cell.estimators[self.arm].id,
             metric: &self.metric().name,
         }
@@ -279,7 +279,7 @@ impl Results {
     }
 
     /// The fits that failed, were skipped or did not converge.
-    pub fn troubles(&self) -> Vec<Trouble> {
+    pub fn status_tallies(&self) -> Vec<ProblemTally> {
         self.count(false, |outcome| {
             outcome
                 .trouble()
@@ -290,7 +290,7 @@ impl Results {
     }
 
     /// The fits that had each kind of warning, apart from that of not converging.
-    pub fn warned(&self) -> Vec<Trouble> {
+    pub fn warning_tallies(&self) -> Vec<ProblemTally> {
         self.count(true, |outcome| {
             let kinds = outcome.warnings.iter().filter(|(kind, _)| kind != "not-converged").rev();
             let by_wording = kinds
@@ -304,7 +304,7 @@ impl Results {
         &self,
         are_warnings: bool,
         marks: fn(&Outcome) -> Vec<(String, &str)>,
-    ) -> Vec<Trouble> {
+    ) -> Vec<ProblemTally> {
         let (mut troubles, mut fits) = (BTreeMap::new(), BTreeMap::new());
         for (unit, outcomes) in &self.outcomes {
             let cell = &self.design().cells[unit.cell];
@@ -313,7 +313,7 @@ impl Results {
                 *fits.entry((unit.cell, at)).or_default() +=
                     usize::from(outcome.is_done() && !is_planned);
                 for (status, reason) in marks(outcome) {
-                    let first = || Trouble {
+                    let first = || ProblemTally {
                         cell: cell.label(),
                         estimator: arm.label(),
                         status: status.clone(),
@@ -333,7 +333,7 @@ impl Results {
         }
         troubles
             .into_iter()
-            .map(|((arm, ..), found)| Trouble { among: fits[&arm], ..found })
+            .map(|((arm, ..), found)| ProblemTally { among: fits[&arm], ..found })
             .collect()
     }
 }

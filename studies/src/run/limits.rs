@@ -21,7 +21,7 @@ const TRANSFER_COPIES: f64 = 4.0;
 
 pub(crate) fn require_runnable(study: &Resolved, allow_commands: bool) -> Result<()> {
     let design = &study.design;
-    let (fits, rows) = (design.fits(), design.fits() * design.metrics.len() as f64);
+    let (fits, rows) = (design.fit_count(), design.fit_count() * design.metrics.len() as f64);
     if rows > MOST_ROWS {
         return Err(StudyError::new(
             StudyErrorKind::TooLarge,
@@ -92,7 +92,7 @@ struct Workload {
 pub(super) fn require_memory(study: &Resolved, threads: usize) -> Result<()> {
     let design = &study.design;
     let mut workloads = Vec::new();
-    let mut kept = design.fits() * (FIT_BYTES + ROW_BYTES * design.metrics.len() as f64);
+    let mut kept = design.fit_count() * (FIT_BYTES + ROW_BYTES * design.metrics.len() as f64);
     for (cell, parts) in design.cells.iter().zip(&study.parts) {
         for &n in &cell.sizes {
             let mut size = Size::default();
@@ -123,7 +123,7 @@ pub(super) fn require_memory(study: &Resolved, threads: usize) -> Result<()> {
             format!("fitting {} data set(s) of up to {rows} × {columns} at once", at_once.len()),
             "smaller sizes or fewer threads",
         ),
-        _ => (format!("keeping the rows of {} fits", design.fits()), "fewer replicates"),
+        _ => (format!("keeping the rows of {} fits", design.fit_count()), "fewer replicates"),
     };
     memory::require(working + kept, || what).map_err(|error| {
         StudyError::new(StudyErrorKind::TooLarge, format!("{error}; use {remedy}"))

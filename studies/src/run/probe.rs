@@ -143,9 +143,9 @@ fn mark_idle(cells: &mut [Cell], digests: &[Option<u64>]) {
     }
     for ((name, ..), places) in alike.into_iter().filter(|(_, places)| places.len() > 1) {
         for at in places {
-            cells[at].idle.push(name.clone());
-            cells[at].idle.sort();
-            cells[at].idle.dedup();
+            cells[at].ignored_parameters.push(name.clone());
+            cells[at].ignored_parameters.sort();
+            cells[at].ignored_parameters.dedup();
         }
     }
 }

@@ -120,13 +120,13 @@ impl Resolver<'_> {
             replicates: vec![(0, self.replicates(scenario)?)],
             estimators,
             command,
-            idle: unused
+            ignored_parameters: unused
                 .iter()
                 .filter(|name| given.contains_key(*name) || per_n.contains_key(*name))
                 .cloned()
                 .collect(),
             per_n,
-            unused,
+            inactive_parameters: unused,
         };
         Ok((cell, parts))
     }

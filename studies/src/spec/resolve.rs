@@ -222,7 +222,7 @@ impl<'a> Resolver<'a> {
         let used = |cell: &Cell| {
             cell.parameters
                 .names()
-                .filter(|name| !cell.unused.iter().any(|unused| unused == name))
+                .filter(|name| !cell.inactive_parameters.iter().any(|unused| unused == name))
                 .map(|name| (cell.scenario.clone(), name.to_owned()))
                 .collect::<Vec<_>>()
         };
@@ -230,7 +230,7 @@ impl<'a> Resolver<'a> {
         for cell in cells {
             let own =
                 self.file.scenario.iter().find(|entry| entry.name.as_ref() == Some(&cell.scenario));
-            cell.idle.retain(|name| {
+            cell.ignored_parameters.retain(|name| {
                 let is_inherited = own.is_some_and(|own| !own.parameters.contains_key(name));
                 cell.point.iter().any(|swept| swept.0 == *name)
                     || !used.iter().any(|(scenario, used)| {

@@ -71,7 +71,7 @@ fn require_value(design: &Design, column: &str, value: &str) -> Result<(), Strin
         match (column, design.swept.iter().position(|name| name == column)) {
             (_, Some(index)) => cells
                 .flat_map(|cell| {
-                    cell.estimators.iter().map(|arm| cell.swept_of(arm)[index].clone())
+                    cell.estimators.iter().map(|arm| cell.swept_values(arm)[index].clone())
                 })
                 .collect(),
             ("study", _) => vec![design.name.clone()],

@@ -182,7 +182,10 @@ pub(crate) const MOST_ROWS: f64 = 1e8;
 const FIXED_COST: u64 = 500;
 
 /// `name`, followed by the values of a sweep's `point`.
-pub fn sweep_label<'a>(name: &str, point: impl IntoIterator<Item = &'a (String, String)>) -> String {
+pub fn sweep_label<'a>(
+    name: &str,
+    point: impl IntoIterator<Item = &'a (String, String)>,
+) -> String {
     point
         .into_iter()
         .fold(name.to_owned(), |label, (name, value)| format!("{label}, {name} = {value}"))

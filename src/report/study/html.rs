@@ -86,7 +86,7 @@ fn results(report: &StudyReport<'_>) -> String {
             )
         }));
     }
-    if report.verdicts.iter().any(|(verdict, _)| !verdict.slope.is_nan()) {
+    if report.verdicts.iter().any(|verdict| !verdict.slope.is_nan()) {
         html += "<p class=\"quiet\">The slope is that of log error on log n over the larger sizes, with a \
                  95% interval: <i>converging</i> if it lies below −0.25, <i>worsening</i> above 0.1, otherwise <i>plateau</i> above −0.1. \
                  The limit is the estimator's own fit to the whole population, or a closed form, and the expected verdict is the study file's; neither feeds the verdict. A simulation is evidence, not proof.</p>\n";

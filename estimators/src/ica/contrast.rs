@@ -95,7 +95,7 @@ pub(super) struct ContrastMoments {
 /// The contrast, an approximation of negentropy, on one whitened data set.
 #[derive(Clone, Copy)]
 pub(super) struct Negentropy<'a> {
-    pub white: &'a Whitened,
+    pub whitened: &'a Whitened,
     pub context: &'a Context,
     /// The standard error of a Gaussian source's excess.
     pub standard_error: f64,
@@ -111,10 +111,15 @@ pub(super) struct Negentropy<'a> {
 const SAME_SOLUTION_COSINE: f64 = 1.0 - 1e-4;
 
 impl<'a> Negentropy<'a> {
-    pub(super) fn new(white: &'a Whitened, contrast: Nonlinearity, context: &'a Context) -> Self {
+    /// The `contrast` on these `whitened` rows.
+    pub(super) fn new(
+        whitened: &'a Whitened,
+        contrast: Nonlinearity,
+        context: &'a Context,
+    ) -> Self {
         let (gaussian_mean, deviation) = contrast.gaussian_moments();
-        let standard_error = deviation / (white.rows().ncols() as f64).sqrt();
-        Self { white, context, standard_error, contrast, known_solution: None, gaussian_mean }
+        let standard_error = deviation / (whitened.rows().ncols() as f64).sqrt();
+        Self { whitened, context, standard_error, contrast, known_solution: None, gaussian_mean }
     }
 
     /// Makes iterations end as soon as they come near `known_solution`.
@@ -138,7 +143,7 @@ impl<'a> Negentropy<'a> {
 
     /// Computes the moments for the k × m `directions`, in one pass over the data.
     pub(super) fn moments(&self, directions: MatRef<'_, f64>) -> ContrastMoments {
-        let rows = self.white.rows();
+        let rows = self.whitened.rows();
         let (k, n) = rows.shape();
         let m = directions.ncols();
         let unmixing = directions.transpose().to_owned();
@@ -199,6 +204,7 @@ struct RunningSums {
 }
 
 impl RunningSums {
+    /// Sums of zero for this many interleaved `sources`.
     fn new(sources: usize) -> Self {
         // The lanes hold a whole number of rows, and a multiple of the 32 values of an unrolled vector loop.
         let period = sources * (32 >> sources.trailing_zeros().min(5));
@@ -274,12 +280,12 @@ mod tests {
     fn moments_match_finite_differences_on_every_instruction_set() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(3001, 5, &mut context.rng(0));
-        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
+        let whitened = Whitened::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
         let directions = linalg::random_normal(5, 3, &mut context.rng(1));
-        let sources = directions.transpose() * white.rows();
+        let sources = directions.transpose() * whitened.rows();
         let step = 1e-4;
         for contrast in [Nonlinearity::Logcosh, Nonlinearity::Exp, Nonlinearity::Cube] {
-            let negentropy = Negentropy::new(&white, contrast, &context);
+            let negentropy = Negentropy::new(&whitened, contrast, &context);
             let at =
                 |a: usize, i: usize, shift: f64| contrast.value(sources[(a, i)] + shift * step);
             let mean = |f: &dyn Fn(usize) -> f64| (0..3001).map(f).sum::<f64>() / 3001.0;
@@ -288,7 +294,8 @@ mod tests {
                 for a in 0..3 {
                     let excess = mean(&|i| at(a, i, 0.0)) - negentropy.gaussian_mean;
                     let slope = mean(&|i| at(a, i, 1.0) - 2.0 * at(a, i, 0.0) + at(a, i, -1.0));
-                    let cross = mean(&|i| white.rows()[(4, i)] * (at(a, i, 1.0) - at(a, i, -1.0)));
+                    let cross =
+                        mean(&|i| whitened.rows()[(4, i)] * (at(a, i, 1.0) - at(a, i, -1.0)));
                     assert!((moments.excess[a] - excess).abs() < 1e-11);
                     assert!((moments.slopes[a] - slope / step / step).abs() < 1e-5);
                     assert!((moments.cross[(4, a)] - cross / 2.0 / step).abs() < 1e-6);

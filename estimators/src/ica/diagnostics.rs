@@ -66,12 +66,12 @@ pub(super) fn are_clearly_non_gaussian(z_scores: &[f64]) -> bool {
 /// If there is none the sources are unique, and further starts could find no others. A spurious
 /// solution mixes sources, and the magnitudes of the mixtures are then correlated.
 pub(super) fn unseparated_pairs(
-    white: &Whitened,
+    whitened: &Whitened,
     directions: MatRef<'_, f64>,
     z_scores: &[f64],
 ) -> Vec<(usize, usize)> {
     let k = directions.ncols();
-    let sources = linalg::product(white.spaced_rows(TESTED_ROWS, 0).transpose(), directions);
+    let sources = linalg::product(whitened.spaced_rows(TESTED_ROWS, 0).transpose(), directions);
     let correlations = CAPS.map(|cap| magnitude_correlations(&sources, cap));
     let limit =
         (DEPENDENCE_MARGIN + (4.0 * (k as f64).ln()).sqrt()) / (sources.nrows() as f64).sqrt();
@@ -103,7 +103,7 @@ fn magnitude_correlations(sources: &Mat<f64>, cap: f64) -> Mat<f64> {
 pub(super) fn diagnose(
     report: &mut Report,
     data: &Data<'_>,
-    white: &Whitened,
+    whitened: &Whitened,
     gaussian_count: usize,
 ) {
     let constant = data.constant_columns();
@@ -111,19 +111,19 @@ pub(super) fn diagnose(
         let detail = "the values never vary, so they take no part in any component";
         report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
     }
-    if let Some(first) = white.relative_scales.iter().position(|&size| size < PRINT_ROUNDING) {
+    if let Some(first) = whitened.relative_scales.iter().position(|&size| size < PRINT_ROUNDING) {
         let detail = format!(
             "direction {} of the scaled data is only {:.1e} times the size of the largest and may be \
              rounding, which whitening turns into a component; if so, ask for rank {first}",
             first + 1,
-            white.relative_scales[first]
+            whitened.relative_scales[first]
         );
         report.warn(WarningKind::NearlySingular, Place::Whole, detail);
     }
 
     let is_wide = data.columns() > data.rows();
     let transpose = "there are more columns than rows, so each row may be a channel";
-    let k = white.relative_scales.len();
+    let k = whitened.relative_scales.len();
     if gaussian_count >= 2 {
         let hint = if is_wide { format!("; {transpose}") } else { String::new() };
         let detail = format!(

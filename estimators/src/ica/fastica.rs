@@ -50,7 +50,8 @@ settings! {
 typed_fit!(FastIca => FastIcaFit);
 
 impl FastIca {
-    /// The fixed contrasts are the published algorithm, which works in the data's own units.
+    /// Whether whitening keeps the principal components of the correlations. By default a fixed
+    /// contrast does not, since the published algorithm works in the data's own units.
     fn uses_correlations(&self) -> bool {
         self.correlation.0.unwrap_or(self.contrast == IcaContrast::Adaptive)
     }
@@ -95,9 +96,9 @@ impl Estimator for FastIca {
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let white = Whitened::new(data, rank, self.uses_correlations(), context)?;
+        let whitened = Whitened::new(data, rank, self.uses_correlations(), context)?;
         let separation = match self.contrast.nonlinearity() {
-            Some(fixed) => self.search_rotations(&Negentropy::new(&white, fixed, context))?,
+            Some(fixed) => self.search_rotations(&Negentropy::new(&whitened, fixed, context))?,
             None => {
                 let settings = adaptive::SearchSettings {
                     algorithm: self.algorithm,
@@ -105,10 +106,10 @@ impl Estimator for FastIca {
                     tolerance: self.tolerance.0,
                     max_iterations: self.max_iterations,
                 };
-                adaptive::search(&settings, &white, context)?
+                adaptive::search(&settings, &whitened, context)?
             }
         };
-        Ok(Box::new(FastIcaFit::new(separation, &white, data)))
+        Ok(Box::new(FastIcaFit::new(separation, &whitened, data)))
     }
 
     fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {

@@ -58,7 +58,7 @@ pub struct FastIcaFit {
 impl FastIcaFit {
     /// Orders the sources of a `separation` from least to most Gaussian, fixes their signs, and
     /// expresses them in the columns of `data`.
-    pub(super) fn new(separation: Separation, white: &Whitened, data: &Data<'_>) -> Self {
+    pub(super) fn new(separation: Separation, whitened: &Whitened, data: &Data<'_>) -> Self {
         let Separation { mut report, directions, patterns, excess, z_scores, looks_gaussian } =
             separation;
         let k = excess.len();
@@ -72,12 +72,12 @@ impl FastIcaFit {
         if let Some(objective) = report.objective {
             report.record("contrast", -objective);
         }
-        report.record("variance_explained", white.variance_explained);
-        diagnose(&mut report, data, white, looks_gaussian.iter().filter(|&&is| is).count());
+        report.record("variance_explained", whitened.variance_explained);
+        diagnose(&mut report, data, whitened, looks_gaussian.iter().filter(|&&is| is).count());
 
-        let mixing = linalg::product(white.dewhitener.as_ref(), ordered(&patterns).as_ref());
+        let mixing = linalg::product(whitened.dewhitener.as_ref(), ordered(&patterns).as_ref());
         let mut weighted =
-            Mat::from_fn(mixing.nrows(), k, |j, a| mixing[(j, a)] * white.weights[j]);
+            Mat::from_fn(mixing.nrows(), k, |j, a| mixing[(j, a)] * whitened.weights[j]);
         let signs = linalg::fix_signs(&mut weighted);
         // Adding 0 turns −0 into 0.
         let mixing = Mat::from_fn(mixing.nrows(), k, |j, a| mixing[(j, a)] * signs[a] + 0.0);
@@ -85,7 +85,7 @@ impl FastIcaFit {
         Self {
             report,
             intercepts: data.centre(true),
-            unmixing: linalg::product(directions.transpose(), white.whitener.transpose()),
+            unmixing: linalg::product(directions.transpose(), whitened.whitener.transpose()),
             basis: linalg::orthonormalise(mixing.as_ref()),
             mixing,
             excess,

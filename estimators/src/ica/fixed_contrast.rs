@@ -48,30 +48,30 @@ impl FastIca {
     /// Runs the starts. Under `starts=auto`, a symmetric fit stops after the first if its sources are
     /// clearly separated, or if the next starts find the same solution on a subsample.
     fn run_starts(&self, negentropy: &Negentropy<'_>) -> Result<BestRun<Unmixing>> {
-        let Negentropy { white, context, .. } = *negentropy;
+        let Negentropy { whitened, context, .. } = *negentropy;
         let may_stop_early = self.starts.0.is_none() && self.algorithm == IcaAlgorithm::Symmetric;
         let mut starts = self.starts.0.unwrap_or(STARTS);
 
-        let sample = Subsample::new(white, 0, context);
-        let directions = self.starting_directions(negentropy, sample.as_ref(), 0)?;
+        let subsample = Subsample::new(whitened, 0, context);
+        let directions = self.starting_directions(negentropy, subsample.as_ref(), 0)?;
         let mut first = self.resume(negentropy, directions, 0)?;
         let z_scores = negentropy.z_scores(&first);
         if may_stop_early
             && first.stop.is_ok()
             && are_clearly_non_gaussian(&z_scores)
-            && unseparated_pairs(white, first.directions.as_ref(), &z_scores).is_empty()
+            && unseparated_pairs(whitened, first.directions.as_ref(), &z_scores).is_empty()
         {
             starts = 1;
         } else {
             first = self.escape_spurious_solutions(negentropy, first)?;
         }
-        if let Some(sample) = sample
+        if let Some(subsample) = subsample
             && may_stop_early
             && first.stop.is_ok()
             && starts > 1
-            && sample.confirms(negentropy, &first, 1..AGREEING_STARTS)?
+            && subsample.confirms(negentropy, &first, 1..AGREEING_STARTS)?
         {
-            let rows = sample.white().rows().ncols();
+            let rows = subsample.whitened().rows().ncols();
             return Ok(BestRun::confirmed_on_subsample(first, AGREEING_STARTS, rows));
         }
 
@@ -83,8 +83,8 @@ impl FastIca {
         let solve = |start: usize, best: Option<&Unmixing>| {
             let known = best.filter(|best| may_stop_early && best.stop.is_ok());
             let negentropy = negentropy.with_known_solution(known);
-            let sample = Subsample::new(white, start, context);
-            let directions = self.starting_directions(&negentropy, sample.as_ref(), start)?;
+            let subsample = Subsample::new(whitened, start, context);
+            let directions = self.starting_directions(&negentropy, subsample.as_ref(), start)?;
             self.escape_spurious_solutions(&negentropy, self.resume(&negentropy, directions, 0)?)
         };
         search.run_until(1..starts, solve, |_| false)?;
@@ -104,7 +104,7 @@ impl FastIca {
         limits: StoppingRule,
     ) -> Result<Unmixing> {
         match self.algorithm {
-            IcaAlgorithm::Symmetric if Subsample::size(negentropy.white).is_some() => {
+            IcaAlgorithm::Symmetric if Subsample::size(negentropy.whitened).is_some() => {
                 // The last iteration is always in double precision.
                 let early = StoppingRule { max_iterations: limits.max_iterations - 1, ..limits };
                 let near = fixed_point::symmetric_single_precision(negentropy, from, early)?;
@@ -120,17 +120,17 @@ impl FastIca {
     fn starting_directions(
         &self,
         negentropy: &Negentropy<'_>,
-        sample: Option<&Subsample>,
+        subsample: Option<&Subsample>,
         start: usize,
     ) -> Result<Mat<f64>> {
-        let random = random_rotation(negentropy.white.rows().nrows(), start, negentropy.context);
-        let Some(sample) = sample else { return Ok(random) };
+        let random = random_rotation(negentropy.whitened.rows().nrows(), start, negentropy.context);
+        let Some(subsample) = subsample else { return Ok(random) };
         let limits = StoppingRule {
             max_iterations: self.max_iterations.min(WARM_UP.max_iterations),
             ..WARM_UP
         };
-        let negentropy = sample.negentropy(negentropy);
-        Ok(sample.to_full_data(&match self.algorithm {
+        let negentropy = subsample.negentropy(negentropy);
+        Ok(subsample.to_full_data(&match self.algorithm {
             IcaAlgorithm::Symmetric => {
                 fixed_point::symmetric_single_precision(&negentropy, random, limits)?.directions
             }
@@ -186,6 +186,7 @@ impl FastIca {
     /// The largest difference from the `best` contrast at which another start has found the same
     /// solution.
     fn agreement_margin(&self, negentropy: &Negentropy<'_>, best: &Unmixing) -> f64 {
+        // The margin follows the tolerance, but stays above rounding and below 1% of the contrast.
         let numerical = (100.0 * self.fixed_tolerance()).clamp(1e-9, 1e-2) * best.contrast();
         match self.algorithm {
             IcaAlgorithm::Symmetric => numerical,

@@ -48,6 +48,7 @@ struct Iterate {
 }
 
 impl Iterate {
+    /// Computes the moments at these `directions`, in one pass over the data.
     fn new(negentropy: &Negentropy<'_>, directions: Mat<f64>) -> Self {
         let moments = negentropy.moments(directions.as_ref());
         let cross = linalg::product(directions.transpose(), moments.cross.as_ref());
@@ -215,8 +216,8 @@ mod tests {
     fn the_gradient_matches_finite_differences() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(200, 4, &mut context.rng(0));
-        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 4, false, &context).unwrap();
-        let negentropy = Negentropy::new(&white, Nonlinearity::Logcosh, &context);
+        let whitened = Whitened::new(&Data::new(y.as_ref()).unwrap(), 4, false, &context).unwrap();
+        let negentropy = Negentropy::new(&whitened, Nonlinearity::Logcosh, &context);
         let random = |stream| linalg::random_normal(4, 4, &mut context.rng(stream));
         let point = Iterate::new(&negentropy, linalg::orthonormalise(random(1).as_ref()));
         let skew = random(2) - random(2).transpose();

@@ -29,7 +29,7 @@ pub(super) fn rotate_mixed_pairs(
     negentropy: &Negentropy<'_>,
     rotation: &Unmixing,
 ) -> Option<Mat<f64>> {
-    let rows = negentropy.white.rows();
+    let rows = negentropy.whitened.rows();
     let (k, n) = rows.shape();
     let size = n.min(SCREENING_ROWS);
     let sample = Mat::from_fn(size, k, |i, a| rows[(a, i * n / size)]);

@@ -15,8 +15,8 @@ const BLOCK_ROWS: usize = 256;
 
 /// Computes the update E z g(w·z) − E g′(w·z) w for each column w of the k × k `directions`.
 pub(super) fn update(negentropy: &Negentropy<'_>, directions: MatRef<'_, f64>) -> Mat<f64> {
-    let Negentropy { white, context, contrast, .. } = *negentropy;
-    let rows = white.single_rows();
+    let Negentropy { whitened, context, contrast, .. } = *negentropy;
+    let rows = whitened.single_rows();
     let (k, n) = rows.shape();
     context.count(contrast.work(k), n * k / 2);
     let unmixing = Mat::from_fn(k, k, |a, j| directions[(j, a)] as f32);
@@ -97,11 +97,11 @@ mod tests {
     fn the_update_matches_that_in_double_precision() {
         let context = Context::default().with_threads(1);
         let y = linalg::random_normal(3001, 5, &mut context.rng(0));
-        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
+        let whitened = Whitened::new(&Data::new(y.as_ref()).unwrap(), 5, false, &context).unwrap();
         let rotation =
             linalg::orthonormalise(linalg::random_normal(5, 5, &mut context.rng(1)).as_ref());
         for contrast in [Nonlinearity::Logcosh, Nonlinearity::Exp, Nonlinearity::Cube] {
-            let negentropy = Negentropy::new(&white, contrast, &context);
+            let negentropy = Negentropy::new(&whitened, contrast, &context);
             let moments = negentropy.moments(rotation.as_ref());
             let exact = moments.cross - linalg::scale_columns(rotation.as_ref(), &moments.slopes);
             simd::on_each_arch(|| {

@@ -31,20 +31,20 @@ pub(super) struct Subsample(Whitened);
 impl Subsample {
     /// The subsample's size, or `None` if it would be over a quarter of the data and so save
     /// little.
-    pub(super) fn size(white: &Whitened) -> Option<usize> {
-        let (k, n) = white.rows().shape();
+    pub(super) fn size(whitened: &Whitened) -> Option<usize> {
+        let (k, n) = whitened.rows().shape();
         Some((ROWS_PER_SOURCE * k).max(MIN_ROWS)).filter(|size| n >= 4 * size)
     }
 
     /// Takes evenly spaced rows from row `first` on. Returns `None` if the data is too short, or if
     /// the subsample is rank deficient, as a source that is nearly always 0 can make it.
     pub(super) fn new(full: &Whitened, first: usize, context: &Context) -> Option<Self> {
-        let sample = full.spaced_rows(Self::size(full)?, first);
-        let data = Data::new(sample.transpose()).ok()?;
-        Whitened::new(&data, sample.nrows(), false, context).ok().map(Self)
+        let subsample = full.spaced_rows(Self::size(full)?, first);
+        let data = Data::new(subsample.transpose()).ok()?;
+        Whitened::new(&data, subsample.nrows(), false, context).ok().map(Self)
     }
 
-    pub(super) fn white(&self) -> &Whitened {
+    pub(super) fn whitened(&self) -> &Whitened {
         &self.0
     }
 

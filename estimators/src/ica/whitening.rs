@@ -58,7 +58,7 @@ impl Whitened {
             (0..values.len()).filter(|&a| values[a] > rounding(a)).collect();
         if significant.len() < rank {
             return Err(Error::rank(format!(
-                "the centred data has rank {}, and {rank} components were asked",
+                "the centred data has rank {}, and {rank} components were asked for",
                 significant.len()
             )));
         }
@@ -80,7 +80,7 @@ impl Whitened {
         };
         let whitener = linalg::product(inverse_factor.as_ref(), leading.as_ref());
         let dewhitener = linalg::product(factor.as_ref(), leading.as_ref());
-        let size = |c: usize| {
+        let relative_scale = |c: usize| {
             let gain = |a: usize| (leading[(a, c)] * values[0] / values[significant[a]]).powi(2);
             (0..significant.len()).map(gain).sum::<f64>().sqrt().recip()
         };
@@ -93,7 +93,7 @@ impl Whitened {
         Ok(Self {
             rows: whiten(centred, whitener.as_ref(), context),
             single_rows: OnceLock::new(),
-            relative_scales: (0..rank).map(size).collect(),
+            relative_scales: (0..rank).map(relative_scale).collect(),
             variance_explained: (weighted_norm(&dewhitener) / weighted_norm(&factor)).powi(2),
             weights,
             whitener,
@@ -191,8 +191,8 @@ fn whiten(centred: Centred<'_>, whitener: MatRef<'_, f64>, context: &Context) ->
     let k = whitener.ncols();
     let transposed = whitener.transpose().to_owned();
     context.count(Work::flops(2 * d * k), n);
-    let mut white = vec![0.0; n * k];
-    let mut rest = white.as_mut_slice();
+    let mut whitened = vec![0.0; n * k];
+    let mut rest = whitened.as_mut_slice();
     let parts = split(n, d * k, 16)
         .into_iter()
         .filter_map(|rows| rest.split_off_mut(..rows.len() * k).map(|part| (rows, part)));
@@ -203,5 +203,5 @@ fn whiten(centred: Centred<'_>, whitener: MatRef<'_, f64>, context: &Context) ->
             linalg::multiply(into, transposed.as_ref(), block.transpose());
         });
     });
-    white
+    whitened
 }

@@ -32,6 +32,12 @@ const MAX_BEST_CASE_COST: f64 = 0.6;
 /// A prediction of the passes left delays a check as if it were at most this many, since it may be far too high.
 const MAX_PREDICTED_WAIT: f64 = 8.0;
 
+/// A unit vector whose projection on the basis is this long has no reliable direction outside it.
+const DEPENDENT_COSINE: f64 = 0.99;
+
+/// Removing a projection this small leaves the columns of a block orthonormal to rounding.
+const NEGLIGIBLE_OVERLAP: f64 = 1e-9;
+
 /// The costs by which the iteration decides whether to go on, in operations of a large matrix
 /// product.
 #[derive(Clone, Copy)]
@@ -280,13 +286,12 @@ fn orthonormal_complement(
     loop {
         let overlap = project_out(basis, &mut block);
         let dependent: Vec<usize> =
-            (0..block.ncols()).filter(|&a| overlap.col(a).norm_l2() > 0.99).collect();
+            (0..block.ncols()).filter(|&a| overlap.col(a).norm_l2() > DEPENDENT_COSINE).collect();
         for &a in &dependent {
             let fresh = linalg::random_normal(block.nrows(), 1, rng);
             block.col_mut(a).copy_from(fresh.col(0));
         }
-        // So small an overlap leaves the columns orthonormal to rounding.
-        if overlap.norm_l2() < 1e-9 {
+        if overlap.norm_l2() < NEGLIGIBLE_OVERLAP {
             return block;
         }
         block = linalg::orthonormalise(block.as_ref());

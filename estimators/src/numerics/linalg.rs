@@ -62,7 +62,7 @@ pub(crate) fn frobenius_dot(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> f64 {
 /// at 100 columns. Thin panels waste little.
 pub(crate) fn add_lower_gram(mut gram: MatMut<'_, f64>, a: MatRef<'_, f64>) {
     let d = a.ncols();
-    // Each panel reads `a` again, which is dear once that has outgrown the cache.
+    // Each panel reads `a` again, which is costly once that has outgrown the cache.
     let height = if d <= 1024 { 16 } else { 48 };
     // From the bottom, so that the panel left short is the narrowest.
     for end in (1..=d).rev().step_by(height) {

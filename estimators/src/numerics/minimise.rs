@@ -153,6 +153,7 @@ struct Evaluation {
 }
 
 impl Evaluation {
+    /// Evaluates the `objective` at `point`.
     fn new(point: Vec<f64>, objective: &mut Objective<'_>) -> Self {
         let mut gradient = vec![0.0; point.len()];
         let cost = objective(&point, &mut gradient);

@@ -177,6 +177,7 @@ impl<T, R: SelectionRule<T>> Multistart<T, R> {
         self.selection().map_or(0, |selection| selection.agreeing.len())
     }
 
+    /// Applies the rule to the runs so far, if there are any.
     fn selection(&self) -> Option<Selection> {
         (!self.runs.is_empty()).then(|| self.rule.select(&self.runs))
     }

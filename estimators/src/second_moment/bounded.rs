@@ -8,7 +8,7 @@
 
 use faer::{Mat, MatRef};
 
-use super::off_diagonal::{OffDiagonal, ScaledAxes, Solution};
+use super::off_diagonal::{OffDiagonal, ScaledAxes, Solution, unscale};
 use crate::core::{Context, Result, Stop, Work};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
@@ -39,6 +39,7 @@ pub(super) struct Bounded<'a> {
 }
 
 impl<'a> Bounded<'a> {
+    /// Bounds each column's communality in `problem` by its variance.
     pub(super) fn new(problem: &'a OffDiagonal<'a>) -> Self {
         let variances = problem.covariance.diagonal().column_vector();
         Self { problem, radii: variances.iter().map(|variance| variance.sqrt()).collect() }
@@ -123,7 +124,7 @@ impl<'a> Bounded<'a> {
     fn project_on_spheres(&self, point: &[f64], lengths: &[f64]) -> SpherePoint {
         let d = self.radii.len();
         let k = lengths.len() - 1;
-        let free = Mat::from_fn(d, k + 1, |j, a| point[a * d + j] / lengths[a]);
+        let free = unscale(point, lengths);
         let norms: Vec<f64> =
             free.row_iter().map(|row| row.norm_l2().max(f64::MIN_POSITIVE)).collect();
         let directions = Mat::from_fn(d, k + 1, |j, a| free[(j, a)] / norms[j]);

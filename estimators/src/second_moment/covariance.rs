@@ -186,10 +186,11 @@ fn pairwise(
         linalg::add_lower_gram(sums.subcols_mut(d, d), mask.as_ref());
         linalg::multiply_add(sums.subcols_mut(2 * d, d), 1.0, filled.transpose(), mask.as_ref());
         if correlation {
+            let squares = masked(|z| z * z);
             linalg::multiply_add(
                 sums.subcols_mut(3 * d, d),
                 1.0,
-                masked(|z| z * z).transpose(),
+                squares.transpose(),
                 mask.as_ref(),
             );
         }
@@ -202,11 +203,8 @@ fn pairwise(
     for (i, j) in (0..d).flat_map(|i| (0..=i).rev().map(move |j| (i, j))) {
         let count = counts[(i, j)];
         if count < 2.0 && i == j {
-            return Err(Error::data(
-                "fewer than 2 rows are observed, so the variance is undefined",
-            )
-            .with_remedy(Remedy::DropColumns)
-            .at(Place::columns([j])));
+            let error = Error::data("fewer than 2 rows are observed, so the variance is undefined");
+            return Err(error.at(Place::columns([j])).with_remedy(Remedy::DropColumns));
         } else if count < 2.0 {
             undefined_pairs.push((i, j));
             continue;
@@ -219,15 +217,12 @@ fn pairwise(
             deviations[j] = matrix[(j, j)].sqrt();
         }
         if correlation {
-            let root_sum_of_squares = |a: usize, b: usize| {
-                let root_sum_of_squares =
-                    about_means(squares[(a, b)], totals[(a, b)], totals[(a, b)]);
-                (root_sum_of_squares > count * f64::EPSILON * squares[(a, b)])
-                    .then(|| root_sum_of_squares.sqrt())
+            // The length of column a over the rows that also have column b, unless it is constant there.
+            let length = |a: usize, b: usize| {
+                let sum = about_means(squares[(a, b)], totals[(a, b)], totals[(a, b)]);
+                (sum > count * f64::EPSILON * squares[(a, b)]).then(|| sum.sqrt())
             };
-            let (Some(first), Some(second)) =
-                (root_sum_of_squares(i, j), root_sum_of_squares(j, i))
-            else {
+            let (Some(first), Some(second)) = (length(i, j), length(j, i)) else {
                 matrix[(i, j)] = 0.0;
                 undefined_pairs.push((i, j));
                 continue;

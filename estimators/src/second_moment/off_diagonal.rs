@@ -83,6 +83,7 @@ pub(super) struct ScaledAxes {
 }
 
 impl ScaledAxes {
+    /// Rotates `loadings` to their principal axes, and scales each by its length.
     pub(super) fn new(loadings: MatRef<'_, f64>) -> Result<Self> {
         let Svd { left, values, .. } = linalg::thin_svd(loadings)?;
         let (d, k) = left.shape();
@@ -95,6 +96,17 @@ impl ScaledAxes {
             .collect();
         Ok(Self { point, lengths })
     }
+}
+
+/// The matrix that a `point` of [`ScaledAxes`] stands for, with the scaling by `lengths` undone.
+pub(super) fn unscale(point: &[f64], lengths: &[f64]) -> Mat<f64> {
+    let d = point.len() / lengths.len();
+    Mat::from_fn(d, lengths.len(), |j, a| point[a * d + j] / lengths[a])
+}
+
+/// The number of axes that are not negligible, given their `lengths` in descending order.
+fn numerical_rank(lengths: &[f64]) -> usize {
+    lengths.iter().filter(|&&length| length > NEGLIGIBLE_AXIS * lengths[0]).count()
 }
 
 /// The unconstrained problem, for a covariance S whose entries are of order 1 at most.
@@ -157,9 +169,7 @@ impl<'a> OffDiagonal<'a> {
     /// A quarter of the objective at a `point` of [`ScaledAxes`]. Writes the `gradient` in those
     /// variables.
     fn scaled_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
-        let d = self.covariance.nrows();
-        let k = lengths.len();
-        let loadings = Mat::from_fn(d, k, |j, a| point[a * d + j] / lengths[a]);
+        let loadings = unscale(point, lengths);
         let (objective, product) = self.residuals_times(loadings.as_ref(), loadings.as_ref());
         write_gradient(gradient, &product, lengths);
         objective / 4.0
@@ -169,9 +179,8 @@ impl<'a> OffDiagonal<'a> {
     /// place of two. Its terms cancel, so it serves only far from the minimum.
     fn expanded_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
         let s = self.covariance;
-        let d = self.covariance.nrows();
         let k = lengths.len();
-        let loadings = Mat::from_fn(d, k, |j, a| point[a * d + j] / lengths[a]);
+        let loadings = unscale(point, lengths);
         let gram = linalg::product(loadings.transpose(), loadings.as_ref());
         let mut product = linalg::product(s, loadings.as_ref());
         let cross_term = linalg::frobenius_dot(product.as_ref(), loadings.as_ref());
@@ -244,21 +253,14 @@ impl<'a> OffDiagonal<'a> {
     /// null space of the normal equations in [`Self::gauss_newton`].
     pub(super) fn unidentified_columns(loadings: MatRef<'_, f64>) -> Result<Vec<usize>> {
         let Svd { left, values, .. } = linalg::thin_svd(loadings)?;
-        let q = left.subcols(
-            0,
-            values.iter().filter(|&&length| length > NEGLIGIBLE_AXIS * values[0]).count(),
-        );
+        let q = left.subcols(0, numerical_rank(&values));
         let d = q.nrows();
-        let inside = linalg::product(q, q.transpose());
-        let Eigen { values, vectors } = linalg::symmetric_eigen(
-            Mat::from_fn(d, d, |i, j| (f64::from(i == j) - inside[(i, j)]).powi(2)).as_ref(),
-        )?;
+        let projector = linalg::product(q, q.transpose());
+        let normal = Mat::from_fn(d, d, |i, j| (f64::from(i == j) - projector[(i, j)]).powi(2));
+        let Eigen { values, vectors } = linalg::symmetric_eigen(normal.as_ref())?;
         let determined = values.iter().filter(|&&value| value > SINGULAR_PIVOT).count();
-        Ok((0..d)
-            .filter(|&j| {
-                vectors.row(j).subcols(determined, d - determined).norm_l2() > MIN_NULL_COMPONENT
-            })
-            .collect())
+        let null_space = vectors.get(.., determined..);
+        Ok((0..d).filter(|&j| null_space.row(j).norm_l2() > MIN_NULL_COMPONENT).collect())
     }
 
     /// Rescales the problem, and improves the `solution` by one round of L-BFGS.
@@ -275,6 +277,7 @@ impl<'a> OffDiagonal<'a> {
         // Below this slope, a step's gain is lost in the rounding of the expanded objective.
         let min_gradient =
             if uses_expanded { f64::EPSILON.sqrt() * self.covariance.norm_l2() } else { 0.0 };
+        // L-BFGS aims ten times below the tolerance, so that Gauss-Newton usually only confirms it.
         let limits = Limits {
             gradient: min_gradient.max(0.1 * tolerance * lengths[k - 1].powi(2).min(1.0)),
             iterations: ROUND_ITERATIONS.min(max_iterations - solution.iterations),
@@ -287,7 +290,7 @@ impl<'a> OffDiagonal<'a> {
                 self.scaled_objective(point, &lengths, gradient)
             }
         })?;
-        solution.loadings = Mat::from_fn(d, k, |j, a| minimum.point[a * d + j] / lengths[a]);
+        solution.loadings = unscale(&minimum.point, &lengths);
         solution.iterations += minimum.iterations;
         Ok(())
     }
@@ -333,12 +336,12 @@ impl<'a> OffDiagonal<'a> {
     fn gauss_newton(&self, loadings: MatRef<'_, f64>) -> Result<(Mat<f64>, bool)> {
         let Svd { left, values, right } = linalg::thin_svd(loadings)?;
         let (d, k) = left.shape();
-        let used = values.iter().filter(|&&length| length > NEGLIGIBLE_AXIS * values[0]).count();
-        let q = left.subcols(0, used);
+        let rank = numerical_rank(&values);
+        let q = left.subcols(0, rank);
         let mut rq = self.residuals_times(loadings, q).1;
         let qqrq = linalg::product(q, linalg::product(q.transpose(), rq.as_ref()).as_ref());
         let prp = |j: usize| {
-            (0..used).map(|a| q[(j, a)] * (qqrq[(j, a)] - 2.0 * rq[(j, a)])).sum::<f64>()
+            (0..rank).map(|a| q[(j, a)] * (qqrq[(j, a)] - 2.0 * rq[(j, a)])).sum::<f64>()
         };
 
         let projector_diagonal: Vec<f64> =
@@ -353,16 +356,17 @@ impl<'a> OffDiagonal<'a> {
         };
 
         // Δ = (I − QQᵀ/2)(R − D) Q Σ⁻¹ Wᵀ
-        rq -= Mat::from_fn(d, used, |j, a| diagonal[j] * q[(j, a)]);
-        let inside = linalg::product(q.transpose(), rq.as_ref());
-        linalg::multiply_add(rq.as_mut(), -0.5, q, inside.as_ref());
-        let inverse_lengths: Vec<f64> = values[..used].iter().map(|length| 1.0 / length).collect();
+        rq -= Mat::from_fn(d, rank, |j, a| diagonal[j] * q[(j, a)]);
+        let coordinates = linalg::product(q.transpose(), rq.as_ref());
+        linalg::multiply_add(rq.as_mut(), -0.5, q, coordinates.as_ref());
+        let inverse_lengths: Vec<f64> = values[..rank].iter().map(|length| 1.0 / length).collect();
         let step = linalg::product(
             linalg::scale_columns(rq.as_ref(), &inverse_lengths).as_ref(),
-            right.subcols(0, used).transpose(),
+            right.subcols(0, rank).transpose(),
         );
+        // A column with leverage 1 has a factor to itself, which no covariance constrains.
         let isolated = projector_diagonal.iter().any(|&p| p <= 16.0 * f64::EPSILON);
-        Ok((step, !determined || used < k || isolated))
+        Ok((step, !determined || rank < k || isolated))
     }
 }
 
@@ -389,6 +393,7 @@ fn diagonal_by_cholesky(
             .iter_mut()
             .zip(&projector_diagonal[j..])
             .for_each(|(p, scale)| *p = *p * *p / (scale * projector_diagonal[j]));
+        // The small ridge lets a singular matrix be factored, and keeps its pivots under the threshold.
         column[j] = 1.0 + 1e-3 * SINGULAR_PIVOT;
     }
     let Some(factor) = Cholesky::new(normal) else { return (vec![0.0; d], false) };

@@ -171,12 +171,13 @@ struct Derivatives {
 impl<'a> ContingencyTable<'a> {
     /// The table of two items, unless either is constant over the rows that have both.
     fn new(first: &'a Item, second: &'a Item) -> Option<Self> {
-        // A stride of 16 has room for every category and for the code of a missing cell.
+        // This has room for every category and for the code of a missing cell, and a pair fits in a byte.
+        const STRIDE: u8 = 16;
         let mut tally = [0_u32; 256];
         for (&a, &b) in first.codes.iter().zip(&second.codes) {
-            tally[usize::from(16 * a + b)] += 1;
+            tally[usize::from(STRIDE * a + b)] += 1;
         }
-        let count = |a: usize, b: usize| f64::from(tally[16 * a + b]);
+        let count = |a: usize, b: usize| f64::from(tally[usize::from(STRIDE) * a + b]);
         let mut counts = Mat::from_fn(first.proportions.len(), second.proportions.len(), count);
         let used_rows = counts.row_iter().filter(|row| row.sum() > 0.0).count();
         let used_columns = counts.col_iter().filter(|column| column.sum() > 0.0).count();

@@ -5,7 +5,7 @@
 //! consistent wherever the off-diagonal identifies L, for which (d − k)² ≥ d + k is necessary.
 //!
 //! By default S is the correlation matrix, so that the columns' units do not matter, and no column's
-//! common variance may exceed its whole variance. Neither changes the limit where the model holds.
+//! communality may exceed its variance. Neither changes the limit where the model holds.
 
 use faer::{Mat, MatRef};
 

@@ -33,12 +33,12 @@ type Lanes = [f32; LANES];
 /// Rotates each pair of the orthogonal `directions` to its best angle, in sweeps over all the
 /// pairs.
 pub(super) fn jacobi_sweeps(
-    white: &Whitened,
+    whitened: &Whitened,
     mut directions: Mat<f64>,
     context: &Context,
 ) -> Result<Mat<f64>> {
-    let (k, n) = white.rows().shape();
-    let mut sources = to_lanes(white.sources(directions.as_ref()).as_ref());
+    let (k, n) = whitened.rows().shape();
+    let mut sources = to_lanes(whitened.sources(directions.as_ref()).as_ref());
     for sweep in 0..MAX_SWEEPS {
         context.checkpoint(sweep, MAX_SWEEPS)?;
         context.count(Work::flops(6 * k * k), n);
@@ -79,7 +79,7 @@ struct PairRotation {
     gain: f64,
 }
 
-/// The best rotation of a white pair (x, y), from its means of x³, x²y, xy², y³, x⁴, x³y, x²y², xy³ and y⁴.
+/// The best rotation of a whitened pair (x, y), from its means of x³, x²y, xy², y³, x⁴, x³y, x²y², xy³ and y⁴.
 ///
 /// With z = x + iy, the source at angle θ has the skewness Re(α e⁻³ⁱᶿ + β e⁻ⁱᶿ) and the kurtosis
 /// c + Re(γ e⁻⁴ⁱᶿ + δ e⁻²ⁱᶿ). With w = e⁴ⁱᶿ the pair's criterion is a constant plus Re(A w̄ + B w̄²).
@@ -158,17 +158,17 @@ mod tests {
         let context = Context::default().with_threads(1);
         let draws = linalg::random_normal(501, 2, &mut context.rng(0));
         let y = Mat::from_fn(501, 2, |i, j| draws[(i, j)] + (0.4 * draws[(i, 0)]).exp());
-        let white = Whitened::new(&Data::new(y.as_ref()).unwrap(), 2, false, &context).unwrap();
+        let whitened = Whitened::new(&Data::new(y.as_ref()).unwrap(), 2, false, &context).unwrap();
         let criterion = |angle: f64| {
             let (sine, cosine) = angle.sin_cos();
-            let sources = white.sources(faer::mat![[cosine, -sine], [sine, cosine]].as_ref());
+            let sources = whitened.sources(faer::mat![[cosine, -sine], [sine, cosine]].as_ref());
             let moment =
                 |a: usize, power| sources.col(a).iter().map(|s| s.powi(power)).sum::<f64>() / 501.0;
             let term = |a| moment(a, 3).powi(2) / 12.0 + (moment(a, 4) - 3.0).powi(2) / 48.0;
             term(0) + term(1)
         };
         let searched = (0..800).map(|step| criterion(f64::from(step) / 500.0)).fold(0.0, f64::max);
-        let sources = to_lanes(white.rows().transpose());
+        let sources = to_lanes(whitened.rows().transpose());
         simd::on_each_arch(|| {
             let found = best_rotation(sum_powers(&sources[0], &sources[1]).map(|sum| sum / 501.0));
             assert!(criterion(found.angle) > (1.0 - 1e-5) * searched);

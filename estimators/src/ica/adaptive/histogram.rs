@@ -112,6 +112,7 @@ pub(super) struct Histogram {
 }
 
 impl Histogram {
+    /// Bins the values of a `source` on a grid that spans them.
     pub(super) fn new(source: &[f64]) -> Self {
         let grid = Grid::spanning(source);
         // Each bin's count and sum.

@@ -35,6 +35,8 @@ pub(super) struct Likelihood<'a> {
 }
 
 impl<'a> Likelihood<'a> {
+    /// The likelihood around the present `sources`, each with its function in `scores`. It factors
+    /// each pair's block of the Hessian.
     pub(super) fn new(
         sources: MatRef<'a, f64>,
         scores: &'a [ScoreFunction],

@@ -32,14 +32,14 @@ const MIN_GAIN: f64 = 7.0;
 /// Orthogonalises `directions`, and rotates each of the `pairs` to its best angle. Returns `None`
 /// if no rotation gains significantly.
 pub(super) fn maximise_negentropy(
-    white: &Whitened,
+    whitened: &Whitened,
     directions: MatRef<'_, f64>,
     pairs: &[(usize, usize)],
     context: &Context,
 ) -> Result<Option<Mat<f64>>> {
     let mut directions = nearest_orthogonal(directions)?;
     let mut sources =
-        linalg::product(white.spaced_rows(MAX_ROWS, 0).transpose(), directions.as_ref());
+        linalg::product(whitened.spaced_rows(MAX_ROWS, 0).transpose(), directions.as_ref());
     let min_gain = MIN_GAIN * (sources.nrows() as f64).powf(-0.75);
     let mut has_rotated = false;
     for sweep in 0..MAX_SWEEPS {

@@ -43,7 +43,7 @@ const FINAL_STEP_MEAN_SQUARE: f64 = 0.5;
 const FINAL_STEP_MAX: f64 = 4.0;
 
 /// They are also final once no entry moves by this many times 1/√n. The standard errors of a discrete
-/// source shrink without end, and it would never settle by those.
+/// source shrink without end, and it would never meet the rule above.
 const NEGLIGIBLE_STEP: f64 = 0.02;
 
 /// Directions with this cosine, about 2.5°, are the same source.
@@ -133,21 +133,22 @@ impl SelectionRule<Solution> for PreferSeparated {
     }
 }
 
-/// The best separation of the `white` rows that the starts find.
+/// Finds the best separation of the `whitened` rows from several starts.
 ///
-/// Under `starts=auto` the search ends as soon as the sources are clearly separated, or two starts agree on the best.
+/// Under `starts=auto` the search ends as soon as the sources are clearly separated, or two starts
+/// agree on the best.
 pub(crate) fn search(
     settings: &SearchSettings,
-    white: &Whitened,
+    whitened: &Whitened,
     context: &Context,
 ) -> Result<Separation> {
-    let (k, n) = white.rows().shape();
+    let (k, n) = whitened.rows().shape();
     let tolerance = settings.tolerance.unwrap_or(TOLERANCE);
     let limits = StoppingRule { tolerance, max_iterations: settings.max_iterations };
     let max_starts = if n * k * k > LARGE_PROBLEM { MAX_STARTS_IF_LARGE } else { MAX_STARTS };
     let is_automatic = settings.starts.is_none();
     let solve = |start: usize, best: Option<&Solution>| {
-        let directions = starting_directions(settings.algorithm, white, start, context)?;
+        let directions = starting_directions(settings.algorithm, whitened, start, context)?;
         if let Some(best) = best
             && is_automatic
             && best.stop.is_ok()
@@ -155,7 +156,7 @@ pub(crate) fn search(
         {
             return Ok(best.clone());
         }
-        solve_from(white, directions, limits, context)
+        solve_from(whitened, directions, limits, context)
     };
     let mut search = Multistart::new(PreferSeparated { rows: n });
     search.run_until(0..settings.starts.unwrap_or(max_starts), solve, |search| {
@@ -185,13 +186,13 @@ pub(crate) fn search(
 /// The first symmetric start is from the principal components, and so does not depend on the seed.
 fn starting_directions(
     algorithm: IcaAlgorithm,
-    white: &Whitened,
+    whitened: &Whitened,
     start: usize,
     context: &Context,
 ) -> Result<Mat<f64>> {
-    let k = white.rows().nrows();
-    let sample = Subsample::new(white, start, context);
-    let rows = sample.as_ref().map_or(white, Subsample::white);
+    let k = whitened.rows().nrows();
+    let subsample = Subsample::new(whitened, start, context);
+    let rows = subsample.as_ref().map_or(whitened, Subsample::whitened);
     let random = || random_rotation(k, start, context);
     let logcosh = || Negentropy::new(rows, Nonlinearity::Logcosh, context);
     let directions = match (algorithm, start) {
@@ -206,8 +207,8 @@ fn starting_directions(
         }
         _ => cumulants::jacobi_sweeps(rows, random(), context)?,
     };
-    Ok(match &sample {
-        Some(sample) => sample.to_full_data(&directions),
+    Ok(match &subsample {
+        Some(subsample) => subsample.to_full_data(&directions),
         None => directions,
     })
 }
@@ -215,19 +216,19 @@ fn starting_directions(
 /// Fits from `directions`, and again for as long as rotating unseparated pairs leads to a better
 /// solution.
 fn solve_from(
-    white: &Whitened,
+    whitened: &Whitened,
     directions: Mat<f64>,
     limits: StoppingRule,
     context: &Context,
 ) -> Result<Solution> {
-    let mut solution = alternate(white, directions, limits, context)?;
+    let mut solution = alternate(whitened, directions, limits, context)?;
     for _ in 0..MAX_ESCAPES {
         if solution.unseparated_pairs.is_empty() || solution.iterations >= limits.max_iterations {
             break;
         }
         let directions = solution.directions.as_ref();
         let Some(rotated) = pair_rotations::maximise_negentropy(
-            white,
+            whitened,
             directions,
             &solution.unseparated_pairs,
             context,
@@ -237,8 +238,8 @@ fn solve_from(
         };
         let remaining =
             StoppingRule { max_iterations: limits.max_iterations - solution.iterations, ..limits };
-        let next = alternate(white, rotated, remaining, context)?;
-        if !next.is_better_than(&solution, white.rows().ncols()) {
+        let next = alternate(whitened, rotated, remaining, context)?;
+        if !next.is_better_than(&solution, whitened.rows().ncols()) {
             break;
         }
         solution = Solution { iterations: solution.iterations + next.iterations, ..next };
@@ -250,14 +251,14 @@ fn solve_from(
 /// moves the unmixing by less than its sampling error. The last functions are then held while the
 /// likelihood is maximised to the tolerance.
 fn alternate(
-    white: &Whitened,
+    whitened: &Whitened,
     mut directions: Mat<f64>,
     limits: StoppingRule,
     context: &Context,
 ) -> Result<Solution> {
-    let (k, n) = white.rows().shape();
+    let (k, n) = whitened.rows().shape();
     let standard_error = 1.0 / (n as f64).sqrt();
-    let mut sources = white.sources(directions.as_ref());
+    let mut sources = whitened.sources(directions.as_ref());
     let mut scores = estimate_scores(&sources, context);
     let mut iterations = 0;
     let mut round = 0;
@@ -291,7 +292,7 @@ fn alternate(
             let length = direction.norm_l2();
             direction /= length;
         }
-        linalg::multiply(sources.as_mut(), white.rows().transpose(), directions.as_ref());
+        linalg::multiply(sources.as_mut(), whitened.rows().transpose(), directions.as_ref());
         scores = estimate_scores(&sources, context);
         if is_last {
             let negentropies: Vec<f64> = scores.iter().map(|score| score.negentropy).collect();
@@ -302,7 +303,7 @@ fn alternate(
             let log_determinant = linalg::log_absolute_determinant(directions.clone());
             return Ok(Solution {
                 objective: -negentropies.iter().sum::<f64>() - log_determinant,
-                unseparated_pairs: unseparated_pairs(white, directions.as_ref(), &z_scores),
+                unseparated_pairs: unseparated_pairs(whitened, directions.as_ref(), &z_scores),
                 directions,
                 negentropies,
                 z_scores,

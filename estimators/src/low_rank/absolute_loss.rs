@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::solver::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
+use super::dense::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
 use crate::core::Work;
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::simd;

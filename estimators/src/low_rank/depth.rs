@@ -8,7 +8,7 @@ use faer::Mat;
 
 use super::exponential::{self, JointSettings};
 use super::fit::LowRankFit;
-use super::solver::{Goal, StartPlan};
+use super::shared::{StartPlan, StoppingRule};
 use crate::core::{Context, Data, Error, ErrorKind, Fit, Guess, Offset, Result, Ridge};
 use crate::likelihood::Family;
 use crate::numerics::linalg;
@@ -26,7 +26,7 @@ const MOST_COMPONENTS: usize = 8;
 /// It has so many rows and columns for each component, since a span that fills the space holds any vector.
 const CELLS_A_COMPONENT: usize = 3;
 
-const GOAL: Goal = Goal { tolerance: 1e-6, iterations: 200 };
+const GOAL: StoppingRule = StoppingRule { tolerance: 1e-6, max_iterations: 200 };
 
 /// The loadings are equal if the squared sine between the constant vector and the span is at most so many times
 /// what noise would make it, plus an allowance for the model's own error.
@@ -130,7 +130,7 @@ impl Span {
             intercept: true,
             ridge: Ridge::Auto,
             starts: StartPlan::SINGLE,
-            goal: GOAL,
+            stopping: GOAL,
             offset: &Offset::None,
         };
         let context = &context.clone().with_seed(0);

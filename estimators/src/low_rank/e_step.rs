@@ -6,7 +6,7 @@ use std::f64::consts::TAU;
 
 use pulp::Simd;
 
-use super::solver::{Cells, Tile};
+use super::dense::{Cells, Tile};
 use crate::core::NoiseMixture;
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::simd;

@@ -7,12 +7,12 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::absolute_loss::SmoothedAbsolute;
+use super::dense::SquaredError;
 use super::factorisation::Factorisation;
 use super::posterior::CellDistribution;
 use super::regularisation::{FillSettings, fill_by_posterior};
-use super::ridge::RidgePath;
 use super::scoring::Solved;
-use super::solver::SquaredError;
+use super::shared::ridge::RidgePath;
 use crate::core::{
     Context, Data, Draws, Fit, FitTraits, Fitted, Guess, Profile, Report, Result, Stored, Table,
     TableRows, stored_parts,

@@ -3,10 +3,9 @@
 use faer::Mat;
 
 use super::absolute_loss::SmoothedAbsolute;
+use super::dense::{Curvature, Effort, Loss, Preconditioner, Problem, SquaredError, Tiles, Tiling};
 use super::mixture_loss::MixtureLoss;
-use super::solver::{
-    Columns, Curvature, Effort, Loss, Preconditioner, Problem, SquaredError, Tiles, Tiling,
-};
+use super::shared::ColumnParameters;
 use crate::core::{Context, Data, NoiseMixture};
 use crate::likelihood::Family;
 use crate::numerics::lanes::LANES;
@@ -21,7 +20,7 @@ const RIDGE: f64 = 0.3;
 type Case<'a> = (&'a dyn Loss, &'a dyn Fn(f64, f64) -> f64, bool);
 
 /// Calls `check` for each family on each instruction set, with and without weights.
-fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &Columns)) {
+fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &ColumnParameters)) {
     let context = Context::default().with_threads(1);
     let mut rng = context.rng(0);
     let (n, d) = SHAPE;
@@ -32,7 +31,8 @@ fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &Columns)) {
     let weights = Mat::from_fn(n, d, |i, j| 0.2 + ((i * j) % 5) as f64 / 5.0);
     let loadings =
         linalg::scale_columns(linalg::random_normal(d, RANK, &mut rng).as_ref(), &[0.5; RANK]);
-    let columns = Columns { loadings, intercepts: (0..d).map(|j| 0.03 * j as f64).collect() };
+    let columns =
+        ColumnParameters { loadings, intercepts: (0..d).map(|j| 0.03 * j as f64).collect() };
 
     let noise = NoiseMixture::new(&[0.5, 0.3, 0.2], &[0.0, 0.2, -0.4], &[0.7, 1.0, 2.0]).unwrap();
     let pair = NoiseMixture::new(&[0.6, 0.4], &[0.1, -0.3], &[0.7, 1.5]).unwrap();

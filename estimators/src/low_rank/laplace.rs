@@ -7,17 +7,14 @@
 //! √(r² + ε²) − ε, the profile over U is descended, and ε is cut until the subspace stops responding.
 
 use super::absolute_loss::SmoothedAbsolute;
-use super::design_checks::tiles_to_fit;
-use super::factorisation::Optimum;
+use super::dense::{
+    Curvature, Effort, Multistart, Optimum, Problem, SCREENING, SolverUnits, SquaredError, State,
+    Tiling, descend, solver_memory, spectral_starts, tiles_to_fit,
+};
 use super::fit::{CellLaw, LowRankFit};
 use super::posterior::posterior_memory;
 use super::regularisation::{LossKind, Request};
-use super::ridge::warn_of_unconverged;
-use super::solver::{
-    Columns, Curvature, Effort, Ending, Goal, Multistart, Problem, Run, SCREENING, SquaredError,
-    StartPlan, Starts, State, Tiling, descend, solver_memory,
-};
-use super::units::SolverUnits;
+use super::shared::{ColumnParameters, Run, StartPlan, StoppingRule, Termination};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, POSITIVE, Result,
     Ridge, Settings, Size, Stop, Stored, declared_settings, settings, typed_fit,
@@ -123,25 +120,25 @@ impl Laplace {
         let (units, spreads) = SolverUnits::by_quantiles(&mut tiles, intercept, 1, context);
         let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
-        let starts = Starts::new(&problem, false, |tile, j| spreads.clip(tile.values[j], j))?;
-        let goal = Goal { tolerance, iterations: self.max_iterations };
+        let starts = spectral_starts(&problem, false, |tile, j| spreads.clip(tile.values[j], j))?;
+        let stopping = StoppingRule { tolerance, max_iterations: self.max_iterations };
         let sharpest = &SmoothedAbsolute::SHARPEST;
-        let plan = regularisation.extending(StartPlan::of(self.starts, STARTS));
-        let run = |problem: &Problem<'_>, columns: Columns| {
+        let plan = regularisation.extending(StartPlan::new(self.starts, STARTS));
+        let run = |problem: &Problem<'_>, columns: ColumnParameters| {
             let mut state = problem.state(columns);
-            let mut ending = sharpen(problem, &mut state, goal)?;
+            let mut termination = sharpen(problem, &mut state, stopping)?;
             if plan.count > 1 {
                 // Starts stop at different degrees of smoothing, and must be compared at none.
                 let scored = problem.score(sharpest, &state.columns);
-                ending.objective = problem.objective_of(&scored, &state.columns).0;
+                termination.objective = problem.objective_of(&scored, &state.columns).0;
             }
-            Ok(Run::new(state.columns, ending))
+            Ok(Run::new(state.columns, termination))
         };
         let best = Multistart {
-            start: &|problem, index| Ok(starts.get(problem, index)),
+            start: &|_, index| Ok(starts.get(index, context)),
             run: &run,
             screen: &|sample, columns, first| {
-                find_valley(sample, columns, typical(first.ending.objective / tiles.weight))
+                find_valley(sample, columns, typical(first.termination.objective / tiles.weight))
             },
             margin: &|objective| SAME_VALLEY * (objective + tolerance * tiles.weight),
             is_smooth: false,
@@ -152,7 +149,7 @@ impl Laplace {
         let (mut model, scored, error) = solution.finish(sharpest)?;
         solution.check_unobserved(&scored, &spreads, &mut model.report);
         regularisation.apply(&mut model, data)?;
-        warn_of_unconverged(&chosen.unconverged, &mut model.report);
+        chosen.warn_of_unconverged(&mut model.report);
         spreads.warn_of_gross_cells(data, &units, &mut model.report);
         model.report.record("mean_absolute_error", error / (tiles.weight * tiles.weight_unit));
         Ok(LowRankFit::new(CellLaw::Laplace, model).with_ridge_path(chosen.path))
@@ -171,23 +168,27 @@ fn typical(residual: f64) -> f64 {
 }
 
 /// Descends to a loss that is still smooth at the size of a typical `residual`, the same for every start.
-fn find_valley(sample: &Problem<'_>, columns: Columns, residual: f64) -> Result<Run> {
+fn find_valley(sample: &Problem<'_>, columns: ColumnParameters, residual: f64) -> Result<Run> {
     let mut state = sample.state(columns);
     sample.pass(&SquaredError, &mut state, Effort::OneStep, Curvature::None);
-    let mut stage = |residual: f64, goal: Goal| {
+    let mut stage = |residual: f64, stopping: StoppingRule| {
         let loss = SmoothedAbsolute { width: SHARPENING * residual, residual };
-        descend(sample, &loss, Effort::Within(1e-2 * goal.tolerance), &mut state, goal)
+        descend(sample, &loss, Effort::Within(1e-2 * stopping.tolerance), &mut state, stopping)
     };
     let wider = std::iter::successors(Some(1.0), |wider| Some(SHARPENING * wider));
     for wider in wider.take_while(|&wider| SHARPENING * wider > residual) {
-        stage(wider, Goal { tolerance: 1e-4, ..SCREENING })?;
+        stage(wider, StoppingRule { tolerance: 1e-4, ..SCREENING })?;
     }
-    let ending = stage(residual, SCREENING)?;
-    Ok(Run::new(state.columns, ending))
+    let termination = stage(residual, SCREENING)?;
+    Ok(Run::new(state.columns, termination))
 }
 
 /// Descends on ever sharper losses, until one leaves the columns nothing to gain.
-fn sharpen(problem: &Problem<'_>, state: &mut State, goal: Goal) -> Result<Ending> {
+fn sharpen(
+    problem: &Problem<'_>,
+    state: &mut State,
+    stopping: StoppingRule,
+) -> Result<Termination> {
     let tiles = problem.tiles;
     let squares = problem.pass(&SquaredError, state, Effort::OneStep, Curvature::None).objective;
     let mut residual = typical((squares / tiles.weight).sqrt());
@@ -197,19 +198,20 @@ fn sharpen(problem: &Problem<'_>, state: &mut State, goal: Goal) -> Result<Endin
         let loss = SmoothedAbsolute { width, residual };
         let is_fine = width <= FINE * residual;
         // There is no use in solving a smoothed problem far more closely than it resembles the real one.
-        let tolerance = goal.tolerance.max(1e-4 * (width / residual).powi(2));
+        let tolerance = stopping.tolerance.max(1e-4 * (width / residual).powi(2));
         let effort = Effort::Within(1e-2 * tolerance * width / residual);
 
-        let stage = Goal { tolerance, iterations: goal.iterations - iterations };
-        let ending = descend(problem, &loss, effort, state, stage)?;
-        iterations += ending.iterations;
-        let change = ending.gain / problem.magnitude(&loss, ending.objective);
+        let stage =
+            StoppingRule { tolerance, max_iterations: stopping.max_iterations - iterations };
+        let termination = descend(problem, &loss, effort, state, stage)?;
+        iterations += termination.iterations;
+        let change = termination.gain / problem.magnitude(&loss, termination.objective);
         let is_settled =
-            (is_fine && change <= goal.tolerance) || width <= SmoothedAbsolute::SHARPEST.width;
-        if is_settled || ending.stop == Stop::IterationLimit {
-            let change = change.max(ending.change);
-            return Ok(Ending { iterations, change, ..ending });
+            (is_fine && change <= stopping.tolerance) || width <= SmoothedAbsolute::SHARPEST.width;
+        if is_settled || termination.stop == Stop::IterationLimit {
+            let change = change.max(termination.change);
+            return Ok(Termination { iterations, change, ..termination });
         }
-        residual = typical(ending.objective / tiles.weight).max(width);
+        residual = typical(termination.objective / tiles.weight).max(width);
     }
 }

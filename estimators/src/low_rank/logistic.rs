@@ -4,12 +4,12 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent: every row brings its own scores, and
 //! their errors do not average out. Without a ridge ordinary data has no finite optimum.
 
-use super::effort::STARTS;
+use super::dense::solver_memory;
 use super::exponential::{self, JointSettings};
 use super::fit::LowRankFit;
 use super::posterior::posterior_memory;
 use super::regularisation::FillSettings;
-use super::solver::{Goal, StartPlan, solver_memory};
+use super::shared::{DEFAULT_STARTS, StartPlan, StoppingRule};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, Offset, POSITIVE,
     Result, Ridge, Settings, Size, Stored, declared_settings, settings, typed_fit,
@@ -83,15 +83,15 @@ impl Estimator for Logistic {
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.starts.0.unwrap_or(STARTS))
+            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
             + posterior_memory(size)
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let Self { intercept, ridge, posterior, starts, tolerance, max_iterations: iterations } =
-            *self;
-        let (starts, goal) = (StartPlan::of(starts, STARTS), Goal { tolerance, iterations });
-        let settings = JointSettings { intercept, ridge, starts, goal, offset: &Offset::None };
+        let Self { intercept, ridge, posterior, starts, tolerance, max_iterations } = *self;
+        let (starts, stopping) =
+            (StartPlan::new(starts, DEFAULT_STARTS), StoppingRule { tolerance, max_iterations });
+        let settings = JointSettings { intercept, ridge, starts, stopping, offset: &Offset::None };
         let fit = exponential::fit(Family::Bernoulli, settings, data, rank, context)?.with_fills(
             FillSettings { wanted: posterior, ridge, intercept },
             data,

@@ -8,18 +8,15 @@
 //! The scores can zero k residuals in every row, so the likelihood is unbounded as a variance shrinks.
 //! Learned variances therefore have a floor.
 
-use super::design_checks::tiles_to_fit;
-use super::factorisation::Optimum;
+use super::dense::{
+    Curvature, Effort, Multistart, Optimum, Preconditioner, Problem, SolverUnits, SquaredError,
+    State, Tile, Tiling, Totals, descend, solver_memory, spectral_starts, tiles_to_fit,
+};
 use super::mixture_fit::MixtureFit;
 use super::mixture_loss::{MixtureLoss, keep_better};
 use super::posterior::posterior_memory;
 use super::regularisation::{LossKind, Request};
-use super::ridge::warn_of_unconverged;
-use super::solver::{
-    Columns, Curvature, Effort, Ending, Goal, Multistart, Preconditioner, Problem, Run,
-    SquaredError, StartPlan, Starts, State, Tile, Tiling, Totals, descend, solver_memory,
-};
-use super::units::SolverUnits;
+use super::shared::{ColumnParameters, Run, StartPlan, StoppingRule, Termination};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Interval, MOST_COMPONENTS,
     NoiseMixture, Observation, Offers, POSITIVE, Place, Result, Ridge, Settings, Size, Stop,
@@ -75,7 +72,7 @@ typed_fit!(Mixture => MixtureFit);
 const STARTS: usize = 4;
 
 /// What EM on a sample of the rows aims at.
-const SCREENING: Goal = Goal { tolerance: 1e-5, iterations: 200 };
+const SCREENING: StoppingRule = StoppingRule { tolerance: 1e-5, max_iterations: 200 };
 
 /// Rows have minima of their own, so starts this close in log-likelihood per cell have found the same fit.
 const SAME_FIT: f64 = 1e-2;
@@ -90,7 +87,7 @@ const NOISE_FLOOR: f64 = 0.8;
 const LEAST_FLOOR: f64 = 1e-9;
 
 /// The least-squares fit only has to give a start and the size of the residuals.
-const ROUGH: Goal = Goal { tolerance: 1e-6, iterations: 100 };
+const ROUGH: StoppingRule = StoppingRule { tolerance: 1e-6, max_iterations: 100 };
 
 impl Estimator for Mixture {
     declared_settings!();
@@ -162,15 +159,15 @@ impl Mixture {
             2.0 * (posterior.typical_noise() / units.scale).powi(2) * problem.ridge
         });
         let squared = Problem { ridge: least_squares_ridge, ..problem };
-        let starts = Starts::new(&squared, intercept, |tile, j| tile.values[j])?;
-        let mut least_squares = problem.state(starts.get(&problem, 0));
+        let starts = spectral_starts(&squared, intercept, |tile, j| tile.values[j])?;
+        let mut least_squares = problem.state(starts.get(0, context));
         let squares = descend(&squared, &SquaredError, Effort::OneStep, &mut least_squares, ROUGH)?;
         let least_squares = least_squares.columns;
         let scaled = known.as_ref().map(|noise| noise.mapped(0.0, units.scale.recip()));
         let mut em = Em {
             problem,
             settings: self,
-            goal: Goal { tolerance, iterations: self.max_iterations },
+            stopping: StoppingRule { tolerance, max_iterations: self.max_iterations },
             known: scaled.as_ref(),
             floor: (self.floor.0.unwrap_or(USUAL_FLOOR)
                 * (squares.objective / tiles.weight).sqrt())
@@ -183,33 +180,33 @@ impl Mixture {
             Ok(match index {
                 0 => least_squares.clone(),
                 1 => {
-                    Starts::new(
+                    spectral_starts(
                         &Problem { ridge: least_squares_ridge, ..*problem },
                         false,
                         clipped,
                     )?
                     .spectral
                 }
-                _ => starts.get(problem, index),
+                _ => starts.get(index, context),
             })
         };
-        let plan = regularisation.extending(StartPlan::of(self.starts, STARTS));
+        let plan = regularisation.extending(StartPlan::new(self.starts, STARTS));
         let search = |em: Em<'_>| -> Result<_> {
             let mut best = Multistart {
                 start: &start,
                 run: &|_, columns| em.run(columns),
                 screen: &|sample, columns, _| {
-                    Em { problem: *sample, goal: SCREENING, ..em }.run(columns)
+                    Em { problem: *sample, stopping: SCREENING, ..em }.run(columns)
                 },
                 margin: &|_| SAME_FIT * tiles.weight,
                 is_smooth: false,
             }
             .best(&problem, plan)?;
-            em.reseat_rows(&mut best.candidate)?;
+            em.reseat_rows(&mut best.run)?;
             Ok(best)
         };
         let mut best = search(em)?;
-        let follows_noise = best.candidate.is_degenerate && self.floor.0.is_none();
+        let follows_noise = best.run.is_degenerate && self.floor.0.is_none();
         if follows_noise {
             let noise = regularisation.noise_scale(data, rank, context)?;
             em.floor = (NOISE_FLOOR * noise / units.scale).max(LEAST_FLOOR);
@@ -217,14 +214,14 @@ impl Mixture {
             best = search(em)?;
         }
 
-        let Learned { noise, history, .. } = &best.candidate.extra;
+        let Learned { noise, history, .. } = &best.run.extra;
         let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
         let (mut model, scored, loss) =
             solution.finish(&MixtureLoss::searching(noise, tiles.columns, rank))?;
         solution.check_unobserved(&scored, &spreads, &mut model.report);
         regularisation.apply(&mut model, data)?;
         let report = &mut model.report;
-        warn_of_unconverged(&chosen.unconverged, report);
+        chosen.warn_of_unconverged(report);
         spreads.warn_of_gross_cells(data, &units, report);
 
         // A density in the data's units is smaller by their scale.
@@ -237,7 +234,7 @@ impl Mixture {
                 significant(em.floor * units.scale, 3)
             );
             report.guesses.push(Guess::new("floor", self.floor, reason));
-        } else if best.candidate.is_degenerate {
+        } else if best.run.is_degenerate {
             let detail = format!(
                 "a noise component has collapsed on to the variance floor (standard deviation {:.3e}), \
                  below which the likelihood keeps rising; use fewer `components`, or a lower `floor` if the noise is that small",
@@ -286,7 +283,7 @@ struct EStep {
 struct Em<'a> {
     problem: Problem<'a>,
     settings: &'a Mixture,
-    goal: Goal,
+    stopping: StoppingRule,
     known: Option<&'a NoiseMixture>,
     floor: f64,
     /// Whether a component on the floor is a collapse. It is not where the floor is itself an estimate of the noise.
@@ -303,7 +300,7 @@ const LONGEST_STRIDE: f64 = 100.0;
 const EASING_STEPS: usize = 3;
 
 impl Em<'_> {
-    fn run(&self, columns: Columns) -> Result<Run<Learned>> {
+    fn run(&self, columns: ColumnParameters) -> Result<Run<Learned>> {
         let problem = &self.problem;
         let mut state = problem.state(columns);
         let squared = Problem { ridge: self.least_squares_ridge, ..*problem };
@@ -373,7 +370,7 @@ impl Em<'_> {
 
     /// Over-relaxed EM. Only steps that lower the objective are kept, and only a plain one can converge.
     fn converge(&self, mut point: EStep, mut history: Vec<f64>) -> Result<Run<Learned>> {
-        let Goal { tolerance, iterations: limit } = self.goal;
+        let StoppingRule { tolerance, max_iterations: limit } = self.stopping;
         let initial = point.totals.objective;
         if !point.totals.objective.is_finite() {
             return Err(Error::numerical(
@@ -407,7 +404,7 @@ impl Em<'_> {
         let on_floor = |&deviation: &f64| deviation <= self.floor * (1.0 + 1e-6);
         Ok(Run {
             columns,
-            ending: Ending {
+            termination: Termination {
                 objective: totals.objective,
                 stop,
                 iterations: history.len(),
@@ -423,7 +420,9 @@ impl Em<'_> {
 
     /// EM leaves some rows in poor minima of their own. Moves those that a search improves, and goes on.
     fn reseat_rows(&self, best: &mut Run<Learned>) -> Result<()> {
-        if best.ending.stop != Stop::Converged || best.ending.iterations >= self.goal.iterations {
+        if best.termination.stop != Stop::Converged
+            || best.termination.iterations >= self.stopping.max_iterations
+        {
             return Ok(());
         }
         let (problem, noise) = (&self.problem, best.extra.noise.clone());

@@ -1,7 +1,7 @@
 //! Mixture noise as the solver's loss, and the search for a new row's scores under it.
 
+use super::dense::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
 use super::e_step::{Term, expect, terms};
-use super::solver::{Cells, Effort, Loss, RowSolver, SquaredError, Tile, TileLoss};
 use crate::core::{Context, NoiseMixture, Work};
 use crate::numerics::lanes::Lanes;
 

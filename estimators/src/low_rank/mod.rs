@@ -1,10 +1,10 @@
 //! Weighted low-rank approximation, and the joint maximum-likelihood estimators built on it.
 
 mod absolute_loss;
+mod dense;
 mod depth;
-mod design_checks;
 mod e_step;
-mod effort;
+
 mod exponential;
 mod factorisation;
 mod fit;
@@ -19,12 +19,12 @@ mod poisson;
 mod posterior;
 mod psi;
 mod regularisation;
-mod ridge;
+
 mod scoring;
-mod solver;
+mod shared;
 mod sparse;
 mod spread;
-mod units;
+
 mod wlra;
 mod wlra_steps;
 

@@ -4,15 +4,14 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent at a fixed number of columns, though
 //! the bias fades as the counts grow.
 
+use super::dense::solver_memory;
 use super::depth::choose_offset;
-use super::effort::OpenSettings;
 use super::exponential::{self, JointSettings};
 use super::fit::{CellLaw, LowRankFit};
 use super::posterior::posterior_memory;
 use super::regularisation::FillSettings;
-use super::ridge::warn_of_unconverged;
-use super::solver::{Goal, solver_memory};
-use super::sparse::{self, Form, Law, Search};
+use super::shared::{DEFAULT_STARTS, SearchPlan, SearchSettings};
+use super::sparse::{self, Form, Law};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, Observation, Offers, Offset,
     POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, declared_settings, settings,
@@ -93,13 +92,13 @@ impl Estimator for Poisson {
             self.chooses_offset(data) && self.accepts().check(self.name(), data, 1).is_ok();
         let context = Context::default().with_threads(1);
         let offset = is_open.then(|| choose_offset(data, None, &context).ok()).flatten();
-        let effort = self.open().guesses(Sparse::is_large(data.shape()) && self.lists(data));
+        let effort = self.search_settings(data).guesses();
         offset.into_iter().chain(effort).collect()
     }
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.open().most_starts())
+            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
             + posterior_memory(size)
     }
 
@@ -121,17 +120,14 @@ impl Poisson {
             return Ok(settled.run(data, rank, context)?.with_guesses(vec![guess]));
         }
         let (&Self { intercept, ridge, ref offset, .. }, lists) = (self, self.lists(data));
-        let (starts, tolerance) =
-            self.open().resolve(lists && Sparse::is_large(data.shape()), TOLERANCE);
-        let goal = Goal { tolerance, iterations: self.max_iterations };
+        let search = self.search_settings(data).resolve(TOLERANCE);
+        let SearchPlan { starts, stopping } = search;
         let fills = FillSettings { wanted: self.posterior, ridge, intercept };
         if lists {
-            return self
-                .fit_listed(data, rank, &Search { starts: 0..starts.count, goal }, context)?
-                .with_fills(fills, data, context);
+            return self.fit_listed(data, rank, search, context)?.with_fills(fills, data, context);
         }
         data.permit_dense("`poisson` with weights or without a ridge", 4.0, context)?;
-        let settings = JointSettings { intercept, ridge, starts, goal, offset };
+        let settings = JointSettings { intercept, ridge, starts, stopping, offset };
         exponential::fit(Family::Poisson, settings, data, rank, context)?
             .with_fills(fills, data, context)
     }
@@ -140,8 +136,11 @@ impl Poisson {
 const TOLERANCE: f64 = 1e-10;
 
 impl Poisson {
-    fn open(&self) -> OpenSettings {
-        OpenSettings { starts: self.starts, tolerance: self.tolerance }
+    /// Gathers the settings of the search for a fit of `data`.
+    fn search_settings(&self, data: &Data<'_>) -> SearchSettings {
+        let Self { starts, tolerance, max_iterations, .. } = *self;
+        let is_large_table = Sparse::is_large(data.shape()) && self.lists(data);
+        SearchSettings { starts, tolerance, max_iterations, is_large_table }
     }
 
     /// Whether the data is to decide on offsets. Plain maximum likelihood is left as it is defined.
@@ -158,25 +157,20 @@ impl Poisson {
         &self,
         data: &Data<'_>,
         rank: usize,
-        search: &Search,
+        search: SearchPlan,
         context: &Context,
     ) -> Result<LowRankFit> {
         let (table, offsets) = (data.listed(), self.offset.estimate(data)?);
         let (intercept, offsets) = (self.intercept, offsets.as_deref());
         let form =
             Form { law: Law::Poisson, rank, intercept, offsets, ridge: 0.0, intercept_ridge: None };
-        let chosen = sparse::resolve_ridges(
-            &table,
-            (form, false),
-            self.ridge,
-            self.max_iterations,
-            context,
-        )?;
+        let chosen =
+            sparse::choose_ridges(&table, form, self.ridge, false, self.max_iterations, context)?;
         let mut model = sparse::fit(&table, Form { ridge: chosen.ridge, ..form }, search, context)?;
         model.set_offset(&self.offset, data);
         model.report.record("ridge", chosen.ridge);
-        model.report.guesses = self.open().guesses(Sparse::is_large(data.shape()));
-        warn_of_unconverged(&chosen.unconverged, &mut model.report);
+        model.report.guesses = self.search_settings(data).guesses();
+        chosen.warn_of_unconverged(&mut model.report);
         Ok(LowRankFit::new(CellLaw::Column(Family::Poisson), model).with_ridge_path(chosen.path))
     }
 }

@@ -2,12 +2,13 @@
 
 use faer::Mat;
 
+use super::dense;
 use super::factorisation::{Factorisation, Shrinkage};
 use super::posterior::{
     self, CellDistribution, LearnedPosterior, ModelStructure, ObservedCells, Posterior,
 };
-use super::ridge::{self, Chosen};
-use super::solver::StartPlan;
+use super::shared::StartPlan;
+use super::shared::ridge::{self, RidgeChoice};
 use crate::core::{
     Absent, Auto, Context, Data, Error, Fit, Guess, Result, Ridge, Sparse, WarningKind,
 };
@@ -295,7 +296,7 @@ fn intercept_ridge(learned: &LearnedPosterior, cells: &ObservedCells<'_>) -> f64
 impl Regularisation {
     /// The `plan` of starts. If the starts and the ridge are both left open, it may be extended.
     pub fn extending(&self, plan: StartPlan) -> StartPlan {
-        StartPlan { may_extend: plan.is_thrifty && self.request.ridge == Ridge::Fading, ..plan }
+        StartPlan { may_extend: plan.screens_starts && self.request.ridge == Ridge::Fading, ..plan }
     }
 
     /// The posterior of `data`, which is learned now if it was not wanted before.
@@ -324,7 +325,7 @@ impl Regularisation {
         rank: usize,
         context: &Context,
         fit: impl Fn(&Data<'_>, f64) -> Result<F>,
-    ) -> Result<Chosen> {
+    ) -> Result<RidgeChoice> {
         let automatic = || {
             let slope = self.request.slope(&self.posterior_of(data, rank, context)?);
             let n = data.rows() as f64;
@@ -332,7 +333,7 @@ impl Regularisation {
             let observed_share = 1.0 - data.missing_cells() as f64 / (n * d);
             Ok(ridge::automatic(n, d, slope * slope * observed_share))
         };
-        ridge::choose(self.ridge, data, automatic, context, fit)
+        dense::choose_ridge(self.ridge, data, automatic, context, fit)
     }
 
     /// Completes the `model` that was fitted to `data` under these settings.

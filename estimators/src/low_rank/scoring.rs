@@ -2,11 +2,11 @@
 
 use faer::{Mat, MatRef};
 
+use super::dense::{Loss, RowStatus, SolverUnits, Tiles, Tiling};
 use super::factorisation::Factorisation;
 use super::posterior::CellDistribution;
 use super::regularisation::has_missing_cells;
-use super::solver::{Columns, Loss, RowStatus, Tiles, Tiling};
-use super::units::SolverUnits;
+use super::shared::ColumnParameters;
 use crate::core::{Absent, Accepts, Context, Data, Error, Fitted, Offset, Result, Sparse, blocks};
 use crate::likelihood::Family;
 use crate::numerics::linalg;
@@ -270,7 +270,7 @@ impl Factorisation {
             Penalty::Prior(ridge) => ridge / self.scale(),
         };
         let problem = units.problem(&tiles, (k, false), ridge, context);
-        let scored = problem.score(loss, &Columns { loadings, intercepts });
+        let scored = problem.score(loss, &ColumnParameters { loadings, intercepts });
         Solved {
             scores: linalg::scale_columns(scored.gather(&tiles.positions).as_ref(), &to_scores),
             statuses: tiles.positions.iter().map(|&at| scored.statuses[at]).collect(),

@@ -9,19 +9,20 @@
 //!
 //! With missing cells the plain minimum often lies far out, so by default it is [regularised](super::regularisation).
 
-use super::design_checks::tiles_to_fit;
-use super::effort::OpenSettings;
-use super::factorisation::{Factorisation, Optimum};
+use super::dense::{
+    Effort, Multistart, Optimum, Problem, SCREENING, SolverUnits, SquaredError, Tiling, descend,
+    solver_memory, spectral_starts, tiles_to_fit,
+};
+use super::factorisation::Factorisation;
 use super::fit::{CellLaw, LowRankFit};
 use super::posterior::posterior_memory;
 use super::regularisation::{LossKind, Regularisation, Request};
-use super::ridge::{Chosen, warn_of_unconverged};
-use super::solver::{
-    Columns, Effort, Goal, Multistart, Problem, Run, SAME_MINIMUM, SCREENING, SquaredError,
-    StartPlan, Starts, Tiling, descend, solver_memory,
+use super::shared::ridge::RidgeChoice;
+use super::shared::{
+    ColumnParameters, DEFAULT_STARTS, Run, SAME_MINIMUM, SearchPlan, SearchSettings, StartPlan,
+    StoppingRule,
 };
-use super::sparse::{self, Form, Law, Search};
-use super::units::SolverUnits;
+use super::sparse::{self, Form, Law};
 use super::wlra_steps::{Filling, alternate, iterate};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Observation, Offers,
@@ -115,12 +116,12 @@ impl Estimator for Wlra {
     }
 
     fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
-        [self.open().guesses(self.is_large(data)), self.request().guesses(data)].concat()
+        [self.search_settings(data).guesses(), self.request().guesses(data)].concat()
     }
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.open().most_starts())
+            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
             + posterior_memory(size)
     }
 
@@ -128,12 +129,8 @@ impl Estimator for Wlra {
         self.check()?;
         let mut regularisation = self.request().resolve(data, rank, context)?;
         let form = self.form(rank, &mut regularisation);
-        let first = usize::from(self.random_start);
-        let (starts, tolerance) = self.open().resolve(self.is_large(data), TOLERANCE);
-        let search = Search {
-            starts: first..first + starts.count,
-            goal: Goal { tolerance, iterations: self.max_iterations },
-        };
+        let mut search = self.search_settings(data).resolve(TOLERANCE);
+        search.starts.first = usize::from(self.random_start);
         let lists = regularisation.row_intercepts
             || (self.solver == WlraSolver::Descent && data.thin().is_some());
         if !lists || data.weights().is_some() {
@@ -142,33 +139,35 @@ impl Estimator for Wlra {
 
         let chooses_both = regularisation.row_intercepts && self.intercept_ridge.0.is_none();
         let chosen = match regularisation.ridge {
-            Ridge::Fixed(ridge) => Chosen::fixed(ridge, form.intercept_ridge),
-            open => sparse::resolve_ridges(
+            Ridge::Fixed(ridge) => RidgeChoice::fixed(ridge),
+            open => sparse::choose_ridges(
                 &data.listed(),
-                (form, chooses_both),
+                form,
                 open,
+                chooses_both,
                 self.max_iterations,
                 context,
             )?,
         };
-        let Chosen { ridge, intercept_ridge, .. } = chosen;
+        let ridge = chosen.ridge;
+        let intercept_ridge = chosen.intercept_ridge.or(form.intercept_ridge);
         let mut model = match lists {
             true => sparse::fit(
                 &data.listed(),
                 Form { ridge, intercept_ridge, ..form },
-                &search,
+                search,
                 context,
             )?,
             false => {
-                self.fit_dense(data, Form { ridge, ..form }, &regularisation, &search, context)?
+                self.fit_dense(data, Form { ridge, ..form }, &regularisation, search, context)?
             }
         };
         let report = &mut model.report;
         if let Some(intercept_ridge) = intercept_ridge {
             report.record("intercept_ridge", intercept_ridge);
         }
-        report.guesses = self.open().guesses(self.is_large(data));
-        warn_of_unconverged(&chosen.unconverged, report);
+        report.guesses = self.search_settings(data).guesses();
+        chosen.warn_of_unconverged(report);
         regularisation.apply(&mut model, data)?;
         Ok(Box::new(LowRankFit::new(CellLaw::Gaussian, model).with_ridge_path(chosen.path)))
     }
@@ -190,14 +189,13 @@ impl Wlra {
         Self { ridge: Ridge::HeldOut, ..self }
     }
 
-    fn open(&self) -> OpenSettings {
-        OpenSettings { starts: self.starts, tolerance: self.tolerance }
-    }
-
-    fn is_large(&self, data: &Data<'_>) -> bool {
-        self.solver == WlraSolver::Descent
+    /// Gathers the settings of the search for a fit of `data`.
+    fn search_settings(&self, data: &Data<'_>) -> SearchSettings {
+        let Self { starts, tolerance, max_iterations, .. } = *self;
+        let is_large_table = self.solver == WlraSolver::Descent
             && Sparse::is_large(data.shape())
-            && data.thin().is_some()
+            && data.thin().is_some();
+        SearchSettings { starts, tolerance, max_iterations, is_large_table }
     }
 
     fn check(&self) -> Result<()> {
@@ -242,44 +240,45 @@ impl Wlra {
         data: &Data<'_>,
         Form { rank, ridge, .. }: Form<'_>,
         regularisation: &Regularisation,
-        search: &Search,
+        search: SearchPlan,
         context: &Context,
     ) -> Result<Factorisation> {
-        let (intercept, goal @ Goal { tolerance, .. }) = (self.intercept, search.goal);
+        let (intercept, stopping @ StoppingRule { tolerance, .. }) =
+            (self.intercept, search.stopping);
         let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
         let (units, spreads) = SolverUnits::by_moments(&mut tiles, intercept, context);
         let problem = units.problem(&tiles, (rank, intercept), ridge, context);
 
-        let starts = Starts::new(&problem, false, |tile, j| tile.values[j])?;
-        let run = |problem: &Problem<'_>, columns: Columns, goal: Goal| {
+        let starts = spectral_starts(&problem, false, |tile, j| tile.values[j])?;
+        let run = |problem: &Problem<'_>, columns: ColumnParameters, stopping: StoppingRule| {
             let mut state = problem.state(columns);
-            let ending = match self.solver {
+            let termination = match self.solver {
                 WlraSolver::Descent => {
-                    descend(problem, &SquaredError, Effort::OneStep, &mut state, goal)
+                    descend(problem, &SquaredError, Effort::OneStep, &mut state, stopping)
                 }
-                WlraSolver::Alternating => iterate(problem, &mut state, goal, &mut alternate),
+                WlraSolver::Alternating => iterate(problem, &mut state, stopping, &mut alternate),
                 WlraSolver::Em => {
                     let mut em = Filling::new(problem, &mut state);
-                    iterate(problem, &mut state, goal, &mut |problem, state| {
+                    iterate(problem, &mut state, stopping, &mut |problem, state| {
                         em.step(problem, state)
                     })
                 }
             }?;
-            Ok(Run::new(state.columns, ending))
+            Ok(Run::new(state.columns, termination))
         };
-        let is_thrifty = self.starts.0.is_none() && self.solver == WlraSolver::Descent;
+        let screens_starts = self.starts.0.is_none() && self.solver == WlraSolver::Descent;
         let count =
-            if is_thrifty && tiles.is_uniform { UNIFORM_STARTS } else { search.starts.len() };
+            if screens_starts && tiles.is_uniform { UNIFORM_STARTS } else { search.starts.count };
         let best = Multistart {
-            start: &|problem, index| Ok(starts.get(problem, search.starts.start + index)),
-            run: &|problem, columns| run(problem, columns, goal),
+            start: &|_, index| Ok(starts.get(search.starts.first + index, context)),
+            run: &|problem, columns| run(problem, columns, stopping),
             screen: &|sample, columns, _| run(sample, columns, SCREENING),
             margin: &|objective| SAME_MINIMUM * problem.magnitude(&SquaredError, objective),
             is_smooth: true,
         }
         .best(
             &problem,
-            regularisation.extending(StartPlan { count, is_thrifty, may_extend: false }),
+            regularisation.extending(StartPlan { count, screens_starts, ..search.starts }),
         )?;
 
         let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };

@@ -2,9 +2,8 @@
 
 use faer::Mat;
 
-use super::solver::{
-    Columns, Curvature, Effort, Ending, Goal, Preconditioner, Problem, SquaredError, State, descend,
-};
+use super::dense::{Curvature, Effort, Preconditioner, Problem, SquaredError, State, descend};
+use super::shared::{ColumnParameters, StoppingRule, Termination};
 use crate::core::{Result, Stop};
 use crate::numerics::centred::project;
 use crate::numerics::lanes::LANES;
@@ -21,21 +20,21 @@ const CHECK_EVERY: usize = 8;
 pub(super) fn iterate(
     problem: &Problem<'_>,
     state: &mut State,
-    goal: Goal,
+    stopping: StoppingRule,
     step: &mut Step<'_>,
-) -> Result<Ending> {
+) -> Result<Termination> {
     let (mut before, mut next_check) = (f64::INFINITY, 0);
     for iterations in 1.. {
-        problem.context.checkpoint(iterations, goal.iterations)?;
+        problem.context.checkpoint(iterations, stopping.max_iterations)?;
         let objective = step(problem, state)?;
         let is_slow =
-            before - objective <= goal.tolerance * problem.magnitude(&SquaredError, objective);
-        let is_last = iterations >= goal.iterations;
+            before - objective <= stopping.tolerance * problem.magnitude(&SquaredError, objective);
+        let is_last = iterations >= stopping.max_iterations;
         if is_last || (is_slow && iterations >= next_check) {
-            let check = Goal { iterations: 0, ..goal };
-            let ending = descend(problem, &SquaredError, Effort::OneStep, state, check)?;
-            if is_last || ending.stop == Stop::Converged {
-                return Ok(Ending { iterations, ..ending });
+            let check = StoppingRule { max_iterations: 0, ..stopping };
+            let termination = descend(problem, &SquaredError, Effort::OneStep, state, check)?;
+            if is_last || termination.stop == Stop::Converged {
+                return Ok(Termination { iterations, ..termination });
             }
             next_check = iterations + CHECK_EVERY;
         }
@@ -82,7 +81,7 @@ impl Filling {
         filling
     }
 
-    fn set(&mut self, scores: &Mat<f64>, columns: &Columns) {
+    fn set(&mut self, scores: &Mat<f64>, columns: &ColumnParameters) {
         for (j, &intercept) in columns.intercepts.iter().enumerate() {
             self.fitted.col_as_slice_mut(j).fill(intercept);
         }
@@ -125,7 +124,7 @@ impl Filling {
             scores = linalg::scale_columns(scores.as_ref(), &shares);
             loadings = linalg::scale_columns(loadings.as_ref(), &roots);
         }
-        state.columns = Columns { loadings, intercepts };
+        state.columns = ColumnParameters { loadings, intercepts };
         self.set(&scores, &state.columns);
         Ok(objective)
     }

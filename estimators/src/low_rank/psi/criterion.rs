@@ -9,8 +9,9 @@ use super::sample_space::{Population, SampleSpace};
 use crate::core::{Context, Data, Error, Observation, Result};
 use crate::likelihood::Family;
 use crate::low_rank::absolute_loss::SmoothedAbsolute;
+use crate::low_rank::dense::{Loss, Problem, Tiles, Tiling};
 use crate::low_rank::mixture_loss::MixtureLoss;
-use crate::low_rank::solver::{Columns, Loss, Problem, Tiles, Tiling};
+use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lanes::LANES;
 use crate::numerics::linalg;
 
@@ -202,7 +203,8 @@ impl Psi {
         let tiles = Tiles::new(&Data::new(outcomes.rows.as_ref())?, Tiling::new(k, 0.0), context);
         let problem =
             Problem { tiles: &tiles, rank: k, intercept: false, ridge: 0.0, context, known: None };
-        let scored = problem.score(loss, &Columns { loadings: basis, intercepts: vec![0.0; d] });
+        let scored =
+            problem.score(loss, &ColumnParameters { loadings: basis, intercepts: vec![0.0; d] });
 
         let log_likelihood =
             |i: usize| outcomes.saturated[i] - scored.objectives[i / LANES][i % LANES];

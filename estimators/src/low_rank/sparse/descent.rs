@@ -12,7 +12,7 @@ use super::means::Precision;
 use super::metric::Metric;
 use super::problem::{Law, Problem, Side};
 use crate::core::{Absent, Error, Result, Stop};
-use crate::low_rank::solver::{Ending, Goal};
+use crate::low_rank::shared::{StoppingRule, Termination};
 use crate::simd;
 
 /// Pairs of a step and its change in the gradient that are remembered.
@@ -54,19 +54,19 @@ struct Descent<'a> {
 pub(super) fn descend(
     problem: &Problem<'_>,
     point: &mut Vec<f64>,
-    goal: Goal,
+    stopping: StoppingRule,
     floor: f64,
-) -> Result<Ending> {
+) -> Result<Termination> {
     let mut descent = Descent::from(problem, point)?;
     let (mut trail, mut renewal, mut round) = (vec![descent.objective], 0, FIRST_ROUND);
     let mut failures = 0;
     loop {
         let iterations = trail.len() - 1;
-        problem.context.checkpoint(iterations, goal.iterations)?;
+        problem.context.checkpoint(iterations, stopping.max_iterations)?;
         let magnitude = descent.objective.abs() + floor;
         let lately = (trail[iterations.saturating_sub(WINDOW)] - descent.objective) / magnitude;
-        let is_slow = iterations >= WINDOW && lately <= goal.tolerance;
-        let is_last = is_slow || iterations >= goal.iterations || failures > 0;
+        let is_slow = iterations >= WINDOW && lately <= stopping.tolerance;
+        let is_last = is_slow || iterations >= stopping.max_iterations || failures > 0;
         if descent.precision == Precision::Single
             && (is_last || (iterations >= WINDOW && lately < SINGLE_UNTIL))
         {
@@ -81,15 +81,15 @@ pub(super) fn descend(
             // No loss is negative, so one that has reached 0 is least, however undetermined the rest.
             let is_perfect = descent.objective <= problem.rounding(0.0);
             let own = if is_perfect { 0.0 } else { descent.newton_gain() / magnitude };
-            let stop = match own <= goal.tolerance {
+            let stop = match own <= stopping.tolerance {
                 true if is_slow || failures > 1 => Some(Stop::Converged),
-                _ if iterations >= goal.iterations => Some(Stop::IterationLimit),
+                _ if iterations >= stopping.max_iterations => Some(Stop::IterationLimit),
                 _ => (failures > 1).then_some(Stop::Stalled),
             };
             if let Some(stop) = stop {
                 descent.rebalance()?;
                 let (objective, change) = (descent.objective, own.max(lately));
-                return Ok(Ending {
+                return Ok(Termination {
                     objective,
                     stop,
                     iterations,

@@ -2,26 +2,22 @@
 
 use faer::Mat;
 
-use super::checks::{check_unobserved, warn_of_free_columns};
+use super::checks::{check_unobserved, warn_of_unidentified_columns};
 use super::descent::descend;
 use super::means::Precision;
+use super::null_model::fit_null_model;
 use super::problem::{Form, Law, Problem};
-use super::start::{Null, Starts};
+use super::starts::spectral_starts;
 use crate::core::{Absent, Context, Report, Result, Sparse};
 use crate::likelihood::Family;
-use crate::low_rank::design_checks::require_rows_and_columns;
-use crate::low_rank::exponential::warn_of_unbounded;
-use crate::low_rank::factorisation::{Factorisation, RowIntercepts, warn_of_vanished};
-use crate::low_rank::solver::{BestStart, Columns, Goal, Run, SAME_MINIMUM};
+use crate::low_rank::factorisation::{Factorisation, RowIntercepts};
+use crate::low_rank::shared::checks::{
+    refuse_empty_columns, require_rows, warn_of_infinite_intercepts, warn_of_vanished_components,
+};
+use crate::low_rank::shared::{
+    BestStart, ColumnParameters, Run, SAME_MINIMUM, SearchPlan, record_deviance,
+};
 use crate::numerics::linalg::{self, Svd};
-
-/// How hard to look for the minimum.
-#[derive(Clone)]
-pub(crate) struct Search {
-    /// The numbers of the starts to run. Number 0 is the spectral one.
-    pub starts: std::ops::Range<usize>,
-    pub goal: Goal,
-}
 
 /// An objective below this share of the intercepts' counts as a perfect fit, which can then converge.
 const PERFECT: f64 = 1e-8;
@@ -29,7 +25,7 @@ const PERFECT: f64 = 1e-8;
 pub(crate) fn fit(
     all: &Sparse<'_>,
     form: Form<'_>,
-    search: &Search,
+    search: SearchPlan,
     context: &Context,
 ) -> Result<Factorisation> {
     // Without a ridge, a row with fewer cells than scores can fit them on any loadings, and says nothing.
@@ -39,40 +35,42 @@ pub(crate) fn fit(
         .partition(|&i| all.absent() == Absent::Zero || all.span(i).len() >= least);
     let table =
         &if form.ridge == 0.0 && !unscored.is_empty() { all.of_rows(&rows) } else { all.view() };
-    let null = Null::of(table, &form);
-    let empty = (0..table.shape().1).filter(|&j| null.weights[j] == 0.0).collect();
-    require_rows_and_columns(rows.len() as f64, (form.rank, form.intercept, least), empty)?;
+    let null = fit_null_model(table, &form);
+    let empty = (0..table.shape().1).filter(|&j| null.exposures[j] == 0.0).collect();
+    require_rows(rows.len() as f64, least, form.rank, form.intercept)?;
+    refuse_empty_columns(empty)?;
 
     let problem = &Problem::new(table, form, context);
-    let mut scratch = null.point(problem, &Mat::zeros(table.shape().1, form.rank));
+    let mut scratch = problem.starting_point(&null.columns(form.rank));
     let plain = problem.penalised(0.0, None);
     let null_loss = plain.evaluate(&scratch.clone(), Precision::Double, &mut scratch);
     let floor = (PERFECT * null_loss).max(problem.rounding(0.0)).max(f64::MIN_POSITIVE);
 
-    let starts = Starts::new(problem, &null, search.goal.tolerance)?;
+    let starts = spectral_starts(problem, &null, search.stopping.tolerance)?;
     let run = |index: usize| {
-        let mut point = null.point(problem, &starts.loadings(problem, index));
-        let ending = descend(problem, &mut point, search.goal, floor)?;
+        let mut point = problem.starting_point(&starts.get(search.starts.first + index, context));
+        let termination = descend(problem, &mut point, search.stopping, floor)?;
         let columns = problem.matrix(problem.sides(&point).1);
         let (loadings, intercepts) =
             (columns.subcols(0, form.rank).to_owned(), columns.col(form.rank + 1));
-        let columns = Columns { loadings, intercepts: intercepts.iter().copied().collect() };
-        Ok(Run { columns, ending, is_degenerate: false, extra: point })
+        let columns =
+            ColumnParameters { loadings, intercepts: intercepts.iter().copied().collect() };
+        Ok(Run { columns, termination, is_degenerate: false, extra: point })
     };
-    let agreement = SAME_MINIMUM.max(search.goal.tolerance);
-    let runs = context.map_if(problem.parts.len() == 1, search.starts.clone(), run);
+    let agreement = SAME_MINIMUM.max(search.stopping.tolerance);
+    let runs = context.map_if(problem.parts.len() == 1, 0..search.starts.count, run);
     let best = BestStart::among(runs, |objective| agreement * (objective.abs() + floor))?;
-    let Run { columns, ending, extra: point, .. } = &best.candidate;
+    let Run { columns, termination, extra: point, .. } = &best.run;
 
-    let objective = ending.objective.max(0.0);
+    let objective = termination.objective.max(0.0);
     let loss = (objective - problem.penalise(point, &mut scratch)).max(0.0);
-    let mut report = best.report(objective, search.goal.tolerance);
+    let mut report = best.report(objective, search.stopping.tolerance);
     report.warn_of_unscored(unscored);
-    warn_of_free_columns(problem, &mut report);
+    warn_of_unidentified_columns(problem, &mut report);
     let mut intercepts = columns.intercepts.clone();
     let scale = match form.law {
         Law::Gaussian => {
-            let spread = (null_loss / null.weights.iter().sum::<f64>()).sqrt();
+            let spread = (null_loss / null.exposures.iter().sum::<f64>()).sqrt();
             report.record("variance_explained", 1.0 - loss / null_loss);
             let places: Vec<usize> =
                 if table.shape() == all.shape() { (0..all.shape().0).collect() } else { rows };
@@ -81,14 +79,12 @@ pub(crate) fn fit(
         }
         Law::Poisson => {
             null.unbounded.iter().for_each(|&j| intercepts[j] = null.intercepts[j]);
-            warn_of_unbounded(&null.unbounded, &mut report);
+            warn_of_infinite_intercepts(&null.unbounded, &mut report);
             let saturated = table
                 .listed()
                 .iter()
                 .map(|&y| if y == 1.0 { -1.0 } else { Family::Poisson.saturated(y) });
-            report.record("deviance", 2.0 * loss);
-            report.record("deviance_explained", 1.0 - loss / null_loss);
-            report.record("log_likelihood", saturated.sum::<f64>() - loss);
+            record_deviance(&mut report, loss, null_loss, saturated.sum());
             1.0
         }
     };
@@ -120,7 +116,7 @@ fn axes(
 
     let (n, d) = problem.table.shape();
     let standardised: Vec<f64> = values.iter().map(|value| value / scale).collect();
-    warn_of_vanished(&standardised, n as f64 * d as f64, ridge, report);
+    warn_of_vanished_components(&standardised, n as f64 * d as f64, ridge, report);
     let freedom = (n - usize::from(intercept)) as f64;
     let length = |value: &f64| if ridge > 0.0 { value.sqrt() } else { value / freedom.sqrt() };
     Ok((linalg::product(left.as_ref(), right.as_ref()), values.iter().map(length).collect()))

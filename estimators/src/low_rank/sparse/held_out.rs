@@ -1,143 +1,131 @@
-//! The choice of the ridges on held-out cells of a sparse table.
+//! The choice of the ridges for the sparse solver.
 
 use rand::RngExt;
 
 use super::descent::descend;
+use super::null_model::{automatic_ridge, fit_null_model};
 use super::problem::{Form, Law, Problem};
-use super::start::{Null, Starts};
-use crate::core::{Absent, Block, Context, Error, Result, Ridge, Sparse};
+use super::starts::spectral_starts;
+use crate::core::{Absent, Block, Context, Result, Ridge, Sparse};
 use crate::likelihood::Family;
-use crate::low_rank::ridge::{Chosen, HELD_OUT_SHARE, HOLD_OUT_STREAM, RidgePath, STANDARD_NORMAL};
-use crate::low_rank::solver::Goal;
+use crate::low_rank::shared::ridge::{
+    HELD_OUT_FRACTION, HOLD_OUT_STREAM, HeldOutLoss, RidgeChoice,
+};
+use crate::low_rank::shared::{NullModel, Starts, StoppingRule};
 
-/// The fits are only compared, for which this is close enough.
+/// The fits to the training cells are only compared with each other, for which this tolerance suffices.
 const TOLERANCE: f64 = 1e-4;
 
-/// The search goes at most so many doublings or halvings from where it starts.
-const MOST_STEPS: usize = 12;
+/// The search for the intercepts' ridge starts at this many times the mean weight. That ridge counts as a
+/// number of cells, whatever the units of the values.
+const INITIAL_INTERCEPT_RIDGE: f64 = 8.0;
 
-/// A gain in the held-out loss below this share ends the search.
-const FLAT: f64 = 1e-5;
-
-/// The ridges that `setting` stands for under `form`.
+/// Turns the `setting` into a ridge for `table`.
 ///
-/// Where held-out cells choose, and it `chooses_both`, the intercepts' ridge comes first, from a fit of intercepts alone.
-pub(crate) fn resolve_ridges(
+/// Where held-out cells choose, and `chooses_intercept_ridge` is set, they first choose the intercepts' ridge
+/// from fits of the intercepts alone.
+pub(crate) fn choose_ridges(
     table: &Sparse<'_>,
-    (mut form, chooses_both): (Form<'_>, bool),
+    form: Form<'_>,
     setting: Ridge,
-    iterations: usize,
+    chooses_intercept_ridge: bool,
+    max_iterations: usize,
     context: &Context,
-) -> Result<Chosen> {
-    match setting {
-        Ridge::Fixed(ridge) => return Ok(Chosen::fixed(ridge, form.intercept_ridge)),
-        Ridge::Fading => return Ok(Chosen::fixed(STANDARD_NORMAL, form.intercept_ridge)),
-        Ridge::Auto => {
-            return Ok(Chosen::fixed(Null::of(table, &form).ridge, form.intercept_ridge));
-        }
-        Ridge::HeldOut => {}
-    }
-    let training = hold_out(table, context);
-    let (null, goal) = (Null::of(&training, &form), Goal { tolerance: TOLERANCE, iterations });
-    let trial = |problem: Problem<'_>, starts: &Starts| {
-        let mut point = null.point(&problem, &starts.loadings(&problem, 0));
-        let ending = descend(&problem, &mut point, goal, 0.0)?;
-        Ok((held_out_loss(table, &problem, &point, &null)?, ending.stop.is_ok()))
-    };
-    if chooses_both {
-        // This ridge counts as so many cells at the mean, whatever the units of the values.
-        let weight = table.weights().map_or(1.0, |all| all.iter().sum::<f64>() / all.len() as f64);
-        let plain = Problem::new(&training, Form { rank: 0, ..form }, context);
-        let starts = Starts::new(&plain, &null, TOLERANCE)?;
-        let loss = |ridge| trial(plain.penalised(0.0, Some(ridge)), &starts).map(|found| found.0);
-        form.intercept_ridge = Some(walk(8.0 * weight, loss)?.0);
-    }
-    let problem = Problem::new(&training, form, context);
-    let (starts, mut unconverged) = (Starts::new(&problem, &null, TOLERANCE)?, Vec::new());
-    let (ridge, path) = walk(2.0 * null.ridge, |ridge| {
-        let (loss, is_converged) = trial(problem.penalised(ridge, form.intercept_ridge), &starts)?;
-        unconverged.extend((!is_converged).then_some(ridge));
-        Ok(loss)
-    })?;
-    Ok(Chosen { ridge, intercept_ridge: form.intercept_ridge, path, unconverged })
-}
-
-/// Doubles or halves `start` while the `loss` falls, and ends at the lowest point of the parabola through the best three.
-fn walk(start: f64, mut loss: impl FnMut(f64) -> Result<f64>) -> Result<(f64, RidgePath)> {
-    let mut path = vec![(start, loss(start)?), (start / 2.0, loss(start / 2.0)?)];
-    let rises = path[0].1 < path[1].1;
-    if rises {
-        path.reverse();
-    }
-    let step = path[1].0 / path[0].0;
-    while let [.., before, last] = path[..]
-        && last.1 < before.1 * (1.0 - FLAT)
-        && path.len() <= MOST_STEPS
-    {
-        path.push((last.0 * step, loss(last.0 * step)?));
-    }
-    let best = match path[..] {
-        [.., a, b, c] if c.1 > b.1 => b.0 * step.powf(0.5 * (a.1 - c.1) / (a.1 - 2.0 * b.1 + c.1)),
-        _ => path[path.len() - 1].0,
-    };
-    path.sort_by(|a, b| b.0.total_cmp(&a.0));
-    Ok((best, path))
-}
-
-/// `table` without a tenth of its cells: single ones, or among zeros those where some rows and columns cross.
-fn hold_out(table: &Sparse<'_>, context: &Context) -> Sparse<'static> {
-    let ((n, d), mut rng) = (table.shape(), context.rng(HOLD_OUT_STREAM));
-    if table.absent() == Absent::Zero {
-        let mut some = |count: usize| {
-            (0..count).map(|at| at > 0 && rng.random_bool(HELD_OUT_SHARE.sqrt())).collect()
+) -> Result<RidgeChoice> {
+    let automatic = || Ok(automatic_ridge(table, &form, &fit_null_model(table, &form)));
+    RidgeChoice::resolve(setting, automatic, || {
+        let training = training_cells(table, context);
+        let null = fit_null_model(&training, &form);
+        let validate = |problem: Problem<'_>, starts: &Starts| {
+            let mut point = problem.starting_point(&starts.spectral);
+            let stopping = StoppingRule { tolerance: TOLERANCE, max_iterations };
+            let termination = descend(&problem, &mut point, stopping, 0.0)?;
+            let mut loss = HeldOutLoss::new(termination.stop.is_ok());
+            add_held_out_losses(table, &problem, &point, &null, &mut loss);
+            Ok(loss)
         };
-        return table.hiding(Block { rows: some(n), columns: some(d) });
+
+        let mut intercept_ridge = form.intercept_ridge;
+        if chooses_intercept_ridge {
+            let mean_weight =
+                table.weights().map_or(1.0, |all| all.iter().sum::<f64>() / all.len() as f64);
+            let problem = Problem::new(&training, Form { rank: 0, ..form }, context);
+            let starts = spectral_starts(&problem, &null, TOLERANCE)?;
+            let choice =
+                RidgeChoice::by_bracketing(INITIAL_INTERCEPT_RIDGE * mean_weight, |ridge| {
+                    validate(problem.penalised(0.0, Some(ridge)), &starts)
+                })?;
+            intercept_ridge = Some(choice.ridge);
+        }
+
+        let problem = Problem::new(&training, Form { intercept_ridge, ..form }, context);
+        let starts = spectral_starts(&problem, &null, TOLERANCE)?;
+        let initial = 2.0 * automatic_ridge(&training, &form, &null);
+        let mut choice = RidgeChoice::by_bracketing(initial, |ridge| {
+            validate(problem.penalised(ridge, intercept_ridge), &starts)
+        })?;
+        choice.intercept_ridge = intercept_ridge;
+        Ok(choice)
+    })
+}
+
+/// Returns `table` without a tenth of its cells.
+///
+/// If the unlisted cells are zeros, the held-out cells form a block of random rows and columns, which keeps
+/// the table sparse.
+fn training_cells(table: &Sparse<'_>, context: &Context) -> Sparse<'static> {
+    let (n, d) = table.shape();
+    let mut rng = context.rng(HOLD_OUT_STREAM);
+    if table.absent() == Absent::Zero {
+        let mut choose = |count: usize| {
+            (0..count).map(|at| at > 0 && rng.random_bool(HELD_OUT_FRACTION.sqrt())).collect()
+        };
+        return table.hiding(Block { rows: choose(n), columns: choose(d) });
     }
     // Every column keeps its first cell.
     let mut is_seen = vec![false; d];
     table.keeping(|_, j| {
-        !(std::mem::replace(&mut is_seen[j], true) && rng.random_bool(HELD_OUT_SHARE))
+        let is_first = !is_seen[j];
+        is_seen[j] = true;
+        is_first || !rng.random_bool(HELD_OUT_FRACTION)
     })
 }
 
-/// The mean loss at `point` of the cells of `table` that the `problem` lacks.
-fn held_out_loss(
+/// Adds to `total` the loss at `point` of each cell that is in `table` and not in the `problem`'s training
+/// cells.
+fn add_held_out_losses(
     table: &Sparse<'_>,
     problem: &Problem<'_>,
     point: &[f64],
-    null: &Null,
-) -> Result<f64> {
-    let (training, (mut loss, mut total)) = (problem.table, (0.0, 0.0));
-    // A column without counts has no mean to predict with, at any ridge.
+    null: &NullModel,
+    total: &mut HeldOutLoss,
+) {
+    let training = problem.table;
     let mut add = |i: usize, j: usize, y: f64, weight: f64| {
+        // A column without counts has no mean to predict with, at any ridge.
         if !y.is_nan() && null.unbounded.binary_search(&j).is_err() {
             let x = problem.cell(point, i, j);
-            loss += weight
-                * match problem.form.law {
-                    Law::Gaussian => (y - x).powi(2),
-                    Law::Poisson => Family::Poisson.deviance(y, Family::Poisson.mean(x)),
-                };
-            total += weight;
+            let loss = match problem.form.law {
+                Law::Gaussian => (y - x).powi(2),
+                Law::Poisson => Family::Poisson.deviance(y, Family::Poisson.mean(x)),
+            };
+            total.add(weight, loss);
         }
     };
     for i in 0..table.shape().0 {
-        if let Some(hidden) = training.hidden_in(i) {
-            let cells = table.write_out(i..i + 1).into_iter().enumerate();
-            cells.filter(|cell| hidden[cell.0]).for_each(|(j, y)| add(i, j, y, 1.0));
+        if let Some(is_hidden) = training.hidden_in(i) {
+            for (j, y) in table.write_out(i..i + 1).into_iter().enumerate() {
+                if is_hidden[j] {
+                    add(i, j, y, 1.0);
+                }
+            }
         } else if table.absent() == Absent::Missing {
             let mut kept = training.row(i).0.iter().peekable();
             for (at, (j, y)) in table.span(i).zip(table.cells_of(i)) {
                 if kept.next_if(|&&kept| kept as usize == j).is_none() {
-                    add(i, j, y, table.weights().map_or(1.0, |all| all[at]));
+                    add(i, j, y, table.weights().map_or(1.0, |weights| weights[at]));
                 }
             }
         }
     }
-    if total == 0.0 {
-        return Err(Error::setting(
-            "ridge",
-            "there are too few cells to hold any out; give a number",
-        ));
-    }
-    Ok((loss / total).min(f64::MAX))
 }

@@ -11,11 +11,12 @@ mod fit;
 mod held_out;
 mod means;
 mod metric;
+mod null_model;
 mod problem;
-mod start;
+mod starts;
 #[cfg(test)]
 mod tests;
 
-pub(super) use fit::{Search, fit};
-pub(super) use held_out::resolve_ridges;
+pub(super) use fit::fit;
+pub(super) use held_out::choose_ridges;
 pub(super) use problem::{Form, Law};

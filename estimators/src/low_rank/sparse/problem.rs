@@ -3,6 +3,7 @@
 //! Where the unlisted cells are zeros, the loss is first summed as if every cell were 0, which needs no data. Each
 //! listed cell then adds only the difference that its value makes.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,8 +12,11 @@ use pulp::Simd;
 
 use super::means::{Means, Precision, mean_at};
 use crate::core::{Absent, Context, Sparse, blocks};
+use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::indexed::partition_rows;
-use crate::numerics::indexed::{add_parts, dots, gather, padded_width, scatter, split_rows_mut};
+use crate::numerics::indexed::{
+    add_parts, dots, gather, padded, padded_width, scatter, split_rows_mut,
+};
 use crate::numerics::linalg;
 use crate::simd;
 
@@ -101,6 +105,27 @@ impl<'a> Problem<'a> {
     /// The same problem under other penalties.
     pub fn penalised(&self, ridge: f64, intercept_ridge: Option<f64>) -> Self {
         Self { form: Form { ridge, intercept_ridge, ..self.form }, ..self.clone() }
+    }
+
+    /// Returns the point that has these `columns`, and scores of 0.
+    pub fn starting_point(&self, columns: &ColumnParameters) -> Vec<f64> {
+        let (n, d) = self.table.shape();
+        let Form { rank, offsets, .. } = self.form;
+        let row_entry = |i: usize, a: usize| match a.cmp(&rank) {
+            Ordering::Less => 0.0,
+            Ordering::Equal => offsets.map_or(0.0, |offsets| offsets[i]),
+            Ordering::Greater => 1.0,
+        };
+        let column_entry = |j: usize, a: usize| match a.cmp(&rank) {
+            Ordering::Less => columns.loadings[(j, a)],
+            Ordering::Equal => 1.0,
+            Ordering::Greater => columns.intercepts[j],
+        };
+        padded(
+            n + d,
+            rank + 2,
+            |at, a| if at < n { row_entry(at, a) } else { column_entry(at - n, a) },
+        )
     }
 
     /// The places in one side's vectors that are fitted.

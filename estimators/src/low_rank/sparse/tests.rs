@@ -3,8 +3,8 @@ use rand::RngExt;
 
 use super::balance::Balance;
 use super::means::Precision;
+use super::null_model::fit_null_model;
 use super::problem::{Form, Law, Problem};
-use super::start::Null;
 use crate::core::{Absent, Block, Context, Sparse};
 use crate::likelihood::Family;
 use crate::numerics::linalg;
@@ -43,7 +43,7 @@ fn on_each_problem(check: impl Fn(&Problem<'_>, &[f64])) {
             Form { law: Law::Poisson, offsets: Some(&offsets), intercept_ridge: None, ..squares };
         for form in [squares].into_iter().chain(suits_counts.then_some(counts)) {
             let problem = Problem::new(table, form, &context);
-            let mut point = Null::of(table, &form).point(&problem, &Mat::zeros(d, rank));
+            let mut point = problem.starting_point(&fit_null_model(table, &form).columns(rank));
             let mut noise = linalg::random_normal(point.len(), 1, rng).col_as_slice(0).to_vec();
             problem.hold_fixed(&mut noise);
             let own = point

@@ -5,41 +5,17 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::best_start::{BestStart, Run};
-use super::columns::{Columns, KnownMinimum, NEAR};
-use super::descent::Goal;
+use super::factors::{KnownMinimum, NEAR};
 use super::problem::Problem;
-use crate::core::{Auto, Result};
+use crate::core::Result;
+use crate::low_rank::shared::{BestStart, ColumnParameters, Run, StartPlan, StoppingRule};
 use crate::numerics::lanes::LANES;
-
-/// How many starts there are, and whether they may be cut short.
-#[derive(Clone, Copy)]
-pub(crate) struct StartPlan {
-    pub count: usize,
-    pub is_thrifty: bool,
-    /// Whether more are run while only one has reached the best objective.
-    pub may_extend: bool,
-}
 
 /// A plan is extended to at most this many times its starts.
 const MOST_ROUNDS: usize = 4;
 
-impl StartPlan {
-    /// A number that the user gave is run in full.
-    pub(crate) fn of(setting: Auto<usize>, usual: usize) -> Self {
-        Self {
-            count: setting.0.unwrap_or(usual),
-            is_thrifty: setting.0.is_none(),
-            may_extend: false,
-        }
-    }
-
-    /// The first start alone.
-    pub(crate) const SINGLE: Self = Self { count: 1, is_thrifty: false, may_extend: false };
-}
-
 /// What a descent on the sample aims at. One that needs longer shows that the sample is no guide.
-pub(crate) const SCREENING: Goal = Goal { tolerance: 1e-7, iterations: 60 };
+pub(crate) const SCREENING: StoppingRule = StoppingRule { tolerance: 1e-7, max_iterations: 60 };
 
 /// With fewer cells than this in all starts together, threads cost more than they save.
 const LEAST_CELLS: usize = 1 << 15;
@@ -51,13 +27,13 @@ const LEAST_ROWS: usize = 512;
 /// The sample stands for the data if its subspace is this near, and its objective and weights are within this share.
 const ALIKE: f64 = 0.25;
 
-type Screen<'a, T> = dyn Fn(&Problem<'_>, Columns, &Run<T>) -> Result<Run<T>> + Sync + 'a;
+type Screen<'a, T> = dyn Fn(&Problem<'_>, ColumnParameters, &Run<T>) -> Result<Run<T>> + Sync + 'a;
 
 /// A fit's ways of starting and of descending.
 pub(crate) struct Multistart<'a, T> {
     /// The columns that start number i begins at.
-    pub start: &'a (dyn Fn(&Problem<'_>, usize) -> Result<Columns> + Sync),
-    pub run: &'a (dyn Fn(&Problem<'_>, Columns) -> Result<Run<T>> + Sync),
+    pub start: &'a (dyn Fn(&Problem<'_>, usize) -> Result<ColumnParameters> + Sync),
+    pub run: &'a (dyn Fn(&Problem<'_>, ColumnParameters) -> Result<Run<T>> + Sync),
     /// A rough run on the sample, which may take its scale from the first start's result.
     pub screen: &'a Screen<'a, T>,
     /// How far from this objective another is as good.
@@ -85,7 +61,7 @@ impl<T: Send + Sync> Multistart<'_, T> {
             BestStart::among(results, self.margin)
         };
         let every = sampling_interval(problem);
-        if !plan.is_thrifty || !(self.is_smooth || every.is_some()) {
+        if !plan.screens_starts || !(self.is_smooth || every.is_some()) {
             return conclude(runs(problem, 0));
         }
         let first = run(problem, 0);
@@ -103,13 +79,15 @@ impl<T: Send + Sync> Multistart<'_, T> {
 
     /// Whether the best of the `results` has converged to an objective that no other has reached.
     fn is_lone(&self, results: &[Result<Run<T>>]) -> bool {
-        let endings =
-            || results.iter().flatten().filter(|run| !run.is_degenerate).map(|run| &run.ending);
+        let endings = || {
+            results.iter().flatten().filter(|run| !run.is_degenerate).map(|run| &run.termination)
+        };
         let Some(best) = endings().min_by(|a, b| a.objective.total_cmp(&b.objective)) else {
             return false;
         };
         let limit = best.objective + (self.margin)(best.objective);
-        best.stop.is_ok() && endings().filter(|ending| ending.objective <= limit).count() == 1
+        best.stop.is_ok()
+            && endings().filter(|termination| termination.objective <= limit).count() == 1
     }
 
     /// The size of the sample of one tile in `every`, if each other start ends there where `first` does.
@@ -127,7 +105,7 @@ impl<T: Send + Sync> Multistart<'_, T> {
 
         let sample = Problem { tiles, ..*problem };
         let image = (self.screen)(&sample, first.columns.clone(), first).ok().filter(is_sound)?;
-        let (objective, whole) = (image.ending.objective, first.ending.objective);
+        let (objective, whole) = (image.termination.objective, first.termination.objective);
         // A log-likelihood can be near 0 by chance, but then its margin is wide.
         let is_same =
             is_like(objective, whole) || (objective - whole).abs() <= 5.0 * (self.margin)(whole);
@@ -135,7 +113,7 @@ impl<T: Send + Sync> Multistart<'_, T> {
 
         let sample = Problem { known: Some(as_known(&image)), ..sample };
         let agrees = |run: Run<T>| {
-            (run.ending.objective - objective).abs() <= (self.margin)(objective)
+            (run.termination.objective - objective).abs() <= (self.margin)(objective)
                 && run.columns.is_within(NEAR.0, &image.columns)
         };
         let is_unanimous = AtomicBool::new(true);
@@ -156,9 +134,9 @@ fn sampling_interval(problem: &Problem<'_>) -> Option<usize> {
 }
 
 fn is_sound<T>(run: &Run<T>) -> bool {
-    run.ending.stop.is_ok() && !run.is_degenerate
+    run.termination.stop.is_ok() && !run.is_degenerate
 }
 
 fn as_known<T>(run: &Run<T>) -> KnownMinimum<'_> {
-    KnownMinimum { columns: &run.columns, objective: run.ending.objective }
+    KnownMinimum { columns: &run.columns, objective: run.termination.objective }
 }

@@ -1,28 +1,28 @@
 //! The choice among the results of several starts.
 
-use super::columns::Columns;
-use super::descent::Ending;
+use super::columns::ColumnParameters;
+use super::stopping::Termination;
 use crate::compare::subspace_error;
 use crate::core::{ErrorKind, Place, Report, Result, WarningKind};
 
 /// The result of one start, with whatever else the method learned.
 pub(crate) struct Run<T = ()> {
-    pub columns: Columns,
-    pub ending: Ending,
-    /// Chosen only if every start is.
+    pub columns: ColumnParameters,
+    pub termination: Termination,
+    /// RidgeChoice only if every start is.
     pub is_degenerate: bool,
     pub extra: T,
 }
 
 impl Run {
-    pub(crate) fn new(columns: Columns, ending: Ending) -> Self {
-        Self { columns, ending, is_degenerate: false, extra: () }
+    pub(crate) fn new(columns: ColumnParameters, termination: Termination) -> Self {
+        Self { columns, termination, is_degenerate: false, extra: () }
     }
 }
 
 /// The best of several starts.
 pub(crate) struct BestStart<T = ()> {
-    pub candidate: Run<T>,
+    pub run: Run<T>,
     starts: usize,
     agreeing: usize,
     /// Whether another start converged to the same objective at another subspace.
@@ -42,13 +42,15 @@ const APART: f64 = 0.05;
 
 impl<T> BestStart<T> {
     /// The `first` of so many `starts`, whose minimum all the others found on a sample of so many `rows`.
-    pub(super) fn confirmed(first: Run<T>, starts: usize, rows: usize) -> Self {
-        Self { candidate: first, starts, agreeing: starts, is_tied: false, sampled: Some(rows) }
+    pub(crate) fn confirmed(first: Run<T>, starts: usize, rows: usize) -> Self {
+        Self { run: first, starts, agreeing: starts, is_tied: false, sampled: Some(rows) }
     }
 
     /// Starts within `margin(objective)` of the best objective agree with it.
     pub(crate) fn among(results: Vec<Result<Run<T>>>, margin: impl Fn(f64) -> f64) -> Result<Self> {
-        let (count, mut candidates, mut failure) = (results.len(), Vec::new(), None);
+        let count = results.len();
+        let mut candidates = Vec::new();
+        let mut failure = None;
         for result in results {
             match result {
                 Ok(candidate) => candidates.push(candidate),
@@ -62,24 +64,27 @@ impl<T> BestStart<T> {
         if !candidates.iter().all(|candidate| candidate.is_degenerate) {
             candidates.retain(|candidate| !candidate.is_degenerate);
         }
-        let least = candidates.iter().map(|c| c.ending.objective).fold(f64::INFINITY, f64::min);
-        candidates.retain(|candidate| candidate.ending.objective <= least + margin(least));
+        let least =
+            candidates.iter().map(|c| c.termination.objective).fold(f64::INFINITY, f64::min);
+        candidates.retain(|candidate| candidate.termination.objective <= least + margin(least));
         let agreeing = candidates.len();
 
         // Of equals the earliest that converged is kept, so that rounding does not choose.
-        candidates.retain(|candidate| candidate.ending.objective <= least + TIE * margin(least));
-        let candidate =
-            candidates.remove(candidates.iter().position(|c| c.ending.stop.is_ok()).unwrap_or(0));
-        let is_tied = candidates.iter().filter(|other| other.ending.stop.is_ok()).any(|other| {
-            subspace_error(other.columns.loadings.as_ref(), candidate.columns.loadings.as_ref())
-                .is_ok_and(|error| error > APART)
-        });
-        Ok(Self { candidate, starts: count, agreeing, is_tied, sampled: None })
+        candidates
+            .retain(|candidate| candidate.termination.objective <= least + TIE * margin(least));
+        let candidate = candidates
+            .remove(candidates.iter().position(|c| c.termination.stop.is_ok()).unwrap_or(0));
+        let is_tied =
+            candidates.iter().filter(|other| other.termination.stop.is_ok()).any(|other| {
+                subspace_error(other.columns.loadings.as_ref(), candidate.columns.loadings.as_ref())
+                    .is_ok_and(|error| error > APART)
+            });
+        Ok(Self { run: candidate, starts: count, agreeing, is_tied, sampled: None })
     }
 
     /// The report of the best start, at `objective` in the data's units.
     pub(crate) fn report(&self, objective: f64, tolerance: f64) -> Report {
-        let Ending { stop, iterations, change, .. } = self.candidate.ending;
+        let Termination { stop, iterations, change, .. } = self.run.termination;
         let mut report =
             Report::new(objective, stop, iterations).with_last_change(change, tolerance);
         (report.starts, report.starts_agreeing) = (self.starts, self.agreeing);

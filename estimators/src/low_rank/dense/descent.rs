@@ -4,32 +4,13 @@
 //! works in the metric of each column's curvature, so that its first step is already a weighted
 //! least-squares step and neither the weights nor the scale matter. The preconditioner is renewed between rounds.
 
-use super::columns::State;
+use super::factors::State;
 use super::preconditioner::Preconditioner;
 use super::problem::{Curvature, Problem};
 use super::rows::{Effort, Loss};
 use crate::core::{Error, Result, Stop};
+use crate::low_rank::shared::{StoppingRule, Termination};
 use crate::numerics::minimise::{Limits, minimise};
-
-/// When to stop.
-#[derive(Clone, Copy)]
-pub(crate) struct Goal {
-    /// Converged when a Newton step of the columns would gain no more than this share of the objective.
-    pub tolerance: f64,
-    pub iterations: usize,
-}
-
-/// How a run ended.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Ending {
-    pub objective: f64,
-    pub stop: Stop,
-    pub iterations: usize,
-    /// The figure that was last held against the tolerance.
-    pub change: f64,
-    /// How far the objective fell from that of the starting columns.
-    pub gain: f64,
-}
 
 /// The curvature changes fastest at first, so the rounds start short and double.
 const FIRST_ROUND: usize = 4;
@@ -46,8 +27,8 @@ pub(crate) fn descend(
     loss: &dyn Loss,
     effort: Effort,
     state: &mut State,
-    goal: Goal,
-) -> Result<Ending> {
+    stopping: StoppingRule,
+) -> Result<Termination> {
     let parameters = (problem.tiles.columns * problem.width()) as f64;
     let (mut iterations, mut round, mut before) = (0, FIRST_ROUND, f64::INFINITY);
     let (mut trial, mut initial) = (state.clone(), None);
@@ -58,14 +39,14 @@ pub(crate) fn descend(
         let magnitude = problem.magnitude(loss, here.objective);
         let (objective, change) = (here.objective, Preconditioner::gain(&gradient) / magnitude);
         let gain = *initial.get_or_insert(objective) - objective;
-        let end = |stop| Ok(Ending { objective, stop, iterations, change, gain });
+        let end = |stop| Ok(Termination { objective, stop, iterations, change, gain });
         if !(objective + change).is_finite() {
             return Err(Error::numerical("the objective overflowed"));
-        } else if change <= goal.tolerance {
+        } else if change <= stopping.tolerance {
             return end(Stop::Converged);
-        } else if iterations >= goal.iterations {
+        } else if iterations >= stopping.max_iterations {
             return end(Stop::IterationLimit);
-        } else if before - objective <= STALL * goal.tolerance * magnitude {
+        } else if before - objective <= STALL * stopping.tolerance * magnitude {
             return end(Stop::Stalled);
         } else if iterations > FIRST_ROUND && problem.is_running_off(loss, state) {
             return end(Stop::Diverging);
@@ -98,15 +79,15 @@ pub(crate) fn descend(
             objective / magnitude
         };
         let limits = Limits {
-            gradient: (2.0 * goal.tolerance / parameters).sqrt(),
-            iterations: round.min(goal.iterations - iterations),
+            gradient: (2.0 * stopping.tolerance / parameters).sqrt(),
+            iterations: round.min(stopping.max_iterations - iterations),
         };
         let start = vec![0.0; gradient.len()];
         iterations += minimise(start, limits, problem.context, &mut profile)?.iterations;
         if let Some(known) = joined {
             let (objective, stop) = (known.objective, Stop::Converged);
             state.columns.clone_from(known.columns);
-            return Ok(Ending { objective, stop, iterations, change: 0.0, gain });
+            return Ok(Termination { objective, stop, iterations, change: 0.0, gain });
         }
         round = (2 * round).min(LONGEST_ROUND);
         problem.rebalance(state)?;

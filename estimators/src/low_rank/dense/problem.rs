@@ -3,10 +3,11 @@
 use faer::Mat;
 use pulp::Simd;
 
-use super::columns::{Columns, KnownMinimum, State};
+use super::factors::{KnownMinimum, State};
 use super::rows::{Effort, Loss, PackedColumns, RowSolver};
 use super::tiles::{Part, Tile, Tiles};
 use crate::core::{Context, Result, Size, Work};
+use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lane_products::ColumnSums;
 use crate::numerics::lanes::{LANES, Lanes, lane_dot, packed_index};
 use crate::numerics::linalg;
@@ -84,7 +85,7 @@ impl Problem<'_> {
     }
 
     /// `columns`, with all scores at zero.
-    pub(crate) fn state(&self, columns: Columns) -> State {
+    pub(crate) fn state(&self, columns: ColumnParameters) -> State {
         State { columns, scores: vec![Lanes::ZERO; self.tiles.len() * self.rank] }
     }
 
@@ -121,7 +122,7 @@ impl Problem<'_> {
         totals
     }
 
-    pub(crate) fn column_penalty(&self, columns: &Columns) -> f64 {
+    pub(crate) fn column_penalty(&self, columns: &ColumnParameters) -> f64 {
         0.5 * self.ridge * columns.loadings.squared_norm_l2()
     }
 
@@ -147,17 +148,17 @@ impl Problem<'_> {
             &linalg::scale_columns(axes.to_basis.as_ref(), &inverses),
         );
         let loadings = linalg::scale_columns(axes.basis.as_ref(), &lengths);
-        state.columns = Columns { loadings, intercepts: axes.intercepts };
+        state.columns = ColumnParameters { loadings, intercepts: axes.intercepts };
         Ok(())
     }
 
     /// Solves every row from scratch, as for rows never seen before.
-    pub(crate) fn score(&self, loss: &dyn Loss, columns: &Columns) -> Scored {
+    pub(crate) fn score(&self, loss: &dyn Loss, columns: &ColumnParameters) -> Scored {
         let (k, design) = (self.rank, PackedColumns::new(columns, self.ridge));
         let unpenalised = self.ridge == 0.0;
         let coverage = (unpenalised && !self.tiles.is_uniform).then(|| {
             let loadings = linalg::orthonormalise(columns.loadings.as_ref());
-            PackedColumns::new(&Columns { loadings, ..columns.clone() }, 0.0)
+            PackedColumns::new(&ColumnParameters { loadings, ..columns.clone() }, 0.0)
         });
         let mut scores = vec![Lanes::ZERO; self.tiles.len() * k];
         let parts = self.tiles.parts.iter().zip(scores.chunks_mut(self.tiles.part_length() * k));
@@ -199,7 +200,7 @@ impl Problem<'_> {
     }
 
     /// Each column's largest natural parameter in size, offsets apart, over the rows with finite scores.
-    pub(crate) fn extremes(&self, columns: &Columns, scored: &Scored) -> Vec<f64> {
+    pub(crate) fn extremes(&self, columns: &ColumnParameters, scored: &Scored) -> Vec<f64> {
         let finite: Vec<usize> = (0..scored.statuses.len())
             .filter(|&at| scored.statuses[at] == RowStatus::Scored)
             .collect();
@@ -225,7 +226,7 @@ impl Problem<'_> {
     }
 
     /// The whole objective of `scored`, and the ridge's part in it.
-    pub(crate) fn objective_of(&self, scored: &Scored, columns: &Columns) -> (f64, f64) {
+    pub(crate) fn objective_of(&self, scored: &Scored, columns: &ColumnParameters) -> (f64, f64) {
         let (mut objective, mut squares) = (Lanes::ZERO, Lanes::ZERO);
         let rows = scored.objectives.iter().zip(scored.scores.chunks(self.rank));
         for (tile, (&objectives, scores)) in self.tiles.iter().zip(rows) {

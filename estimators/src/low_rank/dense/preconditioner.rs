@@ -1,7 +1,7 @@
 //! The columns' steps, in the coordinates of their own curvature.
 
-use super::columns::Columns;
 use super::problem::{Problem, Totals};
+use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lanes::{self, LANES, Lanes, lower_triangle, packed_index};
 
 /// Each column's curvature as LLᵀ. In the coordinates Lᵀθ, Newton's step is minus the gradient.
@@ -30,7 +30,7 @@ impl Preconditioner {
     }
 
     /// The objective's gradient at `columns`, whose pass gave `totals`.
-    pub(crate) fn gradient(&self, columns: &Columns, totals: &Totals) -> Vec<f64> {
+    pub(crate) fn gradient(&self, columns: &ColumnParameters, totals: &Totals) -> Vec<f64> {
         let (d, k) = columns.loadings.shape();
         let penalty = |j, a| if a < k { self.ridge * columns.loadings[(j, a)] } else { 0.0 };
         let (mut gradient, mut block) = (Vec::new(), Vec::new());
@@ -47,7 +47,12 @@ impl Preconditioner {
     }
 
     /// `columns` moved by `length` times `step`.
-    pub(crate) fn moved(&self, columns: &Columns, step: &[f64], length: f64) -> Columns {
+    pub(crate) fn moved(
+        &self,
+        columns: &ColumnParameters,
+        step: &[f64],
+        length: f64,
+    ) -> ColumnParameters {
         let (d, k) = columns.loadings.shape();
         let (mut moved, mut block) = (columns.clone(), Vec::new());
         for ((first, factor), step) in self.blocks().zip(step.chunks(self.width * LANES)) {

@@ -1,12 +1,13 @@
 //! The solver's units. It sees data of size about 1, so that none of its thresholds depends on the user's.
 
-use super::solver::{Problem, Tiles};
+use super::problem::Problem;
+use super::tiles::Tiles;
 use crate::core::{Context, Data, Input, Place, Report, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::order::quantile;
 
 /// The solver sees (y − centre) / scale.
-pub(super) struct SolverUnits {
+pub(crate) struct SolverUnits {
     pub centre: Vec<f64>,
     pub scale: f64,
     /// The loss grows as this power of the scale: 2 for squares, 1 for absolute values, 0 for a log-likelihood.
@@ -14,7 +15,7 @@ pub(super) struct SolverUnits {
 }
 
 /// How far each column's cells typically lie from its centre, in the solver's units.
-pub(super) struct Spreads(pub Vec<f64>);
+pub(crate) struct Spreads(pub Vec<f64>);
 
 /// The robust spread of a column is this quantile of its distances from the centre.
 const SPREAD_QUANTILE: f64 = 0.9;
@@ -27,12 +28,12 @@ const CLIP: f64 = 2.0;
 
 impl SolverUnits {
     /// For counts and binary data, which have no units.
-    pub(super) fn none(d: usize) -> Self {
+    pub(crate) fn none(d: usize) -> Self {
         Self { centre: vec![0.0; d], scale: 1.0, degree: 0 }
     }
 
     /// Standardises `tiles` by their weighted means and root mean square.
-    pub(super) fn by_moments(
+    pub(crate) fn by_moments(
         tiles: &mut Tiles,
         intercept: bool,
         context: &Context,
@@ -53,7 +54,7 @@ impl SolverUnits {
     }
 
     /// Standardises `tiles` by medians and quantiles, which outliers do not move.
-    pub(super) fn by_quantiles(
+    pub(crate) fn by_quantiles(
         tiles: &mut Tiles,
         intercept: bool,
         degree: u8,
@@ -91,12 +92,12 @@ impl SolverUnits {
     }
 
     /// The solver's objective times this is the user's.
-    pub(super) fn objective_unit(&self, tiles: &Tiles) -> f64 {
+    pub(crate) fn objective_unit(&self, tiles: &Tiles) -> f64 {
         self.scale.powi(self.degree.into()) * tiles.weight_unit
     }
 
     /// The problem on `tiles`, with the user's `ridge` in the solver's units: U and V are each divided by √scale.
-    pub(super) fn problem<'a>(
+    pub(crate) fn problem<'a>(
         &self,
         tiles: &'a Tiles,
         (rank, intercept): (usize, bool),
@@ -110,13 +111,13 @@ impl SolverUnits {
 
 impl Spreads {
     /// Column j's standardised `values`, with the far ones pulled in.
-    pub(super) fn clip(&self, values: Lanes, j: usize) -> Lanes {
+    pub(crate) fn clip(&self, values: Lanes, j: usize) -> Lanes {
         let limit = CLIP * self.0[j];
         Lanes::from_fn(|l| values[l].max(-limit).min(limit))
     }
 
     /// Names the cells so far out that even a robust loss may spend a component on them.
-    pub(super) fn warn_of_gross_cells(
+    pub(crate) fn warn_of_gross_cells(
         &self,
         data: &Data<'_>,
         units: &SolverUnits,

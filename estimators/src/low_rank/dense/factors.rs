@@ -2,30 +2,15 @@
 
 use faer::Mat;
 
-use crate::compare::subspace_error;
 use crate::core::Result;
+use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lanes::{Lanes, lower_triangle};
 use crate::numerics::linalg::{self, Eigen, Svd};
-
-/// V and b.
-#[derive(Clone, Debug)]
-pub(crate) struct Columns {
-    pub loadings: Mat<f64>,
-    pub intercepts: Vec<f64>,
-}
-
-impl Columns {
-    /// Whether the loadings' span is within this `distance` of the `other`'s.
-    pub(super) fn is_within(&self, distance: f64, other: &Self) -> bool {
-        subspace_error(self.loadings.as_ref(), other.loadings.as_ref())
-            .is_ok_and(|error| error <= distance)
-    }
-}
 
 /// Where an earlier start converged.
 #[derive(Clone, Copy)]
 pub(crate) struct KnownMinimum<'a> {
-    pub columns: &'a Columns,
+    pub columns: &'a ColumnParameters,
     pub objective: f64,
 }
 
@@ -34,7 +19,12 @@ pub(super) const NEAR: (f64, f64) = (0.02, 1e-4);
 
 impl KnownMinimum<'_> {
     /// Whether `columns`, with an `objective` of this `magnitude`, are heading here.
-    pub(super) fn attracts(&self, columns: &Columns, objective: f64, magnitude: f64) -> bool {
+    pub(super) fn attracts(
+        &self,
+        columns: &ColumnParameters,
+        objective: f64,
+        magnitude: f64,
+    ) -> bool {
         (0.0..=NEAR.1 * magnitude).contains(&(objective - self.objective))
             && columns.is_within(NEAR.0, self.columns)
     }
@@ -43,7 +33,7 @@ impl KnownMinimum<'_> {
 /// V, b and U, the last with k entries a tile.
 #[derive(Clone)]
 pub(crate) struct State {
-    pub columns: Columns,
+    pub columns: ColumnParameters,
     pub scores: Vec<Lanes>,
 }
 

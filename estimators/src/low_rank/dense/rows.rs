@@ -2,11 +2,11 @@
 
 use pulp::Simd;
 
-use super::columns::Columns;
 use super::loss::{Cells, SquaredError, TileLoss};
 use super::tiles::Tile;
 use crate::core::Work;
 use crate::likelihood::Family;
+use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lane_products::PackedMatrix;
 use crate::numerics::lanes::{self, LANES, Lanes, lane_dot, lower_triangle, packed_index};
 use crate::simd;
@@ -82,7 +82,7 @@ pub(crate) struct PackedColumns {
 }
 
 impl PackedColumns {
-    pub(crate) fn new(columns: &Columns, ridge: f64) -> Self {
+    pub(crate) fn new(columns: &ColumnParameters, ridge: f64) -> Self {
         let v = &columns.loadings;
         let (d, rank) = v.shape();
         let pairs: Vec<(usize, usize)> = lower_triangle(rank).collect();

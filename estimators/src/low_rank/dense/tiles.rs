@@ -177,6 +177,16 @@ impl Tiles {
         (0..self.columns).map(|j| parts.iter().map(|sums| sums[j].sum()).sum()).collect()
     }
 
+    /// Returns the weighted mean of `term(tile, j)` in each column j.
+    pub(crate) fn column_means(
+        &self,
+        context: &Context,
+        term: impl Fn(&Tile<'_>, usize) -> Lanes + Sync,
+    ) -> Vec<f64> {
+        let sums = self.column_sums(context, |tile, j| tile.weights[j] * term(tile, j));
+        sums.iter().zip(&self.column_weights).map(|(sum, weight)| sum / weight).collect()
+    }
+
     /// Replaces each value y of column j by (y − `centre[j]`) / `scale`.
     pub(crate) fn standardise(&mut self, centre: &[f64], scale: f64, context: &Context) {
         context.map(&mut self.parts, |part| {

@@ -1,0 +1,33 @@
+//! The solver for tables that are stored in full, under any loss.
+//!
+//! It minimises Σ wᵢⱼ loss(yᵢⱼ, xᵢⱼ) + (ridge/2)(‖U‖² + ‖V‖²) over X = offsets + 1bᵀ + UVᵀ by variable
+//! projection. Its unit of work is a pass over the data, which solves each row for its scores and then
+//! accumulates the gradient and the curvature of the columns' parameters. A loss plugs in as a [`Loss`].
+
+mod checks;
+mod descent;
+mod factors;
+mod held_out;
+mod loss;
+mod optimum;
+mod preconditioner;
+mod problem;
+mod rows;
+mod search;
+mod starts;
+mod tiles;
+mod units;
+
+pub(super) use checks::tiles_to_fit;
+pub(super) use descent::descend;
+pub(super) use factors::State;
+pub(super) use held_out::choose_ridge;
+pub(super) use loss::{Cells, SquaredError, TileLoss};
+pub(super) use optimum::{Optimum, rows_that_are};
+pub(super) use preconditioner::Preconditioner;
+pub(super) use problem::{Curvature, Problem, RowStatus, Scored, Totals, solver_memory};
+pub(super) use rows::{Effort, Loss, RowSolver};
+pub(super) use search::{Multistart, SCREENING};
+pub(super) use starts::spectral_starts;
+pub(super) use tiles::{Tile, Tiles, Tiling};
+pub(super) use units::SolverUnits;

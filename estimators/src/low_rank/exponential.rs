@@ -7,7 +7,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::dense::{
-    Effort, Multistart, Optimum, Problem, RowStatus, SCREENING, Scored, SolverUnits, Tile, Tiles,
+    Effort, Optimum, Problem, RowStatus, SCREENING, Scored, SolverUnits, StartSearch, Tile, Tiles,
     Tiling, choose_ridge, descend, rows_that_are, spectral_starts, tiles_to_fit,
 };
 use super::fit::{CellLaw, LowRankFit};
@@ -88,7 +88,7 @@ pub(super) fn fit(
     };
     // Without a ridge a start may run off along a few rows, which no sample would show.
     let screens_starts = settings.starts.screens_starts && ridge > 0.0;
-    let best = Multistart {
+    let best = StartSearch {
         start: &|_, index| Ok(starts.get(index, context)),
         run: &in_full,
         screen: &|sample, columns, _| run(sample, columns, SCREENING),

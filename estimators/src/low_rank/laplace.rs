@@ -8,7 +8,7 @@
 
 use super::absolute_loss::SmoothedAbsolute;
 use super::dense::{
-    Curvature, Effort, Multistart, Optimum, Problem, SCREENING, SolverUnits, SquaredError, State,
+    Curvature, Effort, Optimum, Problem, SCREENING, SolverUnits, SquaredError, StartSearch, State,
     Tiling, descend, solver_memory, spectral_starts, tiles_to_fit,
 };
 use super::fit::{CellLaw, LowRankFit};
@@ -134,7 +134,7 @@ impl Laplace {
             }
             Ok(Run::new(state.columns, termination))
         };
-        let best = Multistart {
+        let best = StartSearch {
             start: &|_, index| Ok(starts.get(index, context)),
             run: &run,
             screen: &|sample, columns, first| {

@@ -9,7 +9,7 @@
 //! Learned variances therefore have a floor.
 
 use super::dense::{
-    Curvature, Effort, Multistart, Optimum, Preconditioner, Problem, SolverUnits, SquaredError,
+    Curvature, Effort, Optimum, Preconditioner, Problem, SolverUnits, SquaredError, StartSearch,
     State, Tile, Tiling, Totals, descend, solver_memory, spectral_starts, tiles_to_fit,
 };
 use super::mixture_fit::MixtureFit;
@@ -192,7 +192,7 @@ impl Mixture {
         };
         let plan = regularisation.extending(StartPlan::new(self.starts, STARTS));
         let search = |em: Em<'_>| -> Result<_> {
-            let mut best = Multistart {
+            let mut best = StartSearch {
                 start: &start,
                 run: &|_, columns| em.run(columns),
                 screen: &|sample, columns, _| {

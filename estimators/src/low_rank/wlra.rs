@@ -10,7 +10,7 @@
 //! With missing cells the plain minimum often lies far out, so by default it is [regularised](super::regularisation).
 
 use super::dense::{
-    Effort, Multistart, Optimum, Problem, SCREENING, SolverUnits, SquaredError, Tiling, descend,
+    Effort, Optimum, Problem, SCREENING, SolverUnits, SquaredError, StartSearch, Tiling, descend,
     solver_memory, spectral_starts, tiles_to_fit,
 };
 use super::factorisation::Factorisation;
@@ -269,7 +269,7 @@ impl Wlra {
         let screens_starts = self.starts.0.is_none() && self.solver == WlraSolver::Descent;
         let count =
             if screens_starts && tiles.is_uniform { UNIFORM_STARTS } else { search.starts.count };
-        let best = Multistart {
+        let best = StartSearch {
             start: &|_, index| Ok(starts.get(search.starts.first + index, context)),
             run: &|problem, columns| run(problem, columns, stopping),
             screen: &|sample, columns, _| run(sample, columns, SCREENING),

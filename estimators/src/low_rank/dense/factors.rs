@@ -14,8 +14,11 @@ pub(crate) struct KnownMinimum<'a> {
     pub objective: f64,
 }
 
-/// A start is heading for a minimum once its subspace is this near, and its objective this share above.
-pub(super) const NEAR: (f64, f64) = (0.02, 1e-4);
+/// A start is in the basin of a known minimum once the subspace error between them is at most this.
+pub(super) const BASIN_SUBSPACE_ERROR: f64 = 0.02;
+
+/// Its objective must also be at most this fraction above the minimum.
+const BASIN_OBJECTIVE_GAP: f64 = 1e-4;
 
 impl KnownMinimum<'_> {
     /// Whether `columns`, with an `objective` of this `magnitude`, are heading here.
@@ -25,8 +28,8 @@ impl KnownMinimum<'_> {
         objective: f64,
         magnitude: f64,
     ) -> bool {
-        (0.0..=NEAR.1 * magnitude).contains(&(objective - self.objective))
-            && columns.is_within(NEAR.0, self.columns)
+        (0.0..=BASIN_OBJECTIVE_GAP * magnitude).contains(&(objective - self.objective))
+            && columns.is_within(BASIN_SUBSPACE_ERROR, self.columns)
     }
 }
 

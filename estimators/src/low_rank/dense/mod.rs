@@ -27,7 +27,7 @@ pub(super) use optimum::{Optimum, rows_that_are};
 pub(super) use preconditioner::Preconditioner;
 pub(super) use problem::{Curvature, Problem, RowStatus, Scored, Totals, solver_memory};
 pub(super) use rows::{Effort, Loss, RowSolver};
-pub(super) use search::{Multistart, SCREENING};
+pub(super) use search::{SCREENING, StartSearch};
 pub(super) use starts::spectral_starts;
 pub(super) use tiles::{Tile, Tiles, Tiling};
 pub(super) use units::SolverUnits;

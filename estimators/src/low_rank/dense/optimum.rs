@@ -35,7 +35,7 @@ impl<T: Send> Optimum<'_, T> {
         let scored = problem.score(loss, columns);
         let (objective, penalty) = problem.objective_of(&scored, columns);
         let unit = units.objective_unit(tiles);
-        let mut report = self.best.report(objective * unit, self.tolerance);
+        let mut report = self.best.low_rank_report(objective * unit, self.tolerance);
         warn_of_undetermined(tiles, &scored, &mut report);
         warn_of_extreme_weights(tiles, units.degree, &mut report);
         warn_of_unidentified_columns(problem, &mut report);

@@ -1,142 +1,145 @@
-//! Running the starts, each only as far as it can tell something new.
+//! Runs the starts of a dense fit, each only as far as it can show something new.
 //!
-//! The first runs on all the data. If a sample of the rows has the same minimum, and every other start finds it
-//! there, that is the answer. Otherwise they all run on all the data, each until it is heading for the first's minimum.
+//! The first start runs on all the data. If a subsample of the rows has the same minimum, and every other
+//! start finds it there, that is the answer. Otherwise the others run on all the data too, each until it
+//! enters the first one's basin of attraction.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::Range;
 
-use super::factors::{KnownMinimum, NEAR};
+use super::factors::{BASIN_SUBSPACE_ERROR, KnownMinimum};
 use super::problem::Problem;
 use crate::core::Result;
-use crate::low_rank::shared::{BestStart, ColumnParameters, Run, StartPlan, StoppingRule};
+use crate::low_rank::shared::{
+    BestStart, ColumnParameters, Run, StartPlan, StoppingRule, select_best,
+};
 use crate::numerics::lanes::LANES;
+use crate::numerics::multistart::all_starts_agree;
 
-/// A plan is extended to at most this many times its starts.
-const MOST_ROUNDS: usize = 4;
-
-/// What a descent on the sample aims at. One that needs longer shows that the sample is no guide.
+/// The stopping rule on the subsample. A descent that needs more iterations shows that the subsample is no
+/// guide.
 pub(crate) const SCREENING: StoppingRule = StoppingRule { tolerance: 1e-7, max_iterations: 60 };
 
 /// With fewer cells than this in all starts together, threads cost more than they save.
-const LEAST_CELLS: usize = 1 << 15;
+const MIN_PARALLEL_CELLS: usize = 1 << 15;
 
-/// The sample has this many rows for each parameter of a column, and is a 32nd to a quarter of the data.
-const ROWS_A_PARAMETER: usize = 100;
-const LEAST_ROWS: usize = 512;
+/// Data in this many parts is shared among the threads by rows, which keeps one start in memory at a time.
+const PARTS_FOR_ROW_PARALLELISM: usize = 8;
 
-/// The sample stands for the data if its subspace is this near, and its objective and weights are within this share.
-const ALIKE: f64 = 0.25;
+/// The subsample has at least this many rows for each parameter of a column, and `MIN_SAMPLE_ROWS` in all.
+const SAMPLE_ROWS_PER_PARAMETER: usize = 100;
+const MIN_SAMPLE_ROWS: usize = 512;
 
-type Screen<'a, T> = dyn Fn(&Problem<'_>, ColumnParameters, &Run<T>) -> Result<Run<T>> + Sync + 'a;
+/// The subsample takes one tile in an interval within these limits. A larger subsample would save too little.
+const MIN_SAMPLING_INTERVAL: usize = 4;
+const MAX_SAMPLING_INTERVAL: usize = 32;
 
-/// A fit's ways of starting and of descending.
-pub(crate) struct Multistart<'a, T> {
-    /// The columns that start number i begins at.
+/// The subsample is representative if its subspace error, and the relative errors of its objective and column
+/// weights, are at most this.
+const SAMPLE_TOLERANCE: f64 = 0.25;
+
+/// A log-likelihood can be near 0 by chance, so the subsample's objective may instead be within this many
+/// margins of agreement.
+const SAMPLE_MARGINS: f64 = 5.0;
+
+type ScreeningRun<'a, T> =
+    dyn Fn(&Problem<'_>, ColumnParameters, &Run<T>) -> Result<Run<T>> + Sync + 'a;
+
+/// An estimator's ways of starting and of descending, from which the search over its starts is made.
+pub(crate) struct StartSearch<'a, T> {
+    /// Gives the starting point with this number.
     pub start: &'a (dyn Fn(&Problem<'_>, usize) -> Result<ColumnParameters> + Sync),
+    /// Descends from a starting point on all the data.
     pub run: &'a (dyn Fn(&Problem<'_>, ColumnParameters) -> Result<Run<T>> + Sync),
-    /// A rough run on the sample, which may take its scale from the first start's result.
-    pub screen: &'a Screen<'a, T>,
-    /// How far from this objective another is as good.
+    /// Descends roughly on the subsample. It is given the first start's result, from which it may take its
+    /// scale.
+    pub screen: &'a ScreeningRun<'a, T>,
+    /// Gives the distance from an objective within which another agrees with it.
     pub margin: &'a (dyn Fn(f64) -> f64 + Sync),
-    /// Whether a start that nears a minimum can only end there. Corners and the rows' own minima prevent that.
+    /// Whether a start that nears a minimum can only end there. Kinks, and local minima within rows, prevent
+    /// that.
     pub is_smooth: bool,
 }
 
-impl<T: Send + Sync> Multistart<'_, T> {
+impl<T: Send + Sync> StartSearch<'_, T> {
+    /// Runs the starts of the `plan`, and returns the best.
     pub(crate) fn best(&self, problem: &Problem<'_>, plan: StartPlan) -> Result<BestStart<T>> {
-        // Large data is shared out by rows instead, which keeps one start in memory at a time.
-        let (tiles, count) = (problem.tiles, plan.count);
-        let cells = count * tiles.len() * LANES * tiles.columns;
-        let side_by_side = cells >= LEAST_CELLS && tiles.parts.len() < 8;
+        let tiles = problem.tiles;
+        let cells = plan.count * tiles.len() * LANES * tiles.columns;
+        let in_parallel =
+            cells >= MIN_PARALLEL_CELLS && tiles.parts.len() < PARTS_FOR_ROW_PARALLELISM;
         let run = |problem: &Problem<'_>, index| (self.run)(problem, (self.start)(problem, index)?);
-        let runs = |problem: &Problem<'_>, first: usize| {
-            problem.context.map_if(side_by_side, first..count, |index| run(problem, index))
+        let run_all = |problem: &Problem<'_>, starts: Range<usize>| {
+            problem.context.map_if(in_parallel, starts, |index| run(problem, index))
         };
-        let conclude = |mut results: Vec<Result<Run<T>>>| {
-            while plan.may_extend && results.len() < MOST_ROUNDS * count && self.is_lone(&results) {
-                let further = results.len()..results.len() + count;
-                results
-                    .extend(problem.context.map_if(side_by_side, further, |at| run(problem, at)));
-            }
-            BestStart::among(results, self.margin)
-        };
-        let every = sampling_interval(problem);
-        if !plan.screens_starts || !(self.is_smooth || every.is_some()) {
-            return conclude(runs(problem, 0));
+        let select =
+            |results| select_best(results, plan, self.margin, |starts| run_all(problem, starts));
+
+        let interval = sampling_interval(problem);
+        if !plan.screens_starts || !(self.is_smooth || interval.is_some()) {
+            return select(run_all(problem, 0..plan.count));
         }
         let first = run(problem, 0);
-        let sound = first.as_ref().ok().filter(|first| is_sound(first));
-        if let Some(rows) =
-            sound.zip(every).and_then(|(it, every)| self.confirm(problem, every, it, count))
+        let successful = first.as_ref().ok().filter(|first| first.has_succeeded());
+        if let Some(successful) = successful
+            && let Some(interval) = interval
+            && let Some(rows) = self.confirm_on_subsample(problem, interval, successful, plan.count)
         {
-            return Ok(BestStart::confirmed(first?, count, rows));
+            return Ok(BestStart::confirmed_on_subsample(first?, plan.count, rows));
         }
-        let known = sound.filter(|_| self.is_smooth).map(as_known);
-        let mut results = runs(&Problem { known, ..*problem }, 1);
+        let known = successful.filter(|_| self.is_smooth).map(known_minimum);
+        let mut results = run_all(&Problem { known, ..*problem }, 1..plan.count);
         results.insert(0, first);
-        conclude(results)
+        select(results)
     }
 
-    /// Whether the best of the `results` has converged to an objective that no other has reached.
-    fn is_lone(&self, results: &[Result<Run<T>>]) -> bool {
-        let endings = || {
-            results.iter().flatten().filter(|run| !run.is_degenerate).map(|run| &run.termination)
-        };
-        let Some(best) = endings().min_by(|a, b| a.objective.total_cmp(&b.objective)) else {
-            return false;
-        };
-        let limit = best.objective + (self.margin)(best.objective);
-        best.stop.is_ok()
-            && endings().filter(|termination| termination.objective <= limit).count() == 1
-    }
-
-    /// The size of the sample of one tile in `every`, if each other start ends there where `first` does.
-    fn confirm(
+    /// Runs all `count` starts on one tile in every `interval`. Returns the number of rows in that subsample
+    /// if it is representative and every start ends there where `first` does.
+    fn confirm_on_subsample(
         &self,
         problem: &Problem<'_>,
-        every: usize,
+        interval: usize,
         first: &Run<T>,
         count: usize,
     ) -> Option<usize> {
-        let (all, tiles) = (problem.tiles, &problem.tiles.sample(every));
-        let is_like = |part: f64, whole: f64| (part - whole).abs() <= ALIKE * whole.abs();
-        let mut weights = tiles.column_weights.iter().zip(&all.column_weights);
-        weights.all(|(&part, &whole)| is_like(part, whole)).then_some(())?;
+        let tiles = &problem.tiles.sample(interval);
+        let is_close =
+            |estimate: f64, exact: f64| (estimate - exact).abs() <= SAMPLE_TOLERANCE * exact.abs();
+        let mut weights = tiles.column_weights.iter().zip(&problem.tiles.column_weights);
+        if !weights.all(|(&estimate, &exact)| is_close(estimate, exact)) {
+            return None;
+        }
 
         let sample = Problem { tiles, ..*problem };
-        let image = (self.screen)(&sample, first.columns.clone(), first).ok().filter(is_sound)?;
-        let (objective, whole) = (image.termination.objective, first.termination.objective);
-        // A log-likelihood can be near 0 by chance, but then its margin is wide.
-        let is_same =
-            is_like(objective, whole) || (objective - whole).abs() <= 5.0 * (self.margin)(whole);
-        (is_same && image.columns.is_within(ALIKE, &first.columns)).then_some(())?;
+        let reference =
+            (self.screen)(&sample, first.columns.clone(), first).ok().filter(Run::has_succeeded)?;
+        let objective = reference.termination.objective;
+        let full_objective = first.termination.objective;
+        let has_same_objective = is_close(objective, full_objective)
+            || (objective - full_objective).abs() <= SAMPLE_MARGINS * (self.margin)(full_objective);
+        if !has_same_objective || !reference.columns.is_within(SAMPLE_TOLERANCE, &first.columns) {
+            return None;
+        }
 
-        let sample = Problem { known: Some(as_known(&image)), ..sample };
-        let agrees = |run: Run<T>| {
-            (run.termination.objective - objective).abs() <= (self.margin)(objective)
-                && run.columns.is_within(NEAR.0, &image.columns)
-        };
-        let is_unanimous = AtomicBool::new(true);
-        problem.context.map(1..count, |index| {
-            let run = || (self.screen)(&sample, (self.start)(&sample, index)?, first);
-            if is_unanimous.load(Ordering::Relaxed) && !run().is_ok_and(agrees) {
-                is_unanimous.store(false, Ordering::Relaxed);
-            }
+        let sample = Problem { known: Some(known_minimum(&reference)), ..sample };
+        let is_unanimous = all_starts_agree(1..count, true, problem.context, |index| {
+            let run = (self.screen)(&sample, (self.start)(&sample, index)?, first)?;
+            Ok((run.termination.objective - objective).abs() <= (self.margin)(objective)
+                && run.columns.is_within(BASIN_SUBSPACE_ERROR, &reference.columns))
         });
-        is_unanimous.into_inner().then_some(tiles.len() * LANES)
+        // A start that fails on the subsample only means that all must run in full.
+        is_unanimous.unwrap_or(false).then_some(tiles.len() * LANES)
     }
 }
 
-/// One in how many tiles makes a sample, if the data is long enough for that to pay.
+/// Returns m such that one tile in m makes a large enough subsample, unless the data is too short for one to
+/// pay.
 fn sampling_interval(problem: &Problem<'_>) -> Option<usize> {
-    let rows = (ROWS_A_PARAMETER * problem.width()).max(LEAST_ROWS);
-    Some((problem.tiles.len() * LANES / rows).min(32)).filter(|&every| every >= 4)
+    let rows = (SAMPLE_ROWS_PER_PARAMETER * problem.width()).max(MIN_SAMPLE_ROWS);
+    let interval = (problem.tiles.len() * LANES / rows).min(MAX_SAMPLING_INTERVAL);
+    (interval >= MIN_SAMPLING_INTERVAL).then_some(interval)
 }
 
-fn is_sound<T>(run: &Run<T>) -> bool {
-    run.termination.stop.is_ok() && !run.is_degenerate
-}
-
-fn as_known<T>(run: &Run<T>) -> KnownMinimum<'_> {
+/// Returns the minimum at which `run` ended, for later starts to recognise.
+fn known_minimum<T>(run: &Run<T>) -> KnownMinimum<'_> {
     KnownMinimum { columns: &run.columns, objective: run.termination.objective }
 }

@@ -1,8 +1,9 @@
 //! The data as the solver reads it: sixteen rows at a time, repeated rows once, missing cells at weight 0.
 
-use std::collections::HashMap;
+use faer::MatRef;
 
 use crate::core::{Context, Data, split};
+use crate::numerics::distinct_rows::DistinctRows;
 use crate::numerics::lanes::{LANES, Lanes};
 
 /// What a tile knows of each of its rows.
@@ -286,45 +287,15 @@ fn gather(column: faer::ColRef<'_, f64>, rows: &[usize; LANES]) -> Lanes {
     }
 }
 
-/// Rows fingerprinted together, which stay in the cache whatever the data's layout.
-const HASHED_ROWS: usize = 512;
-
-/// The first of each set of equal rows with the set's size, and the set of every row.
+/// Returns the first of each set of equal rows with the set's size, and for each row the position of its set.
 fn distinct_rows(
     data: &Data<'_>,
     offsets: Option<&[f64]>,
     context: &Context,
 ) -> (Vec<(usize, f64)>, Vec<usize>) {
-    let n = data.rows();
-    let offsets = offsets.map(|offsets| faer::MatRef::from_column_major_slice(offsets, n, 1));
+    let offsets = offsets.map(|offsets| MatRef::from_column_major_slice(offsets, data.rows(), 1));
     let tables: Vec<_> =
         [Some(data.values()), data.weights(), offsets].into_iter().flatten().collect();
-    let columns = || tables.iter().flat_map(|table| table.col_iter());
-
-    let mut fingerprints = vec![0_u64; n];
-    let blocks = fingerprints.chunks_mut(HASHED_ROWS).zip(0..);
-    context.map_if(n > 16 * HASHED_ROWS, blocks, |(prints, block)| {
-        for column in columns() {
-            let values = column.subrows(block * HASHED_ROWS, prints.len());
-            for (print, value) in prints.iter_mut().zip(values.iter()) {
-                let mixed = (*print ^ value.to_bits().rotate_left(20)).wrapping_add(1);
-                *print = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-            }
-        }
-    });
-    let (mut sources, mut known) = (Vec::<(usize, f64)>::new(), HashMap::new());
-    let place = |(i, print): (usize, u64)| {
-        let mut position = *known.entry(print).or_insert(sources.len());
-        let equal = |first: usize| columns().all(|c| c[first].to_bits() == c[i].to_bits());
-        match sources.get_mut(position) {
-            Some((first, count)) if equal(*first) => *count += 1.0,
-            _ => {
-                position = sources.len();
-                sources.push((i, 1.0));
-            }
-        }
-        position
-    };
-    let positions = fingerprints.into_iter().enumerate().map(place).collect();
-    (sources, positions)
+    let DistinctRows { groups, group_of_row } = DistinctRows::new(&tables, context);
+    (groups.iter().map(|group| (group.first_row, group.count as f64)).collect(), group_of_row)
 }

@@ -1,16 +1,34 @@
-//! The choice among the results of several starts.
+//! The choice of the best start, and what the other starts say about it.
+
+use std::ops::Range;
 
 use super::columns::ColumnParameters;
+use super::search_plan::StartPlan;
 use super::stopping::Termination;
 use crate::compare::subspace_error;
-use crate::core::{ErrorKind, Place, Report, Result, WarningKind};
+use crate::core::{Place, Remedy, Report, Result, WarningKind};
+use crate::numerics::multistart::{BestRun, LocalMinimum, LowestObjective, Multistart, TieBreak};
 
-/// The result of one start, with whatever else the method learned.
+/// Starts whose objectives differ by less than this fraction have found the same minimum.
+pub(crate) const SAME_MINIMUM: f64 = 1e-6;
+
+/// Objectives tie if they agree to this fraction of the margin of agreement.
+const TIE_FRACTION: f64 = 1e-3;
+
+/// Two solutions are different if the subspace error between them exceeds this.
+const DISTINCT_SUBSPACES: f64 = 0.05;
+
+/// A plan that may be extended runs at most this many times its number of starts.
+const MAX_ROUNDS: usize = 4;
+
+/// The result of one start.
 pub(crate) struct Run<T = ()> {
     pub columns: ColumnParameters,
     pub termination: Termination,
-    /// RidgeChoice only if every start is.
+    /// Whether the solution is of no use however low its objective. It is chosen only if every run is
+    /// degenerate.
     pub is_degenerate: bool,
+    /// Whatever else the solver learned.
     pub extra: T,
 }
 
@@ -20,83 +38,90 @@ impl Run {
     }
 }
 
-/// The best of several starts.
-pub(crate) struct BestStart<T = ()> {
-    pub run: Run<T>,
-    starts: usize,
-    agreeing: usize,
-    /// Whether another start converged to the same objective at another subspace.
-    is_tied: bool,
-    /// The rows that the other starts were run on, if not on all.
-    sampled: Option<usize>,
+impl<T> Run<T> {
+    /// Whether the run converged to a solution that is not degenerate.
+    pub(crate) fn has_succeeded(&self) -> bool {
+        self.has_converged() && !self.is_degenerate
+    }
 }
 
-/// Starts whose objectives differ by less than this share have found the same minimum.
-pub(crate) const SAME_MINIMUM: f64 = 1e-6;
+impl<T> LocalMinimum for Run<T> {
+    fn objective(&self) -> f64 {
+        self.termination.objective
+    }
 
-/// Converged objectives that agree to this share of the margin of agreement are equal.
-const TIE: f64 = 1e-3;
+    fn has_converged(&self) -> bool {
+        self.termination.stop.is_ok()
+    }
 
-/// Subspaces further apart than this are different answers.
-const APART: f64 = 0.05;
+    fn is_degenerate(&self) -> bool {
+        self.is_degenerate
+    }
+}
+
+/// The best of several starts. Of the other runs it keeps only those that tie with it at a different
+/// subspace.
+pub(crate) type BestStart<T = ()> = BestRun<Run<T>>;
+
+/// Selects the best of the `results` of a `plan`'s starts. Runs within `margin(objective)` of the lowest
+/// objective agree.
+///
+/// If the plan may be extended, `run_starts` is called for further starts while only one has reached the best
+/// minimum.
+pub(crate) fn select_best<T>(
+    results: Vec<Result<Run<T>>>,
+    plan: StartPlan,
+    margin: impl Fn(f64) -> f64,
+    run_starts: impl Fn(Range<usize>) -> Vec<Result<Run<T>>>,
+) -> Result<BestStart<T>> {
+    let rule = LowestObjective {
+        margin: |run: &Run<T>| margin(run.objective()),
+        tie_break: TieBreak::EarliestConverged { margin_fraction: TIE_FRACTION },
+    };
+    let mut search = Multistart::new(rule).skipping_numerical_failures();
+    search.extend(results)?;
+    while plan.may_extend
+        && search.starts_tried() < MAX_ROUNDS * plan.count
+        && search.starts_agreeing() == 1
+        && search.best().is_some_and(Run::has_succeeded)
+    {
+        let tried = search.starts_tried();
+        search.extend(run_starts(tried..tried + plan.count))?;
+    }
+    let mut best = search.finish()?;
+
+    let lowest =
+        best.other_agreeing_runs.iter().map(Run::objective).fold(best.run.objective(), f64::min);
+    let loadings = best.run.columns.loadings.as_ref();
+    best.other_agreeing_runs.retain(|other| {
+        other.has_converged()
+            && other.objective() <= lowest + TIE_FRACTION * margin(lowest)
+            && subspace_error(other.columns.loadings.as_ref(), loadings)
+                .is_ok_and(|error| error > DISTINCT_SUBSPACES)
+    });
+    Ok(best)
+}
 
 impl<T> BestStart<T> {
-    /// The `first` of so many `starts`, whose minimum all the others found on a sample of so many `rows`.
-    pub(crate) fn confirmed(first: Run<T>, starts: usize, rows: usize) -> Self {
-        Self { run: first, starts, agreeing: starts, is_tied: false, sampled: Some(rows) }
-    }
-
-    /// Starts within `margin(objective)` of the best objective agree with it.
-    pub(crate) fn among(results: Vec<Result<Run<T>>>, margin: impl Fn(f64) -> f64) -> Result<Self> {
-        let count = results.len();
-        let mut candidates = Vec::new();
-        let mut failure = None;
-        for result in results {
-            match result {
-                Ok(candidate) => candidates.push(candidate),
-                Err(error) if error.kind() == ErrorKind::Numerical => failure = Some(error),
-                Err(error) => return Err(error),
-            }
-        }
-        if let (true, Some(error)) = (candidates.is_empty(), failure) {
-            return Err(error);
-        }
-        if !candidates.iter().all(|candidate| candidate.is_degenerate) {
-            candidates.retain(|candidate| !candidate.is_degenerate);
-        }
-        let least =
-            candidates.iter().map(|c| c.termination.objective).fold(f64::INFINITY, f64::min);
-        candidates.retain(|candidate| candidate.termination.objective <= least + margin(least));
-        let agreeing = candidates.len();
-
-        // Of equals the earliest that converged is kept, so that rounding does not choose.
-        candidates
-            .retain(|candidate| candidate.termination.objective <= least + TIE * margin(least));
-        let candidate = candidates
-            .remove(candidates.iter().position(|c| c.termination.stop.is_ok()).unwrap_or(0));
-        let is_tied =
-            candidates.iter().filter(|other| other.termination.stop.is_ok()).any(|other| {
-                subspace_error(other.columns.loadings.as_ref(), candidate.columns.loadings.as_ref())
-                    .is_ok_and(|error| error > APART)
-            });
-        Ok(Self { run: candidate, starts: count, agreeing, is_tied, sampled: None })
-    }
-
-    /// The report of the best start, at `objective` in the data's units.
-    pub(crate) fn report(&self, objective: f64, tolerance: f64) -> Report {
+    /// Starts the report of the fit, whose `objective` is given in the data's units.
+    pub(crate) fn low_rank_report(&self, objective: f64, tolerance: f64) -> Report {
         let Termination { stop, iterations, change, .. } = self.run.termination;
         let mut report =
             Report::new(objective, stop, iterations).with_last_change(change, tolerance);
-        (report.starts, report.starts_agreeing) = (self.starts, self.agreeing);
-        self.sampled.iter().for_each(|&rows| report.record("screening_rows", rows as f64));
-        if stop.is_ok() && self.starts > 2 && self.agreeing == 1 {
+        self.record_starts(&mut report);
+        if stop.is_ok() && self.starts_tried > 2 && self.starts_agreeing == 1 {
             let detail = format!(
-                "only 1 of {} starts reached the best objective, so a better fit may exist; raise `starts`",
-                self.starts
+                "only 1 of {} starts reached the best objective, so a better fit may exist",
+                self.starts_tried
             );
-            report.warn(WarningKind::LocalMinima, Place::Whole, detail);
+            report.warn_with_remedies(
+                WarningKind::LocalMinima,
+                Place::Whole,
+                detail,
+                [Remedy::increase("starts")],
+            );
         }
-        if stop.is_ok() && self.is_tied {
+        if stop.is_ok() && !self.other_agreeing_runs.is_empty() {
             let detail =
                 "two starts fit equally well with different subspaces, so the answer is not unique";
             report.warn(WarningKind::NotIdentified, Place::Whole, detail);

@@ -19,7 +19,7 @@ mod search_plan;
 mod starts;
 mod stopping;
 
-pub(super) use best_start::{BestStart, Run, SAME_MINIMUM};
+pub(super) use best_start::{BestStart, Run, SAME_MINIMUM, select_best};
 pub(super) use columns::ColumnParameters;
 pub(super) use null_model::{NullModel, SATURATED, record_deviance};
 pub(super) use search_plan::{DEFAULT_STARTS, SearchPlan, SearchSettings, StartPlan};

@@ -15,7 +15,7 @@ use crate::low_rank::shared::checks::{
     refuse_empty_columns, require_rows, warn_of_infinite_intercepts, warn_of_vanished_components,
 };
 use crate::low_rank::shared::{
-    BestStart, ColumnParameters, Run, SAME_MINIMUM, SearchPlan, record_deviance,
+    ColumnParameters, Run, SAME_MINIMUM, SearchPlan, record_deviance, select_best,
 };
 use crate::numerics::linalg::{self, Svd};
 
@@ -58,13 +58,14 @@ pub(crate) fn fit(
         Ok(Run { columns, termination, is_degenerate: false, extra: point })
     };
     let agreement = SAME_MINIMUM.max(search.stopping.tolerance);
-    let runs = context.map_if(problem.parts.len() == 1, 0..search.starts.count, run);
-    let best = BestStart::among(runs, |objective| agreement * (objective.abs() + floor))?;
+    let margin = |objective: f64| agreement * (objective.abs() + floor);
+    let run_all = |starts| context.map_if(problem.parts.len() == 1, starts, run);
+    let best = select_best(run_all(0..search.starts.count), search.starts, margin, run_all)?;
     let Run { columns, termination, extra: point, .. } = &best.run;
 
     let objective = termination.objective.max(0.0);
     let loss = (objective - problem.penalise(point, &mut scratch)).max(0.0);
-    let mut report = best.report(objective, search.stopping.tolerance);
+    let mut report = best.low_rank_report(objective, search.stopping.tolerance);
     report.warn_of_unscored(unscored);
     warn_of_unidentified_columns(problem, &mut report);
     let mut intercepts = columns.intercepts.clone();

@@ -30,7 +30,7 @@ fn no_data_model_or_rotation_reads_the_global_thread_setting() {
     quick.quick = true;
     for name in Study::names() {
         let study = Study::named(name, &Registry::default()).unwrap().with(&quick).unwrap();
-        assert_eq!(study.simulate(50, 0).unwrap().values().nrows(), 50);
+        assert_eq!(study.simulate(50, 0, false).unwrap().values().nrows(), 50);
     }
     let y = faer::Mat::from_fn(40, 5, |i, j| ((i * i + 7 * j * i) as f64).sin());
     let (data, pca) = (Data::new(y.as_ref()).unwrap(), latentkit::Pca::default());

@@ -30,7 +30,7 @@ pub fn simulate(scenario: &str, n: usize, dim: usize) -> Sample {
         "version = 1\nname = 'bench'\n[[estimator]]\nname = 'pca'\n[[scenario]]\nname = 'bench'\ndim = {dim}\n{scenario}"
     );
     Study::parse(&text, &Registry::default())
-        .and_then(|study| study.simulate(n, 0))
+        .and_then(|study| study.simulate(n, 0, false))
         .expect("the scenario is valid")
 }
 

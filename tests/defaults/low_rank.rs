@@ -343,7 +343,7 @@ fn a_saved_model_predicts_the_error_of_its_own_fit() {
     let study = saved_study(&desk);
     let estimator = Wlra::default().row_intercepts(true).held_out_ridge().starts(1);
     let error = |replicate: usize| {
-        let sample = study.simulate(600, replicate).unwrap();
+        let sample = study.simulate(600, replicate, false).unwrap();
         let found = estimator.fit(&Data::new(sample.values()).unwrap(), 2).unwrap();
         subspace_error(found.basis().unwrap(), sample.basis().unwrap()).unwrap()
     };
@@ -369,7 +369,7 @@ fn draws_have_the_signal_and_the_missing_cells_of_the_data_whatever_the_ridge() 
     for (line, values, length) in fits {
         let desk = Desk::new().with("data.csv", csv(values.as_ref()));
         desk.fit(&format!("{line} data.csv --rank 1 --out fit"));
-        let sample = saved_study(&desk).simulate(4000, 0).unwrap();
+        let sample = saved_study(&desk).simulate(4000, 0, false).unwrap();
         let ratio = sample.loadings().unwrap().norm_l2() / length;
         assert!((0.85..1.15).contains(&ratio), "{line}: {ratio}");
         for j in [0, 19] {
@@ -433,6 +433,6 @@ fn no_row_can_be_read_from_a_saved_model() {
 fn a_model_of_the_earlier_format_still_draws() {
     let path = project_file("tests/formats/models/wlra-gaps.json");
     let desk = Desk::new().with("fit", std::fs::read(path).unwrap());
-    let sample = saved_study(&desk).simulate(500, 0).unwrap();
+    let sample = saved_study(&desk).simulate(500, 0, false).unwrap();
     assert!(sample.values().has_nan() && sample.latents().unwrap().is_all_finite());
 }

@@ -26,7 +26,7 @@ fn simulate_model(model: &str, n: usize, lines: &str) -> Sample {
         "version = 1\nname = 'test'\nseed = 77\n[[estimator]]\nname = 'erm'\n\
          [[scenario]]\nname = 'test'\nmodel = '{model}'\n{lines}"
     );
-    Study::parse(&text, &Registry::default()).unwrap().simulate(n, 0).unwrap()
+    Study::parse(&text, &Registry::default()).unwrap().simulate(n, 0, false).unwrap()
 }
 
 /// Fits at full rank, with `settings` written as `name=value` between spaces.

@@ -1,4 +1,4 @@
-//! What all the low-rank fits share: the last step of fitting, and its result.
+//! The stored result that all the low-rank fits share.
 
 use faer::Mat;
 use serde::{Deserialize, Serialize};
@@ -7,10 +7,12 @@ use super::posterior::Posterior;
 use crate::core::{Data, Offset, Report};
 use crate::numerics::{linalg, stored};
 
-/// X = offsets + 1bᵀ + UVᵀ, without U.
+/// The fitted model X = offsets + 1bᵀ + UVᵀ. The scores U are not kept, and are solved for when rows are
+/// given.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Factorisation {
     pub report: Report,
+    /// The orthonormal principal axes, of which the loadings are multiples.
     #[serde(with = "stored")]
     pub basis: Mat<f64>,
     #[serde(with = "stored")]
@@ -18,58 +20,68 @@ pub(crate) struct Factorisation {
     pub intercepts: Vec<f64>,
     pub ridge: f64,
     pub offset: Offset,
-    scale: f64,
+    /// The size of the solver's unit in the data's units.
+    pub scale: f64,
+    /// The power of the scale by which the loss grows: 2 for squares, 1 for absolute values and 0 for a
+    /// log-likelihood.
     pub degree: u8,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row_intercepts: Option<RowIntercepts>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shrinkage: Option<Shrinkage>,
-    /// With offsets from row totals, each column's share of the counts, which gives a total to an incomplete row.
+    /// With offsets from row totals, each column's share of the counts, which gives a total to an incomplete
+    /// row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub column_shares: Vec<f64>,
 }
 
-/// What a fit keeps in order to shrink scores and to fill cells.
+/// What a fit keeps in order to shrink scores and to impute cells.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Shrinkage {
     pub posterior: Posterior,
-    /// The ridge that stands for a standard normal prior on the scores, at the typical weight. Without one they are the objective's.
+    /// The ridge that corresponds to a standard normal prior on the scores, at the typical weight. Without
+    /// one, the objective's ridge applies.
     pub score_ridge: Option<f64>,
     /// Whether complete rows are shrunk too. They are not if the fit itself saw no others.
     pub covers_complete_rows: bool,
 }
 
-/// What is kept of the rows' intercepts, which are solved for with the scores.
+/// The summary of the rows' intercepts, which are solved for with the scores.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct RowIntercepts {
     pub ridge: f64,
-    /// Their root mean square.
+    /// The root mean square of the intercepts of the rows that were fitted.
     pub deviation: f64,
 }
 
-impl Factorisation {
-    /// The size of one of the solver's units in the data's.
-    pub(super) fn scale(&self) -> f64 {
-        self.scale
-    }
+/// A solver's loadings, rotated to their principal axes.
+pub(crate) struct PrincipalLoadings {
+    pub basis: Mat<f64>,
+    /// The length of the loadings along each axis, in the data's units.
+    pub lengths: Vec<f64>,
+    /// The singular values of UVᵀ, in standardised units.
+    pub singular_values: Vec<f64>,
+}
 
-    /// The fit whose loadings have these `lengths` on the axes of `basis`. The solver's units had this `scale` and `degree`.
+impl Factorisation {
+    /// Creates a model without offsets, row intercepts or shrinkage, and fixes the signs of its axes.
     pub(super) fn new(
         report: Report,
-        (mut basis, lengths): (Mat<f64>, &[f64]),
+        loadings: PrincipalLoadings,
         intercepts: Vec<f64>,
         ridge: f64,
-        (scale, degree): (f64, u8),
+        scale: f64,
+        degree: u8,
     ) -> Self {
+        let PrincipalLoadings { mut basis, lengths, .. } = loadings;
         linalg::fix_signs(&mut basis);
-        let (loadings, offset) = (linalg::scale_columns(basis.as_ref(), lengths), Offset::None);
         Self {
             report,
+            loadings: linalg::scale_columns(basis.as_ref(), &lengths),
             basis,
-            loadings,
             intercepts,
             ridge,
-            offset,
+            offset: Offset::None,
             scale,
             degree,
             row_intercepts: None,
@@ -86,7 +98,8 @@ impl Factorisation {
         }
     }
 
-    pub(super) fn is_whole(&self) -> bool {
+    /// Whether the parts of a loaded model have consistent shapes and admissible values.
+    pub(super) fn is_valid(&self) -> bool {
         let (d, k) = self.basis.shape();
         (1..=d).contains(&k)
             && self.loadings.shape() == (d, k)
@@ -94,11 +107,11 @@ impl Factorisation {
             && self.ridge >= 0.0
             && self.scale > 0.0
             && self.degree <= 2
-            && self.row_intercepts.is_none_or(|own| own.ridge >= 0.0 && self.degree == 2)
+            && self.row_intercepts.is_none_or(|rows| rows.ridge >= 0.0 && self.degree == 2)
             && [0, d].contains(&self.column_shares.len())
             && self.shrinkage.as_ref().is_none_or(|shrinkage| {
                 shrinkage.score_ridge.is_none_or(|ridge| ridge > 0.0)
-                    && shrinkage.posterior.is_whole(d)
+                    && shrinkage.posterior.is_valid(d)
             })
     }
 }

@@ -3,15 +3,15 @@
 use faer::{Mat, MatRef};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
-use rand_distr::StandardNormal;
+use rand_distr::{Exp1, StandardNormal};
 use serde::{Deserialize, Serialize};
 
 use super::absolute_loss::SmoothedAbsolute;
 use super::dense::SquaredError;
 use super::factorisation::Factorisation;
+use super::imputation::{ImputationSettings, impute_by_posterior};
 use super::posterior::CellDistribution;
-use super::regularisation::{FillSettings, fill_by_posterior};
-use super::scoring::Solved;
+use super::scoring::SolvedRows;
 use super::shared::ridge::RidgePath;
 use crate::core::{
     Context, Data, Draws, Fit, FitTraits, Fitted, Guess, Profile, Report, Result, Stored, Table,
@@ -20,33 +20,53 @@ use crate::core::{
 use crate::likelihood::Family;
 use crate::subspace::predictors;
 
+/// The distribution of a cell given its entry of X, which determines the loss.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum CellLaw {
+pub(super) enum NoiseModel {
     Gaussian,
     Laplace,
     #[serde(untagged)]
     Column(Family),
 }
 
+impl NoiseModel {
+    /// Returns the mean of a cell whose entry of X is `x`.
+    fn mean(self, x: f64) -> f64 {
+        if let Self::Column(family) = self { family.mean(x) } else { x }
+    }
+
+    /// Draws a cell whose entry of X is `x`. Additive noise has this standard `deviation`.
+    fn draw(self, x: f64, deviation: f64, rng: &mut ChaCha8Rng) -> f64 {
+        match self {
+            Self::Gaussian => x + deviation * rng.sample::<f64, _>(StandardNormal),
+            Self::Laplace => {
+                let unit_laplace = rng.sample::<f64, _>(Exp1) - rng.sample::<f64, _>(Exp1);
+                x + deviation * unit_laplace / 2.0_f64.sqrt()
+            }
+            Self::Column(family) => family.draw(x, rng),
+        }
+    }
+}
+
 /// A fitted [`Wlra`](crate::Wlra), `Laplace`, `Logistic` or `Poisson`: X = intercepts + scores × loadingsᵀ.
 ///
 /// Without a ridge the scores have unit variance, and the loadings are principal axes times standard
 /// deviations. With one, they are the U and V of the objective, which then have equal Gram matrices.
-/// New rows are scored under the same loss and ridge, with their own weights if they have any.
+/// New rows are scored under the same loss and ridge, with their row_intercepts weights if they have any.
 ///
 /// Where fitted values are posterior means, the loadings are scaled as without a ridge, and the scores are
 /// shrunk by a standard normal prior.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LowRankFit {
-    family: CellLaw,
+    family: NoiseModel,
     model: Factorisation,
     #[serde(default)]
     ridge_path: RidgePath,
 }
 
 impl LowRankFit {
-    pub(super) fn new(family: CellLaw, model: Factorisation) -> Self {
+    pub(super) fn new(family: NoiseModel, model: Factorisation) -> Self {
         Self { family, model, ridge_path: Vec::new() }
     }
 
@@ -54,21 +74,21 @@ impl LowRankFit {
         Self { ridge_path, ..self }
     }
 
-    /// The same fit, which reports these `guesses` first.
+    /// Puts these `guesses` first in the report.
     pub(super) fn with_guesses(mut self, guesses: Vec<Guess>) -> Self {
         self.model.report.guesses.splice(0..0, guesses);
         self
     }
 
-    /// The same fit of `data`, with posterior means as its fitted values if the `settings` call for them.
-    pub(super) fn with_fills(
+    /// Makes posterior means the fitted values of a family's fit to `data`, if the `settings` call for them.
+    pub(super) fn with_imputation(
         mut self,
-        settings: FillSettings,
+        settings: ImputationSettings,
         data: &Data<'_>,
         context: &Context,
     ) -> Result<Self> {
-        if let CellLaw::Column(family) = self.family {
-            fill_by_posterior(&mut self.model, family, settings, data, context)?;
+        if let NoiseModel::Column(family) = self.family {
+            impute_by_posterior(&mut self.model, family, settings, data, context)?;
         }
         Ok(self)
     }
@@ -83,11 +103,12 @@ impl LowRankFit {
         self.model.ridge
     }
 
-    /// The m × d matrix X of `rows`: logits, log means with their offsets, or the fitted values themselves.
+    /// Returns the m × d matrix X of `rows`: logits, log means with their offsets, or the fitted values
+    /// themselves.
     pub fn natural_parameters(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         match self.family {
-            CellLaw::Column(_) => {
-                Ok(self.model.fitted(&self.solve(rows, &Context::default())?, |x| x))
+            NoiseModel::Column(_) => {
+                Ok(self.model.fitted_matrix(&self.solve(rows, &Context::default())?, |x| x))
             }
             _ => Ok(self.reconstruct(rows, &Context::default())?.into_matrix()),
         }
@@ -97,39 +118,30 @@ impl LowRankFit {
         &self.model
     }
 
+    /// Returns the distribution that stands for this fit's noise when a posterior is learned.
     pub(super) fn likelihood(&self) -> CellDistribution {
         match self.family {
-            CellLaw::Gaussian => CellDistribution::Normal,
-            CellLaw::Laplace => CellDistribution::Student,
-            CellLaw::Column(family) => CellDistribution::Column(family),
+            NoiseModel::Gaussian => CellDistribution::Normal,
+            NoiseModel::Laplace => CellDistribution::Student,
+            NoiseModel::Column(family) => CellDistribution::Column(family),
         }
     }
 
-    fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
+    /// Finds the scores of `rows` under the fit's own loss.
+    fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<SolvedRows> {
         let model = &self.model;
-        model.solve_shrunk(rows, |penalty| match self.family {
-            CellLaw::Gaussian if model.row_intercepts.is_some() || rows.thin().is_some() => {
-                model.regress(penalty, rows, context)
+        model.solve_with_shrinkage(rows, |penalty| match self.family {
+            NoiseModel::Gaussian if model.row_intercepts.is_some() || rows.thin().is_some() => {
+                model.solve_by_regression(penalty, rows, context)
             }
-            CellLaw::Gaussian => model.solve(None, &SquaredError, penalty, rows, context),
-            CellLaw::Laplace => {
-                model.solve(None, &SmoothedAbsolute::SHARPEST, penalty, rows, context)
+            NoiseModel::Gaussian => model.solve(None, &SquaredError, penalty, rows, context),
+            NoiseModel::Laplace => {
+                model.solve(None, &SmoothedAbsolute::NEARLY_EXACT, penalty, rows, context)
             }
-            CellLaw::Column(family) => model.solve(Some(family), &family, penalty, rows, context),
+            NoiseModel::Column(family) => {
+                model.solve(Some(family), &family, penalty, rows, context)
+            }
         })
-    }
-
-    /// The means of the cells of `rows` at their scores.
-    fn means_at_scores(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-        let solved = self.solve(rows, context)?;
-        Ok(match self.family {
-            CellLaw::Column(family) => self.model.fitted(&solved, |x| family.mean(x)),
-            _ => self.model.fitted(&solved, |x| x),
-        })
-    }
-
-    fn posterior_means(&self, rows: &Data<'_>, context: &Context) -> Result<Option<Fitted>> {
-        self.model.posterior_means(rows, 0.0, || self.means_at_scores(rows, context), context)
     }
 }
 
@@ -145,19 +157,20 @@ impl Fit for LowRankFit {
     }
 
     fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
-        if let Some(means) = self.posterior_means(rows, context)? {
-            return Ok(means);
+        let noise = self.family;
+        let at_scores =
+            || Ok(self.model.fitted_matrix(&self.solve(rows, context)?, |x| noise.mean(x)));
+        match self.model.posterior_means(rows, 0.0, at_scores, context)? {
+            Some(means) => Ok(means),
+            None => {
+                Ok(self.model.fitted_factors(self.solve(rows, context)?, move |x| noise.mean(x)))
+            }
         }
-        let solved = self.solve(rows, context)?;
-        Ok(match self.family {
-            CellLaw::Column(family) => self.model.factored(solved, move |x| family.mean(x)),
-            _ => self.model.factored(solved, |x| x),
-        })
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
         let mut values = predictors(latents, self.model.loadings.as_ref(), self.intercepts())?;
-        if let CellLaw::Column(family) = self.family {
+        if let NoiseModel::Column(family) = self.family {
             let cells = values.col_iter_mut().flat_map(|column| column.iter_mut());
             cells.for_each(|x| *x = family.mean(*x));
         }
@@ -166,38 +179,28 @@ impl Fit for LowRankFit {
 
     fn cell_loss(&self, _column: usize, observed: f64, fitted: f64) -> f64 {
         match self.family {
-            CellLaw::Gaussian => (observed - fitted).powi(2),
-            CellLaw::Laplace => (observed - fitted).abs(),
-            CellLaw::Column(family) => family.deviance(observed, fitted),
+            NoiseModel::Gaussian => (observed - fitted).powi(2),
+            NoiseModel::Laplace => (observed - fitted).abs(),
+            NoiseModel::Column(family) => family.deviance(observed, fitted),
         }
     }
 
     fn traits(&self) -> FitTraits {
         FitTraits {
-            is_robust: matches!(self.family, CellLaw::Laplace),
+            is_robust: matches!(self.family, NoiseModel::Laplace),
             has_fixed_scores: true,
             ..FitTraits::default()
         }
     }
 
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
-        let ((latents, loadings), offsets) =
-            (profile.latents(rows, self.model.loadings.as_ref(), rng)?, profile.offsets(rows, rng));
+        let (latents, loadings) = profile.latents(rows, self.model.loadings.as_ref(), rng)?;
+        let offsets = profile.offsets(rows, rng);
         let mut draws = Draws::of(latents, loadings, offsets, |signal, j| {
-            let (x, size) = (signal + self.model.intercepts[j], profile.residuals[j]);
-            match self.family {
-                CellLaw::Gaussian => x + size * rng.sample::<f64, _>(StandardNormal),
-                CellLaw::Laplace => {
-                    x + size
-                        * (rng.sample::<f64, _>(rand_distr::Exp1)
-                            - rng.sample::<f64, _>(rand_distr::Exp1))
-                        / 2.0_f64.sqrt()
-                }
-                CellLaw::Column(family) => family.draw(x, rng),
-            }
+            self.family.draw(signal + self.model.intercepts[j], profile.residuals[j], rng)
         });
-        if let Some(own) = self.model.row_intercepts {
-            let deviation = profile.row_intercept_deviation.unwrap_or(own.deviation);
+        if let Some(row_intercepts) = self.model.row_intercepts {
+            let deviation = profile.row_intercept_deviation.unwrap_or(row_intercepts.deviation);
             for row in draws.values.row_iter_mut() {
                 let intercept = deviation * rng.sample::<f64, _>(StandardNormal);
                 row.iter_mut().for_each(|y| *y += intercept);
@@ -209,11 +212,11 @@ impl Fit for LowRankFit {
     fn tables(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         let mut tables = vec![Table::intercepts(self.intercepts())];
         if self.model.row_intercepts.is_some() {
-            let own = self.solve(data, context)?.terms.unwrap_or_default();
+            let row_intercepts = self.solve(data, context)?.row_terms.unwrap_or_default();
             tables.push(Table::new(
                 "row_intercepts",
                 TableRows::Observations,
-                &[("intercept", own)],
+                &[("intercept", row_intercepts)],
             ));
         }
         if !self.ridge_path.is_empty() {
@@ -227,7 +230,7 @@ impl Fit for LowRankFit {
 
 impl Stored for LowRankFit {
     fn is_valid(&self) -> bool {
-        self.model.is_whole()
-            && (self.model.row_intercepts.is_none() || matches!(self.family, CellLaw::Gaussian))
+        self.model.is_valid()
+            && (self.model.row_intercepts.is_none() || matches!(self.family, NoiseModel::Gaussian))
     }
 }

@@ -3,12 +3,15 @@
 use faer::Mat;
 
 use super::absolute_loss::SmoothedAbsolute;
-use super::dense::{Curvature, Effort, Loss, Preconditioner, Problem, SquaredError, Tiles, Tiling};
-use super::mixture_loss::MixtureLoss;
+use super::dense::{
+    Curvature, Loss, Preconditioner, Problem, RowAccuracy, SquaredError, Tiles, TilingOptions,
+    gather_scores,
+};
+use super::mixture::MixtureLoss;
 use super::shared::ColumnParameters;
 use crate::core::{Context, Data, NoiseMixture};
 use crate::likelihood::Family;
-use crate::numerics::lanes::LANES;
+use crate::numerics::lanes::{LANES, packed_index};
 use crate::numerics::{linalg, minimise};
 use crate::simd;
 
@@ -36,8 +39,9 @@ fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &ColumnParameters)) {
 
     let noise = NoiseMixture::new(&[0.5, 0.3, 0.2], &[0.0, 0.2, -0.4], &[0.7, 1.0, 2.0]).unwrap();
     let pair = NoiseMixture::new(&[0.6, 0.4], &[0.1, -0.3], &[0.7, 1.5]).unwrap();
-    let (binary, counts) = (Family::Bernoulli, Family::Poisson);
-    let families: [Case<'_>; 6] = [
+    let binary = Family::Bernoulli;
+    let counts = Family::Poisson;
+    let cases: [Case<'_>; 6] = [
         (&SquaredError, &|y, x| (y - x).powi(2), true),
         (&binary, &|y, x| 0.5 * binary.deviance(y, binary.mean(x)), true),
         (&counts, &|y, x| 0.5 * counts.deviance(y, x.exp()), true),
@@ -47,7 +51,7 @@ fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &ColumnParameters)) {
     ];
     let plain = Data::new(values.as_ref()).unwrap();
     for data in [plain.clone(), plain.with_weights(weights.as_ref()).unwrap()] {
-        let tiles = Tiles::new(&data, Tiling::new(RANK, RIDGE), &context);
+        let tiles = Tiles::new(&data, TilingOptions::new(RANK, RIDGE), &context);
         let problem = Problem {
             tiles: &tiles,
             rank: RANK,
@@ -57,18 +61,21 @@ fn for_each_case(check: impl Fn(Case<'_>, &Problem<'_>, &ColumnParameters)) {
             known: None,
         };
         simd::on_each_arch(|| {
-            families.iter().for_each(|&family| check(family, &problem, &columns))
+            for case in cases {
+                check(case, &problem, &columns);
+            }
         });
     }
 }
 
 #[test]
 fn a_pass_matches_plain_loops_and_finite_differences() {
-    for_each_case(|(loss, plain, is_newton), problem, columns| {
-        let mut state = problem.state(columns.clone());
-        let totals = problem.pass(loss, &mut state, Effort::Within(1e-14), Curvature::Conditional);
+    for_each_case(|(loss, plain, has_true_curvature), problem, columns| {
+        let mut factors = problem.with_zero_scores(columns.clone());
+        let totals =
+            problem.pass(loss, &mut factors, RowAccuracy::Tolerance(1e-14), Curvature::Conditional);
         let (n, d) = SHAPE;
-        let u = Mat::from_fn(n, RANK, |i, a| state.scores[i / LANES * RANK + a][i % LANES]);
+        let u = gather_scores(&factors.scores, RANK, &problem.tiles.positions);
         let signal = &u * columns.loadings.transpose();
         let cell = |i: usize, j: usize, shift: f64| {
             let (tile, lane) = problem.tiles.locate(i);
@@ -79,7 +86,7 @@ fn a_pass_matches_plain_loops_and_finite_differences() {
         let losses = Mat::from_fn(n, d, |i, j| cell(i, j, 0.0));
         let slopes =
             Mat::from_fn(n, d, |i, j| (cell(i, j, step) - cell(i, j, -step)) / (2.0 * step));
-        let bends = Mat::from_fn(n, d, |i, j| {
+        let curvatures = Mat::from_fn(n, d, |i, j| {
             (cell(i, j, step) + cell(i, j, -step) - 2.0 * losses[(i, j)]) / (step * step)
         });
 
@@ -91,16 +98,16 @@ fn a_pass_matches_plain_loops_and_finite_differences() {
         );
         let features = Mat::from_fn(n, RANK + 1, |i, a| if a < RANK { u[(i, a)] } else { 1.0 });
         for j in 0..d {
-            let mut place = 0..;
             for a in 0..=RANK {
                 assert!(
                     (totals.gradient.get(j, a) - slopes.col(j).transpose() * features.col(a)).abs()
                         < 1e-6
                 );
-                for (b, place) in (0..=a).zip(&mut place).filter(|_| is_newton) {
-                    let wanted: f64 =
-                        (0..n).map(|i| bends[(i, j)] * features[(i, a)] * features[(i, b)]).sum();
-                    assert!((totals.curvature.get(j, place) - wanted).abs() < 1e-4);
+                for b in (0..=a).filter(|_| has_true_curvature) {
+                    let wanted: f64 = (0..n)
+                        .map(|i| curvatures[(i, j)] * features[(i, a)] * features[(i, b)])
+                        .sum();
+                    assert!((totals.curvature.get(j, packed_index(a, b)) - wanted).abs() < 1e-4);
                 }
             }
         }
@@ -110,17 +117,17 @@ fn a_pass_matches_plain_loops_and_finite_differences() {
 #[test]
 fn the_gradient_of_the_profile_matches_finite_differences() {
     for_each_case(|(loss, ..), problem, columns| {
-        let effort = Effort::Within(1e-14);
-        let mut state = problem.state(columns.clone());
+        let accuracy = RowAccuracy::Tolerance(1e-14);
+        let mut factors = problem.with_zero_scores(columns.clone());
         let preconditioner = Preconditioner::new(
             problem,
-            &problem.pass(loss, &mut state, effort, Curvature::Profiled),
+            &problem.pass(loss, &mut factors, accuracy, Curvature::Profiled),
         );
         let origin = vec![0.0; SHAPE.1.next_multiple_of(LANES) * (RANK + 1)];
         let error = minimise::gradient_error(&origin, &mut |step, gradient| {
-            let mut moved = state.clone();
-            moved.columns = preconditioner.moved(columns, step, 1.0);
-            let totals = problem.pass(loss, &mut moved, effort, Curvature::None);
+            let mut moved = factors.clone();
+            moved.columns = preconditioner.take_step(columns, step, 1.0);
+            let totals = problem.pass(loss, &mut moved, accuracy, Curvature::None);
             gradient.copy_from_slice(&preconditioner.gradient(&moved.columns, &totals));
             totals.objective
         });

@@ -3,17 +3,18 @@
 //! Objective: Σ Wᵢⱼ |Yᵢⱼ − Xᵢⱼ|. It resists outlying cells, but it is not consistent even when the
 //! noise is Laplace: the L1 distance to a subspace depends on how the subspace lies to the axes.
 //!
-//! Alternating L1 regressions stall at corners that are not minima. So |r| is smoothed to
-//! √(r² + ε²) − ε, the profile over U is descended, and ε is cut until the subspace stops responding.
+//! Alternating L1 regressions stall at kinks that are not minima. So |r| is smoothed to √(r² + ε²) − ε, the
+//! objective with U profiled out is minimised, and ε is reduced until the subspace stops responding.
 
 use super::absolute_loss::SmoothedAbsolute;
 use super::dense::{
-    Curvature, Effort, Optimum, Problem, SCREENING, SolverUnits, SquaredError, StartSearch, State,
-    Tiling, descend, solver_memory, spectral_starts, tiles_to_fit,
+    Curvature, Factors, FinishedFit, Optimum, Problem, RowAccuracy, SCREENING, SolverUnits,
+    SquaredError, StartSearch, TilingOptions, descend, solver_memory, spectral_starts,
+    tiles_to_fit,
 };
-use super::fit::{CellLaw, LowRankFit};
+use super::fit::{LowRankFit, NoiseModel};
 use super::posterior::posterior_memory;
-use super::regularisation::{LossKind, Request};
+use super::regularisation::{LossKind, RegularisationSettings};
 use super::shared::{ColumnParameters, Run, StartPlan, StoppingRule, Termination};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, POSITIVE, Result,
@@ -40,9 +41,9 @@ settings! {
         ridge as Ridge: Ridge [f64] = Ridge::Fading => 0.0..,
         /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
         posterior: Auto<bool> [bool] = Auto(None),
-        /// Starting points: the first from a singular value decomposition of the clipped data, the rest random. `auto` is 4, cut short where they agree.
+        /// Starting points: the first from a singular value decomposition of the winsorised data, the rest random. `auto` is 4, cut short where they agree.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
-        /// Converged when a sharper loss lets the columns gain less than this share of the objective.
+        /// Converged when a sharper loss lets the columns gain less than this fraction of the objective.
         tolerance: f64 = 1e-7 => POSITIVE,
         /// The most iterations of each start, over all degrees of smoothing.
         max_iterations as IterationLimit: usize = 2000 => 1..,
@@ -51,10 +52,11 @@ settings! {
 
 typed_fit!(Laplace => LowRankFit);
 
-const STARTS: usize = 4;
+const DEFAULT_STARTS: usize = 4;
 
-/// The objective has many shallow corners, so starts this close, relatively, are in the same valley.
-const SAME_VALLEY: f64 = 1e-4;
+/// The objective has many shallow kinks, so starts whose objectives differ by less than this fraction are in
+/// the same basin.
+const SAME_BASIN: f64 = 1e-4;
 
 impl Estimator for Laplace {
     declared_settings!();
@@ -93,7 +95,7 @@ impl Estimator for Laplace {
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.starts.0.unwrap_or(STARTS))
+            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
             + posterior_memory(size)
     }
 
@@ -110,108 +112,133 @@ impl Laplace {
     /// Fits input that has already been checked.
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         let Self { intercept, tolerance, .. } = *self;
-        let request = Request::new(LossKind::Absolute, intercept, self.ridge, self.posterior);
-        let regularisation = request.resolve(data, rank, context)?;
+        let settings =
+            RegularisationSettings::new(LossKind::Absolute, intercept, self.ridge, self.posterior);
+        let regularisation = settings.resolve(data, rank, context)?;
         let chosen = regularisation.choose_ridge(data, rank, context, |training, ridge| {
             self.clone().ridge(ridge).starts(1).run(training, rank, context)
         })?;
         let ridge = chosen.ridge;
-        let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
-        let (units, spreads) = SolverUnits::by_quantiles(&mut tiles, intercept, 1, context);
-        let problem = units.problem(&tiles, (rank, intercept), ridge, context);
+        let mut tiles = tiles_to_fit(data, TilingOptions::new(rank, ridge), intercept, context)?;
+        let (units, spreads) =
+            SolverUnits::standardise_by_quantiles(&mut tiles, intercept, 1, context);
+        let problem = units.problem(&tiles, rank, intercept, ridge, context);
 
-        let starts = spectral_starts(&problem, false, |tile, j| spreads.clip(tile.values[j], j))?;
+        let starts =
+            spectral_starts(&problem, false, |tile, j| spreads.winsorise(tile.values[j], j))?;
         let stopping = StoppingRule { tolerance, max_iterations: self.max_iterations };
-        let sharpest = &SmoothedAbsolute::SHARPEST;
-        let plan = regularisation.extending(StartPlan::new(self.starts, STARTS));
+        let absolute_error = &SmoothedAbsolute::NEARLY_EXACT;
+        let plan = regularisation.allow_extension(StartPlan::new(self.starts, DEFAULT_STARTS));
         let run = |problem: &Problem<'_>, columns: ColumnParameters| {
-            let mut state = problem.state(columns);
-            let mut termination = sharpen(problem, &mut state, stopping)?;
+            let mut factors = problem.with_zero_scores(columns);
+            let mut termination = descend_by_continuation(problem, &mut factors, stopping)?;
             if plan.count > 1 {
                 // Starts stop at different degrees of smoothing, and must be compared at none.
-                let scored = problem.score(sharpest, &state.columns);
-                termination.objective = problem.objective_of(&scored, &state.columns).0;
+                let scored = problem.score(absolute_error, &factors.columns);
+                termination.objective = problem.total_objective(&scored, &factors.columns);
             }
-            Ok(Run::new(state.columns, termination))
+            Ok(Run::new(factors.columns, termination))
         };
-        let best = StartSearch {
+        let search = StartSearch {
             start: &|_, index| Ok(starts.get(index, context)),
             run: &run,
             screen: &|sample, columns, first| {
-                find_valley(sample, columns, typical(first.termination.objective / tiles.weight))
+                screen_start(
+                    sample,
+                    columns,
+                    clamp_residual(first.termination.objective / tiles.weight),
+                )
             },
-            margin: &|objective| SAME_VALLEY * (objective + tolerance * tiles.weight),
+            margin: &|objective| SAME_BASIN * (objective + tolerance * tiles.weight),
             is_smooth: false,
-        }
-        .best(&problem, plan)?;
+        };
+        let best = search.best(&problem, plan)?;
 
-        let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
-        let (mut model, scored, error) = solution.finish(sharpest)?;
-        solution.check_unobserved(&scored, &spreads, &mut model.report);
+        let optimum = Optimum { problem, best: &best, units: &units, ridge, tolerance };
+        let FinishedFit { mut model, scored, loss } = optimum.finish(absolute_error)?;
+        optimum.check_extrapolation(&scored, &spreads, &mut model.report);
         regularisation.apply(&mut model, data)?;
         chosen.warn_of_unconverged(&mut model.report);
-        spreads.warn_of_gross_cells(data, &units, &mut model.report);
-        model.report.record("mean_absolute_error", error / (tiles.weight * tiles.weight_unit));
-        Ok(LowRankFit::new(CellLaw::Laplace, model).with_ridge_path(chosen.path))
+        spreads.warn_of_gross_outliers(data, &units, &mut model.report);
+        model.report.record("mean_absolute_error", loss / (tiles.weight * tiles.weight_unit));
+        Ok(LowRankFit::new(NoiseModel::Laplace, model).with_ridge_path(chosen.path))
     }
 }
 
-/// Each stage cuts the smoothing by this factor.
-const SHARPENING: f64 = 0.1;
+/// Each stage of the continuation multiplies the smoothing width by this.
+const WIDTH_REDUCTION: f64 = 0.1;
 
-/// Smoothing wider than this share of the mean residual still biases the subspace.
-const FINE: f64 = 0.02;
+/// Smoothing wider than this fraction of the mean residual still biases the subspace.
+const FINE_WIDTH: f64 = 0.02;
 
-/// Outliers can make the residuals far larger than the data's robust scale, which is 1.
-fn typical(residual: f64) -> f64 {
-    residual.clamp(SmoothedAbsolute::SHARPEST.width, 1.0)
+/// The tolerance of a stage whose smoothing is as wide as the residuals.
+const COARSE_TOLERANCE: f64 = 1e-4;
+
+/// The rows are solved to this fraction of the columns' tolerance, so that their error is negligible.
+const ROW_TOLERANCE_FRACTION: f64 = 1e-2;
+
+/// Limits a mean `residual` to the data's robust scale, which is 1. Outliers can make it far larger.
+fn clamp_residual(residual: f64) -> f64 {
+    residual.clamp(SmoothedAbsolute::NEARLY_EXACT.width, 1.0)
 }
 
-/// Descends to a loss that is still smooth at the size of a typical `residual`, the same for every start.
-fn find_valley(sample: &Problem<'_>, columns: ColumnParameters, residual: f64) -> Result<Run> {
-    let mut state = sample.state(columns);
-    sample.pass(&SquaredError, &mut state, Effort::OneStep, Curvature::None);
+/// Runs a start on the subsample, down to a smoothing that is a tenth of the typical `residual` and the same
+/// for every start.
+fn screen_start(sample: &Problem<'_>, columns: ColumnParameters, residual: f64) -> Result<Run> {
+    let mut factors = sample.with_zero_scores(columns);
+    sample.pass(&SquaredError, &mut factors, RowAccuracy::OneStep, Curvature::None);
     let mut stage = |residual: f64, stopping: StoppingRule| {
-        let loss = SmoothedAbsolute { width: SHARPENING * residual, residual };
-        descend(sample, &loss, Effort::Within(1e-2 * stopping.tolerance), &mut state, stopping)
+        let loss = SmoothedAbsolute { width: WIDTH_REDUCTION * residual, residual };
+        descend(
+            sample,
+            &loss,
+            RowAccuracy::Tolerance(ROW_TOLERANCE_FRACTION * stopping.tolerance),
+            &mut factors,
+            stopping,
+        )
     };
-    let wider = std::iter::successors(Some(1.0), |wider| Some(SHARPENING * wider));
-    for wider in wider.take_while(|&wider| SHARPENING * wider > residual) {
-        stage(wider, StoppingRule { tolerance: 1e-4, ..SCREENING })?;
+    let mut scale = 1.0;
+    while WIDTH_REDUCTION * scale > residual {
+        stage(scale, StoppingRule { tolerance: COARSE_TOLERANCE, ..SCREENING })?;
+        scale *= WIDTH_REDUCTION;
     }
     let termination = stage(residual, SCREENING)?;
-    Ok(Run::new(state.columns, termination))
+    Ok(Run::new(factors.columns, termination))
 }
 
-/// Descends on ever sharper losses, until one leaves the columns nothing to gain.
-fn sharpen(
+/// Minimises ever less smoothed losses, each from the last one's solution, until a stage no longer lowers the
+/// objective.
+fn descend_by_continuation(
     problem: &Problem<'_>,
-    state: &mut State,
+    factors: &mut Factors,
     stopping: StoppingRule,
 ) -> Result<Termination> {
     let tiles = problem.tiles;
-    let squares = problem.pass(&SquaredError, state, Effort::OneStep, Curvature::None).objective;
-    let mut residual = typical((squares / tiles.weight).sqrt());
-    let (mut width, mut iterations) = (residual, 0);
+    let squares =
+        problem.pass(&SquaredError, factors, RowAccuracy::OneStep, Curvature::None).objective;
+    let mut residual = clamp_residual((squares / tiles.weight).sqrt());
+    let mut width = residual;
+    let mut iterations = 0;
     loop {
-        width *= SHARPENING;
+        width *= WIDTH_REDUCTION;
         let loss = SmoothedAbsolute { width, residual };
-        let is_fine = width <= FINE * residual;
+        let is_fine = width <= FINE_WIDTH * residual;
         // There is no use in solving a smoothed problem far more closely than it resembles the real one.
-        let tolerance = stopping.tolerance.max(1e-4 * (width / residual).powi(2));
-        let effort = Effort::Within(1e-2 * tolerance * width / residual);
+        let tolerance = stopping.tolerance.max(COARSE_TOLERANCE * (width / residual).powi(2));
+        let accuracy =
+            RowAccuracy::Tolerance(ROW_TOLERANCE_FRACTION * tolerance * width / residual);
 
         let stage =
             StoppingRule { tolerance, max_iterations: stopping.max_iterations - iterations };
-        let termination = descend(problem, &loss, effort, state, stage)?;
+        let termination = descend(problem, &loss, accuracy, factors, stage)?;
         iterations += termination.iterations;
-        let change = termination.gain / problem.magnitude(&loss, termination.objective);
-        let is_settled =
-            (is_fine && change <= stopping.tolerance) || width <= SmoothedAbsolute::SHARPEST.width;
+        let change = termination.decrease / problem.magnitude(&loss, termination.objective);
+        let is_settled = (is_fine && change <= stopping.tolerance)
+            || width <= SmoothedAbsolute::NEARLY_EXACT.width;
         if is_settled || termination.stop == Stop::IterationLimit {
             let change = change.max(termination.change);
             return Ok(Termination { iterations, change, ..termination });
         }
-        residual = typical(termination.objective / tiles.weight).max(width);
+        residual = clamp_residual(termination.objective / tiles.weight).max(width);
     }
 }

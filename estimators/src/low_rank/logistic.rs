@@ -5,10 +5,10 @@
 //! their errors do not average out. Without a ridge ordinary data has no finite optimum.
 
 use super::dense::solver_memory;
-use super::exponential::{self, JointSettings};
+use super::exponential_family::{self, FamilySettings};
 use super::fit::LowRankFit;
+use super::imputation::ImputationSettings;
 use super::posterior::posterior_memory;
-use super::regularisation::FillSettings;
 use super::shared::{DEFAULT_STARTS, StartPlan, StoppingRule};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, Offset, POSITIVE,
@@ -37,7 +37,7 @@ settings! {
         posterior: Auto<bool> [bool] = Auto(None),
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
-        /// Converged when a Newton step would gain less than this share of the objective.
+        /// Converged when a Newton step would gain less than this fraction of the objective.
         tolerance: f64 = 1e-10 => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 1000 => 1..,
@@ -89,15 +89,12 @@ impl Estimator for Logistic {
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let Self { intercept, ridge, posterior, starts, tolerance, max_iterations } = *self;
-        let (starts, stopping) =
-            (StartPlan::new(starts, DEFAULT_STARTS), StoppingRule { tolerance, max_iterations });
-        let settings = JointSettings { intercept, ridge, starts, stopping, offset: &Offset::None };
-        let fit = exponential::fit(Family::Bernoulli, settings, data, rank, context)?.with_fills(
-            FillSettings { wanted: posterior, ridge, intercept },
-            data,
-            context,
-        )?;
-        Ok(Box::new(fit))
+        let starts = StartPlan::new(starts, DEFAULT_STARTS);
+        let stopping = StoppingRule { tolerance, max_iterations };
+        let settings = FamilySettings { intercept, ridge, starts, stopping, offset: &Offset::None };
+        let fit = exponential_family::fit(Family::Bernoulli, settings, data, rank, context)?;
+        let imputation = ImputationSettings { wanted: posterior, ridge, intercept };
+        Ok(Box::new(fit.with_imputation(imputation, data, context)?))
     }
 
     fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {

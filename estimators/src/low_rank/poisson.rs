@@ -5,13 +5,13 @@
 //! the bias fades as the counts grow.
 
 use super::dense::solver_memory;
-use super::depth::choose_offset;
-use super::exponential::{self, JointSettings};
-use super::fit::{CellLaw, LowRankFit};
+use super::exponential_family::{self, FamilySettings};
+use super::fit::{LowRankFit, NoiseModel};
+use super::imputation::ImputationSettings;
 use super::posterior::posterior_memory;
-use super::regularisation::FillSettings;
+use super::sequencing_depth::choose_offset;
 use super::shared::{DEFAULT_STARTS, SearchPlan, SearchSettings};
-use super::sparse::{self, Form, Law};
+use super::sparse::{self, SparseLoss, Specification};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, Observation, Offers, Offset,
     POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, declared_settings, settings,
@@ -42,7 +42,7 @@ settings! {
         posterior: Auto<bool> [bool] = Auto(None),
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
-        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-10, or 1e-7 on a large sparse table.
+        /// Converged when a Newton step would gain less than this fraction of the objective. `auto` is 1e-10, or 1e-7 on a large sparse table.
         tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 1000 => 1..,
@@ -50,6 +50,8 @@ settings! {
 }
 
 typed_fit!(Poisson => LowRankFit);
+
+const DEFAULT_TOLERANCE: f64 = 1e-10;
 
 impl Estimator for Poisson {
     declared_settings!();
@@ -88,12 +90,12 @@ impl Estimator for Poisson {
 
     fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         // Input that is not counts gets no guess here, and the fit says what is wrong with it.
-        let is_open =
+        let may_guess_offset =
             self.chooses_offset(data) && self.accepts().check(self.name(), data, 1).is_ok();
         let context = Context::default().with_threads(1);
-        let offset = is_open.then(|| choose_offset(data, None, &context).ok()).flatten();
-        let effort = self.search_settings(data).guesses();
-        offset.into_iter().chain(effort).collect()
+        let offset = may_guess_offset.then(|| choose_offset(data, None, &context).ok()).flatten();
+        let search_guesses = self.search_settings(data).guesses();
+        offset.into_iter().chain(search_guesses).collect()
     }
 
     fn memory(&self, size: Size) -> f64 {
@@ -116,30 +118,31 @@ impl Poisson {
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         if self.chooses_offset(data) {
             let guess = choose_offset(data, Some(rank), context)?;
-            let settled = self.clone().offset(guess.value.clone().into());
-            return Ok(settled.run(data, rank, context)?.with_guesses(vec![guess]));
+            let resolved = self.clone().offset(guess.value.clone().into());
+            return Ok(resolved.run(data, rank, context)?.with_guesses(vec![guess]));
         }
-        let (&Self { intercept, ridge, ref offset, .. }, lists) = (self, self.lists(data));
-        let search = self.search_settings(data).resolve(TOLERANCE);
-        let SearchPlan { starts, stopping } = search;
-        let fills = FillSettings { wanted: self.posterior, ridge, intercept };
-        if lists {
-            return self.fit_listed(data, rank, search, context)?.with_fills(fills, data, context);
-        }
-        data.permit_dense("`poisson` with weights or without a ridge", 4.0, context)?;
-        let settings = JointSettings { intercept, ridge, starts, stopping, offset };
-        exponential::fit(Family::Poisson, settings, data, rank, context)?
-            .with_fills(fills, data, context)
+        let Self { intercept, ridge, .. } = *self;
+        let search = self.search_settings(data).resolve(DEFAULT_TOLERANCE);
+        let fit = if self.uses_sparse_solver(data) {
+            self.fit_sparse(data, rank, search, context)?
+        } else {
+            data.permit_dense("`poisson` with weights or without a ridge", 4.0, context)?;
+            let SearchPlan { starts, stopping } = search;
+            let settings =
+                FamilySettings { intercept, ridge, starts, stopping, offset: &self.offset };
+            exponential_family::fit(Family::Poisson, settings, data, rank, context)?
+        };
+        fit.with_imputation(
+            ImputationSettings { wanted: self.posterior, ridge, intercept },
+            data,
+            context,
+        )
     }
-}
 
-const TOLERANCE: f64 = 1e-10;
-
-impl Poisson {
     /// Gathers the settings of the search for a fit of `data`.
     fn search_settings(&self, data: &Data<'_>) -> SearchSettings {
         let Self { starts, tolerance, max_iterations, .. } = *self;
-        let is_large_table = Sparse::is_large(data.shape()) && self.lists(data);
+        let is_large_table = Sparse::is_large(data.shape()) && self.uses_sparse_solver(data);
         SearchSettings { starts, tolerance, max_iterations, is_large_table }
     }
 
@@ -148,29 +151,39 @@ impl Poisson {
         self.offset == Offset::Auto && data.offsets().is_none() && self.ridge != Ridge::Fixed(0.0)
     }
 
-    /// Whether the sparse solver fits `data`. Only the dense one can tell which rows run off without a ridge.
-    fn lists(&self, data: &Data<'_>) -> bool {
+    /// Whether the sparse solver fits `data`. Only the dense one can tell which rows diverge without a ridge.
+    fn uses_sparse_solver(&self, data: &Data<'_>) -> bool {
         self.ridge != Ridge::Fixed(0.0) && data.thin().is_some()
     }
 
-    fn fit_listed(
+    /// Chooses the ridge and fits `data` with the sparse solver.
+    fn fit_sparse(
         &self,
         data: &Data<'_>,
         rank: usize,
         search: SearchPlan,
         context: &Context,
     ) -> Result<LowRankFit> {
-        let (table, offsets) = (data.listed(), self.offset.estimate(data)?);
-        let (intercept, offsets) = (self.intercept, offsets.as_deref());
-        let form =
-            Form { law: Law::Poisson, rank, intercept, offsets, ridge: 0.0, intercept_ridge: None };
+        let table = data.listed();
+        let offsets = self.offset.estimate(data)?;
+        let intercept = self.intercept;
+        let offsets = offsets.as_deref();
+        let spec = Specification {
+            loss: SparseLoss::Poisson,
+            rank,
+            intercept,
+            offsets,
+            ridge: 0.0,
+            intercept_ridge: None,
+        };
         let chosen =
-            sparse::choose_ridges(&table, form, self.ridge, false, self.max_iterations, context)?;
-        let mut model = sparse::fit(&table, Form { ridge: chosen.ridge, ..form }, search, context)?;
+            sparse::choose_ridges(&table, spec, self.ridge, false, self.max_iterations, context)?;
+        let mut model =
+            sparse::fit(&table, Specification { ridge: chosen.ridge, ..spec }, search, context)?;
         model.set_offset(&self.offset, data);
         model.report.record("ridge", chosen.ridge);
         model.report.guesses = self.search_settings(data).guesses();
         chosen.warn_of_unconverged(&mut model.report);
-        Ok(LowRankFit::new(CellLaw::Column(Family::Poisson), model).with_ridge_path(chosen.path))
+        Ok(LowRankFit::new(NoiseModel::Column(Family::Poisson), model).with_ridge_path(chosen.path))
     }
 }

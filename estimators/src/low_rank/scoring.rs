@@ -2,13 +2,14 @@
 
 use faer::{Mat, MatRef};
 
-use super::dense::{Loss, RowStatus, SolverUnits, Tiles, Tiling};
+use super::dense::{Loss, RowStatus, SolverUnits, Tiles, TilingOptions};
 use super::factorisation::Factorisation;
+use super::imputation::has_missing_cells;
 use super::posterior::CellDistribution;
-use super::regularisation::has_missing_cells;
 use super::shared::ColumnParameters;
-use crate::core::{Absent, Accepts, Context, Data, Error, Fitted, Offset, Result, Sparse, blocks};
+use crate::core::{Absent, Accepts, Context, Data, Error, Fitted, Offset, Result, blocks};
 use crate::likelihood::Family;
+use crate::numerics::lanes::LANES;
 use crate::numerics::linalg;
 use crate::numerics::regression::Regression;
 use crate::subspace::LEAST_PIVOT;
@@ -16,35 +17,42 @@ use crate::subspace::LEAST_PIVOT;
 /// A sparse table is written out for the dense solver in blocks of about so many cells.
 const BLOCK_CELLS: usize = 1 << 19;
 
-/// Rows solved under a model.
-pub(super) struct Solved {
-    /// Finite even in rows that have none worth showing.
+/// The scores of some rows under a fitted model.
+pub(super) struct SolvedRows {
+    /// The scores, which are finite even where a row's status says that they mean nothing.
     scores: Mat<f64>,
     statuses: Vec<RowStatus>,
     /// The rows' offsets, or their intercepts.
-    pub terms: Option<Vec<f64>>,
+    pub row_terms: Option<Vec<f64>>,
 }
 
-/// What holds a row's scores in.
+/// The penalty on a row's scores.
 #[derive(Clone, Copy)]
-pub(super) enum Penalty {
+pub(super) enum ScorePenalty {
     /// The ridge of the objective, under which scores and loadings have the same size.
     Objective,
     /// This ridge, on scores of variance 1.
     Prior(f64),
 }
 
-impl Solved {
-    /// The m × k scores, blank unless they are determined and finite.
+impl SolvedRows {
+    /// Returns the m × k scores, with NaN unless they are determined and finite.
     pub(super) fn scores(mut self) -> Mat<f64> {
-        for (i, _) in self.statuses.iter().enumerate().filter(|(_, s)| **s != RowStatus::Scored) {
-            self.scores.row_mut(i).fill(f64::NAN);
-        }
+        self.blank_rows(|status| status != RowStatus::Scored);
         self.scores
+    }
+
+    /// Sets the scores to NaN in the rows whose status `is_blank`.
+    fn blank_rows(&mut self, is_blank: impl Fn(RowStatus) -> bool) {
+        for (mut scores, &status) in self.scores.row_iter_mut().zip(&self.statuses) {
+            if is_blank(status) {
+                scores.fill(f64::NAN);
+            }
+        }
     }
 }
 
-/// The rows that lack a cell, or have one of weight 0.
+/// Lists the rows that lack a cell, or have one of weight 0.
 fn incomplete_rows(rows: &Data<'_>) -> Vec<usize> {
     let (n, d) = rows.shape();
     let mut counts = vec![0; n];
@@ -53,20 +61,23 @@ fn incomplete_rows(rows: &Data<'_>) -> Vec<usize> {
 }
 
 impl Factorisation {
-    /// Calls `solve` with the penalty that each of the `rows` is due.
-    pub(super) fn solve_shrunk(
+    /// Scores `rows` by calling `solve` with the right penalty: the prior in the rows that the fit shrinks,
+    /// and the objective's ridge in the others.
+    pub(super) fn solve_with_shrinkage(
         &self,
         rows: &Data<'_>,
-        solve: impl Fn(Penalty) -> Result<Solved>,
-    ) -> Result<Solved> {
-        let Some(shrinkage) = &self.shrinkage else { return solve(Penalty::Objective) };
-        let Some(score_ridge) = shrinkage.score_ridge else { return solve(Penalty::Objective) };
+        solve: impl Fn(ScorePenalty) -> Result<SolvedRows>,
+    ) -> Result<SolvedRows> {
+        let Some(shrinkage) = &self.shrinkage else { return solve(ScorePenalty::Objective) };
+        let Some(score_ridge) = shrinkage.score_ridge else {
+            return solve(ScorePenalty::Objective);
+        };
         let weight = rows.weights().map_or(1.0, |_| shrinkage.posterior.weight_unit);
-        let prior = Penalty::Prior(weight * score_ridge);
+        let prior = ScorePenalty::Prior(weight * score_ridge);
         if shrinkage.covers_complete_rows {
             return solve(prior);
         }
-        let mut solved = solve(Penalty::Objective)?;
+        let mut solved = solve(ScorePenalty::Objective)?;
         if has_missing_cells(rows) {
             let shrunk = solve(prior)?;
             for i in incomplete_rows(rows) {
@@ -77,7 +88,8 @@ impl Factorisation {
         Ok(solved)
     }
 
-    /// The fitted values of `rows`, if posterior means have a part in them. Those are moved by `shift`.
+    /// Returns the fitted values of `rows` if any of them are posterior means, and otherwise `None`. `shift`
+    /// is added to the means under additive noise.
     ///
     /// `unshrunk` gives the values of the rows that the posterior does not cover.
     pub(super) fn posterior_means(
@@ -93,11 +105,11 @@ impl Factorisation {
             .filter(|shrinkage| shrinkage.covers_complete_rows || has_missing_cells(rows));
         let Some(shrinkage) = applies else { return Ok(None) };
         if let CellDistribution::Column(family) = shrinkage.posterior.likelihood {
-            let offsets = self.check(Some(family), rows, context)?;
+            let offsets = self.check_rows(Some(family), rows, context)?;
             rows.permit_dense("the posterior means", 8.0, context)?;
             return Ok(Some(shrinkage.posterior.predictive_means(rows, offsets, context).into()));
         }
-        self.check(None, rows, context)?;
+        self.check_rows(None, rows, context)?;
         if rows.thin() == Some(Absent::Zero) || !shrinkage.covers_complete_rows {
             rows.permit_dense("the posterior means", 6.0, context)?;
         }
@@ -107,28 +119,32 @@ impl Factorisation {
         }
         let mut fitted = unshrunk()?;
         for i in incomplete_rows(rows) {
-            (0..rows.columns()).for_each(|j| fitted[(i, j)] = means.cell(i, j));
+            for j in 0..rows.columns() {
+                fitted[(i, j)] = means.cell(i, j);
+            }
         }
         Ok(Some(fitted.into()))
     }
 
-    fn ridge_of(&self, penalty: Penalty) -> f64 {
+    /// Returns the ridge that `penalty` puts on the scores.
+    fn score_ridge(&self, penalty: ScorePenalty) -> f64 {
         match penalty {
-            Penalty::Objective => self.ridge,
-            Penalty::Prior(ridge) => ridge,
+            ScorePenalty::Objective => self.ridge,
+            ScorePenalty::Prior(ridge) => ridge,
         }
     }
 
-    /// Finds the best scores of `rows` under `loss`, which is in the solver's units. Without a `family` the noise is additive.
+    /// Finds the best scores of `rows` under `loss`, which is in the solver's units. Without a `family` the
+    /// noise is additive.
     pub(super) fn solve(
         &self,
         family: Option<Family>,
         loss: &dyn Loss,
-        penalty: Penalty,
+        penalty: ScorePenalty,
         rows: &Data<'_>,
         context: &Context,
-    ) -> Result<Solved> {
-        let offsets = self.check(family, rows, context)?;
+    ) -> Result<SolvedRows> {
+        let offsets = self.check_rows(family, rows, context)?;
         let Some(table) = rows.sparse() else {
             return Ok(self.solve_dense(family, loss, penalty, rows, offsets, context));
         };
@@ -136,36 +152,28 @@ impl Factorisation {
         let solve_block = |block: std::ops::Range<usize>| {
             context.checkpoint(block.start, n)?;
             let cells = table.write_out(block.clone());
-            let own = Data::new(MatRef::from_row_major_slice(&cells, block.len(), d))?;
-            let own = rows.weights().iter().try_fold(own, |own, all| {
-                own.with_weights(all.subrows(block.start, block.len()))
-            })?;
-            let offsets = offsets.as_ref().map(|all| all[block].to_vec());
-            Ok(self.solve_dense(
-                family,
-                loss,
-                penalty,
-                &own,
-                offsets,
-                &context.clone().with_threads(1),
-            ))
+            let mut dense = Data::new(MatRef::from_row_major_slice(&cells, block.len(), d))?;
+            if let Some(weights) = rows.weights() {
+                dense = dense.with_weights(weights.subrows(block.start, block.len()))?;
+            }
+            let offsets = offsets.as_ref().map(|offsets| offsets[block].to_vec());
+            let one_thread = context.clone().with_threads(1);
+            Ok(self.solve_dense(family, loss, penalty, &dense, offsets, &one_thread))
         };
-        let height = (BLOCK_CELLS / d).max(1).next_multiple_of(16);
-        let solved = context
-            .map(blocks(0..n, height), solve_block)
-            .into_iter()
-            .collect::<Result<Vec<Solved>>>()?;
-        Ok(Solved {
+        let height = (BLOCK_CELLS / d).max(1).next_multiple_of(LANES);
+        let solved = context.map(blocks(0..n, height), solve_block);
+        let solved = solved.into_iter().collect::<Result<Vec<SolvedRows>>>()?;
+        Ok(SolvedRows {
             scores: Mat::from_fn(n, self.basis.ncols(), |i, a| {
                 solved[i / height].scores[(i % height, a)]
             }),
             statuses: solved.into_iter().flat_map(|block| block.statuses).collect(),
-            terms: offsets,
+            row_terms: offsets,
         })
     }
 
     /// Refuses `rows` that this fit cannot score, and returns their offsets.
-    fn check(
+    fn check_rows(
         &self,
         family: Option<Family>,
         rows: &Data<'_>,
@@ -177,32 +185,38 @@ impl Factorisation {
             return Err(Error::unsupported("these rows have offsets, and the fit had none"));
         }
         context.checkpoint(0, 0)?;
-        match self.column_shares.is_empty() || rows.offsets().is_some() {
-            true => self.offset.resolve(rows),
-            false => Ok(Some(Offset::log_totals(rows, &self.column_shares))),
+        if self.column_shares.is_empty() || rows.offsets().is_some() {
+            self.offset.resolve(rows)
+        } else {
+            Ok(Some(Offset::log_totals(rows, &self.column_shares)))
         }
     }
 
-    /// The scores of `rows` under squared error, with their intercepts if the fit has those, from their listed cells.
-    pub(super) fn regress(
+    /// Finds the least-squares scores of `rows`, and their intercepts if the fit has those, by a ridge
+    /// regression on each row's listed cells.
+    pub(super) fn solve_by_regression(
         &self,
-        penalty: Penalty,
+        penalty: ScorePenalty,
         rows: &Data<'_>,
         context: &Context,
-    ) -> Result<Solved> {
-        self.check(None, rows, context)?;
-        let ridge = self.ridge_of(penalty);
-        let ((d, k), table): (_, Sparse<'_>) = (self.basis.shape(), rows.listed());
+    ) -> Result<SolvedRows> {
+        self.check_rows(None, rows, context)?;
+        let ridge = self.score_ridge(penalty);
+        let (d, k) = self.basis.shape();
+        let table = rows.listed();
         // Every column of the design has length 1, so that one threshold suits them all.
-        let lengths = self.loadings.col_iter().map(|column| column.norm_l2());
-        let own = self.row_intercepts.map(|own| ((d as f64).sqrt(), own.ridge));
-        let (lengths, ridges): (Vec<f64>, Vec<f64>) =
-            lengths.map(|length| (length, ridge)).chain(own).unzip();
+        let mut lengths: Vec<f64> =
+            self.loadings.col_iter().map(|column| column.norm_l2()).collect();
+        let mut ridges = vec![ridge; k];
+        if let Some(row_intercepts) = self.row_intercepts {
+            lengths.push((d as f64).sqrt());
+            ridges.push(row_intercepts.ridge);
+        }
         let per_length = |length: &f64| if *length > 0.0 { length.recip() } else { 0.0 };
-        let penalty = |(ridge, length): (&f64, &f64)| {
+        let scaled_ridge = |(ridge, length): (&f64, &f64)| {
             (0.5 * ridge / length.powi(2).max(f64::MIN_POSITIVE)).min(f64::MAX)
         };
-        let penalties: Vec<f64> = ridges.iter().zip(&lengths).map(penalty).collect();
+        let penalties: Vec<f64> = ridges.iter().zip(&lengths).map(scaled_ridge).collect();
         let design = Mat::from_fn(d, lengths.len(), |j, a| {
             if a < k { self.basis[(j, a)] } else { lengths[a].recip() }
         });
@@ -220,70 +234,77 @@ impl Factorisation {
             solved.as_ref(),
             &lengths.iter().map(per_length).collect::<Vec<f64>>(),
         );
-        let terms = own.map(|_| scores.col_as_slice(k).to_vec());
+        let row_terms = self.row_intercepts.map(|_| scores.col_as_slice(k).to_vec());
         scores.truncate(rows.rows(), k);
         let status = |u: &f64| if u.is_nan() { RowStatus::Undetermined } else { RowStatus::Scored };
-        Ok(Solved { statuses: scores.col_as_slice(0).iter().map(status).collect(), scores, terms })
+        Ok(SolvedRows {
+            statuses: scores.col_as_slice(0).iter().map(status).collect(),
+            scores,
+            row_terms,
+        })
     }
 
+    /// Scores dense `rows` that have been checked, by converting them and the model to the solver's units.
     fn solve_dense(
         &self,
         family: Option<Family>,
         loss: &dyn Loss,
-        penalty: Penalty,
+        penalty: ScorePenalty,
         rows: &Data<'_>,
         offsets: Option<Vec<f64>>,
         context: &Context,
-    ) -> Solved {
+    ) -> SolvedRows {
         let k = self.basis.ncols();
-        let discrete = family.is_some();
-        let tiling = Tiling {
-            discrete,
+        let is_discrete = family.is_some();
+        let options = TilingOptions {
+            merges_equal_rows: is_discrete,
             offsets: offsets.as_deref(),
-            ..Tiling::new(k, self.ridge_of(penalty))
+            ..TilingOptions::new(k, self.score_ridge(penalty))
         };
-        let mut tiles = Tiles::new(rows, tiling, context);
+        let mut tiles = Tiles::new(rows, options, context);
 
-        let units = SolverUnits { centre: Vec::new(), scale: self.scale(), degree: self.degree };
+        let units = SolverUnits { centre: Vec::new(), scale: self.scale, degree: self.degree };
         let mut intercepts = self.intercepts.clone();
-        if !discrete {
-            tiles.standardise(&self.intercepts, self.scale(), context);
+        if !is_discrete {
+            tiles.standardise(&self.intercepts, self.scale, context);
             intercepts.fill(0.0);
         }
         // Only a ridge cares how the loadings are scaled.
-        let lengths: Vec<f64> = self.loadings.col_iter().map(|column| column.norm_l2()).collect();
-        let (loadings, to_scores) = if let Penalty::Prior(_) = penalty {
-            (
-                linalg::scale_columns(self.loadings.as_ref(), &vec![self.scale().recip(); k]),
-                vec![1.0; k],
-            )
-        } else if self.ridge > 0.0 {
-            let root = self.scale().sqrt();
-            (linalg::scale_columns(self.loadings.as_ref(), &vec![root.recip(); k]), vec![root; k])
-        } else {
-            let per_length = |&length: &f64| if length > 0.0 { self.scale() / length } else { 0.0 };
-            (self.basis.clone(), lengths.iter().map(per_length).collect())
+        let divided_by =
+            |divisor: f64| linalg::scale_columns(self.loadings.as_ref(), &vec![divisor.recip(); k]);
+        let (loadings, to_scores) = match penalty {
+            ScorePenalty::Prior(_) => (divided_by(self.scale), vec![1.0; k]),
+            ScorePenalty::Objective if self.ridge > 0.0 => {
+                (divided_by(self.scale.sqrt()), vec![self.scale.sqrt(); k])
+            }
+            ScorePenalty::Objective => {
+                let lengths = self.loadings.col_iter().map(|column| column.norm_l2());
+                let to_scores =
+                    lengths.map(|length| if length > 0.0 { self.scale / length } else { 0.0 });
+                (self.basis.clone(), to_scores.collect())
+            }
         };
-        // The solver's units divide a ridge by the square of the scores' unit, which under a prior is 1 and not √scale.
+        // The solver's units divide a ridge by the square of the scores' unit, which under a prior is 1 and
+        // not √scale.
         let ridge = match penalty {
-            Penalty::Objective => self.ridge,
-            Penalty::Prior(ridge) => ridge / self.scale(),
+            ScorePenalty::Objective => self.ridge,
+            ScorePenalty::Prior(ridge) => ridge / self.scale,
         };
-        let problem = units.problem(&tiles, (k, false), ridge, context);
+        let problem = units.problem(&tiles, k, false, ridge, context);
         let scored = problem.score(loss, &ColumnParameters { loadings, intercepts });
-        Solved {
+        SolvedRows {
             scores: linalg::scale_columns(scored.gather(&tiles.positions).as_ref(), &to_scores),
             statuses: tiles.positions.iter().map(|&at| scored.statuses[at]).collect(),
-            terms: offsets,
+            row_terms: offsets,
         }
     }
 
-    /// `mean` of each cell of X, and blanks in the rows whose scores are undetermined.
-    pub(super) fn fitted(&self, solved: &Solved, mean: impl Fn(f64) -> f64) -> Mat<f64> {
+    /// Applies `mean` to each cell of X, and gives NaN in the rows whose scores are undetermined.
+    pub(super) fn fitted_matrix(&self, solved: &SolvedRows, mean: impl Fn(f64) -> f64) -> Mat<f64> {
         let mut fitted = linalg::product(solved.scores.as_ref(), self.loadings.transpose());
         for (j, intercept) in self.intercepts.iter().enumerate() {
             for (i, x) in fitted.col_as_slice_mut(j).iter_mut().enumerate() {
-                let offset = solved.terms.as_ref().map_or(0.0, |terms| terms[i]);
+                let offset = solved.row_terms.as_ref().map_or(0.0, |terms| terms[i]);
                 let is_known = solved.statuses[i] != RowStatus::Undetermined;
                 *x = if is_known { mean(*x + intercept + offset) } else { f64::NAN };
             }
@@ -291,20 +312,17 @@ impl Factorisation {
         fitted
     }
 
-    /// The same as [`fitted`](Self::fitted), a cell at a time.
-    pub(super) fn factored(
+    /// Returns the same values as [`fitted_matrix`](Self::fitted_matrix) in factored form, which computes a
+    /// cell when it is asked for.
+    pub(super) fn fitted_factors(
         &self,
-        mut solved: Solved,
+        mut solved: SolvedRows,
         mean: impl Fn(f64) -> f64 + Send + Sync + 'static,
     ) -> Fitted {
-        for (i, _) in
-            solved.statuses.iter().enumerate().filter(|(_, s)| **s == RowStatus::Undetermined)
-        {
-            solved.scores.row_mut(i).fill(f64::NAN);
-        }
+        solved.blank_rows(|status| status == RowStatus::Undetermined);
         let known = move |x: f64| if x.is_nan() { x } else { mean(x) };
         Fitted::factored(
-            (&solved.scores, solved.terms.as_deref()),
+            (&solved.scores, solved.row_terms.as_deref()),
             (&self.loadings, &self.intercepts),
             known,
         )

@@ -7,27 +7,28 @@
 //!
 //! With row intercepts X = μ + aᵢ + bⱼ + uᵢ·vⱼ, the usual model of ratings.
 //!
-//! With missing cells the plain minimum often lies far out, so by default it is [regularised](super::regularisation).
+//! With missing cells the plain minimum often lies far out, so by default it is
+//! [regularised](super::regularisation).
 
 use super::dense::{
-    Effort, Optimum, Problem, SCREENING, SolverUnits, SquaredError, StartSearch, Tiling, descend,
-    solver_memory, spectral_starts, tiles_to_fit,
+    FinishedFit, Optimum, Problem, RowAccuracy, SCREENING, SolverUnits, SquaredError, StartSearch,
+    TilingOptions, descend, solver_memory, spectral_starts, tiles_to_fit,
 };
 use super::factorisation::Factorisation;
-use super::fit::{CellLaw, LowRankFit};
+use super::fit::{LowRankFit, NoiseModel};
 use super::posterior::posterior_memory;
-use super::regularisation::{LossKind, Regularisation, Request};
+use super::regularisation::{LossKind, Regularisation, RegularisationSettings};
 use super::shared::ridge::RidgeChoice;
 use super::shared::{
     ColumnParameters, DEFAULT_STARTS, Run, SAME_MINIMUM, SearchPlan, SearchSettings, StartPlan,
     StoppingRule,
 };
-use super::sparse::{self, Form, Law};
-use super::wlra_steps::{Filling, alternate, iterate};
+use super::sparse::{self, SparseLoss, Specification};
+use super::wlra_solvers::{EmImputation, alternating_step, iterate_to_convergence};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Observation, Offers,
-    POSITIVE, Result, Ridge, Settings, Size, Sparse, Stored, choices, declared_settings, settings,
-    typed_fit,
+    POSITIVE, Remedy, Result, Ridge, Settings, Size, Sparse, Stored, choices, declared_settings,
+    settings, typed_fit,
 };
 use crate::papers;
 
@@ -38,7 +39,7 @@ choices! {
         Descent,
         /// Exact weighted least squares for U and for V in turn.
         Alternating,
-        /// Fill in from the current fit, then take the unweighted approximation. It crawls when weights are widely spread.
+        /// Impute from the current fit, then take the unweighted approximation. It is very slow when weights are widely spread.
         Em,
     }
 }
@@ -71,7 +72,7 @@ settings! {
         starts: Auto<usize> [usize] = Auto(None) => COUNT,
         /// Draw the first start at random too, to study the solvers themselves.
         random_start: bool = false,
-        /// Converged when a Newton step would gain less than this share of the objective. `auto` is 1e-12, or 1e-7 on a large sparse table.
+        /// Converged when a Newton step would gain less than this fraction of the objective. `auto` is 1e-12, or 1e-7 on a large sparse table.
         tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 2000 => 1..,
@@ -116,7 +117,8 @@ impl Estimator for Wlra {
     }
 
     fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
-        [self.search_settings(data).guesses(), self.request().guesses(data)].concat()
+        [self.search_settings(data).guesses(), self.regularisation_settings().guesses(data)]
+            .concat()
     }
 
     fn memory(&self, size: Size) -> f64 {
@@ -126,50 +128,48 @@ impl Estimator for Wlra {
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        self.check()?;
-        let mut regularisation = self.request().resolve(data, rank, context)?;
-        let form = self.form(rank, &mut regularisation);
-        let mut search = self.search_settings(data).resolve(TOLERANCE);
+        self.refuse_conflicting_settings()?;
+        let mut regularisation = self.regularisation_settings().resolve(data, rank, context)?;
+        let mut spec = self.specification(rank, &mut regularisation);
+        let mut search = self.search_settings(data).resolve(DEFAULT_TOLERANCE);
         search.starts.first = usize::from(self.random_start);
-        let lists = regularisation.row_intercepts
+        // Only the sparse solver fits row intercepts.
+        let uses_sparse_solver = regularisation.row_intercepts
             || (self.solver == WlraSolver::Descent && data.thin().is_some());
-        if !lists || data.weights().is_some() {
+        if !uses_sparse_solver || data.weights().is_some() {
             data.permit_dense("`wlra` with weights or another solver", 4.0, context)?;
         }
 
-        let chooses_both = regularisation.row_intercepts && self.intercept_ridge.0.is_none();
         let chosen = match regularisation.ridge {
             Ridge::Fixed(ridge) => RidgeChoice::fixed(ridge),
-            open => sparse::choose_ridges(
-                &data.listed(),
-                form,
-                open,
-                chooses_both,
-                self.max_iterations,
-                context,
-            )?,
-        };
-        let ridge = chosen.ridge;
-        let intercept_ridge = chosen.intercept_ridge.or(form.intercept_ridge);
-        let mut model = match lists {
-            true => sparse::fit(
-                &data.listed(),
-                Form { ridge, intercept_ridge, ..form },
-                search,
-                context,
-            )?,
-            false => {
-                self.fit_dense(data, Form { ridge, ..form }, &regularisation, search, context)?
+            setting => {
+                let chooses_both =
+                    regularisation.row_intercepts && self.intercept_ridge.0.is_none();
+                sparse::choose_ridges(
+                    &data.listed(),
+                    spec,
+                    setting,
+                    chooses_both,
+                    self.max_iterations,
+                    context,
+                )?
             }
         };
+        spec.ridge = chosen.ridge;
+        spec.intercept_ridge = chosen.intercept_ridge.or(spec.intercept_ridge);
+        let mut model = if uses_sparse_solver {
+            sparse::fit(&data.listed(), spec, search, context)?
+        } else {
+            self.fit_dense(data, spec, &regularisation, search, context)?
+        };
         let report = &mut model.report;
-        if let Some(intercept_ridge) = intercept_ridge {
+        if let Some(intercept_ridge) = spec.intercept_ridge {
             report.record("intercept_ridge", intercept_ridge);
         }
         report.guesses = self.search_settings(data).guesses();
         chosen.warn_of_unconverged(report);
         regularisation.apply(&mut model, data)?;
-        Ok(Box::new(LowRankFit::new(CellLaw::Gaussian, model).with_ridge_path(chosen.path)))
+        Ok(Box::new(LowRankFit::new(NoiseModel::Gaussian, model).with_ridge_path(chosen.path)))
     }
 
     fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
@@ -177,10 +177,10 @@ impl Estimator for Wlra {
     }
 }
 
-const TOLERANCE: f64 = 1e-12;
+const DEFAULT_TOLERANCE: f64 = 1e-12;
 
-/// With equal weights every minimum is the least, and further starts only show whether it is unique.
-const UNIFORM_STARTS: usize = 3;
+/// With equal weights every local minimum is global, and further starts only show whether it is unique.
+const UNWEIGHTED_STARTS: usize = 3;
 
 impl Wlra {
     /// Chooses the ridge on held-out cells, and with it an `intercept_ridge` that is not given.
@@ -198,35 +198,52 @@ impl Wlra {
         SearchSettings { starts, tolerance, max_iterations, is_large_table }
     }
 
-    fn check(&self) -> Result<()> {
+    /// Refuses settings that contradict each other.
+    fn refuse_conflicting_settings(&self) -> Result<()> {
         let has_row_intercepts = self.row_intercepts.0 == Some(true);
         if has_row_intercepts && self.solver != WlraSolver::Descent {
-            Err(Error::setting("solver", "only `descent` fits `row_intercepts`"))
+            let error = Error::setting("solver", "only `descent` fits row intercepts");
+            Err(error.with_remedy(Remedy::set("solver", "descent")))
         } else if !has_row_intercepts && self.intercept_ridge.0.is_some_and(|ridge| ridge > 0.0) {
-            Err(Error::setting("intercept_ridge", "it needs `row_intercepts=true`"))
+            let error =
+                Error::setting("intercept_ridge", "it applies only to a fit with row intercepts");
+            Err(error.with_remedy(Remedy::set("row_intercepts", true)))
         } else {
             Ok(())
         }
     }
 
-    fn request(&self) -> Request {
-        let request = Request::new(LossKind::Squared, self.intercept, self.ridge, self.posterior);
+    /// Gathers the settings that bear on regularisation. Only `descent` can fit row intercepts.
+    fn regularisation_settings(&self) -> RegularisationSettings {
+        let request = RegularisationSettings::new(
+            LossKind::Squared,
+            self.intercept,
+            self.ridge,
+            self.posterior,
+        );
         match self.solver {
-            WlraSolver::Descent => Request { row_intercepts: self.row_intercepts, ..request },
+            WlraSolver::Descent => {
+                RegularisationSettings { row_intercepts: self.row_intercepts, ..request }
+            }
             _ => request,
         }
     }
 
-    /// What is fitted at `rank`, before the ridge is known. A ridge on the intercepts that was learned joins the guesses.
-    fn form(&self, rank: usize, regularisation: &mut Regularisation) -> Form<'static> {
+    /// Describes the model at `rank`, with its ridge still 0. A learned ridge on the intercepts is added to
+    /// the guesses.
+    fn specification(
+        &self,
+        rank: usize,
+        regularisation: &mut Regularisation,
+    ) -> Specification<'static> {
         let learned = regularisation.intercept_ridge.filter(|_| self.intercept_ridge.0.is_none());
         if let Some(ridge) = learned {
             let reason = "it suits the spread of the rows' intercepts";
             regularisation.guesses.push(Guess::new("intercept_ridge", ridge, reason));
         }
         let intercept_ridge = self.intercept_ridge.0.or(learned).unwrap_or(0.0);
-        Form {
-            law: Law::Gaussian,
+        Specification {
+            loss: SparseLoss::SquaredError,
             rank,
             intercept: self.intercept,
             offsets: None,
@@ -235,59 +252,71 @@ impl Wlra {
         }
     }
 
+    /// Fits the model to `data` with the dense solver.
     fn fit_dense(
         &self,
         data: &Data<'_>,
-        Form { rank, ridge, .. }: Form<'_>,
+        Specification { rank, ridge, .. }: Specification<'_>,
         regularisation: &Regularisation,
         search: SearchPlan,
         context: &Context,
     ) -> Result<Factorisation> {
-        let (intercept, stopping @ StoppingRule { tolerance, .. }) =
-            (self.intercept, search.stopping);
-        let mut tiles = tiles_to_fit(data, Tiling::new(rank, ridge), intercept, context)?;
-        let (units, spreads) = SolverUnits::by_moments(&mut tiles, intercept, context);
-        let problem = units.problem(&tiles, (rank, intercept), ridge, context);
+        let intercept = self.intercept;
+        let stopping = search.stopping;
+        let mut tiles = tiles_to_fit(data, TilingOptions::new(rank, ridge), intercept, context)?;
+        let (units, spreads) = SolverUnits::standardise_by_moments(&mut tiles, intercept, context);
+        let problem = units.problem(&tiles, rank, intercept, ridge, context);
 
         let starts = spectral_starts(&problem, false, |tile, j| tile.values[j])?;
-        let run = |problem: &Problem<'_>, columns: ColumnParameters, stopping: StoppingRule| {
-            let mut state = problem.state(columns);
-            let termination = match self.solver {
-                WlraSolver::Descent => {
-                    descend(problem, &SquaredError, Effort::OneStep, &mut state, stopping)
-                }
-                WlraSolver::Alternating => iterate(problem, &mut state, stopping, &mut alternate),
-                WlraSolver::Em => {
-                    let mut em = Filling::new(problem, &mut state);
-                    iterate(problem, &mut state, stopping, &mut |problem, state| {
-                        em.step(problem, state)
-                    })
-                }
-            }?;
-            Ok(Run::new(state.columns, termination))
-        };
         let screens_starts = self.starts.0.is_none() && self.solver == WlraSolver::Descent;
-        let count =
-            if screens_starts && tiles.is_uniform { UNIFORM_STARTS } else { search.starts.count };
-        let best = StartSearch {
+        let count = if screens_starts && tiles.is_uniform {
+            UNWEIGHTED_STARTS
+        } else {
+            search.starts.count
+        };
+        let plan = StartPlan { count, screens_starts, ..search.starts };
+        let start_search = StartSearch {
             start: &|_, index| Ok(starts.get(search.starts.first + index, context)),
-            run: &|problem, columns| run(problem, columns, stopping),
-            screen: &|sample, columns, _| run(sample, columns, SCREENING),
+            run: &|problem, columns| self.run_from(problem, columns, stopping),
+            screen: &|sample, columns, _| self.run_from(sample, columns, SCREENING),
             margin: &|objective| SAME_MINIMUM * problem.magnitude(&SquaredError, objective),
             is_smooth: true,
-        }
-        .best(
-            &problem,
-            regularisation.extending(StartPlan { count, screens_starts, ..search.starts }),
-        )?;
+        };
+        let best = start_search.best(&problem, regularisation.allow_extension(plan))?;
 
-        let solution = Optimum { problem, best: &best, units: &units, ridge, tolerance };
-        let (mut model, scored, residual) = solution.finish(&SquaredError)?;
-        solution.check_unobserved(&scored, &spreads, &mut model.report);
+        let optimum =
+            Optimum { problem, best: &best, units: &units, ridge, tolerance: stopping.tolerance };
+        let FinishedFit { mut model, scored, loss } = optimum.finish(&SquaredError)?;
+        optimum.check_extrapolation(&scored, &spreads, &mut model.report);
         if spreads.0.iter().any(|&spread| spread > 0.0) {
             let total = tiles.weight * units.objective_unit(&tiles);
-            model.report.record("variance_explained", 1.0 - residual / total);
+            model.report.record("variance_explained", 1.0 - loss / total);
         }
         Ok(model)
+    }
+
+    /// Runs the chosen solver from the starting `columns` until the `stopping` rule holds.
+    fn run_from(
+        &self,
+        problem: &Problem<'_>,
+        columns: ColumnParameters,
+        stopping: StoppingRule,
+    ) -> Result<Run> {
+        let mut factors = problem.with_zero_scores(columns);
+        let termination = match self.solver {
+            WlraSolver::Descent => {
+                descend(problem, &SquaredError, RowAccuracy::OneStep, &mut factors, stopping)?
+            }
+            WlraSolver::Alternating => {
+                iterate_to_convergence(problem, &mut factors, stopping, alternating_step)?
+            }
+            WlraSolver::Em => {
+                let mut em = EmImputation::new(problem, &mut factors);
+                iterate_to_convergence(problem, &mut factors, stopping, |problem, factors| {
+                    em.step(problem, factors)
+                })?
+            }
+        };
+        Ok(Run::new(factors.columns, termination))
     }
 }

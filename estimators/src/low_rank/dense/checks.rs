@@ -1,7 +1,7 @@
-//! What the pattern of observed cells alone says about whether a fit is determined.
+//! What the observed cells and the weights of a dense table say about whether a fit is determined.
 
 use super::problem::Problem;
-use super::tiles::{Tiles, Tiling};
+use super::tiles::{Tiles, TilingOptions};
 use crate::core::{Context, Data, Error, Input, Place, Report, Result, Stop, WarningKind};
 use crate::low_rank::shared::checks::{
     refuse_empty_columns, require_rows, warn_of_disconnected_columns,
@@ -13,24 +13,26 @@ use crate::numerics::order::quantile;
 /// Tiles `data` for a fit, or refuses it if too little of it carries weight.
 pub(crate) fn tiles_to_fit(
     data: &Data<'_>,
-    tiling: Tiling<'_>,
+    options: TilingOptions<'_>,
     intercept: bool,
     context: &Context,
 ) -> Result<Tiles> {
-    let tiles = Tiles::new(data, tiling, context);
-    if tiles.weight == 0.0 && tiling.least_cells == 1 {
+    let tiles = Tiles::new(data, options, context);
+    if tiles.weight == 0.0 && options.min_cells == 1 {
         return Err(Error::data("every observed cell has weight 0"));
     }
-    require_rows(tiles.rows, tiling.least_cells, tiling.rank, intercept)?;
+    require_rows(tiles.rows, options.min_cells, options.rank, intercept)?;
     refuse_empty_columns(columns_with_fewer_cells(&tiles, 1))?;
     Ok(tiles)
 }
 
+/// Lists the columns that have fewer than `least` cells of positive weight in the rows that take part.
 fn columns_with_fewer_cells(tiles: &Tiles, least: usize) -> Vec<usize> {
     let is_short = |j: usize| {
         let mut cells = 0.0;
         tiles.iter().all(|tile| {
-            let (w, counts) = (tile.weights[j], tile.margin.counts);
+            let w = tile.weights[j];
+            let counts = tile.rows.counts;
             cells += Lanes::from_fn(|l| if w[l] > 0.0 { counts[l] } else { 0.0 }).sum();
             cells < least as f64
         })
@@ -55,39 +57,46 @@ pub(super) fn warn_of_unidentified_columns(problem: &Problem<'_>, report: &mut R
     warn_of_disconnected_columns(d, rows, 0.0, report);
 }
 
-/// The largest weight over the usual one at which the light cells still register: under a likelihood, the
-/// absolute error and the squared error. Beyond them the objective was measured to miss its minimum by over 0.1%.
-const WIDEST_WEIGHTS: [f64; 3] = [3e11, 3e8, 3e13];
+/// The largest ratio of the heaviest weight to the median at which the light cells still register, for a loss
+/// of degree 0, 1 and 2. Beyond these the objective was measured to miss its minimum by over 0.1%.
+const MAX_WEIGHT_RATIOS: [f64; 3] = [3e11, 3e8, 3e13];
 
-/// A fit whose tolerance cannot feel most of its cells has not converged. `degree` is that of the loss.
+/// Marks a fit as stalled if its weights are so uneven that the tolerance cannot feel most cells. `degree` is
+/// that of the loss.
 pub(super) fn warn_of_extreme_weights(tiles: &Tiles, degree: u8, report: &mut Report) {
-    if tiles.iter().all(|tile| tile.margin.is_unweighted) {
+    if tiles.iter().all(|tile| tile.rows.is_unweighted) {
         return;
     }
-    let of_row = |&position: &usize| {
+    let mean_weight = |&position: &usize| {
         let (tile, lane) = tiles.locate(position);
-        tile.margin.mean_weights[lane]
+        tile.rows.mean_weights[lane]
     };
-    let rows: Vec<f64> = tiles.positions.iter().map(of_row).collect();
-    let columns: Vec<f64> = tiles.column_weights.iter().map(|sum| sum / tiles.rows).collect();
-    // The weights were divided by the largest.
-    let [row, column] = [&rows, &columns].map(|all| {
-        quantile(&mut all.iter().copied().filter(|&w| w > 0.0).collect::<Vec<f64>>(), 0.5)
-    });
-    let spread = row.min(column).recip();
-    if spread > WIDEST_WEIGHTS[usize::from(degree)] {
-        let heavy =
-            |all: &[f64]| (0..all.len()).filter(|&at| all[at] * spread.sqrt() > 1.0).collect();
-        let place = if row <= column {
-            Place::Rows(Input::Weights, heavy(&rows))
+    let row_weights: Vec<f64> = tiles.positions.iter().map(mean_weight).collect();
+    let column_weights: Vec<f64> =
+        tiles.column_weights.iter().map(|sum| sum / tiles.rows).collect();
+    let positive_median = |weights: &[f64]| {
+        quantile(&mut weights.iter().copied().filter(|&w| w > 0.0).collect::<Vec<f64>>(), 0.5)
+    };
+    let row_median = positive_median(&row_weights);
+    let column_median = positive_median(&column_weights);
+    // The largest weight is 1.
+    let ratio = row_median.min(column_median).recip();
+    if ratio > MAX_WEIGHT_RATIOS[usize::from(degree)] {
+        let heavy = |weights: &[f64]| {
+            (0..weights.len()).filter(|&at| weights[at] * ratio.sqrt() > 1.0).collect()
+        };
+        let place = if row_median <= column_median {
+            Place::Rows(Input::Weights, heavy(&row_weights))
         } else {
-            Place::Columns(Input::Weights, heavy(&columns))
+            Place::Columns(Input::Weights, heavy(&column_weights))
         };
         let detail = format!(
-            "not converged: the largest weight is {spread:.0e} times the usual one, so the other cells are lost in \
+            "not converged: the largest weight is {ratio:.0e} times the usual one, so the other cells are lost in \
              its rounding; a ratio of 1e6 already holds a cell in place"
         );
         report.warn(WarningKind::NotConverged, place, detail);
-        report.stop = if report.stop.is_ok() { Stop::Stalled } else { report.stop };
+        if report.stop.is_ok() {
+            report.stop = Stop::Stalled;
+        }
     }
 }

@@ -1,13 +1,13 @@
-//! The columns' parameters, and the freedom to trade them against the scores.
+//! The factors of a dense fit, and the changes of them that leave X as it is.
 
 use faer::Mat;
 
 use crate::core::Result;
 use crate::low_rank::shared::ColumnParameters;
-use crate::numerics::lanes::{Lanes, lower_triangle};
+use crate::numerics::lanes::{LANES, Lanes, lower_triangle};
 use crate::numerics::linalg::{self, Eigen, Svd};
 
-/// Where an earlier start converged.
+/// The minimum at which an earlier start converged.
 #[derive(Clone, Copy)]
 pub(crate) struct KnownMinimum<'a> {
     pub columns: &'a ColumnParameters,
@@ -21,8 +21,9 @@ pub(super) const BASIN_SUBSPACE_ERROR: f64 = 0.02;
 const BASIN_OBJECTIVE_GAP: f64 = 1e-4;
 
 impl KnownMinimum<'_> {
-    /// Whether `columns`, with an `objective` of this `magnitude`, are heading here.
-    pub(super) fn attracts(
+    /// Whether `columns`, whose `objective` has this `magnitude`, are in the basin of attraction of this
+    /// minimum.
+    pub(super) fn is_approached_by(
         &self,
         columns: &ColumnParameters,
         objective: f64,
@@ -33,69 +34,85 @@ impl KnownMinimum<'_> {
     }
 }
 
-/// V, b and U, the last with k entries a tile.
+/// The parameters V, b and U of a fit in progress.
 #[derive(Clone)]
-pub(crate) struct State {
+pub(crate) struct Factors {
     pub columns: ColumnParameters,
+    /// The scores U, with k entries for each tile.
     pub scores: Vec<Lanes>,
 }
 
-/// The singular value decomposition of the low-rank part of X, once its mean row has gone into the intercepts.
-pub(crate) struct Axes {
+/// Collects tiled `scores` of this `rank` into a matrix, with one row for each of the tiled rows at
+/// `positions`.
+pub(crate) fn gather_scores(scores: &[Lanes], rank: usize, positions: &[usize]) -> Mat<f64> {
+    Mat::from_fn(positions.len(), rank, |i, a| {
+        scores[positions[i] / LANES * rank + a][positions[i] % LANES]
+    })
+}
+
+/// The singular value decomposition of UVᵀ, after the mean of the scores has been moved into the intercepts.
+pub(crate) struct PrincipalAxes {
     pub basis: Mat<f64>,
     pub singular_values: Vec<f64>,
     pub intercepts: Vec<f64>,
-    /// Centred scores times this are coordinates in `basis`.
+    /// The matrix that takes centred scores to coordinates in `basis`.
     pub(super) to_basis: Mat<f64>,
     pub(super) mean_scores: Vec<f64>,
 }
 
-impl State {
-    /// The axes of the fit, with each tile's rows counted as in `counts`.
-    pub(crate) fn axes(&self, counts: &[Lanes], intercept: bool) -> Result<Axes> {
-        let k = self.columns.loadings.ncols();
-        let sum = |term: &dyn Fn(&[Lanes]) -> Lanes| {
-            let terms = self.scores.chunks(k).zip(counts).map(|(u, &counts)| term(u) * counts);
-            terms.fold(Lanes::ZERO, |sum, term| sum + term).sum()
+impl Factors {
+    /// Computes the principal axes of the fit. `counts` says how often each tiled row counts, and the scores
+    /// are centred only if there is an `intercept`.
+    pub(crate) fn principal_axes(
+        &self,
+        counts: &[Lanes],
+        intercept: bool,
+    ) -> Result<PrincipalAxes> {
+        let ColumnParameters { loadings, intercepts } = &self.columns;
+        let (d, k) = loadings.shape();
+        let sum_over_rows = |term: &dyn Fn(&[Lanes]) -> Lanes| {
+            let mut sum = Lanes::ZERO;
+            for (scores, &counts) in self.scores.chunks(k).zip(counts) {
+                sum += term(scores) * counts;
+            }
+            sum.sum()
         };
-        let rows = sum(&|_| Lanes::splat(1.0)).max(1.0);
+        let rows = sum_over_rows(&|_| Lanes::splat(1.0)).max(1.0);
         let mean: Vec<f64> =
-            (0..k).map(|a| if intercept { sum(&|u| u[a]) / rows } else { 0.0 }).collect();
+            (0..k).map(|a| if intercept { sum_over_rows(&|u| u[a]) / rows } else { 0.0 }).collect();
         let mut gram = Mat::zeros(k, k);
         for (a, b) in lower_triangle(k) {
-            gram[(a, b)] = sum(&|u| (u[a] - mean[a]) * (u[b] - mean[b]));
+            gram[(a, b)] = sum_over_rows(&|u| (u[a] - mean[a]) * (u[b] - mean[b]));
         }
         linalg::mirror_lower(&mut gram);
 
-        let Svd { left, values, right } = linalg::thin_svd(self.columns.loadings.as_ref())?;
+        // With V = LSRᵀ, the scores in the basis L are URS. The eigenvectors of their Gram matrix rotate L to
+        // the axes.
+        let Svd { left, values, right } = linalg::thin_svd(loadings.as_ref())?;
         let to_left = linalg::scale_columns(right.as_ref(), &values);
         let half = linalg::product(to_left.transpose(), gram.as_ref());
         let Eigen { values, vectors } =
             linalg::symmetric_eigen(linalg::product(half.as_ref(), to_left.as_ref()).as_ref())?;
-        let shift = |j: usize| (0..k).map(|a| self.columns.loadings[(j, a)] * mean[a]).sum::<f64>();
-        Ok(Axes {
+        let shift = |j: usize| (0..k).map(|a| loadings[(j, a)] * mean[a]).sum::<f64>();
+        Ok(PrincipalAxes {
             basis: linalg::product(left.as_ref(), vectors.as_ref()),
             singular_values: values.iter().map(|square| square.max(0.0).sqrt()).collect(),
-            intercepts: self
-                .columns
-                .intercepts
-                .iter()
-                .zip(0..)
-                .map(|(b, j)| b + shift(j))
-                .collect(),
+            intercepts: (0..d).map(|j| intercepts[j] + shift(j)).collect(),
             to_basis: linalg::product(to_left.as_ref(), vectors.as_ref()),
             mean_scores: mean,
         })
     }
 
-    /// U ← (U − 1 `origin`ᵀ) `matrix`
+    /// Replaces the scores U by (U − 1 `origin`ᵀ) `matrix`.
     pub(super) fn map_scores(&mut self, origin: &[f64], matrix: &Mat<f64>) {
-        let mut old = vec![Lanes::ZERO; origin.len()];
+        let mut centred = vec![Lanes::ZERO; origin.len()];
         for scores in self.scores.chunks_mut(origin.len()) {
-            old.iter_mut().zip(&*scores).zip(origin).for_each(|((old, &u), &at)| *old = u - at);
+            for (a, &centre) in origin.iter().enumerate() {
+                centred[a] = scores[a] - centre;
+            }
             for (a, score) in scores.iter_mut().enumerate() {
-                let terms = old.iter().zip(matrix.col_as_slice(a));
-                *score = terms.fold(Lanes::ZERO, |sum, (&old, &entry)| sum + old * entry);
+                let terms = centred.iter().zip(matrix.col_as_slice(a));
+                *score = terms.fold(Lanes::ZERO, |sum, (&u, &entry)| sum + u * entry);
             }
         }
     }

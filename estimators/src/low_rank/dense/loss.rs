@@ -8,60 +8,65 @@ use crate::likelihood::Family;
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss, weighted_losses};
 
-/// The work space of one tile: each of the first four fields has an entry for each column.
-pub(crate) struct Cells {
+/// The work space of one tile. Each of the first four fields has an entry for each column.
+pub(crate) struct CellBuffers {
     pub fitted: Vec<Lanes>,
-    /// The weighted slopes of the loss.
+    /// The first derivatives of the weighted loss in the fitted values.
     pub slopes: Vec<Lanes>,
-    /// The weighted curvatures, or positive stand-ins for them.
+    /// The second derivatives, or positive surrogates for them.
     pub curvatures: Vec<Lanes>,
-    /// The fitted values of the evaluation before this one, unless the tile is `fresh`.
+    /// The fitted values of the previous evaluation of this tile.
     pub previous: Vec<Lanes>,
-    pub fresh: bool,
-    /// Row sums that the loss wants added up over the data.
+    /// Whether this tile has not been evaluated before, so that `previous` and the derivatives belong to
+    /// another.
+    pub is_first_evaluation: bool,
+    /// Statistics of each row that a pass sums over the data, for a loss that learns parameters of its own.
     pub tallies: Vec<Lanes>,
-    /// For the loss to use as it likes.
+    /// Further work space for the loss.
     pub scratch: Vec<Lanes>,
 }
 
-/// A loss with its derivatives, on a tile.
+/// A loss that is evaluated, with its derivatives, on a whole tile at once.
 pub(crate) trait TileLoss: Sync {
-    /// Each row's weighted loss at `cells.fitted`. Fills in the slopes and curvatures.
-    fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes;
+    /// Returns each row's weighted loss at `cells.fitted`, and writes the slopes and the curvatures.
+    fn evaluate(&self, tile: &Tile<'_>, cells: &mut CellBuffers) -> Lanes;
 
-    /// What that takes for each cell.
+    /// Counts the arithmetic that an evaluation takes for each cell.
     fn work(&self, tile: &Tile<'_>) -> Work;
 
-    /// The row loss below which tolerances stop being relative, so that a perfect fit can converge.
-    fn grain(&self) -> f64;
+    /// Returns the loss of a row below which tolerances are absolute and not relative, so that a perfect fit
+    /// can converge.
+    fn loss_floor(&self) -> f64;
 
-    /// Whether the loss can level off towards infinity, so that steps must be limited and scores may run away.
+    /// Whether the loss can level off towards infinity, so that steps must be damped and the best scores may
+    /// be infinite.
     fn saturates(&self) -> bool {
         false
     }
 
-    /// The curvature to expect of a cell over long steps, where the local one says too little.
+    /// Returns the curvature that a cell shows on average over long steps, for a loss whose local curvature
+    /// is no guide.
     fn background_curvature(&self) -> f64 {
         0.0
     }
 }
 
-/// Half the deviance.
+/// A family's loss is half its deviance.
 impl TileLoss for Family {
-    fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
-        let Cells { fitted, slopes, curvatures, .. } = cells;
+    fn evaluate(&self, tile: &Tile<'_>, cells: &mut CellBuffers) -> Lanes {
+        let CellBuffers { fitted, slopes, curvatures, .. } = cells;
         let cells = [tile.values, tile.weights, fitted];
-        match tile.margin.is_unweighted {
+        match tile.rows.is_unweighted {
             true => self.unweighted_losses(cells, slopes, curvatures),
             false => self.losses(cells, slopes, curvatures),
         }
     }
 
     fn work(&self, tile: &Tile<'_>) -> Work {
-        self.cell_work(tile.margin.is_unweighted)
+        self.cell_work(tile.rows.is_unweighted)
     }
 
-    fn grain(&self) -> f64 {
+    fn loss_floor(&self) -> f64 {
         1e-2
     }
 
@@ -70,6 +75,7 @@ impl TileLoss for Family {
     }
 }
 
+/// The loss (y − x)².
 pub(crate) struct SquaredError;
 
 impl SmoothLoss for SquaredError {
@@ -80,8 +86,8 @@ impl SmoothLoss for SquaredError {
 }
 
 impl TileLoss for SquaredError {
-    fn evaluate(&self, tile: &Tile<'_>, cells: &mut Cells) -> Lanes {
-        let Cells { fitted, slopes, curvatures, .. } = cells;
+    fn evaluate(&self, tile: &Tile<'_>, cells: &mut CellBuffers) -> Lanes {
+        let CellBuffers { fitted, slopes, curvatures, .. } = cells;
         weighted_losses(self, tile.values, tile.weights, fitted, slopes, curvatures)
     }
 
@@ -90,7 +96,7 @@ impl TileLoss for SquaredError {
     }
 
     /// Residuals under 10⁻⁴ of the data carry enough rounding error to hide a relative 10⁻¹².
-    fn grain(&self) -> f64 {
+    fn loss_floor(&self) -> f64 {
         1e-8
     }
 }

@@ -3,9 +3,9 @@
 use faer::Mat;
 use pulp::Simd;
 
-use super::factors::{KnownMinimum, State};
-use super::rows::{Effort, Loss, PackedColumns, RowSolver};
-use super::tiles::{Part, Tile, Tiles};
+use super::factors::{Factors, KnownMinimum, gather_scores};
+use super::rows::{Loss, PackedColumns, RowAccuracy, RowSolver};
+use super::tiles::{MAX_PARTS, Part, Tile, Tiles};
 use crate::core::{Context, Result, Size, Work};
 use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lane_products::ColumnSums;
@@ -13,7 +13,7 @@ use crate::numerics::lanes::{LANES, Lanes, lane_dot, packed_index};
 use crate::numerics::linalg;
 use crate::simd;
 
-/// The data and the form of the fit, all in the tiles' units.
+/// The data and the model of a dense fit, in the solver's units.
 #[derive(Clone, Copy)]
 pub(crate) struct Problem<'a> {
     pub tiles: &'a Tiles,
@@ -21,186 +21,201 @@ pub(crate) struct Problem<'a> {
     pub intercept: bool,
     pub ridge: f64,
     pub context: &'a Context,
-    /// A descent that is heading there goes no further.
+    /// A minimum that an earlier start found. A descent stops once it enters its basin.
     pub known: Option<KnownMinimum<'a>>,
 }
 
-/// Which curvature of each column's parameters a pass adds up.
+/// Which curvature of each column's parameters a pass accumulates.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Curvature {
     None,
-    /// With the scores held fixed: the columns' normal equations.
+    /// The curvature with the scores held fixed, which gives the columns' normal equations.
     Conditional,
-    /// With the scores following.
+    /// The curvature of the profiled objective, in which the scores follow the columns.
     Profiled,
 }
 
-/// What a pass adds up. A column's parameters are its k loadings, then its intercept if it has one.
-pub(crate) struct Totals {
-    /// With the whole ridge term.
+/// The sums that a pass accumulates. A column's parameters are its k loadings, then its intercept if it has
+/// one.
+pub(crate) struct PassTotals {
+    /// The objective, including the whole ridge term.
     pub objective: f64,
-    /// Of the loss alone.
+    /// Each column's gradient of the loss, without the ridge.
     pub gradient: ColumnSums,
-    /// Of the loss alone, as packed triangles.
+    /// Each column's curvature of the loss, without the ridge, as a packed triangle.
     pub curvature: ColumnSums,
+    /// The sums of the loss's own statistics.
     pub tallies: Vec<f64>,
 }
 
+/// Whether a row has scores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RowStatus {
+    /// The row has unique, finite scores.
     Scored,
-    /// Its cells do not determine its scores.
+    /// The observed cells do not determine the scores.
     Undetermined,
-    /// Its best scores are infinite. Those given are far enough out to reach the supremum.
-    Runaway,
+    /// The best scores are infinite. Those given are far enough out to attain the infimum of the loss.
+    Infinite,
 }
 
-/// The tiled rows, each solved from scratch.
-pub(crate) struct Scored {
+/// The scores, objectives and statuses of the tiled rows, each solved from scratch.
+pub(crate) struct ScoredRows {
     pub scores: Vec<Lanes>,
     pub objectives: Vec<Lanes>,
     pub statuses: Vec<RowStatus>,
 }
 
-impl Scored {
-    /// The scores of the tiled rows at `positions`.
+impl ScoredRows {
+    /// Collects the scores of the tiled rows at `positions` into a matrix.
     pub(crate) fn gather(&self, positions: &[usize]) -> Mat<f64> {
-        let k = self.scores.len() / self.objectives.len();
-        Mat::from_fn(positions.len(), k, |i, a| {
-            self.scores[positions[i] / LANES * k + a][positions[i] % LANES]
-        })
+        gather_scores(&self.scores, self.scores.len() / self.objectives.len(), positions)
     }
 }
 
-/// A row whose observed cells hold less than this of some direction cannot be scored.
-const LEAST_SHARE: f64 = 1e-12;
+/// A row cannot be scored if its observed cells hold less than this fraction of some direction of the
+/// subspace.
+const MIN_COVERAGE: f64 = 1e-12;
 
-/// A natural parameter whose exponential is near the end of an f64's range.
-const ABSURD: f64 = 700.0;
+/// The exponential of a natural parameter this large is near the end of an f64's range.
+const MAX_NATURAL_PARAMETER: f64 = 700.0;
 
 impl Problem<'_> {
-    /// The number of parameters of a column.
+    /// Returns the number of parameters of a column.
     pub(crate) fn width(&self) -> usize {
         self.rank + usize::from(self.intercept)
     }
 
-    /// `columns`, with all scores at zero.
-    pub(crate) fn state(&self, columns: ColumnParameters) -> State {
-        State { columns, scores: vec![Lanes::ZERO; self.tiles.len() * self.rank] }
+    /// Pairs `columns` with scores of zero.
+    pub(crate) fn with_zero_scores(&self, columns: ColumnParameters) -> Factors {
+        Factors { columns, scores: vec![Lanes::ZERO; self.tiles.len() * self.rank] }
     }
 
-    /// The size against which changes in `objective` are measured.
+    /// Returns the size against which changes in `objective` are measured.
     pub(crate) fn magnitude(&self, loss: &dyn Loss, objective: f64) -> f64 {
-        objective.abs() + loss.grain() * self.tiles.weight / self.tiles.columns as f64
+        objective.abs() + loss.loss_floor() * self.tiles.weight / self.tiles.columns as f64
     }
 
-    /// Updates the scores for the state's columns, and adds up what the columns' next step needs.
+    /// Updates the scores for the current columns, and accumulates the objective and the columns'
+    /// derivatives.
     pub(crate) fn pass(
         &self,
         loss: &dyn Loss,
-        state: &mut State,
-        effort: Effort,
+        factors: &mut Factors,
+        accuracy: RowAccuracy,
         curvature: Curvature,
-    ) -> Totals {
-        let design = PackedColumns::new(&state.columns, self.ridge);
-        let scores = state.scores.chunks_mut(self.tiles.part_length() * self.rank);
+    ) -> PassTotals {
+        let packed_columns = PackedColumns::new(&factors.columns, self.ridge);
+        let scores = factors.scores.chunks_mut(self.tiles.part_length() * self.rank);
         let mut parts = self.context.map(self.tiles.parts.iter().zip(scores), |(part, scores)| {
-            let solve = |solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]| {
-                solver.solve(loss, tile, scores, effort)
-            };
-            let background = loss.background_curvature();
-            add_up(self, &design, part, scores, &solve, (curvature, background))
+            accumulate(self, &packed_columns, loss, part, scores, accuracy, curvature)
         });
         let mut totals = parts.remove(0);
         for part in &parts {
             totals.objective += part.objective;
             totals.gradient.merge(&part.gradient);
             totals.curvature.merge(&part.curvature);
-            totals.tallies.iter_mut().zip(&part.tallies).for_each(|(sum, tally)| *sum += tally);
+            for (sum, tally) in totals.tallies.iter_mut().zip(&part.tallies) {
+                *sum += tally;
+            }
         }
-        totals.objective += self.column_penalty(&state.columns);
+        totals.objective += self.column_penalty(&factors.columns);
         totals
     }
 
+    /// Returns the loadings' part of the ridge term.
     pub(crate) fn column_penalty(&self, columns: &ColumnParameters) -> f64 {
         0.5 * self.ridge * columns.loadings.squared_norm_l2()
     }
 
-    /// Refactors X without changing it: with the least ridge term, or else with orthonormal loadings.
+    /// Refactors X without changing it: to the least ridge term, or without a ridge to orthonormal loadings.
     ///
-    /// Only the ridge curves the objective along these moves, so gradient steps would crawl there.
-    pub(crate) fn rebalance(&self, state: &mut State) -> Result<()> {
+    /// Only the ridge curves the objective along these directions, so gradient steps would converge slowly
+    /// there.
+    pub(crate) fn rebalance(&self, factors: &mut Factors) -> Result<()> {
         if self.ridge == 0.0 {
-            let basis = linalg::orthonormalise(state.columns.loadings.as_ref());
-            let to_basis = linalg::product(state.columns.loadings.transpose(), basis.as_ref());
-            state.map_scores(&vec![0.0; self.rank], &to_basis);
-            state.columns.loadings = basis;
+            let basis = linalg::orthonormalise(factors.columns.loadings.as_ref());
+            let to_basis = linalg::product(factors.columns.loadings.transpose(), basis.as_ref());
+            factors.map_scores(&vec![0.0; self.rank], &to_basis);
+            factors.columns.loadings = basis;
             return Ok(());
         }
-        let counts: Vec<Lanes> = self.tiles.iter().map(|tile| tile.margin.counts).collect();
-        let axes = state.axes(&counts, self.intercept)?;
+        let counts: Vec<Lanes> = self.tiles.iter().map(|tile| tile.rows.counts).collect();
+        let axes = factors.principal_axes(&counts, self.intercept)?;
         // A component left at exactly zero could never grow again.
-        let least = f64::EPSILON * (axes.singular_values[0] + f64::EPSILON);
-        let lengths: Vec<f64> = axes.singular_values.iter().map(|s| s.max(least).sqrt()).collect();
+        let floor = f64::EPSILON * (axes.singular_values[0] + f64::EPSILON);
+        let lengths: Vec<f64> = axes.singular_values.iter().map(|s| s.max(floor).sqrt()).collect();
         let inverses: Vec<f64> = lengths.iter().map(|length| length.recip()).collect();
-        state.map_scores(
+        factors.map_scores(
             &axes.mean_scores,
             &linalg::scale_columns(axes.to_basis.as_ref(), &inverses),
         );
         let loadings = linalg::scale_columns(axes.basis.as_ref(), &lengths);
-        state.columns = ColumnParameters { loadings, intercepts: axes.intercepts };
+        factors.columns = ColumnParameters { loadings, intercepts: axes.intercepts };
         Ok(())
     }
 
     /// Solves every row from scratch, as for rows never seen before.
-    pub(crate) fn score(&self, loss: &dyn Loss, columns: &ColumnParameters) -> Scored {
-        let (k, design) = (self.rank, PackedColumns::new(columns, self.ridge));
-        let unpenalised = self.ridge == 0.0;
-        let coverage = (unpenalised && !self.tiles.is_uniform).then(|| {
+    pub(crate) fn score(&self, loss: &dyn Loss, columns: &ColumnParameters) -> ScoredRows {
+        let k = self.rank;
+        let packed_columns = PackedColumns::new(columns, self.ridge);
+        let may_be_infinite = self.ridge == 0.0 && loss.saturates();
+        let may_be_undetermined = self.ridge == 0.0 && !self.tiles.is_uniform;
+        let orthonormal = may_be_undetermined.then(|| {
             let loadings = linalg::orthonormalise(columns.loadings.as_ref());
             PackedColumns::new(&ColumnParameters { loadings, ..columns.clone() }, 0.0)
         });
         let mut scores = vec![Lanes::ZERO; self.tiles.len() * k];
         let parts = self.tiles.parts.iter().zip(scores.chunks_mut(self.tiles.part_length() * k));
         let parts = self.context.map(parts, |(part, scores)| {
-            let mut solver = RowSolver::new(&design);
-            let mut coverage = coverage.as_ref().map(RowSolver::new);
-            let score_tile = |(tile, scores): (Tile<'_>, &mut [Lanes])| {
-                let objectives = loss.score(&mut solver, &tile, scores);
-                let running = (unpenalised && loss.saturates()).then(|| solver.running());
-                let shares = coverage.as_mut().map(|solver| observed_shares(solver, &tile));
-                let status = |l: usize| {
-                    let is_covered = shares.is_none_or(|shares| shares[l] > LEAST_SHARE);
-                    match (tile.margin.counts[l] > 0.0 && is_covered, running) {
-                        (false, _) => RowStatus::Undetermined,
-                        (true, Some(running)) if running[l] => RowStatus::Runaway,
-                        (true, _) => RowStatus::Scored,
+            let mut solver = RowSolver::new(&packed_columns);
+            let mut coverage_solver = orthonormal.as_ref().map(RowSolver::new);
+            let mut objectives = Vec::new();
+            let mut statuses = Vec::new();
+            for (tile, scores) in part.tiles().zip(scores.chunks_mut(k)) {
+                objectives.push(loss.score(&mut solver, &tile, scores));
+                let is_infinite =
+                    if may_be_infinite { solver.diverging_rows() } else { [false; LANES] };
+                let coverage = coverage_solver.as_mut().map(|solver| row_coverage(solver, &tile));
+                statuses.extend((0..LANES).map(|l| {
+                    let is_covered = coverage.is_none_or(|coverage| coverage[l] > MIN_COVERAGE);
+                    if tile.rows.counts[l] == 0.0 || !is_covered {
+                        RowStatus::Undetermined
+                    } else if is_infinite[l] {
+                        RowStatus::Infinite
+                    } else {
+                        RowStatus::Scored
                     }
-                };
-                (objectives, std::array::from_fn::<_, LANES, _>(status))
-            };
-            let scored: Vec<_> = part.tiles().zip(scores.chunks_mut(k)).map(score_tile).collect();
+                }));
+            }
             self.context.count(solver.work, LANES * self.tiles.columns);
-            scored
+            (objectives, statuses)
         });
-        let objectives = parts.iter().flatten().map(|tile| tile.0).collect();
-        let statuses = parts.iter().flatten().flat_map(|tile| tile.1).collect();
-        Scored { scores, objectives, statuses }
+        let (objectives, statuses): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        ScoredRows { scores, objectives: objectives.concat(), statuses: statuses.concat() }
     }
 
-    /// Whether some rows pull the columns towards a configuration that only infinite scores can use.
+    /// Whether some rows pull the columns of an unpenalised fit towards a configuration that only infinite
+    /// scores can use.
     ///
-    /// Such a row is not at its supremum, yet its natural parameters are already absurd.
-    pub(crate) fn is_running_off(&self, loss: &dyn Loss, state: &State) -> bool {
+    /// Such a row has not reached the infimum of its loss, yet its natural parameters are about to overflow.
+    pub(crate) fn is_diverging(&self, loss: &dyn Loss, factors: &Factors) -> bool {
         if self.ridge > 0.0 || !loss.saturates() {
             return false;
         }
-        let scored = self.score(loss, &state.columns);
-        self.extremes(&state.columns, &scored).iter().any(|&extreme| extreme > ABSURD)
+        let scored = self.score(loss, &factors.columns);
+        self.largest_natural_parameters(&factors.columns, &scored)
+            .iter()
+            .any(|&extreme| extreme > MAX_NATURAL_PARAMETER)
     }
 
-    /// Each column's largest natural parameter in size, offsets apart, over the rows with finite scores.
-    pub(crate) fn extremes(&self, columns: &ColumnParameters, scored: &Scored) -> Vec<f64> {
+    /// Returns each column's largest absolute natural parameter, without offsets, over the rows with finite
+    /// scores.
+    pub(crate) fn largest_natural_parameters(
+        &self,
+        columns: &ColumnParameters,
+        scored: &ScoredRows,
+    ) -> Vec<f64> {
         let finite: Vec<usize> = (0..scored.statuses.len())
             .filter(|&at| scored.statuses[at] == RowStatus::Scored)
             .collect();
@@ -217,102 +232,113 @@ impl Problem<'_> {
         extremes
     }
 
-    /// Each tiled row's objective at the state's scores.
-    pub(crate) fn row_objectives(&self, loss: &dyn Loss, state: &State) -> Vec<Lanes> {
-        let design = PackedColumns::new(&state.columns, self.ridge);
-        let mut solver = RowSolver::new(&design);
-        let tiles = self.tiles.iter().zip(state.scores.chunks(self.rank));
+    /// Returns each tiled row's objective at the current scores.
+    pub(crate) fn row_objectives(&self, loss: &dyn Loss, factors: &Factors) -> Vec<Lanes> {
+        let packed_columns = PackedColumns::new(&factors.columns, self.ridge);
+        let mut solver = RowSolver::new(&packed_columns);
+        let tiles = self.tiles.iter().zip(factors.scores.chunks(self.rank));
         tiles.map(|(tile, scores)| solver.objective(loss, &tile, scores)).collect()
     }
 
-    /// The whole objective of `scored`, and the ridge's part in it.
-    pub(crate) fn objective_of(&self, scored: &Scored, columns: &ColumnParameters) -> (f64, f64) {
-        let (mut objective, mut squares) = (Lanes::ZERO, Lanes::ZERO);
-        let rows = scored.objectives.iter().zip(scored.scores.chunks(self.rank));
-        for (tile, (&objectives, scores)) in self.tiles.iter().zip(rows) {
-            objective += objectives * tile.margin.counts;
-            squares += lane_dot(scores, scores) * tile.margin.counts;
-        }
-        let penalty = self.column_penalty(columns);
-        (objective.sum() + penalty, 0.5 * self.ridge * squares.sum() + penalty)
+    /// Returns the whole objective of the `scored` rows under `columns`.
+    pub(crate) fn total_objective(&self, scored: &ScoredRows, columns: &ColumnParameters) -> f64 {
+        self.tiles.sum_over_rows(scored.objectives.iter().copied()) + self.column_penalty(columns)
+    }
+
+    /// Returns the ridge term within that objective.
+    pub(crate) fn total_penalty(&self, scored: &ScoredRows, columns: &ColumnParameters) -> f64 {
+        let squares = scored.scores.chunks(self.rank).map(|scores| lane_dot(scores, scores));
+        0.5 * self.ridge * self.tiles.sum_over_rows(squares) + self.column_penalty(columns)
     }
 }
 
-/// Roughly, the least share of any direction of an orthonormal design that each row's cells hold.
-#[pulp::with_simd(observed_shares = simd::arch())]
+/// Estimates, for each row, the least fraction of any direction of the subspace that its observed cells hold.
+/// The `solver`'s loadings must be orthonormal.
+#[pulp::with_simd(row_coverage = simd::arch())]
 #[inline(always)]
-fn observed_shares_with<S: Simd>(_: S, solver: &mut RowSolver<'_>, tile: &Tile<'_>) -> Lanes {
+fn row_coverage_with<S: Simd>(_: S, solver: &mut RowSolver<'_>, tile: &Tile<'_>) -> Lanes {
     for (observed, w) in solver.cells.curvatures.iter_mut().zip(tile.weights) {
         *observed = Lanes::from_fn(|l| if w[l] > 0.0 { 1.0 } else { 0.0 });
     }
     solver.factor_equations(Lanes::ZERO);
-    solver.least_pivots()
+    solver.smallest_pivots()
 }
 
-type Solve<'a> = dyn Fn(&mut RowSolver<'_>, &Tile<'_>, &mut [Lanes]) -> Lanes + 'a;
-
-#[pulp::with_simd(add_up = simd::arch())]
+/// Solves the rows of one `part`, and sums their contributions to a pass.
+#[pulp::with_simd(accumulate = simd::arch())]
 #[inline(always)]
-fn add_up_with<S: Simd>(
+#[allow(clippy::too_many_arguments, reason = "one is the instruction set")]
+fn accumulate_with<S: Simd>(
     _: S,
     problem: &Problem<'_>,
-    design: &PackedColumns,
+    packed_columns: &PackedColumns,
+    loss: &dyn Loss,
     part: &Part,
     scores: &mut [Lanes],
-    solve: &Solve<'_>,
-    wanted: (Curvature, f64),
-) -> Totals {
-    let (d, k, width) = (problem.tiles.columns, problem.rank, problem.width());
-    let (wanted, background) = wanted;
-    let pairs = if wanted == Curvature::None { 0 } else { packed_index(width, 0) };
-    let (mut gradient, mut curvature) = (ColumnSums::new(d, width), ColumnSums::new(d, pairs));
-    let (mut features, mut products) = (vec![Lanes::ZERO; width], vec![Lanes::ZERO; pairs]);
-    let (mut objective, mut tallies) = (Lanes::ZERO, Vec::new());
-    let mut solver = RowSolver::new(design);
+    accuracy: RowAccuracy,
+    kind: Curvature,
+) -> PassTotals {
+    let d = problem.tiles.columns;
+    let k = problem.rank;
+    let width = problem.width();
+    let pairs = if kind == Curvature::None { 0 } else { packed_index(width, 0) };
+    let mut objective = Lanes::ZERO;
+    let mut gradient = ColumnSums::new(d, width);
+    let mut curvature = ColumnSums::new(d, pairs);
+    let mut tallies = Vec::new();
+    // The regressors of a column are the scores and a 1, here times the rows' counts.
+    let mut regressors = vec![Lanes::ZERO; width];
+    let mut products = vec![Lanes::ZERO; pairs];
+    let mut solver = RowSolver::new(packed_columns);
     for (tile, scores) in part.tiles().zip(scores.chunks_mut(k)) {
-        let counts = tile.margin.counts;
-        objective += solve(&mut solver, &tile, scores) * counts;
+        let counts = tile.rows.counts;
+        objective += solver.solve(loss, &tile, scores, accuracy) * counts;
         tallies.resize(solver.cells.tallies.len(), Lanes::ZERO);
         for (sum, &tally) in tallies.iter_mut().zip(&solver.cells.tallies) {
             *sum += tally * counts;
         }
-        for (a, feature) in features.iter_mut().enumerate() {
-            *feature = if a < k { scores[a] * counts } else { counts };
+        for (a, regressor) in regressors.iter_mut().enumerate() {
+            *regressor = if a < k { scores[a] * counts } else { counts };
         }
-        gradient.add_product(&solver.cells.slopes, &features);
+        gradient.add_product(&solver.cells.slopes, &regressors);
         solver.work += Work::flops(2 * (width + pairs));
-        if wanted == Curvature::None {
+        if kind == Curvature::None {
             continue;
         }
-        if wanted == Curvature::Profiled {
-            solver.discount_leverage(&tile, background);
+        if kind == Curvature::Profiled {
+            solver.discount_leverage(&tile, loss.background_curvature());
         }
-        for (a, &feature) in features.iter().enumerate() {
+        for (a, &regressor) in regressors.iter().enumerate() {
             for b in 0..=a {
-                products[packed_index(a, b)] = if b < k { feature * scores[b] } else { feature };
+                products[packed_index(a, b)] =
+                    if b < k { regressor * scores[b] } else { regressor };
             }
         }
         curvature.add_product(&solver.cells.curvatures, &products);
     }
     problem.context.count(solver.work, LANES * d);
     let tallies = tallies.iter().map(Lanes::sum).collect();
-    Totals { objective: objective.sum(), gradient, curvature, tallies }
+    PassTotals { objective: objective.sum(), gradient, curvature, tallies }
 }
 
-/// The bytes that the solver needs beyond two copies of the data, for this many `starts`.
+/// Estimates the bytes that the dense or the sparse solver needs for this many `starts`, beyond two copies of
+/// the data.
 pub(crate) fn solver_memory(size: Size, starts: usize) -> f64 {
-    let [n, d, k] =
-        [size.rows, size.columns, size.rank.min(size.columns)].map(|count| count as f64);
-    // A triangle for each column: in the rows' products, in the preconditioner, and in each part's sums.
-    let (triangle, parts) =
-        ((k + 1.0) * (k + 2.0) / 2.0, (n / (k + 2.0).powi(2)).clamp(1.0, 32.0).floor());
+    const BYTES: f64 = 8.0;
+    let n = size.rows as f64;
+    let d = size.columns as f64;
+    let k = size.rank.min(size.columns) as f64;
+    let triangle = (k + 1.0) * (k + 2.0) / 2.0;
     if size.listed.is_some() {
-        // The descent's memory and work space, each start's result, and the curvatures as they are summed.
-        return 8.0
-            * ((n + d) * (k + 4.0) * (18.0 + starts as f64) + (4.0 * n + 12.0 * d) * triangle);
+        // L-BFGS and its work space take 18 points, and each start's result one more. The curvatures take
+        // several triangles for each row and column while they are summed.
+        let points = (n + d) * (k + 4.0) * (18.0 + starts as f64);
+        return BYTES * (points + (4.0 * n + 12.0 * d) * triangle);
     }
-    let side_by_side = size.threads.clamp(1, starts) as f64;
-    8.0 * (side_by_side * (d + 2.0 * LANES as f64) * triangle * (3.0 + parts)
-        + starts as f64 * d * k
-        + n * d)
+    // Each column has a triangle in the rows' products, in the preconditioner, in the totals and in each
+    // part's sums.
+    let parts = (n / (k + 2.0).powi(2)).clamp(1.0, MAX_PARTS as f64).floor();
+    let parallel_starts = size.threads.clamp(1, starts) as f64;
+    let triangles = parallel_starts * (d + 2.0 * LANES as f64) * triangle * (3.0 + parts);
+    BYTES * (triangles + starts as f64 * d * k + n * d)
 }

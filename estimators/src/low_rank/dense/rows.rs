@@ -1,8 +1,8 @@
-//! The scores of a tile's rows with the columns held fixed: a Newton iteration in each lane.
+//! The scores of a tile's rows with the columns held fixed, by a damped Newton iteration in each lane.
 
 use pulp::Simd;
 
-use super::loss::{Cells, SquaredError, TileLoss};
+use super::loss::{CellBuffers, SquaredError, TileLoss};
 use super::tiles::Tile;
 use crate::core::Work;
 use crate::likelihood::Family;
@@ -11,32 +11,41 @@ use crate::numerics::lane_products::PackedMatrix;
 use crate::numerics::lanes::{self, LANES, Lanes, lane_dot, lower_triangle, packed_index};
 use crate::simd;
 
-/// How hard to work on the rows.
+/// How closely a pass solves the rows.
 #[derive(Clone, Copy)]
-pub(crate) enum Effort {
-    /// One full step: exact for the squared error, and an EM step for a mixture.
+pub(crate) enum RowAccuracy {
+    /// Take one full step, which is exact for the squared error and is an EM step for a mixture.
     OneStep,
-    /// Steps with a line search, until a row can gain no more than this share of its objective.
-    Within(f64),
+    /// Take Newton steps with a line search, until a row can gain no more than this fraction of its
+    /// objective.
+    Tolerance(f64),
 }
 
-/// Enough for a score that runs away, which gains a factor e a step, several times over.
-const MOST_EVALUATIONS: usize = 200;
+/// This is several times what a row with infinite scores needs, whose loss falls by a factor e in each step.
+const MAX_EVALUATIONS: usize = 200;
 
 /// Relative changes below this are rounding.
 const ROUNDING: f64 = 1e-14;
 
-/// How far a first step may move a natural parameter.
-const REACH: f64 = 8.0;
+/// Damping keeps a step from zero scores from moving any natural parameter further than this.
+const TRUST_RADIUS: f64 = 8.0;
 
-/// Beyond this a natural parameter's curvature is lost to rounding, and Newton's method crawls back.
-const SATURATED: f64 = 30.0;
+/// Beyond this a natural parameter's curvature is lost to rounding, and Newton's method returns only slowly.
+const STALE_NATURAL_PARAMETER: f64 = 30.0;
 
-/// A converged row whose next step would still move a natural parameter this far is running away.
-const RUNNING: f64 = 0.1;
+/// A converged row has infinite scores if its next step would still move a natural parameter this far.
+const DIVERGENCE_STEP: f64 = 0.1;
 
-/// Newton's method converges quadratically, so this costs a step more than a loose tolerance.
+/// The tolerance for new rows. Newton's method converges quadratically, so it costs one step more than a
+/// loose one.
 const SCORING_TOLERANCE: f64 = 1e-11;
+
+/// The line search accepts a step that achieves this fraction of the linearly predicted decrease.
+const ARMIJO_FRACTION: f64 = 1e-4;
+
+/// It shortens a rejected step by a factor between these limits.
+const MIN_BACKTRACK_FACTOR: f64 = 0.1;
+const MAX_BACKTRACK_FACTOR: f64 = 0.5;
 
 /// A loss that can also solve rows never seen before.
 pub(crate) trait Loss: TileLoss {
@@ -44,41 +53,43 @@ pub(crate) trait Loss: TileLoss {
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes;
 }
 
-fn by_newton(
+/// Solves new rows under a convex loss, where Newton's method needs no special start.
+fn score_by_newton(
     loss: &dyn TileLoss,
     solver: &mut RowSolver<'_>,
     tile: &Tile<'_>,
     scores: &mut [Lanes],
 ) -> Lanes {
-    let objective = solver.solve(loss, tile, scores, Effort::Within(SCORING_TOLERANCE));
-    solver.take_last_step(scores);
+    let objective = solver.solve(loss, tile, scores, RowAccuracy::Tolerance(SCORING_TOLERANCE));
+    solver.take_final_step(scores);
     objective
 }
 
 impl Loss for Family {
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
-        by_newton(self, solver, tile, scores)
+        score_by_newton(self, solver, tile, scores)
     }
 }
 
 impl Loss for SquaredError {
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
-        by_newton(self, solver, tile, scores)
+        score_by_newton(self, solver, tile, scores)
     }
 }
 
-/// The columns, packed for the rows' products.
+/// The columns' parameters, laid out for the products that solving the rows takes.
 pub(crate) struct PackedColumns {
     rank: usize,
     ridge: f64,
+    /// The loadings, one column's after another.
     by_rows: Vec<f64>,
-    /// bᵀ above Vᵀ.
+    /// The intercepts bᵀ stacked on Vᵀ, which takes scores to fitted values.
     to_fitted: PackedMatrix,
     loadings: PackedMatrix,
     /// Row j holds vⱼvⱼᵀ, so that one product gives every row's normal equations.
     outer_products: PackedMatrix,
     /// The largest ‖vⱼ‖, which bounds how far a change of scores moves a fitted value.
-    longest: f64,
+    largest_norm: f64,
 }
 
 impl PackedColumns {
@@ -99,7 +110,7 @@ impl PackedColumns {
             outer_products: PackedMatrix::new(d, pairs.len(), |j, c| {
                 v[(j, pairs[c].0)] * v[(j, pairs[c].1)]
             }),
-            longest: squares.fold(f64::MIN_POSITIVE, f64::max).sqrt(),
+            largest_norm: squares.fold(f64::MIN_POSITIVE, f64::max).sqrt(),
             by_rows,
         }
     }
@@ -107,34 +118,39 @@ impl PackedColumns {
 
 /// The work space for solving tiles. After a solve, `cells` describes the scores that it returned.
 pub(crate) struct RowSolver<'a> {
-    design: &'a PackedColumns,
-    pub cells: Cells,
+    columns: &'a PackedColumns,
+    pub cells: CellBuffers,
     /// The Cholesky factors of the rows' normal equations.
     factor: Vec<Lanes>,
     /// Newton's step at the last point evaluated, to be subtracted.
-    newton: Vec<Lanes>,
+    newton_step: Vec<Lanes>,
+    /// Newton's step at the last point accepted, along which the line search moves.
     direction: Vec<Lanes>,
+    /// The scores that are being evaluated.
     trial: Vec<Lanes>,
-    /// What has been done, for one cell of each tile.
+    /// The arithmetic done so far, counted for one cell of each tile.
     pub work: Work,
 }
 
 impl<'a> RowSolver<'a> {
-    pub(crate) fn new(design: &'a PackedColumns) -> Self {
+    pub(crate) fn new(columns: &'a PackedColumns) -> Self {
         let zeros = |length: usize| vec![Lanes::ZERO; length];
-        let (d, k) = (design.by_rows.len() / design.rank, design.rank);
-        let cells = Cells {
+        let d = columns.by_rows.len() / columns.rank;
+        let k = columns.rank;
+        let cells = CellBuffers {
             fitted: zeros(d),
             slopes: zeros(d),
             curvatures: zeros(d),
             previous: zeros(d),
-            fresh: true,
+            is_first_evaluation: true,
             tallies: Vec::new(),
             scratch: Vec::new(),
         };
         let factor = zeros(packed_index(k, 0));
-        let (newton, direction, trial) = (zeros(k), zeros(k), zeros(k));
-        Self { design, cells, factor, newton, direction, trial, work: Work::NONE }
+        let newton_step = zeros(k);
+        let direction = zeros(k);
+        let trial = zeros(k);
+        Self { columns, cells, factor, newton_step, direction, trial, work: Work::NONE }
     }
 
     /// Improves `scores` and returns each row's objective there, its share of the ridge included.
@@ -143,20 +159,20 @@ impl<'a> RowSolver<'a> {
         loss: &dyn TileLoss,
         tile: &Tile<'_>,
         scores: &mut [Lanes],
-        effort: Effort,
+        accuracy: RowAccuracy,
     ) -> Lanes {
-        self.cells.fresh = true;
-        match effort {
-            Effort::OneStep => {
-                self.advance(loss, tile, scores, 1);
+        self.cells.is_first_evaluation = true;
+        match accuracy {
+            RowAccuracy::OneStep => {
+                self.take_full_steps(loss, tile, scores, 1);
                 self.objective(loss, tile, scores)
             }
-            Effort::Within(tolerance) => converge(self, loss, tile, scores, tolerance),
+            RowAccuracy::Tolerance(tolerance) => converge(self, loss, tile, scores, tolerance),
         }
     }
 
     /// Takes `count` full steps, for a loss whose curvature makes each of them a descent.
-    pub(crate) fn advance(
+    pub(crate) fn take_full_steps(
         &mut self,
         loss: &dyn TileLoss,
         tile: &Tile<'_>,
@@ -166,7 +182,7 @@ impl<'a> RowSolver<'a> {
         take_steps(self, loss, tile, scores, count);
     }
 
-    /// Each row's objective at `scores`.
+    /// Returns each row's objective at `scores`.
     pub(crate) fn objective(
         &mut self,
         loss: &dyn TileLoss,
@@ -177,25 +193,29 @@ impl<'a> RowSolver<'a> {
         self.evaluate_trial(loss, tile)
     }
 
-    /// Takes the step that convergence left over, which doubles the digits, where it is small.
-    pub(crate) fn take_last_step(&self, scores: &mut [Lanes]) {
-        let running = self.running();
-        for (score, step) in scores.iter_mut().zip(&self.newton) {
-            *score = Lanes::from_fn(|l| if running[l] { score[l] } else { score[l] - step[l] });
+    /// Takes the Newton step that is left after convergence, which doubles the correct digits, in the rows
+    /// with finite scores.
+    pub(crate) fn take_final_step(&self, scores: &mut [Lanes]) {
+        let is_diverging = self.diverging_rows();
+        for (score, step) in scores.iter_mut().zip(&self.newton_step) {
+            *score =
+                Lanes::from_fn(|l| if is_diverging[l] { score[l] } else { score[l] - step[l] });
         }
     }
 
-    /// After convergence, the rows whose objective keeps falling, ever more slowly, towards infinity.
-    pub(crate) fn running(&self) -> [bool; LANES] {
-        let (squares, least) = (lane_dot(&self.newton, &self.newton), self.least_pivots());
+    /// Says, after convergence, which rows have an objective that keeps falling as their scores go to
+    /// infinity.
+    pub(crate) fn diverging_rows(&self) -> [bool; LANES] {
+        let squares = lane_dot(&self.newton_step, &self.newton_step);
+        let least = self.smallest_pivots();
         std::array::from_fn(|l| {
-            squares[l].sqrt() * self.design.longest > RUNNING || least[l] == 0.0
+            squares[l].sqrt() * self.columns.largest_norm > DIVERGENCE_STEP || least[l] == 0.0
         })
     }
 
-    /// The smallest pivot of each row's normal equations, or 0 if they are singular.
-    pub(crate) fn least_pivots(&self) -> Lanes {
-        (0..self.design.rank).fold(Lanes::splat(f64::INFINITY), |least, a| {
+    /// Returns the smallest Cholesky pivot of each row's normal equations, or 0 if they are singular.
+    pub(crate) fn smallest_pivots(&self) -> Lanes {
+        (0..self.columns.rank).fold(Lanes::splat(f64::INFINITY), |least, a| {
             let inverse = self.factor[packed_index(a, a)];
             Lanes::from_fn(|l| {
                 least[l].min(if inverse[l] > 0.0 { inverse[l].powi(-2) } else { 0.0 })
@@ -206,92 +226,98 @@ impl<'a> RowSolver<'a> {
     /// Factors the normal equations that the cells' curvatures give, plus `damping` on the diagonal.
     #[inline(always)]
     pub(crate) fn factor_equations(&mut self, damping: Lanes) {
-        let design = self.design;
-        design.outer_products.multiply(&self.cells.curvatures, &mut self.factor);
-        for a in 0..design.rank {
-            self.factor[packed_index(a, a)] += damping + design.ridge;
+        let columns = self.columns;
+        columns.outer_products.multiply(&self.cells.curvatures, &mut self.factor);
+        for a in 0..columns.rank {
+            self.factor[packed_index(a, a)] += damping + columns.ridge;
         }
-        lanes::cholesky_in_place(&mut self.factor, design.rank);
+        lanes::cholesky_in_place(&mut self.factor, columns.rank);
     }
 
-    /// Takes from each cell's curvature the share that its row's scores absorb, its leverage.
+    /// Multiplies each cell's curvature by one minus its leverage in its row, and adds the `background`
+    /// curvature.
     ///
-    /// What is left is the curvature that the columns feel when the scores follow them.
+    /// The result is the diagonal of the curvature that the columns have when the scores follow them.
     #[inline(always)]
     pub(crate) fn discount_leverage(&mut self, tile: &Tile<'_>, background: f64) {
         /// Keeps a column that the scores absorb wholly from having no scale at all.
-        const LEAST_SHARE: f64 = 1e-10;
-        self.work += Work::flops(self.design.rank * (self.design.rank + 2) + 5);
-        let columns = self.design.by_rows.chunks_exact(self.design.rank).zip(tile.weights);
+        const MIN_FRACTION: f64 = 1e-10;
+        self.work += Work::flops(self.columns.rank * (self.columns.rank + 2) + 5);
+        let columns = self.columns.by_rows.chunks_exact(self.columns.rank).zip(tile.weights);
         for (curvature, (loadings, &weights)) in self.cells.curvatures.iter_mut().zip(columns) {
             for (entry, &loading) in self.trial.iter_mut().zip(loadings) {
                 *entry = Lanes::splat(loading);
             }
             lanes::forward_substitute(&self.factor, &mut self.trial);
             let leverage = *curvature * lane_dot(&self.trial, &self.trial);
-            let share = Lanes::from_fn(|l| (1.0 - leverage[l]).max(LEAST_SHARE));
-            *curvature = *curvature * share + weights * background;
+            let fraction = Lanes::from_fn(|l| (1.0 - leverage[l]).max(MIN_FRACTION));
+            *curvature = *curvature * fraction + weights * background;
         }
     }
 
+    /// Returns each row's objective at the trial scores, and leaves the derivatives in `cells`.
     #[inline(always)]
     fn evaluate_trial(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) -> Lanes {
-        let (design, cells) = (self.design, &mut self.cells);
+        let columns = self.columns;
+        let cells = &mut self.cells;
         std::mem::swap(&mut cells.fitted, &mut cells.previous);
-        design.to_fitted.multiply_affine(&tile.margin.offsets, &self.trial, &mut cells.fitted);
-        self.work += Work::flops(2 * design.rank) + loss.work(tile);
+        columns.to_fitted.multiply_affine(&tile.rows.offsets, &self.trial, &mut cells.fitted);
+        self.work += Work::flops(2 * columns.rank) + loss.work(tile);
         let losses = loss.evaluate(tile, cells);
-        cells.fresh = false;
-        losses + lane_dot(&self.trial, &self.trial) * (0.5 * design.ridge)
+        cells.is_first_evaluation = false;
+        losses + lane_dot(&self.trial, &self.trial) * (0.5 * columns.ridge)
     }
 
-    /// Sets `newton` for the trial just evaluated, and returns twice the gain that it predicts.
+    /// Sets `newton_step` for the trial just evaluated. Returns the squared Newton decrement, which is twice
+    /// the predicted decrease.
     ///
-    /// A `damped` step is no longer than the scores themselves, plus a little. The damping vanishes
-    /// with the gradient, so convergence stays quadratic.
+    /// A `damped` (Levenberg-Marquardt) step is little longer than the scores themselves. The damping
+    /// vanishes with the gradient, so convergence stays quadratic.
     #[inline(always)]
-    fn find_step(&mut self, damped: bool) -> Lanes {
-        self.design.loadings.multiply(&self.cells.slopes, &mut self.newton);
-        for (slope, &score) in self.newton.iter_mut().zip(&self.trial) {
-            *slope += score * self.design.ridge;
+    fn compute_newton_step(&mut self, damped: bool) -> Lanes {
+        self.columns.loadings.multiply(&self.cells.slopes, &mut self.newton_step);
+        for (slope, &score) in self.newton_step.iter_mut().zip(&self.trial) {
+            *slope += score * self.columns.ridge;
         }
         let mut damping = Lanes::ZERO;
         if damped {
-            let (slopes, scores) =
-                (lane_dot(&self.newton, &self.newton), lane_dot(&self.trial, &self.trial));
-            let reach = (REACH / self.design.longest).powi(2);
-            damping = Lanes::from_fn(|l| (slopes[l] / (scores[l] + reach)).sqrt());
+            let slopes = lane_dot(&self.newton_step, &self.newton_step);
+            let scores = lane_dot(&self.trial, &self.trial);
+            let squared_radius = (TRUST_RADIUS / self.columns.largest_norm).powi(2);
+            damping = Lanes::from_fn(|l| (slopes[l] / (scores[l] + squared_radius)).sqrt());
         }
         self.factor_equations(damping);
-        self.work += Work::flops(self.design.rank * (self.design.rank + 3));
-        lanes::forward_substitute(&self.factor, &mut self.newton);
-        let decrement = lane_dot(&self.newton, &self.newton);
-        lanes::back_substitute(&self.factor, &mut self.newton);
+        self.work += Work::flops(self.columns.rank * (self.columns.rank + 3));
+        lanes::forward_substitute(&self.factor, &mut self.newton_step);
+        let decrement = lane_dot(&self.newton_step, &self.newton_step);
+        lanes::back_substitute(&self.factor, &mut self.newton_step);
         decrement
     }
 
-    /// Sends a row back to zero if its old scores, far out, have become worse than none.
+    /// Resets to zero any large scores, left from earlier columns, that fit worse than zero does.
     #[inline(always)]
-    fn drop_stale(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) {
-        let far = (SATURATED / self.design.longest).powi(2);
+    fn reset_stale_scores(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) {
+        let far = (STALE_NATURAL_PARAMETER / self.columns.largest_norm).powi(2);
         if lane_dot(&self.trial, &self.trial).0.iter().all(|&square| square < far) {
             return;
         }
         let old = self.evaluate_trial(loss, tile);
         self.direction.copy_from_slice(&self.trial);
         self.trial.fill(Lanes::ZERO);
-        let none = self.evaluate_trial(loss, tile);
+        let at_zero = self.evaluate_trial(loss, tile);
         for (trial, score) in self.trial.iter_mut().zip(&self.direction) {
-            *trial = select(|l| old[l] <= none[l], *score, Lanes::ZERO);
+            *trial = select(|l| old[l] <= at_zero[l], *score, Lanes::ZERO);
         }
     }
 }
 
+/// Takes each lane from `a` where `first` holds, and from `b` elsewhere.
 #[inline(always)]
 fn select(first: impl Fn(usize) -> bool, a: Lanes, b: Lanes) -> Lanes {
     Lanes::from_fn(|l| if first(l) { a[l] } else { b[l] })
 }
 
+/// Takes `count` undamped Newton steps without a line search.
 #[pulp::with_simd(take_steps = simd::arch())]
 #[inline(always)]
 fn take_steps_with<S: Simd>(
@@ -305,15 +331,18 @@ fn take_steps_with<S: Simd>(
     solver.trial.copy_from_slice(scores);
     for _ in 0..count {
         solver.evaluate_trial(loss, tile);
-        solver.find_step(false);
-        for (trial, &step) in solver.trial.iter_mut().zip(&solver.newton) {
+        solver.compute_newton_step(false);
+        for (trial, &step) in solver.trial.iter_mut().zip(&solver.newton_step) {
             *trial = *trial - step;
         }
     }
     scores.copy_from_slice(&solver.trial);
 }
 
-/// Each lane backtracks and stops by itself, so a row's scores never depend on its neighbours.
+/// Runs Newton's method with a backtracking line search in every lane, and returns the rows' objectives.
+///
+/// Each lane backtracks and stops by itself, so a row's scores never depend on its neighbours. The conditions
+/// use `&` and `|`, which vectorise where `&&` and `||` would branch.
 #[pulp::with_simd(converge = simd::arch())]
 #[inline(always)]
 fn converge_with<S: Simd>(
@@ -324,47 +353,60 @@ fn converge_with<S: Simd>(
     scores: &mut [Lanes],
     tolerance: f64,
 ) -> Lanes {
-    let (reach, saturates) = (REACH / solver.design.longest, loss.saturates());
-    let grain = tile.margin.mean_weights * loss.grain();
+    let radius = TRUST_RADIUS / solver.columns.largest_norm;
+    let saturates = loss.saturates();
+    let loss_floor = tile.rows.mean_weights * loss.loss_floor();
     let tolerance = tolerance.max(ROUNDING);
     solver.trial.copy_from_slice(scores);
     if saturates {
-        solver.drop_stale(loss, tile);
+        solver.reset_stale_scores(loss, tile);
     }
-    // A length of 0 marks a row that is done, or has yet to begin.
-    let (mut objective, mut decrement, mut length) = (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
-    for evaluation in 0..=MOST_EVALUATIONS {
-        let reached = solver.evaluate_trial(loss, tile);
-        let next_decrement = solver.find_step(saturates);
-        let promised = length * decrement;
-        let shortfall = Lanes::from_fn(|l| {
-            let bar = objective[l] - 1e-4 * promised[l] + ROUNDING * objective[l].abs();
-            if (length[l] == 0.0) | (reached[l] <= bar) { 0.0 } else { 1.0 }
-        });
-        let accepted = |l: usize| shortfall[l] == 0.0;
-        for (a, score) in scores.iter_mut().enumerate() {
-            *score = select(accepted, solver.trial[a], *score);
-            solver.direction[a] = select(accepted, solver.newton[a], solver.direction[a]);
-        }
-        // The least of the parabola through a rejected trial.
-        let shortened = Lanes::from_fn(|l| {
-            let share = 0.5 * promised[l] / (reached[l] - objective[l] + promised[l]);
-            length[l] * if share > 0.1 { share.min(0.5) } else { 0.1 }
-        });
-        objective = select(accepted, reached, objective);
-        decrement = select(accepted, next_decrement, decrement);
+    let mut objective = Lanes::ZERO;
+    let mut decrement = Lanes::ZERO;
+    // A step length of 0 marks a row that is done, or has yet to begin.
+    let mut length = Lanes::ZERO;
+    for evaluation in 0..=MAX_EVALUATIONS {
+        let trial_objective = solver.evaluate_trial(loss, tile);
+        let trial_decrement = solver.compute_newton_step(saturates);
 
-        let (squares, stride) =
-            (lane_dot(scores, scores), lane_dot(&solver.direction, &solver.direction));
-        let (begins, may_go_on) = (evaluation == 0, evaluation + 1 < MOST_EVALUATIONS);
-        length = Lanes::from_fn(|l| {
-            let next = if accepted(l) { 1.0 } else { shortened[l] };
-            let gains = decrement[l] > tolerance * (objective[l].abs() + grain[l]);
-            let moves =
-                next * next * stride[l] > (0.1 * ROUNDING).powi(2) * (squares[l] + reach * reach);
-            if (begins | (length[l] > 0.0)) & may_go_on & gains & moves { next } else { 0.0 }
+        // Accept the trial where it meets the Armijo condition.
+        let predicted = length * decrement;
+        let rejected = Lanes::from_fn(|l| {
+            let bound =
+                objective[l] - ARMIJO_FRACTION * predicted[l] + ROUNDING * objective[l].abs();
+            if (length[l] == 0.0) | (trial_objective[l] <= bound) { 0.0 } else { 1.0 }
         });
-        if length == Lanes::ZERO && shortfall == Lanes::ZERO {
+        let is_accepted = |l: usize| rejected[l] == 0.0;
+        for (a, score) in scores.iter_mut().enumerate() {
+            *score = select(is_accepted, solver.trial[a], *score);
+            solver.direction[a] = select(is_accepted, solver.newton_step[a], solver.direction[a]);
+        }
+        // Elsewhere, backtrack to the minimum of the parabola through the rejected trial.
+        let shortened = Lanes::from_fn(|l| {
+            let factor = 0.5 * predicted[l] / (trial_objective[l] - objective[l] + predicted[l]);
+            length[l]
+                * if factor > MIN_BACKTRACK_FACTOR {
+                    factor.min(MAX_BACKTRACK_FACTOR)
+                } else {
+                    MIN_BACKTRACK_FACTOR
+                }
+        });
+        objective = select(is_accepted, trial_objective, objective);
+        decrement = select(is_accepted, trial_decrement, decrement);
+
+        // A row goes on while its next step would both gain something and change its scores.
+        let squared_scores = lane_dot(scores, scores);
+        let squared_step = lane_dot(&solver.direction, &solver.direction);
+        let is_first = evaluation == 0;
+        let has_budget = evaluation + 1 < MAX_EVALUATIONS;
+        length = Lanes::from_fn(|l| {
+            let next = if is_accepted(l) { 1.0 } else { shortened[l] };
+            let gains = decrement[l] > tolerance * (objective[l].abs() + loss_floor[l]);
+            let moves = next * next * squared_step[l]
+                > (0.1 * ROUNDING).powi(2) * (squared_scores[l] + radius * radius);
+            if (is_first | (length[l] > 0.0)) & has_budget & gains & moves { next } else { 0.0 }
+        });
+        if length == Lanes::ZERO && rejected == Lanes::ZERO {
             break;
         }
         for (a, &score) in scores.iter().enumerate() {

@@ -32,7 +32,7 @@ pub(crate) fn spectral_starts(
     context.map(tiles.parts.iter().zip(outputs), |(part, output)| {
         for (tile, output) in part.tiles().zip(output.chunks_mut(LANES * d)) {
             for (j, &intercept) in intercepts.iter().enumerate() {
-                let w = tile.weights[j] * tile.margin.counts;
+                let w = tile.weights[j] * tile.rows.counts;
                 let y = working_response(&tile, j);
                 let cells = Lanes::from_fn(|l| w[l].sqrt() * (y[l] - intercept));
                 for (entry, cell) in output[j..].iter_mut().step_by(d).zip(cells.0) {

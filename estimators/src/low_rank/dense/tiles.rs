@@ -1,4 +1,5 @@
-//! The data as the solver reads it: sixteen rows at a time, repeated rows once, missing cells at weight 0.
+//! The data as the dense solver reads it: in tiles of sixteen rows, with equal rows merged and missing cells
+//! at weight 0.
 
 use faer::MatRef;
 
@@ -6,10 +7,11 @@ use crate::core::{Context, Data, split};
 use crate::numerics::distinct_rows::DistinctRows;
 use crate::numerics::lanes::{LANES, Lanes};
 
-/// What a tile knows of each of its rows.
+/// The properties of each of a tile's rows.
 #[derive(Clone, Copy)]
-pub(crate) struct Margin {
-    /// How many rows of the data this one stands for: 0 for padding and for rows left out.
+pub(crate) struct TileRows {
+    /// The number of rows of the data that each stands for. It is 0 for padding and for rows that are left
+    /// out.
     pub counts: Lanes,
     pub offsets: Lanes,
     pub mean_weights: Lanes,
@@ -17,64 +19,69 @@ pub(crate) struct Margin {
     pub is_unweighted: bool,
 }
 
-/// Sixteen rows, by columns.
+/// Sixteen rows. The values and the weights have an entry for each column.
 #[derive(Clone, Copy)]
 pub(crate) struct Tile<'a> {
     pub values: &'a [Lanes],
     pub weights: &'a [Lanes],
-    pub margin: &'a Margin,
+    pub rows: &'a TileRows,
 }
 
-/// The tiles that one thread takes at a time.
+/// A run of tiles, which is the unit of work for a thread.
 pub(crate) struct Part {
     values: Vec<Lanes>,
-    /// One tile of ones if the data has no weights and no missing cells.
+    /// The weights of each tile, or one tile of ones if the data has no weights and no missing cells.
     weights: Vec<Lanes>,
-    margins: Vec<Margin>,
+    rows: Vec<TileRows>,
     column_weights: Vec<Lanes>,
 }
 
 impl Part {
     pub(crate) fn tiles(&self) -> impl Iterator<Item = Tile<'_>> {
-        (0..self.margins.len()).map(|index| self.tile(index))
+        (0..self.rows.len()).map(|index| self.tile(index))
     }
 
     fn tile(&self, index: usize) -> Tile<'_> {
-        let d = self.values.len() / self.margins.len();
+        let d = self.values.len() / self.rows.len();
         let cells = index * d..(index + 1) * d;
         Tile {
             values: &self.values[cells.clone()],
             weights: self.weights.get(cells).unwrap_or(&self.weights),
-            margin: &self.margins[index],
+            rows: &self.rows[index],
         }
     }
 }
 
 /// How to tile the data.
 #[derive(Clone, Copy)]
-pub(crate) struct Tiling<'a> {
+pub(crate) struct TilingOptions<'a> {
     pub rank: usize,
     /// Rows with fewer cells of positive weight are left out.
-    pub least_cells: usize,
-    /// Whether to look for repeated rows.
-    pub discrete: bool,
+    pub min_cells: usize,
+    /// Whether equal rows are stored once, which pays for discrete data.
+    pub merges_equal_rows: bool,
     pub offsets: Option<&'a [f64]>,
 }
 
-impl Tiling<'_> {
-    /// A ridge determines the scores of a row with a single cell; without one it takes k cells.
+impl TilingOptions<'_> {
+    /// Creates the options for a fit under this `ridge`. A ridge determines the scores of a row with a single
+    /// cell, and without one it takes k cells.
     pub(crate) fn new(rank: usize, ridge: f64) -> Self {
-        let least_cells = if ridge > 0.0 { 1 } else { rank };
-        Self { rank, least_cells, discrete: false, offsets: None }
+        let min_cells = if ridge > 0.0 { 1 } else { rank };
+        Self { rank, min_cells, merges_equal_rows: false, offsets: None }
     }
 }
 
+/// The tiles are split into at most this many parts.
+pub(super) const MAX_PARTS: usize = 32;
+
+/// A whole table in tiles.
 pub(crate) struct Tiles {
     pub parts: Vec<Part>,
     pub columns: usize,
     /// For each row of the data, the tiled row that stands for it.
     pub positions: Vec<usize>,
-    /// The weights were divided by this, the largest of them.
+    /// The largest weight in the data, by which all weights were divided.
     pub weight_unit: f64,
     /// Whether every cell has weight 1.
     pub is_uniform: bool,
@@ -87,80 +94,96 @@ pub(crate) struct Tiles {
 }
 
 impl Tiles {
-    pub(crate) fn new(data: &Data<'_>, tiling: Tiling<'_>, context: &Context) -> Self {
+    /// Copies `data` into tiles.
+    pub(crate) fn new(data: &Data<'_>, options: TilingOptions<'_>, context: &Context) -> Self {
         let (n, d) = data.values().shape();
-        let (sources, positions) = match tiling.discrete {
-            true => distinct_rows(data, tiling.offsets, context),
-            false => ((0..n).map(|i| (i, 1.0)).collect(), (0..n).collect()),
+        let (sources, positions) = if options.merges_equal_rows {
+            distinct_rows(data, options.offsets, context)
+        } else {
+            ((0..n).map(|row| SourceRow { row, count: 1.0 }).collect(), (0..n).collect())
         };
         let is_uniform = data.weights().is_none() && data.missing_cells() == 0;
         let weight_unit = largest_weight(data);
 
-        // Each part keeps its own column sums, which must stay small beside its rows.
-        let (count, sums) = (sources.len().div_ceil(LANES), (tiling.rank + 2).pow(2));
-        let parts = split(count, LANES * d * (sums + 16), (sources.len() / sums).clamp(1, 32));
-        let parts = context.map(sources.chunks(LANES * count.div_ceil(parts.len())), |sources| {
-            fill_part(data, sources, tiling, (!is_uniform).then_some(weight_unit))
+        // Each part keeps its own sums for every column, which must stay small beside its rows.
+        let tile_count = sources.len().div_ceil(LANES);
+        let sums_per_column = (options.rank + 2).pow(2);
+        let work_per_tile = LANES * d * (sums_per_column + 16);
+        let max_parts = (sources.len() / sums_per_column).clamp(1, MAX_PARTS);
+        let part_length = tile_count.div_ceil(split(tile_count, work_per_tile, max_parts).len());
+        let parts = context.map(sources.chunks(LANES * part_length), |sources| {
+            build_part(data, sources, options, (!is_uniform).then_some(weight_unit))
         });
-        Self::of_parts(parts, positions, weight_unit, is_uniform)
+        Self::from_parts(parts, positions, weight_unit, is_uniform)
     }
 
-    fn of_parts(
+    /// Assembles the table, and sums its rows' counts and its weights.
+    fn from_parts(
         parts: Vec<Part>,
         positions: Vec<usize>,
         weight_unit: f64,
         is_uniform: bool,
     ) -> Self {
         let d = parts[0].column_weights.len();
-        let margins = || parts.iter().flat_map(|part| &part.margins);
-        let rows = margins().map(|margin| margin.counts.sum()).sum();
+        let rows = parts.iter().flat_map(|part| &part.rows).map(|rows| rows.counts.sum()).sum();
         let total = |j: usize| parts.iter().map(|part| part.column_weights[j].sum()).sum();
         let column_weights: Vec<f64> = (0..d).map(total).collect();
         let weight = column_weights.iter().sum();
         Self { parts, columns: d, positions, weight_unit, is_uniform, rows, weight, column_weights }
     }
 
-    /// One tile in `every`, with its rows counted so often that they stand for all.
-    pub(super) fn sample(&self, every: usize) -> Self {
-        let chosen = || self.iter().skip(every / 2).step_by(every);
-        let times = self.rows / chosen().map(|tile| tile.margin.counts.sum()).sum::<f64>().max(1.0);
+    /// Takes one tile in every `interval`, with its rows' counts scaled up so that they stand for all rows.
+    pub(super) fn sample(&self, interval: usize) -> Self {
+        let chosen = || self.iter().skip(interval / 2).step_by(interval);
+        let inflation =
+            self.rows / chosen().map(|tile| tile.rows.counts.sum()).sum::<f64>().max(1.0);
         let mut part = Part {
             values: chosen().flat_map(|tile| tile.values).copied().collect(),
             weights: chosen().flat_map(|tile| tile.weights).copied().collect(),
-            margins: Vec::new(),
+            rows: Vec::new(),
             column_weights: vec![Lanes::ZERO; self.columns],
         };
         for tile in chosen() {
-            let counts = tile.margin.counts * times;
-            part.margins.push(Margin { counts, ..*tile.margin });
-            part.column_weights
-                .iter_mut()
-                .zip(tile.weights)
-                .for_each(|(sum, &w)| *sum += w * counts);
+            let counts = tile.rows.counts * inflation;
+            part.rows.push(TileRows { counts, ..*tile.rows });
+            for (sum, &weights) in part.column_weights.iter_mut().zip(tile.weights) {
+                *sum += weights * counts;
+            }
         }
-        Self::of_parts(vec![part], Vec::new(), self.weight_unit, self.is_uniform)
+        Self::from_parts(vec![part], Vec::new(), self.weight_unit, self.is_uniform)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Tile<'_>> {
         self.parts.iter().flat_map(Part::tiles)
     }
 
+    /// Returns the number of tiles.
     pub(crate) fn len(&self) -> usize {
-        self.parts.iter().map(|part| part.margins.len()).sum()
+        self.parts.iter().map(|part| part.rows.len()).sum()
     }
 
-    /// The number of tiles in every part but the last.
+    /// Returns the number of tiles in every part but the last.
     pub(crate) fn part_length(&self) -> usize {
-        self.parts[0].margins.len()
+        self.parts[0].rows.len()
     }
 
-    /// The tile that holds the tiled row `position`, and its lane there.
+    /// Returns the tile that holds the tiled row at `position`, and the row's lane in it.
     pub(crate) fn locate(&self, position: usize) -> (Tile<'_>, usize) {
-        let (index, length) = (position / LANES, self.part_length());
+        let index = position / LANES;
+        let length = self.part_length();
         (self.parts[index / length].tile(index % length), position % LANES)
     }
 
-    /// For each column j, the sum over the data's rows of `term(tile, j)`.
+    /// Sums a value of each tiled row over the data's rows. `values` has an entry for each tile.
+    pub(crate) fn sum_over_rows(&self, values: impl Iterator<Item = Lanes>) -> f64 {
+        let mut sum = Lanes::ZERO;
+        for (tile, values) in self.iter().zip(values) {
+            sum += values * tile.rows.counts;
+        }
+        sum.sum()
+    }
+
+    /// Returns, for each column j, the sum of `term(tile, j)` over the data's rows.
     pub(crate) fn column_sums(
         &self,
         context: &Context,
@@ -170,7 +193,7 @@ impl Tiles {
             let mut sums = vec![Lanes::ZERO; self.columns];
             for tile in part.tiles() {
                 for (j, sum) in sums.iter_mut().enumerate() {
-                    *sum += term(&tile, j) * tile.margin.counts;
+                    *sum += term(&tile, j) * tile.rows.counts;
                 }
             }
             sums
@@ -200,6 +223,7 @@ impl Tiles {
     }
 }
 
+/// Returns the largest weight of an observed cell.
 fn largest_weight(data: &Data<'_>) -> f64 {
     let Some(weights) = data.weights() else { return 1.0 };
     let mut largest = f64::MIN_POSITIVE;
@@ -209,80 +233,85 @@ fn largest_weight(data: &Data<'_>) -> f64 {
     largest
 }
 
-/// Tiles the `sources`, each a data row with its count. Without a `weight_unit` all weights are 1.
-fn fill_part(
+/// A row of the data, with the number of equal rows that it stands for.
+struct SourceRow {
+    row: usize,
+    count: f64,
+}
+
+/// Copies the `sources` into tiles, with their weights divided by `weight_unit`. Without one, every cell has
+/// weight 1.
+fn build_part(
     data: &Data<'_>,
-    sources: &[(usize, f64)],
-    tiling: Tiling<'_>,
+    sources: &[SourceRow],
+    options: TilingOptions<'_>,
     weight_unit: Option<f64>,
 ) -> Part {
-    let (d, count) = (data.columns(), sources.len().div_ceil(LANES));
-    let weights = match weight_unit {
-        Some(_) => Vec::with_capacity(count * d),
-        None => vec![Lanes::splat(1.0); d],
-    };
+    let d = data.columns();
+    let capacity = sources.len().div_ceil(LANES) * d;
     let mut part = Part {
-        values: Vec::with_capacity(count * d),
-        weights,
-        margins: Vec::new(),
+        values: Vec::with_capacity(capacity),
+        weights: if weight_unit.is_some() {
+            Vec::with_capacity(capacity)
+        } else {
+            vec![Lanes::splat(1.0); d]
+        },
+        rows: Vec::new(),
         column_weights: vec![Lanes::ZERO; d],
     };
     for chunk in sources.chunks(LANES) {
         // Padding repeats the last row, so that it takes no more steps than a real one.
-        let rows: [usize; LANES] = std::array::from_fn(|l| chunk[l.min(chunk.len() - 1)].0);
-        let mut margin = Margin {
-            counts: Lanes::from_fn(|l| chunk.get(l).map_or(0.0, |source| source.1)),
-            offsets: Lanes::from_fn(|l| tiling.offsets.map_or(0.0, |offsets| offsets[rows[l]])),
+        let indices: [usize; LANES] = std::array::from_fn(|l| chunk[l.min(chunk.len() - 1)].row);
+        let mut rows = TileRows {
+            counts: Lanes::from_fn(|l| chunk.get(l).map_or(0.0, |source| source.count)),
+            offsets: Lanes::from_fn(|l| options.offsets.map_or(0.0, |offsets| offsets[indices[l]])),
             mean_weights: Lanes::splat(1.0),
             is_unweighted: data.weights().is_none(),
         };
-        let (mut cells, mut total) = (Lanes::ZERO, Lanes::ZERO);
-        for j in 0..d {
-            let y = gather(data.values().col(j), &rows);
-            let Some(unit) = weight_unit else {
-                part.values.push(y);
-                continue;
-            };
-            let given = data
-                .weights()
-                .map(|w| gather(w.col(j), &rows))
-                .map(|w| Lanes::from_fn(|l| w[l] / unit));
-            let given = given.unwrap_or(Lanes::splat(1.0));
-            let w = Lanes::from_fn(|l| if y[l].is_nan() { 0.0 } else { given[l] });
-            part.values.push(Lanes::from_fn(|l| if w[l] > 0.0 { y[l] } else { 0.0 }));
-            part.weights.push(w);
-            cells += Lanes::from_fn(|l| if w[l] > 0.0 { 1.0 } else { 0.0 });
-            total += w;
-        }
-        if weight_unit.is_some() {
-            let kept = Lanes::from_fn(|l| f64::from(cells[l] >= tiling.least_cells as f64));
-            if kept != Lanes::splat(1.0) {
-                part.weights.iter_mut().rev().take(d).for_each(|w| *w = *w * kept);
+        if let Some(unit) = weight_unit {
+            let mut observed = Lanes::ZERO;
+            let mut total_weight = Lanes::ZERO;
+            for j in 0..d {
+                let y = gather(data.values().col(j), &indices);
+                let given = data.weights().map_or(Lanes::splat(1.0), |weights| {
+                    let w = gather(weights.col(j), &indices);
+                    Lanes::from_fn(|l| w[l] / unit)
+                });
+                let w = Lanes::from_fn(|l| if y[l].is_nan() { 0.0 } else { given[l] });
+                part.values.push(Lanes::from_fn(|l| if w[l] > 0.0 { y[l] } else { 0.0 }));
+                part.weights.push(w);
+                observed += Lanes::from_fn(|l| if w[l] > 0.0 { 1.0 } else { 0.0 });
+                total_weight += w;
             }
-            margin.counts = margin.counts * kept;
-            margin.mean_weights = total * kept * (d as f64).recip();
+            // A row with too few cells is left out, by setting its count and its weights to 0.
+            let is_kept = Lanes::from_fn(|l| f64::from(observed[l] >= options.min_cells as f64));
+            if is_kept != Lanes::splat(1.0) {
+                part.weights.iter_mut().rev().take(d).for_each(|w| *w = *w * is_kept);
+            }
+            rows.counts = rows.counts * is_kept;
+            rows.mean_weights = total_weight * is_kept * (d as f64).recip();
+        } else {
+            part.values.extend((0..d).map(|j| gather(data.values().col(j), &indices)));
         }
-        for (sum, &weights) in
-            part.column_weights.iter_mut().zip(&part.weights[part.weights.len() - d..])
-        {
-            *sum += weights * margin.counts;
+        let tile_weights = &part.weights[part.weights.len() - d..];
+        for (sum, &weights) in part.column_weights.iter_mut().zip(tile_weights) {
+            *sum += weights * rows.counts;
         }
-        part.margins.push(margin);
+        part.rows.push(rows);
     }
     part
 }
 
-/// The entries of `column` at the ascending `rows`.
+/// Reads the entries of `column` at the ascending `rows`, in one copy if they are consecutive in memory.
 #[inline(always)]
 fn gather(column: faer::ColRef<'_, f64>, rows: &[usize; LANES]) -> Lanes {
+    // Only padding repeats a row, and it comes last.
+    let are_consecutive =
+        rows[LANES - 1] == rows[0] + LANES - 1 && rows[LANES - 2] < rows[LANES - 1];
     let run =
         column.try_as_col_major().and_then(|column| column.as_slice()[rows[0]..].first_chunk());
     match run {
-        Some(&run)
-            if rows[LANES - 1] == rows[0] + LANES - 1 && rows[LANES - 2] < rows[LANES - 1] =>
-        {
-            Lanes(run)
-        }
+        Some(&run) if are_consecutive => Lanes(run),
         _ => Lanes::from_fn(|l| column[rows[l]]),
     }
 }
@@ -292,10 +321,16 @@ fn distinct_rows(
     data: &Data<'_>,
     offsets: Option<&[f64]>,
     context: &Context,
-) -> (Vec<(usize, f64)>, Vec<usize>) {
+) -> (Vec<SourceRow>, Vec<usize>) {
     let offsets = offsets.map(|offsets| MatRef::from_column_major_slice(offsets, data.rows(), 1));
     let tables: Vec<_> =
         [Some(data.values()), data.weights(), offsets].into_iter().flatten().collect();
     let DistinctRows { groups, group_of_row } = DistinctRows::new(&tables, context);
-    (groups.iter().map(|group| (group.first_row, group.count as f64)).collect(), group_of_row)
+    (
+        groups
+            .iter()
+            .map(|group| SourceRow { row: group.first_row, count: group.count as f64 })
+            .collect(),
+        group_of_row,
+    )
 }

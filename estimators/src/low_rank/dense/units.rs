@@ -6,64 +6,68 @@ use crate::core::{Context, Data, Input, Place, Report, WarningKind};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::order::quantile;
 
-/// The solver sees (y − centre) / scale.
+/// The standardisation of the data, under which the solver sees (y − centre) / scale.
 pub(crate) struct SolverUnits {
     pub centre: Vec<f64>,
     pub scale: f64,
-    /// The loss grows as this power of the scale: 2 for squares, 1 for absolute values, 0 for a log-likelihood.
+    /// The loss grows as this power of the scale: 2 for squares, 1 for absolute values, 0 for a
+    /// log-likelihood.
     pub degree: u8,
 }
 
-/// How far each column's cells typically lie from its centre, in the solver's units.
-pub(crate) struct Spreads(pub Vec<f64>);
+/// The typical distance of each column's cells from its centre, in the solver's units.
+pub(crate) struct ColumnSpreads(pub Vec<f64>);
 
 /// The robust spread of a column is this quantile of its distances from the centre.
 const SPREAD_QUANTILE: f64 = 0.9;
 
 /// A cell this many robust spreads from its column's centre is more likely a code than a measurement.
-const GROSS: f64 = 100.0;
+const GROSS_OUTLIER_SPREADS: f64 = 100.0;
 
-/// Cells are pulled in to this many robust spreads for a start that outliers cannot capture.
-const CLIP: f64 = 2.0;
+/// Cells are winsorised at this many robust spreads, for a start that outliers cannot capture.
+const WINSORISING_SPREADS: f64 = 2.0;
 
 impl SolverUnits {
-    /// For counts and binary data, which have no units.
-    pub(crate) fn none(d: usize) -> Self {
+    /// Leaves d columns as they are, for counts and binary data, which have no units.
+    pub(crate) fn identity(d: usize) -> Self {
         Self { centre: vec![0.0; d], scale: 1.0, degree: 0 }
     }
 
     /// Standardises `tiles` by their weighted means and root mean square.
-    pub(crate) fn by_moments(
+    pub(crate) fn standardise_by_moments(
         tiles: &mut Tiles,
         intercept: bool,
         context: &Context,
-    ) -> (Self, Spreads) {
-        let weights = tiles.column_weights.clone();
-        let mut centre = vec![0.0; tiles.columns];
-        if intercept {
-            centre = tiles.column_sums(context, |tile, j| tile.weights[j] * tile.values[j]);
-            centre.iter_mut().zip(&weights).for_each(|(sum, weight)| *sum /= weight);
-        }
+    ) -> (Self, ColumnSpreads) {
+        let centre = if intercept {
+            tiles.column_means(context, |tile, j| tile.values[j])
+        } else {
+            vec![0.0; tiles.columns]
+        };
         let squares = tiles.column_sums(context, |tile, j| {
             let distance = tile.values[j] - centre[j];
             tile.weights[j] * distance * distance
         });
         let scale = (squares.iter().sum::<f64>() / tiles.weight).sqrt();
-        let spreads = squares.iter().zip(&weights).map(|(sum, weight)| (sum / weight).sqrt());
-        Self::apply(tiles, (centre, spreads.collect()), scale, 2, context)
+        let spreads = squares
+            .iter()
+            .zip(&tiles.column_weights)
+            .map(|(sum, weight)| (sum / weight).sqrt())
+            .collect();
+        Self::apply(tiles, centre, spreads, scale, 2, context)
     }
 
     /// Standardises `tiles` by medians and quantiles, which outliers do not move.
-    pub(crate) fn by_quantiles(
+    pub(crate) fn standardise_by_quantiles(
         tiles: &mut Tiles,
         intercept: bool,
         degree: u8,
         context: &Context,
-    ) -> (Self, Spreads) {
+    ) -> (Self, ColumnSpreads) {
         let summarise = |j: usize| {
             let mut cells = Vec::with_capacity(tiles.len() * LANES);
             for tile in tiles.iter() {
-                let counted = tile.weights[j] * tile.margin.counts;
+                let counted = tile.weights[j] * tile.rows.counts;
                 cells.extend((0..LANES).filter(|&l| counted[l] > 0.0).map(|l| tile.values[j][l]));
             }
             let centre = if intercept { quantile(&mut cells, 0.5) } else { 0.0 };
@@ -75,32 +79,36 @@ impl SolverUnits {
         let columns = context.map_if(tiles.parts.len() > 1, 0..tiles.columns, summarise);
         let (centre, spreads): (Vec<f64>, Vec<f64>) = columns.into_iter().unzip();
         let scale = spreads.iter().sum::<f64>() / tiles.columns as f64;
-        Self::apply(tiles, (centre, spreads), scale, degree, context)
+        Self::apply(tiles, centre, spreads, scale, degree, context)
     }
 
+    /// Standardises `tiles` by `centre` and `scale`, and converts the `spreads` to the same units.
     fn apply(
         tiles: &mut Tiles,
-        (centre, spreads): (Vec<f64>, Vec<f64>),
+        centre: Vec<f64>,
+        spreads: Vec<f64>,
         scale: f64,
         degree: u8,
         context: &Context,
-    ) -> (Self, Spreads) {
+    ) -> (Self, ColumnSpreads) {
         let scale = if scale > 0.0 { scale } else { 1.0 };
         tiles.standardise(&centre, scale, context);
         let spreads = spreads.iter().map(|spread| spread / scale).collect();
-        (Self { centre, scale, degree }, Spreads(spreads))
+        (Self { centre, scale, degree }, ColumnSpreads(spreads))
     }
 
-    /// The solver's objective times this is the user's.
+    /// Returns the factor that takes the solver's objective to the user's.
     pub(crate) fn objective_unit(&self, tiles: &Tiles) -> f64 {
         self.scale.powi(self.degree.into()) * tiles.weight_unit
     }
 
-    /// The problem on `tiles`, with the user's `ridge` in the solver's units: U and V are each divided by √scale.
+    /// Sets up the problem on `tiles`, and converts the user's `ridge` to the solver's units, in which U and
+    /// V are each divided by √scale.
     pub(crate) fn problem<'a>(
         &self,
         tiles: &'a Tiles,
-        (rank, intercept): (usize, bool),
+        rank: usize,
+        intercept: bool,
         ridge: f64,
         context: &'a Context,
     ) -> Problem<'a> {
@@ -109,15 +117,15 @@ impl SolverUnits {
     }
 }
 
-impl Spreads {
-    /// Column j's standardised `values`, with the far ones pulled in.
-    pub(crate) fn clip(&self, values: Lanes, j: usize) -> Lanes {
-        let limit = CLIP * self.0[j];
+impl ColumnSpreads {
+    /// Winsorises the standardised `values` of column j.
+    pub(crate) fn winsorise(&self, values: Lanes, j: usize) -> Lanes {
+        let limit = WINSORISING_SPREADS * self.0[j];
         Lanes::from_fn(|l| values[l].max(-limit).min(limit))
     }
 
-    /// Names the cells so far out that even a robust loss may spend a component on them.
-    pub(crate) fn warn_of_gross_cells(
+    /// Warns of the cells so far out that even a robust loss may spend a component on them.
+    pub(crate) fn warn_of_gross_outliers(
         &self,
         data: &Data<'_>,
         units: &SolverUnits,
@@ -125,19 +133,20 @@ impl Spreads {
     ) {
         let mut cells = Vec::new();
         for (j, summary) in data.summaries().iter().enumerate() {
-            let limit = GROSS * self.0[j] * units.scale;
+            let limit = GROSS_OUTLIER_SPREADS * self.0[j] * units.scale;
             let is_gross = |y: f64| (y - units.centre[j]).abs() > limit;
             if is_gross(summary.min) || is_gross(summary.max) {
-                let counts = |i: usize| data.weights().is_none_or(|weights| weights[(i, j)] > 0.0);
+                let has_weight =
+                    |i: usize| data.weights().is_none_or(|weights| weights[(i, j)] > 0.0);
                 let rows =
-                    (0..data.rows()).filter(|&i| is_gross(data.values()[(i, j)]) && counts(i));
+                    (0..data.rows()).filter(|&i| is_gross(data.values()[(i, j)]) && has_weight(i));
                 cells.extend(rows.map(|i| (i, j)));
             }
         }
         if !cells.is_empty() {
             cells.sort_unstable();
             let detail = format!(
-                "over {GROSS} times further out than is usual in its column; a fit can gain by spending a \
+                "over {GROSS_OUTLIER_SPREADS} times further out than is usual in its column; a fit can gain by spending a \
                  component on such a cell, so blank it if it is a code or an error"
             );
             report.warn(WarningKind::OutlyingCells, Place::Cells(Input::Values, cells), detail);

@@ -124,7 +124,7 @@ impl Posterior {
     }
 
     /// Whether its parts agree with each other and with a fit on `d` columns.
-    pub fn is_whole(&self, d: usize) -> bool {
+    pub fn is_valid(&self, d: usize) -> bool {
         let variances = &self.loading_variances;
         self.loadings.nrows() == d
             && self.intercepts.len() == d

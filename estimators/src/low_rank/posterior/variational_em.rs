@@ -158,7 +158,7 @@ fn spectral_loadings(
     }))
 }
 
-/// The state of variational EM between iterations.
+/// The factors of variational EM between iterations.
 struct VariationalEm<'a> {
     cells: &'a ObservedCells<'a>,
     structure: ModelStructure,

@@ -9,8 +9,8 @@ use super::sample_space::{Population, SampleSpace};
 use crate::core::{Context, Data, Error, Observation, Result};
 use crate::likelihood::Family;
 use crate::low_rank::absolute_loss::SmoothedAbsolute;
-use crate::low_rank::dense::{Loss, Problem, Tiles, Tiling};
-use crate::low_rank::mixture_loss::MixtureLoss;
+use crate::low_rank::dense::{Loss, Problem, Tiles, TilingOptions};
+use crate::low_rank::mixture::MixtureLoss;
 use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lanes::LANES;
 use crate::numerics::linalg;
@@ -194,13 +194,14 @@ impl Psi {
             Observation::Logistic => (&Family::Bernoulli, 0.0),
             Observation::Poisson => (&Family::Poisson, 0.0),
             Observation::Mixture(noise) => {
-                mixture = MixtureLoss::searching(&noise.mapped(0.0, scale.recip()), d, k);
+                mixture = MixtureLoss::for_scoring(&noise.mapped(0.0, scale.recip()), d, k);
                 (&mixture, -scale.ln())
             }
-            _ => (&SmoothedAbsolute::SHARPEST, -(2.0 * scale).ln()),
+            _ => (&SmoothedAbsolute::NEARLY_EXACT, -(2.0 * scale).ln()),
         };
         let context = &self.context;
-        let tiles = Tiles::new(&Data::new(outcomes.rows.as_ref())?, Tiling::new(k, 0.0), context);
+        let tiles =
+            Tiles::new(&Data::new(outcomes.rows.as_ref())?, TilingOptions::new(k, 0.0), context);
         let problem =
             Problem { tiles: &tiles, rank: k, intercept: false, ridge: 0.0, context, known: None };
         let scored =

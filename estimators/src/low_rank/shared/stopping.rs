@@ -19,5 +19,5 @@ pub(crate) struct Termination {
     /// The last value of the convergence criterion, which is compared with the tolerance.
     pub change: f64,
     /// How far the objective fell from its value at the starting columns.
-    pub gain: f64,
+    pub decrease: f64,
 }

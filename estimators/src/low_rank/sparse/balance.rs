@@ -1,132 +1,205 @@
-//! The moves that leave X as it is: R → RT and C → CT⁻ᵀ.
+//! The reparametrisations that leave X as it is: R → RT for the rows' vectors, and C → CT⁻ᵀ for the columns'.
 //!
-//! Only the penalties curve the objective along them, so gradient steps would crawl there. They are made exactly instead.
+//! Only the penalties curve the objective in these directions, so gradient steps would converge slowly there.
+//! The best T is computed exactly instead.
 
 use faer::{Mat, MatRef};
 
-use super::problem::Problem;
+use super::problem::{Problem, Side};
 use crate::core::Result;
 use crate::numerics::linalg::{self, Cholesky, Eigen, product, scale_columns};
 
-/// T, and T⁻ᵀ.
-pub(super) struct Balance([Mat<f64>; 2]);
+/// This fraction of a Gram matrix's trace is added to its diagonal, so that a component that has all but
+/// vanished is left alone.
+const GRAM_REGULARISATION: f64 = 1e-10;
 
-/// A component below this share of the largest, in squares, has all but vanished, and is left alone.
-const VANISHED: f64 = 1e-10;
+/// Vectors are transformed this many at a time, which keeps the copy of them in the cache.
+const BLOCK_VECTORS: usize = 256;
+
+/// A reparametrisation that leaves X as it is.
+pub(super) struct Balance {
+    /// T, which multiplies the rows' vectors.
+    rows: Mat<f64>,
+    /// T⁻ᵀ, which multiplies the columns' vectors.
+    columns: Mat<f64>,
+}
+
+/// The Gram matrices RᵀR and CᵀC.
+struct Grams {
+    rows: Mat<f64>,
+    columns: Mat<f64>,
+}
 
 impl Balance {
-    /// The move from `point` to the least penalties. Without any, it centres the scores and gives U and V equal Gram matrices.
-    pub fn at(problem: &Problem<'_>, point: &[f64]) -> Result<Self> {
-        let (form, (rows, columns), width) = (problem.form, problem.sides(point), problem.stride);
-        let (k, identity) = (form.rank, Mat::<f64>::identity(width, width));
+    /// Finds the reparametrisation of `point` with the least penalties. Without penalties, it centres the
+    /// scores and gives U and V equal Gram matrices.
+    pub fn new(problem: &Problem<'_>, point: &[f64]) -> Result<Self> {
+        let spec = problem.spec;
+        let k = spec.rank;
+        let (rows, columns) = problem.sides(point);
         let gram = |vectors| product(problem.matrix(vectors).transpose(), problem.matrix(vectors));
-        let first = [gram(rows), gram(columns)];
-        let mut balance = Self([identity.clone(), identity.clone()]);
-        let grams = |balance: &Self| {
-            [0, 1].map(|side| {
-                let turn = balance.0[side].as_ref();
-                product(turn.transpose(), product(first[side].as_ref(), turn).as_ref())
-            })
-        };
-        // Takes `means` from the leading places of one side, and gives them to the other side's intercepts.
-        let shift = |balance: &mut Self, side: usize, from: usize, means: &[f64]| {
-            let (one, mut step) = (k + 1 - side, [identity.clone(), identity.clone()]);
-            for (&mean, a) in means.iter().zip(from..) {
-                (step[side][(one, a)], step[1 - side][(a, one)]) = (-mean, mean);
-            }
-            balance.follow_with(step);
-        };
+        let initial = Grams { rows: gram(rows), columns: gram(columns) };
+        let mut balance = Self::identity(problem.stride);
 
-        let pull = form
-            .intercept_ridge
-            .filter(|_| form.ridge > 0.0)
-            .map_or(0.0, |weight| weight / form.ridge);
-        for side in
-            (0..2).filter(|&side| k > 0 && [form.intercept, form.intercept_ridge.is_some()][side])
-        {
-            let grams = grams(&balance);
-            let (own, other, one) = (&grams[side], &grams[1 - side], k + 1 - side);
-            // The columns' intercepts are penalised about their mean, and the rows' about 0.
-            let spread = |a: usize, b: usize| match side {
-                0 => other[(a, b)] - other[(a, k)] * other[(b, k)] / other[(k, k)],
-                _ => other[(a, b)],
-            };
-            let normal = Mat::from_fn(k, k, |a, b| {
-                pull * spread(a, b) + if a == b { own[(one, one)] } else { 0.0 }
-            });
-            let mut means = Mat::from_fn(k, 1, |a, _| own[(a, one)] - pull * spread(a, one));
-            if let Some(factor) = Cholesky::new(normal) {
-                factor.solve(means.as_mut());
-                shift(&mut balance, side, 0, means.col_as_slice(0));
-            }
+        let ridge_ratio = match spec.intercept_ridge {
+            Some(intercept_ridge) if spec.ridge > 0.0 => intercept_ridge / spec.ridge,
+            _ => 0.0,
+        };
+        let has_row_intercepts = spec.intercept_ridge.is_some();
+        if k > 0 && spec.intercept {
+            balance.centre(Side::Rows, &initial, k, ridge_ratio);
         }
-        if form.intercept && form.intercept_ridge.is_some() {
-            let [rows, _] = grams(&balance);
-            shift(&mut balance, 0, k, &[rows[(k, k + 1)] / rows[(k + 1, k + 1)]]);
+        if k > 0 && has_row_intercepts {
+            balance.centre(Side::Columns, &initial, k, ridge_ratio);
         }
-        let [rows, columns] = grams(&balance);
-        if let Some(blocks) = equalising([&rows, &columns].map(|gram| gram.submatrix(0, 0, k, k)))?
+        if spec.intercept && has_row_intercepts {
+            // The mean of the rows' intercepts goes into the columns'.
+            let gram = balance.grams(&initial).rows;
+            balance.shift(Side::Rows, k + 1, k, &[gram[(k, k + 1)] / gram[(k + 1, k + 1)]]);
+        }
+        let Grams { rows, columns } = balance.grams(&initial);
+        if let Some(block) =
+            equalise_grams(rows.submatrix(0, 0, k, k), columns.submatrix(0, 0, k, k))?
         {
-            balance.follow_with(blocks.map(|block| {
-                Mat::from_fn(width, width, |a, b| {
-                    if a < k && b < k { block[(a, b)] } else { identity[(a, b)] }
-                })
-            }));
+            let mut step = Self::identity(problem.stride);
+            step.rows.submatrix_mut(0, 0, k, k).copy_from(&block.rows);
+            step.columns.submatrix_mut(0, 0, k, k).copy_from(&block.columns);
+            balance.compose(&step);
         }
         Ok(balance)
     }
 
-    fn follow_with(&mut self, step: [Mat<f64>; 2]) {
-        self.0 = [0, 1].map(|side| product(self.0[side].as_ref(), step[side].as_ref()));
+    fn identity(size: usize) -> Self {
+        Self { rows: Mat::identity(size, size), columns: Mat::identity(size, size) }
     }
 
-    /// Moves a point, or a difference of points.
-    pub fn move_point(&self, problem: &Problem<'_>, point: &mut [f64]) {
-        turn(problem, point, [&self.0[0], &self.0[1]]);
+    /// Appends a further `step` to the reparametrisation.
+    fn compose(&mut self, step: &Self) {
+        self.rows = product(self.rows.as_ref(), step.rows.as_ref());
+        self.columns = product(self.columns.as_ref(), step.columns.as_ref());
     }
 
-    /// Moves a difference of gradients.
-    pub fn move_slopes(&self, problem: &Problem<'_>, slopes: &mut [f64]) {
-        turn(problem, slopes, [&self.0[1], &self.0[0]]);
-        problem.hold_fixed(slopes);
+    /// Returns what the `initial` Gram matrices become under the reparametrisation.
+    fn grams(&self, initial: &Grams) -> Grams {
+        let congruence = |gram: &Mat<f64>, map: &Mat<f64>| {
+            product(map.transpose(), product(gram.as_ref(), map.as_ref()).as_ref())
+        };
+        Grams {
+            rows: congruence(&initial.rows, &self.rows),
+            columns: congruence(&initial.columns, &self.columns),
+        }
+    }
+
+    /// Moves the mean of one `side`'s k factors into the other side's intercepts, as far as that lowers the
+    /// penalties.
+    ///
+    /// `ridge_ratio` is the intercepts' ridge divided by the factors'.
+    fn centre(&mut self, side: Side, initial: &Grams, k: usize, ridge_ratio: f64) {
+        let Grams { rows, columns } = self.grams(initial);
+        let (gram, constant) = if side == Side::Rows { (&rows, k + 1) } else { (&columns, k) };
+        // The columns' intercepts are penalised about their mean, and the rows' about 0.
+        let other_scatter = |a: usize, b: usize| match side {
+            Side::Rows => columns[(a, b)] - columns[(a, k)] * columns[(b, k)] / columns[(k, k)],
+            Side::Columns => rows[(a, b)],
+        };
+        let normal_matrix = Mat::from_fn(k, k, |a, b| {
+            ridge_ratio * other_scatter(a, b)
+                + if a == b { gram[(constant, constant)] } else { 0.0 }
+        });
+        let mut means = Mat::from_fn(k, 1, |a, _| {
+            gram[(a, constant)] - ridge_ratio * other_scatter(a, constant)
+        });
+        if let Some(factor) = Cholesky::new(normal_matrix) {
+            factor.solve(means.as_mut());
+            self.shift(side, constant, 0, means.col_as_slice(0));
+        }
+    }
+
+    /// Subtracts `means` from the entries of one `side` from `first` on, and compensates in the other side's
+    /// intercepts.
+    ///
+    /// `constant` is the entry that holds 1 on this side, and the intercept on the other.
+    fn shift(&mut self, side: Side, constant: usize, first: usize, means: &[f64]) {
+        let mut step = Self::identity(self.rows.nrows());
+        let (shifted, other) = match side {
+            Side::Rows => (&mut step.rows, &mut step.columns),
+            Side::Columns => (&mut step.columns, &mut step.rows),
+        };
+        for (&mean, a) in means.iter().zip(first..) {
+            shifted[(constant, a)] = -mean;
+            other[(a, constant)] = mean;
+        }
+        self.compose(&step);
+    }
+
+    /// Reparametrises a point, or a difference of points.
+    pub fn transform_point(&self, problem: &Problem<'_>, point: &mut [f64]) {
+        multiply_sides(problem, point, &self.rows, &self.columns);
+    }
+
+    /// Reparametrises a gradient of the loss, or a difference of gradients, which transforms by the inverse
+    /// transpose.
+    pub fn transform_gradient(&self, problem: &Problem<'_>, gradient: &mut [f64]) {
+        multiply_sides(problem, gradient, &self.columns, &self.rows);
+        problem.zero_fixed_entries(gradient);
     }
 }
 
-fn turn(problem: &Problem<'_>, point: &mut [f64], turns: [&Mat<f64>; 2]) {
+/// Multiplies the rows' vectors in `point` by `row_map` and the columns' by `column_map`, in place.
+fn multiply_sides(
+    problem: &Problem<'_>,
+    point: &mut [f64],
+    row_map: &Mat<f64>,
+    column_map: &Mat<f64>,
+) {
     let (rows, columns) = problem.sides_mut(point);
-    let mut before = Vec::new();
-    for (vectors, turn) in [rows, columns].into_iter().zip(turns) {
-        for block in vectors.chunks_mut(256 * problem.stride) {
-            (*block).clone_into(&mut before);
-            linalg::multiply(problem.matrix_mut(block), problem.matrix(&before), turn.as_ref());
+    let mut copy = Vec::new();
+    for (vectors, map) in [(rows, row_map), (columns, column_map)] {
+        for block in vectors.chunks_mut(BLOCK_VECTORS * problem.stride) {
+            (*block).clone_into(&mut copy);
+            linalg::multiply(problem.matrix_mut(block), problem.matrix(&copy), map.as_ref());
         }
     }
 }
 
-/// A and A⁻ᵀ, such that UA and VA⁻ᵀ have the same diagonal Gram matrix. `None` if either side is all zeros.
-fn equalising(grams: [MatRef<'_, f64>; 2]) -> Result<Option<[Mat<f64>; 2]>> {
-    let sizes = grams.map(|gram| gram.diagonal().column_vector().sum());
-    if sizes.contains(&0.0) {
+/// Finds the k × k matrix A for which UA and VA⁻ᵀ have the same diagonal Gram matrix. Returns `None` if U or
+/// V is zero.
+fn equalise_grams(
+    score_gram: MatRef<'_, f64>,
+    loading_gram: MatRef<'_, f64>,
+) -> Result<Option<Balance>> {
+    let trace = |gram: MatRef<'_, f64>| gram.diagonal().column_vector().sum();
+    if trace(score_gram) == 0.0 || trace(loading_gram) == 0.0 {
         return Ok(None);
     }
-    let k = grams[0].nrows();
-    let [rows, columns] = [0, 1].map(|side| {
-        Mat::from_fn(k, k, |a, b| {
-            grams[side][(a, b)] + if a == b { VANISHED * sizes[side] } else { 0.0 }
-        })
-    });
-    let powers =
-        |values: &[f64], power: f64| values.iter().map(|x| x.powf(power)).collect::<Vec<f64>>();
-    let Eigen { values, vectors } = linalg::symmetric_eigen(columns.as_ref())?;
-    let roots = [0.5, -0.5].map(|power| scale_columns(vectors.as_ref(), &powers(&values, power)));
-    // Through a root of the rows' matrix, since the product of both would lose the small components to rounding.
-    let Eigen { values, vectors } = linalg::symmetric_eigen(rows.as_ref())?;
-    let root = scale_columns(vectors.as_ref(), &powers(&values, 0.5));
-    let axes = linalg::thin_svd(product(root.transpose(), roots[0].as_ref()).as_ref())?;
-    Ok(Some([(0, -0.5), (1, 0.5)].map(|(side, power)| {
-        scale_columns(
-            product(roots[side].as_ref(), axes.right.as_ref()).as_ref(),
-            &powers(&axes.values, power),
+    let regularised_eigen = |gram: MatRef<'_, f64>| {
+        let added = GRAM_REGULARISATION * trace(gram);
+        let k = gram.nrows();
+        linalg::symmetric_eigen(
+            Mat::from_fn(k, k, |a, b| gram[(a, b)] + if a == b { added } else { 0.0 }).as_ref(),
         )
-    })))
+    };
+    let scale_by_power = |matrix: &Mat<f64>, values: &[f64], power: f64| {
+        scale_columns(matrix.as_ref(), &values.iter().map(|x| x.powf(power)).collect::<Vec<f64>>())
+    };
+    let Eigen { values, vectors } = regularised_eigen(loading_gram)?;
+    let loading_root = scale_by_power(&vectors, &values, 0.5);
+    let inverse_root = scale_by_power(&vectors, &values, -0.5);
+    // The product of the Gram matrices would lose the small components to rounding, so that of their roots is
+    // decomposed.
+    let Eigen { values, vectors } = regularised_eigen(score_gram)?;
+    let score_root = scale_by_power(&vectors, &values, 0.5);
+    let svd = linalg::thin_svd(product(score_root.transpose(), loading_root.as_ref()).as_ref())?;
+    Ok(Some(Balance {
+        rows: scale_by_power(
+            &product(loading_root.as_ref(), svd.right.as_ref()),
+            &svd.values,
+            -0.5,
+        ),
+        columns: scale_by_power(
+            &product(inverse_root.as_ref(), svd.right.as_ref()),
+            &svd.values,
+            0.5,
+        ),
+    }))
 }

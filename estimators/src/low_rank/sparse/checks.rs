@@ -1,4 +1,4 @@
-//! What the listed cells leave undetermined.
+//! What the listed cells of a sparse table leave undetermined.
 
 use faer::Mat;
 
@@ -10,70 +10,88 @@ use crate::low_rank::shared::checks::{
 };
 use crate::numerics::linalg;
 
-/// Far cells are looked for in so many of the longest rows, and of the longest columns.
-const LONGEST: usize = 100;
+/// Extrapolated cells are looked for in this many rows and columns, those with the largest scores and
+/// loadings.
+const SEARCHED_VECTORS: usize = 100;
 
-/// Under a ridge, a stray column or two is ordinary. This share of them is not.
-const MANY_APART: f64 = 0.01;
+/// Under a ridge a few disconnected columns are ordinary, and only more than this fraction of them get a
+/// warning.
+const TOLERATED_DISCONNECTED_FRACTION: f64 = 0.01;
 
+/// The fitted values of this many of those rows or columns are computed at a time, which bounds the memory.
+const BATCH_VECTORS: usize = 8;
+
+/// Warns of the columns whose parameters the pattern of observed cells does not identify.
 pub(super) fn warn_of_unidentified_columns(problem: &Problem<'_>, report: &mut Report) {
-    let (table, (n, d)) = (problem.table, problem.table.shape());
+    let table = problem.table;
+    let (n, d) = problem.table.shape();
     if table.absent() == Absent::Zero {
         return;
     }
-    let (needed, is_penalised) = (problem.free(Side::Columns).len(), problem.form.ridge > 0.0);
-    let short = (0..d).filter(|&j| !is_penalised && table.summaries()[j].observed < needed);
-    warn_of_underdetermined_columns(short.collect(), needed, report);
+    let needed = problem.free_entries(Side::Columns).len();
+    let is_penalised = problem.spec.ridge > 0.0;
+    let underdetermined =
+        (0..d).filter(|&j| !is_penalised && table.summaries()[j].observed < needed);
+    warn_of_underdetermined_columns(underdetermined.collect(), needed, report);
 
     let rows = (0..n).map(|i| table.row(i).0.iter().map(|&j| j as usize));
-    warn_of_disconnected_columns(d, rows, if is_penalised { MANY_APART } else { 0.0 }, report);
+    warn_of_disconnected_columns(
+        d,
+        rows,
+        if is_penalised { TOLERATED_DISCONNECTED_FRACTION } else { 0.0 },
+        report,
+    );
 }
 
-/// Warns of unobserved cells fitted far from their columns' `centres`. `rows` gives each row's place in the data.
-pub(super) fn check_unobserved(
+/// Warns of unobserved cells that are fitted far from their columns' `centres`.
+///
+/// A column's spread is a quarter of its range, and at least `pooled_spread`. `data_row` gives a row's index
+/// in the user's data.
+pub(super) fn check_extrapolation(
     problem: &Problem<'_>,
     point: &[f64],
-    (centres, spread): (&[f64], f64),
-    rows: &[usize],
+    centres: &[f64],
+    pooled_spread: f64,
+    data_row: impl Fn(usize) -> usize,
     report: &mut Report,
 ) {
-    let (table, (row_vectors, column_vectors)) = (problem.table, problem.sides(point));
+    let table = problem.table;
     if table.absent() == Absent::Zero {
         return;
     }
-    let reach = |j: usize| spread.max(0.25 * (table.summaries()[j].max - table.summaries()[j].min));
-    let sides = [row_vectors, column_vectors].map(|vectors| problem.matrix(vectors));
-    let mut far = Vec::new();
-    for side in 0..2 {
-        let (own, other) = (sides[side], sides[1 - side]);
-        let lengths: Vec<f64> = own
-            .subcols(0, problem.form.rank)
-            .row_iter()
-            .map(|v| v.iter().map(|x| x * x).sum())
-            .collect();
-        let mut order: Vec<usize> = (0..own.nrows()).collect();
-        order.sort_by(|&a, &b| lengths[b].total_cmp(&lengths[a]));
-        order.truncate(LONGEST);
-        for some in order.chunks(8) {
-            let longest = Mat::from_fn(own.ncols(), some.len(), |a, at| own[(some[at], a)]);
-            let fitted = linalg::product(other, longest.as_ref());
-            for (at, &this) in some.iter().enumerate() {
-                for (that, x) in fitted.col_as_slice(at).iter().enumerate() {
-                    let (i, j) = if side == 0 { (this, that) } else { (that, this) };
-                    let distance = (x - centres[j]).abs();
-                    if distance > EXTRAPOLATION_SPREADS * spread
-                        && distance > EXTRAPOLATION_SPREADS * reach(j)
-                        && table.cell(i, j).is_nan()
-                    {
-                        far.push(ExtrapolatedCell {
-                            row: rows[i],
+    let spreads: Vec<f64> = table
+        .summaries()
+        .iter()
+        .map(|column| pooled_spread.max(0.25 * (column.max - column.min)))
+        .collect();
+    let (rows, columns) = problem.sides(point);
+    let mut cells = Vec::new();
+    for (side, vectors, others) in [(Side::Rows, rows, columns), (Side::Columns, columns, rows)] {
+        let vectors = problem.matrix(vectors);
+        let factors = vectors.subcols(0, problem.spec.rank);
+        let squared_norms: Vec<f64> =
+            factors.row_iter().map(|v| v.iter().map(|x| x * x).sum()).collect();
+        let mut largest: Vec<usize> = (0..vectors.nrows()).collect();
+        largest.sort_by(|&a, &b| squared_norms[b].total_cmp(&squared_norms[a]));
+        largest.truncate(SEARCHED_VECTORS);
+        for batch in largest.chunks(BATCH_VECTORS) {
+            let chosen =
+                Mat::from_fn(vectors.ncols(), batch.len(), |a, at| vectors[(batch[at], a)]);
+            let fitted = linalg::product(problem.matrix(others), chosen.as_ref());
+            for (at, &index) in batch.iter().enumerate() {
+                for (other, x) in fitted.col_as_slice(at).iter().enumerate() {
+                    let (i, j) = if side == Side::Rows { (index, other) } else { (other, index) };
+                    let deviation = (x - centres[j]).abs();
+                    if deviation > EXTRAPOLATION_SPREADS * spreads[j] && table.cell(i, j).is_nan() {
+                        cells.push(ExtrapolatedCell {
+                            row: data_row(i),
                             column: j,
-                            distance: distance / reach(j),
+                            distance: deviation / spreads[j],
                         });
                     }
                 }
             }
         }
     }
-    warn_of_extrapolation(&far, problem.form.ridge, report);
+    warn_of_extrapolation(&cells, problem.spec.ridge, report);
 }

@@ -4,9 +4,9 @@
 //! preconditioner and each rebalancing.
 
 use super::balance::Balance;
-use super::means::Precision;
-use super::metric::Metric;
-use super::problem::{Law, Problem, Side};
+use super::poisson_means::Precision;
+use super::preconditioner::BlockPreconditioner;
+use super::problem::{Problem, Side, SparseLoss};
 use crate::core::{Absent, Error, Result, Stop};
 use crate::low_rank::shared::{StoppingRule, Termination};
 use crate::numerics::lbfgs::{InitialScaling, Lbfgs};
@@ -74,7 +74,7 @@ pub(super) fn descend(
         }
         if may_stop {
             // No loss is negative, so an objective of 0 is the minimum, even if it is not unique.
-            let is_perfect = solver.objective <= problem.rounding(0.0);
+            let is_perfect = solver.objective <= problem.rounding_error(0.0);
             let predicted = if is_perfect { 0.0 } else { solver.predicted_decrease() / magnitude };
             let is_stuck = failed_searches > 1;
             let stop = if predicted <= stopping.tolerance && (is_slow || is_stuck) {
@@ -93,7 +93,7 @@ pub(super) fn descend(
                     stop,
                     iterations,
                     change,
-                    gain: objectives[0] - objective,
+                    decrease: objectives[0] - objective,
                 });
             }
         }
@@ -115,7 +115,7 @@ struct JointSolver<'a> {
     objective: f64,
     gradient: Vec<f64>,
     precision: Precision,
-    preconditioner: Metric,
+    preconditioner: BlockPreconditioner,
     lbfgs: Lbfgs,
 }
 
@@ -123,14 +123,14 @@ impl<'a> JointSolver<'a> {
     /// Begins with a Newton step of the rows alone, since a starting point has no scores.
     fn start(problem: &'a Problem<'a>, point: &'a mut Vec<f64>) -> Result<Self> {
         let sums_all_means =
-            problem.form.law == Law::Poisson && problem.table.absent() == Absent::Zero;
+            problem.spec.loss == SparseLoss::Poisson && problem.table.absent() == Absent::Zero;
         let precision = if sums_all_means { Precision::Single } else { Precision::Double };
         let mut solver = Self {
             problem,
             objective: 0.0,
             gradient: vec![0.0; point.len()],
             precision,
-            preconditioner: Metric::at(problem, point, precision, &[Side::Rows]),
+            preconditioner: BlockPreconditioner::new(problem, point, precision, &[Side::Rows]),
             lbfgs: Lbfgs::new(MAX_PAIRS, InitialScaling::Adaptive),
             point,
         };
@@ -155,18 +155,18 @@ impl<'a> JointSolver<'a> {
     /// curvature pairs along.
     fn rebalance(&mut self) -> Result<()> {
         let problem = self.problem;
-        let balance = Balance::at(problem, self.point)?;
+        let balance = Balance::new(problem, self.point)?;
         // Only the loss's gradient transforms linearly. The penalties' is subtracted by adding it to the
         // negative.
         self.gradient.iter_mut().for_each(|slope| *slope = -*slope);
-        self.objective -= problem.penalise(self.point, &mut self.gradient);
+        self.objective -= problem.add_penalty_gradient(self.point, &mut self.gradient);
         self.gradient.iter_mut().for_each(|slope| *slope = -*slope);
-        balance.move_point(problem, self.point);
-        balance.move_slopes(problem, &mut self.gradient);
-        self.objective += problem.penalise(self.point, &mut self.gradient);
+        balance.transform_point(problem, self.point);
+        balance.transform_gradient(problem, &mut self.gradient);
+        self.objective += problem.add_penalty_gradient(self.point, &mut self.gradient);
         problem.context.map_if(problem.parts.len() > 1, self.lbfgs.pairs_mut(), |pair| {
-            balance.move_point(problem, &mut pair.s);
-            balance.move_slopes(problem, &mut pair.y);
+            balance.transform_point(problem, &mut pair.s);
+            balance.transform_gradient(problem, &mut pair.y);
         });
         Ok(())
     }
@@ -174,8 +174,12 @@ impl<'a> JointSolver<'a> {
     /// Rebalances, and recomputes the preconditioner at the new point.
     fn refresh_preconditioner(&mut self) -> Result<()> {
         self.rebalance()?;
-        self.preconditioner =
-            Metric::at(self.problem, self.point, self.precision, &[Side::Rows, Side::Columns]);
+        self.preconditioner = BlockPreconditioner::new(
+            self.problem,
+            self.point,
+            self.precision,
+            &[Side::Rows, Side::Columns],
+        );
         Ok(())
     }
 
@@ -196,7 +200,7 @@ impl<'a> JointSolver<'a> {
     /// pair. Returns whether it found such a point.
     fn line_search(&mut self, mut step: Vec<f64>) -> bool {
         let slope = dot(&step, &self.gradient);
-        let rounding = self.problem.rounding(self.objective);
+        let rounding = self.problem.rounding_error(self.objective);
         let (mut trial, mut trial_gradient) = match self.lbfgs.take_oldest_if_full() {
             Some(recycled) => (recycled.s, recycled.y),
             None => (step.clone(), step.clone()),

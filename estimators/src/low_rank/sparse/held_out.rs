@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::descent::descend;
 use super::null_model::{automatic_ridge, fit_null_model};
-use super::problem::{Form, Law, Problem};
+use super::problem::{Problem, SparseLoss, Specification};
 use super::starts::spectral_starts;
 use crate::core::{Absent, Block, Context, Result, Ridge, Sparse};
 use crate::likelihood::Family;
@@ -26,16 +26,16 @@ const INITIAL_INTERCEPT_RIDGE: f64 = 8.0;
 /// from fits of the intercepts alone.
 pub(crate) fn choose_ridges(
     table: &Sparse<'_>,
-    form: Form<'_>,
+    spec: Specification<'_>,
     setting: Ridge,
     chooses_intercept_ridge: bool,
     max_iterations: usize,
     context: &Context,
 ) -> Result<RidgeChoice> {
-    let automatic = || Ok(automatic_ridge(table, &form, &fit_null_model(table, &form)));
+    let automatic = || Ok(automatic_ridge(table, &spec, &fit_null_model(table, &spec)));
     RidgeChoice::resolve(setting, automatic, || {
         let training = training_cells(table, context);
-        let null = fit_null_model(&training, &form);
+        let null = fit_null_model(&training, &spec);
         let validate = |problem: Problem<'_>, starts: &Starts| {
             let mut point = problem.starting_point(&starts.spectral);
             let stopping = StoppingRule { tolerance: TOLERANCE, max_iterations };
@@ -45,24 +45,24 @@ pub(crate) fn choose_ridges(
             Ok(loss)
         };
 
-        let mut intercept_ridge = form.intercept_ridge;
+        let mut intercept_ridge = spec.intercept_ridge;
         if chooses_intercept_ridge {
             let mean_weight =
                 table.weights().map_or(1.0, |all| all.iter().sum::<f64>() / all.len() as f64);
-            let problem = Problem::new(&training, Form { rank: 0, ..form }, context);
+            let problem = Problem::new(&training, Specification { rank: 0, ..spec }, context);
             let starts = spectral_starts(&problem, &null, TOLERANCE)?;
             let choice =
                 RidgeChoice::by_bracketing(INITIAL_INTERCEPT_RIDGE * mean_weight, |ridge| {
-                    validate(problem.penalised(0.0, Some(ridge)), &starts)
+                    validate(problem.with_ridges(0.0, Some(ridge)), &starts)
                 })?;
             intercept_ridge = Some(choice.ridge);
         }
 
-        let problem = Problem::new(&training, Form { intercept_ridge, ..form }, context);
+        let problem = Problem::new(&training, Specification { intercept_ridge, ..spec }, context);
         let starts = spectral_starts(&problem, &null, TOLERANCE)?;
-        let initial = 2.0 * automatic_ridge(&training, &form, &null);
+        let initial = 2.0 * automatic_ridge(&training, &spec, &null);
         let mut choice = RidgeChoice::by_bracketing(initial, |ridge| {
-            validate(problem.penalised(ridge, intercept_ridge), &starts)
+            validate(problem.with_ridges(ridge, intercept_ridge), &starts)
         })?;
         choice.intercept_ridge = intercept_ridge;
         Ok(choice)
@@ -71,7 +71,7 @@ pub(crate) fn choose_ridges(
 
 /// Returns `table` without a tenth of its cells.
 ///
-/// If the unlisted cells are zeros, the held-out cells form a block of random rows and columns, which keeps
+/// If the unlisted cells are zeros, the held-out cells spec a block of random rows and columns, which keeps
 /// the table sparse.
 fn training_cells(table: &Sparse<'_>, context: &Context) -> Sparse<'static> {
     let (n, d) = table.shape();
@@ -104,10 +104,10 @@ fn add_held_out_losses(
     let mut add = |i: usize, j: usize, y: f64, weight: f64| {
         // A column without counts has no mean to predict with, at any ridge.
         if !y.is_nan() && null.unbounded.binary_search(&j).is_err() {
-            let x = problem.cell(point, i, j);
-            let loss = match problem.form.law {
-                Law::Gaussian => (y - x).powi(2),
-                Law::Poisson => Family::Poisson.deviance(y, Family::Poisson.mean(x)),
+            let x = problem.fitted_cell(point, i, j);
+            let loss = match problem.spec.loss {
+                SparseLoss::SquaredError => (y - x).powi(2),
+                SparseLoss::Poisson => Family::Poisson.deviance(y, Family::Poisson.mean(x)),
             };
             total.add(weight, loss);
         }

@@ -1,34 +1,39 @@
 //! The null model and the automatic ridge of a sparse table.
 
-use super::problem::{Form, Law};
+use super::problem::{SparseLoss, Specification};
 use crate::core::{Absent, Sparse};
 use crate::likelihood::Family;
 use crate::low_rank::shared::{NullModel, ridge};
 
 /// Fits the columns' intercepts alone.
-pub(super) fn fit_null_model(table: &Sparse<'_>, form: &Form<'_>) -> NullModel {
-    let (totals, exposures): (Vec<f64>, Vec<f64>) = if summaries_suffice(table, form) {
+pub(super) fn fit_null_model(table: &Sparse<'_>, spec: &Specification<'_>) -> NullModel {
+    let (totals, exposures): (Vec<f64>, Vec<f64>) = if summaries_suffice(table, spec) {
         let columns = table.summaries().iter();
         columns.map(|column| (column.mean * column.observed as f64, column.observed as f64)).unzip()
     } else {
-        let exposure = |i: usize| form.offsets.map_or(1.0, |offsets| offsets[i].exp());
+        let exposure = |i: usize| spec.offsets.map_or(1.0, |offsets| offsets[i].exp());
         let exposures: Vec<f64> = (0..table.shape().0).map(exposure).collect();
         (
             column_sums(table, |_, _, y, w| w * y, |_| 0.0),
             column_sums(table, |i, _, _, w| w * exposures[i], |i| exposures[i]),
         )
     };
-    let family = (form.law == Law::Poisson).then_some(Family::Poisson);
-    let largest_offset = form.offsets.unwrap_or_default().iter().copied().fold(0.0, f64::max);
-    NullModel::new(totals, exposures, family, form.intercept, largest_offset)
+    let family = (spec.loss == SparseLoss::Poisson).then_some(Family::Poisson);
+    let largest_offset = spec.offsets.unwrap_or_default().iter().copied().fold(0.0, f64::max);
+    NullModel::new(totals, exposures, family, spec.intercept, largest_offset)
 }
 
-/// Computes [`Ridge::Auto`](crate::Ridge::Auto) from the variance of the loss's slopes under the `null` model.
-pub(super) fn automatic_ridge(table: &Sparse<'_>, form: &Form<'_>, null: &NullModel) -> f64 {
-    let total_variance = match form.law {
-        Law::Poisson => null.totals.iter().sum(),
-        Law::Gaussian => {
-            let squares = if summaries_suffice(table, form) {
+/// Computes [`Ridge::Auto`](crate::Ridge::Auto) from the variance of the loss's slopes under the `null`
+/// model.
+pub(super) fn automatic_ridge(
+    table: &Sparse<'_>,
+    spec: &Specification<'_>,
+    null: &NullModel,
+) -> f64 {
+    let total_variance = match spec.loss {
+        SparseLoss::Poisson => null.totals.iter().sum(),
+        SparseLoss::SquaredError => {
+            let squares = if summaries_suffice(table, spec) {
                 table.squares_about(|j| null.intercepts[j])
             } else {
                 column_sums(table, |_, j, y, w| (w * (y - null.intercepts[j])).powi(2), |_| 0.0)
@@ -42,11 +47,12 @@ pub(super) fn automatic_ridge(table: &Sparse<'_>, form: &Form<'_>, null: &NullMo
 }
 
 /// Whether the table's own column summaries serve, which know nothing of weights and offsets.
-fn summaries_suffice(table: &Sparse<'_>, form: &Form<'_>) -> bool {
-    table.weights().is_none() && form.offsets.is_none()
+fn summaries_suffice(table: &Sparse<'_>, spec: &Specification<'_>) -> bool {
+    table.weights().is_none() && spec.offsets.is_none()
 }
 
-/// Sums `term(row, column, y, weight)` over each column's observed cells. An unlisted zero adds `zero_term(row)`.
+/// Sums `term(row, column, y, weight)` over each column's observed cells. An unlisted zero adds
+/// `zero_term(row)`.
 fn column_sums(
     table: &Sparse<'_>,
     term: impl Fn(usize, usize, f64, f64) -> f64,

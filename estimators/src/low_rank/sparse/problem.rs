@@ -1,7 +1,7 @@
 //! The objective on a sparse table, with its gradient.
 //!
-//! Where the unlisted cells are zeros, the loss is first summed as if every cell were 0, which needs no data. Each
-//! listed cell then adds only the difference that its value makes.
+//! Where the unlisted cells are zeros, the loss is first summed as if every cell were 0, which needs no data.
+//! Each listed cell then adds only the difference that its value makes.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use faer::{MatMut, MatRef};
 use pulp::Simd;
 
-use super::means::{Means, Precision, mean_at};
+use super::poisson_means::{PoissonMeans, Precision, Products, clamped_exp};
 use crate::core::{Absent, Context, Sparse, blocks};
 use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::indexed::partition_rows;
@@ -20,22 +20,22 @@ use crate::numerics::indexed::{
 use crate::numerics::linalg;
 use crate::simd;
 
-/// The loss of a cell y at x.
+/// The loss of a cell y whose fitted value is x.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Law {
-    /// (y − x)²
-    Gaussian,
-    /// Half the deviance at mean eˣ.
+pub(crate) enum SparseLoss {
+    /// The squared error (y − x)².
+    SquaredError,
+    /// Half the Poisson deviance at mean eˣ.
     Poisson,
 }
 
-/// What is fitted, and under which penalties.
+/// The model that is fitted, and its penalties.
 #[derive(Clone, Copy)]
-pub(crate) struct Form<'a> {
-    pub law: Law,
+pub(crate) struct Specification<'a> {
+    pub loss: SparseLoss,
     pub rank: usize,
     pub intercept: bool,
-    /// The rows' fixed terms.
+    /// The rows' known offsets.
     pub offsets: Option<&'a [f64]>,
     /// The weight of (‖U‖² + ‖V‖²)/2.
     pub ridge: f64,
@@ -50,67 +50,90 @@ pub(super) enum Side {
     Columns,
 }
 
-/// A point holds the rows' vectors and then the columns', each padded to the `stride`.
+/// A model on a sparse table.
+///
+/// A point of its parameter space holds the rows' vectors and then the columns', each padded to `stride`
+/// entries.
 #[derive(Clone)]
 pub(super) struct Problem<'a> {
     pub table: &'a Sparse<'a>,
-    pub form: Form<'a>,
+    pub spec: Specification<'a>,
     pub stride: usize,
+    /// The ranges of rows that are the units of work for a thread.
     pub parts: Vec<Range<usize>>,
     /// The same cells by ranges of columns, whose vectors stay in the cache while a pass is among them.
-    pub slabs: Arc<[Sparse<'a>]>,
+    pub column_blocks: Arc<[Sparse<'a>]>,
     pub context: &'a Context,
-    /// The part of the loss that depends on the values alone, and the size of the terms that cancel against it.
-    constant: (f64, f64),
+    /// The part of the loss that depends on the values alone.
+    constant_loss: f64,
+    /// The size of the terms that cancel against that part, which sets the rounding error.
+    constant_magnitude: f64,
     /// Whether the listed cells enter the loss only through Σ y x.
     is_linear: bool,
 }
 
-/// What a slab's columns and their gradients may take of the second-level cache.
-const SLAB_BYTES: usize = 1 << 19;
+/// The vectors and gradients of a block of columns may take this much of the second-level cache.
+const BLOCK_BYTES: usize = 1 << 19;
 
-/// Fewer slabs than this were measured to gain nothing for their copy of the cells.
-const LEAST_SLABS: usize = 5;
+/// Fewer blocks of columns than this were measured to gain nothing for their copy of the cells.
+const MIN_BLOCKS: usize = 5;
 
-/// With fewer cells than this in a row of a slab, starting on each row costs more than the cache saves.
-const LEAST_RUN: usize = 32;
+/// With fewer cells than this in a row of a block, starting on each row costs more than the cache saves.
+const MIN_CELLS_PER_BLOCK_ROW: usize = 32;
 
 impl<'a> Problem<'a> {
-    pub fn new(table: &'a Sparse<'a>, form: Form<'a>, context: &'a Context) -> Self {
+    /// Prepares `table` for repeated evaluations of the model `spec`.
+    pub fn new(table: &'a Sparse<'a>, spec: Specification<'a>, context: &'a Context) -> Self {
         let has_zeros = table.absent() == Absent::Zero;
-        let known = table.listed().iter().filter(|y| **y != 0.0 && !y.is_nan());
-        let constant = match form.law {
-            Law::Gaussian if has_zeros => [table.squares_about(|_| 0.0).iter().sum(); 2].into(),
-            Law::Gaussian => (0.0, 0.0),
-            Law::Poisson => known.fold((0.0, 0.0), |sum, &y| {
+        let mut constant_loss = 0.0;
+        let mut constant_magnitude = 0.0;
+        if spec.loss == SparseLoss::Poisson {
+            for &y in table.listed().iter().filter(|y| **y != 0.0 && !y.is_nan()) {
                 let log = if y == 1.0 { 0.0 } else { y.ln() };
-                (sum.0 + y * (log - 1.0), sum.1 + y * (log + 1.0))
-            }),
-        };
+                constant_loss += y * (log - 1.0);
+                constant_magnitude += y * (log + 1.0);
+            }
+        } else if has_zeros {
+            constant_loss = table.squares_about(|_| 0.0).iter().sum();
+            constant_magnitude = constant_loss;
+        }
         let is_linear =
             has_zeros && (table.is_complete() || !table.listed().iter().any(|y| y.is_nan()));
-        let (stride, parts) = (padded_width(form.rank + 2), partition_rows(table));
+
+        let stride = padded_width(spec.rank + 2);
         let (n, d) = table.shape();
-        let count =
-            (16 * stride * d).div_ceil(SLAB_BYTES).min(table.listed().len() / (LEAST_RUN * n));
-        let slabs = match count >= LEAST_SLABS && !has_zeros {
-            true => {
-                context.map(blocks(0..d, d.div_ceil(count)), |columns| table.slab(columns)).into()
-            }
-            false => [table.view()].into(),
+        let column_bytes = 2 * size_of::<f64>() * stride * d;
+        let block_count = column_bytes
+            .div_ceil(BLOCK_BYTES)
+            .min(table.listed().len() / (MIN_CELLS_PER_BLOCK_ROW * n));
+        let column_blocks = if block_count >= MIN_BLOCKS && !has_zeros {
+            context.map(blocks(0..d, d.div_ceil(block_count)), |columns| table.slab(columns)).into()
+        } else {
+            [table.view()].into()
         };
-        Self { table, form, stride, parts, slabs, context, constant, is_linear }
+        let parts = partition_rows(table);
+        Self {
+            table,
+            spec,
+            stride,
+            parts,
+            column_blocks,
+            context,
+            constant_loss,
+            constant_magnitude,
+            is_linear,
+        }
     }
 
-    /// The same problem under other penalties.
-    pub fn penalised(&self, ridge: f64, intercept_ridge: Option<f64>) -> Self {
-        Self { form: Form { ridge, intercept_ridge, ..self.form }, ..self.clone() }
+    /// Returns the same problem under other penalties.
+    pub fn with_ridges(&self, ridge: f64, intercept_ridge: Option<f64>) -> Self {
+        Self { spec: Specification { ridge, intercept_ridge, ..self.spec }, ..self.clone() }
     }
 
     /// Returns the point that has these `columns`, and scores of 0.
     pub fn starting_point(&self, columns: &ColumnParameters) -> Vec<f64> {
         let (n, d) = self.table.shape();
-        let Form { rank, offsets, .. } = self.form;
+        let Specification { rank, offsets, .. } = self.spec;
         let row_entry = |i: usize, a: usize| match a.cmp(&rank) {
             Ordering::Less => 0.0,
             Ordering::Equal => offsets.map_or(0.0, |offsets| offsets[i]),
@@ -128,17 +151,19 @@ impl<'a> Problem<'a> {
         )
     }
 
-    /// The places in one side's vectors that are fitted.
-    pub fn free(&self, side: Side) -> Vec<usize> {
-        let (k, form) = (self.form.rank, &self.form);
-        let own = match side {
-            Side::Rows => form.intercept_ridge.map(|_| k),
-            Side::Columns => form.intercept.then_some(k + 1),
+    /// Lists the entries of one side's vectors that are fitted: the factors, and the intercept if that side
+    /// has one.
+    pub fn free_entries(&self, side: Side) -> Vec<usize> {
+        let k = self.spec.rank;
+        let spec = &self.spec;
+        let intercept = match side {
+            Side::Rows => spec.intercept_ridge.map(|_| k),
+            Side::Columns => spec.intercept.then_some(k + 1),
         };
-        (0..k).chain(own).collect()
+        (0..k).chain(intercept).collect()
     }
 
-    /// The rows' part of `point`, and the columns'.
+    /// Splits `point` into the rows' vectors and the columns'.
     pub fn sides<'p>(&self, point: &'p [f64]) -> (&'p [f64], &'p [f64]) {
         point.split_at(self.table.shape().0 * self.stride)
     }
@@ -147,7 +172,7 @@ impl<'a> Problem<'a> {
         point.split_at_mut(self.table.shape().0 * self.stride)
     }
 
-    /// One side's `vectors` as the rows of a matrix, padding and all.
+    /// Views one side's `vectors` as the rows of a matrix, including the padding.
     pub fn matrix<'p>(&self, vectors: &'p [f64]) -> MatRef<'p, f64> {
         MatRef::from_row_major_slice(vectors, vectors.len() / self.stride, self.stride)
     }
@@ -157,121 +182,137 @@ impl<'a> Problem<'a> {
         MatMut::from_row_major_slice_mut(vectors, count, self.stride)
     }
 
-    /// The Poisson means at `point`.
-    pub fn means<'p>(&'p self, point: &'p [f64]) -> Means<'p> {
-        Means {
+    /// Returns the matrix of Poisson means at `point`, in implicit form.
+    pub fn poisson_means<'p>(&'p self, point: &'p [f64]) -> PoissonMeans<'p> {
+        let (rows, columns) = self.sides(point);
+        PoissonMeans {
             table: self.table,
-            sides: self.sides(point),
-            width: self.form.rank + 2,
+            rows,
+            columns,
+            width: self.spec.rank + 2,
             context: self.context,
         }
     }
 
-    /// X at row `i` and column `j`.
-    pub fn cell(&self, point: &[f64], i: usize, j: usize) -> f64 {
-        let ((rows, columns), stride) = (self.sides(point), self.stride);
+    /// Returns X at row `i` and column `j`.
+    pub fn fitted_cell(&self, point: &[f64], i: usize, j: usize) -> f64 {
+        let (rows, columns) = self.sides(point);
+        let stride = self.stride;
         rows[i * stride..][..stride].iter().zip(&columns[j * stride..]).map(|(r, c)| r * c).sum()
     }
 
-    /// How far rounding can move an `objective` of this size.
-    pub fn rounding(&self, objective: f64) -> f64 {
-        64.0 * f64::EPSILON * (objective.abs() + self.constant.1)
+    /// Bounds the rounding error of an `objective` of this size.
+    pub fn rounding_error(&self, objective: f64) -> f64 {
+        64.0 * f64::EPSILON * (objective.abs() + self.constant_magnitude)
     }
 
-    /// The objective at `point`. Writes its `gradient`, with 0 in the places that are not fitted.
+    /// Returns the objective at `point`, and writes its `gradient` with 0 in the entries that are not fitted.
     pub fn evaluate(&self, point: &[f64], precision: Precision, gradient: &mut [f64]) -> f64 {
         gradient.fill(0.0);
-        let ((rows, columns), (of_rows, of_columns)) =
-            (self.sides(point), self.sides_mut(gradient));
+        let (rows, columns) = self.sides(point);
+        let (row_sums, column_sums) = self.sides_mut(gradient);
         let parts = self.context.map(
-            split_rows_mut(of_rows, self.stride, &self.parts),
-            |(part, of_rows)| {
-                let mut of_columns = vec![0.0; columns.len()];
-                let of_slab = |slab| {
-                    listed_loss(self, slab, part.clone(), (rows, columns), of_rows, &mut of_columns)
-                };
-                (self.slabs.iter().map(of_slab).sum::<f64>(), of_columns)
+            split_rows_mut(row_sums, self.stride, &self.parts),
+            |(part, row_sums)| {
+                let mut part_sums = vec![0.0; columns.len()];
+                let mut loss = 0.0;
+                for block in self.column_blocks.iter() {
+                    loss += listed_loss(self, block, part.clone(), point, row_sums, &mut part_sums);
+                }
+                (loss, part_sums)
             },
         );
-        add_parts(of_columns, parts.iter().map(|part| &part.1));
-        let listed: f64 = parts.iter().map(|part| part.0).sum();
-        let of_zeros = match (self.table.absent(), self.form.law) {
+        add_parts(column_sums, parts.iter().map(|(_, sums)| sums));
+        let listed: f64 = parts.iter().map(|(loss, _)| loss).sum();
+
+        let products =
+            Products { row_features: rows, column_features: columns, row_sums, column_sums };
+        let loss_at_zeros = match (self.table.absent(), self.spec.loss) {
             (Absent::Missing, _) => 0.0,
-            (_, Law::Gaussian) => self.sum_of_squares((rows, columns), (of_rows, of_columns)),
-            (_, Law::Poisson) => {
-                self.means(point).weigh(precision, (rows, columns), (of_rows, of_columns))
-            }
+            (_, SparseLoss::SquaredError) => self.sum_of_squares(products),
+            (_, SparseLoss::Poisson) => self.poisson_means(point).add_products(precision, products),
         };
-        let penalty = self.penalise(point, gradient);
-        self.hold_fixed(gradient);
-        self.constant.0 + listed + of_zeros + penalty
+        let penalty = self.add_penalty_gradient(point, gradient);
+        self.zero_fixed_entries(gradient);
+        self.constant_loss + listed + loss_at_zeros + penalty
     }
 
-    /// Clears the places of a `change` that are not fitted.
-    pub fn hold_fixed(&self, change: &mut [f64]) {
-        let (k, (rows, columns)) = (self.form.rank, self.sides_mut(change));
+    /// Sets to zero the entries of a step or a gradient that are not fitted.
+    pub fn zero_fixed_entries(&self, change: &mut [f64]) {
+        let k = self.spec.rank;
+        let (rows, columns) = self.sides_mut(change);
         for (side, vectors) in [(Side::Rows, rows), (Side::Columns, columns)] {
-            for place in (k..k + 2).filter(|place| !self.free(side).contains(place)) {
+            for place in (k..k + 2).filter(|place| !self.free_entries(side).contains(place)) {
                 vectors[place..].iter_mut().step_by(self.stride).for_each(|x| *x = 0.0);
             }
         }
     }
 
-    /// The penalties at `point`. Adds their `gradient`.
-    pub fn penalise(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
-        let (Form { rank: k, ridge, intercept, intercept_ridge, .. }, stride) =
-            (self.form, self.stride);
-        let (mut squares, mut intercept_squares) = (0.0, 0.0);
-        for (own, slopes) in point.chunks_exact(stride).zip(gradient.chunks_exact_mut(stride)) {
-            slopes[..k].iter_mut().zip(own).for_each(|(slope, x)| *slope += ridge * x);
-            squares += own[..k].iter().map(|x| x * x).sum::<f64>();
+    /// Adds the gradient of the penalties at `point` to `gradient`, and returns their value.
+    pub fn add_penalty_gradient(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
+        let Specification { rank: k, ridge, intercept, intercept_ridge, .. } = self.spec;
+        let stride = self.stride;
+        let mut squares = 0.0;
+        for (vector, slopes) in point.chunks_exact(stride).zip(gradient.chunks_exact_mut(stride)) {
+            slopes[..k].iter_mut().zip(vector).for_each(|(slope, x)| *slope += ridge * x);
+            squares += vector[..k].iter().map(|x| x * x).sum::<f64>();
         }
-        let Some(weight) = intercept_ridge else { return 0.5 * ridge * squares };
-        let ((rows, columns), (of_rows, of_columns)) =
-            (self.sides(point), self.sides_mut(gradient));
-        let usual = self.matrix(columns).col(k + 1).sum() / self.table.shape().1 as f64;
-        let sides = [(rows, of_rows, k, 0.0), (columns, of_columns, k + 1, usual)];
-        for (own, slopes, place, centre) in sides.into_iter().take(1 + usize::from(intercept)) {
-            for (x, slope) in own[place..].iter().zip(&mut slopes[place..]).step_by(stride) {
-                *slope += weight * (x - centre);
-                intercept_squares += (x - centre).powi(2);
-            }
+        let Some(intercept_ridge) = intercept_ridge else { return 0.5 * ridge * squares };
+
+        let mut intercept_squares = 0.0;
+        let mut penalise_entry =
+            |vectors: &[f64], slopes: &mut [f64], entry: usize, centre: f64| {
+                for (x, slope) in vectors[entry..].iter().zip(&mut slopes[entry..]).step_by(stride)
+                {
+                    *slope += intercept_ridge * (x - centre);
+                    intercept_squares += (x - centre).powi(2);
+                }
+            };
+        let (rows, columns) = self.sides(point);
+        let (row_gradient, column_gradient) = self.sides_mut(gradient);
+        penalise_entry(rows, row_gradient, k, 0.0);
+        if intercept {
+            let mean = self.matrix(columns).col(k + 1).sum() / self.table.shape().1 as f64;
+            penalise_entry(columns, column_gradient, k + 1, mean);
         }
-        0.5 * (ridge * squares + weight * intercept_squares)
+        0.5 * (ridge * squares + intercept_ridge * intercept_squares)
     }
 
-    /// Σ x² over the cells that are not hidden, from the two sides' Gram matrices. Adds its gradient.
-    fn sum_of_squares(
-        &self,
-        (rows, columns): (&[f64], &[f64]),
-        (of_rows, of_columns): (&mut [f64], &mut [f64]),
-    ) -> f64 {
+    /// Returns Σ x² over the cells that are not held out, from the Gram matrices of the two sides' vectors,
+    /// which are the features of `products`. Adds its gradient to their sums.
+    fn sum_of_squares(&self, products: Products<'_>) -> f64 {
+        let Products { row_features: rows, column_features: columns, row_sums, column_sums } =
+            products;
         let mut add = |sign: f64, rows: &[f64], columns: &[f64]| {
-            let (r, c) = (self.matrix(rows), self.matrix(columns));
-            let (of_r, of_c) =
-                (linalg::product(r.transpose(), r), linalg::product(c.transpose(), c));
-            linalg::multiply_add(self.matrix_mut(of_rows), 2.0 * sign, r, of_c.as_ref());
-            linalg::multiply_add(self.matrix_mut(of_columns), 2.0 * sign, c, of_r.as_ref());
+            let rows = self.matrix(rows);
+            let columns = self.matrix(columns);
+            let row_gram = linalg::product(rows.transpose(), rows);
+            let column_gram = linalg::product(columns.transpose(), columns);
+            linalg::multiply_add(self.matrix_mut(row_sums), 2.0 * sign, rows, column_gram.as_ref());
+            linalg::multiply_add(
+                self.matrix_mut(column_sums),
+                2.0 * sign,
+                columns,
+                row_gram.as_ref(),
+            );
             sign * (0..self.stride)
-                .map(|a| linalg::column_dot(of_r.col(a), of_c.col(a)))
+                .map(|a| linalg::column_dot(row_gram.col(a), column_gram.col(a)))
                 .sum::<f64>()
         };
-        let only = |vectors: &[f64], are_kept: &[bool]| -> Vec<f64> {
-            vectors
-                .iter()
-                .enumerate()
-                .map(|(at, x)| x * f64::from(are_kept[at / self.stride]))
-                .collect()
+        let masked = |vectors: &[f64], are_kept: &[bool]| -> Vec<f64> {
+            let mask = |(at, x): (usize, &f64)| x * f64::from(are_kept[at / self.stride]);
+            vectors.iter().enumerate().map(mask).collect()
         };
-        let hidden = self
-            .table
-            .hidden()
-            .map(|block| (only(rows, &block.rows), only(columns, &block.columns)));
-        add(1.0, rows, columns) + hidden.map_or(0.0, |(rows, columns)| add(-1.0, &rows, &columns))
+        let mut total = add(1.0, rows, columns);
+        if let Some(held_out) = self.table.hidden() {
+            total += add(-1.0, &masked(rows, &held_out.rows), &masked(columns, &held_out.columns));
+        }
+        total
     }
 }
 
-/// What the cells of a slab in a `part` of the rows add to the loss and to its gradient.
+/// Returns what the cells that `table` lists in a `part` of the rows add to the loss, and adds their
+/// gradient.
 #[pulp::with_simd(listed_loss = simd::arch())]
 #[inline(always)]
 fn listed_loss_with<S: Simd>(
@@ -279,48 +320,61 @@ fn listed_loss_with<S: Simd>(
     problem: &Problem<'_>,
     table: &Sparse<'_>,
     part: Range<usize>,
-    sides: (&[f64], &[f64]),
-    of_rows: &mut [f64],
-    of_columns: &mut [f64],
+    point: &[f64],
+    row_gradients: &mut [f64],
+    column_gradients: &mut [f64],
 ) -> f64 {
-    let (&Problem { stride, form, .. }, (rows, columns)) = (problem, sides);
-    let (mut cells, mut losses, mut work, mut total) = (Vec::new(), Vec::new(), Vec::new(), 0.0);
-    for (i, of_row) in part.zip(of_rows.chunks_exact_mut(stride)) {
-        let ((indices, values), row) = (table.row(i), &rows[i * stride..][..stride]);
+    let &Problem { stride, spec, .. } = problem;
+    let (rows, columns) = problem.sides(point);
+    let mut slopes = Vec::new();
+    let mut losses = Vec::new();
+    let mut scaled_row = Vec::new();
+    let mut work = Vec::new();
+    let mut total = 0.0;
+    for (i, row_gradient) in part.zip(row_gradients.chunks_exact_mut(stride)) {
+        let (indices, values) = table.row(i);
+        let row = &rows[i * stride..][..stride];
         if problem.is_linear {
-            let slope = if form.law == Law::Gaussian { -2.0 } else { -1.0 };
-            cells.clear();
-            cells.extend(row.iter().map(|x| slope * x));
-            gather::<S>(of_row, indices, values, columns);
-            scatter::<S>(of_columns, indices, values, &cells);
-            total += of_row.iter().zip(&cells).map(|(sum, x)| sum * x).sum::<f64>();
-            of_row.iter_mut().for_each(|sum| *sum *= slope);
+            // The loss is a multiple of r·Σ y c, so no cell's fitted value is needed.
+            let factor = if spec.loss == SparseLoss::SquaredError { -2.0 } else { -1.0 };
+            scaled_row.clear();
+            scaled_row.extend(row.iter().map(|x| factor * x));
+            gather::<S>(row_gradient, indices, values, columns);
+            scatter::<S>(column_gradients, indices, values, &scaled_row);
+            total += row_gradient.iter().zip(&scaled_row).map(|(sum, x)| sum * x).sum::<f64>();
+            row_gradient.iter_mut().for_each(|sum| *sum *= factor);
             continue;
         }
-        dots::<S>((&mut cells, &mut work), indices, row, columns);
-        losses.resize(cells.len(), 0.0);
-        into_slopes::<S>((form.law, table.absent()), values, &mut cells, &mut losses);
+        // `slopes` first receives the fitted values.
+        dots::<S>((&mut slopes, &mut work), indices, row, columns);
+        losses.resize(slopes.len(), 0.0);
+        losses_and_slopes::<S>(spec.loss, table.absent(), values, &mut slopes, &mut losses);
         if let Some(weights) = table.weights() {
-            for ((slope, loss), w) in cells.iter_mut().zip(&mut losses).zip(&weights[table.span(i)])
+            for ((slope, loss), w) in
+                slopes.iter_mut().zip(&mut losses).zip(&weights[table.span(i)])
             {
-                (*slope, *loss) = (*slope * w, *loss * w);
+                *slope *= w;
+                *loss *= w;
             }
         }
         total += sum_in_lanes(&losses);
-        gather::<S>(of_row, indices, &cells, columns);
-        scatter::<S>(of_columns, indices, &cells, row);
+        gather::<S>(row_gradient, indices, &slopes, columns);
+        scatter::<S>(column_gradients, indices, &slopes, row);
     }
     total
 }
 
-/// Replaces each x among `cells` by the slope of its listed cell's term, and writes the terms to `losses`.
+/// Writes each listed cell's term of the loss to `losses`, and replaces its fitted value in `cells` by the
+/// term's slope.
 #[inline(always)]
-fn into_slopes<S: Simd>(
-    kind: (Law, Absent),
+fn losses_and_slopes<S: Simd>(
+    loss: SparseLoss,
+    absent: Absent,
     values: &[f64],
     cells: &mut [f64],
     losses: &mut [f64],
 ) {
+    // Each case has a loop of its own, which the compiler can vectorise.
     let each = values.iter().zip(cells).zip(losses);
     macro_rules! each_cell {
         (|$y:ident, $x:ident| $terms:expr) => {
@@ -330,28 +384,32 @@ fn into_slopes<S: Simd>(
             }
         };
     }
-    // A listed gap takes back the loss that it was given as a zero.
-    match kind {
-        (Law::Gaussian, Absent::Missing) => each_cell!(|y, x| ((x - y) * (x - y), 2.0 * (x - y))),
-        (Law::Gaussian, _) => each_cell!(|y, x| if y.is_nan() {
+    // A listed missing value takes back the loss that its cell was given as a zero.
+    match (loss, absent) {
+        (SparseLoss::SquaredError, Absent::Missing) => {
+            each_cell!(|y, x| ((x - y) * (x - y), 2.0 * (x - y)))
+        }
+        (SparseLoss::SquaredError, _) => each_cell!(|y, x| if y.is_nan() {
             (-x * x, -2.0 * x)
         } else {
             (-2.0 * y * x, -2.0 * y)
         }),
-        (Law::Poisson, Absent::Missing) => {
-            each_cell!(|y, x| (mean_at::<S>(x) - y * x, mean_at::<S>(x) - y))
+        (SparseLoss::Poisson, Absent::Missing) => {
+            each_cell!(|y, x| (clamped_exp::<S>(x) - y * x, clamped_exp::<S>(x) - y))
         }
-        (Law::Poisson, _) => each_cell!(|y, x| if y.is_nan() {
-            (-mean_at::<S>(x), -mean_at::<S>(x))
+        (SparseLoss::Poisson, _) => each_cell!(|y, x| if y.is_nan() {
+            (-clamped_exp::<S>(x), -clamped_exp::<S>(x))
         } else {
             (-y * x, -y)
         }),
     }
 }
 
+/// Sums `values` in eight interleaved accumulators, which the compiler can vectorise.
 #[inline(always)]
 fn sum_in_lanes(values: &[f64]) -> f64 {
-    let ((chunks, rest), mut sums) = (values.as_chunks::<8>(), [0.0; 8]);
+    let (chunks, rest) = values.as_chunks::<8>();
+    let mut sums = [0.0; 8];
     for chunk in chunks {
         for lane in 0..8 {
             sums[lane] += chunk[lane];

@@ -2,7 +2,7 @@
 
 use faer::Mat;
 
-use super::problem::{Law, Problem};
+use super::problem::{Problem, SparseLoss};
 use crate::core::{Absent, Result};
 use crate::low_rank::shared::{NullModel, Starts};
 use crate::numerics::sparse_operator::SparseMinusLowRank;
@@ -23,62 +23,64 @@ pub(super) fn spectral_starts(
     null: &NullModel,
     tolerance: f64,
 ) -> Result<Starts> {
-    let &Problem { table, form, context, .. } = problem;
+    let &Problem { table, spec, context, .. } = problem;
     let intercepts = null.intercepts.clone();
-    if form.rank == 0 {
+    if spec.rank == 0 {
         return Ok(Starts::new(&Mat::zeros(table.shape().1, 0), Vec::new(), intercepts));
     }
     // The decomposition solves the least-squares problem of a complete table.
-    let is_exact =
-        table.absent() == Absent::Zero && table.is_complete() && form.law == Law::Gaussian;
+    let is_exact = table.absent() == Absent::Zero
+        && table.is_complete()
+        && spec.loss == SparseLoss::SquaredError;
     let residual =
         if is_exact { tolerance.sqrt() * EXACT_RESIDUAL_FRACTION } else { ROUGH_RESIDUAL };
     let eigen = working_response(problem, &intercepts)
-        .leading_eigenpairs(form.rank, residual, context)?
+        .leading_eigenpairs(spec.rank, residual, context)?
         .eigen;
     let mut axes = eigen.vectors;
     if !is_exact {
         Starts::perturb(&mut axes, context);
     }
     // Under the squared error, the ridge subtracts ridge/2 from each singular value.
-    let shrinkage = if is_exact { 0.5 * form.ridge } else { 0.0 };
+    let shrinkage = if is_exact { 0.5 * spec.ridge } else { 0.0 };
     let floor = MIN_RELATIVE_SINGULAR_VALUE * eigen.values[0].max(f64::MIN_POSITIVE).sqrt();
     let length = |square: &f64| (square.max(0.0).sqrt() - shrinkage).max(floor).sqrt();
-    Ok(Starts::new(&axes, eigen.values[..form.rank].iter().map(length).collect(), intercepts))
+    Ok(Starts::new(&axes, eigen.values[..spec.rank].iter().map(length).collect(), intercepts))
 }
 
 /// Returns a rough guess at UVᵀ, as a sparse matrix minus a constant for each column.
 fn working_response<'a>(problem: &Problem<'a>, intercepts: &[f64]) -> SparseMinusLowRank<'a> {
-    let &Problem { table, form, .. } = problem;
+    let &Problem { table, spec, .. } = problem;
     let (n, d) = table.shape();
-    let offset = |i: usize| form.offsets.map_or(0.0, |offsets| offsets[i]);
+    let offset = |i: usize| spec.offsets.map_or(0.0, |offsets| offsets[i]);
     let mut cells = table.view();
-    match (form.law, table.absent()) {
-        (Law::Gaussian, Absent::Zero) => {
+    match (spec.loss, table.absent()) {
+        (SparseLoss::SquaredError, Absent::Zero) => {
             if !table.is_complete() {
                 cells.map_listed(|_, j, y| if y.is_nan() { intercepts[j] } else { y });
             }
             SparseMinusLowRank::centred(cells, intercepts)
         }
-        (Law::Poisson, Absent::Zero) => {
+        (SparseLoss::Poisson, Absent::Zero) => {
             // This is log(1 + 2y) of the counts at the mean exposure, which leaves the zeros at 0.
             let mean_offset = (0..n).map(offset).sum::<f64>() / n as f64;
             let factors: Vec<f64> = (0..n).map(|i| 2.0 * (mean_offset - offset(i)).exp()).collect();
             cells.map_listed(|i, _, y| (factors[i] * y.max(0.0)).ln_1p());
-            let centres: Vec<f64> = if form.intercept {
+            let centres: Vec<f64> = if spec.intercept {
                 cells.column_sums(|_, y| y).iter().map(|sum| sum / n as f64).collect()
             } else {
                 vec![2.0_f64.ln() + mean_offset; d]
             };
             SparseMinusLowRank::centred(cells, &centres)
         }
-        (law, _) => {
+        (loss, _) => {
             // Without this scaling, the rows and columns with the most cells would dominate the leading axes.
             let column_roots: Vec<f64> =
                 table.summaries().iter().map(|column| (column.observed as f64).sqrt()).collect();
             let unit = (n as f64 * d as f64).sqrt();
             cells.map_listed(|i, j, y| {
-                let x = if law == Law::Gaussian { y } else { (y + 0.5).ln() - offset(i) };
+                let x =
+                    if loss == SparseLoss::SquaredError { y } else { (y + 0.5).ln() - offset(i) };
                 unit * (x - intercepts[j]) / (column_roots[j] * (table.span(i).len() as f64).sqrt())
             });
             SparseMinusLowRank::centred(cells, &vec![0.0; d])

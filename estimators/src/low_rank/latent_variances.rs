@@ -1,19 +1,20 @@
-//! The spread of the latents behind a low-rank fit, for drawing new rows from it.
+//! The variances of the latents behind a low-rank fit, for drawing new rows from it.
 //!
-//! A ridge shrinks the scores, and without one they carry their own errors. Either way their variance is not the
-//! latents'. So that is estimated afresh, with the scores integrated out and the subspace held fixed.
+//! A ridge shrinks the scores, and without one they carry their own errors. Either way their variance is not
+//! the latents'. So that is estimated afresh, with the scores integrated out and the subspace held fixed.
 
 use std::any::Any;
 
 use super::fit::LowRankFit;
-use super::mixture_fit::MixtureFit;
+use super::mixture::MixtureFit;
 use super::posterior::{CellDistribution, ModelStructure, ObservedCells, learn_score_covariance};
 use crate::core::{Context, Data, Fit, Profile, Result};
 use crate::numerics::linalg;
 
-/// Writes to `profile` the spreads of the latents, and of any additive noise, in these `rows`.
+/// Estimates the standard deviations of the latents, and of any additive noise, from `rows`, and writes them
+/// to `profile`.
 ///
-/// The scores of any other kind of `fit` are its latents, and its profile stays as it is.
+/// It does nothing unless `fit` is a low-rank fit, since the scores of the others are their latents.
 pub(crate) fn correct_spreads(
     fit: &dyn Fit,
     rows: &Data<'_>,
@@ -56,7 +57,8 @@ pub(crate) fn correct_spreads(
         row_intercepts.then(|| posterior.row_intercept_variance.sqrt());
     let factor = match likelihood {
         CellDistribution::Normal => 1.0,
-        // Student's t that is fitted to Laplace noise has about its scale, and the deviation is √2 times that.
+        // Student's t that is fitted to Laplace noise has about its scale, and the deviation is √2 times
+        // that.
         CellDistribution::Student => std::f64::consts::SQRT_2,
         CellDistribution::Column(_) => return Ok(()),
     };

@@ -4,16 +4,17 @@ use faer::{Mat, MatRef};
 use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::factorisation::Factorisation;
-use super::mixture_loss::MixtureLoss;
-use super::scoring::Solved;
+use super::loss::MixtureLoss;
 use crate::core::{
     Context, Data, Draws, Fit, FitTraits, Fitted, NoiseMixture, Profile, Report, Result, Stored,
     Table, TableRows, stored_parts,
 };
+use crate::low_rank::factorisation::Factorisation;
+use crate::low_rank::scoring::SolvedRows;
 use crate::subspace::predictors;
 
-/// A fitted [`Mixture`](crate::Mixture). Its loadings and scores are scaled as those of a [`LowRankFit`](crate::LowRankFit).
+/// A fitted [`Mixture`](crate::Mixture). Its loadings and scores are scaled as those of a
+/// [`LowRankFit`](crate::LowRankFit).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MixtureFit {
     model: Factorisation,
@@ -36,26 +37,32 @@ pub struct OutlyingCell {
 }
 
 /// An outlier lies at least this many standard deviations from each component of the core.
-const OUTLYING: f64 = 3.0;
+const OUTLIER_DEVIATIONS: f64 = 3.0;
 
-/// The precision-weighted mean of the components of `noise`, which is about where a heavy-tailed fit centres it.
-fn core_centre(noise: &NoiseMixture) -> f64 {
+/// Returns the precision-weighted mean of the components of `noise`, which is about where a heavy-tailed fit
+/// centres it.
+fn precision_weighted_mean(noise: &NoiseMixture) -> f64 {
     let precision = |proportion: f64, deviation: f64| proportion / deviation.powi(2);
     let total: f64 = noise.components().map(|(p, _, deviation)| precision(p, deviation)).sum();
     noise.components().map(|(p, mean, deviation)| mean * precision(p, deviation) / total).sum()
 }
 
 impl MixtureFit {
+    /// Assembles the fit. `noise` and `history` are in the data's units.
     pub(super) fn new(mut model: Factorisation, noise: NoiseMixture, history: Vec<f64>) -> Self {
-        // A posterior that was taken over from the model has the model's intercepts, about which the noise may be skewed.
-        if let Some(shrinkage) = model.shrinkage.as_mut().filter(|own| !own.covers_complete_rows) {
-            let centre = core_centre(&noise);
+        // A posterior that was taken over from the model has the model's intercepts, about which the noise
+        // may be skewed.
+        if let Some(shrinkage) =
+            model.shrinkage.as_mut().filter(|shrinkage| !shrinkage.covers_complete_rows)
+        {
+            let centre = precision_weighted_mean(&noise);
             shrinkage.posterior.intercepts.iter_mut().for_each(|intercept| *intercept += centre);
         }
         Self { model, noise, history }
     }
 
-    /// The distribution of the noise. Learned components are ordered by mean square, and their variances are biased low.
+    /// The distribution of the noise. Learned components are ordered by mean square, and their variances are
+    /// biased low.
     pub fn noise(&self) -> &NoiseMixture {
         &self.noise
     }
@@ -73,39 +80,51 @@ impl MixtureFit {
     /// The outlying cells of `rows`, in reading order.
     ///
     /// The core of the mixture is its narrowest components, as many as hold over half of its weight. A cell
-    /// is outlying if it more likely comes from the others, and lies 3 standard deviations from each of the core.
+    /// is outlying if it more likely comes from the others, and lies 3 standard deviations from each of the
+    /// core.
     pub fn outlying_cells(&self, rows: &Data<'_>) -> Result<Vec<OutlyingCell>> {
-        self.outliers(rows, &Context::default())
+        self.find_outlying_cells(rows, &Context::default())
     }
 
-    fn outliers(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<OutlyingCell>> {
-        let signal = self.model.fitted(&self.solve(rows, context)?, |x| x);
+    fn find_outlying_cells(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<OutlyingCell>> {
+        let signal = self.model.fitted_matrix(&self.solve(rows, context)?, |x| x);
         let noise = self.noise.sorted();
-        let core = (1..noise.means().len())
+        let core_components = (1..noise.means().len())
             .find(|&count| noise.proportions()[..count].iter().sum::<f64>() > 0.5)
             .unwrap_or(noise.means().len());
-        let outlier = |(row, column): (usize, usize)| {
-            let residual = rows.values()[(row, column)] - signal[(row, column)];
-            let is_far = |(_, mean, sd): (f64, f64, f64)| (residual - mean).abs() > OUTLYING * sd;
-            let counts = rows.weights().is_none_or(|weights| weights[(row, column)] > 0.0);
-            let probability = (counts && noise.components().take(core).all(is_far))
-                .then(|| noise.responsibilities(residual).skip(core).sum::<f64>())?;
-            (probability > 0.5).then_some(OutlyingCell { row, column, residual, probability })
-        };
-        let cells = (0..rows.rows()).flat_map(|i| (0..rows.columns()).map(move |j| (i, j)));
-        Ok(cells.filter_map(outlier).collect())
+        let mut outliers = Vec::new();
+        for row in 0..rows.rows() {
+            for column in 0..rows.columns() {
+                let residual = rows.values()[(row, column)] - signal[(row, column)];
+                let has_weight = rows.weights().is_none_or(|weights| weights[(row, column)] > 0.0);
+                let mut core = noise.components().take(core_components);
+                if has_weight
+                    && core.all(|(_, mean, deviation)| {
+                        (residual - mean).abs() > OUTLIER_DEVIATIONS * deviation
+                    })
+                {
+                    let probability = noise.responsibilities(residual).skip(core_components).sum();
+                    if probability > 0.5 {
+                        outliers.push(OutlyingCell { row, column, residual, probability });
+                    }
+                }
+            }
+        }
+        Ok(outliers)
     }
 
-    pub(super) fn model(&self) -> &Factorisation {
+    pub(crate) fn model(&self) -> &Factorisation {
         &self.model
     }
 
-    fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<Solved> {
+    /// Finds the scores of `rows` that maximise the mixture's likelihood.
+    fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<SolvedRows> {
         let (d, k) = self.model.basis.shape();
         let loss =
-            MixtureLoss::searching(&self.noise.mapped(0.0, self.model.scale().recip()), d, k);
-        self.model
-            .solve_shrunk(rows, |penalty| self.model.solve(None, &loss, penalty, rows, context))
+            MixtureLoss::for_scoring(&self.noise.mapped(0.0, self.model.scale.recip()), d, k);
+        self.model.solve_with_shrinkage(rows, |penalty| {
+            self.model.solve(None, &loss, penalty, rows, context)
+        })
     }
 }
 
@@ -122,14 +141,14 @@ impl Fit for MixtureFit {
 
     fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
         let mean = self.noise.mean();
-        let at_scores = || Ok(self.model.fitted(&self.solve(rows, context)?, |x| x + mean));
+        let at_scores = || Ok(self.model.fitted_matrix(&self.solve(rows, context)?, |x| x + mean));
         match self.model.posterior_means(
             rows,
-            mean - core_centre(&self.noise),
+            mean - precision_weighted_mean(&self.noise),
             at_scores,
             context,
         )? {
-            Some(means) => Ok(means.into_matrix().into()),
+            Some(means) => Ok(means),
             None => at_scores().map(Fitted::from),
         }
     }
@@ -160,9 +179,9 @@ impl Fit for MixtureFit {
             ("mean", self.noise.means()),
             ("standard_deviation", self.noise.deviations()),
         ];
-        let outliers = self.outliers(data, context)?;
+        let outliers = self.find_outlying_cells(data, context)?;
         let each =
-            |of: &dyn Fn(&OutlyingCell) -> f64| outliers.iter().map(of).collect::<Vec<f64>>();
+            |field: &dyn Fn(&OutlyingCell) -> f64| outliers.iter().map(field).collect::<Vec<f64>>();
         let cells = TableRows::Cells(outliers.iter().map(|cell| (cell.row, cell.column)).collect());
         let outliers = [
             ("value", each(&|cell| data.values()[(cell.row, cell.column)])),
@@ -184,6 +203,6 @@ impl Fit for MixtureFit {
 
 impl Stored for MixtureFit {
     fn is_valid(&self) -> bool {
-        self.model.is_whole() && self.noise.is_whole()
+        self.model.is_valid() && self.noise.is_whole()
     }
 }

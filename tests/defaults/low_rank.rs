@@ -2,8 +2,8 @@
 
 use latentkit::faer::{Mat, MatRef};
 use latentkit::{
-    Catalogue, Context, Data, Estimator, Fit, Poisson, Registry, Settings, Stop, Study, Wlra,
-    subspace_error,
+    Catalogue, Context, Data, Estimator, Fit, Poisson, Registry, Remedy, Settings, Stop, Study,
+    Wlra, subspace_error,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -87,17 +87,17 @@ impl Factors {
     }
 }
 
-/// The root mean square error of `fills` in the missing cells of `values`.
-fn fill_error(values: &Mat<f64>, fills: MatRef<'_, f64>, truth: &Mat<f64>) -> f64 {
+/// The root mean square error of `imputed` in the missing cells of `values`.
+fn imputation_error(values: &Mat<f64>, imputed: MatRef<'_, f64>, truth: &Mat<f64>) -> f64 {
     let (n, d) = values.shape();
     let missing =
         (0..n).flat_map(|i| (0..d).map(move |j| (i, j))).filter(|&at| values[at].is_nan());
-    let squares: Vec<f64> = missing.map(|at| (fills[at] - truth[at]).powi(2)).collect();
+    let squares: Vec<f64> = missing.map(|at| (imputed[at] - truth[at]).powi(2)).collect();
     (squares.iter().sum::<f64>() / squares.len() as f64).sqrt()
 }
 
 fn error_of_fit(fit: &dyn Fit, values: &Mat<f64>, truth: &Mat<f64>) -> f64 {
-    fill_error(
+    imputation_error(
         values,
         fit.reconstruct(&data(values), &Context::default()).unwrap().into_matrix().as_ref(),
         truth,
@@ -110,11 +110,15 @@ fn error_of_means(values: &Mat<f64>, truth: &Mat<f64>) -> f64 {
         observed().sum::<f64>() / observed().count() as f64
     };
     let means: Vec<f64> = (0..values.ncols()).map(mean).collect();
-    fill_error(values, Mat::from_fn(values.nrows(), means.len(), |_, j| means[j]).as_ref(), truth)
+    imputation_error(
+        values,
+        Mat::from_fn(values.nrows(), means.len(), |_, j| means[j]).as_ref(),
+        truth,
+    )
 }
 
 #[test]
-fn fills_beat_column_means_and_the_choices_are_said() {
+fn imputations_beat_column_means_and_the_choices_are_reported() {
     let values = case("defaults/fill");
     let truth = case("defaults/fill.truth");
     assert!(error_of_means(&values, &truth) > 0.93);
@@ -124,11 +128,12 @@ fn fills_beat_column_means_and_the_choices_are_said() {
         assert!(error < 0.78, "{name}: {error}");
         assert_eq!(found.report().stop, Stop::Converged, "{name}");
 
-        // What was said repeats the fit.
-        let said = [("ridge", guess(&*found, "ridge").unwrap()), ("posterior", "true")];
+        // The reported guesses reproduce the fit.
+        let reported = [("ridge", guess(&*found, "ridge").unwrap()), ("posterior", "true")];
         assert_eq!(guess(&*found, "posterior"), Some("true"));
         assert!(
-            (error_of_fit(&*fit(name, &said, &values, 3), &values, &truth) - error).abs() < 1e-12
+            (error_of_fit(&*fit(name, &reported, &values, 3), &values, &truth) - error).abs()
+                < 1e-12
         );
     }
     let plain = fit("wlra", &[("ridge", "0")], &values, 3);
@@ -136,7 +141,7 @@ fn fills_beat_column_means_and_the_choices_are_said() {
 }
 
 #[test]
-fn fills_are_no_worse_than_column_means_without_a_signal_or_at_a_wrong_rank() {
+fn imputations_are_no_worse_than_column_means_without_a_signal_or_at_a_wrong_rank() {
     for (seed, (n, d, missing)) in (0..).zip([(50, 10, 0.3), (200, 12, 0.7), (300, 40, 0.9)]) {
         let mut noise_alone = Factors::new(seed, n, d, 1);
         noise_alone.signal.fill(0.0);
@@ -154,7 +159,7 @@ fn fills_are_no_worse_than_column_means_without_a_signal_or_at_a_wrong_rank() {
 }
 
 #[test]
-fn fills_are_nearly_the_true_posterior_means() {
+fn imputations_are_nearly_the_true_posterior_means() {
     let noise = 0.6;
     let mut model = Factors::new(1, 2000, 12, 1);
     let values = model.measurements(0.6, noise);
@@ -164,12 +169,12 @@ fn fills_are_nearly_the_true_posterior_means() {
         let sum: f64 = seen().map(|l| model.loadings[(l, 0)] * values[(i, l)]).sum();
         model.loadings[(j, 0)] * sum / (precision + noise * noise)
     });
-    let gap = error_of_fit(&*fit("wlra", &[], &values, 1), &values, &exact);
-    assert!(gap < 0.06, "{gap}");
+    let distance = error_of_fit(&*fit("wlra", &[], &values, 1), &values, &exact);
+    assert!(distance < 0.06, "{distance}");
 }
 
 #[test]
-fn fills_of_binary_data_and_counts_beat_column_means_at_a_wrong_rank() {
+fn imputations_of_binary_data_and_counts_beat_column_means_at_a_wrong_rank() {
     let mut model = Factors::new(11, 400, 12, 1);
     let chance = |x: f64| 1.0 / (1.0 + (-x).exp());
     let binary = model.observed(0.4, |x, rng| f64::from(rng.random_bool(chance(x))));
@@ -189,7 +194,7 @@ fn fills_of_binary_data_and_counts_beat_column_means_at_a_wrong_rank() {
 }
 
 #[test]
-fn robust_fills_ignore_gross_outliers() {
+fn robust_imputations_ignore_gross_outliers() {
     let mut model = Factors::new(2, 200, 15, 2);
     let values = model
         .observed(0.3, |x, rng| x + normal(rng) * if rng.random_bool(0.05) { 50.0 } else { 0.02 });
@@ -202,9 +207,9 @@ fn robust_fills_ignore_gross_outliers() {
 }
 
 #[test]
-fn fills_follow_the_units_of_each_column_and_not_the_order_of_the_rows() {
+fn imputations_follow_the_units_of_each_column_and_not_the_order_of_the_rows() {
     let values = Factors::new(3, 150, 8, 2).measurements(0.3, 0.5);
-    let fills = fit("wlra", &[], &values, 2)
+    let imputed = fit("wlra", &[], &values, 2)
         .reconstruct(&data(&values), &Context::default())
         .unwrap()
         .into_matrix();
@@ -213,7 +218,7 @@ fn fills_follow_the_units_of_each_column_and_not_the_order_of_the_rows() {
         .reconstruct(&data(&reversed), &Context::default())
         .unwrap()
         .into_matrix();
-    assert_close(again.reverse_rows_and_cols(), fills.as_ref(), 1e-6);
+    assert_close(again.reverse_rows_and_cols(), imputed.as_ref(), 1e-6);
 
     let unit = |j: usize| 10.0_f64.powi(j as i32 - 4);
     let rescaled = Mat::from_fn(150, 8, |i, j| unit(j) * (values[(i, j)] + 100.0));
@@ -222,7 +227,7 @@ fn fills_follow_the_units_of_each_column_and_not_the_order_of_the_rows() {
         .unwrap()
         .into_matrix();
     let restored = Mat::from_fn(150, 8, |i, j| again[(i, j)] / unit(j) - 100.0);
-    assert!(fill_error(&values, restored.as_ref(), &fills) < 0.03);
+    assert!(imputation_error(&values, restored.as_ref(), &imputed) < 0.03);
 }
 
 #[test]
@@ -239,19 +244,19 @@ fn the_ridge_fades_so_the_subspace_is_consistent() {
 }
 
 #[test]
-fn complete_data_gets_the_plain_fit_which_still_fills_new_rows_well() {
+fn complete_data_gets_the_plain_fit_which_still_imputes_new_rows_well() {
     let mut model = Factors::new(5, 300, 10, 3);
     let complete = model.measurements(0.0, 0.7);
-    let holed = model.measurements(0.6, 0.7);
+    let incomplete = model.measurements(0.6, 0.7);
     for name in ["wlra", "laplace"] {
         let found = fit(name, &[], &complete, 3);
         let plain = fit(name, &[("ridge", "0")], &complete, 3);
         assert!(found.report().guesses.is_empty());
         let scores = [&found, &plain].map(|fit| fit.transform(&data(&complete)).unwrap());
         assert_eq!(scores[0], scores[1]);
-        let error = error_of_fit(&*found, &holed, &model.signal);
-        assert!(error < 0.85 * error_of_means(&holed, &model.signal), "{name}: {error}");
-        let scores = found.transform(&data(&holed)).unwrap();
+        let error = error_of_fit(&*found, &incomplete, &model.signal);
+        assert!(error < 0.85 * error_of_means(&incomplete, &model.signal), "{name}: {error}");
+        let scores = found.transform(&data(&incomplete)).unwrap();
         assert!(!scores.col_iter().flat_map(|column| column.iter()).any(|u| u.abs() > 4.5));
     }
 }
@@ -291,9 +296,11 @@ fn sequencing_depth_becomes_an_offset() {
     assert_eq!(Poisson::default().guesses(&data(&counts))[0].value, "row-totals");
 
     // At rank 3 depth could be the third component, and only the user knows.
-    let desk = Desk::new().with_cases(&["defaults/depth"]);
-    desk.run("fit poisson depth.csv --rank 3 --out fit")
-        .refused(&["offset=row-totals", "offset=none"]);
+    let refusal = Poisson::default().fit(&data(&counts), 3).unwrap_err();
+    assert_eq!(
+        refusal.remedies(),
+        [Remedy::set("offset", "row-totals"), Remedy::set("offset", "none")]
+    );
 }
 
 #[test]

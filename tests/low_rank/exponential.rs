@@ -1,7 +1,7 @@
 use latentkit::faer::Mat;
 use latentkit::{
-    Catalogue, Context, Fit, Input, Logistic, Offset, Place, Poisson, Ridge, Settings, Stop,
-    WarningKind,
+    Catalogue, Context, ErrorKind, Fit, Input, Logistic, Offset, Place, Poisson, Remedy, Ridge,
+    Settings, Stop, WarningKind,
 };
 
 use crate::common::{assert_close, case, expected};
@@ -34,7 +34,10 @@ fn separated_data_has_a_closed_form_under_a_ridge_and_no_optimum_without() {
 
         let fit = logistic(0.0).intercept(intercept).fit(&data(&y), 1).unwrap();
         assert_eq!(fit.report().stop, Stop::Diverging);
-        assert!(warning(&fit, WarningKind::NoFiniteOptimum).to_string().contains("`ridge`"));
+        assert_eq!(
+            warning(&fit, WarningKind::NoFiniteOptimum).remedies(),
+            [Remedy::increase("ridge")]
+        );
     }
 }
 
@@ -68,7 +71,8 @@ fn a_constant_column_has_an_infinite_intercept() {
 
 #[test]
 fn values_outside_the_family_are_refused_by_their_first_cell() {
-    let (coded, fractional) = (case("logit_coded_1_2"), case("poisson_fractional"));
+    let coded = case("logit_coded_1_2");
+    let fractional = case("poisson_fractional");
     let negative = Mat::from_fn(9, 4, |i, j| if (i, j) == (5, 2) { -1.0 } else { 1.0 });
     let refusals = [
         (Logistic::default().fit(&data(&coded), 1), (0, 3), "value 2"),
@@ -77,6 +81,7 @@ fn values_outside_the_family_are_refused_by_their_first_cell() {
     ];
     for (result, cell, words) in refusals {
         let refusal = result.unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::OutsideDomain);
         assert_eq!(refusal.place(), &Place::Cells(Input::Values, vec![cell]));
         assert!(refusal.to_string().contains(words));
     }
@@ -86,10 +91,8 @@ fn values_outside_the_family_are_refused_by_their_first_cell() {
 fn counts_up_to_millions_are_fitted_exactly() {
     let y = case("poisson_large");
     let fit = poisson(0.0).fit(&data(&y), 1).unwrap();
-    let (means, wanted) = (
-        fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix(),
-        expected("poisson_large", "mean"),
-    );
+    let means = fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix();
+    let wanted = expected("poisson_large", "mean");
     cells(y.shape()).for_each(|cell| assert_near(means[cell] / wanted[cell], 1.0, 1e-5));
     assert!(fit.report().stop.is_ok() && fit.report().statistics["deviance"] < 1e-8);
 }
@@ -98,16 +101,15 @@ fn counts_up_to_millions_are_fitted_exactly() {
 fn the_fit_is_stationary_in_scores_loadings_and_intercepts() {
     let mut draws = Draws::new(1);
     let counts = draws.rows(150, &cosine(12, 2), 2.0, |draws, x| draws.count((0.5 + x).exp()));
-    let (binary, weights) = (binary(2, 150, &cosine(12, 2), 4.0), draws.weights((150, 12)));
+    let binary = binary(2, 150, &cosine(12, 2), 4.0);
+    let weights = draws.weights((150, 12));
     for (name, y) in [("logistic", &binary), ("poisson", &counts)] {
         let rows = data(y).with_weights(weights.as_ref()).unwrap();
         let settings = Settings::default().with("ridge", "2").with("tolerance", "1e-13");
         let fit = Catalogue::default().build(name, &settings).unwrap().fit(&rows, 2).unwrap();
-        let (u, v, means) = (
-            fit.transform(&rows).unwrap(),
-            fit.loadings().unwrap(),
-            fit.reconstruct(&rows, &Context::default()).unwrap().into_matrix(),
-        );
+        let u = fit.transform(&rows).unwrap();
+        let v = fit.loadings().unwrap();
+        let means = fit.reconstruct(&rows, &Context::default()).unwrap().into_matrix();
         let slopes = Mat::from_fn(150, 12, |i, j| weights[(i, j)] * (means[(i, j)] - y[(i, j)]));
         assert!((&slopes * v + 2.0 * &u).norm_max() < 1e-6);
         assert!((slopes.transpose() * &u + 2.0 * v).norm_max() < 1e-3);
@@ -168,7 +170,8 @@ fn the_automatic_ridge_follows_its_formula_and_held_out_cells_choose_among_its_m
 
 #[test]
 fn offsets_keep_exposure_out_of_the_subspace() {
-    let (mut draws, truth) = (Draws::new(6), cosine(12, 1));
+    let mut draws = Draws::new(6);
+    let truth = cosine(12, 1);
     let signal = draws.rows(300, &truth, 1.0, |_, x| x);
     let offsets: Vec<f64> = (0..300).map(|_| 3.0 + draws.normal()).collect();
     let y = Mat::from_fn(300, 12, |i, j| draws.count((offsets[i] + signal[(i, j)]).exp()));
@@ -204,8 +207,9 @@ fn the_log_likelihood_is_that_of_the_fitted_means() {
     let total = |mean: &dyn Fn((usize, usize)) -> f64| {
         cells(y.shape()).map(|c| log_mass(y[c], mean(c))).sum::<f64>()
     };
-    let (fitted, null, saturated) =
-        (total(&|c| means[c]), total(&|c| y.col(c.1).sum() / 60.0), total(&|c| y[c]));
+    let fitted = total(&|c| means[c]);
+    let null = total(&|c| y.col(c.1).sum() / 60.0);
+    let saturated = total(&|c| y[c]);
     let statistics = &fit.report().statistics;
     assert_near(statistics["log_likelihood"], fitted, 1e-3);
     assert_near(statistics["deviance"], 2.0 * (saturated - fitted), 1e-3);

@@ -33,13 +33,11 @@ fn in_the_plane_it_matches_a_search_over_the_angle() {
 }
 
 #[test]
-fn scores_are_the_best_of_all_corners() {
+fn scores_are_the_best_of_all_vertices() {
     let y = Draws::new(7).rows(150, &cosine(7, 2), 3.0, |draws, x| x + draws.laplace());
     let fit = uncentred().starts(1).fit(&data(&y), 2).unwrap();
-    let (v, fitted) = (
-        fit.loadings().unwrap(),
-        fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix(),
-    );
+    let v = fit.loadings().unwrap();
+    let fitted = fit.reconstruct(&data(&y), &Context::default()).unwrap().into_matrix();
     for (y, fitted) in y.row_iter().zip(fitted.row_iter()) {
         let through = |(a, b): (usize, usize)| {
             let determinant = v[(a, 0)] * v[(b, 1)] - v[(a, 1)] * v[(b, 0)];

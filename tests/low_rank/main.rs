@@ -7,6 +7,7 @@ mod laplace;
 mod mixture;
 mod properties;
 mod psi;
+mod reference;
 mod sparse;
 mod studies;
 mod wlra;
@@ -46,7 +47,8 @@ impl Draws {
         self.0.sample(rand_distr::Poisson::new(mean).unwrap())
     }
 
-    /// n rows, each cell `observe`d at the signal of normal factors of standard deviation `deviation`.
+    /// Draws n rows of normal factors with this `deviation` along the `directions`, and `observe`s each cell
+    /// of their signal.
     fn rows(
         &mut self,
         n: usize,
@@ -72,6 +74,7 @@ fn cosine(d: usize, k: usize) -> Mat<f64> {
     Mat::from_fn(d, k, |j, a| angle(j, a).cos() * (2.0 / d as f64).sqrt())
 }
 
+/// The unit vector in the plane at this angle.
 fn line(degrees: f64) -> Mat<f64> {
     latentkit::faer::mat![[degrees.to_radians().cos()], [degrees.to_radians().sin()]]
 }
@@ -90,10 +93,12 @@ fn objective(fit: &dyn Fit) -> f64 {
     fit.report().objective.unwrap()
 }
 
+/// The subspace error of `fit`.
 fn error(fit: &dyn Fit, truth: MatRef<'_, f64>) -> f64 {
     subspace_error(fit.basis().unwrap(), truth).unwrap()
 }
 
+/// Every position in a table of this shape, row by row.
 fn cells((n, d): (usize, usize)) -> impl Iterator<Item = (usize, usize)> {
     (0..n).flat_map(move |i| (0..d).map(move |j| (i, j)))
 }

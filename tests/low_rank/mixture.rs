@@ -46,7 +46,8 @@ fn one_component_is_pca() {
 
 #[test]
 fn em_never_raises_its_objective() {
-    let (y, weights) = (contaminated(11, 300), Draws::new(12).weights((300, 10)));
+    let y = contaminated(11, 300);
+    let weights = Draws::new(12).weights((300, 10));
     let variants = [
         Mixture::default(),
         Mixture::default().components(3).free_means(true),
@@ -120,7 +121,8 @@ fn exact_data_collapses_on_to_the_floor_and_says_so() {
 
 #[test]
 fn tiny_data_gives_the_same_fit_in_its_own_units() {
-    let (base, tiny) = (case("mix_base"), case("mix_tiny"));
+    let base = case("mix_base");
+    let tiny = case("mix_tiny");
     let [fit, small] =
         [&base, &tiny].map(|y| Mixture::default().intercept(false).fit(&data(y), 1).unwrap());
     let factor = expected("mix_tiny", "factor")[(0, 0)];

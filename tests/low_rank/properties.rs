@@ -34,11 +34,9 @@ fn the_objective_is_that_of_the_scores_and_loadings() {
         for ridge in [0.0, 1.5].into_iter().skip(usize::from(name == "logistic")) {
             let fit =
                 fit(name, &[("intercept", intercept), ("ridge", &ridge.to_string())], &rows, 1);
-            let (fitted, u, v) = (
-                fit.reconstruct(&rows, &Context::default()).unwrap().into_matrix(),
-                fit.transform(&rows).unwrap(),
-                fit.loadings().unwrap(),
-            );
+            let fitted = fit.reconstruct(&rows, &Context::default()).unwrap().into_matrix();
+            let u = fit.transform(&rows).unwrap();
+            let v = fit.loadings().unwrap();
             let observed = cells(y.shape()).filter(|&cell| !y[cell].is_nan());
             let loss: f64 = observed
                 .map(|cell| weights[cell] * fit.cell_loss(cell.1, y[cell], fitted[cell]))
@@ -53,7 +51,7 @@ fn the_objective_is_that_of_the_scores_and_loadings() {
 }
 
 #[test]
-fn whole_row_weights_equal_repeated_rows() {
+fn integer_row_weights_equal_repeated_rows() {
     for name in ["wlra", "laplace", "poisson"] {
         let y = sample(name, 3, (80, 12));
         let weights = Mat::from_fn(80, 12, |i, _| if i < 30 { 2.0 } else { 1.0 });
@@ -73,7 +71,8 @@ fn shifting_and_scaling_the_data_carries_the_fit_along() {
     {
         let y = sample(name, seed, (150, 20));
         let moved = Mat::from_fn(150, 20, |i, j| 3e-7 * (y[(i, j)] + 1e6 * j as f64));
-        let (before, after) = (fit(name, &[], &data(&y), 1), fit(name, &[], &data(&moved), 1));
+        let before = fit(name, &[], &data(&y), 1);
+        let after = fit(name, &[], &data(&moved), 1);
         assert!(error(after.as_ref(), before.basis().unwrap()) < 1e-3, "{name}");
         let lengths = |fit: &dyn Fit| fit.loadings().unwrap().norm_l2();
         assert_near(lengths(after.as_ref()) / lengths(before.as_ref()) / 3e-7, 1.0, 1e-3);
@@ -96,7 +95,8 @@ fn data_large_enough_to_share_out_gives_the_same_bits_on_any_threads_and_layout(
 fn awkward_shapes_and_values_end_in_a_fit_or_a_refusal() {
     let mut draws = Draws::new(5);
     for round in 0..60 {
-        let (n, d) = ([2, 3, 5, 17][round % 4], [1, 2, 3, 6, 40][round % 5]);
+        let n = [2, 3, 5, 17][round % 4];
+        let d = [1, 2, 3, 6, 40][round % 5];
         let y = Mat::from_fn(n, d, |_, _| {
             if draws.chance(0.2) { f64::NAN } else { f64::from(draws.chance(0.4)) }
         });
@@ -134,7 +134,8 @@ fn awkward_shapes_and_values_end_in_a_fit_or_a_refusal() {
 fn starts_screened_on_a_sample_give_the_fit_of_starts_run_in_full_on_any_threads() {
     for name in NAMES {
         let values = sample(name, 5, (4000, 20));
-        let (screened, rows) = (fit(name, &[], &data(&values), 1), "screening_rows");
+        let screened = fit(name, &[], &data(&values), 1);
+        let rows = "screening_rows";
         let full = fit(name, &[("starts", "4")], &data(&values), 1);
         assert!(screened.report().statistics[rows] <= 1024.0, "{name}");
         assert!(!full.report().statistics.contains_key(rows) && full.report().starts == 4);
@@ -152,9 +153,9 @@ fn where_starts_disagree_the_default_finds_the_best_of_them() {
         let values = draws.rows(n, &cosine(10, 2), 1.0, |draws, x| x + draws.normal());
         let weights = Mat::from_fn(n, 10, |_, _| (3.0 * draws.normal()).exp());
         let rows = data(&values).with_weights(weights.as_ref()).unwrap();
-        let (thrifty, full) =
-            (fit("wlra", &[], &rows, 1), fit("wlra", &[("starts", "8")], &rows, 1));
-        assert!(objective(&*thrifty) <= (1.0 + 1e-6) * objective(&*full), "seed {seed}");
+        let screened = fit("wlra", &[], &rows, 1);
+        let full = fit("wlra", &[("starts", "8")], &rows, 1);
+        assert!(objective(&*screened) <= (1.0 + 1e-6) * objective(&*full), "seed {seed}");
         disagreements += usize::from(full.report().starts_agreeing < 8);
     }
     assert!(disagreements >= 6, "{disagreements}");

@@ -59,7 +59,9 @@ fn the_values_at_zero_match_their_references() {
 
 #[test]
 fn the_mixture_quadrature_matches_draws_with_a_grid_search_for_the_score() {
-    let (mut draws, noise, v) = (Draws::new(1), contaminated(), line(35.0));
+    let mut draws = Draws::new(1);
+    let noise = contaminated();
+    let v = line(35.0);
     let best = |_| {
         let y = [1.0 + draws.contaminated(), -0.5 + draws.contaminated()];
         let ends = [y[0] / v[(0, 0)], y[1] / v[(1, 0)]];

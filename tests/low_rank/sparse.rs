@@ -13,7 +13,7 @@ use crate::Draws;
 use crate::common::{assert_close, seeded};
 
 /// `values` as a list, backwards and with a few absent cells listed all the same.
-fn listed(values: MatRef<'_, f64>, absent: Absent) -> Sparse<'static> {
+pub(crate) fn listed(values: MatRef<'_, f64>, absent: Absent) -> Sparse<'static> {
     let (n, d) = values.shape();
     let is_absent = |y: f64| y.to_bits() == absent.value().to_bits();
     let cells = (0..n * d).rev().map(|at| (at, values[(at / d, at % d)]));
@@ -22,14 +22,14 @@ fn listed(values: MatRef<'_, f64>, absent: Absent) -> Sparse<'static> {
     Sparse::from_cells((n, d), cells, absent).unwrap()
 }
 
-/// Counts of rank 2 about this log `mean`, with this share of `gaps`.
-fn counts(seed: u64, (n, d): (usize, usize), mean: f64, gaps: f64) -> Mat<f64> {
+/// Counts of rank 2 about this log `mean`, with this fraction `missing`.
+fn counts(seed: u64, (n, d): (usize, usize), mean: f64, missing: f64) -> Mat<f64> {
     let mut draws = Draws::new(seed);
     let [u, v] = [n, d].map(|rows| Mat::from_fn(rows, 2, |_, _| 0.7 * draws.normal()));
     let x = u * v.transpose();
     Mat::from_fn(n, d, |i, j| {
         let count = draws.0.sample(rand_distr::Poisson::new((mean + x[(i, j)]).exp()).unwrap());
-        if i != j && draws.chance(gaps) { f64::NAN } else { count + f64::from(i % d == j) }
+        if i != j && draws.chance(missing) { f64::NAN } else { count + f64::from(i % d == j) }
     })
 }
 
@@ -46,10 +46,11 @@ fn assert_same_fit(line: &str, values: MatRef<'_, f64>, absent: Absent) {
     let table = listed(values, absent);
     let forms = [Data::new(values).unwrap(), Data::from_sparse(&table).unwrap()];
     let [dense, sparse] = forms.each_ref().map(|data| estimator(line).fit(data, 2).unwrap());
-    let (wanted, found) = (dense.report(), sparse.report());
+    let wanted = dense.report();
+    let found = sparse.report();
     assert!(found.stop.is_ok(), "{line}: {found:?}");
-    let gap = found.objective.unwrap() / wanted.objective.unwrap() - 1.0;
-    assert!(gap.abs() < 1e-8, "{line}: {gap:e}");
+    let difference = found.objective.unwrap() / wanted.objective.unwrap() - 1.0;
+    assert!(difference.abs() < 1e-8, "{line}: {difference:e}");
     for (name, value) in &wanted.statistics {
         assert!((found.statistics[name] / value - 1.0).abs() < 1e-4, "{line}: {name}");
     }
@@ -70,19 +71,21 @@ proptest! {
 
     #[test]
     fn both_forms_of_a_table_give_the_same_fit(seed: u64, n in 40..160_usize, d in 20..160_usize) {
-        let (whole, gappy) = (counts(seed, (n, d), -0.5, 0.0), counts(seed, (n, d), 0.0, 0.3));
+        let complete = counts(seed, (n, d), -0.5, 0.0);
+        let incomplete = counts(seed, (n, d), 0.0, 0.3);
         for line in ["pca", "pca intercept=false whiten=true", "wlra", "wlra ridge=3 intercept=false", "poisson starts=2", "poisson starts=2 offset=row-totals ridge=1"] {
-            assert_same_fit(line, whole.as_ref(), Absent::Zero);
+            assert_same_fit(line, complete.as_ref(), Absent::Zero);
         }
         for line in ["wlra ridge=4 starts=3", "poisson ridge=2 starts=2", "wlra ridge=auto starts=3 row_intercepts=true intercept_ridge=2"] {
-            assert_same_fit(line, gappy.as_ref(), Absent::Missing);
-            assert_same_fit(line, gappy.as_ref(), Absent::Zero);
+            assert_same_fit(line, incomplete.as_ref(), Absent::Missing);
+            assert_same_fit(line, incomplete.as_ref(), Absent::Zero);
         }
     }
 
     #[test]
     fn a_sparse_fit_follows_the_scale_and_shift_of_its_values(seed: u64, power in -30..30_i32) {
-        let (values, scale) = (signal_with_gaps(seed), 10.0_f64.powi(power));
+        let values = incomplete_signal(seed);
+        let scale = 10.0_f64.powi(power);
         let moved = Mat::from_fn(60, 30, |i, j| scale * (values[(i, j)] + 100.0));
         let [plain, moved] = [&values, &moved].map(|values| listed(values.as_ref(), Absent::Missing));
         let fit = |table: &Sparse<'_>| Wlra::default().fit(&Data::from_sparse(table).unwrap(), 2).unwrap();
@@ -95,47 +98,55 @@ proptest! {
     }
 }
 
-/// Rank 2 with noise and 40% gaps. Its first row has one cell, and its second none.
-fn signal_with_gaps(seed: u64) -> Mat<f64> {
+/// Rank 2 with noise and 40% of its cells missing. Its first row has one cell, and its second none.
+fn incomplete_signal(seed: u64) -> Mat<f64> {
     let mut draws = Draws::new(seed);
     let [u, v] = [60, 30].map(|rows| Mat::from_fn(rows, 2, |_, _| draws.normal()));
     let x = u * v.transpose();
-    let is_gap = |i: usize, j: usize, by_chance: bool| if i < 2 { i + j > 0 } else { by_chance };
+    let is_missing =
+        |i: usize, j: usize, by_chance: bool| if i < 2 { i + j > 0 } else { by_chance };
     Mat::from_fn(60, 30, |i, j| {
-        if is_gap(i, j, draws.chance(0.4)) { f64::NAN } else { x[(i, j)] + 0.3 * draws.normal() }
+        if is_missing(i, j, draws.chance(0.4)) {
+            f64::NAN
+        } else {
+            x[(i, j)] + 0.3 * draws.normal()
+        }
     })
 }
 
 #[test]
 fn row_intercepts_solve_the_penalised_normal_equations() {
-    let values = signal_with_gaps(1);
+    let values = incomplete_signal(1);
     let weights = Mat::from_fn(60, 30, |i, j| 0.5 + ((i + j) % 3) as f64);
     let data = Data::new(values.as_ref()).unwrap().with_weights(weights.as_ref()).unwrap();
-    let (ridge, shrinkage) = (3.0, 5.0);
+    let ridge = 3.0;
+    let shrinkage = 5.0;
     let wlra = Wlra::default().ridge(ridge).row_intercepts(true).intercept_ridge(shrinkage);
     let fit = wlra.fit(&data, 2).unwrap();
     let known = |x: f64| if x.is_nan() { 0.0 } else { x };
-    let (scores, fitted) = (
-        fit.transform(&data).unwrap(),
-        fit.reconstruct(&data, &Context::default()).unwrap().into_matrix(),
-    );
+    let scores = fit.transform(&data).unwrap();
+    let fitted = fit.reconstruct(&data, &Context::default()).unwrap().into_matrix();
     let u = Mat::from_fn(60, 2, |i, a| known(scores[(i, a)]));
     let residuals = Mat::from_fn(60, 30, |i, j| known(values[(i, j)] - fitted[(i, j)]));
-    let pulls = Mat::from_fn(60, 30, |i, j| 2.0 * weights[(i, j)] * residuals[(i, j)]);
+    let slopes = Mat::from_fn(60, 30, |i, j| 2.0 * weights[(i, j)] * residuals[(i, j)]);
     let tables = fit.tables(&data, &Context::default()).unwrap();
-    let own = &tables.iter().find(|table| table.name == "row_intercepts").unwrap().values;
-    let (a, v) = (Mat::from_fn(60, 1, |i, _| known(own[(i, 0)])), fit.loadings().unwrap());
+    let row_intercepts =
+        &tables.iter().find(|table| table.name == "row_intercepts").unwrap().values;
+    let a = Mat::from_fn(60, 1, |i, _| known(row_intercepts[(i, 0)]));
+    let v = fit.loadings().unwrap();
     let grand = fit.intercepts().iter().sum::<f64>() / 30.0;
     let b = Mat::from_fn(30, 1, |j, _| fit.intercepts()[j] - grand);
 
-    let balances = [
-        (&pulls * v, &u * ridge),
-        (pulls.transpose() * &u, v * ridge),
-        (&pulls * Mat::<f64>::ones(30, 1), &a * shrinkage),
-        (pulls.transpose() * Mat::<f64>::ones(60, 1), &b * shrinkage),
+    let stationarity = [
+        (&slopes * v, &u * ridge),
+        (slopes.transpose() * &u, v * ridge),
+        (&slopes * Mat::<f64>::ones(30, 1), &a * shrinkage),
+        (slopes.transpose() * Mat::<f64>::ones(60, 1), &b * shrinkage),
     ];
-    balances.iter().for_each(|(pull, penalty)| assert_close(pull.as_ref(), penalty.as_ref(), 1e-3));
-    let loss: f64 = (0..30).map(|j| 0.5 * (pulls.col(j).transpose() * residuals.col(j))).sum();
+    stationarity
+        .iter()
+        .for_each(|(slope, penalty)| assert_close(slope.as_ref(), penalty.as_ref(), 1e-3));
+    let loss: f64 = (0..30).map(|j| 0.5 * (slopes.col(j).transpose() * residuals.col(j))).sum();
     let squares =
         |parts: [MatRef<'_, f64>; 2]| parts.iter().map(|part| part.squared_norm_l2()).sum::<f64>();
     let penalty = ridge * squares([u.as_ref(), v]) + shrinkage * squares([a.as_ref(), b.as_ref()]);
@@ -154,10 +165,8 @@ fn held_out_cells_choose_a_ridge_near_the_best_for_unseen_cells() {
         if draws.chance(0.8) { f64::NAN } else { truth[(i, j)] + draws.normal() }
     });
     let table = listed(values.as_ref(), Absent::Missing);
-    let (data, wlra) = (
-        Data::from_sparse(&table).unwrap(),
-        Wlra::default().row_intercepts(true).starts(1).tolerance(1e-6),
-    );
+    let data = Data::from_sparse(&table).unwrap();
+    let wlra = Wlra::default().row_intercepts(true).starts(1).tolerance(1e-6);
     let error = |wlra: Wlra| {
         (wlra.fit(&data, 6).unwrap().reconstruct(&data, &Context::default()).unwrap().into_matrix()
             - &truth)
@@ -165,8 +174,8 @@ fn held_out_cells_choose_a_ridge_near_the_best_for_unseen_cells() {
     };
     let errors = [4.0, 12.0, 18.0, 24.0, 48.0]
         .map(|ridge| error(wlra.clone().ridge(ridge).intercept_ridge(8.0)));
-    let (best, chosen) =
-        (errors.into_iter().fold(f64::INFINITY, f64::min), error(wlra.held_out_ridge()));
+    let best = errors.into_iter().fold(f64::INFINITY, f64::min);
+    let chosen = error(wlra.held_out_ridge());
     assert!(chosen < 1.03 * best && errors[0].min(errors[4]) > 1.1 * best, "{chosen} {errors:?}");
 }
 
@@ -223,10 +232,11 @@ fn held_out_losses_and_resamples_are_those_of_the_dense_form() {
         ("wlra ridge=5 starts=1", 0.3, Absent::Missing),
         ("laplace starts=1 ridge=1", 0.3, Absent::Missing),
     ];
-    for (line, gaps, absent) in cases {
-        let values = counts(2, (60, 14), 0.3, gaps);
-        let (table, estimator, context) =
-            (listed(values.as_ref(), absent), estimator(line), &Context::default());
+    for (line, missing, absent) in cases {
+        let values = counts(2, (60, 14), 0.3, missing);
+        let table = listed(values.as_ref(), absent);
+        let estimator = estimator(line);
+        let context = &Context::default();
         let [dense, sparse] = [Data::new(values.as_ref()), Data::from_sparse(&table)].map(|data| {
             let data = &data.unwrap();
             let ranks = CrossValidation::default()
@@ -296,10 +306,10 @@ fn faers_matrix_is_borrowed_in_either_meaning() {
         &[Triplet::new(1, 2, 5.0), Triplet::new(0, 1, 0.0)],
     )
     .unwrap();
-    let [zeros, gaps] =
+    let [zeros, missing] =
         [Absent::Zero, Absent::Missing].map(|absent| Sparse::new(matrix.as_ref(), absent).unwrap());
     assert_eq!(zeros.listed().as_ptr(), matrix.val().as_ptr());
-    assert_eq!([zeros.cell(0, 0), gaps.cell(0, 1), gaps.cell(1, 2)], [0.0, 0.0, 5.0]);
-    assert_eq!(Data::from_sparse(&gaps).unwrap().missing_cells(), 4);
+    assert_eq!([zeros.cell(0, 0), missing.cell(0, 1), missing.cell(1, 2)], [0.0, 0.0, 5.0]);
+    assert_eq!(Data::from_sparse(&missing).unwrap().missing_cells(), 4);
     assert_eq!(zeros.matrix().to_dense(), zeros.dense());
 }

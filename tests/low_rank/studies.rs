@@ -35,6 +35,8 @@ fn fits_of_large_samples_lie_at_their_limits() {
             limit,
             0.02,
         );
-        reference.into_iter().for_each(|reference| assert_near(limit, reference, 1e-4));
+        if let Some(reference) = reference {
+            assert_near(limit, reference, 1e-4);
+        }
     }
 }

@@ -1,5 +1,8 @@
 use latentkit::faer::{Mat, mat};
-use latentkit::{Context, ErrorKind, Fit, Input, Pca, Place, Stop, WarningKind, Wlra, WlraSolver};
+use latentkit::{
+    Context, ErrorKind, Fit, Input, Pca, Place, Remedy, Stop, Warning, WarningKind, Wlra,
+    WlraSolver,
+};
 
 use crate::common::{assert_close, case, expected};
 use crate::{Draws, angle, assert_near, cosine, data, error, objective, warning};
@@ -16,7 +19,8 @@ fn noisy(seed: u64) -> Mat<f64> {
 
 #[test]
 fn unit_weights_reduce_to_pca_even_from_a_random_start() {
-    let (y, ones) = (noisy(1), Mat::ones(120, 9));
+    let y = noisy(1);
+    let ones = Mat::ones(120, 9);
     let weighted = data(&y).with_weights(ones.as_ref()).unwrap();
     for (intercept, solver) in [true, false].into_iter().flat_map(|i| SOLVERS.map(|s| (i, s))) {
         let pca = Pca::default().intercept(intercept).whiten(true).fit(&data(&y), 2).unwrap();
@@ -36,7 +40,8 @@ fn unit_weights_reduce_to_pca_even_from_a_random_start() {
 
 #[test]
 fn the_three_solvers_agree_with_and_without_a_ridge() {
-    let (y, weights) = (noisy(2), Draws::new(3).weights((120, 9)));
+    let y = noisy(2);
+    let weights = Draws::new(3).weights((120, 9));
     let weighted = data(&y).with_weights(weights.as_ref()).unwrap();
     for ridge in [0.0, 8.0] {
         let wlra = Wlra::default().ridge(ridge).starts(1).max_iterations(50_000);
@@ -63,7 +68,10 @@ fn a_ridge_takes_half_of_itself_from_each_singular_value() {
     (0..2).for_each(|a| assert_near(shrunk[a], values[a] - 5.0, 1e-4));
 
     let heavy = uncentred().ridge(2.5 * values[1]).fit(&data(&y), 2).unwrap();
-    assert!(heavy.report().warnings.iter().any(|w| w.to_string().contains("only 1 of the 2")));
+    let is_about_rank = |w: &Warning| {
+        w.kind() == WarningKind::NotIdentified && w.to_string().contains("1 of the 2")
+    };
+    assert!(heavy.report().warnings.iter().any(is_about_rank));
 }
 
 #[test]
@@ -93,20 +101,22 @@ fn both_minima_of_the_two_by_two_example_are_found() {
 #[test]
 fn solutions_are_nested_in_the_rank_only_without_weights() {
     let y = Draws::new(7).rows(30, &cosine(6, 2), 1.0, |draws, x| x + draws.normal());
-    let share_outside = |weights: Mat<f64>| {
+    let distance_from_plane = |weights: Mat<f64>| {
         let weighted = data(&y).with_weights(weights.as_ref()).unwrap();
         let [line, plane] = [1, 2].map(|k| uncentred().starts(10).fit(&weighted, k).unwrap());
         assert!(line.report().stop.is_ok() && plane.report().stop.is_ok());
-        let (line, plane) = (line.basis().unwrap(), plane.basis().unwrap());
+        let line = line.basis().unwrap();
+        let plane = plane.basis().unwrap();
         (line - plane * (plane.transpose() * line)).norm_l2()
     };
-    assert!(share_outside(Mat::ones(30, 6)) < 1e-4);
-    assert!(share_outside(Draws::new(8).weights((30, 6))) > 0.02);
+    assert!(distance_from_plane(Mat::ones(30, 6)) < 1e-4);
+    assert!(distance_from_plane(Draws::new(8).weights((30, 6))) > 0.02);
 }
 
 #[test]
 fn no_solver_raises_its_objective() {
-    let (y, weights) = (noisy(5), Draws::new(6).weights((120, 9)));
+    let y = noisy(5);
+    let weights = Draws::new(6).weights((120, 9));
     let weighted = data(&y).with_weights(weights.as_ref()).unwrap();
     for solver in SOLVERS {
         let wlra = Wlra::default().ridge(0.0).solver(solver).starts(1).random_start(true);
@@ -122,7 +132,8 @@ fn no_solver_raises_its_objective() {
 
 #[test]
 fn product_weights_over_nine_orders_of_magnitude_reduce_to_an_svd() {
-    let (y, weights) = (case("wlra_data"), case("wlra_weights"));
+    let y = case("wlra_data");
+    let weights = case("wlra_weights");
     let weighted = data(&y).with_weights(weights.as_ref()).unwrap();
     for wlra in [uncentred(), uncentred().random_start(true)] {
         let fit = wlra.fit(&weighted, 2).unwrap();
@@ -136,8 +147,9 @@ fn product_weights_over_nine_orders_of_magnitude_reduce_to_an_svd() {
 }
 
 #[test]
-fn holes_are_completed_whether_or_not_they_are_also_masked() {
-    let (y, mask) = (case("wlra_holes"), case("wlra_holes_weights"));
+fn missing_cells_are_completed_whether_or_not_they_are_also_masked() {
+    let y = case("wlra_holes");
+    let mask = case("wlra_holes_weights");
     for (name, rows) in
         [("wlra_holes", data(&y)), ("wlra_masked", data(&y).with_weights(mask.as_ref()).unwrap())]
     {
@@ -168,7 +180,8 @@ fn an_empty_row_is_named_and_left_blank_in_its_place() {
 
 #[test]
 fn a_negative_weight_and_a_weightless_column_are_refused_by_place() {
-    let (y, negative) = (case("wlra_data"), case("wlra_negative_weights"));
+    let y = case("wlra_data");
+    let negative = case("wlra_negative_weights");
     let refusal = data(&y).with_weights(negative.as_ref()).unwrap_err();
     assert_eq!(refusal.place(), &Place::Cells(Input::Weights, vec![(2, 1)]));
 
@@ -207,7 +220,7 @@ fn a_loss_without_a_minimum_is_never_converged() {
 }
 
 #[test]
-fn a_hole_filled_far_outside_the_data_is_named() {
+fn a_cell_imputed_far_outside_the_data_is_named() {
     // The last row is observed only where the loading is small.
     let mut y = Mat::from_fn(21, 3, |i, j| (1.0 + i as f64 / 20.0) * [1.0, 1.0, 0.02][j]);
     y.row_mut(20).copy_from(latentkit::faer::row![f64::NAN, f64::NAN, 1.0]);
@@ -217,4 +230,26 @@ fn a_hole_filled_far_outside_the_data_is_named() {
         warning(&fit, WarningKind::OutlyingCells).place(),
         &Place::Cells(Input::Values, vec![(20, 0), (20, 1)])
     );
+}
+
+#[test]
+fn contradictory_settings_are_refused_with_a_remedy() {
+    let y = noisy(1);
+    let cases = [
+        (
+            Wlra::default().row_intercepts(true).solver(WlraSolver::Em),
+            "solver",
+            Remedy::set("solver", "descent"),
+        ),
+        (
+            Wlra::default().intercept_ridge(1.0),
+            "intercept_ridge",
+            Remedy::set("row_intercepts", true),
+        ),
+    ];
+    for (wlra, setting, remedy) in cases {
+        let refusal = wlra.fit(&data(&y), 2).unwrap_err();
+        assert_eq!(refusal.place(), &Place::Setting(setting.to_owned()));
+        assert_eq!(refusal.remedies(), [remedy]);
+    }
 }

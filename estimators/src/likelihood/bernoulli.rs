@@ -1,54 +1,62 @@
-//! 0 or 1, with the logit link: A(x) = ln(1 + eˣ).
+//! The Bernoulli family: 0 or 1, with the logit link and A(x) = ln(1 + eˣ).
 
 use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
-use super::law::ColumnFamily;
+use super::exponential::ExponentialFamily;
 use crate::core::{Domain, Work, blocks};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss};
 use crate::simd;
 
-pub(crate) struct Bernoulli;
+/// Logits are capped here in the cumulant, which keeps products of odds out of the slow subnormal range.
+const MAX_LOGIT: f64 = 300.0;
+
+/// The terms 1 + odds of this many columns are multiplied, so that one logarithm serves them all.
+const COLUMNS_PER_LOGARITHM: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Bernoulli;
 
 impl SmoothLoss for Bernoulli {
     #[inline(always)]
     fn at<S: Simd>(&self, y: f64, x: f64) -> Derivatives {
         // In terms of the odds of the less likely outcome, nothing overflows or cancels.
         let sign = 1.0 - 2.0 * y;
-        let (against, odds) = (sign * x, simd::exp::<S>(-x.abs()));
-        let likelier = 1.0 / (1.0 + odds);
-        let lost_to_rounding = (odds - ((1.0 + odds) - 1.0)) * likelier;
-        let (excess, miss) =
-            if against > 0.0 { (against, likelier) } else { (0.0, odds * likelier) };
+        let logit_against = sign * x;
+        let odds = simd::exp::<S>(-x.abs());
+        let larger_probability = 1.0 / (1.0 + odds);
+        let rounding_error = (odds - ((1.0 + odds) - 1.0)) * larger_probability;
+        let is_misfit = logit_against > 0.0;
+        let hinge = if is_misfit { logit_against } else { 0.0 };
+        let residual = if is_misfit { larger_probability } else { odds * larger_probability };
         Derivatives {
-            loss: excess + simd::ln::<S>(1.0 + odds) + lost_to_rounding,
-            slope: sign * miss,
-            curvature: odds * likelier * likelier,
+            loss: hinge + simd::ln::<S>(1.0 + odds) + rounding_error,
+            slope: sign * residual,
+            curvature: odds * larger_probability * larger_probability,
         }
     }
 }
 
-impl ColumnFamily for Bernoulli {
+impl ExponentialFamily for Bernoulli {
     fn domain(&self) -> Domain {
         Domain::Binary
     }
 
     #[inline(always)]
-    fn cumulant<S: Simd>(&self, x: f64) -> (f64, f64) {
-        // The cap keeps products of the odds out of the slow subnormal range.
-        let odds = simd::exp::<S>(-x.abs().min(300.0));
+    fn cumulant_and_mean<S: Simd>(&self, x: f64) -> (f64, f64) {
+        let odds = simd::exp::<S>(-x.abs().min(MAX_LOGIT));
         (x.max(0.0) + simd::ln::<S>(1.0 + odds), if x > 0.0 { 1.0 } else { odds } / (1.0 + odds))
     }
 
-    fn quick_losses(
+    fn fast_unweighted_losses(
         &self,
         cells: [&[Lanes]; 3],
-        slopes: &mut [Lanes],
-        curvatures: &mut [Lanes],
+        first: &mut [Lanes],
+        second: &mut [Lanes],
     ) -> Option<Lanes> {
-        Some(multiplied_losses(cells, slopes, curvatures))
+        Some(losses_by_products(cells, first, second))
     }
 
     fn cell_work(&self, is_unweighted: bool) -> Work {
@@ -56,7 +64,7 @@ impl ColumnFamily for Bernoulli {
         Work { flops: 15, exponentials: 1, logarithms, divisions: 1, roots: 0 }
     }
 
-    fn log_base(&self, _: f64) -> f64 {
+    fn log_base_measure(&self, _: f64) -> f64 {
         0.0
     }
 
@@ -87,53 +95,50 @@ impl ColumnFamily for Bernoulli {
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
         f64::from(rng.random::<f64>() < self.mean(x))
     }
-
-    /// The logit is taken for a probit scaled by 1.702, as in mirt.
-    fn response_noise(&self, _: f64) -> f64 {
-        1.702
-    }
 }
 
-/// Columns whose terms 1 + odds are multiplied, so that one logarithm serves them all.
-const FACTORS: usize = 64;
-
-/// The rows' losses under weights of 0 and 1. The product is kept less 1, which saves the digits of a small loss.
-#[pulp::with_simd(multiplied_losses = simd::arch())]
+/// The rows' losses under weights of 0 and 1, with one logarithm for a block of columns. Writes
+/// the `first` and `second` derivatives. The product is held less 1, which keeps the digits of a small loss.
+#[pulp::with_simd(losses_by_products = simd::arch())]
 #[inline(always)]
-fn multiplied_losses_with<S: Simd>(
+fn losses_by_products_with<S: Simd>(
     _: S,
     cells: [&[Lanes]; 3],
-    slopes: &mut [Lanes],
-    curvatures: &mut [Lanes],
+    first: &mut [Lanes],
+    second: &mut [Lanes],
 ) -> Lanes {
     let mut total = Lanes::ZERO;
-    for run in blocks(0..slopes.len(), FACTORS) {
-        let [values, weights, fitted] = cells.map(|cells| &cells[run.clone()]);
-        let (slopes, curvatures) = (&mut slopes[run.clone()], &mut curvatures[run]);
-        // A loop of their own keeps many exponentials under way at once.
-        for (odds, x) in curvatures.iter_mut().zip(fitted) {
+    for block in blocks(0..first.len(), COLUMNS_PER_LOGARITHM) {
+        let [values, weights, predictors] = cells.map(|cells| &cells[block.clone()]);
+        let first = &mut first[block.clone()];
+        let second = &mut second[block];
+        // A separate loop keeps many exponentials in flight. `second` holds the odds for a moment.
+        for (odds, x) in second.iter_mut().zip(predictors) {
             for l in 0..LANES {
                 odds[l] = simd::exp::<S>(-x[l].abs());
             }
         }
-        let mut excess = Lanes::ZERO;
-        let inputs = values.iter().zip(weights).zip(fitted);
-        for (((&y, &w), &x), (slopes, curvatures)) in inputs.zip(slopes.iter_mut().zip(curvatures))
-        {
-            let (mut slope, mut curvature) = (Lanes::ZERO, *curvatures);
+        let mut product_less_one = Lanes::ZERO;
+        let inputs = values.iter().zip(weights).zip(predictors);
+        for (((&y, &w), &x), (first, second)) in inputs.zip(first.iter_mut().zip(second)) {
+            let mut derivative = Lanes::ZERO;
+            let mut curvature = *second;
             for l in 0..LANES {
-                let (sign, odds) = (w[l] * (1.0 - 2.0 * y[l]), w[l] * curvature[l]);
-                let (against, likelier) = (sign * x[l], 1.0 / (1.0 + odds));
-                total[l] += if against > 0.0 { against } else { 0.0 };
-                excess[l] = simd::fma::<S>(excess[l], 1.0 + odds, odds);
-                slope[l] = sign * if against > 0.0 { likelier } else { odds * likelier };
-                curvature[l] = odds * likelier * likelier;
+                let sign = w[l] * (1.0 - 2.0 * y[l]);
+                let odds = w[l] * curvature[l];
+                let logit_against = sign * x[l];
+                let larger = 1.0 / (1.0 + odds);
+                total[l] += if logit_against > 0.0 { logit_against } else { 0.0 };
+                product_less_one[l] = simd::fma::<S>(product_less_one[l], 1.0 + odds, odds);
+                derivative[l] = sign * if logit_against > 0.0 { larger } else { odds * larger };
+                curvature[l] = odds * larger * larger;
             }
-            (*slopes, *curvatures) = (slope, curvature);
+            *first = derivative;
+            *second = curvature;
         }
         for l in 0..LANES {
-            let product = 1.0 + excess[l];
-            total[l] += simd::ln::<S>(product) + (excess[l] - (product - 1.0)) / product;
+            let product = 1.0 + product_less_one[l];
+            total[l] += simd::ln::<S>(product) + (product_less_one[l] - (product - 1.0)) / product;
         }
     }
     total

@@ -1,15 +1,38 @@
-//! The laws of a column's cells, which joint and marginal maximum likelihood share.
+//! The column families: the distribution of a cell given its linear predictor x = b + v·u.
+//!
+//! Each family is one file and one line of `families!` below. A natural exponential family with no
+//! other parameter implements [`ExponentialFamily`], and serves joint and marginal maximum
+//! likelihood alike. Any other family implements [`CellLikelihood`] and has a [`Description`].
 
 mod bernoulli;
-mod law;
+mod cell;
+mod description;
+mod exponential;
+mod gaussian;
+mod laplace;
+mod mixture;
+mod negative_binomial;
+mod ordinal;
 mod poisson;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use cell::{CellAtNodes, CellLikelihood, MAX_FACTORS};
+pub(crate) use description::{Coding, Description, Margin};
+pub(crate) use mixture::ScaleMixture;
+pub(crate) use ordinal::GradedResponse;
 
 use crate::core::{Accepts, Settings, choices};
-use law::Kernels;
+use crate::numerics::lanes::Lanes;
+use crate::numerics::smooth_loss::weighted_losses;
+use exponential::ExponentialFamily;
 
-/// Lists each family once, for the setting `family`, for saved fits and for dispatch.
+/// Makes the values of the setting `family`, and the dispatch on them, from one list.
 macro_rules! families {
-    ($($(#[$help:meta])+ $name:ident => $law:expr,)+) => {
+    (
+        exponential { $($(#[$help:meta])+ $name:ident => $family:path,)+ }
+        general { $($(#[$general_help:meta])+ $general_name:ident => $description:path,)+ }
+    ) => {
         choices! {
             /// The distribution of a cell, given the latent.
             #[derive(Default)]
@@ -18,16 +41,7 @@ macro_rules! families {
                 #[default]
                 Auto,
                 $($(#[$help])+ $name,)+
-                /// Ordered values, by the graded response model.
-                Ordinal,
-                /// Counts of mean μ and variance μ + φμ², with the log link and a φ for each column.
-                NegativeBinomial,
-                /// The predictor plus Gaussian noise, with a variance for each column.
-                Gaussian,
-                /// The predictor plus Laplace noise, of one scale in all such columns.
-                Laplace,
-                /// The predictor plus a scale mixture of Gaussians, the same in all such columns.
-                Mixture,
+                $($(#[$general_help])+ $general_name,)+
                 /// Bernoulli, ordinal, negative binomial or Gaussian, by each column's kind and with no test.
                 ByColumn,
                 /// Bernoulli, for any two values: the lower is read as 0 and the higher as 1.
@@ -35,102 +49,124 @@ macro_rules! families {
             }
         }
 
+        impl MarginalFamily {
+            /// The properties of the family. A value that stands for a choice of families has no likelihood.
+            #[inline]
+            pub(crate) fn description(self) -> Description {
+                match self {
+                    $(Self::$name => exponential::describe::<$family>(),)+
+                    $(Self::$general_name => $description,)+
+                    Self::Auto | Self::ByColumn | Self::Binary => Description::DEFAULT,
+                }
+            }
+
+            /// This family as a natural exponential family, if it is one.
+            pub(crate) fn exponential(self) -> Option<Family> {
+                match self {
+                    $(Self::$name => Some(Family::$name),)+
+                    _ => None,
+                }
+            }
+        }
+
         choices! {
+            /// The natural exponential families. Each dereferences to its [`ExponentialFamily`].
             pub(crate) enum Family { $($name,)+ }
         }
 
-        const FAMILIES: &[(Family, MarginalFamily, &dyn Kernels)] =
-            &[$((Family::$name, MarginalFamily::$name, &$law)),+];
+        impl std::ops::Deref for Family {
+            type Target = dyn ExponentialFamily;
+
+            fn deref(&self) -> &Self::Target {
+                match self {
+                    $(Self::$name => &$family,)+
+                }
+            }
+        }
+
+        impl Family {
+            /// The data that the family can be fitted to.
+            pub(crate) fn accepts(self) -> Accepts {
+                match self {
+                    $(Self::$name => MarginalFamily::$name.accepts(),)+
+                }
+            }
+
+            /// Each row's weighted sum of half deviances, given the cells' values, weights and
+            /// predictors. Writes the weighted first and second derivatives in the predictors.
+            pub(crate) fn losses(
+                self,
+                [values, weights, predictors]: [&[Lanes]; 3],
+                first: &mut [Lanes],
+                second: &mut [Lanes],
+            ) -> Lanes {
+                match self {
+                    $(Self::$name => weighted_losses(&$family, values, weights, predictors, first, second),)+
+                }
+            }
+
+            /// Replaces each predictor x by the mean A′(x), and writes −A(x) to `minus_cumulants`.
+            pub(crate) fn means_and_cumulants(self, predictors: &mut [f64], minus_cumulants: &mut [f64]) {
+                match self {
+                    $(Self::$name => exponential::means_and_cumulants(&$family, predictors, minus_cumulants),)+
+                }
+            }
+        }
     };
 }
 
 families! {
-    /// 0 or 1, with the logit link.
-    Bernoulli => bernoulli::Bernoulli,
-    /// Counts, with the log link.
-    Poisson => poisson::PoissonCounts,
-}
-
-impl std::ops::Deref for Family {
-    type Target = dyn Kernels;
-
-    fn deref(&self) -> &Self::Target {
-        FAMILIES[*self as usize].2
+    exponential {
+        /// 0 or 1, with the logit link.
+        Bernoulli => bernoulli::Bernoulli,
+        /// Counts, with the log link.
+        Poisson => poisson::Poisson,
+    }
+    general {
+        /// Ordered values, by the graded response model.
+        Ordinal => ordinal::DESCRIPTION,
+        /// Counts of mean μ and variance μ + φμ², with the log link and a φ for each column.
+        NegativeBinomial => negative_binomial::DESCRIPTION,
+        /// The predictor plus Gaussian noise, with a variance for each column.
+        Gaussian => gaussian::DESCRIPTION,
+        /// The predictor plus Laplace noise, of one scale in all such columns.
+        Laplace => laplace::DESCRIPTION,
+        /// The predictor plus a scale mixture of Gaussians, the same in all such columns.
+        Mixture => mixture::DESCRIPTION,
     }
 }
 
 impl Family {
-    /// The family that `setting` names, if it is one of these.
-    pub(crate) fn named(setting: MarginalFamily) -> Option<Self> {
-        FAMILIES.iter().find(|family| family.1 == setting).map(|family| family.0)
-    }
-
-    /// Its values, missing cells, and offsets if it takes them.
-    pub(crate) fn accepts(self) -> Accepts {
-        let accepts = Accepts {
-            largest: self.largest(),
-            ..Accepts::default().only(self.domain()).with_missing()
-        };
-        if self.is_log_linear() { accepts.with_offsets() } else { accepts }
+    /// [`Self::losses`] for weights that are all 0 or 1, by the family's faster kernel if it has one.
+    pub(crate) fn unweighted_losses(
+        self,
+        cells: [&[Lanes]; 3],
+        first: &mut [Lanes],
+        second: &mut [Lanes],
+    ) -> Lanes {
+        self.fast_unweighted_losses(cells, first, second)
+            .unwrap_or_else(|| self.losses(cells, first, second))
     }
 }
 
 impl MarginalFamily {
-    /// Its word in the setting.
+    /// How the family is spelled in the setting.
     pub(crate) fn name(self) -> String {
         Settings::default().with_value("", self).get("").unwrap_or_default()
     }
 
-    /// Whether it leaves the choice to the data.
-    pub(crate) fn is_open(self) -> bool {
+    /// Whether this value leaves the choice of family to the data.
+    pub(crate) fn is_automatic(self) -> bool {
         matches!(self, Self::Auto | Self::ByColumn)
     }
 
-    pub(crate) fn is_continuous(self) -> bool {
-        matches!(self, Self::Gaussian | Self::Laplace | Self::Mixture)
-    }
-
-    /// What columns of this family can hold.
+    /// The data that columns of this family can hold.
     pub(crate) fn accepts(self) -> Accepts {
-        match Family::named(self) {
-            Some(family) => family.accepts(),
-            None if self == Self::NegativeBinomial => Family::Poisson.accepts(),
-            None => Accepts { offsets: self.is_open(), ..Accepts::default().with_missing() },
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::numerics::lanes::Lanes;
-
-    #[test]
-    fn each_familys_functions_agree_with_its_cumulant() {
-        crate::simd::on_each_arch(|| FAMILIES.iter().for_each(|family| check(family.0)));
-    }
-
-    fn check(family: Family) {
-        for (y, x) in [(1.0, -2.0), (0.0, 0.3), (1.0, 1.5), (0.0, -1.0)] {
-            let (step, mean) = (1e-4, family.mean(x));
-            assert_eq!(family.is_log_linear(), (mean - x.exp()).abs() < 1e-9);
-            let (mut means, mut minus) = ([x - step, x, x + step], [0.0; 3]);
-            family.means_and_cumulants(&mut means, &mut minus);
-            let cells = [y, 1.0, x].map(|value| [Lanes::splat(value)]);
-            let (mut slope, mut curvature) = ([Lanes::ZERO], [Lanes::ZERO]);
-            let loss =
-                family.losses(cells.each_ref().map(|c| &c[..]), &mut slope, &mut curvature)[0];
-            let pairs = [
-                (mean, means[1]),
-                (mean, (minus[0] - minus[2]) / (2.0 * step)),
-                (family.variance(mean), (means[2] - means[0]) / (2.0 * step)),
-                (family.link(mean), x),
-                (loss, family.saturated(y) - (y * x + minus[1] + family.log_base(y))),
-                (2.0 * loss, family.deviance(y, mean)),
-                (slope[0][0], mean - y),
-                (curvature[0][0], family.variance(mean)),
-            ];
-            assert!(pairs.iter().all(|(a, b)| (a - b).abs() < 1e-6), "{family:?}: {pairs:?}");
+        let family = self.description();
+        Accepts {
+            largest: family.largest,
+            offsets: family.is_log_linear || self.is_automatic(),
+            ..Accepts::default().only(family.domain).with_missing()
         }
     }
 }

@@ -1,43 +1,55 @@
-//! Counts, with the log link: A(x) = eˣ.
+//! The Poisson family: counts, with the log link and A(x) = eˣ.
 
 use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use statrs::function::factorial::ln_factorial;
 
-use super::law::ColumnFamily;
+use super::exponential::ExponentialFamily;
 use crate::core::{Domain, Work};
 use crate::numerics::lanes::Lanes;
 use crate::numerics::smooth_loss::{Derivatives, SmoothLoss};
 use crate::simd;
 
-pub(crate) struct PoissonCounts;
+/// Log means are capped here, far above any count, so that sums and squares of means stay finite.
+pub(super) const MAX_LOG_MEAN: f64 = 200.0;
 
-/// Log means are cut off here, far above any count, so that sums of means cannot overflow.
-const LARGEST_LOG_MEAN: f64 = 200.0;
+/// Where |ln(mean / y)| is below this, the loss would cancel, and its Taylor series is used.
+const SERIES_RADIUS: f64 = 0.02;
 
-impl SmoothLoss for PoissonCounts {
+/// Draws have at most this mean, since an `f64` does not hold every whole number far beyond it.
+const MAX_DRAWN_MEAN: f64 = 1e15;
+
+#[derive(Default)]
+pub(super) struct Poisson;
+
+impl SmoothLoss for Poisson {
     #[inline(always)]
     fn at<S: Simd>(&self, y: f64, x: f64) -> Derivatives {
-        let x = if x < LARGEST_LOG_MEAN { x } else { LARGEST_LOG_MEAN };
-        let (mean, gap) = (simd::exp::<S>(x), x - simd::ln::<S>(if y > 0.0 { y } else { 1.0 }));
-        // The loss is y(eᵍ − 1 − g), which near a perfect fit keeps its digits only as a series.
-        let tail = 1.0 / 24.0 + gap * (1.0 / 120.0 + gap * (1.0 / 720.0 + gap * (1.0 / 5040.0)));
-        let series = y * gap * gap * (0.5 + gap * (1.0 / 6.0 + gap * tail));
-        let is_near = (y > 0.0) & (gap.abs() < 0.02);
-        let loss = if is_near { series } else { mean - y - y * gap };
+        let x = if x < MAX_LOG_MEAN { x } else { MAX_LOG_MEAN };
+        let mean = simd::exp::<S>(x);
+        // With r = ln(mean / y), the loss is y(eʳ − 1 − r).
+        let r = x - simd::ln::<S>(if y > 0.0 { y } else { 1.0 });
+        let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * (1.0 / 5040.0)));
+        let series = y * r * r * (0.5 + r * (1.0 / 6.0 + r * tail));
+        let is_near = (y > 0.0) & (r.abs() < SERIES_RADIUS);
+        let loss = if is_near { series } else { mean - y - y * r };
         Derivatives { loss, slope: mean - y, curvature: mean }
     }
 }
 
-impl ColumnFamily for PoissonCounts {
+impl ExponentialFamily for Poisson {
     fn domain(&self) -> Domain {
         Domain::Counts
     }
 
+    fn is_log_linear(&self) -> bool {
+        true
+    }
+
     #[inline(always)]
-    fn cumulant<S: Simd>(&self, x: f64) -> (f64, f64) {
-        let mean = simd::exp::<S>(x.clamp(-LARGEST_LOG_MEAN, LARGEST_LOG_MEAN));
+    fn cumulant_and_mean<S: Simd>(&self, x: f64) -> (f64, f64) {
+        let mean = simd::exp::<S>(x.clamp(-MAX_LOG_MEAN, MAX_LOG_MEAN));
         (mean, mean)
     }
 
@@ -45,16 +57,16 @@ impl ColumnFamily for PoissonCounts {
         Work { flops: 24, exponentials: 1, logarithms: 1, ..Work::NONE }
     }
 
-    fn log_base(&self, y: f64) -> f64 {
+    fn log_base_measure(&self, y: f64) -> f64 {
         if y < 2.0 { 0.0 } else { -ln_factorial(y as u64) }
     }
 
     fn saturated(&self, y: f64) -> f64 {
-        if y > 0.0 { y * y.ln() - y + self.log_base(y) } else { 0.0 }
+        if y > 0.0 { y * y.ln() - y + self.log_base_measure(y) } else { 0.0 }
     }
 
     fn mean(&self, x: f64) -> f64 {
-        x.min(LARGEST_LOG_MEAN).exp()
+        x.min(MAX_LOG_MEAN).exp()
     }
 
     fn link(&self, mean: f64) -> f64 {
@@ -75,16 +87,12 @@ impl ColumnFamily for PoissonCounts {
     }
 
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
-        // Beyond 10¹⁵ an f64 holds no counts.
-        rand_distr::Poisson::new(self.mean(x).min(1e15)).map_or(0.0, |counts| rng.sample(counts))
+        let mean = self.mean(x).min(MAX_DRAWN_MEAN);
+        rand_distr::Poisson::new(mean).map_or(0.0, |counts| rng.sample(counts))
     }
 
-    fn is_log_linear(&self) -> bool {
-        true
-    }
-
-    /// That of a log-normal count with the Poisson variance.
-    fn response_noise(&self, mean: f64) -> f64 {
-        mean.recip().ln_1p().sqrt()
+    /// The log-scale deviation of a log-normal variable with the Poisson mean and variance.
+    fn noise_deviation(&self, column_mean: f64) -> f64 {
+        column_mean.recip().ln_1p().sqrt()
     }
 }

@@ -103,8 +103,8 @@ impl Fit for MarginalFit {
         let Ok(column) = place else { return 0.0 };
         match self.columns.get(column) {
             _ if fitted.is_nan() => fitted,
-            Some(column) => column.loss(observed, fitted),
-            None => Column::plain(self.family).loss(observed, fitted),
+            Some(column) => column.prediction_loss(observed, fitted),
+            None => Column::uncoded(self.family).prediction_loss(observed, fitted),
         }
     }
 
@@ -193,8 +193,9 @@ impl Fit for MarginalFit {
             {
                 let offset =
                     offsets.as_ref().filter(|_| column.takes_offsets()).map_or(0.0, |all| all[i]);
-                let x = (*cell + offset + self.intercepts[j] - column.centre) / column.scale;
-                *cell = column.decode(laws[j].draw(x, rng));
+                let x = (*cell + offset + self.intercepts[j] - column.coding.centre)
+                    / column.coding.scale;
+                *cell = column.coding.decode(laws[j].draw(x, rng));
             }
         }
         Ok(Draws { offsets, ..draws })
@@ -226,7 +227,7 @@ impl Stored for MarginalFit {
                 || (self.response_noise.is_empty() && self.rotate_on == RotateOn::Slopes))
             && self.intercepts.len() == d
             && has_latent
-            && (law.is_adaptive || (has_grid && self.columns().on_grid().is_some()))
+            && (law.is_adaptive || (has_grid && self.columns().grid_family().is_some()))
             && law
                 .bumps
                 .iter()
@@ -236,8 +237,8 @@ impl Stored for MarginalFit {
             })
             && law.weights.iter().all(|&weight| weight > 0.0)
             && [0, d].contains(&self.columns.len())
-            && self.columns.iter().all(Column::is_whole)
-            && self.columns.own_count() == self.own.len()
+            && self.columns.iter().all(Column::is_valid)
+            && self.columns.auxiliary_count() == self.own.len()
             && self.laws().is_ok()
             && self.penalty.as_ref().is_none_or(|penalty| penalty.is_valid(d))
             && self.widened.as_ref().is_none_or(|widened| widened.is_valid((d, k)))

@@ -7,7 +7,7 @@ use super::columns::{Column, Columns};
 use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, Latent, MarginalLatent};
 use super::patterns::Patterns;
 use crate::core::{Data, Domain, Error, Offset, Place, Report, Result, WarningKind};
-use crate::likelihood::{Family, MarginalFamily};
+use crate::likelihood::MarginalFamily;
 
 /// Fewer rows than this that are all of one value are left unremarked.
 const LEAST_EXTREME_ROWS: f64 = 8.0;
@@ -18,8 +18,8 @@ const COMMON_LEVEL: usize = 50;
 /// How many probabilities the columns determine, if their values are bounded.
 fn free_probabilities(columns: &Columns) -> usize {
     let values =
-        |column: &Column| match Family::named(column.family).and_then(|family| family.largest()) {
-            _ if column.is_item() => column.levels.len(),
+        |column: &Column| match column.family.exponential().and_then(|family| family.largest()) {
+            _ if column.is_item() => column.coding.levels.len(),
             largest => largest.map_or(usize::MAX, |largest| largest as usize + 1),
         };
     columns.iter().map(values).fold(1, usize::saturating_mul) - 1
@@ -64,12 +64,12 @@ pub(super) fn refuse_unidentified(
 ) -> Result<()> {
     let d = columns.len();
     let (parameters, probabilities) =
-        (free_coefficients(d, rank) + columns.own_count(), free_probabilities(columns));
+        (free_coefficients(d, rank) + columns.auxiliary_count(), free_probabilities(columns));
     let excess = if parameters > probabilities {
         Some(format!(
             "there are {parameters} parameters for {probabilities} free cell probabilities"
         ))
-    } else if columns.single() == Some(MarginalFamily::Gaussian)
+    } else if columns.common_family() == Some(MarginalFamily::Gaussian)
         && matches!(latent, MarginalLatent::Normal | MarginalLatent::Auto)
         && are_pairs_too_few(d, rank)
     {
@@ -97,10 +97,10 @@ pub(super) fn warn_of_data(
 ) {
     let d = data.columns();
     report.warn_of_unscored((0..data.rows()).filter(|&i| patterns.of_row[i].is_none()).collect());
-    let parameters = free_coefficients(d, k) + columns.own_count() + bumps.saturating_sub(1);
+    let parameters = free_coefficients(d, k) + columns.auxiliary_count() + bumps.saturating_sub(1);
     let has_own_noise =
         |column: &Column| column.family != MarginalFamily::Poisson && !column.is_robust();
-    let doubt = match columns.single() {
+    let doubt = match columns.common_family() {
         Some(MarginalFamily::Bernoulli) if are_pairs_too_few(d, k) => Some(format!(
             "the associations of pairs of {d} binary columns cannot determine rank {k}, so the slopes rest on the shape of the logistic curve"
         )),
@@ -152,12 +152,12 @@ pub(super) fn warn_of_data(
 fn with_unused_levels(columns: &Columns, data: &Data<'_>) -> Vec<usize> {
     let ordinal: Vec<usize> =
         (0..columns.len()).filter(|&j| columns[j].family == MarginalFamily::Ordinal).collect();
-    let scales = || ordinal.iter().map(|&j| &columns[j].levels);
+    let scales = || ordinal.iter().map(|&j| &columns[j].coding.levels);
     let shared = scales()
         .filter(|&scale| 2 * scales().filter(|&other| other == scale).count() >= ordinal.len())
         .max_by_key(|scale| scale.len());
     let lacks = |&j: &usize| {
-        let levels = &columns[j].levels;
+        let levels = &columns[j].coding.levels;
         let is_common = |level: &f64| {
             data.values().col(j).iter().filter(|&y| y == level).count() >= COMMON_LEVEL
         };
@@ -207,7 +207,8 @@ pub(super) fn warn_of_extreme_rows(
     law: &Latent,
     could_learn: bool,
 ) {
-    let Some(family) = columns.on_grid() else { return };
+    let Some(family) = columns.grid_family() else { return };
+    let Some(likelihoods) = columns.likelihoods(&[]) else { return };
     let (nodes, weights) = law.on_nodes(coefficients.len() / columns.len() - 1, 4096);
     let (d, width, n) = (patterns.columns(), nodes.ncols() + 1, patterns.rows as f64);
     for value in [0.0, 1.0].into_iter().take(if family.domain() == Domain::Binary { 2 } else { 1 })
@@ -234,18 +235,26 @@ pub(super) fn warn_of_extreme_rows(
         });
         let chance = |p: usize| {
             let mut losses = vec![0.0; weights.len()];
+            let mut products = vec![1.0; weights.len()];
             for j in (0..d).filter(|&j| sample.exposure(j, p) > 0.0) {
                 let mut x: Vec<f64> =
                     naturals.col_as_slice(j).iter().map(|x| x + sample.offset(p)).collect();
-                family.at_nodes(value, &mut x, &mut losses);
+                let nodes = crate::likelihood::CellAtNodes {
+                    predictors: &mut x,
+                    losses: &mut losses,
+                    products: &mut products,
+                    auxiliary_derivatives: &mut [],
+                };
+                likelihoods[j].evaluate(value, nodes);
             }
-            losses.iter().zip(&weights).map(|(loss, weight)| weight * (-loss).exp()).sum::<f64>()
+            (0..weights.len()).map(|q| weights[q] * products[q] * (-losses[q]).exp()).sum::<f64>()
         };
         let expected = n * sample.mean(chance);
         if found > 1.05 * expected + 2.5 * (expected * (1.0 - expected / n)).sqrt() + 3.0 {
             let rows = (0..patterns.of_row.len())
                 .filter(|&i| patterns.of_row[i].is_some_and(|p| is_all(p as usize)));
-            let value = if columns[0].is_recoded() { columns[0].decode(value) } else { value };
+            let value =
+                if columns[0].is_recoded() { columns[0].coding.decode(value) } else { value };
             let remedy = if could_learn { ", a shape that `latent=learned` follows" } else { "" };
             let detail = format!(
                 "{found:.0} rows are all {value}, where the fit expects {expected:.0}. Such rows steepen every slope. \

@@ -1,186 +1,180 @@
-//! Each column's family, its working code and units, and the place of its own parameters.
-//!
-//! Ordinal values are worked as their ranks from 0, and continuous ones at centre 0 and scale 1.
+//! Each column's family, its coding in working units, and the indices of its auxiliary parameters.
 
 use std::ops::Range;
 
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::laws::{
-    CellLaw, GaussianNoise, Graded, LaplaceNoise, MixtureNoise, NegativeBinomial, OneParameter,
-};
 use super::patterns::Patterns;
 use crate::core::{Data, Domain, Error, Input, Place, Result, require_cells};
-use crate::likelihood::{Family, MarginalFamily};
+use crate::likelihood::{CellLikelihood, Coding, Family, MarginalFamily};
 
-/// An ordinal column has a parameter for each value but one, and may have this many values.
-const MOST_LEVELS: usize = 50;
+/// An ordinal column has a parameter for each level but one, and may have this many levels.
+const MAX_LEVELS: usize = 50;
 
-/// A noise variance is at least this share of its column's, unless the columns share their noise.
-pub(super) const FLOOR: f64 = 1e-6;
-const SHARED_FLOOR: f64 = 1e-14;
+/// A noise variance is at least this fraction of its column's variance.
+pub(super) const VARIANCE_FLOOR: f64 = 1e-6;
 
-/// A dispersion that adds less than this share to the Poisson variance counts as 0.
-const LEAST_EXCESS: f64 = 1e-4;
+/// Noise that all columns share cannot collapse on one of them, so its floor only guards against rounding.
+const SHARED_VARIANCE_FLOOR: f64 = 1e-14;
 
-/// A column is taken as rounded if one value has this share of its cells, and at least so many.
-const LEAST_TIED_SHARE: f64 = 0.03;
-const LEAST_TIES: usize = 5;
+/// A dispersion that adds less than this fraction to the Poisson variance counts as 0.
+const MIN_OVERDISPERSION: f64 = 1e-4;
+
+/// A column is taken as rounded if one value has this proportion of its cells, and at least so many.
+const MIN_TIED_PROPORTION: f64 = 0.03;
+const MIN_TIES: usize = 5;
+
+/// The interquartile range of the standard normal distribution.
+const NORMAL_IQR: f64 = 1.35;
+
+/// For rounding, a column's spread is its deviation, but at most this many robust scales, so that outliers do not set it.
+const MAX_SPREAD: f64 = 4.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Column {
     pub family: MarginalFamily,
-    /// The values of a binary or ordinal column, rising.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub levels: Vec<f64>,
-    pub centre: f64,
-    pub scale: f64,
-    /// Of the noise variance, in working units.
-    pub floor: f64,
-    /// The width of the interval that a value of a robust family stands for, in working units, or 0
-    /// if it has few ties. A density at tied values could grow without bound, and a corner would stick to them.
-    #[serde(default)]
-    pub resolution: f64,
-    /// Of the values that were fitted.
-    pub mean: f64,
-    pub variance: f64,
-    /// Among the own parameters of all columns. Those of a robust family share theirs.
-    pub own: Range<usize>,
+    #[serde(flatten)]
+    pub coding: Coding,
+    /// The indices of its auxiliary parameters among those of all columns. Columns of a robust family share theirs.
+    #[serde(rename = "own")]
+    pub auxiliary: Range<usize>,
 }
 
 pub(super) type ColumnTest<'a> = &'a dyn Fn(&Column) -> bool;
 
 impl Column {
-    /// A column of `family` that is worked as it stands, and has no parameters yet.
-    pub(super) fn plain(family: MarginalFamily) -> Self {
-        let levels = if family == MarginalFamily::Bernoulli { vec![0.0, 1.0] } else { Vec::new() };
-        Self {
-            family,
-            levels,
-            centre: 0.0,
-            scale: 1.0,
-            floor: 0.0,
-            resolution: 0.0,
-            mean: 1.0,
-            variance: 1.0,
-            own: 0..0,
+    /// A column of `family` whose values are its working values, and which has no auxiliary parameters.
+    pub(super) fn uncoded(family: MarginalFamily) -> Self {
+        Self { family, coding: Coding::identity(family.description().domain), auxiliary: 0..0 }
+    }
+
+    /// Column `j` of `data` in `family`, with its levels or units measured. It has no auxiliary parameters yet.
+    fn from_data(data: &Data<'_>, j: usize, family: MarginalFamily) -> Self {
+        let is_any_two_values = family == MarginalFamily::Binary;
+        let mut column =
+            Self::uncoded(if is_any_two_values { MarginalFamily::Bernoulli } else { family });
+        let description = family.description();
+        let needs_levels = description.is_categorical && !column.is_item();
+        let mut values: Vec<f64> =
+            data.values().col(j).iter().copied().filter(|y| !y.is_nan()).collect();
+        if description.is_continuous || needs_levels {
+            // Sums in sorted order make the working units, and so the random nodes, independent of the rows' order.
+            values.sort_unstable_by(f64::total_cmp);
         }
+        let coding = &mut column.coding;
+        let count = values.len() as f64;
+        coding.mean = values.iter().sum::<f64>() / count;
+        coding.variance = values.iter().map(|y| (y - coding.mean).powi(2)).sum::<f64>() / count;
+        let deviation = coding.variance.sqrt();
+        if is_any_two_values {
+            // A third value is refused later, as a cell that is neither level.
+            coding.levels = vec![data.summaries()[j].min, data.summaries()[j].max];
+        } else if needs_levels {
+            values.dedup();
+            coding.levels = values;
+        } else if description.is_robust {
+            let [low, median, high] = [1, 2, 3].map(|quarter| values[quarter * values.len() / 4]);
+            coding.centre = median;
+            coding.scale = if high > low { (high - low) / NORMAL_IQR } else { deviation };
+            coding.variance_floor = SHARED_VARIANCE_FLOOR;
+            let spread = deviation.min(MAX_SPREAD * coding.scale);
+            coding.resolution = rounding_width(&values, spread) / coding.scale;
+        } else if description.is_continuous {
+            coding.centre = coding.mean;
+            coding.scale = deviation;
+            coding.variance_floor = VARIANCE_FLOOR;
+        }
+        column
     }
 
+    /// Whether the column is binary or ordinal.
     pub(super) fn is_item(&self) -> bool {
-        !self.levels.is_empty()
+        !self.coding.levels.is_empty()
     }
 
-    /// Whether it is binary, with other values than 0 and 1.
+    /// Whether the column is binary, with other values than 0 and 1.
     pub(super) fn is_recoded(&self) -> bool {
-        self.family == MarginalFamily::Bernoulli && self.levels != [0.0, 1.0]
-    }
-
-    /// The least variance of a component of mixture noise. At this, no value has a probability above 1.
-    pub(super) fn mixture_floor(&self) -> f64 {
-        self.floor.max(self.resolution.powi(2) / std::f64::consts::TAU)
+        self.family.description().domain == Domain::Binary && self.coding.levels != [0.0, 1.0]
     }
 
     pub(super) fn is_robust(&self) -> bool {
-        matches!(self.family, MarginalFamily::Laplace | MarginalFamily::Mixture)
+        self.family.description().is_robust
     }
 
     pub(super) fn is_continuous(&self) -> bool {
-        self.family.is_continuous()
+        self.family.description().is_continuous
     }
 
-    /// Whether a row's offset adds to its predictor.
+    /// Whether a row's offset is added to the column's predictor.
     pub(super) fn takes_offsets(&self) -> bool {
-        self.family == MarginalFamily::NegativeBinomial
-            || Family::named(self.family).is_some_and(|family| family.is_log_linear())
+        self.family.description().is_log_linear
     }
 
-    /// The law at these `own` parameters of the column, if there is one.
-    pub(super) fn law(&self, own: &[f64]) -> Option<Box<dyn CellLaw>> {
-        Some(match (self.family, own) {
-            _ if self.is_item() => {
-                Box::new(Graded::new(own).filter(|_| own.len() + 2 == self.levels.len())?)
-            }
-            (MarginalFamily::NegativeBinomial, &[root]) => Box::new(NegativeBinomial::new(root)),
-            (MarginalFamily::Gaussian, &[root]) => Box::new(GaussianNoise::new(self.floor, root)),
-            (MarginalFamily::Laplace, &[root]) => {
-                Box::new(LaplaceNoise::new(self.floor, root).rounded_to(self.resolution))
-            }
-            (MarginalFamily::Mixture, _) if own.len() % 2 == 1 => {
-                Box::new(MixtureNoise::new(self.mixture_floor(), own))
-            }
-            (family, []) => Box::new(OneParameter(Family::named(family)?)),
-            _ => return None,
-        })
+    /// The likelihood of a cell at the column's `auxiliary` parameters, or `None` if they are out of range.
+    pub(super) fn likelihood(&self, auxiliary: &[f64]) -> Option<Box<dyn CellLikelihood>> {
+        (self.family.description().likelihood)(&self.coding, auxiliary)
     }
 
-    /// Those of its own parameters whose squares count, so that 0 is a boundary.
+    /// The loss of predicting the `observed` value by the `fitted` mean.
+    pub(super) fn prediction_loss(&self, observed: f64, fitted: f64) -> f64 {
+        (self.family.description().prediction_loss)(&self.coding, observed, fitted)
+    }
+
+    /// The indices of the column's auxiliary parameters that are square roots of variances or dispersions.
     pub(super) fn roots(&self) -> Range<usize> {
-        let count = if self.is_item() { 0 } else { self.own.len().div_ceil(2) };
-        self.own.start..self.own.start + count
+        let count = if self.is_item() { 0 } else { self.auxiliary.len().div_ceil(2) };
+        self.auxiliary.start..self.auxiliary.start + count
     }
 
-    /// Whether a root among all the `own` parameters is as good as 0.
-    pub(super) fn is_at_boundary(&self, own: &[f64]) -> bool {
-        let least =
-            if self.takes_offsets() { LEAST_EXCESS / self.mean.max(1.0) } else { self.floor };
-        own[self.roots()].iter().any(|root| root * root < least)
-    }
-
-    /// Its thresholds, its dispersion or its noise variance, at this `intercept` and these `own` parameters.
-    pub(super) fn reported(&self, intercept: f64, own: &[f64]) -> Vec<f64> {
-        match self.is_continuous().then(|| self.law(own)).flatten() {
-            Some(law) => vec![(self.scale * law.noise(self.mean)).powi(2)],
-            None if self.is_item() => [0.0].iter().chain(own).map(|cut| intercept - cut).collect(),
-            None => own.iter().map(|root| root * root).collect(),
-        }
-    }
-
-    /// Whether its parts agree, in a saved fit.
-    pub(super) fn is_whole(&self) -> bool {
-        let has_levels = matches!(self.family, MarginalFamily::Bernoulli | MarginalFamily::Ordinal);
-        has_levels == self.is_item()
-            && self.levels.is_sorted_by(|a, b| a < b)
-            && self.scale > 0.0
-            && self.resolution >= 0.0
-            && (self.family != MarginalFamily::Bernoulli || self.levels.len() == 2)
-            && (self.floor > 0.0) == self.is_continuous()
-    }
-
-    /// The working value of `y`. A value that is no level counts as the nearest.
-    fn code(&self, y: f64) -> f64 {
-        match self.is_item() && !y.is_nan() {
-            true => self.levels.windows(2).filter(|pair| y - pair[0] > pair[1] - y).count() as f64,
-            false => (y - self.centre) / self.scale,
-        }
-    }
-
-    /// The value that a `working` one stands for.
-    pub(super) fn decode(&self, working: f64) -> f64 {
-        if self.is_item() {
-            self.levels[working as usize]
+    /// Whether one of the column's roots is in effect 0, given the auxiliary parameters of all columns.
+    pub(super) fn is_at_boundary(&self, all_auxiliary: &[f64]) -> bool {
+        let negligible = if self.takes_offsets() {
+            MIN_OVERDISPERSION / self.coding.mean.max(1.0)
         } else {
-            self.centre + self.scale * working
+            self.coding.variance_floor
+        };
+        all_auxiliary[self.roots()].iter().any(|root| root * root < negligible)
+    }
+
+    /// The column's `auxiliary` parameters as they are reported: thresholds, a dispersion or a noise variance.
+    pub(super) fn reported_parameters(&self, intercept: f64, auxiliary: &[f64]) -> Vec<f64> {
+        if self.is_item() {
+            [0.0].iter().chain(auxiliary).map(|cut| intercept - cut).collect()
+        } else if self.is_continuous()
+            && let Some(likelihood) = self.likelihood(auxiliary)
+        {
+            vec![(self.coding.scale * likelihood.noise_deviation(self.coding.mean)).powi(2)]
+        } else {
+            auxiliary.iter().map(|root| root * root).collect()
         }
     }
 
-    /// The loss of a `fitted` mean. It rests on the data alone, so that fits of any rank compare.
-    pub(super) fn loss(&self, observed: f64, fitted: f64) -> f64 {
-        match Family::named(self.family) {
-            Some(family) if self.is_recoded() => {
-                let chance = (fitted - self.levels[0]) / (self.levels[1] - self.levels[0]);
-                family.deviance(self.code(observed), chance)
-            }
-            Some(family) => family.deviance(observed, fitted),
-            None if self.is_robust() => 2.0 * (observed - fitted).abs() / self.scale,
-            None if self.takes_offsets() => {
-                NegativeBinomial::new((self.variance - self.mean).max(0.0).sqrt() / self.mean)
-                    .deviance(observed, fitted)
-            }
-            None => (observed - fitted).powi(2) / self.variance,
-        }
+    /// Whether the fields of a loaded column agree with each other.
+    pub(super) fn is_valid(&self) -> bool {
+        let description = self.family.description();
+        let coding = &self.coding;
+        description.is_categorical == self.is_item()
+            && coding.levels.is_sorted_by(|a, b| a < b)
+            && coding.scale > 0.0
+            && coding.resolution >= 0.0
+            && (description.domain != Domain::Binary || coding.levels.len() == 2)
+            && (coding.variance_floor > 0.0) == description.is_continuous
     }
+}
+
+/// The width of the interval that the `sorted` values were rounded from, or 0 if few are tied.
+///
+/// It is the smallest step between values. Where one value is heaped among unrounded ones, it is the
+/// width that would hold as many cells of a column with this `spread`.
+fn rounding_width(sorted: &[f64], spread: f64) -> f64 {
+    let most_tied = sorted.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
+    let proportion = most_tied as f64 / sorted.len() as f64;
+    if most_tied < MIN_TIES || proportion < MIN_TIED_PROPORTION {
+        return 0.0;
+    }
+    let steps = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0);
+    steps.reduce(f64::min).unwrap_or(0.0).max(proportion * spread)
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -196,188 +190,160 @@ impl std::ops::Deref for Columns {
 }
 
 impl Columns {
-    /// The columns of `data` in these `families`. A mixture has so many `components`.
-    pub(super) fn of(
+    /// Measures the columns of `data` in these `families`, and numbers their auxiliary parameters.
+    /// Mixture noise has so many `components`. Refuses values that a column's family cannot produce.
+    pub(super) fn new(
         data: &Data<'_>,
         families: &[MarginalFamily],
         components: usize,
     ) -> Result<Self> {
-        let (mut columns, mut count): (Vec<Column>, _) = (Vec::new(), 0);
+        let mut columns: Vec<Column> = Vec::new();
+        let mut next_index = 0;
         for (j, &family) in families.iter().enumerate() {
-            let mut column = measured(data, j, family)?;
-            let size = match family {
-                MarginalFamily::Ordinal => column.levels.len().saturating_sub(2),
-                MarginalFamily::Mixture => 2 * components - 1,
-                _ => usize::from(Family::named(column.family).is_none()),
-            };
-            let sharing =
-                column.is_robust().then(|| columns.iter().find(|other| other.family == family));
-            column.own = sharing.flatten().map_or(count..count + size, |other| other.own.clone());
-            count = count.max(column.own.end);
+            let mut column = Column::from_data(data, j, family);
+            if column.is_robust()
+                && let Some(first) = columns.iter().find(|other| other.family == family)
+            {
+                column.auxiliary = first.auxiliary.clone();
+            } else {
+                let count =
+                    (column.family.description().auxiliary_count)(&column.coding, components);
+                column.auxiliary = next_index..next_index + count;
+                next_index += count;
+            }
             columns.push(column);
         }
-        for family in [MarginalFamily::Laplace, MarginalFamily::Mixture] {
-            let alike = columns.iter().filter(|column| column.family == family);
-            let scale = alike.map(|column| column.scale).fold(0.0, f64::max);
-            for column in columns.iter_mut().filter(|column| column.family == family) {
-                column.resolution *= column.scale / scale;
-                column.scale = scale;
-            }
-        }
+        let mut columns = Self(columns);
+        columns.share_robust_scales();
+
         let too_many: Vec<usize> =
-            (0..columns.len()).filter(|&j| columns[j].levels.len() > MOST_LEVELS).collect();
+            (0..columns.len()).filter(|&j| columns[j].coding.levels.len() > MAX_LEVELS).collect();
         if !too_many.is_empty() {
             let detail = format!(
-                "there are over {MOST_LEVELS} different values, too many for `ordinal`; `gaussian` may suit"
+                "there are over {MAX_LEVELS} different values, too many for `ordinal`; `gaussian` may suit"
             );
             return Err(Error::data(detail).at(Place::columns(too_many)));
         }
-        let columns = Self(columns);
         columns.check(data.values())?;
         Ok(columns)
     }
 
-    /// Refuses a cell of `rows` that its column's family cannot give.
+    /// Gives the columns of each robust family the largest of their scales, since they share one noise distribution.
+    fn share_robust_scales(&mut self) {
+        let mut families: Vec<MarginalFamily> = Vec::new();
+        for column in self.iter().filter(|column| column.is_robust()) {
+            if !families.contains(&column.family) {
+                families.push(column.family);
+            }
+        }
+        for family in families {
+            let members = self.iter().filter(|column| column.family == family);
+            let scale = members.map(|column| column.coding.scale).fold(0.0, f64::max);
+            for column in self.0.iter_mut().filter(|column| column.family == family) {
+                column.coding.resolution *= column.coding.scale / scale;
+                column.coding.scale = scale;
+            }
+        }
+    }
+
+    /// Refuses a cell of `rows` that its column's family cannot produce.
     pub(super) fn check(&self, rows: MatRef<'_, f64>) -> Result<()> {
         for (j, column) in self.iter().enumerate() {
-            let domain = column.family.accepts().domain;
+            let domain = column.family.description().domain;
             if domain == Domain::Real {
                 continue;
             }
+            let levels = &column.coding.levels;
             let is_recoded = column.is_recoded();
-            let holds = |y: f64| match is_recoded {
-                true => y.is_nan() || column.levels.contains(&y),
-                false => domain.holds(y),
+            let is_possible = |y: f64| {
+                if is_recoded { y.is_nan() || levels.contains(&y) } else { domain.holds(y) }
             };
-            let Some(row) = rows.col(j).iter().position(|&y| !holds(y)) else { continue };
+            let Some(row) = rows.col(j).iter().position(|&y| !is_possible(y)) else { continue };
             let complaint = if is_recoded {
-                let [low, high] = [column.levels[0], column.levels[1]];
-                format!("is not {low} or {high}, the two values of this binary column")
+                format!(
+                    "is not {} or {}, the two values of this binary column",
+                    levels[0], levels[1]
+                )
             } else {
                 format!("is not a value of the column's family, `{}`", column.family.name())
             };
-            return require_cells(Input::Values, rows.subcols(j, 1), holds, &complaint)
+            return require_cells(Input::Values, rows.subcols(j, 1), is_possible, &complaint)
                 .map_err(|error| error.at(Place::cell(row, j)));
         }
         Ok(())
     }
 
-    /// The family of all columns, if they have one.
-    pub(super) fn single(&self) -> Option<MarginalFamily> {
-        self.first()
-            .map(|first| first.family)
-            .filter(|&family| self.iter().all(|column| column.family == family))
+    /// The family of the columns, if they all have the same.
+    pub(super) fn common_family(&self) -> Option<MarginalFamily> {
+        let family = self.first()?.family;
+        self.iter().all(|column| column.family == family).then_some(family)
     }
 
-    /// The same, if rows can share a grid under it.
-    pub(super) fn on_grid(&self) -> Option<Family> {
-        self.single().and_then(Family::named)
+    /// The common family, if it is an exponential one. Only then can all rows share a grid.
+    pub(super) fn grid_family(&self) -> Option<Family> {
+        self.common_family()?.exponential()
     }
 
-    pub(super) fn any(&self, family: MarginalFamily) -> bool {
+    pub(super) fn has_family(&self, family: MarginalFamily) -> bool {
         self.iter().any(|column| column.family == family)
     }
 
-    /// How many own parameters they have in all.
-    pub(super) fn own_count(&self) -> usize {
-        self.iter().map(|column| column.own.end).max().unwrap_or(0)
+    pub(super) fn has_robust_family(&self) -> bool {
+        self.iter().any(Column::is_robust)
     }
 
-    /// A `point` of the same columns in `other` families, as a point of these. A column keeps its
-    /// coefficients, and its own parameters if it still has any.
-    pub(super) fn carried_over(&self, other: &Self, point: &[f64]) -> Vec<f64> {
-        let (coefficients, other_own) = point.split_at(point.len() - other.own_count());
-        let mut own = vec![0.0; self.own_count()];
+    /// The number of auxiliary parameters of all columns.
+    pub(super) fn auxiliary_count(&self) -> usize {
+        self.iter().map(|column| column.auxiliary.end).max().unwrap_or(0)
+    }
+
+    /// Converts a `point` of the same columns in `other` families to a point of these. A column keeps
+    /// its coefficients, and its auxiliary parameters if it still has any.
+    pub(super) fn convert_point(&self, other: &Self, point: &[f64]) -> Vec<f64> {
+        let (coefficients, other_auxiliary) = point.split_at(point.len() - other.auxiliary_count());
+        let mut auxiliary = vec![0.0; self.auxiliary_count()];
         for (column, other) in self.iter().zip(other.iter()) {
-            if !column.own.is_empty() {
-                own[column.own.clone()].copy_from_slice(&other_own[other.own.clone()]);
+            if !column.auxiliary.is_empty() {
+                auxiliary[column.auxiliary.clone()]
+                    .copy_from_slice(&other_auxiliary[other.auxiliary.clone()]);
             }
         }
-        [coefficients, &own].concat()
+        [coefficients, &auxiliary].concat()
     }
 
-    /// The laws at the `own` parameters of all columns, unless those are out of range.
-    pub(super) fn laws(&self, own: &[f64]) -> Option<Vec<Box<dyn CellLaw>>> {
-        self.iter().map(|column| column.law(own.get(column.own.clone())?)).collect()
+    /// Each column's likelihood at the `auxiliary` parameters of all, or `None` if those are out of range.
+    pub(super) fn likelihoods(&self, auxiliary: &[f64]) -> Option<Vec<Box<dyn CellLikelihood>>> {
+        self.iter()
+            .map(|column| column.likelihood(auxiliary.get(column.auxiliary.clone())?))
+            .collect()
     }
 
-    /// The distinct rows of `values`, in the working code.
+    /// The distinct rows of `values`, in working units.
     pub(super) fn patterns(&self, values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Patterns {
-        let family = self.on_grid();
+        let family = self.grid_family();
         if family.is_some() && !self.iter().any(Column::is_recoded) {
-            return Patterns::of(family, values, offsets);
+            return Patterns::new(family, values, offsets);
         }
-        let coded = Mat::from_fn(values.nrows(), self.len(), |i, j| self[j].code(values[(i, j)]));
-        Patterns::of(family, coded.as_ref(), offsets)
+        let coded =
+            Mat::from_fn(values.nrows(), self.len(), |i, j| self[j].coding.encode(values[(i, j)]));
+        Patterns::new(family, coded.as_ref(), offsets)
     }
 
-    /// The mean over the rows of the part of the log-likelihood that the laws leave out.
-    pub(super) fn constant(&self, patterns: &Patterns) -> f64 {
-        let of_column = |(j, column): (usize, &Column)| {
-            let family = if column.takes_offsets() {
-                Some(Family::Poisson)
-            } else {
-                Family::named(column.family)
-            };
-            let (of_cell, of_scale) =
-                (|y: f64| family.map_or(0.0, |family| family.saturated(y)), column.scale.ln());
-            patterns.mean(|p| {
-                if patterns.has(j, p) { of_cell(patterns.values[(j, p)]) - of_scale } else { 0.0 }
-            })
-        };
-        self.iter().enumerate().map(of_column).sum()
+    /// The mean over the rows of the terms of the log-likelihood that the cell likelihoods leave out,
+    /// including the Jacobian of the working units.
+    pub(super) fn omitted_log_likelihood(&self, patterns: &Patterns) -> f64 {
+        let mut total = 0.0;
+        for (j, column) in self.iter().enumerate() {
+            let omitted = column.family.description().omitted_log_likelihood;
+            let log_scale = column.coding.scale.ln();
+            total += patterns.mean(|p| {
+                if patterns.is_observed(j, p) {
+                    omitted(patterns.values[(j, p)]) - log_scale
+                } else {
+                    0.0
+                }
+            });
+        }
+        total
     }
-}
-
-/// Column `j` of `data` in `family`, with its levels and units.
-fn measured(data: &Data<'_>, j: usize, family: MarginalFamily) -> Result<Column> {
-    let cells = data.values().col(j);
-    let observed = || cells.iter().copied().filter(|y| !y.is_nan());
-    let sorted = || {
-        let mut values: Vec<f64> = observed().collect();
-        values.sort_unstable_by(f64::total_cmp);
-        values
-    };
-    let is_binary = family == MarginalFamily::Binary;
-    let mut column = Column::plain(if is_binary { MarginalFamily::Bernoulli } else { family });
-    if is_binary {
-        // Any third value is then refused as a cell that is neither.
-        let summary = data.summaries()[j];
-        column.levels = vec![summary.min, summary.max];
-    }
-    // Sums in the order of the values leave the working units, and so the random nodes, free of the rows' order.
-    let values = if column.is_continuous() || family == MarginalFamily::Ordinal {
-        sorted()
-    } else {
-        observed().collect()
-    };
-    let mean = values.iter().sum::<f64>() / values.len() as f64;
-    let variance = values.iter().map(|y| (y - mean).powi(2)).sum::<f64>() / values.len() as f64;
-    (column.mean, column.variance) = (mean, variance);
-    if family == MarginalFamily::Ordinal {
-        column.levels = values;
-        column.levels.dedup();
-    } else if column.is_robust() {
-        let [low, median, high] = [1, 2, 3].map(|quarter| values[quarter * values.len() / 4]);
-        let scale = if high > low { (high - low) / 1.35 } else { variance.sqrt() };
-        (column.centre, column.scale, column.floor) = (median, scale, SHARED_FLOOR);
-        column.resolution = resolution(&values, variance.sqrt().min(4.0 * scale)) / scale;
-    } else if column.is_continuous() {
-        (column.centre, column.scale, column.floor) = (mean, variance.sqrt(), FLOOR);
-    }
-    Ok(column)
-}
-
-/// The width that a value stands for, among `sorted` values of this `spread`, or 0 if few are tied.
-///
-/// It is the step of their lattice. A heap at one value among unrounded ones stands for an interval
-/// that could hold as many.
-fn resolution(sorted: &[f64], spread: f64) -> f64 {
-    let most_tied = sorted.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
-    let share = most_tied as f64 / sorted.len() as f64;
-    if most_tied < LEAST_TIES || share < LEAST_TIED_SHARE {
-        return 0.0;
-    }
-    let steps = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0);
-    steps.reduce(f64::min).unwrap_or(0.0).max(share * spread)
 }

@@ -46,7 +46,7 @@ pub(super) fn as_found(
 pub(super) fn slopes(columns: &Columns, coefficients: &[f64]) -> Mat<f64> {
     let width = coefficients.len() / columns.len();
     Mat::from_fn(columns.len(), width - 1, |j, a| {
-        columns[j].scale * coefficients[j * width + 1 + a]
+        columns[j].coding.scale * coefficients[j * width + 1 + a]
     })
 }
 

@@ -117,7 +117,8 @@ impl Estimator for Marginal {
                 let reason = "ranks are compared under one latent";
                 guesses.push(Guess::new("latent", MarginalLatent::Normal, reason));
             }
-            let has_discrete = proposal.families.iter().any(|family| !family.is_continuous());
+            let has_discrete =
+                proposal.families.iter().any(|family| !family.description().is_continuous);
             if self.prior == SlopePrior::Auto && has_discrete {
                 let reason = "too high a rank leaves slopes undetermined";
                 guesses.push(Guess::new("prior", DEVIATION_IN_FOLDS, reason));

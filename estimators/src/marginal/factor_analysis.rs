@@ -11,14 +11,14 @@
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
-use super::columns::FLOOR;
+use super::columns::VARIANCE_FLOOR;
 use super::correlations::Correlations;
 use super::solution::LOOSEST;
 use crate::core::{Context, Result, Stop};
 use crate::numerics::linalg::{self, Eigen};
 use crate::numerics::minimise::{Limits, minimise};
 
-/// A uniqueness is `FLOOR` + c sinh²x, with c this share of its starting value. That is logarithmic
+/// A uniqueness is `VARIANCE_FLOOR` + c sinh²x, with c this share of its starting value. That is logarithmic
 /// in the interior, where the curvature is then near 1, and makes the floor an ordinary minimum.
 const KNEE: f64 = 0.05;
 
@@ -136,7 +136,7 @@ impl FactorAnalysis<'_> {
     fn start(&self, index: usize) -> Vec<f64> {
         let d = self.correlations.columns();
         if index == 1
-            && let Some(unexplained) = self.correlations.unexplained_variances(FLOOR)
+            && let Some(unexplained) = self.correlations.unexplained_variances(VARIANCE_FLOOR)
         {
             let factor = 1.0 - 0.5 * self.rank as f64 / d as f64;
             return unexplained.iter().map(|variance| factor * variance).collect();
@@ -148,7 +148,11 @@ impl FactorAnalysis<'_> {
     fn descend(&self, start: &[f64]) -> Result<Factors> {
         let knees: Vec<f64> = start.iter().map(|unique| KNEE * unique.max(LEAST_START)).collect();
         let uniquenesses = |point: &[f64]| -> Vec<f64> {
-            point.iter().zip(&knees).map(|(x, knee)| FLOOR + knee * x.sinh().powi(2)).collect()
+            point
+                .iter()
+                .zip(&knees)
+                .map(|(x, knee)| VARIANCE_FLOOR + knee * x.sinh().powi(2))
+                .collect()
         };
         let mut tracker = EigenTracker { analysis: self, last: None, iterates: true };
         let root_n = (self.rows as f64).sqrt();

@@ -97,8 +97,8 @@ impl Families {
         if is_auto && are_counts_by_offsets(data, offset) {
             families.fill(MarginalFamily::NegativeBinomial);
             reason = Some("there are offsets, which belong to counts");
-        } else if families.iter().any(|family| family.is_open()) {
-            for (j, family) in families.iter_mut().enumerate().filter(|(_, it)| it.is_open()) {
+        } else if families.iter().any(|family| family.is_automatic()) {
+            for (j, family) in families.iter_mut().enumerate().filter(|(_, it)| it.is_automatic()) {
                 *family = by_kind(data, j);
             }
             reason = Some(description(data.classification().kind()));

@@ -9,10 +9,10 @@ use super::columns::{Column, Columns};
 use super::constant_columns::{Layout, Widened};
 use super::convention;
 use super::latent::{Latent, MarginalLatent};
-use super::laws::CellLaw;
 use super::optimum::Optimum;
 use super::slope_prior::Penalty;
 use crate::core::{Error, ErrorKind, Offset, Place, Report, Result, WarningKind, choices};
+use crate::likelihood::CellLikelihood;
 use crate::likelihood::MarginalFamily;
 use crate::numerics::{linalg, stored};
 
@@ -80,11 +80,11 @@ impl MarginalFit {
         let by_column = columns.iter().zip(coefficients.chunks(slopes.ncols() + 1));
         let mut fit = Self {
             report,
-            family: columns.single().unwrap_or(MarginalFamily::ByColumn),
+            family: columns.common_family().unwrap_or(MarginalFamily::ByColumn),
             latent,
             offset,
             intercepts: by_column
-                .map(|(column, own)| column.centre + column.scale * own[0])
+                .map(|(column, own)| column.coding.centre + column.coding.scale * own[0])
                 .collect(),
             basis: linalg::principal_axes(slopes.as_ref())?.left,
             slopes,
@@ -100,7 +100,7 @@ impl MarginalFit {
             .columns
             .iter()
             .zip(fit.laws()?)
-            .map(|(column, law)| column.scale * law.noise(column.mean))
+            .map(|(column, law)| column.coding.scale * law.noise_deviation(column.coding.mean))
             .collect();
         Ok(fit)
     }
@@ -165,14 +165,14 @@ impl MarginalFit {
 
     pub(super) fn columns(&self) -> Cow<'_, Columns> {
         match self.columns.is_empty() {
-            true => Cow::Owned(Columns(vec![Column::plain(self.family); self.intercepts.len()])),
+            true => Cow::Owned(Columns(vec![Column::uncoded(self.family); self.intercepts.len()])),
             false => Cow::Borrowed(&self.columns),
         }
     }
 
-    pub(super) fn laws(&self) -> Result<Vec<Box<dyn CellLaw>>> {
+    pub(super) fn laws(&self) -> Result<Vec<Box<dyn CellLikelihood>>> {
         self.columns()
-            .laws(&self.own)
+            .likelihoods(&self.own)
             .ok_or_else(|| Error::new(ErrorKind::Saved, "a column's parameters are out of range"))
     }
 
@@ -183,10 +183,10 @@ impl MarginalFit {
             columns.iter().zip(&self.intercepts).zip(self.slopes.row_iter())
         {
             all.extend(
-                [intercept - column.centre]
+                [intercept - column.coding.centre]
                     .iter()
                     .chain(slopes.iter())
-                    .map(|value| value / column.scale),
+                    .map(|value| value / column.coding.scale),
             );
         }
         all

@@ -27,11 +27,11 @@ pub(super) fn moments(
     let (d, k) = fit.slopes.shape();
     let coefficients = fit.coefficients();
     let coefficients = MatRef::from_row_major_slice(&coefficients, d, k + 1);
-    let deviations: Vec<f64> = fit.laws()?.iter().map(|law| law.noise(0.0)).collect();
+    let deviations: Vec<f64> = fit.laws()?.iter().map(|law| law.noise_deviation(0.0)).collect();
     let whitened = Mat::from_fn(d, k, |j, a| coefficients[(j, 1 + a)] / deviations[j]);
     let residuals = Mat::from_fn(d, patterns.len(), |j, p| {
         let residual = (patterns.values[(j, p)] - coefficients[(j, 0)]) / deviations[j];
-        if patterns.has(j, p) { residual } else { 0.0 }
+        if patterns.is_observed(j, p) { residual } else { 0.0 }
     });
     let pulls = linalg::product(whitened.transpose(), residuals.as_ref());
 
@@ -42,7 +42,11 @@ pub(super) fn moments(
     for first in (0..patterns.len()).step_by(alike) {
         context.checkpoint(0, 0)?;
         let observed =
-            Mat::from_fn(d, k, |j, a| if patterns.has(j, first) { whitened[(j, a)] } else { 0.0 });
+            Mat::from_fn(
+                d,
+                k,
+                |j, a| if patterns.is_observed(j, first) { whitened[(j, a)] } else { 0.0 },
+            );
         let mut precision = Mat::identity(k, k);
         linalg::add_lower_gram(precision.as_mut(), observed.as_ref());
         let factor = Cholesky::new(precision)

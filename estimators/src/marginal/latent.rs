@@ -35,12 +35,14 @@ choices! {
 impl MarginalLatent {
     /// Gauss-Hermite rules grow as the power k, and converge slowly on a posterior that is not smooth.
     pub(super) fn rule(self, columns: &Columns, rank: usize) -> Rule {
-        let is_smooth = !columns.iter().any(|column| column.is_robust());
+        let is_smooth = !columns.has_robust_family();
         match self {
-            Self::Normal if columns.single() == Some(MarginalFamily::Gaussian) => Rule::Exact,
+            Self::Normal if columns.common_family() == Some(MarginalFamily::Gaussian) => {
+                Rule::Exact
+            }
             Self::Independent => Rule::Sobol,
             Self::Normal if rank > 2 => Rule::Sobol,
-            _ if columns.on_grid().is_some() && rank <= HIGHEST_GRID_RANK => Rule::Hermite,
+            _ if columns.grid_family().is_some() && rank <= HIGHEST_GRID_RANK => Rule::Hermite,
             Self::Normal if is_smooth => Rule::Hermite,
             _ if is_smooth && rank == 1 => Rule::Hermite,
             _ => Rule::Sobol,

@@ -18,7 +18,6 @@ mod gaussian_posterior;
 mod grid;
 mod independent;
 mod latent;
-mod laws;
 mod metric;
 mod model;
 mod optimum;

@@ -54,14 +54,15 @@ pub(super) struct Model<'a> {
 impl<'a> Model<'a> {
     /// Refuses `families` that the data does not suit, or cannot determine.
     pub(super) fn new(task: Task<'a>, families: &[MarginalFamily]) -> Result<Self> {
-        let columns = Columns::of(task.data, families, task.components)?;
+        let columns = Columns::new(task.data, families, task.components)?;
         checks::refuse_unidentified(&columns, task.latent, task.rank)?;
         let patterns = columns.patterns(task.data.values(), task.offsets);
         let start = Start::new(&columns, &patterns, task.rank, task.context)?;
         let mut on_random_nodes = columns.clone();
         for (column, unique) in on_random_nodes.0.iter_mut().zip(start.unique_variances()) {
             if column.family == MarginalFamily::Gaussian {
-                column.floor = column.floor.max(RANDOM_FLOOR * unique);
+                column.coding.variance_floor =
+                    column.coding.variance_floor.max(RANDOM_FLOOR * unique);
             }
         }
         let with_same_moments = OnceLock::new();
@@ -81,7 +82,7 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn is_gaussian(&self) -> bool {
-        self.columns.single() == Some(MarginalFamily::Gaussian)
+        self.columns.common_family() == Some(MarginalFamily::Gaussian)
     }
 
     /// Whether any column can have a prior on its slopes.

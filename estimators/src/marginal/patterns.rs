@@ -39,7 +39,7 @@ pub(super) fn mix(hash: u64, word: u64) -> u64 {
 
 impl Patterns {
     /// Only a grid needs the `constants`, and so the `family`.
-    pub(super) fn of(
+    pub(super) fn new(
         family: Option<Family>,
         values: MatRef<'_, f64>,
         offsets: Option<&[f64]>,
@@ -85,7 +85,7 @@ impl Patterns {
             pattern.iter_mut().filter(|y| y.is_nan()).for_each(|y| *y = 0.0);
             pattern
                 .iter()
-                .map(|&y| y * offset(i) + family.map_or(0.0, |family| family.log_base(y)))
+                .map(|&y| y * offset(i) + family.map_or(0.0, |family| family.log_base_measure(y)))
                 .sum()
         };
         Self {
@@ -117,7 +117,7 @@ impl Patterns {
     }
 
     /// Whether column `j` is observed in a pattern.
-    pub(super) fn has(&self, j: usize, pattern: usize) -> bool {
+    pub(super) fn is_observed(&self, j: usize, pattern: usize) -> bool {
         self.exposure(j, pattern) > 0.0
     }
 
@@ -127,7 +127,7 @@ impl Patterns {
 
     /// How many rows have column `j`.
     pub(super) fn answers(&self, j: usize) -> f64 {
-        (self.rows as f64 * self.mean(|p| f64::from(self.has(j, p)))).round()
+        (self.rows as f64 * self.mean(|p| f64::from(self.is_observed(j, p)))).round()
     }
 
     /// The offset of a pattern.

@@ -66,7 +66,7 @@ fn posterior_means(
     let by_column = MatRef::from_column_major_slice(&coefficients, k + 1, d);
     let m = functions(Mat::zeros(1, k).as_ref(), Mat::zeros(1, d)).ncols();
     let (mut means, narrow): (Vec<f64>, Vec<usize>) = match columns
-        .on_grid()
+        .grid_family()
         .filter(|_| !is_adaptive)
     {
         None => (vec![0.0; m * patterns.len()], (0..patterns.len()).collect()),
@@ -148,15 +148,16 @@ pub(super) fn cell_means(
     }
     let (columns, laws, offsets) = (fit.columns(), fit.laws()?, fit.offset.resolve(rows)?);
     let mut means = posterior_means(fit, rows, context, &|_, mut predictors| {
-        (0..laws.len())
-            .for_each(|j| laws[j].means(predictors.col_as_slice_mut(j), &columns[j].levels));
+        (0..laws.len()).for_each(|j| {
+            laws[j].apply_inverse_link(predictors.col_as_slice_mut(j), &columns[j].coding.levels)
+        });
         predictors
     })?;
     for (j, column) in columns.iter().enumerate() {
         for (i, mean) in means.col_as_slice_mut(j).iter_mut().enumerate() {
             let exposure =
                 offsets.as_ref().filter(|_| column.takes_offsets()).map_or(1.0, |all| all[i].exp());
-            *mean = column.centre + column.scale * exposure * *mean;
+            *mean = column.coding.centre + column.coding.scale * exposure * *mean;
         }
     }
     Ok(means)
@@ -167,9 +168,9 @@ pub(super) fn means_at(fit: &MarginalFit, latents: &Data<'_>) -> Result<Mat<f64>
     let mut means = predictors(latents, fit.slopes.as_ref(), &fit.intercepts)?;
     for (j, (column, law)) in fit.columns().iter().zip(fit.laws()?).enumerate() {
         let own = means.col_as_slice_mut(j);
-        own.iter_mut().for_each(|x| *x = (*x - column.centre) / column.scale);
-        law.means(own, &column.levels);
-        own.iter_mut().for_each(|mean| *mean = column.centre + column.scale * *mean);
+        own.iter_mut().for_each(|x| *x = (*x - column.coding.centre) / column.coding.scale);
+        law.apply_inverse_link(own, &column.coding.levels);
+        own.iter_mut().for_each(|mean| *mean = column.coding.centre + column.coding.scale * *mean);
     }
     Ok(means)
 }
@@ -181,7 +182,7 @@ pub(super) fn log_likelihood(fit: &MarginalFit, rows: &Data<'_>, context: &Conte
     // The first release stored a learned latent as weights on a grid alone.
     let is_only_weights =
         fit.latent != MarginalLatent::Normal && bumps.is_none() && axes.is_empty();
-    let mean = match columns.on_grid().filter(|_| is_only_weights) {
+    let mean = match columns.grid_family().filter(|_| is_only_weights) {
         Some(family) => {
             let by_column = MatRef::from_column_major_slice(&coefficients, k + 1, d);
             let posterior = Posterior::new(family, by_column, fit.latent_distribution(), patterns);
@@ -192,7 +193,8 @@ pub(super) fn log_likelihood(fit: &MarginalFit, rows: &Data<'_>, context: &Conte
             let model = integrand(fit, &columns, patterns, &coefficients)?;
             let integral = Integral::new(&model, *rule, SCORING_NODES, context);
             let log_mass: f64 = axes.iter().map(|axis| axis.tabulated().log_mass).sum();
-            integral.mean_log_likelihood(&model)? + columns.constant(patterns) - log_mass
+            integral.mean_log_likelihood(&model)? + columns.omitted_log_likelihood(patterns)
+                - log_mass
         }
     };
     Ok(patterns.rows as f64 * mean)

@@ -58,7 +58,7 @@ fn minimise(
     mut estimate: Solution,
     grid: Option<Grid>,
 ) -> Result<(Solution, Option<Grid>)> {
-    if let Some((family, mut grid)) = problem.columns.on_grid().zip(grid)
+    if let Some((family, mut grid)) = problem.columns.grid_family().zip(grid)
         && (grid::Solver { family, problem }).solve(&mut estimate, &mut grid)?
     {
         return Ok((estimate, Some(grid)));

@@ -111,8 +111,9 @@ impl Penalty {
             let agreement = first_component[j].signum() * direction.signum();
             keys[j] = if is_as_coded(j) { 1.0 } else { agreement };
         }
-        let rarely_answered =
-            discrete().filter(|&j| has_few_answers[j] && columns[j].levels.len() == 2).collect();
+        let rarely_answered = discrete()
+            .filter(|&j| has_few_answers[j] && columns[j].coding.levels.len() == 2)
+            .collect();
         Self { deviation, keys, rarely_answered }
     }
 

@@ -49,7 +49,7 @@ pub(super) fn of(
         (fit.slopes.shape(), fit.columns(), &scoring::patterns(fit, data)?);
     let (coefficients, count) = (&fit.coefficients(), d * (k + 1) + fit.own.len());
     let root = if fit.report().stop.is_ok() && count <= MOST_PARAMETERS {
-        let information = match columns.on_grid().filter(|_| is_grid_quicker(fit, patterns)) {
+        let information = match columns.grid_family().filter(|_| is_grid_quicker(fit, patterns)) {
             Some(family) => {
                 let shape = NodeWeights::Fixed(fit.law.weights.clone());
                 let quadrature = &Quadrature { nodes: fit.law.nodes.clone(), shape };
@@ -82,8 +82,8 @@ pub(super) fn of(
         let moved = |error: Option<RowRef<'_, f64>>, share: f64| {
             let by = |r: usize| error.map_or(0.0, |error| share * error[r]);
             let own: Vec<f64> =
-                column.own.clone().map(|r| fit.own[r] + by(coefficients.len() + r)).collect();
-            column.reported(intercept + by(j * (k + 1)), &own)
+                column.auxiliary.clone().map(|r| fit.own[r] + by(coefficients.len() + r)).collect();
+            column.reported_parameters(intercept + by(j * (k + 1)), &own)
         };
         let has_errors = root.is_some() && !column.is_at_boundary(&fit.own);
         let mut squares = vec![if has_errors { 0.0 } else { f64::NAN }; moved(None, 0.0).len()];
@@ -97,7 +97,7 @@ pub(super) fn of(
         squares.into_iter().map(f64::sqrt).collect()
     };
     for error in root.iter().flat_map(Mat::row_iter) {
-        let in_units = |j: usize, c: usize| columns[j].scale * error[j * (k + 1) + c];
+        let in_units = |j: usize, c: usize| columns[j].coding.scale * error[j * (k + 1) + c];
         let mut slopes = Mat::from_fn(d, k, |j, a| in_units(j, 1 + a));
         if let Some(turn) = turn.filter(|turn| !turn.uses_rotation_scale()) {
             slopes = turn.differential(slopes.as_ref())?;
@@ -130,8 +130,9 @@ fn is_grid_quicker(fit: &MarginalFit, patterns: &Patterns) -> bool {
 fn noise_growths(fit: &MarginalFit, error: RowRef<'_, f64>) -> Vec<f64> {
     let of_column = |column: &Column| {
         let noise = |share: f64| {
-            let own: Vec<f64> = column.own.clone().map(|r| fit.own[r] + share * error[r]).collect();
-            Some(column.law(&own)?.noise(column.mean).ln())
+            let own: Vec<f64> =
+                column.auxiliary.clone().map(|r| fit.own[r] + share * error[r]).collect();
+            Some(column.likelihood(&own)?.noise_deviation(column.coding.mean).ln())
         };
         let is_seen = fit.rotate_on == RotateOn::Standardized && !column.is_item();
         is_seen
@@ -155,7 +156,7 @@ fn covariance_root(
     // pair of axes, that their slopes be orthogonal, and the estimate varies only across their gradients.
     let pairs = pair_moves(coefficients, width, 1.0);
     let constraints = Mat::from_fn(count, pairs.len(), |r, pair| {
-        pairs[pair].get(r).map_or(0.0, |entry| entry * columns[r / width].scale.powi(2))
+        pairs[pair].get(r).map_or(0.0, |entry| entry * columns[r / width].coding.scale.powi(2))
     });
     let mut across = Mat::<f64>::identity(count, count);
     let size = information.norm_max();

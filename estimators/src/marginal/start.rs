@@ -7,7 +7,7 @@ use super::correlations::Correlations;
 use super::factor_analysis::Factors;
 use super::patterns::Patterns;
 use crate::core::{Context, Result};
-use crate::likelihood::{Family, MarginalFamily};
+use crate::likelihood::Margin;
 use crate::numerics::linalg;
 
 /// Cells of a robust family are drawn in to this many of their scales, so that no outlier makes a component.
@@ -37,7 +37,11 @@ impl Start {
         let (d, are_counts): (_, Vec<bool>) =
             (columns.len(), columns.iter().map(Column::takes_offsets).collect());
         let exposure = |j: usize, p: usize| {
-            if are_counts[j] { patterns.exposure(j, p) } else { f64::from(patterns.has(j, p)) }
+            if are_counts[j] {
+                patterns.exposure(j, p)
+            } else {
+                f64::from(patterns.is_observed(j, p))
+            }
         };
         let value = |j: usize, p: usize| match columns[j].is_robust() {
             true => patterns.values[(j, p)].clamp(-FURTHEST, FURTHEST),
@@ -118,7 +122,7 @@ impl Start {
         Mat::from_fn(loadings.nrows(), loadings.ncols(), |j, a| {
             let spread = self.spreads[j];
             let unique = uniquenesses[j].max(0.2);
-            let per_loading = match Family::named(columns[j].family) {
+            let per_loading = match columns[j].family.exponential() {
                 _ if columns[j].takes_offsets() => {
                     (spread * (1.0 + 1.0 / self.means[j])).min(spread.max(1.5))
                 }
@@ -143,10 +147,13 @@ struct Margins<'a> {
 impl Margins<'_> {
     fn point(&self, slopes: &Mat<f64>) -> Vec<f64> {
         let mut coefficients = Vec::new();
-        let mut own = vec![0.0; self.columns.own_count()];
+        let mut own = vec![0.0; self.columns.auxiliary_count()];
         for (j, column) in self.columns.iter().enumerate() {
-            let intercept =
-                self.intercept(j, slopes.row(j).squared_norm_l2(), &mut own[column.own.clone()]);
+            let intercept = self.intercept(
+                j,
+                slopes.row(j).squared_norm_l2(),
+                &mut own[column.auxiliary.clone()],
+            );
             coefficients.extend([intercept].iter().chain(slopes.row(j).iter()));
         }
         [coefficients, own].concat()
@@ -156,39 +163,22 @@ impl Margins<'_> {
     /// nearly for logits. Writes the column's `own` parameters.
     fn intercept(&self, j: usize, variance: f64, own: &mut [f64]) -> f64 {
         let (column, patterns, rate) = (&self.columns[j], self.patterns, self.rates[j]);
-        let widening = (1.0 + 0.35 * variance).sqrt();
-        if column.takes_offsets() {
-            own.fill((self.unique[j] - rate.recip()).clamp(0.1, 2.0).sqrt());
-            rate.ln() - 0.5 * variance
-        } else if column.family == MarginalFamily::Ordinal {
-            let observed = patterns.mean(|p| f64::from(patterns.has(j, p)));
-            let threshold = |level: usize| {
-                Family::Bernoulli.link(
-                    patterns.mean(|p| f64::from(patterns.values[(j, p)] > level as f64)) / observed,
-                ) * widening
-            };
-            let first = threshold(0);
-            own.iter_mut().zip(1..).for_each(|(cut, level)| *cut = first - threshold(level));
-            first
-        } else if column.is_robust() {
-            // Components start three times as wide and a fourth as likely, each as the one before.
-            let alike = self
-                .columns
-                .iter()
-                .zip(&self.unique)
-                .filter(|(other, _)| other.family == column.family);
-            let (sum, count) =
-                alike.fold((0.0, 0.0), |(sum, count), (_, unique)| (sum + unique, count + 1.0));
-            let (roots, logits) = own.split_at_mut(column.roots().len());
-            roots
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(root, c)| *root = (0.5 * sum / count).sqrt() * 3.0_f64.powi(c));
-            logits.iter_mut().zip(1..).for_each(|(logit, c)| *logit = -f64::from(c) * 4.0_f64.ln());
-            rate
-        } else {
-            own.fill(self.unique[j].sqrt());
-            Family::named(column.family).map_or(rate, |family| family.link(rate) * widening)
+        let observed = patterns.mean(|p| f64::from(patterns.is_observed(j, p)));
+        let above =
+            |level: f64| patterns.mean(|p| f64::from(patterns.values[(j, p)] > level)) / observed;
+        let mut residual_variance = self.unique[j];
+        if column.is_robust() {
+            let alike =
+                (0..self.columns.len()).filter(|&i| self.columns[i].family == column.family);
+            residual_variance =
+                alike.clone().map(|i| self.unique[i]).sum::<f64>() / alike.count() as f64;
         }
+        let margin = Margin {
+            mean: rate,
+            predictor_variance: variance,
+            residual_variance,
+            proportion_above: &above,
+        };
+        (column.family.description().start)(&margin, own)
     }
 }

@@ -6,12 +6,12 @@ use super::assessment::{self, Pair};
 use super::columns::{Column, ColumnTest};
 use super::fit::MarginalFit;
 use super::latent::{Latent, MarginalLatent};
-use super::laws::{Graded, MixtureNoise};
 use super::{scoring, standard_errors};
 use crate::core::{
     Context, Curve, CurveOf, Data, Estimate, Fit, Result, RotationScale, Table, TableRows, Turn,
 };
 use crate::likelihood::MarginalFamily;
+use crate::likelihood::{GradedResponse, ScaleMixture};
 use crate::numerics::linalg;
 
 /// Residual correlations are taken for up to this many columns, and so many of the worst are listed.
@@ -32,7 +32,9 @@ const REACH: i32 = 4;
 fn by_kind(fit: &MarginalFit, values: &[Vec<f64>]) -> Vec<(&'static str, Vec<String>, Mat<f64>)> {
     let columns = fit.columns();
     let kinds: [(_, _, ColumnTest<'_>); 3] = [
-        ("thresholds", None, &|column| column.is_item() && columns.any(MarginalFamily::Ordinal)),
+        ("thresholds", None, &|column| {
+            column.is_item() && columns.has_family(MarginalFamily::Ordinal)
+        }),
         ("dispersions", Some("dispersion"), &|column| {
             column.family == MarginalFamily::NegativeBinomial
         }),
@@ -57,7 +59,7 @@ fn by_kind(fit: &MarginalFit, values: &[Vec<f64>]) -> Vec<(&'static str, Vec<Str
 
 fn reported(fit: &MarginalFit) -> Vec<Vec<f64>> {
     let of_column = |(column, &intercept): (&Column, &f64)| {
-        column.reported(intercept, &fit.own[column.own.clone()])
+        column.reported_parameters(intercept, &fit.own[column.auxiliary.clone()])
     };
     fit.columns().iter().zip(&fit.intercepts).map(of_column).collect()
 }
@@ -80,20 +82,24 @@ pub(super) fn of_columns(fit: &MarginalFit) -> Vec<Table> {
         .map(|(name, headings, values)| Table::of(name, TableRows::Variables, headings, values));
     let columns = fit.columns();
     let of_mixture = columns.iter().filter(|column| column.family == MarginalFamily::Mixture);
-    let noise = of_mixture.min_by(|a, b| a.resolution.total_cmp(&b.resolution)).map(|column| {
-        let mut components =
-            MixtureNoise::new(column.mixture_floor(), &fit.own[column.own.clone()]).components;
-        components.sort_by(|a, b| a.1.variance.total_cmp(&b.1.variance));
-        let (weights, variances): (Vec<f64>, Vec<f64>) = components
-            .iter()
-            .map(|(weight, noise)| (weight, noise.variance * column.scale.powi(2)))
-            .unzip();
-        Table::new(
-            "noise",
-            TableRows::Numbered("component"),
-            &[("weight", weights), ("variance", variances)],
-        )
-    });
+    let noise = of_mixture.min_by(|a, b| a.coding.resolution.total_cmp(&b.coding.resolution)).map(
+        |column| {
+            let mut components =
+                ScaleMixture::new(&column.coding, &fit.own[column.auxiliary.clone()])
+                    .components()
+                    .collect::<Vec<_>>();
+            components.sort_by(|a, b| a.1.total_cmp(&b.1));
+            let (weights, variances): (Vec<f64>, Vec<f64>) = components
+                .iter()
+                .map(|(weight, noise)| (*weight, noise * column.coding.scale.powi(2)))
+                .unzip();
+            Table::new(
+                "noise",
+                TableRows::Numbered("component"),
+                &[("weight", weights), ("variance", variances)],
+            )
+        },
+    );
     intercepts.into_iter().chain(own).chain(noise).collect()
 }
 
@@ -197,12 +203,13 @@ pub(super) fn curves(fit: &MarginalFit) -> Vec<Curve> {
     };
     let mut curves: Vec<Curve> = densities(&fit.law).zip(0..).map(of_axis).collect();
     for (j, column) in fit.columns().iter().enumerate().filter(|(_, column)| column.is_item()) {
-        let Some(law) = Graded::new(&fit.own[column.own.clone()]) else { continue };
+        let Some(law) = GradedResponse::new(&fit.own[column.auxiliary.clone()]) else { continue };
         let slope =
             if fit.slopes.ncols() == 1 { fit.slopes[(j, 0)] } else { fit.slopes.row(j).norm_l2() };
-        for (c, &level) in column.levels.iter().enumerate() {
-            let points =
-                along_latent().map(|u| (u, law.chance(c, fit.intercepts[j] + slope * u))).collect();
+        for (c, &level) in column.coding.levels.iter().enumerate() {
+            let points = along_latent()
+                .map(|u| (u, law.probability(c, fit.intercepts[j] + slope * u)))
+                .collect();
             curves.push(Curve { of: CurveOf::Level(j, level), points });
         }
     }
@@ -258,7 +265,8 @@ pub(super) fn goodness(
             None
         }
         Some(objective) if fit.family() == MarginalFamily::Gaussian => {
-            let log_likelihood = -objective - patterns.rows as f64 * columns.constant(&patterns);
+            let log_likelihood =
+                -objective - patterns.rows as f64 * columns.omitted_log_likelihood(&patterns);
             assessment::likelihood_ratio(&patterns, fit.slopes.ncols(), log_likelihood, context)?
         }
         _ if columns.iter().all(Column::is_item) => {

@@ -126,7 +126,7 @@ fn of_parameters(report: &mut Report, optimum: &Optimum, is_family_given: bool) 
             "the noise variance is at its floor, a Heywood case: the latent has become this column. Lower the rank, or drop what repeats it",
         ),
         (
-            &|column| column.is_robust() && column.resolution == 0.0,
+            &|column| column.is_robust() && column.coding.resolution == 0.0,
             "a noise variance is at its floor: cells are fitted exactly, as when a column repeats another or the rank is too high",
         ),
     ];
@@ -165,7 +165,7 @@ pub(super) fn of_unknown_levels<'a>(
         if j < rows.columns() && column.family == MarginalFamily::Ordinal {
             let values = rows.values().col(j);
             let is_unknown =
-                |&i: &usize| !values[i].is_nan() && !column.levels.contains(&values[i]);
+                |&i: &usize| !values[i].is_nan() && !column.coding.levels.contains(&values[i]);
             cells.extend((0..rows.rows()).filter(is_unknown).map(|i| (i, j)));
         }
     }

@@ -55,8 +55,8 @@ impl Curvature {
             && !(columns.iter().any(|column| column.is_robust()) && is_wide);
         // Overdispersed counts have scores far larger than their curvature.
         let scores_mislead = rule == Rule::Exact
-            || columns.any(MarginalFamily::Poisson)
-            || (rule == Rule::Hermite && columns.on_grid().is_some());
+            || columns.has_family(MarginalFamily::Poisson)
+            || (rule == Rule::Hermite && columns.grid_family().is_some());
         let rows_each = if is_dear(CHEAP) { ROWS_EACH.1 } else { ROWS_EACH.0 };
         if can_observe && (scores_mislead || patterns.len() < rows_each * count) {
             Self::Observed
@@ -94,7 +94,7 @@ impl Curvature {
             }
             Self::Observed => {
                 // A sample could miss a rare level.
-                let stride = if model.columns.any(MarginalFamily::Ordinal) {
+                let stride = if model.columns.has_family(MarginalFamily::Ordinal) {
                     1
                 } else {
                     model.patterns.len().div_ceil(SAMPLE)

@@ -84,7 +84,7 @@ impl Problem<'_> {
             vec![(0..count + terms.len()).collect()]
         } else {
             let of_column = |j: usize| {
-                let size = width + self.columns[j].own.len();
+                let size = width + self.columns[j].auxiliary.len();
                 (0..size).map(|place| model.parameter(j, place)).collect()
             };
             let of_terms = (count..count + terms.len()).collect();

@@ -9,7 +9,7 @@ use super::row::{Row, inner};
 use super::rules::Ladder;
 use crate::core::Result;
 use crate::likelihood::MarginalFamily;
-use crate::marginal::laws::{AtNodes, CellLaw};
+use crate::likelihood::{CellAtNodes, CellLikelihood};
 use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, Cholesky};
 
@@ -30,7 +30,7 @@ const BATCH: usize = 128;
 const TINY: f64 = 1e-100;
 
 /// A column's law a step below and a step above each of its own parameters.
-type Neighbours = Vec<[Option<Box<dyn CellLaw>>; 2]>;
+type Neighbours = Vec<[Option<Box<dyn CellLikelihood>>; 2]>;
 
 /// The second derivatives of the cells' losses, by central differences of their slopes.
 struct Differences<'a> {
@@ -41,11 +41,11 @@ struct Differences<'a> {
 impl<'a> Differences<'a> {
     fn new(model: &'a Integrand<'a>) -> Self {
         let of_column = |j: usize| {
-            let own = &model.own[model.columns[j].own.clone()];
+            let own = &model.own[model.columns[j].auxiliary.clone()];
             let moved = |r: usize, sign: f64| {
                 let mut own = own.to_vec();
-                own[r] += sign * model.laws[j].step();
-                model.columns[j].law(&own)
+                own[r] += sign * model.laws[j].difference_step();
+                model.columns[j].likelihood(&own)
             };
             (0..own.len()).map(|r| [moved(r, -1.0), moved(r, 1.0)]).collect()
         };
@@ -66,15 +66,23 @@ impl<'a> Differences<'a> {
             (vec![0.0; size], vec![0.0; size], [Vec::new(), Vec::new()]);
         let (mut curved, mut hessian) = (vec![0.0; size], Mat::new());
         for (j, y, offset) in model.cells(row.pattern) {
-            let (law, step) = (&*model.laws[j], model.laws[j].step());
+            let (law, step) = (&*model.laws[j], model.laws[j].difference_step());
             // Runs of Q: the derivatives of the slopes in x and in the cell's own parameters.
-            let mut difference = |laws: [&dyn CellLaw; 2], shift: f64| -> Vec<f64> {
+            let mut difference = |laws: [&dyn CellLikelihood; 2], shift: f64| -> Vec<f64> {
                 for ((side, law), shift) in sides.iter_mut().zip(laws).zip([-shift, shift]) {
                     side.clear();
                     side.extend(predictors.col_as_slice(j).iter().map(|x| x + offset + shift));
-                    side.resize(size * (1 + law.width()), 0.0);
+                    side.resize(size * (1 + law.auxiliary_per_cell()), 0.0);
                     let (x, own) = side.split_at_mut(size);
-                    law.at_nodes(y, AtNodes { x, own, losses: &mut losses, chances: &mut chances });
+                    law.evaluate(
+                        y,
+                        CellAtNodes {
+                            predictors: x,
+                            auxiliary_derivatives: own,
+                            losses: &mut losses,
+                            products: &mut chances,
+                        },
+                    );
                 }
                 sides[0]
                     .iter()
@@ -82,7 +90,8 @@ impl<'a> Differences<'a> {
                     .map(|(below, above)| (above - below) * (0.5 / step))
                     .collect()
             };
-            let places: Vec<usize> = (0..width).chain(law.own_of(y).map(|r| width + r)).collect();
+            let places: Vec<usize> =
+                (0..width).chain(law.auxiliary_range(y).map(|r| width + r)).collect();
             hessian.resize_with(places.len(), places.len(), |_, _| 0.0);
             let in_x = difference([law; 2], step);
             for a in 0..width {
@@ -93,7 +102,7 @@ impl<'a> Differences<'a> {
                     .for_each(|((product, curvature), u)| *product = curvature * u);
                 (0..=a).for_each(|b| hessian[(a, b)] = inner(&curved, weighted.col_as_slice(b)));
             }
-            for (r, (own, a)) in law.own_of(y).zip(width..).enumerate() {
+            for (r, (own, a)) in law.auxiliary_range(y).zip(width..).enumerate() {
                 (0..width).for_each(|b| {
                     hessian[(a, b)] =
                         inner(&in_x[(1 + r) * size..][..size], weighted.col_as_slice(b))
@@ -124,7 +133,7 @@ impl Integrand<'_> {
     pub(super) fn parameter(&self, j: usize, place: usize) -> usize {
         match place.checked_sub(self.width()) {
             None => j * self.width() + place,
-            Some(r) => self.coefficients.len() + self.columns[j].own.start + r,
+            Some(r) => self.coefficients.len() + self.columns[j].auxiliary.start + r,
         }
     }
 }
@@ -144,7 +153,7 @@ impl Integral<'_> {
         } else {
             self.refine(model, 1e-8)?;
         }
-        let information = match model.columns.any(MarginalFamily::Laplace) {
+        let information = match model.columns.has_family(MarginalFamily::Laplace) {
             true => self.score_covariance(model, usize::MAX),
             false => self.observed(model, 1, usize::MAX),
         };
@@ -184,7 +193,7 @@ impl Integral<'_> {
 
     /// For each column, the information that known latents would give on its coefficients and own parameters.
     pub(super) fn complete(&self, model: &Integrand<'_>, most: usize) -> Vec<Mat<f64>> {
-        let sizes = || model.columns.iter().map(|column| model.width() + column.own.len());
+        let sizes = || model.columns.iter().map(|column| model.width() + column.auxiliary.len());
         let (empty, differences) = (
             || sizes().map(|size| Mat::zeros(size, size)).collect::<Vec<_>>(),
             Differences::new(model),

@@ -78,8 +78,8 @@ impl<'a> Integral<'a> {
         (most_nodes, seed): (usize, u64),
         context: &'a Context,
     ) -> Self {
-        let has_far_tails =
-            model.columns.any(MarginalFamily::Mixture) || !matches!(model.prior, Prior::Normal);
+        let has_far_tails = model.columns.has_family(MarginalFamily::Mixture)
+            || !matches!(model.prior, Prior::Normal);
         Self {
             ladder: Ladder::new(rule, model.width() - 1, has_far_tails, most_nodes),
             nodes: vec![Nodes { inefficiency: 1.0, ..Nodes::default() }; model.patterns.len()],

@@ -1,8 +1,8 @@
 //! Where a row's nodes go: on the Gaussian that matches its posterior under a normal latent, at the mode.
 
 use super::prior::Prior;
+use crate::likelihood::CellLikelihood;
 use crate::marginal::columns::Columns;
-use crate::marginal::laws::CellLaw;
 use crate::marginal::patterns::Patterns;
 use crate::numerics::linalg::solve_small;
 
@@ -20,7 +20,7 @@ pub(crate) struct Integrand<'a> {
     /// Each column's intercept and k slopes in turn.
     pub coefficients: &'a [f64],
     pub own: &'a [f64],
-    pub laws: Vec<Box<dyn CellLaw>>,
+    pub laws: Vec<Box<dyn CellLikelihood>>,
     pub prior: Prior,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Integrand<'a> {
         [coefficients, own]: [&'a [f64]; 2],
         prior: Prior,
     ) -> Option<Self> {
-        Some(Self { columns, patterns, coefficients, own, laws: columns.laws(own)?, prior })
+        Some(Self { columns, patterns, coefficients, own, laws: columns.likelihoods(own)?, prior })
     }
 
     /// k + 1
@@ -93,7 +93,7 @@ impl<'a> Integrand<'a> {
     pub(super) fn cells(&self, p: usize) -> impl Iterator<Item = (usize, f64, f64)> {
         let offset = self.patterns.offset(p);
         let cells = self.patterns.values.col_as_slice(p).iter().zip(0..);
-        cells.filter(move |&(_, j)| self.patterns.has(j, p)).map(move |(&y, j)| {
+        cells.filter(move |&(_, j)| self.patterns.is_observed(j, p)).map(move |(&y, j)| {
             (j, y, if offset != 0.0 && self.columns[j].takes_offsets() { offset } else { 0.0 })
         })
     }
@@ -116,8 +116,8 @@ impl<'a> Integrand<'a> {
             let (law, column) = (&self.laws[j], &self.coefficients[j * (k + 1)..][..=k]);
             let v = &column[1..];
             let x = offset + column[0] + v.iter().zip(u).map(|(v, u)| v * u).sum::<f64>();
-            let about = if is_first { law.suited_to(y) } else { None };
-            let cell = law.guide(y, about.unwrap_or(x));
+            let about = if is_first { law.initial_predictor(y) } else { None };
+            let cell = law.surrogate_loss(y, about.unwrap_or(x));
             cost += about.map_or(cell.loss, |_| f64::INFINITY);
             let slope = cell.slope + cell.curvature * (x - about.unwrap_or(x));
             for (a, (entry, row)) in gradient.iter_mut().zip(hessian.chunks_mut(k)).enumerate() {

@@ -39,7 +39,7 @@ impl Problem<'_> {
     /// The coefficients of `point`, the columns' own parameters and the latent's.
     pub(crate) fn parts<'b>(&self, point: &'b [f64]) -> [&'b [f64]; 3] {
         let (coefficients, rest) = point.split_at(self.columns.len() * (self.rank + 1));
-        let (own, latent) = rest.split_at(self.columns.own_count());
+        let (own, latent) = rest.split_at(self.columns.auxiliary_count());
         [coefficients, own, latent]
     }
 
@@ -105,8 +105,8 @@ impl Problem<'_> {
 
     /// The log-likelihood of all rows, from the mean that an [`Integral`] gives at `point`.
     pub(super) fn total(&self, mean: f64, point: &[f64]) -> f64 {
-        let constant =
-            self.columns.constant(self.patterns) - self.shape.log_mass(self.parts(point)[2]);
+        let constant = self.columns.omitted_log_likelihood(self.patterns)
+            - self.shape.log_mass(self.parts(point)[2]);
         self.patterns.rows as f64 * (mean + constant)
     }
 }
@@ -138,7 +138,7 @@ mod tests {
             _ => rng.random_range(-2.0..2.0),
         });
         let offsets: Vec<f64> = (0..14).map(|i| 0.1 * f64::from(i)).collect();
-        let columns = &Columns::of(&Data::new(y.as_ref()).unwrap(), &families, 2).unwrap();
+        let columns = &Columns::new(&Data::new(y.as_ref()).unwrap(), &families, 2).unwrap();
         let patterns = &columns.patterns(
             y.as_ref(),
             columns.iter().any(|column| column.takes_offsets()).then_some(&offsets),

@@ -6,7 +6,7 @@ use pulp::Simd;
 use super::lattice::Factors;
 use super::placement::{Integrand, Placement};
 use super::rules::Ladder;
-use crate::marginal::laws::{AtNodes, MOST_FACTORS};
+use crate::likelihood::{CellAtNodes, MAX_FACTORS};
 use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, solve_small};
 use crate::numerics::reductions::{dot, largest};
@@ -43,7 +43,7 @@ impl Row {
         (ladder, level, key): (&Ladder, usize, u64),
     ) {
         let (size, width, d) = (ladder.size(level), model.width(), model.columns.len());
-        let own_width: usize = model.laws.iter().map(|law| law.width()).sum();
+        let own_width: usize = model.laws.iter().map(|law| law.auxiliary_per_cell()).sum();
         let Self { standard, table, own, chances, weighted, weights: losses, .. } = self;
         let rooms = [
             (&mut *standard, width - 1),
@@ -71,13 +71,21 @@ impl Row {
             if offset != 0.0 {
                 x.iter_mut().for_each(|x| *x += offset);
             }
-            if factors == MOST_FACTORS {
+            if factors == MAX_FACTORS {
                 take_logs(chances, losses);
                 factors = 0;
             }
-            let own = rest.split_off_mut(..size * law.width()).unwrap_or_default();
-            law.at_nodes(y, AtNodes { x, losses, chances, own });
-            factors += usize::from(law.multiplies());
+            let own = rest.split_off_mut(..size * law.auxiliary_per_cell()).unwrap_or_default();
+            law.evaluate(
+                y,
+                CellAtNodes {
+                    predictors: x,
+                    losses,
+                    products: chances,
+                    auxiliary_derivatives: own,
+                },
+            );
+            factors += usize::from(law.uses_products());
         }
         if factors > 0 {
             take_logs(chances, losses);
@@ -85,7 +93,7 @@ impl Row {
         slopes
             .chunks_mut(size)
             .zip(0..)
-            .filter(|&(_, j)| !model.patterns.has(j, p))
+            .filter(|&(_, j)| !model.patterns.is_observed(j, p))
             .for_each(|(x, _)| x.fill(0.0));
 
         let (log_sum, halves) = normalise(losses, &design[..size]);
@@ -107,9 +115,9 @@ impl Row {
     ) -> impl Iterator<Item = (usize, &'a [f64])> {
         let (size, mut rest) = (self.weights.len(), &self.own[..]);
         model.cells(self.pattern).flat_map(move |(j, y, _)| {
-            let (law, first) = (&model.laws[j], model.columns[j].own.start);
-            let runs = rest.split_off(..size * law.width()).unwrap_or_default();
-            law.own_of(y).map(move |r| first + r).zip(runs.chunks(size))
+            let (law, first) = (&model.laws[j], model.columns[j].auxiliary.start);
+            let runs = rest.split_off(..size * law.auxiliary_per_cell()).unwrap_or_default();
+            law.auxiliary_range(y).map(move |r| first + r).zip(runs.chunks(size))
         })
     }
 

@@ -9,9 +9,9 @@ use faer::{Mat, MatRef};
 
 use super::chi_square::Test;
 use crate::core::Result;
+use crate::likelihood::GradedResponse;
 use crate::marginal::coefficients::free_coefficients;
 use crate::marginal::columns::Columns;
-use crate::marginal::laws::Graded;
 use crate::marginal::patterns::{Patterns, gram};
 use crate::numerics::linalg::{self, Cholesky};
 
@@ -49,11 +49,16 @@ struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    fn new(laws: &[Graded], coefficients: &[f64], nodes: MatRef<'a, f64>, weights: &[f64]) -> Self {
+    fn new(
+        laws: &[GradedResponse],
+        coefficients: &[f64],
+        nodes: MatRef<'a, f64>,
+        weights: &[f64],
+    ) -> Self {
         let (size, k) = nodes.shape();
-        let of_item = |(law, column): (&Graded, &[f64])| {
+        let of_item = |(law, column): (&GradedResponse, &[f64])| {
             let at = |q: usize| {
-                law.chances_above(
+                law.probabilities_above(
                     column[0] + (0..k).map(|a| column[1 + a] * nodes[(q, a)]).sum::<f64>(),
                 )
             };
@@ -188,18 +193,20 @@ pub(crate) fn limited_information(
     }
     let mut gaps: BTreeMap<Vec<bool>, f64> = BTreeMap::new();
     (0..patterns.len()).for_each(|p| {
-        *gaps.entry((0..d).map(|j| patterns.has(j, p)).collect()).or_default() += patterns.shares[p]
+        *gaps.entry((0..d).map(|j| patterns.is_observed(j, p)).collect()).or_default() +=
+            patterns.shares[p]
     });
     let gaps: Vec<(Vec<bool>, f64)> =
         gaps.into_iter().map(|(has, share)| (has, share.sqrt())).collect();
     let shares = gram((gaps.len(), d), &|g, j| f64::from(gaps[g].0[j]) * gaps[g].1);
-    let above = (0..d)
-        .flat_map(|j| (1..columns[j].levels.len()).map(move |level| Moment::Above(j, level - 1)));
+    let above = (0..d).flat_map(|j| {
+        (1..columns[j].coding.levels.len()).map(move |level| Moment::Above(j, level - 1))
+    });
     let pairs = (0..d).flat_map(|j| (0..j).map(move |i| (i, j))).filter(|&pair| shares[pair] > 0.0);
     let moments: Vec<Moment> = above.chain(pairs.map(|(i, j)| Moment::Product(i, j))).collect();
     let (count, parameters) = (moments.len(), free_coefficients(d, k) + own.len());
-    let laws: Option<Vec<Graded>> =
-        columns.iter().map(|column| Graded::new(&own[column.own.clone()])).collect();
+    let laws: Option<Vec<GradedResponse>> =
+        columns.iter().map(|column| GradedResponse::new(&own[column.auxiliary.clone()])).collect();
     let Some(laws) = laws.filter(|_| count > parameters && count * count * gaps.len() <= MOST_WORK)
     else {
         return Ok(None);

@@ -23,7 +23,7 @@ pub(crate) fn likelihood_ratio(
 ) -> Result<Option<Test>> {
     let (d, fewer) = (patterns.columns(), patterns.with_same_moments()?);
     let (patterns, mut last) = (fewer.as_ref().unwrap_or(patterns), f64::NEG_INFINITY);
-    let together = gram((patterns.len(), d), &|p, j| f64::from(patterns.has(j, p)));
+    let together = gram((patterns.len(), d), &|p, j| f64::from(patterns.is_observed(j, p)));
     let covariances = (0..d)
         .flat_map(|j| together.col_as_slice(j)[j..].iter())
         .filter(|&&rows| rows > 0.0)
@@ -60,11 +60,11 @@ fn inverted(matrix: Mat<f64>) -> Option<(Mat<f64>, f64)> {
 fn improve(patterns: &Patterns, (mean, covariance): &mut (Col<f64>, Mat<f64>)) -> Option<f64> {
     let (d, (precision, log_determinant)) = (patterns.columns(), inverted(covariance.clone())?);
     let mut filled = Mat::from_fn(d, patterns.len(), |j, p| {
-        if patterns.has(j, p) { patterns.values[(j, p)] - mean[j] } else { 0.0 }
+        if patterns.is_observed(j, p) { patterns.values[(j, p)] - mean[j] } else { 0.0 }
     });
     let (mut unseen, mut deviance) = (Mat::<f64>::zeros(d, d), log_determinant);
     for (p, share) in patterns.shares.iter().enumerate() {
-        let gaps: Vec<usize> = (0..d).filter(|&j| !patterns.has(j, p)).collect();
+        let gaps: Vec<usize> = (0..d).filter(|&j| !patterns.is_observed(j, p)).collect();
         deviance += share * (d - gaps.len()) as f64 * TAU.ln();
         if gaps.is_empty() {
             continue;

@@ -2,8 +2,8 @@
 
 use faer::{Mat, MatRef};
 
+use crate::likelihood::CellLikelihood;
 use crate::marginal::columns::Columns;
-use crate::marginal::laws::CellLaw;
 use crate::marginal::patterns::{Patterns, gram};
 
 pub(crate) struct Pair {
@@ -16,19 +16,20 @@ pub(crate) struct Pair {
 
 /// Every pair that some row has, under the latent on these nodes, with the residuals furthest beyond chance first.
 pub(crate) fn residual_pairs(
-    (columns, laws): (&Columns, &[Box<dyn CellLaw>]),
+    (columns, laws): (&Columns, &[Box<dyn CellLikelihood>]),
     patterns: &Patterns,
     coefficients: &[f64],
     (nodes, weights): (MatRef<'_, f64>, &[f64]),
 ) -> Vec<Pair> {
     let ((size, k), d) = (nodes.shape(), columns.len());
     let roots: Vec<f64> = patterns.shares.iter().map(|share| share.sqrt()).collect();
-    let shares = gram((patterns.len(), d), &|p, j| f64::from(patterns.has(j, p)) * roots[p]);
+    let shares =
+        gram((patterns.len(), d), &|p, j| f64::from(patterns.is_observed(j, p)) * roots[p]);
     let levels: Vec<f64> =
         (0..d).map(|j| patterns.mean(|p| patterns.values[(j, p)]) / shares[(j, j)]).collect();
     let score = |p: usize, j: usize, centre: f64| {
-        if patterns.has(j, p) {
-            laws[j].score(patterns.values[(j, p)], levels[j]) - centre
+        if patterns.is_observed(j, p) {
+            laws[j].transformed(patterns.values[(j, p)], levels[j]) - centre
         } else {
             0.0
         }
@@ -38,7 +39,9 @@ pub(crate) fn residual_pairs(
     // Sums over the rows that have both of two columns, of a power of one's score times a power of the other's.
     let scores = Mat::from_fn(d, patterns.len(), |j, p| score(p, j, centres[j]));
     let sums = gram((patterns.len(), 3 * d), &|p, c| {
-        f64::from(patterns.has(c % d, p)) * scores[(c % d, p)].powi((c / d) as i32) * roots[p]
+        f64::from(patterns.is_observed(c % d, p))
+            * scores[(c % d, p)].powi((c / d) as i32)
+            * roots[p]
     });
     let observed = |i: usize, j: usize| {
         let mean = |of_i: usize, of_j: usize| sums[(of_i * d + i, of_j * d + j)] / shares[(i, j)];
@@ -58,9 +61,12 @@ pub(crate) fn residual_pairs(
             let x = offset
                 + column[0]
                 + (0..k).map(|a| column[1 + a] * nodes[(at % size, a)]).sum::<f64>();
-            let moments = laws[j].score_moments(x, levels[j]);
-            (*mean, centre, variances[j]) =
-                (moments.0, centre + weight(at) * moments.0, variances[j] + weight(at) * moments.1);
+            let moments = laws[j].transformed_moments(x, levels[j]);
+            (*mean, centre, variances[j]) = (
+                moments.mean,
+                centre + weight(at) * moments.mean,
+                variances[j] + weight(at) * moments.variance,
+            );
         }
         means
             .col_as_slice_mut(j)

@@ -34,7 +34,8 @@ pub(crate) fn choose_families<'a>(
     }
     let without_dispersions = proposal.replacing_counts(MarginalFamily::Poisson);
     let mut poisson = Model::new(task, &without_dispersions.families)?;
-    let dispersions = overdispersed.columns().own_count() - poisson.columns().own_count();
+    let dispersions =
+        overdispersed.columns().auxiliary_count() - poisson.columns().auxiliary_count();
     let statistic = if task.data.rows() * task.data.columns() <= MOST_COMPARED_CELLS {
         likelihood_ratio(&mut poisson, &mut overdispersed)?
     } else {
@@ -98,7 +99,7 @@ fn pilot(model: &Model<'_>, start: Vec<f64>) -> Result<Solution> {
 /// Twice the log-likelihood that dispersions gain. Each model keeps its pilot fit.
 fn likelihood_ratio(poisson: &mut Model<'_>, overdispersed: &mut Model<'_>) -> Result<f64> {
     let wider = pilot(overdispersed, overdispersed.start_point(0))?;
-    let start = poisson.columns().carried_over(overdispersed.columns(), &wider.point);
+    let start = poisson.columns().convert_point(overdispersed.columns(), &wider.point);
     let plain = pilot(poisson, start)?;
     overdispersed.pilot_point = Some(wider.point);
     poisson.pilot_point = Some(plain.point);
@@ -145,7 +146,11 @@ fn scores_fit_better(gaussian: &Model<'_>, counts: &Model<'_>) -> Result<bool> {
     // Each column has one own parameter, the root of its noise variance, and those come last.
     let columns = gaussian.columns();
     let roots = &as_scores.point[as_scores.point.len() - columns.len()..];
-    if columns.iter().zip(roots).any(|(column, root)| column.scale * root.abs() < LEAST_NOISE) {
+    if columns
+        .iter()
+        .zip(roots)
+        .any(|(column, root)| column.coding.scale * root.abs() < LEAST_NOISE)
+    {
         return Ok(false);
     }
     let as_counts = pilot(counts, counts.best_known_point())?;

@@ -16,7 +16,7 @@ const SHAPE_PARAMETERS: [f64; HIGHEST_GRID_RANK] = [9.0, 22.0, 74.0];
 pub(super) fn reason_not_to_learn(model: &Model<'_>) -> Option<String> {
     if model.is_gaussian() {
         Some("the slopes of Gaussian columns are consistent whatever the latent's shape".to_owned())
-    } else if model.columns().any(MarginalFamily::Gaussian) {
+    } else if model.columns().has_family(MarginalFamily::Gaussian) {
         Some("a learned one would follow any skewness in the noise of a Gaussian column".to_owned())
     } else {
         (model.task.rank > HIGHEST_GRID_RANK).then(|| {

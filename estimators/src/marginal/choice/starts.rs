@@ -59,10 +59,10 @@ pub(super) fn gaussian_optimum(model: &Model<'_>, starts: Option<usize>) -> Resu
         point.extend(loadings.iter());
     }
     for (column, unique) in columns.iter().zip(&best.uniquenesses) {
-        point.push((unique - column.floor).max(0.0).sqrt());
+        point.push((unique - column.coding.variance_floor).max(0.0).sqrt());
     }
     let patterns = &model.patterns;
-    let log_scales: f64 = columns.iter().map(|column| column.scale.ln()).sum();
+    let log_scales: f64 = columns.iter().map(|column| column.coding.scale.ln()).sum();
     let solution = Solution {
         stop: best.stop,
         distance: best.distance,

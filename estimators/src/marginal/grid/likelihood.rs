@@ -178,7 +178,7 @@ mod tests {
                 false => f64::from(rng.random_range(0..=most)),
             });
             let offsets: Vec<f64> = (0..300).map(|i| 0.3 * f64::from(i % most)).collect();
-            let patterns = Patterns::of(Some(family), y.as_ref(), Some(&offsets));
+            let patterns = Patterns::new(Some(family), y.as_ref(), Some(&offsets));
             let quadrature = Quadrature::on(Grid::for_normal(2), sieve);
             let mut point: Vec<f64> = (0..15).map(|_| rng.random_range(-0.7..0.7)).collect();
             if family == Family::Bernoulli {

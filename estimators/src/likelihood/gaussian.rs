@@ -1,0 +1,76 @@
+//! The predictor plus Gaussian noise, whose variance is a floor plus the square of the auxiliary parameter.
+
+use std::f64::consts::TAU;
+
+use pulp::Simd;
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::StandardNormal;
+
+use super::cell::{CellAtNodes, CellLikelihood, DIFFERENCE_STEP};
+use super::description::Description;
+use crate::numerics::smooth_loss::Derivatives;
+use crate::simd;
+
+pub(super) const DESCRIPTION: Description = Description {
+    is_continuous: true,
+    likelihood: |coding, auxiliary| match *auxiliary {
+        [root] => Some(Box::new(Gaussian::new(coding.variance_floor, root))),
+        _ => None,
+    },
+    ..Description::DEFAULT
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct Gaussian {
+    pub root: f64,
+    pub variance: f64,
+}
+
+impl Gaussian {
+    pub(super) fn new(variance_floor: f64, root: f64) -> Self {
+        Self { root, variance: variance_floor + root * root }
+    }
+}
+
+impl CellLikelihood for Gaussian {
+    fn auxiliary_per_cell(&self) -> usize {
+        1
+    }
+
+    fn evaluate(&self, y: f64, nodes: CellAtNodes<'_>) {
+        add_losses(*self, y, nodes);
+    }
+
+    fn surrogate_loss(&self, y: f64, x: f64) -> Derivatives {
+        let slope = (x - y) / self.variance;
+        Derivatives { loss: 0.5 * (x - y) * slope, slope, curvature: self.variance.recip() }
+    }
+
+    fn difference_step(&self) -> f64 {
+        DIFFERENCE_STEP * self.variance.sqrt()
+    }
+
+    fn noise_deviation(&self, _: f64) -> f64 {
+        self.variance.sqrt()
+    }
+
+    fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
+        x + self.variance.sqrt() * rng.sample::<f64, _>(StandardNormal)
+    }
+}
+
+/// The vector kernel of [`CellLikelihood::evaluate`].
+#[pulp::with_simd(add_losses = simd::arch())]
+#[inline(always)]
+fn add_losses_with<S: Simd>(_: S, noise: Gaussian, y: f64, nodes: CellAtNodes<'_>) {
+    let precision = noise.variance.recip();
+    let constant = 0.5 * (TAU * noise.variance).ln();
+    let cells = nodes.predictors.iter_mut().zip(nodes.losses);
+    for ((x, loss), by_root) in cells.zip(nodes.auxiliary_derivatives) {
+        let derivative = (*x - y) * precision;
+        *loss += 0.5 * (*x - y) * derivative + constant;
+        *x = derivative;
+        *by_root = noise.root * (precision - derivative * derivative);
+    }
+}

@@ -50,7 +50,8 @@ impl Estimator for SphericalPca {
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let (y, d) = (data.values(), data.columns());
+        let y = data.values();
+        let d = data.columns();
         let lengths: Vec<f64> =
             y.row_iter().map(|row| row.norm_l2().max(f64::MIN_POSITIVE)).collect();
         let rows = Mat::from_fn(y.nrows(), d, |i, j| y[(i, j)] / lengths[i]);
@@ -61,11 +62,16 @@ impl Estimator for SphericalPca {
         let minima = context.map(0..self.starts as u64, |start| {
             let mut rng = context.rng(start);
             let random = Mat::from_fn(d, rank, |_, _| rng.sample(StandardNormal));
-            let first = pca.basis().filter(|_| start == 0).unwrap_or(random.as_ref());
-            let first = orthonormal_basis(first, "the start")?;
-            let first = first.col_iter().flat_map(|column| column.iter().copied()).collect();
+            let directions = match pca.basis() {
+                Some(basis) if start == 0 => basis,
+                _ => random.as_ref(),
+            };
+            let basis = orthonormal_basis(directions, "the start")?;
+            let point = basis.col_iter().flat_map(|column| column.iter().copied()).collect();
             let limits = Limits { gradient: 1e-6, iterations: self.max_iterations };
-            minimise(first, limits, context, &mut |v, slopes| distance(rows.as_ref(), v, slopes))
+            minimise(point, limits, context, &mut |v, gradient| {
+                distance(rows.as_ref(), v, gradient)
+            })
         });
         let mut minima = minima.into_iter().collect::<Result<Vec<_>>>()?;
         minima.sort_by(|a, b| a.cost.total_cmp(&b.cost));
@@ -95,8 +101,10 @@ impl DataModel for HeavyRows {
     fn sample(&self, draw: &Draw) -> Result<Sample> {
         let mut rng = draw.rng(0);
         let mut normal = || rng.sample::<f64, _>(StandardNormal);
-        let rows: Vec<(f64, f64)> = (0..draw.n).map(|_| (normal(), normal())).collect();
-        let values = Mat::from_fn(draw.n, 5, |i, _| (rows[i].0 + normal()) / rows[i].1);
+        // Each row has one common factor, and is divided by one normal variable.
+        let (factors, divisors): (Vec<f64>, Vec<f64>) =
+            (0..draw.n).map(|_| (normal(), normal())).unzip();
+        let values = Mat::from_fn(draw.n, 5, |i, _| (factors[i] + normal()) / divisors[i]);
         Ok(Sample::new(values).with_basis(Mat::ones(5, 1)))
     }
 }
@@ -117,7 +125,8 @@ fn spherical_pca_conforms() {
 #[test]
 fn the_gradient_matches_finite_differences() {
     let rows = Mat::from_fn(7, 3, |i, j| ((i * i + 5 * j) as f64).sin());
-    let (point, mut gradient) = ([0.3, -0.8, 0.5, 0.1, 0.4, 0.9], [0.0; 6]);
+    let point = [0.3, -0.8, 0.5, 0.1, 0.4, 0.9];
+    let mut gradient = [0.0; 6];
     distance(rows.as_ref(), &point, &mut gradient);
     for (at, slope) in gradient.into_iter().enumerate() {
         let [above, below] = [1e-6, -1e-6].map(|step| {

@@ -33,7 +33,8 @@ fn no_data_model_or_rotation_reads_the_global_thread_setting() {
         assert_eq!(study.simulate(50, 0, false).unwrap().values().nrows(), 50);
     }
     let y = faer::Mat::from_fn(40, 5, |i, j| ((i * i + 7 * j * i) as f64).sin());
-    let (data, pca) = (Data::new(y.as_ref()).unwrap(), latentkit::Pca::default());
+    let data = Data::new(y.as_ref()).unwrap();
+    let pca = latentkit::Pca::default();
     for rotation in [Rotation::Varimax, Rotation::Oblimin] {
         let fit = pca.fit(&data, 2).unwrap();
         assert!(rotation.of_fit_with(&pca, &fit, &data, &Context::default()).unwrap().converged());
@@ -41,7 +42,7 @@ fn no_data_model_or_rotation_reads_the_global_thread_setting() {
 }
 
 #[test]
-fn every_described_default_reads_back_and_every_range_is_held_to() {
+fn every_described_default_reads_back_and_every_range_is_enforced() {
     use std::ops::Bound::{Excluded, Included};
     for estimator in Catalogue::default().iter() {
         let described = estimator.describe();

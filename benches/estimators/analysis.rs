@@ -1,3 +1,5 @@
+//! Rank selection, the bootstrap and rotations, on a fit of PCA.
+
 use criterion::{Criterion, SamplingMode, Throughput};
 use latentkit::{Bootstrap, Context, CrossValidation, Data, Fit, ParallelAnalysis, Pca, Rotation};
 
@@ -6,7 +8,8 @@ use crate::harness::simulate;
 const SCENARIO: &str = "rank = 5\nfactor_sd = [9, 8, 7, 6, 5]\nnoise_sd = [0.5, 1.5]";
 
 pub fn bench(criterion: &mut Criterion) {
-    let (pca, context) = (Pca::default().whiten(true), Context::default().with_threads(1));
+    let pca = Pca::default().whiten(true);
+    let context = Context::default().with_threads(1);
     let mut group = criterion.benchmark_group("analysis");
     group.sampling_mode(SamplingMode::Flat);
     for (n, dim) in [(1000, 20), (10_000, 50)] {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use criterion::{Criterion, SamplingMode, Throughput};
 use latentkit::{Catalogue, Context, Data, Registry, Sample, Settings, Study};
 
+/// Few and short samples, since the larger fits take seconds each.
 pub fn configuration() -> Criterion {
     Criterion::default()
         .sample_size(10)
@@ -24,7 +25,7 @@ pub struct Case<'a> {
     pub shapes: &'a [(usize, usize, usize)],
 }
 
-/// n rows of `dim` columns from the data model that `scenario` describes.
+/// Simulates n rows of `dim` columns from the data model that `scenario` describes.
 pub fn simulate(scenario: &str, n: usize, dim: usize) -> Sample {
     let text = format!(
         "version = 1\nname = 'bench'\n[[estimator]]\nname = 'pca'\n[[scenario]]\nname = 'bench'\ndim = {dim}\n{scenario}"
@@ -35,11 +36,12 @@ pub fn simulate(scenario: &str, n: usize, dim: usize) -> Sample {
 }
 
 impl Case<'_> {
+    /// Times the check of the data and the fit, on one thread, at each shape.
     pub fn bench(&self, criterion: &mut Criterion) {
-        let settings = self
-            .settings
-            .iter()
-            .fold(Settings::default(), |settings, (name, value)| settings.with(name, value));
+        let mut settings = Settings::default();
+        for (name, value) in self.settings {
+            settings = settings.with(name, value);
+        }
         let name = self.name.split('/').next().unwrap_or(self.name);
         let estimator = Catalogue::default()
             .build(name, &settings)
@@ -52,19 +54,20 @@ impl Case<'_> {
             let sample = LazyCell::new(|| simulate(self.scenario, n, dim));
             group.throughput(Throughput::Elements((n * dim) as u64));
             group.bench_function(format!("{n}x{dim}"), |bencher| {
-                let targets = sample.targets().filter(|_| estimator.accepts().targets);
-                let data = || {
-                    let data = sample
-                        .weights()
-                        .into_iter()
-                        .try_fold(Data::new(sample.values())?, Data::with_weights)?;
-                    targets.into_iter().try_fold(data, Data::with_targets)
+                let sample = &*sample;
+                let fit = || {
+                    let mut data = Data::new(sample.values())?;
+                    if let Some(weights) = sample.weights() {
+                        data = data.with_weights(weights)?;
+                    }
+                    if let Some(targets) = sample.targets()
+                        && estimator.accepts().targets
+                    {
+                        data = data.with_targets(targets)?;
+                    }
+                    estimator.fit_with(&data, rank, &context)
                 };
-                bencher.iter(|| {
-                    data()
-                        .and_then(|data| estimator.fit_with(&data, rank, &context))
-                        .expect("the fit succeeds")
-                });
+                bencher.iter(|| fit().expect("the fit succeeds"));
             });
         }
     }

@@ -1,3 +1,5 @@
+//! FastICA under each contrast and algorithm.
+
 use criterion::Criterion;
 
 use crate::harness::Case;

@@ -1,3 +1,5 @@
+//! The joint low-rank estimators on dense tables.
+
 use criterion::Criterion;
 
 use crate::harness::Case;

@@ -1,3 +1,5 @@
+//! Marginal maximum likelihood, by latent distribution, family and rank.
+
 use criterion::Criterion;
 
 use crate::harness::Case;
@@ -20,14 +22,13 @@ pub fn bench(criterion: &mut Criterion) {
     for (name, settings, lines, shapes) in cases {
         Case { name, settings, scenario: &format!("{BINARY}\n{lines}"), shapes }.bench(criterion);
     }
-    let (skewed, ordinal) = ("latent = 'skewed'", "observation = 'ordinal-logit'");
     let general = [
-        ("marginal/ordinal-rank-5", &[("family", "ordinal")], ordinal),
+        ("marginal/ordinal-rank-5", &[("family", "ordinal")], "observation = 'ordinal-logit'"),
         ("marginal/gaussian-rank-5", &[("family", "gaussian")], "missing = 0.1"),
         (
             "marginal/independent-rank-5",
             &[("latent", "independent")],
-            &format!("{skewed}\nobservation = 'bernoulli-logit'"),
+            "latent = 'skewed'\nobservation = 'bernoulli-logit'",
         ),
     ];
     for (name, settings, lines) in general {

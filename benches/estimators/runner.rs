@@ -4,6 +4,7 @@ use criterion::{Criterion, Throughput};
 use latentkit::faer::Mat;
 use latentkit::{Context, Data, Estimator, Fit, Registry, Report, RunOptions, Stop, Study};
 
+/// An estimator that does no work, and is its own fit.
 struct Idle(Report);
 
 impl Estimator for Idle {
@@ -39,7 +40,8 @@ pub fn bench(criterion: &mut Criterion) {
             bencher.iter(|| {
                 let folder = tempfile::tempdir().expect("there is a temporary folder");
                 let mut options = RunOptions::default();
-                (options.threads, options.folder) = (1, Some(folder.path().to_owned()));
+                options.threads = 1;
+                options.folder = Some(folder.path().to_owned());
                 study.run(&options).expect("the run succeeds").summary().len()
             });
         },

@@ -1,3 +1,5 @@
+//! PCA and the variance-ignoring estimator.
+
 use criterion::Criterion;
 
 use crate::harness::Case;
@@ -30,11 +32,11 @@ pub fn bench(criterion: &mut Criterion) {
         shapes: &[(200, 5000, 5)],
     }
     .bench(criterion);
-    let holed = format!("{SCENARIO}\nmissing = 0.2");
+    let incomplete = format!("{SCENARIO}\nmissing = 0.2");
     Case {
         name: "variance-ignoring/missing",
         settings: &[],
-        scenario: &holed,
+        scenario: &incomplete,
         shapes: &GROWING[1..3],
     }
     .bench(criterion);

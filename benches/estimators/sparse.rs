@@ -1,14 +1,19 @@
+//! The estimators that fit sparse tables.
+
 use std::cell::LazyCell;
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use latentkit::{Absent, Catalogue, Context, Data, Settings, Sparse};
 use rand::RngExt;
 
-/// About one cell in thirty, with counts from 1 whose size has rank 2.
+/// Simulates a table that stores about one cell in thirty, with counts from 1 whose mean has rank 2.
 fn table((n, d): (usize, usize), absent: Absent) -> Sparse<'static> {
     let mut rng = Context::default().rng(0);
-    let [rows, columns] = [n, d]
-        .map(|count| (0..count).map(|_| [0; 2].map(|_| rng.random::<f64>())).collect::<Vec<_>>());
+    let mut uniform_factors = |count: usize| -> Vec<[f64; 2]> {
+        (0..count).map(|_| [rng.random(), rng.random()]).collect()
+    };
+    let rows = uniform_factors(n);
+    let columns = uniform_factors(d);
     let cell = |(i, j): (usize, usize)| {
         let signal = rows[i][0] * columns[j][0] + rows[i][1] * columns[j][1];
         rng.random_bool(0.01 + 0.05 * signal)
@@ -18,7 +23,7 @@ fn table((n, d): (usize, usize), absent: Absent) -> Sparse<'static> {
     Sparse::from_cells((n, d), cells, absent).expect("each cell is listed once")
 }
 
-/// Throughput counts the cells that are listed, on average.
+/// The throughput counts the expected number of stored entries.
 pub fn bench(criterion: &mut Criterion) {
     let context = Context::default().with_threads(1);
     let ridge = Settings::default().with("ridge", "2");

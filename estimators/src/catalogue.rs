@@ -61,12 +61,11 @@ impl Catalogue {
 
     /// The estimator called `name`, at its defaults.
     pub fn get(&self, name: &str) -> Result<Arc<dyn Estimator>> {
-        self.estimators.iter().find(|estimator| estimator.name() == name).cloned().ok_or_else(
-            || {
-                let names: Vec<&str> = self.iter().map(Estimator::name).collect();
-                Error::new(ErrorKind::Setting, unknown_name("estimator", name, &names))
-            },
-        )
+        if let Some(estimator) = self.estimators.iter().find(|estimator| estimator.name() == name) {
+            return Ok(estimator.clone());
+        }
+        let names: Vec<&str> = self.iter().map(Estimator::name).collect();
+        Err(Error::new(ErrorKind::Setting, unknown_name("estimator", name, &names)))
     }
 
     /// The estimator called `name`, with `settings` in place of its defaults.

@@ -15,10 +15,25 @@ use crate::numerics::linalg;
 
 const ROWS: usize = 400;
 
-/// How far apart two converged fits of equivalent data may lie.
-const SAME_ANSWER: f64 = 1e-3;
+/// The latents are uniform between ± this, which gives them a variance of about 1.
+const LATENT_BOUND: f64 = 1.7;
 
-/// What went wrong, in words.
+/// The standard deviation of the noise in real-valued cells and in the targets.
+const NOISE_SD: f64 = 0.1;
+
+/// The row that is emptied in the check of missing cells.
+const EMPTY_ROW: usize = 3;
+
+/// How far apart two converged fits of equivalent data may lie.
+const AGREEMENT_TOLERANCE: f64 = 1e-3;
+
+/// How far the scores of a row alone may lie from its scores among other rows, relative to the largest score.
+const SCORE_TOLERANCE: f64 = 1e-4;
+
+/// How far the Gram matrix of a basis may lie from the identity.
+const ORTHONORMALITY_TOLERANCE: f64 = 1e-10;
+
+/// The outcome of a check. Its error says what went wrong.
 type Check<T = ()> = std::result::Result<T, String>;
 
 /// Runs every check on `estimator`, with small data of the kind that it accepts.
@@ -32,36 +47,39 @@ type Check<T = ()> = std::result::Result<T, String>;
 /// # Ok::<(), String>(())
 /// ```
 pub fn check_conformance(estimator: &dyn Estimator) -> std::result::Result<(), String> {
-    let sample = EasyData::for_input(estimator.accepts());
+    let sample = TestData::simulate(estimator.accepts());
     let fit = sample
         .fit(estimator, &one_thread())
         .map_err(|cause| format!("`{}`, ordinary data: {cause}", estimator.name()))?;
     let subject = Subject { estimator, sample, fit };
     let checks: [(&str, &dyn Fn() -> Check); 9] = [
         ("shapes", &|| subject.has_the_stated_shapes()),
-        ("repeatable", &|| subject.repeats()),
+        ("repeatable", &|| subject.is_repeatable()),
         ("row order", &|| subject.ignores_row_order()),
         ("scale", &|| subject.ignores_scale()),
         ("weights", &|| subject.honours_weights()),
         ("missing cells", &|| subject.handles_missing_cells()),
-        ("convergence", &|| subject.admits_not_converging()),
+        ("convergence", &|| subject.reports_non_convergence()),
         ("refusals", &|| subject.refuses_bad_input()),
         ("saving", &|| subject.reloads()),
     ];
-    let failure = |(name, check): (&str, &dyn Fn() -> Check)| {
+    let mut failures = Vec::new();
+    for (name, check) in checks {
         let outcome =
             catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|_| Err("it panicked".to_owned()));
-        outcome.err().map(|cause| format!("{}, {name}: {cause}", estimator.name()))
-    };
-    let failures: Vec<String> = checks.into_iter().filter_map(failure).collect();
+        if let Err(cause) = outcome {
+            failures.push(format!("{}, {name}: {cause}", estimator.name()));
+        }
+    }
     ensure(failures.is_empty(), &failures.join("\n"))
 }
 
-fn ensure(holds: bool, otherwise: &str) -> Check {
-    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+/// Fails with `failure` unless the condition `holds`.
+fn ensure(holds: bool, failure: &str) -> Check {
+    if holds { Ok(()) } else { Err(failure.to_owned()) }
 }
 
-fn text(error: impl ToString) -> String {
+fn message(error: impl ToString) -> String {
     error.to_string()
 }
 
@@ -71,25 +89,27 @@ fn one_thread() -> Context {
 
 /// An easy problem: two uniform factors under light noise.
 #[derive(Clone)]
-struct EasyData {
+struct TestData {
     values: Mat<f64>,
     weights: Option<Mat<f64>>,
     targets: Option<Mat<f64>>,
     rank: usize,
 }
 
-impl EasyData {
-    fn for_input(accepts: Accepts) -> Self {
+impl TestData {
+    /// Simulates data of the kind that an estimator `accepts`. The loadings are cosine waves of decreasing size.
+    fn simulate(accepts: Accepts) -> Self {
         let mut rng = Context::default().rng(0);
         let (d, rank) = if accepts.targets { (3, 3) } else { (12, 2) };
-        let latents = Mat::from_fn(ROWS, rank, |_, _| rng.random_range(-1.7..1.7));
+        let latents =
+            Mat::from_fn(ROWS, rank, |_, _| rng.random_range(-LATENT_BOUND..LATENT_BOUND));
         let loading = |j: usize, a: usize| {
             (std::f64::consts::PI * a as f64 * (j as f64 + 0.5) / d as f64).cos()
                 * (1.5 - 0.2 * a as f64)
         };
         let signal = linalg::product(latents.as_ref(), Mat::from_fn(d, rank, loading).transpose());
         let values = Mat::from_fn(ROWS, d, |i, j| match (accepts.domain, signal[(i, j)]) {
-            (Domain::Real, x) => x + 0.1 * rng.sample::<f64, _>(StandardNormal),
+            (Domain::Real, x) => x + NOISE_SD * rng.sample::<f64, _>(StandardNormal),
             (Domain::Binary, x) => f64::from(rng.random_bool(1.0 / (1.0 + (-x).exp()))),
             (Domain::Counts, x) => {
                 let count =
@@ -97,7 +117,7 @@ impl EasyData {
                 accepts.largest.map_or(count, |largest| f64::min(count, largest.into()))
             }
         });
-        let noisy_latent = |i, a| latents[(i, a)] + 0.1 * rng.sample::<f64, _>(StandardNormal);
+        let noisy_latent = |i, a| latents[(i, a)] + NOISE_SD * rng.sample::<f64, _>(StandardNormal);
         let targets = accepts.targets.then(|| Mat::from_fn(ROWS, rank, noisy_latent));
         Self { values, weights: None, targets, rank }
     }
@@ -107,17 +127,23 @@ impl EasyData {
         if let Some(weights) = &self.weights {
             data = data.with_weights(weights.as_ref())?;
         }
-        self.targets.iter().try_fold(data, |data, targets| data.with_targets(targets.as_ref()))
+        if let Some(targets) = &self.targets {
+            data = data.with_targets(targets.as_ref())?;
+        }
+        Ok(data)
     }
 
+    /// Fits the data, and keeps the error's kind.
     fn try_fit(&self, estimator: &dyn Estimator, context: &Context) -> Result<Box<dyn Fit>> {
         estimator.fit_with(&self.data()?, self.rank, context)
     }
 
+    /// Fits the data, where an error fails the check.
     fn fit(&self, estimator: &dyn Estimator, context: &Context) -> Check<Box<dyn Fit>> {
-        self.try_fit(estimator, context).map_err(text)
+        self.try_fit(estimator, context).map_err(message)
     }
 
+    /// Returns a copy in which each value is replaced by `cell(row, column, value)`.
     fn with_values(&self, cell: impl Fn(usize, usize, f64) -> f64) -> Self {
         let values =
             Mat::from_fn(ROWS, self.values.ncols(), |i, j| cell(i, j, self.values[(i, j)]));
@@ -126,7 +152,7 @@ impl EasyData {
 }
 
 fn scores(fit: &dyn Fit, values: MatRef<'_, f64>) -> Check<Mat<f64>> {
-    Data::new(values).and_then(|rows| fit.scores(&rows, &one_thread())).map_err(text)
+    Data::new(values).and_then(|rows| fit.scores(&rows, &one_thread())).map_err(message)
 }
 
 /// Whether this cell is among the tenth or so that the checks hide.
@@ -134,9 +160,10 @@ fn is_hidden(i: usize, j: usize) -> bool {
     (7 * i + 3 * j).is_multiple_of(11)
 }
 
+/// The estimator under test, with its fit of the unaltered test data.
 struct Subject<'a> {
     estimator: &'a dyn Estimator,
-    sample: EasyData,
+    sample: TestData,
     fit: Box<dyn Fit>,
 }
 
@@ -145,18 +172,20 @@ impl Subject<'_> {
         scores(fit, self.sample.values.as_ref())
     }
 
-    /// Fits `changed`, in which the sample's rows read `rows`, and compares the answer with `reference`.
-    fn agrees(&self, reference: &dyn Fit, changed: &EasyData, rows: MatRef<'_, f64>) -> Check {
+    /// Checks that the fit of `changed` data agrees with `reference`: in its subspace, or without one in its scores.
+    ///
+    /// `rows` are the rows of the test data in the units of `changed`, in their original order.
+    fn agrees(&self, reference: &dyn Fit, changed: &TestData, rows: MatRef<'_, f64>) -> Check {
         let other = changed.fit(self.estimator, &one_thread())?;
-        let gap = match (reference.basis(), other.basis()) {
-            (Some(a), Some(b)) => subspace_error(a, b).map_err(text)?,
+        let distance = match (reference.basis(), other.basis()) {
+            (Some(a), Some(b)) => subspace_error(a, b).map_err(message)?,
             _ => {
                 1.0 - mcc(self.scores(reference)?.as_ref(), scores(other.as_ref(), rows)?.as_ref())
-                    .map_err(text)?
+                    .map_err(message)?
                     .mcc
             }
         };
-        ensure(gap < SAME_ANSWER, &format!("the answer moved by {gap:.1e}"))
+        ensure(distance < AGREEMENT_TOLERANCE, &format!("the answer moved by {distance:.1e}"))
     }
 
     fn has_the_stated_shapes(&self) -> Check {
@@ -168,34 +197,35 @@ impl Subject<'_> {
         )?;
         let alone = scores(self.fit.as_ref(), self.sample.values.subrows(5, 1))?;
         ensure(
-            (alone - all.subrows(5, 1)).norm_max() <= 1e-4 * all.norm_max(),
+            (alone - all.subrows(5, 1)).norm_max() <= SCORE_TOLERANCE * all.norm_max(),
             "a row alone scores otherwise than among others",
         )?;
         if let Some(basis) = self.fit.basis() {
             ensure(
                 (linalg::product(basis.transpose(), basis) - Mat::<f64>::identity(rank, rank))
                     .norm_max()
-                    < 1e-10,
+                    < ORTHONORMALITY_TOLERANCE,
                 "the basis is not orthonormal",
             )?;
         }
         self.fit
-            .tables(&self.sample.data().map_err(text)?, &Context::default())
+            .tables(&self.sample.data().map_err(message)?, &Context::default())
             .map(drop)
-            .map_err(text)
+            .map_err(message)
     }
 
-    fn repeats(&self) -> Check {
-        let again = self.sample.fit(self.estimator, &one_thread().with_threads(3))?;
-        let same = self.scores(again.as_ref())? == self.scores(self.fit.as_ref())?
-            && again.report() == self.fit.report();
+    fn is_repeatable(&self) -> Check {
+        let refit = self.sample.fit(self.estimator, &one_thread().with_threads(3))?;
+        let same = self.scores(refit.as_ref())? == self.scores(self.fit.as_ref())?
+            && refit.report() == self.fit.report();
         ensure(same, "the same seed on three threads gave other bits")
     }
 
     fn ignores_row_order(&self) -> Check {
+        // 137 is coprime to the number of rows, so this is a permutation.
         let shuffle =
             |m: &Mat<f64>| Mat::from_fn(ROWS, m.ncols(), |i, j| m[((137 * i + 11) % ROWS, j)]);
-        let shuffled = EasyData {
+        let shuffled = TestData {
             values: shuffle(&self.sample.values),
             targets: self.sample.targets.as_ref().map(shuffle),
             ..self.sample.clone()
@@ -207,18 +237,20 @@ impl Subject<'_> {
         if self.estimator.accepts().domain != Domain::Real {
             return Ok(());
         }
-        [-40, 30].into_iter().try_for_each(|power| {
+        // Powers of two change no digit of the data.
+        for power in [-40, 30] {
             let scaled = self.sample.with_values(|_, _, y| y * 2.0_f64.powi(power));
             self.agrees(self.fit.as_ref(), &scaled, scaled.values.as_ref())
-                .map_err(|cause| format!("times 2^{power}: {cause}"))
-        })
+                .map_err(|cause| format!("times 2^{power}: {cause}"))?;
+        }
+        Ok(())
     }
 
     /// A cell of weight 0 must count as little as a missing one.
     fn honours_weights(&self) -> Check {
         let weights =
             Mat::from_fn(ROWS, self.sample.values.ncols(), |i, j| f64::from(!is_hidden(i, j)));
-        let weighted = EasyData { weights: Some(weights), ..self.sample.clone() };
+        let weighted = TestData { weights: Some(weights), ..self.sample.clone() };
         if !self.estimator.accepts().weights {
             return ensure(
                 weighted.try_fit(self.estimator, &one_thread()).is_err(),
@@ -231,33 +263,34 @@ impl Subject<'_> {
     }
 
     fn handles_missing_cells(&self) -> Check {
-        let holed =
-            self.sample.with_values(|i, j, y| if is_hidden(i, j) || i == 3 { f64::NAN } else { y });
-        match (holed.try_fit(self.estimator, &one_thread()), self.estimator.accepts().missing) {
-            (Err(error), false) => ensure(error.kind() == ErrorKind::MissingCells, &text(error)),
+        let incomplete = self
+            .sample
+            .with_values(|i, j, y| if is_hidden(i, j) || i == EMPTY_ROW { f64::NAN } else { y });
+        match (incomplete.try_fit(self.estimator, &one_thread()), self.estimator.accepts().missing)
+        {
+            (Err(error), false) => ensure(error.kind() == ErrorKind::MissingCells, &message(error)),
             (Ok(fit), true) => {
-                let scores = scores(fit.as_ref(), holed.values.as_ref())?;
+                let scores = scores(fit.as_ref(), incomplete.values.as_ref())?;
                 ensure(
-                    scores.nrows() == ROWS && scores.row(3).has_nan(),
+                    scores.nrows() == ROWS && scores.row(EMPTY_ROW).has_nan(),
                     "an empty row must keep its place, unscored",
                 )?;
                 ensure(
-                    scores.subrows(4, ROWS - 4).is_all_finite(),
+                    scores.subrows(EMPTY_ROW + 1, ROWS - EMPTY_ROW - 1).is_all_finite(),
                     "rows with a few missing cells are not scored",
                 )?;
-                let names_it =
-                    |place: &Place| matches!(place, Place::Rows(_, rows) if rows.contains(&3));
+                let names_empty_row = |place: &Place| matches!(place, Place::Rows(_, rows) if rows.contains(&EMPTY_ROW));
                 ensure(
-                    fit.report().warnings.iter().any(|warning| names_it(warning.place())),
+                    fit.report().warnings.iter().any(|warning| names_empty_row(warning.place())),
                     "no warning names the empty row",
                 )
             }
-            (Err(error), true) => Err(text(error)),
+            (Err(error), true) => Err(message(error)),
             (Ok(_), false) => Err("missing cells were ignored".to_owned()),
         }
     }
 
-    fn admits_not_converging(&self) -> Check {
+    fn reports_non_convergence(&self) -> Check {
         let report = self.fit.report();
         ensure(
             report.stop.is_ok() || !report.warnings.is_empty(),
@@ -266,8 +299,8 @@ impl Subject<'_> {
         if self.estimator.name_of(Role::IterationLimit).is_none() {
             return Ok(());
         }
-        let hurried = self.estimator.with_iteration_limit(1).map_err(text)?;
-        let fit = self.sample.fit(hurried.as_ref(), &one_thread())?;
+        let one_iteration = self.estimator.with_iteration_limit(1).map_err(message)?;
+        let fit = self.sample.fit(one_iteration.as_ref(), &one_thread())?;
         if !fit.report().stop.is_ok() {
             return ensure(!fit.report().warnings.is_empty(), "a fit cut short has no warning");
         }
@@ -278,7 +311,7 @@ impl Subject<'_> {
     fn refuses_bad_input(&self) -> Check {
         let d = self.sample.values.ncols();
         for rank in [0, d + 1] {
-            let refusal = EasyData { rank, ..self.sample.clone() }
+            let refusal = TestData { rank, ..self.sample.clone() }
                 .try_fit(self.estimator, &one_thread())
                 .err();
             ensure(
@@ -300,24 +333,25 @@ impl Subject<'_> {
             constant.map_or(true, |fit| !fit.report().warnings.is_empty()),
             "constant data is fitted without a warning",
         )?;
-        let top = |m: &Mat<f64>| m.subrows(0, 2).to_owned();
-        let two_rows = EasyData {
-            values: top(&self.sample.values),
-            targets: self.sample.targets.as_ref().map(top),
+        let first_two = |m: &Mat<f64>| m.subrows(0, 2).to_owned();
+        let two_rows = TestData {
+            values: first_two(&self.sample.values),
+            targets: self.sample.targets.as_ref().map(first_two),
             ..self.sample.clone()
         };
         drop(two_rows.try_fit(self.estimator, &one_thread()));
         Ok(())
     }
 
+    /// A saved fit must reload exactly, and a damaged one must not panic.
     fn reloads(&self) -> Check {
         let saved = match self.fit.save() {
             Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
-            saved => saved.map_err(text)?,
+            saved => saved.map_err(message)?,
         };
         let loaded = match self.estimator.load(&saved) {
             Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
-            loaded => loaded.map_err(text)?,
+            loaded => loaded.map_err(message)?,
         };
         ensure(
             self.scores(loaded.as_ref())? == self.scores(self.fit.as_ref())?,
@@ -325,8 +359,8 @@ impl Subject<'_> {
         )?;
 
         // A damaged fit may load, but then nothing that it does may panic.
-        let rows = Data::new(self.sample.values.subrows(0, 4)).map_err(text)?;
-        for damaged in damaged_copies(&serde_json::from_str(&saved).map_err(text)?) {
+        let rows = Data::new(self.sample.values.subrows(0, 4)).map_err(message)?;
+        for damaged in damaged_copies(&serde_json::from_str(&saved).map_err(message)?) {
             if let Ok(fit) = self.estimator.load(&damaged.to_string()) {
                 drop((
                     fit.transform(&rows),
@@ -339,34 +373,38 @@ impl Subject<'_> {
     }
 }
 
-/// Copies of `value` with one list shortened or emptied, or one whole number changed.
+/// Returns copies of `value`, each with one list shortened or emptied, or one integer changed.
 fn damaged_copies(value: &Value) -> Vec<Value> {
-    let replacing = |part: &Value, put: &dyn Fn(&mut Value, Value)| -> Vec<Value> {
-        let whole = |damaged| {
-            let mut copy = value.clone();
-            put(&mut copy, damaged);
-            copy
-        };
-        damaged_copies(part).into_iter().map(whole).collect()
-    };
+    let mut copies = Vec::new();
     match value {
-        Value::Object(fields) => fields
-            .iter()
-            .flat_map(|(key, part)| replacing(part, &|copy, damaged| copy[key] = damaged))
-            .collect(),
-        Value::Array(items) if !items.is_empty() => {
-            let shorter = |items: &[Value]| Value::from(items.get(1..).unwrap_or_default());
-            let narrower = items
-                .iter()
-                .map(|item| item.as_array().map_or(item.clone(), |row| shorter(row)))
-                .collect();
-            let mut copies = vec![shorter(items), Value::Array(Vec::new()), narrower];
-            copies.extend(replacing(&items[0], &|copy, damaged| copy[0] = damaged));
-            copies
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                for damaged in damaged_copies(field) {
+                    let mut copy = value.clone();
+                    copy[key] = damaged;
+                    copies.push(copy);
+                }
+            }
         }
-        Value::Number(number) => number.as_u64().map_or(Vec::new(), |count| {
-            vec![0.into(), count.saturating_add(1).into(), u64::MAX.into()]
-        }),
-        _ => Vec::new(),
+        Value::Array(items) if !items.is_empty() => {
+            let without_first = |items: &[Value]| Value::from(items.get(1..).unwrap_or_default());
+            let without_first_column = items
+                .iter()
+                .map(|item| item.as_array().map_or(item.clone(), |row| without_first(row)))
+                .collect();
+            copies = vec![without_first(items), Value::Array(Vec::new()), without_first_column];
+            for damaged in damaged_copies(&items[0]) {
+                let mut copy = value.clone();
+                copy[0] = damaged;
+                copies.push(copy);
+            }
+        }
+        Value::Number(number) => {
+            if let Some(integer) = number.as_u64() {
+                copies = vec![0.into(), integer.saturating_add(1).into(), u64::MAX.into()];
+            }
+        }
+        _ => {}
     }
+    copies
 }

@@ -9,7 +9,7 @@ pub mod kernels {
     use crate::numerics::centred::Centred;
     use crate::simd;
 
-    /// (Y − 1cᵀ)ᵀ(Y − 1cᵀ) on this thread.
+    /// Computes (Y − 1cᵀ)ᵀ(Y − 1cᵀ) on this thread.
     pub fn centred_gram(values: MatRef<'_, f64>, centre: &[f64]) -> Mat<f64> {
         Centred::new(values, centre).gram(&Context::default().with_threads(1))
     }
@@ -17,7 +17,7 @@ pub mod kernels {
     /// The functions that a fit's work is counted in.
     pub const ELEMENTARY: [&str; 4] = ["exponentials", "logarithms", "divisions", "roots"];
 
-    /// Writes the function of that `name` of each point to the results, at its full rate.
+    /// Applies the elementary function called `name` to each of the `points`, with the widest instruction set.
     pub fn elementary(name: &str, points: &[f64], results: &mut [f64]) {
         apply(name, points, results);
     }
@@ -42,7 +42,7 @@ pub mod kernels {
         }
     }
 
-    /// ln(1 + eˣ), the exp and ln at the heart of every likelihood, on the best path or the `scalar` one.
+    /// Computes ln(1 + eˣ), as the likelihoods do, with the widest instruction set or with `scalar` code.
     pub fn softplus(scalar: bool, points: &[f64], results: &mut [f64]) {
         struct Softplus<'a>(&'a [f64], &'a mut [f64]);
 

@@ -22,6 +22,7 @@ mod noise_mixture;
 mod numerics;
 mod offsets;
 mod papers;
+mod renamed;
 mod second_moment;
 mod simd;
 mod simulation;

@@ -12,67 +12,69 @@ const FORMAT: &str = "latentkit-model";
 /// The version that is written. Every earlier one is read too.
 const VERSION: u64 = 3;
 
-const FNV_START: u64 = 0xCBF2_9CE4_8422_2325;
+/// The constants of the 64-bit FNV-1a hash.
+const FNV_OFFSET_BASIS: u64 = 0xCBF2_9CE4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01B3;
 
-/// A text longer than this is summed a part at a time, since parsed whole it takes four times its size.
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// A text longer than this is hashed one part at a time, since parsed at once it takes four times its size.
 const LONG_TEXT: usize = 1 << 16;
 
-fn absorb(hash: u64, bytes: &[u8]) -> u64 {
-    bytes.iter().fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
+/// Continues an FNV-1a `hash` over `bytes`.
+fn hash_bytes(hash: u64, bytes: &[u8]) -> u64 {
+    bytes.iter().fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME))
 }
 
-/// FNV-1a over the content, so that spacing, key order and the spelling of numbers do not count.
+/// Continues `hash` over the content of `value`, so that spacing, key order and the spelling of numbers do not count.
 fn checksum(hash: u64, value: &Value) -> u64 {
     match value {
-        Value::Null => absorb(hash, b"n"),
-        Value::Bool(truth) => absorb(hash, if *truth { b"t" } else { b"f" }),
+        Value::Null => hash_bytes(hash, b"n"),
+        Value::Bool(truth) => hash_bytes(hash, if *truth { b"t" } else { b"f" }),
         // Adding 0 turns −0 into 0.
-        Value::Number(x) => absorb(hash, &(x.as_f64().unwrap_or(0.0) + 0.0).to_le_bytes()),
-        Value::String(text) => absorb(absorb(hash, text.as_bytes()), b"\""),
-        Value::Array(items) => absorb(items.iter().fold(hash, checksum), b"]"),
+        Value::Number(x) => hash_bytes(hash, &(x.as_f64().unwrap_or(0.0) + 0.0).to_le_bytes()),
+        Value::String(text) => hash_bytes(hash_bytes(hash, text.as_bytes()), b"\""),
+        Value::Array(items) => hash_bytes(items.iter().fold(hash, checksum), b"]"),
         Value::Object(fields) => {
             let sorted: BTreeMap<&String, &Value> = fields.iter().collect();
-            absorb(
-                sorted
-                    .iter()
-                    .fold(hash, |hash, (key, value)| checksum(absorb(hash, key.as_bytes()), value)),
-                b"}",
-            )
+            let mut hash = hash;
+            for (key, value) in sorted {
+                hash = checksum(hash_bytes(hash, key.as_bytes()), value);
+            }
+            hash_bytes(hash, b"}")
         }
     }
 }
 
-/// The same, of JSON `text`.
-fn checksum_of_text(hash: u64, text: &str) -> serde_json::Result<u64> {
-    Ok(match text.as_bytes() {
+/// Computes the same [`checksum`] from JSON `text`, without parsing a long text all at once.
+fn checksum_of_text(mut hash: u64, text: &str) -> serde_json::Result<u64> {
+    match text.as_bytes() {
         [b'[', rest @ ..] if rest.len() > LONG_TEXT => {
-            let items: Vec<&RawValue> = serde_json::from_str(text)?;
-            absorb(
-                items.iter().try_fold(hash, |hash, item| checksum_of_text(hash, item.get()))?,
-                b"]",
-            )
+            for item in serde_json::from_str::<Vec<&RawValue>>(text)? {
+                hash = checksum_of_text(hash, item.get())?;
+            }
+            Ok(hash_bytes(hash, b"]"))
         }
         [b'{', rest @ ..] if rest.len() > LONG_TEXT => {
-            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
-            let field = |hash, (key, value): (&String, &&RawValue)| {
-                checksum_of_text(absorb(hash, key.as_bytes()), value.get())
-            };
-            absorb(fields.iter().try_fold(hash, field)?, b"}")
+            for (key, value) in serde_json::from_str::<BTreeMap<String, &RawValue>>(text)? {
+                hash = checksum_of_text(hash_bytes(hash, key.as_bytes()), value.get())?;
+            }
+            Ok(hash_bytes(hash, b"}"))
         }
-        _ => checksum(hash, &serde_json::from_str(text)?),
-    })
+        _ => Ok(checksum(hash, &serde_json::from_str(text)?)),
+    }
 }
 
-fn refusal(detail: impl Into<String>) -> Error {
+fn load_error(detail: impl Into<String>) -> Error {
     Error::new(ErrorKind::Saved, detail)
 }
 
-/// The refusal of a file that is a model, but not a whole one.
+/// The error for a file that is a model, but is damaged.
 pub fn damaged(cause: impl std::fmt::Display) -> Error {
-    refusal(format!("the model file is damaged: {cause}"))
+    load_error(format!("the model file is damaged: {cause}"))
 }
 
-/// The text of a file with these `contents` and this saved `fit`.
+/// Returns the text of a model file: the format and its version, the `contents`, the saved `fit` and the checksum.
 pub fn seal(contents: Value, mut fit: String) -> serde_json::Result<String> {
     let mut head = json!({
         "format": FORMAT,
@@ -80,21 +82,23 @@ pub fn seal(contents: Value, mut fit: String) -> serde_json::Result<String> {
         "program_version": env!("CARGO_PKG_VERSION"),
     });
     if let Value::Object(fields) = contents {
-        fields.into_iter().for_each(|(key, value)| head[key] = value);
+        for (key, value) in fields {
+            head[key] = value;
+        }
     }
     // The file grows around the fit's own text, which may be most of the memory in use.
     let head = head.to_string();
     fit.insert_str(0, &format!("{},\"fit\":", &head[..head.len() - 1]));
     fit.push('}');
-    let sum = checksum_of_text(FNV_START, &fit)?;
+    let sum = checksum_of_text(FNV_OFFSET_BASIS, &fit)?;
     fit.replace_range(fit.len() - 1.., &format!(",\"checksum\":\"{sum:016x}\"}}\n"));
     Ok(fit)
 }
 
-/// The contents of a file that this release or an earlier one sealed.
+/// Checks the format, the version and the checksum of a model file, and returns its contents.
 pub fn open(bytes: &[u8]) -> Result<Value> {
-    let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii();
-    let not_a_model = || refusal("this is not a model.json written by `latentkit fit`");
+    let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
+    let not_a_model = || load_error("this is not a model.json written by `latentkit fit`");
     if !bytes.starts_with(b"{") {
         return Err(not_a_model());
     }
@@ -106,13 +110,14 @@ pub fn open(bytes: &[u8]) -> Result<Value> {
         Some(1..=VERSION) => {}
         None | Some(0) => return Err(damaged("it has no format version")),
         Some(version) => {
-            return Err(refusal(format!(
+            return Err(load_error(format!(
                 "the model has format version {version}, from a newer latentkit; upgrade this one"
             )));
         }
     }
     let stated = file.as_object_mut().and_then(|fields| fields.remove("checksum"));
-    if stated.is_some_and(|stated| stated != format!("{:016x}", checksum(FNV_START, &file))) {
+    if stated.is_some_and(|stated| stated != format!("{:016x}", checksum(FNV_OFFSET_BASIS, &file)))
+    {
         return Err(damaged("it has changed since it was written, as its checksum shows"));
     }
 

@@ -8,8 +8,11 @@ use rand_distr::StandardNormal;
 
 use crate::core::NoiseMixture;
 
-/// Keeps the logarithm of a component that has died finite.
-const LEAST_PROPORTION: f64 = 1e-12;
+/// No proportion falls below this, so that the logarithm of an empty component stays finite.
+const MIN_PROPORTION: f64 = 1e-12;
+
+/// One over-relaxed M step changes a proportion or a deviation by at most this factor, which prevents overflow.
+const MAX_STEP_FACTOR: f64 = 1e12;
 
 impl NoiseMixture {
     /// The logarithm of the density at `noise`.
@@ -18,12 +21,13 @@ impl NoiseMixture {
         largest + self.log_terms(noise).map(|term| (term - largest).exp()).sum::<f64>().ln()
     }
 
-    /// Each component's share of the density at `noise`.
+    /// The posterior probability of each component, given `noise`.
     pub(crate) fn responsibilities(&self, noise: f64) -> impl Iterator<Item = f64> {
         let log_density = self.log_density(noise);
         self.log_terms(noise).map(move |term| (term - log_density).exp())
     }
 
+    /// The logarithm of each component's proportion times its density at `noise`.
     fn log_terms(&self, noise: f64) -> impl Iterator<Item = f64> {
         self.components().map(move |(p, mean, deviation)| {
             (p / (deviation * TAU.sqrt())).ln() - 0.5 * ((noise - mean) / deviation).powi(2)
@@ -35,33 +39,35 @@ impl NoiseMixture {
         (0..self.means.len()).map(|c| (self.proportions[c], self.means[c], self.deviations[c]))
     }
 
-    /// The mixture of `components`, whose proportions may have any sum.
-    pub(crate) fn of(components: impl Iterator<Item = (f64, f64, f64)>) -> Self {
-        let (shares, means, deviations): (Vec<f64>, _, _) = components.collect();
-        let total: f64 = shares.iter().sum();
-        let proportions = shares.iter().map(|p| (p / total).max(LEAST_PROPORTION)).collect();
+    /// Builds a mixture from (weight, mean, standard deviation) triples. The weights are normalised.
+    pub(crate) fn from_components(components: impl Iterator<Item = (f64, f64, f64)>) -> Self {
+        let (weights, means, deviations): (Vec<f64>, _, _) = components.collect();
+        let total: f64 = weights.iter().sum();
+        let proportions = weights.iter().map(|p| (p / total).max(MIN_PROPORTION)).collect();
         Self { proportions, means, deviations }
     }
 
+    /// Draws one value: a component by inversion of the cumulative proportions, and then its Gaussian.
     pub(crate) fn draw(&self, rng: &mut ChaCha8Rng) -> f64 {
-        let mut rest: f64 = rng.random();
-        let chosen = self
-            .proportions
-            .iter()
-            .position(|share| {
-                rest -= share;
-                rest < 0.0
-            })
-            .unwrap_or(0);
+        let mut remainder: f64 = rng.random();
+        let mut chosen = 0;
+        for (c, proportion) in self.proportions.iter().enumerate() {
+            remainder -= proportion;
+            if remainder < 0.0 {
+                chosen = c;
+                break;
+            }
+        }
         self.means[chosen] + self.deviations[chosen] * rng.sample::<f64, _>(StandardNormal)
     }
 
-    pub(crate) fn narrowest(&self) -> f64 {
+    /// The smallest standard deviation of a component.
+    pub(crate) fn min_deviation(&self) -> f64 {
         self.deviations.iter().copied().fold(f64::INFINITY, f64::min)
     }
 
     /// The largest root mean square of a component.
-    pub(crate) fn widest(&self) -> f64 {
+    pub(crate) fn max_root_mean_square(&self) -> f64 {
         self.components().map(|(_, mean, deviation)| mean.hypot(deviation)).fold(0.0, f64::max)
     }
 
@@ -70,50 +76,63 @@ impl NoiseMixture {
     }
 
     /// The distribution of (noise + `shift`) × `factor`.
-    pub(crate) fn mapped(&self, shift: f64, factor: f64) -> Self {
+    pub(crate) fn shifted_and_scaled(&self, shift: f64, factor: f64) -> Self {
         let means = self.means.iter().map(|mean| (mean + shift) * factor).collect();
         let deviations = self.deviations.iter().map(|deviation| deviation * factor).collect();
         Self { proportions: self.proportions.clone(), means, deviations }
     }
 
-    /// The distribution of the noise plus a Gaussian of standard deviation `blur`.
-    pub(crate) fn blurred(&self, blur: f64) -> Self {
-        Self::of(self.components().map(|(p, mean, deviation)| (p, mean, deviation.hypot(blur))))
+    /// The distribution of the noise plus an independent Gaussian with the standard deviation `added`.
+    pub(crate) fn convolved(&self, added: f64) -> Self {
+        Self::from_components(
+            self.components().map(|(p, mean, deviation)| (p, mean, deviation.hypot(added))),
+        )
     }
 
     /// The same mixture, with the components ordered by their mean square.
     pub(crate) fn sorted(&self) -> Self {
         let mut components: Vec<_> = self.components().collect();
-        components.sort_by(|a, b| a.1.hypot(a.2).total_cmp(&b.1.hypot(b.2)));
-        Self::of(components.into_iter())
+        let root_mean_square = |&(_, mean, deviation): &(f64, f64, f64)| mean.hypot(deviation);
+        components.sort_by(|a, b| root_mean_square(a).total_cmp(&root_mean_square(b)));
+        Self::from_components(components.into_iter())
     }
 
-    /// The M step from a pass's `tallies`, taken `stride` times over, with no deviation below `floor`.
-    pub(crate) fn updated(
+    /// The M step of EM, over-relaxed by the factor `relaxation` (1 is plain EM), with no deviation below `floor`.
+    ///
+    /// `statistics` has three sums for each component: of the responsibilities, and of the first and second
+    /// powers of the residuals from the component's mean, weighted by them. Means move only if they are `free_means`.
+    pub(crate) fn m_step(
         &self,
-        tallies: &[f64],
+        statistics: &[f64],
         free_means: bool,
         floor: f64,
-        stride: f64,
+        relaxation: f64,
     ) -> Self {
-        let total: f64 = tallies.iter().step_by(3).sum();
-        let geometric = |old: f64, new: f64| old * (new / old).powf(stride).clamp(1e-12, 1e12);
-        Self::of(self.components().zip(tallies.as_chunks().0).map(
-            |(old, &[mass, first, second])| {
-                let (p, mean, deviation) = old;
-                if mass <= LEAST_PROPORTION * total {
-                    return (LEAST_PROPORTION, mean, deviation);
-                }
-                let shift = if free_means { first / mass } else { 0.0 };
-                let spread = (second / mass - shift * shift).max(floor * floor).sqrt();
-                let spread =
-                    if spread > floor { geometric(deviation, spread).max(floor) } else { floor };
-                (geometric(p, mass / total), mean + stride * shift, spread)
-            },
-        ))
+        let total: f64 = statistics.iter().step_by(3).sum();
+        // Positive parameters are over-relaxed on the log scale.
+        let relax = |old: f64, new: f64| {
+            old * (new / old).powf(relaxation).clamp(1.0 / MAX_STEP_FACTOR, MAX_STEP_FACTOR)
+        };
+        let update = |c: usize| {
+            let [mass, first_moment, second_moment] = statistics.as_chunks().0[c];
+            if mass <= MIN_PROPORTION * total {
+                return (MIN_PROPORTION, self.means[c], self.deviations[c]);
+            }
+            let shift = if free_means { first_moment / mass } else { 0.0 };
+            let target = (second_moment / mass - shift * shift).max(floor * floor).sqrt();
+            let deviation =
+                if target > floor { relax(self.deviations[c], target).max(floor) } else { floor };
+            (
+                relax(self.proportions[c], mass / total),
+                self.means[c] + relaxation * shift,
+                deviation,
+            )
+        };
+        Self::from_components((0..self.means.len()).map(update))
     }
 
-    pub(crate) fn is_whole(&self) -> bool {
+    /// Whether a loaded mixture has parameters that [`NoiseMixture::new`] accepts.
+    pub(crate) fn is_valid(&self) -> bool {
         !self.means.is_empty()
             && Self::new(&self.proportions, &self.means, &self.deviations).is_ok()
     }

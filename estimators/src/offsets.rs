@@ -3,7 +3,7 @@
 use crate::core::{Absent, Data, Error, Offset, Place, Result};
 
 impl Offset {
-    /// The offsets of `data`'s rows, if there are any.
+    /// The offsets of the rows of `data`, if there are any. Row totals need complete rows that are not empty.
     pub(crate) fn resolve(&self, data: &Data<'_>) -> Result<Option<Vec<f64>>> {
         match (self, data.offsets()) {
             (Self::RowTotals, Some(_)) => {
@@ -18,7 +18,7 @@ impl Offset {
         }
     }
 
-    /// What a fit on `data` must remember, so that it scores new rows only with their offsets.
+    /// The setting that a fit of `data` stores, so that it scores new rows only if they have offsets too.
     pub(crate) fn as_fitted(&self, data: &Data<'_>) -> Self {
         match (self, data.offsets()) {
             (Self::None | Self::Auto, Some(_)) => Self::Column("offset".to_owned()),
@@ -27,7 +27,7 @@ impl Offset {
         }
     }
 
-    /// As [`resolve`](Self::resolve), but a row that is incomplete or empty gets an [estimated total](Self::log_totals).
+    /// Works as [`resolve`](Self::resolve), but a row that is incomplete or empty gets an [estimated total](Self::log_totals).
     pub(crate) fn estimate(&self, data: &Data<'_>) -> Result<Option<Vec<f64>>> {
         match (self, data.offsets()) {
             (Self::RowTotals, None) => Ok(Some(Self::log_totals(data, &Self::column_shares(data)))),
@@ -53,25 +53,26 @@ impl Offset {
         means.iter().map(|mean| mean / total).collect()
     }
 
-    /// The logarithm of each row's total. That of an incomplete row is scaled up by the `shares` of the columns that it has.
+    /// The logarithm of each row's total. That of an incomplete row is divided by the sum of the `shares` of its observed columns.
     pub(crate) fn log_totals(data: &Data<'_>, shares: &[f64]) -> Vec<f64> {
         let (n, d) = data.shape();
         let mut totals = vec![0.0; n];
-        let mut covered = vec![0.0; n];
+        let mut observed_share = vec![0.0; n];
         if data.missing_cells() == 0 && data.weights().is_none() {
-            totals = whole_row_totals(data);
+            totals = row_totals(data);
         } else {
             data.for_each_cell(&vec![true; d], |i, j, y, weight| {
                 if weight > 0.0 {
                     totals[i] += y;
-                    covered[i] += shares[j];
+                    observed_share[i] += shares[j];
                 }
             });
         }
-        let log_total = |(total, covered): (&f64, f64)| {
-            total.max(EMPTY_ROW_TOTAL).ln() - if covered > 0.0 { covered.ln() } else { 0.0 }
+        let log_total = |(total, observed_share): (&f64, f64)| {
+            total.max(EMPTY_ROW_TOTAL).ln()
+                - if observed_share > 0.0 { observed_share.ln() } else { 0.0 }
         };
-        totals.iter().zip(covered).map(log_total).collect()
+        totals.iter().zip(observed_share).map(log_total).collect()
     }
 }
 
@@ -79,26 +80,28 @@ impl Offset {
 const EMPTY_ROW_TOTAL: f64 = 0.5;
 
 /// Each row's total, or NaN if it is incomplete.
-fn whole_row_totals(data: &Data<'_>) -> Vec<f64> {
+fn row_totals(data: &Data<'_>) -> Vec<f64> {
     match data.sparse() {
         Some(table) => {
-            let is_whole = |i: usize| match table.absent() {
+            let is_complete = |i: usize| match table.absent() {
                 Absent::Zero => table.hidden_in(i).is_none(),
                 Absent::Missing => table.row(i).1.len() == data.columns(),
             };
-            let total = |i: usize| if is_whole(i) { table.row(i).1.iter().sum() } else { f64::NAN };
+            let total =
+                |i: usize| if is_complete(i) { table.row(i).1.iter().sum() } else { f64::NAN };
             (0..data.rows()).map(total).collect()
         }
         None => data.values().row_iter().map(|row| row.iter().sum()).collect(),
     }
 }
 
+/// The logarithm of each row's total. Incomplete and empty rows are refused.
 fn log_row_totals(data: &Data<'_>) -> Result<Vec<f64>> {
-    let totals = whole_row_totals(data);
+    let totals = row_totals(data);
     let unusable: Vec<usize> =
         (0..totals.len()).filter(|&i| totals[i].is_nan() || totals[i] <= 0.0).collect();
     if !unusable.is_empty() {
-        let detail = "`offset=row-totals` needs complete rows with a positive total; give the offsets as a column, or drop these rows";
+        let detail = "the offset `row-totals` needs complete rows with a positive total; give the offsets as a column, or drop these rows";
         return Err(Error::data(detail).at(Place::rows(unusable)));
     }
     Ok(totals.into_iter().map(f64::ln).collect())

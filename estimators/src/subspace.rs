@@ -1,4 +1,4 @@
-//! The plainest fit: a linear subspace, with scores by least squares.
+//! The simplest fit: a linear subspace, with scores by least squares.
 
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
@@ -23,9 +23,9 @@ pub struct SubspaceFit {
 }
 
 /// A component this much smaller than the largest is rounding error, and scores 0.
-const NEGLIGIBLE: f64 = 4.0 * f64::EPSILON;
+const SINGULAR_VALUE_TOLERANCE: f64 = 4.0 * f64::EPSILON;
 
-/// A row whose observed cells hold less than this of some direction cannot be scored.
+/// A row cannot be scored if its normal equations have a smaller pivot: its observed cells miss some direction.
 pub(crate) const LEAST_PIVOT: f64 = 1e-12;
 
 impl SubspaceFit {
@@ -37,7 +37,8 @@ impl SubspaceFit {
 
     /// Sets the d intercepts that rows are centred by.
     pub fn with_intercepts(mut self, intercepts: Vec<f64>) -> Result<Self> {
-        let (count, d) = (intercepts.len(), self.basis.nrows());
+        let count = intercepts.len();
+        let d = self.basis.nrows();
         if count != d || !intercepts.iter().all(|b| b.is_finite()) {
             return Err(Error::data(format!(
                 "{d} finite intercepts are needed, and {count} values were given"
@@ -68,9 +69,12 @@ impl SubspaceFit {
         let (d, k) = self.basis.shape();
         Accepts::default().with_missing().with_sparse().check_new_rows(rows, d)?;
         if let Some(table) = rows.sparse() {
-            let (design, intercepts, penalties) =
-                (self.basis.as_ref(), &self.intercepts, &vec![0.0; k]);
-            let regression = Regression { design, intercepts, penalties, least_pivot: LEAST_PIVOT };
+            let regression = Regression {
+                design: self.basis.as_ref(),
+                intercepts: &self.intercepts,
+                penalties: &vec![0.0; k],
+                least_pivot: LEAST_PIVOT,
+            };
             return Ok(regression.solve(table, &Context::default().with_threads(1)));
         }
         let values = rows.values();
@@ -78,7 +82,9 @@ impl SubspaceFit {
         if rows.missing_cells() == 0 {
             return Ok(coordinates);
         }
-        let (mut normal, mut right) = (vec![0.0; k * k], vec![0.0; k]);
+        // An incomplete row needs its own normal equations, since the basis is not orthonormal on its observed cells.
+        let mut normal = vec![0.0; k * k];
+        let mut right = vec![0.0; k];
         for (i, row) in values.row_iter().enumerate().filter(|(_, row)| row.has_nan()) {
             normal.fill(0.0);
             right.fill(0.0);
@@ -104,7 +110,7 @@ impl Fit for SubspaceFit {
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         let in_basis = linalg::product(self.basis.transpose(), self.loadings.as_ref());
-        let inverse = linalg::pseudo_inverse(in_basis.as_ref(), NEGLIGIBLE)?;
+        let inverse = linalg::pseudo_inverse(in_basis.as_ref(), SINGULAR_VALUE_TOLERANCE)?;
         Ok(linalg::product(self.coordinates(rows)?.as_ref(), inverse.transpose()))
     }
 
@@ -113,11 +119,8 @@ impl Fit for SubspaceFit {
     }
 
     fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
-        Ok(Fitted::factored(
-            (&self.coordinates(rows)?, None),
-            (&self.basis, &self.intercepts),
-            |x| x,
-        ))
+        let coordinates = self.coordinates(rows)?;
+        Ok(Fitted::from_factors(&coordinates, None, &self.basis, &self.intercepts, |x| x))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Summarises data without disclosing any row, and simulates more data like it.
 
+mod microaggregation;
 mod missingness;
 mod profile;
-mod shape;
 
+pub(crate) use microaggregation::group_means;
 pub(crate) use missingness::{common_patterns, observed_shares, row_spread};
-pub(crate) use shape::group_means;

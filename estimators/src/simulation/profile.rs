@@ -5,107 +5,124 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 
+use super::microaggregation::GroupedDistribution;
 use super::missingness;
-use super::shape::Shape;
-use crate::core::{Error, Profile, Result, Samples};
+use crate::core::{Error, LegacySamples, Profile, Result};
 
 impl Profile {
-    /// Whether it knows how cells were missing in a table of so many `columns`.
+    /// Whether it describes how cells were missing in a table of this many `columns`.
     #[doc(hidden)]
-    pub fn has_gaps(&self, columns: usize) -> bool {
-        let Samples { gaps, row_activity, .. } = &self.samples;
-        match gaps.is_empty() {
-            _ if !self.common_patterns.is_empty() => true,
-            true => {
-                (self.row_spread.is_some() || !row_activity.is_empty())
-                    && self.column_shares.len() == columns
-            }
-            false => gaps.iter().all(|row| row.len() == columns),
-        }
-    }
-
-    /// Blanks cells of `values` as often as the data's were missing, if it [`has_gaps`](Self::has_gaps).
-    #[doc(hidden)]
-    pub fn blank(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
+    pub fn has_missingness(&self, columns: usize) -> bool {
         if !self.common_patterns.is_empty() {
-            return missingness::blank_by_patterns(values, &self.common_patterns, rng);
+            return true;
         }
-        match self.row_spread.filter(|_| self.samples.gaps.is_empty()) {
-            Some(spread) => missingness::blank(values, &self.column_shares, spread, rng),
-            None => self.samples.blank(values, &self.column_shares, rng),
+        if !self.legacy.missing_patterns.is_empty() {
+            return self.legacy.missing_patterns.iter().all(|pattern| pattern.len() == columns);
+        }
+        let describes_rows = self.row_spread.is_some() || !self.legacy.row_activity.is_empty();
+        describes_rows && self.column_shares.len() == columns
+    }
+
+    /// Makes cells of `values` missing as the data's were. It requires [`has_missingness`](Self::has_missingness).
+    #[doc(hidden)]
+    pub fn apply_missingness(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
+        if !self.common_patterns.is_empty() {
+            missingness::apply_patterns(values, &self.common_patterns, rng);
+        } else if let Some(spread) = self.row_spread
+            && self.legacy.missing_patterns.is_empty()
+        {
+            missingness::apply_logistic_model(values, &self.column_shares, spread, rng);
+        } else {
+            self.legacy.apply_missingness(values, &self.column_shares, rng);
         }
     }
 
-    /// `rows` independent latents with the shapes of the scores and variance 1, and `loadings` rescaled to suit.
-    pub(crate) fn latents(
+    /// Draws `rows` independent latents, distributed like the scores but with variance 1.
+    ///
+    /// Returns them with the `loadings` rescaled to match.
+    pub(crate) fn draw_latents(
         &self,
         rows: usize,
         loadings: MatRef<'_, f64>,
         rng: &mut ChaCha8Rng,
     ) -> Result<(Mat<f64>, Mat<f64>)> {
         let (d, rank) = loadings.shape();
-        let are_whole =
+        let covers_all_components =
             |lists: &[Vec<f64>]| lists.len() == rank && !lists.iter().any(Vec::is_empty);
-        let has_shapes = are_whole(&self.score_shapes) && self.score_deviations.len() == rank;
-        if self.residuals.len() != d || !(has_shapes || are_whole(&self.samples.scores)) {
+        let has_shapes =
+            covers_all_components(&self.score_shapes) && self.score_deviations.len() == rank;
+        if self.residuals.len() != d || !(has_shapes || covers_all_components(&self.legacy.scores))
+        {
             return Err(Error::unsupported(
                 "this model was saved without the spread of its scores; fit it again",
             ));
         }
         let (latents, deviations) = if has_shapes {
-            let shapes = self.score_shapes.iter().filter_map(|means| Shape::new(means));
-            let sources: Vec<_> = shapes.map(Shape::standardised).collect();
-            (Mat::from_fn(rows, rank, |_, a| sources[a](rng)), self.score_deviations.clone())
+            let samplers: Vec<_> = self
+                .score_shapes
+                .iter()
+                .filter_map(|means| GroupedDistribution::new(means))
+                .map(GroupedDistribution::standardised_sampler)
+                .collect();
+            (Mat::from_fn(rows, rank, |_, a| samplers[a](rng)), self.score_deviations.clone())
         } else {
-            self.samples.latents(rows, rng)
+            self.legacy.draw_latents(rows, rng)
         };
         Ok((latents, Mat::from_fn(d, rank, |j, a| loadings[(j, a)] * deviations[a])))
     }
 
-    /// `rows` offsets like those of the data, if it had any.
-    pub(crate) fn offsets(&self, rows: usize, rng: &mut ChaCha8Rng) -> Option<Vec<f64>> {
-        match Shape::new(&self.offset_shape) {
-            Some(shape) => Some((0..rows).map(|_| shape.draw(rng)).collect()),
-            None => (0..rows).map(|_| self.samples.offsets.choose(rng).copied()).collect(),
+    /// Draws `rows` offsets like those of the data, if it had any.
+    pub(crate) fn draw_offsets(&self, rows: usize, rng: &mut ChaCha8Rng) -> Option<Vec<f64>> {
+        match GroupedDistribution::new(&self.offset_shape) {
+            Some(distribution) => Some((0..rows).map(|_| distribution.draw(rng)).collect()),
+            None => (0..rows).map(|_| self.legacy.offsets.choose(rng).copied()).collect(),
         }
     }
 }
 
-impl Samples {
-    fn blank(&self, values: &mut Mat<f64>, column_shares: &[f64], rng: &mut ChaCha8Rng) {
+impl LegacySamples {
+    /// Makes cells of `values` missing, giving each row a resampled activity or a resampled pattern.
+    fn apply_missingness(
+        &self,
+        values: &mut Mat<f64>,
+        column_shares: &[f64],
+        rng: &mut ChaCha8Rng,
+    ) {
         // A column of a sparse table exists by having a cell, so each keeps one.
         let n = values.nrows().max(1) as u64;
-        let kept: Vec<u64> = column_shares.iter().map(|_| rng.random_range(0..n)).collect();
+        let kept_rows: Vec<u64> = column_shares.iter().map(|_| rng.random_range(0..n)).collect();
         for (row, i) in values.row_iter_mut().zip(0..) {
             if let Some(activity) = self.row_activity.choose(rng) {
-                for ((y, share), &kept) in row.iter_mut().zip(column_shares).zip(&kept) {
-                    if i != kept && rng.random::<f64>() >= activity * (share - 1.0 / n as f64) {
+                for ((y, share), &kept_row) in row.iter_mut().zip(column_shares).zip(&kept_rows) {
+                    if i != kept_row && rng.random::<f64>() >= activity * (share - 1.0 / n as f64) {
                         *y = f64::NAN;
                     }
                 }
-            } else if !self.gaps.is_empty() {
-                let pattern = &self.gaps[rng.random_range(0..self.gaps.len() as u64) as usize];
-                let gaps = row.iter_mut().zip(pattern.bytes()).filter(|(_, mark)| *mark == b'x');
-                gaps.for_each(|(y, _)| *y = f64::NAN);
+            } else if !self.missing_patterns.is_empty() {
+                let chosen = rng.random_range(0..self.missing_patterns.len() as u64) as usize;
+                for (y, mark) in row.iter_mut().zip(self.missing_patterns[chosen].bytes()) {
+                    if mark == b'x' {
+                        *y = f64::NAN;
+                    }
+                }
             }
         }
     }
 
-    /// `rows` standardised draws from the quantiles of each score, and the quantiles' standard deviations.
-    fn latents(&self, rows: usize, rng: &mut ChaCha8Rng) -> (Mat<f64>, Vec<f64>) {
-        let moment = |quantiles: &Vec<f64>, of: &dyn Fn(f64) -> f64| {
-            quantiles.iter().map(|&u| of(u)).sum::<f64>() / quantiles.len() as f64
-        };
-        let means: Vec<f64> = self.scores.iter().map(|all| moment(all, &|u| u)).collect();
-        let spreads: Vec<f64> = self
-            .scores
-            .iter()
-            .zip(&means)
-            .map(|(all, mean)| moment(all, &|u| (u - mean).powi(2)).sqrt().max(f64::MIN_POSITIVE))
-            .collect();
-        let latents = Mat::from_fn(rows, spreads.len(), |_, a| {
-            (self.scores[a].choose(rng).unwrap_or(&0.0) - means[a]) / spreads[a]
+    /// Resamples `rows` standardised latents from the quantiles of the scores, and returns their standard deviations too.
+    fn draw_latents(&self, rows: usize, rng: &mut ChaCha8Rng) -> (Mat<f64>, Vec<f64>) {
+        let mut means = Vec::new();
+        let mut deviations = Vec::new();
+        for quantiles in &self.scores {
+            let count = quantiles.len() as f64;
+            let mean = quantiles.iter().sum::<f64>() / count;
+            let variance = quantiles.iter().map(|u| (u - mean).powi(2)).sum::<f64>() / count;
+            means.push(mean);
+            deviations.push(variance.sqrt().max(f64::MIN_POSITIVE));
+        }
+        let latents = Mat::from_fn(rows, deviations.len(), |_, a| {
+            (self.scores[a].choose(rng).unwrap_or(&0.0) - means[a]) / deviations[a]
         });
-        (latents, spreads)
+        (latents, deviations)
     }
 }

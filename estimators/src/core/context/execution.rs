@@ -1,11 +1,9 @@
 //! The seed, threads, progress and cancellation of a fit.
 
 use std::any::Any;
-use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use faer::MatRef;
@@ -14,6 +12,7 @@ use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::cache::Cache;
 use super::memory;
 use super::operation_count::{Tally, Work};
 use crate::core::message::{Error, ErrorKind, Result};
@@ -22,9 +21,9 @@ use crate::core::message::{Error, ErrorKind, Result};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Progress {
-    /// Iterations done in the current start.
+    /// The number of iterations done in the current start.
     pub iteration: usize,
-    /// The most it may take.
+    /// The iteration limit.
     pub limit: usize,
 }
 
@@ -32,51 +31,13 @@ pub struct Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Notice<'a> {
-    /// What was done.
+    /// A statement of what was done.
     Note(&'a str),
-    /// What may be wrong. Reports repeat it.
+    /// Something that may be wrong. Reports repeat it.
     Warning(&'a str),
 }
 
 type Listener = dyn Fn(Notice<'_>) + Send + Sync;
-
-/// Where a matrix lies in memory, which identifies it for as long as it is borrowed.
-type Identity = (usize, (usize, usize), (isize, isize));
-
-fn identity(matrix: &MatRef<'_, f64>) -> Identity {
-    (matrix.as_ptr().addr(), matrix.shape(), (matrix.row_stride(), matrix.col_stride()))
-}
-
-/// A piece of shared work: its inputs and its name.
-type WorkKey = (Vec<Identity>, String);
-
-/// The result of a piece of shared work, and the seconds that it takes from scratch.
-#[derive(Clone)]
-struct SharedResult {
-    value: Arc<dyn Any + Send + Sync>,
-    seconds: f64,
-}
-
-/// Work that the fits of one data set have in common. They run one after another.
-struct Shared {
-    matrices: Vec<Identity>,
-    ledger: Mutex<Ledger>,
-}
-
-#[derive(Default)]
-struct Ledger {
-    results: HashMap<WorkKey, SharedResult>,
-    /// The work that the fit under way has been charged for.
-    charged: HashSet<WorkKey>,
-    /// The seconds to add to that fit's elapsed time.
-    correction: f64,
-}
-
-impl Shared {
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 /// Everything about a fit that is not statistics: seed, threads, progress and cancellation.
 ///
@@ -85,12 +46,12 @@ impl Shared {
 pub struct Context {
     seed: u64,
     threads: usize,
-    /// Started at the first job large enough to split, so that small fits start no thread.
+    /// The pool is started at the first job large enough to split, so that small fits start no thread.
     pool: Arc<OnceLock<Option<ThreadPool>>>,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     listener: Option<Arc<Listener>>,
     cancelled: Option<Arc<AtomicBool>>,
-    shared: Option<Arc<Shared>>,
+    cache: Option<Arc<Cache>>,
     tally: Option<Arc<Tally>>,
 }
 
@@ -133,8 +94,10 @@ impl Context {
     }
 
     /// Passes `notice` to the listener.
-    pub fn tell(&self, notice: Notice<'_>) {
-        self.listener.iter().for_each(|listener| listener(notice));
+    pub fn notify(&self, notice: Notice<'_>) {
+        if let Some(listener) = &self.listener {
+            listener(notice);
+        }
     }
 
     /// Ends the fit with [`ErrorKind::Cancelled`] soon after `flag` is set.
@@ -144,16 +107,18 @@ impl Context {
         self
     }
 
-    /// Counts the work of fits in `tally`.
+    /// Counts the arithmetic operations of fits in `tally`.
     #[doc(hidden)]
     #[must_use]
     pub fn with_tally(self, tally: Arc<Tally>) -> Self {
         Self { tally: Some(tally), ..self }
     }
 
-    /// Notes that `work` was done so many `times`.
+    /// Adds the operations in `work`, repeated this many `times`, to the tally if there is one.
     pub(crate) fn count(&self, work: Work, times: usize) {
-        self.tally.iter().for_each(|tally| tally.add(work, times));
+        if let Some(tally) = &self.tally {
+            tally.add(work, times);
+        }
     }
 
     /// The seed.
@@ -199,13 +164,14 @@ impl Context {
         self.map_if(true, items, job)
     }
 
-    /// [`Context::map`], but on this thread alone unless the jobs are `large`.
+    /// Works as [`Context::map`] if the jobs are `large`, and otherwise runs them on this thread.
     pub(crate) fn map_if<I: Send, T: Send>(
         &self,
         large: bool,
         items: impl IntoIterator<Item = I>,
         job: impl Fn(I) -> T + Sync,
     ) -> Vec<T> {
+        // Each slot holds an item until its job has run, and then the result.
         let slots: Vec<Mutex<(Option<I>, Option<T>)>> =
             items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
         self.for_each_index(large, slots.len(), &|index| {
@@ -215,111 +181,60 @@ impl Context {
         slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
     }
 
-    /// Not generic, so that rayon's machinery is compiled once and not for every caller.
+    /// Runs `job` on each of `0..count`. It is not generic, so that rayon's machinery is compiled only once.
     fn for_each_index(&self, large: bool, count: usize, job: &(dyn Fn(usize) + Sync)) {
-        let start_pool = || {
-            let threads = memory::affordable_threads(self.threads());
-            (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build().ok())?
-        };
-        match (large && count > 1 && self.threads != 1).then(|| self.pool.get_or_init(start_pool)) {
-            Some(Some(pool)) => {
-                pool.install(|| (0..count).into_par_iter().with_max_len(1).for_each(job))
-            }
-            _ => (0..count).for_each(job),
+        let wants_threads = large && count > 1 && self.threads != 1;
+        if wants_threads && let Some(pool) = self.pool.get_or_init(|| self.start_pool()) {
+            pool.install(|| (0..count).into_par_iter().with_max_len(1).for_each(job));
+        } else {
+            (0..count).for_each(job);
         }
+    }
+
+    /// Starts the thread pool, unless there is address space for only one thread or the system refuses.
+    fn start_pool(&self) -> Option<ThreadPool> {
+        let threads = memory::affordable_threads(self.threads());
+        if threads <= 1 {
+            return None;
+        }
+        ThreadPoolBuilder::new().num_threads(threads).build().ok()
     }
 
     /// Lets fits under this context share work on `matrices`, which must outlive it unchanged.
     #[doc(hidden)]
-    pub fn sharing(mut self, matrices: &[MatRef<'_, f64>]) -> Self {
-        self.shared = Some(Arc::new(Shared {
-            matrices: matrices.iter().map(identity).collect(),
-            ledger: Mutex::default(),
-        }));
-        self
+    pub fn sharing(self, matrices: &[MatRef<'_, f64>]) -> Self {
+        Self { cache: Some(Arc::new(Cache::new(matrices))), ..self }
     }
 
-    /// Runs `fit`, and gives the seconds that it would take alone: shared work counts even if it was already done.
+    /// Runs `fit`, and returns the seconds that it would take alone: shared work counts even if it was already done.
     #[doc(hidden)]
     pub fn timed<T>(&self, fit: impl FnOnce() -> T) -> (T, f64) {
-        if let Some(shared) = &self.shared {
-            shared.ledger().charged.clear();
+        match &self.cache {
+            Some(cache) => cache.time_fit(fit),
+            None => Cache::new(&[]).time_fit(fit),
         }
-        self.measured(fit)
     }
 
-    /// Runs `work`, and gives its elapsed seconds with the corrections that were made meanwhile.
-    fn measured<T>(&self, work: impl FnOnce() -> T) -> (T, f64) {
-        let correction = || self.shared.as_ref().map_or(0.0, |shared| shared.ledger().correction);
-        let correction_before = correction();
-        let started = Instant::now();
-        let result = work();
-        let seconds = started.elapsed().as_secs_f64() + (correction() - correction_before);
-        (result, seconds.max(0.0))
-    }
-
-    /// Counts the time `since` an outside estimator was called as the `seconds` that its fit really took.
+    /// Counts the time `since` an outside estimator was called as the `seconds` that its own clock measured.
     #[doc(hidden)]
     pub fn report_own_time(&self, since: Instant, seconds: f64) {
-        if let Some(shared) = &self.shared {
-            shared.ledger().correction += seconds - since.elapsed().as_secs_f64();
+        if let Some(cache) = &self.cache {
+            cache.correct_time(seconds - since.elapsed().as_secs_f64());
         }
     }
 
-    /// The result of `compute`, or that of an earlier call with the same `inputs` and `key`.
-    ///
-    /// Other matrices than those being shared get no such help: an estimator may pass its context on
-    /// to a fit of data that it has made.
+    /// Returns the result of `compute`, or that of an earlier call with the same `name` on the same shared `inputs`.
     pub(crate) fn shared<T: Any + Send + Sync>(
         &self,
         inputs: &[MatRef<'_, f64>],
-        key: &str,
+        name: &str,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let inputs: Vec<Identity> = inputs.iter().map(identity).collect();
-        let Some(shared) = self
-            .shared
-            .as_ref()
-            .filter(|shared| inputs.iter().all(|input| shared.matrices.contains(input)))
-        else {
-            return compute().map(Arc::new);
-        };
-        let key = (inputs, key.to_owned());
-        let earlier = shared.ledger().results.get(&key).cloned();
-        if let Some(SharedResult { value, seconds }) = earlier
-            && let Ok(value) = value.downcast()
-        {
-            let mut ledger = shared.ledger();
-            if ledger.charged.insert(key) {
-                ledger.correction += seconds;
-            }
-            return Ok(value);
+        match &self.cache {
+            Some(cache) => cache.get_or_compute(inputs, name, compute),
+            None => compute().map(Arc::new),
         }
-        let (value, seconds) = self.measured(compute);
-        let value = Arc::new(value?);
-        let mut ledger = shared.ledger();
-        ledger.charged.insert(key.clone());
-        ledger.results.insert(key, SharedResult { value: value.clone(), seconds });
-        Ok(value)
     }
-}
-
-/// Work below this many arithmetic operations is not worth handing to another thread.
-const LEAST_WORK: usize = 1 << 20;
-
-/// Splits `0..length` into at most `most` equal parts for [`Context::map`], by the amount of work alone.
-///
-/// The count is a power of two, which shares out evenly over the usual numbers of cores.
-pub(crate) fn split(length: usize, work_each: usize, most: usize) -> Vec<Range<usize>> {
-    let wanted = (length.saturating_mul(work_each) / LEAST_WORK).min(most).min(length).max(1);
-    let parts = 1 << wanted.ilog2();
-    (0..parts).map(|part| part * length / parts..(part + 1) * length / parts).collect()
-}
-
-/// Cuts `range` into consecutive blocks of at most `size`.
-pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = range.end;
-    range.step_by(size).map(move |start| start..(start + size).min(end))
 }
 
 #[cfg(test)]
@@ -328,7 +243,8 @@ mod tests {
 
     #[test]
     fn work_is_shared_on_the_named_matrices_only() {
-        let (named, other) = (faer::Mat::<f64>::ones(3, 2), faer::Mat::<f64>::ones(3, 2));
+        let named = faer::Mat::<f64>::ones(3, 2);
+        let other = named.clone();
         let context = Context::default().sharing(&[named.as_ref()]);
         let ask = |input, key, answer: u8| *context.shared(&[input], key, || Ok(answer)).unwrap();
         assert_eq!(

@@ -11,31 +11,31 @@ use crate::core::message::{Error, ErrorKind, Result};
 use crate::words::significant;
 
 /// Needs below this are not worth comparing with the free memory, which takes several files to read.
-const SMALL: f64 = 5e7;
+const MIN_BYTES_FOR_FULL_CHECK: f64 = 5e7;
 
-/// Needs below this are covered by [`SPARE_ADDRESSES`].
-const TINY: f64 = 1e6;
+/// Needs below this are covered by [`RESERVED_ADDRESS_SPACE`].
+const MIN_BYTES_FOR_ANY_CHECK: f64 = 1e6;
 
-/// Where the system does not say, a terabyte is supposed.
-const UNKNOWN: u64 = 1 << 40;
+/// Where the system reports no limit, a terabyte is assumed.
+const ASSUMED_LIMIT: u64 = 1 << 40;
 
 /// The address space that is kept for allocations that do not grow with the input.
-const SPARE_ADDRESSES: u64 = 32 << 20;
+const RESERVED_ADDRESS_SPACE: u64 = 32 << 20;
 
 /// The address space of one thread: a stack of up to 16 MiB, and the 64 MiB heap that glibc maps for it.
-const THREAD_ADDRESSES: u64 = 80 << 20;
+const ADDRESS_SPACE_PER_THREAD: u64 = 80 << 20;
 
 /// Threads may take at most one part in this many of the remaining address space.
-const THREADS_SHARE: u64 = 4;
+const THREAD_BUDGET_DIVISOR: u64 = 4;
 
 /// The bytes that this process can still take: the least that any of its limits leaves.
 pub fn available() -> u64 {
-    available_resident().min(available_addresses())
+    available_resident().min(available_address_space())
 }
 
-/// What the free memory and the control groups (how containers and Slurm ration it) leave.
+/// The bytes left by the free memory and by the control groups, with which containers and Slurm ration it.
 fn available_resident() -> u64 {
-    let Ok(mut system) = System::new() else { return UNKNOWN };
+    let Ok(mut system) = System::new() else { return ASSUMED_LIMIT };
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     let free = Some(system.available_memory()).filter(|&free| free > 0);
     let process = sysinfo::get_current_pid().ok().and_then(|id| {
@@ -47,29 +47,33 @@ fn available_resident() -> u64 {
     let in_group = process
         .and_then(sysinfo::Process::cgroup_limits)
         .map(|group| group.total_memory.saturating_sub(group.rss));
-    [free, in_group].into_iter().flatten().min().unwrap_or(UNKNOWN)
+    [free, in_group].into_iter().flatten().min().unwrap_or(ASSUMED_LIMIT)
 }
 
-/// What the limits on address space leave for data, once the threads that may yet start have theirs.
-fn available_addresses() -> u64 {
-    let Some(remaining) = remaining_addresses() else { return UNKNOWN };
-    let for_threads = (cores() as u64 * THREAD_ADDRESSES).min(remaining / THREADS_SHARE);
-    (remaining - for_threads).saturating_sub(SPARE_ADDRESSES)
+/// The bytes of address space left for data, after setting aside those of the threads that may yet start.
+fn available_address_space() -> u64 {
+    let Some(remaining) = remaining_addresses() else { return ASSUMED_LIMIT };
+    let for_threads =
+        (cores() as u64 * ADDRESS_SPACE_PER_THREAD).min(remaining / THREAD_BUDGET_DIVISOR);
+    (remaining - for_threads).saturating_sub(RESERVED_ADDRESS_SPACE)
 }
 
 /// The address space that `ulimit -v` and `ulimit -d` leave, if either is set.
 #[cfg(target_os = "linux")]
 pub fn remaining_addresses() -> Option<u64> {
     use rustix::process::{Resource, getrlimit};
-    let remaining = |(resource, field): (Resource, &str)| {
+    let remaining = |resource: Resource, status_field: &str| {
         let limit = getrlimit(resource).current?;
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let kibibytes = status.lines().find_map(|line| {
-            line.strip_prefix(field)?.split_whitespace().next()?.parse::<u64>().ok()
+        let used_kibibytes = status.lines().find_map(|line| {
+            line.strip_prefix(status_field)?.split_whitespace().next()?.parse::<u64>().ok()
         });
-        Some(limit.saturating_sub(1024 * kibibytes.unwrap_or(0)))
+        Some(limit.saturating_sub(1024 * used_kibibytes.unwrap_or(0)))
     };
-    [(Resource::As, "VmSize:"), (Resource::Data, "VmData:")].into_iter().filter_map(remaining).min()
+    [remaining(Resource::As, "VmSize:"), remaining(Resource::Data, "VmData:")]
+        .into_iter()
+        .flatten()
+        .min()
 }
 
 /// Other systems do not say how much of such a limit is used.
@@ -89,43 +93,44 @@ pub(super) fn cores() -> usize {
 /// As many of the `wanted` threads as fit in the address space that [`available`] keeps for them.
 pub fn affordable_threads(wanted: usize) -> usize {
     let Some(remaining) = remaining_addresses() else { return wanted };
-    let affordable = (remaining / THREADS_SHARE / THREAD_ADDRESSES) as usize;
+    let affordable = (remaining / THREAD_BUDGET_DIVISOR / ADDRESS_SPACE_PER_THREAD) as usize;
     wanted.min(cores()).min(affordable).max(1)
 }
 
-/// The words of a caught `panic`, or an error of memory if they are faer's on failing to allocate.
-pub fn words_of_panic(panic: &(dyn Any + Send)) -> Result<&str> {
-    let words = panic.downcast_ref::<String>().map(String::as_str);
-    match words.or(panic.downcast_ref().copied()).unwrap_or("no message") {
-        words if words.contains("AllocError") || words.contains("OutOfMemory") => {
-            Err(Error::new(ErrorKind::Memory, "the work needs more memory than is available"))
-        }
-        words => Ok(words),
+/// The message of a caught `panic`, or a memory error if it is faer's panic on a failed allocation.
+pub fn panic_message(panic: &(dyn Any + Send)) -> Result<&str> {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let message = formatted.or(panic.downcast_ref().copied()).unwrap_or("no message");
+    if message.contains("AllocError") || message.contains("OutOfMemory") {
+        return Err(Error::new(ErrorKind::Memory, "the work needs more memory than is available"));
     }
+    Ok(message)
 }
 
-/// Refuses `what` if it needs more `bytes` than are [`available`].
+/// Returns an error if more `bytes` are needed than are [`available`]. `what` names the work in its message.
 pub fn require(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
-    if bytes < TINY {
+    if bytes < MIN_BYTES_FOR_ANY_CHECK {
         return Ok(());
     }
-    let available = if bytes < SMALL { available_addresses() } else { available() };
+    let available =
+        if bytes < MIN_BYTES_FOR_FULL_CHECK { available_address_space() } else { available() };
     require_within(bytes, available, what)
 }
 
-/// Refuses `what` if it needs more `bytes` than `available`.
+/// Works as [`require`], with the `available` bytes given.
 pub fn require_within(bytes: f64, available: u64, what: impl FnOnce() -> String) -> Result<()> {
     if bytes <= available as f64 {
         return Ok(());
     }
-    let (needed, available) = (bytes_text(bytes), bytes_text(available as f64));
+    let needed = bytes_text(bytes);
+    let available = bytes_text(available as f64);
     Err(Error::new(
         ErrorKind::Memory,
         format!("{} needs about {needed} of memory, and {available} is available", what()),
     ))
 }
 
-/// A number of bytes for people, such as `1.5 GB`.
+/// Formats a number of bytes with its unit, such as `1.5 GB`.
 pub fn bytes_text(bytes: f64) -> String {
     let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB")];
     let (size, unit) = units.into_iter().find(|(size, _)| bytes >= *size).unwrap_or((1e3, "kB"));
@@ -136,8 +141,10 @@ pub fn bytes_text(bytes: f64) -> String {
 pub fn silence_allocation_panics() {
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if words_of_panic(panic.payload()).is_ok() {
+        if panic_message(panic.payload()).is_ok() {
             print(panic);
         }
     }));
 }
+
+pub use panic_message as words_of_panic;

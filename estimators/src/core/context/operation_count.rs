@@ -1,9 +1,9 @@
-//! A count of the arithmetic that a fit has to do, to hold its time against the machine's limits.
+//! Counts the arithmetic operations of a fit, so that its time can be compared with the machine's peak rates.
 
 use std::ops::{Add, AddAssign};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Operations on doubles. One in single precision counts as a half.
+/// Numbers of operations in double precision. An operation in single precision counts as a half.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Work {
     /// Additions and multiplications.
@@ -11,6 +11,7 @@ pub(crate) struct Work {
     pub exponentials: usize,
     pub logarithms: usize,
     pub divisions: usize,
+    /// Square roots.
     pub roots: usize,
 }
 
@@ -43,11 +44,12 @@ impl AddAssign for Work {
     }
 }
 
-/// The work so far. Only the passes over the data are counted.
+/// Running totals of [`Work`] from any thread. Only the passes over the data are counted.
 #[derive(Debug, Default)]
 pub struct Tally([AtomicU64; 5]);
 
 impl Tally {
+    /// Adds the operations in `work`, repeated this many `times`.
     pub(super) fn add(&self, work: Work, times: usize) {
         let Work { flops, exponentials, logarithms, divisions, roots } = work;
         for (total, each) in self.0.iter().zip([flops, exponentials, logarithms, divisions, roots])
@@ -56,7 +58,7 @@ impl Tally {
         }
     }
 
-    /// Each count under its name.
+    /// The name and the total of each kind of operation.
     pub fn counts(&self) -> Vec<(&'static str, u64)> {
         let names = ["flops", "exponentials", "logarithms", "divisions", "roots"];
         names.into_iter().zip(self.0.iter().map(|total| total.load(Ordering::Relaxed))).collect()

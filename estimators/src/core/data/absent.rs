@@ -1,9 +1,9 @@
-//! What a cell is when a sparse table does not list it.
+//! The meaning of a cell that a sparse table does not store.
 
 use crate::core::settings::choices;
 
 choices! {
-    /// What a cell is when a sparse table does not list it.
+    /// The meaning of a cell that a sparse table does not store.
     pub enum Absent {
         /// It is 0, as in a table of counts.
         Zero,
@@ -18,7 +18,7 @@ impl Absent {
         if self == Self::Zero { 0.0 } else { f64::NAN }
     }
 
-    /// Whether `value` is that cell.
+    /// Whether `value` is what an absent cell stands for, so that it need not be stored.
     #[inline]
     pub(crate) fn is(self, value: f64) -> bool {
         if self == Self::Zero { value == 0.0 } else { value.is_nan() }

@@ -1,34 +1,9 @@
 //! What an estimator accepts, and the one place where that is checked.
 
+use super::domain::Domain;
 use super::input::Data;
 use crate::core::context::Context;
 use crate::core::message::{Error, ErrorKind, Place, Result};
-
-/// The values that an estimator can model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Domain {
-    /// Any real numbers.
-    #[default]
-    Real,
-    /// 0 and 1.
-    Binary,
-    /// Whole numbers from 0.
-    Counts,
-}
-
-impl Domain {
-    /// Whether `y` is one of its values, or missing.
-    #[inline]
-    pub(crate) fn holds(self, y: f64) -> bool {
-        y.is_nan()
-            | match self {
-                Self::Real => true,
-                Self::Binary => (y == 0.0) | (y == 1.0),
-                Self::Counts => y == (y as u64) as f64,
-            }
-    }
-}
 
 /// The kinds of input that an estimator takes. The default is complete real-valued rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,7 +23,7 @@ pub struct Accepts {
     pub offsets: bool,
     /// Whether a covariance matrix will do in place of the rows.
     pub covariance: bool,
-    /// Whether it fits a [sparse](Data::sparse) table without writing it out.
+    /// Whether it fits a [sparse](Data::sparse) table without making it dense.
     pub sparse: bool,
     /// Whether its fit is the same whatever the columns' units.
     pub any_units: bool,
@@ -57,7 +32,7 @@ pub struct Accepts {
 }
 
 /// Objectives go up to the fourth power of the data, which has to fit in an f64.
-const MAGNITUDES: std::ops::RangeInclusive<f64> = 1e-60..=1e60;
+const MAGNITUDE_RANGE: std::ops::RangeInclusive<f64> = 1e-60..=1e60;
 
 impl Accepts {
     /// Restricts the values to `domain`.
@@ -110,14 +85,17 @@ impl Accepts {
 
     /// Checks everything about the input of a fit that does not depend on the method.
     pub(crate) fn check(&self, name: &str, data: &Data<'_>, rank: usize) -> Result<()> {
-        let extras = [
+        // For each optional input: whether it was given, whether it is accepted, and its name.
+        let optional_inputs = [
             (data.weights().is_some(), self.weights, "weights"),
             (data.targets().is_some(), self.targets || self.optional_targets, "targets"),
             (data.offsets().is_some(), self.offsets, "offsets"),
             (data.is_covariance(), self.covariance, "a covariance matrix"),
         ];
-        if let Some((.., what)) = extras.iter().find(|(given, taken, _)| *given && !taken) {
-            return Err(Error::unsupported(format!("`{name}` does not take {what}")));
+        for (is_given, is_accepted, what) in optional_inputs {
+            if is_given && !is_accepted {
+                return Err(Error::unsupported(format!("`{name}` does not take {what}")));
+            }
         }
         if self.targets && data.targets().is_none() {
             return Err(Error::data(format!("`{name}` is supervised and needs targets")));
@@ -138,12 +116,12 @@ impl Accepts {
         }
         let magnitude =
             data.summaries().iter().map(|column| column.magnitude()).fold(0.0, f64::max);
-        if magnitude > 0.0 && !MAGNITUDES.contains(&magnitude) {
+        if magnitude > 0.0 && !MAGNITUDE_RANGE.contains(&magnitude) {
             return Err(Error::data(format!(
                 "the largest value is {magnitude:.1e} in size, so variances and objectives may not fit in an f64; \
                  rescale the data to lie between {:e} and {:e}",
-                MAGNITUDES.start(),
-                MAGNITUDES.end()
+                MAGNITUDE_RANGE.start(),
+                MAGNITUDE_RANGE.end()
             )));
         }
         Ok(())
@@ -161,17 +139,19 @@ impl Accepts {
             )));
         }
         if !self.sparse {
-            rows.permit_dense("this model", 2.0, &Context::default())?;
+            rows.require_dense_memory("this model", 2.0, &Context::default())?;
         }
         self.check_cells("this model", rows)
     }
 
+    /// Refuses missing cells, and values outside the domain. `name` is the subject of the messages.
     fn check_cells(&self, name: &str, data: &Data<'_>) -> Result<()> {
         let missing = data.missing_cells();
         if missing > 0 && !self.missing {
             let detail = format!(
                 "the cell is missing ({missing} in all), and {name} does not take missing cells"
             );
+            // The check serves only to find the first missing cell.
             return data.require_values(|y| !y.is_nan(), "").map_err(|first| {
                 Error::new(ErrorKind::MissingCells, detail).at(first.place().clone())
             });
@@ -180,13 +160,18 @@ impl Accepts {
             let complaint = format!("is above {largest}, the largest that {name} can model");
             data.require_values(|y| y.is_nan() || y <= largest.into(), &complaint)?;
         }
-        let complaint = match self.domain {
-            Domain::Real => return Ok(()),
-            Domain::Binary => format!("is not 0 or 1, which {name} needs"),
-            Domain::Counts => format!("is not a count (a whole number from 0), which {name} needs"),
+        let checked = match self.domain {
+            Domain::Real => Ok(()),
+            Domain::Binary => {
+                let complaint = format!("is not 0 or 1, which {name} needs");
+                data.require_values(|y| Domain::Binary.holds(y), &complaint)
+            }
+            Domain::Counts => {
+                let complaint =
+                    format!("is not a count (a whole number from 0), which {name} needs");
+                data.require_values(|y| Domain::Counts.holds(y), &complaint)
+            }
         };
-        let domain = self.domain;
-        data.require_values(|y| domain.holds(y), &complaint)
-            .map_err(|error| error.with_kind(ErrorKind::OutsideDomain))
+        checked.map_err(|error| error.with_kind(ErrorKind::OutsideDomain))
     }
 }

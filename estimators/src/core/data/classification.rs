@@ -8,6 +8,7 @@
 
 use std::fmt;
 
+use super::domain::Domain;
 use super::marginal_distribution::{Level, MOST_LEVELS, Margin, add_level};
 
 /// The level of measurement of a column.
@@ -64,29 +65,29 @@ pub struct Classification {
 
 /// A scale is bounded if counts would have put this many cells just beyond its ends. The chance of
 /// seeing none is then about e⁻⁸.
-const BOUNDED_EVIDENCE: f64 = 8.0;
+const MIN_EXPECTED_BEYOND_BOUNDS: f64 = 8.0;
 
 /// Values that are not small integers are categories only if each recurs this often on average.
-const LEAST_REPEATS: usize = 3;
+const MIN_REPEATS: usize = 3;
 
-/// Fewer whole numbers than this, with gaps between them, may be a rating scale and its codes.
-const LEAST_SCATTERED: usize = 9;
+/// Fewer whole numbers than this, not all consecutive, may be a rating scale and its codes.
+const MIN_SCATTERED_LEVELS: usize = 9;
 
 /// Among counts, a column that never is 0 needs this coefficient of variation to be one. Ages and scores have less.
-const LEAST_VARIATION: f64 = 0.4;
+const MIN_VARIATION: f64 = 0.4;
 
 /// The dispersion index of counts is at least 1. This allows for its sampling error.
-const LEAST_DISPERSION: f64 = 0.75;
+const MIN_DISPERSION: f64 = 0.75;
 
 /// With this coefficient of variation a normal variable would be negative 5% of the time, so a
-/// non-negative column that reaches it is piled up against zero.
-const PILED_AT_ZERO: f64 = 0.6;
+/// non-negative column that reaches it is concentrated near zero.
+const MIN_VARIATION_NEAR_ZERO: f64 = 0.6;
 
 /// Beside test scores, a column needs this coefficient of variation to be counts on its own evidence.
-const VARIATION_BESIDE_SCORES: f64 = 0.9;
+const MIN_VARIATION_BESIDE_SCORES: f64 = 0.9;
 
 /// Negative binomial counts have at least two thirds of the skewness of Poisson-lognormal ones.
-const LEAST_SHARE_OF_SKEWNESS: f64 = 2.0 / 3.0;
+const MIN_SKEWNESS_RATIO: f64 = 2.0 / 3.0;
 
 /// Sample skewness is noisy, so columns with many values are counts if this share of them look so.
 const MAJORITY: f64 = 2.0 / 3.0;
@@ -94,43 +95,82 @@ const MAJORITY: f64 = 2.0 / 3.0;
 /// A ceiling rarely appears by chance, so this share of the columns with few values must have none.
 const CLEAR_MAJORITY: f64 = 0.8;
 
-impl Classification {
-    pub(super) fn new(margins: &[Margin]) -> Self {
-        let varying: Vec<&Margin> = margins.iter().filter(|margin| varies(margin)).collect();
-        let (categorical, graded): (Vec<&Margin>, Vec<&Margin>) =
+/// Small counts must show their dispersion in this fraction of the columns.
+const SIMPLE_MAJORITY: f64 = 0.5;
+
+/// A test score starts near 0 if its minimum is at most this fraction of its mean.
+const MAX_RELATIVE_SCORE_FLOOR: f64 = 0.25;
+
+/// What the table as a whole suggests, which decides the columns that could be of either kind.
+struct TableEvidence {
+    /// Whether the columns with many values are counts, unless they are underdispersed.
+    many_valued_are_counts: bool,
+    /// The coefficient of variation with which a column with many values is counts on its own evidence.
+    min_variation: f64,
+    /// Whether the columns with few values are small counts and not items, unless they are underdispersed.
+    few_valued_are_counts: bool,
+}
+
+impl TableEvidence {
+    /// Weighs the evidence of the columns that vary.
+    fn new(varying: &[&Margin]) -> Self {
+        let (mut few_valued, many_valued): (Vec<&Margin>, Vec<&Margin>) =
             varying.iter().partition(|margin| categories(margin).is_some());
-        let graded_are_counts = share(&graded, has_shape_of_counts) >= MAJORITY
-            && graded.iter().all(|margin| margin.has_count_values());
-        // A hard subtest among others is piled up at zero too, so beside scores it takes more to be a count.
-        let has_scores = graded.iter().any(|margin| is_score_from_zero(margin));
-        let least_variation = if has_scores { VARIATION_BESIDE_SCORES } else { PILED_AT_ZERO };
-        let is_graded_count = |margin: &Margin| {
-            let stands_out =
-                is_clearly_counts(margin) && margin.coefficient_of_variation() >= least_variation;
-            (graded_are_counts && !margin.is_underdispersed()) || stands_out
+        // A hard subtest among others is concentrated near zero too, so beside scores it takes more to be a count.
+        let has_scores = many_valued.iter().any(|margin| is_score_from_zero(margin));
+        let mut evidence = Self {
+            many_valued_are_counts: fraction(&many_valued, has_shape_of_counts) >= MAJORITY
+                && many_valued.iter().all(|margin| margin.has_count_values()),
+            min_variation: if has_scores {
+                MIN_VARIATION_BESIDE_SCORES
+            } else {
+                MIN_VARIATION_NEAR_ZERO
+            },
+            few_valued_are_counts: false,
         };
-        let has_count_columns = graded.iter().any(|margin| is_graded_count(margin));
+        let has_count_columns = many_valued.iter().any(|margin| evidence.is_large_count(margin));
 
-        // A few items among small counts are told by their variance, and must not decide for the rest.
-        let mut candidates = categorical.clone();
-        if share(&categorical, |margin| !margin.is_underdispersed()) >= MAJORITY {
-            candidates.retain(|margin| !margin.is_underdispersed());
+        // A few items among small counts are recognised by their variance, and must not decide for the rest.
+        if fraction(&few_valued, |margin| !margin.is_underdispersed()) >= MAJORITY {
+            few_valued.retain(|margin| !margin.is_underdispersed());
         }
-        let categorical_are_counts = (has_count_columns
-            || graded.iter().all(|margin| may_be_counts(margin)))
-            && are_small_counts(&candidates, has_count_columns);
+        evidence.few_valued_are_counts = (has_count_columns
+            || many_valued.iter().all(|margin| may_be_counts(margin)))
+            && are_small_counts(&few_valued, has_count_columns);
+        evidence
+    }
 
-        let first_kind = |margin: &Margin| match categories(margin) {
-            Some(_) if categorical_are_counts && !margin.is_underdispersed() => ColumnKind::Counts,
+    /// Whether a column with many values holds counts.
+    fn is_large_count(&self, margin: &Margin) -> bool {
+        let stands_out =
+            is_clearly_counts(margin) && margin.coefficient_of_variation() >= self.min_variation;
+        (self.many_valued_are_counts && !margin.is_underdispersed()) || stands_out
+    }
+
+    /// The kind of a column that varies, before the kinds of the other columns are known.
+    fn provisional_kind(&self, margin: &Margin) -> ColumnKind {
+        match categories(margin) {
+            Some(_) if self.few_valued_are_counts && !margin.is_underdispersed() => {
+                ColumnKind::Counts
+            }
             Some([_, _]) => ColumnKind::Binary,
             Some(_) => ColumnKind::Ordinal,
-            None if is_graded_count(margin) => ColumnKind::Counts,
+            None if self.is_large_count(margin) => ColumnKind::Counts,
             None => ColumnKind::Continuous,
-        };
-        // The commonest species of a survey are the least skewed, and are known by their company.
+        }
+    }
+}
+
+impl Classification {
+    /// Classifies a table from the marginal distributions of its columns.
+    pub(super) fn new(margins: &[Margin]) -> Self {
+        let varying: Vec<&Margin> = margins.iter().filter(|margin| varies(margin)).collect();
+        let evidence = TableEvidence::new(&varying);
+        // The commonest species of a survey are the least skewed, and are recognised by the columns beside them.
         let is_table_of_counts =
-            share(&varying, |margin| first_kind(margin) == ColumnKind::Counts) >= MAJORITY;
-        let kind_of = |margin: &Margin| match first_kind(margin) {
+            fraction(&varying, |margin| evidence.provisional_kind(margin) == ColumnKind::Counts)
+                >= MAJORITY;
+        let kind_of = |margin: &Margin| match evidence.provisional_kind(margin) {
             ColumnKind::Continuous if is_table_of_counts && may_be_counts(margin) => {
                 ColumnKind::Counts
             }
@@ -150,7 +190,8 @@ impl Classification {
             underdispersed: (0..margins.len())
                 .filter(|&j| margins[j].is_underdispersed())
                 .collect(),
-            is_ambiguous: graded.is_empty() && categorical_are_counts,
+            is_ambiguous: evidence.few_valued_are_counts
+                && varying.iter().all(|margin| categories(margin).is_some()),
             has_only_count_values: margins.iter().all(Margin::has_count_values),
         }
     }
@@ -192,9 +233,12 @@ impl Classification {
         self.levels[column].as_deref()
     }
 
-    /// Whether every value of the table is a whole number from 0.
-    pub(crate) fn has_only_count_values(&self) -> bool {
-        self.has_only_count_values
+    /// The domain of the table for an estimator that gives each column the family of its kind.
+    ///
+    /// It is [`Domain::Counts`] for items and counts that are non-negative integers, and otherwise [`Domain::Real`].
+    pub fn domain(&self) -> Domain {
+        let is_discrete = !self.columns.contains(&ColumnKind::Continuous);
+        if is_discrete && self.has_only_count_values { Domain::Counts } else { Domain::Real }
     }
 
     /// The columns of whole numbers from 0 whose variance is too far below their mean for counts.
@@ -212,8 +256,8 @@ fn varies(margin: &Margin) -> bool {
     margin.summary.min < margin.summary.max
 }
 
-/// The share of `margins` that pass `test`, or 0 if there are none.
-fn share(margins: &[&Margin], test: impl Fn(&Margin) -> bool) -> f64 {
+/// The fraction of `margins` that pass `test`, or 0 if there are none.
+fn fraction(margins: &[&Margin], test: impl Fn(&Margin) -> bool) -> f64 {
     margins.iter().filter(|margin| test(margin)).count() as f64 / margins.len().max(1) as f64
 }
 
@@ -222,14 +266,14 @@ fn categories(margin: &Margin) -> Option<&[Level]> {
     let levels = margin.levels.as_deref()?;
     let span = margin.summary.max - margin.summary.min;
     let are_small_integers = margin.has_only_integers && span < MOST_LEVELS as f64;
-    let recur = margin.summary.observed >= LEAST_REPEATS * levels.len();
+    let levels_recur = margin.summary.observed >= MIN_REPEATS * levels.len();
     // A short sample of scores or counts can have few values too, but they are scattered over a long range.
     let steps = levels.windows(2).map(|pair| pair[1].value - pair[0].value);
     let is_scattered = margin.has_only_integers
-        && levels.len() >= LEAST_SCATTERED
+        && levels.len() >= MIN_SCATTERED_LEVELS
         && steps.clone().any(|step| step == 1.0)
         && steps.filter(|&step| step > 1.0).count() > 1;
-    (are_small_integers || (recur && !is_scattered)).then_some(levels)
+    (are_small_integers || (levels_recur && !is_scattered)).then_some(levels)
 }
 
 /// Whether a column with many values is as skewed as counts of its mean and variance would be.
@@ -239,35 +283,38 @@ fn has_shape_of_counts(margin: &Margin) -> bool {
     // variation, where w is the Poisson share of the variance.
     let poisson_share = margin.dispersion_index().recip().min(1.0);
     let expected_skewness = variation * (3.0 - 3.0 * poisson_share + poisson_share.powi(2));
-    let is_skewed_enough = margin.skewness() >= LEAST_SHARE_OF_SKEWNESS * expected_skewness;
+    let is_skewed_enough = margin.skewness() >= MIN_SKEWNESS_RATIO * expected_skewness;
     margin.has_count_values()
-        && margin.dispersion_index() >= LEAST_DISPERSION
-        && (is_skewed_enough || is_piled_at_zero(margin))
+        && margin.dispersion_index() >= MIN_DISPERSION
+        && (is_skewed_enough || is_concentrated_near_zero(margin))
 }
 
 /// Whether a column with many values is counts whatever the other columns are.
 fn is_clearly_counts(margin: &Margin) -> bool {
-    margin.has_count_values() && margin.summary.min == 0.0 && is_piled_at_zero(margin)
+    margin.has_count_values() && margin.summary.min == 0.0 && is_concentrated_near_zero(margin)
 }
 
 /// Whether a column with many values runs from about 0 without the skewness of counts, as a number of right answers does.
 fn is_score_from_zero(margin: &Margin) -> bool {
     margin.has_count_values()
-        && margin.summary.min <= 0.25 * margin.summary.mean
+        && margin.summary.min <= MAX_RELATIVE_SCORE_FLOOR * margin.summary.mean
         && !has_shape_of_counts(margin)
 }
 
 /// Whether a column with many values, among columns of counts, can be one too.
 fn may_be_counts(margin: &Margin) -> bool {
     margin.has_count_values()
-        && margin.dispersion_index() >= LEAST_DISPERSION
-        && (margin.summary.min == 0.0 || margin.coefficient_of_variation() >= LEAST_VARIATION)
+        && margin.dispersion_index() >= MIN_DISPERSION
+        && (margin.summary.min == 0.0 || margin.coefficient_of_variation() >= MIN_VARIATION)
 }
 
-/// A uniform score from 0 has nearly the same coefficient of variation, but no skewness.
-fn is_piled_at_zero(margin: &Margin) -> bool {
+/// Whether a column is concentrated near zero with a long right tail.
+///
+/// The skewness is needed because a uniform score from 0 has nearly the same coefficient of variation.
+fn is_concentrated_near_zero(margin: &Margin) -> bool {
     let variation = margin.coefficient_of_variation();
-    variation >= PILED_AT_ZERO && margin.skewness() >= variation.min(1.0) * LEAST_SHARE_OF_SKEWNESS
+    variation >= MIN_VARIATION_NEAR_ZERO
+        && margin.skewness() >= variation.min(1.0) * MIN_SKEWNESS_RATIO
 }
 
 /// Whether columns with few values are counts that happen to be small, and not items.
@@ -278,14 +325,14 @@ fn are_small_counts(margins: &[&Margin], has_count_columns: bool) -> bool {
     }
     let all_binary = margins.iter().all(|margin| matches!(categories(margin), Some([_, _])));
     let is_unbounded = |margin: &Margin| !categories(margin).is_some_and(is_bounded);
-    let is_dispersed = |margin: &Margin| margin.dispersion_index() >= LEAST_DISPERSION;
+    let is_dispersed = |margin: &Margin| margin.dispersion_index() >= MIN_DISPERSION;
     // Beside larger counts, the columns with few values are selected for their low maxima, so their
     // pooled frequencies end abruptly even if they are counts.
     let fits_the_table = has_count_columns || (!all_binary && !is_bounded(&pooled));
     margins.iter().all(|margin| margin.has_count_values())
         && fits_the_table
-        && share(margins, is_unbounded) >= CLEAR_MAJORITY
-        && share(margins, is_dispersed) >= 0.5
+        && fraction(margins, is_unbounded) >= CLEAR_MAJORITY
+        && fraction(margins, is_dispersed) >= SIMPLE_MAJORITY
 }
 
 /// Whether the frequencies stop at either end more abruptly than counts could.
@@ -303,5 +350,5 @@ fn is_bounded(levels: &[Level]) -> bool {
     };
     let below = expected_beyond(lowest.value, lowest.value + 1.0);
     let above = expected_beyond(highest.value, highest.value - 1.0);
-    below + above >= BOUNDED_EVIDENCE
+    below + above >= MIN_EXPECTED_BEYOND_BOUNDS
 }

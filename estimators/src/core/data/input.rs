@@ -22,20 +22,24 @@ pub struct Data<'a> {
     targets: Option<MatRef<'a, f64>>,
     offsets: Option<&'a [f64]>,
     is_covariance: bool,
-    summaries: Arc<[ColumnSummary]>,
-    /// The Gram matrix about the column means, if it came with the summaries.
+    cached: CachedSummary,
+}
+
+/// What has been computed from the values of a table. Keeping it spares another pass over the same values.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct CachedSummary {
+    columns: Arc<[ColumnSummary]>,
+    /// The Gram matrix about the column means, if it was computed in the same pass.
     scatter: Option<Arc<Mat<f64>>>,
-    /// It is made when first asked for, and shared by all copies.
+    /// It is computed when first asked for, and shared by all copies.
     classification: Arc<OnceLock<Classification>>,
 }
 
-/// What the check of a dense table found, which spares the next check of the same table.
-#[doc(hidden)]
-#[derive(Clone, Debug)]
-pub struct Survey {
-    summaries: Arc<[ColumnSummary]>,
-    scatter: Option<Arc<Mat<f64>>>,
-    classification: Arc<OnceLock<Classification>>,
+impl CachedSummary {
+    fn new(columns: impl Into<Arc<[ColumnSummary]>>) -> Self {
+        Self { columns: columns.into(), scatter: None, classification: Arc::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,76 +48,74 @@ enum Values<'a> {
     Sparse(&'a Sparse<'a>),
 }
 
-/// A dense table is judged thin, or not, by so many of its rows first.
+/// The nonzeros of a dense table are first counted in this many rows, which rules most tables out as sparse.
 const SAMPLED_ROWS: usize = 32;
 
 /// Beyond this, exp(offset) is no plausible exposure: the values were probably not logged.
-const LARGEST_OFFSET: f64 = 50.0;
+const MAX_OFFSET: f64 = 50.0;
 
-/// Printed covariance matrices are symmetric to their last digit; this allows for full precision.
-const ASYMMETRY: f64 = 1e-8;
+/// A printed covariance matrix is exactly symmetric. This allows for the rounding in a computed one.
+const SYMMETRY_TOLERANCE: f64 = 1e-8;
 
 impl<'a> Data<'a> {
     /// Wraps n × d observations. Refuses an empty matrix and infinite cells.
     pub fn new(values: MatRef<'a, f64>) -> Result<Self> {
-        require_some(values.shape())?;
-        Self::of(Values::Dense(values), summarise(values).into())
+        require_nonempty(values.shape())?;
+        Self::from_values(Values::Dense(values), CachedSummary::new(summarise(values)))
     }
 
     /// Wraps a sparse table of observations. Refuses an empty one and infinite cells.
     ///
-    /// An estimator that does not [accept](crate::Accepts::sparse) it gets every cell written out, if they fit in memory.
+    /// An estimator that does not [accept](crate::Accepts::sparse) it gets a dense copy, if that fits in memory.
     pub fn from_sparse(table: &'a Sparse<'a>) -> Result<Self> {
-        require_some(table.shape())?;
-        Self::of(Values::Sparse(table), table.summaries().clone())
+        require_nonempty(table.shape())?;
+        Self::from_values(Values::Sparse(table), CachedSummary::new(table.summaries().clone()))
     }
 
-    /// Wraps observations that have been summarised, with their Gram matrix about the means.
-    pub(crate) fn surveyed(
+    /// Wraps observations whose column `summaries` and `scatter` matrix (the Gram matrix about the means) are known.
+    pub(crate) fn from_summaries(
         values: MatRef<'a, f64>,
         summaries: Vec<ColumnSummary>,
         scatter: Mat<f64>,
     ) -> Result<Self> {
-        let data = Self::of(Values::Dense(values), summaries.into())?;
-        Ok(Self { scatter: scatter.is_all_finite().then(|| Arc::new(scatter)), ..data })
+        let scatter = scatter.is_all_finite().then(|| Arc::new(scatter));
+        Self::with_cached_summary(
+            values,
+            CachedSummary { scatter, ..CachedSummary::new(summaries) },
+        )
     }
 
+    /// What has been computed from the values so far, for [`with_cached_summary`](Self::with_cached_summary).
     #[doc(hidden)]
-    pub fn survey(&self) -> Survey {
-        Survey {
-            summaries: self.summaries.clone(),
-            scatter: self.scatter.clone(),
-            classification: self.classification.clone(),
-        }
+    pub fn cached_summary(&self) -> CachedSummary {
+        self.cached.clone()
     }
 
-    /// Wraps the same `values` that gave the survey.
+    /// Wraps `values` without another pass over them. `cached` must come from the same values.
     #[doc(hidden)]
-    pub fn again(values: MatRef<'a, f64>, survey: Survey) -> Result<Self> {
-        let Survey { summaries, scatter, classification } = survey;
-        Ok(Self { scatter, classification, ..Self::of(Values::Dense(values), summaries)? })
+    pub fn with_cached_summary(values: MatRef<'a, f64>, cached: CachedSummary) -> Result<Self> {
+        Self::from_values(Values::Dense(values), cached)
     }
 
-    /// The Gram matrix about `centre`, if that needs no further pass.
+    /// The Gram matrix about `centre`, if it follows from a cached scatter matrix without a pass over the data.
     pub(crate) fn known_gram(&self, centre: &[f64]) -> Option<Mat<f64>> {
-        let (scatter, shift) =
-            (self.scatter.as_ref()?, |j: usize| self.summaries[j].mean - centre[j]);
+        let scatter = self.cached.scatter.as_ref()?;
+        let shift = |j: usize| self.summaries()[j].mean - centre[j];
         let (n, d) = self.shape();
         Some(Mat::from_fn(d, d, |i, j| scatter[(i, j)] + n as f64 * (shift(i) * shift(j))))
     }
 
-    fn of(values: Values<'a>, summaries: Arc<[ColumnSummary]>) -> Result<Self> {
+    /// Wraps summarised values, and refuses infinite cells.
+    fn from_values(values: Values<'a>, cached: CachedSummary) -> Result<Self> {
         let data = Self {
             values,
             weights: None,
             targets: None,
             offsets: None,
             is_covariance: false,
-            summaries,
-            scatter: None,
-            classification: Arc::default(),
+            cached,
         };
-        if data.summaries.iter().any(|column| column.magnitude().is_infinite()) {
+        if data.summaries().iter().any(|column| column.magnitude().is_infinite()) {
             data.require_values(|y| !y.is_infinite(), "is not a finite number")?;
         }
         Ok(data)
@@ -137,11 +139,12 @@ impl<'a> Data<'a> {
             return Err(Error::data("a variance cannot be negative").at(Place::cell(j, j)));
         }
         for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
-            let (below, above) = (covariance[(i, j)], covariance[(j, i)]);
+            let below = covariance[(i, j)];
+            let above = covariance[(j, i)];
             let bound = covariance[(i, i)].sqrt() * covariance[(j, j)].sqrt();
-            let detail = if (below - above).abs() > ASYMMETRY * bound {
+            let detail = if (below - above).abs() > SYMMETRY_TOLERANCE * bound {
                 format!("the matrix is not symmetric: {below} here and {above} across the diagonal")
-            } else if below.abs() > (1.0 + ASYMMETRY) * bound {
+            } else if below.abs() > (1.0 + SYMMETRY_TOLERANCE) * bound {
                 format!("the covariance {below} implies a correlation beyond ±1")
             } else {
                 continue;
@@ -153,7 +156,8 @@ impl<'a> Data<'a> {
 
     /// Adds n × d non-negative cell weights. A missing cell has weight 0 whatever is given for it.
     pub fn with_weights(mut self, weights: MatRef<'a, f64>) -> Result<Self> {
-        let ((n, d), (rows, columns)) = (self.shape(), weights.shape());
+        let (n, d) = self.shape();
+        let (rows, columns) = weights.shape();
         if (rows, columns) != (n, d) {
             return Err(Error::data(format!(
                 "the weights are {rows} by {columns} and the data is {n} by {d}"
@@ -175,9 +179,10 @@ impl<'a> Data<'a> {
         Ok(self)
     }
 
-    /// Adds n × k labels, one column a task, for the supervised estimators.
+    /// Adds labels, with one column for each task, for the supervised estimators.
     pub fn with_targets(mut self, targets: MatRef<'a, f64>) -> Result<Self> {
-        let (rows, n) = (targets.nrows(), self.rows());
+        let rows = targets.nrows();
+        let n = self.rows();
         if rows != n {
             return Err(Error::data(format!("the targets have {rows} rows and the data has {n}")));
         }
@@ -194,15 +199,16 @@ impl<'a> Data<'a> {
         Ok(self)
     }
 
-    /// Adds one offset a row, on the log scale, for Poisson models.
+    /// Adds one offset for each row, on the log scale, for Poisson models.
     pub fn with_offsets(mut self, offsets: &'a [f64]) -> Result<Self> {
-        let (count, n) = (offsets.len(), self.rows());
+        let count = offsets.len();
+        let n = self.rows();
         if count != n {
             return Err(Error::data(format!("there are {count} offsets for {n} rows")));
         }
-        if let Some(i) = offsets.iter().position(|o| o.is_nan() || o.abs() > LARGEST_OFFSET) {
+        if let Some(i) = offsets.iter().position(|o| o.is_nan() || o.abs() > MAX_OFFSET) {
             let detail = format!(
-                "the offset {} is not within ±{LARGEST_OFFSET}; offsets are on the log scale",
+                "the offset {} is not within ±{MAX_OFFSET}; offsets are on the log scale",
                 offsets[i]
             );
             return Err(Error::data(detail).at(Place::rows([i])));
@@ -211,7 +217,7 @@ impl<'a> Data<'a> {
         Ok(self)
     }
 
-    /// The n × d observations, or the d × d covariance. A sparse table is written out for this.
+    /// The n × d observations, or the d × d covariance. A sparse table is made dense for this.
     pub fn values(&self) -> MatRef<'a, f64> {
         match self.values {
             Values::Dense(values) => values,
@@ -224,7 +230,7 @@ impl<'a> Data<'a> {
         if let Values::Sparse(table) = self.values { Some(table) } else { None }
     }
 
-    /// One observation, in either form.
+    /// The cell in row `i` and column `j`, whether the table is dense or sparse.
     #[inline]
     pub fn cell(&self, i: usize, j: usize) -> f64 {
         match self.values {
@@ -238,7 +244,7 @@ impl<'a> Data<'a> {
         self.weights
     }
 
-    /// The n × k labels.
+    /// The labels, with one column for each task.
     pub fn targets(&self) -> Option<MatRef<'a, f64>> {
         self.targets
     }
@@ -258,7 +264,7 @@ impl<'a> Data<'a> {
         self.shape().1
     }
 
-    /// n and d.
+    /// The numbers of rows and of columns.
     pub fn shape(&self) -> (usize, usize) {
         match self.values {
             Values::Dense(values) => values.shape(),
@@ -268,12 +274,12 @@ impl<'a> Data<'a> {
 
     /// The number of missing cells.
     pub fn missing_cells(&self) -> usize {
-        self.summaries.iter().map(|column| self.rows() - column.observed).sum()
+        self.summaries().iter().map(|column| self.rows() - column.observed).sum()
     }
 
     /// Each column's least and greatest observed value; ∞ and −∞ if it has none.
     pub fn ranges(&self) -> Vec<(f64, f64)> {
-        self.summaries.iter().map(|column| (column.min, column.max)).collect()
+        self.summaries().iter().map(|column| (column.min, column.max)).collect()
     }
 
     /// Whether this is a covariance matrix and not observations.
@@ -290,14 +296,18 @@ impl<'a> Data<'a> {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub fn classification(&self) -> &Classification {
-        self.classification.get_or_init(|| match self.is_covariance {
-            true => Classification::continuous(self.columns()),
-            false => Classification::new(&self.margins()),
+        self.cached.classification.get_or_init(|| {
+            if self.is_covariance {
+                Classification::continuous(self.columns())
+            } else {
+                Classification::new(&self.margins())
+            }
         })
     }
 
+    /// The marginal distribution of each column.
     fn margins(&self) -> Vec<Margin> {
-        let mut margins: Vec<Margin> = self.summaries.iter().copied().map(Margin::new).collect();
+        let mut margins: Vec<Margin> = self.summaries().iter().copied().map(Margin::new).collect();
         match self.values {
             Values::Dense(values) => {
                 for (margin, column) in margins.iter_mut().zip(values.col_iter()) {
@@ -311,9 +321,9 @@ impl<'a> Data<'a> {
             }
             Values::Sparse(table) => {
                 let mut zeros: Vec<usize> =
-                    self.summaries.iter().map(|column| column.observed).collect();
-                let listed = (0..self.rows()).flat_map(|i| table.cells_of(i));
-                for (j, value) in listed.filter(|(_, value)| !value.is_nan()) {
+                    self.summaries().iter().map(|column| column.observed).collect();
+                let entries = (0..self.rows()).flat_map(|i| table.row_entries(i));
+                for (j, value) in entries.filter(|(_, value)| !value.is_nan()) {
                     margins[j].add(value, 1);
                     zeros[j] -= 1;
                 }
@@ -329,18 +339,18 @@ impl<'a> Data<'a> {
 
     /// Each column's count, mean and range over its observed cells, whatever their weights.
     pub(crate) fn summaries(&self) -> &[ColumnSummary] {
-        &self.summaries
+        &self.cached.columns
     }
 
     /// The column means, or zeros without an intercept.
     pub(crate) fn centre(&self, intercept: bool) -> Vec<f64> {
         let centred = intercept && !self.is_covariance;
-        self.summaries.iter().map(|column| if centred { column.mean } else { 0.0 }).collect()
+        self.summaries().iter().map(|column| if centred { column.mean } else { 0.0 }).collect()
     }
 
     /// The columns whose observed cells are all equal.
     pub(crate) fn constant_columns(&self) -> Vec<usize> {
-        (0..self.columns()).filter(|&j| self.summaries[j].is_constant()).collect()
+        (0..self.columns()).filter(|&j| self.summaries()[j].is_constant()).collect()
     }
 
     /// Refuses the first observation that is not `valid`, as [`require_cells`] does. Zero must be valid.
@@ -352,16 +362,18 @@ impl<'a> Data<'a> {
         let Values::Sparse(table) = self.values else {
             return require_cells(Input::Values, self.values(), valid, complaint);
         };
-        let has_fault = |&i: &usize| {
-            let has_gap = || table.absent() == Absent::Missing || table.hidden_in(i).is_some();
-            !table.row(i).1.iter().all(|&y| valid(y)) || (!valid(f64::NAN) && has_gap())
-        };
-        let in_row =
-            |i: usize| (0..self.columns()).find(|&j| !valid(table.cell(i, j))).map(|j| (i, j));
-        let fault = (0..self.rows()).filter(has_fault).find_map(in_row);
-        fault.map_or(Ok(()), |(i, j)| {
-            Err(refusal(Input::Values, (i, j), table.cell(i, j), complaint))
-        })
+        for i in 0..self.rows() {
+            let (_, stored) = table.row(i);
+            let may_lack_cells = table.absent() == Absent::Missing || table.hidden_in(i).is_some();
+            let may_be_invalid =
+                !stored.iter().all(|&y| valid(y)) || (may_lack_cells && !valid(f64::NAN));
+            if may_be_invalid
+                && let Some(j) = (0..self.columns()).find(|&j| !valid(table.cell(i, j)))
+            {
+                return Err(invalid_cell(Input::Values, (i, j), table.cell(i, j), complaint));
+            }
+        }
+        Ok(())
     }
 
     /// Calls `visit` with the row, column, value and weight of every observed cell in the `wanted` columns, zeros too.
@@ -378,73 +390,98 @@ impl<'a> Data<'a> {
         let columns: Vec<usize> = (0..self.columns()).filter(|&j| wanted[j]).collect();
         match self.values {
             Values::Dense(values) => {
-                columns
-                    .iter()
-                    .for_each(|&j| (0..self.rows()).for_each(|i| visit(i, j, values[(i, j)])));
+                for &j in &columns {
+                    for i in 0..self.rows() {
+                        visit(i, j, values[(i, j)]);
+                    }
+                }
             }
             Values::Sparse(table) if table.absent() == Absent::Missing => {
                 for i in 0..self.rows() {
-                    table
-                        .cells_of(i)
-                        .filter(|cell| wanted[cell.0])
-                        .for_each(|(j, y)| visit(i, j, y));
+                    for (j, y) in table.row_entries(i).filter(|&(j, _)| wanted[j]) {
+                        visit(i, j, y);
+                    }
                 }
             }
             Values::Sparse(table) => {
                 for i in 0..self.rows() {
-                    let row = table.write_out(i..i + 1);
-                    columns.iter().for_each(|&j| visit(i, j, row[j]));
+                    let row = table.dense_rows(i..i + 1);
+                    for &j in &columns {
+                        visit(i, j, row[j]);
+                    }
                 }
             }
         }
     }
 
-    /// What most cells are, if this is best fitted as a list of the others: a sparse table, or a large dense one of
-    /// mostly zeros or gaps. Weights, being dense themselves, rule that out.
-    pub(crate) fn thin(&self) -> Option<Absent> {
-        let ((n, d), Values::Dense(values)) = (self.shape(), self.values) else {
-            return self.sparse().map(Sparse::absent).filter(|_| self.weights.is_none());
+    /// The value of most cells, if the data is best fitted in sparse form.
+    ///
+    /// That holds for a sparse table, and for a large dense one that is mostly zeros or mostly missing.
+    /// Weights rule it out, since they are dense themselves.
+    pub(crate) fn sparse_fill(&self) -> Option<Absent> {
+        if self.weights.is_some() {
+            return None;
+        }
+        let values = match self.values {
+            Values::Sparse(table) => return Some(table.absent()),
+            Values::Dense(values) => values,
         };
-        (self.weights.is_none() && !self.is_covariance && Sparse::is_large((n, d))).then_some(())?;
-        if Sparse::suits((n, d), n * d - self.missing_cells()) {
+        let (n, d) = self.shape();
+        if self.is_covariance || !Sparse::is_large((n, d)) {
+            return None;
+        }
+        if Sparse::is_worthwhile((n, d), n * d - self.missing_cells()) {
             return Some(Absent::Missing);
         }
-        let listed = |step: usize| -> usize {
+        let estimate_nonzeros = |step: usize| -> usize {
             let rows = values.row_iter().step_by(step);
             step * rows.map(|row| row.iter().filter(|&&y| y != 0.0).count()).sum::<usize>()
         };
-        let may_be = Sparse::suits((n, d), listed(n.div_ceil(SAMPLED_ROWS)) / 2);
-        (may_be && Sparse::suits((n, d), listed(1))).then_some(Absent::Zero)
+        // Halving the estimate allows for its sampling error.
+        let is_sparse =
+            Sparse::is_worthwhile((n, d), estimate_nonzeros(n.div_ceil(SAMPLED_ROWS)) / 2)
+                && Sparse::is_worthwhile((n, d), estimate_nonzeros(1));
+        is_sparse.then_some(Absent::Zero)
     }
 
-    /// The cells as a list, with their weights: what is not [`thin`](Self::thin) lists every observed cell.
-    pub(crate) fn listed(&self) -> Sparse<'a> {
-        match (self.sparse(), self.thin()) {
+    /// The data in sparse form, with its weights. Without a [`sparse_fill`](Self::sparse_fill), every observed cell is stored.
+    pub(crate) fn to_sparse(&self) -> Sparse<'a> {
+        match (self.sparse(), self.sparse_fill()) {
             (Some(table), Some(_)) => table.view(),
-            (_, absent) => {
-                Sparse::of_dense(self.values(), self.weights, absent.unwrap_or(Absent::Missing))
+            (_, fill) => {
+                Sparse::from_dense(self.values(), self.weights, fill.unwrap_or(Absent::Missing))
             }
         }
     }
 
-    /// Refuses to write out a sparse table for `whom` if so many `copies` do not fit in memory, and otherwise says so.
-    pub(crate) fn permit_dense(&self, whom: &str, copies: f64, context: &Context) -> Result<()> {
-        let (Some(_), (n, d)) = (self.sparse(), self.shape()) else { return Ok(()) };
-        let what = format!("writing out all {n} × {d} cells of the sparse table for {whom}");
+    /// Checks that this many dense `copies` of a sparse table fit in memory, and notifies the user that they will be made.
+    ///
+    /// `purpose` names what needs them, for the messages. Nothing happens if the data is dense already.
+    pub(crate) fn require_dense_memory(
+        &self,
+        purpose: &str,
+        copies: f64,
+        context: &Context,
+    ) -> Result<()> {
+        if self.sparse().is_none() {
+            return Ok(());
+        }
+        let (n, d) = self.shape();
+        let what = format!("writing out all {n} × {d} cells of the sparse table for {purpose}");
         memory::require(8.0 * copies * n as f64 * d as f64, || what.clone())?;
-        context.tell(Notice::Note(&what));
+        context.notify(Notice::Note(&what));
         Ok(())
     }
 }
 
-fn require_some((n, d): (usize, usize)) -> Result<()> {
+fn require_nonempty((n, d): (usize, usize)) -> Result<()> {
     if n == 0 || d == 0 {
         return Err(Error::data(format!("the data is empty: {n} rows by {d} columns")));
     }
     Ok(())
 }
 
-/// The first cell, in reading order, that `is_wanted`.
+/// The first cell of an n × d table, in reading order, for which `is_wanted` holds.
 fn first_cell(
     n: usize,
     d: usize,
@@ -453,22 +490,27 @@ fn first_cell(
     (0..n).find_map(|i| (0..d).find(|&j| is_wanted(i, j)).map(|j| (i, j)))
 }
 
-/// Refuses the first cell that is not `valid`, as "the value … `complaint`".
+/// Refuses the first cell that is not `valid`, with the message "the value … `complaint`".
 pub(crate) fn require_cells(
     input: Input,
     matrix: MatRef<'_, f64>,
     valid: impl Fn(f64) -> bool,
     complaint: &str,
 ) -> Result<()> {
-    // Along memory and with no early exit, the usual case of no fault is several times as fast.
+    // A pass along memory with no early exit is several times as fast in the usual case, where every cell is valid.
     let mut all_valid = true;
     faer::zip!(matrix).for_each(|faer::unzip!(value)| all_valid &= valid(*value));
-    let fault = || first_cell(matrix.nrows(), matrix.ncols(), |i, j| !valid(matrix[(i, j)]));
-    let Some(cell) = (!all_valid).then(fault).flatten() else { return Ok(()) };
-    Err(refusal(input, cell, matrix[cell], complaint))
+    if !all_valid
+        && let Some(cell) =
+            first_cell(matrix.nrows(), matrix.ncols(), |i, j| !valid(matrix[(i, j)]))
+    {
+        return Err(invalid_cell(input, cell, matrix[cell], complaint));
+    }
+    Ok(())
 }
 
-fn refusal(input: Input, cell: (usize, usize), value: f64, complaint: &str) -> Error {
+/// The error for a `cell` that holds an invalid `value`.
+fn invalid_cell(input: Input, cell: (usize, usize), value: f64, complaint: &str) -> Error {
     let subject =
         if value.is_nan() { "a missing cell".to_owned() } else { format!("the value {value}") };
     Error::data(format!("{subject} {complaint}")).at(Place::Cells(input, vec![cell]))

@@ -5,6 +5,10 @@ use super::summaries::ColumnSummary;
 /// A rating scale has at most this many levels, as one from 0 to 10 does.
 pub(crate) const MOST_LEVELS: usize = 11;
 
+/// A column is underdispersed if its dispersion index is below 1 by this much, and by this many standard errors.
+const MIN_UNDERDISPERSION: f64 = 0.2;
+const UNDERDISPERSION_Z_SCORE: f64 = 4.0;
+
 /// A distinct value of a column, and the number of cells that hold it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Level {
@@ -12,7 +16,7 @@ pub(super) struct Level {
     pub frequency: usize,
 }
 
-/// The levels and moments of a column's observed cells.
+/// The marginal distribution of a column: the levels and moments of its observed cells.
 #[derive(Clone, Debug)]
 pub(super) struct Margin {
     pub summary: ColumnSummary,
@@ -26,7 +30,7 @@ pub(super) struct Margin {
 }
 
 impl Margin {
-    /// The margin of a column with this `summary`, before any cell is added.
+    /// The distribution of a column with this `summary`, before any cell is added.
     pub fn new(summary: ColumnSummary) -> Self {
         Self {
             summary,
@@ -56,7 +60,7 @@ impl Margin {
         self.levels.is_none() && !self.has_only_integers
     }
 
-    /// Whether every value is a whole number from 0.
+    /// Whether every value is a non-negative integer.
     pub fn has_count_values(&self) -> bool {
         self.has_only_integers && self.summary.min >= 0.0
     }
@@ -66,10 +70,12 @@ impl Margin {
         self.variance() / self.summary.mean
     }
 
-    /// Whether the variance is too small for counts: below the mean by a fifth, and by four standard errors.
+    /// Whether the variance is too far below the mean for counts, both in size and in significance.
     pub fn is_underdispersed(&self) -> bool {
         let standard_error = (2.0 / self.summary.observed as f64).sqrt();
-        self.has_count_values() && self.dispersion_index() < 1.0 - (4.0 * standard_error).max(0.2)
+        self.has_count_values()
+            && self.dispersion_index()
+                < 1.0 - (UNDERDISPERSION_Z_SCORE * standard_error).max(MIN_UNDERDISPERSION)
     }
 
     /// The standard deviation over the mean.

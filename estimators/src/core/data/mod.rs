@@ -3,17 +3,21 @@
 mod absent;
 mod accepts;
 mod classification;
+mod domain;
 mod input;
 mod marginal_distribution;
 mod sparse;
 mod summaries;
 
 pub use absent::Absent;
-pub use accepts::{Accepts, Domain};
+pub use accepts::Accepts;
 pub use classification::{Classification, ColumnKind, TableKind};
-pub use input::Data;
+pub use domain::Domain;
 #[doc(hidden)]
-pub use input::Survey;
+pub use input::CachedSummary;
+#[doc(hidden)]
+pub use input::CachedSummary as Survey;
+pub use input::Data;
 pub use sparse::Sparse;
 
 pub(crate) use input::require_cells;

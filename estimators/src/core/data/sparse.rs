@@ -1,4 +1,4 @@
-//! A table that lists only some of its cells.
+//! A table that stores only some of its cells.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,10 +8,12 @@ use faer::MatRef;
 use faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
 
 use super::absent::Absent;
-use super::summaries::{ColumnSummary, summarise_listed};
+use super::summaries::{ColumnSummary, summarise_entries};
 use crate::core::message::{Error, Place, Result};
 
-/// An n × d table in compressed rows, with what its other cells are. A listed NaN is a missing cell.
+/// An n × d table in compressed sparse row (CSR) form, with the value of the cells that it does not store.
+///
+/// A stored NaN is a missing cell.
 ///
 /// ```
 /// # use latentkit_estimators::{Absent, Data, Pca, Sparse};
@@ -25,211 +27,273 @@ use crate::core::message::{Error, Place, Result};
 #[derive(Clone, Debug)]
 pub struct Sparse<'a> {
     columns: usize,
-    starts: Cow<'a, [u32]>,
-    /// Ascending within each row.
+    /// The position of each row's first entry, and last the number of entries.
+    row_starts: Cow<'a, [u32]>,
+    /// The column of each entry, ascending within each row.
     indices: Cow<'a, [u32]>,
     values: Cow<'a, [f64]>,
     absent: Absent,
-    /// Of the listed cells, where they came from a weighted dense table.
+    /// The weight of each entry, if the table came from a weighted dense one.
     weights: Option<Cow<'a, [f64]>>,
+    /// Cells that are held out, and so are missing although the other absent cells are 0.
     hidden: Option<Arc<Block>>,
+    /// This and the next two fields are caches.
     summaries: OnceLock<Arc<[ColumnSummary]>>,
-    squares: OnceLock<Arc<[f64]>>,
-    written_out: OnceLock<Vec<f64>>,
+    centred_squares: OnceLock<Arc<[f64]>>,
+    dense: OnceLock<Vec<f64>>,
 }
 
-/// The starts of the rows, and the cells' columns and values.
-type Arrays<'a> = (Cow<'a, [u32]>, Cow<'a, [u32]>, Cow<'a, [f64]>);
-
-/// The cells where some rows and some columns cross. It lets zeros be held out without listing them.
+/// The cells where some rows and some columns cross. It lets zeros be held out without storing them.
 #[derive(Debug)]
 pub(crate) struct Block {
     pub rows: Vec<bool>,
     pub columns: Vec<bool>,
 }
 
-/// Up to this many cells, a table is handled quickly in any form.
-const SMALL: f64 = (1 << 20) as f64;
+/// Up to this many cells, a table is handled quickly in either form.
+const MAX_SMALL_CELLS: f64 = (1 << 20) as f64;
 
-/// With fewer rows or columns than this, the dense solvers' blocks are hard to beat.
-const NARROW: usize = 200;
+/// The sparse solvers are the faster ones up to this fraction of stored cells.
+const MAX_DENSITY: f64 = 1.0 / 3.0;
+
+/// With fewer rows or columns than this, the blocked dense solvers are hard to beat, and a lower density is needed.
+const NARROW_SIDE: usize = 200;
+const MAX_DENSITY_IF_NARROW: f64 = 0.1;
 
 impl<'a> Sparse<'a> {
-    /// Borrows `matrix`, or copies it if its rows are not packed, or it lists a missing cell that need not be.
+    /// Borrows `matrix`. It is copied if its rows are not packed and sorted, or it stores a NaN that need not be stored.
     pub fn new(matrix: SparseRowMatRef<'a, u32, f64>, absent: Absent) -> Result<Self> {
         let (symbolic, values) = matrix.parts();
         let (n, d) = matrix.shape();
+        let row_starts = symbolic.row_ptr();
+        let is_packed = symbolic.row_nnz().is_none()
+            && row_starts[0] == 0
+            && row_starts[n] as usize == values.len();
         let is_sorted = |i: usize| symbolic.col_idx_of_row_raw(i).is_sorted_by(|a, b| a < b);
-        if symbolic.row_nnz().is_none()
-            && (symbolic.row_ptr()[0], symbolic.row_ptr()[n] as usize) == (0, values.len())
+        if is_packed
             && (0..n).all(is_sorted)
             && (absent == Absent::Zero || !values.iter().any(|y| y.is_nan()))
         {
-            let (starts, indices) = (symbolic.row_ptr().into(), symbolic.col_idx().into());
-            return Ok(Self::of(d, (starts, indices, values.into()), absent));
+            return Ok(Self::from_csr(d, row_starts, symbolic.col_idx(), values, absent));
         }
         let cells = matrix.triplet_iter().map(|cell| (cell.row as u32, cell.col as u32, *cell.val));
         Sparse::from_cells((n, d), cells.collect(), absent)
     }
 
-    fn of(columns: usize, (starts, indices, values): Arrays<'a>, absent: Absent) -> Self {
-        let (summaries, squares, written_out) = Default::default();
-        let (weights, hidden) = (None, None);
+    /// Wraps valid CSR arrays, without weights or hidden cells.
+    fn from_csr(
+        columns: usize,
+        row_starts: impl Into<Cow<'a, [u32]>>,
+        indices: impl Into<Cow<'a, [u32]>>,
+        values: impl Into<Cow<'a, [f64]>>,
+        absent: Absent,
+    ) -> Self {
         Self {
             columns,
-            starts,
-            indices,
-            values,
+            row_starts: row_starts.into(),
+            indices: indices.into(),
+            values: values.into(),
             absent,
-            weights,
-            hidden,
-            summaries,
-            squares,
-            written_out,
+            weights: None,
+            hidden: None,
+            summaries: OnceLock::new(),
+            centred_squares: OnceLock::new(),
+            dense: OnceLock::new(),
         }
     }
 
-    /// The table of this `shape` with these (row, column, value), counted from 0, in any order. None may be repeated.
+    /// Builds a table of this `shape` from (row, column, value) triplets, counted from 0 and in any order.
+    ///
+    /// A cell that is given twice is refused.
     pub fn from_cells(
-        (n, d): (usize, usize),
+        shape: (usize, usize),
         mut cells: Vec<(u32, u32, f64)>,
         absent: Absent,
     ) -> Result<Sparse<'static>> {
-        let place = |cell: &(u32, u32, f64)| Place::cell(cell.0 as usize, cell.1 as usize);
+        let (n, d) = shape;
+        let place = |&(i, j, _): &(u32, u32, f64)| Place::cell(i as usize, j as usize);
         if u32::try_from(cells.len().max(n).max(d)).is_err() {
             return Err(Error::data("a sparse table has at most 2³² − 1 rows, columns and cells"));
-        } else if let Some(cell) = cells.iter().find(|c| c.0 as usize >= n || c.1 as usize >= d) {
+        }
+        if let Some(cell) = cells.iter().find(|&&(i, j, _)| i as usize >= n || j as usize >= d) {
             return Err(Error::data(format!("this is outside a {n} × {d} table")).at(place(cell)));
         }
-        cells.sort_unstable_by_key(|cell| u64::from(cell.0) << 32 | u64::from(cell.1));
-        if let Some([cell, _]) = cells.array_windows().find(|[a, b]| (a.0, a.1) == (b.0, b.1)) {
+        let position = |&(i, j, _): &(u32, u32, f64)| u64::from(i) << 32 | u64::from(j);
+        cells.sort_unstable_by_key(position);
+        if let Some([cell, _]) = cells.array_windows().find(|[a, b]| position(a) == position(b)) {
             return Err(Error::data("the cell is listed twice").at(place(cell)));
         }
-        let (room, mut rest) = (cells.len(), &cells[..]);
-        Ok(Sparse::from_rows((n, d), absent, room, |i, list| {
-            let own;
-            (own, rest) =
-                rest.split_at(rest.iter().take_while(|cell| cell.0 as usize == i).count());
-            own.iter().for_each(|cell| list(cell.1 as usize, cell.2));
+        let mut remaining = cells.iter().peekable();
+        Ok(Sparse::from_rows(shape, absent, cells.len(), |row, push| {
+            while let Some(&(_, j, y)) = remaining.next_if(|&&(i, ..)| i as usize == row) {
+                push(j as usize, y);
+            }
         }))
     }
 
-    /// The table whose rows `fill` lists in turn, each by ascending column. `room` is about the number of cells.
+    /// Builds a table row by row: `fill_row(i, push)` calls `push(column, value)` in ascending order of column.
+    ///
+    /// Values equal to `absent` are skipped. `capacity` is about the number of entries.
     pub(crate) fn from_rows(
-        (n, d): (usize, usize),
+        shape: (usize, usize),
         absent: Absent,
-        room: usize,
-        mut fill: impl FnMut(usize, &mut dyn FnMut(usize, f64)),
+        capacity: usize,
+        mut fill_row: impl FnMut(usize, &mut dyn FnMut(usize, f64)),
     ) -> Sparse<'static> {
-        let (mut starts, mut indices, mut values) =
-            (vec![0], Vec::with_capacity(room), Vec::with_capacity(room));
+        let (n, d) = shape;
+        let mut row_starts = vec![0];
+        let mut indices = Vec::with_capacity(capacity);
+        let mut values = Vec::with_capacity(capacity);
         for i in 0..n {
-            fill(i, &mut |j, y| {
+            fill_row(i, &mut |j, y| {
                 if !absent.is(y) {
                     indices.push(j as u32);
                     values.push(y);
                 }
             });
-            starts.push(indices.len() as u32);
+            row_starts.push(indices.len() as u32);
         }
-        Sparse::of(d, (starts.into(), indices.into(), values.into()), absent)
+        Sparse::from_csr(d, row_starts, indices, values, absent)
     }
 
-    /// Whether a table of this `shape`, of which so many cells are `listed`, is best kept sparse.
+    /// Stores the cells of `values` that are not `absent`. With `weights`, cells of weight 0 are left out too.
+    pub(crate) fn from_dense(
+        values: MatRef<'_, f64>,
+        weights: Option<MatRef<'_, f64>>,
+        absent: Absent,
+    ) -> Sparse<'static> {
+        let mut entry_weights = Vec::new();
+        let table = Sparse::from_rows(values.shape(), absent, 0, |i, push| {
+            for (j, &y) in values.row(i).iter().enumerate().filter(|&(_, &y)| !absent.is(y)) {
+                let weight = weights.map(|weights| weights[(i, j)]);
+                if weight.is_none_or(|weight| weight > 0.0) {
+                    push(j, y);
+                    entry_weights.extend(weight);
+                }
+            }
+        });
+        Sparse { weights: weights.map(|_| entry_weights.into()), ..table }
+    }
+
+    /// Whether a table of this `shape` with this many `entries` is fitted faster in sparse form.
     #[doc(hidden)]
-    pub fn suits((n, d): (usize, usize), listed: usize) -> bool {
-        let most = if n.min(d) < NARROW { 0.1 } else { 1.0 / 3.0 };
-        Self::is_large((n, d)) && listed as f64 <= most * n as f64 * d as f64
+    pub fn is_worthwhile(shape: (usize, usize), entries: usize) -> bool {
+        let (n, d) = shape;
+        let max_density = if n.min(d) < NARROW_SIDE { MAX_DENSITY_IF_NARROW } else { MAX_DENSITY };
+        Self::is_large(shape) && entries as f64 <= max_density * n as f64 * d as f64
     }
 
+    /// Whether an n × d table is large enough for its form to matter.
     pub(crate) fn is_large((n, d): (usize, usize)) -> bool {
-        n as f64 * d as f64 > SMALL
+        n as f64 * d as f64 > MAX_SMALL_CELLS
     }
 
     /// The numbers of rows and of columns.
     pub fn shape(&self) -> (usize, usize) {
-        (self.starts.len() - 1, self.columns)
+        (self.rows(), self.columns)
     }
 
-    /// What the cells are that it does not list.
+    fn rows(&self) -> usize {
+        self.row_starts.len() - 1
+    }
+
+    /// What the cells that are not stored stand for.
     pub fn absent(&self) -> Absent {
         self.absent
     }
 
-    /// The values of the listed cells, row after row.
-    pub fn listed(&self) -> &[f64] {
+    /// The values of the stored entries, row after row.
+    pub fn stored_values(&self) -> &[f64] {
         &self.values
     }
 
-    /// The listed cells as faer's matrix.
+    /// The weight of each stored entry, if they are not all 1.
+    #[inline(always)]
+    pub(crate) fn weights(&self) -> Option<&[f64]> {
+        self.weights.as_deref()
+    }
+
+    /// The stored entries as faer's sparse matrix.
     pub fn matrix(&self) -> SparseRowMatRef<'_, u32, f64> {
-        let ((n, d), Self { starts, indices, .. }) = (self.shape(), self);
-        let pattern = SymbolicSparseRowMatRef::new_checked(n, d, starts, None, indices);
+        let (n, d) = self.shape();
+        let pattern =
+            SymbolicSparseRowMatRef::new_checked(n, d, &self.row_starts, None, &self.indices);
         SparseRowMatRef::new(pattern, &self.values)
     }
 
-    /// The columns that row `i` lists, ascending, and their values.
+    /// The columns of the entries of row `i`, ascending, and their values.
     #[inline(always)]
     pub fn row(&self, i: usize) -> (&[u32], &[f64]) {
         (&self.indices[self.span(i)], &self.values[self.span(i)])
     }
 
-    /// The same, as pairs.
-    #[doc(hidden)]
-    pub fn cells_of(&self, i: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
+    /// The entries of row `i`, as pairs of column and value.
+    pub fn row_entries(&self, i: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
         let (indices, values) = self.row(i);
         indices.iter().zip(values).map(|(&j, &y)| (j as usize, y))
     }
 
-    /// Where row `i` lies among the listed cells.
+    /// The positions of the entries of row `i` among all stored entries.
     #[inline(always)]
     pub(crate) fn span(&self, i: usize) -> Range<usize> {
-        self.starts[i] as usize..self.starts[i + 1] as usize
+        self.row_starts[i] as usize..self.row_starts[i + 1] as usize
     }
 
-    /// One cell, listed or not.
+    /// The cell in row `i` and column `j`, whether it is stored or not.
     pub fn cell(&self, i: usize, j: usize) -> f64 {
         let (indices, values) = self.row(i);
-        let unlisted = if self.is_hidden(i, j) { f64::NAN } else { self.absent.value() };
-        indices.binary_search(&(j as u32)).map_or(unlisted, |at| values[at])
+        match indices.binary_search(&(j as u32)) {
+            Ok(position) => values[position],
+            Err(_) if self.hidden_in(i).is_some_and(|is_hidden| is_hidden[j]) => f64::NAN,
+            Err(_) => self.absent.value(),
+        }
     }
 
-    /// Every cell, written out on the first call. That takes 8 n d bytes.
+    /// The table as a dense matrix, which is made on the first call and takes 8 n d bytes.
     pub fn dense(&self) -> MatRef<'_, f64> {
         let (n, d) = self.shape();
-        MatRef::from_row_major_slice(self.written_out.get_or_init(|| self.write_out(0..n)), n, d)
+        MatRef::from_row_major_slice(self.dense.get_or_init(|| self.dense_rows(0..n)), n, d)
     }
 
-    /// Every cell of these `rows`, row after row.
+    /// Every cell of these `rows`, in row-major order.
     #[doc(hidden)]
-    pub fn write_out(&self, rows: Range<usize>) -> Vec<f64> {
-        let mut all = vec![self.absent.value(); rows.len() * self.columns];
-        for (i, row) in rows.zip(all.chunks_exact_mut(self.columns.max(1))) {
-            self.cells_of(i).for_each(|(j, y)| row[j] = y);
-            let hidden = self.hidden_in(i).unwrap_or_default().iter().zip(row);
-            hidden.filter(|(is, _)| **is).for_each(|(_, y)| *y = f64::NAN);
+    pub fn dense_rows(&self, rows: Range<usize>) -> Vec<f64> {
+        let mut cells = vec![self.absent.value(); rows.len() * self.columns];
+        for (i, row) in rows.zip(cells.chunks_exact_mut(self.columns.max(1))) {
+            for (j, y) in self.row_entries(i) {
+                row[j] = y;
+            }
+            for (y, &is_hidden) in row.iter_mut().zip(self.hidden_in(i).unwrap_or_default()) {
+                if is_hidden {
+                    *y = f64::NAN;
+                }
+            }
         }
-        all
+        cells
     }
 
-    /// Replaces each listed value by `change(row, column, value)`.
+    /// Replaces each stored value by `change(row, column, value)`.
     #[doc(hidden)]
-    pub fn map_listed(&mut self, change: impl Fn(usize, usize, f64) -> f64) {
-        (self.summaries, self.squares, self.written_out) = Default::default();
-        for i in 0..self.shape().0 {
+    pub fn map_stored(&mut self, change: impl Fn(usize, usize, f64) -> f64) {
+        self.summaries.take();
+        self.centred_squares.take();
+        self.dense.take();
+        for i in 0..self.rows() {
             let span = self.span(i);
-            let cells = self.indices[span.clone()].iter().zip(&mut self.values.to_mut()[span]);
-            cells.for_each(|(&j, y)| *y = change(i, j as usize, *y));
+            for (&j, y) in self.indices[span.clone()].iter().zip(&mut self.values.to_mut()[span]) {
+                *y = change(i, j as usize, *y);
+            }
         }
     }
 
-    /// These `rows`, in this order.
+    /// Copies these `rows`, in this order, into a new table.
     #[doc(hidden)]
-    pub fn of_rows(&self, rows: &[usize]) -> Sparse<'static> {
-        let room = rows.iter().map(|&i| self.span(i).len()).sum();
-        let table = Sparse::from_rows((rows.len(), self.columns), self.absent, room, |at, list| {
-            self.cells_of(rows[at]).for_each(|(j, y)| list(j, y));
-        });
+    pub fn select_rows(&self, rows: &[usize]) -> Sparse<'static> {
+        let entries = rows.iter().map(|&i| self.span(i).len()).sum();
+        let table =
+            Sparse::from_rows((rows.len(), self.columns), self.absent, entries, |i, push| {
+                self.row_entries(rows[i]).for_each(|(j, y)| push(j, y));
+            });
         let hidden = self.hidden().map(|block| Block {
             rows: rows.iter().map(|&i| block.rows[i]).collect(),
             columns: block.columns.clone(),
@@ -240,18 +304,21 @@ impl<'a> Sparse<'a> {
         Sparse { hidden: hidden.map(Arc::new), weights, ..table }
     }
 
-    /// These different `columns`, in this order.
+    /// Copies these distinct `columns`, in this order, into a new table without weights.
     #[doc(hidden)]
-    pub fn of_columns(&self, columns: &[usize]) -> Sparse<'static> {
-        let (mut places, mut row) = (vec![None; self.columns], Vec::new());
-        columns.iter().zip(0..).for_each(|(&j, place)| places[j] = Some(place));
-        let room = self.indices.iter().filter(|&&j| places[j as usize].is_some()).count();
-        let shape = (self.shape().0, columns.len());
-        let table = Sparse::from_rows(shape, self.absent, room, |i, list| {
-            row.extend(self.cells_of(i).filter_map(|(j, y)| Some((places[j]?, y))));
-            row.sort_unstable_by_key(|cell: &(usize, f64)| cell.0);
-            row.drain(..).for_each(|(j, y)| list(j, y));
-        });
+    pub fn select_columns(&self, columns: &[usize]) -> Sparse<'static> {
+        let mut new_index = vec![None; self.columns];
+        for (new, &old) in columns.iter().enumerate() {
+            new_index[old] = Some(new);
+        }
+        let entries = self.indices.iter().filter(|&&j| new_index[j as usize].is_some()).count();
+        let mut row: Vec<(usize, f64)> = Vec::new();
+        let table =
+            Sparse::from_rows((self.rows(), columns.len()), self.absent, entries, |i, push| {
+                row.extend(self.row_entries(i).filter_map(|(j, y)| Some((new_index[j]?, y))));
+                row.sort_unstable_by_key(|&(j, _)| j);
+                row.drain(..).for_each(|(j, y)| push(j, y));
+            });
         let hidden = self.hidden().map(|block| Block {
             rows: block.rows.clone(),
             columns: columns.iter().map(|&j| block.columns[j]).collect(),
@@ -259,155 +326,146 @@ impl<'a> Sparse<'a> {
         Sparse { hidden: hidden.map(Arc::new), ..table }
     }
 
-    /// The listed cells alone, with rows and columns exchanged.
+    /// The transpose of the stored entries, by counting sort. Weights and hidden cells are dropped.
     pub(crate) fn transposed(&self) -> Sparse<'static> {
-        let mut starts = vec![0; self.columns + 1];
-        self.indices.iter().for_each(|&j| starts[j as usize + 1] += 1);
-        (0..self.columns).for_each(|j| starts[j + 1] += starts[j]);
-        let (n, count, mut next) = (self.shape().0, self.values.len(), starts.clone());
-        let (mut indices, mut values) = (vec![0; count], vec![0.0; count]);
-        for i in 0..n {
-            for (j, y) in self.cells_of(i) {
-                (indices[next[j] as usize], values[next[j] as usize]) = (i as u32, y);
-                next[j] += 1;
+        let mut column_starts = vec![0; self.columns + 1];
+        for &j in self.indices.iter() {
+            column_starts[j as usize + 1] += 1;
+        }
+        for j in 0..self.columns {
+            column_starts[j + 1] += column_starts[j];
+        }
+        let mut next_free = column_starts.clone();
+        let mut indices = vec![0; self.values.len()];
+        let mut values = vec![0.0; self.values.len()];
+        for i in 0..self.rows() {
+            for (j, y) in self.row_entries(i) {
+                indices[next_free[j] as usize] = i as u32;
+                values[next_free[j] as usize] = y;
+                next_free[j] += 1;
             }
         }
-        Sparse::of(n, (starts.into(), indices.into(), values.into()), self.absent)
+        Sparse::from_csr(self.rows(), column_starts, indices, values, self.absent)
     }
 
-    /// The same table, sharing its cells until they are changed.
+    /// The same table, which borrows the entries until they are changed.
     pub(crate) fn view(&self) -> Sparse<'_> {
-        let cells = ((*self.starts).into(), (*self.indices).into(), (*self.values).into());
         Sparse {
             weights: self.weights.as_deref().map(Cow::from),
             hidden: self.hidden.clone(),
             summaries: self.summaries.clone(),
-            squares: self.squares.clone(),
-            ..Sparse::of(self.columns, cells, self.absent)
+            centred_squares: self.centred_squares.clone(),
+            ..Sparse::from_csr(
+                self.columns,
+                &*self.row_starts,
+                &*self.indices,
+                &*self.values,
+                self.absent,
+            )
         }
     }
 
-    /// The listed cells that are `wanted`, given their row and column. The others become absent.
-    pub(crate) fn keeping(&self, mut wanted: impl FnMut(usize, usize) -> bool) -> Sparse<'static> {
+    /// Copies the entries for which `keep(row, column)` holds. The others become absent.
+    pub(crate) fn filter_entries(
+        &self,
+        mut keep: impl FnMut(usize, usize) -> bool,
+    ) -> Sparse<'static> {
         let mut weights = Vec::new();
-        let table = Sparse::from_rows(self.shape(), self.absent, self.values.len(), |i, list| {
-            for (at, (j, y)) in self.span(i).zip(self.cells_of(i)).filter(|c| wanted(i, c.1.0)) {
-                list(j, y);
-                weights.extend(self.weights().map(|all| all[at]));
+        let table = Sparse::from_rows(self.shape(), self.absent, self.values.len(), |i, push| {
+            for (position, (j, y)) in self.span(i).zip(self.row_entries(i)) {
+                if keep(i, j) {
+                    push(j, y);
+                    weights.extend(self.weights().map(|all| all[position]));
+                }
             }
         });
         Sparse { weights: self.weights().map(|_| weights.into()), ..table }
     }
 
-    /// The listed cells in this range of `columns`, in a table of the same shape.
-    pub(crate) fn slab(&self, columns: Range<usize>) -> Sparse<'static> {
-        let within = |i: usize| {
-            let place = |end: usize| {
-                self.span(i).start + self.row(i).0.partition_point(|&j| (j as usize) < end)
-            };
-            place(columns.start)..place(columns.end)
-        };
-        let spans: Vec<Range<usize>> = (0..self.shape().0).map(within).collect();
-        fn pick<T: Copy>(all: &[T], spans: &[Range<usize>]) -> Cow<'static, [T]> {
-            spans.iter().map(|span| &all[span.clone()]).collect::<Vec<&[T]>>().concat().into()
+    /// Copies the entries in this range of `columns` into a table of the same shape.
+    pub(crate) fn column_range(&self, columns: Range<usize>) -> Sparse<'static> {
+        fn gather<T: Copy>(all: &[T], spans: &[Range<usize>]) -> Vec<T> {
+            spans.iter().map(|span| &all[span.clone()]).collect::<Vec<&[T]>>().concat()
         }
-        let mut starts = vec![0];
-        spans.iter().for_each(|span| starts.push(starts[starts.len() - 1] + span.len() as u32));
-        let cells = (starts.into(), pick(&self.indices, &spans), pick(&self.values, &spans));
+
+        let mut row_starts = vec![0];
+        let mut spans = Vec::with_capacity(self.rows());
+        for i in 0..self.rows() {
+            let (indices, _) = self.row(i);
+            let position = |column: usize| {
+                self.span(i).start + indices.partition_point(|&j| (j as usize) < column)
+            };
+            let span = position(columns.start)..position(columns.end);
+            row_starts.push(row_starts[i] + span.len() as u32);
+            spans.push(span);
+        }
+        let indices = gather(&self.indices, &spans);
+        let values = gather(&self.values, &spans);
         Sparse {
-            weights: self.weights().map(|all| pick(all, &spans)),
-            ..Sparse::of(self.columns, cells, self.absent)
+            weights: self.weights().map(|all| gather(all, &spans).into()),
+            ..Sparse::from_csr(self.columns, row_starts, indices, values, self.absent)
         }
     }
 
-    /// This table, which hides nothing yet, with the cells of `block` missing.
-    pub(crate) fn hiding(&self, block: Block) -> Sparse<'static> {
-        let table = self.keeping(|i, j| !(block.rows[i] && block.columns[j]));
+    /// Copies this table, which must hide nothing yet, with the cells of `block` missing.
+    pub(crate) fn with_hidden(&self, block: Block) -> Sparse<'static> {
+        let table = self.filter_entries(|i, j| !(block.rows[i] && block.columns[j]));
         Sparse { hidden: (self.absent == Absent::Zero).then(|| block.into()), ..table }
     }
 
-    /// The cells of `values` that are not `absent`. With `weights`, those of weight 0 count as missing.
-    pub(crate) fn of_dense(
-        values: MatRef<'_, f64>,
-        weights: Option<MatRef<'_, f64>>,
-        absent: Absent,
-    ) -> Sparse<'static> {
-        let counts = |i: usize, j: usize| weights.is_none_or(|weights| weights[(i, j)] > 0.0);
-        let table = Sparse::from_rows(values.shape(), absent, 0, |i, list| {
-            let cells = values.row(i).iter().enumerate();
-            cells.filter(|&(j, &y)| !absent.is(y) && counts(i, j)).for_each(|(j, &y)| list(j, y));
-        });
-        let of_listed = |weights: MatRef<'_, f64>| {
-            let of_row = |i: usize| table.cells_of(i).map(move |(j, _)| weights[(i, j)]);
-            (0..values.nrows()).flat_map(of_row).collect()
-        };
-        Sparse { weights: weights.map(of_listed), ..table }
-    }
-
-    /// Each listed cell's weight, where they are not all 1.
-    #[inline(always)]
-    pub(crate) fn weights(&self) -> Option<&[f64]> {
-        self.weights.as_deref()
-    }
-
+    /// The block of held-out cells, if there is one.
     pub(crate) fn hidden(&self) -> Option<&Block> {
         self.hidden.as_deref()
     }
 
-    /// Which columns are hidden in row `i`, if any are.
+    /// Whether each column is held out in row `i`, if any is.
     pub(crate) fn hidden_in(&self, i: usize) -> Option<&[bool]> {
         self.hidden().filter(|block| block.rows[i]).map(|block| &block.columns[..])
     }
 
-    fn is_hidden(&self, i: usize, j: usize) -> bool {
-        self.hidden_in(i).is_some_and(|columns| columns[j])
-    }
-
+    /// Each column's count, mean and range over its observed cells, implicit zeros included.
     pub(crate) fn summaries(&self) -> &Arc<[ColumnSummary]> {
         self.summaries.get_or_init(|| {
             let (n, d) = self.shape();
-            let shown = (0..n).filter(|&i| self.hidden_in(i).is_none()).count();
-            let filled = |j: usize| match self.absent {
-                Absent::Zero if self.hidden().is_some_and(|block| block.columns[j]) => shown,
+            let rows_outside_block = (0..n).filter(|&i| self.hidden_in(i).is_none()).count();
+            let padded_length = |j: usize| match self.absent {
+                Absent::Zero if self.hidden().is_some_and(|block| block.columns[j]) => {
+                    rows_outside_block
+                }
                 Absent::Zero => n,
                 Absent::Missing => 0,
             };
-            summarise_listed(
-                self.indices.iter().map(|&j| j as usize).zip(self.listed().iter().copied()),
-                d,
-                filled,
-            )
-            .into()
+            let entries = self.indices.iter().zip(&*self.values).map(|(&j, &y)| (j as usize, y));
+            summarise_entries(entries, d, padded_length).into()
         })
     }
 
-    /// Each column's sum of `term(column, value)` over its observed cells, zeros among them.
+    /// Each column's sum of `term(column, value)` over its observed cells, implicit zeros included.
     pub(crate) fn column_sums(&self, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
         let mut sums = vec![0.0; self.columns];
-        let mut unlisted: Vec<usize> = self.summaries().iter().map(|c| c.observed).collect();
-        for (&j, &y) in self.indices.iter().zip(self.listed()).filter(|(_, y)| !y.is_nan()) {
+        let mut zeros: Vec<usize> = self.summaries().iter().map(|column| column.observed).collect();
+        for (&j, &y) in self.indices.iter().zip(&*self.values).filter(|(_, y)| !y.is_nan()) {
             sums[j as usize] += term(j as usize, y);
-            unlisted[j as usize] -= 1;
+            zeros[j as usize] -= 1;
         }
-        for (j, count) in unlisted.into_iter().enumerate().filter(|(_, count)| *count > 0) {
+        for (j, count) in zeros.into_iter().enumerate().filter(|&(_, count)| count > 0) {
             sums[j] += count as f64 * term(j, 0.0);
         }
         sums
     }
 
-    /// Each column's sum of squares about its entry of `centre`.
+    /// The sum of squared deviations of each column j from `centre(j)`.
     pub(crate) fn squares_about(&self, centre: impl Fn(usize) -> f64) -> Vec<f64> {
         let columns = self.summaries();
-        let own = self
-            .squares
+        let about_means = self
+            .centred_squares
             .get_or_init(|| self.column_sums(|j, y| (y - columns[j].mean).powi(2)).into());
-        (0..self.columns)
-            .map(|j| own[j] + columns[j].observed as f64 * (columns[j].mean - centre(j)).powi(2))
-            .collect()
+        let shift = |j: usize| columns[j].observed as f64 * (columns[j].mean - centre(j)).powi(2);
+        (0..self.columns).map(|j| about_means[j] + shift(j)).collect()
     }
 
     /// Whether no cell is missing.
     pub(crate) fn is_complete(&self) -> bool {
-        self.summaries().iter().all(|column| column.observed == self.shape().0)
+        self.summaries().iter().all(|column| column.observed == self.rows())
     }
 }

@@ -1,16 +1,18 @@
 //! Counts, means and ranges of columns, in one pass over the data.
 
+use std::array;
+
 use faer::MatRef;
 use pulp::Simd;
 
 use crate::core::context::blocks;
 use crate::simd;
 
-/// What the observed cells of a column come to.
+/// The count, mean and range of a column's observed cells.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ColumnSummary {
     pub observed: usize,
-    /// Exact for a constant column, so that centring leaves no rounding noise.
+    /// The mean is exact for a constant column, so that centring leaves no rounding noise.
     pub mean: f64,
     pub min: f64,
     pub max: f64,
@@ -20,12 +22,17 @@ impl ColumnSummary {
     pub(crate) const EMPTY: Self =
         Self { observed: 0, mean: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY };
 
-    /// Takes in the summary of further rows.
-    pub(crate) fn absorb(&mut self, other: &Self) {
+    /// Merges in the summary of further rows of the same column.
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.observed += other.observed;
         self.mean +=
             (other.mean - self.mean) * (other.observed as f64 / self.observed.max(1) as f64);
-        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.include_in_range(other.min, other.max);
+    }
+
+    fn include_in_range(&mut self, min: f64, max: f64) {
+        self.min = self.min.min(min);
+        self.max = self.max.max(max);
     }
 
     pub(crate) fn is_constant(&self) -> bool {
@@ -38,16 +45,16 @@ impl ColumnSummary {
     }
 }
 
-/// The totals of so many lanes fit in the registers of AVX2.
+/// The totals of this many lanes fit in the registers of AVX2.
 const LANES: usize = 8;
 
-/// Rows that are read together, where they are contiguous.
-const ROWS: usize = 16;
+/// This many rows of a row-major matrix are read together.
+const BLOCK_ROWS: usize = 16;
 
-/// Running totals, side by side: of eight columns, or of eight interleaved parts of one.
+/// Running totals in SIMD lanes. The lanes are either eight columns, or eight interleaved parts of one column.
 #[derive(Clone, Copy)]
 struct Accumulators {
-    /// An observed value that sums are taken from, which keeps their digits under a large offset.
+    /// An observed value that is subtracted before summing, which avoids cancellation under a large mean.
     origin: [f64; LANES],
     count: [f64; LANES],
     sum: [f64; LANES],
@@ -57,12 +64,18 @@ struct Accumulators {
 
 impl Accumulators {
     fn new(origin: [f64; LANES]) -> Self {
-        let (min, max) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
-        Self { origin, count: [0.0; LANES], sum: [0.0; LANES], min, max }
+        Self {
+            origin,
+            count: [0.0; LANES],
+            sum: [0.0; LANES],
+            min: [f64::INFINITY; LANES],
+            max: [f64::NEG_INFINITY; LANES],
+        }
     }
 
+    /// Adds one value to each of the first lanes. NaN is skipped, without a branch.
     #[inline(always)]
-    fn absorb(&mut self, values: &[f64]) {
+    fn add(&mut self, values: &[f64]) {
         for (lane, &y) in values.iter().enumerate().take(LANES) {
             self.count[lane] += if y.is_nan() { 0.0 } else { 1.0 };
             self.sum[lane] += if y.is_nan() { 0.0 } else { y - self.origin[lane] };
@@ -71,6 +84,7 @@ impl Accumulators {
         }
     }
 
+    /// Combines the totals of these `lanes`, which belong to one column.
     fn summary(&self, lanes: std::ops::Range<usize>) -> ColumnSummary {
         let count: f64 = self.count[lanes.clone()].iter().sum();
         let sum: f64 = self.sum[lanes.clone()].iter().sum();
@@ -83,96 +97,129 @@ impl Accumulators {
     }
 }
 
+/// Summarises every column of a dense matrix, reading along memory whatever its layout.
 pub(crate) fn summarise(values: MatRef<'_, f64>) -> Vec<ColumnSummary> {
-    let d = values.ncols();
+    let (n, d) = values.shape();
     let origin = |j: usize| values.col(j).iter().copied().find(|y| y.is_finite()).unwrap_or(0.0);
-    if let (Some(rows), true) = (values.try_as_row_major(), d >= LANES) {
-        // The last group overlaps the one before, so that every group is whole.
-        let first = |group: usize| (group * LANES).min(d - LANES);
-        let start =
-            |group| Accumulators::new(std::array::from_fn(|lane| origin(first(group) + lane)));
-        let mut groups: Vec<Accumulators> = (0..d.div_ceil(LANES)).map(start).collect();
-        let mut block = Vec::with_capacity(ROWS);
-        for at in blocks(0..values.nrows(), ROWS) {
-            block.clear();
-            block.extend(at.map(|i| rows.row(i).as_slice()));
-            absorb_rows(&mut groups, &block, ROWS as isize * values.row_stride());
-        }
-        let lane = |j: usize| j - first(j / LANES);
-        return (0..d).map(|j| groups[j / LANES].summary(lane(j)..lane(j) + 1)).collect();
-    } else if let (Some(rows), 2..LANES) = (values.try_as_row_major(), d) {
-        let mut lanes = Accumulators::new(std::array::from_fn(|lane| origin(lane.min(d - 1))));
-        rows.row_iter().for_each(|row| lanes.absorb(row.as_slice()));
-        return (0..d).map(|j| lanes.summary(j..j + 1)).collect();
-    }
-    let summarise_column = |j: usize| {
-        let lanes = Accumulators::new([origin(j); LANES]);
-        let lanes = match values.col(j).try_as_col_major() {
-            Some(column) => absorb_column(lanes, column.as_slice()),
-            None => absorb_column(lanes, &values.col(j).iter().copied().collect::<Vec<f64>>()),
-        };
-        lanes.summary(0..LANES)
-    };
-    (0..d).map(summarise_column).collect()
-}
-
-/// Of `d` columns with these listed (column, value). Column j is filled up with zeros to `filled(j)` cells.
-pub(super) fn summarise_listed(
-    cells: impl Iterator<Item = (usize, f64)>,
-    d: usize,
-    filled: impl Fn(usize) -> usize,
-) -> Vec<ColumnSummary> {
-    // Each column's summary of its listed cells, with their first value, their sum from it, and their number.
-    let mut columns = vec![(ColumnSummary::EMPTY, 0.0, 0.0, 0); d];
-    for (j, y) in cells {
-        let (column, origin, sum, listed) = &mut columns[j];
-        *listed += 1;
-        if !y.is_nan() {
-            *origin = if column.observed == 0 && y.is_finite() { y } else { *origin };
-            *sum += y - *origin;
-            column.observed += 1;
-            (column.min, column.max) = (column.min.min(y), column.max.max(y));
-        }
-    }
-    let finish =
-        |(j, (mut column, origin, sum, listed)): (usize, (ColumnSummary, f64, f64, usize))| {
-            column.mean = origin + sum / column.observed.max(1) as f64;
-            if let zeros @ 1.. = filled(j).saturating_sub(listed) {
-                column.mean =
-                    column.mean * column.observed as f64 / (column.observed + zeros) as f64;
-                column.observed += zeros;
-                (column.min, column.max) = (column.min.min(0.0), column.max.max(0.0));
+    match values.try_as_row_major() {
+        // Wide rows: each group of eight columns has its own accumulators.
+        Some(rows) if d >= LANES => {
+            let new_group = |group: usize| {
+                Accumulators::new(array::from_fn(|lane| origin(first_column(group, d) + lane)))
+            };
+            let mut groups: Vec<Accumulators> = (0..d.div_ceil(LANES)).map(new_group).collect();
+            let mut block = Vec::with_capacity(BLOCK_ROWS);
+            for block_rows in blocks(0..n, BLOCK_ROWS) {
+                block.clear();
+                block.extend(block_rows.map(|i| rows.row(i).as_slice()));
+                accumulate_rows(&mut groups, &block, BLOCK_ROWS as isize * values.row_stride());
             }
-            column
-        };
-    columns.into_iter().enumerate().map(finish).collect()
+            let lane = |j: usize| j - first_column(j / LANES, d);
+            (0..d).map(|j| groups[j / LANES].summary(lane(j)..lane(j) + 1)).collect()
+        }
+        // Narrow rows: each column has one lane.
+        Some(rows) if d >= 2 => {
+            let mut lanes = Accumulators::new(array::from_fn(|lane| origin(lane.min(d - 1))));
+            rows.row_iter().for_each(|row| lanes.add(row.as_slice()));
+            (0..d).map(|j| lanes.summary(j..j + 1)).collect()
+        }
+        // Any other layout: all lanes work on one column at a time.
+        _ => {
+            let summarise_column = |j: usize| {
+                let start = Accumulators::new([origin(j); LANES]);
+                let lanes = match values.col(j).try_as_col_major() {
+                    Some(column) => accumulate_column(start, column.as_slice()),
+                    None => {
+                        accumulate_column(start, &Vec::from_iter(values.col(j).iter().copied()))
+                    }
+                };
+                lanes.summary(0..LANES)
+            };
+            (0..d).map(summarise_column).collect()
+        }
+    }
 }
 
-/// The next rows begin so many cells `ahead`.
-#[pulp::with_simd(absorb_rows = simd::arch())]
+/// The first column of a `group` of eight among `d`. The last group overlaps the one before, so that it is full too.
 #[inline(always)]
-fn absorb_rows_with<S: Simd>(_: S, groups: &mut [Accumulators], rows: &[&[f64]], ahead: isize) {
+fn first_column(group: usize, d: usize) -> usize {
+    (group * LANES).min(d - LANES)
+}
+
+/// Summarises `d` columns from their stored (column, value) `entries`.
+///
+/// Column j is padded with implicit zeros until it has `padded_length(j)` cells.
+pub(super) fn summarise_entries(
+    entries: impl Iterator<Item = (usize, f64)>,
+    d: usize,
+    padded_length: impl Fn(usize) -> usize,
+) -> Vec<ColumnSummary> {
+    #[derive(Clone)]
+    struct Totals {
+        summary: ColumnSummary,
+        /// The first observed value, which is subtracted before summing.
+        origin: f64,
+        sum: f64,
+        entries: usize,
+    }
+
+    let empty = Totals { summary: ColumnSummary::EMPTY, origin: 0.0, sum: 0.0, entries: 0 };
+    let mut columns = vec![empty; d];
+    for (j, y) in entries {
+        let totals = &mut columns[j];
+        totals.entries += 1;
+        if y.is_nan() {
+            continue;
+        }
+        if totals.summary.observed == 0 && y.is_finite() {
+            totals.origin = y;
+        }
+        totals.sum += y - totals.origin;
+        totals.summary.observed += 1;
+        totals.summary.include_in_range(y, y);
+    }
+    let mut summaries = Vec::with_capacity(d);
+    for (j, Totals { mut summary, origin, sum, entries }) in columns.into_iter().enumerate() {
+        summary.mean = origin + sum / summary.observed.max(1) as f64;
+        let zeros = padded_length(j).saturating_sub(entries);
+        if zeros > 0 {
+            summary.mean =
+                summary.mean * summary.observed as f64 / (summary.observed + zeros) as f64;
+            summary.observed += zeros;
+            summary.include_in_range(0.0, 0.0);
+        }
+        summaries.push(summary);
+    }
+    summaries
+}
+
+/// Adds a block of `rows` to each group of columns, and prefetches the next block, which begins `ahead` cells later.
+#[pulp::with_simd(accumulate_rows = simd::arch())]
+#[inline(always)]
+fn accumulate_rows_with<S: Simd>(_: S, groups: &mut [Accumulators], rows: &[&[f64]], ahead: isize) {
     for (index, group) in groups.iter_mut().enumerate() {
-        let (first, mut lanes) = ((index * LANES).min(rows[0].len() - LANES), *group);
+        let first = first_column(index, rows[0].len());
+        let mut lanes = *group;
         for row in rows {
             simd::prefetch(row[first..].as_ptr().wrapping_offset(ahead).cast());
-            lanes.absorb(&row[first..first + LANES]);
+            lanes.add(&row[first..first + LANES]);
         }
         *group = lanes;
     }
 }
 
-#[pulp::with_simd(absorb_column = simd::arch())]
+/// Adds a contiguous `column` to the lanes, eight cells at a time.
+#[pulp::with_simd(accumulate_column = simd::arch())]
 #[inline(always)]
-fn absorb_column_with<S: Simd>(_: S, start: Accumulators, column: &[f64]) -> Accumulators {
+fn accumulate_column_with<S: Simd>(_: S, start: Accumulators, column: &[f64]) -> Accumulators {
     let (chunks, rest) = column.as_chunks::<LANES>();
     let mut lanes = start;
     for chunk in chunks {
-        lanes.absorb(chunk);
+        lanes.add(chunk);
     }
     // A copy, so that the tail's variable length does not keep the totals above out of registers.
     let mut totals = std::hint::black_box(lanes);
-    totals.absorb(rest);
+    totals.add(rest);
     totals
 }
 

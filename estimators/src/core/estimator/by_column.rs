@@ -1,35 +1,25 @@
 //! Settings with the role [`Role::ByColumn`], which must follow the columns.
 
 use super::interface::Estimator;
-use crate::core::data::{Classification, ColumnKind, Domain};
 use crate::core::message::{Error, Result};
 use crate::core::settings::Role;
 use crate::words::unknown_name;
 
-/// The word for the columns that a list leaves out, if it gives none.
-const OPEN: &str = "auto";
+/// The value for the columns that a list does not name, unless the list gives one.
+const DEFAULT_VALUE: &str = "auto";
 
-/// An entry of such a list.
+/// An entry of a list of values for columns: `column:value`, or a value alone.
 pub(crate) struct ColumnEntry<'a> {
     pub column: Option<&'a str>,
     pub value: &'a str,
 }
 
 impl<'a> ColumnEntry<'a> {
-    pub(crate) fn of(text: &'a str) -> Self {
-        let (column, value) = text
-            .rsplit_once(':')
-            .map_or((None, text), |(column, value)| (Some(column.trim()), value));
-        Self { column, value: value.trim() }
-    }
-}
-
-impl Classification {
-    /// The values of the table, to an estimator that gives each column the family of its kind:
-    /// [`Domain::Counts`] for items and counts that are whole numbers from 0, and otherwise [`Domain::Real`].
-    pub fn domain(&self) -> Domain {
-        let is_discrete = !self.columns().contains(&ColumnKind::Continuous);
-        if is_discrete && self.has_only_count_values() { Domain::Counts } else { Domain::Real }
+    pub(crate) fn parse(text: &'a str) -> Self {
+        match text.rsplit_once(':') {
+            Some((column, value)) => Self { column: Some(column.trim()), value: value.trim() },
+            None => Self { column: None, value: text.trim() },
+        }
     }
 }
 
@@ -39,61 +29,64 @@ impl dyn Estimator + '_ {
         self.settings().value(&self.name_of(Role::ByColumn)?)
     }
 
-    /// A copy for columns of these `names`, if a setting names any: it then has a word for each column.
+    /// Resolves entries of the form `column:value` against the column `names`.
+    ///
+    /// Returns a copy whose setting has one value for each column, or `None` if no entry names a column.
     #[doc(hidden)]
     pub fn for_columns(&self, names: &[String]) -> Result<Option<Box<dyn Estimator>>> {
         let list = self.column_list().unwrap_or_default();
-        let (named, others): (Vec<_>, Vec<_>) =
-            list.iter().map(|text| ColumnEntry::of(text)).partition(|entry| entry.column.is_some());
+        let (named, unnamed): (Vec<_>, Vec<_>) = list
+            .iter()
+            .map(|text| ColumnEntry::parse(text))
+            .partition(|entry| entry.column.is_some());
         if named.is_empty() {
             return Ok(None);
         }
-        let refusal = |detail: String| {
-            Error::setting(&self.name_of(Role::ByColumn).unwrap_or_default(), detail)
-        };
-        if others.len() > 1 {
-            return Err(refusal(
-                "beside entries that name their columns, one word may stand for the rest"
-                    .to_owned(),
-            ));
+        let setting = self.name_of(Role::ByColumn).unwrap_or_default();
+        if unnamed.len() > 1 {
+            let detail = "beside entries that name their columns, one word may stand for the rest";
+            return Err(Error::setting(&setting, detail));
         }
-        let mut words = vec![None; names.len()];
-        for (name, value) in named.iter().filter_map(|entry| Some((entry.column?, entry.value))) {
-            let j = names
-                .iter()
-                .position(|known| known == name)
-                .ok_or_else(|| refusal(unknown_name("column", name, names)))?;
-            if words[j].replace(value).is_some() {
-                return Err(refusal(format!("the column `{name}` is named twice")));
+        let mut values = vec![None; names.len()];
+        for entry in &named {
+            let name = entry.column.unwrap_or_default();
+            let Some(j) = names.iter().position(|known| known == name) else {
+                return Err(Error::setting(&setting, unknown_name("column", name, names)));
+            };
+            if values[j].replace(entry.value).is_some() {
+                return Err(Error::setting(
+                    &setting,
+                    format!("the column `{name}` is named twice"),
+                ));
             }
         }
-        let rest = others.first().map_or(OPEN, |entry| entry.value);
-        let words: Vec<&str> = words.into_iter().map(|word| word.unwrap_or(rest)).collect();
-        self.with_role(Role::ByColumn, words).map(Some)
+        let default = unnamed.first().map_or(DEFAULT_VALUE, |entry| entry.value);
+        let values: Vec<&str> = values.into_iter().map(|value| value.unwrap_or(default)).collect();
+        self.with_role(Role::ByColumn, values).map(Some)
     }
 
-    /// For each of so many `columns`, whether the rows' offsets bear on it.
+    /// For each of this many `columns`, whether the row offsets apply to it.
     pub(crate) fn offset_columns(&self, columns: usize) -> Vec<bool> {
-        let takes_them = |j: usize| {
-            self.narrowed(&[j], columns).ok().flatten().is_none_or(|alone| alone.accepts().offsets)
-        };
-        if self.name_of(Role::ByColumn).is_some() {
-            (0..columns).map(takes_them).collect()
-        } else {
-            vec![true; columns]
+        if self.name_of(Role::ByColumn).is_none() {
+            return vec![true; columns];
         }
+        let takes_offsets = |j: usize| match self.for_column_subset(&[j], columns) {
+            Ok(Some(for_column)) => for_column.accepts().offsets,
+            _ => true,
+        };
+        (0..columns).map(takes_offsets).collect()
     }
 
-    /// A copy for the `kept` of so many `columns`, if a setting has a word for each.
-    pub(crate) fn narrowed(
+    /// Returns a copy for the `kept` columns out of this many `columns`, or `None` if no setting has a value for each.
+    pub(crate) fn for_column_subset(
         &self,
         kept: &[usize],
         columns: usize,
     ) -> Result<Option<Box<dyn Estimator>>> {
-        let list = self.column_list().filter(|list| list.len() == columns);
-        list.map(|list| {
-            self.with_role(Role::ByColumn, kept.iter().map(|&j| &list[j]).collect::<Vec<_>>())
-        })
-        .transpose()
+        let Some(list) = self.column_list().filter(|list| list.len() == columns) else {
+            return Ok(None);
+        };
+        let values: Vec<&String> = kept.iter().map(|&j| &list[j]).collect();
+        self.with_role(Role::ByColumn, values).map(Some)
     }
 }

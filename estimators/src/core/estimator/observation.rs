@@ -1,13 +1,14 @@
-//! The laws of a cell given its signal, and among them a mixture of Gaussians with its M step.
+//! The distribution of a cell given its signal, which a joint maximum likelihood estimator assumes.
 
 use serde::{Deserialize, Serialize};
 
 use crate::core::message::{Error, Result};
 
+/// The largest number of components in a Gaussian mixture.
 pub(crate) const MOST_COMPONENTS: usize = 8;
 
 /// Proportions may be given to a few digits, as in 0.333, 0.333, 0.333.
-const PROPORTION_SLACK: f64 = 2e-3;
+const PROPORTION_TOLERANCE: f64 = 2e-3;
 
 /// How each cell y is drawn given its signal x.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +26,7 @@ pub enum Observation {
     Poisson,
 }
 
-/// A mixture of Gaussians on the line.
+/// A univariate mixture of Gaussians.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NoiseMixture {
     pub(crate) proportions: Vec<f64>,
@@ -39,29 +40,21 @@ impl NoiseMixture {
     /// Empty `means` stand for zeros.
     pub fn new(proportions: &[f64], means: &[f64], deviations: &[f64]) -> Result<Self> {
         let count = deviations.len();
-        let must = |holds: bool, name: &str, be: &str| {
-            if holds { Ok(()) } else { Err(Error::setting(name, format!("must be {be}"))) }
-        };
-        let positive = |values: &[f64]| values.iter().all(|&x| x > 0.0 && x.is_finite());
         let total: f64 = proportions.iter().sum();
-        let each = format!("one for each of the {count} deviation(s)");
-        must(
-            (1..=MOST_COMPONENTS).contains(&count) && positive(deviations),
-            "deviations",
-            "1 to 8 positive standard deviations",
-        )?;
-        must(
-            proportions.len() == count
-                && positive(proportions)
-                && (total - 1.0).abs() <= PROPORTION_SLACK,
-            "proportions",
-            &format!("positive numbers that sum to 1, {each}"),
-        )?;
-        must(
-            [0, count].contains(&means.len()) && means.iter().all(|mean| mean.is_finite()),
-            "means",
-            &format!("finite numbers, {each}"),
-        )?;
+        let are_positive = |values: &[f64]| values.iter().all(|&x| x > 0.0 && x.is_finite());
+        if !(1..=MOST_COMPONENTS).contains(&count) || !are_positive(deviations) {
+            let detail = format!("must be 1 to {MOST_COMPONENTS} positive standard deviations");
+            return Err(Error::setting("deviations", detail));
+        }
+        let one_each = format!("one for each of the {count} deviation(s)");
+        let sums_to_one = (total - 1.0).abs() <= PROPORTION_TOLERANCE;
+        if proportions.len() != count || !are_positive(proportions) || !sums_to_one {
+            let detail = format!("must be positive numbers that sum to 1, {one_each}");
+            return Err(Error::setting("proportions", detail));
+        }
+        if ![0, count].contains(&means.len()) || !means.iter().all(|mean| mean.is_finite()) {
+            return Err(Error::setting("means", format!("must be finite numbers, {one_each}")));
+        }
         Ok(Self {
             proportions: proportions.iter().map(|p| p / total).collect(),
             means: if means.is_empty() { vec![0.0; count] } else { means.to_vec() },

@@ -23,21 +23,11 @@ pub struct Estimate {
 impl Estimate {
     /// The estimate of `name`, which may end in one or two indices from 1, as `loadings[3,1]` does.
     pub fn new(name: &str, value: f64) -> Self {
-        let indexed = name.strip_suffix(']').and_then(|name| name.split_once('[')).and_then(
-            |(stem, list)| {
-                let indices: Option<Vec<usize>> = list
-                    .split(',')
-                    .map(|index| index.parse::<usize>().ok()?.checked_sub(1))
-                    .collect();
-                indices.filter(|indices| indices.len() <= 2).map(|indices| (stem, indices))
-            },
-        );
-        let (name, indices) = indexed.unwrap_or((name, Vec::new()));
-        let (variable, component) = (indices.first().copied(), indices.get(1).copied());
+        let (name, indices) = split_indices(name).unwrap_or((name, Vec::new()));
         Self {
             name: name.to_owned(),
-            variable,
-            component,
+            variable: indices.first().copied(),
+            component: indices.get(1).copied(),
             value,
             standard_error: None,
             interval: None,
@@ -56,21 +46,19 @@ impl Estimate {
         Self { interval: (low.is_finite() && high.is_finite()).then_some((low, high)), ..self }
     }
 
-    /// One for each entry of the d × k `matrix`, column by column.
-    pub fn of_matrix(name: &str, matrix: MatRef<'_, f64>) -> Vec<Self> {
-        let entry = |(j, a): (usize, usize)| Self {
-            variable: Some(j),
-            component: Some(a),
-            ..Self::new(name, matrix[(j, a)])
-        };
-        (0..matrix.ncols())
-            .flat_map(|a| (0..matrix.nrows()).map(move |j| (j, a)))
-            .map(entry)
-            .collect()
+    /// One estimate for each entry of the d × k `matrix`, column by column.
+    pub fn from_matrix(name: &str, matrix: MatRef<'_, f64>) -> Vec<Self> {
+        let mut estimates = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+        for (a, column) in matrix.col_iter().enumerate() {
+            for estimate in Self::from_variables(name, column.iter().copied()) {
+                estimates.push(Self { component: Some(a), ..estimate });
+            }
+        }
+        estimates
     }
 
-    /// One for each of d `values`.
-    pub fn of_variables(name: &str, values: impl IntoIterator<Item = f64>) -> Vec<Self> {
+    /// One estimate for each variable, from d `values`.
+    pub fn from_variables(name: &str, values: impl IntoIterator<Item = f64>) -> Vec<Self> {
         values
             .into_iter()
             .zip(0..)
@@ -78,18 +66,20 @@ impl Estimate {
             .collect()
     }
 
-    /// The name with its indices.
+    /// The name with its indices, counted from 1.
     pub fn full_name(&self) -> String {
-        let indices: Vec<String> = self
-            .variable
-            .iter()
-            .chain(&self.component)
-            .map(|index| (index + 1).to_string())
-            .collect();
-        if indices.is_empty() {
-            self.name.clone()
-        } else {
-            format!("{}[{}]", self.name, indices.join(","))
+        match (self.variable, self.component) {
+            (Some(j), Some(a)) => format!("{}[{},{}]", self.name, j + 1, a + 1),
+            (Some(index), None) | (None, Some(index)) => format!("{}[{}]", self.name, index + 1),
+            (None, None) => self.name.clone(),
         }
     }
+}
+
+/// Splits `loadings[3,1]` into `loadings` and the indices from 0. Returns `None` unless there are one or two.
+fn split_indices(name: &str) -> Option<(&str, Vec<usize>)> {
+    let (stem, list) = name.strip_suffix(']')?.split_once('[')?;
+    let from_zero = |index: &str| index.parse::<usize>().ok()?.checked_sub(1);
+    let indices: Vec<usize> = list.split(',').map(from_zero).collect::<Option<_>>()?;
+    (indices.len() <= 2).then_some((stem, indices))
 }

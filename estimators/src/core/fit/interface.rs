@@ -7,12 +7,14 @@ use rand::rngs::ChaCha8Rng;
 
 use super::estimate::Estimate;
 use super::fitted::Fitted;
+use super::plots::LatentPlots;
 use super::profile::{Draws, Profile};
-use super::report::{Report, Warning};
+use super::report::Report;
 use super::rotation::{RotationScale, Turn};
+use super::table::{Table, TableRows};
 use crate::core::context::Context;
 use crate::core::data::Data;
-use crate::core::message::{Error, Result};
+use crate::core::message::{Error, Result, Warning};
 
 /// A fitted model on d columns with rank k.
 ///
@@ -102,7 +104,7 @@ pub trait Fit: Any + Send + Sync {
     fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
         let mut estimates = Vec::new();
         if let Some(loadings) = self.loadings() {
-            estimates.extend(Estimate::of_matrix("loadings", loadings));
+            estimates.extend(Estimate::from_matrix("loadings", loadings));
         }
         for table in self.tables(data, context)? {
             // At rank 1 a table with a column for each component has one column too, but it depends on the axes.
@@ -111,7 +113,7 @@ pub trait Fit: Any + Send + Sync {
                 && table.columns != Table::components(1);
             if is_one_per_variable {
                 let values = table.values.col(0).iter().copied();
-                estimates.extend(Estimate::of_variables(&table.name, values));
+                estimates.extend(Estimate::from_variables(&table.name, values));
             }
         }
         Ok(estimates)
@@ -149,119 +151,32 @@ impl dyn Fit {
     }
 }
 
-/// What the figures of a report show of the latent variables.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct LatentPlots<'a> {
-    /// Densities of components and item response curves.
-    pub curves: Vec<Curve>,
-    /// Q × k evenly spaced nodes and their Q weights, if the fit has learned the latent distribution.
-    pub distribution: Option<(MatRef<'a, f64>, &'a [f64])>,
-}
-
-/// What checks, rotations and figures should know of a kind of fit.
+/// What checks, rotations and figures should know about a fit.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct FitTraits {
-    /// Its model expects wild cells, so they get no warning.
+    /// Whether the model expects outlying cells, so that they get no warning.
     pub is_robust: bool,
-    /// Its tables hold standard errors, which presume independent rows.
+    /// Whether the tables hold standard errors, which presume independent rows.
     pub has_standard_errors: bool,
-    /// Its model gives the scores no distribution, so drawing from it needs theirs in the [`Profile`].
+    /// Whether the scores are fixed effects, so that simulating needs their distribution from the [`Profile`].
     pub has_fixed_scores: bool,
-    /// Its scores are sources, which are drawn over the rows.
+    /// Whether the scores are independent sources, which figures plot against the row number.
     pub has_sources: bool,
-    /// Its model identifies the axes of its loadings up to order and sign, as any with sources does.
+    /// Whether the model identifies the axes of the loadings up to order and sign. Having sources implies it.
     pub has_identified_axes: bool,
-    /// Its predictions are probabilities of classes.
+    /// Whether the predictions are probabilities of classes.
     pub classifies: bool,
     /// The rank, for a fit that has no basis and whose estimator [chooses it](crate::Estimator::chooses_rank).
     pub rank: Option<usize>,
-    /// What a rotation makes simple.
+    /// The scale on which a rotation seeks simple structure.
     pub rotation_scale: RotationScale,
 }
 
-/// A function of one coordinate of the latent.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Curve {
-    /// What it shows.
-    pub of: CurveOf,
-    /// The coordinate, rising, and the function there.
-    pub points: Vec<(f64, f64)>,
-}
-
-/// What a [`Curve`] shows.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum CurveOf {
-    /// The density of this component.
-    Density(usize),
-    /// The chance that this column has this value, along the direction of its loadings.
-    Level(usize, f64),
-}
-
-/// What the rows of a [`Table`] stand for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum TableRows {
-    /// The columns of the data.
-    Variables,
-    /// The rows of the data.
-    Observations,
-    /// The columns of the targets.
-    Tasks,
-    /// These cells of the data, as (row, column).
-    Cells(Vec<(usize, usize)>),
-    /// These pairs of columns of the data.
-    Pairs(Vec<(usize, usize)>),
-    /// Things counted from 1 under this heading, such as `component`.
-    Numbered(&'static str),
-}
-
-/// A labelled result beyond loadings and scores.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Table {
-    /// A name fit for a file, such as `noise_variances`.
-    pub name: String,
-    /// What the rows stand for.
-    pub rows: TableRows,
-    /// The column headings.
-    pub columns: Vec<String>,
-    /// The numbers; NaN is a blank.
-    pub values: Mat<f64>,
-}
-
-impl Table {
-    /// A table from named columns. Columns shorter than the longest end in blanks.
-    pub fn new<N: AsRef<str>, C: AsRef<[f64]>>(
-        name: &str,
-        rows: TableRows,
-        columns: &[(N, C)],
-    ) -> Self {
-        let height = columns.iter().map(|(_, values)| values.as_ref().len()).max().unwrap_or(0);
-        let cell = |i: usize, j: usize| columns[j].1.as_ref().get(i).copied().unwrap_or(f64::NAN);
-        let headings = columns.iter().map(|(heading, _)| heading.as_ref().to_owned()).collect();
-        Self::of(name, rows, headings, Mat::from_fn(height, columns.len(), cell))
-    }
-
-    /// The headings `c1`, `c2`, … of `rank` components.
-    pub fn components(rank: usize) -> Vec<String> {
-        (1..=rank).map(|a| format!("c{a}")).collect()
-    }
-
-    /// A table of `values` under these `headings`.
-    pub fn of(name: &str, rows: TableRows, headings: Vec<String>, values: Mat<f64>) -> Self {
-        Self { name: name.to_owned(), rows, columns: headings, values }
-    }
-
-    pub(crate) fn intercepts(values: &[f64]) -> Self {
-        Self::new("intercepts", TableRows::Variables, &[("intercept", values)])
-    }
-}
-
-/// The methods of [`Fit`] that a built-in fit has from its fields, or from those of a part.
+/// Writes `report` and `save`, and perhaps `basis` and `loadings`, for a [`Stored`](super::stored::Stored) fit.
+///
+/// Before the semicolon stands the field that holds the others, if it is not the fit itself. After it stand the
+/// fields of the basis and the loadings, if there are any, as in `stored_parts!(model; basis, loadings)`.
 macro_rules! stored_parts {
     ($($part:ident)?; $($basis:ident, $loadings:ident)?) => {
         fn report(&self) -> &Report {

@@ -3,18 +3,22 @@
 mod estimate;
 mod fitted;
 mod interface;
+mod plots;
 mod profile;
 mod report;
 mod rotation;
 mod stored;
+mod table;
 
 pub use estimate::Estimate;
 pub use fitted::Fitted;
-pub use interface::{Curve, CurveOf, Fit, FitTraits, LatentPlots, Table, TableRows};
+pub use interface::{Fit, FitTraits};
+pub use plots::{Curve, CurveOf, LatentPlots};
 pub use profile::{Draws, Profile};
-pub use report::{Guess, Report, Stop, Warning, WarningKind};
+pub use report::{Guess, Report, Stop};
 pub use rotation::{RotationScale, Turn};
+pub use table::{Table, TableRows};
 
 pub(crate) use interface::stored_parts;
-pub(crate) use profile::{CommonPattern, Samples};
+pub(crate) use profile::{CommonPattern, LegacySamples};
 pub(crate) use stored::Stored;

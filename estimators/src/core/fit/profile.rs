@@ -1,4 +1,4 @@
-//! What a fit does not keep of its data, and drawing more data like it needs.
+//! What simulating from a fit needs to know about its data, and the simulated rows.
 
 use faer::Mat;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Profile {
-    /// For each component, the means of groups of its sorted scores.
+    /// For each component, the microaggregated scores: the means of groups of the sorted values.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) score_shapes: Vec<Vec<f64>>,
     /// For each component, the standard deviation of the latent, in the units of its scores.
@@ -17,38 +17,39 @@ pub struct Profile {
     pub(crate) score_deviations: Vec<f64>,
     /// For each column, the standard deviation of its noise.
     pub(crate) residuals: Vec<f64>,
+    /// The standard deviation of the row intercepts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) row_intercept_deviation: Option<f64>,
-    /// The means of groups of the sorted offsets.
+    /// The microaggregated row offsets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) offset_shape: Vec<f64>,
-    /// Each column's share of cells that are observed.
+    /// Each column's fraction of cells that are observed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) column_shares: Vec<f64>,
     /// The standard deviation across rows of the log odds that a cell is observed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) row_spread: Option<f64>,
-    /// In place of those two, where the missing cells follow a design.
+    /// The patterns of missing cells, in place of the last two fields, where they follow a design.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) common_patterns: Vec<CommonPattern>,
     #[serde(flatten)]
-    pub(crate) samples: Samples,
+    pub(crate) legacy: LegacySamples,
 }
 
-/// What files of format versions 1 and 2 hold in place of summaries. They still draw the rows that they drew then.
+/// What files of format versions 1 and 2 hold in place of summaries. Such a file always simulates the same rows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Samples {
+pub(crate) struct LegacySamples {
     /// For each component, evenly spaced quantiles of its scores.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scores: Vec<Vec<f64>>,
-    /// Some rows' offsets.
+    /// The offsets of a sample of rows.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub offsets: Vec<f64>,
-    /// Some rows' patterns, with `.` for an observed cell and `x` for a missing one.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub gaps: Vec<String>,
-    /// In place of those, for a sparse table: some rows' numbers of observed cells, over the mean number.
+    /// The patterns of a sample of rows, with `.` for an observed cell and `x` for a missing one.
+    #[serde(rename = "gaps", skip_serializing_if = "Vec::is_empty")]
+    pub missing_patterns: Vec<String>,
+    /// For a sparse table, in place of patterns: the numbers of observed cells of a sample of rows, divided by their mean.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub row_activity: Vec<f64>,
 }
@@ -56,8 +57,9 @@ pub(crate) struct Samples {
 /// A pattern of missing cells that many rows have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CommonPattern {
+    /// The columns that are missing, ascending.
     pub missing: Vec<usize>,
-    /// Among the rows that have a common pattern.
+    /// The fraction with this pattern, among the rows that have a common one.
     pub share: f64,
 }
 
@@ -75,8 +77,8 @@ pub struct Draws {
 }
 
 impl Draws {
-    /// The rows in which `observe` turns each cell's signal, and its column, into a value.
-    pub fn of(
+    /// Simulates each cell as `observe(signal, column)`, where the signal is latents × loadingsᵀ plus the row's offset.
+    pub fn from_signal(
         latents: Mat<f64>,
         loadings: Mat<f64>,
         offsets: Option<Vec<f64>>,

@@ -1,11 +1,11 @@
-//! What a fit and a rotation need to know of each other.
+//! The interface between a fit and a rotation of its axes.
 
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::core::message::Result;
 
-/// A rotation, as far as a fit needs it to restate what it derives from its axes.
+/// A rotation of the axes, as a fit needs it to recompute the tables that depend on them.
 pub trait Turn: Sync {
     /// The k × k matrix that multiplies the scores from the right.
     fn on_scores(&self) -> Mat<f64>;
@@ -13,7 +13,9 @@ pub trait Turn: Sync {
     /// The k × k matrix that multiplies the loadings from the right.
     fn on_loadings(&self) -> Mat<f64>;
 
-    /// The change in the rotated loadings for a small d × k `change` in the fit's own, the rotation following it.
+    /// The first-order change in the rotated loadings for a d × k `change` in the unrotated ones.
+    ///
+    /// It includes the change in the optimal rotation itself, as the delta method needs.
     fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>>;
 
     /// Whether the rotation was chosen on the fit's [`RotationScale`], and not on its raw loadings.
@@ -22,7 +24,7 @@ pub trait Turn: Sync {
     }
 }
 
-/// What a rotation makes simple.
+/// The scale of the loadings on which a rotation seeks simple structure.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -32,14 +34,14 @@ pub enum RotationScale {
     Loadings,
     /// Slopes on the scale of a link, as they are.
     Slopes,
-    /// Each row of slopes over √(its squares + the square of its entry here), the deviation of its latent response.
+    /// Each row of slopes divided by the standard deviation of its latent response, given these deviations of the noise.
     Standardized(Vec<f64>),
-    /// Each row of loadings over its entry here, the standard deviation of its column.
+    /// Each row of loadings divided by the standard deviation of its column, which is given here.
     Deviations(Vec<f64>),
 }
 
 impl RotationScale {
-    /// `loadings` on this scale.
+    /// Converts `loadings` to this scale.
     pub(crate) fn apply(&self, loadings: MatRef<'_, f64>) -> Mat<f64> {
         let mut scaled = loadings.to_owned();
         for (j, mut row) in scaled.row_iter_mut().enumerate() {

@@ -1,11 +1,11 @@
-//! Why a fit was refused.
+//! The error type of the library.
 
 use std::fmt;
 
 use super::place::{Labels, Numbered, Place};
 use super::remedy::{Remedy, Wording};
 
-/// The result of anything in this library that can be refused.
+/// The result of any fallible operation in this library.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// The broad cause of an [`Error`].
@@ -58,7 +58,7 @@ impl ErrorKind {
     }
 }
 
-/// A refusal, with its cause, its place and its remedies.
+/// An error, with its kind, its place and its remedies.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     kind: ErrorKind,
@@ -67,8 +67,8 @@ pub struct Error {
     remedies: Vec<Remedy>,
     /// The place and the detail under the caller's names for rows and columns, once those are known.
     labelled: Option<Box<str>>,
-    /// The directions in which the data varies, where they are fewer than the rank.
-    directions: Option<u32>,
+    /// The numerical rank of the data, if the error is that a higher rank was requested.
+    numerical_rank: Option<u32>,
 }
 
 impl Error {
@@ -80,7 +80,7 @@ impl Error {
             detail: detail.into(),
             remedies: Vec::new(),
             labelled: None,
-            directions: None,
+            numerical_rank: None,
         }
     }
 
@@ -129,7 +129,7 @@ impl Error {
     pub fn problem(&self) -> String {
         match &self.labelled {
             Some(problem) => problem.to_string(),
-            None => self.place.introduce(&self.detail, &Numbered),
+            None => self.place.prefix_to(&self.detail, &Numbered),
         }
     }
 
@@ -146,7 +146,7 @@ impl Error {
     /// The same error, whose messages call rows and columns by the caller's names.
     #[must_use]
     pub fn labelled(self, labels: &dyn Labels) -> Self {
-        Self { labelled: Some(self.place.introduce(&self.detail, labels).into()), ..self }
+        Self { labelled: Some(self.place.prefix_to(&self.detail, labels).into()), ..self }
     }
 
     pub(crate) fn data(detail: impl Into<String>) -> Self {
@@ -157,20 +157,21 @@ impl Error {
         Self::new(ErrorKind::Rank, detail)
     }
 
+    /// The error for a requested `rank` above the number of `directions` in which the data varies.
     pub(crate) fn too_few_directions(directions: usize, rank: usize) -> Self {
         let detail =
             format!("the data varies in only {directions} direction(s), and rank {rank} was asked");
-        Self::rank(detail).with_directions(directions)
+        Self::rank(detail).with_numerical_rank(directions)
     }
 
     /// Records the highest rank that the data allows, for a caller that left the rank open.
-    pub(crate) fn with_directions(self, directions: usize) -> Self {
-        Self { directions: directions.try_into().ok(), ..self }
+    pub(crate) fn with_numerical_rank(self, rank: usize) -> Self {
+        Self { numerical_rank: rank.try_into().ok(), ..self }
     }
 
-    #[doc(hidden)]
-    pub fn directions(&self) -> Option<usize> {
-        self.directions.map(|count| count as usize)
+    /// The highest rank that the data allows, if the error is that a higher one was requested.
+    pub fn numerical_rank(&self) -> Option<usize> {
+        self.numerical_rank.map(|rank| rank as usize)
     }
 
     pub(crate) fn numerical(detail: impl Into<String>) -> Self {
@@ -181,7 +182,7 @@ impl Error {
         Self::new(ErrorKind::Unsupported, detail)
     }
 
-    /// The refusal of the setting `name`.
+    /// An error in the value of the setting `name`.
     pub fn setting(name: &str, detail: impl Into<String>) -> Self {
         Self::new(ErrorKind::Setting, detail).at(Place::Setting(name.to_owned()))
     }

@@ -1,11 +1,11 @@
-//! What errors and warnings are made of: a kind, a place and remedies.
+//! Errors and warnings. Each has a kind, a place in the input, and remedies.
 
 mod error;
 mod place;
 mod remedy;
+mod warning;
 
 pub use error::{Error, ErrorKind, Result};
 pub use place::{Input, Labels, Place};
 pub use remedy::{Remedy, Wording};
-
-pub(super) use place::Numbered;
+pub use warning::{Warning, WarningKind};

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::words::abbreviated_list;
+
 /// One of the tables that make up a [`Data`](crate::Data).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -24,33 +26,37 @@ pub enum Place {
     #[default]
     Whole,
     /// Rows of a table.
-    Rows(Input, #[serde(serialize_with = "withheld")] Vec<usize>),
+    Rows(Input, #[serde(serialize_with = "serialize_as_empty")] Vec<usize>),
     /// Columns of a table.
     Columns(Input, Vec<usize>),
     /// Cells of a table, as (row, column).
-    Cells(Input, #[serde(serialize_with = "withheld")] Vec<(usize, usize)>),
+    Cells(Input, #[serde(serialize_with = "serialize_as_empty")] Vec<(usize, usize)>),
     /// A setting, by name.
     Setting(String),
 }
 
 /// A saved fit is meant for sharing, so its warnings do not say which rows were incomplete or extreme.
-fn withheld<T: Serialize, S: Serializer>(_: &[T], serializer: S) -> Result<S::Ok, S::Error> {
+fn serialize_as_empty<T: Serialize, S: Serializer>(
+    _: &[T],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(std::iter::empty::<T>())
 }
 
-/// The words for rows and columns in a message, such as a file's line numbers and column names.
+/// The names that a message uses for rows and columns, such as a file's line numbers and column names.
 pub trait Labels {
-    /// For example `line 4`.
+    /// The name of a row, such as `line 4`.
     fn row(&self, input: Input, index: usize) -> String {
         format!("{}row {}", prefix(input), index + 1)
     }
 
-    /// For example ``column `age` ``.
+    /// The name of a column, such as ``column `age` ``.
     fn column(&self, input: Input, index: usize) -> String {
         format!("{}column {}", prefix(input), index + 1)
     }
 }
 
+/// The word that tells the weights and the targets from the observations, as in `weight row 3`.
 fn prefix(input: Input) -> &'static str {
     match input {
         Input::Values => "",
@@ -59,12 +65,10 @@ fn prefix(input: Input) -> &'static str {
     }
 }
 
-/// Rows and columns by their number, counted from 1.
-pub(crate) struct Numbered;
+/// Names rows and columns by their numbers, counted from 1.
+pub(super) struct Numbered;
 
 impl Labels for Numbered {}
-
-const MOST_LISTED: usize = 8;
 
 impl Place {
     pub(crate) fn rows(rows: impl IntoIterator<Item = usize>) -> Self {
@@ -79,25 +83,19 @@ impl Place {
         Self::Cells(Input::Values, vec![(row, column)])
     }
 
-    /// `detail`, led by the place where there is one.
-    pub(crate) fn introduce(&self, detail: &str, labels: &dyn Labels) -> String {
+    /// Puts the place, if there is one, in front of `detail`.
+    pub(super) fn prefix_to(&self, detail: &str, labels: &dyn Labels) -> String {
         let place = match self {
             Self::Whole => String::new(),
             Self::Setting(name) => format!("setting `{name}`"),
-            Self::Rows(input, rows) => list(rows, ", ", |&i| labels.row(*input, i)),
-            Self::Columns(input, columns) => list(columns, ", ", |&j| labels.column(*input, j)),
-            Self::Cells(input, cells) => list(cells, "; ", |&(i, j)| {
+            Self::Rows(input, rows) => abbreviated_list(rows, ", ", |&i| labels.row(*input, i)),
+            Self::Columns(input, columns) => {
+                abbreviated_list(columns, ", ", |&j| labels.column(*input, j))
+            }
+            Self::Cells(input, cells) => abbreviated_list(cells, "; ", |&(i, j)| {
                 format!("{}, {}", labels.row(*input, i), labels.column(*input, j))
             }),
         };
         if place.is_empty() { detail.to_owned() } else { format!("{place}: {detail}") }
-    }
-}
-
-fn list<T>(items: &[T], separator: &str, name: impl Fn(&T) -> String) -> String {
-    let shown: Vec<String> = items.iter().take(MOST_LISTED).map(name).collect();
-    match items.len() - shown.len() {
-        0 => shown.join(separator),
-        rest => format!("{} and {rest} more", shown.join(separator)),
     }
 }

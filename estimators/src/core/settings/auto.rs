@@ -4,15 +4,21 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::description::{SettingKind, SettingType};
+use super::description::{IntoSetting, SettingKind, SettingType};
 
-/// A value, or in files and on the command line the word `auto`.
+/// A value, or `Auto(None)` to let the estimator choose. In files and on the command line that is the word `auto`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Auto<T>(pub Option<T>);
+pub struct Auto<T>(pub Option<T>);
 
 impl<T> From<T> for Auto<T> {
     fn from(value: T) -> Self {
         Self(Some(value))
+    }
+}
+
+impl<T> IntoSetting<Auto<T>> for T {
+    fn into_setting(self) -> Auto<T> {
+        Auto(Some(self))
     }
 }
 

@@ -5,24 +5,26 @@ use std::ops::{Bound, RangeInclusive};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::description::{Interval, Setting};
+use super::description::Setting;
+use super::interval::Interval;
 use super::values::Settings;
 use crate::core::message::Result;
 
+/// The range of a setting that must be above 0.
 pub(crate) const POSITIVE: Interval = Interval(Bound::Excluded(0.0), Bound::Unbounded);
 
-/// A count of things that are each held in memory.
+/// The range of a setting that counts things which are each held in memory, such as starts.
 pub(crate) const COUNT: RangeInclusive<u32> = 1..=100_000;
 
 /// A struct declared with [`settings!`](crate::settings).
 pub trait Declared: Serialize + DeserializeOwned + Clone {
-    /// Every setting, in order.
+    /// The description of every setting, in the order of declaration.
     fn described() -> &'static [Setting];
 
     /// Checks each setting against its range.
     fn validate(&self) -> Result<()>;
 
-    /// A validated copy with `settings` applied.
+    /// Returns a validated copy with `settings` applied.
     fn updated(&self, settings: &Settings) -> Result<Self> {
         let updated = settings.apply(self)?;
         updated.validate()?;
@@ -33,7 +35,7 @@ pub trait Declared: Serialize + DeserializeOwned + Clone {
 /// Declares a struct of settings, and implements [`Declared`] for it. Your crate needs serde's derives.
 ///
 /// A field is `name: type = default`, perhaps with a [`Role`](crate::Role) after `as` and a range after `=>`.
-/// Where its builder takes a narrower type, that follows in brackets.
+/// Each field gets a builder method of the same name.
 ///
 /// ```
 /// # use latentkit_estimators::{Declared, Role, settings};
@@ -75,7 +77,8 @@ macro_rules! settings {
             #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
             #[must_use]
             $visibility fn $field(mut self, value: $crate::first_type!($($given,)? $type)) -> Self {
-                self.$field = value.into();
+                $(let value: $type = <$given>::into(value);)?
+                self.$field = $crate::IntoSetting::into_setting(value);
                 self
             }
         )*}
@@ -86,11 +89,12 @@ macro_rules! settings {
                 ALL.get_or_init(|| {
                     let defaults = $crate::Settings::of(&Self::default());
                     vec![$({
-                        let (help, kind) = (concat!($($help),+), <$type as $crate::SettingType>::kind());
+                        let help = concat!($($help),+);
+                        let kind = <$type as $crate::SettingType>::kind();
                         #[allow(unused_mut, reason = "it may have neither role nor range")]
                         let mut setting = $crate::Setting::new(stringify!($field), help, kind, &defaults);
                         $(setting.role = Some($crate::Role::$role);)?
-                        $(setting.range = $crate::Interval::of($range);)?
+                        $(setting.range = $crate::Interval::from_range($range);)?
                         setting
                     }),*]
                 })
@@ -132,15 +136,6 @@ macro_rules! declared_settings {
     };
 }
 
-/// For [`settings!`](crate::settings).
-#[doc(hidden)]
-#[macro_export]
-macro_rules! first_type {
-    ($first:ty $(, $other:ty)?) => {
-        $first
-    };
-}
-
 /// Declares an enum for a setting that is one of a few words: its variants' names in kebab case.
 #[macro_export]
 macro_rules! choices {
@@ -155,8 +150,7 @@ macro_rules! choices {
 
         impl $crate::SettingType for $name {
             fn kind() -> $crate::SettingKind {
-                let word = |choice: Self| $crate::Settings::default().with_value("", choice).get("");
-                $crate::SettingKind::Choice([$(Self::$variant),+].into_iter().filter_map(word).collect())
+                $crate::SettingKind::Choice(vec![$($crate::Settings::text_of(Self::$variant)),+])
             }
         }
     };

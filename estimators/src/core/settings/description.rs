@@ -1,10 +1,11 @@
 //! Settings that describe themselves, for the help, study files, `--set` and other languages.
 
 use std::fmt;
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
 use serde_json::Value;
 
+use super::interval::Interval;
 use super::values::Settings;
 use crate::core::message::{Error, Result};
 
@@ -18,7 +19,7 @@ pub struct Setting {
     pub help: String,
     /// Its type.
     pub kind: SettingKind,
-    /// Where every number in its value must lie.
+    /// The interval in which every number in its value must lie.
     pub range: Interval,
     /// Its value where none is given, as text that [`Setting::parse`] reads. `None` if it is unset.
     pub default: Option<String>,
@@ -60,14 +61,20 @@ impl Setting {
         values.names().map(describe).collect()
     }
 
-    /// A setting of any range and no role, whose default is its value among `defaults`.
+    /// Describes a setting with no range and no role, whose default is its value among `defaults`.
     pub fn new(name: &str, help: &str, kind: SettingKind, defaults: &Settings) -> Self {
         let default = defaults.get(name).filter(|text| text != "null");
-        let (name, help) = (name.to_owned(), help.trim().to_owned());
-        Self { name, help, kind, range: Interval::FINITE, default, role: None }
+        Self {
+            name: name.to_owned(),
+            help: help.trim().to_owned(),
+            kind,
+            range: Interval::FINITE,
+            default,
+            role: None,
+        }
     }
 
-    /// The value that `text` stands for. A column's name stays text, though it may look like a number.
+    /// Reads `text` as the value of this setting. A column's name stays text, though it may look like a number.
     pub fn parse(&self, text: &str) -> Settings {
         match (&self.kind, self.role) {
             (SettingKind::Text, _) | (_, Some(Role::Offset)) => {
@@ -77,12 +84,15 @@ impl Setting {
         }
     }
 
-    /// Refuses a `value` with a number outside the range.
+    /// Refuses a `value` that holds a number outside the range.
     pub fn check(&self, value: &impl SettingType) -> Result<()> {
-        let is_outside = |number: &f64| !number.is_finite() || !self.range.contains(number);
-        value.numbers().into_iter().find(is_outside).map_or(Ok(()), |number| {
-            Err(Error::setting(&self.name, format!("must be {}, and is {number}", self.range)))
-        })
+        for number in value.numbers() {
+            if !number.is_finite() || !self.range.contains(&number) {
+                let detail = format!("must be {}, and is {number}", self.range);
+                return Err(Error::setting(&self.name, detail));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -92,7 +102,7 @@ impl Setting {
 pub enum SettingKind {
     /// True or false.
     Flag,
-    /// A whole number from 0.
+    /// A non-negative integer.
     Whole,
     /// A real number.
     Number,
@@ -106,7 +116,7 @@ pub enum SettingKind {
     Optional(Box<SettingKind>),
     /// A value of either type.
     Either(Box<[SettingKind; 2]>),
-    /// Not stated.
+    /// A value of any type.
     Any,
 }
 
@@ -128,7 +138,7 @@ impl fmt::Display for SettingKind {
 
 /// A type that a field of [`settings!`](crate::settings) can have.
 pub trait SettingType {
-    /// Its description.
+    /// The description of the type.
     fn kind() -> SettingKind;
 
     /// The numbers in this value, which the setting's range applies to.
@@ -137,76 +147,68 @@ pub trait SettingType {
     }
 }
 
-macro_rules! setting_types {
-    ($($type:ty $(where $item:ident)?: $kind:expr, $numbers:expr;)*) => {$(
-        impl $(<$item: SettingType>)? SettingType for $type {
-            fn kind() -> SettingKind {
-                $kind
-            }
-
-            fn numbers(&self) -> Vec<f64> {
-                let numbers: fn(&Self) -> Vec<f64> = $numbers;
-                numbers(self)
-            }
-        }
-    )*};
-}
-
-setting_types! {
-    bool: SettingKind::Flag, |_| Vec::new();
-    String: SettingKind::Text, |_| Vec::new();
-    usize: SettingKind::Whole, |&whole| vec![whole as f64];
-    f64: SettingKind::Number, |&number| vec![number];
-    Vec<T> where T: SettingKind::List(T::kind().into()), |all| all.iter().flat_map(T::numbers).collect();
-    Option<T> where T: SettingKind::Optional(T::kind().into()), |one| one.iter().flat_map(T::numbers).collect();
-}
-
-/// The finite numbers between two bounds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Interval(pub Bound<f64>, pub Bound<f64>);
-
-impl Interval {
-    /// Every finite number.
-    pub const FINITE: Self = Self(Bound::Unbounded, Bound::Unbounded);
-
-    /// The interval of a range such as `1..=8` or `0.0..`.
-    pub fn of<T: Copy + Into<f64>>(range: impl RangeBounds<T>) -> Self {
-        Self(range.start_bound().map(|&x| x.into()), range.end_bound().map(|&x| x.into()))
-    }
-
-    /// The numbers above `low` and below `high`.
-    pub const fn open(low: f64, high: f64) -> Self {
-        Self(Bound::Excluded(low), Bound::Excluded(high))
+impl SettingType for bool {
+    fn kind() -> SettingKind {
+        SettingKind::Flag
     }
 }
 
-impl RangeBounds<f64> for Interval {
-    fn start_bound(&self) -> Bound<&f64> {
-        self.0.as_ref()
-    }
-
-    fn end_bound(&self) -> Bound<&f64> {
-        self.1.as_ref()
+impl SettingType for String {
+    fn kind() -> SettingKind {
+        SettingKind::Text
     }
 }
 
-impl fmt::Display for Interval {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |x: f64| match x == 0.0 || (1e-4..1e6).contains(&x.abs()) {
-            true => x.to_string(),
-            false => format!("{x:e}"),
-        };
-        let side = |bound, closed: &str, open: &str| match bound {
-            Bound::Included(x) => Some(format!("{closed} {}", shown(x))),
-            Bound::Excluded(x) => Some(format!("{open} {}", shown(x))),
-            Bound::Unbounded => None,
-        };
-        match (*self, side(self.0, "at least", "above"), side(self.1, "at most", "below")) {
-            (Self(Bound::Included(low), Bound::Included(high)), ..) => {
-                write!(f, "from {} to {}", shown(low), shown(high))
-            }
-            (_, Some(low), Some(high)) => write!(f, "{low} and {high}"),
-            (_, low, high) => f.write_str(&low.or(high).unwrap_or_else(|| "finite".to_owned())),
-        }
+impl SettingType for usize {
+    fn kind() -> SettingKind {
+        SettingKind::Whole
+    }
+
+    fn numbers(&self) -> Vec<f64> {
+        vec![*self as f64]
+    }
+}
+
+impl SettingType for f64 {
+    fn kind() -> SettingKind {
+        SettingKind::Number
+    }
+
+    fn numbers(&self) -> Vec<f64> {
+        vec![*self]
+    }
+}
+
+impl<T: SettingType> SettingType for Vec<T> {
+    fn kind() -> SettingKind {
+        SettingKind::List(T::kind().into())
+    }
+
+    fn numbers(&self) -> Vec<f64> {
+        self.iter().flat_map(T::numbers).collect()
+    }
+}
+
+impl<T: SettingType> SettingType for Option<T> {
+    fn kind() -> SettingKind {
+        SettingKind::Optional(T::kind().into())
+    }
+
+    fn numbers(&self) -> Vec<f64> {
+        self.as_ref().map_or(Vec::new(), T::numbers)
+    }
+}
+
+/// A value that the builder method of a setting of type `T` takes, such as a number for a [`Ridge`](crate::Ridge).
+///
+/// `Into` would not do, since the compiler could not infer the type of an integer literal.
+pub trait IntoSetting<T> {
+    /// Converts the value to the type of the setting.
+    fn into_setting(self) -> T;
+}
+
+impl<T> IntoSetting<T> for T {
+    fn into_setting(self) -> T {
+        self
     }
 }

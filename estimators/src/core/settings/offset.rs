@@ -1,4 +1,4 @@
-//! Row offsets of the Poisson models.
+//! The setting for the row offsets of the Poisson models.
 
 use serde::{Deserialize, Serialize};
 

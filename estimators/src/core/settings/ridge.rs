@@ -1,10 +1,10 @@
-//! The ridge of the low-rank estimators.
+//! The setting for the ridge penalty of the low-rank estimators.
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::description::{SettingKind, SettingType};
+use super::description::{IntoSetting, SettingKind, SettingType};
 
 /// The weight of (‖U‖² + ‖V‖²)/2 in an objective.
 ///
@@ -27,14 +27,14 @@ pub enum Ridge {
     Fixed(f64),
 }
 
-impl From<f64> for Ridge {
-    fn from(value: f64) -> Self {
-        Self::Fixed(value)
+impl IntoSetting<Ridge> for f64 {
+    fn into_setting(self) -> Ridge {
+        Ridge::Fixed(self)
     }
 }
 
 impl Serialize for Ridge {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match *self {
             Self::Auto => serializer.serialize_str("auto"),
             Self::HeldOut => serializer.serialize_str("held-out"),
@@ -45,7 +45,7 @@ impl Serialize for Ridge {
 }
 
 impl<'de> Deserialize<'de> for Ridge {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
         match (value.as_str(), value.as_f64()) {
             (Some("auto"), _) => Ok(Self::Auto),

@@ -1,18 +1,22 @@
-//! A summary of a sample from which new values can be drawn, and from which none of its own can be read.
+//! Microaggregation: a sample is summarised by the means of groups of its sorted values.
+//!
+//! New values can be drawn from the summary, and none of the original values can be read from it.
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Exp1, StandardNormal};
 
-/// Each mean is of at least so many values.
-pub(super) const LEAST_GROUP: usize = 10;
-const MOST_GROUPS: usize = 100;
+/// Each published mean or pattern stands for at least this many rows.
+pub(super) const MIN_GROUP_SIZE: usize = 10;
+
+/// This many groups describe a distribution closely enough.
+const MAX_GROUPS: usize = 100;
 
 /// The means of equal groups of the sorted finite `values`. A sample too small for two groups has its mean alone.
 pub(crate) fn group_means(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let mut sorted: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
     sorted.sort_by(f64::total_cmp);
-    let groups = (sorted.len() / LEAST_GROUP).clamp(1, MOST_GROUPS).min(sorted.len());
+    let groups = (sorted.len() / MIN_GROUP_SIZE).clamp(1, MAX_GROUPS).min(sorted.len());
     let mean = |group: usize| {
         let members = &sorted[group * sorted.len() / groups..(group + 1) * sorted.len() / groups];
         members.iter().sum::<f64>() / members.len() as f64
@@ -24,52 +28,59 @@ pub(crate) fn group_means(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
 ///
 /// Every group has the same probability. An inner one is uniform about its mean, out to half the way to its nearer
 /// neighbour. An outer one is an exponential tail with its mean, which starts half way to its neighbour.
-pub(super) struct Shape<'a> {
+pub(super) struct GroupedDistribution<'a> {
     means: &'a [f64],
 }
 
-impl<'a> Shape<'a> {
-    /// `None` if there are no means.
+impl<'a> GroupedDistribution<'a> {
+    /// Returns `None` if there are no means.
     pub fn new(means: &'a [f64]) -> Option<Self> {
         (!means.is_empty()).then_some(Self { means })
     }
 
     /// Half the width of an inner `group`, or the signed scale of an outer one's tail.
     fn width(&self, group: usize) -> f64 {
-        let gap = |other: &f64| 0.5 * (self.means[group] - other);
-        let below = group.checked_sub(1).and_then(|other| self.means.get(other)).map(gap);
-        match (below, self.means.get(group + 1).map(gap)) {
+        let half_distance = |other: &f64| 0.5 * (self.means[group] - other);
+        let below = self.means[..group].last().map(half_distance);
+        let above = self.means.get(group + 1).map(half_distance);
+        match (below, above) {
             (Some(below), Some(above)) => below.abs().min(above.abs()),
             (Some(only), None) | (None, Some(only)) => only,
             (None, None) => 0.0,
         }
     }
 
+    /// Whether `group` is the first or the last.
     fn is_outer(&self, group: usize) -> bool {
         group == 0 || group + 1 == self.means.len()
     }
 
     pub fn draw(&self, rng: &mut ChaCha8Rng) -> f64 {
         let group = rng.random_range(0..self.means.len() as u64) as usize;
-        let deviate = match self.is_outer(group) {
-            true => rng.sample::<f64, _>(Exp1) - 1.0,
-            false => rng.random_range(-1.0..1.0),
+        let deviate = if self.is_outer(group) {
+            rng.sample::<f64, _>(Exp1) - 1.0
+        } else {
+            rng.random_range(-1.0..1.0)
         };
         self.means[group] + self.width(group) * deviate
     }
 
-    /// A source of draws with mean 0 and variance 1. They are normal if the means say nothing of the shape.
-    pub fn standardised(self) -> impl Fn(&mut ChaCha8Rng) -> f64 + 'a {
+    /// Returns a sampler of this distribution scaled to mean 0 and variance 1. It is normal if the means are all equal.
+    pub fn standardised_sampler(self) -> impl Fn(&mut ChaCha8Rng) -> f64 + 'a {
         let count = self.means.len() as f64;
         let mean = self.means.iter().sum::<f64>() / count;
-        let square = |group: usize| {
+        let second_moment = |group: usize| {
+            // An exponential of scale w has variance w², and a uniform on ±w has w²/3.
             let within = self.width(group).powi(2) / if self.is_outer(group) { 1.0 } else { 3.0 };
             (self.means[group] - mean).powi(2) + within
         };
-        let deviation = ((0..self.means.len()).map(square).sum::<f64>() / count).sqrt();
-        move |rng| match deviation.is_normal() {
-            true => (self.draw(rng) - mean) / deviation,
-            false => rng.sample(StandardNormal),
+        let deviation = ((0..self.means.len()).map(second_moment).sum::<f64>() / count).sqrt();
+        move |rng| {
+            if deviation.is_normal() {
+                (self.draw(rng) - mean) / deviation
+            } else {
+                rng.sample(StandardNormal)
+            }
         }
     }
 }

@@ -40,8 +40,7 @@ impl TileLoss for SmoothedAbsolute {
         self.width.max(1e-7)
     }
 
-    /// The cells that a long step carries across their kink contribute about the density of the residuals at
-    /// zero.
+    /// The cells that a long step carries across their kink contribute about the density of the residuals at zero.
     fn background_curvature(&self) -> f64 {
         0.05 / self.residual
     }

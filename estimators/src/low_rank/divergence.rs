@@ -17,14 +17,12 @@ const VANISHING_LOADING: f64 = 1e-7;
 const TEST_TIGHTENING: f64 = 1e-3;
 const LOOSEST_TEST_TOLERANCE: f64 = 1e-10;
 
-/// A column diverges if its largest natural parameter then grows by this factor, and is at least half
-/// saturated.
+/// A column diverges if its largest natural parameter then grows by this factor, and is at least half saturated.
 const DIVERGENT_GROWTH: f64 = 1.1;
 
 /// Replaces the objective of `run` by that of its rows solved afresh, which is what its user would get.
 ///
-/// If that is more than `margin` above the descent's own, the columns have diverged, and the run is marked
-/// so.
+/// If that is more than `margin` above the descent's own, the columns have diverged, and the run is marked so.
 pub(super) fn rescore(problem: &Problem<'_>, family: Family, run: &mut Run, margin: f64) {
     let Run { columns, termination, .. } = run;
     let fresh_objective = |columns: &ColumnParameters| {

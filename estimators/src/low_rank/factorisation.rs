@@ -7,8 +7,12 @@ use super::posterior::Posterior;
 use crate::core::{Data, Offset, Report};
 use crate::numerics::{linalg, stored};
 
-/// The fitted model X = offsets + 1bᵀ + UVᵀ. The scores U are not kept, and are solved for when rows are
-/// given.
+/// The degrees of homogeneity of the losses: scaling the data by c multiplies a loss by c to this power.
+pub(crate) const LOG_LIKELIHOOD_DEGREE: u8 = 0;
+pub(crate) const ABSOLUTE_ERROR_DEGREE: u8 = 1;
+pub(crate) const SQUARED_ERROR_DEGREE: u8 = 2;
+
+/// The fitted model X = offsets + 1bᵀ + UVᵀ. The scores U are not kept, and are solved for when rows are given.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Factorisation {
     pub report: Report,
@@ -22,15 +26,13 @@ pub(crate) struct Factorisation {
     pub offset: Offset,
     /// The size of the solver's unit in the data's units.
     pub scale: f64,
-    /// The power of the scale by which the loss grows: 2 for squares, 1 for absolute values and 0 for a
-    /// log-likelihood.
+    /// The degree of homogeneity of the loss, which is one of the constants above.
     pub degree: u8,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row_intercepts: Option<RowIntercepts>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shrinkage: Option<Shrinkage>,
-    /// With offsets from row totals, each column's share of the counts, which gives a total to an incomplete
-    /// row.
+    /// With offsets from row totals, each column's share of the counts, which gives a total to an incomplete row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub column_shares: Vec<f64>,
 }
@@ -106,8 +108,10 @@ impl Factorisation {
             && self.intercepts.len() == d
             && self.ridge >= 0.0
             && self.scale > 0.0
-            && self.degree <= 2
-            && self.row_intercepts.is_none_or(|rows| rows.ridge >= 0.0 && self.degree == 2)
+            && self.degree <= SQUARED_ERROR_DEGREE
+            && self
+                .row_intercepts
+                .is_none_or(|rows| rows.ridge >= 0.0 && self.degree == SQUARED_ERROR_DEGREE)
             && [0, d].contains(&self.column_shares.len())
             && self.shrinkage.as_ref().is_none_or(|shrinkage| {
                 shrinkage.score_ridge.is_none_or(|ridge| ridge > 0.0)

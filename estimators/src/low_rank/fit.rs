@@ -53,7 +53,7 @@ impl NoiseModel {
 ///
 /// Without a ridge the scores have unit variance, and the loadings are principal axes times standard
 /// deviations. With one, they are the U and V of the objective, which then have equal Gram matrices.
-/// New rows are scored under the same loss and ridge, with their row_intercepts weights if they have any.
+/// New rows are scored under the same loss and ridge, with their own weights if they have any.
 ///
 /// Where fitted values are posterior means, the loadings are scaled as without a ridge, and the scores are
 /// shrunk by a standard normal prior.
@@ -66,10 +66,12 @@ pub struct LowRankFit {
 }
 
 impl LowRankFit {
+    /// Pairs a fitted `model` with the distribution of its cells.
     pub(super) fn new(family: NoiseModel, model: Factorisation) -> Self {
         Self { family, model, ridge_path: Vec::new() }
     }
 
+    /// Keeps the held-out loss of each ridge that was tried, for the table `ridge_path`.
     pub(super) fn with_ridge_path(self, ridge_path: RidgePath) -> Self {
         Self { ridge_path, ..self }
     }
@@ -103,8 +105,7 @@ impl LowRankFit {
         self.model.ridge
     }
 
-    /// Returns the m × d matrix X of `rows`: logits, log means with their offsets, or the fitted values
-    /// themselves.
+    /// Returns the m × d matrix X of `rows`: logits, log means with their offsets, or the fitted values themselves.
     pub fn natural_parameters(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         match self.family {
             NoiseModel::Column(_) => {

@@ -73,8 +73,7 @@ pub(super) fn impute_by_posterior(
     Ok(())
 }
 
-/// Rotates and scales the loadings as a fit without a ridge has them: principal axes times standard
-/// deviations.
+/// Rotates and scales the loadings as a fit without a ridge has them: principal axes times standard deviations.
 pub(super) fn rotate_to_principal_axes(
     model: &mut Factorisation,
     posterior: &Posterior,
@@ -90,14 +89,13 @@ pub(super) fn rotate_to_principal_axes(
 /// Noise below this fraction of the data's scale is rounding, and would make a row's equations singular.
 const MIN_RELATIVE_NOISE: f64 = 1e-5;
 
-/// The scale of the noise is taken from about so many cells, in rows that are evenly spaced.
+/// The scale of the noise is taken from about this many cells, in rows that are evenly spaced.
 const RESIDUAL_CELLS: usize = 100_000;
 
 /// The median absolute value of Student's t with 4 degrees of freedom.
 const MEDIAN_OF_T: f64 = 0.7407;
 
-/// Estimates the scale of the noise in complete `data`, from the residuals of its projection on the `model`'s
-/// axes.
+/// Estimates the scale of the noise in complete `data`, from the residuals of its projection on the `model`'s axes.
 pub(super) fn residual_scale(
     model: &Factorisation,
     data: &Data<'_>,
@@ -118,8 +116,7 @@ pub(super) fn residual_scale(
     (scale * (d as f64 / (d - rank) as f64).sqrt()).max(MIN_RELATIVE_NOISE * model.scale)
 }
 
-/// Builds the probabilistic PCA that has the axes of a `model` of complete `data`, and isotropic `noise` of
-/// this scale.
+/// Builds the probabilistic PCA that has the axes of a `model` of complete `data`, and isotropic `noise` of this scale.
 pub(super) fn probabilistic_pca(
     model: &Factorisation,
     data: &Data<'_>,

@@ -9,11 +9,11 @@
 use super::absolute_loss::SmoothedAbsolute;
 use super::dense::{
     Curvature, Factors, FinishedFit, Optimum, Problem, RowAccuracy, SCREENING, SolverUnits,
-    SquaredError, StartSearch, TilingOptions, descend, solver_memory, spectral_starts,
-    tiles_to_fit,
+    SquaredError, StartSearch, TilingOptions, descend, spectral_starts, tiles_to_fit,
 };
+use super::factorisation::ABSOLUTE_ERROR_DEGREE;
 use super::fit::{LowRankFit, NoiseModel};
-use super::posterior::posterior_memory;
+use super::memory::fit_memory;
 use super::regularisation::{LossKind, RegularisationSettings};
 use super::shared::{ColumnParameters, Run, StartPlan, StoppingRule, Termination};
 use crate::core::{
@@ -95,8 +95,7 @@ impl Estimator for Laplace {
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
-            + posterior_memory(size)
+            + fit_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
@@ -120,8 +119,12 @@ impl Laplace {
         })?;
         let ridge = chosen.ridge;
         let mut tiles = tiles_to_fit(data, TilingOptions::new(rank, ridge), intercept, context)?;
-        let (units, spreads) =
-            SolverUnits::standardise_by_quantiles(&mut tiles, intercept, 1, context);
+        let (units, spreads) = SolverUnits::standardise_by_quantiles(
+            &mut tiles,
+            intercept,
+            ABSOLUTE_ERROR_DEGREE,
+            context,
+        );
         let problem = units.problem(&tiles, rank, intercept, ridge, context);
 
         let starts =
@@ -143,11 +146,8 @@ impl Laplace {
             start: &|_, index| Ok(starts.get(index, context)),
             run: &run,
             screen: &|sample, columns, first| {
-                screen_start(
-                    sample,
-                    columns,
-                    clamp_residual(first.termination.objective / tiles.weight),
-                )
+                let residual = clamp_residual(first.termination.objective / tiles.weight);
+                screen_start(sample, columns, residual)
             },
             margin: &|objective| SAME_BASIN * (objective + tolerance * tiles.weight),
             is_smooth: false,
@@ -189,13 +189,8 @@ fn screen_start(sample: &Problem<'_>, columns: ColumnParameters, residual: f64) 
     sample.pass(&SquaredError, &mut factors, RowAccuracy::OneStep, Curvature::None);
     let mut stage = |residual: f64, stopping: StoppingRule| {
         let loss = SmoothedAbsolute { width: WIDTH_REDUCTION * residual, residual };
-        descend(
-            sample,
-            &loss,
-            RowAccuracy::Tolerance(ROW_TOLERANCE_FRACTION * stopping.tolerance),
-            &mut factors,
-            stopping,
-        )
+        let accuracy = RowAccuracy::Tolerance(ROW_TOLERANCE_FRACTION * stopping.tolerance);
+        descend(sample, &loss, accuracy, &mut factors, stopping)
     };
     let mut scale = 1.0;
     while WIDTH_REDUCTION * scale > residual {
@@ -206,8 +201,8 @@ fn screen_start(sample: &Problem<'_>, columns: ColumnParameters, residual: f64) 
     Ok(Run::new(factors.columns, termination))
 }
 
-/// Minimises ever less smoothed losses, each from the last one's solution, until a stage no longer lowers the
-/// objective.
+/// Minimises ever less smoothed losses, each from the last one's solution, until a stage no longer
+/// lowers the objective.
 fn descend_by_continuation(
     problem: &Problem<'_>,
     factors: &mut Factors,

@@ -57,8 +57,7 @@ pub(crate) fn correct_spreads(
         row_intercepts.then(|| posterior.row_intercept_variance.sqrt());
     let factor = match likelihood {
         CellDistribution::Normal => 1.0,
-        // Student's t that is fitted to Laplace noise has about its scale, and the deviation is √2 times
-        // that.
+        // Student's t that is fitted to Laplace noise has about its scale, and the deviation is √2 times that.
         CellDistribution::Student => std::f64::consts::SQRT_2,
         CellDistribution::Column(_) => return Ok(()),
     };

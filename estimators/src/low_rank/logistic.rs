@@ -4,11 +4,10 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent: every row brings its own scores, and
 //! their errors do not average out. Without a ridge ordinary data has no finite optimum.
 
-use super::dense::solver_memory;
 use super::exponential_family::{self, FamilySettings};
 use super::fit::LowRankFit;
 use super::imputation::ImputationSettings;
-use super::posterior::posterior_memory;
+use super::memory::fit_memory;
 use super::shared::{DEFAULT_STARTS, StartPlan, StoppingRule};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Observation, Offers, Offset, POSITIVE,
@@ -83,8 +82,7 @@ impl Estimator for Logistic {
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
-            + posterior_memory(size)
+            + fit_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {

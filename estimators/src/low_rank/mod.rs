@@ -17,6 +17,7 @@ mod kernel_tests;
 mod laplace;
 mod latent_variances;
 mod logistic;
+mod memory;
 mod mixture;
 mod poisson;
 mod posterior;

@@ -4,11 +4,10 @@
 //! deviance, plus (ridge/2)(‖U‖² + ‖V‖²). It is not consistent at a fixed number of columns, though
 //! the bias fades as the counts grow.
 
-use super::dense::solver_memory;
 use super::exponential_family::{self, FamilySettings};
 use super::fit::{LowRankFit, NoiseModel};
 use super::imputation::ImputationSettings;
-use super::posterior::posterior_memory;
+use super::memory::fit_memory;
 use super::sequencing_depth::choose_offset;
 use super::shared::{DEFAULT_STARTS, SearchPlan, SearchSettings};
 use super::sparse::{self, SparseLoss, Specification};
@@ -100,8 +99,7 @@ impl Estimator for Poisson {
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
-            + posterior_memory(size)
+            + fit_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {

@@ -51,7 +51,7 @@ impl LossKind {
     }
 }
 
-/// Beyond about so many cells in a column the ridge falls as 1/√n. A constant one would fade too, but through
+/// Beyond about this many cells in a column the ridge falls as 1/√n. A constant one would fade too, but through
 /// the rows with few cells it biases the subspace as the fourth root of 1/n, and at 300,000 rows that added
 /// 60% to the error.
 const FADING_ONSET_CELLS: f64 = 1000.0;
@@ -61,7 +61,7 @@ const FADING_ONSET_CELLS: f64 = 1000.0;
 const MAX_FRACTION_OF_NOISE_EDGE: f64 = 0.5;
 
 /// A mixture's noise starts wide, and the ridge that suits very narrow noise would remove every component
-/// before it narrows. So that ridge takes the noise to be at least this share of the signal.
+/// before it narrows. So that ridge takes the noise to be at least this fraction of the signal.
 const MIN_NOISE_TO_SIGNAL: f64 = 0.4;
 
 /// A table is like ratings if it has at least this many columns, and at most `RATINGS_MAX_DENSITY` of its
@@ -124,8 +124,7 @@ impl RegularisationSettings {
         }
     }
 
-    /// Decides what the settings leave open for a fit of `data` at `rank`, learning a posterior if that takes
-    /// one.
+    /// Decides what the settings leave open for a fit of `data` at `rank`, learning a posterior if that takes one.
     pub fn resolve(
         self,
         data: &Data<'_>,
@@ -156,12 +155,12 @@ impl RegularisationSettings {
         let mut learned = posterior::learn(&cells, self.structure(&cells, rank), context)?;
         if fades && self.row_intercepts.0.is_none() && self.intercept && is_like_ratings(&cells) {
             let structure = ModelStructure { row_intercepts: true, ..self.structure(&cells, rank) };
-            let rival = posterior::learn(&cells, structure, context)?;
-            if prefers_row_intercepts(&rival, &learned, &cells, rank) {
+            let with_row_intercepts = posterior::learn(&cells, structure, context)?;
+            if prefers_row_intercepts(&with_row_intercepts, &learned, &cells, rank) {
                 let reason = "most cells are missing, and the rows differ in their general level";
                 resolved.guesses.push(Guess::new("row_intercepts", true, reason));
                 resolved.row_intercepts = true;
-                learned = rival;
+                learned = with_row_intercepts;
             }
         }
         if fades {
@@ -214,12 +213,10 @@ impl RegularisationSettings {
 /// They must save this fraction of it, which redundant ones do not.
 const MIN_FRACTION_OF_SAVING: f64 = 0.25;
 
-/// From so many columns on, equal loadings in all of them are taken for the rows' level and never for a
-/// component.
+/// From this many columns on, equal loadings in all of them are taken for the rows' level and never for a component.
 const MANY_COLUMNS: usize = 200;
 
-/// Whether the model `with` row intercepts is clearly the better, and they are not merely one of the `rank`
-/// components.
+/// Whether the model `with` row intercepts is clearly the better, and they are not merely one of the `rank` components.
 fn prefers_row_intercepts(
     with: &LearnedPosterior,
     without: &LearnedPosterior,
@@ -231,8 +228,8 @@ fn prefers_row_intercepts(
     if d >= MANY_COLUMNS {
         return gain > DECISIVE_LOG_BAYES_FACTOR;
     }
-    // Beside a component with equal loadings they are redundant, and save none of the evidence that its d
-    // loadings cost.
+    // Beside a component with equal loadings they are redundant, and save none of the evidence that
+    // its d loadings cost.
     let strength = with.posterior.row_intercept_variance / with.posterior.typical_noise().powi(2);
     let saving = 0.5 * d as f64 * (strength * cells.len() as f64 / d as f64).ln_1p();
     with.supported_rank == rank
@@ -284,8 +281,7 @@ impl Regularisation {
         Ok(self.get_or_learn_posterior(data, rank, context)?.typical_noise())
     }
 
-    /// Chooses the ridge for a robust loss, whose slopes follow the size of the noise and not that of the
-    /// data.
+    /// Chooses the ridge for a robust loss, whose slopes follow the size of the noise and not that of the data.
     ///
     /// `fit` fits training data at a given ridge.
     pub fn choose_ridge<F: Fit>(
@@ -306,8 +302,7 @@ impl Regularisation {
         dense::choose_ridge(self.ridge, data, automatic, context, fit)
     }
 
-    /// Records the ridge and the guesses in the `model` that was fitted to `data`, and attaches its
-    /// shrinkage.
+    /// Records the ridge and the guesses in the `model` that was fitted to `data`, and attaches its shrinkage.
     pub fn apply(self, model: &mut Factorisation, data: &Data<'_>) -> Result<()> {
         let RegularisationSettings { loss, ridge, posterior: wanted, .. } = self.settings;
         if ridge != Ridge::Fixed(model.ridge) && model.ridge > 0.0 {

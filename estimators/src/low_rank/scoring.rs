@@ -14,7 +14,7 @@ use crate::numerics::linalg;
 use crate::numerics::regression::Regression;
 use crate::subspace::LEAST_PIVOT;
 
-/// A sparse table is written out for the dense solver in blocks of about so many cells.
+/// A sparse table is written out for the dense solver in blocks of about this many cells.
 const BLOCK_CELLS: usize = 1 << 19;
 
 /// The scores of some rows under a fitted model.
@@ -284,8 +284,7 @@ impl Factorisation {
                 (self.basis.clone(), to_scores.collect())
             }
         };
-        // The solver's units divide a ridge by the square of the scores' unit, which under a prior is 1 and
-        // not √scale.
+        // The solver's units divide a ridge by the square of the scores' unit, which under a prior is 1 and not √scale.
         let ridge = match penalty {
             ScorePenalty::Objective => self.ridge,
             ScorePenalty::Prior(ridge) => ridge / self.scale,

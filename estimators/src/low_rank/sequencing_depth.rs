@@ -25,13 +25,12 @@ const MAX_COLUMNS: usize = 200;
 const SPARE_COMPONENTS: usize = 3;
 const MAX_COMPONENTS: usize = 8;
 
-/// It needs this many rows and columns for each component, since a span that fills the space holds any
-/// vector.
+/// It needs this many rows and columns for each component, since a span that fills the space holds any vector.
 const SIZE_PER_COMPONENT: usize = 3;
 
 const STOPPING: StoppingRule = StoppingRule { tolerance: 1e-6, max_iterations: 200 };
 
-/// The loadings are equal if the squared sine between the constant vector and the span is at most so many
+/// The loadings are equal if the squared sine between the constant vector and the span is at most this many
 /// times what noise would make it, plus an allowance for the model's own error.
 const NOISE_MULTIPLE: f64 = 2.0;
 
@@ -44,19 +43,16 @@ const NARROW_ALLOWANCE: f64 = 0.004;
 const WIDE_LIMIT: f64 = 0.06;
 const NARROW_LIMIT: f64 = 0.03;
 
-/// A fit is refused only if the squared sine is at most this, so that the loadings are equal to a tenth of
-/// their size.
+/// A fit is refused only if the squared sine is at most this, so that the loadings are equal to a tenth of their size.
 const REFUSAL_SQUARED_SINE: f64 = 0.01;
 
 /// In fewer columns than this, equal loadings are as likely those of a short test as depth.
 const MANY_COLUMNS: usize = 20;
 
-/// Depth dominates if the squared cosine between the constant vector and the leading component is at least
-/// this.
+/// Depth dominates if the squared cosine between the constant vector and the leading component is at least this.
 const DOMINANT_SQUARED_COSINE: f64 = 0.9;
 
-/// Decides whether a fit of `data` takes its row totals as offsets. `rank` is that of the fit, if it is
-/// known.
+/// Decides whether a fit of `data` takes its row totals as offsets. `rank` is that of the fit, if it is known.
 ///
 /// It refuses where the totals look like depth and are also needed to make up the rank.
 pub(super) fn choose_offset(
@@ -183,8 +179,7 @@ impl ConstantAlignment {
     }
 }
 
-/// A cell's Fisher information about its log mean, approximated as the product of a row's factor and a
-/// column's.
+/// A cell's Fisher information about its log mean, approximated as the product of a row's factor and a column's.
 struct Information {
     /// The rows' factors, which average 1.
     rows: Vec<f64>,
@@ -203,7 +198,7 @@ impl Information {
             totals[j] += means[(i, j)];
             squares[j] += (y - means[(i, j)]).powi(2);
         });
-        // A column that a component has fitted closely seems less dispersed than it is, so no_offset counts
+        // A column that a component has fitted closely seems less dispersed than it is, so none counts
         // as below the median.
         let dispersions: Vec<f64> =
             squares.iter().zip(&totals).map(|(s, total)| s / total).collect();

@@ -12,11 +12,11 @@
 
 use super::dense::{
     FinishedFit, Optimum, Problem, RowAccuracy, SCREENING, SolverUnits, SquaredError, StartSearch,
-    TilingOptions, descend, solver_memory, spectral_starts, tiles_to_fit,
+    TilingOptions, descend, spectral_starts, tiles_to_fit,
 };
 use super::factorisation::Factorisation;
 use super::fit::{LowRankFit, NoiseModel};
-use super::posterior::posterior_memory;
+use super::memory::fit_memory;
 use super::regularisation::{LossKind, Regularisation, RegularisationSettings};
 use super::shared::ridge::RidgeChoice;
 use super::shared::{
@@ -123,8 +123,7 @@ impl Estimator for Wlra {
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
-            + posterior_memory(size)
+            + fit_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
@@ -229,8 +228,8 @@ impl Wlra {
         }
     }
 
-    /// Describes the model at `rank`, with its ridge still 0. A learned ridge on the intercepts is added to
-    /// the guesses.
+    /// Describes the model at `rank`, with its ridge still 0. A learned ridge on the intercepts is
+    /// added to the guesses.
     fn specification(
         &self,
         rank: usize,

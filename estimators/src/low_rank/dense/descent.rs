@@ -104,8 +104,7 @@ impl<'a> Round<'a> {
     ) -> Result<(usize, Option<KnownMinimum<'a>>)> {
         let Self { problem, loss, accuracy, .. } = *self;
         let origin = factors.columns.clone();
-        // L-BFGS sees the objective and the steps in units in which the objective and its curvature are about
-        // 1.
+        // L-BFGS sees the objective and the steps in units in which the objective and its curvature are about 1.
         let magnitude = problem.magnitude(loss, self.objective);
         let step_unit = magnitude.sqrt();
         let mut lowest = self.objective;

@@ -21,8 +21,7 @@ pub(super) const BASIN_SUBSPACE_ERROR: f64 = 0.02;
 const BASIN_OBJECTIVE_GAP: f64 = 1e-4;
 
 impl KnownMinimum<'_> {
-    /// Whether `columns`, whose `objective` has this `magnitude`, are in the basin of attraction of this
-    /// minimum.
+    /// Whether `columns`, whose `objective` has this `magnitude`, are in the basin of attraction of this minimum.
     pub(super) fn is_approached_by(
         &self,
         columns: &ColumnParameters,
@@ -86,8 +85,7 @@ impl Factors {
         }
         linalg::mirror_lower(&mut gram);
 
-        // With V = LSRᵀ, the scores in the basis L are URS. The eigenvectors of their Gram matrix rotate L to
-        // the axes.
+        // With V = LSRᵀ, the scores in the basis L are URS. The eigenvectors of their Gram matrix rotate L to the axes.
         let Svd { left, values, right } = linalg::thin_svd(loadings.as_ref())?;
         let to_left = linalg::scale_columns(right.as_ref(), &values);
         let half = linalg::product(to_left.transpose(), gram.as_ref());

@@ -17,8 +17,7 @@ pub(crate) struct CellBuffers {
     pub curvatures: Vec<Lanes>,
     /// The fitted values of the previous evaluation of this tile.
     pub previous: Vec<Lanes>,
-    /// Whether this tile has not been evaluated before, so that `previous` and the derivatives belong to
-    /// another.
+    /// Whether this tile has not been evaluated before, so that `previous` and the derivatives belong to another.
     pub is_first_evaluation: bool,
     /// Statistics of each row that a pass sums over the data, for a loss that learns parameters of its own.
     pub tallies: Vec<Lanes>,
@@ -34,18 +33,18 @@ pub(crate) trait TileLoss: Sync {
     /// Counts the arithmetic that an evaluation takes for each cell.
     fn work(&self, tile: &Tile<'_>) -> Work;
 
-    /// Returns the loss of a row below which tolerances are absolute and not relative, so that a perfect fit
-    /// can converge.
+    /// Returns the loss of a row below which tolerances are absolute and not relative, so that a
+    /// perfect fit can converge.
     fn loss_floor(&self) -> f64;
 
-    /// Whether the loss can level off towards infinity, so that steps must be damped and the best scores may
-    /// be infinite.
+    /// Whether the loss can level off towards infinity, so that steps must be damped and the best
+    /// scores may be infinite.
     fn saturates(&self) -> bool {
         false
     }
 
-    /// Returns the curvature that a cell shows on average over long steps, for a loss whose local curvature
-    /// is no guide.
+    /// Returns the curvature that a cell shows on average over long steps, for a loss whose local
+    /// curvature is no guide.
     fn background_curvature(&self) -> f64 {
         0.0
     }
@@ -56,9 +55,10 @@ impl TileLoss for Family {
     fn evaluate(&self, tile: &Tile<'_>, cells: &mut CellBuffers) -> Lanes {
         let CellBuffers { fitted, slopes, curvatures, .. } = cells;
         let cells = [tile.values, tile.weights, fitted];
-        match tile.rows.is_unweighted {
-            true => self.unweighted_losses(cells, slopes, curvatures),
-            false => self.losses(cells, slopes, curvatures),
+        if tile.rows.is_unweighted {
+            self.unweighted_losses(cells, slopes, curvatures)
+        } else {
+            self.losses(cells, slopes, curvatures)
         }
     }
 

@@ -96,8 +96,7 @@ impl<T: Send> Optimum<'_, T> {
         Ok((loadings, axes.intercepts))
     }
 
-    /// Warns of unobserved cells that are fitted far outside the data. The tiles must not have merged equal
-    /// rows.
+    /// Warns of unobserved cells that are fitted far outside the data. The tiles must not have merged equal rows.
     pub(crate) fn check_extrapolation(
         &self,
         scored: &ScoredRows,
@@ -142,8 +141,7 @@ impl<T: Send> Optimum<'_, T> {
     }
 }
 
-/// Warns of the rows without scores: those with too few cells, and those whose columns' loadings are nearly
-/// singular.
+/// Warns of the rows without scores: those with too few cells, and those whose columns' loadings are nearly singular.
 fn warn_of_undetermined_rows(tiles: &Tiles, scored: &ScoredRows, report: &mut Report) {
     let takes_part = |&i: &usize| {
         let (tile, lane) = tiles.locate(tiles.positions[i]);

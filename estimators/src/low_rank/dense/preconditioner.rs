@@ -4,11 +4,9 @@ use super::problem::{PassTotals, Problem};
 use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lanes::{self, LANES, Lanes, lower_triangle, packed_index};
 
-/// The Cholesky factor L of each column's curvature LLᵀ. In the coordinates Lᵀθ, Newton's step is minus the
-/// gradient.
+/// The Cholesky factor L of each column's curvature LLᵀ. In the coordinates Lᵀθ, Newton's step is minus the gradient.
 ///
-/// The lanes hold sixteen columns here, and not rows. A vector in these coordinates is flat, and padded with
-/// zeros.
+/// The lanes hold sixteen columns here, and not rows. A vector in these coordinates is flat, and padded with zeros.
 pub(crate) struct Preconditioner {
     width: usize,
     ridge: f64,
@@ -16,8 +14,7 @@ pub(crate) struct Preconditioner {
 }
 
 impl Preconditioner {
-    /// Factors the curvatures in `totals`, which must come from a pass that accumulated them, with the ridge
-    /// added.
+    /// Factors the curvatures in `totals`, which must come from a pass that accumulated them, with the ridge added.
     pub(crate) fn new(problem: &Problem<'_>, totals: &PassTotals) -> Self {
         let d = problem.tiles.columns;
         let width = problem.width();

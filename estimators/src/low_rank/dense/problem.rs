@@ -5,8 +5,8 @@ use pulp::Simd;
 
 use super::factors::{Factors, KnownMinimum, gather_scores};
 use super::rows::{Loss, PackedColumns, RowAccuracy, RowSolver};
-use super::tiles::{MAX_PARTS, Part, Tile, Tiles};
-use crate::core::{Context, Result, Size, Work};
+use super::tiles::{Part, Tile, Tiles};
+use crate::core::{Context, Result, Work};
 use crate::low_rank::shared::ColumnParameters;
 use crate::numerics::lane_products::ColumnSums;
 use crate::numerics::lanes::{LANES, Lanes, lane_dot, packed_index};
@@ -35,8 +35,7 @@ pub(crate) enum Curvature {
     Profiled,
 }
 
-/// The sums that a pass accumulates. A column's parameters are its k loadings, then its intercept if it has
-/// one.
+/// The sums that a pass accumulates. A column's parameters are its k loadings, then its intercept if it has one.
 pub(crate) struct PassTotals {
     /// The objective, including the whole ridge term.
     pub objective: f64,
@@ -73,8 +72,7 @@ impl ScoredRows {
     }
 }
 
-/// A row cannot be scored if its observed cells hold less than this fraction of some direction of the
-/// subspace.
+/// A row cannot be scored if its observed cells hold less than this fraction of some direction of the subspace.
 const MIN_COVERAGE: f64 = 1e-12;
 
 /// The exponential of a natural parameter this large is near the end of an f64's range.
@@ -96,8 +94,7 @@ impl Problem<'_> {
         objective.abs() + loss.loss_floor() * self.tiles.weight / self.tiles.columns as f64
     }
 
-    /// Updates the scores for the current columns, and accumulates the objective and the columns'
-    /// derivatives.
+    /// Updates the scores for the current columns, and accumulates the objective and the columns' derivatives.
     pub(crate) fn pass(
         &self,
         loss: &dyn Loss,
@@ -130,8 +127,7 @@ impl Problem<'_> {
 
     /// Refactors X without changing it: to the least ridge term, or without a ridge to orthonormal loadings.
     ///
-    /// Only the ridge curves the objective along these directions, so gradient steps would converge slowly
-    /// there.
+    /// Only the ridge curves the objective along these directions, so gradient steps would converge slowly there.
     pub(crate) fn rebalance(&self, factors: &mut Factors) -> Result<()> {
         if self.ridge == 0.0 {
             let basis = linalg::orthonormalise(factors.columns.loadings.as_ref());
@@ -209,8 +205,7 @@ impl Problem<'_> {
             .any(|&extreme| extreme > MAX_NATURAL_PARAMETER)
     }
 
-    /// Returns each column's largest absolute natural parameter, without offsets, over the rows with finite
-    /// scores.
+    /// Returns each column's largest absolute natural parameter, without offsets, over the rows with finite scores.
     pub(crate) fn largest_natural_parameters(
         &self,
         columns: &ColumnParameters,
@@ -319,26 +314,4 @@ fn accumulate_with<S: Simd>(
     problem.context.count(solver.work, LANES * d);
     let tallies = tallies.iter().map(Lanes::sum).collect();
     PassTotals { objective: objective.sum(), gradient, curvature, tallies }
-}
-
-/// Estimates the bytes that the dense or the sparse solver needs for this many `starts`, beyond two copies of
-/// the data.
-pub(crate) fn solver_memory(size: Size, starts: usize) -> f64 {
-    const BYTES: f64 = 8.0;
-    let n = size.rows as f64;
-    let d = size.columns as f64;
-    let k = size.rank.min(size.columns) as f64;
-    let triangle = (k + 1.0) * (k + 2.0) / 2.0;
-    if size.listed.is_some() {
-        // L-BFGS and its work space take 18 points, and each start's result one more. The curvatures take
-        // several triangles for each row and column while they are summed.
-        let points = (n + d) * (k + 4.0) * (18.0 + starts as f64);
-        return BYTES * (points + (4.0 * n + 12.0 * d) * triangle);
-    }
-    // Each column has a triangle in the rows' products, in the preconditioner, in the totals and in each
-    // part's sums.
-    let parts = (n / (k + 2.0).powi(2)).clamp(1.0, MAX_PARTS as f64).floor();
-    let parallel_starts = size.threads.clamp(1, starts) as f64;
-    let triangles = parallel_starts * (d + 2.0 * LANES as f64) * triangle * (3.0 + parts);
-    BYTES * (triangles + starts as f64 * d * k + n * d)
 }

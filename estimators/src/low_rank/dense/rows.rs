@@ -7,6 +7,7 @@ use super::tiles::Tile;
 use crate::core::Work;
 use crate::likelihood::Family;
 use crate::low_rank::shared::ColumnParameters;
+use crate::low_rank::shared::line_search::{ARMIJO_FRACTION, backtrack_factor};
 use crate::numerics::lane_products::PackedMatrix;
 use crate::numerics::lanes::{self, LANES, Lanes, lane_dot, lower_triangle, packed_index};
 use crate::simd;
@@ -16,8 +17,7 @@ use crate::simd;
 pub(crate) enum RowAccuracy {
     /// Take one full step, which is exact for the squared error and is an EM step for a mixture.
     OneStep,
-    /// Take Newton steps with a line search, until a row can gain no more than this fraction of its
-    /// objective.
+    /// Take Newton steps with a line search, until a row can gain no more than this fraction of its objective.
     Tolerance(f64),
 }
 
@@ -36,16 +36,8 @@ const STALE_NATURAL_PARAMETER: f64 = 30.0;
 /// A converged row has infinite scores if its next step would still move a natural parameter this far.
 const DIVERGENCE_STEP: f64 = 0.1;
 
-/// The tolerance for new rows. Newton's method converges quadratically, so it costs one step more than a
-/// loose one.
+/// The tolerance for new rows. Newton's method converges quadratically, so it costs one step more than a loose one.
 const SCORING_TOLERANCE: f64 = 1e-11;
-
-/// The line search accepts a step that achieves this fraction of the linearly predicted decrease.
-const ARMIJO_FRACTION: f64 = 1e-4;
-
-/// It shortens a rejected step by a factor between these limits.
-const MIN_BACKTRACK_FACTOR: f64 = 0.1;
-const MAX_BACKTRACK_FACTOR: f64 = 0.5;
 
 /// A loss that can also solve rows never seen before.
 pub(crate) trait Loss: TileLoss {
@@ -93,6 +85,7 @@ pub(crate) struct PackedColumns {
 }
 
 impl PackedColumns {
+    /// Packs `columns` for rows whose scores are penalised by this `ridge`.
     pub(crate) fn new(columns: &ColumnParameters, ridge: f64) -> Self {
         let v = &columns.loadings;
         let (d, rank) = v.shape();
@@ -153,7 +146,7 @@ impl<'a> RowSolver<'a> {
         Self { columns, cells, factor, newton_step, direction, trial, work: Work::NONE }
     }
 
-    /// Improves `scores` and returns each row's objective there, its share of the ridge included.
+    /// Improves `scores` and returns each row's objective there, its part of the ridge term included.
     pub(crate) fn solve(
         &mut self,
         loss: &dyn TileLoss,
@@ -203,8 +196,7 @@ impl<'a> RowSolver<'a> {
         }
     }
 
-    /// Says, after convergence, which rows have an objective that keeps falling as their scores go to
-    /// infinity.
+    /// Says, after convergence, which rows have an objective that keeps falling as their scores go to infinity.
     pub(crate) fn diverging_rows(&self) -> [bool; LANES] {
         let squares = lane_dot(&self.newton_step, &self.newton_step);
         let least = self.smallest_pivots();
@@ -234,8 +226,7 @@ impl<'a> RowSolver<'a> {
         lanes::cholesky_in_place(&mut self.factor, columns.rank);
     }
 
-    /// Multiplies each cell's curvature by one minus its leverage in its row, and adds the `background`
-    /// curvature.
+    /// Multiplies each cell's curvature by one minus its leverage in its row, and adds the `background` curvature.
     ///
     /// The result is the diagonal of the curvature that the columns have when the scores follow them.
     #[inline(always)]
@@ -281,10 +272,12 @@ impl<'a> RowSolver<'a> {
         }
         let mut damping = Lanes::ZERO;
         if damped {
-            let slopes = lane_dot(&self.newton_step, &self.newton_step);
-            let scores = lane_dot(&self.trial, &self.trial);
+            let squared_gradient = lane_dot(&self.newton_step, &self.newton_step);
+            let squared_scores = lane_dot(&self.trial, &self.trial);
             let squared_radius = (TRUST_RADIUS / self.columns.largest_norm).powi(2);
-            damping = Lanes::from_fn(|l| (slopes[l] / (scores[l] + squared_radius)).sqrt());
+            damping = Lanes::from_fn(|l| {
+                (squared_gradient[l] / (squared_scores[l] + squared_radius)).sqrt()
+            });
         }
         self.factor_equations(damping);
         self.work += Work::flops(self.columns.rank * (self.columns.rank + 3));
@@ -297,8 +290,8 @@ impl<'a> RowSolver<'a> {
     /// Resets to zero any large scores, left from earlier columns, that fit worse than zero does.
     #[inline(always)]
     fn reset_stale_scores(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) {
-        let far = (STALE_NATURAL_PARAMETER / self.columns.largest_norm).powi(2);
-        if lane_dot(&self.trial, &self.trial).0.iter().all(|&square| square < far) {
+        let squared_limit = (STALE_NATURAL_PARAMETER / self.columns.largest_norm).powi(2);
+        if lane_dot(&self.trial, &self.trial).0.iter().all(|&square| square < squared_limit) {
             return;
         }
         let old = self.evaluate_trial(loss, tile);
@@ -381,15 +374,9 @@ fn converge_with<S: Simd>(
             *score = select(is_accepted, solver.trial[a], *score);
             solver.direction[a] = select(is_accepted, solver.newton_step[a], solver.direction[a]);
         }
-        // Elsewhere, backtrack to the minimum of the parabola through the rejected trial.
+        // Elsewhere, backtrack.
         let shortened = Lanes::from_fn(|l| {
-            let factor = 0.5 * predicted[l] / (trial_objective[l] - objective[l] + predicted[l]);
-            length[l]
-                * if factor > MIN_BACKTRACK_FACTOR {
-                    factor.min(MAX_BACKTRACK_FACTOR)
-                } else {
-                    MIN_BACKTRACK_FACTOR
-                }
+            length[l] * backtrack_factor(predicted[l], trial_objective[l] - objective[l])
         });
         objective = select(is_accepted, trial_objective, objective);
         decrement = select(is_accepted, trial_decrement, decrement);

@@ -15,8 +15,7 @@ use crate::low_rank::shared::{
 use crate::numerics::lanes::LANES;
 use crate::numerics::multistart::all_starts_agree;
 
-/// The stopping rule on the subsample. A descent that needs more iterations shows that the subsample is no
-/// guide.
+/// The stopping rule on the subsample. A descent that needs more iterations shows that the subsample is no guide.
 pub(crate) const SCREENING: StoppingRule = StoppingRule { tolerance: 1e-7, max_iterations: 60 };
 
 /// With fewer cells than this in all starts together, threads cost more than they save.
@@ -50,13 +49,11 @@ pub(crate) struct StartSearch<'a, T> {
     pub start: &'a (dyn Fn(&Problem<'_>, usize) -> Result<ColumnParameters> + Sync),
     /// Descends from a starting point on all the data.
     pub run: &'a (dyn Fn(&Problem<'_>, ColumnParameters) -> Result<Run<T>> + Sync),
-    /// Descends roughly on the subsample. It is given the first start's result, from which it may take its
-    /// scale.
+    /// Descends roughly on the subsample. It is given the first start's result, from which it may take its scale.
     pub screen: &'a ScreeningRun<'a, T>,
     /// Gives the distance from an objective within which another agrees with it.
     pub margin: &'a (dyn Fn(f64) -> f64 + Sync),
-    /// Whether a start that nears a minimum can only end there. Kinks, and local minima within rows, prevent
-    /// that.
+    /// Whether a start that nears a minimum can only end there. Kinks, and local minima within rows, prevent that.
     pub is_smooth: bool,
 }
 
@@ -131,8 +128,7 @@ impl<T: Send + Sync> StartSearch<'_, T> {
     }
 }
 
-/// Returns m such that one tile in m makes a large enough subsample, unless the data is too short for one to
-/// pay.
+/// Returns m such that one tile in m makes a large enough subsample, unless the data is too short for one to pay.
 fn sampling_interval(problem: &Problem<'_>) -> Option<usize> {
     let rows = (SAMPLE_ROWS_PER_PARAMETER * problem.width()).max(MIN_SAMPLE_ROWS);
     let interval = (problem.tiles.len() * LANES / rows).min(MAX_SAMPLING_INTERVAL);

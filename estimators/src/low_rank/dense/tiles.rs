@@ -1,5 +1,5 @@
-//! The data as the dense solver reads it: in tiles of sixteen rows, with equal rows merged and missing cells
-//! at weight 0.
+//! The data as the dense solver reads it: in tiles of sixteen rows, with equal rows merged and
+//! missing cells at weight 0.
 
 use faer::MatRef;
 
@@ -10,8 +10,7 @@ use crate::numerics::lanes::{LANES, Lanes};
 /// The properties of each of a tile's rows.
 #[derive(Clone, Copy)]
 pub(crate) struct TileRows {
-    /// The number of rows of the data that each stands for. It is 0 for padding and for rows that are left
-    /// out.
+    /// The number of rows of the data that each stands for. It is 0 for padding and for rows that are left out.
     pub counts: Lanes,
     pub offsets: Lanes,
     pub mean_weights: Lanes,
@@ -73,7 +72,7 @@ impl TilingOptions<'_> {
 }
 
 /// The tiles are split into at most this many parts.
-pub(super) const MAX_PARTS: usize = 32;
+pub(crate) const MAX_PARTS: usize = 32;
 
 /// A whole table in tiles.
 pub(crate) struct Tiles {
@@ -239,8 +238,7 @@ struct SourceRow {
     count: f64,
 }
 
-/// Copies the `sources` into tiles, with their weights divided by `weight_unit`. Without one, every cell has
-/// weight 1.
+/// Copies the `sources` into tiles, with their weights divided by `weight_unit`. Without one, every cell has weight 1.
 fn build_part(
     data: &Data<'_>,
     sources: &[SourceRow],

@@ -3,6 +3,7 @@
 use super::problem::Problem;
 use super::tiles::Tiles;
 use crate::core::{Context, Data, Input, Place, Report, WarningKind};
+use crate::low_rank::factorisation::{LOG_LIKELIHOOD_DEGREE, SQUARED_ERROR_DEGREE};
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::order::quantile;
 
@@ -30,7 +31,7 @@ const WINSORISING_SPREADS: f64 = 2.0;
 impl SolverUnits {
     /// Leaves d columns as they are, for counts and binary data, which have no units.
     pub(crate) fn identity(d: usize) -> Self {
-        Self { centre: vec![0.0; d], scale: 1.0, degree: 0 }
+        Self { centre: vec![0.0; d], scale: 1.0, degree: LOG_LIKELIHOOD_DEGREE }
     }
 
     /// Standardises `tiles` by their weighted means and root mean square.
@@ -54,7 +55,7 @@ impl SolverUnits {
             .zip(&tiles.column_weights)
             .map(|(sum, weight)| (sum / weight).sqrt())
             .collect();
-        Self::apply(tiles, centre, spreads, scale, 2, context)
+        Self::apply(tiles, centre, spreads, scale, SQUARED_ERROR_DEGREE, context)
     }
 
     /// Standardises `tiles` by medians and quantiles, which outliers do not move.

@@ -21,6 +21,7 @@ pub(super) struct Component {
 }
 
 impl Component {
+    /// Returns the logarithm of the component's proportion times its density at `residual`.
     #[inline(always)]
     fn log_density(self, residual: Lanes) -> Lanes {
         let deviation = residual - self.mean;
@@ -38,8 +39,7 @@ pub(super) fn components(noise: &NoiseMixture) -> Vec<Component> {
     noise.components().map(convert).collect()
 }
 
-/// A cell's density is at most 8 times its largest component's, so this many such ratios multiply without
-/// overflow.
+/// A cell's density is at most 8 times its largest component's, so this many such ratios multiply without overflow.
 const MAX_FACTORS: usize = 256;
 
 /// Log ratios are clamped here, which keeps negligible ones out of the slow subnormal range.
@@ -74,15 +74,15 @@ pub(super) fn e_step_with<S: Simd>(
     {
         let mut sums = [Lanes::ZERO; 3];
         let inputs = residuals(tile, &cells.fitted).zip(ratios.iter().zip(&*densities));
-        for ((residual, (&ratio, &weight_per_ratio)), (slope, curvature)) in
+        for ((residual, (&ratio, &weight_over_density)), (slope, curvature)) in
             inputs.zip(cells.slopes.iter_mut().zip(&mut cells.curvatures))
         {
-            let responsibility = ratio * weight_per_ratio;
+            let responsibility = ratio * weight_over_density;
             let deviation = residual - component.mean;
-            let first = responsibility * deviation;
-            *slope = *slope - first * component.precision;
+            let moment = responsibility * deviation;
+            *slope = *slope - moment * component.precision;
             *curvature += responsibility * component.precision;
-            sums = [sums[0] + responsibility, sums[1] + first, sums[2] + first * deviation];
+            sums = [sums[0] + responsibility, sums[1] + moment, sums[2] + moment * deviation];
         }
         *tally = sums;
     }
@@ -166,8 +166,7 @@ fn density_ratios_of_two<S: Simd>(
     total
 }
 
-/// Returns each row's weighted sum of the logarithms of `densities`, and replaces each by its weight divided
-/// by it.
+/// Returns each row's weighted sum of the logarithms of `densities`, and replaces each by its weight divided by it.
 #[inline(always)]
 fn sum_log_densities<S: Simd>(tile: &Tile<'_>, densities: &mut [Lanes]) -> Lanes {
     // With weights of 0 and 1, one logarithm serves a whole run of cells.

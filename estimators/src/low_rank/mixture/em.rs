@@ -73,16 +73,14 @@ impl Em<'_> {
         let least_squares = Problem { ridge: self.least_squares_ridge, ..*problem };
         let squares =
             least_squares.pass(&SquaredError, &mut factors, RowAccuracy::OneStep, Curvature::None);
-        // Gross outliers inflate those residuals, and under noise so wide a ridge would remove every
-        // component.
+        // Gross outliers inflate those residuals, and under noise so wide a ridge would remove every component.
         let cap = if self.least_squares_ridge > 0.0 { 1.0 } else { f64::INFINITY };
         let residual = (squares.objective / problem.tiles.weight).sqrt().min(cap).max(self.floor);
         problem.rebalance(&mut factors)?;
         let Some(known) = self.known else {
             return self.converge(self.e_step(factors, self.initial_noise(residual)), Vec::new());
         };
-        // Without annealing, a narrow component would pin each row to whichever cells it happens to start
-        // near.
+        // Without annealing, a narrow component would pin each row to whichever cells it happens to start near.
         for noise in annealing_schedule(known, residual) {
             let mut iterate = self.e_step(factors, noise);
             for _ in 0..STEPS_PER_ANNEALING_STAGE {
@@ -93,8 +91,7 @@ impl Em<'_> {
         self.converge(self.e_step(factors, known.clone()), Vec::new())
     }
 
-    /// Returns a mixture whose deviations run from half to twice the `residual`, each half as common as the
-    /// one before.
+    /// Returns a mixture whose deviations run from half to twice the `residual`, each half as common as the one before.
     fn initial_noise(&self, residual: f64) -> NoiseMixture {
         let last = self.components - 1;
         NoiseMixture::of((0..=last).map(|c| {
@@ -190,8 +187,7 @@ impl Em<'_> {
         Ok(Run { columns, termination, is_degenerate, extra: EmResult { noise, scores, history } })
     }
 
-    /// Moves the rows that EM left in poor local minima to the scores that a fresh search finds, and resumes
-    /// EM.
+    /// Moves the rows that EM left in poor local minima to the scores that a fresh search finds, and resumes EM.
     pub fn escape_row_minima(&self, best: &mut Run<EmResult>) -> Result<()> {
         if best.termination.stop != Stop::Converged
             || best.termination.iterations >= self.stopping.max_iterations

@@ -10,9 +10,10 @@ use crate::core::{
 };
 use crate::low_rank::dense::{
     ColumnSpreads, FinishedFit, Optimum, Problem, RowAccuracy, SolverUnits, SquaredError,
-    StartSearch, Tile, TilingOptions, descend, solver_memory, spectral_starts, tiles_to_fit,
+    StartSearch, Tile, TilingOptions, descend, spectral_starts, tiles_to_fit,
 };
-use crate::low_rank::posterior::posterior_memory;
+use crate::low_rank::factorisation::LOG_LIKELIHOOD_DEGREE;
+use crate::low_rank::memory::fit_memory;
 use crate::low_rank::regularisation::{LossKind, RegularisationSettings};
 use crate::low_rank::shared::{BestStart, ColumnParameters, StartPlan, Starts, StoppingRule};
 use crate::papers;
@@ -66,12 +67,10 @@ const DEFAULT_STARTS: usize = 4;
 /// The stopping rule of EM on a subsample of the rows.
 const SCREENING: StoppingRule = StoppingRule { tolerance: 1e-5, max_iterations: 200 };
 
-/// Rows have local minima of their own, so starts this close in log-likelihood per cell have found the same
-/// fit.
+/// Rows have local minima of their own, so starts this close in log-likelihood per cell have found the same fit.
 const SAME_FIT_PER_CELL: f64 = 1e-2;
 
-/// The floor as a fraction of the least-squares residuals' standard deviation, unless a component collapses
-/// on to it.
+/// The floor as a fraction of the least-squares residuals' standard deviation, unless a component collapses on to it.
 const DEFAULT_FLOOR: f64 = 0.1;
 
 /// After a collapse the floor is this fraction of the noise's scale under the posterior, which integrates the
@@ -121,8 +120,7 @@ impl Estimator for Mixture {
 
     fn memory(&self, size: Size) -> f64 {
         size.baseline_memory(self.accepts())
-            + solver_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
-            + posterior_memory(size)
+            + fit_memory(size, self.starts.0.unwrap_or(DEFAULT_STARTS))
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
@@ -151,12 +149,15 @@ impl Mixture {
         let ridge = chosen.ridge;
         let known = self.known_noise()?;
         let mut tiles = tiles_to_fit(data, TilingOptions::new(rank, ridge), intercept, context)?;
-        let (units, spreads) =
-            SolverUnits::standardise_by_quantiles(&mut tiles, intercept, 0, context);
+        let (units, spreads) = SolverUnits::standardise_by_quantiles(
+            &mut tiles,
+            intercept,
+            LOG_LIKELIHOOD_DEGREE,
+            context,
+        );
         let problem = units.problem(&tiles, rank, intercept, ridge, context);
 
-        // Where rows may have few cells, the least squares that give the starts need the ridge as much as EM
-        // does.
+        // Where rows may have few cells, the least squares that give the starts need the ridge as much as EM does.
         let least_squares_ridge = regularisation.posterior.as_ref().map_or(0.0, |posterior| {
             2.0 * (posterior.typical_noise() / units.scale).powi(2) * problem.ridge
         });

@@ -39,8 +39,8 @@ pub struct OutlyingCell {
 /// An outlier lies at least this many standard deviations from each component of the core.
 const OUTLIER_DEVIATIONS: f64 = 3.0;
 
-/// Returns the precision-weighted mean of the components of `noise`, which is about where a heavy-tailed fit
-/// centres it.
+/// Returns the precision-weighted mean of the components of `noise`, which is about where a
+/// heavy-tailed fit centres it.
 fn precision_weighted_mean(noise: &NoiseMixture) -> f64 {
     let precision = |proportion: f64, deviation: f64| proportion / deviation.powi(2);
     let total: f64 = noise.components().map(|(p, _, deviation)| precision(p, deviation)).sum();
@@ -50,8 +50,8 @@ fn precision_weighted_mean(noise: &NoiseMixture) -> f64 {
 impl MixtureFit {
     /// Assembles the fit. `noise` and `history` are in the data's units.
     pub(super) fn new(mut model: Factorisation, noise: NoiseMixture, history: Vec<f64>) -> Self {
-        // A posterior that was taken over from the model has the model's intercepts, about which the noise
-        // may be skewed.
+        // A posterior that was taken over from the model has the model's intercepts, about which
+        // the noise may be skewed.
         if let Some(shrinkage) =
             model.shrinkage.as_mut().filter(|shrinkage| !shrinkage.covers_complete_rows)
         {
@@ -61,8 +61,8 @@ impl MixtureFit {
         Self { model, noise, history }
     }
 
-    /// The distribution of the noise. Learned components are ordered by mean square, and their variances are
-    /// biased low.
+    /// The distribution of the noise. Learned components are ordered by mean square, and their
+    /// variances are biased low.
     pub fn noise(&self) -> &NoiseMixture {
         &self.noise
     }
@@ -80,12 +80,12 @@ impl MixtureFit {
     /// The outlying cells of `rows`, in reading order.
     ///
     /// The core of the mixture is its narrowest components, as many as hold over half of its weight. A cell
-    /// is outlying if it more likely comes from the others, and lies 3 standard deviations from each of the
-    /// core.
+    /// is outlying if it more likely comes from the others, and lies 3 standard deviations from each of the core.
     pub fn outlying_cells(&self, rows: &Data<'_>) -> Result<Vec<OutlyingCell>> {
         self.find_outlying_cells(rows, &Context::default())
     }
 
+    /// Does the work of [`outlying_cells`](Self::outlying_cells) in this `context`.
     fn find_outlying_cells(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<OutlyingCell>> {
         let signal = self.model.fitted_matrix(&self.solve(rows, context)?, |x| x);
         let noise = self.noise.sorted();
@@ -148,7 +148,7 @@ impl Fit for MixtureFit {
             at_scores,
             context,
         )? {
-            Some(means) => Ok(means),
+            Some(means) => Ok(means.into_matrix().into()),
             None => at_scores().map(Fitted::from),
         }
     }

@@ -72,8 +72,7 @@ impl MixtureLoss {
         !self.subsets.is_empty()
     }
 
-    /// Replaces the `scores` of the rows that do better from the least-squares fit of some subset of their
-    /// cells.
+    /// Replaces the `scores` of the rows that do better from the least-squares fit of some subset of their cells.
     fn try_subsets(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) {
         solver.take_full_steps(self, tile, scores, TRIAL_EM_STEPS);
         let mut best = solver.objective(self, tile, scores);

@@ -49,6 +49,7 @@ impl<'a> ObservedCells<'a> {
         self.offsets.as_ref().map_or(0.0, |offsets| offsets[i])
     }
 
+    /// Returns the number of observed cells.
     pub(crate) fn len(&self) -> usize {
         self.weights.len()
     }

@@ -1,5 +1,4 @@
-//! The centre and the scale of each column, from which variational EM starts and by which it scales its
-//! priors.
+//! The centre and the scale of each column, from which variational EM starts and by which it scales its priors.
 
 use statrs::function::gamma::digamma;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::likelihood::Family;
 
-/// Student's t with so many degrees of freedom resists outliers, and loses little under normal noise.
+/// Student's t with this many degrees of freedom resists outliers, and loses little under normal noise.
 const DEGREES_OF_FREEDOM: f64 = 4.0;
 
 /// The step size of a site's update under an exponential family. Full steps can oscillate.
@@ -87,8 +87,7 @@ impl CellDistribution {
         }
     }
 
-    /// Moves the site `old` towards `new`: part of the way under an exponential family, and otherwise all of
-    /// it.
+    /// Moves the site `old` towards `new`: part of the way under an exponential family, and otherwise all of it.
     pub(super) fn damped(self, old: Site, new: Site) -> Site {
         let Self::Column(_) = self else { return new };
         let kept = (1.0 - DAMPING) * old.precision;
@@ -112,8 +111,8 @@ impl CellDistribution {
     }
 }
 
-/// Returns the factor that shrinks a logit with normal uncertainty of this `variance`, by MacKay's probit
-/// approximation.
+/// Returns the factor that shrinks a logit with normal uncertainty of this `variance`, by MacKay's
+/// probit approximation.
 fn probit_attenuation(variance: f64) -> f64 {
     (1.0 + std::f64::consts::FRAC_PI_8 * variance).sqrt().recip()
 }

@@ -26,8 +26,7 @@ pub(super) struct ColumnModel {
     pub likelihood: CellDistribution,
     pub centres: Vec<f64>,
     pub columns: Moments,
-    /// The variances at the median weight. They are squared scales under Student's t, and dispersions under a
-    /// family.
+    /// The variances at the median weight. They are squared scales under Student's t, and dispersions under a family.
     pub noise_variances: Vec<f64>,
     pub row_intercept_variance: f64,
 }
@@ -191,8 +190,8 @@ impl<'a> RowSolver<'a> {
     fn update_sites<S: Simd>(&mut self, i: usize, sites: &mut [Site]) {
         let model = self.model;
         let indices = self.cells.table.row(i).0;
-        // E (r·c)² is the inner product of the two second moments, in which each packed off-diagonal entry
-        // counts twice.
+        // E (r·c)² is the inner product of the two second moments, in which each packed
+        // off-diagonal entry counts twice.
         let doubled = &mut self.equations.matrices;
         doubled.copy_from_slice(&self.posterior.matrices);
         for ((a, b), entry) in lower_triangle(model.width()).zip(doubled.iter_mut()) {

@@ -9,8 +9,7 @@ use crate::numerics::vector::dot;
 
 /// A symmetric matrix and a vector for each item (a row or a column), padded for the indexed kernels.
 ///
-/// They are either the moments E xxᵀ and E x, or the two sides of normal equations, which are weighted sums
-/// of moments.
+/// They are either the moments E xxᵀ and E x, or the two sides of normal equations, which are weighted sums of moments.
 #[derive(Clone)]
 pub(super) struct Moments {
     /// The packed lower triangles.
@@ -202,8 +201,7 @@ impl GaussianUpdate {
             standardised.push(deviations[a] * residual);
         }
         if !linalg::solve_small(lower, standardised, 0.0) {
-            // Only rounding under extreme weights can make the precision indefinite. The prior is then the
-            // safe answer.
+            // Only rounding under extreme weights can make the precision indefinite. The prior is then the safe answer.
             posterior.set(item, prior);
             return 0.0;
         }

@@ -1,6 +1,6 @@
 //! Posterior means of the cells of a table with missing values, by variational Bayes.
 //!
-//! ColumnModel: yᵢⱼ = bⱼ + aᵢ + uᵢ·vⱼ + noise, with uᵢ ~ N(0, I), aᵢ ~ N(0, τ²), normal priors on the
+//! Model: yᵢⱼ = bⱼ + aᵢ + uᵢ·vⱼ + noise, with uᵢ ~ N(0, I), aᵢ ~ N(0, τ²), normal priors on the
 //! loadings, and a noise variance for each column. The posterior is approximated by independent Gaussians for
 //! the rows and the columns, and the priors are learned from the data. For binary data and counts the same
 //! sum, without the noise, is the natural parameter.
@@ -19,5 +19,5 @@ mod variational_em;
 
 pub(super) use cells::ObservedCells;
 pub(super) use distribution::CellDistribution;
-pub(super) use predictive::{Posterior, posterior_memory};
+pub(super) use predictive::Posterior;
 pub(super) use variational_em::{LearnedPosterior, ModelStructure, learn, learn_score_covariance};

@@ -7,7 +7,7 @@ use super::cells::ObservedCells;
 use super::distribution::{CellDistribution, Signal};
 use super::e_step::ColumnModel;
 use super::gaussian::{DiagonalGaussian, Moments};
-use crate::core::{Context, Data, Fitted, Size};
+use crate::core::{Context, Data, Fitted};
 use crate::numerics::order::quantile;
 use crate::numerics::{linalg, stored};
 
@@ -29,8 +29,7 @@ pub(crate) struct Posterior {
 }
 
 impl Posterior {
-    /// Returns the posterior means of all cells of `rows` under additive noise, plus `shift`, in factored
-    /// form.
+    /// Returns the posterior means of all cells of `rows` under additive noise, plus `shift`, in factored form.
     pub fn signal_means(&self, rows: &Data<'_>, shift: f64, context: &Context) -> Fitted {
         let rank = self.loadings.ncols();
         let cells = ObservedCells::new(rows);
@@ -135,16 +134,4 @@ impl Posterior {
             && self.row_intercept_variance >= 0.0
             && self.weight_unit > 0.0
     }
-}
-
-/// Estimates the bytes that variational EM needs: the listed cells with their weights, and the columns' sums
-/// in each block of rows.
-pub(crate) fn posterior_memory(size: Size) -> f64 {
-    const BYTES_PER_CELL: f64 = 70.0;
-    const COPIES_OF_SUMS: f64 = 10.0;
-    let d = size.columns as f64;
-    let cells = size.listed.map_or(size.rows as f64 * d, |listed| listed as f64);
-    let width = size.rank.min(size.columns) as f64 + 2.0;
-    let needed = BYTES_PER_CELL * cells + COPIES_OF_SUMS * 8.0 * d * width * (width + 3.0) / 2.0;
-    if size.missing { needed } else { 0.0 }
 }

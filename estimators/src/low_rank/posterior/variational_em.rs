@@ -38,17 +38,16 @@ pub(crate) struct LearnedPosterior {
     pub intercept_deviation: f64,
 }
 
-/// EM stops when the ELBO changes by less than this per cell. A thousandth of it changed the imputation error
-/// by under 1%.
+/// EM stops when the ELBO changes by less than this per cell. A thousandth of it changed the
+/// imputation error by under 1%.
 const TOLERANCE: f64 = 1e-4;
 
-/// A table with fewer cells gets a tenth of the tolerance, which costs little and lets unsupported components
-/// vanish.
+/// A table with fewer cells gets a tenth of the tolerance, which costs little and lets unsupported components vanish.
 const SMALL_TABLE_CELLS: f64 = 50_000.0;
 
 const MAX_ITERATIONS: usize = 200;
 
-/// The loadings' priors stay wide for so many iterations, so that no component is dropped before it has found
+/// The loadings' priors stay wide for this many iterations, so that no component is dropped before it has found
 /// its direction.
 const WARM_UP_ITERATIONS: usize = 8;
 
@@ -75,8 +74,7 @@ const START_TOLERANCE: f64 = 1e-8;
 /// The starting cells and loadings are winsorised at this many column scales.
 const START_CLIP: f64 = 3.0;
 
-/// A component is supported if the posterior means of its loadings account for this fraction of their second
-/// moment.
+/// A component is supported if the posterior means of its loadings account for this fraction of their second moment.
 const MIN_SUPPORT: f64 = 0.1;
 
 /// Learns the posterior of the columns, the noise variances and the priors from `cells`.
@@ -158,7 +156,7 @@ fn spectral_loadings(
     }))
 }
 
-/// The factors of variational EM between iterations.
+/// The state of variational EM between iterations.
 struct VariationalEm<'a> {
     cells: &'a ObservedCells<'a>,
     structure: ModelStructure,
@@ -187,9 +185,10 @@ impl<'a> VariationalEm<'a> {
             let means = loadings.row(j).iter().copied().chain([1.0, 0.0]).collect();
             columns.set(j, &DiagonalGaussian { means, deviations: vec![0.0; rank + 2] });
         }
-        let row_intercept_variance = match structure.row_intercepts {
-            true => (INITIAL_SIGNAL_FRACTION * statistics.common_scale).powi(2),
-            false => 0.0,
+        let row_intercept_variance = if structure.row_intercepts {
+            (INITIAL_SIGNAL_FRACTION * statistics.common_scale).powi(2)
+        } else {
+            0.0
         };
         let initial_noise = |scale: &f64| match likelihood {
             CellDistribution::Column(_) => cells.weight_unit.recip(),
@@ -218,8 +217,7 @@ impl<'a> VariationalEm<'a> {
         em
     }
 
-    /// Alternates the E step with `m_step` until the ELBO settles. `m_step` returns the columns' terms of the
-    /// ELBO.
+    /// Alternates the E step with `m_step` until the ELBO settles. `m_step` returns the columns' terms of the ELBO.
     fn converge(
         &mut self,
         min_iterations: usize,
@@ -245,8 +243,7 @@ impl<'a> VariationalEm<'a> {
         Ok(())
     }
 
-    /// Updates the posterior of every column, and returns their total Kullback-Leibler divergence from the
-    /// prior.
+    /// Updates the posterior of every column, and returns their total Kullback-Leibler divergence from the prior.
     fn update_columns(&mut self, totals: &SufficientStatistics) -> f64 {
         let ModelStructure { rank, intercept, pools_intercepts, .. } = self.structure;
         let mut gaussian_update = GaussianUpdate::default();

@@ -29,8 +29,7 @@ const GOLDEN_SECTION_STEPS: usize = 30;
 /// Only the highest peaks of the grid are refined, since a Monte Carlo curve may have many.
 const MAX_PEAKS: usize = 8;
 
-/// The maxima are rounded to this many steps per degree, and merged if they are closer than `SAME_ANGLE`
-/// degrees.
+/// The maxima are rounded to this many steps per degree, and merged if they are closer than `SAME_ANGLE` degrees.
 const ANGLE_RESOLUTION: f64 = 1e4;
 const SAME_ANGLE: f64 = 1e-2;
 
@@ -42,11 +41,9 @@ struct Point {
 }
 
 impl Psi {
-    /// Evaluates Ψ at the lines cos θ · `first` + sin θ · `second`, for θ in `steps` equal steps over 180
-    /// degrees.
+    /// Evaluates Ψ at the lines cos θ · `first` + sin θ · `second`, for θ in `steps` equal steps over 180 degrees.
     ///
-    /// With orthonormal `first` and `second`, θ is the angle from `first`. The maxima are refined between the
-    /// steps.
+    /// With orthonormal `first` and `second`, θ is the angle from `first`. The maxima are refined between the steps.
     pub fn curve(&self, first: &[f64], second: &[f64], steps: usize) -> Result<PsiCurve> {
         if !(4..=100_000).contains(&steps) {
             return Err(Error::setting(

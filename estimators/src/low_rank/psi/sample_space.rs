@@ -66,13 +66,12 @@ const NEGLIGIBLE_PROBABILITY: f64 = 1e-20;
 /// Distributions are truncated this many standard deviations from their means.
 const TAIL_DEVIATIONS: f64 = 9.0;
 
-/// The quadrature has this many nodes in the narrowest standard deviation. The integrand has kinks, so it
-/// takes many.
+/// The quadrature has this many nodes in the narrowest standard deviation. The integrand has kinks, so it takes many.
 const NODES_PER_DEVIATION: f64 = 48.0;
 
 impl SampleSpace {
-    /// Keeps the outcomes whose relative `probabilities` are not negligible. `cell(outcome, column)` gives
-    /// their values.
+    /// Keeps the outcomes whose relative `probabilities` are not negligible. `cell(outcome,
+    /// column)` gives their values.
     fn from_probabilities(
         population: &Population,
         probabilities: &[f64],
@@ -94,8 +93,8 @@ impl SampleSpace {
         }
     }
 
-    /// Enumerates every likely row of a discrete population. Returns `None` if it is continuous or has too
-    /// many outcomes.
+    /// Enumerates every likely row of a discrete population. Returns `None` if it is continuous or
+    /// has too many outcomes.
     pub(super) fn from_enumeration(population: &Population) -> Option<Self> {
         let (m, d) = population.signals.shape();
         let (sizes, mass): (Vec<usize>, fn(usize, f64) -> f64) = match population.observation {
@@ -116,8 +115,7 @@ impl SampleSpace {
         let count = sizes.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
         let count = count.filter(|&count| count <= MAX_OUTCOMES)?;
 
-        // An outcome's index is a mixed-radix number whose digits are its cells, with the first column
-        // lowest.
+        // An outcome's index is a mixed-radix number whose digits are its cells, with the first column lowest.
         let mut probabilities = vec![0.0; count];
         for s in 0..m {
             let mut joint = vec![population.probabilities[s]];
@@ -136,8 +134,7 @@ impl SampleSpace {
 
     /// Builds a quadrature for mixture noise in the plane, or returns `None` if it would need too many nodes.
     ///
-    /// Only a row's component along the line's `normal` matters, and that component is again a mixture of
-    /// Gaussians.
+    /// Only a row's component along the line's `normal` matters, and that component is again a mixture of Gaussians.
     pub(super) fn from_quadrature(
         population: &Population,
         noise: &NoiseMixture,

@@ -25,8 +25,7 @@ const MAX_ROUNDS: usize = 4;
 pub(crate) struct Run<T = ()> {
     pub columns: ColumnParameters,
     pub termination: Termination,
-    /// Whether the solution is of no use however low its objective. It is chosen only if every run is
-    /// degenerate.
+    /// Whether the solution is of no use however low its objective. It is chosen only if every run is degenerate.
     pub is_degenerate: bool,
     /// Whatever else the solver learned.
     pub extra: T,
@@ -59,15 +58,13 @@ impl<T> LocalMinimum for Run<T> {
     }
 }
 
-/// The best of several starts. Of the other runs it keeps only those that tie with it at a different
-/// subspace.
+/// The best of several starts. Of the other runs it keeps only those that tie with it at a different subspace.
 pub(crate) type BestStart<T = ()> = BestRun<Run<T>>;
 
 /// Selects the best of the `results` of a `plan`'s starts. Runs within `margin(objective)` of the lowest
 /// objective agree.
 ///
-/// If the plan may be extended, `run_starts` is called for further starts while only one has reached the best
-/// minimum.
+/// If the plan may be extended, `run_starts` is called for further starts while only one has reached the best minimum.
 pub(crate) fn select_best<T>(
     results: Vec<Result<Run<T>>>,
     plan: StartPlan,

@@ -11,8 +11,7 @@ const DIVERGENCE_SPREADS: f64 = 1e3;
 /// A component is rounding error if its root mean square in the standardised cells is below this.
 const VANISHED_SIZE: f64 = 1e-7;
 
-/// The same threshold under a ridge, where a vanishing component nears zero only as fast as the fit
-/// converges.
+/// The same threshold under a ridge, where a vanishing component nears zero only as fast as the fit converges.
 const VANISHED_SIZE_UNDER_RIDGE: f64 = 1e-5;
 
 /// Refuses a fit unless enough rows can be scored. `usable_rows` counts those with at least `min_cells` cells
@@ -61,8 +60,7 @@ pub(crate) fn warn_of_underdetermined_columns(
     }
 }
 
-/// Warns of the columns outside the largest connected component, if they are more than `tolerated_fraction`
-/// of all d.
+/// Warns of the columns outside the largest connected component, if they are more than `tolerated_fraction` of all d.
 ///
 /// Two columns are connected if some row observes both. `rows` yields the observed columns of each row.
 pub(crate) fn warn_of_disconnected_columns(

@@ -13,6 +13,7 @@
 mod best_start;
 pub(super) mod checks;
 mod columns;
+pub(super) mod line_search;
 mod null_model;
 pub(super) mod ridge;
 mod search_plan;

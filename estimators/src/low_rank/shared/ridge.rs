@@ -102,8 +102,7 @@ impl RidgeChoice {
         Ok(choice)
     }
 
-    /// Doubles or halves `start` while the loss falls, then interpolates a parabola through the last three
-    /// ridges.
+    /// Doubles or halves `start` while the loss falls, then interpolates a parabola through the last three ridges.
     ///
     /// This takes fewer fits than the grid, which matters on a large table.
     pub(crate) fn by_bracketing(

@@ -27,8 +27,7 @@ impl StartPlan {
     pub(crate) const SINGLE: Self =
         Self { count: 1, first: 0, screens_starts: false, may_extend: false };
 
-    /// Plans the starts for this `setting`. A number is run in full, and `auto` is `default_count` screened
-    /// starts.
+    /// Plans the starts for this `setting`. A number is run in full, and `auto` is `default_count` screened starts.
     pub(crate) fn new(setting: Auto<usize>, default_count: usize) -> Self {
         let count = setting.0.unwrap_or(default_count);
         Self { count, screens_starts: setting.0.is_none(), ..Self::SINGLE }
@@ -42,8 +41,7 @@ pub(crate) struct SearchPlan {
     pub stopping: StoppingRule,
 }
 
-/// The search settings of an estimator that has both solvers. Their defaults are cheaper on a large sparse
-/// table.
+/// The search settings of an estimator that has both solvers. Their defaults are cheaper on a large sparse table.
 #[derive(Clone, Copy)]
 pub(crate) struct SearchSettings {
     pub starts: Auto<usize>,
@@ -54,8 +52,7 @@ pub(crate) struct SearchSettings {
 }
 
 impl SearchSettings {
-    /// Replaces each `auto` by its value. `default_tolerance` is the estimator's own, for a table that is not
-    /// large.
+    /// Replaces each `auto` by its value. `default_tolerance` is the estimator's own, for a table that is not large.
     pub(crate) fn resolve(self, default_tolerance: f64) -> SearchPlan {
         let count = if self.is_large_table { 1 } else { DEFAULT_STARTS };
         let tolerance = if self.is_large_table { LARGE_TABLE_TOLERANCE } else { default_tolerance };

@@ -25,8 +25,7 @@ impl Starts {
         Self { spectral: ColumnParameters { loadings, intercepts }, lengths }
     }
 
-    /// Adds a little noise to spectral `axes`, since a symmetric table can put them exactly on a saddle
-    /// point.
+    /// Adds a little noise to spectral `axes`, since a symmetric table can put them exactly on a saddle point.
     pub(crate) fn perturb(axes: &mut Mat<f64>, context: &Context) {
         let (d, rank) = axes.shape();
         let noise = linalg::random_normal(d, rank, &mut context.rng(0));

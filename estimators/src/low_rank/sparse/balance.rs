@@ -90,8 +90,7 @@ impl Balance {
         }
     }
 
-    /// Moves the mean of one `side`'s k factors into the other side's intercepts, as far as that lowers the
-    /// penalties.
+    /// Moves the mean of one `side`'s k factors into the other side's intercepts, as far as that lowers the penalties.
     ///
     /// `ridge_ratio` is the intercepts' ridge divided by the factors'.
     fn centre(&mut self, side: Side, initial: &Grams, k: usize, ridge_ratio: f64) {
@@ -115,8 +114,8 @@ impl Balance {
         }
     }
 
-    /// Subtracts `means` from the entries of one `side` from `first` on, and compensates in the other side's
-    /// intercepts.
+    /// Subtracts `means` from the entries of one `side` from `first` on, and compensates in the
+    /// other side's intercepts.
     ///
     /// `constant` is the entry that holds 1 on this side, and the intercept on the other.
     fn shift(&mut self, side: Side, constant: usize, first: usize, means: &[f64]) {
@@ -137,8 +136,7 @@ impl Balance {
         multiply_sides(problem, point, &self.rows, &self.columns);
     }
 
-    /// Reparametrises a gradient of the loss, or a difference of gradients, which transforms by the inverse
-    /// transpose.
+    /// Reparametrises a gradient of the loss, or a difference of gradients, which transforms by the inverse transpose.
     pub fn transform_gradient(&self, problem: &Problem<'_>, gradient: &mut [f64]) {
         multiply_sides(problem, gradient, &self.columns, &self.rows);
         problem.zero_fixed_entries(gradient);
@@ -162,8 +160,7 @@ fn multiply_sides(
     }
 }
 
-/// Finds the k × k matrix A for which UA and VA⁻ᵀ have the same diagonal Gram matrix. Returns `None` if U or
-/// V is zero.
+/// Finds the k × k matrix A for which UA and VA⁻ᵀ have the same diagonal Gram matrix. Returns `None` if U or V is zero.
 fn equalise_grams(
     score_gram: MatRef<'_, f64>,
     loading_gram: MatRef<'_, f64>,
@@ -185,8 +182,8 @@ fn equalise_grams(
     let Eigen { values, vectors } = regularised_eigen(loading_gram)?;
     let loading_root = scale_by_power(&vectors, &values, 0.5);
     let inverse_root = scale_by_power(&vectors, &values, -0.5);
-    // The product of the Gram matrices would lose the small components to rounding, so that of their roots is
-    // decomposed.
+    // The product of the Gram matrices would lose the small components to rounding, so that of
+    // their roots is decomposed.
     let Eigen { values, vectors } = regularised_eigen(score_gram)?;
     let score_root = scale_by_power(&vectors, &values, 0.5);
     let svd = linalg::thin_svd(product(score_root.transpose(), loading_root.as_ref()).as_ref())?;

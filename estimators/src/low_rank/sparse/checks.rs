@@ -10,12 +10,10 @@ use crate::low_rank::shared::checks::{
 };
 use crate::numerics::linalg;
 
-/// Extrapolated cells are looked for in this many rows and columns, those with the largest scores and
-/// loadings.
+/// Extrapolated cells are looked for in this many rows and columns, those with the largest scores and loadings.
 const SEARCHED_VECTORS: usize = 100;
 
-/// Under a ridge a few disconnected columns are ordinary, and only more than this fraction of them get a
-/// warning.
+/// Under a ridge a few disconnected columns are ordinary, and only more than this fraction of them get a warning.
 const TOLERATED_DISCONNECTED_FRACTION: f64 = 0.01;
 
 /// The fitted values of this many of those rows or columns are computed at a time, which bounds the memory.

@@ -8,6 +8,7 @@ use super::poisson_means::Precision;
 use super::preconditioner::BlockPreconditioner;
 use super::problem::{Problem, Side, SparseLoss};
 use crate::core::{Absent, Error, Result, Stop};
+use crate::low_rank::shared::line_search::{ARMIJO_FRACTION, backtrack_factor};
 use crate::low_rank::shared::{StoppingRule, Termination};
 use crate::numerics::lbfgs::{InitialScaling, Lbfgs};
 use crate::numerics::vector::dot;
@@ -31,13 +32,8 @@ const SINGLE_PRECISION_LIMIT: f64 = 1e-7;
 /// so half of both is right.
 const INITIAL_SCALING: f64 = 0.5;
 
-/// The line search accepts a step that achieves this fraction of the linearly predicted decrease.
-const ARMIJO_FRACTION: f64 = 1e-4;
-
-/// It backtracks at most this many times, each time by a factor between these limits.
+/// The line search gives up after this many trials.
 const MAX_BACKTRACKS: usize = 30;
-const MIN_BACKTRACK_FACTOR: f64 = 0.1;
-const MAX_BACKTRACK_FACTOR: f64 = 0.5;
 
 /// Minimises the objective from `point`. Below `objective_floor` the tolerance is absolute and not relative.
 pub(super) fn descend(
@@ -156,8 +152,7 @@ impl<'a> JointSolver<'a> {
     fn rebalance(&mut self) -> Result<()> {
         let problem = self.problem;
         let balance = Balance::new(problem, self.point)?;
-        // Only the loss's gradient transforms linearly. The penalties' is subtracted by adding it to the
-        // negative.
+        // Only the loss's gradient transforms linearly. The penalties' is subtracted by adding it to the negative.
         self.gradient.iter_mut().for_each(|slope| *slope = -*slope);
         self.objective -= problem.add_penalty_gradient(self.point, &mut self.gradient);
         self.gradient.iter_mut().for_each(|slope| *slope = -*slope);
@@ -226,13 +221,7 @@ impl<'a> JointSolver<'a> {
                 self.lbfgs.update(step, y, &solve);
                 return true;
             }
-            // Go to the minimum of the parabola through the rejected point.
-            let factor = 0.5 * length * slope / (length * slope - decrease);
-            length *= if factor.is_nan() {
-                MIN_BACKTRACK_FACTOR
-            } else {
-                factor.clamp(MIN_BACKTRACK_FACTOR, MAX_BACKTRACK_FACTOR)
-            };
+            length *= backtrack_factor(length * slope, -decrease);
         }
         false
     }

@@ -8,7 +8,9 @@ use super::problem::{Problem, SparseLoss, Specification};
 use super::starts::spectral_starts;
 use crate::core::{Absent, Context, Result, Sparse};
 use crate::likelihood::Family;
-use crate::low_rank::factorisation::{Factorisation, PrincipalLoadings, RowIntercepts};
+use crate::low_rank::factorisation::{
+    Factorisation, LOG_LIKELIHOOD_DEGREE, PrincipalLoadings, RowIntercepts, SQUARED_ERROR_DEGREE,
+};
 use crate::low_rank::shared::checks::{
     refuse_empty_columns, require_rows, warn_of_infinite_intercepts, warn_of_vanished_components,
 };
@@ -18,8 +20,7 @@ use crate::low_rank::shared::{
 };
 use crate::numerics::linalg::{self, Svd};
 
-/// Below this fraction of the null model's loss the tolerance is absolute, so that a perfect fit can
-/// converge.
+/// Below this fraction of the null model's loss the tolerance is absolute, so that a perfect fit can converge.
 const PERFECT_FIT_FRACTION: f64 = 1e-8;
 
 /// Fits the model `spec` to `whole_table`.
@@ -64,7 +65,7 @@ pub(crate) fn fit(
             report.record("variance_explained", 1.0 - loss / null_loss);
             let data_row = |i: usize| if drops_rows { usable_rows[i] } else { i };
             check_extrapolation(problem, point, &null.intercepts, spread, data_row, &mut report);
-            (if spread > 0.0 { spread } else { 1.0 }, 2)
+            (if spread > 0.0 { spread } else { 1.0 }, SQUARED_ERROR_DEGREE)
         }
         SparseLoss::Poisson => {
             for &j in &null.unbounded {
@@ -79,7 +80,7 @@ pub(crate) fn fit(
                 null_loss,
                 table.listed().iter().map(saturated).sum(),
             );
-            (1.0, 0)
+            (1.0, LOG_LIKELIHOOD_DEGREE)
         }
     };
 
@@ -127,8 +128,7 @@ fn run_starts(
     select_best(run_all(0..search.starts.count), search.starts, margin, run_all)
 }
 
-/// Rotates the loadings at `point` to the right singular vectors of UVᵀ. `scale` is the typical size of a
-/// cell.
+/// Rotates the loadings at `point` to the right singular vectors of UVᵀ. `scale` is the typical size of a cell.
 fn principal_loadings(
     problem: &Problem<'_>,
     point: &[f64],

@@ -71,7 +71,7 @@ pub(crate) fn choose_ridges(
 
 /// Returns `table` without a tenth of its cells.
 ///
-/// If the unlisted cells are zeros, the held-out cells spec a block of random rows and columns, which keeps
+/// If the unlisted cells are zeros, the held-out cells form a block of random rows and columns, which keeps
 /// the table sparse.
 fn training_cells(table: &Sparse<'_>, context: &Context) -> Sparse<'static> {
     let (n, d) = table.shape();
@@ -91,8 +91,7 @@ fn training_cells(table: &Sparse<'_>, context: &Context) -> Sparse<'static> {
     })
 }
 
-/// Adds to `total` the loss at `point` of each cell that is in `table` and not in the `problem`'s training
-/// cells.
+/// Adds to `total` the loss at `point` of each cell that is in `table` and not in the `problem`'s training cells.
 fn add_held_out_losses(
     table: &Sparse<'_>,
     problem: &Problem<'_>,

@@ -23,8 +23,7 @@ pub(super) fn fit_null_model(table: &Sparse<'_>, spec: &Specification<'_>) -> Nu
     NullModel::new(totals, exposures, family, spec.intercept, largest_offset)
 }
 
-/// Computes [`Ridge::Auto`](crate::Ridge::Auto) from the variance of the loss's slopes under the `null`
-/// model.
+/// Computes [`Ridge::Auto`](crate::Ridge::Auto) from the variance of the loss's slopes under the `null` model.
 pub(super) fn automatic_ridge(
     table: &Sparse<'_>,
     spec: &Specification<'_>,

@@ -46,8 +46,8 @@ pub(super) struct PoissonMeans<'a> {
     pub context: &'a Context,
 }
 
-/// The operands of the two products with a matrix M of cells. Each has a padded vector for every row, or for
-/// every column.
+/// The operands of the two products with a matrix M of cells. Each has a padded vector for every
+/// row, or for every column.
 pub(super) struct Products<'a> {
     pub row_features: &'a [f64],
     pub column_features: &'a [f64],

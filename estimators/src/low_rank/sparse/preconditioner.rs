@@ -1,5 +1,4 @@
-//! The block-diagonal preconditioner: each row's and each column's entries curvature, with all the others
-//! held fixed.
+//! The block-diagonal preconditioner: each row's and each column's own curvature, with all the others held fixed.
 
 use std::ops::Range;
 
@@ -38,8 +37,7 @@ const DIAGONAL_INFLATION: f64 = 1e-5;
 const GROUPS_PER_JOB: usize = 256;
 
 impl BlockPreconditioner {
-    /// Computes and factors the curvatures of these `sides` at `point`. It acts as the identity on any other
-    /// side.
+    /// Computes and factors the curvatures of these `sides` at `point`. It acts as the identity on any other side.
     pub fn new(problem: &Problem<'_>, point: &[f64], precision: Precision, sides: &[Side]) -> Self {
         let (n, d) = problem.table.shape();
         let (rows, columns) = problem.sides(point);
@@ -47,8 +45,7 @@ impl BlockPreconditioner {
             |side| if sides.contains(&side) { problem.free_entries(side) } else { Vec::new() };
         let row_entries = free_entries(Side::Rows);
         let column_entries = free_entries(Side::Columns);
-        // A row's curvature is a weighted sum of the outer products of the columns' vectors, and the other
-        // way round.
+        // A row's curvature is a weighted sum of the outer products of the columns' vectors, and the other way round.
         let row_features = packed_outer_products(problem.matrix(rows), &column_entries);
         let column_features = packed_outer_products(problem.matrix(columns), &row_entries);
         let mut row_sums = vec![0.0; n * (column_features.len() / d)];
@@ -69,7 +66,7 @@ impl BlockPreconditioner {
         }
     }
 
-    /// Multiplies `vector` by the inverse of the preconditioner, in at.
+    /// Multiplies `vector` by the inverse of the preconditioner, in place.
     pub fn solve(&self, problem: &Problem<'_>, vector: &mut [f64]) {
         let (rows, columns) = problem.sides_mut(vector);
         let mut jobs = Vec::new();
@@ -88,8 +85,7 @@ impl BlockPreconditioner {
     }
 }
 
-/// Returns, for each of the `vectors`, the packed and padded outer product of these `entries` with
-/// themselves.
+/// Returns, for each of the `vectors`, the packed and padded outer product of these `entries` with themselves.
 fn packed_outer_products(vectors: MatRef<'_, f64>, entries: &[usize]) -> Vec<f64> {
     let pairs: Vec<_> = lower_triangle(entries.len()).collect();
     padded(vectors.nrows(), pairs.len().max(1), |i, at| {
@@ -97,8 +93,7 @@ fn packed_outer_products(vectors: MatRef<'_, f64>, entries: &[usize]) -> Vec<f64
     })
 }
 
-/// Computes the `products` with the matrix of the cells' curvatures at `point`. Their sums must start at
-/// zero.
+/// Computes the `products` with the matrix of the cells' curvatures at `point`. Their sums must start at zero.
 fn sum_curvatures(
     problem: &Problem<'_>,
     point: &[f64],

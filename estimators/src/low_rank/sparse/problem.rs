@@ -52,8 +52,7 @@ pub(super) enum Side {
 
 /// A model on a sparse table.
 ///
-/// A point of its parameter space holds the rows' vectors and then the columns', each padded to `stride`
-/// entries.
+/// A point of its parameter space holds the rows' vectors and then the columns', each padded to `stride` entries.
 #[derive(Clone)]
 pub(super) struct Problem<'a> {
     pub table: &'a Sparse<'a>,
@@ -151,8 +150,7 @@ impl<'a> Problem<'a> {
         )
     }
 
-    /// Lists the entries of one side's vectors that are fitted: the factors, and the intercept if that side
-    /// has one.
+    /// Lists the entries of one side's vectors that are fitted: the factors, and the intercept if that side has one.
     pub fn free_entries(&self, side: Side) -> Vec<usize> {
         let k = self.spec.rank;
         let spec = &self.spec;
@@ -311,8 +309,7 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// Returns what the cells that `table` lists in a `part` of the rows add to the loss, and adds their
-/// gradient.
+/// Returns what the cells that `table` lists in a `part` of the rows add to the loss, and adds their gradient.
 #[pulp::with_simd(listed_loss = simd::arch())]
 #[inline(always)]
 fn listed_loss_with<S: Simd>(
@@ -364,8 +361,8 @@ fn listed_loss_with<S: Simd>(
     total
 }
 
-/// Writes each listed cell's term of the loss to `losses`, and replaces its fitted value in `cells` by the
-/// term's slope.
+/// Writes each listed cell's term of the loss to `losses`, and replaces its fitted value in `cells`
+/// by the term's slope.
 #[inline(always)]
 fn losses_and_slopes<S: Simd>(
     loss: SparseLoss,

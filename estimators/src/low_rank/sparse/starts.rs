@@ -16,8 +16,7 @@ const EXACT_RESIDUAL_FRACTION: f64 = 1e-2;
 /// No singular value starts below this fraction of the largest, since a component could not grow from 0.
 const MIN_RELATIVE_SINGULAR_VALUE: f64 = 1e-3;
 
-/// Makes the starts from the leading singular vectors of a working response. `tolerance` is that of the
-/// descent.
+/// Makes the starts from the leading singular vectors of a working response. `tolerance` is that of the descent.
 pub(super) fn spectral_starts(
     problem: &Problem<'_>,
     null: &NullModel,

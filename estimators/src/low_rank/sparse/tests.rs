@@ -11,8 +11,7 @@ use crate::numerics::linalg;
 use crate::numerics::minimise::gradient_error;
 use crate::simd;
 
-/// Runs `check` on each loss and kind of table, at a random point. Rank 15 needs two panels of the indexed
-/// kernels.
+/// Runs `check` on each loss and kind of table, at a random point. Rank 15 needs two panels of the indexed kernels.
 fn on_each_problem(check: impl Fn(&Problem<'_>, &[f64])) {
     let context = Context::default().with_threads(1);
     let rng = &mut context.rng(0);

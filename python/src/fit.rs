@@ -30,7 +30,12 @@ fn tables(
         let ends =
             intervals.flat_map(|(low, high)| [("loadings_low", low), ("loadings_high", high)]);
         tables.extend(ends.map(|(name, end)| {
-            Table::of(name, TableRows::Variables, Table::components(model.rank()), end.to_owned())
+            Table::from_matrix(
+                name,
+                TableRows::Variables,
+                Table::components(model.rank()),
+                end.to_owned(),
+            )
         }));
     }
     Ok(tables)

@@ -54,7 +54,7 @@ pub(crate) fn detached<T: Send>(
 ) -> PyResult<T> {
     Ok(py.detach(|| {
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let words = memory::words_of_panic(&*panic)?;
+            let words = memory::panic_message(&*panic)?;
             Err(Failure("Panic".to_owned(), format!("latentkit broke down: {words}")))
         })
     })?)

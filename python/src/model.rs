@@ -117,7 +117,12 @@ impl Model {
             rotated.map_or_else(|| Ok(weights.to_owned()), |rotated| rotated.scores(weights))
         });
         let unmixing = unmixing.transpose().map_err(Failure::from)?.map(|weights| {
-            Table::of("unmixing", TableRows::Variables, Table::components(self.0.rank()), weights)
+            Table::from_matrix(
+                "unmixing",
+                TableRows::Variables,
+                Table::components(self.0.rank()),
+                weights,
+            )
         });
         self.0.matrices().into_iter().chain(unmixing).map(|table| labelled(py, table)).collect()
     }
@@ -132,7 +137,7 @@ impl Model {
     ) -> PyResult<Array<'py>> {
         let values = self.on(py, (job, rows), |rows, context| {
             let warnings = self.0.warnings_for(rows, context)?;
-            warnings.iter().for_each(|text| context.tell(Notice::Warning(text)));
+            warnings.iter().for_each(|text| context.notify(Notice::Warning(text)));
             match what {
                 "scores" => self.0.scores(rows, context),
                 "fitted" => self.0.fitted(rows, context),

@@ -48,6 +48,6 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
         let (count, first) = (counted(blank.len(), "row"), rows.values.place(first));
         terminal::warn(&format!("{count} could not be scored and left blank, from {first}"));
     }
-    let table = Table::of("", TableRows::Observations, headings, values);
+    let table = Table::from_matrix("", TableRows::Observations, headings, values);
     terminal::write_results(|out| rows.write_csv(&table, out))
 }

@@ -171,7 +171,7 @@ impl Cells {
             unseen[0],
             unseen[1]
         );
-        context.tell(if 2 * unseen[0].max(unseen[1]) > all {
+        context.notify(if 2 * unseen[0].max(unseen[1]) > all {
             Notice::Warning(&text)
         } else {
             Notice::Note(&text)

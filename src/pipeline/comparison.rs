@@ -28,8 +28,9 @@ pub(crate) fn between_subspaces(
     let mut measures = Measures::new();
     match subspace_error(a.matrix(), b.matrix()) {
         Ok(error) => measures.push(("subspace_error".to_owned(), error)),
-        Err(error) => context
-            .tell(Notice::Warning(&format!("{error}, so there are angles but no subspace error"))),
+        Err(error) => context.notify(Notice::Warning(&format!(
+            "{error}, so there are angles but no subspace error"
+        ))),
     }
     measures.extend(angles.into_iter().zip(1..).map(|(angle, i)| (format!("angle_{i}"), angle)));
     Ok(measures)
@@ -50,7 +51,7 @@ pub(crate) fn between_latents(
         |&i: &usize| [&*truth, &*estimate].iter().all(|file| !file.matrix().row(i).has_nan());
     let rows: Vec<usize> = (0..truth.all_rows).filter(is_scored).collect();
     if rows.len() < truth.all_rows {
-        context.tell(Notice::Warning(&format!(
+        context.notify(Notice::Warning(&format!(
             "{} with a blank left out",
             counted(truth.all_rows - rows.len(), "row")
         )));

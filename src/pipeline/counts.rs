@@ -52,7 +52,7 @@ impl Counts {
             );
             kept.sort_unstable();
             let (count, all) = (kept.len(), variances.len());
-            context.tell(Notice::Note(&format!(
+            context.notify(Notice::Note(&format!(
                 "kept the {count} most variable of {}",
                 counted(all, "column")
             )));

@@ -98,7 +98,7 @@ impl Model {
             ),
         ];
         let table = |(name, rows, values): (&str, TableRows, Option<MatRef<'_, f64>>)| {
-            Some(Table::of(name, rows, Table::components(self.rank()), values?.to_owned()))
+            Some(Table::from_matrix(name, rows, Table::components(self.rank()), values?.to_owned()))
         };
         all.into_iter().filter_map(table).collect()
     }

@@ -118,7 +118,7 @@ impl<'a> Frame<'a> {
             .map_err(|refusal| Error::new(ErrorKind::Data, format!("{name}: {}", refusal.0)))?;
         let mut frame = Self::of(name, sheet);
         frame.take_entries()?;
-        context.tell(Notice::Note(&format!("read {}", frame.summary)));
+        context.notify(Notice::Note(&format!("read {}", frame.summary)));
         std::mem::take(&mut frame.sheet.cautions)
             .iter()
             .for_each(|text| frame.caution(text, context));
@@ -156,14 +156,14 @@ impl<'a> Frame<'a> {
 
     /// Says how the table is taken, now and in the report.
     pub(super) fn remark(&mut self, text: &str, context: &Context) {
-        context.tell(Notice::Note(&format!("{}: {text}", self.name)));
+        context.notify(Notice::Note(&format!("{}: {text}", self.name)));
         self.summary += &format!("; {text}");
     }
 
     /// Warns now, and remembers it for the report.
     pub(crate) fn caution(&mut self, text: &str, context: &Context) {
         let text = format!("{}: {text}", self.name);
-        context.tell(Notice::Warning(&text));
+        context.notify(Notice::Warning(&text));
         self.sheet.cautions.push(text);
     }
 
@@ -220,7 +220,7 @@ impl<'a> Frame<'a> {
                 "their ids"
             }
         };
-        context.tell(Notice::Note(&format!(
+        context.notify(Notice::Note(&format!(
             "{}: rows matched to {} by {how}",
             self.name, leader.name
         )));

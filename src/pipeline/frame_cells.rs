@@ -58,7 +58,10 @@ impl<'a> Frame<'a> {
     /// Writes out a sparse table that is small or mostly listed, as is done to one from a file.
     #[doc(hidden)]
     pub fn take_quickest_form(&mut self) {
-        if self.sparse().is_some_and(|table| !Sparse::suits(table.shape(), table.listed().len())) {
+        if self
+            .sparse()
+            .is_some_and(|table| !Sparse::is_worthwhile(table.shape(), table.stored_values().len()))
+        {
             // What is too large to write out is fitted as it is.
             self.write_out().ok();
         }
@@ -75,7 +78,8 @@ impl<'a> Frame<'a> {
     /// The bytes of a copy of the cells.
     pub(super) fn bytes(&self) -> f64 {
         let (n, d) = self.shape();
-        self.sparse().map_or(8.0 * n as f64 * d as f64, |table| 12.0 * table.listed().len() as f64)
+        self.sparse()
+            .map_or(8.0 * n as f64 * d as f64, |table| 12.0 * table.stored_values().len() as f64)
     }
 
     /// Refuses to prepare the table if that does not fit in memory. Borrowed cells that `may_change` are copied first.
@@ -126,7 +130,7 @@ impl<'a> Frame<'a> {
             return;
         };
         let mut listed = vec![0; d];
-        for (j, y) in (0..n).flat_map(|i| table.cells_of(i)) {
+        for (j, y) in (0..n).flat_map(|i| table.row_entries(i)) {
             listed[j] += 1;
             visit(j, y);
         }
@@ -180,7 +184,7 @@ impl<'a> Frame<'a> {
     /// Replaces each value by `change(row, column, value)`, which must leave zeros and gaps as they are.
     pub(super) fn map_values(&mut self, change: impl Fn(usize, usize, f64) -> f64) {
         if let Storage::Sparse(table) = &mut self.sheet.storage {
-            return table.map_listed(change);
+            return table.map_stored(change);
         }
         let d = self.shape().1;
         for (i, row) in self.sheet.storage.dense_mut().chunks_exact_mut(d).enumerate() {
@@ -192,7 +196,7 @@ impl<'a> Frame<'a> {
     pub(crate) fn take_rows(&mut self, rows: &[usize]) {
         let d = self.shape().1;
         if let Storage::Sparse(table) = &mut self.sheet.storage {
-            *table = table.of_rows(rows);
+            *table = table.select_rows(rows);
         } else if rows.is_sorted_by(|a, b| a < b) {
             let values = self.sheet.storage.dense_mut();
             rows.iter()

@@ -90,7 +90,7 @@ impl Model {
         let mut rank = data.variables().len().min(data.values.shape().0);
         loop {
             let outcome = Self::fit(estimator.clone(), data, rank, context);
-            match outcome.as_ref().err().and_then(Error::directions) {
+            match outcome.as_ref().err().and_then(Error::numerical_rank) {
                 Some(fewer) if (1..rank).contains(&fewer) => rank = fewer,
                 _ => return outcome,
             }

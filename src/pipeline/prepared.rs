@@ -7,8 +7,8 @@ use std::time::Instant;
 use latentkit_estimators::checks::Suspicion;
 use latentkit_estimators::words::{counted, quoted};
 use latentkit_estimators::{
-    Accepts, Context, Data, Domain, Error, Estimator, Fit, Result, Size, Survey, Tally, Warning,
-    checks, memory,
+    Accepts, CachedSummary, Context, Data, Domain, Error, Estimator, Fit, Result, Size, Tally,
+    Warning, checks, memory,
 };
 
 use super::frame::Frame;
@@ -27,7 +27,7 @@ pub struct Prepared<'a> {
     /// Whether any value is missing, once the rows are checked.
     pub(super) has_gaps: bool,
     /// Of the values as they stand.
-    pub(super) survey: Option<Survey>,
+    pub(super) survey: Option<CachedSummary>,
     /// The seconds and the work of that survey, which count as the fit's.
     pub(super) spent: (f64, Arc<Tally>),
 }
@@ -47,7 +47,7 @@ impl<'a> Prepared<'a> {
     pub fn data(&self) -> Result<Data<'_>> {
         let data = match (self.preparation.covariance, &self.survey) {
             (true, _) => Data::from_covariance(self.values.matrix())?,
-            (_, Some(survey)) => Data::again(self.values.matrix(), survey.clone())?,
+            (_, Some(survey)) => Data::with_cached_summary(self.values.matrix(), survey.clone())?,
             (_, None) => self.values.data()?,
         };
         self.accompany(data)
@@ -65,7 +65,7 @@ impl<'a> Prepared<'a> {
             false => Data::new(values),
         };
         // What is wrong enough to be refused is left for the fit to refuse.
-        self.survey = data.ok().map(|data| data.survey());
+        self.survey = data.ok().map(|data| data.cached_summary());
         self.spent = (started.elapsed().as_secs_f64(), tally);
     }
 
@@ -95,7 +95,7 @@ impl<'a> Prepared<'a> {
         (fits, copies): (usize, usize),
     ) -> Result<()> {
         let ((n, d), mut size) = (self.values.shape(), Size::default());
-        size.listed = self.values.sparse().map(|table| table.listed().len());
+        size.listed = self.values.sparse().map(|table| table.stored_values().len());
         (size.rows, size.columns, size.rank) = (n, d, rank);
         size.missing = self.has_gaps;
         size.threads = if fits > 1 { 1 } else { Context::default().threads() };

@@ -16,7 +16,7 @@ impl Model {
         let fitted = &self.description.preparation;
         let rows = rows.prepare_like(fitted, &*self.estimator, self.accepts(), context)?;
         if fitted.covariance {
-            context.tell(Notice::Warning(
+            context.notify(Notice::Warning(
                 "the model was fitted to a covariance matrix and knows no means: the rows are taken as centred, and as standardised if that was a correlation matrix",
             ));
         }
@@ -24,7 +24,7 @@ impl Model {
             matches!(warning.place(), Place::Whole | Place::Columns(Input::Values, _))
         });
         of_model.for_each(|warning| {
-            context.tell(Notice::Warning(&format!("the model: {}", warning.describe(&rows))))
+            context.notify(Notice::Warning(&format!("the model: {}", warning.describe(&rows))))
         });
         Ok(rows)
     }

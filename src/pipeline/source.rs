@@ -66,7 +66,7 @@ impl<'a> Origin<'a> {
             frame.write_out()?;
             let ((n, d), name) = (frame.shape(), &frame.name);
             let size = memory::bytes_text(8.0 * n as f64 * d as f64);
-            context.tell(Notice::Note(&format!("{name}: this fit needs a dense table, so all {n} × {d} cells are written out ({size})")));
+            context.notify(Notice::Note(&format!("{name}: this fit needs a dense table, so all {n} × {d} cells are written out ({size})")));
         }
         Ok(frame)
     }

@@ -56,7 +56,7 @@ impl Storage<'_> {
                 }
                 values
             }
-            Self::Sparse(table) => table.write_out(0..table.shape().0),
+            Self::Sparse(table) => table.dense_rows(0..table.shape().0),
             Self::Triplets(..) => unreachable!("triplets are compressed before they are changed"),
         }
     }
@@ -74,7 +74,7 @@ impl Storage<'_> {
     /// Dense values are compacted in place, so that a large table is never held twice.
     pub fn keep_columns(&mut self, columns: &[usize], width: usize) {
         match self {
-            Self::Sparse(table) => *table = table.of_columns(columns),
+            Self::Sparse(table) => *table = table.select_columns(columns),
             Self::Triplets(cells, _) => {
                 let mut new_positions = vec![None; width];
                 for (&j, position) in columns.iter().zip(0..) {

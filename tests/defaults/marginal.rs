@@ -344,7 +344,7 @@ fn folds_and_resamples_keep_the_choices() {
         let estimator: &dyn Estimator = &Marginal::default();
         let found = estimator.fit(&rows, 1).unwrap();
         let in_resamples = estimator.with_guesses(&found.report().guesses).unwrap().unwrap();
-        let in_folds = estimator.settled(&rows).unwrap().unwrap();
+        let in_folds = estimator.with_guesses_for(&rows).unwrap().unwrap();
         for settled in [&in_resamples, &in_folds] {
             assert_eq!(settled.fit(&rows, 1).unwrap().report().guesses, [], "{name}");
         }

@@ -308,7 +308,7 @@ fn faers_matrix_is_borrowed_in_either_meaning() {
     .unwrap();
     let [zeros, missing] =
         [Absent::Zero, Absent::Missing].map(|absent| Sparse::new(matrix.as_ref(), absent).unwrap());
-    assert_eq!(zeros.listed().as_ptr(), matrix.val().as_ptr());
+    assert_eq!(zeros.stored_values().as_ptr(), matrix.val().as_ptr());
     assert_eq!([zeros.cell(0, 0), missing.cell(0, 1), missing.cell(1, 2)], [0.0, 0.0, 5.0]);
     assert_eq!(Data::from_sparse(&missing).unwrap().missing_cells(), 4);
     assert_eq!(zeros.matrix().to_dense(), zeros.dense());

@@ -44,7 +44,7 @@ impl Narrowed {
             let outcome = match kept.len() == d {
                 true => fit(estimator, rows),
                 false => fit(
-                    estimator.narrowed(&kept, d)?.as_deref().unwrap_or(estimator),
+                    estimator.for_column_subset(&kept, d)?.as_deref().unwrap_or(estimator),
                     &rows.of_columns(&kept),
                 ),
             };
@@ -108,7 +108,7 @@ impl Fit for Narrowed {
         Ok(if self.kept.len() == rows.columns() {
             fitted
         } else {
-            fitted.widened(&self.kept, rows.columns())
+            fitted.scatter_columns(&self.kept, rows.columns())
         })
     }
 

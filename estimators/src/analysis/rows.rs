@@ -21,7 +21,7 @@ impl RowSubset {
         let pick = |m: MatRef<'_, f64>| Mat::from_fn(rows.len(), m.ncols(), |i, j| m[(rows[i], j)]);
         Self {
             values: match data.sparse() {
-                Some(table) => Values::Sparse(table.of_rows(rows).into()),
+                Some(table) => Values::Sparse(table.select_rows(rows).into()),
                 None => Values::Dense(pick(data.values())),
             },
             weights: data.weights().map(pick),
@@ -35,7 +35,7 @@ impl RowSubset {
         let pick = |m: &Mat<f64>| Mat::from_fn(m.nrows(), kept.len(), |i, j| m[(i, kept[j])]);
         let values = match &self.values {
             Values::Dense(values) => Values::Dense(pick(values)),
-            Values::Sparse(table) => Values::Sparse(table.of_columns(kept).into()),
+            Values::Sparse(table) => Values::Sparse(table.select_columns(kept).into()),
         };
         self.with(values, self.weights.as_ref().map(pick))
     }
@@ -49,7 +49,7 @@ impl RowSubset {
             }
             Values::Sparse(table) => {
                 let block = Block { rows: vec![true; table.shape().0], columns: hidden.to_vec() };
-                Values::Sparse(table.hiding(block).into())
+                Values::Sparse(table.with_hidden(block).into())
             }
         };
         self.with(values, self.weights.clone())
@@ -68,7 +68,7 @@ impl RowSubset {
                     values.col_as_slice_mut(j).iter_mut().for_each(|y| *y = divided(j, *y))
                 });
             }
-            Values::Sparse(table) => table.map_listed(|_, j, y| divided(j, y)),
+            Values::Sparse(table) => table.map_stored(|_, j, y| divided(j, y)),
         }
     }
 

@@ -248,7 +248,7 @@ impl CrossValidation {
         search: impl FnOnce(&dyn Estimator, &Folds<'_>) -> Result<Selection>,
     ) -> Result<Selection> {
         self.check(estimator, data)?;
-        let settled = estimator.settled(data)?;
+        let settled = estimator.with_guesses_for(data)?;
         let estimator = settled.as_deref().unwrap_or(estimator);
         // A row with hidden cells has no total, so the folds supply the offsets themselves.
         if estimator.roles().offset == Some(Offset::RowTotals) {
@@ -295,7 +295,7 @@ fn ridge_grid(
             .for_each(|(at, sums)| sums[at] += square.unwrap_or(0.0));
     });
     // The rows and columns of a sparse table differ widely, and the fullest set the size of its noise.
-    let length = |sums: &Vec<f64>| match data.thin() {
+    let length = |sums: &Vec<f64>| match data.sparse_fill() {
         Some(_) => sums.iter().copied().fold(0.0, f64::max).sqrt(),
         None => (sums.iter().sum::<f64>() / sums.len() as f64).sqrt(),
     };

@@ -36,7 +36,8 @@ pub(super) fn pooled(
     if table.absent() == Absent::Zero {
         return Vec::new();
     }
-    let values = MatRef::from_column_major_slice(table.listed(), table.listed().len(), 1);
+    let values =
+        MatRef::from_column_major_slice(table.stored_values(), table.stored_values().len(), 1);
     let found = Data::new(values).map_or(Vec::new(), |all| check(&all));
     found.into_iter().map(|suspicion| suspicion.map(|warning| warning.at(Place::Whole))).collect()
 }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::diagnostics::diagnose;
 use super::whitening::Whitened;
 use crate::core::{
-    Accepts, Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result, Stored, Table,
-    TableRows, Turn, stored_parts,
+    Accepts, AxisRotation, Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result,
+    Stored, Table, TableRows, stored_parts,
 };
 use crate::numerics::{centred, linalg, stored};
 use crate::subspace::predictors;
@@ -135,15 +135,20 @@ impl Fit for FastIcaFit {
         };
         let components = [("excess", self.excess.clone()), ("z_score", z_scores)];
         Ok(vec![
-            Table::of("unmixing", TableRows::Variables, headings, weights.to_owned()),
+            Table::from_matrix("unmixing", TableRows::Variables, headings, weights.to_owned()),
             Table::new("components", TableRows::Numbered("component"), &components),
             Table::intercepts(self.intercepts()),
         ])
     }
 
-    fn rotated_tables(&self, _: &Data<'_>, turn: &dyn Turn, _: &Context) -> Result<Vec<Table>> {
+    fn rotated_tables(
+        &self,
+        _: &Data<'_>,
+        turn: &dyn AxisRotation,
+        _: &Context,
+    ) -> Result<Vec<Table>> {
         let weights = linalg::product(self.unmixing.transpose(), turn.on_scores().as_ref());
-        Ok(vec![Table::of(
+        Ok(vec![Table::from_matrix(
             "unmixing",
             TableRows::Variables,
             Table::components(self.excess.len()),
@@ -156,8 +161,8 @@ impl Fit for FastIcaFit {
     }
 
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
-        let (latents, loadings) = profile.latents(rows, self.mixing.as_ref(), rng)?;
-        Ok(Draws::of(latents, loadings, None, |signal, j| {
+        let (latents, loadings) = profile.draw_latents(rows, self.mixing.as_ref(), rng)?;
+        Ok(Draws::from_signal(latents, loadings, None, |signal, j| {
             signal
                 + self.intercepts[j]
                 + profile.residuals[j] * rng.sample::<f64, _>(StandardNormal)

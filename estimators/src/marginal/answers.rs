@@ -10,8 +10,8 @@ use super::latent::{HIGHEST_GRID_RANK, HIGHEST_RANK, MarginalLatent};
 use super::rule::Rule;
 use super::{scoring, standard_errors, tables, warnings};
 use crate::core::{
-    Context, CurveOf, Data, Draws, Estimate, Fit, FitTraits, Fitted, LatentPlots, Profile, Report,
-    Result, RotationScale, Stored, Table, Turn, Warning, stored_parts,
+    AxisRotation, Context, CurveKind, Data, Draws, Estimate, Fit, FitTraits, Fitted, LatentPlots,
+    Profile, Report, Result, RotationScale, Stored, Table, Warning, stored_parts,
 };
 use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
@@ -117,7 +117,7 @@ impl Fit for MarginalFit {
     fn rotated_tables(
         &self,
         data: &Data<'_>,
-        turn: &dyn Turn,
+        turn: &dyn AxisRotation,
         context: &Context,
     ) -> Result<Vec<Table>> {
         let narrowed = self.layout().map(|layout| NarrowedTurn { turn, layout });
@@ -141,7 +141,7 @@ impl Fit for MarginalFit {
     fn latent_plots(&self) -> LatentPlots<'_> {
         let mut curves = tables::curves(self);
         for curve in &mut curves {
-            if let CurveOf::Level(j, _) = &mut curve.of {
+            if let CurveKind::Level(j, _) = &mut curve.of {
                 *j = self.place_in_table(*j);
             }
         }
@@ -182,8 +182,10 @@ impl Fit for MarginalFit {
             MarginalLatent::Normal => linalg::random_normal(rows, self.slopes.ncols(), rng),
             _ => self.law.draw(rows, rng)?,
         };
-        let (offsets, columns, laws) = (profile.offsets(rows, rng), self.columns(), self.laws()?);
-        let mut draws = Draws::of(latents, self.slopes().to_owned(), None, |signal, _| signal);
+        let (offsets, columns, laws) =
+            (profile.draw_offsets(rows, rng), self.columns(), self.laws()?);
+        let mut draws =
+            Draws::from_signal(latents, self.slopes().to_owned(), None, |signal, _| signal);
         for &(j, value) in self.layout().map_or(&[][..], |layout| &layout.constants) {
             draws.values.col_mut(j).fill(value);
         }

@@ -4,7 +4,7 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::core::{Data, Error, Input, Place, Result, Table, TableRows, Turn};
+use crate::core::{AxisRotation, Data, Error, Input, Place, Result, Table, TableRows};
 use crate::numerics::stored;
 
 /// Which columns of a table the model has.
@@ -128,11 +128,11 @@ impl Widened {
 
 /// A rotation of all columns' loadings, as the kept columns see it.
 pub(super) struct NarrowedTurn<'a> {
-    pub turn: &'a dyn Turn,
+    pub turn: &'a dyn AxisRotation,
     pub layout: &'a Layout,
 }
 
-impl Turn for NarrowedTurn<'_> {
+impl AxisRotation for NarrowedTurn<'_> {
     fn on_scores(&self) -> Mat<f64> {
         self.turn.on_scores()
     }

@@ -26,7 +26,7 @@ impl TryFrom<Written> for Families {
 
     fn try_from(written: Written) -> std::result::Result<Self, Self::Error> {
         let entry = |text: &str| {
-            let ColumnEntry { column, value } = ColumnEntry::of(text);
+            let ColumnEntry { column, value } = ColumnEntry::parse(text);
             Ok((column.map(str::to_owned), MarginalFamily::deserialize(value.into_deserializer())?))
         };
         let entries: std::result::Result<_, _> = match &written {

@@ -11,7 +11,7 @@ use super::independent::Density;
 use super::latent::{Latent, MarginalLatent};
 use super::patterns::Patterns;
 use super::rule::Rule;
-use crate::core::{Context, Data, Error, Offset, Result, Turn};
+use crate::core::{AxisRotation, Context, Data, Error, Offset, Result};
 use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
 use crate::subspace::predictors;
@@ -108,11 +108,11 @@ pub(super) fn scores(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> R
 pub(super) fn means_and_deviations(
     fit: &MarginalFit,
     rows: &Data<'_>,
-    turn: Option<&dyn Turn>,
+    turn: Option<&dyn AxisRotation>,
     context: &Context,
 ) -> Result<(Mat<f64>, Mat<f64>)> {
     let k = fit.slopes.ncols();
-    let on_scores = turn.map_or_else(|| Mat::identity(k, k), Turn::on_scores);
+    let on_scores = turn.map_or_else(|| Mat::identity(k, k), AxisRotation::on_scores);
     if fit.law.rule == Rule::Exact {
         let patterns = patterns(fit, rows)?;
         let moments = gaussian_posterior::moments(fit, &patterns, on_scores.as_ref(), context)?;

@@ -11,7 +11,7 @@ use super::latent::{MarginalLatent, NodeWeights, Quadrature};
 use super::patterns::Patterns;
 use super::rule::Rule;
 use super::scoring::{self, SCORING_NODES};
-use crate::core::{Context, Data, Error, Fit, Result, Turn};
+use crate::core::{AxisRotation, Context, Data, Error, Fit, Result};
 use crate::numerics::linalg::{self, Cholesky};
 
 /// The information is a dense matrix.
@@ -37,7 +37,7 @@ pub(super) struct Errors {
 pub(super) fn of(
     fit: &MarginalFit,
     data: &Data<'_>,
-    turn: Option<&dyn Turn>,
+    turn: Option<&dyn AxisRotation>,
     context: &Context,
 ) -> Result<Errors> {
     if fit.latent != MarginalLatent::Normal {

@@ -8,7 +8,8 @@ use super::fit::MarginalFit;
 use super::latent::{Latent, MarginalLatent};
 use super::{scoring, standard_errors};
 use crate::core::{
-    Context, Curve, CurveOf, Data, Estimate, Fit, Result, RotationScale, Table, TableRows, Turn,
+    AxisRotation, Context, Curve, CurveKind, Data, Estimate, Fit, Result, RotationScale, Table,
+    TableRows,
 };
 use crate::likelihood::MarginalFamily;
 use crate::likelihood::{GradedResponse, ScaleMixture};
@@ -77,9 +78,9 @@ fn of_intercepts(fit: &MarginalFit, values: impl Iterator<Item = f64>) -> Option
 pub(super) fn of_columns(fit: &MarginalFit) -> Vec<Table> {
     let intercepts =
         of_intercepts(fit, fit.intercepts.iter().copied()).map(|values| Table::intercepts(&values));
-    let own = by_kind(fit, &reported(fit))
-        .into_iter()
-        .map(|(name, headings, values)| Table::of(name, TableRows::Variables, headings, values));
+    let own = by_kind(fit, &reported(fit)).into_iter().map(|(name, headings, values)| {
+        Table::from_matrix(name, TableRows::Variables, headings, values)
+    });
     let columns = fit.columns();
     let of_mixture = columns.iter().filter(|column| column.family == MarginalFamily::Mixture);
     let noise = of_mixture.min_by(|a, b| a.coding.resolution.total_cmp(&b.coding.resolution)).map(
@@ -107,7 +108,7 @@ pub(super) fn of_columns(fit: &MarginalFit) -> Vec<Table> {
 pub(super) fn on_axes(
     fit: &MarginalFit,
     data: &Data<'_>,
-    turn: Option<&dyn Turn>,
+    turn: Option<&dyn AxisRotation>,
     context: &Context,
 ) -> Result<Vec<Table>> {
     let (k, (scores, deviations)) =
@@ -123,7 +124,7 @@ pub(super) fn on_axes(
         TableRows::Numbered("component"),
         &[("reliability", (0..k).map(reliability).collect::<Vec<f64>>())],
     );
-    let mut tables = vec![Table::of(
+    let mut tables = vec![Table::from_matrix(
         "score_deviations",
         TableRows::Observations,
         Table::components(k),
@@ -144,7 +145,12 @@ pub(super) fn on_axes(
         });
         values.resize_with(values.nrows(), k + 1, |j, _| standardised.row(j).squared_norm_l2());
         let headings = [Table::components(k), vec!["communality".to_owned()]].concat();
-        tables.push(Table::of("standardized_loadings", TableRows::Variables, headings, values));
+        tables.push(Table::from_matrix(
+            "standardized_loadings",
+            TableRows::Variables,
+            headings,
+            values,
+        ));
     }
     tables.push(reliability);
     Ok(tables)
@@ -167,14 +173,14 @@ fn of_errors(fit: &MarginalFit, errors: standard_errors::Errors) -> Table {
     Table::new("standard_errors", TableRows::Variables, &columns)
 }
 
-fn of_distribution(law: &Latent, turn: Option<&dyn Turn>) -> Table {
+fn of_distribution(law: &Latent, turn: Option<&dyn AxisRotation>) -> Table {
     let (size, k) = law.nodes.shape();
     let headings = (1..=k).map(|a| format!("u{a}")).chain(["weight".to_owned()]).collect();
     let mut values = turn.iter().fold(law.nodes.clone(), |nodes, turn| {
         linalg::product(nodes.as_ref(), turn.on_scores().as_ref())
     });
     values.resize_with(size, k + 1, |q, _| law.weights[q]);
-    Table::of("latent_distribution", TableRows::Numbered("node"), headings, values)
+    Table::from_matrix("latent_distribution", TableRows::Numbered("node"), headings, values)
 }
 
 fn along_latent() -> impl Iterator<Item = f64> + Clone {
@@ -198,7 +204,7 @@ fn of_densities(law: &Latent) -> Table {
 /// Each item's chances of its levels along the direction of its slopes, and the densities of independent axes.
 pub(super) fn curves(fit: &MarginalFit) -> Vec<Curve> {
     let of_axis = |(heights, a): (Vec<f64>, usize)| Curve {
-        of: CurveOf::Density(a),
+        of: CurveKind::Density(a),
         points: along_latent().zip(heights).collect(),
     };
     let mut curves: Vec<Curve> = densities(&fit.law).zip(0..).map(of_axis).collect();
@@ -210,7 +216,7 @@ pub(super) fn curves(fit: &MarginalFit) -> Vec<Curve> {
             let points = along_latent()
                 .map(|u| (u, law.probability(c, fit.intercepts[j] + slope * u)))
                 .collect();
-            curves.push(Curve { of: CurveOf::Level(j, level), points });
+            curves.push(Curve { of: CurveKind::Level(j, level), points });
         }
     }
     curves
@@ -240,7 +246,7 @@ pub(super) fn of_pairs(fit: &MarginalFit, data: &Data<'_>) -> Result<Vec<Table>>
         |pair: &Pair| [pair.observed, pair.implied, pair.observed - pair.implied, pair.rows];
     let headings = ["observed", "implied", "residual", "rows"].map(str::to_owned).to_vec();
     let rows = TableRows::Pairs(worst.iter().map(|pair| pair.columns).collect());
-    let table = Table::of(
+    let table = Table::from_matrix(
         "residual_pairs",
         rows,
         headings,
@@ -292,11 +298,11 @@ pub(super) fn estimates(
     context: &Context,
 ) -> Result<Vec<Estimate>> {
     let flat = |slopes: faer::MatRef<'_, f64>, intercepts: &[f64], reported: &[Vec<f64>]| {
-        let mut all = Estimate::of_matrix("loadings", slopes);
-        all.extend(Estimate::of_variables("intercepts", intercepts.iter().copied()));
+        let mut all = Estimate::from_matrix("loadings", slopes);
+        all.extend(Estimate::from_variables("intercepts", intercepts.iter().copied()));
         for (name, headings, values) in by_kind(fit, reported) {
             for (heading, values) in headings.iter().zip(values.col_iter()) {
-                all.extend(Estimate::of_variables(
+                all.extend(Estimate::from_variables(
                     if name == "thresholds" { heading } else { name },
                     values.iter().copied(),
                 ));

@@ -195,7 +195,7 @@ const MAX_PARTS: usize = 8;
 /// Divides the rows of `table` into ranges for parallel work, with about as many listed cells in each.
 pub(crate) fn partition_rows(table: &Sparse<'_>) -> Vec<Range<usize>> {
     let (n, d) = table.shape();
-    let cells = table.listed().len();
+    let cells = table.stored_values().len();
     let row_ends: Vec<usize> = (0..n).map(|i| table.span(i).end).collect();
     let mut parts = Vec::new();
     let mut start = 0;

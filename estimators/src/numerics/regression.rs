@@ -46,7 +46,7 @@ impl Regression<'_> {
         let design = self.design;
         let pairs: Vec<(usize, usize)> = lower_triangle(p).collect();
         let has_missing = table.absent() == Absent::Missing
-            || (!table.is_complete() && table.listed().iter().any(|y| y.is_nan()));
+            || (!table.is_complete() && table.stored_values().iter().any(|y| y.is_nan()));
         let products =
             padded(if has_missing { d } else { 0 }, pairs.len() + p, |j, at| match pairs.get(at) {
                 Some(&(a, b)) => design[(j, a)] * design[(j, b)],

@@ -45,7 +45,7 @@ impl<'a> SparseMinusLowRank<'a> {
         if n >= d {
             let parts = partition_rows(&self.table);
             let apply = |x: MatRef<'_, f64>| self.gram_times(&parts, x, context);
-            let cost = LISTED_CELL_COST * self.table.listed().len() as f64;
+            let cost = LISTED_CELL_COST * self.table.stored_values().len() as f64;
             return eigenpairs::from_operator(d, cost, wanted, tolerance, context, apply);
         }
         let tall = self.transposed();
@@ -120,7 +120,7 @@ impl<'a> SparseMinusLowRank<'a> {
 
     /// These `rows` of M as a dense matrix.
     pub(crate) fn block(&self, rows: Range<usize>) -> Mat<f64> {
-        let cells = self.table.write_out(rows.clone());
+        let cells = self.table.dense_rows(rows.clone());
         let d = self.table.shape().1;
         let mut block = MatRef::from_row_major_slice(&cells, rows.len(), d).to_owned();
         let left = self.left.subrows(rows.start, rows.len());

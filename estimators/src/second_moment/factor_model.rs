@@ -125,7 +125,7 @@ pub(super) fn for_each_incomplete_row(rows: &Data<'_>, mut visit: impl FnMut(usi
     }
     for i in 0..rows.rows() {
         let row: Vec<f64> = match rows.sparse() {
-            Some(table) => table.write_out(i..i + 1),
+            Some(table) => table.dense_rows(i..i + 1),
             None => rows.values().row(i).iter().copied().collect(),
         };
         if row.iter().any(|y| y.is_nan()) {

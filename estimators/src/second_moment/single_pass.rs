@@ -58,13 +58,13 @@ impl<'a> Data<'a> {
         }
         let scatter = Mat::from_fn(d, d, |i, j| gram[(i, j)] - n as f64 * (shift(i) * shift(j)));
         summaries.iter_mut().zip(&centre).for_each(|(summary, centre)| summary.mean += centre);
-        Self::surveyed(values, summaries, scatter)
+        Self::from_summaries(values, summaries, scatter)
     }
 }
 
 /// Merges each column's summary with its summary over other rows.
 fn merge(summaries: &mut [ColumnSummary], others: &[ColumnSummary]) {
-    summaries.iter_mut().zip(others).for_each(|(summary, other)| summary.absorb(other));
+    summaries.iter_mut().zip(others).for_each(|(summary, other)| summary.merge(other));
 }
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use super::factor_model::{FactorModel, empty_rows};
 use super::likelihood;
 use super::ordinal::OrdinalScale;
 use crate::core::{
-    Accepts, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Place, Profile, Remedy, Report,
-    Result, RotationScale, Stored, Table, TableRows, Turn, Warning, WarningKind, choices,
+    Accepts, AxisRotation, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Place, Profile,
+    Remedy, Report, Result, RotationScale, Stored, Table, TableRows, Warning, WarningKind, choices,
     stored_parts,
 };
 use crate::numerics::linalg::{self, Svd};
@@ -212,7 +212,7 @@ impl VarianceIgnoringFit {
             threshold(j, c).unwrap_or(f64::NAN)
         });
         let headings = (1..=max_thresholds).map(|c| format!("threshold{c}")).collect();
-        Some(Table::of("thresholds", TableRows::Variables, headings, values))
+        Some(Table::from_matrix("thresholds", TableRows::Variables, headings, values))
     }
 
     /// Warns of the rows of its own `data` whose missing cells leave them unscored, or badly scored.
@@ -256,7 +256,7 @@ impl VarianceIgnoringFit {
         self.is_standardized.then(|| {
             let values = linalg::product(self.standardized_loadings().as_ref(), on_loadings);
             let headings = Table::components(values.ncols());
-            Table::of("standardized_loadings", TableRows::Variables, headings, values)
+            Table::from_matrix("standardized_loadings", TableRows::Variables, headings, values)
         })
     }
 }
@@ -368,7 +368,12 @@ impl Fit for VarianceIgnoringFit {
         Ok(tables)
     }
 
-    fn rotated_tables(&self, _: &Data<'_>, turn: &dyn Turn, _: &Context) -> Result<Vec<Table>> {
+    fn rotated_tables(
+        &self,
+        _: &Data<'_>,
+        turn: &dyn AxisRotation,
+        _: &Context,
+    ) -> Result<Vec<Table>> {
         Ok(Vec::from_iter(self.standardized_table(turn.on_loadings().as_ref())))
     }
 
@@ -389,7 +394,7 @@ impl Fit for VarianceIgnoringFit {
     fn draw(&self, rows: usize, _: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
         let latents = linalg::random_normal(rows, self.subspace.loadings.ncols(), rng);
         let noise = &self.noise_variances;
-        Ok(Draws::of(latents, self.subspace.loadings.clone(), None, |signal, j| {
+        Ok(Draws::from_signal(latents, self.subspace.loadings.clone(), None, |signal, j| {
             let response = signal
                 + self.intercepts()[j]
                 + noise[j].max(0.0).sqrt() * rng.sample::<f64, _>(StandardNormal);

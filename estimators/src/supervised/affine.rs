@@ -82,7 +82,7 @@ impl Affine {
     pub(super) fn table(&self, name: &str, rows: TableRows) -> Table {
         let (m, k) = self.weights.shape();
         let headings = [vec!["intercept".to_owned()], Table::components(k)].concat();
-        Table::of(
+        Table::from_matrix(
             name,
             rows,
             headings,

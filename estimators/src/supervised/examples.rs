@@ -233,7 +233,7 @@ pub(super) fn require_directions(
             "the {} training rows vary in only {found} direction(s), and rank {rank} was asked",
             rows.nrows()
         ))
-        .with_directions(found)),
+        .with_numerical_rank(found)),
         _ => Ok(()),
     }
 }

@@ -54,8 +54,9 @@ impl FitReport<'_> {
     ) -> Result<Option<Mat<f64>>> {
         folder.write("model.json", self.model.to_json()?)?;
         let (scores, components) = (self.scores(context)?, Table::components(self.model.rank()));
-        let of_rows = (scores.clone())
-            .map(|scores| Table::of("scores", TableRows::Observations, components, scores));
+        let of_rows = (scores.clone()).map(|scores| {
+            Table::from_matrix("scores", TableRows::Observations, components, scores)
+        });
         for table in self.model.matrices().into_iter().chain(of_rows) {
             self.write_table(folder, &table)?;
         }
@@ -84,15 +85,19 @@ impl FitReport<'_> {
             .flatten()
             .find_map(|(_, figure)| figure.font_warning())
             .iter()
-            .for_each(|text| context.tell(Notice::Warning(text)));
+            .for_each(|text| context.notify(Notice::Warning(text)));
         figures.iter().flatten().try_for_each(|(name, figure)| folder.write_figure(name, figure))
     }
 
     fn write_fitted(&self, folder: &OutputFolder, context: &Context) -> Result<()> {
         let (data, fitted) = (self.data, self.model.fitted(self.data, context)?);
         let observed = data.values.matrix();
-        let mut table =
-            Table::of("fitted", TableRows::Observations, data.variables().to_vec(), fitted);
+        let mut table = Table::from_matrix(
+            "fitted",
+            TableRows::Observations,
+            data.variables().to_vec(),
+            fitted,
+        );
         self.write_table(folder, &table)?;
         let cells = (0..observed.ncols()).flat_map(|j| (0..observed.nrows()).map(move |i| (i, j)));
         for (i, j) in cells.filter(|&cell| !observed[cell].is_nan()) {

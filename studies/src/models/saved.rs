@@ -77,7 +77,7 @@ impl DataModel for Saved {
         let opened = open().map_err(|error: Error| {
             Error::setting("file", format!("{}: {error}", path.display()))
         })?;
-        if self.missing && !opened.profile.has_gaps(opened.shape.0) {
+        if self.missing && !opened.profile.has_missingness(opened.shape.0) {
             return Err(Error::setting(
                 "missing",
                 "the model's data had no missing cells, or it was saved without their pattern",
@@ -100,7 +100,7 @@ impl Opened {
         let Draws { mut values, latents, loadings, offsets, .. } =
             self.fit.draw(n, &self.profile, rng)?;
         if has_gaps {
-            self.profile.blank(&mut values, rng);
+            self.profile.apply_missingness(&mut values, rng);
         }
         let sample = Sample::new(values)
             .with_basis(linalg::orthonormal_basis(loadings.as_ref(), "the model's loadings")?)

@@ -200,7 +200,7 @@ impl Fit for OutsideFit {
             .loadings()
             .filter(|_| !has_own)
             .into_iter()
-            .flat_map(|loadings| Estimate::of_matrix("loadings", loadings));
+            .flat_map(|loadings| Estimate::from_matrix("loadings", loadings));
         Ok(loadings.chain(self.estimates.iter().cloned()).collect())
     }
 }

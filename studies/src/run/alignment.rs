@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::linalg::{Svd, product, thin_svd};
-use latentkit_estimators::{FitTraits, Result, Turn, congruence};
+use latentkit_estimators::{AxisRotation, FitTraits, Result, congruence};
 
 /// Columns whose cosine is below this are orthogonal by construction, and not by chance. It allows for
 /// loadings that another program printed with seven digits.
@@ -116,7 +116,7 @@ impl Procrustes {
     }
 }
 
-impl Turn for Procrustes {
+impl AxisRotation for Procrustes {
     fn on_scores(&self) -> Mat<f64> {
         self.rotation.clone()
     }

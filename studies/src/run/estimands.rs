@@ -73,13 +73,13 @@ pub(super) fn kept(
             permute(&mut estimates, &pairs, truth.ncols(), loadings.ncols());
         }
         // A true value that is given by name takes precedence.
-        truths.splice(..0, Estimate::of_matrix("loadings", truth.as_ref()));
+        truths.splice(..0, Estimate::from_matrix("loadings", truth.as_ref()));
     }
     estimates.extend(
         fit.basis()
             .filter(|_| design.keeps_estimates)
             .into_iter()
-            .flat_map(|basis| Estimate::of_matrix("basis", basis)),
+            .flat_map(|basis| Estimate::from_matrix("basis", basis)),
     );
 
     let truths: HashMap<String, f64> = truths
@@ -118,7 +118,7 @@ fn rotate_to(
         Some(table.values[(estimate.variable?, column)])
     };
     estimates.retain(|estimate| estimate.name != "loadings");
-    for estimate in Estimate::of_matrix("loadings", procrustes.rotated.as_ref()) {
+    for estimate in Estimate::from_matrix("loadings", procrustes.rotated.as_ref()) {
         let error = error_of(&estimate).unwrap_or(f64::NAN);
         estimates.push(estimate.with_standard_error(error));
     }

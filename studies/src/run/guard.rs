@@ -17,7 +17,7 @@ pub(super) fn guarded<T>(
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Err(error)) if error.kind() == ErrorKind::Memory => out_of_memory(&error.to_string()),
         Ok(result) => Ok(result.map_err(|error| error.to_string())),
-        Err(panic) => match memory::words_of_panic(&*panic) {
+        Err(panic) => match memory::panic_message(&*panic) {
             Ok(words) => Ok(Err(format!("panicked: {words}"))),
             Err(error) => out_of_memory(&error.to_string()),
         },

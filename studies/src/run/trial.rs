@@ -82,7 +82,7 @@ impl<'a> Trial<'a> {
         let rank = match arm.steps.select_rank {
             None => arm.steps.rank.unwrap_or(self.ranks.1),
             Some(RankRule::Recommended) => {
-                let settled = estimator.settled(&data)?;
+                let settled = estimator.with_guesses_for(&data)?;
                 let settled = settled.as_deref().unwrap_or(estimator);
                 let found = Dimensionality::new(settled, &data, MOST_FACTORS, context)?;
                 match found.is_conclusive() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use latentkit_estimators::Settings;
-use latentkit_estimators::words::plain_words;
+use latentkit_estimators::words::reword_serde_error;
 use serde::{Deserialize, Deserializer};
 
 use super::locate::StudyText;
@@ -162,8 +162,9 @@ impl EstimatorEntry {
 
 impl StudyFile {
     pub(super) fn parse(source: &StudyText) -> Result<Self> {
-        let refuse =
-            |error: toml::de::Error| source.error_in(error.span(), &plain_words(error.message()));
+        let refuse = |error: toml::de::Error| {
+            source.error_in(error.span(), &reword_serde_error(error.message()))
+        };
         // The version comes first, since a newer file may have keys that this release does not know.
         let table: toml::Table = source.text.parse().map_err(refuse)?;
         match table.get("version").map(toml::Value::as_integer) {

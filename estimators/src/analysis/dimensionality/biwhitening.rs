@@ -49,7 +49,7 @@ impl Biwhitened {
             return Ok(Self { squares: Vec::new(), rows, columns });
         }
         let SparseMinusLowRank { mut table, left, right } = residuals;
-        table.map_listed(|i, j, value| value * of_rows[i] * of_columns[j]);
+        table.map_stored(|i, j, value| value * of_rows[i] * of_columns[j]);
         let left = Mat::from_fn(left.nrows(), 1, |i, _| left[(i, 0)] * of_rows[i]);
         let right = Mat::from_fn(right.nrows(), 1, |j, _| right[(j, 0)] * of_columns[j]);
         let leading = SparseMinusLowRank { table, left, right }
@@ -98,7 +98,7 @@ impl Biwhitened {
 /// Counts are expected in proportion to their column's total and to their row's exposure, which is
 /// its total unless there are `offsets`. Other values are expected at their column's mean.
 fn residuals(data: &Data<'_>, offsets: Option<&[f64]>) -> SparseMinusLowRank<'static> {
-    let listed = data.listed();
+    let listed = data.to_sparse();
     let (n, d) = listed.shape();
     let means = data.centre(true);
     let lists_all_observed = listed.absent() == Absent::Missing;
@@ -106,7 +106,7 @@ fn residuals(data: &Data<'_>, offsets: Option<&[f64]>) -> SparseMinusLowRank<'st
     let depth = |i: usize| {
         let mut total = 0.0;
         let mut expected = if lists_all_observed { 0.0 } else { sum_of_means };
-        for (j, value) in listed.cells_of(i) {
+        for (j, value) in listed.row_entries(i) {
             if value.is_nan() {
                 expected -= means[j];
             } else {
@@ -125,8 +125,8 @@ fn residuals(data: &Data<'_>, offsets: Option<&[f64]>) -> SparseMinusLowRank<'st
         (None, _) => vec![1.0; n],
     };
     // Unlisted zeros have residuals too, so for them the expected values stay a separate outer product.
-    let table = Sparse::from_rows((n, d), Absent::Zero, listed.listed().len(), |i, list| {
-        for (j, value) in listed.cells_of(i) {
+    let table = Sparse::from_rows((n, d), Absent::Zero, listed.stored_values().len(), |i, list| {
+        for (j, value) in listed.row_entries(i) {
             let expected = depths[i] * means[j];
             match (lists_all_observed, value.is_nan()) {
                 (true, _) => list(j, value - expected),
@@ -176,7 +176,7 @@ fn balance(residuals: &SparseMinusLowRank<'_>, weights: &mut [f64], column_weigh
             column_weights[j] * value * (value - 2.0 * left[(i, 0)] * right[(j, 0)])
         };
         let unlisted = left[(i, 0)].powi(2) * of_outer_product;
-        let squares = unlisted + table.cells_of(i).map(of_cell).sum::<f64>();
+        let squares = unlisted + table.row_entries(i).map(of_cell).sum::<f64>();
         // A constant row is left with nothing but the rounding of that sum.
         *weight = if squares > f64::EPSILON.sqrt() * unlisted { columns / squares } else { 0.0 };
     }

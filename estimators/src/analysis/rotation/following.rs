@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 
 use super::criterion::Criterion;
 use super::rotated::Rotated;
-use crate::core::{Result, RotationScale, Turn};
+use crate::core::{AxisRotation, Result, RotationScale};
 use crate::numerics::linalg;
 
 /// A rotation as a function of the loadings near those that it was found for.
@@ -74,7 +74,7 @@ impl<'a> Following<'a> {
     }
 }
 
-impl Turn for Following<'_> {
+impl AxisRotation for Following<'_> {
     fn on_scores(&self) -> Mat<f64> {
         self.on_scores.clone()
     }

@@ -13,11 +13,13 @@ mod table;
 pub use estimate::Estimate;
 pub use fitted::Fitted;
 pub use interface::{Fit, FitTraits};
-pub use plots::{Curve, CurveOf, LatentPlots};
+pub use plots::{Curve, CurveKind, LatentPlots};
 pub use profile::{Draws, Profile};
 pub use report::{Guess, Report, Stop};
-pub use rotation::{RotationScale, Turn};
+pub use rotation::{AxisRotation, RotationScale};
 pub use table::{Table, TableRows};
+#[doc(hidden)]
+pub use {plots::CurveKind as CurveOf, rotation::AxisRotation as Turn};
 
 pub(crate) use interface::stored_parts;
 pub(crate) use profile::{CommonPattern, LegacySamples};

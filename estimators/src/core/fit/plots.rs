@@ -17,7 +17,7 @@ pub struct LatentPlots<'a> {
 #[non_exhaustive]
 pub struct Curve {
     /// What it shows.
-    pub of: CurveOf,
+    pub of: CurveKind,
     /// Pairs of the coordinate, ascending, and the value of the function.
     pub points: Vec<(f64, f64)>,
 }
@@ -25,7 +25,7 @@ pub struct Curve {
 /// What a [`Curve`] shows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum CurveOf {
+pub enum CurveKind {
     /// The density of this component.
     Density(usize),
     /// The probability that this column has this value, along the direction of its loadings.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::core::message::Result;
 
 /// A rotation of the axes, as a fit needs it to recompute the tables that depend on them.
-pub trait Turn: Sync {
+pub trait AxisRotation: Sync {
     /// The k × k matrix that multiplies the scores from the right.
     fn on_scores(&self) -> Mat<f64>;
 
@@ -58,3 +58,5 @@ impl RotationScale {
         scaled
     }
 }
+
+pub(super) use AxisRotation as Turn;

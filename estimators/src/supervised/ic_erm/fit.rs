@@ -113,7 +113,7 @@ impl Fit for IcErmFit {
     fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
         let (rows, headings) =
             (TableRows::Numbered("component"), Table::components(self.latents()));
-        let dependence = Table::of("dependence", rows, headings, self.dependence.clone());
+        let dependence = Table::from_matrix("dependence", rows, headings, self.dependence.clone());
         Ok(vec![self.model.head.table(), self.densities_table(), dependence])
     }
 }

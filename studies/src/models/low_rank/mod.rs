@@ -69,7 +69,7 @@ impl DataModel for LowRank {
         let sample = sample
             .with_loadings(Mat::from_fn(self.dim, self.rank, |j, a| directions[(j, a)] * spread(a)))
             .with_parameters(self.own_parameters())
-            .with_parameters(Estimate::of_variables("noise_variances", noise));
+            .with_parameters(Estimate::from_variables("noise_variances", noise));
         Ok(sample.with_basis(linalg::orthonormal_basis(directions.as_ref(), "the matrix")?))
     }
 
@@ -115,21 +115,22 @@ impl LowRank {
     /// The true values of what `marginal` reports for a column in place of its intercept, or beside it.
     fn own_parameters(&self) -> Vec<Estimate> {
         let of_threshold = |(threshold, c): (&f64, usize)| {
-            Estimate::of_variables(
+            Estimate::from_variables(
                 &format!("d{c}"),
                 (0..self.dim).map(|j| self.intercept(j) + threshold),
             )
         };
         let intercepts =
-            Estimate::of_variables("intercepts", (0..self.dim).map(|j| self.intercept(j)));
+            Estimate::from_variables("intercepts", (0..self.dim).map(|j| self.intercept(j)));
         match self.observation {
             Response::OrdinalLogit => {
                 self.thresholds.iter().zip(1..).flat_map(of_threshold).collect()
             }
-            Response::NegativeBinomialLog => {
-                [intercepts, Estimate::of_variables("dispersions", vec![self.dispersion; self.dim])]
-                    .concat()
-            }
+            Response::NegativeBinomialLog => [
+                intercepts,
+                Estimate::from_variables("dispersions", vec![self.dispersion; self.dim]),
+            ]
+            .concat(),
             _ => intercepts,
         }
     }

@@ -84,6 +84,10 @@ impl Estimator for FastIca {
         Accepts::default().with_any_units(self.uses_correlations())
     }
 
+    fn defaults_to_full_rank(&self) -> bool {
+        true
+    }
+
     fn offers(&self) -> Offers {
         Offers::DECODE
     }

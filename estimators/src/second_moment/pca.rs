@@ -88,6 +88,10 @@ impl Estimator for Pca {
         Accepts::default().with_missing().with_covariance().with_sparse()
     }
 
+    fn defaults_to_full_rank(&self) -> bool {
+        true
+    }
+
     fn offers(&self) -> Offers {
         Offers::DECODE_AND_LIKELIHOOD
     }

@@ -15,7 +15,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::cache::Cache;
 use super::memory;
 use super::operation_count::{Tally, Work};
-use crate::core::message::{Error, ErrorKind, Result};
+use crate::core::message::{Error, ErrorKind, Remedy, Result};
 
 /// How far a fit has come.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +37,9 @@ pub enum Notice<'a> {
     Warning(&'a str),
 }
 
+/// Words a remedy in the syntax of a front end, or returns `None` if it is not available there.
+type WordingFn = fn(&Remedy) -> Option<String>;
+
 type Listener = dyn Fn(Notice<'_>) + Send + Sync;
 
 /// Everything about a fit that is not statistics: seed, threads, progress and cancellation.
@@ -50,6 +53,7 @@ pub struct Context {
     pool: Arc<OnceLock<Option<ThreadPool>>>,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     listener: Option<Arc<Listener>>,
+    wording: Option<WordingFn>,
     cancelled: Option<Arc<AtomicBool>>,
     cache: Option<Arc<Cache>>,
     tally: Option<Arc<Tally>>,
@@ -91,6 +95,17 @@ impl Context {
     #[must_use]
     pub fn with_notices(self, listener: impl Fn(Notice<'_>) + Send + Sync + 'static) -> Self {
         Self { listener: Some(Arc::new(listener)), ..self }
+    }
+
+    /// Words the remedies in notices and reports in the syntax of a front end, such as its flags.
+    #[must_use]
+    pub fn with_wording(self, wording: WordingFn) -> Self {
+        Self { wording: Some(wording), ..self }
+    }
+
+    /// How remedies are worded. The default is [`Remedy::neutral`].
+    pub fn wording(&self) -> WordingFn {
+        self.wording.unwrap_or(Remedy::neutral)
     }
 
     /// Passes `notice` to the listener.

@@ -85,6 +85,13 @@ pub trait Estimator: Send + Sync {
         Vec::new()
     }
 
+    /// Whether a rank that is left unset is guessed as the numerical rank of the data, and not as 1.
+    ///
+    /// That suits a method whose fit at full rank is useful, as a supervised estimator's is.
+    fn defaults_to_full_rank(&self) -> bool {
+        self.accepts().targets
+    }
+
     /// Whether it chooses the rank itself, and takes the requested rank as a hint at most.
     fn chooses_rank(&self) -> bool {
         false

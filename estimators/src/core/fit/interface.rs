@@ -142,6 +142,11 @@ pub trait Fit: Any + Send + Sync {
     fn save(&self) -> Result<String> {
         Err(Error::unsupported("this estimator cannot save its fits"))
     }
+
+    /// A copy of the fit, for a caller that only borrows it and must keep it.
+    fn try_clone(&self) -> Result<Box<dyn Fit>> {
+        Err(Error::unsupported("this estimator cannot copy its fits"))
+    }
 }
 
 impl dyn Fit {
@@ -185,6 +190,10 @@ macro_rules! stored_parts {
 
         fn save(&self) -> Result<String> {
             self.to_json()
+        }
+
+        fn try_clone(&self) -> Result<Box<dyn Fit>> {
+            Ok(Box::new(self.clone()))
         }
 
         stored_parts!([$($part)?] $($basis $loadings)?);

@@ -140,7 +140,7 @@ impl Error {
 
     /// The whole message, with rows and columns under the caller's names.
     pub fn describe(&self, labels: &dyn Labels) -> String {
-        self.clone().labelled(labels).to_string()
+        self.clone().labelled(labels).worded(&|remedy| labels.remedy(remedy))
     }
 
     /// The same error, whose messages call rows and columns by the caller's names.

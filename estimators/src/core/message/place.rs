@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::remedy::Remedy;
 use crate::words::abbreviated_list;
 
 /// One of the tables that make up a [`Data`](crate::Data).
@@ -53,6 +54,11 @@ pub trait Labels {
     /// The name of a column, such as ``column `age` ``.
     fn column(&self, input: Input, index: usize) -> String {
         format!("{}column {}", prefix(input), index + 1)
+    }
+
+    /// The clause that advises `remedy`, or `None` if the reader of the message cannot follow it.
+    fn remedy(&self, remedy: &Remedy) -> Option<String> {
+        remedy.neutral()
     }
 }
 

@@ -148,7 +148,7 @@ impl Warning {
 
     /// The whole message, with rows and columns under the caller's names.
     pub fn describe(&self, labels: &dyn Labels) -> String {
-        self.worded(labels, &Remedy::neutral)
+        self.worded(labels, &|remedy| labels.remedy(remedy))
     }
 }
 

@@ -132,7 +132,9 @@ impl LowRankFit {
     fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<SolvedRows> {
         let model = &self.model;
         model.solve_with_shrinkage(rows, |penalty| match self.family {
-            NoiseModel::Gaussian if model.row_intercepts.is_some() || rows.thin().is_some() => {
+            NoiseModel::Gaussian
+                if model.row_intercepts.is_some() || rows.sparse_fill().is_some() =>
+            {
                 model.solve_by_regression(penalty, rows, context)
             }
             NoiseModel::Gaussian => model.solve(None, &SquaredError, penalty, rows, context),
@@ -195,9 +197,9 @@ impl Fit for LowRankFit {
     }
 
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
-        let (latents, loadings) = profile.latents(rows, self.model.loadings.as_ref(), rng)?;
-        let offsets = profile.offsets(rows, rng);
-        let mut draws = Draws::of(latents, loadings, offsets, |signal, j| {
+        let (latents, loadings) = profile.draw_latents(rows, self.model.loadings.as_ref(), rng)?;
+        let offsets = profile.draw_offsets(rows, rng);
+        let mut draws = Draws::from_signal(latents, loadings, offsets, |signal, j| {
             self.family.draw(signal + self.model.intercepts[j], profile.residuals[j], rng)
         });
         if let Some(row_intercepts) = self.model.row_intercepts {

@@ -30,7 +30,7 @@ pub(super) fn has_missing_cells(data: &Data<'_>) -> bool {
 
 /// Whether `data` is a large sparse table whose unlisted cells are zeros.
 pub(super) fn is_mostly_zeros(data: &Data<'_>) -> bool {
-    Sparse::is_large(data.shape()) && data.thin() == Some(Absent::Zero)
+    Sparse::is_large(data.shape()) && data.sparse_fill() == Some(Absent::Zero)
 }
 
 /// Returns the guess that says why the fitted values are posterior means.
@@ -50,12 +50,12 @@ pub(super) fn impute_by_posterior(
     context: &Context,
 ) -> Result<()> {
     let ImputationSettings { wanted, ridge, intercept } = settings;
-    let is_large = Sparse::is_large(data.shape()) && data.thin().is_some();
+    let is_large = Sparse::is_large(data.shape()) && data.sparse_fill().is_some();
     if !wanted.0.unwrap_or(ridge == Ridge::Auto && !is_large && has_missing_cells(data)) {
         return Ok(());
     }
     if is_large {
-        data.permit_dense("the posterior means", 10.0, context)?;
+        data.require_dense_memory("the posterior means", 10.0, context)?;
     }
     let cells = ObservedCells::new(data).with_offsets(model.offset.estimate(data)?);
     let structure = ModelStructure {

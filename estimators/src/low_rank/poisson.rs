@@ -124,7 +124,7 @@ impl Poisson {
         let fit = if self.uses_sparse_solver(data) {
             self.fit_sparse(data, rank, search, context)?
         } else {
-            data.permit_dense("`poisson` with weights or without a ridge", 4.0, context)?;
+            data.require_dense_memory("`poisson` with weights or without a ridge", 4.0, context)?;
             let SearchPlan { starts, stopping } = search;
             let settings =
                 FamilySettings { intercept, ridge, starts, stopping, offset: &self.offset };
@@ -151,7 +151,7 @@ impl Poisson {
 
     /// Whether the sparse solver fits `data`. Only the dense one can tell which rows diverge without a ridge.
     fn uses_sparse_solver(&self, data: &Data<'_>) -> bool {
-        self.ridge != Ridge::Fixed(0.0) && data.thin().is_some()
+        self.ridge != Ridge::Fixed(0.0) && data.sparse_fill().is_some()
     }
 
     /// Chooses the ridge and fits `data` with the sparse solver.
@@ -162,7 +162,7 @@ impl Poisson {
         search: SearchPlan,
         context: &Context,
     ) -> Result<LowRankFit> {
-        let table = data.listed();
+        let table = data.to_sparse();
         let offsets = self.offset.estimate(data)?;
         let intercept = self.intercept;
         let offsets = offsets.as_deref();

@@ -144,8 +144,8 @@ impl RegularisationSettings {
         if !fades && !imputes {
             return Ok(resolved);
         }
-        if data.thin() == Some(Absent::Zero) {
-            data.permit_dense("the posterior means", 8.0, context)?;
+        if data.sparse_fill() == Some(Absent::Zero) {
+            data.require_dense_memory("the posterior means", 8.0, context)?;
         }
         let cells = ObservedCells::new(data);
         if cells.len() == 0 {

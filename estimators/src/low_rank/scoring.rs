@@ -106,12 +106,12 @@ impl Factorisation {
         let Some(shrinkage) = applies else { return Ok(None) };
         if let CellDistribution::Column(family) = shrinkage.posterior.likelihood {
             let offsets = self.check_rows(Some(family), rows, context)?;
-            rows.permit_dense("the posterior means", 8.0, context)?;
+            rows.require_dense_memory("the posterior means", 8.0, context)?;
             return Ok(Some(shrinkage.posterior.predictive_means(rows, offsets, context).into()));
         }
         self.check_rows(None, rows, context)?;
-        if rows.thin() == Some(Absent::Zero) || !shrinkage.covers_complete_rows {
-            rows.permit_dense("the posterior means", 6.0, context)?;
+        if rows.sparse_fill() == Some(Absent::Zero) || !shrinkage.covers_complete_rows {
+            rows.require_dense_memory("the posterior means", 6.0, context)?;
         }
         let means = shrinkage.posterior.signal_means(rows, shift, context);
         if shrinkage.covers_complete_rows {
@@ -151,7 +151,7 @@ impl Factorisation {
         let (n, d) = rows.shape();
         let solve_block = |block: std::ops::Range<usize>| {
             context.checkpoint(block.start, n)?;
-            let cells = table.write_out(block.clone());
+            let cells = table.dense_rows(block.clone());
             let mut dense = Data::new(MatRef::from_row_major_slice(&cells, block.len(), d))?;
             if let Some(weights) = rows.weights() {
                 dense = dense.with_weights(weights.subrows(block.start, block.len()))?;
@@ -203,7 +203,7 @@ impl Factorisation {
         self.check_rows(None, rows, context)?;
         let ridge = self.score_ridge(penalty);
         let (d, k) = self.basis.shape();
-        let table = rows.listed();
+        let table = rows.to_sparse();
         // Every column of the design has length 1, so that one threshold suits them all.
         let mut lengths: Vec<f64> =
             self.loadings.col_iter().map(|column| column.norm_l2()).collect();
@@ -320,9 +320,11 @@ impl Factorisation {
     ) -> Fitted {
         solved.blank_rows(|status| status == RowStatus::Undetermined);
         let known = move |x: f64| if x.is_nan() { x } else { mean(x) };
-        Fitted::factored(
-            (&solved.scores, solved.row_terms.as_deref()),
-            (&self.loadings, &self.intercepts),
+        Fitted::from_factors(
+            &solved.scores,
+            solved.row_terms.as_deref(),
+            &self.loadings,
+            &self.intercepts,
             known,
         )
     }

@@ -134,9 +134,9 @@ impl Estimator for Wlra {
         search.starts.first = usize::from(self.random_start);
         // Only the sparse solver fits row intercepts.
         let uses_sparse_solver = regularisation.row_intercepts
-            || (self.solver == WlraSolver::Descent && data.thin().is_some());
+            || (self.solver == WlraSolver::Descent && data.sparse_fill().is_some());
         if !uses_sparse_solver || data.weights().is_some() {
-            data.permit_dense("`wlra` with weights or another solver", 4.0, context)?;
+            data.require_dense_memory("`wlra` with weights or another solver", 4.0, context)?;
         }
 
         let chosen = match regularisation.ridge {
@@ -145,7 +145,7 @@ impl Estimator for Wlra {
                 let chooses_both =
                     regularisation.row_intercepts && self.intercept_ridge.0.is_none();
                 sparse::choose_ridges(
-                    &data.listed(),
+                    &data.to_sparse(),
                     spec,
                     setting,
                     chooses_both,
@@ -157,7 +157,7 @@ impl Estimator for Wlra {
         spec.ridge = chosen.ridge;
         spec.intercept_ridge = chosen.intercept_ridge.or(spec.intercept_ridge);
         let mut model = if uses_sparse_solver {
-            sparse::fit(&data.listed(), spec, search, context)?
+            sparse::fit(&data.to_sparse(), spec, search, context)?
         } else {
             self.fit_dense(data, spec, &regularisation, search, context)?
         };
@@ -193,7 +193,7 @@ impl Wlra {
         let Self { starts, tolerance, max_iterations, .. } = *self;
         let is_large_table = self.solver == WlraSolver::Descent
             && Sparse::is_large(data.shape())
-            && data.thin().is_some();
+            && data.sparse_fill().is_some();
         SearchSettings { starts, tolerance, max_iterations, is_large_table }
     }
 

@@ -59,4 +59,4 @@ impl RotationScale {
     }
 }
 
-pub(super) use AxisRotation as Turn;
+pub(super) use AxisRotation;

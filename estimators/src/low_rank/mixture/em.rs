@@ -94,7 +94,7 @@ impl Em<'_> {
     /// Returns a mixture whose deviations run from half to twice the `residual`, each half as common as the one before.
     fn initial_noise(&self, residual: f64) -> NoiseMixture {
         let last = self.components - 1;
-        NoiseMixture::of((0..=last).map(|c| {
+        NoiseMixture::from_components((0..=last).map(|c| {
             let exponent = if last == 0 { 0.0 } else { 2.0 * c as f64 / last as f64 - 1.0 };
             (0.5_f64.powi(c as i32), 0.0, (residual * exponent.exp2()).max(self.floor))
         }))
@@ -118,10 +118,10 @@ impl Em<'_> {
         let mut noise = from.noise.clone();
         if self.known.is_none() && relaxation.noise > 0.0 {
             noise =
-                noise.updated(&from.totals.tallies, self.free_means, self.floor, relaxation.noise);
+                noise.m_step(&from.totals.tallies, self.free_means, self.floor, relaxation.noise);
             if self.problem.intercept {
                 let mean = noise.mean();
-                noise = noise.mapped(-mean, 1.0);
+                noise = noise.shifted_and_scaled(-mean, 1.0);
                 factors.columns.intercepts.iter_mut().for_each(|intercept| *intercept += mean);
             }
         }

@@ -163,7 +163,8 @@ impl Mixture {
         });
         let starts =
             MixtureStarts::new(&Problem { ridge: least_squares_ridge, ..problem }, &spreads)?;
-        let standardised_noise = known.as_ref().map(|noise| noise.mapped(0.0, units.scale.recip()));
+        let standardised_noise =
+            known.as_ref().map(|noise| noise.shifted_and_scaled(0.0, units.scale.recip()));
         let mut em = Em {
             problem,
             stopping: StoppingRule { tolerance, max_iterations },
@@ -211,7 +212,7 @@ impl Mixture {
         report.record("log_likelihood", -loss - log_jacobian);
         let history =
             history.iter().map(|value| value * tiles.weight_unit + log_jacobian).collect();
-        let noise = known.unwrap_or_else(|| noise.mapped(0.0, units.scale).sorted());
+        let noise = known.unwrap_or_else(|| noise.shifted_and_scaled(0.0, units.scale).sorted());
         Ok(MixtureFit::new(model, noise, history))
     }
 }

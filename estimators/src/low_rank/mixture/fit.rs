@@ -120,8 +120,11 @@ impl MixtureFit {
     /// Finds the scores of `rows` that maximise the mixture's likelihood.
     fn solve(&self, rows: &Data<'_>, context: &Context) -> Result<SolvedRows> {
         let (d, k) = self.model.basis.shape();
-        let loss =
-            MixtureLoss::for_scoring(&self.noise.mapped(0.0, self.model.scale.recip()), d, k);
+        let loss = MixtureLoss::for_scoring(
+            &self.noise.shifted_and_scaled(0.0, self.model.scale.recip()),
+            d,
+            k,
+        );
         self.model.solve_with_shrinkage(rows, |penalty| {
             self.model.solve(None, &loss, penalty, rows, context)
         })
@@ -167,8 +170,8 @@ impl Fit for MixtureFit {
     }
 
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
-        let (latents, loadings) = profile.latents(rows, self.model.loadings.as_ref(), rng)?;
-        Ok(Draws::of(latents, loadings, None, |signal, j| {
+        let (latents, loadings) = profile.draw_latents(rows, self.model.loadings.as_ref(), rng)?;
+        Ok(Draws::from_signal(latents, loadings, None, |signal, j| {
             signal + self.model.intercepts[j] + self.noise.draw(rng)
         }))
     }
@@ -203,6 +206,6 @@ impl Fit for MixtureFit {
 
 impl Stored for MixtureFit {
     fn is_valid(&self) -> bool {
-        self.model.is_valid() && self.noise.is_whole()
+        self.model.is_valid() && self.noise.is_valid()
     }
 }

@@ -44,11 +44,11 @@ pub(super) fn annealing_schedule(
     noise: &NoiseMixture,
     initial: f64,
 ) -> impl Iterator<Item = NoiseMixture> {
-    let negligible = 0.5 * noise.narrowest();
+    let negligible = 0.5 * noise.min_deviation();
     std::iter::successors(Some(initial), |deviation| Some(0.5 * deviation))
         .take_while(move |&deviation| deviation > negligible)
         .take(MAX_ANNEALING_STAGES)
-        .map(|deviation| noise.blurred(deviation))
+        .map(|deviation| noise.convolved(deviation))
 }
 
 impl MixtureLoss {
@@ -59,7 +59,7 @@ impl MixtureLoss {
 
     /// Creates the loss for scoring new rows of d cells and k scores, where it may have several minima.
     pub(crate) fn for_scoring(noise: &NoiseMixture, d: usize, k: usize) -> Self {
-        let annealed = annealing_schedule(noise, 0.5 * noise.widest())
+        let annealed = annealing_schedule(noise, 0.5 * noise.max_root_mean_square())
             .map(|stage| Self::new(&stage))
             .collect();
         let has_few_cells = d < CELLS_PER_SCORE_FOR_UNIQUE_MINIMUM * k;

@@ -20,14 +20,14 @@ const MAX_RELATIVE_WEIGHT: f64 = 1e6;
 impl<'a> ObservedCells<'a> {
     /// Lists the cells of `data` that are observed with a positive weight.
     pub(crate) fn new(data: &Data<'a>) -> Self {
-        let table = match data.thin() {
-            Some(Absent::Missing) => data.listed(),
-            _ => Sparse::of_dense(data.values(), data.weights(), Absent::Missing),
+        let table = match data.sparse_fill() {
+            Some(Absent::Missing) => data.to_sparse(),
+            _ => Sparse::from_dense(data.values(), data.weights(), Absent::Missing),
         };
         let Some(mut weights) = table.weights().filter(|all| !all.is_empty()).map(<[f64]>::to_vec)
         else {
             return Self {
-                weights: vec![1.0; table.listed().len()],
+                weights: vec![1.0; table.stored_values().len()],
                 table,
                 weight_unit: 1.0,
                 offsets: None,
@@ -60,7 +60,7 @@ impl<'a> ObservedCells<'a> {
 
     /// Returns the column and the value of each observed cell in row `i`.
     pub(crate) fn row(&self, i: usize) -> impl Iterator<Item = (usize, f64)> {
-        self.table.cells_of(i)
+        self.table.row_entries(i)
     }
 
     /// Approximates the largest singular value of a matrix with unit-variance noise in the observed cells.

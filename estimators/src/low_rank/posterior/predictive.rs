@@ -38,9 +38,11 @@ impl Posterior {
                 .map_row_posteriors(&cells, context, |_, row| row.vector(0).to_vec());
         let means = MatRef::from_row_major_slice(&means, rows.rows(), rank + 2);
         let row_intercepts: Vec<f64> = means.col(rank).iter().copied().collect();
-        Fitted::factored(
-            (&means.subcols(0, rank).to_owned(), Some(&row_intercepts)),
-            (&self.loadings, &self.intercepts),
+        Fitted::from_factors(
+            &means.subcols(0, rank).to_owned(),
+            Some(&row_intercepts),
+            &self.loadings,
+            &self.intercepts,
             move |x| x + shift,
         )
     }

@@ -134,7 +134,7 @@ fn spectral_loadings(
     let d = centres.len();
     let mut table = cells.table.view();
     // Rows and columns with many cells would otherwise be the leading axes by that alone.
-    table.map_listed(|i, j, y| {
+    table.map_stored(|i, j, y| {
         let standardised = match likelihood {
             CellDistribution::Column(family) => {
                 let mean = family.mean(centres[j] + cells.offset(i));

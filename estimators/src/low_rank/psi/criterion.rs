@@ -194,7 +194,8 @@ impl Psi {
             Observation::Logistic => (&Family::Bernoulli, 0.0),
             Observation::Poisson => (&Family::Poisson, 0.0),
             Observation::Mixture(noise) => {
-                mixture = MixtureLoss::for_scoring(&noise.mapped(0.0, scale.recip()), d, k);
+                mixture =
+                    MixtureLoss::for_scoring(&noise.shifted_and_scaled(0.0, scale.recip()), d, k);
                 (&mixture, -scale.ln())
             }
             _ => (&SmoothedAbsolute::NEARLY_EXACT, -(2.0 * scale).ln()),

@@ -33,7 +33,7 @@ impl Observation {
     pub(super) fn scale(&self) -> f64 {
         match self {
             Self::Gaussian(scale) | Self::Laplace(scale) => *scale,
-            Self::Mixture(noise) => noise.widest(),
+            Self::Mixture(noise) => noise.max_root_mean_square(),
             Self::Logistic | Self::Poisson => 1.0,
         }
     }
@@ -163,7 +163,7 @@ impl SampleSpace {
             low = low.min(centre - TAIL_DEVIATIONS * deviation);
             high = high.max(centre + TAIL_DEVIATIONS * deviation);
         }
-        let step = noise.narrowest() / NODES_PER_DEVIATION;
+        let step = noise.min_deviation() / NODES_PER_DEVIATION;
         let count =
             Some((high - low) / step).filter(|&count| count < MAX_OUTCOMES as f64)? as usize + 2;
 
@@ -178,7 +178,7 @@ impl SampleSpace {
             }
         }
         Some(Self::from_probabilities(population, &densities, |i, j| {
-            (low + i as f64 * step) * normal[j] / noise.widest()
+            (low + i as f64 * step) * normal[j] / noise.max_root_mean_square()
         }))
     }
 

@@ -39,7 +39,8 @@ pub(crate) fn fit(
     let (usable_rows, unscored_rows): (Vec<usize>, Vec<usize>) =
         (0..whole_table.shape().0).partition(is_usable);
     let drops_rows = spec.ridge == 0.0 && !unscored_rows.is_empty();
-    let table = &if drops_rows { whole_table.of_rows(&usable_rows) } else { whole_table.view() };
+    let table =
+        &if drops_rows { whole_table.select_rows(&usable_rows) } else { whole_table.view() };
     let null = fit_null_model(table, &spec);
     require_rows(usable_rows.len() as f64, min_cells, spec.rank, spec.intercept)?;
     refuse_empty_columns((0..table.shape().1).filter(|&j| null.exposures[j] == 0.0).collect())?;
@@ -78,7 +79,7 @@ pub(crate) fn fit(
                 &mut report,
                 loss,
                 null_loss,
-                table.listed().iter().map(saturated).sum(),
+                table.stored_values().iter().map(saturated).sum(),
             );
             (1.0, LOG_LIKELIHOOD_DEGREE)
         }

@@ -80,11 +80,11 @@ fn training_cells(table: &Sparse<'_>, context: &Context) -> Sparse<'static> {
         let mut choose = |count: usize| {
             (0..count).map(|at| at > 0 && rng.random_bool(HELD_OUT_FRACTION.sqrt())).collect()
         };
-        return table.hiding(Block { rows: choose(n), columns: choose(d) });
+        return table.with_hidden(Block { rows: choose(n), columns: choose(d) });
     }
     // Every column keeps its first cell.
     let mut is_seen = vec![false; d];
-    table.keeping(|_, j| {
+    table.filter_entries(|_, j| {
         let is_first = !is_seen[j];
         is_seen[j] = true;
         is_first || !rng.random_bool(HELD_OUT_FRACTION)
@@ -113,14 +113,14 @@ fn add_held_out_losses(
     };
     for i in 0..table.shape().0 {
         if let Some(is_hidden) = training.hidden_in(i) {
-            for (j, y) in table.write_out(i..i + 1).into_iter().enumerate() {
+            for (j, y) in table.dense_rows(i..i + 1).into_iter().enumerate() {
                 if is_hidden[j] {
                     add(i, j, y, 1.0);
                 }
             }
         } else if table.absent() == Absent::Missing {
             let mut kept = training.row(i).0.iter().peekable();
-            for (at, (j, y)) in table.span(i).zip(table.cells_of(i)) {
+            for (at, (j, y)) in table.span(i).zip(table.row_entries(i)) {
                 if kept.next_if(|&&kept| kept as usize == j).is_none() {
                     add(i, j, y, table.weights().map_or(1.0, |weights| weights[at]));
                 }

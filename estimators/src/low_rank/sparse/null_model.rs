@@ -69,7 +69,7 @@ fn column_sums(
         if table.hidden_in(i).is_some() {
             hidden_rows += at_zero;
         }
-        for (at, (j, y)) in table.span(i).zip(table.cells_of(i)) {
+        for (at, (j, y)) in table.span(i).zip(table.row_entries(i)) {
             if !y.is_nan() {
                 sums[j] += term(i, j, y, table.weights().map_or(1.0, |weights| weights[at]));
             }

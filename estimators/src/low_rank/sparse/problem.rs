@@ -87,7 +87,7 @@ impl<'a> Problem<'a> {
         let mut constant_loss = 0.0;
         let mut constant_magnitude = 0.0;
         if spec.loss == SparseLoss::Poisson {
-            for &y in table.listed().iter().filter(|y| **y != 0.0 && !y.is_nan()) {
+            for &y in table.stored_values().iter().filter(|y| **y != 0.0 && !y.is_nan()) {
                 let log = if y == 1.0 { 0.0 } else { y.ln() };
                 constant_loss += y * (log - 1.0);
                 constant_magnitude += y * (log + 1.0);
@@ -97,16 +97,18 @@ impl<'a> Problem<'a> {
             constant_magnitude = constant_loss;
         }
         let is_linear =
-            has_zeros && (table.is_complete() || !table.listed().iter().any(|y| y.is_nan()));
+            has_zeros && (table.is_complete() || !table.stored_values().iter().any(|y| y.is_nan()));
 
         let stride = padded_width(spec.rank + 2);
         let (n, d) = table.shape();
         let column_bytes = 2 * size_of::<f64>() * stride * d;
         let block_count = column_bytes
             .div_ceil(BLOCK_BYTES)
-            .min(table.listed().len() / (MIN_CELLS_PER_BLOCK_ROW * n));
+            .min(table.stored_values().len() / (MIN_CELLS_PER_BLOCK_ROW * n));
         let column_blocks = if block_count >= MIN_BLOCKS && !has_zeros {
-            context.map(blocks(0..d, d.div_ceil(block_count)), |columns| table.slab(columns)).into()
+            context
+                .map(blocks(0..d, d.div_ceil(block_count)), |columns| table.column_range(columns))
+                .into()
         } else {
             [table.view()].into()
         };

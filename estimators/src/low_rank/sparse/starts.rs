@@ -56,7 +56,7 @@ fn working_response<'a>(problem: &Problem<'a>, intercepts: &[f64]) -> SparseMinu
     match (spec.loss, table.absent()) {
         (SparseLoss::SquaredError, Absent::Zero) => {
             if !table.is_complete() {
-                cells.map_listed(|_, j, y| if y.is_nan() { intercepts[j] } else { y });
+                cells.map_stored(|_, j, y| if y.is_nan() { intercepts[j] } else { y });
             }
             SparseMinusLowRank::centred(cells, intercepts)
         }
@@ -64,7 +64,7 @@ fn working_response<'a>(problem: &Problem<'a>, intercepts: &[f64]) -> SparseMinu
             // This is log(1 + 2y) of the counts at the mean exposure, which leaves the zeros at 0.
             let mean_offset = (0..n).map(offset).sum::<f64>() / n as f64;
             let factors: Vec<f64> = (0..n).map(|i| 2.0 * (mean_offset - offset(i)).exp()).collect();
-            cells.map_listed(|i, _, y| (factors[i] * y.max(0.0)).ln_1p());
+            cells.map_stored(|i, _, y| (factors[i] * y.max(0.0)).ln_1p());
             let centres: Vec<f64> = if spec.intercept {
                 cells.column_sums(|_, y| y).iter().map(|sum| sum / n as f64).collect()
             } else {
@@ -77,7 +77,7 @@ fn working_response<'a>(problem: &Problem<'a>, intercepts: &[f64]) -> SparseMinu
             let column_roots: Vec<f64> =
                 table.summaries().iter().map(|column| (column.observed as f64).sqrt()).collect();
             let unit = (n as f64 * d as f64).sqrt();
-            cells.map_listed(|i, j, y| {
+            cells.map_stored(|i, j, y| {
                 let x =
                     if loss == SparseLoss::SquaredError { y } else { (y + 0.5).ln() - offset(i) };
                 unit * (x - intercepts[j]) / (column_roots[j] * (table.span(i).len() as f64).sqrt())

@@ -26,10 +26,10 @@ fn on_each_problem(check: impl Fn(&Problem<'_>, &[f64])) {
         columns: (0..d).map(|j| j % 3 == 0).collect(),
     };
     let tables = [
-        (Sparse::of_dense(counts.as_ref(), None, Absent::Zero), true),
-        (Sparse::of_dense(incomplete.as_ref(), None, Absent::Zero).hiding(block()), true),
-        (Sparse::of_dense(incomplete.as_ref(), None, Absent::Missing), true),
-        (Sparse::of_dense(incomplete.as_ref(), Some(weights.as_ref()), Absent::Missing), false),
+        (Sparse::from_dense(counts.as_ref(), None, Absent::Zero), true),
+        (Sparse::from_dense(incomplete.as_ref(), None, Absent::Zero).with_hidden(block()), true),
+        (Sparse::from_dense(incomplete.as_ref(), None, Absent::Missing), true),
+        (Sparse::from_dense(incomplete.as_ref(), Some(weights.as_ref()), Absent::Missing), false),
     ];
     let offsets: Vec<f64> = (0..n).map(|i| 0.1 * i as f64).collect();
     for ((table, suits_counts), rank) in tables.iter().flat_map(|table| [(table, 2), (table, 15)]) {
@@ -63,7 +63,8 @@ fn on_each_problem(check: impl Fn(&Problem<'_>, &[f64])) {
             simd::on_each_arch(|| check(&problem, &point));
             if table.absent() == Absent::Missing {
                 let mut in_blocks = problem.clone();
-                in_blocks.column_blocks = [0..3, 3..d].map(|columns| table.slab(columns)).into();
+                in_blocks.column_blocks =
+                    [0..3, 3..d].map(|columns| table.column_range(columns)).into();
                 check(&in_blocks, &point);
             }
         }

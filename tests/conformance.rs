@@ -37,7 +37,7 @@ fn no_data_model_or_rotation_reads_the_global_thread_setting() {
     let pca = latentkit::Pca::default();
     for rotation in [Rotation::Varimax, Rotation::Oblimin] {
         let fit = pca.fit(&data, 2).unwrap();
-        assert!(rotation.of_fit_with(&pca, &fit, &data, &Context::default()).unwrap().converged());
+        assert!(rotation.apply_to_fit(&pca, &fit, &data, &Context::default()).unwrap().converged());
     }
 }
 

@@ -284,17 +284,3 @@ impl Fitted {
         Self::from_factors(rows.0, rows.1, columns.0, columns.1, mean)
     }
 }
-
-impl From<f64> for Ridge {
-    fn from(value: f64) -> Self {
-        Self::Fixed(value)
-    }
-}
-
-#[doc(hidden)]
-#[macro_export]
-macro_rules! first_type {
-    ($first:ty $(, $other:ty)?) => {
-        $first
-    };
-}

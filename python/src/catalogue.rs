@@ -11,7 +11,7 @@ use crate::request;
 fn annotation(kind: &SettingKind) -> String {
     match kind {
         SettingKind::Flag => "bool".to_owned(),
-        SettingKind::Whole => "int".to_owned(),
+        SettingKind::Integer => "int".to_owned(),
         SettingKind::Number => "float".to_owned(),
         SettingKind::Text => "str".to_owned(),
         SettingKind::Choice(words) => format!("Literal[\"{}\"]", words.join("\", \"")),

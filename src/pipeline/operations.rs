@@ -138,7 +138,8 @@ impl Model {
         context: &Context,
     ) -> Result<()> {
         let estimator = self.configured()?;
-        let rotate = |data: &Data<'_>| rotation.of_fit_with(&*estimator, &*self.fit, data, context);
+        let rotate =
+            |data: &Data<'_>| rotation.apply_to_fit(&*estimator, &*self.fit, data, context);
         self.description.rotation = Some(self.on(data, rotate)?);
         Ok(())
     }

@@ -95,7 +95,7 @@ impl<'a> Prepared<'a> {
         (fits, copies): (usize, usize),
     ) -> Result<()> {
         let ((n, d), mut size) = (self.values.shape(), Size::default());
-        size.listed = self.values.sparse().map(|table| table.stored_values().len());
+        size.stored_entries = self.values.sparse().map(|table| table.stored_values().len());
         (size.rows, size.columns, size.rank) = (n, d, rank);
         size.missing = self.has_gaps;
         size.threads = if fits > 1 { 1 } else { Context::default().threads() };

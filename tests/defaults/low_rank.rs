@@ -2,8 +2,8 @@
 
 use latentkit::faer::{Mat, MatRef};
 use latentkit::{
-    Catalogue, Context, Data, Estimator, Fit, Poisson, Registry, Remedy, Settings, Stop, Study,
-    Wlra, subspace_error,
+    Catalogue, Context, Data, Estimator, Fit, Poisson, Registry, Remedy, Ridge, Settings, Stop,
+    Study, Wlra, subspace_error,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -348,7 +348,7 @@ fn a_saved_model_predicts_the_error_of_its_own_fit() {
         "wlra saved-study.csv --rank 2 --set row_intercepts=true --set ridge=held-out --out fit",
     );
     let study = saved_study(&desk);
-    let estimator = Wlra::default().row_intercepts(true).held_out_ridge().starts(1);
+    let estimator = Wlra::default().row_intercepts(true).ridge(Ridge::HeldOut).starts(1);
     let error = |replicate: usize| {
         let sample = study.simulate(600, replicate, false).unwrap();
         let found = estimator.fit(&Data::new(sample.values()).unwrap(), 2).unwrap();

@@ -256,7 +256,9 @@ fn a_constant_column_is_left_out_and_keeps_its_place() {
                 .iter()
                 .all(|&mean| mean == 1.0)
         );
-        let rotated = Rotation::Oblimin.of_fit(&Marginal::default(), &*loaded, &rows).unwrap();
+        let rotated = Rotation::Oblimin
+            .apply_to_fit(&Marginal::default(), &*loaded, &rows, &Context::default())
+            .unwrap();
         let of_rotation = rotated.tables(&*loaded, &rows, &Context::default()).unwrap();
         for table in loaded.tables(&rows, &Context::default()).unwrap().iter().chain(&of_rotation) {
             if table.rows == TableRows::Variables {

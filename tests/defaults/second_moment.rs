@@ -78,7 +78,12 @@ fn units_change_no_score_whether_rotated_or_not() {
             let fit = fit(values, 3);
             let plain = fit.transform(&data(values)).unwrap();
             let rotated = [Rotation::Varimax, Rotation::Oblimin].map(|rotation| {
-                let rotated = rotation.of_fit(&VarianceIgnoring::default(), &fit, &data(values));
+                let rotated = rotation.apply_to_fit(
+                    &VarianceIgnoring::default(),
+                    &fit,
+                    &data(values),
+                    &Context::default(),
+                );
                 rotated.unwrap().scores(plain.as_ref()).unwrap()
             });
             [plain].into_iter().chain(rotated)

@@ -8,11 +8,11 @@ use crate::common::{assert_close, case, expected};
 use crate::{Draws, angle, assert_near, cells, cosine, data, error, line, objective, warning};
 
 fn logistic(ridge: f64) -> Logistic {
-    Logistic::default().ridge(ridge.into())
+    Logistic::default().ridge(ridge)
 }
 
 fn poisson(ridge: f64) -> Poisson {
-    Poisson::default().ridge(ridge.into())
+    Poisson::default().ridge(ridge)
 }
 
 fn binary(seed: u64, n: usize, directions: &Mat<f64>, deviation: f64) -> Mat<f64> {

@@ -111,7 +111,7 @@ fn both_solvers_of_poisson_match_reweighted_least_squares() {
         slope: x.exp() - y,
         curvature: x.exp(),
     });
-    let poisson = Poisson::default().ridge(RIDGE.into()).offset(Offset::None);
+    let poisson = Poisson::default().ridge(RIDGE).offset(Offset::None);
     let table = listed(y.as_ref(), Absent::Missing);
     for form in [data(&y), Data::from_sparse(&table).unwrap()] {
         assert_matches(&poisson.fit(&form, RANK).unwrap(), &reference);
@@ -125,10 +125,7 @@ fn logistic_matches_reweighted_least_squares() {
         let p = 1.0 / (1.0 + (-x).exp());
         CellLoss { value: x.exp().ln_1p() - y * x, slope: p - y, curvature: p * (1.0 - p) }
     });
-    assert_matches(
-        &Logistic::default().ridge(RIDGE.into()).fit(&data(&y), RANK).unwrap(),
-        &reference,
-    );
+    assert_matches(&Logistic::default().ridge(RIDGE).fit(&data(&y), RANK).unwrap(), &reference);
 }
 
 #[test]

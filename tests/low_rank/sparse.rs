@@ -3,8 +3,8 @@
 use latentkit::faer::sparse::{SparseRowMat, Triplet};
 use latentkit::faer::{Mat, MatRef};
 use latentkit::{
-    Absent, Bootstrap, Catalogue, Context, CrossValidation, Data, Estimator, Fit, Pca, Settings,
-    Sparse, Stop, WarningKind, Wlra, subspace_error,
+    Absent, Bootstrap, Catalogue, Context, CrossValidation, Data, Estimator, Fit, Pca, Ridge,
+    Settings, Sparse, Stop, WarningKind, Wlra, subspace_error,
 };
 use proptest::prelude::*;
 use rand::RngExt;
@@ -175,7 +175,7 @@ fn held_out_cells_choose_a_ridge_near_the_best_for_unseen_cells() {
     let errors = [4.0, 12.0, 18.0, 24.0, 48.0]
         .map(|ridge| error(wlra.clone().ridge(ridge).intercept_ridge(8.0)));
     let best = errors.into_iter().fold(f64::INFINITY, f64::min);
-    let chosen = error(wlra.held_out_ridge());
+    let chosen = error(wlra.ridge(Ridge::HeldOut));
     assert!(chosen < 1.03 * best && errors[0].min(errors[4]) > 1.1 * best, "{chosen} {errors:?}");
 }
 

@@ -55,7 +55,8 @@ fn rotated_coverage(rotation: Rotation, trials: u64) -> f64 {
         let signal = draws.normal(3000, 2) * slopes.transpose();
         let y = draws.binary(signal);
         let fit = fit(&normal(), &y, 2).unwrap();
-        let rotated = rotation.of_fit(&normal(), &fit, &data(&y)).unwrap();
+        let rotated =
+            rotation.apply_to_fit(&normal(), &fit, &data(&y), &Context::default()).unwrap();
         let tables = rotated.tables(&fit, &data(&y), &context).unwrap();
         let Table { values: errors, .. } =
             tables.iter().find(|table| table.name == "standard_errors").unwrap();

@@ -175,7 +175,7 @@ impl Bootstrap {
                 scores,
             });
         };
-        let rotated = rotation.of_fit_with(estimator, fit, data, context)?;
+        let rotated = rotation.apply_to_fit(estimator, fit, data, context)?;
         let scores = rotated.scores(scores.as_ref())?;
         Ok(Components { basis, loadings: Some(rotated.loadings().to_owned()), scores })
     }

@@ -37,11 +37,11 @@ settings! {
         /// The measure of non-Gaussianity: `adaptive` estimates each source's density; `logcosh`, `exp` and `cube` are fixed.
         contrast: IcaContrast = IcaContrast::Adaptive,
         /// Below full rank, keep the principal components of the correlations, so that units do not matter. `auto` does so under the adaptive contrast.
-        correlation as Correlation: Auto<bool> [bool] = Auto(None),
+        correlation as Correlation: Auto<bool> = Auto(None),
         /// Starts, of which the best is kept. `auto` goes on until the sources are clearly separated or the starts agree.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Converged when half the squared angle of a step is no larger. `auto` is 1e-14, or 1e-11 under the adaptive contrast.
-        tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
+        tolerance: Auto<f64> = Auto(None) => POSITIVE,
         /// The most iterations of one start, or under deflation of one component.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }

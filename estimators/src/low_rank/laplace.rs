@@ -38,11 +38,11 @@ settings! {
         /// Fit an intercept for each column.
         intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
-        ridge as Ridge: Ridge [f64] = Ridge::Fading => 0.0..,
+        ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
         /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
-        posterior: Auto<bool> [bool] = Auto(None),
+        posterior: Auto<bool> = Auto(None),
         /// Starting points: the first from a singular value decomposition of the winsorised data, the rest random. `auto` is 4, cut short where they agree.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Converged when a sharper loss lets the columns gain less than this fraction of the objective.
         tolerance: f64 = 1e-7 => POSITIVE,
         /// The most iterations of each start, over all degrees of smoothing.

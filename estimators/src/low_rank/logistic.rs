@@ -23,7 +23,7 @@ settings! {
     /// # use latentkit_estimators::{Context, Data, Fit, Logistic, faer::Mat};
     /// let y = Mat::from_fn(40, 10, |i, j| ((i + j) % 2) as f64);
     /// let data = Data::new(y.as_ref())?;
-    /// let fit = Logistic::default().ridge(1.0.into()).fit(&data, 1)?;
+    /// let fit = Logistic::default().ridge(1.0).fit(&data, 1)?;
     /// assert!((fit.reconstruct(&data, &Context::default())?.into_matrix()[(0, 1)] - 0.95).abs() < 1e-5);
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
@@ -33,9 +33,9 @@ settings! {
         /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n), `fading` (1) or `held-out` (chosen on held-out cells).
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
         /// Give posterior means as the fitted values. `auto` does so where `ridge=auto` meets missing cells.
-        posterior: Auto<bool> [bool] = Auto(None),
+        posterior: Auto<bool> = Auto(None),
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Converged when a Newton step would gain less than this fraction of the objective.
         tolerance: f64 = 1e-10 => POSITIVE,
         /// The most iterations of each start.

@@ -21,7 +21,7 @@ pub(super) fn fit_memory(size: Size, starts: usize) -> f64 {
     let d = size.columns as f64;
     let k = size.rank.min(size.columns) as f64;
     let triangle = (k + 1.0) * (k + 2.0) / 2.0;
-    let solver_numbers = if size.listed.is_some() {
+    let solver_numbers = if size.stored_entries.is_some() {
         // The curvatures take several triangles for each row and column while they are summed.
         (n + d) * (k + 4.0) * (SPARSE_WORK_POINTS + starts as f64) + (4.0 * n + 12.0 * d) * triangle
     } else {
@@ -33,7 +33,7 @@ pub(super) fn fit_memory(size: Size, starts: usize) -> f64 {
     };
     let mut bytes = BYTES_PER_NUMBER * solver_numbers;
     if size.missing {
-        let cells = size.listed.map_or(n * d, |listed| listed as f64);
+        let cells = size.stored_entries.map_or(n * d, |listed| listed as f64);
         let sums = d * (k + 2.0) * (k + 5.0) / 2.0;
         bytes +=
             POSTERIOR_BYTES_PER_CELL * cells + POSTERIOR_COPIES_OF_SUMS * BYTES_PER_NUMBER * sums;

@@ -26,7 +26,7 @@ settings! {
     /// # use latentkit_estimators::{Context, Data, Fit, Poisson, faer::mat};
     /// let y = mat![[1.0, 1.0], [2.0, 4.0], [3.0, 9.0], [4.0, f64::NAN]];
     /// let data = Data::new(y.as_ref())?;
-    /// let fit = Poisson::default().ridge(0.0.into()).fit(&data, 1)?;
+    /// let fit = Poisson::default().ridge(0.0).fit(&data, 1)?;
     /// assert!((fit.reconstruct(&data, &Context::default())?.into_matrix()[(3, 1)] - 16.0).abs() < 1e-3);
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
@@ -38,11 +38,11 @@ settings! {
         /// Added to each row's log means: `none`, `row-totals` (their logarithm), the name of a column, or `auto`: row totals where they are sequencing depth, unless `ridge=0`.
         offset as Offset: Offset = Offset::Auto,
         /// Give posterior means as the fitted values. `auto` does so where `ridge=auto` meets missing cells.
-        posterior: Auto<bool> [bool] = Auto(None),
+        posterior: Auto<bool> = Auto(None),
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Converged when a Newton step would gain less than this fraction of the objective. `auto` is 1e-10, or 1e-7 on a large sparse table.
-        tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
+        tolerance: Auto<f64> = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 1000 => 1..,
     }
@@ -116,7 +116,7 @@ impl Poisson {
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         if self.chooses_offset(data) {
             let guess = choose_offset(data, Some(rank), context)?;
-            let resolved = self.clone().offset(guess.value.clone().into());
+            let resolved = self.clone().offset(Offset::from(guess.value.clone()));
             return Ok(resolved.run(data, rank, context)?.with_guesses(vec![guess]));
         }
         let Self { intercept, ridge, .. } = *self;

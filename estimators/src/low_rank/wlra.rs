@@ -59,21 +59,21 @@ settings! {
         /// Fit an intercept for each column.
         intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
-        ridge as Ridge: Ridge [f64] = Ridge::Fading => 0.0..,
+        ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
         /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
-        posterior: Auto<bool> [bool] = Auto(None),
+        posterior: Auto<bool> = Auto(None),
         /// Fit an intercept for each row too. `auto` does so where `ridge=fading` meets a table like ratings that shows them.
-        row_intercepts: Auto<bool> [bool] = Auto(None),
+        row_intercepts: Auto<bool> = Auto(None),
         /// With those, adds half this times the squares of the rows' and the columns' intercepts about the grand one. `auto` is 0, unless `ridge=fading` or `held-out` chooses it.
-        intercept_ridge: Auto<f64> [f64] = Auto(None) => 0.0..,
+        intercept_ridge: Auto<f64> = Auto(None) => 0.0..,
         /// `descent` on the profiled objective, `alternating` least squares, or `em`.
         solver: WlraSolver = WlraSolver::Descent,
         /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Draw the first start at random too, to study the solvers themselves.
         random_start: bool = false,
         /// Converged when a Newton step would gain less than this fraction of the objective. `auto` is 1e-12, or 1e-7 on a large sparse table.
-        tolerance: Auto<f64> [f64] = Auto(None) => POSITIVE,
+        tolerance: Auto<f64> = Auto(None) => POSITIVE,
         /// The most iterations of each start.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }
@@ -182,12 +182,6 @@ const DEFAULT_TOLERANCE: f64 = 1e-12;
 const UNWEIGHTED_STARTS: usize = 3;
 
 impl Wlra {
-    /// Chooses the ridge on held-out cells, and with it an `intercept_ridge` that is not given.
-    #[must_use]
-    pub fn held_out_ridge(self) -> Self {
-        Self { ridge: Ridge::HeldOut, ..self }
-    }
-
     /// Gathers the settings of the search for a fit of `data`.
     fn search_settings(&self, data: &Data<'_>) -> SearchSettings {
         let Self { starts, tolerance, max_iterations, .. } = *self;

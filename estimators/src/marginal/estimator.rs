@@ -38,7 +38,7 @@ settings! {
     /// ```
     pub struct Marginal {
         /// The law of a cell; `auto` tells items, counts and measurements apart and tests counts for overdispersion, and `by-column` does so without the test. Or a list, with one for each column or as in `ordinal,age:gaussian`.
-        family as ByColumn: Families [MarginalFamily] = MarginalFamily::Auto.into(),
+        family as ByColumn: Families = Families::each([MarginalFamily::Auto]),
         /// The latent's distribution: standard `normal`, `learned` from the data up to rank 3, or learned on `independent` axes. `auto` is `normal` unless the data clearly prefers `learned`.
         latent: MarginalLatent = MarginalLatent::Auto,
         /// The standard deviation of a normal prior on the slopes of items and counts, or `none` for maximum likelihood. `auto` takes a weak prior only where the data does not determine the slopes.
@@ -50,7 +50,7 @@ settings! {
         /// What a rotation makes simple: the raw `slopes`, or the `standardized` loadings as in mirt and psych, which is what `auto` means.
         rotate_on: RotateOn = RotateOn::Auto,
         /// Starts. The first comes from the correlations, and the others are random disturbances of it. `auto` searches the correlations for local optima, and starts from each that is promising.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Converged when the optimum is estimated to be this many standard errors away; 100 times that for a learned latent or on random nodes, and 1,000 times for both.
         tolerance: f64 = 1e-4 => POSITIVE,
         /// The most quasi-Newton iterations of one start.

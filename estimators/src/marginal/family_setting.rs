@@ -4,15 +4,15 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 use crate::core::{
-    Accepts, ColumnEntry, ColumnKind, Data, Domain, Error, Guess, Offset, Result, SettingKind,
-    SettingType, TableKind,
+    Accepts, ColumnEntry, ColumnKind, Data, Domain, Error, Guess, IntoSetting, Offset, Result,
+    SettingKind, SettingType, TableKind,
 };
 use crate::likelihood::MarginalFamily;
 
 /// One family for all columns, one for each in turn, or entries that name their columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Written", into = "Written")]
-pub(crate) struct Families(Vec<(Option<String>, MarginalFamily)>);
+pub struct Families(Vec<(Option<String>, MarginalFamily)>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a family, or a list of them")]
@@ -49,9 +49,9 @@ impl From<Families> for Written {
     }
 }
 
-impl From<MarginalFamily> for Families {
-    fn from(family: MarginalFamily) -> Self {
-        Self::each([family])
+impl IntoSetting<Families> for MarginalFamily {
+    fn into_setting(self) -> Families {
+        Families::each([self])
     }
 }
 

@@ -55,7 +55,7 @@ settings! {
         /// Fit the polychoric correlations of ratings or binary items. The loadings are then those of standard normal responses.
         polychoric: bool = false,
         /// Starting points: the first from the eigenvectors, the others random. `auto` is 5, or fewer where many columns make local minima rare.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Converged when no loading would move by more than this share of its column's standard deviation.
         tolerance: f64 = 1e-7 => POSITIVE,
         /// Iterations allowed to each start.

@@ -48,21 +48,11 @@ impl Rotation {
         Ok(Mat::from_fn(k, k, |b, a| turn[(b, order[a])] * signs[order[a]]))
     }
 
-    /// Rotates the loadings of the `fit` that `estimator` gave for `data`, on all cores.
-    pub fn of_fit(
-        self,
-        estimator: &dyn Estimator,
-        fit: &dyn Fit,
-        data: &Data<'_>,
-    ) -> Result<Rotated> {
-        self.of_fit_with(estimator, fit, data, &Context::default())
-    }
-
     /// Rotates the loadings of the `fit` that `estimator` gave for `data`.
     ///
     /// A rotation presumes scores of mean square 1. A ridge shares each component's size between its
     /// loadings and its scores, so both are rescaled first; unwhitened scores are rescaled alone.
-    pub fn of_fit_with(
+    pub fn apply_to_fit(
         self,
         estimator: &dyn Estimator,
         fit: &dyn Fit,

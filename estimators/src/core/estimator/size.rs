@@ -17,7 +17,7 @@ pub struct Size {
     /// The number of threads that the fit may use.
     pub threads: usize,
     /// The number of stored entries, if the table is sparse.
-    pub listed: Option<usize>,
+    pub stored_entries: Option<usize>,
     /// The number of columns of the targets.
     pub tasks: usize,
 }
@@ -42,7 +42,7 @@ impl Size {
             rank,
             missing: data.missing_cells() > 0,
             threads,
-            listed: data.sparse().map(|table| table.stored_values().len()),
+            stored_entries: data.sparse().map(|table| table.stored_values().len()),
             tasks: data.targets().map_or(0, |targets| targets.ncols()),
         }
     }
@@ -53,7 +53,7 @@ impl Size {
         let d = self.columns as f64;
         let k = self.rank.min(self.columns) as f64;
         let working_copies = if accepts.covariance { 0.0 } else { WORKING_COPIES };
-        let cells = match self.listed {
+        let cells = match self.stored_entries {
             Some(entries) if accepts.sparse => NUMBERS_PER_SPARSE_ENTRY * entries as f64,
             // The sparse table has to be made dense first.
             Some(_) => (working_copies + 1.0) * n * d,

@@ -59,4 +59,4 @@ impl RotationScale {
     }
 }
 
-pub(super) use AxisRotation;
+pub(super) use AxisRotation as Turn;

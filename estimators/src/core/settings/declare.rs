@@ -55,7 +55,7 @@ macro_rules! settings {
         $(#[$attribute:meta])*
         $visibility:vis struct $name:ident {$(
             $(#[doc = $help:literal])+
-            $field:ident $(as $role:ident)?: $type:ty $([$given:ty])? = $default:expr $(=> $range:expr)?,
+            $field:ident $(as $role:ident)?: $type:ty = $default:expr $(=> $range:expr)?,
         )*}
     ) => {
         $(#[$attribute])*
@@ -76,8 +76,7 @@ macro_rules! settings {
             $(#[doc = $help])+
             #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
             #[must_use]
-            $visibility fn $field(mut self, value: $crate::first_type!($($given,)? $type)) -> Self {
-                $(let value: $type = <$given>::into(value);)?
+            $visibility fn $field(mut self, value: impl $crate::IntoSetting<$type>) -> Self {
                 self.$field = $crate::IntoSetting::into_setting(value);
                 self
             }

@@ -103,7 +103,7 @@ pub enum SettingKind {
     /// True or false.
     Flag,
     /// A non-negative integer.
-    Whole,
+    Integer,
     /// A real number.
     Number,
     /// Any text.
@@ -124,7 +124,7 @@ impl fmt::Display for SettingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Flag => f.write_str("true or false"),
-            Self::Whole => f.write_str("a whole number"),
+            Self::Integer => f.write_str("a whole number"),
             Self::Number => f.write_str("a number"),
             Self::Text => f.write_str("text"),
             Self::Choice(words) => write!(f, "one of {}", words.join(", ")),
@@ -161,7 +161,7 @@ impl SettingType for String {
 
 impl SettingType for usize {
     fn kind() -> SettingKind {
-        SettingKind::Whole
+        SettingKind::Integer
     }
 
     fn numbers(&self) -> Vec<f64> {

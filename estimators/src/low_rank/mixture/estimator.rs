@@ -36,15 +36,15 @@ settings! {
         /// Fit an intercept for each column. Learned noise then has mean zero.
         intercept as Intercept: bool = true,
         /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
-        ridge as Ridge: Ridge [f64] = Ridge::Fading => 0.0..,
+        ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
         /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
-        posterior: Auto<bool> [bool] = Auto(None),
+        posterior: Auto<bool> = Auto(None),
         /// The number of Gaussians to learn.
         components: usize = 2 => 1..=MOST_COMPONENTS as u32,
         /// Learn the components' means too. Otherwise they are zero: a scale mixture.
         free_means: bool = false,
         /// The least standard deviation that may be learned, as a fraction of the least-squares residuals'. `auto` is 0.1, or if a component collapses on to that, a level that follows the noise.
-        floor: Auto<f64> [f64] = Auto(None) => Interval::open(0.0, 1.0),
+        floor: Auto<f64> = Auto(None) => Interval::open(0.0, 1.0),
         /// The standard deviations of a known mixture. If they are given, the noise is not learned.
         deviations: Vec<f64> = Vec::new(),
         /// The proportions of a known mixture.
@@ -52,7 +52,7 @@ settings! {
         /// The means of a known mixture, if they are not zero.
         means: Vec<f64> = Vec::new(),
         /// Starting points: least squares, then a decomposition of the winsorised data, then random ones. `auto` is 4, cut short where they agree.
-        starts: Auto<usize> [usize] = Auto(None) => COUNT,
+        starts: Auto<usize> = Auto(None) => COUNT,
         /// Converged when an EM step changes the log-likelihood by less than this for each cell.
         tolerance: f64 = 1e-8 => POSITIVE,
         /// The most EM steps of each start.

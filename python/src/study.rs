@@ -105,14 +105,7 @@ pub(crate) fn merge(
     out: PathBuf,
     assume_unchanged: bool,
 ) -> PyResult<Published> {
-    detached(py, || {
-        let merged = if assume_unchanged {
-            Results::merge_assuming_unchanged(&shards, &out)
-        } else {
-            Results::merge(&shards, &out)
-        };
-        publish(&merged?, &out)
-    })
+    detached(py, || publish(&Results::merge(&shards, &out, assume_unchanged)?, &out))
 }
 
 /// Reports on the run in `folder`, and writes that report to `copy`.

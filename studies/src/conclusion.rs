@@ -1,8 +1,14 @@
-//! What a study concludes of an error, and what it can expect.
+//! What a study concludes about an error from its slope on log n.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+/// A slope below this counts as convergence. It is half of the usual rate of −1/2.
+const CONVERGING_SLOPE: f64 = -0.25;
+
+/// A slope within this of 0 counts as flat.
+const FLAT_SLOPE: f64 = 0.1;
 
 /// How the error behaves as n grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,21 +17,25 @@ use serde::{Deserialize, Serialize};
 pub enum Conclusion {
     /// The slope's interval lies below −0.25.
     Converging,
-    /// It lies above −0.1, and not above 0.1.
+    /// The interval lies above −0.1, and not above 0.1.
     Plateau,
-    /// It lies above 0.1.
+    /// The interval lies above 0.1.
     Worsening,
     /// None of these, or there is no interval.
     Undecided,
 }
 
 impl Conclusion {
-    pub(crate) fn of_interval(low: f64, high: f64) -> Self {
-        match () {
-            () if high < -0.25 => Self::Converging,
-            () if low > 0.1 => Self::Worsening,
-            () if low > -0.1 => Self::Plateau,
-            () => Self::Undecided,
+    /// Classifies the confidence interval of a slope. An end that is NaN gives `Undecided`.
+    pub(crate) fn from_slope_interval(low: f64, high: f64) -> Self {
+        if high < CONVERGING_SLOPE {
+            Self::Converging
+        } else if low > FLAT_SLOPE {
+            Self::Worsening
+        } else if low > -FLAT_SLOPE {
+            Self::Plateau
+        } else {
+            Self::Undecided
         }
     }
 }

@@ -1,4 +1,8 @@
-//! A study with every default and sweep written out. It is what a manifest stores.
+//! The design of a study, with every default and sweep written out. It is what a manifest stores.
+//!
+//! The terms are those of experimental design. A *cell* is one data-generating scenario at one point
+//! of its sweep. An *arm* is one estimator with one choice of settings. A *unit* is one simulated
+//! data set, to which every arm of its cell is fitted.
 
 use std::collections::BTreeMap;
 
@@ -10,40 +14,49 @@ use crate::figure_options::{FigureOptions, TableOptions, on_one_line};
 use crate::hash::StableHash;
 use crate::metrics::MetricInfo;
 
+/// The prefix of the fingerprint of code that another crate added to the registry.
+pub(crate) const LINKED_PREFIX: &str = "linked:";
+
+/// More rows than this would not fit in memory, nor finish.
+pub(crate) const MAX_ROWS: f64 = 1e8;
+
+/// The fixed cost of a fit, as an equivalent number of data rows.
+const FIXED_COST_IN_ROWS: u64 = 500;
+
 /// Everything that decides a study's rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Design {
     /// The study's name.
     pub name: String,
-    /// Its title.
+    /// The study's title.
     pub title: String,
-    /// What it tests.
+    /// The claim that the study tests.
     pub claim: String,
     /// The seed that all others derive from.
     pub seed: u64,
-    /// What is measured of each fit.
+    /// The metrics that score each fit.
     pub metrics: Vec<MetricInfo>,
-    /// The names of the swept parameters, and then of the swept settings.
+    /// The names of the swept data-model parameters, and then of the swept estimator settings.
     pub swept: Vec<String>,
     /// The estimators' ids, in the study's order.
     pub estimators: Vec<String>,
-    /// How to draw it.
+    /// The options of the figure.
     pub figure: FigureOptions,
-    /// How its tables are set.
+    /// The options of the tables.
     #[serde(default)]
     pub table: TableOptions,
     /// The estimator whose objective counts as the best known.
     pub reference: Option<Arm>,
     /// Each scenario at each point of its sweep.
     pub cells: Vec<Cell>,
-    /// The estimands that were asked for, by name or by the name without indices.
+    /// The estimands that were asked for, each by its full name or by its name without indices.
     #[serde(default)]
     pub estimands: Option<Vec<String>>,
     /// Whether estimates without a true value are stored too.
     #[serde(default)]
     pub keeps_estimates: bool,
     /// How loadings are compared with the true ones.
-    #[serde(default = "Alignment::of_earlier_releases")]
+    #[serde(default = "Alignment::when_not_stored")]
     pub align: Alignment,
 }
 
@@ -61,8 +74,8 @@ pub enum Alignment {
 }
 
 impl Alignment {
-    /// What a manifest without `align` was run with.
-    pub(crate) fn of_earlier_releases() -> Self {
+    /// The alignment of a run whose manifest has no `align` field.
+    pub(crate) fn when_not_stored() -> Self {
         Self::Permutation
     }
 }
@@ -72,68 +85,68 @@ impl Alignment {
 pub struct Cell {
     /// The scenario's name.
     pub scenario: String,
-    /// Its value for each of the study's swept parameters; blank where it has none.
+    /// The value in each of the study's swept columns, or a blank where the cell has none.
     pub swept: Vec<String>,
-    /// The (parameter, value) pairs that this scenario itself sweeps, by name. They enter the seeds.
+    /// The (parameter, value) pairs that this scenario itself sweeps, sorted by name. They enter the seeds.
     pub point: Vec<(String, String)>,
     /// The data model's name.
     pub model: String,
-    /// All its parameters.
+    /// All the data model's parameters.
     pub parameters: Settings,
-    /// A hash of its code, if that is not latentkit's own.
+    /// A hash of the data model's code. It is empty for a built-in model.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fingerprint: String,
-    /// The columns of its largest data set; 0 until an outside data model has shown them.
+    /// The columns of the largest data set. It is 0 until an outside data model has been probed.
     pub columns: usize,
     /// The rank asked of the estimators.
     pub rank: usize,
     /// The sample sizes, ascending.
     pub sizes: Vec<usize>,
-    /// The replicates' numbers, as ascending ranges (first, one past the last).
+    /// The replicates' numbers, as ascending half-open ranges (start, end).
     pub replicates: Vec<(usize, usize)>,
     /// The estimators fitted here.
     pub estimators: Vec<Arm>,
     /// The program and arguments of an outside data model.
     #[serde(default)]
     pub command: Vec<String>,
-    /// The parameters that are these multiples of n.
+    /// The parameters that grow with the sample size, each with its ratio to n.
     #[serde(default)]
     pub per_n: BTreeMap<String, f64>,
-    /// The parameters that have no effect here.
+    /// The parameters that have no effect, given the values of the others.
     #[serde(default, rename = "unused")]
     pub inactive_parameters: Vec<String>,
-    /// Those of them that the study sets or sweeps all the same.
+    /// The parameters that the study sets or sweeps although they have no effect. They get a warning.
     #[serde(default, rename = "idle")]
     pub ignored_parameters: Vec<String>,
 }
 
-/// One estimator in one cell.
+/// One estimator, with one choice of settings, in one cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
-    /// Its name in the results.
+    /// The name in the results.
     pub id: String,
-    /// Its name in the catalogue.
+    /// The estimator's name in the catalogue.
     pub name: String,
-    /// All its settings.
+    /// All the estimator's settings.
     pub settings: Settings,
     /// The program and arguments of an outside estimator.
     pub command: Vec<String>,
-    /// A hash of its code, if that is not latentkit's own.
+    /// A hash of the estimator's code. It is empty for a built-in estimator.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fingerprint: String,
-    /// Larger samples are skipped.
+    /// The largest sample that is fitted. Larger ones are skipped.
     pub max_n: Option<usize>,
-    /// What theory says.
+    /// The conclusion that theory predicts.
     pub expected: Option<Conclusion>,
-    /// The subspace error at n = ∞.
+    /// The limit of the subspace error as n → ∞.
     pub limit: Option<f64>,
-    /// The (setting, value) pairs that it sweeps.
+    /// The (setting, value) pairs that the estimator sweeps.
     #[serde(default)]
     pub point: Vec<(String, String)>,
-    /// Its value in each of the study's swept columns. Folders of the first release have those of the cell alone.
+    /// The value in each of the study's swept columns. If it is empty, the cell's values apply.
     #[serde(default)]
     pub swept: Vec<String>,
-    /// What is done around the fit.
+    /// The rank selection before the fit and the bootstrap after it.
     #[serde(default)]
     pub steps: Steps,
 }
@@ -141,16 +154,16 @@ pub struct Arm {
 /// What is done before and after an estimator's fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steps {
-    /// The rank that it is asked for, whatever the scenario's.
+    /// The rank to fit, in place of the scenario's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,
-    /// How the rank is chosen first.
+    /// The rule that selects the rank from the data.
     pub select_rank: Option<RankRule>,
-    /// The resamples behind its intervals.
+    /// The number of bootstrap resamples behind the intervals.
     pub bootstrap: Option<usize>,
 }
 
-/// A way to choose a rank, as `latentkit rank` has them.
+/// A rule that selects a rank. They are the rules of `latentkit rank`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RankRule {
@@ -158,9 +171,9 @@ pub enum RankRule {
     Recommended,
     /// The lowest rank within a standard error of the least held-out loss.
     HeldOut,
-    /// The parsimonious one.
+    /// The rank that cross-validation reports as parsimonious.
     Parsimonious,
-    /// Parallel analysis.
+    /// Horn's parallel analysis.
     Parallel,
 }
 
@@ -172,16 +185,7 @@ pub(crate) struct Unit {
     pub replicate: usize,
 }
 
-/// How the fingerprint of another crate's code begins.
-pub(crate) const LINKED: &str = "linked:";
-
-/// More rows than this would not fit in memory, nor finish.
-pub(crate) const MOST_ROWS: f64 = 1e8;
-
-/// What a fit costs before its first row, in rows.
-const FIXED_COST: u64 = 500;
-
-/// `name`, followed by the values of a sweep's `point`.
+/// Joins `name` and the values at a sweep's `point` into a label, such as `cosine, dim = 16`.
 pub fn sweep_label<'a>(
     name: &str,
     point: impl IntoIterator<Item = &'a (String, String)>,
@@ -191,21 +195,28 @@ pub fn sweep_label<'a>(
         .fold(name.to_owned(), |label, (name, value)| format!("{label}, {name} = {value}"))
 }
 
+/// The value that a sweep's `point` gives to the parameter or setting `name`, if it sweeps that.
+pub(crate) fn value_at<'a>(point: &'a [(String, String)], name: &str) -> Option<&'a String> {
+    point.iter().find(|(swept, _)| swept == name).map(|(_, value)| value)
+}
+
 impl Cell {
     /// The number of replicates at each size.
     pub fn replicate_count(&self) -> usize {
-        self.replicates
-            .iter()
-            .map(|(first, end)| end.saturating_sub(*first))
-            .fold(0, usize::saturating_add)
+        let lengths = self.replicates.iter().map(|(start, end)| end.saturating_sub(*start));
+        lengths.fold(0, usize::saturating_add)
     }
 
-    pub(crate) fn has(&self, n: usize, replicate: usize) -> bool {
-        self.sizes.contains(&n)
-            && self.replicates.iter().any(|&(first, end)| (first..end).contains(&replicate))
+    pub(crate) fn has_replicate(&self, replicate: usize) -> bool {
+        self.replicates.iter().any(|&(start, end)| (start..end).contains(&replicate))
     }
 
-    /// Its name in messages, such as `cosine, dim = 16`.
+    /// Whether the cell has the size and the replicate number of `unit`.
+    pub(crate) fn plans(&self, unit: Unit) -> bool {
+        self.sizes.contains(&unit.n) && self.has_replicate(unit.replicate)
+    }
+
+    /// The name in messages, such as `cosine, dim = 16`.
     pub fn label(&self) -> String {
         sweep_label(&self.scenario, &self.point)
     }
@@ -215,68 +226,75 @@ impl Cell {
         if arm.swept.is_empty() { &self.swept } else { &arm.swept }
     }
 
-    /// Whether its data model is not latentkit's own.
-    fn has_foreign_model(&self) -> bool {
-        !self.command.is_empty() || self.fingerprint.starts_with(LINKED)
-    }
-
-    pub(crate) fn hash(&self, seed: u64) -> StableHash {
+    /// The hash that the seeds of this cell's replicates derive from, under the study's `seed`.
+    pub(crate) fn seed_hash(&self, seed: u64) -> StableHash {
         let scenario = StableHash::new().number(seed).text(&self.scenario);
         self.point.iter().fold(scenario, |hash, (name, value)| hash.text(name).text(value))
     }
 }
 
 impl Arm {
-    /// Its name in messages, such as `wlra, ridge = 0.1`.
+    /// The name in messages, such as `wlra, ridge = 0.1`.
     pub fn label(&self) -> String {
         sweep_label(&self.id, &self.point)
     }
 
-    /// Whether its estimator is not latentkit's own.
-    pub(crate) fn is_foreign(&self) -> bool {
-        !self.command.is_empty() || self.fingerprint.starts_with(LINKED)
+    /// Whether the estimator is an outside program or comes from another crate.
+    pub(crate) fn is_user_code(&self) -> bool {
+        !self.command.is_empty() || self.fingerprint.starts_with(LINKED_PREFIX)
     }
 
-    /// Whether `other` gives the same rows. What only annotates them may differ.
-    pub(crate) fn fits_like(&self, other: &Self) -> bool {
-        let bare =
+    /// Whether `max_n` rules out a sample of `n` rows.
+    pub(crate) fn skips_size(&self, n: usize) -> bool {
+        self.max_n.is_some_and(|max_n| n > max_n)
+    }
+
+    /// Whether `other` gives the same rows. Fields that only annotate the rows may differ.
+    pub(crate) fn gives_same_rows_as(&self, other: &Self) -> bool {
+        let unannotated =
             |arm: &Self| Self { expected: None, limit: None, swept: Vec::new(), ..arm.clone() };
-        bare(self) == bare(other)
+        unannotated(self) == unannotated(other)
     }
 }
 
 impl Design {
     /// Every unit, in the order of the results.
-    pub(crate) fn units(&self) -> impl Iterator<Item = Unit> {
-        self.cells.iter().enumerate().flat_map(|(index, cell)| {
-            let replicates = || cell.replicates.iter().flat_map(|&(first, end)| first..end);
-            cell.sizes.iter().flat_map(move |&n| {
-                replicates().map(move |replicate| Unit { cell: index, n, replicate })
-            })
-        })
+    pub(crate) fn units(&self) -> Vec<Unit> {
+        let mut units = Vec::new();
+        for (index, cell) in self.cells.iter().enumerate() {
+            for &n in &cell.sizes {
+                let replicates = cell.replicates.iter().flat_map(|&(start, end)| start..end);
+                units.extend(replicates.map(|replicate| Unit { cell: index, n, replicate }));
+            }
+        }
+        units
     }
 
-    /// Whether any estimator, data model or metric is another crate's.
+    /// Each metric's name and fingerprint, which together identify its code.
+    pub(crate) fn metric_versions(&self) -> Vec<(&String, &String)> {
+        self.metrics.iter().map(|metric| (&metric.name, &metric.fingerprint)).collect()
+    }
+
+    /// Whether any estimator, data model or metric comes from another crate.
     pub(crate) fn links_other_code(&self) -> bool {
-        let of_cells = self.cells.iter().flat_map(|cell| {
-            cell.estimators.iter().map(|arm| &*arm.fingerprint).chain([&*cell.fingerprint])
-        });
-        of_cells
-            .chain(self.metrics.iter().map(|metric| &*metric.fingerprint))
-            .any(|fingerprint| fingerprint.starts_with(LINKED))
+        let models = self.cells.iter().map(|cell| &cell.fingerprint);
+        let arms = self.cells.iter().flat_map(|cell| &cell.estimators).map(|arm| &arm.fingerprint);
+        let metrics = self.metrics.iter().map(|metric| &metric.fingerprint);
+        models.chain(arms).chain(metrics).any(|fingerprint| fingerprint.starts_with(LINKED_PREFIX))
     }
 
-    /// Whether code that is not latentkit's own has a part in the rows of `arm` in `cell`.
+    /// Whether the rows of `arm` in `cell` depend on any code that is not built in.
     ///
     /// Such code may read files or modules that no hash covers, so its rows are checked by running it.
-    pub(crate) fn depends_on_foreign_code(&self, cell: &Cell, arm: &Arm) -> bool {
-        arm.is_foreign()
-            || cell.has_foreign_model()
-            || self.reference.as_ref().is_some_and(Arm::is_foreign)
+    pub(crate) fn depends_on_user_code(&self, cell: &Cell, arm: &Arm) -> bool {
+        arm.is_user_code()
+            || !cell.command.is_empty()
+            || cell.fingerprint.starts_with(LINKED_PREFIX)
+            || self.reference.as_ref().is_some_and(Arm::is_user_code)
             || self.metrics.iter().any(|metric| !metric.fingerprint.is_empty())
     }
 
-    /// Puts each label on one line, which is all that a legend or the cell of a table has.
+    /// Puts the title and each figure label on one line, which is all that a legend or a table cell has.
     pub(crate) fn flatten_labels(&mut self) {
         let FigureOptions { legend, curve, x_label, y_label, .. } = &mut self.figure;
         let curves = curve.iter_mut().map(|curve| &mut curve.label);
@@ -286,40 +304,20 @@ impl Design {
         }
     }
 
-    /// The number of fits.
+    /// The number of fits. It is a float because an absurd design would overflow an integer.
     pub fn fit_count(&self) -> f64 {
-        self.cells
-            .iter()
-            .map(|cell| {
-                cell.sizes.len() as f64
-                    * cell.replicate_count() as f64
-                    * cell.estimators.len() as f64
-            })
-            .sum()
+        let in_cell = |cell: &Cell| {
+            cell.sizes.len() as f64 * cell.replicate_count() as f64 * cell.estimators.len() as f64
+        };
+        self.cells.iter().map(in_cell).sum()
     }
 
-    /// A rough measure of a unit's work, for balancing shards and for the progress bar.
+    /// A rough measure of a unit's work, for balancing shards and for the progress bar: the size of
+    /// the data set, times one pass to draw it and one for each fit.
     pub(crate) fn cost(&self, unit: Unit) -> u64 {
         let cell = &self.cells[unit.cell];
-        let fits = cell
-            .estimators
-            .iter()
-            .filter(|arm| arm.max_n.is_none_or(|most| unit.n <= most))
-            .count();
-        (unit.n as u64)
-            .saturating_add(FIXED_COST)
-            .saturating_mul((cell.columns as u64).saturating_mul(fits as u64 + 1))
+        let passes = 1 + cell.estimators.iter().filter(|arm| !arm.skips_size(unit.n)).count();
+        let rows = (unit.n as u64).saturating_add(FIXED_COST_IN_ROWS);
+        rows.saturating_mul((cell.columns as u64).saturating_mul(passes as u64))
     }
-}
-
-/// Ascending numbers as ranges (first, one past the last).
-pub(crate) fn as_ranges(ascending: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
-    let mut ranges: Vec<(usize, usize)> = Vec::new();
-    for number in ascending {
-        match ranges.last_mut() {
-            Some((_, end)) if *end == number => *end += 1,
-            _ => ranges.push((number, number + 1)),
-        }
-    }
-    ranges
 }

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use latentkit_estimators::{Remedy, Wording};
+
 use crate::files::is_bad_path;
 
 pub(crate) type Result<T> = std::result::Result<T, StudyError>;
@@ -73,6 +75,7 @@ pub struct StudyError {
     kind: StudyErrorKind,
     place: StudyPlace,
     detail: String,
+    remedies: Vec<Remedy>,
 }
 
 impl StudyError {
@@ -86,8 +89,38 @@ impl StudyError {
         &self.place
     }
 
+    /// What the user can do about it.
+    pub fn remedies(&self) -> &[Remedy] {
+        &self.remedies
+    }
+
+    /// The message, with the remedies in the syntax of a front end.
+    pub fn worded(&self, wording: Wording<'_>) -> String {
+        let detail = &self.detail;
+        let problem = match &self.place {
+            StudyPlace::Line { file, line } => format!("{file}, line {line}: {detail}"),
+            StudyPlace::Override(name) => format!("the option `{name}`: {detail}"),
+            StudyPlace::Whole | StudyPlace::Path(_) => detail.clone(),
+        };
+        Remedy::append(&problem, &self.remedies, wording)
+    }
+
     pub(crate) fn new(kind: StudyErrorKind, detail: impl Into<String>) -> Self {
-        Self { kind, place: StudyPlace::Whole, detail: detail.into() }
+        Self { kind, place: StudyPlace::Whole, detail: detail.into(), remedies: Vec::new() }
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(StudyErrorKind::Interrupted, "interrupted")
+    }
+
+    /// An error whose message is `path` followed by `predicate`, such as "is damaged".
+    pub(crate) fn about_path(kind: StudyErrorKind, path: &Path, predicate: &str) -> Self {
+        Self::new(kind, format!("{} {predicate}", path.display())).at_path(path)
+    }
+
+    pub(crate) fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.remedies.push(remedy);
+        self
     }
 
     /// An invalid value of the override called `name`.
@@ -124,12 +157,7 @@ impl StudyError {
 
 impl fmt::Display for StudyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            StudyPlace::Line { file, line } => write!(f, "{file}, line {line}: ")?,
-            StudyPlace::Override(name) => write!(f, "--{name}: ")?,
-            StudyPlace::Whole | StudyPlace::Path(_) => {}
-        }
-        f.write_str(&self.detail)
+        f.write_str(&self.worded(&Remedy::neutral))
     }
 }
 

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 choices! {
     /// How an axis is spaced.
     pub enum Scale {
-        /// Evenly.
+        /// Equal differences take equal distances.
         Linear,
-        /// By the logarithm.
+        /// Equal ratios take equal distances.
         Log,
     }
 }
@@ -19,11 +19,11 @@ choices! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FigureOptions {
-    /// What runs along the horizontal axis: `n`, `scenario` or a swept parameter. Empty chooses.
+    /// What runs along the horizontal axis: `n`, `scenario` or a swept parameter. If it is empty, the report chooses.
     pub x: String,
     /// The metrics to draw. Empty means all.
     pub metrics: Vec<String>,
-    /// Panels in a row; 0 chooses.
+    /// The number of panels in a row. With 0, the report chooses.
     pub columns: usize,
     /// The spacing of the horizontal axis.
     pub x_scale: Option<Scale>,
@@ -57,11 +57,11 @@ pub struct Overlay {
     pub metric: Option<String>,
 }
 
-/// How a study's tables are set.
+/// How a study's tables are laid out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TableOptions {
-    /// Estimators across and sizes down, as they are whenever the figure's axis is not n.
+    /// Put estimators in columns and sizes in rows, as they are whenever the figure's axis is not n.
     pub estimators_across: bool,
     /// A fixed number of decimals, in place of those that the standard error leaves meaningful.
     pub decimals: Option<u8>,
@@ -71,7 +71,7 @@ pub struct TableOptions {
     pub sizes: Vec<usize>,
 }
 
-/// `label` with a space in place of each run of line breaks and other control characters.
+/// Replaces each run of line breaks and other control characters in `label` by a space.
 pub(crate) fn on_one_line(label: &str) -> String {
     let is_break = |c: char| c.is_control() || ['\u{2028}', '\u{2029}'].contains(&c);
     label.split(is_break).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")

@@ -1,10 +1,10 @@
-//! Files that are written whole or not at all, and text that is safe in them.
+//! Atomic writes, and the text of CSV fields.
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-/// How the names of files still being written begin.
+/// The prefix of the name of a file that is still being written.
 pub const TEMPORARY_PREFIX: &str = ".unfinished-";
 
 /// Writes `path` through a temporary file beside it, so that it is never seen half written.
@@ -23,26 +23,27 @@ pub fn write_atomically(
     if let Some(replaced) = path.symlink_metadata().ok().filter(|found| found.is_file())
         && replaced.permissions() != temporary.as_file().metadata()?.permissions()
     {
-        unless_unsupported(temporary.as_file().set_permissions(replaced.permissions()))?;
+        ignore_unsupported(temporary.as_file().set_permissions(replaced.permissions()))?;
     }
     let mut writer = BufWriter::with_capacity(1 << 16, temporary.as_file());
     fill(&mut writer)?;
-    unless_unsupported(writer.into_inner()?.sync_all())?;
+    ignore_unsupported(writer.into_inner()?.sync_all())?;
     temporary.persist(path)?;
     Ok(())
 }
 
-/// Some network drives cannot be told to flush, and what was written stands all the same.
-pub(crate) fn unless_unsupported(flushed: io::Result<()>) -> io::Result<()> {
+/// Treats an operation that the file system does not support as a success. Some network drives cannot
+/// sync or change permissions, and what was written stands all the same.
+pub(crate) fn ignore_unsupported(result: io::Result<()>) -> io::Result<()> {
     #[cfg(unix)]
-    let refusals =
+    let unsupported_codes =
         [rustix::io::Errno::NOTSUP, rustix::io::Errno::NOTTY].map(|code| Some(code.raw_os_error()));
     #[cfg(not(unix))]
-    let refusals: [Option<i32>; 0] = [];
-    match flushed {
+    let unsupported_codes: [Option<i32>; 0] = [];
+    match result {
         Err(error)
             if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput)
-                || refusals.contains(&error.raw_os_error()) =>
+                || unsupported_codes.contains(&error.raw_os_error()) =>
         {
             Ok(())
         }
@@ -50,7 +51,8 @@ pub(crate) fn unless_unsupported(flushed: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// Whether a folder that holds only files like `name` is empty to its owner.
+/// Whether `name` is a temporary file or one that a file manager leaves, so that a folder with only such
+/// files counts as empty.
 pub fn is_ignorable_file(name: &str) -> bool {
     name.starts_with(TEMPORARY_PREFIX)
         || name.starts_with("._")
@@ -63,17 +65,17 @@ pub fn looks_like_formula(text: &str) -> bool {
         && !text.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-/// Whether `text` is written behind an apostrophe: if it looks like a formula, or like one already so written.
+/// Whether `text` must be escaped with an apostrophe: it looks like a formula, or like an escaped one.
 pub fn needs_apostrophe(text: &str) -> bool {
     looks_like_formula(text.trim_start_matches('\''))
 }
 
-/// `text` as a CSV field that stays text in a spreadsheet: what looks like a formula gets an apostrophe.
+/// Escapes `text` with a leading apostrophe if a spreadsheet would otherwise evaluate it.
 pub fn escape_formula(text: &str) -> Cow<'_, str> {
     if needs_apostrophe(text) { format!("'{text}").into() } else { text.into() }
 }
 
-/// The text that [`escape_formula`] made `field` of.
+/// The inverse of [`escape_formula`].
 pub(crate) fn unescape_formula(field: &str) -> &str {
     field.strip_prefix('\'').filter(|rest| needs_apostrophe(rest)).unwrap_or(field)
 }
@@ -87,7 +89,7 @@ pub fn number_text(value: f64) -> String {
     }
 }
 
-/// Writes CSV records whose fields are ready as they are.
+/// Writes CSV records. It quotes fields as needed, and does not escape formulas.
 pub fn write_records(
     out: &mut dyn Write,
     records: impl IntoIterator<Item = Vec<String>>,
@@ -95,7 +97,7 @@ pub fn write_records(
     let mut writer = csv::Writer::from_writer(out);
     for record in records {
         writer.write_record(record).map_err(|error| match error.into_kind() {
-            // Kept as it is, so that a closed pipe or a full disk is still known as one.
+            // The error is passed on, so that a closed pipe or a full disk is still known as one.
             csv::ErrorKind::Io(error) => error,
             _ => io::Error::other("the records differ in length"),
         })?;

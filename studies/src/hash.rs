@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-/// FNV-1a, then a final mix.
+/// The 64-bit FNV-1a hash, followed by the finaliser of SplitMix64. Each method adds to the hash.
 #[derive(Clone, Copy)]
 pub(crate) struct StableHash(u64);
 
@@ -21,11 +21,12 @@ impl StableHash {
         )
     }
 
+    /// Adds the eight little-endian bytes of `number`.
     pub(crate) fn number(self, number: u64) -> Self {
         self.bytes(&number.to_le_bytes())
     }
 
-    /// The length goes first, so that ("ab", "c") and ("a", "bc") differ.
+    /// Adds `text`. Its length goes first, so that ("ab", "c") and ("a", "bc") differ.
     pub(crate) fn text(self, text: &str) -> Self {
         self.number(text.len() as u64).bytes(text.as_bytes())
     }
@@ -36,15 +37,16 @@ impl StableHash {
             && let Ok(file) = File::open(path)
         {
             let mut reader = BufReader::new(file);
-            while let Ok(piece @ [_, ..]) = reader.fill_buf() {
-                let length = piece.len();
-                self = self.bytes(piece);
+            while let Ok(chunk @ [_, ..]) = reader.fill_buf() {
+                let length = chunk.len();
+                self = self.bytes(chunk);
                 reader.consume(length);
             }
         }
         self
     }
 
+    /// The finished hash as 16 hexadecimal digits.
     pub(crate) fn hexadecimal(self) -> String {
         format!("{:016x}", self.finish())
     }

@@ -9,7 +9,7 @@ mod conclusion;
 pub mod design;
 mod error;
 mod evidence;
-mod extension;
+
 #[doc(hidden)]
 pub mod figure_options;
 #[doc(hidden)]
@@ -20,6 +20,7 @@ mod manifest;
 mod metrics;
 mod models;
 mod outside;
+mod records;
 mod redaction;
 mod registry;
 mod results;
@@ -37,8 +38,9 @@ pub use metrics::{Goal, Metric, Scored};
 #[doc(hidden)]
 pub use metrics::{MetricInfo, MetricKind, NULL_ENCODER};
 pub use models::{DataModel, Draw, Sample};
+pub use records::Status;
 pub use registry::Registry;
-pub use results::{Caveat, Key, Performance, Results, Row, Status, Summary, Verdict};
+pub use results::{Caveat, Key, Performance, Results, Row, Summary, Verdict};
 #[doc(hidden)]
 pub use results::{Difference, ProblemTally};
 pub use run::RunOptions;

@@ -1,90 +1,91 @@
 //! `manifest.json`: which study a folder holds, and which program ran it.
 
-use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::{env, fmt, fs};
 
 use latentkit_estimators::Catalogue;
 use serde::{Deserialize, Serialize};
 
-use crate::design::{Design, MOST_ROWS, Unit};
+use crate::design::{Cell, Design, MAX_ROWS, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::evidence::{Control, PartState};
+use crate::evidence::{ControlFit, PartState};
 use crate::files::write_atomically;
 use crate::hash::StableHash;
 use crate::redaction;
 use crate::shard::Shard;
 
-pub(crate) const MANIFEST: &str = "manifest.json";
+pub(crate) const MANIFEST_FILE: &str = "manifest.json";
 
 /// The version of the whole folder's format: this file, the CSV files and the journal.
 const FORMAT_VERSION: u32 = 1;
+
+static EXECUTABLE_HASH: LazyLock<String> =
+    LazyLock::new(|| StableHash::new().file(&env::current_exe().unwrap_or_default()).hexadecimal());
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     format_version: u32,
     pub program_version: String,
     seed: u64,
+    /// The command line that repeats the run.
     pub command: Vec<String>,
     pub shard: Option<Shard>,
-    pub study: Design,
+    #[serde(rename = "study")]
+    pub design: Design,
     /// The study file as written.
     pub source: String,
-    /// A hash of the program, if the study uses code that another crate added. Shards must agree in it.
+    /// A hash of the executable, if the study uses code that another crate added. Shards must agree in it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub build: String,
     /// The values that the study's Python code read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub states: Vec<PartState>,
-    /// In a shard, what code that is not latentkit's own gave on data sets that the other shards fit too.
+    /// In a shard, what user code gave on data sets that the other shards fit too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub controls: Vec<Control>,
+    pub controls: Vec<ControlFit>,
 }
 
 impl Manifest {
-    /// The manifest of a new run. It holds no absolute path.
+    /// The manifest of a new run, with every absolute path redacted.
     pub(crate) fn new(
-        study: &Design,
+        design: &Design,
         source: &str,
         shard: Option<Shard>,
         command: &[String],
     ) -> Result<Self> {
-        let redacted = serde_json::to_value(study).and_then(|mut value| {
-            redaction::hash_folders(&mut value);
-            serde_json::from_value::<Design>(value)
-        });
-        let study = redacted.map_err(|error| {
+        let unstorable = |error| {
             StudyError::new(
                 StudyErrorKind::InvalidStudy,
                 format!("the study cannot be stored: {error}"),
             )
-        })?;
-        let program_version = env!("CARGO_PKG_VERSION").to_owned();
-        static BUILD: LazyLock<String> = LazyLock::new(|| {
-            StableHash::new().file(&std::env::current_exe().unwrap_or_default()).hexadecimal()
-        });
-        let build = if study.links_other_code() { BUILD.clone() } else { String::new() };
+        };
+        let mut redacted = serde_json::to_value(design).map_err(unstorable)?;
+        redaction::hash_folders(&mut redacted);
         Ok(Self {
-            build,
             format_version: FORMAT_VERSION,
-            program_version,
-            seed: study.seed,
+            program_version: env!("CARGO_PKG_VERSION").to_owned(),
+            seed: design.seed,
             command: command.iter().map(|word| redaction::file_name(word)).collect(),
             shard,
-            study,
+            design: serde_json::from_value(redacted).map_err(unstorable)?,
             source: redaction::without_folders(source),
+            build: if design.links_other_code() { EXECUTABLE_HASH.clone() } else { String::new() },
             states: Vec::new(),
             controls: Vec::new(),
         })
     }
 
-    /// The units that the folder is to hold.
+    /// The units that the folder holds once its run is finished.
     pub(crate) fn units(&self) -> Vec<Unit> {
-        self.shard.map_or_else(|| self.study.units().collect(), |shard| shard.units(&self.study))
+        match self.shard {
+            Some(shard) => shard.units(&self.design),
+            None => self.design.units(),
+        }
     }
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
-        let path = folder.join(MANIFEST);
+        let path = folder.join(MANIFEST_FILE);
         write_atomically(&path, |out| {
             serde_json::to_writer_pretty(&mut *out, self)?;
             writeln!(out)
@@ -92,14 +93,15 @@ impl Manifest {
         .map_err(|error| StudyError::io("write", &path, &error))
     }
 
-    /// The folder's manifest. Where its release lacked a setting, it has the value that reproduces that release.
+    /// Reads and migrates the folder's manifest. A setting that its release lacked gets the value that
+    /// reproduces that release.
     pub(crate) fn read(folder: &Path) -> Result<Self> {
-        let mut manifest = Self::read_as_written(folder)?;
-        manifest.study.flatten_labels();
+        let mut manifest = Self::read_unmigrated(folder)?;
+        manifest.design.flatten_labels();
         let catalogue = Catalogue::default();
-        let Design { cells, reference, .. } = &mut manifest.study;
+        let Design { cells, reference, .. } = &mut manifest.design;
         let arms = cells.iter_mut().flat_map(|cell| &mut cell.estimators).chain(reference);
-        for arm in arms.filter(|arm| !arm.is_foreign()) {
+        for arm in arms.filter(|arm| !arm.is_user_code()) {
             if let Ok(estimator) = catalogue.get(&arm.name) {
                 // The stored settings come first, which keeps their order, and last, which keeps their values.
                 let extended = arm.settings.clone().overridden_by(&estimator.added_settings());
@@ -109,51 +111,54 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// The folder's manifest with the very settings that its journal's hashes were made of.
-    pub(crate) fn read_as_written(folder: &Path) -> Result<Self> {
-        let path = folder.join(MANIFEST);
-        let bytes = fs::read(&path).map_err(|error| StudyError::io("read", &path, &error))?;
-        let damaged = |cause: &dyn std::fmt::Display| {
-            StudyError::new(
-                StudyErrorKind::Unreadable,
-                format!("{} is damaged, or is not a study's manifest: {cause}", path.display()),
-            )
-        };
-
+    /// Reads the folder's manifest with the very settings that its journal's hashes were made from.
+    pub(crate) fn read_unmigrated(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             format_version: u32,
         }
-        let version = serde_json::from_slice::<Versioned>(&bytes)
-            .map_err(|error| damaged(&error))?
-            .format_version;
-        if version > FORMAT_VERSION {
-            return Err(StudyError::new(
-                StudyErrorKind::Unreadable,
-                format!(
-                    "{} has format version {version}, which needs a later latentkit; this one reads up to {FORMAT_VERSION}",
-                    path.display()
-                ),
-            ));
+
+        let path = folder.join(MANIFEST_FILE);
+        let bytes = fs::read(&path).map_err(|error| StudyError::io("read", &path, &error))?;
+        let unreadable =
+            |fault: String| StudyError::about_path(StudyErrorKind::Unreadable, &path, &fault);
+        let damaged = |cause: &dyn fmt::Display| {
+            unreadable(format!("is damaged, or is not a study's manifest: {cause}"))
+        };
+        let Versioned { format_version } =
+            serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+        if format_version > FORMAT_VERSION {
+            return Err(unreadable(format!(
+                "has format version {format_version}, which needs a later latentkit; this one reads up to {FORMAT_VERSION}"
+            )));
         }
         let manifest: Self = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
-        let study = &manifest.study;
-        let whole = !study.cells.is_empty()
-            && !study.metrics.is_empty()
-            && study.fit_count() * study.metrics.len() as f64 <= MOST_ROWS
-            && study.cells.iter().all(|cell| {
-                cell.swept.len() == study.swept.len()
-                    && cell
-                        .estimators
-                        .iter()
-                        .all(|arm| cell.swept_values(arm).len() == study.swept.len())
-                    && !cell.estimators.is_empty()
-                    && !cell.sizes.is_empty()
-            })
-            && manifest.controls.iter().all(|control| {
-                let cell = study.cells.get(control.cell);
-                cell.is_some_and(|cell| control.estimator < cell.estimators.len())
-            });
-        if whole { Ok(manifest) } else { Err(damaged(&"its parts do not fit together")) }
+        if !manifest.is_consistent() {
+            return Err(damaged(&"its parts are inconsistent"));
+        }
+        Ok(manifest)
+    }
+
+    /// Whether the lengths and indices agree, so that a damaged file cannot cause a panic later.
+    fn is_consistent(&self) -> bool {
+        let design = &self.design;
+        let width = design.swept.len();
+        let is_valid_cell = |cell: &Cell| {
+            !cell.estimators.is_empty()
+                && !cell.sizes.is_empty()
+                && cell.swept.len() == width
+                && cell.estimators.iter().all(|arm| cell.swept_values(arm).len() == width)
+        };
+        let is_valid_control = |control: &ControlFit| {
+            design
+                .cells
+                .get(control.cell)
+                .is_some_and(|cell| control.estimator < cell.estimators.len())
+        };
+        !design.cells.is_empty()
+            && !design.metrics.is_empty()
+            && design.fit_count() * design.metrics.len() as f64 <= MAX_ROWS
+            && design.cells.iter().all(is_valid_cell)
+            && self.controls.iter().all(is_valid_control)
     }
 }

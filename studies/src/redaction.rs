@@ -8,7 +8,7 @@ const QUOTES: [char; 3] = ['"', '\'', '`'];
 
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
-/// `text` with `…` in place of the folder of each absolute path.
+/// Replaces the folder of each absolute path in `text` by `…`.
 pub(crate) fn without_folders(text: &str) -> String {
     replace_folders(text, &|_| "…".to_owned())
 }
@@ -30,31 +30,34 @@ pub(crate) fn hash_folders(value: &mut Value) {
     }
 }
 
-/// The last component of `word` if it is an absolute path, and otherwise `word` without folders.
+/// Returns the last component of `word` if it is an absolute path, and otherwise redacts any path within it.
 pub(crate) fn file_name(word: &str) -> String {
     split_path(word).map_or_else(|| without_folders(word), |(_, name)| name[1..].to_owned())
 }
 
-/// The folder of `path` and the rest from its last separator, if it is absolute on Unix or on Windows.
+/// Splits `path` before its last separator, if it is absolute on Unix or on Windows and has a folder below the root.
 fn split_path(path: &str) -> Option<(&str, &str)> {
-    let below_root = match path.as_bytes() {
+    let root_length = match path.as_bytes() {
         [b'/', next, ..] if !next.is_ascii_whitespace() => 1,
         [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic() => 3,
         _ => return None,
     };
-    let last = path.rfind(SEPARATORS).filter(|&last| last > below_root)?;
+    let last = path.rfind(SEPARATORS).filter(|&last| last > root_length)?;
     Some(path.split_at(last))
 }
 
-/// A path in running text starts a word. It ends with its closing quote, or else with the word.
+/// Replaces the folder of each absolute path in `text` by the `replacement` for that folder.
+///
+/// A path in running text starts a word. It ends at its closing quote, or else at the end of the word.
 fn replace_folders(text: &str, replacement: &dyn Fn(&str) -> String) -> String {
     let is_delimiter = |c: char| c.is_whitespace() || QUOTES.contains(&c) || "=,([<".contains(c);
     let mut result = String::new();
     let mut rest = text;
-    let mut previous = ' ';
+    let mut last_delimiter = ' ';
     while !rest.is_empty() {
         let word_end = rest.find(is_delimiter).unwrap_or(rest.len());
-        let quote_end = QUOTES.contains(&previous).then(|| rest.find([previous, '\n'])).flatten();
+        let quote_end =
+            QUOTES.contains(&last_delimiter).then(|| rest.find([last_delimiter, '\n'])).flatten();
         if let Some((folder, _)) = split_path(&rest[..quote_end.unwrap_or(word_end)]) {
             result += &replacement(folder);
             rest = &rest[folder.len()..];
@@ -64,7 +67,7 @@ fn replace_folders(text: &str, replacement: &dyn Fn(&str) -> String) -> String {
         let (word, after) = rest.split_at(end + delimiter.len_utf8());
         result += word;
         rest = after;
-        previous = delimiter;
+        last_delimiter = delimiter;
     }
     result + rest
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use latentkit_estimators::words::unknown_name;
 use latentkit_estimators::{Catalogue, Error, ErrorKind, Estimator, Result, Settings};
 
-use crate::design::LINKED;
+use crate::design::LINKED_PREFIX;
 use crate::metrics::{BUILT_IN, Metric};
 use crate::models::{self, DataModel};
 
@@ -15,7 +15,7 @@ pub struct Registry {
     estimators: Catalogue,
     models: Vec<Arc<dyn DataModel>>,
     metrics: Vec<Arc<dyn Metric>>,
-    /// The names of what another crate added.
+    /// The names of the parts that another crate added.
     added: Vec<String>,
 }
 
@@ -65,11 +65,11 @@ impl Registry {
         &self.metrics
     }
 
-    /// What tells one version of the part `name` from another: its `revision`, and a mark if another crate added it.
-    /// Ours go by latentkit's version.
+    /// Identifies the version of the part `name`: its `revision`, after a prefix if another crate added it.
+    /// Built-in code has no revision, since latentkit's version identifies it.
     pub(crate) fn fingerprint(&self, name: &str, revision: String) -> String {
         if self.added.iter().any(|added| added == name) {
-            format!("{LINKED}{revision}")
+            format!("{LINKED_PREFIX}{revision}")
         } else {
             revision
         }

@@ -3,28 +3,31 @@
 use crate::hash::StableHash;
 use crate::models::Draw;
 
-/// The random streams of one replicate.
+/// The seeds of one replicate at one sample size.
 #[derive(Clone, Copy)]
-pub(crate) struct Streams {
-    without_n: StableHash,
-    n: u64,
+pub(crate) struct Seeds {
+    /// A hash of the cell and the replicate's number, which is the same at every size.
+    replicate: StableHash,
+    n: usize,
 }
 
-impl Streams {
+impl Seeds {
     pub(crate) fn new(cell: StableHash, n: usize, replicate: usize) -> Self {
-        Self { without_n: cell.number(replicate as u64), n: n as u64 }
+        Self { replicate: cell.number(replicate as u64), n }
     }
 
     /// The request for this replicate's data. Random true parameters stay the same as n grows.
     pub(crate) fn draw(self, latents: bool) -> Draw {
-        let (seed, truth_seed) = (
-            self.without_n.text("data").number(self.n).finish(),
-            self.without_n.text("truth").finish(),
-        );
-        Draw { n: self.n as usize, seed, truth_seed, latents }
+        Draw {
+            n: self.n,
+            seed: self.replicate.text("data").number(self.n as u64).finish(),
+            truth_seed: self.replicate.text("truth").finish(),
+            latents,
+        }
     }
 
-    pub(crate) fn estimator(self, id: &str) -> u64 {
-        self.without_n.text("estimator").number(self.n).text(id).finish()
+    /// The seed of the fits that use the random stream called `stream`, which is usually an estimator's id.
+    pub(crate) fn for_estimator(self, stream: &str) -> u64 {
+        self.replicate.text("estimator").number(self.n as u64).text(stream).finish()
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
 
-const MOST_SHARDS: usize = 100_000;
+const MAX_SHARDS: usize = 100_000;
 
 /// Part `index` of `count`, counted from 0 and written `index/count`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,11 +23,11 @@ pub struct Shard {
 impl Shard {
     /// Part `index` of `count`.
     pub fn new(index: usize, count: usize) -> Result<Self> {
-        if index >= count || count > MOST_SHARDS {
+        if index >= count || count > MAX_SHARDS {
             return Err(StudyError::new(
                 StudyErrorKind::InvalidOption,
                 format!(
-                    "there is no shard {index}/{count}: shards count from 0 to N − 1, and N is at most {MOST_SHARDS}"
+                    "there is no shard {index}/{count}: shards count from 0 to N − 1, and N is at most {MAX_SHARDS}"
                 ),
             ));
         }
@@ -46,10 +46,11 @@ impl Shard {
 
     /// This shard's units, in the order of the results.
     ///
-    /// The costliest unit goes to the least loaded shard, and so on down. Replicates of one cell cost
-    /// the same, so they are dealt round evenly even where the cost model is poor.
+    /// This is longest-processing-time scheduling: in descending order of cost, each unit goes to the least
+    /// loaded shard. Replicates of one cell cost the same, so they are spread evenly even where the cost
+    /// model is poor.
     pub(crate) fn units(self, design: &Design) -> Vec<Unit> {
-        let mut units: Vec<Unit> = design.units().collect();
+        let mut units = design.units();
         units.sort_by_key(|&unit| Reverse(design.cost(unit)));
         let mut loads: BinaryHeap<Reverse<(u64, usize)>> =
             (0..self.count).map(|shard| Reverse((0, shard))).collect();

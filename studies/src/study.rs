@@ -1,6 +1,7 @@
 //! A study that has been read and checked, and is ready to run.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use latentkit_estimators::words::unknown_name;
@@ -10,14 +11,14 @@ use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::models::Sample;
 use crate::registry::Registry;
 use crate::results::Results;
-use crate::run::RunOptions;
-use crate::seeds::Streams;
-use crate::spec::{Overrides, Resolved, StudyText, resolve};
+use crate::run::{self, RunOptions};
+use crate::spec::{Overrides, ResolvedStudy, StudyText, resolve};
 
+/// The name and the text of each study in `named/`, as `build.rs` lists them.
 const NAMED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/named.rs"));
 
 /// A study file larger than this is something else.
-const LARGEST_FILE: u64 = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// A simulation study: scenarios × sample sizes × replicates × estimators.
 ///
@@ -35,7 +36,7 @@ pub struct Study {
     source: StudyText,
     registry: Registry,
     overrides: Overrides,
-    resolved: Resolved,
+    resolved: ResolvedStudy,
 }
 
 impl Study {
@@ -54,48 +55,37 @@ impl Study {
     /// The study that comes with latentkit under `name`.
     pub fn named(name: &str, registry: &Registry) -> Result<Self> {
         let Some((_, text)) = NAMED.iter().find(|(known, _)| *known == name) else {
-            return Err(StudyError::new(
-                StudyErrorKind::InvalidOption,
-                unknown_name("study", name, &Self::names().collect::<Vec<_>>()),
-            ));
+            let detail = unknown_name("study", name, &Self::names().collect::<Vec<_>>());
+            return Err(StudyError::new(StudyErrorKind::InvalidOption, detail));
         };
-        Self::new(
-            StudyText { text: (*text).to_owned(), origin: name.to_owned(), folder: None },
-            registry,
-            &Overrides::default(),
-        )
+        let source = StudyText { text: (*text).to_owned(), origin: name.to_owned(), folder: None };
+        Self::new(source, registry, &Overrides::default())
     }
 
-    /// The study in the TOML `text`. A mistake is reported with its line.
+    /// Parses the study in the TOML `text`. A mistake is reported with its line.
     pub fn parse(text: &str, registry: &Registry) -> Result<Self> {
-        Self::new(
-            StudyText { text: text.to_owned(), origin: "the study".to_owned(), folder: None },
-            registry,
-            &Overrides::default(),
-        )
+        let source =
+            StudyText { text: text.to_owned(), origin: "the study".to_owned(), folder: None };
+        Self::new(source, registry, &Overrides::default())
     }
 
-    /// The study in the file at `path`. Its outside commands run in the file's folder.
+    /// Reads the study in the file at `path`. Its outside programs run in the file's folder.
     pub fn read(path: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
-        use std::io::Read;
         let path = path.as_ref();
         let failed = |error| StudyError::io("read", path, &error);
         let mut text = String::new();
-        fs::File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text))
+        File::open(path)
+            .map_err(failed)?
+            .take(MAX_FILE_BYTES)
+            .read_to_string(&mut text)
             .map_err(failed)?;
-        if text.len() as u64 == LARGEST_FILE {
-            return Err(StudyError::new(
-                StudyErrorKind::InvalidStudy,
-                format!("{} is too large to be a study file", path.display()),
-            ));
+        if text.len() as u64 == MAX_FILE_BYTES {
+            let fault = "is too large to be a study file";
+            return Err(StudyError::about_path(StudyErrorKind::InvalidStudy, path, fault));
         }
         let folder = std::path::absolute(path).map_err(failed)?.parent().map(Path::to_owned);
-        Self::new(
-            StudyText { text, origin: path.display().to_string(), folder },
-            registry,
-            &Overrides::default(),
-        )
+        let source = StudyText { text, origin: path.display().to_string(), folder };
+        Self::new(source, registry, &Overrides::default())
     }
 
     fn new(source: StudyText, registry: &Registry, overrides: &Overrides) -> Result<Self> {
@@ -113,7 +103,7 @@ impl Study {
         &self.design().name
     }
 
-    /// Its title.
+    /// The study's title.
     pub fn title(&self) -> &str {
         &self.design().title
     }
@@ -128,6 +118,7 @@ impl Study {
         &self.source.text
     }
 
+    /// The design, before any data model has been probed.
     #[doc(hidden)]
     pub fn design(&self) -> &Design {
         &self.resolved.design
@@ -136,12 +127,12 @@ impl Study {
     /// Refuses what [`Study::run`] would refuse of the study itself, whatever machine it runs on.
     #[doc(hidden)]
     pub fn require_runnable(&self, allow_commands: bool) -> Result<()> {
-        crate::run::require_runnable(&self.resolved, allow_commands)
+        run::require_runnable(&self.resolved, allow_commands)
     }
 
     /// Runs every replicate. A fit that fails is a row that says so, and is never redrawn.
     pub fn run(&self, options: &RunOptions) -> Result<Results> {
-        crate::run::run(&self.resolved, self.text(), options)
+        run::run(&self.resolved, self.text(), options)
     }
 
     /// The data set that a run draws at size `n` in `replicate`, for the first scenario and sweep
@@ -150,29 +141,13 @@ impl Study {
         let cell = &self.design().cells[0];
         if n == 0 {
             return Err(StudyError::new(StudyErrorKind::InvalidOption, "at least 1 row is needed"));
-        } else if !cell.command.is_empty() && !allow_commands {
-            return Err(StudyError::new(
-                StudyErrorKind::CommandsNotAllowed,
-                format!(
-                    "`{}` runs the program `{}`; if you trust this study file, add --allow-commands",
-                    cell.label(),
-                    cell.command.join(" ")
-                ),
-            ));
-        } else if !cell.per_n.is_empty() && !cell.sizes.contains(&n) {
-            let only =
-                self.overrides.only.iter().filter(|(column, _)| column != "n").cloned().collect();
-            return self
-                .with(&Overrides { sizes: Some(vec![n]), only, ..self.overrides.clone() })?
-                .simulate(n, replicate, allow_commands);
         }
-        let source = self.resolved.parts[0].source(n);
-        let what = || format!("a data set of {n} × {}", source.shape.0);
-        latentkit_estimators::memory::require(crate::run::draw_memory(source, n, true), what)
-            .map_err(|error| StudyError::new(StudyErrorKind::TooLarge, error.to_string()))?;
-        crate::run::simulate(
-            &self.resolved,
-            &Streams::new(cell.hash(self.design().seed), n, replicate).draw(true),
-        )
+        if cell.per_n.is_empty() || cell.sizes.contains(&n) {
+            return run::simulate(&self.resolved, n, replicate, allow_commands);
+        }
+        // Parameters that grow with n have been resolved for the study's own sizes only.
+        let mut overrides = Overrides { sizes: Some(vec![n]), ..self.overrides.clone() };
+        overrides.only.retain(|(column, _)| column != "n");
+        run::simulate(&self.with(&overrides)?.resolved, n, replicate, allow_commands)
     }
 }

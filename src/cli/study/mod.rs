@@ -1,5 +1,6 @@
-//! `latentkit study`
+//! `latentkit study`, which lists, runs, merges and reports on simulation studies.
 
+mod job_array;
 pub(super) mod selection;
 mod signals;
 mod slurm;
@@ -17,10 +18,10 @@ use selection::StudyChoice;
 use signals::Interruption;
 
 /// The progress bar's length.
-const STEPS: u64 = 10_000;
+const PROGRESS_STEPS: u64 = 10_000;
 
-/// Kinds of trouble named on the terminal; the report has them all.
-const MOST_WARNINGS: usize = 12;
+/// The most warnings that are printed on the terminal. The report has them all.
+const MAX_WARNINGS: usize = 12;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -42,7 +43,7 @@ pub(super) enum Command {
         /// The folder for the whole run
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
-        /// Vouch that the shards ran the same code on the same inputs, where that cannot be verified
+        /// Assume that the shards ran the same code on the same inputs, where that cannot be verified
         #[arg(long)]
         assume_unchanged: bool,
     },
@@ -96,14 +97,9 @@ pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) ->
         }
         Command::Run(arguments) => run_study(&arguments, registry),
         Command::Merge { shards, out, assume_unchanged } => {
-            let merged = if assume_unchanged {
-                Results::merge_assuming_unchanged(&shards, &out)
-            } else {
-                Results::merge(&shards, &out)
-            };
-            publish(&merged?, &out)
+            write_report(&Results::merge(&shards, &out, assume_unchanged)?, &out)
         }
-        Command::Report { folder } => publish(&Results::load(&folder)?, &folder),
+        Command::Report { folder } => write_report(&Results::load(&folder)?, &folder),
         Command::Slurm(arguments) => slurm::run(&arguments, registry, launcher),
     }
 }
@@ -111,11 +107,12 @@ pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) ->
 fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
     let study = arguments.selection.study(registry)?;
     let mut options = RunOptions::default();
-    options.shard = slurm::shard(arguments.shard.as_deref())?;
-    options.threads = arguments.threads.map(usize::from).or_else(slurm::threads).unwrap_or(0);
+    options.shard = job_array::parse_shard(arguments.shard.as_deref())?;
+    options.threads =
+        arguments.threads.map(usize::from).or_else(job_array::cpus_per_task).unwrap_or(0);
     options.allow_commands = arguments.selection.allow_commands;
     options.assume_unchanged = arguments.selection.assume_unchanged;
-    options.command = arguments.selection.command(false);
+    options.command = arguments.selection.command();
     let folder = arguments
         .out
         .clone()
@@ -123,41 +120,43 @@ fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
     options.folder = Some(folder.clone());
     let interruption = Interruption::watch(&options.cancel);
 
-    let bar = terminal::progress_bar(STEPS, study.name());
-    let moving = bar.clone();
+    let bar = terminal::progress_bar(PROGRESS_STEPS, study.name());
+    let shared_bar = bar.clone();
     options.progress = Some(Arc::new(move |done, total| {
-        moving.set_position((done as f64 / total as f64 * STEPS as f64) as u64)
+        shared_bar.set_position((done as f64 / total as f64 * PROGRESS_STEPS as f64) as u64)
     }));
     let results = study.run(&options);
     bar.finish_and_clear();
     interruption.end_if_signalled(results.as_ref().err().map(ToString::to_string).as_deref());
-    let outcome = conclude(&results?, &folder);
+    let outcome = report_run(&results?, &folder);
     interruption.end_if_signalled(None);
     outcome
 }
 
-/// Says what a finished run found in its `folder`, and reports on it unless it is a shard.
-fn conclude(results: &Results, folder: &Path) -> Outcome {
-    match results.resumed() {
-        (0, _) => {}
-        (found, total) if found == total => terminal::note(&format!(
-            "{} already held all {total} replicates of this run; nothing was run again",
-            folder.display()
-        )),
-        (found, total) => terminal::note(&format!(
-            "carried on from the {found} of {total} replicates already in {}",
-            folder.display()
-        )),
+/// Says how much of a finished run its `folder` already held, and writes the report unless it is a shard.
+fn report_run(results: &Results, folder: &Path) -> Outcome {
+    let resumed = results.resumed_count();
+    let total = results.replicate_count();
+    if resumed > 0 {
+        let folder = folder.display();
+        terminal::note(&if resumed == total {
+            format!(
+                "{folder} already held all {total} replicates of this run; nothing was run again"
+            )
+        } else {
+            format!("carried on from the {resumed} of {total} replicates already in {folder}")
+        });
     }
     match results.shard() {
         Some(shard) => terminal::print(&format!(
             "Shard {shard} is done, in {}. Join the shards with `latentkit study merge`.",
             folder.display()
         )),
-        None => publish(results, folder),
+        None => write_report(results, folder),
     }
 }
 
+/// The folder under `results` that is named after the study, its quick version and its shard.
 fn default_folder(study: &Study, quick: bool, options: &RunOptions) -> PathBuf {
     // The name comes from a file that may be someone else's, and must not choose the place.
     let name = study.name().replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "_");
@@ -167,13 +166,15 @@ fn default_folder(study: &Study, quick: bool, options: &RunOptions) -> PathBuf {
     Path::new("results").join(format!("{name}{}{shard}", if quick { "-quick" } else { "" }))
 }
 
-/// Writes everything that follows from the rows, and prints the table.
-fn publish(results: &Results, folder: &Path) -> Outcome {
+/// Writes the summaries, figures and tables to `folder`, and prints the warnings and the main table.
+fn write_report(results: &Results, folder: &Path) -> Outcome {
     let report = StudyReport::new(results);
     report.write(folder)?;
     let warnings = report.warnings();
-    warnings.iter().take(MOST_WARNINGS).for_each(|warning| terminal::warn(warning));
-    if let Some(more @ 1..) = warnings.len().checked_sub(MOST_WARNINGS) {
+    for warning in warnings.iter().take(MAX_WARNINGS) {
+        terminal::warn(warning);
+    }
+    if let Some(more @ 1..) = warnings.len().checked_sub(MAX_WARNINGS) {
         terminal::warn(&format!("{more} more like these are listed in report.html"));
     }
     terminal::print(&report.text())?;

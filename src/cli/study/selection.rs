@@ -29,7 +29,7 @@ pub(crate) struct StudyChoice {
     /// Start the outside programs that the study file names; only for a file that you trust
     #[arg(long)]
     pub allow_commands: bool,
-    /// Vouch that your programs and their inputs are those that made the stored rows, where that cannot be verified
+    /// Assume that your programs and their inputs are those that made the stored rows, where that cannot be verified
     #[arg(long)]
     pub assume_unchanged: bool,
     /// Store each fit's loadings, basis and other estimates in estimates.csv
@@ -37,20 +37,22 @@ pub(crate) struct StudyChoice {
     keep_estimates: bool,
 }
 
-/// A whole number, also as `1_000_000` or `1e6`.
+/// Parses a whole number, which may also be written as `1_000_000` or `1e6`.
 pub(crate) fn parse_count(text: &str) -> Result<usize, String> {
     let number = text.trim().replace('_', "").parse().ok();
-    let whole =
+    let count =
         number.filter(|number: &f64| number.fract() == 0.0 && (0.0..=1e15).contains(number));
-    whole.map(|number| number as usize).ok_or_else(|| "a whole number is needed".to_owned())
+    count.map(|number| number as usize).ok_or_else(|| "a whole number is needed".to_owned())
 }
 
+/// Parses `COLUMN=VALUE`.
 pub(crate) fn parse_filter(text: &str) -> Result<(String, String), String> {
     let (column, value) =
         text.split_once('=').ok_or("write it as COLUMN=VALUE, such as scenario=cosine")?;
     Ok((column.to_owned(), value.to_owned()))
 }
 
+/// Loads the named study or the study file that `study` stands for.
 pub(crate) fn load(study: &Path, registry: &Registry) -> Outcome<Study> {
     Ok(if Study::is_file(study) {
         Study::read(study, registry)
@@ -71,16 +73,23 @@ impl StudyChoice {
         overrides
     }
 
+    /// Loads the study, and applies the overrides.
     pub(super) fn study(&self, registry: &Registry) -> Outcome<Study> {
         Ok(load(&self.study, registry)?.with(&self.overrides())?)
     }
 
-    /// The words after the program's name that run this selection, from `anywhere` or from here.
-    pub(super) fn command(&self, anywhere: bool) -> Vec<String> {
-        let absolute = std::path::absolute(&self.study)
-            .ok()
-            .filter(|_| anywhere && Study::is_file(&self.study));
-        let study = absolute.as_ref().unwrap_or(&self.study);
-        self.overrides().command(&study.to_string_lossy(), self.allow_commands)
+    /// The arguments that run this selection from the current folder.
+    pub(super) fn command(&self) -> Vec<String> {
+        self.overrides().command(&self.study.to_string_lossy(), self.allow_commands)
+    }
+
+    /// The arguments that run this selection, with a study file given by its absolute path.
+    pub(super) fn command_from_any_folder(&self) -> Vec<String> {
+        match std::path::absolute(&self.study) {
+            Ok(path) if Study::is_file(&self.study) => {
+                self.overrides().command(&path.to_string_lossy(), self.allow_commands)
+            }
+            _ => self.command(),
+        }
     }
 }

@@ -14,14 +14,15 @@ use signal_hook::{flag, low_level};
 use crate::cli::terminal;
 
 /// How long an interrupted run gets to end by itself.
-const GRACE: Duration = Duration::from_millis(600);
+const GRACE_PERIOD: Duration = Duration::from_millis(600);
 
 /// The number of the signal that has arrived, or 0.
 #[derive(Clone, Default)]
 pub(super) struct Interruption(Arc<AtomicUsize>);
 
 impl Interruption {
-    /// The first signal sets `cancel`. A second, or work that does not heed the first, ends the process at once.
+    /// Installs the signal handlers. The first signal sets `cancel`. A second one, or the end of the grace
+    /// period, ends the process at once.
     pub(super) fn watch(cancel: &Arc<AtomicBool>) -> Self {
         let interruption = Self::default();
         for signal in [SIGINT, SIGTERM] {
@@ -31,14 +32,14 @@ impl Interruption {
             drop(flag::register(signal, cancel.clone()));
         }
         let watched = interruption.clone();
-        let enforce = move || {
+        let watchdog = move || {
             while watched.signal().is_none() {
-                thread::sleep(GRACE / 10);
+                thread::sleep(GRACE_PERIOD / 10);
             }
-            thread::sleep(GRACE);
+            thread::sleep(GRACE_PERIOD);
             watched.end_if_signalled(None);
         };
-        drop(thread::Builder::new().spawn(enforce));
+        drop(thread::Builder::new().spawn(watchdog));
         interruption
     }
 
@@ -46,11 +47,11 @@ impl Interruption {
         Some(self.0.load(Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
     }
 
-    /// If a signal has arrived, says so, with the run's own `message` if it has one, and dies of it.
+    /// If a signal has arrived, prints the run's own `message` or a default one, and lets the signal end the process.
     pub(super) fn end_if_signalled(&self, message: Option<&str>) {
         if let Some(signal) = self.signal() {
-            let usual = "interrupted; the same command carries on from what is saved";
-            terminal::note(&format!("error: {}", message.unwrap_or(usual)));
+            let default = "interrupted; the same command carries on from what is saved";
+            terminal::note(&format!("error: {}", message.unwrap_or(default)));
             drop(low_level::emulate_default_handler(signal));
         }
     }

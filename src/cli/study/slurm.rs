@@ -1,4 +1,4 @@
-//! `latentkit study slurm`, and what a run takes from Slurm's variables.
+//! `latentkit study slurm`, which writes the scripts that run a study as a job array.
 
 use std::env;
 use std::path::PathBuf;
@@ -35,89 +35,59 @@ pub(crate) struct Arguments {
     out: PathBuf,
 }
 
-/// The tasks that one array may have under Slurm's default `MaxArraySize`.
-const LARGEST_ARRAY: usize = 1001;
+/// The tasks that one array may have under Slurm's default `MaxArraySize`. More shards take several arrays.
+const MAX_ARRAY_SIZE: usize = 1001;
 
-/// The options that the merge job does not get.
-const ARRAY_ONLY: [&str; 8] =
+/// The options of sbatch that the merge job does not get.
+const ARRAY_ONLY_OPTIONS: [&str; 8] =
     ["--array", "-a", "--output", "-o", "--error", "-e", "--cpus-per-task", "-c"];
 
-fn name_and_value(option: &str) -> (&str, &str) {
-    let end = if option.starts_with("--") {
-        option.find(['=', ' ']).unwrap_or(option.len())
-    } else {
-        option.ceil_char_boundary(2)
-    };
-    option.split_at(end)
-}
-
-/// `option` as a line of a script. sbatch cuts such a line at spaces and at #, unless they are quoted.
-fn directive(option: &str) -> String {
-    match name_and_value(option) {
-        (name, value) if value.trim().contains([' ', '#', '"', '\'', '\\']) => {
-            let (joint, value) = (
-                if name.starts_with("--") { '=' } else { ' ' },
-                value.trim_start_matches(['=', ' ']),
-            );
-            format!(
-                "#SBATCH {name}{joint}\"{}\"\n",
-                value.replace('\\', "\\\\").replace('"', "\\\"")
-            )
-        }
-        _ => format!("#SBATCH {option}\n"),
-    }
-}
-
-fn variable(name: &str) -> Option<usize> {
-    env::var(name).ok()?.parse().ok()
-}
-
-pub(super) fn threads() -> Option<usize> {
-    variable("SLURM_CPUS_PER_TASK")
-}
-
-/// The shard that `--shard` names.
-pub(super) fn shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
-    let task = variable("SLURM_ARRAY_TASK_ID");
-    match argument {
-        Some("slurm") => {}
-        Some(text) if let Some(count) = text.strip_prefix("slurm/") => {
-            let task = task.ok_or_else(|| {
-                Failure::Input(
-                    "--shard slurm/N needs SLURM_ARRAY_TASK_ID, which a job array sets".to_owned(),
-                )
-            })?;
-            return Ok(Some(format!("{task}/{count}").parse()?));
-        }
-        Some(text) => return Ok(Some(text.parse()?)),
-        None => {
-            if task.is_some() {
-                terminal::warn(
-                    "this is a task of a job array, yet it runs the whole study; `--shard slurm` would run its part",
-                );
-            }
-            return Ok(None);
-        }
-    }
-    let [first, last, count] =
-        ["MIN", "MAX", "COUNT"].map(|name| variable(&format!("SLURM_ARRAY_TASK_{name}")));
-    let (Some(task), Some(count)) = (task, count) else {
-        return Err(Failure::Input("--shard slurm needs SLURM_ARRAY_TASK_ID and SLURM_ARRAY_TASK_COUNT, which a job array sets".to_owned()));
-    };
-    let (first, step) = (first.unwrap_or(0), variable("SLURM_ARRAY_TASK_STEP").unwrap_or(1).max(1));
-    let is_even =
-        task >= first && last.is_none_or(|last| last.saturating_sub(first) / step + 1 == count);
-    if !is_even || count == 1 || first > 1 {
-        let cause = "--shard slurm takes the number of shards from the array, and this looks like part of one, submitted again";
+pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String]) -> Outcome {
+    let study = arguments.selection.study(registry)?;
+    study.require_runnable(arguments.selection.allow_commands)?;
+    let shards = Shard::new(arguments.shards.saturating_sub(1), arguments.shards)?.count();
+    let is_malformed =
+        |option: &&String| !option.starts_with('-') || option.contains(char::is_control);
+    if let Some(option) = arguments.sbatch.iter().find(is_malformed) {
         return Err(Failure::Input(format!(
-            "{cause}; give --shard slurm/N, with N shards numbered from 0"
+            "--sbatch takes one option of sbatch, such as --sbatch=--time=1:00:00, and not {option:?}"
         )));
     }
-    Ok(Some(Shard::new((task - first) / step, count)?))
+    let program = program_command(launcher)?;
+    let absolute = std::path::absolute(&arguments.out)
+        .map_err(|error| file_error("find", &arguments.out, &error))?;
+    // A line of a script's header has no way to quote a line break.
+    let Some(path) = absolute.to_str().filter(|path| !path.contains(char::is_control)) else {
+        return Err(Failure::Input(format!(
+            "--out: a Slurm script cannot name the folder {absolute:?}; choose a path that is UTF-8 and has no line break or other control character"
+        )));
+    };
+
+    let scripts = Scripts {
+        arguments,
+        program,
+        quoted_folder: shell_words(&[path.to_owned()]),
+        log_folder: path.replace('%', "%%"),
+        assume_unchanged: if arguments.selection.assume_unchanged {
+            " --assume-unchanged"
+        } else {
+            ""
+        },
+    };
+    let folder = OutputFolder::claim(&arguments.out)?;
+    folder.write("array.sbatch", scripts.array())?;
+    folder.write("merge.sbatch", scripts.merge())?;
+    folder.write("submit.sh", scripts.submit())?;
+    terminal::print(&format!(
+        "Wrote the scripts for {} fits in {shards} shards. Submit them with:\n  sh {}\nThe results will be in {}.",
+        study.design().fit_count(),
+        shell_words(&[folder.path().join("submit.sh").display().to_string()]),
+        folder.path().join("merged").display()
+    ))
 }
 
-/// The words that start this program: the `launcher`, or without one its own path.
-fn program(launcher: &[String]) -> Outcome<String> {
+/// The shell words that start this program: the `launcher`, or without one the executable's path.
+fn program_command(launcher: &[String]) -> Outcome<String> {
     if !launcher.is_empty() {
         return Ok(shell_words(launcher));
     }
@@ -126,82 +96,109 @@ fn program(launcher: &[String]) -> Outcome<String> {
     Ok(shell_words(&[path.display().to_string()]))
 }
 
-pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String]) -> Outcome {
-    let study = arguments.selection.study(registry)?;
-    study.require_runnable(arguments.selection.allow_commands)?;
-    let (count, last) = (
-        arguments.shards,
-        Shard::new(arguments.shards.saturating_sub(1), arguments.shards)?.index(),
-    );
-    if let Some(option) = arguments
-        .sbatch
-        .iter()
-        .find(|option| !option.starts_with('-') || option.contains(char::is_control))
-    {
-        return Err(Failure::Input(format!(
-            "--sbatch takes one option of sbatch, such as --sbatch=--time=1:00:00, and not {option:?}"
-        )));
+/// What the three scripts are made from.
+struct Scripts<'a> {
+    arguments: &'a Arguments,
+    program: String,
+    /// The output folder as a shell word.
+    quoted_folder: String,
+    /// The output folder in the path of a log, where Slurm reads % as a pattern.
+    log_folder: String,
+    /// The flag after a space, or nothing.
+    assume_unchanged: &'a str,
+}
+
+impl Scripts<'_> {
+    /// The job array, each task of which runs one shard.
+    fn array(&self) -> String {
+        let Self { program, quoted_folder, assume_unchanged, .. } = self;
+        let Arguments { shards, cpus, sbatch, selection, .. } = self.arguments;
+        let last_task = MAX_ARRAY_SIZE.min(*shards) - 1;
+        let log = self.log_directive(if *shards > MAX_ARRAY_SIZE { "%A-%a" } else { "%a" });
+        let options: String = sbatch.iter().map(|option| directive(option)).collect();
+        let run = shell_words(&selection.command_from_any_folder());
+        // The count is written out, so that a single task can be submitted again with --array=I.
+        format!(
+            r#"#!/bin/sh
+#SBATCH --job-name=latentkit
+#SBATCH --array=0-{last_task}
+#SBATCH --cpus-per-task={cpus}
+{log}{options}# An argument is added to the task's number.
+shard=$((SLURM_ARRAY_TASK_ID + ${{1:-0}}))
+exec {program} {run}{assume_unchanged} \
+    --shard "$shard/{shards}" --out {quoted_folder}/shard-"$shard"
+"#
+        )
     }
-    let program = program(launcher)?;
-    let absolute = std::path::absolute(&arguments.out)
-        .map_err(|error| file_error("find", &arguments.out, &error))?;
-    // A line of a script's header has no way to quote a line break.
-    if absolute.to_str().is_none_or(|path| path.contains(char::is_control)) {
-        return Err(Failure::Input(format!(
-            "--out: a Slurm script cannot name the folder {absolute:?}; choose a path that is UTF-8 and has no line break or other control character"
-        )));
-    }
-    let folder = OutputFolder::claim(&arguments.out)?;
-    // Slurm reads % in a log's path as a pattern.
-    let logs = absolute.display().to_string().replace('%', "%%");
-    let log = |name: &str| directive(&format!("--output={logs}/log-{name}.txt"));
-    let place = shell_words(&[absolute.display().to_string()]);
-    let options = |is_for: fn(&str) -> bool| {
-        arguments
+
+    /// The job that merges the shards.
+    fn merge(&self) -> String {
+        let Self { program, quoted_folder, assume_unchanged, .. } = self;
+        let log = self.log_directive("merge");
+        let options: String = self
+            .arguments
             .sbatch
             .iter()
-            .filter(|option| is_for(option))
+            .filter(|option| !ARRAY_ONLY_OPTIONS.contains(&split_option(option).0))
             .map(|option| directive(option))
-            .collect::<String>()
-    };
-    let (run, cpus) = (shell_words(&arguments.selection.command(true)), arguments.cpus);
-    let vouching = if arguments.selection.assume_unchanged { " --assume-unchanged" } else { "" };
-    let array_log = log(if count > LARGEST_ARRAY { "%A-%a" } else { "%a" });
-    // The count is written out, so that a single task can be submitted again with --array=I.
-    folder.write(
-        "array.sbatch",
+            .collect();
         format!(
-            "#!/bin/sh\n#SBATCH --job-name=latentkit\n#SBATCH --array=0-{}\n#SBATCH --cpus-per-task={cpus}\n{array_log}{}\
-             # An argument is added to the task's number.\nshard=$((SLURM_ARRAY_TASK_ID + ${{1:-0}}))\n\
-             exec {program} {run}{vouching} \\\n    --shard \"$shard/{count}\" --out {place}/shard-\"$shard\"\n",
-            last.min(LARGEST_ARRAY - 1),
-            options(|_| true),
-        ),
-    )?;
-    let for_merge = options(|option| !ARRAY_ONLY.contains(&name_and_value(option).0));
-    folder.write("merge.sbatch", format!("#!/bin/sh\n#SBATCH --job-name=latentkit-merge\n{}{for_merge}exec {program} study merge {place}/shard-* --out {place}/merged{vouching}\n", log("merge")))?;
-    let submit = |first: usize| {
-        let range = if count > LARGEST_ARRAY {
-            format!("--array=0-{} ", (last - first).min(LARGEST_ARRAY - 1))
-        } else {
-            String::new()
-        };
+"#!/bin/sh
+#SBATCH --job-name=latentkit-merge
+{log}{options}exec {program} study merge {quoted_folder}/shard-* --out {quoted_folder}/merged{assume_unchanged}
+")
+    }
+
+    /// The script that submits as many arrays as are needed, and then the merge.
+    fn submit(&self) -> String {
+        let shards = self.arguments.shards;
+        let mut arrays = String::new();
+        for first in (0..shards).step_by(MAX_ARRAY_SIZE) {
+            let last_task = MAX_ARRAY_SIZE.min(shards - first) - 1;
+            let range = if shards > MAX_ARRAY_SIZE {
+                format!("--array=0-{last_task} ")
+            } else {
+                String::new()
+            };
+            arrays += &format!("array=$(sbatch --parsable {range}array.sbatch {first})\n");
+            arrays += "arrays=\"$arrays:${array%%;*}\"\n";
+        }
         format!(
-            "array=$(sbatch --parsable {range}array.sbatch {first})\narrays=\"$arrays:${{array%%;*}}\"\n"
+            r#"#!/bin/sh
+# Submits the array, and a merge that waits for it. Arguments, such as --wait, go to the merge's sbatch.
+set -e
+cd {}
+arrays=
+{arrays}sbatch --dependency="afterok$arrays" --kill-on-invalid-dep=yes "$@" merge.sbatch
+"#,
+            self.quoted_folder
         )
+    }
+
+    /// The header line that sends a job's output to the log called `name`.
+    fn log_directive(&self, name: &str) -> String {
+        directive(&format!("--output={}/log-{name}.txt", self.log_folder))
+    }
+}
+
+/// Splits an option of sbatch into its name and the rest, which keeps any `=` or space before the value.
+fn split_option(option: &str) -> (&str, &str) {
+    let end = if option.starts_with("--") {
+        option.find(['=', ' ']).unwrap_or(option.len())
+    } else {
+        option.ceil_char_boundary(2)
     };
-    folder.write(
-        "submit.sh",
-        format!(
-            "#!/bin/sh\n# Submits the array, and a merge that waits for it. Arguments, such as --wait, go to the merge's sbatch.\n\
-             set -e\ncd {place}\narrays=\n{}sbatch --dependency=\"afterok$arrays\" --kill-on-invalid-dep=yes \"$@\" merge.sbatch\n",
-            (0..count).step_by(LARGEST_ARRAY).map(submit).collect::<String>()
-        ),
-    )?;
-    let submit = shell_words(&[folder.path().join("submit.sh").display().to_string()]);
-    terminal::print(&format!(
-        "Wrote the scripts for {} fits in {count} shards. Submit them with:\n  sh {submit}\nThe results will be in {}.",
-        study.design().fit_count(),
-        folder.path().join("merged").display()
-    ))
+    option.split_at(end)
+}
+
+/// Writes `option` as a header line of a script. sbatch cuts such a line at spaces and at #, unless they
+/// are quoted, and its quoting is not the shell's.
+fn directive(option: &str) -> String {
+    let (name, value) = split_option(option);
+    if !value.trim().contains([' ', '#', '"', '\'', '\\']) {
+        return format!("#SBATCH {option}\n");
+    }
+    let separator = if name.starts_with("--") { '=' } else { ' ' };
+    let escaped = value.trim_start_matches(['=', ' ']).replace('\\', "\\\\").replace('"', "\\\"");
+    format!("#SBATCH {name}{separator}\"{escaped}\"\n")
 }

@@ -1,4 +1,4 @@
-//! The journal of a run under way: a line for each finished unit, behind a checksum.
+//! The append-only journal of a run under way: a checksum and a JSON entry for each finished unit.
 //!
 //! A line that a crash or a full disk cut short fails its checksum, and its unit is simply run again.
 
@@ -13,20 +13,20 @@ use serde_json::json;
 
 use crate::design::{Alignment, Arm, Cell, Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::files::unless_unsupported;
+use crate::files::ignore_unsupported;
 use crate::hash::StableHash;
 use crate::manifest::Manifest;
-use crate::results::{Kept, Outcome, Outcomes, Status};
+use crate::records::{EstimateRecord, FitRecord, Records, Score, Status};
 
-const NAME: &str = "journal.log";
+const JOURNAL_FILE: &str = "journal.log";
 
-/// A written line survives the process at once. This often, it is made to survive the machine too.
-const SYNC_EVERY: Duration = Duration::from_secs(10);
+/// A written line survives a crash of the process. It is synced this often to survive one of the machine.
+const SYNC_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A cell is named by its values and not its index, which an extension of the run can change.
+/// One finished unit. It names its cell by value, since extending the run can change the cell's index.
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    /// A hash of all that decides the data set and its scores. The first release wrote none.
+    /// The [`run_hash`] of the cell. Release 0.1.0 wrote none.
     #[serde(default)]
     run: String,
     scenario: String,
@@ -38,192 +38,223 @@ struct Entry {
     fits: Vec<StoredFit>,
 }
 
+/// A [`FitRecord`] as JSON, which has null in place of NaN.
 #[derive(Serialize, Deserialize)]
 struct StoredFit {
     values: Vec<(Option<f64>, Status)>,
     seconds: Option<f64>,
     reason: String,
-    /// A hash of the estimator and its settings.
+    /// The [`arm_hash`] of the estimator.
     #[serde(default)]
     arm: String,
     #[serde(default)]
     warnings: Vec<(String, String)>,
     #[serde(default)]
-    estimates: Vec<Kept>,
+    estimates: Vec<StoredEstimate>,
 }
 
-pub(super) struct Journal {
-    path: PathBuf,
-    file: File,
-    synced: Instant,
+#[derive(Serialize, Deserialize)]
+struct StoredEstimate {
+    name: String,
+    numbers: [Option<f64>; 5],
+}
+
+impl StoredFit {
+    fn new(arm: &Arm, fit: &FitRecord) -> Self {
+        let finite = |value: f64| value.is_finite().then_some(value);
+        let store = |estimate: &EstimateRecord| StoredEstimate {
+            name: estimate.name.clone(),
+            numbers: estimate.numbers(),
+        };
+        Self {
+            values: fit.scores.iter().map(|score| (finite(score.value), score.status)).collect(),
+            seconds: finite(fit.seconds),
+            reason: fit.reason.clone(),
+            arm: arm_hash(arm),
+            warnings: fit.warnings.clone(),
+            estimates: fit.estimates.iter().map(store).collect(),
+        }
+    }
+
+    fn into_record(self) -> FitRecord {
+        let score =
+            |(value, status): (Option<f64>, _)| Score { value: value.unwrap_or(f64::NAN), status };
+        let estimate =
+            |StoredEstimate { name, numbers }| EstimateRecord::from_numbers(name, numbers);
+        FitRecord {
+            scores: self.values.into_iter().map(score).collect(),
+            seconds: self.seconds.unwrap_or(f64::NAN),
+            reason: self.reason,
+            warnings: self.warnings,
+            estimates: self.estimates.into_iter().map(estimate).collect(),
+        }
+    }
 }
 
 fn checksum(text: &str) -> String {
     StableHash::new().text(text).hexadecimal()
 }
 
+/// A hash of everything that decides the data sets of `cell` and how their fits are scored.
 fn run_hash(design: &Design, cell: &Cell) -> String {
-    let metrics: Vec<_> =
-        design.metrics.iter().map(|metric| (&metric.name, &metric.fingerprint)).collect();
-    let Cell { model, parameters, fingerprint, per_n, .. } = cell;
     let mut parts = vec![
         json!(design.name),
         json!(design.seed),
-        json!(metrics),
+        json!(design.metric_versions()),
         json!(design.estimands),
         json!(design.keeps_estimates),
-        json!(model),
-        json!(parameters),
-        json!(fingerprint),
-        json!(per_n),
+        json!(cell.model),
+        json!(cell.parameters),
+        json!(cell.fingerprint),
+        json!(cell.per_n),
     ];
     // The journals of releases that had no `align` keep their hashes.
-    if design.align != Alignment::of_earlier_releases() {
+    if design.align != Alignment::when_not_stored() {
         parts.push(json!(design.align));
     }
     checksum(&json!(parts).to_string())
 }
 
-fn arm_hash(Arm { id, name, settings, fingerprint, steps, .. }: &Arm) -> String {
-    checksum(&json!([id, name, settings, fingerprint, steps]).to_string())
+/// A hash of an estimator and its settings.
+fn arm_hash(arm: &Arm) -> String {
+    checksum(&json!([arm.id, arm.name, arm.settings, arm.fingerprint, arm.steps]).to_string())
+}
+
+/// A journal that is open for appending.
+pub(super) struct Journal {
+    path: PathBuf,
+    file: File,
+    last_sync: Instant,
 }
 
 impl Journal {
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(NAME);
+        let path = folder.join(JOURNAL_FILE);
         let failed = |error| StudyError::io("write", &path, &error);
         let mut file = File::options().create(true).append(true).open(&path).map_err(failed)?;
-        // Ends any torn line, so that it does not spoil the next.
+        // This ends any torn line, so that it does not spoil the next.
         file.write_all(b"\n").map_err(failed)?;
-        Ok(Self { path, file, synced: Instant::now() })
+        Ok(Self { path, file, last_sync: Instant::now() })
     }
 
-    pub(super) fn append(
-        &mut self,
-        design: &Design,
-        unit: Unit,
-        outcomes: &[Outcome],
-    ) -> Result<()> {
-        let known = |value: f64| value.is_finite().then_some(value);
-        let fit = |(arm, outcome): (&Arm, &Outcome)| StoredFit {
-            arm: arm_hash(arm),
-            warnings: outcome.warnings.clone(),
-            estimates: outcome.estimates.clone(),
-            values: outcome.values.iter().map(|&(value, status)| (known(value), status)).collect(),
-            seconds: known(outcome.seconds),
-            reason: outcome.reason.clone(),
-        };
+    pub(super) fn append(&mut self, design: &Design, unit: Unit, fits: &[FitRecord]) -> Result<()> {
         let cell = &design.cells[unit.cell];
         let entry = Entry {
+            run: run_hash(design, cell),
             scenario: cell.scenario.clone(),
             swept: cell.swept.clone(),
+            point: cell.point.clone(),
             n: unit.n,
             replicate: unit.replicate,
-            run: run_hash(design, cell),
-            point: cell.point.clone(),
-            fits: cell.estimators.iter().zip(outcomes).map(fit).collect(),
+            fits: cell
+                .estimators
+                .iter()
+                .zip(fits)
+                .map(|(arm, fit)| StoredFit::new(arm, fit))
+                .collect(),
         };
-        self.write(&entry).map_err(|error| StudyError::io("write", &self.path, &error))
+        self.write_line(&entry).map_err(|error| StudyError::io("write", &self.path, &error))
     }
 
-    fn write(&mut self, entry: &Entry) -> io::Result<()> {
+    fn write_line(&mut self, entry: &Entry) -> io::Result<()> {
         let text = serde_json::to_string(entry)?;
         self.file.write_all(format!("{} {text}\n", checksum(&text)).as_bytes())?;
-        if self.synced.elapsed() > SYNC_EVERY {
-            unless_unsupported(self.file.sync_data())?;
-            self.synced = Instant::now();
+        if self.last_sync.elapsed() > SYNC_INTERVAL {
+            ignore_unsupported(self.file.sync_data())?;
+            self.last_sync = Instant::now();
         }
         Ok(())
     }
 }
 
-/// The sound lines of the folder's journal, if it has one. A sound line of another run is refused.
-pub(super) fn read(folder: &Path, manifest: &Manifest) -> Result<Outcomes> {
-    let path = folder.join(NAME);
+/// Reads the intact lines of the folder's journal, if it has one. An intact line of another run is an error.
+pub(super) fn read(folder: &Path, manifest: &Manifest) -> Result<Records> {
+    let path = folder.join(JOURNAL_FILE);
     let failed = |error| StudyError::io("read", &path, &error);
     let file = match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Outcomes::new()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Records::new()),
         file => file.map_err(failed)?,
     };
-    let design = &manifest.study;
-    let hashes = |(at, cell): (usize, &Cell)| {
-        (at, run_hash(design, cell), cell.estimators.iter().map(arm_hash).collect::<Vec<String>>())
-    };
-    let cells: HashMap<_, _> = design
-        .cells
-        .iter()
-        .enumerate()
-        .map(|(at, cell)| ((&cell.scenario, &cell.point), hashes((at, cell))))
-        .collect();
-    let place = |entry: Entry| {
-        // The first release's lines are only ever counted.
-        let by_values = || {
+    let index = CellIndex::new(manifest);
+    let mut records = Records::new();
+    for (line, number) in BufReader::new(file).split(b'\n').zip(1..) {
+        let Some(entry) = parse_intact_line(&line.map_err(failed)?) else {
+            continue;
+        };
+        let Some((unit, fits)) = index.locate(entry) else {
+            let detail = "it is from another run than this folder's, with another seed, data model or estimator; remove the file";
+            return Err(
+                StudyError::new(StudyErrorKind::Mismatch, detail).at_line(path.display(), number)
+            );
+        };
+        records.insert(unit, fits);
+    }
+    Ok(records)
+}
+
+/// The entry on `line`, unless the line fails its checksum.
+fn parse_intact_line(line: &[u8]) -> Option<Entry> {
+    let (stated, text) = str::from_utf8(line).ok()?.split_once(' ')?;
+    if stated == checksum(text) { serde_json::from_str(text).ok() } else { None }
+}
+
+/// Finds the cell and the arms of a design that a journal entry belongs to.
+struct CellIndex<'a> {
+    manifest: &'a Manifest,
+    /// The cells by their run hash, scenario and sweep point.
+    cells: HashMap<CellKey<'a>, usize>,
+    /// For each cell, the hash of each arm.
+    arm_hashes: Vec<Vec<String>>,
+}
+
+type CellKey<'a> = (String, &'a str, &'a [(String, String)]);
+
+impl<'a> CellIndex<'a> {
+    fn new(manifest: &'a Manifest) -> Self {
+        let design = &manifest.design;
+        let key = |cell: &'a Cell| (run_hash(design, cell), &*cell.scenario, &*cell.point);
+        let arm_hashes = |cell: &Cell| cell.estimators.iter().map(arm_hash).collect();
+        Self {
+            manifest,
+            cells: design.cells.iter().map(key).zip(0..).collect(),
+            arm_hashes: design.cells.iter().map(arm_hashes).collect(),
+        }
+    }
+
+    /// The unit of `entry` and its records in the order of the cell's arms, or `None` if it is from another run.
+    fn locate(&self, entry: Entry) -> Option<(Unit, Vec<FitRecord>)> {
+        let design = &self.manifest.design;
+        // Entries of release 0.1.0 have no hashes. They are only counted, and never reused.
+        let is_unhashed = entry.run.is_empty() && self.manifest.program_version == "0.1.0";
+        let cell = if is_unhashed {
             design
                 .cells
                 .iter()
-                .position(|cell| (&cell.scenario, &cell.swept) == (&entry.scenario, &entry.swept))
+                .position(|cell| cell.scenario == entry.scenario && cell.swept == entry.swept)?
+        } else {
+            *self.cells.get(&(entry.run, &*entry.scenario, &*entry.point))?
         };
-        let (cell, arms) = match cells.get(&(&entry.scenario, &entry.point)) {
-            _ if entry.run.is_empty() && manifest.program_version == "0.1.0" => {
-                (by_values()?, (0..entry.fits.len()).collect())
+        let hashes = &self.arm_hashes[cell];
+        let mut fits = vec![FitRecord::default(); hashes.len()];
+        for (position, fit) in entry.fits.into_iter().enumerate() {
+            if fit.values.len() != design.metrics.len() {
+                return None;
             }
-            Some((cell, run, arms)) if *run == entry.run => (
-                *cell,
-                entry
-                    .fits
-                    .iter()
-                    .map(|fit| arms.iter().position(|arm| *arm == fit.arm))
-                    .collect::<Option<Vec<usize>>>()?,
-            ),
-            _ => return None,
-        };
-        let mut outcomes = vec![Outcome::default(); design.cells[cell].estimators.len()];
-        for (arm, StoredFit { values, seconds, reason, warnings, estimates, .. }) in
-            arms.into_iter().zip(entry.fits)
-        {
-            let values: Vec<_> = values
-                .into_iter()
-                .map(|(value, status)| (value.unwrap_or(f64::NAN), status))
-                .collect();
-            (values.len() == design.metrics.len()).then_some(())?;
-            *outcomes.get_mut(arm)? = Outcome {
-                values,
-                seconds: seconds.unwrap_or(f64::NAN),
-                reason,
-                warnings,
-                estimates,
+            let arm = if is_unhashed {
+                position
+            } else {
+                hashes.iter().position(|hash| *hash == fit.arm)?
             };
+            *fits.get_mut(arm)? = fit.into_record();
         }
-        design.cells[cell]
-            .has(entry.n, entry.replicate)
-            .then_some((Unit { cell, n: entry.n, replicate: entry.replicate }, outcomes))
-    };
-    let mut outcomes = Outcomes::new();
-    for (line, number) in BufReader::new(file).split(b'\n').zip(1..) {
-        let line = line.map_err(failed)?;
-        let sound = str::from_utf8(&line)
-            .ok()
-            .and_then(|line| line.split_once(' '))
-            .filter(|(sum, text)| *sum == checksum(text));
-        let Some(entry) = sound.and_then(|(_, text)| serde_json::from_str(text).ok()) else {
-            continue;
-        };
-        let foreign = || {
-            StudyError::new(
-                StudyErrorKind::Mismatch,
-                format!(
-                    "{}, line {number}: it is from another run than this folder's, with another seed, data model or estimator; remove the file",
-                    path.display()
-                ),
-            )
-        };
-        outcomes.extend([place(entry).ok_or_else(foreign)?]);
+        let unit = Unit { cell, n: entry.n, replicate: entry.replicate };
+        design.cells[cell].plans(unit).then_some((unit, fits))
     }
-    Ok(outcomes)
 }
 
+/// Removes the folder's journal, if it has one.
 pub(super) fn remove(folder: &Path) -> Result<()> {
-    let path = folder.join(NAME);
+    let path = folder.join(JOURNAL_FILE);
     match fs::remove_file(&path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             Err(StudyError::io("remove", &path, &error))

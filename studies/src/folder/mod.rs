@@ -1,9 +1,9 @@
 //! A run's folder: its manifest, the journal of a run under way, and the rows of a finished one.
 
+mod continuation;
 mod journal;
 mod merge;
 mod rows;
-mod states;
 mod store;
 
 pub(crate) use store::Folder;

@@ -1,4 +1,7 @@
-//! The files with a line for each fit, or for each of its values, written and read back.
+//! Writes and reads the CSV files of a finished run that have one or more lines for each fit.
+//!
+//! Every line starts with the key columns that name its fit: the study, the scenario, n, the swept
+//! columns, the replicate and the estimator. The file's own columns follow.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -12,249 +15,257 @@ use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::files::{
     escape_formula, number_text, unescape_formula, write_atomically, write_records,
 };
-use crate::results::{Kept, Outcome, Outcomes, Results, Status};
+use crate::metrics::MetricInfo;
+use crate::records::{EstimateRecord, FitRecord, Records, Score, Status};
+use crate::results::Results;
 
-/// A file's name, and its columns after those that name a fit.
-type RowFile = (&'static str, &'static [&'static str]);
+const KEYS_BEFORE_SWEPT: [&str; 3] = ["study", "scenario", "n"];
+const KEYS_AFTER_SWEPT: [&str; 2] = ["replicate", "estimator"];
 
-const REPLICATES: RowFile = ("replicates.csv", &["metric", "value", "status"]);
-const TIMINGS: RowFile = ("timings.csv", &["seconds"]);
-const FAILURES: RowFile = ("failures.csv", &["status", "reason"]);
-const WARNINGS: RowFile = ("warnings.csv", &["kind", "detail"]);
-const ESTIMATES: RowFile =
-    ("estimates.csv", &["estimand", "truth", "estimate", "standard_error", "low", "high"]);
-
-fn header(swept: &[String], (_, own): RowFile) -> Vec<String> {
-    let swept = swept.iter().map(String::as_str);
-    ["study", "scenario", "n"]
-        .into_iter()
-        .chain(swept)
-        .chain(["replicate", "estimator"])
-        .chain(own.iter().copied())
-        .map(str::to_owned)
-        .collect()
+struct RowFile {
+    name: &'static str,
+    own_columns: &'static [&'static str],
 }
 
-/// `replicates.csv` goes last: its units are the ones that count as saved.
+const REPLICATES: RowFile =
+    RowFile { name: "replicates.csv", own_columns: &["metric", "value", "status"] };
+const TIMINGS: RowFile = RowFile { name: "timings.csv", own_columns: &["seconds"] };
+const FAILURES: RowFile = RowFile { name: "failures.csv", own_columns: &["status", "reason"] };
+const WARNINGS: RowFile = RowFile { name: "warnings.csv", own_columns: &["kind", "detail"] };
+const ESTIMATES: RowFile = RowFile {
+    name: "estimates.csv",
+    own_columns: &["estimand", "truth", "estimate", "standard_error", "low", "high"],
+};
+
+/// The result of parsing a line. The error says what is wrong with the line.
+type Parsed<T> = std::result::Result<T, &'static str>;
+
+/// Writes every file. `replicates.csv` goes last, since its units are the ones that count as saved.
 pub(super) fn write(folder: &Path, results: &Results) -> Result<()> {
-    let metrics = &results.design().metrics;
-    write_file(folder, results, TIMINGS, &|outcome| match outcome.seconds {
-        seconds if seconds.is_nan() => Vec::new(),
-        seconds => vec![vec![number_text((seconds * 1e9).round() / 1e9)]],
-    })?;
-    write_file(folder, results, FAILURES, &|outcome| {
-        let explained = outcome.trouble().filter(|_| !outcome.reason.is_empty());
-        explained
-            .map(|status| vec![status.to_string(), escape_formula(&outcome.reason).into_owned()])
-            .into_iter()
-            .collect()
-    })?;
     let text = |text: &str| escape_formula(text).into_owned();
-    write_file(folder, results, WARNINGS, &|outcome| {
-        outcome.warnings.iter().map(|(kind, detail)| vec![text(kind), text(detail)]).collect()
+    TIMINGS.write(folder, results, &|fit| {
+        let to_nanoseconds = (fit.seconds * 1e9).round() / 1e9;
+        if fit.seconds.is_nan() { Vec::new() } else { vec![vec![number_text(to_nanoseconds)]] }
     })?;
-    if results.outcomes().values().flatten().any(|outcome| !outcome.estimates.is_empty()) {
-        let line = |kept: &Kept| {
-            [text(&kept.name)]
-                .into_iter()
-                .chain(kept.numbers.map(|number| number.map(number_text).unwrap_or_default()))
-                .collect()
+    FAILURES.write(folder, results, &|fit| match fit.problem_status() {
+        Some(status) if !fit.reason.is_empty() => vec![vec![status.to_string(), text(&fit.reason)]],
+        _ => Vec::new(),
+    })?;
+    WARNINGS.write(folder, results, &|fit| {
+        fit.warnings.iter().map(|(kind, detail)| vec![text(kind), text(detail)]).collect()
+    })?;
+    if results.records().values().flatten().any(|fit| !fit.estimates.is_empty()) {
+        let line = |estimate: &EstimateRecord| {
+            let numbers = estimate.numbers().map(|x| x.map(number_text).unwrap_or_default());
+            [text(&estimate.name)].into_iter().chain(numbers).collect()
         };
-        write_file(folder, results, ESTIMATES, &|outcome| {
-            outcome.estimates.iter().map(line).collect()
-        })?;
+        ESTIMATES.write(folder, results, &|fit| fit.estimates.iter().map(line).collect())?;
     }
-    write_file(folder, results, REPLICATES, &|outcome| {
-        metrics
-            .iter()
-            .zip(&outcome.values)
-            .map(|(metric, (value, status))| {
-                vec![metric.name.to_owned(), number_text(*value), status.to_string()]
-            })
-            .collect()
+    let line = |(metric, score): (&MetricInfo, &Score)| {
+        vec![metric.name.clone(), number_text(score.value), score.status.to_string()]
+    };
+    REPLICATES.write(folder, results, &|fit| {
+        results.design().metrics.iter().zip(&fit.scores).map(line).collect()
     })
 }
 
-/// Writes, for each fit, the `lines` that it has in this file.
-fn write_file(
-    folder: &Path,
-    results: &Results,
-    kind: RowFile,
-    lines: &dyn Fn(&Outcome) -> Vec<Vec<String>>,
-) -> Result<()> {
-    let design = results.design();
-    let records = results.outcomes().iter().flat_map(|(unit, outcomes)| {
-        let cell = &design.cells[unit.cell];
-        cell.estimators.iter().zip(outcomes).flat_map(move |(arm, outcome)| {
-            lines(outcome).into_iter().map(move |own| {
-                let place = [design.name.clone(), cell.scenario.clone(), unit.n.to_string()]
-                    .into_iter()
-                    .chain(cell.swept_values(arm).iter().cloned());
-                place.chain([unit.replicate.to_string(), arm.id.clone()]).chain(own).collect()
-            })
+/// Reads the fits in the folder's `replicates.csv`, if it has one, with what the other files say of them.
+pub(super) fn read(folder: &Path, design: &Design) -> Result<Records> {
+    let mut records = read_scores(folder, design)?;
+    let mut add = |file: RowFile, update: fn(&mut FitRecord, &[&str]) -> Parsed<()>| {
+        file.read(folder, design, &mut |unit, arm, fields| match records.get_mut(&unit) {
+            Some(fits) => update(&mut fits[arm], fields),
+            // An interrupted write can leave lines of units that are not saved. They are only checked.
+            None => update(&mut FitRecord::default(), fields),
         })
-    });
-    let path = folder.join(kind.0);
-    write_atomically(&path, |out| {
-        write_records(out, [header(&design.swept, kind)].into_iter().chain(records))
-    })
-    .map_err(|error| StudyError::io("write", &path, &error))
+    };
+    add(TIMINGS, |fit, fields| {
+        let seconds = parse_finite(fields[0]).filter(|&seconds| seconds >= 0.0);
+        fit.seconds = seconds.ok_or("its time is not a number of seconds")?;
+        Ok(())
+    })?;
+    add(FAILURES, |fit, fields| {
+        fit.reason = unescape_formula(fields[1]).to_owned();
+        Ok(())
+    })?;
+    add(WARNINGS, |fit, fields| {
+        fit.warnings.push((fields[0].to_owned(), unescape_formula(fields[1]).to_owned()));
+        Ok(())
+    })?;
+    add(ESTIMATES, |fit, fields| {
+        fit.estimates.push(parse_estimate(fields)?);
+        Ok(())
+    })?;
+    Ok(records)
 }
 
-/// The units in the folder's `replicates.csv`, if it has one, with their timings and reasons.
-pub(super) fn read(folder: &Path, design: &Design) -> Result<Outcomes> {
-    let metrics = design.metrics.len();
-    let mut found: BTreeMap<Unit, Vec<Option<(f64, Status)>>> = BTreeMap::new();
-    read_file(folder, design, REPLICATES, &mut |unit, arm, own| {
-        let metric = design
-            .metrics
-            .iter()
-            .position(|metric| metric.name == own[0])
-            .ok_or("its metric is not the study's")?;
-        let status: Status =
-            serde_json::from_value(own[2].into()).map_err(|_| "its status is unknown")?;
-        let value = match (status, own[1]) {
-            (Status::Stopped(_), text) => text
-                .parse()
-                .ok()
-                .filter(|value: &f64| value.is_finite())
-                .ok_or("its value is not a number")?,
-            (_, "") => f64::NAN,
-            _ => return Err("a failed or skipped fit has a value"),
-        };
-        if !value.is_nan() && !design.metrics[metric].is_in_range(value) {
-            return Err("its value is impossible for this metric");
+/// Reads `replicates.csv`. A fit that lacks the line of any metric counts as not made.
+fn read_scores(folder: &Path, design: &Design) -> Result<Records> {
+    let metric_count = design.metrics.len();
+    // For each unit, a slot for each metric of its first arm, then for each of its second, and so on.
+    let mut slots: BTreeMap<Unit, Vec<Option<Score>>> = BTreeMap::new();
+    REPLICATES.read(folder, design, &mut |unit, arm, fields| {
+        let metric = design.metrics.iter().position(|metric| metric.name == fields[0]);
+        let metric = metric.ok_or("its metric is not the study's")?;
+        let score = parse_score(fields[1], fields[2], &design.metrics[metric])?;
+        let arm_count = design.cells[unit.cell].estimators.len();
+        let slots = slots.entry(unit).or_insert_with(|| vec![None; arm_count * metric_count]);
+        match slots[arm * metric_count + metric].replace(score) {
+            Some(_) => Err("it repeats an earlier row"),
+            None => Ok(()),
         }
-        let slots = found
-            .entry(unit)
-            .or_insert_with(|| vec![None; design.cells[unit.cell].estimators.len() * metrics]);
-        slots[arm * metrics + metric]
-            .replace((value, status))
-            .map_or(Ok(()), |_| Err("it repeats an earlier row"))
     })?;
-
-    // A fit that lacks some of its rows is not saved.
-    let outcome = |slots: &[Option<(f64, Status)>]| Outcome {
-        values: slots.iter().copied().collect::<Option<_>>().unwrap_or_default(),
+    let record = |slots: &[Option<Score>]| FitRecord {
+        scores: slots.iter().copied().collect::<Option<_>>().unwrap_or_default(),
         seconds: f64::NAN,
-        ..Outcome::default()
+        ..FitRecord::default()
     };
-    let mut outcomes: Outcomes = found
+    Ok(slots
         .into_iter()
-        .map(|(unit, slots)| (unit, slots.chunks(metrics).map(outcome).collect()))
-        .collect();
-
-    read_file(folder, design, TIMINGS, &mut |unit, arm, own| {
-        let seconds = own[0]
-            .parse()
-            .ok()
-            .filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0)
-            .ok_or("its time is not a number of seconds")?;
-        outcomes.entry(unit).and_modify(|outcomes| outcomes[arm].seconds = seconds);
-        Ok(())
-    })?;
-    read_file(folder, design, FAILURES, &mut |unit, arm, own| {
-        outcomes
-            .entry(unit)
-            .and_modify(|outcomes| outcomes[arm].reason = unescape_formula(own[1]).to_owned());
-        Ok(())
-    })?;
-    read_file(folder, design, WARNINGS, &mut |unit, arm, own| {
-        outcomes.entry(unit).and_modify(|outcomes| {
-            outcomes[arm].warnings.push((own[0].to_owned(), unescape_formula(own[1]).to_owned()))
-        });
-        Ok(())
-    })?;
-    read_file(folder, design, ESTIMATES, &mut |unit, arm, own| {
-        let numbers: [Option<f64>; 5] = std::array::from_fn(|at| {
-            own[at + 1].parse().ok().filter(|number: &f64| number.is_finite())
-        });
-        outcomes.entry(unit).and_modify(|outcomes| {
-            outcomes[arm]
-                .estimates
-                .push(Kept { name: unescape_formula(own[0]).to_owned(), numbers })
-        });
-        let are_numbers =
-            numbers.iter().zip(&own[1..]).all(|(number, text)| number.is_some() || text.is_empty());
-        if are_numbers && numbers[2].is_none_or(|error| error >= 0.0) {
-            Ok(())
-        } else {
-            Err("one of its numbers is impossible")
-        }
-    })?;
-    Ok(outcomes)
+        .map(|(unit, slots)| (unit, slots.chunks(metric_count).map(record).collect()))
+        .collect())
 }
 
-/// Takes a line's unit, its estimator's index and its own fields, or says what is wrong with them.
-type Visit<'a> = dyn FnMut(Unit, usize, &[&str]) -> std::result::Result<(), &'static str> + 'a;
+fn parse_finite(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}
 
-fn read_file(folder: &Path, design: &Design, kind: RowFile, visit: &mut Visit<'_>) -> Result<()> {
-    let path = folder.join(kind.0);
-    let file = match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        file => file.map_err(|error| StudyError::io("read", &path, &error))?,
-    };
-    let damaged = |line: u64, cause: &str| {
-        StudyError::new(StudyErrorKind::Unreadable, cause).at_line(path.display(), line as usize)
-    };
-    let unreadable = |error: csv::Error| {
-        damaged(error.position().map_or(1, csv::Position::line), &error.to_string())
-    };
-    let mut reader = csv::Reader::from_reader(file);
-    // A run that has since added a sweep has more columns than the rows that it has yet to write again.
-    let found = reader.headers().map_err(unreadable)?.clone();
-    let names: Vec<String> = found
-        .iter()
-        .skip(3)
-        .filter(|name| design.swept.iter().any(|known| known == name))
-        .take(found.len().saturating_sub(5 + kind.1.len()))
-        .map(str::to_owned)
-        .collect();
-    if found != header(&names, kind) {
-        return Err(damaged(
-            1,
-            &format!("the header should be {}", header(&design.swept, kind).join(",")),
-        ));
-    }
-    let (columns, swept) = (
-        names.iter().filter_map(|name| design.swept.iter().position(|known| known == name)),
-        names.len(),
-    );
-    let mut fits: HashMap<Vec<&str>, (usize, usize)> = HashMap::new();
-    for (cell, at) in design.cells.iter().zip(0..) {
-        for (arm, place) in cell.estimators.iter().zip(0..).filter(|(arm, _)| {
-            arm.point.iter().chain(&cell.point).all(|(name, _)| names.contains(name))
-        }) {
-            let values = columns.clone().map(|column| cell.swept_values(arm)[column].as_str());
-            fits.insert(
-                [&design.name, &cell.scenario, &arm.id]
-                    .map(String::as_str)
-                    .into_iter()
-                    .chain(values)
-                    .collect(),
-                (at, place),
-            );
+fn parse_score(value: &str, status: &str, metric: &MetricInfo) -> Parsed<Score> {
+    let status = serde_json::from_value(status.into()).map_err(|_| "its status is unknown")?;
+    match (status, parse_finite(value)) {
+        (Status::Stopped(_), Some(value)) if metric.is_in_range(value) => {
+            Ok(Score { value, status })
         }
+        (Status::Stopped(_), Some(_)) => Err("its value is impossible for this metric"),
+        (Status::Stopped(_), None) => Err("its value is not a number"),
+        _ if value.is_empty() => Ok(Score::missing(status)),
+        _ => Err("a failed or skipped fit has a value"),
     }
-    let mut record = StringRecord::new();
-    while reader.read_record(&mut record).map_err(unreadable)? {
-        let fields: Vec<&str> = record.iter().collect();
-        let locate = || {
-            let &(cell, arm) = fits.get(
-                &[&[fields[0], fields[1], fields[4 + swept]], &fields[3..3 + swept]].concat(),
-            )?;
-            let unit = Unit {
-                cell,
-                n: fields[2].parse().ok()?,
-                replicate: fields[3 + swept].parse().ok()?,
-            };
-            design.cells[cell].has(unit.n, unit.replicate).then_some((unit, arm))
+}
+
+fn parse_estimate(fields: &[&str]) -> Parsed<EstimateRecord> {
+    let numbers = std::array::from_fn(|index| parse_finite(fields[index + 1]));
+    let estimate = EstimateRecord::from_numbers(unescape_formula(fields[0]).to_owned(), numbers);
+    let has_non_number =
+        fields[1..].iter().zip(numbers).any(|(text, number)| number.is_none() && !text.is_empty());
+    if has_non_number || estimate.standard_error.is_some_and(|error| error < 0.0) {
+        return Err("one of its numbers is impossible");
+    }
+    Ok(estimate)
+}
+
+/// Takes a line's unit, the index of its arm, and the fields in the file's own columns.
+type LineVisitor<'a> = dyn FnMut(Unit, usize, &[&str]) -> Parsed<()> + 'a;
+
+impl RowFile {
+    fn header(&self, swept: &[String]) -> Vec<String> {
+        let swept: Vec<&str> = swept.iter().map(String::as_str).collect();
+        let names = [&KEYS_BEFORE_SWEPT[..], &swept, &KEYS_AFTER_SWEPT, self.own_columns].concat();
+        names.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Writes the file. `lines` gives the own fields of each line that a fit has in it.
+    fn write(
+        &self,
+        folder: &Path,
+        results: &Results,
+        lines: &dyn Fn(&FitRecord) -> Vec<Vec<String>>,
+    ) -> Result<()> {
+        let design = results.design();
+        let body = results.records().iter().flat_map(|(unit, fits)| {
+            let cell = &design.cells[unit.cell];
+            cell.estimators.iter().zip(fits).flat_map(move |(arm, fit)| {
+                lines(fit).into_iter().map(move |own_fields| {
+                    let mut line =
+                        vec![design.name.clone(), cell.scenario.clone(), unit.n.to_string()];
+                    line.extend_from_slice(cell.swept_values(arm));
+                    line.extend([unit.replicate.to_string(), arm.id.clone()]);
+                    line.extend(own_fields);
+                    line
+                })
+            })
+        });
+        let path = folder.join(self.name);
+        let header = self.header(&design.swept);
+        write_atomically(&path, |out| write_records(out, [header].into_iter().chain(body)))
+            .map_err(|error| StudyError::io("write", &path, &error))
+    }
+
+    /// Passes each line of the file to `visit`. A file that does not exist has no lines.
+    fn read(&self, folder: &Path, design: &Design, visit: &mut LineVisitor<'_>) -> Result<()> {
+        let path = folder.join(self.name);
+        let file = match File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            file => file.map_err(|error| StudyError::io("read", &path, &error))?,
         };
-        let visited = locate()
-            .ok_or("the manifest's study has no such fit")
-            .and_then(|(unit, arm)| visit(unit, arm, &fields[5 + swept..]));
-        visited
-            .map_err(|cause| damaged(record.position().map_or(0, csv::Position::line), cause))?;
+        let damaged = |position: Option<&csv::Position>, cause: &str| {
+            let line = position.map_or(1, csv::Position::line) as usize;
+            StudyError::new(StudyErrorKind::Unreadable, cause).at_line(path.display(), line)
+        };
+        let malformed = |error: csv::Error| damaged(error.position(), &error.to_string());
+        let mut reader = csv::Reader::from_reader(file);
+
+        // After a study has gained a sweep, its stored files lack that column until they are written again.
+        let header = reader.headers().map_err(malformed)?;
+        let swept: Vec<String> = header
+            .iter()
+            .skip(KEYS_BEFORE_SWEPT.len())
+            .map(str::to_owned)
+            .filter(|name| design.swept.contains(name))
+            .take(header.len().saturating_sub(self.header(&[]).len()))
+            .collect();
+        if *header != self.header(&swept) {
+            let expected = self.header(&design.swept).join(",");
+            return Err(damaged(None, &format!("the header should be {expected}")));
+        }
+
+        let index = FitIndex::new(design, &swept);
+        let mut record = StringRecord::new();
+        while reader.read_record(&mut record).map_err(malformed)? {
+            let fields: Vec<&str> = record.iter().collect();
+            let (keys, own_fields) = fields.split_at(fields.len() - self.own_columns.len());
+            index
+                .locate(keys)
+                .ok_or("the manifest's study has no such fit")
+                .and_then(|(unit, arm)| visit(unit, arm, own_fields))
+                .map_err(|cause| damaged(record.position(), cause))?;
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+/// Finds the fit that the key columns of a line name.
+struct FitIndex<'a> {
+    design: &'a Design,
+    /// The indices (cell, arm), by the study's name, the scenario, the estimator and the swept values.
+    arms: HashMap<Vec<&'a str>, (usize, usize)>,
+}
+
+impl<'a> FitIndex<'a> {
+    /// Indexes the arms that a file with these `swept` columns can hold: those that sweep no other.
+    fn new(design: &'a Design, swept: &[String]) -> Self {
+        let columns: Vec<usize> = swept
+            .iter()
+            .filter_map(|name| design.swept.iter().position(|known| known == name))
+            .collect();
+        let mut arms = HashMap::new();
+        for (cell_index, cell) in design.cells.iter().enumerate() {
+            for (arm_index, arm) in cell.estimators.iter().enumerate() {
+                if arm.point.iter().chain(&cell.point).all(|(name, _)| swept.contains(name)) {
+                    let mut key = vec![&*design.name, &*cell.scenario, &*arm.id];
+                    key.extend(columns.iter().map(|&column| &*cell.swept_values(arm)[column]));
+                    arms.insert(key, (cell_index, arm_index));
+                }
+            }
+        }
+        Self { design, arms }
+    }
+
+    /// The unit and the index of the arm, if the design plans that fit.
+    fn locate(&self, keys: &[&str]) -> Option<(Unit, usize)> {
+        let [study, scenario, n, swept @ .., replicate, estimator] = keys else { return None };
+        let &(cell, arm) = self.arms.get(&[&[*study, *scenario, *estimator], swept].concat())?;
+        let unit = Unit { cell, n: n.parse().ok()?, replicate: replicate.parse().ok()? };
+        self.design.cells[cell].plans(unit).then_some((unit, arm))
+    }
 }

@@ -3,100 +3,89 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use super::continuation::carry_over;
 use super::journal::{self, Journal};
-use super::{rows, states};
+use super::rows;
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::evidence::Objection;
+use crate::evidence::{Objection, compare_states};
 use crate::files::{TEMPORARY_PREFIX, is_ignorable_file};
-use crate::manifest::{MANIFEST, Manifest};
-use crate::results::{Outcome, Outcomes, Results};
+use crate::manifest::{MANIFEST_FILE, Manifest};
+use crate::records::{FitRecord, Records, is_finished};
+use crate::results::Results;
 
-const LOCK: &str = ".lock";
+const LOCK_FILE: &str = ".lock";
 
-/// Says why stored outcomes are not what this program gives, if they are not.
-pub(crate) type Replay<'a> = dyn Fn(&Outcomes) -> Result<Option<Objection>> + 'a;
+/// Checks stored records against what the present code gives, and objects if they differ.
+type Verifier<'a> = dyn Fn(&Records) -> Result<Option<Objection>> + 'a;
 
 /// A folder that this process alone is writing a run to.
 pub(crate) struct Folder {
     path: PathBuf,
     journal: Option<Journal>,
-    /// Held until the folder is dropped. The system releases it however the process ends.
+    /// The lock is held until the folder is dropped. The system releases it however the process ends.
     _lock: File,
 }
 
 impl Folder {
-    /// Takes `path` for the run of `manifest`, and returns the units that it already holds.
+    /// Locks `path` for the run of `manifest`, and returns the records that it already holds.
     ///
     /// A folder is refused if it has anything that the run would not write again, bit for bit.
     pub(crate) fn open(
         path: &Path,
         manifest: &Manifest,
-        replay: &Replay<'_>,
+        verify: &Verifier<'_>,
         assume_unchanged: bool,
-    ) -> Result<(Self, Outcomes)> {
+    ) -> Result<(Self, Records)> {
         let failed = |error| StudyError::io("write to the folder", path, &error);
+        let occupied =
+            |fault: &str| Err(StudyError::about_path(StudyErrorKind::FolderOccupied, path, fault));
         fs::create_dir_all(path).map_err(failed)?;
-        let names: Vec<String> = fs::read_dir(path)
-            .map_err(failed)?
-            .flatten()
-            .map(|entry| entry.file_name().to_string_lossy().into_owned())
-            .collect();
-        let has_manifest = || path.join(MANIFEST).exists();
-        if let Some(name) = names
-            .iter()
-            .find(|name| *name != LOCK && !is_ignorable_file(name))
-            .filter(|_| !has_manifest())
+        let entries = fs::read_dir(path).map_err(failed)?.flatten();
+        let names: Vec<String> =
+            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let has_manifest = || path.join(MANIFEST_FILE).exists();
+        if let Some(name) = names.iter().find(|name| *name != LOCK_FILE && !is_ignorable_file(name))
+            && !has_manifest()
         {
-            return Err(StudyError::new(
-                StudyErrorKind::FolderOccupied,
-                format!(
-                    "{} already holds other files ({name}); give --out a new or empty folder",
-                    path.display()
-                ),
+            return occupied(&format!(
+                "already holds other files ({name}); use a new or empty folder"
             ));
         }
+
         // Windows locks no handle that is open for appending alone.
         let lock = File::options()
             .create(true)
             .write(true)
             .truncate(false)
-            .open(path.join(LOCK))
+            .open(path.join(LOCK_FILE))
             .map_err(failed)?;
-        // Any other error is a file system without locks, which is no reason to refuse.
+        // Any other error means a file system without locks, which is no reason to refuse.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(StudyError::new(
-                StudyErrorKind::FolderOccupied,
-                format!("another process is running a study in {}", path.display()),
-            ));
+            return occupied("is in use: another process is running a study there");
         }
         for name in names.iter().filter(|name| name.starts_with(TEMPORARY_PREFIX)) {
             drop(fs::remove_file(path.join(name)));
         }
-        let earlier = if has_manifest() {
-            earlier_outcomes(path, manifest, replay, assume_unchanged)?
-        } else {
-            Outcomes::new()
-        };
+
+        let mut records = Records::new();
+        if has_manifest() {
+            records = reusable_records(path, manifest, verify, assume_unchanged)?;
+        }
         manifest.write(path)?;
-        Ok((Self { path: path.to_owned(), journal: None, _lock: lock }, earlier))
+        Ok((Self { path: path.to_owned(), journal: None, _lock: lock }, records))
     }
 
-    /// Puts a finished unit on disk.
-    pub(crate) fn append(
-        &mut self,
-        design: &Design,
-        unit: Unit,
-        outcomes: &[Outcome],
-    ) -> Result<()> {
+    /// Appends a finished unit to the journal.
+    pub(crate) fn append(&mut self, design: &Design, unit: Unit, fits: &[FitRecord]) -> Result<()> {
         let journal = match &mut self.journal {
             Some(journal) => journal,
             None => self.journal.insert(Journal::open(&self.path)?),
         };
-        journal.append(design, unit, outcomes)
+        journal.append(design, unit, fits)
     }
 
-    /// Writes the rows in their order, and only then lets the journal go.
+    /// Writes the CSV files, and only then removes the journal.
     pub(crate) fn finish(mut self, results: &Results) -> Result<()> {
         self.journal = None;
         rows::write(&self.path, results)?;
@@ -104,73 +93,71 @@ impl Folder {
     }
 }
 
-/// The units of an earlier run in `path`, if the run of `manifest` continues or extends it.
-fn earlier_outcomes(
+/// The records of an earlier run in `path`. It is an error unless the run of `manifest` can reuse them all.
+fn reusable_records(
     path: &Path,
     manifest: &Manifest,
-    replay: &Replay<'_>,
+    verify: &Verifier<'_>,
     assume_unchanged: bool,
-) -> Result<Outcomes> {
+) -> Result<Records> {
     let earlier = Manifest::read(path)?;
-    let saved = saved_outcomes(path)?;
-    if saved.is_empty() {
-        return Ok(saved);
+    let stored = read_stored_records(path)?;
+    if stored.is_empty() {
+        return Ok(stored);
     }
-    let refusal = |difference| {
+    let context = format!(
+        "{} holds the results of a different run, and they will not be replaced",
+        path.display()
+    );
+    let records = carry_over(&earlier, manifest, stored).map_err(|difference| {
         StudyError::new(
             StudyErrorKind::Mismatch,
-            format!(
-                "{} holds the results of a different run, and they will not be replaced: {difference}. Give --out another folder",
-                path.display()
-            ),
+            format!("{context}: {difference}. Use another folder"),
         )
-    };
-    let outcomes = manifest.continues(&earlier, saved).map_err(refusal)?;
-    let doubt = states::first_doubt(&earlier.states, &manifest.states, &manifest.study, &outcomes);
-    // The replay goes first, since it can turn a doubt into a certainty.
-    let objections = [replay(&outcomes)?, doubt].into_iter().flatten();
-    match objections.filter_map(|objection| objection.reason(assume_unchanged)).next() {
-        Some(reason) => Err(refusal(reason)),
-        None => Ok(outcomes),
+        .at_path(path)
+    })?;
+    // The verifier goes first, since it can turn a doubt into a certainty.
+    let objections = [
+        verify(&records)?,
+        compare_states(&earlier.states, &manifest.states, &manifest.design, &records),
+    ];
+    for objection in objections.into_iter().flatten() {
+        objection.enforce(&context, assume_unchanged).map_err(|error| error.at_path(path))?;
     }
+    Ok(records)
 }
 
-fn saved_outcomes(path: &Path) -> Result<Outcomes> {
-    let manifest = &Manifest::read_as_written(path)?;
-    let mut outcomes = rows::read(path, &manifest.study)?;
-    outcomes.extend(journal::read(path, manifest)?);
-    outcomes.retain(|_, fits| fits.iter().any(Outcome::is_done));
-    Ok(outcomes)
+/// Reads the records in both the CSV files and the journal.
+fn read_stored_records(path: &Path) -> Result<Records> {
+    let manifest = Manifest::read_unmigrated(path)?;
+    let mut records = rows::read(path, &manifest.design)?;
+    records.extend(journal::read(path, &manifest)?);
+    records.retain(|_, fits| fits.iter().any(FitRecord::is_done));
+    Ok(records)
 }
 
-/// The results of the finished run in `path`.
-pub(super) fn load(path: &Path) -> Result<Results> {
-    let manifest = Manifest::read(path)?;
-    let outcomes = rows::read(path, &manifest.study)?;
-    let units = manifest.units();
-    let finished = |outcomes: &Outcomes| {
-        units
-            .iter()
-            .filter(|unit| outcomes.get(unit).is_some_and(|fits| fits.iter().all(Outcome::is_done)))
-            .count()
-    };
-    let found = finished(&outcomes);
-    if found < units.len() {
-        let found = finished(&saved_outcomes(path)?);
-        return Err(StudyError::new(
-            StudyErrorKind::Incomplete,
-            format!(
-                "the run in {} is unfinished, with {found} of {} replicates; run its command again to finish it",
-                path.display(),
-                units.len()
-            ),
-        ));
+impl Results {
+    /// Reads the folder of a finished run.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
+        let path = folder.as_ref();
+        let manifest = Manifest::read(path)?;
+        let records = rows::read(path, &manifest.design)?;
+        let units = manifest.units();
+        let total = units.len();
+        let count_finished =
+            |records: &Records| units.iter().filter(|unit| is_finished(records, unit)).count();
+        if count_finished(&records) < total {
+            let finished = count_finished(&read_stored_records(path)?);
+            let detail = format!(
+                "the run in {} is unfinished, with {finished} of {total} replicates; run its command again to finish it",
+                path.display()
+            );
+            return Err(StudyError::new(StudyErrorKind::Incomplete, detail).at_path(path));
+        }
+        if records.len() > total {
+            let fault = "has rows that belong to another shard";
+            return Err(StudyError::about_path(StudyErrorKind::Mismatch, path, fault));
+        }
+        Ok(Self::new(manifest, records, total))
     }
-    if outcomes.len() > found {
-        return Err(StudyError::new(
-            StudyErrorKind::Mismatch,
-            format!("{} has rows that belong to another shard", path.display()),
-        ));
-    }
-    Ok(Results::new(manifest, outcomes, found))
 }

@@ -9,7 +9,7 @@ pub(super) static AMARI_DISTANCE: BuiltIn = BuiltIn {
     label: "Amari distance",
     goal: Some(Goal::Zero),
     score: |scored| Some(amari_distance(scored.sample.loadings()?, scored.fit.loadings()?)),
-    ..BuiltIn::SHARE
+    ..BuiltIn::DEFAULTS
 };
 
 pub(super) static LOADING_CONGRUENCE: BuiltIn = BuiltIn {
@@ -22,5 +22,5 @@ pub(super) static LOADING_CONGRUENCE: BuiltIn = BuiltIn {
                 .map(|matching| matching.mcc),
         )
     },
-    ..BuiltIn::SHARE
+    ..BuiltIn::DEFAULTS
 };

@@ -14,9 +14,9 @@ use crate::models::Sample;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Goal {
-    /// It is an error.
+    /// The metric is an error.
     Zero,
-    /// 1 less it is an error.
+    /// One minus the metric is an error.
     One,
 }
 
@@ -75,13 +75,13 @@ pub trait Metric: Send + Sync {
         false
     }
 
-    /// As [`Estimator::revision`](latentkit_estimators::Estimator::revision).
+    /// Identifies the version of the code, as [`Estimator::revision`] does.
     fn revision(&self) -> String {
         String::new()
     }
 }
 
-/// A metric of ours.
+/// A built-in metric. The fields are the methods of [`Metric`].
 pub(crate) struct BuiltIn {
     pub name: &'static str,
     pub label: &'static str,
@@ -93,8 +93,8 @@ pub(crate) struct BuiltIn {
 }
 
 impl BuiltIn {
-    /// The start of a metric from 0 to 1 that needs no held-out rows.
-    pub(super) const SHARE: Self = Self {
+    /// The usual fields: values from 0 to 1, no goal, and no need of held-out rows.
+    pub(super) const DEFAULTS: Self = Self {
         name: "",
         label: "",
         kind: MetricKind::Other,
@@ -131,8 +131,8 @@ impl Metric for &BuiltIn {
     }
 }
 
-/// What the study's reference estimator reached.
-pub(crate) struct Reference {
+/// What metrics need of the fit of the study's reference estimator.
+pub(crate) struct ReferenceFit {
     pub objective: Option<f64>,
     pub basis: Option<Mat<f64>>,
 }
@@ -146,9 +146,10 @@ pub struct Scored<'a> {
     pub(crate) estimator: &'a dyn Estimator,
     pub(crate) data: &'a Data<'a>,
     pub(crate) true_rank: usize,
-    pub(crate) best: Option<&'a Result<Reference>>,
+    pub(crate) reference: Option<&'a Result<ReferenceFit>>,
     pub(crate) context: &'a Context,
-    pub(crate) scores: OnceCell<Result<Mat<f64>>>,
+    /// The fit's scores of the held-out rows, once a metric has asked for them.
+    pub(crate) cached_scores: OnceCell<Result<Mat<f64>>>,
 }
 
 impl Scored<'_> {
@@ -158,26 +159,31 @@ impl Scored<'_> {
         (self.estimator, self.data, self.context.seed())
     }
 
-    fn data_of<'r>(&self, rows: &'r Sample) -> Result<Data<'r>> {
-        let offsets = rows.offsets().filter(|_| self.data.offsets().is_some());
-        offsets.into_iter().try_fold(Data::new(rows.values())?, Data::with_offsets)
+    /// The values of `rows` as data for the fit, with their offsets if it was fitted with offsets.
+    fn data_for<'r>(&self, rows: &'r Sample) -> Result<Data<'r>> {
+        let data = Data::new(rows.values())?;
+        match rows.offsets() {
+            Some(offsets) if self.data.offsets().is_some() => data.with_offsets(offsets),
+            _ => Ok(data),
+        }
     }
 
+    /// The fit's estimates of the latents of `rows`.
     pub(super) fn scores_of(&self, rows: &Sample) -> Result<Mat<f64>> {
         null_encoder::scores(self.fit, rows)
-            .unwrap_or_else(|| self.fit.scores(&self.data_of(rows)?, self.context))
+            .unwrap_or_else(|| self.fit.scores(&self.data_for(rows)?, self.context))
     }
 
     /// The fit's scores of the held-out rows, if there are any. They are computed once for all metrics.
     pub fn held_out_scores(&self) -> Option<Result<MatRef<'_, f64>>> {
         let rows = self.sample.held_out()?;
-        let scores = self.scores.get_or_init(|| self.scores_of(rows));
+        let scores = self.cached_scores.get_or_init(|| self.scores_of(rows));
         Some(scores.as_ref().map(Mat::as_ref).map_err(Clone::clone))
     }
 
     /// The fit's predicted labels of the held-out rows, if there are any.
     pub fn held_out_predictions(&self) -> Option<Result<Mat<f64>>> {
-        let rows = self.data_of(self.sample.held_out()?);
+        let rows = self.data_for(self.sample.held_out()?);
         Some(rows.and_then(|rows| self.fit.predict(&rows)))
     }
 

@@ -10,10 +10,13 @@ mod rank;
 mod subspace;
 
 pub use info::MetricInfo;
-pub(crate) use metric::{BuiltIn, Reference};
+pub(crate) use metric::{BuiltIn, ReferenceFit};
 pub use metric::{Goal, Metric, MetricKind, Scored};
 pub use null_encoder::NULL_ENCODER;
 pub(crate) use null_encoder::NullEncoder;
+
+/// The metric of a study that lists none.
+pub(crate) const DEFAULT_METRIC: &str = subspace::SUBSPACE_ERROR.name;
 
 /// The metrics that come with latentkit.
 pub(crate) static BUILT_IN: &[&BuiltIn] = &[

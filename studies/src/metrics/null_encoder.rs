@@ -1,7 +1,7 @@
-//! The reference that shows how much of an MCC correlation alone can give.
+//! A baseline that shows how high an MCC can be from correlation between the latents alone.
 //!
 //! Every one of its latents is the mean of the standardised true ones. It is made from the truth, so it
-//! is no estimator: its fit is an empty mark, and the metrics work out its scores.
+//! is no estimator: its fit is a placeholder, and the metrics work out its scores.
 
 use std::any::Any;
 
@@ -12,12 +12,12 @@ use latentkit_estimators::{
 
 use crate::models::Sample;
 
-/// Its name among a study's estimators.
+/// The null encoder's name among a study's estimators.
 pub const NULL_ENCODER: &str = "null-encoder";
 
 pub(crate) struct NullEncoder;
 
-struct Mark(Report);
+struct NullFit(Report);
 
 impl Estimator for NullEncoder {
     fn name(&self) -> &str {
@@ -25,11 +25,11 @@ impl Estimator for NullEncoder {
     }
 
     fn estimate(&self, _: &Data<'_>, _: usize, _: &Context) -> Result<Box<dyn Fit>> {
-        Ok(Box::new(Mark(Report::new(None, Stop::Exact, 0))))
+        Ok(Box::new(NullFit(Report::new(None, Stop::Exact, 0))))
     }
 }
 
-impl Fit for Mark {
+impl Fit for NullFit {
     fn report(&self) -> &Report {
         &self.0
     }
@@ -41,11 +41,12 @@ impl Fit for Mark {
 
 /// The scores of `rows`, if `fit` stands for the null encoder.
 pub(super) fn scores(fit: &dyn Fit, rows: &Sample) -> Option<Result<Mat<f64>>> {
-    let latents = rows.latents().filter(|_| (fit as &dyn Any).is::<Mark>())?;
+    let latents = rows.latents().filter(|_| (fit as &dyn Any).is::<NullFit>())?;
     let (n, k) = latents.shape();
-    let averaged = |units: Vec<f64>| {
-        let mean = |i: usize| (0..k).map(|a| latents[(i, a)] / units[a]).sum::<f64>() / k as f64;
-        Mat::from_fn(n, k, |i, _| mean(i))
-    };
-    Some(Data::new(latents).and_then(|latents| standard_deviations(&latents)).map(averaged))
+    let deviations = Data::new(latents).and_then(|latents| standard_deviations(&latents));
+    Some(deviations.map(|deviations| {
+        Mat::from_fn(n, k, |i, _| {
+            (0..k).map(|a| latents[(i, a)] / deviations[a]).sum::<f64>() / k as f64
+        })
+    }))
 }

@@ -2,7 +2,7 @@
 
 use latentkit_estimators::{Fit, subspace_error};
 
-use super::metric::{BuiltIn, MetricKind, Reference};
+use super::metric::{BuiltIn, MetricKind, ReferenceFit};
 
 /// An objective this far above the best known, relatively, on a subspace this far away, belongs to another minimum.
 const SAME_MINIMUM: f64 = 1e-4;
@@ -13,27 +13,28 @@ pub(super) static OBJECTIVE: BuiltIn = BuiltIn {
     label: "objective",
     range: (f64::MIN, f64::MAX),
     score: |scored| scored.fit.report().objective.map(Ok),
-    ..BuiltIn::SHARE
+    ..BuiltIn::DEFAULTS
 };
 
 pub(super) static MISSED_MINIMUM: BuiltIn = BuiltIn {
     name: "missed_minimum",
     kind: MetricKind::AgainstReference,
     label: "share missing the best minimum",
-    score: |scored| match scored.best? {
-        Ok(best) => Some(Ok(f64::from(is_missed(best, scored.fit)?))),
+    score: |scored| match scored.reference? {
+        Ok(reference) => Some(Ok(f64::from(is_worse_minimum(reference, scored.fit)?))),
         Err(error) => Some(Err(error.clone())),
     },
-    ..BuiltIn::SHARE
+    ..BuiltIn::DEFAULTS
 };
 
-/// The subspaces are compared too, since near an objective of 0 any tolerance is a large share of it.
-fn is_missed(reference: &Reference, fit: &dyn Fit) -> Option<bool> {
-    let (best, reached) = (reference.objective?, fit.report().objective?);
-    let gap = reference
+/// Whether `fit` ended in a worse local minimum than the `reference`. The subspaces are compared too,
+/// since near an objective of 0 even a solver's tolerance is a large relative difference.
+fn is_worse_minimum(reference: &ReferenceFit, fit: &dyn Fit) -> Option<bool> {
+    let best = reference.objective?;
+    let is_worse = fit.report().objective? - best > SAME_MINIMUM * best.abs();
+    let distance = reference
         .basis
         .as_ref()
-        .zip(fit.basis())
-        .and_then(|(a, b)| subspace_error(a.as_ref(), b).ok());
-    Some(reached - best > SAME_MINIMUM * best.abs() && gap.is_none_or(|gap| gap > SAME_MINIMUM))
+        .and_then(|basis| subspace_error(basis.as_ref(), fit.basis()?).ok());
+    Some(is_worse && distance.is_none_or(|distance| distance > SAME_MINIMUM))
 }

@@ -8,8 +8,8 @@ use rand::rngs::ChaCha8Rng;
 
 use super::sample::Sample;
 
-/// Rows of the held-out set on which latents are scored, unless a model says otherwise.
-pub(crate) const TEST_ROWS: usize = 5000;
+/// The number of held-out rows that the built-in models draw, and that a program is asked for.
+pub(crate) const HELD_OUT_ROWS: usize = 5000;
 
 /// What a data model is asked for.
 #[derive(Clone, Copy, Debug)]
@@ -81,28 +81,30 @@ pub trait DataModel: Send + Sync {
         None
     }
 
-    /// The same where the columns grow in proportion to the rows, and this model is that for `n` rows.
+    /// The limit of the subspace error when the columns grow in proportion to the rows, at the ratio that
+    /// this model has with `n` rows.
     fn proportional_limit(&self, _estimator: &dyn Estimator, _n: usize) -> Option<f64> {
         None
     }
 
     /// The parameters that have no effect, given the values of the others.
-    fn idle(&self) -> Vec<&'static str> {
+    fn inactive_parameters(&self) -> Vec<&'static str> {
         Vec::new()
     }
 
     /// The bytes that drawing this many `rows` takes, with their truth.
     fn memory(&self, rows: usize) -> f64 {
-        usual_memory(rows, self.columns(), self.rank())
+        default_memory(rows, self.columns(), self.rank())
     }
 
-    /// As [`Estimator::revision`].
+    /// Identifies the version of the code, as [`Estimator::revision`] does.
     fn revision(&self) -> String {
         String::new()
     }
 
-    /// This model with the files that its parameters name read in, from `folder`, if it names any.
-    fn opened(
+    /// Reads the files that the parameters name, relative to `folder`, and returns the model that is ready to
+    /// draw. A model that needs no files returns `None`.
+    fn load_files(
         &self,
         _folder: &Path,
         _estimators: &Catalogue,
@@ -111,8 +113,8 @@ pub trait DataModel: Send + Sync {
     }
 }
 
-/// The bytes of values with their weights or noise, of latents, and of a few arrays of loadings.
-pub(crate) fn usual_memory(rows: usize, columns: usize, rank: usize) -> f64 {
+/// The bytes that a typical model needs: those of values with their weights or noise, of latents, and of a few arrays of loadings.
+pub(crate) fn default_memory(rows: usize, columns: usize, rank: usize) -> f64 {
     let [n, d, k] = [rows, columns, rank].map(|count| count as f64);
     8.0 * (2.0 * n * (d + k) + 8.0 * d * (k + 4.0))
 }
@@ -142,9 +144,7 @@ macro_rules! declared_parameters {
 
 pub(crate) use declared_parameters;
 
-/// The names of those `parameters` that are marked idle.
-pub(crate) fn idle_among<const N: usize>(
-    parameters: [(&'static str, bool); N],
-) -> Vec<&'static str> {
-    parameters.into_iter().filter_map(|(name, is_idle)| is_idle.then_some(name)).collect()
+/// The names in those (name, flag) pairs whose flag is set.
+pub(crate) fn flagged_names<const N: usize>(pairs: [(&'static str, bool); N]) -> Vec<&'static str> {
+    pairs.into_iter().filter_map(|(name, flag)| flag.then_some(name)).collect()
 }

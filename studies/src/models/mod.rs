@@ -10,5 +10,5 @@ pub(crate) mod sprites;
 pub(crate) mod supervised;
 
 pub use data_model::{DataModel, Draw};
-pub(crate) use data_model::{TEST_ROWS, usual_memory};
+pub(crate) use data_model::{HELD_OUT_ROWS, default_memory};
 pub use sample::Sample;

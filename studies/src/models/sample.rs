@@ -11,21 +11,21 @@ use latentkit_estimators::faer::{Mat, MatRef};
 #[derive(Clone, Debug)]
 pub struct Sample {
     values: Mat<f64>,
-    weights: Option<Mat<f64>>,
-    targets: Option<Mat<f64>>,
-    basis: Option<Mat<f64>>,
-    latents: Option<Mat<f64>>,
+    pub(crate) weights: Option<Mat<f64>>,
+    pub(crate) targets: Option<Mat<f64>>,
+    pub(crate) basis: Option<Mat<f64>>,
+    pub(crate) latents: Option<Mat<f64>>,
     held_out: Option<Box<Sample>>,
     independent: Option<Box<Sample>>,
     image_width: Option<usize>,
-    offsets: Option<Vec<f64>>,
-    loadings: Option<Mat<f64>>,
+    pub(crate) offsets: Option<Vec<f64>>,
+    pub(crate) loadings: Option<Mat<f64>>,
     parameters: Vec<Estimate>,
     own_truth: Option<Arc<AssertUnwindSafe<Box<dyn Any + Send + Sync>>>>,
 }
 
 impl Sample {
-    /// The n × d observations; NaN is a missing cell.
+    /// A sample of these n × d observations, without any truth. NaN is a missing cell.
     pub fn new(values: Mat<f64>) -> Self {
         Self {
             values,
@@ -97,7 +97,7 @@ impl Sample {
         Self { loadings: Some(loadings), ..self }
     }
 
-    /// Adds true values by name, for estimates of the same names to be held against.
+    /// Adds true values by name, for estimates of the same names to be compared with.
     #[must_use]
     pub fn with_parameters(mut self, parameters: impl IntoIterator<Item = Estimate>) -> Self {
         self.parameters.extend(parameters);
@@ -110,7 +110,7 @@ impl Sample {
         Self { own_truth: Some(Arc::new(AssertUnwindSafe(Box::new(truth)))), ..self }
     }
 
-    /// That truth, if it has this type.
+    /// The truth that [`with_own_truth`](Self::with_own_truth) added, if it has this type.
     pub fn own_truth<T: Any>(&self) -> Option<&T> {
         self.own_truth.as_ref()?.0.downcast_ref()
     }
@@ -169,7 +169,7 @@ impl Sample {
         self.held_out.as_deref()
     }
 
-    /// Further such rows, whose latents are independent.
+    /// Further held-out rows, whose latents are independent.
     pub fn independent(&self) -> Option<&Sample> {
         self.independent.as_deref()
     }

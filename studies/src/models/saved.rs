@@ -1,4 +1,4 @@
-//! Data like a user's own: draws from a saved model, which is then the truth.
+//! A parametric bootstrap: data drawn from a saved model, which is then the truth.
 
 use std::fs;
 use std::path::Path;
@@ -10,27 +10,28 @@ use latentkit_estimators::{
 use rand::rngs::ChaCha8Rng;
 use serde::Deserialize;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters};
+use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters};
 use super::sample::Sample;
 use crate::hash::StableHash;
 
 settings! {
     /// Draws from a model that `fit` saved.
     pub(crate) struct Saved {
-        /// The model.json, or its folder, from the study file's own folder.
+        /// The model.json, or its folder, relative to the study file's folder.
         file: String = String::new(),
-        /// Blank cells as rows of the fitted data had them.
+        /// Give the rows the patterns of missing cells that the fitted data had.
         missing: bool = false,
     }
 }
 
 impl Saved {
+    /// The parameters are checked when the file is loaded.
     fn check(&self) -> Result<()> {
         Ok(())
     }
 }
 
-/// Without its file it stands in the list of models, and draws nothing.
+/// Until its file is loaded, the model only lists its parameters, and draws nothing.
 impl DataModel for Saved {
     declared_parameters!();
 
@@ -54,73 +55,83 @@ impl DataModel for Saved {
         Err(Error::setting("file", "must name a model.json"))
     }
 
-    fn opened(&self, folder: &Path, estimators: &Catalogue) -> Result<Option<Box<dyn DataModel>>> {
-        let path = Some(folder.join(&self.file))
-            .filter(|path| !path.is_dir())
-            .unwrap_or_else(|| folder.join(&self.file).join("model.json"));
-        let open = || {
-            let bytes =
-                fs::read(&path).map_err(|error| Error::new(ErrorKind::Path, error.to_string()))?;
-            let file = model_format::open(&bytes)?;
-            let fit = estimators
-                .get(file["estimator"].as_str().unwrap_or_default())?
-                .load(&file["fit"].to_string())?;
-            let profile = Profile::deserialize(&file["profile"]).unwrap_or_default();
-            let (shape, revision) = (
-                fit.draw(1, &profile, &mut Context::default().rng(0))?.loadings.shape(),
-                StableHash::new()
-                    .text(&format!("{}{}", file["fit"], file["profile"]))
-                    .hexadecimal(),
-            );
-            Ok(Opened { parameters: self.clone(), fit, profile, shape, revision })
-        };
-        let opened = open().map_err(|error: Error| {
-            Error::setting("file", format!("{}: {error}", path.display()))
-        })?;
-        if self.missing && !opened.profile.has_missingness(opened.shape.0) {
-            return Err(Error::setting(
-                "missing",
-                "the model's data had no missing cells, or it was saved without their pattern",
-            ));
+    fn load_files(
+        &self,
+        folder: &Path,
+        estimators: &Catalogue,
+    ) -> Result<Option<Box<dyn DataModel>>> {
+        let mut path = folder.join(&self.file);
+        if path.is_dir() {
+            path.push("model.json");
         }
-        Ok(Some(Box::new(opened)))
+        let model = LoadedModel::read(&path, self, estimators)
+            .map_err(|error| Error::setting("file", format!("{}: {error}", path.display())))?;
+        if self.missing && !model.profile.has_missingness(model.columns) {
+            let detail =
+                "the model's data had no missing cells, or it was saved without their pattern";
+            return Err(Error::setting("missing", detail));
+        }
+        Ok(Some(Box::new(model)))
     }
 }
 
-struct Opened {
+struct LoadedModel {
     parameters: Saved,
     fit: Box<dyn Fit>,
     profile: Profile,
-    shape: (usize, usize),
+    columns: usize,
+    rank: usize,
+    /// A hash of the parts of the file that decide the draws.
     revision: String,
 }
 
-impl Opened {
-    fn rows(&self, n: usize, has_gaps: bool, rng: &mut ChaCha8Rng) -> Result<Sample> {
+impl LoadedModel {
+    fn read(path: &Path, parameters: &Saved, estimators: &Catalogue) -> Result<Self> {
+        let bytes =
+            fs::read(path).map_err(|error| Error::new(ErrorKind::Path, error.to_string()))?;
+        let file = model_format::open(&bytes)?;
+        let estimator = estimators.get(file["estimator"].as_str().unwrap_or_default())?;
+        let fit = estimator.load(&file["fit"].to_string())?;
+        let profile = Profile::deserialize(&file["profile"]).unwrap_or_default();
+        // Drawing one row gives the shape, and refuses a fit that cannot draw.
+        let (columns, rank) =
+            fit.draw(1, &profile, &mut Context::default().rng(0))?.loadings.shape();
+        let revision =
+            StableHash::new().text(&format!("{}{}", file["fit"], file["profile"])).hexadecimal();
+        Ok(Self { parameters: parameters.clone(), fit, profile, columns, rank, revision })
+    }
+
+    fn draw_rows(
+        &self,
+        n: usize,
+        with_missing_cells: bool,
+        rng: &mut ChaCha8Rng,
+    ) -> Result<Sample> {
         let Draws { mut values, latents, loadings, offsets, .. } =
             self.fit.draw(n, &self.profile, rng)?;
-        if has_gaps {
+        if with_missing_cells {
             self.profile.apply_missingness(&mut values, rng);
         }
-        let sample = Sample::new(values)
+        let mut sample = Sample::new(values)
             .with_basis(linalg::orthonormal_basis(loadings.as_ref(), "the model's loadings")?)
             .with_latents(latents)
             .with_loadings(loadings);
-        Ok(offsets.into_iter().fold(sample, Sample::with_offsets))
+        sample.offsets = offsets;
+        Ok(sample)
     }
 }
 
-impl DataModel for Opened {
+impl DataModel for LoadedModel {
     fn name(&self) -> &str {
         "saved"
     }
 
     fn columns(&self) -> usize {
-        self.shape.0
+        self.columns
     }
 
     fn rank(&self) -> usize {
-        self.shape.1
+        self.rank
     }
 
     fn parameters(&self) -> Settings {
@@ -132,11 +143,10 @@ impl DataModel for Opened {
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        let sample = self.rows(draw.n, self.parameters.missing, &mut draw.rng(0))?;
-        Ok(if draw.latents {
-            sample.with_held_out(self.rows(TEST_ROWS, false, &mut draw.rng(1))?)
-        } else {
-            sample
-        })
+        let sample = self.draw_rows(draw.n, self.parameters.missing, &mut draw.rng(0))?;
+        if !draw.latents {
+            return Ok(sample);
+        }
+        Ok(sample.with_held_out(self.draw_rows(HELD_OUT_ROWS, false, &mut draw.rng(1))?))
     }
 }

@@ -4,17 +4,17 @@ use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{Error, Result, linalg, settings};
 use rand::rngs::ChaCha8Rng;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, idle_among};
-use super::distributions::Shape;
+use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters, flagged_names};
+use super::distributions::BaseDistribution;
 use super::sample::Sample;
 
 settings! {
     /// y = As, with a square A that is new in each replicate.
     pub(crate) struct Sources {
-        /// Sources, and columns.
+        /// The number of sources, which is also the number of columns.
         dim: usize = 5 => 1..=1000,
         /// The sources' distribution: gaussian, uniform, laplace, student-t, skewed, binary, bimodal, contaminated or cauchy.
-        latent: Shape = Shape::Laplace,
+        latent: BaseDistribution = BaseDistribution::Laplace,
         /// How many of the sources are Gaussian instead.
         gaussian_sources: usize = 0,
         /// The ratio of A's largest singular value to its smallest. Its singular vectors are random.
@@ -41,17 +41,17 @@ impl DataModel for Sources {
         self.dim
     }
 
-    fn idle(&self) -> Vec<&'static str> {
-        idle_among([("latent", self.gaussian_sources == self.dim), ("condition", self.dim == 1)])
+    fn inactive_parameters(&self) -> Vec<&'static str> {
+        flagged_names([("latent", self.gaussian_sources == self.dim), ("condition", self.dim == 1)])
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        let mixing = self.mixing(&mut draw.truth_rng())?;
-        let sample = self.rows(&mixing, draw.n, &mut draw.rng(0)).with_loadings(mixing.clone());
-        Ok(match draw.latents {
-            true => sample.with_held_out(self.rows(&mixing, TEST_ROWS, &mut draw.rng(1))),
-            false => sample,
-        })
+        let mixing = self.draw_mixing(&mut draw.truth_rng())?;
+        let mut sample = self.draw_rows(&mixing, draw.n, &mut draw.rng(0));
+        if draw.latents {
+            sample = sample.with_held_out(self.draw_rows(&mixing, HELD_OUT_ROWS, &mut draw.rng(1)));
+        }
+        Ok(sample.with_loadings(mixing))
     }
 }
 
@@ -64,29 +64,29 @@ impl Sources {
         Ok(())
     }
 
-    fn mixing(&self, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
+    /// Draws A = USVᵀ with random orthogonal U and V, and singular values in geometric steps from 1 to `condition`.
+    fn draw_mixing(&self, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
         let d = self.dim;
-        let mut rotation = || {
+        let mut random_orthogonal = || {
             linalg::orthonormal_basis(
-                Self::draws(d, d, |_| Shape::Gaussian, rng).as_ref(),
+                BaseDistribution::Gaussian.matrix(d, d, rng).as_ref(),
                 "the matrix",
             )
         };
-        let (left, right) = (rotation()?, rotation()?);
-        let stretch = |a: usize| self.condition.powf(a as f64 / (d - 1).max(1) as f64);
-        let stretched = Mat::from_fn(d, d, |j, a| left[(j, a)] * stretch(a));
-        Ok(linalg::product(stretched.as_ref(), right.transpose()))
+        let left = random_orthogonal()?;
+        let right = random_orthogonal()?;
+        let singular_value = |a: usize| self.condition.powf(a as f64 / (d - 1).max(1) as f64);
+        let scaled = Mat::from_fn(d, d, |j, a| left[(j, a)] * singular_value(a));
+        Ok(linalg::product(scaled.as_ref(), right.transpose()))
     }
 
-    fn draws(n: usize, d: usize, shape: impl Fn(usize) -> Shape, rng: &mut ChaCha8Rng) -> Mat<f64> {
-        let mut draws = Mat::zeros(n, d);
-        (0..d).for_each(|a| shape(a).fill(draws.col_as_slice_mut(a), rng));
-        draws
-    }
-
-    fn rows(&self, mixing: &Mat<f64>, n: usize, rng: &mut ChaCha8Rng) -> Sample {
-        let shape = |a| if a < self.gaussian_sources { Shape::Gaussian } else { self.latent };
-        let sources = Self::draws(n, self.dim, shape, rng);
+    fn draw_rows(&self, mixing: &Mat<f64>, n: usize, rng: &mut ChaCha8Rng) -> Sample {
+        let mut sources = Mat::zeros(n, self.dim);
+        for a in 0..self.dim {
+            let distribution =
+                if a < self.gaussian_sources { BaseDistribution::Gaussian } else { self.latent };
+            distribution.fill(sources.col_as_slice_mut(a), rng);
+        }
         Sample::new(linalg::product(sources.as_ref(), mixing.transpose())).with_latents(sources)
     }
 }
@@ -99,9 +99,9 @@ mod tests {
 
     #[test]
     fn training_and_held_out_rows_share_a_mixing_of_the_stated_condition() {
-        let model = Sources::default().latent(Shape::Binary).gaussian_sources(2);
+        let model = Sources::default().latent(BaseDistribution::Binary).gaussian_sources(2);
         let draw = Draw { n: 50, seed: 1, truth_seed: 2, latents: true };
-        let mixing = model.mixing(&mut draw.truth_rng()).unwrap();
+        let mixing = model.draw_mixing(&mut draw.truth_rng()).unwrap();
         let values = singular_values(mixing.as_ref()).unwrap();
         assert!((values[0] / values[4] - 10.0).abs() < 1e-12);
         let sample = model.sample(&draw).unwrap();

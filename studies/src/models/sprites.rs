@@ -1,17 +1,20 @@
-//! Small images of one shape, whose place, size and brightness are the latents.
+//! Small images of one shape, whose position, size and brightness are the latents.
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{Result, choices, linalg, settings};
 use rand::RngExt;
 
-use super::data_model::{DataModel, Draw, TEST_ROWS, declared_parameters, usual_memory};
-use super::distributions::Shape;
+use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters, default_memory};
+use super::distributions::BaseDistribution;
 use super::sample::Sample;
 
 const LATENTS: usize = 4;
 
-/// The factor in front of Γ.
+/// The factor that multiplies the label weights Γ.
 const LABEL_SCALE: f64 = 25.0;
+
+/// The radius of a ring and the half-width of a square, in units of the sprite's size.
+const EDGE: f64 = 1.3;
 
 choices! {
     /// How brightness falls off from a sprite's centre.
@@ -60,50 +63,54 @@ impl DataModel for Sprites {
     }
 
     fn memory(&self, rows: usize) -> f64 {
-        usual_memory(rows, self.columns() + 2 * self.tasks, LATENTS)
+        default_memory(rows, self.columns() + 2 * self.tasks, LATENTS)
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        let weights =
-            Shape::Gaussian.matrix((LATENTS, self.tasks), &mut draw.truth_rng()) * LABEL_SCALE;
+        let weights = BaseDistribution::Gaussian.matrix(LATENTS, self.tasks, &mut draw.truth_rng())
+            * LABEL_SCALE;
         let rows = |n: usize, stream: u64| {
             let rng = &mut draw.rng(stream);
             let latents = Mat::from_fn(n, LATENTS, |_, _| rng.random::<f64>());
-            let noise = Shape::Gaussian.matrix((n, self.columns()), rng);
+            let noise = BaseDistribution::Gaussian.matrix(n, self.columns(), rng);
             let values = Mat::from_fn(n, self.columns(), |i, pixel| {
                 let z = std::array::from_fn(|a| latents[(i, a)]);
                 self.brightness(z, pixel) + self.pixel_sd * noise[(i, pixel)]
             });
             let targets = linalg::product(latents.as_ref(), weights.as_ref())
-                + Shape::Gaussian.matrix((n, self.tasks), rng);
+                + BaseDistribution::Gaussian.matrix(n, self.tasks, rng);
             Sample::new(values).with_targets(targets).with_latents(latents)
         };
         let sample = rows(draw.n, 0).with_image_width(self.side);
-        Ok(if draw.latents { sample.with_held_out(rows(TEST_ROWS, 1)) } else { sample })
+        Ok(if draw.latents { sample.with_held_out(rows(HELD_OUT_ROWS, 1)) } else { sample })
     }
 }
 
 impl Sprites {
-    /// Any values within their ranges go together.
+    /// No rule involves more than one parameter.
     fn check(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Pixels are numbered along each row, from the top.
+    /// The noise-free value of `pixel` for the latents `z`. Pixels are numbered along each row, from the top.
+    /// The numbers here map the latents to the ranges that [`Sprites`] documents.
     fn brightness(&self, z: [f64; LATENTS], pixel: usize) -> f64 {
-        let (size, height) = (1.2 + 1.3 * z[2], 0.5 + 0.5 * z[3]);
-        let offset = |place: usize, latent: f64| {
-            ((place as f64 + 0.5) * 16.0 / self.side as f64 - (4.0 + 8.0 * latent)) / size
+        let size = 1.2 + 1.3 * z[2];
+        let height = 0.5 + 0.5 * z[3];
+        // The distance of a pixel from the centre along one axis, in units of the size.
+        let offset = |index: usize, latent: f64| {
+            ((index as f64 + 0.5) * 16.0 / self.side as f64 - (4.0 + 8.0 * latent)) / size
         };
-        let (across, down) = (offset(pixel % self.side, z[0]), offset(pixel / self.side, z[1]));
+        let across = offset(pixel % self.side, z[0]);
+        let down = offset(pixel / self.side, z[1]);
         let radius = across.hypot(down);
-        let inside = |offset: f64| 1.0 / (1.0 + (2.0 * size * (offset.abs() - 1.3)).exp());
+        let soft_box = |offset: f64| 1.0 / (1.0 + (2.0 * size * (offset.abs() - EDGE)).exp());
         height
             * match self.renderer {
                 Renderer::Blob => (-0.5 * radius * radius).exp(),
                 Renderer::Cone => (1.0 - radius / 2.0).max(0.0),
-                Renderer::Ring => (-0.5 * (size * (radius - 1.3)).powi(2)).exp(),
-                Renderer::Square => inside(across) * inside(down),
+                Renderer::Ring => (-0.5 * (size * (radius - EDGE)).powi(2)).exp(),
+                Renderer::Square => soft_box(across) * soft_box(down),
             }
     }
 }

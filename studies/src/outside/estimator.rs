@@ -9,24 +9,82 @@ use latentkit_estimators::{
     Result, Stop, SubspaceFit, WarningKind,
 };
 
-use super::program::{Parsed, Program, estimate, finite, matrix, unexpected};
+use super::answer::{Line, Parsed, parse_estimate, parse_finite, parse_matrix};
+use super::program::{Program, Reply, Request, short_seed};
 
-/// What a program said of its fit. Its scores and labels are asked for before its next fit.
-struct OutsideFit {
-    program: Program,
+/// The keys of an answer to `fit`. It must have at least one of the results.
+const RESULT_KEYS: [&str; 6] = ["basis", "loadings", "encoder", "predictor", "estimate", "rank"];
+const OPTIONAL_KEYS: [&str; 5] = ["objective", "stop", "warning", "seconds", "identified"];
+
+/// An estimate of a loading may come with a standard error and the two ends of an interval.
+const NUMBERS_PER_LOADING: usize = 4;
+
+/// What a program said about its fit.
+struct FitAnswer {
     report: Report,
     rank: usize,
-    tasks: usize,
-    subspace: Option<SubspaceFit>,
-    /// Whether the subspace came as loadings, whose axes and scales count.
+    /// The loadings or the basis, if the program gave either.
+    axes: Option<Mat<f64>>,
+    /// Whether the axes came as loadings, whose directions and scales count.
     has_loadings: bool,
     /// Whether the program's model identifies the axes of its loadings.
     has_identified_axes: bool,
-    encodes: bool,
-    predicts: bool,
+    can_transform: bool,
+    can_predict: bool,
     /// The time that the fit took by the program's own clock.
     seconds: Option<f64>,
     estimates: Vec<Estimate>,
+}
+
+impl FitAnswer {
+    fn parse(lines: &[Line<'_>], columns: usize, requested_rank: usize) -> Parsed<Self> {
+        let all = |key: &'static str| lines.iter().copied().filter(move |line| line.key == key);
+        let find = |key| all(key).next();
+        let number = |key| find(key).map(|line| parse_finite(line.value)).transpose();
+        if let Some(line) = lines
+            .iter()
+            .find(|line| !RESULT_KEYS.contains(&line.key) && !OPTIONAL_KEYS.contains(&line.key))
+        {
+            return Err(line.unexpected());
+        } else if !lines.iter().any(|line| RESULT_KEYS.contains(&line.key)) {
+            return Err("it has no `basis` line".to_owned());
+        }
+        let rank = match find("rank").map(|line| line.value.parse::<usize>()) {
+            None => requested_rank,
+            Some(Ok(rank)) if rank <= columns => rank,
+            Some(_) => return Err(format!("`rank` must be a whole number up to {columns}")),
+        };
+        let axes = find("loadings")
+            .or(find("basis"))
+            .map(|line| parse_matrix(line, columns, rank, parse_finite))
+            .transpose()?;
+        let stop = match find("stop") {
+            None => Stop::Converged,
+            Some(Line { value, .. }) => serde_json::from_value(value.into())
+                .map_err(|_| format!("{} is not a stop reason", quoted(value)))?,
+        };
+        let mut report = Report::new(number("objective")?, stop, 0);
+        for line in all("warning") {
+            report.warn(WarningKind::Input, Place::Whole, line.message());
+        }
+        let seconds = number("seconds")?;
+        if seconds.is_some_and(|seconds| seconds < 0.0) {
+            return Err("`seconds` must not be negative".to_owned());
+        }
+        Ok(Self {
+            report,
+            rank,
+            axes: axes.filter(|_| rank > 0),
+            has_loadings: find("loadings").is_some(),
+            has_identified_axes: find("identified").is_some(),
+            can_transform: find("encoder").is_some(),
+            can_predict: find("predictor").is_some(),
+            seconds,
+            estimates: all("estimate")
+                .map(|line| parse_estimate(line.value))
+                .collect::<Parsed<_>>()?,
+        })
+    }
 }
 
 impl Estimator for Program {
@@ -43,121 +101,67 @@ impl Estimator for Program {
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        // 31 bits, which is all that R's seeds hold.
-        let (seed, n, d) = (context.seed() >> 33, data.rows(), data.columns());
-        let (weights, tasks) = (
-            u8::from(data.weights().is_some()),
-            data.targets().map_or(0, |targets| targets.ncols()),
-        );
+        let columns = data.columns();
+        let tasks = data.targets().map_or(0, |targets| targets.ncols());
         let header = format!(
-            "rows {n}\ncolumns {d}\nrank {rank}\nseed {seed}\nweights {weights}\ntasks {tasks}\n{}",
-            self.settings("setting")
+            "rows {}\ncolumns {columns}\nrank {rank}\nseed {}\nweights {}\ntasks {tasks}\n{}",
+            data.rows(),
+            short_seed(context.seed()),
+            u8::from(data.weights().is_some()),
+            self.setting_lines("setting")
         );
         let matrices: Vec<_> =
             [Some(data.values()), data.weights(), data.targets()].into_iter().flatten().collect();
+        let request = Request {
+            kind: "fit",
+            header,
+            matrices: &matrices,
+            expected_numbers: NUMBERS_PER_LOADING * columns * rank,
+        };
         let started = Instant::now();
-        let parse = |lines: &[(&str, &str)]| self.parse(lines, (d, rank), tasks);
-        let ((mut fit, axes), round_trip) =
-            self.ask_timed(("fit", &header), &matrices, 4 * d * rank, parse)?;
-        context.report_own_time(started, fit.seconds.unwrap_or(round_trip.as_secs_f64()));
-        fit.subspace = axes.map(|axes| SubspaceFit::new(axes, fit.report.clone())).transpose()?;
-        Ok(Box::new(fit))
+        let Reply { mut answer, round_trip } =
+            self.ask(&request, |lines| FitAnswer::parse(lines, columns, rank))?;
+        context.report_own_time(started, answer.seconds.unwrap_or(round_trip.as_secs_f64()));
+        let subspace = answer
+            .axes
+            .take()
+            .map(|axes| SubspaceFit::new(axes, answer.report.clone()))
+            .transpose()?;
+        Ok(Box::new(OutsideFit { program: self.clone(), answer, subspace, tasks }))
     }
 }
 
-impl Program {
-    fn parse(
-        &self,
-        lines: &[(&str, &str)],
-        (d, asked): (usize, usize),
-        tasks: usize,
-    ) -> Parsed<(OutsideFit, Option<Mat<f64>>)> {
-        let value = |wanted: &str| lines.iter().rfind(|line| line.0 == wanted).map(|line| line.1);
-        let all = |wanted: &'static str| {
-            lines.iter().filter(move |line| line.0 == wanted).map(|line| line.1)
-        };
-        let results = ["basis", "loadings", "encoder", "predictor", "estimate", "rank"];
-        let remarks = ["objective", "stop", "warning", "seconds", "identified"];
-        if let Some((key, rest)) =
-            lines.iter().find(|line| !results.contains(&line.0) && !remarks.contains(&line.0))
-        {
-            return Err(unexpected(key, rest));
-        } else if results.iter().all(|key| value(key).is_none()) {
-            return Err("it has no `basis` line".to_owned());
-        }
-        let rank = value("rank").map_or(Ok(asked), |text| {
-            text.parse()
-                .ok()
-                .filter(|&rank| rank <= d)
-                .ok_or(format!("`rank` must be a whole number up to {d}"))
-        })?;
-        let axes = ["loadings", "basis"]
-            .into_iter()
-            .find_map(|key| Some(matrix(key, value(key)?, (d, rank), finite)))
-            .transpose()?;
-        let stop = value("stop").map_or(Ok(Stop::Converged), |text| {
-            serde_json::from_value(text.into())
-                .map_err(|_| format!("{} is not a stop reason", quoted(text)))
-        })?;
-        let mut report = Report::new(value("objective").map(finite).transpose()?, stop, 0);
-        all("warning").for_each(|text| {
-            report.warn(
-                WarningKind::Input,
-                Place::Whole,
-                text.chars().take(500).collect::<String>(),
-            )
-        });
-        let [has_loadings, encodes, predicts] =
-            ["loadings", "encoder", "predictor"].map(|key| value(key).is_some());
-        let seconds = value("seconds").map(finite).transpose()?;
-        if seconds.is_some_and(|seconds| seconds < 0.0) {
-            return Err("`seconds` must not be negative".to_owned());
-        }
-        let estimates = all("estimate").map(estimate).collect::<Parsed<_>>()?;
-        Ok((
-            OutsideFit {
-                program: self.clone(),
-                report,
-                rank,
-                tasks,
-                subspace: None,
-                has_loadings,
-                has_identified_axes: value("identified").is_some(),
-                encodes,
-                predicts,
-                seconds,
-                estimates,
-            },
-            axes.filter(|_| rank > 0),
-        ))
-    }
+/// The latest fit of a program. Its scores and predictions must be asked for before the program's next fit.
+struct OutsideFit {
+    program: Program,
+    answer: FitAnswer,
+    subspace: Option<SubspaceFit>,
+    /// The number of target columns.
+    tasks: usize,
 }
 
 impl OutsideFit {
-    /// Asks this `kind` of question about `rows`, for the matrix `key` of this `width`.
-    fn ask(&self, (kind, key): (&str, &str), rows: &Data<'_>, width: usize) -> Result<Mat<f64>> {
-        let header = format!("rows {}\ncolumns {}\n", rows.rows(), rows.columns());
-        self.program.ask(
-            (kind, &header),
-            &[rows.values()],
-            rows.rows() * width,
-            |lines| match lines
-                .iter()
-                .find(|line| !["objective", "stop", "seconds"].contains(&line.0))
-            {
-                Some((found, text)) if *found == key => {
-                    matrix(key, text, (rows.rows(), width), finite)
-                }
-                Some((found, text)) => Err(unexpected(found, text)),
+    /// Sends `rows` in a request of this `kind`, and reads the matrix of `width` columns that comes back under `key`.
+    fn apply(&self, kind: &str, key: &str, rows: &Data<'_>, width: usize) -> Result<Mat<f64>> {
+        let n = rows.rows();
+        let header = format!("rows {n}\ncolumns {}\n", rows.columns());
+        let request =
+            Request { kind, header, matrices: &[rows.values()], expected_numbers: n * width };
+        let reply = self.program.ask(&request, |lines| {
+            // A program may print these lines with every answer.
+            match lines.iter().find(|line| !["objective", "stop", "seconds"].contains(&line.key)) {
+                Some(&line) if line.key == key => parse_matrix(line, n, width, parse_finite),
+                Some(line) => Err(line.unexpected()),
                 None => Err(format!("it has no `{key}` line")),
-            },
-        )
+            }
+        })?;
+        Ok(reply.answer)
     }
 }
 
 impl Fit for OutsideFit {
     fn report(&self) -> &Report {
-        &self.report
+        &self.answer.report
     }
 
     fn basis(&self) -> Option<MatRef<'_, f64>> {
@@ -165,22 +169,22 @@ impl Fit for OutsideFit {
     }
 
     fn loadings(&self) -> Option<MatRef<'_, f64>> {
-        self.subspace.as_ref().filter(|_| self.has_loadings)?.loadings()
+        self.subspace.as_ref().filter(|_| self.answer.has_loadings)?.loadings()
     }
 
     fn traits(&self) -> FitTraits {
         let mut traits = FitTraits::default();
-        traits.rank = Some(self.rank);
-        traits.has_identified_axes = self.has_identified_axes;
+        traits.has_identified_axes = self.answer.has_identified_axes;
+        traits.rank = Some(self.answer.rank);
         traits
     }
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         match &self.subspace {
-            _ if self.encodes && self.subspace.is_none() => {
-                self.ask(("transform", "scores"), rows, self.rank)
-            }
             Some(subspace) => subspace.transform(rows),
+            None if self.answer.can_transform => {
+                self.apply("transform", "scores", rows, self.answer.rank)
+            }
             None => {
                 Err(Error::new(ErrorKind::Unsupported, "the program gave no basis and no encoder"))
             }
@@ -188,19 +192,22 @@ impl Fit for OutsideFit {
     }
 
     fn predict(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        match self.predicts {
-            true => self.ask(("predict", "predictions"), rows, self.tasks),
-            false => Err(Error::new(ErrorKind::Unsupported, "the program is no predictor")),
+        if !self.answer.can_predict {
+            return Err(Error::new(ErrorKind::Unsupported, "the program is no predictor"));
         }
+        self.apply("predict", "predictions", rows, self.tasks)
     }
 
+    /// The program's own estimates, after the entries of its loadings unless it has named those itself.
     fn estimates(&self, _: &Data<'_>, _: &Context) -> Result<Vec<Estimate>> {
-        let has_own = self.estimates.iter().any(|estimate| estimate.name == "loadings");
-        let loadings = self
-            .loadings()
-            .filter(|_| !has_own)
-            .into_iter()
-            .flat_map(|loadings| Estimate::from_matrix("loadings", loadings));
-        Ok(loadings.chain(self.estimates.iter().cloned()).collect())
+        let own = &self.answer.estimates;
+        let mut estimates = Vec::new();
+        if let Some(loadings) = self.loadings()
+            && own.iter().all(|estimate| estimate.name != "loadings")
+        {
+            estimates.extend(Estimate::from_matrix("loadings", loadings));
+        }
+        estimates.extend_from_slice(own);
+        Ok(estimates)
     }
 }

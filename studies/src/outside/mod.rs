@@ -1,7 +1,8 @@
 //! Estimators, data models and metrics in any language, spoken to through the protocol in `docs/extending.md`.
 
+mod answer;
+mod data_model;
 mod estimator;
-mod generator;
 mod metric;
 mod program;
 mod worker;

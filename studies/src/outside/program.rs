@@ -1,30 +1,35 @@
-//! A running program, its requests and the lines of its answers.
+//! An outside program: how it is started, sent a request, and restarted after a fault.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::quoted;
-use latentkit_estimators::{Accepts, Error, ErrorKind, Estimate, Result, Settings};
+use latentkit_estimators::{Accepts, Error, ErrorKind, Result, Settings};
 
-use super::worker::Worker;
+use super::answer::{Line, Parsed, refuse_duplicates};
+use super::worker::{Deadline, Worker};
 use crate::error::{StudyError, StudyErrorKind};
+use crate::evidence::PartKind;
 
+/// The line that a program prints first, with the version of the protocol.
 const GREETING: &str = "latentkit 1";
 
-/// How long a second answer is waited for, so that it fails its own request. A later one fails the next.
-const ECHO: Duration = Duration::from_millis(2);
+/// How long to wait for a second answer, so that it fails its own request. A later one fails the next.
+const SECOND_ANSWER_WAIT: Duration = Duration::from_millis(2);
 
 /// An outside program, as the study file describes it.
 #[derive(Clone)]
 pub(crate) struct CommandSpec {
     pub id: String,
     pub command: Vec<String>,
+    /// The folder to run it in, or `None` for the current one.
     pub folder: Option<PathBuf>,
+    /// The time allowed for one answer.
     pub timeout: Duration,
     pub accepts: Accepts,
     /// Whether a metric is sent the data that was fitted.
@@ -33,12 +38,13 @@ pub(crate) struct CommandSpec {
     pub settings: Settings,
 }
 
-/// Empty after a fault, until the next request starts the program again.
-type Slot = Arc<Mutex<Option<Worker>>>;
+/// Holds a program's process. It is empty after a fault, until the next request starts the program again.
+type WorkerSlot = Arc<Mutex<Option<Worker>>>;
 
 /// One thread's programs. Each must be started by the thread that uses it, since it ends with that thread.
 pub(crate) struct Programs {
-    running: HashMap<(&'static str, String, Vec<String>), Slot>,
+    /// The processes, by their kind of part, their id and their command.
+    running: HashMap<(PartKind, String, Vec<String>), WorkerSlot>,
     cancel: Arc<AtomicBool>,
 }
 
@@ -47,192 +53,138 @@ impl Programs {
         Self { running: HashMap::new(), cancel }
     }
 
-    /// The program of `spec`, which is this `role`. One that has never started is the user's to mend, so it ends the
-    /// run rather than failing every row.
+    /// The program of `spec`, which is started on first use. If that fails, the user has to fix it, so it
+    /// ends the run rather than failing every row.
     pub(crate) fn get(
         &mut self,
-        role: &'static str,
+        kind: PartKind,
         spec: &CommandSpec,
     ) -> std::result::Result<Program, StudyError> {
-        let key = (role, spec.id.clone(), spec.command.clone());
-        let is_new = !self.running.contains_key(&key);
-        let program = Program {
-            spec: spec.clone(),
-            worker: self.running.entry(key).or_default().clone(),
-            cancel: self.cancel.clone(),
-        };
-        if is_new {
-            let refuse = |cause| {
-                StudyError::new(
-                    StudyErrorKind::UnusablePart,
-                    format!(
-                        "the {role} `{}`, {}, did not start: {cause}",
-                        spec.id,
-                        quoted(&spec.command.join(" "))
-                    ),
-                )
-            };
-            *program.worker.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some(program.start().map_err(refuse)?);
+        let key = (kind, spec.id.clone(), spec.command.clone());
+        if !self.running.contains_key(&key) {
+            let worker = start_worker(spec, &self.cancel).map_err(|cause| {
+                let command = quoted(&spec.command.join(" "));
+                let detail =
+                    format!("the {} `{}`, {command}, did not start: {cause}", kind.noun(), spec.id);
+                StudyError::new(StudyErrorKind::UnusablePart, detail)
+            })?;
+            self.running.insert(key.clone(), Arc::new(Mutex::new(Some(worker))));
         }
-        Ok(program)
+        Ok(Program {
+            spec: spec.clone(),
+            worker: self.running[&key].clone(),
+            cancel: self.cancel.clone(),
+        })
     }
 }
 
+/// Starts the process of `spec`, and waits for its greeting.
+fn start_worker(spec: &CommandSpec, cancel: &AtomicBool) -> Parsed<Worker> {
+    let mut worker =
+        Worker::start(&spec.command, spec.folder.as_deref()).map_err(|error| error.to_string())?;
+    let lines = worker.exchange(&|_| Ok(()), 0, &Deadline::after(spec.timeout, cancel))?;
+    if lines != [GREETING] {
+        return Err(format!(
+            "it must first print `{GREETING}` and `end`, and it printed {}",
+            quoted(&lines.join(" "))
+        ));
+    }
+    Ok(worker)
+}
+
+/// Shortens a seed to 31 bits, which is all that R's seeds hold.
+pub(super) fn short_seed(seed: u64) -> u64 {
+    seed >> 33
+}
+
+/// One request of the protocol.
+pub(super) struct Request<'a> {
+    /// The first line, such as `fit`.
+    pub kind: &'a str,
+    /// The lines of the form `key value`, each with its line break.
+    pub header: String,
+    /// The matrices that follow the header, column by column, as little-endian f64.
+    pub matrices: &'a [MatRef<'a, f64>],
+    /// Roughly how many numbers the answer may have, which bounds its size.
+    pub expected_numbers: usize,
+}
+
+impl Request<'_> {
+    /// Writes everything after the first line.
+    fn write_body(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{}end", self.header)?;
+        let mut bytes = Vec::new();
+        for column in self.matrices.iter().flat_map(|matrix| matrix.col_iter()) {
+            bytes.clear();
+            bytes.extend(column.iter().flat_map(|value| value.to_le_bytes()));
+            out.write_all(&bytes)?;
+        }
+        Ok(())
+    }
+}
+
+/// A parsed answer, and the time from the request to the answer. The time leaves out any restart.
+pub(super) struct Reply<T> {
+    pub answer: T,
+    pub round_trip: Duration,
+}
+
+/// A handle on a running program. Clones share the process.
 #[derive(Clone)]
 pub(crate) struct Program {
     pub(super) spec: CommandSpec,
-    worker: Slot,
+    worker: WorkerSlot,
     cancel: Arc<AtomicBool>,
 }
 
-/// What is wrong with an answer, or what it comes to.
-pub(super) type Parsed<T> = std::result::Result<T, String>;
-
 impl Program {
-    fn start(&self) -> Parsed<Worker> {
-        let mut worker = Worker::start(&self.spec.command, self.spec.folder.as_deref())
-            .map_err(|error| error.to_string())?;
-        match worker.ask(&|_| Ok(()), 0, self.spec.timeout, &self.cancel)? {
-            lines if lines == [GREETING] => Ok(worker),
-            lines => Err(format!(
-                "it must first print `{GREETING}` and `end`, and it printed {}",
-                quoted(&lines.join(" "))
-            )),
-        }
-    }
-
-    /// The settings as lines of a request, each key behind `prefix`.
-    pub(super) fn settings(&self, prefix: &str) -> String {
-        self.spec
-            .settings
+    /// The settings as header lines of the form `prefix.name value`.
+    pub(super) fn setting_lines(&self, prefix: &str) -> String {
+        let settings = &self.spec.settings;
+        settings
             .names()
-            .map(|name| {
-                format!("{prefix}.{name} {}\n", self.spec.settings.get(name).unwrap_or_default())
-            })
+            .map(|name| format!("{prefix}.{name} {}\n", settings.get(name).unwrap_or_default()))
             .collect()
     }
 
-    /// Sends a request of this `kind`, for about so many `numbers`, and gives the answer's keys and values to `parse`.
+    /// Sends `request`, and gives the lines of the answer to `parse`.
     pub(super) fn ask<T>(
         &self,
-        request: (&str, &str),
-        matrices: &[MatRef<'_, f64>],
-        numbers: usize,
-        parse: impl FnOnce(&[(&str, &str)]) -> Parsed<T>,
-    ) -> Result<T> {
-        self.ask_timed(request, matrices, numbers, parse).map(|(answer, _)| answer)
-    }
-
-    /// [`ask`](Self::ask), with the time from the request to its answer, which leaves out any restart of the program.
-    pub(super) fn ask_timed<T>(
-        &self,
-        (kind, header): (&str, &str),
-        matrices: &[MatRef<'_, f64>],
-        numbers: usize,
-        parse: impl FnOnce(&[(&str, &str)]) -> Parsed<T>,
-    ) -> Result<(T, Duration)> {
-        let request = |out: &mut dyn Write| -> io::Result<()> {
-            writeln!(out, "{header}end")?;
-            let mut bytes = Vec::new();
-            for column in matrices.iter().flat_map(|matrix| matrix.col_iter()) {
-                bytes.clear();
-                bytes.extend(column.iter().flat_map(|value| value.to_le_bytes()));
-                out.write_all(&bytes)?;
-            }
-            Ok(())
-        };
+        request: &Request<'_>,
+        parse: impl FnOnce(&[Line<'_>]) -> Parsed<T>,
+    ) -> Result<Reply<T>> {
+        let failed = |cause: String| Error::new(ErrorKind::Numerical, cause);
+        let malformed = |fault: &str| failed(format!("malformed answer: {fault}"));
+        let deadline = || Deadline::after(self.spec.timeout, &self.cancel);
+        // The worker is put back only after a well-formed answer. Otherwise the next request starts a new one.
         let mut slot = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
-        // The worker is put back only after a well-formed answer; otherwise the next request starts a new one.
-        let answer = slot.take().map_or_else(|| self.start(), Ok).and_then(|mut worker| {
-            worker.open_request(kind, self.spec.timeout, &self.cancel)?;
-            let started = Instant::now();
-            let lines = worker.ask(&request, numbers, self.spec.timeout, &self.cancel)?;
-            let round_trip = started.elapsed();
-            if worker.has_spoken(ECHO) {
-                return Err("malformed answer: the program printed more after `end`, as if it answered twice".to_owned());
-            }
-            let lines: Vec<(&str, &str)> = lines.iter().map(|line| line.split_once(' ').map_or((&**line, ""), |(key, rest)| (key, rest.trim()))).collect();
-            let answer = match lines.iter().find(|line| line.0 == "error") {
-                Some((_, cause)) => Err(cause.chars().take(500).collect()),
-                None => {
-                    let parsed = refuse_repeats(&lines).and_then(|()| parse(&lines));
-                    Ok((parsed.map_err(|fault| format!("malformed answer: {fault}"))?, round_trip))
-                }
-            };
-            *slot = Some(worker);
-            answer
-        });
-        answer.map_err(|cause| Error::new(ErrorKind::Numerical, cause))
-    }
-}
-
-/// Refuses an answer that says one thing twice. Only warnings may repeat.
-fn refuse_repeats(lines: &[(&str, &str)]) -> Parsed<()> {
-    let mut seen = HashSet::new();
-    for &(key, text) in lines.iter().filter(|line| line.0 != "warning") {
-        let subject = if ["estimate", "parameter"].contains(&key) {
-            format!("{key} {}", estimate(text)?.full_name())
-        } else {
-            key.to_owned()
+        let mut worker = match slot.take() {
+            Some(worker) => worker,
+            None => start_worker(&self.spec, &self.cancel).map_err(failed)?,
         };
-        if let Some(subject) = seen.replace(subject) {
-            return Err(format!("it has more than one {} line", quoted(&subject)));
+
+        worker.send_first_line(request.kind, &deadline());
+        if worker.has_pending_output(Duration::ZERO) {
+            return Err(malformed("the program printed a stray answer before this request"));
         }
-    }
-    Ok(())
-}
-
-pub(super) fn unexpected(key: &str, rest: &str) -> String {
-    format!(
-        "unexpected line {}; print anything else to standard error",
-        quoted(format!("{key} {}", rest.chars().take(80).collect::<String>()).trim())
-    )
-}
-
-pub(super) fn finite(word: &str) -> Parsed<f64> {
-    word.parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite())
-        .ok_or_else(|| format!("{} is not a finite number", quoted(word)))
-}
-
-/// A finite number, or NaN as Python or R prints it.
-pub(super) fn finite_or_blank(word: &str) -> Parsed<f64> {
-    if word == "NA" || word.eq_ignore_ascii_case("nan") { Ok(f64::NAN) } else { finite(word) }
-}
-
-/// The matrix `key` of this shape, whose `number`s stand in `text` column by column.
-pub(super) fn matrix(
-    key: &str,
-    text: &str,
-    (rows, columns): (usize, usize),
-    number: fn(&str) -> Parsed<f64>,
-) -> Parsed<Mat<f64>> {
-    let values: Vec<f64> = text.split_ascii_whitespace().map(number).collect::<Parsed<_>>()?;
-    match Some(values.len()) == rows.checked_mul(columns) {
-        true => Ok(MatRef::from_column_major_slice(&values, rows, columns).to_owned()),
-        false => {
-            Err(format!("`{key}` has {} numbers, and {rows} × {columns} are needed", values.len()))
+        let started = Instant::now();
+        let lines = worker
+            .exchange(&|out| request.write_body(out), request.expected_numbers, &deadline())
+            .map_err(failed)?;
+        let round_trip = started.elapsed();
+        if worker.has_pending_output(SECOND_ANSWER_WAIT) {
+            return Err(malformed("the program printed more after `end`, as if it answered twice"));
         }
-    }
-}
 
-/// A line's name, its value, and perhaps a standard error and the ends of an interval.
-pub(super) fn estimate(text: &str) -> Parsed<Estimate> {
-    let mut words = text.split_whitespace();
-    let (name, value) = (words.next().unwrap_or_default(), Estimate::new);
-    match words.map(finite_or_blank).collect::<Parsed<Vec<f64>>>()?[..] {
-        [x] if !x.is_nan() => Ok(value(name, x)),
-        [x, error] if !x.is_nan() && (error.is_nan() || error >= 0.0) => {
-            Ok(value(name, x).with_standard_error(error))
-        }
-        [x, error, low, high] if !(x.is_nan() || error < 0.0 || low > high) => {
-            Ok(value(name, x).with_standard_error(error).with_interval(low, high))
-        }
-        _ => Err(format!(
-            "{} must be a name and a value, then perhaps a standard error, and then perhaps the low and high ends",
-            quoted(text)
-        )),
+        let lines: Vec<Line<'_>> = lines.iter().map(|line| Line::split(line)).collect();
+        let reply = match lines.iter().find(|line| line.key == "error") {
+            Some(error) => Err(failed(error.message())),
+            None => {
+                let parsed = refuse_duplicates(&lines).and_then(|()| parse(&lines));
+                Ok(Reply { answer: parsed.map_err(|fault| malformed(&fault))?, round_trip })
+            }
+        };
+        *slot = Some(worker);
+        reply
     }
 }

@@ -1,4 +1,7 @@
-//! An outside program that answers requests on its standard input, and never outlives the run.
+//! The process of an outside program, which answers requests on its standard input and never outlives the run.
+//!
+//! One thread forwards its standard output and another keeps the end of its standard error, so that
+//! the program never blocks on a full pipe and every wait can have a deadline.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -11,242 +14,252 @@ use std::time::{Duration, Instant};
 
 use latentkit_estimators::memory::{available, bytes_text};
 
-/// An answer may take this many bytes for each number that was asked for, and this many beside.
-const ANSWER_BYTES: (usize, usize) = (400, 1 << 22);
+/// An answer may take this many bytes for each number that was asked for. No f64 prints longer.
+const BYTES_PER_NUMBER: usize = 400;
 
-/// Bytes kept from the end of the program's standard error.
-const ERROR_TAIL: usize = 600;
+/// An answer may take this many bytes beside its numbers.
+const EXTRA_ANSWER_BYTES: usize = 1 << 22;
 
-/// How often a wait looks for a cancellation.
-const GLANCE: Duration = Duration::from_millis(50);
+/// An answer of more numbers than this is also limited to an eighth of the available memory.
+const LARGE_ANSWER_NUMBERS: usize = 1 << 20;
 
-/// How long a program that closed its output gets to say why.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const PIPE_BUFFER_BYTES: usize = 1 << 16;
+
+/// The chunks of output that may wait to be received, before the program is made to wait too.
+const QUEUED_CHUNKS: usize = 16;
+
+/// The bytes that are kept from the end of the standard error, and the lines of them that a crash reports.
+const STDERR_TAIL_BYTES: usize = 600;
+const STDERR_TAIL_LINES: usize = 3;
+
+/// How often a wait for an answer looks for a cancellation.
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How often a wait looks at a pipe or a thread that should be ready almost at once.
+const SHORT_POLL_INTERVAL: Duration = Duration::from_micros(100);
+
+/// How long a program that is ending gets to write its last output.
+const EXIT_GRACE: Duration = Duration::from_millis(500);
+
+/// These are set to 1, since the study already runs a worker on each core.
+const THREAD_VARIABLES: [&str; 4] =
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"];
+
+/// Ends a wait when its time is up or the run is cancelled.
+pub(super) struct Deadline<'a> {
+    started: Instant,
+    timeout: Duration,
+    cancel: &'a AtomicBool,
+}
+
+impl<'a> Deadline<'a> {
+    pub(super) fn after(timeout: Duration, cancel: &'a AtomicBool) -> Self {
+        Self { started: Instant::now(), timeout, cancel }
+    }
+
+    /// Fails, with the reason, if the wait must end.
+    fn check(&self) -> Result<(), String> {
+        if self.cancel.load(Ordering::Relaxed) {
+            Err("cancelled".to_owned())
+        } else if self.started.elapsed() >= self.timeout {
+            Err(format!("timeout: no answer within {} s", self.timeout.as_secs_f64()))
+        } else {
+            Ok(())
+        }
+    }
+}
 
 pub(super) struct Worker {
     child: Child,
-    input: Option<ChildStdin>,
-    /// Its output, in the pieces that it was read in.
-    output: Receiver<Vec<u8>>,
-    /// What has been read beyond the last whole line.
-    unread: Vec<u8>,
-    errors: Arc<Mutex<Vec<u8>>>,
-    error_reader: thread::JoinHandle<()>,
-    killed: bool,
-    /// Its output, which is locked from when the forwarding thread reads until it has passed that on.
-    source: Arc<Mutex<Option<ChildStdout>>>,
+    stdin: Option<ChildStdin>,
+    /// The forwarding thread holds this lock from when it reads a chunk until it has sent it.
+    stdout: Arc<Mutex<Option<ChildStdout>>>,
+    /// The standard output, in the chunks that it was read in.
+    chunks: Receiver<Vec<u8>>,
+    /// The output that has been received, and not yet taken as a line.
+    buffer: Vec<u8>,
+    stderr_tail: Arc<Mutex<Vec<u8>>>,
+    /// This thread finishes when the program closes its standard error, which shows that it has ended.
+    stderr_reader: thread::JoinHandle<()>,
+    is_killed: bool,
 }
 
 impl Worker {
     /// Starts `command`, with no shell, in `folder`.
     pub(super) fn start(command: &[String], folder: Option<&Path>) -> io::Result<Self> {
         let program = Path::new(&command[0]);
-        // A relative path is meant from the study file; a bare name is looked up as usual.
-        let from_folder =
-            folder.filter(|_| program.components().count() > 1).map(|folder| folder.join(program));
-        let mut process = Command::new(from_folder.as_deref().unwrap_or(program));
-        process
-            .args(&command[1..])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        // A relative path is meant from the study file. A bare name is looked up as usual.
+        let mut process = match folder {
+            Some(folder) if program.components().count() > 1 => Command::new(folder.join(program)),
+            _ => Command::new(program),
+        };
+        process.args(&command[1..]).envs(THREAD_VARIABLES.map(|name| (name, "1")));
+        process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = folder {
             process.current_dir(folder);
-        }
-        // The study already runs a worker on each core.
-        for variable in
-            ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
-        {
-            process.env(variable, "1");
         }
         tie_to_this_process(&mut process);
         let mut child = process.spawn()?;
 
-        let (sender, pieces) = sync_channel(16);
-        let errors = Arc::<Mutex<Vec<u8>>>::default();
-        let (input, output, error_output, tail) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take(), errors.clone());
-        let source = Arc::new(Mutex::new(output));
-        let forwarded = source.clone();
-        let readers =
-            thread::Builder::new().spawn(move || forward(&forwarded, &sender)).and_then(|_| {
-                thread::Builder::new().spawn(move || {
-                    if let Some(output) = error_output {
-                        keep_tail(output, &tail);
-                    }
-                })
-            });
-        let error_reader =
-            readers.inspect_err(|_| drop(child.kill().and_then(|()| child.wait())))?;
+        let (sender, chunks) = sync_channel(QUEUED_CHUNKS);
+        let stdout = Arc::new(Mutex::new(child.stdout.take()));
+        let shared_stdout = stdout.clone();
+        let forward = move || forward_output(&shared_stdout, &sender);
+        let stderr = child.stderr.take();
+        let stderr_tail = Arc::<Mutex<Vec<u8>>>::default();
+        let shared_tail = stderr_tail.clone();
+        let read_stderr = move || {
+            if let Some(stderr) = stderr {
+                keep_tail(stderr, &shared_tail);
+            }
+        };
+        let stderr_reader = thread::Builder::new()
+            .spawn(forward)
+            .and_then(|_| thread::Builder::new().spawn(read_stderr))
+            .inspect_err(|_| drop(child.kill().and_then(|()| child.wait())))?;
+        let stdin = child.stdin.take();
         Ok(Self {
             child,
-            input,
-            output: pieces,
-            unread: Vec::new(),
-            errors,
-            error_reader,
-            killed: false,
-            source,
+            stdin,
+            stdout,
+            chunks,
+            buffer: Vec::new(),
+            stderr_tail,
+            stderr_reader,
+            is_killed: false,
         })
     }
 
-    /// Sends a request for this many `numbers`, and returns the lines of the answer before `end`. After an error the worker is dead.
-    pub(super) fn ask(
+    /// Sends the first line of a request, and waits until the program has read it or has printed something.
+    ///
+    /// A program reads on only when it has printed all that it had to say. So any output that is pending
+    /// after this call is stray, and any that comes later answers this request.
+    pub(super) fn send_first_line(&mut self, line: &str, deadline: &Deadline<'_>) {
+        if let Some(stdin) = &mut self.stdin {
+            // If this fails the program has ended, which the rest of the request reports.
+            drop(stdin.write_all(format!("{line}\n").as_bytes()));
+        }
+        while self.stdin.as_ref().is_some_and(|stdin| bytes_in_pipe(stdin) > 0)
+            && deadline.check().is_ok()
+            && !self.stderr_reader.is_finished()
+            && !self.has_pending_output(SHORT_POLL_INTERVAL)
+        {}
+    }
+
+    /// Writes a request with `write`, and returns the lines of the answer before `end`. `expected_numbers`
+    /// bounds the size of the answer. After an error the worker is dead.
+    pub(super) fn exchange(
         &mut self,
-        request: &(dyn Fn(&mut dyn Write) -> io::Result<()> + Sync),
-        numbers: usize,
-        timeout: Duration,
-        cancel: &AtomicBool,
+        write: &(dyn Fn(&mut dyn Write) -> io::Result<()> + Sync),
+        expected_numbers: usize,
+        deadline: &Deadline<'_>,
     ) -> Result<Vec<String>, String> {
-        let input = self.input.take().ok_or("the program is not running")?;
+        let stdin = self.stdin.take().ok_or("the program is not running")?;
         thread::scope(|scope| {
-            // On its own thread, since a program that does not read would block the write past any timeout.
+            // The request has its own thread, since a program that does not read would block the write past any timeout.
             let writer = thread::Builder::new().spawn_scoped(scope, move || {
-                let mut writer = BufWriter::with_capacity(1 << 16, input);
-                request(&mut writer).ok().and_then(|()| writer.into_inner().ok())
+                let mut writer = BufWriter::with_capacity(PIPE_BUFFER_BYTES, stdin);
+                write(&mut writer).ok()?;
+                writer.into_inner().ok()
             });
             let writer = writer.map_err(|error| format!("cannot start a thread: {error}"))?;
-            let deadline = Instant::now() + timeout;
-            let answer = self.listen(
-                ANSWER_BYTES.0.saturating_mul(numbers).min(if numbers > 1 << 20 {
-                    available() as usize / 8
-                } else {
-                    usize::MAX
-                }) + ANSWER_BYTES.1,
-                (deadline, timeout),
-                cancel,
-            );
-            while answer.is_ok()
-                && !writer.is_finished()
-                && Instant::now() < deadline
-                && !cancel.load(Ordering::Relaxed)
-            {
-                thread::sleep(Duration::from_micros(50));
+            let answer = self.read_answer(max_answer_bytes(expected_numbers), deadline);
+            while answer.is_ok() && !writer.is_finished() && deadline.check().is_ok() {
+                thread::sleep(SHORT_POLL_INTERVAL / 2);
             }
             if answer.is_err() || !writer.is_finished() {
                 self.kill();
             }
-            self.input = writer.join().ok().flatten();
-            answer.and_then(|lines| {
-                if self.input.is_some() {
-                    Ok(lines)
-                } else {
-                    Err("the program answered without reading the whole request".to_owned())
-                }
-            })
+            self.stdin = writer.join().ok().flatten();
+            if answer.is_ok() && self.stdin.is_none() {
+                return Err("the program answered without reading the whole request".to_owned());
+            }
+            answer
         })
     }
 
-    /// Whether the program has printed anything but blanks that is not yet taken, or does so within `patience`.
-    pub(super) fn has_spoken(&mut self, patience: Duration) -> bool {
-        let deadline = Instant::now() + patience;
+    /// Whether the program has printed anything but blanks that is not yet taken, or does so within `wait`.
+    pub(super) fn has_pending_output(&mut self, wait: Duration) -> bool {
+        let end = Instant::now() + wait;
         loop {
-            let is_idle = cfg!(not(unix))
-                || self
-                    .source
-                    .try_lock()
-                    .is_ok_and(|output| output.iter().all(|output| waiting(output) == 0));
-            let wait = if is_idle {
-                deadline.saturating_duration_since(Instant::now())
+            // Output that is still in the pipe, or with the forwarding thread, is waited for past the end.
+            let is_drained = cfg!(not(unix))
+                || self.stdout.try_lock().is_ok_and(|stdout| {
+                    stdout.as_ref().is_none_or(|pipe| bytes_in_pipe(pipe) == 0)
+                });
+            let timeout = if is_drained {
+                end.saturating_duration_since(Instant::now())
             } else {
-                Duration::from_micros(100)
+                SHORT_POLL_INTERVAL
             };
-            match self.output.recv_timeout(wait) {
-                _ if !self.unread.trim_ascii().is_empty() => return true,
-                Ok(piece) => self.unread.extend(piece),
-                Err(RecvTimeoutError::Timeout) if !is_idle => {}
+            match self.chunks.recv_timeout(timeout) {
+                _ if !self.buffer.trim_ascii().is_empty() => return true,
+                Ok(chunk) => self.buffer.extend(chunk),
+                Err(RecvTimeoutError::Timeout) if !is_drained => {}
                 Err(_) => return false,
             }
         }
     }
 
-    /// Sends the first line of a request, and refuses any output from before the program reads it.
-    ///
-    /// A program reads on only when it has printed all that it had to say, so what comes later answers this request.
-    pub(super) fn open_request(
+    /// Reads the lines up to `end`, without the blank ones. They may take `max_bytes` in all.
+    fn read_answer(
         &mut self,
-        kind: &str,
-        timeout: Duration,
-        cancel: &AtomicBool,
-    ) -> Result<(), String> {
-        let deadline = Instant::now() + timeout;
-        // If this fails the program has ended, which the rest of the request reports.
-        drop(self.input.as_mut().map(|input| input.write_all(format!("{kind}\n").as_bytes())));
-        while self.input.iter().any(|input| waiting(input) > 0)
-            && Instant::now() < deadline
-            && !cancel.load(Ordering::Relaxed)
-            && !self.error_reader.is_finished()
-            && !self.has_spoken(Duration::from_micros(100))
-        {}
-        if self.has_spoken(Duration::ZERO) {
-            Err("malformed answer: the program printed a stray answer before this request"
-                .to_owned())
-        } else {
-            Ok(())
-        }
-    }
-
-    /// The lines up to `end`, which may take `most` bytes in all.
-    fn listen(
-        &mut self,
-        most: usize,
-        (deadline, timeout): (Instant, Duration),
-        cancel: &AtomicBool,
+        max_bytes: usize,
+        deadline: &Deadline<'_>,
     ) -> Result<Vec<String>, String> {
-        let (mut answer, mut taken, mut searched) = (Vec::new(), 0, 0);
+        let mut lines = Vec::new();
+        let mut bytes_taken = 0;
+        // The buffer is known to have no line break before this position.
+        let mut searched = 0;
         loop {
-            if let Some(at) = self.unread[searched..].iter().position(|&byte| byte == b'\n') {
-                let line: Vec<u8> = self.unread.drain(..=searched + at).collect();
-                (taken, searched) = (taken + line.len(), 0);
+            while let Some(offset) = self.buffer[searched..].iter().position(|&byte| byte == b'\n')
+            {
+                let line: Vec<u8> = self.buffer.drain(..=searched + offset).collect();
+                bytes_taken += line.len();
+                searched = 0;
                 match String::from_utf8_lossy(&line).trim() {
-                    "end" => return Ok(answer),
+                    "end" => return Ok(lines),
                     "" => {}
-                    line => answer.push(line.to_owned()),
+                    line => lines.push(line.to_owned()),
                 }
-                continue;
             }
-            searched = self.unread.len();
-            if cancel.load(Ordering::Relaxed) {
-                return Err("cancelled".to_owned());
-            } else if Instant::now() >= deadline {
-                return Err(format!("timeout: no answer within {} s", timeout.as_secs_f64()));
-            } else if taken + searched > most {
+            searched = self.buffer.len();
+            deadline.check()?;
+            if bytes_taken + self.buffer.len() > max_bytes {
+                let limit = bytes_text(max_bytes as f64);
                 return Err(format!(
-                    "malformed answer: it is over {}, far more than was asked for",
-                    bytes_text(most as f64)
+                    "malformed answer: it is over {limit}, far more than was asked for"
                 ));
             }
-            match self.output.recv_timeout(GLANCE) {
-                Ok(piece) => self.unread.extend(piece),
+            match self.chunks.recv_timeout(CANCEL_POLL_INTERVAL) {
+                Ok(chunk) => self.buffer.extend(chunk),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(self.crash_message()),
             }
         }
     }
 
-    /// How the program ended, and the last thing it wrote to standard error.
+    /// Ends a program that has closed its output, and reports its exit status and the end of its standard error.
     fn crash_message(&mut self) -> String {
-        let patience = Instant::now() + LAST_WORDS;
-        while !self.error_reader.is_finished() && Instant::now() < patience {
+        let end = Instant::now() + EXIT_GRACE;
+        while !self.stderr_reader.is_finished() && Instant::now() < end {
             thread::sleep(Duration::from_millis(1));
         }
         self.kill();
         let status =
             self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        let errors =
-            String::from_utf8_lossy(&self.errors.lock().unwrap_or_else(PoisonError::into_inner))
-                .into_owned();
+        let tail = self.stderr_tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let tail = String::from_utf8_lossy(&tail);
         let lines: Vec<&str> =
-            errors.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        format!(
-            "the program crashed ({status}): {}",
-            lines[lines.len().saturating_sub(3)..].join(" | ")
-        )
+            tail.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let last_lines = lines[lines.len().saturating_sub(STDERR_TAIL_LINES)..].join(" | ");
+        format!("the program crashed ({status}): {last_lines}")
     }
 
-    /// Ends the program and whatever it started. Only once: after the wait, its id may be another's.
+    /// Kills the program and whatever it started. It does so only once, since after the wait the process
+    /// id may be another's.
     fn kill(&mut self) {
-        if std::mem::replace(&mut self.killed, true) {
+        if std::mem::replace(&mut self.is_killed, true) {
             return;
         }
         #[cfg(unix)]
@@ -261,57 +274,69 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        // Closed input tells the program to finish, and it gets a moment to tidy up.
-        if self.input.take().is_some() {
-            drop(self.output.recv_timeout(LAST_WORDS));
+        // Closing the input tells the program to finish, and it gets a moment to do so.
+        if self.stdin.take().is_some() {
+            drop(self.chunks.recv_timeout(EXIT_GRACE));
         }
         self.kill();
     }
 }
 
-/// Passes on what the program prints. It waits without the lock, so that [`Worker::has_spoken`] need not.
-fn forward(source: &Mutex<Option<ChildStdout>>, sender: &SyncSender<Vec<u8>>) {
-    let (lock, mut buffer) =
-        (|| source.lock().unwrap_or_else(PoisonError::into_inner), vec![0; 1 << 16]);
+fn max_answer_bytes(expected_numbers: usize) -> usize {
+    let mut bytes = BYTES_PER_NUMBER.saturating_mul(expected_numbers);
+    if expected_numbers > LARGE_ANSWER_NUMBERS {
+        bytes = bytes.min(available() as usize / 8);
+    }
+    bytes + EXTRA_ANSWER_BYTES
+}
+
+/// Sends the program's output to `sender` until it ends. It waits for output without holding the lock,
+/// so that [`Worker::has_pending_output`] can tell when nothing is in transit.
+fn forward_output(stdout: &Mutex<Option<ChildStdout>>, sender: &SyncSender<Vec<u8>>) {
+    let lock = || stdout.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut buffer = vec![0; PIPE_BUFFER_BYTES];
     #[cfg(unix)]
-    let Some(Ok(watched)) =
-        lock().as_ref().map(|output| std::os::fd::AsFd::as_fd(output).try_clone_to_owned())
+    let Some(Ok(descriptor)) =
+        lock().as_ref().map(|pipe| std::os::fd::AsFd::as_fd(pipe).try_clone_to_owned())
     else {
         return;
     };
     loop {
         #[cfg(unix)]
-        while rustix::event::poll(
-            &mut [rustix::event::PollFd::new(&watched, rustix::event::PollFlags::IN)],
-            None,
-        ) == Err(rustix::io::Errno::INTR)
-        {}
-        let mut output = lock();
-        match output.as_mut().map(|output| output.read(&mut buffer)) {
+        wait_until_readable(&descriptor);
+        let mut pipe = lock();
+        match pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
             Some(Ok(count @ 1..)) if sender.send(buffer[..count].to_vec()).is_ok() => {}
             _ => return,
         }
     }
 }
 
-/// The bytes that wait in a pipe, or 0 where the system does not say.
 #[cfg(unix)]
-fn waiting(pipe: &impl std::os::fd::AsFd) -> u64 {
+fn wait_until_readable(pipe: &impl std::os::fd::AsFd) {
+    use rustix::event::{PollFd, PollFlags, poll};
+    while poll(&mut [PollFd::new(pipe, PollFlags::IN)], None) == Err(rustix::io::Errno::INTR) {}
+}
+
+/// The number of unread bytes in a pipe, or 0 where the system does not say.
+#[cfg(unix)]
+fn bytes_in_pipe(pipe: &impl std::os::fd::AsFd) -> u64 {
     rustix::io::ioctl_fionread(pipe).unwrap_or(0)
 }
 
 #[cfg(not(unix))]
-fn waiting<T>(_: &T) -> u64 {
+fn bytes_in_pipe<T>(_: &T) -> u64 {
     0
 }
 
-fn keep_tail(mut output: impl Read, tail: &Mutex<Vec<u8>>) {
+/// Reads `stream` to its end, and keeps its last bytes in `tail`.
+fn keep_tail(mut stream: impl Read, tail: &Mutex<Vec<u8>>) {
     let mut buffer = [0; 4096];
-    while let Ok(count @ 1..) = output.read(&mut buffer) {
+    while let Ok(count @ 1..) = stream.read(&mut buffer) {
         let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
         tail.extend_from_slice(&buffer[..count]);
-        let surplus = tail.len().saturating_sub(ERROR_TAIL);
-        tail.drain(..surplus);
+        let excess = tail.len().saturating_sub(STDERR_TAIL_BYTES);
+        tail.drain(..excess);
     }
 }
 

@@ -4,8 +4,9 @@ use std::fmt;
 
 use latentkit_estimators::words::{listed, significant};
 
-use super::rows::{Status, Track};
+use super::rows::Series;
 use crate::conclusion::Conclusion;
+use crate::records::Status;
 
 /// If more than this fraction of the fits at one size failed, the others may be the easy ones.
 const MAX_FAILURE_RATE: f64 = 0.05;
@@ -83,16 +84,12 @@ impl fmt::Display for Caveat {
     }
 }
 
-impl Track<'_> {
-    fn failure_count(self, n: usize) -> usize {
-        self.at(n).filter(|(_, status)| *status == Status::Failed).count()
-    }
-
+impl Series<'_> {
     /// Whether so many fits failed at any of `sizes` that the mean of the others is subject to survivorship bias.
     pub(super) fn has_survivorship_bias(self, sizes: &[usize]) -> bool {
-        sizes
-            .iter()
-            .any(|&n| self.failure_count(n) as f64 > MAX_FAILURE_RATE * self.at(n).count() as f64)
+        sizes.iter().any(|&n| {
+            self.failure_count(n) as f64 > MAX_FAILURE_RATE * self.scores(n).count() as f64
+        })
     }
 
     /// The caveats that follow from the design and from how the fits at `sizes` ended.
@@ -101,10 +98,10 @@ impl Track<'_> {
         let total = fits().count();
         let failed = sizes.iter().map(|&n| self.failure_count(n)).sum();
         let unconverged =
-            fits().filter(|fit| matches!(fit.trouble(), Some(Status::Stopped(_)))).count();
+            fits().filter(|fit| fit.problem_status().is_some_and(Status::is_unconverged)).count();
         let warned =
-            fits().filter(|fit| fit.trouble().is_none() && !fit.warnings.is_empty()).count();
-        let ignored = &self.results.design().cells[self.cell].ignored_parameters;
+            fits().filter(|fit| fit.problem_status().is_none() && !fit.warnings.is_empty()).count();
+        let ignored = &self.cell().ignored_parameters;
 
         let mut caveats = Vec::new();
         if !ignored.is_empty() {

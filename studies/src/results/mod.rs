@@ -4,11 +4,12 @@ mod caveat;
 mod performance;
 mod rows;
 mod summary;
+mod tally;
 mod verdict;
 
 pub use caveat::Caveat;
 pub use performance::Performance;
-pub(crate) use rows::{Kept, Outcome, Outcomes};
-pub use rows::{Key, ProblemTally, Results, Row, Status};
+pub use rows::{Key, Results, Row};
 pub use summary::{Difference, Summary};
+pub use tally::ProblemTally;
 pub use verdict::Verdict;

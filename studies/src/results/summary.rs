@@ -1,7 +1,8 @@
 //! Means, Monte Carlo standard errors and quantiles over replicates.
 
-use super::rows::{Key, Results, Status, Track};
+use super::rows::{Key, Results, Series};
 use crate::design::Arm;
+use crate::records::Status;
 
 /// One line of `summary.csv`. The statistics take every finite value, converged or not, and are NaN
 /// when there are too few.
@@ -22,17 +23,17 @@ pub struct Summary<'a> {
     pub q05: f64,
     /// The 95% quantile.
     pub q95: f64,
-    /// Fits that were exact or converged.
+    /// The number of fits that were exact or converged.
     pub ok: usize,
-    /// Fits that stopped otherwise. Their values are in the statistics.
+    /// The number of fits that stopped otherwise. Their values are in the statistics.
     pub unconverged: usize,
-    /// Fits without a value.
+    /// The number of fits without a value.
     pub failed: usize,
     /// The median time of a fit, in seconds. Unlike the rest, it differs from run to run.
     pub seconds: f64,
 }
 
-/// One estimator's values less another's, on the same data sets.
+/// The paired difference between two estimators' values on the same data sets.
 #[derive(Clone, Copy, Debug)]
 pub struct Difference<'a> {
     /// The first estimator's key.
@@ -45,79 +46,79 @@ pub struct Difference<'a> {
     pub mean: f64,
     /// Its Monte Carlo standard error.
     pub mcse: f64,
-    /// The data sets on which both have a value.
+    /// The number of data sets on which both have a value.
     pub pairs: usize,
 }
 
-/// The mean, and its standard error.
-pub(super) fn mean_and_error(values: &[f64]) -> (f64, f64) {
-    // A power of two changes no digit, and keeps sums and squares in range.
-    let largest = values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
-    let unit = if largest.is_normal() { largest.log2().floor().min(1023.0).exp2() } else { 1.0 };
-    let count = values.len() as f64;
-    let mean = values.iter().map(|value| value / unit).sum::<f64>() / count;
-    let squares: f64 = values.iter().map(|value| (value / unit - mean).powi(2)).sum();
-    (
-        mean * unit,
-        if count < 2.0 { f64::NAN } else { (squares / (count - 1.0) / count).sqrt() * unit },
-    )
+/// A statistic over replicates, with its Monte Carlo standard error.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct MonteCarloEstimate {
+    pub value: f64,
+    pub mcse: f64,
 }
 
-/// Linear interpolation between order statistics, as in R and NumPy by default.
-pub(super) fn quantile(sorted: &[f64], probability: f64) -> f64 {
+/// The sample mean of `values`. Its standard error is NaN for fewer than two.
+pub(super) fn sample_mean(values: &[f64]) -> MonteCarloEstimate {
+    // Scaling by a power of two changes no digit, and keeps sums and squares from overflowing.
+    let largest = values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
+    let max_exponent = f64::from(f64::MAX_EXP - 1);
+    let scale =
+        if largest.is_normal() { largest.log2().floor().min(max_exponent).exp2() } else { 1.0 };
+    let count = values.len() as f64;
+    let mean = values.iter().map(|value| value / scale).sum::<f64>() / count;
+    let squares: f64 = values.iter().map(|value| (value / scale - mean).powi(2)).sum();
+    let mcse = if count < 2.0 { f64::NAN } else { (squares / (count - 1.0) / count).sqrt() };
+    MonteCarloEstimate { value: mean * scale, mcse: mcse * scale }
+}
+
+/// The quantile by linear interpolation between order statistics, as in R and NumPy by default.
+fn quantile(sorted: &[f64], probability: f64) -> f64 {
     let Some(last) = sorted.len().checked_sub(1) else {
         return f64::NAN;
     };
     let position = probability * last as f64;
-    let (below, above) = (sorted[position as usize], sorted[(position as usize + 1).min(last)]);
+    let below = sorted[position as usize];
+    let above = sorted[(position as usize + 1).min(last)];
+    // Halving keeps the difference from overflowing.
     2.0 * (0.5 * below + position.fract() * (0.5 * above - 0.5 * below))
 }
 
-impl<'a> Track<'a> {
-    pub(super) fn values(self, n: usize) -> Vec<f64> {
-        self.at(n).map(|(value, _)| value).filter(|value| value.is_finite()).collect()
-    }
-
-    fn summary(self, n: usize) -> Summary<'a> {
+impl<'a> Series<'a> {
+    fn summarise(self, n: usize) -> Summary<'a> {
         let mut values = self.values(n);
-        let (mean, mcse) = mean_and_error(&values);
+        let MonteCarloEstimate { value: mean, mcse } = sample_mean(&values);
         values.sort_by(f64::total_cmp);
-        let [median, q05, q95] =
-            [0.5, 0.05, 0.95].map(|probability| quantile(&values, probability));
-        let mut times: Vec<f64> = self
-            .fits(n)
-            .map(|outcome| outcome.seconds)
-            .filter(|seconds| seconds.is_finite())
-            .collect();
+        let mut times: Vec<f64> =
+            self.fits(n).map(|fit| fit.seconds).filter(|seconds| seconds.is_finite()).collect();
         times.sort_by(f64::total_cmp);
         let count =
-            |counts: fn(Status) -> bool| self.at(n).filter(|(_, status)| counts(*status)).count();
+            |has: fn(Status) -> bool| self.scores(n).filter(|score| has(score.status)).count();
         Summary {
             key: self.key(),
             n,
             mean,
             mcse,
-            median,
-            q05,
-            q95,
-            seconds: quantile(&times, 0.5),
+            median: quantile(&values, 0.5),
+            q05: quantile(&values, 0.05),
+            q95: quantile(&values, 0.95),
             ok: count(|status| matches!(status, Status::Stopped(stop) if stop.is_ok())),
-            unconverged: count(|status| matches!(status, Status::Stopped(stop) if !stop.is_ok())),
-            failed: count(|status| status == Status::Failed),
+            unconverged: count(Status::is_unconverged),
+            failed: self.failure_count(n),
+            seconds: quantile(&times, 0.5),
         }
     }
 
-    fn less(self, baseline: Self, n: usize) -> Difference<'a> {
-        let differences: Vec<f64> = self
-            .at(n)
-            .zip(baseline.at(n))
-            .map(|(a, b)| a.0 - b.0)
-            .filter(|gap| gap.is_finite())
+    /// This series minus `baseline`, replicate by replicate, at size `n`.
+    fn paired_difference(self, baseline: Self, n: usize) -> Difference<'a> {
+        let pairs = self.scores(n).zip(baseline.scores(n));
+        let differences: Vec<f64> = pairs
+            .map(|(a, b)| a.value - b.value)
+            .filter(|difference| difference.is_finite())
             .collect();
-        let (mean, mcse) = mean_and_error(&differences);
+        let MonteCarloEstimate { value: mean, mcse } = sample_mean(&differences);
         Difference {
             key: self.key(),
-            baseline: &self.results.design().cells[self.cell].estimators[baseline.arm],
+            baseline: baseline.arm(),
             n,
             mean,
             mcse,
@@ -129,34 +130,30 @@ impl<'a> Track<'a> {
 impl Results {
     /// Each metric's distribution over the replicates, by scenario, size and estimator.
     pub fn summary(&self) -> Vec<Summary<'_>> {
-        self.cells_and_sizes()
-            .flat_map(|(cell, n)| self.series_of(cell).map(move |series| series.summary(n)))
-            .collect()
+        self.series_by_size().into_iter().map(|(series, n)| series.summarise(n)).collect()
     }
 
-    /// The largest Monte Carlo error of the first metric in `cell`, over its sizes and estimators.
+    /// The largest Monte Carlo standard error of the first metric in `cell`, over its sizes and estimators.
     pub(crate) fn largest_mcse(&self, cell: usize) -> f64 {
-        let of_track = |track: Track<'_>| {
-            self.design().cells[cell]
-                .sizes
-                .iter()
-                .map(|&n| track.summary(n).mcse)
-                .fold(0.0, f64::max)
-        };
-        self.series_of(cell).filter(|track| track.metric == 0).map(of_track).fold(0.0, f64::max)
+        let mut largest: f64 = 0.0;
+        for series in self.series_in(cell).filter(|series| series.metric_index == 0) {
+            for &n in &series.cell().sizes {
+                largest = largest.max(sample_mean(&series.values(n)).mcse);
+            }
+        }
+        largest
     }
 
-    /// Each estimator against each that the study lists before it.
+    /// The paired difference of each estimator from each one that the study lists before it.
     #[doc(hidden)]
     pub fn differences(&self) -> Vec<Difference<'_>> {
-        let against_earlier = |(cell, n): (usize, usize)| {
-            self.series_of(cell).flat_map(move |series| {
-                (0..series.arm).map(move |arm| series.less(Track { arm, ..series }, n))
-            })
-        };
-        self.cells_and_sizes()
-            .flat_map(against_earlier)
-            .filter(|difference| difference.pairs > 0)
-            .collect()
+        let mut differences = Vec::new();
+        for (series, n) in self.series_by_size() {
+            for baseline in 0..series.arm_index {
+                differences.push(series.paired_difference(series.for_arm(baseline), n));
+            }
+        }
+        differences.retain(|difference| difference.pairs > 0);
+        differences
     }
 }

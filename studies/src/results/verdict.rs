@@ -1,21 +1,24 @@
 //! Whether the error falls as the data grows, judged from the rows alone.
+//!
+//! The rate of convergence is the least-squares slope of log mean error on log n.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::caveat::Caveat;
-use super::rows::{Key, Results, Status, Track};
-use super::summary::mean_and_error;
+use super::rows::{Key, Results, Series};
+use super::summary::sample_mean;
 use crate::conclusion::Conclusion;
 use crate::metrics::MetricKind;
+use crate::records::Status;
 
-/// With fewer replicates at a size, they say too little of their spread.
-const LEAST_REPLICATES: usize = 3;
+/// With fewer replicates at a size, their variance is too uncertain for an interval.
+const MIN_REPLICATES: usize = 3;
 
-/// The slope is taken over the larger half of the sizes, and over this many at least if there are.
-const LEAST_SIZES: usize = 3;
+/// The slope is fitted to the larger half of the sizes, but to at least this many if the study has them.
+const MIN_SIZES: usize = 3;
 
-/// Errors lie between 0 and 1. Below this they are rounding, whose slope means nothing.
-const ROUNDING: f64 = 1e-12;
+/// Errors lie between 0 and 1. Below this they are rounding error, whose slope means nothing.
+const NEGLIGIBLE_ERROR: f64 = 1e-12;
 
 /// One line of `verdicts.csv`. A simulation is evidence, not proof.
 #[derive(Clone, Debug)]
@@ -23,17 +26,17 @@ const ROUNDING: f64 = 1e-12;
 pub struct Verdict<'a> {
     /// What was measured.
     pub key: Key<'a>,
-    /// The slope of log mean error on log n over the larger sizes; NaN with fewer than two.
+    /// The slope of log mean error on log n over the larger sizes. It is NaN with fewer than two.
     pub slope: f64,
-    /// The lower end of its 95% interval; NaN with too few replicates.
+    /// The lower end of the slope's 95% interval. It is NaN with too few replicates.
     pub slope_low: f64,
-    /// The upper end.
+    /// The upper end of that interval.
     pub slope_high: f64,
     /// What the interval shows.
     pub conclusion: Conclusion,
-    /// What the study file says of theory. It does not feed the conclusion.
+    /// The conclusion that the study file expects from theory. It does not affect the conclusion.
     pub expected: Option<Conclusion>,
-    /// The population error, where it can be computed. Nor does this.
+    /// The error as n → ∞, where that can be computed. It does not affect the conclusion.
     pub limit: Option<f64>,
     /// The reasons to distrust the conclusion.
     pub caveats: Vec<Caveat>,
@@ -46,89 +49,99 @@ impl Verdict<'_> {
     }
 }
 
-/// The least-squares slope of log error on log n.
-fn slope(points: impl Iterator<Item = (usize, f64)>) -> f64 {
-    // An error of exactly 0 is rounding's best.
-    let (x, y): (Vec<f64>, Vec<f64>) =
-        points.map(|(n, error)| ((n as f64).ln(), error.max(f64::EPSILON).ln())).unzip();
-    let centre = mean_and_error(&x).0;
-    let covariance: f64 = x.iter().zip(&y).map(|(x, y)| (x - centre) * y).sum();
-    covariance / x.iter().map(|x| (x - centre).powi(2)).sum::<f64>()
+/// The errors of the replicates at one sample size.
+struct ErrorsAtSize {
+    n: usize,
+    errors: Vec<f64>,
 }
 
-/// The sizes that a slope is taken over.
-fn larger<T>(sizes: &[T]) -> &[T] {
-    &sizes[sizes.len().saturating_sub(sizes.len().div_ceil(2).max(LEAST_SIZES))..]
+/// A slope with its 95% interval. What cannot be estimated is NaN.
+struct Slope {
+    value: f64,
+    low: f64,
+    high: f64,
 }
 
-/// The slope over the larger of `errors`' sizes, with its interval: Student's, on Welch's degrees of freedom.
+const UNKNOWN_SLOPE: Slope = Slope { value: f64::NAN, low: f64::NAN, high: f64::NAN };
+
+/// The largest of the ascending `sizes`, which the slope is fitted to.
+fn largest_sizes(sizes: &[ErrorsAtSize]) -> &[ErrorsAtSize] {
+    let count = sizes.len().div_ceil(2).max(MIN_SIZES);
+    &sizes[sizes.len().saturating_sub(count)..]
+}
+
+/// Fits the slope of log mean error on log n over the largest of `sizes`.
 ///
-/// A bootstrap of three or five replicates is far too narrow.
-fn slope_with_interval(errors: &[(usize, Vec<f64>)]) -> [f64; 3] {
-    let larger = larger(errors);
-    if larger.len() < 2 || larger.iter().all(|(_, errors)| mean_and_error(errors).0 < ROUNDING) {
-        return [f64::NAN; 3];
+/// The variance of each log mean follows by the delta method, and the interval is Student's, on the
+/// Welch–Satterthwaite degrees of freedom. A bootstrap of three or five replicates is far too narrow.
+fn fit_slope(sizes: &[ErrorsAtSize]) -> Slope {
+    let sizes = largest_sizes(sizes);
+    let means: Vec<_> = sizes.iter().map(|size| sample_mean(&size.errors)).collect();
+    if sizes.len() < 2 || means.iter().all(|mean| mean.value < NEGLIGIBLE_ERROR) {
+        return UNKNOWN_SLOPE;
     }
-    let estimate = slope(larger.iter().map(|(n, errors)| (*n, mean_and_error(errors).0)));
-    if larger.iter().any(|(_, errors)| errors.len() < LEAST_REPLICATES) {
-        return [estimate, f64::NAN, f64::NAN];
+    let log_sizes: Vec<f64> = sizes.iter().map(|size| (size.n as f64).ln()).collect();
+    let centre = sample_mean(&log_sizes).value;
+    let x: Vec<f64> = log_sizes.iter().map(|log_n| log_n - centre).collect();
+    // An error of exactly 0 has no logarithm, and counts as the smallest that rounding leaves.
+    let y = means.iter().map(|mean| mean.value.max(f64::EPSILON).ln());
+    let sum_xx: f64 = x.iter().map(|x| x.powi(2)).sum();
+    let sum_xy: f64 = x.iter().zip(y).map(|(x, y)| x * y).sum();
+    let value = sum_xy / sum_xx;
+    if sizes.iter().any(|size| size.errors.len() < MIN_REPLICATES) {
+        return Slope { value, ..UNKNOWN_SLOPE };
     }
-    let logs: Vec<f64> = larger.iter().map(|(n, _)| (*n as f64).ln()).collect();
-    let centre = mean_and_error(&logs).0;
-    let squares: f64 = logs.iter().map(|x| (x - centre).powi(2)).sum();
-    let (mut variance, mut of_variance) = (0.0, 0.0);
-    for ((_, errors), x) in larger.iter().zip(logs) {
-        let (mean, error) = mean_and_error(errors);
-        let part = ((x - centre) / squares * error / mean.max(f64::EPSILON)).powi(2);
-        (variance, of_variance) =
-            (variance + part, of_variance + part * part / (errors.len() - 1) as f64);
+
+    let mut variance = 0.0;
+    let mut welch_denominator = 0.0;
+    for ((size, mean), x) in sizes.iter().zip(means).zip(x) {
+        let term = (x / sum_xx * mean.mcse / mean.value.max(f64::EPSILON)).powi(2);
+        variance += term;
+        welch_denominator += term * term / (size.errors.len() - 1) as f64;
     }
-    let quantile = StudentsT::new(0.0, 1.0, variance * variance / of_variance)
-        .map_or(0.0, |t| t.inverse_cdf(0.975));
-    [estimate, estimate - quantile * variance.sqrt(), estimate + quantile * variance.sqrt()]
+    let degrees_of_freedom = variance * variance / welch_denominator;
+    let quantile =
+        StudentsT::new(0.0, 1.0, degrees_of_freedom).map_or(0.0, |t| t.inverse_cdf(0.975));
+    let half_width = quantile * variance.sqrt();
+    Slope { value, low: value - half_width, high: value + half_width }
 }
 
-impl<'a> Track<'a> {
-    /// The verdict, and why it should not be taken at its word.
+impl<'a> Series<'a> {
+    /// The verdict, unless the metric has no goal or every fit was skipped.
     fn verdict(self) -> Option<Verdict<'a>> {
-        let (design, metric) = (self.results.design(), self.metric());
-        let goal = metric.goal?;
-        let cell = &design.cells[self.cell];
-        let arm = &cell.estimators[self.arm];
-        let attempted = |n: &&usize| self.at(**n).any(|(_, status)| status != Status::Skipped);
-        let errors_at = |&n: &usize| {
-            (n, self.values(n).into_iter().map(|value| goal.error(value)).collect::<Vec<f64>>())
-        };
-        let errors: Vec<(usize, Vec<f64>)> =
-            cell.sizes.iter().filter(attempted).map(errors_at).collect();
-        let (sizes, last): (Vec<usize>, _) = (
-            larger(&errors).iter().map(|(n, _)| *n).collect(),
-            mean_and_error(&errors.last()?.1).0,
-        );
-        // An estimator that fails at the largest size has not been seen to converge.
-        let [slope, slope_low, slope_high] = match errors.last()?.1.is_empty() {
-            true => [f64::NAN; 3],
-            false => {
-                let measured: Vec<_> =
-                    errors.into_iter().filter(|(_, errors)| !errors.is_empty()).collect();
-                slope_with_interval(&measured)
+        let goal = self.metric().goal?;
+        let mut attempted = Vec::new();
+        for &n in &self.cell().sizes {
+            if self.scores(n).any(|score| score.status != Status::Skipped) {
+                let errors = self.values(n).into_iter().map(|value| goal.error(value)).collect();
+                attempted.push(ErrorsAtSize { n, errors });
             }
+        }
+        let sizes: Vec<usize> = largest_sizes(&attempted).iter().map(|size| size.n).collect();
+        let final_errors = &attempted.last()?.errors;
+        let final_error = sample_mean(final_errors).value;
+        let slope = if final_errors.is_empty() {
+            // An estimator that fails at the largest size has not been seen to converge.
+            UNKNOWN_SLOPE
+        } else {
+            attempted.retain(|size| !size.errors.is_empty());
+            fit_slope(&attempted)
         };
-        let limit = arm.limit.filter(|_| metric.kind == MetricKind::SubspaceError);
         let conclusion = if self.has_survivorship_bias(&sizes) {
             Conclusion::Undecided
         } else {
-            Conclusion::of_interval(slope_low, slope_high)
+            Conclusion::from_slope_interval(slope.low, slope.high)
         };
+        let limit = self.arm().limit.filter(|_| self.metric().kind == MetricKind::SubspaceError);
         let mut caveats = self.fit_caveats(&sizes);
-        caveats.extend(self.small_sample_caveat(conclusion, limit, last));
+        caveats.extend(self.small_sample_caveat(conclusion, limit, final_error));
         Some(Verdict {
             key: self.key(),
-            slope,
-            slope_low,
-            slope_high,
+            slope: slope.value,
+            slope_low: slope.low,
+            slope_high: slope.high,
             conclusion,
-            expected: arm.expected,
+            expected: self.arm().expected,
             limit,
             caveats,
         })
@@ -138,28 +151,26 @@ impl<'a> Track<'a> {
 impl Results {
     /// A verdict on each estimator in each scenario, for each metric that measures an error.
     pub fn verdicts(&self) -> Vec<Verdict<'_>> {
-        (0..self.design().cells.len())
-            .flat_map(|cell| self.series_of(cell))
-            .filter_map(Track::verdict)
-            .collect()
+        let cells = 0..self.design().cells.len();
+        cells.flat_map(|cell| self.series_in(cell)).filter_map(Series::verdict).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_distr::StandardNormal;
+
     use super::*;
 
+    /// The slope and conclusion for replicates that lie alternately below and above `error(n)`, by the fraction `scatter`.
     fn judge(error: impl Fn(f64) -> f64, scatter: f64, replicates: usize) -> (f64, Conclusion) {
-        let at = |n: usize| {
-            (
-                n,
-                (0..replicates)
-                    .map(|r| error(n as f64) * (1.0 + scatter * [-1.0, 1.0][r % 2]))
-                    .collect(),
-            )
+        let at_size = |n: usize| {
+            let replicate = |r: usize| error(n as f64) * (1.0 + scatter * [-1.0, 1.0][r % 2]);
+            ErrorsAtSize { n, errors: (0..replicates).map(replicate).collect() }
         };
-        let [slope, low, high] = slope_with_interval(&[10, 100, 1000, 2000, 4000].map(at));
-        (slope, Conclusion::of_interval(low, high))
+        let slope = fit_slope(&[10, 100, 1000, 2000, 4000].map(at_size));
+        (slope.value, Conclusion::from_slope_interval(slope.low, slope.high))
     }
 
     #[test]
@@ -178,25 +189,22 @@ mod tests {
 
     #[test]
     fn the_interval_covers_the_true_slope_with_few_replicates() {
-        use rand::{RngExt, SeedableRng};
         let mut rng = rand::rngs::ChaCha8Rng::seed_from_u64(1);
-        // The length of a normal vector in 1 or 8 dimensions, as a subspace error is in few or many.
+        // The error is the length of a normal vector in 1 or 8 dimensions, as a subspace error is in few or many.
         for (replicates, dimensions) in [(3, 1), (3, 8), (5, 1), (5, 8), (20, 8)] {
             let mut error = |n: usize| {
-                ((0..dimensions)
-                    .map(|_| rng.sample::<f64, _>(rand_distr::StandardNormal).powi(2))
-                    .sum::<f64>()
-                    / n as f64)
-                    .sqrt()
+                let squares = (0..dimensions).map(|_| rng.sample::<f64, _>(StandardNormal).powi(2));
+                (squares.sum::<f64>() / n as f64).sqrt()
             };
             let covers = |_: &usize| {
-                let [_, low, high] = slope_with_interval(
-                    &[100, 1000, 10_000].map(|n| (n, (0..replicates).map(|_| error(n)).collect())),
-                );
-                low <= -0.5 && -0.5 <= high
+                let sizes = [100, 1000, 10_000].map(|n| ErrorsAtSize {
+                    n,
+                    errors: (0..replicates).map(|_| error(n)).collect(),
+                });
+                let slope = fit_slope(&sizes);
+                slope.low <= -0.5 && -0.5 <= slope.high
             };
             let coverage = (0..4000).filter(covers).count() as f64 / 4000.0;
-            println!("{replicates} replicates, {dimensions} dimensions: {coverage}");
             assert!((0.92..0.98).contains(&coverage), "{replicates}, {dimensions}: {coverage}");
         }
     }

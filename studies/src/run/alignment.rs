@@ -12,17 +12,17 @@ use latentkit_estimators::{AxisRotation, FitTraits, Result, congruence};
 
 /// Columns whose cosine is below this are orthogonal by construction, and not by chance. It allows for
 /// loadings that another program printed with seven digits.
-const ORTHOGONAL: f64 = 1e-6;
+const ORTHOGONALITY_TOLERANCE: f64 = 1e-6;
 
-/// Singular values that differ by less than this share do not determine their axes.
-const TIE: f64 = 1e-8;
+/// Singular values that differ by less than this fraction do not determine their axes.
+const TIE_TOLERANCE: f64 = 1e-8;
 
-/// The `truth`, rotated to the convention that the `estimate` of a fit with these `traits` follows.
+/// Rotates the `truth` to the convention that the `estimate` of a fit with these `traits` follows.
 ///
 /// Identified axes are part of what is estimated, so the truth stays as it is. Orthogonal loadings are
 /// on principal axes. Any freedom that is left, between tied axes or under a convention that is not
 /// known here, goes to the rotation that brings the truth nearest to the estimate.
-pub(super) fn on_axes_of(
+pub(super) fn rotate_to_convention(
     truth: MatRef<'_, f64>,
     estimate: MatRef<'_, f64>,
     traits: &FitTraits,
@@ -32,25 +32,28 @@ pub(super) fn on_axes_of(
         return Ok(truth.to_owned());
     }
     if !has_orthogonal_columns(estimate) {
-        let target = partners(truth, estimate)?;
+        let target = matched_columns(truth, estimate)?;
         return Ok(Procrustes::new(truth, target.as_ref())?.rotated);
     }
     let Svd { right, values, .. } = thin_svd(truth)?;
     let mut principal = product(truth, right.as_ref());
-    // Tied axes are first turned to the truth as written, so that its components keep their numbers.
-    let written = partners(principal.as_ref(), truth)?;
+    // Tied axes are first rotated to the truth as written, so that its components keep their numbers.
+    let towards_truth = matched_columns(principal.as_ref(), truth)?;
     let ties = tied_ranges(&values);
-    rotate_within(&mut principal, &ties, written.as_ref())?;
-    let estimated = partners(principal.as_ref(), estimate)?;
+    rotate_within(&mut principal, &ties, towards_truth.as_ref())?;
+    let towards_estimate = matched_columns(principal.as_ref(), estimate)?;
     let mut nearest = principal.clone();
-    rotate_within(&mut nearest, &ties, estimated.as_ref())?;
+    rotate_within(&mut nearest, &ties, towards_estimate.as_ref())?;
     Ok(product(nearest.as_ref(), signed_permutation(truth, principal.as_ref())?.as_ref()))
 }
 
 fn has_orthogonal_columns(loadings: MatRef<'_, f64>) -> bool {
     let gram = product(loadings.transpose(), loadings);
     (0..gram.ncols()).all(|a| {
-        (0..a).all(|b| gram[(a, b)].abs() <= ORTHOGONAL * gram[(a, a)].sqrt() * gram[(b, b)].sqrt())
+        (0..a).all(|b| {
+            gram[(a, b)].abs()
+                <= ORTHOGONALITY_TOLERANCE * gram[(a, a)].sqrt() * gram[(b, b)].sqrt()
+        })
     })
 }
 
@@ -58,7 +61,7 @@ fn has_orthogonal_columns(loadings: MatRef<'_, f64>) -> bool {
 fn tied_ranges(values: &[f64]) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
     let mut start = 0;
-    for run in values.chunk_by(|larger, smaller| larger - smaller <= TIE * larger) {
+    for run in values.chunk_by(|larger, smaller| larger - smaller <= TIE_TOLERANCE * larger) {
         if run.len() > 1 {
             ranges.push(start..start + run.len());
         }
@@ -81,7 +84,7 @@ fn rotate_within(
     Ok(())
 }
 
-/// The matrix that gives the columns of `others` the order and signs of those of `loadings`, by congruence.
+/// The signed permutation matrix that gives the columns of `others` the order and signs of those of `loadings`, by congruence.
 fn signed_permutation(loadings: MatRef<'_, f64>, others: MatRef<'_, f64>) -> Result<Mat<f64>> {
     let mut permutation = Mat::zeros(others.ncols(), loadings.ncols());
     for (own, other, cosine) in congruence(loadings, others)?.pairs {
@@ -90,8 +93,11 @@ fn signed_permutation(loadings: MatRef<'_, f64>, others: MatRef<'_, f64>) -> Res
     Ok(permutation)
 }
 
-/// For each column of `loadings`, its partner among `others` with the matching sign, or zeros if it has none.
-pub(super) fn partners(loadings: MatRef<'_, f64>, others: MatRef<'_, f64>) -> Result<Mat<f64>> {
+/// For each column of `loadings`, the most congruent column of `others` with the matching sign, or zeros if it has none.
+pub(super) fn matched_columns(
+    loadings: MatRef<'_, f64>,
+    others: MatRef<'_, f64>,
+) -> Result<Mat<f64>> {
     Ok(product(others, signed_permutation(loadings, others)?.as_ref()))
 }
 
@@ -99,11 +105,11 @@ pub(super) fn partners(loadings: MatRef<'_, f64>, others: MatRef<'_, f64>) -> Re
 ///
 /// With LᵀT = USVᵀ it is UVᵀ, and then (LQ)ᵀT = VSVᵀ is symmetric.
 pub(super) struct Procrustes {
-    /// LQ
+    /// The rotated loadings LQ.
     pub rotated: Mat<f64>,
     rotation: Mat<f64>,
     target: Mat<f64>,
-    /// Of LᵀT.
+    /// The singular value decomposition of LᵀT.
     svd: Svd,
 }
 
@@ -138,8 +144,12 @@ impl AxisRotation for Procrustes {
         let cross = product(product(right.transpose(), cross.as_ref()).as_ref(), right.as_ref());
         let skew = Mat::from_fn(values.len(), values.len(), |a, b| {
             let sum = values[a] + values[b];
-            // Components without a true partner are free to rotate among themselves.
-            if sum > TIE * values[0] { (cross[(a, b)] - cross[(b, a)]) / sum } else { 0.0 }
+            // Components that match no true one are free to rotate among themselves.
+            if sum > TIE_TOLERANCE * values[0] {
+                (cross[(a, b)] - cross[(b, a)]) / sum
+            } else {
+                0.0
+            }
         });
         let skew = product(product(right.as_ref(), skew.as_ref()).as_ref(), right.transpose());
         Ok(direct + product(self.rotated.as_ref(), skew.as_ref()))
@@ -158,7 +168,7 @@ mod tests {
     }
 
     fn on_axes(truth: &Mat<f64>, estimate: &Mat<f64>) -> Mat<f64> {
-        on_axes_of(truth.as_ref(), estimate.as_ref(), &FitTraits::default()).unwrap()
+        rotate_to_convention(truth.as_ref(), estimate.as_ref(), &FitTraits::default()).unwrap()
     }
 
     #[test]
@@ -180,7 +190,10 @@ mod tests {
             assert!((on_axes(&truth, &estimate) - &estimate).norm_max() < 1e-12);
             let mut traits = FitTraits::default();
             traits.has_identified_axes = true;
-            assert_eq!(on_axes_of(truth.as_ref(), estimate.as_ref(), &traits).unwrap(), truth);
+            assert_eq!(
+                rotate_to_convention(truth.as_ref(), estimate.as_ref(), &traits).unwrap(),
+                truth
+            );
         }
     }
 

@@ -1,154 +1,191 @@
-//! Holds a fit's estimates against the true values of the same names.
+//! Pairs a fit's estimates with the true values of the same names.
 
 use std::collections::HashMap;
 
-use latentkit_estimators::faer::MatRef;
-use latentkit_estimators::{
-    Bootstrap, Estimate, Estimator, Result, Table, congruence, principal_angles,
-};
+use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::{Bootstrap, Estimate, Result, Table, congruence, principal_angles};
 
-use super::alignment::{Procrustes, on_axes_of, partners};
+use super::alignment::{Procrustes, matched_columns, rotate_to_convention};
 use crate::design::{Alignment, Arm, Design};
 use crate::metrics::Scored;
-use crate::results::Kept;
+use crate::records::EstimateRecord;
+
+/// The name, without indices, of the estimates that depend on the choice of axes.
+const LOADINGS: &str = "loadings";
 
 /// The estimand of a bootstrap's bound: the largest angle to the true subspace, whose true value is 0.
-const ANGLE: &str = "subspace_angle";
+const SUBSPACE_ANGLE: &str = "subspace_angle";
 
-/// The estimates of one fit that `design` keeps, on the same axes as the true values.
-pub(super) fn kept(
+/// The estimates of one fit that `design` stores, each with its true value on the same axes.
+pub(super) fn estimate_records(
     scored: &Scored<'_>,
-    estimator: &dyn Estimator,
     arm: &Arm,
     design: &Design,
-) -> Result<Vec<Kept>> {
-    let (sample, fit) = (scored.sample, scored.fit);
-    // Unless the study lists its estimands, they are the true values without an index, and those that a program names.
-    let is_wanted = |estimate: &Estimate| match &design.estimands {
-        None => estimate.variable.is_none() || !arm.command.is_empty(),
-        Some(names) => names.contains(&estimate.name) || names.contains(&estimate.full_name()),
+) -> Result<Vec<EstimateRecord>> {
+    let Scored { sample, fit, .. } = scored;
+    let is_outside = !arm.command.is_empty();
+    // Unless the study lists its estimands, they are the true values without an index, and for an
+    // outside estimator all the true values.
+    let is_estimand = |truth: &Estimate| match &design.estimands {
+        Some(names) => names.contains(&truth.name) || names.contains(&truth.full_name()),
+        None => truth.variable.is_none() || is_outside,
     };
-    if design.estimands.is_none()
-        && !design.keeps_estimates
-        && arm.steps.bootstrap.is_none()
-        && arm.command.is_empty()
-        && !sample.parameters().iter().any(is_wanted)
-    {
+    let stores_anything = design.estimands.is_some()
+        || design.keeps_estimates
+        || arm.steps.bootstrap.is_some()
+        || is_outside
+        || sample.parameters().iter().any(is_estimand);
+    if !stores_anything {
         return Ok(Vec::new());
     }
+
     let mut estimates = scored.estimates()?;
     let mut truths = sample.parameters().to_vec();
     if let Some(replicates) = arm.steps.bootstrap {
-        let uncertainty = Bootstrap::default().replicates(replicates).run(
-            estimator,
-            fit,
-            scored.data,
-            scored.context,
-        )?;
-        for estimate in estimates.iter_mut().filter(|estimate| estimate.name == "loadings") {
-            if let Some(((low, high), at)) =
-                uncertainty.loading_intervals().zip(estimate.variable.zip(estimate.component))
-            {
-                *estimate = estimate.clone().with_interval(low[at], high[at]);
-            }
-        }
-        if let Some((bound, (truth, basis))) =
-            uncertainty.angle_bound().zip(sample.basis().zip(fit.basis()))
-        {
-            let angle = principal_angles(truth, basis)?.last().copied().unwrap_or(0.0);
-            estimates.push(Estimate::new(ANGLE, angle).with_interval(angle - bound, angle + bound));
-            truths.push(Estimate::new(ANGLE, 0.0));
-        }
+        add_bootstrap_intervals(scored, replicates, &mut estimates, &mut truths)?;
     }
-    if let Some(written) = sample.loadings() {
-        let mut truth = written.to_owned();
-        if let Some(loadings) = fit.loadings() {
-            if design.align == Alignment::EstimatorAxes {
-                truth = on_axes_of(written, loadings, &fit.traits())?;
-            }
-            if design.align == Alignment::Procrustes && loadings.ncols() > 1 {
-                rotate_to(written, loadings, scored, &mut estimates)?;
-            }
-            let pairs = congruence(truth.as_ref(), loadings)?.pairs;
-            permute(&mut estimates, &pairs, truth.ncols(), loadings.ncols());
-        }
-        // A true value that is given by name takes precedence.
-        truths.splice(..0, Estimate::from_matrix("loadings", truth.as_ref()));
+    if let Some(true_loadings) = sample.loadings() {
+        let aligned = align_loadings(scored, design.align, true_loadings, &mut estimates)?;
+        // These go first, so that a true value that is given by name replaces them.
+        truths.splice(..0, Estimate::from_matrix(LOADINGS, aligned.as_ref()));
     }
-    estimates.extend(
-        fit.basis()
-            .filter(|_| design.keeps_estimates)
-            .into_iter()
-            .flat_map(|basis| Estimate::from_matrix("basis", basis)),
-    );
+    if design.keeps_estimates
+        && let Some(basis) = fit.basis()
+    {
+        estimates.extend(Estimate::from_matrix("basis", basis));
+    }
 
     let truths: HashMap<String, f64> = truths
         .iter()
-        .filter(|truth| is_wanted(truth))
+        .filter(|truth| is_estimand(truth))
         .map(|truth| (truth.full_name(), truth.value))
         .collect();
-    let keep = |estimate: Estimate| {
-        let (name, (low, high)) = (estimate.full_name(), estimate.interval.unzip());
-        let numbers =
-            [truths.get(&name).copied(), Some(estimate.value), estimate.standard_error, low, high];
-        (estimate.value.is_finite() && (design.keeps_estimates || numbers[0].is_some()))
-            .then_some(Kept { name, numbers })
-    };
-    Ok(estimates.into_iter().filter_map(keep).collect())
+    let mut records = Vec::new();
+    for estimate in estimates {
+        let name = estimate.full_name();
+        let truth = truths.get(&name).copied();
+        let (low, high) = estimate.interval.unzip();
+        if estimate.value.is_finite() && (design.keeps_estimates || truth.is_some()) {
+            records.push(EstimateRecord {
+                name,
+                truth,
+                value: Some(estimate.value),
+                standard_error: estimate.standard_error,
+                low,
+                high,
+            });
+        }
+    }
+    Ok(records)
+}
+
+/// Gives the loadings their bootstrap intervals, and adds the estimand [`SUBSPACE_ANGLE`], whose interval
+/// covers 0 exactly when the bootstrap's bound holds.
+fn add_bootstrap_intervals(
+    scored: &Scored<'_>,
+    replicates: usize,
+    estimates: &mut Vec<Estimate>,
+    truths: &mut Vec<Estimate>,
+) -> Result<()> {
+    let bootstrap = Bootstrap::default().replicates(replicates);
+    let uncertainty = bootstrap.run(scored.estimator, scored.fit, scored.data, scored.context)?;
+    if let Some((low, high)) = uncertainty.loading_intervals() {
+        for estimate in estimates.iter_mut().filter(|estimate| estimate.name == LOADINGS) {
+            if let Some(entry) = estimate.variable.zip(estimate.component) {
+                *estimate = estimate.clone().with_interval(low[entry], high[entry]);
+            }
+        }
+    }
+    if let Some(bound) = uncertainty.angle_bound()
+        && let Some(true_basis) = scored.sample.basis()
+        && let Some(basis) = scored.fit.basis()
+    {
+        let angle = principal_angles(true_basis, basis)?.last().copied().unwrap_or(0.0);
+        estimates
+            .push(Estimate::new(SUBSPACE_ANGLE, angle).with_interval(angle - bound, angle + bound));
+        truths.push(Estimate::new(SUBSPACE_ANGLE, 0.0));
+    }
+    Ok(())
+}
+
+/// Puts the true and the estimated loadings on the same axes. It changes the `estimates`, and returns the
+/// true loadings to compare them with.
+fn align_loadings(
+    scored: &Scored<'_>,
+    alignment: Alignment,
+    true_loadings: MatRef<'_, f64>,
+    estimates: &mut Vec<Estimate>,
+) -> Result<Mat<f64>> {
+    let mut truth = true_loadings.to_owned();
+    let Some(loadings) = scored.fit.loadings() else { return Ok(truth) };
+    match alignment {
+        Alignment::EstimatorAxes => {
+            truth = rotate_to_convention(true_loadings, loadings, &scored.fit.traits())?
+        }
+        Alignment::Procrustes if loadings.ncols() > 1 => {
+            rotate_estimates(true_loadings, loadings, scored, estimates)?
+        }
+        Alignment::Procrustes | Alignment::Permutation => {}
+    }
+    match_components(truth.as_ref(), loadings, estimates)?;
+    Ok(truth)
 }
 
 /// Replaces the estimates of the `loadings` by their Procrustes rotation towards the `truth`.
 ///
 /// They have standard errors if the fit can carry its own through a rotation. Intervals of single
 /// loadings cannot be rotated, and are dropped.
-fn rotate_to(
+fn rotate_estimates(
     truth: MatRef<'_, f64>,
     loadings: MatRef<'_, f64>,
     scored: &Scored<'_>,
     estimates: &mut Vec<Estimate>,
 ) -> Result<()> {
-    let procrustes = Procrustes::new(loadings, partners(loadings, truth)?.as_ref())?;
+    let procrustes = Procrustes::new(loadings, matched_columns(loadings, truth)?.as_ref())?;
     let tables = scored.fit.rotated_tables(scored.data, &procrustes, scored.context)?;
     let errors = tables.iter().find(|table| table.name == "standard_errors");
     let headings = Table::components(loadings.ncols());
-    let error_of = |estimate: &Estimate| {
+    let standard_error = |estimate: &Estimate| {
         let table = errors?;
         let wanted = &headings[estimate.component?];
         let column = table.columns.iter().position(|heading| heading == wanted)?;
         Some(table.values[(estimate.variable?, column)])
     };
-    estimates.retain(|estimate| estimate.name != "loadings");
-    for estimate in Estimate::from_matrix("loadings", procrustes.rotated.as_ref()) {
-        let error = error_of(&estimate).unwrap_or(f64::NAN);
+    estimates.retain(|estimate| estimate.name != LOADINGS);
+    for estimate in Estimate::from_matrix(LOADINGS, procrustes.rotated.as_ref()) {
+        let error = standard_error(&estimate).unwrap_or(f64::NAN);
         estimates.push(estimate.with_standard_error(error));
     }
     Ok(())
 }
 
-/// Gives each component the number and sign of its partner in `pairs`. Those without one come after the true ones.
-fn permute(
+/// Gives each estimated component the number and sign of the true one that it is most congruent with.
+/// Components without a match are numbered after the true ones.
+fn match_components(
+    truth: MatRef<'_, f64>,
+    loadings: MatRef<'_, f64>,
     estimates: &mut [Estimate],
-    pairs: &[(usize, usize, f64)],
-    true_rank: usize,
-    rank: usize,
-) {
-    let mut spare = true_rank..;
-    let partner = |a: usize| {
-        pairs
-            .iter()
-            .find(|pair| pair.1 == a)
-            .map_or_else(|| (spare.next().unwrap_or(a), 1.0), |pair| (pair.0, pair.2))
-    };
-    let places: Vec<(usize, f64)> = (0..rank).map(partner).collect();
-    for estimate in estimates.iter_mut().filter(|estimate| estimate.name == "loadings") {
-        let Some(&(component, cosine)) = estimate.component.and_then(|a| places.get(a)) else {
+) -> Result<()> {
+    // For each estimated component, its new number and the cosine with its match.
+    let mut matches = vec![None; loadings.ncols()];
+    for (true_component, component, cosine) in congruence(truth, loadings)?.pairs {
+        matches[component] = Some((true_component, cosine));
+    }
+    for (unmatched, number) in
+        matches.iter_mut().filter(|found| found.is_none()).zip(truth.ncols()..)
+    {
+        *unmatched = Some((number, 1.0));
+    }
+    for estimate in estimates.iter_mut().filter(|estimate| estimate.name == LOADINGS) {
+        let Some((number, cosine)) = estimate.component.and_then(|a| *matches.get(a)?) else {
             continue;
         };
-        estimate.component = Some(component);
+        estimate.component = Some(number);
         if cosine < 0.0 {
-            (estimate.value, estimate.interval) =
-                (-estimate.value, estimate.interval.map(|(low, high)| (-high, -low)));
+            estimate.value = -estimate.value;
+            estimate.interval = estimate.interval.map(|(low, high)| (-high, -low));
         }
     }
     estimates.sort_by_key(|estimate| estimate.component.unwrap_or(usize::MAX));
+    Ok(())
 }

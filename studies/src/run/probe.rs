@@ -1,4 +1,5 @@
-//! What is learned by trying a study's parts before it runs: shapes, seeds, idle parameters and limits.
+//! Completes a design with what can be learned only by running its data models: their shapes, the swept
+//! parameters that they ignore, and the estimators' population limits.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,146 +7,158 @@ use std::sync::atomic::AtomicBool;
 
 use latentkit_estimators::words::quoted;
 
-use super::guard::guarded;
-use super::replicate::Replicator;
+use super::guard::catch_failure;
+use super::replicate::{DrawnSample, UnitRunner};
 use crate::design::Cell;
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::hash::StableHash;
 use crate::models::Sample;
-use crate::seeds::Streams;
-use crate::spec::{Part, Resolved, Source};
+use crate::seeds::Seeds;
+use crate::spec::{CellParts, DataSource, FIT_RANK, Part, ResolvedStudy};
 
-/// The data sets tried before a data model that gives none is refused.
+/// The number of data sets that are tried before a data model that gives none is refused.
 const ATTEMPTS: usize = 3;
 
-fn digest(sample: &Sample) -> u64 {
-    let matrices =
-        [Some(sample.values()), sample.weights(), sample.targets()].into_iter().flatten();
-    let cells = matrices.flat_map(|matrix| matrix.col_iter().flat_map(|column| column.iter()));
-    cells
-        .fold(StableHash::new(), |hash, y| hash.number(if y.is_nan() { 0 } else { y.to_bits() }))
-        .finish()
-}
-
-/// `study`, with the shapes that its data models show, the idle ones among their swept parameters, and its limits.
-pub(super) fn probed(study: &Resolved, cancel: &Arc<AtomicBool>) -> Result<Resolved> {
-    let (mut probed, mut replicator) = (study.clone(), Replicator::new(study, cancel.clone()));
-    let mut digests = Vec::new();
+/// Returns `study` with its shapes, ignored parameters and limits filled in.
+pub(super) fn probe(study: &ResolvedStudy, cancel: &Arc<AtomicBool>) -> Result<ResolvedStudy> {
+    let mut probed = study.clone();
+    let mut runner = UnitRunner::new(study, cancel.clone());
+    let mut data_hashes = Vec::new();
     for (cell, parts) in probed.design.cells.iter_mut().zip(&mut probed.parts) {
-        for (&size, source) in parts.sources.iter_mut().filter(|(size, source)| {
-            source.shape.0 == 0 && (**size == 0 || cell.sizes.contains(size))
-        }) {
-            source.shape = shape(
-                &mut replicator,
-                source,
-                (cell, study),
-                if size == 0 { &cell.sizes } else { std::slice::from_ref(&size) },
-            )?;
+        for (size, source) in parts.sources.iter_mut().filter(|(_, source)| source.columns == 0) {
+            let sizes = if size.is_some() { size.as_slice() } else { &cell.sizes };
+            // A filter may have removed the size of this source from the cell.
+            if cell.sizes.contains(&sizes[0]) {
+                measure_shape(&mut runner, study, cell, source, sizes)?;
+            }
         }
         let largest = cell.sizes[cell.sizes.len() - 1];
-        (cell.columns, cell.rank) = (parts.source(largest).shape.0, parts.rank(largest));
-        // Our own models say which parameters are idle. Others show it by giving the same data for the same seed.
-        let is_tried = !cell.fingerprint.is_empty() && !cell.point.is_empty();
-        let draw = Streams::new(StableHash::new(), cell.sizes[0], 0).draw(false);
-        digests.push(
-            is_tried
-                .then(|| replicator.draw(parts.source(draw.n), &draw))
-                .transpose()?
-                .and_then(|drawn| Some(digest(&drawn.ok()?.0))),
-        );
-
-        let model = parts.source(largest).model.linked().filter(|model| model.rank() == cell.rank);
-        for (arm, (model, estimator)) in cell
-            .estimators
-            .iter_mut()
-            .zip(&parts.fitters)
-            .filter_map(|(arm, fitter)| Some((arm, model.zip(fitter.linked())?)))
-        {
-            let limit = || match &cell.per_n.keys().collect::<Vec<_>>()[..] {
-                [] => model.limit(estimator),
-                [name] if *name == "dim" => model.proportional_limit(estimator, largest),
-                _ => None,
-            };
-            let has_true_rank = arm.steps.select_rank.is_none()
-                && arm.steps.rank.is_none_or(|rank| rank == model.rank());
-            arm.limit = guarded(|| Ok(limit().filter(|_| has_true_rank)))?
-                .ok()
-                .flatten()
-                .filter(|limit| limit.is_finite());
-        }
+        cell.columns = parts.source(largest).columns;
+        cell.rank = parts.rank_to_fit(parts.source(largest).true_rank);
+        data_hashes.push(hash_under_common_seed(&mut runner, cell, parts)?);
+        fill_limits(cell, parts, largest)?;
     }
-    mark_idle(&mut probed.design.cells, &digests);
+    mark_ignored_parameters(&mut probed.design.cells, &data_hashes);
     Ok(probed)
 }
 
-/// The columns and rank of a data model that does not state them, which must follow its seed.
-fn shape(
-    replicator: &mut Replicator<'_>,
-    source: &Source,
-    (cell, study): (&Cell, &Resolved),
+/// A hash of everything in `sample` that an estimator is given.
+fn hash_data(sample: &Sample) -> u64 {
+    let matrices = [Some(sample.values()), sample.weights(), sample.targets()];
+    let mut hash = StableHash::new();
+    for column in matrices.into_iter().flatten().flat_map(|matrix| matrix.col_iter()) {
+        for y in column.iter() {
+            hash = hash.number(if y.is_nan() { 0 } else { y.to_bits() });
+        }
+    }
+    hash.finish()
+}
+
+/// Sets the shape of a `source` that does not state one, by drawing from it at one of `sizes`. It also
+/// checks that the data depends on the seed, and on nothing else.
+fn measure_shape(
+    runner: &mut UnitRunner<'_>,
+    study: &ResolvedStudy,
+    cell: &Cell,
+    source: &mut DataSource,
     sizes: &[usize],
-) -> Result<(usize, usize)> {
+) -> Result<()> {
+    let program =
+        source.model.as_command().map(|spec| format!(", {},", quoted(&spec.command.join(" "))));
+    let subject = format!("the data model of `{}`{}", cell.label(), program.unwrap_or_default());
     let refuse = |fault: &str| {
-        let program =
-            source.model.command().map(|spec| format!(", {},", quoted(&spec.command.join(" "))));
-        let (label, program) = (cell.label(), program.unwrap_or_default());
-        Err(StudyError::new(
-            StudyErrorKind::UnusablePart,
-            format!("the data model of `{label}`{program} {fault}"),
-        ))
+        Err(StudyError::new(StudyErrorKind::UnusablePart, format!("{subject} {fault}")))
     };
-    let mut cause = String::new();
-    for (attempt, &n) in sizes.iter().cycle().enumerate().take(ATTEMPTS) {
+    let mut last_cause = String::new();
+    for (replicate, &n) in sizes.iter().cycle().enumerate().take(ATTEMPTS) {
         let mut draw = |replicate: usize| {
-            replicator.draw(
-                source,
-                &Streams::new(cell.hash(study.design.seed), n, replicate)
-                    .draw(study.needs_held_out),
-            )
+            let seeds = Seeds::new(cell.seed_hash(study.design.seed), n, replicate);
+            runner.draw(source, &seeds.draw(study.needs_held_out))
         };
-        let (first, rank) = match draw(attempt)? {
+        let first = match draw(replicate)? {
             Ok(drawn) => drawn,
-            Err(fault) => {
-                cause = fault;
+            Err(cause) => {
+                last_cause = cause;
                 continue;
             }
         };
-        let [other, again] = [draw(attempt + 1)?, draw(attempt)?]
-            .map(|drawn| drawn.ok().map(|(sample, _)| digest(&sample) == digest(&first)));
-        return match (again, other) {
-            (Some(false), _) => {
-                refuse("ignores its seed: asked twice with one seed, it gave different data")
-            }
-            (_, Some(true)) => refuse("ignores its seed: it gave the same data for two seeds"),
-            _ => Ok((first.values().ncols(), rank)),
-        };
+        let equals_first =
+            |other: DrawnSample| hash_data(&other.sample) == hash_data(&first.sample);
+        let other_seed_repeats = draw(replicate + 1)?.is_ok_and(equals_first);
+        let same_seed_differs = draw(replicate)?.is_ok_and(|again| !equals_first(again));
+        if same_seed_differs {
+            return refuse("ignores its seed: asked twice with one seed, it gave different data");
+        } else if other_seed_repeats {
+            return refuse("ignores its seed: it gave the same data for two seeds");
+        }
+        source.columns = first.sample.values().ncols();
+        source.true_rank = first.true_rank;
+        return Ok(());
     }
-    match source.model {
-        Part::Linked(_) => Ok((0, 0)),
-        _ => refuse(&format!("failed on each of the first {ATTEMPTS} data sets: {cause}")),
+    if source.model.as_command().is_some() {
+        return refuse(&format!("failed on each of the first {ATTEMPTS} data sets: {last_cause}"));
+    }
+    // The failures of linked code become failed rows, which hold its traceback.
+    source.true_rank = 0;
+    Ok(())
+}
+
+/// Hashes a data set of `cell` under a seed that is the same in every cell. It is `None` for a built-in
+/// model, which declares its inactive parameters, and for a cell that sweeps nothing.
+fn hash_under_common_seed(
+    runner: &mut UnitRunner<'_>,
+    cell: &Cell,
+    parts: &CellParts,
+) -> Result<Option<u64>> {
+    if cell.fingerprint.is_empty() || cell.point.is_empty() {
+        return Ok(None);
+    }
+    let draw = Seeds::new(StableHash::new(), cell.sizes[0], 0).draw(false);
+    Ok(runner.draw(parts.source(draw.n), &draw)?.ok().map(|drawn| hash_data(&drawn.sample)))
+}
+
+/// Marks a swept parameter as ignored in cells that differ in it alone and drew the same data.
+fn mark_ignored_parameters(cells: &mut [Cell], data_hashes: &[Option<u64>]) {
+    let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
+    for (index, (cell, hash)) in cells.iter().zip(data_hashes).enumerate() {
+        let Some(hash) = hash else { continue };
+        for (name, _) in cell.point.iter().filter(|(name, _)| name != FIT_RANK) {
+            let others: Vec<_> =
+                cell.point.iter().filter(|(other, _)| other != name).cloned().collect();
+            groups
+                .entry((name.clone(), cell.scenario.clone(), others, hash))
+                .or_default()
+                .push(index);
+        }
+    }
+    for ((name, ..), group) in groups.into_iter().filter(|(_, group)| group.len() > 1) {
+        for index in group {
+            let ignored = &mut cells[index].ignored_parameters;
+            ignored.push(name.clone());
+            ignored.sort();
+            ignored.dedup();
+        }
     }
 }
 
-/// Marks a swept parameter as idle in the cells that differ in it alone and have the same `digests`.
-fn mark_idle(cells: &mut [Cell], digests: &[Option<u64>]) {
-    let mut alike: HashMap<_, Vec<usize>> = HashMap::new();
-    for (at, (cell, digest)) in
-        cells.iter().zip(digests).enumerate().filter(|(_, (_, digest))| digest.is_some())
-    {
-        for (name, _) in cell.point.iter().filter(|(name, _)| name != "fit_rank") {
-            let others: Vec<_> =
-                cell.point.iter().filter(|other| other.0 != *name).cloned().collect();
-            alike
-                .entry((name.clone(), cell.scenario.clone(), others, digest))
-                .or_default()
-                .push(at);
+/// Gives each arm that fits the true rank its limit as n → ∞, where the data model can compute it.
+fn fill_limits(cell: &mut Cell, parts: &CellParts, largest_n: usize) -> Result<()> {
+    let Part::Linked(model) = &parts.source(largest_n).model else { return Ok(()) };
+    let growing: Vec<&str> = cell.per_n.keys().map(String::as_str).collect();
+    for (arm, estimator) in cell.estimators.iter_mut().zip(&parts.estimators) {
+        let fits_true_rank = cell.rank == model.rank()
+            && arm.steps.select_rank.is_none()
+            && arm.steps.rank.is_none_or(|rank| rank == model.rank());
+        if fits_true_rank && let Some(estimator) = estimator.as_linked() {
+            let limit = catch_failure(|| {
+                Ok(match growing[..] {
+                    [] => model.limit(estimator),
+                    ["dim"] => model.proportional_limit(estimator, largest_n),
+                    _ => None,
+                })
+            })?;
+            arm.limit = limit.ok().flatten().filter(|limit| limit.is_finite());
         }
     }
-    for ((name, ..), places) in alike.into_iter().filter(|(_, places)| places.len() > 1) {
-        for at in places {
-            cells[at].ignored_parameters.push(name.clone());
-            cells[at].ignored_parameters.sort();
-            cells[at].ignored_parameters.dedup();
-        }
-    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! One replicate: draw the data, fit every estimator to it, and score the fits.
+//! One unit: draw the data, fit every estimator to it, and score the fits.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -6,27 +6,33 @@ use std::time::Instant;
 
 use latentkit_estimators::{Context, Data, Error, ErrorKind, Estimator};
 
-use super::guard::guarded;
+use super::guard::{Attempt, catch_failure};
 use super::trial::Trial;
 use crate::design::Unit;
 use crate::error::Result;
+use crate::evidence::PartKind;
 use crate::metrics::{Metric, MetricKind};
 use crate::models::{Draw, Sample};
 use crate::outside::Programs;
+use crate::records::{FitRecord, Status};
 use crate::redaction::without_folders;
-use crate::results::{Outcome, Status};
-use crate::seeds::Streams;
-use crate::spec::{Part, Resolved, Source};
+use crate::seeds::Seeds;
+use crate::spec::{DataSource, Part, ResolvedStudy};
 
-/// One thread's means of running replicates, with its own outside programs.
-pub(super) struct Replicator<'a> {
-    study: &'a Resolved,
+pub(super) struct DrawnSample {
+    pub sample: Sample,
+    pub true_rank: usize,
+}
+
+/// Runs units on one thread, with that thread's own outside programs.
+pub(super) struct UnitRunner<'a> {
+    study: &'a ResolvedStudy,
     context: Context,
     programs: Programs,
 }
 
-impl<'a> Replicator<'a> {
-    pub(super) fn new(study: &'a Resolved, cancel: Arc<AtomicBool>) -> Self {
+impl<'a> UnitRunner<'a> {
+    pub(super) fn new(study: &'a ResolvedStudy, cancel: Arc<AtomicBool>) -> Self {
         Self {
             study,
             context: Context::default().with_threads(1).with_cancellation(cancel.clone()),
@@ -34,123 +40,142 @@ impl<'a> Replicator<'a> {
         }
     }
 
-    /// The data set that `source` gives for `draw` and the true rank, or why it gave none.
+    /// Draws a data set from `source`, and finds its true rank.
     pub(super) fn draw(
         &mut self,
-        source: &Source,
+        source: &DataSource,
         draw: &Draw,
-    ) -> Result<std::result::Result<(Sample, usize), String>> {
-        let lacking =
-            |remedy: &str| Error::new(ErrorKind::Data, format!("it shows no rank: {remedy}"));
+    ) -> Result<Attempt<DrawnSample>> {
+        let with_rank = |sample, rank: Option<usize>, advice: &str| match rank {
+            Some(true_rank) => Ok(DrawnSample { sample, true_rank }),
+            None => Err(Error::new(ErrorKind::Data, format!("it shows no rank: {advice}"))),
+        };
         match &source.model {
-            Part::Linked(model) if model.columns() > 0 => {
-                guarded(|| Ok((model.sample(draw)?, model.rank())))
-            }
-            Part::Linked(model) => guarded(|| {
+            Part::Linked(model) => catch_failure(|| {
                 let sample = model.sample(draw)?;
-                let rank = sample.rank().or(Some(model.rank()).filter(|&rank| rank > 0));
-                Ok((sample, rank.ok_or_else(|| lacking("give a basis, loadings or latents"))?))
+                let rank = match model.columns() {
+                    0 => sample.rank().or(Some(model.rank()).filter(|&rank| rank > 0)),
+                    _ => Some(model.rank()),
+                };
+                with_rank(sample, rank, "give a basis, loadings or latents")
             }),
             Part::Command(spec) => {
-                let program = self.programs.get("data model", spec)?;
-                guarded(|| {
-                    let (sample, stated) = program.sample(draw)?;
-                    let rank = stated.or(sample.rank()).or(spec.settings.value("rank"));
-                    let remedy = "give a basis, latents or a `rank` line, or the scenario a `rank`";
-                    Ok((sample, rank.ok_or_else(|| lacking(remedy))?))
+                let program = self.programs.get(PartKind::DataModel, spec)?;
+                catch_failure(|| {
+                    let (sample, stated_rank) = program.sample(draw)?;
+                    let rank = stated_rank.or(sample.rank()).or(spec.settings.value("rank"));
+                    with_rank(
+                        sample,
+                        rank,
+                        "give a basis, latents or a `rank` line, or the scenario a `rank`",
+                    )
                 })
             }
         }
     }
 
-    /// An outcome for each estimator of the unit's cell, where `earlier` has none.
+    /// Completes the records `fits` of `unit`, which may be empty, with the arms that are not done.
     ///
     /// The only errors are a program that cannot be started, and running out of memory.
-    pub(super) fn run(&mut self, unit: Unit, earlier: &[Outcome]) -> Result<Vec<Outcome>> {
-        let mut outcomes = self.fit_all(unit, earlier)?;
-        // Tracebacks and warnings name files, and end up in the report.
-        for outcome in &mut outcomes {
-            let details = outcome.warnings.iter_mut().map(|(_, detail)| detail);
-            for text in details.chain([&mut outcome.reason]) {
-                *text = without_folders(text);
+    pub(super) fn run(&mut self, unit: Unit, mut fits: Vec<FitRecord>) -> Result<Vec<FitRecord>> {
+        let design = &self.study.design;
+        fits.resize_with(design.cells[unit.cell].estimators.len(), FitRecord::default);
+        let drawn = self.draw_and_fit(unit, &mut fits)?;
+        for fit in &mut fits {
+            if let Err(cause) = &drawn
+                && !fit.is_done()
+            {
+                let reason = format!("the data model {cause}");
+                *fit = FitRecord::unscored(Status::Failed, design.metrics.len(), &reason);
+            }
+            // Tracebacks and warnings name files, and end up in the report.
+            fit.reason = without_folders(&fit.reason);
+            for (_, message) in &mut fit.warnings {
+                *message = without_folders(message);
             }
         }
-        Ok(outcomes)
+        Ok(fits)
     }
 
-    fn fit_all(&mut self, unit: Unit, earlier: &[Outcome]) -> Result<Vec<Outcome>> {
+    /// Draws the data set of `unit`, and fills in the `fits` that are not done. A failure is the data model's.
+    fn draw_and_fit(&mut self, unit: Unit, fits: &mut [FitRecord]) -> Result<Attempt<()>> {
         let study = self.study;
-        let (design, parts) = (&study.design, &study.parts[unit.cell]);
-        let (cell, source) = (&design.cells[unit.cell], parts.source(unit.n));
-        let streams = Streams::new(cell.hash(design.seed), unit.n, unit.replicate);
-        let done = |arm: usize| earlier.get(arm).filter(|outcome| outcome.is_done()).cloned();
-        let all_failed = |cause: String| {
-            let failed = Outcome::without_values(
-                Status::Failed,
-                design.metrics.len(),
-                &format!("the data model {cause}"),
-            );
-            Ok((0..cell.estimators.len())
-                .map(|arm| done(arm).unwrap_or_else(|| failed.clone()))
-                .collect())
-        };
-        let (sample, true_rank) = match self.draw(source, &streams.draw(study.needs_held_out))? {
-            Ok(drawn) => drawn,
-            Err(cause) => return all_failed(format!("failed: {cause}")),
-        };
-        if let (Part::Command(_), (d, k)) = (&source.model, source.shape)
-            && (sample.values().ncols(), true_rank) != (d, k)
+        let design = &study.design;
+        let cell = &design.cells[unit.cell];
+        let parts = &study.parts[unit.cell];
+        let source = parts.source(unit.n);
+        let seeds = Seeds::new(cell.seed_hash(design.seed), unit.n, unit.replicate);
+        let DrawnSample { sample, true_rank } =
+            match self.draw(source, &seeds.draw(study.needs_held_out))? {
+                Ok(drawn) => drawn,
+                Err(cause) => return Ok(Err(format!("failed: {cause}"))),
+            };
+        let columns = sample.values().ncols();
+        if source.model.as_command().is_some()
+            && (columns != source.columns || true_rank != source.true_rank)
         {
-            return all_failed(format!(
-                "changed shape: it gave {} columns of rank {true_rank}, after {d} of rank {k}; use `per_n` or `sweep` for that",
-                sample.values().ncols()
-            ));
+            return Ok(Err(format!(
+                "changed shape: it gave {columns} columns of rank {true_rank}, after {} of rank {}; use `per_n` or `sweep` for that",
+                source.columns, source.true_rank
+            )));
         }
+
         let started = Instant::now();
-        let data = match Data::new(sample.values())
-            .and_then(|data| sample.weights().into_iter().try_fold(data, Data::with_weights))
-        {
+        let data = match weighted_data(&sample) {
             Ok(data) => data,
-            Err(cause) => return all_failed(format!("gave unusable data: {cause}")),
+            Err(cause) => return Ok(Err(format!("gave unusable data: {cause}"))),
         };
-        let summary_seconds = started.elapsed().as_secs_f64();
+        let preparation_seconds = started.elapsed().as_secs_f64();
         let inputs: Vec<_> =
             [Some(sample.values()), sample.targets()].into_iter().flatten().collect();
-        let context = self.context.clone().sharing(&inputs);
         let mut trial = Trial {
             design,
             sample: &sample,
             data,
-            summary_seconds,
-            ranks: (true_rank, parts.fit_rank.unwrap_or(true_rank.max(1))),
-            streams,
-            context,
-            best: None,
+            preparation_seconds,
+            true_rank,
+            fit_rank: parts.rank_to_fit(true_rank),
+            seeds,
+            context: self.context.clone().sharing(&inputs),
+            reference: None,
         };
-        if let (Some(arm), Some(fitter), true) = (
-            &design.reference,
-            &study.reference,
-            design.metrics.iter().any(|metric| metric.kind == MetricKind::AgainstReference),
-        ) {
-            trial.best = trial.reference(arm, &*self.estimator(fitter)?)?;
+        if let (Some(arm), Some(part)) = (&design.reference, &study.reference)
+            && design.metrics.iter().any(|metric| metric.kind == MetricKind::AgainstReference)
+        {
+            trial.reference = trial.fit_reference(arm, &*self.estimator(part)?)?;
         }
-        let metric = |metric: &Part<dyn Metric>| match metric {
-            Part::Linked(metric) => Ok(metric.clone()),
-            Part::Command(spec) => {
-                Ok(Arc::new(self.programs.get("metric", spec)?) as Arc<dyn Metric>)
+        let metrics =
+            study.metrics.iter().map(|part| self.metric(part)).collect::<Result<Vec<_>>>()?;
+        for ((fit, arm), part) in fits.iter_mut().zip(&cell.estimators).zip(&parts.estimators) {
+            if !fit.is_done() {
+                *fit = trial.fit_and_score(arm, &*self.estimator(part)?, &metrics)?;
             }
-        };
-        let metrics = study.metrics.iter().map(metric).collect::<Result<Vec<_>>>()?;
-        let outcome = |(at, (arm, fitter))| {
-            done(at).map_or_else(|| trial.outcome(arm, &*self.estimator(fitter)?, &metrics), Ok)
-        };
-        cell.estimators.iter().zip(&parts.fitters).enumerate().map(outcome).collect()
+        }
+        Ok(Ok(()))
     }
 
-    fn estimator(&mut self, fitter: &Part<dyn Estimator>) -> Result<Arc<dyn Estimator>> {
-        match fitter {
+    /// The estimator of `part`. An outside program is started if this thread has not used it yet.
+    fn estimator(&mut self, part: &Part<dyn Estimator>) -> Result<Arc<dyn Estimator>> {
+        match part {
             Part::Linked(estimator) => Ok(estimator.clone()),
-            Part::Command(spec) => Ok(Arc::new(self.programs.get("estimator", spec)?)),
+            Part::Command(spec) => Ok(Arc::new(self.programs.get(PartKind::Estimator, spec)?)),
         }
+    }
+
+    /// The metric of `part`. An outside program is started if this thread has not used it yet.
+    fn metric(&mut self, part: &Part<dyn Metric>) -> Result<Arc<dyn Metric>> {
+        match part {
+            Part::Linked(metric) => Ok(metric.clone()),
+            Part::Command(spec) => Ok(Arc::new(self.programs.get(PartKind::Metric, spec)?)),
+        }
+    }
+}
+
+/// The values of `sample`, with its cell weights if it has any.
+fn weighted_data(sample: &Sample) -> latentkit_estimators::Result<Data<'_>> {
+    let data = Data::new(sample.values())?;
+    match sample.weights() {
+        Some(weights) => data.with_weights(weights),
+        None => Ok(data),
     }
 }

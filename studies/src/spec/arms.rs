@@ -1,40 +1,40 @@
-//! Turns a study file's `[[estimator]]` into something that fits.
+//! Turns a study file's `[[estimator]]` into arms of the design.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use latentkit_estimators::{Bootstrap, Error, Estimator, Settings};
 
-use super::file::{EstimatorEntry, Extra};
+use super::file::{AcceptedInput, EstimatorEntry};
 use super::resolved::Part;
-use super::resolver::{Resolver, Scenario, setting_named};
+use super::resolver::{Resolver, Scenario, setting_at_fault};
 use super::sweep::{self, Point};
 use crate::design::{Arm, Steps};
-use crate::error::Result;
+use crate::error::{Result, StudyError};
 use crate::metrics::{NULL_ENCODER, NullEncoder};
 
+/// An arm, and the estimator that fits it.
+type ResolvedArm = (Arm, Part<dyn Estimator>);
+
 impl Resolver<'_> {
-    /// The estimators of `scenario`, each at every point of its own sweep.
-    pub(super) fn arms(&self, scenario: Scenario<'_>) -> Result<Vec<(Arm, Part<dyn Estimator>)>> {
-        let (chosen, mut arms) = (scenario.get(|entry| entry.estimators.as_ref()), Vec::new());
-        for (index, entry) in self
-            .file
-            .estimator
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| chosen.is_none_or(|ids| ids.iter().any(|id| id == entry.id())))
-        {
-            arms.extend(self.swept_arms(
-                entry,
-                &["estimator", &index.to_string()],
-                Some(scenario),
-            )?);
+    /// The estimators that `scenario` uses, each at every point of its own sweep.
+    pub(super) fn scenario_arms(&self, scenario: Scenario<'_>) -> Result<Vec<ResolvedArm>> {
+        let chosen = scenario.inherited(|entry| entry.estimators.as_ref());
+        let mut arms = Vec::new();
+        for (index, entry) in self.file.estimator.iter().enumerate() {
+            if chosen.is_none_or(|ids| ids.iter().any(|id| id == entry.id())) {
+                let path = ["estimator", &index.to_string()];
+                arms.extend(self.swept_arms(entry, &path, Some(scenario))?);
+            }
         }
         if arms.is_empty() {
-            Err(self.scenario_error(scenario, &["estimators"], "list at least one estimator"))
-        } else {
-            Ok(arms)
+            return Err(self.scenario_error(
+                scenario,
+                &["estimators"],
+                "list at least one estimator",
+            ));
         }
+        Ok(arms)
     }
 
     /// The estimator `entry`, written at `path`, at each point of its sweep.
@@ -43,94 +43,56 @@ impl Resolver<'_> {
         entry: &EstimatorEntry,
         path: &[&str],
         scenario: Option<Scenario<'_>>,
-    ) -> Result<Vec<(Arm, Part<dyn Estimator>)>> {
-        let (at, mut seen) = ([path, &["sweep"]].concat(), HashSet::new());
-        let arm = |point: &Point| {
-            let (arm, fitter) = self.arm(entry, path, scenario, point)?;
-            arm.point.iter().try_for_each(|(_, value)| self.check_name(&at, value, false))?;
-            if seen.insert(arm.point.clone()) {
-                Ok((arm, fitter))
-            } else {
-                Err(self.source.error(&at, &format!("the sweep has `{}` twice", arm.label())))
+    ) -> Result<Vec<ResolvedArm>> {
+        let sweep_path = [path, &["sweep"]].concat();
+        let sweep_error = |cause: String| self.source.error(&sweep_path, &cause);
+        let mut arms = Vec::new();
+        let mut seen = HashSet::new();
+        for point in sweep::points(entry.sweep.as_ref()).map_err(sweep_error)? {
+            let (arm, estimator) = self.resolve_arm(entry, path, scenario, &point)?;
+            for (_, value) in &arm.point {
+                self.check_name(&sweep_path, value, false)?;
             }
-        };
-        sweep::points(entry.sweep.as_ref())
-            .map_err(|cause| self.source.error(&at, &cause))?
-            .iter()
-            .map(arm)
-            .collect()
+            if !seen.insert(arm.point.clone()) {
+                return Err(sweep_error(format!("the sweep has `{}` twice", arm.label())));
+            }
+            arms.push((arm, estimator));
+        }
+        Ok(arms)
     }
 
-    /// `entry` with the settings that `scenario`, `--quick` and the `point` of its sweep add.
-    pub(super) fn arm(
+    /// The estimator `entry`, written at `path`, as `scenario` uses it at one `point` of its sweep.
+    pub(super) fn resolve_arm(
         &self,
         entry: &EstimatorEntry,
         path: &[&str],
         scenario: Option<Scenario<'_>>,
         point: &Point,
-    ) -> Result<(Arm, Part<dyn Estimator>)> {
+    ) -> Result<ResolvedArm> {
         let id = entry.id();
-        let added = scenario
-            .iter()
-            .flat_map(|scenario| [&scenario.common.settings, &scenario.own.settings]);
-        let quick =
-            (self.overrides.quick && scenario.is_some()).then_some(&self.file.quick.settings);
-        let layers = added.chain(quick).filter_map(|by_id| by_id.get(id));
-        let settings = layers
-            .fold(entry.settings.clone(), Settings::overridden_by)
-            .overridden_by(&Settings::of(point));
-        let refused = |error: Error| {
-            let mut paths = Vec::new();
-            if let Some(key) = setting_named(&error) {
-                paths.push([path, &["sweep", key]].concat());
-                paths.extend(quick.map(|_| vec!["quick", "settings", id, key]));
-                paths.extend(
-                    scenario.iter().flat_map(|scenario| scenario.paths(&["settings", id, key])),
-                );
-                paths.push([path, &["settings", key]].concat());
-            }
-            paths.push([path, &["name"]].concat());
-            self.source.error_at_first(&paths, &error.to_string())
-        };
-        let (least, most) = Bootstrap::OFFERED.into_inner();
-        if entry.bootstrap.is_some_and(|count| count < least as usize || count > most as usize) {
-            return Err(self.source.error(
-                &[path, &["bootstrap"]].concat(),
-                &format!("`bootstrap` is from {least} to {most} resamples"),
-            ));
-        }
-        if entry.rank.is_some_and(|rank| rank == 0 || entry.select_rank.is_some()) {
-            let fault = "`rank` is a whole number from 1, and does not go with `select_rank`";
-            return Err(self.source.error(&[path, &["rank"]].concat(), fault));
-        }
-        let (fitter, settings, fingerprint) = match &entry.command {
-            Some(command) => {
-                let mut spec =
-                    self.command(id, path, (command, entry.timeout), settings.clone())?;
-                [spec.accepts.missing, spec.accepts.weights, spec.accepts.targets] =
-                    [Extra::Missing, Extra::Weights, Extra::Targets]
-                        .map(|extra| entry.accepts.contains(&extra));
-                (Part::Command(spec.clone()), settings, self.fingerprint(&spec))
-            }
-            None if entry.timeout.is_some() || !entry.accepts.is_empty() => {
-                return Err(self.source.error(
-                    path,
-                    "`timeout` and `accepts` belong to an estimator with a `command`",
-                ));
-            }
-            None if entry.name == NULL_ENCODER => {
-                settings.refuse_all().map_err(refused)?;
-                (Part::Linked(Arc::new(NullEncoder) as Arc<dyn Estimator>), settings, String::new())
-            }
-            None => {
-                let estimator =
-                    self.registry.estimators().build(&entry.name, &settings).map_err(refused)?;
-                (
-                    Part::Linked(estimator.clone()),
-                    estimator.settings(),
-                    self.registry.fingerprint(&entry.name, estimator.revision()),
-                )
-            }
+        let mut settings = self.layered_settings(entry, scenario, point);
+        let mut fingerprint = String::new();
+        let steps = self.resolve_steps(entry, path)?;
+        let located = |error: Error| self.locate_estimator_error(&error, id, path, scenario);
+        let estimator: Part<dyn Estimator> = if let Some(command) = &entry.command {
+            let mut spec = self.command_spec(id, path, command, entry.timeout, settings.clone())?;
+            spec.accepts.missing = entry.accepts.contains(&AcceptedInput::Missing);
+            spec.accepts.weights = entry.accepts.contains(&AcceptedInput::Weights);
+            spec.accepts.targets = entry.accepts.contains(&AcceptedInput::Targets);
+            fingerprint = self.command_fingerprint(&spec);
+            Part::Command(spec)
+        } else if entry.timeout.is_some() || !entry.accepts.is_empty() {
+            let fault = "`timeout` and `accepts` belong to an estimator with a `command`";
+            return Err(self.source.error(path, fault));
+        } else if entry.name == NULL_ENCODER {
+            settings.refuse_all().map_err(located)?;
+            Part::Linked(Arc::new(NullEncoder))
+        } else {
+            let estimator =
+                self.registry.estimators().build(&entry.name, &settings).map_err(located)?;
+            settings = estimator.settings();
+            fingerprint = self.registry.fingerprint(&entry.name, estimator.revision());
+            Part::Linked(estimator)
         };
         let arm = Arm {
             id: id.to_owned(),
@@ -140,16 +102,67 @@ impl Resolver<'_> {
             fingerprint,
             max_n: entry.max_n.map(|size| size.0),
             expected: scenario
-                .and_then(|scenario| scenario.get(|entry| entry.expected.get(id).copied())),
+                .and_then(|scenario| scenario.inherited(|entry| entry.expected.get(id).copied())),
             limit: None,
-            point: point.iter().map(|(name, value)| (name.clone(), sweep::text(value))).collect(),
+            point: sweep::to_pairs(point),
             swept: Vec::new(),
-            steps: Steps {
-                rank: entry.rank,
-                select_rank: entry.select_rank,
-                bootstrap: entry.bootstrap,
-            },
+            steps,
         };
-        Ok((arm, fitter))
+        Ok((arm, estimator))
+    }
+
+    /// The settings of `entry`, overridden in turn by `[common]`, the scenario, `[quick]` and the sweep's `point`.
+    fn layered_settings(
+        &self,
+        entry: &EstimatorEntry,
+        scenario: Option<Scenario<'_>>,
+        point: &Point,
+    ) -> Settings {
+        let mut layers = Vec::new();
+        if let Some(scenario) = scenario {
+            layers.extend([&scenario.common.settings, &scenario.own.settings]);
+            layers.extend(self.overrides.quick.then_some(&self.file.quick.settings));
+        }
+        let layers = layers.into_iter().filter_map(|by_id| by_id.get(entry.id()));
+        layers
+            .fold(entry.settings.clone(), Settings::overridden_by)
+            .overridden_by(&Settings::of(point))
+    }
+
+    /// Points an `error` in building the estimator `id` at the layer that gave the setting at fault, or
+    /// else at the estimator's name.
+    fn locate_estimator_error(
+        &self,
+        error: &Error,
+        id: &str,
+        path: &[&str],
+        scenario: Option<Scenario<'_>>,
+    ) -> StudyError {
+        let mut paths = Vec::new();
+        if let Some(key) = setting_at_fault(error) {
+            paths.push([path, &["sweep", key]].concat());
+            if let Some(scenario) = scenario {
+                paths.extend(self.overrides.quick.then(|| vec!["quick", "settings", id, key]));
+                paths.extend(scenario.key_paths(&["settings", id, key]));
+            }
+            paths.push([path, &["settings", key]].concat());
+        }
+        paths.push([path, &["name"]].concat());
+        self.source.error_at_first(&paths, &error.to_string())
+    }
+
+    /// Checks and collects the rank and bootstrap options of `entry`.
+    fn resolve_steps(&self, entry: &EstimatorEntry, path: &[&str]) -> Result<Steps> {
+        let &EstimatorEntry { rank, select_rank, bootstrap, .. } = entry;
+        let (min, max) = Bootstrap::OFFERED.into_inner();
+        if bootstrap.is_some_and(|count| count < min as usize || count > max as usize) {
+            let fault = format!("`bootstrap` is from {min} to {max} resamples");
+            return Err(self.key_error(path, "bootstrap", &fault));
+        }
+        if rank.is_some_and(|rank| rank == 0 || select_rank.is_some()) {
+            let fault = "`rank` is a whole number from 1, and does not go with `select_rank`";
+            return Err(self.key_error(path, "rank", fault));
+        }
+        Ok(Steps { rank, select_rank, bootstrap })
     }
 }

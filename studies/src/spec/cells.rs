@@ -4,252 +4,274 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use latentkit_estimators::Settings;
 use latentkit_estimators::words::unknown_name;
-use serde_json::Value;
+use latentkit_estimators::{Error, Settings};
 
-use super::file::{SCENARIO_KEYS, Size};
-use super::resolved::{Part, Parts, Source};
-use super::resolver::{Resolver, Scenario, setting_named};
+use super::file::{SCENARIO_KEYS, SampleSize};
+use super::resolved::{CellParts, DataSource, FIT_RANK, Part};
+use super::resolver::{Resolver, Scenario, setting_at_fault};
 use super::sweep::{self, Point};
 use crate::design::Cell;
 use crate::error::{Result, StudyError};
-use crate::models::DataModel;
 
+const DEFAULT_MODEL: &str = "low-rank";
 const DEFAULT_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
-
 const DEFAULT_REPLICATES: usize = 20;
 
-/// Without a `[quick]` table, `--quick` keeps this many of the smallest sizes, and of the replicates.
+/// Unless `[quick]` says otherwise, the quick version has this many of the smallest sizes, and at most
+/// this many replicates.
 const QUICK_SIZES: usize = 3;
-
 const QUICK_REPLICATES: usize = 5;
 
+/// A multiple of n that is this close to a whole number, relatively, is sent to a program as one.
+const INTEGER_TOLERANCE: f64 = 1e-9;
+
+/// The parameters that a study file gives to the data model of one cell.
+struct GivenParameters<'a> {
+    /// Those that do not depend on n, including the swept ones.
+    fixed: Point,
+    /// The point of the sweep.
+    point: &'a Point,
+    /// Those that grow with n, each with its ratio to n.
+    per_n: &'a BTreeMap<String, f64>,
+}
+
+impl GivenParameters<'_> {
+    /// The values at sample size `n`. A growing parameter is rounded if `is_count` holds for its name and value.
+    fn at_size(&self, n: usize, is_count: impl Fn(&str, f64) -> bool) -> Settings {
+        let mut values = self.fixed.clone();
+        for (name, ratio) in self.per_n {
+            // Thirteen digits remove the rounding error of the product, so that 0.1 × 30 is 3.
+            let value: f64 = format!("{:.12e}", ratio * n as f64).parse().unwrap_or(0.0);
+            let is_count = value.is_finite() && is_count(name, value);
+            values.insert(
+                name.clone(),
+                if is_count { (value.round() as u64).into() } else { value.into() },
+            );
+        }
+        Settings::of(&values)
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.fixed.contains_key(name) || self.per_n.contains_key(name)
+    }
+
+    /// The key of the scenario under which the parameter `name` is written.
+    fn key_holding<'n>(&self, name: &'n str) -> &'n str {
+        if self.point.contains_key(name) {
+            "sweep"
+        } else if self.per_n.contains_key(name) {
+            "per_n"
+        } else {
+            name
+        }
+    }
+}
+
 impl Resolver<'_> {
-    pub(super) fn cell(&self, scenario: Scenario<'_>, point: &Point) -> Result<(Cell, Parts)> {
-        let mut given: Point = [&scenario.common.parameters, &scenario.own.parameters, point]
-            .into_iter()
-            .flat_map(Point::clone)
-            .collect();
-        let fit_rank = match given.shift_remove("fit_rank") {
+    /// The cell of `scenario` at one `point` of its sweep. Its swept columns are left to be filled in.
+    pub(super) fn resolve_cell(
+        &self,
+        scenario: Scenario<'_>,
+        point: &Point,
+    ) -> Result<(Cell, CellParts)> {
+        let layers = [&scenario.common.parameters, &scenario.own.parameters, point];
+        let mut fixed: Point = layers.into_iter().flat_map(Point::clone).collect();
+        let fit_rank = match fixed.shift_remove(FIT_RANK) {
             Some(swept) => Some(swept.as_u64().unwrap_or(0) as usize),
-            None => scenario.get(|entry| entry.fit_rank),
+            None => scenario.inherited(|entry| entry.fit_rank),
         };
-        let (sizes, per_n) =
-            (self.sizes(scenario)?, scenario.get(|entry| entry.per_n.clone()).unwrap_or_default());
-        if let Some((name, _)) = per_n.iter().find(|(name, share)| {
-            point.contains_key(*name)
-                || scenario.own.parameters.contains_key(*name)
-                || !(share.is_finite() && **share > 0.0)
-        }) {
-            return Err(self.scenario_error(scenario, &["per_n"], &format!("`{name}` in `per_n` must be a positive multiple of n, and be given no other value")));
+        let sizes = self.resolve_sizes(scenario)?;
+        let per_n = self.resolve_per_n(scenario, point)?;
+        let given = GivenParameters { fixed, point, per_n: &per_n };
+        let largest = sizes[sizes.len() - 1];
+
+        let mut sources = BTreeMap::new();
+        if per_n.is_empty() {
+            sources.insert(None, self.resolve_source(scenario, &given, largest)?);
+        } else {
+            for &n in &sizes {
+                sources.insert(Some(n), self.resolve_source(scenario, &given, n)?);
+            }
         }
-        let at_size = |n: usize| {
-            let grown = per_n.iter().map(|(name, share)| {
-                (
-                    name.clone(),
-                    Value::from(format!("{:.12e}", share * n as f64).parse().unwrap_or(0.0)),
-                )
-            });
-            Ok((
-                n,
-                self.source_of(
-                    scenario,
-                    given.clone().into_iter().chain(grown).collect(),
-                    point,
-                    &per_n,
-                )?,
-            ))
-        };
-        let sources: BTreeMap<usize, Source> = if per_n.is_empty() { &[0] } else { &sizes[..] }
-            .iter()
-            .copied()
-            .map(at_size)
-            .collect::<Result<_>>()?;
-        let narrowest = sources
-            .values()
-            .map(|source| source.shape.0)
-            .min()
-            .filter(|&columns| columns > 0)
-            .unwrap_or(usize::MAX);
-        if fit_rank.is_some_and(|rank| !(1..=narrowest).contains(&rank)) {
-            return Err(self.scenario_error(
-                scenario,
-                &["fit_rank"],
-                &format!("`fit_rank` must be from 1 to the number of columns, {narrowest}"),
-            ));
+        let known_columns = sources.values().map(|source| source.columns).min().filter(|&d| d > 0);
+        let max_rank = known_columns.unwrap_or(usize::MAX);
+        if fit_rank.is_some_and(|rank| rank == 0 || rank > max_rank) {
+            let fault = format!("`fit_rank` must be from 1 to the number of columns, {max_rank}");
+            return Err(self.scenario_error(scenario, &[FIT_RANK], &fault));
         }
-        let (estimators, fitters) = self.arms(scenario)?.into_iter().unzip();
-        let (largest, parts) = (sizes[sizes.len() - 1], Parts { sources, fit_rank, fitters });
-        let (model, parameters, fingerprint, command) = match &parts.source(largest).model {
+        let (arms, estimators) = self.scenario_arms(scenario)?.into_iter().unzip();
+        let parts = CellParts { sources, fit_rank, estimators };
+
+        let source = parts.source(largest);
+        let (model, parameters, fingerprint) = match &source.model {
             Part::Linked(model) => (
                 model.name(),
                 model.parameters(),
                 self.registry.fingerprint(model.name(), model.revision()),
-                Vec::new(),
             ),
             Part::Command(spec) => {
-                ("command", spec.settings.clone(), self.fingerprint(spec), spec.command.clone())
+                ("command", spec.settings.clone(), self.command_fingerprint(spec))
             }
         };
-        let fixed: Point = parameters
+        let constant_parameters: Point = parameters
             .names()
             .filter(|name| !per_n.contains_key(*name))
             .filter_map(|name| Some((name.to_owned(), parameters.value(name)?)))
             .collect();
-        let unused: Vec<String> = parts
-            .source(largest)
-            .model
-            .linked()
-            .iter()
-            .flat_map(|model| model.idle())
-            .map(str::to_owned)
-            .collect();
-        let by_name: BTreeMap<String, String> =
-            point.iter().map(|(name, value)| (name.clone(), sweep::text(value))).collect();
+        let inactive =
+            source.model.as_linked().map(|model| model.inactive_parameters()).unwrap_or_default();
+        let inactive: Vec<String> = inactive.into_iter().map(str::to_owned).collect();
+        let mut sorted_point = sweep::to_pairs(point);
+        sorted_point.sort();
         let cell = Cell {
-            scenario: scenario.own.name.clone().unwrap_or_default(),
+            scenario: scenario.name().to_owned(),
             swept: Vec::new(),
-            point: by_name.into_iter().collect(),
+            point: sorted_point,
             model: model.to_owned(),
-            parameters: Settings::of(&fixed),
+            parameters: Settings::of(&constant_parameters),
             fingerprint,
-            columns: parts.source(largest).shape.0,
-            rank: parts.rank(largest),
+            columns: source.columns,
+            rank: parts.rank_to_fit(source.true_rank),
             sizes,
-            replicates: vec![(0, self.replicates(scenario)?)],
-            estimators,
-            command,
-            ignored_parameters: unused
+            replicates: vec![(0, self.resolve_replicates(scenario)?)],
+            estimators: arms,
+            command: source.model.as_command().map(|spec| spec.command.clone()).unwrap_or_default(),
+            ignored_parameters: inactive
                 .iter()
-                .filter(|name| given.contains_key(*name) || per_n.contains_key(*name))
+                .filter(|name| given.contains(name))
                 .cloned()
                 .collect(),
+            inactive_parameters: inactive,
             per_n,
-            inactive_parameters: unused,
         };
         Ok((cell, parts))
     }
 
-    /// The scenario's data model with the `given` parameters, of which those in `per_n` are rounded if they are counts.
-    fn source_of(
+    /// Checks and returns the parameters of `scenario` that grow with n.
+    fn resolve_per_n(
         &self,
         scenario: Scenario<'_>,
-        mut given: Point,
         point: &Point,
-        per_n: &BTreeMap<String, f64>,
-    ) -> Result<Source> {
-        let round = |given: &mut Point, is_count: &dyn Fn(&str, f64) -> bool| {
-            for (name, value) in given.iter_mut().filter(|(name, _)| per_n.contains_key(*name)) {
-                *value = value
-                    .as_f64()
-                    .filter(|&number| is_count(name, number))
-                    .map_or(value.clone(), |number| (number.round() as u64).into());
+    ) -> Result<BTreeMap<String, f64>> {
+        let per_n = scenario.inherited(|entry| entry.per_n.clone()).unwrap_or_default();
+        for (name, &ratio) in &per_n {
+            let has_other_value =
+                point.contains_key(name) || scenario.own.parameters.contains_key(name);
+            if has_other_value || !(ratio.is_finite() && ratio > 0.0) {
+                let fault = format!(
+                    "`{name}` in `per_n` must be a positive multiple of n, and be given no other value"
+                );
+                return Err(self.scenario_error(scenario, &["per_n"], &fault));
             }
-        };
-        if let Some(command) = scenario.own.command.as_ref().or(scenario
-            .common
-            .command
-            .as_ref()
-            .filter(|_| scenario.own.model.is_none()))
-        {
-            round(&mut given, &|name, number| {
-                ["dim", "rank"].contains(&name) || (number - number.round()).abs() < 1e-9 * number
-            });
-            let (id, path) =
-                (scenario.own.name.as_deref().unwrap_or_default(), ["scenario", scenario.position]);
-            if scenario.own.model.is_some() {
+        }
+        Ok(per_n)
+    }
+
+    /// The data model of `scenario` for samples of `n` rows: an outside program, or a model in the registry.
+    fn resolve_source(
+        &self,
+        scenario: Scenario<'_>,
+        given: &GivenParameters<'_>,
+        n: usize,
+    ) -> Result<DataSource> {
+        let path = ["scenario", scenario.index];
+        let command = match (&scenario.own.model, &scenario.own.command) {
+            (Some(_), Some(_)) => {
                 return Err(self
                     .source
                     .error(&path, "a scenario has a `model` or a `command`, and not both"));
             }
-            let spec = self.command(
-                id,
-                &path,
-                (command, scenario.get(|entry| entry.timeout)),
-                Settings::of(&given),
-            )?;
-            return Ok(Source { model: Part::Command(spec), shape: (0, 0) });
-        }
-        let name = scenario.get(|entry| entry.model.as_deref()).unwrap_or("low-rank");
-        let default = self
-            .registry
-            .model(name, &Settings::default())
-            .map_err(|error| self.scenario_error(scenario, &["model"], &error.to_string()))?;
-        let refuse = |key: &str, message: &str| {
-            let place = if point.contains_key(key) {
-                "sweep"
-            } else if per_n.contains_key(key) {
-                "per_n"
-            } else {
-                key
-            };
-            self.scenario_error(scenario, &[place], message)
+            (Some(_), None) => None,
+            (None, _) => scenario.inherited(|entry| entry.command.as_ref()),
         };
-        let parameters = default.parameters();
-        let known: Vec<&str> = parameters.names().chain(SCENARIO_KEYS).collect();
-        if let Some(key) = given.keys().find(|key| !known.contains(&key.as_str())) {
-            return Err(refuse(key, &unknown_name("key", key, &known)));
-        }
-        round(&mut given, &|name, _| parameters.value::<Option<u64>>(name).is_some());
-        let open = |model: Arc<dyn DataModel>| {
-            Ok(model
-                .opened(
-                    self.source.folder.as_deref().unwrap_or(Path::new(".")),
-                    self.registry.estimators(),
-                )?
-                .map_or(model, Arc::from))
+        let Some(command) = command else {
+            return self.registered_source(scenario, given, n);
         };
-        let model =
-            self.registry.model(name, &Settings::of(&given)).and_then(open).map_err(|error| {
-                refuse(setting_named(&error).unwrap_or("model"), &error.to_string())
-            })?;
-        Ok(Source { shape: (model.columns(), model.rank()), model: Part::Linked(model) })
+        // A program does not declare the types of its parameters.
+        let parameters = given.at_size(n, |name, value| {
+            ["dim", "rank"].contains(&name)
+                || (value - value.round()).abs() < INTEGER_TOLERANCE * value
+        });
+        let timeout = scenario.inherited(|entry| entry.timeout);
+        let spec = self.command_spec(scenario.name(), &path, command, timeout, parameters)?;
+        Ok(DataSource { model: Part::Command(spec), columns: 0, true_rank: 0 })
     }
 
-    fn sizes(&self, scenario: Scenario<'_>) -> Result<Vec<usize>> {
-        let listed = |sizes: &Vec<Size>| sizes.iter().map(|size| size.0).collect::<Vec<_>>();
+    /// The registry's data model that `scenario` names, configured for samples of `n` rows.
+    fn registered_source(
+        &self,
+        scenario: Scenario<'_>,
+        given: &GivenParameters<'_>,
+        n: usize,
+    ) -> Result<DataSource> {
+        let parameter_error = |name: &str, message: &str| {
+            self.scenario_error(scenario, &[given.key_holding(name)], message)
+        };
+        let located = |error: Error| {
+            parameter_error(setting_at_fault(&error).unwrap_or("model"), &error.to_string())
+        };
+        let name = scenario.inherited(|entry| entry.model.as_deref()).unwrap_or(DEFAULT_MODEL);
+        let defaults =
+            self.registry.model(name, &Settings::default()).map_err(located)?.parameters();
+        let known: Vec<&str> = defaults.names().chain(SCENARIO_KEYS).collect();
+        if let Some(key) =
+            given.fixed.keys().chain(given.per_n.keys()).find(|key| !known.contains(&key.as_str()))
+        {
+            return Err(parameter_error(key, &unknown_name("key", key, &known)));
+        }
+        let parameters = given.at_size(n, |name, _| defaults.value::<Option<u64>>(name).is_some());
+        let model = self.registry.model(name, &parameters).map_err(located)?;
+        let folder = self.source.folder.as_deref().unwrap_or(Path::new("."));
+        let loaded = model.load_files(folder, self.registry.estimators()).map_err(located)?;
+        let model = loaded.map_or(model, Arc::from);
+        Ok(DataSource {
+            columns: model.columns(),
+            true_rank: model.rank(),
+            model: Part::Linked(model),
+        })
+    }
+
+    /// The ascending sample sizes: those of the overrides, of `[quick]`, of the scenario or of the study,
+    /// whichever is first given.
+    fn resolve_sizes(&self, scenario: Scenario<'_>) -> Result<Vec<usize>> {
+        let overridden = &self.overrides.sizes;
         let quick = self.file.quick.sizes.as_ref().filter(|_| self.overrides.quick);
         let written =
-            quick.or(scenario.get(|entry| entry.sizes.as_ref())).or(self.file.sizes.as_ref());
-        let mut sizes =
-            self.overrides.sizes.clone().or(written.map(listed)).unwrap_or(DEFAULT_SIZES.to_vec());
+            quick.or(scenario.inherited(|entry| entry.sizes.as_ref())).or(self.file.sizes.as_ref());
+        let mut sizes = match (overridden, written) {
+            (Some(sizes), _) => sizes.clone(),
+            (None, Some(sizes)) => sizes.iter().map(|&SampleSize(n)| n).collect(),
+            (None, None) => DEFAULT_SIZES.to_vec(),
+        };
         sizes.sort_unstable();
         sizes.dedup();
-        if self.overrides.quick && quick.is_none() && self.overrides.sizes.is_none() {
+        if self.overrides.quick && quick.is_none() && overridden.is_none() {
             sizes.truncate(QUICK_SIZES);
         }
-        match (sizes.first(), &self.overrides.sizes) {
-            (Some(2..), _) => Ok(sizes),
-            (_, Some(_)) => Err(StudyError::invalid_override(
-                "sizes",
-                " a sample size is a whole number from 2",
-            )),
-            (_, None) => {
-                Err(self.scenario_error(scenario, &["sizes"], "list at least one sample size"))
+        match sizes.first() {
+            Some(2..) => Ok(sizes),
+            _ if overridden.is_some() => {
+                Err(StudyError::invalid_override("sizes", "a sample size is a whole number from 2"))
             }
+            _ => Err(self.scenario_error(scenario, &["sizes"], "list at least one sample size")),
         }
     }
 
-    fn replicates(&self, scenario: Scenario<'_>) -> Result<usize> {
-        let written = scenario
-            .get(|entry| entry.replicates)
+    /// The number of replicates, with the same order of precedence as the sizes.
+    fn resolve_replicates(&self, scenario: Scenario<'_>) -> Result<usize> {
+        let mut written = scenario
+            .inherited(|entry| entry.replicates)
             .or(self.file.replicates)
             .unwrap_or(DEFAULT_REPLICATES);
-        let quick = self
-            .overrides
-            .quick
-            .then(|| self.file.quick.replicates.unwrap_or(written.min(QUICK_REPLICATES)));
-        match (self.overrides.replicates, quick.unwrap_or(written)) {
-            (Some(0), _) => {
-                Err(StudyError::invalid_override("replicates", " at least 1 is needed"))
-            }
-            (None, 0) => Err(self.scenario_error(
-                scenario,
-                &["replicates"],
-                "at least 1 replicate is needed",
-            )),
-            (asked, otherwise) => Ok(asked.unwrap_or(otherwise)),
+        if self.overrides.quick {
+            written = self.file.quick.replicates.unwrap_or(written.min(QUICK_REPLICATES));
+        }
+        let fault = "at least 1 replicate is needed";
+        match self.overrides.replicates {
+            Some(0) => Err(StudyError::invalid_override("replicates", fault)),
+            None if written == 0 => Err(self.scenario_error(scenario, &["replicates"], fault)),
+            overridden => Ok(overridden.unwrap_or(written)),
         }
     }
 }

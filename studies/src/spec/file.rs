@@ -14,13 +14,13 @@ use crate::figure_options::{FigureOptions, TableOptions};
 use crate::metrics::Goal;
 
 /// The version of the study-file format that this release reads.
-const VERSION: u32 = 1;
+const VERSION: i64 = 1;
 
 /// A sample size, which may be written `1000000`, `1_000_000` or `1e6`.
 #[derive(Clone, Copy)]
-pub(super) struct Size(pub usize);
+pub(super) struct SampleSize(pub usize);
 
-impl<'de> Deserialize<'de> for Size {
+impl<'de> Deserialize<'de> for SampleSize {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         match f64::deserialize(deserializer)? {
             size if size.fract() == 0.0 && (2.0..=1e15).contains(&size) => Ok(Self(size as usize)),
@@ -31,6 +31,7 @@ impl<'de> Deserialize<'de> for Size {
     }
 }
 
+/// The top level of a study file. `docs/writing-studies.md` describes each key.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct StudyFile {
@@ -42,7 +43,7 @@ pub(super) struct StudyFile {
     pub claim: String,
     #[serde(default)]
     pub seed: u64,
-    pub sizes: Option<Vec<Size>>,
+    pub sizes: Option<Vec<SampleSize>>,
     pub replicates: Option<usize>,
     pub metrics: Option<Vec<String>>,
     #[serde(default)]
@@ -66,16 +67,17 @@ pub(super) struct StudyFile {
     pub scenario: Vec<ScenarioEntry>,
 }
 
-/// What `--quick` changes.
+/// The `[quick]` table: what the small version of the study changes.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Quick {
-    pub sizes: Option<Vec<Size>>,
+    pub sizes: Option<Vec<SampleSize>>,
     pub replicates: Option<usize>,
     pub only: BTreeMap<String, Vec<serde_json::Value>>,
     pub settings: BTreeMap<String, Settings>,
 }
 
+/// An `[[estimator]]`, or the `[reference]`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct EstimatorEntry {
@@ -83,11 +85,11 @@ pub(super) struct EstimatorEntry {
     pub id: Option<String>,
     #[serde(default)]
     pub settings: Settings,
-    pub max_n: Option<Size>,
+    pub max_n: Option<SampleSize>,
     pub command: Option<Vec<String>>,
     pub timeout: Option<f64>,
     #[serde(default)]
-    pub accepts: Vec<Extra>,
+    pub accepts: Vec<AcceptedInput>,
     pub sweep: Option<serde_json::Value>,
     pub rank: Option<usize>,
     pub select_rank: Option<RankRule>,
@@ -109,10 +111,10 @@ pub(super) struct MetricEntry {
     pub data: bool,
 }
 
-/// What an outside command takes beyond complete rows.
+/// An input that an outside estimator takes, beyond complete and unweighted rows.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Extra {
+pub(super) enum AcceptedInput {
     Missing,
     Weights,
     Targets,
@@ -124,7 +126,7 @@ pub(super) enum Extra {
 pub(super) struct ScenarioEntry {
     pub name: Option<String>,
     pub model: Option<String>,
-    pub sizes: Option<Vec<Size>>,
+    pub sizes: Option<Vec<SampleSize>>,
     pub replicates: Option<usize>,
     pub fit_rank: Option<usize>,
     pub estimators: Option<Vec<String>>,
@@ -134,6 +136,7 @@ pub(super) struct ScenarioEntry {
     pub command: Option<Vec<String>>,
     pub timeout: Option<f64>,
     pub per_n: Option<BTreeMap<String, f64>>,
+    /// Every other key is a parameter of the data model.
     #[serde(flatten)]
     pub parameters: serde_json::Map<String, serde_json::Value>,
 }
@@ -155,6 +158,7 @@ pub(super) const SCENARIO_KEYS: [&str; 12] = [
 ];
 
 impl EstimatorEntry {
+    /// The name in the results, which is the estimator's own unless the entry gives another.
     pub(super) fn id(&self) -> &str {
         self.id.as_deref().unwrap_or(&self.name)
     }
@@ -162,16 +166,22 @@ impl EstimatorEntry {
 
 impl StudyFile {
     pub(super) fn parse(source: &StudyText) -> Result<Self> {
-        let refuse = |error: toml::de::Error| {
-            source.error_in(error.span(), &reword_serde_error(error.message()))
+        let located = |error: toml::de::Error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            source.error_at_offset(offset, &reword_serde_error(error.message()))
         };
         // The version comes first, since a newer file may have keys that this release does not know.
-        let table: toml::Table = source.text.parse().map_err(refuse)?;
-        match table.get("version").map(toml::Value::as_integer) {
-            Some(None) => Err(source.error(&["version"], "the version is a whole number, without quotes")),
-            Some(Some(version)) if version == i64::from(VERSION) => toml::from_str(&source.text).map_err(refuse),
-            Some(_) => Err(source.error(&["version"], &format!("this release reads version {VERSION} of the study format only; a later version needs a later latentkit"))),
-            None => Err(source.error(&[], &format!("the file must begin with `version = {VERSION}`"))),
-        }
+        let table: toml::Table = source.text.parse().map_err(located)?;
+        let fault = match table.get("version") {
+            Some(toml::Value::Integer(VERSION)) => {
+                return toml::from_str(&source.text).map_err(located);
+            }
+            Some(toml::Value::Integer(_)) => format!(
+                "this release reads version {VERSION} of the study format only; a later version needs a later latentkit"
+            ),
+            Some(_) => "the version is a whole number, without quotes".to_owned(),
+            None => format!("the file must begin with `version = {VERSION}`"),
+        };
+        Err(source.error(&["version"], &fault))
     }
 }

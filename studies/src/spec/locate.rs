@@ -1,6 +1,8 @@
 //! Finds the line of a study file that a mistake is on.
+//!
+//! A place in the file is given as a *key path*: table keys and array indices from the root, such as
+//! `["estimator", "0", "name"]`.
 
-use std::ops::Range;
 use std::path::PathBuf;
 
 use toml::de::{DeTable, DeValue};
@@ -11,51 +13,47 @@ use crate::error::{StudyError, StudyErrorKind};
 #[derive(Clone)]
 pub(crate) struct StudyText {
     pub text: String,
-    /// Its name in messages.
+    /// The file's name in messages.
     pub origin: String,
-    /// Where its outside commands run; `None` for the current folder.
+    /// The folder where its outside programs run, or `None` for the current one.
     pub folder: Option<PathBuf>,
 }
 
 impl StudyText {
-    /// The error for a mistake at `path`, a chain of keys and list positions. If the chain breaks off,
-    /// the line is that of its last link.
+    /// The error for a mistake at `path`. If the file lacks that key, the line is that of its nearest ancestor.
     pub(super) fn error(&self, path: &[&str], message: &str) -> StudyError {
-        self.error_in(self.follow(path).0, message)
+        let offset = self.offsets_along(path).last().copied().unwrap_or(0);
+        self.error_at_offset(offset, message)
     }
 
-    /// The error for a mistake at the first of `paths` that is in the file, or else at the last.
+    /// The error for a mistake at the first of `paths` that is in the file, or else at the last of them.
     pub(super) fn error_at_first(&self, paths: &[Vec<&str>], message: &str) -> StudyError {
-        let found = paths.iter().find(|path| self.follow(path).1).or(paths.last());
-        self.error(found.map_or(&[], Vec::as_slice), message)
+        let exists = |path: &&Vec<&str>| self.offsets_along(path).len() == path.len();
+        let path = paths.iter().find(exists).or(paths.last());
+        self.error(path.map_or(&[], Vec::as_slice), message)
     }
 
-    pub(super) fn error_in(&self, span: Option<Range<usize>>, message: &str) -> StudyError {
-        let before =
-            span.map_or(&[][..], |span| &self.text.as_bytes()[..span.start.min(self.text.len())]);
-        let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+    /// The error for a mistake at the byte `offset` of the text.
+    pub(super) fn error_at_offset(&self, offset: usize, message: &str) -> StudyError {
+        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         StudyError::new(StudyErrorKind::InvalidStudy, message).at_line(&self.origin, line)
     }
 
-    /// The span of the deepest link of `path` that exists, and whether that is its end.
-    fn follow(&self, path: &[&str]) -> (Option<Range<usize>>, bool) {
-        let Ok(root) = DeTable::parse(&self.text) else {
-            return (None, false);
-        };
+    /// The byte offset of the value at each step of `path`, for as many steps as exist in the file.
+    fn offsets_along(&self, path: &[&str]) -> Vec<usize> {
+        let mut offsets = Vec::new();
+        let Ok(root) = DeTable::parse(&self.text) else { return offsets };
         let root = DeValue::Table(root.into_inner());
-        let (mut value, mut span) = (&root, None);
-        for &link in path {
-            let next = match value {
-                DeValue::Array(items) => {
-                    link.parse().ok().and_then(|index: usize| items.get(index))
-                }
-                _ => value.get(link),
+        let mut value = &root;
+        for &key in path {
+            let child = match value {
+                DeValue::Array(items) => key.parse().ok().and_then(|index: usize| items.get(index)),
+                _ => value.get(key),
             };
-            let Some(next) = next else {
-                return (span, false);
-            };
-            (value, span) = (next.get_ref(), Some(next.span()));
+            let Some(child) = child else { break };
+            offsets.push(child.span().start);
+            value = child.get_ref();
         }
-        (span, true)
+        offsets
     }
 }

@@ -1,17 +1,19 @@
-//! A study file, checked and resolved.
+//! Reads a study file, checks it against the registry, and resolves it into a design.
 
 mod arms;
 mod cells;
 mod file;
+mod filter;
 mod locate;
+mod metrics;
 mod overrides;
 mod resolve;
 mod resolved;
 mod resolver;
-mod select;
 mod sweep;
+mod validate;
 
 pub(crate) use locate::StudyText;
 pub use overrides::Overrides;
 pub(crate) use resolve::resolve;
-pub(crate) use resolved::{Part, Resolved, Source};
+pub(crate) use resolved::{CellParts, DataSource, FIT_RANK, Part, ResolvedStudy};

@@ -1,6 +1,6 @@
 //! Changes to a study as written.
 
-/// Changes to a study as written: the command line's `--quick`, `--sizes`, `--replicates`, `--only` and `--seed`.
+/// Changes to a study as written. Each field is an option of the same name in the command line and in Python.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Overrides {
@@ -10,34 +10,40 @@ pub struct Overrides {
     pub sizes: Option<Vec<usize>>,
     /// The replicates of every scenario.
     pub replicates: Option<usize>,
-    /// (column, value) pairs to keep. A column given twice keeps both values.
+    /// The (column, value) pairs of the rows to keep. A column given twice keeps both values.
     pub only: Vec<(String, String)>,
-    /// The seed.
+    /// The seed that all others derive from.
     pub seed: Option<u64>,
     /// Store every estimate of each fit, and not only those of true values.
     pub keep_estimates: bool,
 }
 
 impl Overrides {
-    /// The words after the program's name that run `study` with these changes.
+    /// The command-line arguments that run `study` with these changes. A manifest stores them.
     #[doc(hidden)]
     pub fn command(&self, study: &str, allow_commands: bool) -> Vec<String> {
-        let Self { quick, sizes, replicates, only, seed, keep_estimates } = self;
-        let listed =
-            |sizes: &Vec<usize>| sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
-        let valued = [
-            ("--sizes", sizes.as_ref().map(listed)),
-            ("--replicates", replicates.map(|count| count.to_string())),
-            ("--seed", seed.map(|seed| seed.to_string())),
-        ];
-        let filters =
-            only.iter().map(|(column, value)| ("--only", Some(format!("{column}={value}"))));
-        let valued = valued.into_iter().chain(filters);
         let mut words = ["study", "run", study].map(str::to_owned).to_vec();
-        words.extend(quick.then(|| "--quick".to_owned()));
-        words.extend(valued.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
-        words.extend(keep_estimates.then(|| "--keep-estimates".to_owned()));
+        words.extend(self.quick.then(|| "--quick".to_owned()));
+        if let Some(sizes) = &self.sizes {
+            let sizes: Vec<String> = sizes.iter().map(usize::to_string).collect();
+            words.extend(["--sizes".to_owned(), sizes.join(",")]);
+        }
+        if let Some(replicates) = self.replicates {
+            words.extend(["--replicates".to_owned(), replicates.to_string()]);
+        }
+        if let Some(seed) = self.seed {
+            words.extend(["--seed".to_owned(), seed.to_string()]);
+        }
+        for (column, value) in &self.only {
+            words.extend(["--only".to_owned(), format!("{column}={value}")]);
+        }
+        words.extend(self.keep_estimates.then(|| "--keep-estimates".to_owned()));
         words.extend(allow_commands.then(|| "--allow-commands".to_owned()));
         words
+    }
+
+    /// Whether `only` filters on `column`.
+    pub(super) fn filters_on(&self, column: &str) -> bool {
+        self.only.iter().any(|(name, _)| name == column)
     }
 }

@@ -1,4 +1,4 @@
-//! A design, with the live objects that carry it out.
+//! A design, with the estimators, data models and metrics that carry it out.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,23 +10,29 @@ use crate::metrics::Metric;
 use crate::models::DataModel;
 use crate::outside::CommandSpec;
 
-/// An estimator, a data model or a metric: code in this program, or another program.
+/// The key of a scenario that sets the rank to fit. It can be swept like a parameter of the data model.
+pub(crate) const FIT_RANK: &str = "fit_rank";
+
+/// An estimator, a data model or a metric.
 #[allow(clippy::large_enum_variant, reason = "a study has only a few parts")]
 pub(crate) enum Part<T: ?Sized> {
+    /// Code that is linked into this program.
     Linked(Arc<T>),
+    /// An outside program.
     Command(CommandSpec),
 }
 
 impl<T: ?Sized> Part<T> {
-    pub(crate) fn command(&self) -> Option<&CommandSpec> {
+    pub(crate) fn as_command(&self) -> Option<&CommandSpec> {
         if let Self::Command(spec) = self { Some(spec) } else { None }
     }
 
-    pub(crate) fn linked(&self) -> Option<&T> {
+    pub(crate) fn as_linked(&self) -> Option<&T> {
         if let Self::Linked(part) = self { Some(part) } else { None }
     }
 }
 
+// A derived implementation would require `T: Clone`.
 impl<T: ?Sized> Clone for Part<T> {
     fn clone(&self) -> Self {
         match self {
@@ -36,43 +42,55 @@ impl<T: ?Sized> Clone for Part<T> {
     }
 }
 
-/// A data model as it is at some size.
+/// A configured data model, and the shape of what it draws.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct DataSource {
     pub model: Part<dyn DataModel>,
-    /// The columns and the true rank; 0 until an outside data model has shown them.
-    pub shape: (usize, usize),
+    /// The number of columns. For a model that does not state its shape, it is 0 until the model is probed.
+    pub columns: usize,
+    pub true_rank: usize,
 }
 
-/// The live objects behind one cell of the design.
+/// The data model and the estimators behind one cell of the design.
 #[derive(Clone)]
-pub(crate) struct Parts {
-    /// By size, or one for all under the size 0.
-    pub sources: BTreeMap<usize, Source>,
+pub(crate) struct CellParts {
+    /// A source for each sample size if parameters grow with n, and otherwise one under the key `None`.
+    pub sources: BTreeMap<Option<usize>, DataSource>,
     /// The rank asked of the estimators, if it is not the true one.
     pub fit_rank: Option<usize>,
-    pub fitters: Vec<Part<dyn Estimator>>,
+    /// An estimator for each arm.
+    pub estimators: Vec<Part<dyn Estimator>>,
 }
 
-impl Parts {
-    pub(crate) fn source(&self, n: usize) -> &Source {
-        self.sources.get(&n).unwrap_or_else(|| &self.sources[&0])
+impl CellParts {
+    /// The source of samples of `n` rows.
+    pub(crate) fn source(&self, n: usize) -> &DataSource {
+        self.sources.get(&Some(n)).unwrap_or_else(|| &self.sources[&None])
     }
 
-    pub(crate) fn rank(&self, n: usize) -> usize {
-        self.fit_rank.unwrap_or(self.source(n).shape.1.max(1))
+    /// The rank asked of the estimators when the data has `true_rank`. It is 1 for pure noise.
+    pub(crate) fn rank_to_fit(&self, true_rank: usize) -> usize {
+        self.fit_rank.unwrap_or(true_rank.max(1))
     }
 }
 
+/// The Monte Carlo standard error to reach, and the most replicates to spend on it.
+#[derive(Clone, Copy)]
+pub(crate) struct PrecisionTarget {
+    pub mcse: f64,
+    pub max_replicates: usize,
+}
+
+/// A study that is ready to run.
 #[derive(Clone)]
-pub(crate) struct Resolved {
+pub(crate) struct ResolvedStudy {
     pub design: Design,
-    /// One for each cell.
-    pub parts: Vec<Parts>,
+    /// The parts of each cell of the design.
+    pub parts: Vec<CellParts>,
     pub reference: Option<Part<dyn Estimator>>,
-    /// One for each of the design's metrics.
+    /// The code of each metric of the design.
     pub metrics: Vec<Part<dyn Metric>>,
+    /// Whether any metric needs the true latents or held-out rows.
     pub needs_held_out: bool,
-    /// The Monte Carlo error to reach, and the most replicates to spend on it.
-    pub target: Option<(f64, usize)>,
+    pub precision_target: Option<PrecisionTarget>,
 }

@@ -15,40 +15,48 @@ use crate::hash::StableHash;
 use crate::outside::CommandSpec;
 use crate::registry::Registry;
 
-const DEFAULT_TIMEOUT: f64 = 600.0;
+const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
 
+/// This is about three years. A much longer timeout would overflow a deadline.
+const MAX_TIMEOUT_SECONDS: f64 = 1e8;
+
+/// A parsed study file, with everything that is needed to turn its entries into a design.
 pub(super) struct Resolver<'a> {
     pub file: &'a StudyFile,
     pub source: &'a StudyText,
     pub registry: &'a Registry,
     pub overrides: &'a Overrides,
-    /// Of the outside commands, so that each is read once.
+    /// A cache of the outside commands' fingerprints, so that their files are read once.
     pub fingerprints: RefCell<BTreeMap<String, String>>,
 }
 
-/// A scenario, with its position in the file.
+/// A `[[scenario]]` together with the `[common]` table that it falls back on.
 #[derive(Clone, Copy)]
 pub(super) struct Scenario<'a> {
-    pub position: &'a str,
+    /// The scenario's index in the file, as a step of a key path.
+    pub index: &'a str,
     pub own: &'a ScenarioEntry,
     pub common: &'a ScenarioEntry,
 }
 
 impl<'a> Scenario<'a> {
-    pub(super) fn get<T>(&self, field: impl Fn(&'a ScenarioEntry) -> Option<T>) -> Option<T> {
+    pub(super) fn name(&self) -> &'a str {
+        self.own.name.as_deref().unwrap_or_default()
+    }
+
+    /// The scenario's own value of a `field`, or else that of `[common]`.
+    pub(super) fn inherited<T>(&self, field: impl Fn(&'a ScenarioEntry) -> Option<T>) -> Option<T> {
         field(self.own).or_else(|| field(self.common))
     }
 
-    /// The places where the scenario's `keys` may be written.
-    pub(super) fn paths<'k>(&self, keys: &[&'k str]) -> Vec<Vec<&'k str>>
-    where
-        'a: 'k,
-    {
-        vec![[&["scenario", self.position], keys].concat(), [&["common"], keys].concat()]
+    /// The key paths at which `keys` may be written for this scenario: in its own table, or in `[common]`.
+    pub(super) fn key_paths(&self, keys: &[&'a str]) -> Vec<Vec<&'a str>> {
+        vec![[&["scenario", self.index], keys].concat(), [&["common"], keys].concat()]
     }
 }
 
-pub(super) fn setting_named(error: &Error) -> Option<&str> {
+/// The name of the setting or parameter that `error` is about, if it is about one.
+pub(super) fn setting_at_fault(error: &Error) -> Option<&str> {
     match error.place() {
         Place::Setting(name) => Some(name),
         _ => None,
@@ -56,66 +64,71 @@ pub(super) fn setting_named(error: &Error) -> Option<&str> {
 }
 
 impl<'a> Resolver<'a> {
+    /// The error for a mistake at `keys`, which may be written in `scenario`, in `[common]` or at the top level.
     pub(super) fn scenario_error(
         &self,
         scenario: Scenario<'_>,
         keys: &[&str],
         message: &str,
     ) -> StudyError {
-        let mut paths = scenario.paths(keys);
-        paths.extend([keys.to_vec(), vec!["scenario", scenario.position]]);
+        let mut paths = scenario.key_paths(keys);
+        paths.extend([keys.to_vec(), vec!["scenario", scenario.index]]);
         self.source.error_at_first(&paths, message)
     }
 
-    pub(super) fn ids(&self) -> Vec<&'a str> {
+    /// The error for a mistake at `key` of the table at `path`.
+    pub(super) fn key_error(&self, path: &[&str], key: &str, message: &str) -> StudyError {
+        self.source.error(&[path, &[key]].concat(), message)
+    }
+
+    pub(super) fn estimator_ids(&self) -> Vec<&'a str> {
         self.file.estimator.iter().map(EstimatorEntry::id).collect()
     }
 
-    /// Names become CSV fields, which must be safe in a spreadsheet and read back as they are.
-    pub(super) fn check_name(&self, path: &[&str], name: &str, taken: bool) -> Result<()> {
-        let fault = match name {
-            _ if name.trim().is_empty() => "a name is needed".to_owned(),
-            _ if taken => format!(
-                "`{name}` is used twice; give each its own name, or an estimator its own `id`"
-            ),
-            _ if name.contains(char::is_control) || looks_like_formula(name) => {
-                format!("{name:?} may not begin with =, +, - or @, or hold a control character")
-            }
-            _ => return Ok(()),
+    /// Checks the `name` at `path`. It becomes a CSV field, so it must be safe in a spreadsheet and read
+    /// back as it is.
+    pub(super) fn check_name(&self, path: &[&str], name: &str, is_duplicate: bool) -> Result<()> {
+        let fault = if name.trim().is_empty() {
+            "a name is needed".to_owned()
+        } else if is_duplicate {
+            format!("`{name}` is used twice; give each its own name, or an estimator its own `id`")
+        } else if name.contains(char::is_control) || looks_like_formula(name) {
+            format!("{name:?} may not begin with =, +, - or @, or hold a control character")
+        } else {
+            return Ok(());
         };
         Err(self.source.error(path, &fault))
     }
 
-    /// The program `command` of the part `id`, written at `path`.
-    pub(super) fn command(
+    /// Checks and describes the outside program of the part `id`, whose table is at `path`.
+    pub(super) fn command_spec(
         &self,
         id: &str,
         path: &[&str],
-        (command, timeout): (&[String], Option<f64>),
+        command: &[String],
+        timeout: Option<f64>,
         settings: Settings,
     ) -> Result<CommandSpec> {
-        let refuse =
-            |key: &str, fault: &str| Err(self.source.error(&[path, &[key]].concat(), fault));
-        let seconds = timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let is_broken = |name: &str| {
+        let refuse = |key: &str, fault: &str| Err(self.key_error(path, key, fault));
+        let seconds = timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let breaks_protocol = |name: &str| {
             name.contains(char::is_whitespace)
                 || settings.get(name).is_some_and(|value| value.contains(['\n', '\r']))
         };
         if command.first().is_none_or(String::is_empty) {
             return refuse("command", "a command is a list: the program, then its arguments");
-        } else if !(seconds > 0.0 && seconds <= 1e8) {
+        } else if !(seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS) {
             return refuse("timeout", "the timeout is a positive number of seconds");
-        } else if settings.names().any(is_broken) {
+        } else if settings.names().any(breaks_protocol) {
             return refuse(
                 "settings",
                 "a command's settings have one-word names and one-line values",
             );
         }
-        let (id, command, folder) = (id.to_owned(), command.to_vec(), self.source.folder.clone());
         Ok(CommandSpec {
-            id,
-            command,
-            folder,
+            id: id.to_owned(),
+            command: command.to_vec(),
+            folder: self.source.folder.clone(),
             timeout: Duration::from_secs_f64(seconds),
             accepts: Accepts::default(),
             wants_data: false,
@@ -123,23 +136,19 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// A hash of the files that a command names, and of how it is spoken to.
-    pub(super) fn fingerprint(&self, spec: &CommandSpec) -> String {
-        let (Accepts { missing, weights, targets, .. }, folder) =
-            (spec.accepts, spec.folder.clone().unwrap_or_default());
-        let terms = format!("{missing} {weights} {targets} {}", spec.timeout.as_millis());
-        let read = || {
-            spec.command
-                .iter()
-                .fold(StableHash::new().text(&terms), |hash, word| {
-                    hash.text(word).file(&folder.join(word))
-                })
-                .hexadecimal()
+    /// A hash of a command's words, of the files that they name, of the inputs that it accepts and of its timeout.
+    pub(super) fn command_fingerprint(&self, spec: &CommandSpec) -> String {
+        let Accepts { missing, weights, targets, .. } = spec.accepts;
+        let options = format!("{missing} {weights} {targets} {}", spec.timeout.as_millis());
+        let compute = || {
+            let folder = spec.folder.clone().unwrap_or_default();
+            let mut hash = StableHash::new().text(&options);
+            for word in &spec.command {
+                hash = hash.text(word).file(&folder.join(word));
+            }
+            hash.hexadecimal()
         };
-        self.fingerprints
-            .borrow_mut()
-            .entry(format!("{terms} {}", spec.command.join("\n")))
-            .or_insert_with(read)
-            .clone()
+        let key = format!("{options} {}", spec.command.join("\n"));
+        self.fingerprints.borrow_mut().entry(key).or_insert_with(compute).clone()
     }
 }

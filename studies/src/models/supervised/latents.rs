@@ -9,17 +9,17 @@ use rand::rngs::ChaCha8Rng;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::copula::Copula;
-use crate::models::distributions::Shape;
+use crate::models::distributions::BaseDistribution;
 
 choices! {
-    /// The shape of each latent.
+    /// The marginal distribution of each latent.
     pub(crate) enum Latent {
         Binary,
         Uniform,
         Laplace,
         #[serde(alias = "normal")]
         Gaussian,
-        /// An exponential less its mean.
+        /// An exponential minus its mean.
         Skewed,
         /// Uniform, and equally correlated unless the model says otherwise.
         Correlated,
@@ -29,52 +29,55 @@ choices! {
 }
 
 impl Latent {
-    /// n × d draws, each with mean 0 and variance 1, that are independent unless a `copula` joins them.
+    /// Draws n × d values with mean 0 and variance 1, whose columns are independent unless there is a
+    /// `copula`. `log_density` has the coefficients of the polynomial distribution.
     pub(super) fn draw(
         self,
-        (n, d): (usize, usize),
+        n: usize,
+        d: usize,
         copula: Option<&Copula>,
         log_density: &[f64],
         rng: &mut ChaCha8Rng,
     ) -> Mat<f64> {
         if let Some(copula) = copula {
-            let (normal, quantile) = (copula.draw((n, d), rng), self.quantile(log_density));
-            return Mat::from_fn(n, d, |i, j| quantile(normal[(i, j)]));
+            let normal = copula.draw(n, d, rng);
+            let transform = self.normal_transform(log_density);
+            return Mat::from_fn(n, d, |i, j| transform(normal[(i, j)]));
         }
-        let shape = match self {
-            Self::Binary => Shape::Binary,
-            Self::Uniform | Self::Correlated => Shape::Uniform,
-            Self::Laplace => Shape::Laplace,
-            Self::Gaussian => Shape::Gaussian,
-            Self::Skewed => Shape::Skewed,
+        let distribution = match self {
+            Self::Binary => BaseDistribution::Binary,
+            Self::Uniform | Self::Correlated => BaseDistribution::Uniform,
+            Self::Laplace => BaseDistribution::Laplace,
+            Self::Gaussian => BaseDistribution::Gaussian,
+            Self::Skewed => BaseDistribution::Skewed,
             Self::Polynomial => {
                 let density = PolynomialDensity::new(log_density);
-                return Mat::from_fn(n, d, |_, _| density.standardised(density.draw(rng)));
+                return Mat::from_fn(n, d, |_, _| density.standardise(density.draw(rng)));
             }
         };
-        shape.matrix((n, d), rng)
+        distribution.matrix(n, d, rng)
     }
 
-    /// The rising map from a standard normal value to one of this shape.
-    fn quantile(self, log_density: &[f64]) -> Box<dyn Fn(f64) -> f64 + '_> {
-        let below = |g: f64| Normal::standard().cdf(g);
+    /// The increasing map F⁻¹(Φ(g)) from a standard normal value g to one of this distribution.
+    fn normal_transform(self, log_density: &[f64]) -> Box<dyn Fn(f64) -> f64 + '_> {
+        let normal_cdf = |g: f64| Normal::standard().cdf(g);
         match self {
             Self::Binary => Box::new(f64::signum),
             Self::Uniform | Self::Correlated => {
-                Box::new(move |g| 12.0_f64.sqrt() * (below(g) - 0.5))
+                Box::new(move |g| 12.0_f64.sqrt() * (normal_cdf(g) - 0.5))
             }
             Self::Laplace => {
-                Box::new(move |g| (FRAC_1_SQRT_2 * (2.0 * below(-g.abs())).ln()).copysign(g))
+                Box::new(move |g| (FRAC_1_SQRT_2 * (2.0 * normal_cdf(-g.abs())).ln()).copysign(g))
             }
             Self::Gaussian => Box::new(|g| g),
-            Self::Skewed => Box::new(move |g| -below(-g).ln() - 1.0),
+            Self::Skewed => Box::new(move |g| -normal_cdf(-g).ln() - 1.0),
             Self::Polynomial => {
                 let density = PolynomialDensity::new(log_density);
-                let masses = density.masses_up_to_each_cell();
+                let masses = density.cumulative_masses();
                 Box::new(move |g| {
-                    let wanted = below(g) * masses[masses.len() - 1];
+                    let wanted = normal_cdf(g) * masses[masses.len() - 1];
                     let cell = masses.partition_point(|&mass| mass < wanted);
-                    density.standardised(midpoint(cell as u32))
+                    density.standardise(midpoint(cell as u32))
                 })
             }
         }
@@ -85,23 +88,24 @@ impl Latent {
 struct PolynomialDensity<'a> {
     coefficients: &'a [f64],
     /// The polynomial is nowhere above this.
-    ceiling: f64,
+    upper_bound: f64,
     mean: f64,
     deviation: f64,
 }
 
-/// Cells of the midpoint rule for the moments.
-const CELLS: u32 = 20_000;
+/// The cells of the midpoint rule on [−1, 1], which gives the moments and the quantiles.
+const GRID_CELLS: u32 = 20_000;
 
 fn midpoint(cell: u32) -> f64 {
-    -1.0 + 2.0 / f64::from(CELLS) * (f64::from(cell) + 0.5)
+    -1.0 + 2.0 / f64::from(GRID_CELLS) * (f64::from(cell) + 0.5)
 }
 
 impl<'a> PolynomialDensity<'a> {
     fn new(coefficients: &'a [f64]) -> Self {
-        let step = 2.0 / f64::from(CELLS);
-        let nodes = || (0..CELLS).map(midpoint);
-        let steepest: f64 =
+        let step = 2.0 / f64::from(GRID_CELLS);
+        let nodes = || (0..GRID_CELLS).map(midpoint);
+        // This bounds the derivative, and so how far the polynomial can rise between two nodes.
+        let max_slope: f64 =
             coefficients.iter().zip(1..).map(|(a, power)| a.abs() * f64::from(power)).sum();
         let highest = nodes().map(|t| polynomial(coefficients, t)).fold(f64::MIN, f64::max);
         let moment = |power: i32| -> f64 {
@@ -109,33 +113,34 @@ impl<'a> PolynomialDensity<'a> {
         };
         let mean = moment(1) / moment(0);
         let deviation = (moment(2) / moment(0) - mean * mean).sqrt();
-        Self { coefficients, ceiling: highest + steepest * step, mean, deviation }
+        Self { coefficients, upper_bound: highest + max_slope * step, mean, deviation }
     }
 
-    fn standardised(&self, t: f64) -> f64 {
+    fn standardise(&self, t: f64) -> f64 {
         (t - self.mean) / self.deviation
     }
 
-    /// Up to a common factor.
-    fn masses_up_to_each_cell(&self) -> Vec<f64> {
+    /// The distribution function at the end of each cell, up to a common factor.
+    fn cumulative_masses(&self) -> Vec<f64> {
         let add = |total: &mut f64, t: f64| {
-            *total += (polynomial(self.coefficients, t) - self.ceiling).exp();
+            *total += (polynomial(self.coefficients, t) - self.upper_bound).exp();
             Some(*total)
         };
-        (0..CELLS).map(midpoint).scan(0.0, add).collect()
+        (0..GRID_CELLS).map(midpoint).scan(0.0, add).collect()
     }
 
-    /// By rejection.
+    /// Draws a value on [−1, 1] by rejection sampling from the uniform distribution.
     fn draw(&self, rng: &mut ChaCha8Rng) -> f64 {
         loop {
             let t = rng.random_range(-1.0..1.0);
-            if rng.random::<f64>() < (polynomial(self.coefficients, t) - self.ceiling).exp() {
+            if rng.random::<f64>() < (polynomial(self.coefficients, t) - self.upper_bound).exp() {
                 return t;
             }
         }
     }
 }
 
+/// Evaluates a₁t + a₂t² + … by Horner's rule.
 fn polynomial(coefficients: &[f64], t: f64) -> f64 {
     coefficients.iter().rev().fold(0.0, |value, a| (value + a) * t)
 }
@@ -158,11 +163,12 @@ mod tests {
     #[test]
     fn a_copula_keeps_every_shape_and_gives_its_rank_correlation() {
         use Latent::*;
-        let (n, rng) = (40_000, &mut ChaCha8Rng::seed_from_u64(1));
-        let chain = Copula::new(Dependence::Chain, 3, (-0.7, &[])).unwrap();
+        let n = 40_000;
+        let rng = &mut ChaCha8Rng::seed_from_u64(1);
+        let chain = Copula::new(Dependence::Chain, 3, -0.7, &[]).unwrap();
         for latent in [Binary, Uniform, Laplace, Gaussian, Skewed, Polynomial] {
             let [alone, joined] = [None, chain.as_ref()]
-                .map(|copula| latent.draw((n, 3), copula, &[-3.0, 0.0, 4.0], rng));
+                .map(|copula| latent.draw(n, 3, copula, &[-3.0, 0.0, 4.0], rng));
             let mean = |z: &Mat<f64>, of: fn(f64) -> f64| {
                 z.col(2).iter().map(|&z| of(z)).sum::<f64>() / n as f64
             };
@@ -170,8 +176,11 @@ mod tests {
                 assert!(mean(z, |z| z).abs() < 0.02, "{latent:?}");
                 assert!((mean(z, |z| z * z) - 1.0).abs() < 0.04, "{latent:?}");
             }
-            let bent = |z: f64| (z - 0.7).tanh();
-            assert!((mean(&alone, bent) - mean(&joined, bent)).abs() < 0.015, "{latent:?}");
+            let nonlinear = |z: f64| (z - 0.7).tanh();
+            assert!(
+                (mean(&alone, nonlinear) - mean(&joined, nonlinear)).abs() < 0.015,
+                "{latent:?}"
+            );
             let with_first = |z: &Mat<f64>, j| {
                 mcc_spearman(z.subcols(0, 1), z.subcols(j, 1)).unwrap().pairs[0].2
             };

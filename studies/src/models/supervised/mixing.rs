@@ -5,14 +5,14 @@ use latentkit_estimators::{Data, Result, choices, linalg, standard_deviations};
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, RngExt};
 
-use crate::models::distributions::Shape;
+use crate::models::distributions::BaseDistribution;
 
 choices! {
-    /// What stands between two mixing layers.
+    /// The nonlinearity between two mixing layers.
     pub(crate) enum Activation {
         /// max(h, 0.2 h) in each coordinate.
         LeakyRelu,
-        /// Each pair of coordinates turns by ln(1 + r²) radians, r being its length.
+        /// Each pair of coordinates rotates by ln(1 + r²) radians, r being its length.
         Twist,
         /// tanh(0.8 h)
         Tanh,
@@ -28,77 +28,90 @@ choices! {
 const LEAKY_SLOPE: f64 = 0.2;
 
 /// Each of the paper's layers is the best conditioned of this many random matrices.
-const POOL: usize = 2000;
+const CANDIDATE_LAYERS: usize = 2000;
 
 /// Layers with an activation between each and the next. The first widens the latents to the columns.
 pub(super) struct Mixing(Vec<Step>);
 
 enum Step {
-    /// Outputs × inputs.
+    /// A matrix of outputs × inputs.
     Linear(Mat<f64>),
-    /// Each column's mean and standard deviation.
-    Standardise(Vec<(f64, f64)>),
-    Each(fn(f64) -> f64),
+    Standardise(Vec<ColumnMoments>),
+    Elementwise(fn(f64) -> f64),
     Twist,
-    /// S and T.
-    Couple([Mat<f64>; 2]),
+    /// The weights S and T of the scale and the translation.
+    AffineCoupling([Mat<f64>; 2]),
 }
 
 impl Mixing {
-    /// A mixing of latents like the `pilot` rows into these many `columns`.
+    /// Draws a network of `layers` layers that maps latents to `columns` columns. The `pilot` latents
+    /// calibrate any standardising steps.
     pub(super) fn draw(
         pilot: MatRef<'_, f64>,
-        (columns, layers): (usize, usize),
+        columns: usize,
+        layers: usize,
         activation: Activation,
         rng: &mut ChaCha8Rng,
     ) -> Result<Self> {
         let mut mixing = Self(Vec::new());
-        for level in 0..layers {
-            let shape = (columns, if level == 0 { pilot.ncols() } else { columns });
-            if level > 0 {
+        for layer in 0..layers {
+            let inputs = if layer == 0 { pilot.ncols() } else { columns };
+            if layer > 0 {
                 mixing.0.push(activation.step(columns, rng));
             }
-            if activation.has_a_scale() {
-                mixing.0.push(Step::Standardise(moments(mixing.apply(pilot).as_ref())?));
-                let turn = Shape::Gaussian.matrix(shape, rng);
-                let widening = (shape.0 as f64 / shape.1 as f64).sqrt();
-                let turn = linalg::orthonormal_basis(turn.as_ref(), "a mixing layer")?;
-                mixing.0.push(Step::Linear(turn * widening));
+            if activation.needs_standardised_input() {
+                mixing.0.push(Step::Standardise(column_moments(mixing.apply(pilot).as_ref())?));
+                let gaussian = BaseDistribution::Gaussian.matrix(columns, inputs, rng);
+                let orthonormal = linalg::orthonormal_basis(gaussian.as_ref(), "a mixing layer")?;
+                // The gain keeps the mean variance of a column at 1 in a layer that widens.
+                let gain = (columns as f64 / inputs as f64).sqrt();
+                mixing.0.push(Step::Linear(orthonormal * gain));
             } else {
-                mixing.0.push(Step::Linear(best_conditioned(shape, POOL, rng)?));
+                mixing.0.push(Step::Linear(best_conditioned(
+                    (columns, inputs),
+                    CANDIDATE_LAYERS,
+                    rng,
+                )?));
             }
         }
         Ok(mixing)
     }
 
-    /// The observations of n × d `latents`.
+    /// Maps the rows of `latents` to observations.
     pub(super) fn apply(&self, latents: MatRef<'_, f64>) -> Mat<f64> {
         self.0.iter().fold(latents.to_owned(), |values, step| step.apply(values))
     }
 }
 
-/// Each column's mean and standard deviation.
-pub(super) fn moments(values: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
+pub(super) struct ColumnMoments {
+    mean: f64,
+    pub sd: f64,
+}
+
+pub(super) fn column_moments(values: MatRef<'_, f64>) -> Result<Vec<ColumnMoments>> {
     let means = values.col_iter().map(|column| column.sum() / values.nrows() as f64);
-    Ok(means.zip(standard_deviations(&Data::new(values)?)?).collect())
+    let deviations = standard_deviations(&Data::new(values)?)?;
+    Ok(means.zip(deviations).map(|(mean, sd)| ColumnMoments { mean, sd }).collect())
 }
 
 impl Activation {
-    /// Whether it is made for standardised inputs, which orthogonal layers then give it.
-    fn has_a_scale(self) -> bool {
+    /// Whether the activation suits only inputs of unit scale. Its layers then standardise, and are orthogonal.
+    fn needs_standardised_input(self) -> bool {
         !matches!(self, Self::LeakyRelu | Self::Twist)
     }
 
+    /// The activation as a step on this many `columns`. Only a coupling draws random weights.
     fn step(self, columns: usize, rng: &mut ChaCha8Rng) -> Step {
         match self {
-            Self::LeakyRelu => Step::Each(|h| h.max(LEAKY_SLOPE * h)),
+            Self::LeakyRelu => Step::Elementwise(|h| h.max(LEAKY_SLOPE * h)),
             Self::Twist => Step::Twist,
-            Self::Tanh => Step::Each(|h| (0.8 * h).tanh()),
-            Self::Sigmoid => Step::Each(|h| 1.0 / (1.0 + (-1.5 * h).exp())),
-            Self::Cubic => Step::Each(|h| h + 0.2 * h.powi(3)),
+            Self::Tanh => Step::Elementwise(|h| (0.8 * h).tanh()),
+            Self::Sigmoid => Step::Elementwise(|h| 1.0 / (1.0 + (-1.5 * h).exp())),
+            Self::Cubic => Step::Elementwise(|h| h + 0.2 * h.powi(3)),
             Self::Coupling => {
-                let halves = (columns / 2, columns - columns / 2);
-                Step::Couple([(); 2].map(|()| Shape::Gaussian.matrix(halves, rng)))
+                let mut weights =
+                    || BaseDistribution::Gaussian.matrix(columns / 2, columns - columns / 2, rng);
+                Step::AffineCoupling([weights(), weights()])
             }
         }
     }
@@ -110,19 +123,20 @@ impl Step {
         match self {
             Self::Linear(layer) => linalg::product(values.as_ref(), layer.transpose()),
             Self::Standardise(moments) => {
-                Mat::from_fn(n, d, |i, j| (values[(i, j)] - moments[j].0) / moments[j].1)
+                Mat::from_fn(n, d, |i, j| (values[(i, j)] - moments[j].mean) / moments[j].sd)
             }
-            Self::Each(function) => Mat::from_fn(n, d, |i, j| function(values[(i, j)])),
+            Self::Elementwise(function) => Mat::from_fn(n, d, |i, j| function(values[(i, j)])),
             Self::Twist => {
                 for (i, j) in (1..d).step_by(2).flat_map(|j| (0..n).map(move |i| (i, j))) {
-                    let (a, b) = (values[(i, j - 1)], values[(i, j)]);
+                    let a = values[(i, j - 1)];
+                    let b = values[(i, j)];
                     let (sine, cosine) = (a * a + b * b).ln_1p().sin_cos();
                     values[(i, j - 1)] = cosine * a - sine * b;
                     values[(i, j)] = sine * a + cosine * b;
                 }
                 values
             }
-            Self::Couple(weights) => {
+            Self::AffineCoupling(weights) => {
                 let [s, t] = weights
                     .each_ref()
                     .map(|weights| linalg::product(values.subcols(0, d / 2), weights.as_ref()));
@@ -135,7 +149,7 @@ impl Step {
     }
 }
 
-/// Entries uniform on (−1, 1), and then columns of unit length.
+/// Draws a matrix with entries uniform on (−1, 1), and scales its columns to unit length.
 fn random_layer((outputs, inputs): (usize, usize), rng: &mut impl Rng) -> Mat<f64> {
     let mut layer = Mat::from_fn(outputs, inputs, |_, _| rng.random_range(-1.0..1.0));
     for j in 0..inputs {
@@ -150,31 +164,38 @@ fn condition_number(layer: &Mat<f64>) -> Result<f64> {
     Ok(values[0] / values[values.len() - 1])
 }
 
-fn best_conditioned(shape: (usize, usize), pool: usize, rng: &mut impl Rng) -> Result<Mat<f64>> {
+/// Draws this many `candidates` for a layer, and returns the one with the smallest condition number.
+fn best_conditioned(
+    shape: (usize, usize),
+    candidates: usize,
+    rng: &mut impl Rng,
+) -> Result<Mat<f64>> {
     let mut best = random_layer(shape, rng);
     let mut least = condition_number(&best)?;
-    for _ in 1..pool {
+    for _ in 1..candidates {
         let layer = random_layer(shape, rng);
-        if may_beat(&layer, least) {
+        if may_be_better_conditioned(&layer, least) {
             let condition = condition_number(&layer)?;
             if condition < least {
-                (best, least) = (layer, condition);
+                best = layer;
+                least = condition;
             }
         }
     }
     Ok(best)
 }
 
-/// False only if the condition number of `layer` is above `bound`. It spares most layers their SVD.
-fn may_beat(layer: &Mat<f64>, bound: f64) -> bool {
+/// A quick test that spares most layers their SVD. It is false only if the condition number of `layer` is
+/// above `bound`: the smallest eigenvalue of its Gram matrix is then below the largest divided by `bound`².
+fn may_be_better_conditioned(layer: &Mat<f64>, bound: f64) -> bool {
     let mut gram = linalg::product(layer.transpose(), layer.as_ref());
     // The power method never overestimates the largest eigenvalue.
     let mut direction = Mat::<f64>::ones(gram.nrows(), 1);
     for _ in 0..4 {
         direction = linalg::product(gram.as_ref(), direction.as_ref()) / direction.norm_l2();
     }
-    let needed = direction.norm_l2() / (bound * bound);
-    (0..gram.nrows()).for_each(|j| gram[(j, j)] -= needed);
+    let threshold = direction.norm_l2() / (bound * bound);
+    (0..gram.nrows()).for_each(|j| gram[(j, j)] -= threshold);
     linalg::is_positive_definite(gram)
 }
 
@@ -201,7 +222,7 @@ mod tests {
         let after = |step: Step, row: [f64; 3]| step.apply(Mat::from_fn(1, 3, |_, j| row[j]));
         let step = |activation: Activation| activation.step(3, &mut ChaCha8Rng::seed_from_u64(1));
         let half = 0.5_f64.atanh();
-        let coupling = Step::Couple([mat![[half, 0.0]], mat![[0.0, -half]]]);
+        let coupling = Step::AffineCoupling([mat![[half, 0.0]], mat![[0.0, -half]]]);
         let cases = [
             (step(Activation::Twist), [radius, 0.0, -1.0], [0.0, radius, -1.0]),
             (step(Activation::LeakyRelu), [2.0, 0.0, -1.0], [2.0, 0.0, -0.2]),

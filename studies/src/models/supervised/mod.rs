@@ -11,16 +11,19 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
 use super::data_model::{
-    DataModel, Draw, TEST_ROWS, declared_parameters, idle_among, usual_memory,
+    DataModel, Draw, HELD_OUT_ROWS, declared_parameters, default_memory, flagged_names,
 };
-use super::distributions::Shape;
+use super::distributions::BaseDistribution;
 use super::sample::Sample;
 use copula::{Copula, Dependence};
 use latents::Latent;
-use mixing::{Activation, Mixing, moments};
+use mixing::{Activation, Mixing, column_moments};
 
 /// The rows on which a mixing's columns are standardised and the size of their noise is set.
 const PILOT_ROWS: usize = 2000;
+
+/// The highest degree of the polynomial log density.
+const MAX_DEGREE: usize = 20;
 
 choices! {
     /// The kind of the labels.
@@ -55,13 +58,13 @@ settings! {
         dim: usize = 16 => 1..=500,
         /// Columns, at least as many as `dim`, which is the default. The first layer of g widens the latents to them.
         columns: Option<usize> = None => 1..=500,
-        /// The standard deviation of the normal noise on each column, as a share of the column's own.
+        /// The standard deviation of the normal noise on each column, as a fraction of the column's own.
         column_noise: f64 = 0.0 => 0.0..=100.0,
         /// Label columns. Unset, as many as `dim`.
         tasks: Option<usize> = None => 1..=1000,
         /// `regression`: y = cΓz + noise. `classification`: y is 0 or 1 with logit cΓz.
         task: LabelKind = LabelKind::Regression,
-        /// The latents' shape: binary, uniform, laplace, gaussian, skewed, polynomial, or correlated, which is uniform with `equal` dependence.
+        /// The latents' distribution: binary, uniform, laplace, gaussian, skewed, polynomial, or correlated, which is uniform with `equal` dependence.
         latent: Latent = Latent::Binary,
         /// Every latent's mean. With the default standard deviation, binary latents are 0 or 1.
         latent_mean: f64 = 0.5 => -1e6..=1e6,
@@ -69,7 +72,7 @@ settings! {
         latent_sd: f64 = 0.5 => 1e-6..=1e6,
         /// The correlations of a Gaussian copula that joins the latents: none (`independent`), ρ for all pairs (`equal`), ρᵐ for latents m apart (`chain`), or a `matrix`.
         dependence: Dependence = Dependence::Independent,
-        /// ρ
+        /// The correlation ρ of `equal` and `chain` dependence.
         correlation: f64 = 0.7 => Interval::open(-1.0, 1.0),
         /// The copula's correlations, a list for each latent. Giving them implies `dependence = "matrix"`.
         correlation_matrix: Vec<Vec<f64>> = Vec::new() => -1.0..=1.0,
@@ -77,12 +80,12 @@ settings! {
         log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
         /// Linear layers in g.
         layers: usize = 2 => 1..=20,
-        /// Between the layers: `leaky-relu`, of slope 0.2, or `twist`, which turns each pair of coordinates by ln(1 + its squared length); each layer is then the best conditioned of 2000 with uniform entries and unit columns.
+        /// Between the layers: `leaky-relu`, of slope 0.2, or `twist`, which rotates each pair of coordinates by ln(1 + its squared length); each layer is then the best conditioned of 2000 with uniform entries and unit columns.
         /// Or `tanh` (of 0.8 h), `sigmoid` (of 1.5 h), `cubic` (h + 0.2 h³) or a random affine `coupling` of the two halves; each layer then standardises, and is orthogonal.
         activation: Activation = Activation::LeakyRelu,
         /// Γ's entries: `random` (standard normal) or `ones`.
         head: HeadWeights = HeadWeights::Random,
-        /// The chance that an entry of Γ is kept, and not set to 0.
+        /// The probability that an entry of Γ is kept, and not set to 0.
         head_density: f64 = 1.0 => 0.01..=1.0,
         /// c in regression and in classification: 50/√d and √(10/d) as in the authors' `code`, or 1 and 10 as in their `text`.
         scales: Scales = Scales::Code,
@@ -110,9 +113,9 @@ impl DataModel for Supervised {
         self.dim
     }
 
-    fn idle(&self) -> Vec<&'static str> {
-        let has_rho = matches!(self.joined_by(), Dependence::Equal | Dependence::Chain);
-        idle_among([
+    fn inactive_parameters(&self) -> Vec<&'static str> {
+        let has_rho = matches!(self.effective_dependence(), Dependence::Equal | Dependence::Chain);
+        flagged_names([
             ("correlation", !has_rho || self.dim == 1),
             ("log_density", self.latent != Latent::Polynomial),
             ("activation", self.layers == 1),
@@ -125,51 +128,44 @@ impl DataModel for Supervised {
         let columns = DataModel::columns(self);
         let width = 2 * columns + self.tasks.unwrap_or(self.dim);
         let mixing = 8.0 * (self.layers + 4) as f64 * (columns as f64).powi(2);
-        usual_memory(rows.saturating_add(PILOT_ROWS + TEST_ROWS), width, self.dim) + mixing
+        default_memory(rows.saturating_add(PILOT_ROWS + HELD_OUT_ROWS), width, self.dim) + mixing
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        let (mut truth, copula) = (draw.truth_rng(), self.copula()?);
-        let mut pilot_rng = draw.truth_rng();
-        pilot_rng.set_stream(1);
-        let pilot = self.latents(PILOT_ROWS, copula.as_ref(), &mut pilot_rng);
-        let shape = (DataModel::columns(self), self.layers);
-        let mixing = Mixing::draw(pilot.as_ref(), shape, self.activation, &mut truth)?;
-        let noise = match self.column_noise {
-            0.0 => Vec::new(),
-            share => {
-                let moments = moments(mixing.apply(pilot.as_ref()).as_ref())?;
-                moments.iter().map(|(_, deviation)| share * deviation).collect()
-            }
-        };
-        let truth = Truth { mixing, noise, weights: self.weights(&mut truth) };
+        let copula = self.copula()?;
+        let truth = self.draw_truth(draw, copula.as_ref())?;
         let rows = |n: usize, copula: Option<&Copula>, stream: u64| {
-            self.rows(&truth, (n, copula), &mut draw.rng(stream))
+            self.draw_rows(&truth, n, copula, &mut draw.rng(stream))
         };
         let sample = rows(draw.n, copula.as_ref(), 0);
-        Ok(match draw.latents {
-            true => sample
-                .with_held_out(rows(TEST_ROWS, copula.as_ref(), 1))
-                .with_independent(rows(TEST_ROWS, None, 1)),
-            false => sample,
-        })
+        if !draw.latents {
+            return Ok(sample);
+        }
+        Ok(sample.with_held_out(rows(HELD_OUT_ROWS, copula.as_ref(), 1)).with_independent(rows(
+            HELD_OUT_ROWS,
+            None,
+            1,
+        )))
     }
 }
 
-/// What the rows of one replicate share.
+/// The random parameters that all the rows of one replicate share.
 struct Truth {
     mixing: Mixing,
-    /// The standard deviation of each column's noise; empty for none.
+    /// The standard deviation of each column's noise. It is empty if there is no noise.
     noise: Vec<f64>,
-    /// The d × tasks cΓᵀ.
+    /// The label weights cΓᵀ, which are d × tasks.
     weights: Mat<f64>,
 }
 
 impl Supervised {
     fn check(&self) -> Result<()> {
         let columns = DataModel::columns(self);
-        if self.log_density.len() > 20 {
-            return Err(Error::setting("log_density", "must be at most 20 numbers"));
+        if self.log_density.len() > MAX_DEGREE {
+            return Err(Error::setting(
+                "log_density",
+                format!("must be at most {MAX_DEGREE} numbers"),
+            ));
         }
         if columns < self.dim {
             return Err(Error::setting("columns", format!("must be at least `dim`, {}", self.dim)));
@@ -178,14 +174,15 @@ impl Supervised {
             let detail = "`twist` and `coupling` join coordinates, so `dim` must be at least 2";
             return Err(Error::setting("activation", detail));
         }
-        if !self.correlation_matrix.is_empty() && self.joined_by() != Dependence::Matrix {
+        if !self.correlation_matrix.is_empty() && self.effective_dependence() != Dependence::Matrix
+        {
             return Err(Error::setting("dependence", "must be `matrix`, since one is given"));
         }
         self.copula().map(drop)
     }
 
-    /// `dependence`, or what the other parameters imply.
-    fn joined_by(&self) -> Dependence {
+    /// The stated `dependence`, or the one that `correlation_matrix` or `latent` implies.
+    fn effective_dependence(&self) -> Dependence {
         match self.dependence {
             Dependence::Independent if !self.correlation_matrix.is_empty() => Dependence::Matrix,
             Dependence::Independent if self.latent == Latent::Correlated => Dependence::Equal,
@@ -194,25 +191,52 @@ impl Supervised {
     }
 
     fn copula(&self) -> Result<Option<Copula>> {
-        Copula::new(self.joined_by(), self.dim, (self.correlation, &self.correlation_matrix))
+        Copula::new(
+            self.effective_dependence(),
+            self.dim,
+            self.correlation,
+            &self.correlation_matrix,
+        )
     }
 
-    fn latents(&self, n: usize, copula: Option<&Copula>, rng: &mut ChaCha8Rng) -> Mat<f64> {
-        let standard = self.latent.draw((n, self.dim), copula, &self.log_density, rng);
+    fn draw_truth(&self, draw: &Draw, copula: Option<&Copula>) -> Result<Truth> {
+        let mut pilot_rng = draw.truth_rng();
+        pilot_rng.set_stream(1);
+        let pilot = self.draw_latents(PILOT_ROWS, copula, &mut pilot_rng);
+        let rng = &mut draw.truth_rng();
+        let mixing = Mixing::draw(
+            pilot.as_ref(),
+            DataModel::columns(self),
+            self.layers,
+            self.activation,
+            rng,
+        )?;
+        let mut noise = Vec::new();
+        if self.column_noise > 0.0 {
+            let moments = column_moments(mixing.apply(pilot.as_ref()).as_ref())?;
+            noise.extend(moments.iter().map(|column| self.column_noise * column.sd));
+        }
+        Ok(Truth { mixing, noise, weights: self.draw_label_weights(rng) })
+    }
+
+    fn draw_latents(&self, n: usize, copula: Option<&Copula>, rng: &mut ChaCha8Rng) -> Mat<f64> {
+        let standard = self.latent.draw(n, self.dim, copula, &self.log_density, rng);
         Mat::from_fn(n, self.dim, |i, j| self.latent_mean + self.latent_sd * standard[(i, j)])
     }
 
-    fn weights(&self, rng: &mut ChaCha8Rng) -> Mat<f64> {
-        let (d, tasks) = (self.dim, self.tasks.unwrap_or(self.dim));
+    /// Draws cΓᵀ, and keeps each entry with the probability `head_density`.
+    fn draw_label_weights(&self, rng: &mut ChaCha8Rng) -> Mat<f64> {
+        let d = self.dim;
+        let tasks = self.tasks.unwrap_or(d);
         let dense = Mat::from_fn(d, tasks, |_, _| match self.head {
-            HeadWeights::Random => self.factor() * rng.sample::<f64, _>(StandardNormal),
-            HeadWeights::Ones => self.factor(),
+            HeadWeights::Random => self.label_scale() * rng.sample::<f64, _>(StandardNormal),
+            HeadWeights::Ones => self.label_scale(),
         });
         Mat::from_fn(d, tasks, |i, j| dense[(i, j)] * f64::from(rng.random_bool(self.head_density)))
     }
 
-    /// c
-    fn factor(&self) -> f64 {
+    /// The factor c that multiplies Γ.
+    fn label_scale(&self) -> f64 {
         let d = self.dim as f64;
         match (self.scales, self.task) {
             (Scales::Code, LabelKind::Regression) => 50.0 / d.sqrt(),
@@ -222,13 +246,14 @@ impl Supervised {
         }
     }
 
-    fn rows(
+    fn draw_rows(
         &self,
         Truth { mixing, noise, weights }: &Truth,
-        (n, copula): (usize, Option<&Copula>),
+        n: usize,
+        copula: Option<&Copula>,
         rng: &mut ChaCha8Rng,
     ) -> Sample {
-        let latents = self.latents(n, copula, rng);
+        let latents = self.draw_latents(n, copula, rng);
         let signal = linalg::product(latents.as_ref(), weights.as_ref());
         let label = |i: usize, j: usize| match self.task {
             LabelKind::Regression => {
@@ -241,7 +266,7 @@ impl Supervised {
         let targets = Mat::from_fn(n, weights.ncols(), label);
         let mut values = mixing.apply(latents.as_ref());
         for (mut column, deviation) in values.col_iter_mut().zip(noise) {
-            column += Shape::Gaussian.matrix((n, 1), rng).col(0) * *deviation;
+            column += BaseDistribution::Gaussian.matrix(n, 1, rng).col(0) * *deviation;
         }
         Sample::new(values).with_targets(targets).with_latents(latents)
     }
@@ -312,16 +337,16 @@ mod tests {
     fn tasks_are_as_sparse_and_wide_columns_as_noisy_as_asked() {
         let model = Supervised::default().dim(5).columns(Some(9)).activation(Activation::Tanh);
         let sparse = model.clone().tasks(Some(400)).head_density(0.4);
-        let weights = sparse.weights(&mut DRAW.truth_rng());
+        let weights = sparse.draw_label_weights(&mut DRAW.truth_rng());
         let kept = weights.col_iter().flat_map(|task| task.iter()).filter(|&&w| w != 0.0).count();
         assert!(kept.abs_diff(800) < 60, "{kept}");
         let [clean, noisy] =
             [0.0, 0.3].map(|share| model.clone().column_noise(share).sample(&DRAW));
         let (clean, noisy) = (clean.unwrap(), noisy.unwrap());
-        let noise = moments((noisy.values() - clean.values()).as_ref()).unwrap();
+        let noise = column_moments((noisy.values() - clean.values()).as_ref()).unwrap();
         assert_eq!(noise.len(), 9);
-        for (noise, own) in noise.iter().zip(moments(clean.values()).unwrap()) {
-            assert!((noise.1 / own.1 - 0.3).abs() < 0.02);
+        for (noise, own) in noise.iter().zip(column_moments(clean.values()).unwrap()) {
+            assert!((noise.sd / own.sd - 0.3).abs() < 0.02);
         }
     }
 

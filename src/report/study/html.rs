@@ -1,235 +1,181 @@
-//! `report.html`: the whole study on one page that needs no other file.
+//! Fills the template `report.html`, which shows the whole study on one self-contained page.
+//!
+//! The template escapes every value except the figures, whose text the SVG renderer has escaped.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latentkit_estimators::{Catalogue, Settings};
-use latentkit_studies::ProblemTally;
-use latentkit_studies::design::{Arm, Cell};
+use latentkit_estimators::{Catalogue, Error, ErrorKind, Result, Settings};
+use latentkit_studies::Difference;
+use latentkit_studies::design::Cell;
+use minijinja::{Environment, Value, context};
 
 use super::arrangement::StudyReport;
 use super::table::{RowGroup, estimate};
 use crate::figure::Figure;
 use crate::text::{grouped_digits, shell_words};
 
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-fn table(class: &str, caption: &str, header: &[impl AsRef<str>], blocks: &[RowGroup]) -> String {
-    let headings: String =
-        header.iter().map(|heading| format!("<th>{}</th>", escape(heading.as_ref()))).collect();
-    let mut body = String::new();
-    for (title, rows) in blocks {
-        if !title.is_empty() {
-            body += &format!("<tr><th colspan=\"{}\">{}</th></tr>\n", header.len(), escape(title));
-        }
-        for row in rows {
-            body += &format!(
-                "<tr>{}</tr>\n",
-                row.iter().map(|entry| format!("<td>{}</td>", escape(entry))).collect::<String>()
-            );
-        }
-    }
-    format!(
-        "<div class=\"scroll\"><table class=\"{class}\"><caption>{}</caption>\n<thead><tr>{headings}</tr></thead>\n<tbody>\n{body}</tbody></table></div>\n",
-        escape(caption)
-    )
-}
-
-pub(super) fn page<'f>(
-    report: &StudyReport<'_>,
-    figures: impl Iterator<Item = &'f Figure>,
-) -> String {
+/// Renders the page, with the `figures` inline.
+pub(super) fn page(report: &StudyReport<'_>, figures: &[Figure]) -> Result<String> {
     let design = report.design;
-    let (version, command, source) = report.results.provenance();
-    let (title, claim) = (
-        escape(&design.title),
-        escape(if design.claim.is_empty() { "The study states no claim." } else { &design.claim }),
-    );
-    let inline = |svg: String| svg[svg.find("<svg").unwrap_or(0)..].to_owned();
-    let figure: String = figures.map(Figure::svg).map(inline).collect();
-    let repeat = match command {
-        [] => "<p>The study was run through the library.</p>".to_owned(),
-        words => format!("<pre>latentkit {}</pre>", escape(&shell_words(words))),
+    let (version, command, study_file) = report.results.provenance();
+    let results = report.sections(usize::MAX).into_iter().map(|section| {
+        table_value(&section.caption, &section.header, section.blocks, &section.notes)
+    });
+    let values = context! {
+        title => design.title.as_str(),
+        name => design.name.as_str(),
+        claim => design.claim.as_str(),
+        fits => grouped_digits(design.fit_count() as usize),
+        seed => design.seed,
+        version => version,
+        figures => Value::from_iter(figures.iter().map(svg_element)),
+        results => Value::from_iter(results),
+        has_slopes => report.verdicts.iter().any(|verdict| !verdict.slope.is_nan()),
+        differences => differences_table(report),
+        failures => failures_table(report),
+        warnings => Value::from_iter(report.of_design_and_fits()),
+        scenarios => scenarios_table(report),
+        estimators => estimators_table(report),
+        citations => Value::from_iter(citations(report)),
+        command => shell_words(command),
+        study_file => study_file,
     };
-    format!(
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{title}</title>\n<style>\n{style}</style>\n</head>\n<body>\n<h1>{title}</h1>\n\
-         <p class=\"quiet\">Study {name}: {fits} fits, seed {seed}, latentkit {version}</p>\n\
-         <h2>Aim</h2>\n<p>{claim}</p>\n<h2>Figure</h2>\n{figure}\n<h2>Results and verdicts</h2>\n{results}{differences}\
-         <h2>Failures</h2>\n{failures}<h2>Warnings</h2>\n{warnings}<h2>Design</h2>\n{design}{papers}\
-         <h2>To repeat it</h2>\n{repeat}\n<details><summary>The study file</summary><pre>{source}</pre></details>\n</body>\n</html>\n",
-        style = include_str!("report.css"),
-        name = escape(&design.name),
-        fits = grouped_digits(design.fit_count() as usize),
-        seed = design.seed,
-        version = escape(version),
-        results = results(report),
-        differences = differences(report),
-        failures = failures(report),
-        warnings = warnings(report),
-        design = scenarios(report),
-        papers = papers(report),
-        source = escape(source),
-    )
+    // minijinja escapes HTML in a template whose name ends in `.html`.
+    let page =
+        Environment::new().render_named_str("report.html", include_str!("report.html"), values);
+    page.map_err(|cause| {
+        Error::new(ErrorKind::System, format!("cannot render report.html: {cause}"))
+    })
 }
 
-fn results(report: &StudyReport<'_>) -> String {
-    let mut html = String::new();
-    for section in report.sections(usize::MAX) {
-        html += &table("numbers", &section.caption, &section.header, &section.blocks);
-        html.extend(section.notes.iter().map(|note| {
-            format!(
-                "<p class=\"quiet\">{}</p>
-",
-                escape(note)
-            )
-        }));
-    }
-    if report.verdicts.iter().any(|verdict| !verdict.slope.is_nan()) {
-        html += "<p class=\"quiet\">The slope is that of log error on log n over the larger sizes, with a \
-                 95% interval: <i>converging</i> if it lies below −0.25, <i>worsening</i> above 0.1, otherwise <i>plateau</i> above −0.1. \
-                 The limit is the estimator's own fit to the whole population, or a closed form, and the expected verdict is the study file's; neither feeds the verdict. A simulation is evidence, not proof.</p>\n";
-    }
-    html
+/// Renders `figure` as SVG without the XML declaration, which is not allowed inside HTML.
+fn svg_element(figure: &Figure) -> String {
+    let document = figure.svg();
+    document[document.find("<svg").unwrap_or(0)..].to_owned()
 }
 
-fn differences(report: &StudyReport<'_>) -> String {
-    let all = report.results.differences();
-    let mut lines = all.iter().peekable();
-    let mut blocks: Vec<RowGroup> = Vec::new();
+/// Converts a table to the value that the template's `render_table` takes.
+fn table_value(
+    caption: &str,
+    header: &[impl AsRef<str>],
+    groups: Vec<RowGroup>,
+    notes: &[String],
+) -> Value {
+    let group_value = |(title, rows): RowGroup| {
+        context! { title => title, rows => Value::from_iter(rows.into_iter().map(Value::from_iter)) }
+    };
+    context! {
+        caption => caption,
+        columns => header.len(),
+        header => Value::from_iter(header.iter().map(|heading| heading.as_ref())),
+        groups => Value::from_iter(groups.into_iter().map(group_value)),
+        notes => Value::from_iter(notes),
+    }
+}
+
+/// Tabulates the paired differences between estimators at each scenario's largest sample size.
+fn differences_table(report: &StudyReport<'_>) -> Option<Value> {
+    // The differences come in the order of the cells.
+    let mut differences = report.results.differences().into_iter().peekable();
+    let mut groups = Vec::new();
     for cell in &report.design.cells {
-        let largest = cell.sizes.last().copied().unwrap_or(0);
-        let own = std::iter::from_fn(|| {
-            lines.next_if(|line| {
-                line.key.scenario == cell.scenario
-                    && cell.estimators.iter().any(|arm| cell.swept_values(arm) == line.key.swept)
-            })
-        });
-        let rows = own.filter(|line| line.n == largest).map(|line| {
-            vec![
-                format!("{} − {}", report.names_of(line.key).1, line.baseline.label()),
-                line.key.metric.to_owned(),
-                estimate(line.mean, line.mcse),
-                line.pairs.to_string(),
-            ]
-        });
-        blocks.push((format!("{}, n = {}", cell.label(), grouped_digits(largest)), rows.collect()));
-    }
-    blocks.retain(|(_, rows)| !rows.is_empty());
-    if blocks.is_empty() {
-        return String::new();
-    }
-    let table =
-        table("numbers", "", &["", "metric", "mean (standard error)", "data sets"], &blocks);
-    format!(
-        "<details><summary>Paired differences between estimators, at the largest size</summary>\n{table}</details>\n"
-    )
-}
-
-fn failures(report: &StudyReport<'_>) -> String {
-    let row = |trouble: ProblemTally| {
-        let fits = format!("{} {}", trouble.count, trouble.extent());
-        vec![trouble.cell, trouble.estimator, trouble.status, fits, trouble.reason]
-    };
-    match report.results.status_tallies().into_iter().map(row).collect::<Vec<_>>() {
-        rows if rows.is_empty() => "<p>None: every fit was exact or converged.</p>\n".to_owned(),
-        rows => {
-            "<p>No fit was dropped and no data set redrawn. Unconverged fits are in the means; failed and skipped ones have no value.</p>\n".to_owned()
-                + &table("", "", &["scenario", "estimator", "status", "fits", "first reason"], &[(String::new(), rows)])
+        let largest_size = cell.sizes.last().copied().unwrap_or(0);
+        let is_in_cell = |difference: &Difference<'_>| {
+            difference.key.scenario == cell.scenario
+                && cell.estimators.iter().any(|arm| cell.swept_values(arm) == difference.key.swept)
+        };
+        let mut rows = Vec::new();
+        while let Some(difference) = differences.next_if(is_in_cell) {
+            if difference.n == largest_size {
+                let (_, estimator) = report.names_of(difference.key);
+                rows.push(vec![
+                    format!("{estimator} − {}", difference.baseline.label()),
+                    difference.key.metric.to_owned(),
+                    estimate(difference.mean, difference.mcse),
+                    difference.pairs.to_string(),
+                ]);
+            }
+        }
+        if !rows.is_empty() {
+            groups.push((format!("{}, n = {}", cell.label(), grouped_digits(largest_size)), rows));
         }
     }
+    let header = ["", "metric", "mean (standard error)", "data sets"];
+    (!groups.is_empty()).then(|| table_value("", &header, groups, &[]))
 }
 
-fn warnings(report: &StudyReport<'_>) -> String {
-    match report
-        .of_design_and_fits()
-        .iter()
-        .map(|line| format!("<li>{}</li>\n", escape(line)))
-        .collect::<String>()
-    {
-        items if items.is_empty() => "<p>None.</p>\n".to_owned(),
-        items => format!("<ul>\n{items}</ul>\n"),
+/// Tabulates the fits that failed, were skipped or did not converge, if there are any.
+fn failures_table(report: &StudyReport<'_>) -> Option<Value> {
+    let mut rows = Vec::new();
+    for failure in report.results.status_tallies() {
+        let fits = format!("{} {}", failure.count, failure.extent());
+        rows.push(vec![failure.cell, failure.estimator, failure.status, fits, failure.reason]);
     }
+    let header = ["scenario", "estimator", "status", "fits", "first reason"];
+    (!rows.is_empty()).then(|| table_value("", &header, vec![(String::new(), rows)], &[]))
 }
 
-/// What to cite for the built-in estimators.
-fn papers(report: &StudyReport<'_>) -> String {
+/// Tabulates each scenario's data model, sample sizes and number of replicates.
+fn scenarios_table(report: &StudyReport<'_>) -> Value {
+    let row = |cell: &Cell| {
+        let mut model = name_or_command(&cell.model, &cell.command);
+        model += &format!(": {}", list_settings(&cell.parameters, &cell.inactive_parameters));
+        for (name, ratio) in &cell.per_n {
+            model += &format!(", {name} = {ratio} n");
+        }
+        let sizes: Vec<String> = cell.sizes.iter().map(|&n| grouped_digits(n)).collect();
+        vec![cell.label(), model, sizes.join("; "), cell.replicate_count().to_string()]
+    };
+    let rows = report.design.cells.iter().map(row).collect();
+    let header = ["scenario", "data model", "sizes", "replicates"];
+    table_value("Scenarios", &header, vec![(String::new(), rows)], &[])
+}
+
+/// Tabulates each distinct estimator with its settings and the scenarios that use it.
+fn estimators_table(report: &StudyReport<'_>) -> Value {
+    let mut estimators: Vec<(Vec<String>, Vec<&str>)> = Vec::new();
+    for cell in &report.design.cells {
+        for arm in &cell.estimators {
+            let method = name_or_command(&arm.name, &arm.command);
+            let description = vec![arm.label(), method, list_settings(&arm.settings, &[])];
+            match estimators.iter_mut().find(|(known, _)| *known == description) {
+                Some((_, scenarios)) => scenarios.push(&cell.scenario),
+                None => estimators.push((description, vec![&cell.scenario])),
+            }
+        }
+    }
+    let mut rows = Vec::new();
+    for (mut row, mut scenarios) in estimators {
+        scenarios.dedup();
+        row.push(scenarios.join(", "));
+        rows.push(row);
+    }
+    let header = ["id", "method", "settings", "in scenarios"];
+    table_value("Estimators", &header, vec![(String::new(), rows)], &[])
+}
+
+/// Lists the papers to cite, each after the names of the built-in estimators that come from it.
+fn citations(report: &StudyReport<'_>) -> Vec<String> {
     let catalogue = Catalogue::default();
     let arms = report.design.cells.iter().flat_map(|cell| &cell.estimators);
-    let mut users: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    let mut names_by_paper: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for arm in arms.filter(|arm| arm.command.is_empty() && arm.fingerprint.is_empty()) {
         if let Some(estimator) = catalogue.iter().find(|known| known.name() == arm.name) {
-            users.entry(estimator.citation()).or_default().insert(&arm.name);
+            names_by_paper.entry(estimator.citation()).or_default().insert(&arm.name);
         }
     }
-    let item = |(paper, names): (&str, BTreeSet<&str>)| {
-        format!("<li>{}: {}</li>\n", escape(&Vec::from_iter(names).join(", ")), escape(paper))
-    };
-    match users.into_iter().map(item).collect::<String>() {
-        items if items.is_empty() => items,
-        items => format!("<h2>To cite</h2>\n<ul>\n{items}</ul>\n"),
-    }
+    let papers = names_by_paper.into_iter();
+    papers.map(|(paper, names)| format!("{}: {paper}", Vec::from_iter(names).join(", "))).collect()
 }
 
-/// The `settings`, apart from the `unused`.
-fn listed(settings: &Settings, unused: &[String]) -> String {
-    settings
-        .names()
-        .filter(|name| !unused.iter().any(|unused| unused == name))
-        .map(|name| format!("{name} = {}", settings.get(name).unwrap_or_default()))
-        .collect::<Vec<_>>()
-        .join(", ")
+/// Returns the command line of an external program, or else the name of a built-in part.
+fn name_or_command(name: &str, command: &[String]) -> String {
+    if command.is_empty() { name.to_owned() } else { shell_words(command) }
 }
 
-fn scenarios(report: &StudyReport<'_>) -> String {
-    let cells = &report.design.cells;
-    let scenario = |cell: &Cell| {
-        let sizes: Vec<String> = cell.sizes.iter().map(|&n| grouped_digits(n)).collect();
-        vec![
-            cell.label(),
-            cell.per_n.iter().fold(
-                format!(
-                    "{}: {}",
-                    if cell.command.is_empty() {
-                        cell.model.clone()
-                    } else {
-                        shell_words(&cell.command)
-                    },
-                    listed(&cell.parameters, &cell.inactive_parameters)
-                ),
-                |text, (name, share)| format!("{text}, {name} = {share} n"),
-            ),
-            sizes.join("; "),
-            cell.replicate_count().to_string(),
-        ]
-    };
-    let described = |arm: &Arm| {
-        let method =
-            if arm.command.is_empty() { arm.name.clone() } else { shell_words(&arm.command) };
-        [arm.label(), method, listed(&arm.settings, &[])]
-    };
-    let mut estimators: Vec<([String; 3], Vec<&str>)> = Vec::new();
-    for (cell, arm) in
-        cells.iter().flat_map(|cell| cell.estimators.iter().map(move |arm| (cell, described(arm))))
-    {
-        match estimators.iter_mut().find(|(known, _)| *known == arm) {
-            Some((_, used)) if used.last() == Some(&cell.scenario.as_str()) => {}
-            Some((_, used)) => used.push(&cell.scenario),
-            None => estimators.push((arm, vec![&cell.scenario])),
-        }
-    }
-    let estimators =
-        estimators.into_iter().map(|(arm, used)| [&arm[..], &[used.join(", ")]].concat()).collect();
-    table(
-        "",
-        "Scenarios",
-        &["scenario", "data model", "sizes", "replicates"],
-        &[(String::new(), cells.iter().map(scenario).collect())],
-    ) + &table(
-        "",
-        "Estimators",
-        &["id", "method", "settings", "in scenarios"],
-        &[(String::new(), estimators)],
-    )
+/// Formats the settings as `name = value, …`, leaving out the `unused` ones.
+fn list_settings(settings: &Settings, unused: &[String]) -> String {
+    let used = settings.names().filter(|name| !unused.iter().any(|unused| unused == name));
+    let entries = used.map(|name| format!("{name} = {}", settings.get(name).unwrap_or_default()));
+    entries.collect::<Vec<_>>().join(", ")
 }

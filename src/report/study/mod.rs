@@ -41,7 +41,8 @@ impl StudyReport<'_> {
         if !self.performance.is_empty() {
             folder.write("performance.tex", latex::table(self, true))?;
         }
-        folder.write("report.html", html::page(self, [Some(figure), agreement].iter().flatten()))
+        let figures: Vec<Figure> = [figure].into_iter().chain(agreement).collect();
+        folder.write("report.html", html::page(self, &figures)?)
     }
 
     /// A panel for each scenario and metric, with a curve for each estimator.

@@ -1,4 +1,4 @@
-//! The folder that a command writes its results to.
+//! Writes result files, each atomically, and guards the folder that they go to.
 
 use std::fs;
 use std::io::{self, Write};
@@ -13,35 +13,33 @@ use latentkit_studies::files::{
 
 use crate::figure::Figure;
 
-/// A folder for results. Its files are written whole or not at all.
+/// A folder for results. Each file in it is written completely or not at all.
 pub(crate) struct OutputFolder {
     path: PathBuf,
 }
 
 impl OutputFolder {
-    /// Takes a new or empty folder, so that no earlier result and no input can be replaced.
+    /// Opens a folder that must be new or empty, so that no earlier result and no input can be replaced.
     ///
-    /// Call it before the work, to fail early.
+    /// It also checks that the folder is writable. Call it before the work, to fail early.
     pub(crate) fn claim(path: &Path) -> Result<Self> {
         let failed = |error: io::Error| file_error("write to the folder", path, &error);
         let folder = Self::open(path)?;
         let mut names =
             fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.file_name());
         if let Some(name) = names.find(|name| !is_ignorable_file(&name.to_string_lossy())) {
-            return Err(Error::new(
-                ErrorKind::Path,
-                format!(
-                    "{} already holds files ({}), and they will not be replaced; give --out a new or empty folder",
-                    path.display(),
-                    name.display()
-                ),
-            ));
+            let detail = format!(
+                "{} already holds files ({}), and they will not be replaced; choose a new or empty folder",
+                path.display(),
+                name.display()
+            );
+            return Err(Error::new(ErrorKind::Path, detail));
         }
         tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(path).map_err(failed)?;
         Ok(folder)
     }
 
-    /// The folder at `path`, for files that are derived from others and may be written again.
+    /// Opens or creates a folder that may hold files, for results that are derived from others and may be replaced.
     pub(crate) fn open(path: &Path) -> Result<Self> {
         fs::create_dir_all(path)
             .map_err(|error| file_error("write to the folder", path, &error))?;
@@ -53,6 +51,7 @@ impl OutputFolder {
         &self.path
     }
 
+    /// Writes the file `name` with the bytes that `fill` produces.
     pub(crate) fn write_with(
         &self,
         name: &str,
@@ -66,7 +65,7 @@ impl OutputFolder {
         self.write_with(name, |out| out.write_all(contents.as_ref()))
     }
 
-    /// Writes `stem`.csv; see [`write_csv`].
+    /// Writes `stem`.csv through [`write_csv`].
     pub(crate) fn write_csv(
         &self,
         stem: &str,
@@ -85,19 +84,19 @@ impl OutputFolder {
     }
 }
 
-/// Links are followed this far, as Linux does.
-const MOST_LINKS: usize = 40;
+/// A chain of symbolic links is followed this far, as Linux does.
+const MAX_LINKS: usize = 40;
 
-/// Writes `contents` to the file that the user called `path`, through any symbolic links.
+/// Atomically replaces the file at `path`. If that is a symbolic link, its target is replaced and the link stays.
 pub(crate) fn replace_contents(path: &Path, contents: &[u8]) -> io::Result<()> {
     match fs::metadata(path) {
         // A device or a pipe cannot be replaced.
-        Ok(found) if !found.is_file() => return fs::write(path, contents),
+        Ok(metadata) if !metadata.is_file() => return fs::write(path, contents),
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
         _ => {}
     }
     let mut file = path.to_owned();
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let Ok(target) = fs::read_link(&file) else { break };
         file.pop();
         file.push(target);
@@ -105,38 +104,30 @@ pub(crate) fn replace_contents(path: &Path, contents: &[u8]) -> io::Result<()> {
     write_atomically(&file, |out| out.write_all(contents))
 }
 
-/// A failure to `action` ("read", "write") `path`.
+/// Makes the error for a failure to `action` ("read", "write") `path`. Its kind tells a wrong path from a system fault.
 pub(crate) fn file_error(action: &str, path: &Path, error: &io::Error) -> Error {
     let kind = if is_bad_path(error) { ErrorKind::Path } else { ErrorKind::System };
     Error::new(kind, format!("cannot {action} {}: {error}", path.display()))
 }
 
-/// Writes CSV with `header`, and for each row of `values` its `labels` and then its numbers.
+/// Writes a CSV table whose row `i` has the text fields `labels(i)`, followed by row `i` of `values`.
 ///
-/// Text stays text in a spreadsheet, numbers read back to the same bits, and one that is not finite is a blank.
+/// Text is escaped so that a spreadsheet does not take it for a formula. Numbers read back to the same
+/// bits, and one that is not finite is left blank.
 pub(crate) fn write_csv(
     out: &mut dyn Write,
     header: &[impl AsRef<str>],
     labels: impl Fn(usize) -> Vec<String>,
     values: MatRef<'_, f64>,
 ) -> io::Result<()> {
-    let text = |field: &str| escape_formula(field).into_owned();
+    let header = header.iter().map(|name| escape_formula(name.as_ref()).into_owned()).collect();
     let record = |i: usize| {
-        labels(i)
-            .iter()
-            .map(|label| text(label))
-            .chain(
-                values
-                    .row(i)
-                    .iter()
-                    .map(|&y| number_text(if y.is_finite() { y } else { f64::NAN })),
-            )
-            .collect()
+        let mut fields: Vec<String> =
+            labels(i).iter().map(|label| escape_formula(label).into_owned()).collect();
+        fields.extend(
+            values.row(i).iter().map(|&y| number_text(if y.is_finite() { y } else { f64::NAN })),
+        );
+        fields
     };
-    write_records(
-        out,
-        [header.iter().map(|name| text(name.as_ref())).collect()]
-            .into_iter()
-            .chain((0..values.nrows()).map(record)),
-    )
+    write_records(out, std::iter::once(header).chain((0..values.nrows()).map(record)))
 }

@@ -68,8 +68,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         Measure::Mcc => {
             let (metrics, matching) = between_latents(&mut a, &mut b, context)?;
             if let Some(out) = &arguments.out {
-                let names = (a.sheet.names.as_slice(), b.sheet.names.as_slice());
-                let figure = latents::matched((a.matrix(), b.matrix()), names, &matching);
+                let figure =
+                    latents::matched(a.matrix(), a.names(), b.matrix(), b.names(), &matching);
                 OutputFolder::claim(out)?.write_figure("matched", &figure)?;
             }
             metrics

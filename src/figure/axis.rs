@@ -1,21 +1,44 @@
-//! The range and ticks of an axis.
+//! Chooses the range and the ticks of an axis.
 
-/// An axis, which fits itself to the data unless given a range.
+/// The margin left beyond the data, as a fraction of their range.
+const PADDING: f64 = 0.05;
+
+/// The margin left above an upper bound, as a fraction of the range, so that markers on the bound are not clipped.
+const BOUND_PADDING: f64 = 0.02;
+
+/// A log axis spans at least this many decades, so that it has labelled ticks.
+const MIN_DECADES: f64 = 1.05;
+
+/// A log axis labels at most this many powers of ten. Over more decades it has no minor ticks.
+const MAX_LABELLED_DECADES: f64 = 7.0;
+
+/// A linear axis has at most this many ticks, so that their labels do not collide.
+const MAX_TICKS: usize = 12;
+
+/// A position on an axis, with its label. A minor tick has an empty label.
+type Tick = (f64, String);
+
+/// An axis, whose range follows the data unless limits are set.
 #[derive(Clone, Default)]
 pub(crate) struct Axis {
-    label: String,
-    log: bool,
-    range: Option<(f64, f64)>,
-    /// Ticks with their labels, in place of round numbers.
-    chosen_ticks: Vec<(f64, String)>,
-    /// Ends that hold whatever the data.
+    pub(super) label: String,
+    is_log: bool,
+    /// An interval to include in the range, in addition to the data.
+    included: Option<(f64, f64)>,
+    /// Ticks to use in place of round numbers.
+    pub(super) fixed_ticks: Vec<Tick>,
+    /// The range, regardless of the data.
     limits: Option<(f64, f64)>,
     /// The greatest value that the quantity can have.
-    ceiling: Option<f64>,
+    upper_bound: Option<f64>,
 }
 
-/// Space left beyond the data, as a share of its span.
-const PADDING: f64 = 0.05;
+/// Returns the least and the greatest of `values`, ignoring NaN, or (∞, −∞) if there are none.
+pub(crate) fn min_max(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| {
+        (low.min(value), high.max(value))
+    })
+}
 
 impl Axis {
     pub(crate) fn linear(label: &str) -> Self {
@@ -23,160 +46,155 @@ impl Axis {
     }
 
     pub(crate) fn log(label: &str) -> Self {
-        Self { log: true, ..Self::linear(label) }
+        Self { is_log: true, ..Self::linear(label) }
     }
 
-    /// An axis whose positions 0, 1, 2, … bear these names.
-    pub(crate) fn categories(label: &str, names: Vec<String>) -> Self {
-        Self {
-            range: Some((-0.3, names.len() as f64 - 0.7)),
-            chosen_ticks: (0..).map(f64::from).zip(names).collect(),
-            ..Self::linear(label)
-        }
+    /// Makes an axis whose positions 0, 1, 2, … are labelled with `names`.
+    pub(crate) fn categorical(label: &str, names: Vec<String>) -> Self {
+        let count = names.len() as f64;
+        Self::with_ticks(label, (0..).map(f64::from).zip(names).collect())
+            .including(-0.3, count - 0.7)
     }
 
-    /// An axis of the whole numbers from `first` to `last`, with few enough ticks that their labels do not collide.
-    pub(crate) fn whole_numbers(label: &str, first: usize, last: usize) -> Self {
-        const MOST_TICKS: usize = 12;
+    /// Makes an axis of the integers from 0 to `last`, with ticks at the multiples of 1, 2, 5, 10, 20, ….
+    pub(crate) fn integers(label: &str, last: usize) -> Self {
         let mut steps = (0..).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_usize.pow(power)));
-        let step = steps.find(|step| (last - first) / step < MOST_TICKS).unwrap_or(1);
-        let ticks = (first..=last).filter(|value| value % step == 0);
-        Self::with_ticks(label, ticks.map(|value| (value as f64, value.to_string())).collect())
-            .covering(first as f64, last as f64)
+        let step = steps.find(|step| last / step < MAX_TICKS).unwrap_or(1);
+        let ticks = (0..=last).step_by(step).map(|value| (value as f64, value.to_string()));
+        Self::with_ticks(label, ticks.collect()).including(0.0, last as f64)
     }
 
-    /// A linear axis with ticks at these values only.
-    pub(crate) fn with_ticks(label: &str, ticks: Vec<(f64, String)>) -> Self {
-        Self { chosen_ticks: ticks, ..Self::linear(label) }
+    /// Makes a linear axis that has only the given ticks.
+    pub(crate) fn with_ticks(label: &str, fixed_ticks: Vec<Tick>) -> Self {
+        Self { fixed_ticks, ..Self::linear(label) }
     }
 
-    /// Shows at least `low` to `high`.
-    pub(crate) fn covering(self, low: f64, high: f64) -> Self {
-        Self { range: Some((low, high)), ..self }
+    /// Extends the range to include the interval from `low` to `high`.
+    pub(crate) fn including(self, low: f64, high: f64) -> Self {
+        Self { included: Some((low, high)), ..self }
     }
 
-    /// Ends no further than just above `ceiling`.
-    pub(crate) fn at_most(self, ceiling: f64) -> Self {
-        Self { ceiling: Some(ceiling), ..self }
+    /// Ends the range just above `bound`, where padding would otherwise take it further.
+    pub(crate) fn bounded_above(self, bound: f64) -> Self {
+        Self { upper_bound: Some(bound), ..self }
     }
 
-    /// This axis with whichever of a spacing, limits and a label are given.
-    pub(crate) fn restyled(
-        mut self,
-        log: Option<bool>,
+    /// Applies the user's choice of scale, limits and label. Limits that include 0 make a log axis linear.
+    pub(crate) fn overridden(
+        self,
+        is_log: Option<bool>,
         limits: Option<(f64, f64)>,
         label: Option<&str>,
     ) -> Self {
-        self.log = log.unwrap_or(self.log && limits.is_none_or(|(low, _)| low > 0.0));
-        Self { limits, label: label.map_or(self.label, str::to_owned), ..self }
-    }
-
-    pub(super) fn label(&self) -> &str {
-        &self.label
-    }
-
-    /// The ticks that were chosen, with their names.
-    pub(super) fn names(&self) -> &[(f64, String)] {
-        &self.chosen_ticks
+        let is_log = is_log.unwrap_or(self.is_log && limits.is_none_or(|(low, _)| low > 0.0));
+        Self { is_log, limits, label: label.map_or(self.label, str::to_owned), ..self }
     }
 
     pub(super) fn is_log(&self) -> bool {
-        self.log
+        self.is_log
     }
 
+    /// Returns whether `value` has a position on this scale, with room to pad the range without overflow.
     pub(super) fn can_show(&self, value: f64) -> bool {
-        value.abs() < 1e300 && (!self.log || value > 1e-300)
+        value.abs() < 1e300 && (!self.is_log || value > 1e-300)
     }
 
-    /// The ends of the axis for these values.
-    pub(super) fn span(&self, values: impl Iterator<Item = f64>) -> (f64, f64) {
+    /// Returns the lower and the upper end of the axis for the data `values`.
+    pub(super) fn range(&self, values: impl Iterator<Item = f64>) -> (f64, f64) {
         if let Some(limits) = self.limits {
             return limits;
         }
-        let wanted = self.range.into_iter().flat_map(|(low, high)| [low, high]);
-        let positions = values
-            .chain(wanted)
-            .filter(|&value| self.can_show(value))
-            .map(|value| if self.log { value.log10() } else { value });
-        let (low, high) = positions
-            .fold(None, |ends: Option<(f64, f64)>, at| {
-                Some(ends.map_or((at, at), |(low, high)| (low.min(at), high.max(at))))
-            })
-            .unwrap_or((0.0, 1.0));
-        let padding = match (self.log, high - low) {
-            // A log axis spans a decade at least, so that it has ticks.
-            (true, span) => (PADDING * span).max((1.05 - span) / 2.0),
-            (false, span) if span > 1e-9 * high.abs() => PADDING * span,
-            (false, _) if high == 0.0 => 1.0,
-            (false, _) => PADDING * high.abs(),
+        let to_scale = |value: f64| if self.is_log { value.log10() } else { value };
+        let included = self.included.map_or([f64::NAN; 2], <[f64; 2]>::from);
+        let shown = values.chain(included).filter(|&value| self.can_show(value));
+        let (mut low, mut high) = match min_max(shown.map(to_scale)) {
+            (low, high) if low <= high => (low, high),
+            _ => (0.0, 1.0),
         };
-        let ceiling =
-            self.ceiling.map_or(f64::INFINITY, |top| if self.log { top.log10() } else { top });
-        let (low, high) = (low - padding, high + padding);
-        let excess = (high - ceiling - 0.02 * (high - low)).max(0.0);
-        let (low, high) =
-            (if self.log { low.min(high - excess - 1.05) } else { low }, high - excess);
-        if self.log { (10.0_f64.powf(low), 10.0_f64.powf(high)) } else { (low, high) }
+        let span = high - low;
+        let padding = if self.is_log {
+            (PADDING * span).max((MIN_DECADES - span) / 2.0)
+        } else if span > 1e-9 * high.abs() {
+            PADDING * span
+        } else if high == 0.0 {
+            1.0
+        } else {
+            PADDING * high.abs()
+        };
+        low -= padding;
+        high += padding;
+        let bound = self.upper_bound.map_or(f64::INFINITY, to_scale);
+        high -= (high - bound - BOUND_PADDING * (high - low)).max(0.0);
+        if self.is_log {
+            (10.0_f64.powf(low.min(high - MIN_DECADES)), 10.0_f64.powf(high))
+        } else {
+            (low, high)
+        }
     }
 
-    /// The ticks between `low` and `high`, with their labels. Minor ones have none.
-    pub(super) fn ticks(&self, (low, high): (f64, f64)) -> Vec<(f64, String)> {
-        let ticks = match (self.chosen_ticks.is_empty(), self.log) {
-            (false, _) => self.chosen_ticks.clone(),
-            (true, true) => log_ticks(low, high),
-            (true, false) => linear_ticks(low, high),
+    /// Returns the ticks between `low` and `high`.
+    pub(super) fn ticks(&self, low: f64, high: f64) -> Vec<Tick> {
+        let mut ticks = if !self.fixed_ticks.is_empty() {
+            self.fixed_ticks.clone()
+        } else if self.is_log {
+            log_ticks(low, high)
+        } else {
+            linear_ticks(low, high)
         };
-        ticks.into_iter().filter(|(at, _)| (low..=high).contains(at)).collect()
+        ticks.retain(|(position, _)| (low..=high).contains(position));
+        ticks
     }
 }
 
-fn linear_ticks(low: f64, high: f64) -> Vec<(f64, String)> {
-    let steps = kuva::render::render_utils::compute_tick_step(low, high, 5);
+/// Returns evenly spaced ticks at round numbers from `low` on, with just enough digits to tell them apart.
+fn linear_ticks(low: f64, high: f64) -> Vec<Tick> {
+    let step = kuva::render::render_utils::compute_tick_step(low, high, 5);
     let magnitude = low.abs().max(high.abs());
-    let decimals = (0..12)
-        .find(|&places| {
-            (steps * 10.0_f64.powi(places)).fract().abs() < 1e-6
-                && steps * 10.0_f64.powi(places) >= 0.5
-        })
-        .unwrap_or(12);
-    let label = |at: f64| match (1e-4..1e6).contains(&magnitude) || at == 0.0 {
-        true => format!("{at:.*}", if at == 0.0 { 0 } else { decimals as usize }),
-        false => format!("{at:.*e}", (magnitude / steps).log10().ceil().clamp(1.0, 9.0) as usize),
+    let shows_step = |&decimals: &i32| {
+        let scaled = step * 10.0_f64.powi(decimals);
+        scaled >= 0.5 && scaled.fract().abs() < 1e-6
     };
-    let first = (low / steps).ceil();
-    (0..12)
-        .map(|index| (first + f64::from(index)) * steps + 0.0)
-        .map(|at| (at, label(at).replace('-', "−")))
-        .collect()
+    let decimals = (0..12).find(shows_step).unwrap_or(12) as usize;
+    let mantissa_decimals = (magnitude / step).log10().ceil().clamp(1.0, 9.0) as usize;
+    let tick = |index: usize| {
+        let position = ((low / step).ceil() + index as f64) * step;
+        let label = if position == 0.0 {
+            "0".to_owned()
+        } else if (1e-4..1e6).contains(&magnitude) {
+            format!("{position:.decimals$}")
+        } else {
+            format!("{position:.mantissa_decimals$e}")
+        };
+        (position, label.replace('-', "−"))
+    };
+    (0..MAX_TICKS).map(tick).collect()
 }
 
-fn log_ticks(low: f64, high: f64) -> Vec<(f64, String)> {
-    let (first, last) = (low.log10().floor() as i32, high.log10().ceil() as i32);
+/// Returns ticks at 1 to 9 times the powers of ten. The powers are labelled, and on a short axis 2 and 5 times them too.
+fn log_ticks(low: f64, high: f64) -> Vec<Tick> {
     let decades = (high / low).log10();
-    let every = (decades / 7.0).ceil() as i32;
+    let label_stride = (decades / MAX_LABELLED_DECADES).ceil() as i32;
+    let last_digit = if decades > MAX_LABELLED_DECADES { 1 } else { 9 };
     let mut ticks = Vec::new();
-    for exponent in first..=last {
-        for digit in 1..=if decades > 7.0 { 1 } else { 9 } {
-            let at = f64::from(digit) * 10.0_f64.powi(exponent);
+    for exponent in low.log10().floor() as i32..=high.log10().ceil() as i32 {
+        for digit in 1..=last_digit {
+            let position = f64::from(digit) * 10.0_f64.powi(exponent);
             let label = match digit {
                 1 | 2 | 5 if decades < 1.9 && (-3..=4).contains(&exponent) => {
-                    format!("{at:.*}", (-exponent).max(0) as usize)
+                    format!("{position:.*}", (-exponent).max(0) as usize)
                 }
-                1 if exponent % every == 0 => power_of_ten(exponent),
+                1 if exponent % label_stride == 0 => power_of_ten(exponent),
                 _ => String::new(),
             };
-            ticks.push((at, label));
+            ticks.push((position, label));
         }
     }
     ticks
 }
 
+/// Formats a power of ten with Unicode superscripts, as in 10⁻³.
 fn power_of_ten(exponent: i32) -> String {
     const DIGITS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
-    let raised = exponent
-        .to_string()
-        .chars()
-        .map(|c| c.to_digit(10).map_or('⁻', |digit| DIGITS[digit as usize]))
-        .collect::<String>();
-    format!("10{raised}")
+    let superscript = |c: char| c.to_digit(10).map_or('⁻', |digit| DIGITS[digit as usize]);
+    "10".chars().chain(exponent.to_string().chars().map(superscript)).collect()
 }

@@ -1,14 +1,20 @@
 //! Figures for papers: a grid of panels with lines, bands and points, and one legend.
+//!
+//! A [`Figure`] describes what to show. `layout` arranges it on a `canvas`, which is a kuva scene,
+//! and `export` has kuva render that as SVG, PDF or PNG.
 
 mod axis;
+mod canvas;
+mod content;
 mod dashes;
-mod draw;
-mod parts;
-mod pictures;
+mod export;
+mod images;
+mod layout;
+mod plot;
 mod style;
 
-pub(crate) use axis::Axis;
-pub use parts::Figure;
-pub(crate) use parts::{Mark, Panel, Series};
-pub(crate) use pictures::Pictures;
-pub(crate) use style::{COLOURS, colour_of};
+pub(crate) use axis::{Axis, min_max};
+pub use content::Figure;
+pub(crate) use content::{Mark, Panel, Point, Series};
+pub(crate) use images::ImageGrid;
+pub(crate) use style::{COLOURS, GREY, SOLID, estimator_colour};

@@ -10,6 +10,6 @@ mod study;
 
 pub use fit::FitReport;
 #[cfg(feature = "cli")]
-pub(crate) use fit::{Extras, walk::require_images};
+pub(crate) use fit::{Extras, traversal::require_images};
 pub use rank::RankReport;
 pub use study::StudyReport;

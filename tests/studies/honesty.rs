@@ -37,16 +37,16 @@ fn the_warnings_of_fits_are_counted_and_kept() {
     let desk = Desk::with(&study("name = 'wlra'\nsettings = { ridge = 1000 }", "factor_sd = [3]"));
     desk.run("study run study.toml --sizes 100 --replicates 5 --out out").warned(&[
         "wlra",
-        "5 fit(s) warned",
+        "5 fits warned",
         "ridge",
     ]);
     assert!(
         desk.records("out/warnings.csv").len() >= 5
-            && desk.read("out/report.html").contains("5 fit(s) warned")
+            && desk.read("out/report.html").contains("5 fits warned")
     );
-    desk.run("study report out").warned(&["5 fit(s) warned", "of 5 in all, at n = 100"]);
+    desk.run("study report out").warned(&["5 fits warned", "of 5 in all, at n = 100"]);
     desk.run("study run study.toml --sizes 100,200 --replicates 3 --out two")
-        .warned(&["6 fit(s) warned", "of 6 in all, at n = 100 to 200"]);
+        .warned(&["6 fits warned", "of 6 in all, at n = 100 to 200"]);
 }
 
 #[test]

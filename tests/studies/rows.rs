@@ -127,11 +127,7 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
         scenario = [{ name = "narrow", dim = 3 }, { name = "holed", missing = 0.1 }]"#;
     let desk = Desk::with(study);
     let run = desk.run("study run study.toml --out out").succeeded();
-    assert!(
-        run.err.contains("3 fit(s) ended as failed (rank 2 cannot be identified"),
-        "{}",
-        run.err
-    );
+    assert!(run.err.contains("3 fits ended as failed (rank 2 cannot be identified"), "{}", run.err);
     assert!(desk.read("out/report.html").contains("3 of 3 in all, at n = 50"));
     let statuses: Vec<String> = desk
         .records("out/replicates.csv")

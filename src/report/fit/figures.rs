@@ -1,295 +1,207 @@
-//! The pictures of a fit: its loadings, its scores and its latent distribution.
-
-use std::collections::BTreeSet;
+//! Chooses the figures of a fit, and plots its loadings and scores.
 
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
 use latentkit_estimators::{LatentPlots, Result, Uncertainty};
 
 use super::words::FitReport;
-use super::{curves, walk};
-use crate::figure::{Axis, COLOURS, Figure, Mark, Panel, Series};
+use super::{curves, traversal};
+use crate::figure::{Axis, COLOURS, Figure, GREY, Mark, Panel, SOLID, Series};
 use crate::pipeline::Colouring;
 use crate::text::shortened;
 
-const MOST_PANELS: usize = 12;
+const MAX_COMPONENTS: usize = 12;
+const MAX_SOURCES: usize = 24;
+const MAX_POINTS: usize = 3000;
 
-/// More variables than this are drawn as a curve, by their position.
-const MOST_NAMED: usize = 60;
+/// The loadings of more variables than this are drawn as a curve over their positions, without names.
+const MAX_NAMED_VARIABLES: usize = 60;
 
-/// Beyond so many a curve shows nothing, unless neighbours load alike. Each component then has its few strongest.
-const MOST_UNORDERED: usize = 500;
-const STRONGEST: usize = 12;
+/// Over more variables than this a curve is noise, unless neighbours load alike. Only the largest loadings are then shown.
+const MAX_UNORDERED_VARIABLES: usize = 500;
+const LARGEST_LOADINGS: usize = 12;
 
-const MOST_POINTS: usize = 3000;
+/// The scores of more rows than this are drawn as small dots.
+const MAX_MARKERS: usize = 100;
 
-const SOLID: usize = 1;
-const GREY: usize = 7;
-
-/// The figures of `model`, each with a name fit for a file. `scores` has a row for each row of `data`'s table.
+/// Returns the figures that apply to a fit, each with the stem of its file name. `scores` has a row for each row of the file.
 pub(super) fn all(
     report: &FitReport<'_>,
     scores: Option<&Mat<f64>>,
 ) -> Result<Vec<(&'static str, Figure)>> {
     let FitReport { model, data, uncertainty, colouring, .. } = *report;
-    let by_default = Colouring::of_first_category(data);
-    let turned = |(nodes, weights): (MatRef<'_, f64>, &[f64])| {
-        let turned = model.rotated().and_then(|rotated| rotated.scores(nodes).ok());
-        of_distribution((turned.as_ref().map_or(nodes, Mat::as_ref), weights))
-    };
+    let scores = scores.map(Mat::as_ref);
+    let mut figures = Vec::new();
+    if let Some(loadings) = model.loadings() {
+        figures.push(("loadings", loadings_figure(loadings, model.variables(), uncertainty)));
+    }
+    if let Some(scores) = scores {
+        let default_colouring = Colouring::of_first_category(data);
+        figures.push(("scores", scores_figure(scores, colouring.or(default_colouring.as_ref()))));
+        if model.fit.traits().has_sources {
+            figures.push(("sources", sources_figure(scores)));
+        }
+    }
     let LatentPlots { curves, distribution, .. } = model.fit.latent_plots();
-    let figures = [
-        (
-            "loadings",
-            "Loadings",
-            model.loadings().map(|l| of_loadings(l, model.variables(), uncertainty)),
-        ),
-        (
-            "scores",
-            "Scores",
-            scores.map(|scores| of_scores(colouring.or(by_default.as_ref()), scores.as_ref())),
-        ),
-        (
-            "sources",
-            "Sources",
-            scores
-                .filter(|_| model.fit.traits().has_sources)
-                .map(|scores| of_sources(scores.as_ref())),
-        ),
-        ("latent_distribution", "Latent distribution", distribution.map(turned)),
-        ("latent_densities", "Latent densities", curves::of_densities(&curves)),
-        ("item_curves", "Item curves", curves::of_items(&curves, model.variables(), model.rank())),
-    ];
-    let titled = |(name, what, figure): (_, &str, Option<Figure>)| {
-        let title = format!("{what}: {}, rank {}", model.description.estimator, model.rank());
-        Some((name, Figure { title, ..figure? }))
-    };
-    let walk =
-        |(scores, width): (&Mat<f64>, usize)| walk::figure((model, data), scores.as_ref(), width);
-    let walk = scores.zip(report.image_width).map(walk).transpose()?;
-    Ok(figures.into_iter().filter_map(titled).chain(walk.map(|walk| ("walk", walk))).collect())
+    if let Some((nodes, weights)) = distribution {
+        let rotated = model.rotated().and_then(|rotation| rotation.scores(nodes).ok());
+        let nodes = rotated.as_ref().map_or(nodes, Mat::as_ref);
+        figures.push(("latent_distribution", curves::distribution_figure(nodes, weights)));
+    }
+    if let Some(figure) = curves::densities_figure(&curves) {
+        figures.push(("latent_densities", figure));
+    }
+    if let Some(figure) = curves::item_curves_figure(&curves, model.variables(), model.rank()) {
+        figures.push(("item_curves", figure));
+    }
+    if let (Some(scores), Some(width)) = (scores, report.image_width) {
+        figures.push(("walk", traversal::figure(model, data, scores, width)?));
+    }
+    for (_, figure) in &mut figures {
+        figure.title += &format!(": {}, rank {}", model.description.estimator, model.rank());
+    }
+    Ok(figures)
 }
 
-fn of_loadings(
+fn component_name(a: usize) -> String {
+    format!("c{}", a + 1)
+}
+
+/// Plots the loadings of each component on a common scale, with bootstrap intervals if there are any.
+fn loadings_figure(
     loadings: MatRef<'_, f64>,
     names: &[String],
     uncertainty: Option<&Uncertainty>,
 ) -> Figure {
     let (d, k) = loadings.shape();
     let intervals = uncertainty.and_then(Uncertainty::loading_intervals);
-    let ends = |j: usize, a: usize| intervals.map(|(low, high)| (low[(j, a)], high[(j, a)]));
-    let reach = intervals
+    let interval = |j: usize, a: usize| intervals.map(|(low, high)| (low[(j, a)], high[(j, a)]));
+    let largest = intervals
         .map_or(0.0, |(low, high)| low.norm_max().max(high.norm_max()))
         .max(loadings.norm_max());
-    let loading = Axis::linear("loading").covering(-reach, reach);
-    let zero =
-        |mark: Mark| Series { style: GREY, mark, points: vec![(0.0, 0.0)], ..Series::default() };
+    let loading_axis = Axis::linear("loading").including(-largest, largest);
+    let zero_line = |mark: Mark| Series::new(mark, GREY, [(0.0, 0.0)]);
+    let shows_only_largest = d > MAX_UNORDERED_VARIABLES && are_neighbours_unrelated(loadings);
 
-    let steps = (loadings.subrows(1, d - 1) - loadings.subrows(0, d - 1)).squared_norm_l2();
-    let spread =
-        |column: ColRef<'_, f64>| column.squared_norm_l2() - column.sum().powi(2) / d as f64;
-    let has_only_strongest = d > MOST_UNORDERED && steps > loadings.col_iter().map(spread).sum();
-    let by_name = |a: usize| {
-        let mut shown: Vec<usize> = (0..d).collect();
-        if has_only_strongest {
-            shown.sort_by(|&i, &j| loadings[(j, a)].abs().total_cmp(&loadings[(i, a)].abs()));
-            shown.truncate(STRONGEST);
-            shown.sort_by(|&i, &j| loadings[(j, a)].total_cmp(&loadings[(i, a)]));
+    // Each variable has a marker, and a line along its interval or else from zero.
+    let dot_plot = |a: usize| {
+        let mut variables: Vec<usize> = (0..d).collect();
+        if shows_only_largest {
+            variables.sort_by(|&i, &j| loadings[(j, a)].abs().total_cmp(&loadings[(i, a)].abs()));
+            variables.truncate(LARGEST_LOADINGS);
+            variables.sort_by(|&i, &j| loadings[(j, a)].total_cmp(&loadings[(i, a)]));
         }
-        let rows = || shown.iter().rev().zip(0_u32..).map(|(&j, height)| (j, f64::from(height)));
-        let stem = |(j, height): (usize, f64)| {
-            let (from, to) = ends(j, a).unwrap_or((0.0, loadings[(j, a)]));
-            Series {
-                style: SOLID,
-                mark: Mark::Line,
-                points: vec![(from, height), (to, height)],
-                ..Series::default()
-            }
-        };
-        let points = rows().map(|(j, height)| (loadings[(j, a)], height)).collect();
-        let marks = [
-            zero(Mark::Vertical),
-            Series { style: SOLID, mark: Mark::Markers, points, ..Series::default() },
+        // The axis runs upwards, and the first variable belongs at the top.
+        variables.reverse();
+        let mut series = Vec::new();
+        let mut markers = Series::new(Mark::Markers, SOLID, []);
+        for (&j, y) in variables.iter().zip((0..).map(f64::from)) {
+            let (from, to) = interval(j, a).unwrap_or((0.0, loadings[(j, a)]));
+            series.push(Series::new(Mark::Line, SOLID, [(from, y), (to, y)]));
+            markers.points.push((loadings[(j, a)], y));
+        }
+        series.extend([zero_line(Mark::Vertical), markers]);
+        let name_axis =
+            Axis::categorical("", variables.iter().map(|&j| shortened(&names[j])).collect());
+        Panel::new(component_name(a), loading_axis.clone(), name_axis, series)
+    };
+    let curve_plot = |a: usize| {
+        let variables = (0..d).step_by(d.div_ceil(MAX_POINTS));
+        let points = variables.clone().map(|j| (j as f64 + 1.0, loadings[(j, a)]));
+        let band =
+            variables.filter_map(|j| interval(j, a).map(|(low, high)| (j as f64 + 1.0, low, high)));
+        let series = vec![
+            zero_line(Mark::Horizontal),
+            Series::new(Mark::Line, SOLID, points).with_band(band),
         ];
-        let names = rows().map(|(j, _)| shortened(&names[j]));
-        (
-            loading.clone(),
-            Axis::categories("", names.collect()),
-            rows().map(stem).chain(marks).collect(),
+        Panel::new(component_name(a), Axis::linear("variable"), loading_axis.clone(), series)
+    };
+    let panel = |a: usize| {
+        if d <= MAX_NAMED_VARIABLES || shows_only_largest { dot_plot(a) } else { curve_plot(a) }
+    };
+    Figure::new("Loadings", (0..k.min(MAX_COMPONENTS)).map(panel).collect())
+        .note_if(
+            shows_only_largest,
+            format!("Each panel shows the {LARGEST_LOADINGS} strongest of {d} variables."),
         )
-    };
-    let by_position = |a: usize| {
-        let shown = || (0..d).step_by(d.div_ceil(MOST_POINTS));
-        let curve = Series {
-            style: SOLID,
-            mark: Mark::Line,
-            points: shown().map(|j| (j as f64 + 1.0, loadings[(j, a)])).collect(),
-            band: shown()
-                .filter_map(|j| ends(j, a).map(|(low, high)| (j as f64 + 1.0, low, high)))
-                .collect(),
-            ..Series::default()
-        };
-        (Axis::linear("variable"), loading.clone(), vec![zero(Mark::Level), curve])
-    };
-    let panel = |a: usize| {
-        let (x, y, series) =
-            if d <= MOST_NAMED || has_only_strongest { by_name(a) } else { by_position(a) };
-        Panel { title: format!("c{}", a + 1), x, y, series, ..Panel::default() }
-    };
-    let notes = [
-        has_only_strongest.then(|| format!("The {STRONGEST} strongest of {d} variables in each.")),
-        intervals.map(|_| "With 95% bootstrap intervals.".to_owned()),
-        (k > MOST_PANELS).then(|| format!("The first {MOST_PANELS} of {k} components.")),
-    ];
-    let note = notes.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    Figure { note, panels: (0..k.min(MOST_PANELS)).map(panel).collect(), ..Figure::default() }
+        .note_if(intervals.is_some(), "The intervals are 95% bootstrap intervals.")
+        .note_limit(MAX_COMPONENTS, k, "components")
 }
 
-/// Pairs of components, or a lone one against the row, coloured by their groups.
-fn of_scores(category: Option<&Colouring>, scores: MatRef<'_, f64>) -> Figure {
+/// Returns whether the loadings of adjacent variables have an autocorrelation below 0.5, that is, a von Neumann ratio above 1.
+fn are_neighbours_unrelated(loadings: MatRef<'_, f64>) -> bool {
+    let d = loadings.nrows();
+    let squared_differences =
+        (loadings.subrows(1, d - 1) - loadings.subrows(0, d - 1)).squared_norm_l2();
+    let squared_deviations =
+        |column: ColRef<'_, f64>| column.squared_norm_l2() - column.sum().powi(2) / d as f64;
+    squared_differences > loadings.col_iter().map(squared_deviations).sum()
+}
+
+/// Plots the scores of successive pairs of components, or of a single one against the row number, coloured by group.
+fn scores_figure(scores: MatRef<'_, f64>, colouring: Option<&Colouring>) -> Figure {
     let (n, k) = scores.shape();
-    let stride = n.div_ceil(MOST_POINTS);
-    let levels = category.map_or(&[][..], |category| &category.levels);
-    let level = |i: usize| category.and_then(|c| c.codes[i]).unwrap_or(levels.len());
-    let axis =
-        |a: Option<usize>| Axis::linear(&a.map_or("row".to_owned(), |a| format!("c{}", a + 1)));
-    let panel = |across: Option<usize>, up: usize| {
-        let x = |i: usize| across.map_or(i as f64 + 1.0, |a| scores[(i, a)]);
-        let series = |style: usize| Series {
-            label: levels.get(style).map_or(String::new(), |level| shortened(level)),
-            style,
-            mark: if n > 100 { Mark::Dots } else { Mark::Markers },
-            points: (0..n)
-                .step_by(stride)
-                .filter(|&i| level(i) == style)
-                .map(|i| (x(i), scores[(i, up)]))
-                .collect(),
-            ..Series::default()
-        };
-        let series = (0..=levels.len()).map(series).collect();
-        Panel { x: axis(across), y: axis(Some(up)), series, ..Panel::default() }
+    let stride = n.div_ceil(MAX_POINTS);
+    let mark = if n > MAX_MARKERS { Mark::Dots } else { Mark::Markers };
+    let levels = colouring.map_or(&[][..], |colouring| &colouring.levels);
+    // Rows without a group form a last one, which has no label.
+    let group =
+        |i: usize| colouring.and_then(|colouring| colouring.codes[i]).unwrap_or(levels.len());
+    let panel = |x_component: Option<usize>, y_component: usize| {
+        let mut series: Vec<Series> =
+            (0..=levels.len()).map(|style| Series::new(mark, style, [])).collect();
+        for (series, level) in series.iter_mut().zip(levels) {
+            series.label = shortened(level);
+        }
+        for i in (0..n).step_by(stride) {
+            let x = x_component.map_or(i as f64 + 1.0, |a| scores[(i, a)]);
+            series[group(i)].points.push((x, scores[(i, y_component)]));
+        }
+        let x_axis = Axis::linear(&x_component.map_or("row".to_owned(), component_name));
+        Panel::new("", x_axis, Axis::linear(&component_name(y_component)), series)
     };
-    let panels = match k {
-        1 => vec![panel(None, 0)],
-        _ => (1..k.min(MOST_PANELS))
-            .step_by(2)
-            .chain((k % 2 == 1 && k < MOST_PANELS).then_some(k - 1))
-            .map(|up| panel(Some(up - 1), up))
-            .collect(),
-    };
-    let notes = [
-        category.map(|category| format!("Coloured by {}.", category.name)),
-        (levels.len() > COLOURS.len())
-            .then(|| format!("The colours repeat after {}.", COLOURS.len())),
-        (stride > 1).then(|| format!("One row in {stride} is drawn.")),
-    ];
-    Figure {
-        note: notes.into_iter().flatten().collect::<Vec<_>>().join(" "),
-        panels,
-        ..Figure::default()
+    let mut panels: Vec<Panel> =
+        (1..k.min(MAX_COMPONENTS)).step_by(2).map(|a| panel(Some(a - 1), a)).collect();
+    if k % 2 == 1 && k < MAX_COMPONENTS {
+        // The last component has no partner, so it is plotted against the one before it, if there is one.
+        panels.push(panel(k.checked_sub(2), k - 1));
     }
+    let mut figure = Figure::new("Scores", panels);
+    if let Some(colouring) = colouring {
+        figure = figure.note(format!("The points are coloured by {}.", colouring.name));
+    }
+    figure
+        .note_if(
+            levels.len() > COLOURS.len(),
+            format!("The colours repeat after {}.", COLOURS.len()),
+        )
+        .note_thinning(stride)
 }
 
-/// Each source over the rows. A long one keeps the least and greatest value of each stretch, so no spike is lost.
-fn of_sources(scores: MatRef<'_, f64>) -> Figure {
+/// Plots each source as a time series. A long one is reduced to the extremes of each block of rows, so that no spike is lost.
+fn sources_figure(scores: MatRef<'_, f64>) -> Figure {
     let (n, k) = scores.shape();
-    let stride = n.div_ceil(MOST_POINTS / 2);
+    let shown = k.min(MAX_SOURCES);
+    let block = n.div_ceil(MAX_POINTS / 2);
     let panel = |a: usize| {
-        let ends = |first: usize| {
-            let by_value = |i: &usize, j: &usize| scores[(*i, a)].total_cmp(&scores[(*j, a)]);
-            let rows = || (first..n.min(first + stride)).filter(|&i| !scores[(i, a)].is_nan());
-            rows()
-                .min_by(by_value)
-                .into_iter()
-                .chain(rows().max_by(by_value))
-                .collect::<BTreeSet<usize>>()
-        };
-        let points = (0..n)
-            .step_by(stride)
-            .flat_map(ends)
-            .map(|i| (i as f64 + 1.0, scores[(i, a)]))
-            .collect();
-        let series = vec![Series { style: SOLID, mark: Mark::Trace, points, ..Series::default() }];
-        Panel {
-            x: Axis::linear(if a + 1 == k.min(2 * MOST_PANELS) { "row" } else { "" }),
-            y: Axis::linear(&format!("c{}", a + 1)),
-            series,
-            ..Panel::default()
-        }
-    };
-    let note = if k > 2 * MOST_PANELS {
-        format!("The first {} of {k} components.", 2 * MOST_PANELS)
-    } else {
-        String::new()
-    };
-    Figure {
-        note,
-        is_strips: true,
-        panels: (0..k.min(2 * MOST_PANELS)).map(panel).collect(),
-        ..Figure::default()
-    }
-}
-
-/// Each coordinate's marginal density, and for two or more the nodes that hold most of the weight.
-fn of_distribution((values, weights): (MatRef<'_, f64>, &[f64])) -> Figure {
-    let (k, weight, nodes) = (values.ncols(), |node: usize| weights[node], || 0..weights.len());
-    let axis = |a: usize| Axis::linear(&format!("u{}", a + 1));
-    let marginal = |a: usize| {
-        let mut points: Vec<(f64, f64)> =
-            nodes().map(|node| (values[(node, a)], weight(node))).collect();
-        points.sort_by(|p, q| p.0.total_cmp(&q.0));
-        let series = vec![Series {
-            style: SOLID,
-            mark: Mark::Line,
-            points: density(&points, k),
-            ..Series::default()
-        }];
-        Panel {
-            x: axis(a),
-            y: Axis::linear("density").covering(0.0, 0.0),
-            series,
-            ..Panel::default()
-        }
-    };
-    let mut panels: Vec<Panel> = (0..k.min(MOST_PANELS - 1)).map(marginal).collect();
-    if k > 1 {
-        let mut order: Vec<usize> = nodes().collect();
-        order.sort_by(|&p, &q| weight(q).total_cmp(&weight(p)));
-        let layer = |style: usize, label: &str| Series {
-            label: label.to_owned(),
-            style,
-            mark: Mark::Markers,
-            ..Series::default()
-        };
-        let mut series =
-            vec![layer(6, "the next 45%"), layer(SOLID, "the densest 50% of the weight")];
-        let mut heavier = 0.0;
-        for node in order.into_iter().take(MOST_POINTS) {
-            if heavier < 0.95 {
-                series[usize::from(heavier < 0.5)]
-                    .points
-                    .push((values[(node, 0)], values[(node, 1)]));
+        let by_score = |i: &usize, j: &usize| scores[(*i, a)].total_cmp(&scores[(*j, a)]);
+        let mut extremes = Vec::new();
+        for start in (0..n).step_by(block) {
+            let rows = (start..n.min(start + block)).filter(|&i| !scores[(i, a)].is_nan());
+            if let (Some(lowest), Some(highest)) =
+                (rows.clone().min_by(by_score), rows.max_by(by_score))
+            {
+                extremes.extend([lowest.min(highest), lowest.max(highest)]);
             }
-            heavier += weight(node);
         }
-        panels.push(Panel { x: axis(0), y: axis(1), series, ..Panel::default() });
-    }
-    Figure { panels, ..Figure::default() }
-}
-
-/// A density through sorted `masses` from a grid in `dimensions`, smoothed just enough to hide the grid.
-fn density(masses: &[(f64, f64)], dimensions: usize) -> Vec<(f64, f64)> {
-    const STEPS: u32 = 200;
-    let (Some(&(low, _)), Some(&(high, _))) = (masses.first(), masses.last()) else {
-        return Vec::new();
+        extremes.dedup();
+        let trace = Series::new(
+            Mark::Trace,
+            SOLID,
+            extremes.into_iter().map(|i| (i as f64 + 1.0, scores[(i, a)])),
+        );
+        let x = Axis::linear(if a + 1 == shown { "row" } else { "" });
+        Panel::new("", x, Axis::linear(&component_name(a)), vec![trace])
     };
-    let width = 0.7 * (high - low) / (masses.len() as f64).powf(1.0 / dimensions as f64);
-    let height = |x: f64| {
-        let bumps =
-            masses.iter().map(|(at, mass)| mass * (-0.5 * ((x - at) / width).powi(2)).exp());
-        bumps.sum::<f64>() / (width * std::f64::consts::TAU.sqrt())
-    };
-    (0..=STEPS)
-        .map(|step| low + (high - low) * f64::from(step) / f64::from(STEPS))
-        .map(|x| (x, height(x)))
-        .collect()
+    Figure { is_stacked: true, ..Figure::new("Sources", (0..shown).map(panel).collect()) }
+        .note_limit(MAX_SOURCES, k, "components")
 }

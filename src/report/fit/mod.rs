@@ -3,7 +3,7 @@
 mod curves;
 mod figures;
 mod json;
-pub(super) mod walk;
+pub(super) mod traversal;
 mod words;
 
 use std::path::Path;

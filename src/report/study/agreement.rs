@@ -1,96 +1,89 @@
-//! How well the agreement of refits, which needs no truth, foretells the MCC.
+//! Summarises how well the agreement between refits, which needs no ground truth, predicts the MCC.
 
 use std::collections::BTreeMap;
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::mcc_spearman;
 use latentkit_estimators::words::counted;
-use latentkit_studies::{MetricInfo, MetricKind, Row};
+use latentkit_studies::{MetricKind, Row};
 
 use super::arrangement::StudyReport;
-use crate::figure::{Axis, Figure, Mark, Panel, Series, colour_of};
+use crate::figure::{Axis, Figure, Mark, Panel, Point, Series, estimator_colour};
 
-/// Agreement from here up is called high.
+/// An agreement or an MCC counts as high from this value up.
 const HIGH: f64 = 0.95;
 
-/// Every fit's agreement and MCC, by estimator.
-pub(super) struct Forecast<'a> {
-    metric: &'a MetricInfo,
-    /// In the order of the study's other figures.
-    fits: Vec<(&'a str, Vec<(f64, f64)>)>,
+pub(super) struct AgreementSummary<'a> {
+    /// The label of the MCC metric that agreement is compared with.
+    mcc_label: &'a str,
+    /// Each estimator's id with the (agreement, MCC) of its fits, in the order of the study's other figures.
+    by_estimator: Vec<(&'a str, Vec<Point>)>,
 }
 
-impl<'a> Forecast<'a> {
-    /// If the study has `agreement`, against its first kind of MCC.
-    pub(super) fn of(report: &StudyReport<'a>) -> Option<Self> {
-        let first = |kind| report.design.metrics.iter().find(|metric| metric.kind == kind);
-        let metric = first(MetricKind::LatentCorrelation)?;
-        let agreement = first(MetricKind::RefitAgreement)?;
-        let values_of = |name: &'a str| {
-            let keyed = |Row { key, n, replicate, value, .. }: Row<'a>| {
+impl<'a> AgreementSummary<'a> {
+    /// Pairs each fit's agreement with its value of the study's first MCC metric. Returns `None` if no fit has both.
+    pub(super) fn new(report: &StudyReport<'a>) -> Option<Self> {
+        let first_metric = |kind| report.design.metrics.iter().find(|metric| metric.kind == kind);
+        let mcc_metric = first_metric(MetricKind::LatentCorrelation)?;
+        let agreement_metric = first_metric(MetricKind::RefitAgreement)?;
+        let values_by_fit = |metric: &'a str| {
+            let rows = report.results.rows().filter(move |row| row.key.metric == metric);
+            rows.filter_map(|Row { key, n, replicate, value, .. }: Row<'a>| {
                 Some(((key.estimator, key.scenario, key.swept, n, replicate), value?))
-            };
-            report.results.rows().filter(move |row| row.key.metric == name).filter_map(keyed)
+            })
         };
-        let agreements: BTreeMap<_, f64> = values_of(&agreement.name).collect();
-        let mut fits: BTreeMap<&str, Vec<(f64, f64)>> = BTreeMap::new();
-        for (fit, value) in values_of(&metric.name) {
+        let agreements: BTreeMap<_, f64> = values_by_fit(&agreement_metric.name).collect();
+        let mut points: BTreeMap<&str, Vec<Point>> = BTreeMap::new();
+        for (fit @ (estimator, ..), mcc) in values_by_fit(&mcc_metric.name) {
             if let Some(&agreement) = agreements.get(&fit) {
-                fits.entry(fit.0).or_default().push((agreement, value));
+                points.entry(estimator).or_default().push((agreement, mcc));
             }
         }
-        let mut fits: Vec<_> = fits.into_iter().collect();
-        fits.sort_by_key(|(id, _)| report.design.estimators.iter().position(|other| other == id));
-        (!fits.is_empty()).then_some(Self { metric, fits })
+        let mut by_estimator = Vec::from_iter(points);
+        by_estimator
+            .sort_by_key(|(id, _)| report.design.estimators.iter().position(|other| other == id));
+        (!by_estimator.is_empty()).then_some(Self { mcc_label: &mcc_metric.label, by_estimator })
     }
 
-    pub(super) fn words(&self) -> String {
-        let all: Vec<(f64, f64)> = self.fits.iter().flat_map(|(_, own)| own).copied().collect();
-        let [x, y] =
-            [0, 1].map(|part| Mat::from_fn(all.len(), 1, |i, _| [all[i].0, all[i].1][part]));
-        let ranks = mcc_spearman(x.as_ref(), y.as_ref())
-            .ok()
-            .and_then(|found| found.pairs.first().copied());
-        let side = |words: &str, is_high: bool| {
-            let values: Vec<f64> =
-                all.iter().filter(|fit| (fit.0 >= HIGH) == is_high).map(|fit| fit.1).collect();
-            let good = values.iter().filter(|&&value| value >= HIGH).count();
-            let mean = values.iter().sum::<f64>() / values.len() as f64;
-            (!values.is_empty()).then(|| format!(
-                "With agreement {words}, it is {HIGH} or more in {good} of {}, and {mean:.3} in the mean.",
-                counted(values.len(), "fit")
-            ))
+    /// States the rank correlation of agreement and MCC, and the MCC of the fits with high and with low agreement.
+    pub(super) fn text(&self) -> String {
+        let label = self.mcc_label;
+        let fits: Vec<Point> =
+            self.by_estimator.iter().flat_map(|(_, fits)| fits).copied().collect();
+        let agreements = Mat::from_fn(fits.len(), 1, |i, _| fits[i].0);
+        let mccs = Mat::from_fn(fits.len(), 1, |i, _| fits[i].1);
+        let matching = mcc_spearman(agreements.as_ref(), mccs.as_ref()).ok();
+        let mut text = match matching.and_then(|matching| matching.pairs.first().copied()) {
+            Some((.., rho)) => {
+                format!("Agreement has a rank correlation of {rho:.2} with the {label}.")
+            }
+            None => format!("The rank correlation of agreement with the {label} is undefined."),
         };
-        let sentences = [
-            Some(match ranks {
-                Some((.., rho)) => format!(
-                    "Agreement has a rank correlation of {rho:.2} with the {}.",
-                    self.metric.label
-                ),
-                None => format!("Agreement against the {}.", self.metric.label),
-            }),
-            side(&format!("of {HIGH} or more"), true),
-            side("below that", false),
-        ];
-        sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+        for (is_high, relation) in [(true, "at least"), (false, "below")] {
+            let group = fits.iter().filter(|&&(agreement, _)| (agreement >= HIGH) == is_high);
+            let mccs: Vec<f64> = group.map(|&(_, mcc)| mcc).collect();
+            if !mccs.is_empty() {
+                let high_count = mccs.iter().filter(|&&mcc| mcc >= HIGH).count();
+                let mean = mccs.iter().sum::<f64>() / mccs.len() as f64;
+                text += &format!(
+                    " Where agreement is {relation} {HIGH}, the {label} has a mean of {mean:.3} and reaches {HIGH} in {high_count} of {}.",
+                    counted(mccs.len(), "fit")
+                );
+            }
+        }
+        text
     }
 
+    /// Plots each fit's MCC against its agreement.
     pub(super) fn figure(&self, title: &str) -> Figure {
-        let series = self.fits.iter().enumerate().map(|(style, &(id, ref points))| Series {
-            label: id.to_owned(),
-            style,
-            colour: Some(colour_of(id)),
-            mark: Mark::Markers,
-            points: points.clone(),
-            band: Vec::new(),
+        let series = self.by_estimator.iter().enumerate().map(|(style, &(id, ref fits))| Series {
+            colour: Some(estimator_colour(id)),
+            ..Series::new(Mark::Markers, style, fits.clone()).with_label(id)
         });
-        let panel = Panel {
-            x: Axis::linear("agreement of refits").at_most(1.0),
-            y: Axis::linear(&self.metric.label).at_most(1.0),
-            series: series.collect(),
-            ..Panel::default()
-        };
-        let note = format!("A point for each fit. {}", self.words());
-        Figure { title: title.to_owned(), note, panels: vec![panel], ..Figure::default() }
+        let x = Axis::linear("agreement of refits").bounded_above(1.0);
+        let y = Axis::linear(self.mcc_label).bounded_above(1.0);
+        Figure::new(title, vec![Panel::new("", x, y, series.collect())])
+            .note("Each point is one fit.")
+            .note(self.text())
     }
 }

@@ -1,99 +1,86 @@
-//! A study's summaries, arranged in the panels of its figure.
+//! Arranges a study's summaries for its figure and tables.
+//!
+//! One variable runs along the horizontal axis: the sample size, a swept parameter, or the scenario.
+//! Conditions that differ only in that variable form a facet, in which each estimator has a curve.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use latentkit_studies::design::{Arm, Cell, Design, sweep_label};
-use latentkit_studies::{Key, MetricInfo, Performance, ProblemTally, Results, Summary, Verdict};
+use latentkit_studies::{Key, MetricInfo, Performance, Results, Summary, Verdict};
 
 use crate::text::grouped_digits;
 
-/// Everything that a study's rows become: CSV summaries, a figure, and tables as text, LaTeX and HTML.
+/// The report of a study: CSV summaries, figures, and tables in text, LaTeX and HTML.
 pub struct StudyReport<'a> {
     pub(super) results: &'a Results,
     pub(super) design: &'a Design,
     pub(super) summary: Vec<Summary<'a>>,
     pub(super) verdicts: Vec<Verdict<'a>>,
     pub(super) performance: Vec<Performance<'a>>,
+    /// The variable on the horizontal axis: `n`, `scenario` or the name of a swept parameter.
+    pub(super) x_variable: &'a str,
+    pub(super) facets: Vec<Facet<'a>>,
     pub(super) curves: Vec<Curve<'a>>,
-    /// `n`, `scenario` or a swept parameter.
-    pub(super) axis: &'a str,
-    pub(super) groups: Vec<Group<'a>>,
-    pub(super) positions: HashMap<Address<'a>, usize>,
+    /// The position in `summary` of each scenario, swept values, estimator, metric and sample size.
+    summary_index: HashMap<(KeyParts<'a>, usize), usize>,
 }
 
-/// Scenario, swept values, n, estimator and metric.
-type Address<'a> = (&'a str, &'a [String], usize, &'a str, &'a str);
+/// The scenario, swept values, estimator and metric of a [`Key`].
+type KeyParts<'a> = (&'a str, &'a [String], &'a str, &'a str);
 
-/// The places that differ only along the axis: one panel of the figure.
-pub(super) struct Group<'a> {
-    pub(super) title: String,
-    pub(super) places: Vec<Spot<'a>>,
+fn key_parts(key: Key<'_>) -> KeyParts<'_> {
+    (key.scenario, key.swept, key.estimator, key.metric)
 }
 
-/// An estimator at one point of its sweep, apart from any setting that runs along the axis.
+/// Returns the key under which the results of `arm` in `cell` are stored.
+fn arm_key<'k>(cell: &'k Cell, arm: &'k Arm, metric: &'k MetricInfo) -> KeyParts<'k> {
+    (&cell.scenario, cell.swept_values(arm), &arm.id, &metric.name)
+}
+
+/// Returns whether the metric of `summary` applied to any fit, even to one that failed.
+pub(super) fn has_fits(summary: &Summary<'_>) -> bool {
+    summary.ok + summary.unconverged + summary.failed > 0
+}
+
+/// One cell of the design at one sample size and one value of the horizontal variable.
+pub(super) struct Condition<'a> {
+    pub x_value: String,
+    pub cell: &'a Cell,
+    pub n: usize,
+}
+
+/// The conditions that differ only in the horizontal variable. They share a panel of the figure.
+pub(super) struct Facet<'a> {
+    pub title: String,
+    pub conditions: Vec<Condition<'a>>,
+}
+
+/// An estimator with fixed values of all its swept settings, except one that is the horizontal variable.
 pub(super) struct Curve<'a> {
-    pub(super) id: &'a str,
-    point: Vec<&'a (String, String)>,
-    /// With the id, as in `wide.csv`.
-    pub(super) name: String,
-    /// With the legend's name.
-    pub(super) label: String,
+    pub id: &'a str,
+    /// The names and values of those settings.
+    settings: Vec<&'a (String, String)>,
+    /// The id with the settings, as `wide.csv` has it.
+    pub name: String,
+    /// The name in figures and tables, which the study file may choose.
+    pub label: String,
 }
 
-/// The name in figures and tables of the estimator `id` at this `point` of its sweep.
-fn legend<'a>(
-    design: &Design,
-    id: &str,
-    point: impl Iterator<Item = &'a (String, String)> + Clone,
-) -> String {
-    let names = &design.figure.legend;
-    names
-        .get(&sweep_label(id, point.clone()))
-        .cloned()
-        .unwrap_or_else(|| sweep_label(names.get(id).map_or(id, String::as_str), point))
-}
-
-fn curves<'a>(design: &'a Design, axis: &str) -> Vec<Curve<'a>> {
-    let mut curves: Vec<Curve<'a>> = Vec::new();
-    for (id, arm) in design.estimators.iter().flat_map(|id| {
-        design
-            .cells
-            .iter()
-            .flat_map(|cell| &cell.estimators)
-            .filter(move |arm| arm.id == *id)
-            .map(move |arm| (id, arm))
-    }) {
-        let point: Vec<_> = arm.point.iter().filter(|(name, _)| name != axis).collect();
-        if !curves.iter().any(|curve| curve.id == id && curve.point == point) {
-            let (name, label) =
-                (sweep_label(id, point.iter().copied()), legend(design, id, point.iter().copied()));
-            curves.push(Curve { id, point, name, label });
-        }
-    }
-    curves
-}
-
-/// One cell at one size.
-pub(super) struct Spot<'a> {
-    /// Its value on the axis.
-    pub(super) at: String,
-    pub(super) cell: &'a Cell,
-    pub(super) n: usize,
+/// The labels of a [`Key`]'s scenario and estimator, each with its swept values.
+#[derive(Default)]
+pub(super) struct KeyLabels {
+    pub scenario: String,
+    pub estimator: String,
 }
 
 impl<'a> StudyReport<'a> {
-    /// The report on a whole study's `results`.
+    /// Summarises the `results` of a whole study.
     pub fn new(results: &'a Results) -> Self {
         let design = results.design();
         let summary = results.summary();
-        let address =
-            |key: Key<'a>, n: usize| (key.scenario, key.swept, n, key.estimator, key.metric);
-        let positions = summary
-            .iter()
-            .enumerate()
-            .map(|(index, line)| (address(line.key, line.n), index))
-            .collect();
-        let axis = match design.figure.x.as_str() {
+        let summary_index =
+            summary.iter().map(|summary| (key_parts(summary.key), summary.n)).zip(0..).collect();
+        let x_variable = match design.figure.x.as_str() {
             "" if design.cells.iter().any(|cell| cell.sizes.len() > 1) => "n",
             "" => design.swept.last().map_or("scenario", String::as_str),
             chosen => chosen,
@@ -104,162 +91,179 @@ impl<'a> StudyReport<'a> {
             summary,
             verdicts: results.verdicts(),
             performance: results.performance(),
-            curves: curves(design, axis),
-            axis,
-            groups: groups(design, axis),
-            positions,
+            x_variable,
+            facets: facets(design, x_variable),
+            curves: curves(design, x_variable),
+            summary_index,
         }
     }
 
-    /// The estimator of `curve` at `spot`. One that does not sweep the axis's setting is the same all along it.
-    pub(super) fn arm_at(&self, spot: &Spot<'a>, curve: &Curve<'a>) -> Option<&'a Arm> {
-        let is_here = |own: &(String, String)| {
-            if own.0 == self.axis { own.1 == spot.at } else { curve.point.contains(&own) }
-        };
-        spot.cell.estimators.iter().find(|arm| {
-            arm.id == curve.id
-                && arm.point.iter().all(is_here)
-                && curve.point.iter().all(|own| arm.point.contains(own))
-        })
+    pub(super) fn x_is_sample_size(&self) -> bool {
+        self.x_variable == "n"
     }
 
-    pub(super) fn summary_at(
-        &self,
-        spot: &Spot<'a>,
-        curve: &Curve<'a>,
-        metric: &MetricInfo,
-    ) -> Option<&Summary<'a>> {
-        let address = (
-            spot.cell.scenario.as_str(),
-            spot.cell.swept_values(self.arm_at(spot, curve)?),
-            spot.n,
-            curve.id,
-            metric.name.as_str(),
-        );
-        self.positions
-            .get(&address)
-            .map(|&index| &self.summary[index])
-            .filter(|line| line.ok + line.unconverged + line.failed > 0)
-    }
-
-    /// A line for each parameter that a scenario sets or sweeps to no effect.
-    pub(super) fn idle_parameters(&self) -> BTreeSet<String> {
-        let line = |cell: &Cell, name: &String| {
-            format!(
-                "in {}, `{name}` has no effect on the data, given the other parameters; conclude nothing about it",
-                cell.scenario
-            )
-        };
-        self.design
-            .cells
-            .iter()
-            .flat_map(|cell| cell.ignored_parameters.iter().map(move |name| line(cell, name)))
-            .collect()
-    }
-
-    /// The idle parameters and metrics, and the count of each kind of warning that fits gave.
-    pub(super) fn of_design_and_fits(&self) -> Vec<String> {
-        let line = |trouble: ProblemTally| {
-            let extent = trouble.extent();
-            let ProblemTally { estimator, cell, count, status, reason, .. } = trouble;
-            format!("{estimator} in {cell}: {count} fit(s) warned of {status} ({reason}); {extent}")
-        };
-        let is_unused = |metric: &&MetricInfo| {
-            self.summary.iter().all(|line| {
-                line.key.metric != metric.name || line.ok + line.unconverged + line.failed == 0
-            })
-        };
-        let unused = self.design.metrics.iter().filter(is_unused).map(|metric| format!("`{}` applies to no fit: the data model or the estimators do not give what it needs", metric.name));
-        self.idle_parameters()
-            .into_iter()
-            .chain(unused)
-            .chain(self.results.warning_tallies().into_iter().map(line))
-            .collect()
-    }
-
-    /// The distinct values on the axis: ascending if they are numbers, and otherwise in the study's order.
-    pub(super) fn axis_values(&self) -> Vec<&str> {
-        let mut seen = std::collections::HashSet::new();
-        let all = self.groups.iter().flat_map(|group| &group.places).map(|spot| spot.at.as_str());
-        let mut values: Vec<&str> = all.filter(|at| !at.is_empty() && seen.insert(*at)).collect();
-        let number = |at: &str| at.parse::<f64>().unwrap_or(f64::NAN);
-        if values.iter().all(|at| number(at).is_finite()) {
+    /// Returns the distinct values of the horizontal variable: ascending if they are numbers, or else in the study's order.
+    pub(super) fn x_values(&self) -> Vec<&str> {
+        let conditions = self.facets.iter().flat_map(|facet| &facet.conditions);
+        let mut values: Vec<&str> =
+            conditions.map(|condition| condition.x_value.as_str()).collect();
+        let mut seen = HashSet::new();
+        values.retain(|value| !value.is_empty() && seen.insert(*value));
+        let number = |value: &str| value.parse::<f64>().unwrap_or(f64::NAN);
+        if values.iter().all(|value| number(value).is_finite()) {
             values.sort_by(|a, b| number(a).total_cmp(&number(b)));
         }
         values
     }
 
-    pub(super) fn verdict_of(
+    /// Finds the arm that `curve` stands for under `condition`.
+    ///
+    /// An estimator that does not sweep the horizontal variable has the same arm at each of its values.
+    pub(super) fn arm_at(&self, condition: &Condition<'a>, curve: &Curve<'a>) -> Option<&'a Arm> {
+        let matches = |setting: &(String, String)| {
+            let (name, value) = setting;
+            if name == self.x_variable {
+                *value == condition.x_value
+            } else {
+                curve.settings.contains(&setting)
+            }
+        };
+        condition.cell.estimators.iter().find(|arm| {
+            arm.id == curve.id
+                && arm.point.iter().all(matches)
+                && curve.settings.iter().all(|setting| arm.point.contains(setting))
+        })
+    }
+
+    /// Returns the summary of `metric` for `curve` under `condition`, if the metric applied to any fit there.
+    pub(super) fn summary_at(
+        &self,
+        condition: &Condition<'a>,
+        curve: &Curve<'a>,
+        metric: &MetricInfo,
+    ) -> Option<&Summary<'a>> {
+        let key = arm_key(condition.cell, self.arm_at(condition, curve)?, metric);
+        let summary = &self.summary[*self.summary_index.get(&(key, condition.n))?];
+        has_fits(summary).then_some(summary)
+    }
+
+    /// Returns the verdict on `metric` for `curve`, in the cell of `condition`.
+    pub(super) fn verdict_at(
+        &self,
+        condition: &Condition<'a>,
+        curve: &Curve<'a>,
+        metric: &MetricInfo,
+    ) -> Option<&Verdict<'a>> {
+        self.verdict(condition.cell, self.arm_at(condition, curve)?, metric)
+    }
+
+    pub(super) fn verdict(
         &self,
         cell: &Cell,
         arm: &Arm,
         metric: &MetricInfo,
     ) -> Option<&Verdict<'a>> {
-        let wanted =
-            (cell.scenario.as_str(), cell.swept_values(arm), arm.id.as_str(), metric.name.as_str());
-        self.verdicts.iter().find(|Verdict { key, .. }| {
-            (key.scenario, key.swept, key.estimator, key.metric) == wanted
-        })
+        let key = arm_key(cell, arm, metric);
+        self.verdicts.iter().find(|verdict| key_parts(verdict.key) == key)
     }
 
-    /// The scenario and the estimator of `key`, each with its swept values.
-    pub(super) fn names_of(&self, key: Key<'_>) -> (String, String) {
-        let cells = self.design.cells.iter().filter(|cell| cell.scenario == key.scenario);
-        let mut arms = cells.flat_map(|cell| cell.estimators.iter().map(move |arm| (cell, arm)));
-        let found =
-            arms.find(|(cell, arm)| arm.id == key.estimator && cell.swept_values(arm) == key.swept);
-        found
-            .map(|(cell, arm)| (cell.label(), legend(self.design, &arm.id, arm.point.iter())))
-            .unwrap_or_default()
+    pub(super) fn labels(&self, key: Key<'_>) -> KeyLabels {
+        for cell in self.design.cells.iter().filter(|cell| cell.scenario == key.scenario) {
+            for arm in &cell.estimators {
+                if arm.id == key.estimator && cell.swept_values(arm) == key.swept {
+                    let estimator = legend_label(self.design, &arm.id, arm.point.iter());
+                    return KeyLabels { scenario: cell.label(), estimator };
+                }
+            }
+        }
+        KeyLabels::default()
     }
 
-    /// The curves with any fit in `group` that `metric` applies to.
-    pub(super) fn curves_in(
-        &self,
-        group: &Group<'a>,
-        metric: &MetricInfo,
-    ) -> impl Iterator<Item = &Curve<'a>> {
-        self.curves.iter().filter(move |curve| {
-            group.places.iter().any(|spot| self.summary_at(spot, curve, metric).is_some())
-        })
+    /// Returns the curves that have a summary of `metric` anywhere in `facet`.
+    pub(super) fn curves_in(&self, facet: &Facet<'a>, metric: &MetricInfo) -> Vec<&Curve<'a>> {
+        let has_summary = |curve: &&Curve<'a>| {
+            facet
+                .conditions
+                .iter()
+                .any(|condition| self.summary_at(condition, curve, metric).is_some())
+        };
+        self.curves.iter().filter(has_summary).collect()
     }
 }
 
-fn groups<'a>(design: &'a Design, axis: &str) -> Vec<Group<'a>> {
-    let first = &design.cells[0];
-    let many_scenarios = design.cells.iter().any(|cell| cell.scenario != first.scenario);
-    let many_sizes = design.cells.iter().any(|cell| cell.sizes != first.sizes[..1]);
-    let mut groups: Vec<Group<'a>> = Vec::new();
-    for (cell, n) in design.cells.iter().flat_map(|cell| cell.sizes.iter().map(move |&n| (cell, n)))
-    {
-        let mut values: Vec<String> =
-            match (axis, design.swept.iter().position(|name| name == axis)) {
-                (_, Some(index)) => cell
-                    .estimators
-                    .iter()
-                    .map(|arm| cell.swept_values(arm)[index].clone())
-                    .collect(),
-                ("n", _) => vec![n.to_string()],
-                _ => vec![cell.scenario.clone()],
-            };
-        let (has_any, mut seen) = (values.iter().any(|at| !at.is_empty()), HashSet::new());
-        values.retain(|at| at.is_empty() != has_any && seen.insert(at.clone()));
-        let swept = cell
-            .point
-            .iter()
-            .filter(|(name, _)| name != axis)
-            .map(|(name, value)| format!("{name} = {value}"));
-        let mut parts: Vec<String> = swept
-            .chain((axis != "n" && many_sizes).then(|| format!("n = {}", grouped_digits(n))))
-            .collect();
-        if axis != "scenario" && (many_scenarios || parts.is_empty()) {
-            parts.insert(0, cell.scenario.clone());
-        }
-        let (title, spots) = (parts.join(", "), values.into_iter().map(|at| Spot { at, cell, n }));
-        match groups.iter_mut().rev().find(|group| group.title == title) {
-            Some(group) => group.places.extend(spots),
-            None => groups.push(Group { title, places: spots.collect() }),
+/// Names an estimator with its swept `settings`. The study's legend may rename the combination, or the id alone.
+fn legend_label<'a>(
+    design: &Design,
+    id: &str,
+    settings: impl Iterator<Item = &'a (String, String)> + Clone,
+) -> String {
+    let legend = &design.figure.legend;
+    match legend.get(&sweep_label(id, settings.clone())) {
+        Some(label) => label.clone(),
+        None => sweep_label(legend.get(id).map_or(id, String::as_str), settings),
+    }
+}
+
+/// Lists the distinct curves, in the order of the study's estimators.
+fn curves<'a>(design: &'a Design, x_variable: &str) -> Vec<Curve<'a>> {
+    let mut curves: Vec<Curve<'a>> = Vec::new();
+    for id in &design.estimators {
+        let arms = design.cells.iter().flat_map(|cell| &cell.estimators);
+        for arm in arms.filter(|arm| arm.id == *id) {
+            let settings: Vec<_> =
+                arm.point.iter().filter(|(name, _)| name != x_variable).collect();
+            if !curves.iter().any(|curve| curve.id == id && curve.settings == settings) {
+                let name = sweep_label(id, settings.iter().copied());
+                let label = legend_label(design, id, settings.iter().copied());
+                curves.push(Curve { id, settings, name, label });
+            }
         }
     }
-    groups
+    curves
+}
+
+/// Groups the conditions into facets. A facet's title names whatever varies between facets.
+fn facets<'a>(design: &'a Design, x_variable: &str) -> Vec<Facet<'a>> {
+    let first = &design.cells[0];
+    let has_many_scenarios = design.cells.iter().any(|cell| cell.scenario != first.scenario);
+    let has_many_sizes = design.cells.iter().any(|cell| cell.sizes != first.sizes[..1]);
+    let mut facets: Vec<Facet<'a>> = Vec::new();
+    for cell in &design.cells {
+        for &n in &cell.sizes {
+            let swept = cell.point.iter().filter(|(name, _)| name != x_variable);
+            let mut title_parts: Vec<String> =
+                swept.map(|(name, value)| format!("{name} = {value}")).collect();
+            if x_variable != "n" && has_many_sizes {
+                title_parts.push(format!("n = {}", grouped_digits(n)));
+            }
+            if x_variable != "scenario" && (has_many_scenarios || title_parts.is_empty()) {
+                title_parts.insert(0, cell.scenario.clone());
+            }
+            let title = title_parts.join(", ");
+            let x_values = x_values_in_cell(design, cell, n, x_variable);
+            let conditions = x_values.into_iter().map(|x_value| Condition { x_value, cell, n });
+            match facets.iter_mut().rev().find(|facet| facet.title == title) {
+                Some(facet) => facet.conditions.extend(conditions),
+                None => facets.push(Facet { title, conditions: conditions.collect() }),
+            }
+        }
+    }
+    facets
+}
+
+/// Returns the values that the horizontal variable takes in `cell` at the sample size `n`.
+///
+/// There are several if it is a setting of the estimators, and one empty value if nothing in the cell sweeps it.
+fn x_values_in_cell(design: &Design, cell: &Cell, n: usize, x_variable: &str) -> Vec<String> {
+    let Some(index) = design.swept.iter().position(|name| name == x_variable) else {
+        return vec![if x_variable == "n" { n.to_string() } else { cell.scenario.clone() }];
+    };
+    let mut values: Vec<String> =
+        cell.estimators.iter().map(|arm| cell.swept_values(arm)[index].clone()).collect();
+    if values.iter().any(|value| !value.is_empty()) {
+        values.retain(|value| !value.is_empty());
+    }
+    let mut seen = HashSet::new();
+    values.retain(|value| seen.insert(value.clone()));
+    values
 }

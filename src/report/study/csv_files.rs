@@ -1,155 +1,155 @@
-//! `summary.csv`, `verdicts.csv`, `differences.csv` and `wide.csv`.
+//! Writes `summary.csv`, `verdicts.csv`, `differences.csv`, `performance.csv` and `wide.csv`.
 
 use std::collections::HashSet;
+use std::iter;
 
 use latentkit_estimators::Result;
+use latentkit_studies::Key;
+use latentkit_studies::design::Design;
 use latentkit_studies::files::{escape_formula, number_text, write_records};
-use latentkit_studies::{Key, Performance};
 
 use super::arrangement::StudyReport;
 use crate::output::OutputFolder;
 
 pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<()> {
     let design = report.design;
-    let file =
-        |name: &str,
-         has_n: bool,
-         own: &str,
-         lines: &mut dyn Iterator<Item = (Key<'_>, Option<usize>, Vec<String>)>| {
-            let keys = ["study", "scenario"]
-                .into_iter()
-                .chain(has_n.then_some("n"))
-                .chain(design.swept.iter().map(String::as_str));
-            let header =
-                keys.chain(["estimator"]).chain(own.split(',')).map(str::to_owned).collect();
-            let records = lines.map(|(key, n, own)| {
-                let keys = [design.name.clone(), key.scenario.to_owned()]
-                    .into_iter()
-                    .chain(n.map(|n| n.to_string()))
-                    .chain(key.swept.iter().cloned());
-                keys.chain([key.estimator.to_owned()]).chain(own).collect()
-            });
-            folder.write_with(name, |out| write_records(out, [header].into_iter().chain(records)))
-        };
 
-    let mut summary = report.summary.iter().map(|line| {
-        let statistics = [line.mean, line.mcse, line.median, line.q05, line.q95].map(number_text);
-        let counts = [line.ok, line.unconverged, line.failed].map(|count| count.to_string());
-        (line.key, Some(line.n), [&[line.key.metric.to_owned()][..], &statistics, &counts].concat())
+    let summaries = report.summary.iter().map(|summary| {
+        let mut record = key_fields(design, summary.key, Some(summary.n));
+        record.push(summary.key.metric.to_owned());
+        record.extend(
+            [summary.mean, summary.mcse, summary.median, summary.q05, summary.q95].map(number_text),
+        );
+        record.extend(
+            [summary.ok, summary.unconverged, summary.failed].map(|count| count.to_string()),
+        );
+        record
     });
-    file(
-        "summary.csv",
-        true,
-        "metric,mean,mcse,median,q05,q95,ok,unconverged,failed",
-        &mut summary,
-    )?;
+    let columns =
+        header(design, Some("n"), "metric,mean,mcse,median,q05,q95,ok,unconverged,failed");
+    write_file(folder, "summary.csv", columns, summaries)?;
 
-    let mut verdicts = report.verdicts.iter().map(|line| {
-        let slopes = [line.slope, line.slope_low, line.slope_high].map(number_text);
-        let (expected, limit) =
-            (line.expected.map(|expected| expected.to_string()), line.limit.map(number_text));
-        let words = [
-            line.conclusion.to_string(),
-            expected.unwrap_or_default(),
-            limit.unwrap_or_default(),
-            line.caveat_text(),
-        ];
-        (line.key, None, [&[line.key.metric.to_owned()][..], &slopes, &words].concat())
+    let verdicts = report.verdicts.iter().map(|verdict| {
+        let mut record = key_fields(design, verdict.key, None);
+        record.push(verdict.key.metric.to_owned());
+        record.extend([verdict.slope, verdict.slope_low, verdict.slope_high].map(number_text));
+        record.push(verdict.conclusion.to_string());
+        record.push(verdict.expected.map(|expected| expected.to_string()).unwrap_or_default());
+        record.push(verdict.limit.map(number_text).unwrap_or_default());
+        record.push(verdict.caveat_text());
+        record
     });
-    file(
-        "verdicts.csv",
-        false,
-        "metric,slope,slope_low,slope_high,verdict,expected,limit,caveat",
-        &mut verdicts,
-    )?;
+    let columns =
+        header(design, None, "metric,slope,slope_low,slope_high,verdict,expected,limit,caveat");
+    write_file(folder, "verdicts.csv", columns, verdicts)?;
 
-    let mut differences = report.results.differences().into_iter().map(|line| {
-        (
-            line.key,
-            Some(line.n),
-            vec![
-                line.key.metric.to_owned(),
-                line.baseline.label(),
-                number_text(line.mean),
-                number_text(line.mcse),
-                line.pairs.to_string(),
-            ],
-        )
+    let differences = report.results.differences().into_iter().map(|difference| {
+        let mut record = key_fields(design, difference.key, Some(difference.n));
+        record.extend([difference.key.metric.to_owned(), difference.baseline.label()]);
+        record.extend([difference.mean, difference.mcse].map(number_text));
+        record.push(difference.pairs.to_string());
+        record
     });
-    file("differences.csv", true, "metric,baseline,difference,mcse,pairs", &mut differences)?;
+    let columns = header(design, Some("n"), "metric,baseline,difference,mcse,pairs");
+    write_file(folder, "differences.csv", columns, differences)?;
 
     if !report.performance.is_empty() {
-        let own = |line: &Performance<'_>| {
-            vec![
-                escape_formula(line.estimand).into_owned(),
-                line.key.metric.to_owned(),
-                number_text(line.value),
-                number_text(line.mcse),
-            ]
-        };
-        file(
-            "performance.csv",
-            true,
-            "estimand,measure,value,mcse",
-            &mut report.performance.iter().map(|line| (line.key, Some(line.n), own(line))),
-        )?;
+        let measures = report.performance.iter().map(|measure| {
+            let mut record = key_fields(design, measure.key, Some(measure.n));
+            record.extend([
+                escape_formula(measure.estimand).into_owned(),
+                measure.key.metric.to_owned(),
+            ]);
+            record.extend([measure.value, measure.mcse].map(number_text));
+            record
+        });
+        let columns = header(design, Some("n"), "estimand,measure,value,mcse");
+        write_file(folder, "performance.csv", columns, measures)?;
     }
-    folder.write_with("wide.csv", |out| write_records(out, wide(report)))
+    folder.write_with("wide.csv", |out| write_records(out, wide_records(report)))
 }
 
-/// A row for each value on the figure's axis, and a mean and an mcse column for each curve.
+fn write_file(
+    folder: &OutputFolder,
+    name: &str,
+    header: Vec<String>,
+    records: impl Iterator<Item = Vec<String>>,
+) -> Result<()> {
+    folder.write_with(name, |out| write_records(out, iter::once(header).chain(records)))
+}
+
+/// Names the columns of [`key_fields`], and then the comma-separated `value_columns`.
+fn header(design: &Design, size_column: Option<&str>, value_columns: &str) -> Vec<String> {
+    let mut names = vec!["study", "scenario"];
+    names.extend(size_column);
+    names.extend(design.swept.iter().map(String::as_str));
+    names.push("estimator");
+    names.extend(value_columns.split(','));
+    names.into_iter().map(str::to_owned).collect()
+}
+
+/// Returns the fields that identify a record: the study, scenario, sample size, swept values and estimator.
+fn key_fields(design: &Design, key: Key<'_>, n: Option<usize>) -> Vec<String> {
+    let mut fields = vec![design.name.clone(), key.scenario.to_owned()];
+    fields.extend(n.map(|n| n.to_string()));
+    fields.extend_from_slice(key.swept);
+    fields.push(key.estimator.to_owned());
+    fields
+}
+
+/// Builds `wide.csv`: a row for each value of the horizontal variable, and a mean and an mcse column for each curve.
 ///
-/// pgfplots reads fields as TeX, so names have only letters, digits, dots and hyphens, and a gap is `nan`.
-fn wide(report: &StudyReport<'_>) -> Vec<Vec<String>> {
-    let positions = report.axis_values();
-    let is_numeric = positions.iter().all(|at| at.parse::<f64>().is_ok());
-    let first = |at: &&str| vec![if is_numeric { (*at).to_owned() } else { plain_name(at) }];
+/// It is meant for pgfplots, which reads fields as TeX and needs `nan` for a missing value.
+fn wide_records(report: &StudyReport<'_>) -> Vec<Vec<String>> {
+    let x_values = report.x_values();
+    let is_numeric = x_values.iter().all(|value| value.parse::<f64>().is_ok());
+    let first_field =
+        |value: &str| if is_numeric { value.to_owned() } else { tex_safe_name(value) };
+    let number_field =
+        |value: f64| if value.is_nan() { "nan".to_owned() } else { number_text(value) };
+    let mut header = vec![tex_safe_name(report.x_variable)];
     let mut records: Vec<Vec<String>> =
-        [vec![plain_name(report.axis)]].into_iter().chain(positions.iter().map(first)).collect();
-    let mut taken = HashSet::new();
-    for group in &report.groups {
-        for (metric, estimator) in report
-            .design
-            .metrics
-            .iter()
-            .flat_map(|metric| report.curves_in(group, metric).map(move |id| (metric, id)))
-        {
-            let stem =
-                [group.title.as_str(), &estimator.name, &metric.name].map(plain_name).join(".");
-            let candidates =
-                [stem.clone()].into_iter().chain((2..).map(|copy| format!("{stem}-{copy}")));
-            let name =
-                candidates.into_iter().find(|name| taken.insert(name.clone())).unwrap_or_default();
-            let name = name.trim_start_matches('.');
-            records[0].extend([format!("{name}.mean"), format!("{name}.mcse")]);
-            for (record, at) in records[1..].iter_mut().zip(&positions) {
-                let line = group
-                    .places
-                    .iter()
-                    .find(|spot| spot.at == *at)
-                    .and_then(|spot| report.summary_at(spot, estimator, metric));
-                let values = line.map_or([f64::NAN; 2], |line| [line.mean, line.mcse]);
-                record.extend(values.map(|value| {
-                    if value.is_nan() { "nan".to_owned() } else { number_text(value) }
-                }));
+        x_values.iter().map(|value| vec![first_field(value)]).collect();
+    let mut used_names = HashSet::new();
+    for facet in &report.facets {
+        for metric in &report.design.metrics {
+            for curve in report.curves_in(facet, metric) {
+                let stem =
+                    [facet.title.as_str(), &curve.name, &metric.name].map(tex_safe_name).join(".");
+                let mut candidates =
+                    iter::once(stem.clone()).chain((2..).map(|copy| format!("{stem}-{copy}")));
+                let name =
+                    candidates.find(|name| used_names.insert(name.clone())).unwrap_or_default();
+                let name = name.trim_start_matches('.');
+                header.extend([format!("{name}.mean"), format!("{name}.mcse")]);
+                for (record, x_value) in records.iter_mut().zip(&x_values) {
+                    let condition =
+                        facet.conditions.iter().find(|condition| condition.x_value == *x_value);
+                    let summary =
+                        condition.and_then(|condition| report.summary_at(condition, curve, metric));
+                    record.extend(
+                        summary
+                            .map_or([f64::NAN; 2], |summary| [summary.mean, summary.mcse])
+                            .map(number_field),
+                    );
+                }
             }
         }
     }
+    records.insert(0, header);
     records
 }
 
-/// `name` in letters, digits, dots and hyphens. A minus sign becomes `m`, and σ becomes `u03c3`.
-fn plain_name(name: &str) -> String {
+/// Spells `name` in ASCII letters, digits, dots and hyphens. A minus sign becomes `m`, and σ becomes `u03c3`.
+fn tex_safe_name(name: &str) -> String {
     let mut spelled = String::new();
     for c in name.chars() {
-        match c {
-            '-' if !spelled.ends_with(|last: char| last.is_ascii_alphanumeric()) => {
-                spelled.push('m')
-            }
-            _ if c.is_alphanumeric() && !c.is_ascii() => {
-                spelled += &format!("u{:04x}", u32::from(c))
-            }
-            _ => spelled.push(c),
+        if c == '-' && !spelled.ends_with(|last: char| last.is_ascii_alphanumeric()) {
+            spelled.push('m');
+        } else if c.is_alphanumeric() && !c.is_ascii() {
+            spelled += &format!("u{:04x}", u32::from(c));
+        } else {
+            spelled.push(c);
         }
     }
     let words = spelled.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');

@@ -1,274 +1,292 @@
-//! A study's figure: a panel for each scenario and metric, and a curve for each estimator.
+//! Plots a study's results, with a panel for each facet and metric and a curve for each estimator.
 
-use latentkit_studies::figure_options::{Overlay, Scale};
+use latentkit_studies::figure_options::Scale;
 use latentkit_studies::{Goal, MetricInfo, MetricKind, NULL_ENCODER};
 
-use super::arrangement::{Curve, Group, Spot, StudyReport};
-use crate::figure::{Axis, Figure, Mark, Panel, Series, colour_of};
+use super::arrangement::{Condition, Curve, Facet, StudyReport};
+use crate::figure::{Axis, Figure, Mark, Panel, Series, estimator_colour, min_max};
 
-/// More panels than this cannot be read; `wide.csv` has every curve.
-const MOST_PANELS: usize = 48;
+/// More panels than this cannot be read. `wide.csv` has every curve.
+const MAX_PANELS: usize = 48;
 
-/// Up to this many swept values each get a tick.
-const MOST_TICKS: usize = 5;
+/// A swept parameter with up to this many values gets a tick at each.
+const MAX_LABELLED_VALUES: usize = 5;
 
-/// The band is the mean ± this many Monte Carlo standard errors.
-const BAND: f64 = 2.0;
+/// A swept parameter gets a log axis if its greatest value is at least this many times its least.
+const LOG_AXIS_RATIO: f64 = 50.0;
 
-/// The estimators of one category stand side by side over this share of the way to the next.
+/// The half-width of a band, in Monte Carlo standard errors.
+const BAND_ERRORS: f64 = 2.0;
+
+/// The estimators of one category are spread over this fraction of the distance to the next category.
 const CATEGORY_WIDTH: f64 = 0.55;
 
-pub(super) fn figure(report: &StudyReport<'_>) -> Figure {
-    let design = report.design;
-    let metrics = drawn_metrics(report);
+/// Curves from the study file have styles from this index on, so that they follow the estimators in the legend.
+const FIRST_OVERLAY_STYLE: usize = 100;
 
+/// Plots each metric against the horizontal variable. The panels of a metric share their vertical axis.
+pub(super) fn results_figure(report: &StudyReport<'_>) -> Figure {
+    let metrics = plotted_metrics(report);
+    let facet_count = report.facets.len();
     let mut panels = Vec::new();
-    for &metric in &metrics {
-        let mut row: Vec<Panel> = report
-            .groups
-            .iter()
-            .take(MOST_PANELS / metrics.len())
-            .map(|group| panel(report, group, metric))
-            .collect();
+    for metric in &metrics {
+        let facets = report.facets.iter().take(MAX_PANELS / metrics.len());
+        let mut row: Vec<Panel> =
+            facets.map(|facet| results_panel(report, facet, metric)).collect();
+        // Objectives of different scenarios are not comparable.
         if metric.kind != MetricKind::Objective {
-            share_the_vertical_axis(&mut row);
+            share_y_axis(&mut row);
         }
         panels.extend(row);
     }
-    let any =
+    let has_mark =
         |mark| panels.iter().flat_map(|panel| &panel.series).any(|series| series.mark == mark);
-    let spread = if any(Mark::LineAndMarkers) { "bands" } else { "bars" };
-    let mut note =
-        format!("Means over replicates, with {spread} of ±{BAND} Monte Carlo standard errors.");
-    let has_null = report.curves.iter().any(|curve| curve.id == NULL_ENCODER);
-    if has_null {
-        note +=
-            " The null encoder is no estimator: it gives the mean of the true latents for each.";
-    } else if any(Mark::Level) || any(Mark::Dotted) {
-        note += " Dotted lines: the limits as n grows.";
-    }
-    if panels.len() < metrics.len() * report.groups.len() {
-        note += &format!(
-            " Only {} of the {} panels are shown.",
-            panels.len(),
-            metrics.len() * report.groups.len()
-        );
-    }
-    let columns = match (design.figure.columns, metrics.len(), report.groups.len()) {
-        (0, 2.., groups @ 2..=5) => groups,
-        (chosen, ..) => chosen,
+    let intervals = if has_mark(Mark::LineAndMarkers) { "bands" } else { "bars" };
+    let has_null_encoder = report.curves.iter().any(|curve| curve.id == NULL_ENCODER);
+    let has_limits = !has_null_encoder && (has_mark(Mark::Horizontal) || has_mark(Mark::Dotted));
+    let columns = match report.design.figure.columns {
+        // Each metric gets a row of its own, if that fits.
+        0 if metrics.len() > 1 && (2..=5).contains(&facet_count) => facet_count,
+        chosen => chosen,
     };
-    Figure { title: design.title.clone(), note, columns, panels, ..Figure::default() }
+    let shown = panels.len();
+    let total = metrics.len() * facet_count;
+    Figure { columns, ..Figure::new(&report.design.title, panels) }
+        .note(format!("Points are means over replicates, with {intervals} of ±{BAND_ERRORS} Monte Carlo standard errors."))
+        .note_if(has_null_encoder, "The null encoder is a baseline: it estimates each latent by the mean of the true latents.")
+        .note_if(has_limits, "Dotted lines are the limits as n grows.")
+        .note_if(shown < total, format!("Only {shown} of the {total} panels are shown."))
 }
 
-fn drawn_metrics<'a>(report: &StudyReport<'a>) -> Vec<&'a MetricInfo> {
+/// Plots the first metric against the median time of a fit. Returns `None` if the times are unknown.
+pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
+    if !report.summary.iter().any(|summary| summary.seconds > 0.0) {
+        return None;
+    }
+    let metric = *plotted_metrics(report).first()?;
+    let y = MetricAxis::new(report, metric, true);
+    let mut panels = Vec::new();
+    for facet in report.facets.iter().take(MAX_PANELS) {
+        let mut series = Vec::new();
+        for curve in report.curves_in(facet, metric) {
+            let summaries = facet
+                .conditions
+                .iter()
+                .filter_map(|condition| report.summary_at(condition, curve, metric));
+            let points =
+                summaries.map(|summary| (summary.seconds, y.plotted(summary.mean))).collect();
+            series.push(Series { points, ..empty_series(report, curve, Mark::LineAndMarkers) });
+        }
+        panels.push(Panel::new(
+            &facet.title,
+            Axis::log("seconds for a fit"),
+            y.axis.clone(),
+            series,
+        ));
+    }
+    share_y_axis(&mut panels);
+    let charged = if report.results.charges_shared_work_once() { "the first" } else { "each" };
+    let note = format!(
+        "Each point is the median time and the mean result for one {}. Work that estimators share is charged to {charged}.",
+        report.x_variable
+    );
+    Some(Figure::new(&report.design.title, panels).note(note))
+}
+
+/// Returns the metrics that the study file chooses for the figure, or else all, without those that have no values.
+fn plotted_metrics<'a>(report: &StudyReport<'a>) -> Vec<&'a MetricInfo> {
     let design = report.design;
-    let chosen = design
-        .figure
-        .metrics
-        .iter()
-        .filter_map(|name| design.metrics.iter().find(|metric| metric.name == *name));
-    let mut metrics = Some(chosen.collect::<Vec<_>>())
-        .filter(|chosen| !chosen.is_empty())
-        .unwrap_or_else(|| design.metrics.iter().collect());
-    metrics.retain(|&metric| {
-        report.groups.iter().any(|group| report.curves_in(group, metric).next().is_some())
+    let find = |name: &String| design.metrics.iter().find(|metric| metric.name == *name);
+    let mut metrics: Vec<&MetricInfo> = design.figure.metrics.iter().filter_map(find).collect();
+    if metrics.is_empty() {
+        metrics.extend(&design.metrics);
+    }
+    metrics.retain(|metric| {
+        report.facets.iter().any(|facet| !report.curves_in(facet, metric).is_empty())
     });
     metrics
 }
 
-/// The first metric against the median time of a fit, if the times are known.
-pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
-    let metric = *drawn_metrics(report)
-        .first()
-        .filter(|_| report.summary.iter().any(|line| line.seconds > 0.0))?;
-    let panel = |group: &Group<'_>| {
-        let (y, shown) = vertical(report, metric, true);
-        let series = |curve: &Curve<'_>| {
-            let lines =
-                group.places.iter().filter_map(|spot| report.summary_at(spot, curve, metric));
-            Series {
-                points: lines.map(|line| (line.seconds, shown(line.mean))).collect(),
-                ..styled(report, curve)
-            }
-        };
-        Panel {
-            title: group.title.clone(),
-            x: Axis::log("seconds for a fit"),
-            y,
-            series: report.curves_in(group, metric).map(series).collect(),
-            ..Panel::default()
-        }
-    };
-    let mut panels: Vec<Panel> = report.groups.iter().take(MOST_PANELS).map(panel).collect();
-    share_the_vertical_axis(&mut panels);
-    let charged = if report.results.charges_shared_work_once() { "the first" } else { "each" };
-    let note = format!(
-        "Median times and mean results, a point for each {}. Work that estimators share is charged to {charged}.",
-        report.axis
-    );
-    Some(Figure { title: report.design.title.clone(), note, panels, ..Figure::default() })
-}
-
-/// An estimator has one colour in every study. Its markers and dashes tell it apart within one, as colours do the values of its sweep.
-fn styled(report: &StudyReport<'_>, curve: &Curve<'_>) -> Series {
+/// Starts a series with the label and the style of `curve`.
+///
+/// An estimator has the same colour in every study, unless it sweeps a setting, whose values then need different colours.
+fn empty_series(report: &StudyReport<'_>, curve: &Curve<'_>, mark: Mark) -> Series {
     let style = report.curves.iter().position(|other| other.name == curve.name).unwrap_or(0);
-    Series {
-        label: curve.label.clone(),
-        style,
-        colour: (curve.name == curve.id).then(|| colour_of(curve.id)),
-        ..Series::default()
-    }
+    let colour = (curve.name == curve.id).then(|| estimator_colour(curve.id));
+    Series { colour, ..Series::new(mark, style, []).with_label(&curve.label) }
 }
 
-/// The axis of `metric`, and how a value is shown on it. Where the rate of its fall matters, that is `as_error`.
-fn vertical(
-    report: &StudyReport<'_>,
-    metric: &MetricInfo,
-    as_error: bool,
-) -> (Axis, impl Fn(f64) -> f64 + use<>) {
-    let options = &report.design.figure;
-    let is_flipped =
-        metric.goal == Some(Goal::One) && as_error && options.y_scale != Some(Scale::Linear);
-    let axis = match metric.goal {
-        _ if is_flipped => Axis::log(&format!("1 − {}", metric.label)),
-        Some(Goal::Zero) => Axis::log(&metric.label),
-        _ => Axis::linear(&metric.label),
-    };
-    let axis = axis.at_most(if is_flipped { 1.0 - metric.range.0 } else { metric.range.1 });
-    (
-        axis.restyled(
-            options.y_scale.map(|scale| scale == Scale::Log),
-            options.y_limits,
-            options.y_label.as_deref(),
-        ),
-        move |value| if is_flipped { 1.0 - value } else { value },
-    )
-}
-
-fn share_the_vertical_axis(panels: &mut [Panel]) {
-    let values = panels.iter().flat_map(Panel::heights);
-    let (low, high) =
-        values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), y| (low.min(y), high.max(y)));
+/// Gives all `panels` the same vertical range.
+fn share_y_axis(panels: &mut [Panel]) {
+    let (low, high) = min_max(panels.iter().flat_map(Panel::y_values));
     for panel in panels {
-        panel.y = panel.y.clone().covering(low, high);
+        panel.y = panel.y.clone().including(low, high);
     }
 }
 
-fn panel<'a>(report: &StudyReport<'a>, group: &Group<'a>, metric: &MetricInfo) -> Panel {
-    let (x, options) = (Horizontal::of(report, group), &report.design.figure);
-    let ((y, shown), curves) = (
-        vertical(report, metric, report.axis == "n"),
-        report.curves_in(group, metric).collect::<Vec<_>>(),
-    );
-    // A line between categories would suggest that something lies between them.
-    let (mark, gap) = match x.has_categories {
-        false => (Mark::LineAndMarkers, 0.0),
-        true => (Mark::Markers, CATEGORY_WIDTH / curves.len() as f64),
-    };
+/// Plots `metric` in `facet`: each estimator's means with their band and limit, and any curves from the study file.
+fn results_panel<'a>(report: &StudyReport<'a>, facet: &Facet<'a>, metric: &MetricInfo) -> Panel {
+    let x = HorizontalAxis::new(report, facet);
+    let y = MetricAxis::new(report, metric, report.x_is_sample_size());
+    let curves = report.curves_in(facet, metric);
+    let spacing = if x.is_categorical { CATEGORY_WIDTH / curves.len() as f64 } else { 0.0 };
     let mut series = Vec::new();
-    for (place, &curve) in curves.iter().enumerate() {
-        let shift = gap * (place as f64 - (curves.len() - 1) as f64 / 2.0);
-        let mut spots: Vec<(f64, &Spot<'a>)> =
-            group.places.iter().map(|spot| (x.position(&spot.at) + shift, spot)).collect();
-        spots.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let limit = |&(x, spot): &(f64, &Spot<'a>)| {
-            Some((x, report.verdict_of(spot.cell, report.arm_at(spot, curve)?, metric)?.limit?))
+    for (index, curve) in curves.iter().enumerate() {
+        let offset = spacing * (index as f64 - (curves.len() - 1) as f64 / 2.0);
+        let mut conditions: Vec<(f64, &Condition<'a>)> = facet
+            .conditions
+            .iter()
+            .map(|condition| (x.position(&condition.x_value) + offset, condition))
+            .collect();
+        conditions.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+        let mark = match curve.id {
+            // A line between categories would suggest that something lies between them.
+            _ if x.is_categorical => Mark::Markers,
+            NULL_ENCODER => Mark::Dotted,
+            _ => Mark::LineAndMarkers,
         };
-        let points: Vec<(f64, f64)> = spots.iter().filter_map(limit).collect();
-        if points.iter().any(|point| point.1 > 0.0) && (report.axis == "n" || !x.has_categories) {
+        let limit_mark = if report.x_is_sample_size() { Mark::Horizontal } else { Mark::Dotted };
+        let mut means = empty_series(report, curve, mark);
+        let mut limits = empty_series(report, curve, limit_mark).with_label("");
+        for (position, condition) in conditions {
+            if let Some(limit) =
+                report.verdict_at(condition, curve, metric).and_then(|verdict| verdict.limit)
+            {
+                limits.points.push((position, limit));
+            }
+            if let Some(summary) = report.summary_at(condition, curve, metric) {
+                let mean = y.plotted(summary.mean);
+                let half_width = BAND_ERRORS * summary.mcse;
+                means.points.push((position, mean));
+                means.band.push((position, mean - half_width, mean + half_width));
+            }
+        }
+        let has_positive_limit = limits.points.iter().any(|&(_, limit)| limit > 0.0);
+        if has_positive_limit && (report.x_is_sample_size() || !x.is_categorical) {
+            series.push(limits);
+        }
+        series.push(means);
+    }
+    series.extend(overlays(report, facet, metric));
+    Panel::new(&facet.title, x.axis, y.axis, series)
+}
+
+/// Returns the curves that the study file adds to the panel of `facet` and `metric`.
+fn overlays(report: &StudyReport<'_>, facet: &Facet<'_>, metric: &MetricInfo) -> Vec<Series> {
+    let has_scenario =
+        |name: &String| facet.conditions.iter().any(|condition| condition.cell.scenario == *name);
+    let mut series = Vec::new();
+    for (index, overlay) in report.design.figure.curve.iter().enumerate() {
+        if overlay.metric.as_ref().is_none_or(|name| *name == metric.name)
+            && overlay.scenario.as_ref().is_none_or(has_scenario)
+        {
+            let line =
+                Series::new(Mark::Line, FIRST_OVERLAY_STYLE + 2 * index, overlay.points.clone());
             series.push(Series {
-                label: String::new(),
-                mark: if report.axis == "n" { Mark::Level } else { Mark::Dotted },
-                points,
-                ..styled(report, curve)
+                colour: Some("#555555".to_owned()),
+                ..line.with_label(&overlay.label)
             });
         }
-        let lines = || {
-            spots.iter().filter_map(|&(x, spot)| Some((x, report.summary_at(spot, curve, metric)?)))
-        };
-        series.push(Series {
-            mark: if curve.id == NULL_ENCODER && !x.has_categories { Mark::Dotted } else { mark },
-            points: lines().map(|(x, line)| (x, shown(line.mean))).collect(),
-            band: lines()
-                .map(|(x, line)| {
-                    (x, shown(line.mean) - BAND * line.mcse, shown(line.mean) + BAND * line.mcse)
-                })
-                .collect(),
-            ..styled(report, curve)
-        });
     }
-    let is_here = |curve: &&Overlay| {
-        curve.metric.iter().all(|name| *name == metric.name)
-            && curve
-                .scenario
-                .iter()
-                .all(|name| group.places.iter().any(|spot| spot.cell.scenario == *name))
-    };
-    let overlay = |(at, curve): (usize, &Overlay)| Series {
-        label: curve.label.clone(),
-        style: 100 + 2 * at,
-        colour: Some("#555555".to_owned()),
-        mark: Mark::Line,
-        points: curve.points.clone(),
-        band: Vec::new(),
-    };
     series
-        .extend(options.curve.iter().enumerate().filter(|(_, curve)| is_here(curve)).map(overlay));
-    let (log, limits) = if x.has_categories {
-        (None, None)
-    } else {
-        (options.x_scale.map(|scale| scale == Scale::Log), options.x_limits)
-    };
-    Panel {
-        title: group.title.clone(),
-        x: x.axis.restyled(log, limits, options.x_label.as_deref()),
-        y,
-        series,
-        labels: Vec::new(),
-    }
 }
 
-/// A panel's horizontal axis, and where each value falls on it.
-struct Horizontal<'a> {
+/// The vertical axis for a metric.
+struct MetricAxis {
     axis: Axis,
-    positions: Vec<(&'a str, f64)>,
-    has_categories: bool,
+    /// Whether the axis shows 1 minus the metric.
+    is_complement: bool,
 }
 
-impl<'a> Horizontal<'a> {
-    fn of(report: &'a StudyReport<'_>, group: &'a Group<'_>) -> Self {
-        let label = if report.axis == "n" { "sample size n" } else { report.axis };
-        let values = report.axis_values();
-        let numbers: Option<Vec<f64>> = values.iter().map(|at| at.parse().ok()).collect();
-        let numbers = match (numbers, group.places.as_slice()) {
-            (_, [only]) if report.design.figure.curve.is_empty() => {
-                return Self::of_categories(label, &[&only.at]);
-            }
-            (None, _) => return Self::of_categories(label, &values),
-            (Some(numbers), _) => numbers,
+impl MetricAxis {
+    /// Chooses a log axis for a metric whose goal is 0. If the plot `shows_convergence`, a metric whose
+    /// goal is 1 is shown as its distance from 1 on a log axis too, so that its rate can be read.
+    fn new(report: &StudyReport<'_>, metric: &MetricInfo, shows_convergence: bool) -> Self {
+        let options = &report.design.figure;
+        let (minimum, maximum) = metric.range;
+        let is_complement = metric.goal == Some(Goal::One)
+            && shows_convergence
+            && options.y_scale != Some(Scale::Linear);
+        let axis = if is_complement {
+            Axis::log(&format!("1 − {}", metric.label)).bounded_above(1.0 - minimum)
+        } else if metric.goal == Some(Goal::Zero) {
+            Axis::log(&metric.label).bounded_above(maximum)
+        } else {
+            Axis::linear(&metric.label).bounded_above(maximum)
         };
-        let axis = match *numbers {
-            _ if report.axis == "n" => Axis::log(label),
-            [low, .., high] if low > 0.0 && high / low >= 50.0 => Axis::log(label),
-            _ if group.places.len() <= MOST_TICKS && report.design.figure.curve.is_empty() => {
-                let tick = |spot: &Spot<'_>| Some((spot.at.parse().ok()?, spot.at.clone()));
-                Axis::with_ticks(label, group.places.iter().filter_map(tick).collect())
-            }
-            _ => Axis::linear(label),
-        };
-        Self { axis, positions: values.into_iter().zip(numbers).collect(), has_categories: false }
-    }
-
-    fn of_categories(label: &str, names: &[&'a str]) -> Self {
+        let is_log = options.y_scale.map(|scale| scale == Scale::Log);
         Self {
-            axis: Axis::categories(label, names.iter().map(|&name| name.to_owned()).collect()),
-            positions: names.iter().copied().zip((0..).map(f64::from)).collect(),
-            has_categories: true,
+            axis: axis.overridden(is_log, options.y_limits, options.y_label.as_deref()),
+            is_complement,
         }
     }
 
-    fn position(&self, at: &str) -> f64 {
-        self.positions.iter().find(|(known, _)| *known == at).map_or(f64::NAN, |found| found.1)
+    /// Converts a value of the metric to the value that is plotted.
+    fn plotted(&self, value: f64) -> f64 {
+        if self.is_complement { 1.0 - value } else { value }
+    }
+}
+
+/// A panel's horizontal axis, and the position of each value of the horizontal variable on it.
+struct HorizontalAxis<'a> {
+    axis: Axis,
+    positions: Vec<(&'a str, f64)>,
+    is_categorical: bool,
+}
+
+impl<'a> HorizontalAxis<'a> {
+    /// Chooses a numeric axis, unless the values are not numbers or the facet has only one.
+    fn new(report: &'a StudyReport<'_>, facet: &'a Facet<'_>) -> Self {
+        let options = &report.design.figure;
+        let default_label =
+            if report.x_is_sample_size() { "sample size n" } else { report.x_variable };
+        let label = options.x_label.as_deref().unwrap_or(default_label);
+        let has_overlays = !options.curve.is_empty();
+        if let [only] = facet.conditions.as_slice()
+            && !has_overlays
+        {
+            return Self::categorical(label, &[&only.x_value]);
+        }
+        let values = report.x_values();
+        let Some(numbers) =
+            values.iter().map(|value| value.parse().ok()).collect::<Option<Vec<f64>>>()
+        else {
+            return Self::categorical(label, &values);
+        };
+        let has_wide_range =
+            matches!(*numbers, [low, .., high] if low > 0.0 && high / low >= LOG_AXIS_RATIO);
+        let axis = if report.x_is_sample_size() || has_wide_range {
+            Axis::log(label)
+        } else if facet.conditions.len() <= MAX_LABELLED_VALUES && !has_overlays {
+            let tick = |Condition { x_value, .. }: &Condition<'_>| {
+                Some((x_value.parse().ok()?, x_value.clone()))
+            };
+            Axis::with_ticks(label, facet.conditions.iter().filter_map(tick).collect())
+        } else {
+            Axis::linear(label)
+        };
+        let axis = axis.overridden(
+            options.x_scale.map(|scale| scale == Scale::Log),
+            options.x_limits,
+            None,
+        );
+        Self { axis, positions: values.into_iter().zip(numbers).collect(), is_categorical: false }
+    }
+
+    fn categorical(label: &str, names: &[&'a str]) -> Self {
+        Self {
+            axis: Axis::categorical(label, names.iter().map(|&name| name.to_owned()).collect()),
+            positions: names.iter().copied().zip((0..).map(f64::from)).collect(),
+            is_categorical: true,
+        }
+    }
+
+    /// Returns the position of `value`, or NaN if it is not on the axis.
+    fn position(&self, value: &str) -> f64 {
+        self.positions
+            .iter()
+            .find(|(known, _)| *known == value)
+            .map_or(f64::NAN, |&(_, position)| position)
     }
 }

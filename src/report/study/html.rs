@@ -10,7 +10,7 @@ use latentkit_studies::design::Cell;
 use minijinja::{Environment, Value, context};
 
 use super::arrangement::StudyReport;
-use super::table::{RowGroup, estimate};
+use super::table::{RowGroup, TextTable, format_estimate};
 use crate::figure::Figure;
 use crate::text::{grouped_digits, shell_words};
 
@@ -18,9 +18,8 @@ use crate::text::{grouped_digits, shell_words};
 pub(super) fn page(report: &StudyReport<'_>, figures: &[Figure]) -> Result<String> {
     let design = report.design;
     let (version, command, study_file) = report.results.provenance();
-    let results = report.sections(usize::MAX).into_iter().map(|section| {
-        table_value(&section.caption, &section.header, section.blocks, &section.notes)
-    });
+    let mut warnings = report.ignored_parameter_warnings();
+    warnings.extend(report.metric_and_fit_warnings());
     let values = context! {
         title => design.title.as_str(),
         name => design.name.as_str(),
@@ -29,11 +28,11 @@ pub(super) fn page(report: &StudyReport<'_>, figures: &[Figure]) -> Result<Strin
         seed => design.seed,
         version => version,
         figures => Value::from_iter(figures.iter().map(svg_element)),
-        results => Value::from_iter(results),
+        results => Value::from_iter(report.tables(usize::MAX)),
         has_slopes => report.verdicts.iter().any(|verdict| !verdict.slope.is_nan()),
         differences => differences_table(report),
         failures => failures_table(report),
-        warnings => Value::from_iter(report.of_design_and_fits()),
+        warnings => Value::from_iter(warnings),
         scenarios => scenarios_table(report),
         estimators => estimators_table(report),
         citations => Value::from_iter(citations(report)),
@@ -54,27 +53,29 @@ fn svg_element(figure: &Figure) -> String {
     document[document.find("<svg").unwrap_or(0)..].to_owned()
 }
 
-/// Converts a table to the value that the template's `render_table` takes.
-fn table_value(
-    caption: &str,
-    header: &[impl AsRef<str>],
-    groups: Vec<RowGroup>,
-    notes: &[String],
-) -> Value {
-    let group_value = |(title, rows): RowGroup| {
-        context! { title => title, rows => Value::from_iter(rows.into_iter().map(Value::from_iter)) }
-    };
-    context! {
-        caption => caption,
-        columns => header.len(),
-        header => Value::from_iter(header.iter().map(|heading| heading.as_ref())),
-        groups => Value::from_iter(groups.into_iter().map(group_value)),
-        notes => Value::from_iter(notes),
+impl From<TextTable> for Value {
+    /// Converts a table to the value that the template's `render_table` takes.
+    fn from(table: TextTable) -> Self {
+        let group_value = |RowGroup { title, rows }| {
+            context! { title => title, rows => Value::from_iter(rows.into_iter().map(Value::from_iter)) }
+        };
+        context! {
+            caption => table.caption,
+            columns => table.header.len(),
+            header => Value::from_iter(table.header),
+            groups => Value::from_iter(table.groups.into_iter().map(group_value)),
+            notes => Value::from_iter(table.notes),
+        }
     }
 }
 
+/// Makes a table of rows that are not grouped.
+fn ungrouped_table(caption: &str, header: &[&str], rows: Vec<Vec<String>>) -> TextTable {
+    TextTable::new(caption, header, vec![RowGroup { title: String::new(), rows }])
+}
+
 /// Tabulates the paired differences between estimators at each scenario's largest sample size.
-fn differences_table(report: &StudyReport<'_>) -> Option<Value> {
+fn differences_table(report: &StudyReport<'_>) -> Option<TextTable> {
     // The differences come in the order of the cells.
     let mut differences = report.results.differences().into_iter().peekable();
     let mut groups = Vec::new();
@@ -87,36 +88,37 @@ fn differences_table(report: &StudyReport<'_>) -> Option<Value> {
         let mut rows = Vec::new();
         while let Some(difference) = differences.next_if(is_in_cell) {
             if difference.n == largest_size {
-                let (_, estimator) = report.names_of(difference.key);
+                let estimator = report.labels(difference.key).estimator;
                 rows.push(vec![
                     format!("{estimator} − {}", difference.baseline.label()),
                     difference.key.metric.to_owned(),
-                    estimate(difference.mean, difference.mcse),
+                    format_estimate(difference.mean, difference.mcse),
                     difference.pairs.to_string(),
                 ]);
             }
         }
         if !rows.is_empty() {
-            groups.push((format!("{}, n = {}", cell.label(), grouped_digits(largest_size)), rows));
+            let title = format!("{}, n = {}", cell.label(), grouped_digits(largest_size));
+            groups.push(RowGroup { title, rows });
         }
     }
     let header = ["", "metric", "mean (standard error)", "data sets"];
-    (!groups.is_empty()).then(|| table_value("", &header, groups, &[]))
+    (!groups.is_empty()).then(|| TextTable::new("", &header, groups))
 }
 
 /// Tabulates the fits that failed, were skipped or did not converge, if there are any.
-fn failures_table(report: &StudyReport<'_>) -> Option<Value> {
+fn failures_table(report: &StudyReport<'_>) -> Option<TextTable> {
     let mut rows = Vec::new();
     for failure in report.results.status_tallies() {
         let fits = format!("{} {}", failure.count, failure.extent());
         rows.push(vec![failure.cell, failure.estimator, failure.status, fits, failure.reason]);
     }
     let header = ["scenario", "estimator", "status", "fits", "first reason"];
-    (!rows.is_empty()).then(|| table_value("", &header, vec![(String::new(), rows)], &[]))
+    (!rows.is_empty()).then(|| ungrouped_table("", &header, rows))
 }
 
 /// Tabulates each scenario's data model, sample sizes and number of replicates.
-fn scenarios_table(report: &StudyReport<'_>) -> Value {
+fn scenarios_table(report: &StudyReport<'_>) -> TextTable {
     let row = |cell: &Cell| {
         let mut model = name_or_command(&cell.model, &cell.command);
         model += &format!(": {}", list_settings(&cell.parameters, &cell.inactive_parameters));
@@ -128,11 +130,11 @@ fn scenarios_table(report: &StudyReport<'_>) -> Value {
     };
     let rows = report.design.cells.iter().map(row).collect();
     let header = ["scenario", "data model", "sizes", "replicates"];
-    table_value("Scenarios", &header, vec![(String::new(), rows)], &[])
+    ungrouped_table("Scenarios", &header, rows)
 }
 
 /// Tabulates each distinct estimator with its settings and the scenarios that use it.
-fn estimators_table(report: &StudyReport<'_>) -> Value {
+fn estimators_table(report: &StudyReport<'_>) -> TextTable {
     let mut estimators: Vec<(Vec<String>, Vec<&str>)> = Vec::new();
     for cell in &report.design.cells {
         for arm in &cell.estimators {
@@ -151,7 +153,7 @@ fn estimators_table(report: &StudyReport<'_>) -> Value {
         rows.push(row);
     }
     let header = ["id", "method", "settings", "in scenarios"];
-    table_value("Estimators", &header, vec![(String::new(), rows)], &[])
+    ungrouped_table("Estimators", &header, rows)
 }
 
 /// Lists the papers to cite, each after the names of the built-in estimators that come from it.

@@ -1,0 +1,139 @@
+//! Describes what a figure shows, independently of its size and file format.
+
+use super::axis::Axis;
+use super::images::ImageGrid;
+use super::style::Style;
+
+/// The coordinates (x, y), of data or on the page.
+pub(crate) type Point = (f64, f64);
+
+/// A grid of panels, with a title above it and a shared legend below.
+#[derive(Default)]
+pub struct Figure {
+    pub(crate) title: String,
+    /// Sentences under the legend, such as what the bands mean.
+    pub(crate) notes: Vec<String>,
+    /// The number of panels in a row, or 0 to choose it automatically.
+    pub(crate) columns: usize,
+    /// Whether the panels are wide, low and stacked in one column, as suits time series.
+    pub(crate) is_stacked: bool,
+    pub(crate) panels: Vec<Panel>,
+    /// Images to show in place of panels.
+    pub(crate) images: Option<ImageGrid>,
+}
+
+impl Figure {
+    pub(crate) fn new(title: impl Into<String>, panels: Vec<Panel>) -> Self {
+        Self { title: title.into(), panels, ..Self::default() }
+    }
+
+    /// Appends the sentence `note` if `applies` is true.
+    pub(crate) fn note_if(mut self, applies: bool, note: impl Into<String>) -> Self {
+        if applies {
+            self.notes.push(note.into());
+        }
+        self
+    }
+
+    /// Appends the sentence `note`.
+    pub(crate) fn note(self, note: impl Into<String>) -> Self {
+        self.note_if(true, note)
+    }
+
+    /// Notes that only the first `limit` of `total` things, called `plural`, are shown, if there are more.
+    pub(crate) fn note_limit(self, limit: usize, total: usize, plural: &str) -> Self {
+        self.note_if(total > limit, format!("The first {limit} of {total} {plural} are shown."))
+    }
+
+    /// Notes that only every `stride`th row is drawn, unless all are.
+    pub(crate) fn note_thinning(self, stride: usize) -> Self {
+        self.note_if(stride > 1, format!("One row in {stride} is drawn."))
+    }
+}
+
+/// One pair of axes with its series.
+pub(crate) struct Panel {
+    pub title: String,
+    pub x: Axis,
+    pub y: Axis,
+    pub series: Vec<Series>,
+}
+
+impl Panel {
+    pub(crate) fn new(title: impl Into<String>, x: Axis, y: Axis, series: Vec<Series>) -> Self {
+        Self { title: title.into(), x, y, series }
+    }
+
+    /// Returns the values that the horizontal axis has to cover.
+    pub(super) fn x_values(&self) -> impl Iterator<Item = f64> {
+        let series = self.series.iter().filter(|series| series.mark != Mark::Horizontal);
+        series.flat_map(|series| &series.points).map(|&(x, _)| x)
+    }
+
+    /// Returns the values that the vertical axis has to cover.
+    pub(crate) fn y_values(&self) -> impl Iterator<Item = f64> {
+        let series = self.series.iter().filter(|series| series.mark != Mark::Vertical);
+        let points = series.flat_map(|series| &series.points).map(|&(_, y)| y);
+        let bands =
+            self.series.iter().flat_map(|series| &series.band).flat_map(|&(_, low, high)| {
+                // A band that approaches 0 would stretch a log axis without limit.
+                [high, if self.y.is_log() { low.max(high / 4.0) } else { low }]
+            });
+        points.chain(bands).filter(|&y| self.y.can_show(y))
+    }
+}
+
+/// How a series is drawn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mark {
+    /// A line with a marker on each point.
+    LineAndMarkers,
+    /// A line in the style's dash pattern.
+    Line,
+    /// A dotted line.
+    Dotted,
+    /// A thin solid line, for very many points.
+    Trace,
+    /// Markers without a line. A band is drawn as an error bar on each.
+    Markers,
+    /// Small translucent dots, for many points.
+    Dots,
+    /// A dotted reference line across the panel, at the first point's y.
+    Horizontal,
+    /// A dotted reference line up the panel, at the first point's x.
+    Vertical,
+}
+
+/// Points that are drawn in one way and share a legend entry.
+pub(crate) struct Series {
+    /// The legend entry. A series with an empty label has none.
+    pub label: String,
+    /// The index of the colour, marker and dash pattern. A quantity should have the same one in every panel.
+    pub style: usize,
+    /// A colour that overrides the style's.
+    pub colour: Option<String>,
+    pub mark: Mark,
+    /// Points that the axes cannot show (NaN, or not positive on a log axis) are left out.
+    pub points: Vec<Point>,
+    /// A shaded band, as (x, low, high).
+    pub band: Vec<(f64, f64, f64)>,
+}
+
+impl Series {
+    pub(crate) fn new(mark: Mark, style: usize, points: impl IntoIterator<Item = Point>) -> Self {
+        let points = points.into_iter().collect();
+        Self { label: String::new(), style, colour: None, mark, points, band: Vec::new() }
+    }
+
+    pub(crate) fn with_label(self, label: impl Into<String>) -> Self {
+        Self { label: label.into(), ..self }
+    }
+
+    pub(crate) fn with_band(self, band: impl IntoIterator<Item = (f64, f64, f64)>) -> Self {
+        Self { band: band.into_iter().collect(), ..self }
+    }
+
+    pub(super) fn colour(&self) -> &str {
+        self.colour.as_deref().unwrap_or(Style(self.style).colour())
+    }
+}

@@ -1,0 +1,300 @@
+//! Builds the tables of a study's metrics, verdicts and performance measures.
+
+use std::collections::{BTreeSet, HashSet};
+
+use latentkit_estimators::words::{counted, significant};
+use latentkit_studies::design::Cell;
+use latentkit_studies::{MetricInfo, Performance, Summary, Verdict};
+
+use super::arrangement::{KeyLabels, StudyReport};
+use super::table::{FOOTNOTE_MARKS, RowGroup, TextTable, format_estimate};
+use crate::text::grouped_digits;
+
+/// Only so many estimands get a table. `performance.csv` has them all.
+const MAX_ESTIMANDS: usize = 12;
+
+const VERDICT_HEADINGS: [&str; 4] = ["limit", "slope [95%]", "verdict", "expected"];
+
+/// The performance measures in the order in which the results list them, each with its heading.
+const MEASURES: [(&str, &str); 6] = [
+    ("bias", "bias"),
+    ("empirical_se", "empirical SE"),
+    ("model_se", "model SE"),
+    ("mse", "MSE"),
+    ("coverage", "coverage"),
+    ("interval_length", "length"),
+];
+
+impl StudyReport<'_> {
+    /// Returns the tables of the metrics, and then those of the estimands.
+    pub(super) fn tables(&self, max_sizes: usize) -> Vec<TextTable> {
+        let mut tables = self.metric_tables(max_sizes);
+        tables.extend(self.performance_tables());
+        tables
+    }
+
+    /// Tabulates the means and verdicts of each metric that has values, at about `max_sizes` sample sizes.
+    pub(super) fn metric_tables(&self, max_sizes: usize) -> Vec<TextTable> {
+        let options = &self.design.table;
+        let sizes: BTreeSet<usize> =
+            self.design.cells.iter().flat_map(|cell| &cell.sizes).copied().collect();
+        let error = if options.means_only { "" } else { " (Monte Carlo standard error)" };
+        let mut contents = format!("mean{error} of {}", self.replicates_text());
+        if let Some(&n) = sizes.first()
+            && sizes.len() == 1
+            && !self.x_is_sample_size()
+        {
+            contents += &format!(" at n = {}", grouped_digits(n));
+        }
+        let mut tables = Vec::new();
+        for metric in &self.design.metrics {
+            let caption = format!("{}: {contents}", metric.label);
+            let mut with_verdicts;
+            if self.x_is_sample_size() && !options.estimators_across {
+                with_verdicts = self.table_by_size(&caption, metric, max_sizes);
+                let shown = with_verdicts
+                    .header
+                    .iter()
+                    .filter(|heading| heading.starts_with("n = "))
+                    .count();
+                if shown < sizes.len() && options.sizes.is_empty() {
+                    let note = format!(
+                        "{shown} of the {} sizes are shown; summary.csv has them all.",
+                        sizes.len()
+                    );
+                    with_verdicts.notes.push(note);
+                }
+            } else {
+                tables.push(self.table_by_estimator(&caption, metric));
+                with_verdicts = self.verdict_table(metric);
+            }
+            with_verdicts.notes.extend(self.caveat_notes(metric));
+            tables.push(with_verdicts);
+        }
+        tables.retain(|table| !table.groups.is_empty());
+        tables
+    }
+
+    /// Words the number of replicates, or its range if the scenarios differ in it.
+    fn replicates_text(&self) -> String {
+        let counts = self.design.cells.iter().map(Cell::replicate_count);
+        let fewest = counts.clone().min().unwrap_or(0);
+        let most = counts.max().unwrap_or(0);
+        if fewest == most {
+            counted(most, "replicate")
+        } else {
+            format!("{fewest} to {most} replicates")
+        }
+    }
+
+    /// Returns a footnote for each tabulated verdict on `metric` that has a caveat.
+    fn caveat_notes(&self, metric: &MetricInfo) -> Vec<String> {
+        let mut notes = Vec::new();
+        for verdict in self.verdicts.iter().filter(|verdict| verdict.key.metric == metric.name) {
+            let is_tabulated = self.x_is_sample_size() || !verdict.slope.is_nan();
+            if is_tabulated && !verdict.caveats.is_empty() {
+                let KeyLabels { scenario, estimator } = self.labels(verdict.key);
+                notes.push(format!("* {estimator} in {scenario}: {}.", verdict.caveat_text()));
+            }
+        }
+        notes
+    }
+
+    /// Tabulates `metric` with a row for each estimator, a column for each sample size, and then the verdict.
+    fn table_by_size(&self, caption: &str, metric: &MetricInfo, max_sizes: usize) -> TextTable {
+        let sizes = self.tabulated_sizes(metric, max_sizes);
+        let mut header = vec![String::new()];
+        header.extend(sizes.iter().map(|&n| format!("n = {}", grouped_digits(n))));
+        header.extend(VERDICT_HEADINGS.map(str::to_owned));
+        let mut groups = Vec::new();
+        for facet in &self.facets {
+            let mut rows = Vec::new();
+            for curve in self.curves_in(facet, metric) {
+                let mut row = vec![curve.label.clone()];
+                for &n in &sizes {
+                    let condition = facet.conditions.iter().find(|condition| condition.n == n);
+                    row.push(self.format_mean(
+                        condition.and_then(|condition| self.summary_at(condition, curve, metric)),
+                    ));
+                }
+                row.extend(
+                    self.verdict_at(&facet.conditions[0], curve, metric)
+                        .map(format_verdict)
+                        .unwrap_or_default(),
+                );
+                rows.push(row);
+            }
+            groups.push(RowGroup { title: facet.title.clone(), rows });
+        }
+        TextTable::from_results(caption, &header, groups)
+    }
+
+    /// Returns the sizes that the study file chooses, or else `max_sizes` evenly spaced ones and the last of every curve.
+    fn tabulated_sizes(&self, metric: &MetricInfo, max_sizes: usize) -> BTreeSet<usize> {
+        if !self.design.table.sizes.is_empty() {
+            return self.design.table.sizes.iter().copied().collect();
+        }
+        let all: Vec<usize> = self.x_values().iter().filter_map(|n| n.parse().ok()).collect();
+        let count = all.len().min(max_sizes);
+        let mut sizes: BTreeSet<usize> =
+            (0..count).map(|index| all[index * (all.len() - 1) / (count - 1).max(1)]).collect();
+        for facet in &self.facets {
+            for curve in &self.curves {
+                let last = facet
+                    .conditions
+                    .iter()
+                    .rfind(|condition| self.summary_at(condition, curve, metric).is_some());
+                sizes.extend(last.map(|condition| condition.n));
+            }
+        }
+        sizes
+    }
+
+    /// Tabulates `metric` with a row for each value of the horizontal variable and a column for each estimator.
+    fn table_by_estimator(&self, caption: &str, metric: &MetricInfo) -> TextTable {
+        let mut header = vec![""];
+        header.extend(self.curves.iter().map(|curve| curve.label.as_str()));
+        let mut groups = Vec::new();
+        for facet in &self.facets {
+            let mut rows = Vec::new();
+            for condition in &facet.conditions {
+                let label = if self.x_variable == "scenario" || condition.x_value.is_empty() {
+                    condition.cell.scenario.clone()
+                } else {
+                    format!("{} = {}", self.x_variable, condition.x_value)
+                };
+                let mut row = vec![label];
+                row.extend(
+                    self.curves
+                        .iter()
+                        .map(|curve| self.format_mean(self.summary_at(condition, curve, metric))),
+                );
+                if row[1..].iter().any(|entry| !entry.is_empty()) {
+                    rows.push(row);
+                }
+            }
+            groups.push(RowGroup { title: facet.title.clone(), rows });
+        }
+        TextTable::from_results(caption, &header, groups)
+    }
+
+    /// Tabulates the verdicts on `metric` for which a slope could be estimated.
+    fn verdict_table(&self, metric: &MetricInfo) -> TextTable {
+        let mut groups = Vec::new();
+        for cell in &self.design.cells {
+            let verdicts = cell.estimators.iter().filter_map(|arm| self.verdict(cell, arm, metric));
+            let mut rows = Vec::new();
+            for verdict in verdicts.filter(|verdict| !verdict.slope.is_nan()) {
+                let mut row = vec![self.labels(verdict.key).estimator];
+                row.extend(format_verdict(verdict));
+                rows.push(row);
+            }
+            groups.push(RowGroup { title: cell.label(), rows });
+        }
+        let header = [&[""][..], &VERDICT_HEADINGS].concat();
+        TextTable::from_results(&format!("{}: verdicts as n grows", metric.label), &header, groups)
+    }
+
+    /// Formats a mean as the study file asks, followed by the counts of unconverged and failed fits.
+    fn format_mean(&self, summary: Option<&Summary<'_>>) -> String {
+        let Some(&Summary { mean, mcse, unconverged, failed, .. }) = summary else {
+            return String::new();
+        };
+        if mean.is_nan() {
+            return "failed".to_owned();
+        }
+        let options = &self.design.table;
+        let mut text = match options.decimals.map(usize::from) {
+            Some(decimals) => format!("{mean:.decimals$} ({mcse:.decimals$})"),
+            None => format_estimate(mean, mcse),
+        };
+        if options.means_only || mcse.is_nan() {
+            text.truncate(text.find(" (").unwrap_or(text.len()));
+        }
+        for (mark, count) in FOOTNOTE_MARKS.into_iter().zip([unconverged, failed]) {
+            if count > 0 {
+                text += &format!("{mark}{count}");
+            }
+        }
+        text
+    }
+
+    /// Tabulates the performance measures of each of the first estimands.
+    pub(super) fn performance_tables(&self) -> Vec<TextTable> {
+        let mut seen = HashSet::new();
+        let mut estimands: Vec<&str> =
+            self.performance.iter().map(|measure| measure.estimand).collect();
+        estimands.retain(|estimand| seen.insert(*estimand));
+        let mut tables: Vec<TextTable> = estimands
+            .iter()
+            .take(MAX_ESTIMANDS)
+            .map(|estimand| self.performance_table(estimand))
+            .collect();
+        if estimands.len() > MAX_ESTIMANDS {
+            let note = format!(
+                "{MAX_ESTIMANDS} of the {} estimands are shown; performance.csv has them all.",
+                estimands.len()
+            );
+            tables[MAX_ESTIMANDS - 1].notes.push(note);
+        }
+        tables
+    }
+
+    /// Tabulates one estimand, with a row for each estimator and a column for each performance measure.
+    fn performance_table(&self, estimand: &str) -> TextTable {
+        let all: Vec<&Performance<'_>> =
+            self.performance.iter().filter(|measure| measure.estimand == estimand).collect();
+        let mut groups: Vec<RowGroup> = Vec::new();
+        // The measures of one estimator in one condition are adjacent, and start with the bias.
+        for measures in all.chunk_by(|_, next| next.key.metric != "bias") {
+            let KeyLabels { scenario, estimator } = self.labels(measures[0].key);
+            let mut row = vec![estimator];
+            for (name, _) in MEASURES {
+                let measure = measures.iter().find(|measure| measure.key.metric == name);
+                row.push(
+                    measure
+                        .map(|measure| format_estimate(measure.value, measure.mcse))
+                        .unwrap_or_default(),
+                );
+            }
+            let fit_counts: BTreeSet<String> =
+                measures.iter().map(|measure| measure.replicates.to_string()).collect();
+            row.push(Vec::from_iter(fit_counts).join(", "));
+            let title = format!("{scenario}, n = {}", grouped_digits(measures[0].n));
+            match groups.last_mut() {
+                Some(group) if group.title == title => group.rows.push(row),
+                _ => groups.push(RowGroup { title, rows: vec![row] }),
+            }
+        }
+        let header = [&[""][..], &MEASURES.map(|(_, heading)| heading), &["fits"]].concat();
+        let caption = format!(
+            "{estimand}: performance (Monte Carlo standard error) in {}",
+            self.replicates_text()
+        );
+        TextTable::from_results(&caption, &header, groups)
+    }
+}
+
+/// Formats the entries under [`VERDICT_HEADINGS`]. A star marks a verdict that has a caveat.
+fn format_verdict(verdict: &Verdict<'_>) -> [String; 4] {
+    // Adding 0 turns −0 into 0.
+    let round = |slope: f64| format!("{:.2}", (slope * 100.0).round() / 100.0 + 0.0);
+    let slope = if verdict.slope.is_nan() {
+        String::new()
+    } else if verdict.slope_low.is_nan() {
+        round(verdict.slope)
+    } else {
+        format!(
+            "{} [{}, {}]",
+            round(verdict.slope),
+            round(verdict.slope_low),
+            round(verdict.slope_high)
+        )
+    };
+    [
+        verdict.limit.map(|limit| significant(limit, 4)).unwrap_or_default(),
+        slope,
+        format!("{}{}", verdict.conclusion, if verdict.caveats.is_empty() { "" } else { "*" }),
+        verdict.expected.map(|expected| expected.to_string()).unwrap_or_default(),
+    ]
+}

@@ -7,9 +7,9 @@
 //! | fit low-rank structure | [`Pca`], [`VarianceIgnoring`], [`Wlra`], [`Mixture`], [`Laplace`] |
 //! | fit binary or count data | [`Marginal`], [`Logistic`], [`Poisson`] |
 //! | identify independent latents | [`FastIca`], [`ErmIca`], [`IcErm`] |
-//! | fit a file, save the model and score new rows | [`Source`], [`Model`], [`FitReport`] |
+//! | fit a file, save the model and score new rows | [`FitRequest`], [`FitOutput`], [`Model`] |
 //! | read a result | [`Fit`], [`Report`] |
-//! | choose a rank, rotate, or get error bars | [`CrossValidation`], [`Rotation`], [`Bootstrap`] |
+//! | choose a rank, rotate, or get error bars | [`RankRequest`], [`CrossValidation`], [`Rotation`], [`Bootstrap`] |
 //! | compare with the truth | [`subspace_error`], [`mcc`], [`Psi`] |
 //! | run a simulation study | [`Study`], [`StudyReport`] |
 //! | bring your own method | [`Estimator`], [`DataModel`], [`Registry`], [`check_conformance`] |
@@ -47,8 +47,9 @@ pub use {
     figure::Figure,
     model_file::{Model, Target},
     pipeline::{
-        Cells, Colouring, Counts, Frame, Origin, Prepared, RankChoice, RankComparison, RankSearch,
-        Source,
+        Cells, Colouring, Counts, FitOutput, FitRequest, Frame, Origin, Prepared, PreparedFit,
+        PreparedRankSearch, Quantity, RankChoice, RankComparison, RankOutput, RankRequest,
+        RankSearch, Source,
     },
     report::{FitReport, RankReport, StudyReport},
     table::{Decimal, LabelType, Options as ReadOptions, Separator},

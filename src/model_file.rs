@@ -1,11 +1,13 @@
-//! `model.json`: a fit, with all that is needed to prepare new rows as its own were.
+//! `model.json`: a fit, with all that is needed to prepare new rows as the fitted ones were.
+//!
+//! The serde names of the types here are a stored format, and every version of it must still load.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use latentkit_estimators::model_format::{self, damaged};
 use latentkit_estimators::{
-    Absent, Catalogue, Error, ErrorKind, Estimator, Fit, Profile, Result, Rotated, Settings,
-    Warning,
+    Absent, Accepts, Catalogue, Error, ErrorKind, Estimator, Fit, Profile, Result, Role, Rotated,
+    Settings, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,12 +16,13 @@ use crate::table::LabelType;
 /// How the columns of a file became the matrix that was fitted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Preparation {
+    /// The names of the fitted columns.
     pub variables: Vec<String>,
     /// Whether the names came from a header.
     pub named: bool,
     /// The column that labelled the rows.
     pub id: Option<String>,
-    /// The column of offsets, and its place among the columns that were read.
+    /// The column of offsets, and its position among the columns that were read.
     pub offset: Option<(String, usize)>,
     /// The standard deviations that the variables were divided by.
     pub scales: Option<Vec<f64>>,
@@ -27,44 +30,46 @@ pub(crate) struct Preparation {
     pub coded_from_one: bool,
     /// Whether the file held a covariance matrix, so that no means are known.
     pub covariance: bool,
-    /// The names of the targets.
+    /// The names of the tasks, which are the columns of the encoded targets.
     pub tasks: Vec<String>,
-    /// Each prepared variable's least and greatest value. The first release stored none.
+    /// Each prepared variable's least and greatest value. Format 1 has none.
     #[serde(default)]
     pub ranges: Vec<(f64, f64)>,
-    /// What the unlisted cells were, if the table came as a list of cells.
+    /// What the unlisted cells of a sparse table are.
     #[serde(default)]
     pub absent: Option<Absent>,
-    /// Whether the table was long, so that the order of its columns means nothing.
+    /// Whether the table was in long form, so that the order of its columns means nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_long: bool,
+    /// The preprocessing of counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counts: Option<CountSteps>,
-    /// The scales of the columns that held ordered categories.
+    /// The ordinal scales of the columns that held ordered categories.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<StoredLevels>,
-    /// The columns of the targets that became the tasks. The first two releases stored none.
+    /// The columns of the targets, before they were encoded as tasks. Formats 1 and 2 have none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<Target>,
-    /// What the columns' labels were before they were written as names.
+    /// The type that the labels of the columns had before they were converted to text.
     #[serde(default)]
     pub name_type: LabelType,
     /// The types of feature that were read from a 10x sample.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub feature_types: Vec<String>,
-    /// The values that each binary or ordinal variable had.
+    /// The distinct values of each binary or ordinal variable.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub categories: Vec<Vec<f64>>,
-    /// Whether values that look like a mistake were fitted as they stand, as earlier releases always did.
-    #[serde(default = "was_never_refused")]
+    /// Whether values that look like a mistake were accepted.
+    #[serde(default = "as_is_before_format_3")]
     pub as_is: bool,
 }
 
-fn was_never_refused() -> bool {
+/// The releases that wrote formats 1 and 2 accepted any values.
+fn as_is_before_format_3() -> bool {
     true
 }
 
-/// The levels of a scale from lowest to highest, and the columns that it encoded.
+/// The levels of an ordinal scale from lowest to highest, and the columns that it encoded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredLevels {
     pub levels: Vec<String>,
@@ -77,21 +82,22 @@ pub(crate) struct StoredLevels {
 pub struct Target {
     /// The name of the column.
     pub name: String,
-    /// The labels of its classes in the order of its tasks. A column of numbers has none.
+    /// The labels of its classes, in the order of its tasks. A column of numbers has none.
     pub classes: Vec<String>,
-    /// What those labels were before they were written as text.
+    /// The type that those labels had before they were converted to text.
     pub label_type: LabelType,
 }
 
-/// What was done to counts, before any scaling of the columns.
+/// What was done to counts, before any standardising of the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CountSteps {
     /// The total that each row was scaled to.
     pub total: Option<f64>,
+    /// Whether log(1 + x) was taken.
     pub log1p: bool,
     /// All the columns that were read, if new rows need more than the variables.
     pub read: Vec<String>,
-    /// The variables' places among those.
+    /// The positions of the variables among those columns.
     pub kept: Vec<usize>,
 }
 
@@ -104,43 +110,68 @@ pub(crate) struct Description {
     pub seed: u64,
     pub preparation: Preparation,
     pub rotation: Option<Rotated>,
-    /// The first release stored none.
+    /// What a study needs to draw data like the fitted data. Format 1 has none.
     #[serde(default)]
     pub profile: Profile,
 }
 
-/// A fit, with its rotation and all that is needed to prepare new rows as its own were.
+/// A fit, with its rotation and all that is needed to prepare new rows as the fitted ones were.
 ///
 /// ```
-/// # use latentkit::{Catalogue, Context, Frame, Model, Rotation, Source, faer::Mat};
+/// # use latentkit::{Catalogue, Context, FitRequest, Frame, Model, Source, faer::Mat};
 /// let y = Mat::from_fn(100, 4, |i, j| ((i * (1 + j / 2)) as f64).sin() + 0.1 * ((i * j) as f64).cos());
 /// let (estimators, context) = (Catalogue::default(), Context::default());
-/// let pca = estimators.get("pca")?;
-/// let data = Source::new(Frame::new(y.as_ref())).standardize(true).prepare(&*pca, &context)?;
-/// let mut model = Model::fit(pca, &data, 2, &context)?;
-/// model.rotate(Rotation::Varimax, &data, &context)?;
+/// let mut request = FitRequest::new("pca", Source::new(Frame::new(y.as_ref())).standardize(true));
+/// request.rank = Some(2);
+/// let output = request.run(&estimators, &context)?;
 ///
-/// let again = Model::from_json(model.to_json()?.as_bytes(), &estimators)?;
-/// let rows = again.prepare(Source::new(Frame::new(y.as_ref())), &context)?;
-/// assert_eq!(again.scores(&rows, &context)?, model.scores(&data, &context)?);
+/// let loaded = Model::from_json(output.model().to_json()?.as_bytes(), &estimators)?;
+/// let rows = loaded.prepare(Source::new(Frame::new(y.as_ref())), &context)?;
+/// assert_eq!(loaded.scores(&rows, &context)?, output.scores(&context)?);
 /// # Ok::<(), latentkit::Error>(())
 /// ```
 pub struct Model {
     pub(crate) description: Description,
     pub(crate) fit: Box<dyn Fit>,
-    /// After loading, it has its default settings.
+    /// The estimator. It has the settings of the fit, unless those of a loaded model are invalid.
     pub(crate) estimator: Arc<dyn Estimator>,
-    /// How long the fit took, if it was made in this process.
+    /// What the estimator accepts. It and the next field are looked up once, to keep scoring cheap.
+    pub(crate) accepts: Accepts,
+    pub(crate) has_column_families: bool,
+    /// How long the fit took. This and the fields below are not saved.
     pub(crate) seconds: Option<f64>,
-    /// The operations that it counted then.
+    /// The counts of the operations that the fit made.
     pub(crate) work: Vec<(&'static str, u64)>,
-    /// What the checks of the fit against its data found, likewise.
-    pub(crate) doubts: Vec<Warning>,
-    /// How well it describes that data, likewise.
-    pub(crate) goodness: Vec<(&'static str, f64)>,
+    /// The warnings from checking the fit against its data.
+    pub(crate) diagnostics: Vec<Warning>,
+    /// The goodness-of-fit statistics, once they have been computed.
+    pub(crate) fit_statistics: OnceLock<Vec<(&'static str, f64)>>,
+}
+
+/// Whether `estimator` can model each column by a family of its own.
+pub(crate) fn has_column_families(estimator: &dyn Estimator) -> bool {
+    estimator.describe().iter().any(|setting| setting.role == Some(Role::ByColumn))
 }
 
 impl Model {
+    pub(crate) fn new(
+        description: Description,
+        fit: Box<dyn Fit>,
+        estimator: Arc<dyn Estimator>,
+    ) -> Self {
+        Self {
+            description,
+            fit,
+            accepts: estimator.accepts(),
+            has_column_families: has_column_families(&*estimator),
+            estimator,
+            seconds: None,
+            work: Vec::new(),
+            diagnostics: Vec::new(),
+            fit_statistics: OnceLock::new(),
+        }
+    }
+
     /// The contents of `model.json`.
     pub fn to_json(&self) -> Result<String> {
         let failed =
@@ -154,70 +185,97 @@ impl Model {
         let file = model_format::open(bytes)?;
         let mut description = Description::deserialize(&file).map_err(damaged)?;
         let estimator = estimators.get(&description.estimator).map_err(|error| {
-            Error::new(
-                ErrorKind::Saved,
-                format!("the model may be from a newer latentkit: {error}"),
-            )
+            let problem = format!("the model may be from a newer latentkit: {error}");
+            Error::new(ErrorKind::Saved, problem)
         })?;
-        // The stored settings come first, which keeps their order, and last, which keeps their values.
+        // Add the settings that the file's release lacked. The stored ones come first, which keeps
+        // their order, and again last, which keeps their values.
         let extended = description.settings.clone().overridden_by(&estimator.added_settings());
         description.settings = extended.overridden_by(&description.settings);
         let fit = estimator.load(&file["fit"].to_string())?;
-        let (work, doubts, goodness) = Default::default();
-        let model = Self { description, fit, estimator, seconds: None, work, doubts, goodness };
-        if model.is_whole() { Ok(model) } else { Err(damaged("its parts do not fit together")) }
+        // Scoring needs only the fit, so invalid settings are an error only if the model is refitted.
+        let estimator = estimator.configured(&description.settings).map_or(estimator, Arc::from);
+
+        let model = Self::new(description, fit, estimator);
+        if !model.is_consistent() {
+            return Err(damaged("its parts do not fit together"));
+        }
+        Ok(model)
     }
 
-    fn is_whole(&self) -> bool {
+    /// Whether the sizes and positions in a loaded model agree, so that using it cannot index out of bounds.
+    fn is_consistent(&self) -> bool {
         let Description { rank, preparation, .. } = &self.description;
         let d = preparation.variables.len();
-        let are_scales = |scales: &Vec<f64>| scales.len() == d && scales.iter().all(|&s| s > 0.0);
-        let are_whole = |CountSteps { total, read, kept, .. }: &CountSteps| {
-            let are_places = kept.is_sorted_by(|a, b| a < b) && kept.last() < Some(&read.len());
+        let are_valid_scales =
+            |scales: &Vec<f64>| scales.len() == d && scales.iter().all(|&scale| scale > 0.0);
+        let are_valid_steps = |CountSteps { total, read, kept, .. }: &CountSteps| {
+            let are_positions = kept.is_sorted_by(|a, b| a < b) && kept.last() < Some(&read.len());
             total.is_none_or(|total| total > 0.0)
                 && preparation.offset.is_none()
-                && (read.is_empty() || (kept.len() == d && are_places))
+                && (read.is_empty() || (kept.len() == d && are_positions))
         };
-        let tasks_of =
+        let task_count =
             |target: &Target| if target.classes.len() > 2 { target.classes.len() } else { 1 };
-        let tasks: usize = preparation.targets.iter().map(tasks_of).sum();
+        let tasks: usize = preparation.targets.iter().map(task_count).sum();
         (1..=d).contains(rank)
-            && [0, preparation.tasks.len()].contains(&tasks)
-            && preparation.counts.as_ref().is_none_or(are_whole)
-            && preparation.scales.as_ref().is_none_or(are_scales)
-            && [0, d].contains(&preparation.ranges.len())
-            && preparation.offset.as_ref().is_none_or(|(_, place)| *place <= d)
+            && (tasks == 0 || tasks == preparation.tasks.len())
+            && preparation.counts.as_ref().is_none_or(are_valid_steps)
+            && preparation.scales.as_ref().is_none_or(are_valid_scales)
+            && (preparation.ranges.is_empty() || preparation.ranges.len() == d)
+            && preparation.offset.as_ref().is_none_or(|(_, position)| *position <= d)
             && self.fit.loadings().is_none_or(|loadings| loadings.shape() == (d, *rank))
     }
 }
 
 impl Preparation {
-    /// The columns that new rows need.
+    /// The names of the columns that new rows need, in the order in which they were read.
     pub(crate) fn columns(&self) -> Vec<String> {
-        let read = self.counts.iter().map(|steps| &steps.read).find(|read| !read.is_empty());
-        let mut names = read.unwrap_or(&self.variables).clone();
-        self.offset.iter().for_each(|(name, place)| names.insert(*place, name.clone()));
+        let mut names = match &self.counts {
+            Some(steps) if !steps.read.is_empty() => steps.read.clone(),
+            _ => self.variables.clone(),
+        };
+        if let Some((name, position)) = &self.offset {
+            names.insert(*position, name.clone());
+        }
         names
     }
 
-    /// The levels of each scale.
-    pub(crate) fn scales_of_levels(&self) -> Vec<Vec<String>> {
+    /// The levels of each ordinal scale.
+    pub(crate) fn level_lists(&self) -> Vec<Vec<String>> {
         self.levels.iter().map(|stored| stored.levels.clone()).collect()
     }
 
-    /// A prepared value of variable `j`, back in the units of the file.
-    pub(crate) fn restore(&self, j: usize, value: f64) -> f64 {
-        let scale = self.scales.as_ref().and_then(|scales| scales.get(j));
-        value * scale.unwrap_or(&1.0) + f64::from(self.coded_from_one)
+    /// The standard deviation that variable `j` was divided by, if it was.
+    fn scale(&self, j: usize) -> Option<f64> {
+        self.scales.as_ref()?.get(j).copied()
     }
 
-    /// As [`Self::restore`], for a value that the file held: dividing and multiplying leaves 3 as 3.
+    /// Stores each variable's range, which is given in the units of the file. A variable without values gets (0, 0).
+    pub(crate) fn record_ranges(&mut self, ranges: &[(f64, f64)]) {
+        let prepared = |j: usize, y: f64| match y.is_finite() {
+            true => (y - f64::from(self.coded_from_one)) / self.scale(j).unwrap_or(1.0),
+            false => 0.0,
+        };
+        let ranges = ranges.iter().enumerate();
+        self.ranges =
+            ranges.map(|(j, &(low, high))| (prepared(j, low), prepared(j, high))).collect();
+    }
+
+    /// Converts a prepared `value` of variable `j` back to the units of the file.
+    pub(crate) fn restore(&self, j: usize, value: f64) -> f64 {
+        value * self.scale(j).unwrap_or(1.0) + f64::from(self.coded_from_one)
+    }
+
+    /// Like [`restore`](Self::restore), but undoes the rounding error in a value that the file held.
+    ///
+    /// Dividing 3 by a scale and multiplying again may give 2.9999999999999996, and this gives 3.
     pub(crate) fn restore_observed(&self, j: usize, value: f64) -> f64 {
         let restored = self.restore(j, value);
-        let Some(scale) = self.scales.as_ref().and_then(|scales| scales.get(j)) else {
-            return restored;
-        };
-        let short = format!("{restored:.14e}").parse().ok();
-        short.filter(|short: &f64| short / scale == value).unwrap_or(restored)
+        let Some(scale) = self.scale(j) else { return restored };
+        match format!("{restored:.14e}").parse::<f64>() {
+            Ok(rounded) if rounded / scale == value => rounded,
+            _ => restored,
+        }
     }
 }

@@ -24,6 +24,7 @@ else:
     _MODULES = "estimators exceptions figure metrics rank results sample study".split()
 
     def __getattr__(name: str) -> Any:
+        """Imports the public modules when one of their names is first used."""
         # scikit-learn and pandas take over a second to import, and the command needs neither.
         if name in _MODULES:
             return import_module(f".{name}", __name__)

@@ -3,44 +3,48 @@
 from typing import Any, Self
 
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from ._base import Estimator
-from ._calls import python_errors
-from ._frames import component_names
-from ._labels import columns_like, rows_like
-from ._tables import Array, matrix_of
+from ._labels import align_columns, align_rows, component_names
+from ._tables import Array, as_matrix
 
 
 class Decodes(Estimator):
+    """An estimator that maps scores back to observations."""
+
     def inverse_transform(self, X: Any) -> Array:
         """The expected rows at the n × k scores `X`, in the data's own units."""
-        check_is_fitted(self)
-        scores = columns_like(component_names(self.n_components_), X, "X")
-        with python_errors():
-            return self._model.decode(matrix_of(scores, "X"))
+        self._require_fitted()
+        scores = align_columns(component_names(self.n_components_), X, "X")
+        return self._model.decode(as_matrix(scores, "X"))
 
 
 class Reconstructs(Estimator):
+    """An estimator that gives fitted values."""
+
     def reconstruct(self, X: Any, *, weights: Any = None) -> Array:
         """The fitted value of every cell of `X`, missing ones too."""
-        return self._answer("fitted", X, weights)
+        return self._evaluate("fitted", X, weights)
 
 
 class HasLikelihood(Estimator):
+    """An estimator with a likelihood for new rows."""
+
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows of `X`, with the latents integrated out."""
-        rows = self._new_rows(X, None)
-        total = self._ask(lambda job: self._model.log_likelihood(job, rows), "scoring")
-        return float(total) / rows.values.shape[0]
+        rows = self._new_rows(X)
+        total = self._call(
+            lambda job: self._model.log_likelihood(job, rows, self._was_loaded), "scoring"
+        )
+        return total / rows.values.shape[0]
 
 
 class FitsCovariance(Estimator):
+    """An estimator that needs only the second moments of its data."""
+
     def fit_covariance(self, covariance: Any) -> Self:
         """Fits a covariance or correlation matrix in place of the rows."""
-        if self.bootstrap is not None or self.refits is not None:
-            raise ValueError("bootstrap and refits need the rows, and not their covariance")
         if isinstance(covariance, pd.DataFrame):
-            covariance = rows_like(covariance.columns, "its header", covariance, "covariance")
+            covariance = align_rows(covariance.columns, "its header", covariance, "covariance")
         self._fit(covariance, None, None, covariance=True)
         return self

@@ -2,8 +2,9 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,17 +13,24 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _checks, _native
-from ._calls import call, python_errors
-from ._catalogue import Description, frozen
-from ._frames import Labels, component_names
-from ._labels import Names, as_text, column_labels, index_of, names_of, rows_like
-from ._messages import in_python_words, warn
-from ._parameters import Recipe, changed_settings, recipe_of
-from ._tables import Array, Rows, Table, numbers_of, observations, require_complete, table_of
+from ._attributes import Deferred, FittedAttributes
+from ._calls import call
+from ._catalogue import Description, with_tuples
+from ._labels import (
+    Names,
+    align_rows,
+    as_text,
+    column_labels,
+    column_names,
+    component_names,
+    row_index,
+)
+from ._parameters import Request, changed_settings, make_request
+from ._tables import Array, Rows, Table, as_numbers, make_table, observations
+from ._warnings import warn
 from .figure import Figure
 
-# Those whose namesakes in scikit-learn keep every component unless told otherwise.
-_KEEP_ALL = ("pca", "fastica")
+T = TypeVar("T")
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -51,11 +59,16 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     n_components_: int
     n_features_in_: int
     n_iter_: int
-    components_: Array
-    loadings_: pd.DataFrame
-    basis_: pd.DataFrame
-    tables_: dict[str, pd.DataFrame]
-    report_: dict[str, Any]
+    components_ = Deferred[Array]()
+    loadings_ = Deferred[pd.DataFrame]()
+    basis_ = Deferred[pd.DataFrame]()
+    tables_ = Deferred[dict[str, pd.DataFrame]]()
+    report_ = Deferred[dict[str, Any]]()
+    # FastICA and PCA have these too, as in scikit-learn.
+    mixing_ = Deferred[Array]()
+    mean_ = Deferred[Array]()
+    explained_variance_ = Deferred[Array]()
+    explained_variance_ratio_ = Deferred[Array]()
 
     def fit(self, X: Any, y: Any = None, *, weights: Any = None) -> Self:
         """Fits the rows of `X`: an array, a data frame or a sparse matrix. NaN is a missing cell.
@@ -71,7 +84,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def transform(self, X: Any, *, weights: Any = None) -> Array:
         """The n × k scores of the rows of `X`. A row that cannot be scored is NaN."""
-        return self._answer("scores", X, weights)
+        return self._evaluate("scores", X, weights)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of the scores: c1, c2, …."""
@@ -84,62 +97,65 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """The figures of the fit by name, such as `loadings` and the `scores` of `X`.
 
         `colour` has a word or a number for each row. If the rows are images of `image_width`
-        pixels across, there is also a `walk` along each latent.
+        pixels across, there is also `walk`, a traversal of each latent.
         """
-        rows, width = self._new_rows(X, None), _checks.optional_whole("image_width", image_width)
-        colour = rows_like(index_of(X), "X", colour, "colour")
+        rows = self._new_rows(X)
+        width = _checks.optional_integer("image_width", image_width)
+        colour = align_rows(row_index(X), "X", colour, "colour")
         colours = None if colour is None else _colours(colour, rows.values.shape[0])
-        drawn = self._ask(lambda job: self._model.figures(job, rows, colours, width), "drawing")
-        return {name: Figure(figure.render) for name, figure in drawn}
+        figures = self._call(
+            lambda job: self._model.figures(job, rows, colours, width, self._was_loaded), "drawing"
+        )
+        return {name: Figure(figure.render) for name, figure in figures}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, which `latentkit.load` and `latentkit transform` read."""
-        check_is_fitted(self)
-        with python_errors():
-            self._model.save(path)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if "tables_" in state:
-            # A pickle is shared, and these tables hold the rows' ids and values.
-            private = state.get("_row_tables", ())
-            state["tables_"] = {n: table for n, table in self.tables_.items() if n not in private}
-        return state
+        self._require_fitted()
+        self._model.save(path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
     def __sklearn_tags__(self) -> Any:
-        tags, described = super().__sklearn_tags__(), self._described
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, described.takes_missing
-        # Wrong parameters are for `fit` to refuse.
-        with suppress(TypeError, ValueError):
-            tags.input_tags.positive_only = tags.input_tags.categorical = self._domain() != "real"
+        tags = super().__sklearn_tags__()
+        described = self._described
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = described.takes_missing
         tags.target_tags.required = tags.target_tags.multi_output = described.is_supervised
+        # Invalid parameters are for `fit` to refuse.
+        with suppress(TypeError, ValueError):
+            settings = list(changed_settings(described, vars(self)).items())
+            is_discrete = _native.domain_under(described.name, settings) != "real"
+            tags.input_tags.positive_only = tags.input_tags.categorical = is_discrete
         return tags
 
-    def _domain(self) -> str:
-        settings = json.dumps(changed_settings(self._described, self.get_params()))
-        with python_errors():
-            return _native.domain_under(self._described.name, settings)
+    def _require_fitted(self) -> None:
+        # scikit-learn's check computes the tags, so it is called only to raise its error.
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
 
     def _table(self, X: Any, least_rows: int, has_levels: bool) -> Table:
+        """Converts the observations `X`. If the estimator `has_levels`, they may be words."""
         absent = _checks.choice("absent", self.absent, "zero", "missing")
         return observations(X, "X", least_rows, absent, has_levels)
 
-    def _rows(self, X: Any, values: Table, weights: Any) -> Rows:
-        if weights is None:
-            return Rows(values)
-        if not self._described.takes_weights:
-            raise ValueError(f"{type(self).__name__} does not take weights")
-        weights = rows_like(index_of(X), "X", weights, "weights")
-        names = names_of(weights, "weights")
-        return Rows(values, table_of(numbers_of(weights, "weights"), "weights", names))
+    def _targets(self, X: Any, y: Any) -> Table | None:
+        """Converts the labels `y` of the rows of `X`. Only a supervised estimator has any."""
+        return None
 
-    def _request(self, X: Any, weights: Any) -> tuple[Recipe, Rows]:
-        recipe = recipe_of(self._described, self.get_params())
-        self._domain()
-        return recipe, self._rows(X, self._table(X, 2, bool(recipe.levels)), weights)
+    def _rows(self, X: Any, values: Table, weights: Any) -> Rows:
+        """Joins the `values` that were made of `X` with their `weights`, if there are any."""
+        rows = Rows(values, as_is=_checks.flag("as_is", self.as_is))
+        if weights is not None:
+            weights = align_rows(row_index(X), "X", weights, "weights")
+            names = column_names(weights, "weights")
+            rows.weights = make_table(as_numbers(weights, "weights"), "weights", names)
+        return rows
+
+    def _request(self, X: Any, weights: Any) -> tuple[Request, Rows]:
+        """Converts the parameters and the data for a fit or a choice of rank."""
+        request = make_request(self._described, vars(self))
+        return request, self._rows(X, self._table(X, 2, bool(request.levels)), weights)
 
     def _check_columns(self, X: Any, count: int, reset: bool) -> None:
         """Sets or checks the names and the number of the columns, as scikit-learn does.
@@ -147,118 +163,97 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         It knows only labels that are text. The library matches all others.
         """
         labels = column_labels(X)
+        had_text = hasattr(self, "feature_names_in_")
+        if labels is None and not had_text and (reset or count == self.n_features_in_):
+            self.n_features_in_ = count
+            return
         is_text = labels is not None and all(isinstance(label, str) for label in labels)
-        if labels is not None and not reset:
-            had_text = hasattr(self, "feature_names_in_")
-            if self._facts["has_names"] and not (is_text and had_text):
-                return
+        if (
+            labels is not None
+            and not reset
+            and self._model.has_names
+            and not (is_text and had_text)
+        ):
+            return
         header = pd.DataFrame(columns=as_text(labels or ())) if is_text else np.empty((0, count))
         validate_data(self, header, skip_check_array=True, reset=reset)
 
-    def _targets(self, X: Any, y: Any) -> Table | None:
-        return None
+    def _forget_fit(self) -> None:
+        """Removes the fitted state, so that a failed fit leaves no earlier model behind."""
+        parameters = {setting.parameter for setting in self._described.settings}
+        for name in list(vars(self)):
+            if name in ("_model", "_attributes") or (name.endswith("_") and name not in parameters):
+                delattr(self, name)
 
     def _fit(
         self, X: Any, y: Any, weights: Any, wants_scores: bool = False, covariance: bool = False
     ) -> Array | None:
-        # A fit that fails must not leave an earlier model under the new data's names.
-        for name in [n for n in vars(self) if n == "_model" or n.endswith("_") and n != "lambda_"]:
-            delattr(self, name)
-        (recipe, rows), described = self._request(X, weights), self._described
-        recipe.covariance, rows.targets = covariance, self._targets(X, y)
+        """Fits `X`, which may be a `covariance` matrix, and returns the scores if they are wanted."""
+        self._forget_fit()
+        request, rows = self._request(X, weights)
+        request.covariance = covariance
+        rows.targets = self._targets(X, y)
         self._check_columns(X, rows.values.shape[1], reset=True)
-        if recipe.rank is None and not described.is_supervised and described.name not in _KEEP_ALL:
-            recipe.rank = 1
-            warn("Guess", ["n_components is unset, so it is 1; `choose_rank` helps to choose it"])
-        model, report, warnings, tables, scores = call(
-            lambda job: _native.fit(job, recipe, rows, wants_scores),
-            "fitting",
-            _checks.threads(self.n_jobs),
-            rank=f"n_components={self.n_components} with n_features={self.n_features_in_}",
-        )
-        self._given_columns = column_labels(X) or []
-        labels = self._adopt(model)
-        if recipe.rank is None and self.n_components_ < len(self._facts["variables"]):
-            kept = f"{self.n_components_}, as many as the directions in which X varies"
-            warn("Guess", [f"n_components is unset, so it is {kept}"])
-        self.report_, self._was_warned = _in_python_words(json.loads(report)), True
-        own = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows.values.shape[0])
-        self.tables_ |= labels.frames(tables, own)
-        self._row_tables = [name for name, kind, *_ in tables if kind in ("row", "cell")]
-        guessed = "{setting} is unset, and was guessed as {value}: {reason}"
-        warn("Guess", (guessed.format(**guess) for guess in self.report_["guesses"] or ()))
-        for kind, message in warnings:
-            warn(kind, [message])
-        return scores
+        fitted = self._call(lambda job: _native.fit(job, request, rows, wants_scores), "fitting")
 
-    def _adopt(self, model: _native.Model) -> Labels:
-        """Sets the attributes that follow from `model` alone."""
-        self._model, self._facts = model, json.loads(model.facts())
-        columns = self.__dict__.pop("_given_columns", [])
-        labels = Labels.from_facts(self._facts, dict(zip(as_text(columns), columns, strict=True)))
-        self.report_ = _in_python_words(self._facts["report"])
-        self.n_components_ = self._n_features_out = self.report_["rank"]
-        self.n_iter_, tables = self.report_["iterations"], model.matrices()
-        self.tables_ = labels.frames(tables, pd.RangeIndex(0))
-        matrices = {name: values.copy() for name, *_, values in tables}
-        if "loadings" in matrices:
-            self.loadings_, self.basis_ = self.tables_["loadings"], self.tables_["basis"]
-            self.components_ = matrices.get("unmixing", matrices["loadings"]).T
-        if "unmixing" in matrices:
-            self.mixing_ = matrices["loadings"]
-        if self._facts["variances"]:
-            variances, total = self._facts["variances"]
-            if "factor_correlations" in matrices:
-                # As in psych, correlated components share the variance that they explain together.
-                loadings, correlations = matrices["loadings"], matrices["factor_correlations"]
-                shares = np.diag(correlations @ loadings.T @ loadings)
-                self.explained_variance_ = sum(variances) * shares / shares.sum()
-            else:
-                self.components_ = matrices["basis"].T
-                self.explained_variance_ = np.array(variances)
-            self.explained_variance_ratio_ = self.explained_variance_ / total
-            self.mean_ = model.decode(np.zeros((1, self.n_components_)))[0]
-        return labels
+        model = fitted["model"]
+        threads = _checks.threads(self.n_jobs)
+        self._attributes = FittedAttributes(model, column_labels(X), row_index(X), threads)
+        self._was_loaded = False
+        self._set_model(model)
+        for kind, message in fitted["warnings"]:
+            warn(kind, [message])
+        return fitted["scores"]
+
+    def _set_model(self, model: _native.Model) -> None:
+        """Makes this a fitted estimator, and sets the attributes that cost nothing to compute."""
+        self._model = model
+        self.n_components_ = self._n_features_out = model.rank
+        self.n_iter_ = model.iterations
 
     @classmethod
-    def _of_model(cls, model: _native.Model) -> Self:
+    def _from_model(cls, model: _native.Model) -> Self:
+        """The fitted estimator for a loaded `model`, with the parameters that would repeat its fit."""
         self = cls()
-        self._adopt(model)
-        report, facts = self.report_, self._facts
-        given = {s.parameter: frozen(report["settings"][s.name]) for s in cls._described.settings}
-        given = facts["preparation"] | given
-        given |= {"n_components": report["rank"], "random_state": report["seed"]}
-        self.set_params(**{name: given[name] for name in self.get_params().keys() & given})
-        self.n_features_in_, self._was_warned = len(facts["columns"]), False
-        if facts["has_names"] and facts["name_type"] == "text":
-            self.feature_names_in_ = np.array(facts["columns"], dtype=object)
+        stored = json.loads(model.parameters())
+        parameters = stored["parameters"]
+        for setting in cls._described.settings:
+            parameters[setting.parameter] = with_tuples(stored["settings"][setting.name])
+        self.set_params(**{name: parameters[name] for name in vars(self).keys() & parameters})
+
+        self._attributes = FittedAttributes(model)
+        # Its user has not seen the warnings of the fit, so they are repeated when rows are scored.
+        self._was_loaded = True
+        self._set_model(model)
+        self.n_features_in_ = len(model.columns)
+        if model.has_names and model.name_type == "text":
+            self.feature_names_in_ = np.array(model.columns, dtype=object)
         return self
 
-    def _new_rows(self, X: Any, weights: Any) -> Rows:
-        check_is_fitted(self)
-        values = self._table(X, 1, bool(self._facts["preparation"]["levels"]))
+    def _new_rows(self, X: Any, weights: Any = None) -> Rows:
+        """Converts rows that the fitted model is to score."""
+        self._require_fitted()
+        values = self._table(X, 1, self._model.has_levels)
         self._check_columns(X, values.shape[1], reset=False)
-        if values.names is None and self._facts["has_names"]:
+        if values.names is None and self._model.has_names:
             # The columns go by position, so weights that have names are matched to the model's.
-            values.names = Names(self._facts["columns"], self._facts["name_type"])
-        if not self._described.takes_missing:
-            require_complete(values, type(self).__name__)
+            values.names = Names(self._model.columns, self._model.name_type)
         return self._rows(X, values, weights)
 
-    def _ask(self, question: Any, doing: str) -> Any:
-        said = "the model: " if self._was_warned else None
-        return call(question, doing, _checks.threads(self.n_jobs), said)
+    def _call(self, work: Callable[[_native.Job], T], activity: str) -> T:
+        """Runs `work` in the library, on this estimator's number of threads."""
+        return call(work, activity, _checks.threads(self.n_jobs))
 
-    def _answer(self, what: str, X: Any, weights: Any = None) -> Array:
+    def _evaluate(self, quantity: str, X: Any, weights: Any = None) -> Array:
+        """Computes the "scores", the "fitted" values or the "predictions" of the rows of `X`."""
         rows = self._new_rows(X, weights)
-        return np.asarray(self._ask(lambda job: self._model.answer(job, what, rows), "scoring"))
-
-
-def _in_python_words(report: dict[str, Any]) -> dict[str, Any]:
-    return report | {"warnings": [in_python_words(warning) for warning in report["warnings"]]}
+        return self._call(
+            lambda job: self._model.evaluate(job, quantity, rows, self._was_loaded), "scoring"
+        )
 
 
 def _colours(colour: Any, rows: int) -> tuple[str, list[Any]]:
+    """The name of the variable `colour`, and its values as numbers or as words."""
     name = str(getattr(colour, "name", None) or "colour")
     series = pd.Series(colour if isinstance(colour, pd.Series) else list(colour))
     if len(series) != rows:

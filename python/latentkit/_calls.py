@@ -14,53 +14,42 @@ from typing import Any, TypeVar
 
 from tqdm.auto import tqdm
 
-from ._messages import error_of, warn
-from ._native import Job, Refusal
+from ._native import Job
 from ._turns import Turns
+from ._warnings import warn
 
 T = TypeVar("T")
 
-# In seconds: between looks at a call, before its bar shows, and for it to heed an interruption.
-_POLL, _QUIET, _GRACE = 0.1, 1.0, 0.5
+# The seconds between looks at a running call.
+_POLL_INTERVAL = 0.1
+# The seconds before a progress bar shows.
+_PROGRESS_DELAY = 1.0
+# The seconds that a call is given to heed an interruption.
+_GRACE_PERIOD = 0.5
 
 _LOG = logging.getLogger("latentkit")
 
 
-@contextmanager
-def python_errors(rank: str = "the rank") -> Iterator[None]:
-    """Raises the library's errors as Python's. The refusal of a rank opens with `rank`."""
-    try:
-        yield
-    except Refusal as refusal:
-        raise error_of(refusal.args[0], refusal.args[1], rank) from None
+def call(work: Callable[[Job], T], activity: str, threads: int, turns: Turns | None = None) -> T:
+    """Runs `work` on this many `threads`, logs its notes and raises its warnings.
 
-
-def call(
-    work: Callable[[Job], T],
-    doing: str,
-    threads: int,
-    already_said: str | None = None,
-    rank: str = "the rank",
-    turns: Turns | None = None,
-) -> T:
-    """Runs `work`, and passes on its warnings, except those that open with `already_said`.
-
-    A study gives the `turns` through which `work` calls back into Python.
+    `activity` labels the progress bar. A study gives the `turns` through which `work` calls back
+    into Python.
     """
     job = Job(threads)
     try:
-        with python_errors(rank):
-            if threading.current_thread() is threading.main_thread():
-                with _cancelling_on_ctrl_c(job, turns):
-                    return _watched(work, job, doing, turns)
-            return work(job) if turns is None else _watched(work, job, None, turns)
+        if threading.current_thread() is threading.main_thread():
+            with _cancelling_on_ctrl_c(job, turns):
+                return _run_in_thread(work, job, activity, turns)
+        return work(job) if turns is None else _run_in_thread(work, job, None, turns)
     finally:
         for note in job.notes():
             _LOG.info(note)
-        warn("Input", (w for w in job.warnings() if not w.startswith(already_said or ())))
+        warn("input", job.warnings())
 
 
 def _cancel(job: Job, turns: Turns | None) -> None:
+    """Stops the library, and fails its pending calls back into Python."""
     job.cancel()
     if turns is not None:
         turns.close()
@@ -89,7 +78,9 @@ def _cancelling_on_ctrl_c(job: Job, turns: Turns | None) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _watched(work: Callable[[Job], T], job: Job, doing: str | None, turns: Turns | None) -> T:
+def _run_in_thread(
+    work: Callable[[Job], T], job: Job, activity: str | None, turns: Turns | None
+) -> T:
     """Runs `work` on another thread, so that this one can hear Ctrl-C and take the `turns`."""
     result: Future[T] = Future()
 
@@ -99,24 +90,25 @@ def _watched(work: Callable[[Job], T], job: Job, doing: str | None, turns: Turns
         except BaseException as error:
             result.set_exception(error)
 
-    thread = _started(run)
+    thread = _start_thread(run)
     try:
-        with _progress_shown(job, doing):
+        with _progress_bar(job, activity):
             if turns is not None:
                 turns.serve(result)
-            while not wait([result], _POLL).done:
+            while not wait([result], _POLL_INTERVAL).done:
                 pass
     except BaseException:
         _cancel(job, turns)
         # A step that does not heed this is left to end by itself, but before the interpreter does.
         # A study is waited for, since it holds its folder's lock.
         atexit.register(thread.join)
-        wait([result], _GRACE if turns is None else None)
+        wait([result], _GRACE_PERIOD if turns is None else None)
         raise
     return result.result()
 
 
-def _started(target: Callable[[], None]) -> threading.Thread:
+def _start_thread(target: Callable[[], None]) -> threading.Thread:
+    """Starts a daemon thread, or raises MemoryError if there is no room for its stack."""
     thread = threading.Thread(target=target, name="latentkit", daemon=True)
     try:
         thread.start()
@@ -126,23 +118,23 @@ def _started(target: Callable[[], None]) -> threading.Thread:
 
 
 @contextmanager
-def _progress_shown(job: Job, doing: str | None) -> Iterator[None]:
+def _progress_bar(job: Job, activity: str | None) -> Iterator[None]:
     """Draws the bar from a thread of its own, since the caller's may be busy with the user's code."""
-    if doing is None or not _shows_progress():
+    if activity is None or not _shows_progress():
         yield
         return
     finished = threading.Event()
 
     def draw() -> None:
-        if finished.wait(_QUIET):
+        if finished.wait(_PROGRESS_DELAY):
             return
-        with _bar(doing) as bar:
-            while not finished.wait(_POLL):
+        with _new_bar(activity) as bar:
+            while not finished.wait(_POLL_INTERVAL):
                 done, total = job.progress()
                 bar.n, bar.total = done, max(done, total, 1)
                 bar.refresh()
 
-    thread = _started(draw)
+    thread = _start_thread(draw)
     try:
         yield
     finally:
@@ -151,12 +143,13 @@ def _progress_shown(job: Job, doing: str | None) -> Iterator[None]:
 
 
 def _shows_progress() -> bool:
+    """Whether bars are wanted: as LATENTKIT_PROGRESS says, or else in a notebook or terminal."""
     wanted = os.environ.get("LATENTKIT_PROGRESS")
     if wanted:
         return wanted != "0"
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def _bar(doing: str) -> Any:
+def _new_bar(activity: str) -> Any:
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
-    return tqdm(desc=doing, total=1, leave=False, bar_format=layout)
+    return tqdm(desc=activity, total=1, leave=False, bar_format=layout)

@@ -1,57 +1,55 @@
 """The library's own description of its estimators."""
 
 import json
-import keyword
 from dataclasses import dataclass
 from typing import Any
 
 from ._native import describe
 
-_CAPITALS = {"fastica": "FastICA", **{w: w.upper() for w in ("erm", "ic", "ica", "pca", "wlra")}}
-
 
 @dataclass(frozen=True)
 class Setting:
+    """A parameter of an estimator's class."""
+
     name: str
+    """The library's name for it."""
     annotation: str
     default: Any
     help: str
     range: str | None = None
+    parameter: str = ""
+    """Its name in Python, which differs only where `name` is a keyword."""
 
-    @property
-    def parameter(self) -> str:
-        return f"{self.name}_" if keyword.iskeyword(self.name) else self.name
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameter", self.parameter or self.name)
+        object.__setattr__(self, "default", with_tuples(self.default))
 
 
 @dataclass(frozen=True)
 class Description:
+    """What an estimator assumes, takes and offers, from which its class is made."""
+
     name: str
+    class_name: str
     summary: str
     assumes: str
     citation: str
-    domain: str
+    takes_real_values: bool
     takes_missing: bool
-    takes_weights: bool
     takes_covariance: bool
     is_supervised: bool
     decodes: bool
     has_likelihood: bool
     settings: tuple[Setting, ...]
 
-    @property
-    def class_name(self) -> str:
-        return "".join(_CAPITALS.get(word, word.capitalize()) for word in self.name.split("-"))
+
+def with_tuples(value: Any) -> Any:
+    """A setting's value with tuples for lists, since scikit-learn wants defaults to be immutable."""
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
-def frozen(value: Any) -> Any:
-    """A setting's value with tuples for lists, as scikit-learn wants of a default."""
-    return tuple(map(frozen, value)) if isinstance(value, list) else value
+def _description(settings: list[dict[str, Any]], **fields: Any) -> Description:
+    return Description(settings=tuple(Setting(**setting) for setting in settings), **fields)
 
 
-def _description(fields: dict[str, Any]) -> Description:
-    settings = (Setting(**one | {"default": frozen(one["default"])}) for one in fields["settings"])
-    described: dict[str, Any] = fields | {"settings": tuple(settings)}
-    return Description(**described)
-
-
-DESCRIPTIONS = {fields["name"]: _description(fields) for fields in json.loads(describe())}
+DESCRIPTIONS = {fields["name"]: _description(**fields) for fields in json.loads(describe())}

@@ -12,18 +12,21 @@ from ._parameters import RANK, keyword_parameters
 from ._supervised import Supervised
 
 
-def bases_of(described: Description) -> tuple[type[Estimator], ...]:
-    abilities = {
+def base_classes(described: Description) -> tuple[type[Estimator], ...]:
+    """The base classes that give an estimator the methods that it supports."""
+    applies = {
         Supervised: described.is_supervised,
         Reconstructs: not described.is_supervised,
         Decodes: described.decodes,
         HasLikelihood: described.has_likelihood,
         FitsCovariance: described.takes_covariance,
     }
-    return tuple(base for base, has_it in abilities.items() if has_it)
+    return tuple(base for base, is_base in applies.items() if is_base)
 
 
 def _docstring(described: Description) -> str:
+    """The docstring of an estimator's class, in NumPy's style."""
+
     def entry(setting: Setting) -> str:
         text = setting.help + (f" It is {setting.range}." if setting.range else "")
         lines = textwrap.indent(textwrap.fill(text, 84), "    ")
@@ -32,37 +35,44 @@ def _docstring(described: Description) -> str:
     entries = "\n".join(map(entry, [RANK, *keyword_parameters(described)]))
     attributes = inspect.cleandoc(Estimator.__doc__ or "").partition("\n\n")[2]
     parts = [described.summary, textwrap.fill(described.assumes, 88)]
-    paper = f"References\n----------\n{textwrap.fill(described.citation, 88)}"
-    return "\n\n".join([*parts, f"Parameters\n----------\n{entries}", attributes, paper])
+    references = f"References\n----------\n{textwrap.fill(described.citation, 88)}"
+    return "\n\n".join([*parts, f"Parameters\n----------\n{entries}", attributes, references])
 
 
-def _class_of(described: Description) -> type[Estimator]:
+def _make_class(described: Description) -> type[Estimator]:
+    """Makes the class of an estimator, with a parameter for each of its settings."""
+
     def parameter(setting: Setting, kind: Any) -> inspect.Parameter:
         return inspect.Parameter(
             setting.parameter, kind, default=setting.default, annotation=setting.annotation
         )
 
-    positional, keyword = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    positional = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    keyword = inspect.Parameter.KEYWORD_ONLY
     keywords = [parameter(setting, keyword) for setting in keyword_parameters(described)]
     signature = inspect.Signature(
         [inspect.Parameter("self", positional), parameter(RANK, positional), *keywords]
     )
 
-    def __init__(self: Estimator, *positional: Any, **named: Any) -> None:
+    def __init__(self: Estimator, *args: Any, **kwargs: Any) -> None:
         try:
-            given = signature.bind(self, *positional, **named)
+            given = signature.bind(self, *args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{described.class_name}() {error}") from None
         given.apply_defaults()
         self.__dict__.update(list(given.arguments.items())[1:])
 
+    # scikit-learn finds the parameters by inspecting this signature.
     vars(__init__)["__signature__"] = signature
     members = {"__init__": __init__, "__doc__": _docstring(described), "_described": described}
-    return type(described.class_name, bases_of(described), members | {"__module__": "latentkit"})
+    return type(
+        described.class_name, base_classes(described), members | {"__module__": "latentkit"}
+    )
 
 
-CLASSES = {name: _class_of(described) for name, described in DESCRIPTIONS.items()}
+CLASSES = {name: _make_class(described) for name, described in DESCRIPTIONS.items()}
 
 
-def estimator_of(model: _native.Model) -> Estimator:
-    return CLASSES[model.estimator()]._of_model(model)
+def estimator_from_model(model: _native.Model) -> Estimator:
+    """The fitted estimator, of the right class, for a `model` that was not fitted from Python."""
+    return CLASSES[model.estimator]._from_model(model)

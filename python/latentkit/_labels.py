@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from . import _native
-from ._calls import python_errors
 
-# pandas' names for what labels are, and the library's.
+# pandas' names for the types of labels, and the library's.
 _TYPES = {"integer": "integer", "floating": "real", "boolean": "boolean"}
 
 
@@ -34,23 +33,38 @@ class Names:
     label_type: str
 
 
+@dataclass
+class Axis:
+    """The labels of a table's rows or columns, with what messages call that table."""
+
+    table: str
+    labels: list[str]
+
+
+def component_names(rank: int) -> list[str]:
+    return [f"c{a + 1}" for a in range(rank)]
+
+
 def is_polars(data: Any, kind: str = "DataFrame") -> bool:
+    """Whether `data` is a Polars object of this `kind`. It never imports Polars."""
     return isinstance(data, getattr(sys.modules.get("polars"), kind, ()))
 
 
 def as_text(labels: Iterable[Any]) -> list[str]:
+    """Converts labels of any type to the text that the library matches them by."""
     # NumPy's scalars inside a tuple would be written with their types.
     return [
         str(tuple(as_text(label))) if isinstance(label, tuple) else str(label) for label in labels
     ]
 
 
-def type_of(labels: Iterable[Any]) -> str:
+def label_type_name(labels: Iterable[Any]) -> str:
+    """The library's name for the common type of `labels`."""
     return _TYPES.get(pd.api.types.infer_dtype(list(labels), skipna=False), "text")
 
 
-def restored(texts: Sequence[str], label_type: str) -> list[Any]:
-    """The labels that were written as these `texts`."""
+def parse_labels(texts: Sequence[str], label_type: str) -> list[Any]:
+    """Converts `texts` back to labels of the type that they had."""
     if label_type == "boolean":
         return [text == "True" for text in texts]
     convert: Any = {"integer": int, "real": float}.get(label_type, str)
@@ -58,11 +72,12 @@ def restored(texts: Sequence[str], label_type: str) -> list[Any]:
 
 
 def column_labels(data: Any) -> list[Any] | None:
+    """The labels of the columns of `data`, if it is a frame."""
     return list(data.columns) if isinstance(data, pd.DataFrame) or is_polars(data) else None
 
 
-def names_of(data: Any, label: str) -> Names | None:
-    """The labels of the columns of `data`, if it is a frame. Messages call it `label`."""
+def column_names(data: Any, label: str) -> Names | None:
+    """The same labels as text, which must all differ. Messages call the frame `label`."""
     columns = column_labels(data)
     if not columns:
         return None
@@ -70,41 +85,43 @@ def names_of(data: Any, label: str) -> Names | None:
     name, times = Counter(texts).most_common(1)[0]
     if times > 1:
         raise ValueError(f"{label} has {times} columns called {name!r}")
-    return Names(texts, type_of(columns))
+    return Names(texts, label_type_name(columns))
 
 
-def index_of(data: Any) -> pd.Index | None:
+def row_index(data: Any) -> pd.Index | None:
+    """The index of `data`, if it is a pandas frame or series."""
     return data.index if isinstance(data, pd.DataFrame | pd.Series) else None
 
 
-def rows_like(leader: pd.Index | None, leader_label: str, data: Any, label: str) -> Any:
-    """`data` with its rows in the order of the index `leader`, if both have labels."""
-    own = index_of(data)
-    if leader is None or own is None or own.equals(leader):
+def align_rows(reference: pd.Index | None, reference_label: str, data: Any, label: str) -> Any:
+    """`data` with its rows in the order of the index `reference`, if both have labels."""
+    own = row_index(data)
+    if reference is None or own is None or own.equals(reference):
         return data
-    with python_errors():
-        order = _native.align_rows((leader_label, as_text(leader)), (label, as_text(own)))
+    order = _native.align_rows(Axis(reference_label, as_text(reference)), Axis(label, as_text(own)))
     return data if order is None else data.iloc[order]
 
 
-def columns_like(wanted: Sequence[str] | None, data: Any, label: str) -> Any:
+def align_columns(wanted: Sequence[str] | None, data: Any, label: str) -> Any:
     """The `wanted` columns of `data`, if both have labels."""
-    names = names_of(data, label)
+    names = column_names(data, label)
     if wanted is None or names is None:
         return data
-    with python_errors():
-        order = _native.align_columns(list(wanted), (label, names.labels))
+    order = _native.align_columns(list(wanted), Axis(label, names.labels))
     if order is None:
         return data
     return data[:, order] if is_polars(data) else data.iloc[:, order]
 
 
-def coded(column: pd.Series, position: int) -> tuple[Coding, Any]:
-    """The coding of a column of categories, and its cells."""
+def encode_categories(column: pd.Series, position: int) -> tuple[Coding, Any]:
+    """The coding of the `column` of categories at `position`, and its codes from 1."""
     categorical = column.array if column.dtype == "category" else None
     if categorical is not None and categorical.ordered:
-        codes, labels, is_ordered = categorical.codes, categorical.categories, True
+        is_ordered = True
+        codes = categorical.codes
+        labels = categorical.categories
     else:
-        (codes, labels), is_ordered = pd.factorize(column), False
+        is_ordered = False
+        codes, labels = pd.factorize(column)
     cells = np.where(codes < 0, np.nan, codes + 1.0)
-    return Coding(position, as_text(labels), is_ordered, type_of(labels)), cells
+    return Coding(position, as_text(labels), is_ordered, label_type_name(labels)), cells

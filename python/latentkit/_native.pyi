@@ -1,18 +1,48 @@
 from os import PathLike
-from typing import Any
+from typing import Any, TypedDict
 
-from ._parameters import Recipe
+from ._labels import Axis
+from ._parameters import Request
 from ._tables import Array, Rows
+from .rank import _Search
 
 VERSION: str
-RESAMPLES: tuple[int, int]
-REFITS: tuple[int, int]
 
 _Path = str | PathLike[str]
 _Published = tuple[str, list[str]] | None
-_Labelled = tuple[str, str, list[tuple[int, int]], list[str], Array]
 
-class Refusal(Exception): ...
+class _ResultTable(TypedDict):
+    name: str
+    row_kind: str
+    pairs: list[tuple[int, int]]
+    columns: list[str]
+    values: Array
+
+class _Target(TypedDict):
+    name: str
+    tasks: int
+    classes: list[str]
+    label_type: str
+
+class _Fitted(TypedDict):
+    model: Model
+    warnings: list[tuple[str, str]]
+    scores: Array | None
+
+class _Choice(TypedDict):
+    recommended: int
+    held_out: int
+    parsimonious: int
+    parallel_analysis: int
+    ridge: float | None
+    figure: Figure
+    text: str
+    warnings: list[str]
+
+class _Pairing(TypedDict):
+    mean: float
+    pairs: list[tuple[int, int, float]]
+    constant: list[int]
 
 class Job:
     def __init__(self, threads: int) -> None: ...
@@ -25,39 +55,49 @@ class Figure:
     def render(self, format: str) -> bytes: ...
 
 class Model:
+    estimator: str
+    rank: int
+    iterations: int
+    columns: list[str]
+    variables: list[str]
+    has_names: bool
+    name_type: str
+    has_levels: bool
+    tasks: list[str]
+    classifies: bool
+    targets: list[_Target]
+    variances: tuple[list[float], float] | None
     def __init__(self, json: bytes) -> None: ...
     @staticmethod
     def load(path: _Path) -> Model: ...
     def save(self, path: _Path) -> None: ...
-    def estimator(self) -> str: ...
-    def facts(self) -> str: ...
-    def matrices(self) -> list[_Labelled]: ...
-    def answer(self, job: Job, what: str, rows: Rows) -> Array: ...
-    def log_likelihood(self, job: Job, rows: Rows) -> float: ...
+    def parameters(self) -> str: ...
+    def report(self, job: Job) -> str: ...
+    def tables(self, job: Job) -> list[_ResultTable]: ...
+    def matrices(self) -> list[_ResultTable]: ...
+    def evaluate(self, job: Job, quantity: str, rows: Rows, repeat_warnings: bool) -> Array: ...
+    def log_likelihood(self, job: Job, rows: Rows, repeat_warnings: bool) -> float: ...
     def decode(self, scores: Array) -> Array: ...
     def figures(
-        self, job: Job, rows: Rows, colours: tuple[str, list[Any]] | None, image_width: int | None
+        self,
+        job: Job,
+        rows: Rows,
+        colours: tuple[str, list[Any]] | None,
+        image_width: int | None,
+        repeat_warnings: bool,
     ) -> list[tuple[str, Figure]]: ...
 
 def describe() -> str: ...
-def domain_under(estimator: str, settings: str) -> str: ...
+def domain_under(estimator: str, settings: list[tuple[str, Any]]) -> str: ...
 def command_line(launcher: list[str], arguments: list[str]) -> int: ...
-def fit(
-    job: Job, recipe: Recipe, rows: Rows, wants_scores: bool
-) -> tuple[Model, str, list[tuple[str, str]], list[_Labelled], Array | None]: ...
-def align_rows(leader: tuple[str, list[str]], table: tuple[str, list[str]]) -> list[int] | None: ...
-def align_columns(wanted: list[str], table: tuple[str, list[str]]) -> list[int] | None: ...
+def fit(job: Job, request: Request, rows: Rows, wants_scores: bool) -> _Fitted: ...
 def choose_rank(
-    job: Job,
-    request: tuple[Recipe, Rows],
-    search: tuple[int | None, int, list[float] | None],
-    folder: _Path,
-    /,
-) -> tuple[str, list[str]]: ...
+    job: Job, request: Request, rows: Rows, search: _Search
+) -> tuple[_Choice, list[_ResultTable]]: ...
+def align_rows(reference: Axis, table: Axis) -> list[int] | None: ...
+def align_columns(wanted: list[str], table: Axis) -> list[int] | None: ...
 def measure(name: str, a: Array, b: Array) -> float: ...
-def matching(
-    name: str, a: Array, b: Array
-) -> tuple[float, list[tuple[int, int, float]], list[int]]: ...
+def matching(name: str, a: Array, b: Array) -> _Pairing: ...
 def principal_angles(a: Array, b: Array) -> list[float]: ...
 def is_study_file(study: _Path) -> bool: ...
 def study_names() -> list[str]: ...

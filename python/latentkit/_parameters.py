@@ -1,15 +1,14 @@
 """An estimator's parameters: which it has, and what the library is told of them."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from . import _checks, _native
-from ._catalogue import Description, Setting, frozen
+from . import _checks
+from ._catalogue import Description, Setting, with_tuples
 from ._labels import as_text
 
 RANK = Setting(
@@ -22,12 +21,12 @@ RANK = Setting(
 _STANDARDIZE = Setting(
     "standardize", "bool", False, "Divide each column by its standard deviation first."
 )
-_OF_COUNTS = (
+_COUNT_PARAMETERS = (
     Setting("scale_totals", "float | None", None, "Scale each row of counts to this total first."),
     Setting("log1p", "bool", False, "Take log(1 + x), after any scaling."),
 )
-_OF_TABLES = (
-    Setting("most_variable", "int | None", None, "Keep so many columns, the most variable."),
+_TABLE_PARAMETERS = (
+    Setting("most_variable", "int | None", None, "Keep this many of the most variable columns."),
     Setting(
         "levels",
         "Sequence[object] | None",
@@ -39,8 +38,7 @@ _OF_TABLES = (
         "as_is",
         "bool",
         False,
-        "Take the values as they stand, though they look like a code for missing cells, a covariance "
-        "matrix or another mistake.",
+        "Accept values that look like a missing-value code, a covariance matrix or another mistake.",
     ),
     Setting(
         "absent",
@@ -49,7 +47,7 @@ _OF_TABLES = (
         "What a cell is that a sparse matrix does not store.",
     ),
 )
-_OF_LOADINGS = (
+_LOADING_PARAMETERS = (
     Setting(
         "rotate",
         'Literal["varimax", "oblimin"] | None',
@@ -60,7 +58,7 @@ _OF_LOADINGS = (
         "bootstrap",
         "int | None",
         None,
-        "Refit so many resamples of the rows, for 95% bounds on the subspace and the loadings.",
+        "Fit this many resamples of the rows, for 95% bounds on the subspace and the loadings.",
     ),
 )
 _CLASSES = Setting(
@@ -70,12 +68,12 @@ _CLASSES = Setting(
     "The numbers in y are classes, and to scikit-learn this is a classifier even before it is fitted. "
     "Words, and 0 and 1, are always classes.",
 )
-_OF_RUNS = (
+_RUN_PARAMETERS = (
     Setting(
         "refits",
         "int | None",
         None,
-        "Fit so many times more under other seeds, and report how well the latents agree.",
+        "Fit this many times more under other seeds, and report how well the latents agree.",
     ),
     Setting(
         "random_state",
@@ -93,36 +91,44 @@ _OF_RUNS = (
 
 
 def shared_parameters(described: Description) -> list[Setting]:
-    """What the command line has as flags of `fit`, where this estimator takes it."""
+    """The parameters that are not an estimator's own settings: the flags of `latentkit fit`."""
+    parameters = [
+        *((_STANDARDIZE, *_COUNT_PARAMETERS) if described.takes_real_values else ()),
+        *_TABLE_PARAMETERS,
+        *((_CLASSES,) if described.is_supervised else _LOADING_PARAMETERS),
+        *_RUN_PARAMETERS,
+    ]
     own = {setting.parameter for setting in described.settings}
-    may_be_real = described.domain == "real" or "family" in own
-    of_values = (_STANDARDIZE, *_OF_COUNTS) if may_be_real else ()
-    of_family = (_CLASSES,) if described.is_supervised else _OF_LOADINGS
-    return [one for one in (*of_values, *_OF_TABLES, *of_family, *_OF_RUNS) if one.name not in own]
+    return [parameter for parameter in parameters if parameter.name not in own]
 
 
 def keyword_parameters(described: Description) -> list[Setting]:
+    """Every parameter of an estimator's class but the rank."""
     return [*described.settings, *shared_parameters(described)]
 
 
-def changed_settings(described: Description, given: dict[str, Any]) -> dict[str, Any]:
+def changed_settings(described: Description, given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that are not at their defaults. Standardising and rotating may imply others."""
     changed = {}
     for setting in described.settings:
-        value = _checks.plain(setting.parameter, given[setting.parameter])
+        if given[setting.parameter] is setting.default:
+            continue
+        value = _checks.json_compatible(setting.parameter, given[setting.parameter])
         if isinstance(value, dict):
             value = [f"{column}:{word}" for column, word in value.items()]
-        if type(frozen(value)) is not type(setting.default) or frozen(value) != setting.default:
+        # The types are compared too, since True == 1 == 1.0.
+        comparable = with_tuples(value)
+        if type(comparable) is not type(setting.default) or comparable != setting.default:
             changed[setting.name] = value
     return changed
 
 
 @dataclass
-class Recipe:
+class Request:
     """All that the library needs to know of a fit, beside the data."""
 
     estimator: str
-    settings: str
+    settings: list[tuple[str, Any]]
     rank: int | None
     seed: int
     standardize: bool
@@ -130,7 +136,7 @@ class Recipe:
     log1p: bool
     most_variable: int | None
     levels: list[list[str]]
-    as_is: bool
+    absent_is_missing: bool
     rotate: str | None
     bootstrap: int | None
     refits: int | None
@@ -138,7 +144,7 @@ class Recipe:
 
 
 def _scales(levels: Any) -> list[list[str]]:
-    """One scale or several, as a list of scales."""
+    """Converts `levels`, which is one ordinal scale or several, to a list of scales."""
 
     def is_list(value: Any) -> bool:
         return isinstance(value, Sequence | np.ndarray | pd.Index) and not isinstance(value, str)
@@ -150,25 +156,27 @@ def _scales(levels: Any) -> list[list[str]]:
     return [as_text(scale) for scale in (levels if all(map(is_list, levels)) else [levels])]
 
 
-def recipe_of(described: Description, given: dict[str, Any]) -> Recipe:
+def make_request(described: Description, given: Mapping[str, Any]) -> Request:
+    """Converts the `given` parameters. The library decides whether they are valid together."""
     settings = changed_settings(described, given)
-    given = {one.name: given[one.name] for one in (RANK, *shared_parameters(described))}
-    total = given.get("scale_totals")
-    recipe = Recipe(
+    shared = {setting.name: given[setting.name] for setting in shared_parameters(described)}
+    total = shared.get("scale_totals")
+
+    def optional_count(name: str) -> int | None:
+        return _checks.optional_integer(name, shared.get(name), least=0)
+
+    return Request(
         estimator=described.name,
-        settings=json.dumps(settings),
-        rank=_checks.optional_whole("n_components", given["n_components"]),
-        seed=_checks.seed(given["random_state"]),
-        standardize=_checks.flag("standardize", given.get("standardize", False)),
+        settings=list(settings.items()),
+        rank=_checks.optional_integer("n_components", given["n_components"], least=0),
+        seed=_checks.seed(shared["random_state"]),
+        standardize=_checks.flag("standardize", shared.get("standardize", False)),
         scale_totals=None if total is None else _checks.number("scale_totals", total),
-        log1p=_checks.flag("log1p", given.get("log1p", False)),
-        most_variable=_checks.optional_whole("most_variable", given["most_variable"]),
-        levels=_scales(given["levels"]),
-        as_is=_checks.flag("as_is", given["as_is"]),
-        rotate=_checks.choice("rotate", given.get("rotate"), None, "varimax", "oblimin"),
-        bootstrap=_checks.optional_whole("bootstrap", given.get("bootstrap"), *_native.RESAMPLES),
-        refits=_checks.optional_whole("refits", given["refits"], *_native.REFITS),
+        log1p=_checks.flag("log1p", shared.get("log1p", False)),
+        most_variable=optional_count("most_variable"),
+        levels=_scales(shared["levels"]),
+        absent_is_missing=str(shared["absent"]) == "missing",
+        rotate=_checks.choice("rotate", shared.get("rotate"), None, "varimax", "oblimin"),
+        bootstrap=optional_count("bootstrap"),
+        refits=optional_count("refits"),
     )
-    if recipe.refits and recipe.rotate:
-        raise ValueError("refits compares unrotated latents, so it does not go with rotate")
-    return recipe

@@ -13,9 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
 from . import _checks, _native
-from ._classes import estimator_of
+from ._classes import estimator_from_model
 from ._fingerprint import fingerprint, note_end_of_run
-from ._tables import Array, matrix_of
+from ._tables import Array, as_matrix
 from ._turns import Caught, Turns
 from .sample import Metric, Sample
 
@@ -100,10 +100,10 @@ class Fitted:
                 raise TypeError(
                     "it must return a d × k basis or a fitted transformer, and gave None"
                 )
-            basis = matrix_of(fit, "the basis")
+            basis = as_matrix(fit, "the basis")
             fit = Basis(basis, basis.T)
         axes, self.has_loadings = _axes_of(fit)
-        self.basis = None if axes is None else matrix_of(axes, "the basis")
+        self.basis = None if axes is None else as_matrix(axes, "the basis")
         self.fit, self.encodes, self._turns = fit, hasattr(fit, "transform"), turns
         if self.basis is not None and len(self.basis) != columns:
             if not self.encodes:
@@ -123,7 +123,7 @@ class Fitted:
             raise NotImplementedError(f"it has no `{method}`")
 
         def work(_: Caught) -> Array:
-            answer = matrix_of(getattr(self.fit, method)(values), f"the result of `{method}`")
+            answer = as_matrix(getattr(self.fit, method)(values), f"the result of `{method}`")
             if len(answer) != len(values):
                 raise ValueError(f"`{method}` gave {len(answer)} rows for {len(values)}")
             return answer
@@ -211,7 +211,9 @@ class Scorer(Part):
 
     def score(self, fit: Fitted | _native.Model, sample: Sample) -> float | None:
         def work(_: Caught) -> float | None:
-            value = self._code(fit.fit if isinstance(fit, Fitted) else estimator_of(fit), sample)
+            value = self._code(
+                fit.fit if isinstance(fit, Fitted) else estimator_from_model(fit), sample
+            )
             return None if value is None else float(value)
 
         return self._turns.take(work)

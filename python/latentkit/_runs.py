@@ -52,7 +52,7 @@ def _shard_of(shard: Any) -> tuple[int, int]:
         index, count = (int(part) if isinstance(part, str) else part for part in parts)
     except (TypeError, ValueError):
         raise ValueError(f"shard must be (index, count), and is {shard!r}") from None
-    return _checks.whole("shard's index", index, 0), _checks.whole("shard's count", count)
+    return _checks.integer("shard's index", index, 0), _checks.integer("shard's count", count)
 
 
 def _filters_of(only: Any) -> list[tuple[str, str]]:
@@ -60,7 +60,7 @@ def _filters_of(only: Any) -> list[tuple[str, str]]:
         raise TypeError(f"only must map columns to values, and is {only!r}")
     listed = {
         key: kept if isinstance(kept, list) else [kept]
-        for key, kept in _checks.plain("only", dict(only)).items()
+        for key, kept in _checks.json_compatible("only", dict(only)).items()
     }
     return [
         (key, str(one).lower() if isinstance(one, bool) else str(one))
@@ -79,9 +79,9 @@ class Run:
         sizes, shard = options.get("sizes"), options.get("shard")
         self.quick = _checks.flag("quick", options.get("quick", False))
         self.sizes = None if sizes is None else sizes_of(sizes)
-        self.replicates = _checks.optional_whole("replicates", options.get("replicates"))
+        self.replicates = _checks.optional_integer("replicates", options.get("replicates"))
         self.only = _filters_of(options.get("only") or {})
-        self.seed = _checks.optional_whole("seed", options.get("seed"), 0, 2**64 - 1)
+        self.seed = _checks.optional_integer("seed", options.get("seed"), 0, 2**64 - 1)
         self.keep_estimates = _checks.flag("keep_estimates", options.get("keep_estimates", False))
         self.allow_commands = _checks.flag("allow_commands", options.get("allow_commands", False))
         vouched = options.get("assume_unchanged", False)

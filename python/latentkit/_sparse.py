@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from ._messages import warn
+from ._warnings import warn
 
 
-def _fill(dtype: Any) -> str | None:
-    """What the cells are that a column of this `dtype` does not store, if they are 0 or missing."""
+def _unstored_cells(dtype: Any) -> str | None:
+    """Whether a sparse column's unstored cells are "zero" or "missing". Otherwise None."""
     if not isinstance(dtype, pd.SparseDtype) or dtype.subtype.kind not in "biuf":
         return None
     if pd.isna(dtype.fill_value):
@@ -18,9 +18,12 @@ def _fill(dtype: Any) -> str | None:
     return "zero" if dtype.fill_value == 0 else None
 
 
-def of_frame(frame: pd.DataFrame, absent: str) -> tuple[Any, str]:
-    """A frame of sparse columns as a matrix, with what its absent cells are. Others stay frames."""
-    fills = [_fill(dtype) for dtype in frame.dtypes]
+def from_frame(frame: pd.DataFrame, absent: str) -> tuple[Any, str]:
+    """Converts a frame of sparse columns to a matrix, and says what its unstored cells are.
+
+    Any other frame stays one, with NaN for its unstored zeros if those are `absent` as missing.
+    """
+    fills = [_unstored_cells(dtype) for dtype in frame.dtypes]
     kinds = {"missing" if fill and absent == "missing" else fill for fill in fills}
     if len(kinds) == 1 and None not in kinds:
         columns = [column.array for _, column in frame.items()]
@@ -39,7 +42,7 @@ def of_frame(frame: pd.DataFrame, absent: str) -> tuple[Any, str]:
 
 
 def observed_cells(matrix: Any, label: str) -> Any:
-    """`matrix` in a form that stores each observed cell once and nothing else."""
+    """Returns `matrix` in a format that stores each observed cell once, and nothing else."""
     is_padded = matrix.format == "dia" or (matrix.format == "bsr" and matrix.blocksize != (1, 1))
     if matrix.ndim != 2 or (not is_padded and getattr(matrix, "has_canonical_format", True)):
         return matrix
@@ -47,7 +50,7 @@ def observed_cells(matrix: Any, label: str) -> Any:
     if is_padded and (matrix.data == 0).any():
         cells.eliminate_zeros()
         cause = f"the {matrix.format.upper()} format pads with zeros, so every zero is missing"
-        warn("Input", [f"{label}: {cause}; CSR can store a zero that was observed"])
+        warn("input", [f"{label}: {cause}; CSR can store a zero that was observed"])
     order = np.lexsort((cells.col, cells.row))
     repeats = (np.diff(cells.row[order]) == 0) & (np.diff(cells.col[order]) == 0)
     if repeats.any():

@@ -3,10 +3,10 @@
 import json
 
 from ._catalogue import DESCRIPTIONS, Description, Setting
-from ._classes import bases_of
+from ._classes import base_classes
 from ._parameters import RANK, keyword_parameters
 
-_HEAD = """\
+_HEADER = """\
 # Written by `python -m latentkit._stubs`.
 # fmt: off
 import os
@@ -25,20 +25,23 @@ def load(path: str | os.PathLike[str]) -> Estimator: ...
 """
 
 
-def _class(described: Description) -> str:
+def _class_stub(described: Description) -> str:
     def line(setting: Setting) -> str:
         return f"{setting.parameter}: {setting.annotation} = {setting.default!r}"
 
     lines = ["self", line(RANK), "*", *map(line, keyword_parameters(described))]
-    bases = ", ".join(base.__name__ for base in bases_of(described))
+    bases = ", ".join(base.__name__ for base in base_classes(described))
     parameters = "".join(f"        {line},\n" for line in lines)
     head = f'class {described.class_name}({bases}):\n    """{described.summary}"""\n'
     return f"\n{head}    def __init__(\n{parameters}    ) -> None: ...\n"
 
 
 def stubs() -> str:
+    """The text of `estimators.pyi`."""
     names = ["Estimator", "load", *(described.class_name for described in DESCRIPTIONS.values())]
-    return _HEAD.format(names=json.dumps(names)) + "".join(map(_class, DESCRIPTIONS.values()))
+    return _HEADER.format(names=json.dumps(names)) + "".join(
+        map(_class_stub, DESCRIPTIONS.values())
+    )
 
 
 if __name__ == "__main__":

@@ -14,20 +14,19 @@ from sklearn.utils.metaestimators import available_if
 
 from . import _checks, _native
 from ._base import Estimator
-from ._frames import Labels
 from ._labels import (
     Coding,
     Names,
+    align_columns,
+    align_rows,
     as_text,
-    columns_like,
-    index_of,
+    column_names,
     is_polars,
-    names_of,
-    restored,
-    rows_like,
-    type_of,
+    label_type_name,
+    parse_labels,
+    row_index,
 )
-from ._tables import Array, Table, dimensions, numbers_of, table_of
+from ._tables import Array, Table, as_numbers, dimensions, make_table
 
 
 @dataclass
@@ -42,11 +41,12 @@ class Target:
 
 
 def _default_names(count: int, is_vector: bool) -> list[str]:
+    """The names for the columns of a `y` that has none."""
     return ["y"] if is_vector else [f"y{j + 1}" for j in range(count)]
 
 
-def _columns_of(y: Any) -> pd.DataFrame:
-    """`y` as a frame, in which a missing label is NaN or None."""
+def _as_frame(y: Any) -> pd.DataFrame:
+    """Converts `y` to a frame, in which a missing label is NaN or None."""
     if is_polars(y, "Series"):
         y = y.to_frame(y.name or "y")
     if is_polars(y):
@@ -77,7 +77,7 @@ def _holds_numbers(column: pd.Series) -> bool:
     )
 
 
-def _classes_of(column: pd.Series) -> tuple[NDArray[Any], Array]:
+def _encode_classes(column: pd.Series) -> tuple[NDArray[Any], Array]:
     """The classes, sorted as scikit-learn's metrics assume, and each row's class from 1."""
     is_known = column.notna().to_numpy()
     labels = np.asarray(column[is_known].infer_objects())
@@ -100,43 +100,47 @@ class Supervised(Estimator):
     been fitted to classes. Otherwise it is a regressor.
     """
 
+    classes: bool
+
     def predict(self, X: Any) -> NDArray[Any]:
-        """The labels of the rows of `X`: their means, or their likeliest classes."""
+        """The labels of the rows of `X`: their means, or their most probable classes."""
         if not self._classifies():
-            predicted = self._answer("labels", X)
+            predicted = self._evaluate("predictions", X)
         else:
             columns = []
-            for chances, target in zip(self._chances(X), self._stored_targets, strict=True):
-                if np.isnan(chances).any():
-                    row = np.flatnonzero(np.isnan(chances[:, 0]))[0]
+            for probabilities, target in zip(
+                self._probabilities(X), self._stored_targets, strict=True
+            ):
+                if np.isnan(probabilities).any():
+                    row = np.flatnonzero(np.isnan(probabilities[:, 0]))[0]
                     raise ValueError(f"X, row {row}: it cannot be scored, so it has no class")
-                columns.append(target.classes[chances.argmax(axis=1)])
-            is_mixed = len({column.dtype for column in columns}) > 1
-            predicted = np.stack(columns, axis=1, dtype=object if is_mixed else None)
+                columns.append(target.classes[probabilities.argmax(axis=1)])
+            has_mixed_types = len({column.dtype for column in columns}) > 1
+            predicted = np.stack(columns, axis=1, dtype=object if has_mixed_types else None)
         return predicted[:, 0] if self._is_vector else predicted
 
     @available_if(lambda self: self._may_classify())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array | list[Array]:
-        """The chance of each of `classes_` in each row of `X`; a list if `y` had several columns."""
-        chances = self._chances(X)
-        return chances[0] if len(chances) == 1 else chances
+        """The probability of each of `classes_` in each row of `X`; a list if `y` had several columns."""
+        probabilities = self._probabilities(X)
+        return probabilities[0] if len(probabilities) == 1 else probabilities
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean over the columns of `y` of R², or of the accuracy for classes."""
         predicted = self.predict(X)
         predicted = predicted.reshape(len(predicted), -1)
-        y = rows_like(index_of(X), "X", y, "y")
-        weights = rows_like(index_of(X), "X", sample_weight, "sample_weight")
+        y = align_rows(row_index(X), "X", y, "y")
+        weights = align_rows(row_index(X), "X", sample_weight, "sample_weight")
         names = [target.name for target in self._stored_targets]
         is_named = self._has_target_names and len(names) > 1
-        truth = _columns_of(columns_like(names if is_named else None, y, "y"))
+        truth = _as_frame(align_columns(names if is_named else None, y, "y"))
         if truth.shape != predicted.shape:
             raise ValueError(f"y has shape {truth.shape}, and {predicted.shape} is needed")
         if truth.isna().any(axis=None):
             row = np.flatnonzero(truth.isna().any(axis=1))[0]
             raise ValueError(f"y, row {row}: the label is NaN, so the row cannot be scored")
         if not self._classifies():
-            return float(r2_score(numbers_of(truth, "y"), predicted, sample_weight=weights))
+            return float(r2_score(as_numbers(truth, "y"), predicted, sample_weight=weights))
         for target, (_, column) in zip(self._stored_targets, truth.items(), strict=True):
             if not column.isin(list(target.classes)).any():
                 raise ValueError(
@@ -149,71 +153,85 @@ class Supervised(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if self._classifies():
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags()
         else:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+            tags.estimator_type = "regressor"
+            tags.regressor_tags = RegressorTags()
         return tags
 
     def _declares_classes(self) -> bool:
-        given = self.get_params()
-        # Wrong parameters are for `fit` to refuse, so these comparisons must not fail.
-        is_flagged = isinstance(given["classes"], bool | np.bool_) and bool(given["classes"])
-        return is_flagged or str(given["task"]) == "classification"
+        """Whether the parameters say that `y` holds classes."""
+        # Invalid parameters are for `fit` to refuse, so these comparisons must not fail.
+        is_flagged = isinstance(self.classes, bool | np.bool_) and bool(self.classes)
+        return is_flagged or str(self.task) == "classification"
 
     def _classifies(self) -> bool:
+        """Whether the fitted model is a classifier, or before a fit, whether that is declared."""
         if self.__sklearn_is_fitted__():
-            return bool(self._facts["classifies"])
+            return self._model.classifies
         return self._declares_classes()
 
     def _may_classify(self) -> bool:
+        """Like `_classifies`, but true before a fit unless regression is declared."""
         if self.__sklearn_is_fitted__():
             return self._classifies()
-        return str(self.get_params()["task"]) != "regression"
+        return str(self.task) != "regression"
 
-    def _chances(self, X: Any) -> list[Array]:
-        predicted = self._answer("labels", X)
+    def _probabilities(self, X: Any) -> list[Array]:
+        """For each column of `y`, the n × classes probabilities of the rows of `X`."""
+        predicted = self._evaluate("predictions", X)
         ends = np.cumsum([target.tasks for target in self._stored_targets])
         parts = np.split(predicted, ends[:-1], axis=1)
         return [np.hstack([1 - part, part]) if part.shape[1] == 1 else part for part in parts]
 
     def _targets(self, X: Any, y: Any) -> Table:
+        """Converts `y`, with a coding for each column of classes, and remembers its form."""
         if y is None:
+            # scikit-learn's checks look for this wording.
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
         _checks.flag("classes", self.classes)
-        columns = _columns_of(rows_like(index_of(X), "X", y, "y"))
-        names = names_of(columns, "y")
+        columns = _as_frame(align_rows(row_index(X), "X", y, "y"))
+        names = column_names(columns, "y")
         if names is None or columns.empty:
             raise ValueError(f"y is empty: its shape is {columns.shape}")
-        values, codings, given_classes = np.empty(columns.shape), [], {}
+        values = np.empty(columns.shape)
+        codings = []
+        given_classes = {}
         for j, (_, column) in enumerate(columns.items()):
             is_binary = column.dtype.kind in "iuf" and column.dropna().isin([0, 1]).all()
             is_binary = is_binary and self._may_classify()
             if _holds_numbers(column) and not (self._declares_classes() or is_binary):
-                values[:, j] = numbers_of(column.to_frame(), "y")[:, 0]
+                values[:, j] = as_numbers(column.to_frame(), "y")[:, 0]
                 continue
-            classes, values[:, j] = _classes_of(column)
-            codings.append(Coding(j, as_text(classes), True, type_of(classes)))
+            classes, values[:, j] = _encode_classes(column)
+            codings.append(Coding(j, as_text(classes), True, label_type_name(classes)))
             given_classes[names.labels[j]] = classes
         self._given_classes = given_classes
         self._is_vector = dimensions(y) == 1
-        self._has_target_names = names_of(y, "y") is not None
-        return table_of(values, "y", Names(names.labels, "text"), codings=codings)
+        self._has_target_names = column_names(y, "y") is not None
+        return make_table(values, "y", Names(names.labels, "text"), codings=codings)
 
-    def _adopt(self, model: _native.Model) -> Labels:
-        labels = super()._adopt(model)
+    def _set_model(self, model: _native.Model) -> None:
+        super()._set_model(model)
         # A loaded model knows its classes as text and by their type, and a fitted one as they came.
         given = vars(self).get("_given_classes", {})
         self._stored_targets = []
-        for target in self._facts["targets"]:
-            classes = np.array(restored(target["classes"], target["label_type"]))
-            name, tasks = target["name"], target["tasks"]
-            self._stored_targets.append(Target(name, tasks, given.get(name, classes)))
-        if not hasattr(self, "_is_vector"):
+        for target in model.targets:
+            classes = np.array(parse_labels(target["classes"], target["label_type"]))
+            name = target["name"]
+            self._stored_targets.append(Target(name, target["tasks"], given.get(name, classes)))
+        if self._was_loaded:
             names = [target.name for target in self._stored_targets]
             self._is_vector = len(names) == 1
             self._has_target_names = names != _default_names(len(names), self._is_vector)
         if self._classifies():
             all_classes = [target.classes for target in self._stored_targets]
             self.classes_ = all_classes[0] if len(all_classes) == 1 else all_classes
-        return labels
+        if self._was_loaded:
+            # A refit needs `classes=True` to take numbers other than 0 and 1 for classes again.
+            self.classes = any(
+                target.classes.dtype.kind in "iuf" and not np.isin(target.classes, [0, 1]).all()
+                for target in self._stored_targets
+            )

@@ -12,25 +12,26 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from . import _sparse
-from ._labels import Coding, Names, coded, is_polars, names_of
+from ._labels import Coding, Names, column_names, encode_categories, is_polars
 
 Array = NDArray[np.float64]
 
-_MOST_LISTED = 2**32 - 1
+_MAX_SPARSE_INDEX = 2**32 - 1
+_CELL_BYTES = 8
 
 
 @dataclass
 class Table:
-    """A view of the user's memory, wherever that holds f64 in whole rows or columns."""
+    """A table for the library. It views the user's memory if that has contiguous f64 rows or columns."""
 
     label: str
     shape: tuple[int, int]
     names: Names | None
     values: Array
-    """All from the first cell to the last, or the stored cells of a sparse matrix."""
+    """The memory from the first cell to the last, or the stored cells of a sparse matrix."""
     strides: tuple[int, int] = (0, 0)
-    """In cells. One of the two is 1."""
-    listed: tuple[NDArray[np.uint32], NDArray[np.uint32]] | None = None
+    """The steps between rows and between columns, in cells. One of the two is 1."""
+    sparsity: tuple[NDArray[np.uint32], NDArray[np.uint32]] | None = None
     """A sparse matrix's row starts and column indices."""
     absent_is_missing: bool = False
     codings: list[Coding] = field(default_factory=list)
@@ -38,19 +39,24 @@ class Table:
 
 @dataclass
 class Rows:
+    """The observations, and the tables that go with them row for row."""
+
     values: Table
     weights: Table | None = None
     targets: Table | None = None
+    as_is: bool = False
 
 
 def _not_numbers(label: str, column: Any, cause: Any) -> ValueError:
+    """The error for a `column` that holds `cause` in place of numbers."""
     return ValueError(f"{label}, column {column!r}: numbers are needed, and it holds {cause}")
 
 
-def _of_pandas(frame: pd.DataFrame, label: str) -> Array:
-    odd = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
-    frame = frame.copy(deep=False) if odd else frame
-    for j in odd:
+def _from_pandas(frame: pd.DataFrame, label: str) -> Array:
+    """Converts `frame` to an array of f64, and refuses dates and words."""
+    non_numeric = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
+    frame = frame.copy(deep=False) if non_numeric else frame
+    for j in non_numeric:
         column = frame.iloc[:, j]
         if column.dtype.kind in "mMc":
             raise _not_numbers(label, column.name, column.dtype)
@@ -60,11 +66,14 @@ def _of_pandas(frame: pd.DataFrame, label: str) -> Array:
             raise _not_numbers(label, column.name, f"{words.iloc[0]!r}{advice}")
         frame.isetitem(j, numbers)
     # Giving `na_value` costs a pass over the cells, and often a copy.
-    is_plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
-    return np.asarray(frame.to_numpy(np.float64, **({} if is_plain else {"na_value": np.nan})))
+    has_numpy_types = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
+    return np.asarray(
+        frame.to_numpy(np.float64, **({} if has_numpy_types else {"na_value": np.nan}))
+    )
 
 
 def _numbers_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Returns `column` parsed as numbers, and its entries that do not parse."""
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
     return numbers, column[numbers.isna() & column.notna()]
 
@@ -90,48 +99,50 @@ def _from_polars(frame: Any, label: str) -> Array | pd.DataFrame:
     return pd.DataFrame({column.name: converted(column) for column in frame})
 
 
-def _with_codes(frame: pd.DataFrame, has_levels: bool) -> tuple[pd.DataFrame, list[Coding]]:
-    """`frame` with codes for its ordered categories, and for its words if it `has_levels`."""
+def _encode_columns(frame: pd.DataFrame, has_levels: bool) -> tuple[pd.DataFrame, list[Coding]]:
+    """Replaces ordered categories by their codes, and words too if the estimator `has_levels`."""
     codings: list[Coding] = []
     for j in (j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"):
         column = frame.iloc[:, j]
         is_ordered = getattr(column.dtype, "ordered", False)
         if is_ordered or (has_levels and len(_numbers_and_words(column)[1])):
             frame = frame if codings else frame.copy(deep=False)
-            coding, cells = coded(column, j)
+            coding, cells = encode_categories(column, j)
             frame.isetitem(j, cells)
             codings.append(coding)
     return frame, codings
 
 
 def observations(data: Any, label: str, least_rows: int, absent: str, has_levels: bool) -> Table:
-    """The table of an estimator's rows, with the labels of its columns and of its categories."""
-    names, codings = names_of(data, label), list[Coding]()
+    """Converts an estimator's `data`, with the labels of its columns and of its categories."""
+    names = column_names(data, label)
+    codings: list[Coding] = []
     if is_polars(data):
         data = _from_polars(data, label)
     elif has_levels and names is None and not scipy.sparse.issparse(data):
         data = _as_frame_if_words(data)
     if isinstance(data, pd.DataFrame):
-        data, codings = _with_codes(data, has_levels)
-        data, absent = _sparse.of_frame(data, absent)
+        data, codings = _encode_columns(data, has_levels)
+        data, absent = _sparse.from_frame(data, absent)
     if scipy.sparse.issparse(data) and absent == "missing":
         data = _sparse.observed_cells(data, label)
-    return table_of(numbers_of(data, label, least_rows), label, names, absent, codings)
+    return make_table(as_numbers(data, label, least_rows), label, names, absent, codings)
 
 
 def _as_frame_if_words(data: Any) -> Any:
+    """Converts a 2-D array or list that may hold words to a frame, and leaves any other."""
     values = np.asanyarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if values.ndim != 2 or values.dtype.kind not in "OU":
         return data
     return pd.DataFrame(np.where(np.ma.getmaskarray(values), np.nan, values.astype(object)))
 
 
-def numbers_of(data: Any, label: str, least_rows: int = 1) -> Any:
-    """`data` as a 2-D array or a CSR matrix of f64, with NaN for a missing cell."""
+def as_numbers(data: Any, label: str, least_rows: int = 1) -> Any:
+    """Converts `data` to a 2-D array or a CSR matrix of f64, with NaN for a missing cell."""
     if is_polars(data):
         data = _from_polars(data, label)
     if isinstance(data, pd.DataFrame):
-        data = _of_pandas(data, label)
+        data = _from_pandas(data, label)
     elif isinstance(data, np.ma.MaskedArray) and data.dtype.kind != "c":
         data = np.ma.filled(data.astype(np.float64), np.nan)
     elif isinstance(data, np.ndarray) and data.dtype.kind in "mM":
@@ -147,39 +158,47 @@ def numbers_of(data: Any, label: str, least_rows: int = 1) -> Any:
 
 
 def dimensions(data: Any) -> int:
+    """The number of dimensions of anything like an array."""
     return len(data.shape if hasattr(data, "shape") else np.asarray(data).shape)
 
 
-def matrix_of(data: Any, label: str) -> Array:
-    """A dense matrix, of which a vector is the one column."""
+def as_matrix(data: Any, label: str) -> Array:
+    """Converts `data` to a dense matrix. A vector becomes its one column."""
     if not scipy.sparse.issparse(data) and dimensions(data) == 1:
         data = np.asanyarray(data).reshape(-1, 1)
-    values = numbers_of(data, label)
+    values = as_numbers(data, label)
     dense: Array = values.toarray() if scipy.sparse.issparse(values) else values
     return np.require(dense, None, "A")
 
 
-def table_of(
+def make_table(
     values: Any,
     label: str,
     names: Names | None,
     absent: str = "zero",
     codings: list[Coding] | None = None,
 ) -> Table:
-    """Of what `numbers_of` gave."""
+    """Wraps the `values` that `as_numbers` gave, and copies them only if their layout requires it."""
     if scipy.sparse.issparse(values):
         return _sparse_table(values, label, names, absent)
-    (n, d), (down, across) = values.shape, (stride // 8 for stride in values.strides)
-    is_whole = values.flags.aligned and not any(stride % 8 for stride in values.strides)
-    if not (is_whole and ((across == 1 and down >= d) or (down == 1 and across >= max(n, 2)))):
-        values, down, across = np.require(values, None, ["C", "A"]), d, 1
-    span = as_strided(values, ((n - 1) * down + (d - 1) * across + 1,), (8,), writeable=False)
-    return Table(label, (n, d), names, span, (down, across), codings=codings or [])
+    n, d = values.shape
+    row_stride, column_stride = (stride // _CELL_BYTES for stride in values.strides)
+    is_aligned = values.flags.aligned and not any(stride % _CELL_BYTES for stride in values.strides)
+    has_contiguous_rows = column_stride == 1 and row_stride >= d
+    has_contiguous_columns = row_stride == 1 and column_stride >= max(n, 2)
+    if not (is_aligned and (has_contiguous_rows or has_contiguous_columns)):
+        values = np.require(values, None, ["C", "A"])
+        row_stride = d
+        column_stride = 1
+    length = (n - 1) * row_stride + (d - 1) * column_stride + 1
+    span = as_strided(values, (length,), (_CELL_BYTES,), writeable=False)
+    return Table(label, (n, d), names, span, (row_stride, column_stride), codings=codings or [])
 
 
 def _sparse_table(values: Any, label: str, names: Names | None, absent: str) -> Table:
-    if max(values.nnz, *values.shape) > _MOST_LISTED:
-        raise ValueError(f"{label} has over {_MOST_LISTED} rows, columns or stored cells")
+    """Wraps a CSR matrix in canonical form, with 32-bit indices."""
+    if max(values.nnz, *values.shape) > _MAX_SPARSE_INDEX:
+        raise ValueError(f"{label} has over {_MAX_SPARSE_INDEX} rows, columns or stored cells")
     # SciPy's checks may change the object that they are called on, so this is not the user's.
     values = scipy.sparse.csr_array((values.data, values.indices, values.indptr), values.shape)
     values.check_format(full_check=True)
@@ -192,15 +211,3 @@ def _sparse_table(values: Any, label: str, names: Names | None, absent: str) -> 
     )
     cells = np.require(values.data, None, ["C", "A"])
     return Table(label, values.shape, names, cells, (0, 0), (starts, columns), absent == "missing")
-
-
-def require_complete(table: Table, estimator: str) -> None:
-    if table.listed is None:
-        cells = as_strided(table.values, table.shape, [8 * step for step in table.strides])
-    else:
-        cells = scipy.sparse.csr_array((table.values, *table.listed[::-1]), table.shape)
-    if np.isnan(cells.min()):
-        rows, columns = (cells != cells).nonzero()
-        column = repr(table.names.labels[columns[0]]) if table.names else columns[0]
-        cause = f"the cell is NaN, and {estimator} does not take missing cells"
-        raise ValueError(f"{table.label}, row {rows[0]}, column {column}: {cause}")

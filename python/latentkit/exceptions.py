@@ -26,7 +26,7 @@ class IdentificationWarning(LatentkitWarning):
 
 
 class BoundaryWarning(LatentkitWarning):
-    """An estimate is on the edge of its range, or runs away."""
+    """An estimate is on the boundary of its range, or diverges."""
 
 
 class DataWarning(LatentkitWarning):
@@ -34,7 +34,7 @@ class DataWarning(LatentkitWarning):
 
 
 class GuessWarning(LatentkitWarning):
-    """A parameter that was left open has been guessed."""
+    """A parameter that was left unset has been guessed."""
 
 
 class StudyWarning(LatentkitWarning):

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 __all__ = ["Figure"]
 
 FORMATS = ("svg", "pdf", "png")
-_DRAWN = ("figure", "time", "agreement")
+_STUDY_FIGURES = ("figure", "time", "agreement")
 
 
 class Figure:
@@ -28,6 +29,10 @@ class Figure:
             raise ValueError(f"path must end in .svg, .pdf or .png, and is {os.fspath(path)!r}")
         Path(path).write_bytes(self._render(ending))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the figure as its rendered files."""
+        return Figure, ({ending: self._render(ending) for ending in FORMATS}.__getitem__,)
+
     def _repr_svg_(self) -> str:
         return self.svg
 
@@ -36,11 +41,11 @@ class Figure:
 
 
 def stored_figures(folder: Path) -> dict[str, Figure]:
-    """The figures in `folder` by name. They outlive it."""
+    """Reads the figures of a study's `folder` into memory, so that they outlive it."""
 
     def read(path: Path) -> Figure:
         files = {ending: path.with_suffix(f".{ending}").read_bytes() for ending in FORMATS}
         return Figure(files.__getitem__)
 
-    drawn = (path for path in sorted(folder.glob("*.svg")) if path.stem in _DRAWN)
-    return {path.stem: read(path) for path in drawn}
+    paths = (path for path in sorted(folder.glob("*.svg")) if path.stem in _STUDY_FIGURES)
+    return {path.stem: read(path) for path in paths}

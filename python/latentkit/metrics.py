@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from . import _native
-from ._calls import python_errors
-from ._labels import index_of, rows_like
-from ._messages import warn
-from ._tables import Array, matrix_of
+from ._labels import align_rows, row_index
+from ._tables import Array, as_matrix
+from ._warnings import warn
 
 __all__ = [
     "Matching",
@@ -35,20 +34,26 @@ class Matching:
 
 
 def _matrices(truth: Any, estimate: Any) -> tuple[Array, Array]:
-    estimate = rows_like(index_of(truth), "truth", estimate, "estimate")
-    return matrix_of(truth, "truth"), matrix_of(estimate, "estimate")
+    """Converts both to matrices, with their rows matched by label if both have labels."""
+    estimate = align_rows(row_index(truth), "truth", estimate, "estimate")
+    return as_matrix(truth, "truth"), as_matrix(estimate, "estimate")
 
 
 def _measure(name: str, truth: Any, estimate: Any) -> float:
-    with python_errors():
-        return _native.measure(name, *_matrices(truth, estimate))
+    """Computes the library's measure `name`."""
+    return _native.measure(name, *_matrices(truth, estimate))
 
 
 def _matching(name: str, truth: Any, estimate: Any) -> Matching:
-    with python_errors():
-        mean, pairs, constant = _native.matching(name, *_matrices(truth, estimate))
-    warn("Input", (f"estimate, column {j}: it is constant, so it counts 0" for j in constant))
-    return Matching(mean, pd.DataFrame(pairs, columns=["truth", "estimate", "correlation"]))
+    """Pairs the columns by the library's measure `name`, and warns of constant ones."""
+    found = _native.matching(name, *_matrices(truth, estimate))
+    warn(
+        "input",
+        (f"estimate, column {j}: it is constant, so it counts 0" for j in found["constant"]),
+    )
+    return Matching(
+        found["mean"], pd.DataFrame(found["pairs"], columns=["truth", "estimate", "correlation"])
+    )
 
 
 def subspace_error(truth: Any, estimate: Any) -> float:
@@ -58,8 +63,7 @@ def subspace_error(truth: Any, estimate: Any) -> float:
 
 def principal_angles(truth: Any, estimate: Any) -> Array:
     """The principal angles, in radians, between the spans of two matrices of d rows."""
-    with python_errors():
-        return np.array(_native.principal_angles(*_matrices(truth, estimate)))
+    return np.array(_native.principal_angles(*_matrices(truth, estimate)))
 
 
 def matching(truth: Any, estimate: Any, *, spearman: bool = False) -> Matching:

@@ -1,6 +1,5 @@
 """Choosing a rank."""
 
-import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,10 +9,8 @@ import pandas as pd
 
 from . import _checks, _native
 from ._base import Estimator
-from ._calls import call
-from ._folders import folder_or_scratch, read_table
-from ._messages import in_python_words, warn
-from .figure import Figure, stored_figures
+from ._warnings import warn
+from .figure import Figure
 
 __all__ = ["RankChoice", "choose_rank"]
 
@@ -27,7 +24,7 @@ class RankChoice:
     held_out: int
     """The lowest rank within one paired standard error of the least held-out loss."""
     parsimonious: int
-    """The rank beyond which each gains little, however surely."""
+    """The rank beyond which each further one gains little, even if significantly."""
     parallel_analysis: int
     """The number of eigenvalues above those of shuffled columns."""
     ridge: float | None
@@ -35,11 +32,23 @@ class RankChoice:
     table: pd.DataFrame
     """Each rank's loss, standard errors and eigenvalue."""
     ridge_table: pd.DataFrame | None
+    """Each ridge's loss and standard errors, if one was to be chosen."""
     figure: Figure
     text: str
+    """The summary that `latentkit rank` prints."""
 
     def __repr__(self) -> str:
         return self.text
+
+
+@dataclass
+class _Search:
+    """The candidates to compare, and the folder for the files, as the library takes them."""
+
+    max_rank: int | None
+    folds: int | None
+    ridges: list[float] | None
+    out: str | None
 
 
 def choose_rank(
@@ -47,50 +56,45 @@ def choose_rank(
     X: Any,
     *,
     max_rank: int | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     choose_ridge: bool | Iterable[float] = False,
     weights: Any = None,
     out: str | os.PathLike[str] | None = None,
 ) -> RankChoice:
     """Recommends a rank for `estimator` on `X`, and shows the evidence of each criterion.
 
-    Without `max_rank`, the search ends once two more ranks bring no gain. `choose_ridge` also
-    chooses the ridge, from a grid or from the values given. `out` is a folder for the files.
+    Without `max_rank`, the search ends once two more ranks bring no gain. There are 5 `folds`
+    unless a number is given. `choose_ridge` also chooses the ridge, from a grid or from the values
+    given. `out` is a folder for the files.
     """
     if not isinstance(estimator, Estimator):
         raise TypeError(
             f"estimator must be one of latentkit's, such as PCA(), and is {estimator!r}"
         )
-    name = type(estimator).__name__
-    if estimator._described.is_supervised:
-        raise ValueError(f"{name} predicts labels, so held-out cells cannot choose its rank")
-    if choose_ridge is not False and "ridge" not in estimator.get_params():
-        raise ValueError(f"choose_ridge: {name} has no ridge")
     if isinstance(choose_ridge, Iterable):
-        ridges: list[float] | None = [_checks.number("choose_ridge", one) for one in choose_ridge]
+        ridges: list[float] | None = [_checks.number("choose_ridge", r) for r in choose_ridge]
     else:
         ridges = [] if _checks.flag("choose_ridge", choose_ridge) else None
-    most = _checks.optional_whole("max_rank", max_rank, 1, 2**16 - 1)
-    search = (most, _checks.whole("folds", folds, 2, 100), ridges)
-    recipe, rows = estimator._request(X, weights)
-    recipe.rotate = None
-    with folder_or_scratch(out) as folder:
-        text, warnings = call(
-            lambda job: _native.choose_rank(job, (recipe, rows), search, folder),
-            "choosing",
-            _checks.threads(estimator.n_jobs),
-        )
-        report = json.loads((folder / "report.json").read_bytes())
-        choice = RankChoice(
-            report["recommended_rank"],
-            report["held_out_rank"],
-            report["parsimonious_rank"],
-            report["parallel_analysis_rank"],
-            report["recommended_ridge"],
-            read_table(folder / "rank.csv").astype({"rank": int}).set_index("rank"),
-            None if ridges is None else read_table(folder / "ridge.csv").set_index("ridge"),
-            stored_figures(folder)["figure"],
-            in_python_words(text),
-        )
-    warn("Input", warnings)
-    return choice
+    search = _Search(
+        max_rank=_checks.optional_integer("max_rank", max_rank, least=0),
+        folds=_checks.optional_integer("folds", folds, least=0),
+        ridges=ridges,
+        out=None if out is None else os.fspath(out),
+    )
+    request, rows = estimator._request(X, weights)
+    choice, tables = estimator._call(
+        lambda job: _native.choose_rank(job, request, rows, search), "choosing"
+    )
+    warn("input", choice["warnings"])
+    frames = {t["name"]: pd.DataFrame(t["values"], columns=t["columns"]) for t in tables}
+    return RankChoice(
+        recommended=choice["recommended"],
+        held_out=choice["held_out"],
+        parsimonious=choice["parsimonious"],
+        parallel_analysis=choice["parallel_analysis"],
+        ridge=choice["ridge"],
+        table=frames["rank"].astype({"rank": int}).set_index("rank"),
+        ridge_table=frames["ridge"].set_index("ridge") if "ridge" in frames else None,
+        figure=Figure(choice["figure"].render),
+        text=choice["text"],
+    )

@@ -10,7 +10,7 @@ import pandas as pd
 from . import _checks, _native
 from ._calls import call
 from ._folders import folder_or_scratch, read_table
-from ._messages import warn
+from ._warnings import warn
 from .figure import Figure, stored_figures
 
 __all__ = ["Results", "merge", "read_results"]
@@ -47,10 +47,10 @@ class Results:
                 setattr(self, name, read_table(paths[0]) if paths else pd.DataFrame())
         self.figures = stored_figures(folders[0])
         self._text, troubles = published or ("One shard of a study; `merge` joins them.", [])
-        warn("Study", troubles[:_MOST_WARNINGS])
+        warn("study", troubles[:_MOST_WARNINGS])
         if len(troubles) > _MOST_WARNINGS:
             more = len(troubles) - _MOST_WARNINGS
-            warn("Study", [f"{more} more like these are in `failures` and `warnings`"])
+            warn("study", [f"{more} more like these are in `failures` and `warnings`"])
 
     @property
     def figure(self) -> Figure:

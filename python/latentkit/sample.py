@@ -8,10 +8,21 @@ import numpy as np
 import pandas as pd
 
 from . import _checks
-from ._labels import columns_like, index_of, names_of, rows_like
-from ._tables import matrix_of
+from ._labels import align_columns, align_rows, column_names, row_index
+from ._tables import Array, as_matrix
 
 __all__ = ["Metric", "Sample"]
+
+
+def _finite_matrix(data: Any, name: str, height: int, width: int | None) -> Array:
+    """Converts `data` to a finite matrix of this `height`, and of this `width` if one is given."""
+    matrix = as_matrix(data, name)
+    rows, columns = matrix.shape
+    if rows != height or width not in (None, columns):
+        raise ValueError(f"{name} is {rows} × {columns}, and {height} × {width or 'k'} is needed")
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} has a value that is not finite")
+    return matrix
 
 
 @dataclass(eq=False)
@@ -26,11 +37,11 @@ class Sample:
     loadings: Any = None
     """d × k, of latents of variance 1. They serve as the basis too."""
     latents: Any = None
-    """n × k"""
+    """The n × k true latents."""
     weights: Any = None
-    """n × d"""
+    """The n × d weights of the cells."""
     targets: Any = None
-    """n × tasks"""
+    """The n × tasks labels, for the supervised estimators."""
     held_out: "Sample | None" = None
     """Fresh rows with their latents and targets, for `mcc`, `latent_r2`, `r2` and `accuracy`."""
     independent: "Sample | None" = None
@@ -42,22 +53,15 @@ class Sample:
 
     def __post_init__(self) -> None:
         self._align()
-        self.values = matrix_of(self.values, "values")
-        self.rank = _checks.optional_whole("rank", self.rank)
+        self.values = as_matrix(self.values, "values")
+        self.rank = _checks.optional_integer("rank", self.rank)
         n, d = self.values.shape
         self.basis = self.loadings if self.basis is None else self.basis
         heights = {"loadings": d, "basis": d, "latents": n, "weights": n, "targets": n}
         for name, height in heights.items():
-            if getattr(self, name) is None:
-                continue
-            matrix = matrix_of(getattr(self, name), name)
-            rows, columns = matrix.shape
-            if rows != height or (name == "weights" and columns != d):
-                needed = f"{height} × {d if name == 'weights' else 'k'}"
-                raise ValueError(f"{name} is {rows} × {columns}, and {needed} is needed")
-            if not np.isfinite(matrix).all():
-                raise ValueError(f"{name} has a value that is not finite")
-            setattr(self, name, matrix)
+            if getattr(self, name) is not None:
+                width = d if name == "weights" else None
+                setattr(self, name, _finite_matrix(getattr(self, name), name, height, width))
         for name in ("held_out", "independent"):
             other = getattr(self, name)
             if other is not None and not (isinstance(other, Sample) and other.values.shape[1] == d):
@@ -65,14 +69,15 @@ class Sample:
 
     def _align(self) -> None:
         """Puts the frames that go with the values in the order of its rows and columns."""
-        rows, names = index_of(self.values), names_of(self.values, "values")
+        rows = row_index(self.values)
+        names = column_names(self.values, "values")
         for name in ("latents", "weights", "targets"):
-            setattr(self, name, rows_like(rows, "values", getattr(self, name), name))
+            setattr(self, name, align_rows(rows, "values", getattr(self, name), name))
         if names is None:
             return
-        self.weights = columns_like(names.labels, self.weights, "weights")
+        self.weights = align_columns(names.labels, self.weights, "weights")
         for name in ("loadings", "basis"):
-            matrix = rows_like(pd.Index(names.labels), "the columns", getattr(self, name), name)
+            matrix = align_rows(pd.Index(names.labels), "the columns", getattr(self, name), name)
             setattr(self, name, matrix)
 
 

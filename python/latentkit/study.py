@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 from . import _checks, _native
 from ._base import Estimator
-from ._calls import python_errors
 from ._parameters import changed_settings, shared_parameters
 from ._parts import Fitter, Scenario, Scorer
 from ._runs import Options, Parts, run, sizes_of
@@ -26,8 +25,7 @@ def study_names() -> list[str]:
 
 def study_text(name: str) -> str:
     """A named study as TOML, ready to edit and run."""
-    with python_errors():
-        return _native.study_text(name)
+    return _native.study_text(name)
 
 
 def run_study(
@@ -128,7 +126,7 @@ class Study:
         file["estimator"] = [_arm(*one, parts) for one in self.estimators.items()]
         file["scenario"] = [self._scenario(*one, parts) for one in self.scenarios.items()]
         file["metrics"] = self._metrics(parts)
-        return json.dumps(_without_none(_checks.plain("the study", file)))
+        return json.dumps(_without_none(_checks.json_compatible("the study", file)))
 
     def _scenario(self, key: str, given: Any, parts: Parts) -> dict[str, Any]:
         if isinstance(given, Mapping):
@@ -206,7 +204,7 @@ def _own_arm(key: str, estimator: Estimator) -> dict[str, Any]:
     return {
         "name": described.name,
         "id": key,
-        "rank": _checks.optional_whole("n_components", given["n_components"]),
+        "rank": _checks.optional_integer("n_components", given["n_components"]),
         "bootstrap": given.get("bootstrap"),
         "settings": changed_settings(described, given),
     }

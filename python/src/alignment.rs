@@ -3,34 +3,40 @@
 use latentkit::{Alignment, Counting, RowLabels};
 use pyo3::prelude::*;
 
-use crate::job::Failure;
+use crate::failure::Failure;
 
-/// What messages call a table, and its labels as text.
+/// `latentkit._labels.Axis`: the labels of a table's rows or columns.
 #[derive(FromPyObject)]
-pub(crate) struct Labelled(String, Vec<String>);
+pub(crate) struct Axis {
+    /// What messages call the table.
+    table: String,
+    labels: Vec<String>,
+}
 
-impl Labelled {
-    fn rows(&self) -> RowLabels<'_> {
-        let labels = self.1.iter().map(String::as_str).collect();
-        RowLabels { table: &self.0, labels, counting: Counting::DefaultIndex }
+impl Axis {
+    fn as_rows(&self) -> RowLabels<'_> {
+        let labels = self.labels.iter().map(String::as_str).collect();
+        RowLabels { table: &self.table, labels, counting: Counting::DefaultIndex }
     }
 
-    /// The positions to take from this table, unless it stays as it is.
+    /// The positions to take from this table under `alignment`, or `None` if it stays as it is.
     fn order(&self, alignment: Result<Alignment, String>) -> PyResult<Option<Vec<usize>>> {
-        match alignment.map_err(|fault| Failure::input(format!("{}: {fault}", self.0)))? {
+        match alignment.map_err(|fault| Failure::input(format!("{}: {fault}", self.table)))? {
             Alignment::Order(order) => Ok(Some(order)),
             Alignment::Same | Alignment::Position => Ok(None),
         }
     }
 }
 
+/// The order that matches the rows of `table` to those of `reference`, or `None` if they need no reordering.
 #[pyfunction]
-pub(crate) fn align_rows(leader: Labelled, table: Labelled) -> PyResult<Option<Vec<usize>>> {
-    let alignment = table.rows().align_with(&leader.rows(), |row| format!("row {row}"));
+pub(crate) fn align_rows(reference: Axis, table: Axis) -> PyResult<Option<Vec<usize>>> {
+    let alignment = table.as_rows().align_with(&reference.as_rows(), |row| format!("row {row}"));
     table.order(alignment.map_err(|fault| fault.0))
 }
 
+/// The positions of the `wanted` columns in `table`, or `None` if they need no reordering.
 #[pyfunction]
-pub(crate) fn align_columns(wanted: Vec<String>, table: Labelled) -> PyResult<Option<Vec<usize>>> {
-    table.order(latentkit::align_columns(&wanted, &table.1).map_err(|fault| fault.0))
+pub(crate) fn align_columns(wanted: Vec<String>, table: Axis) -> PyResult<Option<Vec<usize>>> {
+    table.order(latentkit::align_columns(&wanted, &table.labels).map_err(|fault| fault.0))
 }

@@ -1,13 +1,19 @@
 //! The estimators' descriptions, from which Python makes its classes.
 
-use latentkit::{Catalogue, Domain, Estimator, Interval, SettingKind};
+use std::sync::LazyLock;
+
+use latentkit::{Catalogue, Domain, Estimator, Interval, Role, SettingKind};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
-use crate::job::detached;
-use crate::request;
+use crate::failure::detached;
+use crate::remedies::{class_name, parameter_name};
+use crate::request::{self, ChangedSettings};
 
-/// The Python types of a setting's values.
+/// The built-in estimators, at their default settings.
+pub(crate) static ESTIMATORS: LazyLock<Catalogue> = LazyLock::new(Catalogue::default);
+
+/// The Python type annotation for a setting of this `kind`.
 fn annotation(kind: &SettingKind) -> String {
     match kind {
         SettingKind::Flag => "bool".to_owned(),
@@ -22,7 +28,8 @@ fn annotation(kind: &SettingKind) -> String {
     }
 }
 
-fn domain(estimator: &dyn Estimator) -> &'static str {
+/// The name of the set of values that `estimator` models.
+fn domain_name(estimator: &dyn Estimator) -> &'static str {
     match estimator.accepts().domain {
         Domain::Binary => "binary",
         Domain::Counts => "counts",
@@ -30,13 +37,18 @@ fn domain(estimator: &dyn Estimator) -> &'static str {
     }
 }
 
+/// The fields of `latentkit._catalogue.Description` for `estimator`.
 fn description(estimator: &dyn Estimator) -> Value {
-    let (accepts, offers, defaults) =
-        (estimator.accepts(), estimator.offers(), estimator.settings());
-    let settings = estimator.describe().into_iter().map(|setting| {
+    let accepts = estimator.accepts();
+    let offers = estimator.offers();
+    let defaults = estimator.settings();
+    let described = estimator.describe();
+    let has_column_families = described.iter().any(|setting| setting.role == Some(Role::ByColumn));
+    let settings = described.iter().map(|setting| {
         let range = (setting.range != Interval::FINITE).then(|| setting.range.to_string());
         json!({
             "name": setting.name,
+            "parameter": parameter_name(&setting.name),
             "help": setting.help,
             "annotation": annotation(&setting.kind),
             "range": range,
@@ -45,12 +57,12 @@ fn description(estimator: &dyn Estimator) -> Value {
     });
     json!({
         "name": estimator.name(),
+        "class_name": class_name(estimator.name()),
         "summary": estimator.summary(),
         "assumes": estimator.assumes(),
         "citation": estimator.citation(),
-        "domain": domain(estimator),
+        "takes_real_values": accepts.domain == Domain::Real || has_column_families,
         "takes_missing": accepts.missing,
-        "takes_weights": accepts.weights,
         "takes_covariance": accepts.covariance,
         "is_supervised": accepts.targets,
         "decodes": offers.decode,
@@ -59,20 +71,18 @@ fn description(estimator: &dyn Estimator) -> Value {
     })
 }
 
-/// Every estimator, as JSON.
+/// Describes every estimator, as JSON.
 #[pyfunction]
 pub(crate) fn describe() -> String {
-    Catalogue::default().iter().map(description).collect::<Value>().to_string()
+    ESTIMATORS.iter().map(description).collect::<Value>().to_string()
 }
 
-/// The values that `estimator` models under `settings`, which are JSON. It refuses wrong settings.
+/// The domain of the values that `estimator` models under these `settings`. It refuses invalid settings.
 #[pyfunction]
 pub(crate) fn domain_under(
     py: Python<'_>,
     estimator: &str,
-    settings: &str,
+    settings: ChangedSettings,
 ) -> PyResult<&'static str> {
-    detached(py, || {
-        Ok(domain(&*Catalogue::default().build(estimator, &request::settings(settings)?)?))
-    })
+    detached(py, || Ok(domain_name(&*ESTIMATORS.build(estimator, &request::settings(&settings))?)))
 }

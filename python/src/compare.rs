@@ -6,14 +6,21 @@ use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 
 use crate::arrays::matrix;
-use crate::job::{Failure, Outcome, detached};
+use crate::failure::{Failure, Outcome, detached};
 
 type Input<'py> = PyReadonlyArray2<'py, f64>;
 
-/// The mean, each (true column, estimated column, correlation), and the constant columns.
-type Pairing = (f64, Vec<(usize, usize, f64)>, Vec<usize>);
+/// The best one-to-one pairing of true with estimated columns. Python gets it as a dictionary.
+#[derive(IntoPyObject)]
+pub(crate) struct Pairing {
+    mean: f64,
+    /// Each true column, its estimated column, and their correlation.
+    pairs: Vec<(usize, usize, f64)>,
+    /// The estimated columns that are constant.
+    constant: Vec<usize>,
+}
 
-/// The library's own copies of the `inputs`, if they fit in memory.
+/// Copies the `inputs` to matrices, if those fit in memory.
 fn copies(inputs: [&Input<'_>; 2]) -> Outcome<[Mat<f64>; 2]> {
     // faer pads each column to a multiple of eight numbers.
     let cells =
@@ -22,7 +29,7 @@ fn copies(inputs: [&Input<'_>; 2]) -> Outcome<[Mat<f64>; 2]> {
     Ok(inputs.map(matrix))
 }
 
-/// The comparison `name`, of those that give one number.
+/// Computes the measure `name`, which gives one number for `a` and `b`.
 #[pyfunction]
 pub(crate) fn measure(py: Python<'_>, name: &str, a: Input<'_>, b: Input<'_>) -> PyResult<f64> {
     let [a, b] = copies([&a, &b])?;
@@ -38,7 +45,7 @@ pub(crate) fn measure(py: Python<'_>, name: &str, a: Input<'_>, b: Input<'_>) ->
     })
 }
 
-/// The comparison `name`, of those that pair columns.
+/// Pairs the columns of `a` and `b` by the measure of similarity `name`.
 #[pyfunction]
 pub(crate) fn matching(
     py: Python<'_>,
@@ -55,10 +62,11 @@ pub(crate) fn matching(
             _ => return Err(Failure::input(format!("there is no matching {name}"))),
         };
         let found = pair(a.as_ref(), b.as_ref())?;
-        Ok((found.mcc, found.pairs, found.constant))
+        Ok(Pairing { mean: found.mcc, pairs: found.pairs, constant: found.constant })
     })
 }
 
+/// The principal angles between the column spans of `a` and `b`, in radians.
 #[pyfunction]
 pub(crate) fn principal_angles(py: Python<'_>, a: Input<'_>, b: Input<'_>) -> PyResult<Vec<f64>> {
     let [a, b] = copies([&a, &b])?;

@@ -1,103 +1,96 @@
-//! Fitting, and choosing a rank.
-
-use std::path::PathBuf;
+//! Runs the pipeline of a fit.
 
 use latentkit::faer::Mat;
-use latentkit::{
-    Context, FitReport, Prepared, RankReport, RankSearch, Table, TableRows, Uncertainty,
-};
+use latentkit::{Context, ErrorKind, FitOutput, Guess, Source};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Labelled, labelled, optional_array};
-use crate::job::{Job, Outcome, detached};
+use crate::arrays::{Array, optional_array};
+use crate::catalogue::ESTIMATORS;
+use crate::failure::{Failure, Outcome, detached};
+use crate::input::{Rows, RowsView};
+use crate::job::Job;
 use crate::model::Model;
-use crate::request::{Recipe, Rows};
+use crate::remedies::{as_keywords, parameter_name};
+use crate::request::Request;
 
-/// The model, `report.json`, the warnings by kind, the tables, and the scores if they were asked for.
-type Fitted<'py> = (Model, String, Vec<(String, String)>, Vec<Labelled<'py>>, Option<Array<'py>>);
-
-fn tables(
-    model: &latentkit::Model,
-    data: &Prepared<'_>,
-    uncertainty: Option<&Uncertainty>,
-    context: &Context,
-) -> Outcome<Vec<Table>> {
-    let mut tables = model.tables(data, context)?;
-    if let Some(uncertainty) = uncertainty {
-        let stability = [("stability", uncertainty.stability())];
-        tables.push(Table::new("stability", TableRows::Numbered("component"), &stability));
-        let intervals = uncertainty.loading_intervals().into_iter();
-        let ends =
-            intervals.flat_map(|(low, high)| [("loadings_low", low), ("loadings_high", high)]);
-        tables.extend(ends.map(|(name, end)| {
-            Table::from_matrix(
-                name,
-                TableRows::Variables,
-                Table::components(model.rank()),
-                end.to_owned(),
-            )
-        }));
-    }
-    Ok(tables)
+/// The result of a fit. Python gets it as a dictionary.
+#[derive(IntoPyObject)]
+pub(crate) struct Fitted<'py> {
+    model: Model,
+    /// The kind and the text of each warning. Guesses have the kind `guess`.
+    warnings: Vec<(&'static str, String)>,
+    scores: Option<Array<'py>>,
 }
 
+/// What a fit hands to Python at once, beside its model.
+struct Immediate {
+    warnings: Vec<(&'static str, String)>,
+    scores: Option<Mat<f64>>,
+}
+
+/// Fits `rows` as the `request` says.
+///
+/// A small table is copied, so that the model can compute its report and its tables if they are ever
+/// asked for. A large one is read in place and may change after the call, so those are computed at once.
 #[pyfunction]
 pub(crate) fn fit<'py>(
     py: Python<'py>,
     job: &Job,
-    recipe: Recipe,
+    request: Request,
     rows: Rows<'py>,
     wants_scores: bool,
 ) -> PyResult<Fitted<'py>> {
-    let source = rows.lend()?;
-    let (model, report, warnings, tables, scores) = detached(py, || {
-        let context = &job.context().with_seed(recipe.seed);
-        let (estimator, source) = recipe.apply(source()?)?;
-        let data = &source.prepare(&*estimator, context)?;
-        let mut model = match recipe.rank {
-            Some(rank) => latentkit::Model::fit(estimator, data, rank, context)?,
-            None => latentkit::Model::fit_every_direction(&estimator, data, context)?,
-        };
-        recipe
-            .rotation()?
-            .iter()
-            .try_for_each(|&rotation| model.rotate(rotation, data, context))?;
-        let uncertainty =
-            recipe.bootstrap.map(|count| model.resample(data, count, context)).transpose()?;
-        let agreement =
-            recipe.refits.map(|count| model.agreement(data, count, context)).transpose()?;
-        let report =
-            FitReport::new(&model, data, uncertainty.as_ref()).with_agreement(agreement.as_ref());
-        let by_kind = report.warnings_by_kind().into_iter();
-        let warnings = by_kind.map(|(kind, text)| (format!("{kind:?}"), text)).collect();
-        let (report, tables) =
-            (report.json(), tables(&model, data, uncertainty.as_ref(), context)?);
-        let scores = wants_scores.then(|| model.scores(data, context)).transpose()?;
-        Ok((Model(model, uncertainty), report, warnings, tables, scores))
+    let rows = rows.view()?;
+    let (model, Immediate { warnings, scores }) = detached(py, || {
+        let context = &job.context().with_seed(request.seed);
+        if let Some(source) = rows.copied_source()? {
+            let output = run(&request, source, &rows, context)?;
+            let immediate = immediate_results(&output, wants_scores, context)?;
+            Ok((Model::keeping_data(output), immediate))
+        } else {
+            let output = run(&request, rows.borrowed_source()?, &rows, context)?;
+            let immediate = immediate_results(&output, wants_scores, context)?;
+            Ok((Model::releasing_data(output, context)?, immediate))
+        }
     })?;
-    let tables = tables.into_iter().map(|table| labelled(py, table)).collect::<PyResult<_>>()?;
-    Ok((model, report, warnings, tables, optional_array(py, scores.as_ref().map(Mat::as_ref))?))
+    Ok(Fitted { model, warnings, scores: optional_array(py, scores.as_ref().map(Mat::as_ref))? })
 }
 
-/// Writes the choice to `folder`, and returns its summary and its warnings.
-#[pyfunction]
-pub(crate) fn choose_rank(
-    py: Python<'_>,
-    job: &Job,
-    request: (Recipe, Rows<'_>),
-    candidates: (Option<usize>, usize, Option<Vec<f64>>),
-    folder: PathBuf,
-) -> PyResult<(String, Vec<String>)> {
-    let ((recipe, rows), (max_rank, folds, ridges)) = (request, candidates);
-    let (source, mut search) = (rows.lend()?, RankSearch::default());
-    (search.max_rank, search.folds, search.ridges) = (max_rank, Some(folds), ridges);
-    detached(py, || {
-        let context = &job.context().with_seed(recipe.seed);
-        let (estimator, source) = recipe.apply(source()?)?;
-        let data = &source.prepare(&*estimator, context)?;
-        let choice = search.run(&*estimator, data, context)?;
-        let report = RankReport::new(&choice, &*estimator, data);
-        report.write(folder)?;
-        Ok((report.text(), report.warnings()))
+/// Runs the library's pipeline on the `source` that was made of `rows`.
+fn run<'a>(
+    request: &Request,
+    source: Source<'a>,
+    rows: &RowsView<'_>,
+    context: &Context,
+) -> Outcome<FitOutput<'a>> {
+    request.fit(source)?.run(&ESTIMATORS, context).map_err(|error| match error.kind() {
+        // This is how scikit-learn's own estimators begin the message, and its checks look for it.
+        ErrorKind::Rank => Failure::input(format!(
+            "n_components={} with n_features={}: {}",
+            request.rank.map_or("None".to_owned(), |rank| rank.to_string()),
+            rows.columns(),
+            error.worded(&as_keywords)
+        )),
+        _ => error.into(),
     })
+}
+
+/// Collects the guesses and the warnings of a fit, and computes its scores if they are wanted.
+fn immediate_results(
+    output: &FitOutput<'_>,
+    wants_scores: bool,
+    context: &Context,
+) -> Outcome<Immediate> {
+    let mut warnings = Vec::new();
+    if let Some(Guess { value, reason, .. }) = output.rank_guess() {
+        warnings.push(("guess", format!("n_components is unset, so it is {value}, {reason}")));
+    }
+    for Guess { setting, value, reason, .. } in &output.model().unrotated().report().guesses {
+        let parameter = parameter_name(setting);
+        warnings
+            .push(("guess", format!("{parameter} is unset, and was guessed as {value}: {reason}")));
+    }
+    warnings.extend(output.warnings().into_iter().map(|(kind, text)| (kind.name(), text)));
+    let scores = if wants_scores { Some(output.scores(context)?) } else { None };
+    Ok(Immediate { warnings, scores })
 }

@@ -4,10 +4,14 @@ mod alignment;
 mod arrays;
 mod catalogue;
 mod compare;
+mod failure;
 mod fit;
+mod input;
 mod job;
 mod model;
 mod parts;
+mod rank;
+mod remedies;
 mod request;
 mod study;
 
@@ -31,24 +35,15 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
-    const RESAMPLES: (u32, u32) = ends(latentkit::Bootstrap::OFFERED);
-
-    #[pymodule_export]
-    const REFITS: (u32, u32) = ends(latentkit::Agreement::OFFERED);
-
-    const fn ends(range: std::ops::RangeInclusive<u32>) -> (u32, u32) {
-        (*range.start(), *range.end())
-    }
-
-    #[pymodule_export]
     use super::{
         alignment::{align_columns, align_rows},
         catalogue::{describe, domain_under},
         command_line,
         compare::{matching, measure, principal_angles},
-        fit::{choose_rank, fit},
-        job::{Job, Refusal},
+        fit::fit,
+        job::Job,
         model::{Figure, Model},
+        rank::choose_rank,
         study::{
             is_study_file, merge, metric_names, read_results, run_study, study_names, study_text,
         },

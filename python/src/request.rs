@@ -1,47 +1,48 @@
-//! What Python asks to have fitted or scored.
+//! An estimator's parameters, as the library's requests.
 
-use std::sync::Arc;
-
-use latentkit::{Catalogue, Counts, Estimator, Model, ReadOptions, Rotation, Settings, Source};
+use latentkit::{Absent, Counts, FitRequest, RankRequest, ReadOptions, Settings, Source};
 use pyo3::prelude::*;
+use serde_json::Value;
 
-use crate::arrays::Table;
-use crate::job::{Failure, Outcome};
+use crate::failure::{Failure, Outcome};
 
-/// `latentkit._tables.Rows`
+/// The value of a setting, unless it is `None`. The variants are tried in this order.
 #[derive(FromPyObject)]
-pub(crate) struct Rows<'py> {
-    pub values: Table<'py>,
-    weights: Option<Table<'py>>,
-    targets: Option<Table<'py>>,
+pub(crate) enum SettingValue {
+    Flag(bool),
+    Integer(i64),
+    Number(f64),
+    Text(String),
+    List(Vec<Option<SettingValue>>),
 }
 
-impl Rows<'_> {
-    /// What makes a source of the same memory, once the interpreter's lock is released.
-    pub(crate) fn lend<'a>(
-        &'a self,
-    ) -> PyResult<impl FnOnce() -> Outcome<Source<'a>> + Send + use<'a>> {
-        let values = self.values.lend()?;
-        let weights = self.weights.as_ref().map(Table::lend).transpose()?;
-        let targets = self.targets.as_ref().map(Table::lend).transpose()?;
-        Ok(move || {
-            let mut source = Source::new(values()?);
-            if let Some(weights) = weights {
-                source = source.with_weights(weights()?);
-            }
-            if let Some(targets) = targets {
-                source = source.with_targets(targets()?, &[]);
-            }
-            Ok(source)
-        })
+/// The name and the value of each setting that differs from its default.
+pub(crate) type ChangedSettings = Vec<(String, Option<SettingValue>)>;
+
+/// Converts Python's values to the library's settings.
+pub(crate) fn settings(changed: &ChangedSettings) -> Settings {
+    fn convert(value: &Option<SettingValue>) -> Value {
+        match value {
+            None => Value::Null,
+            Some(SettingValue::Flag(flag)) => (*flag).into(),
+            Some(SettingValue::Integer(integer)) => (*integer).into(),
+            Some(SettingValue::Number(number)) => (*number).into(),
+            Some(SettingValue::Text(text)) => text.as_str().into(),
+            Some(SettingValue::List(items)) => items.iter().map(convert).collect(),
+        }
     }
+    let mut settings = Settings::default();
+    for (name, value) in changed {
+        settings = settings.with_value(name, convert(value));
+    }
+    settings
 }
 
-/// `latentkit._parameters.Recipe`
+/// `latentkit._parameters.Request`
 #[derive(FromPyObject)]
-pub(crate) struct Recipe {
+pub(crate) struct Request {
     estimator: String,
-    settings: String,
+    settings: ChangedSettings,
     pub rank: Option<usize>,
     pub seed: u64,
     standardize: bool,
@@ -49,40 +50,48 @@ pub(crate) struct Recipe {
     log1p: bool,
     most_variable: Option<usize>,
     levels: Vec<Vec<String>>,
-    as_is: bool,
+    absent_is_missing: bool,
     rotate: Option<String>,
-    pub bootstrap: Option<usize>,
-    pub refits: Option<usize>,
-    pub covariance: bool,
+    bootstrap: Option<usize>,
+    refits: Option<usize>,
+    covariance: bool,
 }
 
-pub(crate) fn settings(json: &str) -> Outcome<Settings> {
-    serde_json::from_str(json).map_err(Failure::input)
-}
-
-impl Recipe {
-    pub(crate) fn rotation(&self) -> Outcome<Option<Rotation>> {
-        let parse = |name: &str| serde_json::from_value(name.into()).map_err(Failure::input);
-        self.rotate.as_deref().map(parse).transpose()
+impl Request {
+    /// The request to fit `source`. An estimator must work without arguments, so an unset rank is guessed.
+    pub(crate) fn fit<'a>(&self, source: Source<'a>) -> Outcome<FitRequest<'a>> {
+        let mut request = FitRequest::new(&self.estimator, self.configure(source));
+        request.settings = settings(&self.settings);
+        request.rank = self.rank;
+        request.guess_rank = true;
+        if let Some(name) = self.rotate.as_deref() {
+            request.rotation = Some(serde_json::from_value(name.into()).map_err(Failure::input)?);
+        }
+        request.bootstrap = self.bootstrap;
+        request.refits = self.refits;
+        Ok(request)
     }
 
-    /// The estimator, and `source` with the preparation that was asked for.
-    pub(crate) fn apply<'a>(
-        &self,
-        source: Source<'a>,
-    ) -> Outcome<(Arc<dyn Estimator>, Source<'a>)> {
+    /// The request to choose the rank for `source`, with the default search.
+    pub(crate) fn choose_rank<'a>(&self, source: Source<'a>) -> RankRequest<'a> {
+        let mut request = RankRequest::new(&self.estimator, self.configure(source));
+        request.settings = settings(&self.settings);
+        request
+    }
+
+    /// Adds the requested preparation to `source`.
+    fn configure<'a>(&self, source: Source<'a>) -> Source<'a> {
         let mut counts = Counts::default();
-        (counts.total, counts.log1p) = (self.scale_totals, self.log1p);
+        counts.total = self.scale_totals;
+        counts.log1p = self.log1p;
         counts.most_variable = self.most_variable;
         let mut options = ReadOptions::default();
         options.levels.clone_from(&self.levels);
-        let source = source
+        options.absent = self.absent_is_missing.then_some(Absent::Missing);
+        source
             .reading(options)
             .counts(counts)
-            .as_is(self.as_is)
             .standardize(self.standardize)
-            .covariance(self.covariance);
-        let named = (self.estimator.as_str(), &settings(&self.settings)?);
-        Ok((Model::estimator_for(&Catalogue::default(), named, &source, self.rotation()?)?, source))
+            .covariance(self.covariance)
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use latentkit::{Overrides, Registry, Results, RunOptions, Shard, Study, StudyReport};
 use pyo3::prelude::*;
 
-use crate::job::{Failure, Job, Outcome, detached};
+use crate::failure::{Failure, Outcome, detached};
+use crate::job::Job;
 use crate::parts::Parts;
 
 /// `latentkit._runs.Run`

@@ -2,16 +2,16 @@
 
 import io
 import json
-import re
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import latentkit as lk
-from latentkit._messages import in_python_words
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentkit.LatentkitWarning")
 
@@ -88,11 +88,32 @@ def test_a_loaded_model_gives_advice_in_python_words(X, tmp_path):
     assert not any("--" in warning for warning in warnings)
 
 
-def test_no_advice_of_an_estimator_keeps_a_flag():
-    sources = (Path(__file__).parents[2] / "estimators" / "src").rglob("*.rs")
-    lines = [line for file in sources for line in file.read_text("utf-8").splitlines()]
-    advice = [line for line in lines if re.match(r'[^/]*".*--[a-z]', line)]
-    assert advice and [line for line in map(in_python_words, advice) if "--" in line] == []
+def test_a_loaded_or_unpickled_estimator_behaves_as_the_fitted_one(tables, tmp_path):
+    counts = tables["counts"]
+    fit = lk.Marginal(1, latent="normal", as_is=True, absent="missing").fit(counts)
+    fit.save(tmp_path / "model.json")
+    assert "family" in [guess["setting"] for guess in fit.report_["guesses"]]
+    for other in (lk.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
+        assert other.get_params() == fit.get_params()
+        assert other.report_["guesses"] == fit.report_["guesses"]
+        np.testing.assert_array_equal(other.transform(counts), fit.transform(counts))
+        np.testing.assert_array_equal(clone(other).fit(counts).loadings_, fit.loadings_)
+
+
+def test_as_is_can_be_set_after_a_fit_or_a_load(X, tmp_path):
+    fit = lk.PCA(2).fit(X)
+    fit.save(tmp_path / "model.json")
+    coded = X.mask(np.random.default_rng(0).random(X.shape) < 0.05, -99)
+    for model in (lk.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit)), fit):
+        with pytest.raises(ValueError, match="as_is=True"):
+            model.transform(coded)
+        assert np.isfinite(model.set_params(as_is=True).transform(coded)).all()
+
+
+def test_a_loaded_classifier_refits_its_numbers_as_classes(X, tmp_path):
+    y = np.arange(len(X)) % 4
+    lk.ERM(2, epochs=2, classes=True).fit(X, y).save(tmp_path / "model.json")
+    assert list(clone(lk.load(tmp_path / "model.json")).fit(X, y).classes_) == [0, 1, 2, 3]
 
 
 def test_a_folder_is_not_taken_for_a_study(cli):

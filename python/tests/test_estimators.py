@@ -95,6 +95,23 @@ def test_clones_and_pickles_score_alike(X):
     assert (fit.tables_["loadings_low"] < fit.tables_["loadings_high"]).all(axis=None)
 
 
+@pytest.mark.parametrize("repeats", [1, 100], ids=["copied", "read in place"])
+def test_results_are_those_of_the_data_as_it_was_at_the_fit(X, repeats):
+    values = np.tile(X.to_numpy(), (repeats, 1))
+    wanted = lk.VarianceIgnoring(2).fit(values.copy())
+    fit = lk.VarianceIgnoring(2).fit(values)
+    values[:] = np.nan
+    assert fit.report_["rows"] == len(values) and fit.report_["missing_cells"] == 0
+    assert fit.tables_.keys() == wanted.tables_.keys()
+    assert all(table.equals(wanted.tables_[name]) for name, table in fit.tables_.items())
+
+
+def test_a_choice_of_rank_writes_its_files_and_can_be_pickled(X, tmp_path):
+    choice = lk.choose_rank(lk.PCA(), X, max_rank=3, out=tmp_path / "rank")
+    assert (tmp_path / "rank" / "figure.svg").read_text("utf-8") == choice.figure.svg
+    assert pickle.loads(pickle.dumps(choice)).figure.svg == choice.figure.svg
+
+
 def test_a_grid_search_on_two_processes_finds_the_rank(X, tables):
     pipeline = make_pipeline(StandardScaler(), lk.VarianceIgnoring(), Ridge())
     grid = {"varianceignoring__n_components": [1, 2]}

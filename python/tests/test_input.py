@@ -106,7 +106,7 @@ def changed(frame, row, column, value):
         (lambda X: lk.PCA(2, ridge=1), TypeError, "PCA.*ridge"),
         (lambda X: lk.WLRA(2, ridge=-1).fit(X), ValueError, "ridge"),
         (lambda X: lk.WLRA(2, ridge=np.nan).fit(X), ValueError, "ridge"),
-        (lambda X: lk.PCA(2).fit(X, weights=X.abs()), ValueError, "PCA does not take weights"),
+        (lambda X: lk.PCA(2).fit(X, weights=X.abs()), ValueError, "does not take weights.*WLRA"),
         (lambda X: lk.WLRA(2).fit(X, weights=X.abs()[::-1]), ValueError, "weights.*another order"),
         (lambda X: lk.WLRA(2).fit(X, weights=X.abs()[:5]), ValueError, "weights.*5 rows"),
         (lambda X: lk.ICERM(lambda_=0).fit(X, X["a"]), ValueError, "lambda_"),

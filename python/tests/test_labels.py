@@ -316,7 +316,7 @@ def test_a_sparse_frame_stays_sparse():
     matrix = scipy.sparse.random(200_000, 300, density=1e-3, format="csc", random_state=rng)
     frame = pd.DataFrame.sparse.from_spmatrix((matrix * 9).ceil().astype(np.int64))
     table = lk.PCA(1)._table(frame, 2, False)
-    assert table.listed is not None and table.values.sum() == (matrix * 9).ceil().sum()
+    assert table.sparsity is not None and table.values.sum() == (matrix * 9).ceil().sum()
 
 
 @pytest.mark.parametrize("rotation", ["varimax", "oblimin"])

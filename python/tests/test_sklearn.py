@@ -7,8 +7,8 @@ from sklearn.utils import estimator_checks
 
 import latentkit as lk
 from latentkit._catalogue import DESCRIPTIONS
-from latentkit._labels import names_of
-from latentkit._tables import numbers_of, table_of
+from latentkit._labels import column_names
+from latentkit._tables import as_numbers, make_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentkit.LatentkitWarning")
 
@@ -16,7 +16,7 @@ REPEATS = 20
 
 
 def dense(X, least_rows):
-    values = numbers_of(X, "X", least_rows)
+    values = as_numbers(X, "X", least_rows)
     return values.toarray() if scipy.sparse.issparse(values) else values
 
 
@@ -25,7 +25,9 @@ class Binary(lk.Logistic):
 
     def _table(self, X, least_rows, has_levels):
         values = dense(X, least_rows)
-        return table_of(np.where(values > 0, np.round(values) % 2, values), "X", names_of(X, "X"))
+        return make_table(
+            np.where(values > 0, np.round(values) % 2, values), "X", column_names(X, "X")
+        )
 
 
 class Repeated:
@@ -33,7 +35,7 @@ class Repeated:
 
     def _table(self, X, least_rows, has_levels):
         values = np.tile(dense(X, least_rows), (REPEATS if least_rows > 1 else 1, 1))
-        return table_of(values, "X", names_of(X, "X"))
+        return make_table(values, "X", column_names(X, "X"))
 
     def _targets(self, X, y):
         return super()._targets(None, y if y is None else np.concatenate([np.asarray(y)] * REPEATS))

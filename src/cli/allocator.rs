@@ -12,32 +12,35 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use latentkit_estimators::memory;
 use mimalloc::{MiMalloc, sys};
 
-/// How mimalloc takes address space, in KiB: what it reserves at a time, and the largest block that goes into a reserve.
-struct Reserves {
-    each: c_long,
+/// How mimalloc reserves address space.
+struct ArenaOptions {
+    /// The size of each arena, in KiB.
+    size: c_long,
+    /// The largest block that is placed in an arena, in KiB.
     largest_block: c_long,
 }
 
 /// mimalloc's own defaults, which keep freed matrices for the next replicate.
-const AMPLE: Reserves = Reserves { each: 1 << 20, largest_block: 2 << 20 };
+const LARGE_ARENAS: ArenaOptions = ArenaOptions { size: 1 << 20, largest_block: 2 << 20 };
 
-/// A large block is mapped alone, and unmapped when it is freed.
+/// Small arenas, with which a large block is mapped alone and unmapped when it is freed.
 ///
-/// A large reserve would count against a limit on address space without being of use to a larger block
+/// A large arena would count against a limit on address space without being of use to a larger block
 /// or to NumPy, so that the memory guard could not tell what is left.
-const FRUGAL: Reserves = Reserves { each: 32 << 10, largest_block: 4 << 10 };
+const SMALL_ARENAS: ArenaOptions = ArenaOptions { size: 32 << 10, largest_block: 4 << 10 };
 
-impl Reserves {
+impl ArenaOptions {
+    /// Makes these the options of every arena that is reserved from here on.
     fn apply(&self) {
-        mimalloc::option_set(sys::mi_option_arena_reserve, self.each);
+        mimalloc::option_set(sys::mi_option_arena_reserve, self.size);
         mimalloc::option_set(sys::mi_option_arena_max_object_size, self.largest_block);
     }
 }
 
-/// The first allocation comes before `main`, and makes the first reserve.
+/// The first allocation comes before `main`, and makes the first arena.
 static FIRST_USE: Once = Once::new();
 
-/// Whether this process is the command, which an allocation may end. An interpreter is not.
+/// Whether this process is the command, which a failed allocation may end. A Python interpreter must live on.
 static IS_COMMAND: AtomicBool = AtomicBool::new(false);
 
 /// mimalloc, except that the command ends with an error where an allocation fails, and not with an abort.
@@ -46,9 +49,9 @@ static IS_COMMAND: AtomicBool = AtomicBool::new(false);
 pub struct Allocator;
 
 impl Allocator {
-    /// Reserves address space frugally if that is limited, and otherwise amply.
+    /// Uses small arenas if the address space is limited, and otherwise large ones.
     pub fn adapt_to_limits() {
-        if memory::remaining_addresses().is_some() { FRUGAL } else { AMPLE }.apply();
+        if memory::remaining_addresses().is_some() { SMALL_ARENAS } else { LARGE_ARENAS }.apply();
     }
 
     /// Sets the allocator up for a process that does nothing but run the command line.
@@ -58,12 +61,13 @@ impl Allocator {
     }
 }
 
+/// Calls `allocate`, and ends the command with an error message if that fails.
 #[inline]
-fn checked(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-    FIRST_USE.call_once(|| FRUGAL.apply());
+fn exit_on_failure(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    FIRST_USE.call_once(|| SMALL_ARENAS.apply());
     let block = allocate();
     if block.is_null() && IS_COMMAND.load(Ordering::Relaxed) {
-        // Neither call allocates. Files are written whole or not at all, so none is left half done.
+        // Neither call allocates. Files are written atomically, so none is left incomplete.
         drop(std::io::stderr().write_all(b"error: the work needs more memory than is available\n"));
         signal_hook::low_level::exit(2);
     }
@@ -78,17 +82,17 @@ fn checked(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        checked(|| unsafe { MiMalloc.alloc(layout) })
+        exit_on_failure(|| unsafe { MiMalloc.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        checked(|| unsafe { MiMalloc.alloc_zeroed(layout) })
+        exit_on_failure(|| unsafe { MiMalloc.alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        checked(|| unsafe { MiMalloc.realloc(block, layout, size) })
+        exit_on_failure(|| unsafe { MiMalloc.realloc(block, layout, size) })
     }
 
     #[inline]

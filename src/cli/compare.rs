@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use latentkit_estimators::Context;
 use latentkit_estimators::faer::Mat;
 
 use super::failure::{Failure, Outcome};
 use super::flags::Dialect;
 use super::terminal;
 use crate::output::{OutputFolder, write_csv};
-use crate::pipeline::{Frame, between_latents, between_subspaces};
+use crate::pipeline::{Frame, compare_latents, compare_subspaces};
 use crate::report::latents;
 use crate::table::Options;
 
@@ -41,7 +42,7 @@ pub(super) struct Arguments {
 enum Measure {
     /// The sine of the largest principal angle between the columns' spans, and every angle in radians
     Subspace,
-    /// The mean absolute correlation of the columns under the best pairing, each pair's correlation, and the mean by ranks
+    /// The mean absolute correlation of the columns under the best pairing, each pair's correlation, and the same mean of Spearman's correlations
     Mcc,
 }
 
@@ -50,33 +51,37 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         return Err(Failure::Input("--out draws latents, so it goes with `mcc`".to_owned()));
     }
     let context = &terminal::context();
-    let read = |path: &Path, columns: &[String]| {
-        let usual: &[&str] = match arguments.measure {
-            Measure::Subspace => &["basis.csv"],
-            Measure::Mcc => &["scores.csv", "latents.csv"],
-        };
-        let inside = usual.iter().map(|name| path.join(name)).find(|file| file.is_file());
-        let options = Options { columns: columns.to_vec(), ..arguments.dialect.options() };
-        let mut frame = Frame::read(inside.as_deref().unwrap_or(path), &options, context)?;
-        frame.write_out().map(|()| frame)
-    };
-    let mut a = read(&arguments.a, &arguments.columns_a)?;
-    let mut b = read(&arguments.b, &arguments.columns_b)?;
-    b.follow(&a, context)?;
-    let metrics = match arguments.measure {
-        Measure::Subspace => between_subspaces(&a, &b, context)?,
+    let mut a = arguments.read(&arguments.a, &arguments.columns_a, context)?;
+    let mut b = arguments.read(&arguments.b, &arguments.columns_b, context)?;
+    b.align_rows_with(&a, context)?;
+    let measures = match arguments.measure {
+        Measure::Subspace => compare_subspaces(&a, &b, context)?,
         Measure::Mcc => {
-            let (metrics, matching) = between_latents(&mut a, &mut b, context)?;
+            let (measures, matching) = compare_latents(&mut a, &mut b, context)?;
             if let Some(out) = &arguments.out {
                 let figure =
                     latents::matched(a.matrix(), a.names(), b.matrix(), b.names(), &matching);
                 OutputFolder::claim(out)?.write_figure("matched", &figure)?;
             }
-            metrics
+            measures
         }
     };
-    let values = Mat::from_fn(metrics.len(), 1, |i, _| metrics[i].1);
-    terminal::write_results(|out| {
-        write_csv(out, &["metric", "value"], |i| vec![metrics[i].0.clone()], values.as_ref())
-    })
+    let name = |i: usize| vec![measures[i].0.clone()];
+    let values = Mat::from_fn(measures.len(), 1, |i, _| measures[i].1);
+    terminal::write_results(|out| write_csv(out, &["metric", "value"], name, values.as_ref()))
+}
+
+impl Arguments {
+    /// Reads these `columns` of the table at `path`. Of a folder, it reads the file that the measure compares.
+    fn read(&self, path: &Path, columns: &[String], context: &Context) -> Outcome<Frame<'static>> {
+        let file_names: &[&str] = match self.measure {
+            Measure::Subspace => &["basis.csv"],
+            Measure::Mcc => &["scores.csv", "latents.csv"],
+        };
+        let in_folder = file_names.iter().map(|name| path.join(name)).find(|file| file.is_file());
+        let options = Options { columns: columns.to_vec(), ..self.dialect.options() };
+        let mut frame = Frame::read(in_folder.as_deref().unwrap_or(path), &options, context)?;
+        frame.densify()?;
+        Ok(frame)
+    }
 }

@@ -1,39 +1,37 @@
 //! `latentkit estimators` and `latentkit models`
 
-use latentkit_estimators::{Catalogue, Domain, Estimator, Interval, Role, Setting, Settings};
+use latentkit_estimators::{Catalogue, Domain, Estimator, Interval, Setting, Settings};
 use latentkit_studies::Registry;
 
 use super::failure::Outcome;
 use super::terminal;
+use crate::model_file::has_column_families;
 use crate::text;
 
+/// Prints the estimator `name` in full, or else a summary of each one in the `catalogue`.
 pub(super) fn estimators(name: Option<&str>, catalogue: &Catalogue) -> Outcome {
     let Some(name) = name else {
-        let entry = |estimator: &dyn Estimator| {
-            let accepts = format!("Accepts {}.", accepted(estimator));
-            format!(
-                "{}: {}\n{}\n",
-                estimator.name(),
-                estimator.summary(),
-                text::paragraph(&format!("{} {accepts}", estimator.assumes()), "    ")
-            )
-        };
-        let entries: String = catalogue.iter().map(entry).collect();
-        return terminal::print(&format!(
-            "{entries}\n`latentkit estimators NAME` shows an estimator's settings."
-        ));
+        let mut listing = String::new();
+        for estimator in catalogue.iter() {
+            let details = format!("{} Accepts {}.", estimator.assumes(), accepted_input(estimator));
+            let details = text::paragraph(&details, "    ");
+            listing += &format!("{}: {}\n{details}\n", estimator.name(), estimator.summary());
+        }
+        listing += "\n`latentkit estimators NAME` shows an estimator's settings.";
+        return terminal::print(&listing);
     };
     let estimator = catalogue.get(name)?;
     terminal::print(&format!(
         "{name}: {}\n\nAssumes\n{}\n\nAccepts\n{}\n{}\nSettings (--set NAME=VALUE)\n{}",
         estimator.summary(),
         text::paragraph(estimator.assumes(), "  "),
-        text::paragraph(&accepted(&*estimator), "  "),
+        text::paragraph(&accepted_input(&*estimator), "  "),
         text::section("Cite", estimator.citation()),
-        listed(&estimator.describe(), &estimator.settings()),
+        list_settings(&estimator.describe(), &estimator.settings()),
     ))
 }
 
+/// Prints the data model `name` in full, or else a summary of each one in the `registry`.
 pub(super) fn models(name: Option<&str>, registry: &Registry) -> Outcome {
     let Some(name) = name else {
         let rows: Vec<Vec<String>> = registry
@@ -49,37 +47,43 @@ pub(super) fn models(name: Option<&str>, registry: &Registry) -> Outcome {
     terminal::print(&format!(
         "{name}: {}\n\nParameters\n{}",
         model.summary(),
-        listed(&model.describe(), &model.parameters())
+        list_settings(&model.describe(), &model.parameters())
     ))
 }
 
-fn accepted(estimator: &dyn Estimator) -> String {
+/// Lists the kinds of input that `estimator` takes, separated by commas.
+fn accepted_input(estimator: &dyn Estimator) -> String {
     let accepts = estimator.accepts();
-    let is_by_column = estimator.describe().iter().any(|it| it.role == Some(Role::ByColumn));
     let values = match accepts.domain {
-        _ if is_by_column => "the values of each column's family",
+        _ if has_column_families(estimator) => "the values of each column's family",
         Domain::Binary => "0 and 1",
         Domain::Counts => "counts",
         _ => "real values",
     };
-    let extras = [
-        (true, values),
-        (accepts.missing, "missing cells"),
-        (accepts.weights, "weights"),
-        (accepts.offsets, "row offsets"),
-        (accepts.covariance, "a covariance matrix"),
-        (accepts.targets, "targets (required)"),
+    let kinds = [
+        Some(values),
+        accepts.missing.then_some("missing cells"),
+        accepts.weights.then_some("weights"),
+        accepts.offsets.then_some("row offsets"),
+        accepts.covariance.then_some("a covariance matrix"),
+        accepts.targets.then_some("targets (required)"),
     ];
-    extras.iter().filter(|(taken, _)| *taken).map(|(_, what)| *what).collect::<Vec<_>>().join(", ")
+    kinds.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-fn listed(settings: &[Setting], values: &Settings) -> String {
-    let entry = |Setting { name, help, kind, range, .. }: &Setting| {
-        let value = values.get(name).filter(|text| text != "null");
+/// Lists each of the `settings` with its default, its help, its type and its range.
+fn list_settings(settings: &[Setting], defaults: &Settings) -> String {
+    let indent = "      ";
+    let mut listing = String::new();
+    for Setting { name, help, kind, range, .. } in settings {
+        let default = defaults.get(name).filter(|text| text != "null");
         let range = if *range == Interval::FINITE { String::new() } else { format!(", {range}") };
-        let [help, kind] =
-            [help, &format!("({kind}{range})")].map(|words| text::paragraph(words, "      "));
-        format!("  {name} = {}\n{help}\n{kind}\n", value.as_deref().unwrap_or("(not set)"))
-    };
-    settings.iter().map(entry).collect()
+        listing += &format!(
+            "  {name} = {}\n{}\n{}\n",
+            default.as_deref().unwrap_or("(not set)"),
+            text::paragraph(help, indent),
+            text::paragraph(&format!("({kind}{range})"), indent)
+        );
+    }
+    listing
 }

@@ -1,25 +1,21 @@
 //! The flags that `fit`, `rank`, `transform` and `compare` share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
-use latentkit_estimators::{
-    Absent, Accepts, Catalogue, Context, Domain, Error, ErrorKind, Estimator, Rotation, Settings,
-};
+use latentkit_estimators::{Absent, Catalogue, Context, Settings};
 
 use super::failure::{Failure, Outcome};
 use super::terminal;
-use crate::model_file::Model;
 use crate::pipeline::{Counts, Source};
 use crate::table::{Decimal, Options, Separator, levels_in};
 
-/// How a text file is laid out.
+/// The dialect of a text file.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading (guessed unless given)")]
-pub(crate) struct Dialect {
-    /// What stands between fields: comma, semicolon, tab, bar or space
-    #[arg(long, value_name = "NAME", value_parser = separator)]
+pub(super) struct Dialect {
+    /// The field separator: comma, semicolon, tab, bar or space
+    #[arg(long, value_name = "NAME", value_parser = parse_separator)]
     separator: Option<Separator>,
     /// The decimal mark
     #[arg(long, value_name = "MARK", value_parser = PossibleValuesParser::new(["point", "comma"])
@@ -36,7 +32,8 @@ pub(crate) struct Dialect {
     encoding: Option<String>,
 }
 
-fn separator(text: &str) -> Result<Separator, String> {
+/// Finds a separator by its name or by its character. `\t` is a tab.
+fn parse_separator(text: &str) -> Result<Separator, String> {
     let text = if text == "\\t" { "\t" } else { text };
     let is_named = |known: &Separator| text == known.name() || text.as_bytes() == [known.byte()];
     let found = Separator::ALL.into_iter().find(is_named);
@@ -44,7 +41,8 @@ fn separator(text: &str) -> Result<Separator, String> {
 }
 
 impl Dialect {
-    pub(crate) fn options(&self) -> Options {
+    /// The reader's options for these flags.
+    pub(super) fn options(&self) -> Options {
         Options {
             separator: self.separator,
             decimal: self.decimal,
@@ -58,8 +56,8 @@ impl Dialect {
 
 /// The data file, which of its rows and columns count, and their weights.
 #[derive(clap::Args)]
-pub(crate) struct DataFile {
-    /// A table with one observation a row: text (perhaps gzipped), .xlsx, .npy, Matrix Market, a 10x folder, or - for standard input
+pub(super) struct DataFlags {
+    /// A table with an observation in each row: text (perhaps gzipped), .xlsx, .npy, Matrix Market, a 10x folder, or - for standard input
     #[arg(value_name = "DATA")]
     pub path: PathBuf,
     /// A table of cell weights, of the data's shape
@@ -68,7 +66,7 @@ pub(crate) struct DataFile {
     /// Leave out the rows that have a missing cell; their scores are blank
     #[arg(long)]
     drop_incomplete: bool,
-    /// Take the values as they stand, though they look like a code for missing cells, a covariance matrix or another mistake
+    /// Accept values that look like a missing-value code, a covariance matrix or another mistake
     #[arg(long)]
     as_is: bool,
     #[command(flatten)]
@@ -79,8 +77,8 @@ pub(crate) struct DataFile {
     /// DATA has a variable in each row
     #[arg(long)]
     transpose: bool,
-    /// DATA has a line for each cell, in these three columns
-    #[arg(long, value_name = "ROW,COLUMN,VALUE", value_parser = three_columns, conflicts_with = "id")]
+    /// DATA is in long form, with a line for each cell in these three columns
+    #[arg(long, value_name = "ROW,COLUMN,VALUE", value_parser = parse_long_columns, conflicts_with = "id")]
     long: Option<[String; 3]>,
     /// What a cell that is not listed is [default: zero in Matrix Market; under --long missing, unless counts list no zero]
     #[arg(long, value_name = "zero|missing", hide_possible_values = true, value_parser = PossibleValuesParser::new(["zero", "missing"])
@@ -92,7 +90,7 @@ pub(crate) struct DataFile {
     /// The types of feature to read from a 10x sample, or `all` [default: Gene Expression]
     #[arg(long, value_name = "TYPES", value_delimiter = ',')]
     features: Vec<String>,
-    /// Pass over the first N lines of DATA
+    /// Skip the first N lines of DATA
     #[arg(long, value_name = "N")]
     skip: Option<usize>,
     /// The column that labels the rows, or `none` to take no column for an id
@@ -106,14 +104,15 @@ pub(crate) struct DataFile {
     drop: Vec<String>,
 }
 
-fn three_columns(text: &str) -> Result<[String; 3], String> {
+/// Splits the argument of `--long` into its three column names.
+fn parse_long_columns(text: &str) -> Result<[String; 3], String> {
     let names: Vec<String> = text.split(',').map(str::to_owned).collect();
     names.try_into().map_err(|_| "give three columns, such as user,item,rating".to_owned())
 }
 
-impl DataFile {
-    pub(crate) fn options(&self) -> Options {
-        let (columns, drop) = (self.columns.clone(), self.drop.clone());
+impl DataFlags {
+    /// The reader's options for these flags.
+    pub(super) fn options(&self) -> Options {
         Options {
             skip: self.skip,
             id: self.id.clone(),
@@ -123,26 +122,31 @@ impl DataFile {
             absent: self.absent,
             levels: self.levels.iter().map(|list| levels_in(list)).collect(),
             features: self.features.clone(),
-            columns,
-            drop,
+            columns: self.columns.clone(),
+            drop: self.drop.clone(),
             ..self.dialect.options()
         }
     }
 
-    pub(crate) fn source(&self) -> Source<'static> {
+    /// The data and its weights, to be read as these flags say.
+    pub(super) fn source(&self) -> Source<'static> {
         let source = Source::new(&self.path)
             .reading(self.options())
             .drop_incomplete(self.drop_incomplete)
             .as_is(self.as_is);
-        self.weights.iter().fold(source, Source::with_weights)
+        match &self.weights {
+            Some(path) => source.with_weights(path),
+            None => source,
+        }
     }
 }
 
-/// The estimator, and how it is run.
+/// The estimator with its settings, the preprocessing of its data, and the seed.
 #[derive(clap::Args)]
-pub(crate) struct EstimatorFlags {
+pub(super) struct EstimatorFlags {
     /// The estimator; `latentkit estimators` lists them
-    estimator: String,
+    #[arg(value_name = "ESTIMATOR")]
+    pub name: String,
     /// A setting of the estimator (repeatable); `latentkit estimators NAME` lists them
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -158,90 +162,67 @@ pub(crate) struct EstimatorFlags {
     /// Keep the N columns of the greatest variance, after any scaling and logarithm
     #[arg(long, value_name = "N")]
     most_variable: Option<usize>,
-    /// A column that says how many times each row counts
+    /// A column of frequency weights, which says how many times each row counts
     #[arg(long, value_name = "COLUMN")]
     frequencies: Option<String>,
     /// The seed of every random choice
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
-    /// Threads to use; 0 is all cores. Results do not depend on it
-    #[arg(long, value_name = "T", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=1024))]
-    threads: u16,
+    #[command(flatten)]
+    threads: Threads,
 }
 
-/// A flag, whether it was given, and what an estimator must accept for it.
-pub(crate) type Demand = (&'static str, bool, fn(Accepts) -> bool);
-
 impl EstimatorFlags {
-    /// The estimator with the user's settings. One that cannot meet a demand is refused before any file is read.
-    pub(crate) fn build(
-        &self,
-        estimators: &Catalogue,
-        (file, source): (&DataFile, &Source<'_>),
-        rotation: Option<Rotation>,
-        demands: &[Demand],
-    ) -> Outcome<Arc<dyn Estimator>> {
-        let (name, mut settings) = (&self.estimator, Settings::default());
-        let described = estimators.get(name)?.describe();
+    /// Parses the `--set` flags, each according to the type of its setting.
+    pub(super) fn settings(&self, estimators: &Catalogue) -> Outcome<Settings> {
+        let described = estimators.get(&self.name)?.describe();
+        let mut settings = Settings::default();
         for pair in &self.set {
-            let (key, text) = pair.split_once('=').ok_or_else(|| {
-                Failure::Input(format!("--set takes KEY=VALUE, and `{pair}` has no ="))
-            })?;
+            let Some((key, text)) = pair.split_once('=') else {
+                return Err(Failure::Input(format!(
+                    "--set takes KEY=VALUE, and `{pair}` has no ="
+                )));
+            };
             settings = match described.iter().find(|setting| setting.name == key.trim()) {
                 Some(setting) => settings.overridden_by(&setting.parse(text)),
+                // The library refuses an unknown key, and suggests the nearest one.
                 None => settings.with(key.trim(), text),
             };
         }
-        let estimator = Model::estimator_for(estimators, (name, &settings), source, rotation)?;
-        let own: [Demand; 2] = [
-            ("--weights", file.weights.is_some(), |accepts| accepts.weights),
-            ("--standardize", self.standardize, |accepts| accepts.domain == Domain::Real),
-        ];
-        match own
-            .iter()
-            .chain(demands)
-            .find(|(_, given, takes)| *given && !takes(estimator.accepts()))
-        {
-            Some((flag, _, takes)) => Err(Failure::Input(format!(
-                "`{name}` does not take {flag}; these do: {}",
-                able(estimators, *takes)
-            ))),
-            None => Ok(estimator),
-        }
+        Ok(settings)
     }
 
-    /// The tables of `file`, to be prepared as these flags say.
-    pub(crate) fn source(&self, file: &DataFile) -> Source<'static> {
+    /// The tables that `data` names, to be prepared as these flags say.
+    pub(super) fn source(&self, data: &DataFlags) -> Source<'static> {
         let counts = Counts {
             total: self.scale_totals,
             log1p: self.log1p,
             most_variable: self.most_variable,
         };
-        self.frequencies
-            .iter()
-            .fold(file.source().counts(counts).standardize(self.standardize), |source, column| {
-                source.with_frequencies(column)
-            })
-    }
-
-    pub(crate) fn context(&self) -> Context {
-        terminal::context().with_seed(self.seed).with_threads(self.threads.into())
-    }
-}
-
-/// The names of the estimators that accept something.
-fn able(estimators: &Catalogue, accept: fn(Accepts) -> bool) -> String {
-    let able = estimators.iter().filter(|estimator| accept(estimator.accepts()));
-    able.map(Estimator::name).collect::<Vec<_>>().join(", ")
-}
-
-/// The failure of a fit. Where cells are missing, it names the estimators that take them.
-pub(crate) fn failure_to_fit(error: Error, estimators: &Catalogue) -> Failure {
-    match (error.kind(), error.into()) {
-        (ErrorKind::MissingCells, Failure::Input(message)) => {
-            let able = able(estimators, |accepts| accepts.missing);
-            Failure::Input(format!("{message}, and these take missing cells: {able}"))
+        let source = data.source().counts(counts).standardize(self.standardize);
+        match &self.frequencies {
+            Some(column) => source.with_frequencies(column),
+            None => source,
         }
-        (_, failure) => failure,
+    }
+
+    /// A context for the terminal, with the seed and the threads of these flags.
+    pub(super) fn context(&self) -> Context {
+        self.threads.context().with_seed(self.seed)
+    }
+}
+
+/// The flag for the number of threads.
+#[derive(clap::Args)]
+pub(super) struct Threads {
+    /// Threads to use; 0 is all cores. Results do not depend on it
+    #[arg(long, value_name = "T", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=1024))]
+    threads: u16,
+}
+
+impl Threads {
+    /// A context for the terminal, with this number of threads.
+    pub(super) fn context(&self) -> Context {
+        terminal::context().with_threads(self.threads.into())
     }
 }

@@ -8,6 +8,7 @@ mod fit;
 mod flags;
 mod psi;
 mod rank;
+mod remedies;
 mod simulate;
 mod study;
 mod terminal;
@@ -80,20 +81,21 @@ enum Command {
 /// }
 /// ```
 pub fn run(registry: &Registry) -> ExitCode {
-    ExitCode::from(status(Arguments::parse().command, registry, &[]))
+    ExitCode::from(execute(Arguments::parse().command, registry, &[]))
 }
 
-/// [`run`] on these `arguments`, inside a program that the words `launcher` start. Returns the exit status.
+/// Runs the command line on these `arguments` inside another program, and returns the exit status.
 ///
-/// Slurm's scripts call `launcher`. Help and a mistake in the arguments end the process.
+/// `launcher` is the command that starts that program, which Slurm's scripts call. Help and a mistake in the arguments end the process.
 #[doc(hidden)]
 pub fn run_as(launcher: &[String], arguments: Vec<OsString>, registry: &Registry) -> u8 {
     Allocator::serve_command();
     let parsed = Arguments::parse_from(["latentkit".into()].into_iter().chain(arguments));
-    status(parsed.command, registry, launcher)
+    execute(parsed.command, registry, launcher)
 }
 
-fn status(command: Command, registry: &Registry, launcher: &[String]) -> u8 {
+/// Runs `command`, prints any error, and returns the exit status.
+fn execute(command: Command, registry: &Registry, launcher: &[String]) -> u8 {
     let (message, status) = match dispatch(command, registry, launcher) {
         Ok(()) | Err(Failure::ClosedPipe) => return 0,
         Err(Failure::Input(message)) => (message, 2),
@@ -103,6 +105,7 @@ fn status(command: Command, registry: &Registry, launcher: &[String]) -> u8 {
     status
 }
 
+/// Hands `command` to its module.
 fn dispatch(command: Command, registry: &Registry, launcher: &[String]) -> Outcome {
     let estimators = registry.estimators();
     match command {
@@ -116,7 +119,7 @@ fn dispatch(command: Command, registry: &Registry, launcher: &[String]) -> Outco
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Psi(arguments) => psi::run(&arguments),
         Command::Completions { shell } => {
-            // Into memory first: the generator panics on a closed pipe.
+            // The script goes into memory first, since the generator panics on a closed pipe.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "latentkit", &mut script);
             terminal::write_results(|out| out.write_all(&script))

@@ -20,10 +20,10 @@ use crate::report::psi;
   latentkit psi poisson --signal 0.87,0.5
   latentkit psi mixture --proportions 0.9,0.1 --deviations 0.3,3")]
 pub(super) struct Arguments {
-    /// How each cell is drawn given its signal
-    family: Law,
+    /// The distribution of each cell given its signal
+    family: Family,
 
-    /// Also evaluate at this signal, one number a column. With more than two, the line turns in the
+    /// Also evaluate at this signal, one number a column. With more than two, the line rotates in the
     /// plane of the first axis and the signal
     #[arg(long, value_name = "X1,X2", value_delimiter = ',', allow_hyphen_values = true)]
     signal: Vec<f64>,
@@ -44,11 +44,11 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "M1,M2", value_delimiter = ',', allow_hyphen_values = true)]
     means: Vec<f64>,
 
-    /// Steps from 0 to 180 degrees
+    /// The number of steps from 0 to 180 degrees
     #[arg(long, default_value_t = 360)]
     steps: usize,
 
-    /// Monte Carlo draws, where no sum or quadrature will do
+    /// The number of Monte Carlo draws, where the expectation has no exact sum or quadrature
     #[arg(long, default_value_t = 20_000)]
     draws: usize,
 
@@ -66,13 +66,17 @@ pub(super) struct Arguments {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Law {
+enum Family {
     Gaussian,
     Laplace,
     Mixture,
     Logistic,
     Poisson,
 }
+
+/// The noise mixture that is used unless one is given: mostly precise cells, and a tenth of outliers.
+const DEFAULT_PROPORTIONS: [f64; 2] = [0.9, 0.1];
+const DEFAULT_DEVIATIONS: [f64; 2] = [0.3, 3.0];
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let observation = arguments.observation()?;
@@ -81,13 +85,14 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         Psi::new(observation.clone(), signal)
             .map(|psi| psi.with_draws(arguments.draws).with_context(context))
     };
+    // Invalid parameters are refused before a folder is made.
     criterion(if arguments.signal.is_empty() { &[0.0; 2] } else { &arguments.signal })?;
     let folder = arguments.out.as_deref().map(OutputFolder::claim).transpose()?;
 
     let cases = psi::cases(criterion, &arguments.signal, arguments.steps)?;
-    folder
-        .iter()
-        .try_for_each(|folder| psi::write(folder, &format!("{:?}", arguments.family), &cases))?;
+    if let Some(folder) = &folder {
+        psi::write(folder, &format!("{:?}", arguments.family), &cases)?;
+    }
     terminal::print(&psi::summary(&cases))?;
     terminal::note(&match folder {
         Some(folder) => format!("wrote psi.csv and figure.svg to {}", folder.path().display()),
@@ -97,28 +102,30 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
 }
 
 impl Arguments {
+    /// The observation model that the flags describe. A flag of another family is refused.
     fn observation(&self) -> Outcome<Observation> {
         let refuse = |message: &str| Err(Failure::Input(message.to_owned()));
-        if self.scale.is_some() && ![Law::Gaussian, Law::Laplace].contains(&self.family) {
+        if self.scale.is_some() && ![Family::Gaussian, Family::Laplace].contains(&self.family) {
             return refuse("--scale is for gaussian and laplace only");
         }
-        if self.family != Law::Mixture && !(self.deviations.is_empty() && self.means.is_empty()) {
+        if self.family != Family::Mixture && !(self.deviations.is_empty() && self.means.is_empty())
+        {
             return refuse("--proportions, --deviations and --means are for mixture only");
         }
         let scale = self.scale.unwrap_or(1.0);
         Ok(match self.family {
-            Law::Gaussian => Observation::Gaussian(scale),
-            Law::Laplace => Observation::Laplace(scale),
-            Law::Mixture if self.deviations.is_empty() => {
-                Observation::Mixture(NoiseMixture::new(&[0.9, 0.1], &self.means, &[0.3, 3.0])?)
-            }
-            Law::Mixture => Observation::Mixture(NoiseMixture::new(
+            Family::Gaussian => Observation::Gaussian(scale),
+            Family::Laplace => Observation::Laplace(scale),
+            Family::Mixture if self.deviations.is_empty() => Observation::Mixture(
+                NoiseMixture::new(&DEFAULT_PROPORTIONS, &self.means, &DEFAULT_DEVIATIONS)?,
+            ),
+            Family::Mixture => Observation::Mixture(NoiseMixture::new(
                 &self.proportions,
                 &self.means,
                 &self.deviations,
             )?),
-            Law::Logistic => Observation::Logistic,
-            Law::Poisson => Observation::Poisson,
+            Family::Logistic => Observation::Logistic,
+            Family::Poisson => Observation::Poisson,
         })
     }
 }

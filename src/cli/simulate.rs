@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use latentkit_estimators::faer::MatRef;
-use latentkit_studies::{Overrides, Registry};
+use latentkit_studies::{Overrides, Registry, Sample};
 
 use super::failure::{Failure, Outcome};
 use super::study::selection::{load, parse_count, parse_filter};
@@ -13,7 +13,7 @@ use crate::report::latents;
 
 /// Write one of a study's data sets, with its truth
 ///
-/// It is the very data set that `study run` draws for that scenario, size and replicate.
+/// It is exactly the data set that `study run` draws for that scenario, size and replicate.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  latentkit simulate unequal-noise --only scenario=cosine --n 1000 --out sample"
@@ -49,7 +49,8 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
         return Err(Failure::Input(format!("--only {column}: use --{column} here")));
     }
     let mut overrides = Overrides::default();
-    (overrides.only, overrides.seed) = (arguments.only.clone(), arguments.seed);
+    overrides.only.clone_from(&arguments.only);
+    overrides.seed = arguments.seed;
     let study = load(&arguments.study, registry)?.with(&overrides)?;
     let folder = OutputFolder::claim(&arguments.out)?;
     let cells = &study.design().cells;
@@ -62,7 +63,20 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
     }
     let sample = study.simulate(arguments.n, arguments.replicate, arguments.allow_commands)?;
 
-    let numbered = |prefix: &str, matrix: MatRef<'_, f64>| {
+    let written = write_sample(&sample, &folder)?;
+    let (n, d) = sample.values().shape();
+    terminal::print(&format!(
+        "{}, replicate {}: {n} rows × {d} columns\nWrote {} to {}",
+        cells[0].label(),
+        arguments.replicate,
+        written.join(", "),
+        folder.path().display()
+    ))
+}
+
+/// Writes each table that `sample` has, and a figure of its images if it has any. Returns the names of the files.
+fn write_sample(sample: &Sample, folder: &OutputFolder) -> Outcome<Vec<String>> {
+    let headings = |prefix: &str, matrix: MatRef<'_, f64>| {
         (1..=matrix.ncols()).map(|j| format!("{prefix}{j}")).collect::<Vec<_>>()
     };
     let mut written = Vec::new();
@@ -74,12 +88,12 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
     ];
     for (stem, prefix, matrix) in tables {
         if let Some(matrix) = matrix {
-            folder.write_csv(stem, &numbered(prefix, matrix), |_| Vec::new(), matrix)?;
+            folder.write_csv(stem, &headings(prefix, matrix), |_| Vec::new(), matrix)?;
             written.push(format!("{stem}.csv"));
         }
     }
     if let Some(basis) = sample.basis() {
-        let header = [vec!["variable".to_owned()], numbered("z", basis)].concat();
+        let header = [vec!["variable".to_owned()], headings("z", basis)].concat();
         folder.write_csv("basis", &header, |j| vec![format!("x{}", j + 1)], basis)?;
         written.push("basis.csv".to_owned());
     }
@@ -87,12 +101,5 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
         folder.write_figure("images", &latents::images(sample.values(), width))?;
         written.push("images.png".to_owned());
     }
-    let (n, d) = sample.values().shape();
-    terminal::print(&format!(
-        "{}, replicate {}: {n} rows × {d} columns\nWrote {} to {}",
-        cells[0].label(),
-        arguments.replicate,
-        written.join(", "),
-        folder.path().display()
-    ))
+    Ok(written)
 }

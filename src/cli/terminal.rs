@@ -10,11 +10,15 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use latentkit_estimators::{Context, Notice};
 
 use super::failure::{Failure, Outcome};
+use super::remedies::as_flags;
 
-/// Writes results to standard output.
-pub(crate) fn write_results(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
+/// A progress bar appears only once the work has taken this long.
+const PROGRESS_DELAY: Duration = Duration::from_secs(1);
+
+/// Lets `write` put results on standard output, through a buffer.
+pub(crate) fn write_results(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
     let mut out = BufWriter::new(io::stdout().lock());
-    fill(&mut out).and_then(|()| out.flush()).map_err(|error| match error.kind() {
+    write(&mut out).and_then(|()| out.flush()).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
         _ => Failure::Other(format!("cannot write to standard output: {error}")),
     })
@@ -31,11 +35,12 @@ pub(crate) fn note(text: &str) {
     drop(writeln!(io::stderr(), "{}", printable(text)));
 }
 
+/// Prints a warning on standard error.
 pub(crate) fn warn(text: &str) {
     note(&format!("warning: {text}"));
 }
 
-/// Names come from users' files, and must not be able to drive the terminal.
+/// Replaces control characters, since names come from users' files and must not be able to drive the terminal.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
@@ -52,29 +57,28 @@ pub(crate) fn progress_bar(length: u64, message: &str) -> ProgressBar {
     bar
 }
 
-/// A context that says its notices on standard error.
+/// A context that prints its notices on standard error, and words remedies as flags.
 pub(crate) fn context() -> Context {
-    Context::default().with_notices(|notice| match notice {
+    Context::default().with_wording(as_flags).with_notices(|notice| match notice {
         Notice::Warning(text) => warn(text),
         Notice::Note(text) => note(text),
         _ => {}
     })
 }
 
-/// A progress bar appears only once the work has taken this long.
-const SLOW: Duration = Duration::from_secs(1);
-
-/// Runs `work` under `context`, showing its progress as `doing`.
+/// Runs `work` under `context`, and shows a bar labelled `activity` if it takes long.
 pub(crate) fn with_progress<T>(
     context: &Context,
-    doing: &str,
+    activity: &str,
     work: impl FnOnce(&Context) -> T,
 ) -> T {
     let bar: Arc<OnceLock<ProgressBar>> = Arc::default();
-    let (shown, doing, started) = (Arc::clone(&bar), doing.to_owned(), Instant::now());
+    let shared_bar = Arc::clone(&bar);
+    let activity = activity.to_owned();
+    let started = Instant::now();
     let result = work(&context.clone().with_progress(move |progress| {
-        if progress.limit > 0 && started.elapsed() > SLOW {
-            let bar = shown.get_or_init(|| progress_bar(progress.limit as u64, &doing));
+        if progress.limit > 0 && started.elapsed() > PROGRESS_DELAY {
+            let bar = shared_bar.get_or_init(|| progress_bar(progress.limit as u64, &activity));
             bar.set_length(progress.limit as u64);
             bar.set_position(progress.iteration as u64);
         }

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use latentkit_estimators::words::counted;
 use latentkit_estimators::{Catalogue, Table, TableRows};
 
 use super::failure::Outcome;
-use super::flags::DataFile;
+use super::flags::{DataFlags, Threads};
 use super::terminal;
 use crate::model_file::Model;
+use crate::pipeline::Quantity;
 
 /// Score new rows with a saved model, as CSV on standard output
 #[derive(clap::Args)]
@@ -23,31 +23,23 @@ pub(super) struct Arguments {
     /// Give the fitted value of every cell instead, missing ones too
     #[arg(long)]
     fitted: bool,
-    /// Threads to use; 0 is all cores. Results do not depend on it
-    #[arg(long, value_name = "T", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=1024))]
-    threads: u16,
     #[command(flatten)]
-    data: DataFile,
+    threads: Threads,
+    #[command(flatten)]
+    data: DataFlags,
 }
 
 pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
-    let (model, context) = (
-        Model::load(&arguments.model, estimators)?,
-        &terminal::context().with_threads(arguments.threads.into()),
-    );
-    let rows = &model.prepare(arguments.data.source(), context)?;
-    let (values, headings) = match (arguments.predict, arguments.fitted) {
-        (true, _) => (model.predict(rows, context)?, model.tasks().to_vec()),
-        (_, true) => (model.fitted(rows, context)?, model.variables().to_vec()),
-        _ => (model.scores(rows, context)?, Table::components(model.rank())),
+    let quantity = match (arguments.predict, arguments.fitted) {
+        (true, _) => Quantity::Predictions,
+        (_, true) => Quantity::Fitted,
+        _ => Quantity::Scores,
     };
-    model.warnings_for(rows, context)?.iter().for_each(|warning| terminal::warn(warning));
-    let is_blank = |&i: &usize| values.row(rows.values.origin(i)).has_nan();
-    let blank: Vec<usize> = (0..rows.values.sheet.rows).filter(is_blank).collect();
-    if let Some(&first) = blank.first() {
-        let (count, first) = (counted(blank.len(), "row"), rows.values.place(first));
-        terminal::warn(&format!("{count} could not be scored and left blank, from {first}"));
-    }
-    let table = Table::from_matrix("", TableRows::Observations, headings, values);
+    let context = &arguments.threads.context();
+    let model = Model::load(&arguments.model, estimators)?;
+    let rows = &model.prepare(arguments.data.source(), context)?;
+    model.repeat_fit_warnings(rows, context);
+    let values = model.evaluate(quantity, rows, context)?;
+    let table = Table::from_matrix("", TableRows::Observations, model.headings(quantity), values);
     terminal::write_results(|out| rows.write_csv(&table, out))
 }

@@ -1,7 +1,7 @@
-//! The one encoding of classes, for files and for data frames.
+//! The one-hot encoding of class labels, for files and for data frames.
 //!
-//! Each class becomes a task of 0 and 1, but of two classes only the later does. Classes are sorted
-//! unless they come in an order, and a model stores their labels.
+//! Each class becomes a task with the values 0 and 1. Of two classes, only the second does. Classes
+//! are sorted unless they come in an order, and a model stores their labels.
 
 use std::collections::HashMap;
 
@@ -13,140 +13,151 @@ use crate::model_file::{Model, Target};
 use crate::table::labels::{canonical, folded};
 use crate::table::{Coding, LabelType, MOST_CLASSES, Storage};
 
+/// How the values of one task follow from a column of the targets.
+struct TaskSource {
+    column: usize,
+    /// The value in that column that makes the task 1. Without one, the task is the column itself.
+    class: Option<f64>,
+}
+
 impl Target {
-    fn numbers(name: &str) -> Self {
+    /// A column of numbers, which is a task of regression.
+    fn numeric(name: &str) -> Self {
         Self { name: name.to_owned(), classes: Vec::new(), label_type: LabelType::Real }
     }
 
-    /// The names of its tasks, which stand for the last so many classes.
+    /// The names of the tasks that encode this column, such as `species=setosa`.
     pub fn tasks(&self) -> Vec<String> {
-        let is_binary = match &self.classes[..] {
-            [no, yes] => {
-                self.label_type == LabelType::Boolean
-                    || [canonical(no), canonical(yes)] == ["0", "1"]
+        let task = |class: &String| format!("{}={class}", self.name);
+        match &self.classes[..] {
+            [] => vec![self.name.clone()],
+            [first, second] => {
+                let is_indicator = self.label_type == LabelType::Boolean
+                    || (canonical(first) == "0" && canonical(second) == "1");
+                vec![if is_indicator { self.name.clone() } else { task(second) }]
             }
-            _ => false,
-        };
-        if self.classes.is_empty() || is_binary {
-            return vec![self.name.clone()];
+            classes => classes.iter().map(task).collect(),
         }
-        let with_task = &self.classes[usize::from(self.classes.len() == 2)..];
-        with_task.iter().map(|class| format!("{}={class}", self.name)).collect()
     }
 }
 
 impl Frame<'_> {
-    /// Replaces each column of labels by its tasks, and each column of numbers too if those `are_classes`.
+    /// Replaces each column of labels by its tasks, and returns a description of every original column.
     pub(super) fn encode_classes(
         &mut self,
-        are_classes: bool,
+        numbers_are_classes: bool,
         context: &Context,
     ) -> Result<Vec<Target>> {
         let codings = std::mem::take(&mut self.sheet.codings);
         let mut targets = Vec::new();
-        // Each task's column, and the value there that makes it 1. A task without one copies the column.
-        let mut tasks: Vec<(usize, Option<f64>)> = Vec::new();
-        for (j, name) in self.names().iter().enumerate() {
-            if !(are_classes || codings.contains_key(&j)) {
-                targets.push(Target::numbers(name));
-                tasks.push((j, None));
+        let mut tasks = Vec::new();
+        for (column, name) in self.names().iter().enumerate() {
+            let coding = codings.get(&column);
+            if coding.is_none() && !numbers_are_classes {
+                targets.push(Target::numeric(name));
+                tasks.push(TaskSource { column, class: None });
                 continue;
             }
-            let (target, cells) = self.classes_in(j, codings.get(&j))?;
-            let with_task = &cells[cells.len() - target.tasks().len()..];
-            tasks.extend(with_task.iter().map(|&cell| (j, Some(cell))));
+            let (target, class_values) = self.classes_in_column(column, coding)?;
+            let with_task = &class_values[class_values.len() - target.tasks().len()..];
+            tasks.extend(with_task.iter().map(|&class| TaskSource { column, class: Some(class) }));
             targets.push(target);
         }
-        if tasks.iter().any(|(_, class)| class.is_some()) {
-            let sheet = &mut self.sheet;
-            sheet.storage.dense_mut();
-            let task = |row: &[f64], &(j, class): &(usize, Option<f64>)| match class {
-                Some(class) if !row[j].is_nan() => f64::from(row[j] == class),
-                _ => row[j],
-            };
-            let rows = (0..sheet.rows).map(|i| sheet.row(i));
-            let values = rows.flat_map(|row| tasks.iter().map(move |it| task(row, it))).collect();
-            sheet.storage = Storage::Dense(values);
-            sheet.names = targets.iter().flat_map(Target::tasks).collect();
-            self.remark(&format!("classes read as 0 and 1: {}", listed(self.names())), context);
+        if tasks.iter().any(|task| task.class.is_some()) {
+            self.sheet.storage = Storage::Dense(self.task_values(&tasks));
+            self.sheet.names = targets.iter().flat_map(Target::tasks).collect();
+            self.note(&format!("classes read as 0 and 1: {}", listed(self.names())), context);
         }
         for target in &targets {
-            self.caution_of_twins(target, context);
+            self.warn_of_similar_classes(target, context);
         }
         Ok(targets)
     }
 
-    /// Warns of two classes that differ only in case or in the spelling of a number.
-    fn caution_of_twins(&mut self, target: &Target, context: &Context) {
+    /// The values of the `tasks`, in row-major order. A missing label is missing in each of its tasks.
+    fn task_values(&self, tasks: &[TaskSource]) -> Vec<f64> {
+        let mut values = Vec::with_capacity(self.shape().0 * tasks.len());
+        for row in self.matrix().row_iter() {
+            for task in tasks {
+                let y = row[task.column];
+                values.push(match task.class {
+                    Some(class) if !y.is_nan() => f64::from(y == class),
+                    _ => y,
+                });
+            }
+        }
+        values
+    }
+
+    /// Warns of the first two classes that differ only in case or in the spelling of a number.
+    fn warn_of_similar_classes(&mut self, target: &Target, context: &Context) {
         let mut seen = HashMap::new();
-        let twins = target
-            .classes
-            .iter()
-            .find_map(|class| Some([seen.insert(folded(class), class)?, class]));
-        if let Some(twins) = twins {
-            let text = format!(
-                "column {}: {} are different classes; if they are one, spell them alike",
-                quoted(&target.name),
-                listed(&twins)
-            );
-            self.caution(&text, context);
+        for class in &target.classes {
+            if let Some(earlier) = seen.insert(folded(class), class) {
+                let text = format!(
+                    "column {}: {} are different classes; if they are one, spell them alike",
+                    quoted(&target.name),
+                    listed(&[earlier, class])
+                );
+                return self.warn(&text, context);
+            }
         }
     }
 
-    /// The classes that occur in column `j`, and the value that stands for each there.
-    fn classes_in(&self, j: usize, coding: Option<&Coding>) -> Result<(Target, Vec<f64>)> {
-        let mut cells: Vec<f64> =
+    /// Finds the classes that occur in column `j`, and the value that stands for each of them there.
+    fn classes_in_column(&self, j: usize, coding: Option<&Coding>) -> Result<(Target, Vec<f64>)> {
+        let mut values: Vec<f64> =
             self.matrix().col(j).iter().copied().filter(|y| !y.is_nan()).collect();
-        let observed = cells.len();
-        cells.sort_by(f64::total_cmp);
-        cells.dedup();
+        let observed = values.len();
+        values.sort_by(f64::total_cmp);
+        values.dedup();
         let label_type = match coding {
             Some(coding) => coding.label_type,
-            None if cells.iter().all(|y| y.fract() == 0.0) => LabelType::Integer,
+            None if values.iter().all(|y| y.fract() == 0.0) => LabelType::Integer,
             None => LabelType::Real,
         };
         if let Some(coding) = coding.filter(|coding| !coding.is_ordered) {
-            cells.sort_by_key(|&cell| coding.label(cell));
+            values.sort_by_key(|&y| coding.label(y));
         }
-        // Adding 0 spells −0 as 0.
-        let label = |&cell: &f64| {
-            coding.and_then(|it| it.label(cell)).map_or((cell + 0.0).to_string(), str::to_owned)
+        let label = |&y: &f64| match coding.and_then(|coding| coding.label(y)) {
+            Some(label) => label.to_owned(),
+            // Adding 0 turns −0 into 0.
+            None => (y + 0.0).to_string(),
         };
-        let classes: Vec<String> = cells.iter().map(label).collect();
+        let classes: Vec<String> = values.iter().map(label).collect();
+
+        let count = classes.len();
         let is_fraction = |class: &String| class.parse().is_ok_and(|y: f64| y.fract() != 0.0);
-        let column = self.column(j);
-        if label_type == LabelType::Real
-            && 2 * classes.len() > observed
-            && classes.iter().any(is_fraction)
+        if label_type == LabelType::Real && 2 * count > observed && classes.iter().any(is_fraction)
         {
-            return Err(self.refusal(format!(
-                "{column} is continuous, with {} different values in {}, so it holds no classes",
-                classes.len(),
+            return Err(self.error(format!(
+                "{} is continuous, with {count} different values in {}, so it holds no classes",
+                self.describe_column(j),
                 counted(observed, "row")
             )));
-        } else if !(2..=MOST_CLASSES).contains(&classes.len()) {
-            let found = if classes.len() == 1 {
-                "1 class".to_owned()
-            } else {
-                format!("{} classes", classes.len())
-            };
+        }
+        if !(2..=MOST_CLASSES).contains(&count) {
+            let noun = if count == 1 { "class" } else { "classes" };
+            let column = self.describe_column(j);
             return Err(
-                self.refusal(format!("{column} has {found}, and needs 2 to {MOST_CLASSES}"))
+                self.error(format!("{column} has {count} {noun}, and needs 2 to {MOST_CLASSES}"))
             );
         }
-        Ok((Target { name: self.names()[j].clone(), classes, label_type }, cells))
+        Ok((Target { name: self.names()[j].clone(), classes, label_type }, values))
     }
 }
 
 impl Model {
     /// The columns of a supervised model's targets, as they were given. Each has classes if the model classifies.
     pub fn targets(&self) -> Vec<Target> {
-        let stored = &self.description.preparation.targets;
         if !self.fit.traits().classifies {
-            return self.tasks().iter().map(|task| Target::numbers(task)).collect();
+            return self.tasks().iter().map(|task| Target::numeric(task)).collect();
         }
-        let mut targets =
-            if stored.is_empty() { targets_of_tasks(self.tasks()) } else { stored.clone() };
+        let mut targets = self.description.preparation.targets.clone();
+        if targets.is_empty() {
+            targets = infer_targets(self.tasks());
+        }
+        // A classifier's numeric columns held 0 and 1.
         for target in targets.iter_mut().filter(|target| target.classes.is_empty()) {
             target.classes = vec!["0".to_owned(), "1".to_owned()];
             target.label_type = LabelType::Integer;
@@ -155,13 +166,15 @@ impl Model {
     }
 }
 
-/// What the names of its `tasks` tell of the classes of a model that stores none. Of two they tell nothing.
-fn targets_of_tasks(tasks: &[String]) -> Vec<Target> {
+/// Recovers the targets from the names of the `tasks`, for a model of format 1 or 2, which stores no more.
+///
+/// A column of two classes has a single task, whose name does not tell them both, so it comes back as numeric.
+fn infer_targets(tasks: &[String]) -> Vec<Target> {
     let column = |task: &String| task.split_once('=').map(|(column, _)| column.to_owned());
     let mut targets = Vec::new();
     for group in tasks.chunk_by(|a, b| column(a) == column(b)) {
         let Some(name) = column(&group[0]).filter(|_| group.len() > 2) else {
-            targets.extend(group.iter().map(|task| Target::numbers(task)));
+            targets.extend(group.iter().map(|task| Target::numeric(task)));
             continue;
         };
         let classes: Vec<String> =

@@ -1,4 +1,4 @@
-//! The groups that the rows of a figure are coloured by.
+//! The groups that the rows in a figure are coloured by.
 
 use std::path::Path;
 
@@ -7,29 +7,35 @@ use latentkit_estimators::{Context, Result};
 
 use super::frame::Frame;
 use super::prepared::Prepared;
-use super::source::of_companion;
 use crate::table::{Category, Options};
+
+/// Numbers with more distinct values than this are binned by their quantiles.
+const MAX_DISTINCT_NUMBERS: usize = 12;
+
+/// The number of those bins.
+const QUANTILE_BINS: usize = 5;
 
 /// A group for each row of a table.
 #[derive(Clone, Debug)]
 pub struct Colouring {
+    /// The name of the grouping variable.
     pub(crate) name: String,
+    /// The name of each group.
     pub(crate) levels: Vec<String>,
+    /// Each row's position in `levels`, if it is in a group.
     pub(crate) codes: Vec<Option<usize>>,
 }
 
-/// Numbers with more distinct values than this are cut into fifths.
-const MOST_LEVELS: usize = 12;
-
 impl Colouring {
-    /// By the first text column of `data` that has a few repeated words.
-    pub(crate) fn of_first_category(data: &Prepared<'_>) -> Option<Self> {
-        let is_few =
-            |category: &&Category| (2..=data.values.all_rows / 2).contains(&category.levels.len());
-        data.values.sheet.categories.iter().find(is_few).map(Self::of_category)
+    /// Groups the rows by the first text column of `data` that has several groups, of two rows or more on average.
+    pub(crate) fn from_first_category(data: &Prepared<'_>) -> Option<Self> {
+        let useful_sizes = 2..=data.values.file_rows / 2;
+        let mut categories = data.values.sheet.categories.iter();
+        let first = categories.find(|category| useful_sizes.contains(&category.levels.len()))?;
+        Some(Self::from_category(first))
     }
 
-    fn of_category(Category { name, levels, codes }: &Category) -> Self {
+    fn from_category(Category { name, levels, codes }: &Category) -> Self {
         Self {
             name: name.clone(),
             levels: levels.clone(),
@@ -37,50 +43,45 @@ impl Colouring {
         }
     }
 
-    /// By the `column` of the table `from`, or else by its first. Rows are matched to those of `data` as targets are.
+    /// Groups the rows of `data`, which was read with `options`, by a column of the file at `path`.
+    ///
+    /// A `column` is one of the data's own file. Without it, the first column of another file is used.
     #[doc(hidden)]
     pub fn read(
-        from: &Path,
+        path: &Path,
         column: Option<&str>,
-        (data, options): (&Prepared<'_>, &Options),
+        data: &Prepared<'_>,
+        options: &Options,
         context: &Context,
     ) -> Result<Self> {
-        if let Some(category) =
-            data.values.sheet.categories.iter().find(|category| column == Some(&category.name))
-        {
-            return Ok(Self::of_category(category));
-        }
-        let (columns, skip) =
-            (column.map(str::to_owned).into_iter().collect(), column.and(options.skip));
-        let mut table = Frame::read(
-            from,
-            &Options {
-                columns,
-                chosen_by: column.and(Some("--colour")),
-                skip,
-                sheet: column.and(options.sheet.clone()),
-                encode_classes: true,
-                ..of_companion(data, options)
-            },
-            &Context::default(),
-        )?;
-        table.write_out()?;
-        table.follow(&data.values, context)?;
-        let mut colouring = match table.sheet.categories.first() {
-            Some(category) => Self::of_category(category),
-            None => {
-                return Ok(Self::of_numbers(
-                    &table.names()[0],
-                    &table.sheet.column(0).collect::<Vec<f64>>(),
-                ));
+        let mut own_options = Options { encode_classes: true, ..data.companion_options(options) };
+        if let Some(column) = column {
+            let categories = &data.values.sheet.categories;
+            if let Some(category) = categories.iter().find(|category| category.name == column) {
+                return Ok(Self::from_category(category));
             }
+            own_options.columns = vec![column.to_owned()];
+            own_options.chosen_by = Some("--colour");
+            own_options.skip = options.skip;
+            own_options.sheet.clone_from(&options.sheet);
+        }
+        // How this table is read is of no interest, so nobody listens to its notes.
+        let mut table = Frame::read(path, &own_options, &Context::default())?;
+        table.densify()?;
+        table.align_rows_with(&data.values, context)?;
+        let Some(category) = table.sheet.categories.first() else {
+            let values: Vec<f64> = table.sheet.column(0).collect();
+            return Ok(Self::from_numbers(&table.names()[0], &values));
         };
-        colouring.codes = (0..table.all_rows).map(|i| colouring.codes[table.origin(i)]).collect();
+        // Aligning the rows leaves a category in the order of its file.
+        let mut colouring = Self::from_category(category);
+        colouring.codes =
+            (0..table.file_rows).map(|i| colouring.codes[table.file_row(i)]).collect();
         Ok(colouring)
     }
 
-    /// By a word for each row that has one.
-    pub fn of_words(name: &str, words: &[Option<String>]) -> Self {
+    /// Groups the rows by their `words`. A row without one is in no group.
+    pub fn from_words(name: &str, words: &[Option<String>]) -> Self {
         let mut levels: Vec<String> = words.iter().flatten().cloned().collect();
         levels.sort();
         levels.dedup();
@@ -88,20 +89,21 @@ impl Colouring {
         Self { name: name.to_owned(), levels, codes }
     }
 
-    /// By a number for each row, NaN for none.
-    pub fn of_numbers(name: &str, values: &[f64]) -> Self {
+    /// Groups the rows by their `values`, or by quintiles if there are many. A row with NaN is in no group.
+    pub fn from_numbers(name: &str, values: &[f64]) -> Self {
         let mut sorted: Vec<f64> = values.iter().copied().filter(|y| !y.is_nan()).collect();
         sorted.sort_by(f64::total_cmp);
-        let mut tops: Vec<f64> = sorted.chunk_by(|a, b| a == b).map(|run| run[0]).collect();
-        let is_cut = tops.len() > MOST_LEVELS;
-        if is_cut {
-            tops = (1..=5).map(|fifth| sorted[fifth * sorted.len() / 5 - 1]).collect();
-            tops.dedup();
-        }
-        let level = |top: &f64| {
-            if is_cut { format!("up to {}", significant(*top, 3)) } else { top.to_string() }
+        let mut upper_bounds = sorted.clone();
+        upper_bounds.dedup();
+        let levels = if upper_bounds.len() > MAX_DISTINCT_NUMBERS {
+            let quantile = |bin: usize| sorted[bin * sorted.len() / QUANTILE_BINS - 1];
+            upper_bounds = (1..=QUANTILE_BINS).map(quantile).collect();
+            upper_bounds.dedup();
+            upper_bounds.iter().map(|&bound| format!("up to {}", significant(bound, 3))).collect()
+        } else {
+            upper_bounds.iter().map(f64::to_string).collect()
         };
-        let codes = values.iter().map(|y| tops.iter().position(|top| y <= top)).collect();
-        Self { name: name.to_owned(), levels: tops.iter().map(level).collect(), codes }
+        let group = |y: &f64| upper_bounds.iter().position(|bound| y <= bound);
+        Self { name: name.to_owned(), levels, codes: values.iter().map(group).collect() }
     }
 }

@@ -1,4 +1,4 @@
-//! How close two of a user's tables are, as subspaces or as latents.
+//! Compares two of a user's tables, as subspaces or as sets of latents.
 
 use latentkit_estimators::words::counted;
 use latentkit_estimators::{
@@ -8,80 +8,85 @@ use latentkit_estimators::{
 
 use super::frame::Frame;
 
-/// Values by name.
+/// The name and the value of each measure.
 type Measures = Vec<(String, f64)>;
 
-fn require_finite(frame: &Frame<'_>) -> Result<()> {
-    frame.refuse_any(
-        |y| !y.is_finite(),
-        |_| "a missing or infinite cell cannot be compared".to_owned(),
-    )
+impl Labels for Frame<'_> {
+    fn column(&self, _: Input, index: usize) -> String {
+        format!("{}, {}", self.name, self.describe_column(index))
+    }
 }
 
-pub(crate) fn between_subspaces(
+fn require_finite(frame: &Frame<'_>) -> Result<()> {
+    let problem = |_| "a missing or infinite cell cannot be compared".to_owned();
+    frame.refuse_any(|y| !y.is_finite(), problem)
+}
+
+/// Computes the subspace error and the principal angles between the column spans of `a` and `b`.
+pub(crate) fn compare_subspaces(
     a: &Frame<'_>,
     b: &Frame<'_>,
     context: &Context,
 ) -> Result<Measures> {
-    [a, b].into_iter().try_for_each(require_finite)?;
+    require_finite(a)?;
+    require_finite(b)?;
     let angles = principal_angles(a.matrix(), b.matrix())?;
     let mut measures = Measures::new();
     match subspace_error(a.matrix(), b.matrix()) {
-        Ok(error) => measures.push(("subspace_error".to_owned(), error)),
-        Err(error) => context.notify(Notice::Warning(&format!(
-            "{error}, so there are angles but no subspace error"
-        ))),
+        Ok(value) => measures.push(("subspace_error".to_owned(), value)),
+        Err(error) => {
+            let text = format!("{error}, so there are angles but no subspace error");
+            context.notify(Notice::Warning(&text));
+        }
     }
-    measures.extend(angles.into_iter().zip(1..).map(|(angle, i)| (format!("angle_{i}"), angle)));
+    for (i, angle) in angles.into_iter().enumerate() {
+        measures.push((format!("angle_{}", i + 1), angle));
+    }
     Ok(measures)
 }
 
-impl Labels for Frame<'_> {
-    fn column(&self, _: Input, index: usize) -> String {
-        format!("{}, {}", self.name, Frame::column(self, index))
-    }
-}
-
-pub(crate) fn between_latents(
+/// Computes the mean correlation coefficient and related measures, and returns them with the matching of the columns.
+///
+/// Rows with a missing cell are first dropped from both tables.
+pub(crate) fn compare_latents(
     truth: &mut Frame<'_>,
     estimate: &mut Frame<'_>,
     context: &Context,
 ) -> Result<(Measures, Matching)> {
-    let is_scored =
-        |&i: &usize| [&*truth, &*estimate].iter().all(|file| !file.matrix().row(i).has_nan());
-    let rows: Vec<usize> = (0..truth.all_rows).filter(is_scored).collect();
-    if rows.len() < truth.all_rows {
-        context.notify(Notice::Warning(&format!(
-            "{} with a blank left out",
-            counted(truth.all_rows - rows.len(), "row")
-        )));
+    let is_complete =
+        |&i: &usize| !truth.matrix().row(i).has_nan() && !estimate.matrix().row(i).has_nan();
+    let rows: Vec<usize> = (0..truth.file_rows).filter(is_complete).collect();
+    if rows.len() < truth.file_rows {
+        let dropped = counted(truth.file_rows - rows.len(), "row");
+        context.notify(Notice::Warning(&format!("{dropped} with a blank left out")));
         truth.take_rows(&rows);
         estimate.take_rows(&rows);
     }
-    [&*truth, estimate].into_iter().try_for_each(require_finite)?;
+    require_finite(truth)?;
+    require_finite(estimate)?;
+
     let matching = mcc(truth.matrix(), estimate.matrix()).map_err(|error| error.labelled(truth))?;
     for &j in &matching.constant {
-        estimate.caution(
-            &format!("{} never varies, so it correlates 0 with everything", estimate.column(j)),
-            context,
-        );
+        let column = estimate.describe_column(j);
+        estimate
+            .warn(&format!("{column} never varies, so it correlates 0 with everything"), context);
     }
-    let unpaired = truth.sheet.columns() - matching.pairs.len();
+    let unpaired = truth.shape().1 - matching.pairs.len();
     if unpaired > 0 {
-        truth.caution(
-            &format!("{} without a partner, counted as 0", counted(unpaired, "column")),
-            context,
-        );
+        let columns = counted(unpaired, "column");
+        truth.warn(&format!("{columns} without a partner, counted as 0"), context);
     }
+
     let mut measures = vec![("mcc".to_owned(), matching.mcc)];
-    // It needs rows enough for a regression.
-    measures.extend(
-        latent_r2(truth.matrix(), estimate.matrix()).ok().map(|r2| ("latent_r2".to_owned(), r2)),
-    );
-    measures.extend(matching.pairs.iter().map(|&(i, j, correlation)| {
-        (format!("correlation {} ~ {}", truth.sheet.names[i], estimate.sheet.names[j]), correlation)
-    }));
-    measures
-        .push(("mcc_spearman".to_owned(), mcc_spearman(truth.matrix(), estimate.matrix())?.mcc));
+    // R² is left out if there are too few rows for its regression.
+    if let Ok(r2) = latent_r2(truth.matrix(), estimate.matrix()) {
+        measures.push(("latent_r2".to_owned(), r2));
+    }
+    for &(i, j, correlation) in &matching.pairs {
+        let name = format!("correlation {} ~ {}", truth.names()[i], estimate.names()[j]);
+        measures.push((name, correlation));
+    }
+    let by_ranks = mcc_spearman(truth.matrix(), estimate.matrix())?;
+    measures.push(("mcc_spearman".to_owned(), by_ranks.mcc));
     Ok((measures, matching))
 }

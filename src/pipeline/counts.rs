@@ -1,7 +1,7 @@
-//! The usual preparation of counts: equal totals, logarithms, and the most variable columns.
+//! The usual preprocessing of counts: library-size normalisation, log(1 + x), and selection of the most variable columns.
 
 use latentkit_estimators::words::counted;
-use latentkit_estimators::{Context, Notice, Result, variances};
+use latentkit_estimators::{Context, Error, ErrorKind, Notice, Remedy, Result, variances};
 
 use super::frame::Frame;
 use crate::model_file::CountSteps;
@@ -14,67 +14,95 @@ pub struct Counts {
     pub total: Option<f64>,
     /// Take log(1 + x).
     pub log1p: bool,
-    /// Keep so many columns, those of the greatest variance.
+    /// Keep this many columns, those of the greatest variance.
     pub most_variable: Option<usize>,
 }
 
 impl Counts {
-    /// Whether the values themselves change.
-    pub(super) fn transforms(&self) -> bool {
+    /// Whether the values themselves change, and not only the choice of columns.
+    pub(super) fn changes_values(&self) -> bool {
         self.total.is_some() || self.log1p
     }
 
-    /// Prepares `values`, and returns what new rows need to be prepared alike, if that is more than picking columns.
-    pub(super) fn prepare(
+    /// The names of the options that are given and change the values.
+    pub(super) fn transforming_options(&self) -> Vec<&'static str> {
+        let options = [self.total.map(|_| "scale_totals"), self.log1p.then_some("log1p")];
+        options.into_iter().flatten().collect()
+    }
+
+    /// Refuses a total or a number of columns that is not positive.
+    pub(super) fn validate(&self) -> Result<()> {
+        let refuse = |what: &str, option: &str| {
+            let error = Error::new(ErrorKind::Setting, format!("{what} must be a number above 0"));
+            Err(error.with_remedy(Remedy::OmitOption(option.to_owned())))
+        };
+        if self.total.is_some_and(|total| !(total > 0.0 && total.is_finite())) {
+            return refuse("the total that rows are scaled to", "scale_totals");
+        }
+        if self.most_variable == Some(0) {
+            return refuse("the count of most variable columns", "most_variable");
+        }
+        Ok(())
+    }
+
+    /// Preprocesses `values`, and returns the steps that a model must repeat on new rows.
+    ///
+    /// There are none if columns are only selected and have names, since new rows are matched by name anyway.
+    pub(super) fn apply(
         &self,
         values: &mut Frame<'_>,
         context: &Context,
     ) -> Result<Option<CountSteps>> {
-        if self.total.is_some_and(|total| !(total > 0.0 && total.is_finite()))
-            || self.most_variable == Some(0)
-        {
-            return Err(
-                values.refusal("`--scale-totals` and `--most-variable` take numbers above 0")
-            );
-        }
-        // Totals need every column, and columns without names are found by their places among all.
-        let needs_all =
+        let mut steps =
+            CountSteps { total: self.total, log1p: self.log1p, read: Vec::new(), kept: Vec::new() };
+        // Totals need every column, and columns without names are found by their positions among all.
+        let needs_all_columns =
             self.total.is_some() || (self.most_variable.is_some() && !values.sheet.named);
-        let read = if needs_all { values.names().to_vec() } else { Vec::new() };
-        let mut steps = CountSteps { total: self.total, log1p: self.log1p, read, kept: Vec::new() };
-        transform(&steps, values, context)?;
-        let mut kept: Vec<usize> = (0..values.names().len()).collect();
-        if let Some(most) = self.most_variable {
-            let variances = variances(&values.data()?);
-            kept.sort_by(|&a, &b| variances[b].total_cmp(&variances[a]));
-            kept.truncate(
-                most.min(variances.iter().filter(|&&variance| variance > 0.0).count().max(1)),
-            );
-            kept.sort_unstable();
-            let (count, all) = (kept.len(), variances.len());
-            context.notify(Notice::Note(&format!(
-                "kept the {count} most variable of {}",
-                counted(all, "column")
-            )));
-            let others =
-                values.names().iter().enumerate().filter(|(j, _)| kept.binary_search(j).is_err());
-            values.passed_over = others.map(|(_, name)| name.clone()).collect();
-            values.keep_columns(&kept);
+        if needs_all_columns {
+            steps.read = values.names().to_vec();
+            steps.kept = (0..steps.read.len()).collect();
         }
-        steps.kept = if needs_all { kept } else { Vec::new() };
-        Ok((self.transforms() || needs_all).then_some(steps))
+        transform(&steps, values, context)?;
+        if let Some(count) = self.most_variable {
+            let kept = keep_most_variable(values, count, context)?;
+            if needs_all_columns {
+                steps.kept = kept;
+            }
+        }
+        Ok((self.changes_values() || needs_all_columns).then_some(steps))
     }
 }
 
-/// Prepares new rows, which have the columns that were `read`, as `steps` records.
+/// Repeats the recorded `steps` on new rows, which have the columns that were read at the fit.
 pub(super) fn repeat(steps: &CountSteps, values: &mut Frame<'_>, context: &Context) -> Result<()> {
     transform(steps, values, context)?;
     if !steps.read.is_empty() {
-        values.keep_columns(&steps.kept);
+        values.sheet.keep_columns(&steps.kept);
     }
     Ok(())
 }
 
+/// Keeps up to `count` columns of the greatest variance, leaving out constant ones, and returns their positions.
+fn keep_most_variable(
+    values: &mut Frame<'_>,
+    count: usize,
+    context: &Context,
+) -> Result<Vec<usize>> {
+    let variances = variances(&values.data()?);
+    let varying = variances.iter().filter(|&&variance| variance > 0.0).count();
+    let mut kept: Vec<usize> = (0..variances.len()).collect();
+    kept.sort_by(|&a, &b| variances[b].total_cmp(&variances[a]));
+    let unselected = kept.split_off(count.min(varying.max(1)));
+    kept.sort_unstable();
+
+    let all = counted(variances.len(), "column");
+    context.notify(Notice::Note(&format!("kept the {} most variable of {all}", kept.len())));
+    values.unselected_columns = unselected.iter().map(|&j| values.names()[j].clone()).collect();
+    values.sheet.keep_columns(&kept);
+    Ok(kept)
+}
+
+/// Scales each row to the total and takes log(1 + x), as far as `steps` asks for them.
 fn transform(steps: &CountSteps, values: &mut Frame<'_>, context: &Context) -> Result<()> {
     if steps.total.is_none() && !steps.log1p {
         return Ok(());
@@ -82,22 +110,29 @@ fn transform(steps: &CountSteps, values: &mut Frame<'_>, context: &Context) -> R
     values.require_room_to_prepare(true)?;
     values.refuse_any(
         |y| y < 0.0,
-        |y| format!("{y} is negative, and `--scale-totals` and `--log1p` are for counts"),
+        |y| format!("{y} is negative, and scaled totals and logarithms are for counts"),
     )?;
-    let mut factors = vec![1.0; values.sheet.rows];
-    if let Some(total) = steps.total {
-        values.refuse_any(f64::is_nan, |_| {
-            "the cell is missing, so its row has no total for `--scale-totals`".to_owned()
-        })?;
-        let totals = values.row_totals();
-        let empty: Vec<usize> = (0..totals.len()).filter(|&i| totals[i] == 0.0).collect();
-        if let Some(&first) = empty.first() {
-            let (count, first) = (counted(empty.len(), "row"), values.place(first));
-            values.caution(&format!("{count} without any counts left at 0, from {first}"), context);
-        }
-        factors = totals.iter().map(|&own| if own > 0.0 { total / own } else { 0.0 }).collect();
-    }
-    values
-        .map_values(|i, _, y| if steps.log1p { (factors[i] * y).ln_1p() } else { factors[i] * y });
+    let size_factors = match steps.total {
+        Some(total) => factors_to_total(values, total, context)?,
+        None => vec![1.0; values.shape().0],
+    };
+    values.map_values(|i, _, y| {
+        let scaled = size_factors[i] * y;
+        if steps.log1p { scaled.ln_1p() } else { scaled }
+    });
     Ok(())
+}
+
+/// The factor that scales each row to `total`. A row without any counts gets 0, with a warning.
+fn factors_to_total(values: &mut Frame<'_>, total: f64, context: &Context) -> Result<Vec<f64>> {
+    values.refuse_any(f64::is_nan, |_| {
+        "the cell is missing, so its row has no total to scale by".to_owned()
+    })?;
+    let totals = values.row_totals();
+    if let Some(first) = totals.iter().position(|&own| own == 0.0) {
+        let count = counted(totals.iter().filter(|&&own| own == 0.0).count(), "row");
+        let first = values.describe_row(first);
+        values.warn(&format!("{count} without any counts left at 0, from {first}"), context);
+    }
+    Ok(totals.iter().map(|&own| if own > 0.0 { total / own } else { 0.0 }).collect())
 }

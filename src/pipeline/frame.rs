@@ -1,4 +1,4 @@
-//! One table with its names, and its rows in step with another's.
+//! One table with its labels: how it is made, how messages refer to it, and how it is aligned with another.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -11,95 +11,120 @@ use crate::table::{
     self, Alignment, Coding, Expected, LabelType, LabelledTable, Options, Storage, align_columns,
 };
 
-/// A table of numbers with its names: read from a file, or borrowed from memory.
+/// A table of numbers with its labels, read from a file or taken from memory.
 #[derive(Clone)]
 pub struct Frame<'a> {
-    /// As the user gave it.
+    /// What messages call the table, such as the path that the user gave.
     pub(crate) name: String,
-    /// Its values follow `order`. Its ids, lines and categories stay as in the file.
+    /// The values follow `row_order`. The ids, lines and categories stay in the order of the file.
     pub(crate) sheet: LabelledTable<'a>,
-    /// The number of rows in the file.
-    pub(crate) all_rows: usize,
-    /// The row of the file behind each row of the values, where they differ.
-    pub(super) order: Option<Vec<usize>>,
-    /// The line that says what was read.
+    /// The number of rows in the file, before any are dropped or repeated.
+    pub(crate) file_rows: usize,
+    /// The row of the file that each row of the values came from, once rows have been rearranged.
+    pub(super) row_order: Option<Vec<usize>>,
+    /// One line that says what was read, and how.
     pub(crate) summary: String,
-    /// The columns that were read, and left out as too little variable.
-    pub(super) passed_over: Vec<String>,
+    /// The columns that were read but were not among the most variable.
+    pub(super) unselected_columns: Vec<String>,
     /// What the unlisted cells are, if the table came as a list of cells.
     pub(super) absent: Option<Absent>,
-    /// What the labels of the columns were before they were written as names.
+    /// The type that the labels of the columns had before they were converted to text.
     pub(super) name_type: LabelType,
-    /// Whether messages give positions from 0.
-    is_indexed: bool,
+    /// Whether messages count rows and columns from 0.
+    counts_from_zero: bool,
 }
 
 impl<'a> Frame<'a> {
-    /// Borrows n × d `values`, with NaN for a missing cell. Its columns are called V1, V2, ….
+    /// Borrows n × d `values`, with NaN for a missing cell. The columns are called V1, V2, ….
     pub fn new(values: MatRef<'a, f64>) -> Self {
-        Self::unnamed(Storage::Borrowed(values), values.shape())
+        Self::from_storage(Storage::Borrowed(values), values.shape())
     }
 
-    /// Takes a sparse table, whose columns are called likewise.
+    /// Copies n × d `values`, so that the frame can outlive them.
+    pub fn copy_from(values: MatRef<'_, f64>) -> Self {
+        let copy = std::mem::take(Storage::Borrowed(values).dense_mut());
+        Self::from_storage(Storage::Dense(copy), values.shape())
+    }
+
+    /// Takes a sparse table. The columns are called V1, V2, ….
     pub fn from_sparse(table: Sparse<'a>) -> Self {
-        let (absent, shape) = (Some(table.absent()), table.shape());
-        Self { absent, ..Self::unnamed(Storage::Sparse(table), shape) }
+        let absent = Some(table.absent());
+        let shape = table.shape();
+        Self { absent, ..Self::from_storage(Storage::Sparse(table), shape) }
     }
 
-    fn unnamed(storage: Storage<'a>, (rows, d): (usize, usize)) -> Self {
-        let names = (1..=d).map(|j| format!("V{j}")).collect();
-        Self::of(
-            "the table".to_owned(),
-            LabelledTable { storage, rows, names, ..LabelledTable::default() },
-        )
+    fn from_storage(storage: Storage<'a>, (rows, columns): (usize, usize)) -> Self {
+        let names = (1..=columns).map(|j| format!("V{j}")).collect();
+        let sheet = LabelledTable { storage, rows, names, ..LabelledTable::default() };
+        Self::from_sheet("the table".to_owned(), sheet)
     }
 
-    fn of(name: String, sheet: LabelledTable<'a>) -> Self {
-        let summary = format!("{name}: {}", sheet.summary());
+    fn from_sheet(name: String, sheet: LabelledTable<'a>) -> Self {
         Self {
+            summary: format!("{name}: {}", sheet.summary()),
             name,
-            all_rows: sheet.rows,
+            file_rows: sheet.rows,
             sheet,
-            order: None,
-            summary,
-            passed_over: Vec::new(),
+            row_order: None,
+            unselected_columns: Vec::new(),
             absent: None,
             name_type: LabelType::Text,
-            is_indexed: false,
+            counts_from_zero: false,
         }
+    }
+
+    /// Reads the file at `path`, or standard input for `-`. `context` is told of every guess.
+    ///
+    /// A list of cells stays sparse if the table is large and most of its cells are unlisted.
+    pub fn read(path: impl AsRef<Path>, options: &Options, context: &Context) -> Result<Self> {
+        let path = path.as_ref();
+        let name =
+            if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
+        let sheet = table::read_path(path, options)
+            .map_err(|refusal| Error::new(ErrorKind::Data, format!("{name}: {}", refusal.0)))?;
+        let mut frame = Self::from_sheet(name, sheet);
+        frame.compress_triplets()?;
+        context.notify(Notice::Note(&format!("read {}", frame.summary)));
+        for text in std::mem::take(&mut frame.sheet.cautions) {
+            frame.warn(&text, context);
+        }
+        Ok(frame)
     }
 
     /// Sets what messages call the table.
     #[must_use]
-    pub fn called(self, name: &str) -> Self {
-        Self { name: name.to_owned(), summary: format!("{name}: {}", self.sheet.summary()), ..self }
+    pub fn called(mut self, name: &str) -> Self {
+        self.summary.replace_range(..self.name.len(), name);
+        name.clone_into(&mut self.name);
+        self
     }
 
     /// Makes messages count rows, and columns without names, from 0.
     #[must_use]
     #[doc(hidden)]
     pub fn indexed_from_zero(self) -> Self {
-        Self { is_indexed: true, ..self }
+        Self { counts_from_zero: true, ..self }
     }
 
-    /// Names the columns, each differently.
+    /// Names the columns. No two may have the same name.
     pub fn with_names(mut self, names: Vec<String>) -> Result<Self> {
         let d = self.sheet.columns();
         if names.len() != d || names.iter().collect::<HashSet<_>>().len() != d {
-            return Err(self.refusal(format!("it needs {d} different names")));
+            return Err(self.error(format!("it needs {d} different names")));
         }
-        (self.sheet.names, self.sheet.named) = (names, true);
+        self.sheet.names = names;
+        self.sheet.named = true;
         Ok(self)
     }
 
-    /// Says what the labels of the columns were before they were written as names.
+    /// Records the type that the labels of the columns had before they were converted to text.
     #[must_use]
     #[doc(hidden)]
     pub fn with_name_type(self, name_type: LabelType) -> Self {
         Self { name_type, ..self }
     }
 
-    /// Takes the values of `column` for the labels of this `coding`.
+    /// Declares that the values of `column` stand for the labels of this `coding`.
     #[must_use]
     #[doc(hidden)]
     pub fn with_coding(mut self, column: usize, coding: Coding) -> Self {
@@ -107,112 +132,96 @@ impl<'a> Frame<'a> {
         self
     }
 
-    /// Reads the file at `path`, or standard input for `-`. `context` is told of every guess.
-    ///
-    /// A list of cells stays sparse if the table is large and mostly unlisted.
-    pub fn read(path: impl AsRef<Path>, options: &Options, context: &Context) -> Result<Self> {
-        let path = path.as_ref();
-        let name =
-            if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
-        let sheet = table::read_path(path, options)
-            .map_err(|refusal| Error::new(ErrorKind::Data, format!("{name}: {}", refusal.0)))?;
-        let mut frame = Self::of(name, sheet);
-        frame.take_entries()?;
-        context.notify(Notice::Note(&format!("read {}", frame.summary)));
-        std::mem::take(&mut frame.sheet.cautions)
-            .iter()
-            .for_each(|text| frame.caution(text, context));
-        Ok(frame)
-    }
-
     /// The names of the columns.
     pub fn names(&self) -> &[String] {
         &self.sheet.names
     }
 
-    /// The id of a row, or else its number from 1.
+    /// The id of a `row` of the file, or else its number counted from 1.
     pub fn id(&self, row: usize) -> String {
-        self.sheet.ids.as_ref().map_or_else(|| (row + 1).to_string(), |ids| ids.get(row).to_owned())
-    }
-
-    /// Keeps the `expected` columns, by name where both have names.
-    pub(crate) fn select(&mut self, Expected { names, named, .. }: &Expected) -> Result<()> {
-        if *named && self.sheet.named {
-            let alignment =
-                align_columns(names, self.names()).map_err(|fault| self.refusal(fault.0))?;
-            if let Alignment::Order(columns) = alignment {
-                self.keep_columns(&columns);
-            }
-        }
-        match self.sheet.columns() {
-            d if d == names.len() => Ok(()),
-            d => Err(self.refusal(format!(
-                "it has {}, and needs {}",
-                counted(d, "column"),
-                names.len()
-            ))),
+        match &self.sheet.ids {
+            Some(ids) => ids.get(row).to_owned(),
+            None => (row + 1).to_string(),
         }
     }
 
-    /// Says how the table is taken, now and in the report.
-    pub(super) fn remark(&mut self, text: &str, context: &Context) {
+    /// The row of the file that row `i` of the values came from.
+    pub(crate) fn file_row(&self, i: usize) -> usize {
+        self.row_order.as_ref().and_then(|order| order.get(i)).copied().unwrap_or(i)
+    }
+
+    /// Tells `context` how the table was interpreted, and adds that to the summary for the report.
+    pub(super) fn note(&mut self, text: &str, context: &Context) {
         context.notify(Notice::Note(&format!("{}: {text}", self.name)));
         self.summary += &format!("; {text}");
     }
 
-    /// Warns now, and remembers it for the report.
-    pub(crate) fn caution(&mut self, text: &str, context: &Context) {
+    /// Warns through `context`, and keeps the warning for the report.
+    pub(super) fn warn(&mut self, text: &str, context: &Context) {
         let text = format!("{}: {text}", self.name);
         context.notify(Notice::Warning(&text));
         self.sheet.cautions.push(text);
     }
 
-    pub(crate) fn refusal(&self, text: impl std::fmt::Display) -> Error {
-        Error::new(ErrorKind::Data, format!("{}: {text}", self.name))
+    /// An error in the data, led by the name of this table.
+    pub(super) fn error(&self, problem: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Data, format!("{}: {problem}", self.name))
     }
 
-    /// The row of the file behind row `i` of the values.
-    pub(crate) fn origin(&self, i: usize) -> usize {
-        self.order.as_ref().and_then(|order| order.get(i)).copied().unwrap_or(i)
-    }
-
-    /// Row `i` of the values, in a message.
-    pub(crate) fn place(&self, i: usize) -> String {
-        let row = self.origin(i);
+    /// How a message refers to row `i` of the values: by its line, its id or its number.
+    pub(super) fn describe_row(&self, i: usize) -> String {
+        let row = self.file_row(i);
         match (self.sheet.line(row), &self.sheet.ids) {
             (Some(line), _) => format!("line {line}"),
             (None, Some(ids)) => format!("row {}", quoted(ids.get(row))),
-            (None, None) => format!("row {}", row + usize::from(!self.is_indexed)),
+            (None, None) => format!("row {}", row + usize::from(!self.counts_from_zero)),
         }
     }
 
-    /// Column `j`, in a message.
-    pub(crate) fn column(&self, j: usize) -> String {
+    /// How a message refers to column `j`: by its name or its number.
+    pub(super) fn describe_column(&self, j: usize) -> String {
         let Some(name) = self.sheet.names.get(j) else { return format!("column {}", j + 1) };
-        // The name that we gave still tells the position after columns are left out.
-        let is_ours = self.is_indexed && !self.sheet.named;
-        match name.strip_prefix('V').filter(|_| is_ours).map(str::parse::<usize>) {
-            Some(Ok(position)) => format!("column {}", position - 1),
-            _ if self.name_type == LabelType::Integer => format!("column {name}"),
+        // A generated name still tells the original position after other columns are left out.
+        if self.counts_from_zero
+            && !self.sheet.named
+            && let Some(Ok(position)) = name.strip_prefix('V').map(str::parse::<usize>)
+        {
+            return format!("column {}", position - 1);
+        }
+        match self.name_type {
+            LabelType::Integer => format!("column {name}"),
             _ => format!("column {}", quoted(name)),
         }
     }
 
-    /// Puts the rows in the order of `leader`'s: by their ids, or as they stand if either table has none.
-    pub(crate) fn follow(&mut self, leader: &Self, context: &Context) -> Result<()> {
-        if self.all_rows != leader.all_rows {
-            let rows = counted(self.all_rows, "row");
-            return Err(
-                self.refusal(format!("it has {rows}, and {} has {}", leader.name, leader.all_rows))
-            );
+    /// Keeps the `expected` columns. They are matched by name if both sides have names, and otherwise by position.
+    pub(super) fn select_columns(&mut self, expected: &Expected) -> Result<()> {
+        if expected.named && self.sheet.named {
+            let alignment = align_columns(&expected.names, self.names())
+                .map_err(|fault| self.error(fault.0))?;
+            if let Alignment::Order(columns) = alignment {
+                self.sheet.keep_columns(&columns);
+            }
         }
-        let (Some(own), Some(wanted)) =
-            (self.sheet.row_labels(&self.name), leader.sheet.row_labels(&leader.name))
-        else {
-            return Ok(());
-        };
-        let alignment = own.align_with(&wanted, |row| leader.place(row));
-        let how = match alignment.map_err(|fault| self.refusal(fault.0))? {
+        if self.sheet.columns() != expected.names.len() {
+            let found = counted(self.sheet.columns(), "column");
+            return Err(self.error(format!("it has {found}, and needs {}", expected.names.len())));
+        }
+        Ok(())
+    }
+
+    /// Puts the rows in the order of the `reference` table's, by their ids. If either has no ids, the rows stay as they are.
+    pub(crate) fn align_rows_with(&mut self, reference: &Self, context: &Context) -> Result<()> {
+        if self.file_rows != reference.file_rows {
+            let rows = counted(self.file_rows, "row");
+            let problem =
+                format!("it has {rows}, and {} has {}", reference.name, reference.file_rows);
+            return Err(self.error(problem));
+        }
+        let Some(own) = self.sheet.row_labels(&self.name) else { return Ok(()) };
+        let Some(wanted) = reference.sheet.row_labels(&reference.name) else { return Ok(()) };
+        let alignment = own.align_with(&wanted, |row| reference.describe_row(row));
+        let method = match alignment.map_err(|fault| self.error(fault.0))? {
             Alignment::Same => return Ok(()),
             Alignment::Position => "position, since the ids of one only number its rows",
             Alignment::Order(rows) => {
@@ -220,10 +229,8 @@ impl<'a> Frame<'a> {
                 "their ids"
             }
         };
-        context.notify(Notice::Note(&format!(
-            "{}: rows matched to {} by {how}",
-            self.name, leader.name
-        )));
+        let text = format!("{}: rows matched to {} by {method}", self.name, reference.name);
+        context.notify(Notice::Note(&text));
         Ok(())
     }
 }

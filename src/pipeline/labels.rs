@@ -1,9 +1,9 @@
-//! The way from the rows and columns of a fit back to the user's own names.
+//! Maps the rows and columns of a fit back to the user's own ids and names, in messages and in tables.
 
 use std::io::{self, Write};
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::{Input, Labels, Table, TableRows};
+use latentkit_estimators::{Input, Labels, Remedy, Table, TableRows};
 
 use super::frame::Frame;
 use super::prepared::Prepared;
@@ -12,20 +12,25 @@ use crate::output::write_csv;
 impl Labels for Prepared<'_> {
     fn row(&self, input: Input, index: usize) -> String {
         match self.companion(input) {
-            Some(file) => format!("{}, {}", file.name, file.place(index)),
-            None => self.values.place(index),
+            Some(frame) => format!("{}, {}", frame.name, frame.describe_row(index)),
+            None => self.values.describe_row(index),
         }
     }
 
     fn column(&self, input: Input, index: usize) -> String {
         match (self.companion(input), input) {
-            (Some(file), Input::Targets) => format!("target {}", file.column(index)),
-            (file, _) => file.unwrap_or(&self.values).column(index),
+            (Some(frame), Input::Targets) => format!("target {}", frame.describe_column(index)),
+            (frame, _) => frame.unwrap_or(&self.values).describe_column(index),
         }
+    }
+
+    fn remedy(&self, remedy: &Remedy) -> Option<String> {
+        (self.wording)(remedy)
     }
 }
 
 impl<'a> Prepared<'a> {
+    /// The table of weights or of targets, if `input` is one of those.
     fn companion(&self, input: Input) -> Option<&Frame<'a>> {
         match input {
             Input::Weights => self.weights.as_ref(),
@@ -34,48 +39,58 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    /// `values`, which has a row for each row fitted, with a blank row for each one left out.
-    pub(crate) fn by_file_row(&self, values: Mat<f64>) -> Mat<f64> {
-        if values.nrows() == self.values.all_rows && !self.is_expanded {
+    /// Turns `values`, with a row for each fitted row, into a row for each row of the file. One that was left out is NaN.
+    pub(super) fn in_file_order(&self, values: Mat<f64>) -> Mat<f64> {
+        if values.nrows() == self.values.file_rows && !self.has_repeated_rows {
             return values;
         }
-        let mut all = Mat::full(self.values.all_rows, values.ncols(), f64::NAN);
+        let mut all = Mat::full(self.values.file_rows, values.ncols(), f64::NAN);
         for (i, row) in values.row_iter().enumerate() {
-            all.row_mut(self.values.origin(i)).copy_from(row);
+            all.row_mut(self.values.file_row(i)).copy_from(row);
         }
         all
     }
 
-    /// The headings of the labels of `rows`, and the labels of row `i`.
-    pub(crate) fn labels(&self, rows: &TableRows, i: usize) -> (Vec<&'static str>, Vec<String>) {
+    /// The headings of the columns that label a table with these `rows`.
+    fn label_headings(&self, rows: &TableRows) -> Vec<&'static str> {
         let id = if self.values.sheet.ids.is_some() { "id" } else { "row" };
-        let named = |names: &[String], i: usize| {
-            names.get(i).cloned().unwrap_or_else(|| (i + 1).to_string())
-        };
         match rows {
-            TableRows::Observations => (vec![id], vec![self.values.id(i)]),
-            TableRows::Variables => (vec!["variable"], vec![named(self.variables(), i)]),
-            TableRows::Tasks => (vec!["task"], vec![named(&self.preparation.tasks, i)]),
-            TableRows::Cells(cells) => {
-                let (i, j) = cells.get(i).copied().unwrap_or_default();
-                (
-                    vec![id, "variable"],
-                    vec![self.values.id(self.values.origin(i)), named(self.variables(), j)],
-                )
-            }
-            TableRows::Pairs(pairs) => {
-                let (i, j) = pairs.get(i).copied().unwrap_or_default();
-                (vec!["variable", "other"], [i, j].map(|at| named(self.variables(), at)).to_vec())
-            }
-            TableRows::Numbered(heading) => (vec![heading], vec![named(&[], i)]),
-            _ => (vec!["number"], vec![named(&[], i)]),
+            TableRows::Observations => vec![id],
+            TableRows::Variables => vec!["variable"],
+            TableRows::Tasks => vec!["task"],
+            TableRows::Cells(_) => vec![id, "variable"],
+            TableRows::Pairs(_) => vec!["variable", "other"],
+            TableRows::Numbered(heading) => vec![heading],
+            _ => vec!["number"],
         }
     }
 
-    /// Writes `table` as CSV, with its rows labelled as what they stand for.
+    /// The labels of row `i` of a table with these `rows`.
+    fn row_labels(&self, rows: &TableRows, i: usize) -> Vec<String> {
+        let name_or_number = |names: &[String], i: usize| {
+            names.get(i).cloned().unwrap_or_else(|| (i + 1).to_string())
+        };
+        let variable = |j: usize| name_or_number(self.variables(), j);
+        match rows {
+            TableRows::Observations => vec![self.values.id(i)],
+            TableRows::Variables => vec![variable(i)],
+            TableRows::Tasks => vec![name_or_number(&self.preparation.tasks, i)],
+            TableRows::Cells(cells) => {
+                let (row, column) = cells.get(i).copied().unwrap_or_default();
+                vec![self.values.id(self.values.file_row(row)), variable(column)]
+            }
+            TableRows::Pairs(pairs) => {
+                let (first, second) = pairs.get(i).copied().unwrap_or_default();
+                vec![variable(first), variable(second)]
+            }
+            _ => vec![(i + 1).to_string()],
+        }
+    }
+
+    /// Writes `table` as CSV, with the user's ids and names on its rows.
     pub fn write_csv(&self, table: &Table, out: &mut dyn Write) -> io::Result<()> {
-        let mut header = self.labels(&table.rows, 0).0;
+        let mut header = self.label_headings(&table.rows);
         header.extend(table.columns.iter().map(String::as_str));
-        write_csv(out, &header, |i| self.labels(&table.rows, i).1, table.values.as_ref())
+        write_csv(out, &header, |i| self.row_labels(&table.rows, i), table.values.as_ref())
     }
 }

@@ -1,134 +1,155 @@
-//! The one encoding of ordered categories, for files and for data frames.
+//! The ordinal encoding of ordered categories, for files and for data frames.
 //!
 //! Levels become 1, 2, 3, … in their declared order, and two levels become 0 and 1. Levels that are
-//! numbers in ascending order keep their values. A model stores the levels, and repeats them by label.
+//! numbers in ascending order keep their values. A model stores the levels, and encodes new rows by label.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use latentkit_estimators::words::{counted, listed, quoted};
-use latentkit_estimators::{Absent, Context, Error, ErrorKind, Result};
+use latentkit_estimators::{Absent, Context, Error, ErrorKind, Remedy, Result};
 
 use super::frame::Frame;
 use crate::model_file::StoredLevels;
 use crate::table::Coding;
 use crate::table::labels::folded;
 
-/// The levels of one scale, from lowest to highest.
-struct Scale<'a> {
+/// The levels of one ordinal scale, from lowest to highest.
+struct OrdinalScale<'a> {
     levels: &'a [String],
     /// Each level as a number, where it is one.
     numbers: Vec<Option<f64>>,
-    /// By the declared spelling and by the folded one.
+    /// The position of each level, by its declared spelling and by its case-folded one.
     positions: HashMap<String, usize>,
 }
 
-impl<'a> Scale<'a> {
+impl<'a> OrdinalScale<'a> {
     fn new(levels: &'a [String]) -> Self {
         let mut positions: HashMap<String, usize> = levels.iter().cloned().zip(0..).collect();
         for (position, level) in levels.iter().enumerate() {
             positions.entry(folded(level)).or_insert(position);
         }
-        Self { levels, numbers: levels.iter().map(|level| number(level)).collect(), positions }
+        let numbers = levels.iter().map(|level| parse_finite(level)).collect();
+        Self { levels, numbers, positions }
     }
 
     fn is_numeric(&self) -> bool {
         self.numbers.iter().all(Option::is_some)
     }
 
+    /// Whether the levels are numbers in ascending order, which are their own codes.
     fn keeps_values(&self) -> bool {
         self.is_numeric() && self.numbers.is_sorted()
     }
 
+    /// The number that is fitted for the level at `position`.
     fn code(&self, position: usize) -> f64 {
         match self.numbers[position] {
             Some(value) if self.keeps_values() => value,
-            _ => (position + usize::from(self.levels.len() != 2)) as f64,
+            _ if self.levels.len() == 2 => position as f64,
+            _ => (position + 1) as f64,
         }
     }
 
-    /// The code of a `cell` in a column with this `coding`, unless it is none of the levels.
-    fn encode(&self, cell: f64, coding: Option<&Coding>) -> Option<f64> {
+    /// The code of a `value` in a column with this `coding`, or `None` if it is none of the levels.
+    fn encode(&self, value: f64, coding: Option<&Coding>) -> Option<f64> {
         let position = match coding {
             // An unlisted zero among words is the level called 0, or else lies below them all.
-            Some(_) if cell == 0.0 => return self.encode(cell, None).or(Some(0.0)),
+            Some(_) if value == 0.0 => return self.encode(value, None).or(Some(0.0)),
             Some(coding) => {
-                let label = coding.label(cell)?;
+                let label = coding.label(value)?;
                 self.positions.get(label).or_else(|| self.positions.get(&folded(label))).copied()
             }
-            None => self.numbers.iter().position(|&level| level == Some(cell)),
+            None => self.numbers.iter().position(|&level| level == Some(value)),
         };
         position.map(|position| self.code(position))
     }
 }
 
-fn number(label: &str) -> Option<f64> {
-    label.trim().parse().ok().filter(|value: &f64| value.is_finite())
+/// A column that may need encoding.
+struct CategoricalColumn<'a> {
+    index: usize,
+    /// Its distinct observed values, in the order of their first appearance.
+    values: Vec<f64>,
+    /// The labels that those values stand for, unless they are plain numbers.
+    coding: Option<&'a Coding>,
 }
 
-/// A column's new value for each old one, by the old one's bits.
-type Recoding = HashMap<u64, f64>;
+impl CategoricalColumn<'_> {
+    /// Whether every value of the column is a level of `scale`.
+    fn lies_on(&self, scale: &OrdinalScale<'_>) -> bool {
+        (self.coding.is_some() || scale.is_numeric())
+            && self.values.iter().all(|&y| scale.encode(y, self.coding).is_some())
+    }
 
-fn bits(cell: f64) -> u64 {
-    // Adding 0 turns −0 into 0.
-    (cell + 0.0).to_bits()
-}
-
-fn require_scales(declared: &[Vec<String>]) -> Result<()> {
-    let is_valid = |levels: &&Vec<String>| {
-        let distinct: HashSet<&String> = levels.iter().filter(|level| !level.is_empty()).collect();
-        levels.len() >= 2 && distinct.len() == levels.len()
-    };
-    match declared.iter().find(|levels| !is_valid(levels)) {
-        Some(levels) => Err(Error::new(
-            ErrorKind::Setting,
-            format!(
-                "`--levels` takes two or more different answers, and was given {}",
-                listed(levels)
-            ),
-        )),
-        None => Ok(()),
+    /// The label that the value `y` stands for, if the column has labels.
+    fn label(&self, y: f64) -> Option<&str> {
+        self.coding?.label(y)
     }
 }
 
+/// A column's new value for each old one, by the [`hash_key`] of the old one.
+type Recoding = HashMap<u64, f64>;
+
+/// The bits of `value`, the same for 0 and −0.
+fn hash_key(value: f64) -> u64 {
+    (value + 0.0).to_bits()
+}
+
+fn parse_finite(label: &str) -> Option<f64> {
+    label.trim().parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+/// Refuses a list of levels with fewer than two, or with one that is blank or repeated.
+fn validate_levels(levels: &[String]) -> Result<()> {
+    let distinct: HashSet<&String> = levels.iter().filter(|level| !level.is_empty()).collect();
+    if levels.len() < 2 || distinct.len() < levels.len() {
+        let problem =
+            format!("the levels must be two or more different answers, and are {}", listed(levels));
+        return Err(Error::new(ErrorKind::Setting, problem).with_remedy(Remedy::GiveLevels));
+    }
+    Ok(())
+}
+
 impl Frame<'_> {
-    /// Encodes the columns that have an order of their own, and those whose cells are all in a `declared` scale.
+    /// Encodes the columns whose values all lie on one of the `declared` scales, and those with an order of their own.
+    ///
+    /// It returns the scales that a model must store.
     pub(super) fn encode_levels(
         &mut self,
         declared: &[Vec<String>],
         context: &Context,
     ) -> Result<Vec<StoredLevels>> {
-        require_scales(declared)?;
+        declared.iter().try_for_each(|levels| validate_levels(levels))?;
+        let declared: Vec<_> = declared.iter().map(|levels| OrdinalScale::new(levels)).collect();
+        let numeric_scales = declared.iter().filter(|scale| scale.is_numeric());
+        let longest_numeric = numeric_scales.map(|scale| scale.levels.len()).max();
         let codings = std::mem::take(&mut self.sheet.codings);
-        let declared: Vec<Scale<'_>> = declared.iter().map(|levels| Scale::new(levels)).collect();
-        let longest_numeric =
-            declared.iter().filter(|it| it.is_numeric()).map(|it| it.levels.len()).max();
-        let columns = self.distinct_cells(|j| match codings.get(&j) {
+        let columns = self.categorical_columns(&codings, |j| match codings.get(&j) {
             Some(coding) => Some(coding.labels.len() + 1),
             None => longest_numeric,
         });
+
         let mut is_used = vec![false; declared.len()];
         let mut stored: Vec<StoredLevels> = Vec::new();
         let mut recodings = BTreeMap::new();
-        for (j, cells) in columns {
-            let coding = codings.get(&j);
-            let holds_all = |scale: &Scale<'_>| {
-                (coding.is_some() || scale.is_numeric())
-                    && cells.iter().all(|&y| scale.encode(y, coding).is_some())
-            };
-            let own =
-                coding.filter(|coding| coding.is_ordered).map(|coding| Scale::new(&coding.labels));
-            let scale = match (declared.iter().position(holds_all), &own, coding) {
-                (Some(at), ..) => {
-                    is_used[at] = true;
-                    &declared[at]
-                }
-                (None, Some(own), _) => own,
-                (None, None, Some(coding)) => return Err(self.undeclared(j, &cells, coding)),
-                (None, None, None) => continue,
-            };
-            recodings.insert(j, self.recoding(j, &cells, coding, scale)?);
+        for column in &columns {
+            let own_scale;
+            let scale =
+                match (declared.iter().position(|scale| column.lies_on(scale)), column.coding) {
+                    (Some(position), _) => {
+                        is_used[position] = true;
+                        &declared[position]
+                    }
+                    (None, Some(coding)) if coding.is_ordered => {
+                        own_scale = OrdinalScale::new(&coding.labels);
+                        &own_scale
+                    }
+                    (None, Some(_)) => return Err(self.undeclared_levels_error(column)),
+                    (None, None) => continue,
+                };
+            recodings.insert(column.index, self.recoding_on_scale(column, scale)?);
             if !scale.keeps_values() {
-                let name = self.names()[j].clone();
+                let name = self.names()[column.index].clone();
                 match stored.iter_mut().find(|known| known.levels == scale.levels) {
                     Some(known) => known.columns.push(name),
                     None => stored
@@ -137,139 +158,142 @@ impl Frame<'_> {
             }
         }
         if let Some(unused) = is_used.iter().position(|is_used| !is_used) {
-            return Err(self.refusal(format!(
-                "no column has its answers among the `--levels` {}",
-                listed(declared[unused].levels)
-            )));
+            let levels = listed(declared[unused].levels);
+            let error = self.error(format!("no column has its answers among the levels {levels}"));
+            return Err(error.with_remedy(Remedy::GiveLevels));
         }
-        self.recode(&recodings)?;
+        self.apply_recodings(&recodings)?;
+
         for StoredLevels { levels, columns } in &stored {
-            let scale = Scale::new(levels);
-            let remark = format!(
+            let scale = OrdinalScale::new(levels);
+            let text = format!(
                 "{} read as {} to {} in {}",
                 listed(levels),
                 scale.code(0),
                 scale.code(levels.len() - 1),
                 counted(columns.len(), "column")
             );
-            self.remark(&remark, context);
+            self.note(&text, context);
         }
         Ok(stored)
     }
 
-    /// Encodes new rows as a model's own were. Their columns are the model's, which has these `names` for them.
+    /// Encodes new rows by the scales that a model has `stored`. The model calls their columns by these `names`.
     pub(super) fn repeat_levels(
         &mut self,
         stored: &[StoredLevels],
         names: &[String],
     ) -> Result<()> {
+        let scales: Vec<_> =
+            stored.iter().map(|stored| OrdinalScale::new(&stored.levels)).collect();
+        let mut scale_by_name = HashMap::new();
+        for (stored, scale) in stored.iter().zip(&scales) {
+            scale_by_name.extend(stored.columns.iter().map(|name| (name, scale)));
+        }
         let codings = std::mem::take(&mut self.sheet.codings);
-        let scales: Vec<Scale<'_>> = stored.iter().map(|it| Scale::new(&it.levels)).collect();
-        let by_name: HashMap<&String, &Scale<'_>> = (stored.iter().zip(&scales))
-            .flat_map(|(stored, scale)| stored.columns.iter().map(move |name| (name, scale)))
-            .collect();
-        let is_encoded = |j: usize| codings.contains_key(&j) || by_name.contains_key(&names[j]);
+        let columns = self.categorical_columns(&codings, |j| {
+            (codings.contains_key(&j) || scale_by_name.contains_key(&names[j]))
+                .then_some(usize::MAX)
+        });
+
         let mut recodings = BTreeMap::new();
-        for (j, cells) in self.distinct_cells(|j| is_encoded(j).then_some(usize::MAX)) {
-            let coding = codings.get(&j);
-            let recoding = match by_name.get(&names[j]) {
-                Some(scale) => self.recoding(j, &cells, coding, scale)?,
+        for column in &columns {
+            let recoding = match scale_by_name.get(&names[column.index]) {
+                Some(scale) => self.recoding_on_scale(column, scale)?,
                 None => {
-                    let value = |y: f64| number(coding?.label(y)?);
-                    self.recoding_by(
-                        j,
-                        &cells,
-                        coding,
-                        value,
-                        "is not a number, as the model needs",
-                    )?
+                    let as_number = |y: f64| parse_finite(column.label(y)?);
+                    self.recoding(column, as_number, "is not a number, as the model needs")?
                 }
             };
-            recodings.insert(j, recoding);
+            recodings.insert(column.index, recoding);
         }
-        self.recode(&recodings)
+        self.apply_recodings(&recodings)
     }
 
-    /// The different values of each column that has a `most`, in the order of their first appearance.
+    /// Collects the distinct values of each column for which `max_values` gives a limit.
     ///
-    /// One more than the most shows that there are too many.
-    fn distinct_cells(&self, most: impl Fn(usize) -> Option<usize>) -> BTreeMap<usize, Vec<f64>> {
-        let limits: Vec<Option<usize>> = (0..self.shape().1).map(most).collect();
-        let mut columns: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
-        let mut seen = HashSet::new();
-        let mut add = |j: usize, y: f64| {
-            let Some(limit) = limits[j] else { return };
-            let cells = columns.entry(j).or_default();
-            if !y.is_nan() && cells.len() <= limit && seen.insert((j, bits(y))) {
-                cells.push(y);
-            }
-        };
-        if limits.iter().any(Option::is_some) {
-            self.for_each_value(&mut add);
+    /// It stops at one more than the limit, which is enough to show that a column has too many.
+    fn categorical_columns<'c>(
+        &self,
+        codings: &'c BTreeMap<usize, Coding>,
+        max_values: impl Fn(usize) -> Option<usize>,
+    ) -> Vec<CategoricalColumn<'c>> {
+        let limits: Vec<Option<usize>> = (0..self.shape().1).map(max_values).collect();
+        if limits.iter().all(Option::is_none) {
+            return Vec::new();
         }
-        columns
+        let mut distinct: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
+        let mut seen = HashSet::new();
+        self.for_each_value(|j, y| {
+            let Some(limit) = limits[j] else { return };
+            let values = distinct.entry(j).or_default();
+            if !y.is_nan() && values.len() <= limit && seen.insert((j, hash_key(y))) {
+                values.push(y);
+            }
+        });
+        let column =
+            |(index, values)| CategoricalColumn { index, values, coding: codings.get(&index) };
+        distinct.into_iter().map(column).collect()
     }
 
+    /// Maps each value of `column` to its code on `scale`, and refuses one that is not a level.
+    fn recoding_on_scale(
+        &self,
+        column: &CategoricalColumn<'_>,
+        scale: &OrdinalScale<'_>,
+    ) -> Result<Recoding> {
+        let problem = format!("is not among the levels {}", listed(scale.levels));
+        self.recoding(column, |y| scale.encode(y, column.coding), &problem)
+    }
+
+    /// Maps each value of `column` to its `code`. The first that has none is refused, with this `problem`.
     fn recoding(
         &self,
-        j: usize,
-        cells: &[f64],
-        coding: Option<&Coding>,
-        scale: &Scale<'_>,
-    ) -> Result<Recoding> {
-        let code = |y: f64| scale.encode(y, coding);
-        self.recoding_by(
-            j,
-            cells,
-            coding,
-            code,
-            &format!("is not among the levels {}", listed(scale.levels)),
-        )
-    }
-
-    /// The `code` of each of the `cells` of column `j`. The first that has none is refused with the `complaint`.
-    fn recoding_by(
-        &self,
-        j: usize,
-        cells: &[f64],
-        coding: Option<&Coding>,
+        column: &CategoricalColumn<'_>,
         code: impl Fn(f64) -> Option<f64>,
-        complaint: &str,
+        problem: &str,
     ) -> Result<Recoding> {
-        let refusal = |y: f64| {
-            let row = (0..self.shape().0).find(|&i| self.cell(i, j) == y).unwrap_or(0);
-            let label =
-                coding.and_then(|coding| coding.label(y)).map_or(y.to_string(), str::to_owned);
-            self.refusal(format!(
-                "{}, {}: {} {complaint}",
-                self.place(row),
-                self.column(j),
-                quoted(&label)
-            ))
-        };
-        cells.iter().map(|&y| Ok((bits(y), code(y).ok_or_else(|| refusal(y))?))).collect()
+        let mut recoding = Recoding::new();
+        for &y in &column.values {
+            let Some(code) = code(y) else {
+                let row = (0..self.shape().0).find(|&i| self.cell(i, column.index) == y);
+                let label = column.label(y).map_or(y.to_string(), str::to_owned);
+                return Err(self.error(format!(
+                    "{}, {}: {} {problem}",
+                    self.describe_row(row.unwrap_or(0)),
+                    self.describe_column(column.index),
+                    quoted(&label)
+                )));
+            };
+            recoding.insert(hash_key(y), code);
+        }
+        Ok(recoding)
     }
 
-    fn undeclared(&self, j: usize, cells: &[f64], coding: &Coding) -> Error {
-        let words: Vec<&str> = cells.iter().filter_map(|&y| coding.label(y)).collect();
-        self.refusal(format!(
-            "{} holds {}, and no list of `--levels` has them all; give the answers from lowest to highest, or leave the column out",
-            self.column(j),
+    /// The error for a `column` of words that have no order of their own and lie on no declared scale.
+    fn undeclared_levels_error(&self, column: &CategoricalColumn<'_>) -> Error {
+        let words: Vec<&str> = column.values.iter().filter_map(|&y| column.label(y)).collect();
+        let problem = format!(
+            "{} holds {}, and no list of levels has them all",
+            self.describe_column(column.index),
             listed(&words)
-        ))
+        );
+        self.error(problem).with_remedies([Remedy::GiveLevels, Remedy::DropColumns])
     }
 
-    fn recode(&mut self, recodings: &BTreeMap<usize, Recoding>) -> Result<()> {
+    /// Replaces the values of each column that has a recoding.
+    fn apply_recodings(&mut self, recodings: &BTreeMap<usize, Recoding>) -> Result<()> {
         if recodings.is_empty() {
             return Ok(());
         }
-        let moves_zero =
-            |recoding: &Recoding| recoding.get(&bits(0.0)).is_some_and(|&code| code != 0.0);
-        if self.absent == Some(Absent::Zero) && recodings.values().any(moves_zero) {
-            self.write_out()?;
+        // A sparse table does not store its zeros, so they can change only in a dense one.
+        let changes_zero =
+            |recoding: &Recoding| recoding.get(&hash_key(0.0)).is_some_and(|&code| code != 0.0);
+        if self.absent == Some(Absent::Zero) && recodings.values().any(changes_zero) {
+            self.densify()?;
         }
         self.map_values(|_, j, y| {
-            recodings.get(&j).and_then(|recoding| recoding.get(&bits(y))).copied().unwrap_or(y)
+            recodings.get(&j).and_then(|recoding| recoding.get(&hash_key(y))).copied().unwrap_or(y)
         });
         Ok(())
     }

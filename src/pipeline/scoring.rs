@@ -1,143 +1,196 @@
-//! What a model says of rows: their scores, fitted values, labels and likelihood.
+//! What a model computes from rows: their scores, fitted values, predicted labels and likelihood.
 
 use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::words::counted;
 use latentkit_estimators::{
     Context, Data, Domain, Error, ErrorKind, Fitted, Input, Notice, Place, Result, Table,
     TableRows, Warning, checks, memory,
 };
 
-use super::prepared::Prepared;
+use super::prepared::{BYTES_PER_ROW_RESULT, Prepared};
 use super::source::Source;
 use crate::model_file::{Model, Preparation};
 
+/// What [`Model::evaluate`] computes for each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    /// The [scores](Model::scores).
+    Scores,
+    /// The [fitted values](Model::fitted) of all cells.
+    Fitted,
+    /// The [predicted labels](Model::predict) of a supervised model.
+    Predictions,
+}
+
 impl Model {
-    /// Prepares new rows as the model's own were. Columns are matched by name, and any others are ignored.
+    /// Prepares new rows as the fitted ones were. Columns are matched by name, and any others are ignored.
     pub fn prepare<'a>(&self, rows: Source<'a>, context: &Context) -> Result<Prepared<'a>> {
-        let fitted = &self.description.preparation;
-        let rows = rows.prepare_like(fitted, &*self.estimator, self.accepts(), context)?;
-        if fitted.covariance {
+        let rows = rows.prepare_for_model(self, context)?;
+        if self.description.preparation.covariance {
             context.notify(Notice::Warning(
                 "the model was fitted to a covariance matrix and knows no means: the rows are taken as centred, and as standardised if that was a correlation matrix",
             ));
         }
-        let of_model = self.fit.report().warnings.iter().filter(|warning| {
-            matches!(warning.place(), Place::Whole | Place::Columns(Input::Values, _))
-        });
-        of_model.for_each(|warning| {
-            context.notify(Notice::Warning(&format!("the model: {}", warning.describe(&rows))))
-        });
         Ok(rows)
     }
 
-    /// What to know before trusting the scores or the fitted values of `rows` that have missing cells.
+    /// Tells `context` the warnings of the fit that also bear on new `rows`, for a user who has not seen them.
+    pub fn repeat_fit_warnings(&self, rows: &Prepared<'_>, context: &Context) {
+        for warning in &self.fit.report().warnings {
+            if matches!(warning.place(), Place::Whole | Place::Columns(Input::Values, _)) {
+                context.notify(Notice::Warning(&format!("the model: {}", warning.describe(rows))));
+            }
+        }
+    }
+
+    /// Computes a `quantity` for each of the `rows`, and warns through `context` of results that are doubtful or NaN.
+    pub fn evaluate(
+        &self,
+        quantity: Quantity,
+        rows: &Prepared<'_>,
+        context: &Context,
+    ) -> Result<Mat<f64>> {
+        let values = match quantity {
+            Quantity::Scores => self.scores(rows, context)?,
+            Quantity::Fitted => self.fitted(rows, context)?,
+            Quantity::Predictions => self.predict(rows)?,
+        };
+        for warning in self.warnings_for(rows, context)? {
+            context.notify(Notice::Warning(&warning));
+        }
+        if values.has_nan() {
+            let frame = &rows.values;
+            let is_unscored = |&i: &usize| values.row(frame.file_row(i)).has_nan();
+            let unscored: Vec<usize> = (0..frame.shape().0).filter(is_unscored).collect();
+            if let Some(&first) = unscored.first() {
+                context.notify(Notice::Warning(&format!(
+                    "{} could not be scored and left blank, from {}",
+                    counted(unscored.len(), "row"),
+                    frame.describe_row(first)
+                )));
+            }
+        }
+        Ok(values)
+    }
+
+    /// The names of the columns that [`evaluate`](Self::evaluate) gives for `quantity`.
+    pub fn headings(&self, quantity: Quantity) -> Vec<String> {
+        match quantity {
+            Quantity::Scores => Table::components(self.rank()),
+            Quantity::Fitted => self.variables().to_vec(),
+            Quantity::Predictions => self.tasks().to_vec(),
+        }
+    }
+
+    /// The reasons to doubt the scores or the fitted values of `rows`, such as unseen levels or extreme imputations.
     pub fn warnings_for(&self, rows: &Prepared<'_>, context: &Context) -> Result<Vec<String>> {
-        let warnings = self.on(rows, |data| {
-            // Gaps too many to be written out are never all filled.
-            let may_fill = data.sparse().is_none() || rows.require_room_for_fitted().is_ok();
-            let of_fills = if may_fill { self.far_fills(data, context)? } else { Vec::new() };
-            Ok([self.fit.row_warnings(data)?, of_fills].concat())
+        let warnings = self.with_rows(rows, |data| {
+            let mut warnings = self.fit.row_warnings(data)?;
+            // Missing cells that are too many to hold in memory are never all imputed.
+            if data.sparse().is_none() || rows.require_room_for_fitted().is_ok() {
+                warnings.extend(self.extreme_imputations(data, context)?);
+            }
+            Ok(warnings)
         })?;
         Ok(warnings.iter().map(|warning| warning.describe(rows)).collect())
     }
 
-    /// Of filling the gaps of the `data` that was fitted, unless the fit has itself warned of cells.
+    /// Warns of extreme imputations in the `data` that was fitted, unless the fit has itself warned of cells.
     #[cfg(feature = "cli")]
-    pub(crate) fn fill_warnings(
+    pub(crate) fn imputation_warning(
         &self,
         data: &Prepared<'_>,
         context: &Context,
-    ) -> Result<Vec<Warning>> {
-        let own = &self.fit.report().warnings;
-        match own.iter().any(|warning| matches!(warning.place(), Place::Cells(..))) {
-            true => Ok(Vec::new()),
-            false => self.on(data, |rows| self.far_fills(rows, context)),
+    ) -> Result<Option<Warning>> {
+        let warnings = &self.fit.report().warnings;
+        if warnings.iter().any(|warning| matches!(warning.place(), Place::Cells(..))) {
+            return Ok(None);
         }
+        self.with_rows(data, |rows| self.extreme_imputations(rows, context))
     }
 
-    /// The missing cells of `rows` that are fitted far outside their columns.
-    fn far_fills(&self, rows: &Data<'_>, context: &Context) -> Result<Vec<Warning>> {
-        // Counts have no top, and probabilities cannot leave their range.
-        if rows.missing_cells() == 0 || self.accepts().domain != Domain::Real {
-            return Ok(Vec::new());
+    /// Warns of missing cells of `rows` whose fitted values lie far outside the range of their columns.
+    fn extreme_imputations(&self, rows: &Data<'_>, context: &Context) -> Result<Option<Warning>> {
+        // Counts have no upper bound, and probabilities cannot leave their range.
+        if rows.missing_cells() == 0 || self.accepts.domain != Domain::Real {
+            return Ok(None);
         }
-        let widest =
-            rows.ranges().into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), |all, own| {
-                (all.0.min(own.0), all.1.max(own.1))
-            });
-        let (stored, unknown) =
-            (&self.description.preparation.ranges, vec![widest; rows.columns()]);
-        match self.fit.reconstruct(rows, context).map(Fitted::into_matrix) {
-            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Vec::new()),
-            fitted => Ok(checks::far_fills(
-                rows,
-                fitted?.as_ref(),
-                if stored.is_empty() { &unknown } else { stored },
-            )
-            .into_iter()
-            .collect()),
+        let fitted = match self.fit.reconstruct(rows, context).map(Fitted::into_matrix) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(None),
+            fitted => fitted?,
+        };
+        let mut ranges = self.description.preparation.ranges.clone();
+        if ranges.is_empty() {
+            // A model of format 1 stores no ranges, so each column gets that of all the new values.
+            ranges = vec![overall_range(rows.ranges()); rows.columns()];
         }
+        Ok(checks::far_fills(rows, fitted.as_ref(), &ranges))
     }
 
-    /// The further tables of the fit of `data`. After a rotation, those that it changes are there as `unrotated_…` too.
+    /// Computes the estimator's tables for the `data` that was fitted, such as its standard errors.
+    ///
+    /// A table that a rotation changes is there twice, once with `unrotated_` before its name.
     pub fn tables(&self, data: &Prepared<'_>, context: &Context) -> Result<Vec<Table>> {
-        let mut tables = self.on(data, |rows| self.fit.tables(rows, context))?;
+        let mut tables = self.with_rows(data, |rows| self.fit.tables(rows, context))?;
         if let Some(rotated) = self.rotated() {
-            let turned = self.on(data, |rows| rotated.tables(&*self.fit, rows, context))?;
-            let changed = tables
-                .iter_mut()
-                .filter(|table| turned.iter().any(|turned| turned.name == table.name));
-            changed.for_each(|table| table.name.insert_str(0, "unrotated_"));
-            tables.extend(turned);
+            let rotated = self.with_rows(data, |rows| rotated.tables(&*self.fit, rows, context))?;
+            for table in &mut tables {
+                if rotated.iter().any(|other| other.name == table.name) {
+                    table.name.insert_str(0, "unrotated_");
+                }
+            }
+            tables.extend(rotated);
         }
         for table in tables.iter_mut().filter(|table| table.rows == TableRows::Observations) {
-            table.values = data.by_file_row(std::mem::replace(&mut table.values, Mat::new()));
+            table.values = data.in_file_order(std::mem::replace(&mut table.values, Mat::new()));
         }
         Ok(tables)
     }
 
-    /// The m × k scores of `rows`, rotated if the loadings are. A row left out or not scored is NaN.
+    /// The m × k scores of `rows`, rotated if the loadings are. A row that was left out or cannot be scored is NaN.
     pub fn scores(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
-        self.by_row(rows, self.rank(), |rows| {
+        self.compute_by_row(rows, self.rank(), |rows| {
             let scores = self.fit.scores(rows, context)?;
-            self.rotated()
-                .iter()
-                .try_fold(scores, |scores, rotated| rotated.scores(scores.as_ref()))
+            match self.rotated() {
+                Some(rotated) => rotated.scores(scores.as_ref()),
+                None => Ok(scores),
+            }
         })
     }
 
-    /// The m × d fitted values of all cells of `rows`, missing ones too, in their own units.
+    /// The m × d fitted values of all cells of `rows`, missing ones too, in the data's own units.
     pub fn fitted(&self, rows: &Prepared<'_>, context: &Context) -> Result<Mat<f64>> {
         rows.require_room_for_fitted()?;
-        let fitted = self.by_row(rows, self.variables().len(), |rows| {
+        let d = self.variables().len();
+        let fitted = self.compute_by_row(rows, d, |rows| {
             self.fit.reconstruct(rows, context).map(Fitted::into_matrix)
         })?;
-        Ok(Mat::from_fn(fitted.nrows(), fitted.ncols(), |i, j| {
-            rows.preparation.restore(j, fitted[(i, j)])
-        }))
+        Ok(Mat::from_fn(fitted.nrows(), d, |i, j| rows.preparation.restore(j, fitted[(i, j)])))
     }
 
     /// The m × tasks labels that a supervised model predicts: means, or probabilities of class 1.
-    pub fn predict(&self, rows: &Prepared<'_>, _context: &Context) -> Result<Mat<f64>> {
-        self.by_row(rows, self.tasks().len(), |rows| self.fit.predict(rows))
+    pub fn predict(&self, rows: &Prepared<'_>) -> Result<Mat<f64>> {
+        self.compute_by_row(rows, self.tasks().len(), |rows| self.fit.predict(rows))
     }
 
-    /// The m × d expected values at m × k `scores`, in the data's own units. It undoes [`scores`](Self::scores)
-    /// as far as that can be, and a row of NaN stays one.
+    /// The m × d expected values at m × k `scores`, in the data's own units. A row with a NaN gives a row of NaN.
     pub fn decode(&self, scores: MatRef<'_, f64>) -> Result<Mat<f64>> {
         let (m, k) = Data::new(scores)?.shape();
         if k != self.rank() {
-            let detail = format!("the model has rank {}, and these are {k} scores", self.rank());
-            return Err(Error::new(ErrorKind::Data, detail));
+            let problem = format!("the model has rank {}, and these are {k} scores", self.rank());
+            return Err(Error::new(ErrorKind::Data, problem));
         }
-        let columns = self.variables().len();
-        memory::require(24.0 * m as f64 * (k + columns) as f64, || {
-            format!("a result of {m} rows × {columns} columns")
+        let d = self.variables().len();
+        memory::require(BYTES_PER_ROW_RESULT * m as f64 * (k + d) as f64, || {
+            format!("a result of {m} rows × {d} columns")
         })?;
-        let is_blank: Vec<bool> = scores.row_iter().map(|row| row.has_nan()).collect();
-        let known = Mat::from_fn(m, k, |i, a| if is_blank[i] { 0.0 } else { scores[(i, a)] });
-        let unrotated = self.rotated().map(|rotated| rotated.unrotated_scores(known.as_ref()));
-        let values = self.fit.decode(&Data::new(unrotated.unwrap_or(Ok(known))?.as_ref())?)?;
-        Ok(Mat::from_fn(m, values.ncols(), |i, j| match is_blank[i] {
+        let has_nan: Vec<bool> = scores.row_iter().map(|row| row.has_nan()).collect();
+        let mut latents = Mat::from_fn(m, k, |i, a| if has_nan[i] { 0.0 } else { scores[(i, a)] });
+        if let Some(rotated) = self.rotated() {
+            latents = rotated.unrotated_scores(latents.as_ref())?;
+        }
+        let values = self.fit.decode(&Data::new(latents.as_ref())?)?;
+        Ok(Mat::from_fn(m, values.ncols(), |i, j| match has_nan[i] {
             true => f64::NAN,
             false => self.description.preparation.restore(j, values[(i, j)]),
         }))
@@ -145,56 +198,66 @@ impl Model {
 
     /// The log-likelihood of `rows`, as a density in their units before any standardising.
     pub fn log_likelihood(&self, rows: &Prepared<'_>, context: &Context) -> Result<f64> {
-        self.on(rows, |data| {
-            let of_column = |(j, scale): (usize, &f64)| {
-                (0..data.rows()).filter(|&i| !data.cell(i, j).is_nan()).count() as f64 * scale.ln()
-            };
-            let scales = self.description.preparation.scales.iter().flatten();
-            let total = self.fit.log_likelihood(data, context)?
-                - scales.enumerate().map(of_column).sum::<f64>();
-            let lost = || Error::new(ErrorKind::Numerical, "the log-likelihood is not finite");
-            total.is_finite().then_some(total).ok_or_else(lost)
+        self.with_rows(rows, |data| {
+            let mut log_jacobian = 0.0;
+            if let Some(scales) = &self.description.preparation.scales {
+                for (j, scale) in scales.iter().enumerate() {
+                    let observed = (0..data.rows()).filter(|&i| !data.cell(i, j).is_nan()).count();
+                    log_jacobian += observed as f64 * scale.ln();
+                }
+            }
+            let total = self.fit.log_likelihood(data, context)? - log_jacobian;
+            if !total.is_finite() {
+                return Err(Error::new(ErrorKind::Numerical, "the log-likelihood is not finite"));
+            }
+            Ok(total)
         })
     }
 
-    /// Runs `work` on `rows`, unless they are in other units or another order than the model's.
-    pub(crate) fn on<T>(
+    /// Runs `work` on the data of `rows`, after checking that they were prepared as the model's were.
+    pub(super) fn with_rows<T>(
         &self,
         rows: &Prepared<'_>,
         work: impl FnOnce(&Data<'_>) -> Result<T>,
     ) -> Result<T> {
         let own = &self.description.preparation;
-        if (Preparation { covariance: own.covariance, ..rows.preparation.clone() }) != *own {
-            return Err(Error::new(
-                ErrorKind::Data,
-                "these rows were not prepared as the model's were; use `Model::prepare`",
-            ));
+        // A model of a covariance matrix scores ordinary rows.
+        let is_alike = rows.preparation == *own
+            || Preparation { covariance: own.covariance, ..rows.preparation.clone() } == *own;
+        if !is_alike {
+            let problem = "these rows were not prepared as the model's were; use `Model::prepare`";
+            return Err(Error::new(ErrorKind::Data, problem));
         }
-        rows.with(work)
+        rows.with_data(work)
     }
 
-    fn by_row(
+    /// Runs `compute`, which gives `width` numbers for each of the `rows`, and puts its result in the order of the file.
+    ///
+    /// A row with any number that is not finite becomes NaN throughout.
+    fn compute_by_row(
         &self,
         rows: &Prepared<'_>,
         width: usize,
-        answer: impl FnOnce(&Data<'_>) -> Result<Mat<f64>>,
+        compute: impl FnOnce(&Data<'_>) -> Result<Mat<f64>>,
     ) -> Result<Mat<f64>> {
-        // The answer is held as it is found, in the order of the file's rows, and by the caller.
         let count = rows.values.shape().0;
-        memory::require(24.0 * count as f64 * width as f64, || {
+        memory::require(BYTES_PER_ROW_RESULT * count as f64 * width as f64, || {
             format!("a result of {count} rows × {width} columns")
         })?;
-        let mut values = self.on(rows, answer)?;
+        let mut values = self.with_rows(rows, compute)?;
         if values.ncols() != width {
-            return Err(Error::new(
-                ErrorKind::Saved,
-                "the model is damaged: its parts do not fit together",
-            ));
+            let problem = "the model is damaged: its parts do not fit together";
+            return Err(Error::new(ErrorKind::Saved, problem));
         }
-        values
-            .row_iter_mut()
-            .filter(|row| !row.is_all_finite())
-            .for_each(|mut row| row.fill(f64::NAN));
-        Ok(rows.by_file_row(values))
+        for mut row in values.row_iter_mut().filter(|row| !row.is_all_finite()) {
+            row.fill(f64::NAN);
+        }
+        Ok(rows.in_file_order(values))
     }
+}
+
+/// The least interval that contains all `ranges`.
+pub(super) fn overall_range(ranges: impl IntoIterator<Item = (f64, f64)>) -> (f64, f64) {
+    let empty = (f64::INFINITY, f64::NEG_INFINITY);
+    ranges.into_iter().fold(empty, |(low, high), range| (low.min(range.0), high.max(range.1)))
 }

@@ -3,6 +3,7 @@
 mod fit;
 #[cfg(feature = "cli")]
 pub(crate) mod latents;
+mod outputs;
 #[cfg(feature = "cli")]
 pub(crate) mod psi;
 mod rank;

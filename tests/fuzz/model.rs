@@ -20,6 +20,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             continue;
         };
         assert!(model.scores(&rows, context).ok().is_none_or(|scores| scores.nrows() == 2));
-        drop((model.fitted(&rows, context), model.predict(&rows, context)));
+        drop((model.fitted(&rows, context), model.predict(&rows)));
     }
 });

@@ -1,7 +1,9 @@
 //! What a model says beside scores: rows from scores, and the likelihood of rows.
 
 use latentkit::faer::Mat;
-use latentkit::{Catalogue, Context, Domain, ErrorKind, Frame, Model, Rotation, Settings, Source};
+use latentkit::{
+    Catalogue, Context, Domain, ErrorKind, FitRequest, Frame, Model, Rotation, Settings, Source,
+};
 
 use crate::common::{assert_close, project_file, read_numbers};
 
@@ -18,9 +20,12 @@ fn source(values: &Mat<f64>) -> Source<'_> {
 
 #[test]
 fn each_estimator_offers_what_it_says_and_decodes_scores_to_fitted_values() {
-    let (estimators, context) = (Catalogue::default(), &Context::default());
+    let estimators = Catalogue::default();
+    let context = &Context::default();
     for described in estimators.iter() {
-        let (name, accepts, offers) = (described.name(), described.accepts(), described.offers());
+        let name = described.name();
+        let accepts = described.accepts();
+        let offers = described.offers();
         let values = columns(accepts.domain);
         let mut given = source(&values).standardize(accepts.domain == Domain::Real);
         let mut settings = Settings::default();
@@ -28,13 +33,13 @@ fn each_estimator_offers_what_it_says_and_decodes_scores_to_fitted_values() {
             given = given.with_targets(Frame::new(values.as_ref()), &[]);
             settings = settings.with("epochs", "2");
         }
-        let rotation = (!accepts.targets).then_some(Rotation::Oblimin);
-        let estimator = Model::estimator_for(&estimators, (name, &settings), &given, rotation);
-        let estimator = estimator.unwrap();
-        let data = &given.prepare(&*estimator, context).unwrap();
-        let rank = if accepts.targets { 6 } else { 2 };
-        let mut model = Model::fit(estimator, data, rank, context).unwrap();
-        rotation.iter().for_each(|&rotation| model.rotate(rotation, data, context).unwrap());
+        let mut request = FitRequest::new(name, given);
+        request.settings = settings;
+        request.rank = Some(if accepts.targets { 6 } else { 2 });
+        request.rotation = (!accepts.targets).then_some(Rotation::Oblimin);
+        let output = request.run(&estimators, context).unwrap();
+        let model = output.model();
+        let data = output.data();
 
         let decoded = model.decode(model.scores(data, context).unwrap().as_ref());
         let refusal = |is_offered: bool| (!is_offered).then_some(ErrorKind::Unsupported);
@@ -60,7 +65,8 @@ fn each_estimator_offers_what_it_says_and_decodes_scores_to_fitted_values() {
 
 #[test]
 fn the_likelihood_of_the_fitted_rows_is_the_one_that_marginal_reports() {
-    let (estimators, context) = (Catalogue::default(), &Context::default());
+    let estimators = Catalogue::default();
+    let context = &Context::default();
     for (domain, family, latent, rank) in [
         (Domain::Binary, "bernoulli", "normal", 2),
         (Domain::Binary, "bernoulli", "learned", 1),
@@ -71,12 +77,12 @@ fn the_likelihood_of_the_fitted_rows_is_the_one_that_marginal_reports() {
         (Domain::Real, "laplace", "normal", 1),
     ] {
         let settings = Settings::default().with("family", family).with("latent", latent);
-        let (values, estimator) =
-            (columns(domain), estimators.build("marginal", &settings).unwrap());
+        let values = columns(domain);
+        let estimator = estimators.build("marginal", &settings).unwrap();
         let data = &source(&values).prepare(&*estimator, context).unwrap();
         let model = Model::fit(estimator, data, rank, context).unwrap();
-        let (found, reported) =
-            (model.log_likelihood(data, context).unwrap(), model.statistics()["log_likelihood"]);
+        let found = model.log_likelihood(data, context).unwrap();
+        let reported = model.statistics()["log_likelihood"];
         assert!((found - reported).abs() < 0.1, "{family}, {latent}: {found} and {reported}");
     }
 }

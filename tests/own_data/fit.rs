@@ -144,7 +144,7 @@ fn a_covariance_matrix_gives_the_loadings_of_its_data() {
     }
     assert!(!desk.path("moments0/scores.csv").exists());
     desk.run("fit pca a.csv --covariance --rank 2").refused(&["square"]);
-    desk.run("fit wlra s.csv --covariance --rank 2").refused(&["pca, variance-ignoring"]);
+    desk.run("fit wlra s.csv --covariance --rank 2").refused(&["`pca` or `variance-ignoring`"]);
 }
 
 #[test]
@@ -180,20 +180,17 @@ fn weights_are_matched_by_id_and_by_name() {
 }
 
 #[test]
-fn gaps_are_filled_and_observed_cells_are_left_alone() {
+fn missing_cells_are_imputed_and_observed_cells_are_left_alone() {
     let desk = Desk::new().with_cases(&["wlra_holes"]);
     desk.fit("wlra wlra_holes.csv --rank 1 --set intercept=false --standardize --fitted --out fit");
-    let (holed, filled) = (case("wlra_holes"), desk.numbers("fit/filled.csv"));
+    let incomplete = case("wlra_holes");
+    let filled = desk.numbers("fit/filled.csv");
     let complete =
-        Mat::from_fn(holed.nrows(), 5, |i, j| (i + 1) as f64 * [1.0, 2.0, -1.0, 3.0, -2.0][j]);
+        Mat::from_fn(incomplete.nrows(), 5, |i, j| (i + 1) as f64 * [1.0, 2.0, -1.0, 3.0, -2.0][j]);
     assert_close(filled.as_ref(), complete.as_ref(), 1e-5);
-    assert!(
-        (0..5).all(|j| holed
-            .col(j)
-            .iter()
-            .zip(filled.col(j).iter())
-            .all(|(y, x)| y.is_nan() || y == x))
-    );
+    assert!((0..5).all(|j| {
+        incomplete.col(j).iter().zip(filled.col(j).iter()).all(|(y, x)| y.is_nan() || y == x)
+    }));
     assert_eq!(desk.run("transform fit wlra_holes.csv --fitted").out, desk.text("fit/fitted.csv"));
 }
 
@@ -247,9 +244,11 @@ fn targets_may_be_numbers_or_classes_and_may_share_the_data_file() {
 
     desk.fit("erm a.csv --drop y --targets a.csv --target-columns way --out classes");
     let run = desk.run("transform classes a.csv --predict").succeeded();
-    let chances = printed(&run);
+    let probabilities = printed(&run);
     assert!(run.out.starts_with("row,way=up\n"));
-    assert!((0..300).filter(|&i| (chances[(i, 0)] > 0.5) == (class(i) == "up")).count() > 270);
+    assert!(
+        (0..300).filter(|&i| (probabilities[(i, 0)] > 0.5) == (class(i) == "up")).count() > 270
+    );
 
     desk.run("fit erm a.csv").refused(&["--targets"]);
     desk.run("fit erm a.csv --targets a.csv").refused(&["--target-columns"]);

@@ -113,7 +113,7 @@ fn ratings_are_predicted_in_the_order_listed_and_the_unseen_add_nothing() {
     let run =
         desk.fit(&format!("{fit} --set ridge=held-out --cells wanted.csv --out fit")).unwarned();
     assert!(
-        run.out.contains("`--set starts=…` overrides it")
+        run.out.contains("`--set starts=…` to override it")
             && run.err.contains("2 in rows and 2 in columns")
     );
     assert!(desk.text("fit/cells.csv").starts_with("row,column,fitted\nu199,f199,"));

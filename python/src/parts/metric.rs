@@ -50,7 +50,7 @@ impl Metric for Scorer {
         match (fit as &dyn Any).downcast_ref::<ForeignFit>() {
             Some(foreign) => attached(|py| ask(py, foreign.adapter.clone_ref(py))),
             None => {
-                let model = Model(latentkit::Model::of_fit(estimator, fit, data, seed)?, None);
+                let model = Model::from(latentkit::Model::from_fit(estimator, fit, data, seed)?);
                 attached(|py| ask(py, Py::new(py, model)?.into_any()))
             }
         }

@@ -35,7 +35,7 @@ pub(super) fn all(
         figures.push(("loadings", loadings_figure(loadings, model.variables(), uncertainty)));
     }
     if let Some(scores) = scores {
-        let default_colouring = Colouring::of_first_category(data);
+        let default_colouring = Colouring::from_first_category(data);
         figures.push(("scores", scores_figure(scores, colouring.or(default_colouring.as_ref()))));
         if model.fit.traits().has_sources {
             figures.push(("sources", sources_figure(scores)));

@@ -101,7 +101,7 @@ impl FitReport<'_> {
         self.write_table(folder, &table)?;
         let cells = (0..observed.ncols()).flat_map(|j| (0..observed.nrows()).map(move |i| (i, j)));
         for (i, j) in cells.filter(|&cell| !observed[cell].is_nan()) {
-            table.values[(data.values.origin(i), j)] =
+            table.values[(data.values.file_row(i), j)] =
                 data.preparation.restore_observed(j, observed[(i, j)]);
         }
         "filled".clone_into(&mut table.name);

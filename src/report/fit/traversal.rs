@@ -39,7 +39,7 @@ pub(super) fn figure(
     let observations = data.values.matrix();
     let rank = scores.ncols();
     let shown_latents = rank.min(MAX_LATENTS);
-    let row_scores = |i: usize| scores.row(data.values.origin(i));
+    let row_scores = |i: usize| scores.row(data.values.file_row(i));
     let scored_rows: Vec<usize> =
         (0..observations.nrows()).filter(|&i| row_scores(i).is_all_finite()).collect();
     let latent_quantiles = |a: usize| {

@@ -82,7 +82,7 @@ impl<'a> FitReport<'a> {
 
     /// The same, each with what it is about.
     pub fn warnings_by_kind(&self) -> Vec<(WarningKind, String)> {
-        let (fit, doubts) = (&*self.model.fit, &self.model.doubts);
+        let (fit, doubts) = (&*self.model.fit, &self.model.diagnostics);
         // The bootstrap needs independent rows more than the fit does, so its warning takes the other's place.
         let of_order = self
             .uncertainty

@@ -5,7 +5,7 @@ mod table;
 
 use std::path::Path;
 
-use latentkit_estimators::{Candidate, Estimator, RankCriterion, Result, Selection};
+use latentkit_estimators::{Candidate, Estimator, RankCriterion, Result, Selection, Table};
 use serde_json::json;
 
 use crate::figure::Figure;
@@ -167,9 +167,16 @@ impl<'a> RankReport<'a> {
     /// Writes the tables, the figure and `report.json` to the new or empty `folder`.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = OutputFolder::claim(folder.as_ref())?;
-        table::write_csv_files(self.choice, &folder)?;
+        for table in self.tables() {
+            folder.write_csv(&table.name, &table.columns, |_| Vec::new(), table.values.as_ref())?;
+        }
         folder.write("report.json", self.json())?;
         folder.write_figure("figure", &self.figure())
+    }
+
+    /// Returns the tables `rank` and `ridge`, each if that parameter was compared. Their first column is its value.
+    pub fn tables(&self) -> Vec<Table> {
+        table::numeric_tables(self.choice)
     }
 
     /// Returns the contents of `report.json`.

@@ -2,10 +2,9 @@
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::words::significant;
-use latentkit_estimators::{Candidate, Result, Selection};
+use latentkit_estimators::{Candidate, Selection, Table, TableRows};
 
 use super::tuned_value;
-use crate::output::OutputFolder;
 use crate::pipeline::{RankChoice, RankComparison};
 use crate::text;
 
@@ -113,12 +112,19 @@ fn format_number(value: f64, digits: usize) -> String {
     if value.is_nan() { String::new() } else { significant(value, digits) }
 }
 
-/// Writes `rank.csv` and `ridge.csv`, each if that parameter was compared.
-pub(super) fn write_csv_files(choice: &RankChoice, folder: &OutputFolder) -> Result<()> {
-    let write = |parameter: &str, extra_columns: &[&str], rows: Vec<Vec<f64>>| {
+/// Returns the tables `rank` and `ridge`, each if that parameter was compared.
+pub(super) fn numeric_tables(choice: &RankChoice) -> Vec<Table> {
+    let mut tables = Vec::new();
+    let mut add = |parameter: &str, extra_columns: &[&str], rows: Vec<Vec<f64>>| {
         let header = [&[parameter][..], &LOSS_COLUMNS, extra_columns].concat();
         let values = Mat::from_fn(rows.len(), header.len(), |i, j| rows[i][j]);
-        folder.write_csv(parameter, &header, |_| Vec::new(), values.as_ref())
+        let headings = header.into_iter().map(str::to_owned).collect();
+        tables.push(Table::from_matrix(
+            parameter,
+            TableRows::Numbered("candidate"),
+            headings,
+            values,
+        ));
     };
     if let Some(ranks) = &choice.ranks {
         let record = |row: &RankRow<'_>| {
@@ -126,19 +132,19 @@ pub(super) fn write_csv_files(choice: &RankChoice, folder: &OutputFolder) -> Res
             [&[row.rank as f64][..], &loss, &[row.eigenvalue, row.threshold, row.gain_share]]
                 .concat()
         };
-        write(
+        add(
             "rank",
             &["eigenvalue", "threshold", "gain_share"],
             rank_rows(ranks).iter().map(record).collect(),
-        )?;
+        );
     }
     if let Some(ridges) = &choice.ridges {
         let record = |candidate: &Candidate| {
             [&[tuned_value(candidate)][..], &loss_values(candidate)].concat()
         };
-        write("ridge", &[], ridges.candidates().iter().map(record).collect())?;
+        add("ridge", &[], ridges.candidates().iter().map(record).collect());
     }
-    Ok(())
+    tables
 }
 
 /// Returns the values under [`LOSS_COLUMNS`].

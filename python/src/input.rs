@@ -1,0 +1,204 @@
+//! Python's tables of input, as the library's frames.
+//!
+//! An array is borrowed while the interpreter's lock is held, and a frame is made of that view after
+//! the lock is released, since checking a large table takes time.
+
+use latentkit::faer::MatRef;
+use latentkit::faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
+use latentkit::{Absent, Frame, LabelType, Source, Sparse};
+use numpy::PyReadonlyArray1;
+use pyo3::prelude::*;
+
+use crate::failure::{Failure, Outcome};
+
+/// Dense tables of up to this many cells in all, a megabyte, are small enough to copy and keep.
+const MAX_COPIED_CELLS: usize = 1 << 17;
+
+/// `latentkit._labels.Names`
+#[derive(FromPyObject)]
+struct Names {
+    labels: Vec<String>,
+    label_type: String,
+}
+
+/// `latentkit._labels.Coding`
+#[derive(FromPyObject)]
+struct Coding {
+    column: usize,
+    labels: Vec<String>,
+    is_ordered: bool,
+    label_type: String,
+}
+
+/// `latentkit._tables.Table`, which says what the fields hold.
+#[derive(FromPyObject)]
+struct Table<'py> {
+    label: String,
+    shape: (usize, usize),
+    names: Option<Names>,
+    codings: Vec<Coding>,
+    values: PyReadonlyArray1<'py, f64>,
+    strides: (usize, usize),
+    sparsity: Option<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, u32>)>,
+    absent_is_missing: bool,
+}
+
+/// `latentkit._tables.Rows`
+#[derive(FromPyObject)]
+pub(crate) struct Rows<'py> {
+    values: Table<'py>,
+    weights: Option<Table<'py>>,
+    targets: Option<Table<'py>>,
+    as_is: bool,
+}
+
+/// The values of a table, in Python's memory.
+#[derive(Clone, Copy)]
+enum Values<'a> {
+    Dense(MatRef<'a, f64>),
+    Csr { row_starts: &'a [u32], columns: &'a [u32], cells: &'a [f64], absent: Absent },
+}
+
+/// A [`Table`] that can be used without the interpreter's lock.
+struct TableView<'a> {
+    label: &'a str,
+    shape: (usize, usize),
+    names: Option<&'a Names>,
+    codings: &'a [Coding],
+    values: Values<'a>,
+}
+
+/// [`Rows`] that can be used without the interpreter's lock.
+pub(crate) struct RowsView<'a> {
+    values: TableView<'a>,
+    weights: Option<TableView<'a>>,
+    targets: Option<TableView<'a>>,
+    as_is: bool,
+}
+
+impl Table<'_> {
+    fn view(&self) -> PyResult<TableView<'_>> {
+        let cells = self.values.as_slice()?;
+        let (n, d) = self.shape;
+        let values = match (&self.sparsity, self.strides) {
+            (Some((row_starts, columns)), _) => Values::Csr {
+                row_starts: row_starts.as_slice()?,
+                columns: columns.as_slice()?,
+                cells,
+                absent: if self.absent_is_missing { Absent::Missing } else { Absent::Zero },
+            },
+            (None, (row_stride, 1)) => Values::Dense(
+                MatRef::from_column_major_slice_with_stride(cells, d, n, row_stride).transpose(),
+            ),
+            (None, (_, column_stride)) => Values::Dense(
+                MatRef::from_column_major_slice_with_stride(cells, n, d, column_stride),
+            ),
+        };
+        let names = self.names.as_ref();
+        Ok(TableView {
+            label: &self.label,
+            shape: self.shape,
+            names,
+            codings: &self.codings,
+            values,
+        })
+    }
+}
+
+impl Rows<'_> {
+    /// Borrows the memory of the tables.
+    pub(crate) fn view(&self) -> PyResult<RowsView<'_>> {
+        Ok(RowsView {
+            values: self.values.view()?,
+            weights: self.weights.as_ref().map(Table::view).transpose()?,
+            targets: self.targets.as_ref().map(Table::view).transpose()?,
+            as_is: self.as_is,
+        })
+    }
+}
+
+fn parse_label_type(name: &str) -> Outcome<LabelType> {
+    serde_json::from_value(name.into()).map_err(Failure::input)
+}
+
+impl<'a> TableView<'a> {
+    /// A frame that reads Python's memory in place.
+    fn borrowed_frame(&self) -> Outcome<Frame<'a>> {
+        let (n, d) = self.shape;
+        Frame::require_room_for_shape(n, d)?;
+        self.with_labels(match self.values {
+            Values::Dense(matrix) => Frame::new(matrix),
+            Values::Csr { row_starts, columns, cells, absent } => {
+                let pattern = SymbolicSparseRowMatRef::new_checked(n, d, row_starts, None, columns);
+                let table = Sparse::new(SparseRowMatRef::new(pattern, cells), absent)?;
+                let mut frame = Frame::from_sparse(table);
+                frame.densify_if_faster();
+                frame
+            }
+        })
+    }
+
+    /// Gives `frame` the name of this table, and the labels of its columns and categories.
+    fn with_labels<'f>(&self, frame: Frame<'f>) -> Outcome<Frame<'f>> {
+        let mut frame = frame.called(self.label).indexed_from_zero();
+        if let Some(names) = self.names {
+            let label_type = parse_label_type(&names.label_type)?;
+            frame = frame.with_names(names.labels.clone())?.with_name_type(label_type);
+        }
+        for given in self.codings {
+            let coding = latentkit::Coding {
+                labels: given.labels.clone(),
+                is_ordered: given.is_ordered,
+                label_type: parse_label_type(&given.label_type)?,
+            };
+            frame = frame.with_coding(given.column, coding);
+        }
+        Ok(frame)
+    }
+}
+
+impl<'a> RowsView<'a> {
+    /// The number of columns of the observations.
+    pub(crate) fn columns(&self) -> usize {
+        self.values.shape.1
+    }
+
+    /// A source that reads Python's memory in place.
+    pub(crate) fn borrowed_source(&self) -> Outcome<Source<'a>> {
+        self.source(TableView::borrowed_frame)
+    }
+
+    /// A source that owns copies of the tables, if they are all dense and small.
+    pub(crate) fn copied_source(&self) -> Outcome<Option<Source<'static>>> {
+        let mut cells = 0;
+        for table in
+            [Some(&self.values), self.weights.as_ref(), self.targets.as_ref()].into_iter().flatten()
+        {
+            let Values::Dense(matrix) = table.values else { return Ok(None) };
+            cells += matrix.nrows() * matrix.ncols();
+        }
+        if cells > MAX_COPIED_CELLS {
+            return Ok(None);
+        }
+        let copy = |table: &TableView<'a>| match table.values {
+            Values::Dense(matrix) => table.with_labels(Frame::copy_from(matrix)),
+            Values::Csr { .. } => unreachable!("every table was found to be dense"),
+        };
+        self.source(copy).map(Some)
+    }
+
+    /// The source of the frames that `to_frame` makes of the tables.
+    fn source<'f>(
+        &self,
+        to_frame: impl Fn(&TableView<'a>) -> Outcome<Frame<'f>>,
+    ) -> Outcome<Source<'f>> {
+        let mut source = Source::new(to_frame(&self.values)?).as_is(self.as_is);
+        if let Some(weights) = &self.weights {
+            source = source.with_weights(to_frame(weights)?);
+        }
+        if let Some(targets) = &self.targets {
+            source = source.with_targets(to_frame(targets)?, &[]);
+        }
+        Ok(source)
+    }
+}

@@ -50,7 +50,8 @@ fn measure_how_often_the_bound_holds() {
 fn intervals_are_as_wide_as_theory_says() {
     // A lone column's loading is its standard deviation, whose standard error is σ/√(2n).
     let values = Simulated::new(7, (2000, 1, 1), Domain::Real, |_| 0.0).values;
-    let (data, pca) = (Data::new(values.as_ref()).unwrap(), Pca::default());
+    let data = Data::new(values.as_ref()).unwrap();
+    let pca = Pca::default();
     let fit = pca.fit(&data, 1).unwrap();
     let found =
         Bootstrap::default().replicates(999).run(&pca, &fit, &data, &Context::default()).unwrap();
@@ -67,7 +68,8 @@ fn gaussian_sources_are_the_unstable_ones() {
         _ => rng.sample::<f64, _>(rand_distr::StandardNormal),
     });
     let values = &sources * Mat::from_fn(5, 5, |a, j| if a == j { 1.0 } else { 0.3 });
-    let (data, ica) = (Data::new(values.as_ref()).unwrap(), FastIca::default());
+    let data = Data::new(values.as_ref()).unwrap();
+    let ica = FastIca::default();
     let fit = ica.fit(&data, 5).unwrap();
     let mut stability = Bootstrap::default()
         .replicates(19)
@@ -105,7 +107,9 @@ fn the_command_gives_the_same_aligned_intervals_on_any_number_of_threads() {
     }
     assert_eq!(desk.text("1/loading_intervals.csv"), desk.text("3/loading_intervals.csv"));
     for row in desk.numbers("1/loading_intervals.csv").row_iter() {
-        let (loading, low, high) = (row[1], row[2], row[3]);
+        let loading = row[1];
+        let low = row[2];
+        let high = row[3];
         assert!(low < loading && loading < high && high - low < 0.8, "{row:?}");
     }
     desk.run("fit pca a.csv --rank 2 --bootstrap 5").refused(&["19"]);

@@ -22,6 +22,7 @@ mod layouts;
 mod library;
 mod models;
 mod numbers;
+mod pipeline;
 mod questionnaire;
 mod rank;
 mod reading;

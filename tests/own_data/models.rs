@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use latentkit::{Catalogue, Domain, Model};
+use latentkit::{Catalogue, Domain, ErrorKind, Model};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -26,7 +26,8 @@ fn sample_names() -> Vec<String> {
 fn every_estimator_reloads_to_the_same_bits() {
     let desk = Desk::new().with("data.csv", stored("data.csv"));
     for estimator in Catalogue::default().iter() {
-        let (name, accepts) = (estimator.name(), estimator.accepts());
+        let name = estimator.name();
+        let accepts = estimator.accepts();
         let input = match accepts.domain {
             _ if accepts.targets => "--columns x1:x2 --targets data.csv --target-columns y1:y2",
             _ if accepts.largest.is_some() => "--columns b1:b6 --rank 1",
@@ -77,7 +78,10 @@ fn a_damaged_or_newer_file_is_refused() {
         ("{\"estimator\": \"pca\"}".to_owned(), "not a model"),
         ("a,b\n1,2\n".to_owned(), "not a model"),
     ];
+    // All have one kind, so only the message tells the user which it is.
     for (text, cause) in faults {
+        let error = Model::from_json(text.as_bytes(), &Catalogue::default()).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Saved);
         let desk = Desk::new().with("model.json", text).with("rows.csv", stored("rows.csv"));
         desk.run("transform model.json rows.csv").refused(&["model.json", cause]);
     }

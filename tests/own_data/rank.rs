@@ -13,9 +13,11 @@ use crate::support::{Desk, Simulated, csv};
 /// How often, in `trials` data sets of ranks 1 to 4 in turn, each method finds the true rank.
 fn successes(name: &str, trials: u64) -> (u64, u64) {
     let estimator = Catalogue::default().get(name).unwrap();
-    let (domain, context) = (estimator.accepts().domain, Context::default().with_threads(1));
+    let domain = estimator.accepts().domain;
+    let context = Context::default().with_threads(1);
     let noise = |j: usize| if name == "variance-ignoring" { 0.4 + 0.04 * j as f64 } else { 0.7 };
-    let (mut held_out, mut parallel) = (0, 0);
+    let mut held_out = 0;
+    let mut parallel = 0;
     for seed in 0..trials {
         let rank = 1 + seed as usize % 4;
         let mut values = Simulated::new(seed, (300, 24, rank), domain, noise).values;
@@ -44,7 +46,8 @@ fn a_clear_signal_gives_the_true_rank_nine_times_in_ten() {
 
 #[test]
 fn noise_has_rank_zero_and_exact_data_no_more_than_its_own() {
-    let (context, validation) = (Context::default(), CrossValidation::default());
+    let context = Context::default();
+    let validation = CrossValidation::default();
     let noise = Simulated::new(5, (300, 10, 1), Domain::Real, |_| 1e6).values;
     let data = Data::new(noise.as_ref()).unwrap();
     let ranks = validation.ranks(&Pca::default(), &data, &context).unwrap();
@@ -53,8 +56,8 @@ fn noise_has_rank_zero_and_exact_data_no_more_than_its_own() {
         (0, 0)
     );
     // The loss is then the variance, and its standard error that of a mean of 3,000 squares.
-    let (loss, error) =
-        (ranks.recommended().loss / 1e12, ranks.recommended().standard_error / 1e12);
+    let loss = ranks.recommended().loss / 1e12;
+    let error = ranks.recommended().standard_error / 1e12;
     assert!(
         (loss - 1.0).abs() < 3.0 * error && (error / (2.0_f64 / 3000.0).sqrt() - 1.0).abs() < 0.15
     );
@@ -175,10 +178,8 @@ fn minor_factors_are_left_out_of_the_parsimonious_rank() {
     let mut normal = |rows, columns| {
         Mat::from_fn(rows, columns, |_, _| rng.sample::<f64, _>(rand_distr::StandardNormal))
     };
-    let (major, minor) = (
-        Mat::from_fn(5, 25, |a, j| if j % 5 == a { 0.75 - 0.05 * a as f64 } else { 0.0 }),
-        0.13 * normal(7, 25),
-    );
+    let major = Mat::from_fn(5, 25, |a, j| if j % 5 == a { 0.75 - 0.05 * a as f64 } else { 0.0 });
+    let minor = 0.13 * normal(7, 25);
     let values = normal(2800, 5) * major + normal(2800, 7) * minor + 0.65 * normal(2800, 25);
     let desk = Desk::new().with("survey.csv", csv(values.as_ref()));
     let run = desk.run("rank variance-ignoring survey.csv --standardize --out a").succeeded();

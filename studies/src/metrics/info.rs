@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::BUILT_IN;
+use super::built_in::BUILT_IN;
 use super::metric::{Goal, Metric, MetricKind};
 use crate::figure_options::on_one_line;
 

@@ -4,6 +4,7 @@ use latentkit_estimators::{amari_distance, congruence};
 
 use super::metric::{BuiltIn, Goal};
 
+/// The Amari index of the estimated against the true mixing matrix.
 pub(super) static AMARI_DISTANCE: BuiltIn = BuiltIn {
     name: "amari_distance",
     label: "Amari distance",
@@ -12,6 +13,7 @@ pub(super) static AMARI_DISTANCE: BuiltIn = BuiltIn {
     ..BuiltIn::DEFAULTS
 };
 
+/// The mean of Tucker's congruence coefficients, under the best one-to-one matching of the columns.
 pub(super) static LOADING_CONGRUENCE: BuiltIn = BuiltIn {
     name: "loading_congruence",
     label: "loading congruence",

@@ -16,6 +16,7 @@ pub(super) static OBJECTIVE: BuiltIn = BuiltIn {
     ..BuiltIn::DEFAULTS
 };
 
+/// 1 if the fit ended in a worse minimum than the reference estimator, and otherwise 0.
 pub(super) static MISSED_MINIMUM: BuiltIn = BuiltIn {
     name: "missed_minimum",
     kind: MetricKind::AgainstReference,

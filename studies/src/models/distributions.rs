@@ -69,8 +69,8 @@ fn fast_generator(rng: &mut ChaCha8Rng) -> Xoshiro256PlusPlus {
 }
 
 /// Fills `draws` with standard normal values, which is where most of a study's time goes. The
-/// doubled reference gives it a copy of the sampler
-/// with no other caller, which is inlined and keeps the generator in registers: twice as fast.
+/// doubled reference gives it a copy of the sampler with no other caller, which is inlined and keeps
+/// the generator in registers. That is twice as fast.
 #[inline(never)]
 fn fill_normal(draws: &mut [f64], mut rng: Xoshiro256PlusPlus) {
     let mut rng = &mut rng;
@@ -118,7 +118,9 @@ impl BaseDistribution {
     /// Draws an n × d matrix of independent values, column by column.
     pub(crate) fn matrix(self, n: usize, d: usize, rng: &mut ChaCha8Rng) -> Mat<f64> {
         let mut draws = Mat::zeros(n, d);
-        (0..d).for_each(|j| self.fill(draws.col_as_slice_mut(j), rng));
+        for j in 0..d {
+            self.fill(draws.col_as_slice_mut(j), rng);
+        }
         draws
     }
 

@@ -4,6 +4,7 @@
 mod alignment;
 mod estimands;
 mod guard;
+mod options;
 mod parallel;
 mod probe;
 mod replay;
@@ -11,24 +12,21 @@ mod replicate;
 mod requirements;
 mod trial;
 
+pub use options::RunOptions;
 pub(crate) use requirements::require_runnable;
 
 use std::cmp::Reverse;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use latentkit_estimators::{Context, memory};
+use latentkit_estimators::memory;
 
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::evidence::PartState;
 use crate::folder::Folder;
 use crate::manifest::Manifest;
 use crate::models::Sample;
 use crate::records::{Records, is_finished};
 use crate::results::Results;
 use crate::seeds::Seeds;
-use crate::shard::Shard;
 use crate::spec::ResolvedStudy;
 use parallel::Collector;
 use replay::Replayer;
@@ -36,38 +34,6 @@ use replicate::UnitRunner;
 
 /// The number of replicates that a pilot run asks for is rounded up to a multiple of this.
 const REPLICATE_STEP: f64 = 10.0;
-
-/// How to run a study. None of it changes a row.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub struct RunOptions {
-    /// The number of replicates that run at once; 0 means one for each core.
-    pub threads: usize,
-    /// Where to keep the rows. A run that finds its own earlier rows there carries on from them.
-    pub folder: Option<PathBuf>,
-    /// Run only this part of the study.
-    pub shard: Option<Shard>,
-    /// Start the outside programs that the study file names.
-    pub allow_commands: bool,
-    /// Called with the work done and the total work, in arbitrary units, as replicates finish.
-    pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
-    /// Setting this flag ends the run early.
-    pub cancel: Arc<AtomicBool>,
-    /// The command line that repeats the run, for the manifest and the report.
-    pub command: Vec<String>,
-    /// Reuse the folder's rows where what made them cannot be verified. Rows that have certainly changed are still refused.
-    pub assume_unchanged: bool,
-    /// The values that the study's parts read, from a front end that can hash them.
-    #[doc(hidden)]
-    pub states: Vec<PartState>,
-}
-
-impl RunOptions {
-    /// The number of replicates to run at once, within the limits on memory.
-    fn thread_count(&self) -> usize {
-        memory::affordable_threads(Context::default().with_threads(self.threads).threads())
-    }
-}
 
 /// Runs `study`, whose file has the text `source`. With a precision target, a pilot run first decides
 /// the number of replicates of each cell.

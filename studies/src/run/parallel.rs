@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use super::RunOptions;
+use super::options::RunOptions;
 use super::replicate::UnitRunner;
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};

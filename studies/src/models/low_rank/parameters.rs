@@ -107,20 +107,21 @@ fn cycled(list: &[f64], index: usize) -> f64 {
 impl LowRank {
     /// The d × k matrix V, unless it is drawn for each replicate.
     pub(crate) fn fixed_directions(&self) -> Option<Mat<f64>> {
+        if matches!(self.subspace, Subspace::Random | Subspace::Scattered) {
+            return None;
+        }
         let d = self.dim as f64;
         let entry = |j: usize, a: usize| match self.subspace {
-            Subspace::Cosine | Subspace::Random | Subspace::Scattered => {
-                (PI * (a + 1) as f64 * (j as f64 + 0.5) / d).cos() * (2.0 / d).sqrt()
-            }
             Subspace::Angle => [self.angle.to_radians().cos(), self.angle.to_radians().sin()][j],
             Subspace::Ramp => self.per_column(&self.slopes, j),
             Subspace::Fan => {
                 cycled(&self.slopes, j) * [(PI * j as f64 / d).cos(), (PI * j as f64 / d).sin()][a]
             }
             Subspace::Given => self.loadings[j][a],
+            // These are the orthonormal columns of the discrete cosine transform.
+            _ => (PI * (a + 1) as f64 * (j as f64 + 0.5) / d).cos() * (2.0 / d).sqrt(),
         };
-        (!matches!(self.subspace, Subspace::Random | Subspace::Scattered))
-            .then(|| Mat::from_fn(self.dim, self.rank, entry))
+        Some(Mat::from_fn(self.dim, self.rank, entry))
     }
 
     /// An upper bound on the norm of a row of a random V. Under `scattered` it is the norm itself.
@@ -171,17 +172,11 @@ impl LowRank {
         }
         let are_decreasing =
             !self.thresholds.is_empty() && self.thresholds.is_sorted_by(|a, b| a > b);
-        require(
-            are_decreasing,
-            "thresholds",
-            "must be one or more numbers, each below the one before",
-        )?;
+        let detail = "must be one or more numbers, each below the one before";
+        require(are_decreasing, "thresholds", detail)?;
         require(self.rank < d, "rank", &format!("must be below `dim`, which is {d}"))?;
-        require(
-            d * self.rank <= MAX_LOADINGS,
-            "rank",
-            &format!("times `dim` must be at most {MAX_LOADINGS}"),
-        )?;
+        let detail = format!("times `dim` must be at most {MAX_LOADINGS}");
+        require(d * self.rank <= MAX_LOADINGS, "rank", &detail)?;
         self.check_subspace()?;
         self.check_per_column("noise_sd", &self.noise_sd)?;
         require(

@@ -27,7 +27,7 @@ choices! {
 
 const LEAKY_SLOPE: f64 = 0.2;
 
-/// Each of the paper's layers is the best conditioned of this many random matrices.
+/// As in Ahuja et al. (2022), each layer is the best conditioned of this many random matrices.
 const CANDIDATE_LAYERS: usize = 2000;
 
 /// Layers with an activation between each and the next. The first widens the latents to the columns.
@@ -67,11 +67,8 @@ impl Mixing {
                 let gain = (columns as f64 / inputs as f64).sqrt();
                 mixing.0.push(Step::Linear(orthonormal * gain));
             } else {
-                mixing.0.push(Step::Linear(best_conditioned(
-                    (columns, inputs),
-                    CANDIDATE_LAYERS,
-                    rng,
-                )?));
+                let weights = best_conditioned((columns, inputs), CANDIDATE_LAYERS, rng)?;
+                mixing.0.push(Step::Linear(weights));
             }
         }
         Ok(mixing)
@@ -83,6 +80,7 @@ impl Mixing {
     }
 }
 
+/// The mean and the standard deviation of one column.
 pub(super) struct ColumnMoments {
     mean: f64,
     pub sd: f64,
@@ -127,12 +125,14 @@ impl Step {
             }
             Self::Elementwise(function) => Mat::from_fn(n, d, |i, j| function(values[(i, j)])),
             Self::Twist => {
-                for (i, j) in (1..d).step_by(2).flat_map(|j| (0..n).map(move |i| (i, j))) {
-                    let a = values[(i, j - 1)];
-                    let b = values[(i, j)];
-                    let (sine, cosine) = (a * a + b * b).ln_1p().sin_cos();
-                    values[(i, j - 1)] = cosine * a - sine * b;
-                    values[(i, j)] = sine * a + cosine * b;
+                for j in (1..d).step_by(2) {
+                    for i in 0..n {
+                        let a = values[(i, j - 1)];
+                        let b = values[(i, j)];
+                        let (sine, cosine) = (a * a + b * b).ln_1p().sin_cos();
+                        values[(i, j - 1)] = cosine * a - sine * b;
+                        values[(i, j)] = sine * a + cosine * b;
+                    }
                 }
                 values
             }

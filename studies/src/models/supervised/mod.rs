@@ -287,7 +287,8 @@ mod tests {
         for (scales, factor) in [(Scales::Code, 25.0), (Scales::Text, 1.0)] {
             let sample = summing().scales(scales).sample(&DRAW).unwrap();
             for part in [&sample, sample.held_out().unwrap()] {
-                let (z, y) = (part.latents().unwrap(), part.targets().unwrap());
+                let z = part.latents().unwrap();
+                let y = part.targets().unwrap();
                 assert!(z.row_iter().all(|row| row.iter().all(|&z| z == 0.0 || z == 1.0)));
                 let squares: f64 =
                     (0..z.nrows()).map(|i| (y[(i, 0)] - factor * z.row(i).sum()).powi(2)).sum();
@@ -299,7 +300,8 @@ mod tests {
     #[test]
     fn class_labels_have_the_stated_logits() {
         let sample = summing().task(LabelKind::Classification).sample(&DRAW).unwrap();
-        let (z, y) = (sample.latents().unwrap(), sample.targets().unwrap());
+        let z = sample.latents().unwrap();
+        let y = sample.targets().unwrap();
         let labels: Vec<f64> =
             (0..DRAW.n).filter(|&i| z.row(i).sum() == 1.0).map(|i| y[(i, 0)]).collect();
         let share = labels.iter().sum::<f64>() / labels.len() as f64;
@@ -341,8 +343,7 @@ mod tests {
         let kept = weights.col_iter().flat_map(|task| task.iter()).filter(|&&w| w != 0.0).count();
         assert!(kept.abs_diff(800) < 60, "{kept}");
         let [clean, noisy] =
-            [0.0, 0.3].map(|share| model.clone().column_noise(share).sample(&DRAW));
-        let (clean, noisy) = (clean.unwrap(), noisy.unwrap());
+            [0.0, 0.3].map(|share| model.clone().column_noise(share).sample(&DRAW).unwrap());
         let noise = column_moments((noisy.values() - clean.values()).as_ref()).unwrap();
         assert_eq!(noise.len(), 9);
         for (noise, own) in noise.iter().zip(column_moments(clean.values()).unwrap()) {

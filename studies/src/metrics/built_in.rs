@@ -1,0 +1,27 @@
+//! The list of built-in metrics.
+
+use super::metric::BuiltIn;
+use super::{held_out, loadings, objective, rank, subspace};
+
+/// The metric of a study that lists none.
+pub(crate) const DEFAULT_METRIC: &str = subspace::SUBSPACE_ERROR.name;
+
+/// The metrics that come with latentkit.
+pub(crate) static BUILT_IN: &[&BuiltIn] = &[
+    &subspace::SUBSPACE_ERROR,
+    &subspace::FROBENIUS_ERROR,
+    &subspace::MEAN_SQUARED_SINE,
+    &loadings::AMARI_DISTANCE,
+    &loadings::LOADING_CONGRUENCE,
+    &held_out::MCC,
+    &held_out::MCC_INDEPENDENT,
+    &held_out::MCC_SPEARMAN,
+    &held_out::AGREEMENT,
+    &held_out::LATENT_R2,
+    &held_out::R2,
+    &held_out::ACCURACY,
+    &objective::OBJECTIVE,
+    &objective::MISSED_MINIMUM,
+    &rank::RANK_FOUND,
+    &rank::RANK_SELECTED,
+];

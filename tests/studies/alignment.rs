@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Desk, number};
+use crate::{TestDir, number};
 
 /// The truth has cross-loadings, so it is not on principal axes.
 const LOADINGS: &str =
@@ -10,13 +10,13 @@ const LOADINGS: &str =
 
 const MARGINAL: &str = "name = 'marginal', settings = { latent = 'normal', family = 'gaussian' }";
 
-fn run(top: &str, estimator: &str, scenario: &str) -> Desk {
-    let desk = Desk::with(&format!(
+fn run(top: &str, estimator: &str, scenario: &str) -> TestDir {
+    let dir = TestDir::with(&format!(
         "version = 1\nname = 'axes'\nsizes = [2000]\nreplicates = 50\nestimands = ['loadings']\n{top}\n\
          estimator = [{{ {estimator} }}]\n[[scenario]]\nname = 's'\n{scenario}"
     ));
-    desk.rows("out", "");
-    desk
+    dir.rows("out", "");
+    dir
 }
 
 fn cross_loadings() -> String {
@@ -24,8 +24,8 @@ fn cross_loadings() -> String {
 }
 
 /// The values of one performance measure, for every loading.
-fn measures(desk: &Desk, measure: &str) -> Vec<f64> {
-    let lines = desk.records("out/performance.csv");
+fn measures(dir: &TestDir, measure: &str) -> Vec<f64> {
+    let lines = dir.records("out/performance.csv");
     let values: Vec<f64> = lines
         .iter()
         .filter(|line| line["measure"] == measure)
@@ -35,32 +35,32 @@ fn measures(desk: &Desk, measure: &str) -> Vec<f64> {
     values
 }
 
-fn largest(desk: &Desk, measure: &str) -> f64 {
-    measures(desk, measure).into_iter().map(f64::abs).fold(0.0, f64::max)
+fn largest(dir: &TestDir, measure: &str) -> f64 {
+    measures(dir, measure).into_iter().map(f64::abs).fold(0.0, f64::max)
 }
 
 /// Over 16 loadings and 50 replicates, the intervals cover and the standard errors are of the right size.
-fn assert_calibrated(desk: &Desk) {
-    let mean = |measure| measures(desk, measure).iter().sum::<f64>() / 16.0;
+fn assert_calibrated(dir: &TestDir) {
+    let mean = |measure| measures(dir, measure).iter().sum::<f64>() / 16.0;
     let coverage = mean("coverage");
     assert!((0.92..0.98).contains(&coverage), "{coverage}");
     let ratio = mean("model_se") / mean("empirical_se");
     assert!((0.9..1.1).contains(&ratio), "{ratio}");
 }
 
-fn truths(desk: &Desk) -> HashMap<String, f64> {
-    let lines = desk.records("out/estimates.csv");
+fn truths(dir: &TestDir) -> HashMap<String, f64> {
+    let lines = dir.records("out/estimates.csv");
     lines.iter().map(|line| (line["estimand"].clone(), number(line, "truth"))).collect()
 }
 
 #[test]
 fn a_correct_model_with_cross_loadings_is_unbiased_and_covers() {
-    let desk = run("", MARGINAL, &cross_loadings());
-    assert!(largest(&desk, "bias") < 0.03);
-    assert_calibrated(&desk);
+    let dir = run("", MARGINAL, &cross_loadings());
+    assert!(largest(&dir, "bias") < 0.03);
+    assert_calibrated(&dir);
 
     // The truth is the written one on its principal axes: orthogonal columns, and rows of the same length.
-    let truths = truths(&desk);
+    let truths = truths(&dir);
     let row = |j: usize| [1, 2].map(|a| truths[&format!("loadings[{j},{a}]")]);
     assert!((1..=8).map(|j| row(j)[0] * row(j)[1]).sum::<f64>().abs() < 1e-12);
     assert!((row(4)[0].hypot(row(4)[1]) - 1.3).abs() < 1e-12);
@@ -68,19 +68,19 @@ fn a_correct_model_with_cross_loadings_is_unbiased_and_covers() {
 
 #[test]
 fn procrustes_keeps_the_written_truth_and_rotates_the_standard_errors() {
-    let desk = run("align = 'procrustes'", MARGINAL, &cross_loadings());
-    assert_eq!(truths(&desk)["loadings[4,2]"], 0.5);
-    assert!(largest(&desk, "bias") < 0.03);
-    assert_calibrated(&desk);
+    let dir = run("align = 'procrustes'", MARGINAL, &cross_loadings());
+    assert_eq!(truths(&dir)["loadings[4,2]"], 0.5);
+    assert!(largest(&dir, "bias") < 0.03);
+    assert_calibrated(&dir);
 }
 
 #[test]
 fn a_permutation_rotates_nothing_and_a_folder_keeps_its_alignment() {
-    let desk = run("align = 'permutation'", "name = 'variance-ignoring'", &cross_loadings());
-    assert_eq!(truths(&desk)["loadings[4,2]"], 0.5);
-    assert!(largest(&desk, "bias") > 0.5);
-    desk.write("study.toml", &desk.read("study.toml").replace("align = 'permutation'", ""));
-    desk.run("study run study.toml --out out").refused(&["`align` differs"]);
+    let dir = run("align = 'permutation'", "name = 'variance-ignoring'", &cross_loadings());
+    assert_eq!(truths(&dir)["loadings[4,2]"], 0.5);
+    assert!(largest(&dir, "bias") > 0.5);
+    dir.write("study.toml", &dir.read("study.toml").replace("align = 'permutation'", ""));
+    dir.run("study run study.toml --out out").refused(&["`align` differs"]);
 }
 
 #[test]
@@ -99,12 +99,12 @@ fn other_conventions_and_tied_axes_leave_only_sampling_error() {
 }
 
 #[test]
-fn identified_axes_are_held_against_the_truth_as_written() {
+fn identified_axes_are_compared_with_the_truth_as_written() {
     let scenario = format!("{}\nlatent = 'uniform'\nnoise_sd = 0.3", cross_loadings());
     let independent =
         "name = 'marginal', settings = { latent = 'independent', family = 'gaussian' }";
     for estimator in ["name = 'fastica'", independent] {
-        let desk = run("", estimator, &format!("{scenario}\nreplicates = 1\nsizes = [400]"));
-        assert!((truths(&desk)["loadings[4,2]"] - 0.5).abs() < 1e-12, "{estimator}");
+        let dir = run("", estimator, &format!("{scenario}\nreplicates = 1\nsizes = [400]"));
+        assert!((truths(&dir)["loadings[4,2]"] - 0.5).abs() < 1e-12, "{estimator}");
     }
 }

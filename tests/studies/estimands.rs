@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Desk, number};
+use crate::{TestDir, number};
 
 fn measure(lines: &[HashMap<String, String>], estimand: &str, measure: &str) -> f64 {
     number(
@@ -16,12 +16,12 @@ fn measure(lines: &[HashMap<String, String>], estimand: &str, measure: &str) -> 
 
 #[test]
 fn signs_and_order_are_aligned_and_the_mean_has_its_known_error() {
-    let desk = Desk::with(
+    let dir = TestDir::with(
         "version = 1\nname = 'e'\nsizes = [400]\nreplicates = 300\nestimands = ['loadings', 'intercepts[1]']\n\
          estimator = [{ name = 'variance-ignoring' }]\n[[scenario]]\nname = 's'\ndim = 8\nsubspace = 'random'\nfactor_sd = [2, 5]",
     );
-    desk.rows("out", "");
-    let lines = desk.records("out/performance.csv");
+    dir.rows("out", "");
+    let lines = dir.records("out/performance.csv");
     assert_eq!(lines.len(), 3 * 17);
     assert!(
         lines
@@ -35,36 +35,36 @@ fn signs_and_order_are_aligned_and_the_mean_has_its_known_error() {
             < 0.15
     );
 
-    let stored = desk.read("out/performance.csv");
-    std::fs::remove_file(desk.path("out/performance.csv")).unwrap();
-    desk.run("study report out").succeeded();
-    assert_eq!(desk.read("out/performance.csv"), stored);
+    let stored = dir.read("out/performance.csv");
+    std::fs::remove_file(dir.path("out/performance.csv")).unwrap();
+    dir.run("study report out").succeeded();
+    assert_eq!(dir.read("out/performance.csv"), stored);
 }
 
 #[test]
 fn intervals_cover_under_the_right_model_and_not_under_the_wrong_one() {
-    let desk = Desk::with("");
+    let dir = TestDir::with("");
     for (scenario, estimand, range) in [
         ("equal-noise", "subspace_angle", 0.88..1.0),
         ("unequal-noise", "subspace_angle", 0.0..0.2),
         ("normal-latent", "loadings[10,1]", 0.88..1.0),
     ] {
-        desk.run(&format!("study run interval-coverage --only scenario={scenario} --sizes 1000 --replicates 100 --out {scenario}")).succeeded();
+        dir.run(&format!("study run interval-coverage --only scenario={scenario} --sizes 1000 --replicates 100 --out {scenario}")).succeeded();
         let coverage =
-            measure(&desk.records(&format!("{scenario}/performance.csv")), estimand, "coverage");
+            measure(&dir.records(&format!("{scenario}/performance.csv")), estimand, "coverage");
         assert!(range.contains(&coverage), "{scenario}: {coverage}");
     }
 }
 
 #[test]
 fn kept_estimates_are_those_of_a_fit_to_the_same_data() {
-    let desk = Desk::with(
+    let dir = TestDir::with(
         "version = 1\nname = 'k'\nsizes = [50]\nreplicates = 1\nestimator = [{ name = 'pca' }]\nscenario = [{ name = 's', rank = 1 }]",
     );
-    desk.rows("out", "--keep-estimates");
-    desk.run("simulate study.toml --n 50 --out sample").succeeded();
-    desk.run("fit pca sample/data.csv --rank 1 --no-figures --out fit").succeeded();
-    let kept: Vec<f64> = desk
+    dir.rows("out", "--keep-estimates");
+    dir.run("simulate study.toml --n 50 --out sample").succeeded();
+    dir.run("fit pca sample/data.csv --rank 1 --no-figures --out fit").succeeded();
+    let kept: Vec<f64> = dir
         .records("out/estimates.csv")
         .iter()
         .filter(|line| line["estimand"].starts_with("basis"))
@@ -72,7 +72,7 @@ fn kept_estimates_are_those_of_a_fit_to_the_same_data() {
         .collect();
     crate::common::assert_close(
         crate::common::row(&kept).transpose(),
-        crate::common::read_numbers(&desk.path("fit/basis.csv"), 1).as_ref(),
+        crate::common::read_numbers(&dir.path("fit/basis.csv"), 1).as_ref(),
         1e-12,
     );
 }
@@ -88,33 +88,33 @@ fn an_estimator_finds_its_own_saved_model_again() {
         ("marginal", "n1:n6"),
     ] {
         let settings = if estimator == "marginal" { "latent = 'normal'" } else { "" };
-        let desk = Desk::with(&format!(
+        let dir = TestDir::with(&format!(
             "version = 1\nname = 'mine'\nsizes = [20000]\nreplicates = 2\nestimator = [{{ name = '{estimator}', settings = {{ {settings} }} }}]\n\
              scenario = [{{ name = 's', model = 'saved', file = 'fit/model.json' }}]"
         ));
-        std::fs::copy(&data, desk.path("data.csv")).unwrap();
+        std::fs::copy(&data, dir.path("data.csv")).unwrap();
         let flags = if settings.is_empty() { "" } else { "--set latent=normal" };
-        desk.run(&format!(
+        dir.run(&format!(
             "fit {estimator} data.csv --columns {columns} --rank 1 {flags} --no-figures --out fit"
         ))
         .succeeded();
-        desk.rows("out", "");
-        let error = number(&desk.records("out/summary.csv")[0], "mean");
+        dir.rows("out", "");
+        let error = number(&dir.records("out/summary.csv")[0], "mean");
         assert!(error < if estimator == "wlra" { 0.3 } else { 0.06 }, "{estimator}: {error}");
     }
 }
 
 #[test]
-fn a_saved_model_lends_its_pattern_of_gaps() {
-    let desk = Desk::with(
+fn a_saved_model_repeats_its_patterns_of_missing_cells() {
+    let dir = TestDir::with(
         "version = 1\nname = 'mine'\nestimator = [{ name = 'wlra' }]\nscenario = [{ name = 's', model = 'saved', file = 'fit', missing = true }]",
     );
-    desk.run("study run study.toml").refused(&["line 4", "fit"]);
-    std::fs::copy(crate::common::case_path("booklets"), desk.path("data.csv")).unwrap();
-    desk.run("fit variance-ignoring data.csv --rank 1 --no-figures --out fit").succeeded();
-    desk.run("simulate study.toml --n 2000 --out sample").succeeded();
+    dir.run("study run study.toml").refused(&["line 4", "fit"]);
+    std::fs::copy(crate::common::case_path("booklets"), dir.path("data.csv")).unwrap();
+    dir.run("fit variance-ignoring data.csv --rank 1 --no-figures --out fit").succeeded();
+    dir.run("simulate study.toml --n 2000 --out sample").succeeded();
     let patterns = |name: &str| {
-        let rows = csv::Reader::from_path(desk.path(name)).unwrap().into_records();
+        let rows = csv::Reader::from_path(dir.path(name)).unwrap().into_records();
         rows.map(|row| row.unwrap().iter().map(|cell| cell.is_empty()).collect())
             .collect::<std::collections::BTreeSet<Vec<bool>>>()
     };

@@ -3,8 +3,10 @@
 use latentkit::faer::{Mat, mat};
 use latentkit::{
     Context, Data, DataModel, Draw, Estimator, Fit, Registry, Report, Result, RunOptions, Sample,
-    Status, Stop, Study, SubspaceFit, check_conformance,
+    Status, Stop, Study, StudyErrorKind, SubspaceFit, check_conformance,
 };
+
+use crate::{expect_error, line_of};
 
 /// Takes the first rows for the basis, and panics on 13 rows.
 struct FirstRows;
@@ -73,5 +75,5 @@ fn an_estimator_may_have_a_rank_of_its_own() {
         study(rank).unwrap().run(&RunOptions::default()).unwrap().rows().next().unwrap().value
     };
     assert_eq!([error(""), error("rank = 5")], [Some(2.0), Some(5.0)]);
-    assert!(study("rank = 0").err().unwrap().to_string().contains("line 8"));
+    assert_eq!(line_of(&expect_error(study("rank = 0"), StudyErrorKind::InvalidStudy)), Some(8));
 }

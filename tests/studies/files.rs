@@ -1,16 +1,13 @@
 //! Reading study files.
 
-use latentkit::{Registry, Study};
+use latentkit::{Registry, Study, StudyError, StudyErrorKind, StudyPlace};
 use proptest::prelude::*;
 
 use crate::common::seeded;
-use crate::{Desk, SMALL};
+use crate::{SMALL, TestDir, expect_error, line_of};
 
-fn refusal(text: &str) -> String {
-    Study::parse(text, &Registry::default())
-        .err()
-        .unwrap_or_else(|| panic!("accepted:\n{text}"))
-        .to_string()
+fn refusal(text: &str) -> StudyError {
+    expect_error(Study::parse(text, &Registry::default()), StudyErrorKind::InvalidStudy)
 }
 
 #[test]
@@ -56,11 +53,9 @@ fn a_mistake_is_reported_with_its_line_and_the_choices() {
         ("dim = [8, 12]", "n = [8, 12]", 21, "`sizes`"),
         ("dim = [8, 12]", "dim = [8, 12", 21, "array"),
     ] {
-        let message = refusal(&SMALL.replace(right, wrong));
-        assert!(
-            message.contains(&format!("line {line}:")) && message.contains(words),
-            "{wrong}: {message}"
-        );
+        let error = refusal(&SMALL.replace(right, wrong));
+        assert_eq!(line_of(&error), Some(line), "{wrong}: {error}");
+        assert!(error.to_string().contains(words), "{wrong}: {error}");
     }
 }
 
@@ -70,19 +65,40 @@ fn an_absurd_grid_is_refused_with_its_size() {
     let sweep = format!(
         "dim = {hundred:?}, noise_sd = {hundred:?}, factor_sd = {hundred:?}, angle = {hundred:?}"
     );
-    assert!(refusal(&SMALL.replace("dim = [8, 12]", &sweep)).contains("100000000 points"));
-    let desk = Desk::with(SMALL);
-    desk.run("study run study.toml --replicates 1e9 --out out").refused(&["18000000000 fits"]);
-    desk.run("study run study.toml --sizes 1e13 --out out").refused(&["10000000000000 × 12", "TB"]);
-    assert!(!desk.path("out").exists());
+    assert!(
+        refusal(&SMALL.replace("dim = [8, 12]", &sweep)).to_string().contains("100000000 points")
+    );
+    let dir = TestDir::with(SMALL);
+    dir.run("study run study.toml --replicates 1e9 --out out").refused(&["18000000000 fits"]);
+    dir.run("study run study.toml --sizes 1e13 --out out").refused(&["10000000000000 × 12", "TB"]);
+    let too_many =
+        dir.run_library("out", |overrides, _| overrides.replicates = Some(1_000_000_000));
+    expect_error(too_many, StudyErrorKind::TooLarge);
+    assert!(!dir.path("out").exists());
+}
+
+#[test]
+fn an_invalid_override_is_the_place_of_its_error() {
+    let dir = TestDir::with(SMALL);
+    for (name, result) in [
+        ("sizes", dir.run_library("out", |overrides, _| overrides.sizes = Some(vec![1]))),
+        ("replicates", dir.run_library("out", |overrides, _| overrides.replicates = Some(0))),
+        (
+            "only",
+            dir.run_library("out", |overrides, _| overrides.only = vec![("n".into(), "7".into())]),
+        ),
+    ] {
+        let error = expect_error(result, StudyErrorKind::InvalidOption);
+        assert_eq!(error.place(), &StudyPlace::Override(name));
+    }
 }
 
 #[test]
 fn any_parameter_can_be_swept_and_grids_are_joined() {
     let sweep = "[{ rank = [1, 2], missing = [0, 0.1] }, { noise = ['laplace'], noise_sd = [0.5, [1, 2]], fit_rank = 2 }]";
-    let desk = Desk::with(&SMALL.replace("{ dim = [8, 12] }", sweep));
-    desk.rows("out", "--only scenario=swept --only estimator=pca --sizes 50 --replicates 1");
-    let rows = desk.records("out/replicates.csv");
+    let dir = TestDir::with(&SMALL.replace("{ dim = [8, 12] }", sweep));
+    dir.rows("out", "--only scenario=swept --only estimator=pca --sizes 50 --replicates 1");
+    let rows = dir.records("out/replicates.csv");
     let points: Vec<String> = rows
         .iter()
         .map(|row| ["rank", "missing", "noise", "noise_sd"].map(|column| &*row[column]).join(";"))
@@ -100,10 +116,10 @@ fn any_parameter_can_be_swept_and_grids_are_joined() {
 
 #[test]
 fn a_file_saved_on_windows_is_the_same_study() {
-    let desk = Desk::with(SMALL);
-    let rows = desk.rows("plain", "--sizes 40");
-    desk.write("study.toml", &format!("\u{feff}{}", SMALL.replace('\n', "\r\n")));
-    assert_eq!(desk.rows("windows", "--sizes 40"), rows);
+    let dir = TestDir::with(SMALL);
+    let rows = dir.rows("plain", "--sizes 40");
+    dir.write("study.toml", &format!("\u{feff}{}", SMALL.replace('\n', "\r\n")));
+    assert_eq!(dir.rows("windows", "--sizes 40"), rows);
 }
 
 fn odd_value() -> impl Strategy<Value = String> {
@@ -143,7 +159,7 @@ proptest! {
         let line = line.get_mut(&mut lines);
         *line = line.split_once('=').map_or(String::new(), |(key, _)| format!("{key}= {value}"));
         if let Err(error) = Study::parse(&lines.join("\n"), &registry) {
-            prop_assert!(error.to_string().starts_with("the study, line "), "{}", error);
+            prop_assert!(line_of(&error).is_some(), "{}", error);
         }
     }
 
@@ -151,7 +167,7 @@ proptest! {
     fn any_damage_to_the_text_is_a_study_or_an_error_with_a_line(at in 0..SMALL.len(), length in 0..6_usize, inserted in "\\PC{0,4}") {
         let text = format!("{}{inserted}{}", &SMALL[..at], &SMALL[(at + length).min(SMALL.len())..]);
         if let Err(error) = Study::parse(&text, &Registry::default()) {
-            prop_assert!(error.to_string().starts_with("the study, line "), "{}", error);
+            prop_assert!(line_of(&error).is_some(), "{}", error);
         }
     }
 }
@@ -174,9 +190,10 @@ proptest! {
 
 #[test]
 fn grids_that_meet_share_the_point() {
-    let desk =
-        Desk::with(&SMALL.replace("{ dim = [8, 12] }", "[{ dim = [10, 20] }, { rank = [2, 3] }]"));
-    desk.rows("out", "--only scenario=swept --only estimator=pca --sizes 50");
-    assert_eq!(desk.records("out/summary.csv").len(), 3);
-    desk.run("study report out").succeeded();
+    let dir = TestDir::with(
+        &SMALL.replace("{ dim = [8, 12] }", "[{ dim = [10, 20] }, { rank = [2, 3] }]"),
+    );
+    dir.rows("out", "--only scenario=swept --only estimator=pca --sizes 50");
+    assert_eq!(dir.records("out/summary.csv").len(), 3);
+    dir.run("study report out").succeeded();
 }

@@ -4,21 +4,26 @@ use std::fs;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
+use latentkit::StudyErrorKind::{
+    BadPath, FolderOccupied, Incomplete, InvalidOption, Mismatch, Unreadable,
+};
+use latentkit::{Results, Shard, StudyPlace};
+
 use crate::common::finish;
-use crate::{Desk, SMALL};
+use crate::{SMALL, TestDir, expect_error, line_of};
 
 /// Long enough to be interrupted.
 const LONG: &str = "--sizes 20000 --replicates 300 --threads 2";
 
 /// Starts a long run, and returns once a few replicates are on disk.
-fn start(desk: &Desk, out: &str) -> Child {
-    let mut child = desk
+fn start(dir: &TestDir, out: &str) -> Child {
+    let mut child = dir
         .command(&format!("study run study.toml --out {out} {LONG}"))
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    while fs::read_to_string(desk.path(&format!("{out}/journal.log")))
+    while fs::read_to_string(dir.path(&format!("{out}/journal.log")))
         .map_or(0, |journal| journal.lines().count())
         < 5
     {
@@ -33,26 +38,26 @@ fn start(desk: &Desk, out: &str) -> Child {
 
 #[test]
 fn a_killed_run_carries_on_to_the_same_bytes() {
-    let desk = Desk::with(SMALL);
-    let mut child = start(&desk, "broken");
+    let dir = TestDir::with(SMALL);
+    let mut child = start(&dir, "broken");
     child.kill().unwrap();
     child.wait().unwrap();
-    desk.run("study report broken").refused(&["unfinished", "of 900 replicates"]);
+    dir.run("study report broken").refused(&["unfinished", "of 900 replicates"]);
 
     // A full disk tears the last line; a bad sector changes a digit.
-    let journal = desk.read("broken/journal.log").replacen("[[0.0", "[[0.9", 1);
-    desk.write("broken/journal.log", &journal[..journal.len() - 30]);
-    let resumed = desk.run(&format!("study run study.toml --out broken {LONG}")).succeeded();
+    let journal = dir.read("broken/journal.log").replacen("[[0.0", "[[0.9", 1);
+    dir.write("broken/journal.log", &journal[..journal.len() - 30]);
+    let resumed = dir.run(&format!("study run study.toml --out broken {LONG}")).succeeded();
     assert!(resumed.err.contains("carried on from"), "{}", resumed.err);
-    assert_eq!(desk.read("broken/replicates.csv"), desk.rows("whole", LONG));
-    assert!(!desk.path("broken/journal.log").exists());
+    assert_eq!(dir.read("broken/replicates.csv"), dir.rows("whole", LONG));
+    assert!(!dir.path("broken/journal.log").exists());
 }
 
 #[cfg(unix)]
 #[test]
-fn a_second_process_is_refused_and_ctrl_c_ends_in_good_order() {
-    let desk = Desk::with(SMALL);
-    let mut child = start(&desk, "out");
+fn a_second_process_is_refused_and_ctrl_c_ends_cleanly() {
+    let dir = TestDir::with(SMALL);
+    let mut child = start(&dir, "out");
     let signal = |name: &str| {
         assert!(
             std::process::Command::new("sh")
@@ -63,25 +68,25 @@ fn a_second_process_is_refused_and_ctrl_c_ends_in_good_order() {
         )
     };
     signal("STOP");
-    let second = desk.run(&format!("study run study.toml --out out {LONG}"));
+    let second = dir.run(&format!("study run study.toml --out out {LONG}"));
     signal("INT");
     signal("CONT");
     second.refused(&["another process"]);
     // A shell ends its loop only if the command died of the signal, which is number 2.
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()), Some(2));
-    assert_eq!(desk.rows("out", LONG), desk.rows("whole", LONG));
+    assert_eq!(dir.rows("out", LONG), dir.rows("whole", LONG));
 }
 
 #[test]
 fn more_replicates_and_sizes_extend_a_run() {
-    let desk = Desk::with(SMALL);
-    desk.rows("grown", "--sizes 80 --replicates 2 --only scenario=swept");
-    let timings = desk.read("grown/timings.csv");
-    assert_eq!(desk.rows("grown", ""), desk.rows("whole", ""));
-    let kept = desk.read("grown/timings.csv");
+    let dir = TestDir::with(SMALL);
+    dir.rows("grown", "--sizes 80 --replicates 2 --only scenario=swept");
+    let timings = dir.read("grown/timings.csv");
+    assert_eq!(dir.rows("grown", ""), dir.rows("whole", ""));
+    let kept = dir.read("grown/timings.csv");
     assert!(timings.lines().all(|line| kept.contains(line)), "the earlier fits were run again");
     assert!(
-        desk.run("study run study.toml --out grown")
+        dir.run("study run study.toml --out grown")
             .succeeded()
             .err
             .contains("nothing was run again")
@@ -90,8 +95,8 @@ fn more_replicates_and_sizes_extend_a_run() {
 
 #[test]
 fn results_are_never_replaced() {
-    let desk = Desk::with(SMALL);
-    let rows = desk.rows("out", "");
+    let dir = TestDir::with(SMALL);
+    let rows = dir.rows("out", "");
     for (flags, words) in [
         ("--seed 5", "its seed is 0"),
         ("--replicates 2", "4 in all"),
@@ -99,30 +104,32 @@ fn results_are_never_replaced() {
         ("--shard 0/2", "whole run"),
         ("--only estimator=pca", "estimators of `plain`"),
     ] {
-        desk.run(&format!("study run study.toml --out out {flags}"))
+        dir.run(&format!("study run study.toml --out out {flags}"))
             .refused(&["will not be replaced", words]);
     }
-    desk.run("study run unequal-noise --out out").refused(&["the study `small`"]);
-    desk.write("study.toml", &SMALL.replace("[4, 3]", "[4, 2]"));
-    desk.run("study run study.toml --out out").refused(&["data model of `plain`"]);
-    assert_eq!(desk.read("out/replicates.csv"), rows);
+    dir.run("study run unequal-noise --out out").refused(&["the study `small`"]);
+    dir.write("study.toml", &SMALL.replace("[4, 3]", "[4, 2]"));
+    dir.run("study run study.toml --out out").refused(&["data model of `plain`"]);
+    assert_eq!(dir.read("out/replicates.csv"), rows);
 
-    desk.run("study run study.toml --out .").refused(&["other files"]);
-    desk.run("simulate study.toml --n 5 --out out").refused(&["already holds"]);
-    desk.run("study run study.toml --out study.toml/out")
-        .refused(&["cannot write", "study.toml/out"]);
+    let other_seed = dir.run_library("out", |overrides, _| overrides.seed = Some(5));
+    assert_eq!(expect_error(other_seed, Mismatch).place(), &StudyPlace::Path(dir.path("out")));
+    expect_error(dir.run_library(".", |_, _| {}), FolderOccupied);
+    dir.run("simulate study.toml --n 5 --out out").refused(&["already holds"]);
+    let error = expect_error(dir.run_library("study.toml/out", |_, _| {}), BadPath);
+    assert_eq!(error.place(), &StudyPlace::Path(dir.path("study.toml/out")));
 }
 
 #[test]
 fn merged_shards_are_the_plain_run() {
-    let desk = Desk::with(SMALL);
+    let dir = TestDir::with(SMALL);
     let work: Vec<usize> = (0..3)
         .map(|index| {
-            desk.rows(
+            dir.rows(
                 &format!("s{index}"),
                 &format!("--sizes 100,5000 --replicates 6 --shard {index}/3"),
             );
-            let rows = desk.records(&format!("s{index}/replicates.csv"));
+            let rows = dir.records(&format!("s{index}/replicates.csv"));
             rows.iter()
                 .map(|row| {
                     row["n"].parse::<usize>().unwrap() * row["dim"].parse::<usize>().unwrap()
@@ -131,12 +138,12 @@ fn merged_shards_are_the_plain_run() {
         })
         .collect();
     assert!(work.iter().all(|share| *share == work[0]), "{work:?}");
-    desk.run("study merge s2 s0 s1 --out merged").succeeded();
-    desk.rows("whole", "--sizes 100,5000 --replicates 6");
+    dir.run("study merge s2 s0 s1 --out merged").succeeded();
+    dir.rows("whole", "--sizes 100,5000 --replicates 6");
     for file in ["replicates.csv", "summary.csv", "verdicts.csv", "manifest.json", "report.html"] {
         assert_eq!(
-            desk.read(&format!("merged/{file}")),
-            desk.read(&format!("whole/{file}")),
+            dir.read(&format!("merged/{file}")),
+            dir.read(&format!("whole/{file}")),
             "{file}"
         );
     }
@@ -144,7 +151,7 @@ fn merged_shards_are_the_plain_run() {
 
 #[test]
 fn missing_repeated_and_mismatched_shards_are_named() {
-    let desk = Desk::with(SMALL);
+    let dir = TestDir::with(SMALL);
     for (out, flags) in [
         ("a", "0/3"),
         ("again", "0/3"),
@@ -154,59 +161,66 @@ fn missing_repeated_and_mismatched_shards_are_named() {
         ("fewer", "2/3 --replicates 3"),
         ("half", "1/2"),
     ] {
-        desk.rows(out, &format!("--shard {flags}"));
+        dir.rows(out, &format!("--shard {flags}"));
     }
-    let merge = |shards: &str| desk.run(&format!("study merge {shards} --out merged"));
+    let merge = |shards: &str| dir.run(&format!("study merge {shards} --out merged"));
     merge("a c").refused(&["missing shard(s): 1/3"]);
     merge("a b c again").refused(&["again repeats shard 0/3"]);
     merge("a b seed").refused(&["seed (shard 2/3) does not match a", "its seed is 1"]);
-    merge("a b fewer").refused(&["fewer (shard 2/3) does not match"]);
+    expect_error(dir.merge("a c", "merged"), Incomplete);
+    for (shards, at_fault) in
+        [("a b c again", "again"), ("a b seed", "seed"), ("a b fewer", "fewer")]
+    {
+        let error = expect_error(dir.merge(shards, "merged"), Mismatch);
+        assert_eq!(error.place(), &StudyPlace::Path(dir.path(at_fault)));
+    }
     merge("a half").refused(&["one of 2 shards, not of 3"]);
-    desk.run("study report a").refused(&["only shard 0/3"]);
-    desk.run("study run study.toml --shard 0/3 --replicates 9 --out a")
+    dir.run("study report a").refused(&["only shard 0/3"]);
+    dir.run("study run study.toml --shard 0/3 --replicates 9 --out a")
         .refused(&["cannot be extended"]);
-    desk.run("study run study.toml --shard 3/3").refused(&["count from 0"]);
-    fs::remove_file(desk.path("b/replicates.csv")).unwrap();
-    merge("a b c").refused(&["the run in b is unfinished"]);
-    assert!(!desk.path("merged").exists());
+    expect_error("3/3".parse::<Shard>(), InvalidOption);
+    fs::remove_file(dir.path("b/replicates.csv")).unwrap();
+    let error = expect_error(dir.merge("a b c", "merged"), Incomplete);
+    assert_eq!(error.place(), &StudyPlace::Path(dir.path("b")));
+    assert!(!dir.path("merged").exists());
 }
 
 #[test]
 fn a_job_array_gives_the_shard() {
-    let desk = Desk::with(SMALL);
-    let mut command = desk.command("study run study.toml --shard slurm --out task");
+    let dir = TestDir::with(SMALL);
+    let mut command = dir.command("study run study.toml --shard slurm --out task");
     command.envs(
         [("ID", "5"), ("MIN", "1"), ("MAX", "7"), ("STEP", "2"), ("COUNT", "4")]
             .map(|(name, value)| (format!("SLURM_ARRAY_TASK_{name}"), value)),
     );
     finish(&mut command).succeeded();
-    assert_eq!(desk.read("task/replicates.csv"), desk.rows("typed", "--shard 2/4"));
-    desk.run("study run study.toml --shard slurm").refused(&["SLURM_ARRAY_TASK_ID"]);
+    assert_eq!(dir.read("task/replicates.csv"), dir.rows("typed", "--shard 2/4"));
+    dir.run("study run study.toml --shard slurm").refused(&["SLURM_ARRAY_TASK_ID"]);
 }
 
 #[test]
 fn a_task_that_is_submitted_alone_needs_the_count() {
-    let desk = Desk::with(SMALL);
+    let dir = TestDir::with(SMALL);
     let alone = |shard: &str| {
         let variables = [("ID", "3"), ("MIN", "3"), ("MAX", "3"), ("STEP", "1"), ("COUNT", "1")];
         finish(
-            desk.command(&format!("study run study.toml --shard {shard} --out task"))
+            dir.command(&format!("study run study.toml --shard {shard} --out task"))
                 .envs(variables.map(|(name, value)| (format!("SLURM_ARRAY_TASK_{name}"), value))),
         )
     };
     alone("slurm").refused(&["--shard slurm/N"]);
     alone("slurm/4").succeeded();
-    assert_eq!(desk.read("task/replicates.csv"), desk.rows("typed", "--shard 3/4"));
+    assert_eq!(dir.read("task/replicates.csv"), dir.rows("typed", "--shard 3/4"));
 }
 
 #[test]
 fn slurm_scripts_quote_what_sbatch_would_misread_and_split_long_arrays() {
-    let desk = Desk::with(SMALL);
-    let mut command = desk
+    let dir = TestDir::with(SMALL);
+    let mut command = dir
         .command("study slurm study.toml --shards 1500 --replicates 200 --sbatch=--error=mine.txt");
     finish(command.args(["--sbatch=--comment=two words", "--out", "50% done"])).succeeded();
     let [array, merge, submit] = ["array.sbatch", "merge.sbatch", "submit.sh"]
-        .map(|name| desk.read(&format!("50% done/{name}")));
+        .map(|name| dir.read(&format!("50% done/{name}")));
     assert!(
         array.contains("50%% done")
             && array.contains("--array=0-1000\n")
@@ -218,51 +232,52 @@ fn slurm_scripts_quote_what_sbatch_would_misread_and_split_long_arrays() {
 
 #[test]
 fn a_line_break_in_the_slurm_folder_is_refused() {
-    let desk = Desk::with(SMALL);
-    finish(desk.command("study slurm study.toml --shards 2 --out").arg("job\ndate"))
+    let dir = TestDir::with(SMALL);
+    finish(dir.command("study slurm study.toml --shards 2 --out").arg("job\ndate"))
         .refused(&["--out", "line break"]);
-    assert!(!desk.path("job\ndate").exists());
+    assert!(!dir.path("job\ndate").exists());
 }
 
 #[cfg(unix)]
 #[test]
 fn the_slurm_scripts_run_the_study_from_any_folder() {
-    let desk = Desk::with(SMALL);
+    let dir = TestDir::with(SMALL);
     finish(
-        desk.command("study slurm study.toml --shards 2 --replicates 3 --sbatch=--time=5 --out")
+        dir.command("study slurm study.toml --shards 2 --replicates 3 --sbatch=--time=5 --out")
             .arg("it's a job"),
     )
     .succeeded();
-    assert!(desk.read("it's a job/array.sbatch").contains("#SBATCH --array=0-1\n"));
+    assert!(dir.read("it's a job/array.sbatch").contains("#SBATCH --array=0-1\n"));
     for (script, task) in [("array", "0"), ("array", "1"), ("merge", "")] {
         let mut shell = std::process::Command::new("sh");
         finish(
             shell
-                .arg(desk.path(&format!("it's a job/{script}.sbatch")))
+                .arg(dir.path(&format!("it's a job/{script}.sbatch")))
                 .env("SLURM_ARRAY_TASK_ID", task)
                 .current_dir("/"),
         )
         .succeeded();
     }
-    assert_eq!(desk.read("it's a job/merged/replicates.csv"), desk.rows("whole", "--replicates 3"));
+    assert_eq!(dir.read("it's a job/merged/replicates.csv"), dir.rows("whole", "--replicates 3"));
 }
 
 #[test]
 fn damaged_folders_are_refused_with_the_place() {
-    let desk = Desk::with(SMALL);
-    let rows = desk.rows("out", "");
+    let dir = TestDir::with(SMALL);
+    let rows = dir.rows("out", "");
     let second = rows.lines().nth(1).unwrap();
-    for (damaged, words) in [
-        (rows.replacen("exact", "exakt", 1), "line 2: its status"),
-        (format!("{rows}{second}\n"), "line 74: it repeats"),
-        (rows.replace(&format!("{second}\n"), ""), "35 of 36"),
+    for (damaged, kind, line, words) in [
+        (rows.replacen("exact", "exakt", 1), Unreadable, Some(2), "status"),
+        (format!("{rows}{second}\n"), Unreadable, Some(74), "repeats"),
+        (rows.replace(&format!("{second}\n"), ""), Incomplete, None, "35 of 36"),
     ] {
-        desk.write("out/replicates.csv", &damaged);
-        desk.run("study report out").refused(&[words]);
+        dir.write("out/replicates.csv", &damaged);
+        let error = expect_error(Results::load(dir.path("out")), kind);
+        assert!(line_of(&error) == line && error.to_string().contains(words), "{error}");
     }
-    desk.write(
+    dir.write(
         "out/manifest.json",
-        &desk.read("out/manifest.json").replace("\"format_version\": 1", "\"format_version\": 99"),
+        &dir.read("out/manifest.json").replace("\"format_version\": 1", "\"format_version\": 99"),
     );
-    desk.run("study report out").refused(&["format version 99"]);
+    dir.run("study report out").refused(&["format version 99"]);
 }

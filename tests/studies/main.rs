@@ -1,22 +1,22 @@
 //! Studies as a user meets them: files, runs, shards, outside estimators and reports.
 
 mod alignment;
-#[cfg(unix)]
-mod commands;
+mod caveats;
 #[path = "../common/mod.rs"]
 mod common;
 mod estimands;
 mod extending;
 mod files;
 mod folders;
-#[cfg(unix)]
-mod generators;
-mod honesty;
 mod manual;
 #[cfg(target_os = "linux")]
 mod memory;
 mod named;
-mod open;
+mod options;
+#[cfg(unix)]
+mod outside_estimators;
+#[cfg(unix)]
+mod outside_models;
 mod reports;
 #[cfg(unix)]
 mod reuse;
@@ -28,6 +28,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use common::Run;
+use latentkit::{
+    Overrides, Registry, Results, RunOptions, Study, StudyError, StudyErrorKind, StudyPlace,
+};
 
 /// Two scenarios, a sweep and two estimators, in a few milliseconds.
 const SMALL: &str = r#"version = 1
@@ -57,15 +60,31 @@ fn number(line: &HashMap<String, String>, column: &str) -> f64 {
     line[column].parse().unwrap()
 }
 
-/// An empty folder to run commands in.
-struct Desk(tempfile::TempDir);
+/// Asserts that `result` is an error of this `kind`, and returns it.
+#[track_caller]
+fn expect_error<T>(result: Result<T, StudyError>, kind: StudyErrorKind) -> StudyError {
+    let error = result.err().expect("it was accepted");
+    assert_eq!(error.kind(), kind, "{error}");
+    error
+}
 
-impl Desk {
-    /// A desk with `study` in `study.toml`.
+/// The line that `error` points at, if it points at one.
+fn line_of(error: &StudyError) -> Option<usize> {
+    match error.place() {
+        StudyPlace::Line { line, .. } => Some(*line),
+        _ => None,
+    }
+}
+
+/// An empty folder to run commands in.
+struct TestDir(tempfile::TempDir);
+
+impl TestDir {
+    /// A folder with `study` in `study.toml`.
     fn with(study: &str) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("study.toml", study);
-        desk
+        let dir = Self(tempfile::tempdir().unwrap());
+        dir.write("study.toml", study);
+        dir
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -95,6 +114,30 @@ impl Desk {
     fn rows(&self, out: &str, flags: &str) -> String {
         self.run(&format!("study run study.toml --out {out} {flags}")).succeeded();
         self.read(&format!("{out}/replicates.csv"))
+    }
+
+    /// Runs `study.toml` into `out` through the library, with the options that `configure` sets.
+    fn run_library(
+        &self,
+        out: &str,
+        configure: impl FnOnce(&mut Overrides, &mut RunOptions),
+    ) -> Result<Results, StudyError> {
+        let mut overrides = Overrides::default();
+        let mut options = RunOptions::default();
+        options.folder = Some(self.path(out));
+        configure(&mut overrides, &mut options);
+        Study::read(self.path("study.toml"), &Registry::default())?.with(&overrides)?.run(&options)
+    }
+
+    /// Runs `study.toml` into `out` through the library, with its outside programs allowed.
+    fn run_with_commands(&self, out: &str) -> Result<Results, StudyError> {
+        self.run_library(out, |_, options| options.allow_commands = true)
+    }
+
+    /// Merges the space-separated `shards` into `out` through the library.
+    fn merge(&self, shards: &str, out: &str) -> Result<Results, StudyError> {
+        let paths: Vec<PathBuf> = shards.split(' ').map(|shard| self.path(shard)).collect();
+        Results::merge(&paths, self.path(out), false)
     }
 
     /// The lines of a CSV file, each as its fields by column name.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::Desk;
+use crate::TestDir;
 use crate::common::{project_file, read_json};
 
 fn page(path: &str) -> String {
@@ -15,11 +15,12 @@ fn code_blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a
 }
 
 /// Saves the page's study files under the names in their first lines, and runs its commands in order.
-fn followed(path: &str) -> Desk {
-    let (page, desk) = (page(path), Desk::with(""));
+fn followed(path: &str) -> TestDir {
+    let page = page(path);
+    let dir = TestDir::with("");
     for study in code_blocks(&page, "toml\n# ") {
         let (name, text) = study.split_once('\n').unwrap();
-        desk.write(name, text);
+        dir.write(name, text);
     }
     let lines: Vec<&str> = code_blocks(&page, "sh\n")
         .flat_map(str::lines)
@@ -32,11 +33,11 @@ fn followed(path: &str) -> Desk {
             .or(line.strip_prefix("cargo run --release -- "))
             .unwrap();
         match arguments.split_once(" > ") {
-            Some((arguments, file)) => desk.write(file, &desk.run(arguments).succeeded().out),
-            None => drop(desk.run(arguments).succeeded()),
+            Some((arguments, file)) => dir.write(file, &dir.run(arguments).succeeded().out),
+            None => drop(dir.run(arguments).succeeded()),
         }
     }
-    desk
+    dir
 }
 
 #[test]
@@ -46,25 +47,25 @@ fn the_readme_commands_run_in_order() {
 
 #[test]
 fn the_walk_throughs_end_as_they_say() {
-    let desk = followed("docs/walk-throughs.md");
+    let dir = followed("docs/walk-throughs.md");
     for figure in ["factors/loadings", "factors/item_curves", "glm/scores", "paper/figure"] {
-        assert!(desk.path(&format!("{figure}.pdf")).exists(), "{figure}");
+        assert!(dir.path(&format!("{figure}.pdf")).exists(), "{figure}");
     }
-    assert_eq!(read_json(&desk.path("ranks/report.json"))["recommended_rank"], 2);
+    assert_eq!(read_json(&dir.path("ranks/report.json"))["recommended_rank"], 2);
     let error_of = |fit: &str| {
-        let printed = desk.run(&format!("compare subspace counts/basis.csv {fit}/basis.csv")).out;
+        let printed = dir.run(&format!("compare subspace counts/basis.csv {fit}/basis.csv")).out;
         let value = printed.lines().find_map(|line| line.strip_prefix("subspace_error,"));
         value.unwrap().parse::<f64>().unwrap()
     };
     assert!(error_of("glm") < error_of("logs"));
-    let verdicts = desk.records("paper/verdicts.csv");
+    let verdicts = dir.records("paper/verdicts.csv");
     assert!(verdicts.len() == 4 && verdicts.iter().all(|line| line["verdict"] == line["expected"]));
-    assert!(desk.read("paper/report.html").contains("Weighted low-rank approximations"));
+    assert!(dir.read("paper/report.html").contains("Weighted low-rank approximations"));
 }
 
 #[test]
 fn the_list_of_estimators_is_the_commands() {
-    let printed = Desk::with("").run("estimators").succeeded().out;
+    let printed = TestDir::with("").run("estimators").succeeded().out;
     assert!(page("docs/choosing.md").contains(&printed), "run `docs/regenerate estimators`");
 }
 

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use crate::{Desk, SMALL, number};
+use crate::{SMALL, TestDir, number};
 
 #[test]
 fn report_writes_the_same_files_again_from_the_rows_alone() {
-    let desk = Desk::with(SMALL);
-    let printed = desk.run("study run study.toml --out out").succeeded().out;
+    let dir = TestDir::with(SMALL);
+    let printed = dir.run("study run study.toml --out out").succeeded().out;
     let derived = [
         "summary.csv",
         "verdicts.csv",
@@ -19,53 +19,50 @@ fn report_writes_the_same_files_again_from_the_rows_alone() {
         "table.tex",
         "report.html",
     ];
-    let read = || derived.map(|name| fs::read(desk.path("out").join(name)).unwrap());
+    let read = || derived.map(|name| fs::read(dir.path("out").join(name)).unwrap());
     let before = read();
     assert!(before[5].starts_with(b"%PDF") && before[6].starts_with(b"\x89PNG"));
     derived
         .iter()
         .chain(&["timings.csv"])
-        .for_each(|name| fs::remove_file(desk.path("out").join(name)).unwrap());
-    assert_eq!(desk.run("study report out").succeeded().out, printed);
+        .for_each(|name| fs::remove_file(dir.path("out").join(name)).unwrap());
+    assert_eq!(dir.run("study report out").succeeded().out, printed);
     assert!(read() == before);
 }
 
 #[test]
 fn names_stay_text_in_every_format() {
     let name = r"a_b 5% & <i>$x$ #{~^\}";
-    let desk = Desk::with(&SMALL.replace("\"plain\"", &format!("'{name}'")));
-    desk.rows("out", "");
-    assert_eq!(desk.records("out/summary.csv")[0]["scenario"], name);
+    let dir = TestDir::with(&SMALL.replace("\"plain\"", &format!("'{name}'")));
+    dir.rows("out", "");
+    assert_eq!(dir.records("out/summary.csv")[0]["scenario"], name);
     let escaped = r"a\_b 5\% \& \textless{}i\textgreater{}\$x\$ \#\{\textasciitilde{}\textasciicircum{}\textbackslash{}\}";
-    assert!(desk.read("out/table.tex").contains(escaped));
+    assert!(dir.read("out/table.tex").contains(escaped));
     for file in ["out/figure.svg", "out/report.html"] {
-        let text = desk.read(file);
+        let text = dir.read(file);
         assert!(text.contains("a_b 5% &amp; &lt;i&gt;$x$") && !text.contains("<i>$x"), "{file}");
     }
     assert!(
-        desk.read("out/wide.csv")
+        dir.read("out/wide.csv")
             .starts_with("n,a-b-5-i-x.pca.subspace-error.mean,a-b-5-i-x.pca.subspace-error.mcse,")
     );
 }
 
 #[test]
 fn the_wide_file_has_a_row_for_each_point_of_the_axis() {
-    let desk = Desk::with(SMALL);
-    desk.rows("out", "--sizes 80");
-    let wide = desk.records("out/wide.csv");
+    let dir = TestDir::with(SMALL);
+    dir.rows("out", "--sizes 80");
+    let wide = dir.records("out/wide.csv");
     assert_eq!(wide.iter().map(|row| &*row["dim"]).collect::<Vec<_>>(), ["8", "10", "12"]);
-    assert_eq!(
-        wide[1]["plain.pca.subspace-error.mean"],
-        desk.records("out/summary.csv")[0]["mean"]
-    );
+    assert_eq!(wide[1]["plain.pca.subspace-error.mean"], dir.records("out/summary.csv")[0]["mean"]);
     assert_eq!(wide[0]["plain.pca.subspace-error.mean"], "nan");
 }
 
 #[test]
 fn a_negative_value_keeps_its_sign_in_a_wide_name() {
-    let desk = Desk::with(&SMALL.replace("dim = [8, 12]", "intercepts = [-2, 2]"));
-    desk.rows("out", "");
-    let wide = desk.read("out/wide.csv");
+    let dir = TestDir::with(&SMALL.replace("dim = [8, 12]", "intercepts = [-2, 2]"));
+    dir.rows("out", "");
+    let wide = dir.read("out/wide.csv");
     assert!(
         ["m2", "2"]
             .iter()
@@ -76,9 +73,9 @@ fn a_negative_value_keeps_its_sign_in_a_wide_name() {
 
 #[test]
 fn the_report_needs_no_other_file_and_gives_the_command() {
-    let desk = Desk::with(SMALL);
-    let run = desk.run("study run study.toml --out out --replicates 3 --threads 2").succeeded();
-    let report = desk.read("out/report.html");
+    let dir = TestDir::with(SMALL);
+    let run = dir.run("study run study.toml --out out --replicates 3 --threads 2").succeeded();
+    let report = dir.read("out/report.html");
     assert!(
         report.contains("<pre>latentkit study run study.toml --replicates 3</pre>")
             && report.contains("<svg")
@@ -91,40 +88,40 @@ fn the_report_needs_no_other_file_and_gives_the_command() {
 fn a_line_break_in_a_label_is_a_space() {
     let figure =
         "[figure]\nlegend = { pca = \"plain\\n\\nPCA\" }\ny_label = \"the\\r\\nerror\"\n[common]";
-    let desk = Desk::with(&SMALL.replace("[common]", figure));
-    let printed = desk.run("study run study.toml --out out").succeeded().out;
-    for text in [printed, desk.read("out/table.tex"), desk.read("out/figure.svg")] {
+    let dir = TestDir::with(&SMALL.replace("[common]", figure));
+    let printed = dir.run("study run study.toml --out out").succeeded().out;
+    for text in [printed, dir.read("out/table.tex"), dir.read("out/figure.svg")] {
         assert!(text.contains("plain PCA"), "{text}");
     }
-    assert!(desk.read("out/figure.svg").contains("the error"));
+    assert!(dir.read("out/figure.svg").contains("the error"));
 }
 
 /// Both estimators need the same trained network, which is nearly all of their work.
 #[test]
 fn a_network_that_two_estimators_share_is_charged_to_both() {
-    let desk = Desk::with(
+    let dir = TestDir::with(
         "version = 1\nname = 't'\nsizes = [500]\nreplicates = 3\nmetrics = ['mcc']\n\
          estimator = [{ name = 'erm-pca', settings = { epochs = 100 } }, { name = 'erm', settings = { epochs = 100 } }]\n\
          scenario = [{ name = 's', model = 'supervised', dim = 3 }]",
     );
-    desk.rows("out", "--threads 1");
-    let timings = desk.records("out/timings.csv");
+    dir.rows("out", "--threads 1");
+    let timings = dir.records("out/timings.csv");
     // Both times hold one and the same measurement, so a slow machine does not change their ratio.
     let ratios =
         timings.chunks(2).map(|pair| number(&pair[1], "seconds") / number(&pair[0], "seconds"));
     assert!(ratios.fold(0.0, f64::max) > 0.5);
-    assert!(desk.read("out/time.svg").contains("each."));
+    assert!(dir.read("out/time.svg").contains("each."));
 }
 
 #[test]
 fn the_reports_of_a_fit_and_of_a_rank_name_the_file_without_its_folder() {
-    let desk = Desk::with("");
-    desk.write("rows.csv", "a,b,c\n1,2,3\n2,1,5\n,,\n3,5,1\n4,4,9\n1,7,2\n6,1,1\n2,2,8\n9,3,3\n");
-    let folder = desk.0.path().file_name().unwrap().to_str().unwrap();
+    let dir = TestDir::with("");
+    dir.write("rows.csv", "a,b,c\n1,2,3\n2,1,5\n,,\n3,5,1\n4,4,9\n1,7,2\n6,1,1\n2,2,8\n9,3,3\n");
+    let folder = dir.0.path().file_name().unwrap().to_str().unwrap();
     for (command, out) in [("fit pca --rank 1", "fit"), ("rank pca", "rank")] {
-        let mut command = desk.command(&format!("{command} --out {out}"));
-        crate::common::finish(command.arg(desk.path("rows.csv"))).succeeded();
-        let report = desk.read(&format!("{out}/report.json"));
+        let mut command = dir.command(&format!("{command} --out {out}"));
+        crate::common::finish(command.arg(dir.path("rows.csv"))).succeeded();
+        let report = dir.read(&format!("{out}/report.json"));
         assert!(report.contains("\"rows.csv: 1 row") && !report.contains(folder), "{report}");
     }
 }

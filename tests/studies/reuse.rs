@@ -1,12 +1,14 @@
 //! A stored row is reused only if what made it is known to be unchanged.
 
-use crate::Desk;
-use crate::generators::program;
+use latentkit::{Remedy, StudyErrorKind};
+
+use crate::outside_models::program;
+use crate::{TestDir, expect_error};
 
 /// Twenty cells, of which an edit will touch only one.
-fn desk(answer: &str) -> Desk {
+fn test_dir(answer: &str) -> TestDir {
     let angles: Vec<String> = (1..=20).map(|angle| angle.to_string()).collect();
-    let desk = Desk::with(&format!(
+    let dir = TestDir::with(&format!(
         "version = 1\nname = 'reuse'\nsizes = [10]\nreplicates = 2\n\
          estimator = [{{ name = 'mine', command = ['sh', 'fit.sh'] }}]\n\
          [common]\ndim = 2\nrank = 1\nsubspace = 'angle'\n\
@@ -14,9 +16,9 @@ fn desk(answer: &str) -> Desk {
          [[scenario]]\nname = 'last'\nsizes = [11]",
         angles[1..].join(", ")
     ));
-    desk.write("fit.sh", &program("2 * rows", answer));
-    desk.write("helper", "1");
-    desk
+    dir.write("fit.sh", &program("2 * rows", answer));
+    dir.write("helper", "1");
+    dir
 }
 
 /// The worker reads a file that its command does not name, so no hash covers it.
@@ -25,55 +27,57 @@ const READS_A_HELPER: &str = "[ $rows = 11 ] && echo basis 1 $(cat helper) || ec
 const RUN: &str = "study run study.toml --allow-commands --threads 1 --out out";
 
 #[test]
-fn an_edit_that_no_hash_covers_is_found_in_any_cell_whatever_the_user_vouches() {
-    let desk = desk(READS_A_HELPER);
-    desk.run(RUN).succeeded();
-    let rows = desk.read("out/replicates.csv");
-    desk.write("helper", "2");
+fn an_edit_that_no_hash_covers_is_found_in_any_cell_even_if_assumed_unchanged() {
+    let dir = test_dir(READS_A_HELPER);
+    dir.run(RUN).succeeded();
+    let rows = dir.read("out/replicates.csv");
+    dir.write("helper", "2");
     for flags in ["", "--replicates 3", "--assume-unchanged"] {
-        desk.run(&format!("{RUN} {flags}")).refused(&["has changed", "`last`"]);
+        dir.run(&format!("{RUN} {flags}")).refused(&["has changed", "`last`"]);
     }
-    assert_eq!(desk.read("out/replicates.csv"), rows);
-    desk.write("helper", "1");
-    desk.run(&format!("{RUN} --replicates 3")).succeeded();
+    assert_eq!(dir.read("out/replicates.csv"), rows);
+    dir.write("helper", "1");
+    dir.run(&format!("{RUN} --replicates 3")).succeeded();
 }
 
 #[test]
-fn a_program_that_does_not_repeat_itself_needs_the_users_word() {
-    let desk = desk("echo >> calls; echo basis 1 $(wc -l < calls)");
+fn a_program_that_does_not_repeat_itself_must_be_assumed_unchanged() {
+    let dir = test_dir("echo >> calls; echo basis 1 $(wc -l < calls)");
     let run = format!("{RUN} --only scenario=last");
-    desk.run(&run).succeeded();
-    desk.run(&format!("{run} --replicates 3")).refused(&["does not repeat", "--assume-unchanged"]);
-    desk.run(&format!("{run} --replicates 3 --assume-unchanged")).succeeded();
+    dir.run(&run).succeeded();
+    dir.run(&format!("{run} --replicates 3")).refused(&["does not repeat", "--assume-unchanged"]);
+    dir.run(&format!("{run} --replicates 3 --assume-unchanged")).succeeded();
 }
 
 #[test]
 fn shards_from_before_and_after_such_an_edit_are_not_merged() {
-    let desk = desk(READS_A_HELPER);
+    let dir = test_dir(READS_A_HELPER);
     let shard = |out: &str, index: usize| {
-        desk.rows(out, &format!("--allow-commands --only scenario=last --shard {index}/2"))
+        dir.rows(out, &format!("--allow-commands --only scenario=last --shard {index}/2"))
     };
     shard("first", 0);
     shard("second", 1);
-    desk.write("helper", "2");
+    dir.write("helper", "2");
     shard("edited-first", 0);
     shard("edited-second", 1);
-    desk.run("study merge first edited-second --out mixed").refused(&[
+    dir.run("study merge first edited-second --out mixed").refused(&[
         "edited-second does not match first",
         "another result",
         "--assume-unchanged",
     ]);
-    assert!(!desk.path("mixed").exists());
-    desk.run("study merge first edited-second --out mixed --assume-unchanged").succeeded();
+    assert!(!dir.path("mixed").exists());
+    dir.run("study merge first edited-second --out mixed --assume-unchanged").succeeded();
 
-    desk.run("study merge first second --out merged").succeeded();
-    desk.run("study merge edited-first edited-second --out merged").refused(&["other results"]);
+    dir.run("study merge first second --out merged").succeeded();
+    let error =
+        expect_error(dir.merge("edited-first edited-second", "merged"), StudyErrorKind::Unverified);
+    assert_eq!(error.remedies(), [Remedy::option("assume_unchanged")]);
 }
 
 #[test]
 fn a_folder_holds_no_absolute_path_and_still_tells_two_paths_apart() {
-    let desk = Desk::with("");
-    let home = desk.path("home of someone");
+    let dir = TestDir::with("");
+    let home = dir.path("home of someone");
     std::fs::create_dir(&home).unwrap();
     let script = home.join("fit.sh");
     let answer = "[ $rows = 10 ] && echo \"error cannot open '$0'\" || \
@@ -86,21 +90,21 @@ fn a_folder_holds_no_absolute_path_and_still_tells_two_paths_apart() {
         script.display(),
         home.display()
     );
-    desk.write("study.toml", &study);
+    dir.write("study.toml", &study);
     let run = || {
-        let mut command = desk.command("study run --allow-commands --out out");
-        crate::common::finish(command.arg(desk.path("study.toml")))
+        let mut command = dir.command("study run --allow-commands --out out");
+        crate::common::finish(command.arg(dir.path("study.toml")))
     };
     run().succeeded();
     run().succeeded();
-    let private = desk.0.path().file_name().unwrap().to_str().unwrap();
-    for file in std::fs::read_dir(desk.path("out")).unwrap().flatten() {
+    let private = dir.0.path().file_name().unwrap().to_str().unwrap();
+    for file in std::fs::read_dir(dir.path("out")).unwrap().flatten() {
         let text = String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned();
         assert!(!text.contains(private) && !text.contains("someone"), "{:?}", file.file_name());
     }
-    assert_eq!(desk.read("out/failures.csv").matches("…/fit.sh").count(), 2);
-    assert!(desk.read("out/report.html").contains("latentkit study run study.toml"));
+    assert_eq!(dir.read("out/failures.csv").matches("…/fit.sh").count(), 2);
+    assert!(dir.read("out/report.html").contains("latentkit study run study.toml"));
 
-    desk.write("study.toml", &study.replace("/one/", "/two/"));
+    dir.write("study.toml", &study.replace("/one/", "/two/"));
     run().refused(&["its settings differ"]);
 }

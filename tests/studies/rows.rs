@@ -1,11 +1,11 @@
 //! What decides a row, and what is computed from the rows.
 
-use crate::{Desk, SMALL};
+use crate::{SMALL, TestDir};
 
 #[test]
 fn the_files_have_their_columns() {
-    let desk = Desk::with(SMALL);
-    assert_eq!(desk.rows("out", "").lines().count(), 1 + 3 * 3 * 4 * 2);
+    let dir = TestDir::with(SMALL);
+    assert_eq!(dir.rows("out", "").lines().count(), 1 + 3 * 3 * 4 * 2);
     for (file, header) in [
         ("replicates", "study,scenario,n,dim,replicate,estimator,metric,value,status"),
         (
@@ -20,58 +20,54 @@ fn the_files_have_their_columns() {
         ("failures", "study,scenario,n,dim,replicate,estimator,status,reason"),
         ("differences", "study,scenario,n,dim,estimator,metric,baseline,difference,mcse,pairs"),
     ] {
-        assert_eq!(desk.read(&format!("out/{file}.csv")).lines().next(), Some(header));
+        assert_eq!(dir.read(&format!("out/{file}.csv")).lines().next(), Some(header));
     }
 }
 
 #[test]
 fn threads_change_no_byte_and_the_seed_changes_every_value() {
-    let desk = Desk::with(SMALL);
-    let rows = desk.rows("one", "--threads 1");
-    assert_eq!(rows, desk.rows("three", "--threads 3"));
+    let dir = TestDir::with(SMALL);
+    let rows = dir.rows("one", "--threads 1");
+    assert_eq!(rows, dir.rows("three", "--threads 3"));
     for file in
         ["summary.csv", "verdicts.csv", "manifest.json", "figure.svg", "table.tex", "report.html"]
     {
-        assert_eq!(
-            desk.read(&format!("one/{file}")),
-            desk.read(&format!("three/{file}")),
-            "{file}"
-        );
+        assert_eq!(dir.read(&format!("one/{file}")), dir.read(&format!("three/{file}")), "{file}");
     }
-    assert!(desk.rows("other", "--seed 9").lines().skip(1).all(|line| !rows.contains(line)));
+    assert!(dir.rows("other", "--seed 9").lines().skip(1).all(|line| !rows.contains(line)));
 }
 
 #[test]
 fn a_row_does_not_depend_on_the_rest_of_the_study() {
-    let desk = Desk::with(SMALL);
-    let all = desk.rows("all", "");
-    let some = desk.rows("some", "--only estimator=variance-ignoring --only dim=12 --only dim=10 --sizes 80 --only replicate=2");
+    let dir = TestDir::with(SMALL);
+    let all = dir.rows("all", "");
+    let some = dir.rows("some", "--only estimator=variance-ignoring --only dim=12 --only dim=10 --sizes 80 --only replicate=2");
     assert_eq!(some.lines().count(), 3);
     assert!(some.lines().all(|line| all.lines().any(|known| known == line)));
 }
 
 #[test]
 fn simulate_gives_the_data_set_of_that_row() {
-    let desk = Desk::with(SMALL);
-    desk.rows("run", "--only dim=12 --only estimator=pca --sizes 80 --only replicate=3");
-    desk.run("simulate study.toml --only dim=12 --n 80 --replicate 3 --out sample").succeeded();
+    let dir = TestDir::with(SMALL);
+    dir.rows("run", "--only dim=12 --only estimator=pca --sizes 80 --only replicate=3");
+    dir.run("simulate study.toml --only dim=12 --n 80 --replicate 3 --out sample").succeeded();
     let (data, truth) = (
-        crate::common::read_numbers(&desk.path("sample/data.csv"), 0),
-        crate::common::read_numbers(&desk.path("sample/basis.csv"), 1),
+        crate::common::read_numbers(&dir.path("sample/data.csv"), 0),
+        crate::common::read_numbers(&dir.path("sample/basis.csv"), 1),
     );
     let fit =
         latentkit::Pca::default().fit(&latentkit::Data::new(data.as_ref()).unwrap(), 2).unwrap();
     let error =
         latentkit::subspace_error(truth.as_ref(), latentkit::Fit::basis(&fit).unwrap()).unwrap();
-    assert_eq!(desk.records("run/replicates.csv")[0]["value"], error.to_string());
+    assert_eq!(dir.records("run/replicates.csv")[0]["value"], error.to_string());
 }
 
 #[test]
 fn a_random_truth_changes_with_the_replicate_and_not_with_n() {
-    let desk = Desk::with(&SMALL.replace("[common]", "[common]\nsubspace = 'random'"));
+    let dir = TestDir::with(&SMALL.replace("[common]", "[common]\nsubspace = 'random'"));
     let basis = |out: &str, flags: &str| {
-        desk.run(&format!("simulate study.toml --out {out} {flags}")).succeeded();
-        desk.read(&format!("{out}/basis.csv"))
+        dir.run(&format!("simulate study.toml --out {out} {flags}")).succeeded();
+        dir.read(&format!("{out}/basis.csv"))
     };
     let first = basis("a", "--n 10");
     assert_eq!(first, basis("b", "--n 20"));
@@ -80,9 +76,9 @@ fn a_random_truth_changes_with_the_replicate_and_not_with_n() {
 
 #[test]
 fn summaries_and_paired_differences_follow_from_the_rows() {
-    let desk = Desk::with(SMALL);
-    desk.rows("out", "--only scenario=plain --sizes 40");
-    let rows = desk.records("out/replicates.csv");
+    let dir = TestDir::with(SMALL);
+    dir.rows("out", "--only scenario=plain --sizes 40");
+    let rows = dir.records("out/replicates.csv");
     let values = |id: &str| {
         rows.iter()
             .filter(|row| row["estimator"] == id)
@@ -95,14 +91,15 @@ fn summaries_and_paired_differences_follow_from_the_rows() {
     };
     let assert_field = |file: &str, column: &str, wanted: f64| {
         assert!(
-            (desk.records(file)[0][column].parse::<f64>().unwrap() - wanted).abs() < 1e-14,
+            (dir.records(file)[0][column].parse::<f64>().unwrap() - wanted).abs() < 1e-14,
             "{column}"
         );
     };
     let mut pca = values("pca");
-    let gaps: Vec<f64> = values("variance-ignoring").iter().zip(&pca).map(|(a, b)| a - b).collect();
-    assert_field("out/differences.csv", "difference", mean_and_error(&gaps).0);
-    assert_field("out/differences.csv", "mcse", mean_and_error(&gaps).1);
+    let differences: Vec<f64> =
+        values("variance-ignoring").iter().zip(&pca).map(|(a, b)| a - b).collect();
+    assert_field("out/differences.csv", "difference", mean_and_error(&differences).0);
+    assert_field("out/differences.csv", "mcse", mean_and_error(&differences).1);
     pca.sort_by(f64::total_cmp);
     let (mean, mcse) = mean_and_error(&pca);
     for (column, wanted) in [
@@ -125,11 +122,11 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
         replicates = 3
         estimator = [{ name = "fastica" }, { name = "variance-ignoring", settings = { max_iterations = 1 } }]
         scenario = [{ name = "narrow", dim = 3 }, { name = "holed", missing = 0.1 }]"#;
-    let desk = Desk::with(study);
-    let run = desk.run("study run study.toml --out out").succeeded();
+    let dir = TestDir::with(study);
+    let run = dir.run("study run study.toml --out out").succeeded();
     assert!(run.err.contains("3 fits ended as failed (rank 2 cannot be identified"), "{}", run.err);
-    assert!(desk.read("out/report.html").contains("3 of 3 in all, at n = 50"));
-    let statuses: Vec<String> = desk
+    assert!(dir.read("out/report.html").contains("3 of 3 in all, at n = 50"));
+    let statuses: Vec<String> = dir
         .records("out/replicates.csv")
         .iter()
         .map(|row| format!("{} {}", row["status"], row["value"].is_empty()))
@@ -142,7 +139,7 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
         ]
         .concat()
     );
-    let counts: Vec<String> = desk
+    let counts: Vec<String> = dir
         .records("out/summary.csv")
         .iter()
         .map(|row| {
@@ -169,9 +166,9 @@ fn only_another_minimum_is_a_miss_and_a_failed_reference_spoils_nothing_else() {
         estimator = [{ name = "variance-ignoring" }, { name = "pca" }]
         common = { subspace = "ramp", rank = 1, dim = 3 }
         scenario = [{ name = "exact" }, { name = "too-high", fit_rank = 2, estimators = ["pca"] }]"#;
-    let desk = Desk::with(study);
-    desk.rows("out", "");
-    let summary = desk.records("out/summary.csv");
+    let dir = TestDir::with(study);
+    dir.rows("out", "");
+    let summary = dir.records("out/summary.csv");
     assert_eq!((&*summary[0]["mean"], &*summary[2]["mean"]), ("0", "1"));
     assert_eq!((&*summary[4]["failed"], &*summary[5]["ok"]), ("3", "3"));
 }

@@ -2,46 +2,46 @@
 
 use latentkit::{Metric, Registry, Result, RunOptions, Scored, Study};
 
-use crate::{Desk, SMALL, number};
+use crate::{SMALL, TestDir, number};
 
 const HEAD: &str = "version = 1\nname = 'open'\nsizes = [100]\nreplicates = 3\n";
 
 #[test]
 fn every_value_of_a_swept_setting_sees_the_same_data() {
-    let desk = Desk::with(&format!(
+    let dir = TestDir::with(&format!(
         "{HEAD}estimator = [{{ name = 'pca' }}, {{ name = 'wlra', sweep = {{ ridge = [0, 5] }} }}]\nscenario = [{{ name = 's' }}]"
     ));
-    desk.rows("out", "");
-    for fits in desk.records("out/replicates.csv").chunks(3) {
+    dir.rows("out", "");
+    for fits in dir.records("out/replicates.csv").chunks(3) {
         assert_eq!(fits.iter().map(|row| &*row["ridge"]).collect::<Vec<_>>(), ["", "0", "5"]);
         // On complete data a ridge shrinks the components, and leaves their span alone.
         assert!(
             fits.iter().all(|row| (number(row, "value") - number(&fits[0], "value")).abs() < 1e-3)
         );
     }
-    desk.run("study report out").succeeded();
+    dir.run("study report out").succeeded();
 }
 
 #[test]
 fn with_columns_in_proportion_pca_stays_at_the_closed_form() {
-    let desk = Desk::with("");
-    desk.run(
+    let dir = TestDir::with("");
+    dir.run(
         "study run high-dimensional --sizes 600 --only estimator=pca --only factor_sd=2 --out out",
     )
     .succeeded();
     let wanted = (1.0 - (1.0 - 0.5 / 16.0) / (1.0 + 0.5 / 4.0_f64)).sqrt();
-    assert!((number(&desk.records("out/verdicts.csv")[0], "limit") - wanted).abs() < 1e-12);
-    assert!((number(&desk.records("out/summary.csv")[0], "mean") - wanted).abs() < 0.02);
+    assert!((number(&dir.records("out/verdicts.csv")[0], "limit") - wanted).abs() < 1e-12);
+    assert!((number(&dir.records("out/summary.csv")[0], "mean") - wanted).abs() < 0.02);
 }
 
 #[test]
 fn the_distances_agree_at_rank_one() {
     let metrics = "metrics = ['subspace_error', 'frobenius_error', 'mean_squared_sine', 'loading_congruence']";
-    let desk = Desk::with(&format!(
+    let dir = TestDir::with(&format!(
         "{HEAD}{metrics}\nestimator = [{{ name = 'pca' }}]\nscenario = [{{ name = 's', rank = 1 }}]"
     ));
-    desk.rows("out", "");
-    for rows in desk.records("out/replicates.csv").chunks(4) {
+    dir.rows("out", "");
+    for rows in dir.records("out/replicates.csv").chunks(4) {
         let sine = number(&rows[0], "value");
         for (row, wanted) in
             rows[1..].iter().zip([2.0_f64.sqrt() * sine, sine * sine, (1.0 - sine * sine).sqrt()])
@@ -64,12 +64,12 @@ fn the_amari_distance_ignores_order_and_scale() {
 
 #[test]
 fn a_rank_selector_finds_strong_factors_and_misses_weak_ones() {
-    let desk = Desk::with(&format!(
+    let dir = TestDir::with(&format!(
         "{HEAD}metrics = ['rank_found']\nestimator = [{{ name = 'pca', select_rank = 'parallel' }}]\nscenario = [{{ name = 's', dim = 20, sweep = {{ factor_sd = [0.1, 5] }} }}]"
     ));
-    desk.rows("out", "");
+    dir.rows("out", "");
     assert_eq!(
-        desk.records("out/summary.csv").iter().map(|line| number(line, "mean")).collect::<Vec<_>>(),
+        dir.records("out/summary.csv").iter().map(|line| number(line, "mean")).collect::<Vec<_>>(),
         [0.0, 1.0]
     );
 }
@@ -100,30 +100,29 @@ fn a_metric_may_come_from_another_crate() {
 
 #[test]
 fn a_pilot_sets_the_replicates_and_shards_agree_on_them() {
-    let desk = Desk::with(
+    let dir = TestDir::with(
         "version = 1\nname = 'p'\nsizes = [100]\ntarget_mcse = 0.004\nestimator = [{ name = 'pca' }]\nscenario = [{ name = 's' }]",
     );
-    let whole = desk.rows("out", "");
-    let line = &desk.records("out/summary.csv")[0];
+    let whole = dir.rows("out", "");
+    let line = &dir.records("out/summary.csv")[0];
     assert!(
         number(line, "ok") > 50.0 && (0.002..0.006).contains(&number(line, "mcse")),
         "{line:?}"
     );
-    (0..2)
-        .for_each(|shard| drop(desk.rows(&format!("part{shard}"), &format!("--shard {shard}/2"))));
-    desk.run("study merge part0 part1 --out merged").succeeded();
-    assert_eq!(desk.read("merged/replicates.csv"), whole);
+    (0..2).for_each(|shard| drop(dir.rows(&format!("part{shard}"), &format!("--shard {shard}/2"))));
+    dir.run("study merge part0 part1 --out merged").succeeded();
+    assert_eq!(dir.read("merged/replicates.csv"), whole);
 }
 
 #[test]
 fn one_more_estimator_or_a_new_look_keeps_the_stored_fits() {
-    let desk = Desk::with(SMALL);
-    desk.rows("out", "");
-    let timings = desk.read("out/timings.csv");
+    let dir = TestDir::with(SMALL);
+    dir.rows("out", "");
+    let timings = dir.read("out/timings.csv");
     let more = SMALL.replace("[common]", "[[estimator]]\nname = 'wlra'\nsweep = { ridge = [0, 1] }\n[figure]\nlegend = { pca = 'PCA' }\n[common]");
-    desk.write("study.toml", &more.replace("sizes", "title = 'Renamed'\nsizes"));
-    assert_eq!(desk.rows("out", ""), desk.rows("fresh", ""));
-    let after = desk.read("out/timings.csv");
+    dir.write("study.toml", &more.replace("sizes", "title = 'Renamed'\nsizes"));
+    assert_eq!(dir.rows("out", ""), dir.rows("fresh", ""));
+    let after = dir.read("out/timings.csv");
     assert!(
         timings.lines().skip(1).all(|line| after.contains(line.rsplit(',').next().unwrap())),
         "a fit was made again"
@@ -134,11 +133,12 @@ fn one_more_estimator_or_a_new_look_keeps_the_stored_fits() {
 fn the_figure_and_the_tables_follow_the_study_file() {
     let figure = "[figure]\ny_scale = 'linear'\ny_limits = [0, 0.8]\nx_label = 'people'\nlegend = { pca = 'Erdős–Łukasz 主成分' }\n\
                   curve = [{ label = 'my bound', points = [[40, 0.7], [160, 0.35]] }]\n[common]";
-    let desk = Desk::with(&SMALL.replace("[common]", figure));
-    desk.run("study run study.toml --out out")
+    let dir = TestDir::with(&SMALL.replace("[common]", figure));
+    dir.run("study run study.toml --out out")
         .warned(&["DejaVu Sans", "主"])
         .warned(&["Computer Modern", "主"]);
-    let (svg, table) = (desk.read("out/figure.svg"), desk.read("out/table.tex"));
+    let svg = dir.read("out/figure.svg");
+    let table = dir.read("out/table.tex");
     assert!(
         ["people", "my bound", "Erdős–Łukasz", ">0.8<"].iter().all(|words| svg.contains(words))
     );
@@ -151,12 +151,12 @@ fn the_figure_and_the_tables_follow_the_study_file() {
 #[test]
 fn a_table_can_be_set_as_papers_print_them() {
     let options = "[table]\nestimators_across = true\ndecimals = 2\nmeans_only = true\n[figure]\nlegend = { 'wlra, ridge = 5' = 'shrunk' }";
-    let desk = Desk::with(&format!(
+    let dir = TestDir::with(&format!(
         "{HEAD}metrics = ['subspace_error', 'r2']\nestimator = [{{ name = 'wlra', sweep = {{ ridge = [0, 5] }} }}]\nscenario = [{{ name = 's', sizes = [50, 100] }}]\n{options}"
     ));
-    desk.run("study run study.toml --out out").warned(&["`r2` applies to no fit"]);
-    let (table, mean) =
-        (desk.read("out/table.tex"), number(&desk.records("out/summary.csv")[0], "mean"));
+    dir.run("study run study.toml --out out").warned(&["`r2` applies to no fit"]);
+    let table = dir.read("out/table.tex");
+    let mean = number(&dir.records("out/summary.csv")[0], "mean");
     assert!(
         table.contains("wlra, ridge = 0 & shrunk")
             && table.contains(&format!("n = 50 & {mean:.2} & ")),

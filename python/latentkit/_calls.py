@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from tqdm.auto import tqdm
 
+from ._dispatcher import Dispatcher
 from ._native import Job
-from ._turns import Turns
 from ._warnings import warn
 
 T = TypeVar("T")
@@ -30,33 +30,35 @@ _GRACE_PERIOD = 0.5
 _LOG = logging.getLogger("latentkit")
 
 
-def call(work: Callable[[Job], T], activity: str, threads: int, turns: Turns | None = None) -> T:
+def call(
+    work: Callable[[Job], T], activity: str, threads: int, dispatcher: Dispatcher | None = None
+) -> T:
     """Runs `work` on this many `threads`, logs its notes and raises its warnings.
 
-    `activity` labels the progress bar. A study gives the `turns` through which `work` calls back
-    into Python.
+    `activity` labels the progress bar. A study gives the `dispatcher` through which `work` calls
+    back into Python.
     """
     job = Job(threads)
     try:
         if threading.current_thread() is threading.main_thread():
-            with _cancelling_on_ctrl_c(job, turns):
-                return _run_in_thread(work, job, activity, turns)
-        return work(job) if turns is None else _run_in_thread(work, job, None, turns)
+            with _cancelling_on_ctrl_c(job, dispatcher):
+                return _run_in_thread(work, job, activity, dispatcher)
+        return work(job) if dispatcher is None else _run_in_thread(work, job, None, dispatcher)
     finally:
         for note in job.notes():
             _LOG.info(note)
         warn("input", job.warnings())
 
 
-def _cancel(job: Job, turns: Turns | None) -> None:
+def _cancel(job: Job, dispatcher: Dispatcher | None) -> None:
     """Stops the library, and fails its pending calls back into Python."""
     job.cancel()
-    if turns is not None:
-        turns.close()
+    if dispatcher is not None:
+        dispatcher.close()
 
 
 @contextmanager
-def _cancelling_on_ctrl_c(job: Job, turns: Turns | None) -> Iterator[None]:
+def _cancelling_on_ctrl_c(job: Job, dispatcher: Dispatcher | None) -> Iterator[None]:
     """Cancels `job` even if the user's code swallows the KeyboardInterrupt, as scikit-learn's
     networks do. Their half-trained fit must not become a row."""
     previous = signal.getsignal(signal.SIGINT)
@@ -68,7 +70,7 @@ def _cancelling_on_ctrl_c(job: Job, turns: Turns | None) -> Iterator[None]:
         try:
             previous(number, frame)
         except BaseException:
-            _cancel(job, turns)
+            _cancel(job, dispatcher)
             raise
 
     signal.signal(signal.SIGINT, handle)
@@ -79,9 +81,9 @@ def _cancelling_on_ctrl_c(job: Job, turns: Turns | None) -> Iterator[None]:
 
 
 def _run_in_thread(
-    work: Callable[[Job], T], job: Job, activity: str | None, turns: Turns | None
+    work: Callable[[Job], T], job: Job, activity: str | None, dispatcher: Dispatcher | None
 ) -> T:
-    """Runs `work` on another thread, so that this one can hear Ctrl-C and take the `turns`."""
+    """Runs `work` on another thread, so that this one can get Ctrl-C and serve the `dispatcher`."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -93,16 +95,16 @@ def _run_in_thread(
     thread = _start_thread(run)
     try:
         with _progress_bar(job, activity):
-            if turns is not None:
-                turns.serve(result)
+            if dispatcher is not None:
+                dispatcher.serve(result)
             while not wait([result], _POLL_INTERVAL).done:
                 pass
     except BaseException:
-        _cancel(job, turns)
+        _cancel(job, dispatcher)
         # A step that does not heed this is left to end by itself, but before the interpreter does.
         # A study is waited for, since it holds its folder's lock.
         atexit.register(thread.join)
-        wait([result], _GRACE_PERIOD if turns is None else None)
+        wait([result], _GRACE_PERIOD if dispatcher is None else None)
         raise
     return result.result()
 

@@ -24,13 +24,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_INSTALLATION_FOLDERS = (
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+)
 
 # Their repr is their whole value. That need not hold for a subclass.
 _SCALARS = (str, bytes, int, float, complex, bool, type(None), type(Ellipsis))
 
-# The members of a class that the interpreter keeps for itself, or that only tell where it stands.
-_BOOKKEEPING = {
+# The members of a class that the interpreter keeps for itself, or that only tell where it is defined.
+_IGNORED_MEMBERS = {
     "__annotate_func__",
     "__annotations__",
     "__annotations_cache__",
@@ -50,6 +54,8 @@ _BOOKKEEPING = {
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """The hashes of a part's code and of the values that it reads."""
+
     code: str
     state: str
     unhashable: str | None
@@ -57,22 +63,22 @@ class Fingerprint:
 
 
 # For each state that a run left behind, such as a filled cache, the state that the run began with.
-_BEFORE_RUN: dict[tuple[str, str], str] = {}
+_STATE_BEFORE_RUN: dict[tuple[str, str], str] = {}
 
 
 def fingerprint(part: Any) -> Fingerprint:
     """The fingerprint of `part`. What earlier runs in this process did to its state is no edit."""
     found = _Hasher(part).fingerprint()
-    return replace(found, state=_BEFORE_RUN.get((found.code, found.state), found.state))
+    return replace(found, state=_STATE_BEFORE_RUN.get((found.code, found.state), found.state))
 
 
 def note_end_of_run(part: Any, at_start: Fingerprint) -> None:
     """Records that a run took `part` from the state `at_start` to its present one."""
     at_end = _Hasher(part).fingerprint()
-    _BEFORE_RUN[at_end.code, at_end.state] = at_start.state
+    _STATE_BEFORE_RUN[at_end.code, at_end.state] = at_start.state
 
 
-def _version(module_name: str | None) -> str | None:
+def _installed_version(module_name: str | None) -> str | None:
     """The version of an installed module, or None for the user's own."""
     package = (module_name or "").partition(".")[0]
     if package == "__main__":
@@ -80,31 +86,32 @@ def _version(module_name: str | None) -> str | None:
     if package in sys.stdlib_module_names:
         return ""
     file = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
-    if package != "latentkit" and not file.startswith(_INSTALLED):
+    if package != "latentkit" and not file.startswith(_INSTALLATION_FOLDERS):
         return None
     version = getattr(sys.modules.get(package), "__version__", None)
     return hashlib.sha256(Path(file).read_bytes()).hexdigest() if version is None else str(version)
 
 
-def _nested_codes(code: CodeType) -> Iterator[CodeType]:
+def _code_objects(code: CodeType) -> Iterator[CodeType]:
+    """Yields `code` and the code of every function or comprehension nested in it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested_codes(constant)
+            yield from _code_objects(constant)
 
 
-def _outer_values(function: FunctionType) -> dict[str, Any]:
+def _referenced_values(function: FunctionType) -> dict[str, Any]:
     """The globals, the enclosing variables and the imported modules that `function` names."""
     values = {}
-    for code in _nested_codes(function.__code__):
-        for step in dis.get_instructions(code):
-            name = step.argval
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
+    for code in _code_objects(function.__code__):
+        for instruction in dis.get_instructions(code):
+            name = instruction.argval
+            if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
                 values[name] = function.__globals__[name]
-            elif step.opname == "IMPORT_NAME":
+            elif instruction.opname == "IMPORT_NAME":
                 for module in _importable(name, function.__globals__.get("__package__")):
                     values[f"import {module.__name__}"] = module
-    return values | _enclosed_values(function)
+    return values | _closure_values(function)
 
 
 def _importable(name: str, package: str | None) -> Iterator[ModuleType]:
@@ -114,7 +121,8 @@ def _importable(name: str, package: str | None) -> Iterator[ModuleType]:
             yield importlib.import_module(candidate)
 
 
-def _enclosed_values(function: FunctionType) -> dict[str, Any]:
+def _closure_values(function: FunctionType) -> dict[str, Any]:
+    """The values of the enclosing variables that `function` uses."""
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         # A cell is empty until its variable is assigned.
@@ -124,7 +132,7 @@ def _enclosed_values(function: FunctionType) -> dict[str, Any]:
 
 
 class _Hasher:
-    """One walk over everything that can be reached from a part."""
+    """Hashes everything that can be reached from a part, in one depth-first walk."""
 
     def __init__(self, part: Any) -> None:
         self._state = hashlib.sha256()
@@ -144,16 +152,19 @@ class _Hasher:
         return Fingerprint(code.hexdigest()[:16], self._state.hexdigest()[:16], self._unhashable)
 
     def _write(self, piece: str | bytes) -> None:
+        """Adds `piece` to the state hash, after its length."""
         data = piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
         self._state.update(len(data).to_bytes(8))
         self._state.update(data)
 
     def _add_all(self, values: Iterable[Any]) -> None:
+        """Adds each of `values`, and then a marker of their end."""
         for value in values:
             self._add(value)
         self._write("end")
 
     def _add_variables(self, variables: dict[str, Any]) -> None:
+        """Adds the values in order of their names, which label any that cannot be hashed."""
         outer = self._variable
         for name in sorted(variables):
             self._variable = name
@@ -161,6 +172,7 @@ class _Hasher:
         self._variable = outer
 
     def _add(self, value: Any) -> None:
+        """Adds any value. One that cannot be taken apart is noted as unhashable."""
         kind = type(value)
         self._write(kind.__name__)
         try:
@@ -184,7 +196,7 @@ class _Hasher:
             self._unhashable = self._unhashable or f"a {kind.__module__}.{kind.__name__}{place}"
 
     def _add_set(self, items: Iterable[Any]) -> None:
-        """A set's order differs between processes, so each item is hashed alone."""
+        """Adds the sorted hashes of the items, since a set's order differs between processes."""
         hashers = [_Hasher(item) for item in items]
         for hasher in hashers:
             self._codes |= hasher._codes
@@ -192,6 +204,7 @@ class _Hasher:
         self._add_all(sorted(hasher._state.hexdigest() for hasher in hashers))
 
     def _add_object(self, value: Any) -> None:
+        """Adds a value that has an identity and has not been seen yet, according to its type."""
         kind = type(value)
         if kind is list:
             self._add_all(value)
@@ -205,7 +218,7 @@ class _Hasher:
             self._add_all([value.columns, value.index, value.attrs])
             self._add_all(column.array for _, column in value.items())
         elif isinstance(value, ModuleType):
-            version = _version(value.__name__)
+            version = _installed_version(value.__name__)
             self._write(f"{value.__name__} {version}")
             if version is None:
                 self._modules[value.__name__] = value
@@ -231,39 +244,44 @@ class _Hasher:
             self._add_reduced(value)
 
     def _add_function(self, function: FunctionType) -> None:
+        """Adds an installed function by its version, and the user's own by its code and values."""
         # A decorator copies `__module__` from the function that it wraps, and not the globals.
-        version = _version(function.__globals__.get("__name__"))
+        version = _installed_version(function.__globals__.get("__name__"))
         if version is not None:
             self._write(f"{function.__module__}.{function.__qualname__} {version}")
             # A package's decorator or factory may hold the user's function or values.
-            if _version(function.__module__) is None or "<locals>" in function.__qualname__:
+            if (
+                _installed_version(function.__module__) is None
+                or "<locals>" in function.__qualname__
+            ):
                 self._add(getattr(function, "__wrapped__", None))
-                self._add_variables(_enclosed_values(function))
+                self._add_variables(_closure_values(function))
             return
-        for code in _nested_codes(function.__code__):
-            constants = tuple(one for one in code.co_consts if not isinstance(one, CodeType))
+        for code in _code_objects(function.__code__):
+            constants = tuple(value for value in code.co_consts if not isinstance(value, CodeType))
             text = _Hasher((code.co_code, code.co_exceptiontable, code.co_names, constants))
             self._codes.add(text._state.hexdigest())
             self._write(text._state.hexdigest())
             self._attributes.update(code.co_names)
         self._add_all([function.__defaults__, function.__kwdefaults__, vars(function)])
-        self._add_variables(_outer_values(function))
+        self._add_variables(_referenced_values(function))
 
     def _add_class(self, cls: type) -> None:
-        version = _version(cls.__module__)
+        """Adds an installed class by its version, and the user's own by its bases and members."""
+        version = _installed_version(cls.__module__)
         if version is not None:
             self._write(f"{cls.__module__}.{cls.__qualname__} {version}")
             return
         self._add(cls.__bases__)
-        self._add_all(item for item in vars(cls).items() if item[0] not in _BOOKKEEPING)
+        self._add_all(item for item in vars(cls).items() if item[0] not in _IGNORED_MEMBERS)
 
     def _add_reduced(self, value: Any) -> None:
-        """Any other object is what pickle would rebuild it from."""
+        """Adds any other object as the values that pickle would rebuild it from."""
         reducer = copyreg.dispatch_table.get(type(value))
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):
             # It is known by a name, as a ufunc or a cached function is.
-            version = _version(getattr(value, "__module__", None))
+            version = _installed_version(getattr(value, "__module__", None))
             self._add_all([reduced, version, getattr(value, "__wrapped__", None)])
             return
         constructor, arguments, state, items, pairs = (*reduced, None, None, None)[:5]

@@ -14,58 +14,72 @@ from sklearn.utils import get_tags
 
 from . import _checks, _native
 from ._classes import estimator_from_model
+from ._dispatcher import CaughtWarnings, Dispatcher
 from ._fingerprint import fingerprint, note_end_of_run
 from ._tables import Array, as_matrix
-from ._turns import Caught, Turns
 from .sample import Metric, Sample
 
 
-class Part:
-    """The user's `code` under its `name` in the library's registry."""
+class Adapter:
+    """The user's `code`, under its `name` in the library's registry.
 
-    def __init__(self, name: str, code: Any, turns: Turns) -> None:
+    The classes in `python/src/parts` read the public attributes of an adapter by name.
+    """
+
+    def __init__(self, name: str, code: Any, dispatcher: Dispatcher) -> None:
         self.name = name
         self.fingerprint = fingerprint(code)
         self._code = code
-        self._turns = turns
+        self._dispatcher = dispatcher
 
     def note_end_of_run(self) -> None:
+        """Records the state that the run has left the code in, which is not an edit."""
         note_end_of_run(self._code, self.fingerprint)
 
 
-def _names_taken(
-    function: Callable[..., Any], first: int, offered: tuple[str, ...], what: str
+def _accepted_keywords(
+    function: Callable[..., Any], positional: int, offered: tuple[str, ...], requirement: str
 ) -> list[str]:
-    """Which of the `offered` names `function` takes, after its `first` positional arguments."""
+    """The `offered` names that `function` takes after its `positional` arguments.
+
+    It raises a TypeError that starts with `requirement` if `function` cannot be called so.
+    """
     try:
         signature = inspect.signature(function)
     except ValueError:
         return []
-    taken = [name for name in list(signature.parameters)[first:] if name in offered]
+    taken = [name for name in list(signature.parameters)[positional:] if name in offered]
     try:
-        signature.bind(*range(first), **dict.fromkeys(taken))
+        signature.bind(*range(positional), **dict.fromkeys(taken))
     except TypeError as error:
-        raise TypeError(f"{what}: {error}") from None
+        raise TypeError(f"{requirement}: {error}") from None
     return taken
 
 
-class Scenario(Part):
-    def __init__(self, key: str, function: Callable[..., Sample], turns: Turns, n: int) -> None:
-        super().__init__(f"python:{key}", function, turns)
-        what = f"scenario {key!r} must take (n, rng), and may take `truth_rng`"
-        self._takes_truth = bool(_names_taken(function, 2, ("truth_rng",), what))
+class ScenarioAdapter(Adapter):
+    """A function `draw(n, rng)` as a data model. One trial draw shows its rank and truth."""
+
+    def __init__(
+        self, key: str, function: Callable[..., Sample], dispatcher: Dispatcher, n: int
+    ) -> None:
+        super().__init__(f"python:{key}", function, dispatcher)
+        requirement = f"scenario {key!r} must take (n, rng), and may take `truth_rng`"
+        self._takes_truth_rng = bool(_accepted_keywords(function, 2, ("truth_rng",), requirement))
         try:
             example = self.draw(n, 0, 0)
         except RuntimeError:
             # The run keeps the traceback in its rows.
-            self.rank, self.has_basis = 0, True
+            self.rank = 0
+            self.has_basis = True
         else:
-            self.rank, self.has_basis = example.rank or 0, example.basis is not None
+            self.rank = example.rank or 0
+            self.has_basis = example.basis is not None
 
     def draw(self, n: int, seed: int, truth_seed: int) -> Sample:
-        named = {"truth_rng": np.random.default_rng(truth_seed)} if self._takes_truth else {}
+        """Calls the function with generators of these seeds, and checks what it returns."""
+        named = {"truth_rng": np.random.default_rng(truth_seed)} if self._takes_truth_rng else {}
 
-        def work(_: Caught) -> Sample:
+        def work(_: CaughtWarnings) -> Sample:
             sample = self._code(n, np.random.default_rng(seed), **named)
             if not isinstance(sample, Sample):
                 raise TypeError(f"it must return a Sample, and gave a {type(sample).__name__}")
@@ -73,7 +87,7 @@ class Scenario(Part):
                 raise ValueError(f"it must return {n} rows, and gave {len(sample.values)}")
             return sample
 
-        return self._turns.take(work)
+        return self._dispatcher.call(work)
 
 
 @dataclass
@@ -84,8 +98,11 @@ class Basis:
     components_: Array
 
 
-def _axes_of(fit: Any) -> tuple[Any, bool]:
-    """The d × k matrix that spans the estimate, and whether its axes and scales count."""
+def _find_axes(fit: Any) -> tuple[Any, bool]:
+    """Returns the d × k matrix that spans the estimate, and whether it holds loadings.
+
+    The directions and scales of loadings count. Those of any other basis do not.
+    """
     for name in ("loadings_", "mixing_"):
         if getattr(fit, name, None) is not None:
             return getattr(fit, name), True
@@ -93,20 +110,25 @@ def _axes_of(fit: Any) -> tuple[Any, bool]:
     return None if components is None else components.T, isinstance(fit, FactorAnalysis)
 
 
-class Fitted:
-    def __init__(self, fit: Any, columns: int, turns: Turns) -> None:
-        if not (hasattr(fit, "transform") or hasattr(fit, "predict")) and _axes_of(fit)[0] is None:
+class FitAdapter:
+    """What a user's estimator returned: a basis matrix, or a fitted object."""
+
+    def __init__(self, fit: Any, columns: int, dispatcher: Dispatcher) -> None:
+        has_methods = hasattr(fit, "transform") or hasattr(fit, "predict")
+        if not has_methods and _find_axes(fit)[0] is None:
             if fit is None:
                 raise TypeError(
                     "it must return a d × k basis or a fitted transformer, and gave None"
                 )
             basis = as_matrix(fit, "the basis")
             fit = Basis(basis, basis.T)
-        axes, self.has_loadings = _axes_of(fit)
+        axes, self.has_loadings = _find_axes(fit)
         self.basis = None if axes is None else as_matrix(axes, "the basis")
-        self.fit, self.encodes, self._turns = fit, hasattr(fit, "transform"), turns
+        self.fit = fit
+        self.can_transform = hasattr(fit, "transform")
+        self._dispatcher = dispatcher
         if self.basis is not None and len(self.basis) != columns:
-            if not self.encodes:
+            if not self.can_transform:
                 raise ValueError(
                     f"the basis has shape {self.basis.shape}, and needs {columns} rows"
                 )
@@ -119,16 +141,17 @@ class Fitted:
         self.seconds = 0.0
 
     def _apply(self, method: str, values: Array) -> Array:
+        """Calls the fit's `transform` or `predict`, and checks the result's shape."""
         if not hasattr(self.fit, method):
             raise NotImplementedError(f"it has no `{method}`")
 
-        def work(_: Caught) -> Array:
+        def work(_: CaughtWarnings) -> Array:
             answer = as_matrix(getattr(self.fit, method)(values), f"the result of `{method}`")
             if len(answer) != len(values):
                 raise ValueError(f"`{method}` gave {len(answer)} rows for {len(values)}")
             return answer
 
-        return self._turns.take(work)
+        return self._dispatcher.call(work)
 
     def transform(self, values: Array) -> Array:
         return self._apply("transform", values)
@@ -137,52 +160,59 @@ class Fitted:
         return self._apply("predict", values)
 
 
-class Fitter(Part):
-    _OFFERED = ("rank", "k", "n_components", "rng", "y", "weights")
+class EstimatorAdapter(Adapter):
+    """A function of the values, or a scikit-learn estimator, as an estimator of a study."""
 
-    def __init__(self, key: str, method: Any, turns: Turns) -> None:
+    _OFFERED_KEYWORDS = ("rank", "k", "n_components", "rng", "y", "weights")
+
+    def __init__(self, key: str, method: Any, dispatcher: Dispatcher) -> None:
         self._is_function = not hasattr(method, "fit")
         if self._is_function:
-            what = (
-                f"estimator {key!r} must take the values, and may take {', '.join(self._OFFERED)}"
-            )
-            self._taken = _names_taken(method, 1, self._OFFERED, what)
-            self.takes_missing, self.takes_weights = True, "weights" in self._taken
-            self.needs_targets = self.takes_targets = "y" in self._taken
+            offered = ", ".join(self._OFFERED_KEYWORDS)
+            requirement = f"estimator {key!r} must take the values, and may take {offered}"
+            self._keywords = _accepted_keywords(method, 1, self._OFFERED_KEYWORDS, requirement)
+            self.takes_missing = True
+            self.takes_weights = "weights" in self._keywords
+            self.needs_targets = self.takes_targets = "y" in self._keywords
         else:
             method = clone(method, safe=False)
             tags = get_tags(method) if hasattr(method, "__sklearn_tags__") else None
-            # A pipeline's tags do not show that a step fills the gaps.
+            # A pipeline's tags do not show that a step imputes missing values.
             self.takes_missing = not tags or tags.input_tags.allow_nan or hasattr(method, "steps")
             self.takes_weights = False
             # The tags of `PLSRegression` and of pipelines do not show that they use the targets. By
             # scikit-learn's convention an estimator that has no use for them ignores them.
             self.needs_targets = bool(tags and tags.target_tags.required)
             self.takes_targets = self.needs_targets or _has_target_parameter(method.fit)
-        super().__init__(f"python:{key}", method, turns)
+        super().__init__(f"python:{key}", method, dispatcher)
 
     def fit(
         self, values: Array, y: Array | None, weights: Array | None, rank: int, seed: int
-    ) -> Fitted:
-        def work(caught: Caught) -> Fitted:
+    ) -> FitAdapter:
+        """Fits one data set. It records the time of the user's call alone, and its warnings."""
+
+        def work(caught: CaughtWarnings) -> FitAdapter:
             if self._is_function:
                 offered = (rank, rank, rank, np.random.default_rng(seed), y, weights)
-                named = dict(zip(self._OFFERED, offered, strict=True))
+                named = dict(zip(self._OFFERED_KEYWORDS, offered, strict=True))
                 started = time.perf_counter()
-                fit = self._code(values, **{name: named[name] for name in self._taken})
+                fit = self._code(values, **{name: named[name] for name in self._keywords})
             else:
-                fit = _seeded(clone(self._code, safe=False), seed)
+                fit = _set_random_states(clone(self._code, safe=False), seed)
                 started = time.perf_counter()
-                fit.fit(values) if y is None else fit.fit(values, y[:, 0] if y.shape[1] == 1 else y)
+                if y is None:
+                    fit.fit(values)
+                else:
+                    fit.fit(values, y[:, 0] if y.shape[1] == 1 else y)
             seconds = time.perf_counter() - started
-            fitted = Fitted(fit, values.shape[1], self._turns)
-            fitted.seconds = seconds
+            adapter = FitAdapter(fit, values.shape[1], self._dispatcher)
+            adapter.seconds = seconds
             messages = (f"{w.category.__name__}: {w.message}" for w in caught)
-            fitted.warnings = list(dict.fromkeys(messages))
-            fitted.converged = not any(issubclass(w.category, ConvergenceWarning) for w in caught)
-            return fitted
+            adapter.warnings = list(dict.fromkeys(messages))
+            adapter.converged = not any(issubclass(w.category, ConvergenceWarning) for w in caught)
+            return adapter
 
-        return self._turns.take(work)
+        return self._dispatcher.call(work)
 
 
 def _has_target_parameter(fit: Callable[..., Any]) -> bool:
@@ -193,27 +223,32 @@ def _has_target_parameter(fit: Callable[..., Any]) -> bool:
         return False
 
 
-def _seeded(estimator: Any, seed: int) -> Any:
+def _set_random_states(estimator: Any, seed: int) -> Any:
     """Gives the replicate's seed to each `random_state` that is None, inner ones too."""
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     for name, value in parameters.items():
         if name.rpartition("__")[2] == "random_state" and value is None:
+            # scikit-learn takes seeds of at most 32 bits.
             estimator.set_params(**{name: seed >> 33})
     return estimator
 
 
-class Scorer(Part):
-    def __init__(self, key: str, metric: Metric, turns: Turns) -> None:
-        _names_taken(metric.score, 2, (), f"metric {key!r} must take (fit, sample)")
-        super().__init__(key, metric.score, turns)
+class MetricAdapter(Adapter):
+    """A function `score(fit, sample)` as a metric."""
+
+    def __init__(self, key: str, metric: Metric, dispatcher: Dispatcher) -> None:
+        _accepted_keywords(metric.score, 2, (), f"metric {key!r} must take (fit, sample)")
+        super().__init__(key, metric.score, dispatcher)
         self.label = metric.label or key
         self.goal = _checks.choice("goal", metric.goal, None, "zero", "one")
 
-    def score(self, fit: Fitted | _native.Model, sample: Sample) -> float | None:
-        def work(_: Caught) -> float | None:
+    def score(self, fit: FitAdapter | _native.Model, sample: Sample) -> float | None:
+        """Scores a fit of the user's own estimator, or a `Model` of a built-in one."""
+
+        def work(_: CaughtWarnings) -> float | None:
             value = self._code(
-                fit.fit if isinstance(fit, Fitted) else estimator_from_model(fit), sample
+                fit.fit if isinstance(fit, FitAdapter) else estimator_from_model(fit), sample
             )
             return None if value is None else float(value)
 
-        return self._turns.take(work)
+        return self._dispatcher.call(work)

@@ -7,13 +7,15 @@ from typing import Any, TypedDict
 
 from . import _checks, _native
 from ._calls import call
+from ._dispatcher import Dispatcher
 from ._folders import folder_or_scratch
-from ._parts import Fitter, Scenario, Scorer
-from ._turns import Turns
+from ._parts import EstimatorAdapter, MetricAdapter, ScenarioAdapter
 from .results import Results
 
 
 class Options(TypedDict, total=False):
+    """The keyword arguments that `run_study` documents."""
+
     quick: bool
     sizes: Iterable[float] | None
     replicates: int | None
@@ -30,23 +32,26 @@ class Options(TypedDict, total=False):
 class Parts:
     """The Python code that a study names."""
 
-    turns: Turns = field(default_factory=Turns)
-    estimators: list[Fitter] = field(default_factory=list)
-    scenarios: list[Scenario] = field(default_factory=list)
-    metrics: list[Scorer] = field(default_factory=list)
+    dispatcher: Dispatcher = field(default_factory=Dispatcher)
+    estimators: list[EstimatorAdapter] = field(default_factory=list)
+    scenarios: list[ScenarioAdapter] = field(default_factory=list)
+    metrics: list[MetricAdapter] = field(default_factory=list)
 
     def note_end_of_run(self) -> None:
+        """Records the state that the run has left each part in."""
         for part in (*self.estimators, *self.scenarios, *self.metrics):
             part.note_end_of_run()
 
 
-def sizes_of(sizes: Any) -> list[int]:
+def parse_sizes(sizes: Any) -> list[int]:
+    """Checks a list of sample sizes, which may be written as floats such as 1e6."""
     if isinstance(sizes, str) or not isinstance(sizes, Iterable):
         raise TypeError(f"sizes must be a list of whole numbers, and is {sizes!r}")
     return [_checks.count("sizes", size) for size in sizes]
 
 
-def _shard_of(shard: Any) -> tuple[int, int]:
+def _parse_shard(shard: Any) -> tuple[int, int]:
+    """Checks a shard that is given as `(index, count)` or as `"index/count"`."""
     parts = shard.split("/") if isinstance(shard, str) else shard
     try:
         index, count = (int(part) if isinstance(part, str) else part for part in parts)
@@ -55,52 +60,53 @@ def _shard_of(shard: Any) -> tuple[int, int]:
     return _checks.integer("shard's index", index, 0), _checks.integer("shard's count", count)
 
 
-def _filters_of(only: Any) -> list[tuple[str, str]]:
+def _parse_filters(only: Any) -> list[tuple[str, str]]:
+    """Turns a dict of columns to one or more values into (column, value) pairs of text."""
     if not isinstance(only, Mapping):
         raise TypeError(f"only must map columns to values, and is {only!r}")
     listed = {
-        key: kept if isinstance(kept, list) else [kept]
-        for key, kept in _checks.json_compatible("only", dict(only)).items()
+        key: values if isinstance(values, list) else [values]
+        for key, values in _checks.json_compatible("only", dict(only)).items()
     }
     return [
-        (key, str(one).lower() if isinstance(one, bool) else str(one))
+        (key, str(value).lower() if isinstance(value, bool) else str(value))
         for key in listed
-        for one in listed[key]
+        for value in listed[key]
     ]
 
 
-class Run:
-    """The options, as the library reads them."""
+class RunRequest:
+    """The checked options. `RunRequest` in `python/src/study.rs` reads them by name."""
 
     def __init__(self, options: Options) -> None:
         for name in options.keys() - Options.__optional_keys__:
             known = ", ".join(sorted(Options.__optional_keys__))
             raise TypeError(f"a run has no option {name!r}; it has {known}")
-        sizes, shard = options.get("sizes"), options.get("shard")
+        sizes = options.get("sizes")
+        shard = options.get("shard")
         self.quick = _checks.flag("quick", options.get("quick", False))
-        self.sizes = None if sizes is None else sizes_of(sizes)
+        self.sizes = None if sizes is None else parse_sizes(sizes)
         self.replicates = _checks.optional_integer("replicates", options.get("replicates"))
-        self.only = _filters_of(options.get("only") or {})
+        self.only = _parse_filters(options.get("only") or {})
         self.seed = _checks.optional_integer("seed", options.get("seed"), 0, 2**64 - 1)
         self.keep_estimates = _checks.flag("keep_estimates", options.get("keep_estimates", False))
         self.allow_commands = _checks.flag("allow_commands", options.get("allow_commands", False))
-        vouched = options.get("assume_unchanged", False)
-        self.assume_unchanged = _checks.flag("assume_unchanged", vouched)
-        self.shard = None if shard is None else _shard_of(shard)
+        assumed = options.get("assume_unchanged", False)
+        self.assume_unchanged = _checks.flag("assume_unchanged", assumed)
+        self.shard = None if shard is None else _parse_shard(shard)
 
 
 def run(
     source: tuple[str, str], parts: Parts, out: str | os.PathLike[str] | None, options: Options
 ) -> Results:
     """Runs the study of `source`: a "name", a "file" or its "json"."""
-    request = Run(options)
+    request = RunRequest(options)
     if request.shard and out is None:
         raise ValueError("a shard needs `out`, the folder that `merge` will read")
     threads = _checks.threads(options.get("n_jobs"))
     with folder_or_scratch(out) as folder:
 
         def work(job: _native.Job) -> tuple[str, list[str]] | None:
-            adapters = (parts.estimators, parts.scenarios, parts.metrics)
-            return _native.run_study(job, (source, adapters), request, folder)
+            return _native.run_study(job, source, parts, request, folder)
 
-        return Results(folder, published=call(work, "study", threads, turns=parts.turns))
+        return Results(folder, published=call(work, "study", threads, dispatcher=parts.dispatcher))

@@ -15,8 +15,8 @@ from .figure import Figure, stored_figures
 
 __all__ = ["Results", "merge", "read_results"]
 
-# Kinds of trouble that are warned of one by one.
-_MOST_WARNINGS = 12
+# The most warnings that are raised one by one. The tables have them all.
+_MAX_WARNINGS = 12
 
 
 class Results:
@@ -28,10 +28,13 @@ class Results:
     summary: pd.DataFrame
     """Each metric's mean, its Monte Carlo error and quantiles, by scenario, size and estimator."""
     replicates: pd.DataFrame
+    """The value of each metric for each fit."""
     verdicts: pd.DataFrame
     """Whether each error converges, with the slope of its logarithm against that of n."""
     differences: pd.DataFrame
+    """The paired differences between estimators on the same data sets."""
     performance: pd.DataFrame
+    """The bias, coverage and other performance measures of each estimand."""
     estimates: pd.DataFrame
     warnings: pd.DataFrame
     failures: pd.DataFrame
@@ -41,15 +44,19 @@ class Results:
     """The `figure` of the means, and where they apply those of `time` and `agreement`."""
 
     def __init__(self, *folders: Path, published: tuple[str, list[str]] | None) -> None:
+        """Reads each table from the first of the `folders` that has it.
+
+        `published` is the report's text and its warnings, or None for a shard.
+        """
         for name, kind in get_annotations(Results).items():
             if kind is pd.DataFrame:
-                paths = [path for at in folders if (path := at / f"{name}.csv").exists()]
+                paths = [path for folder in folders if (path := folder / f"{name}.csv").exists()]
                 setattr(self, name, read_table(paths[0]) if paths else pd.DataFrame())
         self.figures = stored_figures(folders[0])
-        self._text, troubles = published or ("One shard of a study; `merge` joins them.", [])
-        warn("study", troubles[:_MOST_WARNINGS])
-        if len(troubles) > _MOST_WARNINGS:
-            more = len(troubles) - _MOST_WARNINGS
+        self._text, messages = published or ("One shard of a study; `merge` joins them.", [])
+        warn("study", messages[:_MAX_WARNINGS])
+        if len(messages) > _MAX_WARNINGS:
+            more = len(messages) - _MAX_WARNINGS
             warn("study", [f"{more} more like these are in `failures` and `warnings`"])
 
     @property
@@ -80,12 +87,12 @@ def merge(
     """Joins the folders of all the `shards` of a run, and writes the whole to `out`.
 
     Shards are refused unless they are known to come from the same code and values.
-    `assume_unchanged=True` vouches for what cannot be verified.
+    `assume_unchanged=True` accepts what cannot be verified.
     """
     if isinstance(shards, str | os.PathLike):
         raise TypeError(f"shards must be a list of folders, and is {shards!r}")
     paths = [Path(shard) for shard in shards]
-    vouched = _checks.flag("assume_unchanged", assume_unchanged)
+    assumed = _checks.flag("assume_unchanged", assume_unchanged)
     with folder_or_scratch(out) as folder:
-        published = call(lambda _: _native.merge(paths, folder, vouched), "merging", 0)
+        published = call(lambda _: _native.merge(paths, folder, assumed), "merging", 0)
         return Results(folder, published=published)

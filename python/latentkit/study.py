@@ -8,8 +8,8 @@ from typing import Any, Unpack
 from . import _checks, _native
 from ._base import Estimator
 from ._parameters import changed_settings, shared_parameters
-from ._parts import Fitter, Scenario, Scorer
-from ._runs import Options, Parts, run, sizes_of
+from ._parts import EstimatorAdapter, MetricAdapter, ScenarioAdapter
+from ._runs import Options, Parts, parse_sizes, run
 from .results import Results
 from .sample import Metric, Sample
 
@@ -51,7 +51,7 @@ def run_study(
     allow_commands : bool
         Start the outside programs that the file names. Only for a file that you trust.
     assume_unchanged : bool
-        Vouch that what made the folder's rows is unchanged, where that cannot be verified.
+        Assume that what made the folder's rows is unchanged, where that cannot be verified.
     shard : (index, count), optional
         Run only this part, counted from 0. `merge` joins the parts.
     n_jobs : int, optional
@@ -98,9 +98,11 @@ class Study:
         for what, parts in (("scenarios", scenarios), ("estimators", estimators)):
             if not (isinstance(parts, Mapping) and all(isinstance(key, str) for key in parts)):
                 raise TypeError(f"{what} must be a dict by name, and is {parts!r}")
-        self.name, self.sizes = name, sizes_of(sizes)
+        self.name = name
+        self.sizes = parse_sizes(sizes)
         self.replicates = _checks.count("replicates", replicates)
-        self.scenarios, self.estimators = dict(scenarios), dict(estimators)
+        self.scenarios = dict(scenarios)
+        self.estimators = dict(estimators)
         is_list = metrics is not None and not isinstance(metrics, Mapping | str)
         self.metrics: Any = list(metrics or ()) if is_list else metrics
         self.keys = keys
@@ -111,7 +113,7 @@ class Study:
         An exception in one of your functions is a failed row, whose traceback is in `failures`.
         A folder's rows are refused unless your functions, and the values that they use, are known
         to be unchanged. A value that cannot be hashed, such as a lock or an open file, counts as
-        changed, and `assume_unchanged=True` vouches for it.
+        changed, and `assume_unchanged=True` overrides that.
         """
         parts = Parts()
         try:
@@ -123,29 +125,32 @@ class Study:
         """The study as a file would have it. The Python code that it names is added to `parts`."""
         file = {"version": 1, "name": self.name, "sizes": self.sizes, "replicates": self.replicates}
         file |= self.keys
-        file["estimator"] = [_arm(*one, parts) for one in self.estimators.items()]
-        file["scenario"] = [self._scenario(*one, parts) for one in self.scenarios.items()]
+        file["estimator"] = [_estimator_entry(*item, parts) for item in self.estimators.items()]
+        file["scenario"] = [self._scenario_entry(*item, parts) for item in self.scenarios.items()]
         file["metrics"] = self._metrics(parts)
         return json.dumps(_without_none(_checks.json_compatible("the study", file)))
 
-    def _scenario(self, key: str, given: Any, parts: Parts) -> dict[str, Any]:
+    def _scenario_entry(self, key: str, given: Any, parts: Parts) -> dict[str, Any]:
+        """The `[[scenario]]` table for `given`. A function is added to `parts`."""
         if isinstance(given, Mapping):
             return {**given, "name": key}
         if not callable(given):
             raise TypeError(f"scenario {key!r} must be a function or a dict, and is {given!r}")
-        parts.scenarios.append(Scenario(key, given, parts.turns, min(self.sizes, default=2)))
+        parts.scenarios.append(
+            ScenarioAdapter(key, given, parts.dispatcher, min(self.sizes, default=2))
+        )
         return {"name": key, "model": parts.scenarios[-1].name}
 
     def _metrics(self, parts: Parts) -> list[str]:
+        """The names of the study's metrics. Those that are functions are added to `parts`."""
         if self.metrics is None or isinstance(self.metrics, Mapping):
             without_basis = sum(not scenario.has_basis for scenario in parts.scenarios)
-            is_added = without_basis < len(self.scenarios) or not self.metrics
-            named = [("subspace_error", "subspace_error")] * is_added + list(
-                (self.metrics or {}).items()
-            )
+            named = list((self.metrics or {}).items())
+            if without_basis < len(self.scenarios) or not named:
+                named.insert(0, ("subspace_error", "subspace_error"))
         else:
             listed = [self.metrics] if isinstance(self.metrics, str) else self.metrics
-            named = [(_name_of(metric), metric) for metric in listed]
+            named = [(_metric_name(metric), metric) for metric in listed]
         for key, metric in named:
             if isinstance(metric, str) and metric == key:
                 continue
@@ -154,15 +159,13 @@ class Study:
             if key in _native.metric_names():
                 raise ValueError(f"metric {key!r} has the name of a built-in one; give it another")
             described = Metric(metric) if callable(metric) else metric
-            parts.metrics.append(Scorer(key, described, parts.turns))
-        return (
-            list(dict.fromkeys(key for key, _ in named))
-            if isinstance(self.metrics, Mapping)
-            else [key for key, _ in named]
-        )
+            parts.metrics.append(MetricAdapter(key, described, parts.dispatcher))
+        names = [key for key, _ in named]
+        return list(dict.fromkeys(names)) if isinstance(self.metrics, Mapping) else names
 
 
-def _name_of(metric: Any) -> str:
+def _metric_name(metric: Any) -> str:
+    """The name of a metric in a list: its own if it is built in, or else its function's."""
     function = metric.score if isinstance(metric, Metric) else metric
     return (
         metric if isinstance(metric, str) else getattr(function, "__name__", "metric").strip("<>")
@@ -170,13 +173,14 @@ def _name_of(metric: Any) -> str:
 
 
 def _without_none(value: Any) -> Any:
-    """TOML has no None: a key is left out instead."""
+    """Leaves out every key whose value is None, which TOML cannot express."""
     if isinstance(value, dict):
-        return {key: _without_none(one) for key, one in value.items() if one is not None}
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
     return list(map(_without_none, value)) if isinstance(value, list) else value
 
 
-def _arm(key: str, given: Any, parts: Parts) -> dict[str, Any]:
+def _estimator_entry(key: str, given: Any, parts: Parts) -> dict[str, Any]:
+    """The `[[estimator]]` table for `given`. The user's own code is added to `parts`."""
     if isinstance(given, str):
         return {"name": given, "id": key}
     if isinstance(given, Mapping):
@@ -184,19 +188,20 @@ def _arm(key: str, given: Any, parts: Parts) -> dict[str, Any]:
     if isinstance(given, type):
         raise TypeError(f"estimator {key!r} is a class; give an instance, {given.__name__}()")
     if isinstance(given, Estimator) and type(given).__module__ == "latentkit":
-        return _own_arm(key, given)
+        return _built_in_entry(key, given)
     if not (callable(given) or hasattr(given, "fit")):
         raise TypeError(f"estimator {key!r} must be a transformer or a function, and is {given!r}")
-    parts.estimators.append(Fitter(key, given, parts.turns))
+    parts.estimators.append(EstimatorAdapter(key, given, parts.dispatcher))
     return {"name": parts.estimators[-1].name, "id": key}
 
 
-def _own_arm(key: str, estimator: Estimator) -> dict[str, Any]:
-    """It runs in the library alone, under the study's seeds."""
-    described, given = estimator._described, estimator.get_params()
+def _built_in_entry(key: str, estimator: Estimator) -> dict[str, Any]:
+    """The `[[estimator]]` table for one of latentkit's estimators, which runs without Python."""
+    described = estimator._described
+    given = estimator.get_params()
     for setting in shared_parameters(described):
-        is_taken = setting.name in ("bootstrap", "random_state", "n_jobs")
-        if not is_taken and given[setting.name] != setting.default:
+        is_supported = setting.name in ("bootstrap", "random_state", "n_jobs")
+        if not is_supported and given[setting.name] != setting.default:
             raise ValueError(
                 f"estimator {key!r}: a study scores fits in the scenario's own units and axes, "
                 f"so it does not take {setting.name}"

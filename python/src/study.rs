@@ -10,9 +10,9 @@ use crate::failure::{Failure, Outcome, detached};
 use crate::job::Job;
 use crate::parts::Parts;
 
-/// `latentkit._runs.Run`
+/// The fields of `latentkit._runs.RunRequest`.
 #[derive(FromPyObject)]
-pub(crate) struct Run {
+pub(crate) struct RunRequest {
     quick: bool,
     sizes: Option<Vec<usize>>,
     replicates: Option<usize>,
@@ -24,9 +24,10 @@ pub(crate) struct Run {
     shard: Option<(usize, usize)>,
 }
 
-/// The summary in words and the warnings, or nothing of a shard.
+/// A report's text and its warnings. A shard has no report.
 type Published = Option<(String, Vec<String>)>;
 
+/// Writes the report on `results` to `folder`.
 fn publish(results: &Results, folder: &Path) -> Outcome<Published> {
     if results.shard().is_some() {
         return Ok(None);
@@ -36,9 +37,9 @@ fn publish(results: &Results, folder: &Path) -> Outcome<Published> {
     Ok(Some((report.text(), report.warnings())))
 }
 
-/// The study that has this `name`, is in this `file`, or is this `json`.
-fn open((kind, source): &(String, String), registry: &Registry) -> Outcome<Study> {
-    Ok(match kind.as_str() {
+/// Loads the study from `source`, which is a "name", the path of a "file" or "json" text, as `kind` says.
+fn load_study(kind: &str, source: &str, registry: &Registry) -> Outcome<Study> {
+    Ok(match kind {
         "name" => Study::named(source, registry),
         "file" => Study::read(source, registry),
         _ => {
@@ -48,6 +49,7 @@ fn open((kind, source): &(String, String), registry: &Registry) -> Outcome<Study
     }?)
 }
 
+/// Whether `study` stands for a file, and not for a named study.
 #[pyfunction]
 pub(crate) fn is_study_file(study: PathBuf) -> bool {
     Study::is_file(&study)
@@ -68,37 +70,47 @@ pub(crate) fn study_text(py: Python<'_>, name: &str) -> PyResult<String> {
     detached(py, || Ok(Study::named(name, &Registry::default())?.text().to_owned()))
 }
 
+/// Runs a study into `folder`. `source` is the kind and the text that [`load_study`] takes.
 #[pyfunction]
 pub(crate) fn run_study(
     py: Python<'_>,
     job: &Job,
-    study: ((String, String), Parts),
-    run: Run,
+    source: (String, String),
+    parts: Parts,
+    request: RunRequest,
     folder: PathBuf,
 ) -> PyResult<Published> {
-    let (source, parts) = study;
-    let (mut overrides, mut options) = (Overrides::default(), RunOptions::default());
-    (overrides.quick, overrides.sizes, overrides.replicates) =
-        (run.quick, run.sizes, run.replicates);
-    (overrides.only, overrides.seed, overrides.keep_estimates) =
-        (run.only, run.seed, run.keep_estimates);
-    options.allow_commands = run.allow_commands;
-    options.assume_unchanged = run.assume_unchanged;
-    options.states = parts.states();
-    if source.0 != "json" {
-        options.command = overrides.command(&source.1, run.allow_commands);
+    let (kind, text) = source;
+    let (registry, states) = parts.register();
+    let mut overrides = Overrides::default();
+    overrides.quick = request.quick;
+    overrides.sizes = request.sizes;
+    overrides.replicates = request.replicates;
+    overrides.only = request.only;
+    overrides.seed = request.seed;
+    overrides.keep_estimates = request.keep_estimates;
+
+    let mut options = RunOptions::default();
+    options.allow_commands = request.allow_commands;
+    options.assume_unchanged = request.assume_unchanged;
+    options.states = states;
+    options.threads = job.threads;
+    options.cancel = job.cancelled.clone();
+    options.folder = Some(folder.clone());
+    // No command line can repeat a study that was built in Python.
+    if kind != "json" {
+        options.command = overrides.command(&text, request.allow_commands);
     }
-    (options.threads, options.cancel) = (job.threads, job.cancelled.clone());
     let observer = job.clone();
     options.progress = Some(Arc::new(move |done, total| observer.advance(done, total)));
-    options.folder = Some(folder.clone());
     detached(py, move || {
-        options.shard = run.shard.map(|(index, count)| Shard::new(index, count)).transpose()?;
-        let study = open(&source, &parts.registry())?.with(&overrides)?;
+        options.shard = request.shard.map(|(index, count)| Shard::new(index, count)).transpose()?;
+        let study = load_study(&kind, &text, &registry)?.with(&overrides)?;
         publish(&study.run(&options)?, &folder)
     })
 }
 
+/// Merges the folders of all the `shards` of a run into `out`, and writes the report there.
 #[pyfunction]
 pub(crate) fn merge(
     py: Python<'_>,

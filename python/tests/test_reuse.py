@@ -96,7 +96,7 @@ def test_an_edited_value_is_refused_on_resuming_and_on_merging(holder, tmp_path)
         study(defined(holder, 3), replicates=3).run(tmp_path / "whole")
 
 
-def test_what_cannot_be_hashed_counts_as_changed_until_the_user_vouches_for_it(tmp_path):
+def test_what_cannot_be_hashed_counts_as_changed_unless_it_is_assumed_unchanged(tmp_path):
     lock, scale = threading.Lock(), [1.0]
 
     def draw(n, rng):
@@ -115,7 +115,7 @@ def test_what_cannot_be_hashed_counts_as_changed_until_the_user_vouches_for_it(t
     grown = study(draw, 3).run(tmp_path / "whole", assume_unchanged=True)
     assert grown.replicates.equals(study(draw, 3).run().replicates)
 
-    # The user's word does not outweigh a result that has changed.
+    # The assumption does not outweigh a result that has changed.
     scale[0] = 2.0
     with pytest.raises(ValueError, match="no longer gives the stored value"):
         study(draw, 4).run(tmp_path / "whole", assume_unchanged=True)

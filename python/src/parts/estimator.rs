@@ -10,12 +10,13 @@ use latentkit::{
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 
-use super::failure::attached;
-use super::fingerprint::Fingerprint;
+use super::Fingerprint;
+use super::failure::with_python;
 use crate::arrays::{array, matrix, optional_array};
 
+/// The fields of `latentkit._parts.EstimatorAdapter`.
 #[derive(FromPyObject)]
-pub(super) struct Fitter {
+pub(super) struct PythonEstimator {
     pub name: String,
     pub fingerprint: Fingerprint,
     takes_missing: bool,
@@ -25,27 +26,29 @@ pub(super) struct Fitter {
     fit: Py<PyAny>,
 }
 
+/// The fields of `latentkit._parts.FitAdapter`.
 #[derive(FromPyObject)]
-struct Answer<'py> {
+struct FitFields<'py> {
     basis: Option<PyReadonlyArray2<'py, f64>>,
     has_loadings: bool,
     has_identified_axes: bool,
-    encodes: bool,
+    can_transform: bool,
     seconds: f64,
     converged: bool,
     warnings: Vec<String>,
 }
 
-pub(super) struct ForeignFit {
+/// A fit that lives in Python. Its `adapter` transforms and predicts.
+pub(super) struct PythonFit {
     pub adapter: Py<PyAny>,
     report: Report,
     subspace: Option<SubspaceFit>,
     has_loadings: bool,
     has_identified_axes: bool,
-    encodes: bool,
+    can_transform: bool,
 }
 
-impl Estimator for Fitter {
+impl Estimator for PythonEstimator {
     fn name(&self) -> &str {
         &self.name
     }
@@ -56,7 +59,8 @@ impl Estimator for Fitter {
 
     fn accepts(&self) -> Accepts {
         let mut accepts = Accepts::default();
-        (accepts.missing, accepts.weights) = (self.takes_missing, self.takes_weights);
+        accepts.missing = self.takes_missing;
+        accepts.weights = self.takes_weights;
         accepts.targets = self.needs_targets;
         accepts.optional_targets = self.takes_targets;
         accepts
@@ -68,48 +72,40 @@ impl Estimator for Fitter {
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let started = Instant::now();
-        let (mut fit, axes) = attached(|py| {
-            let (values, targets) =
-                (array(py, data.values())?, optional_array(py, data.targets())?);
-            let arguments =
-                (values, targets, optional_array(py, data.weights())?, rank, context.seed());
-            let adapter = self.fit.bind(py).call1(arguments)?;
-            let Answer {
-                basis,
-                has_loadings,
-                has_identified_axes,
-                encodes,
-                seconds,
-                converged,
-                warnings,
-            } = adapter.extract()?;
-            context.report_own_time(started, seconds);
-            let stop = if converged { Stop::Converged } else { Stop::IterationLimit };
+        let (mut fit, basis) = with_python(|py| {
+            let values = array(py, data.values())?;
+            let targets = optional_array(py, data.targets())?;
+            let weights = optional_array(py, data.weights())?;
+            let adapter =
+                self.fit.bind(py).call1((values, targets, weights, rank, context.seed()))?;
+            let fields: FitFields<'_> = adapter.extract()?;
+            context.report_own_time(started, fields.seconds);
+            let stop = if fields.converged { Stop::Converged } else { Stop::IterationLimit };
             let mut report = Report::new(None, stop, 0);
-            warnings
-                .into_iter()
-                .for_each(|text| report.warn(WarningKind::Input, Place::Whole, text));
-            let adapter = adapter.unbind();
-            Ok((
-                ForeignFit {
-                    adapter,
-                    report,
-                    subspace: None,
-                    has_loadings,
-                    has_identified_axes,
-                    encodes,
-                },
-                basis.as_ref().map(matrix),
-            ))
+            for message in fields.warnings {
+                report.warn(WarningKind::Input, Place::Whole, message);
+            }
+            let fit = PythonFit {
+                adapter: adapter.unbind(),
+                report,
+                subspace: None,
+                has_loadings: fields.has_loadings,
+                has_identified_axes: fields.has_identified_axes,
+                can_transform: fields.can_transform,
+            };
+            Ok((fit, fields.basis.as_ref().map(matrix)))
         })?;
-        fit.subspace = axes.map(|axes| SubspaceFit::new(axes, fit.report.clone())).transpose()?;
+        if let Some(basis) = basis {
+            fit.subspace = Some(SubspaceFit::new(basis, fit.report.clone())?);
+        }
         Ok(Box::new(fit))
     }
 }
 
-impl ForeignFit {
-    fn ask(&self, method: &str, rows: &Data<'_>) -> Result<Mat<f64>> {
-        attached(|py| {
+impl PythonFit {
+    /// Calls the adapter's `transform` or `predict` on `rows`.
+    fn apply(&self, method: &str, rows: &Data<'_>) -> Result<Mat<f64>> {
+        with_python(|py| {
             let answer =
                 self.adapter.bind(py).call_method1(method, (array(py, rows.values())?,))?;
             Ok(matrix(&answer.extract()?))
@@ -117,7 +113,7 @@ impl ForeignFit {
     }
 }
 
-impl Fit for ForeignFit {
+impl Fit for PythonFit {
     fn report(&self) -> &Report {
         &self.report
     }
@@ -138,12 +134,12 @@ impl Fit for ForeignFit {
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         match &self.subspace {
-            Some(subspace) if !self.encodes => subspace.transform(rows),
-            _ => self.ask("transform", rows),
+            Some(subspace) if !self.can_transform => subspace.transform(rows),
+            _ => self.apply("transform", rows),
         }
     }
 
     fn predict(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        self.ask("predict", rows)
+        self.apply("predict", rows)
     }
 }

@@ -1,11 +1,12 @@
-//! An exception of Python's, as the library's error.
+//! Turns a Python exception into an error of the library.
 
 use latentkit::{Error, ErrorKind, Result};
 use pyo3::exceptions::{PyMemoryError, PyNotImplementedError};
 use pyo3::prelude::*;
 
-/// Runs `work` under the interpreter's lock.
-pub(super) fn attached<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+/// Runs `work` under the interpreter's lock. Running out of memory ends the study, a missing method skips
+/// the metric, and any other exception fails the fit.
+pub(super) fn with_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     let outcome = Python::try_attach(|py| {
         work(py).map_err(|error| {
             let kind = if error.is_instance_of::<PyMemoryError>(py) {

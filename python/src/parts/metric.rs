@@ -5,14 +5,15 @@ use std::any::Any;
 use latentkit::{Goal, Metric, Result, Scored};
 use pyo3::prelude::*;
 
-use super::estimator::ForeignFit;
-use super::failure::attached;
-use super::fingerprint::Fingerprint;
+use super::Fingerprint;
+use super::estimator::PythonFit;
+use super::failure::with_python;
 use super::scenario::to_python;
 use crate::model::Model;
 
+/// The fields of `latentkit._parts.MetricAdapter`.
 #[derive(FromPyObject)]
-pub(super) struct Scorer {
+pub(super) struct PythonMetric {
     pub name: String,
     pub fingerprint: Fingerprint,
     label: String,
@@ -20,7 +21,7 @@ pub(super) struct Scorer {
     score: Py<PyAny>,
 }
 
-impl Metric for Scorer {
+impl Metric for PythonMetric {
     fn name(&self) -> &str {
         &self.name
     }
@@ -37,21 +38,22 @@ impl Metric for Scorer {
         serde_json::from_value(self.goal.as_deref()?.into()).ok()
     }
 
-    /// Nothing tells which parts of the sample a function looks at.
+    /// A function may read any part of the sample, so all of it is drawn.
     fn needs_held_out(&self) -> bool {
         true
     }
 
     fn score(&self, scored: &Scored<'_>) -> Result<Option<f64>> {
-        let ((estimator, data, seed), fit) = (scored.origin(), scored.fit);
-        let ask = |py: Python<'_>, fit: Py<PyAny>| {
+        let (estimator, data, seed) = scored.origin();
+        let fit = scored.fit;
+        let call = |py: Python<'_>, fit: Py<PyAny>| {
             self.score.bind(py).call1((fit, to_python(py, scored.sample)?))?.extract()
         };
-        match (fit as &dyn Any).downcast_ref::<ForeignFit>() {
-            Some(foreign) => attached(|py| ask(py, foreign.adapter.clone_ref(py))),
+        match (fit as &dyn Any).downcast_ref::<PythonFit>() {
+            Some(python_fit) => with_python(|py| call(py, python_fit.adapter.clone_ref(py))),
             None => {
                 let model = Model::from(latentkit::Model::from_fit(estimator, fit, data, seed)?);
-                attached(|py| ask(py, Py::new(py, model)?.into_any()))
+                with_python(|py| call(py, Py::new(py, model)?.into_any()))
             }
         }
     }

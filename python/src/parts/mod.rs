@@ -4,39 +4,54 @@
 
 mod estimator;
 mod failure;
-mod fingerprint;
+
 mod metric;
 mod scenario;
 
 use latentkit::{PartKind, PartState, Registry};
 use pyo3::prelude::*;
 
-use fingerprint::Fingerprint;
-
+/// The fields of `latentkit._fingerprint.Fingerprint`, which tell one version of a part from another.
 #[derive(FromPyObject)]
-pub(crate) struct Parts(Vec<estimator::Fitter>, Vec<scenario::Scenario>, Vec<metric::Scorer>);
+struct Fingerprint {
+    code: String,
+    state: String,
+    unhashable: Option<String>,
+}
+
+/// The fields of `latentkit._runs.Parts`.
+#[derive(FromPyObject)]
+pub(crate) struct Parts {
+    estimators: Vec<estimator::PythonEstimator>,
+    scenarios: Vec<scenario::PythonModel>,
+    metrics: Vec<metric::PythonMetric>,
+}
 
 impl Parts {
-    /// The state of the values that each part uses.
-    pub(crate) fn states(&self) -> Vec<PartState> {
-        let state = |kind, name: &String, fingerprint: &Fingerprint| PartState {
-            kind,
-            name: name.clone(),
-            hash: fingerprint.state.clone(),
-            unhashable: fingerprint.unhashable.clone(),
+    /// A registry with these parts added, and the state of the values that each of them uses.
+    pub(crate) fn register(self) -> (Registry, Vec<PartState>) {
+        let mut registry = Registry::default();
+        let mut states = Vec::new();
+        let mut add_state = |kind, name: &str, fingerprint: &Fingerprint| {
+            states.push(PartState {
+                kind,
+                name: name.to_owned(),
+                hash: fingerprint.state.clone(),
+                unhashable: fingerprint.unhashable.clone(),
+            });
         };
-        let estimators =
-            self.0.iter().map(|part| state(PartKind::Estimator, &part.name, &part.fingerprint));
-        let models =
-            self.1.iter().map(|part| state(PartKind::DataModel, &part.name, &part.fingerprint));
-        let metrics =
-            self.2.iter().map(|part| state(PartKind::Metric, &part.name, &part.fingerprint));
-        estimators.chain(models).chain(metrics).collect()
-    }
-
-    pub(crate) fn registry(self) -> Registry {
-        let registry = self.0.into_iter().fold(Registry::default(), Registry::with_estimator);
-        let registry = self.1.into_iter().fold(registry, Registry::with_model);
-        self.2.into_iter().fold(registry, Registry::with_metric)
+        for estimator in self.estimators {
+            add_state(PartKind::Estimator, &estimator.name, &estimator.fingerprint);
+            registry = registry.with_estimator(estimator);
+        }
+        for model in self.scenarios {
+            add_state(PartKind::DataModel, &model.name, &model.fingerprint);
+            registry = registry.with_model(model);
+        }
+        for metric in self.metrics {
+            add_state(PartKind::Metric, &metric.name, &metric.fingerprint);
+            registry = registry.with_metric(metric);
+        }
+        (registry, states)
     }
 }

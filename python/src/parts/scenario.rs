@@ -1,70 +1,78 @@
 //! A data model in Python, and any data set as Python sees it.
 
-use latentkit::faer::{Mat, MatRef};
+use latentkit::faer::Mat;
 use latentkit::{DataModel, Draw, Result, Sample};
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::failure::attached;
-use super::fingerprint::Fingerprint;
+use super::Fingerprint;
+use super::failure::with_python;
 use crate::arrays::{matrix, optional_array};
 
+/// The fields of `latentkit._parts.ScenarioAdapter`.
 #[derive(FromPyObject)]
-pub(super) struct Scenario {
+pub(super) struct PythonModel {
     pub name: String,
     pub fingerprint: Fingerprint,
     rank: usize,
     draw: Py<PyAny>,
 }
 
-type Field<T> = (&'static str, fn(Sample, T) -> Sample);
-type Getter = fn(&Sample) -> Option<MatRef<'_, f64>>;
+type AddMatrix = fn(Sample, Mat<f64>) -> Sample;
 
-const MATRICES: [(Field<Mat<f64>>, Getter); 5] = [
-    (("weights", Sample::with_weights), Sample::weights),
-    (("targets", Sample::with_targets), Sample::targets),
-    (("basis", Sample::with_basis), Sample::basis),
-    (("loadings", Sample::with_loadings), Sample::loadings),
-    (("latents", Sample::with_latents), Sample::latents),
-];
-
-const FURTHER_ROWS: [Field<Sample>; 2] =
-    [("held_out", Sample::with_held_out), ("independent", Sample::with_independent)];
-
+/// Converts a `latentkit.Sample`, whose matrices Python has already checked.
 fn from_python(given: &Bound<'_, PyAny>) -> PyResult<Sample> {
     let mut sample = Sample::new(matrix(&given.getattr("values")?.extract()?));
-    for ((name, with), _) in MATRICES {
-        let part: Option<PyReadonlyArray2<'_, f64>> = given.getattr(name)?.extract()?;
-        sample = part.iter().map(matrix).fold(sample, with);
-    }
-    for (name, with) in FURTHER_ROWS {
-        let rows = given.getattr(name)?;
-        if !rows.is_none() {
-            sample = with(sample, from_python(&rows)?);
+    let matrices: [(&str, AddMatrix); 5] = [
+        ("weights", Sample::with_weights),
+        ("targets", Sample::with_targets),
+        ("basis", Sample::with_basis),
+        ("loadings", Sample::with_loadings),
+        ("latents", Sample::with_latents),
+    ];
+    for (name, add) in matrices {
+        if let Some(array) = given.getattr(name)?.extract::<Option<PyReadonlyArray2<'_, f64>>>()? {
+            sample = add(sample, matrix(&array));
         }
+    }
+    let further_rows = |name: &str| {
+        let rows = given.getattr(name)?;
+        if rows.is_none() { Ok(None) } else { from_python(&rows).map(Some) }
+    };
+    if let Some(rows) = further_rows("held_out")? {
+        sample = sample.with_held_out(rows);
+    }
+    if let Some(rows) = further_rows("independent")? {
+        sample = sample.with_independent(rows);
     }
     Ok(sample)
 }
 
-/// The `latentkit.Sample` that `sample` was made of, or else a new one.
+/// The `latentkit.Sample` that `sample` was converted from, or else a new one.
 pub(super) fn to_python<'py>(py: Python<'py>, sample: &Sample) -> PyResult<Bound<'py, PyAny>> {
     if let Some(original) = sample.own_truth::<Py<PyAny>>() {
         return Ok(original.bind(py).clone());
     }
     let fields = PyDict::new(py);
-    fields.set_item("values", optional_array(py, Some(sample.values()))?)?;
-    for ((name, _), get) in MATRICES {
-        fields.set_item(name, optional_array(py, get(sample))?)?;
+    let matrices = [
+        ("values", Some(sample.values())),
+        ("weights", sample.weights()),
+        ("targets", sample.targets()),
+        ("basis", sample.basis()),
+        ("loadings", sample.loadings()),
+        ("latents", sample.latents()),
+    ];
+    for (name, values) in matrices {
+        fields.set_item(name, optional_array(py, values)?)?;
     }
-    for ((name, _), rows) in FURTHER_ROWS.into_iter().zip([sample.held_out(), sample.independent()])
-    {
+    for (name, rows) in [("held_out", sample.held_out()), ("independent", sample.independent())] {
         fields.set_item(name, rows.map(|rows| to_python(py, rows)).transpose()?)?;
     }
     py.import("latentkit.sample")?.getattr("Sample")?.call((), Some(&fields))
 }
 
-impl DataModel for Scenario {
+impl DataModel for PythonModel {
     fn name(&self) -> &str {
         &self.name
     }
@@ -73,6 +81,7 @@ impl DataModel for Scenario {
         self.fingerprint.code.clone()
     }
 
+    /// Each data set shows its own columns.
     fn columns(&self) -> usize {
         0
     }
@@ -82,7 +91,7 @@ impl DataModel for Scenario {
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        attached(|py| {
+        with_python(|py| {
             let given = self.draw.bind(py).call1((draw.n, draw.seed, draw.truth_seed))?;
             Ok(from_python(&given)?.with_own_truth(given.unbind()))
         })

@@ -1,6 +1,6 @@
 """Runs a study's Python code on the thread that started the study, one call at a time.
 
-Little of that code is written for threads, and only the main thread hears Ctrl-C. The library's
+Little of that code is written for threads, and only the main thread gets Ctrl-C. The library's
 threads therefore hand their calls over, and none of them is inside the user's code when a run ends.
 """
 
@@ -17,44 +17,49 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-Caught = list[warnings.WarningMessage]
+CaughtWarnings = list[warnings.WarningMessage]
 
-# The seconds between looks at whether the run has ended.
-_POLL = 0.05
+# The seconds between checks of whether the run has ended.
+_POLL_INTERVAL = 0.05
 
 
-class Turns:
+class Dispatcher:
+    """A queue of calls, which the thread that created it makes on behalf of other threads."""
+
     def __init__(self) -> None:
         self._owner = threading.current_thread()
-        self._pools = ThreadpoolController()
-        self._calls: queue.SimpleQueue[tuple[Callable[[Caught], Any], Future[Any]] | None]
+        self._thread_pools = ThreadpoolController()
+        self._calls: queue.SimpleQueue[tuple[Callable[[CaughtWarnings], Any], Future[Any]] | None]
         self._calls = queue.SimpleQueue()
         self._closed = threading.Event()
 
-    def take(self, work: Callable[[Caught], T]) -> T:
-        """Runs `work`, which is given the list that its warnings go to. Any thread may call this."""
+    def call(self, work: Callable[[CaughtWarnings], T]) -> T:
+        """Runs `work` on the owning thread, and waits for its result. Any thread may call this.
+
+        `work` is given the list that collects its warnings.
+        """
         if threading.current_thread() is self._owner:
-            return self._guarded(work)
+            return self._run_isolated(work)
         result: Future[T] = Future()
         self._calls.put((work, result))
-        while not wait([result], _POLL).done:
+        while not wait([result], _POLL_INTERVAL).done:
             if self._closed.is_set():
                 raise RuntimeError("the run was interrupted")
         return result.result()
 
     def serve(self, run: Future[Any]) -> None:
-        """Makes the other threads' calls until `run` is done, or the turns are closed."""
+        """Makes the other threads' calls until `run` is done, or the dispatcher is closed."""
         run.add_done_callback(lambda _: self._calls.put(None))
         while not (run.done() or self._closed.is_set()):
             try:
                 # Without a timeout, Windows would not deliver Ctrl-C.
-                call = self._calls.get(timeout=_POLL)
+                call = self._calls.get(timeout=_POLL_INTERVAL)
             except queue.Empty:
                 continue
             if call is not None:
                 work, result = call
                 try:
-                    result.set_result(self._guarded(work))
+                    result.set_result(self._run_isolated(work))
                 except Exception as error:
                     result.set_exception(error)
 
@@ -62,19 +67,21 @@ class Turns:
         """Fails the calls that are waiting, and any later ones."""
         self._closed.set()
 
-    def _guarded(self, work: Callable[[Caught], T]) -> T:
+    def _run_isolated(self, work: Callable[[CaughtWarnings], T]) -> T:
+        """Runs `work` with its warnings recorded, and turns its exception into a RuntimeError."""
         # BLAS on one thread gives the same rows on any machine's number of cores.
-        with self._pools.limit(limits=1), warnings.catch_warnings(record=True) as caught:
+        with self._thread_pools.limit(limits=1), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
                 return work(caught)
             except (MemoryError, KeyboardInterrupt):
                 raise
             except BaseException as error:
-                raise RuntimeError(_with_traceback(error)) from None
+                raise RuntimeError(_format_with_traceback(error)) from None
 
 
-def _with_traceback(error: BaseException) -> str:
+def _format_with_traceback(error: BaseException) -> str:
+    """The error's message, followed by the frames of its traceback that are the user's own."""
     frames = traceback.extract_tb(error.__traceback__)
     adapters = (__file__, str(Path(__file__).with_name("_parts.py")))
     lines = traceback.format_list([frame for frame in frames if frame.filename not in adapters])

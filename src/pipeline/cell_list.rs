@@ -133,29 +133,9 @@ fn field(fields: &[String], position: usize) -> &str {
 }
 
 impl Cells {
-    /// Finds the cells of `data` that have these labels of their row and their column.
-    pub fn new<'a>(
-        labels: impl IntoIterator<Item = [&'a str; 2]>,
-        data: &Prepared<'_>,
-    ) -> Result<Self> {
-        let lookup = LabelLookup::new(data)?;
-        let mut cells = Self::default();
-        for [row, column] in labels {
-            cells.push(row, column, &lookup);
-        }
-        Ok(cells)
-    }
-
-    fn push(&mut self, row: &str, column: &str, lookup: &LabelLookup) {
-        self.row_labels.push(row);
-        self.column_labels.push(column);
-        self.positions.push(lookup.find(row, column));
-    }
-
     /// Reads a text file in which each line begins with a row and a column of `data`, which was read with `options`.
     ///
     /// If a header has the names of a long table's row and column, those fields are used wherever they stand.
-    #[doc(hidden)]
     pub fn read(
         path: &Path,
         data: &Prepared<'_>,
@@ -176,7 +156,9 @@ impl Cells {
                 let problem = format!("line {line} does not name both a row and a column");
                 return Err(table::Refusal(problem));
             }
-            cells.push(row, column, &lookup);
+            cells.row_labels.push(row);
+            cells.column_labels.push(column);
+            cells.positions.push(lookup.find(row, column));
             Ok(())
         };
         let error =

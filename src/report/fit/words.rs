@@ -3,7 +3,8 @@
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, listed, significant};
 use latentkit_estimators::{
-    Agreement, Guess, RotationScale, Stop, Table, Uncertainty, Warning, WarningKind,
+    Agreement, Guess, Remedy, RotationScale, Stop, Table, Uncertainty, Warning, WarningKind,
+    Wording,
 };
 
 use crate::model_file::Model;
@@ -157,11 +158,14 @@ impl<'a> FitReport<'a> {
         };
         let mut facts = vec![vec!["stop".to_owned(), stop]];
         let mut state = |name: &str, value: String| facts.push(vec![name.replace('_', " "), value]);
-        report.guesses.iter().for_each(|guess| state(&guess.setting, briefly(guess)));
+        report
+            .guesses
+            .iter()
+            .for_each(|guess| state(&guess.setting, briefly(guess, &self.data.wording)));
         if let Some((name, other)) = self.rotated_on() {
             state(
                 "rotated on",
-                format!("{name}; `--set rotate_on={other}` gives another rotation"),
+                self.with_advice(name, &Remedy::set("rotate_on", other), "for another rotation"),
             );
         }
         if report.starts > 1 {
@@ -219,8 +223,11 @@ impl<'a> FitReport<'a> {
             None if !description.preparation.tasks.is_empty() => {
                 state(
                     "agreement",
-                    "not measured; `--refits 2` shows whether other seeds find the same latents"
-                        .to_owned(),
+                    self.with_advice(
+                        "not measured",
+                        &Remedy::option_value("refits", 2),
+                        "to see whether other seeds find the same latents",
+                    ),
                 );
             }
             None => {}
@@ -234,6 +241,14 @@ impl<'a> FitReport<'a> {
         let tables = [loadings, self.communalities(), self.factor_correlations()];
         let tables: String = tables.into_iter().flatten().collect();
         format!("{title}\n{}{tables}{paper}", text::columns(&facts, 2))
+    }
+
+    /// Follows `text` with the front end's wording of `remedy` and its `purpose`, if it has that remedy.
+    fn with_advice(&self, text: &str, remedy: &Remedy, purpose: &str) -> String {
+        match (self.data.wording)(remedy) {
+            Some(advice) => format!("{text}; {advice} {purpose}"),
+            None => text.to_owned(),
+        }
     }
 
     /// The share of each column's variance that the factors explain, if the fit has standardised loadings.
@@ -282,16 +297,16 @@ impl<'a> FitReport<'a> {
 }
 
 /// `guess` in one line. `report.json` has a long list in full.
-fn briefly(guess: &Guess) -> String {
+fn briefly(guess: &Guess, wording: Wording<'_>) -> String {
     let mut words: Vec<&str> = guess.value.split(',').collect();
     if words.len() <= MOST_GUESSED_WORDS {
-        return guess.to_string();
+        return guess.worded(wording);
     }
     words.sort_unstable();
     let counts = words.chunk_by(|a, b| a == b).map(|alike| format!("{} {}", alike.len(), alike[0]));
     let mut brief = guess.clone();
     brief.value = counts.collect::<Vec<_>>().join(", ");
-    brief.to_string()
+    brief.worded(wording)
 }
 
 fn abridged(name: &str) -> String {

@@ -5,7 +5,7 @@ mod table;
 
 use std::path::Path;
 
-use latentkit_estimators::{Candidate, Estimator, RankCriterion, Result, Selection, Table};
+use latentkit_estimators::{Candidate, Estimator, RankCriterion, Remedy, Result, Selection, Table};
 use serde_json::json;
 
 use crate::figure::Figure;
@@ -99,7 +99,7 @@ impl<'a> RankReport<'a> {
             .choice
             .guesses
             .iter()
-            .map(|guess| format!("{}: {guess}\n", guess.setting))
+            .map(|guess| format!("{}: {}\n", guess.setting, guess.worded(&self.data.wording)))
             .collect();
         if let Some(ranks) = &self.choice.ranks {
             parts.push(format!(
@@ -111,11 +111,9 @@ impl<'a> RankReport<'a> {
         if let Some(ridges) = &self.choice.ridges {
             let best = ridges.recommended();
             let table = table::ridges_text(ridges);
-            parts.push(format!(
-                "{table}\nRecommended at rank {}: --set ridge={}\n",
-                best.rank,
-                tuned_value(best)
-            ));
+            let remedy = Remedy::set("ridge", tuned_value(best));
+            let advice = (self.data.wording)(&remedy).unwrap_or_else(|| remedy.to_string());
+            parts.push(format!("{table}\nRecommended at rank {}: {advice}\n", best.rank));
         }
         parts.join("\n")
     }

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 # These hold the user's names, which stay text though they look like numbers.
-_TEXT = {
+_TEXT_COLUMNS = {
     "study",
     "scenario",
     "estimator",
@@ -25,6 +25,7 @@ _TEXT = {
 
 @contextmanager
 def folder_or_scratch(out: str | os.PathLike[str] | None) -> Iterator[Path]:
+    """Yields the folder `out`, or a temporary one that is removed afterwards."""
     if out is not None:
         yield Path(out)
         return
@@ -32,14 +33,16 @@ def folder_or_scratch(out: str | os.PathLike[str] | None) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def _typed(column: pd.Series) -> pd.Series:
-    for kind in () if column.name in _TEXT else (int, float):
+def _with_inferred_type(column: pd.Series) -> pd.Series:
+    """Converts a column of text to integers or else to floats, unless it holds names."""
+    for kind in () if column.name in _TEXT_COLUMNS else (int, float):
         with suppress(ValueError, TypeError, OverflowError):
             return column.astype(kind)
     return column
 
 
 def read_table(path: Path) -> pd.DataFrame:
+    """Reads one of the CSV files of a study. A blank field is NaN."""
     # Read as text first, since pandas' own parser can lose a number's last digit.
     table = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""])
-    return pd.DataFrame({name: _typed(column) for name, column in table.items()})
+    return pd.DataFrame({name: _with_inferred_type(column) for name, column in table.items()})

@@ -124,7 +124,8 @@ impl Objection {
             Self::Unverified(_) if assume_unchanged => Ok(()),
             Self::Unverified(cause) => {
                 let detail = format!(
-                    "{context}: {cause}. The rows are safe to use only if you know that nothing has changed"
+                    "{context}: {cause}. The rows are safe to use only if you know that nothing \
+                     has changed"
                 );
                 Err(StudyError::new(StudyErrorKind::Unverified, detail)
                     .with_remedy(Remedy::option("assume_unchanged")))

@@ -129,7 +129,8 @@ impl Manifest {
             serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
         if format_version > FORMAT_VERSION {
             return Err(unreadable(format!(
-                "has format version {format_version}, which needs a later latentkit; this one reads up to {FORMAT_VERSION}"
+                "has format version {format_version}, which needs a later latentkit; this one \
+                 reads up to {FORMAT_VERSION}"
             )));
         }
         let manifest: Self = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;

@@ -164,7 +164,7 @@ fn missing_repeated_and_mismatched_shards_are_named() {
         dir.rows(out, &format!("--shard {flags}"));
     }
     let merge = |shards: &str| dir.run(&format!("study merge {shards} --out merged"));
-    merge("a c").refused(&["missing shard(s): 1/3"]);
+    merge("a c").refused(&["missing: 1/3"]);
     merge("a b c again").refused(&["again repeats shard 0/3"]);
     merge("a b seed").refused(&["seed (shard 2/3) does not match a", "its seed is 1"]);
     expect_error(dir.merge("a c", "merged"), Incomplete);

@@ -44,15 +44,15 @@ impl Metric for PythonMetric {
     }
 
     fn score(&self, scored: &Scored<'_>) -> Result<Option<f64>> {
-        let (estimator, data, seed) = scored.origin();
-        let fit = scored.fit;
+        let &Scored { estimator, fit, data, context, .. } = scored;
         let call = |py: Python<'_>, fit: Py<PyAny>| {
             self.score.bind(py).call1((fit, to_python(py, scored.sample)?))?.extract()
         };
         match (fit as &dyn Any).downcast_ref::<PythonFit>() {
             Some(python_fit) => with_python(|py| call(py, python_fit.adapter.clone_ref(py))),
             None => {
-                let model = Model::from(latentkit::Model::from_fit(estimator, fit, data, seed)?);
+                let model =
+                    Model::from(latentkit::Model::from_fit(estimator, fit, data, context.seed())?);
                 with_python(|py| call(py, Py::new(py, model)?.into_any()))
             }
         }

@@ -22,7 +22,8 @@ pub(super) fn parse_shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
     let Some(argument) = argument else {
         if task.is_some() {
             terminal::warn(
-                "this is a task of a job array, yet it runs the whole study; `--shard slurm` would run its part",
+                "this is a task of a job array, yet it runs the whole study; `--shard slurm` \
+                 would run its part",
             );
         }
         return Ok(None);
@@ -42,7 +43,8 @@ pub(super) fn parse_shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
 /// The shard of `task` when the job array has one task for each shard.
 fn shard_within_array(task: Option<usize>) -> Outcome<Shard> {
     let Some((task, count)) = task.zip(numeric_variable("SLURM_ARRAY_TASK_COUNT")) else {
-        let fault = "--shard slurm needs SLURM_ARRAY_TASK_ID and SLURM_ARRAY_TASK_COUNT, which a job array sets";
+        let fault = "--shard slurm needs SLURM_ARRAY_TASK_ID and SLURM_ARRAY_TASK_COUNT, which a \
+                     job array sets";
         return Err(Failure::Input(fault.to_owned()));
     };
     let first = numeric_variable("SLURM_ARRAY_TASK_MIN").unwrap_or(0);
@@ -51,7 +53,8 @@ fn shard_within_array(task: Option<usize>) -> Outcome<Shard> {
     let is_evenly_spaced =
         task >= first && last.is_none_or(|last| last.saturating_sub(first) / step + 1 == count);
     if !is_evenly_spaced || count == 1 || first > 1 {
-        let cause = "--shard slurm takes the number of shards from the array, and this looks like part of one, submitted again";
+        let cause = "--shard slurm takes the number of shards from the array, and this looks like \
+                     part of one, submitted again";
         return Err(Failure::Input(format!(
             "{cause}; give --shard slurm/N, with N shards numbered from 0"
         )));

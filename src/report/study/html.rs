@@ -17,7 +17,9 @@ use crate::text::{grouped_digits, shell_words};
 /// Renders the page, with the `figures` inline.
 pub(super) fn page(report: &StudyReport<'_>, figures: &[Figure]) -> Result<String> {
     let design = report.design;
-    let (version, command, study_file) = report.results.provenance();
+    let version = report.results.program_version();
+    let command = report.results.command();
+    let study_file = report.results.study_file();
     let mut warnings = report.ignored_parameter_warnings();
     warnings.extend(report.metric_and_fit_warnings());
     let values = context! {

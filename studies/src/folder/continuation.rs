@@ -23,11 +23,15 @@ pub(super) fn carry_over(
         return Err(format!("it was run by latentkit {version}, whose numbers may differ"));
     }
     match earlier.shard {
-Some(shard) if later.shard != earlier.shard => Err(format!("it is shard {shard}")),
-None if later.shard.is_some() => Err("it is a whole run, not a shard".to_owned()),
-Some(_) if check_same_plan(&earlier.design, &later.design).is_err() => Err("it is a shard of a smaller run, which cannot be extended; merge the shards, and extend the merged folder".to_owned()),
-_ => Ok(records),
-}
+        Some(shard) if later.shard != earlier.shard => Err(format!("it is shard {shard}")),
+        None if later.shard.is_some() => Err("it is a whole run, not a shard".to_owned()),
+        Some(_) if check_same_plan(&earlier.design, &later.design).is_err() => {
+            Err("it is a shard of a smaller run, which cannot be extended; merge the shards, and \
+                 extend the merged folder"
+                .to_owned())
+        }
+        _ => Ok(records),
+    }
 }
 
 /// Gives each `stored` record its indices in the `later` design, which must plan every one of them.

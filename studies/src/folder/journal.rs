@@ -182,7 +182,8 @@ pub(super) fn read(folder: &Path, manifest: &Manifest) -> Result<Records> {
             continue;
         };
         let Some((unit, fits)) = index.locate(entry) else {
-            let detail = "it is from another run than this folder's, with another seed, data model or estimator; remove the file";
+            let detail = "it is from another run than this folder's, with another seed, data \
+                          model or estimator; remove the file";
             return Err(
                 StudyError::new(StudyErrorKind::Mismatch, detail).at_line(path.display(), number)
             );

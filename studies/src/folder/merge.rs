@@ -87,7 +87,7 @@ fn check_partition(folders: &[ShardFolder<'_>]) -> Result<()> {
         .map(|index| format!("{index}/{count}"))
         .collect();
     if !missing.is_empty() {
-        let detail = format!("missing shard(s): {}", missing.join(", "));
+        let detail = format!("these shards are missing: {}", missing.join(", "));
         return Err(StudyError::new(StudyErrorKind::Incomplete, detail));
     }
     Ok(())

@@ -149,7 +149,8 @@ impl Results {
         if count_finished(&records) < total {
             let finished = count_finished(&read_stored_records(path)?);
             let detail = format!(
-                "the run in {} is unfinished, with {finished} of {total} replicates; run its command again to finish it",
+                "the run in {} is unfinished, with {finished} of {total} replicates; run its \
+                 command again to finish it",
                 path.display()
             );
             return Err(StudyError::new(StudyErrorKind::Incomplete, detail).at_path(path));

@@ -52,8 +52,10 @@ pub(super) static AGREEMENT: BuiltIn = BuiltIn {
     ..BuiltIn::DEFAULTS
 };
 
+/// The number of refits behind `agreement`. Each costs as much as the fit itself.
 const REFITS: usize = 2;
 
+/// How well the true latents are predicted by a linear regression on the estimated ones.
 pub(super) static LATENT_R2: BuiltIn = BuiltIn {
     name: "latent_r2",
     label: "latent R²",
@@ -95,9 +97,6 @@ fn compare_labels(scored: &Scored<'_>, binary: bool, compare: Comparison) -> Opt
     if are_binary != binary {
         return None;
     }
-    Some(
-        scored
-            .held_out_predictions()?
-            .and_then(|predictions| compare(labels, predictions.as_ref())),
-    )
+    let predictions = scored.held_out_predictions()?;
+    Some(predictions.and_then(|predictions| compare(labels, predictions.as_ref())))
 }

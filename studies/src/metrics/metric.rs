@@ -143,22 +143,19 @@ pub struct Scored<'a> {
     pub sample: &'a Sample,
     /// The fit.
     pub fit: &'a dyn Fit,
-    pub(crate) estimator: &'a dyn Estimator,
-    pub(crate) data: &'a Data<'a>,
+    /// The estimator that made the fit.
+    pub estimator: &'a dyn Estimator,
+    /// The data that the estimator was given.
+    pub data: &'a Data<'a>,
     pub(crate) true_rank: usize,
     pub(crate) reference: Option<&'a Result<ReferenceFit>>,
-    pub(crate) context: &'a Context,
+    /// The context of the fit, which has its seed.
+    pub context: &'a Context,
     /// The fit's scores of the held-out rows, once a metric has asked for them.
     pub(crate) cached_scores: OnceCell<Result<Mat<f64>>>,
 }
 
 impl Scored<'_> {
-    /// The estimator that made the fit, the data that it was given, and its seed.
-    #[doc(hidden)]
-    pub fn origin(&self) -> (&dyn Estimator, &Data<'_>, u64) {
-        (self.estimator, self.data, self.context.seed())
-    }
-
     /// The values of `rows` as data for the fit, with their offsets if it was fitted with offsets.
     fn data_for<'r>(&self, rows: &'r Sample) -> Result<Data<'r>> {
         let data = Data::new(rows.values())?;

@@ -344,7 +344,8 @@ fn keep_tail(mut stream: impl Read, tail: &Mutex<Vec<u8>>) {
 #[cfg(unix)]
 #[allow(
     unsafe_code,
-    reason = "only the kernel can end a hung child after `kill -9`, and it must be asked between fork and exec"
+    reason = "only the kernel can end a hung child after `kill -9`, and it must be asked between \
+              fork and exec"
 )]
 fn tie_to_this_process(process: &mut Command) {
     use std::os::unix::process::CommandExt;

@@ -174,9 +174,19 @@ impl Results {
         &self.manifest.design
     }
 
-    /// The version of the program that ran the study, the command that repeats it, and the study file's text.
-    pub fn provenance(&self) -> (&str, &[String], &str) {
-        (&self.manifest.program_version, &self.manifest.command, &self.manifest.source)
+    /// The version of the program that ran the study.
+    pub fn program_version(&self) -> &str {
+        &self.manifest.program_version
+    }
+
+    /// The command-line arguments that repeat the run, if there are any.
+    pub fn command(&self) -> &[String] {
+        &self.manifest.command
+    }
+
+    /// The text of the study file.
+    pub fn study_file(&self) -> &str {
+        &self.manifest.source
     }
 
     /// Whether the timings charge shared work to the first estimator alone, as those of releases before 0.3 do.

@@ -40,7 +40,8 @@ impl<'a> Replayer<'a> {
                     && self.refit(unit, &[arm])?[0].agrees_with(&new)
                 {
                     return Ok(Some(Objection::Changed(format!(
-                        "the program behind `{id}`, its data model or a metric has changed, and no longer gives the stored value in `{label}`"
+                        "the program behind `{id}`, its data model or a metric has changed, and \
+                         no longer gives the stored value in `{label}`"
                     ))));
                 }
                 let cause = format!("`{id}` does not repeat its stored result in `{label}`");

@@ -115,7 +115,8 @@ impl<'a> UnitRunner<'a> {
             && (columns != source.columns || true_rank != source.true_rank)
         {
             return Ok(Err(format!(
-                "changed shape: it gave {columns} columns of rank {true_rank}, after {} of rank {}; use `per_n` or `sweep` for that",
+                "changed shape: it gave {columns} columns of rank {true_rank}, after {} of rank \
+                 {}; use `per_n` or `sweep` for that",
                 source.columns, source.true_rank
             )));
         }

@@ -1,5 +1,6 @@
 //! Refuses a study that is too large, or that runs outside programs without permission.
 
+use latentkit_estimators::words::counted;
 use latentkit_estimators::{Remedy, Size, memory};
 
 use crate::design::{Design, MAX_ROWS};
@@ -25,7 +26,8 @@ pub(crate) fn require_runnable(study: &ResolvedStudy, allow_commands: bool) -> R
     let rows = fits * study.design.metrics.len() as f64;
     if rows > MAX_ROWS {
         let detail = format!(
-            "the study has {fits} fits and {rows} rows, and at most {MAX_ROWS} rows are allowed; lower the replicates or the sweep"
+            "the study has {fits} fits and {rows} rows, and at most {MAX_ROWS} rows are allowed; \
+             lower the replicates or the sweep"
         );
         return Err(StudyError::new(StudyErrorKind::TooLarge, detail));
     }
@@ -124,8 +126,8 @@ pub(super) fn require_memory(study: &ResolvedStudy, threads: usize) -> Result<()
         Some(Workload { size: Size { rows, columns, .. }, .. }) if working_bytes > record_bytes => {
             (
                 format!(
-                    "fitting {} data set(s) of up to {rows} × {columns} at once",
-                    concurrent.len()
+                    "fitting {} of up to {rows} × {columns} at once",
+                    counted(concurrent.len(), "data set")
                 ),
                 "smaller sizes or fewer threads",
             )

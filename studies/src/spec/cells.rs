@@ -160,7 +160,8 @@ impl Resolver<'_> {
                 point.contains_key(name) || scenario.own.parameters.contains_key(name);
             if has_other_value || !(ratio.is_finite() && ratio > 0.0) {
                 let fault = format!(
-                    "`{name}` in `per_n` must be a positive multiple of n, and be given no other value"
+                    "`{name}` in `per_n` must be a positive multiple of n, and be given no other \
+                     value"
                 );
                 return Err(self.scenario_error(scenario, &["per_n"], &fault));
             }

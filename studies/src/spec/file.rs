@@ -177,7 +177,8 @@ impl StudyFile {
                 return toml::from_str(&source.text).map_err(located);
             }
             Some(toml::Value::Integer(_)) => format!(
-                "this release reads version {VERSION} of the study format only; a later version needs a later latentkit"
+                "this release reads version {VERSION} of the study format only; a later version \
+                 needs a later latentkit"
             ),
             Some(_) => "the version is a whole number, without quotes".to_owned(),
             None => format!("the file must begin with `version = {VERSION}`"),

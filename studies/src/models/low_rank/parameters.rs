@@ -249,7 +249,8 @@ impl LowRank {
             }
             if minimum < 0.0 || maximum > upper_bound {
                 let detail = format!(
-                    "column {}'s mean ranges from {minimum:.3} to {maximum:.3}, outside 0 to {upper_bound}; use a bounded `latent`, and adjust `intercepts` or `factor_sd`",
+                    "column {}'s mean ranges from {minimum:.3} to {maximum:.3}, outside 0 to \
+                     {upper_bound}; use a bounded `latent`, and adjust `intercepts` or `factor_sd`",
                     j + 1
                 );
                 return Err(Error::setting("observation", detail));

@@ -96,6 +96,7 @@ struct PolynomialDensity<'a> {
 /// The cells of the midpoint rule on [−1, 1], which gives the moments and the quantiles.
 const GRID_CELLS: u32 = 20_000;
 
+/// The centre of the grid cell with this index.
 fn midpoint(cell: u32) -> f64 {
     -1.0 + 2.0 / f64::from(GRID_CELLS) * (f64::from(cell) + 0.5)
 }

@@ -1,4 +1,4 @@
-//! Encoders learned from labels.
+//! Encoders that are learned from labels.
 
 mod affine;
 mod engine;
@@ -6,9 +6,12 @@ mod erm;
 mod examples;
 mod head;
 mod ic_erm;
+mod input_checks;
+mod logistic;
 mod memory;
 mod perceptron;
 mod relevance;
+mod scaling;
 
 pub use erm::{Erm, ErmFit, ErmIca, ErmPca, ErmSparse, ErmSupport};
 pub use examples::Task;

@@ -1,17 +1,17 @@
-//! A smooth network of dense layers, as it is stored and applied.
+//! A multilayer perceptron in double precision, as it is stored and applied.
 
 use faer::{Mat, MatRef};
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
-use super::affine::{Affine, by_blocks, map_cells};
+use super::affine::{Affine, map_entries, map_row_blocks, output_width};
 
-/// What follows every layer but the last.
+/// The activation function, which follows every layer but the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Activation {
     Tanh,
-    /// h / (1 + exp(−h))
+    /// The sigmoid linear unit, h / (1 + exp(−h)).
     Silu,
 }
 
@@ -23,35 +23,40 @@ pub(crate) struct Perceptron {
 }
 
 impl Perceptron {
-    /// Layers between these `widths`, whose weights and intercepts are uniform within ±`gain`/√inputs.
+    /// Draws a network whose `widths` run from its input to its output. The weights and intercepts
+    /// of a layer are uniform within ±`gain`/√inputs.
     pub(super) fn random(
         widths: &[usize],
-        (activation, gain): (Activation, f64),
+        activation: Activation,
+        gain: f64,
         rng: &mut impl Rng,
     ) -> Self {
-        let layer = |pair: &[usize]| {
-            let bound = gain / (pair[0] as f64).sqrt();
-            let cells = Mat::from_fn(pair[1], pair[0] + 1, |_, _| rng.random_range(-bound..bound));
-            Affine::from_fn(pair[1], pair[0], |i, j| cells[(i, j)])
-        };
-        Self { layers: widths.windows(2).map(layer).collect(), activation }
+        let mut layers = Vec::new();
+        for (&inputs, &outputs) in widths.iter().zip(&widths[1..]) {
+            let bound = gain / (inputs as f64).sqrt();
+            let entries = Mat::from_fn(outputs, inputs + 1, |_, _| rng.random_range(-bound..bound));
+            layers.push(Affine::from_fn(outputs, inputs, |i, j| entries[(i, j)]));
+        }
+        Self { layers, activation }
     }
 
+    /// Passes every row of `rows` through the network.
     pub(super) fn apply(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        by_blocks(rows, self.layers.last().map_or(0, Affine::outputs), |block| {
-            self.layers[1..].iter().fold(self.layers[0].apply(block), |mut values, layer| {
+        map_row_blocks(rows, self.layers.last().map_or(0, Affine::outputs), |block| {
+            let mut values = self.layers[0].apply(block);
+            for layer in &self.layers[1..] {
                 match self.activation {
-                    Activation::Tanh => map_cells(&mut values, |_, h| h.tanh()),
-                    Activation::Silu => map_cells(&mut values, |_, h| h / (1.0 + (-h).exp())),
+                    Activation::Tanh => map_entries(&mut values, |_, h| h.tanh()),
+                    Activation::Silu => map_entries(&mut values, |_, h| h / (1.0 + (-h).exp())),
                 }
-                layer.apply(values.as_ref())
-            })
+                values = layer.apply(values.as_ref());
+            }
+            values
         })
     }
 
-    /// Whether its layers fit together, and take so many `inputs` to so many `outputs`.
-    pub(super) fn maps(&self, inputs: usize, outputs: usize) -> bool {
-        let through = |width, layer: &Affine| layer.takes(width).then(|| layer.outputs());
-        !self.layers.is_empty() && self.layers.iter().try_fold(inputs, through) == Some(outputs)
+    /// Whether a network read from a file maps `inputs` values to `outputs` values.
+    pub(super) fn is_valid(&self, inputs: usize, outputs: usize) -> bool {
+        !self.layers.is_empty() && output_width(&self.layers, inputs) == Some(outputs)
     }
 }

@@ -1,19 +1,20 @@
-//! The rows that a network trains on, and the batches that they pass through.
+//! Mini-batches, and the row-major matrices that they are gathered from.
 
 use std::ops::Range;
 
 use faer::{MatMut, MatRef};
 
-use super::register::WIDEST;
+use super::register::MAX_LANES;
 use crate::core::blocks;
 
-/// The values of some units over the rows of a batch, a unit's values side by side.
+/// The values of a layer's units on the rows of a mini-batch, stored column by column.
 ///
-/// Rows are padded with zeros to whole registers. After the units comes the `live` column, 1 in a
-/// real row and 0 in the padding: it masks the kernels' results, and is the input of intercepts.
+/// Each column is padded with zeros to a whole number of registers. After the units comes the mask
+/// column, which is 1 in a real row and 0 in the padding. It keeps the padding out of the kernels'
+/// results, and serves as the constant input that multiplies an intercept.
 pub(crate) struct Batch {
     cells: Vec<f32>,
-    /// Where the first cell aligned to a cache line lies.
+    /// The index of the first cell that is aligned to a cache line.
     start: usize,
     stride: usize,
     units: usize,
@@ -21,11 +22,12 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// Allocates an empty batch with room for `capacity` rows.
     pub(crate) fn new(capacity: usize, units: usize) -> Self {
-        // An odd number of cache lines, so that the units do not compete for the same cache sets.
-        let stride = (capacity.div_ceil(WIDEST) | 1) * WIDEST;
-        let cells = vec![0.0; stride * (units + 1) + WIDEST];
-        let start = cells.as_ptr().align_offset(WIDEST * size_of::<f32>()).min(WIDEST);
+        // The stride is an odd number of cache lines, so that units do not compete for cache sets.
+        let stride = (capacity.div_ceil(MAX_LANES) | 1) * MAX_LANES;
+        let cells = vec![0.0; stride * (units + 1) + MAX_LANES];
+        let start = cells.as_ptr().align_offset(MAX_LANES * size_of::<f32>()).min(MAX_LANES);
         Self { cells, start, stride, units, rows: 0 }
     }
 
@@ -34,83 +36,98 @@ impl Batch {
     }
 
     fn padded_rows(&self) -> usize {
-        self.rows.next_multiple_of(WIDEST)
+        self.rows.next_multiple_of(MAX_LANES)
     }
 
+    /// Sets the number of real rows, and updates the mask to match.
     pub(crate) fn resize(&mut self, rows: usize) {
         if rows != self.rows {
             self.rows = rows;
-            let live = &mut self.cells[self.start + self.units * self.stride..][..self.stride];
-            live[..rows].fill(1.0);
-            live[rows..].fill(0.0);
+            let mask = &mut self.cells[self.start + self.units * self.stride..][..self.stride];
+            mask[..rows].fill(1.0);
+            mask[rows..].fill(0.0);
         }
     }
 
-    /// One unit's values, padded. The unit after the last is the `live` column.
+    /// One unit's padded column. The index after the last unit gives the mask.
     #[inline(always)]
     pub(crate) fn unit(&self, unit: usize) -> &[f32] {
         &self.cells[self.start + unit * self.stride..][..self.padded_rows()]
     }
 
-    /// One unit's values and the `live` column, both padded.
+    /// One unit's padded column, for writing.
     #[inline(always)]
-    pub(crate) fn unit_mut(&mut self, unit: usize) -> (&mut [f32], &[f32]) {
-        let rows = self.padded_rows();
-        let (units, live) = self.cells[self.start..].split_at_mut(self.units * self.stride);
-        (&mut units[unit * self.stride..][..rows], &live[..rows])
+    pub(crate) fn unit_mut(&mut self, unit: usize) -> &mut [f32] {
+        self.unit_mut_and_mask(unit).0
     }
 
-    /// The first `columns` columns, padded.
+    /// One unit's padded column for writing, together with the mask.
+    #[inline(always)]
+    pub(crate) fn unit_mut_and_mask(&mut self, unit: usize) -> (&mut [f32], &[f32]) {
+        let rows = self.padded_rows();
+        let (units, mask) = self.cells[self.start..].split_at_mut(self.units * self.stride);
+        (&mut units[unit * self.stride..][..rows], &mask[..rows])
+    }
+
+    /// The first `columns` padded columns as a matrix, which may include the mask.
     pub(crate) fn matrix(&self, columns: usize) -> MatRef<'_, f32> {
         let cells = &self.cells[self.start..][..columns * self.stride];
         MatRef::from_column_major_slice(cells, self.stride, columns).subrows(0, self.padded_rows())
     }
 
-    /// The units' columns, padded.
+    /// The padded columns of all units as a matrix for writing.
     pub(crate) fn matrix_mut(&mut self) -> MatMut<'_, f32> {
         let rows = self.padded_rows();
         let cells = &mut self.cells[self.start..][..self.units * self.stride];
         MatMut::from_column_major_slice_mut(cells, self.stride, self.units).subrows_mut(0, rows)
     }
 
-    /// Takes on the rows of `source`, and the values of its first `units`.
+    /// Resizes this batch to the rows of `source`, and copies its first `units` columns.
     pub(crate) fn copy_from(&mut self, source: &Self, units: usize) {
         self.resize(source.rows);
-        (0..units).for_each(|unit| self.unit_mut(unit).0.copy_from_slice(source.unit(unit)));
+        for unit in 0..units {
+            self.unit_mut(unit).copy_from_slice(source.unit(unit));
+        }
     }
 
-    /// Fills the batch with the `chosen` rows.
-    pub(crate) fn gather(&mut self, source: &RowMajor, chosen: &[usize]) {
-        self.resize(chosen.len());
-        let (units, stride) = (self.units, self.stride);
+    /// Fills the batch with the rows of `source` that have these `indices`.
+    pub(crate) fn gather(&mut self, source: &RowMajor, indices: &[usize]) {
+        /// This many rows are transposed at a time, so that their addresses stay in registers.
+        const TILE: usize = 8;
+
+        self.resize(indices.len());
+        let Self { units, stride, .. } = *self;
         let row = |index: usize| &source.cells[index * units..][..units];
-        let padding = row(source.cells.len() / units - 1);
-        // Touching every cache line first lets their fetches overlap; the transposition would await each.
-        let lines = (0..units).step_by(WIDEST).chain([units - 1]);
-        let touch =
-            |unit: usize| chosen.iter().fold(0, |bits, &index| bits ^ row(index)[unit].to_bits());
-        std::hint::black_box(lines.map(touch).fold(0, |all, bits| all ^ bits));
+        let zero_row = row(source.cells.len() / units - 1);
+
+        // Prefetch by reading one value from every cache line. These reads overlap, whereas the
+        // transposition below would wait for each line in turn.
+        let mut checksum = 0;
+        for unit in (0..units).step_by(MAX_LANES).chain([units - 1]) {
+            for &index in indices {
+                checksum ^= row(index)[unit].to_bits();
+            }
+        }
+        std::hint::black_box(checksum);
 
         let cells = &mut self.cells[self.start..];
-        for (tile, chosen) in chosen.chunks(TILE).enumerate() {
+        for (tile, indices) in indices.chunks(TILE).enumerate() {
             let rows: [&[f32]; TILE] =
-                std::array::from_fn(|i| chosen.get(i).map_or(padding, |&index| row(index)));
+                std::array::from_fn(|i| indices.get(i).map_or(zero_row, |&index| row(index)));
             for unit in 0..units {
                 let values: [f32; TILE] = std::array::from_fn(|i| rows[i][unit]);
                 cells[unit * stride + tile * TILE..][..TILE].copy_from_slice(&values);
             }
         }
-        let rest = chosen.len().next_multiple_of(TILE)..chosen.len().next_multiple_of(WIDEST);
+        let padding =
+            indices.len().next_multiple_of(TILE)..indices.len().next_multiple_of(MAX_LANES);
         for unit in 0..units {
-            cells[unit * stride..][rest.clone()].fill(0.0);
+            cells[unit * stride..][padding.clone()].fill(0.0);
         }
     }
 }
 
-/// Rows transposed at a time: their addresses stay in registers.
-const TILE: usize = 8;
-
-/// A matrix in f32, row by row, followed by one row of zeros to pad batches with.
+/// A row-major matrix in f32, followed by one row of zeros that batches are padded with.
 pub(crate) struct RowMajor {
     cells: Vec<f32>,
 }
@@ -119,15 +136,22 @@ impl RowMajor {
     pub(crate) fn new(matrix: MatRef<'_, f64>) -> Self {
         let (n, d) = matrix.shape();
         let mut cells = vec![0.0; (n + 1) * d];
-        for (into, row) in cells.chunks_exact_mut(d).zip(matrix.row_iter()) {
-            into.iter_mut().zip(row.iter()).for_each(|(cell, &value)| *cell = value as f32);
+        for (copy, row) in cells.chunks_exact_mut(d).zip(matrix.row_iter()) {
+            copy.iter_mut().zip(row.iter()).for_each(|(cell, &value)| *cell = value as f32);
         }
         Self { cells }
     }
 }
 
+/// The inputs and targets that a network's batches are gathered from.
+#[derive(Clone, Copy)]
+pub(crate) struct LabelledRows<'a> {
+    pub inputs: &'a RowMajor,
+    pub targets: &'a RowMajor,
+}
+
 /// Cuts `0..rows` into batches of `size`. A last batch of one row, or of less than a quarter of
-/// `size`, joins the one before: its statistics and its gradient would be mostly noise.
+/// `size`, joins the one before, since its statistics and its gradient would be mostly noise.
 pub(crate) fn batches(rows: usize, size: usize) -> Vec<Range<usize>> {
     let mut batches: Vec<Range<usize>> = blocks(0..rows, size.min(rows)).collect();
     if let [.., before, last] = batches.as_mut_slice()
@@ -140,7 +164,7 @@ pub(crate) fn batches(rows: usize, size: usize) -> Vec<Range<usize>> {
 }
 
 /// The number of rows in the largest of `batches`.
-pub(crate) fn capacity(batches: &[Range<usize>]) -> usize {
+pub(crate) fn max_batch_size(batches: &[Range<usize>]) -> usize {
     batches.iter().map(Range::len).max().unwrap_or(1)
 }
 
@@ -154,7 +178,7 @@ mod tests {
         assert_eq!(batches(65, 32), [0..32, 32..65]);
         assert_eq!(batches(5, 2), [0..2, 2..5]);
         assert_eq!(batches(80, 32), [0..32, 32..64, 64..80]);
-        assert_eq!(capacity(&batches(3, 512)), 3);
+        assert_eq!(max_batch_size(&batches(3, 512)), 3);
     }
 
     #[test]

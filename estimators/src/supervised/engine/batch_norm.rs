@@ -1,169 +1,177 @@
-//! Batch normalisation and the leaky ReLU after it, as one layer.
+//! Batch normalisation and the leaky ReLU after it, fused into one layer.
 
 use std::ops::Range;
 
 use pulp::Simd;
 
 use super::batch::Batch;
-use super::linear::ParameterRanges;
+use super::linear::ParameterLayout;
 use super::register::{Register, registers, registers_mut};
 use crate::simd;
+use crate::supervised::affine::ScaleShift;
 
-/// Added to each variance. The inputs are standardised, so it is relative to their scale.
-const VARIANCE_FLOOR: f32 = 1e-5;
+/// The ε that is added to each variance. The inputs are standardised, so it is relative to them.
+const EPSILON: f32 = 1e-5;
 
 /// The weight of one batch in the running means and variances.
 const MOMENTUM: f32 = 0.1;
 
-/// h ↦ leaky(γ (h − mean)/deviation + β), unit by unit.
-#[derive(Clone)]
-pub(crate) struct NormalisedRelu {
-    pub gains: Range<usize>,
-    shifts: Range<usize>,
-    slope: f32,
-    /// Each unit's running mean and variance, which stand in for a batch's outside training.
-    pub running: Vec<(f32, f32)>,
-    /// Each unit's mean and inverse deviation in the last training batch.
-    latest: Vec<(f32, f32)>,
+/// The mean and the variance of one unit.
+#[derive(Clone, Copy)]
+pub(crate) struct Moments {
+    mean: f32,
+    variance: f32,
 }
 
-impl NormalisedRelu {
-    pub(crate) fn new(ranges: &mut ParameterRanges, units: usize, slope: f32) -> Self {
+impl Moments {
+    #[inline(always)]
+    fn inverse_deviation(self) -> f32 {
+        (self.variance + EPSILON).sqrt().recip()
+    }
+}
+
+/// The layer h ↦ leaky_relu(γ (h − mean)/deviation + β), applied to each unit.
+#[derive(Clone)]
+pub(crate) struct BatchNormRelu {
+    /// The ranges of γ and of β in the parameter vector.
+    pub gains: Range<usize>,
+    shifts: Range<usize>,
+    negative_slope: f32,
+    /// The running averages, which replace a batch's own moments outside training.
+    pub running_moments: Vec<Moments>,
+    /// The moments of the last training batch, which the backward pass needs.
+    batch_moments: Vec<Moments>,
+}
+
+impl BatchNormRelu {
+    pub(crate) fn new(layout: &mut ParameterLayout, units: usize, negative_slope: f32) -> Self {
+        let standard = vec![Moments { mean: 0.0, variance: 1.0 }; units];
         Self {
-            gains: ranges.take(units),
-            shifts: ranges.take(units),
-            slope,
-            running: vec![(0.0, 1.0); units],
-            latest: vec![(0.0, 1.0); units],
+            gains: layout.allocate(units),
+            shifts: layout.allocate(units),
+            negative_slope,
+            running_moments: standard.clone(),
+            batch_moments: standard,
         }
     }
 
-    /// The factor and the offset that `unit` is normalised by, given its mean and inverse deviation.
+    /// The map h ↦ γ (h − mean)/deviation + β of one unit under these `moments`.
     #[inline(always)]
-    fn line(&self, parameters: &[f32], unit: usize, (mean, inverse): (f32, f32)) -> (f32, f32) {
-        let factor = parameters[self.gains.start + unit] * inverse;
-        (factor, parameters[self.shifts.start + unit] - factor * mean)
-    }
-
-    /// The factor and the offset that `unit` is normalised by outside training.
-    #[inline(always)]
-    pub(crate) fn settled_line(&self, parameters: &[f32], unit: usize) -> (f32, f32) {
-        let (mean, variance) = self.running[unit];
-        self.line(parameters, unit, (mean, (variance + VARIANCE_FLOOR).sqrt().recip()))
-    }
-
-    /// Normalises by the batch's own statistics if `training`, and otherwise by the running ones.
-    pub(crate) fn forward(
-        &mut self,
-        parameters: &[f32],
-        training: bool,
-        inputs: &Batch,
-        outputs: &mut Batch,
-    ) {
-        outputs.resize(inputs.rows());
-        forward(self, parameters, training, inputs, outputs);
-    }
-
-    /// Replaces `inputs` by the derivatives by them, and writes the gradient, summed over the rows.
-    pub(crate) fn backward(
+    pub(crate) fn normalisation(
         &self,
         parameters: &[f32],
-        by_outputs: &mut Batch,
-        inputs: &mut Batch,
-        gradient: &mut [f32],
-    ) {
-        backward(self, parameters, by_outputs, inputs, gradient);
+        unit: usize,
+        moments: Moments,
+    ) -> ScaleShift<f32> {
+        let scale = parameters[self.gains.start + unit] * moments.inverse_deviation();
+        ScaleShift { scale, shift: parameters[self.shifts.start + unit] - scale * moments.mean }
     }
 }
 
+/// The forward pass. In training it normalises by the batch's own moments and updates the running
+/// ones, and otherwise it normalises by the running ones.
 #[pulp::with_simd(forward = simd::arch())]
 #[inline(always)]
-fn forward_with<S: Simd>(
+pub(crate) fn forward_with<S: Simd>(
     simd: S,
-    layer: &mut NormalisedRelu,
+    layer: &mut BatchNormRelu,
     parameters: &[f32],
-    training: bool,
+    is_training: bool,
     inputs: &Batch,
     outputs: &mut Batch,
 ) {
+    outputs.resize(inputs.rows());
     let rows = inputs.rows() as f32;
-    for unit in 0..layer.running.len() {
-        let (values, (results, live)) = (inputs.unit(unit), outputs.unit_mut(unit));
-        let (factor, offset) = if training {
-            let (mean, variance) = moments(simd, values, live, rows);
-            let (running_mean, running_variance) = &mut layer.running[unit];
-            *running_mean += MOMENTUM * (mean - *running_mean);
-            *running_variance += MOMENTUM * (variance * (rows / (rows - 1.0)) - *running_variance);
-            layer.latest[unit] = (mean, (variance + VARIANCE_FLOOR).sqrt().recip());
-            layer.line(parameters, unit, layer.latest[unit])
+    let negative_slope = Register::splat(simd, layer.negative_slope);
+    for unit in 0..layer.gains.len() {
+        let values = inputs.unit(unit);
+        let (results, mask) = outputs.unit_mut_and_mask(unit);
+        let running = &mut layer.running_moments[unit];
+        let moments = if is_training {
+            let batch = batch_moments(simd, values, mask, rows);
+            let unbiased_variance = batch.variance * (rows / (rows - 1.0));
+            running.mean += MOMENTUM * (batch.mean - running.mean);
+            running.variance += MOMENTUM * (unbiased_variance - running.variance);
+            layer.batch_moments[unit] = batch;
+            batch
         } else {
-            layer.settled_line(parameters, unit)
+            *running
         };
-        let (factor, offset) = (Register::splat(simd, factor), Register::splat(simd, offset));
-        let slope = Register::splat(simd, layer.slope);
-        let cells = registers::<S>(values).iter().zip(registers::<S>(live));
-        for (result, (&value, &live)) in registers_mut::<S>(results).iter_mut().zip(cells) {
-            let normalised = Register(simd, value).mul_add(factor, offset * Register(simd, live));
-            *result = normalised.max(normalised * slope).1;
+        let normalisation = layer.normalisation(parameters, unit, moments);
+        let scale = Register::splat(simd, normalisation.scale);
+        let shift = Register::splat(simd, normalisation.shift);
+        let cells = registers::<S>(values).iter().zip(registers::<S>(mask));
+        for (result, (&value, &mask)) in registers_mut::<S>(results).iter_mut().zip(cells) {
+            let normalised = Register(simd, value).mul_add(scale, shift * Register(simd, mask));
+            *result = normalised.max(normalised * negative_slope).1;
         }
     }
 }
 
-/// The mean and the variance with divisor `rows`.
+/// The mean of one unit's `values`, and their variance with divisor `rows`.
 #[inline(always)]
-fn moments<S: Simd>(simd: S, values: &[f32], live: &[f32], rows: f32) -> (f32, f32) {
-    // Sums taken from one of the values keep their digits under a large mean.
-    let (origin, zero) = (Register::splat(simd, -values[0]), Register::splat(simd, 0.0));
-    let (mut sum, mut squares) = (zero, zero);
-    for (&value, &live) in registers::<S>(values).iter().zip(registers::<S>(live)) {
-        let deviation = Register(simd, live).mul_add(origin, Register(simd, value));
+fn batch_moments<S: Simd>(simd: S, values: &[f32], mask: &[f32], rows: f32) -> Moments {
+    // Measuring from the first value avoids cancellation when the mean is large.
+    let minus_first = Register::splat(simd, -values[0]);
+    let mut sum = Register::splat(simd, 0.0);
+    let mut squares = Register::splat(simd, 0.0);
+    for (&value, &mask) in registers::<S>(values).iter().zip(registers::<S>(mask)) {
+        let deviation = Register(simd, mask).mul_add(minus_first, Register(simd, value));
         sum += deviation;
         squares += deviation * deviation;
     }
-    let shift = sum.sum() / rows;
-    (values[0] + shift, (squares.sum() / rows - shift * shift).abs())
+    let offset = sum.sum() / rows;
+    Moments { mean: values[0] + offset, variance: (squares.sum() / rows - offset * offset).abs() }
 }
 
+/// The backward pass. It overwrites `inputs` with the gradient with respect to them, writes that of
+/// γ and β, summed over the rows, into `gradient`, and uses `output_gradient` as scratch space.
 #[pulp::with_simd(backward = simd::arch())]
 #[inline(always)]
-fn backward_with<S: Simd>(
+pub(crate) fn backward_with<S: Simd>(
     simd: S,
-    layer: &NormalisedRelu,
+    layer: &BatchNormRelu,
     parameters: &[f32],
-    by_outputs: &mut Batch,
+    output_gradient: &mut Batch,
     inputs: &mut Batch,
     gradient: &mut [f32],
 ) {
-    let share = 1.0 / inputs.rows() as f32;
-    let (slope, zero) = (Register::splat(simd, layer.slope), Register::splat(simd, 0.0));
-    for (unit, &(mean, inverse)) in layer.latest.iter().enumerate() {
-        let (factor, offset) = layer.line(parameters, unit, (mean, inverse));
-        let (factors, offsets) = (Register::splat(simd, factor), Register::splat(simd, offset));
-        let derivatives = registers_mut::<S>(by_outputs.unit_mut(unit).0);
-        let (values, live) = inputs.unit_mut(unit);
+    let per_row = 1.0 / inputs.rows() as f32;
+    let negative_slope = Register::splat(simd, layer.negative_slope);
+    for (unit, &moments) in layer.batch_moments.iter().enumerate() {
+        let inverse_deviation = moments.inverse_deviation();
+        let ScaleShift { scale, shift } = layer.normalisation(parameters, unit, moments);
+        let scales = Register::splat(simd, scale);
+        let shifts = Register::splat(simd, shift);
+        let derivatives = registers_mut::<S>(output_gradient.unit_mut(unit));
+        let (values, mask) = inputs.unit_mut_and_mask(unit);
         let values = registers_mut::<S>(values);
 
-        let (mut by_shift, mut by_gain) = (zero, zero);
+        // Backpropagate through the leaky ReLU, and accumulate the gradients of β and γ.
+        let mut d_shift = Register::splat(simd, 0.0);
+        let mut d_gain = Register::splat(simd, 0.0);
         for (derivative, &value) in derivatives.iter_mut().zip(values.iter()) {
-            let (value, above) = (Register(simd, value), Register(simd, *derivative));
-            let below = value.mul_add(factors, offsets).if_positive(above, above * slope);
-            by_shift += below;
-            by_gain += below * (value - mean);
-            *derivative = below.1;
+            let value = Register(simd, value);
+            let d_output = Register(simd, *derivative);
+            let normalised = value.mul_add(scales, shifts);
+            let d_normalised = normalised.select_if_positive(d_output, d_output * negative_slope);
+            d_shift += d_normalised;
+            d_gain += d_normalised * (value - moments.mean);
+            *derivative = d_normalised.1;
         }
-        let (by_shift, by_gain) = (by_shift.sum(), by_gain.sum() * inverse);
-        gradient[layer.shifts.start + unit] = by_shift;
-        gradient[layer.gains.start + unit] = by_gain;
+        let d_shift = d_shift.sum();
+        let d_gain = d_gain.sum() * inverse_deviation;
+        gradient[layer.shifts.start + unit] = d_shift;
+        gradient[layer.gains.start + unit] = d_gain;
 
-        // Every row also acts through the batch's mean and variance.
-        let tilt = -factor * by_gain * inverse * share;
-        let lift = Register::splat(simd, -factor * by_shift * share - tilt * mean);
-        let tilt = Register::splat(simd, tilt);
-        for (value, (&below, &live)) in
-            values.iter_mut().zip(derivatives.iter().zip(registers::<S>(live)))
-        {
-            let indirect = Register(simd, *value).mul_add(tilt, lift * Register(simd, live));
-            *value = Register(simd, below).mul_add(factors, indirect).1;
+        // Each input also acts through the batch's moments, by a term that is linear in that input.
+        let slope = -scale * d_gain * inverse_deviation * per_row;
+        let intercept = Register::splat(simd, -scale * d_shift * per_row - slope * moments.mean);
+        let slope = Register::splat(simd, slope);
+        let cells = derivatives.iter().zip(registers::<S>(mask));
+        for (value, (&d_normalised, &mask)) in values.iter_mut().zip(cells) {
+            let indirect = Register(simd, *value).mul_add(slope, intercept * Register(simd, mask));
+            *value = Register(simd, d_normalised).mul_add(scales, indirect).1;
         }
     }
 }

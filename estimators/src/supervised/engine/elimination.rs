@@ -5,84 +5,100 @@
 use faer::MatRef;
 use pulp::Simd;
 
-use super::register::{Register, WIDEST, registers, registers_mut};
+use super::register::{MAX_LANES, Register, registers, registers_mut};
 use crate::simd;
 
-/// The rows of [M | I] under row operations, each half padded to whole registers.
+/// The workspace for row operations on the augmented matrix [M | I].
 pub(crate) struct Elimination {
+    /// The augmented matrix in row-major order, with each half padded to whole registers.
     cells: Vec<f32>,
     size: usize,
-    half: usize,
+    padded_size: usize,
 }
 
 impl Elimination {
+    /// Allocates the workspace for matrices of `size` × `size`.
     pub(crate) fn new(size: usize) -> Self {
-        let half = size.next_multiple_of(WIDEST);
-        Self { cells: vec![0.0; size * 2 * half], size, half }
+        let padded_size = size.next_multiple_of(MAX_LANES);
+        Self { cells: vec![0.0; size * 2 * padded_size], size, padded_size }
     }
 
-    /// Starts from the M whose rows are the consecutive parts of `rows`, plus `ridge` · I.
-    fn load(&mut self, rows: &[f32], ridge: f32) {
+    /// Sets the augmented matrix to [M + `ridge` · I | I], for the row-major `matrix` M.
+    fn load(&mut self, matrix: &[f32], ridge: f32) {
         self.cells.fill(0.0);
-        let rows = self.cells.chunks_exact_mut(2 * self.half).zip(rows.chunks_exact(self.size));
-        for (i, (row, source)) in rows.enumerate() {
+        let rows = self.cells.chunks_exact_mut(2 * self.padded_size);
+        for (i, (row, source)) in rows.zip(matrix.chunks_exact(self.size)).enumerate() {
             row[..self.size].copy_from_slice(source);
             row[i] += ridge;
-            row[self.half + i] = 1.0;
+            row[self.padded_size + i] = 1.0;
         }
     }
 
-    /// The transpose of the right half.
-    pub(crate) fn transposed(&self) -> MatRef<'_, f32> {
-        MatRef::from_column_major_slice(&self.cells, 2 * self.half, self.size)
-            .subrows(self.half, self.size)
+    /// The result of the last elimination, which is the transpose of the right half.
+    pub(crate) fn result(&self) -> MatRef<'_, f32> {
+        MatRef::from_column_major_slice(&self.cells, 2 * self.padded_size, self.size)
+            .subrows(self.padded_size, self.size)
     }
 
-    /// The inverse of the matrix with these `columns`. It is not finite if that is singular.
-    pub(crate) fn inverse(&mut self, columns: &[f32]) -> MatRef<'_, f32> {
-        self.load(columns, 0.0);
-        eliminate(self, true);
-        self.transposed()
+    /// Inverts a column-major `matrix`. The result is not finite if the matrix is singular.
+    pub(crate) fn invert(&mut self, matrix: &[f32]) -> MatRef<'_, f32> {
+        self.load(matrix, 0.0);
+        eliminate(self, Factorisation::GaussJordan);
+        self.result()
     }
 
-    /// Leaves in [`transposed`](Self::transposed) the triangle U with UᵀMU = I, for M = `covariance` + `ridge` · I.
-    pub(crate) fn whiten(&mut self, covariance: &[f32], ridge: f32) {
+    /// Computes the inverse Cholesky factor of M = `covariance` + `ridge` · I, which is the upper
+    /// triangle U with UᵀMU = I, and leaves it as the [`result`](Self::result).
+    pub(crate) fn inverse_cholesky(&mut self, covariance: &[f32], ridge: f32) {
         self.load(covariance, ridge);
-        eliminate(self, false);
+        eliminate(self, Factorisation::Cholesky);
     }
 }
 
-/// Gauss-Jordan elimination with pivoting if `fully`, and otherwise Cholesky's, below the diagonal only.
+#[derive(Clone, Copy, PartialEq)]
+enum Factorisation {
+    /// Partial pivoting, and elimination on both sides of the diagonal.
+    GaussJordan,
+    /// No pivoting, and elimination below the diagonal only.
+    Cholesky,
+}
+
+/// Runs the row operations of `factorisation` on the augmented matrix.
 #[pulp::with_simd(eliminate = simd::arch())]
 #[inline(always)]
-fn eliminate_with<S: Simd>(simd: S, system: &mut Elimination, fully: bool) {
-    let (size, width, cells) = (system.size, 2 * system.half, &mut system.cells);
-    for column in 0..size {
-        let mut best = column;
-        for i in (column + 1..size).filter(|_| fully) {
-            if cells[i * width + column].abs() > cells[best * width + column].abs() {
-                best = i;
+fn eliminate_with<S: Simd>(simd: S, system: &mut Elimination, factorisation: Factorisation) {
+    let is_gauss_jordan = factorisation == Factorisation::GaussJordan;
+    let width = 2 * system.padded_size;
+    let cells = &mut system.cells;
+    for column in 0..system.size {
+        let mut pivot = column;
+        if is_gauss_jordan {
+            for i in column + 1..system.size {
+                if cells[i * width + column].abs() > cells[pivot * width + column].abs() {
+                    pivot = i;
+                }
             }
         }
         let (above, rest) = cells.split_at_mut(column * width);
         let (pivot_row, below) = rest.split_at_mut(width);
-        if best > column {
-            pivot_row.swap_with_slice(&mut below[(best - column - 1) * width..][..width]);
+        if pivot > column {
+            pivot_row.swap_with_slice(&mut below[(pivot - column - 1) * width..][..width]);
         }
-        let inverse = pivot_row[column].recip();
-        // The pivot row is already 0 before this.
-        let from = column / WIDEST * WIDEST;
-        let above = if fully { above } else { &mut [] };
+        let reciprocal = pivot_row[column].recip();
+        // The registers before this index are already 0 in the pivot row.
+        let from = column / MAX_LANES * MAX_LANES;
+        let above = if is_gauss_jordan { above } else { &mut [] };
         for rows in [above, below] {
             for row in rows.chunks_exact_mut(width) {
-                let factor = Register::splat(simd, -row[column] * inverse);
-                let pivots = registers::<S>(&pivot_row[from..]);
-                for (cell, &pivot) in registers_mut::<S>(&mut row[from..]).iter_mut().zip(pivots) {
-                    *cell = Register(simd, pivot).mul_add(factor, Register(simd, *cell)).1;
+                let factor = Register::splat(simd, -row[column] * reciprocal);
+                let sources = registers::<S>(&pivot_row[from..]);
+                for (cell, &source) in registers_mut::<S>(&mut row[from..]).iter_mut().zip(sources)
+                {
+                    *cell = Register(simd, source).mul_add(factor, Register(simd, *cell)).1;
                 }
             }
         }
-        let scale = if fully { inverse } else { inverse.abs().sqrt() };
+        let scale = if is_gauss_jordan { reciprocal } else { reciprocal.abs().sqrt() };
         for cell in registers_mut::<S>(pivot_row) {
             *cell = (Register(simd, *cell) * scale).1;
         }
@@ -100,7 +116,7 @@ mod tests {
         matrix.col_iter().flat_map(|column| column.iter().map(|&x| x as f32)).collect()
     }
 
-    fn widened(matrix: MatRef<'_, f32>) -> Mat<f64> {
+    fn to_f64(matrix: MatRef<'_, f32>) -> Mat<f64> {
         Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| f64::from(matrix[(i, j)]))
     }
 
@@ -115,10 +131,10 @@ mod tests {
             let gram = &matrix * matrix.transpose();
             simd::on_each_arch(|| {
                 let mut system = Elimination::new(size);
-                let inverse = widened(system.inverse(&columns(&matrix)));
+                let inverse = to_f64(system.invert(&columns(&matrix)));
                 assert!((inverse * &matrix - &identity).norm_max() < 1e-3);
-                system.whiten(&columns(&gram), 1.0);
-                let triangle = widened(system.transposed());
+                system.inverse_cholesky(&columns(&gram), 1.0);
+                let triangle = to_f64(system.result());
                 let white = triangle.transpose() * (&gram + &identity) * &triangle;
                 assert!((white - &identity).norm_max() < 1e-4);
             });

@@ -1,4 +1,4 @@
-//! The training loop of every network: shuffled batches, epoch after epoch.
+//! The training loop that every network shares.
 
 use std::ops::Range;
 
@@ -7,18 +7,22 @@ use rand::seq::SliceRandom;
 
 use crate::core::Result;
 
-/// A network in training. Each method returns false once the loss or a parameter is not finite.
-pub(crate) trait Learner {
-    /// Takes a step on the `rows` of one batch of `epoch`.
+/// A network and its optimiser. Each method returns false once training has diverged, which is when
+/// the loss or a parameter is not finite.
+pub(crate) trait Trainer {
+    /// Takes one optimiser step on the mini-batch with these `rows`.
     fn step(&mut self, epoch: usize, rows: &[usize]) -> bool;
 
+    /// Runs after the last step of each epoch.
     fn end_epoch(&mut self, epoch: usize) -> bool;
 }
 
-/// Runs `epochs` over `batches`, with a `checkpoint` before each. False if training overflowed.
-pub(crate) fn train(
-    learner: &mut dyn Learner,
-    (epochs, batches): (usize, &[Range<usize>]),
+/// Trains for `epochs` epochs, and returns false if training diverged. Each epoch calls `checkpoint`,
+/// shuffles the rows and takes a step on each of the `batches`.
+pub(crate) fn run_epochs(
+    trainer: &mut dyn Trainer,
+    epochs: usize,
+    batches: &[Range<usize>],
     rng: &mut ChaCha8Rng,
     checkpoint: &mut dyn FnMut(usize) -> Result<()>,
 ) -> Result<bool> {
@@ -26,8 +30,8 @@ pub(crate) fn train(
     for epoch in 0..epochs {
         checkpoint(epoch)?;
         order.shuffle(rng);
-        let is_finite = batches.iter().all(|batch| learner.step(epoch, &order[batch.clone()]));
-        if !(is_finite && learner.end_epoch(epoch)) {
+        let is_finite = batches.iter().all(|batch| trainer.step(epoch, &order[batch.clone()]));
+        if !(is_finite && trainer.end_epoch(epoch)) {
             return Ok(false);
         }
     }

@@ -8,52 +8,61 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::batch::Batch;
 use crate::supervised::affine::Affine;
 
-/// Hands out consecutive parts of a parameter vector. Gradients and moments share its layout.
+/// Assigns consecutive ranges of a flat parameter vector to layers. Gradients and the optimisers'
+/// state use the same layout.
 #[derive(Default)]
-pub(crate) struct ParameterRanges {
+pub(crate) struct ParameterLayout {
     pub length: usize,
 }
 
-impl ParameterRanges {
-    pub(crate) fn take(&mut self, count: usize) -> Range<usize> {
+impl ParameterLayout {
+    /// Reserves the next `count` parameters.
+    pub(crate) fn allocate(&mut self, count: usize) -> Range<usize> {
         self.length += count;
         self.length - count..self.length
     }
 }
 
-/// `into` = a b, or `into` += a b.
-pub(crate) fn multiply(into: MatMut<'_, f32>, how: Accum, a: MatRef<'_, f32>, b: MatRef<'_, f32>) {
-    matmul(into, how, a, b, 1.0, Par::Seq);
+/// Computes the matrix product ab on one thread, and stores it in or adds it to `result`.
+pub(crate) fn multiply(
+    result: MatMut<'_, f32>,
+    mode: Accum,
+    a: MatRef<'_, f32>,
+    b: MatRef<'_, f32>,
+) {
+    matmul(result, mode, a, b, 1.0, Par::Seq);
 }
 
-/// h ↦ Wh + b. Its parameters are W column by column, and then b if it has one.
+/// The layer h ↦ Wh + b. Its parameters are W in column-major order, and then b if it has one.
 #[derive(Clone)]
 pub(crate) struct Linear {
-    pub at: Range<usize>,
+    /// The layer's range in the parameter vector.
+    pub range: Range<usize>,
     pub inputs: usize,
     pub outputs: usize,
-    /// The inputs, and one more with an intercept.
+    /// The number of columns of [W b], which is `inputs`, plus 1 if there is an intercept.
     pub columns: usize,
 }
 
 impl Linear {
     pub(crate) fn new(
-        ranges: &mut ParameterRanges,
+        layout: &mut ParameterLayout,
         inputs: usize,
         outputs: usize,
         intercept: bool,
     ) -> Self {
         let columns = inputs + usize::from(intercept);
-        Self { at: ranges.take(outputs * columns), inputs, outputs, columns }
+        Self { range: layout.allocate(outputs * columns), inputs, outputs, columns }
     }
 
-    /// This layer's part of `vector`, as the matrix [W b].
+    /// Views this layer's range of a parameter or gradient `vector` as the matrix [W b].
     pub(crate) fn matrix<'a>(&self, vector: &'a [f32]) -> MatRef<'a, f32> {
-        MatRef::from_column_major_slice(&vector[self.at.clone()], self.outputs, self.columns)
+        MatRef::from_column_major_slice(&vector[self.range.clone()], self.outputs, self.columns)
     }
 
+    /// The mutable form of [`matrix`](Self::matrix).
     pub(crate) fn matrix_mut<'a>(&self, vector: &'a mut [f32]) -> MatMut<'a, f32> {
-        let cells = &mut vector[self.at.clone()];
+        let cells = &mut vector[self.range.clone()];
         MatMut::from_column_major_slice_mut(cells, self.outputs, self.columns)
     }
 
@@ -63,41 +72,43 @@ impl Linear {
         multiply(outputs.matrix_mut(), Accum::Replace, inputs.matrix(self.columns), weights);
     }
 
-    /// Writes the gradient, summed over the rows, given the derivatives `by_outputs`.
-    pub(crate) fn gradient(&self, inputs: &Batch, by_outputs: &Batch, gradient: &mut [f32]) {
-        let by_outputs = by_outputs.matrix(self.outputs).transpose();
-        multiply(
-            self.matrix_mut(gradient),
-            Accum::Replace,
-            by_outputs,
-            inputs.matrix(self.columns),
-        );
+    /// Writes the gradient with respect to [W b], summed over the rows, into `gradient`.
+    pub(crate) fn parameter_gradient(
+        &self,
+        inputs: &Batch,
+        output_gradient: &Batch,
+        gradient: &mut [f32],
+    ) {
+        let transposed = output_gradient.matrix(self.outputs).transpose();
+        let inputs = inputs.matrix(self.columns);
+        multiply(self.matrix_mut(gradient), Accum::Replace, transposed, inputs);
     }
 
-    /// Carries the derivatives `by_outputs` back to the inputs.
+    /// Backpropagates `output_gradient`, and stores the result in or adds it to `input_gradient`.
     pub(crate) fn backward(
         &self,
         parameters: &[f32],
-        by_outputs: &Batch,
-        how: Accum,
-        by_inputs: &mut Batch,
+        output_gradient: &Batch,
+        mode: Accum,
+        input_gradient: &mut Batch,
     ) {
         let weights = self.matrix(parameters).subcols(0, self.inputs);
-        multiply(by_inputs.matrix_mut(), how, by_outputs.matrix(self.outputs), weights);
+        multiply(input_gradient.matrix_mut(), mode, output_gradient.matrix(self.outputs), weights);
     }
 
-    /// The layer in double precision.
+    /// Reads the layer out of `parameters` in double precision. A missing intercept is read as 0.
     pub(crate) fn read(&self, parameters: &[f32]) -> Affine {
         let matrix = self.matrix(parameters);
-        let cell = |i, j| if j < self.columns { f64::from(matrix[(i, j)]) } else { 0.0 };
-        Affine::from_fn(self.outputs, self.inputs, cell)
+        let entry = |i, j| if j < self.columns { f64::from(matrix[(i, j)]) } else { 0.0 };
+        Affine::from_fn(self.outputs, self.inputs, entry)
     }
 
+    /// Writes `map` into this layer's range of `parameters`.
     pub(crate) fn write(&self, map: &Affine, parameters: &mut [f32]) {
         let mut matrix = self.matrix_mut(parameters);
         for j in 0..self.columns {
             for i in 0..self.outputs {
-                matrix[(i, j)] = map.cell(i, j) as f32;
+                matrix[(i, j)] = map.entry(i, j) as f32;
             }
         }
     }

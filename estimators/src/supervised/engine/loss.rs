@@ -1,4 +1,4 @@
-//! The task losses. Each turns one task's predictions into derivatives, and returns its sum over the rows.
+//! The task losses. Each overwrites the predictions with the gradient with respect to them.
 
 use pulp::Simd;
 
@@ -6,7 +6,8 @@ use super::batch::Batch;
 use super::register::{Register, registers, registers_mut};
 use crate::simd;
 
-/// The sum of squared residuals. Leaves the residuals, which are the derivatives of half of it.
+/// Returns one task's sum of squared residuals. It overwrites the predictions with the residuals,
+/// which are the gradient of half of that sum.
 #[pulp::with_simd(squared_error = simd::arch())]
 #[inline(always)]
 pub(crate) fn squared_error_with<S: Simd>(
@@ -16,7 +17,7 @@ pub(crate) fn squared_error_with<S: Simd>(
     task: usize,
 ) -> f32 {
     let mut total = Register::splat(simd, 0.0);
-    let predictions = registers_mut::<S>(predictions.unit_mut(task).0);
+    let predictions = registers_mut::<S>(predictions.unit_mut(task));
     for (prediction, &target) in predictions.iter_mut().zip(registers::<S>(targets.unit(task))) {
         let residual = Register(simd, *prediction) - Register(simd, target);
         total += residual * residual;
@@ -25,7 +26,8 @@ pub(crate) fn squared_error_with<S: Simd>(
     total.sum()
 }
 
-/// The summed cross-entropy of logits. Leaves its derivatives, the probabilities less the targets.
+/// Returns one task's binary cross-entropy, summed over the rows. It overwrites the logits with its
+/// gradient, which is the probabilities minus the targets.
 #[pulp::with_simd(cross_entropy = simd::arch())]
 #[inline(always)]
 pub(crate) fn cross_entropy_with<S: Simd>(
@@ -34,16 +36,19 @@ pub(crate) fn cross_entropy_with<S: Simd>(
     targets: &Batch,
     task: usize,
 ) -> f32 {
-    let (zero, one) = (Register::splat(simd, 0.0), Register::splat(simd, 1.0));
+    let zero = Register::splat(simd, 0.0);
+    let one = Register::splat(simd, 1.0);
     let mut total = zero;
-    let (logits, live) = logits.unit_mut(task);
-    let labels = registers::<S>(targets.unit(task)).iter().zip(registers::<S>(live));
-    for (cell, (&target, &live)) in registers_mut::<S>(logits).iter_mut().zip(labels) {
-        let (logit, target, live) =
-            (Register(simd, *cell), Register(simd, target), Register(simd, live));
+    let (logits, mask) = logits.unit_mut_and_mask(task);
+    let labels = registers::<S>(targets.unit(task)).iter().zip(registers::<S>(mask));
+    for (cell, (&target, &mask)) in registers_mut::<S>(logits).iter_mut().zip(labels) {
+        let logit = Register(simd, *cell);
+        let target = Register(simd, target);
+        let mask = Register(simd, mask);
+        // The odds of the less likely class cannot overflow.
         let odds = (zero - logit.abs()).exp();
-        total += (logit.max(zero) - logit * target + (odds + one).ln()) * live;
-        *cell = ((logit.if_positive(one, odds) / (odds + one) - target) * live).1;
+        total += (logit.max(zero) - logit * target + (odds + one).ln()) * mask;
+        *cell = ((logit.select_if_positive(one, odds) / (odds + one) - target) * mask).1;
     }
     total.sum()
 }
@@ -57,26 +62,8 @@ pub(crate) fn scale_with<S: Simd>(_: S, values: &mut [f32], factor: f32) {
     }
 }
 
-/// Replaces `predictions` by the derivatives of `weight` times the labels' negative log-likelihood,
-/// summed over the rows. In regression each task's variance is its mean squared residual.
-pub(crate) fn likelihood(
-    predictions: &mut Batch,
-    targets: &Batch,
-    (tasks, classifies): (usize, bool),
-    weight: f32,
-) {
-    for task in 0..tasks {
-        let factor = if classifies {
-            cross_entropy(predictions, targets, task);
-            1.0
-        } else {
-            precision(squared_error(predictions, targets, task), predictions.rows())
-        };
-        scale(predictions.unit_mut(task).0, weight * factor);
-    }
-}
-
-/// One over the mean of so many `cells` with this sum of `squares`. The values are of order 1.
-pub(crate) fn precision(squares: f32, cells: usize) -> f32 {
-    1.0 / (squares / cells as f32).max(f32::EPSILON * f32::EPSILON)
+/// The reciprocal of the mean square of `count` residuals. The values that are predicted are of
+/// order 1, so a mean square below the square of the rounding error is raised to that.
+pub(crate) fn noise_precision(sum_of_squares: f32, count: usize) -> f32 {
+    1.0 / (sum_of_squares / count as f32).max(f32::EPSILON * f32::EPSILON)
 }

@@ -7,83 +7,83 @@ use crate::simd;
 /// Stochastic gradient descent with Nesterov momentum and weight decay, in PyTorch's form.
 pub(crate) struct Sgd {
     momentum: f32,
-    decay: f32,
+    weight_decay: f32,
     velocity: Vec<f32>,
 }
 
 impl Sgd {
-    pub(crate) fn new(length: usize, momentum: f32, decay: f32) -> Self {
-        Self { momentum, decay, velocity: vec![0.0; length] }
-    }
-
-    pub(crate) fn step(&mut self, parameters: &mut [f32], gradient: &[f32], rate: f32) {
-        descend(self, parameters, gradient, rate);
+    pub(crate) fn new(length: usize, momentum: f32, weight_decay: f32) -> Self {
+        Self { momentum, weight_decay, velocity: vec![0.0; length] }
     }
 }
 
-#[pulp::with_simd(descend = simd::arch())]
+/// Updates the velocity and the `parameters` by one step of SGD at the learning `rate`.
+#[pulp::with_simd(sgd_step = simd::arch())]
 #[inline(always)]
-fn descend_with<S: Simd>(_: S, sgd: &mut Sgd, parameters: &mut [f32], gradient: &[f32], rate: f32) {
-    let (momentum, decay) = (sgd.momentum, sgd.decay);
-    for ((parameter, velocity), slope) in parameters.iter_mut().zip(&mut sgd.velocity).zip(gradient)
-    {
-        let slope = slope + decay * *parameter;
-        *velocity = momentum * *velocity + slope;
-        *parameter -= rate * (slope + momentum * *velocity);
+pub(crate) fn sgd_step_with<S: Simd>(
+    _: S,
+    sgd: &mut Sgd,
+    parameters: &mut [f32],
+    gradient: &[f32],
+    rate: f32,
+) {
+    let Sgd { momentum, weight_decay, .. } = *sgd;
+    for ((parameter, velocity), g) in parameters.iter_mut().zip(&mut sgd.velocity).zip(gradient) {
+        let g = g + weight_decay * *parameter;
+        *velocity = momentum * *velocity + g;
+        *parameter -= rate * (g + momentum * *velocity);
     }
 }
 
 /// Adam's running moments of the gradient.
 pub(crate) struct Adam {
-    means: Vec<f32>,
-    squares: Vec<f32>,
+    first_moments: Vec<f32>,
+    second_moments: Vec<f32>,
     steps: i32,
 }
 
-/// How slowly the two moments forget. Sharp corners make gradients noisy, so the first is high.
-const DECAYS: (f32, f32) = (0.96, 0.999);
+/// The decay rates of the two moments. β₁ is above the usual 0.9, because the sharp kinks of the
+/// leaky ReLUs make gradients noisy.
+const BETA_1: f32 = 0.96;
+const BETA_2: f32 = 0.999;
 
-/// Far below any gradient that matters: Adam is given gradients of order 1 a row.
-const LEAST_DEVIATION: f32 = 1e-8;
+/// Adam's ε. It is far below any gradient that matters, since those are of order 1 per row.
+const EPSILON: f32 = 1e-8;
 
 impl Adam {
     pub(crate) fn new(length: usize) -> Self {
-        Self { means: vec![0.0; length], squares: vec![0.0; length], steps: 0 }
-    }
-
-    /// Replaces `gradient` by Adam's direction, whose entries are of order 1 at most.
-    pub(crate) fn direct(&mut self, gradient: &mut [f32]) {
-        self.steps = self.steps.saturating_add(1);
-        direct(self, gradient);
+        Self { first_moments: vec![0.0; length], second_moments: vec![0.0; length], steps: 0 }
     }
 }
 
-#[pulp::with_simd(direct = simd::arch())]
+/// Updates Adam's moments, and overwrites `gradient` with the direction of its step, whose entries
+/// are at most of order 1.
+#[pulp::with_simd(adam_direction = simd::arch())]
 #[inline(always)]
-fn direct_with<S: Simd>(_: S, adam: &mut Adam, gradient: &mut [f32]) {
-    let (first, second) = DECAYS;
-    let unbiasing = (1.0 - second.powi(adam.steps)).sqrt() / (1.0 - first.powi(adam.steps));
-    for ((slope, mean), square) in gradient.iter_mut().zip(&mut adam.means).zip(&mut adam.squares) {
-        *mean = first * *mean + (1.0 - first) * *slope;
-        *square = second * *square + (1.0 - second) * *slope * *slope;
-        *slope = unbiasing * *mean / (square.sqrt() + LEAST_DEVIATION);
+pub(crate) fn adam_direction_with<S: Simd>(_: S, adam: &mut Adam, gradient: &mut [f32]) {
+    adam.steps = adam.steps.saturating_add(1);
+    let bias_correction = (1.0 - BETA_2.powi(adam.steps)).sqrt() / (1.0 - BETA_1.powi(adam.steps));
+    let moments = adam.first_moments.iter_mut().zip(&mut adam.second_moments);
+    for (g, (first, second)) in gradient.iter_mut().zip(moments) {
+        *first = BETA_1 * *first + (1.0 - BETA_1) * *g;
+        *second = BETA_2 * *second + (1.0 - BETA_2) * *g * *g;
+        *g = bias_correction * *first / (second.sqrt() + EPSILON);
     }
 }
 
-/// `parameters` −= `rate` · `direction`
-#[pulp::with_simd(advance = simd::arch())]
+/// Subtracts `rate` times `direction` from `parameters`.
+#[pulp::with_simd(descend = simd::arch())]
 #[inline(always)]
-pub(crate) fn advance_with<S: Simd>(_: S, parameters: &mut [f32], direction: &[f32], rate: f32) {
+pub(crate) fn descend_with<S: Simd>(_: S, parameters: &mut [f32], direction: &[f32], rate: f32) {
     for (parameter, step) in parameters.iter_mut().zip(direction) {
         *parameter -= rate * step;
     }
 }
 
-/// The share of a cycle over which the rate rises.
-const WARM_UP: f64 = 0.1;
-
-/// The share of the peak rate after so many of a cycle's `steps` are `done`. It rises, then falls evenly to 0.
-pub(crate) fn cycle(done: usize, steps: f64) -> f64 {
-    let progress = (done as f64 + 0.5) / steps;
+/// The one-cycle learning rate at `step`, as a fraction of its peak. It rises linearly over the
+/// first tenth of the steps, and then falls linearly to 0.
+pub(crate) fn one_cycle(step: usize, total_steps: f64) -> f64 {
+    const WARM_UP: f64 = 0.1;
+    let progress = (step as f64 + 0.5) / total_steps;
     (progress / WARM_UP).min((1.0 - progress) / (1.0 - WARM_UP))
 }

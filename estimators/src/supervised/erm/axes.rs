@@ -1,95 +1,111 @@
-//! The search that erm-sparse and erm-support share: oblique axes along which a contrast is least.
+//! The search for oblique axes that minimise a contrast, which erm-sparse and erm-support share.
 //!
-//! Over k × k matrices U with unit columns, it minimises Σᵢ contrast(AUᵢ) − log |det U|. The
-//! determinant keeps the axes apart without making them orthogonal.
+//! For a given matrix A, it minimises Σᵢ contrast(AUᵢ) − log |det U| over k × k matrices U with unit
+//! columns Uᵢ. The determinant keeps the axes apart without making them orthogonal. The contrasts
+//! are smoothed, and each start is continued through a schedule of less and less smoothing.
 
 use faer::{Mat, MatMut, MatRef};
 
 use crate::core::{Context, Result, Stop};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, Minimum, minimise};
+use crate::numerics::multistart::{LocalMinimum, LowestObjective, Multistart, TieBreak};
 
-const LIMITS: Limits = Limits { gradient: 1e-4, iterations: 2000 };
+/// The limits at the last level of smoothing.
+const FINAL_LIMITS: Limits = Limits { gradient: 1e-4, iterations: 2000 };
 
-/// A smoother level has only to bring the next one near.
-const ROUGH_LIMITS: Limits = Limits { gradient: 3e-3, iterations: 200 };
+/// The limits at the earlier levels, which only provide a warm start for the next.
+const WARM_START_LIMITS: Limits = Limits { gradient: 3e-3, iterations: 200 };
 
-/// The streams of the starts, past those that train the network.
+/// The random stream of the first start. It lies beyond those that train the network.
 const FIRST_STREAM: u64 = 16;
 
 /// Two starts agree if their objectives differ by less than this for each axis.
-const SAME: f64 = 1e-3;
+const AGREEMENT_PER_AXIS: f64 = 1e-3;
 
-/// A contrast of some values at a level of smoothing. It leaves its derivatives in their place.
+/// A function of the projections on one axis and of a smoothing parameter. It returns its value, and
+/// overwrites the projections with its gradient.
 pub(super) type Contrast = fn(&mut [f64], f64) -> f64;
 
-/// The best of the starts.
+/// The best axes of all starts.
 pub(super) struct Axes {
-    /// U
+    /// The matrix U, with one axis in each column.
     pub directions: Mat<f64>,
     pub stop: Stop,
-    pub agreeing: usize,
+    pub starts_agreeing: usize,
 }
 
-/// Start s goes through the levels of `schedules[s % len]`, which must all end alike.
-pub(super) fn least(
+impl LocalMinimum for Minimum {
+    fn objective(&self) -> f64 {
+        self.cost
+    }
+
+    fn has_converged(&self) -> bool {
+        self.stop.is_ok()
+    }
+}
+
+/// Minimises the objective for A = `rows` from random orthogonal starts. The starts use the
+/// `schedules` of the smoothing parameter in rotation, so these must all end at the same value.
+pub(super) fn minimise_contrast(
     rows: MatRef<'_, f64>,
-    (contrast, schedules): (Contrast, &[&[f64]]),
+    contrast: Contrast,
+    schedules: &[&[f64]],
     starts: usize,
     context: &Context,
 ) -> Result<Axes> {
     let k = rows.ncols();
-    let descend = |start: usize| -> Result<Minimum> {
+    let solve = |start: usize| -> Result<Minimum> {
         let normal = linalg::random_normal(k, k, &mut context.rng(FIRST_STREAM + start as u64));
-        let turn = linalg::orthonormalise(normal.as_ref());
-        let mut point: Vec<f64> = turn.col_iter().flat_map(|axis| axis.iter()).copied().collect();
-        let (rough, last) = schedules[start % schedules.len()]
-            .split_at(schedules[start % schedules.len()].len() - 1);
-        for &level in rough {
-            point = minimise(point, ROUGH_LIMITS, context, &mut objective(rows, contrast, level))?
-                .point;
+        let axes = linalg::orthonormalise(normal.as_ref());
+        let mut point: Vec<f64> = axes.col_iter().flat_map(|axis| axis.iter()).copied().collect();
+        let schedule = schedules[start % schedules.len()];
+        let last = schedule.len() - 1;
+        for &smoothing in &schedule[..last] {
+            let mut objective = objective(rows, contrast, smoothing);
+            point = minimise(point, WARM_START_LIMITS, context, &mut objective)?.point;
         }
-        minimise(point, LIMITS, context, &mut objective(rows, contrast, last[0]))
+        minimise(point, FINAL_LIMITS, context, &mut objective(rows, contrast, schedule[last]))
     };
-    let mut minima = context.map(0..starts, descend).into_iter().collect::<Result<Vec<_>>>()?;
-    minima.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-    let best = &minima[0];
-    Ok(Axes {
-        directions: unit_columns(&best.point, k).0,
-        stop: best.stop,
-        agreeing: minima.iter().filter(|other| other.cost <= best.cost + SAME * k as f64).count(),
-    })
+    let margin = |_: &Minimum| AGREEMENT_PER_AXIS * k as f64;
+    let mut search = Multistart::new(LowestObjective { margin, tie_break: TieBreak::Lowest });
+    search.extend(context.map(0..starts, solve))?;
+    let best = search.finish()?;
+    let (directions, _) = normalise_columns(&best.run.point, k);
+    Ok(Axes { directions, stop: best.run.stop, starts_agreeing: best.starts_agreeing })
 }
 
-/// The matrix with these cells, its columns scaled to unit length, and the lengths that they had.
-fn unit_columns(cells: &[f64], k: usize) -> (Mat<f64>, Vec<f64>) {
-    let matrix = MatRef::from_column_major_slice(cells, k, k);
+/// Scales the columns of a column-major k × k matrix to unit length, and also returns their old lengths.
+fn normalise_columns(entries: &[f64], k: usize) -> (Mat<f64>, Vec<f64>) {
+    let matrix = MatRef::from_column_major_slice(entries, k, k);
     let lengths: Vec<f64> = matrix.col_iter().map(|axis| axis.norm_l2()).collect();
     (Mat::from_fn(k, k, |i, j| matrix[(i, j)] / lengths[j]), lengths)
 }
 
-/// The objective, as a function of the cells of U before its columns are scaled.
+/// The objective and its gradient, as a function of the entries of U before its columns are normalised.
 pub(super) fn objective(
     rows: MatRef<'_, f64>,
     contrast: Contrast,
-    level: f64,
+    smoothing: f64,
 ) -> impl FnMut(&[f64], &mut [f64]) -> f64 {
     let k = rows.ncols();
-    let mut along = Mat::zeros(rows.nrows(), k);
+    let mut projections = Mat::zeros(rows.nrows(), k);
     move |point, gradient| {
-        let (axes, lengths) = unit_columns(point, k);
+        let (axes, lengths) = normalise_columns(point, k);
         let Ok(inverse) = linalg::inverse(axes.as_ref()) else { return f64::INFINITY };
-        linalg::multiply(along.as_mut(), rows, axes.as_ref());
-        let contrasts: f64 = (0..k).map(|i| contrast(along.col_as_slice_mut(i), level)).sum();
+        linalg::multiply(projections.as_mut(), rows, axes.as_ref());
+        let total: f64 = (0..k).map(|i| contrast(projections.col_as_slice_mut(i), smoothing)).sum();
 
-        let mut slopes = MatMut::from_column_major_slice_mut(gradient, k, k);
-        slopes.copy_from(-inverse.transpose());
-        linalg::multiply_add(slopes.as_mut(), 1.0, rows.transpose(), along.as_ref());
+        let mut gradient = MatMut::from_column_major_slice_mut(gradient, k, k);
+        gradient.copy_from(-inverse.transpose());
+        linalg::multiply_add(gradient.as_mut(), 1.0, rows.transpose(), projections.as_ref());
+        // The normalisation projects each column's gradient onto the tangent space of the sphere.
         for (i, length) in lengths.iter().enumerate() {
-            let outwards = linalg::column_dot(slopes.as_ref().col(i), axes.col(i));
-            (0..k)
-                .for_each(|j| slopes[(j, i)] = (slopes[(j, i)] - outwards * axes[(j, i)]) / length);
+            let radial = linalg::column_dot(gradient.as_ref().col(i), axes.col(i));
+            for j in 0..k {
+                gradient[(j, i)] = (gradient[(j, i)] - radial * axes[(j, i)]) / length;
+            }
         }
-        contrasts - linalg::log_absolute_determinant(axes)
+        total - linalg::log_absolute_determinant(axes)
     }
 }

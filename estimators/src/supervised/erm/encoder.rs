@@ -1,33 +1,36 @@
-//! The trained network up to its representation.
+//! The trained network without its head.
 
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::supervised::affine::{Affine, Scaling, by_blocks, map_cells};
+use crate::supervised::affine::{Affine, map_entries, map_row_blocks, output_width};
+use crate::supervised::scaling::Scaling;
 
 /// The network up to its representation, in double precision and with its batch norms folded in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Encoder {
     pub scaling: Scaling,
-    /// A leaky ReLU follows each.
+    /// Each layer is followed by a leaky ReLU.
     pub layers: Vec<Affine>,
-    pub slope: f64,
+    #[serde(rename = "slope")]
+    pub negative_slope: f64,
 }
 
 impl Encoder {
-    /// The width of the representation, if the layers fit together.
-    pub(super) fn width(&self) -> Option<usize> {
-        let through = |width, layer: &Affine| layer.takes(width).then(|| layer.outputs());
-        self.layers.iter().try_fold(self.scaling.columns(), through)
+    /// The width of the representation, or `None` if the layers' shapes do not match.
+    pub(super) fn output_width(&self) -> Option<usize> {
+        output_width(&self.layers, self.scaling.columns())
     }
 
+    /// Returns the representation of every row.
     pub(super) fn encode(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        by_blocks(rows, self.width().unwrap_or(0), |block| {
-            self.layers.iter().fold(self.scaling.apply(block), |values, layer| {
-                let mut values = layer.apply(values.as_ref());
-                map_cells(&mut values, |_, value| value.max(self.slope * value));
-                values
-            })
+        map_row_blocks(rows, self.output_width().unwrap_or(0), |block| {
+            let mut values = self.scaling.apply(block);
+            for layer in &self.layers {
+                values = layer.apply(values.as_ref());
+                map_entries(&mut values, |_, h| h.max(self.negative_slope * h));
+            }
+            values
         })
     }
 }

@@ -5,76 +5,78 @@ use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
 use super::training::Trained;
-use super::white::White;
+use super::whitening::Whitening;
 use crate::core::{
     Accepts, Context, Data, Fit, FitTraits, Report, Result, Stop, Stored, Table, stored_parts,
 };
-use crate::supervised::affine::{Affine, ordering};
+use crate::supervised::affine::{Affine, ScaleShift};
 use crate::supervised::examples::Task;
 use crate::supervised::head::{Head, mean};
 
-/// A fitted [`Erm`](super::Erm), or any of the estimators that turn its representation.
+/// A fitted [`Erm`](super::Erm), or any of the estimators that change the basis of its representation.
 ///
 /// [`Fit::transform`] gives the latents of new rows, and [`Fit::predict`] their labels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ErmFit {
     report: Report,
     encoder: Encoder,
-    /// The second step's map of the encoder's output.
+    /// The map from the encoder's output to the latents, if there is a second step.
     unmixing: Option<Affine>,
     head: Head,
 }
 
 impl ErmFit {
-    /// The network as it was trained, or else with `unmixing` after it and a head fitted anew.
+    /// Builds the fit whose latents are the trained representation, after `unmixing` if there is one.
     pub(super) fn new(
         trained: &Trained,
         unmixing: Option<Affine>,
         report: Report,
         context: &Context,
     ) -> Result<Self> {
-        let encoded = (trained.encoder.clone(), &trained.representation);
-        Self::with_head(trained, encoded, unmixing, report, context)
+        let encoder = trained.encoder.clone();
+        Self::finish(trained, encoder, &trained.representation, unmixing, report, context)
     }
 
-    /// The fit whose latents are `unmixing` times the `white` values, at variance 1 and in
-    /// descending order of their weight in the labels.
-    pub(super) fn oblique(
+    /// Builds the fit whose latents are `unmixing` times the whitened representation. They are scaled
+    /// to variance 1, and put in descending order of their weight in the labels.
+    pub(super) fn from_whitened(
         trained: &Trained,
-        white: White,
+        whitening: Whitening,
         unmixing: MatRef<'_, f64>,
         report: Report,
         context: &Context,
     ) -> Result<Self> {
-        let standardised = Affine::about(unmixing, &vec![0.0; unmixing.ncols()])
-            .then_each(|latent| (unmixing.row(latent).norm_l2().recip(), 0.0));
-        let map = white.map.then(&standardised);
-        let head = Head::fit(&map.apply(white.encoded.as_ref()), &trained.examples, context)?.0;
-        let map = map.then(&ordering(&head.by_weight(&trained.examples)?));
-        Self::with_head(trained, (white.encoder, &white.encoded), Some(map), report, context)
+        let Whitening { encoder, encoded, map } = whitening;
+        let to_unit_variance = |i: usize| ScaleShift::from_scale(unmixing.row(i).norm_l2().recip());
+        let map = map.then(&Affine::linear(unmixing).rescale_outputs(to_unit_variance));
+        let (head, _) = Head::fit(&map.apply(encoded.as_ref()), &trained.examples, context)?;
+        let map = map.then(&Affine::signed_permutation(&head.canonical_order(&trained.examples)?));
+        Self::finish(trained, encoder, &encoded, Some(map), report, context)
     }
 
-    fn with_head(
+    /// Adds the head, and records its losses. `encoded` is the output of `encoder` for every example.
+    ///
+    /// The network's own head is kept unless the latents are unmixed or the labels need a softmax.
+    fn finish(
         trained: &Trained,
-        (encoder, representation): (Encoder, &Mat<f64>),
+        encoder: Encoder,
+        encoded: &Mat<f64>,
         unmixing: Option<Affine>,
         mut report: Report,
         context: &Context,
     ) -> Result<Self> {
         let examples = &trained.examples;
-        let unmixed = unmixing.as_ref().map(|map| map.apply(representation.as_ref()));
-        let (head, stop) = match &unmixed {
-            Some(components) => Head::fit(components, examples, context)?,
-            None if !examples.softmaxes().is_empty() => {
-                Head::fit(representation, examples, context)?
-            }
-            None => (trained.head.clone(), Stop::Exact),
+        let unmixed = unmixing.as_ref().map(|map| map.apply(encoded.as_ref()));
+        let latents = unmixed.as_ref().unwrap_or(encoded);
+        let (head, stop) = if unmixing.is_none() && examples.one_hot_groups().is_empty() {
+            (trained.head.clone(), Stop::Exact)
+        } else {
+            Head::fit(latents, examples, context)?
         };
         report.add_step("the label head", stop);
-        let components = unmixed.as_ref().unwrap_or(representation);
-        let targets = examples.for_training(&examples.targets);
-        report.objective = Some(mean(&head.losses(examples.for_training(components), targets)));
-        head.record(components, examples, &mut report)?;
+        let losses = head.losses(examples.training(latents), examples.training(&examples.targets));
+        report.objective = Some(mean(&losses));
+        head.record_validation(latents, examples, &mut report)?;
         Ok(Self { report, encoder, unmixing, head })
     }
 
@@ -111,7 +113,7 @@ impl Fit for ErmFit {
     }
 
     fn traits(&self) -> FitTraits {
-        FitTraits { classifies: self.head.classifies, ..FitTraits::default() }
+        FitTraits { classifies: self.head.is_classification, ..FitTraits::default() }
     }
 
     fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
@@ -121,12 +123,11 @@ impl Fit for ErmFit {
 
 impl Stored for ErmFit {
     fn is_valid(&self) -> bool {
-        let fits = |width: usize| match &self.unmixing {
-            Some(map) => map.takes(width) && self.head.takes(map.outputs()),
-            None => self.head.takes(width),
+        let Some(width) = self.encoder.output_width() else { return false };
+        let is_head_valid = match &self.unmixing {
+            Some(map) => map.is_valid(width) && self.head.is_valid(map.outputs()),
+            None => self.head.is_valid(width),
         };
-        self.encoder.scaling.is_whole()
-            && !self.encoder.layers.is_empty()
-            && self.encoder.width().is_some_and(fits)
+        self.encoder.scaling.is_valid() && !self.encoder.layers.is_empty() && is_head_valid
     }
 }

@@ -3,20 +3,26 @@
 use faer::Accum;
 use rand::{Rng, RngExt};
 
-use crate::supervised::affine::Affine;
-use crate::supervised::engine::batch::{Batch, RowMajor};
-use crate::supervised::engine::batch_norm::NormalisedRelu;
-use crate::supervised::engine::linear::{Linear, ParameterRanges};
+use crate::supervised::affine::{Affine, ScaleShift};
+use crate::supervised::engine::batch::{Batch, LabelledRows};
+use crate::supervised::engine::batch_norm::{self, BatchNormRelu};
+use crate::supervised::engine::linear::{Linear, ParameterLayout};
 use crate::supervised::engine::loss;
+
+/// One hidden layer. Its linear part has no intercept, since the batch norm would remove it.
+#[derive(Clone)]
+struct Block {
+    linear: Linear,
+    norm: BatchNormRelu,
+}
 
 /// The layers, their parameters and their running statistics.
 #[derive(Clone)]
 pub(super) struct Network {
-    /// These linear layers have no intercepts, since the batch norm after each would remove them.
-    pub blocks: Vec<(Linear, NormalisedRelu)>,
+    blocks: Vec<Block>,
     pub head: Linear,
     pub parameters: Vec<f32>,
-    classifies: bool,
+    is_classification: bool,
 }
 
 /// The buffers of one forward and backward pass.
@@ -24,104 +30,117 @@ pub(super) struct Workspace {
     /// The input, and then each block's output.
     activations: Vec<Batch>,
     /// Each block's values between its linear layer and its batch norm.
-    sums: Vec<Batch>,
+    pre_activations: Vec<Batch>,
     predictions: Batch,
     targets: Batch,
     pub gradient: Vec<f32>,
 }
 
 impl Workspace {
+    /// Allocates the buffers of `network` for batches of up to `capacity` rows.
     pub(super) fn new(network: &Network, capacity: usize) -> Self {
         let batch = |units: usize| Batch::new(capacity, units);
-        let linears = || network.blocks.iter().map(|(linear, _)| linear);
+        let hidden = || network.blocks.iter().map(|block| &block.linear);
         Self {
-            activations: linears().chain([&network.head]).map(|l| batch(l.inputs)).collect(),
-            sums: linears().map(|linear| batch(linear.outputs)).collect(),
+            activations: hidden().chain([&network.head]).map(|layer| batch(layer.inputs)).collect(),
+            pre_activations: hidden().map(|layer| batch(layer.outputs)).collect(),
             predictions: batch(network.head.outputs),
             targets: batch(network.head.outputs),
             gradient: vec![0.0; network.parameters.len()],
         }
     }
 
-    pub(super) fn load(&mut self, inputs: &RowMajor, targets: &RowMajor, chosen: &[usize]) {
-        self.activations[0].gather(inputs, chosen);
-        self.targets.gather(targets, chosen);
+    /// Loads the rows of `data` with these `indices` as the next batch.
+    pub(super) fn load(&mut self, data: LabelledRows<'_>, indices: &[usize]) {
+        self.activations[0].gather(data.inputs, indices);
+        self.targets.gather(data.targets, indices);
     }
 }
 
 impl Network {
-    /// `widths` runs from the input to the representation. Weights start uniform within ±1/√inputs.
+    /// Draws a network whose `widths` run from the input to the representation. As in PyTorch, the
+    /// weights of a layer are uniform within ±1/√inputs.
     pub(super) fn new(
         widths: &[usize],
         tasks: usize,
-        slope: f32,
-        classifies: bool,
+        negative_slope: f32,
+        is_classification: bool,
         rng: &mut impl Rng,
     ) -> Self {
-        let mut ranges = ParameterRanges::default();
-        let block = |pair: &[usize]| {
-            let linear = Linear::new(&mut ranges, pair[0], pair[1], false);
-            (linear, NormalisedRelu::new(&mut ranges, pair[1], slope))
-        };
-        let blocks: Vec<_> = widths.windows(2).map(block).collect();
-        let head = Linear::new(&mut ranges, widths[widths.len() - 1], tasks, true);
-        let mut parameters = vec![0.0; ranges.length];
-        for linear in blocks.iter().map(|(linear, _)| linear).chain([&head]) {
+        let mut layout = ParameterLayout::default();
+        let mut blocks = Vec::new();
+        for (&inputs, &outputs) in widths.iter().zip(&widths[1..]) {
+            let linear = Linear::new(&mut layout, inputs, outputs, false);
+            blocks.push(Block {
+                linear,
+                norm: BatchNormRelu::new(&mut layout, outputs, negative_slope),
+            });
+        }
+        let head = Linear::new(&mut layout, widths[widths.len() - 1], tasks, true);
+        let mut parameters = vec![0.0; layout.length];
+        for linear in blocks.iter().map(|block| &block.linear).chain([&head]) {
             let bound = (linear.inputs as f32).sqrt().recip();
-            parameters[linear.at.clone()].fill_with(|| rng.random_range(-bound..bound));
+            parameters[linear.range.clone()].fill_with(|| rng.random_range(-bound..bound));
         }
-        for (_, norm) in &blocks {
-            parameters[norm.gains.clone()].fill(1.0);
+        for block in &blocks {
+            parameters[block.norm.gains.clone()].fill(1.0);
         }
-        Self { blocks, head, parameters, classifies }
+        Self { blocks, head, parameters, is_classification }
     }
 
-    /// The loaded batch's loss, summed over rows and tasks.
-    pub(super) fn forward(&mut self, work: &mut Workspace, training: bool) -> f64 {
-        for (level, (linear, norm)) in self.blocks.iter_mut().enumerate() {
-            let sums = &mut work.sums[level];
-            linear.forward(&self.parameters, &work.activations[level], sums);
-            norm.forward(&self.parameters, training, sums, &mut work.activations[level + 1]);
+    /// Runs the loaded batch through the network, and returns its loss, summed over rows and tasks.
+    pub(super) fn forward(&mut self, work: &mut Workspace, is_training: bool) -> f64 {
+        let Workspace { activations, pre_activations, predictions, targets, .. } = work;
+        for (index, Block { linear, norm }) in self.blocks.iter_mut().enumerate() {
+            let hidden = &mut pre_activations[index];
+            linear.forward(&self.parameters, &activations[index], hidden);
+            batch_norm::forward(
+                norm,
+                &self.parameters,
+                is_training,
+                hidden,
+                &mut activations[index + 1],
+            );
         }
-        let representation = &work.activations[self.blocks.len()];
-        self.head.forward(&self.parameters, representation, &mut work.predictions);
-        let loss = if self.classifies { loss::cross_entropy } else { loss::squared_error };
-        let each = |task| f64::from(loss(&mut work.predictions, &work.targets, task));
-        (0..self.head.outputs).map(each).sum()
+        self.head.forward(&self.parameters, &activations[self.blocks.len()], predictions);
+        let loss = if self.is_classification { loss::cross_entropy } else { loss::squared_error };
+        (0..self.head.outputs).map(|task| f64::from(loss(predictions, targets, task))).sum()
     }
 
-    /// After a training pass forward, writes the gradient of the mean loss over rows and tasks.
+    /// Computes the gradient of the mean loss over rows and tasks, after a forward pass in training.
     pub(super) fn backward(&self, work: &mut Workspace) {
-        let Workspace { activations, sums, predictions, gradient, .. } = work;
+        let Workspace { activations, pre_activations, predictions, gradient, .. } = work;
+        let parameters = &self.parameters;
         let representation = &mut activations[self.blocks.len()];
-        self.head.gradient(representation, predictions, gradient);
-        self.head.backward(&self.parameters, predictions, Accum::Replace, representation);
-        for (level, (linear, norm)) in self.blocks.iter().enumerate().rev() {
-            let sums = &mut sums[level];
-            norm.backward(&self.parameters, &mut activations[level + 1], sums, gradient);
-            linear.gradient(&activations[level], sums, gradient);
-            if level > 0 {
-                linear.backward(&self.parameters, sums, Accum::Replace, &mut activations[level]);
+        self.head.parameter_gradient(representation, predictions, gradient);
+        self.head.backward(parameters, predictions, Accum::Replace, representation);
+        for (index, Block { linear, norm }) in self.blocks.iter().enumerate().rev() {
+            let hidden = &mut pre_activations[index];
+            batch_norm::backward(norm, parameters, &mut activations[index + 1], hidden, gradient);
+            linear.parameter_gradient(&activations[index], hidden, gradient);
+            if index > 0 {
+                linear.backward(parameters, hidden, Accum::Replace, &mut activations[index]);
             }
         }
-        let cells = (predictions.rows() * self.head.outputs) as f32;
-        loss::scale(gradient, if self.classifies { 1.0 } else { 2.0 } / cells);
+        // In regression the forward pass left the gradient of half of the squared error.
+        let factor = if self.is_classification { 1.0 } else { 2.0 };
+        loss::scale(gradient, factor / (predictions.rows() * self.head.outputs) as f32);
     }
 
-    /// Takes on the parameters and the running statistics of a network of the same shape.
+    /// Copies the parameters and the running statistics of a network of the same shape.
     pub(super) fn copy_from(&mut self, other: &Self) {
         self.parameters.copy_from_slice(&other.parameters);
-        for ((_, norm), (_, source)) in self.blocks.iter_mut().zip(&other.blocks) {
-            norm.running.copy_from_slice(&source.running);
+        for (block, source) in self.blocks.iter_mut().zip(&other.blocks) {
+            block.norm.running_moments.copy_from_slice(&source.norm.running_moments);
         }
     }
 
-    /// Each block's linear layer, with its batch norm folded in.
+    /// Returns each block's linear layer in double precision, with its batch norm folded in.
     pub(super) fn folded_layers(&self) -> Vec<Affine> {
-        let fold = |(linear, norm): &(Linear, NormalisedRelu)| {
-            linear.read(&self.parameters).then_each(|unit| {
-                let (factor, offset) = norm.settled_line(&self.parameters, unit);
-                (f64::from(factor), f64::from(offset))
+        let fold = |Block { linear, norm }: &Block| {
+            linear.read(&self.parameters).rescale_outputs(|unit| {
+                let map = norm.normalisation(&self.parameters, unit, norm.running_moments[unit]);
+                ScaleShift { scale: map.scale.into(), shift: map.shift.into() }
             })
         };
         self.blocks.iter().map(fold).collect()

@@ -1,61 +1,81 @@
-//! How long the network trains, and when its learning rate is halved.
+//! The step-decay schedule of the learning rate, and the test of convergence under it.
 
 use super::settings::Erm;
 use crate::core::Guess;
 
 /// The paper halves the rate every 50 epochs of 10 batches.
-const HALVING_EPOCHS: usize = 50;
-const BATCHES: usize = 10;
+const PAPER_HALVING_EPOCHS: usize = 50;
+const PAPER_BATCHES: usize = 10;
+const PAPER_HALVING_STEPS: usize = PAPER_HALVING_EPOCHS * PAPER_BATCHES;
 
-/// The paper's epochs and first learning rate.
-const REGRESSION: (usize, f64) = (1000, 0.01);
-const CLASSIFICATION: (usize, f64) = (200, 0.05);
+/// The paper's schedules for the two kinds of task.
+const REGRESSION: Schedule =
+    Schedule { epochs: 1000, halve_every: PAPER_HALVING_EPOCHS, initial_rate: 0.01 };
+const CLASSIFICATION: Schedule =
+    Schedule { epochs: 200, halve_every: PAPER_HALVING_EPOCHS, initial_rate: 0.05 };
 
-/// After so many halvings the rate is too small to move anything, so a stretched schedule ends there.
-const MOST_HALVINGS: usize = 10;
+/// After this many halvings the rate is too small to move anything, so a stretched schedule ends there.
+const MAX_HALVINGS: usize = 10;
 
-/// The epochs and the learning rates of one training.
+/// The final phase of training is this fraction of the learning rates summed over the epochs. Counted
+/// in epochs, it would hold only rates too small to move anything.
+const FINAL_PHASE: f64 = 0.1;
+
+/// The epochs and the learning rates of one training run.
 #[derive(Clone, Copy)]
 pub(super) struct Schedule {
     pub epochs: usize,
     pub halve_every: usize,
-    pub first_rate: f64,
+    pub initial_rate: f64,
 }
 
 impl Schedule {
-    /// The schedule for epochs of so many `batches`.
+    /// Chooses the schedule for epochs of this many `batches`.
     ///
-    /// With fewer than the paper had, and unless the user has counted epochs, it is stretched to take the paper's steps.
-    pub fn new(settings: &Erm, batches: usize, classifies: bool) -> Self {
-        let (usual_epochs, usual_rate) = if classifies { CLASSIFICATION } else { REGRESSION };
-        let first_rate = settings.learning_rate.unwrap_or(usual_rate);
+    /// If there are fewer batches than in the paper, and the user has set no number of epochs, the
+    /// schedule is stretched so that it takes as many steps between halvings as the paper's.
+    pub fn new(settings: &Erm, batches: usize, is_classification: bool) -> Self {
+        let paper = if is_classification { CLASSIFICATION } else { REGRESSION };
+        let initial_rate = settings.learning_rate.unwrap_or(paper.initial_rate);
         if settings.epochs.is_some() || settings.halve_every.is_some() {
-            let epochs = settings.epochs.unwrap_or(usual_epochs);
-            let halve_every = settings.halve_every.unwrap_or(HALVING_EPOCHS);
-            return Self { epochs, halve_every, first_rate };
+            let epochs = settings.epochs.unwrap_or(paper.epochs);
+            let halve_every = settings.halve_every.unwrap_or(paper.halve_every);
+            return Self { epochs, halve_every, initial_rate };
         }
-        let halve_every = (HALVING_EPOCHS * BATCHES).div_ceil(batches.min(BATCHES));
-        let halvings = (usual_epochs / HALVING_EPOCHS).min(MOST_HALVINGS);
-        Self { epochs: usual_epochs.max(halvings * halve_every), halve_every, first_rate }
+        let halve_every = PAPER_HALVING_STEPS.div_ceil(batches.min(PAPER_BATCHES));
+        let halvings = (paper.epochs / paper.halve_every).min(MAX_HALVINGS);
+        Self { epochs: paper.epochs.max(halvings * halve_every), halve_every, initial_rate }
     }
 
-    /// The learning rate of `epoch`, as a share of the first.
-    pub fn share(&self, epoch: usize) -> f64 {
+    /// The learning rate of `epoch`, as a fraction of the initial rate.
+    pub fn decay(&self, epoch: usize) -> f64 {
         0.5_f64.powf((epoch / self.halve_every) as f64)
     }
 
-    /// What the number of rows has changed in the paper's schedule.
+    /// The number of epochs that come before the [final phase](FINAL_PHASE).
+    pub fn epochs_before_final_phase(&self) -> usize {
+        // The whole periods form a geometric series, and a partial period may follow them.
+        let last_decay = self.decay(self.epochs);
+        let partial_period = (self.epochs % self.halve_every) as f64 * last_decay;
+        let total = 2.0 * self.halve_every as f64 * (1.0 - last_decay) + partial_period;
+        let mut cumulative = 0.0;
+        for epoch in 0..self.epochs {
+            cumulative += self.decay(epoch);
+            if cumulative > (1.0 - FINAL_PHASE) * total {
+                return epoch;
+            }
+        }
+        self.epochs
+    }
+
+    /// Reports the settings that were guessed, if the paper's schedule was stretched.
     pub fn guesses(&self, settings: &Erm) -> Vec<Guess> {
-        if settings.halve_every.is_some() || self.halve_every == HALVING_EPOCHS {
+        if settings.halve_every.is_some() || self.halve_every == PAPER_HALVING_EPOCHS {
             return Vec::new();
         }
-        let steps = HALVING_EPOCHS * BATCHES;
+        let reason = format!("that takes {PAPER_HALVING_STEPS} steps on these rows");
         vec![
-            Guess::new(
-                "halve_every",
-                self.halve_every,
-                format!("that takes {steps} steps on these rows"),
-            ),
+            Guess::new("halve_every", self.halve_every, reason),
             Guess::new("epochs", self.epochs, "the schedule is counted in steps"),
         ]
     }

@@ -3,17 +3,18 @@
 use crate::core::{COUNT, POSITIVE, settings};
 use crate::supervised::examples::Task;
 
-/// The most units in all hidden layers together, which keeps the weights within a gigabyte or so.
-pub(super) const MOST_UNITS: u32 = 16_384;
+/// The limit on the units in all hidden layers together, which keeps the weights within a gigabyte or so.
+pub(super) const MAX_UNITS: u32 = 16_384;
 
-/// Declares an estimator with the network's settings, and any of its own after them.
+/// Declares an estimator with the network's settings, and any of its own after them. The first rule
+/// lists the network's settings, and the second expands them.
 macro_rules! network_settings {
     ($(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }) => {
         network_settings! { [$(#[$attribute])*] $name [$($own)*]
             /// `regression`, `classification`, or `auto`: classification if every target is 0 or 1.
             task: Task = Task::Auto,
             /// The widths of the hidden layers before the representation, whose width is the rank; at most 16384 in all.
-            widths: Vec<usize> = vec![100] => 1..=MOST_UNITS,
+            widths: Vec<usize> = vec![100] => 1..=MAX_UNITS,
             /// The slope of the leaky ReLUs below 0.
             slope: f64 = 0.5 => 0.0..=1.0,
             /// Passes over the training rows. Unset, 1000 in regression and 200 in classification, or more on few rows.
@@ -46,8 +47,8 @@ macro_rules! network_settings {
         }
 
         impl $name {
-            /// The settings that the network's training depends on.
-            pub(super) fn network(&self) -> Erm {
+            /// The settings that the network's training depends on, without those of the second step.
+            pub(super) fn network_settings(&self) -> Erm {
                 Erm { $($field: Clone::clone(&self.$field),)* }
             }
         }

@@ -1,161 +1,132 @@
 //! ERM, then the basis in which the head is sparsest (after Lachapelle et al., 2023).
 //!
-//! Model: as in ERM, with latents of any joint law and tasks that each use only some of them. With Θ
-//! the head on the white representation h, each task at unit length, it minimises over B
+//! Model: as in ERM, with latents of any joint distribution and tasks that each use only some of them. With Θ
+//! the head on the whitened representation h, each task at unit length, it minimises over B
 //!
 //! ```text
 //! Σᵢ mean over tasks t of log √((ΘB)²ₜᵢ + ε² rᵢ²) − log |det B|
 //! ```
 //!
-//! where rᵢ is the root mean square of column i of ΘB, and ε falls. The latents are B⁻¹h.
+//! where rᵢ is the root mean square of column i of ΘB, and ε decreases towards 0. The latents are B⁻¹h.
 
 use faer::Mat;
 
-use super::axes;
+use super::axes::minimise_contrast;
 use super::fit::ErmFit;
 use super::settings::ErmSparse;
-use super::training::STREAM;
-use super::white::White;
-use crate::core::{
-    Accepts, Context, Data, Error, Estimator, Fit, Guess, Input, Place, Report, Result, Size,
-    Stored, WarningKind, declared_settings, typed_fit,
-};
+use super::training::Trained;
+use super::whitening::Whitening;
+use crate::core::{Context, Error, Input, Place, Remedy, Report, Result, WarningKind};
 use crate::numerics::linalg;
-use crate::papers;
-use crate::supervised::examples::{Examples, directions};
+use crate::supervised::examples::Examples;
 use crate::supervised::head::Head;
+use crate::supervised::input_checks::numerical_rank;
 
-typed_fit!(ErmSparse => ErmFit);
-
-/// The values of ε. A smooth beginning finds its way among many latents, but leads every start to
-/// the same minimum, which need not be the best; so the starts take turns.
+/// The schedules of ε. Much smoothing at first finds a good basin among many latents, but it leads every
+/// start to the same minimum, which need not be the best. So the starts alternate between these.
 const SCHEDULES: [&[f64]; 3] = [&[0.5, 0.15, 0.05, 0.015], &[0.15, 0.05, 0.015], &[0.1, 0.015]];
 
-/// A weight below this share of its latent's root mean square counts as zero.
-const ZERO: f64 = 0.05;
+/// A weight below this fraction of its latent's root mean square weight counts as zero.
+const ZERO_THRESHOLD: f64 = 0.05;
 
-/// Fewer tasks than this for each latent seldom have supports that are varied enough.
-const TASKS_A_LATENT: usize = 3;
+/// Fewer tasks per latent than this seldom have supports that are varied enough.
+const MIN_TASKS_PER_LATENT: usize = 3;
 
-/// A task whose weights are within this many standard errors of 0 has no direction to speak of.
-const DISCERNIBLE: f64 = 5.0;
+/// A task whose weights are within this many standard errors of 0 has no reliable direction.
+const MIN_STANDARD_ERRORS: f64 = 5.0;
 
-impl Estimator for ErmSparse {
-    declared_settings!();
-
-    fn name(&self) -> &str {
-        "erm-sparse"
-    }
-
-    fn summary(&self) -> &str {
-        "erm, then the basis in which each task uses the fewest latents"
-    }
-
-    fn assumes(&self) -> &str {
-        "As erm, with several times more tasks than latents, each of which uses only some of them. The latents may be correlated or Gaussian. It recovers them up to order and scale."
-    }
-
-    fn citation(&self) -> &str {
-        papers::SPARSE_TASKS
-    }
-
-    fn shared_stream(&self) -> Option<&str> {
-        STREAM
-    }
-
-    fn accepts(&self) -> Accepts {
-        Accepts::default().with_targets()
-    }
-
-    fn memory(&self, size: Size) -> f64 {
-        size.baseline_memory(self.accepts()) + self.network().training_memory(size)
-    }
-
-    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
-        self.task.guessed(data)
-    }
-
-    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let trained = self.network().trained(data, rank, context)?;
-        let (examples, mut report) = (&trained.examples, trained.report.clone());
-        let distinct = directions(examples.targets.as_ref(), rank.min(examples.tasks()), context)?;
-        if distinct < rank {
-            return Err(Error::data(format!(
-                "{distinct} linearly independent task(s) cannot fix {rank} latents: this method needs \
-                 several times more tasks than latents; lower the rank, or try `ic-erm`"
-            )));
+impl ErmSparse {
+    /// Whitens the representation, and changes to the basis in which the head is sparsest.
+    pub(super) fn second_step(&self, trained: &Trained, context: &Context) -> Result<ErmFit> {
+        let examples = &trained.examples;
+        let rank = trained.rank();
+        let tasks = numerical_rank(examples.targets.as_ref(), rank.min(examples.tasks()), context)?;
+        if tasks < rank {
+            let detail = format!(
+                "{tasks} linearly independent task(s) cannot fix {rank} latents: this method needs \
+                 several times more tasks than latents"
+            );
+            let remedies = [Remedy::LowerRank, Remedy::use_estimator(&["ic-erm"])];
+            return Err(Error::data(detail).with_remedies(remedies));
         }
-        let white = White::of(&trained)?;
-        let tasks = unit_tasks(&white.values(), examples, &mut report, context)?;
-        let axes = axes::least(tasks.as_ref(), (log_size, &SCHEDULES), self.starts, context)?;
+        let mut report = trained.report.clone();
+        let whitening = Whitening::new(trained)?;
+        let head = normalised_head(&whitening.whitened(), examples, &mut report, context)?;
+        let axes = minimise_contrast(head.as_ref(), log_penalty, &SCHEDULES, self.starts, context)?;
         report.add_step("the search for the sparsest head", axes.stop);
-        (report.starts, report.starts_agreeing) = (self.starts, axes.agreeing);
-        diagnose(&linalg::product(tasks.as_ref(), axes.directions.as_ref()), &mut report);
+        report.starts = self.starts;
+        report.starts_agreeing = axes.starts_agreeing;
+        check_sparsity(&linalg::product(head.as_ref(), axes.directions.as_ref()), &mut report);
         let unmixing = linalg::inverse(axes.directions.as_ref())?;
-        Ok(Box::new(ErmFit::oblique(&trained, white, unmixing.as_ref(), report, context)?))
-    }
-
-    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
-        ErmFit::load(saved)
+        ErmFit::from_whitened(trained, whitening, unmixing.as_ref(), report, context)
     }
 }
 
-/// The head's weights on `white`, a row of unit length for each task that the rows predict at all.
-fn unit_tasks(
-    white: &Mat<f64>,
+/// Fits the head to the `whitened` representation, and returns each task's weights as a row of unit
+/// length. A task that is not predicted better than by chance is left out, with a warning.
+fn normalised_head(
+    whitened: &Mat<f64>,
     examples: &Examples,
     report: &mut Report,
     context: &Context,
 ) -> Result<Mat<f64>> {
-    let weights = Head::fit_with(white, examples, Vec::new(), context)?.0.map.weights;
-    let (rank, spreads) = (white.ncols(), examples.target_scaling(1.0)?.units);
-    let chance = (DISCERNIBLE * DISCERNIBLE + rank as f64) / examples.training as f64;
-    let (used, idle): (Vec<usize>, Vec<usize>) = (0..weights.nrows())
-        .partition(|&task| (weights.row(task).norm_l2() / spreads[task]).powi(2) > chance);
-    if used.len() < rank {
+    let (head, _) = Head::fit_with_softmaxes(whitened, examples, &[], context)?;
+    let weights = head.map.weights;
+    let rank = whitened.ncols();
+    let scales = examples.target_scaling()?.scales;
+    // The R² of an unrelated task has a mean of about rank / n.
+    let min_r_squared = (MIN_STANDARD_ERRORS.powi(2) + rank as f64) / examples.training_rows as f64;
+    let (predicted, unpredicted): (Vec<usize>, Vec<usize>) = (0..weights.nrows())
+        .partition(|&task| (weights.row(task).norm_l2() / scales[task]).powi(2) > min_r_squared);
+    if predicted.len() < rank {
         return Err(Error::data(format!(
             "only {} task(s) can be predicted from the data, which cannot fix {rank} latents",
-            used.len()
+            predicted.len()
         )));
     }
-    if !idle.is_empty() {
-        let detail = "no latent predicts these, so they have no say in the basis";
-        report.warn(WarningKind::Input, Place::Columns(Input::Targets, idle), detail);
+    if !unpredicted.is_empty() {
+        let detail = "no latent predicts these, so they do not affect the basis";
+        report.warn(WarningKind::Input, Place::Columns(Input::Targets, unpredicted), detail);
     }
-    let unit = |t: usize, a: usize| weights[(used[t], a)] / weights.row(used[t]).norm_l2();
-    Ok(Mat::from_fn(used.len(), rank, unit))
+    Ok(Mat::from_fn(predicted.len(), rank, |t, a| {
+        weights[(predicted[t], a)] / weights.row(predicted[t]).norm_l2()
+    }))
 }
 
-/// The mean of log √(w² + ε² r²) over one latent's `weights`, whose root mean square is r.
-pub(super) fn log_size(weights: &mut [f64], epsilon: f64) -> f64 {
+/// Returns the mean of log √(w² + ε² r²) over one latent's `weights`, whose root mean square is r,
+/// and overwrites them with its gradient.
+pub(super) fn log_penalty(weights: &mut [f64], epsilon: f64) -> f64 {
     let count = weights.len() as f64;
-    let share = epsilon * epsilon / count;
-    let floor = share * weights.iter().map(|w| w * w).sum::<f64>();
-    let squares = || weights.iter().map(|w| w * w + floor);
-    let through_floor = share * squares().map(f64::recip).sum::<f64>();
-    let total: f64 = squares().map(f64::ln).sum();
-    weights.iter_mut().for_each(|w| *w *= ((*w * *w + floor).recip() + through_floor) / count);
+    let factor = epsilon * epsilon / count;
+    let floor = factor * weights.iter().map(|w| w * w).sum::<f64>();
+    let smoothed_squares = || weights.iter().map(|w| w * w + floor);
+    let total: f64 = smoothed_squares().map(f64::ln).sum();
+    // Each weight also acts on every term through r.
+    let indirect = factor * smoothed_squares().map(f64::recip).sum::<f64>();
+    for w in weights {
+        *w *= ((*w * *w + floor).recip() + indirect) / count;
+    }
     0.5 * total / count
 }
 
 /// Records how sparse the tasks × latents `head` is, and warns if any head could be made as sparse.
-fn diagnose(head: &Mat<f64>, report: &mut Report) {
+fn check_sparsity(head: &Mat<f64>, report: &mut Report) {
     let (tasks, rank) = head.shape();
-    let zeros = head.col_iter().map(|weights| {
-        let small = ZERO * weights.norm_l2() / (tasks as f64).sqrt();
-        weights.iter().filter(|weight| weight.abs() < small).count()
-    });
-    let zeros: Vec<usize> = zeros.collect();
+    let mut zeros = Vec::new();
+    for weights in head.col_iter() {
+        let threshold = ZERO_THRESHOLD * weights.norm_l2() / (tasks as f64).sqrt();
+        zeros.push(weights.iter().filter(|weight| weight.abs() < threshold).count());
+    }
     report.record("head_sparsity", zeros.iter().sum::<usize>() as f64 / (tasks * rank) as f64);
     if rank == 1 {
         return;
     }
-    let dense =
-        zeros.iter().filter(|&&zeros| (zeros as f64) < zeros_by_chance(tasks, rank)).count();
-    if tasks < TASKS_A_LATENT * rank {
+    let by_chance = zeros_by_chance(tasks, rank);
+    let dense = zeros.iter().filter(|&&count| (count as f64) < by_chance).count();
+    let min_tasks = MIN_TASKS_PER_LATENT * rank;
+    if tasks < min_tasks {
         let detail = format!(
-            "{tasks} tasks for {rank} latents: the sparsest head is seldom the true one with fewer than {}",
-            TASKS_A_LATENT * rank
+            "{tasks} tasks for {rank} latents: the sparsest head is seldom the true one with fewer than {min_tasks}"
         );
         report.warn(WarningKind::OutsideTheory, Place::Whole, detail);
     } else if dense > 0 {
@@ -167,9 +138,14 @@ fn diagnose(head: &Mat<f64>, report: &mut Report) {
     }
 }
 
-/// A count of zeros that a latent seldom reaches in a dense head. A change of basis can cancel any
-/// `rank` − 1 weights, and the search picks those that leave many of the rest small too.
+/// An upper bound on the zeros that a latent is likely to have in a dense Gaussian head.
+///
+/// A change of basis can cancel any `rank` − 1 weights. The count of the other small ones is about
+/// Poisson, and the search favours its upper tail, the more so the higher the rank.
 fn zeros_by_chance(tasks: usize, rank: usize) -> f64 {
-    let expected = 0.8 * ZERO * tasks as f64;
-    (rank - 1) as f64 + expected + (2.0 + (rank as f64).sqrt()) * expected.sqrt()
+    // This is twice the standard normal density at 0.
+    const DENSITY_OF_ABSOLUTE_VALUE: f64 = 0.8;
+    let expected = DENSITY_OF_ABSOLUTE_VALUE * ZERO_THRESHOLD * tasks as f64;
+    let standard_deviations = 2.0 + (rank as f64).sqrt();
+    (rank - 1) as f64 + expected + standard_deviations * expected.sqrt()
 }

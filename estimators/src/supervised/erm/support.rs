@@ -1,7 +1,7 @@
-//! ERM, then the least parallelepiped that holds the representation (after Ahuja et al., 2023).
+//! ERM, then the smallest parallelepiped that holds the representation (after Ahuja et al., 2023).
 //!
 //! Model: as in ERM, with latents that may be correlated, but whose support is a box: each takes its
-//! whole range, whatever the others are. With h the white representation, it minimises over W
+//! whole range, whatever the others are. With h the whitened representation, it minimises over W
 //!
 //! ```text
 //! Σᵢ log range(wᵢ·h) − log |det W|
@@ -12,176 +12,137 @@
 use faer::MatRef;
 use pulp::Simd;
 
-use super::axes;
+use super::axes::minimise_contrast;
 use super::fit::ErmFit;
 use super::settings::ErmSupport;
-use super::training::STREAM;
-use super::white::White;
-use crate::core::{
-    Accepts, Context, Data, Estimator, Fit, Guess, Place, Report, Result, Size, Stored,
-    WarningKind, declared_settings, typed_fit,
-};
+use super::training::Trained;
+use super::whitening::Whitening;
+use crate::core::{Context, Place, Report, Result, WarningKind};
 use crate::numerics::linalg;
-use crate::papers;
 use crate::simd;
 use crate::supervised::head::mean;
 
-typed_fit!(ErmSupport => ErmFit);
+/// The schedule of the soft range's inverse temperature. At the last value the range depends on the
+/// rows within about a fifteenth of a standard deviation of each end, which is about the network's error.
+const SHARPNESS: &[f64] = &[2.0, 5.0, 15.0];
 
-/// How sharp the range is, in turn. At the last it rests on the rows within about a fifteenth of a
-/// standard deviation of each end, which is about the network's error.
-const SHARPNESS: [&[f64]; 1] = [&[2.0, 5.0, 15.0]];
+/// The grid on a pair of latents has about this many rows per cell, and at most this many bins a side.
+const ROWS_PER_CELL: f64 = 50.0;
+const MAX_BINS: usize = 10;
 
-/// Independent uniform latents would put about this many rows in each cell of a pair's grid.
-const ROWS_A_CELL: f64 = 50.0;
-const FINEST_GRID: usize = 10;
+/// A box with less than this fraction of its cells occupied has empty corners.
+const MIN_OCCUPANCY: f64 = 0.9;
 
-/// A box with less than this share of its cells occupied has empty corners.
-const FILLED: f64 = 0.9;
+/// A latent has no edge if the density in this outer fraction at each end of its range is less than
+/// `MIN_EDGE_DENSITY` times its mean density. That ratio is 1 for a uniform, and about 0.05 for a Gaussian.
+const EDGE_FRACTION: f64 = 0.1;
+const MIN_EDGE_DENSITY: f64 = 0.15;
 
-/// A latent has no edge if the outer tenths of its range have less than this of its mean density.
-/// A uniform one has 1, and a Gaussian about 0.05.
-const EDGE: f64 = 0.15;
-
-impl Estimator for ErmSupport {
-    declared_settings!();
-
-    fn name(&self) -> &str {
-        "erm-support"
-    }
-
-    fn summary(&self) -> &str {
-        "erm, then the basis in which the rows fill the smallest box"
-    }
-
-    fn assumes(&self) -> &str {
-        "As erm, with bounded latents whose support is a box, however they are correlated inside it. With as many tasks as latents it recovers them up to order and scale."
-    }
-
-    fn citation(&self) -> &str {
-        papers::INDEPENDENT_SUPPORT
-    }
-
-    fn shared_stream(&self) -> Option<&str> {
-        STREAM
-    }
-
-    fn accepts(&self) -> Accepts {
-        Accepts::default().with_targets()
-    }
-
-    fn memory(&self, size: Size) -> f64 {
-        size.baseline_memory(self.accepts()) + self.network().training_memory(size)
-    }
-
-    fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
-        self.task.guessed(data)
-    }
-
-    fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let trained = self.network().trained(data, rank, context)?;
-        let (white, mut report) = (White::of(&trained)?, trained.report.clone());
-        let values = white.values();
-        let rows = trained.examples.for_training(&values);
-        let axes = axes::least(rows, (log_range, &SHARPNESS), self.starts, context)?;
+impl ErmSupport {
+    /// Whitens the representation, and changes to the basis in which its bounding box is smallest.
+    pub(super) fn second_step(&self, trained: &Trained, context: &Context) -> Result<ErmFit> {
+        let whitening = Whitening::new(trained)?;
+        let whitened = whitening.whitened();
+        let rows = trained.examples.training(&whitened);
+        let axes = minimise_contrast(rows, log_soft_range, &[SHARPNESS], self.starts, context)?;
+        let mut report = trained.report.clone();
         report.add_step("the search for the smallest box", axes.stop);
-        (report.starts, report.starts_agreeing) = (self.starts, axes.agreeing);
+        report.starts = self.starts;
+        report.starts_agreeing = axes.starts_agreeing;
         let latents = linalg::product(rows, axes.directions.as_ref());
         check_corners(latents.as_ref(), &mut report);
         check_edges(latents.as_ref(), &mut report);
-        Ok(Box::new(ErmFit::oblique(
-            &trained,
-            white,
-            axes.directions.transpose(),
-            report,
-            context,
-        )?))
-    }
-
-    fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {
-        ErmFit::load(saved)
+        ErmFit::from_whitened(trained, whitening, axes.directions.transpose(), report, context)
     }
 }
 
-/// The logarithm of the range of `values`, each end being a log-mean-exp of this `sharpness`.
-#[pulp::with_simd(log_range = simd::arch())]
+/// Returns the logarithm of the range of `values`, and overwrites them with its gradient. The maximum
+/// and the minimum are smoothed by log-mean-exp, with `sharpness` as the inverse temperature.
+#[pulp::with_simd(log_soft_range = simd::arch())]
 #[inline(always)]
-pub(super) fn log_range_with<S: Simd>(_: S, values: &mut [f64], sharpness: f64) -> f64 {
-    let (least, most) = ends(values.iter());
-    let mut weights = [vec![0.0; values.len()], vec![0.0; values.len()]];
-    let [low, high] = &mut weights;
-    for ((value, low), high) in values.iter().zip(low.iter_mut()).zip(high.iter_mut()) {
-        *low = simd::exp::<S>(sharpness * (least - value));
-        *high = simd::exp::<S>(sharpness * (value - most));
+pub(super) fn log_soft_range_with<S: Simd>(_: S, values: &mut [f64], sharpness: f64) -> f64 {
+    let (min, max) = min_and_max(values.iter());
+    let mut low_weights = vec![0.0; values.len()];
+    let mut high_weights = vec![0.0; values.len()];
+    for ((value, low), high) in values.iter().zip(&mut low_weights).zip(&mut high_weights) {
+        *low = simd::exp::<S>(sharpness * (min - value));
+        *high = simd::exp::<S>(sharpness * (value - max));
     }
-    let (lows, highs, count) =
-        (low.iter().sum::<f64>(), high.iter().sum::<f64>(), values.len() as f64);
-    let range = most - least + (lows * highs / (count * count)).ln() / sharpness;
-    let (per_low, per_high) = ((lows * range).recip(), (highs * range).recip());
-    for ((value, low), high) in values.iter_mut().zip(low).zip(high) {
-        *value = *high * per_high - *low * per_low;
+    let low_total: f64 = low_weights.iter().sum();
+    let high_total: f64 = high_weights.iter().sum();
+    let count = values.len() as f64;
+    let range = max - min + (low_total * high_total / (count * count)).ln() / sharpness;
+    let low_factor = (low_total * range).recip();
+    let high_factor = (high_total * range).recip();
+    for ((value, low), high) in values.iter_mut().zip(&low_weights).zip(&high_weights) {
+        *value = high * high_factor - low * low_factor;
     }
     range.ln()
 }
 
 #[inline(always)]
-fn ends<'a>(values: impl Iterator<Item = &'a f64>) -> (f64, f64) {
-    values.fold((f64::MAX, f64::MIN), |(least, most), &value| (least.min(value), most.max(value)))
+fn min_and_max<'a>(values: impl Iterator<Item = &'a f64>) -> (f64, f64) {
+    values.fold((f64::MAX, f64::MIN), |(min, max), &value| (min.min(value), max.max(value)))
 }
 
-/// Records how well the `latents` fill their box, and warns if they do not.
+/// Records how well the `latents` fill their bounding box, and warns if they do not.
 ///
-/// Each pair's box is cut into a grid, and the share of its cells that hold a row is averaged. Strips
-/// that one latent alone leaves empty, as a discrete one does, are not counted.
+/// Each pair's box is cut into a grid, and the fraction of its cells that hold a row is averaged over
+/// the pairs. Bins that one latent alone leaves empty, as a discrete one does, are not counted.
 fn check_corners(latents: MatRef<'_, f64>, report: &mut Report) {
     let (n, rank) = latents.shape();
-    let grid = ((n as f64 / ROWS_A_CELL).sqrt() as usize).clamp(2, FINEST_GRID);
-    let strips = latents.col_iter().map(|latent| {
-        let (least, most) = ends(latent.iter());
-        let strip = |value: &f64| ((value - least) / (most - least) * grid as f64) as usize;
-        latent.iter().map(|value| strip(value).min(grid - 1)).collect()
-    });
-    let strips: Vec<Vec<usize>> = strips.collect();
-    let occupied = |a: usize, b: usize| {
-        let mut cells = vec![false; grid * grid];
-        strips[a].iter().zip(&strips[b]).for_each(|(i, j)| cells[i * grid + j] = true);
-        cells.iter().filter(|&&cell| cell).count() as f64
-    };
-    let alone: Vec<f64> = (0..rank).map(|a| occupied(a, a)).collect();
-    let pairs = (0..rank).flat_map(|b| (0..b).map(move |a| (a, b)));
-    let shares: Vec<f64> = pairs.map(|(a, b)| occupied(a, b) / (alone[a] * alone[b])).collect();
-    if shares.is_empty() {
+    if rank < 2 {
         return;
     }
-    let fill = shares.iter().sum::<f64>() / shares.len() as f64;
-    report.record("box_fill", fill);
-    if fill < FILLED {
+    let bins = ((n as f64 / ROWS_PER_CELL).sqrt() as usize).clamp(2, MAX_BINS);
+    let mut binned: Vec<Vec<usize>> = Vec::new();
+    for latent in latents.col_iter() {
+        let (min, max) = min_and_max(latent.iter());
+        let bin =
+            |value: &f64| (((value - min) / (max - min) * bins as f64) as usize).min(bins - 1);
+        binned.push(latent.iter().map(bin).collect());
+    }
+    let occupied_cells = |a: usize, b: usize| {
+        let mut cells = vec![false; bins * bins];
+        binned[a].iter().zip(&binned[b]).for_each(|(i, j)| cells[i * bins + j] = true);
+        cells.iter().filter(|&&cell| cell).count() as f64
+    };
+    let occupied_bins: Vec<f64> = (0..rank).map(|a| occupied_cells(a, a)).collect();
+    let mut fractions = Vec::new();
+    for b in 0..rank {
+        for a in 0..b {
+            fractions.push(occupied_cells(a, b) / (occupied_bins[a] * occupied_bins[b]));
+        }
+    }
+    let occupancy = mean(&fractions);
+    report.record("box_fill", occupancy);
+    if occupancy < MIN_OCCUPANCY {
         let detail = format!(
             "the latents fill only {:.0}% of their box, pair by pair, so its edges do not fix them; \
              they may be so correlated that the corners are empty",
-            100.0 * fill
+            100.0 * occupancy
         );
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }
 }
 
-/// Records the density of the `latents` at the ends of their ranges, and warns if several fade out there.
-///
-/// Such latents can still fill their box, which the search has drawn tight around them.
+/// Records the density of the `latents` at the ends of their ranges, and warns if it vanishes there for
+/// more than one. Such latents can still fill their box, which the search has drawn tight around them.
 fn check_edges(latents: MatRef<'_, f64>, report: &mut Report) {
-    let densities = latents.col_iter().map(|latent| {
-        let (least, most) = ends(latent.iter());
-        let inner = least + 0.1 * (most - least)..most - 0.1 * (most - least);
-        let outer = latent.iter().filter(|value| !inner.contains(value)).count();
-        outer as f64 / (0.2 * latents.nrows() as f64)
-    });
-    let densities: Vec<f64> = densities.collect();
+    let (n, rank) = latents.shape();
+    let mut densities = Vec::new();
+    for latent in latents.col_iter() {
+        let (min, max) = min_and_max(latent.iter());
+        let margin = EDGE_FRACTION * (max - min);
+        let interior = min + margin..max - margin;
+        let near_edges = latent.iter().filter(|value| !interior.contains(value)).count();
+        densities.push(near_edges as f64 / (2.0 * EDGE_FRACTION * n as f64));
+    }
     report.record("edge_density", mean(&densities));
-    let faded = densities.iter().filter(|&&density| density < EDGE).count();
-    if faded > 1 {
+    let without_edge = densities.iter().filter(|&&density| density < MIN_EDGE_DENSITY).count();
+    if without_edge > 1 {
         let detail = format!(
-            "{faded} of the {} latents fade out and have no edge, so no box fixes them; they may be unbounded",
-            densities.len()
+            "{without_edge} of the {rank} latents taper off and have no edge, so no box fixes them; they may be unbounded"
         );
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }

@@ -1,4 +1,4 @@
-//! Training the network by SGD, which is the step that the ERM estimators share.
+//! The training of the network by SGD, which is the step that all ERM estimators share.
 
 use std::sync::Arc;
 
@@ -7,36 +7,29 @@ use faer::Mat;
 use super::encoder::Encoder;
 use super::network::{Network, Workspace};
 use super::schedule::Schedule;
-use super::settings::{Erm, MOST_UNITS};
+use super::settings::{Erm, MAX_UNITS};
 use crate::core::{Context, Data, Error, Guess, Place, Report, Result, Size, Stop, WarningKind};
-use crate::supervised::affine::Scaling;
-use crate::supervised::engine::batch::{RowMajor, batches, capacity};
-use crate::supervised::engine::epochs::{Learner, train};
-use crate::supervised::engine::optimiser::Sgd;
-use crate::supervised::examples::{
-    Examples, SPLIT_STREAM, require_directions, warn_of_constant_columns,
-};
+use crate::supervised::engine::batch::{LabelledRows, RowMajor, batches, max_batch_size};
+use crate::supervised::engine::epochs::{Trainer, run_epochs};
+use crate::supervised::engine::optimiser::{Sgd, sgd_step};
+use crate::supervised::examples::{Examples, SPLIT_STREAM};
 use crate::supervised::head::Head;
+use crate::supervised::input_checks::{require_rank, warn_of_constant_columns, warn_of_targets};
 use crate::supervised::memory;
+use crate::supervised::scaling::Scaling;
 
-/// In a study these estimators share one trained network.
-pub(super) const STREAM: Option<&str> = Some("erm");
+/// A regression target keeps its mean up to this many standard deviations.
+const MAX_TARGET_MEAN: f64 = 3.0;
 
-/// A target's mean is kept up to this many standard deviations.
-const LARGEST_MEAN: f64 = 3.0;
-
-/// Training that overflows is tried again at a quarter of the rate, this many times.
+/// Training that diverges is tried again at a quarter of the rate, this many times.
 const RETRIES: i32 = 2;
 
-/// The end of training is this share of the learning rates summed over the epochs. Counted in
-/// epochs, it would hold only rates too small to move anything.
-const END: f64 = 0.1;
+/// Training has converged if less than this fraction of the validation loss's decrease came in the
+/// schedule's final phase.
+const PLATEAU_FRACTION: f64 = 0.03;
 
-/// Training has levelled off if less than this share of the validation loss's fall came at the end.
-const LEVELLED_OFF: f64 = 0.03;
-
-/// Fewer epochs than this cannot show that the loss has levelled off.
-const LEAST_EPOCHS: usize = 20;
+/// Fewer epochs than this cannot show that the loss has reached a plateau.
+const MIN_CONCLUSIVE_EPOCHS: usize = 20;
 
 /// A trained network and the rows that it was trained on.
 pub(super) struct Trained {
@@ -45,209 +38,222 @@ pub(super) struct Trained {
     /// The encoder's output for every example.
     pub representation: Mat<f64>,
     pub head: Head,
-    /// Complete but for the objective and the label scores, which depend on the head.
+    /// It lacks only the objective and the validation scores, which depend on the final head.
     pub report: Report,
 }
 
-/// The network at the epoch of least validation loss.
-struct BestEpoch {
-    network: Network,
-    epoch: usize,
-    levelled_off: bool,
-    /// The share by which the end of training lowered the validation loss.
-    late_gain: f64,
+impl Trained {
+    pub(super) fn rank(&self) -> usize {
+        self.representation.ncols()
+    }
 }
 
 impl Erm {
-    /// The bytes that training needs beyond the usual.
+    /// Estimates the bytes that training needs beyond those of any fit.
     pub(super) fn training_memory(&self, size: Size) -> f64 {
         let widths = [&[size.columns], self.widths.as_slice(), &[size.rank, size.tasks]].concat();
-        memory::for_examples(size) + memory::for_layers(&widths, self.batch_size, size.rows)
+        memory::example_bytes(size) + memory::layer_bytes(&widths, self.batch_size, size.rows)
     }
 
-    /// The trained network, or the one that an estimator with the same settings has left in `context`.
-    pub(super) fn trained(
+    /// Trains the network, unless `context` has one cached for the same data, settings and seed.
+    pub(super) fn train_or_reuse(
         &self,
         data: &Data<'_>,
         rank: usize,
         context: &Context,
     ) -> Result<Arc<Trained>> {
-        let inputs: Vec<_> = [Some(data.values()), data.targets()].into_iter().flatten().collect();
-        context.shared(&inputs, &format!("{self:?} {rank} {}", context.seed()), || {
-            self.train(data, rank, context)
-        })
+        let mut matrices = vec![data.values()];
+        matrices.extend(data.targets());
+        let key = format!("{self:?} {rank} {}", context.seed());
+        context.shared(&matrices, &key, || self.train(data, rank, context))
     }
 
+    /// Splits and scales the data, trains the network, and converts it to double precision.
     fn train(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Trained> {
-        if self.widths.iter().sum::<usize>() > MOST_UNITS as usize {
-            return Err(Error::setting("widths", format!("must be at most {MOST_UNITS} in all")));
+        if self.widths.iter().sum::<usize>() > MAX_UNITS as usize {
+            return Err(Error::setting("widths", format!("must be at most {MAX_UNITS} in all")));
         }
         let examples = Examples::new(data, self.task, self.validation, context)?;
-        let training_inputs = examples.for_training(&examples.inputs);
-        require_directions(training_inputs, rank, context)?;
-        let (scaling, target_scaling) = if self.standardize {
-            (Scaling::standardising(training_inputs, 1.0)?, self.target_scaling(&examples)?)
-        } else {
-            (Scaling::identity(data.columns()), Scaling::identity(examples.tasks()))
-        };
-        let inputs = RowMajor::new(scaling.apply(examples.inputs.as_ref()).as_ref());
-        let targets = RowMajor::new(target_scaling.apply(examples.targets.as_ref()).as_ref());
-
-        let batch_count = batches(examples.training, self.batch_size).len();
-        let schedule = Schedule::new(self, batch_count, examples.classifies);
-        let asked = schedule.first_rate;
-        let rates = (0..=RETRIES).map(|retry| asked / 4.0_f64.powi(retry));
-        let mut attempts = rates.filter_map(|rate| {
-            let schedule = Schedule { first_rate: rate, ..schedule };
-            let best = self.descend(&examples, (&inputs, &targets), rank, schedule, context);
-            Some(best.transpose()?.map(|best| (best, rate)))
-        });
-        let (best, rate) = attempts.next().ok_or_else(|| {
-            Error::setting("learning_rate", format!(
-                "the loss overflowed at the rate {asked}, and again at a sixteenth of it; lower it, \
-                 and look for extreme values in the data"
-            ))
-        })??;
-
-        let stop = if best.levelled_off { Stop::Converged } else { Stop::IterationLimit };
-        let mut report = Report::new(None, stop, schedule.epochs);
-        report.guesses = schedule.guesses(self);
-        report.record("late_gain", best.late_gain);
-        report.record("best_epoch", best.epoch as f64);
-        if rate < asked && self.learning_rate.is_none() {
-            let reason = format!("the loss overflowed at the usual rate, {asked}");
-            report.guesses.push(Guess::new("learning_rate", rate, reason));
-        } else if rate < asked {
-            let detail = format!("the loss overflowed at the rate {asked}, so {rate} was used");
-            report.warn(WarningKind::Input, Place::Setting("learning_rate".to_owned()), detail);
+        let training_inputs = examples.training(&examples.inputs);
+        require_rank(training_inputs, rank, context)?;
+        let mut scaling = Scaling::identity(data.columns());
+        let mut target_scaling = Scaling::identity(examples.tasks());
+        if self.standardize {
+            scaling = Scaling::fit(training_inputs)?;
+            target_scaling = self.target_scaling(&examples)?;
         }
-        warn_of_constant_columns(training_inputs, &mut report)?;
-        examples.warn_of_targets(rank, &mut report, context)?;
+        let rows = LabelledRows {
+            inputs: &RowMajor::new(scaling.apply(examples.inputs.as_ref()).as_ref()),
+            targets: &RowMajor::new(target_scaling.apply(examples.targets.as_ref()).as_ref()),
+        };
 
-        let network = best.network;
-        let encoder = Encoder { scaling, layers: network.folded_layers(), slope: self.slope };
-        let map = network.head.read(&network.parameters).then_each(|j| target_scaling.undoing(j));
+        let (network, mut report) = self.train_with_retries(&examples, rows, rank, context)?;
+        warn_of_constant_columns(training_inputs, &mut report)?;
+        warn_of_targets(data, self.task, &examples, rank, &mut report, context)?;
+
+        let encoder =
+            Encoder { scaling, layers: network.folded_layers(), negative_slope: self.slope };
+        let head = network.head.read(&network.parameters);
+        let head = head.rescale_outputs(|task| target_scaling.column_inverse(task));
         Ok(Trained {
             representation: encoder.encode(examples.inputs.as_ref()),
-            head: Head::by_task(map, examples.classifies),
+            head: Head::new(head, examples.is_classification),
             examples,
             encoder,
             report,
         })
     }
 
-    /// Rescales regression targets, and shifts them no more than is needed.
+    /// Scales regression targets to `target_scale`, and shifts them only if their means are large.
     ///
-    /// Their means push the last hidden units away from the ReLU's corner, which keeps the
-    /// representation closer to linear in the latents. Centring them costs MCC.
+    /// The means push the last hidden units away from the ReLU's kink, which keeps the representation
+    /// closer to linear in the latents. Centring the targets lowers the MCC.
     fn target_scaling(&self, examples: &Examples) -> Result<Scaling> {
-        let mut scaling = examples.target_scaling(self.target_scale)?;
-        for (centre, unit) in scaling.centres.iter_mut().zip(&scaling.units) {
-            let kept = LARGEST_MEAN * self.target_scale * unit;
-            *centre -= centre.clamp(-kept, kept);
+        let mut scaling = examples.target_scaling()?;
+        if !examples.is_classification {
+            for (centre, scale) in scaling.centres.iter_mut().zip(&mut scaling.scales) {
+                *scale /= self.target_scale;
+                let kept = MAX_TARGET_MEAN * self.target_scale * *scale;
+                *centre -= centre.clamp(-kept, kept);
+            }
         }
         Ok(scaling)
     }
 
-    /// Runs every epoch of `schedule`. `None` if the loss overflows.
-    fn descend(
+    /// Runs SGD, and starts again at a lower learning rate if it diverges. The report says if it did.
+    fn train_with_retries(
         &self,
         examples: &Examples,
-        (inputs, targets): (&RowMajor, &RowMajor),
+        rows: LabelledRows<'_>,
+        rank: usize,
+        context: &Context,
+    ) -> Result<(Network, Report)> {
+        let batch_count = batches(examples.training_rows, self.batch_size).len();
+        let mut schedule = Schedule::new(self, batch_count, examples.is_classification);
+        let requested = schedule.initial_rate;
+        for retry in 0..=RETRIES {
+            let rate = requested / 4.0_f64.powi(retry);
+            schedule.initial_rate = rate;
+            let Some((network, mut report)) =
+                self.run_sgd(examples, rows, rank, schedule, context)?
+            else {
+                continue;
+            };
+            if retry > 0 && self.learning_rate.is_none() {
+                let reason = format!("the loss overflowed at the usual rate, {requested}");
+                report.guesses.push(Guess::new("learning_rate", rate, reason));
+            } else if retry > 0 {
+                let detail =
+                    format!("the loss overflowed at the rate {requested}, so {rate} was used");
+                report.warn(WarningKind::Input, Place::Setting("learning_rate".to_owned()), detail);
+            }
+            return Ok((network, report));
+        }
+        let detail = format!(
+            "the loss overflowed at the rate {requested}, and again at a sixteenth of it; lower it, \
+             and look for extreme values in the data"
+        );
+        Err(Error::setting("learning_rate", detail))
+    }
+
+    /// Runs every epoch of `schedule`. Returns the network of the epoch with the lowest validation
+    /// loss and a report on convergence, or `None` if training diverges.
+    fn run_sgd(
+        &self,
+        examples: &Examples,
+        data: LabelledRows<'_>,
         rank: usize,
         schedule: Schedule,
         context: &Context,
-    ) -> Result<Option<BestEpoch>> {
-        let Schedule { epochs, halve_every, .. } = schedule;
+    ) -> Result<Option<(Network, Report)>> {
         let mut rng = context.rng(SPLIT_STREAM + 1);
         let widths = [&[examples.inputs.ncols()], self.widths.as_slice(), &[rank]].concat();
-        let network = Network::new(
-            &widths,
-            examples.tasks(),
-            self.slope as f32,
-            examples.classifies,
-            &mut rng,
-        );
-        let batches = batches(examples.training, self.batch_size);
-        let mut descent = Descent {
+        let slope = self.slope as f32;
+        let network =
+            Network::new(&widths, examples.tasks(), slope, examples.is_classification, &mut rng);
+        let batches = batches(examples.training_rows, self.batch_size);
+        let capacity = max_batch_size(&batches);
+        let mut trainer = SgdTrainer {
             schedule,
-            rows: [inputs, targets],
-            validation: examples.validation_rows().collect(),
-            capacity: capacity(&batches),
-            work: Workspace::new(&network, capacity(&batches)),
+            data,
+            validation_rows: examples.validation_range().collect(),
+            capacity,
+            work: Workspace::new(&network, capacity),
             sgd: Sgd::new(network.parameters.len(), self.momentum as f32, self.weight_decay as f32),
-            best: BestEpoch {
-                network: network.clone(),
-                epoch: 0,
-                levelled_off: false,
-                late_gain: 0.0,
-            },
+            best_network: network.clone(),
+            best_epoch: 0,
             network,
-            least: Vec::new(),
+            best_losses: Vec::new(),
         };
-        let untrained = descent.validate();
-        if !train(&mut descent, (epochs, &batches), &mut rng, &mut |at| {
-            context.checkpoint(at, epochs)
-        })? {
+        let initial_loss = trainer.validation_loss();
+        let epochs = schedule.epochs;
+        let mut checkpoint = |epoch| context.checkpoint(epoch, epochs);
+        if !run_epochs(&mut trainer, epochs, &batches, &mut rng, &mut checkpoint)? {
             return Ok(None);
         }
 
-        let last_period = (epochs % halve_every) as f64 * schedule.share(epochs);
-        let all_rates = 2.0 * halve_every as f64 * (1.0 - schedule.share(epochs)) + last_period;
-        let (mut before_the_end, mut spent) = (untrained, 0.0);
-        for (epoch, &least) in descent.least.iter().enumerate() {
-            spent += schedule.share(epoch);
-            before_the_end = if spent <= (1.0 - END) * all_rates { least } else { before_the_end };
-        }
-        let (least, mut best) = (descent.least[epochs - 1], descent.best);
-        let gain = before_the_end - least;
-        best.levelled_off = epochs >= LEAST_EPOCHS && gain <= LEVELLED_OFF * (untrained - least);
-        best.late_gain = gain / before_the_end;
-        Ok(Some(best))
+        let final_loss = trainer.best_losses[epochs - 1];
+        let earlier_losses = &trainer.best_losses[..schedule.epochs_before_final_phase()];
+        let earlier_loss = earlier_losses.last().copied().unwrap_or(initial_loss);
+        let late_gain = earlier_loss - final_loss;
+        let has_converged = epochs >= MIN_CONCLUSIVE_EPOCHS
+            && late_gain <= PLATEAU_FRACTION * (initial_loss - final_loss);
+        let stop = if has_converged { Stop::Converged } else { Stop::IterationLimit };
+        let mut report = Report::new(None, stop, epochs);
+        report.guesses = schedule.guesses(self);
+        report.record("late_gain", late_gain / earlier_loss);
+        report.record("best_epoch", trainer.best_epoch as f64);
+        Ok(Some((trainer.best_network, report)))
     }
 }
 
-/// Training under way.
-struct Descent<'a> {
+/// The state of a run of SGD in progress.
+struct SgdTrainer<'a> {
     schedule: Schedule,
-    rows: [&'a RowMajor; 2],
-    validation: Vec<usize>,
+    data: LabelledRows<'a>,
+    validation_rows: Vec<usize>,
+    /// The number of rows that the workspace holds.
     capacity: usize,
     network: Network,
     work: Workspace,
     sgd: Sgd,
-    best: BestEpoch,
-    /// The least validation loss up to each epoch.
-    least: Vec<f64>,
+    /// The network with the lowest validation loss so far, and its epoch, counted from 1.
+    best_network: Network,
+    best_epoch: usize,
+    /// The lowest validation loss up to each epoch.
+    best_losses: Vec<f64>,
 }
 
-impl Descent<'_> {
-    fn validate(&mut self) -> f64 {
-        let loss = |chosen| {
-            self.work.load(self.rows[0], self.rows[1], chosen);
-            self.network.forward(&mut self.work, false)
-        };
-        self.validation.chunks(self.capacity).map(loss).sum()
+impl SgdTrainer<'_> {
+    /// The present network's loss, summed over the validation rows.
+    fn validation_loss(&mut self) -> f64 {
+        let mut total = 0.0;
+        for rows in self.validation_rows.chunks(self.capacity) {
+            self.work.load(self.data, rows);
+            total += self.network.forward(&mut self.work, false);
+        }
+        total
     }
 }
 
-impl Learner for Descent<'_> {
+impl Trainer for SgdTrainer<'_> {
     fn step(&mut self, epoch: usize, rows: &[usize]) -> bool {
-        self.work.load(self.rows[0], self.rows[1], rows);
+        self.work.load(self.data, rows);
         let loss = self.network.forward(&mut self.work, true);
         self.network.backward(&mut self.work);
-        let rate = self.schedule.first_rate * self.schedule.share(epoch);
-        self.sgd.step(&mut self.network.parameters, &self.work.gradient, rate as f32);
+        let rate = self.schedule.initial_rate * self.schedule.decay(epoch);
+        sgd_step(&mut self.sgd, &mut self.network.parameters, &self.work.gradient, rate as f32);
         loss.is_finite()
     }
 
     fn end_epoch(&mut self, epoch: usize) -> bool {
-        let (loss, least) = (self.validate(), *self.least.last().unwrap_or(&f64::INFINITY));
-        if loss < least {
-            self.best.epoch = epoch + 1;
-            self.best.network.copy_from(&self.network);
+        let loss = self.validation_loss();
+        let best_loss = self.best_losses.last().copied().unwrap_or(f64::INFINITY);
+        if loss < best_loss {
+            self.best_epoch = epoch + 1;
+            self.best_network.copy_from(&self.network);
         }
-        self.least.push(loss.min(least));
+        self.best_losses.push(loss.min(best_loss));
         loss.is_finite()
     }
 }

@@ -3,14 +3,16 @@
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::density::{GAUSSIANS, GaussianMixture};
 use super::model::InvertibleModel;
 use super::reduction::Reduction;
 use crate::core::{
     Accepts, Context, Data, Fit, FitTraits, Report, Result, Stored, Table, TableRows, stored_parts,
 };
 use crate::numerics::stored;
-use crate::supervised::affine::{Scaling, by_blocks};
+use crate::supervised::affine::map_row_blocks;
 use crate::supervised::examples::Task;
+use crate::supervised::scaling::Scaling;
 
 /// A fitted [`IcErm`](super::IcErm).
 ///
@@ -58,29 +60,29 @@ impl IcErmFit {
     /// The m × d observations whose latents are the m × k `latents`. With as many latents as columns
     /// it undoes [`Fit::transform`]; with fewer it gives the rows without their noise.
     pub fn inverse_transform(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
-        Accepts::default().check_new_rows(latents, self.latents())?;
+        Accepts::default().check_new_rows(latents, self.rank())?;
         let mut rows = self.model.encoder.decode(latents.values())?;
         if let Some(reduction) = &self.reduction {
             rows = reduction.decode(rows);
         }
-        Ok(self.scaling.undo(rows))
+        Ok(self.scaling.apply_inverse(rows))
     }
 
-    fn latents(&self) -> usize {
+    /// The number of latents.
+    fn rank(&self) -> usize {
         self.reduction.as_ref().map_or(self.scaling.columns(), Reduction::rank)
     }
 
+    /// The table `densities`, which has a row for each Gaussian of each latent's mixture.
     fn densities_table(&self) -> Table {
-        let marginals = (0..self.latents()).zip(self.model.densities.iter().cycle());
-        let bumps: Vec<[f64; 4]> = marginals
-            .flat_map(|(unit, density)| {
-                density.bumps().map(move |[w, m, s]| [(unit + 1) as f64, w, m, s])
-            })
-            .collect();
-        let column = |(j, name)| (name, bumps.iter().map(|bump| bump[j]).collect::<Vec<f64>>());
-        let names = ["component", "weight", "mean", "standard_deviation"];
-        let columns: Vec<_> = names.into_iter().enumerate().map(column).collect();
-        Table::new("densities", TableRows::Numbered("gaussian"), &columns)
+        let values = Mat::from_fn(self.rank() * GAUSSIANS, 4, |row, column| {
+            let latent = row / GAUSSIANS;
+            let g = row % GAUSSIANS;
+            let GaussianMixture { weights, means, deviations } = self.model.density(latent);
+            [(latent + 1) as f64, weights[g], means[g], deviations[g]][column]
+        });
+        let headings = ["component", "weight", "mean", "standard_deviation"].map(str::to_owned);
+        Table::from_matrix("densities", TableRows::Numbered("gaussian"), headings.into(), values)
     }
 }
 
@@ -89,7 +91,7 @@ impl Fit for IcErmFit {
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         Accepts::default().check_new_rows(rows, self.scaling.columns())?;
-        Ok(by_blocks(rows.values(), self.latents(), |block| {
+        Ok(map_row_blocks(rows.values(), self.rank(), |block| {
             let mut values = self.scaling.apply(block);
             if let Some(reduction) = &self.reduction {
                 values = reduction.encode(values.as_ref());
@@ -107,12 +109,12 @@ impl Fit for IcErmFit {
     }
 
     fn traits(&self) -> FitTraits {
-        FitTraits { classifies: self.model.head.classifies, ..FitTraits::default() }
+        FitTraits { classifies: self.model.head.is_classification, ..FitTraits::default() }
     }
 
     fn tables(&self, _data: &Data<'_>, _context: &Context) -> Result<Vec<Table>> {
-        let (rows, headings) =
-            (TableRows::Numbered("component"), Table::components(self.latents()));
+        let rows = TableRows::Numbered("component");
+        let headings = Table::components(self.rank());
         let dependence = Table::from_matrix("dependence", rows, headings, self.dependence.clone());
         Ok(vec![self.model.head.table(), self.densities_table(), dependence])
     }
@@ -120,12 +122,12 @@ impl Fit for IcErmFit {
 
 impl Stored for IcErmFit {
     fn is_valid(&self) -> bool {
-        let (d, model) = (self.latents(), &self.model);
-        self.scaling.is_whole()
-            && self.reduction.iter().all(|reduction| reduction.is_whole(self.scaling.columns()))
-            && model.encoder.is_whole(d)
-            && model.head.takes(d)
-            && [1, d].contains(&model.densities.len())
-            && self.dependence.shape() == (d, d)
+        let k = self.rank();
+        self.scaling.is_valid()
+            && self.reduction.as_ref().is_none_or(|map| map.is_valid(self.scaling.columns()))
+            && self.model.encoder.is_valid(k)
+            && self.model.head.is_valid(k)
+            && [1, k].contains(&self.model.densities.len())
+            && self.dependence.shape() == (k, k)
     }
 }

@@ -1,57 +1,57 @@
 //! Independence-constrained ERM, in one step.
 //!
 //! Model: x = g(z) with g invertible and z's coordinates independent, and tasks labelled from Γz.
-//! Objective, over an invertible encoder Φ, a linear head Θ and a density qᵢ for each component:
+//! Objective, over an invertible encoder Φ, a linear head Θ and a density qᵢ for each latent:
 //!
 //! ```text
 //! task loss(ΘΦ(x), y) + λ [ −Σᵢ log qᵢ(Φᵢ(x)) − log |det ∂Φ/∂x| ]
 //! ```
 //!
-//! At the best qᵢ the bracket's mean is the components' total correlation plus a constant. With as
+//! At the best qᵢ the bracket's mean is the latents' total correlation plus a constant. With as
 //! many tasks as latents, an optimum recovers non-Gaussian latents up to order and scale if the
 //! encoder can express g⁻¹. With fewer, recovery also rests on the encoder's form.
 //!
 //! With more columns than latents, x is first reduced to a code with a value for each latent.
 
-mod bend;
 mod coupling;
 mod density;
 mod dependence;
-mod descent;
-mod diagnosis;
+mod diagnostics;
 mod fit;
 mod flow;
+mod growth;
 mod model;
+mod multistart;
 mod nonlinearity;
 mod reduction;
-mod runs;
-mod search;
 mod settings;
+mod smooth_relu;
+mod stage;
 #[cfg(test)]
 mod tests;
 
 pub use fit::IcErmFit;
 pub use settings::{EncoderLayer, IcErm};
 
-use faer::MatRef;
-
-use super::affine::{Affine, Scaling, ordering};
-use super::examples::{Examples, LEAST_VARIANCE, warn_of_constant_columns};
+use super::affine::{Affine, ScaleShift};
+use super::examples::Examples;
 use super::head::Head;
+use super::input_checks::{require_full_rank, warn_of_constant_columns, warn_of_targets};
+use super::scaling::Scaling;
 use crate::core::{
-    Accepts, Context, Data, Error, Estimator, Fit, Guess, Offers, Place, Report, Result, Size,
-    Stop, Stored, WarningKind, declared_settings, typed_fit,
+    Accepts, Context, Data, Error, Estimator, Fit, Guess, Offers, Place, Remedy, Report, Result,
+    Size, Stop, Stored, WarningKind, declared_settings, typed_fit,
 };
-use crate::numerics::linalg;
+use crate::numerics::multistart::LocalMinimum;
 use crate::papers;
-use model::{InvertibleModel, identity};
+use model::InvertibleModel;
 use reduction::Reduction;
 
 typed_fit!(IcErm => IcErmFit);
 
-/// Training needs this many rows for each weight of a unit, and validation this many in all.
-const ROWS_A_WEIGHT: usize = 5;
-const LEAST_VALIDATION_ROWS: usize = 5;
+/// Training needs this many rows for each weight of one unit, and validation this many in all.
+const MIN_ROWS_PER_WEIGHT: usize = 5;
+const MIN_VALIDATION_ROWS: usize = 5;
 
 impl Estimator for IcErm {
     declared_settings!();
@@ -85,74 +85,53 @@ impl Estimator for IcErm {
     }
 
     fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
-        self.task.guessed(data)
+        self.task.guesses(data)
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
+        // Standardise the columns, and reduce them to a code if they outnumber the latents.
         let mut examples = Examples::new(data, self.task, self.validation, context)?;
-        self.check(&examples, rank)?;
-        let scaling = Scaling::standardising(examples.for_training(&examples.inputs), 1.0)?;
+        self.check_input(&examples, rank)?;
+        let scaling = Scaling::fit(examples.training(&examples.inputs))?;
         examples.inputs = scaling.apply(examples.inputs.as_ref());
         let mut reduced = None;
+        // The standardisation's term in the log density of the data, which a code does not have.
+        let mut log_scales = 0.0;
         if rank < data.columns() {
             let reduction = Reduction::fit(self, &examples, rank, context)?;
             let code = reduction.encode(examples.inputs.as_ref());
-            reduced = Some((reduction, std::mem::replace(&mut examples.inputs, code)));
+            let columns = std::mem::replace(&mut examples.inputs, code);
+            reduced = Some((reduction, columns));
         } else {
-            require_full_rank(examples.for_training(&examples.inputs))?;
+            require_full_rank(examples.training(&examples.inputs))?;
+            log_scales = scaling.scales.iter().map(|scale| scale.ln()).sum();
         }
 
-        let (found, agreeing) = runs::best(self, &examples, context)?;
-        let (model, head_stop) = match self.single_task {
-            true => (summed(found.model)?, Stop::Exact),
-            false => ordered(found.model, &examples, context)?,
-        };
-
-        let stop = if found.still_growing || found.too_brief {
-            Stop::IterationLimit
-        } else {
-            Stop::Converged
-        };
-        let mut report = Report::new(None, stop, found.epochs);
-        report.add_step("the label head", head_stop);
-        (report.starts, report.starts_agreeing) = (self.starts, agreeing);
-        if found.still_growing {
-            let detail = format!(
-                "the encoder was still gaining from more layers at `max_depth` = {}; raise it",
-                self.max_depth
-            );
-            report.warn(WarningKind::NotConverged, Place::Whole, detail);
-        }
-        if self.layer == EncoderLayer::Auto && found.layer != EncoderLayer::Bends {
-            report.guesses.push(Guess::new(
-                "layer",
-                found.layer,
-                "they fit the validation rows better than bends",
-            ));
-        }
-        report.record("depth", model.encoder.depth() as f64);
-        let log_units: f64 =
-            scaling.units.iter().filter(|_| reduced.is_none()).map(|unit| unit.ln()).sum();
+        let (model, mut report) = self.train(&examples, context)?;
+        let Examples { inputs, targets, .. } = &examples;
         let objective = |rows, targets| {
-            self.lambda * (model.objective(rows, targets, self.label_weight()) + log_units)
+            self.lambda * (model.objective(rows, targets, self.label_weight()) + log_scales)
         };
-        let (inputs, targets) = (&examples.inputs, &examples.targets);
-        report.objective =
-            Some(objective(examples.for_training(inputs), examples.for_training(targets)));
-        let held_out = objective(examples.for_validation(inputs), examples.for_validation(targets));
+        report.objective = Some(objective(examples.training(inputs), examples.training(targets)));
+        let held_out = objective(examples.validation(inputs), examples.validation(targets));
         report.record("validation_objective", held_out);
 
+        // Check the latents against the model's assumptions.
         let latents = model.encoder.encode(inputs.as_ref());
-        model.head.record(&latents, &examples, &mut report)?;
-        let dependence = dependence::pairwise(examples.for_validation(&latents))?;
-        diagnosis::of_dependence(&mut report, &dependence, examples.validation_rows().len());
-        diagnosis::of_shapes(&mut report, examples.for_training(&latents), context)?;
+        model.head.record_validation(&latents, &examples, &mut report)?;
+        let dependence = dependence::pairwise_hsic(examples.validation(&latents))?;
+        diagnostics::check_independence(
+            &dependence,
+            examples.validation_range().len(),
+            &mut report,
+        );
+        diagnostics::check_non_gaussianity(examples.training(&latents), &mut report, context)?;
         if let Some((reduction, columns)) = &reduced {
-            let rows = examples.for_validation(columns);
-            diagnosis::of_reduction(&mut report, (reduction, &model.encoder), rows, context)?;
-            warn_of_constant_columns(examples.for_training(columns), &mut report)?;
+            let rows = examples.validation(columns);
+            diagnostics::check_reduction(reduction, &model.encoder, rows, &mut report, context)?;
+            warn_of_constant_columns(examples.training(columns), &mut report)?;
         }
-        examples.warn_of_targets(rank, &mut report, context)?;
+        warn_of_targets(data, self.task, &examples, rank, &mut report, context)?;
         let reduction = reduced.map(|(reduction, _)| reduction);
         Ok(Box::new(IcErmFit { report, scaling, reduction, model, dependence }))
     }
@@ -163,8 +142,8 @@ impl Estimator for IcErm {
 }
 
 impl IcErm {
-    fn check(&self, examples: &Examples, rank: usize) -> Result<()> {
-        let n = examples.inputs.nrows();
+    /// Refuses settings that do not suit the rank or the targets, and data with too few rows.
+    fn check_input(&self, examples: &Examples, rank: usize) -> Result<()> {
         if self.layer == EncoderLayer::Couplings && rank < 2 {
             return Err(Error::setting("layer", "couplings need at least 2 latents"));
         }
@@ -173,72 +152,85 @@ impl IcErm {
             return Err(Error::setting("single_task", detail));
         }
         if self.single_task && !self.labels {
-            return Err(Error::setting(
-                "single_task",
-                "it is defined by the labels, so `labels` must be true",
-            ));
+            let error = Error::setting("single_task", "it is defined by the labels");
+            return Err(error.with_remedy(Remedy::set("labels", true)));
         }
-        let (training, needed) = (examples.training, ROWS_A_WEIGHT * (rank + 1));
-        if training < needed || n - training < LEAST_VALIDATION_ROWS {
+        let n = examples.inputs.nrows();
+        let training = examples.training_rows;
+        let validation = n - training;
+        let needed = MIN_ROWS_PER_WEIGHT * (rank + 1);
+        if training < needed || validation < MIN_VALIDATION_ROWS {
             return Err(Error::data(format!(
                 "{n} rows are too few for {rank} latents: training has {training} and needs {needed}, \
-                 and validation has {} and needs {LEAST_VALIDATION_ROWS}",
-                n - training
+                 and validation has {validation} and needs {MIN_VALIDATION_ROWS}"
             )));
         }
         Ok(())
     }
+
+    /// Trains the model from every start, and puts the latents of the best one in their final order and
+    /// scale. The report says how training went.
+    fn train(&self, examples: &Examples, context: &Context) -> Result<(InvertibleModel, Report)> {
+        let best = multistart::best_start(self, examples, context)?;
+        let stop = if best.run.has_converged() { Stop::Converged } else { Stop::IterationLimit };
+        let mut report = Report::new(None, stop, best.run.run.epochs);
+        best.record_starts(&mut report);
+        let mut run = best.run.run;
+        if self.single_task {
+            rescale_to_target_units(&mut run.model)?;
+        } else {
+            let head_stop = refit_head_and_sort_latents(&mut run.model, examples, context)?;
+            report.add_step("the label head", head_stop);
+        }
+        if run.hit_depth_limit {
+            let detail = format!(
+                "the encoder was still gaining from more layers at its limit of {}",
+                self.max_depth
+            );
+            let remedies = [Remedy::increase("max_depth")];
+            report.warn_with_remedies(WarningKind::NotConverged, Place::Whole, detail, remedies);
+        }
+        if self.layer == EncoderLayer::Auto && run.layer != EncoderLayer::Bends {
+            let reason = "they fit the validation rows better than smooth leaky ReLUs";
+            report.guesses.push(Guess::new("layer", run.layer, reason));
+        }
+        report.record("depth", run.model.encoder.depth() as f64);
+        Ok((run.model, report))
+    }
 }
 
-/// Refuses constant columns and names those of a linear dependence: the encoder could not be inverted.
-fn require_full_rank(standardised: MatRef<'_, f64>) -> Result<()> {
-    let constant = Data::new(standardised)?.constant_columns();
-    if !constant.is_empty() {
-        let detail = "the training rows never vary here, and an invertible encoder needs every column to; drop it";
-        return Err(Error::data(detail).at(Place::columns(constant)));
-    }
-    let gram = linalg::product(standardised.transpose(), standardised);
-    let linalg::Eigen { values, vectors } = linalg::symmetric_eigen(gram.as_ref())?;
-    let rank = values.iter().filter(|&&value| value > LEAST_VARIANCE * values[0]).count();
-    let d = values.len();
-    if rank < d {
-        let involved = (0..d).filter(|&j| vectors.row(j).subcols(rank, d - rank).norm_l2() > 1e-3);
-        let detail = format!(
-            "these are collinear, so the data varies in only {rank} of {d} directions; drop {} of them",
-            d - rank
-        );
-        return Err(Error::data(detail).at(Place::columns(involved)));
-    }
-    Ok(())
-}
-
-/// The model with its head fitted anew, and its components in descending order of their weight in the labels.
-fn ordered(
-    mut model: InvertibleModel,
+/// Fits the head anew, and puts the latents in descending order of their weight in the labels.
+/// Returns how the head's fit ended.
+fn refit_head_and_sort_latents(
+    model: &mut InvertibleModel,
     examples: &Examples,
     context: &Context,
-) -> Result<(InvertibleModel, Stop)> {
-    let stop;
-    (model.head, stop) =
+) -> Result<Stop> {
+    let (head, stop) =
         Head::fit(&model.encoder.encode(examples.inputs.as_ref()), examples, context)?;
-    let order = model.head.by_weight(examples)?;
-    model.densities =
-        order.iter().map(|&(j, sign)| model.densities[j].moved((sign, 0.0))).collect();
-    model.remix(&ordering(&order))?;
-    Ok((model, stop))
+    let order = head.canonical_order(examples)?;
+    model.head = head;
+    model.densities = order
+        .iter()
+        .map(|latent| model.densities[latent.index].rescale(ScaleShift::from_scale(latent.sign)))
+        .collect();
+    model.reparameterise(&Affine::signed_permutation(&order))?;
+    Ok(stop)
 }
 
-/// A model whose head has equal weights, rescaled so that the head is the sum of the components.
-fn summed(mut model: InvertibleModel) -> Result<InvertibleModel> {
-    let (head, d) = (&model.head.map, model.head.map.inputs());
-    let line = (head.weights[(0, 0)], head.intercepts[0] / d as f64);
-    if line.0 == 0.0 {
+/// Moves the common weight and the intercept of a single-task head into the latents, so that their sum
+/// is the prediction.
+fn rescale_to_target_units(model: &mut InvertibleModel) -> Result<()> {
+    let head = &model.head.map;
+    let d = head.inputs();
+    let map = ScaleShift { scale: head.weights[(0, 0)], shift: head.intercepts[0] / d as f64 };
+    if map.scale == 0.0 {
         return Err(Error::data(
             "the target does not depend on the data, so it fixes no scale for the latents",
         ));
     }
-    model.encoder.append(&identity(d).then_each(|_| line));
-    model.densities = model.densities.iter().map(|density| density.moved(line)).collect();
+    model.encoder.compose(&Affine::identity(d).rescale_outputs(|_| map));
+    model.densities = model.densities.iter().map(|density| density.rescale(map)).collect();
     model.head.map = Affine::from_fn(1, d, |_, j| f64::from(j < d));
-    Ok(model)
+    Ok(())
 }

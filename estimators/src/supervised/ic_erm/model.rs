@@ -1,16 +1,17 @@
-//! The invertible encoder, its densities and its head, in double precision.
+//! The invertible encoder, the densities of its latents and its head, in double precision.
 
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::density::Density;
+use super::density::GaussianMixture;
 use super::nonlinearity::Nonlinearity;
 use crate::core::Result;
 use crate::numerics::linalg;
-use crate::supervised::affine::{Affine, Scaling};
+use crate::supervised::affine::{Affine, ScaleShift};
 use crate::supervised::head::Head;
+use crate::supervised::scaling::Scaling;
 
-/// Φ: square affine layers, with a nonlinearity between each and the next.
+/// The encoder Φ, a normalising flow of square affine layers with a nonlinearity between each pair.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct InvertibleEncoder {
     pub layers: Vec<Affine>,
@@ -20,52 +21,61 @@ pub(super) struct InvertibleEncoder {
 
 impl InvertibleEncoder {
     pub(super) fn identity(d: usize) -> Self {
-        Self { layers: vec![identity(d)], nonlinearities: Vec::new() }
+        Self { layers: vec![Affine::identity(d)], nonlinearities: Vec::new() }
     }
 
+    /// The number of nonlinear layers.
     pub(super) fn depth(&self) -> usize {
         self.nonlinearities.len()
     }
 
-    /// Adds `nonlinearity` after the last layer, and then an affine layer that starts as the identity.
-    pub(super) fn deepen(&mut self, nonlinearity: Nonlinearity) {
+    /// Adds `nonlinearity` at the output, followed by an affine layer that starts as the identity.
+    pub(super) fn push_layer(&mut self, nonlinearity: Nonlinearity) {
         self.nonlinearities.push(nonlinearity);
-        self.layers.push(identity(self.layers[0].inputs()));
+        self.layers.push(Affine::identity(self.layers[0].inputs()));
     }
 
-    /// The same, with `nonlinearity` acting along the rows of the orthogonal matrix `turn`.
-    pub(super) fn deepen_along(&mut self, turn: MatRef<'_, f64>, nonlinearity: Nonlinearity) {
-        let origin = vec![0.0; turn.ncols()];
-        self.append(&Affine::about(turn, &origin));
-        self.deepen(nonlinearity);
-        self.append(&Affine::about(turn.transpose(), &origin));
+    /// Adds `nonlinearity` at the output, between an orthogonal `rotation` and its inverse.
+    pub(super) fn push_rotated_layer(
+        &mut self,
+        rotation: MatRef<'_, f64>,
+        nonlinearity: Nonlinearity,
+    ) {
+        self.compose(&Affine::linear(rotation));
+        self.push_layer(nonlinearity);
+        self.compose(&Affine::linear(rotation.transpose()));
     }
 
-    /// Gives every unit with a lone bend standard deviation 1 on `rows`, without changing the function.
-    pub(super) fn normalise(&mut self, rows: MatRef<'_, f64>) -> Result<()> {
-        let mut scalings = Vec::new();
-        self.trace(rows, |nonlinearity, values| {
-            scalings.push(Scaling::standardising(values.as_ref(), 1.0));
-            nonlinearity.apply(values);
-        });
-        for (level, scaling) in scalings.into_iter().enumerate() {
-            let Nonlinearity::Bends(bends) = &mut self.nonlinearities[level] else { continue };
-            let (spreads, next) = (scaling?.units, &mut self.layers[level + 1].weights);
-            *next = linalg::scale_columns(Mat::as_ref(next), &spreads);
-            self.layers[level] = self.layers[level].then_each(|unit| (spreads[unit].recip(), 0.0));
-            bends.iter_mut().zip(spreads).for_each(|(bend, spread)| bend.width /= spread);
-        }
-        Ok(())
-    }
-
-    /// Follows the encoder by `map`.
-    pub(super) fn append(&mut self, map: &Affine) {
+    /// Applies `map` to the encoder's output, by folding it into the last affine layer.
+    pub(super) fn compose(&mut self, map: &Affine) {
         let last = self.depth();
         self.layers[last] = self.layers[last].then(map);
     }
 
-    /// The components, with each nonlinearity left to `apply`.
-    fn trace(
+    /// Rescales the inputs of every layer of smooth leaky ReLUs to standard deviation 1 on `rows`.
+    /// The kinks' widths and the next layer compensate, so the encoder's function is unchanged.
+    pub(super) fn normalise_hidden_units(&mut self, rows: MatRef<'_, f64>) -> Result<()> {
+        let mut scalings = Vec::new();
+        self.encode_with(rows, |nonlinearity, values| {
+            scalings.push(Scaling::fit(values.as_ref()));
+            nonlinearity.apply(values);
+        });
+        for (index, scaling) in scalings.into_iter().enumerate() {
+            let Nonlinearity::SmoothRelus(relus) = &mut self.nonlinearities[index] else {
+                continue;
+            };
+            let deviations = scaling?.scales;
+            let next = &mut self.layers[index + 1].weights;
+            *next = linalg::scale_columns(Mat::as_ref(next), &deviations);
+            self.layers[index] = self.layers[index]
+                .rescale_outputs(|unit| ScaleShift::from_scale(deviations[unit].recip()));
+            relus.iter_mut().zip(deviations).for_each(|(relu, deviation)| relu.width /= deviation);
+        }
+        Ok(())
+    }
+
+    /// Encodes `rows`, and calls `apply` to pass the values through each nonlinearity.
+    fn encode_with(
         &self,
         rows: MatRef<'_, f64>,
         mut apply: impl FnMut(&Nonlinearity, &mut Mat<f64>),
@@ -78,91 +88,93 @@ impl InvertibleEncoder {
         values
     }
 
+    /// Returns the latents Φ(x) of every row.
     pub(super) fn encode(&self, rows: MatRef<'_, f64>) -> Mat<f64> {
-        self.trace(rows, Nonlinearity::apply)
+        self.encode_with(rows, Nonlinearity::apply)
     }
 
-    /// The components, and the mean over the rows of log |det ∂Φ/∂x|.
+    /// Returns the latents, and the mean over the rows of log |det ∂Φ/∂x|.
     pub(super) fn encode_with_log_determinant(&self, rows: MatRef<'_, f64>) -> (Mat<f64>, f64) {
-        let mut bent = 0.0;
-        let components = self.trace(rows, |nonlinearity, values| {
-            bent += nonlinearity.apply_with_log_determinant(values);
+        let mut nonlinear_total = 0.0;
+        let latents = self.encode_with(rows, |nonlinearity, values| {
+            nonlinear_total += nonlinearity.apply_with_log_determinant(values);
         });
-        let mut total = bent / rows.nrows() as f64;
+        let mut log_determinant = nonlinear_total / rows.nrows() as f64;
         for layer in &self.layers {
-            total += linalg::log_absolute_determinant(layer.weights.clone());
+            log_determinant += linalg::log_absolute_determinant(layer.weights.clone());
         }
-        (components, total)
+        (latents, log_determinant)
     }
 
-    /// The rows whose components are `components`.
-    pub(super) fn decode(&self, components: MatRef<'_, f64>) -> Result<Mat<f64>> {
-        let mut values = components.to_owned();
-        for (level, layer) in self.layers.iter().enumerate().rev() {
-            values = inverse(layer)?.apply(values.as_ref());
-            if let Some(below) = level.checked_sub(1) {
-                self.nonlinearities[below].undo(&mut values);
+    /// Returns the rows Φ⁻¹(z) that have these `latents`.
+    pub(super) fn decode(&self, latents: MatRef<'_, f64>) -> Result<Mat<f64>> {
+        let mut values = latents.to_owned();
+        for (index, layer) in self.layers.iter().enumerate().rev() {
+            values = layer.inverse()?.apply(values.as_ref());
+            if index > 0 {
+                self.nonlinearities[index - 1].apply_inverse(&mut values);
             }
         }
         Ok(values)
     }
 
-    pub(super) fn is_whole(&self, d: usize) -> bool {
+    /// Whether an encoder read from a file has alternating layers of `d` units each.
+    pub(super) fn is_valid(&self, d: usize) -> bool {
         self.layers.len() == self.depth() + 1
-            && self.layers.iter().all(|layer| layer.takes(d) && layer.outputs() == d)
-            && self.nonlinearities.iter().all(|nonlinearity| nonlinearity.is_whole(d))
+            && self.layers.iter().all(|layer| layer.is_valid(d) && layer.outputs() == d)
+            && self.nonlinearities.iter().all(|nonlinearity| nonlinearity.is_valid(d))
     }
 }
 
-pub(super) fn identity(d: usize) -> Affine {
-    Affine::from_fn(d, d, |i, j| f64::from(i == j))
-}
-
-fn inverse(layer: &Affine) -> Result<Affine> {
-    let weights = linalg::pseudo_inverse(layer.weights.as_ref(), 0.0)?;
-    Ok(Affine::about(weights.as_ref(), &layer.intercepts))
-}
-
-/// Everything that is trained.
+/// All the parts of IC-ERM that are trained together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct InvertibleModel {
     pub encoder: InvertibleEncoder,
-    /// One for each component, or one for all.
-    pub densities: Vec<Density>,
+    /// There is one density for each latent, or one that all share.
+    pub densities: Vec<GaussianMixture>,
     pub head: Head,
 }
 
 impl InvertibleModel {
-    /// Replaces the components by an invertible `map` of them. Predictions stay; densities do not follow.
-    pub(super) fn remix(&mut self, map: &Affine) -> Result<()> {
-        self.encoder.append(map);
-        self.head.map = inverse(map)?.then(&self.head.map);
+    /// The density of latent number `latent`.
+    pub(super) fn density(&self, latent: usize) -> &GaussianMixture {
+        &self.densities[latent % self.densities.len()]
+    }
+
+    /// Replaces the latents by an invertible `map` of them, and changes the head so that the
+    /// predictions stay the same. The caller must update the densities.
+    pub(super) fn reparameterise(&mut self, map: &Affine) -> Result<()> {
+        self.encoder.compose(map);
+        self.head.map = map.inverse()?.then(&self.head.map);
         Ok(())
     }
 
-    /// Gives the components mean 0 and variance 1 on `rows`, and fits each one's density to them.
-    pub(super) fn settle(&mut self, rows: MatRef<'_, f64>) -> Result<()> {
-        let components = self.encoder.encode(rows);
-        let scaling = Scaling::standardising(components.as_ref(), 1.0)?;
-        let (d, standardised) = (components.ncols(), scaling.apply(components.as_ref()));
-        self.densities = (0..d).map(|unit| Density::fit(standardised.col_as_slice(unit))).collect();
-        let line = |j: usize| (scaling.units[j].recip(), -scaling.centres[j] / scaling.units[j]);
-        self.remix(&identity(d).then_each(line))
+    /// Gives the latents mean 0 and variance 1 on `rows`, and fits each one's density to them.
+    pub(super) fn standardise_and_fit_densities(&mut self, rows: MatRef<'_, f64>) -> Result<()> {
+        let latents = self.encoder.encode(rows);
+        let d = latents.ncols();
+        let scaling = Scaling::fit(latents.as_ref())?;
+        let standardised = scaling.apply(latents.as_ref());
+        self.densities =
+            (0..d).map(|j| GaussianMixture::fit(standardised.col_as_slice(j))).collect();
+        self.reparameterise(&Affine::identity(d).rescale_outputs(|j| ScaleShift {
+            scale: scaling.scales[j].recip(),
+            shift: -scaling.centres[j] / scaling.scales[j],
+        }))
     }
 
-    /// The mean over the rows of the task loss times `label_weight`, less the log density.
+    /// The mean over the rows of `label_weight` times the task loss, minus the log density of x.
     pub(super) fn objective(
         &self,
         rows: MatRef<'_, f64>,
         targets: MatRef<'_, f64>,
         label_weight: f64,
     ) -> f64 {
-        let (components, log_determinant) = self.encoder.encode_with_log_determinant(rows);
-        let marginals = (0..components.ncols()).zip(self.densities.iter().cycle());
-        let log_likelihood: f64 = marginals
-            .map(|(unit, density)| density.log_likelihood(components.col_as_slice(unit)))
+        let (latents, log_determinant) = self.encoder.encode_with_log_determinant(rows);
+        let log_likelihood: f64 = (0..latents.ncols())
+            .map(|j| self.density(j).log_likelihood(latents.col_as_slice(j)))
             .sum();
-        let task_loss = self.head.label_loss(components.as_ref(), targets);
+        let task_loss = self.head.negative_log_likelihood(latents.as_ref(), targets);
         label_weight * task_loss - log_likelihood / rows.nrows() as f64 - log_determinant
     }
 }

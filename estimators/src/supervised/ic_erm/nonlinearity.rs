@@ -1,4 +1,4 @@
-//! What stands between two affine layers of the encoder: bends, curves or a coupling.
+//! The invertible nonlinear layer that stands between two affine layers of the encoder.
 
 use std::ops::Range;
 
@@ -6,199 +6,223 @@ use faer::Mat;
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::bend::{self, Bend, Bends};
-use super::coupling::{Coupled, Coupling};
+use super::coupling::{Coupling, TrainableCoupling};
+use super::smooth_relu::{self, SmoothRelu, TrainableRelus, WidthBounds};
 use crate::supervised::engine::batch::Batch;
-use crate::supervised::engine::linear::ParameterRanges;
+use crate::supervised::engine::linear::ParameterLayout;
 
-/// Where the corners of a curve start, in standard deviations, and how wide.
-const CORNERS: [f64; 4] = [-1.5, 1.5, -0.5, 0.5];
-const CORNER_WIDTH: f64 = 0.5;
+/// The initial centres and width of the kinks of a monotone curve, in standard deviations.
+const CURVE_CENTRES: [f64; 4] = [-1.5, 1.5, -0.5, 0.5];
+const CURVE_WIDTH: f64 = 0.5;
 
-/// The bounds on those widths in training.
-const CURVE_WIDTHS: (f32, f32) = (0.05, 3.0);
+/// The bounds on those widths during training.
+const CURVE_WIDTH_BOUNDS: WidthBounds = WidthBounds { min: 0.05, max: 3.0 };
 
-/// An invertible map of the units.
+/// An invertible map of the units. The stored form has no tag, so its shape tells the variant.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(super) enum Nonlinearity {
-    /// One corner in each unit.
-    Bends(Vec<Bend>),
-    /// Several bends of each unit in turn, each at a place of its own: a smooth, rising curve of any shape.
-    Curves(Vec<Vec<Bend>>),
+    /// One smooth leaky ReLU for each unit.
+    SmoothRelus(Vec<SmoothRelu>),
+    /// A composition of several such layers with their kinks at different centres, which gives each
+    /// unit a smooth, increasing function of flexible shape.
+    MonotoneCurves(Vec<Vec<SmoothRelu>>),
     Coupling(Coupling),
 }
 
-/// Each of these starts as the identity.
 impl Nonlinearity {
-    pub(super) fn bends(units: usize, width: f64) -> Self {
-        Self::Bends(vec![Bend { strength: 0.0, width, centre: 0.0 }; units])
+    /// A layer of smooth leaky ReLUs with kinks of this `width`, which starts as the identity.
+    pub(super) fn smooth_relus(units: usize, width: f64) -> Self {
+        Self::SmoothRelus(vec![SmoothRelu { strength: 0.0, width, centre: 0.0 }; units])
     }
 
-    pub(super) fn curves(units: usize) -> Self {
-        let straight = |centre| vec![Bend { strength: 0.0, width: CORNER_WIDTH, centre }; units];
-        Self::Curves(CORNERS.map(straight).into())
+    /// A layer of monotone curves, which starts as the identity.
+    pub(super) fn monotone_curves(units: usize) -> Self {
+        let layer = |centre| vec![SmoothRelu { strength: 0.0, width: CURVE_WIDTH, centre }; units];
+        Self::MonotoneCurves(CURVE_CENTRES.map(layer).into())
     }
 
+    /// A coupling layer, which starts as the identity.
     pub(super) fn coupling(units: usize, rng: &mut impl Rng) -> Self {
         Self::Coupling(Coupling::identity(units, rng))
     }
-}
 
-impl Nonlinearity {
-    /// Its layers of bends, in the order of their use.
-    fn stack(&self) -> &[Vec<Bend>] {
+    /// The layers of smooth leaky ReLUs in the order of their application. A coupling has none.
+    fn relu_layers(&self) -> &[Vec<SmoothRelu>] {
         match self {
-            Self::Bends(bends) => std::slice::from_ref(bends),
-            Self::Curves(stack) => stack,
+            Self::SmoothRelus(layer) => std::slice::from_ref(layer),
+            Self::MonotoneCurves(layers) => layers,
             Self::Coupling(_) => &[],
         }
     }
 
+    /// Maps the rows of `values` in place.
     pub(super) fn apply(&self, values: &mut Mat<f64>) {
         if let Self::Coupling(coupling) = self {
             coupling.apply(values);
         }
-        self.stack().iter().for_each(|bends| bend::apply_all(bends, values));
+        self.relu_layers().iter().for_each(|layer| smooth_relu::apply(layer, values));
     }
 
-    /// The same, and the sum over the rows of the logarithm of its determinant.
+    /// Maps the rows in place, and returns the Jacobian's log determinant, summed over the rows.
     pub(super) fn apply_with_log_determinant(&self, values: &mut Mat<f64>) -> f64 {
         if let Self::Coupling(coupling) = self {
             return coupling.apply(values);
         }
-        let through = |bends: &Vec<Bend>| {
-            let total = bend::log_slopes(bends, values);
-            bend::apply_all(bends, values);
-            total
-        };
-        self.stack().iter().map(through).sum()
+        let mut log_determinant = 0.0;
+        for layer in self.relu_layers() {
+            log_determinant += smooth_relu::log_determinant(layer, values);
+            smooth_relu::apply(layer, values);
+        }
+        log_determinant
     }
 
-    pub(super) fn undo(&self, values: &mut Mat<f64>) {
+    pub(super) fn apply_inverse(&self, values: &mut Mat<f64>) {
         if let Self::Coupling(coupling) = self {
-            coupling.undo(values);
+            coupling.apply_inverse(values);
         }
-        self.stack().iter().rev().for_each(|bends| bend::undo_all(bends, values));
+        self.relu_layers().iter().rev().for_each(|layer| smooth_relu::apply_inverse(layer, values));
     }
 
-    pub(super) fn is_whole(&self, units: usize) -> bool {
-        let fits =
-            |bends: &Vec<Bend>| bends.len() == units && bends.iter().all(|b| b.is_invertible());
-        match self {
-            Self::Coupling(coupling) => coupling.is_whole(units),
-            _ => self.stack().iter().all(fits),
+    /// Whether a layer read from a file is an invertible map of `units` units.
+    pub(super) fn is_valid(&self, units: usize) -> bool {
+        if let Self::Coupling(coupling) = self {
+            return coupling.is_valid(units);
         }
-    }
-}
-
-/// A [`Nonlinearity`] as a layer in training.
-pub(super) struct Trainable {
-    /// The parameters that slow down once the layer is old.
-    pub settling: Range<usize>,
-    form: Form,
-}
-
-enum Form {
-    Bends(Bends),
-    /// The layers of bends, and the values between them.
-    Curves(Vec<Bends>, Vec<Batch>),
-    Coupling(Coupled),
-}
-
-impl Trainable {
-    pub(super) fn new(
-        ranges: &mut ParameterRanges,
-        shape: &Nonlinearity,
-        (capacity, units): (usize, usize),
-    ) -> Self {
-        let start = ranges.length;
-        let form = match shape {
-            Nonlinearity::Bends(_) => Form::Bends(Bends::new(ranges, units, false)),
-            Nonlinearity::Curves(stack) => Form::Curves(
-                stack.iter().map(|_| Bends::new(ranges, units, true)).collect(),
-                stack[1..].iter().map(|_| Batch::new(capacity, units)).collect(),
-            ),
-            Nonlinearity::Coupling(coupling) => {
-                Form::Coupling(Coupled::new(ranges, coupling, (capacity, units)))
-            }
-        };
-        let settling = match &form {
-            Form::Bends(bends) => bends.strengths.clone(),
-            _ => start..ranges.length,
-        };
-        Self { settling, form }
-    }
-
-    pub(super) fn read(&self, parameters: &[f32]) -> Nonlinearity {
-        match &self.form {
-            Form::Bends(bends) => Nonlinearity::Bends(bends.read(parameters)),
-            Form::Curves(stack, _) => {
-                Nonlinearity::Curves(stack.iter().map(|bends| bends.read(parameters)).collect())
-            }
-            Form::Coupling(coupled) => Nonlinearity::Coupling(coupled.read(parameters)),
-        }
-    }
-
-    /// Writes the `values` of the shape that it was made for.
-    pub(super) fn write(&self, values: &Nonlinearity, parameters: &mut [f32]) {
-        if let (Form::Coupling(coupled), Nonlinearity::Coupling(coupling)) = (&self.form, values) {
-            coupled.write(coupling, parameters);
-        }
-        self.stack()
+        self.relu_layers()
             .iter()
-            .zip(values.stack())
-            .for_each(|(layer, bends)| layer.write(bends, parameters));
+            .all(|layer| layer.len() == units && layer.iter().all(|relu| relu.is_invertible()))
+    }
+}
+
+/// The trainable form of a [`Nonlinearity`].
+pub(super) struct TrainableNonlinearity {
+    /// The parameters whose learning rate is reduced once newer layers have been added.
+    pub slowed_when_old: Range<usize>,
+    kind: Kind,
+}
+
+enum Kind {
+    SmoothRelus(TrainableRelus),
+    /// `hidden` holds the values between each of the `layers` and the next.
+    MonotoneCurves {
+        layers: Vec<TrainableRelus>,
+        hidden: Vec<Batch>,
+    },
+    Coupling(TrainableCoupling),
+}
+
+impl TrainableNonlinearity {
+    /// Allocates a layer with the architecture of `shape`, for batches of up to `capacity` rows.
+    pub(super) fn new(
+        layout: &mut ParameterLayout,
+        shape: &Nonlinearity,
+        capacity: usize,
+        units: usize,
+    ) -> Self {
+        let start = layout.length;
+        let kind = match shape {
+            Nonlinearity::SmoothRelus(_) => {
+                Kind::SmoothRelus(TrainableRelus::new(layout, units, false))
+            }
+            Nonlinearity::MonotoneCurves(layers) => Kind::MonotoneCurves {
+                layers: layers.iter().map(|_| TrainableRelus::new(layout, units, true)).collect(),
+                hidden: layers[1..].iter().map(|_| Batch::new(capacity, units)).collect(),
+            },
+            Nonlinearity::Coupling(coupling) => {
+                Kind::Coupling(TrainableCoupling::new(layout, coupling, capacity, units))
+            }
+        };
+        let slowed_when_old = match &kind {
+            Kind::SmoothRelus(layer) => layer.strengths.clone(),
+            _ => start..layout.length,
+        };
+        Self { slowed_when_old, kind }
     }
 
-    fn stack(&self) -> &[Bends] {
-        match &self.form {
-            Form::Bends(bends) => std::slice::from_ref(bends),
-            Form::Curves(stack, _) => stack,
-            Form::Coupling(_) => &[],
+    /// Reads the layer out of `parameters` in double precision.
+    pub(super) fn read(&self, parameters: &[f32]) -> Nonlinearity {
+        match &self.kind {
+            Kind::SmoothRelus(layer) => Nonlinearity::SmoothRelus(layer.read(parameters)),
+            Kind::MonotoneCurves { layers, .. } => Nonlinearity::MonotoneCurves(
+                layers.iter().map(|layer| layer.read(parameters)).collect(),
+            ),
+            Kind::Coupling(layer) => {
+                Nonlinearity::Coupling(Coupling { conditioner: layer.conditioner.read(parameters) })
+            }
         }
     }
 
-    /// Keeps a lone corner's width between the two `shares` of its unit's standard deviation. A curve's have their own.
-    pub(super) fn confine(&self, parameters: &mut [f32], spreads: &[f32], shares: (f32, f32)) {
-        let shares = if matches!(self.form, Form::Curves(..)) { CURVE_WIDTHS } else { shares };
-        self.stack().iter().for_each(|bends| bends.confine(parameters, spreads, shares));
+    /// Writes `source`, which must have the architecture of this layer, into `parameters`.
+    pub(super) fn write(&self, source: &Nonlinearity, parameters: &mut [f32]) {
+        if let (Kind::Coupling(layer), Nonlinearity::Coupling(coupling)) = (&self.kind, source) {
+            layer.conditioner.write(&coupling.conditioner, parameters);
+        }
+        for (layer, relus) in self.relu_layers().iter().zip(source.relu_layers()) {
+            layer.write(relus, parameters);
+        }
+    }
+
+    /// The layers of smooth leaky ReLUs in the order of their application. A coupling has none.
+    fn relu_layers(&self) -> &[TrainableRelus] {
+        match &self.kind {
+            Kind::SmoothRelus(layer) => std::slice::from_ref(layer),
+            Kind::MonotoneCurves { layers, .. } => layers,
+            Kind::Coupling(_) => &[],
+        }
+    }
+
+    /// Clamps each kink's width to `bounds`, given the standard `deviations` of the layer's inputs.
+    /// Monotone curves ignore `bounds` and use wider ones of their own.
+    pub(super) fn clamp_widths(
+        &self,
+        parameters: &mut [f32],
+        deviations: &[f32],
+        bounds: WidthBounds,
+    ) {
+        let is_curve = matches!(self.kind, Kind::MonotoneCurves { .. });
+        let bounds = if is_curve { CURVE_WIDTH_BOUNDS } else { bounds };
+        for layer in self.relu_layers() {
+            layer.clamp_widths(parameters, deviations, bounds);
+        }
     }
 
     pub(super) fn forward(&mut self, parameters: &[f32], inputs: &Batch, outputs: &mut Batch) {
-        match &mut self.form {
-            Form::Bends(bends) => bends.forward(parameters, inputs, outputs),
-            Form::Curves(stack, between) => {
-                let mut from = inputs;
-                for (bends, into) in stack.iter().zip(between.iter_mut().chain([outputs])) {
-                    bends.forward(parameters, from, into);
-                    from = into;
+        match &mut self.kind {
+            Kind::SmoothRelus(layer) => smooth_relu::forward(layer, parameters, inputs, outputs),
+            Kind::MonotoneCurves { layers, hidden } => {
+                let mut inputs = inputs;
+                for (layer, outputs) in layers.iter().zip(hidden.iter_mut().chain([outputs])) {
+                    smooth_relu::forward(layer, parameters, inputs, outputs);
+                    inputs = outputs;
                 }
             }
-            Form::Coupling(coupled) => coupled.forward(parameters, inputs, outputs),
+            Kind::Coupling(layer) => layer.forward(parameters, inputs, outputs),
         }
     }
 
-    /// As [`Bends::backward`].
+    /// Overwrites `inputs` with the gradient with respect to them, and writes that of the
+    /// parameters into `gradient`. Both include the term of minus this layer's log determinant.
     pub(super) fn backward(
         &mut self,
         parameters: &[f32],
-        by_outputs: &Batch,
+        output_gradient: &Batch,
         inputs: &mut Batch,
         gradient: &mut [f32],
     ) {
-        match &mut self.form {
-            Form::Bends(bends) => bends.backward(parameters, by_outputs, inputs, gradient),
-            Form::Curves(stack, between) => {
-                let mut above = by_outputs;
-                for (bends, below) in
-                    stack.iter().rev().zip(between.iter_mut().rev().chain([inputs]))
-                {
-                    bends.backward(parameters, above, below, gradient);
-                    above = below;
+        match &mut self.kind {
+            Kind::SmoothRelus(layer) => {
+                smooth_relu::backward(layer, parameters, output_gradient, inputs, gradient);
+            }
+            Kind::MonotoneCurves { layers, hidden } => {
+                let mut output_gradient = output_gradient;
+                let layer_inputs = hidden.iter_mut().rev().chain([inputs]);
+                for (layer, inputs) in layers.iter().rev().zip(layer_inputs) {
+                    smooth_relu::backward(layer, parameters, output_gradient, inputs, gradient);
+                    output_gradient = inputs;
                 }
             }
-            Form::Coupling(coupled) => coupled.backward(parameters, by_outputs, inputs, gradient),
+            Kind::Coupling(layer) => layer.backward(parameters, output_gradient, inputs, gradient),
         }
     }
 }

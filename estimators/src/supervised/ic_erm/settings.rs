@@ -1,25 +1,23 @@
 //! The settings of IC-ERM.
 
+use super::dependence::FEATURES;
 use crate::core::{Interval, POSITIVE, Size, choices, settings};
 use crate::supervised::examples::Task;
 use crate::supervised::memory;
 
-/// The sines and cosines of a latent on which its dependence is measured.
-const FEATURES: f64 = 6.0;
-
 /// No encoder is deeper than this.
-const DEEPEST: u32 = 64;
+const DEPTH_BOUND: u32 = 64;
 
 choices! {
     /// The nonlinearity between the affine layers of [`IcErm`]'s encoder.
     pub enum EncoderLayer {
         /// Whichever of the others gains most on the validation rows.
         Auto,
-        /// One corner in each unit, as in a leaky ReLU.
+        /// A smooth leaky ReLU in each unit, with learned slopes.
         Bends,
-        /// A smooth, rising curve in each unit.
+        /// A smooth monotone function in each unit, composed of several smooth leaky ReLUs.
         Curves,
-        /// Half of the units shift and stretch the other half.
+        /// Affine coupling layers, in which half of the units shift and scale the other half.
         Couplings,
     }
 }
@@ -49,12 +47,12 @@ settings! {
         labels: bool = true,
         /// The form for one task: the latents share one distribution, and their sum predicts the target.
         single_task: bool = false,
-        /// The encoder's nonlinearity: `bends`, `curves`, `couplings`, or `auto`, which lets the validation objective choose.
+        /// The encoder's nonlinearity: `bends` (smooth leaky ReLUs), `curves` (monotone functions), `couplings` (affine coupling layers), or `auto`, which lets the validation objective choose.
         layer: EncoderLayer = EncoderLayer::Auto,
         /// Nonlinear layers in the encoder. Unset, the validation objective chooses up to `max_depth`.
-        depth: Option<usize> = None => ..=DEEPEST,
+        depth: Option<usize> = None => ..=DEPTH_BOUND,
         /// The most nonlinear layers that are tried when `depth` is unset.
-        max_depth: usize = 12 => 1..=DEEPEST,
+        max_depth: usize = 12 => 1..=DEPTH_BOUND,
         /// A deeper encoder is kept if it lowers the validation objective by λ times this for each latent; discrete latents ask more.
         tolerance: f64 = 0.004 => 0.0..,
         /// Training runs. The one with the least validation objective is kept.
@@ -69,9 +67,9 @@ settings! {
         noise: f64 = 0.05 => 0.0..1.0,
         /// With fewer latents than columns, the widths of the hidden layers on each side of the autoencoder's code.
         autoencoder_widths: Vec<usize> = vec![96, 96] => 1..=2048,
-        /// Its random starts. The best two are trained on, and the validation rows choose between them.
+        /// The autoencoder's random starts. The best two are trained on, and the validation rows choose between them.
         autoencoder_starts: usize = 8 => 1..=1000,
-        /// Steps of 128 rows in a start. Unset, 5000, and from 10 to 300 epochs.
+        /// Steps of 128 rows in each start of the autoencoder. Unset, 5000, and from 10 to 300 epochs.
         autoencoder_steps: Option<usize> = None => 1..=100_000_000,
         /// The share of the rows set aside to choose the depth and the start, and to measure dependence.
         validation: f64 = 0.2 => Interval::open(0.0, 1.0),
@@ -79,21 +77,26 @@ settings! {
 }
 
 impl IcErm {
-    /// The bytes that training needs beyond the usual.
-    pub(super) fn training_memory(&self, size: Size) -> f64 {
-        let layers = |widths: &[usize]| memory::for_layers(widths, self.batch_size, size.rows);
-        // Each nonlinear layer stands between two affine ones, and a coupling has a small network of its own.
-        let encoder = layers(&vec![size.rank; 2 * self.depth.unwrap_or(self.max_depth) + 2]);
-        let half = [&[size.columns], self.autoencoder_widths.as_slice(), &[size.rank]].concat();
-        let autoencoders = if size.rank < size.columns { self.autoencoder_starts } else { 0 };
-        let dependence = 8.0 * (FEATURES * size.rank as f64).powi(2);
-        let runs = size.threads.clamp(1, self.starts) as f64;
-        runs * (memory::for_examples(size) + encoder)
-            + autoencoders as f64 * layers(&half)
-            + dependence
+    /// The number of nonlinear layers at which growth must stop.
+    pub(super) fn depth_limit(&self) -> usize {
+        self.depth.unwrap_or(self.max_depth)
     }
 
-    /// The weight of the task loss, with the objective divided by λ.
+    /// Estimates the bytes that training needs beyond those of any fit.
+    pub(super) fn training_memory(&self, size: Size) -> f64 {
+        let layers = |widths: &[usize]| memory::layer_bytes(widths, self.batch_size, size.rows);
+        // Each nonlinear layer stands between two affine ones, and a coupling has a small network of its own.
+        let encoder = layers(&vec![size.rank; 2 * self.depth_limit() + 2]);
+        let widths = [&[size.columns], self.autoencoder_widths.as_slice(), &[size.rank]].concat();
+        let autoencoders = if size.rank < size.columns { self.autoencoder_starts } else { 0 };
+        let hsic_gram = size_of::<f64>() as f64 * (FEATURES as f64 * size.rank as f64).powi(2);
+        let parallel_runs = size.threads.clamp(1, self.starts) as f64;
+        parallel_runs * (memory::example_bytes(size) + encoder)
+            + autoencoders as f64 * layers(&widths)
+            + hsic_gram
+    }
+
+    /// The weight of the task loss, once the objective has been divided by λ.
     pub(super) fn label_weight(&self) -> f64 {
         if self.labels { self.lambda.recip() } else { 0.0 }
     }

@@ -1,0 +1,100 @@
+//! Checks of the fitted latents: whether they are independent, not Gaussian, and more than noise.
+
+use faer::{Mat, MatRef};
+
+use super::growth::quick_ica;
+use super::model::InvertibleEncoder;
+use super::reduction::Reduction;
+use crate::core::{Context, Fit, Place, Remedy, Report, Result, WarningKind};
+use crate::numerics::linalg;
+use crate::supervised::head::mean;
+use crate::supervised::scaling::Scaling;
+
+/// Two latents count as dependent if their HSIC is above the first of these, plus the second divided by
+/// the number of validation rows, which allows for sampling error.
+const MAX_DEPENDENCE: f64 = 0.01;
+const SAMPLING_ALLOWANCE: f64 = 25.0;
+
+/// The data does not determine a direction among the latents if noise makes up more than this fraction
+/// of its variance.
+const MAX_NOISE_FRACTION: f64 = 0.25;
+
+/// Records the pairwise `dependence` that remains on `rows` validation rows, and warns if it is large.
+pub(super) fn check_independence(dependence: &Mat<f64>, rows: usize, report: &mut Report) {
+    let pairs: Vec<(usize, usize)> =
+        (0..dependence.nrows()).flat_map(|b| (0..b).map(move |a| (a, b))).collect();
+    let Some(&(a, b)) = pairs.iter().max_by(|&&x, &&y| dependence[x].total_cmp(&dependence[y]))
+    else {
+        return;
+    };
+    let largest = dependence[(a, b)];
+    let values: Vec<f64> = pairs.iter().map(|&pair| dependence[pair]).collect();
+    report.record("dependence", mean(&values));
+    report.record("largest_dependence", largest);
+    if largest > MAX_DEPENDENCE + SAMPLING_ALLOWANCE / rows as f64 {
+        let detail = format!(
+            "latents {} and {} are still dependent on the validation rows ({largest:.3}), so either the \
+             mixing is not undone or the true latents are dependent",
+            a + 1,
+            b + 1,
+        );
+        let remedies = [Remedy::increase("starts"), Remedy::increase("epochs")];
+        report.warn_with_remedies(WarningKind::NotIdentified, Place::Whole, detail, remedies);
+    }
+}
+
+/// Warns if two or more of the `latents` look Gaussian to FastICA.
+pub(super) fn check_non_gaussianity(
+    latents: MatRef<'_, f64>,
+    report: &mut Report,
+    context: &Context,
+) -> Result<()> {
+    let ica = quick_ica(latents, context)?;
+    if ica.report().warnings.iter().any(|warning| warning.kind() == WarningKind::GaussianSources) {
+        let detail = "two or more latents look Gaussian, so their rotation may be arbitrary";
+        report.warn(WarningKind::GaussianSources, Place::Whole, detail);
+    }
+    Ok(())
+}
+
+/// Records how much of the standardised validation `rows` the reduction keeps, and warns of latents
+/// that are mostly noise. It finds those by adding as much noise again as the rows already have, under
+/// which a superfluous latent moves most.
+pub(super) fn check_reduction(
+    reduction: &Reduction,
+    encoder: &InvertibleEncoder,
+    rows: MatRef<'_, f64>,
+    report: &mut Report,
+    context: &Context,
+) -> Result<()> {
+    let (n, d) = rows.shape();
+    report.record("directions_kept", reduction.directions() as f64);
+    report.record("validation_explained", reduction.explained_variance(rows));
+    let latents = encoder.encode(reduction.encode(rows).as_ref());
+    let perturbed = encoder.encode(reduction.encode_with_added_noise(rows, context).as_ref());
+    let scaling = Scaling::fit(latents.as_ref())?;
+    let displacements = scaling.apply(perturbed.as_ref()) - scaling.apply(latents.as_ref());
+    let singular_values = linalg::singular_values(displacements.as_ref())?;
+    let noise_fractions: Vec<f64> = singular_values.iter().map(|s| s * s / n as f64).collect();
+    report.record("largest_noise_share", noise_fractions[0]);
+    let noisy = noise_fractions.iter().filter(|&&fraction| fraction > MAX_NOISE_FRACTION).count();
+    if noisy > 0 {
+        let rank = reduction.rank();
+        let mut detail = format!(
+            "noise makes over {:.0}% of {noisy} of the {rank} latents, so the data may hold only {}",
+            100.0 * MAX_NOISE_FRACTION,
+            rank - noisy
+        );
+        // Beyond Ledermann's bound the columns' noise variances are not identified.
+        if (d - rank).pow(2) < d + rank {
+            detail += ", although so few spare columns cannot tell noise from a curved mixing";
+        }
+        report.warn_with_remedies(
+            WarningKind::NotIdentified,
+            Place::Whole,
+            detail,
+            [Remedy::LowerRank],
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! The choice among training runs: over the random starts, and over the kinds of layer within a start.
+
+use super::growth::{Growth, Run, quick_ica};
+use super::model::InvertibleModel;
+use super::settings::{EncoderLayer, IcErm};
+use crate::core::{Context, Error, ErrorKind, Result};
+use crate::numerics::multistart::{BestRun, LocalMinimum, LowestObjective, Multistart, TieBreak};
+use crate::supervised::affine::Affine;
+use crate::supervised::examples::Examples;
+
+/// If this many layers of smooth leaky ReLUs are needed, they fit the mixing poorly, and the other
+/// kinds of layer are tried too.
+const POOR_FIT_DEPTH: usize = 4;
+
+/// The runs with the other kinds of layer are numbered from here, beyond the numbers of the starts.
+/// Each start has three: one for curves, one for couplings, and a second try of the better.
+const FIRST_ALTERNATIVE_RUN: usize = 10_000;
+const ALTERNATIVES_PER_START: usize = 3;
+
+/// A run with its validation objective, on rows that it shares with the runs it is compared with.
+pub(super) struct ScoredRun {
+    pub run: Run,
+    objective: f64,
+}
+
+impl LocalMinimum for ScoredRun {
+    fn objective(&self) -> f64 {
+        self.objective
+    }
+
+    fn has_converged(&self) -> bool {
+        !self.run.hit_depth_limit && !self.run.has_too_few_steps
+    }
+}
+
+/// Trains every start on whitened inputs and standardised targets, and returns the best one in the
+/// units of `examples`.
+pub(super) fn best_start(
+    settings: &IcErm,
+    examples: &Examples,
+    context: &Context,
+) -> Result<BestRun<ScoredRun>> {
+    let ica = quick_ica(examples.training(&examples.inputs), context)?;
+    let whitening = Affine::from_centre(ica.unmixing(), ica.intercepts());
+    let target_scaling = examples.target_scaling()?;
+    let whitened = Examples {
+        inputs: whitening.apply(examples.inputs.as_ref()),
+        targets: target_scaling.apply(examples.targets.as_ref()),
+        ..*examples
+    };
+    let search = Search { settings, examples: &whitened, context };
+    let runs = context.map(0..settings.starts, |start| search.run_start(start));
+    let scored = search.score(runs.into_iter().collect::<Result<_>>()?)?;
+
+    let margin = |_: &ScoredRun| search.margin();
+    let mut starts = Multistart::new(LowestObjective { margin, tie_break: TieBreak::Lowest });
+    starts.extend(scored.into_iter().map(Ok))?;
+    let mut best = starts.finish()?;
+    let InvertibleModel { encoder, head, .. } = &mut best.run.run.model;
+    encoder.layers[0] = whitening.then(&encoder.layers[0]);
+    head.map = head.map.rescale_outputs(|task| target_scaling.column_inverse(task));
+    Ok(best)
+}
+
+/// The settings and the whitened examples, which all runs share.
+struct Search<'a> {
+    settings: &'a IcErm,
+    examples: &'a Examples,
+    context: &'a Context,
+}
+
+impl Search<'_> {
+    /// Prepares the run with this number, which selects its random stream.
+    fn growth(&self, run: usize) -> Growth<'_> {
+        Growth::new(self.settings, self.examples, run, self.context)
+    }
+
+    /// Objectives that differ by less than this count as equal.
+    fn margin(&self) -> f64 {
+        self.settings.tolerance * self.examples.inputs.ncols() as f64
+    }
+
+    /// Runs one start. Under `layer=auto` it grows smooth leaky ReLU layers first, and tries monotone
+    /// curves and couplings only if those fit poorly.
+    fn run_start(&self, start: usize) -> Result<Run> {
+        let is_auto = self.settings.layer == EncoderLayer::Auto;
+        let layer = if is_auto { EncoderLayer::Bends } else { self.settings.layer };
+        let first = self.growth(start).run(layer, &[])?;
+        let first = first.ok_or_else(|| Error::numerical("the search found no encoder"))?;
+        let tries_alternatives = is_auto
+            && self.settings.depth.is_none()
+            && self.examples.inputs.ncols() >= 2
+            && first.model.encoder.depth() >= POOR_FIT_DEPTH
+            // On discrete latents, flexible layers would gain by reshaping the dequantisation noise.
+            && !first.has_discrete_latents;
+        if !tries_alternatives {
+            return Ok(first);
+        }
+        let baseline = first.validation_history.clone();
+        let try_layer = |layer: EncoderLayer, alternative: usize| {
+            let number = FIRST_ALTERNATIVE_RUN + ALTERNATIVES_PER_START * start + alternative;
+            match self.growth(number).run(layer, &baseline) {
+                // A run that diverges has simply lost the comparison.
+                Err(error) if error.kind() == ErrorKind::Setting => Ok(None),
+                result => result,
+            }
+        };
+        let layers = [EncoderLayer::Curves, EncoderLayer::Couplings];
+        let alternatives = self.context.map(0..layers.len(), |i| try_layer(layers[i], i));
+        let best = self.keep_unless_beaten(first, alternatives)?;
+        if best.layer == EncoderLayer::Bends {
+            return Ok(best);
+        }
+        // About one in eight runs with flexible layers ends in a poor minimum, so they get a second.
+        let second_try = try_layer(best.layer, layers.len());
+        self.keep_unless_beaten(best, vec![second_try])
+    }
+
+    /// Returns the best of the `challengers` if it beats the `incumbent` by more than the margin, and
+    /// otherwise the incumbent. A challenger that gave up is `None`.
+    fn keep_unless_beaten(
+        &self,
+        incumbent: Run,
+        challengers: Vec<Result<Option<Run>>>,
+    ) -> Result<Run> {
+        let mut runs = vec![incumbent];
+        for challenger in challengers {
+            runs.extend(challenger?);
+        }
+        let mut scored = self.score(runs)?;
+        let mut best = scored.remove(0);
+        best.objective -= self.margin();
+        for challenger in scored {
+            if challenger.objective < best.objective {
+                best = challenger;
+            }
+        }
+        Ok(best.run)
+    }
+
+    /// Computes the validation objectives of `runs`, all on the same dequantised rows. A single run
+    /// has nothing to be compared with, and gets 0.
+    fn score(&self, runs: Vec<Run>) -> Result<Vec<ScoredRun>> {
+        if runs.len() == 1 {
+            return Ok(runs.into_iter().map(|run| ScoredRun { run, objective: 0.0 }).collect());
+        }
+        let mut evaluator = self.growth(self.settings.starts);
+        let rows = evaluator.dequantised_rows(&runs[0].model.encoder)?;
+        let score = |run: Run| {
+            Ok(ScoredRun { objective: evaluator.validation_objective(&run.model, &rows)?, run })
+        };
+        runs.into_iter().map(score).collect()
+    }
+}

@@ -22,7 +22,7 @@ impl Prepared<'_> {
         let Ok(data) = self.data() else { return Ok(Vec::new()) };
         let mut suspicions = self.suspicious_values(&data, domain);
         if !self.has_repeated_rows {
-            suspicions.extend(checks::of_layout(&data, self.variables(), domain, is_scale_free));
+            suspicions.extend(checks::check_layout(&data, self.variables(), domain, is_scale_free));
         }
         let warnings = self.refuse_or_describe(suspicions, self.preparation.as_is)?;
         let ranges = coarse_ranges(&data);
@@ -46,7 +46,7 @@ impl Prepared<'_> {
         self.values.require_room_to_prepare(will_rescale)?;
         let Ok(data) = self.data() else { return Ok(()) };
         let mut suspicions = self.suspicious_values(&data, domain);
-        let new_levels = checks::new_levels(&data, &self.preparation.categories);
+        let new_levels = checks::check_new_levels(&data, &self.preparation.categories);
         suspicions.extend(new_levels.map(Suspicion::Possible));
         let warnings = self.refuse_or_describe(suspicions, as_is)?;
         self.has_missing_cells = data.missing_cells() > 0;
@@ -61,7 +61,7 @@ impl Prepared<'_> {
             return Vec::new();
         }
         let offset_name = self.preparation.offset.as_ref().map_or("", |(name, _)| name);
-        Vec::from_iter(checks::of_data(data, domain, offset_name))
+        Vec::from_iter(checks::check_values(data, domain, offset_name))
     }
 
     /// Returns the texts of the suspicions that are warnings. Any other is an error, unless the data is taken `as_is`.
@@ -94,6 +94,6 @@ impl Prepared<'_> {
         if self.has_repeated_rows || (is_sorted_by_group && !has_error_bars) {
             return None;
         }
-        checks::of_row_order(fit, rows, has_error_bars)
+        checks::check_row_order(fit, rows, has_error_bars)
     }
 }

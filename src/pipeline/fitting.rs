@@ -52,7 +52,8 @@ impl Model {
             let as_fitted = with_guesses.as_deref().unwrap_or(&*estimator);
 
             let scales = prepared.preparation.scales.as_deref();
-            let mut diagnostics = checks::of_fit(&*fit, data, as_fitted.accepts().domain, scales);
+            let mut diagnostics =
+                checks::check_fit(&*fit, data, as_fitted.accepts().domain, scales);
             let has_error_bars = fit.traits().has_standard_errors;
             diagnostics.extend(prepared.row_order_warning(Some(&*fit), data, has_error_bars));
 
@@ -172,7 +173,7 @@ impl Model {
         let estimator = self.configured_estimator()?;
         let concurrency = Concurrency { fits: context.threads().min(refits), data_copies: 0 };
         data.require_memory(&*estimator, self.rank(), concurrency)?;
-        self.with_rows(data, |data| Agreement::of(&*estimator, &*self.fit, data, refits, context))
+        self.with_rows(data, |data| Agreement::new(&*estimator, &*self.fit, data, refits, context))
     }
 
     /// The estimator with the settings of the fit. It fails if a loaded model's settings are invalid.

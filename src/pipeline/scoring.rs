@@ -124,7 +124,7 @@ impl Model {
             // A model of format 1 stores no ranges, so each column gets that of all the new values.
             ranges = vec![overall_range(rows.ranges()); rows.columns()];
         }
-        Ok(checks::far_fills(rows, fitted.as_ref(), &ranges))
+        Ok(checks::check_imputed_cells(rows, fitted.as_ref(), &ranges))
     }
 
     /// Computes the estimator's tables for the `data` that was fitted, such as its standard errors.

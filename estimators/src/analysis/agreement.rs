@@ -1,16 +1,16 @@
-//! Whether other seeds find the same latents: a sign of trust that needs no truth.
+//! The agreement between fits with different seeds, a check of identification that needs no ground truth.
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rand::RngExt;
 
-use super::rows::{RowSubset, for_one_of_many};
+use super::row_subset::{RowSubset, strided_rows, worker_context};
 use crate::compare::mcc;
 use crate::core::{Context, Data, Error, ErrorKind, Estimator, Fit, Result, Stop};
 
 /// Latents are compared on at most this many rows.
-const MOST_COMPARED: usize = 5000;
+const MAX_COMPARED_ROWS: usize = 5000;
 
 /// The stream that gives the refits their seeds; estimators use those from 0 for their starts.
 const STREAM: u64 = 1 << 41;
@@ -23,9 +23,10 @@ const STREAM: u64 = 1 << 41;
 /// ```
 /// # use latentkit_estimators::{Agreement, Context, Data, FastIca, faer::{Mat, mat}};
 /// let x = Mat::from_fn(350, 2, |i, a| (i % [5, 7][a]) as f64) * mat![[1.0, 2.0], [1.0, -1.0]];
-/// let (data, ica) = (Data::new(x.as_ref())?, FastIca::default());
+/// let data = Data::new(x.as_ref())?;
+/// let ica = FastIca::default();
 /// let fit = ica.fit(&data, 2)?;
-/// assert!(Agreement::of(&ica, &fit, &data, 3, &Context::default())?.mean() > 0.999);
+/// assert!(Agreement::new(&ica, &fit, &data, 3, &Context::default())?.mean() > 0.999);
 /// # Ok::<(), latentkit_estimators::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -39,8 +40,9 @@ impl Agreement {
     #[doc(hidden)]
     pub const OFFERED: RangeInclusive<u32> = 1..=1000;
 
-    /// Fits `data`, to which `estimator` gave `fit`, this many times more. The `refits` run in parallel.
-    pub fn of(
+    /// Fits `data` again under `refits` other seeds, in parallel, and matches each refit's latents to
+    /// those of `fit`.
+    pub fn new(
         estimator: &dyn Estimator,
         fit: &dyn Fit,
         data: &Data<'_>,
@@ -55,18 +57,20 @@ impl Agreement {
                 "this fit does not depend on the seed; the bootstrap shows how it depends on the rows",
             ));
         }
-        let n = data.rows();
-        let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
-        let scores = fit.scores(&RowSubset::of(data, &compared).data()?, context)?;
-        let scored = compared.iter().zip(scores.row_iter()).filter(|(_, row)| row.is_all_finite());
-        let rows = RowSubset::of(data, &scored.map(|(&i, _)| i).collect::<Vec<usize>>());
-        let (rows, rank) = (rows.data()?, scores.ncols());
+        // The latents are compared on a subsample of the rows that the fit can score.
+        let subsample = strided_rows(data.rows(), MAX_COMPARED_ROWS);
+        let scores = fit.scores(&RowSubset::new(data, &subsample).data()?, context)?;
+        let scorable = (0..subsample.len()).filter(|&i| scores.row(i).is_all_finite());
+        let rows = RowSubset::new(data, &scorable.map(|i| subsample[i]).collect::<Vec<usize>>());
+        let rows = rows.data()?;
         let scores = fit.scores(&rows, context)?;
+        let rank = scores.ncols();
 
-        let (mut rng, done) = (context.rng(STREAM), AtomicUsize::new(0));
+        let mut rng = context.rng(STREAM);
+        let done = AtomicUsize::new(0);
         let matchings = context.map((0..refits).map(|_| rng.random::<u64>()), |seed| {
             context.checkpoint(done.fetch_add(1, Ordering::Relaxed), refits)?;
-            let context = for_one_of_many(context).with_seed(seed);
+            let context = worker_context(context).with_seed(seed);
             let refit = estimator.fit_with(data, rank, &context)?;
             mcc(scores.as_ref(), refit.scores(&rows, &context)?.as_ref())
         });
@@ -85,7 +89,7 @@ impl Agreement {
         &self.by_latent
     }
 
-    /// The mean of those, from 0 to 1.
+    /// The mean agreement over the latents, from 0 to 1.
     pub fn mean(&self) -> f64 {
         self.by_latent.iter().sum::<f64>() / self.by_latent.len() as f64
     }

@@ -11,15 +11,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
-use super::narrowed::{Narrowed, widened};
+use super::column_subset::ColumnSubsetFit;
 use super::quantile::upper_quantile;
 use super::rotation::Rotation;
-use super::rows::{RowSubset, for_one_of_many, in_whole};
-use super::scaling::deviations_or_zero;
+use super::row_subset::{RowSubset, strided_rows, with_original_rows, worker_context};
+use super::scaling::{constant_columns_error, deviations_or_zero};
 use crate::compare::{mcc, principal_angles};
 use crate::core::{
-    COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Place, Result, memory,
-    settings,
+    COUNT, Context, Data, Declared, Error, ErrorKind, Estimator, Fit, Result, memory, settings,
 };
 use crate::numerics::linalg;
 
@@ -32,7 +31,8 @@ settings! {
     /// ```
     /// # use latentkit_estimators::{Bootstrap, Context, Data, Pca, faer::Mat};
     /// let y = Mat::from_fn(200, 3, |i, j| (i as f64).sin() + 0.1 * ((i * (j + 2)) as f64).cos());
-    /// let (data, pca) = (Data::new(y.as_ref())?, Pca::default());
+    /// let data = Data::new(y.as_ref())?;
+    /// let pca = Pca::default();
     /// let fit = pca.fit(&data, 1)?;
     /// let uncertainty = Bootstrap::default().run(&pca, &fit, &data, &Context::default())?;
     /// assert!(uncertainty.angle_bound().unwrap().to_degrees() < 2.0);
@@ -50,23 +50,26 @@ settings! {
     }
 }
 
-/// Components are paired on at most this many rows.
-const MOST_COMPARED: usize = 2000;
+/// Components are matched on at most this many rows.
+const MAX_COMPARED_ROWS: usize = 2000;
 
-/// Streams from here on draw the resamples; estimators use those from 0 for their starts.
+/// The streams from here on draw the resamples. Estimators use those from 0 for their starts.
 const FIRST_STREAM: u64 = 1 << 40;
 
-/// A fit's answer, on the rows that are compared.
+/// A fit's subspace, its loadings after any rotation, and its scores on the rows that are compared.
 struct Components {
     basis: Option<Mat<f64>>,
     loadings: Option<Mat<f64>>,
     scores: Mat<f64>,
 }
 
-/// One refit, aligned with the fit.
+/// The fit of one resample, aligned with the original fit.
 struct Replicate {
+    /// The largest principal angle between the two subspaces.
     angle: Option<f64>,
+    /// A column that was left out of this resample's fit has NaN.
     loadings: Option<Mat<f64>>,
+    /// The absolute correlation of each component's scores with those of its match.
     correlations: Vec<f64>,
     converged: bool,
 }
@@ -76,7 +79,7 @@ impl Bootstrap {
     #[doc(hidden)]
     pub const OFFERED: RangeInclusive<u32> = 19..=100_000;
 
-    /// Resamples `data`, to which `estimator` gave `fit`. Replicates run in parallel.
+    /// Bootstraps the `fit` that `estimator` gave for `data`. Replicates run in parallel.
     pub fn run(
         &self,
         estimator: &dyn Estimator,
@@ -84,19 +87,18 @@ impl Bootstrap {
         data: &Data<'_>,
         context: &Context,
     ) -> Result<Uncertainty> {
-        self.check(data)?;
-        // Every resample is fitted by the model that the whole data chose.
-        let settled = estimator.with_guesses(&fit.report().guesses)?;
-        let (estimator, n) = (settled.as_deref().unwrap_or(estimator), data.rows());
-        let compared: Vec<usize> = (0..n).step_by(n.div_ceil(MOST_COMPARED)).collect();
-        let compared_rows = RowSubset::of(data, &compared);
-        let compared = compared_rows.data()?;
-        let reference = self.answer(estimator, fit, [data, &compared], context)?;
-        let rank = reference.scores.ncols();
-        let loadings = reference.loadings.as_ref().map_or(0, |loadings| loadings.nrows() * rank);
-        memory::require(8.0 * self.replicates as f64 * loadings as f64, || {
-            format!("keeping the loadings of {} resamples", self.replicates)
-        })?;
+        self.check_input(data)?;
+        // Every resample is fitted with the settings that were guessed from the whole data.
+        let fixed = estimator.with_guesses(&fit.report().guesses)?;
+        let estimator = fixed.as_deref().unwrap_or(estimator);
+        let n = data.rows();
+        let compared = RowSubset::new(data, &strided_rows(n, MAX_COMPARED_ROWS));
+        let original = self.components(estimator, fit, data, &compared.data()?, context)?;
+        let loadings = original.loadings.as_ref().map_or(0, |l| l.nrows() * l.ncols());
+        memory::require(
+            size_of::<f64>() as f64 * self.replicates as f64 * loadings as f64,
+            || format!("keeping the loadings of {} resamples", self.replicates),
+        )?;
 
         let done = AtomicUsize::new(0);
         let outcomes = context.map(0..self.replicates as u64, |replicate| {
@@ -105,34 +107,23 @@ impl Bootstrap {
             let mut rows: Vec<usize> =
                 (0..n).map(|_| rng.random_range(0..n as u64) as usize).collect();
             rows.sort_unstable();
-            let context = for_one_of_many(context).with_seed(rng.random());
-            let replicate = self.resample(data, &rows).and_then(|resample| {
-                let refit = Narrowed::of(&resample, (estimator, rank), |estimator, rows| {
-                    estimator.fit_with(&rows.data()?, rank, &context)
-                })?;
-                let (fit, kept) = refit.parts();
-                let all = [&resample, &compared_rows];
-                let narrowed =
-                    (kept.len() < data.columns()).then(|| all.map(|rows| rows.of_columns(kept)));
-                let [resample, compared] = narrowed.as_ref().map_or(all, |rows| rows.each_ref());
-                let mut answer =
-                    self.answer(estimator, fit, [&resample.data()?, &compared.data()?], &context)?;
-                answer.loadings = answer
-                    .loadings
-                    .map(|loadings| widened(loadings.as_ref(), kept, data.columns()));
-                reference.align(answer, kept, refit.report().stop.is_ok())
-            });
-            replicate.map_err(|error| in_whole(error, &rows))
+            let context = worker_context(context).with_seed(rng.random());
+            self.replicate(estimator, data, &rows, &original, &compared, &context)
+                .map_err(|error| with_original_rows(error, &rows))
         });
         self.summarise(outcomes)
     }
 
-    fn check(&self, data: &Data<'_>) -> Result<()> {
+    /// Refuses too few resamples for the confidence level, and a covariance matrix.
+    fn check_input(&self, data: &Data<'_>) -> Result<()> {
         self.validate()?;
-        let least = (1.0 / (1.0 - self.level)).round() as usize - 1;
-        if self.replicates < least {
-            let (level, given) = (100.0 * self.level, self.replicates);
-            let detail = format!("a {level}% bound needs at least {least} resamples, not {given}");
+        let needed = (1.0 / (1.0 - self.level)).round() as usize - 1;
+        if self.replicates < needed {
+            let detail = format!(
+                "a {}% bound needs at least {needed} resamples, not {}",
+                100.0 * self.level,
+                self.replicates
+            );
             return Err(Error::new(ErrorKind::Setting, detail));
         }
         if data.is_covariance() {
@@ -141,94 +132,139 @@ impl Bootstrap {
         Ok(())
     }
 
+    /// Fits these `rows` of `data`, and aligns the result with the `original` on the `compared` rows.
+    fn replicate(
+        &self,
+        estimator: &dyn Estimator,
+        data: &Data<'_>,
+        rows: &[usize],
+        original: &Components,
+        compared: &RowSubset,
+        context: &Context,
+    ) -> Result<Replicate> {
+        let rank = original.scores.ncols();
+        let resample = self.resample(data, rows)?;
+        let refit = ColumnSubsetFit::new(&resample, estimator, rank, |estimator, rows| {
+            estimator.fit_with(&rows.data()?, rank, context)
+        })?;
+        let components_on = |resample: &RowSubset, compared: &RowSubset| {
+            self.components(estimator, &*refit.fit, &resample.data()?, &compared.data()?, context)
+        };
+        let columns = &refit.columns;
+        let mut components = if columns.len() == data.columns() {
+            components_on(&resample, compared)?
+        } else {
+            components_on(&resample.select_columns(columns), &compared.select_columns(columns))?
+        };
+        if let Some(loadings) = &mut components.loadings {
+            *loadings = refit.expand_loadings(Mat::as_ref(loadings), data.columns());
+        }
+        original.align(components, columns, refit.report().stop.is_ok())
+    }
+
+    /// Copies these `rows` of `data`, and standardises the copy if the data was standardised.
     fn resample(&self, data: &Data<'_>, rows: &[usize]) -> Result<RowSubset> {
-        let mut resample = RowSubset::of(data, rows);
+        let mut resample = RowSubset::new(data, rows);
         if self.standardize {
             let deviations = deviations_or_zero(&resample.data()?);
-            // A column with gaps may have too few cells here. A complete one rests on the rows that were missed.
-            let is_lost =
-                |&j: &usize| deviations[j] == 0.0 && data.summaries()[j].observed == data.rows();
-            if let lost @ [_, ..] =
-                &(0..deviations.len()).filter(is_lost).collect::<Vec<usize>>()[..]
-            {
-                return Err(Error::data("the values never vary, so they cannot be standardised")
-                    .at(Place::columns(lost.iter().copied())));
+            // An incomplete column may just have too few cells here, and is then left out of the fit.
+            // A complete column that is constant here depends on the few rows that were not drawn.
+            let is_complete = |j: usize| data.summaries()[j].observed == data.rows();
+            let constant: Vec<usize> =
+                (0..data.columns()).filter(|&j| deviations[j] == 0.0 && is_complete(j)).collect();
+            if !constant.is_empty() {
+                return Err(constant_columns_error(constant));
             }
-            resample.divide(&deviations);
+            resample.divide_columns(&deviations);
         }
         Ok(resample)
     }
 
-    fn answer(
+    /// Extracts the components of the `fit` of `data`, with their scores on the `compared` rows.
+    fn components(
         &self,
         estimator: &dyn Estimator,
         fit: &dyn Fit,
-        [data, compared]: [&Data<'_>; 2],
+        data: &Data<'_>,
+        compared: &Data<'_>,
         context: &Context,
     ) -> Result<Components> {
-        let (basis, scores) =
-            (fit.basis().map(|basis| basis.to_owned()), fit.scores(compared, context)?);
-        let Some(rotation) = self.rotation else {
-            return Ok(Components {
-                basis,
-                loadings: fit.loadings().map(|l| l.to_owned()),
-                scores,
-            });
+        let mut components = Components {
+            basis: fit.basis().map(|basis| basis.to_owned()),
+            loadings: fit.loadings().map(|loadings| loadings.to_owned()),
+            scores: fit.scores(compared, context)?,
         };
-        let rotated = rotation.apply_to_fit(estimator, fit, data, context)?;
-        let scores = rotated.scores(scores.as_ref())?;
-        Ok(Components { basis, loadings: Some(rotated.loadings().to_owned()), scores })
+        if let Some(rotation) = self.rotation {
+            let rotated = rotation.apply_to_fit(estimator, fit, data, context)?;
+            components.scores = rotated.scores(components.scores.as_ref())?;
+            components.loadings = Some(rotated.loadings().to_owned());
+        }
+        Ok(components)
     }
 
+    /// Computes the bound, the intervals and the stabilities. It fails if every replicate did.
     fn summarise(&self, outcomes: Vec<Result<Replicate>>) -> Result<Uncertainty> {
-        let failures: Vec<&Error> = outcomes.iter().filter_map(|o| o.as_ref().err()).collect();
-        let replicates: Vec<&Replicate> = outcomes.iter().flatten().collect();
-        // These say nothing of the resample, and must not widen the bound.
-        let ends_all = [ErrorKind::Cancelled, ErrorKind::Memory];
-        if let Some(&error) = failures.iter().find(|error| ends_all.contains(&error.kind())) {
-            return Err(error.clone());
+        let mut replicates = Vec::new();
+        let mut failures = Vec::new();
+        for outcome in outcomes {
+            match outcome {
+                Ok(replicate) => replicates.push(replicate),
+                // These errors say nothing of the resample, and must not widen the bound.
+                Err(error) if matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Memory) => {
+                    return Err(error);
+                }
+                Err(error) => failures.push(error),
+            }
         }
-        let Some(first) = replicates.first() else { return Err(failures[0].clone()) };
+        let Some(first) = replicates.first() else { return Err(failures.swap_remove(0)) };
 
-        // Leaving a failure out would make the bound conditional on success.
-        let angle = |outcome: &Result<Replicate>| outcome.as_ref().ok()?.angle;
-        let mut angles: Vec<f64> = outcomes.iter().map(|o| angle(o).unwrap_or(FRAC_PI_2)).collect();
-        let angle_bound = first.angle.map(|_| upper_quantile(&mut angles, self.level));
-
+        // A failure counts as a right angle. Leaving it out would make the bound conditional on success.
+        let mut angles: Vec<f64> = replicates.iter().filter_map(|r| r.angle).collect();
+        angles.resize(self.replicates, FRAC_PI_2);
         let loadings: Vec<&Mat<f64>> =
             replicates.iter().filter_map(|r| r.loadings.as_ref()).collect();
-        let end = |sign: f64| {
-            Mat::from_fn(loadings[0].nrows(), loadings[0].ncols(), |j, a| {
-                let mut draws: Vec<f64> =
-                    loadings.iter().map(|l| sign * l[(j, a)]).filter(|x| !x.is_nan()).collect();
-                if draws.is_empty() {
-                    f64::NAN
-                } else {
-                    sign * upper_quantile(&mut draws, (1.0 + self.level) / 2.0)
-                }
-            })
-        };
+        let d = loadings.first().map_or(0, |loadings| loadings.nrows());
         let mean_correlation = |a: usize| {
             replicates.iter().map(|r| r.correlations[a]).sum::<f64>() / replicates.len() as f64
         };
         Ok(Uncertainty {
             replicates: self.replicates,
-            angle_bound,
-            intervals: (!loadings.is_empty()).then(|| (end(-1.0), end(1.0))),
+            angle_bound: first.angle.map(|_| upper_quantile(&mut angles, self.level)),
+            intervals: percentile_intervals(&loadings, self.level),
             stability: (0..first.correlations.len()).map(mean_correlation).collect(),
             unconverged: replicates.iter().filter(|replicate| !replicate.converged).count(),
-            sometimes_absent: (0..loadings.first().map_or(0, |l| l.nrows()))
+            sometimes_absent: (0..d)
                 .filter(|&j| loadings.iter().any(|l| l[(j, 0)].is_nan()))
                 .collect(),
-            failures: failures.into_iter().cloned().collect(),
+            failures,
         })
     }
 }
 
+/// The lower and upper ends of each entry's percentile interval over the `draws` in which it is not NaN.
+fn percentile_intervals(draws: &[&Mat<f64>], level: f64) -> Option<(Mat<f64>, Mat<f64>)> {
+    let (d, k) = draws.first()?.shape();
+    // The lower end is minus the upper end of the negated draws.
+    let end = |sign: f64| {
+        Mat::from_fn(d, k, |j, a| {
+            let mut values: Vec<f64> =
+                draws.iter().map(|draw| sign * draw[(j, a)]).filter(|x| !x.is_nan()).collect();
+            if values.is_empty() {
+                return f64::NAN;
+            }
+            sign * upper_quantile(&mut values, (1.0 + level) / 2.0)
+        })
+    };
+    Some((end(-1.0), end(1.0)))
+}
+
 impl Components {
-    fn align(&self, other: Self, kept: &[usize], converged: bool) -> Result<Replicate> {
+    /// Reorders and signs the `other` components to match these, and measures the angle between the two
+    /// subspaces on the `columns` that the other fit has.
+    fn align(&self, other: Self, columns: &[usize], converged: bool) -> Result<Replicate> {
         let k = self.scores.ncols();
-        let is_scored = |&i: &usize| [self, &other].iter().all(|a| a.scores.row(i).is_all_finite());
+        let is_scored =
+            |&i: &usize| self.scores.row(i).is_all_finite() && other.scores.row(i).is_all_finite();
         let rows: Vec<usize> = (0..self.scores.nrows()).filter(is_scored).collect();
         let scored = |scores: &Mat<f64>| Mat::from_fn(rows.len(), k, |i, a| scores[(rows[i], a)]);
         let pairs = mcc(scored(&self.scores).as_ref(), scored(&other.scores).as_ref())
@@ -238,14 +274,13 @@ impl Components {
             (_, partner, correlation) if partner == b => 1.0_f64.copysign(correlation),
             _ => 0.0,
         });
-        let angles = (self.basis.as_ref().zip(other.basis.as_ref())).map(|(ours, theirs)| {
-            principal_angles(
-                Mat::from_fn(kept.len(), k, |j, a| ours[(kept[j], a)]).as_ref(),
-                theirs.as_ref(),
-            )
-        });
+        let mut angle = None;
+        if let (Some(basis), Some(other_basis)) = (&self.basis, &other.basis) {
+            let restricted = Mat::from_fn(columns.len(), k, |j, a| basis[(columns[j], a)]);
+            angle = principal_angles(restricted.as_ref(), other_basis.as_ref())?.last().copied();
+        }
         Ok(Replicate {
-            angle: angles.transpose()?.and_then(|angles| angles.last().copied()),
+            angle,
             loadings: other.loadings.map(|l| linalg::product(l.as_ref(), permutation.as_ref())),
             correlations: pairs.iter().map(|(.., correlation)| correlation.abs()).collect(),
             converged,
@@ -287,7 +322,7 @@ impl Uncertainty {
         &self.stability
     }
 
-    /// How many replicates stopped short of a solution. They count like the others.
+    /// The number of replicates that did not converge. They count like the others.
     pub fn unconverged(&self) -> usize {
         self.unconverged
     }
@@ -297,7 +332,8 @@ impl Uncertainty {
         &self.failures
     }
 
-    /// The columns that some resamples had too little of. Their intervals, and the angles, rest on the rest.
+    /// The columns that were left out of some resamples' fits, for having too few observations there.
+    /// Their intervals come from the other resamples.
     pub fn sometimes_absent(&self) -> &[usize] {
         &self.sometimes_absent
     }

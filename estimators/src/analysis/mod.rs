@@ -1,14 +1,16 @@
-//! Questions asked of any fit: which rank, which rotation, and how sure.
+//! Analyses that apply to any fit: the choice of rank, rotation, and uncertainty.
 
 mod agreement;
+mod baseline;
 mod bootstrap;
+mod column_subset;
 mod dimensionality;
-mod held_out;
-mod narrowed;
+mod folds;
 mod profiling;
 mod quantile;
+mod ranges;
 mod rotation;
-mod rows;
+mod row_subset;
 mod scaling;
 mod selection;
 
@@ -18,7 +20,9 @@ pub use dimensionality::{
     Association, Dimensionality, ParallelAnalysis, RankCriterion, Recommendation,
 };
 #[doc(hidden)]
-pub use profiling::{coarse_ranges, profile};
+pub use profiling::profile;
+#[doc(hidden)]
+pub use ranges::coarse_ranges;
 pub use rotation::{Rotated, Rotation};
 pub use scaling::standard_deviations;
 #[doc(hidden)]

@@ -13,46 +13,41 @@ use crate::core::{Data, Error, Place, Result};
 /// ```
 pub fn standard_deviations(data: &Data<'_>) -> Result<Vec<f64>> {
     let deviations = deviations_or_zero(data);
-    let usable = |&j: &usize| deviations[j].is_normal();
-    match (0..deviations.len()).filter(|j| !usable(j)).collect::<Vec<usize>>() {
-        constant if constant.is_empty() => Ok(deviations),
-        constant => Err(Error::data("the values never vary, so they cannot be standardised")
-            .at(Place::columns(constant))),
-    }
+    let constant: Vec<usize> =
+        (0..data.columns()).filter(|&j| !deviations[j].is_normal()).collect();
+    if constant.is_empty() { Ok(deviations) } else { Err(constant_columns_error(constant)) }
 }
 
-/// Each column's variance over its observed cells, and 0 where it has none.
+/// The refusal to standardise these constant `columns`.
+pub(super) fn constant_columns_error(columns: Vec<usize>) -> Error {
+    Error::data("the values never vary, so they cannot be standardised").at(Place::columns(columns))
+}
+
+/// Each column's variance over its observed cells, or 0 for a constant column.
 pub fn variances(data: &Data<'_>) -> Vec<f64> {
     deviations_or_zero(data).iter().map(|deviation| deviation * deviation).collect()
 }
 
+/// Each column's standard deviation over its observed cells, or 0 for a constant column.
 pub(super) fn deviations_or_zero(data: &Data<'_>) -> Vec<f64> {
-    let summaries = data.summaries();
+    let d = data.columns();
     if data.is_covariance() {
-        return data
-            .values()
-            .diagonal()
-            .column_vector()
-            .iter()
-            .map(|variance| variance.sqrt())
-            .collect();
+        return (0..d).map(|j| data.values()[(j, j)].sqrt()).collect();
     }
-    // In units of the range, so that no square overflows or vanishes.
+    // Working in units of the range keeps the squares from overflowing or underflowing.
+    let summaries = data.summaries();
     let ranges: Vec<f64> = summaries.iter().map(|column| column.max - column.min).collect();
     let square = |j: usize, y: f64| ((y - summaries[j].mean) / ranges[j]).powi(2);
-    let squares = data.sparse().map(|table| table.column_sums(square)).unwrap_or_else(|| {
-        let mut squares = vec![0.0; data.columns()];
+    let mut squares = vec![0.0; d];
+    if let Some(table) = data.sparse() {
+        squares = table.column_sums(square);
+    } else {
         for row in data.values().row_iter() {
-            row.iter()
-                .enumerate()
-                .filter(|(_, y)| !y.is_nan())
-                .for_each(|(j, &y)| squares[j] += square(j, y));
+            for (j, &y) in row.iter().enumerate().filter(|(_, y)| !y.is_nan()) {
+                squares[j] += square(j, y);
+            }
         }
-        squares
-    });
-    let deviation = |j: usize| match ranges[j] > 0.0 {
-        true => ranges[j] * (squares[j] / (summaries[j].observed - 1) as f64).sqrt(),
-        false => 0.0,
-    };
-    (0..data.columns()).map(deviation).collect()
+    }
+    let deviation = |j: usize| ranges[j] * (squares[j] / (summaries[j].observed - 1) as f64).sqrt();
+    (0..d).map(|j| if ranges[j] > 0.0 { deviation(j) } else { 0.0 }).collect()
 }

@@ -1,6 +1,6 @@
 //! Chooses a rank or a ridge by the loss on held-out cells.
 
-use super::held_out::{Folds, Losses};
+use super::folds::{Folds, HeldOutLosses, RowLoss};
 use super::scaling::deviations_or_zero;
 use crate::core::{
     Context, Data, Declared, Domain, Error, ErrorKind, Estimator, Offset, Result, settings,
@@ -30,13 +30,15 @@ settings! {
     }
 }
 
-/// The two bounds on a minor rank's gain; see [`Selection::parsimonious`].
-const MINOR: (f64, f64) = (1.0 / 3.0, 0.025);
+/// A rank is minor if it gains less than this fraction of the mean gain of the ranks that are kept, and
+/// also less than this fraction of the remaining loss.
+const MINOR_FRACTION_OF_MEAN_GAIN: f64 = 1.0 / 3.0;
+const MINOR_FRACTION_OF_LOSS: f64 = 0.025;
 
-/// Differences in loss below this share of the baseline's are rounding, as in data without noise.
-const SAME_LOSS: f64 = 1e-12;
+/// Differences in loss below this fraction of the baseline's are rounding, as in data without noise.
+const LOSS_TOLERANCE: f64 = 1e-12;
 
-/// One rank, or one ridge, and how it predicted.
+/// One rank or one ridge, with its held-out loss.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Candidate {
@@ -50,7 +52,7 @@ pub struct Candidate {
     pub standard_error: f64,
     /// The standard error of its excess over the least loss, paired by row.
     pub excess_standard_error: f64,
-    /// Folds whose fit stopped short of a solution. They count like the others.
+    /// The number of folds whose fit did not converge. They count like the others.
     pub unconverged: usize,
     /// Why each failed fold gave no fit. The model with no factor predicts those folds.
     pub failures: Vec<Error>,
@@ -70,33 +72,35 @@ impl Selection {
         &self.candidates
     }
 
-    /// Of ranks, the lowest whose loss is within one paired standard error of the least.
-    /// Of ridges, the one with the least loss.
+    /// The recommended candidate. Among ranks it is the lowest whose loss is within one paired standard
+    /// error of the minimum, and among ridges the one with the minimum loss.
     pub fn recommended(&self) -> &Candidate {
         &self.candidates[self.recommended]
     }
 
-    /// Of ranks, the lowest beyond which every rank up to the recommended one is minor: it gains under a third of
-    /// the mean gain of the ranks kept, and under 2.5% of the loss that is left.
+    /// The lowest rank beyond which every rank up to the recommended one is minor. A minor rank gains under a
+    /// third of the mean gain of the ranks kept, and under 2.5% of the loss that is left.
     pub fn parsimonious(&self) -> &Candidate {
         let loss = |rank: usize| self.candidates[rank].loss;
         let leaves_only_minor = |&kept: &usize| {
-            let minor =
-                (MINOR.0 * (loss(0) - loss(kept)) / kept as f64).min(MINOR.1 * loss(kept).abs());
-            (kept..self.recommended).all(|rank| loss(rank) - loss(rank + 1) < minor)
+            let threshold = (MINOR_FRACTION_OF_MEAN_GAIN * (loss(0) - loss(kept)) / kept as f64)
+                .min(MINOR_FRACTION_OF_LOSS * loss(kept).abs());
+            (kept..self.recommended).all(|rank| loss(rank) - loss(rank + 1) < threshold)
         };
         &self.candidates[(1..self.recommended).find(leaves_only_minor).unwrap_or(self.recommended)]
     }
 
-    /// What each candidate gains on the one before, as a share of the gain from the first to the best. NaN for the first.
+    /// Each candidate's gain on the one before, as a fraction of the gain from the first to the best.
+    /// It is NaN for the first.
     pub fn gain_shares(&self) -> Vec<f64> {
         let losses: Vec<f64> = self.candidates.iter().map(|candidate| candidate.loss).collect();
-        let whole = losses[0] - losses.iter().copied().fold(f64::INFINITY, f64::min);
-        let shares = losses.windows(2).map(|pair| (pair[0] - pair[1]) / whole);
-        [f64::NAN]
-            .into_iter()
-            .chain(shares.map(|share| if share.is_finite() { share } else { f64::NAN }))
-            .collect()
+        let total_gain = losses[0] - losses.iter().copied().fold(f64::INFINITY, f64::min);
+        let mut shares = vec![f64::NAN];
+        for pair in losses.windows(2) {
+            let share = (pair[0] - pair[1]) / total_gain;
+            shares.push(if share.is_finite() { share } else { f64::NAN });
+        }
+        shares
     }
 
     /// Why the estimator refused the rank after the last, if that ended the search.
@@ -105,58 +109,59 @@ impl Selection {
     }
 }
 
-/// The candidates so far, with each one's loss by row.
+/// The candidates that have been tried so far.
 #[derive(Default)]
 struct Trials {
     candidates: Vec<Candidate>,
-    losses: Vec<Vec<f64>>,
-    weights: Vec<f64>,
+    /// Each candidate's losses by row, which the paired standard errors need.
+    row_losses: Vec<Vec<RowLoss>>,
 }
 
 impl Trials {
-    fn add(&mut self, rank: usize, ridge: Option<f64>, losses: Losses) {
-        let Losses { of_fit, weights, unconverged, failures, .. } = losses;
-        let (loss, standard_error) = mean_and_error(&of_fit, &weights);
-        let loss = if loss.is_nan() { f64::INFINITY } else { loss };
-        let excess_standard_error = 0.0;
+    /// Adds a candidate. Its excess standard error is filled in by [`finish`](Self::finish).
+    fn add(&mut self, rank: usize, ridge: Option<f64>, losses: HeldOutLosses) {
+        let HeldOutLosses { rows, unconverged, failures } = losses;
+        let (loss, standard_error) = mean_loss_and_error(&rows);
         self.candidates.push(Candidate {
             rank,
             ridge,
-            loss,
+            loss: if loss.is_nan() { f64::INFINITY } else { loss },
             standard_error,
-            excess_standard_error,
+            excess_standard_error: 0.0,
             unconverged,
             failures,
         });
-        self.losses.push(of_fit);
-        self.weights = weights;
+        self.row_losses.push(rows);
     }
 
-    /// The first candidate whose loss is the least, to rounding.
+    /// The index of the first candidate whose loss is the minimum, to rounding.
     fn best(&self) -> usize {
         let losses = || self.candidates.iter().map(|candidate| candidate.loss);
-        let least = losses().fold(f64::INFINITY, f64::min);
-        let rounding = SAME_LOSS * losses().find(|loss| loss.is_finite()).map_or(0.0, f64::abs);
-        losses().position(|loss| loss <= least + rounding).unwrap_or(0)
+        let minimum = losses().fold(f64::INFINITY, f64::min);
+        let scale = losses().find(|loss| loss.is_finite()).map_or(0.0, f64::abs);
+        losses().position(|loss| loss <= minimum + LOSS_TOLERANCE * scale).unwrap_or(0)
     }
 
+    /// Compares each candidate with the best one row by row, and recommends the best.
     fn finish(mut self, refusal: Option<Error>) -> Selection {
         let best = self.best();
-        for (candidate, losses) in self.candidates.iter_mut().zip(&self.losses) {
-            let excess: Vec<f64> =
-                losses.iter().zip(&self.losses[best]).map(|(a, b)| a - b).collect();
-            candidate.excess_standard_error = mean_and_error(&excess, &self.weights).1;
+        for (candidate, rows) in self.candidates.iter_mut().zip(&self.row_losses) {
+            let pairs = rows.iter().zip(&self.row_losses[best]);
+            let excess: Vec<RowLoss> =
+                pairs.map(|(&row, best)| RowLoss { fit: row.fit - best.fit, ..row }).collect();
+            (_, candidate.excess_standard_error) = mean_loss_and_error(&excess);
         }
         Selection { candidates: self.candidates, recommended: best, refusal }
     }
 }
 
-/// The ratio Σ losses / Σ weights, and its standard error with rows as the independent units.
-fn mean_and_error(losses: &[f64], weights: &[f64]) -> (f64, f64) {
-    let (total, n) = (weights.iter().sum::<f64>(), losses.len() as f64);
-    let mean = losses.iter().sum::<f64>() / total;
-    let squares: f64 =
-        losses.iter().zip(weights).map(|(l, w)| ((l - mean * w) / total).powi(2)).sum();
+/// The ratio estimate Σ loss / Σ weight, and its standard error with rows as the independent units.
+fn mean_loss_and_error(rows: &[RowLoss]) -> (f64, f64) {
+    let n = rows.len() as f64;
+    let total_weight: f64 = rows.iter().map(|row| row.weight).sum();
+    let mean = rows.iter().map(|row| row.fit).sum::<f64>() / total_weight;
+    let influence = |row: &RowLoss| (row.fit - mean * row.weight) / total_weight;
+    let squares: f64 = rows.iter().map(|row| influence(row).powi(2)).sum();
     (mean, (squares * n / (n - 1.0)).sqrt())
 }
 
@@ -168,33 +173,34 @@ impl CrossValidation {
         data: &Data<'_>,
         context: &Context,
     ) -> Result<Selection> {
-        self.with_folds(estimator, data, context, |estimator, folds| {
-            let (mut trials, mut refusal) = (Trials::default(), None);
-            for rank in 1..=folds.highest_rank() {
+        let mut selection = self.with_folds(estimator, data, context, |estimator, folds| {
+            let mut trials = Trials::default();
+            for rank in 1..=folds.max_rank() {
                 if rank > self.through_rank && rank - trials.best() > self.patience {
                     break;
                 }
                 context.checkpoint(rank - 1, self.through_rank.max(rank))?;
                 let losses = match folds.losses(estimator, rank) {
                     Err(error) if rank > 1 && error.kind() != ErrorKind::Cancelled => {
-                        refusal = Some(error);
-                        break;
+                        return Ok(trials.finish(Some(error)));
                     }
                     losses => losses?,
                 };
                 if rank == 1 {
-                    trials.add(0, None, losses.baseline());
+                    trials.add(0, None, losses.at_rank_zero());
                 }
                 trials.add(rank, None, losses);
             }
-            let mut selection = trials.finish(refusal);
-            let least = selection.recommended().loss;
-            let is_near =
-                |candidate: &Candidate| candidate.loss - least <= candidate.excess_standard_error;
-            selection.recommended =
-                selection.candidates.iter().position(is_near).unwrap_or(selection.recommended);
-            Ok(selection)
-        })
+            Ok(trials.finish(None))
+        })?;
+        // The one-standard-error rule prefers the lowest rank that is about as good as the best.
+        let minimum = selection.recommended().loss;
+        let is_near =
+            |candidate: &Candidate| candidate.loss - minimum <= candidate.excess_standard_error;
+        if let Some(rank) = selection.candidates.iter().position(is_near) {
+            selection.recommended = rank;
+        }
+        Ok(selection)
     }
 
     /// Compares values of the ridge at one rank. With no `ridges`, nine are spread by factors
@@ -213,17 +219,15 @@ impl CrossValidation {
             return Err(Error::unsupported(format!("`{}` has no ridge", estimator.name())));
         }
         self.check(estimator, data)?;
-        let grid = if ridges.is_empty() {
-            ridge_grid(estimator, data, rank, context)?
-        } else {
-            Vec::new()
+        let ridges = match ridges {
+            [] => default_ridges(estimator, data, rank, context)?,
+            given => given.to_vec(),
         };
-        let ridges = if ridges.is_empty() { &grid } else { ridges };
         self.with_folds(estimator, data, context, |estimator, folds| {
             let mut trials = Trials::default();
             for (done, &ridge) in ridges.iter().enumerate() {
                 context.checkpoint(done, ridges.len())?;
-                let penalised = estimator.with_ridge(ridge * folds.training_share().sqrt())?;
+                let penalised = estimator.with_ridge(ridge * folds.training_fraction().sqrt())?;
                 trials.add(rank, Some(ridge), folds.losses(penalised.as_ref(), rank)?);
             }
             Ok(trials.finish(None))
@@ -240,6 +244,8 @@ impl CrossValidation {
         estimator.accepts().check(estimator.name(), data, 1)
     }
 
+    /// Splits `data` into folds, and calls `search` with them and with a copy of the estimator whose
+    /// guessed settings are fixed at their values for the whole data.
     fn with_folds(
         &self,
         estimator: &dyn Estimator,
@@ -248,58 +254,66 @@ impl CrossValidation {
         search: impl FnOnce(&dyn Estimator, &Folds<'_>) -> Result<Selection>,
     ) -> Result<Selection> {
         self.check(estimator, data)?;
-        let settled = estimator.with_guesses_for(data)?;
-        let estimator = settled.as_deref().unwrap_or(estimator);
-        // A row with hidden cells has no total, so the folds supply the offsets themselves.
+        let fixed = estimator.with_guesses_for(data)?;
+        let estimator = fixed.as_deref().unwrap_or(estimator);
+        // A row with masked cells has no total, so the folds must supply the offsets themselves.
         if estimator.roles().offset == Some(Offset::RowTotals) {
             let totals = Offset::RowTotals.estimate(data)?.unwrap_or_default();
             let estimator = estimator.with_offset(Offset::None)?;
             let data = data.clone().with_offsets(&totals)?;
-            return search(
-                estimator.as_ref(),
-                &Folds::new(&data, self.folds, context)?.with_row_totals(),
-            );
+            return search(estimator.as_ref(), &Folds::new(&data, self.folds, true, context)?);
         }
-        search(estimator, &Folds::new(data, self.folds, context)?)
+        search(estimator, &Folds::new(data, self.folds, false, context)?)
     }
 }
 
-/// A ridge at the top of this grid shrinks away all that noise alone could produce: it is the largest
-/// singular value of a random matrix with the size of the loss's slopes.
-fn ridge_grid(
+/// Returns nine ridges that double up to the one which shrinks away all that noise alone could produce.
+///
+/// That is the spectral norm of a random matrix whose entries are as large as the loss's gradient, and it
+/// is about the norm of a row plus the norm of a column. The ridges are rounded to two digits.
+fn default_ridges(
     estimator: &dyn Estimator,
     data: &Data<'_>,
     rank: usize,
     context: &Context,
 ) -> Result<Vec<f64>> {
-    let (domain, (n, d)) = (estimator.accepts().domain, data.shape());
-    let (means, deviations) = (data.centre(true), deviations_or_zero(data));
-    // The units of a real-valued loss are the estimator's own, so its slopes are measured at a fit.
-    let fit =
-        (domain == Domain::Real).then(|| estimator.fit_with(data, rank, context)).transpose()?;
-    let fitted = fit.as_ref().map(|fit| fit.reconstruct(data, context)).transpose()?;
-    let slope = |i: usize, j: usize, y: f64| match fit.as_ref().zip(fitted.as_ref()) {
-        Some((fit, fitted)) => {
-            let (step, x) = (1e-4 * deviations[j], fitted.cell(i, j));
+    const HALVINGS: i32 = 8;
+    // The step of the central differences is this many standard deviations.
+    const RELATIVE_STEP: f64 = 1e-4;
+    let (n, d) = data.shape();
+    let domain = estimator.accepts().domain;
+    let means = data.centre(true);
+    let deviations = deviations_or_zero(data);
+    // The units of a real-valued loss are the estimator's own, so its gradient is measured at a fit.
+    let mut pilot = None;
+    if domain == Domain::Real {
+        let fit = estimator.fit_with(data, rank, context)?;
+        pilot = Some((fit.reconstruct(data, context)?, fit));
+    }
+    let gradient = |i: usize, j: usize, y: f64| match &pilot {
+        Some((fitted, fit)) => {
+            let step = RELATIVE_STEP * deviations[j];
+            let x = fitted.cell(i, j);
             (fit.cell_loss(j, y, x + step) - fit.cell_loss(j, y, x - step)) / (2.0 * step)
         }
         None if domain == Domain::Counts => means[j].sqrt(),
         None => deviations[j],
     };
-    let mut squares = [vec![0.0; n], vec![0.0; d]];
+    let mut row_squares = vec![0.0; n];
+    let mut column_squares = vec![0.0; d];
     data.for_each_cell(&vec![true; d], |i, j, y, weight| {
-        let square = Some((weight * slope(i, j, y)).powi(2)).filter(|square| square.is_finite());
-        [i, j]
-            .into_iter()
-            .zip(&mut squares)
-            .for_each(|(at, sums)| sums[at] += square.unwrap_or(0.0));
+        let square = (weight * gradient(i, j, y)).powi(2);
+        if square.is_finite() {
+            row_squares[i] += square;
+            column_squares[j] += square;
+        }
     });
-    // The rows and columns of a sparse table differ widely, and the fullest set the size of its noise.
-    let length = |sums: &Vec<f64>| match data.sparse_fill() {
-        Some(_) => sums.iter().copied().fold(0.0, f64::max).sqrt(),
-        None => (sums.iter().sum::<f64>() / sums.len() as f64).sqrt(),
+    // The rows and columns of a sparse table differ widely, and the fullest ones set its spectral norm.
+    let typical_norm = |squares: &[f64]| match data.sparse_fill() {
+        Some(_) => squares.iter().copied().fold(0.0, f64::max).sqrt(),
+        None => (squares.iter().sum::<f64>() / squares.len() as f64).sqrt(),
     };
-    let top: f64 = squares.iter().map(length).sum();
-    let rounded = |ridge: f64| format!("{ridge:.1e}").parse().unwrap_or(ridge);
-    Ok((-8..=0).map(|power| rounded(top * 2.0_f64.powi(power))).collect())
+    let largest = typical_norm(&row_squares) + typical_norm(&column_squares);
+    let round = |ridge: f64| format!("{ridge:.1e}").parse().unwrap_or(ridge);
+    Ok((-HALVINGS..=0).map(|power| round(largest * 2.0_f64.powi(power))).collect())
 }

@@ -1,64 +1,65 @@
-//! A total or a mean score that was left among its own items.
+//! Detection of a total or a mean score that was left among its own items.
 
 use faer::{Mat, MatRef};
 
 use super::sample;
-use crate::core::{Data, Place, Warning, WarningKind};
+use crate::core::{Data, Place, Remedy, Warning, WarningKind};
 use crate::numerics::linalg::{self, Cholesky};
 use crate::words::listed;
 
 /// The search inverts the covariance, which in wider tables would cost as much as a fit.
-const MOST_COLUMNS: usize = 60;
+const MAX_COLUMNS: usize = 60;
 
 /// Rounding a mean of ratings to a whole number leaves about a tenth of its variance unexplained.
-const LEAST_R_SQUARED: f64 = 0.7;
+const MIN_R_SQUARED: f64 = 0.7;
 
-/// This share of each variance is added to it, so that an exact total leaves the covariance invertible.
+/// This fraction of each variance is added to it, so that an exact total leaves the covariance invertible.
 const RIDGE: f64 = 1e-6;
 
-/// A mean that was printed to two decimals is within this share of its standard deviation.
+/// A mean that was printed to two decimals is within this fraction of its standard deviation.
 const PRINTED_ERROR: f64 = 0.01;
 
 /// The relation has to hold in at least this many rows, so that it cannot be chance.
-const LEAST_ROWS: usize = 20;
+const MIN_ROWS: usize = 20;
 
-/// The first column that is the sum or the mean of some others.
-pub(super) fn composite(data: &Data<'_>, names: &[String]) -> Option<Warning> {
+/// Warns of the last column that is the sum or the mean of some others.
+pub(super) fn find_composite(data: &Data<'_>, names: &[String]) -> Option<Warning> {
     let d = data.columns();
-    if !(3..=MOST_COLUMNS).contains(&d) {
+    if !(3..=MAX_COLUMNS).contains(&d) {
         return None;
     }
     let is_complete = |&i: &usize| (0..d).all(|j| !data.cell(i, j).is_nan());
     let rows: Vec<usize> = sample::rows(data).into_iter().filter(is_complete).collect();
-    if rows.len() < LEAST_ROWS.max(2 * d) {
+    if rows.len() < MIN_ROWS.max(2 * d) {
         return None;
     }
     let values = Mat::from_fn(rows.len(), d, |i, j| data.cell(rows[i], j));
-    let covariance = covariance(values.as_ref());
+    let covariance = regularised_covariance(values.as_ref());
     let mut precision = Mat::identity(d, d);
     Cholesky::new(covariance.clone())?.solve(precision.as_mut());
 
     // Totals usually stand last, and of three columns that add up, each is a difference of the others.
     (0..d).rev().find_map(|j| {
         let r_squared = 1.0 - (covariance[(j, j)] * precision[(j, j)]).recip();
-        if r_squared < LEAST_R_SQUARED {
+        if r_squared < MIN_R_SQUARED {
             return None;
         }
         // In the regression of a composite on all other columns, its items have equal coefficients.
         let coefficient = |l: usize| if l == j { 0.0 } else { -precision[(l, j)] / precision[(j, j)] };
         let largest = (0..d).map(coefficient).fold(0.0, f64::max);
         let items: Vec<usize> = (0..d).filter(|&l| coefficient(l) > largest / 2.0).collect();
-        let relation = relation(values.as_ref(), j, &items, covariance[(j, j)].sqrt())?;
+        let relation = composite_kind(values.as_ref(), j, &items, covariance[(j, j)].sqrt())?;
         let items: Vec<&String> = items.iter().map(|&l| &names[l]).collect();
         let detail = format!(
-            "this is the {relation} of {}, so it counts their noise a second time and passes it off as a factor; `--drop` it",
+            "this is the {relation} of {}, so it counts their noise a second time and passes it off as a factor",
             listed(&items)
         );
-        Some(Warning::new(WarningKind::Input, Place::columns([j]), detail))
+        Some(Warning::new(WarningKind::Input, Place::columns([j]), detail).with_remedy(Remedy::DropColumns))
     })
 }
 
-fn covariance(values: MatRef<'_, f64>) -> Mat<f64> {
+/// The lower triangle of the covariance of `values`, with a small ridge that keeps it invertible.
+fn regularised_covariance(values: MatRef<'_, f64>) -> Mat<f64> {
     let (n, d) = values.shape();
     let means: Vec<f64> = values.col_iter().map(|column| column.sum() / n as f64).collect();
     let scale = (n as f64).sqrt().recip();
@@ -73,8 +74,9 @@ fn covariance(values: MatRef<'_, f64>) -> Mat<f64> {
     covariance
 }
 
-/// Whether column `j`, of this standard `deviation`, is the sum or the mean of the `items` in every row.
-fn relation(
+/// Says whether column `j` is the sum, the mean or the rounded mean of the `items` in every row. The
+/// tolerance is relative to its standard `deviation`.
+fn composite_kind(
     values: MatRef<'_, f64>,
     j: usize,
     items: &[usize],

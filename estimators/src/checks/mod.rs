@@ -1,97 +1,113 @@
-//! Cheap signs that data breaks the model, whatever the estimator. Each looks at a sample of the rows first.
+//! Cheap tests of whether data violates the model, whatever the estimator.
+//!
+//! Each test looks at a subsample of the rows first, so that clean data costs little.
 
-mod codes;
-mod columns;
+mod autocorrelation;
 mod composites;
-mod excerpt;
-mod influence;
-mod layout;
-mod neighbours;
+mod covariance;
+mod frequencies;
+mod identifiers;
+mod imputation;
+mod missing_codes;
 mod new_levels;
+mod offsets;
+mod outliers;
+mod reversed_items;
+mod rounding;
 mod sample;
 mod scale_ends;
+mod sparse;
 mod suspicion;
 
 use crate::core::{Data, Domain, Fit, Warning};
 
-pub use influence::far_fills;
-pub use new_levels::{categories, new_levels};
+pub use imputation::check_imputed_cells;
+pub use new_levels::{categories, check_new_levels};
 pub use suspicion::Suspicion;
 
-/// What is suspect in `data`, in its own units, for an estimator of this `domain`. `offset` names its offsets.
-pub fn of_data(data: &Data<'_>, domain: Domain, offset: &str) -> Vec<Suspicion> {
+/// Checks the values of `data`, in their original units, for an estimator of this `domain`. It looks
+/// for missing-value codes, for offsets that lack a logarithm, and for an impossible covariance matrix.
+pub fn check_values(data: &Data<'_>, domain: Domain, offset_name: &str) -> Vec<Suspicion> {
     if data.is_covariance() {
-        return columns::indefinite(data).map(Suspicion::Possible).into_iter().collect();
+        return Vec::from_iter(covariance::check_definiteness(data).map(Suspicion::Possible));
     }
-    // The zeros of a sparse table are no code, and its counts have tails of their own.
+    let find_codes = |data: &Data<'_>| missing_codes::find_codes(data, domain);
     let mut found = match data.sparse() {
-        Some(table) => excerpt::pooled(table, |pooled| codes::heaps(pooled, domain)),
-        None => codes::heaps(data, domain),
+        Some(table) => sparse::check_pooled_entries(table, find_codes),
+        None => find_codes(data),
     };
     if found.is_empty() && data.sparse().is_none() {
-        found.extend(scale_ends::code_beside_scale(data).map(Suspicion::Possible));
+        found.extend(scale_ends::find_code_beside_scale(data).map(Suspicion::Possible));
     }
     if data.offsets().is_some() {
-        let unlogged = |data: &Data<'_>| Vec::from_iter(columns::unlogged_offsets(data, offset));
-        found.extend(excerpt::of(data, unlogged).into_iter().map(Suspicion::Certain));
+        let check = |data: &Data<'_>| offsets::check_log_scale(data, offset_name);
+        found.extend(sparse::check_dense_columns(data, check).into_iter().map(Suspicion::Certain));
     }
     found
 }
 
-/// What suggests that the columns of `data` are not all variables. A fit that `is_scale_free` cannot be swamped.
-pub fn of_layout(
+/// Checks that the rows of `data` are observations and that its columns are variables. One column with
+/// a huge variance is no problem for an estimator that `is_scale_invariant`.
+pub fn check_layout(
     data: &Data<'_>,
     names: &[String],
     domain: Domain,
-    is_scale_free: bool,
+    is_scale_invariant: bool,
 ) -> Vec<Suspicion> {
     if data.is_covariance() {
         return Vec::new();
     }
-    let mut found = excerpt::of(data, |data| layout::intruders(data, domain, is_scale_free));
+    let check = |data: &Data<'_>| identifiers::find_identifiers(data, domain, is_scale_invariant);
+    let mut found = sparse::check_dense_columns(data, check);
     if data.sparse().is_none() {
-        if let Some(whole) = layout::symmetric(data).or_else(|| columns::frequencies(data, names)) {
-            return vec![whole];
+        // If the table as a whole was misread, warnings about its columns would only distract.
+        let misreading = covariance::check_symmetry(data)
+            .or_else(|| frequencies::find_frequency_column(data, names));
+        if let Some(misreading) = misreading {
+            return vec![misreading];
         }
-        found.extend(composites::composite(data, names));
+        found.extend(composites::find_composite(data, names));
     }
     found.into_iter().map(Suspicion::Possible).collect()
 }
 
-/// What is suspect in the `fit` of `data`, whose columns were divided by `scales`.
-pub fn of_fit(
+/// Checks the `fit` of `data` for influential outliers, components made of rounding error, and reversed
+/// items. `scales` holds what the columns were divided by, if they were standardised.
+pub fn check_fit(
     fit: &dyn Fit,
     data: &Data<'_>,
     domain: Domain,
     scales: Option<&[f64]>,
 ) -> Vec<Warning> {
-    if data.is_covariance() {
-        return Vec::new();
-    } else if data.sparse().is_some() {
-        let wild = |data: &Data<'_>| influence::wild_rows(fit, data).into_iter().collect();
-        return if domain == Domain::Real && !fit.traits().has_sources {
-            excerpt::of(data, wild)
-        } else {
-            Vec::new()
-        };
+    let find_outliers = |data: &Data<'_>| outliers::find_influential_rows(fit, data);
+    let is_sparse = data.sparse().is_some();
+    let mut found = Vec::new();
+    match domain {
+        _ if data.is_covariance() => {}
+        // The sources of a fit cannot be computed from only some of its columns.
+        Domain::Real if is_sparse && fit.traits().has_sources => {}
+        Domain::Real if is_sparse => found = sparse::check_dense_columns(data, find_outliers),
+        Domain::Real => {
+            found.extend(find_outliers(data));
+            found.extend(rounding::find_rounding_component(fit, data, scales));
+        }
+        Domain::Binary if !is_sparse => {
+            found.extend(reversed_items::find_reversed_items(fit, data))
+        }
+        _ => {}
     }
-    let found = match domain {
-        Domain::Real => [influence::wild_rows(fit, data), columns::rounding(fit, data, scales)],
-        Domain::Binary => [columns::reversed_items(fit, data), None],
-        _ => [None, None],
-    };
-    found.into_iter().flatten().collect()
+    found
 }
 
-/// The sign that neighbouring rows are dependent, if it is strong or `has_error_bars`.
-pub fn of_row_order(
+/// Checks for dependence between consecutive rows. Weak dependence matters only if the result
+/// `has_error_bars`.
+pub fn check_row_order(
     fit: Option<&dyn Fit>,
     data: &Data<'_>,
     has_error_bars: bool,
 ) -> Option<Warning> {
     let basis = fit.and_then(Fit::basis).filter(|_| data.sparse().is_none());
-    excerpt::of(data, |data| {
-        neighbours::dependence(basis, data, has_error_bars).into_iter().collect()
-    })
-    .pop()
+    let check =
+        |data: &Data<'_>| autocorrelation::check_autocorrelation(basis, data, has_error_bars);
+    sparse::check_dense_columns(data, check).pop()
 }

@@ -1,12 +1,13 @@
-//! New rows whose categories are coded otherwise than the fitted ones were.
+//! Detection of new rows whose categories are coded differently from the fitted ones.
 
 use crate::core::{ColumnKind, Data, Place, TableKind, Warning, WarningKind};
 use crate::words::{counted, significant};
 
-/// A rare category can be absent from the fitted rows by chance, but then it is rare in new rows too.
-const SHARE_BY_CHANCE: f64 = 0.02;
+/// A rare category can be absent from the fitted rows by chance, but then it fills at most this
+/// fraction of the new cells.
+const MAX_FRACTION_BY_CHANCE: f64 = 0.02;
 
-/// The values of each binary or ordinal column of `data`. Other columns have none.
+/// Lists the values of each binary or ordinal column of `data`. Other columns have none.
 ///
 /// The list is empty for a table without such columns, and for a sparse one.
 pub fn categories(data: &Data<'_>) -> Vec<Vec<f64>> {
@@ -26,8 +27,8 @@ pub fn categories(data: &Data<'_>) -> Vec<Vec<f64>> {
     classification.columns().iter().enumerate().map(levels).collect()
 }
 
-/// The warning that `rows` hold many values which are not among their columns' fitted [`categories`].
-pub fn new_levels(rows: &Data<'_>, categories: &[Vec<f64>]) -> Option<Warning> {
+/// Warns if `rows` hold many values which are not among their columns' fitted [`categories`].
+pub fn check_new_levels(rows: &Data<'_>, categories: &[Vec<f64>]) -> Option<Warning> {
     if categories.len() != rows.columns() {
         return None;
     }
@@ -43,7 +44,7 @@ pub fn new_levels(rows: &Data<'_>, categories: &[Vec<f64>]) -> Option<Warning> {
         }
     });
     let count: usize = unseen.iter().sum();
-    let example = example.filter(|_| count as f64 > SHARE_BY_CHANCE * f64::from(cells))?;
+    let example = example.filter(|_| count as f64 > MAX_FRACTION_BY_CHANCE * f64::from(cells))?;
     let example =
         if example.fract() == 0.0 { example.to_string() } else { significant(example, 4) };
     let detail = format!(

@@ -1,4 +1,4 @@
-//! A code such as 0 for "not applicable", which stands right beside a rating scale.
+//! Detection of a code such as 0 for "not applicable", which stands right beside a rating scale.
 //!
 //! No gap gives such a code away. But the rows in a true lowest category are lower on the other items
 //! than the rows in the next category, whereas the rows with a code are average.
@@ -6,34 +6,34 @@
 use faer::Mat;
 
 use super::sample;
-use crate::core::{ColumnKind, Data, Place, Warning, WarningKind};
+use crate::core::{ColumnKind, Data, Place, Remedy, Warning, WarningKind};
 use crate::numerics::linalg;
 
-/// The items and the rows that are looked at.
-const MOST_ITEMS: usize = 32;
-const MOST_ROWS: usize = 2000;
+/// At most this many items and rows are examined.
+const MAX_ITEMS: usize = 32;
+const MAX_ROWS: usize = 2000;
 
 /// With fewer levels, the category beside the end is itself near the average.
-const LEAST_LEVELS: usize = 4;
+const MIN_LEVELS: usize = 4;
 
 /// The test statistic is standard normal if the two categories are alike, and negative on a real scale.
-const SIGNIFICANT: f64 = 3.5;
+const MIN_Z: f64 = 3.5;
 
-/// The value at either end of the ordinal columns' scale that does not continue it.
-pub(super) fn code_beside_scale(data: &Data<'_>) -> Option<Warning> {
+/// Warns if the value item either end of the ordinal columns' scale does not continue it.
+pub(super) fn find_code_beside_scale(data: &Data<'_>) -> Option<Warning> {
     let classification = data.classification();
     let has_scale = |&j: &usize| {
         classification.columns()[j] == ColumnKind::Ordinal
-            && classification.levels(j).is_some_and(|levels| levels.len() >= LEAST_LEVELS)
+            && classification.levels(j).is_some_and(|levels| levels.len() >= MIN_LEVELS)
     };
     let ordinal: Vec<usize> = (0..data.columns()).filter(has_scale).collect();
     if ordinal.len() < 3 {
         return None;
     }
     let items: Vec<usize> =
-        sample::spread(ordinal.len(), MOST_ITEMS).iter().map(|&at| ordinal[at]).collect();
-    let rows = sample::spread(data.rows(), MOST_ROWS);
-    let values = Mat::from_fn(rows.len(), items.len(), |i, at| data.cell(rows[i], items[at]));
+        sample::evenly_spaced(ordinal.len(), MAX_ITEMS).iter().map(|&item| ordinal[item]).collect();
+    let rows = sample::evenly_spaced(data.rows(), MAX_ROWS);
+    let values = Mat::from_fn(rows.len(), items.len(), |i, item| data.cell(rows[i], items[item]));
 
     let mut levels: Vec<f64> =
         items.iter().filter_map(|&j| classification.levels(j)).flatten().copied().collect();
@@ -42,23 +42,21 @@ pub(super) fn code_beside_scale(data: &Data<'_>) -> Option<Warning> {
     let last = levels.len() - 1;
     let ends = [(levels[0], levels[1], "lowest"), (levels[last], levels[last - 1], "highest")];
     let (code, _, which) =
-        ends.into_iter().find(|&(end, next, _)| reversal(&values, end, next) > SIGNIFICANT)?;
+        ends.into_iter().find(|&(end, next, _)| reversal_statistic(&values, end, next) > MIN_Z)?;
 
     let has_code = |&j: &usize| classification.levels(j).is_some_and(|all| all.contains(&code));
     let detail = format!(
         "the rows with a {code} are nearer to the average on the other items than those in the next category, so {code} is \
-         not the {which} category; if it stands for a missing cell, say so with `--missing={code}`"
+         not the {which} category, and may stand for a missing cell"
     );
-    Some(Warning::new(
-        WarningKind::Heap,
-        Place::columns(ordinal.into_iter().filter(has_code)),
-        detail,
-    ))
+    let place = Place::columns(ordinal.into_iter().filter(has_code));
+    let remedy = Remedy::DeclareMissing(Some(code.to_string()));
+    Some(Warning::new(WarningKind::Heap, place, detail).with_remedy(remedy))
 }
 
-/// By how many standard errors the rows at the `end` of the scale are less extreme on the other items
+/// The z statistic for the hypothesis that the rows item the `end` of the scale are less extreme on the other items
 /// than the rows in the `next` category.
-fn reversal(values: &Mat<f64>, end: f64, next: f64) -> f64 {
+fn reversal_statistic(values: &Mat<f64>, end: f64, next: f64) -> f64 {
     let (n, d) = values.shape();
     // The suspect value counts as missing here, so that it cannot vouch for itself.
     let is_answer = |value: &f64| !value.is_nan() && *value != end;
@@ -70,8 +68,8 @@ fn reversal(values: &Mat<f64>, end: f64, next: f64) -> f64 {
             centred[(i, j)] = values[(i, j)] - mean;
         }
     }
-    // Each item's rest score weights the others by their covariances with it, which also turns
-    // reversed items round.
+    // Each item's rest score weights the others by their covariances with it, which also gives
+    // reverse-keyed items the right sign.
     let mut weights = linalg::product(centred.transpose(), centred.as_ref());
     weights.diagonal_mut().column_vector_mut().fill(0.0);
     let mut rest_scores = linalg::product(centred.as_ref(), weights.as_ref());
@@ -89,10 +87,10 @@ fn reversal(values: &Mat<f64>, end: f64, next: f64) -> f64 {
         let rows_with = |level: f64| (0..n).filter(move |&i| values[(i, j)] == level);
         let in_both = || rows_with(end).chain(rows_with(next));
         let count = in_both().count() as f64;
-        let share_at_end = rows_with(end).count() as f64 / count;
+        let fraction_at_end = rows_with(end).count() as f64 / count;
         let mean = in_both().map(|i| rest_scores[(i, j)]).sum::<f64>() / count;
         for i in in_both() {
-            let contrast = f64::from(values[(i, j)] == end) - share_at_end;
+            let contrast = f64::from(values[(i, j)] == end) - fraction_at_end;
             by_row[i] += contrast * (rest_scores[(i, j)] - mean);
         }
     }

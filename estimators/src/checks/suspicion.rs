@@ -1,6 +1,6 @@
 //! A sign of a mistake in the data, and how sure it is.
 
-use crate::core::{Error, Remedy, Warning};
+use crate::core::{Error, Place, Remedy, Warning};
 
 /// A sign of a mistake in the data.
 #[derive(Clone, Debug)]
@@ -16,14 +16,15 @@ impl Suspicion {
         if is_certain { Self::Certain(warning) } else { Self::Possible(warning) }
     }
 
-    pub(super) fn map(self, change: impl FnOnce(Warning) -> Warning) -> Self {
+    /// Returns the same suspicion about another `place`.
+    pub(super) fn at(self, place: Place) -> Self {
         match self {
-            Self::Possible(warning) => Self::Possible(change(warning)),
-            Self::Certain(warning) => Self::Certain(change(warning)),
+            Self::Possible(warning) => Self::Possible(warning.at(place)),
+            Self::Certain(warning) => Self::Certain(warning.at(place)),
         }
     }
 
-    /// The warning to give, or the refusal of the data.
+    /// Converts a possible mistake to its warning, and a certain one to a refusal of the data.
     pub fn into_result(self) -> Result<Warning, Error> {
         match self {
             Self::Possible(warning) => Ok(warning),

@@ -47,7 +47,7 @@ pub(super) static AGREEMENT: BuiltIn = BuiltIn {
     kind: MetricKind::RefitAgreement,
     label: "agreement of refits",
     score: |Scored { estimator, fit, data, context, .. }| {
-        Some(Agreement::of(*estimator, *fit, data, REFITS, context).map(|found| found.mean()))
+        Some(Agreement::new(*estimator, *fit, data, REFITS, context).map(|found| found.mean()))
     },
     ..BuiltIn::DEFAULTS
 };

@@ -27,19 +27,24 @@ impl fmt::Display for Association {
     }
 }
 
-/// Beyond this many cells a sparse table is not written out for its correlations.
-const MOST_WRITTEN_CELLS: usize = 50_000_000;
+/// Beyond this many cells a sparse table is not made dense for its correlations.
+const MAX_DENSE_CELLS: usize = 50_000_000;
+
+/// These limits keep the d² correlations cheap. The contingency table of a pair of counts has 121 cells,
+/// and that of a pair of items only a few.
+const MAX_COLUMNS: usize = 500;
+const MAX_COUNT_COLUMNS: usize = 150;
 
 impl Association {
+    /// Chooses the measure by the kinds of column in `data`, and by its size.
     pub(super) fn suited_to(data: &Data<'_>) -> Self {
         let (n, d) = data.shape();
-        // The limits keep the d² pairs cheap. A pair of counts has 121 cells, and a pair of items few.
-        let (association, most_columns) = match data.classification().kind() {
-            TableKind::Continuous => (Self::Pearson, 500),
-            TableKind::Binary | TableKind::Ordinal => (Self::Polychoric, 500),
-            TableKind::Counts | TableKind::Mixed => (Self::Polychoric, 150),
+        let (association, max_columns) = match data.classification().kind() {
+            TableKind::Continuous => (Self::Pearson, MAX_COLUMNS),
+            TableKind::Binary | TableKind::Ordinal => (Self::Polychoric, MAX_COLUMNS),
+            TableKind::Counts | TableKind::Mixed => (Self::Polychoric, MAX_COUNT_COLUMNS),
         };
-        let is_too_large = data.sparse().is_some() && n * d > MOST_WRITTEN_CELLS;
-        if d > most_columns || is_too_large { Self::Biwhitened } else { association }
+        let is_too_large = data.sparse().is_some() && n * d > MAX_DENSE_CELLS;
+        if d > max_columns || is_too_large { Self::Biwhitened } else { association }
     }
 }

@@ -13,10 +13,10 @@ const NORMAL_MAD: f64 = 0.6745;
 
 /// A cell this many robust standard deviations from its median is an outlier. One normal cell in
 /// 15,000 is that far out.
-const OUTLYING: f64 = 4.0;
+const OUTLIER_DISTANCE: f64 = 4.0;
 
 /// A row is ordinary if half its cells are within this many robust standard deviations.
-const ORDINARY: f64 = 2.0;
+const ORDINARY_DISTANCE: f64 = 2.0;
 
 /// The correlations of the columns that vary.
 pub(super) struct Correlations {
@@ -25,44 +25,48 @@ pub(super) struct Correlations {
     pub matrix: Mat<f64>,
     /// The columns at mean 0 and length 1, with NaN in missing cells.
     pub unit_columns: Mat<f64>,
-    /// The share of each column's information that is kept by its categories; 1 if it is continuous.
+    /// The fraction of each column's information that is kept by its categories. It is 1 if the column is continuous.
     pub information: Vec<f64>,
 }
 
 impl Correlations {
+    /// Computes Pearson correlations, after winsorising isolated outliers.
     pub fn pearson(data: &Data<'_>) -> Self {
         let mut values = varying_columns(data);
         winsorise_isolated_outliers(&mut values);
         Self::from_values(values)
     }
 
+    /// Computes polychoric correlations, taking every column as ordinal.
     pub fn polychoric(data: &Data<'_>, context: &Context) -> Result<Self> {
-        let items: Vec<Item> = varying(data).iter().map(|&j| Item::from_column(data, j)).collect();
+        let items: Vec<Item> =
+            varying_indices(data).iter().map(|&j| Item::from_column(data, j)).collect();
         let categories = Mat::from_fn(data.rows(), items.len(), |i, j| items[j].category(i));
         Ok(Self {
             association: Association::Polychoric,
             matrix: polychoric::correlations_of_items(&items, context)?,
-            unit_columns: with_unit_columns(categories),
+            unit_columns: normalise_columns(categories),
             information: items.iter().map(Item::information).collect(),
         })
     }
 
-    /// The Pearson correlations of the counts' residuals from their rows' `offsets`.
+    /// Computes the Pearson correlations of the counts' residuals from their rows' `offsets`.
     pub fn given_offsets(data: &Data<'_>, offsets: &[f64]) -> Self {
         let classification = data.classification();
         let is_mixed = classification.kind() == TableKind::Mixed;
         let exposures: Vec<f64> = offsets.iter().map(|offset| offset.exp()).collect();
         let mut values = varying_columns(data);
-        for (at, j) in varying(data).into_iter().enumerate() {
+        for (position, j) in varying_indices(data).into_iter().enumerate() {
             if classification.columns()[j] == ColumnKind::Counts || !is_mixed {
-                to_pearson_residuals(values.col_as_slice_mut(at), &exposures);
+                to_pearson_residuals(values.col_as_slice_mut(position), &exposures);
             }
         }
         Self::from_values(values)
     }
 
+    /// Computes the pairwise-complete Pearson correlations of the columns of `values`.
     fn from_values(values: Mat<f64>) -> Self {
-        let unit_columns = with_unit_columns(values);
+        let unit_columns = normalise_columns(values);
         Self {
             association: Association::Pearson,
             matrix: pearson(&unit_columns, &pair_counts(&unit_columns)),
@@ -85,13 +89,15 @@ impl Correlations {
     }
 }
 
-fn varying(data: &Data<'_>) -> Vec<usize> {
+/// The indices of the columns that are not constant.
+fn varying_indices(data: &Data<'_>) -> Vec<usize> {
     (0..data.columns()).filter(|&j| data.summaries()[j].min < data.summaries()[j].max).collect()
 }
 
+/// A dense copy of the columns that are not constant.
 fn varying_columns(data: &Data<'_>) -> Mat<f64> {
-    let columns = varying(data);
-    Mat::from_fn(data.rows(), columns.len(), |i, at| data.cell(i, columns[at]))
+    let columns = varying_indices(data);
+    Mat::from_fn(data.rows(), columns.len(), |i, j| data.cell(i, columns[j]))
 }
 
 /// Replaces `counts` by their residuals from one rate per unit of exposure, over their negative
@@ -109,9 +115,9 @@ fn to_pearson_residuals(counts: &mut [f64], exposures: &[f64]) {
     }
 }
 
-/// Pulls in the cells that are far out in an otherwise ordinary row.
+/// Clips the cells that are outliers in an otherwise ordinary row.
 ///
-/// A few such cells can drown a column's correlations. A row that is far out as a whole comes from a
+/// A few such cells can swamp a column's correlations. A row that is far out as a whole comes from a
 /// heavy-tailed factor, and is left alone.
 fn winsorise_isolated_outliers(values: &mut Mat<f64>) {
     let median = |cells: &mut dyn Iterator<Item = f64>| {
@@ -121,20 +127,23 @@ fn winsorise_isolated_outliers(values: &mut Mat<f64>) {
     let scales: Vec<f64> = (values.col_iter().zip(&centres))
         .map(|(c, centre)| median(&mut c.iter().map(|value| (value - centre).abs())) / NORMAL_MAD)
         .collect();
-    let spread: Vec<usize> = (0..scales.len()).filter(|&j| scales[j] > 0.0).collect();
+    let scalable: Vec<usize> = (0..scales.len()).filter(|&j| scales[j] > 0.0).collect();
     for mut row in values.row_iter_mut() {
         let distance = |j: usize| (row[j] - centres[j]).abs() / scales[j];
         let outliers: Vec<usize> =
-            spread.iter().copied().filter(|&j| distance(j) > OUTLYING).collect();
-        if !outliers.is_empty() && median(&mut spread.iter().map(|&j| distance(j))) < ORDINARY {
+            scalable.iter().copied().filter(|&j| distance(j) > OUTLIER_DISTANCE).collect();
+        if !outliers.is_empty()
+            && median(&mut scalable.iter().map(|&j| distance(j))) < ORDINARY_DISTANCE
+        {
             for j in outliers {
-                row[j] = centres[j] + (OUTLYING * scales[j]).copysign(row[j] - centres[j]);
+                row[j] = centres[j] + (OUTLIER_DISTANCE * scales[j]).copysign(row[j] - centres[j]);
             }
         }
     }
 }
 
-fn with_unit_columns(mut values: Mat<f64>) -> Mat<f64> {
+/// Gives each column mean 0 and length 1 over its observed cells.
+fn normalise_columns(mut values: Mat<f64>) -> Mat<f64> {
     for j in 0..values.ncols() {
         let column = values.col_as_slice_mut(j);
         let observed = || column.iter().filter(|value| !value.is_nan());
@@ -147,7 +156,7 @@ fn with_unit_columns(mut values: Mat<f64>) -> Mat<f64> {
     values
 }
 
-/// The number of rows that have each pair of columns.
+/// Counts, for each pair of columns, the rows in which both are observed.
 pub(super) fn pair_counts(columns: &Mat<f64>) -> Mat<f64> {
     let (n, d) = columns.shape();
     if columns.is_all_finite() {
@@ -156,7 +165,7 @@ pub(super) fn pair_counts(columns: &Mat<f64>) -> Mat<f64> {
     gram(&Mat::from_fn(n, d, |i, j| f64::from(!columns[(i, j)].is_nan())))
 }
 
-/// The correlations of `unit_columns`, each over the rows that have the pair, of which there are `counts`.
+/// The pairwise-complete correlations of `unit_columns`, given their [`pair_counts`].
 pub(super) fn pearson(unit_columns: &Mat<f64>, counts: &Mat<f64>) -> Mat<f64> {
     let (n, d) = unit_columns.shape();
     let or_zero = |value: f64| if value.is_nan() { 0.0 } else { value };
@@ -167,6 +176,7 @@ pub(super) fn pearson(unit_columns: &Mat<f64>, counts: &Mat<f64>) -> Mat<f64> {
     })
 }
 
+/// The Gram matrix AᵀA.
 fn gram(matrix: &Mat<f64>) -> Mat<f64> {
     let mut gram = Mat::zeros(matrix.ncols(), matrix.ncols());
     linalg::add_lower_gram(gram.as_mut(), matrix.as_ref());

@@ -1,8 +1,8 @@
 //! The number of factors in a table, from the eigenvalues of its correlations.
 //!
 //! Held-out loss keeps every factor that is real, however small, when there are many rows, and misses
-//! weak ones when scores are not shrunk. Parallel analysis misses factors that stand in the shadow of
-//! a strong one. So the rank is recommended in two steps: a sequential test counts the factors that
+//! weak ones when scores are not shrunk. Parallel analysis misses factors that follow
+//! a dominant one. So the rank is recommended in two steps: a sequential test counts the factors that
 //! are not noise, and the minor ones among those are then set aside.
 
 mod association;
@@ -60,22 +60,24 @@ pub struct Dimensionality {
 }
 
 /// With a smaller share of the cells observed, correlations rest on too few pairs to count factors.
-const LEAST_OBSERVED_SHARE: f64 = 0.25;
+const MIN_OBSERVED_FRACTION: f64 = 0.25;
 
 impl Dimensionality {
-    /// Counts up to `most` factors of `data`, as `estimator` would model it.
+    /// Counts up to `max_factors` factors of `data`, as `estimator` would model it.
     pub fn new(
         estimator: &dyn Estimator,
         data: &Data<'_>,
-        most: usize,
+        max_factors: usize,
         context: &Context,
     ) -> Result<Self> {
         let offsets = estimator.roles().offset.unwrap_or_default().resolve(data)?;
-        let spectrum = Spectrum::new(data, offsets.as_deref(), most, context)?;
-        let parallel = spectrum.parallel_analysis(most, context)?;
+        let spectrum = Spectrum::new(data, offsets.as_deref(), max_factors, context)?;
+        let parallel = spectrum.parallel_analysis(max_factors, context)?;
         let factors = match &spectrum {
-            Spectrum::Narrow(correlations) => sequential::test(correlations, most, context)?,
-            Spectrum::Wide(biwhitened) => biwhitened.factors(),
+            Spectrum::Correlations(correlations) => {
+                sequential::test_factors(correlations, max_factors, context)?
+            }
+            Spectrum::Biwhitened(biwhitened) => biwhitened.factors(),
         };
         let significant = factors.iter().take_while(|factor| factor.is_significant()).count();
         // The biwhitened thresholds are those of the sequential test, so agreement there says nothing.
@@ -84,14 +86,14 @@ impl Dimensionality {
         let major = if is_confirmed {
             significant
         } else {
-            major::count(&factors, parallel.rank(), data.columns())
+            major::count_major_factors(&factors, parallel.rank(), data.columns())
         };
 
         let (n, d) = data.shape();
-        let observed_share = 1.0 - data.missing_cells() as f64 / (n * d) as f64;
+        let observed_fraction = 1.0 - data.missing_cells() as f64 / (n * d) as f64;
         let has_reached_noise = significant < factors.len();
         let is_conclusive = (has_reached_noise || major < significant)
-            && observed_share >= LEAST_OBSERVED_SHARE
+            && observed_fraction >= MIN_OBSERVED_FRACTION
             && data.weights().is_none()
             && estimator.roles().intercept;
         Ok(Self { parallel, significant, major, is_conclusive })
@@ -107,7 +109,7 @@ impl Dimensionality {
         self.significant
     }
 
-    /// The number of those that are not minor.
+    /// The number of significant factors that are not minor.
     pub fn major_factors(&self) -> usize {
         self.major
     }
@@ -120,12 +122,13 @@ impl Dimensionality {
         self.is_conclusive
     }
 
-    /// The rank to use: the major factors if they settle it, and otherwise what predicts `held_out` cells.
+    /// Recommends the number of major factors if the eigenvalues are conclusive, and otherwise the
+    /// parsimonious rank of the cross-validation `held_out`.
     pub fn recommendation(&self, held_out: &Selection) -> Recommendation {
         let predictive = held_out.parsimonious().rank;
         // With few columns, least-squares scores predict hidden cells poorly even under a strong factor.
         let lacks_columns = self.major == self.significant && self.major > predictive;
-        if self.is_conclusive || lacks_columns && self.parallel.rank() == self.major {
+        if self.is_conclusive || (lacks_columns && self.parallel.rank() == self.major) {
             Recommendation { rank: self.major, criterion: RankCriterion::MajorFactors }
         } else {
             Recommendation { rank: predictive, criterion: RankCriterion::HeldOut }
@@ -133,18 +136,19 @@ impl Dimensionality {
     }
 }
 
-/// What the eigenvalues are taken from.
+/// The matrix that the eigenvalues are taken from.
 enum Spectrum {
-    Narrow(Correlations),
-    Wide(Biwhitened),
+    Correlations(Correlations),
+    Biwhitened(Biwhitened),
 }
 
 impl Spectrum {
-    /// The effect of the rows' `offsets` on counts is removed, since it is not a factor.
+    /// Computes the matrix that suits `data`. The effect of the rows' `offsets` on counts is removed,
+    /// since it is not a factor.
     fn new(
         data: &Data<'_>,
         offsets: Option<&[f64]>,
-        most: usize,
+        max_factors: usize,
         context: &Context,
     ) -> Result<Self> {
         if data.is_covariance() {
@@ -157,20 +161,23 @@ impl Spectrum {
         }
         Ok(match (Association::suited_to(data), offsets) {
             (Association::Biwhitened, _) => {
-                Self::Wide(Biwhitened::new(data, offsets, most, context)?)
+                Self::Biwhitened(Biwhitened::new(data, offsets, max_factors, context)?)
             }
-            (_, Some(offsets)) => Self::Narrow(Correlations::given_offsets(data, offsets)),
-            (Association::Polychoric, _) => Self::Narrow(Correlations::polychoric(data, context)?),
-            (Association::Pearson, _) => Self::Narrow(Correlations::pearson(data)),
+            (_, Some(offsets)) => Self::Correlations(Correlations::given_offsets(data, offsets)),
+            (Association::Polychoric, _) => {
+                Self::Correlations(Correlations::polychoric(data, context)?)
+            }
+            (Association::Pearson, _) => Self::Correlations(Correlations::pearson(data)),
         })
     }
 
+    /// Compares the leading `count` eigenvalues with those of noise.
     fn parallel_analysis(&self, count: usize, context: &Context) -> Result<ParallelAnalysis> {
         match self {
-            Self::Narrow(correlations) => {
+            Self::Correlations(correlations) => {
                 ParallelAnalysis::by_permutation(correlations, count, context)
             }
-            Self::Wide(biwhitened) => Ok(biwhitened.parallel_analysis()),
+            Self::Biwhitened(biwhitened) => Ok(biwhitened.parallel_analysis()),
         }
     }
 }

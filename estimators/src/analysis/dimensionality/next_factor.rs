@@ -26,6 +26,7 @@ impl NextFactor {
         (sum * sum + TRACY_WIDOM_95 * scale) / self.rows
     }
 
+    /// Whether the eigenvalue exceeds what pure noise gives, at the 5% level.
     pub fn is_significant(&self) -> bool {
         self.eigenvalue > self.threshold()
     }
@@ -35,7 +36,7 @@ impl NextFactor {
         (self.eigenvalue - 1.0).max(0.0) * self.noise_variance
     }
 
-    /// The same without the inflation by sampling error.
+    /// The variance that it explains, corrected for the upward bias of a sample eigenvalue.
     ///
     /// In the spiked covariance model, a factor of strength θ has the sample eigenvalue
     /// (1 + θ)(1 + γ/θ), where γ is columns over rows (Baik and Silverstein, 2006). This solves for θ.

@@ -8,7 +8,7 @@ use super::association::Association;
 use super::correlations::{Correlations, pair_counts, pearson};
 use super::sequential;
 use crate::analysis::quantile::upper_quantile;
-use crate::analysis::rows::for_one_of_many;
+use crate::analysis::row_subset::worker_context;
 use crate::core::{Context, Result};
 use crate::numerics::eigenpairs;
 
@@ -32,17 +32,24 @@ pub struct ParallelAnalysis {
     pub(super) thresholds: Vec<f64>,
 }
 
+/// The thresholds are this quantile of the eigenvalues under permutation.
 const LEVEL: f64 = 0.95;
 
-/// Above this many cells the eigenvalues barely vary between shuffles, and the fewest will do.
-const MANY_CELLS: usize = 100_000;
+/// The usual number of permutations.
+const PERMUTATIONS: u64 = 99;
 
+/// Above this many cells the eigenvalues barely vary, and the fewest permutations that give the level will do.
+const MANY_CELLS: usize = 100_000;
+const MIN_PERMUTATIONS: u64 = 19;
+
+/// The streams from here on draw the permutations. Estimators use those from 0 for their starts.
 const FIRST_STREAM: u64 = 2 << 40;
 
 /// A lone column's eigenvalue equals its threshold, to this rounding.
 const ROUNDING: f64 = 1e-9;
 
 impl ParallelAnalysis {
+    /// Compares the leading `count` eigenvalues with those of independently permuted columns.
     pub(super) fn by_permutation(
         correlations: &Correlations,
         count: usize,
@@ -50,13 +57,13 @@ impl ParallelAnalysis {
     ) -> Result<Self> {
         let (n, d) = correlations.unit_columns.shape();
         let count = count.clamp(1, d.min(n - 1));
-        let alone = for_one_of_many(context);
+        let worker = worker_context(context);
         let counts = pair_counts(&correlations.unit_columns);
-        let shuffles = if n * d > MANY_CELLS { 19 } else { 99 };
-        let by_chance = context.map(0..shuffles, |shuffle| {
-            alone.checkpoint(0, 0)?;
+        let shuffles = if n * d > MANY_CELLS { MIN_PERMUTATIONS } else { PERMUTATIONS };
+        let null_eigenvalues = context.map(0..shuffles, |shuffle| {
+            worker.checkpoint(0, 0)?;
             let mut rng = context.rng(FIRST_STREAM + shuffle);
-            let null = pearson(&shuffled(&correlations.unit_columns, &mut rng), &counts);
+            let null = pearson(&permute_columns(&correlations.unit_columns, &mut rng), &counts);
             // To first order, the polychoric correlation of independent items is their Pearson
             // correlation over the root of the information that their categories keep.
             let information = &correlations.information;
@@ -65,11 +72,12 @@ impl ParallelAnalysis {
                 r if r.is_nan() => 0.0,
                 r => (r / (information[i] * information[j]).sqrt()).clamp(-1.0, 1.0),
             });
-            leading_eigenvalues(&null, count, &alone)
+            leading_eigenvalues(&null, count, &worker)
         });
-        let by_chance = by_chance.into_iter().collect::<Result<Vec<Vec<f64>>>>()?;
+        let null_eigenvalues = null_eigenvalues.into_iter().collect::<Result<Vec<Vec<f64>>>>()?;
         let threshold = |a: usize| {
-            let mut draws: Vec<f64> = by_chance.iter().map(|eigenvalues| eigenvalues[a]).collect();
+            let mut draws: Vec<f64> =
+                null_eigenvalues.iter().map(|eigenvalues| eigenvalues[a]).collect();
             upper_quantile(&mut draws, LEVEL)
         };
         let mut analysis = Self {
@@ -80,7 +88,7 @@ impl ParallelAnalysis {
         // An unobserved correlation that is taken for 0 would be a factor of its own. So each
         // eigenvalue is judged with those pairs filled in from the factors before it.
         for rank in 0..count {
-            let completed = sequential::completed(correlations, rank, context)?;
+            let completed = sequential::impute_correlations(correlations, rank, context)?;
             analysis.eigenvalues = leading_eigenvalues(&completed, count, context)?;
             if correlations.matrix.is_all_finite() || analysis.rank() <= rank {
                 break;
@@ -111,8 +119,8 @@ impl ParallelAnalysis {
     }
 }
 
-/// `columns` with the observed cells of each in a new order.
-fn shuffled(columns: &Mat<f64>, rng: &mut ChaCha8Rng) -> Mat<f64> {
+/// Returns a copy of `columns` in which the observed cells of each column are permuted.
+fn permute_columns(columns: &Mat<f64>, rng: &mut ChaCha8Rng) -> Mat<f64> {
     let mut shuffled = columns.clone();
     for j in 0..columns.ncols() {
         let column = shuffled.col_as_slice_mut(j);
@@ -125,6 +133,7 @@ fn shuffled(columns: &Mat<f64>, rng: &mut ChaCha8Rng) -> Mat<f64> {
     shuffled
 }
 
+/// The `count` largest eigenvalues of a symmetric `matrix`, with negative ones raised to 0.
 fn leading_eigenvalues(matrix: &Mat<f64>, count: usize, context: &Context) -> Result<Vec<f64>> {
     let values = eigenpairs::from_matrix(matrix.as_ref(), count, context)?.values;
     Ok(values[..count].iter().map(|value| value.max(0.0)).collect())

@@ -15,21 +15,21 @@ use crate::numerics::linalg::{self, Eigen};
 /// The test needs the uniquenesses only roughly, so their iteration ends at this relative change.
 const TOLERANCE: f64 = 5e-3;
 
-/// A uniqueness that heads for 0 never settles, and no longer matters after this many iterations.
-const MOST_ITERATIONS: usize = 40;
+/// A uniqueness that heads for 0 never converges, and no longer matters after this many iterations.
+const MAX_ITERATIONS: usize = 40;
 
-/// A uniqueness falls by at most this factor in an iteration, which keeps it positive.
-const STEEPEST_FALL: f64 = 0.3;
+/// An iteration leaves at least this fraction of a uniqueness, which keeps it positive.
+const MIN_SHRINK_FACTOR: f64 = 0.3;
 
 /// Columns without noise would otherwise get infinite weight.
-const LEAST_UNIQUENESS: f64 = 1e-6;
+const MIN_UNIQUENESS: f64 = 1e-6;
 
 /// Tests one factor after another, up to and including the first that is not significant.
 ///
-/// It ends early at `most` factors, or where a model with one more would not be identified.
-pub(super) fn test(
+/// It ends early at `max_factors` factors, or where a model with one more would not be identified.
+pub(super) fn test_factors(
     correlations: &Correlations,
-    most: usize,
+    max_factors: usize,
     context: &Context,
 ) -> Result<Vec<NextFactor>> {
     let (n, d) = correlations.unit_columns.shape();
@@ -37,7 +37,7 @@ pub(super) fn test(
     let mut factors = Vec::new();
     // Ledermann's bound: k factors can be tested while they have fewer parameters than the correlations.
     let is_testable = |&k: &usize| k < d && (d - k).pow(2) > d + k && k + 2 < n;
-    for rank in (0..=most).take_while(is_testable) {
+    for rank in (0..=max_factors).take_while(is_testable) {
         model.fit(rank, context)?;
         let Eigen { values, vectors } = model.whitened_eigenpairs(rank + 1, context)?;
         let noise = model.noise_variances();
@@ -55,8 +55,9 @@ pub(super) fn test(
     Ok(factors)
 }
 
-/// `matrix` with the pairs that were never observed together filled in from `rank` factors of the others.
-pub(super) fn completed(
+/// Returns the correlation matrix, with the pairs that were never observed together imputed from a model
+/// with `rank` factors.
+pub(super) fn impute_correlations(
     correlations: &Correlations,
     rank: usize,
     context: &Context,
@@ -76,6 +77,7 @@ struct FactorModel {
 }
 
 impl FactorModel {
+    /// The model of rank 0, in which every uniqueness is 1.
     fn without_factors(correlations: &Correlations) -> Self {
         let observed = &correlations.matrix;
         let d = observed.nrows();
@@ -88,6 +90,7 @@ impl FactorModel {
         }
     }
 
+    /// The diagonal of Ψ, which is each uniqueness plus the noise that categories and missing cells add.
     fn noise_variances(&self) -> Vec<f64> {
         let noise = |(j, added): (usize, &f64)| 1.0 - self.reduced[(j, j)] + added;
         self.added_noise.iter().enumerate().map(noise).collect()
@@ -106,7 +109,7 @@ impl FactorModel {
         if rank == 0 {
             return Ok(());
         }
-        for _ in 0..MOST_ITERATIONS {
+        for _ in 0..MAX_ITERATIONS {
             context.checkpoint(0, 0)?;
             let noise = self.noise_variances();
             let Eigen { values, vectors } = self.whitened_eigenpairs(rank, context)?;
@@ -117,7 +120,7 @@ impl FactorModel {
             let mut change: f64 = 0.0;
             for j in 0..noise.len() {
                 let old = 1.0 - self.reduced[(j, j)];
-                let new = (1.0 - implied[(j, j)]).max(STEEPEST_FALL * old).max(LEAST_UNIQUENESS);
+                let new = (1.0 - implied[(j, j)]).max(MIN_SHRINK_FACTOR * old).max(MIN_UNIQUENESS);
                 change = change.max((new - old).abs() / noise[j]);
                 self.reduced[(j, j)] = 1.0 - new;
             }

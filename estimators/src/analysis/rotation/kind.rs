@@ -24,11 +24,13 @@ choices! {
     }
 }
 
-/// Rows and directions this much smaller than the largest are rounding error.
+/// A row's length or a step size below this fraction of the usual one is rounding error.
 pub(super) const NEGLIGIBLE: f64 = 1e-12;
 
 impl Rotation {
-    pub(super) fn normalised(self, loadings: MatRef<'_, f64>) -> Mat<f64> {
+    /// Scales `loadings` for the search. Varimax gives each row length 1, which is Kaiser normalisation,
+    /// and oblimin divides all rows by their root mean square length.
+    pub(super) fn normalise(self, loadings: MatRef<'_, f64>) -> Mat<f64> {
         let (d, k) = loadings.shape();
         let typical = loadings.norm_l2() / (d as f64).sqrt();
         let length = |row: faer::RowRef<'_, f64>| match self {
@@ -39,15 +41,24 @@ impl Rotation {
         Mat::from_fn(d, k, |j, a| loadings[(j, a)] / lengths[j])
     }
 
-    /// The matrix that multiplies the loadings when `turn` multiplies the scores.
-    pub(super) fn on_loadings(self, turn: MatRef<'_, f64>) -> Result<Mat<f64>> {
+    /// Returns T⁻ᵀ, which multiplies the loadings when the rotation `matrix` T multiplies the scores.
+    pub(super) fn loading_transform(self, matrix: MatRef<'_, f64>) -> Result<Mat<f64>> {
         match self {
-            Self::Varimax => Ok(turn.to_owned()),
-            Self::Oblimin => linalg::inverse(turn.transpose()),
+            Self::Varimax => Ok(matrix.to_owned()),
+            Self::Oblimin => linalg::inverse(matrix.transpose()),
         }
     }
 
-    /// The allowed rotation nearest to `matrix`.
+    /// Returns the pattern Λ = LT⁻ᵀ of the `loadings` L under the rotation `matrix` T.
+    pub(super) fn pattern(
+        self,
+        loadings: MatRef<'_, f64>,
+        matrix: MatRef<'_, f64>,
+    ) -> Result<Mat<f64>> {
+        Ok(linalg::product(loadings, self.loading_transform(matrix)?.as_ref()))
+    }
+
+    /// Projects `matrix` onto the orthogonal matrices for varimax, or onto those with unit columns for oblimin.
     pub(super) fn project(self, matrix: Mat<f64>) -> Result<Mat<f64>> {
         Ok(match self {
             Self::Varimax => {
@@ -55,8 +66,8 @@ impl Rotation {
                 linalg::product(svd.left.as_ref(), svd.right.transpose())
             }
             Self::Oblimin => {
-                let inverse: Vec<f64> = matrix.col_iter().map(|c| 1.0 / c.norm_l2()).collect();
-                linalg::scale_columns(matrix.as_ref(), &inverse)
+                let factors: Vec<f64> = matrix.col_iter().map(|c| 1.0 / c.norm_l2()).collect();
+                linalg::scale_columns(matrix.as_ref(), &factors)
             }
         })
     }

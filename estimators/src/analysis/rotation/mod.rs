@@ -5,11 +5,11 @@
 
 mod apply;
 mod criterion;
-mod descent;
-mod following;
+mod jacobian;
 mod kind;
 mod moments;
 mod rotated;
+mod search;
 
 pub use kind::Rotation;
 pub use rotated::Rotated;

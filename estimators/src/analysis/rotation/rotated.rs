@@ -13,12 +13,13 @@ pub struct Rotated {
     pub(super) rotation: Rotation,
     #[serde(with = "stored")]
     pub(super) loadings: Mat<f64>,
-    #[serde(with = "stored")]
-    pub(super) turn: Mat<f64>,
+    /// The rotation matrix T, which multiplies the scores from the right.
+    #[serde(rename = "turn", with = "stored")]
+    pub(super) matrix: Mat<f64>,
     pub(super) converged: bool,
-    /// What the scores are divided by before they are turned; empty for nothing.
-    #[serde(default)]
-    pub(super) spreads: Vec<f64>,
+    /// Each score is divided by its entry of this before the rotation. It is empty if they are not rescaled.
+    #[serde(rename = "spreads", default)]
+    pub(super) score_scales: Vec<f64>,
 }
 
 impl Rotated {
@@ -34,7 +35,7 @@ impl Rotated {
 
     /// The k × k correlations of the rotated factors.
     pub fn correlations(&self) -> Mat<f64> {
-        linalg::product(self.turn.transpose(), self.turn.as_ref())
+        linalg::product(self.matrix.transpose(), self.matrix.as_ref())
     }
 
     /// Whether the search reached a stationary point of the criterion.
@@ -42,22 +43,25 @@ impl Rotated {
         self.converged
     }
 
-    /// Turns m × k coefficients on the original loadings into those on the rotated ones.
+    /// Converts m × k coefficients on the original loadings to those on the rotated ones.
     pub fn scores(&self, scores: MatRef<'_, f64>) -> Result<Mat<f64>> {
-        Ok(linalg::product(scores, self.turn_of(scores.ncols())?.as_ref()))
+        Ok(linalg::product(scores, self.score_transform(scores.ncols())?.as_ref()))
     }
 
     /// Undoes [`scores`](Self::scores).
     pub fn unrotated_scores(&self, scores: MatRef<'_, f64>) -> Result<Mat<f64>> {
-        let back = linalg::inverse(self.turn_of(scores.ncols())?.as_ref())?;
-        Ok(linalg::product(scores, back.as_ref()))
+        let inverse = linalg::inverse(self.score_transform(scores.ncols())?.as_ref())?;
+        Ok(linalg::product(scores, inverse.as_ref()))
     }
 
-    fn turn_of(&self, k: usize) -> Result<Mat<f64>> {
-        if self.turn.shape() != (k, k) {
-            let rank = self.turn.nrows();
-            return Err(Error::data(format!("a rotation of rank {rank} cannot turn {k} scores")));
+    /// The matrix that rescales and rotates `k` scores, or an error if that is not the rotation's rank.
+    fn score_transform(&self, k: usize) -> Result<Mat<f64>> {
+        if self.matrix.shape() != (k, k) {
+            let rank = self.matrix.nrows();
+            return Err(Error::data(format!("a rotation of rank {rank} cannot rotate {k} scores")));
         }
-        Ok(Mat::from_fn(k, k, |a, b| self.turn[(a, b)] / self.spreads.get(a).unwrap_or(&1.0)))
+        Ok(Mat::from_fn(k, k, |a, b| {
+            self.matrix[(a, b)] / self.score_scales.get(a).unwrap_or(&1.0)
+        }))
     }
 }

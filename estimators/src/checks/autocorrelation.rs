@@ -1,0 +1,110 @@
+//! Detection of dependence between consecutive rows, which all error bars here assume away.
+
+use std::collections::HashSet;
+
+use faer::{ColRef, Mat, MatRef};
+
+use super::sample;
+use crate::core::{Data, Place, Warning, WarningKind};
+use crate::numerics::linalg;
+
+const MIN_ROWS: usize = 30;
+
+/// The number of pairs of consecutive rows that are examined, with and without error bars.
+const PAIRS_WITH_ERROR_BARS: usize = 1024;
+const MAX_PAIRS: usize = 256;
+
+/// This many columns are examined, and this many of the fit's own directions.
+const MAX_COLUMNS: usize = 16;
+const MAX_DIRECTIONS: usize = 4;
+
+/// An autocorrelation counts if it is this many standard errors above 0.
+const MIN_Z: f64 = 3.8;
+
+/// An autocorrelation below this widens no interval by more than a fifth.
+const NEGLIGIBLE_CORRELATION: f64 = 0.2;
+
+/// Without error bars, dependence matters if the effective sample size is below both this number and
+/// this fraction of the rows.
+const FEW_ROWS: f64 = 100.0;
+const SMALL_FRACTION: f64 = 0.1;
+
+/// Warns if a column, or the projection on a direction of the fit's `basis`, has a lag-one
+/// autocorrelation that is large enough to matter.
+pub(super) fn check_autocorrelation(
+    basis: Option<MatRef<'_, f64>>,
+    data: &Data<'_>,
+    has_error_bars: bool,
+) -> Option<Warning> {
+    let (n, d) = data.shape();
+    if n < MIN_ROWS || data.is_covariance() {
+        return None;
+    }
+    let pairs = if has_error_bars {
+        PAIRS_WITH_ERROR_BARS
+    } else {
+        sample::rows(data).len().min(MAX_PAIRS)
+    };
+    let rows = sample::evenly_spaced(n - 1, pairs);
+    let current = Mat::from_fn(rows.len(), d, |i, j| sample::centred_cell(data, rows[i], j));
+    let next = Mat::from_fn(rows.len(), d, |i, j| sample::centred_cell(data, rows[i] + 1, j));
+    let mut strongest: f64 = 0.0;
+    for j in sample::evenly_spaced(d, MAX_COLUMNS) {
+        strongest = strongest.max(significant_correlation(current.col(j), next.col(j)));
+    }
+    if let Some(basis) = basis {
+        let directions = basis.subcols(0, basis.ncols().min(MAX_DIRECTIONS));
+        let current = linalg::product(current.as_ref(), directions);
+        let next = linalg::product(next.as_ref(), directions);
+        for (current, next) in current.col_iter().zip(next.col_iter()) {
+            strongest = strongest.max(significant_correlation(current, next));
+        }
+    }
+
+    // This is the effective sample size for the mean of an AR(1) series.
+    let effective_rows = n as f64 * (1.0 - strongest) / (1.0 + strongest);
+    let matters = has_error_bars || effective_rows < FEW_ROWS.min(SMALL_FRACTION * n as f64);
+    if strongest <= NEGLIGIBLE_CORRELATION || !matters || are_grouped_patterns(data.values()) {
+        return None;
+    }
+    let consequence = if has_error_bars {
+        "the bootstrap, standard errors and held-out losses take rows to be independent, and are too sure"
+    } else {
+        "another stretch of the same series may give other components"
+    };
+    let detail = format!(
+        "neighbouring rows are dependent (correlation {strongest:.2}): unless they were merely sorted, the {n} rows are worth as few as {:.0}, and \
+         {consequence}. For a drifting series, fit its differences",
+        effective_rows.max(1.0)
+    );
+    Some(Warning::new(WarningKind::DependentRows, Place::Whole, detail))
+}
+
+/// The correlation of a series' `current` and `next` values, under their pooled mean and variance. It is
+/// 0 unless it is significantly positive.
+fn significant_correlation(current: ColRef<'_, f64>, next: ColRef<'_, f64>) -> f64 {
+    // A sparse column may be constant in the subsample, and centring it would leave only rounding error.
+    if current.iter().chain(next.iter()).all(|&y| y == current[0]) {
+        return 0.0;
+    }
+    let pairs = current.nrows();
+    let mean = (current.sum() + next.sum()) / (2 * pairs) as f64;
+    let current = faer::Col::from_fn(pairs, |i| current[i] - mean);
+    let next = faer::Col::from_fn(pairs, |i| next[i] - mean);
+    // The self-normalised sum of the products is close to normal, even for a rare event.
+    let products = faer::Col::from_fn(pairs, |i| current[i] * next[i]);
+    if products.sum() <= MIN_Z * products.norm_l2() {
+        return 0.0;
+    }
+    let covariance = linalg::column_dot(current.as_ref(), next.as_ref());
+    2.0 * covariance / (current.squared_norm_l2() + next.squared_norm_l2())
+}
+
+/// Whether equal rows are adjacent, as in an expanded table of response patterns, whose order means nothing.
+fn are_grouped_patterns(values: MatRef<'_, f64>) -> bool {
+    const MAX_ROWS: usize = 4096;
+    let bits = |row: faer::RowRef<'_, f64>| row.iter().map(|y| y.to_bits()).collect();
+    let rows: Vec<Vec<u64>> = values.row_iter().take(MAX_ROWS).map(bits).collect();
+    let groups = rows.chunk_by(|a, b| a == b).count();
+    2 * groups < rows.len() && groups == rows.iter().collect::<HashSet<_>>().len()
+}

@@ -1,0 +1,110 @@
+//! Detection of a few outlying rows that can decide a fit.
+
+use super::sample;
+use crate::core::{Data, Fit, Place, Remedy, Warning, WarningKind};
+use crate::numerics::order::quantile;
+
+/// Fewer rows than this have no reliable usual size.
+const MIN_ROWS: usize = 30;
+
+/// A row is a candidate if its squared distance is this many times the 90th percentile.
+const CANDIDATE_RATIO: f64 = 3.0;
+
+/// An outlier's squared distance is this many times that of every row that is not one, and so at least
+/// twelve times the 90th percentile. A heavy tail has no such gap.
+const GAP_RATIO: f64 = 4.0;
+
+/// Outliers are influential if they hold this fraction of the variance in some direction.
+const INFLUENTIAL_FRACTION: f64 = 0.5;
+
+/// If more than about one row in this many is flagged, they are part of the distribution.
+const MIN_ROWS_PER_OUTLIER: usize = 20;
+
+/// Warns of a few rows that hold most of the variance of a column, or of a direction among the sources.
+pub(super) fn find_influential_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Warning> {
+    let n = data.rows();
+    if n < MIN_ROWS || fit.traits().is_robust {
+        return None;
+    }
+    let rows = sample::rows(data);
+    let mut outliers = Vec::new();
+    for j in 0..data.columns() {
+        outliers.extend(outliers_in_column(data, &rows, j));
+    }
+    // After whitening, an outlier in a direction of small variance matters as much as any other.
+    if fit.traits().has_sources
+        && let Ok(scores) = fit.transform(data)
+    {
+        let mut squares = vec![0.0; n];
+        for a in 0..scores.ncols() {
+            squares.iter_mut().zip(scores.col_as_slice(a)).for_each(|(sum, u)| *sum += u * u);
+        }
+        outliers.extend(influential_outliers(&squares, scores.ncols()));
+    }
+    outliers.sort_unstable();
+    outliers.dedup();
+    let subject = match outliers.len() {
+        0 => return None,
+        1 => "this row lies".to_owned(),
+        count if count > n / MIN_ROWS_PER_OUTLIER + 1 => return None,
+        count => format!("these {count} rows lie"),
+    };
+    let given = if data.weights().is_some() { ", given the weights" } else { "" };
+    let detail = format!(
+        "{subject} far from the rest{given}, and can decide the fit. Such outliers should be checked, and the fit repeated without them"
+    );
+    let remedies = [Remedy::DeclareMissing(None), Remedy::use_estimator(&["laplace", "mixture"])];
+    Some(
+        Warning::new(WarningKind::InfluentialRows, Place::rows(outliers), detail)
+            .with_remedies(remedies),
+    )
+}
+
+/// Returns the influential outliers of column `j`, by their distances from the median of the `subsample`.
+fn outliers_in_column(data: &Data<'_>, subsample: &[usize], j: usize) -> Vec<usize> {
+    let n = data.rows();
+    let values = data.values();
+    let weighted_deviation = |i: usize, centre: f64| {
+        let root_weight = data.weights().map_or(1.0, |weights| weights[(i, j)].sqrt());
+        let deviation = (values[(i, j)] - centre) * root_weight;
+        if deviation.is_nan() { 0.0 } else { deviation }
+    };
+    // The range rules out most columns without reading them. An influential cell lies beyond √n/4 mean
+    // absolute deviations, and no cell within 5 is an outlier.
+    let column = data.summaries()[j];
+    let total: f64 = subsample.iter().map(|&i| weighted_deviation(i, column.mean).abs()).sum();
+    let bound = total / subsample.len() as f64 * (0.25 * (n as f64).sqrt()).max(5.0);
+    let may_have_outliers = (column.max - column.mean).max(column.mean - column.min) > bound;
+    if data.weights().is_none() && !may_have_outliers {
+        return Vec::new();
+    }
+    let mut sampled: Vec<f64> = sample::observed(data, subsample.iter().copied(), j).collect();
+    let median = quantile(&mut sampled, 0.5);
+    let squares: Vec<f64> = (0..n).map(|i| weighted_deviation(i, median).powi(2)).collect();
+    influential_outliers(&squares, 1)
+}
+
+/// Returns the outliers among the rows' squared distances, which are sums over this many `directions`,
+/// if together they hold much of one direction's variance.
+fn influential_outliers(squares: &[f64], directions: usize) -> Vec<usize> {
+    let mut subsample: Vec<f64> =
+        sample::evenly_spaced(squares.len(), 512).iter().map(|&i| squares[i]).collect();
+    let threshold = CANDIDATE_RATIO * quantile(&mut subsample, 0.9);
+    // A column that nearly always has the same value has no usual size to be far from.
+    let has_spread = quantile(&mut subsample, 0.6) > 0.0;
+    let mut outliers: Vec<usize> = (0..squares.len()).filter(|&i| squares[i] > threshold).collect();
+    outliers.sort_by(|&a, &b| squares[b].total_cmp(&squares[a]));
+
+    // Keep the candidates that lie above the lowest gap.
+    let square_at = |position: usize| outliers.get(position).map_or(threshold, |&i| squares[i]);
+    let is_gap_after = |&count: &usize| square_at(count - 1) >= GAP_RATIO * square_at(count);
+    outliers.truncate((1..=outliers.len()).rfind(is_gap_after).unwrap_or(0));
+
+    let per_direction = squares.iter().sum::<f64>() / directions as f64;
+    let in_outliers: f64 = outliers.iter().map(|&i| squares[i]).sum();
+    if has_spread && in_outliers > INFLUENTIAL_FRACTION * per_direction {
+        outliers
+    } else {
+        Vec::new()
+    }
+}

@@ -67,7 +67,7 @@ fn units_codes_and_the_direction_of_items_change_nothing() {
 }
 
 #[test]
-fn factors_in_the_shadow_of_a_general_one_are_found_where_parallel_analysis_misses_them() {
+fn factors_under_a_general_one_are_found_where_parallel_analysis_misses_them() {
     let values = clusters(1500, 0.8, &mut ChaCha8Rng::seed_from_u64(2));
     let found = dimensionality(&Pca::default(), &Data::new(values.as_ref()).unwrap());
     assert_eq!([found.parallel_analysis().rank(), found.major_factors()], [1, 3]);
@@ -77,7 +77,7 @@ fn factors_in_the_shadow_of_a_general_one_are_found_where_parallel_analysis_miss
 fn outlying_cells_and_pairs_that_are_never_observed_hide_no_factor() {
     let mut rng = ChaCha8Rng::seed_from_u64(3);
     let values = clusters(900, 0.0, &mut rng);
-    let spoiled = Mat::from_fn(900, 15, |i, j| match rng.random_bool(0.01) {
+    let contaminated = Mat::from_fn(900, 15, |i, j| match rng.random_bool(0.01) {
         true => 300.0,
         false => values[(i, j)],
     });
@@ -86,7 +86,7 @@ fn outlying_cells_and_pairs_that_are_never_observed_hide_no_factor() {
         (0, 0) | (1, 4) => f64::NAN,
         _ => values[(i, j)],
     });
-    assert_eq!([major_factors(&spoiled), major_factors(&booklets)], [3, 3]);
+    assert_eq!([major_factors(&contaminated), major_factors(&booklets)], [3, 3]);
 }
 
 #[test]
@@ -102,8 +102,8 @@ fn independent_columns_of_any_kind_seldom_show_a_factor() {
             let mut rng = ChaCha8Rng::seed_from_u64(seed);
             major_factors(&Mat::from_fn(200, 8, |_, j| draw(j, &mut rng))) > 0
         };
-        let alarms = (0..60).filter(shows_a_factor).count();
-        assert!(alarms <= 6, "kind {kind}: {alarms} of 60");
+        let false_positives = (0..60).filter(shows_a_factor).count();
+        assert!(false_positives <= 6, "kind {kind}: {false_positives} of 60");
     }
 }
 

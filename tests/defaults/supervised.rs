@@ -1,7 +1,7 @@
 //! The supervised estimators on few rows, and on labels that say nothing.
 
 use latentkit::faer::Mat;
-use latentkit::{Data, Erm, Fit, mcc};
+use latentkit::{Data, Erm, Fit, Input, Place, WarningKind, mcc};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -51,17 +51,23 @@ fn every_estimator_notices_labels_that_are_unrelated_to_the_data() {
 
 #[test]
 fn weak_or_curved_labels_are_not_taken_for_unrelated_ones() {
-    let is_doubted = |seed: u64, label: &dyn Fn(f64, f64) -> f64| {
+    let is_called_unrelated = |seed: u64, label: &dyn Fn(f64, f64) -> f64| {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let x = Mat::from_fn(200, 2, |_, _| rng.random_range(-1.0..1.0));
         let y = Mat::from_fn(200, 1, |i, _| label(x[(i, 0)], rng.random_range(-1.0..1.0)));
         let data = Data::new(x.as_ref()).unwrap().with_targets(y.as_ref()).unwrap();
         let fit = Erm::default().epochs(Some(200)).fit(&data, 2).unwrap();
-        fit.report().warnings.iter().any(|warning| warning.to_string().contains(UNRELATED))
+        fit.report().warnings.iter().any(|warning| {
+            warning.kind() == WarningKind::NotIdentified
+                && warning.place() == &Place::Columns(Input::Targets, vec![0])
+        })
     };
     for seed in 0..8 {
-        assert!(!is_doubted(seed, &|x, noise| f64::from(0.7 * x + noise > 0.0)), "seed {seed}");
-        assert!(!is_doubted(seed, &|x, noise| x.abs() + 0.1 * noise), "seed {seed}");
+        assert!(
+            !is_called_unrelated(seed, &|x, noise| f64::from(0.7 * x + noise > 0.0)),
+            "seed {seed}"
+        );
+        assert!(!is_called_unrelated(seed, &|x, noise| x.abs() + 0.1 * noise), "seed {seed}");
     }
-    assert!((0..20).filter(|&seed| is_doubted(seed, &|_, noise| noise)).count() >= 19);
+    assert!((0..20).filter(|&seed| is_called_unrelated(seed, &|_, noise| noise)).count() >= 19);
 }

@@ -1,17 +1,19 @@
 //! Hard and bad inputs.
 
 use latentkit::faer::Mat;
-use latentkit::{ErrorKind, Input, Place, Stop, WarningKind, r2};
+use latentkit::{ErrorKind, Input, Place, Remedy, Stop, WarningKind, r2};
 
 use crate::common::{assert_close, case};
-use crate::{ALL, fit, rows, simulate, warns};
+use crate::{ALL, fit, fit_sample, rows, simulate, warning, warns};
 
+/// The inputs and the targets of a table with 65 rows.
 fn small() -> (Mat<f64>, Mat<f64>) {
     let table = case("mlp_65_rows");
     (table.subcols(0, 3).to_owned(), table.subcols(3, 3).to_owned())
 }
 
-fn changed(matrix: &Mat<f64>, column: usize, value: impl Fn(usize) -> f64) -> Mat<f64> {
+/// A copy of `matrix` in which row i of `column` is `value(i)`.
+fn with_column(matrix: &Mat<f64>, column: usize, value: impl Fn(usize) -> f64) -> Mat<f64> {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| {
         if j == column { value(i) } else { matrix[(i, j)] }
     })
@@ -23,7 +25,7 @@ fn refusal(name: &str, settings: &str, x: &Mat<f64>, y: &Mat<f64>) -> latentkit:
 }
 
 #[test]
-fn mlp_last_batch() {
+fn a_last_batch_of_one_row_neither_breaks_training_nor_changes_predictions() {
     let (x, y) = small();
     // All 65 rows train, or 52 of them: either way one row is left over.
     for settings in ["batch_size=32 validation=0", "batch_size=17"] {
@@ -38,13 +40,13 @@ fn mlp_last_batch() {
 #[test]
 fn units_and_offsets_do_not_matter() {
     let (x, y) = small();
-    let moved = changed(&x, 1, |i| 1e9 + 1e3 * x[(i, 1)]);
-    let rescaled = changed(&y, 0, |i| 1e-20 * y[(i, 0)]);
+    let moved = with_column(&x, 1, |i| 1e9 + 1e3 * x[(i, 1)]);
+    let rescaled = with_column(&y, 0, |i| 1e-20 * y[(i, 0)]);
     for (name, settings) in [("erm", "epochs=5"), ("ic-erm", "depth=0 epochs=5")] {
         let expected = fit(name, settings, &x, &y).unwrap().predict(&rows(&x)).unwrap();
         let found = fit(name, settings, &moved, &rescaled).unwrap().predict(&rows(&moved)).unwrap();
         assert_close(
-            changed(&found, 0, |i| 1e20 * found[(i, 0)]).as_ref(),
+            with_column(&found, 0, |i| 1e20 * found[(i, 0)]).as_ref(),
             expected.as_ref(),
             1e-2,
         );
@@ -55,7 +57,7 @@ fn units_and_offsets_do_not_matter() {
 fn a_constant_target_is_named() {
     let (x, y) = small();
     for name in ALL {
-        let error = refusal(name, "", &x, &changed(&y, 2, |_| 14.62));
+        let error = refusal(name, "", &x, &with_column(&y, 2, |_| 14.62));
         assert_eq!(error.place(), &Place::Columns(Input::Targets, vec![2]));
     }
 }
@@ -71,8 +73,10 @@ fn the_task_is_recognised_and_can_be_set() {
     assert!(!is_classified("task=regression", &labels));
     let error = refusal("erm", "task=classification", &x, &y);
     assert_eq!(error.place(), &Place::Cells(Input::Targets, vec![(0, 0)]));
-    let coded = changed(&labels, 1, |i| labels[(i, 1)] + 1.0);
-    assert!(warns(&*fit("erm", "", &x, &coded).unwrap(), WarningKind::Input));
+    let coded = with_column(&labels, 1, |i| labels[(i, 1)] + 1.0);
+    let regression = fit("erm", "", &x, &coded).unwrap();
+    let warning = warning(&*regression, WarningKind::Input);
+    assert_eq!(warning.remedies(), [Remedy::ReadAsClasses, Remedy::set("task", "regression")]);
 }
 
 #[test]
@@ -82,15 +86,15 @@ fn too_few_or_repeated_tasks_lie_outside_the_theory() {
         |y: &Mat<f64>| warns(&*fit("erm", "epochs=1", &x, y).unwrap(), WarningKind::OutsideTheory);
     assert!(!outside(&y));
     assert!(outside(&y.subcols(0, 2).to_owned()));
-    assert!(outside(&changed(&y, 2, |i| y[(i, 0)] - y[(i, 1)])));
+    assert!(outside(&with_column(&y, 2, |i| y[(i, 0)] - y[(i, 1)])));
 }
 
 #[test]
 fn collinear_and_constant_columns_are_refused() {
     let (x, y) = small();
     for (bad, columns) in [
-        (changed(&x, 2, |i| 3.0 * x[(i, 0)] + 1.0), vec![0, 2]),
-        (changed(&x, 1, |_| 14.62), vec![1]),
+        (with_column(&x, 2, |i| 3.0 * x[(i, 0)] + 1.0), vec![0, 2]),
+        (with_column(&x, 1, |_| 14.62), vec![1]),
     ] {
         assert_eq!(refusal("erm-ica", "", &bad, &y).kind(), ErrorKind::Rank);
         assert_eq!(
@@ -105,7 +109,8 @@ fn too_few_rows_are_refused() {
     let (x, y) = small();
     for (name, n) in [("erm", 2), ("ic-erm", 20)] {
         let error = refusal(name, "", &x.subrows(0, n).to_owned(), &y.subrows(0, n).to_owned());
-        assert!(error.to_string().contains("too few"), "{error}");
+        assert_eq!(error.kind(), ErrorKind::Data);
+        assert!(error.to_string().starts_with(&format!("{n} rows are too few")), "{error}");
     }
 }
 
@@ -146,19 +151,21 @@ fn ic_erm_refuses_what_its_form_rules_out() {
 #[test]
 fn a_search_that_ends_at_its_limit_names_max_depth() {
     let sample = simulate(2000, "dim = 4\nlayers = 4\nlatent = 'uniform'");
-    let (x, y) = (sample.values().to_owned(), sample.targets().unwrap().to_owned());
-    let fit = fit("ic-erm", "max_depth=1", &x, &y).unwrap();
+    let fit = fit_sample("ic-erm", "max_depth=1", &sample, 4);
     assert_eq!(fit.report().stop, Stop::IterationLimit);
-    assert!(
-        fit.report().warnings.iter().any(|warning| warning.to_string().contains("`max_depth` = 1"))
-    );
+    let advises_depth = |warning: &latentkit::Warning| {
+        warning.kind() == WarningKind::NotConverged
+            && warning.remedies() == [Remedy::increase("max_depth")]
+    };
+    assert!(fit.report().warnings.iter().any(advises_depth));
 }
 
 #[test]
-fn erm_sparse_refuses_fewer_tasks_than_latents_and_doubts_few() {
+fn erm_sparse_refuses_fewer_tasks_than_latents_and_warns_of_few() {
     let (x, y) = small();
     let error = refusal("erm-sparse", "epochs=5", &x, &y.subcols(0, 2).to_owned());
-    assert!(error.to_string().contains("2 linearly independent task(s) cannot fix 3"), "{error}");
+    assert_eq!(error.kind(), ErrorKind::Data);
+    assert_eq!(error.remedies(), [Remedy::LowerRank, Remedy::use_estimator(&["ic-erm"])]);
     assert!(warns(&*fit("erm-sparse", "", &x, &y).unwrap(), WarningKind::OutsideTheory));
     let few = fit("erm-support", "epochs=5", &x, &y.subcols(0, 2).to_owned()).unwrap();
     assert!(warns(&*few, WarningKind::OutsideTheory));

@@ -11,12 +11,12 @@ mod reduction;
 
 use latentkit::faer::Mat;
 use latentkit::{
-    Catalogue, Context, Data, Fit, Registry, Result, Sample, Settings, Study, WarningKind,
+    Catalogue, Context, Data, Fit, Registry, Result, Sample, Settings, Study, Warning, WarningKind,
 };
 
 const ALL: [&str; 6] = ["erm", "erm-pca", "erm-ica", "erm-sparse", "erm-support", "ic-erm"];
 
-/// n rows of the supervised data model, with the parameters in `lines`.
+/// Draws n rows of the supervised data model, with the parameters in `lines`.
 fn simulate(n: usize, lines: &str) -> Sample {
     simulate_model("supervised", n, lines)
 }
@@ -52,15 +52,22 @@ fn rows(x: &Mat<f64>) -> Data<'_> {
     Data::new(x.as_ref()).unwrap()
 }
 
+/// The first warning of this `kind`, which must be present.
+#[track_caller]
+fn warning(fit: &dyn Fit, kind: WarningKind) -> &Warning {
+    fit.report().warnings.iter().find(|warning| warning.kind() == kind).expect("the fit warns")
+}
+
 fn warns(fit: &dyn Fit, kind: WarningKind) -> bool {
     fit.report().warnings.iter().any(|warning| warning.kind() == kind)
 }
 
 fn fit_sample(name: &str, settings: &str, sample: &Sample, rank: usize) -> Box<dyn Fit> {
-    let (x, y) = (sample.values().to_owned(), sample.targets().unwrap().to_owned());
-    fit_at(rank, name, settings, &x, &y).unwrap()
+    let targets = sample.targets().unwrap().to_owned();
+    fit_at(rank, name, settings, &sample.values().to_owned(), &targets).unwrap()
 }
 
+/// The mean correlation between the true latents of `rows` and those that `fit` gives them.
 fn mcc_on(rows: &Sample, fit: &dyn Fit) -> f64 {
     let scores = fit.transform(&Data::new(rows.values()).unwrap()).unwrap();
     latentkit::mcc(rows.latents().unwrap(), scores.as_ref()).unwrap().mcc

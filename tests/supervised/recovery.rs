@@ -20,9 +20,15 @@ struct Problem {
 impl Problem {
     fn new(lines: &str) -> Self {
         let sample = simulate(2 * N, lines);
-        let (x, y, z) = (sample.values(), sample.targets().unwrap(), sample.latents().unwrap());
-        let [new_x, new_y, new_z] = [x, y, z].map(|all| all.subrows(N, N).to_owned());
-        Self { x: x.subrows(0, N).to_owned(), y: y.subrows(0, N).to_owned(), new_x, new_y, new_z }
+        let x = sample.values();
+        let y = sample.targets().unwrap();
+        Self {
+            x: x.subrows(0, N).to_owned(),
+            y: y.subrows(0, N).to_owned(),
+            new_x: x.subrows(N, N).to_owned(),
+            new_y: y.subrows(N, N).to_owned(),
+            new_z: sample.latents().unwrap().subrows(N, N).to_owned(),
+        }
     }
 
     fn fit(&self, name: &str, settings: &str) -> Box<dyn Fit> {
@@ -89,11 +95,13 @@ fn ic_erm_recovers_the_latents_from_one_task() {
 #[test]
 fn ic_erm_deepens_for_a_deeper_mixing_and_reports_what_a_shallow_encoder_leaves() {
     let problem = Problem::new("dim = 4\nlatent = 'uniform'\nlayers = 3\nlatent_mean = 0");
-    let (grown, linear) = (problem.fit("ic-erm", ""), problem.fit("ic-erm", "depth=0"));
+    let grown = problem.fit("ic-erm", "");
+    let linear = problem.fit("ic-erm", "depth=0");
     problem.assert_mcc(&*grown, 0.93..1.0);
-    let (grown_figures, linear_figures) = (&grown.report().statistics, &linear.report().statistics);
-    assert!(grown_figures["depth"] >= 2.0);
-    assert!(grown_figures["dependence"] < 0.2 * linear_figures["dependence"]);
+    let grown_statistics = &grown.report().statistics;
+    let linear_statistics = &linear.report().statistics;
+    assert!(grown_statistics["depth"] >= 2.0);
+    assert!(grown_statistics["dependence"] < 0.2 * linear_statistics["dependence"]);
     assert!(warns(&*linear, WarningKind::NotIdentified));
     assert_eq!(problem.fit("ic-erm", "max_depth=1").report().stop, Stop::IterationLimit);
 }
@@ -102,22 +110,23 @@ fn ic_erm_deepens_for_a_deeper_mixing_and_reports_what_a_shallow_encoder_leaves(
 fn the_ablation_learns_nothing_from_the_labels() {
     let problem = Problem::new("dim = 4\nlatent = 'uniform'");
     let other_labels = problem.y.reverse_rows().to_owned();
-    let gap = |settings: &str| {
+    let disagreement = |settings: &str| {
         let fits =
             [&problem.y, &other_labels].map(|y| fit("ic-erm", settings, &problem.x, y).unwrap());
         1.0 - mcc(problem.latents(&*fits[0]).as_ref(), problem.latents(&*fits[1]).as_ref())
             .unwrap()
             .mcc
     };
-    assert!(gap("depth=1 epochs=20 labels=false") < 1e-10);
-    assert!(gap("depth=1 epochs=20") > 1e-6);
+    assert!(disagreement("depth=1 epochs=20 labels=false") < 1e-10);
+    assert!(disagreement("depth=1 epochs=20") > 1e-6);
 }
 
 #[test]
 fn the_single_task_form_recovers_scale_and_location_too() {
     let problem = Problem::new("dim = 4\ntasks = 1\nlatent = 'polynomial'\nhead = 'ones'");
     let fit = problem.fit("ic-erm", "single_task=true");
-    let (latents, predictions) = (problem.latents(&*fit), problem.predictions(&*fit));
+    let latents = problem.latents(&*fit);
+    let predictions = problem.predictions(&*fit);
     assert!((0..N).all(|i| (latents.row(i).sum() - predictions[(i, 0)]).abs() < 1e-9));
     // The terms of y are 50/√d times the latents.
     let terms = 25.0 * &problem.new_z;
@@ -154,7 +163,10 @@ fn the_objective_of_ic_erm_is_in_the_units_of_the_data() {
     let objective = |x: &Mat<f64>, y: &Mat<f64>| {
         fit("ic-erm", "depth=1 epochs=10 lambda=2", x, y).unwrap().report().objective.unwrap()
     };
-    let rise =
+    let increase =
         objective(&(4.0 * &problem.x), &(8.0 * &problem.y)) - objective(&problem.x, &problem.y);
-    assert!((rise - (2.0 * 8.0_f64.ln() + 2.0 * 3.0 * 4.0_f64.ln())).abs() < 1e-6, "{rise}");
+    assert!(
+        (increase - (2.0 * 8.0_f64.ln() + 2.0 * 3.0 * 4.0_f64.ln())).abs() < 1e-6,
+        "{increase}"
+    );
 }

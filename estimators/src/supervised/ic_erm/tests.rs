@@ -115,6 +115,41 @@ fn a_fitted_density_integrates_to_one_and_finds_two_clusters() {
     });
 }
 
+/// The reference implementation of 25 steps of EM, from the same start and without pseudo-counts.
+fn reference_em(values: &[f64]) -> GaussianMixture {
+    let mut mixture = GaussianMixture::from_quantiles(values);
+    for _ in 0..25 {
+        let GaussianMixture { weights, means, deviations } = mixture.clone();
+        let joint = |g: usize, z: f64| {
+            weights[g] / deviations[g] * (-0.5 * ((z - means[g]) / deviations[g]).powi(2)).exp()
+        };
+        for g in 0..weights.len() {
+            let responsibility =
+                |z: f64| joint(g, z) / (0..weights.len()).map(|h| joint(h, z)).sum::<f64>();
+            let moment =
+                |power: i32| values.iter().map(|&z| responsibility(z) * z.powi(power)).sum::<f64>();
+            mixture.weights[g] = moment(0) / values.len() as f64;
+            mixture.means[g] = moment(1) / moment(0);
+            mixture.deviations[g] = (moment(2) / moment(0) - mixture.means[g].powi(2)).sqrt();
+        }
+    }
+    mixture
+}
+
+#[test]
+fn vectorised_em_matches_the_reference() {
+    let values = normal(1001, 1, 11);
+    let expected = reference_em(values.col_as_slice(0));
+    simd::on_each_arch(|| {
+        let found = GaussianMixture::fit(values.col_as_slice(0));
+        for g in 0..found.weights.len() {
+            assert!((found.weights[g] - expected.weights[g]).abs() < 2e-3);
+            assert!((found.means[g] - expected.means[g]).abs() < 2e-3);
+            assert!((found.deviations[g] - expected.deviations[g]).abs() < 2e-3);
+        }
+    });
+}
+
 #[test]
 fn every_gradient_matches_finite_differences() {
     let rows = normal(N, D, 6);

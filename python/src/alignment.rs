@@ -20,8 +20,8 @@ impl Axis {
     }
 
     /// The positions to take from this table under `alignment`, or `None` if it stays as it is.
-    fn order(&self, alignment: Result<Alignment, String>) -> PyResult<Option<Vec<usize>>> {
-        match alignment.map_err(|fault| Failure::input(format!("{}: {fault}", self.table)))? {
+    fn order(&self, alignment: latentkit::Result<Alignment>) -> PyResult<Option<Vec<usize>>> {
+        match alignment.map_err(Failure::from)? {
             Alignment::Order(order) => Ok(Some(order)),
             Alignment::Same | Alignment::Position => Ok(None),
         }
@@ -32,11 +32,14 @@ impl Axis {
 #[pyfunction]
 pub(crate) fn align_rows(reference: Axis, table: Axis) -> PyResult<Option<Vec<usize>>> {
     let alignment = table.as_rows().align_with(&reference.as_rows(), |row| format!("row {row}"));
-    table.order(alignment.map_err(|fault| fault.0))
+    table.order(alignment.map_err(|error| error.into_error(&table.table)))
 }
 
 /// The positions of the `wanted` columns in `table`, or `None` if they need no reordering.
 #[pyfunction]
 pub(crate) fn align_columns(wanted: Vec<String>, table: Axis) -> PyResult<Option<Vec<usize>>> {
-    table.order(latentkit::align_columns(&wanted, &table.labels).map_err(|fault| fault.0))
+    table.order(
+        latentkit::align_columns(&wanted, &table.labels)
+            .map_err(|error| error.into_error(&table.table)),
+    )
 }

@@ -13,7 +13,7 @@ use super::scoring::overall_range;
 use crate::model_file::Model;
 use crate::output::write_csv;
 use crate::table::labels::LabelIndex;
-use crate::table::{self, Ids, Options};
+use crate::table::{self, Ids, Options, ReadError, ReadErrorKind};
 
 /// The position of a column that the data had, but that was not among the most variable and so was not fitted.
 const UNSELECTED: u32 = u32::MAX;
@@ -153,8 +153,8 @@ impl Cells {
             }
             let (row, column) = layout.labels(fields);
             if row.is_empty() || column.is_empty() {
-                let problem = format!("line {line} does not name both a row and a column");
-                return Err(table::Refusal(problem));
+                let problem = "it does not name both a row and a column";
+                return Err(ReadError::new(ReadErrorKind::InvalidCell, problem).at_line(line));
             }
             cells.row_labels.push(row);
             cells.column_labels.push(column);
@@ -164,7 +164,8 @@ impl Cells {
         let error =
             |problem: &str| Error::new(ErrorKind::Data, format!("{}: {problem}", path.display()));
         let list_options = Options { separator: None, ..data.companion_options(options) };
-        table::pairs::read(path, &list_options, read_line).map_err(|fault| error(&fault.0))?;
+        table::pairs::read(path, &list_options, read_line)
+            .map_err(|error| error.into_error(path.display()))?;
 
         let count = cells.positions.len();
         let Some(layout) = layout.filter(|_| count > 0) else {

@@ -11,7 +11,7 @@ use latentkit_estimators::{Context, Result};
 use super::frame::Frame;
 use crate::model_file::{Model, Target};
 use crate::table::labels::{canonical, folded};
-use crate::table::{Coding, LabelType, MOST_CLASSES, Storage};
+use crate::table::{Coding, LabelType, MAX_CLASSES, Storage};
 
 /// How the values of one task follow from a column of the targets.
 struct TaskSource {
@@ -136,11 +136,11 @@ impl Frame<'_> {
                 counted(observed, "row")
             )));
         }
-        if !(2..=MOST_CLASSES).contains(&count) {
+        if !(2..=MAX_CLASSES).contains(&count) {
             let noun = if count == 1 { "class" } else { "classes" };
             let column = self.describe_column(j);
             return Err(
-                self.error(format!("{column} has {count} {noun}, and needs 2 to {MOST_CLASSES}"))
+                self.error(format!("{column} has {count} {noun}, and needs 2 to {MAX_CLASSES}"))
             );
         }
         Ok((Target { name: self.names()[j].clone(), classes, label_type }, values))

@@ -61,7 +61,7 @@ impl Colouring {
                 return Ok(Self::from_category(category));
             }
             own_options.columns = vec![column.to_owned()];
-            own_options.chosen_by = Some("--colour");
+            own_options.chosen_by = Some("colour");
             own_options.skip = options.skip;
             own_options.sheet.clone_from(&options.sheet);
         }

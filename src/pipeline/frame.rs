@@ -5,7 +5,7 @@ use std::path::Path;
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, quoted};
-use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Result, Sparse};
+use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Remedy, Result, Sparse};
 
 use crate::table::{
     self, Alignment, Coding, Expected, LabelType, LabelledTable, Options, Storage, align_columns,
@@ -24,6 +24,8 @@ pub struct Frame<'a> {
     pub(super) row_order: Option<Vec<usize>>,
     /// One line that says what was read, and how.
     pub(crate) summary: String,
+    /// The warnings that reading and preparing gave, as they were worded for the user.
+    pub(super) warnings: Vec<String>,
     /// The columns that were read but were not among the most variable.
     pub(super) unselected_columns: Vec<String>,
     /// What the unlisted cells are, if the table came as a list of cells.
@@ -66,6 +68,7 @@ impl<'a> Frame<'a> {
             file_rows: sheet.rows,
             sheet,
             row_order: None,
+            warnings: Vec::new(),
             unselected_columns: Vec::new(),
             absent: None,
             name_type: LabelType::Text,
@@ -80,12 +83,12 @@ impl<'a> Frame<'a> {
         let path = path.as_ref();
         let name =
             if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
-        let sheet = table::read_path(path, options)
-            .map_err(|refusal| Error::new(ErrorKind::Data, format!("{name}: {}", refusal.0)))?;
+        let sheet = table::read_path(path, options).map_err(|error| error.into_error(&name))?;
         let mut frame = Self::from_sheet(name, sheet);
         frame.compress_triplets()?;
         context.notify(Notice::Note(&format!("read {}", frame.summary)));
-        for text in std::mem::take(&mut frame.sheet.cautions) {
+        for warning in std::mem::take(&mut frame.sheet.warnings) {
+            let text = Remedy::append(warning.detail(), warning.remedies(), &context.wording());
             frame.warn(&text, context);
         }
         Ok(frame)
@@ -160,7 +163,7 @@ impl<'a> Frame<'a> {
     pub(super) fn warn(&mut self, text: &str, context: &Context) {
         let text = format!("{}: {text}", self.name);
         context.notify(Notice::Warning(&text));
-        self.sheet.cautions.push(text);
+        self.warnings.push(text);
     }
 
     /// An error in the data, led by the name of this table.
@@ -198,7 +201,7 @@ impl<'a> Frame<'a> {
     pub(super) fn select_columns(&mut self, expected: &Expected) -> Result<()> {
         if expected.named && self.sheet.named {
             let alignment = align_columns(&expected.names, self.names())
-                .map_err(|fault| self.error(fault.0))?;
+                .map_err(|error| error.into_error(&self.name))?;
             if let Alignment::Order(columns) = alignment {
                 self.sheet.keep_columns(&columns);
             }
@@ -221,7 +224,7 @@ impl<'a> Frame<'a> {
         let Some(own) = self.sheet.row_labels(&self.name) else { return Ok(()) };
         let Some(wanted) = reference.sheet.row_labels(&reference.name) else { return Ok(()) };
         let alignment = own.align_with(&wanted, |row| reference.describe_row(row));
-        let method = match alignment.map_err(|fault| self.error(fault.0))? {
+        let method = match alignment.map_err(|error| error.into_error(&self.name))? {
             Alignment::Same => return Ok(()),
             Alignment::Position => "position, since the ids of one only number its rows",
             Alignment::Order(rows) => {

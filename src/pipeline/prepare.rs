@@ -218,7 +218,7 @@ impl<'a> Prepared<'a> {
     ) -> Options {
         Options {
             columns: targets.columns.clone(),
-            chosen_by: Some("--target-columns"),
+            chosen_by: Some("target_columns"),
             skip: data_options.skip.filter(|_| share_file),
             sheet: data_options.sheet.clone().filter(|_| share_file),
             encode_classes: true,

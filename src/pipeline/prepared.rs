@@ -133,7 +133,7 @@ impl<'a> Prepared<'a> {
 
     /// The warnings that reading and preparing gave.
     pub fn warnings(&self) -> impl Iterator<Item = &String> {
-        self.frames().flat_map(|frame| &frame.sheet.cautions)
+        self.frames().flat_map(|frame| &frame.warnings)
     }
 
     /// The number of rows of the file that are not fitted.

@@ -1,25 +1,26 @@
-//! The one rule by which the rows or the columns of a table are matched to those of another.
+//! Matches the rows or the columns of a table to those of another.
 //!
-//! Labels are matched or refused. Position counts only where one side has no labels, or has
-//! nothing but the numbers that a program gives to rows and columns without labels.
+//! Labels must match. Position is used only where one side has no labels, or has nothing but the
+//! numbers that a program gives to unlabelled rows and columns.
 
 use latentkit_estimators::words::{counted, listed, quoted};
 
+use super::error::ReadErrorKind::{Ambiguous, Mismatch};
+use super::error::{ReadError, Result};
 use super::labels::{canonical, folded, unique_positions};
-use super::refusal::{Result, refuse};
 
-/// How the rows or the columns of a table go with those of another.
+/// How the rows or the columns of a table correspond to those of another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Alignment {
-    /// As they stand, with the same labels.
+    /// They have the same labels in the same order.
     Same,
-    /// As they stand, since one side has no labels.
+    /// They correspond by position, since one side has no real labels.
     Position,
     /// For each label of the other table, its position in this one.
     Order(Vec<usize>),
 }
 
-/// What row labels mean if they only count 0, 1, 2, … or 1, 2, 3, ….
+/// How to interpret row labels that are just the sequence 0, 1, 2, … or 1, 2, 3, ….
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counting {
     /// They are labels all the same, as in a column called `id`.
@@ -33,24 +34,27 @@ pub enum Counting {
 
 /// The labels of a table's rows.
 pub struct RowLabels<'a> {
-    /// What messages call the table.
+    /// The name of the table in messages.
     pub table: &'a str,
-    /// One for each row.
+    /// The label of each row.
     pub labels: Vec<&'a str>,
-    /// What they mean if they only count the rows.
+    /// How to interpret the labels if they are sequential.
     pub counting: Counting,
 }
 
-/// Whether `labels` are the whole numbers from `first` on.
-pub fn count_from(first: usize, labels: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+/// Returns whether `labels` are the consecutive integers from `first` on.
+pub fn are_sequential_from(
+    first: usize,
+    labels: impl IntoIterator<Item = impl AsRef<str>>,
+) -> bool {
     labels.into_iter().zip(first..).all(|(label, number)| label.as_ref().parse() == Ok(number))
 }
 
-/// For each `wanted` label, the position of the `offered` one that is the same.
+/// Returns for each `wanted` label the position of the matching `offered` one, if there is one.
 ///
 /// Labels that are spelled alike are paired first. Those that are left are paired by their canonical
-/// spelling, and then in any case. A spelling that occurs twice on either side pairs nothing.
-fn pair(wanted: &[&str], offered: &[&str]) -> Vec<Option<usize>> {
+/// spelling, and then regardless of case. A spelling that occurs twice on either side pairs nothing.
+fn match_labels(wanted: &[&str], offered: &[&str]) -> Vec<Option<usize>> {
     let mut pairs = vec![None; wanted.len()];
     let mut is_taken = vec![false; offered.len()];
     for spelling in [str::to_owned, canonical, folded] {
@@ -72,84 +76,114 @@ fn pair(wanted: &[&str], offered: &[&str]) -> Vec<Option<usize>> {
 }
 
 impl RowLabels<'_> {
-    fn only_count(&self) -> bool {
-        // The rows of a basis are called V1, V2, … if the data had no header.
+    /// Returns whether the labels count from 0 or 1, or are V1, V2, …, as the rows of a basis are if the data had no header.
+    fn are_sequential(&self) -> bool {
         let after_v = self.labels.iter().map(|label| label.strip_prefix('V').unwrap_or_default());
-        count_from(0, &self.labels) || count_from(1, &self.labels) || count_from(1, after_v)
+        are_sequential_from(0, &self.labels)
+            || are_sequential_from(1, &self.labels)
+            || are_sequential_from(1, after_v)
     }
 
     fn are_row_numbers(&self) -> bool {
-        self.counting != Counting::Labels && self.only_count()
+        self.counting != Counting::Labels && self.are_sequential()
     }
 
-    /// How these rows go with the `leader`'s. `place` words the position of one of the leader's rows.
-    pub fn align_with(&self, leader: &Self, place: impl Fn(usize) -> String) -> Result<Alignment> {
-        let wanted = &leader.labels;
+    /// Matches these rows to those of the `reference` table. `describe_row` names one of its rows for an error.
+    pub fn align_with(
+        &self,
+        reference: &Self,
+        describe_row: impl Fn(usize) -> String,
+    ) -> Result<Alignment> {
+        let wanted = &reference.labels;
         if self.labels.len() != wanted.len() {
-            let rows = counted(self.labels.len(), "row");
-            return refuse(format!("it has {rows}, and {} has {}", leader.table, wanted.len()));
-        }
-        let is_same =
-            |(own, other): (&&str, &&str)| own == other || canonical(own) == canonical(other);
-        let pairs = if self.labels == *wanted { Vec::new() } else { pair(wanted, &self.labels) };
-        let lost = pairs.iter().position(Option::is_none);
-        let is_reordered = lost.is_none() && !pairs.is_sorted();
-        if !is_reordered && (lost.is_none() || self.labels.iter().zip(wanted).all(is_same)) {
+            let detail = format!(
+                "it has {}, and {} has {}",
+                counted(self.labels.len(), "row"),
+                reference.table,
+                wanted.len()
+            );
+            return Err(ReadError::new(Mismatch, detail));
+        } else if self.labels == *wanted {
             return Ok(Alignment::Same);
         }
-        let numbered = [self, leader].into_iter().find(|side| side.are_row_numbers());
-        let Some(lost) = lost else {
-            if let Some(side) = numbered.filter(|side| side.counting == Counting::DefaultIndex) {
-                return refuse(format!(
-                    "it has the rows of {} in another order, and the index of {} only counts the rows; put both in one order, or take the labels off one to match them by position",
-                    leader.table, side.table
-                ));
+        let matches = match_labels(wanted, &self.labels);
+        let numbered_table = [self, reference].into_iter().find(|table| table.are_row_numbers());
+        let Some(unmatched) = matches.iter().position(Option::is_none) else {
+            if matches.is_sorted() {
+                return Ok(Alignment::Same);
+            } else if let Some(numbered) = numbered_table
+                && numbered.counting == Counting::DefaultIndex
+            {
+                let detail = format!(
+                    "it has the rows of {} in another order, and the index of {} only counts the rows; put both in one \
+                     order, or take the labels off one to match them by position",
+                    reference.table, numbered.table
+                );
+                return Err(ReadError::new(Ambiguous, detail));
             }
-            return Ok(Alignment::Order(pairs.into_iter().flatten().collect()));
+            return Ok(Alignment::Order(matches.into_iter().flatten().collect()));
         };
-        let share_none = pairs.iter().all(Option::is_none);
-        if numbered.is_some() && (share_none || (self.only_count() && leader.only_count())) {
+        // Repeated labels match nothing, but are fine if both tables have them in the same order.
+        if self
+            .labels
+            .iter()
+            .zip(wanted)
+            .all(|(own, other)| own == other || canonical(own) == canonical(other))
+        {
+            return Ok(Alignment::Same);
+        }
+        let share_no_label = matches.iter().all(Option::is_none);
+        if numbered_table.is_some()
+            && (share_no_label || (self.are_sequential() && reference.are_sequential()))
+        {
             return Ok(Alignment::Position);
         }
-        refuse(format!(
-            "its ids differ from those of {}: {} ({} there) has no row of its own here; make them agree, or take the ids off one table to match the rows by position",
-            leader.table,
-            quoted(wanted[lost]),
-            place(lost)
-        ))
+        let detail = format!(
+            "its ids differ from those of {}: {} ({} there) has no row of its own here; make them agree, or take the ids \
+             off one table to match the rows by position",
+            reference.table,
+            quoted(wanted[unmatched]),
+            describe_row(unmatched)
+        );
+        Err(ReadError::new(Mismatch, detail))
     }
 }
 
-/// How the `offered` columns go with the `wanted` ones. Those that are not wanted are left out.
+/// Matches the `offered` columns to the `wanted` ones, leaving out any others. Fails if a wanted one is lacking.
 pub fn align_columns(wanted: &[impl AsRef<str>], offered: &[impl AsRef<str>]) -> Result<Alignment> {
     let wanted: Vec<&str> = wanted.iter().map(AsRef::as_ref).collect();
     let offered: Vec<&str> = offered.iter().map(AsRef::as_ref).collect();
     if wanted == offered {
         return Ok(Alignment::Same);
     }
-    let pairs = pair(&wanted, &offered);
-    let lacking: Vec<&str> =
-        wanted.iter().zip(&pairs).filter(|(_, at)| at.is_none()).map(|(name, _)| *name).collect();
+    let pairs = match_labels(&wanted, &offered);
+    let lacking: Vec<&str> = wanted
+        .iter()
+        .zip(&pairs)
+        .filter(|(_, position)| position.is_none())
+        .map(|(name, _)| *name)
+        .collect();
     if lacking.is_empty() {
         return Ok(Alignment::Order(pairs.into_iter().flatten().collect()));
     }
-    // pandas calls columns without names 0, 1, 2, …. Beside other numbers those are labels.
+    // pandas calls columns without names 0, 1, 2, …. If the other side has numbers too, they are real labels.
     let are_unnamed = |numbers: &[&str], names: &[&str]| {
-        count_from(0, numbers) && names.iter().all(|name| name.parse::<f64>().is_err())
+        are_sequential_from(0, numbers) && names.iter().all(|name| name.parse::<f64>().is_err())
     };
     if are_unnamed(&wanted, &offered) || are_unnamed(&offered, &wanted) {
         return Ok(Alignment::Position);
     }
-    refuse(format!(
+    let detail = format!(
         "it lacks {} that it needs: {}; its columns are {}",
         counted(lacking.len(), "column"),
         listed(&lacking),
         listed(&offered)
-    ))
+    );
+    Err(ReadError::new(Mismatch, detail))
 }
 
-/// Whether any of the `wanted` labels is among the `offered` ones.
+/// Returns whether any of the `wanted` labels is among the `offered` ones.
 pub fn share_a_label(wanted: &[String], offered: &[&str]) -> bool {
     let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
-    pair(&wanted, offered).iter().any(Option::is_some)
+    match_labels(&wanted, offered).iter().any(Option::is_some)
 }

@@ -1,11 +1,11 @@
-//! A column of labels, which is held as numbers until a model encodes it.
+//! Describes a column of labels, which is held as integer codes until a model encodes it.
 
 use serde::{Deserialize, Serialize};
 
-/// A column with more different values than this is not one of classes.
-pub const MOST_CLASSES: usize = 250;
+/// A column of classes has at most this many distinct values.
+pub const MAX_CLASSES: usize = 250;
 
-/// What labels were before they were written as text, so that they can be given back as they came.
+/// The type that labels had before they were converted to text, so that they can be returned in that type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -13,7 +13,7 @@ pub enum LabelType {
     /// Text, or any type that is not listed here.
     #[default]
     Text,
-    /// Whole numbers.
+    /// Integers.
     Integer,
     /// Floating-point numbers.
     Real,
@@ -30,17 +30,17 @@ pub struct Coding {
     pub labels: Vec<String>,
     /// Whether their order was declared.
     pub is_ordered: bool,
-    /// What they were before they were written as text.
+    /// Their type before they were converted to text.
     pub label_type: LabelType,
 }
 
 impl Coding {
-    /// Words in no particular order.
+    /// Makes a coding of text labels in no particular order.
     pub(crate) fn from_words(labels: Vec<String>) -> Self {
         Self { labels, ..Self::default() }
     }
 
-    /// The label that a `cell` stands for.
+    /// Returns the label that the code in `cell` stands for.
     pub(crate) fn label(&self, cell: f64) -> Option<&str> {
         self.labels.get((cell as usize).checked_sub(1)?).map(String::as_str)
     }

@@ -1,22 +1,23 @@
-//! Decides what each column is for: a variable, the id, or nothing.
+//! Gives each column of a file a role, from the options, its name and its first rows.
 
 use std::collections::{HashMap, HashSet};
 
 use latentkit_estimators::words::{listed, quoted};
 
 use super::alignment::{Alignment, align_columns, share_a_label};
-use super::cell::Field;
+use super::error::{ReadError, Result};
+use super::field::Field;
+use super::id_names::{contains_word_id, is_row_names_heading, may_name_an_id};
 use super::labels::folded;
 use super::options::{Expected, Options};
-use super::preview::{Record, is_distinct};
-use super::refusal::{Result, refuse};
+use super::preview::{PreviewRow, is_unique};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum ColumnRole {
     /// A variable, because the user or an earlier table says so.
-    Chosen,
-    /// A variable, unless its cells turn out to say otherwise.
-    Open,
+    Selected,
+    /// A variable, unless its cells turn out to be text, empty or row numbers.
+    Candidate,
     /// The labels of the rows.
     Id,
     /// In a long table, the labels of the rows (0) or of the columns (1).
@@ -26,289 +27,275 @@ pub enum Purpose {
     Unused,
 }
 
-impl Purpose {
+impl ColumnRole {
+    /// Returns whether the column's cells go into the matrix while the file is read.
     pub fn is_read(self) -> bool {
-        matches!(self, Self::Chosen | Self::Open | Self::Key(_))
+        matches!(self, Self::Selected | Self::Candidate | Self::Key(_))
     }
 }
 
-pub struct Plan {
-    /// Distinct and not empty. A column without a name is `V` and its position.
+/// The name and the role of each column of a file.
+pub struct ColumnPlan {
+    /// The names, made unique. A column without a name is called `V` and its position.
     pub names: Vec<String>,
     /// Whether the file gave each column its name.
     pub named: Vec<bool>,
-    pub roles: Vec<Purpose>,
-    /// The chosen columns, in the order wanted.
+    pub roles: Vec<ColumnRole>,
+    /// The selected columns in the order wanted, if there is a selection.
     pub order: Option<Vec<usize>>,
     pub remarks: Vec<String>,
 }
 
-/// Names that mark an id only over distinct whole numbers, since a variable may have them too.
-const ID_LIKE: [&str; 22] = [
-    "index",
-    "idx",
-    "key",
-    "no",
-    "nr",
-    "num",
-    "number",
-    "row",
-    "rownum",
-    "rownumber",
-    "obs",
-    "observation",
-    "case",
-    "subject",
-    "participant",
-    "respondent",
-    "person",
-    "patient",
-    "sample",
-    "record",
-    "name",
-    "code",
-];
-
-fn letters(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
-/// Whether `name` marks an id whatever stands below it, as those that R and pandas make up do.
-fn is_row_label(name: &str) -> bool {
-    ["#", "...1", "Unnamed: 0"].contains(&name)
-        || ["variable", "rowname", "rownames"].contains(&letters(name).as_str())
-}
-
-pub fn says_id(name: &str) -> bool {
-    let is_id = |word: &str| word.eq_ignore_ascii_case("id");
-    let mut words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
-    let is_compound = |stem: &str| ID_LIKE.contains(&stem) || stem == "user";
-    words.next().is_some_and(is_id)
-        || words.next_back().is_some_and(is_id)
-        || stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
-        || letters(name).strip_suffix("id").is_some_and(is_compound)
-}
-
-/// Whether `name` is one that a column of ids would have.
-pub fn names_an_id(name: &str) -> bool {
-    is_row_label(name) || says_id(name) || ID_LIKE.contains(&letters(name).as_str())
-}
-
-impl Plan {
-    /// The plan for `width` columns under `header`, whose first rows are `rows`.
+impl ColumnPlan {
+    /// Assigns roles to `width` columns that have this `header` and start with these `rows`.
+    ///
+    /// `rows` is empty for a table that is already a matrix, whose cells hold nothing to guess from.
     pub fn new(
         header: Option<Vec<String>>,
         width: usize,
-        rows: &[Record],
+        rows: &[PreviewRow],
         options: &Options,
     ) -> Result<Self> {
         let has_header = header.is_some();
-        let mut plan = Self::named(header.unwrap_or_else(|| vec![String::new(); width]));
-        if let (Some(long), false) = (&options.long, rows.is_empty()) {
-            let places = plan.select(long, "--long")?;
-            let [row, column, _] = places[..] else {
-                return refuse("--long takes three different columns");
+        let mut plan = Self::from_names(header.unwrap_or_else(|| vec![String::new(); width]));
+        if let Some(long) = &options.long
+            && !rows.is_empty()
+        {
+            let columns = plan.find_all(long, "long")?;
+            let [row_key, column_key, _] = columns[..] else {
+                return Err(ReadError::invalid_option("long", "it takes three different columns"));
             };
-            plan.choose(places);
-            (plan.roles[row], plan.roles[column]) = (Purpose::Key(0), Purpose::Key(1));
+            plan.select(columns);
+            plan.roles[row_key] = ColumnRole::Key(0);
+            plan.roles[column_key] = ColumnRole::Key(1);
             return Ok(plan);
         }
         let id = match options.id.as_deref() {
-            Some(name) if name != "none" => Some(plan.find(name, "--id")?),
-            Some(_) => None,
+            Some("none") => None,
+            Some(name) => Some(plan.find(name, "id")?),
             None => (0..width)
                 .find(|&j| plan.named[j] && options.known_id.as_ref() == Some(&plan.names[j])),
         };
-        let mut left_out = plan.select(&options.drop, "--drop")?;
-        left_out.extend(plan.select(&options.targets, "--target-columns")?);
-        left_out.extend(id);
-        left_out.iter().for_each(|&j| plan.roles[j] = Purpose::Unused);
+        let mut excluded = plan.find_all(&options.drop, "drop")?;
+        excluded.extend(plan.find_all(&options.targets, "target_columns")?);
+        excluded.extend(id);
+        plan.exclude(&excluded);
         if !options.columns.is_empty() {
-            let chosen = plan.select(&options.columns, options.columns_flag())?;
-            plan.choose(chosen.into_iter().filter(|&j| plan.roles[j] == Purpose::Open).collect());
+            let mut selected = plan.find_all(&options.columns, options.columns_option())?;
+            selected.retain(|&j| plan.roles[j] == ColumnRole::Candidate);
+            plan.select(selected);
         }
         if let Some(expected) = &options.expected {
-            plan.expect(expected, has_header, rows)?;
+            plan.select_expected(expected, has_header, rows)?;
         }
         for name in &options.required {
-            let named = plan.position(name).filter(|&j| plan.roles[j] == Purpose::Open);
-            if let Some(j) = named {
-                plan.roles[j] = Purpose::Chosen;
+            if let Some(j) = plan.position(name)
+                && plan.roles[j] == ColumnRole::Candidate
+            {
+                plan.roles[j] = ColumnRole::Selected;
             }
         }
-        let dropped: HashSet<usize> = left_out.into_iter().collect();
-        match id {
-            Some(j) => plan.roles[j] = Purpose::Id,
-            None if options.id.is_none() => plan.guess_ids(has_header, &dropped, rows),
-            None => {}
+        if let Some(j) = id {
+            plan.roles[j] = ColumnRole::Id;
+        } else if options.id.is_none() {
+            plan.guess_ids(has_header, &HashSet::from_iter(excluded), rows);
         }
-        // Columns that are to become rows may have any names.
-        plan.roles
-            .iter_mut()
-            .filter(|role| options.transpose && **role == Purpose::OtherId)
-            .for_each(|role| *role = Purpose::Open);
+        if options.transpose {
+            // Columns that are to become rows may have any names.
+            for role in plan.roles.iter_mut().filter(|role| **role == ColumnRole::OtherId) {
+                *role = ColumnRole::Candidate;
+            }
+        }
         Ok(plan)
     }
 
-    fn named(header: Vec<String>) -> Self {
+    /// Starts a plan in which every column is a candidate. A repeated name gets a number, as in `b (2)`.
+    fn from_names(header: Vec<String>) -> Self {
         let named = header.iter().map(|name| !name.is_empty()).collect();
-        let mut uses: HashMap<String, usize> = HashMap::new();
-        let mut repeated = Vec::new();
+        let mut occurrences: HashMap<String, usize> = HashMap::new();
+        let mut renamed = Vec::new();
         let mut names = Vec::with_capacity(header.len());
         for (j, given) in header.into_iter().enumerate() {
             let mut name = if given.is_empty() { format!("V{}", j + 1) } else { given };
-            while let Some(count) = uses.get_mut(&name) {
+            while let Some(count) = occurrences.get_mut(&name) {
                 *count += 1;
                 name = format!("{name} ({count})");
-                repeated.push(name.clone());
+                renamed.push(name.clone());
             }
-            uses.insert(name.clone(), 1);
+            occurrences.insert(name.clone(), 1);
             names.push(name);
         }
-        let renamed = (!repeated.is_empty())
-            .then(|| format!("repeated names numbered: {}", listed(&repeated)));
-        let roles = vec![Purpose::Open; names.len()];
-        Self { names, named, roles, order: None, remarks: renamed.into_iter().collect() }
+        let mut remarks = Vec::new();
+        if !renamed.is_empty() {
+            remarks.push(format!("repeated names numbered: {}", listed(&renamed)));
+        }
+        Self { roles: vec![ColumnRole::Candidate; names.len()], names, named, order: None, remarks }
     }
 
-    /// The column with this name, or this name in another case, or this position.
+    /// Looks a column up by its exact name, or else by its position from 1, or else by its name in any case.
     fn position(&self, name: &str) -> Option<usize> {
-        let (name, lower) = (name.trim(), folded(name));
-        let by_number = name.parse().ok().filter(|j| (1..=self.names.len()).contains(j));
-        (self.names.iter().position(|known| known == name))
-            .or(by_number.map(|j: usize| j - 1))
-            .or_else(|| self.names.iter().position(|known| folded(known) == lower))
+        let name = name.trim();
+        let by_name = self.names.iter().position(|known| known == name);
+        let by_number =
+            name.parse::<usize>().ok().filter(|number| (1..=self.names.len()).contains(number));
+        by_name.or(by_number.map(|number| number - 1)).or_else(|| {
+            let name = folded(name);
+            self.names.iter().position(|known| folded(known) == name)
+        })
     }
 
-    fn find(&self, name: &str, flag: &str) -> Result<usize> {
-        self.position(name).map_or_else(
-            || {
-                let (name, known) = (quoted(name), listed(&self.names));
-                refuse(format!("{flag}: there is no column {name}; the columns are {known}"))
-            },
-            Ok,
-        )
+    /// Like [`position`](Self::position), but fails for an unknown name, which the user gave in `option`.
+    fn find(&self, name: &str, option: &str) -> Result<usize> {
+        self.position(name).ok_or_else(|| {
+            let detail = format!(
+                "there is no column {}; the columns are {}",
+                quoted(name),
+                listed(&self.names)
+            );
+            ReadError::invalid_option(option, detail)
+        })
     }
 
-    /// The columns in lists such as `age,x1:x9,12`, each once.
-    fn select(&self, lists: &[String], flag: &str) -> Result<Vec<usize>> {
-        let mut selected = Vec::new();
+    /// Finds the columns in lists such as `age,x1:x9,12`, each once. A name may itself contain a comma or a colon.
+    fn find_all(&self, lists: &[String], option: &str) -> Result<Vec<usize>> {
+        let mut columns = Vec::new();
         for list in lists {
             let is_one_name = self.position(list).is_some();
             for item in list.split(|c| c == ',' && !is_one_name) {
-                match item.split_once(':').filter(|_| self.position(item).is_none()) {
-                    Some((first, last)) => {
-                        let (first, last) = (self.find(first, flag)?, self.find(last, flag)?);
-                        selected.extend(first.min(last)..=first.max(last));
+                match item.split_once(':') {
+                    Some((first, last)) if self.position(item).is_none() => {
+                        let first = self.find(first, option)?;
+                        let last = self.find(last, option)?;
+                        columns.extend(first.min(last)..=first.max(last));
                     }
-                    None => selected.push(self.find(item, flag)?),
+                    _ => columns.push(self.find(item, option)?),
                 }
             }
         }
         let mut seen = HashSet::new();
-        selected.retain(|&j| seen.insert(j));
-        Ok(selected)
+        columns.retain(|&j| seen.insert(j));
+        Ok(columns)
     }
 
-    fn choose(&mut self, chosen: Vec<usize>) {
-        self.roles.fill(Purpose::Unused);
-        chosen.iter().for_each(|&j| self.roles[j] = Purpose::Chosen);
-        self.order = Some(chosen);
+    /// Makes `columns` the only variables, in that order.
+    fn select(&mut self, columns: Vec<usize>) {
+        self.roles.fill(ColumnRole::Unused);
+        for &j in &columns {
+            self.roles[j] = ColumnRole::Selected;
+        }
+        self.order = Some(columns);
     }
 
-    fn expect(&mut self, expected: &Expected, has_header: bool, rows: &[Record]) -> Result<()> {
-        let offered: Vec<usize> = (self.order.clone()).unwrap_or_else(|| {
-            (0..self.roles.len()).filter(|&j| self.roles[j].is_read()).collect()
-        });
+    /// Marks `columns` as unused.
+    pub fn exclude(&mut self, columns: &[usize]) {
+        for &j in columns {
+            self.roles[j] = ColumnRole::Unused;
+        }
+        if let Some(order) = &mut self.order {
+            order.retain(|&j| self.roles[j].is_read());
+        }
+    }
+
+    /// Returns the columns that are read, in the order of the file.
+    pub fn read_columns(&self) -> Vec<usize> {
+        (0..self.roles.len()).filter(|&j| self.roles[j].is_read()).collect()
+    }
+
+    /// Selects the `expected` columns: by name if both sides have names, and otherwise by position.
+    fn select_expected(
+        &mut self,
+        expected: &Expected,
+        has_header: bool,
+        rows: &[PreviewRow],
+    ) -> Result<()> {
+        let available = self.order.clone().unwrap_or_else(|| self.read_columns());
         if has_header && expected.named {
-            let names: Vec<&str> = offered.iter().map(|&j| self.names[j].as_str()).collect();
-            // A user who picks columns of other names says which stands for which.
-            let are_picked = self.order.is_some() && !share_a_label(&expected.names, &names);
-            let chosen = match align_columns(&expected.names, &names) {
-                Ok(Alignment::Same) => Some(offered.clone()),
+            let names: Vec<&str> = available.iter().map(|&j| self.names[j].as_str()).collect();
+            // A user who selects columns that all have other names says by their order which stands for which.
+            let are_substitutes = self.order.is_some() && !share_a_label(&expected.names, &names);
+            let by_name = match align_columns(&expected.names, &names) {
+                Ok(Alignment::Same) => Some(available.clone()),
                 Ok(Alignment::Order(order)) => {
-                    Some(order.into_iter().map(|at| offered[at]).collect())
+                    Some(order.into_iter().map(|index| available[index]).collect())
                 }
                 Ok(Alignment::Position) => None,
-                Err(_) if are_picked => None,
-                Err(refusal) => return Err(refusal),
+                Err(_) if are_substitutes => None,
+                Err(error) => return Err(error),
             };
-            if let Some(chosen) = chosen {
-                self.choose(chosen);
+            if let Some(columns) = by_name {
+                self.select(columns);
                 return Ok(());
             }
         }
         if has_header || expected.named {
             self.remarks.push("columns matched by position".to_owned());
         }
-        let is_id = |&j: &usize| self.is_id_by_name(j, has_header, rows) || is_text(rows, j);
-        if offered.len() == expected.names.len() && !offered.iter().any(is_id) {
-            self.choose(offered);
+        let may_be_id =
+            |&j: &usize| self.is_named_as_id(j, has_header, rows) || is_mostly_words(rows, j);
+        if available.len() == expected.names.len() && !available.iter().any(may_be_id) {
+            self.select(available);
         }
         Ok(())
     }
 
-    fn is_id_by_name(&self, j: usize, has_header: bool, rows: &[Record]) -> bool {
-        let name = &self.names[j];
+    /// Returns whether the name of column `j` marks it as an id. The weaker the name, the more its cells must look like ids.
+    fn is_named_as_id(&self, j: usize, has_header: bool, rows: &[PreviewRow]) -> bool {
         if !self.named[j] {
+            // R and pandas leave the heading of the row names blank.
             return j == 0 && has_header && rows.iter().any(|row| !row.field(0).is_empty());
         }
-        let is_whole = || !rows.iter().any(|row| row.cell(j).is_fractional());
-        is_row_label(name)
-            || (j == 0
-                && ["id", "component", "task", "node"].contains(&name.as_str())
-                && is_distinct(rows, j))
-            || (says_id(name) && is_whole())
-            || (names_an_id(name) && is_whole() && is_distinct(rows, j))
+        let name = self.names[j].as_str();
+        let is_own_output = j == 0 && ["id", "component", "task", "node"].contains(&name);
+        let has_no_fractions = || !rows.iter().any(|row| row.cell(j).is_fractional());
+        is_row_names_heading(name)
+            || (is_own_output && is_unique(rows, j))
+            || (contains_word_id(name) && has_no_fractions())
+            || (may_name_an_id(name) && has_no_fractions() && is_unique(rows, j))
     }
 
-    /// Sets aside the columns named as ids. The first distinct one, or else distinct text, labels the rows.
-    fn guess_ids(&mut self, has_header: bool, dropped: &HashSet<usize>, rows: &[Record]) {
-        let free = |j: &usize| self.roles[*j] != Purpose::Chosen && !dropped.contains(j);
-        let free: Vec<usize> = (0..self.roles.len()).filter(free).collect();
+    /// Sets aside the columns that are named as ids, and chooses the one that labels the rows.
+    ///
+    /// That is the first of them with unique values, or else the first of them, or else a column of unique words.
+    fn guess_ids(&mut self, has_header: bool, excluded: &HashSet<usize>, rows: &[PreviewRow]) {
+        let is_free = |j: &usize| self.roles[*j] != ColumnRole::Selected && !excluded.contains(j);
+        let free: Vec<usize> = (0..self.roles.len()).filter(is_free).collect();
         let ids: Vec<usize> =
-            free.iter().copied().filter(|&j| self.is_id_by_name(j, has_header, rows)).collect();
-        // A lone column has nothing to label.
-        let has_others = self.roles.len() > 1;
-        let distinct_text =
-            || free.iter().find(|&&j| has_others && is_text(rows, j) && is_distinct(rows, j));
-        let label = ids.iter().find(|&&j| is_distinct(rows, j)).or(ids.first());
-        ids.iter().for_each(|&j| self.roles[j] = Purpose::OtherId);
-        if let Some(&j) = label.or_else(distinct_text) {
-            self.roles[j] = Purpose::Id;
+            free.iter().copied().filter(|&j| self.is_named_as_id(j, has_header, rows)).collect();
+        let mut row_labels = ids.iter().find(|&&j| is_unique(rows, j)).or(ids.first());
+        // A single column has nothing to label.
+        if row_labels.is_none() && self.roles.len() > 1 {
+            row_labels = free.iter().find(|&&j| is_mostly_words(rows, j) && is_unique(rows, j));
+        }
+        for &j in &ids {
+            self.roles[j] = ColumnRole::OtherId;
+        }
+        if let Some(&j) = row_labels {
+            self.roles[j] = ColumnRole::Id;
         }
     }
 
-    /// The column `j` in a message.
+    /// Names column `j` for a message, as in ``column `age` `` or `column 3`.
     pub fn label(&self, j: usize) -> String {
-        match self.named[j] {
-            true => format!("column {}", quoted(&self.names[j])),
-            false => format!("column {}", j + 1),
+        if self.named[j] {
+            format!("column {}", quoted(&self.names[j]))
+        } else {
+            format!("column {}", j + 1)
         }
     }
 
-    /// What the name of `j` has before the number at its end, if it has one.
+    /// Returns the name of column `j` without the number at its end, as `q` for `q7`, if it ends in one.
     pub fn stem(&self, j: usize) -> Option<&str> {
         let stem = self.names[j].trim_end_matches(|c: char| c.is_ascii_digit());
         (self.named[j] && stem.len() < self.names[j].len()).then_some(stem)
     }
 
-    /// Whether the name of `j` is one of a series such as x1, x2, and so a variable's.
+    /// Returns whether the name of column `j` belongs to a series such as x1, x2, which marks it as a variable.
     pub fn is_in_series(&self, j: usize) -> bool {
         let stem = self.stem(j);
         stem.is_some() && (0..self.names.len()).any(|other| other != j && self.stem(other) == stem)
     }
-
-    /// Leaves out these `columns`.
-    pub fn leave_out(&mut self, columns: &[usize]) {
-        columns.iter().for_each(|&j| self.roles[j] = Purpose::Unused);
-        if let Some(order) = &mut self.order {
-            order.retain(|&j| self.roles[j].is_read());
-        }
-    }
 }
 
-fn is_text(rows: &[Record], j: usize) -> bool {
+fn is_mostly_words(rows: &[PreviewRow], j: usize) -> bool {
     2 * rows.iter().filter(|row| row.cell(j) == Field::Word).count() > rows.len()
 }

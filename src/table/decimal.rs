@@ -1,74 +1,84 @@
-//! Settles whether a file's numbers have decimal points or decimal commas.
+//! Infers whether a file's numbers have decimal points or decimal commas.
 //!
-//! The first number that can be read in only one way decides. Those before it that can be read in
-//! two, such as `1,234`, wait for the decision.
+//! The first number that can be read in only one way decides. Ambiguous numbers before it, such as
+//! `1,234`, are stored provisionally and corrected once the mark is known.
 
 use std::collections::BTreeSet;
 
+use latentkit_estimators::Remedy;
 use latentkit_estimators::words::quoted;
 
-use super::cell::{Decimal, Spelling, decoded};
+use super::error::{ReadError, ReadErrorKind, Result};
+use super::field::to_text;
+use super::number::{Decimal, MarkEvidence};
 use super::records::Separator;
-use super::refusal::{Result, refuse};
 
-/// A file that has said nothing in so many numbers is settled without waiting for more.
-const MOST_WAITING: usize = 10_000;
+/// After this many ambiguous numbers, the mark is decided by convention, which bounds their memory.
+const MAX_AMBIGUOUS: usize = 10_000;
 
-struct Waiting {
+/// A number that is stored as if `mark` were the decimal mark.
+struct AmbiguousNumber {
+    /// Its position in the matrix.
     index: usize,
     mark: Decimal,
+    /// Its value if `mark` turns out to separate thousands.
     as_thousands: f64,
 }
 
 #[derive(Default)]
-pub struct Marks {
-    decimal: Option<Decimal>,
-    waiting: Vec<Waiting>,
-    /// The line and text of the first number that had to wait.
-    first_waiting: (usize, String),
+pub struct DecimalInference {
+    /// The decimal mark, once it is known.
+    mark: Option<Decimal>,
+    ambiguous: Vec<AmbiguousNumber>,
+    /// The line and the text of the first ambiguous number.
+    first_ambiguous: (usize, String),
     has_thousands: bool,
-    has_percents: bool,
+    has_percentages: bool,
     has_brackets: bool,
 }
 
-impl Marks {
-    pub fn new(decimal: Option<Decimal>) -> Self {
-        Self { decimal, ..Self::default() }
+impl DecimalInference {
+    pub fn new(mark: Option<Decimal>) -> Self {
+        Self { mark, ..Self::default() }
     }
 
-    pub fn decimal(&self) -> Option<Decimal> {
-        self.decimal
+    pub fn mark(&self) -> Option<Decimal> {
+        self.mark
     }
 
-    /// The value of a number under the decision so far.
-    pub fn value(&self, value: f64, spelling: Spelling) -> f64 {
-        match (spelling, self.decimal) {
-            (Spelling::Either(mark, as_thousands), Some(decimal)) if mark != decimal => {
+    /// Returns the value of a parsed number under the mark known so far, without learning from it.
+    pub fn interpret(&self, value: f64, evidence: MarkEvidence) -> f64 {
+        match (evidence, self.mark) {
+            (MarkEvidence::Ambiguous { mark, as_thousands }, Some(known)) if mark != known => {
                 as_thousands
             }
             _ => value,
         }
     }
 
-    /// The value to append to `values` for this number; `None` if it has the other decimal mark.
-    pub fn read(
+    /// Learns from a number that was parsed from `field`, and returns the value to append to `matrix`.
+    ///
+    /// Returns `None` if the number contradicts the known mark. If it decides the mark, `matrix` is corrected.
+    pub fn observe(
         &mut self,
-        (value, spelling): (f64, Spelling),
-        (line, field): (usize, &[u8]),
-        values: &mut [f64],
+        value: f64,
+        evidence: MarkEvidence,
+        line: usize,
+        field: &[u8],
+        matrix: &mut [f64],
     ) -> Option<f64> {
-        self.has_percents |= field.ends_with(b"%");
+        self.has_percentages |= field.ends_with(b"%");
         self.has_brackets |= field.ends_with(b")");
-        match (spelling, self.decimal) {
-            (Spelling::Needs(mark), None) => self.decide(mark, values),
-            (Spelling::Needs(mark), Some(decimal)) if mark != decimal => return None,
-            (Spelling::Either(mark, as_thousands), None) => {
-                if self.waiting.is_empty() {
-                    self.first_waiting = (line, decoded(field).into_owned());
+        match (evidence, self.mark) {
+            (MarkEvidence::Certain(mark), None) => self.decide(mark, matrix),
+            (MarkEvidence::Certain(mark), Some(known)) if mark != known => return None,
+            (MarkEvidence::Ambiguous { mark, as_thousands }, None) => {
+                if self.ambiguous.is_empty() {
+                    self.first_ambiguous = (line, to_text(field).into_owned());
                 }
-                self.waiting.push(Waiting { index: values.len(), mark, as_thousands });
+                self.ambiguous.push(AmbiguousNumber { index: matrix.len(), mark, as_thousands });
             }
-            (Spelling::Either(mark, as_thousands), Some(decimal)) if mark != decimal => {
+            (MarkEvidence::Ambiguous { mark, as_thousands }, Some(known)) if mark != known => {
                 self.has_thousands = true;
                 return Some(as_thousands);
             }
@@ -77,55 +87,68 @@ impl Marks {
         Some(value)
     }
 
-    fn decide(&mut self, decimal: Decimal, values: &mut [f64]) {
-        self.decimal = Some(decimal);
-        for number in self.waiting.drain(..).filter(|number| number.mark != decimal) {
-            values[number.index] = number.as_thousands;
+    /// Fixes the decimal mark, and corrects the ambiguous numbers that were stored under the other one.
+    fn decide(&mut self, mark: Decimal, matrix: &mut [f64]) {
+        self.mark = Some(mark);
+        for number in self.ambiguous.drain(..).filter(|number| number.mark != mark) {
+            matrix[number.index] = number.as_thousands;
             self.has_thousands = true;
         }
     }
 
-    pub fn is_overdue(&self) -> bool {
-        self.waiting.len() > MOST_WAITING
+    pub fn has_too_many_ambiguous(&self) -> bool {
+        self.ambiguous.len() > MAX_AMBIGUOUS
     }
 
-    /// Decides by convention where no number did, or refuses. `values` has rows of `width`.
-    pub fn settle(&mut self, separator: Separator, values: &mut [f64], width: usize) -> Result<()> {
-        let Some(first) = self.waiting.first() else { return Ok(()) };
-        let one_mark = self.waiting.iter().all(|number| number.mark == first.mark);
-        let columns: BTreeSet<usize> = self.waiting.iter().map(|n| n.index % width).collect();
-        let filled = |&j: &usize| values[j..].iter().step_by(width).filter(|y| !y.is_nan()).count();
-        // Thousands marks come and go with a number's size, and three fixed decimals do not.
-        let among_whole_numbers = columns.iter().map(filled).sum::<usize>() > self.waiting.len();
-        let has_points = match (first.mark, separator) {
+    /// Resolves the ambiguous numbers in favour of decimal points if convention supports that, and otherwise fails.
+    ///
+    /// `matrix` is in row-major order, with `width` columns.
+    pub fn resolve_by_convention(
+        &mut self,
+        separator: Separator,
+        matrix: &mut [f64],
+        width: usize,
+    ) -> Result<()> {
+        let Some(first) = self.ambiguous.first() else { return Ok(()) };
+        let have_same_mark = self.ambiguous.iter().all(|number| number.mark == first.mark);
+        let columns: BTreeSet<usize> =
+            self.ambiguous.iter().map(|number| number.index % width).collect();
+        let observed_cells =
+            |&j: &usize| matrix[j..].iter().step_by(width).filter(|y| !y.is_nan()).count();
+        // Small numbers lack a thousands separator, whereas three fixed decimals appear in every cell.
+        let are_among_integers =
+            columns.iter().map(observed_cells).sum::<usize>() > self.ambiguous.len();
+        let has_decimal_points = match (first.mark, separator) {
             (Decimal::Point, Separator::Comma) => true,
-            (Decimal::Comma, Separator::Comma) => among_whole_numbers,
+            (Decimal::Comma, Separator::Comma) => are_among_integers,
             (Decimal::Comma, _) | (_, Separator::Semicolon) => false,
-            (Decimal::Point, _) => !among_whole_numbers,
+            (Decimal::Point, _) => !are_among_integers,
         };
-        if one_mark && has_points {
-            self.decide(Decimal::Point, values);
+        if have_same_mark && has_decimal_points {
+            self.decide(Decimal::Point, matrix);
             return Ok(());
         }
-        let (line, text) = &self.first_waiting;
-        refuse(format!(
-            "line {line}: {} is ambiguous: it may be {} or {}, and no other number tells; give `--decimal point` or `--decimal comma`",
+        let (line, text) = &self.first_ambiguous;
+        let detail = format!(
+            "{} is ambiguous: it may be {} or {}, and no other number shows which",
             quoted(text),
-            values[first.index],
+            matrix[first.index],
             first.as_thousands
-        ))
+        );
+        let remedies = ["point", "comma"].map(|mark| Remedy::option_value("decimal", mark));
+        Err(ReadError::new(ReadErrorKind::Ambiguous, detail).at_line(*line).with_remedies(remedies))
     }
 
-    /// What the user should be told of the reading.
+    /// Describes each notation that was met, other than plain decimal points.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let has_commas = self.decimal == Some(Decimal::Comma);
+        let has_commas = self.mark == Some(Decimal::Comma);
         let remarks = [
             (has_commas, "decimal commas"),
             (self.has_thousands && has_commas, "points between thousands"),
             (self.has_thousands && !has_commas, "commas between thousands"),
-            (self.has_percents, "percentages read as fractions"),
+            (self.has_percentages, "percentages read as fractions"),
             (self.has_brackets, "numbers in brackets read as negative"),
         ];
-        remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark.to_owned())
+        remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned())
     }
 }

@@ -1,21 +1,22 @@
-//! Turns the bytes of a text into UTF-8.
+//! Finds the encoding of a text, and converts it to UTF-8.
 
 use std::io::{Cursor, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use latentkit_estimators::Remedy;
 
+use super::error::{ReadError, ReadErrorKind, Result};
 use super::records::Stream;
-use super::refusal::{Refusal, Result};
 
-/// The encoding is guessed from the lines among so many bytes that are not ASCII, ...
+/// This many bytes at the start of a text are searched for lines that are not ASCII.
 const SEARCHED_BYTES: usize = 8 << 20;
 
-/// ... of which this many bytes are plenty. The detector is far slower than the reader.
+/// At most this many bytes of those lines go to the detector, which is far slower than the reader.
 const SAMPLED_BYTES: usize = 1 << 16;
 
-/// Python's names for encodings, in letters and digits alone, where the Encoding Standard has others.
+/// Python's names for encodings, without punctuation, and their names in the WHATWG Encoding Standard.
 const ALIASES: [(&str, &str); 9] = [
     ("utf8sig", "utf-8"),
     ("utf8bom", "utf-8"),
@@ -28,38 +29,43 @@ const ALIASES: [(&str, &str); 9] = [
     ("macroman", "macintosh"),
 ];
 
-/// The encoding that a user calls `label`.
-pub fn named(label: &str) -> Result<&'static Encoding> {
-    let bare = label.to_ascii_lowercase().replace(['-', '_', ' '], "");
-    let alias =
-        ALIASES.iter().find(|(name, _)| *name == bare).map_or(&*bare, |(_, standard)| standard);
-    [label, &label.replace('_', "-"), alias]
-        .into_iter()
-        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
-        .ok_or_else(|| {
-            Refusal(format!(
-                "--encoding: `{label}` is not known; give a name such as utf-8, windows-1251 or shift_jis"
-            ))
-        })
+/// Looks an encoding up by its standard name or by Python's.
+pub fn from_label(label: &str) -> Result<&'static Encoding> {
+    let compact = label.to_ascii_lowercase().replace(['-', '_', ' '], "");
+    let alias = ALIASES
+        .iter()
+        .find(|(name, _)| *name == compact)
+        .map_or(&*compact, |(_, standard)| standard);
+    for candidate in [label, &label.replace('_', "-"), alias] {
+        if let Some(encoding) = Encoding::for_label_no_replacement(candidate.as_bytes()) {
+            return Ok(encoding);
+        }
+    }
+    let detail =
+        format!("the encoding `{label}` is not known, unlike utf-8, windows-1251 or shift_jis");
+    Err(ReadError::new(ReadErrorKind::InvalidOption, detail)
+        .with_remedies([Remedy::option("encoding")]))
 }
 
-/// The likeliest encoding of `input`, and all of it.
+/// Returns the likeliest encoding of `input`, and a stream that still yields all of it.
 pub fn guess(mut input: Stream<'_>) -> Result<(&'static Encoding, Stream<'_>)> {
     let mut start = Vec::new();
     input.by_ref().take(SEARCHED_BYTES as u64).read_to_end(&mut start)?;
-    let ascii = Encoding::ascii_valid_up_to(&start);
-    let first_line = memchr::memrchr2(b'\n', b'\r', &start[..ascii]).map_or(0, |end| end + 1);
-    let lines = start[first_line..].split_inclusive(|&byte| byte == b'\n' || byte == b'\r');
+    let ascii_length = Encoding::ascii_valid_up_to(&start);
+    let line_start =
+        memchr::memrchr2(b'\n', b'\r', &start[..ascii_length]).map_or(0, |end| end + 1);
+    let lines = start[line_start..].split_inclusive(|&byte| byte == b'\n' || byte == b'\r');
     let sample: Vec<u8> =
         lines.filter(|line| !line.is_ascii()).flatten().copied().take(SAMPLED_BYTES).collect();
+    let is_complete = start.len() < SEARCHED_BYTES && sample.len() < SAMPLED_BYTES;
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&sample, start.len() < SEARCHED_BYTES && sample.len() < SAMPLED_BYTES);
+    detector.feed(&sample, is_complete);
     Ok((detector.guess(None, Utf8Detection::Allow), Box::new(Cursor::new(start).chain(input))))
 }
 
-/// `input` as UTF-8. A byte-order mark overrides the `encoding`.
+/// Converts `input` to UTF-8. A byte-order mark overrides the `encoding`.
 ///
-/// What claims to be UTF-8 passes unchanged, so that a bad byte is refused with its line.
+/// UTF-8 passes through unchecked, so that the record reader can report an invalid byte with its line.
 pub fn decode<'a>(input: Stream<'a>, encoding: &'static Encoding) -> Stream<'a> {
     Box::new(
         DecodeReaderBytesBuilder::new()

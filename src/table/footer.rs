@@ -1,106 +1,123 @@
 //! Tells the notes, totals and empty lines below a table from its last rows.
+//!
+//! A record that looks like one of those is held back. It becomes a row after all if an ordinary row follows.
 
 use csv::ByteRecord;
 
-use super::cell::Field;
-use super::columns::Plan;
-use super::decimal::Marks;
+use super::columns::ColumnPlan;
+use super::decimal::DecimalInference;
+use super::field::Field;
 use super::header::Header;
-use super::sheet::Sheet;
+use super::labelled::OwnedTable;
 
-const TOTALS: [&str; 12] = [
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "mean",
-    "average",
-    "all",
-    "summe",
-    "gesamt",
-    "totaal",
-    "totale",
-    "somme",
+#[rustfmt::skip]
+const TOTAL_LABELS: [&str; 12] = [
+    "total", "totals", "grand total", "sum", "mean", "average", "all", "summe", "gesamt", "totaal", "totale", "somme",
 ];
 
-/// A record that is no row if nothing but its like follows it.
+/// A printed total may differ from the exact one by this fraction, since it and the cells were rounded.
+const TOTAL_TOLERANCE: f64 = 0.02;
+
+/// The kinds of record that may stand below a table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Footer {
     /// Nothing but separators.
-    Bare,
+    Blank,
     /// A line of prose.
     Note,
-    /// Words in the columns of text alone. It is a row, unless it stands among notes.
-    Labels,
-    /// A row labelled as a sum or a mean.
+    /// Words in the text columns and nothing else. It is a row, unless it stands among notes.
+    LabelsOnly,
+    /// A row that is labelled as a sum or a mean.
     Total,
 }
 
-pub fn is_total(field: &[u8]) -> bool {
-    TOTALS.iter().any(|total| {
-        total.as_bytes().eq_ignore_ascii_case(field.strip_suffix(b":").unwrap_or(field))
-    })
+/// A record that is held back until it is known whether the table has ended.
+pub struct HeldRecord {
+    /// What it appears to be, or `None` once it is known to be a row.
+    pub kind: Option<Footer>,
+    pub line: usize,
+    pub fields: ByteRecord,
 }
 
-/// What `record` may be, in a table with this `header`. The table `has_ids`, and perhaps `opens_with_text`.
-///
-/// `read` tells what a field says.
-pub fn of(
+pub fn is_total_label(field: &[u8]) -> bool {
+    let label = field.strip_suffix(b":").unwrap_or(field);
+    TOTAL_LABELS.iter().any(|total| total.as_bytes().eq_ignore_ascii_case(label))
+}
+
+/// Returns the kind of footer that `record` may be, or `None` if it is an ordinary row. `parse` interprets a field.
+pub fn classify(
     record: &ByteRecord,
     header: &Header,
-    (has_ids, opens_with_text): (bool, bool),
-    read: impl Fn(&[u8]) -> Field,
+    has_ids: bool,
+    first_column_is_text: bool,
+    parse: impl Fn(&[u8]) -> Field,
 ) -> Option<Footer> {
-    let filled = || record.iter().zip(0..).filter(|(field, _)| !field.is_empty());
-    let Some((first, at)) = filled().next() else { return Some(Footer::Bare) };
-    if is_total(first) {
+    let filled = || record.iter().enumerate().filter(|(_, field)| !field.is_empty());
+    let Some((first_column, first_field)) = filled().next() else { return Some(Footer::Blank) };
+    if is_total_label(first_field) {
         return Some(Footer::Total);
     }
-    filled().all(|(field, _)| read(field) == Field::Word).then_some(())?;
-    let (count, is_numeric) = (filled().count(), |j: usize| header.numeric.get(j) == Some(&true));
-    let is_lone = count == 1 && at == 0 && !(opens_with_text && record.len() > 1);
-    let is_prose = is_lone
-        || (at > 0 && (has_ids || opens_with_text) && 2 * count < record.len())
-        || (count < record.len() && filled().any(|(_, j)| is_numeric(j)));
-    (header.least_fields > 1 && header.numeric.contains(&true)).then_some(if is_prose {
+    // Words stand out from the rows only in a table of several columns, some of them numeric.
+    if !filled().all(|(_, field)| parse(field) == Field::Word)
+        || header.min_fields <= 1
+        || !header.is_numeric.contains(&true)
+    {
+        return None;
+    }
+    let count = filled().count();
+    let is_lone_word =
+        count == 1 && first_column == 0 && !(first_column_is_text && record.len() > 1);
+    let lacks_label =
+        first_column > 0 && (has_ids || first_column_is_text) && 2 * count < record.len();
+    let has_word_in_numeric_column =
+        count < record.len() && filled().any(|(j, _)| header.is_numeric.get(j) == Some(&true));
+    Some(if is_lone_word || lacks_label || has_word_in_numeric_column {
         Footer::Note
     } else {
-        Footer::Labels
+        Footer::LabelsOnly
     })
 }
 
-/// Whether most numbers in `record` are their column's sum or mean, to a printed precision.
-pub fn sums_up(record: &ByteRecord, sheet: &Sheet, plan: &Plan, marks: &Marks) -> bool {
-    let fields = record.iter().zip(&plan.roles);
-    let (mut numbers, mut agreeing) = (0, 0);
-    for (j, (field, _)) in fields.filter(|(_, role)| role.is_read()).enumerate() {
-        let Field::Number(value, spelling) = Field::of(field, &[]) else { continue };
-        let value = marks.value(value, spelling);
-        let observed = sheet.column(j).filter(|y| !y.is_nan());
-        let (count, sum) = observed.fold((0.0, 0.0), |(count, sum), y| (count + 1.0, sum + y));
-        let agrees = |total: f64| (value - total).abs() <= 0.02 * total.abs();
+/// Returns whether over two thirds of the numbers in `record` equal the sum or the mean of their column in `table`.
+pub fn matches_totals(
+    record: &ByteRecord,
+    table: &OwnedTable,
+    plan: &ColumnPlan,
+    decimal: &DecimalInference,
+) -> bool {
+    let read_fields = record.iter().zip(&plan.roles).filter(|(_, role)| role.is_read());
+    let mut numbers = 0;
+    let mut matching = 0;
+    for (j, (field, _)) in read_fields.enumerate() {
+        let Field::Number(value, evidence) = Field::parse(field, &[]) else { continue };
+        let value = decimal.interpret(value, evidence);
+        let observed = table.column(j).filter(|y| !y.is_nan());
+        let sum: f64 = observed.clone().sum();
+        let mean = sum / observed.count() as f64;
+        let matches = |total: f64| (value - total).abs() <= TOTAL_TOLERANCE * total.abs();
         numbers += 1;
-        agreeing += usize::from(agrees(sum) || agrees(sum / count));
+        matching += usize::from(matches(sum) || matches(mean));
     }
-    sheet.rows > 1 && 3 * agreeing > 2 * numbers
+    table.rows > 1 && 3 * matching > 2 * numbers
 }
 
-/// Settles the `held` records that end a file: labels among notes are notes, and the others are rows,
-/// as are the empty lines above them.
-pub fn settle(held: &mut [(Option<Footer>, usize, ByteRecord)]) {
-    let first_note = held.iter().position(|record| record.0 == Some(Footer::Note));
-    // A note that starts in a later column continues the line above.
-    let notes_from = first_note.map_or(held.len(), |at| {
-        held[..=at].iter().rposition(|record| !record.2[0].is_empty()).unwrap_or(0)
-    });
-    let (above, notes) = held.split_at_mut(notes_from);
-    let rows = above
-        .iter()
-        .rposition(|record| record.0 == Some(Footer::Labels))
-        .map_or(0, |last| last + 1);
-    above[..rows].iter_mut().for_each(|record| record.0 = None);
-    notes
-        .iter_mut()
-        .filter(|record| record.0 == Some(Footer::Labels))
-        .for_each(|record| record.0 = Some(Footer::Note));
+/// Resolves the records of kind [`Footer::LabelsOnly`] at the end of a file.
+///
+/// From the first note on they are notes. Those above it are rows, and so is every record above one of those.
+pub fn resolve_label_rows(held: &mut [HeldRecord]) {
+    let notes_start = match held.iter().position(|record| record.kind == Some(Footer::Note)) {
+        // A note that starts in a later column continues the line above.
+        Some(first_note) => {
+            held[..=first_note].iter().rposition(|record| !record.fields[0].is_empty()).unwrap_or(0)
+        }
+        None => held.len(),
+    };
+    let has_only_labels = |record: &HeldRecord| record.kind == Some(Footer::LabelsOnly);
+    let rows_end = held[..notes_start].iter().rposition(has_only_labels).map_or(0, |last| last + 1);
+    for record in &mut held[..rows_end] {
+        record.kind = None;
+    }
+    for record in held[notes_start..].iter_mut().filter(|record| has_only_labels(record)) {
+        record.kind = Some(Footer::Note);
+    }
 }

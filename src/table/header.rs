@@ -1,273 +1,325 @@
-//! Finds the column names and the first row of data among the first lines.
+//! Finds the column names and the first row of data among the first lines of a text.
 
 use std::collections::HashSet;
 
 use latentkit_estimators::words::counted;
+use latentkit_estimators::{Remedy, Warning};
 
-use super::cell::{self, Field};
-use super::columns::names_an_id;
-use super::first_row::{self, FirstRow};
+use super::error::ReadErrorKind::{Ambiguous, Malformed};
+use super::error::{ReadError, Result, guess_warning};
+use super::field::{Field, to_name};
+use super::id_names::may_name_an_id;
+use super::numeric_header::{self, FirstRow};
 use super::options::Options;
-use super::preview::{Preview, Record, is_distinct};
-use super::records::{Separator, fields_of};
-use super::refusal::{Result, refuse};
+use super::preview::{Preview, PreviewRow, is_unique};
+use super::records::{Separator, split_line};
 
-/// Titles and notes above a header may take this many lines.
-const MOST_TITLES: usize = 60;
+/// The header is sought among this many rows, which allows for titles and notes above it.
+const MAX_TITLE_ROWS: usize = 60;
 
-/// Lines of units or descriptions below a header.
-const MOST_SUBTITLES: usize = 2;
+/// At most this many rows of units or descriptions are skipped below a header.
+const MAX_UNIT_ROWS: usize = 2;
 
+/// The layout of the top of a table.
 pub struct Header {
-    /// One for each column, some perhaps empty; `None` where the file has no header.
+    /// The name of each column, which may be empty. It is `None` if the file has no header.
     pub names: Option<Vec<String>>,
+    /// The number of columns.
     pub width: usize,
     /// The fewest fields that a row may have.
-    pub least_fields: usize,
-    /// The first row of data in the sample.
-    pub first_row: usize,
-    /// Which columns hold mostly values.
-    pub numeric: Vec<bool>,
+    pub min_fields: usize,
+    /// The position in the preview of the first row of data.
+    pub first_data_row: usize,
+    /// Whether each column holds mostly values.
+    pub is_numeric: Vec<bool>,
     pub remarks: Vec<String>,
-    pub cautions: Vec<String>,
-}
-
-/// What a row holds in the columns that are otherwise numeric.
-#[derive(Clone, Copy)]
-struct Content {
-    words: usize,
-    distinct_words: usize,
-    values: usize,
-}
-
-struct HeaderSearch<'a> {
-    sample: &'a Preview,
-    numeric: Vec<bool>,
-    numeric_count: usize,
-    /// The columns of yes and no. In any other, a `y` is a name.
-    answers: Vec<bool>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Header {
-    pub fn find(sample: &Preview, options: &Options) -> Result<Self> {
-        let search = HeaderSearch::new(sample);
-        let rows = &sample.rows;
-        let top = match options.skip {
+    /// Skips titles, finds the header if there is one, and skips rows of units below it.
+    pub fn find(preview: &Preview, options: &Options) -> Result<Self> {
+        let search = HeaderSearch::new(preview);
+        let rows = &preview.rows;
+        let after_titles = match options.skip {
             Some(_) => 0,
             None => rows.iter().position(|row| !search.is_title(row)).unwrap_or(0),
         };
-        let mut cautions = Vec::new();
-        let at = match (options.header, options.skip) {
+        let mut warnings = Vec::new();
+        let header_row = match (options.header, options.skip) {
             (Some(false), _) => None,
             (Some(true), Some(_)) => Some(0),
-            (Some(true), None) => search.row_of_words().or(Some(top)),
-            (None, _) => match search.row_of_words() {
-                Some(at) => Some(at),
-                None if search.follows_names(top) => Some(top - 1),
-                None => match search.judge(top) {
-                    FirstRow::Names => Some(top),
-                    FirstRow::Data => None,
-                    FirstRow::LikelyData => {
-                        cautions.push(format!("line {} counts the columns, and is read as data; if it is a header, give `--header yes`", rows[top].line));
-                        None
-                    }
-                    FirstRow::Ambiguous => {
-                        return refuse(format!(
-                            "line {} is ambiguous: it may be a header or a row of data; give `--header yes` or `--header no`",
-                            rows[top].line
-                        ));
-                    }
-                },
-            },
+            (Some(true), None) => search.best_row_of_names().or(Some(after_titles)),
+            (None, _) => search.guess_header_row(after_titles, &mut warnings)?,
         };
 
         let mut remarks = Vec::new();
-        if let Some(last) = rows[..at.unwrap_or(top)].last() {
-            remarks.push(format!("titles skipped up to line {}", last.line));
+        if let Some(last_title) = rows[..header_row.unwrap_or(after_titles)].last() {
+            remarks.push(format!("titles skipped up to line {}", last_title.line));
         }
-        let mut first_row = at.map_or(top, |at| at + 1);
-        while at.is_some_and(|at| first_row <= at + MOST_SUBTITLES)
-            && let [row, _, ..] = &rows[first_row..]
-            && search.is_subtitle(row)
-        {
-            remarks.push(format!("line {} skipped as units or descriptions", row.line));
-            first_row += 1;
-        }
-        let body = &rows[first_row..];
-        let usual = body.iter().filter(|row| row.fields.len() == sample.width);
-        let used = usual.map(Record::filled_width).max().unwrap_or(0);
-
-        let names = match at {
-            Some(at) => Some(names(&rows[at], body, sample.width, used)?),
-            None if options.header.is_none() => search.names_in_comment(&rows[top]),
-            None => None,
-        };
-        match at {
-            Some(at) if search.content(&rows[at]).values > search.content(&rows[at]).words => {
-                remarks.push(format!("the numbers on line {} taken as names", rows[at].line));
+        let mut first_data_row = after_titles;
+        let mut names = None;
+        if let Some(index) = header_row {
+            first_data_row = index + 1;
+            // The last row of the file is never taken for units.
+            while first_data_row <= index + MAX_UNIT_ROWS
+                && let [row, _, ..] = &rows[first_data_row..]
+                && search.is_unit_row(row)
+            {
+                remarks.push(format!("line {} skipped as units or descriptions", row.line));
+                first_data_row += 1;
             }
-            _ if names.is_none() => remarks.push("no header".to_owned()),
-            _ => {}
+            names = Some(column_names(&rows[index], &rows[first_data_row..], preview.width)?);
+            let counts = search.count_cells(&rows[index]);
+            if counts.values > counts.words {
+                remarks.push(format!("the numbers on line {} taken as names", rows[index].line));
+            }
+        } else if options.header.is_none() {
+            names = search.names_in_comment(&rows[after_titles]);
         }
-        let (width, least_fields) =
-            names.as_ref().map_or((sample.width, used), |names| (names.len(), names.len()));
+        if names.is_none() {
+            remarks.push("no header".to_owned());
+        }
+        let name_count = names.as_ref().map(Vec::len);
         Ok(Self {
             names,
-            width,
-            least_fields,
-            first_row,
-            numeric: search.numeric,
+            width: name_count.unwrap_or(preview.width),
+            min_fields: name_count
+                .unwrap_or_else(|| filled_width(&rows[first_data_row..], preview.width)),
+            first_data_row,
+            is_numeric: search.is_numeric,
             remarks,
-            cautions,
+            warnings,
         })
     }
 }
 
-/// The names in `header`, for rows of `width` fields of which the first `used` are ever filled.
-fn names(header: &Record, body: &[Record], width: usize, used: usize) -> Result<Vec<String>> {
-    let mut names: Vec<String> = header.fields.iter().map(cell::name).collect();
+/// Returns the number of columns up to the last that is ever filled, among the `rows` that have `width` fields.
+fn filled_width(rows: &[PreviewRow], width: usize) -> usize {
+    rows.iter()
+        .filter(|row| row.fields.len() == width)
+        .map(PreviewRow::filled_width)
+        .max()
+        .unwrap_or(0)
+}
+
+/// Returns the names in `header` for the `body` below it, whose rows have `width` fields.
+///
+/// Trailing columns without a name or data are dropped. R omits the name of its column of row names, so an empty one is inserted.
+fn column_names(header: &PreviewRow, body: &[PreviewRow], width: usize) -> Result<Vec<String>> {
+    let mut names: Vec<String> = header.fields.iter().map(to_name).collect();
     let named = header.filled_width();
-    if names.len() >= width || used != named + 1 {
-        names.truncate(named.max(used));
+    let filled = filled_width(body, width);
+    let lacks_one_name = names.len() < width && filled == named + 1;
+    if !lacks_one_name {
+        names.truncate(named.max(filled));
         return Ok(names);
     }
-    // R leaves out the name of its column of row names.
-    if !is_distinct(body, 0) || body.iter().any(|row| row.cell(0).is_fractional()) {
-        return refuse(format!(
-            "line {} has {} for rows of {used} fields, and the first field does not look like a row name; complete the header, or pass over it with `--skip {}`",
-            header.line,
-            counted(named, "name"),
-            header.line
-        ));
+    if !is_unique(body, 0) || body.iter().any(|row| row.cell(0).is_fractional()) {
+        let detail = format!(
+            "the header is incomplete: it has {} for rows of {filled} fields, and the first field does not look like a row name",
+            counted(named, "name")
+        );
+        let remedy = Remedy::option_value("skip", header.line);
+        return Err(ReadError::new(Malformed, detail).at_line(header.line).with_remedies([remedy]));
     }
     names.truncate(named);
     names.insert(0, String::new());
     Ok(names)
 }
 
+/// The numbers of words and values that one row has in the numeric columns.
+struct CellCounts {
+    words: usize,
+    distinct_words: usize,
+    values: usize,
+}
+
+/// Recognises a header by its words above columns that otherwise hold values.
+struct HeaderSearch<'a> {
+    preview: &'a Preview,
+    is_numeric: Vec<bool>,
+    numeric_count: usize,
+    /// Whether each column holds Booleans. In any other column, a `y` is a name.
+    is_boolean: Vec<bool>,
+}
+
 impl<'a> HeaderSearch<'a> {
-    fn new(sample: &'a Preview) -> Self {
-        let numeric = sample.numeric_columns();
-        let holds_answers = |j: usize| {
-            let cells = || sample.rows.iter().map(|row| row.cell(j));
-            cells().filter(|cell| matches!(cell, Field::Answer(_))).count()
+    fn new(preview: &'a Preview) -> Self {
+        let is_numeric = preview.numeric_columns();
+        let is_boolean = |j: usize| {
+            let cells = || preview.rows.iter().map(|row| row.cell(j));
+            cells().filter(|cell| matches!(cell, Field::Boolean(_))).count()
                 > cells().filter_map(Field::number).count()
         };
         Self {
-            sample,
-            numeric_count: numeric.iter().filter(|&&numeric| numeric).count(),
-            numeric,
-            answers: (0..sample.width).map(holds_answers).collect(),
+            preview,
+            numeric_count: is_numeric.iter().filter(|&&is_numeric| is_numeric).count(),
+            is_numeric,
+            is_boolean: (0..preview.width).map(is_boolean).collect(),
         }
     }
 
-    fn content(&self, row: &Record) -> Content {
-        let shift = usize::from(row.fields.len() + 1 == self.sample.width && row.fields.len() > 1);
-        let (mut words, mut values) = (Vec::new(), 0);
-        for j in (shift..self.sample.width).filter(|&j| self.numeric[j]) {
+    /// Returns the position of the header, or `None` if the row at `after_titles` is already data.
+    fn guess_header_row(
+        &self,
+        after_titles: usize,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Option<usize>> {
+        if let Some(index) = self.best_row_of_names() {
+            return Ok(Some(index));
+        } else if self.follows_row_of_words(after_titles) {
+            return Ok(Some(after_titles - 1));
+        }
+        let line = self.preview.rows[after_titles].line;
+        match self.classify_first_row(after_titles) {
+            FirstRow::Names => Ok(Some(after_titles)),
+            FirstRow::Data => Ok(None),
+            FirstRow::LikelyData => {
+                let detail = format!(
+                    "line {line} counts the columns, and is read as data although it may be a header"
+                );
+                warnings.push(guess_warning(detail, Remedy::option_value("header", "yes")));
+                Ok(None)
+            }
+            FirstRow::Ambiguous => Err(ReadError::new(
+                Ambiguous,
+                "it is ambiguous: it may be a header or a row of data",
+            )
+            .at_line(line)
+            .with_remedies(["yes", "no"].map(|answer| Remedy::option_value("header", answer)))),
+        }
+    }
+
+    /// Counts the words and values of `row` in the numeric columns. A row that is one field short is aligned right, as R's headers are.
+    fn count_cells(&self, row: &PreviewRow) -> CellCounts {
+        let shift = usize::from(row.fields.len() + 1 == self.preview.width && row.fields.len() > 1);
+        let mut words = Vec::new();
+        let mut values = 0;
+        for j in (shift..self.preview.width).filter(|&j| self.is_numeric[j]) {
             match row.cell(j - shift) {
                 Field::Missing => {}
                 Field::Number(..) => values += 1,
-                Field::Answer(_) if self.answers[j] => values += 1,
-                Field::Answer(_) | Field::Word => words.push(row.field(j - shift)),
+                Field::Boolean(_) if self.is_boolean[j] => values += 1,
+                Field::Boolean(_) | Field::Word => words.push(row.field(j - shift)),
             }
         }
-        let distinct_words = words.iter().collect::<HashSet<_>>().len();
-        Content { words: words.len(), distinct_words, values }
+        CellCounts {
+            words: words.len(),
+            distinct_words: words.iter().collect::<HashSet<_>>().len(),
+            values,
+        }
     }
 
-    /// Whether `row` is prose: it opens with a word, and has neither the shape nor the values of a row.
-    fn is_title(&self, row: &Record) -> bool {
-        let (width, values) = (self.sample.width, self.content(row).values);
+    /// Returns whether `row` is a title: it is blank, or starts with a word and has neither the shape nor the values of a row.
+    fn is_title(&self, row: &PreviewRow) -> bool {
         if row.filled_width() == 0 {
             return row.line > 1;
         }
-        let is_lone = row.filled_width() == 1 && width > 1 && self.numeric[0];
-        let is_misshapen = row.fields.len() != width && 2 * values <= self.numeric_count;
-        row.cell(0) == Field::Word && (is_lone || is_misshapen)
+        let width = self.preview.width;
+        let is_single_field = row.filled_width() == 1 && width > 1 && self.is_numeric[0];
+        let has_other_shape =
+            row.fields.len() != width && 2 * self.count_cells(row).values <= self.numeric_count;
+        row.cell(0) == Field::Word && (is_single_field || has_other_shape)
     }
 
-    /// Whether several words stand right above the row `at`: a header, even if of the wrong length.
-    fn follows_names(&self, at: usize) -> bool {
-        let rows = &self.sample.rows;
-        let are_names = |row: &Record| {
-            row.filled_width() > 1 && row.cells.iter().all(|cell| cell.number().is_none())
-        };
-        self.sample.separator != Separator::Spaces
-            && at > 0
-            && !rows[at].follows_blank
-            && are_names(&rows[at - 1])
+    /// Returns whether several fields and no number stand directly above the row `index`. They are a header, even if of the wrong length.
+    fn follows_row_of_words(&self, index: usize) -> bool {
+        let rows = &self.preview.rows;
+        self.preview.separator != Separator::Spaces
+            && index > 0
+            && !rows[index].follows_blank
+            && rows[index - 1].filled_width() > 1
+            && rows[index - 1].cells.iter().all(|cell| cell.number().is_none())
     }
 
-    fn is_subtitle(&self, row: &Record) -> bool {
-        let Content { words, values, .. } = self.content(row);
-        let in_brackets = row.fields.iter().any(|field| matches!(field.first(), Some(b'(' | b'[')));
-        values == 0 && 2 * words >= self.numeric_count && words + usize::from(in_brackets) > 1
+    /// Returns whether `row` holds units or descriptions: no values, and words in at least half of the numeric columns.
+    fn is_unit_row(&self, row: &PreviewRow) -> bool {
+        let CellCounts { words, values, .. } = self.count_cells(row);
+        let has_brackets =
+            row.fields.iter().any(|field| matches!(field.first(), Some(b'(' | b'[')));
+        values == 0 && 2 * words >= self.numeric_count && words + usize::from(has_brackets) > 1
     }
 
-    /// The row above the data that names most of the numeric columns.
-    fn row_of_words(&self) -> Option<usize> {
-        let (rows, width) = (&self.sample.rows, self.sample.width);
+    /// Finds the row above the data that best names the numeric columns, among those that have words in most of them.
+    fn best_row_of_names(&self) -> Option<usize> {
+        let rows = &self.preview.rows;
+        let width = self.preview.width;
         if self.numeric_count == 0 {
-            let at = rows.iter().position(|row| row.fields.len() == width)?;
+            // In a table of words, the first full row is the header unless each of its fields recurs below.
+            let index = rows.iter().position(|row| row.fields.len() == width)?;
             let recurs =
-                |j: usize| rows[at + 1..].iter().any(|row| row.field(j) == rows[at].field(j));
-            return (!(0..width).all(recurs)).then_some(at);
+                |j: usize| rows[index + 1..].iter().any(|row| row.field(j) == rows[index].field(j));
+            return (!(0..width).all(recurs)).then_some(index);
         }
-        let by_spaces = self.sample.separator == Separator::Spaces;
-        let mut best: Option<(usize, (bool, usize, usize))> = None;
-        for (at, row) in rows.iter().enumerate().take(MOST_TITLES) {
-            let Content { words, distinct_words, values } = self.content(row);
-            if words == 0 && 2 * values > self.numeric_count && row.fields.len() >= width {
+        let is_space_separated = self.preview.separator == Separator::Spaces;
+        let mut best = None;
+        for (index, row) in rows.iter().enumerate().take(MAX_TITLE_ROWS) {
+            let CellCounts { words, distinct_words, values } = self.count_cells(row);
+            let is_data =
+                words == 0 && 2 * values > self.numeric_count && row.fields.len() >= width;
+            if is_data {
                 break;
             }
-            let fits = (width - 1..=width).contains(&row.fields.len()) && row.fields.len() > 1;
-            let is_prose = !fits && width > 1 && (by_spaces || row.fields.len() == 1);
+            let has_header_width =
+                (width - 1..=width).contains(&row.fields.len()) && row.fields.len() > 1;
+            let is_prose =
+                !has_header_width && width > 1 && (is_space_separated || row.fields.len() == 1);
             if words <= values || 2 * words <= self.numeric_count || is_prose {
                 continue;
             }
             // A row of group headings above the names leaves some columns blank.
             let filled = row.fields.iter().skip(1).filter(|field| !field.is_empty()).count();
-            let merit = (fits, distinct_words, if by_spaces { 0 } else { filled });
-            let wins_ties = row.follows_blank || by_spaces || self.is_title(&rows[at.max(1) - 1]);
-            if best.is_none_or(|(_, most)| merit > most || (merit == most && wins_ties)) {
-                best = Some((at, merit));
+            let score =
+                (has_header_width, distinct_words, if is_space_separated { 0 } else { filled });
+            let wins_ties = row.follows_blank
+                || is_space_separated
+                || self.is_title(&rows[index.saturating_sub(1)]);
+            if best.is_none_or(|(_, best_score)| {
+                score > best_score || (score == best_score && wins_ties)
+            }) {
+                best = Some((index, score));
             }
         }
-        best.map(|(at, _)| at)
+        best.map(|(index, _)| index)
     }
 
-    /// What to make of the row `at`, which is not mostly words.
-    fn judge(&self, at: usize) -> FirstRow {
-        let (row, body) = (&self.sample.rows[at], &self.sample.rows[at + 1..]);
-        let Content { words, values, .. } = self.content(row);
-        let names_id =
-            |j: usize| row.cell(j) == Field::Word && names_an_id(&cell::name(row.field(j)));
-        // pandas writes a column of class names so: under its name, beside an index that has none.
-        let names_words = || {
-            let is_name = |j: usize| {
-                row.cell(j) == Field::Word
-                    && body.iter().all(|below| below.field(j) != row.field(j))
-            };
-            row.field(0).is_empty() && is_distinct(body, 0) && (1..row.fields.len()).all(is_name)
-        };
+    /// Decides whether the row `index`, which is not mostly words, is a header or the first row of data.
+    fn classify_first_row(&self, index: usize) -> FirstRow {
+        let row = &self.preview.rows[index];
+        let body = &self.preview.rows[index + 1..];
         if body.is_empty() || self.numeric_count == 0 {
-            FirstRow::Data
-        } else if (0..row.fields.len()).any(names_id) || (words > 0 && values == 0) || names_words()
+            return FirstRow::Data;
+        }
+        let CellCounts { words, values, .. } = self.count_cells(row);
+        let names_an_id =
+            |j: usize| row.cell(j) == Field::Word && may_name_an_id(&to_name(row.field(j)));
+        let is_unrepeated_word = |j: usize| {
+            row.cell(j) == Field::Word && body.iter().all(|below| below.field(j) != row.field(j))
+        };
+        // pandas writes a column of class names like this: under its name, beside an index that has none.
+        let is_pandas_header = || {
+            row.field(0).is_empty()
+                && is_unique(body, 0)
+                && (1..row.fields.len()).all(is_unrepeated_word)
+        };
+        if (0..row.fields.len()).any(names_an_id)
+            || (words > 0 && values == 0)
+            || is_pandas_header()
         {
             FirstRow::Names
         } else {
-            first_row::judge(row, body, words > 0)
+            numeric_header::classify(row, body, words > 0)
         }
     }
 
-    /// The header as `numpy.savetxt` writes it, behind a `#`.
-    fn names_in_comment(&self, first: &Record) -> Option<Vec<String>> {
-        let comment = first.comment.as_ref()?.strip_prefix(b"#")?;
-        let fields = fields_of(comment, self.sample.separator);
+    /// Returns the names in a `#` comment above the first row, which is where `numpy.savetxt` puts the header.
+    fn names_in_comment(&self, first_row: &PreviewRow) -> Option<Vec<String>> {
+        let comment = first_row.comment.as_ref()?.strip_prefix(b"#")?;
+        let fields = split_line(comment, self.preview.separator);
         let is_name =
-            |field: &[u8]| Field::of(field, &[]).number().is_none() && !field.ends_with(b":");
-        (fields.len() == self.sample.width && fields.iter().all(is_name))
-            .then(|| fields.iter().map(cell::name).collect())
+            |field: &[u8]| Field::parse(field, &[]).number().is_none() && !field.ends_with(b":");
+        (fields.len() == self.preview.width && fields.iter().all(is_name))
+            .then(|| fields.iter().map(to_name).collect())
     }
 }

@@ -1,4 +1,6 @@
-//! When two spellings are the same label, and the lookup of labels by that rule.
+//! Decides when two spellings are the same label, and looks labels up by that rule.
+//!
+//! There are three levels, each of which merges more spellings: [`normalized`], [`canonical`] and [`folded`].
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -6,12 +8,12 @@ use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::cell::is_padding;
+use super::field::is_padding;
 
-/// Every whole number below this is an exact `f64`.
+/// 2⁵³. Every integer below this is an exact `f64`.
 const EXACT_INTEGERS: f64 = 9_007_199_254_740_992.0;
 
-/// `label` in Unicode's composed form and with single ordinary spaces. No reader sees the difference.
+/// Removes the differences that cannot be seen: converts `label` to Unicode NFC, with single ordinary spaces.
 pub fn normalized(label: &str) -> Cow<'_, str> {
     if label.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Cow::Borrowed(label);
@@ -20,8 +22,8 @@ pub fn normalized(label: &str) -> Cow<'_, str> {
     Cow::Owned(words.join(" ").nfc().collect())
 }
 
-/// The plain digits of a whole number that is written as `00101`, `101.0` or, by R, `1e+05`.
-fn whole_number(label: &str) -> Option<String> {
+/// Returns the plain digits of `label` if it is an integer in a form such as `00101`, `101.0` or R's `1e+05`.
+fn integer_digits(label: &str) -> Option<String> {
     let (digits, fraction) = label.split_once('.').unwrap_or((label, ""));
     let is_plain = !digits.is_empty()
         && digits.bytes().all(|byte| byte.is_ascii_digit())
@@ -38,18 +40,18 @@ fn whole_number(label: &str) -> Option<String> {
         .then(|| (value + 0.0).to_string())
 }
 
-/// The one spelling of all those that programs give a label when they save it.
+/// Normalises `label` and writes an integer in plain digits, which undoes what programs do to a label when they save it.
 pub fn canonical(label: &str) -> String {
     let label = normalized(label);
-    whole_number(&label).unwrap_or_else(|| label.into_owned())
+    integer_digits(&label).unwrap_or_else(|| label.into_owned())
 }
 
-/// The canonical spelling in lower case.
+/// Returns the canonical spelling in lower case.
 pub fn folded(label: &str) -> String {
     canonical(label).to_lowercase()
 }
 
-/// The position of each key. One that occurs twice has none.
+/// Maps each key to its position, or to `None` if the key occurs more than once.
 pub fn unique_positions<K: std::hash::Hash + Eq>(
     keys: impl Iterator<Item = (K, usize)>,
 ) -> HashMap<K, Option<usize>> {
@@ -62,9 +64,10 @@ pub fn unique_positions<K: std::hash::Hash + Eq>(
 
 /// Finds a label as it is spelled, or else by its canonical spelling if only one label has that.
 ///
-/// Case counts, since the label that is sought may be a new one.
+/// Case matters, since a label in another case may be a new one.
 pub struct LabelIndex {
     exact: HashMap<String, usize>,
+    /// Built on the first lookup that `exact` cannot answer.
     canonical: OnceCell<HashMap<String, Option<usize>>>,
 }
 
@@ -77,12 +80,15 @@ impl LabelIndex {
         Self::new(labels.iter().cloned().zip(0..).collect())
     }
 
+    /// Returns the position of `label`.
     pub fn find(&self, label: &str) -> Option<usize> {
         if let Some(&position) = self.exact.get(label) {
             return Some(position);
         }
         let by_canonical = self.canonical.get_or_init(|| {
-            unique_positions(self.exact.iter().map(|(known, &at)| (canonical(known), at)))
+            unique_positions(
+                self.exact.iter().map(|(known, &position)| (canonical(known), position)),
+            )
         });
         *by_canonical.get(&canonical(label))?
     }

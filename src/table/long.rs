@@ -1,4 +1,4 @@
-//! A long table, which has a line for each cell: its row, its column and its value.
+//! Pivots a long table, which has a line for each cell: its row, its column and its value.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,188 +6,223 @@ use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, listed, quoted};
 use latentkit_estimators::{Absent, Data, TableKind};
 
-use super::cell;
+use super::error::ReadErrorKind::{DuplicateCell, InvalidCell, Mismatch};
+use super::error::{ReadError, Result, input_warning};
+use super::field::{Field, to_label};
+use super::labelled::OwnedTable;
 use super::labels::{LabelIndex, normalized};
 use super::options::{Expected, FittedAs, Options};
-use super::refusal::{Result, refuse};
-use super::sheet::Sheet;
-use super::storage::Storage;
+use super::storage::{Storage, Triplet};
 
-/// What R, pandas, Excel and databases write for a missing key. Case counts, since `Na` is sodium.
+/// What R, pandas, Excel and databases write for a missing key. Case matters, since `Na` is sodium.
 const MISSING_KEYS: [&[u8]; 7] = [b"NA", b"NaN", b"nan", b"<NA>", b"N/A", b"#N/A", b"NULL"];
+
+/// The position of the values among the three columns of a long table.
+const VALUE_COLUMN: usize = 2;
+
+/// In fewer lines than this, two columns may look like keys by chance.
+const MIN_KEY_SAMPLE: usize = 30;
 
 pub fn is_missing_key(field: &[u8]) -> bool {
     MISSING_KEYS.contains(&field)
 }
 
-/// The labels in a column, numbered in the order of their first appearance.
+/// The distinct labels in a key column, in the order of their first appearance.
 #[derive(Clone, Default)]
 pub struct Keys {
-    /// By each spelling that was met, and by the normalised one.
-    numbers: HashMap<Vec<u8>, usize>,
     labels: Vec<String>,
-    last: usize,
+    /// The index of each label, under every spelling that was met and under its normalised one.
+    indices: HashMap<Vec<u8>, usize>,
+    previous: usize,
 }
 
 impl Keys {
-    pub fn number(&mut self, field: &[u8]) -> f64 {
-        // A sorted table repeats a label or goes on to the next, which spares a search far out of the cache.
-        let is_at =
-            |&at: &usize| self.labels.get(at).is_some_and(|label| label.as_bytes() == field);
-        let near = [self.last, self.last + 1].into_iter().find(is_at);
-        self.last =
-            near.or_else(|| self.numbers.get(field).copied()).unwrap_or_else(|| self.add(field));
-        self.last as f64
+    /// Returns the index of the label in `field`, which is added if it is new.
+    pub fn index_of(&mut self, field: &[u8]) -> usize {
+        // A sorted table repeats a label or moves to the next. Trying those first avoids the hash table's cache misses.
+        let is_match =
+            |&index: &usize| self.labels.get(index).is_some_and(|label| label.as_bytes() == field);
+        let nearby = [self.previous, self.previous + 1].into_iter().find(is_match);
+        self.previous = nearby
+            .or_else(|| self.indices.get(field).copied())
+            .unwrap_or_else(|| self.add_spelling(field));
+        self.previous
     }
 
-    /// The number of a spelling that is met for the first time.
-    fn add(&mut self, field: &[u8]) -> usize {
-        let label = cell::label(field);
+    /// Registers a spelling that is met for the first time, of a known label or a new one, and returns the label's index.
+    fn add_spelling(&mut self, field: &[u8]) -> usize {
+        let label = to_label(field);
         let key = normalized(&label);
-        let number = *self.numbers.entry(key.as_bytes().to_vec()).or_insert(self.labels.len());
+        let index = *self.indices.entry(key.as_bytes().to_vec()).or_insert(self.labels.len());
         if key.as_bytes() != field {
-            self.numbers.insert(field.to_vec(), number);
+            self.indices.insert(field.to_vec(), index);
         }
-        if number == self.labels.len() {
+        if index == self.labels.len() {
             self.labels.push(label.trim().to_owned());
         }
-        number
+        index
     }
 }
 
-/// Whether the `listed` values are counts or presences whose zeros were left out, as is usual.
-///
-/// Counts with no zero among them cannot be a sample of the cells, in which the rest would be missing.
-fn lack_their_zeros(listed: impl Iterator<Item = f64>, fitted_as: Option<FittedAs>) -> bool {
-    let above_one: Vec<f64> = listed.filter(|y| !y.is_nan()).map(|y| y - 1.0).collect();
-    let are_ones = above_one.iter().all(|&y| y == 0.0);
-    let are_positive = above_one.iter().all(|&y| y >= 0.0);
-    // Ratings from 1 to 5 have no zero either, but they have a ceiling.
-    let have_shape_of_counts = || {
-        let column = MatRef::from_column_major_slice(&above_one, above_one.len(), 1);
-        let is_counts = |data: Data<'_>| data.classification().kind() == TableKind::Counts;
-        above_one.contains(&0.0) && Data::new(column).is_ok_and(is_counts)
-    };
-    match fitted_as {
-        Some(FittedAs::Counts) => are_positive,
-        Some(FittedAs::Binary) => are_ones,
-        Some(FittedAs::Any) => are_ones || (are_positive && have_shape_of_counts()),
-        Some(FittedAs::Measurements) | None => false,
-    }
-}
+/// Converts a `long` table to a sparse matrix. Its three columns hold indices into `rows` and `columns`, and the values.
+pub fn pivot(
+    mut long: OwnedTable,
+    [rows, columns]: [Keys; 2],
+    options: &Options,
+) -> Result<OwnedTable> {
+    // Each line is held three more times: in the sort order, as a triplet, and in the compressed matrix.
+    let description = format!("a long table of {}", counted(long.rows, "cell"));
+    options.require_memory(6.0 * long.rows as f64, || format!("arranging {description}"))?;
+    let cells = sorted_triplets(&long, &rows.labels, &columns.labels)?;
+    long.remarks.push(description);
 
-/// The matrix of a `sheet` whose three columns hold the numbers of `rows` and of `columns`, and the values.
-pub fn widen(mut sheet: Sheet, [rows, columns]: [Keys; 2], options: &Options) -> Result<Sheet> {
-    // Each line is held again in the order of the cells, as an entry, and in the sparse table.
-    options.require_memory(6.0 * sheet.rows as f64, || {
-        format!("arranging a long table of {}", counted(sheet.rows, "cell"))
-    })?;
-    let line = |at: usize| sheet.line(at).unwrap_or(at + 1);
-    let mut order: Vec<(u32, u32, u32)> = (0..sheet.rows)
-        .map(|at| (sheet.row(at)[0] as u32, sheet.row(at)[1] as u32, at as u32))
-        .collect();
-    if let Some(blank) = order.iter().find(|cell| {
-        rows.labels[cell.0 as usize].is_empty() || columns.labels[cell.1 as usize].is_empty()
-    }) {
-        return refuse(format!(
-            "line {} does not name both its row and its column",
-            line(blank.2 as usize)
-        ));
-    }
-    order.sort_unstable();
-    if let Some([first, second]) =
-        order.array_windows().filter(|[a, b]| (a.0, a.1) == (b.0, b.1)).min_by_key(|pair| pair[1].2)
-    {
-        let (row, column) =
-            (quoted(&rows.labels[first.0 as usize]), quoted(&columns.labels[first.1 as usize]));
-        return refuse(format!(
-            "line {} and line {} both give row {row}, column {column}; keep one of them",
-            line(first.2 as usize),
-            line(second.2 as usize)
-        ));
-    }
-    let cells = order.iter().map(|&(i, j, at)| (i, j, sheet.row(at as usize)[2])).collect();
-    sheet.remarks.push(format!("a long table of {}", counted(sheet.rows, "cell")));
-    let coding = sheet.codings.remove(&2);
-    let may_be_counts = coding.is_none()
-        && !options.zero_is_missing()
-        && matches!(options.fitted_as, Some(FittedAs::Counts | FittedAs::Binary | FittedAs::Any));
-    // A code for a missing cell is no value. The cells were copied, so the keys may be blanked too.
-    sheet.blank_out(&options.missing, |code| code);
+    let coding = long.codings.remove(&VALUE_COLUMN);
+    // A missing-value code must not sway the guess below. It may replace keys too, which have been copied.
+    long.replace_missing_codes(&options.missing, |code| code);
+    let may_omit_zeros = coding.is_none() && !options.zero_is_missing();
     let absent = match options.absent {
         Some(given) => given,
-        None if may_be_counts && lack_their_zeros(sheet.column(2), options.fitted_as) => {
-            sheet
-                .remarks
+        None if may_omit_zeros
+            && are_zeros_omitted(long.column(VALUE_COLUMN), options.fitted_as) =>
+        {
+            long.remarks
                 .push("no zero is listed, and the model is for counts or presences".to_owned());
             Absent::Zero
         }
         None => Absent::Missing,
     };
-    let mut wide = Sheet {
+    let mut wide = OwnedTable {
+        storage: Storage::Triplets(cells, absent),
         rows: rows.labels.len(),
         names: columns.labels,
         named: true,
         ids: Some(rows.labels.iter().collect()),
-        storage: Storage::Triplets(cells, absent),
-        remarks: sheet.remarks,
-        cautions: sheet.cautions,
-        ..Sheet::default()
+        remarks: long.remarks,
+        warnings: long.warnings,
+        ..OwnedTable::default()
     };
-    wide.spread_coding(coding);
+    wide.set_all_codings(coding);
     Ok(wide)
 }
 
-/// Adds the `expected` columns that a long table has no cell of, and says which of its own will not be used.
-pub fn complete(sheet: &mut Sheet, expected: &mut Expected) -> Result<()> {
-    // The order of first appearance means nothing, so even V1, V2, … go by name.
+/// Returns the cells of a `long` table in row-major order. Fails on a blank key, and on the first line that repeats a cell.
+fn sorted_triplets(
+    long: &OwnedTable,
+    row_labels: &[String],
+    column_labels: &[String],
+) -> Result<Vec<Triplet>> {
+    let line = |record: u32| long.line(record as usize).unwrap_or(record as usize + 1);
+    // Each entry is a cell's row and column, and the record of the long table that gives it.
+    let mut order: Vec<(u32, u32, u32)> = Vec::with_capacity(long.rows);
+    for record in 0..long.rows {
+        let i = long.row(record)[0] as usize;
+        let j = long.row(record)[1] as usize;
+        if row_labels[i].is_empty() || column_labels[j].is_empty() {
+            return Err(ReadError::new(
+                InvalidCell,
+                "it does not name both its row and its column",
+            )
+            .at_line(line(record as u32)));
+        }
+        order.push((i as u32, j as u32, record as u32));
+    }
+    order.sort_unstable();
+    let repeats =
+        order.array_windows().filter(|[(i, j, _), (next_i, next_j, _)]| (i, j) == (next_i, next_j));
+    if let Some(&[(i, j, first), (.., second)]) = repeats.min_by_key(|[_, (.., second)]| *second) {
+        let detail = format!(
+            "it gives row {}, column {} again, after line {}; keep one of them",
+            quoted(&row_labels[i as usize]),
+            quoted(&column_labels[j as usize]),
+            line(first)
+        );
+        return Err(ReadError::new(DuplicateCell, detail).at_line(line(second)));
+    }
+    Ok(order
+        .iter()
+        .map(|&(i, j, record)| (i, j, long.row(record as usize)[VALUE_COLUMN]))
+        .collect())
+}
+
+/// Returns whether the `listed` values are counts or presences whose zeros were left out, as is usual.
+///
+/// Counts without any zero cannot be a sample of the cells, in which case the other cells would be missing.
+fn are_zeros_omitted(listed: impl Iterator<Item = f64>, fitted_as: Option<FittedAs>) -> bool {
+    let mut minus_one = listed.filter(|y| !y.is_nan()).map(|y| y - 1.0);
+    match fitted_as {
+        Some(FittedAs::Counts) => minus_one.all(|y| y >= 0.0),
+        Some(FittedAs::Binary) => minus_one.all(|y| y == 0.0),
+        Some(FittedAs::Any) => {
+            let minus_one: Vec<f64> = minus_one.collect();
+            // Ratings from 1 to 5 have no zero either, but unlike counts they have an upper bound.
+            let look_like_counts = || {
+                let column = MatRef::from_column_major_slice(&minus_one, minus_one.len(), 1);
+                Data::new(column)
+                    .is_ok_and(|data| data.classification().kind() == TableKind::Counts)
+            };
+            minus_one.iter().all(|&y| y == 0.0)
+                || (minus_one.iter().all(|&y| y >= 0.0)
+                    && minus_one.contains(&0.0)
+                    && look_like_counts())
+        }
+        Some(FittedAs::Measurements) | None => false,
+    }
+}
+
+/// Adds the `expected` columns of which a pivoted table lists no cell, and reports its columns that are not expected.
+pub fn add_expected_columns(table: &mut OwnedTable, expected: &mut Expected) -> Result<()> {
+    // The order of first appearance means nothing, so even V1, V2, … are matched by name.
     expected.named = true;
-    let known = LabelIndex::from_labels(&expected.names);
-    let mut taken: HashSet<String> = sheet.names.iter().cloned().collect();
-    for name in &mut sheet.names {
-        // Another spelling of one of the model's names becomes that name, unless a column has it.
-        if let Some(at) = known.find(name)
-            && taken.insert(expected.names[at].clone())
+    let index = LabelIndex::from_labels(&expected.names);
+    let mut used_names: HashSet<String> = table.names.iter().cloned().collect();
+    for name in &mut table.names {
+        // Another spelling of an expected name becomes that name, unless a column already has it.
+        if let Some(position) = index.find(name)
+            && used_names.insert(expected.names[position].clone())
         {
-            name.clone_from(&expected.names[at]);
+            name.clone_from(&expected.names[position]);
         }
     }
-    let [own, wanted]: [HashSet<&String>; 2] =
-        [&sheet.names, &expected.names].map(|names| names.iter().collect());
-    let unknown: Vec<&String> = sheet.names.iter().filter(|name| !wanted.contains(name)).collect();
+    let present: HashSet<&String> = table.names.iter().collect();
+    let wanted: HashSet<&String> = expected.names.iter().collect();
+    let unexpected: Vec<&String> =
+        table.names.iter().filter(|name| !wanted.contains(name)).collect();
     let unlisted: Vec<String> =
-        expected.names.iter().filter(|name| !own.contains(name)).cloned().collect();
-    let text = format!(
-        "the model lacks {} of its {}, whose cells are not used: {}",
-        unknown.len(),
-        counted(own.len(), "column"),
-        listed(&unknown)
-    );
-    if unknown.len() == own.len() {
-        return refuse(format!(
+        expected.names.iter().filter(|name| !present.contains(name)).cloned().collect();
+    if unexpected.len() == present.len() {
+        let detail = format!(
             "none of its columns ({}) is among the model's ({})",
-            listed(&unknown),
+            listed(&unexpected),
             listed(&expected.names)
-        ));
-    } else if 2 * unknown.len() > own.len() && 2 * unlisted.len() > wanted.len() {
-        sheet.cautions.push(text);
-    } else if !unknown.is_empty() {
-        sheet.remarks.push(text);
+        );
+        return Err(ReadError::new(Mismatch, detail));
     }
-    sheet.names.extend(unlisted);
+    let report = format!(
+        "the model lacks {} of its {}, whose cells are not used: {}",
+        unexpected.len(),
+        counted(present.len(), "column"),
+        listed(&unexpected)
+    );
+    // If most columns on both sides are unmatched, the file is probably the wrong one.
+    if 2 * unexpected.len() > present.len() && 2 * unlisted.len() > wanted.len() {
+        table.warnings.push(input_warning(report));
+    } else if !unexpected.is_empty() {
+        table.remarks.push(report);
+    }
+    table.names.extend(unlisted);
     Ok(())
 }
 
-/// Whether the `pairs` that open some lines look like a row and a column: each recurs, and no pair does.
-pub fn are_places(pairs: &[[Vec<u8>; 2]]) -> bool {
-    let [first, second] =
-        [0, 1].map(|side| pairs.iter().map(|pair| &pair[side]).collect::<HashSet<_>>().len());
-    let is_fraction = |field: &Vec<u8>| cell::Field::of(field, &[]).is_fractional();
-    let recur = first.min(second) > 1
-        && 2 * first.min(second) <= pairs.len()
-        && 10 * first.max(second) <= 9 * pairs.len();
-    pairs.len() >= 30
-        && recur
+/// Returns whether `pairs` of fields look like the row and column keys of a long table: each key recurs, and no pair does.
+pub fn look_like_keys(pairs: &[[Vec<u8>; 2]]) -> bool {
+    let [rows, columns] =
+        [0, 1].map(|axis| pairs.iter().map(|pair| &pair[axis]).collect::<HashSet<_>>().len());
+    let fewer = rows.min(columns);
+    let more = rows.max(columns);
+    // One key must take at most half as many values as there are lines, and the other at most nine tenths.
+    let keys_recur = fewer > 1 && 2 * fewer <= pairs.len() && 10 * more <= 9 * pairs.len();
+    pairs.len() >= MIN_KEY_SAMPLE
+        && keys_recur
         && pairs.iter().collect::<HashSet<_>>().len() == pairs.len()
-        && !pairs.iter().flatten().any(is_fraction)
+        && !pairs.iter().flatten().any(|field| Field::parse(field, &[]).is_fractional())
 }

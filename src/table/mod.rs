@@ -1,33 +1,44 @@
-//! Reads a table as people save it: delimited text in any common dialect, a workbook, Matrix Market or a NumPy array.
+//! Reads a table as people save it: delimited text in any common dialect, a workbook, Matrix Market,
+//! a 10x sample or a NumPy array.
 //!
-//! The first lines settle the layout and what each column is for. The rest is streamed, so memory
-//! follows the matrix and not the file. Every guess is stated, and a real ambiguity is refused.
+//! `input` detects the format and the encoding. Text, and a workbook once it is converted to text, then
+//! goes through these steps:
+//!
+//! 1. `preview` splits the first lines and chooses the separator.
+//! 2. `header` finds the column names and the first row of data among them.
+//! 3. `columns` gives each column a role: a variable, the row ids, or unused.
+//! 4. `delimited` streams the rows into a matrix, so that memory follows the matrix and not the file.
+//! 5. `variables` infers each column's type from all its cells, and keeps the variables.
+//!
+//! Every guess is reported as a remark or a warning, and a real ambiguity is an error.
 
 mod alignment;
-mod answers;
-mod body;
-mod cell;
 mod coding;
+mod column_type;
 mod columns;
 mod decimal;
-mod digits;
+mod delimited;
 mod encoding;
-mod first_row;
+mod error;
+mod fast_path;
+mod field;
 mod footer;
 mod header;
+mod id_names;
+mod input;
+mod labelled;
 pub mod labels;
+mod levels;
 mod long;
-mod market;
+mod matrix_market;
 mod npy;
+mod number;
+mod numeric_header;
 mod options;
 pub mod pairs;
 mod preview;
 mod records;
-mod refusal;
-mod sheet;
-mod source;
 mod storage;
-mod tally;
 mod tenx;
 mod variables;
 mod workbook;
@@ -37,36 +48,48 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use columns::Plan;
-use refusal::{Result, refuse};
-use source::Contents;
+use columns::ColumnPlan;
+use error::Result;
+use input::Format;
 
 pub use alignment::{Alignment, Counting, RowLabels, align_columns};
-pub use cell::Decimal;
-pub use coding::{Coding, LabelType, MOST_CLASSES};
+pub use coding::{Coding, LabelType, MAX_CLASSES};
+pub use error::{ReadError, ReadErrorKind};
+pub use labelled::{Category, Ids, LabelledTable, OwnedTable};
+pub use number::Decimal;
 pub use options::{Expected, FittedAs, Options};
 pub use records::Separator;
-pub use refusal::Refusal;
-pub use sheet::{Category, Ids, LabelledTable, Sheet};
 pub use storage::Storage;
 
-/// The file that `path` means, and the sheet if it has the form FILE#SHEET.
+/// Splits a path of the form FILE#SHEET into the file and the sheet. Any other path is returned as it is.
 pub fn file_and_sheet(path: &Path) -> (&Path, Option<&str>) {
-    let text = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
-    // The name of the file and that of the sheet may have a # of their own.
-    let split = |(at, _): (usize, &str)| (Path::new(&text[..at]), Some(&text[at + 1..]));
-    text.match_indices('#').map(split).find(|(file, _)| file.is_file()).unwrap_or((path, None))
+    if let Some(text) = path.to_str().filter(|_| !path.exists()) {
+        // The name of the file and that of the sheet may both contain a #.
+        for (index, _) in text.match_indices('#') {
+            let file = Path::new(&text[..index]);
+            if file.is_file() {
+                return (file, Some(&text[index + 1..]));
+            }
+        }
+    }
+    (path, None)
+}
+
+/// Splits a list of levels such as `Never,Often,"Yes, daily"` as a line of CSV.
+pub fn levels_in(list: &str) -> Vec<String> {
+    let fields = records::split_line(list.as_bytes(), Separator::Comma);
+    fields.iter().map(|field| field::to_text(field).into_owned()).collect()
 }
 
 /// Reads the file or the 10x folder at `path`, or standard input for `-`.
-pub fn read_path(path: &Path, options: &Options) -> Result<Sheet> {
+pub fn read_path(path: &Path, options: &Options) -> Result<OwnedTable> {
     if path == Path::new("-") {
         return read(io::stdin().lock(), None, options);
     } else if path.is_dir() {
-        return read_sample(&tenx::Sample::in_folder(path)?, options);
-    } else if let Some(sample) = tenx::Sample::of_matrix(path) {
-        // The file does have a variable in each row, so `--transpose` asks for what is done anyway.
-        return read_sample(&sample, &Options { transpose: false, ..options.clone() });
+        return read_10x(&tenx::Sample::in_folder(path)?, options);
+    } else if let Some(sample) = tenx::Sample::from_matrix_path(path) {
+        // This file has a variable in each row, so a user who asks to transpose it wants what is done anyway.
+        return read_10x(&sample, &Options { transpose: false, ..options.clone() });
     }
     let (path, sheet) = file_and_sheet(path);
     let file = File::open(path)?;
@@ -76,98 +99,104 @@ pub fn read_path(path: &Path, options: &Options) -> Result<Sheet> {
     read(file, size, &Options { sheet, ..options.clone() })
 }
 
-fn read_sample(sample: &tenx::Sample, options: &Options) -> Result<Sheet> {
-    let (mut sheet, mut unread) = sample.read(options)?;
+/// Reads a 10x sample, without the features whose type is not wanted.
+fn read_10x(sample: &tenx::Sample, options: &Options) -> Result<OwnedTable> {
+    let (mut table, mut unwanted) = sample.read(options)?;
     if options.transpose {
-        let read = (0..sheet.columns()).filter(|j| unread.binary_search(j).is_err());
-        sheet.keep_columns(&read.collect::<Vec<usize>>());
-        unread.clear();
+        let wanted: Vec<usize> =
+            (0..table.columns()).filter(|j| unwanted.binary_search(j).is_err()).collect();
+        table.keep_columns(&wanted);
+        unwanted.clear();
     }
-    finish(sheet, Some(&unread), options)
-}
-
-/// The levels of a list such as `Never,Often,"Yes, daily"`, which is cut as a line of CSV is.
-pub fn levels_in(list: &str) -> Vec<String> {
-    let fields = records::fields_of(list.as_bytes(), Separator::Comma);
-    fields.iter().map(|field| cell::decoded(field).into_owned()).collect()
+    finish(table, Selection::Pending(&unwanted), options)
 }
 
 /// Reads a table from `input`, which holds `size` bytes if that is known.
-pub fn read(input: impl Read, size: Option<u64>, options: &Options) -> Result<Sheet> {
+pub fn read(input: impl Read, size: Option<u64>, options: &Options) -> Result<OwnedTable> {
     if !options.features.is_empty() && options.expected.is_none() {
-        return refuse("--features is for a 10x sample, and this is none");
+        return Err(ReadError::inapplicable(
+            "features",
+            "feature types apply to a 10x sample, and this is none",
+        ));
     }
-    // Where the table is reshaped, variables are picked from what it becomes.
-    let is_reshaped = options.transpose || options.long.is_some();
-    let whole = Options {
-        columns: Vec::new(),
-        drop: Vec::new(),
-        expected: None,
-        known_id: None,
-        ..options.clone()
+    // If the table is reshaped, the options that select variables refer to its final shape.
+    let mut file_options = options.clone();
+    let mut selection = Selection::Done;
+    if options.transpose || options.long.is_some() {
+        file_options.columns.clear();
+        file_options.drop.clear();
+        file_options.expected = None;
+        file_options.known_id = None;
+        selection = Selection::Pending(&[]);
+    }
+    let table = match input::open(Box::new(input), size, options.encoding.as_deref())? {
+        Format::Zip(input) => {
+            file_options.separator = Some(Separator::Tab);
+            delimited::read(workbook::to_text(input, &file_options)?, &file_options)?
+        }
+        _ if options.sheet.is_some() => {
+            let detail = "a sheet was named, and this is no workbook (the sheet of any file but the data is named as FILE#SHEET)";
+            return Err(ReadError::inapplicable("sheet", detail));
+        }
+        Format::Text(text) if matrix_market::has_banner(&text) => {
+            selection = Selection::Pending(&[]);
+            matrix_market::read(text, options)?
+        }
+        Format::Text(text) => delimited::read(text, &file_options)?,
+        Format::Npy(_) if options.long.is_some() => {
+            return Err(ReadError::inapplicable(
+                "long",
+                "a long table must be text or a workbook, and this is an array",
+            ));
+        }
+        Format::Npy(input) => npy::read(input, size, &file_options)?,
     };
-    let own = if is_reshaped { &whole } else { options };
-    let sheet = match (
-        source::open(Box::new(input), size, options.encoding.as_deref())?,
-        &options.sheet,
-    ) {
-        (Contents::Zip(input), _) => {
-            let own = Options { separator: Some(Separator::Tab), ..own.clone() };
-            body::read(workbook::read(input, &own)?, &own)?
-        }
-        (_, Some(_)) => {
-            return refuse(
-                "a sheet was named, and this is no workbook; `--sheet` is for DATA alone, and another file's sheet is named as FILE#SHEET",
-            );
-        }
-        (Contents::Text(text), _) if market::is_matrix(&text) => {
-            return finish(market::read(text, options)?, Some(&[]), options);
-        }
-        (Contents::Text(text), _) => body::read(text, own)?,
-        (Contents::Array(_), _) if options.long.is_some() => {
-            return refuse("--long is for text and workbooks, and this is an array");
-        }
-        (Contents::Array(input), _) => npy::read(input, size, own)?,
-    };
-    finish(sheet, is_reshaped.then_some(&[]), options)
+    finish(table, selection, options)
 }
 
-/// Transposes `sheet` if asked, picks its variables, and blanks the codes for missing cells.
-///
-/// `unread` is `None` if the variables were picked as the file was read, and otherwise has columns to leave out.
-fn finish(mut sheet: Sheet, unread: Option<&[usize]>, options: &Options) -> Result<Sheet> {
-    options::require_columns(if options.transpose { sheet.rows } else { sheet.columns() })?;
+/// Whether the options that select variables have been applied to a table.
+enum Selection<'a> {
+    /// They were applied as the file was read.
+    Done,
+    /// They are still to be applied, and these columns are to be left out as well.
+    Pending(&'a [usize]),
+}
+
+/// Applies the steps that all formats share: transposing, selecting the variables, and the missing-value codes.
+fn finish(
+    mut table: OwnedTable,
+    selection: Selection<'_>,
+    options: &Options,
+) -> Result<OwnedTable> {
+    options::require_column_limit(if options.transpose { table.rows } else { table.columns() })?;
     if options.transpose {
-        variables::require_enough(&sheet, &Options::default())?;
-        if ![0, sheet.columns()].contains(&sheet.codings.len()) {
-            return refuse("under --transpose, the answers must be all words or all numbers");
+        variables::require_column_count(&table, &Options::default())?;
+        if !table.codings.is_empty() && table.codings.len() != table.columns() {
+            let detail = "to be transposed, the answers must be all words or all numbers";
+            return Err(ReadError::inapplicable("transpose", detail));
         }
-        sheet.transpose();
-        sheet.remarks.push("transposed".to_owned());
+        table.transpose();
+        table.remarks.push("transposed".to_owned());
     }
-    if let Some(unread) = unread {
+    if let Selection::Pending(excluded) = selection {
         let mut options = Options { id: Some("none".to_owned()), ..options.clone() };
         if let (Some(expected), Some(_)) = (&mut options.expected, &options.long) {
-            long::complete(&mut sheet, expected)?;
+            long::add_expected_columns(&mut table, expected)?;
         }
-        let header = sheet.named.then(|| sheet.names.clone());
-        let mut plan = Plan::new(header, sheet.columns(), &[], &options)?;
-        plan.leave_out(unread);
-        sheet.keep_planned(plan);
+        let header = table.named.then(|| table.names.clone());
+        let mut plan = ColumnPlan::new(header, table.columns(), &[], &options)?;
+        plan.exclude(excluded);
+        table.apply_plan(plan);
     }
-    variables::require_enough(&sheet, options)?;
-    sheet.blank_out(&options.missing, |code| (code as f32).into());
-    match sheet.storage.triplets() {
-        Some((_, absent)) => sheet.remarks.push(format!(
-            "absent cells are {} (`--absent`)",
-            if absent.value() == 0.0 { "zero" } else { "missing" }
-        )),
-        None if options.absent.is_some() && options.expected.is_none() => {
-            return refuse(
-                "--absent is for Matrix Market and `--long`; this table lists every cell",
-            );
-        }
-        None => {}
+    variables::require_column_count(&table, options)?;
+    table.replace_missing_codes(&options.missing, |code| (code as f32).into());
+    if let Some((_, absent)) = table.storage.triplets() {
+        let meaning = if absent.value() == 0.0 { "zero" } else { "missing" };
+        table.remarks.push(format!("absent cells are {meaning} (option `absent`)"));
+    } else if options.absent.is_some() && options.expected.is_none() {
+        let detail =
+            "only Matrix Market and long tables have absent cells, and this table lists every cell";
+        return Err(ReadError::inapplicable("absent", detail));
     }
-    Ok(sheet)
+    Ok(table)
 }

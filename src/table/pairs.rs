@@ -1,51 +1,54 @@
-//! A list of cells, each given by the labels of its row and its column.
+//! Reads a list of cells, each given by the labels of its row and its column.
 
 use std::fs::File;
 use std::path::Path;
 
 use csv::ByteRecord;
 
-use super::cell;
-use super::market;
+use super::error::ReadErrorKind::Unsupported;
+use super::error::{ReadError, Result};
+use super::field::to_label;
+use super::input::{self, Format};
+use super::matrix_market;
 use super::options::Options;
 use super::preview::Preview;
 use super::records::{Records, Separator, is_comment};
-use super::refusal::{Result, refuse};
-use super::source::{self, Contents};
 
-/// Calls `take` with the line and the fields of each record of the text file at `path`.
+/// Calls `visit` with the line number and the fields of each record of the text file at `path`, except blank ones and comments.
 pub fn read(
     path: &Path,
     options: &Options,
-    mut take: impl FnMut(usize, &[String]) -> Result<()>,
+    mut visit: impl FnMut(usize, &[String]) -> Result<()>,
 ) -> Result<()> {
-    let Contents::Text(text) =
-        source::open(Box::new(File::open(path)?), None, options.encoding.as_deref())?
+    let Format::Text(text) =
+        input::open(Box::new(File::open(path)?), None, options.encoding.as_deref())?
     else {
-        return refuse("a list of cells is a text file, with a row and a column on each line");
+        return Err(ReadError::new(
+            Unsupported,
+            "a list of cells is a text file, with a row and a column on each line",
+        ));
     };
-    if market::is_matrix(&text) {
-        return refuse(
-            "this is Matrix Market; list the cells as text, with a row and a column on each line",
-        );
+    if matrix_market::has_banner(&text) {
+        let detail =
+            "this is Matrix Market; list the cells as text, with a row and a column on each line";
+        return Err(ReadError::new(Unsupported, detail));
     }
-    let sample = Preview::of(&text, options)?;
-    // Words between spaces are prose in a table, and labels here.
-    let separator = if sample.width > 1 { sample.separator } else { Separator::Spaces };
-    let all = text.into_stream(sample.top.0);
-    let (mut records, mut record) = (Records::new(all, separator, sample.top.1), ByteRecord::new());
-    while let Some(is_comment) = records.advance()?.map(is_comment) {
-        if is_comment {
+    let preview = Preview::new(&text, options)?;
+    // The preview takes words between spaces for one column of prose, but here they are labels.
+    let separator = if preview.width > 1 { preview.separator } else { Separator::Spaces };
+    let mut records =
+        Records::new(text.into_stream(preview.start.offset), separator, preview.start.line);
+    let mut record = ByteRecord::new();
+    while let Some(text) = records.advance()? {
+        if is_comment(text) {
             records.take_line();
             continue;
         }
         record.clear();
         records.take_fields(&mut record, usize::MAX)?;
         if record.iter().any(|field| !field.is_empty()) {
-            take(
-                records.line,
-                &record.iter().map(|field| cell::label(field).into()).collect::<Vec<String>>(),
-            )?;
+            let labels: Vec<String> = record.iter().map(|field| to_label(field).into()).collect();
+            visit(records.line, &labels)?;
         }
     }
     Ok(())

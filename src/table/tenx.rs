@@ -1,25 +1,27 @@
-//! Reads a sample as 10x Genomics writes it: a Matrix Market file, with its features and barcodes beside it.
+//! Reads a single-cell sample as 10x Genomics writes it: a Matrix Market file, with its features and barcodes beside it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use latentkit_estimators::Remedy;
 use latentkit_estimators::words::{counted, listed, quoted};
 
-use super::cell::decoded;
-use super::market;
+use super::error::ReadErrorKind::{Ambiguous, InvalidOption, Mismatch, Unsupported};
+use super::error::{ReadError, Result};
+use super::field::to_text;
+use super::input::{self, Format, Text};
+use super::labelled::{Ids, OwnedTable};
+use super::matrix_market;
 use super::options::Options;
 use super::records::{Records, Separator};
-use super::refusal::{Refusal, Result, refuse};
-use super::sheet::Sheet;
-use super::source::{self, Contents, Text};
 
 const MATRIX: &str = "matrix.mtx";
 const FEATURES: [&str; 2] = ["features.tsv", "genes.tsv"];
 const BARCODES: &str = "barcodes.tsv";
 
-/// The type of feature that is read where a sample has several.
-const GENES: &str = "Gene Expression";
+/// The type of feature that is read by default where a sample has several.
+const GENE_EXPRESSION: &str = "Gene Expression";
 
 /// The three files of a sample. They may be gzipped, and their names may have a prefix.
 pub struct Sample {
@@ -31,185 +33,211 @@ pub struct Sample {
 struct Feature {
     id: String,
     symbol: String,
-    /// Older samples have genes alone, and do not say so.
-    kind: Option<String>,
+    /// Older samples give no type, and have only genes.
+    feature_type: Option<String>,
 }
 
 impl Feature {
+    /// Takes a feature from the fields of its line: the id, and optionally the symbol and the type.
+    fn from_fields(fields: Vec<String>) -> Self {
+        Self {
+            id: fields[0].clone(),
+            symbol: fields.get(1).unwrap_or(&fields[0]).clone(),
+            feature_type: fields.get(2).cloned(),
+        }
+    }
+
     fn is_gene(&self) -> bool {
-        self.kind.as_deref().is_none_or(|kind| kind == GENES)
+        self.feature_type.as_deref().is_none_or(|name| name == GENE_EXPRESSION)
     }
 }
 
 impl Sample {
-    /// The one sample in `folder`.
+    /// Finds the files of the sample in `folder`. Fails unless it holds exactly one sample.
     pub fn in_folder(folder: &Path) -> Result<Self> {
         let names: Vec<String> = fs::read_dir(folder)?
             .flatten()
             .map(|entry| entry.file_name().to_string_lossy().into())
             .collect();
-        let part = |ends: &[&str]| {
-            let has_end = |name: &&String| {
-                let name = name.trim_end_matches(".gz");
-                !name.starts_with('.') && ends.iter().any(|end| name.ends_with(end))
+        let find = |suffixes: &[&str]| {
+            let has_suffix = |name: &&String| {
+                !name.starts_with('.')
+                    && suffixes.iter().any(|suffix| name.trim_end_matches(".gz").ends_with(suffix))
             };
-            let found: Vec<&String> = names.iter().filter(has_end).collect();
-            let unpacked: HashSet<&str> =
-                found.iter().map(|name| name.trim_end_matches(".gz")).collect();
-            if unpacked.len() != 1 {
-                return refuse(format!(
-                    "this is a folder, and has not the one {} of a 10x folder; name a file in it",
-                    ends[0]
-                ));
+            let matches: Vec<&String> = names.iter().filter(has_suffix).collect();
+            // A file beside its gzipped copy counts once.
+            let distinct: HashSet<&str> =
+                matches.iter().map(|name| name.trim_end_matches(".gz")).collect();
+            if distinct.len() != 1 {
+                let detail = format!(
+                    "this is a folder, but not a 10x folder with exactly one {}; name a file in it",
+                    suffixes[0]
+                );
+                return Err(ReadError::new(Unsupported, detail));
             }
-            Ok(folder.join(found[0]))
+            Ok(folder.join(matches[0]))
         };
         Ok(Self {
-            matrix: part(&[MATRIX])?,
-            features: part(&FEATURES)?,
-            barcodes: part(&[BARCODES])?,
+            matrix: find(&[MATRIX])?,
+            features: find(&FEATURES)?,
+            barcodes: find(&[BARCODES])?,
         })
     }
 
-    /// The sample of the file `matrix`, if features and barcodes with its prefix lie beside it.
-    pub fn of_matrix(matrix: &Path) -> Option<Self> {
+    /// Finds the sample that the file `matrix` belongs to, if features and barcodes with its prefix lie beside it.
+    pub fn from_matrix_path(matrix: &Path) -> Option<Self> {
         let prefix = matrix.file_name()?.to_str()?.trim_end_matches(".gz").strip_suffix(MATRIX)?;
-        let part = |ends: &[&str]| {
-            ends.iter()
-                .flat_map(|end| ["", ".gz"].map(|packed| format!("{prefix}{end}{packed}")))
-                .map(|name| matrix.with_file_name(name))
-                .find(|path| path.is_file())
+        let find = |suffixes: &[&str]| {
+            let names = suffixes
+                .iter()
+                .flat_map(|suffix| [format!("{prefix}{suffix}"), format!("{prefix}{suffix}.gz")]);
+            names.map(|name| matrix.with_file_name(name)).find(|path| path.is_file())
         };
         Some(Self {
             matrix: matrix.to_owned(),
-            features: part(&FEATURES)?,
-            barcodes: part(&[BARCODES])?,
+            features: find(&FEATURES)?,
+            barcodes: find(&[BARCODES])?,
         })
     }
 
-    /// The cells × features, and the features whose type is not to be read.
-    pub fn read(&self, options: &Options) -> Result<(Sheet, Vec<usize>)> {
-        let mut sheet = read_part(&self.matrix, options, |text| market::read(text, options))?;
-        let features = read_part(&self.features, options, |text| lines(text, sheet.rows))?;
-        let barcodes = read_part(&self.barcodes, options, |text| lines(text, sheet.columns()))?;
-        let feature = |fields: Vec<String>| Feature {
-            id: fields[0].clone(),
-            symbol: fields.get(1).unwrap_or(&fields[0]).clone(),
-            kind: fields.get(2).cloned(),
+    /// Reads the table of cells × features. Also returns the features whose type is not wanted, in ascending order.
+    pub fn read(&self, options: &Options) -> Result<(OwnedTable, Vec<usize>)> {
+        let mut table =
+            read_file(&self.matrix, options, |text| matrix_market::read(text, options))?;
+        let features = read_file(&self.features, options, |text| read_lines(text, table.rows))?;
+        let barcodes =
+            read_file(&self.barcodes, options, |text| read_lines(text, table.columns()))?;
+        let features: Vec<Feature> = features.into_iter().map(Feature::from_fields).collect();
+        let types: BTreeSet<&str> =
+            features.iter().filter_map(|feature| feature.feature_type.as_deref()).collect();
+        let wanted_types = wanted_types(&types, options)?;
+        let has_wanted_type = |feature: &Feature| {
+            feature.feature_type.as_deref().is_none_or(|name| wanted_types.contains(name))
         };
-        let features: Vec<Feature> = features.into_iter().map(feature).collect();
-        let kinds: BTreeSet<&str> = features.iter().filter_map(|it| it.kind.as_deref()).collect();
-        let chosen = chosen_kinds(&kinds, options)?;
-        let is_read: Vec<bool> = features
-            .iter()
-            .map(|feature| feature.kind.as_deref().is_none_or(|kind| chosen.contains(kind)))
-            .collect();
-        let unread: Vec<usize> = (0..features.len()).filter(|&j| !is_read[j]).collect();
+        let is_wanted: Vec<bool> = features.iter().map(has_wanted_type).collect();
+        let unwanted: Vec<usize> = (0..features.len()).filter(|&j| !is_wanted[j]).collect();
 
-        sheet.ids = Some(names(&features, &is_read, options).into_iter().collect());
-        sheet.names = barcodes.into_iter().map(|mut fields| fields.swap_remove(0)).collect();
-        sheet.named = true;
-        sheet.transpose();
-        sheet.remarks.push("a 10x sample, with the cells as rows".to_owned());
-        sheet.feature_types = chosen.iter().map(|&kind| kind.to_owned()).collect();
-        if !unread.is_empty() {
-            let others: Vec<&str> = kinds.difference(&chosen).copied().collect();
-            sheet.remarks.push(format!(
-                "{} alone, without {} of {} (`--features`)",
-                listed(&sheet.feature_types),
-                counted(unread.len(), "feature"),
-                listed(&others)
+        table.ids = Some(feature_names(&features, &is_wanted, options));
+        table.names = barcodes.into_iter().map(|mut fields| fields.swap_remove(0)).collect();
+        table.named = true;
+        table.transpose();
+        table.remarks.push("a 10x sample, with the cells as rows".to_owned());
+        table.feature_types = wanted_types.iter().map(|&name| name.to_owned()).collect();
+        if !unwanted.is_empty() {
+            let other_types: Vec<&str> = types.difference(&wanted_types).copied().collect();
+            table.remarks.push(format!(
+                "{} alone, without {} of {} (option `features`)",
+                listed(&table.feature_types),
+                counted(unwanted.len(), "feature"),
+                listed(&other_types)
             ));
         }
-        Ok((sheet, unread))
+        Ok((table, unwanted))
     }
 }
 
-fn read_part<T>(
+/// Opens one text file of a sample and passes it to `read`. An error names the file.
+fn read_file<T>(
     path: &Path,
     options: &Options,
     read: impl FnOnce(Text<'_>) -> Result<T>,
 ) -> Result<T> {
-    let open =
-        || match source::open(Box::new(File::open(path)?), None, options.encoding.as_deref())? {
-            Contents::Text(text) => read(text),
-            _ => refuse("it is not text"),
+    let open_and_read =
+        || match input::open(Box::new(File::open(path)?), None, options.encoding.as_deref())? {
+            Format::Text(text) => read(text),
+            _ => Err(ReadError::new(Unsupported, "it is not text")),
         };
-    let name = path.file_name().unwrap_or_default().display();
-    open().map_err(|fault| Refusal(format!("{name}: {}", fault.0)))
+    open_and_read()
+        .map_err(|error| error.in_part(path.file_name().unwrap_or_default().to_string_lossy()))
 }
 
-/// The tab-separated fields of the `count` lines of `text`.
-fn lines(text: Text<'_>, count: usize) -> Result<Vec<Vec<String>>> {
+/// Returns the first three tab-separated fields of each line. Fails unless there are `expected` lines.
+fn read_lines(text: Text<'_>, expected: usize) -> Result<Vec<Vec<String>>> {
     let mut records = Records::new(text.into_stream(0), Separator::Tab, 1);
     let mut lines = Vec::new();
-    let mut found = 0;
+    let mut count = 0;
     while records.advance()?.is_some() {
-        let line = decoded(records.take_line());
-        found += 1;
-        if found <= count {
-            lines.push(line.splitn(4, '\t').take(3).map(str::to_owned).collect());
+        let line = to_text(records.take_line());
+        count += 1;
+        if count <= expected {
+            lines.push(line.split('\t').take(3).map(str::to_owned).collect());
         }
     }
-    if found != count {
-        return refuse(format!("it has {}, and the matrix has {count}", counted(found, "name")));
+    if count != expected {
+        return Err(ReadError::new(
+            Mismatch,
+            format!("it has {}, and the matrix has {expected}", counted(count, "name")),
+        ));
     }
     Ok(lines)
 }
 
-/// Which of a sample's `kinds` of feature are read.
+/// Chooses which of a sample's feature `types` to read.
 ///
-/// Antibody counts are far larger than gene counts and have their own totals, so a fit of both
-/// describes the antibodies' depth and little else.
-fn chosen_kinds<'a>(kinds: &BTreeSet<&'a str>, options: &Options) -> Result<BTreeSet<&'a str>> {
-    let all: Vec<&str> = kinds.iter().copied().collect();
-    let are_named = !options.columns.is_empty() || options.expected.is_some();
-    if options.features.is_empty() && !are_named && kinds.len() > 1 {
-        return match kinds.get(GENES) {
-            Some(&genes) => Ok([genes].into()),
-            None => refuse(format!(
-                "it has features of several types ({}); choose with `--features`",
-                listed(&all)
-            )),
-        };
+/// The default is gene expression alone, unless columns are selected by name. Antibody counts are far larger than gene
+/// counts and have their own totals, so a fit of both describes the antibodies' sequencing depth and little else.
+fn wanted_types<'a>(types: &BTreeSet<&'a str>, options: &Options) -> Result<BTreeSet<&'a str>> {
+    let type_list = listed(&Vec::from_iter(types));
+    let selects_columns = !options.columns.is_empty() || options.expected.is_some();
+    if options.features.is_empty() && !selects_columns && types.len() > 1 {
+        if !types.contains(GENE_EXPRESSION) {
+            let detail = format!("it has features of several types ({type_list})");
+            return Err(
+                ReadError::new(Ambiguous, detail).with_remedies([Remedy::option("features")])
+            );
+        }
+        return Ok([GENE_EXPRESSION].into());
     }
     let wants_all = options.features.iter().any(|wanted| wanted.eq_ignore_ascii_case("all"));
-    if options.features.is_empty() || wants_all || kinds.is_empty() {
-        return Ok(kinds.clone());
+    if options.features.is_empty() || wants_all || types.is_empty() {
+        return Ok(types.clone());
     }
     let find = |wanted: &String| {
-        let found = all.iter().find(|kind| kind.eq_ignore_ascii_case(wanted.trim()));
-        found.copied().ok_or_else(|| {
-            Refusal(format!(
-                "it has no features of the type {}; its types are {}",
-                quoted(wanted),
-                listed(&all)
-            ))
-        })
+        types.iter().copied().find(|name| name.eq_ignore_ascii_case(wanted.trim())).ok_or_else(
+            || {
+                ReadError::new(
+                    InvalidOption,
+                    format!(
+                        "it has no features of the type {}; its types are {type_list}",
+                        quoted(wanted)
+                    ),
+                )
+            },
+        )
     };
     options.features.iter().map(find).collect()
 }
 
-/// Each feature's symbol, with its id after it where the symbol alone would not tell.
+/// Names each feature by its symbol, followed by its id where the symbol alone would be ambiguous.
 ///
-/// Of the features that share a symbol, a gene that is read has the first claim to it. So a gene's
-/// name is the same whether or not antibodies were measured too.
-fn names(features: &[Feature], is_read: &[bool], options: &Options) -> Vec<String> {
-    let claim = |j: usize| (is_read[j], features[j].is_gene());
-    let mut strongest: HashMap<&str, ((bool, bool), usize)> = HashMap::new();
+/// Among features that share a symbol, a wanted gene takes precedence. So a gene has the same name
+/// whether or not antibodies were measured too.
+fn feature_names(features: &[Feature], is_wanted: &[bool], options: &Options) -> Ids {
+    let precedence = |j: usize| 2 * u8::from(is_wanted[j]) + u8::from(features[j].is_gene());
+    // For each symbol, the highest precedence and the number of features that have it.
+    let mut leaders: HashMap<&str, (u8, usize)> = HashMap::new();
     for (j, feature) in features.iter().enumerate() {
-        let (best, count) = strongest.entry(&feature.symbol).or_insert((claim(j), 0));
-        if claim(j) > *best {
-            *best = claim(j);
+        let (highest, count) = leaders.entry(&feature.symbol).or_default();
+        if precedence(j) > *highest {
+            *highest = precedence(j);
             *count = 0;
         }
-        *count += usize::from(claim(j) == *best);
+        *count += usize::from(precedence(j) == *highest);
     }
-    let expected: HashSet<&String> = options.expected.iter().flat_map(|it| &it.names).collect();
-    let name = |(j, feature): (usize, &Feature)| {
+    let expected: HashSet<&String> = options
+        .expected
+        .as_ref()
+        .map(|expected| expected.names.iter().collect())
+        .unwrap_or_default();
+    let mut names = Ids::default();
+    for (j, feature) in features.iter().enumerate() {
         let with_id = format!("{} {}", feature.symbol, feature.id);
-        let is_alone = strongest[feature.symbol.as_str()] == (claim(j), 1);
-        if is_alone && !expected.contains(&with_id) { feature.symbol.clone() } else { with_id }
-    };
-    features.iter().enumerate().map(name).collect()
+        let is_sole_leader = leaders[feature.symbol.as_str()] == (precedence(j), 1);
+        names.push(if is_sole_leader && !expected.contains(&with_id) {
+            &feature.symbol
+        } else {
+            &with_id
+        });
+    }
+    names
 }

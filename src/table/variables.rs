@@ -1,245 +1,307 @@
-//! Picks the variables from the columns that were read, and says what was set aside.
+//! Keeps the columns that turn out to be variables once all rows are read, and reports those that are set aside.
 
 use std::collections::HashSet;
 
+use latentkit_estimators::Remedy;
 use latentkit_estimators::words::{counted, listed, quoted};
 
-use super::answers::{Answers, Vocabulary, Worded, require_levels};
-use super::cell::Decimal;
 use super::coding::Coding;
-use super::columns::{Plan, Purpose};
+use super::column_type::{ColumnCounts, ColumnType, TypeContext};
+use super::columns::{ColumnPlan, ColumnRole};
+use super::error::ReadErrorKind::{Empty, Mismatch};
+use super::error::{ReadError, Result, guess_warning, input_warning};
+use super::labelled::{Category, Ids, OwnedTable};
+use super::levels::{LevelCodes, Vocabulary, WordColumn, require_no_undeclared_items};
+use super::number::Decimal;
 use super::options::Options;
-use super::refusal::{Result, refuse};
-use super::sheet::{Category, Ids, Sheet};
-use super::tally::{Column, Kind, Tally};
 
 /// In fewer rows than this, a variable may run 1, 2, 3 by chance.
-const LEAST_COUNTED: usize = 10;
+const MIN_NUMBERED_ROWS: usize = 10;
 
-/// The names of the columns that are not variables, by cause.
-#[derive(Default)]
-struct Aside<'a> {
-    text: Vec<&'a str>,
-    empty: Vec<&'a str>,
-    numbering: Vec<&'a str>,
-}
+/// In fewer rows than this, the last may be the sum of the others by chance.
+const MIN_ROWS_FOR_TOTALS: usize = 6;
 
-/// What reading the rows showed, with an entry for each column of the file.
-pub struct Findings<'a> {
-    pub tallies: &'a [Tally],
+/// What was learned about each column of the file while its rows were read.
+pub struct ColumnSummaries<'a> {
+    pub counts: &'a [ColumnCounts],
     /// Empty unless levels were declared.
-    pub answers: &'a [Answers],
+    pub level_codes: &'a [LevelCodes],
     pub vocabulary: &'a Vocabulary,
     pub decimal: Option<Decimal>,
 }
 
-pub fn pick(
-    mut sheet: Sheet,
-    plan: &Plan,
-    findings: &Findings<'_>,
+/// The columns that were read, sorted by what becomes of them.
+#[derive(Default)]
+struct SortedColumns<'a> {
+    /// The positions in the matrix of the columns to keep, in ascending order.
+    kept: Vec<usize>,
+    /// How many of those hold words for yes and no.
+    boolean_count: usize,
+    /// The names of the columns that are set aside, by cause.
+    text: Vec<&'a str>,
+    empty: Vec<&'a str>,
+    row_numbers: Vec<&'a str>,
+    /// The position in the file of the first column of row numbers, and the number that it starts at.
+    first_row_numbers: Option<(usize, usize)>,
+    /// The text columns that may be questionnaire items.
+    word_columns: Vec<WordColumn<'a>>,
+}
+
+/// Reduces `table`, which has every column that `plan` reads, to its variables.
+pub fn select(
+    mut table: OwnedTable,
+    plan: &ColumnPlan,
+    summaries: &ColumnSummaries<'_>,
     options: &Options,
-) -> Result<Sheet> {
-    let Findings { tallies, decimal, .. } = *findings;
-    if sheet.rows == 0 {
-        return refuse("the file has no rows of data");
+) -> Result<OwnedTable> {
+    if table.rows == 0 {
+        return Err(ReadError::new(Empty, "the file has no rows of data"));
     }
-    let read: Vec<usize> = (0..plan.roles.len()).filter(|&j| plan.roles[j].is_read()).collect();
-    let (mut kept, mut answers, mut aside) = (Vec::new(), 0, Aside::default());
-    let mut numbering = None;
-    let mut worded = Vec::new();
-    for (at, &j) in read.iter().enumerate() {
-        if matches!(plan.roles[j], Purpose::Key(_)) {
-            kept.push(at);
-            continue;
-        }
-        if let Some(column) = findings.answers.get(j)
-            && let Some(codes) =
-                column.cells(&plan.label(j), tallies[j].has_only_answers(sheet.rows))?
-        {
-            sheet.storage.dense_mut()[at..]
-                .iter_mut()
-                .step_by(read.len())
-                .zip(codes)
-                .for_each(|(y, code)| *y = code);
-            sheet.codings.insert(at, Coding::from_words(findings.vocabulary.labels.clone()));
-            kept.push(at);
-            continue;
-        }
-        let is_chosen = plan.roles[j] == Purpose::Chosen;
-        let kind = tallies[j].kind(&Column {
-            label: &|| plan.label(j),
-            is_chosen,
-            may_be_classes: options.encode_classes,
-            rows: sheet.rows,
-            is_binary: &|| sheet.column(at).all(|y| y == 0.0 || y == 1.0 || y.is_nan()),
-            decimal,
-        })?;
-        let name = plan.names[j].as_str();
-        let may_count = !is_chosen && options.id.as_deref() != Some("none") && read.len() > 1;
-        if matches!(kind, Kind::Text | Kind::Category(_))
-            && let Some(words) = tallies[j].few_words()
-        {
-            worded.push(Worded { name, words, stem: plan.stem(j) });
-        }
-        match kind {
-            Kind::Empty if options.transpose || (options.is_triangle && plan.named[j]) => {
-                kept.push(at)
-            }
-            Kind::Empty if plan.named[j] => aside.empty.push(name),
-            Kind::Empty => {}
-            Kind::Text => aside.text.push(name),
-            Kind::Category(levels) => {
-                let code = |y: f64| (!y.is_nan()).then(|| tallies[j].level(y) as u8);
-                let codes = sheet.column(at).map(code).collect();
-                sheet.categories.push(Category { name: name.to_owned(), levels, codes });
-                aside.text.push(name);
-            }
-            Kind::Numbers if may_count && counts_rows(&sheet, at) && !plan.is_in_series(j) => {
-                numbering.get_or_insert((j, sheet.values()[at] as usize));
-                aside.numbering.push(name);
-            }
-            Kind::Pair(values) => {
-                let cells = sheet.storage.dense_mut()[at..].iter_mut().step_by(read.len());
-                cells.filter(|y| !y.is_nan()).for_each(|y| *y = values[tallies[j].level(*y)]);
-                answers += 1;
-                kept.push(at);
-            }
-            Kind::Numbers | Kind::Answers => {
-                if decimal == Some(Decimal::Comma) && are_lists(sheet.column(at)) {
-                    sheet.cautions.push(format!("{} is read with decimal commas, but looks like lists of choices such as 1,3; if so, `--drop` it", plan.label(j)));
-                }
-                answers += usize::from(kind == Kind::Answers);
-                kept.push(at);
-            }
+    let read_columns = plan.read_columns();
+    let mut sorted = SortedColumns::default();
+    for (position, &j) in read_columns.iter().enumerate() {
+        let is_kept = sorted.sort_column(&mut table, position, j, plan, summaries, options);
+        if is_kept.map_err(|error| error.at_item(plan.label(j)))? {
+            sorted.kept.push(position);
         }
     }
     if options.fitted_as.is_some() {
-        let stems: HashSet<&str> = kept.iter().filter_map(|&at| plan.stem(read[at])).collect();
-        require_levels(&worded, &stems)?;
+        let stems: HashSet<&str> =
+            sorted.kept.iter().filter_map(|&position| plan.stem(read_columns[position])).collect();
+        require_no_undeclared_items(&sorted.word_columns, &stems)?;
     }
     if let Some(order) = &plan.order {
-        let in_order = order.iter().filter_map(|j| read.binary_search(j).ok());
-        kept = in_order.filter(|at| kept.binary_search(at).is_ok()).collect();
+        let positions = order.iter().filter_map(|j| read_columns.binary_search(j).ok());
+        sorted.kept =
+            positions.filter(|position| sorted.kept.binary_search(position).is_ok()).collect();
     }
-    sheet.keep_columns(&kept);
+    table.keep_columns(&sorted.kept);
     if options.encode_classes
-        && !sheet.categories.is_empty()
-        && (kept.is_empty() || plan.order.is_some())
+        && !table.categories.is_empty()
+        && (sorted.kept.is_empty() || plan.order.is_some())
     {
-        aside.text.retain(|name| sheet.categories.iter().all(|category| category.name != *name));
-        sheet.append_categories();
+        sorted.text.retain(|name| table.categories.iter().all(|category| category.name != *name));
+        table.append_categories();
     }
 
-    sheet.remarks.extend(plan.remarks.iter().cloned());
-    if answers > 0 {
-        sheet.remarks.push(format!("yes and no read as 1 and 0 in {}", counted(answers, "column")));
+    table.remarks.extend_from_slice(&plan.remarks);
+    if sorted.boolean_count > 0 {
+        table.remarks.push(format!(
+            "yes and no read as 1 and 0 in {}",
+            counted(sorted.boolean_count, "column")
+        ));
     }
-    describe_ids(&mut sheet, plan, numbering, options);
-    describe_aside(&mut sheet, plan, aside);
-    caution_of_totals(&mut sheet);
-    Ok(sheet)
+    sorted.report_ids(&mut table, plan, options);
+    sorted.report_set_aside(&mut table, plan);
+    warn_of_unlabelled_totals(&mut table);
+    Ok(table)
 }
 
-/// Whether every fraction in `cells` is a small number after a smaller one, and they are not all halves.
-fn are_lists(cells: impl Iterator<Item = f64>) -> bool {
-    let second = |y: f64| {
-        y.to_string()
-            .split_once('.')?
-            .1
-            .parse::<f64>()
-            .ok()
-            .filter(|&next| y > 1.0 && (next > y || next == 1.0) && next < 20.0)
-    };
-    let seconds: Option<Vec<f64>> =
-        cells.filter(|y| y.fract() > 0.0).take(1000).map(second).collect();
-    seconds
-        .is_some_and(|seconds| seconds.len() >= 8 && seconds.iter().any(|&next| next != seconds[0]))
-}
-
-fn counts_rows(sheet: &Sheet, j: usize) -> bool {
-    let first = sheet.values()[j];
-    sheet.rows >= LEAST_COUNTED
-        && (first == 0.0 || first == 1.0)
-        && sheet.column(j).zip(0_u32..).all(|(y, i)| y == first + f64::from(i))
-}
-
-/// `numbering` is the first column found to count the rows, with its first number.
-fn describe_ids(
-    sheet: &mut Sheet,
-    plan: &Plan,
-    numbering: Option<(usize, usize)>,
-    options: &Options,
-) {
-    let keep = "so it is not a variable; `--id none` makes it one";
-    if let Some(j) = plan.roles.iter().position(|&role| role == Purpose::Id) {
-        sheet.id_name = plan.named[j].then(|| plan.names[j].clone());
-        sheet.remarks.push(format!("ids from {}", plan.label(j)));
-        if options.id.is_none() && !plan.named[j] && sheet.ids.as_ref().is_some_and(Ids::only_count)
+impl<'a> SortedColumns<'a> {
+    /// Infers the type of column `j` of the file, which is at `position` in the matrix, and returns whether to keep it.
+    ///
+    /// A column of words that is kept is recoded in place.
+    fn sort_column(
+        &mut self,
+        table: &mut OwnedTable,
+        position: usize,
+        j: usize,
+        plan: &'a ColumnPlan,
+        summaries: &ColumnSummaries<'_>,
+        options: &Options,
+    ) -> Result<bool> {
+        if matches!(plan.roles[j], ColumnRole::Key(_)) {
+            return Ok(true);
+        }
+        let counts = &summaries.counts[j];
+        if let Some(codes) = summaries.level_codes.get(j)
+            && let Some(values) = codes.values(counts.has_only_booleans(table.rows))?
         {
-            let label = plan.label(j);
-            sheet.cautions.push(format!("{label} has no name and counts the rows, {keep}"));
+            for (cell, value) in table.column_mut(position).zip(values) {
+                *cell = value;
+            }
+            table.codings.insert(position, Coding::from_words(summaries.vocabulary.labels.clone()));
+            return Ok(true);
+        }
+
+        let name = plan.names[j].as_str();
+        let is_selected = plan.roles[j] == ColumnRole::Selected;
+        let decimal = summaries.decimal;
+        let context = TypeContext {
+            rows: table.rows,
+            is_selected,
+            allows_classes: options.encode_classes,
+            decimal,
+        };
+        let column_type = counts.infer_type(&context, table.column(position))?;
+        let may_be_row_numbers =
+            !is_selected && options.id.as_deref() != Some("none") && table.columns() > 1;
+        match column_type {
+            ColumnType::Empty if options.transpose || (options.is_triangle && plan.named[j]) => {
+                return Ok(true);
+            }
+            ColumnType::Empty if plan.named[j] => self.empty.push(name),
+            ColumnType::Empty => {}
+            ColumnType::Text | ColumnType::Categorical(_) => {
+                self.text.push(name);
+                if let Some(words) = counts.recurring_words() {
+                    self.word_columns.push(WordColumn { name, words, stem: plan.stem(j) });
+                }
+                if let ColumnType::Categorical(levels) = column_type {
+                    let codes = table
+                        .column(position)
+                        .map(|y| (!y.is_nan()).then(|| counts.level(y) as u8))
+                        .collect();
+                    table.categories.push(Category { name: name.to_owned(), levels, codes });
+                }
+            }
+            ColumnType::Numeric
+                if may_be_row_numbers
+                    && holds_row_numbers(table, position)
+                    && !plan.is_in_series(j) =>
+            {
+                self.first_row_numbers.get_or_insert((j, table.values()[position] as usize));
+                self.row_numbers.push(name);
+            }
+            ColumnType::BinaryWords(values) => {
+                for cell in table.column_mut(position).filter(|cell| !cell.is_nan()) {
+                    *cell = values[counts.level(*cell)];
+                }
+                self.boolean_count += 1;
+                return Ok(true);
+            }
+            ColumnType::Numeric | ColumnType::Boolean => {
+                if decimal == Some(Decimal::Comma)
+                    && look_like_multiple_choices(table.column(position))
+                {
+                    let detail = format!(
+                        "{} is read with decimal commas, but looks like lists of choices such as 1,3",
+                        plan.label(j)
+                    );
+                    table.warnings.push(guess_warning(detail, Remedy::DropColumns));
+                }
+                self.boolean_count += usize::from(column_type == ColumnType::Boolean);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reports which column labels the rows, and warns of any that was set aside only because it counts them.
+    fn report_ids(&self, table: &mut OwnedTable, plan: &ColumnPlan, options: &Options) {
+        let warning = |j: usize, reason: &str| {
+            let detail = format!("{} {reason}, so it is not a variable", plan.label(j));
+            guess_warning(detail, Remedy::option_value("id", "none"))
+        };
+        if let Some(j) = plan.roles.iter().position(|&role| role == ColumnRole::Id) {
+            table.id_name = plan.named[j].then(|| plan.names[j].clone());
+            table.remarks.push(format!("ids from {}", plan.label(j)));
+            if options.id.is_none()
+                && !plan.named[j]
+                && table.ids.as_ref().is_some_and(Ids::are_sequential)
+            {
+                table.warnings.push(warning(j, "has no name and counts the rows"));
+            }
+        }
+        if let Some((j, first)) = self.first_row_numbers {
+            table.warnings.push(warning(j, "counts the rows"));
+            table.ids.get_or_insert_with(|| (first..first + table.rows).collect());
         }
     }
-    if let Some((j, first)) = numbering {
-        sheet.cautions.push(format!("{} counts the rows, {keep}", plan.label(j)));
-        sheet.ids.get_or_insert_with(|| (first..first + sheet.rows).collect());
+
+    /// Adds a remark for each cause for which columns are not variables.
+    fn report_set_aside(self, table: &mut OwnedTable, plan: &ColumnPlan) {
+        let names_with = |role: ColumnRole| -> Vec<&str> {
+            (0..plan.roles.len())
+                .filter(|&j| plan.roles[j] == role)
+                .map(|j| plan.names[j].as_str())
+                .collect()
+        };
+        for (cause, names) in [
+            ("set aside as text", self.text),
+            ("set aside as ids", names_with(ColumnRole::OtherId)),
+            ("set aside as row numbers", self.row_numbers),
+            ("set aside as empty", self.empty),
+            ("not used", names_with(ColumnRole::Unused)),
+        ] {
+            if !names.is_empty() {
+                table.remarks.push(format!("{cause}: {}", listed(&names)));
+            }
+        }
     }
 }
 
-fn describe_aside(sheet: &mut Sheet, plan: &Plan, aside: Aside<'_>) {
-    let with = |role: Purpose| -> Vec<&str> {
-        let names = plan.names.iter().zip(&plan.roles);
-        names.filter(|(_, its)| **its == role).map(|(name, _)| name.as_str()).collect()
+/// Returns whether numbers that were read with decimal commas look like lists of choices, such as `1,3` and `2,5`.
+///
+/// In each, a small number follows a smaller one (`,10` reads as `,1`). The second numbers must vary, which excludes halves.
+fn look_like_multiple_choices(cells: impl Iterator<Item = f64>) -> bool {
+    const MAX_SAMPLE: usize = 1000;
+    const MIN_SAMPLE: usize = 8;
+    const MAX_CHOICE: f64 = 19.0;
+    let second_choice = |y: f64| {
+        let second: f64 = y.to_string().split_once('.')?.1.parse().ok()?;
+        (y > 1.0 && (second > y || second == 1.0) && second <= MAX_CHOICE).then_some(second)
     };
-    let groups = [
-        ("set aside as text", aside.text),
-        ("set aside as ids", with(Purpose::OtherId)),
-        ("set aside as row numbers", aside.numbering),
-        ("set aside as empty", aside.empty),
-        ("not used", with(Purpose::Unused)),
-    ];
-    let groups = groups.into_iter().filter(|(_, names)| !names.is_empty());
-    sheet.remarks.extend(groups.map(|(why, names)| format!("{why}: {}", listed(&names))));
+    let choices: Option<Vec<f64>> =
+        cells.filter(|y| y.fract() > 0.0).take(MAX_SAMPLE).map(second_choice).collect();
+    choices.is_some_and(|choices| {
+        choices.len() >= MIN_SAMPLE && choices.iter().any(|&choice| choice != choices[0])
+    })
 }
 
-/// An unlabelled row of sums may be data after all, so it is kept.
-fn caution_of_totals(sheet: &mut Sheet) {
-    let last = sheet.rows - 1;
+/// Returns whether column `j` runs 0, 1, 2, … or 1, 2, 3, … over enough rows.
+fn holds_row_numbers(table: &OwnedTable, j: usize) -> bool {
+    let first = table.values()[j];
+    table.rows >= MIN_NUMBERED_ROWS
+        && (first == 0.0 || first == 1.0)
+        && table.column(j).zip(0_u32..).all(|(y, i)| y == first + f64::from(i))
+}
+
+/// Warns if the last row is the sum of the others in every column. Without a label it may be data, so it is kept.
+fn warn_of_unlabelled_totals(table: &mut OwnedTable) {
+    let last = table.rows - 1;
     let is_sum = |j: usize| {
-        let above = || sheet.column(j).take(last).filter(|y| !y.is_nan());
+        let above = || table.column(j).take(last).filter(|y| !y.is_nan());
         let sum: f64 = above().sum();
-        (sheet.row(last)[j] - sum).abs() <= 1e-6 * sum.abs() && above().all(|y| y != sum)
+        (table.row(last)[j] - sum).abs() <= 1e-6 * sum.abs() && above().all(|y| y != sum)
     };
-    if sheet.rows > 5
-        && sheet.columns() > 1
-        && sheet.codings.is_empty()
-        && (0..sheet.columns()).all(is_sum)
+    if table.rows >= MIN_ROWS_FOR_TOTALS
+        && table.columns() > 1
+        && table.codings.is_empty()
+        && (0..table.columns()).all(is_sum)
     {
         let place =
-            sheet.line(last).map_or("the last row".to_owned(), |line| format!("line {line}"));
-        sheet.cautions.push(format!(
+            table.line(last).map_or("the last row".to_owned(), |line| format!("line {line}"));
+        table.warnings.push(input_warning(format!(
             "{place} is the sum of the rows above it; if it holds totals, remove it"
-        ));
+        )));
     }
 }
 
-pub fn require_enough(sheet: &Sheet, options: &Options) -> Result<()> {
-    let found = sheet.columns();
-    if found == 0 {
-        return refuse(format!(
-            "no column of numbers was found ({}); give the order of answers in words with `--levels`, or if the file was misread, give `--separator`, `--skip` or `{}`",
-            sheet.summary(),
-            options.columns_flag()
-        ));
+/// Fails if `table` has no columns, or not as many as the options expect.
+pub fn require_column_count(table: &OwnedTable, options: &Options) -> Result<()> {
+    let count = table.columns();
+    if count == 0 {
+        let detail = format!(
+            "no column of numbers was found ({}), so the answers are words or the file was misread",
+            table.summary()
+        );
+        let layout_remedies = ["separator", "skip", options.columns_option()].map(Remedy::option);
+        return Err(ReadError::new(Empty, detail)
+            .with_remedies([Remedy::GiveLevels])
+            .with_remedies(layout_remedies));
     }
-    match &options.expected {
-        Some(expected) if expected.names.len() != found => refuse(format!(
-            "it has {} ({}) where {} are needed, starting with {}; pick them with `--columns`",
-            counted(found, "column"),
-            listed(&sheet.names),
+    if let Some(expected) = &options.expected
+        && expected.names.len() != count
+    {
+        let detail = format!(
+            "it has {} ({}) where {} are needed, starting with {}",
+            counted(count, "column"),
+            listed(&table.names),
             expected.names.len(),
             quoted(expected.names.first().map_or("", String::as_str))
-        )),
-        _ => Ok(()),
+        );
+        return Err(ReadError::new(Mismatch, detail).with_remedies([Remedy::option("columns")]));
     }
+    Ok(())
 }

@@ -1,288 +1,326 @@
-//! Turns one sheet of an Excel workbook into text, whose layout is then found as any other's is.
+//! Converts one sheet of an Excel workbook to tab-separated text, whose layout is then found like that of any other.
 //!
-//! A cell that holds a number is marked as one, so that no rule for the spelling of numbers bears on it.
+//! A numeric cell is marked as one, so that the rules for decimal marks do not apply to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Cursor, Read};
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use latentkit_estimators::Remedy;
 use latentkit_estimators::words::{counted, listed, quoted};
 
-use super::answers::Vocabulary;
-use super::cell::{TYPED_NUMBER, UNCALCULATED, uncalculated};
+use super::error::ReadErrorKind::{Ambiguous, Empty, InvalidCell, InvalidOption, Malformed};
+use super::error::{ReadError, Result};
+use super::field::{TYPED_NUMBER, UNCALCULATED, uncalculated_formula};
+use super::input::Text;
+use super::levels::Vocabulary;
 use super::options::Options;
 use super::records::Stream;
-use super::refusal::{Refusal, Result, refuse};
-use super::source::Text;
 use super::workbook_layout::{Archive, Layout, Range, column_letters};
 
-type Book<'a> = Xlsx<Cursor<&'a [u8]>>;
+type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 
-/// A cell is a stray if so many empty rows or columns lie between it and the others, ...
-const FAR: u32 = 1000;
+/// A cell is isolated if more than this many empty rows or columns separate it from the others.
+const MAX_EMPTY_RUN: u32 = 1000;
 
-/// ... and under this share of the rectangle that holds them all is filled.
-const LEAST_FILLED: f64 = 0.01;
+/// Isolated cells are an error only if less than this fraction of the rectangle around all cells is filled.
+const MIN_FILLED_FRACTION: f64 = 0.01;
 
-/// A cell's text and its place take about the memory of so many numbers.
-const NUMBERS_PER_CELL: f64 = 8.0;
+/// The memory of a [`Cell`] without its text, in values of `f64`.
+const CELL_SIZE: f64 = 8.0;
 
 const SECONDS_PER_DAY: f64 = 86_400.0;
 
-/// A cell that is not empty, with its row and column from 0.
+/// A cell that is not empty. Its row and column count from 0.
 struct Cell {
     row: u32,
     column: u32,
     text: String,
 }
 
-fn reference(row: u32, column: u32) -> String {
+impl Cell {
+    fn position(&self) -> (u32, u32) {
+        (self.row, self.column)
+    }
+}
+
+/// Formats a position as a spreadsheet does, as in `B2`.
+fn reference((row, column): (u32, u32)) -> String {
     format!("{}{}", column_letters(column), u64::from(row) + 1)
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Refusal {
-    Refusal(format!(
+fn unreadable(cause: impl std::fmt::Display) -> ReadError {
+    let detail = format!(
         "this zip file is not a readable .xlsx workbook ({cause}); unpack it, or save the sheet as CSV"
-    ))
+    );
+    ReadError::new(Malformed, detail)
 }
 
-/// The sheet's rows as lines of tab-separated fields, so that a line's number is its row's.
-pub fn read(mut input: Stream<'_>, options: &Options) -> Result<Text<'static>> {
+/// Converts the chosen sheet to text in which each line has the number of its row.
+pub fn to_text(mut input: Stream<'_>, options: &Options) -> Result<Text<'static>> {
     let mut bytes = Vec::new();
     input.read_to_end(&mut bytes)?;
     let mut archive = Archive::new(Cursor::new(&bytes[..])).map_err(unreadable)?;
-    let unpacked = archive.decompressed_size().unwrap_or(0);
-    options.require_memory(unpacked as f64 / 4.0, || "unpacking this workbook".to_owned())?;
-    let mut book = Xlsx::new(Cursor::new(&bytes[..])).map_err(unreadable)?;
-    let name = choose_sheet(&mut book, options.sheet.as_deref())?;
-    let layout = Layout::read(&mut archive, &name).map_err(unreadable)?;
+    // Reading takes about twice the size of the XML.
+    let xml_bytes = archive.decompressed_size().unwrap_or(0);
+    options.require_memory(xml_bytes as f64 / 4.0, || "unpacking this workbook".to_owned())?;
+    let mut workbook = Xlsx::new(Cursor::new(&bytes[..])).map_err(unreadable)?;
+    let sheet = choose_sheet(&mut workbook, options.sheet.as_deref())?;
+    let layout = Layout::read(&mut archive, &sheet).map_err(unreadable)?;
 
-    let in_sheet = |fault: Refusal| Refusal(format!("sheet {}, {}", quoted(&name), fault.0));
-    let mut remarks = vec![format!("sheet {}", quoted(&name))];
+    let sheet_label = format!("sheet {}", quoted(&sheet));
+    let in_sheet = |error: ReadError| error.in_part(&sheet_label);
+    let mut remarks = vec![sheet_label.clone()];
     let mut cells =
-        read_cells(&mut book, &name, &layout, options, &mut remarks).map_err(in_sheet)?;
-    require_no_stray(&cells).map_err(in_sheet)?;
+        read_cells(&mut workbook, &sheet, &layout, options, &mut remarks).map_err(in_sheet)?;
+    require_no_isolated_cell(&cells).map_err(in_sheet)?;
+
     let last_row = cells.last().map_or(0, |cell| cell.row);
     let columns: BTreeSet<u32> = cells.iter().map(|cell| cell.column).collect();
     let first_column = columns.first().copied().unwrap_or(0);
     let last_column = columns.last().copied().unwrap_or(0);
-    let area = (f64::from(last_row) + 1.0) * (f64::from(last_column - first_column) + 1.0);
+    let width = (last_column - first_column) as usize + 1;
+    let area = (f64::from(last_row) + 1.0) * width as f64;
     options
-        .require_memory(area, || format!("a sheet up to {}", reference(last_row, last_column)))?;
-    let merged = fill_merged(&mut cells, &layout.merged, last_column, options)?;
-    if merged > 0 {
+        .require_memory(area, || format!("a sheet up to {}", reference((last_row, last_column))))?;
+    let filled_ranges = fill_merged_ranges(&mut cells, &layout.merged, last_column, options)?;
+    if filled_ranges > 0 {
         remarks.push(format!(
             "{} filled with the first cell's value",
-            counted(merged, "merged range")
+            counted(filled_ranges, "merged range")
         ));
     }
-    remarks.extend(hidden_parts(&layout, &cells, &columns));
-    let head = lines(&cells, first_column, (last_column - first_column) as usize + 1);
-    Ok(Text { head, rest: None, size: None, is_sheet: true, remarks, cautions: Vec::new() })
-}
-
-/// The `wanted` sheet, or else the only visible one that has cells. Positions count the visible sheets.
-fn choose_sheet(book: &mut Book<'_>, wanted: Option<&str>) -> Result<String> {
-    let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    let named = sheets
-        .clone()
-        .find(|sheet| Some(sheet.name.to_lowercase()) == wanted.map(str::to_lowercase))
-        .map(|sheet| sheet.name.clone());
-    let visible: Vec<String> = sheets
-        .filter(|sheet| sheet.visible == SheetVisible::Visible)
-        .map(|sheet| sheet.name.clone())
-        .collect();
-    let mut has_cells = |name: &&String| {
-        book.worksheet_cells_reader(name).ok().is_none_or(|mut cells| {
-            std::iter::from_fn(|| cells.next_cell_with_formula_metadata().transpose()).any(|cell| {
-                !cell.is_ok_and(|cell| cell.value == DataRef::Empty && cell.formula.is_none())
-            })
-        })
-    };
-    let found = match wanted {
-        Some(wanted) => {
-            let position = wanted.parse::<usize>().ok().and_then(|at| at.checked_sub(1));
-            named.or_else(|| visible.get(position?).cloned())
-        }
-        None => match visible.iter().filter(&mut has_cells).collect::<Vec<_>>()[..] {
-            [] => return refuse("the workbook holds no rows: it is empty"),
-            [only] => Some(only.clone()),
-            _ => None,
-        },
-    };
-    found.ok_or_else(|| {
-        Refusal(format!(
-            "name one of this workbook's sheets ({}) after the file, as in FILE#SHEET; for DATA, `--sheet` does the same",
-            listed(&visible)
-        ))
+    remarks.extend(describe_hidden_cells(&layout, &cells, &columns));
+    Ok(Text {
+        head: join_cells(&cells, first_column, width),
+        remarks,
+        is_from_workbook: true,
+        ..Text::default()
     })
 }
 
-/// The cells of the sheet `name`, row by row.
+/// Returns the name of the `wanted` sheet, or else of the only visible one that has cells. A position counts visible sheets.
+fn choose_sheet(workbook: &mut Workbook<'_>, wanted: Option<&str>) -> Result<String> {
+    let sheets =
+        workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    let visible = sheets.clone().filter(|sheet| sheet.visible == SheetVisible::Visible);
+    let visible: Vec<String> = visible.map(|sheet| sheet.name.clone()).collect();
+    let not_chosen = |kind| {
+        let detail = format!(
+            "one of this workbook's sheets ({}) must be named: after the file as in FILE#SHEET, or for the data by an option",
+            listed(&visible)
+        );
+        ReadError::new(kind, detail).with_remedies([Remedy::option("sheet")])
+    };
+    if let Some(wanted) = wanted {
+        let by_name = sheets
+            .map(|sheet| &sheet.name)
+            .find(|name| name.to_lowercase() == wanted.to_lowercase());
+        let by_position =
+            wanted.parse::<usize>().ok().and_then(|position| visible.get(position.checked_sub(1)?));
+        return by_name.or(by_position).cloned().ok_or_else(|| not_chosen(InvalidOption));
+    }
+    match visible.iter().filter(|name| may_have_cells(workbook, name)).collect::<Vec<_>>()[..] {
+        [] => Err(ReadError::new(Empty, "the workbook holds no rows: it is empty")),
+        [only] => Ok(only.clone()),
+        _ => Err(not_chosen(Ambiguous)),
+    }
+}
+
+/// Returns whether `sheet` has a value or a formula. A damaged sheet counts too, so that reading it reports the damage.
+fn may_have_cells(workbook: &mut Workbook<'_>, sheet: &str) -> bool {
+    let Ok(mut reader) = workbook.worksheet_cells_reader(sheet) else { return true };
+    loop {
+        match reader.next_cell_with_formula_metadata() {
+            Ok(None) => return false,
+            Ok(Some(cell)) if cell.value == DataRef::Empty && cell.formula.is_none() => {}
+            _ => return true,
+        }
+    }
+}
+
+/// Reads the cells of `sheet` that are not empty, in row-major order, and checks the results of its formulas.
 fn read_cells(
-    book: &mut Book<'_>,
-    name: &str,
+    workbook: &mut Workbook<'_>,
+    sheet: &str,
     layout: &Layout,
     options: &Options,
     remarks: &mut Vec<String>,
 ) -> Result<Vec<Cell>> {
-    // Where columns are chosen, a bad cell is refused only once its column turns out to be read.
-    let is_all_read =
-        [&options.columns, &options.drop, &options.targets].iter().all(|it| it.is_empty())
+    // If only some columns are used, a bad cell is an error only once its column turns out to be among them.
+    let uses_all_columns =
+        [&options.columns, &options.drop, &options.targets].iter().all(|list| list.is_empty())
             && options.expected.is_none()
             && options.long.is_none();
-    let mut reader = book.worksheet_cells_reader(name).map_err(unreadable)?;
+    let mut reader = workbook.worksheet_cells_reader(sheet).map_err(unreadable)?;
     let mut cells = Vec::new();
-    let mut without_value = Vec::new();
-    let mut zeros = Vec::new();
+    // These two hold positions in `cells`.
+    let mut empty_formulas = Vec::new();
+    let mut zero_formulas = Vec::new();
     let mut calculated_columns = BTreeSet::new();
-    let mut has_times = false;
+    let mut has_durations = false;
     while let Some(record) = reader.next_cell_with_formula_metadata().map_err(unreadable)? {
         let (row, column) = record.pos;
-        let text = text_of(&record.value);
-        match (&record.value, record.formula.is_some()) {
-            (DataRef::Error(_), _)
-                if is_all_read && text != "#N/A" && !options.missing.contains(&text) =>
-            {
-                return refuse(format!(
-                    "line {}, column {}: the formula gives {text}; correct it, declare it missing with `--missing`, or leave the column out with `--drop`",
-                    u64::from(row) + 1,
-                    u64::from(column) + 1
-                ));
-            }
-            (DataRef::Empty, true) => without_value.push(cells.len()),
-            (_, true) if text == "0" && layout.awaits_calculation => zeros.push(cells.len()),
-            (_, true) => drop(calculated_columns.insert(column)),
-            (_, false) if text.is_empty() => continue,
-            (_, false) => {}
+        let text = format_value(&record.value);
+        if matches!(record.value, DataRef::Error(_))
+            && uses_all_columns
+            && text != "#N/A"
+            && !options.missing.contains(&text)
+        {
+            return Err(ReadError::new(InvalidCell, format!("the formula gives {text}"))
+                .at_line(row as usize + 1)
+                .at_item(format!("column {}", u64::from(column) + 1))
+                .with_remedies([Remedy::DeclareMissing(None), Remedy::DropColumns]));
         }
-        has_times |= matches!(&record.value, DataRef::DateTime(time) if is_duration(time));
+        if record.formula.is_none() {
+            if text.is_empty() {
+                continue;
+            }
+        } else if record.value == DataRef::Empty {
+            empty_formulas.push(cells.len());
+        } else if text == "0" && layout.awaits_calculation {
+            zero_formulas.push(cells.len());
+        } else {
+            calculated_columns.insert(column);
+        }
+        has_durations |= matches!(&record.value, DataRef::DateTime(time) if is_duration(time));
         cells.push(Cell { row, column, text });
     }
-    // XlsxWriter stores 0 for every formula. A true 0 is told by the other values in its column.
-    zeros.retain(|&at| !calculated_columns.contains(&cells[at].column));
-    for at in without_value.into_iter().chain(zeros) {
-        let place = reference(cells[at].row, cells[at].column);
-        if is_all_read {
-            return refuse(uncalculated(&place));
+    // XlsxWriter stores 0 for every formula. A 0 is genuine if other formulas in its column have other values.
+    zero_formulas.retain(|&index| !calculated_columns.contains(&cells[index].column));
+    for index in empty_formulas.into_iter().chain(zero_formulas) {
+        let reference = reference(cells[index].position());
+        if uses_all_columns {
+            return Err(uncalculated_formula(&reference));
         }
-        cells[at].text = format!("{UNCALCULATED}{place}");
+        cells[index].text = format!("{UNCALCULATED}{reference}");
     }
-    if has_times {
+    if has_durations {
         remarks.push("times and durations read as seconds".to_owned());
     }
     cells.retain(|cell| !cell.text.is_empty());
-    cells.sort_by_key(|cell| (cell.row, cell.column));
+    cells.sort_by_key(Cell::position);
     Ok(cells)
 }
 
-/// Whether `time` has no date. A format such as `mm:ss` shows a part of day 0.
+/// Returns whether `time` has no date. A format such as `mm:ss` shows a fraction of day 0.
 fn is_duration(time: &ExcelDateTime) -> bool {
     time.is_duration() || time.as_f64() < 1.0
 }
 
-fn text_of(value: &DataRef<'_>) -> String {
+/// Formats a cell as a field of tab-separated text: a duration in seconds, and a date as in ISO 8601.
+fn format_value(value: &DataRef<'_>) -> String {
     let number =
         |y: f64| if y.fract() == 0.0 { y.to_string() } else { format!("{TYPED_NUMBER}{y}") };
-    let word = |text: &str| match text.replace(['\t', '\n', '\r'], " ").trim() {
+    let single_field = |text: &str| match text.replace(['\t', '\n', '\r'], " ").trim() {
         text if text.starts_with('"') => format!("\"{}\"", text.replace('"', "\"\"")),
         text => text.to_owned(),
     };
     match value {
         DataRef::Float(y) => number(*y),
-        // A part of a day is not exact, so it is rounded to microseconds.
+        // A fraction of a day is not exact, so it is rounded to microseconds.
         DataRef::DateTime(time) if is_duration(time) => {
             number((time.as_f64() * SECONDS_PER_DAY * 1e6).round() / 1e6)
         }
         DataRef::DateTime(time) => {
-            let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
+            let (year, month, day, hour, minute, second, millisecond) = time.to_ymd_hms_milli();
             let date = format!("{year}-{month:02}-{day:02}");
-            match (hour, minute, second, milli) {
+            match (hour, minute, second, millisecond) {
                 (0, 0, 0, 0) => date,
                 (.., 0) => format!("{date} {hour:02}:{minute:02}:{second:02}"),
-                _ => format!("{date} {hour:02}:{minute:02}:{second:02}.{milli:03}"),
+                _ => format!("{date} {hour:02}:{minute:02}:{second:02}.{millisecond:03}"),
             }
         }
-        DataRef::SharedString(text) => word(text),
-        other => word(&calamine::Data::from(other.clone()).to_string()),
+        DataRef::SharedString(text) => single_field(text),
+        other => single_field(&calamine::Data::from(other.clone()).to_string()),
     }
 }
 
-/// Refuses a cell that lies far from the table, since it would make the table mostly empty rows or columns.
-fn require_no_stray(cells: &[Cell]) -> Result<()> {
-    let axes: [fn(&Cell) -> u32; 2] = [|cell| cell.row, |cell| cell.column];
-    let used = axes.map(|axis| Vec::from_iter(cells.iter().map(axis).collect::<BTreeSet<u32>>()));
-    let span = |used: &Vec<u32>| used.last().map_or(0.0, |last| f64::from(last - used[0]) + 1.0);
-    if cells.len() as f64 >= LEAST_FILLED * used.iter().map(span).product::<f64>() {
+/// Fails if a cell lies far from the others, since the table would then be mostly empty rows or columns.
+fn require_no_isolated_cell(cells: &[Cell]) -> Result<()> {
+    let coordinates: [fn(&Cell) -> u32; 2] = [|cell| cell.row, |cell| cell.column];
+    let occupied = coordinates
+        .map(|coordinate| Vec::from_iter(cells.iter().map(coordinate).collect::<BTreeSet<u32>>()));
+    let extent = |occupied: &Vec<u32>| {
+        occupied.last().map_or(0.0, |last| f64::from(last - occupied[0]) + 1.0)
+    };
+    if cells.len() as f64 >= MIN_FILLED_FRACTION * occupied.iter().map(extent).product::<f64>() {
         return Ok(());
     }
-    for (axis, used) in axes.into_iter().zip(&used) {
-        let Some([_, beyond]) = used.array_windows().find(|[near, far]| far - near > FAR) else {
-            continue;
-        };
-        let (before, after): (Vec<&Cell>, Vec<&Cell>) =
-            cells.iter().partition(|cell| axis(cell) < *beyond);
-        let stray = if after.len() <= before.len() { after[0] } else { before[0] };
-        return refuse(format!(
-            "cell {}: it lies far from the other cells, with over {FAR} empty rows or columns between; clear it",
-            reference(stray.row, stray.column)
-        ));
+    for (coordinate, occupied) in coordinates.into_iter().zip(&occupied) {
+        if let Some([_, beyond]) =
+            occupied.array_windows().find(|[near, far]| far - near > MAX_EMPTY_RUN)
+        {
+            let (before, after): (Vec<&Cell>, Vec<&Cell>) =
+                cells.iter().partition(|cell| coordinate(cell) < *beyond);
+            let isolated = if after.len() <= before.len() { after[0] } else { before[0] };
+            let detail = format!(
+                "it lies far from the other cells, with over {MAX_EMPTY_RUN} empty rows or columns between; clear it"
+            );
+            return Err(ReadError::new(InvalidCell, detail)
+                .at_item(format!("cell {}", reference(isolated.position()))));
+        }
     }
     Ok(())
 }
 
-/// Gives the value of each merged range to all its cells, and returns how many ranges got any.
+/// Copies the first cell of each merged range to its other cells, and returns the number of ranges that had any.
 ///
 /// Words that are merged across columns are a title or a note, so they stay in their first column.
-fn fill_merged(
+fn fill_merged_ranges(
     cells: &mut Vec<Cell>,
     merged: &[Range],
     last_column: u32,
     options: &Options,
 ) -> Result<usize> {
     let vocabulary = Vocabulary::new(&options.levels);
-    let mut filled: BTreeMap<(u32, u32), usize> = BTreeMap::new();
-    let mut covered = 0.0;
-    let mut count = 0;
+    // For each position in a range, the index of the cell to copy there.
+    let mut sources: BTreeMap<(u32, u32), usize> = BTreeMap::new();
+    let mut memory = 0.0;
+    let mut filled_ranges = 0;
     for Range { rows, columns } in merged {
-        let corner = (*rows.start(), *columns.start());
-        let Ok(first) = cells.binary_search_by_key(&corner, |cell| (cell.row, cell.column)) else {
+        let left = *columns.start();
+        let Ok(source) = cells.binary_search_by_key(&(*rows.start(), left), Cell::position) else {
             continue;
         };
-        let is_value = vocabulary.field(cells[first].text.as_bytes(), &[]).is_value();
-        let columns = corner.1..=if is_value { last_column.min(*columns.end()) } else { corner.1 };
+        let text = &cells[source].text;
+        let is_value = vocabulary.parse(text.as_bytes(), &[]).is_value();
+        let columns = left..=if is_value { last_column.min(*columns.end()) } else { left };
         let area = rows.size_hint().0 as f64 * columns.size_hint().0 as f64;
-        covered += area * (NUMBERS_PER_CELL + cells[first].text.len() as f64 / 8.0);
-        options.require_memory(covered, || "filling the merged ranges".to_owned())?;
-        for row in rows.clone().filter(|_| !columns.is_empty()) {
-            filled.extend(columns.clone().map(|column| ((row, column), first)));
+        memory += area * (CELL_SIZE + text.len() as f64 / 8.0);
+        options.require_memory(memory, || "filling the merged ranges".to_owned())?;
+        if !columns.is_empty() {
+            for row in rows.clone() {
+                sources.extend(columns.clone().map(|column| ((row, column), source)));
+            }
         }
-        count += usize::from(area > 1.0);
+        filled_ranges += usize::from(area > 1.0);
     }
-    let copy = |(&(row, column), &first): (&(u32, u32), &usize)| Cell {
-        row,
-        column,
-        text: cells[first].text.clone(),
-    };
-    let copies: Vec<Cell> = filled.iter().map(copy).collect();
+    let copies: Vec<Cell> = sources
+        .iter()
+        .map(|(&(row, column), &source)| Cell { row, column, text: cells[source].text.clone() })
+        .collect();
     // Some programs keep the values that a merge covered, which nobody sees.
-    cells.retain(|cell| !filled.contains_key(&(cell.row, cell.column)));
+    cells.retain(|cell| !sources.contains_key(&cell.position()));
     cells.extend(copies);
-    cells.sort_by_key(|cell| (cell.row, cell.column));
-    Ok(count)
+    cells.sort_by_key(Cell::position);
+    Ok(filled_ranges)
 }
 
-/// The remark on the hidden rows and columns that hold cells.
-fn hidden_parts(layout: &Layout, cells: &[Cell], columns: &BTreeSet<u32>) -> Option<String> {
+/// Returns a remark on the hidden rows and columns that hold cells, if there are any. `columns` are those that hold cells.
+fn describe_hidden_cells(
+    layout: &Layout,
+    cells: &[Cell],
+    columns: &BTreeSet<u32>,
+) -> Option<String> {
     let has_cells = |row: &&u32| cells.binary_search_by_key(*row, |cell| cell.row).is_ok();
-    let rows = layout.hidden_rows.iter().filter(has_cells).count();
-    let is_hidden =
-        |column: &&u32| layout.hidden_columns.iter().any(|range| range.contains(column));
+    let hidden_rows = layout.hidden_rows.iter().filter(has_cells).count();
+    let is_hidden = |column: &u32| layout.hidden_columns.iter().any(|range| range.contains(column));
     let letters: Vec<String> =
-        columns.iter().filter(is_hidden).map(|&it| column_letters(it)).collect();
+        columns.iter().copied().filter(is_hidden).map(column_letters).collect();
     let mut parts = Vec::new();
-    if rows > 0 {
-        parts.push(counted(rows, "hidden row"));
+    if hidden_rows > 0 {
+        parts.push(counted(hidden_rows, "hidden row"));
     }
     if !letters.is_empty() {
         parts.push(format!("{} ({})", counted(letters.len(), "hidden column"), listed(&letters)));
@@ -290,8 +328,8 @@ fn hidden_parts(layout: &Layout, cells: &[Cell], columns: &BTreeSet<u32>) -> Opt
     (!parts.is_empty()).then(|| format!("{} read like the others", parts.join(" and ")))
 }
 
-/// The `cells` as lines of `width` fields. An empty row between them has its separators, as in a CSV file.
-fn lines(cells: &[Cell], first_column: u32, width: usize) -> Vec<u8> {
+/// Joins `cells` into lines of `width` fields. An empty row between them keeps its separators, as in a CSV file.
+fn join_cells(cells: &[Cell], first_column: u32, width: usize) -> Vec<u8> {
     let empty_row = if width == 1 { "\"\"\n".to_owned() } else { "\t".repeat(width - 1) + "\n" };
     let mut next_row = cells.first().map_or(0, |cell| cell.row as usize);
     let mut text = "\n".repeat(next_row);

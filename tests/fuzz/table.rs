@@ -1,4 +1,4 @@
-//! No bytes make the table reader panic or hang, and whatever it accepts is a whole table.
+//! No bytes make the table reader panic or hang, and whatever it accepts is a consistent table.
 
 #![no_main]
 #![allow(dead_code, unused_imports, reason = "the command line uses the rest of the reader")]
@@ -14,11 +14,11 @@ fn words(list: &str) -> Vec<String> {
     table::levels_in(list)
 }
 
-/// A layout and one further flag, or none, as the input's length picks.
+/// Derives a layout and at most one further option from `choice`, which is the length of the input.
 fn options(choice: usize) -> Options {
     // A fixed, small memory stands in for the machine's, so that the limits are reached too.
     let mut options = Options { memory: Some(1 << 20), ..Options::default() };
-    // The periods have no common factor, so every flag meets every layout.
+    // The periods have no common factor, so every option meets every layout.
     match choice % 7 {
         0 | 1 => options.long = Some(["1", "2", "3"].map(str::to_owned)),
         2 => options.long = Some(["3", "1", "2"].map(str::to_owned)),
@@ -49,24 +49,28 @@ fn options(choice: usize) -> Options {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let size = (bytes.len() % 5 > 0).then_some(bytes.len() as u64);
-    let sheet = match table::read(bytes, size, &options(bytes.len())) {
-        Ok(sheet) => sheet,
-        Err(refusal) => return assert!(!refusal.0.is_empty()),
+    let read = match table::read(bytes, size, &options(bytes.len())) {
+        Ok(read) => read,
+        Err(error) => return assert!(!error.problem().is_empty() && error.place.line != Some(0)),
     };
-    assert!(sheet.rows > 0 && sheet.columns() > 0);
-    match sheet.storage.triplets() {
-        Some((cells, _)) => assert!(cells.iter().all(|cell| (cell.0 as usize) < sheet.rows && (cell.1 as usize) < sheet.columns())),
-        None => assert_eq!(sheet.values().len(), sheet.rows * sheet.columns()),
+    assert!(read.rows > 0 && read.columns() > 0);
+    match read.storage.triplets() {
+        Some((cells, _)) => {
+            for &(i, j, _) in cells {
+                assert!((i as usize) < read.rows && (j as usize) < read.columns());
+            }
+        }
+        None => assert_eq!(read.values().len(), read.rows * read.columns()),
     }
-    if sheet.categories.is_empty() {
-        assert_eq!(sheet.names.iter().collect::<HashSet<_>>().len(), sheet.columns());
+    if read.categories.is_empty() {
+        assert_eq!(read.names.iter().collect::<HashSet<_>>().len(), read.columns());
     }
-    assert!((0..sheet.rows).map(|i| sheet.line(i)).is_sorted());
-    sheet
-        .ids
-        .iter()
-        .for_each(|ids| assert!(ids.get(sheet.rows - 1).len() <= 1 << 27));
-    assert!(sheet.categories.iter().all(|category| category.codes.len() == sheet.rows));
-    assert!(sheet.codings.keys().all(|&j| j < sheet.columns()));
-    assert!(!sheet.summary().is_empty());
+    assert!((0..read.rows).map(|i| read.line(i)).is_sorted());
+    if let Some(ids) = &read.ids {
+        assert_eq!(ids.iter().count(), read.rows);
+        assert!(ids.get(read.rows - 1).len() <= 1 << 27);
+    }
+    assert!(read.categories.iter().all(|category| category.codes.len() == read.rows));
+    assert!(read.codings.keys().all(|&j| j < read.columns()));
+    assert!(!read.summary().is_empty());
 });

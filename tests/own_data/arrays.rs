@@ -1,8 +1,10 @@
 //! NumPy arrays.
 
-use crate::support::try_read;
+use crate::support::{read_error, try_read};
 use crate::table::Options;
+use crate::table::ReadErrorKind::{Empty, Malformed, Memory, Unsupported};
 
+/// Builds a `.npy` file with the dtype `code`, in column-major order if `by_column`.
 pub fn array(code: &str, by_column: bool, shape: &str, data: &[u8]) -> Vec<u8> {
     let order = if by_column { "True" } else { "False" };
     let header = format!("{{'descr': '{code}', 'fortran_order': {order}, 'shape': {shape}, }}  \n");
@@ -37,23 +39,18 @@ fn every_numeric_type_reads_in_either_order() {
 #[test]
 fn other_arrays_are_refused_with_the_cause() {
     let refused = [
-        (array("<f8", false, "(2, 3)", &[0; 40]), "cut short"),
-        (array("<f8", false, "(99999999999999, 999)", &[0; 40]), "cut short"),
-        (array("<c16", false, "(1, 1)", &[0; 16]), "`c16`"),
-        (array("|O", false, "(1, 1)", &[0; 16]), "astype"),
-        (array("<f8", false, "(1, 1, 1)", &[0; 8]), "3 dimensions"),
-        (array("<f8", false, "(0, 3)", &[]), "0 × 3"),
-        (array("<f8", false, "(-1, 3)", &[]), "damaged"),
+        (array("<f8", false, "(2, 3)", &[0; 40]), Malformed, "cut short"),
+        (array("<f8", false, "(99999999999999, 999)", &[0; 40]), Malformed, "cut short"),
+        (array("<c16", false, "(1, 1)", &[0; 16]), Unsupported, "`c16`"),
+        (array("|O", false, "(1, 1)", &[0; 16]), Unsupported, "astype"),
+        (array("<f8", false, "(1, 1, 1)", &[0; 8]), Unsupported, "3 dimensions"),
+        (array("<f8", false, "(0, 3)", &[]), Empty, "0 × 3"),
+        (array("<f8", false, "(-1, 3)", &[]), Malformed, "damaged"),
     ];
-    for (bytes, cause) in refused {
-        let message = try_read(bytes, &Options::default()).unwrap_err();
-        assert!(message.contains(cause), "{message}");
+    for (bytes, kind, cause) in refused {
+        read_error(bytes, kind).assert_mentions(cause);
     }
     let huge = array("<f8", false, "(99999999999999, 999)", &[]);
-    assert!(
-        crate::table::read(&huge[..], None, &Options::default())
-            .unwrap_err()
-            .0
-            .contains("TB of memory")
-    );
+    let of_pipe = crate::table::read(&huge[..], None, &Options::default()).unwrap_err();
+    of_pipe.assert_kind(Memory).assert_mentions("TB");
 }

@@ -67,10 +67,10 @@ impl Dialect {
     }
 
     fn check(&self, rows: &[Vec<f64>]) {
-        let sheet = try_read(self.write(rows), &Options::default()).unwrap();
-        assert_eq!(bits(sheet.values()), bits(&rows.concat()));
-        assert_eq!(sheet.names[1], "größe 1");
-        let last = sheet.ids.map(|ids| ids.get(rows.len() - 1).to_owned());
+        let table = try_read(self.write(rows), &Options::default()).unwrap();
+        assert_eq!(bits(table.values()), bits(&rows.concat()));
+        assert_eq!(table.names[1], "größe 1");
+        let last = table.ids.map(|ids| ids.get(rows.len() - 1).to_owned());
         assert_eq!(last, self.ids.then(|| format!("José {}", rows.len() - 1)));
     }
 }
@@ -104,9 +104,9 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_refused_or_gives_a_whole_table(text in "[0-9a-cny.,;\\-e\"#%() \t\r\né]{0,80}") {
-        if let Ok(sheet) = try_read(text, &Options::default()) {
-            prop_assert!(sheet.rows > 0 && sheet.values().len() == sheet.rows * sheet.columns());
+    fn any_text_is_refused_or_gives_a_rectangular_table(text in "[0-9a-cny.,;\\-e\"#%() \t\r\né]{0,80}") {
+        if let Ok(table) = try_read(text, &Options::default()) {
+            prop_assert!(table.rows > 0 && table.values().len() == table.rows * table.columns());
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Files as other programs write them: headers, long tables, Matrix Market, 10x samples and encodings.
 
-use latentkit::Absent;
+use latentkit::{Absent, Remedy};
 
 use crate::forms::gzip;
-use crate::support::{Desk, desk_with_files, printed, read_case, try_read};
+use crate::support::{Desk, desk_with_files, printed, read_case, read_error, try_read};
 use crate::table::Options;
+use crate::table::ReadErrorKind::{Ambiguous, DuplicateCell, Encoding, TooLarge, Unsupported};
 
 fn long() -> Options {
     Options { long: Some(["1", "2", "3"].map(str::to_owned)), ..Options::default() }
@@ -16,17 +17,18 @@ fn in_encoding(name: &str) -> Options {
 
 #[test]
 fn numbers_unlike_the_rest_are_a_header() {
-    let sheet = read_case("numeric-names.csv", &Options::default()).unwrap();
-    assert_eq!((sheet.rows, sheet.names[0].as_str()), (60, "5501"));
+    let table = read_case("numeric-names.csv", &Options::default()).unwrap();
+    assert_eq!((table.rows, table.names[0].as_str()), (60, "5501"));
     let rows: String = (0..9).map(|i| format!("{},{},{}\n", i % 4, i % 3, 5 - i % 2)).collect();
-    let unsure = try_read(format!("5501,80312,917\n{rows}"), &Options::default()).unwrap_err();
-    assert!(unsure.contains("--header"), "{unsure}");
+    read_error(format!("5501,80312,917\n{rows}"), Ambiguous)
+        .assert_line(1)
+        .assert_remedy(Remedy::option_value("header", "yes"));
 }
 
 #[test]
 fn a_column_that_a_flag_names_is_never_guessed_away() {
-    let sheet = read_case("long-one-rating-each.csv", &long()).unwrap();
-    assert_eq!((sheet.rows, sheet.storage.triplets().unwrap().0.len()), (12, 12));
+    let table = read_case("long-one-rating-each.csv", &long()).unwrap();
+    assert_eq!((table.rows, table.storage.triplets().unwrap().0.len()), (12, 12));
     let rows: String = (1..=12).map(|i| format!("{i},{},{}\n", i * i % 7, i % 5)).collect();
     let desk = Desk::new().with("a.csv", format!("number,a,b\n{rows}"));
     desk.fit("pca a.csv --rank 1 --frequencies number --out fit");
@@ -35,17 +37,18 @@ fn a_column_that_a_flag_names_is_never_guessed_away() {
 
 #[test]
 fn lines_without_a_key_are_left_out_and_counted() {
-    let sheet = read_case("long_na.csv", &long()).unwrap();
-    assert!(sheet.cautions[0].contains("3 lines left out, from line 2"), "{:?}", sheet.cautions);
-    assert!(sheet.ids.unwrap().iter().all(|id| id != "NA"));
+    let table = read_case("long_na.csv", &long()).unwrap();
+    let warning = table.warnings[0].to_string();
+    assert!(warning.contains("3 lines left out, from line 2"), "{warning}");
+    assert!(table.ids.unwrap().iter().all(|id| id != "NA"));
     assert_eq!(try_read("site,ion,y\na,Na,1\na,K,2\n", &long()).unwrap().names, ["Na", "K"]);
 }
 
 #[test]
 fn labels_that_look_the_same_are_one_row() {
     let text = "who,what,y\nJos\u{e9} A,x,1\nJose\u{301} A,z,2\nJos\u{e9}\u{a0}A,w,3\nBo,x,4\n";
-    let sheet = try_read(text, &long()).unwrap();
-    assert_eq!((sheet.rows, sheet.columns()), (2, 3));
+    let table = try_read(text, &long()).unwrap();
+    assert_eq!((table.rows, table.columns()), (2, 3));
 }
 
 #[test]
@@ -70,11 +73,11 @@ fn group_headings_above_the_names_and_notes_in_any_column_are_skipped() {
 fn a_matrix_with_its_features_and_barcodes_beside_it_is_a_sample() {
     for transpose in [false, true] {
         let options = Options { transpose, ..Options::default() };
-        let sheet = read_case("geo/GSM1_a_matrix.mtx.gz", &options).unwrap();
-        assert_eq!((sheet.rows, sheet.columns(), sheet.names[0].as_str()), (50, 30, "G0"));
+        let table = read_case("geo/GSM1_a_matrix.mtx.gz", &options).unwrap();
+        assert_eq!((table.rows, table.columns(), table.names[0].as_str()), (50, 30, "G0"));
     }
-    let sheet = read_case("twocol", &Options::default()).unwrap();
-    assert_eq!(sheet.ids.unwrap().get(1), "AAAC1-1");
+    let table = read_case("twocol", &Options::default()).unwrap();
+    assert_eq!(table.ids.unwrap().get(1), "AAAC1-1");
     let run = desk_with_files().fit("pca twocol --rank 1 --colour types.csv --out fit");
     assert!(run.err.contains("by their ids"), "{}", run.err);
 }
@@ -96,24 +99,22 @@ fn a_gene_has_its_name_with_or_without_antibodies() {
 
 #[test]
 fn matrix_market_is_read_as_scipy_and_r_mean_it() {
-    let sheet = read_case("onepct.mtx", &Options::default()).unwrap();
-    assert_eq!((sheet.rows, sheet.columns()), (7, 3));
+    let table = read_case("onepct.mtx", &Options::default()).unwrap();
+    assert_eq!((table.rows, table.columns()), (7, 3));
     let no_zeros = Options { missing: vec!["0".to_owned()], ..Options::default() };
     assert_eq!(
         read_case("z.mtx", &no_zeros).unwrap().storage.triplets().unwrap().1,
         Absent::Missing
     );
-    let sheet = read_case("rna.mtx", &Options::default()).unwrap();
-    let (cells, _) = sheet.storage.triplets().unwrap();
+    let table = read_case("rna.mtx", &Options::default()).unwrap();
+    let (cells, _) = table.storage.triplets().unwrap();
     let missing: Vec<_> =
         cells.iter().filter(|cell| cell.2.is_nan()).map(|cell| (cell.0, cell.1)).collect();
     assert_eq!(missing, [(1, 1)]);
     let twice = "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 2 4\n1 2 4\n";
-    assert!(
-        try_read(format!("Title\n{twice}"), &Options::default()).unwrap_err().contains("banner")
-    );
+    read_error(format!("Title\n{twice}"), Unsupported).assert_line(1).assert_mentions("banner");
     let ratings = Options { absent: Some(Absent::Missing), ..Options::default() };
-    assert!(try_read(twice, &ratings).unwrap_err().contains("(1, 2) is given twice"));
+    try_read(twice, &ratings).unwrap_err().assert_kind(DuplicateCell).assert_mentions("(1, 2)");
 }
 
 #[test]
@@ -121,8 +122,7 @@ fn padded_gzip_is_read_and_double_gzip_is_named() {
     assert_eq!(read_case("padded.csv.gz", &Options::default()).unwrap().rows, 40);
     let members = [gzip("a,b\n1,2\n"), vec![0; 9], gzip("3,4\n")].concat();
     assert_eq!(try_read(members, &Options::default()).unwrap().values(), [1.0, 2.0, 3.0, 4.0]);
-    let twice = try_read(gzip(gzip("a,b\n1,2\n")), &Options::default()).unwrap_err();
-    assert!(twice.contains("gzipped twice"), "{twice}");
+    read_error(gzip(gzip("a,b\n1,2\n")), Unsupported).assert_mentions("gzipped twice");
 }
 
 #[test]
@@ -139,15 +139,15 @@ fn an_encoding_is_guessed_or_given_under_any_usual_name() {
         }
     }
     let unmarked: Vec<u8> = "a,b\n1,2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert!(try_read(&unmarked, &Options::default()).unwrap_err().contains("--encoding utf-16le"));
+    read_error(&unmarked, Unsupported).assert_remedy(Remedy::option_value("encoding", "utf-16le"));
     assert_eq!(try_read(&unmarked, &in_encoding("utf_16_le")).unwrap().values(), [1.0, 2.0]);
 }
 
 #[test]
 fn a_byte_outside_the_encoding_is_refused_with_its_line() {
     let text = [b"id,a\n".to_vec(), b"x,1\n".repeat(100_000), b"Jos\xE9,2\n".to_vec()].concat();
-    let message = try_read(&text, &in_encoding("utf-8")).unwrap_err();
-    assert!(message.contains("line 100002 ") && message.contains("--encoding"), "{message}");
+    let error = try_read(&text, &in_encoding("utf-8")).unwrap_err();
+    error.assert_kind(Encoding).assert_line(100_002).assert_remedy(Remedy::option("encoding"));
     assert_eq!(try_read(&text, &Options::default()).unwrap().ids.unwrap().get(100_000), "José");
 }
 
@@ -156,8 +156,7 @@ fn a_line_that_is_too_long_is_named() {
     for rows in [1, 100_000] {
         let above = [b"a,b\n".to_vec(), b"1,2\n".repeat(rows)].concat();
         let text = [above, vec![b'7'; 65 << 20], b"\n3,4\n".to_vec()].concat();
-        let message = try_read(text, &Options::default()).unwrap_err();
-        assert!(message.starts_with(&format!("line {} is longer", rows + 2)), "{message}");
+        read_error(text, TooLarge).assert_line(rows + 2);
     }
 }
 

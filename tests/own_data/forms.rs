@@ -11,6 +11,7 @@ use crate::table::Options;
 const ROWS: usize = 40;
 const COLUMNS: usize = 5;
 
+/// Returns a count from 0 to 3 that follows no simple pattern.
 fn cell(i: usize, j: usize) -> usize {
     (i * i * (j + 1) + 3 * i * j + j) % 41 % 4
 }
@@ -19,6 +20,7 @@ fn cells() -> impl Iterator<Item = (usize, usize)> {
     (0..ROWS).flat_map(|i| (0..COLUMNS).map(move |j| (i, j)))
 }
 
+/// Returns the fields of the table, with a header and ids.
 fn table() -> Vec<Vec<String>> {
     let header = ["id".to_owned()].into_iter().chain((0..COLUMNS).map(|j| format!("g{j}")));
     let row = |i| {
@@ -37,6 +39,7 @@ pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+/// Writes the table as Matrix Market.
 fn market(transposed: bool) -> String {
     let entry = |(i, j): (usize, usize)| if transposed { (j + 1, i + 1) } else { (i + 1, j + 1) };
     let lines: Vec<String> = cells()
@@ -112,34 +115,28 @@ pub fn workbook(sheets: &[(&str, Vec<Vec<String>>)]) -> Vec<u8> {
 
 #[test]
 fn every_form_gives_the_clean_files_scores_in_fit_and_in_transform() {
-    let (table, line) = (table(), |text: &str| vec![vec![text.to_owned()]]);
-    let turned: Vec<Vec<String>> =
+    let table = table();
+    let line = |text: &str| vec![vec![text.to_owned()]];
+    let transposed: Vec<Vec<String>> =
         (0..=COLUMNS).map(|j| table.iter().map(|row| row[j].clone()).collect()).collect();
     let long: String = cells()
         .filter(|&(i, j)| i == 0 || cell(i, j) > 0)
         .map(|(i, j)| format!("x,g{j},r{i},{}\n", cell(i, j)))
         .collect();
-    let (clean, dressed) = (
-        text(&table),
-        [
-            line("A title"),
-            vec![vec![]],
-            table.clone(),
-            vec![vec![String::new(), "Source: us".to_owned()]],
-        ]
-        .concat(),
-    );
+    let clean = text(&table);
+    let note = vec![vec![String::new(), "Source: us".to_owned()]];
+    let annotated = [line("A title"), vec![vec![]], table.clone(), note].concat();
     let desk = Desk::new();
     std::fs::create_dir(desk.path("tenx")).unwrap();
     let desk = desk
         .with("clean.csv", &clean)
         .with("a.csv.gz", [gzip(&clean[..100]), gzip(&clean[100..])].concat())
-        .with("one.xlsx", workbook(&[("empty", Vec::new()), ("data", dressed)]))
+        .with("one.xlsx", workbook(&[("empty", Vec::new()), ("data", annotated)]))
         .with("two.xlsx", workbook(&[("notes", line("x")), ("data", table)]))
-        .with("turned.csv", text(&turned))
+        .with("transposed.csv", text(&transposed))
         .with("long.csv", format!("batch,gene,cell,count\n{long}"))
         .with("a.mtx", market(false))
-        .with("turned.mtx.gz", gzip(market(true)))
+        .with("transposed.mtx.gz", gzip(market(true)))
         .with("tenx/matrix.mtx.gz", gzip(market(true)))
         .with(
             "tenx/features.tsv",
@@ -154,11 +151,11 @@ fn every_form_gives_the_clean_files_scores_in_fit_and_in_transform() {
         "a.csv.gz",
         "one.xlsx",
         "two.xlsx --sheet data",
-        "turned.csv --transpose",
+        "transposed.csv --transpose",
         "long.csv --long cell,gene,count --absent zero",
         "tenx",
         "a.mtx",
-        "turned.mtx.gz --transpose",
+        "transposed.mtx.gz --transpose",
     ];
     for (at, form) in forms.into_iter().enumerate() {
         desk.fit(&format!("pca {form} --rank 2 --out {at}")).unwarned();
@@ -186,7 +183,7 @@ fn every_form_gives_the_clean_files_scores_in_fit_and_in_transform() {
 }
 
 #[test]
-fn halves_and_arrays_of_matrix_market_are_filled_in() {
+fn triangles_and_arrays_of_matrix_market_are_filled_in() {
     let files = [
         ("coordinate pattern symmetric\n2 2 2\n2 1\n2 2", [0.0, 1.0, 1.0, 1.0]),
         ("coordinate real skew-symmetric\n2 2 1\n2 1 .5", [0.0, -0.5, 0.5, 0.0]),
@@ -195,8 +192,8 @@ fn halves_and_arrays_of_matrix_market_are_filled_in() {
     ];
     for (text, wanted) in files {
         let mut dense = [0.0; 4];
-        let sheet = try_read(format!("%%MatrixMarket matrix {text}"), &Options::default()).unwrap();
-        let (cells, _) = sheet.storage.triplets().unwrap();
+        let table = try_read(format!("%%MatrixMarket matrix {text}"), &Options::default()).unwrap();
+        let (cells, _) = table.storage.triplets().unwrap();
         cells.iter().for_each(|&(i, j, y)| dense[(2 * i + j) as usize] = y);
         assert_eq!(bits(&dense), bits(&wanted), "{text}");
     }
@@ -204,7 +201,8 @@ fn halves_and_arrays_of_matrix_market_are_filled_in() {
 
 #[test]
 fn a_damaged_form_is_refused_with_the_place() {
-    let (mut broken, banner) = (table(), "%%MatrixMarket matrix coordinate real general\n");
+    let banner = "%%MatrixMarket matrix coordinate real general\n";
+    let mut broken = table();
     broken[3][2] = "#DIV/0!".to_owned();
     let refused: [(Vec<u8>, &str, &[&str]); 11] = [
         (gzip(text(&table()))[..90].to_vec(), "", &["gzip", "cut short"]),
@@ -215,7 +213,7 @@ fn a_damaged_form_is_refused_with_the_place() {
         (format!("{banner}2 2 1\n1 1 5\n2 2 5\n").into(), "", &["line 4", "more entries"]),
         (format!("{banner}4000000000 4000000000 1\n1 1 5\n").into(), "", &["of memory"]),
         (banner.replace("real", "complex").into(), "", &["complex"]),
-        ("u,i,r\na,x,1\nb,x,2\na,x,3\n".into(), "--long u,i,r", &["line 2 and line 4"]),
+        ("u,i,r\na,x,1\nb,x,2\na,x,3\n".into(), "--long u,i,r", &["line 4:", "line 2"]),
         (b"$FL2@(#) SPSS\0\0\x02".to_vec(), "", &["SPSS", "Python"]),
         ("a,b\n1,2\n".into(), "--encoding klingon", &["--encoding", "klingon"]),
     ];
@@ -232,19 +230,19 @@ fn a_damaged_form_is_refused_with_the_place() {
 fn large_ids_stay_exact_and_half_precision_is_read() {
     let data: Vec<u8> =
         [(1_i64 << 53) + 1, 5, (1 << 53) + 3, 7].into_iter().flat_map(i64::to_le_bytes).collect();
-    let sheet = try_read(
+    let table = try_read(
         crate::arrays::array("<i8", false, "(2, 2)", &data),
         &Options { id: Some("1".to_owned()), ..Options::default() },
     )
     .unwrap();
     assert_eq!(
-        (sheet.ids.as_ref().unwrap().get(0), sheet.values().to_vec()),
+        (table.ids.as_ref().unwrap().get(0), table.values().to_vec()),
         ("9007199254740993", vec![5.0, 7.0])
     );
-    let halves = try_read(
+    let half_precision = try_read(
         crate::arrays::array("<f2", false, "(2,)", &[0, 0x3C, 0, 0xC1]),
         &Options::default(),
     )
     .unwrap();
-    assert_eq!(halves.values(), [1.0, -2.5]);
+    assert_eq!(half_precision.values(), [1.0, -2.5]);
 }

@@ -3,6 +3,7 @@
 use crate::common::{assert_close, project_file, row};
 use crate::support::{Desk, Simulated, csv};
 
+/// Runs a fit, and returns the percentage of variance explained that it prints.
 fn explained(desk: &Desk, line: &str) -> String {
     let out = desk.fit(line).out;
     out.lines()
@@ -79,11 +80,11 @@ fn a_column_that_is_no_variable_is_named() {
     desk.fit("pca r-row-names.csv --rank 1").warned(&["`X`", "--drop"]);
     desk.fit("pca multiselect.csv --rank 1").warned(&["`Q2`", "lists"]);
     desk.fit("fastica channels-in-rows.csv --rank 3").warned(&["--transpose"]);
-    let intruders: [fn(usize) -> usize; 4] =
+    let non_variables: [fn(usize) -> usize; 4] =
         [|i| 3 * i + i % 2, |i| i % 4, |i| i / 5, |i| 400_000 + i * i * 7 % 99_991];
-    for intruder in intruders {
+    for non_variable in non_variables {
         let mut values = Simulated::easy().values;
-        (0..200).for_each(|i| values[(i, 3)] = intruder(i) as f64);
+        (0..200).for_each(|i| values[(i, 3)] = non_variable(i) as f64);
         Desk::new()
             .with("a.csv", csv(values.as_ref()))
             .fit("pca a.csv --rank 1 --standardize")

@@ -3,25 +3,66 @@
 use std::fs;
 use std::path::Path;
 
-use latentkit::Domain;
 use latentkit::faer::Mat;
+use latentkit::{Domain, Remedy};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Poisson, StandardNormal};
 
 pub use crate::common::desk::{Desk, csv, printed};
 use crate::common::project_file;
-use crate::table::{self, Options, Sheet};
+use crate::table::{self, Options, OwnedTable, ReadError, ReadErrorKind};
 
-pub fn try_read(bytes: impl AsRef<[u8]>, options: &Options) -> Result<Sheet, String> {
+/// Reads `bytes` as a file of known size.
+pub fn try_read(bytes: impl AsRef<[u8]>, options: &Options) -> Result<OwnedTable, ReadError> {
     let bytes = bytes.as_ref();
-    table::read(bytes, Some(bytes.len() as u64), options).map_err(|refusal| refusal.0)
+    table::read(bytes, Some(bytes.len() as u64), options)
 }
 
-/// The table of `tests/cases/files/<name>`.
-pub fn read_case(name: &str, options: &Options) -> Result<Sheet, String> {
+/// Reads the table in `tests/cases/files/<name>`.
+pub fn read_case(name: &str, options: &Options) -> Result<OwnedTable, ReadError> {
     let path = project_file(&format!("tests/cases/files/{name}"));
-    table::read_path(&path, options).map_err(|refusal| refusal.0)
+    table::read_path(&path, options)
+}
+
+impl ReadError {
+    #[track_caller]
+    pub fn assert_kind(self, kind: ReadErrorKind) -> Self {
+        assert_eq!(self.kind, kind, "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn assert_line(self, line: usize) -> Self {
+        assert_eq!(self.place.line, Some(line), "{self:?}");
+        self
+    }
+
+    /// Checks the column, cell or option that the error points at.
+    #[track_caller]
+    pub fn assert_item(self, item: &str) -> Self {
+        assert_eq!(self.place.item.as_deref(), Some(item), "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn assert_remedy(self, remedy: Remedy) -> Self {
+        assert!(self.remedies.contains(&remedy), "{self:?}");
+        self
+    }
+
+    /// Checks that the message names `value`.
+    #[track_caller]
+    pub fn assert_mentions(self, value: &str) -> Self {
+        assert!(self.problem().contains(value), "{self:?}");
+        self
+    }
+}
+
+/// Reads `bytes` with the default options, and expects an error of this `kind`.
+#[track_caller]
+pub fn read_error(bytes: impl AsRef<[u8]>, kind: ReadErrorKind) -> ReadError {
+    try_read(bytes, &Options::default()).unwrap_err().assert_kind(kind)
 }
 
 /// A desk with a copy of everything in `tests/cases/files`.

@@ -117,7 +117,7 @@ impl Warning {
     }
 
     /// The message without its place and its remedies.
-    pub(crate) fn detail(&self) -> &str {
+    pub fn detail(&self) -> &str {
         &self.detail
     }
 

@@ -258,7 +258,7 @@ impl Model {
             }
             Contents::WithoutData(_, Some(results)) => Ok(results.report.clone()),
             Contents::WithoutData(model, None) => {
-                let mut report = FitReport::of_model_alone(model);
+                let mut report = FitReport::json_without_data(model);
                 let warnings = model.unrotated().report().warnings.iter();
                 report["warnings"] =
                     warnings.map(|warning| warning.describe(&WithoutNames)).collect();
@@ -354,7 +354,7 @@ impl Model {
         });
         let figures = self.with_new_rows(py, job, &rows, repeat_warnings, |rows, context| {
             let report = FitReport::new(self.model(), rows, self.uncertainty());
-            report.coloured(colouring.as_ref()).of_images(image_width).figures(context)
+            report.with_colouring(colouring.as_ref()).with_image_width(image_width).figures(context)
         })?;
         Ok(figures.into_iter().map(|(name, figure)| (name, Figure(figure))).collect())
     }

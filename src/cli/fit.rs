@@ -11,7 +11,7 @@ use super::remedies::as_flags;
 use super::terminal::{self, with_progress};
 use crate::output::OutputFolder;
 use crate::pipeline::{Cells, Colouring, FitRequest, Prepared};
-use crate::report::{Extras, require_images};
+use crate::report::{OptionalFiles, require_images};
 use crate::table::file_and_sheet;
 
 /// Fit an estimator to your data, and write its loadings, scores, report and model
@@ -96,14 +96,15 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
         imputation_warning = output.model().imputation_warning(output.data(), context)?;
     }
     let report = with_progress(context, "assessing", |context| output.report(context))?;
-    let mut report = report.of_images(arguments.image).coloured(colouring.as_ref());
-    report.of_fills = imputation_warning.as_slice();
+    let mut report = report.with_image_width(arguments.image).with_colouring(colouring.as_ref());
+    report.imputation_warning = imputation_warning.as_ref();
     report.warnings().iter().for_each(|warning| terminal::warn(warning));
 
     let closing_line = match &folder {
         Some(folder) => {
-            let extras = Extras { fitted: arguments.fitted, figures: !arguments.no_figures };
-            report.write_rest(folder, scores.as_ref(), extras, context)?;
+            let optional =
+                OptionalFiles { fitted: arguments.fitted, figures: !arguments.no_figures };
+            report.write_analyses(folder, scores.as_ref(), optional, context)?;
             if let Some(cells) = &cells {
                 let fitted = output.model().fitted_cells(output.data(), cells, context)?;
                 folder.write_with("cells.csv", |out| cells.write_csv(&fitted, out))?;

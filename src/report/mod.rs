@@ -1,4 +1,4 @@
-//! What is written and said of a fit, a choice of rank, a study and Ψ.
+//! The summaries, tables and figures that report a fit, a choice of rank, a study and Ψ.
 
 mod fit;
 #[cfg(feature = "cli")]
@@ -11,6 +11,6 @@ mod study;
 
 pub use fit::FitReport;
 #[cfg(feature = "cli")]
-pub(crate) use fit::{Extras, traversal::require_images};
+pub(crate) use fit::{OptionalFiles, traversal::require_images};
 pub use rank::RankReport;
 pub use study::StudyReport;

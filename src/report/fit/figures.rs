@@ -3,7 +3,7 @@
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
 use latentkit_estimators::{LatentPlots, Result, Uncertainty};
 
-use super::words::FitReport;
+use super::FitReport;
 use super::{curves, traversal};
 use crate::figure::{Axis, COLOURS, Figure, GREY, Mark, Panel, SOLID, Series};
 use crate::pipeline::Colouring;

@@ -1,32 +1,34 @@
-//! `report.json`
+//! Builds the `report.json` of a fit.
 
 use std::collections::BTreeMap;
 
 use latentkit_estimators::{Agreement, Rotated, Uncertainty};
 use serde_json::{Value, json};
 
-use super::words::FitReport;
+use super::FitReport;
 use crate::model_file::Model;
 
 impl FitReport<'_> {
-    /// The contents of `report.json`.
+    /// Returns the contents of `report.json`.
     pub fn json(&self) -> String {
         format!("{:#}\n", contents(self.model, Some(self)))
     }
 
-    /// The same for a `model` without its data. What it cannot know is null.
+    /// Returns the contents of `report.json` for a `model` without its data. Whatever needs the data is null.
     #[doc(hidden)]
-    pub fn of_model_alone(model: &Model) -> Value {
+    pub fn json_without_data(model: &Model) -> Value {
         contents(model, None)
     }
 }
 
+/// Builds the JSON object. `run` is the report of the fit, unless the model was loaded without its data.
 fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
-    let (report, data) = (model.fit.report(), run.map(|run| run.data));
+    let report = model.fit.report();
+    let data = run.map(|run| run.data);
     let warnings: Vec<String> = match run {
         Some(run) => {
-            let cautions = run.data.warnings().map(|text| run.data.without_folders(text));
-            cautions.chain(run.warnings()).collect()
+            let input_warnings = run.data.warnings().map(|text| run.data.without_folders(text));
+            input_warnings.chain(run.warnings()).collect()
         }
         None => report.warnings.iter().map(ToString::to_string).collect(),
     };
@@ -49,9 +51,9 @@ fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
         "standardized": model.is_standardized(),
         "counts": counts.map(|steps| json!({ "total": steps.total, "log1p": steps.log1p })),
         "rotation": model.rotated().map(Rotated::rotation),
-        "rotated_on": run.and_then(FitReport::rotated_on).map(|(name, _)| name),
-        "bootstrap": run.and_then(|run| run.uncertainty).map(bootstrap),
-        "agreement": run.and_then(|run| run.agreement).map(agreement),
+        "rotated_on": run.and_then(FitReport::rotation_scales).map(|(used, _)| used),
+        "bootstrap": run.and_then(|run| run.uncertainty).map(bootstrap_json),
+        "agreement": run.and_then(|run| run.agreement).map(agreement_json),
         "guesses": report.guesses,
         "settings": model.settings(),
         "seed": model.seed(),
@@ -62,7 +64,7 @@ fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
     })
 }
 
-fn bootstrap(uncertainty: &Uncertainty) -> Value {
+fn bootstrap_json(uncertainty: &Uncertainty) -> Value {
     json!({
         "replicates": uncertainty.replicates(),
         "level": 0.95,
@@ -74,6 +76,6 @@ fn bootstrap(uncertainty: &Uncertainty) -> Value {
     })
 }
 
-fn agreement(found: &Agreement) -> Value {
-    json!({ "refits": found.refits(), "mean": found.mean(), "by_latent": found.by_latent() })
+fn agreement_json(agreement: &Agreement) -> Value {
+    json!({ "refits": agreement.refits(), "mean": agreement.mean(), "by_latent": agreement.by_latent() })
 }

@@ -1,134 +1,94 @@
-//! The report of a fit, and its files.
+//! Reports a fit: as a summary, warnings, figures, `report.json` and the other result files.
 
 mod curves;
 mod figures;
+mod files;
 mod json;
+mod summary;
 pub(super) mod traversal;
-mod words;
-
-use std::path::Path;
+mod warnings;
 
 use latentkit_estimators::faer::Mat;
-use latentkit_estimators::{Context, Notice, Result, Table, TableRows};
+use latentkit_estimators::{Agreement, Context, Result, RotationScale, Uncertainty, Warning};
 
 use crate::figure::Figure;
-use crate::output::OutputFolder;
+use crate::model_file::Model;
+use crate::pipeline::{Colouring, Prepared};
 
-pub use words::FitReport;
+#[cfg(feature = "cli")]
+pub(crate) use files::OptionalFiles;
 
-/// Which of the optional files of a fit to write.
+/// The summary, warnings, tables and figures of a fit.
 #[derive(Clone, Copy)]
-pub(crate) struct Extras {
-    pub fitted: bool,
-    pub figures: bool,
+pub struct FitReport<'a> {
+    model: &'a Model,
+    data: &'a Prepared<'a>,
+    uncertainty: Option<&'a Uncertainty>,
+    agreement: Option<&'a Agreement>,
+    colouring: Option<&'a Colouring>,
+    /// The width in pixels, if the rows are images.
+    image_width: Option<usize>,
+    /// A warning about the imputed cells, if those are written.
+    pub(crate) imputation_warning: Option<&'a Warning>,
 }
 
-impl FitReport<'_> {
-    /// Writes the model, its tables, its figures and `report.json` to the new or empty `folder`.
-    pub fn write(&self, folder: impl AsRef<Path>, context: &Context) -> Result<()> {
-        let folder = OutputFolder::claim(folder.as_ref())?;
-        let scores = self.write_model(&folder, context)?;
-        self.write_rest(&folder, scores.as_ref(), Extras { fitted: false, figures: true }, context)
+impl<'a> FitReport<'a> {
+    /// Makes the report on `model`, which was fitted to `data`. `uncertainty` is the result of [`Model::resample`].
+    pub fn new(
+        model: &'a Model,
+        data: &'a Prepared<'a>,
+        uncertainty: Option<&'a Uncertainty>,
+    ) -> Self {
+        Self {
+            model,
+            data,
+            uncertainty,
+            agreement: None,
+            colouring: None,
+            image_width: None,
+            imputation_warning: None,
+        }
     }
 
-    /// The loadings, the scores and any learned latent distribution, each with a name fit for a file.
+    /// Adds the result of [`Model::agreement`].
+    #[must_use]
+    pub fn with_agreement(self, agreement: Option<&'a Agreement>) -> Self {
+        Self { agreement, ..self }
+    }
+
+    /// Colours the scores by these groups. The default is the data's first categorical column.
+    #[must_use]
+    pub fn with_colouring(self, colouring: Option<&'a Colouring>) -> Self {
+        Self { colouring, ..self }
+    }
+
+    /// Declares that the rows are images of this width, which adds a figure of latent traversals.
+    #[must_use]
+    pub fn with_image_width(self, image_width: Option<usize>) -> Self {
+        Self { image_width, ..self }
+    }
+
+    /// Plots the loadings, the scores and any learned latent distribution. Each figure comes with the stem of its file name.
     pub fn figures(&self, context: &Context) -> Result<Vec<(&'static str, Figure)>> {
         figures::all(self, self.scores(context)?.as_ref())
     }
 
+    /// Computes the scores of the rows. A covariance matrix has none.
     fn scores(&self, context: &Context) -> Result<Option<Mat<f64>>> {
-        (!self.data.preparation.covariance)
-            .then(|| self.model.scores(self.data, context))
-            .transpose()
-    }
-
-    fn write_table(&self, folder: &OutputFolder, table: &Table) -> Result<()> {
-        folder.write_with(&format!("{}.csv", table.name), |out| self.data.write_csv(table, out))
-    }
-
-    /// Writes the model, the basis, the loadings and the scores, and returns the scores.
-    pub(crate) fn write_model(
-        &self,
-        folder: &OutputFolder,
-        context: &Context,
-    ) -> Result<Option<Mat<f64>>> {
-        folder.write("model.json", self.model.to_json()?)?;
-        let (scores, components) = (self.scores(context)?, Table::components(self.model.rank()));
-        let of_rows = (scores.clone()).map(|scores| {
-            Table::from_matrix("scores", TableRows::Observations, components, scores)
-        });
-        for table in self.model.matrices().into_iter().chain(of_rows) {
-            self.write_table(folder, &table)?;
+        if self.data.preparation.covariance {
+            Ok(None)
+        } else {
+            self.model.scores(self.data, context).map(Some)
         }
-        Ok(scores)
     }
 
-    /// Writes all that [`Self::write_model`] does not.
-    pub(crate) fn write_rest(
-        &self,
-        folder: &OutputFolder,
-        scores: Option<&Mat<f64>>,
-        extras: Extras,
-        context: &Context,
-    ) -> Result<()> {
-        self.write_bootstrap(folder)?;
-        folder.write("report.json", self.json())?;
-        for table in self.model.tables(self.data, context)? {
-            self.write_table(folder, &table)?;
+    /// Returns the value of the setting `rotate_on` that the rotation used, and its other value, if the fit offers that choice.
+    fn rotation_scales(&self) -> Option<(&'static str, &'static str)> {
+        self.model.rotated()?;
+        match self.model.fit.traits().rotation_scale {
+            RotationScale::Slopes => Some(("slopes", "standardized")),
+            RotationScale::Standardized(_) => Some(("standardized", "slopes")),
+            _ => None,
         }
-        if extras.fitted {
-            self.write_fitted(folder, context)?;
-        }
-        let figures = extras.figures.then(|| figures::all(self, scores)).transpose()?;
-        figures
-            .iter()
-            .flatten()
-            .find_map(|(_, figure)| figure.font_warning())
-            .iter()
-            .for_each(|text| context.notify(Notice::Warning(text)));
-        figures.iter().flatten().try_for_each(|(name, figure)| folder.write_figure(name, figure))
-    }
-
-    fn write_fitted(&self, folder: &OutputFolder, context: &Context) -> Result<()> {
-        let (data, fitted) = (self.data, self.model.fitted(self.data, context)?);
-        let observed = data.values.matrix();
-        let mut table = Table::from_matrix(
-            "fitted",
-            TableRows::Observations,
-            data.variables().to_vec(),
-            fitted,
-        );
-        self.write_table(folder, &table)?;
-        let cells = (0..observed.ncols()).flat_map(|j| (0..observed.nrows()).map(move |i| (i, j)));
-        for (i, j) in cells.filter(|&cell| !observed[cell].is_nan()) {
-            table.values[(data.values.file_row(i), j)] =
-                data.preparation.restore_observed(j, observed[(i, j)]);
-        }
-        "filled".clone_into(&mut table.name);
-        self.write_table(folder, &table)
-    }
-
-    fn write_bootstrap(&self, folder: &OutputFolder) -> Result<()> {
-        let Some(uncertainty) = self.uncertainty else { return Ok(()) };
-        self.write_table(
-            folder,
-            &Table::new(
-                "stability",
-                TableRows::Numbered("component"),
-                &[("stability", uncertainty.stability())],
-            ),
-        )?;
-        let Some((loadings, (low, high))) =
-            self.model.loadings().zip(uncertainty.loading_intervals())
-        else {
-            return Ok(());
-        };
-        let (d, k) = loadings.shape();
-        let values =
-            Mat::from_fn(d * k, 3, |at, part| [loadings, low, high][part][(at % d, at / d)]);
-        let labels =
-            |at: usize| vec![self.data.variables()[at % d].clone(), (at / d + 1).to_string()];
-        let header = ["variable", "component", "loading", "low", "high"];
-        folder.write_csv("loading_intervals", &header, labels, values.as_ref())
     }
 }

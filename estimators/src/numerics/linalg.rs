@@ -91,6 +91,14 @@ pub(crate) fn mirror_lower(matrix: &mut Mat<f64>) {
     }
 }
 
+/// The Gram matrix AᵀA. Only one triangle is computed, so the result is exactly symmetric.
+pub(crate) fn gram(a: MatRef<'_, f64>) -> Mat<f64> {
+    let mut gram = Mat::zeros(a.ncols(), a.ncols());
+    add_lower_gram(gram.as_mut(), a);
+    mirror_lower(&mut gram);
+    gram
+}
+
 /// A copy of `matrix` with column j multiplied by `factors[j]`.
 pub(crate) fn scale_columns(matrix: MatRef<'_, f64>, factors: &[f64]) -> Mat<f64> {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)] * factors[j])

@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::affine::{Affine, ScaleShift, SignedIndex};
-use super::examples::{Examples, Task};
+use super::examples::Examples;
 use super::logistic::{cross_entropies, label_ranges, logistic_regression};
 use super::relevance::warn_of_unrelated_labels;
 use super::scaling::Scaling;
@@ -71,10 +71,6 @@ impl Head {
             .rescale_outputs(|task| ScaleShift { scale: 1.0, shift: coefficients[(k, task)] });
         let softmaxes = softmaxes.to_vec();
         Ok((Self { map, is_classification: examples.is_classification, softmaxes }, stop))
-    }
-
-    pub(super) fn task(&self) -> Task {
-        if self.is_classification { Task::Classification } else { Task::Regression }
     }
 
     /// Orders the latents by the norm of their weights in the standardised labels, largest first.

@@ -162,24 +162,16 @@ pub(super) fn pair_counts(columns: &Mat<f64>) -> Mat<f64> {
     if columns.is_all_finite() {
         return Mat::full(d, d, n as f64);
     }
-    gram(&Mat::from_fn(n, d, |i, j| f64::from(!columns[(i, j)].is_nan())))
+    linalg::gram(Mat::from_fn(n, d, |i, j| f64::from(!columns[(i, j)].is_nan())).as_ref())
 }
 
 /// The pairwise-complete correlations of `unit_columns`, given their [`pair_counts`].
 pub(super) fn pearson(unit_columns: &Mat<f64>, counts: &Mat<f64>) -> Mat<f64> {
     let (n, d) = unit_columns.shape();
     let or_zero = |value: f64| if value.is_nan() { 0.0 } else { value };
-    let sums = gram(&Mat::from_fn(n, d, |i, j| or_zero(unit_columns[(i, j)])));
+    let sums = linalg::gram(Mat::from_fn(n, d, |i, j| or_zero(unit_columns[(i, j)])).as_ref());
     Mat::from_fn(d, d, |i, j| {
         let scale = (counts[(i, i)] * counts[(j, j)]).sqrt() / counts[(i, j)];
         if counts[(i, j)] < 2.0 { f64::NAN } else { (sums[(i, j)] * scale).clamp(-1.0, 1.0) }
     })
-}
-
-/// The Gram matrix AᵀA.
-fn gram(matrix: &Mat<f64>) -> Mat<f64> {
-    let mut gram = Mat::zeros(matrix.ncols(), matrix.ncols());
-    linalg::add_lower_gram(gram.as_mut(), matrix.as_ref());
-    linalg::mirror_lower(&mut gram);
-    gram
 }

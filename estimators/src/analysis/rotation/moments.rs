@@ -37,6 +37,7 @@ struct FactorBlock {
 }
 
 impl FourthMoments {
+    /// Accumulates the moments of `loadings` as a Gram matrix, a block of variables at a time.
     pub(super) fn new(loadings: MatRef<'_, f64>) -> Self {
         let (d, k) = loadings.shape();
         let pairs = packed_index(k, 0);

@@ -121,6 +121,7 @@ struct LocalCoordinates<'a> {
 }
 
 impl<'a> LocalCoordinates<'a> {
+    /// The coordinates whose origin is `centre`, scaled by the curvatures there.
     fn centred_at(criterion: &'a Criterion<'a>, centre: &Iterate) -> Self {
         let min_curvature = centre.curvatures.iter().copied().fold(f64::INFINITY, f64::min);
         let scales =

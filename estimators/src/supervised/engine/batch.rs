@@ -35,6 +35,7 @@ impl Batch {
         self.rows
     }
 
+    /// The number of rows, rounded up to whole registers.
     fn padded_rows(&self) -> usize {
         self.rows.next_multiple_of(MAX_LANES)
     }

@@ -24,6 +24,7 @@ pub(crate) struct Moments {
 }
 
 impl Moments {
+    /// The reciprocal of the standard deviation, with ε added to the variance.
     #[inline(always)]
     fn inverse_deviation(self) -> f32 {
         (self.variance + EPSILON).sqrt().recip()

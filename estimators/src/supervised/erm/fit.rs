@@ -10,12 +10,12 @@ use crate::core::{
     Accepts, Context, Data, Fit, FitTraits, Report, Result, Stop, Stored, Table, stored_parts,
 };
 use crate::supervised::affine::{Affine, ScaleShift};
-use crate::supervised::examples::Task;
 use crate::supervised::head::{Head, mean};
 
 /// A fitted [`Erm`](super::Erm), or any of the estimators that change the basis of its representation.
 ///
-/// [`Fit::transform`] gives the latents of new rows, and [`Fit::predict`] their labels.
+/// [`Fit::transform`] gives the latents of new rows, and [`Fit::predict`] their labels. The table
+/// `head` of [`Fit::tables`] holds each task's intercept and weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ErmFit {
     report: Report,
@@ -78,21 +78,6 @@ impl ErmFit {
         report.objective = Some(mean(&losses));
         head.record_validation(latents, examples, &mut report)?;
         Ok(Self { report, encoder, unmixing, head })
-    }
-
-    /// Whether the targets were taken as regression or as classification.
-    pub fn task(&self) -> Task {
-        self.head.task()
-    }
-
-    /// The tasks × k weights of the latents in the predicted means or logits.
-    pub fn head_weights(&self) -> MatRef<'_, f64> {
-        self.head.map.weights.as_ref()
-    }
-
-    /// Each task's intercept.
-    pub fn head_intercepts(&self) -> &[f64] {
-        &self.head.map.intercepts
     }
 }
 

@@ -8,7 +8,9 @@ use super::encoder::Encoder;
 use super::network::{Network, Workspace};
 use super::schedule::Schedule;
 use super::settings::{Erm, MAX_UNITS};
-use crate::core::{Context, Data, Error, Guess, Place, Report, Result, Size, Stop, WarningKind};
+use crate::core::{
+    Context, Data, Error, Guess, Place, Remedy, Report, Result, Size, Stop, WarningKind,
+};
 use crate::supervised::engine::batch::{LabelledRows, RowMajor, batches, max_batch_size};
 use crate::supervised::engine::epochs::{Trainer, run_epochs};
 use crate::supervised::engine::optimiser::{Sgd, sgd_step};
@@ -150,10 +152,10 @@ impl Erm {
             return Ok((network, report));
         }
         let detail = format!(
-            "the loss overflowed at the rate {requested}, and again at a sixteenth of it; lower it, \
-             and look for extreme values in the data"
+            "the loss overflowed at the rate {requested}, and again at a sixteenth of it, which \
+             extreme values in the data can also cause"
         );
-        Err(Error::setting("learning_rate", detail))
+        Err(Error::setting("learning_rate", detail).with_remedy(Remedy::decrease("learning_rate")))
     }
 
     /// Runs every epoch of `schedule`. Returns the network of the epoch with the lowest validation

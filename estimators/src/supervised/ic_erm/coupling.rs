@@ -28,6 +28,7 @@ struct Split {
 }
 
 impl Split {
+    /// Halves the `units`. An odd one out is transformed.
     fn new(units: usize) -> Self {
         Self { fixed: units / 2, transformed: units - units / 2 }
     }

@@ -32,9 +32,7 @@ pub(super) fn pairwise_hsic(latents: MatRef<'_, f64>) -> Result<Mat<f64>> {
         let mean = column.iter().sum::<f64>() / n as f64;
         column.iter_mut().for_each(|feature| *feature -= mean);
     }
-    let mut gram = Mat::zeros(FEATURES * d, FEATURES * d);
-    linalg::add_lower_gram(gram.as_mut(), features.as_ref());
-    linalg::mirror_lower(&mut gram);
+    let gram = linalg::gram(features.as_ref());
 
     let block = |a: usize, b: usize| gram.submatrix(FEATURES * a, FEATURES * b, FEATURES, FEATURES);
     let trace = |a: usize| block(a, a).diagonal().column_vector().sum();

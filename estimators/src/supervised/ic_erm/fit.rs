@@ -1,6 +1,6 @@
 //! A trained invertible encoder, as it is stored and applied.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::density::{GAUSSIANS, GaussianMixture};
@@ -11,7 +11,6 @@ use crate::core::{
 };
 use crate::numerics::stored;
 use crate::supervised::affine::map_row_blocks;
-use crate::supervised::examples::Task;
 use crate::supervised::scaling::Scaling;
 
 /// A fitted [`IcErm`](super::IcErm).
@@ -19,6 +18,7 @@ use crate::supervised::scaling::Scaling;
 /// [`Fit::transform`] gives the latents of new rows and [`Fit::predict`] their labels. The latents
 /// have mean 0 and variance 1 on the training rows, and come in the order of their weight in the
 /// labels. In the single-task form they are in the target's units, and their sum is the prediction.
+/// [`Fit::tables`] gives the `head`, the latents' `densities` and their pairwise `dependence`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IcErmFit {
     pub(super) report: Report,
@@ -26,37 +26,12 @@ pub struct IcErmFit {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) reduction: Option<Reduction>,
     pub(super) model: InvertibleModel,
+    /// The normalised HSIC of each pair of latents, on the validation rows.
     #[serde(with = "stored")]
     pub(super) dependence: Mat<f64>,
 }
 
 impl IcErmFit {
-    /// Whether the targets were taken as regression or as classification.
-    pub fn task(&self) -> Task {
-        self.model.head.task()
-    }
-
-    /// The number of nonlinear layers in the encoder.
-    pub fn depth(&self) -> usize {
-        self.model.encoder.depth()
-    }
-
-    /// The tasks × k weights of the latents in the predicted means or logits.
-    pub fn head_weights(&self) -> MatRef<'_, f64> {
-        self.model.head.map.weights.as_ref()
-    }
-
-    /// Each task's intercept.
-    pub fn head_intercepts(&self) -> &[f64] {
-        &self.model.head.map.intercepts
-    }
-
-    /// The k × k dependence between pairs of latents on the validation rows: 0 on average for
-    /// independent ones, and 1 for equal ones.
-    pub fn dependence(&self) -> MatRef<'_, f64> {
-        self.dependence.as_ref()
-    }
-
     /// The m × d observations whose latents are the m × k `latents`. With as many latents as columns
     /// it undoes [`Fit::transform`]; with fewer it gives the rows without their noise.
     pub fn inverse_transform(&self, latents: &Data<'_>) -> Result<Mat<f64>> {

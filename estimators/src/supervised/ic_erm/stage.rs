@@ -5,7 +5,7 @@ use rand::rngs::ChaCha8Rng;
 use super::flow::Flow;
 use super::model::InvertibleModel;
 use super::smooth_relu::WidthBounds;
-use crate::core::{Error, Result};
+use crate::core::{Error, Remedy, Result};
 use crate::supervised::engine::batch::{LabelledRows, batches, max_batch_size};
 use crate::supervised::engine::epochs::{Trainer, run_epochs};
 use crate::supervised::engine::loss::scale;
@@ -156,8 +156,9 @@ impl Trainer for StageTrainer<'_> {
     }
 }
 
-/// The error for a training run whose loss or parameters are no longer finite.
+/// The error for a training run whose loss or parameters are not finite.
 pub(super) fn divergence_error() -> Error {
-    let detail = "the loss turned non-finite in training; lower this rate, and look for extreme values in the data";
-    Error::setting("learning_rate", detail)
+    let detail =
+        "the loss turned non-finite in training, which extreme values in the data can also cause";
+    Error::setting("learning_rate", detail).with_remedy(Remedy::decrease("learning_rate"))
 }

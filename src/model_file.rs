@@ -120,7 +120,8 @@ pub(crate) struct Description {
 /// ```
 /// # use latentkit::{Catalogue, Context, FitRequest, Frame, Model, Source, faer::Mat};
 /// let y = Mat::from_fn(100, 4, |i, j| ((i * (1 + j / 2)) as f64).sin() + 0.1 * ((i * j) as f64).cos());
-/// let (estimators, context) = (Catalogue::default(), Context::default());
+/// let estimators = Catalogue::default();
+/// let context = Context::default();
 /// let mut request = FitRequest::new("pca", Source::new(Frame::new(y.as_ref())).standardize(true));
 /// request.rank = Some(2);
 /// let output = request.run(&estimators, &context)?;

@@ -25,7 +25,8 @@ use crate::model_file::Model;
 /// request.rank = Some(2);
 /// request.rotation = Some(Rotation::Varimax);
 ///
-/// let (estimators, context) = (Catalogue::default(), Context::default());
+/// let estimators = Catalogue::default();
+/// let context = Context::default();
 /// let output = request.run(&estimators, &context)?;
 /// assert_eq!(output.scores(&context)?.shape(), (100, 2));
 /// println!("{}", output.report(&context)?.text());

@@ -2,7 +2,9 @@
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{listed, quoted};
-use latentkit_estimators::{Context, Domain, Estimator, Remedy, Result, standard_deviations};
+use latentkit_estimators::{
+    Context, Domain, Estimator, Remedy, Result, Roles, standard_deviations,
+};
 
 use super::counts;
 use super::covariance_table::complete_covariance;
@@ -10,7 +12,7 @@ use super::frame::Frame;
 use super::prepared::Prepared;
 use super::source::{Origin, Source, Targets};
 use super::validation::{conflict, offset_column};
-use crate::model_file::{Model, Preparation, has_column_families};
+use crate::model_file::{Model, Preparation};
 use crate::table::{Expected, FittedAs, Options, file_and_sheet};
 
 /// What papers print in place of the omitted cells of a covariance matrix.
@@ -30,9 +32,10 @@ impl<'a> Source<'a> {
         context: &Context,
     ) -> Result<Prepared<'a>> {
         let accepts = estimator.accepts();
-        let offset_name = offset_column(estimator);
+        let roles = estimator.roles();
+        let offset_name = offset_column(&roles);
         let targets_share_file = self.target_columns_in_data().is_some();
-        let options = self.options_for_fit(estimator, offset_name.as_ref());
+        let options = self.options_for_fit(fitted_as(accepts.domain, &roles), offset_name);
 
         // Read the observations, and turn them into the numbers that are fitted.
         let may_be_sparse = accepts.sparse && !self.covariance && self.weights.is_none();
@@ -46,7 +49,7 @@ impl<'a> Source<'a> {
             let (name, position) = find_column(&values, name, "the frequencies")?;
             frequencies = Some((name, values.remove_column(position)));
         }
-        let offset = match &offset_name {
+        let offset = match offset_name {
             Some(name) => {
                 Some(find_column(&values, name, "offsets other than `none` and `row-totals`")?)
             }
@@ -92,7 +95,7 @@ impl<'a> Source<'a> {
         }
 
         // Check the values as the user gave them, and only then rescale them.
-        let has_column_families = has_column_families(estimator);
+        let has_column_families = roles.by_column.is_some();
         let is_scale_free =
             self.standardize || accepts.targets || accepts.any_units || has_column_families;
         let domain = data.domain_for_checks(accepts.domain, has_column_families);
@@ -108,7 +111,7 @@ impl<'a> Source<'a> {
     }
 
     /// The user's options for reading the observations, with what the estimator and the other tables imply.
-    fn options_for_fit(&self, estimator: &dyn Estimator, offset: Option<&String>) -> Options {
+    fn options_for_fit(&self, fitted_as: FittedAs, offset: Option<&String>) -> Options {
         let mut options = self.options.clone();
         let Origin::File(path) = &self.values else { return options };
         if let (_, Some(sheet)) = file_and_sheet(path) {
@@ -120,7 +123,7 @@ impl<'a> Source<'a> {
             options.columns.extend_from_slice(&options.required);
         }
         options.targets.extend_from_slice(self.target_columns_in_data().unwrap_or_default());
-        options.fitted_as = Some(fitted_as(estimator));
+        options.fitted_as = Some(fitted_as);
         options.is_triangle = self.covariance;
         if self.covariance {
             options.missing.extend(DASHES.map(str::to_owned));
@@ -289,12 +292,12 @@ fn options_for_new_rows(
     Ok(options)
 }
 
-/// The kind of values that `estimator` models, from which the reader infers what a long table's unlisted cells are.
-fn fitted_as(estimator: &dyn Estimator) -> FittedAs {
-    if estimator.roles().by_column.is_some_and(|family| family == "auto") {
+/// The kind of values that an estimator models, from which the reader infers what a long table's unlisted cells are.
+fn fitted_as(domain: Domain, roles: &Roles) -> FittedAs {
+    if roles.by_column.as_deref() == Some("auto") {
         return FittedAs::Any;
     }
-    match estimator.accepts().domain {
+    match domain {
         Domain::Counts => FittedAs::Counts,
         Domain::Binary => FittedAs::Binary,
         _ => FittedAs::Measurements,

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use latentkit_estimators::{
-    Accepts, Catalogue, Domain, Error, ErrorKind, Estimator, Offset, Remedy, Result, Role, Settings,
+    Accepts, Catalogue, Domain, Error, ErrorKind, Estimator, Offset, Remedy, Result, Role, Roles,
+    Settings,
 };
 
 use super::counts::Counts;
@@ -101,9 +102,9 @@ pub(super) fn require_in_range(
     }
 }
 
-/// The name of the column that `estimator` takes its offsets from, if it uses one.
-pub(super) fn offset_column(estimator: &dyn Estimator) -> Option<String> {
-    match estimator.roles().offset {
+/// The name of the column that an estimator with these `roles` takes its offsets from, if it uses one.
+pub(super) fn offset_column(roles: &Roles) -> Option<&String> {
+    match &roles.offset {
         Some(Offset::Column(name)) => Some(name),
         _ => None,
     }
@@ -123,7 +124,9 @@ impl Source<'_> {
             }
         }
         if self.counts != Counts::default()
-            && (self.covariance || self.weights.is_some() || offset_column(estimator).is_some())
+            && (self.covariance
+                || self.weights.is_some()
+                || offset_column(&estimator.roles()).is_some())
         {
             let problem = "scaling totals, taking logarithms and selecting the most variable columns do not go with a covariance matrix, weights or a column of offsets";
             return Err(conflict(problem, &[]));

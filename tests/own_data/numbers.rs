@@ -175,7 +175,7 @@ fn a_column_that_is_empty_in_a_fold_does_not_decide_the_rank() {
         assert_eq!(desk.reported(name, "recommended_rank"), 2.0, "{line}");
     }
     desk.fit("poisson species.csv --rank 2 --bootstrap 19 --out c")
-        .warned(&["too little of", "`x13`"]);
+        .warned(&["too little data", "`x13`"]);
     desk.fit("wlra films.csv --rank 2 --bootstrap 19 --out d");
     for name in ["c", "d"] {
         let bootstrap = &desk.json(&format!("{name}/report.json"))["bootstrap"];

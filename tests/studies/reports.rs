@@ -1,4 +1,4 @@
-//! The files for a paper.
+//! The files that report a study, a fit and a choice of rank.
 
 use std::fs;
 
@@ -22,10 +22,9 @@ fn report_writes_the_same_files_again_from_the_rows_alone() {
     let read = || derived.map(|name| fs::read(dir.path("out").join(name)).unwrap());
     let before = read();
     assert!(before[5].starts_with(b"%PDF") && before[6].starts_with(b"\x89PNG"));
-    derived
-        .iter()
-        .chain(&["timings.csv"])
-        .for_each(|name| fs::remove_file(dir.path("out").join(name)).unwrap());
+    for name in derived.iter().chain(&["timings.csv"]) {
+        fs::remove_file(dir.path("out").join(name)).unwrap();
+    }
     assert_eq!(dir.run("study report out").succeeded().out, printed);
     assert!(read() == before);
 }
@@ -46,6 +45,19 @@ fn names_stay_text_in_every_format() {
         dir.read("out/wide.csv")
             .starts_with("n,a-b-5-i-x.pca.subspace-error.mean,a-b-5-i-x.pca.subspace-error.mcse,")
     );
+}
+
+#[test]
+fn markup_in_the_title_the_claim_and_the_study_file_is_shown_as_text() {
+    let header = "title = '<script>a</script>'\nclaim = '<b>{{ 7 * 6 }}'\n# </pre><img>\n";
+    let dir = TestDir::with(&format!("{header}{SMALL}"));
+    dir.rows("out", "");
+    let page = dir.read("out/report.html");
+    assert!(page.contains("<h1>&lt;script&gt;a"));
+    assert!(page.contains("<p>&lt;b&gt;{{ 7 * 6 }}</p>"));
+    for tag in ["<script", "<b>", "<img"] {
+        assert!(!page.contains(tag), "{tag}");
+    }
 }
 
 #[test]

@@ -15,6 +15,9 @@ const MAX_LABELLED_DECADES: f64 = 7.0;
 /// A linear axis has at most this many ticks, so that their labels do not collide.
 const MAX_TICKS: usize = 12;
 
+/// The coordinates (x, y), of data or on the page.
+pub(crate) type Point = (f64, f64);
+
 /// A position on an axis, with its label. A minor tick has an empty label.
 type Tick = (f64, String);
 
@@ -170,7 +173,8 @@ fn linear_ticks(low: f64, high: f64) -> Vec<Tick> {
     (0..MAX_TICKS).map(tick).collect()
 }
 
-/// Returns ticks at 1 to 9 times the powers of ten. The powers are labelled, and on a short axis 2 and 5 times them too.
+/// Returns ticks at 1 to 9 times the powers of ten. The powers are labelled, and on a short axis 2
+/// and 5 times them too.
 fn log_ticks(low: f64, high: f64) -> Vec<Tick> {
     let decades = (high / low).log10();
     let label_stride = (decades / MAX_LABELLED_DECADES).ceil() as i32;

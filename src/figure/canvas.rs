@@ -2,7 +2,8 @@
 
 use kuva::render::render::{PathData, Primitive, Scene, TextAnchor};
 
-use super::content::{Mark, Point, Series};
+use super::axis::Point;
+use super::content::{Mark, Series};
 use super::style::Style;
 
 /// The font size of axis labels, panel titles and the legend.

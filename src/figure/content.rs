@@ -1,11 +1,7 @@
 //! Describes what a figure shows, independently of its size and file format.
 
-use super::axis::Axis;
-use super::images::ImageGrid;
+use super::axis::{Axis, Point};
 use super::style::Style;
-
-/// The coordinates (x, y), of data or on the page.
-pub(crate) type Point = (f64, f64);
 
 /// A grid of panels, with a title above it and a shared legend below.
 #[derive(Default)]
@@ -49,6 +45,14 @@ impl Figure {
     pub(crate) fn note_thinning(self, stride: usize) -> Self {
         self.note_if(stride > 1, format!("One row in {stride} is drawn."))
     }
+}
+
+/// Images of one size, which share a scale from black to white.
+pub(crate) struct ImageGrid {
+    /// The width of an image, in pixels.
+    pub image_width: usize,
+    /// Each row's label and images. An image lists its pixels row by row from the top.
+    pub rows: Vec<(String, Vec<Vec<f64>>)>,
 }
 
 /// One pair of axes with its series.

@@ -2,9 +2,10 @@
 
 use kuva::render::render::Primitive;
 
-use super::content::Point;
+use super::axis::Point;
 
-/// A pattern whose dash is longer than any of ours. A piece drawn with it is solid, but keeps the square ends of a dash.
+/// A pattern whose dash is longer than any of ours. A piece drawn with it is solid, but keeps the
+/// square ends of a dash.
 const SOLID_PATTERN: &str = "1000 1";
 
 /// Replaces a dashed line by one line for each dash. Any other element is returned unchanged.

@@ -4,6 +4,7 @@ use kuva::render::render::{Primitive, TextAnchor};
 
 use super::axis::min_max;
 use super::canvas::{Canvas, LABEL_SIZE};
+use super::content::ImageGrid;
 
 /// The side of the square that each image is fitted into.
 const SIDE: f64 = 80.0;
@@ -18,14 +19,6 @@ const MARGIN: f64 = 40.0;
 const OVERLAP: f64 = 0.5;
 
 const MISSING_COLOUR: &str = "#cc3311";
-
-/// Images of one size, which share a scale from black to white.
-pub(crate) struct ImageGrid {
-    /// The width of an image, in pixels.
-    pub image_width: usize,
-    /// Each row's label and images. An image lists its pixels row by row from the top.
-    pub rows: Vec<(String, Vec<Vec<f64>>)>,
-}
 
 impl ImageGrid {
     pub(super) fn page_width(&self) -> f64 {

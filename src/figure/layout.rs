@@ -6,8 +6,7 @@ use kuva::render::render::{Scene, TextAnchor};
 use kuva::render::render_utils::wrap_text;
 
 use super::canvas::{BACKGROUND, Canvas, LABEL_SIZE, SMALL_SIZE, characters_within, text_width};
-use super::content::{Figure, Mark, Panel, Series};
-use super::images::ImageGrid;
+use super::content::{Figure, ImageGrid, Mark, Panel, Series};
 use super::plot::{
     BOTTOM_MARGIN, LEFT_MARGIN, Plot, RIGHT_MARGIN, TITLE_LINE_HEIGHT, TOP_MARGIN, title_lines,
 };

@@ -13,8 +13,7 @@ mod layout;
 mod plot;
 mod style;
 
-pub(crate) use axis::{Axis, min_max};
+pub(crate) use axis::{Axis, Point, min_max};
 pub use content::Figure;
-pub(crate) use content::{Mark, Panel, Point, Series};
-pub(crate) use images::ImageGrid;
+pub(crate) use content::{ImageGrid, Mark, Panel, Series};
 pub(crate) use style::{COLOURS, GREY, SOLID, estimator_colour};

@@ -3,9 +3,9 @@
 use kuva::render::render::TextAnchor::{End, Middle};
 use kuva::render::render_utils::wrap_text;
 
-use super::axis::Axis;
+use super::axis::{Axis, Point};
 use super::canvas::{Canvas, FOREGROUND, LABEL_SIZE, SMALL_SIZE, characters_within, text_width};
-use super::content::{Mark, Panel, Point, Series};
+use super::content::{Mark, Panel, Series};
 use crate::text::truncated;
 
 // The margins around the plotting area, which hold the labels and the title.
@@ -177,7 +177,8 @@ impl<'a> Plot<'a> {
     }
 }
 
-/// Draws a tick mark from the end of `grid_line` in the direction (dx, dy), and the grid line too if the tick is labelled.
+/// Draws a tick mark from the end of `grid_line` in the direction (dx, dy), and the grid line too
+/// if the tick is labelled.
 fn draw_tick(canvas: &mut Canvas, label: &str, grid_line: [Point; 2], (dx, dy): Point) {
     let (x, y) = grid_line[1];
     let length = if label.is_empty() { 2.0 } else { 4.5 };

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-use super::content::Point;
+use super::axis::Point;
 
 /// The style with a solid blue line and round markers.
 pub(crate) const SOLID: usize = 1;

@@ -76,7 +76,8 @@ fn match_labels(wanted: &[&str], offered: &[&str]) -> Vec<Option<usize>> {
 }
 
 impl RowLabels<'_> {
-    /// Returns whether the labels count from 0 or 1, or are V1, V2, …, as the rows of a basis are if the data had no header.
+    /// Returns whether the labels count from 0 or 1, or are V1, V2, …, as the rows of a basis are
+    /// if the data had no header.
     fn are_sequential(&self) -> bool {
         let after_v = self.labels.iter().map(|label| label.strip_prefix('V').unwrap_or_default());
         are_sequential_from(0, &self.labels)

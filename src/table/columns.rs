@@ -238,7 +238,8 @@ impl ColumnPlan {
         Ok(())
     }
 
-    /// Returns whether the name of column `j` marks it as an id. The weaker the name, the more its cells must look like ids.
+    /// Returns whether the name of column `j` marks it as an id. The weaker the name, the more its
+    /// cells must look like ids.
     fn is_named_as_id(&self, j: usize, has_header: bool, rows: &[PreviewRow]) -> bool {
         if !self.named[j] {
             // R and pandas leave the heading of the row names blank.

@@ -244,7 +244,8 @@ impl RowReader<'_> {
             .filter(|&mark| mark == Decimal::Point || self.separator != Separator::Comma)
     }
 
-    /// Warns once if a quoted field that spans lines holds a row's worth of separators, as two stray quotation marks cause.
+    /// Warns once if a quoted field that spans lines holds a row's worth of separators, as two
+    /// stray quotation marks cause.
     fn warn_of_stray_quotes(&mut self, line: usize, record: &ByteRecord) {
         let quoted_separators =
             memchr::memchr_iter(self.separator.byte(), record.as_slice()).count();
@@ -258,7 +259,8 @@ impl RowReader<'_> {
         }
     }
 
-    /// Returns whether `record` is a comment, and counts it if so. A line that starts like one is a row if it has an id and values.
+    /// Returns whether `record` is a comment, and counts it if so. A line that starts like one is a
+    /// row if it has an id and values.
     fn skips_as_comment(
         &mut self,
         line: usize,

@@ -7,7 +7,8 @@ use super::number::{Decimal, MarkEvidence};
 
 const POWERS_OF_TEN: [u32; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
 
-/// The values of the letters y and n, and −1 for any other byte. A branch on the letter would be mispredicted half the time.
+/// The values of the letters y and n, and −1 for any other byte. A branch on the letter would be
+/// mispredicted half the time.
 static BOOLEAN_VALUES: [f64; 256] = {
     let mut values = [-1.0; 256];
     values[b'n' as usize] = 0.0;

@@ -105,7 +105,8 @@ fn filled_width(rows: &[PreviewRow], width: usize) -> usize {
 
 /// Returns the names in `header` for the `body` below it, whose rows have `width` fields.
 ///
-/// Trailing columns without a name or data are dropped. R omits the name of its column of row names, so an empty one is inserted.
+/// Trailing columns without a name or data are dropped. R omits the name of its column of row
+/// names, so an empty one is inserted.
 fn column_names(header: &PreviewRow, body: &[PreviewRow], width: usize) -> Result<Vec<String>> {
     let mut names: Vec<String> = header.fields.iter().map(to_name).collect();
     let named = header.filled_width();
@@ -191,7 +192,8 @@ impl<'a> HeaderSearch<'a> {
         }
     }
 
-    /// Counts the words and values of `row` in the numeric columns. A row that is one field short is aligned right, as R's headers are.
+    /// Counts the words and values of `row` in the numeric columns. A row that is one field short
+    /// is aligned right, as R's headers are.
     fn count_cells(&self, row: &PreviewRow) -> CellCounts {
         let shift = usize::from(row.fields.len() + 1 == self.preview.width && row.fields.len() > 1);
         let mut words = Vec::new();
@@ -211,7 +213,8 @@ impl<'a> HeaderSearch<'a> {
         }
     }
 
-    /// Returns whether `row` is a title: it is blank, or starts with a word and has neither the shape nor the values of a row.
+    /// Returns whether `row` is a title: it is blank, or starts with a word and has neither the
+    /// shape nor the values of a row.
     fn is_title(&self, row: &PreviewRow) -> bool {
         if row.filled_width() == 0 {
             return row.line > 1;
@@ -223,7 +226,8 @@ impl<'a> HeaderSearch<'a> {
         row.cell(0) == Field::Word && (is_single_field || has_other_shape)
     }
 
-    /// Returns whether several fields and no number stand directly above the row `index`. They are a header, even if of the wrong length.
+    /// Returns whether several fields and no number stand directly above the row `index`. They are
+    /// a header, even if of the wrong length.
     fn follows_row_of_words(&self, index: usize) -> bool {
         let rows = &self.preview.rows;
         self.preview.separator != Separator::Spaces

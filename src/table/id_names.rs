@@ -12,13 +12,15 @@ fn simplified(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// Returns whether `name` is one that R, pandas or this program gives to row names. Such a column holds ids whatever its cells.
+/// Returns whether `name` is one that R, pandas or this program gives to row names. Such a column
+/// holds ids whatever its cells.
 pub fn is_row_names_heading(name: &str) -> bool {
     ["#", "...1", "Unnamed: 0"].contains(&name)
         || ["variable", "rowname", "rownames"].contains(&simplified(name).as_str())
 }
 
-/// Returns whether `name` starts or ends with the word "id", as `Subject ID`, `userId` and `caseid` do and `acid` does not.
+/// Returns whether `name` starts or ends with the word "id", as `Subject ID`, `userId` and `caseid`
+/// do and `acid` does not.
 pub fn contains_word_id(name: &str) -> bool {
     let is_id = |word: &str| word.eq_ignore_ascii_case("id");
     let mut words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());

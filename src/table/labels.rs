@@ -40,7 +40,8 @@ fn integer_digits(label: &str) -> Option<String> {
         .then(|| (value + 0.0).to_string())
 }
 
-/// Normalises `label` and writes an integer in plain digits, which undoes what programs do to a label when they save it.
+/// Normalises `label` and writes an integer in plain digits, which undoes what programs do to a
+/// label when they save it.
 pub fn canonical(label: &str) -> String {
     let label = normalized(label);
     integer_digits(&label).unwrap_or_else(|| label.into_owned())

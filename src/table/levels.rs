@@ -11,7 +11,8 @@ use super::error::{ReadError, Result};
 use super::field::{Field, to_label};
 use super::labels::folded;
 
-/// This many columns that share their words are questionnaire items. Two may share them by chance, as an origin and a destination do.
+/// This many columns that share their words are questionnaire items. Two may share them by chance,
+/// as an origin and a destination do.
 const MIN_ITEM_BLOCK: usize = 3;
 
 /// Words of rating scales. Two columns that share their words are items if any of these is among them.
@@ -52,7 +53,8 @@ impl Vocabulary {
         self.positions.get(&*label).or_else(|| self.positions.get(&folded(&label))).copied()
     }
 
-    /// Parses `field` for inferring the table's layout. A declared level comes back as a Boolean, so that it counts as a value.
+    /// Parses `field` for inferring the table's layout. A declared level comes back as a Boolean,
+    /// so that it counts as a value.
     pub fn parse(&self, field: &[u8], missing: &[String]) -> Field {
         match Field::parse(field, missing) {
             Field::Word if self.position(field).is_some() => Field::Boolean(true),
@@ -125,7 +127,8 @@ pub struct WordColumn<'a> {
 
 /// Fails if any of `columns` look like questionnaire items, since a fit without them would answer another question.
 ///
-/// Items share their words with each other, or are numbered in one series with the variables, which have the `variable_stems`.
+/// Items share their words with each other, or are numbered in one series with the variables, which
+/// have the `variable_stems`.
 pub fn require_no_undeclared_items(
     columns: &[WordColumn<'_>],
     variable_stems: &HashSet<&str>,

@@ -49,7 +49,8 @@ impl Keys {
         self.previous
     }
 
-    /// Registers a spelling that is met for the first time, of a known label or a new one, and returns the label's index.
+    /// Registers a spelling that is met for the first time, of a known label or a new one, and
+    /// returns the label's index.
     fn add_spelling(&mut self, field: &[u8]) -> usize {
         let label = to_label(field);
         let key = normalized(&label);
@@ -64,7 +65,8 @@ impl Keys {
     }
 }
 
-/// Converts a `long` table to a sparse matrix. Its three columns hold indices into `rows` and `columns`, and the values.
+/// Converts a `long` table to a sparse matrix. Its three columns hold indices into `rows` and
+/// `columns`, and the values.
 pub fn pivot(
     mut long: OwnedTable,
     [rows, columns]: [Keys; 2],
@@ -105,7 +107,8 @@ pub fn pivot(
     Ok(wide)
 }
 
-/// Returns the cells of a `long` table in row-major order. Fails on a blank key, and on the first line that repeats a cell.
+/// Returns the cells of a `long` table in row-major order. Fails on a blank key, and on the first
+/// line that repeats a cell.
 fn sorted_triplets(
     long: &OwnedTable,
     row_labels: &[String],
@@ -213,7 +216,8 @@ pub fn add_expected_columns(table: &mut OwnedTable, expected: &mut Expected) -> 
     Ok(())
 }
 
-/// Returns whether `pairs` of fields look like the row and column keys of a long table: each key recurs, and no pair does.
+/// Returns whether `pairs` of fields look like the row and column keys of a long table: each key
+/// recurs, and no pair does.
 pub fn look_like_keys(pairs: &[[Vec<u8>; 2]]) -> bool {
     let [rows, columns] =
         [0, 1].map(|axis| pairs.iter().map(|pair| &pair[axis]).collect::<HashSet<_>>().len());

@@ -138,7 +138,8 @@ impl Cells {
     }
 }
 
-/// Returns whether the header at the `start` of a file is one short line without nested brackets, as a plain array's is.
+/// Returns whether the header at the `start` of a file is one short line without nested brackets,
+/// as a plain array's is.
 ///
 /// npyz accepts a header of any length, and its parser's time doubles with each nested bracket.
 fn has_simple_header(start: &[u8]) -> bool {

@@ -14,7 +14,8 @@ use super::options::Options;
 use super::preview::Preview;
 use super::records::{Records, Separator, is_comment};
 
-/// Calls `visit` with the line number and the fields of each record of the text file at `path`, except blank ones and comments.
+/// Calls `visit` with the line number and the fields of each record of the text file at `path`,
+/// except blank ones and comments.
 pub fn read(
     path: &Path,
     options: &Options,

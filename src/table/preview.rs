@@ -249,7 +249,8 @@ impl Preview {
     }
 }
 
-/// Finds the start of the table after `skip` lines and Excel's `sep=;` line, and the separator that such a line declares.
+/// Finds the start of the table after `skip` lines and Excel's `sep=;` line, and the separator that
+/// such a line declares.
 fn find_start(head: &[u8], skip: usize) -> (Start, Option<Separator>) {
     let next_line = |Start { offset, line }| {
         let rest = &head[offset..];
@@ -271,7 +272,8 @@ fn find_start(head: &[u8], skip: usize) -> (Start, Option<Separator>) {
     }
 }
 
-/// Returns whether another separator would split `field` into cells: it starts with a quoted one, or starts or ends with two values.
+/// Returns whether another separator would split `field` into cells: it starts with a quoted one,
+/// or starts or ends with two values.
 fn holds_several_cells(field: &[u8]) -> bool {
     let pieces = field.split(|byte| b",; \t".contains(byte));
     let are_cells: Vec<bool> =

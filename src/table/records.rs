@@ -92,7 +92,8 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Reads until the buffer has another complete line, and checks that it is UTF-8. Returns false at the end of the text.
+    /// Reads until the buffer has another complete line, and checks that it is UTF-8. Returns false
+    /// at the end of the text.
     ///
     /// `line` is the number of the line at the current position, for errors.
     fn fill_buffer(&mut self, line: usize) -> Result<bool> {
@@ -229,7 +230,8 @@ impl<'a> Records<'a> {
         Ok(())
     }
 
-    /// Takes the rest of the record through [`fast_path::parse_line`]. Returns false, and takes nothing, if that declines.
+    /// Takes the rest of the record through [`fast_path::parse_line`]. Returns false, and takes
+    /// nothing, if that declines.
     pub fn take_numbers(
         &mut self,
         decimal: Option<Decimal>,

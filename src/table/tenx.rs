@@ -1,4 +1,5 @@
-//! Reads a single-cell sample as 10x Genomics writes it: a Matrix Market file, with its features and barcodes beside it.
+//! Reads a single-cell sample as 10x Genomics writes it: a Matrix Market file, with its features
+//! and barcodes beside it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};

@@ -233,7 +233,8 @@ impl<'a> SortedColumns<'a> {
 
 /// Returns whether numbers that were read with decimal commas look like lists of choices, such as `1,3` and `2,5`.
 ///
-/// In each, a small number follows a smaller one (`,10` reads as `,1`). The second numbers must vary, which excludes halves.
+/// In each, a small number follows a smaller one (`,10` reads as `,1`). The second numbers must
+/// vary, which excludes halves.
 fn look_like_multiple_choices(cells: impl Iterator<Item = f64>) -> bool {
     const MAX_SAMPLE: usize = 1000;
     const MIN_SAMPLE: usize = 8;

@@ -99,7 +99,8 @@ pub fn to_text(mut input: Stream<'_>, options: &Options) -> Result<Text<'static>
     })
 }
 
-/// Returns the name of the `wanted` sheet, or else of the only visible one that has cells. A position counts visible sheets.
+/// Returns the name of the `wanted` sheet, or else of the only visible one that has cells. A
+/// position counts visible sheets.
 fn choose_sheet(workbook: &mut Workbook<'_>, wanted: Option<&str>) -> Result<String> {
     let sheets =
         workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
@@ -307,7 +308,8 @@ fn fill_merged_ranges(
     Ok(filled_ranges)
 }
 
-/// Returns a remark on the hidden rows and columns that hold cells, if there are any. `columns` are those that hold cells.
+/// Returns a remark on the hidden rows and columns that hold cells, if there are any. `columns` are
+/// those that hold cells.
 fn describe_hidden_cells(
     layout: &Layout,
     cells: &[Cell],

@@ -83,7 +83,8 @@ pub(super) fn item_curves_figure(
     (!items.is_empty()).then_some(figure)
 }
 
-/// Plots a discrete latent distribution: the marginal density of each coordinate, and the first two coordinates jointly.
+/// Plots a discrete latent distribution: the marginal density of each coordinate, and the first two
+/// coordinates jointly.
 ///
 /// `nodes` has a row for each of the `weights`.
 pub(super) fn distribution_figure(nodes: MatRef<'_, f64>, weights: &[f64]) -> Figure {
@@ -121,7 +122,8 @@ pub(super) fn distribution_figure(nodes: MatRef<'_, f64>, weights: &[f64]) -> Fi
 
 /// Evaluates a Gaussian kernel density estimate of `masses`, which are (position, weight) in ascending order.
 ///
-/// They are one coordinate of a grid in `dimensions` dimensions. The bandwidth is 0.7 of its spacing, just enough to hide it.
+/// They are one coordinate of a grid in `dimensions` dimensions. The bandwidth is 0.7 of its
+/// spacing, just enough to hide it.
 fn kernel_density(masses: &[Point], dimensions: usize) -> Vec<Point> {
     const STEPS: u32 = 200;
     let (Some(&(low, _)), Some(&(high, _))) = (masses.first(), masses.last()) else {

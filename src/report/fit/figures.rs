@@ -1,9 +1,9 @@
 //! Chooses the figures of a fit, and plots its loadings and scores.
 
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
-use latentkit_estimators::{LatentPlots, Result, Uncertainty};
+use latentkit_estimators::{Context, LatentPlots, Result, Uncertainty};
 
-use super::FitReport;
+use super::report::FitReport;
 use super::{curves, traversal};
 use crate::figure::{Axis, COLOURS, Figure, GREY, Mark, Panel, SOLID, Series};
 use crate::pipeline::Colouring;
@@ -16,14 +16,24 @@ const MAX_POINTS: usize = 3000;
 /// The loadings of more variables than this are drawn as a curve over their positions, without names.
 const MAX_NAMED_VARIABLES: usize = 60;
 
-/// Over more variables than this a curve is noise, unless neighbours load alike. Only the largest loadings are then shown.
+/// Over more variables than this a curve is noise, unless neighbours load alike. Only the largest
+/// loadings are then shown.
 const MAX_UNORDERED_VARIABLES: usize = 500;
 const LARGEST_LOADINGS: usize = 12;
 
 /// The scores of more rows than this are drawn as small dots.
 const MAX_MARKERS: usize = 100;
 
-/// Returns the figures that apply to a fit, each with the stem of its file name. `scores` has a row for each row of the file.
+impl FitReport<'_> {
+    /// Plots the loadings, the scores and any learned latent distribution. Each figure comes with
+    /// the stem of its file name.
+    pub fn figures(&self, context: &Context) -> Result<Vec<(&'static str, Figure)>> {
+        all(self, self.scores(context)?.as_ref())
+    }
+}
+
+/// Returns the figures that apply to a fit, each with the stem of its file name. `scores` has a row
+/// for each row of the file.
 pub(super) fn all(
     report: &FitReport<'_>,
     scores: Option<&Mat<f64>>,
@@ -127,7 +137,8 @@ fn loadings_figure(
         .note_limit(MAX_COMPONENTS, k, "components")
 }
 
-/// Returns whether the loadings of adjacent variables have an autocorrelation below 0.5, that is, a von Neumann ratio above 1.
+/// Returns whether the loadings of adjacent variables have an autocorrelation below 0.5, that is, a
+/// von Neumann ratio above 1.
 fn are_neighbours_unrelated(loadings: MatRef<'_, f64>) -> bool {
     let d = loadings.nrows();
     let squared_differences =
@@ -177,7 +188,8 @@ fn scores_figure(scores: MatRef<'_, f64>, colouring: Option<&Colouring>) -> Figu
         .note_thinning(stride)
 }
 
-/// Plots each source as a time series. A long one is reduced to the extremes of each block of rows, so that no spike is lost.
+/// Plots each source as a time series. A long one is reduced to the extremes of each block of rows,
+/// so that no spike is lost.
 fn sources_figure(scores: MatRef<'_, f64>) -> Figure {
     let (n, k) = scores.shape();
     let shown = k.min(MAX_SOURCES);

@@ -5,7 +5,8 @@ use std::path::Path;
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{Context, Notice, Result, Table, TableRows, Uncertainty};
 
-use super::{FitReport, figures};
+use super::figures;
+use super::report::FitReport;
 use crate::output::OutputFolder;
 
 /// Which of the optional files of a fit to write.
@@ -29,7 +30,8 @@ impl FitReport<'_> {
         )
     }
 
-    /// Writes the files that need no further analysis: the model, the basis, the loadings and the scores. Returns the scores.
+    /// Writes the files that need no further analysis: the model, the basis, the loadings and the
+    /// scores. Returns the scores.
     pub(crate) fn write_model(
         &self,
         folder: &OutputFolder,
@@ -51,7 +53,8 @@ impl FitReport<'_> {
         Ok(Some(table.values))
     }
 
-    /// Writes the files that [`Self::write_model`] does not: the bootstrap's, `report.json`, the estimator's tables and the `optional` ones.
+    /// Writes the files that [`Self::write_model`] does not: the bootstrap's, `report.json`, the
+    /// estimator's tables and the `optional` ones.
     pub(crate) fn write_analyses(
         &self,
         folder: &OutputFolder,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use latentkit_estimators::{Agreement, Rotated, Uncertainty};
 use serde_json::{Value, json};
 
-use super::FitReport;
+use super::report::FitReport;
 use crate::model_file::Model;
 
 impl FitReport<'_> {

@@ -3,7 +3,7 @@
 use latentkit_estimators::words::{counted, significant};
 use latentkit_estimators::{Guess, Remedy, RotationScale, Stop, Table};
 
-use super::FitReport;
+use super::report::FitReport;
 use crate::text;
 
 /// This many of the strongest loadings are listed for each component.
@@ -198,7 +198,8 @@ impl FitReport<'_> {
     }
 }
 
-/// Replaces a long list of guessed values by their counts, as in `3 gaussian, 9 ordinal`. `report.json` has the full list.
+/// Replaces a long list of guessed values by their counts, as in `3 gaussian, 9 ordinal`.
+/// `report.json` has the full list.
 fn abbreviated(guess: &Guess) -> Guess {
     let mut abbreviated = guess.clone();
     let mut values: Vec<&str> = guess.value.split(',').collect();

@@ -3,7 +3,7 @@
 use latentkit_estimators::words::listed;
 use latentkit_estimators::{Uncertainty, Warning, WarningKind};
 
-use super::FitReport;
+use super::report::FitReport;
 
 /// A component whose bootstrap stability is below this often comes back mixed with others.
 const MIN_STABILITY: f64 = 0.8;

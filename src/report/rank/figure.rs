@@ -2,8 +2,7 @@
 
 use latentkit_estimators::{Candidate, Selection};
 
-use super::table::rank_rows;
-use super::tuned_value;
+use super::table::{rank_rows, tuned_value};
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
 use crate::pipeline::{RankChoice, RankComparison};
 

@@ -12,16 +12,13 @@ use crate::figure::Figure;
 use crate::output::OutputFolder;
 use crate::pipeline::{Prepared, RankChoice, RankComparison};
 
+use table::tuned_value;
+
 /// The summary, tables and figure of a [`RankChoice`].
 pub struct RankReport<'a> {
     estimator: &'a dyn Estimator,
     data: &'a Prepared<'a>,
     choice: &'a RankChoice,
-}
-
-/// Returns the value that distinguishes `candidate` from the others: its ridge if ridges are compared, or else its rank.
-fn tuned_value(candidate: &Candidate) -> f64 {
-    candidate.ridge.unwrap_or(candidate.rank as f64)
 }
 
 impl<'a> RankReport<'a> {
@@ -34,7 +31,8 @@ impl<'a> RankReport<'a> {
         Self { estimator, data, choice }
     }
 
-    /// Lists the reasons to doubt the choice: problems with the data or the folds, and an optimum at the edge of the search.
+    /// Lists the reasons to doubt the choice: problems with the data or the folds, and an optimum
+    /// at the edge of the search.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<String> =
             self.choice.warnings.iter().map(|warning| warning.describe(self.data)).collect();
@@ -69,7 +67,8 @@ impl<'a> RankReport<'a> {
         warnings
     }
 
-    /// Warns of cross-validation folds that did not converge, had an infinite loss or failed. `parameter` names what `selection` varies.
+    /// Warns of cross-validation folds that did not converge, had an infinite loss or failed.
+    /// `parameter` names what `selection` varies.
     fn fold_warnings(&self, parameter: &str, selection: &Selection) -> Vec<String> {
         let candidates = selection.candidates();
         let mut warnings = Vec::new();

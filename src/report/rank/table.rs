@@ -4,7 +4,6 @@ use latentkit_estimators::faer::Mat;
 use latentkit_estimators::words::significant;
 use latentkit_estimators::{Candidate, Selection, Table, TableRows};
 
-use super::tuned_value;
 use crate::pipeline::{RankChoice, RankComparison};
 use crate::text;
 
@@ -14,6 +13,12 @@ const EXTRA_RANKS: usize = 2;
 const LOSS_HEADINGS: [&str; 3] = ["held-out loss", "above minimum", "paired standard error"];
 const LOSS_COLUMNS: [&str; 5] =
     ["loss", "standard_error", "excess_standard_error", "unconverged", "failed"];
+
+/// Returns the value that distinguishes `candidate` from the others: its ridge if ridges are
+/// compared, or else its rank.
+pub(super) fn tuned_value(candidate: &Candidate) -> f64 {
+    candidate.ridge.unwrap_or(candidate.rank as f64)
+}
 
 /// One row of the table of ranks. A quantity that was not measured at this rank is NaN.
 pub(super) struct RankRow<'a> {

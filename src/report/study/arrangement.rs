@@ -102,7 +102,8 @@ impl<'a> StudyReport<'a> {
         self.x_variable == "n"
     }
 
-    /// Returns the distinct values of the horizontal variable: ascending if they are numbers, or else in the study's order.
+    /// Returns the distinct values of the horizontal variable: ascending if they are numbers, or
+    /// else in the study's order.
     pub(super) fn x_values(&self) -> Vec<&str> {
         let conditions = self.facets.iter().flat_map(|facet| &facet.conditions);
         let mut values: Vec<&str> =

@@ -109,7 +109,8 @@ fn plotted_metrics<'a>(report: &StudyReport<'a>) -> Vec<&'a MetricInfo> {
 
 /// Starts a series with the label and the style of `curve`.
 ///
-/// An estimator has the same colour in every study, unless it sweeps a setting, whose values then need different colours.
+/// An estimator has the same colour in every study, unless it sweeps a setting, whose values then
+/// need different colours.
 fn empty_series(report: &StudyReport<'_>, curve: &Curve<'_>, mark: Mark) -> Series {
     let style = report.curves.iter().position(|other| other.name == curve.name).unwrap_or(0);
     let colour = (curve.name == curve.id).then(|| estimator_colour(curve.id));

@@ -129,7 +129,8 @@ impl StudyReport<'_> {
         TextTable::from_results(caption, &header, groups)
     }
 
-    /// Returns the sizes that the study file chooses, or else `max_sizes` evenly spaced ones and the last of every curve.
+    /// Returns the sizes that the study file chooses, or else `max_sizes` evenly spaced ones and
+    /// the last of every curve.
     fn tabulated_sizes(&self, metric: &MetricInfo, max_sizes: usize) -> BTreeSet<usize> {
         if !self.design.table.sizes.is_empty() {
             return self.design.table.sizes.iter().copied().collect();

@@ -1,0 +1,78 @@
+//! Gathers what the report of a fit is made from.
+
+use latentkit_estimators::faer::Mat;
+use latentkit_estimators::{Agreement, Context, Result, RotationScale, Uncertainty, Warning};
+
+use crate::model_file::Model;
+use crate::pipeline::{Colouring, Prepared};
+
+/// The summary, warnings, tables and figures of a fit.
+#[derive(Clone, Copy)]
+pub struct FitReport<'a> {
+    pub(super) model: &'a Model,
+    pub(super) data: &'a Prepared<'a>,
+    pub(super) uncertainty: Option<&'a Uncertainty>,
+    pub(super) agreement: Option<&'a Agreement>,
+    pub(super) colouring: Option<&'a Colouring>,
+    /// The width in pixels, if the rows are images.
+    pub(super) image_width: Option<usize>,
+    /// A warning about the imputed cells, if those are written.
+    pub(crate) imputation_warning: Option<&'a Warning>,
+}
+
+impl<'a> FitReport<'a> {
+    /// Makes the report on `model`, which was fitted to `data`. `uncertainty` is the result of [`Model::resample`].
+    pub fn new(
+        model: &'a Model,
+        data: &'a Prepared<'a>,
+        uncertainty: Option<&'a Uncertainty>,
+    ) -> Self {
+        Self {
+            model,
+            data,
+            uncertainty,
+            agreement: None,
+            colouring: None,
+            image_width: None,
+            imputation_warning: None,
+        }
+    }
+
+    /// Adds the result of [`Model::agreement`].
+    #[must_use]
+    pub fn with_agreement(self, agreement: Option<&'a Agreement>) -> Self {
+        Self { agreement, ..self }
+    }
+
+    /// Colours the scores by these groups. The default is the data's first categorical column.
+    #[must_use]
+    pub fn with_colouring(self, colouring: Option<&'a Colouring>) -> Self {
+        Self { colouring, ..self }
+    }
+
+    /// Declares that the rows are images of this width, which adds a figure of latent traversals.
+    #[must_use]
+    pub fn with_image_width(self, image_width: Option<usize>) -> Self {
+        Self { image_width, ..self }
+    }
+
+    /// Computes the scores of the rows. A covariance matrix has none.
+    pub(super) fn scores(&self, context: &Context) -> Result<Option<Mat<f64>>> {
+        if self.data.preparation.covariance {
+            Ok(None)
+        } else {
+            self.model.scores(self.data, context).map(Some)
+        }
+    }
+
+    /// Returns the value of the setting `rotate_on` that the rotation used, and its other value, if
+    /// the fit offers that choice.
+    pub(super) fn rotation_scales(&self) -> Option<(&'static str, &'static str)> {
+        self.model.rotated()?;
+        match self.model.fit.traits().rotation_scale {
+            RotationScale::Slopes => Some(("slopes", "standardized")),
+            RotationScale::Standardized(_) => Some(("standardized", "slopes")),
+            _ => None,
+        }
+    }
+}

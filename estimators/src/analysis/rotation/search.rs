@@ -10,6 +10,7 @@ use super::kind::{NEGLIGIBLE, Rotation};
 use crate::core::{Context, Result};
 use crate::numerics::linalg;
 use crate::numerics::minimise::{Limits, minimise};
+use crate::numerics::multistart::{LocalMinimum, LowestObjective, Multistart, TieBreak};
 
 const STARTS: u64 = 10;
 const MAX_ITERATIONS: usize = 10_000;
@@ -20,7 +21,7 @@ const TOLERANCE: f64 = 1e-7;
 /// A result is reported as converged if its gradient is within this many times the tolerance.
 const CONVERGENCE_SLACK: f64 = 10.0;
 
-/// A later start must be this much better to replace an earlier one, so that rounding does not choose.
+/// The earliest start within this margin of the lowest is kept, so that rounding does not choose.
 const TIE_TOLERANCE: f64 = 1e-10;
 
 /// The floating-point operations that oblimin's gradient projection may take in one start.
@@ -35,6 +36,17 @@ const FINALISTS: usize = 3;
 const ROUND_ITERATIONS: usize = 40;
 const MAX_ROUNDS: usize = MAX_ITERATIONS / ROUND_ITERATIONS;
 
+impl LocalMinimum for Iterate {
+    fn objective(&self) -> f64 {
+        self.value
+    }
+
+    /// Starts are compared by the criterion alone, and only the best is tested for convergence.
+    fn has_converged(&self) -> bool {
+        true
+    }
+}
+
 /// Minimises `criterion` from the identity and from random orthogonal starts. Returns the best rotation,
 /// and whether it converged.
 pub(super) fn best_rotation(criterion: &Criterion<'_>) -> Result<(Iterate, bool)> {
@@ -47,36 +59,34 @@ pub(super) fn best_rotation(criterion: &Criterion<'_>) -> Result<(Iterate, bool)
     let screening_rounds =
         (SCREENING_BUDGET / (ROUND_ITERATIONS * criterion.flops())).clamp(2, MAX_ROUNDS);
 
-    let mut runs = Vec::new();
-    for start in 0..if k > 1 { STARTS } else { 1 } {
+    let solve = |start: u64| {
         let mut matrix = Mat::identity(k, k);
         if start > 0 {
             let normal = linalg::random_normal(k, k, &mut Context::default().rng(start));
             matrix = linalg::orthonormalise(normal.as_ref());
         }
-        runs.push(if is_oblique {
+        if is_oblique {
             let steps = (PROJECTION_BUDGET / criterion.flops()).min(MAX_ITERATIONS);
             let projected = gradient_projection(criterion, matrix, steps)?;
-            quasi_newton(criterion, projected, tolerance, screening_rounds)?
+            quasi_newton(criterion, projected, tolerance, screening_rounds)
         } else {
-            gradient_projection(criterion, matrix, MAX_ITERATIONS)?
-        });
-    }
+            gradient_projection(criterion, matrix, MAX_ITERATIONS)
+        }
+    };
+    let mut search = Multistart::new(LowestObjective {
+        margin: |_: &Iterate| TIE_TOLERANCE * scale,
+        tie_break: TieBreak::EarliestConverged { margin_fraction: 1.0 },
+    });
+    let starts = if k > 1 { STARTS } else { 1 };
+    search.extend((0..starts).map(solve))?;
     if is_oblique && screening_rounds < MAX_ROUNDS {
-        let mut order: Vec<usize> = (0..runs.len()).collect();
-        for (continued, rounds) in [(FINALISTS, screening_rounds), (1, MAX_ROUNDS)] {
-            order.sort_by(|&a, &b| runs[a].value.total_cmp(&runs[b].value));
-            for &start in order.iter().take(continued) {
-                runs[start] = quasi_newton(criterion, runs[start].clone(), tolerance, rounds)?;
-            }
+        for (count, rounds) in [(FINALISTS, screening_rounds), (1, MAX_ROUNDS)] {
+            search.refine_lowest(count, |run| {
+                quasi_newton(criterion, run.clone(), tolerance, rounds)
+            })?;
         }
     }
-    let mut best = runs.remove(0);
-    for run in runs {
-        if run.value < best.value - TIE_TOLERANCE * scale {
-            best = run;
-        }
-    }
+    let best = search.finish()?.run;
     let converged = best.gradient.norm_l2() <= CONVERGENCE_SLACK * TOLERANCE * scale;
     Ok((best, converged))
 }

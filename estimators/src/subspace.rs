@@ -73,7 +73,7 @@ impl SubspaceFit {
                 design: self.basis.as_ref(),
                 intercepts: &self.intercepts,
                 penalties: &vec![0.0; k],
-                least_pivot: LEAST_PIVOT,
+                min_pivot: LEAST_PIVOT,
             };
             return Ok(regression.solve(table, &Context::default().with_threads(1)));
         }

@@ -213,7 +213,7 @@ fn into_predictor(
 ) -> Result<Box<dyn Fit>> {
     let means = Baseline::fit(estimator, data).centres;
     if estimator.accepts().covariance {
-        if let Some(model) = FactorModel::of(fit.as_ref(), data, &means)? {
+        if let Some(model) = FactorModel::from_fit(fit.as_ref(), data, &means)? {
             return Ok(Box::new(model));
         }
         // PCA is judged as least squares, although its own fit shrinks the scores of an incomplete row.

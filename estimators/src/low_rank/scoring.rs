@@ -222,12 +222,12 @@ impl Factorisation {
         });
         let lightest =
             table.weights().map_or(1.0, |all| all.iter().copied().fold(f64::INFINITY, f64::min));
-        let least_pivot = if ridge > 0.0 { 0.0 } else { LEAST_PIVOT * lightest };
+        let min_pivot = if ridge > 0.0 { 0.0 } else { LEAST_PIVOT * lightest };
         let regression = Regression {
             design: design.as_ref(),
             intercepts: &self.intercepts,
             penalties: &penalties,
-            least_pivot,
+            min_pivot,
         };
         let solved = regression.solve(&table, context);
         let mut scores = linalg::scale_columns(

@@ -110,7 +110,7 @@ impl EmImputation {
         let mean = |j| if problem.intercept { self.fitted.col(j).sum() / n as f64 } else { 0.0 };
         let intercepts: Vec<f64> = (0..d).map(mean).collect();
         let Spectrum { squares, vectors, .. } =
-            Spectrum::of(self.fitted.as_ref(), &intercepts, problem.rank, problem.context)?;
+            Spectrum::compute(self.fitted.as_ref(), &intercepts, problem.rank, problem.context)?;
         let mut scores = project(self.fitted.as_ref(), &intercepts, vectors.as_ref());
         let mut loadings = vectors;
         if problem.ridge > 0.0 {

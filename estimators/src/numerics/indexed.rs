@@ -78,7 +78,8 @@ pub(crate) fn scatter<S: Simd>(
 /// `indices`. `partial` is work space.
 #[inline(always)]
 pub(crate) fn dots<S: Simd>(
-    (products, partial): (&mut Vec<f64>, &mut Vec<Quad>),
+    products: &mut Vec<f64>,
+    partial: &mut Vec<Quad>,
     indices: &[u32],
     vector: &[f64],
     matrix: &[f64],

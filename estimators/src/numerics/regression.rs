@@ -24,7 +24,7 @@ pub(crate) struct Regression<'a> {
     pub penalties: &'a [f64],
     /// A row's coefficients are NaN if its normal equations have a pivot this small, or if it has
     /// no cell.
-    pub least_pivot: f64,
+    pub min_pivot: f64,
 }
 
 /// What each column contributes to a row's normal equations, as padded matrices.
@@ -121,7 +121,7 @@ fn solve_rows_with<S: Simd>(
             .zip(0..)
             .for_each(|(x, a)| *x = right[a] + sums[packed_index(p, a)]);
         let has_cells = unlisted_are_zero || !indices.is_empty();
-        if !(has_cells && linalg::solve_small(&mut lower, coefficients, regression.least_pivot)) {
+        if !(has_cells && linalg::solve_small(&mut lower, coefficients, regression.min_pivot)) {
             coefficients.fill(f64::NAN);
         }
     }

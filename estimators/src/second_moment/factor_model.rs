@@ -94,7 +94,7 @@ impl FactorModel {
     }
 
     /// The model of a `fit` to `data`, if that estimates loadings and noise variances.
-    pub fn of(fit: &dyn Fit, data: &Data<'_>, means: &[f64]) -> Result<Option<Self>> {
+    pub fn from_fit(fit: &dyn Fit, data: &Data<'_>, means: &[f64]) -> Result<Option<Self>> {
         Ok(fit
             .unique_variances(data)?
             .zip(fit.loadings())

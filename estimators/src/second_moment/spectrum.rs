@@ -24,7 +24,7 @@ pub(crate) struct Spectrum {
 impl Spectrum {
     /// Computes the spectrum of the complete `values` minus `centre`, for a `rank` of at most
     /// min(n, d).
-    pub(crate) fn of(
+    pub(crate) fn compute(
         values: MatRef<'_, f64>,
         centre: &[f64],
         rank: usize,
@@ -112,5 +112,18 @@ impl Spectrum {
         linalg::fix_signs(&mut vectors);
         values.resize(rank + 1, 0.0);
         Ok(Self { squares: values, vectors, residual: residual.max(0.0) })
+    }
+}
+
+// Until every caller is converted.
+#[allow(dead_code)]
+impl Spectrum {
+    pub(crate) fn of(
+        values: MatRef<'_, f64>,
+        centre: &[f64],
+        rank: usize,
+        context: &Context,
+    ) -> Result<Self> {
+        Self::compute(values, centre, rank, context)
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn numerical_rank(
         return Ok(0);
     }
     let centre = vec![0.0; values.ncols()];
-    let spectrum = Spectrum::of(standardised.as_ref(), &centre, limit, context)?;
+    let spectrum = Spectrum::compute(standardised.as_ref(), &centre, limit, context)?;
     Ok(count_nonzero(&spectrum.squares[..limit]))
 }
 

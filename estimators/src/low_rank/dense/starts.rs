@@ -42,7 +42,8 @@ pub(crate) fn spectral_starts(
         }
     });
     let weighted = MatRef::from_row_major_slice(&weighted, rows, d);
-    let Spectrum { squares, vectors, .. } = Spectrum::of(weighted, &vec![0.0; d], rank, context)?;
+    let Spectrum { squares, vectors, .. } =
+        Spectrum::compute(weighted, &vec![0.0; d], rank, context)?;
 
     let unweighted = Mat::from_fn(d, rank, |j, a| vectors[(j, a)] / tiles.column_weights[j].sqrt());
     let mut axes = linalg::orthonormalise(unweighted.as_ref());

@@ -199,13 +199,8 @@ impl<'a> RowSolver<'a> {
         }
         let columns = &model.columns;
         let means = &self.posterior.vectors;
-        dots::<S>((&mut self.signals, &mut self.partial), indices, means, &columns.vectors);
-        dots::<S>(
-            (&mut self.signal_squares, &mut self.partial),
-            indices,
-            doubled,
-            &columns.matrices,
-        );
+        dots::<S>(&mut self.signals, &mut self.partial, indices, means, &columns.vectors);
+        dots::<S>(&mut self.signal_squares, &mut self.partial, indices, doubled, &columns.matrices);
         let weights = &self.cells.weights[self.cells.table.span(i)];
         let offset = self.cells.offset(i);
         for (at, (j, y)) in self.cells.row(i).enumerate() {

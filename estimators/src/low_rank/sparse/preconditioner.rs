@@ -246,7 +246,8 @@ fn add_listed_curvatures_with<S: Simd>(
             }
             (SparseLoss::Poisson, ..) => {
                 dots::<S>(
-                    (&mut curvatures, &mut work),
+                    &mut curvatures,
+                    &mut work,
                     indices,
                     &rows[i * stride..][..stride],
                     columns,

@@ -345,7 +345,7 @@ fn listed_loss_with<S: Simd>(
             continue;
         }
         // `slopes` first receives the fitted values.
-        dots::<S>((&mut slopes, &mut work), indices, row, columns);
+        dots::<S>(&mut slopes, &mut work, indices, row, columns);
         losses.resize(slopes.len(), 0.0);
         losses_and_slopes::<S>(spec.loss, table.absent(), values, &mut slopes, &mut losses);
         if let Some(weights) = table.weights() {

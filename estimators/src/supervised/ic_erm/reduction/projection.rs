@@ -49,7 +49,7 @@ impl Projection {
         let noise_scaled_spectrum = |noise: &[f64], directions: usize| {
             let weights: Vec<f64> = noise.iter().map(|v| (n as f64 * v).sqrt().recip()).collect();
             let scaled = linalg::scale_columns(rows, &weights);
-            Spectrum::of(scaled.as_ref(), &vec![0.0; d], directions, context)
+            Spectrum::compute(scaled.as_ref(), &vec![0.0; d], directions, context)
         };
         let edge = EDGE_MARGIN * (1.0 + (varying as f64 / n as f64).sqrt()).powi(2);
         let count_signal =

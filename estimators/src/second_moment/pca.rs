@@ -178,10 +178,11 @@ impl Pca {
         let spectrum = if data.is_covariance() {
             Spectrum::from_covariance(data.values(), rank, context)?
         } else if data.sparse().is_some()
-            || (data.rows().min(data.columns()) > MIN_SIZE_FOR_SPARSE && data.thin().is_some())
+            || (data.rows().min(data.columns()) > MIN_SIZE_FOR_SPARSE
+                && data.sparse_fill().is_some())
         {
             let (spectrum, report) =
-                sparse_spectrum::compute(data.listed(), &centre, rank, context)?;
+                sparse_spectrum::compute(data.to_sparse(), &centre, rank, context)?;
             return Ok(Decomposition { spectrum, centre, report });
         } else {
             Spectrum::with_known_gram(
@@ -211,7 +212,7 @@ impl Pca {
                 "all but one of the cells are missing, and `pca` needs each column's variance";
             return Err(Error::new(ErrorKind::MissingCells, detail).at(Place::columns(scarce)));
         }
-        data.permit_dense("`pca` with missing cells", 1.0, context)?;
+        data.require_dense_memory("`pca` with missing cells", 1.0, context)?;
         let options =
             MomentOptions { intercept: self.intercept, correlation: false, gaps: self.gaps };
         let mut moments = Moments::new(data, options, context)?;
@@ -355,7 +356,7 @@ impl Fit for PcaFit {
 
     fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {
         let coordinates = self.coordinates(rows, Target::Signal)?;
-        Ok(Fitted::factored((&coordinates, None), (&self.subspace.basis, self.intercepts()), |x| x))
+        Ok(Fitted::from_factors(&coordinates, None, &self.subspace.basis, self.intercepts(), |x| x))
     }
 
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
@@ -400,7 +401,7 @@ impl Fit for PcaFit {
     fn draw(&self, rows: usize, _: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {
         let (loadings, noise) = self.probabilistic_pca();
         let latents = linalg::random_normal(rows, loadings.ncols(), rng);
-        Ok(Draws::of(latents, loadings, None, |signal, j| {
+        Ok(Draws::from_signal(latents, loadings, None, |signal, j| {
             signal + self.intercepts()[j] + noise.sqrt() * rng.sample::<f64, _>(StandardNormal)
         }))
     }

@@ -10,7 +10,7 @@ use super::fitted::Fitted;
 use super::plots::LatentPlots;
 use super::profile::{Draws, Profile};
 use super::report::Report;
-use super::rotation::{RotationScale, Turn};
+use super::rotation::{AxisRotation, RotationScale};
 use super::table::{Table, TableRows};
 use crate::core::context::Context;
 use crate::core::data::Data;
@@ -92,7 +92,7 @@ pub trait Fit: Any + Send + Sync {
     fn rotated_tables(
         &self,
         _data: &Data<'_>,
-        _rotation: &dyn Turn,
+        _rotation: &dyn AxisRotation,
         _context: &Context,
     ) -> Result<Vec<Table>> {
         Ok(Vec::new())

@@ -34,14 +34,59 @@ mod table;
 #[cfg(feature = "files")]
 mod text;
 
-pub use latentkit_estimators::*;
+// The estimators, their fits, and the types of their settings.
+pub use latentkit_estimators::{
+    Auto, Catalogue, EncoderLayer, Erm, ErmFit, ErmIca, ErmPca, ErmSparse, ErmSupport,
+    FactorScores, FastIca, FastIcaFit, Gaps, IcErm, IcErmFit, IcaAlgorithm, IcaContrast, Laplace,
+    Logistic, LowRankFit, Marginal, MarginalFamily, MarginalFit, MarginalLatent, Mixture,
+    MixtureFit, Offset, OutlyingCell, Pca, PcaFit, Poisson, Ridge, RotateOn, SlopePrior, Task,
+    VarianceIgnoring, VarianceIgnoringFit, Wlra, WlraSolver,
+};
+
+// What a fit takes.
+pub use latentkit_estimators::{
+    Absent, Classification, ColumnKind, Context, Data, Notice, Progress, Settings, Sparse,
+    TableKind,
+};
+
+// What a fit returns.
+pub use latentkit_estimators::{
+    AxisRotation, Curve, CurveKind, Draws, Estimate, Fit, FitTraits, Fitted, Guess, LatentPlots,
+    Profile, Report, RotationScale, Stop, Table, TableRows,
+};
+
+// Errors and warnings.
+pub use latentkit_estimators::{
+    Error, ErrorKind, Input, Labels, Place, Remedy, Result, Warning, WarningKind, Wording,
+};
+
+// What an estimator of your own is written with.
+pub use latentkit_estimators::{
+    Accepts, Declared, Domain, Estimator, Interval, IntoSetting, Limits, Minimum, NoiseMixture,
+    Observation, Offers, Role, Roles, Setting, SettingKind, SettingType, Size, SubspaceFit,
+    check_conformance, choices, declared_settings, faer, linalg, minimise, settings,
+};
+
+// Analyses of any estimator.
+pub use latentkit_estimators::{
+    Agreement, Association, Bootstrap, Candidate, CrossValidation, Dimensionality,
+    ParallelAnalysis, RankCriterion, Recommendation, Rotated, Rotation, Selection, Uncertainty,
+};
+
+// Comparisons with the truth.
+pub use latentkit_estimators::{
+    Matching, Psi, PsiCurve, PsiValue, amari_distance, congruence, latent_r2, mcc, mcc_spearman,
+    principal_angles, r2, subspace_error,
+};
+
+// Simulation studies.
 pub use latentkit_studies::{
     Caveat, Conclusion, DataModel, Draw, Goal, Key, Metric, Overrides, Performance, Registry,
     Results, Row, RunOptions, Sample, Scored, Shard, Status, Study, StudyError, StudyErrorKind,
     StudyPlace, Summary, Verdict,
 };
-#[doc(hidden)]
-pub use latentkit_studies::{PartKind, PartState};
+
+// Tables, saved models, reports and figures.
 #[cfg(feature = "files")]
 pub use {
     figure::Figure,
@@ -55,9 +100,15 @@ pub use {
     table::{Decimal, LabelType, Options as ReadOptions, Separator},
 };
 
+// These serve the Python package, and are no part of the public interface.
 #[cfg(feature = "files")]
 #[doc(hidden)]
 pub use table::{Alignment, Coding, Counting, RowLabels, align_columns};
+#[doc(hidden)]
+pub use {
+    latentkit_estimators::memory,
+    latentkit_studies::{PartKind, PartState},
+};
 
 /// Runs the README's example as a doctest.
 #[cfg(doctest)]

@@ -1,7 +1,7 @@
 //! The estimators of latentkit: matrices in, fits out.
 //!
-//! Depend on the `latentkit` crate, which re-exports this one. Throughout, data is n × d with a row
-//! an observation, and k is the rank.
+//! Depend on the `latentkit` crate, which re-exports what users need. The hidden items here serve that
+//! crate and `latentkit-studies`. Throughout, data is n × d with a row an observation, and k is the rank.
 
 mod analysis;
 mod catalogue;
@@ -11,7 +11,7 @@ mod compare;
 mod conformance;
 mod core;
 mod ica;
-#[doc(hidden)]
+#[cfg(feature = "internal")]
 pub mod internal;
 mod likelihood;
 mod low_rank;

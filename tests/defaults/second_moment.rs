@@ -3,8 +3,9 @@
 use latentkit::faer::{Mat, MatRef};
 use latentkit::{
     Context, Data, ErrorKind, Fit, Gaps, Pca, Rotation, Stop, VarianceIgnoring,
-    VarianceIgnoringFit, mcc, standard_deviations, subspace_error,
+    VarianceIgnoringFit, mcc, subspace_error,
 };
+use latentkit_estimators::standard_deviations;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 

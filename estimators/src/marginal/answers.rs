@@ -141,7 +141,7 @@ impl Fit for MarginalFit {
     fn latent_plots(&self) -> LatentPlots<'_> {
         let mut curves = tables::curves(self);
         for curve in &mut curves {
-            if let CurveKind::Level(j, _) = &mut curve.of {
+            if let CurveKind::Level(j, _) = &mut curve.kind {
                 *j = self.place_in_table(*j);
             }
         }

@@ -204,7 +204,7 @@ fn of_densities(law: &Latent) -> Table {
 /// Each item's chances of its levels along the direction of its slopes, and the densities of independent axes.
 pub(super) fn curves(fit: &MarginalFit) -> Vec<Curve> {
     let of_axis = |(heights, a): (Vec<f64>, usize)| Curve {
-        of: CurveKind::Density(a),
+        kind: CurveKind::Density(a),
         points: along_latent().zip(heights).collect(),
     };
     let mut curves: Vec<Curve> = densities(&fit.law).zip(0..).map(of_axis).collect();
@@ -216,7 +216,7 @@ pub(super) fn curves(fit: &MarginalFit) -> Vec<Curve> {
             let points = along_latent()
                 .map(|u| (u, law.probability(c, fit.intercepts[j] + slope * u)))
                 .collect();
-            curves.push(Curve { of: CurveKind::Level(j, level), points });
+            curves.push(Curve { kind: CurveKind::Level(j, level), points });
         }
     }
     curves

@@ -28,7 +28,7 @@ fn density_panel(a: usize, series: Vec<Series>) -> Panel {
 pub(super) fn densities_figure(curves: &[Curve]) -> Option<Figure> {
     let mut panels = Vec::new();
     for curve in curves {
-        if let CurveKind::Density(a) = curve.of {
+        if let CurveKind::Density(a) = curve.kind {
             let normal = curve.points.iter().map(|&(u, _)| (u, (-0.5 * u * u).exp() / TAU.sqrt()));
             let normal = Series::new(Mark::Dotted, GREY, normal).with_label("normal");
             let learned =
@@ -48,7 +48,7 @@ pub(super) fn item_curves_figure(
     // Each entry is a column, one of its categories, and that category's curve. A column's curves are adjacent.
     let mut responses: Vec<(usize, f64, &[Point])> = Vec::new();
     for curve in curves {
-        if let CurveKind::Level(j, category) = curve.of {
+        if let CurveKind::Level(j, category) = curve.kind {
             responses.push((j, category, &curve.points));
         }
     }

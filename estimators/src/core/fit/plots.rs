@@ -17,7 +17,7 @@ pub struct LatentPlots<'a> {
 #[non_exhaustive]
 pub struct Curve {
     /// What it shows.
-    pub of: CurveKind,
+    pub kind: CurveKind,
     /// Pairs of the coordinate, ascending, and the value of the function.
     pub points: Vec<(f64, f64)>,
 }

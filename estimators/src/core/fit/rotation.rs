@@ -58,5 +58,3 @@ impl RotationScale {
         scaled
     }
 }
-
-pub(super) use AxisRotation as Turn;

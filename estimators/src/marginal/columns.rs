@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::patterns::Patterns;
-use crate::core::{Data, Domain, Error, Input, Place, Result, require_cells};
+use crate::core::{Context, Data, Domain, Error, Input, Place, Remedy, Result, require_cells};
 use crate::likelihood::{CellLikelihood, Coding, Family, MarginalFamily};
 
 /// An ordinal column has a parameter for each level but one, and may have this many levels.
@@ -40,8 +40,6 @@ pub(super) struct Column {
     #[serde(rename = "own")]
     pub auxiliary: Range<usize>,
 }
-
-pub(super) type ColumnTest<'a> = &'a dyn Fn(&Column) -> bool;
 
 impl Column {
     /// A column of `family` whose values are its working values, and which has no auxiliary parameters.
@@ -220,9 +218,11 @@ impl Columns {
             (0..columns.len()).filter(|&j| columns[j].coding.levels.len() > MAX_LEVELS).collect();
         if !too_many.is_empty() {
             let detail = format!(
-                "there are over {MAX_LEVELS} different values, too many for `ordinal`; `gaussian` may suit"
+                "there are over {MAX_LEVELS} different values, too many for an ordinal column"
             );
-            return Err(Error::data(detail).at(Place::columns(too_many)));
+            return Err(Error::data(detail)
+                .at(Place::columns(too_many))
+                .with_remedy(Remedy::set("family", "gaussian")));
         }
         columns.check(data.values())?;
         Ok(columns)
@@ -319,14 +319,19 @@ impl Columns {
     }
 
     /// The distinct rows of `values`, in working units.
-    pub(super) fn patterns(&self, values: MatRef<'_, f64>, offsets: Option<&[f64]>) -> Patterns {
+    pub(super) fn patterns(
+        &self,
+        values: MatRef<'_, f64>,
+        offsets: Option<&[f64]>,
+        context: &Context,
+    ) -> Patterns {
         let family = self.grid_family();
         if family.is_some() && !self.iter().any(Column::is_recoded) {
-            return Patterns::new(family, values, offsets);
+            return Patterns::new(family, values, offsets, context);
         }
         let coded =
             Mat::from_fn(values.nrows(), self.len(), |i, j| self[j].coding.encode(values[(i, j)]));
-        Patterns::new(family, coded.as_ref(), offsets)
+        Patterns::new(family, coded.as_ref(), offsets, context)
     }
 
     /// The mean over the rows of the terms of the log-likelihood that the cell likelihoods leave out,

@@ -9,39 +9,39 @@ use crate::numerics::linalg::{self, Cholesky, Eigen};
 use crate::second_moment::Spectrum;
 
 /// Beyond this many columns their d × d correlations are not formed.
-const MOST_CORRELATED: usize = 2000;
+const MAX_MATRIX_COLUMNS: usize = 2000;
 
-/// Up to this many they always are, however few the rows.
-const ALWAYS_CORRELATED: usize = 200;
+/// Up to this many columns they are always formed, however few the rows.
+const SMALL_MATRIX_COLUMNS: usize = 200;
 
 pub(super) enum Correlations {
+    /// The d × d correlation matrix R.
     Matrix(Mat<f64>),
-    /// A matrix A with columns of length 1, whose AᵀA they are.
+    /// A matrix A with columns of norm 1, such that R = AᵀA.
     Rows(Mat<f64>),
 }
 
 impl Correlations {
-    /// The correlations of the columns of the `count` × `d` matrix `centred`, and the columns' lengths.
-    /// They can give `rank` eigenpairs.
+    /// The correlations of the columns of the `count` × `d` matrix `centred`, and the columns' norms.
+    /// The result is padded, if need be, so that it has `rank` eigenpairs.
     pub(super) fn new(
         count: usize,
         d: usize,
         centred: &dyn Fn(usize, usize) -> f64,
         rank: usize,
     ) -> (Self, Vec<f64>) {
-        if d > MOST_CORRELATED || d > ALWAYS_CORRELATED.max(2 * count) {
+        if d > MAX_MATRIX_COLUMNS || d > SMALL_MATRIX_COLUMNS.max(2 * count) {
             let entry = |p: usize, j: usize| if p < count { centred(p, j) } else { 0.0 };
             let mut unit = Mat::from_fn(count.max(rank), d, entry);
-            let lengths: Vec<f64> =
+            let norms: Vec<f64> =
                 unit.col_iter().map(|column| column.norm_l2().max(f64::EPSILON)).collect();
-            unit.col_iter_mut().zip(&lengths).for_each(|(mut column, length)| column /= *length);
-            return (Self::Rows(unit), lengths);
+            unit.col_iter_mut().zip(&norms).for_each(|(mut column, norm)| column /= *norm);
+            return (Self::Rows(unit), norms);
         }
-        let covariance = gram((count, d), centred);
-        let lengths: Vec<f64> =
-            (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
-        let matrix = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / lengths[i] / lengths[j]);
-        (Self::Matrix(matrix), lengths)
+        let covariance = gram(count, d, centred);
+        let norms: Vec<f64> = (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
+        let matrix = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / norms[i] / norms[j]);
+        (Self::Matrix(matrix), norms)
     }
 
     pub(super) fn columns(&self) -> usize {
@@ -49,7 +49,7 @@ impl Correlations {
         matrix.ncols()
     }
 
-    /// DRD, for the diagonal matrix D of these `scales`.
+    /// The matrix DRD, for the diagonal matrix D of these `scales`.
     pub(super) fn scaled(&self, scales: &[f64]) -> Self {
         match self {
             Self::Matrix(matrix) => {
@@ -60,6 +60,7 @@ impl Correlations {
         }
     }
 
+    /// The product of R and `block`.
     pub(super) fn times(&self, block: MatRef<'_, f64>) -> Mat<f64> {
         match self {
             Self::Matrix(matrix) => linalg::product(matrix.as_ref(), block),
@@ -70,7 +71,7 @@ impl Correlations {
     }
 
     /// At least `rank` of the leading eigenpairs.
-    pub(super) fn leading(&self, rank: usize, context: &Context) -> Result<Eigen> {
+    pub(super) fn leading_eigenpairs(&self, rank: usize, context: &Context) -> Result<Eigen> {
         match self {
             Self::Matrix(matrix) => eigenpairs::from_matrix(matrix.as_ref(), rank, context),
             Self::Rows(rows) => {

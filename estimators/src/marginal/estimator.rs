@@ -1,20 +1,20 @@
 //! Marginal maximum likelihood.
 //!
-//! Model: given a latent u drawn from G, the cells of a row are independent, each with its column's law at the
+//! Model: given a latent u drawn from G, the cells of a row are independent, each with its column's family at the
 //! predictor bⱼ + vⱼ·u. Objective: −Σᵢ log ∫ Πⱼ pⱼ(yᵢⱼ | bⱼ + vⱼ·u) dG(u). No parameter belongs to
 //! a single row, which is what makes joint maximum likelihood inconsistent. With G standard normal
 //! this is item-response theory or factor analysis, consistent only if the latent is normal. With G
 //! learned from a sieve that grows with n, it can be consistent where the model is identified: Poisson
 //! mixtures are, while a fixed number of binary columns in general pins V down only to a set.
 
-use super::constant_columns::Layout;
-use super::family_setting::{Families, Proposal};
+use super::family_setting::{Families, FamilyProposal};
 use super::fit::{MarginalFit, RotateOn};
 use super::latent::MarginalLatent;
 use super::model::Task;
 use super::slope_prior::SlopePrior;
-use super::solution::Aims;
-use super::standard_errors::MOST_PARAMETERS;
+use super::solution::Criteria;
+use super::standard_errors::MAX_PARAMETERS;
+use super::varying_columns::VaryingColumns;
 use super::{checks, choice, warnings};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, MOST_COMPONENTS, Offers, Offset,
@@ -37,7 +37,7 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Marginal {
-        /// The law of a cell; `auto` tells items, counts and measurements apart and tests counts for overdispersion, and `by-column` does so without the test. Or a list, with one for each column or as in `ordinal,age:gaussian`.
+        /// The distribution of a cell; `auto` tells items, counts and measurements apart and tests counts for overdispersion, and `by-column` does so without the test. Or a list, with one for each column or as in `ordinal,age:gaussian`.
         family as ByColumn: Families = Families::each([MarginalFamily::Auto]),
         /// The latent's distribution: standard `normal`, `learned` from the data up to rank 3, or learned on `independent` axes. `auto` is `normal` unless the data clearly prefers `learned`.
         latent: MarginalLatent = MarginalLatent::Auto,
@@ -65,6 +65,9 @@ typed_fit!(Marginal => MarginalFit);
 /// The prior of cross-validation's fits. Ranks above the true one leave slopes undetermined, and the
 /// losses of all ranks must come from one estimator.
 const DEVIATION_IN_FOLDS: f64 = 1.0;
+
+/// The nodes that memory is allowed for at ranks 1, 2, and 3 or more.
+const TYPICAL_NODES: [f64; 3] = [200.0, 2000.0, 8000.0];
 
 impl Estimator for Marginal {
     declared_settings!();
@@ -101,18 +104,21 @@ impl Estimator for Marginal {
     /// A few numbers for each node and column, and a few matrices of the parameters.
     fn memory(&self, size: Size) -> f64 {
         let [n, d, k] = [size.rows, size.columns, size.rank].map(|count| count as f64);
-        let nodes = [200.0, 2000.0, 8000.0][size.rank.clamp(1, 3) - 1];
-        let parameters = (d * (k + 2.0)).min(MOST_PARAMETERS as f64);
+        let nodes = TYPICAL_NODES[size.rank.clamp(1, TYPICAL_NODES.len()) - 1];
+        let parameters = (d * (k + 2.0)).min(MAX_PARAMETERS as f64);
+        let for_columns = d * (3.0 * nodes + n);
+        let for_rows = n * (k + 4.0).powi(2);
+        let for_information = 8.0 * parameters.powi(2);
         size.baseline_memory(self.accepts())
-            + 8.0 * (d * (3.0 * nodes + n) + n * (k + 4.0).powi(2) + 8.0 * parameters.powi(2))
+            + size_of::<f64>() as f64 * (for_columns + for_rows + for_information)
     }
 
-    /// Choices that hold at every rank. Whatever `data` is refused for, its fit will say.
+    /// The choices that hold at every rank. If `data` is refused there are none, and its fit will say why.
     fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         let context = Context::default().with_threads(1);
-        let settle = |task: Task<'_>, proposal: Proposal, layout: &Layout| {
-            let proposal = choice::families_at_any_rank(task, proposal)?;
-            let mut guesses = Vec::from_iter(proposal.guess(data, &layout.kept));
+        let choose = |task: Task<'_>, proposal: FamilyProposal, varying: &VaryingColumns| {
+            let proposal = choice::choose_families_for_any_rank(task, proposal)?;
+            let mut guesses = Vec::from_iter(proposal.guess(data, &varying.kept));
             if self.latent == MarginalLatent::Auto {
                 let reason = "ranks are compared under one latent";
                 guesses.push(Guess::new("latent", MarginalLatent::Normal, reason));
@@ -125,18 +131,21 @@ impl Estimator for Marginal {
             }
             Ok(guesses)
         };
-        self.on_varying_columns(data, 1, &context, settle).unwrap_or_default()
+        self.on_varying_columns(data, 1, &context, choose).unwrap_or_default()
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let fit = self.on_varying_columns(data, rank, context, |task, proposal, layout| {
-            let (model, proposal) = choice::choose_families(task, proposal)?;
-            let (optimum, choices) = choice::fit(&model, self.starts.0)?;
-            let family_guess = proposal.guess(data, &layout.kept);
+        let fit = self.on_varying_columns(data, rank, context, |task, proposal, varying| {
+            // Choose each column's family, and collapse the rows to response patterns.
+            let (model, families) = choice::choose_families(task, proposal)?;
+            // Choose the start, the prior and the latent, and maximise the marginal likelihood.
+            let (optimum, other_guesses) = choice::maximise_likelihood(&model, self.starts.0)?;
+            // Check the optimum, and state it in the units and the columns of the data.
+            let family_guess = families.guess(data, &varying.kept);
             let mut report = warnings::report(&model, &optimum, family_guess.is_none())?;
-            report.guesses = family_guess.into_iter().chain(choices).collect();
+            report.guesses = family_guess.into_iter().chain(other_guesses).collect();
             let fit = MarginalFit::new(report, optimum, task.offset.clone(), self.rotate_on)?;
-            Ok(fit.widened_to(layout))
+            Ok(fit.with_constant_columns(varying))
         })?;
         Ok(Box::new(fit))
     }
@@ -153,33 +162,34 @@ impl Marginal {
         Self { family: Families::each(families), ..self }
     }
 
-    /// The result of `work` on the columns of `data` that vary, given the families proposed for those.
+    /// Checks the settings, and runs `work` on the columns of `data` that vary, with the families proposed for
+    /// those. The places in its errors are converted to the whole table.
     fn on_varying_columns<T>(
         &self,
         data: &Data<'_>,
         rank: usize,
         context: &Context,
-        work: impl FnOnce(Task<'_>, Proposal, &Layout) -> Result<T>,
+        work: impl FnOnce(Task<'_>, FamilyProposal, &VaryingColumns) -> Result<T>,
     ) -> Result<T> {
         let offset = self.offset.as_fitted(data);
         let proposal = self.family.propose(data, &offset)?;
         checks::refuse_settings(&proposal.families, self.latent, rank, &offset)?;
-        let layout = Layout::new(data, rank)?;
-        let values = (!layout.is_whole_table()).then(|| layout.narrowed(data.values()));
-        let varying = values.as_ref().map(|values| Data::new(values.as_ref())).transpose()?;
+        let varying = VaryingColumns::new(data, rank)?;
+        let values = varying.has_constants().then(|| varying.select(data.values()));
+        let selected = values.as_ref().map(|values| Data::new(values.as_ref())).transpose()?;
         let offsets = self.offset.resolve(data)?;
         let task = Task {
-            data: varying.as_ref().unwrap_or(data),
+            data: selected.as_ref().unwrap_or(data),
             offset: &offset,
             offsets: offsets.as_deref(),
             rank,
             components: self.components,
             latent: self.latent,
             prior: self.prior,
-            aims: Aims::new(self.tolerance, self.max_iterations, self.max_nodes),
+            criteria: Criteria::new(self.tolerance, self.max_iterations, self.max_nodes),
             context,
         };
-        work(task, proposal.narrowed(&layout.kept), &layout)
-            .map_err(|error| layout.widened_error(error))
+        work(task, proposal.select(&varying.kept), &varying)
+            .map_err(|error| varying.expand_error(error))
     }
 }

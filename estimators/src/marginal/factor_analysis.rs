@@ -13,33 +13,34 @@ use rand::RngExt;
 
 use super::columns::VARIANCE_FLOOR;
 use super::correlations::Correlations;
-use super::solution::LOOSEST;
+use super::solution::{Criteria, MAX_CONVERGED_DISTANCE};
 use crate::core::{Context, Result, Stop};
 use crate::numerics::linalg::{self, Eigen};
 use crate::numerics::minimise::{Limits, minimise};
+use crate::numerics::multistart::{LocalMinimum, LowestObjective, Multistart, TieBreak};
 
-/// A uniqueness is `VARIANCE_FLOOR` + c sinh²x, with c this share of its starting value. That is logarithmic
+/// A uniqueness is `VARIANCE_FLOOR` + c sinh²x, with c this fraction of its starting value. That is logarithmic
 /// in the interior, where the curvature is then near 1, and makes the floor an ordinary minimum.
-const KNEE: f64 = 0.05;
+const RELATIVE_SCALE: f64 = 0.05;
 
 /// No start is nearer to the floor than this, since the gradient vanishes there.
-const LEAST_START: f64 = 1e-4;
+const MIN_START: f64 = 1e-4;
 
 /// A random start has uniquenesses between this and 1, evenly on the log scale.
-const LEAST_RANDOM_START: f64 = 0.02;
+const MIN_RANDOM_START: f64 = 0.02;
 
 /// A factor with no variance keeps this much, so that the loadings span k directions.
-const LEAST_FACTOR_VARIANCE: f64 = 1e-12;
+const MIN_FACTOR_VARIANCE: f64 = 1e-12;
 
 /// Up to this many columns a full eigendecomposition costs no more than iterating.
-const MOST_DECOMPOSED: usize = 16;
+const MAX_DECOMPOSED_COLUMNS: usize = 16;
 
 /// Subspace iteration gets this many steps to bring the relative residuals below the tolerance.
 const SUBSPACE_STEPS: usize = 16;
 const SUBSPACE_TOLERANCE: f64 = 1e-9;
 
 /// Optima whose log-likelihoods are this close are the same.
-pub(super) const SAME_OPTIMUM: f64 = 0.05;
+const SAME_OPTIMUM: f64 = 0.05;
 
 /// The search ends once this many starts have all reached one optimum.
 const UNANIMOUS_STARTS: usize = 8;
@@ -47,67 +48,88 @@ const UNANIMOUS_STARTS: usize = 8;
 /// A residual correlation above this may be a pair of near-duplicates, which makes an optimum of its own.
 const LARGE_RESIDUAL: f64 = 0.7;
 
+/// A residual chi-square within this many standard deviations of its mean leaves nothing to explain.
+const RESIDUAL_DEVIATIONS: f64 = 4.0;
+
+/// A factor is clear if its eigenvalue is this many times the largest that noise gives, by the Marchenko-Pastur law.
+const CLEAR_EIGENVALUE_RATIO: f64 = 2.0;
+
+/// A start costs the square of the columns or more, while local optima grow rarer with them.
+/// So the number of starts is this budget over the columns, within these bounds.
+const START_BUDGET: usize = 1000;
+const MIN_STARTS: usize = 3;
+const MAX_STARTS: usize = 24;
+
 pub(super) struct FactorAnalysis<'a> {
     pub correlations: &'a Correlations,
     pub rows: usize,
     pub rank: usize,
-    /// In standard errors.
-    pub tolerance: f64,
-    pub max_iterations: usize,
+    pub criteria: Criteria,
     pub context: &'a Context,
 }
 
+/// The local optima that a search has found.
+type Optima = Multistart<Factors, LowestObjective<fn(&Factors) -> f64>>;
+
 /// A local optimum.
 pub(super) struct Factors {
-    /// d × k
+    /// The d × k loadings.
     pub loadings: Mat<f64>,
     pub uniquenesses: Vec<f64>,
-    /// Of standardised columns.
+    /// The log-likelihood of the standardised columns.
     pub log_likelihood: f64,
     pub iterations: usize,
     pub stop: Stop,
     /// The estimated distance to the optimum, in standard errors.
     pub distance: f64,
-    /// θ
+    /// The k leading eigenvalues θ.
     eigenvalues: Vec<f64>,
 }
 
-impl FactorAnalysis<'_> {
-    /// The optima from so many `starts`, of which the first is `uniquenesses`. Without a number, it
-    /// takes as many as the first optimum calls for.
-    pub(super) fn optima(
-        &self,
-        uniquenesses: &[f64],
-        starts: Option<usize>,
-    ) -> Result<Vec<Factors>> {
-        let mut optima = vec![self.descend(uniquenesses)?];
-        let most = match starts {
-            Some(count) => count,
-            None if self.is_clearly_global(&optima[0]) => 1,
-            None => self.affordable_starts(),
-        };
-        for index in 1..most {
-            optima.push(self.descend(&self.start(index))?);
-            let first = optima[0].log_likelihood;
-            let agree = |other: &Factors| (other.log_likelihood - first).abs() < SAME_OPTIMUM;
-            if starts.is_none() && optima.len() == UNANIMOUS_STARTS && optima.iter().all(agree) {
-                break;
-            }
-        }
-        Ok(optima)
+impl LocalMinimum for Factors {
+    fn objective(&self) -> f64 {
+        -self.log_likelihood
     }
 
-    /// A start costs the square of the columns or more, while local optima grow rarer with them.
-    fn affordable_starts(&self) -> usize {
-        (1000 / self.correlations.columns()).clamp(3, 24)
+    fn has_converged(&self) -> bool {
+        self.stop.is_ok()
+    }
+}
+
+impl FactorAnalysis<'_> {
+    /// Searches from so many `starts`, of which the first is `uniquenesses`. Without a number, it
+    /// takes as many as the first optimum calls for.
+    pub(super) fn search(&self, uniquenesses: &[f64], starts: Option<usize>) -> Result<Optima> {
+        let mut optima = Optima::new(LowestObjective {
+            margin: |_| SAME_OPTIMUM,
+            tie_break: TieBreak::LowestConverged,
+        });
+        optima.extend([self.local_optimum(uniquenesses)])?;
+        let max_starts = match starts {
+            Some(count) => count,
+            None if self.is_clearly_global(&optima.runs()[0]) => 1,
+            None => (START_BUDGET / self.correlations.columns()).clamp(MIN_STARTS, MAX_STARTS),
+        };
+        let is_unanimous = |optima: &Optima| {
+            let runs = optima.runs();
+            let agrees =
+                |run: &Factors| (run.log_likelihood - runs[0].log_likelihood).abs() < SAME_OPTIMUM;
+            starts.is_none() && runs.len() == UNANIMOUS_STARTS && runs.iter().all(agrees)
+        };
+        optima.run_until(
+            1..max_starts,
+            |index, _| self.local_optimum(&self.start(index)),
+            is_unanimous,
+        )?;
+        Ok(optima)
     }
 
     /// Whether every factor stands well above sampling noise, and nothing is left for another to explain.
     fn is_clearly_global(&self, factors: &Factors) -> bool {
         let d = self.correlations.columns() as f64;
         let n = self.rows as f64;
-        let largest_of_noise = (1.0 + (d / n).sqrt()).powi(2);
-        if factors.eigenvalues[self.rank - 1] < 2.0 * largest_of_noise {
+        let noise_edge = (1.0 + (d / n).sqrt()).powi(2);
+        if factors.eigenvalues[self.rank - 1] < CLEAR_EIGENVALUE_RATIO * noise_edge {
             return false;
         }
         // With far more columns than rows, no few of them can outweigh such factors.
@@ -128,10 +150,11 @@ impl FactorAnalysis<'_> {
         }
         // Under the model, n times the sum is chi-square with fewer degrees of freedom than pairs.
         let pairs = 0.5 * d * (d - 1.0);
-        n * sum < pairs + 4.0 * (2.0 * pairs).sqrt() && largest.sqrt() < LARGE_RESIDUAL
+        n * sum < pairs + RESIDUAL_DEVIATIONS * (2.0 * pairs).sqrt()
+            && largest.sqrt() < LARGE_RESIDUAL
     }
 
-    /// Start 1 is Jöreskog's, from the squared multiple correlations, which finds columns that the
+    /// The uniquenesses of start number `index`. Start 1 is Jöreskog's, from the squared multiple correlations, which finds columns that the
     /// others all but repeat. The rest are random.
     fn start(&self, index: usize) -> Vec<f64> {
         let d = self.correlations.columns();
@@ -142,50 +165,55 @@ impl FactorAnalysis<'_> {
             return unexplained.iter().map(|variance| factor * variance).collect();
         }
         let mut rng = self.context.rng(index as u64);
-        (0..d).map(|_| LEAST_RANDOM_START.powf(rng.random())).collect()
+        (0..d).map(|_| MIN_RANDOM_START.powf(rng.random())).collect()
     }
 
-    fn descend(&self, start: &[f64]) -> Result<Factors> {
-        let knees: Vec<f64> = start.iter().map(|unique| KNEE * unique.max(LEAST_START)).collect();
+    /// Minimises F by L-BFGS from the uniquenesses `start`.
+    fn local_optimum(&self, start: &[f64]) -> Result<Factors> {
+        let scales: Vec<f64> =
+            start.iter().map(|unique| RELATIVE_SCALE * unique.max(MIN_START)).collect();
         let uniquenesses = |point: &[f64]| -> Vec<f64> {
             point
                 .iter()
-                .zip(&knees)
-                .map(|(x, knee)| VARIANCE_FLOOR + knee * x.sinh().powi(2))
+                .zip(&scales)
+                .map(|(x, scale)| VARIANCE_FLOOR + scale * x.sinh().powi(2))
                 .collect()
         };
-        let mut tracker = EigenTracker { analysis: self, last: None, iterates: true };
+        let mut tracker = EigenTracker { analysis: self, last: None, uses_iteration: true };
         let root_n = (self.rows as f64).sqrt();
-        let limits = Limits { gradient: self.tolerance / root_n, iterations: self.max_iterations };
-        let origin = vec![KNEE.recip().sqrt().asinh(); start.len()];
-        // The cost is F/4, whose curvature in x is near 1.
+        let limits = Limits {
+            gradient: self.criteria.tolerance / root_n,
+            iterations: self.criteria.max_iterations,
+        };
+        let origin = vec![RELATIVE_SCALE.recip().sqrt().asinh(); start.len()];
+        // The objective is F/4, whose curvature in x is near 1.
         let found = minimise(origin, limits, self.context, &mut |point, gradient| {
             let unique = uniquenesses(point);
-            let Ok(eigen) = tracker.at(&unique) else { return f64::NAN };
-            for (j, slope) in gradient.iter_mut().enumerate() {
+            let Ok(eigen) = tracker.eigenpairs(&unique) else { return f64::NAN };
+            for (j, derivative) in gradient.iter_mut().enumerate() {
                 let common: f64 = (0..self.rank)
                     .map(|a| (eigen.values[a] - 1.0).max(0.0) * eigen.vectors[(j, a)].powi(2))
                     .sum();
                 let by_logarithm = common + 1.0 - unique[j].recip();
-                *slope = 0.25 * by_logarithm * knees[j] * (2.0 * point[j]).sinh() / unique[j];
+                *derivative = 0.25 * by_logarithm * scales[j] * (2.0 * point[j]).sinh() / unique[j];
             }
             0.25 * discrepancy(&unique, &eigen.values)
         });
-        // A cancelled eigendecomposition looks like a cost that is not finite.
+        // A cancelled eigendecomposition looks like an objective that is not finite.
         self.context.checkpoint(0, 0)?;
         let found = found?;
 
         let uniquenesses = uniquenesses(&found.point);
-        let Eigen { values, vectors } = tracker.at(&uniquenesses)?;
+        let Eigen { values, vectors } = tracker.eigenpairs(&uniquenesses)?;
         let loadings = Mat::from_fn(start.len(), self.rank, |j, a| {
-            let variance = (values[a] - 1.0).max(LEAST_FACTOR_VARIANCE);
+            let variance = (values[a] - 1.0).max(MIN_FACTOR_VARIANCE);
             vectors[(j, a)] * (uniquenesses[j] * variance).sqrt()
         });
         let constant = start.len() as f64 * std::f64::consts::TAU.ln();
         let deviance = constant + discrepancy(&uniquenesses, &values);
         let distance = found.gradient * root_n;
         // Near the floor, 1/ψ and θ cancel, and rounding hides the last gains.
-        let is_near_enough = found.stop == Stop::Stalled && distance <= LOOSEST;
+        let is_near_enough = found.stop == Stop::Stalled && distance <= MAX_CONVERGED_DISTANCE;
         Ok(Factors {
             loadings,
             uniquenesses,
@@ -198,36 +226,38 @@ impl FactorAnalysis<'_> {
     }
 }
 
-/// F, given the k leading `eigenvalues`.
+/// The discrepancy function F, given the k leading `eigenvalues`.
 fn discrepancy(uniquenesses: &[f64], eigenvalues: &[f64]) -> f64 {
-    let of_noise: f64 = uniquenesses.iter().map(|unique| unique.ln() + unique.recip()).sum();
+    let from_noise: f64 = uniquenesses.iter().map(|unique| unique.ln() + unique.recip()).sum();
     let factors = eigenvalues.iter().filter(|&&value| value > 1.0);
-    of_noise + factors.map(|value| value.ln() - value + 1.0).sum::<f64>()
+    from_noise + factors.map(|value| value.ln() - value + 1.0).sum::<f64>()
 }
 
 /// The k leading eigenpairs of Ψ^(−½) R Ψ^(−½) as Ψ moves, each time from those before.
 struct EigenTracker<'a> {
     analysis: &'a FactorAnalysis<'a>,
+    /// The eigenvectors of the previous call.
     last: Option<Mat<f64>>,
     /// Subspace iteration is given up once it fails, which shows that there is no gap after θₖ.
-    iterates: bool,
+    uses_iteration: bool,
 }
 
 impl EigenTracker<'_> {
-    fn at(&mut self, uniquenesses: &[f64]) -> Result<Eigen> {
+    /// The eigenpairs at these `uniquenesses`.
+    fn eigenpairs(&mut self, uniquenesses: &[f64]) -> Result<Eigen> {
         let FactorAnalysis { correlations, rank, context, .. } = *self.analysis;
         let scales: Vec<f64> = uniquenesses.iter().map(|unique| unique.sqrt().recip()).collect();
         let mut found = None;
         if let Some(last) = &self.last
-            && self.iterates
-            && scales.len() > MOST_DECOMPOSED
+            && self.uses_iteration
+            && scales.len() > MAX_DECOMPOSED_COLUMNS
         {
-            found = self.iterate(&scales, last.as_ref())?;
-            self.iterates = found.is_some();
+            found = self.subspace_iteration(&scales, last.as_ref())?;
+            self.uses_iteration = found.is_some();
         }
         let mut eigen = match found {
             Some(eigen) => eigen,
-            None => correlations.scaled(&scales).leading(rank, context)?,
+            None => correlations.scaled(&scales).leading_eigenpairs(rank, context)?,
         };
         eigen.values.truncate(rank);
         self.last = Some(eigen.vectors.subcols(0, rank).to_owned());
@@ -235,7 +265,7 @@ impl EigenTracker<'_> {
     }
 
     /// Subspace iteration with Rayleigh-Ritz steps from `start`, or `None` if it is slow.
-    fn iterate(&self, scales: &[f64], start: MatRef<'_, f64>) -> Result<Option<Eigen>> {
+    fn subspace_iteration(&self, scales: &[f64], start: MatRef<'_, f64>) -> Result<Option<Eigen>> {
         let scaled = |block: MatRef<'_, f64>| {
             linalg::scale_columns(block.transpose(), scales).transpose().to_owned()
         };
@@ -244,9 +274,9 @@ impl EigenTracker<'_> {
             let image = self.analysis.correlations.times(scaled(basis.as_ref()).as_ref());
             let image = scaled(image.as_ref());
             let projected = linalg::product(basis.transpose(), image.as_ref());
-            let Eigen { values, vectors: turn } = linalg::symmetric_eigen(projected.as_ref())?;
-            let vectors = linalg::product(basis.as_ref(), turn.as_ref());
-            let image = linalg::product(image.as_ref(), turn.as_ref());
+            let Eigen { values, vectors: rotation } = linalg::symmetric_eigen(projected.as_ref())?;
+            let vectors = linalg::product(basis.as_ref(), rotation.as_ref());
+            let image = linalg::product(image.as_ref(), rotation.as_ref());
             let residuals = &image - linalg::scale_columns(vectors.as_ref(), &values);
             let has_converged =
                 |a: usize| residuals.col(a).norm_l2() <= SUBSPACE_TOLERANCE * values[a];

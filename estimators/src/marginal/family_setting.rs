@@ -11,36 +11,38 @@ use crate::likelihood::MarginalFamily;
 
 /// One family for all columns, one for each in turn, or entries that name their columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Written", into = "Written")]
+#[serde(try_from = "StoredFamilies", into = "StoredFamilies")]
 pub struct Families(Vec<(Option<String>, MarginalFamily)>);
 
+/// The setting as files and the command line spell it.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a family, or a list of them")]
-enum Written {
+enum StoredFamilies {
     Text(String),
     List(Vec<String>),
 }
 
-impl TryFrom<Written> for Families {
+impl TryFrom<StoredFamilies> for Families {
     type Error = serde::de::value::Error;
 
-    fn try_from(written: Written) -> std::result::Result<Self, Self::Error> {
+    fn try_from(stored: StoredFamilies) -> std::result::Result<Self, Self::Error> {
         let entry = |text: &str| {
             let ColumnEntry { column, value } = ColumnEntry::parse(text);
             Ok((column.map(str::to_owned), MarginalFamily::deserialize(value.into_deserializer())?))
         };
-        let entries: std::result::Result<_, _> = match &written {
-            Written::Text(text) => text.split(',').map(entry).collect(),
-            Written::List(list) => list.iter().map(String::as_str).map(entry).collect(),
+        let entries: std::result::Result<_, _> = match &stored {
+            StoredFamilies::Text(text) => text.split(',').map(entry).collect(),
+            StoredFamilies::List(list) => list.iter().map(String::as_str).map(entry).collect(),
         };
         entries.map(Self)
     }
 }
 
-impl From<Families> for Written {
+impl From<Families> for StoredFamilies {
     fn from(families: Families) -> Self {
-        let entry = |(name, family): &(Option<String>, MarginalFamily)| {
-            name.iter().fold(family.name(), |word, name| format!("{name}:{word}"))
+        let entry = |(column, family): &(Option<String>, MarginalFamily)| match column {
+            Some(column) => format!("{column}:{}", family.name()),
+            None => family.name(),
         };
         match families.single() {
             Some(family) => Self::Text(family.name()),
@@ -63,23 +65,24 @@ impl SettingType for Families {
 }
 
 impl Families {
+    /// The setting that gives each column in turn one of these `families`.
     pub(super) fn each(families: impl IntoIterator<Item = MarginalFamily>) -> Self {
         Self(families.into_iter().map(|family| (None, family)).collect())
     }
 
-    /// The word for all columns, if that is what was given.
+    /// The family for all columns, if the setting gives just one.
     pub(super) fn single(&self) -> Option<MarginalFamily> {
         if let [(None, family)] = self.0[..] { Some(family) } else { None }
     }
 
-    /// What any data must be. Columns of different families are checked one by one later.
+    /// What the whole table must satisfy. Columns of different families are checked one by one later.
     pub(super) fn accepts(&self) -> Accepts {
         self.single().unwrap_or(MarginalFamily::ByColumn).accepts()
     }
 
     /// Each column's family in `data`, which the setting [`accepts`](Self::accepts), as far as the
     /// classification of the table settles it.
-    pub(super) fn propose(&self, data: &Data<'_>, offset: &Offset) -> Result<Proposal> {
+    pub(super) fn propose(&self, data: &Data<'_>, offset: &Offset) -> Result<FamilyProposal> {
         let d = data.columns();
         if self.0.iter().any(|entry| entry.0.is_some()) {
             let detail = "these columns have no names; give one family for each, in their order";
@@ -94,14 +97,14 @@ impl Families {
         let is_auto = self.single() == Some(MarginalFamily::Auto);
         let mut reason = None;
         let mut may_be_ordinal = false;
-        if is_auto && are_counts_by_offsets(data, offset) {
+        if is_auto && offsets_imply_counts(data, offset) {
             families.fill(MarginalFamily::NegativeBinomial);
             reason = Some("there are offsets, which belong to counts");
         } else if families.iter().any(|family| family.is_automatic()) {
             for (j, family) in families.iter_mut().enumerate().filter(|(_, it)| it.is_automatic()) {
-                *family = by_kind(data, j);
+                *family = family_by_kind(data, j);
             }
-            reason = Some(description(data.classification().kind()));
+            reason = Some(reason_for(data.classification().kind()));
             may_be_ordinal = is_auto && !has_offsets && data.classification().may_be_ordinal();
         }
         if has_offsets && !families.iter().any(|family| family.accepts().offsets) {
@@ -110,48 +113,49 @@ impl Families {
                 "offsets belong to the Poisson family, and the negative binomial",
             ));
         }
-        let tests_dispersion = is_auto && families.contains(&MarginalFamily::NegativeBinomial);
-        let may_be_scores = is_auto
+        let may_be_poisson = is_auto && families.contains(&MarginalFamily::NegativeBinomial);
+        let may_be_gaussian = is_auto
             && !has_offsets
             && data.classification().kind() == TableKind::Counts
             && (0..d).all(|j| is_clear_of_zero(data, j));
-        Ok(Proposal { families, tests_dispersion, may_be_ordinal, may_be_scores, reason })
+        Ok(FamilyProposal { families, may_be_poisson, may_be_ordinal, may_be_gaussian, reason })
     }
 }
 
 /// A family for each column, and what likelihoods have still to decide. Counts stand as negative binomial until then.
 #[derive(Clone)]
-pub(super) struct Proposal {
+pub(super) struct FamilyProposal {
     pub families: Vec<MarginalFamily>,
     /// Whether the counts may be Poisson.
-    pub tests_dispersion: bool,
+    pub may_be_poisson: bool,
     /// Whether they may be ratings.
     pub may_be_ordinal: bool,
     /// Whether they may be test scores, and so Gaussian.
-    pub may_be_scores: bool,
+    pub may_be_gaussian: bool,
     /// Why the data suggests these families, if the setting left any open.
     reason: Option<&'static str>,
 }
 
-impl Proposal {
-    pub(super) fn because(self, reason: &'static str) -> Self {
-        Self { reason: Some(reason), ..self }
-    }
-
+impl FamilyProposal {
     /// The proposal for the `kept` columns alone.
-    pub(super) fn narrowed(&self, kept: &[usize]) -> Self {
+    pub(super) fn select(&self, kept: &[usize]) -> Self {
         let families: Vec<_> = kept.iter().map(|&j| self.families[j]).collect();
         let has_counts = families.contains(&MarginalFamily::NegativeBinomial);
-        Self { families, tests_dispersion: self.tests_dispersion && has_counts, ..*self }
+        Self { families, may_be_poisson: self.may_be_poisson && has_counts, ..*self }
     }
 
-    /// The same with `family` for the counts.
-    pub(super) fn replacing_counts(&self, family: MarginalFamily) -> Self {
+    /// The proposal that gives the counts this `family`, for this `reason`.
+    pub(super) fn with_counts_as(&self, family: MarginalFamily, reason: &'static str) -> Self {
         let replaced = |&old| if old == MarginalFamily::NegativeBinomial { family } else { old };
-        Self { families: self.families.iter().map(replaced).collect(), ..*self }
+        Self {
+            families: self.families.iter().map(replaced).collect(),
+            reason: Some(reason),
+            ..*self
+        }
     }
 
-    /// The guess for all columns of `data`, where this proposal is for the `kept` ones.
+    /// The guess of `family` for all columns of `data`, of which this proposal covers the `kept` ones.
+    /// `None` if the setting left nothing to guess.
     pub(super) fn guess(&self, data: &Data<'_>, kept: &[usize]) -> Option<Guess> {
         let reason = self.reason?;
         // A constant column is left out under any family that can hold its value.
@@ -171,7 +175,7 @@ impl Proposal {
 }
 
 /// Whether the `offset` shows every column to be a count, although their values alone may not.
-fn are_counts_by_offsets(data: &Data<'_>, offset: &Offset) -> bool {
+fn offsets_imply_counts(data: &Data<'_>, offset: &Offset) -> bool {
     let may_be_for_all = match offset {
         Offset::None => false,
         Offset::RowTotals => true,
@@ -181,7 +185,7 @@ fn are_counts_by_offsets(data: &Data<'_>, offset: &Offset) -> bool {
     may_be_for_all && (0..data.columns()).all(has_count_values)
 }
 
-/// Whether column `j` is constant, or has its mean over a standard deviation above 0, so that a normal law may suit it.
+/// Whether column `j` is constant, or has its mean over a standard deviation above 0, so that a normal distribution may suit it.
 fn is_clear_of_zero(data: &Data<'_>, j: usize) -> bool {
     let summary = data.summaries()[j];
     let observed = data.values().col(j).iter().filter(|y| !y.is_nan());
@@ -189,7 +193,8 @@ fn is_clear_of_zero(data: &Data<'_>, j: usize) -> bool {
     squares <= summary.observed as f64 * summary.mean.powi(2)
 }
 
-fn by_kind(data: &Data<'_>, j: usize) -> MarginalFamily {
+/// The family that the classification of the table suggests for column `j`.
+fn family_by_kind(data: &Data<'_>, j: usize) -> MarginalFamily {
     let classification = data.classification();
     match classification.columns()[j] {
         ColumnKind::Binary if classification.levels(j) == Some(&[0.0, 1.0]) => {
@@ -203,7 +208,8 @@ fn by_kind(data: &Data<'_>, j: usize) -> MarginalFamily {
     }
 }
 
-fn description(kind: TableKind) -> &'static str {
+/// The reason that a guess gives for the families of a table of this `kind`.
+fn reason_for(kind: TableKind) -> &'static str {
     match kind {
         TableKind::Binary => "every column has two values",
         TableKind::Ordinal => "every column has a few ordered values",

@@ -1,4 +1,4 @@
-//! A fitted marginal model.
+//! A fitted marginal model, as it is stored.
 
 use std::borrow::Cow;
 
@@ -6,14 +6,14 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Column, Columns};
-use super::constant_columns::{Layout, Widened};
 use super::convention;
-use super::latent::{Latent, MarginalLatent};
+use super::latent::{FittedLatent, MarginalLatent};
 use super::optimum::Optimum;
-use super::slope_prior::Penalty;
+use super::parameters::ParameterLayout;
+use super::slope_penalty::SlopePenalty;
+use super::varying_columns::{ExpandedCoefficients, VaryingColumns};
 use crate::core::{Error, ErrorKind, Offset, Place, Report, Result, WarningKind, choices};
-use crate::likelihood::CellLikelihood;
-use crate::likelihood::MarginalFamily;
+use crate::likelihood::{CellLikelihood, MarginalFamily};
 use crate::numerics::{linalg, stored};
 
 choices! {
@@ -46,90 +46,84 @@ pub struct MarginalFit {
     #[serde(with = "stored")]
     pub(super) basis: Mat<f64>,
     #[serde(flatten)]
-    pub(super) law: Latent,
+    pub(super) distribution: FittedLatent,
     /// For each column, the standard deviation of the noise on the scale of its predictor.
-    #[serde(default)]
-    pub(super) response_noise: Vec<f64>,
+    #[serde(default, rename = "response_noise")]
+    pub(super) noise_deviations: Vec<f64>,
     #[serde(default)]
     pub(super) rotate_on: RotateOn,
-    /// The first release stored none.
+    /// Models of format version 1 have none, so read them through [`Self::columns`].
     #[serde(default)]
     pub(super) columns: Columns,
-    /// The columns' own parameters, in their working units.
-    #[serde(default)]
-    pub(super) own: Vec<f64>,
-    /// The slopes' prior, if they had one.
+    /// The auxiliary parameters of all columns, in working units.
+    #[serde(default, rename = "own")]
+    pub(super) auxiliary: Vec<f64>,
+    /// The prior on the slopes, if they had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) penalty: Option<Penalty>,
-    /// If constant columns were left out, the fields above are of the other columns, and this is of all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) widened: Option<Widened>,
+    pub(super) penalty: Option<SlopePenalty>,
+    /// If constant columns were left out, the fields above are for the varying columns, and this is for all.
+    #[serde(default, rename = "widened", skip_serializing_if = "Option::is_none")]
+    pub(super) expanded: Option<ExpandedCoefficients>,
 }
 
 impl MarginalFit {
+    /// The fit at `optimum`, with its coefficients in the units of the data.
     pub(super) fn new(
         report: Report,
         optimum: Optimum,
         offset: Offset,
         rotate_on: RotateOn,
     ) -> Result<Self> {
-        let Optimum { columns, coefficients, own, latent, law, penalty, .. } = optimum;
-        let rotate_on =
-            if rotate_on == RotateOn::Auto { RotateOn::Standardized } else { rotate_on };
-        let slopes = convention::slopes(&columns, &coefficients);
-        let by_column = columns.iter().zip(coefficients.chunks(slopes.ncols() + 1));
-        let mut fit = Self {
+        let Optimum { columns, layout, point, latent, distribution, penalty, .. } = optimum;
+        let slopes = convention::slopes_in_data_units(&columns, layout, &point);
+        let auxiliary = layout.auxiliary(&point).to_vec();
+        let mut intercepts = Vec::new();
+        let mut noise_deviations = Vec::new();
+        for (j, likelihood) in
+            columns.likelihoods(&auxiliary).ok_or_else(out_of_range)?.iter().enumerate()
+        {
+            let coding = &columns[j].coding;
+            intercepts.push(coding.centre + coding.scale * point[layout.intercept_index(j)]);
+            noise_deviations.push(coding.scale * likelihood.noise_deviation(coding.mean));
+        }
+        Ok(Self {
             report,
             family: columns.common_family().unwrap_or(MarginalFamily::ByColumn),
             latent,
             offset,
-            intercepts: by_column
-                .map(|(column, own)| column.coding.centre + column.coding.scale * own[0])
-                .collect(),
+            intercepts,
             basis: linalg::principal_axes(slopes.as_ref())?.left,
             slopes,
-            law,
-            response_noise: Vec::new(),
-            rotate_on,
+            distribution,
+            noise_deviations,
+            rotate_on: if rotate_on == RotateOn::Auto { RotateOn::Standardized } else { rotate_on },
             columns,
-            own,
+            auxiliary,
             penalty,
-            widened: None,
-        };
-        fit.response_noise = fit
-            .columns
-            .iter()
-            .zip(fit.laws()?)
-            .map(|(column, law)| column.coding.scale * law.noise_deviation(column.coding.mean))
-            .collect();
-        Ok(fit)
+            expanded: None,
+        })
     }
 
-    /// This fit of the columns that vary, as a fit of the table that has this `layout`.
-    pub(super) fn widened_to(mut self, layout: &Layout) -> Self {
-        if layout.is_whole_table() {
+    /// Makes this fit of the `varying` columns answer for the whole table, and warns of the constant ones.
+    pub(super) fn with_constant_columns(mut self, varying: &VaryingColumns) -> Self {
+        if !varying.has_constants() {
             return self;
         }
         for warning in &mut self.report.warnings {
-            *warning = warning.clone().at(layout.widened_place(warning.place()));
+            *warning = warning.clone().at(varying.expand_place(warning.place()));
         }
         self.report.warn(
             WarningKind::ConstantColumns,
-            Place::columns(layout.constants.iter().map(|&(j, _)| j)),
+            Place::columns(varying.constants.iter().map(|&(j, _)| j)),
             "every observed value is the same, so the column is left out of the model, and its loadings are 0",
         );
-        self.widened = Some(Widened {
-            layout: layout.clone(),
-            slopes: layout.widened(self.slopes.as_ref(), 0.0),
-            basis: layout.widened(self.basis.as_ref(), 0.0),
-            intercepts: layout.widened_list(&self.intercepts, 0.0),
+        self.expanded = Some(ExpandedCoefficients {
+            varying: varying.clone(),
+            slopes: varying.expand_rows(self.slopes.as_ref(), 0.0),
+            basis: varying.expand_rows(self.basis.as_ref(), 0.0),
+            intercepts: varying.expand_list(&self.intercepts, 0.0),
         });
         self
-    }
-
-    /// Which columns the model has, if it left any out.
-    pub(super) fn layout(&self) -> Option<&Layout> {
-        self.widened.as_ref().map(|widened| &widened.layout)
     }
 
     /// The family that was fitted, or `ByColumn` if the columns have different ones; never `Auto`.
@@ -140,55 +134,73 @@ impl MarginalFit {
     /// Each column's family.
     pub fn families(&self) -> Vec<MarginalFamily> {
         let families: Vec<_> = self.columns().iter().map(|column| column.family).collect();
-        match self.layout() {
-            Some(layout) => layout.widened_list(&families, families[0]),
-            None => families,
-        }
+        self.for_all_columns(&families, families[0])
     }
 
     /// The d × k slopes V of the predictors b + Vu.
     pub fn slopes(&self) -> MatRef<'_, f64> {
-        self.widened.as_ref().map_or(&self.slopes, |widened| &widened.slopes).as_ref()
+        self.expanded.as_ref().map_or(&self.slopes, |expanded| &expanded.slopes).as_ref()
     }
 
     /// The d intercepts b. An ordinal column's is its first threshold, and a constant column has 0.
     pub fn intercepts(&self) -> &[f64] {
-        self.widened.as_ref().map_or(&self.intercepts, |widened| &widened.intercepts)
+        self.expanded.as_ref().map_or(&self.intercepts, |expanded| &expanded.intercepts)
     }
 
     /// The latent's distribution: Q × k evenly spaced nodes, and their Q weights, which sum to 1.
     ///
-    /// There are none above rank 3, nor for independent axes, whose densities are among the [`curves`](crate::Fit::curves).
+    /// There are none above rank 3, nor for independent axes, whose densities are among the [`latent_plots`](crate::Fit::latent_plots).
     pub fn latent_distribution(&self) -> (MatRef<'_, f64>, &[f64]) {
-        (self.law.nodes.as_ref(), &self.law.weights)
+        (self.distribution.nodes.as_ref(), &self.distribution.weights)
     }
 
+    /// Which columns the model has, if it left any out.
+    pub(super) fn varying(&self) -> Option<&VaryingColumns> {
+        self.expanded.as_ref().map(|expanded| &expanded.varying)
+    }
+
+    /// The index in the whole table of the model's column `j`.
+    pub(super) fn index_in_table(&self, j: usize) -> usize {
+        self.varying().map_or(j, |varying| varying.kept[j])
+    }
+
+    /// Expands one value for each of the model's columns to the whole table, with `filler` for constant columns.
+    pub(super) fn for_all_columns<T: Copy>(&self, values: &[T], filler: T) -> Vec<T> {
+        self.varying()
+            .map_or_else(|| values.to_vec(), |varying| varying.expand_list(values, filler))
+    }
+
+    /// The model's columns. Those of a model that was stored without any are all uncoded, in its one family.
     pub(super) fn columns(&self) -> Cow<'_, Columns> {
-        match self.columns.is_empty() {
-            true => Cow::Owned(Columns(vec![Column::uncoded(self.family); self.intercepts.len()])),
-            false => Cow::Borrowed(&self.columns),
+        if self.columns.is_empty() {
+            Cow::Owned(Columns(vec![Column::uncoded(self.family); self.intercepts.len()]))
+        } else {
+            Cow::Borrowed(&self.columns)
         }
     }
 
-    pub(super) fn laws(&self) -> Result<Vec<Box<dyn CellLikelihood>>> {
-        self.columns()
-            .likelihoods(&self.own)
-            .ok_or_else(|| Error::new(ErrorKind::Saved, "a column's parameters are out of range"))
+    /// The likelihood of a cell of each of the model's columns.
+    pub(super) fn likelihoods(&self) -> Result<Vec<Box<dyn CellLikelihood>>> {
+        self.columns().likelihoods(&self.auxiliary).ok_or_else(out_of_range)
     }
 
-    /// Each column's intercept and slopes in turn, in working units.
-    pub(super) fn coefficients(&self) -> Vec<f64> {
-        let (columns, mut all) = (self.columns(), Vec::new());
-        for ((column, intercept), slopes) in
-            columns.iter().zip(&self.intercepts).zip(self.slopes.row_iter())
-        {
-            all.extend(
-                [intercept - column.coding.centre]
-                    .iter()
-                    .chain(slopes.iter())
-                    .map(|value| value / column.coding.scale),
-            );
-        }
-        all
+    pub(super) fn layout(&self) -> ParameterLayout {
+        let (columns, rank) = self.slopes.shape();
+        ParameterLayout { columns, rank, auxiliary_count: self.auxiliary.len() }
     }
+
+    /// The columns' parameters in working units, as the search has them.
+    pub(super) fn point(&self) -> Vec<f64> {
+        let columns = self.columns();
+        let (d, k) = self.slopes.shape();
+        let intercepts: Vec<f64> = (0..d)
+            .map(|j| (self.intercepts[j] - columns[j].coding.centre) / columns[j].coding.scale)
+            .collect();
+        let slopes = Mat::from_fn(d, k, |j, a| self.slopes[(j, a)] / columns[j].coding.scale);
+        self.layout().pack(&intercepts, slopes.as_ref(), &self.auxiliary)
+    }
+}
+
+fn out_of_range() -> Error {
+    Error::new(ErrorKind::Saved, "a column's parameters are out of range")
 }

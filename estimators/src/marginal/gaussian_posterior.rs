@@ -1,4 +1,4 @@
-//! The posterior of a row of Gaussian columns under a normal latent, which needs no nodes.
+//! The posterior of a row of Gaussian columns under a normal latent, which needs no quadrature.
 //!
 //! Over the observed cells, it has the precision P = I + Σⱼ vⱼvⱼᵀ/ψⱼ and the mean P⁻¹ Σⱼ vⱼ(yⱼ − bⱼ)/ψⱼ.
 
@@ -9,57 +9,59 @@ use super::patterns::Patterns;
 use crate::core::{Context, Error, Result};
 use crate::numerics::linalg::{self, Cholesky};
 
-/// The posterior moments of k linear functions of the latent, for each pattern.
-pub(super) struct Moments {
-    /// k × P
+/// The n × k posterior means and standard deviations of the rows' latents.
+pub(super) struct PosteriorMoments {
     pub means: Mat<f64>,
-    /// k × P
     pub deviations: Mat<f64>,
 }
 
-/// The moments of the latent times the k × k `map`, for `patterns` under the `fit`.
+/// The posterior moments of the latent times the k × k `map`, for the rows that have these `patterns`.
 pub(super) fn moments(
     fit: &MarginalFit,
     patterns: &Patterns,
     map: MatRef<'_, f64>,
     context: &Context,
-) -> Result<Moments> {
+) -> Result<PosteriorMoments> {
     let (d, k) = fit.slopes.shape();
-    let coefficients = fit.coefficients();
-    let coefficients = MatRef::from_row_major_slice(&coefficients, d, k + 1);
-    let deviations: Vec<f64> = fit.laws()?.iter().map(|law| law.noise_deviation(0.0)).collect();
-    let whitened = Mat::from_fn(d, k, |j, a| coefficients[(j, 1 + a)] / deviations[j]);
-    let residuals = Mat::from_fn(d, patterns.len(), |j, p| {
-        let residual = (patterns.values[(j, p)] - coefficients[(j, 0)]) / deviations[j];
+    let layout = fit.layout();
+    let point = fit.point();
+    let noise: Vec<f64> =
+        fit.likelihoods()?.iter().map(|likelihood| likelihood.noise_deviation(0.0)).collect();
+    let whitened_slopes = Mat::from_fn(d, k, |j, a| point[layout.slope_index(j, a)] / noise[j]);
+    let whitened_cells = Mat::from_fn(d, patterns.len(), |j, p| {
+        let residual = (patterns.values[(j, p)] - point[layout.intercept_index(j)]) / noise[j];
         if patterns.is_observed(j, p) { residual } else { 0.0 }
     });
-    let pulls = linalg::product(whitened.transpose(), residuals.as_ref());
+    let statistics = linalg::product(whitened_slopes.transpose(), whitened_cells.as_ref());
 
-    let mut moments =
-        Moments { means: Mat::zeros(k, patterns.len()), deviations: Mat::zeros(k, patterns.len()) };
-    // Complete rows all have one precision.
-    let alike = if patterns.is_complete() { patterns.len().max(1) } else { 1 };
-    for first in (0..patterns.len()).step_by(alike) {
+    let mut means = Mat::zeros(k, patterns.len());
+    let mut deviations = Mat::zeros(k, patterns.len());
+    // Complete rows all have one precision, and form one group.
+    let group_size = if patterns.is_complete() { patterns.len().max(1) } else { 1 };
+    for first in (0..patterns.len()).step_by(group_size) {
         context.checkpoint(0, 0)?;
-        let observed =
-            Mat::from_fn(
-                d,
-                k,
-                |j, a| if patterns.is_observed(j, first) { whitened[(j, a)] } else { 0.0 },
-            );
+        let observed = Mat::from_fn(d, k, |j, a| {
+            if patterns.is_observed(j, first) { whitened_slopes[(j, a)] } else { 0.0 }
+        });
         let mut precision = Mat::identity(k, k);
         linalg::add_lower_gram(precision.as_mut(), observed.as_ref());
         let factor = Cholesky::new(precision)
             .ok_or_else(|| Error::numerical("a row's posterior precision overflowed"))?;
-        let mut root = map.to_owned();
-        factor.forward(root.as_mut());
-        let spreads: Vec<f64> = root.col_iter().map(|column| column.norm_l2()).collect();
-        factor.backward(root.as_mut());
-        let means = moments.means.subcols_mut(first, alike);
-        linalg::multiply(means, root.transpose(), pulls.subcols(first, alike));
-        for p in first..first + alike {
-            moments.deviations.col_as_slice_mut(p).copy_from_slice(&spreads);
+        let mut solved = map.to_owned();
+        factor.forward(solved.as_mut());
+        let group_deviations: Vec<f64> = solved.col_iter().map(|column| column.norm_l2()).collect();
+        factor.backward(solved.as_mut());
+        linalg::multiply(
+            means.subcols_mut(first, group_size),
+            solved.transpose(),
+            statistics.subcols(first, group_size),
+        );
+        for p in first..first + group_size {
+            deviations.col_as_slice_mut(p).copy_from_slice(&group_deviations);
         }
     }
-    Ok(moments)
+    Ok(PosteriorMoments {
+        means: patterns.expand_to_rows(k, |p, a| means[(a, p)]),
+        deviations: patterns.expand_to_rows(k, |p, a| deviations[(a, p)]),
+    })
 }

@@ -1,35 +1,44 @@
 //! Marginal maximum likelihood for low-rank predictors.
+//!
+//! `estimator` states the model and the steps of a fit. `choice` decides what the settings leave to the
+//! data, and poses each `problem` to `search`. That runs the `driver` on a `grid` or with `adaptive`
+//! quadrature. `parameters` has the layout of the vector that is optimised.
 
 mod adaptive;
-mod answers;
 mod assessment;
 mod checks;
 mod choice;
-mod coefficients;
 mod columns;
-mod constant_columns;
 mod convention;
 mod correlations;
+mod curves;
+mod driver;
 mod estimator;
+mod extreme_rows;
 mod factor_analysis;
 mod family_setting;
 mod fit;
+mod fit_interface;
 mod gaussian_posterior;
 mod grid;
-mod independent;
 mod latent;
-mod metric;
 mod model;
 mod optimum;
+mod parameters;
 mod patterns;
+mod preconditioner;
+mod problem;
+mod rotations;
 mod rule;
 mod scoring;
 mod search;
+mod slope_penalty;
 mod slope_prior;
 mod solution;
 mod standard_errors;
 mod start;
 mod tables;
+mod varying_columns;
 mod warnings;
 
 pub use estimator::Marginal;

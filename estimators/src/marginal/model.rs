@@ -1,27 +1,28 @@
-//! A table that is to be fitted, and the models of it that a fit may try.
+//! The data that is to be fitted, and a model of it in given families.
 
 use std::sync::OnceLock;
 
-use super::adaptive::{Problem, Shape};
 use super::checks;
 use super::columns::Columns;
-use super::latent::MarginalLatent;
+use super::latent::{LatentModel, MarginalLatent};
+use super::parameters::ParameterLayout;
 use super::patterns::Patterns;
+use super::problem::Problem;
 use super::rule::Rule;
-use super::slope_prior::{Penalty, SlopePrior};
-use super::solution::Aims;
+use super::slope_penalty::SlopePenalty;
+use super::slope_prior::SlopePrior;
+use super::solution::Criteria;
 use super::start::Start;
 use crate::core::{Context, Data, Offset, Result};
 use crate::likelihood::MarginalFamily;
 
-/// Random nodes cannot follow a noise variance below this share of what the first components leave of its column.
-const RANDOM_FLOOR: f64 = 0.005;
+/// Random nodes cannot resolve a noise variance below this fraction of what the leading components leave of its column.
+const SOBOL_VARIANCE_FLOOR: f64 = 0.005;
 
-/// The prior deviation in pilot fits that only compare models. It stops slopes from running away,
-/// and hardly moves the others.
+/// The prior deviation in pilot fits that only compare models. It stops slopes from diverging, and hardly moves the others.
 const PILOT_DEVIATION: f64 = 2.0;
 
-/// What is to be fitted.
+/// The data and the settings of one fit.
 #[derive(Clone, Copy)]
 pub(super) struct Task<'a> {
     /// The columns that vary.
@@ -29,83 +30,86 @@ pub(super) struct Task<'a> {
     pub offset: &'a Offset,
     pub offsets: Option<&'a [f64]>,
     pub rank: usize,
-    /// Of a mixture's noise.
+    /// The number of components of mixture noise.
     pub components: usize,
     pub latent: MarginalLatent,
     pub prior: SlopePrior,
-    pub aims: Aims,
+    pub criteria: Criteria,
     pub context: &'a Context,
 }
 
-/// The task's columns in certain families.
+/// A task with a family for each column. It poses a [`Problem`] for any latent and prior.
 pub(super) struct Model<'a> {
     pub task: Task<'a>,
-    columns: Columns,
-    /// The same with the higher floors that random nodes need.
-    on_random_nodes: Columns,
+    pub columns: Columns,
+    /// The same columns with the higher variance floors that random nodes need.
+    sobol_columns: Columns,
     pub patterns: Patterns,
-    /// Fewer patterns that serve the exact rule as well.
-    with_same_moments: OnceLock<Option<Patterns>>,
+    /// The fewer patterns that give a Gaussian model the same likelihood, once they are needed.
+    sigma_points: OnceLock<Option<Patterns>>,
     pub start: Start,
     /// Where a pilot fit ended, if one was made.
     pub pilot_point: Option<Vec<f64>>,
 }
 
 impl<'a> Model<'a> {
-    /// Refuses `families` that the data does not suit, or cannot determine.
+    /// Prepares the task's data in these `families`. Refuses those that it does not suit, or cannot identify.
     pub(super) fn new(task: Task<'a>, families: &[MarginalFamily]) -> Result<Self> {
         let columns = Columns::new(task.data, families, task.components)?;
         checks::refuse_unidentified(&columns, task.latent, task.rank)?;
-        let patterns = columns.patterns(task.data.values(), task.offsets);
+        let patterns = columns.patterns(task.data.values(), task.offsets, task.context);
         let start = Start::new(&columns, &patterns, task.rank, task.context)?;
-        let mut on_random_nodes = columns.clone();
-        for (column, unique) in on_random_nodes.0.iter_mut().zip(start.unique_variances()) {
+        let mut sobol_columns = columns.clone();
+        for (column, variance) in
+            sobol_columns.0.iter_mut().zip(start.residual_variances(&start.uniquenesses))
+        {
             if column.family == MarginalFamily::Gaussian {
                 column.coding.variance_floor =
-                    column.coding.variance_floor.max(RANDOM_FLOOR * unique);
+                    column.coding.variance_floor.max(SOBOL_VARIANCE_FLOOR * variance);
             }
         }
-        let with_same_moments = OnceLock::new();
         Ok(Self {
             task,
             columns,
-            on_random_nodes,
+            sobol_columns,
             patterns,
-            with_same_moments,
+            sigma_points: OnceLock::new(),
             start,
             pilot_point: None,
         })
     }
 
-    pub(super) fn columns(&self) -> &Columns {
-        &self.columns
+    pub(super) fn layout(&self) -> ParameterLayout {
+        ParameterLayout::new(&self.columns, self.task.rank)
     }
 
+    /// Whether every column is Gaussian.
     pub(super) fn is_gaussian(&self) -> bool {
         self.columns.common_family() == Some(MarginalFamily::Gaussian)
     }
 
-    /// Whether any column can have a prior on its slopes.
+    /// Whether any column is an item or a count, whose slopes can have a prior.
     pub(super) fn has_discrete_columns(&self) -> bool {
         self.columns.iter().any(|column| !column.is_continuous())
     }
 
-    /// Start number `index`.
+    /// The point of start number `index`.
     pub(super) fn start_point(&self, index: usize) -> Vec<f64> {
         self.start.point(&self.columns, &self.patterns, index, self.task.context)
     }
 
-    /// The end of its pilot fit, or else its first start.
+    /// The end of the pilot fit, or without one the first start.
     pub(super) fn best_known_point(&self) -> Vec<f64> {
         self.pilot_point.clone().unwrap_or_else(|| self.start_point(0))
     }
 
-    pub(super) fn penalty(&self, deviation: f64) -> Penalty {
-        Penalty::new(deviation, &self.columns, &self.patterns, self.start.first_component())
+    /// The penalty of a prior on the slopes with this standard `deviation`.
+    pub(super) fn penalty(&self, deviation: f64) -> SlopePenalty {
+        SlopePenalty::new(deviation, &self.columns, &self.patterns, self.start.first_component())
     }
 
-    /// The penalty that the setting gives outright.
-    pub(super) fn given_penalty(&self) -> Option<Penalty> {
+    /// The penalty that the setting `prior` specifies, if it is a number.
+    pub(super) fn specified_penalty(&self) -> Option<SlopePenalty> {
         match self.task.prior {
             SlopePrior::Deviation(deviation) if self.has_discrete_columns() => {
                 Some(self.penalty(deviation))
@@ -115,10 +119,10 @@ impl<'a> Model<'a> {
     }
 
     /// The penalty of pilot fits that compare families or starts.
-    pub(super) fn pilot_penalty(&self) -> Option<Penalty> {
+    pub(super) fn pilot_penalty(&self) -> Option<SlopePenalty> {
         match self.task.prior {
             SlopePrior::Auto => Some(self.penalty(PILOT_DEVIATION)),
-            _ => self.given_penalty(),
+            _ => self.specified_penalty(),
         }
     }
 
@@ -126,23 +130,35 @@ impl<'a> Model<'a> {
     pub(super) fn problem<'b>(
         &'b self,
         latent: MarginalLatent,
-        penalty: Option<&'b Penalty>,
+        penalty: Option<&'b SlopePenalty>,
     ) -> Problem<'b> {
-        let Task { rank, aims, context, .. } = self.task;
+        let Task { rank, criteria, context, .. } = self.task;
         let rule = latent.rule(&self.columns, rank);
-        let columns = if rule == Rule::Sobol { &self.on_random_nodes } else { &self.columns };
-        // The full patterns give the same likelihood, so they serve if the reduction fails.
-        let reduce = || self.patterns.with_same_moments().ok().flatten();
-        let fewer = (rule == Rule::Exact).then(|| self.with_same_moments.get_or_init(reduce));
-        let patterns = fewer.and_then(Option::as_ref).unwrap_or(&self.patterns);
-        let shape = Shape::of(latent, self.patterns.rows, rank);
-        Problem { columns, patterns, context, rank, shape, rule, aims, penalty }
+        let columns = if rule == Rule::Sobol { &self.sobol_columns } else { &self.columns };
+        let mut patterns = &self.patterns;
+        if rule == Rule::Exact {
+            // All patterns give the same likelihood, so they serve if the sigma points cannot be computed.
+            let sigma_points =
+                self.sigma_points.get_or_init(|| self.patterns.sigma_points().ok().flatten());
+            patterns = sigma_points.as_ref().unwrap_or(patterns);
+        }
+        let latent = LatentModel::new(latent, self.patterns.rows, rank);
+        Problem {
+            columns,
+            patterns,
+            layout: self.layout(),
+            latent,
+            penalty,
+            rule,
+            criteria,
+            context,
+        }
     }
 
-    /// The same for a quick, rough fit under a normal latent.
-    pub(super) fn pilot<'b>(&'b self, penalty: Option<&'b Penalty>) -> Problem<'b> {
+    /// The problem of a quick, rough fit under a normal latent.
+    pub(super) fn pilot_problem<'b>(&'b self, penalty: Option<&'b SlopePenalty>) -> Problem<'b> {
         Problem {
-            aims: self.task.aims.for_pilot(),
+            criteria: self.task.criteria.for_pilot(),
             ..self.problem(MarginalLatent::Normal, penalty)
         }
     }

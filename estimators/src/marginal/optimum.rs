@@ -1,17 +1,19 @@
-//! The end of a search, restated under the convention that results follow.
+//! The best of several searches, restated under the identification convention.
 
-use super::adaptive::{Problem, Shape};
-use super::coefficients::{free_coefficients, steep_columns};
 use super::columns::Columns;
 use super::convention;
-use super::latent::{Grid, Latent, MarginalLatent};
+use super::latent::{FittedLatent, MarginalLatent};
+use super::parameters::ParameterLayout;
+use super::problem::Problem;
 use super::search;
-use super::slope_prior::Penalty;
+use super::slope_penalty::SlopePenalty;
 use super::solution::Solution;
 use crate::core::{Report, Result};
+use crate::numerics::multistart::{BestRun, LowestObjective, Multistart, TieBreak};
 
-/// Starts whose log-likelihoods are this close agree.
-const SAME_LIKELIHOOD: f64 = 0.05;
+/// Starts agree if their log-likelihoods are this close, plus so many standard deviations of the error of random nodes.
+const SAME_LOG_LIKELIHOOD: f64 = 0.05;
+const ERROR_DEVIATIONS: f64 = 4.0;
 
 /// How many starts were tried, and how many of them reached the best optimum.
 #[derive(Clone, Copy)]
@@ -20,107 +22,136 @@ pub(super) struct StartCount {
     pub agreeing: usize,
 }
 
+impl<T> From<&BestRun<T>> for StartCount {
+    fn from(best: &BestRun<T>) -> Self {
+        Self { tried: best.starts_tried, agreeing: best.starts_agreeing }
+    }
+}
+
 pub(super) struct Optimum {
     pub columns: Columns,
-    pub penalty: Option<Penalty>,
+    pub layout: ParameterLayout,
+    pub penalty: Option<SlopePenalty>,
     pub latent: MarginalLatent,
-    pub solution: Solution,
     pub starts: StartCount,
-    /// For a latent of mean 0 and identity covariance, on its conventional axes.
-    pub coefficients: Vec<f64>,
-    pub own: Vec<f64>,
-    pub law: Latent,
-    /// For each independent axis in its new order, the log-likelihood that it gains over the normal.
+    /// The result as the search left it.
+    pub solution: Solution,
+    /// The columns' parameters and the latent's distribution, under the convention.
+    pub point: Vec<f64>,
+    pub distribution: FittedLatent,
+    /// For each independent axis in the conventional order, the log-likelihood that its density gains over the normal one.
     pub axis_gains: Vec<f64>,
-    /// How many parameters the latent has.
-    pub latent_parameters: usize,
-    /// How many nodes a row was integrated on.
-    nodes: f64,
 }
 
 impl Optimum {
-    /// The best optimum of `problem` from the `starts`.
-    pub(super) fn search(problem: &Problem<'_>, starts: Vec<Vec<f64>>) -> Result<Self> {
-        let found = starts.into_iter().map(|start| search::optimum(problem, start));
-        let mut found = found.collect::<Result<Vec<_>>>()?;
-        found.sort_by(|a, b| a.0.objective().total_cmp(&b.0.objective()));
-        let noise = found[0].0.noise.map_or(0.0, |noise| 4.0 * noise.of_log_likelihood);
-        let highest = found[0].0.objective() + SAME_LIKELIHOOD + noise;
-        let agreeing = found.iter().filter(|other| other.0.objective() <= highest).count();
-        let starts = StartCount { tried: found.len(), agreeing };
-        let (solution, grid) = found.swap_remove(0);
-        Self::new(problem, solution, grid, starts)
+    /// The best local optimum of `problem` from these `starts`.
+    pub(super) fn search(
+        problem: &Problem<'_>,
+        starts: impl IntoIterator<Item = Vec<f64>>,
+    ) -> Result<Self> {
+        let margin = |best: &Solution| {
+            SAME_LOG_LIKELIHOOD
+                + best
+                    .monte_carlo_error
+                    .map_or(0.0, |error| ERROR_DEVIATIONS * error.log_likelihood)
+        };
+        let mut multistart =
+            Multistart::new(LowestObjective { margin, tie_break: TieBreak::Lowest });
+        multistart.extend(starts.into_iter().map(|start| search::local_optimum(problem, start)))?;
+        let best = multistart.finish()?;
+        let starts = StartCount::from(&best);
+        Self::new(problem, best.run, starts)
     }
 
-    /// The `solution` of `problem`, whose latent the `grid` holds if there is one.
+    /// Restates a `solution` of `problem` under the convention.
     pub(super) fn new(
         problem: &Problem<'_>,
         solution: Solution,
-        grid: Option<Grid>,
         starts: StartCount,
     ) -> Result<Self> {
-        let [coefficients, own, of_latent] = problem.parts(&solution.point);
-        let rule = solution.nodes_a_row.map(|_| problem.rule);
-        let mut law = convention::as_found(problem.shape, of_latent, (problem.rank, grid), rule);
-        let mut coefficients = coefficients.to_vec();
-        let order = convention::standardise(problem.columns, &mut coefficients, &mut law)?;
+        let layout = problem.layout;
+        let adaptive_rule = solution.nodes_per_row.map(|_| problem.rule);
+        let (point, latent_parameters) = solution.point.split_at(layout.latent_start());
+        let mut point = point.to_vec();
+        let mut distribution = FittedLatent::new(
+            problem.latent,
+            latent_parameters,
+            layout.rank,
+            solution.grid,
+            adaptive_rule,
+        );
+        let mut axis_gains = Vec::new();
+        if problem.latent.kind() == MarginalLatent::Independent {
+            let order = convention::standardise_independent_axes(
+                problem.columns,
+                layout,
+                &mut point,
+                &mut distribution,
+            );
+            axis_gains.extend(order.iter().filter_map(|&a| solution.axis_gains.get(a)));
+        } else {
+            convention::rotate_to_principal_axes(
+                problem.columns,
+                layout,
+                &mut point,
+                &mut distribution,
+            )?;
+        }
         Ok(Self {
             columns: problem.columns.clone(),
+            layout,
             penalty: problem.penalty.cloned(),
-            latent: match problem.shape {
-                Shape::Normal => MarginalLatent::Normal,
-                Shape::Bumps(_) => MarginalLatent::Learned,
-                Shape::Independent(_) => MarginalLatent::Independent,
-            },
+            latent: problem.latent.kind(),
             starts,
-            coefficients,
-            own: own.to_vec(),
-            axis_gains: order.iter().filter_map(|&a| solution.axis_gains.get(a).copied()).collect(),
-            latent_parameters: of_latent.len(),
-            nodes: solution.nodes_a_row.map_or(law.weights.len() as f64, f64::round),
-            law,
             solution,
+            point,
+            distribution,
+            axis_gains,
         })
     }
 
-    pub(super) fn rank(&self) -> usize {
-        self.coefficients.len() / self.columns.len() - 1
-    }
-
-    /// The coefficients and own parameters as the search left them, from which another can start.
+    /// The columns' parameters as the search left them, from which another search can start.
     pub(super) fn start_point(&self) -> Vec<f64> {
-        self.solution.point[..self.coefficients.len() + self.own.len()].to_vec()
+        self.solution.point[..self.layout.latent_start()].to_vec()
     }
 
-    /// The items and counts whose slopes are longer than `limit`.
-    pub(super) fn steeper_than(&self, limit: f64) -> Vec<usize> {
-        let mut steep = steep_columns(&self.coefficients, self.columns.len(), limit);
+    /// The number of parameters of the latent's distribution.
+    pub(super) fn latent_parameter_count(&self) -> usize {
+        self.layout.latent(&self.solution.point).len()
+    }
+
+    /// The items and counts whose slopes have a norm above `limit`.
+    pub(super) fn steep_discrete_columns(&self, limit: f64) -> Vec<usize> {
+        let mut steep = self.layout.steep_columns(&self.point, limit);
         steep.retain(|&j| !self.columns[j].is_continuous());
         steep
     }
 
-    /// Records the log-likelihood of so many `rows`, its errors, and the criteria that follow from it.
-    pub(super) fn record(&self, report: &mut Report, rows: usize) {
+    /// Records the starts, the log-likelihood of so many `rows`, its errors, and the information criteria.
+    pub(super) fn record_statistics(&self, report: &mut Report, rows: usize) {
         let solution = &self.solution;
         report.starts = self.starts.tried;
         report.starts_agreeing = self.starts.agreeing;
-        report.record("nodes", self.nodes);
+        report.record(
+            "nodes",
+            solution.nodes_per_row.map_or(self.distribution.weights.len() as f64, f64::round),
+        );
         report.record("log_likelihood", solution.log_likelihood);
         report.record("quadrature_error", solution.quadrature_error);
-        if let Some(noise) = solution.noise {
-            report.record("log_likelihood_error", noise.of_log_likelihood);
-            report.record("integration_error", noise.of_estimates);
+        if let Some(error) = solution.monte_carlo_error {
+            report.record("log_likelihood_error", error.log_likelihood);
+            report.record("integration_error", error.slopes);
         }
         let parameters = match self.latent {
             MarginalLatent::Independent => {
-                let of_columns = (self.coefficients.len() + self.own.len()) as f64;
-                solution.latent_freedom.map(|freedom| of_columns + freedom)
+                solution.latent_degrees_of_freedom.map(|count| self.point.len() as f64 + count)
             }
             MarginalLatent::Learned => {
-                report.record("bumps", self.latent_parameters as f64);
+                // Most weights end at 0, so their number is no count of parameters for a criterion.
+                report.record("bumps", self.latent_parameter_count() as f64);
                 None
             }
-            _ => Some((free_coefficients(self.columns.len(), self.rank()) + self.own.len()) as f64),
+            _ => Some(self.layout.free_count() as f64),
         };
         if let Some(parameters) = parameters {
             report.record("aic", 2.0 * (parameters - solution.log_likelihood));

@@ -1,113 +1,89 @@
-//! The distinct rows of the data, with their counts. Ten binary columns have at most 1,024.
+//! The response patterns: the distinct rows of the data, with their frequencies. Ten binary columns have at most 1,024.
 
-use std::collections::HashMap;
+use faer::{ColRef, Mat, MatRef};
 
-use faer::{Mat, MatRef};
-
-use crate::core::{Result, blocks};
+use crate::core::{Context, Result, blocks};
 use crate::likelihood::Family;
+use crate::numerics::distinct_rows::DistinctRows;
 use crate::numerics::linalg::{self, Eigen};
+
+/// The rows of a matrix that [`gram`] forms at a time.
+const GRAM_BLOCK_ROWS: usize = 256;
 
 /// P distinct rows, in an order that does not depend on the order of the data's rows.
 pub(super) struct Patterns {
-    /// d × P, with 0 for a missing cell.
+    /// The d × P values, with 0 for a missing cell.
     pub values: Mat<f64>,
-    /// What multiplies a cell's cumulant: exp(offset), or 0 if it is missing.
-    /// d × P, or 1 × P when no cell is missing.
+    /// Each cell's exposure, which is the exponential of its row's offset, or 0 if the cell is missing.
+    /// It is d × P, or 1 × P if no cell is missing.
     pub exposures: Mat<f64>,
-    /// The share of the rows that each pattern has.
-    pub shares: Vec<f64>,
-    /// The part of each log-likelihood that no parameter moves.
+    /// The proportion of the rows that have each pattern.
+    pub proportions: Vec<f64>,
+    /// For an exponential family, the terms of each pattern's log-likelihood that no parameter affects.
     pub constants: Vec<f64>,
-    /// A hash of each pattern.
-    pub keys: Vec<u64>,
-    /// How many rows have an observed cell.
+    /// A hash of each pattern, which seeds its random nodes.
+    pub hashes: Vec<u64>,
+    /// The number of rows that have an observed cell.
     pub rows: usize,
-    /// Each data row's pattern; `None` if it has no observed cell.
-    pub of_row: Vec<Option<u32>>,
-}
-
-fn bits(value: f64) -> u64 {
-    // Adding 0 turns −0 into 0.
-    if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
-}
-
-pub(super) fn mix(hash: u64, word: u64) -> u64 {
-    let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
-    (product >> 64) as u64 ^ product as u64
+    /// The pattern of each row of the data, or `None` if it has no observed cell.
+    pub pattern_of_row: Vec<Option<u32>>,
 }
 
 impl Patterns {
-    /// Only a grid needs the `constants`, and so the `family`.
+    /// Collapses the rows of `values`, with their `offsets`. The `family` is only needed on a grid.
     pub(super) fn new(
         family: Option<Family>,
         values: MatRef<'_, f64>,
         offsets: Option<&[f64]>,
+        context: &Context,
     ) -> Self {
         let (n, d) = values.shape();
-        let offset = |i: usize| offsets.map_or(0.0, |offsets| offsets[i]);
-        let words = |i: usize| values.row(i).iter().copied().chain([offset(i)]).map(bits);
-
-        // By hash: a row that shows the pattern, and how many do. A collision takes the next free key.
-        let mut seen: HashMap<u64, (usize, usize, u32)> = HashMap::new();
-        let mut of_row = vec![None; n];
-        for i in (0..n).filter(|&i| values.row(i).iter().any(|y| !y.is_nan())) {
-            let mut key = words(i).fold(1, mix);
-            of_row[i] = loop {
-                let next = seen.len() as u32;
-                let (example, count, number) = seen.entry(key).or_insert((i, 0, next));
-                if words(*example).eq(words(i)) {
-                    *count += 1;
-                    break Some(*number);
-                }
-                key = key.wrapping_add(1);
-            };
+        let offsets = offsets.map_or_else(|| vec![0.0; n], <[f64]>::to_vec);
+        let DistinctRows { groups, group_of_row } =
+            DistinctRows::new(&[values, ColRef::from_slice(&offsets).as_mat()], context);
+        let mut order: Vec<usize> = (0..groups.len()).collect();
+        order.retain(|&g| values.row(groups[g].first_row).iter().any(|y| !y.is_nan()));
+        order.sort_unstable_by_key(|&g| groups[g].hash);
+        let mut pattern_of_group = vec![None; groups.len()];
+        for (p, &g) in order.iter().enumerate() {
+            pattern_of_group[g] = Some(p as u32);
         }
-        let mut distinct: Vec<_> = seen.into_iter().collect();
-        distinct.sort_unstable();
-        let mut position = vec![0; distinct.len()];
-        for (p, (_, (.., number))) in distinct.iter().enumerate() {
-            position[*number as usize] = p as u32;
-        }
-        of_row.iter_mut().flatten().for_each(|number| *number = position[*number as usize]);
+        let groups: Vec<_> = order.iter().map(|&g| groups[g]).collect();
 
-        let keys = distinct.iter().map(|pattern| pattern.0).collect();
-        let (examples, counts): (Vec<usize>, Vec<usize>) =
-            distinct.into_iter().map(|(_, (example, count, _))| (example, count)).unzip();
-        let rows = counts.iter().sum();
-        let mut cells = Mat::from_fn(d, examples.len(), |j, p| values[(examples[p], j)]);
-        let height = if cells.has_nan() { d } else { 1 };
-        let exposures = Mat::from_fn(height, examples.len(), |j, p| {
-            if cells[(j, p)].is_nan() { 0.0 } else { offset(examples[p]).exp() }
+        let mut cells = Mat::from_fn(d, groups.len(), |j, p| values[(groups[p].first_row, j)]);
+        let offset = |p: usize| offsets[groups[p].first_row];
+        let exposure_rows = if cells.has_nan() { d } else { 1 };
+        let exposures = Mat::from_fn(exposure_rows, groups.len(), |j, p| {
+            if cells[(j, p)].is_nan() { 0.0 } else { offset(p).exp() }
         });
-        let constant = |(p, &i): (usize, &usize)| {
+        let log_base_measure = |y: f64| family.map_or(0.0, |family| family.log_base_measure(y));
+        let mut constants = Vec::with_capacity(groups.len());
+        for p in 0..groups.len() {
             let pattern = cells.col_as_slice_mut(p);
             pattern.iter_mut().filter(|y| y.is_nan()).for_each(|y| *y = 0.0);
-            pattern
-                .iter()
-                .map(|&y| y * offset(i) + family.map_or(0.0, |family| family.log_base_measure(y)))
-                .sum()
-        };
+            constants.push(pattern.iter().map(|&y| y * offset(p) + log_base_measure(y)).sum());
+        }
+        let rows = groups.iter().map(|group| group.count).sum();
         Self {
-            constants: examples.iter().enumerate().map(constant).collect(),
             values: cells,
-            keys,
             exposures,
-            shares: counts.iter().map(|&count| count as f64 / rows as f64).collect(),
+            proportions: groups.iter().map(|group| group.count as f64 / rows as f64).collect(),
+            constants,
+            hashes: groups.iter().map(|group| group.hash).collect(),
             rows,
-            of_row,
+            pattern_of_row: group_of_row.iter().map(|&g| pattern_of_group[g]).collect(),
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.shares.len()
+        self.proportions.len()
     }
 
     pub(super) fn columns(&self) -> usize {
         self.values.nrows()
     }
 
-    /// The row of `exposures` that serves column `j`.
+    /// The row of `exposures` that holds those of column `j`.
     pub(super) fn exposure_row(&self, j: usize) -> usize {
         j.min(self.exposures.nrows() - 1)
     }
@@ -116,107 +92,89 @@ impl Patterns {
         self.exposures[(self.exposure_row(j), pattern)]
     }
 
-    /// Whether column `j` is observed in a pattern.
     pub(super) fn is_observed(&self, j: usize, pattern: usize) -> bool {
         self.exposure(j, pattern) > 0.0
     }
 
+    /// Whether no cell is missing.
     pub(super) fn is_complete(&self) -> bool {
         self.exposures.nrows() == 1
     }
 
-    /// How many rows have column `j`.
-    pub(super) fn answers(&self, j: usize) -> f64 {
-        (self.rows as f64 * self.mean(|p| f64::from(self.is_observed(j, p)))).round()
+    /// The proportion of the rows in which column `j` is observed.
+    pub(super) fn observed_proportion(&self, j: usize) -> f64 {
+        self.mean(|p| f64::from(self.is_observed(j, p)))
     }
 
-    /// The offset of a pattern.
     pub(super) fn offset(&self, pattern: usize) -> f64 {
-        self.exposures
-            .col_as_slice(pattern)
-            .iter()
-            .find(|&&exposure| exposure > 0.0)
-            .filter(|&&exposure| exposure != 1.0)
-            .map_or(0.0, |e| e.ln())
+        match self.exposures.col_as_slice(pattern).iter().find(|&&exposure| exposure > 0.0) {
+            Some(&exposure) if exposure != 1.0 => exposure.ln(),
+            _ => 0.0,
+        }
     }
 
-    /// Evenly spaced quantiles of the rows' offsets, up to `most` of them; one if all are alike.
-    pub(super) fn typical_offsets(&self, most: usize) -> Vec<f64> {
-        let mut all: Vec<f64> =
-            self.of_row.iter().flatten().map(|&p| self.offset(p as usize)).collect();
-        all.sort_unstable_by(f64::total_cmp);
-        let count = if all.first() == all.last() { 1 } else { most.clamp(8, 64) };
-        (0..count)
-            .filter_map(|at| all.get((2 * at + 1) * all.len() / (2 * count)).copied())
-            .collect()
+    /// The mean over the rows of a `value` that is given for each pattern.
+    pub(super) fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
+        self.proportions.iter().enumerate().map(|(p, proportion)| proportion * value(p)).sum()
     }
 
-    /// Roughly, each pattern's least posterior standard deviation under these `coefficients`.
-    pub(super) fn posterior_widths(
+    /// The mean over the rows of xxᵀ, where a pattern p has the vector x of this `length` with entries `entry(p, r)`.
+    pub(super) fn mean_outer_product(
         &self,
-        family: Family,
-        coefficients: &[f64],
-    ) -> impl Iterator<Item = f64> {
-        let k = coefficients.len() / self.columns() - 1;
-        let square = |column: &[f64]| column[1..].iter().map(|slope| slope * slope).sum::<f64>();
-        let squares: Vec<f64> = coefficients.chunks(k + 1).map(square).collect();
-        (0..self.len()).map(move |p| {
-            // A steep binary column cuts the posterior off at one side, and does not narrow it.
-            let information = |(y, square): (&f64, &f64)| match family.is_log_linear() {
-                true => y * square,
-                false => 0.15 * square.min(4.0) / k as f64,
-            };
-            (1.0 + self.values.col_as_slice(p).iter().zip(&squares).map(information).sum::<f64>())
-                .powf(-0.5)
+        length: usize,
+        entry: impl Fn(usize, usize) -> f64,
+    ) -> Mat<f64> {
+        let roots: Vec<f64> = self.proportions.iter().map(|proportion| proportion.sqrt()).collect();
+        gram(self.len(), length, &|p, r| entry(p, r) * roots[p])
+    }
+
+    /// The n × `width` matrix in which each row of the data has the entries of its pattern, and an empty row has NaN.
+    pub(super) fn expand_to_rows(
+        &self,
+        width: usize,
+        entry: impl Fn(usize, usize) -> f64,
+    ) -> Mat<f64> {
+        Mat::from_fn(self.pattern_of_row.len(), width, |i, c| {
+            self.pattern_of_row[i].map_or(f64::NAN, |p| entry(p as usize, c))
         })
     }
 
-    /// The mean over the rows of a value for each pattern.
-    pub(super) fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
-        self.shares.iter().enumerate().map(|(p, share)| share * value(p)).sum()
-    }
-
-    /// The means of complete rows, and their covariance about those.
-    pub(super) fn moments(&self) -> (Vec<f64>, Mat<f64>) {
-        let means: Vec<f64> =
-            (0..self.columns()).map(|j| self.mean(|p| self.values[(j, p)])).collect();
-        let centred = |p: usize, j: usize| (self.values[(j, p)] - means[j]) * self.shares[p].sqrt();
-        let covariance = gram((self.len(), self.columns()), &centred);
-        (means, covariance)
-    }
-
-    /// 2d rows with the same mean and covariance, which is all that a normal model sees, if they are fewer.
-    pub(super) fn with_same_moments(&self) -> Result<Option<Self>> {
+    /// 2d sigma points with the mean and covariance of the rows, which is all that a Gaussian model sees.
+    /// `None` if cells are missing, or if the patterns are no more than that already.
+    pub(super) fn sigma_points(&self) -> Result<Option<Self>> {
         let d = self.columns();
         if !self.is_complete() || self.len() <= 2 * d {
             return Ok(None);
         }
-        let (means, covariance) = self.moments();
+        let means: Vec<f64> = (0..d).map(|j| self.mean(|p| self.values[(j, p)])).collect();
+        let covariance = self.mean_outer_product(d, |p, j| self.values[(j, p)] - means[j]);
         let Eigen { values, vectors } = linalg::symmetric_eigen(covariance.as_ref())?;
-        let reach = |p: usize| (d as f64 * values[p / 2].max(0.0)).sqrt() * [1.0, -1.0][p % 2];
+        let distance = |p: usize| (d as f64 * values[p / 2].max(0.0)).sqrt() * [1.0, -1.0][p % 2];
         Ok(Some(Self {
-            values: Mat::from_fn(d, 2 * d, |j, p| means[j] + reach(p) * vectors[(j, p / 2)]),
+            values: Mat::from_fn(d, 2 * d, |j, p| means[j] + distance(p) * vectors[(j, p / 2)]),
             exposures: Mat::ones(1, 2 * d),
-            shares: vec![0.5 / d as f64; 2 * d],
+            proportions: vec![0.5 / d as f64; 2 * d],
             constants: vec![0.0; 2 * d],
-            keys: vec![0; 2 * d],
+            hashes: vec![0; 2 * d],
             rows: self.rows,
-            of_row: Vec::new(),
+            pattern_of_row: Vec::new(),
         }))
     }
 
-    /// A systematic sample of `size` rows, if there are more patterns than that.
-    pub(super) fn thinned(&self, size: usize) -> Option<Self> {
+    /// A systematic sample of `size` rows, or `None` if there are no more patterns than that.
+    pub(super) fn systematic_sample(&self, size: usize) -> Option<Self> {
         if self.len() <= size {
             return None;
         }
-        let (mut kept, mut shares, mut passed) = (Vec::new(), Vec::new(), 0.5_f64);
-        for (p, share) in self.shares.iter().enumerate() {
-            let before = passed.floor();
-            passed += share * size as f64;
-            if passed.floor() > before {
+        let mut kept = Vec::new();
+        let mut proportions = Vec::new();
+        let mut cumulative = 0.5_f64;
+        for (p, proportion) in self.proportions.iter().enumerate() {
+            let before = cumulative.floor();
+            cumulative += proportion * size as f64;
+            if cumulative.floor() > before {
                 kept.push(p);
-                shares.push((passed.floor() - before) / size as f64);
+                proportions.push((cumulative.floor() - before) / size as f64);
             }
         }
         let select =
@@ -224,21 +182,21 @@ impl Patterns {
         Some(Self {
             values: select(&self.values),
             exposures: select(&self.exposures),
-            shares,
+            proportions,
             constants: kept.iter().map(|&p| self.constants[p]).collect(),
-            keys: kept.iter().map(|&p| self.keys[p]).collect(),
+            hashes: kept.iter().map(|&p| self.hashes[p]).collect(),
             rows: size,
-            of_row: Vec::new(),
+            pattern_of_row: Vec::new(),
         })
     }
 }
 
-/// AᵀA for the matrix A of this `shape` that has these entries, which is never formed whole.
-pub(super) fn gram((count, d): (usize, usize), entry: &dyn Fn(usize, usize) -> f64) -> Mat<f64> {
-    let mut sum = Mat::zeros(d, d);
-    for block in blocks(0..count, 256) {
-        let rows = Mat::from_fn(block.len(), d, |i, j| entry(block.start + i, j));
-        linalg::add_lower_gram(sum.as_mut(), rows.as_ref());
+/// AᵀA for the matrix A that has these entries. A itself is never formed whole.
+pub(super) fn gram(rows: usize, columns: usize, entry: &dyn Fn(usize, usize) -> f64) -> Mat<f64> {
+    let mut sum = Mat::zeros(columns, columns);
+    for block in blocks(0..rows, GRAM_BLOCK_ROWS) {
+        let part = Mat::from_fn(block.len(), columns, |i, j| entry(block.start + i, j));
+        linalg::add_lower_gram(sum.as_mut(), part.as_ref());
     }
     linalg::mirror_lower(&mut sum);
     sum

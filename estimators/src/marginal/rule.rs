@@ -1,24 +1,22 @@
-//! Which kind of nodes each row gets.
+//! The kinds of rule that adaptive quadrature places about each row's posterior mode.
 
-use super::patterns::Patterns;
-use crate::core::{Result, choices};
+use crate::core::choices;
 
 choices! {
-    /// How a row's own nodes are made.
+    /// How the nodes of a row are made.
     #[derive(Default)]
     pub(crate) enum Rule {
-        /// Gauss-Hermite, of the lowest order that the next confirms.
+        /// Gauss-Hermite, of the lowest order that the next order confirms.
         #[default]
         Hermite,
-        /// For Gaussian posteriors.
+        /// A rule of degree 5, which is exact for Gaussian posteriors.
         Exact,
+        /// Scrambled Sobol points, which are random.
         Sobol,
     }
 }
 
-impl Rule {
-    /// Fewer patterns that give the same likelihood under the models of this rule, if there are such.
-    pub(super) fn fewer_patterns(self, patterns: &Patterns) -> Result<Option<Patterns>> {
-        if self == Self::Exact { patterns.with_same_moments() } else { Ok(None) }
-    }
+/// How many times as many Sobol nodes a pattern gets for having this many rows, each of which repeats its error.
+pub(super) fn sobol_node_factor(rows: f64) -> f64 {
+    rows.powf(2.0 / 3.0)
 }

@@ -1,162 +1,195 @@
-//! The posteriors of rows under a fitted model.
+//! The posteriors of rows under a fitted model, and what follows from them: scores, fitted values and the log-likelihood.
 
 use faer::{Mat, MatRef};
 
-use super::adaptive::{Functions, Integral, Integrand, Lattice, Prior};
+use super::adaptive::{Integrand, Integrator, NodeFunctions};
 use super::columns::{Column, Columns};
 use super::fit::MarginalFit;
-use super::gaussian_posterior;
-use super::grid::Posterior;
-use super::independent::Density;
-use super::latent::{Latent, MarginalLatent};
+use super::gaussian_posterior::{self, PosteriorMoments};
+use super::grid::{GridPosterior, posterior_deviations};
+use super::latent::MarginalLatent;
 use super::patterns::Patterns;
 use super::rule::Rule;
 use crate::core::{AxisRotation, Context, Data, Error, Offset, Result};
-use crate::likelihood::MarginalFamily;
+use crate::likelihood::{Family, MarginalFamily};
 use crate::numerics::linalg;
 use crate::subspace::predictors;
 
-/// The most nodes of a row's own rule, and the seed of random ones, once the model is fitted.
-pub(super) const SCORING_NODES: (usize, u64) = (40_000, 0);
+/// A grid resolves a posterior whose standard deviation is at least this fraction of its spacing.
+const MIN_RELATIVE_DEVIATION: f64 = 0.7;
 
-/// The distinct `rows`, if they suit the `fit`.
-pub(super) fn patterns(fit: &MarginalFit, rows: &Data<'_>) -> Result<Patterns> {
+/// The patterns of `rows` in the model's columns. Refuses rows that do not suit the `fit`.
+pub(super) fn patterns(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<Patterns> {
     let columns = fit.columns();
-    let is_plain = fit.widened.is_none() && !columns.iter().any(Column::is_recoded);
-    let family = if is_plain { fit.family() } else { MarginalFamily::ByColumn };
+    let is_uncoded = fit.expanded.is_none() && !columns.iter().any(Column::is_recoded);
+    let family = if is_uncoded { fit.family() } else { MarginalFamily::ByColumn };
     family.accepts().check_new_rows(rows, fit.slopes().nrows())?;
-    let narrowed = fit.layout().map(|layout| layout.narrowed(rows.values()));
-    let values = narrowed.as_ref().map_or(rows.values(), Mat::as_ref);
-    columns.check(values).map_err(|error| match fit.layout() {
-        Some(layout) => layout.widened_error(error),
+    let selected = fit.varying().map(|varying| varying.select(rows.values()));
+    let values = selected.as_ref().map_or(rows.values(), Mat::as_ref);
+    columns.check(values).map_err(|error| match fit.varying() {
+        Some(varying) => varying.expand_error(error),
         None => error,
     })?;
     if fit.offset == Offset::None && rows.offsets().is_some() {
         return Err(Error::unsupported("these rows have offsets, and the fit was made without"));
     }
-    Ok(columns.patterns(values, fit.offset.resolve(rows)?.as_deref()))
+    Ok(columns.patterns(values, fit.offset.resolve(rows)?.as_deref(), context))
 }
 
-/// The `fit`, which has these `columns` and `coefficients`, ready to integrate the `patterns`.
+/// The integrand of the `patterns` under the `fit`, which has these `columns` and this `point`.
 pub(super) fn integrand<'a>(
-    fit: &'a MarginalFit,
+    fit: &MarginalFit,
     columns: &'a Columns,
     patterns: &'a Patterns,
-    coefficients: &'a [f64],
+    point: &'a [f64],
 ) -> Result<Integrand<'a>> {
-    let prior = match (&fit.law.bumps, &fit.law.axes[..]) {
-        (Some(bumps), _) => Prior::Bumps(Lattice::of(bumps)),
-        (None, []) => Prior::Normal,
-        (None, axes) => Prior::Independent(axes.iter().map(Density::spline).collect()),
-    };
-    Ok(Integrand { columns, patterns, coefficients, own: &fit.own, laws: fit.laws()?, prior })
+    let likelihoods = fit.likelihoods()?;
+    Ok(Integrand {
+        columns,
+        patterns,
+        layout: fit.layout(),
+        point,
+        likelihoods,
+        latent: fit.distribution.density(),
+    })
 }
 
-/// Each row's posterior means of the `functions`; NaN for an empty row.
+/// The posteriors of the `patterns` on the grid of the `fit`, which has this `family` and this `point`.
+fn grid_posterior<'a>(
+    fit: &MarginalFit,
+    family: Family,
+    patterns: &'a Patterns,
+    point: &'a [f64],
+) -> GridPosterior<'a> {
+    let (nodes, weights) = fit.latent_distribution();
+    GridPosterior::new(family, fit.layout().coefficients(point), nodes, weights, patterns)
+}
+
+/// Whether the latent's density is known. A learned latent of format version 1 is only weights on a grid.
+fn has_density(fit: &MarginalFit) -> bool {
+    fit.latent != MarginalLatent::Learned || fit.distribution.mixture.is_some()
+}
+
+/// The patterns whose posteriors the fit's grid cannot resolve. New rows can have larger counts than any that it was made for.
+fn too_narrow_for_grid(
+    fit: &MarginalFit,
+    family: Family,
+    patterns: &Patterns,
+    point: &[f64],
+) -> Vec<usize> {
+    if !family.is_log_linear() || !has_density(fit) {
+        return Vec::new();
+    }
+    let nodes = &fit.distribution.nodes;
+    let distances = (1..nodes.nrows()).map(|q| (nodes.row(q) - nodes.row(0)).norm_l2());
+    let spacing = distances.fold(f64::INFINITY, f64::min);
+    let deviations = posterior_deviations(family, patterns, fit.layout(), point);
+    (0..patterns.len()).filter(|&p| deviations[p] < MIN_RELATIVE_DEVIATION * spacing).collect()
+}
+
+/// Each row's posterior means of the `functions`, which have so many `outputs`. An empty row has NaN.
 fn posterior_means(
     fit: &MarginalFit,
     rows: &Data<'_>,
+    outputs: usize,
     context: &Context,
-    functions: &Functions<'_>,
+    functions: &NodeFunctions<'_>,
 ) -> Result<Mat<f64>> {
-    let ((d, k), columns, coefficients) = (fit.slopes.shape(), fit.columns(), fit.coefficients());
-    let (patterns, Latent { nodes, bumps, is_adaptive, rule, .. }) =
-        (&patterns(fit, rows)?, &fit.law);
+    let columns = fit.columns();
+    let point = fit.point();
+    let patterns = &patterns(fit, rows, context)?;
     context.checkpoint(0, 0)?;
-    let by_column = MatRef::from_column_major_slice(&coefficients, k + 1, d);
-    let m = functions(Mat::zeros(1, k).as_ref(), Mat::zeros(1, d)).ncols();
-    let (mut means, narrow): (Vec<f64>, Vec<usize>) = match columns
-        .grid_family()
-        .filter(|_| !is_adaptive)
-    {
-        None => (vec![0.0; m * patterns.len()], (0..patterns.len()).collect()),
-        Some(family) => {
-            let posterior = Posterior::new(family, by_column, fit.latent_distribution(), patterns);
-            let at_nodes =
-                functions(nodes.as_ref(), linalg::product(posterior.design.as_ref(), by_column));
-            // New rows can have larger counts than any that the grid was made for.
-            let spacing = (1..nodes.nrows())
-                .map(|q| (nodes.row(q) - nodes.row(0)).norm_l2())
-                .fold(f64::INFINITY, f64::min);
-            let may_leave =
-                family.is_log_linear() && (bumps.is_some() || fit.latent == MarginalLatent::Normal);
-            let widths = patterns.posterior_widths(family, &coefficients).zip(0..);
-            let narrow =
-                widths.filter(|&(width, _)| may_leave && width < 0.7 * spacing).map(|row| row.1);
-            (posterior.expectations(at_nodes.as_ref(), context), narrow.collect())
+    let (mut means, needs_adaptive) = match columns.grid_family() {
+        Some(family) if !fit.distribution.is_adaptive => {
+            let nodes = fit.distribution.nodes.as_ref();
+            let at_nodes = functions(nodes, fit.layout().predictors(&point, nodes));
+            let means = grid_posterior(fit, family, patterns, &point)
+                .expectations(at_nodes.as_ref(), context);
+            (means, too_narrow_for_grid(fit, family, patterns, &point))
         }
+        _ => (vec![0.0; outputs * patterns.len()], (0..patterns.len()).collect()),
     };
-    if !narrow.is_empty() {
-        let model = integrand(fit, &columns, patterns, &coefficients)?;
-        let own = Integral::new(&model, *rule, SCORING_NODES, context)
-            .expectations(&model, &narrow, functions)?;
-        narrow.iter().zip(own).for_each(|(p, own)| means[p * m..][..m].copy_from_slice(&own));
+    if !needs_adaptive.is_empty() {
+        let integrand = integrand(fit, &columns, patterns, &point)?;
+        let integrator = Integrator::for_fitted(&integrand, fit.distribution.rule, context);
+        for (p, values) in needs_adaptive.iter().zip(integrator.expectations(
+            &integrand,
+            &needs_adaptive,
+            functions,
+        )?) {
+            means[p * outputs..][..outputs].copy_from_slice(&values);
+        }
     }
-    let mean = |i: usize, c| patterns.of_row[i].map_or(f64::NAN, |p| means[p as usize * m + c]);
-    Ok(Mat::from_fn(rows.rows(), m, mean))
+    Ok(patterns.expand_to_rows(outputs, |p, c| means[p * outputs + c]))
 }
 
 /// The posterior means of the rows' latents.
 pub(super) fn scores(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
-    if fit.law.rule == Rule::Exact {
-        return Ok(means_and_deviations(fit, rows, None, context)?.0);
+    if fit.distribution.rule == Rule::Exact {
+        return Ok(posterior_moments(fit, rows, None, context)?.means);
     }
-    posterior_means(fit, rows, context, &|nodes, _| nodes.to_owned())
+    posterior_means(fit, rows, fit.slopes.ncols(), context, &|nodes, _| nodes.to_owned())
 }
 
-/// The posterior means and standard deviations of the rows' latents, after `turn` if there is one.
-pub(super) fn means_and_deviations(
+/// The posterior means and standard deviations of the rows' latents, after the `rotation` if there is one.
+pub(super) fn posterior_moments(
     fit: &MarginalFit,
     rows: &Data<'_>,
-    turn: Option<&dyn AxisRotation>,
+    rotation: Option<&dyn AxisRotation>,
     context: &Context,
-) -> Result<(Mat<f64>, Mat<f64>)> {
+) -> Result<PosteriorMoments> {
     let k = fit.slopes.ncols();
-    let on_scores = turn.map_or_else(|| Mat::identity(k, k), AxisRotation::on_scores);
-    if fit.law.rule == Rule::Exact {
-        let patterns = patterns(fit, rows)?;
-        let moments = gaussian_posterior::moments(fit, &patterns, on_scores.as_ref(), context)?;
-        let by_row = |values: &Mat<f64>| {
-            let entry =
-                |i: usize, a| patterns.of_row[i].map_or(f64::NAN, |p| values[(a, p as usize)]);
-            Mat::from_fn(rows.rows(), k, entry)
-        };
-        return Ok((by_row(&moments.means), by_row(&moments.deviations)));
+    let map = rotation.map_or_else(|| Mat::identity(k, k), AxisRotation::on_scores);
+    if fit.distribution.rule == Rule::Exact {
+        return gaussian_posterior::moments(
+            fit,
+            &patterns(fit, rows, context)?,
+            map.as_ref(),
+            context,
+        );
     }
-    let moments = posterior_means(fit, rows, context, &|nodes, _| {
-        let nodes = linalg::product(nodes, on_scores.as_ref());
+    let latents_and_squares = |nodes: MatRef<'_, f64>, _: Mat<f64>| {
+        let nodes = linalg::product(nodes, map.as_ref());
         Mat::from_fn(nodes.nrows(), 2 * k, |q, c| {
             if c < k { nodes[(q, c)] } else { nodes[(q, c - k)].powi(2) }
         })
-    })?;
-    // Rounding may leave a tiny negative variance; unlike `max`, this keeps a NaN.
+    };
+    let moments = posterior_means(fit, rows, 2 * k, context, &latents_and_squares)?;
+    // Rounding may leave a tiny negative variance. Unlike `max`, `abs` keeps a NaN.
     let deviation = |i, a| (moments[(i, k + a)] - moments[(i, a)].powi(2)).abs().sqrt();
-    Ok((moments.subcols(0, k).to_owned(), Mat::from_fn(rows.rows(), k, deviation)))
+    Ok(PosteriorMoments {
+        means: moments.subcols(0, k).to_owned(),
+        deviations: Mat::from_fn(rows.rows(), k, deviation),
+    })
 }
 
 /// The posterior mean of each cell's expected value.
-pub(super) fn cell_means(
+pub(super) fn fitted_values(
     fit: &MarginalFit,
     rows: &Data<'_>,
     context: &Context,
 ) -> Result<Mat<f64>> {
-    if fit.law.rule == Rule::Exact {
+    let d = fit.intercepts.len();
+    if fit.distribution.rule == Rule::Exact {
         let scores = scores(fit, rows, context)?;
-        let mut means = Mat::from_fn(rows.rows(), fit.intercepts.len(), |_, j| fit.intercepts[j]);
+        let mut means = Mat::from_fn(rows.rows(), d, |_, j| fit.intercepts[j]);
         linalg::multiply_add(means.as_mut(), 1.0, scores.as_ref(), fit.slopes.transpose());
         return Ok(means);
     }
-    let (columns, laws, offsets) = (fit.columns(), fit.laws()?, fit.offset.resolve(rows)?);
-    let mut means = posterior_means(fit, rows, context, &|_, mut predictors| {
-        (0..laws.len()).for_each(|j| {
-            laws[j].apply_inverse_link(predictors.col_as_slice_mut(j), &columns[j].coding.levels)
-        });
+    let columns = fit.columns();
+    let likelihoods = fit.likelihoods()?;
+    let offsets = fit.offset.resolve(rows)?;
+    let mut means = posterior_means(fit, rows, d, context, &|_, mut predictors| {
+        for (j, likelihood) in likelihoods.iter().enumerate() {
+            likelihood
+                .apply_inverse_link(predictors.col_as_slice_mut(j), &columns[j].coding.levels);
+        }
         predictors
     })?;
     for (j, column) in columns.iter().enumerate() {
+        let offsets = offsets.as_ref().filter(|_| column.takes_offsets());
         for (i, mean) in means.col_as_slice_mut(j).iter_mut().enumerate() {
-            let exposure =
-                offsets.as_ref().filter(|_| column.takes_offsets()).map_or(1.0, |all| all[i].exp());
+            let exposure = offsets.map_or(1.0, |offsets| offsets[i].exp());
             *mean = column.coding.centre + column.coding.scale * exposure * *mean;
         }
     }
@@ -164,36 +197,34 @@ pub(super) fn cell_means(
 }
 
 /// Each cell's expected value at these `latents`, for an exposure of 1.
-pub(super) fn means_at(fit: &MarginalFit, latents: &Data<'_>) -> Result<Mat<f64>> {
-    let mut means = predictors(latents, fit.slopes.as_ref(), &fit.intercepts)?;
-    for (j, (column, law)) in fit.columns().iter().zip(fit.laws()?).enumerate() {
-        let own = means.col_as_slice_mut(j);
-        own.iter_mut().for_each(|x| *x = (*x - column.coding.centre) / column.coding.scale);
-        law.apply_inverse_link(own, &column.coding.levels);
-        own.iter_mut().for_each(|mean| *mean = column.coding.centre + column.coding.scale * *mean);
+pub(super) fn expected_values(fit: &MarginalFit, latents: &Data<'_>) -> Result<Mat<f64>> {
+    let mut all = predictors(latents, fit.slopes.as_ref(), &fit.intercepts)?;
+    for (j, (column, likelihood)) in fit.columns().iter().zip(fit.likelihoods()?).enumerate() {
+        let coding = &column.coding;
+        let values = all.col_as_slice_mut(j);
+        values.iter_mut().for_each(|x| *x = (*x - coding.centre) / coding.scale);
+        likelihood.apply_inverse_link(values, &coding.levels);
+        values.iter_mut().for_each(|mean| *mean = coding.centre + coding.scale * *mean);
     }
-    Ok(means)
+    Ok(all)
 }
 
 /// The marginal log-likelihood of `rows`.
 pub(super) fn log_likelihood(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<f64> {
-    let ((d, k), columns, coefficients) = (fit.slopes.shape(), fit.columns(), fit.coefficients());
-    let (patterns, Latent { bumps, axes, rule, .. }) = (&patterns(fit, rows)?, &fit.law);
-    // The first release stored a learned latent as weights on a grid alone.
-    let is_only_weights =
-        fit.latent != MarginalLatent::Normal && bumps.is_none() && axes.is_empty();
-    let mean = match columns.grid_family().filter(|_| is_only_weights) {
-        Some(family) => {
-            let by_column = MatRef::from_column_major_slice(&coefficients, k + 1, d);
-            let posterior = Posterior::new(family, by_column, fit.latent_distribution(), patterns);
-            let each = posterior.log_likelihoods(context);
-            patterns.mean(|p| each[p])
+    let columns = fit.columns();
+    let point = fit.point();
+    let patterns = &patterns(fit, rows, context)?;
+    let mean = match columns.grid_family() {
+        Some(family) if !has_density(fit) => {
+            let by_pattern = grid_posterior(fit, family, patterns, &point).log_likelihoods(context);
+            patterns.mean(|p| by_pattern[p])
         }
-        None => {
-            let model = integrand(fit, &columns, patterns, &coefficients)?;
-            let integral = Integral::new(&model, *rule, SCORING_NODES, context);
-            let log_mass: f64 = axes.iter().map(|axis| axis.tabulated().log_mass).sum();
-            integral.mean_log_likelihood(&model)? + columns.omitted_log_likelihood(patterns)
+        _ => {
+            let integrand = integrand(fit, &columns, patterns, &point)?;
+            let integrator = Integrator::for_fitted(&integrand, fit.distribution.rule, context);
+            let log_mass: f64 =
+                fit.distribution.axes.iter().map(|axis| axis.tabulated().log_mass).sum();
+            integrator.mean_log_likelihood(&integrand)? + columns.omitted_log_likelihood(patterns)
                 - log_mass
         }
     };

@@ -1,68 +1,82 @@
-//! From a start to an optimum: first under a normal latent, then under the one to be learned.
+//! From one start to a local optimum: first under a normal latent, then under the one to be learned.
 
-use faer::Mat;
-
-use super::adaptive::{Problem, Shape};
-use super::coefficients::substitute;
-use super::grid;
-use super::independent::least_gaussian_axes;
-use super::latent::{Grid, HIGHEST_GRID_RANK, MarginalLatent};
-use super::solution::{Aims, ROUGH_ACCURACY, Solution};
+use super::adaptive::{AdaptiveQuadrature, Integrand};
+use super::driver;
+use super::grid::GridQuadrature;
+use super::latent::{Grid, LatentModel, MarginalLatent, least_gaussian_axes};
+use super::problem::Problem;
+use super::solution::{Criteria, ROUGH_ACCURACY, Solution};
 use crate::core::Result;
 
 /// A learned latent has directions that the data hardly determines, and following them to the end
 /// takes long and gains no likelihood that matters. Its tolerance is this many times looser.
-const LEARNED_SLACK: f64 = 100.0;
+const LEARNED_TOLERANCE_FACTOR: f64 = 100.0;
 
-/// The optimum of `problem` from the coefficients and own parameters `start`, and the grid that holds its latent, if one does.
-pub(super) fn optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<(Solution, Option<Grid>)> {
-    let (mut solution, grid) = in_stages(problem, start)?;
-    let share = problem.add_penalty(&solution.point, &mut vec![0.0; solution.point.len()]);
-    solution.penalty = share * problem.patterns.rows as f64;
-    Ok((solution, grid))
+/// The local optimum of `problem` from a `start` that holds the columns' parameters.
+pub(super) fn local_optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<Solution> {
+    let start =
+        Solution { grid: Grid::for_normal(problem.layout.rank), ..Solution::starting_at(start, 0) };
+    let mut solution = if problem.latent.is_normal() {
+        minimise(problem, start)?
+    } else {
+        let tolerance = LEARNED_TOLERANCE_FACTOR * problem.criteria.tolerance;
+        let problem = &Problem { criteria: Criteria { tolerance, ..problem.criteria }, ..*problem };
+        minimise(problem, start_from_normal_fit(problem, start)?)?
+    };
+    let unused_gradient = &mut vec![0.0; solution.point.len()];
+    solution.penalty = problem.prior_penalty(&solution.point, unused_gradient) * problem.rows();
+    Ok(solution)
 }
 
-fn in_stages(problem: &Problem<'_>, start: Vec<f64>) -> Result<(Solution, Option<Grid>)> {
-    let Problem { columns, rank, shape, aims, .. } = *problem;
-    let grid = (rank <= HIGHEST_GRID_RANK).then(|| Grid::for_normal(rank));
-    if shape.is_normal() {
-        return minimise(problem, Solution::starting_at(start, 0), grid);
-    }
-    let aims = Aims { tolerance: LEARNED_SLACK * aims.tolerance, ..aims };
+/// The start for a learned or independent latent: a rough fit under a normal one. Independent axes
+/// start where that fit's scores are least Gaussian.
+fn start_from_normal_fit(problem: &Problem<'_>, start: Solution) -> Result<Solution> {
+    let Problem { columns, patterns, layout, latent, criteria, .. } = *problem;
     let normal = Problem {
-        shape: Shape::Normal,
-        rule: MarginalLatent::Normal.rule(columns, rank),
-        aims: Aims { accuracy: ROUGH_ACCURACY, steepest: f64::INFINITY, ..aims },
+        latent: LatentModel::Normal,
+        rule: MarginalLatent::Normal.rule(columns, layout.rank),
+        criteria: Criteria { accuracy: ROUGH_ACCURACY, max_slope: f64::INFINITY, ..criteria },
         ..*problem
     };
-    let (Solution { mut point, iterations, .. }, grid) =
-        minimise(&normal, Solution::starting_at(start, 0), grid)?;
-    let grid = match shape {
-        Shape::Bumps(sieve) => grid.map(|grid| sieve.resolved_by(grid)),
-        _ => {
-            let rotation =
-                least_gaussian_axes(normal.modes(&point)?.as_ref(), &problem.patterns.shares)?;
-            let mut map = Mat::identity(rank + 1, rank + 1);
-            map.submatrix_mut(1, 1, rank, rank).copy_from(rotation);
-            substitute(&mut point[..columns.len() * (rank + 1)], map.as_ref());
-            None
-        }
+    let Solution { mut point, iterations, grid, .. } = minimise(&normal, start)?;
+    let grid = if let Some(sieve) = latent.sieve() {
+        grid.map(|grid| sieve.resolving_grid(grid))
+    } else {
+        let modes = Integrand::at(&normal, &point)?.posterior_modes();
+        let rotation = least_gaussian_axes(modes.as_ref(), &patterns.proportions)?;
+        layout.substitute_latent(&mut point, &vec![0.0; layout.rank], rotation.as_ref());
+        None
     };
-    point.extend(shape.normal(rank));
-    minimise(&Problem { aims, ..*problem }, Solution::starting_at(point, iterations), grid)
+    point.extend(latent.normal_parameters(layout.rank));
+    Ok(Solution { grid, ..Solution::starting_at(point, iterations) })
 }
 
-/// On the `grid` for as long as that serves, and otherwise on nodes of each row's own.
-fn minimise(
-    problem: &Problem<'_>,
-    mut estimate: Solution,
-    grid: Option<Grid>,
-) -> Result<(Solution, Option<Grid>)> {
-    if let Some((family, mut grid)) = problem.columns.grid_family().zip(grid)
-        && (grid::Solver { family, problem }).solve(&mut estimate, &mut grid)?
+/// Minimises on the solution's grid for as long as a grid is suitable, and otherwise by adaptive quadrature.
+fn minimise(problem: &Problem<'_>, mut solution: Solution) -> Result<Solution> {
+    if let Some(family) = problem.columns.grid_family()
+        && let Some(grid) = solution.grid
     {
-        return Ok((estimate, Some(grid)));
+        let mut quadrature = GridQuadrature::new(problem, family, grid);
+        if driver::solve(problem, &mut quadrature, &mut solution)? {
+            return Ok(Solution { grid: Some(quadrature.grid), ..solution });
+        }
     }
-    let estimate = problem.solve(Solution::starting_at(estimate.point, estimate.iterations))?;
-    Ok((estimate, grid.map(|_| Grid::for_latent(problem.rank, problem.shape.sieve()))))
+    // A fit still tabulates its latent on a grid, for which the first one is enough.
+    let mut grid = solution.grid.and(Grid::for_normal(problem.layout.rank));
+    if let Some(sieve) = problem.latent.sieve() {
+        grid = grid.map(|grid| sieve.resolving_grid(grid));
+    }
+    Ok(Solution { grid, ..minimise_adaptively(problem, solution.point, solution.iterations)? })
+}
+
+/// Minimises by adaptive quadrature from `start`, which took so many `iterations` to reach.
+pub(super) fn minimise_adaptively(
+    problem: &Problem<'_>,
+    start: Vec<f64>,
+    iterations: usize,
+) -> Result<Solution> {
+    let mut quadrature = AdaptiveQuadrature::new(problem, &start)?;
+    let mut solution = Solution::starting_at(start, iterations);
+    driver::solve(problem, &mut quadrature, &mut solution)?;
+    Ok(solution)
 }

@@ -1,50 +1,55 @@
-//! Where a search stands, and what it aims for.
+//! When a search stops, and where it stands.
 
+use super::latent::Grid;
 use crate::core::Stop;
+use crate::numerics::multistart::LocalMinimum;
 
-/// A rule is accurate when a better one moves a row's log-likelihood by less than this, on average.
+/// Nodes are accurate enough when better ones move a row's log-likelihood by less than this, on average.
 pub(super) const ACCURACY: f64 = 1e-5;
 
-/// A fit whose error is above this gets a warning.
-pub(super) const TOLERABLE: f64 = 10.0 * ACCURACY;
+/// A fit whose quadrature error is above this gets a warning.
+pub(super) const MAX_QUADRATURE_ERROR: f64 = 10.0 * ACCURACY;
 
-/// The accuracy that will do while the parameters are still far from their optimum.
+/// The accuracy that is enough while the parameters are still far from their optimum.
 pub(super) const ROUGH_ACCURACY: f64 = 0.03;
 
-/// Rounding may excuse a fit this many standard errors from its optimum. Further off, it has stalled.
-pub(super) const LOOSEST: f64 = 0.1;
+/// A search that rounding has stopped still counts as converged within this many standard errors of its optimum.
+pub(super) const MAX_CONVERGED_DISTANCE: f64 = 0.1;
 
+/// A pilot fit this many standard errors from its optimum lacks about 0.002 of log-likelihood for each parameter.
+const PILOT_TOLERANCE: f64 = 0.1;
+
+/// A pilot fit that takes more iterations is creeping along a direction that the data does not determine.
+const PILOT_ITERATIONS: usize = 60;
+
+/// The stopping criteria of a search.
 #[derive(Clone, Copy)]
-pub(super) struct Aims {
-    /// In standard errors.
+pub(super) struct Criteria {
+    /// The distance from the optimum that is near enough, in standard errors.
     pub tolerance: f64,
+    /// The mean quadrature error in a row's log-likelihood that is small enough.
     pub accuracy: f64,
     pub max_iterations: usize,
     pub max_nodes: usize,
-    /// The search ends as diverging once an item or a count has slopes longer than this.
-    pub steepest: f64,
+    /// The search ends as diverging once the slopes of an item or a count have a norm above this.
+    pub max_slope: f64,
     /// Whether the fit only serves to choose a setting, so that rough nodes will do to the end.
     pub is_pilot: bool,
 }
 
-/// A pilot this many standard errors from its optimum lacks about 0.002 of log-likelihood for each parameter.
-const PILOT_TOLERANCE: f64 = 0.1;
-
-/// A pilot that takes longer than this is creeping along a direction that the data does not determine.
-const PILOT_ITERATIONS: usize = 60;
-
-impl Aims {
+impl Criteria {
     pub(super) fn new(tolerance: f64, max_iterations: usize, max_nodes: usize) -> Self {
         Self {
             tolerance,
             accuracy: ACCURACY,
             max_iterations,
             max_nodes,
-            steepest: f64::INFINITY,
+            max_slope: f64::INFINITY,
             is_pilot: false,
         }
     }
 
+    /// The looser criteria of a pilot fit.
     pub(super) fn for_pilot(self) -> Self {
         Self {
             tolerance: PILOT_TOLERANCE,
@@ -56,61 +61,69 @@ impl Aims {
     }
 }
 
+/// The state of a search, and in the end its result.
 pub(super) struct Solution {
-    /// The coefficients, then the columns' own parameters, then the latent's.
     pub point: Vec<f64>,
     pub iterations: usize,
     pub stop: Stop,
-    /// The estimated distance to the optimum in standard errors, and the distance that would do.
+    /// The estimated distance to the optimum in standard errors, and the distance that is near enough.
     pub distance: f64,
     pub tolerance: f64,
     /// The mean error in a row's log-likelihood.
     pub quadrature_error: f64,
-    /// Taken on better nodes than those of the search.
+    /// The log-likelihood of all rows, on better nodes than those of the search.
     pub log_likelihood: f64,
-    /// What the slopes' prior adds to the objective.
+    /// What the prior on the slopes adds to the objective.
     pub penalty: f64,
-    /// The mean number of nodes, where each row has its own.
-    pub nodes_a_row: Option<f64>,
-    /// Where those are random.
-    pub noise: Option<Noise>,
-    /// For each independent axis, the log-likelihood that its density gains over the normal.
+    /// The grid that resolves the latent, if its rank and kind allow one.
+    pub grid: Option<Grid>,
+    /// The mean number of nodes of a row under adaptive quadrature. `None` on a grid.
+    pub nodes_per_row: Option<f64>,
+    /// The errors that remain, if the nodes were random.
+    pub monte_carlo_error: Option<MonteCarloError>,
+    /// For each independent axis, the log-likelihood that its density gains over the normal one.
     pub axis_gains: Vec<f64>,
-    /// How many parameters a penalised latent amounts to, where that is known.
-    pub latent_freedom: Option<f64>,
+    /// The effective number of parameters of the densities of independent axes.
+    pub latent_degrees_of_freedom: Option<f64>,
 }
 
-/// The errors that random nodes leave.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Noise {
-    /// In the slopes: the root mean square, in standard errors.
-    pub of_estimates: f64,
-    /// What that should be.
-    pub aim: f64,
+/// The errors that random nodes leave in a fit.
+#[derive(Clone, Copy)]
+pub(super) struct MonteCarloError {
+    /// The root mean square error of the slopes in their standard errors, and its target.
+    pub slopes: f64,
+    pub target: f64,
     /// The standard deviation of the log-likelihood.
-    pub of_log_likelihood: f64,
+    pub log_likelihood: f64,
 }
 
 impl Solution {
-    pub(super) fn objective(&self) -> f64 {
-        self.penalty - self.log_likelihood
-    }
-
+    /// A search that is about to start at `point`, after so many `iterations` of earlier stages.
     pub(super) fn starting_at(point: Vec<f64>, iterations: usize) -> Self {
-        let unknown = f64::INFINITY;
         Self {
             point,
             iterations,
             stop: Stop::IterationLimit,
-            distance: unknown,
+            distance: f64::INFINITY,
             tolerance: 0.0,
-            quadrature_error: unknown,
-            log_likelihood: -unknown,
+            quadrature_error: f64::INFINITY,
+            log_likelihood: f64::NEG_INFINITY,
             penalty: 0.0,
-            nodes_a_row: None,
-            noise: None,
+            grid: None,
+            nodes_per_row: None,
+            monte_carlo_error: None,
             axis_gains: Vec::new(),
-            latent_freedom: None,
+            latent_degrees_of_freedom: None,
         }
+    }
+}
+
+impl LocalMinimum for Solution {
+    fn objective(&self) -> f64 {
+        self.penalty - self.log_likelihood
+    }
+
+    fn has_converged(&self) -> bool {
+        self.stop.is_ok()
     }
 }

@@ -1,176 +1,242 @@
-//! Standard errors under a normal latent, from the observed information and the slopes' prior, if any.
+//! Standard errors under a normal latent, from the observed information and any prior on the slopes.
+//!
+//! The covariance of the parameters is held as a root R, so that it is RᵀR. Each row of R is an
+//! independent *perturbation* of all parameters, and by the delta method the variance of any function of
+//! them is the sum of its squared changes under the perturbations.
 
 use faer::{Mat, RowRef};
 
-use super::adaptive::Integral;
-use super::coefficients::pair_moves;
+use super::adaptive::Integrator;
 use super::columns::{Column, Columns};
 use super::fit::{MarginalFit, RotateOn};
-use super::grid::Likelihood;
-use super::latent::{MarginalLatent, NodeWeights, Quadrature};
+use super::grid::GridLikelihood;
+use super::latent::{GridPrior, MarginalLatent, WeightedNodes};
+use super::parameters::ParameterLayout;
 use super::patterns::Patterns;
+use super::rotations::orthogonality_gradients;
 use super::rule::Rule;
-use super::scoring::{self, SCORING_NODES};
-use crate::core::{AxisRotation, Context, Data, Error, Fit, Result};
+use super::scoring;
+use crate::core::{AxisRotation, Context, Data, Error, Remedy, Result};
 use crate::numerics::linalg::{self, Cholesky};
 
-/// The information is a dense matrix.
-pub(super) const MOST_PARAMETERS: usize = 4000;
+/// The most parameters that get standard errors, since the information is a dense matrix.
+pub(super) const MAX_PARAMETERS: usize = 4000;
 
 /// On a grid the information takes a pass for each parameter. Up to this many nodes in all those are
-/// cheap, and a cell on a row's own nodes costs as much as so many of them.
+/// cheap, and a cell under adaptive quadrature costs as much as so many of them.
 const CHEAP_GRID_NODES: usize = 100_000_000;
-const GRID_NODES_A_CELL: usize = 600;
+const GRID_NODES_PER_CELL: usize = 600;
 
-/// The share of an error over which a reported value is differenced.
+/// The fraction of a perturbation over which a function of the parameters is differenced.
 const STEP: f64 = 1e-3;
 
-/// NaN where there is none to give.
-pub(super) struct Errors {
-    /// d × (k + 1): of the slopes, and last of the intercepts.
-    pub coefficients: Mat<f64>,
-    /// For each column, of its [`reported`](super::columns::Column::reported) values.
+/// Standard errors in the units of the data, with NaN where there is none to give.
+pub(super) struct StandardErrors {
+    pub slopes: Mat<f64>,
+    pub intercepts: Vec<f64>,
+    /// For each column, those of its [`Column::reported_parameters`].
     pub reported: Vec<Vec<f64>>,
 }
 
-/// The errors of the `fit` of `data`, with the slopes on principal axes or after `turn`.
-pub(super) fn of(
+impl StandardErrors {
+    /// The standard errors of the `fit` of `data`, with the slopes on principal axes or after a `rotation`.
+    pub(super) fn new(
+        fit: &MarginalFit,
+        data: &Data<'_>,
+        rotation: Option<&dyn AxisRotation>,
+        context: &Context,
+    ) -> Result<Self> {
+        if fit.latent != MarginalLatent::Normal {
+            let error =
+                Error::unsupported("standard errors from the information need a normal latent");
+            return Err(
+                error.with_remedies([Remedy::set("latent", "normal"), Remedy::option("bootstrap")])
+            );
+        }
+        let (d, k) = fit.slopes.shape();
+        let columns = fit.columns();
+        let layout = fit.layout();
+        let point = fit.point();
+        let patterns = scoring::patterns(fit, data, context)?;
+        let mut root = None;
+        if fit.report.stop.is_ok() && point.len() <= MAX_PARAMETERS {
+            root = covariance_root(
+                information(fit, &patterns, &point, context)?,
+                &columns,
+                layout,
+                &point,
+            );
+        }
+
+        let initial = if root.is_some() { 0.0 } else { f64::NAN };
+        let mut slope_variances = Mat::full(d, k, initial);
+        let mut intercept_variances = vec![initial; d];
+        let mut reported_variances = Vec::new();
+        for column in columns.iter() {
+            let count =
+                column.reported_parameters(0.0, &fit.auxiliary[column.auxiliary.clone()]).len();
+            reported_variances.push(vec![
+                if column.is_at_boundary(&fit.auxiliary) {
+                    f64::NAN
+                } else {
+                    initial
+                };
+                count
+            ]);
+        }
+        for perturbation in root.iter().flat_map(Mat::row_iter) {
+            let mut slopes = Mat::from_fn(d, k, |j, a| {
+                columns[j].coding.scale * perturbation[layout.slope_index(j, a)]
+            });
+            if let Some(rotation) = rotation {
+                slopes = rotated_change(fit, rotation, slopes, perturbation)?;
+            }
+            slope_variances += Mat::from_fn(d, k, |j, a| slopes[(j, a)].powi(2));
+            for (j, column) in columns.iter().enumerate() {
+                let r = layout.intercept_index(j);
+                intercept_variances[j] += (column.coding.scale * perturbation[r]).powi(2);
+                let [above, below] = [STEP, -STEP].map(|step| {
+                    let auxiliary = perturbed_auxiliary(fit, column, perturbation, step);
+                    column.reported_parameters(point[r] + step * perturbation[r], &auxiliary)
+                });
+                for (c, variance) in reported_variances[j].iter_mut().enumerate() {
+                    *variance += ((above[c] - below[c]) / (2.0 * STEP)).powi(2);
+                }
+            }
+        }
+        let roots =
+            |variances: Vec<f64>| variances.into_iter().map(f64::sqrt).collect::<Vec<f64>>();
+        Ok(Self {
+            slopes: Mat::from_fn(d, k, |j, a| slope_variances[(j, a)].sqrt()),
+            intercepts: roots(intercept_variances),
+            reported: reported_variances.into_iter().map(roots).collect(),
+        })
+    }
+}
+
+/// The information of all rows at the fit's `point`, plus the Hessian of any prior.
+fn information(
     fit: &MarginalFit,
-    data: &Data<'_>,
-    turn: Option<&dyn AxisRotation>,
+    patterns: &Patterns,
+    point: &[f64],
     context: &Context,
-) -> Result<Errors> {
-    if fit.latent != MarginalLatent::Normal {
-        return Err(Error::unsupported(
-            "standard errors need `latent=normal`; bootstrap a fit with a learned latent",
-        ));
+) -> Result<Mat<f64>> {
+    let columns = fit.columns();
+    let layout = fit.layout();
+    let latent = &fit.distribution;
+    let per_row = match columns.grid_family() {
+        Some(family) if is_grid_faster(fit, patterns) => {
+            let prior = &GridPrior::Fixed(WeightedNodes {
+                nodes: latent.nodes.clone(),
+                weights: latent.weights.clone(),
+            });
+            GridLikelihood { family, patterns, layout, prior, context }
+                .observed_information(point)?
+        }
+        _ => {
+            let rule = if latent.is_adaptive { latent.rule } else { Rule::Sobol };
+            let sigma_points = if rule == Rule::Exact { patterns.sigma_points()? } else { None };
+            let integrand = scoring::integrand(
+                fit,
+                &columns,
+                sigma_points.as_ref().unwrap_or(patterns),
+                point,
+            )?;
+            Integrator::for_fitted(&integrand, rule, context)
+                .information_for_standard_errors(&integrand)?
+        }
+    };
+    let mut information = per_row * patterns.rows as f64;
+    if let Some(penalty) = &fit.penalty {
+        penalty.add_hessian(layout, &mut information);
     }
-    let ((d, k), columns, patterns) =
-        (fit.slopes.shape(), fit.columns(), &scoring::patterns(fit, data)?);
-    let (coefficients, count) = (&fit.coefficients(), d * (k + 1) + fit.own.len());
-    let root = if fit.report().stop.is_ok() && count <= MOST_PARAMETERS {
-        let information = match columns.grid_family().filter(|_| is_grid_quicker(fit, patterns)) {
-            Some(family) => {
-                let shape = NodeWeights::Fixed(fit.law.weights.clone());
-                let quadrature = &Quadrature { nodes: fit.law.nodes.clone(), shape };
-                Likelihood { family, patterns, quadrature, context }.information(coefficients)?
-            }
-            None => {
-                let rule = if fit.law.is_adaptive { fit.law.rule } else { Rule::Sobol };
-                let fewer = rule.fewer_patterns(patterns)?;
-                let model = scoring::integrand(
-                    fit,
-                    &columns,
-                    fewer.as_ref().unwrap_or(patterns),
-                    coefficients,
-                )?;
-                Integral::new(&model, rule, SCORING_NODES, context).information(&model)?
-            }
-        };
-        let mut information = information * patterns.rows as f64;
-        if let Some(penalty) = &fit.penalty {
-            penalty.add_hessian(k, &mut information);
-        }
-        covariance_root(information, &columns, coefficients)
-    } else {
-        None
-    };
+    Ok(information)
+}
 
-    let mut variances = Mat::full(d, k + 1, if root.is_some() { 0.0 } else { f64::NAN });
-    let of_column = |j: usize| {
-        let (column, intercept) = (&columns[j], coefficients[j * (k + 1)]);
-        let moved = |error: Option<RowRef<'_, f64>>, share: f64| {
-            let by = |r: usize| error.map_or(0.0, |error| share * error[r]);
-            let own: Vec<f64> =
-                column.auxiliary.clone().map(|r| fit.own[r] + by(coefficients.len() + r)).collect();
-            column.reported_parameters(intercept + by(j * (k + 1)), &own)
-        };
-        let has_errors = root.is_some() && !column.is_at_boundary(&fit.own);
-        let mut squares = vec![if has_errors { 0.0 } else { f64::NAN }; moved(None, 0.0).len()];
-        for error in root.iter().flat_map(Mat::row_iter) {
-            let ends = moved(Some(error), STEP).into_iter().zip(moved(Some(error), -STEP));
-            squares
-                .iter_mut()
-                .zip(ends)
-                .for_each(|(sum, (above, below))| *sum += ((above - below) / (2.0 * STEP)).powi(2));
-        }
-        squares.into_iter().map(f64::sqrt).collect()
-    };
-    for error in root.iter().flat_map(Mat::row_iter) {
-        let in_units = |j: usize, c: usize| columns[j].coding.scale * error[j * (k + 1) + c];
-        let mut slopes = Mat::from_fn(d, k, |j, a| in_units(j, 1 + a));
-        if let Some(turn) = turn.filter(|turn| !turn.uses_rotation_scale()) {
-            slopes = turn.differential(slopes.as_ref())?;
-        } else if let Some(turn) = turn {
-            // Standardised loadings see a larger noise as smaller slopes.
-            let growths = noise_growths(fit, error.subcols(coefficients.len(), fit.own.len()));
-            let scaled = Mat::from_fn(d, k, |j, a| growths[j] * fit.slopes[(j, a)]);
-            slopes = turn.differential((slopes - &scaled).as_ref())?
-                + linalg::product(scaled.as_ref(), turn.on_loadings().as_ref());
-        }
-        variances += Mat::from_fn(d, k + 1, |j, c| {
-            if c < k { slopes[(j, c)] } else { in_units(j, 0) }.powi(2)
-        });
+/// Whether the `fit` was made on a grid, and differences of the gradient there are the faster way to its information.
+fn is_grid_faster(fit: &MarginalFit, patterns: &Patterns) -> bool {
+    let layout = fit.layout();
+    let nodes_per_cell = fit.distribution.weights.len() * layout.block_size();
+    let is_cheap = nodes_per_cell * layout.columns * patterns.len() <= CHEAP_GRID_NODES;
+    !fit.distribution.is_adaptive && (is_cheap || nodes_per_cell <= GRID_NODES_PER_CELL)
+}
+
+/// The auxiliary parameters of `column`, moved by `step` times a `perturbation`.
+fn perturbed_auxiliary(
+    fit: &MarginalFit,
+    column: &Column,
+    perturbation: RowRef<'_, f64>,
+    step: f64,
+) -> Vec<f64> {
+    let layout = fit.layout();
+    column
+        .auxiliary
+        .clone()
+        .map(|r| fit.auxiliary[r] + step * perturbation[layout.auxiliary_index(r)])
+        .collect()
+}
+
+/// The change in the rotated slopes under a `perturbation`, which changes the unrotated ones by `change`.
+fn rotated_change(
+    fit: &MarginalFit,
+    rotation: &dyn AxisRotation,
+    change: Mat<f64>,
+    perturbation: RowRef<'_, f64>,
+) -> Result<Mat<f64>> {
+    if !rotation.uses_rotation_scale() {
+        return rotation.differential(change.as_ref());
     }
-    Ok(Errors {
-        coefficients: Mat::from_fn(d, k + 1, |j, c| variances[(j, c)].sqrt()),
-        reported: (0..d).map(of_column).collect(),
-    })
-}
-
-/// Whether the `fit` has a grid, and differences of the gradient there are the quicker way to its information.
-fn is_grid_quicker(fit: &MarginalFit, patterns: &Patterns) -> bool {
-    let (d, k) = fit.slopes.shape();
-    let for_each_cell = fit.law.weights.len() * (k + 1);
-    let is_cheap = for_each_cell * d * patterns.len() <= CHEAP_GRID_NODES;
-    !fit.law.is_adaptive && (is_cheap || for_each_cell <= GRID_NODES_A_CELL)
-}
-
-/// The relative change in each column's noise under an `error` of the own parameters, where a rotation sees it.
-fn noise_growths(fit: &MarginalFit, error: RowRef<'_, f64>) -> Vec<f64> {
-    let of_column = |column: &Column| {
-        let noise = |share: f64| {
-            let own: Vec<f64> =
-                column.auxiliary.clone().map(|r| fit.own[r] + share * error[r]).collect();
-            Some(column.likelihood(&own)?.noise_deviation(column.coding.mean).ln())
+    // A rotation of standardised loadings sees a larger noise as smaller slopes.
+    let relative_noise_change = |column: &Column| {
+        if fit.rotate_on != RotateOn::Standardized || column.is_item() {
+            return None;
+        }
+        let log_noise = |step: f64| {
+            let likelihood =
+                column.likelihood(&perturbed_auxiliary(fit, column, perturbation, step))?;
+            Some(likelihood.noise_deviation(column.coding.mean).ln())
         };
-        let is_seen = fit.rotate_on == RotateOn::Standardized && !column.is_item();
-        is_seen
-            .then(|| Some((noise(STEP)? - noise(-STEP)?) / (2.0 * STEP)))
-            .flatten()
-            .unwrap_or(0.0)
+        Some((log_noise(STEP)? - log_noise(-STEP)?) / (2.0 * STEP))
     };
-    fit.columns().iter().map(of_column).collect()
+    let factors: Vec<f64> =
+        fit.columns().iter().map(|column| relative_noise_change(column).unwrap_or(0.0)).collect();
+    let with_noise =
+        Mat::from_fn(change.nrows(), change.ncols(), |j, a| factors[j] * fit.slopes[(j, a)]);
+    Ok(rotation.differential((change - &with_noise).as_ref())?
+        + linalg::product(with_noise.as_ref(), rotation.on_loadings().as_ref()))
 }
 
-/// R, where the covariance is RᵀR: each row is an independent error of all the parameters.
+/// The root R of the covariance RᵀR, or `None` if the `information` at `point` shows no proper maximum.
 ///
-/// `None` if the `information` at these `coefficients` shows no proper maximum.
+/// Rotations leave the likelihood alone. The convention rules them out by one constraint for each
+/// pair of axes, that their slopes be orthogonal, and the estimate varies only within those constraints.
 fn covariance_root(
-    information: Mat<f64>,
+    mut information: Mat<f64>,
     columns: &Columns,
-    coefficients: &[f64],
+    layout: ParameterLayout,
+    point: &[f64],
 ) -> Option<Mat<f64>> {
-    let (count, width) = (information.nrows(), coefficients.len() / columns.len());
-    // Rotations leave the likelihood alone. The convention rules them out by one constraint for each
-    // pair of axes, that their slopes be orthogonal, and the estimate varies only across their gradients.
-    let pairs = pair_moves(coefficients, width, 1.0);
-    let constraints = Mat::from_fn(count, pairs.len(), |r, pair| {
-        pairs[pair].get(r).map_or(0.0, |entry| entry * columns[r / width].coding.scale.powi(2))
-    });
-    let mut across = Mat::<f64>::identity(count, count);
-    let size = information.norm_max();
-    let mut gauged = information;
-    if !pairs.is_empty() {
-        // With N the constraints' normals and P = I − NNᵀ, this is PJP + NNᵀ times J's size.
+    let count = information.nrows();
+    let mut projector = Mat::<f64>::identity(count, count);
+    if layout.rank > 1 {
+        // The constraints are on the slopes in the data's units.
+        let scaled_slopes = Mat::from_fn(layout.columns, layout.rank, |j, a| {
+            point[layout.slope_index(j, a)] * columns[j].coding.scale.powi(2)
+        });
+        let gradients = orthogonality_gradients(layout, scaled_slopes.as_ref());
+        let constraints = Mat::from_fn(count, gradients.len(), |r, pair| {
+            gradients[pair].get(r).copied().unwrap_or(0.0)
+        });
+        // With N the constraints' normals and P = I − NNᵀ, the information J becomes PJP + NNᵀ times J's size.
         let normals = linalg::orthonormalise(constraints.as_ref());
-        linalg::multiply_add(across.as_mut(), -1.0, normals.as_ref(), normals.transpose());
-        let right = linalg::product(gauged.as_ref(), normals.as_ref());
-        linalg::multiply_add(gauged.as_mut(), -1.0, right.as_ref(), normals.transpose());
+        let size = information.norm_max();
+        linalg::multiply_add(projector.as_mut(), -1.0, normals.as_ref(), normals.transpose());
+        let right = linalg::product(information.as_ref(), normals.as_ref());
+        linalg::multiply_add(information.as_mut(), -1.0, right.as_ref(), normals.transpose());
         let left =
-            linalg::product(normals.transpose(), gauged.as_ref()) - normals.transpose() * size;
-        linalg::multiply_add(gauged.as_mut(), -1.0, normals.as_ref(), left.as_ref());
+            linalg::product(normals.transpose(), information.as_ref()) - normals.transpose() * size;
+        linalg::multiply_add(information.as_mut(), -1.0, normals.as_ref(), left.as_ref());
     }
-    Cholesky::new(gauged)?.forward(across.as_mut());
-    Some(across)
+    Cholesky::new(information)?.forward(projector.as_mut());
+    Some(projector)
 }

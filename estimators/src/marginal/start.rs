@@ -1,29 +1,49 @@
-//! Starting values, from the leading components of the correlations of the cells on a working scale.
+//! Starting values, from the leading principal components of the cells' correlations.
+//!
+//! The correlations are those of *linearised* cells: the log ratio of a count to its expectation, and any other cell less its mean.
 
 use faer::Mat;
 
 use super::columns::{Column, Columns};
 use super::correlations::Correlations;
 use super::factor_analysis::Factors;
+use super::parameters::ParameterLayout;
 use super::patterns::Patterns;
 use crate::core::{Context, Result};
 use crate::likelihood::Margin;
 use crate::numerics::linalg;
 
-/// Cells of a robust family are drawn in to this many of their scales, so that no outlier makes a component.
-const FURTHEST: f64 = 3.0;
+/// Cells of a robust family are winsorised at this many of their scales, so that no outlier makes a component.
+const WINSOR_LIMIT: f64 = 3.0;
+
+/// A component's variance starts at no less than this or the noise variance, whichever is smaller,
+/// and in any case above the floor. Slopes of 0 would be a stationary point.
+const MIN_COMPONENT_VARIANCE: f64 = 0.05;
+const COMPONENT_VARIANCE_FLOOR: f64 = 1e-8;
+
+/// A column's uniqueness starts at no less than this fraction of the mean uniqueness, and above the floor.
+const MIN_RELATIVE_UNIQUENESS: f64 = 0.2;
+const UNIQUENESS_FLOOR: f64 = 1e-10;
+
+/// These keep the first slopes moderate: the least uniqueness that a loading is divided by, the most
+/// slope per unit of loading in an exponential family, and the most to which that of sparse counts is inflated.
+const MIN_UNIQUENESS: f64 = 0.2;
+const MAX_SLOPE_PER_LOADING: f64 = 4.0;
+const MAX_INFLATED_COUNT_SLOPE: f64 = 1.5;
+
+/// The standard deviation of the logistic distribution, which takes a standardised loading to a slope.
+const LOGISTIC_DEVIATION: f64 = 1.8;
 
 pub(super) struct Start {
-    /// Of the cells on the working scale.
     pub correlations: Correlations,
-    /// Each column's standard deviation on that scale.
-    spreads: Vec<f64>,
+    /// The standard deviation of each linearised column.
+    deviations: Vec<f64>,
+    /// Each column's mean over all rows, and its mean for an exposure of 1.
     means: Vec<f64>,
-    /// Each column's mean for exposure 1.
     rates: Vec<f64>,
-    /// d × k: the loadings on the leading components of the correlations.
+    /// The d × k loadings on the leading components.
     loadings: Mat<f64>,
-    /// The share of each column's variance that those leave.
+    /// The fraction of each column's variance that those leave.
     pub uniquenesses: Vec<f64>,
 }
 
@@ -34,62 +54,70 @@ impl Start {
         rank: usize,
         context: &Context,
     ) -> Result<Self> {
-        let (d, are_counts): (_, Vec<bool>) =
-            (columns.len(), columns.iter().map(Column::takes_offsets).collect());
+        let d = columns.len();
+        let is_count: Vec<bool> = columns.iter().map(Column::takes_offsets).collect();
+        let is_robust: Vec<bool> = columns.iter().map(Column::is_robust).collect();
         let exposure = |j: usize, p: usize| {
-            if are_counts[j] {
+            if is_count[j] {
                 patterns.exposure(j, p)
             } else {
                 f64::from(patterns.is_observed(j, p))
             }
         };
-        let value = |j: usize, p: usize| match columns[j].is_robust() {
-            true => patterns.values[(j, p)].clamp(-FURTHEST, FURTHEST),
-            false => patterns.values[(j, p)],
+        let value = |j: usize, p: usize| {
+            let y = patterns.values[(j, p)];
+            if is_robust[j] { y.clamp(-WINSOR_LIMIT, WINSOR_LIMIT) } else { y }
         };
         let means: Vec<f64> = (0..d).map(|j| patterns.mean(|p| value(j, p))).collect();
         let rates: Vec<f64> =
             (0..d).map(|j| means[j] / patterns.mean(|p| exposure(j, p))).collect();
-        // A missing cell has value and exposure 0, and so counts as 0 on either scale.
-        let working = |j: usize, p: usize| {
-            let (y, expected) = (value(j, p), rates[j] * exposure(j, p));
-            if are_counts[j] { ((y + 1.0) / (expected + 1.0)).ln() } else { y - expected }
+        // A missing cell has value and exposure 0, and so is linearised to 0.
+        let linearised = |j: usize, p: usize| {
+            let expected = rates[j] * exposure(j, p);
+            if is_count[j] {
+                ((value(j, p) + 1.0) / (expected + 1.0)).ln()
+            } else {
+                value(j, p) - expected
+            }
         };
-        let centre: Vec<f64> = (0..d).map(|j| patterns.mean(|p| working(j, p))).collect();
-        let roots: Vec<f64> = patterns.shares.iter().map(|share| share.sqrt()).collect();
-        let centred = |p: usize, j: usize| (working(j, p) - centre[j]) * roots[p];
-        let (correlations, spreads) = Correlations::new(patterns.len(), d, &centred, rank);
-        let mut eigen = correlations.leading(rank, context)?;
+        let centres: Vec<f64> = (0..d).map(|j| patterns.mean(|p| linearised(j, p))).collect();
+        let roots: Vec<f64> =
+            patterns.proportions.iter().map(|proportion| proportion.sqrt()).collect();
+        let centred = |p: usize, j: usize| (linearised(j, p) - centres[j]) * roots[p];
+        let (correlations, deviations) = Correlations::new(patterns.len(), d, &centred, rank);
+        let mut eigen = correlations.leading_eigenpairs(rank, context)?;
         linalg::fix_signs(&mut eigen.vectors);
 
-        // As in probabilistic PCA. No component starts at 0, which is a stationary point.
+        // The loadings are those of probabilistic PCA.
         let leading = &eigen.values[..rank];
         let noise = (d as f64 - leading.iter().sum::<f64>()) / (d - rank).max(1) as f64;
-        let lengths: Vec<f64> = leading
-            .iter()
-            .map(|value| (value - noise).max(0.05_f64.min(noise).max(1e-8)).sqrt())
+        let min_variance = MIN_COMPONENT_VARIANCE.min(noise).max(COMPONENT_VARIANCE_FLOOR);
+        let norms: Vec<f64> =
+            leading.iter().map(|value| (value - noise).max(min_variance).sqrt()).collect();
+        let loadings = linalg::scale_columns(eigen.vectors.subcols(0, rank), &norms);
+        let min_uniqueness = (MIN_RELATIVE_UNIQUENESS * noise).max(UNIQUENESS_FLOOR);
+        let uniquenesses = loadings
+            .row_iter()
+            .map(|row| (1.0 - row.squared_norm_l2()).max(min_uniqueness))
             .collect();
-        let loadings = linalg::scale_columns(eigen.vectors.subcols(0, rank), &lengths);
-        let unique =
-            |j: usize| (1.0 - loadings.row(j).squared_norm_l2()).max(0.2 * noise).max(1e-10);
-        let uniquenesses = (0..d).map(unique).collect();
-        Ok(Self { correlations, spreads, means, rates, loadings, uniquenesses })
+        Ok(Self { correlations, deviations, means, rates, loadings, uniquenesses })
     }
 
+    /// The loadings on the first principal component.
     pub(super) fn first_component(&self) -> &[f64] {
         self.loadings.col_as_slice(0)
     }
 
-    /// Each column's variance on the working scale that the components leave.
-    pub(super) fn unique_variances(&self) -> Vec<f64> {
-        self.variances(&self.uniquenesses)
+    /// The variances of the linearised columns that these `uniquenesses` stand for.
+    pub(super) fn residual_variances(&self, uniquenesses: &[f64]) -> Vec<f64> {
+        uniquenesses
+            .iter()
+            .zip(&self.deviations)
+            .map(|(uniqueness, deviation)| uniqueness * deviation.powi(2))
+            .collect()
     }
 
-    fn variances(&self, shares: &[f64]) -> Vec<f64> {
-        shares.iter().zip(&self.spreads).map(|(share, spread)| share * spread.powi(2)).collect()
-    }
-
-    /// The coefficients and own parameters of start number `index`. All but the first have their slopes disturbed.
+    /// The point of start number `index`. All but the first have random noise, as large as the slopes, added to those.
     pub(super) fn point(
         &self,
         columns: &Columns,
@@ -101,84 +129,80 @@ impl Start {
         let (d, k) = slopes.shape();
         let size = if index == 0 { 0.0 } else { slopes.norm_l2() / ((d * k) as f64).sqrt() };
         let slopes = slopes + size * linalg::random_normal(d, k, &mut context.rng(index as u64));
-        let unique = self.unique_variances();
-        Margins { columns, patterns, rates: &self.rates, unique }.point(&slopes)
+        self.match_margins(columns, patterns, &slopes, &self.uniquenesses)
     }
 
-    /// The same for `factors` of the correlations.
-    pub(super) fn point_from(
+    /// The point that corresponds to these `factors` of the correlations.
+    pub(super) fn point_from_factors(
         &self,
         columns: &Columns,
         patterns: &Patterns,
         factors: &Factors,
     ) -> Vec<f64> {
         let slopes = self.slopes(columns, &factors.loadings, &factors.uniquenesses);
-        let unique = self.variances(&factors.uniquenesses);
-        Margins { columns, patterns, rates: &self.rates, unique }.point(&slopes)
+        self.match_margins(columns, patterns, &slopes, &factors.uniquenesses)
     }
 
-    /// The slopes that give about these `loadings` on the working scale.
+    /// The slopes that give the linearised cells about these `loadings`.
     fn slopes(&self, columns: &Columns, loadings: &Mat<f64>, uniquenesses: &[f64]) -> Mat<f64> {
+        let slope_per_loading = |j: usize| {
+            let deviation = self.deviations[j];
+            let uniqueness = uniquenesses[j].max(MIN_UNIQUENESS);
+            if columns[j].takes_offsets() {
+                // Adding 1 before the logarithm shrinks the variation of small counts, and this undoes that.
+                (deviation * (1.0 + 1.0 / self.means[j]))
+                    .min(deviation.max(MAX_INFLATED_COUNT_SLOPE))
+            } else if let Some(family) = columns[j].family.exponential() {
+                (family.variance(self.rates[j]) * uniqueness)
+                    .sqrt()
+                    .recip()
+                    .min(MAX_SLOPE_PER_LOADING)
+            } else if columns[j].is_item() {
+                LOGISTIC_DEVIATION / uniqueness.sqrt()
+            } else {
+                deviation
+            }
+        };
         Mat::from_fn(loadings.nrows(), loadings.ncols(), |j, a| {
-            let spread = self.spreads[j];
-            let unique = uniquenesses[j].max(0.2);
-            let per_loading = match columns[j].family.exponential() {
-                _ if columns[j].takes_offsets() => {
-                    (spread * (1.0 + 1.0 / self.means[j])).min(spread.max(1.5))
-                }
-                Some(family) => (family.variance(self.rates[j]) * unique).sqrt().recip().min(4.0),
-                None if columns[j].is_item() => 1.8 / unique.sqrt(),
-                None => spread,
-            };
-            loadings[(j, a)] * per_loading
+            loadings[(j, a)] * slope_per_loading(j)
         })
     }
-}
 
-/// What the other parameters of a start are matched to, once it has slopes.
-struct Margins<'a> {
-    columns: &'a Columns,
-    patterns: &'a Patterns,
-    rates: &'a [f64],
-    /// Each column's variance on the working scale that the slopes leave.
-    unique: Vec<f64>,
-}
-
-impl Margins<'_> {
-    fn point(&self, slopes: &Mat<f64>) -> Vec<f64> {
-        let mut coefficients = Vec::new();
-        let mut own = vec![0.0; self.columns.auxiliary_count()];
-        for (j, column) in self.columns.iter().enumerate() {
-            let intercept = self.intercept(
-                j,
-                slopes.row(j).squared_norm_l2(),
-                &mut own[column.auxiliary.clone()],
-            );
-            coefficients.extend([intercept].iter().chain(slopes.row(j).iter()));
+    /// The point with these `slopes`, and with intercepts and auxiliary parameters that match each column's marginal distribution.
+    fn match_margins(
+        &self,
+        columns: &Columns,
+        patterns: &Patterns,
+        slopes: &Mat<f64>,
+        uniquenesses: &[f64],
+    ) -> Vec<f64> {
+        let layout = ParameterLayout::new(columns, slopes.ncols());
+        let residual_variances = self.residual_variances(uniquenesses);
+        let mut intercepts = Vec::new();
+        let mut auxiliary = vec![0.0; layout.auxiliary_count];
+        for (j, column) in columns.iter().enumerate() {
+            let mut residual_variance = residual_variances[j];
+            if column.is_robust() {
+                // Columns that share their noise start from their mean residual variance.
+                let sharing = (0..columns.len()).filter(|&i| columns[i].family == column.family);
+                residual_variance = sharing.clone().map(|i| residual_variances[i]).sum::<f64>()
+                    / sharing.count() as f64;
+            }
+            let proportion_above = |level: f64| {
+                patterns.mean(|p| f64::from(patterns.values[(j, p)] > level))
+                    / patterns.observed_proportion(j)
+            };
+            let margin = Margin {
+                mean: self.rates[j],
+                predictor_variance: slopes.row(j).squared_norm_l2(),
+                residual_variance,
+                proportion_above: &proportion_above,
+            };
+            intercepts.push((column.family.description().start)(
+                &margin,
+                &mut auxiliary[column.auxiliary.clone()],
+            ));
         }
-        [coefficients, own].concat()
-    }
-
-    /// The intercept that keeps column `j`'s mean at this `variance` of its predictor: exactly for counts,
-    /// nearly for logits. Writes the column's `own` parameters.
-    fn intercept(&self, j: usize, variance: f64, own: &mut [f64]) -> f64 {
-        let (column, patterns, rate) = (&self.columns[j], self.patterns, self.rates[j]);
-        let observed = patterns.mean(|p| f64::from(patterns.is_observed(j, p)));
-        let above =
-            |level: f64| patterns.mean(|p| f64::from(patterns.values[(j, p)] > level)) / observed;
-        let mut residual_variance = self.unique[j];
-        if column.is_robust() {
-            let alike =
-                (0..self.columns.len()).filter(|&i| self.columns[i].family == column.family);
-            residual_variance =
-                alike.clone().map(|i| self.unique[i]).sum::<f64>() / alike.count() as f64;
-        }
-        let margin = Margin {
-            mean: rate,
-            predictor_variance: variance,
-            residual_variance,
-            proportion_above: &above,
-        };
-        (column.family.description().start)(&margin, own)
+        layout.pack(&intercepts, slopes.as_ref(), &auxiliary)
     }
 }

@@ -1,162 +1,183 @@
-//! What to know of an estimate before trusting it.
+//! The report of a fit, with what a user should know before trusting it.
 
-use faer::MatRef;
-
-use super::checks;
 use super::choice::STEEP_SLOPE;
-use super::coefficients::{SLOPE_LIMIT, steep_columns};
-use super::columns::{Column, ColumnTest};
-use super::latent::{HIGHEST_GRID_RANK, MarginalLatent};
+use super::columns::Column;
+use super::latent::MarginalLatent;
 use super::model::Model;
 use super::optimum::Optimum;
-use super::solution::{ACCURACY, Solution, TOLERABLE};
-use super::standard_errors::MOST_PARAMETERS;
-use crate::core::{Data, Input, Place, Report, Result, Stop, Warning, WarningKind};
+use super::problem::SLOPE_LIMIT;
+use super::solution::{ACCURACY, MAX_QUADRATURE_ERROR, Solution};
+use super::standard_errors::MAX_PARAMETERS;
+use super::{checks, extreme_rows};
+use crate::core::{Data, Input, Place, Remedy, Report, Result, Stop, Warning, WarningKind};
 use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
+use crate::numerics::multistart::LocalMinimum;
 use crate::words::listed;
 
-/// An axis whose slopes are shorter than this moves no predictor noticeably.
+/// An axis whose slopes have a smaller norm than this moves no predictor noticeably.
 const VANISHING_AXIS: f64 = 0.01;
 
-/// By chance a normal axis gains about 1 in log-likelihood for each parameter of its density, and rarely this many times that.
-const LEAST_GAIN: f64 = 2.0;
+/// Random nodes get a warning if their error is over this many times its target.
+const MAX_ERROR_RATIO: f64 = 2.0;
 
-/// The report of the `optimum` of `model`, with all its warnings. `is_family_given` if the user chose every column's.
+/// By chance a normal axis gains about 1 in log-likelihood for each parameter of its density, and rarely this many times that.
+const SIGNIFICANT_GAIN_RATIO: f64 = 2.0;
+
+/// Where the effective number of a density's parameters is not known, this many coefficients count as one.
+const COEFFICIENTS_PER_DEGREE_OF_FREEDOM: f64 = 3.0;
+
+/// The report of the `optimum` of `model`, with all its warnings. `is_family_given` if the user chose every column's family.
 pub(super) fn report(
     model: &Model<'_>,
     optimum: &Optimum,
     is_family_given: bool,
 ) -> Result<Report> {
-    let Optimum { columns, solution, coefficients, own, law, .. } = optimum;
+    let Optimum { columns, layout, solution, .. } = optimum;
     let patterns = &model.patterns;
-    let as_found = &solution.point[..coefficients.len()];
-    let runaway = steep_columns(as_found, columns.len(), SLOPE_LIMIT);
-    let mut report = of_search(solution, runaway, model.task.aims.max_nodes);
+    let mut report = Report::new(solution.objective(), solution.stop, solution.iterations)
+        .with_last_change(solution.distance, solution.tolerance);
     report.record("patterns", patterns.len() as f64);
-    optimum.record(&mut report, patterns.rows);
+    optimum.record_statistics(&mut report, patterns.rows);
 
-    let bumps = law.bumps.as_ref().map_or(0, |bumps| bumps.roots.len());
-    checks::warn_of_data(&mut report, columns, model.task.data, patterns, (optimum.rank(), bumps));
-    let could_learn =
-        model.task.latent == MarginalLatent::Normal && optimum.rank() <= HIGHEST_GRID_RANK;
-    checks::warn_of_extreme_rows(&mut report, columns, patterns, coefficients, law, could_learn);
-    of_parameters(&mut report, optimum, is_family_given)?;
-    let freedom = solution.latent_freedom.unwrap_or(optimum.latent_parameters as f64 / 3.0);
-    of_gaussian_axes(&mut report, &optimum.axis_gains, freedom);
-    if optimum.latent == MarginalLatent::Normal && coefficients.len() + own.len() > MOST_PARAMETERS
-    {
+    let at_limit = layout.steep_columns(&solution.point, SLOPE_LIMIT);
+    if !at_limit.is_empty() {
+        report.stop = Stop::Diverging;
         let detail = format!(
-            "the standard errors are left blank, as there are over {MOST_PARAMETERS} parameters"
+            "the slope diverges: the likelihood still rises at the limit, about {SLOPE_LIMIT}, where it was held. \
+             The response is nearly a step function of the latent, or repeats another column"
+        );
+        report.warn(WarningKind::NoFiniteOptimum, Place::columns(at_limit), detail);
+    }
+    report.warnings.extend(inaccurate_quadrature(solution, model.task.criteria.max_nodes));
+    report.warn_of_unscored(
+        (0..model.task.data.rows()).filter(|&i| patterns.pattern_of_row[i].is_none()).collect(),
+    );
+    let components = optimum.distribution.mixture.as_ref().map_or(0, |mixture| mixture.roots.len());
+    report.warnings.extend(checks::weak_identification(
+        columns,
+        *layout,
+        patterns.rows,
+        components,
+    ));
+    checks::warn_of_columns(&mut report, columns, model.task.data, patterns);
+    extreme_rows::warn_of_excess(&mut report, model, optimum);
+    warn_of_slopes(&mut report, optimum)?;
+    warn_of_boundaries(&mut report, optimum, is_family_given);
+    warn_of_gaussian_axes(&mut report, optimum);
+    if optimum.latent == MarginalLatent::Normal && optimum.point.len() > MAX_PARAMETERS {
+        let detail = format!(
+            "the standard errors are left blank, as there are over {MAX_PARAMETERS} parameters"
         );
         report.warn(WarningKind::Input, Place::Whole, detail);
     }
     Ok(report)
 }
 
-/// The report of a search that ended at `best`, with these `runaway` columns.
-fn of_search(best: &Solution, runaway: Vec<usize>, max_nodes: usize) -> Report {
-    let stop = if runaway.is_empty() { best.stop } else { Stop::Diverging };
-    let mut report = Report::new(best.objective(), stop, best.iterations)
-        .with_last_change(best.distance, best.tolerance);
-    if !runaway.is_empty() {
-        let detail = format!(
-            "the slope runs away: the likelihood still rises at the limit, about {SLOPE_LIMIT}, where it was held. \
-             The response is all but a step in the latent, or repeats another column"
-        );
-        report.warn(WarningKind::NoFiniteOptimum, Place::columns(runaway), detail);
-    }
-    let shortfall = match best.noise {
-        Some(noise) => (noise.of_estimates > 2.0 * noise.aim).then(|| {
-            format!("their error moves the estimates by about {:.2} standard errors, against an aim of {}", noise.of_estimates, noise.aim)
-        }),
-        None => (best.quadrature_error > TOLERABLE).then(|| {
-            format!("more nodes move a row's log-likelihood by {:.1e} on average, against an aim of {ACCURACY:.0e}", best.quadrature_error)
-        }),
+/// The warning that the nodes of `solution` missed their accuracy within `max_nodes`.
+fn inaccurate_quadrature(solution: &Solution, max_nodes: usize) -> Option<Warning> {
+    let shortfall = match solution.monte_carlo_error {
+        Some(error) if error.slopes > MAX_ERROR_RATIO * error.target => format!(
+            "their error moves the estimates by about {:.2} standard errors, against a target of {}",
+            error.slopes, error.target
+        ),
+        None if solution.quadrature_error > MAX_QUADRATURE_ERROR => format!(
+            "more nodes move a row's log-likelihood by {:.1e} on average, against a target of {ACCURACY:.0e}",
+            solution.quadrature_error
+        ),
+        _ => return None,
     };
-    if let Some(shortfall) = shortfall {
-        let detail = format!(
-            "the posteriors need more nodes than `max_nodes`, {max_nodes}: {shortfall}. Raise it, or lower the rank"
-        );
-        report.warn(WarningKind::Quadrature, Place::Whole, detail);
-    }
-    report
+    let detail = format!(
+        "the posteriors need more quadrature nodes than the limit of {max_nodes}: {shortfall}"
+    );
+    Some(
+        Warning::new(WarningKind::Quadrature, Place::Whole, detail)
+            .with_remedies([Remedy::increase("max_nodes"), Remedy::LowerRank]),
+    )
 }
 
-/// Warns of parameters that run away, vanish or sit on a boundary, once they follow the convention.
-fn of_parameters(report: &mut Report, optimum: &Optimum, is_family_given: bool) -> Result<()> {
-    let Optimum { columns, coefficients, own, .. } = optimum;
-    let d = columns.len();
+/// Warns of slopes that diverge or vanish under the convention.
+fn warn_of_slopes(report: &mut Report, optimum: &Optimum) -> Result<()> {
     // A learned latent can spread out in place of a slope growing, which only shows at unit variance.
-    let steep = steep_columns(coefficients, d, SLOPE_LIMIT);
-    if !steep.is_empty() && report.stop != Stop::Diverging {
+    let beyond_limit = optimum.layout.steep_columns(&optimum.point, SLOPE_LIMIT);
+    if !beyond_limit.is_empty() && report.stop != Stop::Diverging {
         report.stop = Stop::Diverging;
         let detail = format!(
-            "the slope runs away, beyond {SLOPE_LIMIT}: the response is all but a step in the latent, or the rows are too few"
+            "the slope diverges, beyond {SLOPE_LIMIT}: the response is nearly a step function of the latent, or the rows are too few"
+        );
+        report.warn(WarningKind::NoFiniteOptimum, Place::columns(beyond_limit), detail);
+    }
+    let steep = optimum.steep_discrete_columns(STEEP_SLOPE);
+    if optimum.penalty.is_some() && !steep.is_empty() && report.stop != Stop::Diverging {
+        let detail = format!(
+            "the slope is beyond {STEEP_SLOPE}, and may be finite only by the prior. \
+             The response is nearly a step function of the latent, or repeats another column"
         );
         report.warn(WarningKind::NoFiniteOptimum, Place::columns(steep), detail);
     }
-    let held = optimum.steeper_than(STEEP_SLOPE);
-    if optimum.penalty.is_some() && !held.is_empty() && report.stop != Stop::Diverging {
-        let detail = format!(
-            "the slope is beyond {STEEP_SLOPE}, and may be finite only by the prior. \
-             The response is all but a step in the latent, or repeats another column"
-        );
-        report.warn(WarningKind::NoFiniteOptimum, Place::columns(held), detail);
-    }
-    let width = coefficients.len() / d;
-    let lengths = linalg::singular_values(
-        MatRef::from_row_major_slice(coefficients, d, width).subcols(1, width - 1),
-    )?;
-    if let Some(a) = lengths.iter().position(|&length| length < VANISHING_AXIS) {
+    let singular_values = linalg::singular_values(optimum.layout.slopes(&optimum.point))?;
+    if let Some(a) = singular_values.iter().position(|&value| value < VANISHING_AXIS) {
         let detail = format!(
             "the slopes of component {} are nearly 0, so its direction is arbitrary: the data shows rank {a}",
             a + 1
         );
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }
-    let boundaries: [(ColumnTest<'_>, &str); 3] = [
-        (
-            // Where the family was chosen for the table, some columns are bound to need no dispersion.
-            &|column| is_family_given && column.takes_offsets(),
-            "the dispersion is 0, its boundary: given the latent, the counts vary no more than Poisson ones. That is a proper answer, with no standard error",
-        ),
-        (
-            &|column| column.family == MarginalFamily::Gaussian,
-            "the noise variance is at its floor, a Heywood case: the latent has become this column. Lower the rank, or drop what repeats it",
-        ),
-        (
-            &|column| column.is_robust() && column.coding.resolution == 0.0,
-            "a noise variance is at its floor: cells are fitted exactly, as when a column repeats another or the rank is too high",
-        ),
-    ];
-    for (applies, detail) in boundaries {
-        let found: Vec<usize> =
-            (0..d).filter(|&j| applies(&columns[j]) && columns[j].is_at_boundary(own)).collect();
-        if !found.is_empty() {
-            report.warn(WarningKind::VarianceFloor, Place::columns(found), detail);
-        }
-    }
     Ok(())
 }
 
-/// Warns if two or more independent axes, with these `gains` over the normal and this `freedom` in all, may be normal.
-fn of_gaussian_axes(report: &mut Report, gains: &[f64], freedom: f64) {
-    // Each axis has also been turned to the direction that gains most.
-    let by_chance = freedom / gains.len() as f64 + gains.len() as f64 - 1.0;
-    let weak = gains.iter().zip(1..).filter(|(gain, _)| **gain < LEAST_GAIN * by_chance);
-    let weak: Vec<String> = weak.map(|(_, a)| format!("c{a}")).collect();
-    if weak.len() > 1 {
+/// Warns of dispersions and noise variances that are at their lower bounds.
+fn warn_of_boundaries(report: &mut Report, optimum: &Optimum, is_family_given: bool) {
+    let columns = &optimum.columns;
+    let auxiliary = optimum.layout.auxiliary(&optimum.point);
+    let mut warn = |applies: &dyn Fn(&Column) -> bool, detail: &str, remedies: &[Remedy]| {
+        let found: Vec<usize> = (0..columns.len())
+            .filter(|&j| applies(&columns[j]) && columns[j].is_at_boundary(auxiliary))
+            .collect();
+        if !found.is_empty() {
+            let warning = Warning::new(WarningKind::VarianceFloor, Place::columns(found), detail);
+            report.warnings.push(warning.with_remedies(remedies.to_vec()));
+        }
+    };
+    // Where one family was chosen for the whole table, some columns are bound to need no dispersion.
+    warn(
+        &|column| is_family_given && column.takes_offsets(),
+        "the dispersion is 0, its boundary: given the latent, the counts vary no more than Poisson ones. That is a proper answer, with no standard error",
+        &[],
+    );
+    warn(
+        &|column| column.family == MarginalFamily::Gaussian,
+        "the noise variance is at its floor, a Heywood case: the latent has become this column, as when another repeats it",
+        &[Remedy::LowerRank, Remedy::DropColumns],
+    );
+    warn(
+        &|column| column.is_robust() && column.coding.resolution == 0.0,
+        "a noise variance is at its floor: cells are fitted exactly, as when a column repeats another or the rank is too high",
+        &[],
+    );
+}
+
+/// Warns if two or more independent axes gain no more over the normal density than chance would give.
+fn warn_of_gaussian_axes(report: &mut Report, optimum: &Optimum) {
+    let gains = &optimum.axis_gains;
+    let estimated = optimum.latent_parameter_count() as f64 / COEFFICIENTS_PER_DEGREE_OF_FREEDOM;
+    let degrees_of_freedom = optimum.solution.latent_degrees_of_freedom.unwrap_or(estimated);
+    // Each axis has also been rotated to the direction that gains most, which takes k − 1 angles.
+    let k = gains.len() as f64;
+    let by_chance = degrees_of_freedom / k + k - 1.0;
+    let weak = (0..gains.len()).filter(|&a| gains[a] < SIGNIFICANT_GAIN_RATIO * by_chance);
+    let names: Vec<String> = weak.map(|a| format!("c{}", a + 1)).collect();
+    if names.len() > 1 {
         let detail = format!(
             "the latents of {} are too near to Gaussian for their axes to be fixed: any rotation among them fits about as well. The subspace stands",
-            listed(&weak)
+            listed(&names)
         );
         report.warn(WarningKind::GaussianSources, Place::Whole, detail);
     }
 }
 
-/// The warning of cells of `rows` that are no level of their ordinal `columns`, each given with its place.
-pub(super) fn of_unknown_levels<'a>(
+/// The warning of cells of `rows` that are no level of their ordinal column. Each of the `columns` comes with its index in the table.
+pub(super) fn unknown_levels<'a>(
     columns: impl Iterator<Item = (usize, &'a Column)>,
     rows: &Data<'_>,
 ) -> Option<Warning> {

@@ -1,22 +1,22 @@
-//! Integration on nodes that follow each row's posterior, for any families, latent and rank.
+//! Adaptive quadrature, for any families, latent and rank. Each row has nodes of its own, placed by
+//! the Laplace approximation of its posterior.
 
-mod curvature;
-mod descent;
+mod affine_map;
+mod cell_hessians;
+mod cubature;
 mod diagnostics;
-mod hermite;
 mod information;
-mod integral;
-mod lattice;
-mod placement;
-mod prior;
-mod problem;
-mod row;
-mod rules;
-mod solver;
+mod integrand;
+mod integrator;
+mod levels;
+mod monte_carlo;
+mod posterior;
+mod preconditioner;
+mod quadrature;
+#[cfg(test)]
+mod tests;
 
-pub(super) use diagnostics::Diagnostics;
-pub(super) use integral::{Functions, Integral};
-pub(super) use lattice::Lattice;
-pub(super) use placement::Integrand;
-pub(super) use prior::{Prior, Shape};
-pub(super) use problem::Problem;
+pub(super) use diagnostics::{Diagnostics, overdispersion_statistic};
+pub(super) use integrand::Integrand;
+pub(super) use integrator::{Integrator, NodeFunctions};
+pub(super) use quadrature::AdaptiveQuadrature;

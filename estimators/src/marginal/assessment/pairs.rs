@@ -1,99 +1,152 @@
-//! The correlations of pairs of columns, against those that the model implies.
+//! The correlations of pairs of columns, against those that the model implies. Cells are first transformed as their family says.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 
+use crate::core::{Context, Data, Result};
 use crate::likelihood::CellLikelihood;
-use crate::marginal::columns::Columns;
+use crate::marginal::fit::MarginalFit;
+use crate::marginal::latent::WeightedNodes;
 use crate::marginal::patterns::{Patterns, gram};
+use crate::marginal::scoring;
 
-pub(crate) struct Pair {
+/// Wider tables get no residual correlations.
+const MAX_COLUMNS: usize = 200;
+
+/// A latent that has no grid is integrated on so many Sobol points for each row, within these bounds.
+/// Their error need only be small beside the sampling error of the correlations.
+const SOBOL_POINTS_PER_ROW: usize = 4;
+const MIN_SOBOL_POINTS: usize = 1 << 12;
+pub(super) const MAX_SOBOL_POINTS: usize = 1 << 15;
+
+/// Each node is combined with quantiles of the rows' offsets: as many as give about `MAX_CELLS` cells, within these bounds.
+const MAX_CELLS: usize = 1 << 22;
+const MIN_OFFSETS: usize = 8;
+const MAX_OFFSETS: usize = 64;
+
+/// A pair has no correlation if the product of its variances is below this fraction of that of its mean squares.
+const MIN_RELATIVE_VARIANCE: f64 = 1e-12;
+
+pub(crate) struct PairCorrelation {
     pub columns: (usize, usize),
     pub observed: f64,
     pub implied: f64,
-    /// How many rows have both.
+    /// The number of rows that have both columns.
     pub rows: f64,
 }
 
-/// Every pair that some row has, under the latent on these nodes, with the residuals furthest beyond chance first.
-pub(crate) fn residual_pairs(
-    (columns, laws): (&Columns, &[Box<dyn CellLikelihood>]),
-    patterns: &Patterns,
-    coefficients: &[f64],
-    (nodes, weights): (MatRef<'_, f64>, &[f64]),
-) -> Vec<Pair> {
-    let ((size, k), d) = (nodes.shape(), columns.len());
-    let roots: Vec<f64> = patterns.shares.iter().map(|share| share.sqrt()).collect();
-    let shares =
-        gram((patterns.len(), d), &|p, j| f64::from(patterns.is_observed(j, p)) * roots[p]);
-    let levels: Vec<f64> =
-        (0..d).map(|j| patterns.mean(|p| patterns.values[(j, p)]) / shares[(j, j)]).collect();
-    let score = |p: usize, j: usize, centre: f64| {
+impl PairCorrelation {
+    pub(crate) fn residual(&self) -> f64 {
+        self.observed - self.implied
+    }
+}
+
+/// Every pair of the model's columns that has a correlation in `data`, with the most significant residuals first.
+pub(crate) fn pair_correlations(
+    fit: &MarginalFit,
+    data: &Data<'_>,
+    context: &Context,
+) -> Result<Vec<PairCorrelation>> {
+    if data.columns() > MAX_COLUMNS {
+        return Ok(Vec::new());
+    }
+    let patterns = &scoring::patterns(fit, data, context)?;
+    let likelihoods = fit.likelihoods()?;
+    let d = patterns.columns();
+    let both_observed =
+        patterns.mean_outer_product(d, |p, j| f64::from(patterns.is_observed(j, p)));
+    let observed_mean =
+        |j: usize, value: &dyn Fn(usize) -> f64| patterns.mean(value) / both_observed[(j, j)];
+    let column_means: Vec<f64> =
+        (0..d).map(|j| observed_mean(j, &|p| patterns.values[(j, p)])).collect();
+    let transformed = |j: usize, p: usize, centre: f64| {
         if patterns.is_observed(j, p) {
-            laws[j].transformed(patterns.values[(j, p)], levels[j]) - centre
+            likelihoods[j].transformed(patterns.values[(j, p)], column_means[j]) - centre
         } else {
             0.0
         }
     };
-    let centres: Vec<f64> =
-        (0..d).map(|j| patterns.mean(|p| score(p, j, 0.0)) / shares[(j, j)]).collect();
-    // Sums over the rows that have both of two columns, of a power of one's score times a power of the other's.
-    let scores = Mat::from_fn(d, patterns.len(), |j, p| score(p, j, centres[j]));
-    let sums = gram((patterns.len(), 3 * d), &|p, c| {
-        f64::from(patterns.is_observed(c % d, p))
-            * scores[(c % d, p)].powi((c / d) as i32)
-            * roots[p]
+    let centres: Vec<f64> = (0..d).map(|j| observed_mean(j, &|p| transformed(j, p, 0.0))).collect();
+    let centred = Mat::from_fn(d, patterns.len(), |j, p| transformed(j, p, centres[j]));
+    // Block (a, b) has the sums, over the rows that have both of two columns, of one's power a times the other's power b.
+    let sums = patterns.mean_outer_product(3 * d, |p, c| {
+        f64::from(patterns.is_observed(c % d, p)) * centred[(c % d, p)].powi((c / d) as i32)
     });
     let observed = |i: usize, j: usize| {
-        let mean = |of_i: usize, of_j: usize| sums[(of_i * d + i, of_j * d + j)] / shares[(i, j)];
-        let variances = (mean(2, 0) - mean(1, 0).powi(2)) * (mean(0, 2) - mean(0, 1).powi(2));
-        let varies = variances > 1e-12 * mean(2, 0) * mean(0, 2);
-        if varies { (mean(1, 1) - mean(1, 0) * mean(0, 1)) / variances.sqrt() } else { f64::NAN }
+        let moment = |a: usize, b: usize| sums[(a * d + i, b * d + j)] / both_observed[(i, j)];
+        let variances =
+            (moment(2, 0) - moment(1, 0).powi(2)) * (moment(0, 2) - moment(0, 1).powi(2));
+        let varies = variances > MIN_RELATIVE_VARIANCE * moment(2, 0) * moment(0, 2);
+        if varies {
+            (moment(1, 1) - moment(1, 0) * moment(0, 1)) / variances.sqrt()
+        } else {
+            f64::NAN
+        }
     };
 
-    // Every node goes with each of some quantiles of the offsets.
-    let offsets = patterns.typical_offsets(MOST_CELLS / (size * d));
-    let (mut means, mut variances) = (Mat::zeros(size * offsets.len(), d), vec![0.0; d]);
-    let weight = |at: usize| weights[at % size] / offsets.len() as f64;
-    for (j, column) in coefficients.chunks(k + 1).enumerate() {
-        let mut centre = 0.0;
-        for (at, mean) in means.col_as_slice_mut(j).iter_mut().enumerate() {
-            let offset = if columns[j].takes_offsets() { offsets[at / size] } else { 0.0 };
-            let x = offset
-                + column[0]
-                + (0..k).map(|a| column[1 + a] * nodes[(at % size, a)]).sum::<f64>();
-            let moments = laws[j].transformed_moments(x, levels[j]);
-            (*mean, centre, variances[j]) = (
-                moments.mean,
-                centre + weight(at) * moments.mean,
-                variances[j] + weight(at) * moments.variance,
-            );
-        }
-        means
-            .col_as_slice_mut(j)
-            .iter_mut()
-            .enumerate()
-            .for_each(|(at, mean)| *mean = (*mean - centre) * weight(at).sqrt());
-    }
-    let mut implied = gram(means.shape(), &|at, j| means[(at, j)]);
-    (0..d).for_each(|j| implied[(j, j)] += variances[j]);
-
-    let pair = |(i, j): (usize, usize)| {
-        let (observed, implied) =
-            (observed(i, j), implied[(i, j)] / (implied[(i, i)] * implied[(j, j)]).sqrt());
-        Pair {
+    let covariance = implied_covariance(fit, &likelihoods, patterns, &column_means);
+    let mut pairs = Vec::new();
+    for j in 0..d {
+        pairs.extend((0..j).map(|i| PairCorrelation {
             columns: (i, j),
-            observed,
-            implied,
-            rows: (shares[(i, j)] * patterns.rows as f64).round(),
-        }
-    };
-    let pairs = (0..d).flat_map(|j| (0..j).map(move |i| (i, j))).map(pair);
-    let mut pairs: Vec<Pair> =
-        pairs.filter(|pair| (pair.observed - pair.implied).is_finite()).collect();
-    let strength = |pair: &Pair| (pair.observed - pair.implied).abs() * pair.rows.sqrt();
-    pairs.sort_by(|a, b| strength(b).total_cmp(&strength(a)));
-    pairs
+            observed: observed(i, j),
+            implied: covariance[(i, j)] / (covariance[(i, i)] * covariance[(j, j)]).sqrt(),
+            rows: (both_observed[(i, j)] * patterns.rows as f64).round(),
+        }));
+    }
+    pairs.retain(|pair| pair.residual().is_finite());
+    let significance = |pair: &PairCorrelation| pair.residual().abs() * pair.rows.sqrt();
+    pairs.sort_by(|a, b| significance(b).total_cmp(&significance(a)));
+    Ok(pairs)
 }
 
-/// About the most cells that the implied correlations are taken over, where the rows have offsets.
-const MOST_CELLS: usize = 1 << 22;
+/// The covariance of the transformed cells under the `fit`, over its latent and the offsets of the `patterns`.
+fn implied_covariance(
+    fit: &MarginalFit,
+    likelihoods: &[Box<dyn CellLikelihood>],
+    patterns: &Patterns,
+    column_means: &[f64],
+) -> Mat<f64> {
+    let (d, k) = fit.slopes.shape();
+    let points = (SOBOL_POINTS_PER_ROW * patterns.rows)
+        .next_power_of_two()
+        .clamp(MIN_SOBOL_POINTS, MAX_SOBOL_POINTS);
+    let WeightedNodes { nodes, weights } = fit.distribution.discretised(k, points);
+    let size = weights.len();
+    let predictors = fit.layout().predictors(&fit.point(), nodes.as_ref());
+    let offsets =
+        offset_quantiles(patterns, (MAX_CELLS / (size * d)).clamp(MIN_OFFSETS, MAX_OFFSETS));
+    // Each row stands for one node at one offset.
+    let weight = |i: usize| weights[i % size] / offsets.len() as f64;
+    let mut weighted_means = Mat::zeros(size * offsets.len(), d);
+    let mut noise_variances = vec![0.0; d];
+    for (j, column) in fit.columns().iter().enumerate() {
+        let means = weighted_means.col_as_slice_mut(j);
+        let takes_offsets = column.takes_offsets();
+        let mut centre = 0.0;
+        for (i, mean) in means.iter_mut().enumerate() {
+            let offset = if takes_offsets { offsets[i / size] } else { 0.0 };
+            let moments = likelihoods[j]
+                .transformed_moments(offset + predictors[(i % size, j)], column_means[j]);
+            *mean = moments.mean;
+            centre += weight(i) * moments.mean;
+            noise_variances[j] += weight(i) * moments.variance;
+        }
+        for (i, mean) in means.iter_mut().enumerate() {
+            *mean = (*mean - centre) * weight(i).sqrt();
+        }
+    }
+    let mut covariance = gram(weighted_means.nrows(), d, &|i, j| weighted_means[(i, j)]);
+    for (j, variance) in noise_variances.into_iter().enumerate() {
+        covariance[(j, j)] += variance;
+    }
+    covariance
+}
+
+/// So many evenly spaced quantiles of the rows' offsets, or just one if all rows have the same.
+fn offset_quantiles(patterns: &Patterns, count: usize) -> Vec<f64> {
+    let mut all: Vec<f64> =
+        patterns.pattern_of_row.iter().flatten().map(|&p| patterns.offset(p as usize)).collect();
+    all.sort_unstable_by(f64::total_cmp);
+    let count = if all.first() == all.last() { 1 } else { count };
+    (0..count).filter_map(|i| all.get((2 * i + 1) * all.len() / (2 * count)).copied()).collect()
+}

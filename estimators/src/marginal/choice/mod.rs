@@ -9,6 +9,6 @@ mod prior;
 mod stages;
 mod starts;
 
-pub(super) use family::{choose_families, families_at_any_rank};
+pub(super) use family::{choose_families, choose_families_for_any_rank};
 pub(super) use prior::STEEP_SLOPE;
-pub(super) use stages::fit;
+pub(super) use stages::maximise_likelihood;

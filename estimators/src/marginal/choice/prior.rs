@@ -1,44 +1,46 @@
 //! Whether the data determines the slopes, and if not, how wide a prior it suggests for them.
 
+use faer::MatRef;
+
 use crate::core::Result;
 use crate::marginal::adaptive::Diagnostics;
 use crate::marginal::model::Model;
 use crate::marginal::search;
-use crate::marginal::slope_prior::Penalty;
+use crate::marginal::slope_penalty::SlopePenalty;
 
-/// A slope of this length is a standardised loading of 0.98. Maximum likelihood seldom stops beyond it.
+/// A slope of this norm is a standardised loading of 0.98. Maximum likelihood seldom stops beyond it.
 pub(crate) const STEEP_SLOPE: f64 = 8.0;
 
 /// The slopes are undetermined if their median standard error is above this, which is about the
 /// spread of the slopes within a real test. Five items and 1,000 rows give 0.2.
-const MOST_MEDIAN_ERROR: f64 = 0.35;
+const MAX_MEDIAN_ERROR: f64 = 0.35;
 
-/// They are also undetermined if a few are so vague that the root mean square error is above this.
-const MOST_MEAN_ERROR: f64 = 0.6;
+/// They are also undetermined if a few are so uncertain that the root mean square error is above this.
+const MAX_RMS_ERROR: f64 = 0.6;
 
 /// The prior's deviation is kept within these bounds. The lower keeps it weak, so that it fades as
-/// n grows, and the upper keeps a slope that runs away from taking the deviation with it.
-const LEAST_DEVIATION: f64 = 0.5;
-const MOST_DEVIATION: f64 = 3.0;
+/// n grows, and the upper keeps a diverging slope from taking the deviation with it.
+const MIN_DEVIATION: f64 = 0.5;
+const MAX_DEVIATION: f64 = 3.0;
 
 /// The deviation is updated until it changes by less than this factor, or this many times.
-const SETTLED: f64 = 1.15;
-const MOST_UPDATES: usize = 4;
+const CONVERGED_RATIO: f64 = 1.15;
+const MAX_UPDATES: usize = 4;
 
 /// Whether the standard errors of the slopes of the items and counts are small enough to do without a prior.
-pub(super) fn are_determined(model: &Model<'_>, diagnostics: &Diagnostics) -> bool {
-    let rows = diagnostics.slope_variances.row_iter().zip(model.columns().iter());
+pub(super) fn are_slopes_determined(model: &Model<'_>, diagnostics: &Diagnostics) -> bool {
+    let rows = diagnostics.slope_variances.row_iter().zip(model.columns.iter());
     let discrete = rows.filter(|(_, column)| !column.is_continuous());
     let mut variances: Vec<f64> = discrete.flat_map(|(row, _)| row.iter().copied()).collect();
     variances.sort_by(f64::total_cmp);
     let median = variances[variances.len() / 2];
     let mean = variances.iter().sum::<f64>() / variances.len() as f64;
-    median.sqrt() <= MOST_MEDIAN_ERROR && mean.sqrt() <= MOST_MEAN_ERROR
+    median.sqrt() <= MAX_MEDIAN_ERROR && mean.sqrt() <= MAX_RMS_ERROR
 }
 
 /// A prior that was estimated from the data, with a pilot fit under one much like it.
 pub(super) struct EstimatedPrior {
-    pub penalty: Penalty,
+    pub penalty: SlopePenalty,
     pub point: Vec<f64>,
     pub diagnostics: Diagnostics,
 }
@@ -47,31 +49,36 @@ pub(super) struct EstimatedPrior {
 ///
 /// It starts at the least deviation, and stays there if the data says next to nothing of it.
 pub(super) fn estimate(model: &Model<'_>, mut point: Vec<f64>) -> Result<EstimatedPrior> {
-    let mut penalty = model.penalty(LEAST_DEVIATION);
+    let mut penalty = model.penalty(MIN_DEVIATION);
     let mut updates = 0;
     loop {
-        let problem = model.pilot(Some(&penalty));
-        point = search::optimum(&problem, point)?.0.point;
-        let diagnostics = problem.diagnostics(&point)?;
-        let deviation = updated_deviation(&penalty, problem.parts(&point)[0], &diagnostics);
-        let change = (deviation / penalty.deviation).max(penalty.deviation / deviation);
+        let problem = model.pilot_problem(Some(&penalty));
+        point = search::local_optimum(&problem, point)?.point;
+        let diagnostics = Diagnostics::at(&problem, &point)?;
+        let deviation = updated_deviation(&penalty, problem.layout.slopes(&point), &diagnostics);
+        let ratio = (deviation / penalty.deviation).max(penalty.deviation / deviation);
         penalty.deviation = deviation;
         updates += 1;
-        if change < SETTLED || updates == MOST_UPDATES {
+        if ratio < CONVERGED_RATIO || updates == MAX_UPDATES {
             return Ok(EstimatedPrior { penalty, point, diagnostics });
         }
     }
 }
 
-/// The slopes' squared distances from their prior means, over how many of them the data determines.
-/// It is rounded to one decimal, so that the setting can repeat the fit.
-fn updated_deviation(penalty: &Penalty, coefficients: &[f64], diagnostics: &Diagnostics) -> f64 {
+/// MacKay's update: the variance is the slopes' squared distance from their prior means, over the effective
+/// number that the data determines. The deviation is rounded to one decimal, so that the setting can repeat the fit.
+fn updated_deviation(
+    penalty: &SlopePenalty,
+    slopes: MatRef<'_, f64>,
+    diagnostics: &Diagnostics,
+) -> f64 {
     let variances = &diagnostics.slope_variances;
-    let share_determined = |variance: &f64| (1.0 - variance / penalty.deviation.powi(2)).max(0.0);
-    let of_column = |j: usize| variances.row(j).iter().map(share_determined).sum::<f64>();
-    let determined: f64 = penalty.columns().map(of_column).sum();
+    let fraction_determined =
+        |variance: &f64| (1.0 - variance / penalty.deviation.powi(2)).max(0.0);
+    let in_column = |j: usize| variances.row(j).iter().map(fraction_determined).sum::<f64>();
+    let determined: f64 = penalty.penalised_columns().map(in_column).sum();
     // The common mean takes one degree of freedom on each axis.
-    let freedom = (determined - variances.ncols() as f64).max(1.0);
-    let deviation = penalty.residuals(coefficients).norm_l2() / freedom.sqrt();
-    (10.0 * deviation.clamp(LEAST_DEVIATION, MOST_DEVIATION)).round() / 10.0
+    let degrees_of_freedom = (determined - variances.ncols() as f64).max(1.0);
+    let deviation = penalty.residuals(slopes).norm_l2() / degrees_of_freedom.sqrt();
+    (10.0 * deviation.clamp(MIN_DEVIATION, MAX_DEVIATION)).round() / 10.0
 }

@@ -3,16 +3,20 @@
 use super::prior::{self, STEEP_SLOPE};
 use super::{latent, starts};
 use crate::core::{Guess, Result, Stop};
-use crate::marginal::adaptive::{Diagnostics, Problem};
+use crate::marginal::adaptive::Diagnostics;
 use crate::marginal::latent::MarginalLatent;
 use crate::marginal::model::Model;
 use crate::marginal::optimum::Optimum;
+use crate::marginal::problem::Problem;
 use crate::marginal::search;
-use crate::marginal::slope_prior::{Penalty, SlopePrior};
-use crate::marginal::solution::Aims;
+use crate::marginal::slope_prior::SlopePrior;
+use crate::marginal::solution::Criteria;
 
-/// The fit of `model` from so many `starts`, or from as many as it needs, and what was chosen on the way.
-pub(crate) fn fit(model: &Model<'_>, starts: Option<usize>) -> Result<(Optimum, Vec<Guess>)> {
+/// Fits `model` from so many `starts`, or from as many as it needs. Also returns the settings that were chosen on the way.
+pub(crate) fn maximise_likelihood(
+    model: &Model<'_>,
+    starts: Option<usize>,
+) -> Result<(Optimum, Vec<Guess>)> {
     let mut guesses = Vec::new();
     let mut latent = model.task.latent;
     if latent == MarginalLatent::Auto
@@ -22,34 +26,27 @@ pub(crate) fn fit(model: &Model<'_>, starts: Option<usize>) -> Result<(Optimum, 
         guesses.push(Guess::new("latent", latent, reason));
     }
     if latent == MarginalLatent::Normal && model.is_gaussian() && model.patterns.is_complete() {
-        return Ok((starts::gaussian_optimum(model, starts)?, guesses));
+        return Ok((starts::fit_by_factor_analysis(model, starts)?, guesses));
     }
 
-    let (first, searched) = match starts {
+    let (first_start, screened_starts) = match starts {
         Some(_) => (model.start_point(0), None),
-        None => starts::best_start(model).map(|(point, count)| (point, Some(count)))?,
+        None => starts::screen_starts(model).map(|(point, count)| (point, Some(count)))?,
     };
-    let stages = Stages {
-        model,
-        starts: starts.unwrap_or(1),
-        chooses_prior: model.task.prior == SlopePrior::Auto && model.has_discrete_columns(),
-        first,
-    };
+    let chooses_prior = model.task.prior == SlopePrior::Auto && model.has_discrete_columns();
+    let stages = Stages { model, first_start, starts: starts.unwrap_or(1), chooses_prior };
     let mut optimum = match latent {
         MarginalLatent::Auto => {
-            let (optimum, reason) = stages.best_latent()?;
+            let (optimum, reason) = stages.choose_latent()?;
             guesses.push(Guess::new("latent", optimum.latent, reason));
             optimum
         }
-        _ if !stages.chooses_prior => {
-            let penalty = model.given_penalty();
-            stages.search(&model.problem(latent, penalty.as_ref()), stages.first.clone())?
-        }
-        MarginalLatent::Normal => stages.normal()?.0,
-        _ => stages.flexible(latent, &stages.normal()?.0)?,
+        _ if !chooses_prior => stages.fit_as_specified(latent)?,
+        MarginalLatent::Normal => stages.fit_normal()?.0,
+        _ => stages.fit_non_normal(latent, &stages.fit_normal()?.0)?,
     };
-    optimum.starts = searched.unwrap_or(optimum.starts);
-    if stages.chooses_prior {
+    optimum.starts = screened_starts.unwrap_or(optimum.starts);
+    if chooses_prior {
         guesses.push(match &optimum.penalty {
             Some(penalty) => {
                 Guess::new("prior", penalty.deviation, "the data alone leaves slopes undetermined")
@@ -62,7 +59,7 @@ pub(crate) fn fit(model: &Model<'_>, starts: Option<usize>) -> Result<(Optimum, 
 
 struct Stages<'a> {
     model: &'a Model<'a>,
-    first: Vec<f64>,
+    first_start: Vec<f64>,
     /// How many starts each full search takes.
     starts: usize,
     chooses_prior: bool,
@@ -71,52 +68,59 @@ struct Stages<'a> {
 impl Stages<'_> {
     /// The best optimum of `problem` from `point` and from any random starts.
     fn search(&self, problem: &Problem<'_>, point: Vec<f64>) -> Result<Optimum> {
-        let others = (1..self.starts).map(|index| self.model.start_point(index));
-        Optimum::search(problem, [point].into_iter().chain(others).collect())
+        let random_starts = (1..self.starts).map(|index| self.model.start_point(index));
+        Optimum::search(problem, [point].into_iter().chain(random_starts))
     }
 
-    /// The maximum-likelihood fit with this `latent`, unless a slope runs away.
-    fn unpenalised(&self, latent: MarginalLatent, point: Vec<f64>) -> Result<Option<Optimum>> {
-        let problem = stopping_if_steep(self.model.problem(latent, None));
-        let optimum = self.search(&problem, point)?;
-        let has_run_away = optimum.solution.stop == Stop::Diverging
-            || !optimum.steeper_than(STEEP_SLOPE).is_empty();
-        Ok((!has_run_away).then_some(optimum))
+    /// The fit with this `latent`, under the prior that the setting specifies.
+    fn fit_as_specified(&self, latent: MarginalLatent) -> Result<Optimum> {
+        let penalty = self.model.specified_penalty();
+        self.search(&self.model.problem(latent, penalty.as_ref()), self.first_start.clone())
     }
 
-    /// The fit under a normal latent, with a prior if it needs one.
-    fn normal(&self) -> Result<(Optimum, Diagnostics)> {
+    /// The maximum-likelihood fit with this `latent` from `point`, or `None` if a slope diverges.
+    fn fit_without_prior(
+        &self,
+        latent: MarginalLatent,
+        point: Vec<f64>,
+    ) -> Result<Option<Optimum>> {
+        let optimum = self.search(&stopping_if_steep(self.model.problem(latent, None)), point)?;
+        let diverges = optimum.solution.stop == Stop::Diverging
+            || !optimum.steep_discrete_columns(STEEP_SLOPE).is_empty();
+        Ok((!diverges).then_some(optimum))
+    }
+
+    /// The fit under a normal latent, with a prior if it needs one, and the diagnostics near it.
+    fn fit_normal(&self) -> Result<(Optimum, Diagnostics)> {
         let model = self.model;
-        let with_penalty = |penalty: Option<&Penalty>, point: Vec<f64>| {
-            self.search(&model.problem(MarginalLatent::Normal, penalty), point)
-        };
         if !self.chooses_prior {
-            let penalty = model.given_penalty();
-            let optimum = with_penalty(penalty.as_ref(), self.first.clone())?;
-            let problem = model.problem(MarginalLatent::Normal, penalty.as_ref());
-            let diagnostics = problem.diagnostics(&optimum.solution.point)?;
+            let optimum = self.fit_as_specified(MarginalLatent::Normal)?;
+            let problem = model.problem(MarginalLatent::Normal, optimum.penalty.as_ref());
+            let diagnostics = Diagnostics::at(&problem, &optimum.solution.point)?;
             return Ok((optimum, diagnostics));
         }
-        let problem = stopping_if_steep(model.pilot(None));
-        let (pilot, _) = search::optimum(&problem, self.first.clone())?;
+        let problem = stopping_if_steep(model.pilot_problem(None));
+        let pilot = search::local_optimum(&problem, self.first_start.clone())?;
         if pilot.stop != Stop::Diverging {
-            let diagnostics = problem.diagnostics(&pilot.point)?;
-            if prior::are_determined(model, &diagnostics)
-                && let Some(mut optimum) = self.unpenalised(MarginalLatent::Normal, pilot.point)?
+            let diagnostics = Diagnostics::at(&problem, &pilot.point)?;
+            if prior::are_slopes_determined(model, &diagnostics)
+                && let Some(mut optimum) =
+                    self.fit_without_prior(MarginalLatent::Normal, pilot.point)?
             {
                 optimum.solution.iterations += pilot.iterations;
                 return Ok((optimum, diagnostics));
             }
         }
-        let estimated = prior::estimate(model, self.first.clone())?;
-        Ok((with_penalty(Some(&estimated.penalty), estimated.point)?, estimated.diagnostics))
+        let estimated = prior::estimate(model, self.first_start.clone())?;
+        let problem = model.problem(MarginalLatent::Normal, Some(&estimated.penalty));
+        Ok((self.search(&problem, estimated.point)?, estimated.diagnostics))
     }
 
-    /// The fit with a learned or independent `latent`, from the `normal` one.
-    fn flexible(&self, latent: MarginalLatent, normal: &Optimum) -> Result<Optimum> {
+    /// The fit with a learned or independent `latent`, which starts from the `normal` fit and keeps its prior.
+    fn fit_non_normal(&self, latent: MarginalLatent, normal: &Optimum) -> Result<Optimum> {
         let mut penalty = normal.penalty.clone();
         if self.chooses_prior && penalty.is_none() {
-            if let Some(optimum) = self.unpenalised(latent, normal.start_point())? {
+            if let Some(optimum) = self.fit_without_prior(latent, normal.start_point())? {
                 return Ok(optimum);
             }
             penalty = Some(prior::estimate(self.model, normal.start_point())?.penalty);
@@ -124,31 +128,36 @@ impl Stages<'_> {
         self.search(&self.model.problem(latent, penalty.as_ref()), normal.start_point())
     }
 
-    /// The fit with a normal or a learned latent, and why that one.
-    fn best_latent(&self) -> Result<(Optimum, String)> {
-        let (normal, diagnostics) = self.normal()?;
+    /// The fit with a normal or a learned latent, and the reason for that choice.
+    fn choose_latent(&self) -> Result<(Optimum, String)> {
+        let (normal, diagnostics) = self.fit_normal()?;
         if !latent::is_worth_learning(self.model, &diagnostics) {
             return Ok((normal, "the data shows no clear sign of another shape".to_owned()));
         }
-        let learned = self.flexible(MarginalLatent::Learned, &normal)?;
+        let learned = self.fit_non_normal(MarginalLatent::Learned, &normal)?;
         let gain = learned.solution.log_likelihood - normal.solution.log_likelihood;
         let required = latent::required_gain(self.model);
         Ok(if gain <= required {
-            let reason = format!(
-                "a learned one gains only {gain:.1} in log-likelihood, where BIC asks for {required:.1}"
-            );
-            (normal, reason)
+            (
+                normal,
+                format!(
+                    "a learned one gains only {gain:.1} in log-likelihood, where BIC asks for {required:.1}"
+                ),
+            )
         } else if learned.solution.stop.is_ok() {
-            let reason = format!(
-                "it gains {gain:.1} in log-likelihood over the normal, where BIC asks for {required:.1}"
-            );
-            (learned, reason)
+            (
+                learned,
+                format!(
+                    "it gains {gain:.1} in log-likelihood over the normal, where BIC asks for {required:.1}"
+                ),
+            )
         } else {
             (normal, "the fit with a learned one did not converge".to_owned())
         })
     }
 }
 
+/// The same `problem`, but its search ends as diverging once a slope passes [`STEEP_SLOPE`].
 fn stopping_if_steep(problem: Problem<'_>) -> Problem<'_> {
-    Problem { aims: Aims { steepest: STEEP_SLOPE, ..problem.aims }, ..problem }
+    Problem { criteria: Criteria { max_slope: STEEP_SLOPE, ..problem.criteria }, ..problem }
 }

@@ -2,137 +2,134 @@
 //! several optima. Factor analysis of the correlations has the same ones, and finds them cheaply.
 
 use crate::core::{ErrorKind, Result};
-use crate::marginal::adaptive::{Problem, Shape};
-use crate::marginal::factor_analysis::{FactorAnalysis, Factors, SAME_OPTIMUM};
-use crate::marginal::latent::{Grid, HIGHEST_GRID_RANK};
-use crate::marginal::model::Model;
+use crate::marginal::factor_analysis::{FactorAnalysis, Factors};
+use crate::marginal::latent::{Grid, LatentModel};
+use crate::marginal::model::{Model, Task};
 use crate::marginal::optimum::{Optimum, StartCount};
+use crate::marginal::problem::Problem;
 use crate::marginal::rule::Rule;
 use crate::marginal::search;
-use crate::marginal::solution::Solution;
+use crate::marginal::solution::{Criteria, Solution};
+use crate::numerics::multistart::{LowestObjective, Multistart, TieBreak};
 
 /// The most optima of the correlations that are tried beside the first start.
-const MOST_RIVALS: usize = 2;
+const MAX_ALTERNATIVES: usize = 2;
 
 /// Pilot fits, and optima of the correlations, differ if their log-likelihoods are this far apart.
 const DISTINCT: f64 = 1.0;
 
-/// The two likelihoods rank the optima only roughly alike, so one that is this far behind is still tried.
-const WITHIN_REACH: f64 = 10.0;
+/// The two likelihoods rank the optima only roughly alike, so one that is up to this far behind is still tried.
+const MAX_DEFICIT: f64 = 10.0;
 
 /// A uniqueness below this is a Heywood case. Too high a rank has many, all of nearly one likelihood.
-const HEYWOOD: f64 = 0.01;
+const HEYWOOD_UNIQUENESS: f64 = 0.01;
 
-/// In standard errors. A looser search stops on flat ground, and takes that for an optimum of its own.
-const SEARCH_TOLERANCE: f64 = 0.02;
+/// The tolerance of the screening, in standard errors. A looser search stops on a plateau, and takes that for an optimum.
+const SCREENING_TOLERANCE: f64 = 0.02;
 
-/// Wider tables are not searched, since a few columns cannot outweigh the rest.
-const MOST_SEARCHED_COLUMNS: usize = 300;
+/// Wider tables are not screened, since a few columns cannot outweigh the rest.
+const MAX_SCREENED_COLUMNS: usize = 300;
 
-fn factor_analysis<'a>(model: &'a Model<'_>, is_pilot: bool) -> FactorAnalysis<'a> {
-    let aims = if is_pilot { model.task.aims.for_pilot() } else { model.task.aims };
+/// The factor analysis of the model's correlations under these `criteria`.
+fn factor_analysis<'a>(model: &'a Model<'_>, criteria: Criteria) -> FactorAnalysis<'a> {
+    let Task { rank, context, .. } = model.task;
     FactorAnalysis {
         correlations: &model.start.correlations,
         rows: model.patterns.rows,
-        rank: model.task.rank,
-        tolerance: if is_pilot { SEARCH_TOLERANCE } else { aims.tolerance },
-        max_iterations: aims.max_iterations,
-        context: model.task.context,
+        rank,
+        criteria,
+        context,
     }
 }
 
-/// The fit of complete Gaussian columns under a normal latent, from so many `starts` or as many as it needs.
-pub(super) fn gaussian_optimum(model: &Model<'_>, starts: Option<usize>) -> Result<Optimum> {
-    let mut optima = factor_analysis(model, false).optima(&model.start.uniquenesses, starts)?;
-    let highest = optima.iter().map(|found| found.log_likelihood).fold(f64::MIN, f64::max);
-    let tried = optima.len();
-    optima.retain(|found| found.log_likelihood >= highest - SAME_OPTIMUM);
-    let starts = StartCount { tried, agreeing: optima.len() };
-    optima.sort_by(|a, b| b.log_likelihood.total_cmp(&a.log_likelihood));
-    let best = optima.iter().find(|found| found.stop.is_ok()).unwrap_or(&optima[0]);
+/// Fits complete Gaussian columns under a normal latent, from so many `starts` or as many as it needs.
+pub(super) fn fit_by_factor_analysis(model: &Model<'_>, starts: Option<usize>) -> Result<Optimum> {
+    let Model { columns, patterns, task: Task { rank, criteria, context, .. }, .. } = model;
+    let best =
+        factor_analysis(model, *criteria).search(&model.start.uniquenesses, starts)?.finish()?;
+    let factors = &best.run;
 
-    // The working units are standard ones, so the intercepts are 0 and the slopes are the loadings.
-    let columns = model.columns();
-    let mut point = Vec::new();
-    for loadings in best.loadings.row_iter() {
-        point.push(0.0);
-        point.extend(loadings.iter());
-    }
-    for (column, unique) in columns.iter().zip(&best.uniquenesses) {
-        point.push((unique - column.coding.variance_floor).max(0.0).sqrt());
-    }
-    let patterns = &model.patterns;
+    // The columns are standardised, so the intercepts are 0 and the slopes are the loadings.
+    let root =
+        |j: usize| (factors.uniquenesses[j] - columns[j].coding.variance_floor).max(0.0).sqrt();
+    let roots: Vec<f64> = (0..columns.len()).map(root).collect();
+    let layout = model.layout();
+    let point = layout.pack(&vec![0.0; columns.len()], factors.loadings.as_ref(), &roots);
     let log_scales: f64 = columns.iter().map(|column| column.coding.scale.ln()).sum();
     let solution = Solution {
-        stop: best.stop,
-        distance: best.distance,
-        tolerance: model.task.aims.tolerance,
+        stop: factors.stop,
+        distance: factors.distance,
+        tolerance: criteria.tolerance,
         quadrature_error: 0.0,
-        log_likelihood: best.log_likelihood - patterns.rows as f64 * log_scales,
-        nodes_a_row: Some(1.0),
-        ..Solution::starting_at(point, best.iterations)
+        log_likelihood: factors.log_likelihood - patterns.rows as f64 * log_scales,
+        nodes_per_row: Some(1.0),
+        grid: Grid::for_normal(*rank),
+        ..Solution::starting_at(point, factors.iterations)
     };
-    let rank = model.task.rank;
     let problem = Problem {
         columns,
         patterns,
-        context: model.task.context,
-        rank,
-        shape: Shape::Normal,
-        rule: Rule::Exact,
-        aims: model.task.aims,
+        layout,
+        latent: LatentModel::Normal,
         penalty: None,
+        rule: Rule::Exact,
+        criteria: *criteria,
+        context,
     };
-    let grid = (rank <= HIGHEST_GRID_RANK).then(|| Grid::for_normal(rank));
-    Optimum::new(&problem, solution, grid, starts)
+    Optimum::new(&problem, solution, StartCount::from(&best))
 }
 
-/// The most promising start, and how many were tried for it.
-pub(super) fn best_start(model: &Model<'_>) -> Result<(Vec<f64>, StartCount)> {
-    let alone = || (model.best_known_point(), StartCount { tried: 1, agreeing: 1 });
-    match best_of_rivals(model) {
-        // A rival that overflows is no reason to give up the first start.
-        Err(error) if error.kind() == ErrorKind::Numerical => Ok(alone()),
-        found => Ok(found?.unwrap_or_else(alone)),
+/// The most promising start, and how many were compared to find it.
+pub(super) fn screen_starts(model: &Model<'_>) -> Result<(Vec<f64>, StartCount)> {
+    match best_pilot_fit(model) {
+        Ok(Some(best)) => Ok(best),
+        // An alternative that overflows is no reason to give up the first start.
+        Err(error) if error.kind() != ErrorKind::Numerical => Err(error),
+        _ => Ok((model.best_known_point(), StartCount { tried: 1, agreeing: 1 })),
     }
 }
 
-/// The end of the best pilot fit from the first start and its rivals, if it has any.
-fn best_of_rivals(model: &Model<'_>) -> Result<Option<(Vec<f64>, StartCount)>> {
-    let rivals = rival_optima(model)?;
-    if rivals.is_empty() {
+/// The end of the best pilot fit from the first start and its alternatives, or `None` if there are no alternatives.
+fn best_pilot_fit(model: &Model<'_>) -> Result<Option<(Vec<f64>, StartCount)>> {
+    let alternatives = alternative_starts(model)?;
+    if alternatives.is_empty() {
         return Ok(None);
     }
     let penalty = model.pilot_penalty();
-    let problem = model.pilot(penalty.as_ref());
-    let mut pilots = vec![search::optimum(&problem, model.best_known_point())?.0];
-    for rival in &rivals {
-        let start = model.start.point_from(model.columns(), &model.patterns, rival);
-        pilots.push(search::optimum(&problem, start)?.0);
-    }
-    pilots.sort_by(|a, b| a.objective().total_cmp(&b.objective()));
-    let highest = pilots[0].objective() + DISTINCT;
-    let agreeing = pilots.iter().filter(|pilot| pilot.objective() <= highest).count();
-    let count = StartCount { tried: pilots.len(), agreeing };
-    Ok(Some((pilots.swap_remove(0).point, count)))
+    let problem = model.pilot_problem(penalty.as_ref());
+    let starts = [model.best_known_point()].into_iter().chain(alternatives);
+    let mut pilots = Multistart::new(LowestObjective {
+        margin: |_: &Solution| DISTINCT,
+        tie_break: TieBreak::Lowest,
+    });
+    pilots.extend(starts.map(|start| search::local_optimum(&problem, start)))?;
+    let best = pilots.finish()?;
+    let count = StartCount::from(&best);
+    Ok(Some((best.run.point, count)))
 }
 
-/// The optima of the correlations that the first start does not lead to, and that may be better. The best comes first.
-fn rival_optima(model: &Model<'_>) -> Result<Vec<Factors>> {
-    if model.columns().len() > MOST_SEARCHED_COLUMNS {
+/// Starts at the optima of the correlations that the first start does not lead to, and that may be better. The best comes first.
+fn alternative_starts(model: &Model<'_>) -> Result<Vec<Vec<f64>>> {
+    if model.columns.len() > MAX_SCREENED_COLUMNS {
         return Ok(Vec::new());
     }
-    let mut optima = factor_analysis(model, true).optima(&model.start.uniquenesses, None)?;
+    let criteria = Criteria { tolerance: SCREENING_TOLERANCE, ..model.task.criteria.for_pilot() };
+    let multistart = factor_analysis(model, criteria).search(&model.start.uniquenesses, None)?;
+    let mut optima: Vec<&Factors> = multistart.runs().iter().collect();
     let first = optima[0].log_likelihood;
     optima.sort_by(|a, b| b.log_likelihood.total_cmp(&a.log_likelihood));
     let highest = optima[0].log_likelihood;
-    optima.retain(|found| {
-        let is_proper = found.uniquenesses.iter().all(|&unique| unique > HEYWOOD);
-        let lead = found.log_likelihood - first;
-        found.log_likelihood > highest - WITHIN_REACH
-            && (lead > DISTINCT || (is_proper && found.stop.is_ok() && lead < -DISTINCT))
+    optima.retain(|factors| {
+        let is_proper = factors.stop.is_ok()
+            && factors.uniquenesses.iter().all(|&unique| unique > HEYWOOD_UNIQUENESS);
+        let lead = factors.log_likelihood - first;
+        factors.log_likelihood > highest - MAX_DEFICIT
+            && (lead > DISTINCT || (is_proper && lead < -DISTINCT))
     });
     optima.dedup_by(|a, b| (a.log_likelihood - b.log_likelihood).abs() < DISTINCT);
-    optima.truncate(MOST_RIVALS);
-    Ok(optima)
+    optima.truncate(MAX_ALTERNATIVES);
+    Ok(optima
+        .iter()
+        .map(|factors| model.start.point_from_factors(&model.columns, &model.patterns, factors))
+        .collect())
 }

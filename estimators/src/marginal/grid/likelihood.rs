@@ -1,84 +1,95 @@
-//! The objective for each row, and its gradient.
-//!
-//! The parameters are each column's intercept and k slopes in turn, then one number aₘ for each bump,
-//! whose weight is aₘ². Squares let a weight reach 0 at a regular minimum, where a softmax would run
-//! off. The weights are not normalised: the cost has Σ aₘ² − 1 added, which makes them sum to 1 at
-//! every minimum.
+//! The objective on a grid and its gradient, from the expected sufficient statistics of the E-step.
 
-use faer::{ColRef, Mat, MatRef};
+use faer::{ColRef, Mat};
 
-use super::posterior::{Posterior, PosteriorBlock};
+use super::posterior::{GridPosterior, PosteriorBlock};
 use crate::core::{Context, Result, Work};
 use crate::likelihood::Family;
-use crate::marginal::coefficients::wall;
-use crate::marginal::latent::{NodeWeights, Quadrature};
+use crate::marginal::latent::GridPrior;
+use crate::marginal::parameters::ParameterLayout;
 use crate::marginal::patterns::Patterns;
+use crate::marginal::problem::slope_limit_penalty;
 use crate::numerics::linalg;
 
-/// The step of the differences of the gradient. Natural parameters have no units.
-const STEP: f64 = 1e-6;
+/// The step of the finite differences of the gradient. Natural parameters have no units.
+const DIFFERENCE_STEP: f64 = 1e-6;
+
+/// The E-step runs in at most this many parallel parts, each with sums of its own.
+const MAX_PARTS: usize = 16;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Likelihood<'a> {
+pub(crate) struct GridLikelihood<'a> {
     pub family: Family,
     pub patterns: &'a Patterns,
-    pub quadrature: &'a Quadrature,
+    pub layout: ParameterLayout,
+    pub prior: &'a GridPrior,
     pub context: &'a Context,
 }
 
-/// Sums over the patterns' posteriors, weighted by their shares.
+/// Means over the rows of posterior expectations.
 pub(super) struct Expectations {
     log_likelihood: f64,
-    /// (k + 1) × d: the mean of y (1, u).
+    /// (k + 1) × d: the mean of y (1, u) for each column.
     statistics: Mat<f64>,
-    /// Q rows: the share of the rows at a node, then that times each row of the exposures.
-    pub masses: Mat<f64>,
+    /// For each of the Q nodes: the mean posterior probability, then its product with each row of the exposures.
+    masses: Mat<f64>,
 }
 
-impl<'a> Likelihood<'a> {
-    /// k + 1
-    pub(super) fn width(&self) -> usize {
-        self.quadrature.nodes.ncols() + 1
+impl Expectations {
+    /// For each node, the mean of its posterior probability times the exposure of column `j`.
+    pub(super) fn exposure_masses(&self, patterns: &Patterns, j: usize) -> &[f64] {
+        self.masses.col_as_slice(1 + patterns.exposure_row(j))
+    }
+}
+
+impl<'a> GridLikelihood<'a> {
+    /// The posterior at `point`, and the prior weights of the nodes.
+    pub(super) fn posterior(&self, point: &'a [f64]) -> (GridPosterior<'a>, Vec<f64>) {
+        let weights = self.prior.weights(self.layout.latent(point));
+        let coefficients = self.layout.coefficients(point);
+        (
+            GridPosterior::new(
+                self.family,
+                coefficients,
+                self.prior.nodes(),
+                &weights,
+                self.patterns,
+            ),
+            weights,
+        )
     }
 
-    /// How many of the parameters are intercepts and slopes.
-    pub(super) fn coefficients(&self) -> usize {
-        self.width() * self.patterns.columns()
-    }
-
-    /// The posterior at `point`, and the nodes' prior weights.
-    pub(super) fn posterior(&self, point: &'a [f64]) -> (Posterior<'a>, Vec<f64>) {
-        let (coefficients, roots) = point.split_at(self.coefficients());
-        let coefficients =
-            MatRef::from_column_major_slice(coefficients, self.width(), self.patterns.columns());
-        let weights = self.quadrature.weights(roots);
-        let prior = (self.quadrature.nodes.as_ref(), weights.as_slice());
-        (Posterior::new(self.family, coefficients, prior, self.patterns), weights)
-    }
-
-    pub(super) fn expected(&self, posterior: &Posterior<'_>) -> Expectations {
-        let Patterns { values, exposures, shares, .. } = self.patterns;
+    /// The E-step.
+    pub(super) fn expectations(&self, posterior: &GridPosterior<'_>) -> Expectations {
+        let Patterns { values, exposures, proportions, .. } = self.patterns;
+        let nodes = posterior.design.nrows();
+        let mass_columns = 1 + exposures.nrows();
         let empty = || Expectations {
             log_likelihood: 0.0,
-            statistics: Mat::zeros(self.width(), values.nrows()),
-            masses: Mat::zeros(posterior.design.nrows(), 1 + exposures.nrows()),
+            statistics: Mat::zeros(self.layout.block_size(), self.layout.columns),
+            masses: Mat::zeros(nodes, mass_columns),
         };
         let add = |sums: &mut Expectations, block: &PosteriorBlock<'_>| {
-            let (first, count) = (block.patterns.start, block.patterns.len());
-            let shares = &shares[block.patterns.clone()];
+            let first = block.patterns.start;
+            let count = block.patterns.len();
+            let proportions = &proportions[block.patterns.clone()];
             sums.log_likelihood +=
-                shares.iter().zip(block.log_likelihoods).map(|(s, l)| s * l).sum::<f64>();
-            let centres = linalg::scale_columns(block.centres, shares);
+                proportions.iter().zip(block.log_likelihoods).map(|(w, l)| w * l).sum::<f64>();
+            let weighted_means = linalg::scale_columns(block.design_means, proportions);
             let observed = values.subcols(first, count).transpose();
-            linalg::multiply_add(sums.statistics.as_mut(), 1.0, centres.as_ref(), observed);
-            let loads = Mat::from_fn(count, 1 + exposures.nrows(), |i, e| {
-                shares[i] * if e == 0 { 1.0 } else { exposures[(e - 1, first + i)] }
+            linalg::multiply_add(sums.statistics.as_mut(), 1.0, weighted_means.as_ref(), observed);
+            let weighted_exposures = Mat::from_fn(count, mass_columns, |i, e| {
+                proportions[i] * if e == 0 { 1.0 } else { exposures[(e - 1, first + i)] }
             });
-            linalg::multiply_add(sums.masses.as_mut(), 1.0, block.weights, loads.as_ref());
+            linalg::multiply_add(
+                sums.masses.as_mut(),
+                1.0,
+                block.weights,
+                weighted_exposures.as_ref(),
+            );
         };
-        let loads = posterior.design.nrows() * (1 + exposures.nrows());
-        self.context.count(Work::flops(2 * loads), self.patterns.len());
-        let parts = posterior.fold(self.context, 16, empty, add);
+        self.context.count(Work::flops(2 * nodes * mass_columns), self.patterns.len());
+        let parts = posterior.fold(self.context, MAX_PARTS, empty, add);
         let total = parts.into_iter().reduce(|mut total, part| {
             total.log_likelihood += part.log_likelihood;
             total.statistics += part.statistics;
@@ -88,69 +99,69 @@ impl<'a> Likelihood<'a> {
         total.unwrap_or_else(empty)
     }
 
-    /// For each bump, the mean over the rows of its likelihood over the mixture's.
-    /// At a minimum it is 1 where the bump has weight, and less elsewhere.
-    pub(super) fn pulls(&self, expected: &Expectations, weights: &[f64]) -> Vec<f64> {
-        let NodeWeights::Mixture(bumps) = &self.quadrature.shape else { return Vec::new() };
-        let ratios: Vec<f64> = expected
+    /// For each component of a learned latent, the mean over the rows of its likelihood over the mixture's,
+    /// given the nodes' prior `weights`. At a minimum it is 1 where the component has weight, and less elsewhere.
+    pub(super) fn likelihood_ratios(&self, expected: &Expectations, weights: &[f64]) -> Vec<f64> {
+        let GridPrior::Mixture { components, .. } = self.prior else { return Vec::new() };
+        let by_node: Vec<f64> = expected
             .masses
             .col(0)
             .iter()
             .zip(weights)
             .map(|(mass, weight)| mass / weight)
             .collect();
-        let pulls = linalg::product(bumps.transpose(), ColRef::from_slice(&ratios).as_mat());
-        pulls.col_as_slice(0).to_vec()
+        let ratios = linalg::product(components.transpose(), ColRef::from_slice(&by_node).as_mat());
+        ratios.col_as_slice(0).to_vec()
     }
 
-    /// Minus the mean log-likelihood at `point`, with the wall and the weights' term.
-    pub(super) fn cost(&self, point: &'a [f64], gradient: &mut [f64]) -> f64 {
+    /// The objective at `point`, without the prior on the slopes. Writes its `gradient`.
+    pub(super) fn objective(&self, point: &'a [f64], gradient: &mut [f64]) -> f64 {
         let (posterior, weights) = self.posterior(point);
-        let expected = self.expected(&posterior);
-        let (coefficients, roots) = point.split_at(self.coefficients());
-        let (by_coefficient, by_root) = gradient.split_at_mut(coefficients.len());
-        let mut cost = -expected.log_likelihood;
+        let expected = self.expectations(&posterior);
 
-        let Posterior { design, means: mut fitted, .. } = posterior;
+        // By Fisher's identity the gradient is the mean of (fitted − observed) × (1, u).
+        let GridPosterior { design, means: mut fitted, .. } = posterior;
         for j in 0..fitted.ncols() {
-            let masses = expected.masses.col_as_slice(1 + self.patterns.exposure_row(j));
+            let masses = expected.exposure_masses(self.patterns, j);
             fitted
                 .col_as_slice_mut(j)
                 .iter_mut()
                 .zip(masses)
                 .for_each(|(mean, mass)| *mean *= mass);
         }
-        let excess = linalg::product(design.transpose(), fitted.as_ref()) - &expected.statistics;
-        by_coefficient
-            .iter_mut()
-            .zip(excess.col_iter().flat_map(|column| column.iter()))
-            .for_each(|(slope, excess)| *slope = *excess);
-        cost += wall(coefficients, self.width(), by_coefficient);
+        let by_coefficient =
+            linalg::product(design.transpose(), fitted.as_ref()) - &expected.statistics;
+        self.layout.coefficients_mut(gradient).copy_from(by_coefficient);
+        let mut objective =
+            slope_limit_penalty(self.layout, point, gradient) - expected.log_likelihood;
 
+        let roots = self.layout.latent(point);
         if !roots.is_empty() {
-            cost += roots.iter().map(|root| root * root).sum::<f64>() - 1.0;
-            let pulls = self.pulls(&expected, &weights);
-            for ((slope, root), pull) in by_root.iter_mut().zip(roots).zip(pulls) {
-                *slope = 2.0 * root * (1.0 - pull);
+            objective += roots.iter().map(|root| root * root).sum::<f64>() - 1.0;
+            let by_root = &mut gradient[self.layout.latent_start()..];
+            for (m, ratio) in self.likelihood_ratios(&expected, &weights).into_iter().enumerate() {
+                by_root[m] = 2.0 * roots[m] * (1.0 - ratio);
             }
         }
-        cost
+        objective
     }
 
-    /// A row's mean information at `point`, by differences of the gradient.
-    pub(crate) fn information(&self, point: &[f64]) -> Result<Mat<f64>> {
+    /// A row's mean observed information at `point`, by finite differences of the gradient.
+    pub(crate) fn observed_information(&self, point: &[f64]) -> Result<Mat<f64>> {
         let count = point.len();
-        let gradient = |shifted: Option<usize>| {
+        let gradient_after = |r: usize, step: f64| -> Result<Vec<f64>> {
             self.context.checkpoint(0, 0)?;
-            let (mut moved, mut gradient) = (point.to_vec(), vec![0.0; count]);
-            shifted.into_iter().for_each(|r| moved[r] += STEP);
-            self.cost(&moved, &mut gradient);
+            let mut moved = point.to_vec();
+            moved[r] += step;
+            let mut gradient = vec![0.0; count];
+            self.objective(&moved, &mut gradient);
             Ok(gradient)
         };
-        let (here, moved) =
-            (gradient(None)?, (0..count).map(|r| gradient(Some(r))).collect::<Result<Vec<_>>>()?);
+        let here = gradient_after(0, 0.0)?;
+        let moved =
+            (0..count).map(|r| gradient_after(r, DIFFERENCE_STEP)).collect::<Result<Vec<_>>>()?;
         Ok(Mat::from_fn(count, count, |r, s| {
-            (moved[r][s] - here[s] + moved[s][r] - here[r]) / (2.0 * STEP)
+            (moved[r][s] - here[s] + moved[s][r] - here[r]) / (2.0 * DIFFERENCE_STEP)
         }))
     }
 }
@@ -160,45 +171,54 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
-    use crate::marginal::coefficients::SLOPE_LIMIT;
     use crate::marginal::latent::{Grid, Sieve};
+    use crate::marginal::problem::SLOPE_LIMIT;
     use crate::numerics::minimise;
     use crate::simd;
 
-    /// Runs `check` on every family and latent, with and without missing cells and offsets.
-    fn on_each_model(check: impl Fn(Likelihood<'_>, &[f64], &Mat<f64>, &[f64])) {
-        let context = Context::default().with_threads(1);
+    const ROWS: usize = 300;
+    const LAYOUT: ParameterLayout = ParameterLayout { columns: 5, rank: 2, auxiliary_count: 0 };
+
+    /// Runs `check` on the likelihood, a point, the cells and the offsets of every family and latent, with and without missing cells.
+    fn on_each_model(check: impl Fn(GridLikelihood<'_>, &[f64], &Mat<f64>, &[f64])) {
+        let context = &Context::default().with_threads(1);
         let mut rng = context.rng(0);
         let sieve = Sieve::for_rows(100, 2);
         for case in 0..8 {
-            let (family, most) = [(Family::Bernoulli, 1), (Family::Poisson, 3)][case % 2];
-            let (holed, sieve) = (case & 2 > 0, (case & 4 > 0).then_some(&sieve));
-            let y = Mat::from_fn(300, 5, |i, j| match holed && (i + j) % 7 == 0 {
-                true => f64::NAN,
-                false => f64::from(rng.random_range(0..=most)),
+            let (family, largest) = [(Family::Bernoulli, 1), (Family::Poisson, 3)][case % 2];
+            let has_missing = case & 2 > 0;
+            let sieve = (case & 4 > 0).then_some(&sieve);
+            let y = Mat::from_fn(ROWS, 5, |i, j| {
+                if has_missing && (i + j) % 7 == 0 {
+                    f64::NAN
+                } else {
+                    f64::from(rng.random_range(0..=largest))
+                }
             });
-            let offsets: Vec<f64> = (0..300).map(|i| 0.3 * f64::from(i % most)).collect();
-            let patterns = Patterns::new(Some(family), y.as_ref(), Some(&offsets));
-            let quadrature = Quadrature::on(Grid::for_normal(2), sieve);
+            let offsets: Vec<f64> =
+                (0..ROWS as i32).map(|i| 0.3 * f64::from(i % largest)).collect();
+            let patterns = &Patterns::new(Some(family), y.as_ref(), Some(&offsets), context);
+            let prior = &GridPrior::new(Grid::for_normal(2).unwrap(), sieve);
             let mut point: Vec<f64> = (0..15).map(|_| rng.random_range(-0.7..0.7)).collect();
             if family == Family::Bernoulli {
                 point[1] = SLOPE_LIMIT + 3.0;
             }
             point.extend(sieve.map_or(Vec::new(), Sieve::normal_roots));
-            let likelihood = Likelihood {
-                family,
-                patterns: &patterns,
-                quadrature: &quadrature,
-                context: &context,
-            };
-            check(likelihood, &point, &y, &offsets);
+            check(
+                GridLikelihood { family, patterns, layout: LAYOUT, prior, context },
+                &point,
+                &y,
+                &offsets,
+            );
         }
     }
 
     #[test]
     fn the_gradient_matches_finite_differences() {
         on_each_model(|likelihood, point, _, _| {
-            let error = minimise::gradient_error(point, &mut |x, slope| likelihood.cost(x, slope));
+            let error = minimise::gradient_error(point, &mut |x, gradient| {
+                likelihood.objective(x, gradient)
+            });
             assert!(error < 1e-6, "{error}");
         });
     }
@@ -206,24 +226,24 @@ mod tests {
     #[test]
     fn every_instruction_set_matches_a_sum_over_rows_nodes_and_cells() {
         on_each_model(|likelihood, point, y, offsets| {
-            let nodes = &likelihood.quadrature.nodes;
-            let weights = likelihood.quadrature.weights(&point[15..]);
-            let chance = |i: usize, j: usize, q: usize| {
-                let slopes = point[3 * j + 1] * nodes[(q, 0)] + point[3 * j + 2] * nodes[(q, 1)];
-                let rate = (offsets[i] + point[3 * j] + slopes).exp();
+            let nodes = likelihood.prior.nodes();
+            let weights = likelihood.prior.weights(&point[15..]);
+            let probability = |i: usize, j: usize, q: usize| {
+                let signal = point[3 * j + 1] * nodes[(q, 0)] + point[3 * j + 2] * nodes[(q, 1)];
+                let rate = (offsets[i] + point[3 * j] + signal).exp();
                 match (likelihood.family, y[(i, j)]) {
                     (_, cell) if cell.is_nan() => 1.0,
                     (Family::Bernoulli, cell) => rate.powf(cell) / (1.0 + rate),
                     (_, cell) => rate.powf(cell) / rate.exp() / [1.0, 1.0, 2.0, 6.0][cell as usize],
                 }
             };
-            let at_node =
-                |i, q: usize| weights[q] * (0..5).map(|j| chance(i, j, q)).product::<f64>();
-            let of_row = |i| (0..weights.len()).map(|q| at_node(i, q)).sum::<f64>().ln();
-            let plain = (0..300).map(of_row).sum::<f64>() / 300.0;
+            let joint =
+                |i, q: usize| weights[q] * (0..5).map(|j| probability(i, j, q)).product::<f64>();
+            let log_likelihood = |i| (0..weights.len()).map(|q| joint(i, q)).sum::<f64>().ln();
+            let reference = (0..ROWS).map(log_likelihood).sum::<f64>() / ROWS as f64;
             simd::on_each_arch(|| {
-                let expected = likelihood.expected(&likelihood.posterior(point).0);
-                assert!((expected.log_likelihood - plain).abs() < 1e-12);
+                let expected = likelihood.expectations(&likelihood.posterior(point).0);
+                assert!((expected.log_likelihood - reference).abs() < 1e-12);
             });
         });
     }

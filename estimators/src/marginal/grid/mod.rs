@@ -1,10 +1,10 @@
-//! Integration on a grid that all rows share. It is the quickest way for wide posteriors of one family at ranks 1 to 3.
+//! Quadrature on one grid that all rows share. It is the fastest for wide posteriors of one exponential family at ranks 1 to 3.
 
 mod likelihood;
-mod metric;
 mod posterior;
-mod solver;
+mod preconditioner;
+mod quadrature;
 
-pub(super) use likelihood::Likelihood;
-pub(super) use posterior::Posterior;
-pub(super) use solver::Solver;
+pub(super) use likelihood::GridLikelihood;
+pub(super) use posterior::{GridPosterior, posterior_deviations};
+pub(super) use quadrature::GridQuadrature;

@@ -1,4 +1,4 @@
-//! Each pattern's posterior over the nodes, in logs and a block of patterns at a time.
+//! Each pattern's posterior over the nodes of a grid, computed in logs for a block of patterns at a time.
 //!
 //! At node u the log of prior times likelihood is ln w + (Vᵀy)·u − Σⱼ eⱼ A(bⱼ + vⱼ·u) plus terms free
 //! of u, where eⱼ is the cell's exposure. So a row enters only through Vᵀy and its exposures, and
@@ -11,87 +11,107 @@ use pulp::Simd;
 
 use crate::core::{Context, Work, blocks, split};
 use crate::likelihood::Family;
+use crate::marginal::parameters::{ParameterLayout, design_matrix};
 use crate::marginal::patterns::Patterns;
 use crate::numerics::linalg;
 use crate::numerics::vector::{simd_dot, simd_max};
 use crate::simd;
 
-/// Cells in a block, which stays in the second-level cache.
+/// A block has about this many weights, so that it stays in the second-level cache, and between these numbers of patterns.
 const BLOCK_CELLS: usize = 1 << 15;
+const MIN_BLOCK_PATTERNS: usize = 8;
+const MAX_BLOCK_PATTERNS: usize = 256;
 
-/// A node whose log posterior is this far below the best is lost in rounding, and gets weight 0.
+/// Results that are kept for each pattern are computed in at most this many parallel parts.
+const MAX_PARTS: usize = 64;
+
+/// A node whose log posterior is this far below the highest is lost in rounding, and gets weight 0.
 const NEGLIGIBLE: f64 = -37.0;
 
-/// Consecutive nodes whose exponentials are skipped together.
+/// The exponentials of this many consecutive nodes are skipped together if all are negligible.
 const TILE: usize = 64;
 
-/// A model on Q nodes, ready for the patterns of one data set.
-pub(crate) struct Posterior<'a> {
+/// The typical variance of a binary cell, which is the information that it has on its logit.
+const BINARY_INFORMATION: f64 = 0.15;
+
+/// A binary column with a larger squared slope cuts the posterior off at one side, and does not narrow it further.
+const MAX_SQUARED_BINARY_SLOPE: f64 = 4.0;
+
+/// A model on Q nodes, ready to give the posteriors of the patterns.
+pub(crate) struct GridPosterior<'a> {
     patterns: &'a Patterns,
-    /// (k + 1) × d: each column's intercept, then its slopes.
+    /// The (k + 1) × d intercepts and slopes.
     coefficients: MatRef<'a, f64>,
     /// Q × (k + 1): a column of ones, then the nodes.
     pub design: Mat<f64>,
-    /// Q × d: each column's mean at each node, for exposure 1.
+    /// Q × d: each column's mean at each node, for an exposure of 1.
     pub means: Mat<f64>,
-    /// Q rows of ln w, u, and −A for each row of the exposures.
-    terms: Mat<f64>,
+    /// The factors of the log posterior that depend on the node: ln w, u, and a sum of −A for each row of the exposures.
+    node_terms: Mat<f64>,
 }
 
 /// The posteriors of B consecutive patterns.
 pub(super) struct PosteriorBlock<'a> {
     pub patterns: Range<usize>,
-    /// Q × B, each column summing to 1.
+    /// The Q × B posterior probabilities of the nodes.
     pub weights: MatRef<'a, f64>,
-    /// (k + 1) × B: 1, then the posterior mean.
-    pub centres: MatRef<'a, f64>,
+    /// The (k + 1) × B posterior means of (1, u).
+    pub design_means: MatRef<'a, f64>,
     pub log_likelihoods: &'a [f64],
 }
 
-impl<'a> Posterior<'a> {
+impl<'a> GridPosterior<'a> {
+    /// The model with these `coefficients`, under a latent that has the prior `weights` on the `nodes`.
     pub(crate) fn new(
         family: Family,
         coefficients: MatRef<'a, f64>,
-        (nodes, weights): (MatRef<'_, f64>, &[f64]),
+        nodes: MatRef<'_, f64>,
+        weights: &[f64],
         patterns: &'a Patterns,
     ) -> Self {
-        let (size, k) = nodes.shape();
-        let design = Mat::from_fn(size, k + 1, |q, c| if c == 0 { 1.0 } else { nodes[(q, c - 1)] });
+        let design = design_matrix(nodes);
+        let (size, width) = design.shape();
         let mut means = linalg::product(design.as_ref(), coefficients);
-        let mut terms = Mat::from_fn(size, k + 1 + patterns.exposures.nrows(), |q, c| match c {
-            0 => weights[q].ln(),
-            c if c <= k => design[(q, c)],
-            _ => 0.0,
-        });
+        let mut node_terms =
+            Mat::from_fn(size, width + patterns.exposures.nrows(), |q, c| match c {
+                0 => weights[q].ln(),
+                _ if c < width => design[(q, c)],
+                _ => 0.0,
+            });
         let mut minus_cumulants = vec![0.0; size];
         for j in 0..means.ncols() {
             family.means_and_cumulants(means.col_as_slice_mut(j), &mut minus_cumulants);
-            let sums = terms.col_as_slice_mut(k + 1 + patterns.exposure_row(j));
+            let sums = node_terms.col_as_slice_mut(width + patterns.exposure_row(j));
             sums.iter_mut().zip(&minus_cumulants).for_each(|(sum, term)| *sum += term);
         }
-        Self { patterns, coefficients, design, means, terms }
+        Self { patterns, coefficients, design, means, node_terms }
     }
 
-    /// Folds the blocks of at most `most` parts of the patterns, in parallel. The parts come back in order.
+    /// Splits the patterns into at most `max_parts`, and in parallel folds `add` over the blocks of each. Returns the parts in order.
     pub(super) fn fold<T: Send>(
         &self,
         context: &Context,
-        most: usize,
+        max_parts: usize,
         empty: impl Fn() -> T + Sync,
         add: impl Fn(&mut T, &PosteriorBlock<'_>) + Sync,
     ) -> Vec<T> {
-        let (size, inner) = self.terms.shape();
+        let (size, terms) = self.node_terms.shape();
         let width = self.design.ncols();
-        context.map(split(self.patterns.len(), size * (inner + 4), most), |part| {
-            let most = (BLOCK_CELLS / size).clamp(8, 256).min(part.len());
-            let (mut weights, mut features) = (Mat::zeros(size, most), Mat::zeros(inner, most));
-            let (mut centres, mut log_likelihoods) = (Mat::zeros(width, most), vec![0.0; most]);
-            let (mut total, mut kept) = (empty(), 0);
-            context.count(Work::flops(size * (2 * inner + 1)), part.len());
-            for block in blocks(part, most.max(1)) {
-                let (first, count) = (block.start, block.len());
+        context.map(split(self.patterns.len(), size * (terms + 4), max_parts), |part| {
+            let capacity =
+                (BLOCK_CELLS / size).clamp(MIN_BLOCK_PATTERNS, MAX_BLOCK_PATTERNS).min(part.len());
+            let mut weights = Mat::zeros(size, capacity);
+            let mut pattern_terms = Mat::zeros(terms, capacity);
+            let mut design_means = Mat::zeros(width, capacity);
+            let mut log_likelihoods = vec![0.0; capacity];
+            let mut total = empty();
+            let mut exponentials = 0;
+            context.count(Work::flops(size * (2 * terms + 1)), part.len());
+            for block in blocks(part, capacity.max(1)) {
+                let first = block.start;
+                let count = block.len();
                 let (statistics, mut exposures) =
-                    features.subcols_mut(0, count).split_at_row_mut(width);
+                    pattern_terms.subcols_mut(0, count).split_at_row_mut(width);
                 linalg::multiply(
                     statistics,
                     self.coefficients,
@@ -99,31 +119,33 @@ impl<'a> Posterior<'a> {
                 );
                 exposures.copy_from(self.patterns.exposures.subcols(first, count));
                 for i in 0..count {
-                    // b·y is the same at every node, and gives its place to the factor of ln w.
-                    log_likelihoods[i] = self.patterns.constants[first + i] + features[(0, i)];
-                    features[(0, i)] = 1.0;
+                    // The term b·y is the same at every node. Its row then holds the factor 1 of ln w.
+                    log_likelihoods[i] = self.patterns.constants[first + i] + pattern_terms[(0, i)];
+                    pattern_terms[(0, i)] = 1.0;
                 }
                 linalg::multiply(
                     weights.subcols_mut(0, count),
-                    self.terms.as_ref(),
-                    features.subcols(0, count),
+                    self.node_terms.as_ref(),
+                    pattern_terms.subcols(0, count),
                 );
                 for (i, log_likelihood) in log_likelihoods.iter_mut().enumerate().take(count) {
-                    let centre = centres.col_as_slice_mut(i);
-                    let (log_sum, nodes) =
-                        normalise(weights.col_as_slice_mut(i), &self.design, centre);
+                    let (log_sum, nodes_used) = softmax(
+                        weights.col_as_slice_mut(i),
+                        &self.design,
+                        design_means.col_as_slice_mut(i),
+                    );
                     *log_likelihood += log_sum;
-                    kept += nodes;
+                    exponentials += nodes_used;
                 }
                 let block = PosteriorBlock {
                     patterns: block,
                     weights: weights.subcols(0, count),
-                    centres: centres.subcols(0, count),
+                    design_means: design_means.subcols(0, count),
                     log_likelihoods: &log_likelihoods[..count],
                 };
                 add(&mut total, &block);
             }
-            context.count(Work { exponentials: 1, ..Work::flops(2 * width + 2) }, kept);
+            context.count(Work { exponentials: 1, ..Work::flops(2 * width + 2) }, exponentials);
             total
         })
     }
@@ -132,7 +154,7 @@ impl<'a> Posterior<'a> {
     pub(crate) fn log_likelihoods(&self, context: &Context) -> Vec<f64> {
         let add =
             |all: &mut Vec<f64>, block: &PosteriorBlock<'_>| all.extend(block.log_likelihoods);
-        self.fold(context, 64, Vec::new, add).concat()
+        self.fold(context, MAX_PARTS, Vec::new, add).concat()
     }
 
     /// The posterior means of the m columns of the Q × m `functions`: m values for each pattern in turn.
@@ -141,33 +163,60 @@ impl<'a> Posterior<'a> {
             let means = linalg::product(functions.transpose(), block.weights);
             all.extend(means.col_iter().flat_map(|pattern| pattern.iter()));
         };
-        self.fold(context, 64, Vec::new, add).concat()
+        self.fold(context, MAX_PARTS, Vec::new, add).concat()
     }
 }
 
-/// Turns `logs` into weights that sum to 1, and writes their means of `design`'s columns to `centre`.
-/// Returns the log of the sum of the exponentials, and how many were taken.
-#[pulp::with_simd(normalise = simd::arch())]
+/// A rough estimate of each pattern's posterior standard deviation at `point`, in its narrowest direction.
+pub(crate) fn posterior_deviations(
+    family: Family,
+    patterns: &Patterns,
+    layout: ParameterLayout,
+    point: &[f64],
+) -> Vec<f64> {
+    let squared_slopes: Vec<f64> =
+        (0..layout.columns).map(|j| layout.squared_slope_norm(point, j)).collect();
+    let is_log_linear = family.is_log_linear();
+    let information = |(y, square): (&f64, &f64)| {
+        if is_log_linear {
+            y * square
+        } else {
+            BINARY_INFORMATION * square.min(MAX_SQUARED_BINARY_SLOPE) / layout.rank as f64
+        }
+    };
+    let deviation = |p: usize| {
+        let total: f64 =
+            patterns.values.col_as_slice(p).iter().zip(&squared_slopes).map(information).sum();
+        (1.0 + total).powf(-0.5)
+    };
+    (0..patterns.len()).map(deviation).collect()
+}
+
+/// Turns `logs` into weights that sum to 1, and writes the weighted `means` of the columns of `design`.
+/// Returns the log of the sum of the exponentials, and how many nodes were not skipped.
+#[pulp::with_simd(softmax = simd::arch())]
 #[inline(always)]
-fn normalise_with<S: Simd>(
+fn softmax_with<S: Simd>(
     lanes: S,
     logs: &mut [f64],
     design: &Mat<f64>,
-    centre: &mut [f64],
+    means: &mut [f64],
 ) -> (f64, usize) {
-    let largest = simd_max(lanes, logs);
+    let highest = simd_max(lanes, logs);
     // Narrow posteriors leave most tiles empty, and the sums below cover only the span of the rest.
-    let (mut first, mut end) = (logs.len(), 0);
+    let mut first = logs.len();
+    let mut end = 0;
     for (index, tile) in logs.chunks_mut(TILE).enumerate() {
-        if !tile.iter().fold(false, |any, log| any | (log - largest >= NEGLIGIBLE)) {
+        if !tile.iter().fold(false, |any, log| any | (log - highest >= NEGLIGIBLE)) {
             tile.fill(0.0);
             continue;
         }
-        (first, end) = (first.min(index * TILE), index * TILE + tile.len());
+        first = first.min(index * TILE);
+        end = index * TILE + tile.len();
         for log in tile {
-            let gap = *log - largest;
-            let weight = simd::exp::<S>(gap);
-            *log = if gap < NEGLIGIBLE { 0.0 } else { weight };
+            let relative = *log - highest;
+            let weight = simd::exp::<S>(relative);
+            *log = if relative < NEGLIGIBLE { 0.0 } else { weight };
         }
     }
     let span = first.min(end)..end;
@@ -177,9 +226,9 @@ fn normalise_with<S: Simd>(
     for weight in weights.iter_mut() {
         *weight *= inverse;
     }
-    centre[0] = 1.0;
-    for (c, mean) in centre.iter_mut().enumerate().skip(1) {
+    means[0] = 1.0;
+    for (c, mean) in means.iter_mut().enumerate().skip(1) {
         *mean = simd_dot(lanes, weights, &design.col_as_slice(c)[span.clone()]);
     }
-    (largest + total.ln(), span.len())
+    (highest + total.ln(), span.len())
 }

@@ -1,0 +1,123 @@
+//! The rotations of the slopes, which leave the likelihood unchanged under a normal latent.
+//!
+//! The gradient along them is only quadrature error, and the information along them is 0.
+
+use faer::{ColRef, Mat, MatRef};
+
+use super::parameters::ParameterLayout;
+use super::preconditioner::Preconditioner;
+use crate::core::Result;
+use crate::numerics::linalg::{self, Eigen};
+use crate::numerics::vector::{axpy, dot};
+
+/// An orthonormal basis of the directions in which rotations move a point.
+#[derive(Default)]
+pub(super) struct RotationBasis(Vec<Vec<f64>>);
+
+impl RotationBasis {
+    /// The basis at `point`. It rotates pairs of the slopes' principal axes, since those directions are orthogonal.
+    pub(super) fn at(layout: ParameterLayout, point: &[f64]) -> Result<Self> {
+        let mut basis = Self::default();
+        if layout.rank == 1 {
+            return Ok(basis);
+        }
+        let slopes = layout.slopes(point);
+        let Eigen { values, vectors } =
+            linalg::symmetric_eigen(linalg::product(slopes.transpose(), slopes).as_ref())?;
+        let on_axes = linalg::product(slopes, vectors.as_ref());
+        // The rotation of two axes that have both vanished is lost in rounding.
+        for (a, b) in axis_pairs(layout).filter(|&(_, b)| values[b] > f64::EPSILON * values[0]) {
+            basis.push_normalised(slope_direction(layout, point.len(), |j, c| {
+                on_axes[(j, b)] * vectors[(c, a)] - on_axes[(j, a)] * vectors[(c, b)]
+            }));
+        }
+        Ok(basis)
+    }
+
+    /// The directions that a step in the preconditioner's coordinates must be orthogonal to, if it is not to rotate the slopes.
+    pub(super) fn preconditioned(self, preconditioner: &Preconditioner) -> Self {
+        let mut basis = Self::default();
+        for mut direction in self.0 {
+            preconditioner.whiten_gradient(&mut direction);
+            basis.project_out(&mut direction);
+            basis.push_normalised(direction);
+        }
+        basis
+    }
+
+    /// Removes from `gradient` its components along the basis.
+    pub(super) fn project_out(&self, gradient: &mut [f64]) {
+        for direction in &self.0 {
+            let component = dot(gradient, direction);
+            axpy(gradient, -component, direction);
+        }
+    }
+
+    fn push_normalised(&mut self, mut direction: Vec<f64>) {
+        let norm = dot(&direction, &direction).sqrt();
+        if norm.is_normal() {
+            direction.iter_mut().for_each(|entry| *entry /= norm);
+            self.0.push(direction);
+        }
+    }
+}
+
+/// Adds this `curvature` to a `hessian` along the rotation of each pair of axes, which makes it invertible.
+pub(super) fn add_rotation_curvature(
+    hessian: &mut Mat<f64>,
+    layout: ParameterLayout,
+    point: &[f64],
+    curvature: f64,
+) {
+    let count = layout.coefficient_count();
+    for (a, b) in axis_pairs(layout) {
+        let direction = exchange_axes(layout, layout.slopes(point), a, b, -1.0);
+        let direction = ColRef::from_slice(&direction).as_mat();
+        let factor = curvature / direction.squared_norm_l2().max(f64::EPSILON);
+        let block = hessian.submatrix_mut(0, 0, count, count);
+        linalg::multiply_add(block, factor, direction, direction.transpose());
+    }
+}
+
+/// For each pair of axes, the gradient in the coefficients of the inner product of their `slopes`.
+pub(super) fn orthogonality_gradients(
+    layout: ParameterLayout,
+    slopes: MatRef<'_, f64>,
+) -> Vec<Vec<f64>> {
+    axis_pairs(layout).map(|(a, b)| exchange_axes(layout, slopes, a, b, 1.0)).collect()
+}
+
+/// Every pair of axes (a, b) with b < a.
+fn axis_pairs(layout: ParameterLayout) -> impl Iterator<Item = (usize, usize)> {
+    (0..layout.rank).flat_map(|a| (0..a).map(move |b| (a, b)))
+}
+
+/// The change in the coefficients that has axis `b`'s `slopes` on axis `a`, and `sign` times axis `a`'s on axis `b`.
+fn exchange_axes(
+    layout: ParameterLayout,
+    slopes: MatRef<'_, f64>,
+    a: usize,
+    b: usize,
+    sign: f64,
+) -> Vec<f64> {
+    slope_direction(layout, layout.coefficient_count(), |j, c| match c {
+        _ if c == a => slopes[(j, b)],
+        _ if c == b => sign * slopes[(j, a)],
+        _ => 0.0,
+    })
+}
+
+/// A vector of this `length` that has `entry(j, a)` at each slope, and 0 elsewhere.
+fn slope_direction(
+    layout: ParameterLayout,
+    length: usize,
+    entry: impl Fn(usize, usize) -> f64,
+) -> Vec<f64> {
+    let mut direction = vec![0.0; length];
+    for j in 0..layout.columns {
+        for (a, value) in direction[layout.slope_indices(j)].iter_mut().enumerate() {
+            *value = entry(j, a);
+        }
+    }
+    direction
+}

@@ -3,8 +3,8 @@
 use latentkit::MarginalFamily::{self, *};
 use latentkit::faer::Mat;
 use latentkit::{
-    Context, Data, Estimator, Fit, Marginal, MarginalFit, MarginalLatent, Rotation, SlopePrior,
-    Stop, TableKind, TableRows, WarningKind, mcc, subspace_error,
+    Context, Data, Estimator, Fit, Input, Marginal, MarginalFit, MarginalLatent, Place, Remedy,
+    Rotation, SlopePrior, Stop, TableKind, TableRows, Warning, WarningKind, mcc, subspace_error,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -38,9 +38,9 @@ fn guess<'a>(fit: &'a MarginalFit, setting: &str) -> &'a str {
 }
 
 #[track_caller]
-fn warning(fit: &MarginalFit, kind: WarningKind) -> String {
+fn warning(fit: &MarginalFit, kind: WarningKind) -> Warning {
     let found = fit.report().warnings.iter().find(|warning| warning.kind() == kind);
-    found.unwrap_or_else(|| panic!("no {kind:?} in {:?}", fit.report())).to_string()
+    found.unwrap_or_else(|| panic!("no {kind:?} in {:?}", fit.report())).clone()
 }
 
 fn longest_slope(fit: &MarginalFit) -> f64 {
@@ -109,22 +109,22 @@ fn ratings_are_graded_responses_in_any_coding() {
 fn answers_of_1_and_2_are_read_as_0_and_1() {
     let coded = input("one-two");
     let plain = Mat::from_fn(coded.nrows(), coded.ncols(), |i, j| coded[(i, j)] - 1.0);
-    let [of_coded, of_plain] = [&coded, &plain].map(|values| fit(values, 1));
-    assert_eq!(of_coded.family(), Bernoulli);
-    assert_eq!(of_coded.slopes(), of_plain.slopes());
-    assert_eq!(of_coded.intercepts(), of_plain.intercepts());
+    let [coded_fit, plain_fit] = [&coded, &plain].map(|values| fit(values, 1));
+    assert_eq!(coded_fit.family(), Bernoulli);
+    assert_eq!(coded_fit.slopes(), plain_fit.slopes());
+    assert_eq!(coded_fit.intercepts(), plain_fit.intercepts());
     let fitted =
-        of_coded.reconstruct(&data(&coded), &Context::default()).unwrap().into_matrix()[(0, 0)];
+        coded_fit.reconstruct(&data(&coded), &Context::default()).unwrap().into_matrix()[(0, 0)];
     assert!(
         (fitted
             - 1.0
-            - of_plain.reconstruct(&data(&plain), &Context::default()).unwrap().into_matrix()
+            - plain_fit.reconstruct(&data(&plain), &Context::default()).unwrap().into_matrix()
                 [(0, 0)])
             .abs()
             < 1e-12
     );
-    assert!((of_coded.cell_loss(0, 2.0, 1.25) - of_plain.cell_loss(0, 1.0, 0.25)).abs() < 1e-12);
-    let refusal = of_coded.transform(&data(&plain)).unwrap_err().to_string();
+    assert!((coded_fit.cell_loss(0, 2.0, 1.25) - plain_fit.cell_loss(0, 1.0, 0.25)).abs() < 1e-12);
+    let refusal = coded_fit.transform(&data(&plain)).unwrap_err().to_string();
     assert!(refusal.contains("is not 1 or 2"), "{refusal}");
 }
 
@@ -239,7 +239,10 @@ fn a_constant_column_is_left_out_and_keeps_its_place() {
             _ => varying[(i, j - usize::from(j > 2))],
         });
         let [found, without] = [&values, &varying].map(|values| fit(values, 2));
-        assert!(warning(&found, WarningKind::ConstantColumns).starts_with("column 3:"));
+        assert_eq!(
+            warning(&found, WarningKind::ConstantColumns).place(),
+            &Place::Columns(Input::Values, vec![2])
+        );
         assert_eq!(objective(&found), objective(&without));
         assert_eq!(found.slopes().row(2).norm_l2(), 0.0);
         assert_eq!(found.slopes().subrows(3, 10), without.slopes().subrows(2, 10));
@@ -259,8 +262,10 @@ fn a_constant_column_is_left_out_and_keeps_its_place() {
         let rotated = Rotation::Oblimin
             .apply_to_fit(&Marginal::default(), &*loaded, &rows, &Context::default())
             .unwrap();
-        let of_rotation = rotated.tables(&*loaded, &rows, &Context::default()).unwrap();
-        for table in loaded.tables(&rows, &Context::default()).unwrap().iter().chain(&of_rotation) {
+        let rotated_tables = rotated.tables(&*loaded, &rows, &Context::default()).unwrap();
+        for table in
+            loaded.tables(&rows, &Context::default()).unwrap().iter().chain(&rotated_tables)
+        {
             if table.rows == TableRows::Variables {
                 assert!(table.values.nrows() == 13 && table.values[(2, 0)].is_nan());
             }
@@ -274,14 +279,17 @@ fn the_best_of_several_optima_is_found() {
     let values = input("one-start");
     assert!(objective(&fit(&values, 3)) <= 7494.4);
 
-    let holed = Mat::from_fn(values.nrows(), values.ncols(), |i, j| {
+    let incomplete = Mat::from_fn(values.nrows(), values.ncols(), |i, j| {
         if i == 0 && j == 0 { f64::NAN } else { values[(i, j)] }
     });
-    assert!(objective(&fit(&holed, 3)) <= 7494.4);
+    assert!(objective(&fit(&incomplete, 3)) <= 7494.4);
 
     let found = fit_by(&Marginal::default().family(ByColumn), &input("near-duplicates"), 1);
     assert!(objective(&found) < 1628.9);
-    assert!(warning(&found, WarningKind::VarianceFloor).starts_with("column 2, column 12:"));
+    assert_eq!(
+        warning(&found, WarningKind::VarianceFloor).place(),
+        &Place::Columns(Input::Values, vec![1, 11])
+    );
 }
 
 #[test]
@@ -313,12 +321,14 @@ fn the_summary_has_the_choices_and_the_rotation_of_standardised_loadings() {
 }
 
 #[test]
-fn a_heap_of_extreme_rows_is_blamed_on_the_shape_of_the_latent_too() {
+fn an_excess_of_extreme_rows_is_blamed_on_the_shape_of_the_latent_too() {
     let floor: fn(&mut ChaCha8Rng) -> f64 =
         |rng| if rng.random_bool(0.2) { -6.0 } else { normal_latent(rng) };
     let values = simulated(6, 2000, Bernoulli, floor).values;
     let found = fit_by(&Marginal::default().latent(MarginalLatent::Normal), &values, 1);
-    assert!(warning(&found, WarningKind::Heap).contains("skewed"));
+    assert!(
+        warning(&found, WarningKind::Heap).remedies().contains(&Remedy::set("latent", "learned"))
+    );
 }
 
 #[test]

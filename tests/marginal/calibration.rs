@@ -1,143 +1,172 @@
-//! Standard errors and score deviations against how often their intervals hold the truth.
+//! Standard errors, score deviations and tests of fit, against how often their intervals cover the truth.
 
 use latentkit::MarginalFamily::{self, *};
 use latentkit::faer::Mat;
-use latentkit::{Context, Fit, Rotation, Table};
+use latentkit::{Context, Fit, Rotation};
 
-use crate::{DISPERSION, Draws, THRESHOLDS, data, fit, goodness, normal, ramp, waves};
+use crate::{
+    DISPERSION, Sampler, THRESHOLDS, cosine_slopes, data, fit, fit_statistics, linear_slopes,
+    normal,
+};
 
-/// The shares of 95% intervals that hold the true slopes, and the true latents, at counts of about `mean`.
-fn poisson_coverage(mean: f64, trials: u64) -> [f64; 2] {
-    let (slopes, n) = (ramp(6, 0.4, 1.0), if mean < 1.0 { 2000 } else { 300 });
-    let mut held = [0.0; 2];
-    for seed in 0..trials {
-        let mut draws = Draws::new(seed);
-        let latents = draws.normal(n, 1);
-        let y = draws.counts(&latents * slopes.transpose(), |_| mean.ln() - 0.25);
+/// Counts how many trials succeed.
+#[derive(Default)]
+struct Tally {
+    successes: u32,
+    trials: u32,
+}
+
+impl Tally {
+    fn add(&mut self, is_success: bool) {
+        self.successes += u32::from(is_success);
+        self.trials += 1;
+    }
+
+    /// Counts whether the 95% interval with this standard `error` about `estimate` covers the `truth`.
+    fn add_interval(&mut self, estimate: f64, error: f64, truth: f64) {
+        self.add((estimate - truth).abs() < 1.96 * error);
+    }
+
+    /// The proportion of successes, or NaN if there were no trials.
+    fn rate(&self) -> f64 {
+        f64::from(self.successes) / f64::from(self.trials)
+    }
+}
+
+/// Asserts that a `rate` is within three binomial standard errors of its `nominal` value. The trials within
+/// one data set are dependent, so only the `data_sets` count as independent ones.
+#[track_caller]
+fn assert_nominal(what: &str, rate: f64, nominal: f64, data_sets: u64) {
+    let error = (nominal * (1.0 - nominal) / data_sets as f64).sqrt();
+    assert!(
+        (rate - nominal).abs() <= 3.0 * error,
+        "{what}: {rate}, against {nominal} ± 3 × {error}"
+    );
+}
+
+/// The coverage of the slopes and of the latents, over so many `data_sets` of Poisson counts of about `mean`.
+fn poisson_coverage(mean: f64, data_sets: u64) -> [f64; 2] {
+    let slopes = linear_slopes(6, 0.4, 1.0);
+    let n = if mean < 1.0 { 2000 } else { 300 };
+    let mut slope_coverage = Tally::default();
+    let mut latent_coverage = Tally::default();
+    for seed in 0..data_sets {
+        let mut sampler = Sampler::new(seed);
+        let latents = sampler.normal(n, 1);
+        let y = sampler.counts(&latents * slopes.transpose(), |_| mean.ln() - 0.25);
         let fit = fit(&normal().family(Poisson), &y, 1).unwrap();
         assert!(fit.report().stop.is_ok(), "{mean}, seed {seed}: {:?}", fit.report());
-        let (errors, scores, deviations) = (
-            fit.standard_errors(&data(&y)).unwrap(),
-            fit.transform(&data(&y)).unwrap(),
-            fit.score_deviations(&data(&y)).unwrap(),
-        );
-        held[0] += (0..6)
-            .filter(|&j| (fit.slopes()[(j, 0)] - slopes[(j, 0)]).abs() < 1.96 * errors[(j, 0)])
-            .count() as f64
-            / 6.0;
+        let errors = fit.standard_errors(&data(&y)).unwrap();
+        for j in 0..6 {
+            slope_coverage.add_interval(fit.slopes()[(j, 0)], errors[(j, 0)], slopes[(j, 0)]);
+        }
         // A score's deviation takes the parameters as known, so the latents are put on the fit's own scale.
         let centred = |m: &Mat<f64>| m - Mat::full(n, 1, m.sum() / n as f64);
-        let (truth, scores) =
-            (centred(&latents) * (slopes.sum() / fit.slopes().sum()), centred(&scores));
-        held[1] += (0..n)
-            .filter(|&i| (scores[(i, 0)] - truth[(i, 0)]).abs() < 1.96 * deviations[(i, 0)])
-            .count() as f64
-            / n as f64;
+        let truth = centred(&latents) * (slopes.sum() / fit.slopes().sum());
+        let scores = centred(&fit.transform(&data(&y)).unwrap());
+        let deviations = fit.score_deviations(&data(&y)).unwrap();
+        for i in 0..n {
+            latent_coverage.add_interval(scores[(i, 0)], deviations[(i, 0)], truth[(i, 0)]);
+        }
     }
-    held.map(|count| count / trials as f64)
+    [slope_coverage.rate(), latent_coverage.rate()]
 }
 
-/// The share of 95% intervals that hold the rotated true slopes of 10 binary items at rank 2.
-fn rotated_coverage(rotation: Rotation, trials: u64) -> f64 {
-    let slopes =
-        Mat::from_fn(
-            10,
-            2,
-            |j, a| if j % 2 == a { 1.7 - 0.3 * a as f64 } else { 0.1 * (j % 4) as f64 },
-        );
-    let (truth, context) = (
-        rotation.apply(slopes.as_ref()).unwrap().loadings().to_owned(),
-        Context::default().with_threads(1),
-    );
-    let mut held = 0;
-    for seed in 0..trials {
-        let mut draws = Draws::new(seed);
-        let signal = draws.normal(3000, 2) * slopes.transpose();
-        let y = draws.binary(signal);
+/// The coverage of the rotated slopes of 10 binary items at rank 2, over so many `data_sets`.
+fn rotated_coverage(rotation: Rotation, data_sets: u64) -> f64 {
+    let slope =
+        |j: usize, a: usize| if j % 2 == a { 1.7 - 0.3 * a as f64 } else { 0.1 * (j % 4) as f64 };
+    let slopes = Mat::from_fn(10, 2, slope);
+    let truth = rotation.apply(slopes.as_ref()).unwrap().loadings().to_owned();
+    let context = Context::default().with_threads(1);
+    let mut coverage = Tally::default();
+    for seed in 0..data_sets {
+        let mut sampler = Sampler::new(seed);
+        let signal = sampler.normal(3000, 2) * slopes.transpose();
+        let y = sampler.binary(signal);
         let fit = fit(&normal(), &y, 2).unwrap();
-        let rotated =
-            rotation.apply_to_fit(&normal(), &fit, &data(&y), &Context::default()).unwrap();
+        let rotated = rotation.apply_to_fit(&normal(), &fit, &data(&y), &context).unwrap();
         let tables = rotated.tables(&fit, &data(&y), &context).unwrap();
-        let Table { values: errors, .. } =
-            tables.iter().find(|table| table.name == "standard_errors").unwrap();
-        let swap = usize::from(rotated.loadings()[(0, 0)] < rotated.loadings()[(0, 1)]);
-        held += (0..20)
-            .map(|at| (at / 2, at % 2))
-            .filter(|&(j, a)| {
-                (rotated.loadings()[(j, a)] - truth[(j, a ^ swap)]).abs() < 1.96 * errors[(j, a)]
-            })
-            .count();
+        let errors = &tables.iter().find(|table| table.name == "standard_errors").unwrap().values;
+        let estimates = rotated.loadings();
+        let are_swapped = estimates[(0, 0)] < estimates[(0, 1)];
+        for j in 0..10 {
+            for a in 0..2 {
+                let true_axis = if are_swapped { 1 - a } else { a };
+                coverage.add_interval(estimates[(j, a)], errors[(j, a)], truth[(j, true_axis)]);
+            }
+        }
     }
-    held as f64 / (20 * trials) as f64
+    coverage.rate()
 }
 
-/// The shares of 95% intervals that hold the slopes and the family's own parameters, and of tests at 5% that reject the true model.
+/// The coverage of the slopes and of the auxiliary parameters, and how often a test at 5% rejects the true model.
+/// A rate is NaN if the family has no such parameter or test.
 ///
-/// The data has 4 columns for each of `rank` + 1, and one cell in 50 missing.
-fn calibration(family: MarginalFamily, rank: usize, (rows, trials): (usize, u64)) -> [f64; 3] {
-    let (slopes, context) = (waves(4 * rank + 4, rank), Context::default().with_threads(1));
-    let link = if matches!(family, Poisson | NegativeBinomial) { 0.5 } else { 1.0 };
-    let mut tallies = [(0.0, 0.0); 3];
-    let mut add = |kind: usize, holds: bool| {
-        tallies[kind] = (tallies[kind].0 + f64::from(holds), tallies[kind].1 + 1.0)
-    };
-    for seed in 0..trials {
-        let mut draws = Draws::new(seed);
-        let y = draws.table(rows, &slopes, &[family]);
-        let y = draws.holed(y, 0.02);
+/// Each data set has 4(`rank` + 1) columns, and one cell in 50 missing.
+fn calibration(family: MarginalFamily, rank: usize, rows: usize, data_sets: u64) -> [f64; 3] {
+    let slopes = cosine_slopes(4 * rank + 4, rank);
+    let context = Context::default().with_threads(1);
+    let signal_factor = if matches!(family, Poisson | NegativeBinomial) { 0.5 } else { 1.0 };
+    let mut slope_coverage = Tally::default();
+    let mut auxiliary_coverage = Tally::default();
+    let mut rejections = Tally::default();
+    for seed in 0..data_sets {
+        let mut sampler = Sampler::new(seed);
+        let y = sampler.table(rows, &slopes, &[family]);
+        let y = sampler.with_missing(y, 0.02);
         let found = fit(&normal().family(family), &y, rank).unwrap();
         assert!(found.report().stop.is_ok(), "{family:?}, seed {seed}: {:?}", found.report());
         let signs = found.slopes().transpose() * &slopes;
         for estimate in found.estimates(&data(&y), &context).unwrap() {
-            let (j, a) = (estimate.variable.unwrap(), estimate.component.unwrap_or(0));
+            let j = estimate.variable.unwrap();
+            let a = estimate.component.unwrap_or(0);
             let truth = match estimate.name.as_str() {
-                "loadings" => link * slopes[(j, a)] * signs[(a, a)].signum(),
+                "loadings" => signal_factor * slopes[(j, a)] * signs[(a, a)].signum(),
                 "intercepts" => continue,
                 "dispersions" => DISPERSION,
                 "noise_variances" if family == Mixture => 4.0 - 3.75 * (-0.2_f64).exp(),
                 "noise_variances" => 1.0,
                 threshold => THRESHOLDS[threshold[1..].parse::<usize>().unwrap() - 1],
             };
-            let holds = estimate
-                .standard_error
-                .is_some_and(|error| (estimate.value - truth).abs() < 1.96 * error);
-            add(usize::from(estimate.name != "loadings"), holds);
+            let tally = if estimate.name == "loadings" {
+                &mut slope_coverage
+            } else {
+                &mut auxiliary_coverage
+            };
+            // An estimate with no standard error counts as a miss.
+            tally.add_interval(estimate.value, estimate.standard_error.unwrap_or(0.0), truth);
         }
-        goodness(&found, &y).get("p_value").into_iter().for_each(|&p| add(2, p < 0.05));
+        if let Some(&p_value) = fit_statistics(&found, &y).get("p_value") {
+            rejections.add(p_value < 0.05);
+        }
     }
-    tallies.map(|(held, all)| held / all)
+    [slope_coverage.rate(), auxiliary_coverage.rate(), rejections.rate()]
 }
 
 #[test]
 fn intervals_and_tests_are_calibrated_in_every_family() {
     for family in [Ordinal, NegativeBinomial, Gaussian, Laplace, Mixture] {
-        let [slopes, own, rejected] = calibration(family, 1, (400, 40));
-        assert!((0.9..0.99).contains(&slopes) && own > 0.84, "{family:?}: {slopes}, {own}");
-        assert!(rejected.is_nan() || rejected < 0.16, "{family:?}: {rejected}");
+        let [slopes, auxiliary, rejected] = calibration(family, 1, 400, 40);
+        assert!(
+            (0.9..0.99).contains(&slopes) && auxiliary > 0.84,
+            "{family:?}: {slopes}, {auxiliary}"
+        );
+        let has_test = matches!(family, Ordinal | Gaussian);
+        assert!(
+            if has_test { rejected < 0.16 } else { rejected.is_nan() },
+            "{family:?}: {rejected}"
+        );
     }
-    let [slopes, own, _] = calibration(Ordinal, 3, (1000, 6));
-    assert!((0.89..0.99).contains(&slopes) && (0.9..0.99).contains(&own), "{slopes}, {own}");
+    let [slopes, auxiliary, _] = calibration(Ordinal, 3, 1000, 6);
+    assert!(
+        (0.89..0.99).contains(&slopes) && (0.9..0.99).contains(&auxiliary),
+        "{slopes}, {auxiliary}"
+    );
 }
 
 #[test]
-#[ignore = "the figures in docs/methods/marginal.md; it takes many minutes"]
-fn measure_each_family() {
-    for family in [Bernoulli, Ordinal, Poisson, NegativeBinomial, Gaussian, Laplace, Mixture] {
-        let has_test = matches!(family, Bernoulli | Ordinal | Gaussian);
-        for (rank, size) in [
-            (1, (1000, if has_test { 1000 } else { 300 })),
-            (4, (2000, if has_test { 300 } else { 60 })),
-        ] {
-            let [slopes, own, rejected] = calibration(family, rank, size);
-            println!(
-                "{family:?}, rank {rank}, {size:?}: slopes {slopes:.3}, own {own:.3}, rejected {rejected:.3}"
-            );
-        }
-    }
-}
-
-#[test]
-fn intervals_hold_the_truth_at_small_and_large_counts() {
+fn intervals_cover_the_truth_at_small_and_large_counts() {
     for mean in [1.0, 10_000.0] {
         let [slopes, latents] = poisson_coverage(mean, 60);
         assert!(
@@ -148,19 +177,42 @@ fn intervals_hold_the_truth_at_small_and_large_counts() {
 }
 
 #[test]
-fn intervals_hold_the_truth_after_a_rotation() {
+fn intervals_cover_the_truth_after_a_rotation() {
     for rotation in [Rotation::Varimax, Rotation::Oblimin] {
-        let held = rotated_coverage(rotation, 15);
-        assert!((0.91..0.985).contains(&held), "{rotation:?}: {held}");
+        let coverage = rotated_coverage(rotation, 15);
+        assert!((0.91..0.985).contains(&coverage), "{rotation:?}: {coverage}");
     }
 }
 
 #[test]
 fn counts_near_a_billion_take_no_more_iterations_than_small_ones() {
-    let mut draws = Draws::new(1);
-    let signal = draws.normal(200, 1) * ramp(6, 0.3, 0.6).transpose();
-    let fit = fit(&normal(), &draws.counts(signal, |_| 20.0), 1).unwrap();
+    let mut sampler = Sampler::new(1);
+    let signal = sampler.normal(200, 1) * linear_slopes(6, 0.3, 0.6).transpose();
+    let fit = fit(&normal(), &sampler.counts(signal, |_| 20.0), 1).unwrap();
     assert!(fit.report().stop.is_ok() && fit.report().iterations < 40, "{:?}", fit.report());
+}
+
+#[test]
+#[ignore = "the figures in docs/methods/marginal.md; it takes many minutes"]
+fn measure_each_family() {
+    for family in [Bernoulli, Ordinal, Poisson, NegativeBinomial, Gaussian, Laplace, Mixture] {
+        let has_test = matches!(family, Bernoulli | Ordinal | Gaussian);
+        let data_sets = if has_test { [1000, 300] } else { [300, 60] };
+        for (rank, rows, data_sets) in [(1, 1000, data_sets[0]), (4, 2000, data_sets[1])] {
+            let [slopes, auxiliary, rejected] = calibration(family, rank, rows, data_sets);
+            let case = format!("{family:?}, rank {rank}, {data_sets} data sets of {rows} rows");
+            println!(
+                "{case}: slopes {slopes:.3}, auxiliary {auxiliary:.3}, rejected {rejected:.3}"
+            );
+            assert_nominal(&case, slopes, 0.95, data_sets);
+            if !matches!(family, Bernoulli | Poisson) {
+                assert_nominal(&case, auxiliary, 0.95, data_sets);
+            }
+            if has_test {
+                assert_nominal(&case, rejected, 0.05, data_sets);
+            }
+        }
+    }
 }
 
 #[test]
@@ -169,9 +221,12 @@ fn measure_coverage() {
     for mean in [0.1, 1.0, 10.0, 100.0, 10_000.0] {
         let [slopes, latents] = poisson_coverage(mean, 1000);
         println!("mean count {mean}: slopes {slopes:.3}, latents {latents:.3}");
-        assert!((0.92..=0.98).contains(&slopes));
+        assert_nominal("slopes", slopes, 0.95, 1000);
+        assert_nominal("latents", latents, 0.95, 1000);
     }
     for rotation in [Rotation::Varimax, Rotation::Oblimin] {
-        println!("{rotation:?}: {:.3}", rotated_coverage(rotation, 200));
+        let coverage = rotated_coverage(rotation, 200);
+        println!("{rotation:?}: {coverage:.3}");
+        assert_nominal("rotated slopes", coverage, 0.95, 200);
     }
 }

@@ -4,13 +4,16 @@ use latentkit::MarginalFamily::{self, *};
 use latentkit::faer::linalg::solvers::Solve;
 use latentkit::faer::{Mat, Side};
 use latentkit::{
-    Context, ErrorKind, Fit, Marginal, MarginalFit, Offset, TableRows, WarningKind,
-    check_conformance, subspace_error,
+    Context, ErrorKind, Fit, Input, Marginal, MarginalFit, Offset, Place, Remedy, TableRows,
+    WarningKind, check_conformance, subspace_error,
 };
-use statrs::distribution::{self as law, Continuous, Discrete};
+use statrs::distribution::{self as textbook, Continuous, Discrete};
 
 use crate::common::assert_close;
-use crate::{Draws, data, fit, goodness, log_likelihood, normal, refusal, table, warning, waves};
+use crate::{
+    Sampler, cosine_slopes, data, fit, fit_statistics, log_likelihood, normal, refusal, table,
+    warning,
+};
 
 const ALL: [MarginalFamily; 7] =
     [Bernoulli, Ordinal, Poisson, NegativeBinomial, Gaussian, Laplace, Mixture];
@@ -20,36 +23,39 @@ fn mixed(families: &[MarginalFamily], d: usize) -> Marginal {
 }
 
 /// The log-likelihood of `y` from the fit's tables and textbook densities, on an even grid of this `spacing`.
-fn plain_log_likelihood(found: &MarginalFit, y: &Mat<f64>, spacing: f64) -> f64 {
-    let (tables, families, k) = (
-        found.tables(&data(y), &Context::default()).unwrap(),
-        found.families(),
-        found.slopes().ncols(),
-    );
-    let of = |name: &str| &tables.iter().find(|table| table.name == name).unwrap().values;
+fn reference_log_likelihood(found: &MarginalFit, y: &Mat<f64>, spacing: f64) -> f64 {
+    let tables = found.tables(&data(y), &Context::default()).unwrap();
+    let families = found.families();
+    let k = found.slopes().ncols();
+    let table_values = |name: &str| &tables.iter().find(|table| table.name == name).unwrap().values;
     let density = |j: usize, y: f64, signal: f64| {
         let x = found.intercepts()[j] + signal;
-        let gaussian = |variance: f64| law::Normal::new(x, variance.sqrt()).unwrap().pdf(y);
+        let gaussian = |variance: f64| textbook::Normal::new(x, variance.sqrt()).unwrap().pdf(y);
         let above = |c: usize| match c {
             0 => 1.0,
             5 => 0.0,
-            _ => 1.0 / (1.0 + (-signal - of("thresholds")[(j, c - 1)]).exp()),
+            _ => 1.0 / (1.0 + (-signal - table_values("thresholds")[(j, c - 1)]).exp()),
         };
         match families[j] {
             Bernoulli => (x * y).exp() / (1.0 + x.exp()),
             Ordinal => above(y as usize - 1) - above(y as usize),
-            Poisson => law::Poisson::new(x.exp()).unwrap().pmf(y as u64),
+            Poisson => textbook::Poisson::new(x.exp()).unwrap().pmf(y as u64),
             NegativeBinomial => {
-                let size = of("dispersions")[(j, 0)].recip();
-                law::NegativeBinomial::new(size, size / (size + x.exp())).unwrap().pmf(y as u64)
+                let size = table_values("dispersions")[(j, 0)].recip();
+                textbook::NegativeBinomial::new(size, size / (size + x.exp()))
+                    .unwrap()
+                    .pmf(y as u64)
             }
             Laplace => {
-                law::Laplace::new(x, (of("noise_variances")[(j, 0)] / 2.0).sqrt()).unwrap().pdf(y)
+                textbook::Laplace::new(x, (table_values("noise_variances")[(j, 0)] / 2.0).sqrt())
+                    .unwrap()
+                    .pdf(y)
             }
-            Mixture => {
-                of("noise").row_iter().map(|component| component[0] * gaussian(component[1])).sum()
-            }
-            _ => gaussian(of("noise_variances")[(j, 0)]),
+            Mixture => table_values("noise")
+                .row_iter()
+                .map(|component| component[0] * gaussian(component[1]))
+                .sum(),
+            _ => gaussian(table_values("noise_variances")[(j, 0)]),
         }
     };
     let side = 2 * (5.5 / spacing) as usize + 1;
@@ -59,7 +65,7 @@ fn plain_log_likelihood(found: &MarginalFit, y: &Mat<f64>, spacing: f64) -> f64 
     let (signals, mut sums) = (&nodes * found.slopes().transpose(), vec![0.0; y.nrows()]);
     for q in (0..nodes.nrows()).filter(|&q| nodes.row(q).norm_l2() < 5.5) {
         let weight: f64 =
-            nodes.row(q).iter().map(|&u| spacing * law::Normal::standard().pdf(u)).product();
+            nodes.row(q).iter().map(|&u| spacing * textbook::Normal::standard().pdf(u)).product();
         for (i, sum) in sums.iter_mut().enumerate() {
             let observed = (0..y.ncols()).filter(|&j| !y[(i, j)].is_nan());
             *sum +=
@@ -72,19 +78,19 @@ fn plain_log_likelihood(found: &MarginalFit, y: &Mat<f64>, spacing: f64) -> f64 
 #[test]
 fn the_likelihood_of_mixed_columns_matches_a_plain_integral() {
     for (families, limit) in [(&ALL[..5], 1e-3), (&ALL[..], 0.2)] {
-        let mut draws = Draws::new(1);
-        let y = draws.table(300, &waves(7, 1), families);
-        let y = draws.holed(y, 0.1);
+        let mut sampler = Sampler::new(1);
+        let y = sampler.table(300, &cosine_slopes(7, 1), families);
+        let y = sampler.with_missing(y, 0.1);
         let found = fit(&mixed(families, 7), &y, 1).unwrap();
         assert_eq!((found.family(), found.report().stop.is_ok()), (ByColumn, true));
-        let gap = log_likelihood(&found) - plain_log_likelihood(&found, &y, 0.02);
-        assert!(gap.abs() < limit, "{gap}");
+        let difference = log_likelihood(&found) - reference_log_likelihood(&found, &y, 0.02);
+        assert!(difference.abs() < limit, "{difference}");
     }
 }
 
 #[test]
 fn the_stated_errors_of_random_nodes_are_their_real_ones() {
-    let y = Draws::new(2).table(150, &waves(9, 3), &[Ordinal]);
+    let y = Sampler::new(2).table(150, &cosine_slopes(9, 3), &[Ordinal]);
     let by_seed = |seed| {
         normal()
             .family(Ordinal)
@@ -94,9 +100,9 @@ fn the_stated_errors_of_random_nodes_are_their_real_ones() {
     let fits: Vec<MarginalFit> = (0..12).map(by_seed).collect();
     let stated =
         |name: &str| fits.iter().map(|found| found.report().statistics[name]).sum::<f64>() / 12.0;
-    let spread = |of: &dyn Fn(&MarginalFit) -> f64| {
-        let mean = fits.iter().map(of).sum::<f64>() / 12.0;
-        fits.iter().map(|found| (of(found) - mean).powi(2)).sum::<f64>() / 11.0
+    let spread = |value: &dyn Fn(&MarginalFit) -> f64| {
+        let mean = fits.iter().map(value).sum::<f64>() / 12.0;
+        fits.iter().map(|found| (value(found) - mean).powi(2)).sum::<f64>() / 11.0
     };
     let errors = fits[0].standard_errors(&data(&y)).unwrap();
     let moves = (0..27).map(|at| {
@@ -110,23 +116,25 @@ fn the_stated_errors_of_random_nodes_are_their_real_ones() {
         ratios.iter().all(|ratio| (0.4..2.0).contains(ratio)) && stated("integration_error") < 0.1,
         "{ratios:?}"
     );
-    let gap = log_likelihood(&fits[0]) - plain_log_likelihood(&fits[0], &y, 0.5);
-    assert!(gap.abs() < 4.0 * stated("log_likelihood_error"), "{gap}");
+    let difference = log_likelihood(&fits[0]) - reference_log_likelihood(&fits[0], &y, 0.5);
+    assert!(difference.abs() < 4.0 * stated("log_likelihood_error"), "{difference}");
 }
 
 #[test]
 fn gaussian_columns_have_the_likelihood_of_factor_analysis() {
-    for share in [0.0, 0.15] {
-        let mut draws = Draws::new(3);
-        let y = draws.table(200, &waves(12, 4), &[Gaussian]);
-        let y =
-            draws.holed(Mat::from_fn(200, 12, |i, j| 100.0 + (j + 1) as f64 * y[(i, j)]), share);
+    for proportion in [0.0, 0.15] {
+        let mut sampler = Sampler::new(3);
+        let y = sampler.table(200, &cosine_slopes(12, 4), &[Gaussian]);
+        let y = sampler.with_missing(
+            Mat::from_fn(200, 12, |i, j| 100.0 + (j + 1) as f64 * y[(i, j)]),
+            proportion,
+        );
         let found = fit(&Marginal::default().family(Gaussian), &y, 4).unwrap();
         assert!(found.report().guesses[0].to_string().starts_with("normal, guessed"));
         let mut covariance = found.slopes() * found.slopes().transpose();
         let unique = found.unique_variances(&data(&y)).unwrap().unwrap();
         (0..12).for_each(|j| covariance[(j, j)] += unique[j]);
-        let of_row = |i: usize| {
+        let row_log_likelihood = |i: usize| {
             let seen: Vec<usize> = (0..12).filter(|&j| !y[(i, j)].is_nan()).collect();
             let factor =
                 Mat::from_fn(seen.len(), seen.len(), |a, b| covariance[(seen[a], seen[b])])
@@ -139,14 +147,17 @@ fn gaussian_columns_have_the_likelihood_of_factor_analysis() {
                 .sum();
             -0.5 * (constant + (residual.transpose() * factor.solve(&residual))[(0, 0)])
         };
-        assert!((log_likelihood(&found) - (0..200).map(of_row).sum::<f64>()).abs() < 1e-6);
-        assert_eq!(goodness(&found, &y)["degrees_of_freedom"], 24.0);
+        assert!(
+            (log_likelihood(&found) - (0..200).map(row_log_likelihood).sum::<f64>()).abs() < 1e-6
+        );
+        assert_eq!(fit_statistics(&found, &y)["degrees_of_freedom"], 24.0);
 
         // A score is the regression of the latent on the observed cells.
         let seen: Vec<usize> = (0..12).filter(|&j| !y[(1, j)].is_nan()).collect();
         let slopes = Mat::from_fn(seen.len(), 4, |at, a| found.slopes()[(seen[at], a)]);
-        let of_seen = Mat::from_fn(seen.len(), seen.len(), |a, b| covariance[(seen[a], seen[b])]);
-        let weights = of_seen.llt(Side::Lower).unwrap().solve(&slopes);
+        let seen_covariance =
+            Mat::from_fn(seen.len(), seen.len(), |a, b| covariance[(seen[a], seen[b])]);
+        let weights = seen_covariance.llt(Side::Lower).unwrap().solve(&slopes);
         let residuals =
             Mat::from_fn(1, seen.len(), |_, at| y[(1, seen[at])] - found.intercepts()[seen[at]]);
         let scores = found.transform(&data(&y)).unwrap();
@@ -160,12 +171,11 @@ fn gaussian_columns_have_the_likelihood_of_factor_analysis() {
 
 #[test]
 fn a_fit_does_not_depend_on_threads_the_order_of_rows_or_the_names_of_levels() {
-    let (slopes, marginal) = (waves(14, 4), mixed(&ALL, 14));
-    let y = Draws::new(4).table(600, &slopes, &ALL);
-    let (one, two) = (
-        fit(&marginal, &y, 4).unwrap(),
-        marginal.fit_with(&data(&y), 4, &Context::default().with_threads(2)).unwrap(),
-    );
+    let slopes = cosine_slopes(14, 4);
+    let marginal = mixed(&ALL, 14);
+    let y = Sampler::new(4).table(600, &slopes, &ALL);
+    let one = fit(&marginal, &y, 4).unwrap();
+    let two = marginal.fit_with(&data(&y), 4, &Context::default().with_threads(2)).unwrap();
     assert_eq!(one.save().unwrap(), two.save().unwrap());
     assert_eq!(fit(&marginal, &y.reverse_rows().to_owned(), 4).unwrap().slopes(), one.slopes());
     let truth = Mat::from_fn(14, 4, |j, a| {
@@ -173,7 +183,7 @@ fn a_fit_does_not_depend_on_threads_the_order_of_rows_or_the_names_of_levels() {
     });
     assert!(subspace_error(truth.as_ref(), one.slopes()).unwrap() < 0.35);
 
-    let y = Draws::new(4).table(300, &slopes, &[Ordinal]);
+    let y = Sampler::new(4).table(300, &slopes, &[Ordinal]);
     let other = Mat::from_fn(300, 14, |i, j| y[(299 - i, j)].powi(2) - 7.5);
     let [first, second] = [&y, &other].map(|y| fit(&normal().family(Ordinal), y, 4).unwrap());
     assert_eq!(first.slopes(), second.slopes());
@@ -187,7 +197,7 @@ fn a_fit_does_not_depend_on_threads_the_order_of_rows_or_the_names_of_levels() {
 #[test]
 fn continuous_fits_follow_their_units() {
     for family in [Gaussian, Laplace, Mixture] {
-        let y = Draws::new(5).table(400, &waves(6, 1), &[family]);
+        let y = Sampler::new(5).table(400, &cosine_slopes(6, 1), &[family]);
         let moved = Mat::from_fn(400, 6, |i, j| 1e-7 * (y[(i, j)] + 1000.0 * j as f64));
         let [plain, small] = [&y, &moved].map(|y| fit(&normal().family(family), y, 1).unwrap());
         assert_close((small.slopes() * 1e7).as_ref(), plain.slopes(), 0.02);
@@ -199,20 +209,22 @@ fn continuous_fits_follow_their_units() {
 
 #[test]
 fn two_levels_are_a_binary_item_and_no_dispersion_is_poisson() {
-    let y = Draws::new(6).table(500, &waves(8, 2), &[Bernoulli]);
+    let y = Sampler::new(6).table(500, &cosine_slopes(8, 2), &[Bernoulli]);
     let [binary, ordinal] =
         [Bernoulli, Ordinal].map(|family| fit(&normal().family(family), &y, 2).unwrap());
     assert_close(ordinal.slopes(), binary.slopes(), 1e-3);
-    assert!((goodness(&ordinal, &y)["m2"] - goodness(&binary, &y)["m2"]).abs() < 0.01);
+    assert!((fit_statistics(&ordinal, &y)["m2"] - fit_statistics(&binary, &y)["m2"]).abs() < 0.01);
 
-    let y = Draws::new(6).table(300, &waves(8, 1), &[Poisson]);
+    let y = Sampler::new(6).table(300, &cosine_slopes(8, 1), &[Poisson]);
     let [poisson, wider] =
         [Poisson, NegativeBinomial].map(|family| fit(&normal().family(family), &y, 1).unwrap());
     assert!((0.0..8.0).contains(&(log_likelihood(&wider) - log_likelihood(&poisson))));
     let at_zero =
         table(&wider, &y, "dispersions").values.col(0).iter().position(|&phi| phi < 1e-6).unwrap();
     assert!(
-        warning(&wider, WarningKind::VarianceFloor).starts_with(&format!("column {}", at_zero + 1))
+        warning(&wider, WarningKind::VarianceFloor)
+            .to_string()
+            .starts_with(&format!("column {}", at_zero + 1))
     );
     assert!(table(&wider, &y, "standard_errors").values[(at_zero, 2)].is_nan());
 }
@@ -220,13 +232,16 @@ fn two_levels_are_a_binary_item_and_no_dispersion_is_poisson() {
 #[test]
 fn each_columns_family_can_be_guessed_and_the_guess_is_said() {
     let families = [Bernoulli, Ordinal, NegativeBinomial, Gaussian];
-    let found =
-        fit(&normal().family(ByColumn), &Draws::new(7).table(300, &waves(4, 1), &families), 1)
-            .unwrap();
+    let found = fit(
+        &normal().family(ByColumn),
+        &Sampler::new(7).table(300, &cosine_slopes(4, 1), &families),
+        1,
+    )
+    .unwrap();
     assert_eq!(found.families(), families);
     assert_eq!(found.report().guesses[0].value, "bernoulli,ordinal,negative-binomial,gaussian");
 
-    let ratings = Draws::new(7).table(300, &waves(4, 1), &[Ordinal]);
+    let ratings = Sampler::new(7).table(300, &cosine_slopes(4, 1), &[Ordinal]);
     refusal(&mixed(&families, 3), &ratings, 1, &["3 families", "4 columns"]);
     refusal(&mixed(&[Ordinal, Bernoulli], 4), &ratings, 1, &["column 2", "`bernoulli`"]);
     refusal(
@@ -239,49 +254,61 @@ fn each_columns_family_can_be_guessed_and_the_guess_is_said() {
 
 #[test]
 fn hard_columns_are_named() {
-    let (ordinal, gaussian) = (normal().family(Ordinal), normal().family(Gaussian));
-    let ratings = Draws::new(8).table(400, &waves(6, 1), &[Ordinal]);
-    let changed = |of: &dyn Fn(usize) -> f64| {
-        Mat::from_fn(400, 6, |i, j| if j == 2 { of(i) } else { ratings[(i, j)] })
+    let ordinal = normal().family(Ordinal);
+    let gaussian = normal().family(Gaussian);
+    let ratings = Sampler::new(8).table(400, &cosine_slopes(6, 1), &[Ordinal]);
+    let changed = |value: &dyn Fn(usize) -> f64| {
+        Mat::from_fn(400, 6, |i, j| if j == 2 { value(i) } else { ratings[(i, j)] })
     };
     for unused in [3.0, 5.0] {
         let y = changed(&|i| if ratings[(i, 2)] == unused { 4.0 } else { ratings[(i, 2)] });
         let found = fit(&ordinal, &y, 1).unwrap();
-        assert!(warning(&found, WarningKind::Input).starts_with("column 3: no row has"));
+        assert_eq!(
+            warning(&found, WarningKind::Input).place(),
+            &Place::Columns(Input::Values, vec![2])
+        );
         assert!(table(&found, &y, "thresholds").values[(2, 3)].is_nan());
         assert!(found.row_warnings(&data(&ratings)).unwrap()[0].to_string().contains("column 3"));
     }
     for family in [Ordinal, Gaussian, Laplace, Mixture] {
         let found = fit(&normal().family(family), &changed(&|_| 2.0), 1).unwrap();
-        assert!(warning(&found, WarningKind::ConstantColumns).starts_with("column 3"));
+        assert_eq!(
+            warning(&found, WarningKind::ConstantColumns).place(),
+            &Place::Columns(Input::Values, vec![2])
+        );
     }
-    refusal(&ordinal, &changed(&|i| i as f64), 1, &["column 3", "`gaussian`"]);
-    assert_eq!(refusal(&gaussian, &ratings, 4, &["column 1", "too few columns"]), ErrorKind::Rank);
+    let error = refusal(&ordinal, &changed(&|i| i as f64), 1, &["column 3"]);
+    assert_eq!(error.remedies(), [Remedy::set("family", "gaussian")]);
+    assert_eq!(
+        refusal(&gaussian, &ratings, 4, &["column 1", "too few columns"]).kind(),
+        ErrorKind::Rank
+    );
     assert!(
         warning(
             &fit(&ordinal, &ratings.subcols(0, 4).to_owned(), 2).unwrap(),
             WarningKind::NotIdentified
         )
+        .detail()
         .contains("rank 2")
     );
 
     let repeated = changed(&|i| ratings[(i, 0)]);
-    assert!(
-        warning(&fit(&ordinal, &repeated, 1).unwrap(), WarningKind::NoFiniteOptimum)
-            .starts_with("column 1, column 3")
+    assert_eq!(
+        warning(&fit(&ordinal, &repeated, 1).unwrap(), WarningKind::NoFiniteOptimum).place(),
+        &Place::Columns(Input::Values, vec![0, 2])
     );
-    assert!(
-        warning(&fit(&gaussian, &repeated, 1).unwrap(), WarningKind::VarianceFloor)
-            .starts_with("column 1, column 3")
+    assert_eq!(
+        warning(&fit(&gaussian, &repeated, 1).unwrap(), WarningKind::VarianceFloor).place(),
+        &Place::Columns(Input::Values, vec![0, 2])
     );
 }
 
 #[test]
 fn a_pair_that_shares_more_than_the_latent_is_the_worst_and_fails_the_test() {
     for family in [Ordinal, Gaussian, NegativeBinomial] {
-        let mut draws = Draws::new(9);
+        let mut sampler = Sampler::new(9);
         let slopes = Mat::from_fn(8, 2, |j, a| [1.3, f64::from(j == 2 || j == 5)][a]);
-        let y = draws.table(2000, &slopes, &[family]);
+        let y = sampler.table(2000, &slopes, &[family]);
         let found = fit(&normal().family(family), &y, 1).unwrap();
         let pairs = table(&found, &y, "residual_pairs");
         assert!(matches!(&pairs.rows, TableRows::Pairs(pairs) if pairs[0] == (2, 5)), "{family:?}");
@@ -290,13 +317,13 @@ fn a_pair_that_shares_more_than_the_latent_is_the_worst_and_fails_the_test() {
             "{family:?}: {:?}",
             pairs.values
         );
-        assert!(goodness(&found, &y).get("p_value").is_none_or(|&p| p < 1e-6));
+        assert!(fit_statistics(&found, &y).get("p_value").is_none_or(|&p| p < 1e-6));
     }
 }
 
 #[test]
 fn a_pair_is_correlated_over_the_rows_that_have_both() {
-    let y = Draws::new(10).table(300, &waves(4, 1), &[Gaussian]);
+    let y = Sampler::new(10).table(300, &cosine_slopes(4, 1), &[Gaussian]);
     let y =
         Mat::from_fn(300, 4, |i, j| if j == 1 && y[(i, 0)] < 0.0 { f64::NAN } else { y[(i, j)] });
     let pairs = table(&fit(&normal().family(Gaussian), &y, 1).unwrap(), &y, "residual_pairs");
@@ -311,9 +338,10 @@ fn a_pair_is_correlated_over_the_rows_that_have_both() {
 
 #[test]
 fn offsets_give_no_factor_to_columns_that_take_none() {
-    let mut draws = Draws::new(11);
-    let (offsets, noise) = (draws.normal(300, 1), draws.normal(300, 6));
-    let counts = draws.counts(Mat::zeros(300, 6), |i| 1.0 + offsets[(i, 0)]);
+    let mut sampler = Sampler::new(11);
+    let offsets = sampler.normal(300, 1);
+    let noise = sampler.normal(300, 6);
+    let counts = sampler.counts(Mat::zeros(300, 6), |i| 1.0 + offsets[(i, 0)]);
     let y =
         Mat::from_fn(
             300,
@@ -335,16 +363,16 @@ fn the_gaussian_family_conforms() {
 fn the_search_over_noise_variances_ends_where_the_general_one_does() {
     // The shapes take a full decomposition, subspace iteration, and the rows in place of the correlations.
     for (n, d) in [(200, 10), (300, 40), (40, 240)] {
-        let y = Draws::new(12).table(n, &waves(d, 2), &[Gaussian]);
+        let y = Sampler::new(12).table(n, &cosine_slopes(d, 2), &[Gaussian]);
         let complete = fit(&normal().family(Gaussian), &y, 2).unwrap();
         // A row with one cell, at its column's mean, hardly moves the fit but needs the general search.
-        let mut holed = y.clone();
-        holed.resize_with(
+        let mut incomplete = y.clone();
+        incomplete.resize_with(
             n + 1,
             d,
             |_, j| if j == 0 { complete.intercepts()[0] } else { f64::NAN },
         );
-        let general = fit(&normal().family(Gaussian), &holed, 2).unwrap();
+        let general = fit(&normal().family(Gaussian), &incomplete, 2).unwrap();
         let context = Context::default().with_threads(1);
         let [own, other] =
             [&complete, &general].map(|fit| fit.log_likelihood(&data(&y), &context).unwrap());

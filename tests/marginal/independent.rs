@@ -5,7 +5,7 @@ use latentkit::{
     Fit, Marginal, MarginalFamily, MarginalLatent, WarningKind, congruence, subspace_error,
 };
 
-use crate::{Draws, fit, log_likelihood, normal, table, warning};
+use crate::{Sampler, fit, log_likelihood, normal, table, warning};
 
 fn independent() -> Marginal {
     Marginal::default().family(MarginalFamily::Ordinal).latent(MarginalLatent::Independent)
@@ -13,17 +13,17 @@ fn independent() -> Marginal {
 
 /// 16 × 3 slopes that are neither orthogonal nor simple.
 fn slopes() -> Mat<f64> {
-    1.3 * Draws::new(1).normal(16, 3) + Mat::full(16, 3, 0.4)
+    1.3 * Sampler::new(1).normal(16, 3) + Mat::full(16, 3, 0.4)
 }
 
 #[test]
 fn skewed_latents_fix_their_axes() {
-    let mut draws = Draws::new(2);
-    let gaussian = draws.normal(2000, 6);
+    let mut sampler = Sampler::new(2);
+    let gaussian = sampler.normal(2000, 6);
     let latents = Mat::from_fn(2000, 3, |i, a| {
         0.5 * (gaussian[(i, a)].powi(2) + gaussian[(i, 3 + a)].powi(2)) - 1.0
     });
-    let y = draws.cells(&(latents * slopes().transpose()), &[MarginalFamily::Ordinal]);
+    let y = sampler.cells(&(latents * slopes().transpose()), &[MarginalFamily::Ordinal]);
     let [found, plain] = [independent(), normal().family(MarginalFamily::Ordinal)]
         .map(|marginal| fit(&marginal, &y, 3).unwrap());
     assert!(
@@ -52,10 +52,14 @@ fn skewed_latents_fix_their_axes() {
 fn normal_latents_get_a_warning_and_keep_their_subspace() {
     let mut errors = [0.0; 2];
     for seed in 3..9 {
-        let y = Draws::new(seed).table(1000, &slopes(), &[MarginalFamily::Ordinal]);
+        let y = Sampler::new(seed).table(1000, &slopes(), &[MarginalFamily::Ordinal]);
         let fits = [independent(), normal().family(MarginalFamily::Ordinal)]
             .map(|marginal| fit(&marginal, &y, 3).unwrap());
-        assert!(warning(&fits[0], WarningKind::GaussianSources).contains("too near to Gaussian"));
+        assert!(
+            warning(&fits[0], WarningKind::GaussianSources)
+                .detail()
+                .contains("too near to Gaussian")
+        );
         errors.iter_mut().zip(fits).for_each(|(sum, found)| {
             *sum += subspace_error(slopes().as_ref(), found.slopes()).unwrap()
         });

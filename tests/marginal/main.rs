@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 
 use latentkit::faer::Mat;
 use latentkit::{
-    Context, Data, ErrorKind, Fit, Marginal, MarginalFamily, MarginalFit, MarginalLatent, Result,
-    SlopePrior, Table, WarningKind,
+    Context, Data, Error, Fit, Marginal, MarginalFamily, MarginalFit, MarginalLatent, Result,
+    SlopePrior, Table, Warning, WarningKind,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -44,16 +44,17 @@ fn log_likelihood(fit: &MarginalFit) -> f64 {
 }
 
 #[track_caller]
-fn warning(fit: &MarginalFit, kind: WarningKind) -> String {
+fn warning(fit: &MarginalFit, kind: WarningKind) -> Warning {
     let found = fit.report().warnings.iter().find(|warning| warning.kind() == kind);
-    found.unwrap_or_else(|| panic!("no {kind:?} in {:?}", fit.report())).to_string()
+    found.unwrap_or_else(|| panic!("no {kind:?} in {:?}", fit.report())).clone()
 }
 
+/// The error of a fit that must fail. Its message must name these values and places.
 #[track_caller]
-fn refusal(marginal: &Marginal, y: &Mat<f64>, rank: usize, words: &[&str]) -> ErrorKind {
+fn refusal(marginal: &Marginal, y: &Mat<f64>, rank: usize, words: &[&str]) -> Error {
     let error = fit(marginal, y, rank).unwrap_err();
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
-    error.kind()
+    error
 }
 
 #[track_caller]
@@ -62,14 +63,14 @@ fn table(fit: &MarginalFit, y: &Mat<f64>, name: &str) -> Table {
     tables.into_iter().find(|table| table.name == name).unwrap()
 }
 
-fn goodness(fit: &MarginalFit, y: &Mat<f64>) -> BTreeMap<&'static str, f64> {
+fn fit_statistics(fit: &MarginalFit, y: &Mat<f64>) -> BTreeMap<&'static str, f64> {
     fit.fit_statistics(&data(y), &Context::default().with_threads(1)).unwrap().into_iter().collect()
 }
 
 /// Seeded draws of latents and of cells.
-struct Draws(ChaCha8Rng);
+struct Sampler(ChaCha8Rng);
 
-impl Draws {
+impl Sampler {
     fn new(seed: u64) -> Self {
         Self(ChaCha8Rng::seed_from_u64(seed))
     }
@@ -78,7 +79,7 @@ impl Draws {
         Mat::from_fn(n, k, |_, _| self.0.sample(StandardNormal))
     }
 
-    /// Two clusters, with four fifths of the rows in the lower.
+    /// Latents from two clusters, with four fifths of the rows in the lower.
     fn clustered(&mut self, n: usize) -> Mat<f64> {
         let spread = self.normal(n, 1);
         Mat::from_fn(n, 1, |i, _| {
@@ -86,7 +87,7 @@ impl Draws {
         })
     }
 
-    /// With intercepts −1.5 and 1 in turn.
+    /// Binary cells for this `signal`, with intercepts −1.5 and 1 in turn.
     fn binary(&mut self, signal: Mat<f64>) -> Mat<f64> {
         Mat::from_fn(signal.nrows(), signal.ncols(), |i, j| {
             let logit = signal[(i, j)] + [-1.5, 1.0][j % 2];
@@ -94,6 +95,7 @@ impl Draws {
         })
     }
 
+    /// Poisson counts whose log means are the `signal` plus a `shift` for each row.
     fn counts(&mut self, signal: Mat<f64>, shift: impl Fn(usize) -> f64) -> Mat<f64> {
         Mat::from_fn(signal.nrows(), signal.ncols(), |i, j| {
             self.0.sample(Poisson::new((signal[(i, j)] + shift(i)).exp()).unwrap())
@@ -103,10 +105,11 @@ impl Draws {
     /// Columns that cycle through the `families`. Counts have half the signal, about a log mean of 1.
     fn cells(&mut self, signal: &Mat<f64>, families: &[MarginalFamily]) -> Mat<f64> {
         Mat::from_fn(signal.nrows(), signal.ncols(), |i, j| {
-            let (x, rng) = (signal[(i, j)], &mut self.0);
+            let x = signal[(i, j)];
+            let rng = &mut self.0;
             let [first, second]: [f64; 2] = [(); 2].map(|()| rng.sample(Exp1));
-            let (logistic, normal): (f64, f64) =
-                ((first / second).ln(), rng.sample(StandardNormal));
+            let logistic = (first / second).ln();
+            let normal: f64 = rng.sample(StandardNormal);
             let factor = rng.sample(Gamma::new(DISPERSION.recip(), DISPERSION).unwrap());
             let mut count =
                 |factor: f64| rng.sample(Poisson::new(factor * (1.0 + 0.5 * x).exp()).unwrap());
@@ -130,9 +133,10 @@ impl Draws {
         self.cells(&signal, families)
     }
 
-    fn holed(&mut self, y: Mat<f64>, share: f64) -> Mat<f64> {
+    /// Makes each cell of `y` missing with this probability.
+    fn with_missing(&mut self, y: Mat<f64>, proportion: f64) -> Mat<f64> {
         Mat::from_fn(y.nrows(), y.ncols(), |i, j| {
-            if self.0.random_bool(share) { f64::NAN } else { y[(i, j)] }
+            if self.0.random_bool(proportion) { f64::NAN } else { y[(i, j)] }
         })
     }
 }
@@ -141,12 +145,12 @@ const THRESHOLDS: [f64; 4] = [2.5, 0.8, -0.8, -2.5];
 const DISPERSION: f64 = 0.3;
 
 /// d × k slopes on principal axes, of well separated lengths.
-fn waves(d: usize, k: usize) -> Mat<f64> {
+fn cosine_slopes(d: usize, k: usize) -> Mat<f64> {
     let angle = |j: usize, a: usize| std::f64::consts::PI * a as f64 * (j as f64 + 0.5) / d as f64;
     Mat::from_fn(d, k, |j, a| 1.4 * 0.8_f64.powi(a as i32) * angle(j, a).cos())
 }
 
 /// d × 1 slopes, evenly spaced.
-fn ramp(d: usize, low: f64, high: f64) -> Mat<f64> {
+fn linear_slopes(d: usize, low: f64, high: f64) -> Mat<f64> {
     Mat::from_fn(d, 1, |j, _| low + (high - low) * j as f64 / (d - 1) as f64)
 }

@@ -10,8 +10,8 @@ use latentkit::{
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 
-use super::Fingerprint;
 use super::failure::with_python;
+use super::fingerprint::Fingerprint;
 use crate::arrays::{array, matrix, optional_array};
 
 /// The fields of `latentkit._parts.EstimatorAdapter`.

@@ -5,9 +5,9 @@ use std::any::Any;
 use latentkit::{Goal, Metric, Result, Scored};
 use pyo3::prelude::*;
 
-use super::Fingerprint;
 use super::estimator::PythonFit;
 use super::failure::with_python;
+use super::fingerprint::Fingerprint;
 use super::scenario::to_python;
 use crate::model::Model;
 

@@ -5,19 +5,14 @@
 mod estimator;
 mod failure;
 
+mod fingerprint;
 mod metric;
 mod scenario;
 
 use latentkit::{PartKind, PartState, Registry};
 use pyo3::prelude::*;
 
-/// The fields of `latentkit._fingerprint.Fingerprint`, which tell one version of a part from another.
-#[derive(FromPyObject)]
-struct Fingerprint {
-    code: String,
-    state: String,
-    unhashable: Option<String>,
-}
+use fingerprint::Fingerprint;
 
 /// The fields of `latentkit._runs.Parts`.
 #[derive(FromPyObject)]

@@ -6,8 +6,8 @@ use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::Fingerprint;
 use super::failure::with_python;
+use super::fingerprint::Fingerprint;
 use crate::arrays::{matrix, optional_array};
 
 /// The fields of `latentkit._parts.ScenarioAdapter`.

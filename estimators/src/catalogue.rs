@@ -74,7 +74,7 @@ impl Catalogue {
         if settings.names().next().is_some() {
             estimator = estimator.configured(settings)?.into();
         }
-        estimator.check_roles()?;
+        estimator.try_roles()?;
         Ok(estimator)
     }
 }

@@ -35,7 +35,8 @@ pub fn mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching
 ///
 /// ```
 /// # use latentkit_estimators::{faer::mat, mcc_spearman};
-/// let (z, h) = (mat![[1.0], [2.0], [2.0], [3.0]], mat![[1.0], [-5.0], [-6.0], [-99.0]]);
+/// let z = mat![[1.0], [2.0], [2.0], [3.0]];
+/// let h = mat![[1.0], [-5.0], [-6.0], [-99.0]];
 /// assert!((mcc_spearman(z.as_ref(), h.as_ref())?.mcc - 0.9_f64.sqrt()).abs() < 1e-15);
 /// # Ok::<(), latentkit_estimators::Error>(())
 /// ```

@@ -18,7 +18,8 @@ pub fn principal_angles(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Result<Vec<f6
 ///
 /// ```
 /// # use latentkit_estimators::{faer::mat, subspace_error};
-/// let (a, b) = (mat![[1.0], [0.0]], mat![[4.0], [3.0]]);
+/// let a = mat![[1.0], [0.0]];
+/// let b = mat![[4.0], [3.0]];
 /// assert!((subspace_error(a.as_ref(), b.as_ref())? - 0.6).abs() < 1e-15);
 /// # Ok::<(), latentkit_estimators::Error>(())
 /// ```

@@ -152,7 +152,7 @@ impl Family {
 impl MarginalFamily {
     /// How the family is spelled in the setting.
     pub(crate) fn name(self) -> String {
-        Settings::default().with_value("", self).get("").unwrap_or_default()
+        Settings::text_of(self)
     }
 
     /// Whether this value leaves the choice of family to the data.

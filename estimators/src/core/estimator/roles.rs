@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::interface::Estimator;
 use crate::core::message::{Error, Result};
-use crate::core::settings::{Offset, Ridge, Role, Settings};
+use crate::core::settings::{Offset, Ridge, Role, Setting, Settings};
 
 /// The current values of the settings that have a [`Role`].
 #[derive(Clone, Debug, PartialEq)]
@@ -23,51 +23,40 @@ pub struct Roles {
     pub by_column: Option<String>,
 }
 
+impl Roles {
+    /// The roles of an estimator that gives none to its settings.
+    const NONE: Self =
+        Self { intercept: true, ridge: None, offset: None, whiten: None, by_column: None };
+}
+
+/// Reads the setting `name`, which is either unset or of type `T`.
+fn read<T: DeserializeOwned>(values: &Settings, name: &str) -> Result<Option<T>> {
+    values.value(name).ok_or_else(|| Error::setting(name, "its type does not suit its role"))
+}
+
 impl dyn Estimator + '_ {
     /// The current values of the settings that have a role.
     ///
-    /// A value of the wrong type counts as absent here. [`Catalogue::build`](crate::Catalogue::build) refuses one.
+    /// If one has the wrong type for its role, none counts. [`Catalogue::build`](crate::Catalogue::build) refuses such an estimator.
     pub fn roles(&self) -> Roles {
-        self.read_roles().0
+        self.try_roles().unwrap_or(Roles::NONE)
     }
 
-    /// Refuses a setting whose value does not have the type that its role requires.
-    pub(crate) fn check_roles(&self) -> Result<()> {
-        self.read_roles().1.map_or(Ok(()), Err)
-    }
-
-    /// Reads every role. The error is that of a value with the wrong type, if there is one.
-    fn read_roles(&self) -> (Roles, Option<Error>) {
-        fn read<T: DeserializeOwned>(
-            values: &Settings,
-            name: &str,
-            mistyped: &mut Option<Error>,
-        ) -> Option<T> {
-            let value = values.value::<Option<T>>(name);
-            if value.is_none() {
-                *mistyped = Some(Error::setting(name, "its type does not suit its role"));
-            }
-            value.flatten()
-        }
-
+    /// Reads the settings that have a role, and refuses one whose type does not suit it.
+    pub(crate) fn try_roles(&self) -> Result<Roles> {
         let values = self.settings();
-        let mut mistyped = None;
-        let mut roles =
-            Roles { intercept: true, ridge: None, offset: None, whiten: None, by_column: None };
-        for setting in self.describe() {
-            let name = &setting.name;
-            match setting.role {
-                Some(Role::Intercept) => {
-                    roles.intercept = read(&values, name, &mut mistyped).unwrap_or(true);
-                }
-                Some(Role::Ridge) => roles.ridge = read(&values, name, &mut mistyped),
-                Some(Role::Offset) => roles.offset = read(&values, name, &mut mistyped),
-                Some(Role::Whiten) => roles.whiten = read(&values, name, &mut mistyped),
+        let mut roles = Roles::NONE;
+        for Setting { name, role, .. } in &self.describe() {
+            match role {
+                Some(Role::Intercept) => roles.intercept = read(&values, name)?.unwrap_or(true),
+                Some(Role::Ridge) => roles.ridge = read(&values, name)?,
+                Some(Role::Offset) => roles.offset = read(&values, name)?,
+                Some(Role::Whiten) => roles.whiten = read(&values, name)?,
                 Some(Role::ByColumn) => roles.by_column = values.get(name),
                 Some(Role::Correlation | Role::IterationLimit) | None => {}
             }
         }
-        (roles, mistyped)
+        Ok(roles)
     }
 
     /// The name of the setting that has this `role`, if there is one.

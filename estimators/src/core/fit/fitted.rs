@@ -89,6 +89,7 @@ impl Fitted {
                 values.resize_with(m + 1, d + 1, |i, _| row_means[i]);
             }
             Form::Factored { rows, columns, .. } => {
+                // The new row has the factor (0, 0, 1), and the new column (0, 1, the mean intercept).
                 let last = rows.nrows() - 1;
                 let mean_intercept = mean_ignoring_nan(columns.row(last).iter());
                 rows.resize_with(last + 1, m + 1, |a, _| f64::from(a == last));
@@ -131,4 +132,23 @@ fn mean_ignoring_nan<'a>(values: impl Iterator<Item = &'a f64>) -> f64 {
     let known = values.filter(|x| !x.is_nan());
     let (sum, count) = known.fold((0.0, 0.0), |(sum, count), x| (sum + x, count + 1.0));
     sum / count
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn single_cells_and_the_dense_matrix_follow_the_definition() {
+        let scores = faer::mat![[1.0, 2.0], [f64::NAN, f64::NAN], [0.5, -1.0]];
+        let loadings = faer::mat![[1.0, 0.0], [2.0, 3.0]];
+        let row_terms = [10.0, 0.0, 20.0];
+        let fitted =
+            Fitted::from_factors(&scores, Some(&row_terms), &loadings, &[100.0, 200.0], |x| -x);
+        let dense = fitted.clone().into_matrix();
+        for (i, j, expected) in [(0, 0, -111.0), (0, 1, -218.0), (2, 0, -120.5), (2, 1, -218.0)] {
+            assert_eq!([fitted.cell(i, j), dense[(i, j)]], [expected; 2]);
+        }
+        assert!(fitted.cell(1, 0).is_nan() && dense[(1, 1)].is_nan());
+    }
 }

@@ -16,9 +16,6 @@
 //! Whatever a kernel calls must be `#[inline(always)]`, or it is compiled for the baseline CPU.
 //! Sums vectorise only when kept in an array of lanes.
 
-#[allow(unused_imports)]
-pub(crate) use crate::numerics::vector::dot as scalar_dot; // Until every caller is converted.
-
 use pulp::{Arch, Simd};
 
 #[cfg(test)]

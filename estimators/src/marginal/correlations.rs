@@ -76,7 +76,7 @@ impl Correlations {
             Self::Matrix(matrix) => eigenpairs::from_matrix(matrix.as_ref(), rank, context),
             Self::Rows(rows) => {
                 let Spectrum { squares, vectors, .. } =
-                    Spectrum::of(rows.as_ref(), &vec![0.0; rows.ncols()], rank, context)?;
+                    Spectrum::compute(rows.as_ref(), &vec![0.0; rows.ncols()], rank, context)?;
                 Ok(Eigen { values: squares, vectors })
             }
         }

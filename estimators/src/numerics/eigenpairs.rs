@@ -6,9 +6,6 @@
 //! cheaper. The costs are counts of operations, never times, so the route does not depend on the
 //! machine or the threads.
 
-#[allow(unused_imports)]
-pub(crate) use self::from_matrix as of_matrix; // Until every caller is converted.
-
 use faer::{Mat, MatRef};
 
 use super::centred::Centred;

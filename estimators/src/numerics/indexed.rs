@@ -3,9 +3,6 @@
 //! The dense matrix is padded: each row is filled up with zeros to a multiple of four entries. The
 //! kernels work on panels of up to four such quads, which stay in registers.
 
-#[allow(unused_imports)]
-pub(crate) use self::{padded_width as stride_of, split_rows_mut as cut}; // Until every caller is converted.
-
 use std::ops::Range;
 
 use faer::MatRef;

@@ -4,12 +4,6 @@
 //! [`Lanes`], sixteen systems are solved with the instructions of one. A block of sixteen rows is
 //! called a tile, and its products stay in the first-level cache.
 
-#[allow(unused_imports)]
-pub(crate) use self::{
-    back_substitute as backward, cholesky_in_place as factor, forward_substitute as forward,
-    lane_dot as dot, lower_triangle as triangle, packed_index as packed,
-}; // Until every caller is converted.
-
 use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub};
 
 /// The number of rows in a tile.

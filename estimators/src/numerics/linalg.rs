@@ -3,9 +3,6 @@
 //! faer's own threading changes the last bits of results, so parallelism lives above this module,
 //! in fixed blocks. Not being generic, these functions are also compiled only once.
 
-#[allow(unused_imports)]
-pub(crate) use self::column_dot as inner; // Until every caller is converted.
-
 use std::borrow::Cow;
 
 use faer::diag::Diag;

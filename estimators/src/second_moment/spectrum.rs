@@ -114,16 +114,3 @@ impl Spectrum {
         Ok(Self { squares: values, vectors, residual: residual.max(0.0) })
     }
 }
-
-// Until every caller is converted.
-#[allow(dead_code)]
-impl Spectrum {
-    pub(crate) fn of(
-        values: MatRef<'_, f64>,
-        centre: &[f64],
-        rank: usize,
-        context: &Context,
-    ) -> Result<Self> {
-        Self::compute(values, centre, rank, context)
-    }
-}

@@ -6,7 +6,7 @@ use crate::marginal::preconditioner::Preconditioner;
 use crate::marginal::problem::Problem;
 use crate::marginal::rotations::RotationBasis;
 use crate::marginal::solution::{MAX_CONVERGED_DISTANCE, Solution};
-use crate::numerics::minimise::{self as lbfgs, Limits};
+use crate::numerics::minimise::{self, Limits};
 
 /// The iterations of the first round. Each round has twice as many as the one before, up to a limit.
 const FIRST_ROUND: usize = 8;
@@ -59,7 +59,7 @@ pub(super) fn minimise(
         };
         let iterations = round.min(problem.criteria.max_iterations - solution.iterations);
         let limits = Limits { gradient: gradient_tolerance, iterations };
-        let found = lbfgs::minimise(origin.clone(), limits, problem.context, &mut objective)?;
+        let found = minimise::minimise(origin.clone(), limits, problem.context, &mut objective)?;
 
         solution.point = point_after(&found.point);
         solution.iterations += found.iterations;

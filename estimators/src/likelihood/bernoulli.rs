@@ -88,7 +88,7 @@ impl ExponentialFamily for Bernoulli {
         -2.0 * (if y > 0.0 { mean } else { 1.0 - mean }).clamp(0.5 * f64::EPSILON, 1.0).ln()
     }
 
-    fn guess(&self, y: Lanes) -> Lanes {
+    fn initial_predictors(&self, y: Lanes) -> Lanes {
         y * 4.0 - 2.0
     }
 

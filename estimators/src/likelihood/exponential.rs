@@ -65,7 +65,7 @@ pub(crate) trait ExponentialFamily: SmoothLoss {
     fn deviance(&self, y: f64, mean: f64) -> f64;
 
     /// A finite estimate of the natural parameter from each single cell, for starting values.
-    fn guess(&self, y: Lanes) -> Lanes;
+    fn initial_predictors(&self, y: Lanes) -> Lanes;
 
     /// Draws a cell at the natural parameter `x`.
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64;

@@ -82,7 +82,7 @@ impl ExponentialFamily for Poisson {
         2.0 * (y * log_ratio - y + mean)
     }
 
-    fn guess(&self, y: Lanes) -> Lanes {
+    fn initial_predictors(&self, y: Lanes) -> Lanes {
         Lanes::from_fn(|l| (y[l] + 0.5).ln())
     }
 

@@ -60,7 +60,7 @@ pub(super) fn fit(
     let problem = units.problem(&tiles, rank, intercept, ridge, context);
 
     let mut starts = spectral_starts(&problem, intercept, |tile, j| {
-        family.guess(tile.values[j]) - tile.rows.offsets
+        family.initial_predictors(tile.values[j]) - tile.rows.offsets
     })?;
     starts.spectral.intercepts.clone_from(&null.intercepts);
     let margin = |objective| SAME_MINIMUM * problem.magnitude(&family, objective);

@@ -32,7 +32,7 @@ const NORMAL_IQR: f64 = 1.35;
 const MAX_SPREAD: f64 = 4.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Column {
+pub(crate) struct Column {
     pub family: MarginalFamily,
     #[serde(flatten)]
     pub coding: Coding,
@@ -177,7 +177,7 @@ fn rounding_width(sorted: &[f64], spread: f64) -> f64 {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Columns(pub Vec<Column>);
+pub(crate) struct Columns(pub Vec<Column>);
 
 impl std::ops::Deref for Columns {
     type Target = [Column];

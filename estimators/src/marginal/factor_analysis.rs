@@ -154,8 +154,8 @@ impl FactorAnalysis<'_> {
             && largest.sqrt() < LARGE_RESIDUAL
     }
 
-    /// The uniquenesses of start number `index`. Start 1 is Jöreskog's, from the squared multiple correlations, which finds columns that the
-    /// others all but repeat. The rest are random.
+    /// The uniquenesses of start number `index`. Start 1 is Jöreskog's, from the squared multiple
+    /// correlations, which finds columns that the others nearly repeat. The rest are random.
     fn start(&self, index: usize) -> Vec<f64> {
         let d = self.correlations.columns();
         if index == 1

@@ -28,7 +28,7 @@ choices! {
 impl MarginalLatent {
     /// The rule for adaptive quadrature over this latent. Gauss-Hermite rules grow exponentially
     /// with the rank and converge slowly on a posterior that is not smooth, so Sobol points take over.
-    pub(in crate::marginal) fn rule(self, columns: &Columns, rank: usize) -> Rule {
+    pub(crate) fn rule(self, columns: &Columns, rank: usize) -> Rule {
         let is_smooth = !columns.has_robust_family();
         match self {
             Self::Normal if columns.common_family() == Some(MarginalFamily::Gaussian) => {

@@ -35,14 +35,14 @@ pub(super) fn report(
 ) -> Result<Report> {
     let Optimum { columns, layout, solution, .. } = optimum;
     let patterns = &model.patterns;
-    let mut report = Report::new(solution.objective(), solution.stop, solution.iterations)
+    let at_limit = layout.steep_columns(&solution.point, SLOPE_LIMIT);
+    let stop = if at_limit.is_empty() { solution.stop } else { Stop::Diverging };
+    let mut report = Report::new(solution.objective(), stop, solution.iterations)
         .with_last_change(solution.distance, solution.tolerance);
     report.record("patterns", patterns.len() as f64);
     optimum.record_statistics(&mut report, patterns.rows);
 
-    let at_limit = layout.steep_columns(&solution.point, SLOPE_LIMIT);
     if !at_limit.is_empty() {
-        report.stop = Stop::Diverging;
         let detail = format!(
             "the slope diverges: the likelihood still rises at the limit, about {SLOPE_LIMIT}, where it was held. \
              The response is nearly a step function of the latent, or repeats another column"

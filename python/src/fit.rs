@@ -83,7 +83,11 @@ fn immediate_results(
 ) -> Outcome<Immediate> {
     let mut warnings = Vec::new();
     if let Some(Guess { value, reason, .. }) = output.rank_guess() {
-        warnings.push(("guess", format!("n_components is unset, so it is {value}, {reason}")));
+        let mut text = format!("n_components is unset, so it is {value}, {reason}");
+        if output.model().tasks().is_empty() {
+            text += "; `choose_rank` helps to choose it";
+        }
+        warnings.push(("guess", text));
     }
     for Guess { setting, value, reason, .. } in &output.model().unrotated().report().guesses {
         let parameter = parameter_name(setting);

@@ -22,7 +22,6 @@ mod noise_mixture;
 mod numerics;
 mod offsets;
 mod papers;
-mod renamed;
 mod second_moment;
 mod simd;
 mod simulation;

@@ -26,7 +26,7 @@ pub struct SubspaceFit {
 const SINGULAR_VALUE_TOLERANCE: f64 = 4.0 * f64::EPSILON;
 
 /// A row cannot be scored if its normal equations have a smaller pivot: its observed cells miss some direction.
-pub(crate) const LEAST_PIVOT: f64 = 1e-12;
+pub(crate) const MIN_SCORING_PIVOT: f64 = 1e-12;
 
 impl SubspaceFit {
     /// The fit with d × k `loadings` of full column rank, and no intercepts.
@@ -73,7 +73,7 @@ impl SubspaceFit {
                 design: self.basis.as_ref(),
                 intercepts: &self.intercepts,
                 penalties: &vec![0.0; k],
-                min_pivot: LEAST_PIVOT,
+                min_pivot: MIN_SCORING_PIVOT,
             };
             return Ok(regression.solve(table, &Context::default().with_threads(1)));
         }
@@ -96,7 +96,7 @@ impl SubspaceFit {
                     }
                 }
             }
-            let solved = linalg::solve_small(&mut normal, &mut right, LEAST_PIVOT);
+            let solved = linalg::solve_small(&mut normal, &mut right, MIN_SCORING_PIVOT);
             for a in 0..k {
                 coordinates[(i, a)] = if solved { right[a] } else { f64::NAN };
             }

@@ -88,5 +88,3 @@ pub(crate) fn abbreviated_list<T>(
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
-
-pub use reword_serde_error as plain_words;

@@ -12,7 +12,7 @@ use crate::likelihood::Family;
 use crate::numerics::lanes::LANES;
 use crate::numerics::linalg;
 use crate::numerics::regression::Regression;
-use crate::subspace::LEAST_PIVOT;
+use crate::subspace::MIN_SCORING_PIVOT;
 
 /// A sparse table is written out for the dense solver in blocks of about this many cells.
 const BLOCK_CELLS: usize = 1 << 19;
@@ -222,7 +222,7 @@ impl Factorisation {
         });
         let lightest =
             table.weights().map_or(1.0, |all| all.iter().copied().fold(f64::INFINITY, f64::min));
-        let min_pivot = if ridge > 0.0 { 0.0 } else { LEAST_PIVOT * lightest };
+        let min_pivot = if ridge > 0.0 { 0.0 } else { MIN_SCORING_PIVOT * lightest };
         let regression = Regression {
             design: design.as_ref(),
             intercepts: &self.intercepts,

@@ -17,8 +17,8 @@ use super::standard_errors::MAX_PARAMETERS;
 use super::varying_columns::VaryingColumns;
 use super::{checks, choice, warnings};
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, MOST_COMPONENTS, Offers, Offset,
-    POSITIVE, Result, Settings, Size, Stored, declared_settings, settings, typed_fit,
+    Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, MAX_MIXTURE_COMPONENTS, Offers,
+    Offset, POSITIVE, Result, Settings, Size, Stored, declared_settings, settings, typed_fit,
 };
 use crate::likelihood::MarginalFamily;
 use crate::papers;
@@ -46,7 +46,7 @@ settings! {
         /// What a model of counts adds to a row's log means: `none`, `row-totals` or a column's name.
         offset as Offset: Offset = Offset::None,
         /// The Gaussians in the noise of the `mixture` family.
-        components: usize = 2 => 1..=MOST_COMPONENTS as u32,
+        components: usize = 2 => 1..=MAX_MIXTURE_COMPONENTS as u32,
         /// What a rotation makes simple: the raw `slopes`, or the `standardized` loadings as in mirt and psych, which is what `auto` means.
         rotate_on: RotateOn = RotateOn::Auto,
         /// Starts. The first comes from the correlations, and the others are random disturbances of it. `auto` searches the correlations for local optima, and starts from each that is promising.

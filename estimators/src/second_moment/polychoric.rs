@@ -11,7 +11,7 @@
 use faer::Mat;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use crate::core::{Context, Data, MOST_LEVELS, Result};
+use crate::core::{Context, Data, MAX_RATING_LEVELS, Result};
 use crate::numerics::bivariate_normal::BivariateNormal;
 
 /// A table with perfect association has its maximum at ±1, where no factor model can follow.
@@ -102,7 +102,7 @@ impl Item {
     }
 }
 
-/// Divides the values into at most [`MOST_LEVELS`] categories of about equal size, and returns the
+/// Divides the values into at most [`MAX_RATING_LEVELS`] categories of about equal size, and returns the
 /// greatest value of each.
 fn quantile_bins(values: &[f64]) -> Vec<f64> {
     let mut sorted: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
@@ -111,7 +111,7 @@ fn quantile_bins(values: &[f64]) -> Vec<f64> {
     let mut upper_bounds = Vec::new();
     let mut rest = &sorted[..];
     while !rest.is_empty() {
-        let upper_bound = rest[rest.len().div_ceil(MOST_LEVELS - upper_bounds.len()) - 1];
+        let upper_bound = rest[rest.len().div_ceil(MAX_RATING_LEVELS - upper_bounds.len()) - 1];
         rest = &rest[rest.partition_point(|&value| value <= upper_bound)..];
         upper_bounds.push(upper_bound);
     }

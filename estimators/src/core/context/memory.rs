@@ -146,5 +146,3 @@ pub fn silence_allocation_panics() {
         }
     }));
 }
-
-pub use panic_message as words_of_panic;

@@ -9,7 +9,7 @@
 use std::fmt;
 
 use super::domain::Domain;
-use super::marginal_distribution::{Level, MOST_LEVELS, Margin, add_level};
+use super::marginal_distribution::{Level, MAX_RATING_LEVELS, Margin, add_level};
 
 /// The level of measurement of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -265,7 +265,7 @@ fn fraction(margins: &[&Margin], test: impl Fn(&Margin) -> bool) -> f64 {
 fn categories(margin: &Margin) -> Option<&[Level]> {
     let levels = margin.levels.as_deref()?;
     let span = margin.summary.max - margin.summary.min;
-    let are_small_integers = margin.has_only_integers && span < MOST_LEVELS as f64;
+    let are_small_integers = margin.has_only_integers && span < MAX_RATING_LEVELS as f64;
     let levels_recur = margin.summary.observed >= MIN_REPEATS * levels.len();
     // A short sample of scores or counts can have few values too, but they are scattered over a long range.
     let steps = levels.windows(2).map(|pair| pair[1].value - pair[0].value);

@@ -3,7 +3,7 @@
 use super::summaries::ColumnSummary;
 
 /// A rating scale has at most this many levels, as one from 0 to 10 does.
-pub(crate) const MOST_LEVELS: usize = 11;
+pub(crate) const MAX_RATING_LEVELS: usize = 11;
 
 /// A column is underdispersed if its dispersion index is below 1 by this much, and by this many standard errors.
 const MIN_UNDERDISPERSION: f64 = 0.2;
@@ -20,7 +20,7 @@ pub(super) struct Level {
 #[derive(Clone, Debug)]
 pub(super) struct Margin {
     pub summary: ColumnSummary,
-    /// The distinct values in ascending order, or `None` once there are more than [`MOST_LEVELS`].
+    /// The distinct values in ascending order, or `None` once there are more than [`MAX_RATING_LEVELS`].
     pub levels: Option<Vec<Level>>,
     pub has_only_integers: bool,
     /// The sum of the squared deviations from the mean. It is complete only for integers.
@@ -49,7 +49,7 @@ impl Margin {
         self.cubes += frequency as f64 * deviation.powi(3);
         if let Some(levels) = &mut self.levels {
             add_level(levels, Level { value, frequency });
-            if levels.len() > MOST_LEVELS {
+            if levels.len() > MAX_RATING_LEVELS {
                 self.levels = None;
             }
         }

@@ -15,12 +15,10 @@ pub use classification::{Classification, ColumnKind, TableKind};
 pub use domain::Domain;
 #[doc(hidden)]
 pub use input::CachedSummary;
-#[doc(hidden)]
-pub use input::CachedSummary as Survey;
 pub use input::Data;
 pub use sparse::Sparse;
 
 pub(crate) use input::require_cells;
-pub(crate) use marginal_distribution::MOST_LEVELS;
+pub(crate) use marginal_distribution::MAX_RATING_LEVELS;
 pub(crate) use sparse::Block;
 pub(crate) use summaries::{ColumnSummary, summarise};

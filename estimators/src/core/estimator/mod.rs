@@ -13,4 +13,4 @@ pub use size::Size;
 
 pub(crate) use by_column::ColumnEntry;
 pub(crate) use interface::{downcast_fit, typed_fit};
-pub(crate) use observation::MOST_COMPONENTS;
+pub(crate) use observation::MAX_MIXTURE_COMPONENTS;

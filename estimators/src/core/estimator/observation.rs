@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::core::message::{Error, Result};
 
 /// The largest number of components in a Gaussian mixture.
-pub(crate) const MOST_COMPONENTS: usize = 8;
+pub(crate) const MAX_MIXTURE_COMPONENTS: usize = 8;
 
 /// Proportions may be given to a few digits, as in 0.333, 0.333, 0.333.
 const PROPORTION_TOLERANCE: f64 = 2e-3;
@@ -42,8 +42,9 @@ impl NoiseMixture {
         let count = deviations.len();
         let total: f64 = proportions.iter().sum();
         let are_positive = |values: &[f64]| values.iter().all(|&x| x > 0.0 && x.is_finite());
-        if !(1..=MOST_COMPONENTS).contains(&count) || !are_positive(deviations) {
-            let detail = format!("must be 1 to {MOST_COMPONENTS} positive standard deviations");
+        if !(1..=MAX_MIXTURE_COMPONENTS).contains(&count) || !are_positive(deviations) {
+            let detail =
+                format!("must be 1 to {MAX_MIXTURE_COMPONENTS} positive standard deviations");
             return Err(Error::setting("deviations", detail));
         }
         let one_each = format!("one for each of the {count} deviation(s)");

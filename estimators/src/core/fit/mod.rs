@@ -18,8 +18,6 @@ pub use profile::{Draws, Profile};
 pub use report::{Guess, Report, Stop};
 pub use rotation::{AxisRotation, RotationScale};
 pub use table::{Table, TableRows};
-#[doc(hidden)]
-pub use {plots::CurveKind as CurveOf, rotation::AxisRotation as Turn};
 
 pub(crate) use interface::stored_parts;
 pub(crate) use profile::{CommonPattern, LegacySamples};

@@ -4,9 +4,10 @@ use super::em::{Em, EmResult};
 use super::fit::MixtureFit;
 use super::loss::MixtureLoss;
 use crate::core::{
-    Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Interval, MOST_COMPONENTS,
-    NoiseMixture, Observation, Offers, POSITIVE, Place, Remedy, Report, Result, Ridge, Settings,
-    Size, Stop, Stored, WarningKind, declared_settings, settings, typed_fit,
+    Accepts, Auto, COUNT, Context, Data, Error, Estimator, Fit, Guess, Interval,
+    MAX_MIXTURE_COMPONENTS, NoiseMixture, Observation, Offers, POSITIVE, Place, Remedy, Report,
+    Result, Ridge, Settings, Size, Stop, Stored, WarningKind, declared_settings, settings,
+    typed_fit,
 };
 use crate::low_rank::dense::{
     ColumnSpreads, FinishedFit, Optimum, Problem, RowAccuracy, SolverUnits, SquaredError,
@@ -40,7 +41,7 @@ settings! {
         /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
         posterior: Auto<bool> = Auto(None),
         /// The number of Gaussians to learn.
-        components: usize = 2 => 1..=MOST_COMPONENTS as u32,
+        components: usize = 2 => 1..=MAX_MIXTURE_COMPONENTS as u32,
         /// Learn the components' means too. Otherwise they are zero: a scale mixture.
         free_means: bool = false,
         /// The least standard deviation that may be learned, as a fraction of the least-squares residuals'. `auto` is 0.1, or if a component collapses on to that, a level that follows the noise.

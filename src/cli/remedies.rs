@@ -30,6 +30,7 @@ pub(crate) fn as_flags(remedy: &Remedy) -> Option<String> {
         Remedy::GiveOption { option, value: Some(value) } => {
             give(&format!("{} {value}", flag(option)))
         }
+        Remedy::CorrectOption(option) => format!("correct `{}`", flag(option)),
         Remedy::OmitOption(option) => format!("leave out `{}`", flag(option)),
         // The others involve no flag.
         _ => remedy.to_string(),

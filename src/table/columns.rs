@@ -63,7 +63,10 @@ impl ColumnPlan {
         {
             let columns = plan.find_all(long, "long")?;
             let [row_key, column_key, _] = columns[..] else {
-                return Err(ReadError::invalid_option("long", "it takes three different columns"));
+                return Err(ReadError::invalid_option(
+                    "long",
+                    "a long table needs three different columns",
+                ));
             };
             plan.select(columns);
             plan.roles[row_key] = ColumnRole::Key(0);

@@ -5,9 +5,8 @@ use std::io::{Cursor, Read};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use latentkit_estimators::Remedy;
 
-use super::error::{ReadError, ReadErrorKind, Result};
+use super::error::{ReadError, Result};
 use super::records::Stream;
 
 /// This many bytes at the start of a text are searched for lines that are not ASCII.
@@ -41,10 +40,10 @@ pub fn from_label(label: &str) -> Result<&'static Encoding> {
             return Ok(encoding);
         }
     }
-    let detail =
-        format!("the encoding `{label}` is not known, unlike utf-8, windows-1251 or shift_jis");
-    Err(ReadError::new(ReadErrorKind::InvalidOption, detail)
-        .with_remedies([Remedy::option("encoding")]))
+    let detail = format!(
+        "the encoding `{label}` is not known (known ones include utf-8, windows-1251 and shift_jis)"
+    );
+    Err(ReadError::invalid_option("encoding", detail))
 }
 
 /// Returns the likeliest encoding of `input`, and a stream that still yields all of it.

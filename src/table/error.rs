@@ -42,7 +42,7 @@ pub struct FilePlace {
     pub part: Option<String>,
     /// The line, counted from 1.
     pub line: Option<usize>,
-    /// A column, a workbook's cell or an option, as in ``column `age` `` or `cell B2`.
+    /// A column or a workbook's cell, as in ``column `age` `` or `cell B2`.
     pub item: Option<String>,
 }
 
@@ -62,7 +62,8 @@ impl ReadError {
 
     /// Makes an error about the value of `option`, which is named in snake case.
     pub fn invalid_option(option: &str, detail: impl Into<String>) -> Self {
-        Self::new(ReadErrorKind::InvalidOption, detail).at_item(format!("option `{option}`"))
+        Self::new(ReadErrorKind::InvalidOption, detail)
+            .with_remedies([Remedy::CorrectOption(option.to_owned())])
     }
 
     /// Makes an error about an `option` that does not apply to this file, with the remedy of leaving it out.

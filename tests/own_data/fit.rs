@@ -254,7 +254,7 @@ fn targets_may_be_numbers_or_classes_and_may_share_the_data_file() {
     desk.run("fit erm a.csv --targets a.csv").refused(&["--target-columns"]);
     for file in ["a.csv", "short.csv"] {
         desk.run(&format!("fit erm a.csv --targets {file} --target-columns z"))
-            .refused(&["`target_columns`: there is no column `z`"]);
+            .refused(&["no column `z`", "--target-columns"]);
     }
     desk.run("fit pca a.csv --rank 1 --colour z --out coloured")
         .refused(&["--colour", "there is no column `z`"]);

@@ -260,7 +260,10 @@ fn columns_are_picked_by_name_position_and_range() {
         &[2.0, 7.0],
     );
     let unknown = try_read(text, &pick("e")).unwrap_err();
-    unknown.assert_kind(InvalidOption).assert_item("option `columns`").assert_mentions("`e`");
+    unknown
+        .assert_kind(InvalidOption)
+        .assert_remedy(Remedy::CorrectOption("columns".to_owned()))
+        .assert_mentions("`e`");
 }
 
 #[test]

@@ -38,7 +38,7 @@ impl ReadError {
         self
     }
 
-    /// Checks the column, cell or option that the error points at.
+    /// Checks the column or cell that the error points at.
     #[track_caller]
     pub fn assert_item(self, item: &str) -> Self {
         assert_eq!(self.place.item.as_deref(), Some(item), "{self:?}");

@@ -63,6 +63,8 @@ pub enum Remedy {
     },
     /// Leave out the option with this name, in snake case.
     OmitOption(String),
+    /// Correct the value that was given to the option with this name, in snake case.
+    CorrectOption(String),
 }
 
 /// Words a remedy in the syntax of a front end, or returns `None` if it is not available there.
@@ -146,6 +148,7 @@ impl fmt::Display for Remedy {
             Self::GiveOption { option, value: Some(value) } => {
                 write!(f, "set the option `{option}` to {value}")
             }
+            Self::CorrectOption(option) => write!(f, "correct the option `{option}`"),
             Self::OmitOption(option) => write!(f, "leave out the option `{option}`"),
         }
     }

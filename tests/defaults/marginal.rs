@@ -315,9 +315,11 @@ fn the_summary_has_the_choices_and_the_rotation_of_standardised_loadings() {
     let words = ["fit", "marginal", file.to_str().unwrap(), "--rank", "3", "--rotate", "oblimin"];
     let printed = latentkit(folder.path(), words).succeeded().unwarned().out;
     // psych has these factor correlations.
-    for part in ["gaussian, guessed", "Communalities\nx1 0.", "c2  0.35\nc3  0.38  0.22\n"] {
+    for part in ["gaussian, guessed", "Communalities\nx1 0.", "c2  0.22\nc3  0.35  0.38\n"] {
         assert!(printed.contains(part), "{printed}");
     }
+    // The slope of x1 is above 7 in its own units.
+    assert!(printed.contains("Strongest standardised loadings") && !printed.contains("x1 7."));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Mistakes in the data, for which no model is right.
 
 use latentkit::faer::Mat;
-use latentkit::subspace_error;
+use latentkit::{Context, subspace_error};
+use rand::RngExt;
+use rand_distr::StandardNormal;
 
 use crate::common::case;
 use crate::common::desk::{Desk, csv};
@@ -41,6 +43,17 @@ fn a_code_beside_either_end_of_the_scale_is_named() {
     desk.fit("pca top.csv --rank 1").warned(&["not the highest", "--missing=6"]);
     desk.fit("marginal adjacent-code.csv --rank 1 --missing=0").unwarned();
     desk_with("shifted").fit("pca shifted.csv --rank 1").unwarned();
+}
+
+#[test]
+fn a_crowded_lowest_category_is_not_taken_for_a_code() {
+    let mut rng = Context::default().rng(3);
+    let mut normal = || rng.sample::<f64, _>(StandardNormal);
+    let traits: Vec<f64> = (0..2000).map(|_| normal()).collect();
+    // The items are reliable, and two rows in five are in the lowest category.
+    let ratings =
+        Mat::from_fn(2000, 5, |i, _| (1.8 + 1.5 * traits[i] + normal()).round().clamp(1.0, 6.0));
+    Desk::new().with("floor.csv", csv(ratings.as_ref())).fit("pca floor.csv --rank 1").unwarned();
 }
 
 #[test]

@@ -68,7 +68,9 @@ fn em_covariance(y: &Mat<f64>) -> Mat<f64> {
         }
         means = filled.col_iter().map(|column| column.sum() / n as f64).collect();
         let centred = Mat::from_fn(n, d, |i, j| filled[(i, j)] - means[j]);
-        covariance = (centred.transpose() * &centred + conditional_covariances) / n as f64;
+        let total = centred.transpose() * &centred + conditional_covariances;
+        // Each iteration would amplify any asymmetry that rounding leaves.
+        covariance = (&total + total.transpose()) / (2 * n) as f64;
     }
     covariance
 }

@@ -134,6 +134,6 @@ fn the_reports_of_a_fit_and_of_a_rank_name_the_file_without_its_folder() {
         let mut command = dir.command(&format!("{command} --out {out}"));
         crate::common::finish(command.arg(dir.path("rows.csv"))).succeeded();
         let report = dir.read(&format!("{out}/report.json"));
-        assert!(report.contains("\"rows.csv: 1 row") && !report.contains(folder), "{report}");
+        assert!(report.contains("\"rows.csv: 9 rows") && !report.contains(folder), "{report}");
     }
 }

@@ -19,7 +19,7 @@ const MIN_LEVELS: usize = 4;
 /// The test statistic is standard normal if the two categories are alike, and negative on a real scale.
 const MIN_Z: f64 = 3.5;
 
-/// Warns if the value item either end of the ordinal columns' scale does not continue it.
+/// Warns if the value at either end of the ordinal columns' scale does not continue it.
 pub(super) fn find_code_beside_scale(data: &Data<'_>) -> Option<Warning> {
     let classification = data.classification();
     let has_scale = |&j: &usize| {
@@ -54,18 +54,19 @@ pub(super) fn find_code_beside_scale(data: &Data<'_>) -> Option<Warning> {
     Some(Warning::new(WarningKind::Heap, place, detail).with_remedy(remedy))
 }
 
-/// The z statistic for the hypothesis that the rows item the `end` of the scale are less extreme on the other items
+/// The z statistic for the hypothesis that the rows at the `end` of the scale are less extreme on the other items
 /// than the rows in the `next` category.
 fn reversal_statistic(values: &Mat<f64>, end: f64, next: f64) -> f64 {
     let (n, d) = values.shape();
-    // The suspect value counts as missing here, so that it cannot vouch for itself.
-    let is_answer = |value: &f64| !value.is_nan() && *value != end;
+    // In the rest scores the suspect value counts as the next category, so that it cannot vouch for
+    // itself. Counting it as missing would make a row with only lowest answers look average.
+    let merged = |value: f64| if value == end { next } else { value };
     let mut centred = Mat::<f64>::zeros(n, d);
     for j in 0..d {
-        let answers = || values.col(j).iter().copied().filter(is_answer);
+        let answers = || values.col(j).iter().copied().filter(|value| !value.is_nan()).map(merged);
         let mean = answers().sum::<f64>() / answers().count() as f64;
-        for i in (0..n).filter(|&i| is_answer(&values[(i, j)])) {
-            centred[(i, j)] = values[(i, j)] - mean;
+        for i in (0..n).filter(|&i| !values[(i, j)].is_nan()) {
+            centred[(i, j)] = merged(values[(i, j)]) - mean;
         }
     }
     // Each item's rest score weights the others by their covariances with it, which also gives

@@ -20,6 +20,12 @@ const MAX_GUESSED_VALUES: usize = 6;
 /// The names of variables are truncated to this many characters.
 const MAX_NAME_LENGTH: usize = 24;
 
+/// The variance of one variable under a factor model, and the part of it that the factors explain.
+struct Variances {
+    common: f64,
+    total: f64,
+}
+
 /// One line of the summary: the name of a quantity, and its value.
 fn entry(name: &str, value: String) -> Vec<String> {
     vec![name.replace('_', " "), value]
@@ -129,11 +135,36 @@ impl FitReport<'_> {
         }
     }
 
+    /// Returns each variable's common and total variance under the model, if its loadings can be standardised.
+    fn variances(&self) -> Option<Vec<Variances>> {
+        let fit = &*self.model.fit;
+        let RotationScale::Standardized(noise_sds) = fit.traits().rotation_scale else {
+            return None;
+        };
+        let variances = fit.loadings()?.row_iter().zip(noise_sds).map(|(loadings, noise_sd)| {
+            let common = loadings.squared_norm_l2();
+            Variances { common, total: common + noise_sd * noise_sd }
+        });
+        Some(variances.collect())
+    }
+
     /// Tabulates each component's largest loadings in absolute value, if the fit has loadings.
+    /// They are standardised where they can be, since otherwise the units decide which are largest.
     fn strongest_loadings(&self) -> Option<String> {
         let variables = self.model.variables();
+        let mut all_loadings = self.model.loadings()?.to_owned();
+        let mut title = "Strongest loadings";
+        if let Some(variances) = self.variances() {
+            title = "Strongest standardised loadings";
+            for (row, variances) in all_loadings.row_iter_mut().zip(variances) {
+                // A constant column has no variance, and keeps its loadings of zero.
+                if variances.total > 0.0 {
+                    row.iter_mut().for_each(|loading| *loading /= variances.total.sqrt());
+                }
+            }
+        }
         let mut lines = Vec::new();
-        for (a, loadings) in self.model.loadings()?.col_iter().enumerate() {
+        for (a, loadings) in all_loadings.col_iter().enumerate() {
             let mut order: Vec<usize> = (0..variables.len()).collect();
             order.sort_by(|&i, &j| loadings[j].abs().total_cmp(&loadings[i].abs()));
             let mut line = vec![format!("c{}", a + 1)];
@@ -146,21 +177,14 @@ impl FitReport<'_> {
             }
             lines.push(line);
         }
-        Some(format!("\nStrongest loadings\n{}", text::columns(&lines, 1 + MAX_LOADINGS)))
+        Some(format!("\n{title}\n{}", text::columns(&lines, 1 + MAX_LOADINGS)))
     }
 
     /// Tabulates the share of each variable's variance that the factors explain, if the fit has standardised loadings.
     fn communalities(&self) -> Option<String> {
-        let fit = &*self.model.fit;
-        let RotationScale::Standardized(noise_sds) = fit.traits().rotation_scale else {
-            return None;
-        };
         let mut communalities = Vec::new();
-        for ((loadings, noise_sd), name) in
-            fit.loadings()?.row_iter().zip(noise_sds).zip(self.model.variables())
-        {
-            let common_variance = loadings.squared_norm_l2();
-            communalities.push((name, common_variance / (common_variance + noise_sd * noise_sd)));
+        for (variances, name) in self.variances()?.iter().zip(self.model.variables()) {
+            communalities.push((name, variances.common / variances.total));
         }
         let mut title = "Communalities".to_owned();
         if communalities.len() > MAX_COMMUNALITIES {

@@ -1,5 +1,6 @@
 """One simulated data set, and a metric's description."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -7,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from . import _checks
-from ._labels import align_columns, align_rows, column_names, row_index
+from . import _checks, _native
+from ._labels import Axis, align_columns, align_rows, column_names, row_index
 from ._tables import Array, as_matrix
 
 __all__ = ["Metric", "Sample"]
@@ -52,7 +53,8 @@ class Sample:
     """Anything else that your metrics need."""
 
     def __post_init__(self) -> None:
-        self._align()
+        self._column_names = column_names(self.values, "values")
+        self._align_by_labels()
         self.values = as_matrix(self.values, "values")
         self.rank = _checks.optional_integer("rank", self.rank)
         n, d = self.values.shape
@@ -66,11 +68,30 @@ class Sample:
             other = getattr(self, name)
             if other is not None and not (isinstance(other, Sample) and other.values.shape[1] == d):
                 raise ValueError(f"{name} must be a Sample with the same {d} columns")
+            if other is not None:
+                setattr(self, name, other._with_columns_of(self, name))
 
-    def _align(self) -> None:
-        """Puts the frames that go with the values in the order of its rows and columns."""
+    def _with_columns_of(self, reference: "Sample", name: str) -> "Sample":
+        """This sample, called `name`, with its columns matched by label to those of `reference`."""
+        own = self._column_names
+        wanted = reference._column_names
+        if own is None or wanted is None:
+            return self
+        order = _native.align_columns(wanted.labels, Axis(name, own.labels))
+        if order is None:
+            return self
+        reordered = copy.copy(self)
+        reordered._column_names = wanted
+        reordered.values = self.values[:, order]
+        reordered.weights = None if self.weights is None else self.weights[:, order]
+        reordered.loadings = None if self.loadings is None else self.loadings[order]
+        reordered.basis = None if self.basis is None else self.basis[order]
+        return reordered
+
+    def _align_by_labels(self) -> None:
+        """Reorders the other frames to match the index and the column names of `values`."""
         rows = row_index(self.values)
-        names = column_names(self.values, "values")
+        names = self._column_names
         for name in ("latents", "weights", "targets"):
             setattr(self, name, align_rows(rows, "values", getattr(self, name), name))
         if names is None:
@@ -83,7 +104,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Metric:
-    """A function `score(fit, sample)`, with what a bare function cannot say of itself."""
+    """A function `score(fit, sample)`, with the value that it should tend to and its axis label."""
 
     score: Callable[[Any, Sample], float | None]
     _: KW_ONLY

@@ -338,3 +338,11 @@ def test_a_pickle_holds_no_row(tables):
     assert b"patient-" not in pickled
     assert all(len(table) != len(items) for table in pickle.loads(pickled).tables_.values())
     np.testing.assert_array_equal(pickle.loads(pickled).transform(items), fit.transform(items))
+
+
+def test_held_out_rows_are_matched_to_a_samples_columns_by_name():
+    rows = pd.DataFrame(np.arange(12.0).reshape(4, 3), columns=["a", "b", "c"])
+    sample = lk.Sample(rows, rank=1, held_out=lk.Sample(rows[["c", "a", "b"]]))
+    np.testing.assert_array_equal(sample.held_out.values, rows)
+    with pytest.raises(ValueError, match="held_out"):
+        lk.Sample(rows, rank=1, held_out=lk.Sample(rows.rename(columns={"a": "z"})))

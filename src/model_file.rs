@@ -1,6 +1,10 @@
 //! `model.json`: a fit, with all that is needed to prepare new rows as the fitted ones were.
 //!
 //! The serde names of the types here are a stored format, and every version of it must still load.
+//!
+//! The data has d variables, and the fit has rank k. A supervised model has targets, the columns
+//! that it predicts. Each is encoded as tasks: one for a numeric or binary target, and otherwise
+//! one indicator for each class.
 
 use std::sync::{Arc, OnceLock};
 
@@ -64,7 +68,8 @@ pub(crate) struct Preparation {
     pub as_is: bool,
 }
 
-/// The releases that wrote formats 1 and 2 accepted any values.
+/// The value of [`Preparation::as_is`] for a file that lacks it. It is true, since the releases
+/// that wrote formats 1 and 2 did not check the values for mistakes.
 fn as_is_before_format_3() -> bool {
     true
 }
@@ -149,12 +154,13 @@ pub struct Model {
     pub(crate) fit_statistics: OnceLock<Vec<(&'static str, f64)>>,
 }
 
-/// Whether `estimator` can model each column by a family of its own.
+/// Whether `estimator` has a setting that gives each column its own distribution family.
 pub(crate) fn has_column_families(estimator: &dyn Estimator) -> bool {
     estimator.describe().iter().any(|setting| setting.role == Some(Role::ByColumn))
 }
 
 impl Model {
+    /// Makes a model of `fit`, without any timing, diagnostics or goodness-of-fit statistics yet.
     pub(crate) fn new(
         description: Description,
         fit: Box<dyn Fit>,
@@ -252,7 +258,8 @@ impl Preparation {
         self.scales.as_ref()?.get(j).copied()
     }
 
-    /// Stores each variable's range, which is given in the units of the file. A variable without values gets (0, 0).
+    /// Stores each variable's (least, greatest) value, converted from the units of the file by the
+    /// inverse of [`restore`](Self::restore). A variable without values gets (0, 0).
     pub(crate) fn record_ranges(&mut self, ranges: &[(f64, f64)]) {
         let prepared = |j: usize, y: f64| match y.is_finite() {
             true => (y - f64::from(self.coded_from_one)) / self.scale(j).unwrap_or(1.0),
@@ -263,7 +270,10 @@ impl Preparation {
             ranges.map(|(j, &(low, high))| (prepared(j, low), prepared(j, high))).collect();
     }
 
-    /// Converts a prepared `value` of variable `j` back to the units of the file.
+    /// Converts a prepared `value` of variable `j` back to the units of the file: multiplies it by
+    /// the standard deviation if the data was standardised, and adds 1 if it was coded 1 and 2.
+    ///
+    /// The preprocessing of counts is not undone.
     pub(crate) fn restore(&self, j: usize, value: f64) -> f64 {
         value * self.scale(j).unwrap_or(1.0) + f64::from(self.coded_from_one)
     }

@@ -1,4 +1,5 @@
-//! Writes result files, each atomically, and guards the folder that they go to.
+//! Writes result files atomically, and checks that their folder holds nothing that would be
+//! overwritten.
 
 use std::fs;
 use std::io::{self, Write};
@@ -19,7 +20,8 @@ pub(crate) struct OutputFolder {
 }
 
 impl OutputFolder {
-    /// Opens a folder that must be new or empty, so that no earlier result and no input can be replaced.
+    /// Opens or creates a folder, and fails unless it is empty, so that no earlier result and no
+    /// input can be replaced.
     ///
     /// It also checks that the folder is writable. Call it before the work, to fail early.
     pub(crate) fn claim(path: &Path) -> Result<Self> {
@@ -65,7 +67,8 @@ impl OutputFolder {
         self.write_with(name, |out| out.write_all(contents.as_ref()))
     }
 
-    /// Writes `stem`.csv through [`write_csv`].
+    /// Writes `stem`.csv: the `header`, and then for each row `i` the text fields `labels(i)`
+    /// followed by row `i` of `values`.
     pub(crate) fn write_csv(
         &self,
         stem: &str,
@@ -88,6 +91,8 @@ impl OutputFolder {
 const MAX_LINKS: usize = 40;
 
 /// Atomically replaces the file at `path`. If that is a symbolic link, its target is replaced and the link stays.
+///
+/// A device or a pipe is written to directly.
 pub(crate) fn replace_contents(path: &Path, contents: &[u8]) -> io::Result<()> {
     match fs::metadata(path) {
         // A device or a pipe cannot be replaced.

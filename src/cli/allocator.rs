@@ -2,6 +2,9 @@
 //!
 //! A study takes and frees a large matrix in every replicate. The system allocator pays the kernel for
 //! each of its pages anew, which was a quarter of a study's time. mimalloc keeps them.
+//!
+//! An arena is a range of address space that mimalloc reserves in advance, and serves blocks from.
+//! The memory guard is the check in [`memory`] that refuses work which is estimated not to fit.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::c_long;
@@ -54,14 +57,16 @@ impl Allocator {
         if memory::remaining_addresses().is_some() { SMALL_ARENAS } else { LARGE_ARENAS }.apply();
     }
 
-    /// Sets the allocator up for a process that does nothing but run the command line.
+    /// Declares that this process only runs the command line, so that a failed allocation ends it
+    /// with an error message. It also calls [`adapt_to_limits`](Self::adapt_to_limits).
     pub fn serve_command() {
         IS_COMMAND.store(true, Ordering::Relaxed);
         Self::adapt_to_limits();
     }
 }
 
-/// Calls `allocate`, and ends the command with an error message if that fails.
+/// Returns the block that `allocate` gives. If that is null and the process is the command, it
+/// prints an error and exits with status 2. The first call also selects small arenas.
 #[inline]
 fn exit_on_failure(allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     FIRST_USE.call_once(|| SMALL_ARENAS.apply());

@@ -1,4 +1,4 @@
-//! `latentkit compare`
+//! `latentkit compare`, which measures how close two subspaces or two sets of latents are.
 
 use std::path::{Path, PathBuf};
 
@@ -46,6 +46,8 @@ enum Measure {
     Mcc,
 }
 
+/// Reads both tables, matches their rows, and prints the measures as CSV. With `--out` it also
+/// plots the matched latents.
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     if arguments.out.is_some() && matches!(arguments.measure, Measure::Subspace) {
         return Err(Failure::Input("--out draws latents, so it goes with `mcc`".to_owned()));
@@ -72,7 +74,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
 }
 
 impl Arguments {
-    /// Reads these `columns` of the table at `path`. Of a folder, it reads the file that the measure compares.
+    /// Reads these `columns` of the table at `path`, or all if none is given, as a dense table. If
+    /// `path` is a folder, it reads `basis.csv` for a subspace, and otherwise `scores.csv` or
+    /// `latents.csv`.
     fn read(&self, path: &Path, columns: &[String], context: &Context) -> Outcome<Frame<'static>> {
         let file_names: &[&str] = match self.measure {
             Measure::Subspace => &["basis.csv"],

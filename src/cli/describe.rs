@@ -1,4 +1,5 @@
-//! `latentkit estimators` and `latentkit models`
+//! `latentkit estimators` and `latentkit models`, which describe the estimators and the data
+//! models.
 
 use latentkit_estimators::{Catalogue, Domain, Estimator, Interval, Setting, Settings};
 use latentkit_studies::Registry;

@@ -1,4 +1,4 @@
-//! `latentkit fit`
+//! `latentkit fit`, which fits an estimator to a file and reports the result.
 
 use std::path::{Path, PathBuf};
 
@@ -69,6 +69,10 @@ pub(super) struct Arguments {
     data: DataFlags,
 }
 
+/// Fits the data, runs the requested rotation, bootstrap and refits, prints the summary, and writes
+/// the result files if `--out` is given.
+///
+/// An error of the bootstrap or of the refits is returned only after the fit has been reported.
 pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let context = &arguments.estimator.context();
     let request = arguments.request(estimators)?;
@@ -118,7 +122,8 @@ pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     Ok(refitted?)
 }
 
-/// The failure for an `error` of the bootstrap. The data has been fitted once, so it is not at fault.
+/// Converts an `error` of the bootstrap to a failure. Only a lack of memory counts as a fault of
+/// the input, since the same data has already been fitted.
 fn bootstrap_failure(error: Error) -> Failure {
     match error.kind() {
         ErrorKind::Memory => error.into(),
@@ -157,7 +162,8 @@ impl Arguments {
         ))
     }
 
-    /// Checks that the fitted matrix and the images can be made of `data`, if they are asked for.
+    /// Fails if `--fitted` is given and the fitted matrix of `data` is too large, or if `--image`
+    /// is given and the rows cannot be images of that width.
     fn check_outputs(&self, data: &Prepared<'_>) -> Outcome {
         if self.fitted {
             data.require_room_for_fitted()?;
@@ -168,7 +174,8 @@ impl Arguments {
         Ok(())
     }
 
-    /// Reads the list that `--cells` names.
+    /// Reads the list of cells to predict from the file that `--cells` names, if that flag is
+    /// given.
     fn read_cells(&self, data: &Prepared<'_>, context: &Context) -> Outcome<Option<Cells>> {
         let Some(path) = &self.cells else { return Ok(None) };
         Ok(Some(Cells::read(path, data, &self.data.options(), context)?))

@@ -94,7 +94,8 @@ pub fn run_as(launcher: &[String], arguments: Vec<OsString>, registry: &Registry
     execute(parsed.command, registry, launcher)
 }
 
-/// Runs `command`, prints any error, and returns the exit status.
+/// Runs `command`, prints any error, and returns the exit status. `launcher` is as in [`run_as`],
+/// and is empty if this program is the executable itself.
 fn execute(command: Command, registry: &Registry, launcher: &[String]) -> u8 {
     let (message, status) = match dispatch(command, registry, launcher) {
         Ok(()) | Err(Failure::ClosedPipe) => return 0,
@@ -105,7 +106,7 @@ fn execute(command: Command, registry: &Registry, launcher: &[String]) -> u8 {
     status
 }
 
-/// Hands `command` to its module.
+/// Runs the subcommand that `command` names. `launcher` is as in [`execute`].
 fn dispatch(command: Command, registry: &Registry, launcher: &[String]) -> Outcome {
     let estimators = registry.estimators();
     match command {

@@ -1,4 +1,5 @@
-//! `latentkit psi`
+//! `latentkit psi`, which evaluates the criterion Ψ for the consistency of joint maximum
+//! likelihood.
 
 use std::path::PathBuf;
 
@@ -78,6 +79,8 @@ enum Family {
 const DEFAULT_PROPORTIONS: [f64; 2] = [0.9, 0.1];
 const DEFAULT_DEVIATIONS: [f64; 2] = [0.3, 3.0];
 
+/// Evaluates Ψ over the angle of the line V, at the signal zero and at any `--signal`, and prints
+/// the conclusions. With `--out` it also writes the table and the figure.
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let observation = arguments.observation()?;
     let criterion = |signal: &[f64]| {

@@ -1,4 +1,4 @@
-//! `latentkit rank`
+//! `latentkit rank`, which recommends a rank or a ridge penalty.
 
 use std::path::PathBuf;
 
@@ -35,6 +35,8 @@ pub(super) struct Arguments {
     data: DataFlags,
 }
 
+/// Compares the candidate ranks or ridges, prints the warnings and the summary, and writes the
+/// report if `--out` is given.
 pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let flags = &arguments.estimator;
     let context = &flags.context();

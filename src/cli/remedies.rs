@@ -1,4 +1,5 @@
-//! Words the library's remedies as flags of the command line.
+//! Words remedies as flags of the command line. A remedy is the advice that an error or a warning
+//! of the library gives on how to resolve it.
 
 use latentkit_estimators::Remedy;
 

@@ -1,4 +1,4 @@
-//! `latentkit simulate`
+//! `latentkit simulate`, which writes one simulated data set of a study.
 
 use std::path::PathBuf;
 
@@ -42,6 +42,8 @@ pub(super) struct Arguments {
     out: PathBuf,
 }
 
+/// Draws one replicate of the first scenario that `--only` leaves, and writes its tables to
+/// `--out`.
 pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
     if let Some((column, _)) =
         arguments.only.iter().find(|(column, _)| column == "n" || column == "replicate")

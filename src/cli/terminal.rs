@@ -40,7 +40,8 @@ pub(crate) fn warn(text: &str) {
     note(&format!("warning: {text}"));
 }
 
-/// Replaces control characters, since names come from users' files and must not be able to drive the terminal.
+/// Replaces control characters, except newline and tab, by U+FFFD, so that a name from a user's
+/// file cannot send escape sequences to the terminal.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
@@ -57,7 +58,8 @@ pub(crate) fn progress_bar(length: u64, message: &str) -> ProgressBar {
     bar
 }
 
-/// A context that prints its notices on standard error, and words remedies as flags.
+/// Returns a context that prints notes and warnings on standard error, and words their advice in
+/// terms of command-line flags.
 pub(crate) fn context() -> Context {
     Context::default().with_wording(as_flags).with_notices(|notice| match notice {
         Notice::Warning(text) => warn(text),

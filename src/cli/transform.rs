@@ -1,4 +1,4 @@
-//! `latentkit transform`
+//! `latentkit transform`, which applies a saved model to new rows.
 
 use std::path::PathBuf;
 
@@ -29,6 +29,8 @@ pub(super) struct Arguments {
     data: DataFlags,
 }
 
+/// Loads the model, prepares the new rows as the fitted ones were, and prints their scores,
+/// predictions or fitted values as CSV.
 pub(super) fn run(arguments: &Arguments, estimators: &Catalogue) -> Outcome {
     let quantity = match (arguments.predict, arguments.fitted) {
         (true, _) => Quantity::Predictions,

@@ -82,7 +82,9 @@ impl Axis {
         Self { upper_bound: Some(bound), ..self }
     }
 
-    /// Applies the user's choice of scale, limits and label. Limits that include 0 make a log axis linear.
+    /// Applies the user's choice of scale, limits and label. Without `is_log` the scale stays,
+    /// except that a lower limit of 0 or less makes it linear. Without `limits` the range follows
+    /// the data.
     pub(crate) fn overridden(
         self,
         is_log: Option<bool>,
@@ -103,6 +105,10 @@ impl Axis {
     }
 
     /// Returns the lower and the upper end of the axis for the data `values`.
+    ///
+    /// Fixed limits are returned as they are. Otherwise the range covers the values and any
+    /// included interval, with a margin of [`PADDING`] that is cut short just above any upper
+    /// bound. A log axis spans at least [`MIN_DECADES`].
     pub(super) fn range(&self, values: impl Iterator<Item = f64>) -> (f64, f64) {
         if let Some(limits) = self.limits {
             return limits;
@@ -149,7 +155,8 @@ impl Axis {
     }
 }
 
-/// Returns evenly spaced ticks at round numbers from `low` on, with just enough digits to tell them apart.
+/// Returns [`MAX_TICKS`] ticks at round numbers from `low` on, about five of them up to `high`. The
+/// caller drops those beyond. The labels have just enough digits to differ.
 fn linear_ticks(low: f64, high: f64) -> Vec<Tick> {
     let step = kuva::render::render_utils::compute_tick_step(low, high, 5);
     let magnitude = low.abs().max(high.abs());
@@ -173,8 +180,10 @@ fn linear_ticks(low: f64, high: f64) -> Vec<Tick> {
     (0..MAX_TICKS).map(tick).collect()
 }
 
-/// Returns ticks at 1 to 9 times the powers of ten. The powers are labelled, and on a short axis 2
-/// and 5 times them too.
+/// Returns ticks at 1 to 9 times the powers of ten that cover `low` to `high`. The powers are
+/// labelled, and on an axis of under 1.9 decades so are 2 and 5 times them.
+///
+/// Over more than [`MAX_LABELLED_DECADES`], only the powers have ticks and only some have labels.
 fn log_ticks(low: f64, high: f64) -> Vec<Tick> {
     let decades = (high / low).log10();
     let label_stride = (decades / MAX_LABELLED_DECADES).ceil() as i32;

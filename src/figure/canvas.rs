@@ -33,6 +33,8 @@ pub(super) struct Canvas {
 }
 
 impl Canvas {
+    /// Draws horizontal text with its baseline at `position`. `anchor` says whether it starts, is
+    /// centred or ends there.
     pub(super) fn text(&mut self, text: &str, position: Point, size: u32, anchor: TextAnchor) {
         self.rotated_text(text, position, size, anchor, None);
     }
@@ -64,6 +66,7 @@ impl Canvas {
         }
     }
 
+    /// Draws a polyline through `points`. It is solid unless `dashes` gives an SVG dash pattern.
     pub(super) fn line(
         &mut self,
         points: &[Point],
@@ -81,7 +84,8 @@ impl Canvas {
         }
     }
 
-    /// Draws a filled polygon, with a border if `border` gives its colour.
+    /// Draws a filled polygon, with a border if `border` gives its colour. It is opaque unless
+    /// `opacity` is given.
     pub(super) fn polygon(
         &mut self,
         corners: &[Point],
@@ -100,7 +104,8 @@ impl Canvas {
         })));
     }
 
-    /// Draws a line through `path` and markers on `points`, as far as the mark of `series` has them.
+    /// Draws a line through `path`, markers or dots on `points`, or both, as the [`Mark`] of
+    /// `series` requires. The series gives only the style, and its own points are not used.
     pub(super) fn series(&mut self, series: &Series, path: &[Point], points: &[Point]) {
         let style = Style(series.style);
         let colour = series.colour();

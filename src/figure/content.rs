@@ -74,7 +74,9 @@ impl Panel {
         series.flat_map(|series| &series.points).map(|&(x, _)| x)
     }
 
-    /// Returns the values that the vertical axis has to cover.
+    /// Returns the values that the vertical axis has to cover: those of the points and the edges of
+    /// the bands. On a log axis, a band's lower edge counts as at least a quarter of its upper
+    /// edge.
     pub(crate) fn y_values(&self) -> impl Iterator<Item = f64> {
         let series = self.series.iter().filter(|series| series.mark != Mark::Vertical);
         let points = series.flat_map(|series| &series.points).map(|&(_, y)| y);
@@ -137,6 +139,7 @@ impl Series {
         Self { band: band.into_iter().collect(), ..self }
     }
 
+    /// The colour that was set for this series, or else that of its style.
     pub(super) fn colour(&self) -> &str {
         self.colour.as_deref().unwrap_or(Style(self.style).colour())
     }

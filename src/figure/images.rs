@@ -21,6 +21,7 @@ const OVERLAP: f64 = 0.5;
 const MISSING_COLOUR: &str = "#cc3311";
 
 impl ImageGrid {
+    /// The width of a page that holds the longest row of images and both margins.
     pub(super) fn page_width(&self) -> f64 {
         let columns = self.rows.iter().map(|(_, images)| images.len()).max().unwrap_or(0);
         2.0 * MARGIN + columns as f64 * (SIDE + SPACING)

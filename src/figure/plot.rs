@@ -24,6 +24,7 @@ struct Scale<'a> {
 }
 
 impl<'a> Scale<'a> {
+    /// Pairs `axis` with the range that it chooses for the data `values`.
     fn new(axis: &'a Axis, values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = axis.range(values);
         Self { axis, low, high }
@@ -40,6 +41,7 @@ impl<'a> Scale<'a> {
         fraction.clamp(0.0, 1.0)
     }
 
+    /// Returns whether `value` can be drawn on this axis and lies within its range.
     fn contains(&self, value: f64) -> bool {
         self.axis.can_show(value) && (self.low..=self.high).contains(&value)
     }
@@ -62,6 +64,8 @@ pub(super) fn title_lines(panel: &Panel, width: f64) -> Vec<String> {
 }
 
 impl<'a> Plot<'a> {
+    /// Places `panel` in the rectangle with this top left corner and size, and fits the ranges of
+    /// its axes to its data.
     pub(super) fn new(panel: &'a Panel, (left, top): Point, width: f64, height: f64) -> Self {
         let x = Scale::new(&panel.x, panel.x_values());
         let y = Scale::new(&panel.y, panel.y_values());
@@ -76,6 +80,7 @@ impl<'a> Plot<'a> {
         )
     }
 
+    /// Draws the grid, the axes with their labels, the title, the bands and then the series.
     pub(super) fn draw(&self, canvas: &mut Canvas) {
         let Self { panel, left, top, width, height, .. } = *self;
         let bottom = top + height;
@@ -156,7 +161,8 @@ impl<'a> Plot<'a> {
         points.into_iter().map(|point| self.to_page(point)).collect()
     }
 
-    /// Draws the band of `series` as a shaded area, or as error bars if it has no line to follow.
+    /// Draws the band of `series` as a shaded area. It becomes error bars if the series has only
+    /// markers, or if only one point of the band is visible.
     fn draw_band(&self, canvas: &mut Canvas, series: &Series) {
         let mut bars = Vec::new();
         for &(x, low, high) in &series.band {

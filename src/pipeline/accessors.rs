@@ -50,7 +50,8 @@ impl Model {
         self.description.preparation.name_type
     }
 
-    /// The names of a supervised model's tasks.
+    /// The names of a supervised model's outputs: one for each numeric or binary target, and one
+    /// for each class of any other.
     pub fn tasks(&self) -> &[String] {
         &self.description.preparation.tasks
     }
@@ -72,7 +73,8 @@ impl Model {
         Counts { total: steps.total, log1p: steps.log1p, most_variable }
     }
 
-    /// What the unlisted cells of a sparse table are, if that was settled at the fit.
+    /// Whether the unlisted cells of a sparse table are zero or missing, if that was given or
+    /// inferred at the fit.
     pub fn absent(&self) -> Option<Absent> {
         self.description.preparation.absent
     }
@@ -109,7 +111,8 @@ impl Model {
         statistics
     }
 
-    /// The basis, the loadings and a rotation's matrices, as far as the model has them, under the names of their files.
+    /// Returns the tables `basis` and `loadings`, and after a rotation `unrotated_loadings` and
+    /// `factor_correlations`. Any that the model lacks is left out.
     pub fn matrices(&self) -> Vec<Table> {
         let mut tables = Vec::new();
         let mut add = |name: &str, rows: TableRows, values: Option<MatRef<'_, f64>>| {

@@ -40,6 +40,8 @@ struct LabelLookup {
 }
 
 impl LabelLookup {
+    /// Indexes the row ids and the column names of `data`, including the columns that were
+    /// [`UNSELECTED`]. It fails if two rows have the same id.
     fn new(data: &Prepared<'_>) -> Result<Self> {
         let frame = &data.values;
         let mut rows = HashMap::new();
@@ -62,6 +64,7 @@ impl LabelLookup {
         Ok(Self { rows: LabelIndex::new(rows), columns: LabelIndex::new(columns) })
     }
 
+    /// Looks up the cell with these labels of its `row` and its `column`.
     fn find(&self, row: &str, column: &str) -> Position {
         Position {
             row: self.rows.find(row).map(|i| i as u32),
@@ -80,6 +83,10 @@ struct ListLayout {
 
 impl ListLayout {
     /// Infers the layout from the `first` line of the list, for data that was read with `options`.
+    ///
+    /// The line is a header if it has the names of a long table's row and column, or if its first
+    /// two fields, after any blank one, are words that label nothing in the data. Otherwise there
+    /// is no header, and the row and the column are the first two fields.
     fn infer(first: &[String], options: &Options, lookup: &LabelLookup) -> Self {
         let header_fields = Some(first.len());
         let is_word = |text: &str| !text.is_empty() && text.parse::<f64>().is_err();
@@ -198,7 +205,8 @@ impl Cells {
         write_csv(out, &["row", "column", "fitted"], labels, values)
     }
 
-    /// Counts the cells whose `fitted` value satisfies `is_match`, and names the first, if there is one.
+    /// Returns a phrase that counts the cells whose `fitted` value satisfies `is_match` and names
+    /// the first of them, or `None` if there are none.
     fn describe_matching(&self, fitted: &[f64], is_match: impl Fn(f64) -> bool) -> Option<String> {
         let first = fitted.iter().position(|&y| is_match(y))?;
         let count = fitted.iter().filter(|&&y| is_match(y)).count();
@@ -212,10 +220,12 @@ impl Cells {
 }
 
 impl Model {
-    /// Computes the fitted values of some `cells` of `rows`, in the data's own units, and warns of doubtful ones.
+    /// Computes the fitted values of some `cells` of `rows`, in the data's own units, and warns of
+    /// any that are NaN or far outside the range of the data.
     ///
-    /// A row or a column that `rows` lacks is predicted without any effect of its own, and so is a row
-    /// without any observed cell. A cell in a row that cannot be scored is NaN.
+    /// A row or a column that `rows` lacks is predicted without any parameters specific to it, and
+    /// so is a row without any observed cell. A cell is NaN if its row was dropped or cannot be
+    /// scored, or if its column was not among the most variable.
     pub fn fitted_cells(
         &self,
         rows: &Prepared<'_>,

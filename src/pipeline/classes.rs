@@ -1,7 +1,9 @@
 //! The one-hot encoding of class labels, for files and for data frames.
 //!
-//! Each class becomes a task with the values 0 and 1. Of two classes, only the second does. Classes
-//! are sorted unless they come in an order, and a model stores their labels.
+//! A target is a column that a supervised model predicts, and a task is one numeric column of its
+//! encoding. A numeric target is its own task. Otherwise each class becomes a task with the values
+//! 0 and 1, except that of two classes only the second does. Classes are sorted unless they come in
+//! an order, and a model stores their labels.
 
 use std::collections::HashMap;
 
@@ -42,7 +44,8 @@ impl Target {
 }
 
 impl Frame<'_> {
-    /// Replaces each column of labels by its tasks, and returns a description of every original column.
+    /// Replaces each column of class labels by its tasks, and returns a description of every
+    /// original column. A column of numbers stays as it is, unless `numbers_are_classes`.
     pub(super) fn encode_classes(
         &mut self,
         numbers_are_classes: bool,
@@ -105,6 +108,10 @@ impl Frame<'_> {
     }
 
     /// Finds the classes that occur in column `j`, and the value that stands for each of them there.
+    ///
+    /// `coding` gives the labels of a column that does not hold plain numbers. It fails unless
+    /// there are 2 to [`MAX_CLASSES`] classes, and if the column looks continuous: some values are
+    /// fractional, and there are more distinct values than half its observed cells.
     fn classes_in_column(&self, j: usize, coding: Option<&Coding>) -> Result<(Target, Vec<f64>)> {
         let mut values: Vec<f64> =
             self.matrix().col(j).iter().copied().filter(|y| !y.is_nan()).collect();

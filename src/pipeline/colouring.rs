@@ -27,7 +27,8 @@ pub struct Colouring {
 }
 
 impl Colouring {
-    /// Groups the rows by the first text column of `data` that has several groups, of two rows or more on average.
+    /// Groups the rows by the first categorical text column of `data` that has from 2 to n / 2
+    /// levels, for n rows. Returns `None` if there is no such column.
     pub(crate) fn from_first_category(data: &Prepared<'_>) -> Option<Self> {
         let useful_sizes = 2..=data.values.file_rows / 2;
         let mut categories = data.values.sheet.categories.iter();
@@ -45,7 +46,8 @@ impl Colouring {
 
     /// Groups the rows of `data`, which was read with `options`, by a column of the file at `path`.
     ///
-    /// A `column` is one of the data's own file. Without it, the first column of another file is used.
+    /// If `column` is given, `path` must be the data's own file, and that column is used. Otherwise
+    /// the first categorical column of the file is used, or else its first numeric one.
     #[doc(hidden)]
     pub fn read(
         path: &Path,
@@ -80,7 +82,8 @@ impl Colouring {
         Ok(colouring)
     }
 
-    /// Groups the rows by their `words`. A row without one is in no group.
+    /// Makes a group of the rows for each distinct word, in sorted order. A row whose word is
+    /// `None` is in no group.
     pub fn from_words(name: &str, words: &[Option<String>]) -> Self {
         let mut levels: Vec<String> = words.iter().flatten().cloned().collect();
         levels.sort();
@@ -89,7 +92,8 @@ impl Colouring {
         Self { name: name.to_owned(), levels, codes }
     }
 
-    /// Groups the rows by their `values`, or by quintiles if there are many. A row with NaN is in no group.
+    /// Makes a group of the rows for each distinct value, or for each quintile if there are more
+    /// than 12 distinct values. A row with NaN is in no group.
     pub fn from_numbers(name: &str, values: &[f64]) -> Self {
         let mut sorted: Vec<f64> = values.iter().copied().filter(|y| !y.is_nan()).collect();
         sorted.sort_by(f64::total_cmp);

@@ -12,17 +12,20 @@ use super::frame::Frame;
 type Measures = Vec<(String, f64)>;
 
 impl Labels for Frame<'_> {
+    /// Names a column in a message, by its table and its own name or number.
     fn column(&self, _: Input, index: usize) -> String {
         format!("{}, {}", self.name, self.describe_column(index))
     }
 }
 
+/// Fails on the first cell that is missing or infinite.
 fn require_finite(frame: &Frame<'_>) -> Result<()> {
     let problem = |_| "a missing or infinite cell cannot be compared".to_owned();
     frame.refuse_any(|y| !y.is_finite(), problem)
 }
 
-/// Computes the subspace error and the principal angles between the column spans of `a` and `b`.
+/// Computes the principal angles between the column spans of `a` and `b`, and the subspace error,
+/// which is the sine of the largest. If that error is undefined, it is left out with a warning.
 pub(crate) fn compare_subspaces(
     a: &Frame<'_>,
     b: &Frame<'_>,
@@ -45,9 +48,12 @@ pub(crate) fn compare_subspaces(
     Ok(measures)
 }
 
-/// Computes the mean correlation coefficient and related measures, and returns them with the matching of the columns.
+/// Computes the mean correlation coefficient (MCC), which is the mean absolute correlation of the
+/// true and the estimated latents under the best one-to-one matching of the columns.
 ///
-/// Rows with a missing cell are first dropped from both tables.
+/// The measures are the MCC, the R² of a regression between the two sets, each pair's correlation
+/// and the MCC of Spearman's correlations. The matching is returned too. Rows with a missing cell
+/// are first dropped from both tables, with a warning.
 pub(crate) fn compare_latents(
     truth: &mut Frame<'_>,
     estimate: &mut Frame<'_>,

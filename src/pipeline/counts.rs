@@ -45,9 +45,10 @@ impl Counts {
         Ok(())
     }
 
-    /// Preprocesses `values`, and returns the steps that a model must repeat on new rows.
+    /// Preprocesses `values` in place, and returns the steps that a model must repeat on new rows.
     ///
-    /// There are none if columns are only selected and have names, since new rows are matched by name anyway.
+    /// It returns `None` if nothing is asked for, or only a selection among named columns, since
+    /// new rows are matched by name anyway.
     pub(super) fn apply(
         &self,
         values: &mut Frame<'_>,
@@ -102,7 +103,8 @@ fn keep_most_variable(
     Ok(kept)
 }
 
-/// Scales each row to the total and takes log(1 + x), as far as `steps` asks for them.
+/// Scales each row to sum to `steps.total` if that is set, and then takes log(1 + x) if
+/// `steps.log1p`. Either step refuses a negative value.
 fn transform(steps: &CountSteps, values: &mut Frame<'_>, context: &Context) -> Result<()> {
     if steps.total.is_none() && !steps.log1p {
         return Ok(());
@@ -123,7 +125,8 @@ fn transform(steps: &CountSteps, values: &mut Frame<'_>, context: &Context) -> R
     Ok(())
 }
 
-/// The factor that scales each row to `total`. A row without any counts gets 0, with a warning.
+/// Returns `total` / (the sum of the row) for each row. A row that sums to 0 gets 0, with a
+/// warning, and a missing cell is an error.
 fn factors_to_total(values: &mut Frame<'_>, total: f64, context: &Context) -> Result<Vec<f64>> {
     values.refuse_any(f64::is_nan, |_| {
         "the cell is missing, so its row has no total to scale by".to_owned()

@@ -15,7 +15,11 @@ struct Layout {
     columns: Vec<usize>,
 }
 
-/// Makes the table square and symmetric, where its labels and its blanks show how. Any other table is left as it is.
+/// Makes the table a square matrix, and fills each blank cell (i, j) from (j, i). A table whose
+/// [`Layout`] cannot be inferred is left as it is.
+///
+/// If the diagonal is blank and all entries lie within ±1, they are taken for correlations, and the
+/// diagonal is set to 1 with a warning.
 pub(super) fn complete_covariance(frame: &mut Frame<'_>, context: &Context) {
     let sheet = &mut frame.sheet;
     sheet.storage.dense_mut();
@@ -63,7 +67,10 @@ pub(super) fn complete_covariance(frame: &mut Frame<'_>, context: &Context) {
 }
 
 impl Layout {
-    /// Infers the layout from the labels. Without its diagonal, a triangle has one variable that labels no column.
+    /// Infers from the row ids and the column names which variable each row and column stands for.
+    /// Returns `None` if the shape and the labels fit neither a square matrix nor a triangle.
+    ///
+    /// A triangle without its diagonal may have one variable that labels a row but no column.
     fn infer(sheet: &LabelledTable<'_>) -> Option<Self> {
         let m = sheet.rows;
         let d = sheet.columns();

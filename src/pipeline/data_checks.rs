@@ -7,9 +7,13 @@ use super::prepared::Prepared;
 use crate::table::Category;
 
 impl Prepared<'_> {
-    /// Checks the values and the layout of data that is to be fitted, and returns each column's range.
+    /// Checks data that is to be fitted for likely mistakes, such as missing-value codes, and
+    /// returns an interval that contains each column's values, or no intervals if the data is
+    /// invalid.
     ///
-    /// `is_scale_free` says that the fit does not depend on the units of the columns.
+    /// A finding is a warning or an error, as [`refuse_or_describe`](Self::refuse_or_describe)
+    /// decides. `is_scale_free` says that the fit does not depend on the units of the columns. It
+    /// also records whether cells are missing, and the categories of each binary or ordinal column.
     pub(super) fn check_for_fit(
         &mut self,
         domain: Domain,
@@ -35,7 +39,8 @@ impl Prepared<'_> {
         Ok(ranges)
     }
 
-    /// Checks the values of new rows, and compares their categories with those that were fitted.
+    /// Checks new rows for likely mistakes and for categories that the fitted data lacked, and
+    /// records whether cells are missing. With `as_is`, findings that would be errors are ignored.
     pub(super) fn check_for_scoring(
         &mut self,
         domain: Domain,
@@ -64,7 +69,8 @@ impl Prepared<'_> {
         Vec::from_iter(checks::check_values(data, domain, offset_name))
     }
 
-    /// Returns the texts of the suspicions that are warnings. Any other is an error, unless the data is taken `as_is`.
+    /// Returns the text of each finding that is only a warning. The first finding that is an error
+    /// is returned as one, unless `as_is` is set, which ignores all such findings.
     fn refuse_or_describe(&self, suspicions: Vec<Suspicion>, as_is: bool) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         for suspicion in suspicions {
@@ -77,10 +83,11 @@ impl Prepared<'_> {
         Ok(warnings)
     }
 
-    /// Warns if neighbouring `rows` are serially dependent.
+    /// Returns a warning if consecutive `rows` are serially dependent. `fit` is their fit, if they
+    /// have been fitted, and `has_error_bars` says that the result assumes independent rows.
     ///
-    /// There is no warning if frequency weights have repeated the rows. Nor is there one if they are
-    /// sorted by a grouping column, unless the result has error bars, which assume independent rows.
+    /// There is no warning if frequency weights have repeated the rows. Nor is there one if they
+    /// are sorted by a grouping column, unless `has_error_bars`.
     pub(crate) fn row_order_warning(
         &self,
         fit: Option<&dyn Fit>,

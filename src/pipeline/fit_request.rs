@@ -195,7 +195,8 @@ impl<'a> PreparedFit<'a> {
         Ok(FitOutput::new(model, self.data, rank_guess, self.analyses))
     }
 
-    /// Fits the model. A guess of full rank is lowered to the numerical rank that the estimator reports.
+    /// Fits the model. If full rank was only a guess and the estimator finds the data
+    /// rank-deficient, it fits again at the numerical rank that the error reports.
     fn fit_model(&self, context: &Context) -> Result<Model> {
         let mut rank = self.rank;
         loop {

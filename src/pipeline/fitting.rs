@@ -36,7 +36,11 @@ impl Model {
         Ok(model)
     }
 
-    /// Runs the estimator and the diagnostics of its fit, and records the time and the work that they took.
+    /// Fits `estimator` at `rank` to the `prepared` data, and returns the model with its diagnostic
+    /// warnings but without goodness-of-fit statistics.
+    ///
+    /// The model records the elapsed time and the counts of operations, including those of the pass
+    /// that summarised the columns during preparation.
     pub(super) fn estimate(
         estimator: Arc<dyn Estimator>,
         prepared: &Prepared<'_>,
@@ -97,7 +101,10 @@ impl Model {
         Ok(())
     }
 
-    /// Makes a model from a copy of a `fit` of unlabelled `data`, which `estimator` made under this `seed` in a study.
+    /// Wraps a copy of a study's `fit` as a model, so that it can be saved and can score rows.
+    ///
+    /// `estimator` made the fit from `data` under this `seed`. The columns are called V1, V2, …,
+    /// and no preprocessing is recorded.
     #[doc(hidden)]
     pub fn from_fit(
         estimator: &dyn Estimator,

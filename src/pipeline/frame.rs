@@ -55,12 +55,15 @@ impl<'a> Frame<'a> {
         Self { absent, ..Self::from_storage(Storage::Sparse(table), shape) }
     }
 
+    /// Makes a frame of these values, called "the table", with the columns V1, V2, ….
     fn from_storage(storage: Storage<'a>, (rows, columns): (usize, usize)) -> Self {
         let names = (1..=columns).map(|j| format!("V{j}")).collect();
         let sheet = LabelledTable { storage, rows, names, ..LabelledTable::default() };
         Self::from_sheet("the table".to_owned(), sheet)
     }
 
+    /// Makes a frame of a labelled table, which messages call `name`, with its rows in their
+    /// original order.
     fn from_sheet(name: String, sheet: LabelledTable<'a>) -> Self {
         Self {
             summary: format!("{name}: {}", sheet.summary()),
@@ -120,7 +123,8 @@ impl<'a> Frame<'a> {
         Ok(self)
     }
 
-    /// Records the type that the labels of the columns had before they were converted to text.
+    /// Records the type that the names of the columns had before they were converted to text, such
+    /// as the integers of a data frame.
     #[must_use]
     #[doc(hidden)]
     pub fn with_name_type(self, name_type: LabelType) -> Self {
@@ -213,7 +217,10 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    /// Puts the rows in the order of the `reference` table's, by their ids. If either has no ids, the rows stay as they are.
+    /// Puts the rows in the order of the `reference` table's, by their ids. The rows stay as they
+    /// are if either table has no ids, or has only row numbers that do not match the other's ids.
+    ///
+    /// It fails if the numbers of rows differ, or if the ids cannot be matched.
     pub(crate) fn align_rows_with(&mut self, reference: &Self, context: &Context) -> Result<()> {
         if self.file_rows != reference.file_rows {
             let rows = counted(self.file_rows, "row");

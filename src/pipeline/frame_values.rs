@@ -1,4 +1,6 @@
 //! Reads and changes the values of a frame in any form of storage, and checks that copies fit in memory.
+//!
+//! A sparse table stores only its listed cells. The unlisted ones are all zero or all missing.
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Absent, Data, Error, ErrorKind, Result, Sparse, memory};
@@ -74,7 +76,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Stores every cell of a sparse table, if they fit in memory.
+    /// Converts a sparse table to dense storage, and fails if that does not fit in memory.
     pub(crate) fn densify(&mut self) -> Result<()> {
         if self.sparse().is_some() {
             let (n, d) = self.shape();
@@ -95,7 +97,8 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Refuses a table of this shape if the bookkeeping of its rows and columns does not fit in memory.
+    /// Fails unless there is memory for the indices, names and summaries of this many rows and
+    /// columns. The values themselves are not counted.
     #[doc(hidden)]
     pub fn require_room_for_shape(rows: usize, columns: usize) -> Result<()> {
         memory::require(BYTES_PER_ROW * rows as f64 + BYTES_PER_COLUMN * columns as f64, || {
@@ -103,7 +106,9 @@ impl<'a> Frame<'a> {
         })
     }
 
-    /// Refuses to prepare the table if that does not fit in memory. Borrowed values that `may_change` need room for a copy.
+    /// Fails unless there is memory for the indices, names and summaries that preparing the table
+    /// needs. If preparing `may_change` the values, borrowed or sparse ones need room for a copy
+    /// too.
     pub(super) fn require_room_to_prepare(&self, may_change: bool) -> Result<()> {
         let (n, d) = self.shape();
         Self::require_room_for_shape(n, d)?;
@@ -134,7 +139,8 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Calls `visit` with the column and the value of each cell. The unlisted cells of a sparse column are visited once.
+    /// Calls `visit` with the column and the value of each cell. In a sparse table, one call stands
+    /// for all the unlisted cells of a column.
     pub(super) fn for_each_value(&self, mut visit: impl FnMut(usize, f64)) {
         let (n, d) = self.shape();
         let Some(table) = self.sparse() else {

@@ -10,6 +10,8 @@ use super::prepared::Prepared;
 use crate::output::write_csv;
 
 impl Labels for Prepared<'_> {
+    /// Names row `index` of `input` in a message, by its line, id or number. A row of the weights
+    /// or the targets is preceded by the name of that table.
     fn row(&self, input: Input, index: usize) -> String {
         match self.companion(input) {
             Some(frame) => format!("{}, {}", frame.name, frame.describe_row(index)),
@@ -17,6 +19,7 @@ impl Labels for Prepared<'_> {
         }
     }
 
+    /// Names column `index` of `input` in a message, by its name or number.
     fn column(&self, input: Input, index: usize) -> String {
         match (self.companion(input), input) {
             (Some(frame), Input::Targets) => format!("target {}", frame.describe_column(index)),
@@ -24,6 +27,7 @@ impl Labels for Prepared<'_> {
         }
     }
 
+    /// Words the advice `remedy` as the front end that prepared the data does.
     fn remedy(&self, remedy: &Remedy) -> Option<String> {
         (self.wording)(remedy)
     }
@@ -40,6 +44,8 @@ impl<'a> Prepared<'a> {
     }
 
     /// Turns `values`, with a row for each fitted row, into a row for each row of the file. One that was left out is NaN.
+    ///
+    /// A row that frequency weights repeated appears once.
     pub(super) fn in_file_order(&self, values: Mat<f64>) -> Mat<f64> {
         if values.nrows() == self.values.file_rows && !self.has_repeated_rows {
             return values;
@@ -51,7 +57,8 @@ impl<'a> Prepared<'a> {
         all
     }
 
-    /// The headings of the columns that label a table with these `rows`.
+    /// The headings of the label columns that precede the values in a CSV file. `rows` says what
+    /// the table's rows stand for, such as observations or variables.
     fn label_headings(&self, rows: &TableRows) -> Vec<&'static str> {
         let id = if self.values.sheet.ids.is_some() { "id" } else { "row" };
         match rows {
@@ -65,7 +72,8 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    /// The labels of row `i` of a table with these `rows`.
+    /// The fields under [`label_headings`](Self::label_headings) for row `i`: the user's ids or
+    /// names, or else its number from 1.
     fn row_labels(&self, rows: &TableRows, i: usize) -> Vec<String> {
         let name_or_number = |names: &[String], i: usize| {
             names.get(i).cloned().unwrap_or_else(|| (i + 1).to_string())

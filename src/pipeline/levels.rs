@@ -32,6 +32,7 @@ impl<'a> OrdinalScale<'a> {
         Self { levels, numbers, positions }
     }
 
+    /// Whether every level is a finite number.
     fn is_numeric(&self) -> bool {
         self.numbers.iter().all(Option::is_some)
     }
@@ -41,7 +42,8 @@ impl<'a> OrdinalScale<'a> {
         self.is_numeric() && self.numbers.is_sorted()
     }
 
-    /// The number that is fitted for the level at `position`.
+    /// The number that is fitted for the level at `position`: the level itself if the levels are
+    /// ascending numbers, or else `position` if there are two levels, or else `position` + 1.
     fn code(&self, position: usize) -> f64 {
         match self.numbers[position] {
             Some(value) if self.keeps_values() => value,
@@ -50,7 +52,11 @@ impl<'a> OrdinalScale<'a> {
         }
     }
 
-    /// The code of a `value` in a column with this `coding`, or `None` if it is none of the levels.
+    /// The [`code`](Self::code) of a cell's `value`, or `None` if it is none of the levels.
+    ///
+    /// With a `coding`, the value stands for a label, which is matched exactly or else in any case.
+    /// The value 0 is then an unlisted cell of a sparse table, and gets the code of the level "0",
+    /// or else 0. Without a coding, the value is compared with the levels that are numbers.
     fn encode(&self, value: f64, coding: Option<&Coding>) -> Option<f64> {
         let position = match coding {
             // An unlisted zero among words is the level called 0, or else lies below them all.
@@ -111,9 +117,12 @@ fn validate_levels(levels: &[String]) -> Result<()> {
 }
 
 impl Frame<'_> {
-    /// Encodes the columns whose values all lie on one of the `declared` scales, and those with an order of their own.
+    /// Replaces ordered categories by their codes, and returns the scales that a model must store.
     ///
-    /// It returns the scales that a model must store.
+    /// A column uses the first `declared` scale that has all its values, or else the order that it
+    /// came with, as an ordered categorical of a data frame does. Other numeric columns are
+    /// unchanged. It fails on any other column of words, and on a declared scale that no column
+    /// uses.
     pub(super) fn encode_levels(
         &mut self,
         declared: &[Vec<String>],
@@ -179,6 +188,9 @@ impl Frame<'_> {
     }
 
     /// Encodes new rows by the scales that a model has `stored`. The model calls their columns by these `names`.
+    ///
+    /// It fails on a value that is not a level. In a column without a stored scale, labels must be
+    /// numbers.
     pub(super) fn repeat_levels(
         &mut self,
         stored: &[StoredLevels],

@@ -25,7 +25,11 @@ impl<'a> Source<'a> {
         self.prepare_for_fit(estimator, context)
     }
 
-    /// Does the work of [`prepare`](Self::prepare) on a source that has been validated.
+    /// Reads the tables of a validated source, and prepares them for `estimator`.
+    ///
+    /// In order, it encodes ordinal levels, preprocesses counts, splits off the offsets, attaches
+    /// the weights and the targets, repeats rows by their frequencies, drops empty or incomplete
+    /// rows, checks the values for mistakes, and recodes or standardises them.
     pub(super) fn prepare_for_fit(
         self,
         estimator: &dyn Estimator,
@@ -110,7 +114,12 @@ impl<'a> Source<'a> {
         Ok(data)
     }
 
-    /// The user's options for reading the observations, with what the estimator and the other tables imply.
+    /// The options for reading the observations: the user's, and for a file also what the fit
+    /// implies.
+    ///
+    /// The columns of the `offset` and the frequencies must be read, those of the targets are left
+    /// out, and a covariance matrix may be a triangle with dashes for blanks. `fitted_as` is the
+    /// kind of values that the estimator models.
     fn options_for_fit(&self, fitted_as: FittedAs, offset: Option<&String>) -> Options {
         let mut options = self.options.clone();
         let Origin::File(path) = &self.values else { return options };
@@ -182,8 +191,9 @@ impl<'a> Source<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    /// The options for reading another table of the same rows: the dialect of the data's `options`,
-    /// without their choice of lines and columns.
+    /// The options for reading another table of the same rows, such as the weights. They keep the
+    /// separator, decimal mark, header, missing-value codes and encoding of the data's `options`,
+    /// and the name of its id column, but not its choice of lines and columns.
     pub(super) fn companion_options(&self, options: &Options) -> Options {
         Options {
             separator: options.separator,
@@ -212,7 +222,8 @@ impl<'a> Prepared<'a> {
         Ok(())
     }
 
-    /// The options for reading `targets`. If they share the data's file, they share its sheet and first line too.
+    /// The options for reading `targets`. If they `share_file` with the data, they are read from
+    /// the same sheet and skip the same lines.
     fn options_for_targets(
         &self,
         targets: &Targets<'_>,
@@ -229,7 +240,8 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    /// Reads the targets, matches their rows to the data's, and encodes their classes.
+    /// Reads the targets, matches their rows to the data's, and one-hot encodes their classes.
+    /// Numeric columns are encoded too if `numbers_are_classes`.
     fn attach_targets(
         &mut self,
         origin: Origin<'a>,
@@ -245,7 +257,9 @@ impl<'a> Prepared<'a> {
         Ok(())
     }
 
-    /// The domain that the data checks assume. With a family for each column, it is inferred from the values.
+    /// The type of values (real, binary or counts) that the data checks assume. It is the
+    /// estimator's `accepted` one, unless that is real and the estimator `has_column_families`, a
+    /// distribution for each column. It is then inferred from the values.
     fn domain_for_checks(&self, accepted: Domain, has_column_families: bool) -> Domain {
         if accepted != Domain::Real || !has_column_families {
             return accepted;
@@ -253,7 +267,11 @@ impl<'a> Prepared<'a> {
         self.data().map_or(Domain::Real, |data| data.classification().domain())
     }
 
-    /// Records whether binary answers are coded 1 and 2, and the standard deviations to divide by.
+    /// Records how the values are to be rescaled, without changing them yet.
+    ///
+    /// If the `domain` is binary and all values are 1 or 2, with some 2, they will be read as 0 and
+    /// 1, with a warning. With `standardize`, each column will be divided by its standard
+    /// deviation.
     fn choose_rescaling(
         &mut self,
         domain: Domain,
@@ -272,6 +290,8 @@ impl<'a> Prepared<'a> {
 }
 
 /// The user's options for reading new rows, which must supply the columns `names`, with what was `recorded` at the fit.
+///
+/// It fails if the user gives ordinal levels that the model does not store.
 fn options_for_new_rows(
     mut options: Options,
     recorded: &Preparation,

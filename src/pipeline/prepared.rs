@@ -66,7 +66,7 @@ pub(super) struct Concurrency {
 impl Concurrency {
     pub const SINGLE_FIT: Self = Self { fits: 1, data_copies: 0 };
 
-    /// In a bootstrap, each thread fits a resample of its own.
+    /// The concurrency of a bootstrap: one fit and one copy of the data for each thread.
     pub fn resampling(context: &Context) -> Self {
         Self { fits: context.threads(), data_copies: context.threads() }
     }
@@ -200,9 +200,12 @@ impl<'a> Prepared<'a> {
         checked.map_err(|error| error.with_remedy(Remedy::option("cells")))
     }
 
-    /// Summarises dense columns in one pass, so that no later use of [`data`](Self::data) needs one.
+    /// Computes and caches the column summaries of dense observations in one pass, so that later
+    /// calls of [`data`](Self::data) need no pass. It does nothing for a sparse table or a
+    /// covariance matrix.
     ///
-    /// If `with_scatter` is set, the same pass computes the scatter matrix that a second-moment fit begins with.
+    /// If `with_scatter` is set, the same pass computes the scatter matrix, for estimators that
+    /// work from the covariance.
     pub(super) fn summarise(&mut self, with_scatter: bool, context: &Context) {
         if self.preparation.covariance || self.values.sparse().is_some() {
             return;
@@ -246,10 +249,12 @@ impl<'a> Prepared<'a> {
         Ok(())
     }
 
-    /// Drops rows, and returns whether any were dropped.
+    /// Drops rows from every table with a warning, and returns whether any were dropped. It fails
+    /// if none would be left.
     ///
-    /// With `drop_incomplete` those are the rows with any missing cell. Otherwise they are the rows
-    /// without any observed cell, if the estimator takes no missing cells.
+    /// With `drop_incomplete` those are the rows with any missing cell or target. Otherwise they
+    /// are the rows without any observed cell, and only if the estimator `accepts` no missing
+    /// cells.
     pub(super) fn drop_rows(
         &mut self,
         drop_incomplete: bool,
@@ -303,7 +308,10 @@ impl<'a> Prepared<'a> {
         self.summary = None;
     }
 
-    /// Recodes 1 and 2 as 0 and 1, and standardises, as the preparation records. Returns whether any value changed.
+    /// Applies the rescaling that the preparation records, and returns whether there was any.
+    ///
+    /// It subtracts 1 from values that are coded 1 and 2, and divides column j by its standard
+    /// deviation sⱼ. Entry (i, j) of a covariance matrix is divided by sᵢsⱼ.
     pub(super) fn rescale(&mut self) -> bool {
         let Preparation { scales, coded_from_one, covariance, .. } = &self.preparation;
         if *coded_from_one {

@@ -78,7 +78,11 @@ impl RankSearch {
         Ok(())
     }
 
-    /// Compares the candidate ranks and ridges of `estimator` on `prepared`.
+    /// Recommends a rank for `estimator` on `prepared`, unless the rank is fixed. If ridge
+    /// penalties were asked for, it then cross-validates them at that rank, or at 1 if that is 0.
+    ///
+    /// Settings that the estimator guesses are guessed once from all rows, and held fixed in the
+    /// folds.
     pub(super) fn run(
         &self,
         estimator: &dyn Estimator,
@@ -119,7 +123,12 @@ impl RankSearch {
         })
     }
 
-    /// Counts the factors among the eigenvalues, cross-validates the ranks near that count, and recommends one.
+    /// Estimates the number of factors by parallel analysis, cross-validates the ranks from 0 up,
+    /// and recommends one from both results.
+    ///
+    /// With `max_rank`, the ranks up to it are tried. Otherwise the search goes at least to
+    /// [`MIN_RANKS_TRIED`], and for dense data to the estimated number of major factors plus
+    /// [`EXTRA_RANKS_TRIED`], and continues while the held-out loss falls.
     fn compare_ranks(
         &self,
         validation: &CrossValidation,

@@ -1,4 +1,6 @@
 //! What a model computes from rows: their scores, fitted values, predicted labels and likelihood.
+//!
+//! There are m rows and d variables, and the model has rank k.
 
 use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::words::counted;
@@ -34,7 +36,8 @@ impl Model {
         Ok(rows)
     }
 
-    /// Tells `context` the warnings of the fit that also bear on new `rows`, for a user who has not seen them.
+    /// Sends `context` the stored warnings about the whole fit or about its columns, since they
+    /// apply to new `rows` too. Those about particular fitted rows or cells are left out.
     pub fn repeat_fit_warnings(&self, rows: &Prepared<'_>, context: &Context) {
         for warning in &self.fit.report().warnings {
             if matches!(warning.place(), Place::Whole | Place::Columns(Input::Values, _)) {
@@ -95,7 +98,8 @@ impl Model {
         Ok(warnings.iter().map(|warning| warning.describe(rows)).collect())
     }
 
-    /// Warns of extreme imputations in the `data` that was fitted, unless the fit has itself warned of cells.
+    /// Returns the warning of [`extreme_imputations`](Self::extreme_imputations) for the `data`
+    /// that was fitted, or `None` if the fit already has a warning about particular cells.
     #[cfg(feature = "cli")]
     pub(crate) fn imputation_warning(
         &self,
@@ -109,7 +113,8 @@ impl Model {
         self.with_rows(data, |rows| self.extreme_imputations(rows, context))
     }
 
-    /// Warns of missing cells of `rows` whose fitted values lie far outside the range of their columns.
+    /// Returns a warning if missing cells of `rows` have fitted values far outside the range of
+    /// their columns. Only models of real values are checked.
     fn extreme_imputations(&self, rows: &Data<'_>, context: &Context) -> Result<Option<Warning>> {
         // Counts have no upper bound, and probabilities cannot leave their range.
         if rows.missing_cells() == 0 || self.accepts.domain != Domain::Real {
@@ -168,7 +173,8 @@ impl Model {
         Ok(Mat::from_fn(fitted.nrows(), d, |i, j| rows.preparation.restore(j, fitted[(i, j)])))
     }
 
-    /// The m × tasks labels that a supervised model predicts: means, or probabilities of class 1.
+    /// The predictions of a supervised model, with a column for each of its [`tasks`](Self::tasks):
+    /// means, or probabilities of class 1.
     pub fn predict(&self, rows: &Prepared<'_>) -> Result<Mat<f64>> {
         self.compute_by_row(rows, self.tasks().len(), |rows| self.fit.predict(rows))
     }
@@ -196,7 +202,10 @@ impl Model {
         }))
     }
 
-    /// The log-likelihood of `rows`, as a density in their units before any standardising.
+    /// The total log-likelihood of `rows`, as a density in their units before any standardising.
+    ///
+    /// For standardised data it subtracts the log-Jacobian Σⱼ nⱼ log sⱼ, where column j has nⱼ
+    /// observed cells and was divided by sⱼ. A result that is not finite is an error.
     pub fn log_likelihood(&self, rows: &Prepared<'_>, context: &Context) -> Result<f64> {
         self.with_rows(rows, |data| {
             let mut log_jacobian = 0.0;

@@ -51,7 +51,8 @@ impl<'a> Origin<'a> {
         Ok(frame)
     }
 
-    /// Opens the observations. If they are sparse and may not stay so, a note says what that costs.
+    /// Opens the observations. Unless they `may_be_sparse`, a sparse table is made dense, with a
+    /// note on the memory that this takes.
     pub(super) fn open_values(
         self,
         may_be_sparse: bool,
@@ -128,7 +129,8 @@ impl<'a> Source<'a> {
         Self { weights: Some(weights.into()), ..self }
     }
 
-    /// Adds labels, with a column for each task. Of a file, only these `columns` are used, if any are given.
+    /// Adds the targets that a supervised estimator predicts. Of a file, only these `columns` are
+    /// used, if any are given.
     #[must_use]
     pub fn with_targets(self, targets: impl Into<Origin<'a>>, columns: &[String]) -> Self {
         let targets = Targets { origin: targets.into(), columns: columns.to_vec() };

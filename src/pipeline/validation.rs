@@ -1,4 +1,6 @@
 //! The rules on which estimators, inputs and options go together. None of them reads a file.
+//!
+//! A remedy is the advice that an error carries on how to resolve it.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -11,10 +13,11 @@ use latentkit_estimators::{
 use super::counts::Counts;
 use super::source::Source;
 
-/// Builds the estimator `name` with the user's `settings`, and checks that it can fit `source`.
+/// Builds the estimator `name` with the user's `settings`, and fails unless it accepts the weights,
+/// standardising, targets or covariance matrix that `source` has.
 ///
-/// Standardised data implies a fit of the correlations, and a rotation implies whitened scores.
-/// The user's settings take precedence over these.
+/// Standardising turns on the estimator's setting to fit correlations, and `is_rotated` its setting
+/// to whiten the scores, where it has them. The user's settings take precedence over these.
 pub(super) fn build_estimator(
     estimators: &Catalogue,
     name: &str,

@@ -20,6 +20,8 @@ impl FitOutput<'_> {
         self.report_without_statistics().warnings_by_kind()
     }
 
+    /// The report, without computing the goodness-of-fit statistics. It has them only if they were
+    /// computed earlier.
     pub(crate) fn report_without_statistics(&self) -> FitReport<'_> {
         FitReport::new(self.model(), self.data(), self.uncertainty())
             .with_agreement(self.agreement())

@@ -52,8 +52,9 @@ pub fn are_sequential_from(
 
 /// Returns for each `wanted` label the position of the matching `offered` one, if there is one.
 ///
-/// Labels that are spelled alike are paired first. Those that are left are paired by their canonical
-/// spelling, and then regardless of case. A spelling that occurs twice on either side pairs nothing.
+/// Identical labels are paired first. Those that are left are paired after normalising Unicode,
+/// spaces and the notation of integers ([`canonical`]), and then regardless of case too. A spelling
+/// that occurs twice on either side pairs nothing.
 fn match_labels(wanted: &[&str], offered: &[&str]) -> Vec<Option<usize>> {
     let mut pairs = vec![None; wanted.len()];
     let mut is_taken = vec![false; offered.len()];
@@ -85,11 +86,17 @@ impl RowLabels<'_> {
             || are_sequential_from(1, after_v)
     }
 
+    /// Returns whether the labels are sequential and are not declared to be real labels.
     fn are_row_numbers(&self) -> bool {
         self.counting != Counting::Labels && self.are_sequential()
     }
 
-    /// Matches these rows to those of the `reference` table. `describe_row` names one of its rows for an error.
+    /// Matches these rows to those of the `reference` table by label. `describe_row` names a row of
+    /// the reference for an error.
+    ///
+    /// If some labels do not match, position is used, provided that one table has only row numbers
+    /// and that either no label matches or both tables are sequential. Any other mismatch is an
+    /// error, as are different numbers of rows and a permutation of a [`Counting::DefaultIndex`].
     pub fn align_with(
         &self,
         reference: &Self,
@@ -151,6 +158,9 @@ impl RowLabels<'_> {
 }
 
 /// Matches the `offered` columns to the `wanted` ones, leaving out any others. Fails if a wanted one is lacking.
+///
+/// As an exception, columns are matched by position if one side is called 0, 1, 2, … and no name on
+/// the other side is a number.
 pub fn align_columns(wanted: &[impl AsRef<str>], offered: &[impl AsRef<str>]) -> Result<Alignment> {
     let wanted: Vec<&str> = wanted.iter().map(AsRef::as_ref).collect();
     let offered: Vec<&str> = offered.iter().map(AsRef::as_ref).collect();

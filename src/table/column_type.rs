@@ -1,4 +1,8 @@
 //! Counts the cells of a column that are not numbers, and infers the column's type from the counts.
+//!
+//! A Boolean is a cell such as `yes`, `n` or `TRUE`, and a word is any other text. The levels of a
+//! column are its distinct words. The matrix holds the cells as numbers while the file is read: NaN
+//! if missing, 0 or 1 for a Boolean, and a code from 2 up for a word.
 
 use latentkit_estimators::Remedy;
 use latentkit_estimators::words::quoted;
@@ -55,6 +59,7 @@ pub struct Occurrences {
 }
 
 impl Occurrences {
+    /// Counts a cell on `line`, and keeps its `text` if it is the first.
     #[inline]
     pub fn add(&mut self, line: usize, text: impl FnOnce() -> String) {
         self.count += 1;
@@ -83,6 +88,8 @@ pub struct ColumnCounts {
 }
 
 impl ColumnCounts {
+    /// Starts the counts of a column. If it `may_hold_classes`, it can have up to [`MAX_CLASSES`]
+    /// levels in place of [`MAX_LEVELS`].
     pub fn new(may_hold_classes: bool) -> Self {
         Self { may_hold_classes, ..Self::default() }
     }
@@ -103,11 +110,14 @@ impl ColumnCounts {
         f64::from(is_true)
     }
 
+    /// Counts a number whose decimal mark is not the file's, and returns NaN.
     pub fn add_wrong_mark(&mut self, line: usize, field: &[u8]) -> f64 {
         self.wrong_marks.add(line, || to_text(field).into_owned());
         f64::NAN
     }
 
+    /// Counts a word, and returns [`FIRST_WORD_CODE`] plus its position among the levels, to which
+    /// a new word is added. Once the column has too many levels, it returns NaN.
     pub fn add_word(&mut self, line: usize, field: &[u8]) -> f64 {
         self.words.add(line, || to_text(field).into_owned());
         if self.levels.len() > self.max_levels() {
@@ -141,7 +151,8 @@ impl ColumnCounts {
         self.missing + self.booleans.count == rows
     }
 
-    /// Returns the distinct words and the first Boolean, if the words are few and recur as answers to a question do.
+    /// Returns the distinct words and the first Boolean, if there are at most [`MAX_LEVELS`]
+    /// distinct words and some word occurs twice.
     pub fn recurring_words(&self) -> Option<Vec<String>> {
         (self.levels.len() <= MAX_LEVELS && self.words.count > self.levels.len())
             .then(|| self.level_labels(false))
@@ -171,9 +182,17 @@ impl ColumnCounts {
         })
     }
 
-    /// Infers the type of the column, whose values in the matrix are `cells`.
+    /// Infers the type of the column, whose values in the matrix are `cells`. The rules are our own
+    /// heuristics, and the first that applies decides:
     ///
-    /// Fails if the column is selected or mostly numeric, and has a cell that is not a number.
+    /// - Words that all belong to one pair of [`BINARY_WORDS`] are `BinaryWords`.
+    /// - Words with few enough levels, and no numbers, are `Categorical`, unless the column is
+    ///   selected as a variable and classes are not allowed.
+    /// - More words than numbers and Booleans are `Text`, unless the column is selected.
+    /// - Any other word is an error, as are too many classes, a Boolean among numbers other than 0
+    ///   and 1, and a number with the wrong decimal mark.
+    /// - The rest is `Boolean` if it has a Boolean, `Empty` if it is all missing and not selected,
+    ///   and otherwise `Numeric`.
     pub fn infer_type(
         &self,
         context: &TypeContext,

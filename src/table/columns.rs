@@ -204,7 +204,11 @@ impl ColumnPlan {
         (0..self.roles.len()).filter(|&j| self.roles[j].is_read()).collect()
     }
 
-    /// Selects the `expected` columns: by name if both sides have names, and otherwise by position.
+    /// Selects the `expected` columns, those of an earlier table, by name if both sides have names.
+    ///
+    /// It fails if one is lacking, unless the user selected columns that all have other names.
+    /// Those, and columns without names, are selected by position, provided that their number is
+    /// right and none looks like an id. Otherwise the roles stay as they are.
     fn select_expected(
         &mut self,
         expected: &Expected,
@@ -241,8 +245,15 @@ impl ColumnPlan {
         Ok(())
     }
 
-    /// Returns whether the name of column `j` marks it as an id. The weaker the name, the more its
-    /// cells must look like ids.
+    /// Returns whether the name of column `j` marks it as an id, given the first `rows`. By our own
+    /// heuristic it does in these cases:
+    ///
+    /// - The column is the first, and has a blank heading in a file that `has_header`.
+    /// - The name is one that programs give to row names, such as `Unnamed: 0`.
+    /// - The column is the first, has a heading that this program writes, and has unique cells.
+    /// - The name starts or ends with the word "id", and no cell is fractional.
+    /// - The name is one that ids often have, such as `subject`, and the cells are unique and not
+    ///   fractional.
     fn is_named_as_id(&self, j: usize, has_header: bool, rows: &[PreviewRow]) -> bool {
         if !self.named[j] {
             // R and pandas leave the heading of the row names blank.
@@ -257,9 +268,11 @@ impl ColumnPlan {
             || (may_name_an_id(name) && has_no_fractions() && is_unique(rows, j))
     }
 
-    /// Sets aside the columns that are named as ids, and chooses the one that labels the rows.
+    /// Gives the role of an id to the columns that are named as ids, other than selected and
+    /// `excluded` ones, and chooses the column that labels the rows.
     ///
-    /// That is the first of them with unique values, or else the first of them, or else a column of unique words.
+    /// That is the first of them with unique values, or else the first of them, or else a column of
+    /// unique words.
     fn guess_ids(&mut self, has_header: bool, excluded: &HashSet<usize>, rows: &[PreviewRow]) {
         let is_free = |j: &usize| self.roles[*j] != ColumnRole::Selected && !excluded.contains(j);
         let free: Vec<usize> = (0..self.roles.len()).filter(is_free).collect();
@@ -300,6 +313,7 @@ impl ColumnPlan {
     }
 }
 
+/// Returns whether column `j` holds text that is not a value in more than half of the `rows`.
 fn is_mostly_words(rows: &[PreviewRow], j: usize) -> bool {
     2 * rows.iter().filter(|row| row.cell(j) == Field::Word).count() > rows.len()
 }

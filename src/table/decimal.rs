@@ -2,6 +2,9 @@
 //!
 //! The first number that can be read in only one way decides. Ambiguous numbers before it, such as
 //! `1,234`, are stored provisionally and corrected once the mark is known.
+//!
+//! The mark is the decimal point or comma, and the matrix holds the values that have been read so
+//! far.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +16,8 @@ use super::field::to_text;
 use super::number::{Decimal, MarkEvidence};
 use super::records::Separator;
 
-/// After this many ambiguous numbers, the mark is decided by convention, which bounds their memory.
+/// After this many ambiguous numbers, the mark is guessed from the separator, which bounds their
+/// memory.
 const MAX_AMBIGUOUS: usize = 10_000;
 
 /// A number that is stored as if `mark` were the decimal mark.
@@ -38,6 +42,7 @@ pub struct DecimalInference {
 }
 
 impl DecimalInference {
+    /// Starts the inference, with the `mark` that the user gave, if any.
     pub fn new(mark: Option<Decimal>) -> Self {
         Self { mark, ..Self::default() }
     }
@@ -46,7 +51,8 @@ impl DecimalInference {
         self.mark
     }
 
-    /// Returns the value of a parsed number under the mark known so far, without learning from it.
+    /// Returns `value`, unless the number is ambiguous and the known mark shows its point or comma
+    /// to separate thousands, in which case it returns that reading. The inference is not updated.
     pub fn interpret(&self, value: f64, evidence: MarkEvidence) -> f64 {
         match (evidence, self.mark) {
             (MarkEvidence::Ambiguous { mark, as_thousands }, Some(known)) if mark != known => {
@@ -56,9 +62,11 @@ impl DecimalInference {
         }
     }
 
-    /// Learns from a number that was parsed from `field`, and returns the value to append to `matrix`.
+    /// Updates the inference with a number that was parsed from `field`, and returns the value to
+    /// append to `matrix`. `evidence` is what its notation shows about the mark.
     ///
-    /// Returns `None` if the number contradicts the known mark. If it decides the mark, `matrix` is corrected.
+    /// Returns `None` if the number contradicts the known mark. If it decides the mark, the
+    /// ambiguous numbers in `matrix` are corrected.
     pub fn observe(
         &mut self,
         value: f64,
@@ -100,9 +108,17 @@ impl DecimalInference {
         self.ambiguous.len() > MAX_AMBIGUOUS
     }
 
-    /// Resolves the ambiguous numbers in favour of decimal points if convention supports that, and otherwise fails.
+    /// Decides on decimal points and corrects `matrix` if ambiguous numbers remain, or fails if
+    /// that guess would be unsafe. `matrix` is in row-major order, with `width` columns.
     ///
-    /// `matrix` is in row-major order, with `width` columns.
+    /// The rule is our own heuristic. The ambiguous numbers must all be like `1.234` or all like
+    /// `1,234`, and one of these must hold:
+    ///
+    /// - They are like `1.234`, and the `separator` is a comma.
+    /// - They are like `1.234`, the separator is not a semicolon, and their columns hold nothing
+    ///   else, as with three fixed decimals.
+    /// - They are like `1,234`, the separator is a comma, and their columns also hold integers, as
+    ///   with commas between thousands.
     pub fn resolve_by_convention(
         &mut self,
         separator: Separator,

@@ -1,4 +1,9 @@
 //! Streams the rows of a delimited text into a matrix.
+//!
+//! A record is a line that has been split into fields. One that may belong to a footer (a blank
+//! line, a note or totals) is held back, and becomes a row if an ordinary row follows. A long table
+//! has a line for each cell, whose keys are the labels of its row and its column. The fast path
+//! parses a line of plain numbers without splitting it first.
 
 use std::mem::{replace, take};
 
@@ -42,6 +47,8 @@ const HELD_RECORD_SIZE: f64 = 24.0;
 const ROW_LABEL_SIZE: f64 = 6.0;
 
 /// Infers the layout of `text` from its first rows, reads all rows, and keeps the variables.
+///
+/// A long table is then pivoted to a row for each row key and a column for each column key.
 pub fn read(mut text: Text<'_>, options: &Options) -> Result<OwnedTable> {
     let preview = Preview::new(&text, options)?;
     let mut header = Header::find(&preview, options)?;
@@ -164,6 +171,8 @@ struct RowReader<'a> {
 
 impl RowReader<'_> {
     /// Reads all records. A line of plain numbers takes the fast path, and any other is split into fields.
+    ///
+    /// It also warns if the table looks like a long one that the user has not declared.
     fn read_rows(&mut self, mut records: Records<'_>) -> Result<()> {
         let width = self.plan.roles.len();
         // Ids, keys and unused columns are always split as fields. The fast path starts after the last of them.
@@ -259,8 +268,11 @@ impl RowReader<'_> {
         }
     }
 
-    /// Returns whether `record` is a comment, and counts it if so. A line that starts like one is a
-    /// row if it has an id and values.
+    /// Returns whether to skip `record` as a comment, and counts the comments among the rows.
+    ///
+    /// `is_comment` says that the line starts like one, as with `# `. It is skipped, unless it has
+    /// a text id, the full number of fields and some value, which gives a warning. Any other line
+    /// that `starts_with_hash` is skipped only if it has too few fields.
     fn skips_as_comment(
         &mut self,
         line: usize,
@@ -350,12 +362,18 @@ impl RowReader<'_> {
         Ok(())
     }
 
+    /// Settles any numbers such as `1,234` that are still ambiguous, by guessing the decimal mark
+    /// from the separator. It fails if no guess is safe.
     fn resolve_decimal_mark(&mut self) -> Result<()> {
         let width = self.table.columns();
         self.decimal.resolve_by_convention(self.separator, self.table.storage.dense_mut(), width)
     }
 
     /// Appends a row that consists of the fields of `record`, followed by the `numbers` that the fast path parsed.
+    ///
+    /// `non_numbers` lists those of the `numbers` that were missing or Boolean in the file. It
+    /// fails on a wrong number of fields. A line of a long table whose key is missing is counted
+    /// and dropped.
     fn push_row(
         &mut self,
         line: usize,

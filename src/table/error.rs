@@ -72,6 +72,7 @@ impl ReadError {
             .with_remedies([Remedy::OmitOption(option.to_owned())])
     }
 
+    /// Names the sheet of a workbook, or the file of a 10x sample, that the error is in.
     pub fn in_part(mut self, part: impl Into<String>) -> Self {
         self.place.part = Some(part.into());
         self
@@ -82,6 +83,7 @@ impl ReadError {
         self
     }
 
+    /// Names the column or the workbook's cell that the error is in.
     pub fn at_item(mut self, item: String) -> Self {
         self.place.item = Some(item);
         self

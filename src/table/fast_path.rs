@@ -20,9 +20,12 @@ static BOOLEAN_VALUES: [f64; 256] = {
 pub type NonNumber = (usize, u8);
 
 /// Parses the first line of `text` into `values`, and returns its length without the line end.
+/// `non_numbers` is replaced by a list of the cells that are Boolean or missing.
 ///
-/// The line must have exactly that many cells, not all missing. Each must be a plain number, `y`, `n`, `?`, `NA`
-/// or empty. Parsing a number also finds its end, so this takes half the time of splitting the fields first.
+/// Returns `None` unless the line has exactly as many cells as `values`, not all missing. Each must
+/// be a plain number, `y` (1), `n` (0), or `?`, `NA` or empty (NaN). Without a `decimal` mark,
+/// numbers must be integers. Parsing a number also finds its end, so this takes half the time of
+/// splitting the fields first.
 pub fn parse_line(
     text: &[u8],
     separator: u8,
@@ -63,7 +66,8 @@ pub fn parse_line(
     values.iter().any(|value| !value.is_nan()).then_some(offset - 1)
 }
 
-/// Parses `field` if all of it is one plain number.
+/// Parses `field` if all of it is one plain number. Without a `decimal` mark only an integer is
+/// read.
 pub fn parse_field(field: &[u8], decimal: Option<Decimal>) -> Option<Field> {
     let (value, length) = leading_number(field, decimal)?;
     (length == field.len()).then_some(Field::Number(value, MarkEvidence::None))

@@ -50,6 +50,8 @@ impl Field {
         }
     }
 
+    /// Classifies trimmed `text`, ignoring case: as a built-in or a further `missing` code, a
+    /// Boolean, a number (perhaps infinite), or else a word.
     fn parse_text(text: &str, missing: &[String]) -> Self {
         let text = text.trim_matches(is_padding);
         let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));

@@ -39,12 +39,23 @@ pub struct HeldRecord {
     pub fields: ByteRecord,
 }
 
+/// Returns whether `field` is one of the [`TOTAL_LABELS`], in any case and perhaps with a colon.
 pub fn is_total_label(field: &[u8]) -> bool {
     let label = field.strip_suffix(b":").unwrap_or(field);
     TOTAL_LABELS.iter().any(|total| total.as_bytes().eq_ignore_ascii_case(label))
 }
 
-/// Returns the kind of footer that `record` may be, or `None` if it is an ordinary row. `parse` interprets a field.
+/// Returns the kind of footer that `record` may be, or `None` if it is an ordinary row. `parse`
+/// interprets a field.
+///
+/// An empty record is `Blank`, and one that starts with a label such as "total" is `Total`. In a
+/// table of several columns, some numeric, a record of nothing but words is `LabelsOnly`, or a
+/// `Note` in these cases:
+///
+/// - It is a lone word in the first column, unless `first_column_is_text` and separators follow.
+/// - Its first field and most others are empty, although the table `has_ids` or
+///   `first_column_is_text`.
+/// - It has an empty field, and a word in a numeric column.
 pub fn classify(
     record: &ByteRecord,
     header: &Header,
@@ -78,7 +89,8 @@ pub fn classify(
     })
 }
 
-/// Returns whether over two thirds of the numbers in `record` equal the sum or the mean of their column in `table`.
+/// Returns whether over two thirds of the numbers in `record` are within [`TOTAL_TOLERANCE`] of the
+/// sum or the mean of their column in `table`, which must have at least two rows.
 pub fn matches_totals(
     record: &ByteRecord,
     table: &OwnedTable,
@@ -101,9 +113,11 @@ pub fn matches_totals(
     table.rows > 1 && 3 * matching > 2 * numbers
 }
 
-/// Resolves the records of kind [`Footer::LabelsOnly`] at the end of a file.
+/// Decides whether each [`Footer::LabelsOnly`] record that is `held` at the end of a file is a note
+/// or a row, and updates its kind.
 ///
-/// From the first note on they are notes. Those above it are rows, and so is every record above one of those.
+/// From the first note on, such records are notes. Any before the first note is a row, and so are
+/// all the held records that precede it.
 pub fn resolve_label_rows(held: &mut [HeldRecord]) {
     let notes_start = match held.iter().position(|record| record.kind == Some(Footer::Note)) {
         // A note that starts in a later column continues the line above.

@@ -1,4 +1,8 @@
 //! Finds the column names and the first row of data among the first lines of a text.
+//!
+//! A value is a number or a Boolean, and a word is any other text. A column is numeric if it holds
+//! mostly values. The preview is the first rows of the file, split into fields. All the rules here
+//! are our own heuristics.
 
 use std::collections::HashSet;
 
@@ -107,6 +111,9 @@ fn filled_width(rows: &[PreviewRow], width: usize) -> usize {
 ///
 /// Trailing columns without a name or data are dropped. R omits the name of its column of row
 /// names, so an empty one is inserted.
+///
+/// It fails if one name is lacking and the first column does not look like row names, which are
+/// unique and not fractional.
 fn column_names(header: &PreviewRow, body: &[PreviewRow], width: usize) -> Result<Vec<String>> {
     let mut names: Vec<String> = header.fields.iter().map(to_name).collect();
     let named = header.filled_width();
@@ -146,6 +153,7 @@ struct HeaderSearch<'a> {
 }
 
 impl<'a> HeaderSearch<'a> {
+    /// Finds which columns of the `preview` are numeric, and which have more Booleans than numbers.
     fn new(preview: &'a Preview) -> Self {
         let is_numeric = preview.numeric_columns();
         let is_boolean = |j: usize| {
@@ -162,6 +170,9 @@ impl<'a> HeaderSearch<'a> {
     }
 
     /// Returns the position of the header, or `None` if the row at `after_titles` is already data.
+    ///
+    /// It tries the best row of words, then a row of words just above `after_titles`, and then that
+    /// row itself. A doubtful guess adds to `warnings`, and an ambiguous row is an error.
     fn guess_header_row(
         &self,
         after_titles: usize,
@@ -213,8 +224,11 @@ impl<'a> HeaderSearch<'a> {
         }
     }
 
-    /// Returns whether `row` is a title: it is blank, or starts with a word and has neither the
-    /// shape nor the values of a row.
+    /// Returns whether `row` is a title above the table. A blank row after line 1 is one.
+    ///
+    /// Otherwise it must start with a word. That word must stand alone above a numeric first
+    /// column, or the row must have an unusual number of fields and values in at most half of the
+    /// numeric columns.
     fn is_title(&self, row: &PreviewRow) -> bool {
         if row.filled_width() == 0 {
             return row.line > 1;
@@ -226,8 +240,8 @@ impl<'a> HeaderSearch<'a> {
         row.cell(0) == Field::Word && (is_single_field || has_other_shape)
     }
 
-    /// Returns whether several fields and no number stand directly above the row `index`. They are
-    /// a header, even if of the wrong length.
+    /// Returns whether the line directly above row `index` has several fields and no number, so
+    /// that it is a header even if its length is wrong. It is false for a space-separated file.
     fn follows_row_of_words(&self, index: usize) -> bool {
         let rows = &self.preview.rows;
         self.preview.separator != Separator::Spaces
@@ -245,7 +259,12 @@ impl<'a> HeaderSearch<'a> {
         values == 0 && 2 * words >= self.numeric_count && words + usize::from(has_brackets) > 1
     }
 
-    /// Finds the row above the data that best names the numeric columns, among those that have words in most of them.
+    /// Returns the position of the likeliest header among the rows above the data that have words
+    /// in most numeric columns, or `None` if there is no such row.
+    ///
+    /// Rows are ranked by having the table's width or one field fewer, then by their distinct
+    /// words, and then by their filled fields. Without numeric columns, the header is the first row
+    /// of full width, unless each of its fields recurs below.
     fn best_row_of_names(&self) -> Option<usize> {
         let rows = &self.preview.rows;
         let width = self.preview.width;
@@ -289,6 +308,10 @@ impl<'a> HeaderSearch<'a> {
     }
 
     /// Decides whether the row `index`, which is not mostly words, is a header or the first row of data.
+    ///
+    /// It is a header if a field is a usual name for ids, if it has words and no values in the
+    /// numeric columns, or if it has a blank above unique ids followed by words that do not recur.
+    /// Otherwise [`numeric_header::classify`] decides from the pattern of its numbers.
     fn classify_first_row(&self, index: usize) -> FirstRow {
         let row = &self.preview.rows[index];
         let body = &self.preview.rows[index + 1..];

@@ -67,9 +67,11 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Detects the format of `input`, which holds `size` bytes if that is known.
+/// Decompresses `input` if it is gzipped, and detects its format. It holds `size` bytes, if that is
+/// known. Binary formats other than .npy and zip are an error.
 ///
-/// The encoding of a text comes from its byte-order mark, or else from `encoding`, or else is guessed.
+/// Text is decoded to UTF-8. Its encoding comes from its byte-order mark, or else from `encoding`,
+/// or else is guessed.
 pub fn open<'a>(
     input: Stream<'a>,
     mut size: Option<u64>,

@@ -90,7 +90,9 @@ impl Ids {
 }
 
 impl LabelledTable<'_> {
-    /// Returns the ids in the form that row alignment needs, if there are any. Its messages use the name `table`.
+    /// Returns the row ids for matching with another table's, if there are any. Sequential ids
+    /// count as mere row numbers, unless their column's name has the word "id". Messages call this
+    /// table `table`.
     pub fn row_labels<'a>(&'a self, table: &'a str) -> Option<RowLabels<'a>> {
         let is_named_id = self.id_name.as_deref().is_some_and(contains_word_id);
         let counting = if is_named_id { Counting::Labels } else { Counting::RowNumbers };
@@ -139,7 +141,8 @@ impl LabelledTable<'_> {
             moves.filter_map(|(to, from)| Some((to, self.codings.remove(from)?))).collect();
     }
 
-    /// Gives every column the same `coding`, or none. All declared levels of a file share one coding.
+    /// Gives every column the same `coding`, the list of labels that its values stand for. `None`
+    /// removes all codings.
     pub(super) fn set_all_codings(&mut self, coding: Option<Coding>) {
         self.codings = match coding {
             Some(coding) => (0..self.columns()).map(|j| (j, coding.clone())).collect(),
@@ -156,6 +159,9 @@ impl LabelledTable<'_> {
     }
 
     /// Exchanges rows and columns, and with them the ids and the names.
+    ///
+    /// The line numbers and the categorical text columns are dropped. If any column has a coding,
+    /// all the new columns get the first one.
     pub(super) fn transpose(&mut self) {
         let width = self.columns();
         if let Storage::Triplets(cells, _) = &mut self.storage {
@@ -200,7 +206,9 @@ impl LabelledTable<'_> {
         }
     }
 
-    /// Replaces by NaN every number that equals one of the `missing` codes, except in coded columns.
+    /// Replaces by NaN every number that equals one of the `missing` codes, except in columns whose
+    /// values stand for labels. If 0 is a code, the unlisted cells of a sparse table become missing
+    /// too.
     ///
     /// A code also matches after `round`, which gives its value in a file of lower precision.
     pub(super) fn replace_missing_codes(&mut self, missing: &[String], round: fn(f64) -> f64) {

@@ -31,6 +31,7 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
+    /// Collects the distinct levels of `scales`, in the order of their first appearance.
     pub fn new(scales: &[Vec<String>]) -> Self {
         let mut vocabulary = Self::default();
         for label in scales.iter().flatten() {
@@ -45,6 +46,7 @@ impl Vocabulary {
         vocabulary
     }
 
+    /// Returns the position of the level that `field` spells, exactly or else in any case.
     fn position(&self, field: &[u8]) -> Option<usize> {
         if self.labels.is_empty() {
             return None;
@@ -97,9 +99,11 @@ impl LevelCodes {
         }
     }
 
-    /// Returns the codes, with NaN for a missing cell, if the column consists of declared levels and some are words.
+    /// Returns each row's position in the vocabulary from 1, or NaN if it is missing, provided that
+    /// all other cells are declared levels and some are not numbers. Otherwise it returns `None`.
     ///
-    /// Fails if it is mostly levels and has something else too, unless it `is_boolean` and can be read as such.
+    /// It fails instead if such levels are mixed with no more than as many undeclared cells, unless
+    /// the column `is_boolean`, that is, holds only words for yes and no.
     pub fn values(&self, is_boolean: bool) -> Result<Option<impl Iterator<Item = f64>>> {
         match &self.undeclared.first {
             _ if self.declared_words == 0 => Ok(None),
@@ -125,10 +129,13 @@ pub struct WordColumn<'a> {
     pub stem: Option<&'a str>,
 }
 
-/// Fails if any of `columns` look like questionnaire items, since a fit without them would answer another question.
+/// Fails if any of the text `columns` looks like a questionnaire item, so that it is not silently
+/// left out of the fit. A stem is a column's name without its final number.
 ///
-/// Items share their words with each other, or are numbered in one series with the variables, which
-/// have the `variable_stems`.
+/// By our own heuristic, a column with two or more words is an item if its stem is among the
+/// `variable_stems` of the numeric columns, or if two of its words are shared. A word is shared if
+/// [`MIN_ITEM_BLOCK`] columns have it. Two are enough if they have the same stem, or if the column
+/// has one of the [`RATING_WORDS`].
 pub fn require_no_undeclared_items(
     columns: &[WordColumn<'_>],
     variable_stems: &HashSet<&str>,

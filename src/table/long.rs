@@ -1,4 +1,6 @@
 //! Pivots a long table, which has a line for each cell: its row, its column and its value.
+//!
+//! The keys of a line are the labels of its row and its column. A cell without a line is unlisted.
 
 use std::collections::{HashMap, HashSet};
 
@@ -67,6 +69,9 @@ impl Keys {
 
 /// Converts a `long` table to a sparse matrix. Its three columns hold indices into `rows` and
 /// `columns`, and the values.
+///
+/// Unless the options say what the unlisted cells are, they are zero if [`are_zeros_omitted`], and
+/// otherwise missing.
 pub fn pivot(
     mut long: OwnedTable,
     [rows, columns]: [Keys; 2],
@@ -147,9 +152,12 @@ fn sorted_triplets(
         .collect())
 }
 
-/// Returns whether the `listed` values are counts or presences whose zeros were left out, as is usual.
+/// Returns whether the `listed` values suggest that the unlisted cells are zeros, not missing.
 ///
-/// Counts without any zero cannot be a sample of the cells, in which case the other cells would be missing.
+/// The rule is our own heuristic, and depends on what the data is `fitted_as`. Counts must all be
+/// at least 1, and binary values must all be 1. If the estimator chooses its own family, they must
+/// all be 1, or have the minimum 1 and be classified as counts rather than ratings. For
+/// measurements, or without a fit, it is false.
 fn are_zeros_omitted(listed: impl Iterator<Item = f64>, fitted_as: Option<FittedAs>) -> bool {
     let mut minus_one = listed.filter(|y| !y.is_nan()).map(|y| y - 1.0);
     match fitted_as {
@@ -172,7 +180,11 @@ fn are_zeros_omitted(listed: impl Iterator<Item = f64>, fitted_as: Option<Fitted
     }
 }
 
-/// Adds the `expected` columns of which a pivoted table lists no cell, and reports its columns that are not expected.
+/// Adds to a pivoted `table` an entirely unlisted column for each `expected` name that it lacks,
+/// and reports the columns that are not expected. It fails if no column is expected.
+///
+/// Other spellings of an expected name are changed to it, and `expected` is marked to be matched by
+/// name.
 pub fn add_expected_columns(table: &mut OwnedTable, expected: &mut Expected) -> Result<()> {
     // The order of first appearance means nothing, so even V1, V2, … are matched by name.
     expected.named = true;
@@ -216,8 +228,11 @@ pub fn add_expected_columns(table: &mut OwnedTable, expected: &mut Expected) -> 
     Ok(())
 }
 
-/// Returns whether `pairs` of fields look like the row and column keys of a long table: each key
-/// recurs, and no pair does.
+/// Returns whether `pairs` of fields look like the row and column keys of a long table.
+///
+/// There must be at least [`MIN_KEY_SAMPLE`] pairs, all different and without fractional numbers.
+/// Each key must take several values: one at most half as many as there are pairs, and the other at
+/// most nine tenths.
 pub fn look_like_keys(pairs: &[[Vec<u8>; 2]]) -> bool {
     let [rows, columns] =
         [0, 1].map(|axis| pairs.iter().map(|pair| &pair[axis]).collect::<HashSet<_>>().len());

@@ -22,7 +22,8 @@ const MISSING_IN_R: f64 = 1e308;
 /// The banner is sought in this many bytes, since the entries below a misplaced one would pass for a table.
 const BANNER_SEARCH_BYTES: usize = 1024;
 
-/// Returns whether `text` has the banner. One percent sign is enough: `printf` drops the other, and SciPy accepts that.
+/// Returns whether `text` has the banner `%%MatrixMarket` near its start. One percent sign is
+/// enough: `printf` drops the other, and SciPy accepts that.
 pub fn has_banner(text: &Text<'_>) -> bool {
     let banner = b"%MatrixMarket";
     text.head
@@ -44,6 +45,11 @@ struct Declaration {
     size_line: usize,
 }
 
+/// Reads the file as a list of cells, with unnamed columns. Unlisted cells are zero, unless the
+/// options say otherwise for the coordinate format.
+///
+/// ±1e308 is read as missing. Repeated entries are summed with a warning if unlisted cells are
+/// zero, and are otherwise an error.
 pub fn read(mut text: Text<'_>, options: &Options) -> Result<OwnedTable> {
     let mut remarks = take(&mut text.remarks);
     remarks.push("Matrix Market".to_owned());

@@ -99,7 +99,8 @@ pub fn read_path(path: &Path, options: &Options) -> Result<OwnedTable> {
     read(file, size, &Options { sheet, ..options.clone() })
 }
 
-/// Reads a 10x sample, without the features whose type is not wanted.
+/// Reads a single-cell sample in the format of 10x Genomics as cells × features, without the
+/// features of the types that the options do not ask for.
 fn read_10x(sample: &tenx::Sample, options: &Options) -> Result<OwnedTable> {
     let (mut table, mut unwanted) = sample.read(options)?;
     if options.transpose {
@@ -111,7 +112,8 @@ fn read_10x(sample: &tenx::Sample, options: &Options) -> Result<OwnedTable> {
     finish(table, Selection::Pending(&unwanted), options)
 }
 
-/// Reads a table from `input`, which holds `size` bytes if that is known.
+/// Detects the format of `input` and reads its table, with the transposing, selection of columns
+/// and missing-value codes of `options`. The input holds `size` bytes, if that is known.
 pub fn read(input: impl Read, size: Option<u64>, options: &Options) -> Result<OwnedTable> {
     if !options.features.is_empty() && options.expected.is_none() {
         return Err(ReadError::inapplicable(

@@ -22,6 +22,23 @@ pub enum FirstRow {
 /// Classifies `row` by the pattern of its numbers, and by how far they differ from the `body` below.
 ///
 /// `has_words` says whether the row also has words above numeric columns.
+///
+/// The rules are our own heuristics. A number is an outlier if it lies far outside its column of
+/// the body. The row is unlike the body if it is monotonic and mostly outliers, or if the body is
+/// mostly fractional. It has a blank corner if its first field is empty, above unique ids. The row
+/// is `Names` in these cases:
+///
+/// - It has distinct non-negative integers, mostly outliers, after a heading of the ids.
+/// - It is an arithmetic progression of three or more, and is unlike the body or has words or a
+///   blank corner.
+/// - It is monotonic and mostly outliers, and has words or a blank corner.
+/// - It has a blank corner, and counts from 0, is mostly outliers or stands above text ids.
+/// - It counts from 0 for five columns or from 1 for eight, and most rows do not ascend.
+///
+/// Otherwise it is `Ambiguous` if it has words, if it has three or more numbers that are mostly
+/// outliers and are monotonic or distinct integers, or if it counts from 0 and differs from the
+/// body. A shorter count of three or more, above ten or more rows that mostly do not ascend, is
+/// `LikelyData`. Anything else is `Data`.
 pub fn classify(row: &PreviewRow, body: &[PreviewRow], has_words: bool) -> FirstRow {
     // The pattern of the row itself.
     let numbers: Vec<f64> = row.cells.iter().filter_map(|cell| cell.number()).collect();

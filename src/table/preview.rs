@@ -1,4 +1,7 @@
 //! Splits the first rows of a text, and chooses the separator that makes most sense of them.
+//!
+//! Those rows are the preview. The head is the start of the text that has been buffered. A value is
+//! a number or a Boolean, and a word is any other text.
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
@@ -94,6 +97,11 @@ impl Preview {
         }
     }
 
+    /// Makes the preview with the [`best`](Self::best) separator, or as a single column if none
+    /// fits.
+    ///
+    /// If lines such as `1,5` may be one number or two fields, the option for the decimal mark
+    /// decides, and it fails without that option.
     fn with_guessed_separator(text: &Text<'_>, start: Start, options: &Options) -> Result<Self> {
         let split = |separator| Self::split(text, start, separator, options);
         // A semicolon leaves a single column intact, with any spaces and decimal commas in it.
@@ -116,7 +124,8 @@ impl Preview {
         }
     }
 
-    /// Makes the preview for one `separator`.
+    /// Splits the first rows from `start` by `separator`, and finds their most common number of
+    /// fields. An error is stored in the preview, with the rows before it.
     fn split(text: &Text<'_>, start: Start, separator: Separator, options: &Options) -> Self {
         let mut preview = Self { separator, rows: Vec::new(), width: 0, start, error: None };
         preview.error = preview.read_rows(text, is_comment, options).err();
@@ -199,7 +208,10 @@ impl Preview {
         Ok(())
     }
 
-    /// Returns the first candidate that yields values and leaves few fields unsplit, or else the one with most values.
+    /// Chooses among previews with different separators, of those that give several columns.
+    ///
+    /// It returns the first with over twice as many values as fields that another separator would
+    /// split further, or else the one with most values. Splitting at spaces must give some value.
     fn best(candidates: impl Iterator<Item = Self>) -> Option<Self> {
         let mut best: Option<(usize, Self)> = None;
         for candidate in candidates.filter(|candidate| candidate.width > 1) {

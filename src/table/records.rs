@@ -137,6 +137,8 @@ impl<'a> Records<'a> {
         Ok(self.lines_end > old_end)
     }
 
+    /// Returns whether `byte` is white space around a field: a space, or a tab unless tabs
+    /// separate.
     fn is_padding(&self, byte: u8) -> bool {
         byte == b' ' || (byte == b'\t' && self.separator != Separator::Tab)
     }
@@ -230,8 +232,11 @@ impl<'a> Records<'a> {
         Ok(())
     }
 
-    /// Takes the rest of the record through [`fast_path::parse_line`]. Returns false, and takes
-    /// nothing, if that declines.
+    /// Parses the rest of the record as exactly as many plain cells as `values` holds, and lists
+    /// the missing and Boolean ones in `non_numbers`. Without a `decimal` mark, numbers must be
+    /// integers.
+    ///
+    /// Returns false, and consumes nothing, if [`fast_path::parse_line`] cannot parse the line.
     pub fn take_numbers(
         &mut self,
         decimal: Option<Decimal>,

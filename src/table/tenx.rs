@@ -48,6 +48,7 @@ impl Feature {
         }
     }
 
+    /// Returns whether the feature measures gene expression, as one without a type does.
     fn is_gene(&self) -> bool {
         self.feature_type.as_deref().is_none_or(|name| name == GENE_EXPRESSION)
     }
@@ -101,7 +102,9 @@ impl Sample {
         })
     }
 
-    /// Reads the table of cells × features. Also returns the features whose type is not wanted, in ascending order.
+    /// Reads the table of cells × features, with all features. Also returns the positions, in
+    /// ascending order, of those whose type is not among the [`wanted_types`], for the caller to
+    /// drop.
     pub fn read(&self, options: &Options) -> Result<(OwnedTable, Vec<usize>)> {
         let mut table =
             read_file(&self.matrix, options, |text| matrix_market::read(text, options))?;
@@ -209,9 +212,11 @@ fn wanted_types<'a>(types: &BTreeSet<&'a str>, options: &Options) -> Result<BTre
     options.features.iter().map(find).collect()
 }
 
-/// Names each feature by its symbol, followed by its id where the symbol alone would be ambiguous.
+/// Names each feature by its symbol, followed by its id where the symbol alone would be ambiguous
+/// or where a saved model expects that longer name.
 ///
-/// Among features that share a symbol, a wanted gene takes precedence. So a gene has the same name
+/// `is_wanted` marks the features that will be kept. Among those that share a symbol, wanted ones
+/// rank first, and then genes, and a sole first keeps the plain symbol. So a gene has the same name
 /// whether or not antibodies were measured too.
 fn feature_names(features: &[Feature], is_wanted: &[bool], options: &Options) -> Ids {
     let precedence = |j: usize| 2 * u8::from(is_wanted[j]) + u8::from(features[j].is_gene());

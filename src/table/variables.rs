@@ -30,9 +30,9 @@ pub struct ColumnSummaries<'a> {
     pub decimal: Option<Decimal>,
 }
 
-/// The columns that were read, sorted by what becomes of them.
+/// The columns that were read, grouped by whether they are kept and why not.
 #[derive(Default)]
-struct SortedColumns<'a> {
+struct ClassifiedColumns<'a> {
     /// The positions in the matrix of the columns to keep, in ascending order.
     kept: Vec<usize>,
     /// How many of those hold words for yes and no.
@@ -48,6 +48,11 @@ struct SortedColumns<'a> {
 }
 
 /// Reduces `table`, which has every column that `plan` reads, to its variables.
+///
+/// `plan` has the name and the role of each column of the file. Columns of text, empty ones and row
+/// numbers are set aside with a remark, and words for yes and no become 1 and 0. Categorical
+/// columns are kept as codes if the options ask for classes. It fails on a stray word among
+/// numbers, and in data for a fit on questionnaire items whose levels were not declared.
 pub fn select(
     mut table: OwnedTable,
     plan: &ColumnPlan,
@@ -58,50 +63,57 @@ pub fn select(
         return Err(ReadError::new(Empty, "the file has no rows of data"));
     }
     let read_columns = plan.read_columns();
-    let mut sorted = SortedColumns::default();
+    let mut classified = ClassifiedColumns::default();
     for (position, &j) in read_columns.iter().enumerate() {
-        let is_kept = sorted.sort_column(&mut table, position, j, plan, summaries, options);
+        let is_kept = classified.classify_column(&mut table, position, j, plan, summaries, options);
         if is_kept.map_err(|error| error.at_item(plan.label(j)))? {
-            sorted.kept.push(position);
+            classified.kept.push(position);
         }
     }
     if options.fitted_as.is_some() {
-        let stems: HashSet<&str> =
-            sorted.kept.iter().filter_map(|&position| plan.stem(read_columns[position])).collect();
-        require_no_undeclared_items(&sorted.word_columns, &stems)?;
+        let stems: HashSet<&str> = classified
+            .kept
+            .iter()
+            .filter_map(|&position| plan.stem(read_columns[position]))
+            .collect();
+        require_no_undeclared_items(&classified.word_columns, &stems)?;
     }
     if let Some(order) = &plan.order {
         let positions = order.iter().filter_map(|j| read_columns.binary_search(j).ok());
-        sorted.kept =
-            positions.filter(|position| sorted.kept.binary_search(position).is_ok()).collect();
+        classified.kept =
+            positions.filter(|position| classified.kept.binary_search(position).is_ok()).collect();
     }
-    table.keep_columns(&sorted.kept);
+    table.keep_columns(&classified.kept);
     if options.encode_classes
         && !table.categories.is_empty()
-        && (sorted.kept.is_empty() || plan.order.is_some())
+        && (classified.kept.is_empty() || plan.order.is_some())
     {
-        sorted.text.retain(|name| table.categories.iter().all(|category| category.name != *name));
+        classified
+            .text
+            .retain(|name| table.categories.iter().all(|category| category.name != *name));
         table.append_categories();
     }
 
     table.remarks.extend_from_slice(&plan.remarks);
-    if sorted.boolean_count > 0 {
+    if classified.boolean_count > 0 {
         table.remarks.push(format!(
             "yes and no read as 1 and 0 in {}",
-            counted(sorted.boolean_count, "column")
+            counted(classified.boolean_count, "column")
         ));
     }
-    sorted.report_ids(&mut table, plan, options);
-    sorted.report_set_aside(&mut table, plan);
+    classified.report_ids(&mut table, plan, options);
+    classified.report_set_aside(&mut table, plan);
     warn_of_unlabelled_totals(&mut table);
     Ok(table)
 }
 
-impl<'a> SortedColumns<'a> {
-    /// Infers the type of column `j` of the file, which is at `position` in the matrix, and returns whether to keep it.
+impl<'a> ClassifiedColumns<'a> {
+    /// Infers the type of column `j` of the file, which is at `position` in the matrix, and returns
+    /// whether to keep it as a variable.
     ///
-    /// A column of words that is kept is recoded in place.
-    fn sort_column(
+    /// A kept column of words is recoded in place. One that is not kept is recorded as text, empty
+    /// or row numbers, and if it is categorical it is added to the table's categories.
+    fn classify_column(
         &mut self,
         table: &mut OwnedTable,
         position: usize,
@@ -188,6 +200,9 @@ impl<'a> SortedColumns<'a> {
     }
 
     /// Reports which column labels the rows, and warns of any that was set aside only because it counts them.
+    ///
+    /// It also records the name of the id column, and uses a column of row numbers as the ids if
+    /// the table has none.
     fn report_ids(&self, table: &mut OwnedTable, plan: &ColumnPlan, options: &Options) {
         let warning = |j: usize, reason: &str| {
             let detail = format!("{} {reason}, so it is not a variable", plan.label(j));
@@ -231,10 +246,12 @@ impl<'a> SortedColumns<'a> {
     }
 }
 
-/// Returns whether numbers that were read with decimal commas look like lists of choices, such as `1,3` and `2,5`.
+/// Returns whether numbers that were read with decimal commas look like answers to a
+/// multiple-choice question, such as `1,3` for the choices 1 and 3.
 ///
-/// In each, a small number follows a smaller one (`,10` reads as `,1`). The second numbers must
-/// vary, which excludes halves.
+/// By our own heuristic, there must be at least 8 fractional values, and each of the first 1000
+/// must read as `a,b` with 1 ≤ a < b ≤ 19, or with b = 1, as `,10` does. b must vary, which
+/// excludes halves.
 fn look_like_multiple_choices(cells: impl Iterator<Item = f64>) -> bool {
     const MAX_SAMPLE: usize = 1000;
     const MIN_SAMPLE: usize = 8;

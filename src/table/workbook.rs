@@ -56,7 +56,8 @@ fn unreadable(cause: impl std::fmt::Display) -> ReadError {
     ReadError::new(Malformed, detail)
 }
 
-/// Converts the chosen sheet to text in which each line has the number of its row.
+/// Converts the chosen sheet of the workbook in `input` to tab-separated text, in which line i is
+/// row i of the sheet. Merged ranges are filled, and hidden cells are read like the others.
 pub fn to_text(mut input: Stream<'_>, options: &Options) -> Result<Text<'static>> {
     let mut bytes = Vec::new();
     input.read_to_end(&mut bytes)?;
@@ -140,7 +141,12 @@ fn may_have_cells(workbook: &mut Workbook<'_>, sheet: &str) -> bool {
     }
 }
 
-/// Reads the cells of `sheet` that are not empty, in row-major order, and checks the results of its formulas.
+/// Reads the cells of `sheet` that are not empty, in row-major order. It adds to `remarks` if times
+/// were read as seconds.
+///
+/// If all columns are used, it fails on a formula that was never calculated, and on an error value
+/// other than `#N/A` or a missing-value code. Otherwise such a cell is passed on, as its error text
+/// or with the prefix [`UNCALCULATED`], since its column may be left out.
 fn read_cells(
     workbook: &mut Workbook<'_>,
     sheet: &str,
@@ -237,7 +243,8 @@ fn format_value(value: &DataRef<'_>) -> String {
     }
 }
 
-/// Fails if a cell lies far from the others, since the table would then be mostly empty rows or columns.
+/// Fails if over [`MAX_EMPTY_RUN`] empty rows or columns separate some cells from the others, and
+/// less than [`MIN_FILLED_FRACTION`] of the rectangle around all cells is filled.
 fn require_no_isolated_cell(cells: &[Cell]) -> Result<()> {
     let coordinates: [fn(&Cell) -> u32; 2] = [|cell| cell.row, |cell| cell.column];
     let occupied = coordinates
@@ -265,9 +272,11 @@ fn require_no_isolated_cell(cells: &[Cell]) -> Result<()> {
     Ok(())
 }
 
-/// Copies the first cell of each merged range to its other cells, and returns the number of ranges that had any.
+/// Copies the first cell of each merged range to its other cells, up to `last_column`, and returns
+/// the number of ranges in which more than one cell was set.
 ///
-/// Words that are merged across columns are a title or a note, so they stay in their first column.
+/// Words that are merged across columns are a title or a note, so they are copied only down their
+/// first column.
 fn fill_merged_ranges(
     cells: &mut Vec<Cell>,
     merged: &[Range],

@@ -1,4 +1,6 @@
 //! What a run takes from Slurm's environment variables: its shard and its threads.
+//!
+//! A shard is one of N parts of a study, numbered from 0, which run separately and are then merged.
 
 use std::env;
 
@@ -12,11 +14,15 @@ fn numeric_variable(name: &str) -> Option<usize> {
     env::var(name).ok()?.parse().ok()
 }
 
+/// The number of CPUs that Slurm gave this task, or `None` if it does not say.
 pub(super) fn cpus_per_task() -> Option<usize> {
     numeric_variable("SLURM_CPUS_PER_TASK")
 }
 
-/// The shard that the `argument` of `--shard` names: `I/N`, `slurm/N` or `slurm`.
+/// Parses the `argument` of `--shard`. `I/N` is shard I of N, `slurm/N` takes I from the id of the
+/// array task, and `slurm` takes N from the array too.
+///
+/// Without an argument it returns `None`, and warns if this process is a task of a job array.
 pub(super) fn parse_shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
     let task = numeric_variable("SLURM_ARRAY_TASK_ID");
     let Some(argument) = argument else {
@@ -40,7 +46,11 @@ pub(super) fn parse_shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
     }
 }
 
-/// The shard of `task` when the job array has one task for each shard.
+/// The shard of the array task with the id `task`: number (task − first id) / step, of as many
+/// shards as the array has tasks.
+///
+/// It fails outside a job array, and if the array looks like a resubmitted part of another: its ids
+/// are unevenly spaced, it has a single task, or its first id is above 1.
 fn shard_within_array(task: Option<usize>) -> Outcome<Shard> {
     let Some((task, count)) = task.zip(numeric_variable("SLURM_ARRAY_TASK_COUNT")) else {
         let fault = "--shard slurm needs SLURM_ARRAY_TASK_ID and SLURM_ARRAY_TASK_COUNT, which a \

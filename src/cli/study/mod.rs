@@ -80,6 +80,8 @@ pub(super) struct RunArguments {
     shard: Option<String>,
 }
 
+/// Runs a subcommand of `study`. `launcher` is the command by which Slurm's scripts start this
+/// program, or is empty for the path of the executable.
 pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) -> Outcome {
     match command {
         Command::List => {
@@ -104,6 +106,9 @@ pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) ->
     }
 }
 
+/// Runs or resumes a study, or one shard of it, with a progress bar, and then reports on it.
+///
+/// SIGINT or SIGTERM cancels the run and ends the process.
 fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
     let study = arguments.selection.study(registry)?;
     let mut options = RunOptions::default();
@@ -156,7 +161,8 @@ fn report_run(results: &Results, folder: &Path) -> Outcome {
     }
 }
 
-/// The folder under `results` that is named after the study, its quick version and its shard.
+/// Returns `results/NAME`, followed by `-quick` if the run is `quick` and by `-shard-I-of-N` if it
+/// is a shard. Characters of the name that are unsafe in a path become `_`.
 fn default_folder(study: &Study, quick: bool, options: &RunOptions) -> PathBuf {
     // The name comes from a file that may be someone else's, and must not choose the place.
     let name = study.name().replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "_");

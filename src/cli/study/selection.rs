@@ -62,6 +62,7 @@ pub(crate) fn load(study: &Path, registry: &Registry) -> Outcome<Study> {
 }
 
 impl StudyChoice {
+    /// Collects the flags that replace or restrict what the study file says.
     fn overrides(&self) -> Overrides {
         let mut overrides = Overrides::default();
         overrides.quick = self.quick;

@@ -43,6 +43,7 @@ impl Interruption {
         interruption
     }
 
+    /// The number of the signal that has arrived, if any has.
     fn signal(&self) -> Option<i32> {
         Some(self.0.load(Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
     }

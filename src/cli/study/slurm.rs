@@ -42,6 +42,8 @@ const MAX_ARRAY_SIZE: usize = 1001;
 const ARRAY_ONLY_OPTIONS: [&str; 8] =
     ["--array", "-a", "--output", "-o", "--error", "-e", "--cpus-per-task", "-c"];
 
+/// Checks the study and the options, writes `array.sbatch`, `merge.sbatch` and `submit.sh` to
+/// `--out`, and prints how to submit them. It submits nothing.
 pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String]) -> Outcome {
     let study = arguments.selection.study(registry)?;
     study.require_runnable(arguments.selection.allow_commands)?;
@@ -86,7 +88,8 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry, launcher: &[String
     ))
 }
 
-/// The shell words that start this program: the `launcher`, or without one the executable's path.
+/// Returns the shell-quoted command that starts this program. That is `launcher`, such as a Python
+/// interpreter with its arguments, or the path of the executable if `launcher` is empty.
 fn program_command(launcher: &[String]) -> Outcome<String> {
     if !launcher.is_empty() {
         return Ok(shell_words(launcher));
@@ -109,7 +112,8 @@ struct Scripts<'a> {
 }
 
 impl Scripts<'_> {
-    /// The job array, each task of which runs one shard.
+    /// Returns the text of `array.sbatch`, the job array. A task runs the shard whose number is the
+    /// task's id plus the script's argument.
     fn array(&self) -> String {
         let Self { program, quoted_folder, assume_unchanged, .. } = self;
         let Arguments { shards, cpus, sbatch, selection, .. } = self.arguments;
@@ -131,7 +135,7 @@ exec {program} {run}{assume_unchanged} \
         )
     }
 
-    /// The job that merges the shards.
+    /// Returns the text of `merge.sbatch`, the job that merges the shards.
     fn merge(&self) -> String {
         let Self { program, quoted_folder, assume_unchanged, .. } = self;
         let log = self.log_directive("merge");
@@ -149,7 +153,8 @@ exec {program} {run}{assume_unchanged} \
 ")
     }
 
-    /// The script that submits as many arrays as are needed, and then the merge.
+    /// Returns the text of `submit.sh`, which submits as many arrays as are needed, and then a
+    /// merge that waits for them.
     fn submit(&self) -> String {
         let shards = self.arguments.shards;
         let mut arrays = String::new();

@@ -15,6 +15,7 @@ const MAX_NODES: usize = 3000;
 /// The style of light, hollow markers.
 const HOLLOW: usize = 6;
 
+/// Makes the axis of latent `a`, which is labelled u1 for the first.
 fn latent_axis(a: usize) -> Axis {
     Axis::linear(&format!("u{}", a + 1))
 }
@@ -40,6 +41,9 @@ pub(super) fn densities_figure(curves: &[Curve]) -> Option<Figure> {
 }
 
 /// Plots the probability of each response category against the latent, with a panel for each item among the `curves`.
+///
+/// An item is a binary or ordinal column, and `variables` has the names of all columns. A `rank`
+/// above 1 only adds a note. Returns `None` if there are no such curves.
 pub(super) fn item_curves_figure(
     curves: &[Curve],
     variables: &[String],
@@ -83,10 +87,11 @@ pub(super) fn item_curves_figure(
     (!items.is_empty()).then_some(figure)
 }
 
-/// Plots a discrete latent distribution: the marginal density of each coordinate, and the first two
-/// coordinates jointly.
+/// Plots a discrete latent distribution, which has the support points in the rows of `nodes` and
+/// the probabilities `weights`.
 ///
-/// `nodes` has a row for each of the `weights`.
+/// Each coordinate gets a smoothed marginal density. A further panel shows the first two
+/// coordinates of the most probable points, which hold 50% and 95% of the probability.
 pub(super) fn distribution_figure(nodes: MatRef<'_, f64>, weights: &[f64]) -> Figure {
     let rank = nodes.ncols();
     let mut panels = Vec::new();
@@ -120,10 +125,12 @@ pub(super) fn distribution_figure(nodes: MatRef<'_, f64>, weights: &[f64]) -> Fi
     Figure::new("Latent distribution", panels)
 }
 
-/// Evaluates a Gaussian kernel density estimate of `masses`, which are (position, weight) in ascending order.
+/// Returns 201 points (x, Σᵢ wᵢ φ((x − xᵢ) / h) / h) of a Gaussian kernel density estimate, evenly
+/// spaced over the range of `masses`, which are the (xᵢ, wᵢ) in ascending order.
 ///
-/// They are one coordinate of a grid in `dimensions` dimensions. The bandwidth is 0.7 of its
-/// spacing, just enough to hide it.
+/// The m masses are one coordinate of a grid in `dimensions` dimensions. The bandwidth h is 0.7
+/// times the grid's approximate spacing, `range / m^(1 / dimensions)`. That factor is a heuristic,
+/// just large enough to smooth the grid out.
 fn kernel_density(masses: &[Point], dimensions: usize) -> Vec<Point> {
     const STEPS: u32 = 200;
     let (Some(&(low, _)), Some(&(high, _))) = (masses.first(), masses.last()) else {

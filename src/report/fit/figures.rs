@@ -72,11 +72,16 @@ pub(super) fn all(
     Ok(figures)
 }
 
+/// Names component `a`, as c1 for the first.
 fn component_name(a: usize) -> String {
     format!("c{}", a + 1)
 }
 
 /// Plots the loadings of each component on a common scale, with bootstrap intervals if there are any.
+///
+/// Up to [`MAX_NAMED_VARIABLES`] variables get a dot plot with their `names`, and more get a curve
+/// over their positions. Above [`MAX_UNORDERED_VARIABLES`], if adjacent variables have unrelated
+/// loadings, the dot plot shows only the [`LARGEST_LOADINGS`] in absolute value.
 fn loadings_figure(
     loadings: MatRef<'_, f64>,
     names: &[String],
@@ -188,8 +193,8 @@ fn scores_figure(scores: MatRef<'_, f64>, colouring: Option<&Colouring>) -> Figu
         .note_thinning(stride)
 }
 
-/// Plots each source as a time series. A long one is reduced to the extremes of each block of rows,
-/// so that no spike is lost.
+/// Plots each column of `scores`, an estimated independent source, against the row number. A long
+/// series is reduced to the extremes of each block of rows, so that no spike is lost.
 fn sources_figure(scores: MatRef<'_, f64>) -> Figure {
     let (n, k) = scores.shape();
     let shown = k.min(MAX_SOURCES);

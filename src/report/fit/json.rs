@@ -64,6 +64,8 @@ fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
     })
 }
 
+/// Summarises the bootstrap: the 95% bound on the angle of the subspace and its sine, each
+/// component's stability, and the counts of resamples.
 fn bootstrap_json(uncertainty: &Uncertainty) -> Value {
     json!({
         "replicates": uncertainty.replicates(),
@@ -76,6 +78,8 @@ fn bootstrap_json(uncertainty: &Uncertainty) -> Value {
     })
 }
 
+/// Summarises how well the latents correlate with those of refits under other seeds, overall and
+/// for each latent.
 fn agreement_json(agreement: &Agreement) -> Value {
     json!({ "refits": agreement.refits(), "mean": agreement.mean(), "by_latent": agreement.by_latent() })
 }

@@ -65,8 +65,10 @@ impl<'a> FitReport<'a> {
         }
     }
 
-    /// Returns the value of the setting `rotate_on` that the rotation used, and its other value, if
-    /// the fit offers that choice.
+    /// Returns the scale of the loadings that were rotated, and the alternative, as values of the
+    /// setting `rotate_on`: `slopes` for raw loadings, or `standardized`.
+    ///
+    /// Returns `None` if the model is not rotated, or if the fit offers no such choice.
     pub(super) fn rotation_scales(&self) -> Option<(&'static str, &'static str)> {
         self.model.rotated()?;
         match self.model.fit.traits().rotation_scale {

@@ -127,7 +127,8 @@ impl FitReport<'_> {
         entries
     }
 
-    /// Follows `text` with the front end's wording of `remedy` and its `purpose`, if it has that remedy.
+    /// Returns "`text`; advice `purpose`", where the advice is `remedy` as the command line or
+    /// Python words it. If that front end has no wording for the remedy, it returns `text` alone.
     fn with_advice(&self, text: &str, remedy: &Remedy, purpose: &str) -> String {
         match (self.data.wording)(remedy) {
             Some(advice) => format!("{text}; {advice} {purpose}"),
@@ -135,7 +136,9 @@ impl FitReport<'_> {
         }
     }
 
-    /// Returns each variable's common and total variance under the model, if its loadings can be standardised.
+    /// Returns each variable's common variance ‖λⱼ‖² and total variance ‖λⱼ‖² + σⱼ², from its
+    /// unrotated loadings λⱼ and the standard deviation σⱼ of its noise. Returns `None` unless the
+    /// fit gives both.
     fn variances(&self) -> Option<Vec<Variances>> {
         let fit = &*self.model.fit;
         let RotationScale::Standardized(noise_sds) = fit.traits().rotation_scale else {

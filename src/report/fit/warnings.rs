@@ -1,4 +1,8 @@
 //! Collects the warnings of a fit and of the analyses that followed it.
+//!
+//! A component's stability is the mean absolute correlation of its scores with those of the
+//! matching component in a bootstrap resample. Its agreement is the same for refits under other
+//! seeds.
 
 use latentkit_estimators::words::listed;
 use latentkit_estimators::{Uncertainty, Warning, WarningKind};
@@ -17,7 +21,9 @@ impl FitReport<'_> {
         self.warnings_by_kind().into_iter().map(|(_, text)| text).collect()
     }
 
-    /// Lists the same [`warnings`](Self::warnings), each with its kind.
+    /// Lists the same [`warnings`](Self::warnings), each with its kind. They include the
+    /// diagnostics of the fit, a rotation that did not converge, and latents that refits do not
+    /// reproduce.
     pub fn warnings_by_kind(&self) -> Vec<(WarningKind, String)> {
         let fit = &*self.model.fit;
         let mut diagnostics: Vec<&Warning> = self.model.diagnostics.iter().collect();

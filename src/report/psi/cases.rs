@@ -1,4 +1,7 @@
 //! Computes the curves of Ψ that are reported: at the signal zero, and at a given signal.
+//!
+//! Ψ(V; x) is the expected log-likelihood of a row that is drawn with the signal x, once its score
+//! is fitted on the line V through the origin.
 
 use latentkit_estimators::{Psi, PsiCurve, Result};
 
@@ -12,7 +15,8 @@ pub(crate) struct Case {
     pub(super) curve: PsiCurve,
 }
 
-/// Evaluates `criterion` at `steps` angles, for the signal zero and for `signal` unless that is zero or empty.
+/// Evaluates Ψ as V turns from 0° to 180° in `steps` steps, for the signal zero and for `signal`
+/// unless that is zero or empty. `criterion` builds Ψ for a given signal.
 pub(crate) fn cases(
     criterion: impl Fn(&[f64]) -> Result<Psi>,
     signal: &[f64],

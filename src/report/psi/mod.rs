@@ -1,7 +1,9 @@
 //! Reports the consistency criterion Ψ(V; x) as a summary, a table and a figure.
 //!
-//! Joint maximum likelihood is consistent for every latent distribution only if Ψ is constant in V
-//! at x = 0, and otherwise has its maximum on the line through x.
+//! Ψ(V; x) is the expected log-likelihood of a row that is drawn with the signal x, once its score
+//! is fitted on the line V. Joint maximum likelihood is consistent for every latent distribution
+//! only if Ψ is constant in V at x = 0, and otherwise has its maximum on the line through x. A
+//! [`Case`] is the curve of Ψ against the angle of V, at one signal.
 
 mod cases;
 

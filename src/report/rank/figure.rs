@@ -6,6 +6,8 @@ use super::table::{rank_rows, tuned_value};
 use crate::figure::{Axis, Figure, Mark, Panel, Series};
 use crate::pipeline::{RankChoice, RankComparison};
 
+/// Plots a scree plot and the held-out loss by rank if ranks were compared, and the held-out loss
+/// by ridge if ridges were. `estimator` is the name in the title.
 pub(super) fn figure(choice: &RankChoice, estimator: &str) -> Figure {
     let omits_candidates =
         |selection: &Selection| plotted_candidates(selection).len() < selection.candidates().len();
@@ -55,7 +57,11 @@ fn scree_panel(ranks: &RankComparison) -> Panel {
     )
 }
 
-/// Plots the held-out loss against the `parameter` that `selection` varies, on a log axis if it spans a decade.
+/// Plots the held-out loss against the `parameter` that `selection` varies, on the axis `x`, with a
+/// vertical line at the `recommended` value.
+///
+/// The band is ±1 standard error of the excess over the least loss. The loss has a log axis if it
+/// is positive and somewhere exceeds ten times that of the recommended candidate.
 fn loss_panel(selection: &Selection, parameter: &str, x: Axis, recommended: f64) -> Panel {
     let candidates = plotted_candidates(selection);
     let mut losses = Series::new(Mark::LineAndMarkers, 0, []).with_label("held-out loss");
@@ -75,7 +81,8 @@ fn loss_panel(selection: &Selection, parameter: &str, x: Axis, recommended: f64)
     )
 }
 
-/// Returns the candidates whose loss is at most three times the first's. A far larger loss would hide the minimum.
+/// Returns the candidates whose loss is finite and at most L + 2|L|, where L is the loss of the
+/// first candidate. A far larger loss would hide the minimum.
 fn plotted_candidates(selection: &Selection) -> Vec<&Candidate> {
     let first = selection.candidates()[0].loss;
     let limit = first + 2.0 * first.abs();

@@ -101,7 +101,8 @@ pub(super) fn ridges_text(ridges: &Selection) -> String {
     text::columns(&lines, 0)
 }
 
-/// Formats the entries under [`LOSS_HEADINGS`] for one `candidate` of `selection`.
+/// Formats the held-out loss of `candidate`, its excess over the least loss in `selection`, and the
+/// paired standard error of that excess.
 fn format_loss(candidate: &Candidate, selection: &Selection) -> [String; 3] {
     let minimum =
         selection.candidates().iter().map(|other| other.loss).fold(f64::INFINITY, f64::min);

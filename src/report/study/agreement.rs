@@ -1,4 +1,8 @@
 //! Summarises how well the agreement between refits, which needs no ground truth, predicts the MCC.
+//!
+//! The MCC is the mean absolute correlation of the estimated and the true latents under the best
+//! one-to-one matching. Agreement is the same measure between a fit and its refits under other
+//! seeds.
 
 use std::collections::BTreeMap;
 

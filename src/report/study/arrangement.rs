@@ -2,6 +2,11 @@
 //!
 //! One variable runs along the horizontal axis: the sample size, a swept parameter, or the scenario.
 //! Conditions that differ only in that variable form a facet, in which each estimator has a curve.
+//!
+//! A study sweeps a parameter by running each of several values of it. A cell is one scenario at
+//! fixed values of its swept parameters, and an arm is one estimator with fixed settings in a cell.
+//! A summary describes a metric over the replicates, and a verdict says whether its error converges
+//! as the sample size n grows.
 
 use std::collections::{HashMap, HashSet};
 
@@ -75,6 +80,9 @@ pub(super) struct KeyLabels {
 
 impl<'a> StudyReport<'a> {
     /// Summarises the `results` of a whole study.
+    ///
+    /// The horizontal variable is the one that the study file chooses, or else n if any cell has
+    /// several sizes, or else the last swept parameter, or else the scenario.
     pub fn new(results: &'a Results) -> Self {
         let design = results.design();
         let summary = results.summary();
@@ -158,6 +166,7 @@ impl<'a> StudyReport<'a> {
         self.verdict(condition.cell, self.arm_at(condition, curve)?, metric)
     }
 
+    /// Returns the verdict on `metric` for `arm` in `cell`, if there is one.
     pub(super) fn verdict(
         &self,
         cell: &Cell,
@@ -168,6 +177,8 @@ impl<'a> StudyReport<'a> {
         self.verdicts.iter().find(|verdict| key_parts(verdict.key) == key)
     }
 
+    /// Returns the display labels of the scenario and the estimator of `key`. They are empty if the
+    /// design has no such arm.
     pub(super) fn labels(&self, key: Key<'_>) -> KeyLabels {
         for cell in self.design.cells.iter().filter(|cell| cell.scenario == key.scenario) {
             for arm in &cell.estimators {

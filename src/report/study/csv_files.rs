@@ -1,4 +1,7 @@
 //! Writes `summary.csv`, `verdicts.csv`, `differences.csv`, `performance.csv` and `wide.csv`.
+//!
+//! The horizontal variable is the one along the x axis of the study's figure, and a curve is an
+//! estimator in one of its panels. `mcse` is the Monte Carlo standard error.
 
 use std::collections::HashSet;
 use std::iter;
@@ -11,6 +14,8 @@ use latentkit_studies::files::{escape_formula, number_text, write_records};
 use super::arrangement::StudyReport;
 use crate::output::OutputFolder;
 
+/// Writes the five CSV files to `folder`. `performance.csv` is left out if the study has no
+/// performance measures.
 pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<()> {
     let design = report.design;
 
@@ -78,7 +83,8 @@ fn write_file(
     folder.write_with(name, |out| write_records(out, iter::once(header).chain(records)))
 }
 
-/// Names the columns of [`key_fields`], and then the comma-separated `value_columns`.
+/// Returns the headings of the [`key_fields`], and then the comma-separated `value_columns`.
+/// `size_column` is the heading of the sample size, in a file that has one.
 fn header(design: &Design, size_column: Option<&str>, value_columns: &str) -> Vec<String> {
     let mut names = vec!["study", "scenario"];
     names.extend(size_column);
@@ -88,7 +94,8 @@ fn header(design: &Design, size_column: Option<&str>, value_columns: &str) -> Ve
     names.into_iter().map(str::to_owned).collect()
 }
 
-/// Returns the fields that identify a record: the study, scenario, sample size, swept values and estimator.
+/// Returns the fields that identify a record: the study, the scenario, the sample size `n` if it is
+/// given, the values of the swept parameters, and the estimator.
 fn key_fields(design: &Design, key: Key<'_>, n: Option<usize>) -> Vec<String> {
     let mut fields = vec![design.name.clone(), key.scenario.to_owned()];
     fields.extend(n.map(|n| n.to_string()));

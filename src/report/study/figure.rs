@@ -1,4 +1,8 @@
 //! Plots a study's results, with a panel for each facet and metric and a curve for each estimator.
+//!
+//! The horizontal variable is the sample size, a swept parameter or the scenario. A facet is a set
+//! of simulation conditions that differ only in that variable. A limit is the value that a metric
+//! is expected to approach as the sample size grows.
 
 use latentkit_studies::figure_options::Scale;
 use latentkit_studies::{Goal, MetricInfo, MetricKind, NULL_ENCODER};
@@ -237,7 +241,11 @@ struct HorizontalAxis<'a> {
 }
 
 impl<'a> HorizontalAxis<'a> {
-    /// Chooses a numeric axis, unless the values are not numbers or the facet has only one.
+    /// Chooses the axis for `facet`. It is categorical if the values are not all numbers, or if the
+    /// facet has a single value and the study file adds no curves.
+    ///
+    /// Otherwise it is logarithmic for the sample size and for positive values that span a ratio of
+    /// [`LOG_AXIS_RATIO`], and else linear. The study file may override the scale and the limits.
     fn new(report: &'a StudyReport<'_>, facet: &'a Facet<'_>) -> Self {
         let options = &report.design.figure;
         let default_label =
@@ -275,6 +283,7 @@ impl<'a> HorizontalAxis<'a> {
         Self { axis, positions: values.into_iter().zip(numbers).collect(), is_categorical: false }
     }
 
+    /// Makes an axis with `names` at the positions 0, 1, 2, ….
     fn categorical(label: &str, names: &[&'a str]) -> Self {
         Self {
             axis: Axis::categorical(label, names.iter().map(|&name| name.to_owned()).collect()),

@@ -172,7 +172,8 @@ fn citations(report: &StudyReport<'_>) -> Vec<String> {
     papers.map(|(paper, names)| format!("{}: {paper}", Vec::from_iter(names).join(", "))).collect()
 }
 
-/// Returns the command line of an external program, or else the name of a built-in part.
+/// Returns the `command` line of an external estimator or data model, or its `name` if `command` is
+/// empty.
 fn name_or_command(name: &str, command: &[String]) -> String {
     if command.is_empty() { name.to_owned() } else { shell_words(command) }
 }

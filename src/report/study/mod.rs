@@ -132,7 +132,8 @@ impl StudyReport<'_> {
     }
 }
 
-/// Words a count of fits, as in "pca in plain: 3 fits ended as failed (…); of 3 in all, at n = 50".
+/// Words a count of fits with one problem, as in "pca in plain: 3 fits ended as failed (…); of 3 in
+/// all, at n = 50". `verb` is what stands before the status, here "ended as".
 fn describe_tally(tally: &ProblemTally, verb: &str) -> String {
     let ProblemTally { estimator, cell, count, status, reason, .. } = tally;
     let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };

@@ -85,6 +85,9 @@ impl TextTable {
 }
 
 /// Formats `mean (error)`, rounded to the digits that the standard error leaves meaningful.
+///
+/// The error has one significant digit, or two if it would start with a 1, and the mean ends at the
+/// same decimal place. If the error is zero or not finite, the mean has three significant digits.
 pub(super) fn format_estimate(mean: f64, error: f64) -> String {
     if !(error > 0.0 && error.is_finite()) {
         return significant(mean, 3) + if error == 0.0 { " (0)" } else { "" };

@@ -1,4 +1,9 @@
 //! Builds the tables of a study's metrics, verdicts and performance measures.
+//!
+//! A verdict says whether an estimator's error converges, from the slope of log mean error on log
+//! n. A performance measure, such as bias or coverage, is about an estimand, which is a scalar
+//! parameter. The horizontal variable is the one along the x axis of the study's figure, and a
+//! curve is one estimator along it.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -26,7 +31,8 @@ const MEASURES: [(&str, &str); 6] = [
 ];
 
 impl StudyReport<'_> {
-    /// Returns the tables of the metrics, and then those of the estimands.
+    /// Returns the tables of the metrics at about `max_sizes` sample sizes, and then those of the
+    /// estimands.
     pub(super) fn tables(&self, max_sizes: usize) -> Vec<TextTable> {
         let mut tables = self.metric_tables(max_sizes);
         tables.extend(self.performance_tables());
@@ -129,8 +135,9 @@ impl StudyReport<'_> {
         TextTable::from_results(caption, &header, groups)
     }
 
-    /// Returns the sizes that the study file chooses, or else `max_sizes` evenly spaced ones and
-    /// the last of every curve.
+    /// Returns the sample sizes that the study file chooses for tables. By default they are up to
+    /// `max_sizes` at evenly spaced positions among all sizes, and for each curve the largest size
+    /// at which it has a value of `metric`.
     fn tabulated_sizes(&self, metric: &MetricInfo, max_sizes: usize) -> BTreeSet<usize> {
         if !self.design.table.sizes.is_empty() {
             return self.design.table.sizes.iter().copied().collect();
@@ -196,7 +203,9 @@ impl StudyReport<'_> {
         TextTable::from_results(&format!("{}: verdicts as n grows", metric.label), &header, groups)
     }
 
-    /// Formats a mean as the study file asks, followed by the counts of unconverged and failed fits.
+    /// Formats `mean (standard error)` with the study file's options for tables, followed by † and
+    /// ‡ with the counts of any unconverged and failed fits. It is empty without a `summary`, and
+    /// "failed" if the mean is NaN.
     fn format_mean(&self, summary: Option<&Summary<'_>>) -> String {
         let Some(&Summary { mean, mcse, unconverged, failed, .. }) = summary else {
             return String::new();
@@ -220,7 +229,7 @@ impl StudyReport<'_> {
         text
     }
 
-    /// Tabulates the performance measures of each of the first estimands.
+    /// Tabulates the performance measures of each of the first [`MAX_ESTIMANDS`] estimands.
     pub(super) fn performance_tables(&self) -> Vec<TextTable> {
         let mut seen = HashSet::new();
         let mut estimands: Vec<&str> =

@@ -84,7 +84,8 @@ impl Agreement {
         Ok(Self { by_latent, refits })
     }
 
-    /// For each latent, its mean absolute correlation with its partner in a refit.
+    /// For each latent, the absolute correlation with the latent that it is matched to in a refit,
+    /// averaged over the refits.
     pub fn by_latent(&self) -> &[f64] {
         &self.by_latent
     }

@@ -1,4 +1,7 @@
 //! The model without factors, against which cross-validation judges every rank.
+//!
+//! It predicts a constant for each column. In a column to which the rows' offsets apply, the
+//! constant is a rate, and is multiplied by the row's exposure, exp(offset).
 
 use crate::core::{Data, Domain, Estimator, Fit};
 
@@ -19,8 +22,11 @@ struct ColumnSums {
 }
 
 impl Baseline {
-    /// Takes each column's weighted mean. If the estimator has no intercepts, it takes the mean at a
-    /// natural parameter of 0 instead.
+    /// Estimates each column's constant as Σ wy / Σ w·exposure, for cell weights w. Binary and
+    /// count data get the half event of Jeffreys' prior.
+    ///
+    /// If the estimator has no intercepts, the constant is the mean at a natural parameter of 0
+    /// instead: 0 for real values, ½ for binary ones and 1 for counts.
     pub fn fit(estimator: &dyn Estimator, rows: &Data<'_>) -> Self {
         let d = rows.columns();
         let takes_offsets =
@@ -54,8 +60,9 @@ impl Baseline {
         self.centres[column] * if self.takes_offsets[column] { exposure } else { 1.0 }
     }
 
-    /// Replaces each mean by the weighted median if that has a lower loss under `fit`, as it does for a
-    /// robust loss.
+    /// Replaces a column's constant by its weighted median over `rows`, if that has a lower total
+    /// loss under the loss function of `fit`, as it does for a robust loss. Columns with offsets
+    /// are not changed.
     pub fn use_medians_where_better(&mut self, fit: &dyn Fit, rows: &Data<'_>) {
         for j in (0..rows.columns()).filter(|&j| !self.takes_offsets[j]) {
             let weight = |i: usize| rows.weights().map_or(1.0, |weights| weights[(i, j)]);

@@ -132,7 +132,9 @@ impl Bootstrap {
         Ok(())
     }
 
-    /// Fits these `rows` of `data`, and aligns the result with the `original` on the `compared` rows.
+    /// Fits the resample that consists of these `rows` of `data`, without any column that it cannot
+    /// estimate. Its components are matched to the `original` ones by their scores on the
+    /// `compared` rows.
     fn replicate(
         &self,
         estimator: &dyn Estimator,
@@ -162,7 +164,8 @@ impl Bootstrap {
         original.align(components, columns, refit.report().stop.is_ok())
     }
 
-    /// Copies these `rows` of `data`, and standardises the copy if the data was standardised.
+    /// Copies these `rows` of `data`. Under `standardize` it divides each column by its standard
+    /// deviation in the copy, and fails if a complete column is constant there.
     fn resample(&self, data: &Data<'_>, rows: &[usize]) -> Result<RowSubset> {
         let mut resample = RowSubset::new(data, rows);
         if self.standardize {
@@ -180,7 +183,8 @@ impl Bootstrap {
         Ok(resample)
     }
 
-    /// Extracts the components of the `fit` of `data`, with their scores on the `compared` rows.
+    /// Extracts the basis and loadings of the `fit` of `data`, and its scores on the `compared`
+    /// rows. The loadings and scores are rotated if a rotation is set.
     fn components(
         &self,
         estimator: &dyn Estimator,
@@ -202,7 +206,11 @@ impl Bootstrap {
         Ok(components)
     }
 
-    /// Computes the bound, the intervals and the stabilities. It fails if every replicate did.
+    /// Reduces the replicates to the confidence bound on the subspace angle, the loadings'
+    /// percentile intervals, and each component's mean absolute correlation with its match.
+    ///
+    /// A failed replicate counts as a right angle in the bound, and is left out of the rest. The
+    /// result is an error if every replicate failed, or if one was cancelled or ran out of memory.
     fn summarise(&self, outcomes: Vec<Result<Replicate>>) -> Result<Uncertainty> {
         let mut replicates = Vec::new();
         let mut failures = Vec::new();
@@ -241,7 +249,8 @@ impl Bootstrap {
     }
 }
 
-/// The lower and upper ends of each entry's percentile interval over the `draws` in which it is not NaN.
+/// The lower and upper ends of each entry's central percentile interval at the confidence `level`,
+/// over the `draws` in which it is not NaN. Returns `None` if there are no draws.
 fn percentile_intervals(draws: &[&Mat<f64>], level: f64) -> Option<(Mat<f64>, Mat<f64>)> {
     let (d, k) = draws.first()?.shape();
     // The lower end is minus the upper end of the negated draws.
@@ -259,8 +268,9 @@ fn percentile_intervals(draws: &[&Mat<f64>], level: f64) -> Option<(Mat<f64>, Ma
 }
 
 impl Components {
-    /// Reorders and signs the `other` components to match these, and measures the angle between the two
-    /// subspaces on the `columns` that the other fit has.
+    /// Reorders and signs the `other` components to match these by the correlations of their
+    /// scores, and measures the largest principal angle between the two subspaces on the `columns`
+    /// that the other fit has. `converged` is only recorded in the result.
     fn align(&self, other: Self, columns: &[usize], converged: bool) -> Result<Replicate> {
         let k = self.scores.ncols();
         let is_scored =
@@ -317,7 +327,8 @@ impl Uncertainty {
         self.intervals.as_ref().map(|(low, high)| (low.as_ref(), high.as_ref()))
     }
 
-    /// For each component, the mean absolute correlation of its scores with its partner's, from 0 to 1.
+    /// For each component, the absolute correlation of its scores with those of the matched
+    /// component in a replicate, averaged over the replicates. It lies from 0 to 1.
     pub fn stability(&self) -> &[f64] {
         &self.stability
     }

@@ -23,8 +23,13 @@ pub(super) struct ColumnSubsetFit {
 const MAX_ATTEMPTS: usize = 4;
 
 impl ColumnSubsetFit {
-    /// Calls `fit` on the columns of `rows` that can be estimated at `rank`. If every attempt fails, the
-    /// error is the first one, since later ones may only be its consequences.
+    /// Calls `fit` on the columns of the n `rows` that can be estimated at `rank`. Those have more
+    /// than min(`rank`, n/4) observed cells, and are not constant unless all columns share one
+    /// real-valued loss. If fewer than `rank` qualify, all are tried.
+    ///
+    /// If the fit refuses the data of some columns, it is repeated without them, for at most
+    /// [`MAX_ATTEMPTS`] attempts. If every attempt fails, the error is the first one, since later
+    /// ones may only be its consequences.
     pub fn new(
         rows: &RowSubset,
         estimator: &dyn Estimator,
@@ -112,7 +117,8 @@ impl Fit for ColumnSubsetFit {
         Ok(if self.columns.len() == d { fitted } else { fitted.scatter_columns(&self.columns, d) })
     }
 
-    /// A column that was left out has the loss that all columns share, or none if their losses differ.
+    /// The inner fit's loss for a cell of `column`. A column that was left out uses the loss
+    /// function that all columns share, or has the loss 0 if their loss functions may differ.
     fn cell_loss(&self, column: usize, observed: f64, fitted: f64) -> f64 {
         match self.columns.binary_search(&column) {
             Ok(position) => self.fit.cell_loss(position, observed, fitted),

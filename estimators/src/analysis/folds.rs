@@ -3,6 +3,9 @@
 //! The rows are split into folds, and each fold is scored by a fit to the others. Within a scored row,
 //! a tenth of the columns at a time are masked and predicted from the rest. So every cell is predicted
 //! once, and has no part in either the loadings or the score that predict it.
+//!
+//! The baseline is the model without factors, which predicts a constant or a constant rate for each
+//! column.
 
 use rand::seq::SliceRandom;
 
@@ -68,7 +71,9 @@ struct FoldModels {
 }
 
 impl<'a> Folds<'a> {
-    /// Splits `data` into `count` folds.
+    /// Splits the rows of `data` at random into `count` folds, and its columns into
+    /// [`COLUMN_GROUPS`] groups. If `offsets_are_totals`, the offsets are the rows' log totals, and
+    /// a held-out row's offset is estimated again from its unmasked cells.
     pub fn new(
         data: &'a Data<'a>,
         count: usize,
@@ -109,7 +114,9 @@ impl<'a> Folds<'a> {
         (d - d.div_ceil(COLUMN_GROUPS)).min(n - self.folds[0].len() - 1)
     }
 
-    /// Cross-validates `estimator` at `rank`. It fails only if no fold can be fitted.
+    /// Cross-validates `estimator` at `rank`. A fold whose fit fails is predicted by the baseline.
+    /// The result is an error if no fold can be fitted, if scoring a fold fails, or on
+    /// cancellation.
     pub fn losses(&self, estimator: &dyn Estimator, rank: usize) -> Result<HeldOutLosses> {
         let models = self.context.map(&self.folds, |fold| self.train(estimator, rank, fold));
         let models = models.into_iter().collect::<Result<Vec<FoldModels>>>()?;
@@ -155,8 +162,9 @@ impl<'a> Folds<'a> {
         Ok(FoldModels { fit: fit.map_err(|error| with_original_rows(error, &others)), baseline })
     }
 
-    /// Predicts every cell of `fold` from the other groups of columns in its row. If the fold's own fit
-    /// failed, `any_fit` supplies the loss function.
+    /// Predicts every cell of `fold` from the other groups of columns in its row, and returns each
+    /// row's weighted losses under the fit and under the baseline. If the fold's own fit failed,
+    /// the baseline predicts in its place, and `any_fit` supplies the loss function.
     fn score(
         &self,
         fold: &[usize],
@@ -195,8 +203,11 @@ impl<'a> Folds<'a> {
     }
 }
 
-/// Estimates the log totals of `rows` from their unmasked cells, given each column's usual `rates`. A
-/// row whose unmasked cells are all 0 is given half a count.
+/// Estimates the log totals of `rows` without using their `masked` columns. Each is the log of the
+/// row's unmasked total times Σ `rates` / Σ unmasked `rates`, where the rates are the columns'
+/// means per unit of exposure. An unmasked total of 0 counts as ½.
+///
+/// The offsets of `rows` must be their true log totals.
 fn estimate_log_totals(rows: &Data<'_>, masked: &[bool], rates: &[f64]) -> Vec<f64> {
     let total_rate: f64 = rates.iter().sum();
     let visible_rate: f64 = (0..rates.len()).filter(|&j| !masked[j]).map(|j| rates[j]).sum();
@@ -205,7 +216,12 @@ fn estimate_log_totals(rows: &Data<'_>, masked: &[bool], rates: &[f64]) -> Vec<f
     counts.iter().map(|count| (count.round().max(0.5) * total_rate / visible_rate).ln()).collect()
 }
 
-/// Converts the `fit` of `data` to the model that is to predict the masked cells of new rows.
+/// Converts the `fit` of `data` to a model that can predict the masked cells of new rows.
+///
+/// A fit of the covariance that has noise variances becomes a Gaussian factor model, and PCA
+/// becomes least squares on its subspace. Any other fit is kept if it can reconstruct a row with a
+/// missing cell. If it cannot, a real-valued fit with a subspace falls back on least squares, and
+/// the rest give an error.
 fn into_predictor(
     fit: Box<dyn Fit>,
     estimator: &dyn Estimator,

@@ -19,8 +19,11 @@ const MIN_CELLS: f64 = 20.0;
 /// The residuals keep at least this fraction of their degrees of freedom, however many scores are fitted.
 const MIN_DF_FRACTION: f64 = 0.1;
 
-/// Summarises what simulation from `fit` needs to know of `data`: its pattern of missing cells, the
-/// distribution of its `offset`, and those of its scores and residuals if the model does not give them.
+/// Summarises what simulation from `fit` needs to know of `data`: its pattern of missing cells, and
+/// the distribution of the rows' offsets under the rule `offset`.
+///
+/// If the fit treats the scores as fixed parameters, and so has no distribution for them, it also
+/// summarises the scores and the residuals on a subsample of the rows.
 pub fn profile(
     fit: &dyn Fit,
     data: &Data<'_>,
@@ -58,7 +61,8 @@ pub fn profile(
     }
 }
 
-/// The variance of the rows' numbers of observed cells.
+/// The variance of the number of observed cells in a row, over at most [`MAX_ROWS`] evenly spaced
+/// rows.
 fn variance_of_observed_counts(data: &Data<'_>) -> f64 {
     let (n, d) = data.shape();
     let count = |i: usize| match data.sparse() {
@@ -77,7 +81,10 @@ fn finite_deviation(values: ColRef<'_, f64>) -> f64 {
     (finite().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt().min(f64::MAX)
 }
 
-/// Each column's root mean square residual, corrected for the degrees of freedom of this many `scores`.
+/// Each column's root mean square residual, corrected for degrees of freedom: the mean square is
+/// divided by 1 − `scores` / cells, where `scores` counts the fitted score values. That divisor is
+/// at least [`MIN_DF_FRACTION`]. A column with fewer than [`MIN_CELLS`] cells uses the mean square
+/// of all columns.
 fn residual_deviations(rows: &Data<'_>, fitted: &Fitted, scores: usize) -> Vec<f64> {
     let d = rows.columns();
     let mut squares = vec![0.0; d];

@@ -5,9 +5,12 @@ use crate::core::{ColumnKind, ColumnSummary, Data};
 /// A column with fewer cells than this gets the range of the whole table.
 const MIN_CELLS: usize = 20;
 
-/// Returns a range for each column of `data` that contains its values, and does not reveal its extremes.
+/// Returns a range for each column of `data` that contains its values, rounded outwards so that it
+/// does not reveal its extremes.
 ///
-/// The ends of a rating scale are its coding, and stay as they are. An empty column gets ∞ to −∞.
+/// A column with fewer than 20 observed cells gets the rounded range of the whole table. Otherwise
+/// a binary or ordinal column with integer ends keeps its exact range, which is only its coding,
+/// and so does a constant column. An empty column gets ∞ to −∞.
 pub fn coarse_ranges(data: &Data<'_>) -> Vec<(f64, f64)> {
     let columns = data.summaries();
     let lowest = columns.iter().map(|column| column.min).fold(f64::INFINITY, f64::min);
@@ -29,7 +32,8 @@ pub fn coarse_ranges(data: &Data<'_>) -> Vec<(f64, f64)> {
     columns.iter().enumerate().map(range).collect()
 }
 
-/// Widens a range strictly, to multiples of the power of two that is an eighth to a quarter of its width.
+/// Widens a range strictly, to multiples of the power of two that is an eighth to a quarter of its
+/// width. A range of zero or infinite width is returned unchanged.
 fn round_outwards(low: f64, high: f64) -> (f64, f64) {
     let step = (0.25 * (high - low)).log2().floor().exp2();
     if !step.is_normal() {

@@ -111,7 +111,8 @@ pub(super) fn with_original_rows(error: Error, rows: &[usize]) -> Error {
     error.at(place)
 }
 
-/// The context for one of many fits that run in parallel. It has one thread, and reports no progress.
+/// The context for one of many fits that run in parallel. It has one thread, and reports no
+/// progress and no notices.
 pub(super) fn worker_context(context: &Context) -> Context {
     context.clone().with_threads(1).with_progress(|_| ()).with_notices(|_| ())
 }

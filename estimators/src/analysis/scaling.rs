@@ -18,7 +18,7 @@ pub fn standard_deviations(data: &Data<'_>) -> Result<Vec<f64>> {
     if constant.is_empty() { Ok(deviations) } else { Err(constant_columns_error(constant)) }
 }
 
-/// The refusal to standardise these constant `columns`.
+/// The error which says that these `columns` are constant, and so cannot be standardised.
 pub(super) fn constant_columns_error(columns: Vec<usize>) -> Error {
     Error::data("the values never vary, so they cannot be standardised").at(Place::columns(columns))
 }

@@ -1,4 +1,6 @@
 //! Chooses a rank or a ridge by the loss on held-out cells.
+//!
+//! A candidate's gain is the fall in held-out loss from the candidate before it.
 
 use super::folds::{Folds, HeldOutLosses, RowLoss};
 use super::scaling::deviations_or_zero;
@@ -142,7 +144,9 @@ impl Trials {
         losses().position(|loss| loss <= minimum + LOSS_TOLERANCE * scale).unwrap_or(0)
     }
 
-    /// Compares each candidate with the best one row by row, and recommends the best.
+    /// Builds the selection, which recommends the candidate with the least loss. It fills in the
+    /// standard error of each candidate's excess over that loss, paired by row. `refusal` is the
+    /// error that ended the search early, if any.
     fn finish(mut self, refusal: Option<Error>) -> Selection {
         let best = self.best();
         for (candidate, rows) in self.candidates.iter_mut().zip(&self.row_losses) {
@@ -166,7 +170,12 @@ fn mean_loss_and_error(rows: &[RowLoss]) -> (f64, f64) {
 }
 
 impl CrossValidation {
-    /// Compares ranks from 0 upwards. Folds run in parallel.
+    /// Cross-validates the ranks from 0 upwards, and recommends the lowest whose loss is within one
+    /// paired standard error of the minimum. Folds run in parallel.
+    ///
+    /// The search goes to `through_rank`, and beyond it until `patience` ranks in a row have not
+    /// lowered the minimum. It ends earlier at the highest rank that the folds or the estimator
+    /// support.
     pub fn ranks(
         &self,
         estimator: &dyn Estimator,
@@ -203,10 +212,12 @@ impl CrossValidation {
         Ok(selection)
     }
 
-    /// Compares values of the ridge at one rank. With no `ridges`, nine are spread by factors
-    /// of 2 up to the size of the noise's largest singular value.
+    /// Cross-validates these values of the ridge penalty at one `rank`, and recommends the one with
+    /// the least loss. If `ridges` is empty, nine are spread by factors of 2 up to the size of the
+    /// noise's largest singular value.
     ///
-    /// The values are meant for all the rows. The folds' fits, on fewer, get less in proportion to √n.
+    /// The values are meant for all the rows. A fold's fit uses each times the square root of the
+    /// fraction of the rows that it sees.
     pub fn ridges(
         &self,
         estimator: &dyn Estimator,
@@ -234,7 +245,9 @@ impl CrossValidation {
         })
     }
 
-    /// Refuses at once what [`ranks`](Self::ranks) and [`ridges`](Self::ridges) would refuse of the input.
+    /// Validates the settings and the input of [`ranks`](Self::ranks) and [`ridges`](Self::ridges)
+    /// without fitting anything. It refuses an estimator that predicts labels, and data that the
+    /// estimator does not accept.
     pub fn check(&self, estimator: &dyn Estimator, data: &Data<'_>) -> Result<()> {
         self.validate()?;
         if estimator.accepts().targets {
@@ -244,8 +257,11 @@ impl CrossValidation {
         estimator.accepts().check(estimator.name(), data, 1)
     }
 
-    /// Splits `data` into folds, and calls `search` with them and with a copy of the estimator whose
-    /// guessed settings are fixed at their values for the whole data.
+    /// Splits `data` into folds, and calls `search` with them and with a copy of the estimator
+    /// whose automatic settings are fixed at their values for the whole data.
+    ///
+    /// If the estimator uses the rows' log totals as offsets, the copy does not compute them, and
+    /// the folds supply them without the masked cells.
     fn with_folds(
         &self,
         estimator: &dyn Estimator,
@@ -267,10 +283,12 @@ impl CrossValidation {
     }
 }
 
-/// Returns nine ridges that double up to the one which shrinks away all that noise alone could produce.
+/// Returns nine ridge penalties, each twice the last, rounded to two digits. The largest would
+/// shrink to 0 any factor that noise alone could produce.
 ///
-/// That is the spectral norm of a random matrix whose entries are as large as the loss's gradient, and it
-/// is about the norm of a row plus the norm of a column. The ridges are rounded to two digits.
+/// That largest value is the spectral norm of a random matrix whose entries are as large as the
+/// loss's gradient, which is about the norm of a row plus the norm of a column. For a real-valued
+/// loss the gradient is measured at a pilot fit of this `rank`.
 fn default_ridges(
     estimator: &dyn Estimator,
     data: &Data<'_>,

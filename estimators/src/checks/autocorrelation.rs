@@ -1,4 +1,5 @@
-//! Detection of dependence between consecutive rows, which all error bars here assume away.
+//! Detection of dependence between consecutive rows. Standard errors, the bootstrap and
+//! cross-validation all assume that there is none.
 
 use std::collections::HashSet;
 
@@ -29,8 +30,13 @@ const NEGLIGIBLE_CORRELATION: f64 = 0.2;
 const FEW_ROWS: f64 = 100.0;
 const SMALL_FRACTION: f64 = 0.1;
 
-/// Warns if a column, or the projection on a direction of the fit's `basis`, has a lag-one
-/// autocorrelation that is large enough to matter.
+/// Warns if a column, or the projection on a direction of the fit's `basis`, has a significant
+/// lag-one autocorrelation ρ above [`NEGLIGIBLE_CORRELATION`]. Only a subsample of the rows,
+/// columns and directions is examined.
+///
+/// Unless the result `has_error_bars`, the effective sample size n(1 − ρ)/(1 + ρ) must also be
+/// below both [`FEW_ROWS`] and [`SMALL_FRACTION`] of n. A table whose equal rows are grouped
+/// together gets no warning.
 pub(super) fn check_autocorrelation(
     basis: Option<MatRef<'_, f64>>,
     data: &Data<'_>,
@@ -100,7 +106,8 @@ fn significant_correlation(current: ColRef<'_, f64>, next: ColRef<'_, f64>) -> f
     2.0 * covariance / (current.squared_norm_l2() + next.squared_norm_l2())
 }
 
-/// Whether equal rows are adjacent, as in an expanded table of response patterns, whose order means nothing.
+/// Whether, in the first 4096 rows, all equal rows are adjacent and their runs average more than
+/// two rows. An expanded table of response patterns looks so, and its order means nothing.
 fn are_grouped_patterns(values: MatRef<'_, f64>) -> bool {
     const MAX_ROWS: usize = 4096;
     let bits = |row: faer::RowRef<'_, f64>| row.iter().map(|y| y.to_bits()).collect();

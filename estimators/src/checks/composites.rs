@@ -22,7 +22,12 @@ const PRINTED_ERROR: f64 = 0.01;
 /// The relation has to hold in at least this many rows, so that it cannot be chance.
 const MIN_ROWS: usize = 20;
 
-/// Warns of the last column that is the sum or the mean of some others.
+/// Warns of the last column that is the sum or the mean of some others, on a subsample of the
+/// complete rows. `names` holds the columns' names for the message.
+///
+/// A column is a candidate if its regression on all the others has an R² of at least
+/// [`MIN_R_SQUARED`]. Its items are the columns with over half the largest coefficient, and
+/// [`composite_kind`] confirms the relation row by row.
 pub(super) fn find_composite(data: &Data<'_>, names: &[String]) -> Option<Warning> {
     let d = data.columns();
     if !(3..=MAX_COLUMNS).contains(&d) {
@@ -74,8 +79,11 @@ fn regularised_covariance(values: MatRef<'_, f64>) -> Mat<f64> {
     covariance
 }
 
-/// Says whether column `j` is the sum, the mean or the rounded mean of the `items` in every row. The
-/// tolerance is relative to its standard `deviation`.
+/// Returns "sum", "mean" or "rounded mean" if column `j` is that function of the columns `items` in
+/// every row, and otherwise `None`.
+///
+/// A sum or a mean needs two items, and must hold to [`PRINTED_ERROR`] times the column's standard
+/// `deviation`. A rounded mean needs three items, and must be an integer within ½ of their mean.
 fn composite_kind(
     values: MatRef<'_, f64>,
     j: usize,

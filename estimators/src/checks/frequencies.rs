@@ -14,8 +14,16 @@ const MAX_ITEM_RANGE: f64 = 10.0;
 /// If chance alone would repeat this many pairs of rows, it is suspicious that none is repeated.
 const MIN_EXPECTED_REPEATS: f64 = 4.0;
 
-/// Suspects a column of counts beside items whose rows are all distinct. It is certain if the column has
-/// a usual heading and chance would have repeated some rows.
+/// Suspects that one column counts how often each response pattern in the other columns occurs.
+/// This is the project's own heuristic.
+///
+/// The candidate is the first column whose name is among [`HEADINGS`], or else the one with the
+/// widest range. It must not be negative, all cells must be integers, the other columns must have
+/// ranges below both its own and [`MAX_ITEM_RANGE`], and their rows must all be distinct.
+///
+/// The suspicion is certain if the name matched and uniformly random patterns would have given at
+/// least [`MIN_EXPECTED_REPEATS`] pairs of equal rows. If the name did not match, it is raised only
+/// with that many expected pairs and a range of at least [`MAX_ITEM_RANGE`].
 pub(super) fn find_frequency_column(data: &Data<'_>, names: &[String]) -> Option<Suspicion> {
     let (n, d) = data.shape();
     let range = |j: usize| data.summaries()[j].max - data.summaries()[j].min;

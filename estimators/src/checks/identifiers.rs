@@ -19,8 +19,13 @@ const MIN_SERIAL_NUMBER: f64 = 1e5;
 const DOMINANT_FRACTION: f64 = 0.95;
 const FEW_COLUMNS: f64 = 10.0;
 
-/// Warns of the columns that look like identifiers, and of a column that dominates the variance unless
-/// the estimator `is_scale_invariant`.
+/// Warns of the columns that look like identifiers, unless they are the majority. Such a column
+/// passes [`is_index`], or holds distinct integers of at least [`MIN_SERIAL_NUMBER`] that all have
+/// the same number of digits.
+///
+/// Unless the estimator `is_scale_invariant`, it also warns of a [`dominant_column`]. If the
+/// estimator's `domain` is not real, that column must also hold distinct integers and be
+/// uncorrelated with the others.
 pub(super) fn find_identifiers(
     data: &Data<'_>,
     domain: Domain,
@@ -74,7 +79,9 @@ fn are_distinct_integers(data: &Data<'_>, rows: &[usize], j: usize) -> bool {
         .all(|y| y.fract() == 0.0 && seen.insert(y.to_bits()))
 }
 
-/// The column that has nearly all of the variance in these `rows`, if there is one.
+/// The column whose fraction of the total variance in these `rows` exceeds [`DOMINANT_FRACTION`],
+/// if there is one. With d columns, fewer than [`FEW_COLUMNS`], the fraction that the others may
+/// have shrinks by the factor (d / `FEW_COLUMNS`)².
 fn dominant_column(data: &Data<'_>, rows: &[usize]) -> Option<usize> {
     let sum_of_squares = |j: usize| {
         let mean = data.summaries()[j].mean;

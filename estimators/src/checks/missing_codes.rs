@@ -2,6 +2,9 @@
 //!
 //! A code shows in one of three ways: as an extreme that is isolated from the rest of its column, as a
 //! point mass among continuous values, or as zeros that do not continue a rating scale.
+//!
+//! The rules and their thresholds are the project's own heuristics. A conventional code is one that
+//! [`is_conventional_code`] accepts.
 
 use super::sample;
 use super::suspicion::Suspicion;
@@ -43,8 +46,9 @@ struct IsolatedExtreme {
 }
 
 impl IsolatedExtreme {
-    /// The log likelihood ratio of a code against a real tail. Under a decreasing tail, each of the cells
-    /// would have been at least as likely to land on any step of the gap.
+    /// The approximate log likelihood ratio of a code against a real tail, `count`
+    /// × ln(`gap_in_steps`). Under a decreasing tail, each of the cells would have been at least as
+    /// likely to land on any step of the gap.
     fn evidence(&self) -> f64 {
         self.count as f64 * self.gap_in_steps.ln()
     }
@@ -58,7 +62,9 @@ struct Suspect {
     is_certain: bool,
 }
 
-/// Finds the values of `data` that may stand for a missing cell.
+/// Finds at most [`MAX_REPORTED`] values of `data` that may stand for a missing cell. Isolated
+/// extremes are always sought. Point masses and anomalous zeros are sought only if the estimator's
+/// `domain` is real and the table does not hold counts.
 pub(super) fn find_codes(data: &Data<'_>, domain: Domain) -> Vec<Suspicion> {
     if data.rows() < MIN_ROWS {
         return Vec::new();
@@ -102,8 +108,17 @@ pub(super) fn find_codes(data: &Data<'_>, domain: Domain) -> Vec<Suspicion> {
     merged.into_iter().take(MAX_REPORTED).map(report).collect()
 }
 
-/// Judges each value that is an isolated extreme, by pooling the evidence of the columns that share it.
-/// The columns of a result are empty if the evidence is too weak.
+/// Returns a suspect for each value that is an isolated minimum or maximum of some column. Its list
+/// of columns is empty if the evidence is too weak. `rows` is a subsample for screening. The value
+/// 0 is considered only if `is_real`, and where it fills at most half of the column.
+///
+/// A conventional code that lies strictly inside no column's range is suspect in all its columns if
+/// their pooled likelihood ratio exceeds [`CONVENTIONAL_CODE_RATIO`] or, for a single cell, if its
+/// relative gap exceeds [`MIN_SINGLE_CELL_GAP`]. Unless it is 0, it is then certain if it fills
+/// [`CERTAIN_CELLS`] cells or reaches [`CERTAIN_MAGNITUDE`].
+///
+/// Any other value is suspect in each column where it fills at least three cells, with a likelihood
+/// ratio above [`OTHER_VALUE_RATIO`] times the number of columns.
 fn suspect_extremes(data: &Data<'_>, rows: &[usize], is_real: bool) -> Vec<Suspect> {
     let mut extremes = Vec::new();
     for (j, column) in data.summaries().iter().enumerate() {
@@ -156,7 +171,13 @@ fn is_conventional_code(value: f64) -> bool {
     value == 0.0 || value == -1.0 || ["", "7", "8"].contains(&digits.trim_start_matches('9'))
 }
 
-/// Describes the extreme `value` of column `j`, if it could be a code and is isolated from the rest.
+/// Measures the gap between `value`, the minimum or maximum of column `j`, and the column's other
+/// values. Returns `None` unless the gap is at least half of their range, and `value` could be a
+/// code.
+///
+/// It could be one if it is an integer that is repeated in the subsample `rows`, or a conventional
+/// code that is an integer or beyond ±9. A value that only continues an integer scale by one step
+/// is not.
 fn isolated_extreme(
     data: &Data<'_>,
     rows: &[usize],
@@ -204,7 +225,9 @@ fn gap_and_range(cells: impl Iterator<Item = f64>, extreme: f64) -> Option<(f64,
     (furthest > nearest && nearest >= 0.5 * range).then_some((nearest, range))
 }
 
-/// Returns the mode of `cells`, if they are mostly distinct and it is far more common than any other value.
+/// Returns the mode of `cells` if it is a point mass among continuous values. There must be at
+/// least 20 distinct values, and the mode's count must be at least 4 times the runner-up's plus 6,
+/// and between a thirtieth and a half of the cells.
 fn point_mass(mut cells: Vec<f64>) -> Option<f64> {
     /// With fewer distinct values the column is discrete, and any of them may be common.
     const MIN_DISTINCT: usize = 20;
@@ -225,7 +248,13 @@ fn point_mass(mut cells: Vec<f64>) -> Option<f64> {
     (ties.len() >= MIN_DISTINCT && mode.len() >= threshold && is_minority).then_some(mode[0] + 0.0)
 }
 
-/// Whether all columns are ratings, and the zeros among them do not continue the scale from 1 upwards.
+/// Whether the table holds integer ratings from 0 to a top of 4 to 10, and its zeros do not
+/// continue the scale from 1 upwards. The counts n₀, n₁ and n₂ of the lowest values are pooled over
+/// all columns in these `rows`.
+///
+/// The zeros are anomalous if both n₀ and n₂ exceed n₁ by three standard errors. They also are if
+/// there are at least ten, but fewer than a third of both the extrapolation n₁²/n₂ and the count of
+/// the top rating.
 fn has_anomalous_zeros(data: &Data<'_>, rows: &[usize]) -> bool {
     /// A rating scale ends at one of these.
     const MIN_TOP: f64 = 4.0;

@@ -25,8 +25,10 @@ pub use imputation::check_imputed_cells;
 pub use new_levels::{categories, check_new_levels};
 pub use suspicion::Suspicion;
 
-/// Checks the values of `data`, in their original units, for an estimator of this `domain`. It looks
-/// for missing-value codes, for offsets that lack a logarithm, and for an impossible covariance matrix.
+/// Checks the values of `data`, in their original units, for an estimator of this `domain`. It
+/// looks for missing-value codes, for exposures that were given as offsets without taking their
+/// logarithm, and for a covariance matrix that is not positive semidefinite. Messages call the
+/// offsets `offset_name`.
 pub fn check_values(data: &Data<'_>, domain: Domain, offset_name: &str) -> Vec<Suspicion> {
     if data.is_covariance() {
         return Vec::from_iter(covariance::check_definiteness(data).map(Suspicion::Possible));
@@ -46,8 +48,10 @@ pub fn check_values(data: &Data<'_>, domain: Domain, offset_name: &str) -> Vec<S
     found
 }
 
-/// Checks that the rows of `data` are observations and that its columns are variables. One column with
-/// a huge variance is no problem for an estimator that `is_scale_invariant`.
+/// Checks that the rows of `data` are observations and that its columns, with these `names`, are
+/// variables. It looks for a symmetric matrix, a column of frequencies, identifiers, and totals of
+/// other columns. One column with a huge variance is no problem for an estimator that
+/// `is_scale_invariant`.
 pub fn check_layout(
     data: &Data<'_>,
     names: &[String],
@@ -71,8 +75,9 @@ pub fn check_layout(
     found.into_iter().map(Suspicion::Possible).collect()
 }
 
-/// Checks the `fit` of `data` for influential outliers, components made of rounding error, and reversed
-/// items. `scales` holds what the columns were divided by, if they were standardised.
+/// Checks the `fit` of `data` for influential outliers and components made of rounding error if the
+/// estimator's `domain` is real, and for reverse-keyed items if it is binary. `scales` holds what
+/// the columns were divided by, if they were standardised.
 pub fn check_fit(
     fit: &dyn Fit,
     data: &Data<'_>,
@@ -99,7 +104,8 @@ pub fn check_fit(
     found
 }
 
-/// Checks for dependence between consecutive rows. Weak dependence matters only if the result
+/// Checks for autocorrelation between consecutive rows, in the columns of `data` and along the
+/// leading directions of the `fit`, if there is one. Weak dependence is reported only if the result
 /// `has_error_bars`.
 pub fn check_row_order(
     fit: Option<&dyn Fit>,

@@ -27,7 +27,8 @@ pub fn categories(data: &Data<'_>) -> Vec<Vec<f64>> {
     classification.columns().iter().enumerate().map(levels).collect()
 }
 
-/// Warns if `rows` hold many values which are not among their columns' fitted [`categories`].
+/// Warns if over 2% of the cells in the categorical columns of `rows` hold a value that is not
+/// among that column's [`categories`] in the fitted data.
 pub fn check_new_levels(rows: &Data<'_>, categories: &[Vec<f64>]) -> Option<Warning> {
     if categories.len() != rows.columns() {
         return None;

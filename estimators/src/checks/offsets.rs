@@ -14,8 +14,9 @@ const PSEUDO_COUNT: f64 = 0.5;
 const MIN_Z: f64 = 3.0;
 const MIN_RELATIVE_GAIN: f64 = 0.3;
 
-/// Warns if the logarithms of the offsets, which are called `name`, predict the rows' log totals far
-/// better than the offsets themselves do.
+/// Warns if the offsets, which are called `name`, are all positive and their logarithms predict the
+/// rows' log totals far better than they themselves do. The squared error must fall by [`MIN_Z`]
+/// standard errors, and by the fraction [`MIN_RELATIVE_GAIN`].
 pub(super) fn check_log_scale(data: &Data<'_>, name: &str) -> Option<Warning> {
     let offsets = data.offsets().filter(|offsets| offsets.iter().all(|&offset| offset > 0.0))?;
     let rows = sample::evenly_spaced(data.rows(), MAX_ROWS);

@@ -20,7 +20,11 @@ const INFLUENTIAL_FRACTION: f64 = 0.5;
 /// If more than about one row in this many is flagged, they are part of the distribution.
 const MIN_ROWS_PER_OUTLIER: usize = 20;
 
-/// Warns of a few rows that hold most of the variance of a column, or of a direction among the sources.
+/// Warns of a few outlying rows that hold most of the variance of a column or, if the fit estimates
+/// independent sources as ICA does, of one direction among its scores.
+///
+/// There is no warning for a robust fit, or if over one row in [`MIN_ROWS_PER_OUTLIER`] is
+/// outlying.
 pub(super) fn find_influential_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Warning> {
     let n = data.rows();
     if n < MIN_ROWS || fit.traits().is_robust {
@@ -60,7 +64,9 @@ pub(super) fn find_influential_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Wa
     )
 }
 
-/// Returns the influential outliers of column `j`, by their distances from the median of the `subsample`.
+/// Returns the rows that are [`influential_outliers`] of column `j`, by their weighted squared
+/// distances from its median. That median is estimated on the rows in `subsample`, but all rows are
+/// searched.
 fn outliers_in_column(data: &Data<'_>, subsample: &[usize], j: usize) -> Vec<usize> {
     let n = data.rows();
     let values = data.values();
@@ -84,8 +90,13 @@ fn outliers_in_column(data: &Data<'_>, subsample: &[usize], j: usize) -> Vec<usi
     influential_outliers(&squares, 1)
 }
 
-/// Returns the outliers among the rows' squared distances, which are sums over this many `directions`,
-/// if together they hold much of one direction's variance.
+/// Returns the indices of the influential outliers among the rows' squared distances `squares`,
+/// each of which is a sum over this many `directions`. This is the project's own heuristic.
+///
+/// Candidates exceed [`CANDIDATE_RATIO`] times the 90th percentile. The outliers are those above
+/// the lowest gap, where a candidate is [`GAP_RATIO`] times the next one or that threshold. They
+/// are returned only if their sum exceeds [`INFLUENTIAL_FRACTION`] of the total per direction, and
+/// the 60th percentile is positive.
 fn influential_outliers(squares: &[f64], directions: usize) -> Vec<usize> {
     let mut subsample: Vec<f64> =
         sample::evenly_spaced(squares.len(), 512).iter().map(|&i| squares[i]).collect();

@@ -17,7 +17,13 @@ const MIN_ITEMS: usize = 5;
 const MAX_ROWS: usize = 1024;
 const MIN_Z: f64 = 3.0;
 
-/// Warns of a small minority of items whose first loading has the opposite sign to all the others.
+/// Warns of a small minority of items whose loading on the first factor has the opposite sign to
+/// all the others.
+///
+/// The minority must be significantly small by a sign test at [`SIGN_TEST_LEVEL`], or be the only
+/// item with a loading that is not negative among at least [`MIN_ITEMS`]. An item is then named if
+/// its covariance with the rest score, the sum of the majority's items, is [`MIN_Z`] standard
+/// errors below 0.
 pub(super) fn find_reversed_items(fit: &dyn Fit, data: &Data<'_>) -> Option<Warning> {
     let loadings = fit.loadings()?.col(0);
     let d = data.columns();

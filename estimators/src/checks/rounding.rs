@@ -15,8 +15,10 @@ const MAX_ROWS: usize = 32;
 /// A direction is suspect if rounding accounts for more than this fraction of its variance.
 const MAX_ROUNDING_FRACTION: f64 = 0.25;
 
-/// Warns of the first direction of a mixing matrix that is no larger than the data's rounding error.
-/// `scales` holds what the columns were divided by, if they were standardised.
+/// For a fit of independent sources, warns of the first singular direction of the mixing matrix in
+/// which the data's rounding error accounts for over [`MAX_ROUNDING_FRACTION`] of the variance. The
+/// matrix's rows are first scaled to unit length. `scales` holds what the columns were divided by,
+/// if they were standardised.
 pub(super) fn find_rounding_component(
     fit: &dyn Fit,
     data: &Data<'_>,

@@ -14,7 +14,8 @@ pub(super) fn evenly_spaced(count: usize, limit: usize) -> Vec<usize> {
     (0..size).map(|index| index * count / size).collect()
 }
 
-/// Returns the indices of the usual subsample of the rows.
+/// Returns the indices of evenly spaced rows that hold about [`CELLS`] cells, but of no fewer than
+/// [`MIN_ROWS`] and no more than [`MAX_ROWS`] rows. A shorter table gives all its rows.
 pub(super) fn rows(data: &Data<'_>) -> Vec<usize> {
     evenly_spaced(data.rows(), (CELLS / data.columns()).clamp(MIN_ROWS, MAX_ROWS))
 }

@@ -1,7 +1,8 @@
-//! Detection of a code such as 0 for "not applicable", which stands right beside a rating scale.
+//! Detection of a code such as 0 for "not applicable", which is adjacent to a rating scale.
 //!
-//! No gap gives such a code away. But the rows in a true lowest category are lower on the other items
-//! than the rows in the next category, whereas the rows with a code are average.
+//! No gap separates such a code from the ratings. But the rows in a true lowest category are lower
+//! on the other items than the rows in the next category, whereas the rows with a code are average.
+//! An item's rest score is a weighted sum of a row's other items.
 
 use faer::Mat;
 
@@ -19,7 +20,9 @@ const MIN_LEVELS: usize = 4;
 /// The test statistic is standard normal if the two categories are alike, and negative on a real scale.
 const MIN_Z: f64 = 3.5;
 
-/// Warns if the value at either end of the ordinal columns' scale does not continue it.
+/// Warns if the lowest or highest value of the ordinal columns seems to be a code for a missing
+/// cell, because its [`reversal_statistic`] exceeds [`MIN_Z`]. It needs three columns with at least
+/// [`MIN_LEVELS`] levels.
 pub(super) fn find_code_beside_scale(data: &Data<'_>) -> Option<Warning> {
     let classification = data.classification();
     let has_scale = |&j: &usize| {
@@ -54,8 +57,9 @@ pub(super) fn find_code_beside_scale(data: &Data<'_>) -> Option<Warning> {
     Some(Warning::new(WarningKind::Heap, place, detail).with_remedy(remedy))
 }
 
-/// The z statistic for the hypothesis that the rows at the `end` of the scale are less extreme on the other items
-/// than the rows in the `next` category.
+/// The z statistic for the hypothesis that the rows with the value `end` on an item have less
+/// extreme rest scores than the rows in the adjacent category `next`. It is pooled over the items,
+/// which are the columns of `values`, and is positive if the hypothesis holds.
 fn reversal_statistic(values: &Mat<f64>, end: f64, next: f64) -> f64 {
     let (n, d) = values.shape();
     // In the rest scores the suspect value counts as the next category, so that it cannot vouch for

@@ -10,8 +10,9 @@ const DENSE_CELLS: usize = 1 << 20;
 const MIN_COLUMNS: usize = 8;
 const MAX_COLUMNS: usize = 64;
 
-/// Runs `check` on `data` if it is dense. Otherwise it runs it on a dense copy of the columns with the
-/// largest sums of squares, which matter most to a fit.
+/// Runs `check` on `data` if it is dense. For sparse data, `check` gets a dense copy of the columns
+/// with the largest sums of squares about their means, which matter most to a fit. The columns that
+/// its warnings name are then renumbered as in `data`.
 pub(super) fn check_dense_columns<W: IntoIterator<Item = Warning>>(
     data: &Data<'_>,
     check: impl Fn(&Data<'_>) -> W,

@@ -24,7 +24,8 @@ impl Suspicion {
         }
     }
 
-    /// Converts a possible mistake to its warning, and a certain one to a refusal of the data.
+    /// Returns the warning of a possible mistake. A certain one becomes an error, with the added
+    /// remedy of fitting the data as it is.
     pub fn into_result(self) -> Result<Warning, Error> {
         match self {
             Self::Possible(warning) => Ok(warning),

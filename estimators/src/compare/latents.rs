@@ -23,7 +23,9 @@ pub struct Matching {
     pub constant: Vec<usize>,
 }
 
-/// The mean correlation coefficient between n × d `truth` and n × k `estimate`, by exact assignment.
+/// The mean correlation coefficient (MCC) between n × d `truth` and n × k `estimate`. Their columns
+/// are paired one to one, by an exact linear assignment, so that the sum of the absolute Pearson
+/// correlations is largest.
 pub fn mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
     require_comparable(truth, estimate)?;
     let estimate = require_finite(estimate)?;
@@ -87,6 +89,9 @@ fn match_columns(truth: Mat<f64>, estimate: Mat<f64>) -> Result<Matching> {
 }
 
 /// Amari's distance between two d × k mixing matrices: 0 if they differ by order and scale alone, and at most 1.
+///
+/// With G = |`estimate`⁺ `truth`| entry by entry, it sums (sum / maximum − 1) over the rows and the
+/// columns of G, and divides by 2k(k − 1).
 pub fn amari_distance(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
     require_comparable(truth, estimate)?;
     let gains = linalg::product(linalg::pseudo_inverse(estimate, f64::EPSILON)?.as_ref(), truth);

@@ -7,9 +7,12 @@ use faer::{Col, MatRef};
 use super::inputs::require_varying;
 use crate::core::{Error, Result};
 
-/// The fraction of 0/1 `labels` that `probabilities` predict correctly, or NaN if the probabilities are incomplete.
+/// The fraction of 0/1 `labels` that `probabilities` predict correctly, or NaN if the probabilities
+/// have a NaN or another shape.
 ///
-/// Adjacent one-hot columns are the classes of one label, for which the most probable class is predicted.
+/// Adjacent one-hot columns are the classes of one label, for which the most probable class is
+/// predicted. Any other column is a binary label, which is predicted to be 1 above a probability of
+/// ½.
 #[doc(hidden)]
 pub fn accuracy(labels: MatRef<'_, f64>, probabilities: MatRef<'_, f64>) -> f64 {
     if probabilities.shape() != labels.shape() || probabilities.has_nan() {

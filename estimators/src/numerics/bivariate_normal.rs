@@ -29,7 +29,8 @@ struct Node {
 }
 
 impl BivariateNormal {
-    /// Places a composite Gauss-Legendre rule on the angles from 0 to arcsin(`correlation`).
+    /// The distribution with this `correlation`. It precomputes the composite Gauss-Legendre rule
+    /// on the angles from 0 to arcsin(`correlation`) that [`Self::excess_over_independence`] uses.
     pub(crate) fn new(correlation: f64) -> Self {
         let end = correlation.abs().asin();
         let sign = correlation.signum();

@@ -22,7 +22,7 @@ const MIN_BLOCK_ROWS: usize = 16;
 /// The most parts that the rows are divided into, which bounds the number of threads in use.
 const MAX_PARTS: usize = 64;
 
-/// The matrix Y − 1cᵀ, or its transpose, without forming it.
+/// The matrix M, which is Y − 1cᵀ or its transpose. It is never formed.
 #[derive(Clone, Copy)]
 pub(crate) struct Centred<'a> {
     values: MatRef<'a, f64>,
@@ -49,7 +49,8 @@ impl<'a> Centred<'a> {
         self.transposed
     }
 
-    /// These `rows` of the matrix before centring, and what is to be subtracted from them.
+    /// Returns these `rows` of M before centring, and the centres that are to be subtracted from
+    /// them.
     fn uncentred_rows(&self, rows: Range<usize>) -> (MatRef<'a, f64>, Centre<'a>) {
         if self.transposed {
             (self.values.transpose().get(rows.clone(), ..), Centre::OfRows(&self.centre[rows]))
@@ -124,14 +125,15 @@ impl<'a> Centred<'a> {
         sums.into_iter().reduce(GramSum::merge).map_or(Mat::new(), GramSum::finish)
     }
 
-    /// [`Centred::gram`], computed once for all the estimators of a study's replicate.
+    /// Returns MᵀM through the context's cache, so that the estimators of a simulation study that
+    /// fit the same data compute it only once.
     pub(crate) fn shared_gram(&self, context: &Context) -> Result<Mat<f64>> {
         let key = format!("gram {} {:?}", self.transposed, self.centre);
         context.shared(&[self.values], &key, || Ok(self.gram(context))).map(Arc::unwrap_or_clone)
     }
 
-    /// Computes MᵀM `x` in one pass over the data. The second result is the sum of M's squared
-    /// cells if `with_squares`, and otherwise 0.
+    /// Computes MᵀM `x` in one pass over the data. The second result is the squared Frobenius norm
+    /// of M if `with_squares`, and otherwise 0.
     pub(crate) fn gram_times(
         &self,
         context: &Context,
@@ -198,7 +200,8 @@ impl<'a> Centred<'a> {
         product
     }
 
-    /// The triangle R of M's QR factorisation. RᵀR = MᵀM, but R keeps the digits that MᵀM loses.
+    /// The upper triangular factor R of M's QR factorisation. RᵀR = MᵀM, but R does not square the
+    /// condition number, so it keeps the small singular values accurate.
     pub(crate) fn qr_triangle(&self) -> Mat<f64> {
         let (height, width) = self.shape();
         let mut triangle = Mat::zeros(width, width);

@@ -1,10 +1,10 @@
-//! A few leading eigenpairs, by the cheapest route.
+//! A few leading eigenpairs of a symmetric matrix, by the cheapest of three methods.
 //!
-//! A Gram matrix can be applied through its data, or formed and applied, or formed and decomposed.
-//! Each route costs more to set up than the one before, and less after that. One Lanczos iteration
-//! runs through them in order, and moves on when its rate of convergence says that the next is
-//! cheaper. The costs are counts of operations, never times, so the route does not depend on the
-//! machine or the threads.
+//! For a Gram matrix MᵀM the methods are Lanczos iteration by products with M, Lanczos iteration on
+//! the explicit MᵀM, and the full eigendecomposition. Each costs more to set up than the one
+//! before, and less after that. They are tried in that order, and the iteration moves on when its
+//! rate of convergence predicts that the next is cheaper. The costs are counts of operations, never
+//! times, so the choice does not depend on the machine or the threads.
 
 use faer::{Mat, MatRef};
 
@@ -20,15 +20,20 @@ const TOLERANCE: f64 = 1e-10;
 /// of a large product.
 const CELL_COST: f64 = 3.0;
 
-/// Starts the iteration for a dense operator, unless that is too small. A block of four vectors
-/// costs hardly more than reading the operator does.
+/// Starts a Lanczos iteration for `wanted` eigenpairs of a dense operator, or returns `None` if its
+/// `size` is too small for one.
+///
+/// The block has four vectors if fewer than [`BLOCK_WIDTH`] pairs are wanted, since that costs
+/// hardly more than reading the operator does.
 fn dense_lanczos(size: usize, wanted: usize) -> Option<Lanczos> {
     Lanczos::new(size, if wanted < BLOCK_WIDTH { 4 } else { BLOCK_WIDTH }, wanted, TOLERANCE)
 }
 
-/// Runs the `iteration`, if there is one, and returns its eigenpairs if it converges. It is kept
-/// for the next route if it was only too costly. It is dropped if it reached its limit or may have
-/// missed a repeated eigenvalue.
+/// Runs the `iteration`, if there is one, with the operator `apply`, and returns its eigenpairs if
+/// it converges.
+///
+/// If it stops because it is predicted to cost too much, it is left in place to be resumed. It is
+/// set to `None` if it reached its iteration limit or may have missed a repeated eigenvalue.
 fn try_lanczos(
     iteration: &mut Option<Lanczos>,
     costs: Costs,
@@ -46,8 +51,8 @@ fn try_lanczos(
     Ok(None)
 }
 
-/// The `wanted` algebraically largest eigenpairs of a symmetric matrix. If there is a next
-/// eigenvalue, the values go on with it or with a lower bound on it.
+/// The `wanted` algebraically largest eigenpairs of a symmetric matrix, in descending order. Unless
+/// all are wanted, `values[wanted]` also exists, and is the next eigenvalue or a lower bound on it.
 pub(crate) fn from_matrix(
     matrix: MatRef<'_, f64>,
     wanted: usize,
@@ -111,7 +116,9 @@ fn try_through_data(
     Ok(try_lanczos(iteration, costs, context, &mut apply)?.zip(trace))
 }
 
-/// The leading eigenpairs of MᵀM for M = `tall`, as [`from_matrix`] gives them, and its trace.
+/// Returns the `wanted` leading eigenpairs of MᵀM for M = `tall`, as [`from_matrix`] gives them,
+/// and the trace of MᵀM. It forms MᵀM only if iterating by products with M does not succeed
+/// cheaply.
 pub(crate) fn from_gram(
     tall: Centred<'_>,
     wanted: usize,

@@ -94,7 +94,8 @@ impl GramSum {
         gram
     }
 
-    /// Centres the `block`, and copies it into the work space one panel after another.
+    /// Centres the `block`, and copies it into `packed` as consecutive panels of [`PANEL`] columns,
+    /// each stored row by row.
     #[inline(always)]
     fn pack(&mut self, block: MatRef<'_, f64>, centre: Centre<'_>) {
         let n = block.nrows();
@@ -203,9 +204,12 @@ fn add_block_with<S: Simd>(simd: S, sum: &mut GramSum, block: MatRef<'_, f64>, c
     }
 }
 
-/// The microkernel. It adds the products of the last `ROWS` columns of the `left` panel with one
-/// register's width of columns of the `right` panel, starting at column `first`. It takes `COLUMNS`
-/// of those at a time.
+/// The microkernel, which adds one tile of `left`ᵀ `right` to `into`, for two packed panels.
+///
+/// It computes `into[c][r] += Σᵢ left[i][r] · right[i][first + c]`, for r among the last `ROWS`
+/// columns of a panel and c below the number of lanes in a register (at least 4). The sums for
+/// `COLUMNS` values of c are held in registers at a time. The `prefetcher` advances once for each
+/// row i in each such sweep.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
 fn add_tile<S: Simd, const ROWS: usize, const COLUMNS: usize>(

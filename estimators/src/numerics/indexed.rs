@@ -49,7 +49,8 @@ macro_rules! by_panels {
     };
 }
 
-/// Adds to `sum` the rows of the padded `matrix` at `indices`, each times its entry of `factors`.
+/// Computes `sum += Σₜ factors[t] · matrix[indices[t]]`, where `matrix[j]` is row j of the padded
+/// matrix. That is a sparse row vector times the matrix.
 #[inline(always)]
 pub(crate) fn gather<S: Simd>(sum: &mut [f64], indices: &[u32], factors: &[f64], matrix: &[f64]) {
     let sum = sum.as_chunks_mut().0;
@@ -57,8 +58,8 @@ pub(crate) fn gather<S: Simd>(sum: &mut [f64], indices: &[u32], factors: &[f64],
     by_panels!(sum.len(), gather_panel(sum, indices, factors, matrix));
 }
 
-/// Adds `vector` to the rows of the padded `matrix` at `indices`, each time multiplied by that
-/// row's entry of `factors`.
+/// Computes `matrix[indices[t]] += factors[t] · vector` for each t, where `matrix[j]` is row j of
+/// the padded matrix. That adds the outer product of a sparse vector and a dense one.
 #[inline(always)]
 pub(crate) fn scatter<S: Simd>(
     matrix: &mut [f64],
@@ -190,7 +191,8 @@ pub(crate) fn add_parts<'a>(total: &mut [f64], parts: impl IntoIterator<Item = &
 /// Each part of the rows has its own sums for all the columns, so there are few parts.
 const MAX_PARTS: usize = 8;
 
-/// Divides the rows of `table` into ranges for parallel work, with about as many listed cells in each.
+/// Divides the rows of `table` into ranges for parallel work, with about as many stored entries in
+/// each.
 pub(crate) fn partition_rows(table: &Sparse<'_>) -> Vec<Range<usize>> {
     let (n, d) = table.shape();
     let cells = table.stored_values().len();

@@ -124,8 +124,9 @@ impl Lanczos {
         })
     }
 
-    /// Whether `values` may lack copies of a repeated eigenvalue. A block finds no more copies than
-    /// it has columns, so that many equal values are suspect.
+    /// Whether the descending eigenvalues `values` may lack copies of a repeated one. A block of
+    /// width b finds at most b copies, so this is true if b consecutive wanted values are equal to
+    /// within [`MULTIPLICITY_TOLERANCE`].
     pub(crate) fn may_miss_repeated_values(&self, values: &[f64]) -> bool {
         let is_repeated =
             |run: &[f64]| run[0] - run[run.len() - 1] <= MULTIPLICITY_TOLERANCE * run[0].abs();
@@ -195,7 +196,8 @@ impl Lanczos {
         }
     }
 
-    /// The passes still needed for convergence, at the linear rate between the last two checks.
+    /// The number of passes from the last convergence check until convergence, if the log residual
+    /// keeps falling at its rate between the last two checks. It is 0 before the first check.
     fn predicted_passes_left(&self) -> f64 {
         let [earlier, later] = self.checks;
         if later.passes == 0 {
@@ -225,8 +227,11 @@ impl Lanczos {
         image
     }
 
-    /// The largest ratio of a wanted Ritz pair's residual norm to its tolerance. At most 1 means
-    /// convergence.
+    /// The largest ratio ‖Av − λv‖ / (`tolerance` |λ| + rounding error) over the wanted Ritz pairs
+    /// (λ, v). At most 1 means convergence.
+    ///
+    /// The arguments are the eigenpairs of the projected matrix VᵀAV, and the block that
+    /// [`Self::extend`] last returned.
     fn residual_ratio(
         &self,
         Eigen { values, vectors }: &Eigen,
@@ -251,7 +256,8 @@ impl Lanczos {
         )
     }
 
-    /// The wanted Ritz pairs, with one more value.
+    /// The wanted Ritz values and vectors, from the eigenpairs `ritz` of the projected matrix. The
+    /// values include the next Ritz value, which is a lower bound on the next eigenvalue.
     fn wanted_pairs(&self, ritz: Eigen) -> Eigen {
         let vectors = self.ritz_vectors(&ritz, self.wanted);
         Eigen { values: ritz.values[..=self.wanted].to_vec(), vectors }

@@ -1,5 +1,5 @@
-//! Matrix products with a tile of sixteen rows, which is a slice with one [`Lanes`] for each
-//! column.
+//! Matrix products with tiles. A tile is a matrix of sixteen rows, stored as a slice with one
+//! [`Lanes`] for each column.
 //!
 //! Each kernel keeps up to twelve registers of sums, which leaves AVX2 just enough for the
 //! operands.
@@ -40,14 +40,15 @@ impl PackedMatrix {
         multiply(self, None, cells, product);
     }
 
-    /// Sets `product` to [1, `cells`] times this matrix, plus each row's offset. The first row of
-    /// the matrix thus holds intercepts.
+    /// Sets `product[c] = offsets + B[0, c] + Σⱼ cells[j] · B[j + 1, c]`, where B is this matrix.
+    /// Its first row thus holds intercepts, and `offsets` has one value for each row of the tile.
     pub(crate) fn multiply_affine(&self, offsets: &Lanes, cells: &[Lanes], product: &mut [Lanes]) {
         multiply(self, Some(offsets), cells, product);
     }
 }
 
-/// Multiplies one group of columns at a time, with the group's size as a constant.
+/// Sets `product` to the tile `cells` times `matrix`, one group of columns at a time. With
+/// `offsets` it is the affine product of [`PackedMatrix::multiply_affine`].
 #[pulp::with_simd(multiply = simd::arch())]
 #[inline(always)]
 fn multiply_with<S: Simd>(
@@ -73,7 +74,9 @@ fn multiply_with<S: Simd>(
     }
 }
 
-/// Computes the `G` columns of the product for one group, two registers of rows at a time.
+/// Sets `product[c] = Σⱼ cells[j] · B[j, c]` for the `G` columns of the matrix B that is stored row
+/// by row in `entries`. With `offsets`, the first row of B holds intercepts, which are added along
+/// with the offsets, and `cells` multiplies the remaining rows.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
 fn multiply_group<S: Simd, const G: usize>(
@@ -115,7 +118,8 @@ fn multiply_group<S: Simd, const G: usize>(
 /// The columns of a [`ColumnSums`] are stored in groups that fill one AVX-512 register.
 const SUMS_PER_GROUP: usize = 8;
 
-/// Accumulates cellsᵀ × features over tiles of rows. It has one row for each column of the data.
+/// The matrix CᵀF, accumulated over tiles of rows, where C holds cells of the data and F holds
+/// features of the same rows. Entry (j, c) is the sum over the rows of column j times feature c.
 pub(crate) struct ColumnSums {
     height: usize,
     groups: Vec<[f64; SUMS_PER_GROUP]>,
@@ -147,7 +151,8 @@ impl ColumnSums {
     }
 }
 
-/// Transposes each group of features, and adds its products with all the columns.
+/// Adds `cells`ᵀ `features` to `into`. Each group of [`SUMS_PER_GROUP`] features is first
+/// transposed, so that one row's features fill a register.
 #[pulp::with_simd(add_product = simd::arch())]
 #[inline(always)]
 fn add_product_with<S: Simd>(simd: S, into: &mut ColumnSums, cells: &[Lanes], features: &[Lanes]) {
@@ -171,8 +176,11 @@ fn add_product_with<S: Simd>(simd: S, into: &mut ColumnSums, cells: &[Lanes], fe
     }
 }
 
-/// Adds to the first `WIDTH` sums of each column, `G` columns at a time. Returns the number of
-/// columns done, which leaves fewer than `G`.
+/// Computes `into[j][c] += Σᵢ cells[j][i] · feature_rows[i][c]` over the sixteen rows i of a tile,
+/// for the first `WIDTH` features c.
+///
+/// It takes the data columns j in whole groups of `G`, and returns how many columns that covers.
+/// The caller must handle the fewer than `G` that remain.
 #[inline(always)]
 fn add_columns<S: Simd, const WIDTH: usize, const G: usize>(
     simd: S,

@@ -118,10 +118,10 @@ pub(crate) fn lower_triangle(size: usize) -> impl Iterator<Item = (usize, usize)
 /// A pivot below this fraction of its diagonal entry is rounding error.
 const MIN_RELATIVE_PIVOT: f64 = 1e-14;
 
-/// Replaces each lane's packed matrix by its Cholesky factor L, with reciprocals on the diagonal.
+/// Replaces each lane's symmetric `size` × `size` matrix, stored as a lower triangle in the order
+/// of [`packed_index`], by its Cholesky factor L. The diagonal holds the reciprocals 1/Lₐₐ.
 ///
-/// Where the matrix is singular the reciprocal is set to 0, so that solves give 0 in that
-/// direction.
+/// Where a pivot is negligible the reciprocal is set to 0, so that solves give 0 in that direction.
 #[inline(always)]
 pub(crate) fn cholesky_in_place(matrix: &mut [Lanes], size: usize) {
     for a in 0..size {

@@ -227,7 +227,8 @@ pub(crate) fn pseudo_inverse(matrix: MatRef<'_, f64>, cutoff: f64) -> Result<Mat
     Ok(product(scale_columns(right.as_ref(), &inverted).as_ref(), left.transpose()))
 }
 
-/// The inverse of a square matrix, or an error if it is singular.
+/// The inverse of a square matrix, by QR factorisation. It fails if the result is not finite. A
+/// matrix that is singular only to rounding gives huge entries and no error.
 pub(crate) fn inverse(matrix: MatRef<'_, f64>) -> Result<Mat<f64>> {
     let q = orthonormalise(matrix);
     let triangle = product(q.transpose(), matrix);
@@ -278,7 +279,8 @@ pub(crate) fn qr_triangle(mut matrix: Mat<f64>) -> Mat<f64> {
     Mat::from_fn(n, n, |i, j| if i <= j { matrix[(i, j)] } else { 0.0 })
 }
 
-/// Updates the `triangle` R of a QR factorisation for a `block` of further rows.
+/// The triangular factor of the QR factorisation of `triangle` stacked on top of `block`. That
+/// updates a matrix's factor R for further rows.
 pub(crate) fn stacked_triangle(triangle: MatRef<'_, f64>, block: MatRef<'_, f64>) -> Mat<f64> {
     let size = triangle.nrows();
     let stacked =
@@ -386,7 +388,8 @@ pub(crate) fn solve_small(lower: &mut [f64], right: &mut [f64], min_pivot: f64) 
 /// Entries this close in size count as tied, so that rounding cannot flip a component.
 const SIGN_TIE: f64 = 1e-9;
 
-/// Makes each column's largest entry positive; of entries that tie, the first decides. Returns the signs applied.
+/// Flips columns so that each one's entry of largest absolute value is positive. Of entries that
+/// tie, the first decides. Returns the sign, ±1, that each column was multiplied by.
 pub(crate) fn fix_signs(matrix: &mut Mat<f64>) -> Vec<f64> {
     let columns = matrix.ncols();
     let fix = |j: usize| {
@@ -401,8 +404,8 @@ pub(crate) fn fix_signs(matrix: &mut Mat<f64>) -> Vec<f64> {
     (0..columns).map(fix).collect()
 }
 
-/// The SVD of `loadings` with the signs of [`fix_signs`]. `left` holds the principal axes, and
-/// `values` their lengths.
+/// The thin SVD of `loadings`, signed so that each left singular vector's largest entry in absolute
+/// value is positive. `left` holds the principal axes, and `values` their lengths.
 pub(crate) fn principal_axes(loadings: MatRef<'_, f64>) -> Result<Svd> {
     let mut axes = thin_svd(loadings)?;
     let signs = fix_signs(&mut axes.left);

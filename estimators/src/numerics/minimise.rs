@@ -25,7 +25,7 @@ const COST_ROUNDING: f64 = 8.0 * f64::EPSILON;
 /// The length of the first step in the last restart, which follows one that made no progress.
 const SHORT_FIRST_STEP: f64 = 1e-4;
 
-/// When [`minimise`] stops.
+/// The stopping criteria of [`minimise`].
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// Converged when no entry of the gradient is larger.
@@ -102,8 +102,9 @@ pub fn minimise(
     })
 }
 
-/// Restarts L-BFGS from the best point, with a first step of at most this length. Returns why it
-/// stopped, or `None` if a line search failed.
+/// Restarts L-BFGS from the best point, with a first step no longer than `first_step`, and adds its
+/// iterations to `iterations`. Returns the reason for stopping if it converged or reached the
+/// iteration limit, and `None` if a line search failed.
 fn run_until_line_search_fails(
     guard: &RefCell<GuardedObjective<'_, '_>>,
     first_step: f64,
@@ -193,8 +194,9 @@ struct GuardedObjective<'a, 'b> {
 }
 
 impl GuardedObjective<'_, '_> {
-    /// Prepares a run whose first step is at most `first_step` long, and returns its starting
-    /// point, which is the best so far.
+    /// Prepares a run of L-BFGS, and returns its starting point, which is the best so far. It
+    /// renews the budget of evaluations, and scales the objective so that the first step is at most
+    /// `first_step` long.
     fn restart(&mut self, first_step: f64) -> Vec<f64> {
         self.last = self.best.clone();
         self.scale =
@@ -203,8 +205,12 @@ impl GuardedObjective<'_, '_> {
         self.best.point.clone()
     }
 
-    /// Evaluates the objective at `point`, or fails if the line search has used up its budget. The
-    /// last result is cached, because argmin asks for the cost and the gradient separately.
+    /// Evaluates the objective at `point`, and updates the best point. It fails if the line search
+    /// has used up its budget, or if `point` is not finite.
+    ///
+    /// A cost or gradient that is not finite is replaced by a cost above the best and a zero
+    /// gradient. The last result is cached, because argmin asks for the cost and the gradient
+    /// separately.
     fn evaluate(&mut self, point: &[f64]) -> std::result::Result<&Evaluation, argmin::core::Error> {
         // Cached answers count too: a search can loop on one point.
         if self.budget == 0 || !point.iter().all(|x| x.is_finite()) {
@@ -231,6 +237,7 @@ impl CostFunction for ArgminProblem<'_, '_, '_> {
     type Param = Vec<f64>;
     type Output = f64;
 
+    /// The scaled cost at `point`. Each call uses up one evaluation of the line search's budget.
     fn cost(&self, point: &Vec<f64>) -> std::result::Result<f64, argmin::core::Error> {
         let mut guard = self.0.borrow_mut();
         let cost = guard.evaluate(point)?.cost;

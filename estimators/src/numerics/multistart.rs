@@ -60,6 +60,8 @@ pub(crate) struct LowestObjective<M> {
 }
 
 impl<T: LocalMinimum, M: Fn(&T) -> f64> SelectionRule<T> for LowestObjective<M> {
+    /// Finds the runs whose objective is within the margin of the lowest, and chooses among them by
+    /// the tie-break. Degenerate runs are ignored unless all runs are degenerate.
     fn select(&self, runs: &[T]) -> Selection {
         let mut ranked = rank_by_objective(runs);
         if !runs.iter().all(T::is_degenerate) {
@@ -117,7 +119,8 @@ impl<T, R: SelectionRule<T>> Multistart<T, R> {
         Self { rule, runs: Vec::new(), skips_numerical_failures: false, failures: Vec::new() }
     }
 
-    /// Lets the search go on when a start overflows. It then fails only if every start does.
+    /// Lets the search go on when a start fails with a numerical error, such as an overflow. Such
+    /// errors then fail the search only if no start succeeds.
     pub(crate) fn skipping_numerical_failures(self) -> Self {
         Self { skips_numerical_failures: true, ..self }
     }
@@ -182,7 +185,8 @@ impl<T, R: SelectionRule<T>> Multistart<T, R> {
         (!self.runs.is_empty()).then(|| self.rule.select(&self.runs))
     }
 
-    /// Ends the search. If no start succeeded, the error is that of the last.
+    /// Ends the search, and returns the best run with those that agree with it. If no start
+    /// succeeded, it returns the last start's error.
     pub(crate) fn finish(mut self) -> Result<BestRun<T>> {
         let starts_tried = self.starts_tried();
         let Some(selection) = self.selection() else {

@@ -207,8 +207,9 @@ impl RowBlock<'_> {
         }
     }
 
-    /// Computes [`GROUP`] weighted sums of the centred rows, with the weights in `factors`. It
-    /// covers the columns in the `R` registers from register `first` on.
+    /// Computes `Σᵢ factors[i][c] · M[i, j]` over the block's rows i, for each of the [`GROUP`]
+    /// vectors c. The columns j are those in the `R` SIMD registers of a row from register `first`
+    /// on. `BY_COLUMN` says whether the centre has one value for each column, and not for each row.
     #[inline(always)]
     fn weighted_row_sums<S: Simd, const R: usize, const BY_COLUMN: bool>(
         &self,
@@ -238,8 +239,11 @@ impl RowBlock<'_> {
         sums
     }
 
-    /// Adds Mᵀ `factors` to `sums`, in tiles of `R` registers of columns, from register `first` for
-    /// as long as a tile fits. Returns the first register that is left.
+    /// Adds MᵀX to `sums`, which has one slice for each column of X. `factors` holds X in groups of
+    /// [`GROUP`] columns, each stored row by row.
+    ///
+    /// It covers M's columns in tiles of `R` SIMD registers, from register `first` for as long as a
+    /// whole tile fits, and returns the index of the first register that it did not cover.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
     fn add_transposed_tiles<S: Simd, const R: usize>(

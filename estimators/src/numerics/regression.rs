@@ -1,5 +1,7 @@
 //! Ridge regression of each row of a sparse table on one design matrix, which gives the rows'
 //! scores.
+//!
+//! The table's unlisted cells, which it does not store, are either all zeros or all missing.
 
 use std::ops::Range;
 
@@ -75,7 +77,9 @@ impl Regression<'_> {
     }
 }
 
-/// Builds and solves the normal equations of each of these `rows`.
+/// Builds and solves the normal equations (Σⱼ wⱼvⱼvⱼᵀ + diag(λ)) u = Σⱼ wⱼ(yⱼ − bⱼ)vⱼ of each of
+/// these `rows`, with sums over its observed cells. Writes each u to the row-major `coefficients`,
+/// or NaN if the row has no cell or its equations are singular.
 #[pulp::with_simd(solve_rows = simd::arch())]
 #[inline(always)]
 fn solve_rows_with<S: Simd>(

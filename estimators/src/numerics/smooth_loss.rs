@@ -23,8 +23,9 @@ pub(crate) trait SmoothLoss: Sync {
         Self: Sized;
 }
 
-/// Returns each row's weighted sum of losses, and writes each cell's weighted derivatives to
-/// `slopes` and `curvatures`. Every slice has one entry for each column.
+/// For a tile of sixteen rows, returns each row's Σⱼ wⱼ ℓ(yⱼ, xⱼ), where y is `values`, w is
+/// `weights` and x is `fitted`. Writes wⱼ ∂ℓ/∂xⱼ to `slopes` and wⱼ ∂²ℓ/∂xⱼ² to `curvatures`. Every
+/// slice has one entry for each column j.
 #[pulp::with_simd(weighted_losses = simd::arch())]
 #[inline(always)]
 pub(crate) fn weighted_losses_with<S: Simd, L: SmoothLoss>(

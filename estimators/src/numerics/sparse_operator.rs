@@ -100,8 +100,8 @@ impl<'a> SparseMinusLowRank<'a> {
         total
     }
 
-    /// Returns the low-rank part of M `x`, to which the sparse part is then added, and a copy of
-    /// `x`. Both are padded for the kernels.
+    /// Returns −`left` `right`ᵀ `x`, which is the low-rank part of M `x`, and a copy of `x`. Both
+    /// are stored row by row, with each row padded by zeros to a multiple of four entries.
     fn prepare_product(&self, x: MatRef<'_, f64>) -> (Vec<f64>, Vec<f64>) {
         let n = self.left.nrows();
         let width = x.ncols();
@@ -129,8 +129,9 @@ impl<'a> SparseMinusLowRank<'a> {
     }
 }
 
-/// Adds these `rows` of the table times `x` to `product`. If there is a `transposed_product`, it
-/// then adds the transpose of those rows times `product` to that.
+/// With A these `rows` of the `table`, adds A `x` to `product`. If there is a `transposed_product`,
+/// it also adds Aᵀ times the updated `product` to that. The dense matrices are stored row by row,
+/// with padded rows.
 #[pulp::with_simd(multiply = simd::arch())]
 #[inline(always)]
 fn multiply_with<S: Simd>(
@@ -170,9 +171,11 @@ impl BlockRow {
     }
 }
 
-/// [`multiply`] specialised to a Lanczos block, which returns the transposed product. The iteration
-/// spends most of its time here, and with the width known and the rows aligned a cell takes one
-/// load and one store.
+/// With A these `rows` of the `table`, adds A `x` to `product`, and returns Aᵀ times the updated
+/// `product`. The dense matrices are stored row by row, and have [`BLOCK_WIDTH`] columns.
+///
+/// This is [`multiply`] specialised to a Lanczos block. The iteration spends most of its time here,
+/// and with the width known and the rows aligned a cell takes one load and one store.
 #[pulp::with_simd(multiply_block = simd::arch())]
 #[inline(always)]
 fn multiply_block_with<S: Simd>(

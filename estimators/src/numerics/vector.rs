@@ -21,6 +21,7 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     }
 }
 
+/// Runs [`simd_dot`] with the instruction set that is chosen at run time.
 #[pulp::with_simd(dispatch_dot = simd::arch())]
 #[inline(always)]
 fn dispatch_dot_with<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
@@ -51,6 +52,9 @@ pub(crate) fn simd_dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
 }
 
 /// The largest of the `values`, for use inside a vector kernel.
+///
+/// The result is at least `f64::MIN`, so an empty slice or one that holds only −∞ gives `f64::MIN`,
+/// and not −∞. With a NaN among the values, the result depends on the instruction set.
 #[inline(always)]
 pub(crate) fn simd_max<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let (vectors, tail) = S::as_simd_f64s(values);
@@ -79,6 +83,7 @@ pub(crate) fn axpy(y: &mut [f64], factor: f64, x: &[f64]) {
     }
 }
 
+/// Adds `factor` times `x` to `y`, with the instruction set that is chosen at run time.
 #[pulp::with_simd(dispatch_axpy = simd::arch())]
 #[inline(always)]
 fn dispatch_axpy_with<S: Simd>(_: S, y: &mut [f64], factor: f64, x: &[f64]) {
@@ -87,7 +92,8 @@ fn dispatch_axpy_with<S: Simd>(_: S, y: &mut [f64], factor: f64, x: &[f64]) {
     }
 }
 
-/// The largest absolute value, or 0 for an empty slice.
+/// The largest absolute value, or 0 for an empty slice. NaN entries are ignored, so a small result
+/// does not show that the values are finite.
 pub(crate) fn max_norm(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |largest, value| largest.max(value.abs()))
 }

@@ -5,6 +5,9 @@
 //! spheres. Sweeps of block coordinate descent end each round, by exact minimisation over one row
 //! at a time. They put a row exactly on its bound, or release it. Their size decides convergence,
 //! since the feasible set is compact and no valley is unbounded.
+//!
+//! S is the d × d covariance, L the d × k loadings with rows lⱼ, and ψⱼ = Sⱼⱼ − ‖lⱼ‖² the noise
+//! variance of variable j.
 
 use faer::{Mat, MatRef};
 
@@ -45,8 +48,10 @@ impl<'a> Bounded<'a> {
         Self { problem, radii: variances.iter().map(|variance| variance.sqrt()).collect() }
     }
 
-    /// Returns the `unbounded` solution if it is a minimum within the bounds. Otherwise projects it
-    /// on to the bounds and minimises from there.
+    /// Returns the `unbounded` solution if it converged and satisfies the bounds. Otherwise
+    /// projects it on to the bounds, and alternates rounds of L-BFGS with sweeps of coordinate
+    /// descent until a sweep's change is within `tolerance`, progress stalls, or `max_iterations`
+    /// is reached.
     pub(super) fn solve(
         &self,
         unbounded: Solution,
@@ -120,7 +125,8 @@ impl<'a> Bounded<'a> {
         Ok(())
     }
 
-    /// Undoes the scaling of `point` by `lengths`, and projects each row on to its sphere.
+    /// Reads `point` as a column-major d × (k + 1) matrix, divides column a by `lengths[a]`, and
+    /// rescales each row j to the length √Sⱼⱼ. The first k columns of the result are the loadings.
     fn project_on_spheres(&self, point: &[f64], lengths: &[f64]) -> SpherePoint {
         let d = self.radii.len();
         let k = lengths.len() - 1;
@@ -132,8 +138,8 @@ impl<'a> Bounded<'a> {
         SpherePoint { loadings, directions, norms }
     }
 
-    /// A quarter of the objective at the projection of `point`. Writes the `gradient`, which is
-    /// tangent to the spheres.
+    /// A quarter of the objective at the loadings that [`Self::project_on_spheres`] gives for
+    /// `point`. Writes the `gradient` with respect to `point`.
     fn objective_on_spheres(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
         let SpherePoint { loadings, directions, norms } = self.project_on_spheres(point, lengths);
         let (d, k) = loadings.shape();
@@ -150,8 +156,12 @@ impl<'a> Bounded<'a> {
         objective / 4.0
     }
 
-    /// Replaces each row of the loadings in order by its bounded least-squares fit to that column
-    /// of S.
+    /// Makes one sweep of block coordinate descent: replaces each row lⱼ in turn by the minimiser
+    /// of Σᵢ (Sᵢⱼ − lᵢ·lⱼ)² over i ≠ j, subject to ‖lⱼ‖² ≤ Sⱼⱼ.
+    ///
+    /// It lists the rows whose bound is active in `on_bound`, and sets `change` to the largest
+    /// ‖Δlⱼ‖/√Sⱼⱼ divided by [`SWEEP_TOLERANCE_FACTOR`]. It does not update the solution's
+    /// `objective`.
     fn sweep(&self, solution: &mut Solution) {
         let loadings = &mut solution.loadings;
         let k = loadings.ncols();
@@ -191,7 +201,8 @@ impl<'a> Bounded<'a> {
     }
 }
 
-/// Whether no row of `loadings` is longer than its radius, beyond what a solver's `tolerance` leaves.
+/// Whether every row of `loadings` has a length of at most (1 + 2 `tolerance`) times its entry of
+/// `radii`. Rows whose radius is 0 are not checked.
 pub(super) fn is_feasible(loadings: MatRef<'_, f64>, radii: &[f64], tolerance: f64) -> bool {
     let is_within = |(row, &radius): (faer::RowRef<'_, f64>, &f64)| {
         radius == 0.0 || row.norm_l2() <= (1.0 + 2.0 * tolerance) * radius
@@ -215,6 +226,8 @@ struct RowFit {
 }
 
 /// The l that minimises lᵀ `normal` l − 2 lᵀ `right` over ‖l‖ ≤ `radius`: a convex trust-region problem.
+///
+/// Returns `None` if `normal` is not positive definite.
 fn fit_in_ball(normal: MatRef<'_, f64>, right: &[f64], radius: f64) -> Option<RowFit> {
     let k = right.len();
     let solve = |multiplier: f64, right: &[f64]| {

@@ -33,7 +33,8 @@ impl Gaps {
         self == Self::EmAlways || (self == Self::Em && em_covariance::is_affordable(data))
     }
 
-    /// Reports the fallback to pairwise covariances, if the size of `data` forces it.
+    /// The automatic choices to report to the user. There is one if `Em` was asked for but would be
+    /// too slow on `data`, so that pairwise covariances are used.
     pub(super) fn guesses(self, data: &Data<'_>) -> Vec<Guess> {
         if self != Self::Em || data.missing_cells() == 0 || self.uses_em(data) {
             return Vec::new();
@@ -87,7 +88,9 @@ impl Moments {
         Ok(Self { undefined_pairs, stop, ..Self::from_covariance(covariance, means, correlation) })
     }
 
-    /// The polychoric correlations of `items`, whose normal responses have mean 0 and variance 1.
+    /// The polychoric correlations of `items`, whose latent normal variables have mean 0 and
+    /// variance 1. A constant item's entries are 0. So is an undefined correlation, whose pair is
+    /// listed in `undefined_pairs`.
     pub(super) fn polychoric(items: &[Item], context: &Context) -> Result<Self> {
         let mut matrix = polychoric::correlations_of_items(items, context)?;
         let deviations: Vec<f64> =
@@ -134,7 +137,8 @@ impl Moments {
         8.0 * if size.missing { 12.0 * d * d + 2.0 * n * d } else { 3.0 * d * d }
     }
 
-    /// The columns that are in a pair whose covariance is undefined.
+    /// The columns that are in a pair whose covariance is undefined, as the location for a warning
+    /// or an error.
     pub(super) fn place_of_undefined_pairs(&self) -> Place {
         Place::columns(
             self.undefined_pairs.iter().flat_map(|&(i, j)| [i, j]).collect::<BTreeSet<usize>>(),
@@ -147,7 +151,8 @@ impl Moments {
     }
 }
 
-/// The sample covariance of complete `data`, or the data itself if that is a covariance matrix.
+/// The sample covariance of complete `data`, with divisor n − 1, or the data itself if that is a
+/// covariance matrix. Without an `intercept` it is the second moments about zero, with divisor n.
 fn complete_covariance(data: &Data<'_>, intercept: bool, context: &Context) -> Result<Mat<f64>> {
     let d = data.columns();
     if data.is_covariance() {
@@ -162,8 +167,13 @@ fn complete_covariance(data: &Data<'_>, intercept: bool, context: &Context) -> R
     Ok(gram)
 }
 
-/// The moments under pairwise deletion. Each pair of columns has its own rows, means and count, and
-/// for a correlation its own standard deviations.
+/// The covariances, or the correlations if `correlation`, under pairwise deletion. Each pair of
+/// columns has its own rows, means and count, and for a correlation its own standard deviations.
+/// Without an `intercept` the moments are about zero.
+///
+/// A pair with fewer than two rows in common, or whose correlation involves a column that is
+/// constant on them, gets 0 and is listed as undefined. A column with fewer than two observed cells
+/// is an error.
 fn pairwise(
     data: &Data<'_>,
     intercept: bool,

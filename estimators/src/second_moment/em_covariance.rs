@@ -53,7 +53,9 @@ pub(super) struct EmCovariance {
     pub stop: Stop,
 }
 
-/// Whether the EM steps on `data` are cheap enough, by a count of their operations.
+/// Whether EM is cheap enough on `data`. By this project's rule, it is if a step takes at most
+/// [`AFFORDABLE_ROW`] operations for each incomplete row, or at most [`AFFORDABLE_STEP`] in all. A
+/// row with m of its d cells missing is taken to cost 3d² + 8m³.
 pub(super) fn is_affordable(data: &Data<'_>) -> bool {
     let d = data.columns() as f64;
     let incomplete_rows = data.rows().min(data.missing_cells()).max(1) as f64;
@@ -101,8 +103,9 @@ struct Pattern {
 }
 
 impl Pattern {
-    /// Collects `rows` of this `width`. If they are many, it keeps only the triangle of their QR
-    /// factorisation.
+    /// Collects the `rows`, each of `width` cells, whose columns `missing` are unobserved. If there
+    /// are more than 2 × `width`, they are replaced by the triangular factor of their QR
+    /// factorisation, which has the same cross-products.
     fn new(missing: Vec<usize>, rows: Vec<f64>, width: usize) -> Self {
         let count = rows.len() / width;
         if count <= 2 * width {
@@ -151,8 +154,13 @@ struct Sums {
 }
 
 impl Problem {
-    /// Standardises the rows by `centre` and `deviations`, groups them by pattern, and chooses the
-    /// prior.
+    /// Standardises the rows by `centre` and `deviations`, appends the constant 1 if there is an
+    /// `intercept`, and groups them by their pattern of missing cells. Rows with no observed cell
+    /// are dropped.
+    ///
+    /// The ridge prior is negligible if there are [`AMPLE_COMPLETE_ROWS`] complete rows for each
+    /// column. Otherwise it is worth [`PRIOR_ROWS_PER_COLUMN`] rows for each column, and at least
+    /// one.
     fn new(values: MatRef<'_, f64>, centre: &[f64], deviations: &[f64], intercept: bool) -> Self {
         let d = values.ncols();
         let width = d + usize::from(intercept);
@@ -221,7 +229,8 @@ impl Problem {
         }
     }
 
-    /// The second moments that maximise the expected log posterior.
+    /// The second moments that maximise the expected log posterior: (scatter + νI) / (n + ν), for n
+    /// rows and a prior that is worth ν rows.
     fn m_step(&self, expectation: &Expectation) -> Mat<f64> {
         Mat::from_fn(self.width, self.width, |i, j| {
             (expectation.scatter[(i, j)] + self.prior_rows * f64::from(i == j))
@@ -264,8 +273,8 @@ impl Problem {
         deviance.is_finite().then_some(Expectation { scatter, deviance })
     }
 
-    /// Fills in the missing cells of these `patterns` under the `precision` matrix K, and sums
-    /// their statistics.
+    /// The E-step's sums over the rows of these `patterns`, with each missing cell replaced by its
+    /// conditional mean under the `precision` matrix K.
     fn sum_over_patterns(&self, patterns: &[Pattern], precision: &Mat<f64>) -> Sums {
         let width = self.width;
         let zeros = Mat::zeros(width, width);

@@ -1,7 +1,8 @@
 //! Scores a row, and predicts its missing cells, under a factor model with known noise variances.
 //!
-//! Least squares on the loadings gives a noisy column as much say as a clean one, and does not shrink,
-//! so it hides weak factors. With covariance LLᵀ + Ψ, the best linear prediction is b + Lu for
+//! Least squares on the loadings L weights a noisy column as heavily as a clean one, and does not
+//! shrink, so it hides weak factors. With means b and covariance LLᵀ + Ψ, where the diagonal Ψ
+//! holds the noise variances, the best linear prediction of a row y is b + Lu for the scores
 //! u = (I + LᵀΨ⁻¹L)⁻¹ LᵀΨ⁻¹ (y − b) over the observed cells.
 
 use faer::{Mat, MatRef, RowRef};
@@ -24,7 +25,8 @@ pub(crate) struct FactorModel {
 }
 
 impl FactorModel {
-    /// The model of these d × k `loadings`, d `noise` variances and d `means`.
+    /// The model of these d × k `loadings`, d `noise` variances and d `means`. Each noise variance
+    /// is raised to at least [`MIN_NOISE_FRACTION`] of its column's total variance.
     pub fn new(report: &Report, loadings: MatRef<'_, f64>, noise: &[f64], means: &[f64]) -> Self {
         let precision = |(noise, row): (&f64, RowRef<'_, f64>)| {
             let variance = noise + row.squared_norm_l2();
@@ -74,7 +76,8 @@ impl FactorModel {
         self.loadings.row(j).iter().zip(scores).map(|(loading, score)| loading * score).sum()
     }
 
-    /// The d × k matrix that takes a complete, centred row to its scores.
+    /// The d × k matrix W = Ψ⁻¹L (I + LᵀΨ⁻¹L)⁻¹, with which a complete row y has the scores Wᵀ(y
+    /// − b).
     pub fn score_weights(&self) -> Mat<f64> {
         let (d, k) = self.loadings.shape();
         let mut weights = Mat::from_fn(k, d, |a, j| self.precisions[j] * self.loadings[(j, a)]);
@@ -87,7 +90,8 @@ impl FactorModel {
         weights.transpose().to_owned()
     }
 
-    /// The conditional means of the signal in all cells of `rows`.
+    /// The predictions b + Lu of all cells of `rows`, observed or missing, where u is each row's
+    /// scores.
     pub fn fitted_values(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         let signal = linalg::product(self.transform(rows)?.as_ref(), self.loadings.transpose());
         Ok(Mat::from_fn(rows.rows(), rows.columns(), |i, j| self.means[j] + signal[(i, j)]))

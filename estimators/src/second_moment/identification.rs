@@ -1,4 +1,8 @@
-//! Whether the off-diagonal determines the loadings.
+//! Checks of whether the off-diagonal of a covariance S identifies the loadings L of the model
+//! S = LLᵀ + Ψ, where Ψ is diagonal.
+//!
+//! A solution minimises the squared off-diagonal entries of S − LLᵀ from one start. The communality
+//! of column j is ‖lⱼ‖², the part of its variance that the factors explain.
 
 use faer::{Mat, MatRef};
 
@@ -6,8 +10,8 @@ use super::off_diagonal::{OffDiagonal, Solution};
 use crate::compare::subspace_error;
 use crate::core::{Error, Place, Remedy, Report, Result, Stop, WarningKind};
 
-/// Refuses a rank above Ledermann's bound, at which d columns have fewer covariances than the model
-/// has parameters.
+/// Refuses a `rank` k above Ledermann's bound (d − k)² ≥ d + k, beyond which d columns have fewer
+/// covariances than the model has parameters.
 pub(super) fn require_identifiable(d: usize, rank: usize) -> Result<()> {
     let identifiable = |k: usize| k < d && (d - k).pow(2) >= d + k;
     if identifiable(rank) {
@@ -24,8 +28,9 @@ pub(super) fn require_identifiable(d: usize, rank: usize) -> Result<()> {
     )))
 }
 
-/// Warns if the `best` solution diverges, if its normal equations are singular, or if one of the
-/// other `agreeing` solutions spans a different subspace.
+/// Adds at most one warning to `report`: that the `best` solution diverges, that its Gauss-Newton
+/// equations are singular, or that one of the `agreeing` solutions, which reached the same
+/// objective from other starts, spans a different subspace.
 pub(super) fn warn_of_identification(
     report: &mut Report,
     covariance: MatRef<'_, f64>,
@@ -70,7 +75,8 @@ pub(super) fn warn_of_identification(
 /// Equally good subspaces further apart than this are different answers.
 const SAME_SUBSPACE: f64 = 1e-3;
 
-/// The columns whose communalities differ between two solutions.
+/// The columns whose communalities differ between two solutions by more than [`SAME_SUBSPACE`]
+/// times their variance.
 fn differing_columns(covariance: MatRef<'_, f64>, one: &Solution, other: &Solution) -> Vec<usize> {
     let difference =
         |j: usize| one.loadings.row(j).squared_norm_l2() - other.loadings.row(j).squared_norm_l2();
@@ -132,8 +138,12 @@ pub(super) fn smallest_variance(covariance: MatRef<'_, f64>) -> f64 {
         .fold(1.0, f64::min)
 }
 
-/// If the fit is in doubt and some columns are too small to affect the objective, marks it as
-/// stalled and names those columns in place of the other warnings.
+/// Warns of the columns whose standard deviation is over [`MAX_SCALE_RATIO`] times smaller than the
+/// largest, since they hardly affect the objective.
+///
+/// It does so only if the fit is already in doubt: it did not converge, only one start reached its
+/// minimum, or it has a warning. It then also sets the stop reason to `Stalled`, and removes all
+/// earlier warnings except those of non-convergence.
 pub(super) fn warn_of_scales(report: &mut Report, covariance: MatRef<'_, f64>) {
     let variances = covariance.diagonal().column_vector();
     let threshold = variances.norm_max() / MAX_SCALE_RATIO.powi(2);

@@ -10,7 +10,8 @@ use faer::MatRef;
 use crate::core::{Accepts, Context, Data, Error, Place, Result, split};
 use crate::numerics::linalg;
 
-/// The log-likelihood of `rows` under d × k `loadings`, d `noise` variances and d `means`.
+/// The total log-likelihood of the observed cells of `rows`, under d × k `loadings` L, d `noise`
+/// variances ψ and d `means` b. It fails if a noise variance is not positive.
 pub(super) fn factor_log_likelihood(
     rows: &Data<'_>,
     loadings: MatRef<'_, f64>,

@@ -4,6 +4,10 @@
 //! objective can flatten out along an unbounded valley. So Gauss-Newton steps end each round, and
 //! their size decides convergence. A column's communality is ‖lⱼ‖², the part of its variance that
 //! the factors explain.
+//!
+//! S is the d × d covariance, L the d × k loadings with rows lⱼ, and R = S − LLᵀ the residuals,
+//! with zeros on the diagonal. A principal axis of L is a left singular vector, and its length is
+//! the singular value.
 
 use faer::{Mat, MatRef};
 
@@ -132,7 +136,8 @@ impl<'a> OffDiagonal<'a> {
         self.excluded[first..].iter().take_while(move |cell| cell.0 == j).map(|cell| cell.1)
     }
 
-    /// Whether LLᵀ can move from `loadings` without moving its off-diagonal.
+    /// Whether the `loadings` are not locally identified: LLᵀ can change, to first order, without
+    /// changing its off-diagonal, or L does not have full column rank.
     pub(super) fn is_singular(&self, loadings: MatRef<'_, f64>) -> Result<bool> {
         Ok(self.gauss_newton(loadings)?.1)
     }
@@ -175,8 +180,11 @@ impl<'a> OffDiagonal<'a> {
         objective / 4.0
     }
 
-    /// [`Self::scaled_objective`] without its constant term, which takes one product with S in
-    /// place of two. Its terms cancel, so it serves only far from the minimum.
+    /// [`Self::scaled_objective`] up to an additive constant, from the expansion ‖S − LLᵀ‖² = ‖S‖²
+    /// − 2 tr(LᵀSL) + ‖LᵀL‖². Writes the same `gradient`.
+    ///
+    /// It takes one d × d product in place of two, but loses digits to cancellation, so it serves
+    /// only far from the minimum.
     fn expanded_objective(&self, point: &[f64], lengths: &[f64], gradient: &mut [f64]) -> f64 {
         let s = self.covariance;
         let k = lengths.len();
@@ -195,7 +203,12 @@ impl<'a> OffDiagonal<'a> {
         objective / 4.0
     }
 
-    /// Minimises from the loadings `start`, until a Gauss-Newton step is within `tolerance`.
+    /// Minimises from the loadings `start`, until no row of a Gauss-Newton step exceeds `tolerance`
+    /// times its column's standard deviation.
+    ///
+    /// It stalls if a round does not lower the objective, or if a communality exceeds
+    /// [`ABANDON_RATIO`] times its variance. A run that has not converged is marked as diverging if
+    /// it has any [`Self::diverging_columns`].
     pub(super) fn solve(
         &self,
         start: Mat<f64>,
@@ -234,7 +247,7 @@ impl<'a> OffDiagonal<'a> {
         Ok(solution)
     }
 
-    /// The columns whose communality is many times their variance.
+    /// The columns whose communality is over [`DIVERGING_RATIO`] times their variance.
     pub(super) fn diverging_columns(&self, loadings: MatRef<'_, f64>) -> Vec<usize> {
         self.communalities_above(loadings, DIVERGING_RATIO)
     }
@@ -263,7 +276,9 @@ impl<'a> OffDiagonal<'a> {
         Ok((0..d).filter(|&j| null_space.row(j).norm_l2() > MIN_NULL_COMPONENT).collect())
     }
 
-    /// Rescales the problem, and improves the `solution` by one round of L-BFGS.
+    /// Improves the loadings of `solution` by at most [`ROUND_ITERATIONS`] iterations of L-BFGS in
+    /// the variables of [`ScaledAxes`], and adds to its count of iterations. Its `objective` is not
+    /// updated.
     fn lbfgs_round(
         &self,
         solution: &mut Solution,
@@ -295,8 +310,9 @@ impl<'a> OffDiagonal<'a> {
         Ok(())
     }
 
-    /// Takes Gauss-Newton steps with step halving, until one is within `tolerance` or none lowers
-    /// the objective.
+    /// Takes at most [`MAX_GAUSS_NEWTON_STEPS`] Gauss-Newton steps with step halving, until one is
+    /// within `tolerance` or none lowers the objective. It updates the solution's loadings,
+    /// `objective`, `iterations`, `change` and `singular`.
     fn gauss_newton_steps(
         &self,
         solution: &mut Solution,
@@ -370,15 +386,16 @@ impl<'a> OffDiagonal<'a> {
     }
 }
 
-/// Converts the `product` RL to the `gradient` in the scaled variables.
+/// Writes the gradient of a quarter of the objective with respect to X = L·diag(`lengths`), in
+/// column-major order. It is −RL·diag(`lengths`)⁻¹, where RL is the `product`.
 fn write_gradient(gradient: &mut [f64], product: &Mat<f64>, lengths: &[f64]) {
     for (a, column) in gradient.chunks_mut(product.nrows()).enumerate() {
         column.iter_mut().zip(product.col_as_slice(a)).for_each(|(g, p)| *g = p / -lengths[a]);
     }
 }
 
-/// Solves (P∘P) x = `right` for P = I − QQᵀ, by Cholesky factorisation. Returns x, and whether it
-/// is unique.
+/// Solves (P∘P) x = `right` by Cholesky factorisation, where P = I − QQᵀ has the diagonal
+/// `projector_diagonal` and ∘ is the entrywise product. Returns x, and whether it is unique.
 fn diagonal_by_cholesky(
     q: MatRef<'_, f64>,
     projector_diagonal: &[f64],

@@ -1,9 +1,10 @@
-//! An ordinal column as a standard normal response z that was cut at some thresholds.
+//! An ordinal column as a latent standard normal variable z, its response, that was cut at some
+//! thresholds.
 //!
-//! Under `polychoric` the factor model holds for the responses. A row is scored by regression on
-//! x = E[z | category] / v, where v is the variance of that conditional mean. To first order in the
-//! loadings l, x = l·u + noise of variance 1/v − ‖l‖², so the scores are the best linear predictor of
-//! the factors u. They do not depend on how the categories are coded.
+//! With polychoric correlations the factor model holds for the responses. A row is scored by
+//! regression on `x = E[z | category] / v`, where v is the variance of that conditional mean. To
+//! first order in the loadings l, x = l·u + noise of variance 1/v − ‖l‖², so the scores are the
+//! best linear predictor of the factors u. They do not depend on how the categories are coded.
 
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
@@ -58,8 +59,8 @@ impl OrdinalScale {
         }
     }
 
-    /// The scaled conditional mean x for a cell with this `value`. A value that the fit never saw
-    /// counts as the nearest category.
+    /// The scaled conditional mean `x = E[z | category] / v` for a cell with this `value`, or NaN
+    /// if it is missing. A value that the fit never saw counts as the nearest category.
     pub(super) fn response(&self, value: f64) -> f64 {
         if value.is_nan() {
             f64::NAN
@@ -85,7 +86,8 @@ impl OrdinalScale {
         self.values[0] + self.values.windows(2).zip(&self.thresholds).map(rise).sum::<f64>()
     }
 
-    /// Whether the parts of a loaded scale agree in length.
+    /// Whether the lengths of the fields are consistent with one number of categories, which a
+    /// deserialised scale must be checked for.
     pub(super) fn is_valid(&self) -> bool {
         let count = self.values.len();
         self.responses.len() == count

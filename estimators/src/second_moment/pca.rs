@@ -235,7 +235,9 @@ impl Pca {
     }
 }
 
-/// The sum of squares that rounding alone, of the stored values or in the arithmetic, can leave in a direction.
+/// The largest squared singular value of the centred `data` that rounding error alone could
+/// produce, given the leading one, `largest_square`. A component at or below it is numerically
+/// zero.
 fn rounding_level(data: &Data<'_>, largest_square: f64) -> f64 {
     let d = data.columns() as f64;
     if data.is_covariance() || data.missing_cells() > 0 {
@@ -275,7 +277,8 @@ impl PcaFit {
         self.subspace.intercepts()
     }
 
-    /// The loadings and the noise variance of probabilistic PCA.
+    /// The maximum-likelihood loadings and noise variance of probabilistic PCA. The noise variance
+    /// is the mean of the d − k discarded eigenvalues, or 0 if there are none.
     fn probabilistic_pca(&self) -> (Mat<f64>, f64) {
         let (d, k) = self.subspace.basis.shape();
         let unexplained = self.total_variance - self.variances.iter().sum::<f64>();
@@ -283,17 +286,20 @@ impl PcaFit {
         (self.loadings_given_noise(noise), noise)
     }
 
-    /// The noise variance that gives the rows' covariance under probabilistic PCA.
+    /// The noise variance σ² of probabilistic PCA for scoring and the likelihood. It is the mean of
+    /// the discarded eigenvalues or, at full rank, the smallest eigenvalue.
     fn noise_variance(&self) -> f64 {
         let (d, k) = self.subspace.basis.shape();
         // At full rank any noise up to the least variance gives the same covariance.
         if k == d { self.variances[k - 1] } else { self.probabilistic_pca().1 }
     }
 
-    /// The m × k coordinates of `rows` on the basis.
+    /// The m × k coordinates of the centred `rows` on the eigenvectors.
     ///
-    /// In a row with missing cells, the cells of the `target` that are unknown take their expected
-    /// values under probabilistic PCA. Least squares on few cells could land anywhere.
+    /// In a row with missing cells, [`Target::Row`] first replaces those cells by their conditional
+    /// means under probabilistic PCA, and [`Target::Signal`] replaces every cell by the conditional
+    /// mean of its noise-free part. Least squares on few cells would be unstable, and is used only
+    /// if `has_posterior_scores` is false.
     fn coordinates(&self, rows: &Data<'_>, target: Target) -> Result<Mat<f64>> {
         let mut coordinates = self.subspace.coordinates(rows)?;
         if !self.has_posterior_scores || rows.missing_cells() == 0 {

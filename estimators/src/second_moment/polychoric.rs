@@ -87,7 +87,9 @@ impl Item {
         Self { codes, thresholds: thresholds(&proportions), proportions }
     }
 
-    /// The fraction of the underlying normal variable's variance that the categories keep.
+    /// The fraction of the latent normal variable z's variance that the categories keep:
+    /// `Var E[z | category] = Σ (φ(lower) − φ(upper))² / p`, over categories with those thresholds
+    /// and the proportion p.
     ///
     /// Near 0, a polychoric correlation over n rows has the variance 1 / (n times both items'
     /// fractions).
@@ -129,7 +131,8 @@ fn thresholds(proportions: &[f64]) -> Vec<f64> {
     all_but_last.iter().map(threshold).collect()
 }
 
-/// The polychoric correlation of two items.
+/// The polychoric correlation of two items, within ±[`MAX_CORRELATION`]. It is NaN if either is
+/// constant over the rows that have both.
 fn correlation(first: &Item, second: &Item) -> f64 {
     let Some(table) = ContingencyTable::new(first, second) else { return f64::NAN };
     // Fisher scoring, with bisection whenever a step leaves the bracket of the maximum.
@@ -169,7 +172,8 @@ struct Derivatives {
 }
 
 impl<'a> ContingencyTable<'a> {
-    /// The table of two items, unless either is constant over the rows that have both.
+    /// Cross-tabulates two items, or returns `None` if either is constant over the rows that have
+    /// both. A 2 × 2 table with an empty cell gets a continuity correction.
     fn new(first: &'a Item, second: &'a Item) -> Option<Self> {
         // This has room for every category and for the code of a missing cell, and a pair fits in a byte.
         const STRIDE: u8 = 16;
@@ -209,7 +213,9 @@ impl<'a> ContingencyTable<'a> {
         derivatives
     }
 
-    /// The double difference over each cell's corners of `function`, which vanishes at infinite thresholds.
+    /// For each cell of the table, with lower thresholds (x₀, y₀) and upper ones (x₁, y₁), computes
+    /// f(x₁, y₁) − f(x₀, y₁) − f(x₁, y₀) + f(x₀, y₀). The `function` f is taken to be 0 at infinite
+    /// thresholds.
     fn rectangle_differences(&self, function: impl Fn(f64, f64) -> f64) -> Mat<f64> {
         let mut cells = Mat::zeros(self.counts.nrows(), self.counts.ncols());
         for (a, &x) in self.first.thresholds.iter().enumerate() {
@@ -225,10 +231,12 @@ impl<'a> ContingencyTable<'a> {
     }
 }
 
-/// Moves a fraction of a row into the empty cell of a 2 × 2 table, and keeps the margins.
+/// Applies a continuity correction to a 2 × 2 table that has an empty cell. It adds δ to that cell
+/// and to the opposite one, and subtracts δ from the other two, which keeps the margins.
 ///
-/// One empty cell puts the estimate at ±1, however weak the evidence. The fraction stays below what
-/// independence expects in that cell, so that the correction cannot reverse the sign.
+/// One empty cell puts the estimate at ±1, however weak the evidence. δ is
+/// [`CONTINUITY_CORRECTION`] times the smaller of 1 and the cell's expected count under
+/// independence, so that the correction cannot reverse the sign.
 fn correct_empty_cell(counts: &mut Mat<f64>) {
     let cells = [(0, 0), (0, 1), (1, 0), (1, 1)];
     let Some(&(a, b)) = cells.iter().find(|&&cell| counts[cell] == 0.0) else { return };

@@ -11,8 +11,11 @@ const TOLERANCE: f64 = 1e-9;
 /// Up to this size of the shorter side, small singular values are found by a QR factorisation.
 const MAX_QR_SIZE: usize = 2000;
 
-/// Computes the spectrum of the complete `table` minus `centre`. The report's objective is the
-/// residual sum of squares.
+/// Computes the `rank` leading singular values and right vectors of the complete `table` minus the
+/// column centres `centre`. The report's objective is the residual sum of squares.
+///
+/// It uses Lanczos iteration on the Gram matrix. If that cannot resolve the last value or the
+/// residual, and the shorter side is at most [`MAX_QR_SIZE`], it uses a QR factorisation instead.
 pub(super) fn compute(
     table: Sparse<'_>,
     centre: &[f64],

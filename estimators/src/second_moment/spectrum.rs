@@ -1,4 +1,5 @@
-//! The leading singular values and vectors of centred data, by the cheapest route that keeps their digits.
+//! The leading singular values and vectors of centred data. They come from the Gram matrix where
+//! that is accurate enough, and otherwise from a QR factorisation.
 
 use faer::{Mat, MatRef};
 
@@ -13,7 +14,8 @@ pub(super) const MIN_GRAM_FRACTION: f64 = 1e-7;
 
 /// The truncated singular value decomposition of the centred data Y − 1cᵀ.
 pub(crate) struct Spectrum {
-    /// The k leading squared singular values, then the next one (0 if there is none).
+    /// The k leading squared singular values, then the next one or a lower bound on it (0 if there
+    /// is none).
     pub squares: Vec<f64>,
     /// The d × k right singular vectors, with their signs fixed.
     pub vectors: Mat<f64>,

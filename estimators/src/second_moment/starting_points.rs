@@ -1,4 +1,7 @@
-//! The starting loadings for the fit of the off-diagonal.
+//! The starting loadings L for the least-squares fit of LLᵀ to the off-diagonal of a covariance S.
+//!
+//! A column's communality is the part of its variance that the factors explain, which is the
+//! squared length of its row of L.
 
 use faer::Mat;
 
@@ -36,8 +39,9 @@ impl StartingPoints {
         Ok(Self { communalities, first: linalg::scale_columns(vectors.subcols(0, rank), &lengths) })
     }
 
-    /// The loadings of start number `start`. A random start has the estimated communalities in
-    /// expectation.
+    /// The loadings of start number `start`. Start 0 is the principal-axis solution. The others
+    /// have independent normal entries, scaled so that each row's expected squared length is its
+    /// estimated communality.
     pub(super) fn get(&self, start: usize, context: &Context) -> Mat<f64> {
         if start == 0 {
             return self.first.clone();

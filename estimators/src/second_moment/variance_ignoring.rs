@@ -106,6 +106,7 @@ impl Estimator for VarianceIgnoring {
         papers::DEPENDENT_REDUCTION
     }
 
+    /// The settings that older saved models lack, with the values that reproduce their behaviour.
     fn added_settings(&self) -> Settings {
         Settings::default()
             .with("bounded", "false")
@@ -184,8 +185,11 @@ impl VarianceIgnoring {
         Moments::new(data, MomentOptions { intercept, correlation, gaps }, context)
     }
 
-    /// Fits a table with far more columns than rows without forming its covariance. Returns `None`
-    /// if the general solver is needed.
+    /// Fits a table with far more columns than rows without forming its covariance.
+    ///
+    /// Returns `None` if the covariance must be formed after all: that solver does not apply, it
+    /// gave up, or its solution has a negative noise variance although the fit is `bounded`. In the
+    /// last two cases it fails if the covariance would not fit in memory.
     fn fit_wide_table(
         &self,
         data: &Data<'_>,
@@ -217,8 +221,8 @@ impl VarianceIgnoring {
         Ok(Some((factors, report)))
     }
 
-    /// Whether the solver for wide tables is tried. It has one start, so it does not serve where
-    /// more are asked for.
+    /// Whether the solver that never forms the covariance is tried. It needs a complete table with
+    /// far more columns than rows, no `polychoric`, and `starts` either automatic or 1.
     fn uses_wide_solver(&self, size: Size) -> bool {
         wide::is_suitable(size) && !self.polychoric && self.starts.0.unwrap_or(1) == 1
     }
@@ -266,7 +270,12 @@ impl VarianceIgnoring {
         Ok((factors, report))
     }
 
-    /// Solves from each start, and keeps the earliest converged solution that is as good as any.
+    /// Solves from each start, and keeps the earliest converged solution among those that tie for
+    /// the lowest objective.
+    ///
+    /// Unless `starts` is set there are [`STARTS`] starts, or only [`AGREEING_STARTS`] if those
+    /// agree on a converged minimum and there are over [`MANY_COLUMNS`] columns.
+    /// [`Self::solve_from_correlation_fit`] may add one more.
     fn run_starts(
         &self,
         covariance: MatRef<'_, f64>,
@@ -322,8 +331,11 @@ impl VarianceIgnoring {
         Bounded::new(&problem).solve(unbounded, tolerance, self.max_iterations, context)
     }
 
-    /// If the columns' scales are far apart, solves from one more start, which is the rescaled fit
-    /// of the correlations. The largest column would dominate every ordinary start.
+    /// Fits the correlations, rescales those loadings by the standard deviations, and solves for
+    /// the `covariance` from that start. The largest column would dominate every ordinary start.
+    ///
+    /// Returns `None` unless the positive standard deviations differ by a factor of at least
+    /// [`UNEQUAL_SCALES`].
     fn solve_from_correlation_fit(
         &self,
         covariance: MatRef<'_, f64>,

@@ -1,4 +1,8 @@
 //! A fitted variance-ignoring estimator: its scores, and its predictions of missing cells.
+//!
+//! The model is y = b + Lu + noise, with standard normal factors u. The covariance S is fitted by
+//! LLᵀ + Ψ, where the diagonal Ψ holds the noise variances. Under `polychoric` that holds for each
+//! column's response, the latent normal variable whose thresholds give its categories.
 
 use faer::{Mat, MatRef};
 use rand::RngExt;
@@ -76,7 +80,12 @@ fn scores_of_earlier_formats() -> FactorScores {
 }
 
 impl VarianceIgnoringFit {
-    /// Scales the `factors` back to the units of `data`, and warns of improper variances and unscored rows.
+    /// Builds the fit from a solver's `factors`: scales the loadings back to the units of `data`,
+    /// rotates them to their principal axes, and computes the noise variances. `scales` is empty
+    /// unless the fit is polychoric.
+    ///
+    /// It adds to the `report` the fraction of variance explained, and warnings of Heywood cases
+    /// and of rows that cannot be scored reliably.
     pub(super) fn new(
         settings: &FitSettings,
         factors: Factors,
@@ -134,7 +143,9 @@ impl VarianceIgnoringFit {
         columns.map(|(row, noise)| (row.squared_norm_l2() + noise).max(0.0).sqrt()).collect()
     }
 
-    /// The linear model of the rows that [`with_responses`](Self::with_responses) gives.
+    /// The Gaussian factor model that gives the regression scores. Under `polychoric` it describes
+    /// the scaled conditional means that [`with_responses`](Self::with_responses) puts in place of
+    /// the categories, and has their noise variances.
     fn model(&self) -> FactorModel {
         let SubspaceFit { report, loadings, .. } = &self.subspace;
         let mut noise = self.noise_variances.clone();
@@ -144,8 +155,9 @@ impl VarianceIgnoringFit {
         FactorModel::new(report, loadings.as_ref(), &noise, self.intercepts())
     }
 
-    /// Checks `rows` and calls `work` on them. Under `polychoric`, their categories are first
-    /// replaced by responses.
+    /// Checks that `rows` suit this fit, and calls `work` on them. Under `polychoric`, each
+    /// category is first replaced by the conditional mean of its response, divided by the variance
+    /// of that mean.
     fn with_responses<T>(
         &self,
         rows: &Data<'_>,
@@ -215,7 +227,8 @@ impl VarianceIgnoringFit {
         Some(Table::from_matrix("thresholds", TableRows::Variables, headings, values))
     }
 
-    /// Warns of the rows of its own `data` whose missing cells leave them unscored, or badly scored.
+    /// Adds warnings to the report for the rows of the training `data` whose missing cells leave
+    /// them with no scores, or with outlying least-squares scores.
     fn warn_of_rows(&mut self, data: &Data<'_>) -> Result<()> {
         if data.missing_cells() == 0 {
             return Ok(());
@@ -233,7 +246,8 @@ impl VarianceIgnoringFit {
         Ok(())
     }
 
-    /// The `rows` with missing cells whose least-squares scores lie far out.
+    /// The indices of the `rows` that have a missing cell, and a least-squares score beyond
+    /// [`OUTLYING_SCORE`] standard deviations of a complete row's score.
     fn outlying_rows(&self, rows: &Data<'_>) -> Result<Vec<usize>> {
         let scores = self.transform(rows)?;
         let weights = linalg::pseudo_inverse(self.subspace.loadings.as_ref(), f64::EPSILON)?;
@@ -251,7 +265,8 @@ impl VarianceIgnoringFit {
         Ok((0..rows.rows()).filter(is_outlying).collect())
     }
 
-    /// The table of the standardised loadings times `on_loadings`, if the correlations were fitted.
+    /// The output table of the standardised loadings times the k × k rotation `on_loadings`, or
+    /// `None` unless the correlations were fitted.
     fn standardized_table(&self, on_loadings: MatRef<'_, f64>) -> Option<Table> {
         self.is_standardized.then(|| {
             let values = linalg::product(self.standardized_loadings().as_ref(), on_loadings);
@@ -261,7 +276,9 @@ impl VarianceIgnoringFit {
     }
 }
 
-/// diag(S − LLᵀ) for the `loadings` in the data's units, with a warning of each Heywood case.
+/// Computes diag(S − LLᵀ) for the `loadings` in the data's units, clipped at 0 if the fit is
+/// bounded. Adds a warning to `report` for each Heywood case, which is a noise variance that is
+/// negative or on its bound of 0.
 fn noise_variances(
     settings: &FitSettings,
     factors: &Factors,

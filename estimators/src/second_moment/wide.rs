@@ -35,7 +35,9 @@ const MIN_RELATIVE_GAP: f64 = 1e-3;
 /// preconditioner.
 const CLUSTERED_RATIO: f64 = 0.25;
 
-/// Whether a fit of this `size` is cheaper through the table than through its covariance.
+/// Whether a fit of this `size` is cheaper through the table than through its covariance. The n × d
+/// table must be complete, with d at least [`MIN_COLUMNS`] and 2n, and the rank must be below both
+/// n − 1 and d/3.
 pub(super) fn is_suitable(size: Size) -> bool {
     !size.missing
         && size.columns >= MIN_COLUMNS.max(2 * size.rows)
@@ -47,7 +49,7 @@ pub(super) fn is_suitable(size: Size) -> bool {
 pub(super) struct WideTable {
     /// The n × d matrix Z.
     table: Mat<f64>,
-    /// The square roots of that matrix's diagonal.
+    /// The square roots of the diagonal of ZᵀZ.
     pub radii: Vec<f64>,
     /// The columns' standard deviations.
     pub deviations: Vec<f64>,
@@ -73,8 +75,10 @@ impl WideTable {
         Self { table, radii, deviations }
     }
 
-    /// Finds the minimum. Returns `None` if a column has too much leverage, or the table has too
-    /// low a rank.
+    /// Finds the d × `rank` loadings L that minimise the squared off-diagonal entries of S − LLᵀ.
+    ///
+    /// Returns `None` if the last eigenvalue is negligible, or if a column's leverage, the squared
+    /// length of its row of the orthonormal eigenvectors, exceeds [`MAX_LEVERAGE`].
     pub(super) fn solve(
         &self,
         rank: usize,
@@ -174,8 +178,9 @@ impl WideTable {
         linalg::multiply_add(residuals.as_mut(), 1.0, self.table.transpose(), row_space.as_ref());
     }
 
-    /// The largest error left in a column's loadings, as a fraction of its standard deviation. An
-    /// eigenvector's error is its residual over the gap to the rest of the spectrum.
+    /// Estimates the largest error left in a column's loadings, as a fraction of its standard
+    /// deviation, from the `residuals` (S − Ψ)x − λx and the Ritz `values` λ. An eigenvector's
+    /// error is its residual over the gap between λ and the first eigenvalue that is not kept.
     fn estimated_error(&self, residuals: MatRef<'_, f64>, values: &[f64]) -> f64 {
         let rank = residuals.ncols();
         let next = values.get(rank).map_or(0.0, |value| value.max(0.0));

@@ -12,7 +12,9 @@ pub(super) const MIN_GROUP_SIZE: usize = 10;
 /// This many groups describe a distribution closely enough.
 const MAX_GROUPS: usize = 100;
 
-/// The means of equal groups of the sorted finite `values`. A sample too small for two groups has its mean alone.
+/// Sorts the finite `values`, splits them into at most [`MAX_GROUPS`] equal groups of at least
+/// [`MIN_GROUP_SIZE`], and returns the groups' means. A sample too small for two groups gives its
+/// mean alone, and an empty one gives nothing.
 pub(crate) fn group_means(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let mut sorted: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
     sorted.sort_by(f64::total_cmp);
@@ -55,6 +57,7 @@ impl<'a> GroupedDistribution<'a> {
         group == 0 || group + 1 == self.means.len()
     }
 
+    /// Draws one value: picks a group uniformly, and then draws from that group's distribution.
     pub fn draw(&self, rng: &mut ChaCha8Rng) -> f64 {
         let group = rng.random_range(0..self.means.len() as u64) as usize;
         let deviate = if self.is_outer(group) {

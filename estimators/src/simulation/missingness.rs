@@ -37,7 +37,11 @@ const BISECTIONS: usize = 20;
 /// To fit t, columns with similar shares are pooled into at most this many groups.
 const MAX_COLUMN_GROUPS: usize = 50;
 
-/// The patterns that a group of rows have in common, if they account for nearly all missing cells of `data`.
+/// The patterns of missing cells that at least [`MIN_GROUP_SIZE`] rows of a random sample share,
+/// with their relative frequencies.
+///
+/// The list is empty unless they hold over [`MIN_DESIGN_FRACTION`] of the sample's missing cells,
+/// and every column is observed in one of them.
 pub(crate) fn common_patterns(data: &Data<'_>) -> Vec<CommonPattern> {
     let (n, d) = data.shape();
     let mut counts: BTreeMap<Vec<usize>, usize> = BTreeMap::new();
@@ -65,7 +69,8 @@ pub(crate) fn common_patterns(data: &Data<'_>) -> Vec<CommonPattern> {
         .collect()
 }
 
-/// Each column's share of observed cells. Columns that miss only a few cells get one pooled value, so as not to disclose them.
+/// Each column's fraction of observed cells. The columns that miss fewer than [`MIN_GROUP_SIZE`]
+/// cells all get their mean fraction, so that their own counts are not disclosed.
 pub(crate) fn observed_shares(data: &Data<'_>) -> Vec<f64> {
     let n = data.rows();
     let counts = || data.summaries().iter().map(|column| column.observed);
@@ -77,7 +82,8 @@ pub(crate) fn observed_shares(data: &Data<'_>) -> Vec<f64> {
         .collect()
 }
 
-/// Gives each row of `values` one of the `patterns`, at random.
+/// Draws one of the `patterns` for each row of `values`, with probability proportional to its
+/// share, and sets that pattern's missing cells to NaN.
 pub(super) fn apply_patterns(
     values: &mut Mat<f64>,
     patterns: &[CommonPattern],
@@ -116,7 +122,8 @@ fn bisect(mut low: f64, mut high: f64, target: f64, function: impl Fn(f64) -> f6
     low.midpoint(high)
 }
 
-/// Solves for the α of each column, given its share of observed cells and the `spread` t.
+/// For each column, solves mean(logistic(α + t z)) = its share of observed cells for α. The mean is
+/// over the quadrature `nodes` z, and t is the `spread`.
 fn column_logits(shares: &[f64], spread: f64, nodes: &[f64]) -> Vec<f64> {
     let share_at =
         |logit: f64| nodes.iter().map(|z| logistic(logit + spread * z)).sum::<f64>() / NODES as f64;
@@ -147,7 +154,9 @@ pub(crate) fn row_spread(shares: &[f64], variance: f64) -> f64 {
     bisect(0.0, MAX_SPREAD, variance, variance_at)
 }
 
-/// Makes cells of `values` missing under the logistic model. Every column keeps a cell, as the data's did.
+/// Sets cells of `values` to NaN under the logistic model, with the columns' `shares` of observed
+/// cells and t = `spread`. One random cell of each column is always kept, so that no column is
+/// empty.
 pub(super) fn apply_logistic_model(
     values: &mut Mat<f64>,
     shares: &[f64],

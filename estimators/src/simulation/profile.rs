@@ -1,4 +1,7 @@
 //! Draws latents, offsets and missing cells like those of the data that a [`Profile`] describes.
+//!
+//! Models in earlier file formats hold [`LegacySamples`] in place of its summaries. Those are raw
+//! samples of the scores, offsets and missing cells, which are resampled.
 
 use faer::{Mat, MatRef};
 use rand::RngExt;
@@ -10,7 +13,8 @@ use super::missingness;
 use crate::core::{Error, LegacySamples, Profile, Result};
 
 impl Profile {
-    /// Whether it describes how cells were missing in a table of this many `columns`.
+    /// Whether the profile has a model of the missing cells that can be applied to a table of this
+    /// many `columns`.
     #[doc(hidden)]
     pub fn has_missingness(&self, columns: usize) -> bool {
         if !self.common_patterns.is_empty() {
@@ -23,7 +27,9 @@ impl Profile {
         describes_rows && self.column_shares.len() == columns
     }
 
-    /// Makes cells of `values` missing as the data's were. It requires [`has_missingness`](Self::has_missingness).
+    /// Sets cells of `values` to NaN at random, as the data's were missing. It uses the data's
+    /// common patterns if it had any, and otherwise a logistic model with row and column effects,
+    /// or an earlier format's samples. It requires [`has_missingness`](Self::has_missingness).
     #[doc(hidden)]
     pub fn apply_missingness(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
         if !self.common_patterns.is_empty() {
@@ -37,9 +43,11 @@ impl Profile {
         }
     }
 
-    /// Draws `rows` independent latents, distributed like the scores but with variance 1.
+    /// Draws `rows` × k independent latents, each distributed like its component's scores but
+    /// standardised to mean 0 and variance 1.
     ///
-    /// Returns them with the `loadings` rescaled to match.
+    /// Returns them with the `loadings`, whose columns are multiplied by the scores' standard
+    /// deviations. It fails if the profile has no summary of the scores or the residuals.
     pub(crate) fn draw_latents(
         &self,
         rows: usize,
@@ -81,7 +89,9 @@ impl Profile {
 }
 
 impl LegacySamples {
-    /// Makes cells of `values` missing, giving each row a resampled activity or a resampled pattern.
+    /// Sets cells of `values` to NaN at random. If `row_activity` has samples, each row draws from
+    /// them a multiplier a, and keeps cell j with a probability of about a × `column_shares[j]`.
+    /// Otherwise each row draws one of the `missing_patterns`, in which `x` marks a missing cell.
     fn apply_missingness(
         &self,
         values: &mut Mat<f64>,

@@ -36,7 +36,10 @@ const MAX_COLUMNS: usize = 500;
 const MAX_COUNT_COLUMNS: usize = 150;
 
 impl Association {
-    /// Chooses the measure by the kinds of column in `data`, and by its size.
+    /// Chooses Pearson correlations for a continuous table, and polychoric ones for any other.
+    ///
+    /// It chooses biwhitening instead beyond [`MAX_COLUMNS`] columns ([`MAX_COUNT_COLUMNS`] for
+    /// counts and mixed tables), and for a sparse table of over [`MAX_DENSE_CELLS`] cells.
     pub(super) fn suited_to(data: &Data<'_>) -> Self {
         let (n, d) = data.shape();
         let (association, max_columns) = match data.classification().kind() {

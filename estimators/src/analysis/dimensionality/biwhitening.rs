@@ -34,7 +34,9 @@ pub(super) struct Biwhitened {
 }
 
 impl Biwhitened {
-    /// Computes enough singular values to test up to `max_factors` factors.
+    /// Biwhitens the [`residuals`] of `data`, which allow for the rows' log exposures `offsets` if
+    /// given. Computes their `max_factors` + 1 leading singular values, or fewer if the table is
+    /// too small.
     pub fn new(
         data: &Data<'_>,
         offsets: Option<&[f64]>,
@@ -58,8 +60,9 @@ impl Biwhitened {
         Ok(Self { squares: leading.eigen.values[..count].to_vec(), rows, columns })
     }
 
-    /// Describes each singular direction in turn, relative to the noise that remains after removing the
-    /// earlier ones.
+    /// For each singular value in turn, the statistics for testing it as a factor. Its square is
+    /// scaled by the noise variance, which is estimated from the sum of squares that the earlier
+    /// ones leave.
     fn directions(&self) -> impl Iterator<Item = NextFactor> {
         let total = (self.rows * self.columns) as f64;
         let mut remaining = total;
@@ -78,13 +81,16 @@ impl Biwhitened {
         })
     }
 
-    /// Returns the directions up to and including the first that is not significant.
+    /// The test statistics of the singular values, up to and including the first that the
+    /// Tracy-Widom test does not find significant.
     pub fn factors(&self) -> Vec<NextFactor> {
         let significant = self.directions().take_while(NextFactor::is_significant).count();
         self.directions().take(significant + 1).collect()
     }
 
-    /// Returns the eigenvalues, with the edge of the noise's spectrum as their thresholds.
+    /// Returns the eigenvalues of the biwhitened covariance. Each one's threshold is the
+    /// Tracy-Widom 95th percentile of the largest eigenvalue of the remaining noise, so no
+    /// permutation is needed.
     pub fn parallel_analysis(&self) -> ParallelAnalysis {
         let scale = |next: &NextFactor| next.noise_variance * next.rows / self.rows as f64;
         ParallelAnalysis {
@@ -162,14 +168,16 @@ impl Scales {
     }
 }
 
-/// Returns the weight 1 for each row of `table` that has enough stored cells, and 0 for the others.
+/// Returns the weight 1 for each row of `table` that has at least min([`MIN_CELLS`], d/2) stored
+/// cells among its d columns, and 0 for the others.
 fn initial_weights(table: &Sparse<'_>) -> Vec<f64> {
     let (n, d) = table.shape();
     (0..n).map(|i| f64::from(table.row(i).1.len() >= MIN_CELLS.min(d / 2))).collect()
 }
 
-/// One half-step of Sinkhorn's iteration. It updates the positive row `weights`, so that each row's squared
-/// residuals average 1 under these and the `column_weights`.
+/// One half-step of Sinkhorn's iteration. It sets each positive row weight to m / Σⱼ cⱼ rᵢⱼ², where
+/// r is the `residuals`, c is the `column_weights`, and m counts the positive cⱼ. A row whose
+/// residuals are only rounding error gets the weight 0.
 fn balance_rows(residuals: &SparseMinusLowRank<'_>, weights: &mut [f64], column_weights: &[f64]) {
     let SparseMinusLowRank { table, left, right } = residuals;
     let columns = column_weights.iter().filter(|&&weight| weight > 0.0).count() as f64;

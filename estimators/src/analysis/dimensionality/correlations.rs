@@ -50,7 +50,9 @@ impl Correlations {
         })
     }
 
-    /// Computes the Pearson correlations of the counts' residuals from their rows' `offsets`.
+    /// Computes Pearson correlations after replacing counts by their Pearson residuals, under a
+    /// mean that is proportional to the exposure exp(offset) of the row. In a mixed table only the
+    /// count columns are replaced, and in any other table all are.
     pub fn given_offsets(data: &Data<'_>, offsets: &[f64]) -> Self {
         let classification = data.classification();
         let is_mixed = classification.kind() == TableKind::Mixed;
@@ -64,7 +66,8 @@ impl Correlations {
         Self::from_values(values)
     }
 
-    /// Computes the pairwise-complete Pearson correlations of the columns of `values`.
+    /// Computes the Pearson correlations of the columns of `values`, each pair from the rows that
+    /// have both, as [`pearson`] does.
     fn from_values(values: Mat<f64>) -> Self {
         let unit_columns = normalise_columns(values);
         Self {
@@ -75,10 +78,11 @@ impl Correlations {
         }
     }
 
-    /// The variance that categories and missing cells add to each standardised column.
+    /// The variance that categorisation and missing cells in effect add to each standardised
+    /// column: n / (observed cells × `information`) − 1.
     ///
-    /// A correlation has about the sampling error that complete, continuous columns would give if each
-    /// had this much more independent noise.
+    /// A correlation has about the sampling error that complete, continuous columns would give if
+    /// each had this much more independent noise.
     pub fn added_noise(&self) -> Vec<f64> {
         let rows = self.unit_columns.nrows() as f64;
         let added = |(column, information): (faer::ColRef<'_, f64>, &f64)| {
@@ -115,10 +119,12 @@ fn to_pearson_residuals(counts: &mut [f64], exposures: &[f64]) {
     }
 }
 
-/// Clips the cells that are outliers in an otherwise ordinary row.
+/// Clips cells to [`OUTLIER_DISTANCE`] robust standard deviations (scaled MADs) from their column's
+/// median, but only in rows whose median distance is below [`ORDINARY_DISTANCE`]. This is the
+/// project's own heuristic.
 ///
-/// A few such cells can swamp a column's correlations. A row that is far out as a whole comes from a
-/// heavy-tailed factor, and is left alone.
+/// A few such cells can swamp a column's correlations. A row that is extreme in most columns comes
+/// from a heavy-tailed factor, and is not changed.
 fn winsorise_isolated_outliers(values: &mut Mat<f64>) {
     let median = |cells: &mut dyn Iterator<Item = f64>| {
         quantile(&mut cells.filter(|value| !value.is_nan()).collect::<Vec<f64>>(), 0.5)
@@ -165,7 +171,12 @@ pub(super) fn pair_counts(columns: &Mat<f64>) -> Mat<f64> {
     linalg::gram(Mat::from_fn(n, d, |i, j| f64::from(!columns[(i, j)].is_nan())).as_ref())
 }
 
-/// The pairwise-complete correlations of `unit_columns`, given their [`pair_counts`].
+/// The correlations of `unit_columns`, which have mean 0 and length 1 over their observed cells,
+/// given their [`pair_counts`] nᵢⱼ.
+///
+/// Each is the sum of products over the rows that have both columns, times √(nᵢᵢnⱼⱼ)/nᵢⱼ, clipped
+/// to ±1. The means and variances are thus those of the whole columns. A pair with fewer than two
+/// such rows is NaN.
 pub(super) fn pearson(unit_columns: &Mat<f64>, counts: &Mat<f64>) -> Mat<f64> {
     let (n, d) = unit_columns.shape();
     let or_zero = |value: f64| if value.is_nan() { 0.0 } else { value };

@@ -1,9 +1,12 @@
-//! The distinction between major and minor factors.
+//! The distinction between major and minor factors, by a heuristic of this project's own.
 //!
 //! Real tables have many small factors, from shared wording, batches or a nonlinear link, and with
-//! enough rows all of them are significant. They are small and they fade gradually, whereas the last
-//! major factor is large and is followed by an eigenvalue gap. A factor's *prominence* joins the two signs: it is
-//! its variance times the ratio of its variance to the next factor's.
+//! enough rows all of them are significant. Their variances are small and decay gradually, whereas
+//! the last major factor is large and is followed by an eigenvalue gap.
+//!
+//! Factor r explains the variance vᵣ, in units of one standardised column. Its *gap ratio* is
+//! gᵣ = vᵣ / vᵣ₊₁, and its *prominence* is vᵣ gᵣ, which is large if the factor is both large and
+//! followed by a gap.
 
 use super::next_factor::NextFactor;
 
@@ -28,9 +31,20 @@ const CLEAR_GAP_RATIO: f64 = 1.5;
 /// This ratio is assumed after the last factor that could be tested.
 const UNTESTED_GAP_RATIO: f64 = 2.0;
 
-/// Counts the major factors among the tested `factors` of a table with this many `columns`.
+/// Counts the major factors among the tested `factors`, in descending order, of a table with d
+/// `columns`. `retained` is the number of factors that parallel analysis retains.
 ///
-/// `retained` is the number that parallel analysis retains.
+/// With at most one significant factor, the result is their number. Otherwise the first of these
+/// rules that applies decides, where r ranges over the significant factors from the second on:
+///
+/// - The result is the last r whose prominence is at least min(0.06 d, max(10, P/30)), where P is
+///   the greatest prominence among them.
+/// - The result is the r with the largest gap ratio, if v₂ ≥ 0.04 d, or if r ≤ `retained` and
+///   gᵣ ≥ 1.5. This finds a group of small factors under one general factor.
+/// - The result is 1.
+///
+/// The numerator of gᵣ is corrected for the upward bias of a sample eigenvalue, and the denominator
+/// is not. If factor r + 1 was not tested, gᵣ is taken to be 2.
 pub(super) fn count_major_factors(
     factors: &[NextFactor],
     retained: usize,

@@ -63,7 +63,12 @@ pub struct Dimensionality {
 const MIN_OBSERVED_FRACTION: f64 = 0.25;
 
 impl Dimensionality {
-    /// Counts up to `max_factors` factors of `data`, as `estimator` would model it.
+    /// Counts the significant and the major factors of `data`, up to `max_factors`. The `estimator`
+    /// only says whether the model has offsets and intercepts.
+    ///
+    /// If parallel analysis by permutation retains exactly the significant factors, all of them are
+    /// major. Otherwise the major ones are those up to the last that is large and is followed by an
+    /// eigenvalue gap.
     pub fn new(
         estimator: &dyn Estimator,
         data: &Data<'_>,
@@ -114,16 +119,19 @@ impl Dimensionality {
         self.major
     }
 
-    /// Whether the eigenvalues settle the rank.
+    /// Whether the eigenvalues suffice to choose the rank.
     ///
-    /// They do not if the columns are too few to test another factor, if most cells are missing, or if
-    /// the fit has weights or no intercepts, of which correlations know nothing.
+    /// They do not if every factor that could be tested is major, if under a quarter of the cells
+    /// are observed, or if the fit has weights or no intercepts, which correlations do not reflect.
     pub fn is_conclusive(&self) -> bool {
         self.is_conclusive
     }
 
     /// Recommends the number of major factors if the eigenvalues are conclusive, and otherwise the
-    /// parsimonious rank of the cross-validation `held_out`.
+    /// [parsimonious](Selection::parsimonious) rank of the cross-validation `held_out`.
+    ///
+    /// The number of major factors is also preferred if it exceeds that rank, and both the
+    /// sequential test and parallel analysis give the same number.
     pub fn recommendation(&self, held_out: &Selection) -> Recommendation {
         let predictive = held_out.parsimonious().rank;
         // With few columns, least-squares scores predict hidden cells poorly even under a strong factor.
@@ -183,7 +191,8 @@ impl Spectrum {
 }
 
 impl ParallelAnalysis {
-    /// Compares the leading `count` eigenvalues of `data`, or all if there are fewer.
+    /// Runs parallel analysis on `data`: compares the leading `count` eigenvalues of its
+    /// correlations, or all if there are fewer, with those of independent columns.
     pub fn new(data: &Data<'_>, count: usize, context: &Context) -> Result<Self> {
         Spectrum::new(data, data.offsets(), count, context)?.parallel_analysis(count, context)
     }

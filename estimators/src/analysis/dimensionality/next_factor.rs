@@ -3,7 +3,8 @@
 /// The 95th percentile of the Tracy-Widom distribution for real matrices.
 const TRACY_WIDOM_95: f64 = 0.9793;
 
-/// The strongest direction of the residuals, after each column is scaled to unit noise variance.
+/// The leading eigenvalue of the residual covariance, after each column is scaled to unit noise
+/// variance. It is the candidate for one more factor.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct NextFactor {
     /// Its eigenvalue. Under pure noise the eigenvalues scatter about 1.
@@ -31,15 +32,19 @@ impl NextFactor {
         self.eigenvalue > self.threshold()
     }
 
-    /// The variance that it seems to explain, in units of one standardised column.
+    /// The variance that the factor explains, with no correction for sampling bias: (`eigenvalue`
+    /// − 1) × `noise_variance`, or 0 if that is negative. The unit is the variance of one
+    /// standardised column.
     pub fn apparent_variance(&self) -> f64 {
         (self.eigenvalue - 1.0).max(0.0) * self.noise_variance
     }
 
-    /// The variance that it explains, corrected for the upward bias of a sample eigenvalue.
+    /// The variance θ × `noise_variance` that the factor explains, corrected for the upward bias of
+    /// a sample eigenvalue.
     ///
     /// In the spiked covariance model, a factor of strength θ has the sample eigenvalue
-    /// (1 + θ)(1 + γ/θ), where γ is columns over rows (Baik and Silverstein, 2006). This solves for θ.
+    /// (1 + θ)(1 + γ/θ), where γ is columns over rows (Baik and Silverstein, 2006). This solves for
+    /// θ.
     pub fn variance(&self) -> f64 {
         let ratio = self.columns / self.rows;
         let excess = self.eigenvalue - 1.0 - ratio;

@@ -49,7 +49,11 @@ const FIRST_STREAM: u64 = 2 << 40;
 const ROUNDING: f64 = 1e-9;
 
 impl ParallelAnalysis {
-    /// Compares the leading `count` eigenvalues with those of independently permuted columns.
+    /// Computes the leading `count` eigenvalues of the `correlations`, and as their thresholds the
+    /// [`LEVEL`] quantiles of the same eigenvalues when each column is permuted independently.
+    ///
+    /// The correlations of pairs that were never observed together are first imputed from a factor
+    /// model.
     pub(super) fn by_permutation(
         correlations: &Correlations,
         count: usize,

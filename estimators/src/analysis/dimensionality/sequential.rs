@@ -3,6 +3,8 @@
 //! With k factors fitted and each column divided by its noise's standard deviation, the residuals of
 //! a true k-factor model are white noise. Their largest eigenvalue is compared with the Tracy-Widom
 //! distribution, and k rises until it is no longer significant (Kritchman and Nadler, 2008).
+//!
+//! A column's uniqueness is the part of its unit variance that the factors do not explain.
 
 use faer::Mat;
 
@@ -96,7 +98,8 @@ impl FactorModel {
         self.added_noise.iter().enumerate().map(noise).collect()
     }
 
-    /// The leading eigenpairs of Ψ^(−1/2) (R − Ψ) Ψ^(−1/2).
+    /// The `count` leading eigenpairs of Ψ^(−1/2) (R − U) Ψ^(−1/2), where R is the correlations,
+    /// the diagonal U holds the uniquenesses, and Ψ holds the [`Self::noise_variances`].
     fn whitened_eigenpairs(&self, count: usize, context: &Context) -> Result<Eigen> {
         let weights: Vec<f64> = self.noise_variances().iter().map(|v| v.sqrt().recip()).collect();
         let d = weights.len();
@@ -104,7 +107,9 @@ impl FactorModel {
         eigenpairs::from_matrix(whitened.as_ref(), count, context)
     }
 
-    /// Fits `rank` factors, starting from the present uniquenesses.
+    /// Fits `rank` factors by iterated principal axes, starting from the present uniquenesses. It
+    /// overwrites the diagonal of `reduced`, and its unobserved pairs, with the values that the
+    /// model implies.
     fn fit(&mut self, rank: usize, context: &Context) -> Result<()> {
         if rank == 0 {
             return Ok(());

@@ -17,7 +17,9 @@ impl Rotation {
         self.apply_on_scale(loadings, &RotationScale::Loadings)
     }
 
-    /// Finds the rotation that simplifies `loadings` on this `scale`, and applies it to them as they are.
+    /// Finds the best rotation of the `loadings` after their rows are rescaled by `scale`, such as
+    /// by the variables' standard deviations. It then applies that rotation to the unscaled
+    /// loadings.
     pub(super) fn apply_on_scale(
         self,
         loadings: MatRef<'_, f64>,
@@ -56,9 +58,10 @@ impl Rotation {
 
     /// Rotates the loadings of the `fit` that `estimator` gave for `data`.
     ///
-    /// A rotation presumes scores of mean square 1. A ridge shares each component's size between its
-    /// loadings and its scores, so both are rescaled first. If scores are merely not whitened, they
-    /// alone are rescaled.
+    /// A rotation presumes scores of mean square 1. If the estimator has a ridge penalty, each
+    /// component's scores are therefore divided by their root mean square, and its loadings are
+    /// multiplied by it. If it has none but leaves its scores unwhitened, the scores alone are
+    /// divided by the lengths of the loadings' columns.
     pub fn apply_to_fit(
         self,
         estimator: &dyn Estimator,
@@ -88,7 +91,8 @@ impl Rotation {
 }
 
 impl Rotated {
-    /// The tables of `fit` that depend on its axes, after this rotation of it.
+    /// The output tables of `fit` that change under a rotation, such as standardised loadings,
+    /// computed for this rotation.
     pub fn tables(&self, fit: &dyn Fit, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {
         fit.rotated_tables(
             data,

@@ -1,7 +1,10 @@
-//! The criterion Q = ¼ mean over the variables of Σₐ λₐ² rₐ.
+//! The rotation criterion Q = ¼ mean over the variables of Σₐ λₐ² rₐ, where λₐ is a variable's
+//! rotated loading on factor a.
 //!
-//! In oblimin rₐ is the sum of the variable's other squared loadings, and in varimax it is the factor's mean square
-//! minus λₐ². Both are quartic, so many variables enter only through their fourth moments.
+//! In oblimin rₐ is the sum of the variable's other squared loadings, and in varimax it is the
+//! factor's mean square minus λₐ². Both are quartic, so many variables enter only through their
+//! fourth moments. The pattern Λ = LT⁻ᵀ holds the rotated loadings, for the d × k loadings L and
+//! the rotation matrix T.
 
 use faer::{Mat, MatRef};
 
@@ -78,7 +81,8 @@ impl<'a> Criterion<'a> {
         Ok(Iterate { matrix, value, gradient, curvatures })
     }
 
-    /// Computes the gradient at the pattern Λ = loadings × `transform`, by a sum over the variables.
+    /// Computes Λᵀ ∂Q/∂Λ and each factor's mean of λ⁴ at the pattern Λ = L × `transform`, by a sum
+    /// over the variables.
     fn pattern_gradient(&self, transform: MatRef<'_, f64>) -> PatternGradient {
         let pattern = linalg::product(self.loadings, transform);
         let (d, k) = pattern.shape();

@@ -34,7 +34,8 @@ struct GradientAndPattern {
 }
 
 impl<'a> RotationJacobian<'a> {
-    /// Linearises a rotation that was sought on this `scale` of the loadings.
+    /// Linearises the rotation `rotated`, whose criterion was minimised after the rows of the
+    /// loadings were rescaled by `scale`.
     pub(super) fn new(rotated: &'a Rotated, scale: RotationScale) -> Result<Self> {
         let Rotated { rotation, loadings, matrix, .. } = rotated;
         let k = matrix.nrows();
@@ -90,14 +91,20 @@ impl<'a> RotationJacobian<'a> {
 }
 
 impl AxisRotation for RotationJacobian<'_> {
+    /// The k × k matrix that multiplies the unrotated scores from the right to give the rotated
+    /// ones.
     fn on_scores(&self) -> Mat<f64> {
         self.score_transform.clone()
     }
 
+    /// The k × k matrix T⁻ᵀ that multiplies the unrotated loadings from the right to give the
+    /// rotated ones.
     fn on_loadings(&self) -> Mat<f64> {
         self.loading_transform.clone()
     }
 
+    /// The first-order change of the rotated loadings for a `change` dL of the unrotated ones. It
+    /// includes the effect of the change dT in the optimal rotation.
     fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>> {
         let k = change.ncols();
         let inverse_hessian = self.inverse_hessian.get_or_init(|| self.compute_inverse_hessian());

@@ -1,4 +1,7 @@
 //! The loadings' fourth moments, through which a rotation's criterion costs the same for any number of variables.
+//!
+//! The criterion Q is that of varimax or oblimin, a quartic in the pattern Λ, which holds the
+//! rotated loadings λ.
 
 use faer::{Mat, MatRef};
 
@@ -60,7 +63,8 @@ impl FourthMoments {
         Self { fourth, second: means.col_as_slice(pairs)[..pairs].to_vec() }
     }
 
-    /// Computes the gradient at the pattern Λ = loadings × `transform`, from the moments alone.
+    /// Computes Λᵀ ∂Q/∂Λ and each factor's mean of λ⁴ at the pattern Λ = loadings × `transform`,
+    /// from the moments alone.
     pub(super) fn pattern_gradient(
         &self,
         rotation: Rotation,
@@ -107,8 +111,11 @@ impl FourthMoments {
         }
     }
 
-    /// Computes the sums for some columns of the transform. A squared rotated loading is z·s, where s is
-    /// the packed outer product of a column, with its off-diagonal entries doubled.
+    /// Computes the means over the variables of zλ², λ² and λ⁴, for the at most sixteen factors
+    /// whose columns are in `transform`.
+    ///
+    /// A squared rotated loading is λ² = z·s, where s is the packed outer product of the factor's
+    /// column, with its off-diagonal entries doubled.
     fn factor_block(&self, transform: MatRef<'_, f64>) -> FactorBlock {
         let (k, factors) = transform.shape();
         let columns: Vec<Lanes> = (0..k)

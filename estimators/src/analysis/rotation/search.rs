@@ -91,8 +91,9 @@ pub(super) fn best_rotation(criterion: &Criterion<'_>) -> Result<(Iterate, bool)
     Ok((best, converged))
 }
 
-/// Runs gradient projection for at most `steps` evaluations. The step size grows after a step that meets
-/// the Armijo condition, and is halved after one that does not.
+/// Minimises the `criterion` by gradient projection from the rotation matrix `start`, for at most
+/// `steps` evaluations or until the projected gradient is within [`TOLERANCE`]. The step size grows
+/// after a step that meets the Armijo condition, and is halved after one that does not.
 fn gradient_projection(
     criterion: &Criterion<'_>,
     start: Mat<f64>,

@@ -1,4 +1,7 @@
-//! What the settings and the data must be for a marginal fit to mean anything.
+//! Checks that the settings are compatible, that the data identifies the model, and that each column suits
+//! its family.
+//!
+//! The model has d columns and a latent of k dimensions, its rank.
 
 use super::columns::{Column, Columns};
 use super::latent::{MAX_GRID_RANK, MAX_RANK, MarginalLatent};
@@ -7,10 +10,12 @@ use super::patterns::Patterns;
 use crate::core::{Data, Error, Offset, Place, Remedy, Report, Result, Warning, WarningKind};
 use crate::likelihood::MarginalFamily;
 
-/// Between levels that this many rows have, chance seldom leaves one that no row has.
+/// An ordinal level is *common* if this many rows have it. A level between common ones is seldom absent by
+/// chance.
 const COMMON_LEVEL_ROWS: usize = 50;
 
-/// The number of free probabilities in the columns' contingency table. It is huge if their values are not bounded.
+/// The number of cells of the columns' joint contingency table, less 1. It saturates near `usize::MAX` if a
+/// column's values are not bounded.
 fn free_probabilities(columns: &Columns) -> usize {
     let values = |column: &Column| match column.family.description().largest {
         _ if column.is_item() => column.coding.levels.len(),
@@ -20,12 +25,14 @@ fn free_probabilities(columns: &Columns) -> usize {
     columns.iter().map(values).fold(1, usize::saturating_mul) - 1
 }
 
-/// Whether the rank is above Ledermann's bound, so that the associations of pairs of columns cannot determine it.
+/// Whether the rank is above Ledermann's bound, (d − k)² < d + k, so that the associations of pairs of
+/// columns cannot identify the slopes.
 fn exceeds_ledermann_bound(layout: ParameterLayout) -> bool {
     (layout.columns - layout.rank).pow(2) < layout.columns + layout.rank
 }
 
-/// Refuses settings that do not go together, whatever the data.
+/// Refuses a rank that is too high for the `latent`, and row totals as offsets unless all `families` are
+/// for counts.
 pub(super) fn refuse_settings(
     families: &[MarginalFamily],
     latent: MarginalLatent,
@@ -56,6 +63,9 @@ pub(super) fn refuse_settings(
 }
 
 /// Refuses a `rank` that so few `columns` cannot identify from any number of rows.
+///
+/// That is so with more parameters than free cell probabilities, in Gaussian factor analysis above
+/// Ledermann's bound, and at k = d if any column is continuous.
 pub(super) fn refuse_unidentified(
     columns: &Columns,
     latent: MarginalLatent,
@@ -82,7 +92,12 @@ pub(super) fn refuse_unidentified(
     Err(Error::rank(format!("too few columns for rank {rank}: {reason}")).at(Place::columns(0..d)))
 }
 
-/// The warning that the data may not identify a fit whose latent is a mixture of so many `components`, or of none.
+/// The warning that the data may not identify the fit, if one applies. `components` is the number of
+/// mixture components of a learned latent, or 0 for any other latent.
+///
+/// It applies above Ledermann's bound unless a column is Poisson or has robust noise, when the parameters
+/// and the mixture weights outnumber the free cell probabilities, and when the `rows` are no more than the
+/// free coefficients per column.
 pub(super) fn weak_identification(
     columns: &Columns,
     layout: ParameterLayout,
@@ -118,7 +133,8 @@ pub(super) fn weak_identification(
     }
 }
 
-/// Warns of columns that are not linked to the others, or whose values contradict their family.
+/// Warns of columns that no chain of jointly observed cells links to the first, of underdispersed columns
+/// that are fitted as counts, and of ordinal columns in which a level never occurs.
 pub(super) fn warn_of_columns(
     report: &mut Report,
     columns: &Columns,
@@ -145,8 +161,12 @@ pub(super) fn warn_of_columns(
     }
 }
 
-/// The ordinal columns that skip a whole number, or lack a level of the scale that at least half of them share,
-/// although the levels next to it are common.
+/// The ordinal columns in which a level never occurs although its neighbours each have
+/// [`COMMON_LEVEL_ROWS`] rows.
+///
+/// By the project's own heuristic, a level is expected if it is a whole number skipped by a column that
+/// elsewhere has steps of 1, or if it belongs to a longer scale that at least half of the ordinal columns
+/// share.
 fn columns_with_unused_levels(columns: &Columns, data: &Data<'_>) -> Vec<usize> {
     let ordinal: Vec<usize> =
         (0..columns.len()).filter(|&j| columns[j].family == MarginalFamily::Ordinal).collect();

@@ -1,4 +1,10 @@
 //! Each column's family, its coding in working units, and the indices of its auxiliary parameters.
+//!
+//! *Auxiliary parameters* are a column's parameters other than its intercept and slopes: ordinal cut
+//! points, a dispersion, or noise parameters. In *working units* a continuous value y is (y −
+//! centre)/scale, and an *item*, which is a binary or ordinal column, has the index of its level. *Robust*
+//! families are continuous ones with heavy-tailed noise. A *point* is the vector of all intercepts and
+//! slopes, followed by all auxiliary parameters.
 
 use std::ops::Range;
 
@@ -21,8 +27,10 @@ const SHARED_VARIANCE_FLOOR: f64 = 1e-14;
 /// A dispersion that adds less than this fraction to the Poisson variance counts as 0.
 const MIN_OVERDISPERSION: f64 = 1e-4;
 
-/// A column is taken as rounded if one value has this proportion of its cells, and at least so many.
+/// A column is taken as rounded if its most frequent value has at least this proportion of its cells, and
+/// occurs at least `MIN_TIES` times.
 const MIN_TIED_PROPORTION: f64 = 0.03;
+/// The fewest equal values that show rounding.
 const MIN_TIES: usize = 5;
 
 /// The interquartile range of the standard normal distribution.
@@ -47,7 +55,10 @@ impl Column {
         Self { family, coding: Coding::identity(family.description().domain), auxiliary: 0..0 }
     }
 
-    /// Column `j` of `data` in `family`, with its levels or units measured. It has no auxiliary parameters yet.
+    /// Column `j` of `data` in `family`, with its coding estimated from the observed values: the levels of
+    /// an item, the median and scaled interquartile range for a robust family, and the mean and standard
+    /// deviation for another continuous one. `Binary` becomes `Bernoulli` on the column's two values. The
+    /// range of auxiliary parameters is left empty.
     fn from_data(data: &Data<'_>, j: usize, family: MarginalFamily) -> Self {
         let is_any_two_values = family == MarginalFamily::Binary;
         let mut column =
@@ -125,7 +136,9 @@ impl Column {
         self.auxiliary.start..self.auxiliary.start + count
     }
 
-    /// Whether one of the column's roots is in effect 0, given the auxiliary parameters of all columns.
+    /// Whether one of the column's variances or dispersions is in effect at its lower bound, given the
+    /// auxiliary parameters of all columns: the square of its root is below the variance floor, or for
+    /// counts below [`MIN_OVERDISPERSION`] / max(mean, 1).
     pub(super) fn is_at_boundary(&self, all_auxiliary: &[f64]) -> bool {
         let negligible = if self.takes_offsets() {
             MIN_OVERDISPERSION / self.coding.mean.max(1.0)
@@ -163,8 +176,9 @@ impl Column {
 
 /// The width of the interval that the `sorted` values were rounded from, or 0 if few are tied.
 ///
-/// It is the smallest step between values. Where one value is heaped among unrounded ones, it is the
-/// width that would hold as many cells of a column with this `spread`.
+/// It is max(smallest gap between distinct values, p × `spread`), where p is the proportion of the most
+/// frequent value. The second term is the project's own heuristic for one value that is heaped among
+/// unrounded ones.
 fn rounding_width(sorted: &[f64], spread: f64) -> f64 {
     let most_tied = sorted.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
     let proportion = most_tied as f64 / sorted.len() as f64;
@@ -188,8 +202,9 @@ impl std::ops::Deref for Columns {
 }
 
 impl Columns {
-    /// Measures the columns of `data` in these `families`, and numbers their auxiliary parameters.
-    /// Mixture noise has so many `components`. Refuses values that a column's family cannot produce.
+    /// Estimates the coding of each column of `data` in these `families`, and numbers the auxiliary
+    /// parameters. `components` is the number of Gaussians in the noise of the `mixture` family. Refuses
+    /// values that a column's family cannot produce, and ordinal columns with over [`MAX_LEVELS`] levels.
     pub(super) fn new(
         data: &Data<'_>,
         families: &[MarginalFamily],
@@ -279,7 +294,8 @@ impl Columns {
         self.iter().all(|column| column.family == family).then_some(family)
     }
 
-    /// The common family, if it is an exponential one. Only then can all rows share a grid.
+    /// The family that all columns have, if it is a one-parameter exponential family. Only then can all
+    /// rows be integrated on one quadrature grid.
     pub(super) fn grid_family(&self) -> Option<Family> {
         self.common_family()?.exponential()
     }
@@ -297,8 +313,9 @@ impl Columns {
         self.iter().map(|column| column.auxiliary.end).max().unwrap_or(0)
     }
 
-    /// Converts a `point` of the same columns in `other` families to a point of these. A column keeps
-    /// its coefficients, and its auxiliary parameters if it still has any.
+    /// Converts a `point` of the model `other`, which has the same columns in other families, to a point of
+    /// this model. A column keeps its intercept and slopes, and its auxiliary parameters if its family here
+    /// has any.
     pub(super) fn convert_point(&self, other: &Self, point: &[f64]) -> Vec<f64> {
         let (coefficients, other_auxiliary) = point.split_at(point.len() - other.auxiliary_count());
         let mut auxiliary = vec![0.0; self.auxiliary_count()];

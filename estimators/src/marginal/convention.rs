@@ -1,4 +1,8 @@
 //! The identification convention. The likelihood does not fix the latent's location, scale or rotation, and this chooses them.
+//!
+//! Column j has the predictor bⱼ + vⱼ·u at the latent u. Each function here that restates the model applies
+//! an affine change of u to `latent`, and the inverse change to the intercepts b and slopes V in `point`,
+//! so the likelihood is unchanged.
 
 use faer::Mat;
 

@@ -22,8 +22,9 @@ pub(super) enum Correlations {
 }
 
 impl Correlations {
-    /// The correlations of the columns of the `count` × `d` matrix `centred`, and the columns' norms.
-    /// The result is padded, if need be, so that it has `rank` eigenpairs.
+    /// The correlations of the columns of the `count` × `d` matrix whose entry (p, j) is `centred(p, j)`,
+    /// and the columns' norms. R is formed unless d is large, or well above `count`. Otherwise A is kept,
+    /// with rows of zeros appended if it has fewer than `rank`.
     pub(super) fn new(
         count: usize,
         d: usize,
@@ -82,8 +83,9 @@ impl Correlations {
         }
     }
 
-    /// One less each column's squared multiple correlation with the others, after a `ridge` that
-    /// keeps duplicates apart. `None` where the matrix is not formed.
+    /// For each column j, 1 / ((R + `ridge` I)⁻¹)ⱼⱼ, which is about 1 minus its squared multiple
+    /// correlation with the others. The ridge keeps duplicate columns from making R singular. `None` if R
+    /// is not formed, or the factorisation fails.
     pub(super) fn unexplained_variances(&self, ridge: f64) -> Option<Vec<f64>> {
         let Self::Matrix(matrix) = self else { return None };
         let mut inverse_root = Mat::<f64>::identity(matrix.nrows(), matrix.nrows());

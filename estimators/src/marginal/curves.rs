@@ -4,8 +4,9 @@ use super::fit::MarginalFit;
 use crate::core::{Curve, CurveKind};
 use crate::likelihood::GradedResponse;
 
-/// Curves span this many standard deviations of the latent to each side, with so many points in each.
+/// Curves span this many standard deviations of the latent to each side of 0.
 const HALF_RANGE: i32 = 4;
+/// The number of points of a curve in each standard deviation.
 const POINTS_PER_UNIT: i32 = 20;
 
 /// The values of the latent at which curves are evaluated.

@@ -62,11 +62,11 @@ settings! {
 
 typed_fit!(Marginal => MarginalFit);
 
-/// The prior of cross-validation's fits. Ranks above the true one leave slopes undetermined, and the
-/// losses of all ranks must come from one estimator.
+/// The standard deviation of the prior on the slopes in cross-validation's fits. Ranks above the true one
+/// leave slopes undetermined, and the losses of all ranks must come from one estimator.
 const DEVIATION_IN_FOLDS: f64 = 1.0;
 
-/// The nodes that memory is allowed for at ranks 1, 2, and 3 or more.
+/// The number of quadrature nodes that the memory estimate assumes at ranks 1, 2, and 3 or more.
 const TYPICAL_NODES: [f64; 3] = [200.0, 2000.0, 8000.0];
 
 impl Estimator for Marginal {
@@ -101,7 +101,8 @@ impl Estimator for Marginal {
         Offers::DECODE_AND_LIKELIHOOD
     }
 
-    /// A few numbers for each node and column, and a few matrices of the parameters.
+    /// An estimate of the peak bytes: the baseline for the data, the columns' values at the quadrature
+    /// nodes and rows, each row's posterior, and eight dense information matrices.
     fn memory(&self, size: Size) -> f64 {
         let [n, d, k] = [size.rows, size.columns, size.rank].map(|count| count as f64);
         let nodes = TYPICAL_NODES[size.rank.clamp(1, TYPICAL_NODES.len()) - 1];
@@ -113,7 +114,9 @@ impl Estimator for Marginal {
             + size_of::<f64>() as f64 * (for_columns + for_rows + for_information)
     }
 
-    /// The choices that hold at every rank. If `data` is refused there are none, and its fit will say why.
+    /// Values for the settings `family`, `latent` and `prior` that are left as `auto`, chosen once so that
+    /// fits of all ranks are comparable. If `data` is refused the list is empty, and fitting it will give
+    /// the error.
     fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         let context = Context::default().with_threads(1);
         let choose = |task: Task<'_>, proposal: FamilyProposal, varying: &VaryingColumns| {
@@ -162,8 +165,9 @@ impl Marginal {
         Self { family: Families::each(families), ..self }
     }
 
-    /// Checks the settings, and runs `work` on the columns of `data` that vary, with the families proposed for
-    /// those. The places in its errors are converted to the whole table.
+    /// Checks the settings, and runs `work` on the non-constant columns of `data`, with the families
+    /// proposed for those columns. Column indices in an error from `work` are converted to indices in the
+    /// whole table.
     fn on_varying_columns<T>(
         &self,
         data: &Data<'_>,

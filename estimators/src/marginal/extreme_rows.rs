@@ -10,10 +10,11 @@ use crate::likelihood::CellAtNodes;
 /// Fewer extreme rows than this get no warning.
 const MIN_EXTREME_ROWS: f64 = 8.0;
 
-/// The observed number must exceed the expected one by 5%, which is misfit that does no harm, plus so
-/// many binomial standard deviations, plus a few rows for the skewness of small counts.
+/// The ratio of observed to expected extreme rows that is tolerated as harmless misfit.
 const HARMLESS_RATIO: f64 = 1.05;
+/// The binomial standard deviations that are allowed for sampling error.
 const CRITICAL_DEVIATIONS: f64 = 2.5;
+/// The rows that are allowed for the skewness of small counts.
 const SMALL_COUNT_ALLOWANCE: f64 = 3.0;
 
 /// A latent that has no grid is integrated on this many Sobol points.
@@ -23,6 +24,9 @@ const SOBOL_POINTS: usize = 4096;
 const SAMPLED_ROWS: usize = 64;
 
 /// Warns of an excess of extreme rows, if all columns of the `model` have one exponential family.
+///
+/// The project's own rule warns if at least 8 rows are extreme, and they are more than 1.05 E + 2.5 √(E(1 −
+/// E/n)) + 3, where the fit expects E of the n rows to be.
 pub(super) fn warn_of_excess(report: &mut Report, model: &Model<'_>, optimum: &Optimum) {
     let Some(family) = optimum.columns.grid_family() else { return };
     let patterns = &model.patterns;
@@ -65,7 +69,9 @@ pub(super) fn warn_of_excess(report: &mut Report, model: &Model<'_>, optimum: &O
     }
 }
 
-/// The probability under the fit that every observed cell of a row has this `value`, averaged over the rows.
+/// The probability under the fit that every observed cell of a row has this `value`, averaged over a sample
+/// of the rows' missing cells and offsets. `None` if a column's family needs parameters beyond its
+/// intercept and slopes.
 fn probability_of_constant_row(optimum: &Optimum, patterns: &Patterns, value: f64) -> Option<f64> {
     let likelihoods = optimum.columns.likelihoods(&[])?;
     let WeightedNodes { nodes, weights } =

@@ -35,8 +35,9 @@ const MIN_FACTOR_VARIANCE: f64 = 1e-12;
 /// Up to this many columns a full eigendecomposition costs no more than iterating.
 const MAX_DECOMPOSED_COLUMNS: usize = 16;
 
-/// Subspace iteration gets this many steps to bring the relative residuals below the tolerance.
+/// The most steps of one subspace iteration.
 const SUBSPACE_STEPS: usize = 16;
+/// Subspace iteration has converged when each residual's norm is at most this fraction of its eigenvalue.
 const SUBSPACE_TOLERANCE: f64 = 1e-9;
 
 /// Optima whose log-likelihoods are this close are the same.
@@ -48,14 +49,14 @@ const UNANIMOUS_STARTS: usize = 8;
 /// A residual correlation above this may be a pair of near-duplicates, which makes an optimum of its own.
 const LARGE_RESIDUAL: f64 = 0.7;
 
-/// A residual chi-square within this many standard deviations of its mean leaves nothing to explain.
+/// The residual chi-square is not significant within this many standard deviations above its mean.
 const RESIDUAL_DEVIATIONS: f64 = 4.0;
 
 /// A factor is clear if its eigenvalue is this many times the largest that noise gives, by the Marchenko-Pastur law.
 const CLEAR_EIGENVALUE_RATIO: f64 = 2.0;
 
-/// A start costs the square of the columns or more, while local optima grow rarer with them.
-/// So the number of starts is this budget over the columns, within these bounds.
+/// The default number of starts is this over the number of columns, clamped to `MIN_STARTS..=MAX_STARTS`. A
+/// start costs the square of the columns or more, while local optima grow rarer with them.
 const START_BUDGET: usize = 1000;
 const MIN_STARTS: usize = 3;
 const MAX_STARTS: usize = 24;
@@ -97,8 +98,11 @@ impl LocalMinimum for Factors {
 }
 
 impl FactorAnalysis<'_> {
-    /// Searches from so many `starts`, of which the first is `uniquenesses`. Without a number, it
-    /// takes as many as the first optimum calls for.
+    /// The local optima from several starts, of which the first is `uniquenesses`.
+    ///
+    /// `starts` is their number. If it is `None`, one start is enough when its optimum [is clearly
+    /// global](Self::is_clearly_global). Otherwise there are [`START_BUDGET`]/d for d columns, within
+    /// bounds, and the search ends early if the first [`UNANIMOUS_STARTS`] agree.
     pub(super) fn search(&self, uniquenesses: &[f64], starts: Option<usize>) -> Result<Optima> {
         let mut optima = Optima::new(LowestObjective {
             margin: |_| SAME_OPTIMUM,
@@ -124,7 +128,12 @@ impl FactorAnalysis<'_> {
         Ok(optima)
     }
 
-    /// Whether every factor stands well above sampling noise, and nothing is left for another to explain.
+    /// Whether `factors` can be taken for the global optimum without further starts, by the project's own
+    /// heuristic.
+    ///
+    /// With n rows and d columns, θₖ must be at least twice the Marchenko-Pastur edge (1 + √(d/n))². If R
+    /// is formed, the residual correlations must also each be below [`LARGE_RESIDUAL`], and their
+    /// chi-square within [`RESIDUAL_DEVIATIONS`] standard deviations above the number of pairs.
     fn is_clearly_global(&self, factors: &Factors) -> bool {
         let d = self.correlations.columns() as f64;
         let n = self.rows as f64;
@@ -233,7 +242,8 @@ fn discrepancy(uniquenesses: &[f64], eigenvalues: &[f64]) -> f64 {
     from_noise + factors.map(|value| value.ln() - value + 1.0).sum::<f64>()
 }
 
-/// The k leading eigenpairs of Ψ^(−½) R Ψ^(−½) as Ψ moves, each time from those before.
+/// Computes the k leading eigenpairs of Ψ^(−½) R Ψ^(−½) for a sequence of Ψ, with the previous eigenvectors
+/// as a warm start.
 struct EigenTracker<'a> {
     analysis: &'a FactorAnalysis<'a>,
     /// The eigenvectors of the previous call.
@@ -243,7 +253,8 @@ struct EigenTracker<'a> {
 }
 
 impl EigenTracker<'_> {
-    /// The eigenpairs at these `uniquenesses`.
+    /// The k leading eigenpairs at these `uniquenesses`, by subspace iteration from the last eigenvectors
+    /// where that converges, and otherwise from scratch. Keeps the eigenvectors for the next call.
     fn eigenpairs(&mut self, uniquenesses: &[f64]) -> Result<Eigen> {
         let FactorAnalysis { correlations, rank, context, .. } = *self.analysis;
         let scales: Vec<f64> = uniquenesses.iter().map(|unique| unique.sqrt().recip()).collect();
@@ -264,7 +275,8 @@ impl EigenTracker<'_> {
         Ok(eigen)
     }
 
-    /// Subspace iteration with Rayleigh-Ritz steps from `start`, or `None` if it is slow.
+    /// The leading eigenpairs of DRD, with D = diag(`scales`), by subspace iteration with Rayleigh-Ritz
+    /// steps from the basis `start`. `None` if it does not converge within [`SUBSPACE_STEPS`].
     fn subspace_iteration(&self, scales: &[f64], start: MatRef<'_, f64>) -> Result<Option<Eigen>> {
         let scaled = |block: MatRef<'_, f64>| {
             linalg::scale_columns(block.transpose(), scales).transpose().to_owned()

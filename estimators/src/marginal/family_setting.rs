@@ -80,8 +80,12 @@ impl Families {
         self.single().unwrap_or(MarginalFamily::ByColumn).accepts()
     }
 
-    /// Each column's family in `data`, which the setting [`accepts`](Self::accepts), as far as the
-    /// classification of the table settles it.
+    /// Proposes a family for each column of `data`: the one that the setting gives, or for `auto` and
+    /// `by-column` the one that the column's values and the `offset` suggest. Under `auto` it also marks
+    /// the alternatives for counts that pilot fits must decide.
+    ///
+    /// Refuses entries that still name their columns, a list of the wrong length, and offsets without any
+    /// column of counts.
     pub(super) fn propose(&self, data: &Data<'_>, offset: &Offset) -> Result<FamilyProposal> {
         let d = data.columns();
         if self.0.iter().any(|entry| entry.0.is_some()) {
@@ -122,15 +126,16 @@ impl Families {
     }
 }
 
-/// A family for each column, and what likelihoods have still to decide. Counts stand as negative binomial until then.
+/// A family for each column, and the alternatives that a comparison of likelihoods has still to decide.
+/// Until then counts are negative binomial.
 #[derive(Clone)]
 pub(super) struct FamilyProposal {
     pub families: Vec<MarginalFamily>,
     /// Whether the counts may be Poisson.
     pub may_be_poisson: bool,
-    /// Whether they may be ratings.
+    /// Whether the counts may be ratings, and so ordinal.
     pub may_be_ordinal: bool,
-    /// Whether they may be test scores, and so Gaussian.
+    /// Whether the counts may be test scores, and so Gaussian.
     pub may_be_gaussian: bool,
     /// Why the data suggests these families, if the setting left any open.
     reason: Option<&'static str>,
@@ -154,8 +159,9 @@ impl FamilyProposal {
         }
     }
 
-    /// The guess of `family` for all columns of `data`, of which this proposal covers the `kept` ones.
-    /// `None` if the setting left nothing to guess.
+    /// The record of the value that was chosen for the setting `family`, with its reason. It lists all
+    /// columns of `data`, of which this proposal covers the `kept` ones, or one family if all are the same.
+    /// `None` if the user gave every family.
     pub(super) fn guess(&self, data: &Data<'_>, kept: &[usize]) -> Option<Guess> {
         let reason = self.reason?;
         // A constant column is left out under any family that can hold its value.
@@ -174,7 +180,8 @@ impl FamilyProposal {
     }
 }
 
-/// Whether the `offset` shows every column to be a count, although their values alone may not.
+/// Whether the `offset` implies that every column is a count. All values must be valid counts, and the
+/// offset must be the row totals, or else be given although no column was classified as counts.
 fn offsets_imply_counts(data: &Data<'_>, offset: &Offset) -> bool {
     let may_be_for_all = match offset {
         Offset::None => false,
@@ -185,7 +192,8 @@ fn offsets_imply_counts(data: &Data<'_>, offset: &Offset) -> bool {
     may_be_for_all && (0..data.columns()).all(has_count_values)
 }
 
-/// Whether column `j` is constant, or has its mean over a standard deviation above 0, so that a normal distribution may suit it.
+/// Whether the standard deviation of column `j` is at most the size of its mean, so that a normal
+/// distribution may suit its counts.
 fn is_clear_of_zero(data: &Data<'_>, j: usize) -> bool {
     let summary = data.summaries()[j];
     let observed = data.values().col(j).iter().filter(|y| !y.is_nan());

@@ -1,4 +1,8 @@
 //! A fitted marginal model, as it is stored.
+//!
+//! The *model's columns* are those of the table that are not constant. *Auxiliary parameters* are their
+//! thresholds, dispersions and noise parameters. *Working units* are the centred and scaled ones in which
+//! the optimiser sees a continuous column.
 
 use std::borrow::Cow;
 
@@ -104,7 +108,8 @@ impl MarginalFit {
         })
     }
 
-    /// Makes this fit of the `varying` columns answer for the whole table, and warns of the constant ones.
+    /// Extends this fit of the `varying` columns to the whole table. Constant columns get zero coefficients
+    /// and a warning, and the column indices in earlier warnings are converted to those of the table.
     pub(super) fn with_constant_columns(mut self, varying: &VaryingColumns) -> Self {
         if !varying.has_constants() {
             return self;
@@ -189,7 +194,8 @@ impl MarginalFit {
         ParameterLayout { columns, rank, auxiliary_count: self.auxiliary.len() }
     }
 
-    /// The columns' parameters in working units, as the search has them.
+    /// The vector that the optimiser works on: each column's intercept and slopes in working units, then
+    /// the auxiliary parameters.
     pub(super) fn point(&self) -> Vec<f64> {
         let columns = self.columns();
         let (d, k) = self.slopes.shape();
@@ -201,6 +207,7 @@ impl MarginalFit {
     }
 }
 
+/// The error for auxiliary parameters that define no likelihood, such as thresholds out of order.
 fn out_of_range() -> Error {
     Error::new(ErrorKind::Saved, "a column's parameters are out of range")
 }

@@ -1,4 +1,5 @@
-//! The [`Fit`] interface of a marginal model. Results for the model's columns are expanded here to the whole table.
+//! The [`Fit`] interface of a marginal model. The model leaves constant columns out, and its results are
+//! expanded here to the whole table.
 
 use faer::{Mat, MatRef};
 use rand::rngs::ChaCha8Rng;
@@ -24,9 +25,10 @@ impl MarginalFit {
 
     /// The d × (k + 1) standard errors of the slopes and, last, the intercepts, given the fitted `data`.
     ///
-    /// They come from the observed information, under the convention of principal axes, and are offered
-    /// for the normal latent only. They are NaN if the fit is not at a proper maximum, or has over
-    /// 4,000 parameters. Those of the other parameters are in the [`tables`](Fit::tables).
+    /// They come from the observed information, with the rotation fixed by making the slopes' columns
+    /// orthogonal, and are offered for the normal latent only. They are NaN if the fit did not converge, if
+    /// the information is not positive definite, or if there are over 4,000 parameters. Those of the other
+    /// parameters are in the [`tables`](Fit::tables).
     pub fn standard_errors(&self, data: &Data<'_>) -> Result<Mat<f64>> {
         let StandardErrors { slopes: mut errors, intercepts, .. } =
             StandardErrors::new(self, data, None, &Context::default())?;
@@ -45,7 +47,7 @@ impl MarginalFit {
         }
     }
 
-    /// Gives `tables` of the model's columns blanks for any constant ones.
+    /// Converts `tables` of the model's columns to the whole table, with NaN for any constant column.
     fn expand_tables(&self, tables: Vec<Table>) -> Vec<Table> {
         match self.varying() {
             Some(varying) => tables.into_iter().map(|table| varying.expand_table(table)).collect(),
@@ -139,6 +141,7 @@ impl Fit for MarginalFit {
         }
     }
 
+    /// Warns of ordinal cells whose level did not occur in the fitted data.
     fn row_warnings(&self, rows: &Data<'_>) -> Result<Vec<Warning>> {
         let columns =
             self.columns.iter().enumerate().map(|(j, column)| (self.index_in_table(j), column));

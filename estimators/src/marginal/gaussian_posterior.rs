@@ -1,6 +1,9 @@
 //! The posterior of a row of Gaussian columns under a normal latent, which needs no quadrature.
 //!
 //! Over the observed cells, it has the precision P = I + Σⱼ vⱼvⱼᵀ/ψⱼ and the mean P⁻¹ Σⱼ vⱼ(yⱼ − bⱼ)/ψⱼ.
+//!
+//! Here yⱼ is the cell of column j, and bⱼ, vⱼ and ψⱼ are that column's intercept, slopes and noise
+//! variance.
 
 use faer::{Mat, MatRef};
 
@@ -15,7 +18,8 @@ pub(super) struct PosteriorMoments {
     pub deviations: Mat<f64>,
 }
 
-/// The posterior moments of the latent times the k × k `map`, for the rows that have these `patterns`.
+/// The posterior means and standard deviations of uᵀ × `map`, for the latent u and a k × k `map`.
+/// `patterns` holds the distinct rows, and the result has a row for each row of the data.
 pub(super) fn moments(
     fit: &MarginalFit,
     patterns: &Patterns,

@@ -1,4 +1,7 @@
 //! The data that is to be fitted, and a model of it in given families.
+//!
+//! A *pilot fit* is one to a loose tolerance on few quadrature nodes, which compares models or starts. A
+//! *point* is a vector of the columns' parameters.
 
 use std::sync::OnceLock;
 
@@ -16,7 +19,8 @@ use super::start::Start;
 use crate::core::{Context, Data, Offset, Result};
 use crate::likelihood::MarginalFamily;
 
-/// Random nodes cannot resolve a noise variance below this fraction of what the leading components leave of its column.
+/// Under randomised Sobol quadrature, a Gaussian column's noise variance is at least this fraction of its
+/// residual variance after the leading principal components. The nodes cannot resolve less.
 const SOBOL_VARIANCE_FLOOR: f64 = 0.005;
 
 /// The prior deviation in pilot fits that only compare models. It stops slopes from diverging, and hardly moves the others.
@@ -42,10 +46,11 @@ pub(super) struct Task<'a> {
 pub(super) struct Model<'a> {
     pub task: Task<'a>,
     pub columns: Columns,
-    /// The same columns with the higher variance floors that random nodes need.
+    /// The same columns with the higher variance floors of [`SOBOL_VARIANCE_FLOOR`].
     sobol_columns: Columns,
     pub patterns: Patterns,
-    /// The fewer patterns that give a Gaussian model the same likelihood, once they are needed.
+    /// 2d synthetic rows with the data's mean and covariance, which give a Gaussian model the same
+    /// likelihood. They are computed when first needed.
     sigma_points: OnceLock<Option<Patterns>>,
     pub start: Start,
     /// Where a pilot fit ended, if one was made.
@@ -53,7 +58,9 @@ pub(super) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    /// Prepares the task's data in these `families`. Refuses those that it does not suit, or cannot identify.
+    /// Codes the task's columns in these `families`, collapses the rows to distinct patterns, and computes
+    /// starting values. Refuses values that a family cannot produce, and a rank that the columns cannot
+    /// identify.
     pub(super) fn new(task: Task<'a>, families: &[MarginalFamily]) -> Result<Self> {
         let columns = Columns::new(task.data, families, task.components)?;
         checks::refuse_unidentified(&columns, task.latent, task.rank)?;
@@ -93,12 +100,13 @@ impl<'a> Model<'a> {
         self.columns.iter().any(|column| !column.is_continuous())
     }
 
-    /// The point of start number `index`.
+    /// The point of start number `index`. Start 0 comes from principal components, and the others add
+    /// random noise to its slopes.
     pub(super) fn start_point(&self, index: usize) -> Vec<f64> {
         self.start.point(&self.columns, &self.patterns, index, self.task.context)
     }
 
-    /// The end of the pilot fit, or without one the first start.
+    /// The point where the pilot fit ended, or start 0 if no pilot fit was made.
     pub(super) fn best_known_point(&self) -> Vec<f64> {
         self.pilot_point.clone().unwrap_or_else(|| self.start_point(0))
     }
@@ -108,7 +116,8 @@ impl<'a> Model<'a> {
         SlopePenalty::new(deviation, &self.columns, &self.patterns, self.start.first_component())
     }
 
-    /// The penalty that the setting `prior` specifies, if it is a number.
+    /// The penalty that the setting `prior` specifies. `None` unless the setting is a number and some
+    /// column is discrete.
     pub(super) fn specified_penalty(&self) -> Option<SlopePenalty> {
         match self.task.prior {
             SlopePrior::Deviation(deviation) if self.has_discrete_columns() => {
@@ -118,7 +127,8 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The penalty of pilot fits that compare families or starts.
+    /// The penalty of pilot fits: that of [`PILOT_DEVIATION`] if the setting `prior` is `auto`, and
+    /// otherwise the specified one.
     pub(super) fn pilot_penalty(&self) -> Option<SlopePenalty> {
         match self.task.prior {
             SlopePrior::Auto => Some(self.penalty(PILOT_DEVIATION)),
@@ -126,7 +136,9 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The problem of fitting this model with a `latent` and a `penalty`.
+    /// The optimisation problem for this model with a `latent` and a `penalty`. It selects the quadrature
+    /// rule, raises the variance floors for Sobol nodes, and replaces complete Gaussian rows by sigma
+    /// points where it can.
     pub(super) fn problem<'b>(
         &'b self,
         latent: MarginalLatent,
@@ -155,7 +167,7 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The problem of a quick, rough fit under a normal latent.
+    /// The problem of a pilot fit under a normal latent.
     pub(super) fn pilot_problem<'b>(&'b self, penalty: Option<&'b SlopePenalty>) -> Problem<'b> {
         Problem {
             criteria: self.task.criteria.for_pilot(),

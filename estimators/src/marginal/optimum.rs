@@ -1,4 +1,6 @@
-//! The best of several searches, restated under the identification convention.
+//! The best local optimum of several searches, restated under the *identification convention*: the latent
+//! has mean 0 and identity covariance, and lies on the principal axes of the slopes. Independent axes are
+//! only standardised, signed and sorted.
 
 use super::columns::Columns;
 use super::convention;
@@ -11,8 +13,10 @@ use super::solution::Solution;
 use crate::core::{Report, Result};
 use crate::numerics::multistart::{BestRun, LowestObjective, Multistart, TieBreak};
 
-/// Starts agree if their log-likelihoods are this close, plus so many standard deviations of the error of random nodes.
+/// Two starts agree if their objectives differ by no more than this, plus the allowance for Monte Carlo
+/// error.
 const SAME_LOG_LIKELIHOOD: f64 = 0.05;
+/// That allowance, in standard deviations of the log-likelihood's Monte Carlo error.
 const ERROR_DEVIATIONS: f64 = 4.0;
 
 /// How many starts were tried, and how many of them reached the best optimum.
@@ -127,7 +131,9 @@ impl Optimum {
         steep
     }
 
-    /// Records the starts, the log-likelihood of so many `rows`, its errors, and the information criteria.
+    /// Records in `report` the numbers of starts and of quadrature nodes, the log-likelihood and its
+    /// integration errors, and AIC and BIC for a sample size of `rows`. A learned mixture records its
+    /// number of components in place of AIC and BIC.
     pub(super) fn record_statistics(&self, report: &mut Report, rows: usize) {
         let solution = &self.solution;
         report.starts = self.starts.tried;

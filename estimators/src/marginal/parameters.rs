@@ -1,4 +1,7 @@
-//! Where each parameter of the model stands in the vector that is optimised.
+//! The layout of the vector of parameters that is optimised.
+//!
+//! Column j has the predictor bⱼ + vⱼ·u, with intercept bⱼ and k slopes vⱼ on the latent u. Its *auxiliary
+//! parameters* are any others: ordinal cut points, a dispersion, or noise parameters.
 
 use std::ops::Range;
 
@@ -43,7 +46,8 @@ impl ParameterLayout {
         self.coefficient_count() - self.rank * (self.rank - 1) / 2
     }
 
-    /// The same with the auxiliary parameters.
+    /// The number of identified parameters of the columns: the free coefficients and the auxiliary
+    /// parameters.
     pub(super) fn free_count(self) -> usize {
         self.free_coefficient_count() + self.auxiliary_count
     }

@@ -30,7 +30,9 @@ pub(super) struct Patterns {
 }
 
 impl Patterns {
-    /// Collapses the rows of `values`, with their `offsets`. The `family` is only needed on a grid.
+    /// Collapses the rows of `values`, with their `offsets`, to distinct patterns, and drops rows that have
+    /// no observed cell. With a `family`, the `constants` include its log base measure, which only
+    /// quadrature on a grid needs.
     pub(super) fn new(
         family: Option<Family>,
         values: MatRef<'_, f64>,
@@ -106,6 +108,7 @@ impl Patterns {
         self.mean(|p| f64::from(self.is_observed(j, p)))
     }
 
+    /// The offset of the rows that have this `pattern`, which is the log of their exposure.
     pub(super) fn offset(&self, pattern: usize) -> f64 {
         match self.exposures.col_as_slice(pattern).iter().find(|&&exposure| exposure > 0.0) {
             Some(&exposure) if exposure != 1.0 => exposure.ln(),
@@ -139,8 +142,9 @@ impl Patterns {
         })
     }
 
-    /// 2d sigma points with the mean and covariance of the rows, which is all that a Gaussian model sees.
-    /// `None` if cells are missing, or if the patterns are no more than that already.
+    /// 2d equally weighted sigma points, mean ± √(dλ) w for each eigenpair (λ, w) of the rows' covariance.
+    /// They have the rows' mean and covariance, which are sufficient for a Gaussian model. `None` if cells
+    /// are missing, or if there are at most 2d patterns.
     pub(super) fn sigma_points(&self) -> Result<Option<Self>> {
         let d = self.columns();
         if !self.is_complete() || self.len() <= 2 * d {

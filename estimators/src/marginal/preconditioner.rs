@@ -5,9 +5,10 @@ use faer::{Mat, MatMut};
 use crate::core::{Error, Result};
 use crate::numerics::linalg::Cholesky;
 
-/// What is added to the diagonal of a semidefinite block, relative to it and absolutely. A column that
-/// is saturated at every node has no curvature at all, and the objective is of order 1.
+/// The fraction by which each diagonal entry of a semidefinite block is increased.
 const RELATIVE_JITTER: f64 = 1e-10;
+/// What is also added to each diagonal entry. A column that is saturated at every node has no curvature at
+/// all, and the objective is of order 1.
 const ABSOLUTE_JITTER: f64 = 1e-12;
 
 /// The estimates of a row's information that a preconditioner can be made from.
@@ -40,7 +41,8 @@ impl Preconditioner {
         blocks.into_iter().map(factorise).collect::<Result<_>>().map(Self)
     }
 
-    /// Factorises positive semidefinite `matrices` that follow one another along the diagonal.
+    /// Factorises positive semidefinite `matrices` that follow one another along the diagonal, after adding
+    /// a small jitter to their diagonals.
     pub(super) fn from_semidefinite(mut matrices: Vec<Mat<f64>>) -> Result<Self> {
         for matrix in &mut matrices {
             for a in 0..matrix.nrows() {

@@ -41,13 +41,14 @@ impl Problem<'_> {
         self.patterns.rows as f64
     }
 
-    /// Whether an item or a count has steeper slopes at `point` than the criteria allow.
+    /// Whether the slopes of any discrete column have a norm above `criteria.max_slope` at `point`.
     pub(super) fn is_diverging(&self, point: &[f64]) -> bool {
         let steep = self.layout.steep_columns(point, self.criteria.max_slope);
         steep.into_iter().any(|j| !self.columns[j].is_continuous())
     }
 
-    /// A row's share of minus the log prior density of the slopes. Adds its gradient to `gradient`.
+    /// Minus the log prior density of the slopes, divided by n, or 0 if there is no prior. Adds its
+    /// gradient to `gradient`.
     pub(super) fn prior_penalty(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
         let Some(penalty) = self.penalty else { return 0.0 };
         penalty.evaluate(self.layout, point, self.latent.sieve(), self.rows().recip(), gradient)
@@ -58,7 +59,8 @@ impl Problem<'_> {
         self.penalty.map_or(Vec::new(), |penalty| penalty.precisions(self.layout))
     }
 
-    /// Adds a row's share of the prior precisions to the columns' `blocks` of an information matrix.
+    /// Adds the prior precisions, divided by n, to the diagonals of an information matrix's `blocks`, one
+    /// for each column.
     pub(super) fn add_prior_precisions(&self, blocks: &mut [Mat<f64>]) {
         for (r, precision) in self.prior_precisions().into_iter().enumerate() {
             let (j, position) = self.layout.locate(r);
@@ -66,7 +68,7 @@ impl Problem<'_> {
         }
     }
 
-    /// The indices of the auxiliary parameters that are square roots of variances or dispersions.
+    /// The indices in the parameter vector of the square roots of noise variances and dispersions.
     pub(super) fn root_indices(&self) -> Vec<usize> {
         let mut roots: Vec<usize> = self.columns.iter().flat_map(|column| column.roots()).collect();
         roots.sort_unstable();
@@ -75,7 +77,8 @@ impl Problem<'_> {
     }
 }
 
-/// The penalty on slopes beyond [`SLOPE_LIMIT`]. Adds its gradient to `gradient`.
+/// The penalty ½c Σⱼ max(‖vⱼ‖ − L, 0)² on the columns' slopes vⱼ, with L = [`SLOPE_LIMIT`] and c =
+/// [`SLOPE_LIMIT_CURVATURE`]. Adds its gradient to `gradient`.
 pub(super) fn slope_limit_penalty(
     layout: ParameterLayout,
     point: &[f64],

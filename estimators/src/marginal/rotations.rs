@@ -1,6 +1,9 @@
 //! The rotations of the slopes, which leave the likelihood unchanged under a normal latent.
 //!
 //! The gradient along them is only quadrature error, and the information along them is 0.
+//!
+//! A *point* is the vector of all parameters, and its *coefficients* are the intercepts and the d × k
+//! slopes V.
 
 use faer::{ColRef, Mat, MatRef};
 
@@ -15,7 +18,8 @@ use crate::numerics::vector::{axpy, dot};
 pub(super) struct RotationBasis(Vec<Vec<f64>>);
 
 impl RotationBasis {
-    /// The basis at `point`. It rotates pairs of the slopes' principal axes, since those directions are orthogonal.
+    /// The basis at `point`, with a direction for the rotation of each pair of V's principal axes. Those
+    /// directions are mutually orthogonal. A pair is left out if both of its axes have vanished.
     pub(super) fn at(layout: ParameterLayout, point: &[f64]) -> Result<Self> {
         let mut basis = Self::default();
         if layout.rank == 1 {
@@ -34,7 +38,8 @@ impl RotationBasis {
         Ok(basis)
     }
 
-    /// The directions that a step in the preconditioner's coordinates must be orthogonal to, if it is not to rotate the slopes.
+    /// An orthonormal basis of L⁻¹r for the directions r of this basis, where LLᵀ is the `preconditioner`.
+    /// A step in preconditioned coordinates that is orthogonal to it does not rotate the slopes.
     pub(super) fn preconditioned(self, preconditioner: &Preconditioner) -> Self {
         let mut basis = Self::default();
         for mut direction in self.0 {
@@ -53,6 +58,7 @@ impl RotationBasis {
         }
     }
 
+    /// Appends `direction` scaled to norm 1, unless its norm is 0, subnormal or not finite.
     fn push_normalised(&mut self, mut direction: Vec<f64>) {
         let norm = dot(&direction, &direction).sqrt();
         if norm.is_normal() {
@@ -62,7 +68,8 @@ impl RotationBasis {
     }
 }
 
-/// Adds this `curvature` to a `hessian` along the rotation of each pair of axes, which makes it invertible.
+/// Adds `curvature` × rrᵀ to `hessian` for each pair of axes, where r is the unit direction in which
+/// rotating that pair moves `point`. This removes the singularity that rotation invariance causes.
 pub(super) fn add_rotation_curvature(
     hessian: &mut Mat<f64>,
     layout: ParameterLayout,
@@ -92,7 +99,9 @@ fn axis_pairs(layout: ParameterLayout) -> impl Iterator<Item = (usize, usize)> {
     (0..layout.rank).flat_map(|a| (0..a).map(move |b| (a, b)))
 }
 
-/// The change in the coefficients that has axis `b`'s `slopes` on axis `a`, and `sign` times axis `a`'s on axis `b`.
+/// A vector of coefficients whose slopes on axis `a` are column `b` of `slopes`, whose slopes on axis `b`
+/// are `sign` times column `a`, and which is 0 elsewhere. With a sign of −1 it is the tangent of a rotation
+/// of the two axes, and with +1 the gradient of their inner product.
 fn exchange_axes(
     layout: ParameterLayout,
     slopes: MatRef<'_, f64>,

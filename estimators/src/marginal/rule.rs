@@ -16,7 +16,8 @@ choices! {
     }
 }
 
-/// How many times as many Sobol nodes a pattern gets for having this many rows, each of which repeats its error.
+/// The factor `rows`^(2/3) on the number of Sobol nodes of a response pattern that occurs in this many
+/// rows. Those rows share their nodes, so their errors add up and do not average out.
 pub(super) fn sobol_node_factor(rows: f64) -> f64 {
     rows.powf(2.0 / 3.0)
 }

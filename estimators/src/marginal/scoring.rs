@@ -1,4 +1,7 @@
 //! The posteriors of rows under a fitted model, and what follows from them: scores, fitted values and the log-likelihood.
+//!
+//! *Patterns* are the distinct rows, and a *point* is the vector of the columns' parameters. Posteriors are
+//! integrated on the grid that the fit stores, or by adaptive quadrature about each row's mode.
 
 use faer::{Mat, MatRef};
 
@@ -18,7 +21,9 @@ use crate::subspace::predictors;
 /// A grid resolves a posterior whose standard deviation is at least this fraction of its spacing.
 const MIN_RELATIVE_DEVIATION: f64 = 0.7;
 
-/// The patterns of `rows` in the model's columns. Refuses rows that do not suit the `fit`.
+/// The distinct `rows`, without the columns that the `fit` left out as constant, and coded as it codes
+/// them. Refuses a wrong number of columns, values that a family cannot produce, and offsets if the fit had
+/// none.
 pub(super) fn patterns(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<Patterns> {
     let columns = fit.columns();
     let is_uncoded = fit.expanded.is_none() && !columns.iter().any(Column::is_recoded);
@@ -36,7 +41,8 @@ pub(super) fn patterns(fit: &MarginalFit, rows: &Data<'_>, context: &Context) ->
     Ok(columns.patterns(values, fit.offset.resolve(rows)?.as_deref(), context))
 }
 
-/// The integrand of the `patterns` under the `fit`, which has these `columns` and this `point`.
+/// The joint density of each of the `patterns` and its latent, for adaptive quadrature. `columns` and
+/// `point` must be those of the `fit`.
 pub(super) fn integrand<'a>(
     fit: &MarginalFit,
     columns: &'a Columns,
@@ -70,7 +76,10 @@ fn has_density(fit: &MarginalFit) -> bool {
     fit.latent != MarginalLatent::Learned || fit.distribution.mixture.is_some()
 }
 
-/// The patterns whose posteriors the fit's grid cannot resolve. New rows can have larger counts than any that it was made for.
+/// The patterns of counts whose approximate posterior standard deviation is below
+/// [`MIN_RELATIVE_DEVIATION`] times the spacing of the fit's grid. New rows can have larger counts than any
+/// that the grid was made for. The list is empty for other families, and if the latent has no density to
+/// integrate adaptively.
 fn too_narrow_for_grid(
     fit: &MarginalFit,
     family: Family,
@@ -87,7 +96,9 @@ fn too_narrow_for_grid(
     (0..patterns.len()).filter(|&p| deviations[p] < MIN_RELATIVE_DEVIATION * spacing).collect()
 }
 
-/// Each row's posterior means of the `functions`, which have so many `outputs`. An empty row has NaN.
+/// Each row's posterior means of the `functions`, which map the nodes and the predictors there to `outputs`
+/// values for each node. It uses the fit's grid where that resolves the posterior, and otherwise adaptive
+/// quadrature. An empty row has NaN.
 fn posterior_means(
     fit: &MarginalFit,
     rows: &Data<'_>,

@@ -12,7 +12,9 @@ use crate::core::Result;
 /// takes long and gains no likelihood that matters. Its tolerance is this many times looser.
 const LEARNED_TOLERANCE_FACTOR: f64 = 100.0;
 
-/// The local optimum of `problem` from a `start` that holds the columns' parameters.
+/// The local optimum of `problem` from a `start` that holds the columns' parameters. A latent that is not
+/// normal starts from a fit under a normal one, and has a tolerance [`LEARNED_TOLERANCE_FACTOR`] times
+/// looser.
 pub(super) fn local_optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<Solution> {
     let start =
         Solution { grid: Grid::for_normal(problem.layout.rank), ..Solution::starting_at(start, 0) };
@@ -28,8 +30,9 @@ pub(super) fn local_optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<So
     Ok(solution)
 }
 
-/// The start for a learned or independent latent: a rough fit under a normal one. Independent axes
-/// start where that fit's scores are least Gaussian.
+/// The start for a learned or independent latent: a fit under a normal latent at low quadrature accuracy,
+/// followed by the latent's parameters that best match the standard normal. Independent axes are rotated to
+/// where the posterior modes are least Gaussian.
 fn start_from_normal_fit(problem: &Problem<'_>, start: Solution) -> Result<Solution> {
     let Problem { columns, patterns, layout, latent, criteria, .. } = *problem;
     let normal = Problem {
@@ -51,7 +54,8 @@ fn start_from_normal_fit(problem: &Problem<'_>, start: Solution) -> Result<Solut
     Ok(Solution { grid, ..Solution::starting_at(point, iterations) })
 }
 
-/// Minimises on the solution's grid for as long as a grid is suitable, and otherwise by adaptive quadrature.
+/// Minimises from `solution`, on its quadrature grid if it has one and all columns share an exponential
+/// family. Otherwise, or once the grid proves too slow or too coarse, it continues by adaptive quadrature.
 fn minimise(problem: &Problem<'_>, mut solution: Solution) -> Result<Solution> {
     if let Some(family) = problem.columns.grid_family()
         && let Some(grid) = solution.grid

@@ -36,10 +36,12 @@ pub(super) struct SlopePenalty {
 }
 
 impl SlopePenalty {
-    /// The penalty for `columns` that have these loadings on their `first_component`.
+    /// The penalty with σ = `deviation`, for `columns` that have these loadings on the data's
+    /// `first_component`.
     ///
-    /// Items are keyed by those loadings, so that reversing one only reverses its slopes. Counts
-    /// cannot be reversed, and an item with few answers is taken as it is coded.
+    /// Counts, and items with fewer than [`FEW_ANSWERS`] answers, have sⱼ = 1. Any other item has sⱼ = ±1
+    /// as its loading agrees in sign with the sum of their loadings, so that reversing the item only
+    /// reverses its slopes. Binary items with few answers also get a prior on their intercepts.
     pub(super) fn new(
         deviation: f64,
         columns: &Columns,
@@ -75,7 +77,7 @@ impl SlopePenalty {
         (0..self.signs.len()).filter(|&j| self.signs[j] != 0.0)
     }
 
-    /// The factor that takes the sum of the keyed slopes to the posterior mean of μ.
+    /// 1 / (m + σ²/τ²) for m penalised columns. The posterior mean of μ is this factor times Σⱼ sⱼvⱼ.
     fn pooling_factor(&self) -> f64 {
         (self.penalised_columns().count() as f64 + (self.deviation / MEAN_DEVIATION).powi(2))
             .recip()
@@ -92,8 +94,10 @@ impl SlopePenalty {
 
     /// `weight` times the penalty at `point`. Adds its gradient to `gradient`.
     ///
-    /// A latent from a `sieve` could spread out to let the slopes shrink, so the penalty is that of
-    /// the slopes on the standardised latent: tr(FC), for a quadratic form F and the latent's covariance C.
+    /// The penalty is tr(FC) with F = VᵀE / (2σ²), for the slopes V and their [residuals](Self::residuals)
+    /// E, plus the normal priors on the intercepts of rarely answered items. C is the covariance of the
+    /// latent: that of the Gaussian mixture if `sieve` is given, and otherwise I. Without C a mixture could
+    /// spread out to let the slopes shrink.
     pub(super) fn evaluate(
         &self,
         layout: ParameterLayout,

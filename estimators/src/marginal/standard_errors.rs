@@ -3,6 +3,9 @@
 //! The covariance of the parameters is held as a root R, so that it is RᵀR. Each row of R is an
 //! independent *perturbation* of all parameters, and by the delta method the variance of any function of
 //! them is the sum of its squared changes under the perturbations.
+//!
+//! The parameters are each column's intercept and slopes, and its *auxiliary parameters*: ordinal cut
+//! points, a dispersion, or noise parameters. A *point* is the vector of all of them.
 
 use faer::{Mat, RowRef};
 
@@ -22,9 +25,10 @@ use crate::numerics::linalg::{self, Cholesky};
 /// The most parameters that get standard errors, since the information is a dense matrix.
 pub(super) const MAX_PARAMETERS: usize = 4000;
 
-/// On a grid the information takes a pass for each parameter. Up to this many nodes in all those are
-/// cheap, and a cell under adaptive quadrature costs as much as so many of them.
+/// The information on a grid is cheap while the product of nodes, coefficients and distinct rows is at most
+/// this. Its finite differences take one pass over the nodes and rows for each coefficient.
 const CHEAP_GRID_NODES: usize = 100_000_000;
+/// One cell under adaptive quadrature costs about as much as this many evaluations of a grid node.
 const GRID_NODES_PER_CELL: usize = 600;
 
 /// The fraction of a perturbation over which a function of the parameters is differenced.
@@ -40,6 +44,10 @@ pub(super) struct StandardErrors {
 
 impl StandardErrors {
     /// The standard errors of the `fit` of `data`, with the slopes on principal axes or after a `rotation`.
+    ///
+    /// Refuses a latent that is not normal. All errors are NaN if the fit did not converge, has over
+    /// [`MAX_PARAMETERS`] parameters, or has an information that is not positive definite. So are those of
+    /// a variance or dispersion at its lower bound.
     pub(super) fn new(
         fit: &MarginalFit,
         data: &Data<'_>,
@@ -125,7 +133,7 @@ fn information(
     let layout = fit.layout();
     let latent = &fit.distribution;
     let per_row = match columns.grid_family() {
-        Some(family) if is_grid_faster(fit, patterns) => {
+        Some(family) if uses_grid_for_information(fit, patterns) => {
             let prior = &GridPrior::Fixed(WeightedNodes {
                 nodes: latent.nodes.clone(),
                 weights: latent.weights.clone(),
@@ -153,15 +161,21 @@ fn information(
     Ok(information)
 }
 
-/// Whether the `fit` was made on a grid, and differences of the gradient there are the faster way to its information.
-fn is_grid_faster(fit: &MarginalFit, patterns: &Patterns) -> bool {
+/// Whether to compute the information by finite differences of the gradient on the fit's quadrature grid,
+/// in place of adaptive quadrature.
+///
+/// The `fit` must have been made on that grid. With Q nodes, rank k, d columns and P `patterns`, the grid
+/// must then be either cheap, Q(k + 1)dP ≤ [`CHEAP_GRID_NODES`], or the faster way, Q(k + 1) ≤
+/// [`GRID_NODES_PER_CELL`]. This is the project's own heuristic.
+fn uses_grid_for_information(fit: &MarginalFit, patterns: &Patterns) -> bool {
     let layout = fit.layout();
     let nodes_per_cell = fit.distribution.weights.len() * layout.block_size();
     let is_cheap = nodes_per_cell * layout.columns * patterns.len() <= CHEAP_GRID_NODES;
     !fit.distribution.is_adaptive && (is_cheap || nodes_per_cell <= GRID_NODES_PER_CELL)
 }
 
-/// The auxiliary parameters of `column`, moved by `step` times a `perturbation`.
+/// θ + `step` × δ, where θ holds the fitted cut points, dispersion or noise parameters of `column`, and δ
+/// holds their entries in `perturbation`, a row of the covariance root R.
 fn perturbed_auxiliary(
     fit: &MarginalFit,
     column: &Column,
@@ -176,7 +190,12 @@ fn perturbed_auxiliary(
         .collect()
 }
 
-/// The change in the rotated slopes under a `perturbation`, which changes the unrotated ones by `change`.
+/// The first-order change in the rotated slopes VT under a `perturbation` of all parameters, which changes
+/// the unrotated slopes V by dV = `change`. It includes the change in the rotation matrix T.
+///
+/// If T is chosen on the raw slopes, this is the rotation's differential D(dV). If T is chosen on
+/// standardised loadings, it also depends on each column's noise deviation σⱼ. The result is then D(dV −
+/// FV) + FVT, where F is diagonal with the changes in ln σⱼ.
 fn rotated_change(
     fit: &MarginalFit,
     rotation: &dyn AxisRotation,
@@ -206,10 +225,12 @@ fn rotated_change(
         + linalg::product(with_noise.as_ref(), rotation.on_loadings().as_ref()))
 }
 
-/// The root R of the covariance RᵀR, or `None` if the `information` at `point` shows no proper maximum.
+/// A matrix R such that RᵀR is the covariance of the estimates, given their `information` J at `point`.
 ///
-/// Rotations leave the likelihood alone. The convention rules them out by one constraint for each
-/// pair of axes, that their slopes be orthogonal, and the estimate varies only within those constraints.
+/// The likelihood is invariant to rotations of the slopes, so J is singular above rank 1. The rotation is
+/// fixed by constraining the columns of the slope matrix, in the data's units, to be orthogonal. The
+/// covariance is then Z(ZᵀJZ)⁻¹Zᵀ, where Z spans the tangent space of those constraints. `None` if ZᵀJZ is
+/// not positive definite.
 fn covariance_root(
     mut information: Mat<f64>,
     columns: &Columns,

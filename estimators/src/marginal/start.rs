@@ -1,6 +1,9 @@
 //! Starting values, from the leading principal components of the cells' correlations.
 //!
 //! The correlations are those of *linearised* cells: the log ratio of a count to its expectation, and any other cell less its mean.
+//!
+//! A *point* is the vector of the columns' intercepts, slopes and auxiliary parameters, which are ordinal
+//! cut points, dispersions and noise parameters.
 
 use faer::Mat;
 
@@ -16,19 +19,22 @@ use crate::numerics::linalg;
 /// Cells of a robust family are winsorised at this many of their scales, so that no outlier makes a component.
 const WINSOR_LIMIT: f64 = 3.0;
 
-/// A component's variance starts at no less than this or the noise variance, whichever is smaller,
-/// and in any case above the floor. Slopes of 0 would be a stationary point.
+/// A component's variance starts at no less than this or the noise variance, whichever is smaller.
 const MIN_COMPONENT_VARIANCE: f64 = 0.05;
+/// The least starting variance of a component in any case. Slopes of 0 would be a stationary point.
 const COMPONENT_VARIANCE_FLOOR: f64 = 1e-8;
 
-/// A column's uniqueness starts at no less than this fraction of the mean uniqueness, and above the floor.
+/// A column's uniqueness starts at no less than this fraction of the mean uniqueness.
 const MIN_RELATIVE_UNIQUENESS: f64 = 0.2;
+/// The least starting uniqueness in any case.
 const UNIQUENESS_FLOOR: f64 = 1e-10;
 
-/// These keep the first slopes moderate: the least uniqueness that a loading is divided by, the most
-/// slope per unit of loading in an exponential family, and the most to which that of sparse counts is inflated.
+/// The least uniqueness that is used to convert a loading to a slope, which keeps the first slopes
+/// moderate.
 const MIN_UNIQUENESS: f64 = 0.2;
+/// The largest ratio of slope to loading in an exponential family other than counts.
 const MAX_SLOPE_PER_LOADING: f64 = 4.0;
+/// The correction for small counts does not raise the ratio of slope to loading above this.
 const MAX_INFLATED_COUNT_SLOPE: f64 = 1.5;
 
 /// The standard deviation of the logistic distribution, which takes a standardised loading to a slope.
@@ -48,6 +54,7 @@ pub(super) struct Start {
 }
 
 impl Start {
+    /// Computes the correlations of the linearised cells, and their probabilistic PCA at this `rank`.
     pub(super) fn new(
         columns: &Columns,
         patterns: &Patterns,
@@ -108,7 +115,7 @@ impl Start {
         self.loadings.col_as_slice(0)
     }
 
-    /// The variances of the linearised columns that these `uniquenesses` stand for.
+    /// Each linearised column's variance times its entry of `uniquenesses`.
     pub(super) fn residual_variances(&self, uniquenesses: &[f64]) -> Vec<f64> {
         uniquenesses
             .iter()
@@ -117,7 +124,8 @@ impl Start {
             .collect()
     }
 
-    /// The point of start number `index`. All but the first have random noise, as large as the slopes, added to those.
+    /// The point of start number `index`. Start 0 has the slopes of the principal components. The others
+    /// add Gaussian noise to them, with a standard deviation equal to their root mean square.
     pub(super) fn point(
         &self,
         columns: &Columns,
@@ -143,7 +151,11 @@ impl Start {
         self.match_margins(columns, patterns, &slopes, &factors.uniquenesses)
     }
 
-    /// The slopes that give the linearised cells about these `loadings`.
+    /// Converts standardised `loadings` of the linearised cells to slopes, by a factor for each column.
+    ///
+    /// With s the linearised column's standard deviation and ψ its uniqueness, the factor is s(1 + 1/mean)
+    /// for counts, 1/√(ψ × the family's variance at the mean) for another exponential family, 1.8/√ψ for
+    /// ordinal items, and s for continuous columns. The constants above bound it.
     fn slopes(&self, columns: &Columns, loadings: &Mat<f64>, uniquenesses: &[f64]) -> Mat<f64> {
         let slope_per_loading = |j: usize| {
             let deviation = self.deviations[j];

@@ -1,4 +1,7 @@
 //! The tables and estimates that an analyst reports of a fit, beyond its slopes and scores.
+//!
+//! A column's *reported parameters* are its thresholds, its dispersion or its noise variance, in the units
+//! of the data.
 
 use faer::{Mat, MatRef};
 
@@ -16,7 +19,7 @@ use crate::numerics::linalg;
 /// This many of the pairs with the largest residual correlations are listed.
 const LISTED_PAIRS: usize = 20;
 
-/// The fit's reported auxiliary parameters, for each column.
+/// The reported parameters of each column of the `fit`.
 fn reported_parameters(fit: &MarginalFit) -> Vec<Vec<f64>> {
     let report = |(column, &intercept): (&Column, &f64)| {
         column.reported_parameters(intercept, &fit.auxiliary[column.auxiliary.clone()])
@@ -57,7 +60,8 @@ fn auxiliary_tables(fit: &MarginalFit, values: &[Vec<f64>]) -> Vec<Table> {
     tables.into_iter().flatten().collect()
 }
 
-/// Blanks those `values` of the intercepts that belong to ordinal columns, which report thresholds. `None` if all do.
+/// A copy of `values`, which has an intercept or its standard error for each column, with NaN for ordinal
+/// columns, since those report thresholds. `None` if all columns are ordinal.
 fn intercept_column(fit: &MarginalFit, values: &[f64]) -> Option<Vec<f64>> {
     let blank = |(&value, column): (&f64, &Column)| {
         if column.family == MarginalFamily::Ordinal { f64::NAN } else { value }
@@ -77,7 +81,9 @@ pub(super) fn parameter_tables(fit: &MarginalFit) -> Vec<Table> {
     tables
 }
 
-/// The weights and variances of mixture noise, narrowest first, as the least rounded column has them.
+/// The table of the weights and variances of the Gaussians in the `mixture` family's noise, in increasing
+/// order of variance. They are taken from the column with the smallest rounding width. `None` if no column
+/// has that family.
 fn mixture_noise(fit: &MarginalFit) -> Option<Table> {
     let mixtures = fit.columns.iter().filter(|column| column.family == MarginalFamily::Mixture);
     let Column { coding, auxiliary, .. } =
@@ -96,7 +102,9 @@ fn mixture_noise(fit: &MarginalFit) -> Option<Table> {
     ))
 }
 
-/// The tables that depend on the axes, which are the fit's own or those after a `rotation`.
+/// The tables that depend on the axes, which are the fit's own or those after a `rotation`: the scores'
+/// posterior deviations, the standardised loadings, the reliabilities, and either the standard errors under
+/// a normal latent or the distribution of another latent.
 pub(super) fn axis_tables(
     fit: &MarginalFit,
     data: &Data<'_>,
@@ -128,7 +136,8 @@ pub(super) fn axis_tables(
     Ok(tables)
 }
 
-/// For each axis, the variance of the scores over that plus their mean posterior variance.
+/// For each axis, B / (B + W), where B is the variance of the posterior means over the rows and W is the
+/// mean posterior variance.
 fn empirical_reliability(PosteriorMoments { means, deviations }: &PosteriorMoments) -> Table {
     let reliability = |a: usize| {
         let rows: Vec<usize> = (0..means.nrows()).filter(|&i| !means[(i, a)].is_nan()).collect();

@@ -62,7 +62,8 @@ impl VaryingColumns {
         all
     }
 
-    /// Expands the `cells` of some rows, with each constant column at its value.
+    /// Expands `cells`, which has a column for each varying column, to the whole table, with each constant
+    /// column at its value.
     pub(super) fn expand_cells(&self, cells: MatRef<'_, f64>) -> Mat<f64> {
         let mut all = self.expand_rows(cells.transpose(), 0.0).transpose().to_owned();
         self.constants.iter().for_each(|&(j, value)| all.col_mut(j).fill(value));

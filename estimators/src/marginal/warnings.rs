@@ -18,7 +18,8 @@ use crate::words::listed;
 /// An axis whose slopes have a smaller norm than this moves no predictor noticeably.
 const VANISHING_AXIS: f64 = 0.01;
 
-/// Random nodes get a warning if their error is over this many times its target.
+/// Randomised Sobol quadrature gets a warning if its Monte Carlo error in the slopes is over this many
+/// times its target.
 const MAX_ERROR_RATIO: f64 = 2.0;
 
 /// By chance a normal axis gains about 1 in log-likelihood for each parameter of its density, and rarely this many times that.
@@ -27,7 +28,9 @@ const SIGNIFICANT_GAIN_RATIO: f64 = 2.0;
 /// Where the effective number of a density's parameters is not known, this many coefficients count as one.
 const COEFFICIENTS_PER_DEGREE_OF_FREEDOM: f64 = 3.0;
 
-/// The report of the `optimum` of `model`, with all its warnings. `is_family_given` if the user chose every column's family.
+/// The report of the `optimum` of `model`, with its statistics and all its warnings. The stop reason
+/// becomes `Diverging` if a column's slopes have a norm above [`SLOPE_LIMIT`]. Dispersions of 0 get a
+/// warning only if `is_family_given`, which means that the user chose every column's family.
 pub(super) fn report(
     model: &Model<'_>,
     optimum: &Optimum,
@@ -74,7 +77,9 @@ pub(super) fn report(
     Ok(report)
 }
 
-/// The warning that the nodes of `solution` missed their accuracy within `max_nodes`.
+/// The warning that `max_nodes` was too few, if the Monte Carlo error of `solution` is over
+/// [`MAX_ERROR_RATIO`] times its target, or the error of a deterministic rule is over
+/// [`MAX_QUADRATURE_ERROR`].
 fn inaccurate_quadrature(solution: &Solution, max_nodes: usize) -> Option<Warning> {
     let shortfall = match solution.monte_carlo_error {
         Some(error) if error.slopes > MAX_ERROR_RATIO * error.target => format!(
@@ -96,7 +101,9 @@ fn inaccurate_quadrature(solution: &Solution, max_nodes: usize) -> Option<Warnin
     )
 }
 
-/// Warns of slopes that diverge or vanish under the convention.
+/// Warns of extreme slopes on the standardised latent: a norm above [`SLOPE_LIMIT`], which also sets the
+/// stop reason to `Diverging`; a discrete column's norm above [`STEEP_SLOPE`] despite a prior; and a
+/// singular value below [`VANISHING_AXIS`].
 fn warn_of_slopes(report: &mut Report, optimum: &Optimum) -> Result<()> {
     // A learned latent can spread out in place of a slope growing, which only shows at unit variance.
     let beyond_limit = optimum.layout.steep_columns(&optimum.point, SLOPE_LIMIT);
@@ -126,7 +133,8 @@ fn warn_of_slopes(report: &mut Report, optimum: &Optimum) -> Result<()> {
     Ok(())
 }
 
-/// Warns of dispersions and noise variances that are at their lower bounds.
+/// Warns of noise variances at their lower bounds, and of dispersions of 0 if `is_family_given`, which
+/// means that the user chose every column's family.
 fn warn_of_boundaries(report: &mut Report, optimum: &Optimum, is_family_given: bool) {
     let columns = &optimum.columns;
     let auxiliary = optimum.layout.auxiliary(&optimum.point);
@@ -158,6 +166,9 @@ fn warn_of_boundaries(report: &mut Report, optimum: &Optimum, is_family_given: b
 }
 
 /// Warns if two or more independent axes gain no more over the normal density than chance would give.
+///
+/// By the project's own heuristic, that is a gain in log-likelihood below [`SIGNIFICANT_GAIN_RATIO`] ×
+/// (ν/k + k − 1), where the densities of the k axes have ν effective parameters in all.
 fn warn_of_gaussian_axes(report: &mut Report, optimum: &Optimum) {
     let gains = &optimum.axis_gains;
     let estimated = optimum.latent_parameter_count() as f64 / COEFFICIENTS_PER_DEGREE_OF_FREEDOM;

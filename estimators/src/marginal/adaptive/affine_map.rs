@@ -40,6 +40,7 @@ impl AffineMap {
         }
     }
 
+    /// The log of the determinant of `factor`, which is the log Jacobian of the map.
     pub(super) fn log_determinant(&self) -> f64 {
         self.factor.iter().step_by(self.centre.len() + 1).product::<f64>().ln()
     }

@@ -1,4 +1,8 @@
 //! The second derivatives of the cells' losses, by central differences of their first derivatives.
+//!
+//! A cell's *loss* is minus its log-likelihood given the latent. It depends on its column's *coefficients*,
+//! the intercept and slopes, and on its *auxiliary parameters*: ordinal cut points, a dispersion, or noise
+//! parameters.
 
 use faer::Mat;
 
@@ -18,6 +22,8 @@ pub(super) struct CellHessians<'a> {
 }
 
 impl<'a> CellHessians<'a> {
+    /// Prepares each column's likelihood at one difference step below and above each of its auxiliary
+    /// parameters.
     pub(super) fn new(integrand: &'a Integrand<'a>) -> Self {
         let mut neighbours = Vec::new();
         for (column, likelihood) in integrand.columns.iter().zip(&integrand.likelihoods) {

@@ -44,7 +44,8 @@ pub(super) fn fifth_degree_rule(rank: usize) -> Cubature {
     Cubature { log_weights: (0..nodes.nrows()).map(log_weight).collect(), nodes }
 }
 
-/// The product of Gauss-Hermite rules with `order` nodes on each axis, without its far corners.
+/// The product of Gauss-Hermite rules with `order` nodes on each of `rank` axes, without the nodes that
+/// [`SQUARED_RADIUS`] excludes.
 pub(super) fn gauss_hermite_rule(order: usize, rank: usize) -> Cubature {
     // The nodes on one axis are the eigenvalues of the Jacobi matrix (Golub and Welsch).
     let jacobi =
@@ -66,8 +67,9 @@ pub(super) fn gauss_hermite_rule(order: usize, rank: usize) -> Cubature {
     }
 }
 
-/// The log weight of the Gauss-Hermite node `z`, from the orthonormal polynomials below `order`.
-/// The eigenvectors of the Jacobi matrix would have no correct digits in the tails.
+/// The log weight of the Gauss-Hermite node `z` for integrals over dz: −ln φ(z) − ln Σₘ hₘ(z)², where φ is
+/// the standard normal density and hₘ are the orthonormal Hermite polynomials of degree below `order`. The
+/// eigenvectors of the Jacobi matrix would have no correct digits in the tails.
 fn christoffel_log_weight(order: usize, z: f64) -> f64 {
     let mut previous = 0.0;
     let mut value = 1.0;

@@ -1,5 +1,8 @@
-//! What the rows' scores show of a fit under a normal latent, in one pass on rough nodes: how well
-//! the slopes are determined, and score tests against the models that might replace it.
+//! Diagnostics of a fit under a normal latent: the variances of the slopes, and score tests of the latent's
+//! normality and of overdispersion.
+//!
+//! A row's *score* is the gradient of its log-likelihood, here computed on a few randomised Sobol nodes.
+//! The *empirical information* is the sum of the scores' outer products.
 
 use faer::Mat;
 
@@ -15,14 +18,16 @@ use crate::marginal::rule::Rule;
 use crate::numerics::linalg::Cholesky;
 use crate::numerics::vector::dot;
 
-/// A pass takes about this many Sobol nodes in all, and between these numbers for a row.
+/// A pass takes about this many Sobol nodes in all, with `MIN_ROW_NODES` to `MAX_ROW_NODES` for a typical
+/// row.
 const TOTAL_NODES: f64 = 5e4;
 const MIN_ROW_NODES: f64 = 32.0;
 const MAX_ROW_NODES: f64 = 256.0;
 
-/// The empirical information is formed whole for up to this many parameters, given this many rows
-/// for each. Otherwise it is formed within each column.
+/// The empirical information is formed as one matrix for up to this many parameters. Otherwise it has a
+/// block for each column.
 const MAX_JOINT_PARAMETERS: usize = 500;
+/// Forming it as one matrix also needs this many rows for each parameter.
 const MIN_ROWS_PER_PARAMETER: usize = 4;
 
 /// With few rows the empirical information overstates the variances. The observed information is used
@@ -44,6 +49,10 @@ pub(crate) struct Diagnostics {
 
 impl Diagnostics {
     /// The diagnostics of `problem` at `point`, which is near an optimum.
+    ///
+    /// The variances come from the inverse of the empirical information, or of the observed information
+    /// where that is cheap. The test of normality is Neyman's C(α) test of the Hermite terms of degrees 3
+    /// and 4.
     pub(crate) fn at(problem: &Problem<'_>, point: &[f64]) -> Result<Self> {
         let Problem { columns, patterns, layout, context, .. } = *problem;
         let integrand = Integrand::at(problem, point)?;
@@ -110,7 +119,8 @@ impl Diagnostics {
     }
 }
 
-/// An integrator with few random nodes, whatever the problem's own rule is.
+/// An integrator on randomised Sobol nodes, whatever the problem's own rule is, with about [`TOTAL_NODES`]
+/// over all distinct rows. Under heavy-tailed noise the nodes are first adapted to each posterior.
 fn rough_integrator<'a>(
     problem: &Problem<'a>,
     integrand: &Integrand<'_>,
@@ -128,7 +138,8 @@ fn rough_integrator<'a>(
     Ok(integrator)
 }
 
-/// Gives the `information` a large curvature along rotations, which takes them out of the variances.
+/// Adds a curvature equal to the largest entry of `information` along each rotation of the slopes. The
+/// likelihood is invariant to those, and they then add almost nothing to the variances.
 fn suppress_rotations(information: &mut Mat<f64>, integrand: &Integrand<'_>) {
     let curvature = information.norm_max();
     add_rotation_curvature(information, integrand.layout, integrand.point, curvature);
@@ -142,6 +153,7 @@ fn leading_variances(factor: &Cholesky, count: usize) -> Vec<f64> {
 }
 
 /// The multivariate Hermite polynomials of total degree 3 and 4, each given by its degree on every axis.
+/// There are none above [`MAX_GRID_RANK`], where no latent can be learned.
 fn hermite_terms(rank: usize) -> Vec<Vec<usize>> {
     if rank > MAX_GRID_RANK {
         return Vec::new();
@@ -182,6 +194,10 @@ fn hermite_means(row: &RowPosterior, terms: &[Vec<usize>]) -> Vec<f64> {
 }
 
 /// The one-sided score statistic against a dispersion in each column of counts, at the Poisson fit `point` of `problem`.
+///
+/// It is n Σⱼ max(sⱼ, 0)² / vⱼ for n rows. Here sⱼ is the mean over the rows of the posterior mean of (y −
+/// μ)² − y, for column j's count y and Poisson mean μ. vⱼ is the smaller of that term's mean square and its
+/// Poisson variance, the mean of 2μ².
 pub(crate) fn overdispersion_statistic(problem: &Problem<'_>, point: &[f64]) -> Result<f64> {
     let integrand = Integrand::at(problem, point)?;
     let integrator = rough_integrator(problem, &integrand)?;

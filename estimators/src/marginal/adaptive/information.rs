@@ -1,4 +1,8 @@
 //! A row's mean information under adaptive quadrature: observed, empirical or complete-data.
+//!
+//! A *pattern* is a distinct row. A cell's *loss* is minus its log-likelihood given the latent, and a
+//! column's *auxiliary parameters* are those beyond its intercept and slopes. A *level* indexes quadrature
+//! rules of rising size.
 
 use faer::{ColRef, Mat, MatRef};
 
@@ -14,25 +18,29 @@ use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, Cholesky};
 use crate::numerics::vector::{axpy, dot};
 
-/// Standard errors take about this many random nodes in all, and between these numbers for a row.
+/// Standard errors take about this many Sobol nodes in all, with `MIN_ROW_NODES` to `MAX_ROW_NODES` for a
+/// typical row.
 const TOTAL_NODES: f64 = 2e5;
 const MIN_ROW_NODES: f64 = 64.0;
 const MAX_ROW_NODES: f64 = 4096.0;
 
-/// On deterministic rules, they take orders that are confirmed to this accuracy.
+/// For standard errors, a deterministic rule's order is raised until the next order changes the row's
+/// log-likelihood by at most this.
 const ORDER_ACCURACY: f64 = 1e-8;
 
 /// The information costs the nodes times the square of the parameters. Above this cost, it takes fewer nodes.
 const MAX_WORK: f64 = 5e9;
 
-/// Posteriors count as Gaussian if this proportion of the rows have so many observed cells of smooth families for each axis.
+/// Posteriors count as Gaussian if this proportion of the rows have enough observed cells.
 const NORMAL_PROPORTION: f64 = 0.9;
+/// The number of observed cells for each axis of the latent that is enough.
 const NORMAL_CELLS_PER_AXIS: f64 = 15.0;
 
 /// The scores of this many rows go into one matrix product.
 const BATCH_ROWS: usize = 128;
 
-/// The most parallel parts for each information. Each part holds matrices of its own, so larger ones get fewer.
+/// The most parallel parts for the observed, the empirical and the complete-data information, in turn. Each
+/// part holds matrices of its own, so larger ones get fewer.
 const OBSERVED_PARTS: usize = 4;
 const EMPIRICAL_PARTS: usize = 8;
 const COMPLETE_DATA_PARTS: usize = 16;
@@ -50,7 +58,8 @@ pub(super) struct ScoreMoments {
 }
 
 impl ScoreMoments {
-    /// Adds the batch to the products.
+    /// Adds the outer products of the batched vectors, within each of the `groups` of entries, to
+    /// `products`, and empties the batch.
     fn flush(&mut self, groups: &[Vec<usize>]) {
         let length = self.means.len();
         let batch = MatRef::from_row_major_slice(&self.batch, self.batch.len() / length, length);
@@ -75,6 +84,10 @@ struct LouisTerms {
 impl Integrator<'_> {
     /// The information that standard errors rest on. It is the observed one, except under Laplace
     /// noise, whose loss has no curvature but at its kink.
+    ///
+    /// There it is the empirical information. The nodes are refined first. If the work would exceed
+    /// [`MAX_WORK`], it takes a rule of degree 5 where the posteriors are nearly normal, and otherwise
+    /// fewer nodes if those are Sobol nodes.
     pub(crate) fn information_for_standard_errors(
         mut self,
         integrand: &Integrand<'_>,
@@ -211,11 +224,13 @@ impl Integrator<'_> {
 }
 
 impl LouisTerms {
-    /// Adds one row's complete-data information, and its missing information, which is the posterior
-    /// variance of the complete-data score.
+    /// Adds one row's terms, weighted by its pattern's proportion of the rows: the complete-data
+    /// information, and the missing information, which is the posterior variance of the complete-data
+    /// score. `column_indices` gives the indices of each column's parameters.
     ///
-    /// The two nearly cancel for a narrow posterior. So a normal latent is first shifted with the parameters
-    /// as its mode would be. That leaves the likelihood alone, and takes the linear part out of the score.
+    /// The two terms nearly cancel for a narrow posterior. So a normal latent is first reparametrised to
+    /// shift with the parameters as its posterior mode would. The marginal likelihood is invariant to that,
+    /// and the score loses its part that is linear in the latent.
     fn add_row(
         &mut self,
         integrand: &Integrand<'_>,
@@ -332,7 +347,8 @@ fn complete_data_scores(integrand: &Integrand<'_>, row: &RowPosterior) -> Mat<f6
     scores
 }
 
-/// Whether nearly all rows have enough cells of smooth families for a nearly Gaussian posterior.
+/// Whether the posteriors are nearly Gaussian, by the project's own heuristic: no column has heavy-tailed
+/// noise, and at least 90% of the rows have 15 observed cells for each axis of the latent.
 fn has_nearly_normal_posteriors(integrand: &Integrand<'_>) -> bool {
     let enough = NORMAL_CELLS_PER_AXIS * integrand.layout.rank as f64;
     let proportion =

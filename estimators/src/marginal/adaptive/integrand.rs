@@ -1,4 +1,8 @@
 //! The joint density of a row and its latent, and the search for its mode in the latent.
+//!
+//! A *pattern* is a distinct row, and there are P of them. A cell's *loss* is minus its log-likelihood
+//! given the latent. Its *surrogate loss* is the same where that is smooth and convex, and otherwise a
+//! similar function that is.
 
 use faer::Mat;
 
@@ -15,7 +19,7 @@ use crate::numerics::linalg::solve_small;
 /// Newton's method has found the mode when the squared length of its step, in posterior deviations, is below this.
 const MODE_TOLERANCE: f64 = 1e-7;
 
-/// Random nodes need not be centred exactly, and for them a first step whose square is below this is the last.
+/// The tolerance of the first Newton step for randomised Sobol nodes, which need not be centred exactly.
 const LOOSE_MODE_TOLERANCE: f64 = 1.0;
 
 const MAX_NEWTON_STEPS: usize = 100;
@@ -75,8 +79,12 @@ impl<'a> Integrand<'a> {
         Mat::from_fn(modes.len(), self.layout.rank, |p, a| modes[p][a])
     }
 
-    /// The normal approximation at the mode of pattern `p`'s posterior, under a normal latent and the
-    /// surrogate losses. Newton's method begins at `start` or at 0, and may end early if `is_loose`.
+    /// The map from N(0, I) to the Laplace approximation of pattern `p`'s posterior, under a normal latent
+    /// and the surrogate losses.
+    ///
+    /// Newton's method with step halving begins at `start`, or at 0 if that is `None`. If `is_loose`, it
+    /// ends after the first step when that step's squared Newton decrement is below
+    /// [`LOOSE_MODE_TOLERANCE`].
     pub(super) fn laplace_approximation(
         &self,
         p: usize,
@@ -121,10 +129,12 @@ impl<'a> Integrand<'a> {
         AffineMap::from_precision(mode, &cholesky)
     }
 
-    /// Minus the log posterior of pattern `p` at `u`, up to a constant. Writes its `gradient`, and the lower triangle of its `hessian`.
+    /// ½‖u‖² plus the surrogate losses of pattern `p` at the latent `u`, which is minus the log posterior
+    /// up to a constant. Writes its `gradient`, and the lower triangle of its `hessian`.
     ///
-    /// At a `cold_start`, a loss that has an initial predictor is expanded about that, as in the first
-    /// step of iteratively reweighted least squares. The result is then infinite, so that any step improves on it.
+    /// If `cold_start`, a cell whose family suggests a predictor that fits its value has its loss expanded
+    /// to second order about that predictor, as in the first step of iteratively reweighted least squares.
+    /// The result is then infinite, so that any step improves on it.
     fn posterior_loss(
         &self,
         p: usize,

@@ -1,4 +1,10 @@
-//! Keeps the nodes of every pattern, and makes parallel passes over the patterns' posteriors.
+//! Keeps the quadrature rule of every *pattern*, or distinct row, and makes parallel passes over the
+//! patterns' posteriors.
+//!
+//! A *level* indexes rules of rising size: the order of a Gauss-Hermite rule, or the number of *random
+//! nodes*, which are randomised Sobol points. Standard nodes are mapped to a posterior by its Laplace
+//! approximation. A *pilot sample* is an importance sample whose moments correct that map, and its
+//! *inefficiency* is its size over its effective sample size.
 
 use faer::{ColRef, Mat, MatRef};
 
@@ -20,8 +26,9 @@ pub(super) const ROW_ACCURACY: f64 = 1e-6;
 /// The least number of random nodes in a pilot sample, which shows where a row's posterior lies.
 const PILOT_NODES: f64 = 128.0;
 
-/// A fitted model scores a row on this many random nodes, or on a deterministic rule of at most so many.
+/// A fitted model integrates a row on this many random nodes.
 const SCORING_NODES: f64 = 512.0;
+/// The limit on a row's nodes under a fitted model.
 const MAX_SCORING_NODES: usize = 40_000;
 
 /// Levels double the nodes, so asking for this fraction of a number gives about the nearest level.
@@ -47,8 +54,9 @@ struct PatternState {
     level: usize,
     /// The mode as it was last found, from which the next search for it starts.
     mode: Option<Vec<f64>>,
-    /// The map that pilot samples suggest to apply before the Laplace approximation, and their inefficiency.
+    /// The map that pilot samples suggest to apply before the Laplace approximation.
     correction: Option<AffineMap>,
+    /// The inefficiency of the last pilot sample, or 1 if there was none.
     inefficiency: f64,
 }
 
@@ -100,6 +108,9 @@ impl<'a> Integrator<'a> {
     }
 
     /// Splits the `chosen` patterns into at most `max_parts`, and in parallel folds `add` over each. Returns the parts in order.
+    ///
+    /// Each part starts from `empty()`. `add` receives the part's total, a reusable buffer for a posterior,
+    /// and the pattern's index. After a cancellation the totals are incomplete.
     pub(super) fn fold<T: Send>(
         &self,
         chosen: &[usize],
@@ -148,7 +159,8 @@ impl<'a> Integrator<'a> {
         total
     }
 
-    /// The map from standard nodes to the posterior of pattern `p`.
+    /// The map from standard nodes to the posterior of pattern `p`: any correction from pilot samples,
+    /// followed by the Laplace approximation at the integrand's parameters.
     fn node_map(&self, integrand: &Integrand<'_>, p: usize) -> AffineMap {
         let PatternState { mode, correction, .. } = &self.states[p];
         let is_loose = self.levels.rule == Rule::Sobol && mode.is_some();
@@ -159,7 +171,8 @@ impl<'a> Integrator<'a> {
         }
     }
 
-    /// Makes `row` the posterior of pattern `p` on the nodes of `level` after `map`, from this `stream` if they are random.
+    /// Computes in `row` the posterior of pattern `p`, on the standard nodes of `level` transformed by
+    /// `map`. `stream` selects one of the independent randomisations of Sobol nodes.
     fn integrate_on(
         &self,
         row: &mut RowPosterior,
@@ -178,12 +191,13 @@ impl<'a> Integrator<'a> {
         );
     }
 
-    /// Makes `row` the posterior of pattern `p`, on its own level.
+    /// Computes in `row` the posterior of pattern `p`, at that pattern's current level.
     pub(super) fn integrate(&self, row: &mut RowPosterior, integrand: &Integrand<'_>, p: usize) {
         self.integrate_up_to(row, integrand, p, usize::MAX);
     }
 
-    /// The same, but on `max_level` if that is lower.
+    /// Computes in `row` the posterior of pattern `p`, at that pattern's current level or at `max_level`,
+    /// whichever is lower.
     pub(super) fn integrate_up_to(
         &self,
         row: &mut RowPosterior,
@@ -200,8 +214,9 @@ impl<'a> Integrator<'a> {
         patterns.mean(|p| self.levels.node_count(self.states[p].level) as f64)
     }
 
-    /// From pattern `p`'s level up, finds the first that the next confirms within `accuracy`.
-    /// Returns the pattern's new state and the difference between the two. `row` ends on the higher one.
+    /// Raises pattern `p`'s level until the next level changes its log-likelihood by at most `accuracy`, or
+    /// up to the highest allowed. Returns the pattern's new state and that absolute change. `row` is left
+    /// with the posterior on the next level.
     fn find_order(
         &self,
         row: &mut RowPosterior,
@@ -279,7 +294,9 @@ impl<'a> Integrator<'a> {
         self.adapt(integrand)
     }
 
-    /// Gives a typical row this many random `nodes`. Patterns that are frequent, or whose nodes are inefficient, get more.
+    /// Sets each pattern's level so that it has about `nodes` × m^(2/3) × max(1, e/ē) random nodes, up to
+    /// the highest level allowed. Here m is the pattern's number of rows, e is its inefficiency, and ē is
+    /// the geometric mean of e over the rows.
     pub(super) fn allocate(&mut self, patterns: &Patterns, nodes: f64) {
         let typical_inefficiency = patterns.mean(|p| self.states[p].inefficiency.ln()).exp();
         for (state, proportion) in self.states.iter_mut().zip(&patterns.proportions) {
@@ -289,7 +306,8 @@ impl<'a> Integrator<'a> {
         }
     }
 
-    /// The mean log-likelihood on random nodes that the search never saw, and its standard deviation.
+    /// The mean of the rows' jackknifed log-likelihoods on random nodes that are independent of those used
+    /// in the optimisation, and the Monte Carlo standard deviation of that mean.
     pub(super) fn fresh_log_likelihood(&self, integrand: &Integrand<'_>) -> (f64, f64) {
         let means = self.mean(integrand.patterns, 2, |row, p, output| {
             self.integrate_on(
@@ -306,7 +324,9 @@ impl<'a> Integrator<'a> {
         (means[0], means[1].sqrt())
     }
 
-    /// The result of `job` on the posterior of each `chosen` pattern under a fitted model. It does not depend on the other patterns.
+    /// The result of `job` on the posterior of each `chosen` pattern under a fitted model. A Gauss-Hermite
+    /// rule is raised to [`ROW_ACCURACY`], and random nodes are adapted twice and number [`SCORING_NODES`].
+    /// So no result depends on the other patterns.
     fn map_posteriors<T: Send>(
         mut self,
         integrand: &Integrand<'_>,

@@ -42,6 +42,8 @@ pub(super) struct QuadratureLevels {
 }
 
 impl QuadratureLevels {
+    /// The levels of `rule` in `rank` dimensions. `max_level` is the highest that has at most `max_nodes`
+    /// nodes, or else 0. If `has_heavy_tails`, Sobol nodes are stretched by [`TAIL_STRETCH`].
     pub(super) fn new(rule: Rule, rank: usize, has_heavy_tails: bool, max_nodes: usize) -> Self {
         let usable_levels = match rule {
             Rule::Hermite => {
@@ -109,12 +111,17 @@ impl QuadratureLevels {
     }
 }
 
-/// The lowest level that has this many Sobol `nodes`.
+/// The lowest level that has at least this many Sobol `nodes`, or the last level if none has.
 pub(super) fn sobol_level(nodes: f64) -> usize {
     ((nodes / MIN_SOBOL_NODES as f64).log2().ceil() as usize).min(SOBOL_LEVELS - 1)
 }
 
-/// Writes both halves of a row's Sobol nodes. A node's weight is 1 over Q times its proposal density.
+/// Writes both halves of a row's column-major Q × k Sobol `nodes`, and ln(Q × proposal density) for each to
+/// `minus_log_weights`.
+///
+/// `digits` holds Q/4 points as 32-bit fractions, axis by axis. Each half applies its own digital shift
+/// from `seed`, maps each coordinate to a logistic quantile z and then to z + `stretch` × z³, and appends
+/// the negatives of those points.
 #[pulp::with_simd(write_sobol_nodes = simd::arch())]
 #[inline(always)]
 fn write_sobol_nodes_with<S: Simd>(

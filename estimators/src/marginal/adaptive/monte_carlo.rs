@@ -1,4 +1,7 @@
-//! How far random nodes move the estimates, judged by the differences between their two halves.
+//! The Monte Carlo error that randomised Sobol quadrature leaves in the estimates.
+//!
+//! Each row's nodes come in two independent halves. A *half-difference* is half the difference between the
+//! estimates from the two, and is distributed like the error of the estimate from both.
 
 use super::integrand::Integrand;
 use super::integrator::Integrator;
@@ -58,8 +61,11 @@ impl NodeErrors {
         }
     }
 
-    /// The root mean square by which the gradient's errors move the slopes, in their standard errors.
-    /// The `preconditioner` stands in for a row's information.
+    /// The root mean square Monte Carlo error of the slopes, in units of their standard errors.
+    ///
+    /// An error e in the gradient moves the estimates by P⁻¹e, where the `preconditioner` P stands in for a
+    /// row's information. Each slope's mean squared move over the replicates, plus the square of the
+    /// remaining bias, is divided by its sampling variance, the diagonal entry of P⁻¹/n for n rows.
     pub(super) fn slope_error(
         &self,
         problem: &Problem<'_>,

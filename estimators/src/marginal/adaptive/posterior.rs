@@ -1,4 +1,8 @@
 //! The posterior of one row on its own nodes, and the row's score.
+//!
+//! A *loss* is minus a log-likelihood or log density. A column's *auxiliary parameters* are those beyond
+//! its intercept and slopes. *Random nodes* are randomised Sobol points, which come in two independent
+//! halves. The latent u has k dimensions, and there are d columns.
 
 use faer::{MatMut, MatRef};
 use pulp::Simd;
@@ -47,6 +51,7 @@ pub(super) struct RowPosterior {
     table: Vec<f64>,
     /// The derivatives of each observed cell's loss in its auxiliary parameters, cell after cell.
     auxiliary_derivatives: Vec<f64>,
+    /// For each node, a product of cell likelihoods whose log is not yet in its loss. It saves logarithms.
     products: Vec<f64>,
     /// Q × (1 + k): the ones and the nodes, times the weights of an [`Estimate`].
     weighted_design: Vec<f64>,
@@ -140,6 +145,7 @@ impl RowPosterior {
         }
     }
 
+    /// The field `table` as a Q × (1 + k + d) matrix.
     fn table(&self) -> MatRef<'_, f64> {
         let size = self.weights.len();
         MatRef::from_column_major_slice(&self.table, size, self.table.len() / size)
@@ -179,12 +185,14 @@ impl RowPosterior {
         })
     }
 
-    /// The log of a mean of random terms is biased downwards. The jackknife over the two halves removes most of that.
+    /// The row's log-likelihood plus ln cosh(`half_difference`). The log of a mean of random terms is
+    /// biased downwards, and this jackknife over the two halves removes most of that bias.
     pub(super) fn jackknifed_log_likelihood(&self) -> f64 {
         self.log_likelihood + self.half_difference.cosh().ln()
     }
 
-    /// The gradient of minus the row's log-likelihood in all parameters, which is minus its score.
+    /// The gradient of minus the row's log-likelihood in all parameters, which is minus its score. By
+    /// Fisher's identity it is a posterior mean, and `estimate` selects how that is taken from the nodes.
     pub(super) fn gradient(&mut self, integrand: &Integrand<'_>, estimate: Estimate) -> Vec<f64> {
         let moment_count = integrand.layout.block_size().pow(2);
         let mut output = vec![0.0; moment_count + integrand.parameter_count()];
@@ -193,7 +201,8 @@ impl RowPosterior {
         output
     }
 
-    /// Writes the (k + 1)² posterior second moments of (1, u), and then the gradient. One matrix product gives both.
+    /// Writes to `output` the (k + 1)² posterior second moments of (1, u), and then the
+    /// [gradient](Self::gradient), both by this `estimate`. One matrix product gives both.
     pub(super) fn write_moments_and_gradient(
         &mut self,
         integrand: &Integrand<'_>,
@@ -220,7 +229,8 @@ impl RowPosterior {
         integrand.latent.write_gradient(nodes, &mut self.mixture_workspace, weights, by_latent);
     }
 
-    /// Fills `weighted_design` with the weights that give this `estimate`.
+    /// Sets the row of `weighted_design` for each node u to c(u) × (1, u), where the weights c are such
+    /// that Σ c(u) f(u) over the nodes is this `estimate` of the posterior mean of any f.
     fn weight_design(&mut self, estimate: Estimate) {
         let (on_mean, on_half_difference) = match estimate {
             Estimate::Plain => (1.0, 0.0),
@@ -253,8 +263,9 @@ impl RowPosterior {
         self.weights.len() as f64 * dot(&self.weights, &self.weights)
     }
 
-    /// The map that gives the standard nodes the posterior's mean and covariance. It is shrunk
-    /// towards the identity, which counts as an effective sample of 2k + 4 nodes.
+    /// The affine map that takes N(0, I) to the mean and covariance of the standard nodes under their
+    /// posterior weights. Those moments are shrunk towards 0 and I, which count as an effective sample of
+    /// 2k + 4 nodes. It is the identity if the covariance is not positive definite.
     pub(super) fn moment_matching_map(&self) -> AffineMap {
         let k = self.rank;
         let size = self.weights.len();
@@ -315,6 +326,8 @@ fn move_products_to_losses_with<S: Simd>(_: S, products: &mut [f64], losses: &mu
 
 /// Turns `losses` into weights proportional to exp(−loss) that sum to 1. Returns the log of the sum of
 /// those exponentials, and two numbers in the ratio of the sums over the two halves of the nodes.
+///
+/// Each of those two is at least [`MIN_HALF_MASS`] of the total. `ones` must hold a 1 for each node.
 #[pulp::with_simd(softmin = simd::arch())]
 #[inline(always)]
 fn softmin_with<S: Simd>(lanes: S, losses: &mut [f64], ones: &[f64]) -> (f64, [f64; 2]) {

@@ -1,4 +1,9 @@
-//! Preconditions a search under adaptive quadrature by the best information that the problem can afford.
+//! The preconditioner of a search under adaptive quadrature, from the most accurate information matrix that
+//! is cheap enough.
+//!
+//! The *observed* information is the Hessian, the *empirical* one is the covariance of the rows' scores,
+//! and the *complete-data* one is what known latents would give. *Patterns* are distinct rows, and *random
+//! nodes* are randomised Sobol points.
 
 use faer::Mat;
 
@@ -16,20 +21,24 @@ use crate::marginal::rotations::add_rotation_curvature;
 use crate::marginal::rule::Rule;
 use crate::numerics::linalg::{self, Eigen};
 
-/// The most parameters for which the observed and the empirical information are formed.
+/// The most parameters for which the observed information is formed.
 const MAX_OBSERVED_PARAMETERS: usize = 1000;
+/// The most parameters for which the empirical information is formed.
 const MAX_EMPIRICAL_PARAMETERS: usize = 3000;
 
-/// The same for the observed information under robust noise, if there are fewer rows than parameters.
+/// The most parameters for the observed information under heavy-tailed noise, if there are fewer rows than
+/// parameters.
 const MAX_OBSERVED_ROBUST_PARAMETERS: usize = 200;
 
-/// With so many rows for each parameter the empirical information is as good as the observed, and with so many it is usable.
+/// With this many rows for each parameter, the empirical information is as good as the observed.
 const AMPLE_ROWS_PER_PARAMETER: usize = 6;
+/// With this many rows for each parameter, the empirical information is usable.
 const MIN_ROWS_PER_PARAMETER: usize = 2;
 
-/// On random nodes the observed information costs the patterns times the square of the parameters.
-/// Up to the first cost it is cheap, and beyond the second it is not formed.
+/// On random nodes the observed information costs the patterns times the square of the parameters. Up to
+/// this cost it is cheap.
 const CHEAP_WORK: usize = 30_000_000;
+/// Beyond this cost the observed information is not formed.
 const MAX_WORK: usize = 300_000_000;
 
 /// The observed information is taken over about this many patterns.
@@ -38,11 +47,14 @@ const SAMPLE_SIZE: usize = 2048;
 /// Random nodes up to this level are enough for a preconditioner.
 pub(super) const ROUGH_SOBOL_LEVEL: usize = 1;
 
-/// The least eigenvalue of the observed information: under a normal latent; under a learned one, which
-/// has nearly flat directions; in a block of the complete-data information; and relative to the largest.
+/// The least eigenvalue of the observed information under a normal latent.
 const NORMAL_EIGENVALUE_FLOOR: f64 = 1e-4;
+/// The least eigenvalue of the observed information under a learned latent, which has nearly flat
+/// directions.
 const LEARNED_EIGENVALUE_FLOOR: f64 = 1e-2;
+/// The least eigenvalue of a block of the complete-data information.
 const BLOCK_EIGENVALUE_FLOOR: f64 = 1e-8;
+/// The least eigenvalue of any of these matrices, as a fraction of its largest.
 const RELATIVE_EIGENVALUE_FLOOR: f64 = 1e-13;
 
 /// Under a learned latent, each diagonal entry of the empirical information grows by this fraction, and by at most this much.
@@ -51,7 +63,14 @@ const DAMPING: f64 = 0.003;
 /// The empirical information of all rows has this added on the diagonal, as a prior of deviation 10 would.
 const RIDGE: f64 = 0.01;
 
-/// The information that suits `problem`, which has `count` parameters.
+/// The kind of information to precondition `problem` with, which has `count` parameters. The rule is the
+/// project's own heuristic.
+///
+/// It is the observed information if that can be formed within the limits above, and the empirical one
+/// would be poor: for too few patterns per parameter, an all-Gaussian model, Poisson columns, or one
+/// exponential family under Gauss-Hermite rules. Otherwise it is the empirical information, given at most
+/// [`MAX_EMPIRICAL_PARAMETERS`], at least [`MIN_ROWS_PER_PARAMETER`] rows for each, and a rule other than
+/// the exact Gaussian one. Otherwise it is the complete-data information.
 pub(super) fn choose_information(problem: &Problem<'_>, count: usize) -> Information {
     let Problem { columns, patterns, latent, rule, .. } = *problem;
     let work =
@@ -80,7 +99,8 @@ pub(super) fn choose_information(problem: &Problem<'_>, count: usize) -> Informa
     }
 }
 
-/// The preconditioner of `problem` at `iterate`, from this kind of `information`.
+/// The preconditioner of `problem` at `iterate`: a row's mean `information` of this kind, plus the
+/// curvature of the prior and of the latent's penalty, made positive definite and factorised.
 pub(super) fn build(
     problem: &Problem<'_>,
     integrator: &Integrator<'_>,
@@ -138,7 +158,9 @@ pub(super) fn build(
     }
 }
 
-/// Adds a row's share of the prior precisions to `hessian`, and under a normal latent a curvature of 1 along rotations.
+/// Adds the prior precisions, divided by the number of rows, to the diagonal of `hessian`. Under a normal
+/// latent it also adds a curvature of 1 along the rotations of the slopes, to which the likelihood is
+/// invariant.
 fn add_prior_and_rotations(hessian: &mut Mat<f64>, problem: &Problem<'_>, point: &[f64]) {
     for (r, precision) in problem.prior_precisions().into_iter().enumerate() {
         hessian[(r, r)] += precision / problem.rows();
@@ -161,7 +183,9 @@ fn make_definite(matrix: &Mat<f64>, floor: f64) -> Result<Mat<f64>> {
     ))
 }
 
-/// Makes a block of each column's information, except that auxiliary parameters which columns share get one block together.
+/// Turns the columns' information matrices `by_column` into blocks over disjoint parameters. Columns of a
+/// robust family share their noise parameters, so the information on those is summed into a block of its
+/// own, and the cross terms with the columns' coefficients are dropped.
 fn disjoint_blocks(problem: &Problem<'_>, by_column: Vec<Mat<f64>>) -> Vec<Block> {
     let width = problem.layout.block_size();
     let mut blocks = Vec::new();

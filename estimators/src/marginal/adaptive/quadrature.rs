@@ -1,7 +1,9 @@
 //! Adaptive quadrature as a [`Quadrature`].
 //!
-//! A deterministic rule is refined by raising each row's order until the next order confirms it. Random
-//! nodes are multiplied until their error moves the slopes by a small fraction of a standard error.
+//! A deterministic rule is refined by raising each row's order until the next order agrees with it. *Random
+//! nodes*, which are randomised Sobol points, are multiplied until their Monte Carlo error moves the slopes
+//! by a small fraction of a standard error. A *descent* is one minimisation between two refinements, and a
+//! *pattern* is a distinct row.
 
 use std::f64::consts::TAU;
 
@@ -24,13 +26,16 @@ use crate::marginal::solution::{ACCURACY, MonteCarloError, ROUGH_ACCURACY, Solut
 /// The first descent on deterministic rules needs no better accuracy than this.
 const INITIAL_ACCURACY: f64 = 1e-3;
 
-/// Random nodes should move the slopes by less than so many standard errors, under a normal latent
-/// and under a learned one, whose integrals are harder. The variance then grows by 0.5% and by 9%.
+/// Under a normal latent, random nodes should move the slopes by less than this many standard errors. Their
+/// variance then grows by 0.5%.
 const NORMAL_TARGET: f64 = 0.07;
+/// The same target under a learned latent, whose integrals are harder. The variance then grows by 9%.
 const LEARNED_TARGET: f64 = 0.3;
 
-/// Following the optimum much more closely than random nodes fix it gains nothing, so the tolerance is this many times looser.
+/// On random nodes the tolerance is this many times looser under a normal latent, since converging far
+/// below the Monte Carlo error gains nothing.
 const NORMAL_TOLERANCE_FACTOR: f64 = 100.0;
+/// The same factor under a learned latent, whose tolerance is already looser.
 const LEARNED_TOLERANCE_FACTOR: f64 = 10.0;
 
 /// No descent on random nodes stops further from its optimum than this many standard errors.
@@ -39,8 +44,9 @@ const LOOSEST_TOLERANCE: f64 = 1.0;
 /// The errors of Sobol nodes fall about as this power of their number.
 const CONVERGENCE_RATE: f64 = 0.75;
 
-/// The random nodes of a typical row at first, and the largest factor by which they grow at once.
+/// The number of random nodes that a typical row starts with.
 const INITIAL_NODES: f64 = 32.0;
+/// The largest factor by which one refinement multiplies the random nodes.
 const MAX_GROWTH: f64 = 4.0;
 
 /// The error of a row's log-likelihood that is assumed on those first nodes.
@@ -49,12 +55,14 @@ const INITIAL_ROW_ERROR: f64 = 0.3;
 /// Once it has been measured, a descent allows for this many standard deviations of the objective.
 const ERROR_DEVIATIONS: f64 = 3.0;
 
-/// The target for the standard deviation of the reported log-likelihood, and the most by which the nodes grow to meet it.
+/// The target for the Monte Carlo standard deviation of the reported log-likelihood.
 const LOG_LIKELIHOOD_TARGET: f64 = 0.1;
+/// The largest factor by which the nodes grow to meet that target.
 const MAX_FINAL_GROWTH: f64 = 16.0;
 
-/// A typical row may have `max_nodes` where there are this few patterns. With more it gets fewer, down to this fraction.
+/// A typical row may have all of `max_nodes` if there are at most this many patterns.
 const FEW_PATTERNS: f64 = 800.0;
+/// With more patterns it may have fewer, down to this fraction of `max_nodes`.
 const MIN_NODE_FRACTION: f64 = 1.0 / 32.0;
 
 /// Log ratios of densities are capped here, so that their exponentials have a finite sum.
@@ -91,7 +99,8 @@ impl<'a> AdaptiveQuadrature<'a> {
         })
     }
 
-    /// The log-likelihood of all rows at `point`, from the `mean` that the integrator gives.
+    /// The log-likelihood of all rows at `point`. The integrator's `mean` for a row lacks the terms that no
+    /// parameter affects and the normalising constant of the latent's density, which this adds.
     fn total_log_likelihood(&self, mean: f64, point: &[f64]) -> f64 {
         let Problem { columns, patterns, layout, latent, .. } = self.problem;
         let constant =
@@ -99,13 +108,15 @@ impl<'a> AdaptiveQuadrature<'a> {
         self.problem.rows() * (mean + constant)
     }
 
-    /// The accuracy that a deterministic rule must have in every row.
+    /// The largest change in any row's log-likelihood that the next order of a deterministic rule may make.
+    /// It is the criteria's accuracy, scaled by [`ROW_ACCURACY`] / [`ACCURACY`] under a normal latent.
     fn row_accuracy(&self) -> f64 {
         let factor = if self.problem.latent.is_normal() { ROW_ACCURACY / ACCURACY } else { 1.0 };
         self.problem.criteria.accuracy * factor
     }
 
-    /// The most random nodes that a typical row may have.
+    /// The most random nodes that a typical row may have: `max_nodes` × [`FEW_PATTERNS`] / patterns, with
+    /// that fraction kept between [`MIN_NODE_FRACTION`] and 1.
     fn max_random_nodes(&self) -> f64 {
         let fraction =
             (FEW_PATTERNS / self.problem.patterns.len() as f64).clamp(MIN_NODE_FRACTION, 1.0);
@@ -119,7 +130,9 @@ impl<'a> AdaptiveQuadrature<'a> {
         Ok(())
     }
 
-    /// [`Quadrature::refine`] for deterministic rules.
+    /// Raises each row's deterministic rule to [`Self::row_accuracy`], and records the log-likelihood, its
+    /// error and the nodes per row in `solution`. Asks for another descent if any order rose and the slopes
+    /// are not diverging.
     fn refine_orders(&mut self, solution: &mut Solution) -> Result<Refinement> {
         let accuracy = self.row_accuracy();
         let check = self
@@ -133,7 +146,17 @@ impl<'a> AdaptiveQuadrature<'a> {
         Ok(if goes_on { Refinement::Refined } else { Refinement::Finished })
     }
 
-    /// [`Quadrature::refine`] for random nodes.
+    /// Measures the Monte Carlo error of the slopes at `solution`, and multiplies the random nodes towards
+    /// its target.
+    ///
+    /// The nodes should grow by (error / target)^(1 / [`CONVERGENCE_RATE`]), rounded to a power of 2, and
+    /// by at least [`MAX_GROWTH`] after a stalled descent. They grow by at most `MAX_GROWTH` at once, up to
+    /// [`Self::max_random_nodes`], and the tolerance of the next descent is set. If the last descent was
+    /// meant to be final and no growth is needed or allowed, it records the log-likelihood and the errors,
+    /// and finishes.
+    ///
+    /// A fit at low accuracy, or one that diverges, finishes at once. Of those only a pilot fit records its
+    /// log-likelihood.
     fn refine_random_nodes(
         &mut self,
         solution: &mut Solution,

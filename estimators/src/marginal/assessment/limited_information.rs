@@ -16,8 +16,9 @@ use crate::marginal::parameters::ParameterLayout;
 use crate::marginal::patterns::{Patterns, gram};
 use crate::numerics::linalg::{self, Cholesky};
 
-/// The most moments, and the most of their square times the number of missingness patterns.
+/// The most moments for which the test is computed.
 const MAX_MOMENTS: usize = 2000;
+/// The limit on the squared number of moments times the number of missingness patterns.
 const MAX_WORK: usize = 1 << 36;
 
 /// Ξ and Δ need less accuracy than the residuals, and take only so many Sobol points.
@@ -93,8 +94,9 @@ impl<'a> ItemsAtNodes<'a> {
         self.weights.iter().enumerate().map(|(q, weight)| weight * value(q)).sum()
     }
 
-    /// The change in a `moment` of item `j` at node `q`, when the item's probability above each cut point
-    /// changes by `change(cut)`. Its mean level then changes by their sum, `mean_change`.
+    /// The first-order change in a `moment` that involves item `j`, at node `q`, when the item's
+    /// probability above each cut point changes by `change(cut)`. `mean_change` is the sum of those
+    /// changes, which is the change in the item's mean level.
     fn moment_change(
         &self,
         q: usize,
@@ -220,7 +222,8 @@ impl Missingness {
         )
     }
 
-    /// For `count` quantities that each need two `items`, the proportion of the rows that have each pair of quantities.
+    /// The `count` × `count` matrix whose entry (a, b) is the proportion of the rows in which all of
+    /// `items(a)` and `items(b)` are observed.
     fn joint_proportions(&self, count: usize, items: impl Fn(usize) -> [usize; 2]) -> Mat<f64> {
         gram(self.0.len(), count, &|g, m| {
             let (observed, root) = &self.0[g];
@@ -229,9 +232,11 @@ impl Missingness {
     }
 }
 
-/// The test of a model of items at `point`, under a normal `latent`. Each moment is taken over the rows that have it.
+/// The C2 or M2 test of a model of items with the parameters `point`, under a normal `latent`. Each moment
+/// is taken over the rows in which its items are observed.
 ///
-/// `None` if there are too many items to compute it, or too few to leave a degree of freedom.
+/// `None` if there are too many items to compute it or too few to leave a degree of freedom, if thresholds
+/// are out of order, or if Ξ is not positive definite.
 pub(super) fn test(
     columns: &Columns,
     patterns: &Patterns,

@@ -14,7 +14,11 @@ use super::scoring;
 use crate::core::{Context, Data, Result};
 use crate::likelihood::MarginalFamily;
 
-/// The test's statistics by name, and the root mean square of the residual correlations.
+/// The statistics of a test of fit by name, and `srmsr`, the root mean square of the residual correlations.
+///
+/// The test needs a converged fit under a normal latent. It is the likelihood-ratio test if all columns are
+/// Gaussian, and M2 or C2 if all are binary or ordinal. The list is empty if no pair of columns has a
+/// residual correlation.
 pub(super) fn fit_statistics(
     fit: &MarginalFit,
     data: &Data<'_>,

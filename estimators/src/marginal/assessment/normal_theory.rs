@@ -17,7 +17,8 @@ const MAX_STEPS: usize = 2000;
 /// A matrix in working units counts as singular if a Cholesky pivot is no larger than this.
 const MIN_PIVOT: f64 = 1e-12;
 
-/// The test of a fit that has this `log_likelihood` in working units. `None` if the rows do not determine the saturated model.
+/// The test of a fit that has this `log_likelihood` on the standardised values in `patterns`. The saturated
+/// model is fitted by EM. `None` if its covariance becomes singular or EM does not converge.
 pub(super) fn likelihood_ratio_test(
     patterns: &Patterns,
     layout: ParameterLayout,
@@ -62,7 +63,8 @@ fn inverse_and_log_determinant(matrix: Mat<f64>) -> Option<(Mat<f64>, f64)> {
         .then(|| (inverse, factor.pivots().map(f64::ln).sum()))
 }
 
-/// One step of EM for the `mean` and `covariance` of rows with missing cells. Returns the log-likelihood before the step.
+/// One step of EM for the `mean` and `covariance` of Gaussian rows with missing cells. Returns the
+/// log-likelihood before the step, or `None` if the covariance is singular.
 fn em_step(patterns: &Patterns, mean: &mut Col<f64>, covariance: &mut Mat<f64>) -> Option<f64> {
     let d = patterns.columns();
     let (precision, log_determinant) = inverse_and_log_determinant(covariance.clone())?;

@@ -12,8 +12,9 @@ use crate::marginal::scoring;
 /// Wider tables get no residual correlations.
 const MAX_COLUMNS: usize = 200;
 
-/// A latent that has no grid is integrated on so many Sobol points for each row, within these bounds.
-/// Their error need only be small beside the sampling error of the correlations.
+/// A latent that has no grid is integrated on this many Sobol points for each row, with `MIN_SOBOL_POINTS`
+/// to `MAX_SOBOL_POINTS` in all. Their error need only be small beside the sampling error of the
+/// correlations.
 const SOBOL_POINTS_PER_ROW: usize = 4;
 const MIN_SOBOL_POINTS: usize = 1 << 12;
 pub(super) const MAX_SOBOL_POINTS: usize = 1 << 15;
@@ -40,7 +41,8 @@ impl PairCorrelation {
     }
 }
 
-/// Every pair of the model's columns that has a correlation in `data`, with the most significant residuals first.
+/// The observed and implied correlations of every pair of the model's columns that has both, in descending
+/// order of |residual| × √rows. The list is empty if `data` has over [`MAX_COLUMNS`] columns.
 pub(crate) fn pair_correlations(
     fit: &MarginalFit,
     data: &Data<'_>,
@@ -142,7 +144,8 @@ fn implied_covariance(
     covariance
 }
 
-/// So many evenly spaced quantiles of the rows' offsets, or just one if all rows have the same.
+/// The quantiles of the rows' offsets at the probabilities (i + ½) / `count`, or just one if all rows have
+/// the same offset.
 fn offset_quantiles(patterns: &Patterns, count: usize) -> Vec<f64> {
     let mut all: Vec<f64> =
         patterns.pattern_of_row.iter().flatten().map(|&p| patterns.offset(p as usize)).collect();

@@ -1,5 +1,8 @@
-//! The choice between Poisson, negative binomial and ordinal columns, which give probabilities to the same cells.
-//! So does a Gaussian column of whole numbers, as long as its noise is wider than their steps.
+//! The choice among Poisson, negative binomial, ordinal and Gaussian families for columns of whole numbers.
+//!
+//! The first three give probabilities to the same cells, so their likelihoods are comparable. So is a
+//! Gaussian density, as long as its noise is wide beside steps of 1. Models are compared by *pilot fits*,
+//! which use few quadrature nodes and a loose tolerance.
 
 use crate::core::{ErrorKind, Result};
 use crate::likelihood::MarginalFamily;
@@ -13,9 +16,10 @@ use crate::marginal::solution::{Criteria, Solution};
 /// Up to this many cells, both models of counts are fitted. Beyond that, a score test spares the second fit.
 const MAX_COMPARED_CELLS: usize = 50_000;
 
-/// Poisson fits of overdispersed counts are slow. So the score test is first made after this many
-/// iterations, and ends the fit if its statistic is so many times the critical value.
+/// Poisson fits of overdispersed counts are slow, so the score test is first made after this many
+/// iterations.
 const EARLY_ITERATIONS: usize = 10;
+/// An early statistic of this many times the critical value is decisive.
 const EARLY_MARGIN: f64 = 10.0;
 
 /// The critical value is this many standard deviations above the statistic's mean, plus an allowance
@@ -29,7 +33,12 @@ const MIN_NOISE_DEVIATION: f64 = 0.7;
 /// Large counts are nearly normal, so they are taken for test scores only on this lead in AIC.
 const CLEAR_LEAD: f64 = 10.0;
 
-/// Decides what `proposal` leaves open. Returns the model, and the proposal as it was decided.
+/// Chooses the family of the counts where `proposal` leaves it open. Returns the model, and the proposal as
+/// it was decided.
+///
+/// A test of overdispersion decides between Poisson and negative binomial. The winner is then compared by
+/// AIC with an ordinal model and next with a Gaussian one, where the proposal allows those, and the first
+/// that beats it is taken.
 pub(crate) fn choose_families<'a>(
     task: Task<'a>,
     proposal: FamilyProposal,
@@ -60,8 +69,9 @@ pub(crate) fn choose_families<'a>(
     Ok((counts, as_counts))
 }
 
-/// Decides `proposal` for fits of every rank. Too low a rank makes any counts overdispersed, so they
-/// keep the negative binomial, which includes the Poisson.
+/// Decides only whether the counts of `proposal` are ordinal or Gaussian, so that the result can serve fits
+/// of every rank. Too low a rank makes any counts overdispersed, so those that remain counts keep the
+/// negative binomial, which includes the Poisson.
 pub(crate) fn choose_families_for_any_rank(
     task: Task<'_>,
     proposal: FamilyProposal,
@@ -74,7 +84,9 @@ pub(crate) fn choose_families_for_any_rank(
     Ok(if has_counts { proposal } else { decided })
 }
 
-/// Keeps the negative binomial model of `proposal` if a test rejects the Poisson one, and otherwise returns that.
+/// Returns the `negative_binomial` model if a test rejects the Poisson model, and otherwise the Poisson
+/// model, each with its proposal. It is the likelihood-ratio test up to [`MAX_COMPARED_CELLS`] cells, and
+/// the score test beyond.
 fn test_overdispersion<'a>(
     mut negative_binomial: Model<'a>,
     proposal: &FamilyProposal,
@@ -115,7 +127,8 @@ fn pilot_fit(model: &Model<'_>, start: Vec<f64>) -> Result<Solution> {
     search::minimise_adaptively(&model.pilot_problem(penalty.as_ref()), start, 0)
 }
 
-/// Twice the log-likelihood that the dispersions gain. Each model keeps its pilot fit.
+/// Twice the log-likelihood that the negative binomial pilot fit gains over the Poisson one. Stores each
+/// fit's parameters in its model's `pilot_point`.
 fn likelihood_ratio_statistic(
     poisson: &mut Model<'_>,
     negative_binomial: &mut Model<'_>,
@@ -130,7 +143,11 @@ fn likelihood_ratio_statistic(
     Ok(2.0 * (alternative.log_likelihood - null.log_likelihood))
 }
 
-/// The score statistic against dispersions, whose `critical` value is given. The model keeps its pilot fit.
+/// The score statistic for overdispersion at a pilot fit of `poisson`, whose parameters it stores in
+/// `pilot_point`.
+///
+/// The fit stops after [`EARLY_ITERATIONS`]. It is continued only if it has not converged and the statistic
+/// lies between `critical` and [`EARLY_MARGIN`] times that.
 fn score_statistic(poisson: &mut Model<'_>, critical: f64) -> Result<f64> {
     let penalty = poisson.pilot_penalty();
     let problem = poisson.pilot_problem(penalty.as_ref());
@@ -146,8 +163,9 @@ fn score_statistic(poisson: &mut Model<'_>, critical: f64) -> Result<f64> {
     Ok(statistic)
 }
 
-/// The critical value of either statistic for so many `dispersions` that are all 0. On that boundary
-/// each adds a chi-square half of the time, which has mean 1/2 and variance 5/4.
+/// The approximate 1% critical value of the likelihood-ratio or score statistic for m `dispersions` that
+/// are all 0: m/2 + 2.5 √(5m/4) + 2. On that boundary each adds a chi-square half of the time, which has
+/// mean 1/2 and variance 5/4.
 fn critical_value(dispersions: usize) -> f64 {
     let count = dispersions as f64;
     0.5 * count + CRITICAL_DEVIATIONS * (1.25 * count).sqrt() + SKEWNESS_ALLOWANCE
@@ -158,7 +176,8 @@ fn aic(fit: &Solution) -> f64 {
     2.0 * (fit.point.len() as f64 - fit.log_likelihood)
 }
 
-/// Whether AIC prefers the `ordinal` model to that of `counts`.
+/// Whether AIC prefers a pilot fit of the `ordinal` model to one of `counts`. Each ordinal column is
+/// charged one more parameter, for its highest level.
 fn ratings_fit_better(ordinal: &Model<'_>, counts: &Model<'_>) -> Result<bool> {
     let as_ratings = pilot_fit(ordinal, ordinal.best_known_point())?;
     let as_counts = pilot_fit(counts, counts.best_known_point())?;
@@ -167,7 +186,9 @@ fn ratings_fit_better(ordinal: &Model<'_>, counts: &Model<'_>) -> Result<bool> {
     Ok(aic(&as_ratings) + for_highest_levels < aic(&as_counts))
 }
 
-/// Whether AIC clearly prefers the `gaussian` model to that of `counts`, and its densities can stand for probabilities.
+/// Whether a pilot fit of the `gaussian` model beats one of `counts` by over [`CLEAR_LEAD`] in AIC. It is
+/// `false` if any noise deviation is below [`MIN_NOISE_DEVIATION`], where densities cannot stand for
+/// probabilities.
 fn test_scores_fit_better(gaussian: &Model<'_>, counts: &Model<'_>) -> Result<bool> {
     let as_scores = pilot_fit(gaussian, gaussian.best_known_point())?;
     let roots = gaussian.layout().auxiliary(&as_scores.point);

@@ -32,7 +32,8 @@ pub(super) fn required_gain(model: &Model<'_>) -> f64 {
     0.5 * SHAPE_PARAMETERS[model.task.rank - 1] * (model.patterns.rows as f64).ln()
 }
 
-/// Whether the score test predicts at least half of the required gain.
+/// Whether the gain in log-likelihood that the score test of normality predicts, which is half its
+/// statistic, exceeds half of the [`required_gain`].
 pub(super) fn is_worth_learning(model: &Model<'_>, diagnostics: &Diagnostics) -> bool {
     let predicted_gain = 0.5 * diagnostics.non_normality;
     predicted_gain > 0.5 * required_gain(model)

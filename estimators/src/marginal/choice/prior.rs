@@ -18,16 +18,20 @@ const MAX_MEDIAN_ERROR: f64 = 0.35;
 /// They are also undetermined if a few are so uncertain that the root mean square error is above this.
 const MAX_RMS_ERROR: f64 = 0.6;
 
-/// The prior's deviation is kept within these bounds. The lower keeps it weak, so that it fades as
-/// n grows, and the upper keeps a diverging slope from taking the deviation with it.
+/// The least standard deviation of the prior. It keeps the prior weak, so that it fades as n grows.
 const MIN_DEVIATION: f64 = 0.5;
+/// The largest standard deviation of the prior, which keeps a diverging slope from inflating it without
+/// bound.
 const MAX_DEVIATION: f64 = 3.0;
 
-/// The deviation is updated until it changes by less than this factor, or this many times.
+/// The deviation has converged when an update changes it by less than this factor.
 const CONVERGED_RATIO: f64 = 1.15;
+/// The most updates of the deviation.
 const MAX_UPDATES: usize = 4;
 
-/// Whether the standard errors of the slopes of the items and counts are small enough to do without a prior.
+/// Whether the discrete columns can do without a prior. By the project's own heuristic, the standard errors
+/// of their slopes must have a median of at most [`MAX_MEDIAN_ERROR`], and a root mean square of at most
+/// [`MAX_RMS_ERROR`].
 pub(super) fn are_slopes_determined(model: &Model<'_>, diagnostics: &Diagnostics) -> bool {
     let rows = diagnostics.slope_variances.row_iter().zip(model.columns.iter());
     let discrete = rows.filter(|(_, column)| !column.is_continuous());
@@ -38,16 +42,18 @@ pub(super) fn are_slopes_determined(model: &Model<'_>, diagnostics: &Diagnostics
     median.sqrt() <= MAX_MEDIAN_ERROR && mean.sqrt() <= MAX_RMS_ERROR
 }
 
-/// A prior that was estimated from the data, with a pilot fit under one much like it.
+/// A prior that was estimated from the data, with the parameters and diagnostics of the low-accuracy fit
+/// that gave its last update.
 pub(super) struct EstimatedPrior {
     pub penalty: SlopePenalty,
     pub point: Vec<f64>,
     pub diagnostics: Diagnostics,
 }
 
-/// The empirical Bayes estimate of the prior's deviation, by MacKay's updates from `point`.
+/// The empirical Bayes estimate of the standard deviation of the normal prior on the slopes.
 ///
-/// It starts at the least deviation, and stays there if the data says next to nothing of it.
+/// From [`MIN_DEVIATION`] and the parameters `point`, it alternates a low-accuracy fit with MacKay's
+/// update. The deviation stays at that minimum if the data says next to nothing of it.
 pub(super) fn estimate(model: &Model<'_>, mut point: Vec<f64>) -> Result<EstimatedPrior> {
     let mut penalty = model.penalty(MIN_DEVIATION);
     let mut updates = 0;
@@ -65,8 +71,9 @@ pub(super) fn estimate(model: &Model<'_>, mut point: Vec<f64>) -> Result<Estimat
     }
 }
 
-/// MacKay's update: the variance is the slopes' squared distance from their prior means, over the effective
-/// number that the data determines. The deviation is rounded to one decimal, so that the setting can repeat the fit.
+/// MacKay's update of the prior's deviation σ. The new variance is ‖slopes − prior means‖² / max(γ − k, 1)
+/// at rank k, where γ = Σ max(1 − posterior variance / σ², 0) over the penalised slopes. The deviation is
+/// kept within its bounds, and rounded to one decimal so that the setting can repeat the fit.
 fn updated_deviation(
     penalty: &SlopePenalty,
     slopes: MatRef<'_, f64>,

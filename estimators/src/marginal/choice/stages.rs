@@ -1,4 +1,5 @@
-//! From a model to its fit: the start, then the prior under a normal latent, then the latent.
+//! The stages of a fit: choosing the start, then the prior on the slopes under a normal latent, then the
+//! latent's distribution.
 
 use super::prior::{self, STEEP_SLOPE};
 use super::{latent, starts};
@@ -12,7 +13,11 @@ use crate::marginal::search;
 use crate::marginal::slope_prior::SlopePrior;
 use crate::marginal::solution::Criteria;
 
-/// Fits `model` from so many `starts`, or from as many as it needs. Also returns the settings that were chosen on the way.
+/// Fits `model`, and returns the optimum with the values chosen for the settings `latent` and `prior` if
+/// those were `auto`.
+///
+/// `starts` is the number of starts. If it is `None`, candidates are screened and the best is used.
+/// Complete Gaussian data under a normal latent is fitted by factor analysis.
 pub(crate) fn maximise_likelihood(
     model: &Model<'_>,
     starts: Option<usize>,
@@ -78,7 +83,8 @@ impl Stages<'_> {
         self.search(&self.model.problem(latent, penalty.as_ref()), self.first_start.clone())
     }
 
-    /// The maximum-likelihood fit with this `latent` from `point`, or `None` if a slope diverges.
+    /// The maximum-likelihood fit with this `latent` from `point`, or `None` if the slopes of a discrete
+    /// column pass a norm of [`STEEP_SLOPE`].
     fn fit_without_prior(
         &self,
         latent: MarginalLatent,
@@ -90,7 +96,10 @@ impl Stages<'_> {
         Ok((!diverges).then_some(optimum))
     }
 
-    /// The fit under a normal latent, with a prior if it needs one, and the diagnostics near it.
+    /// The fit under a normal latent, and the slopes' variances and the score test of normality near it.
+    ///
+    /// If the prior is to be chosen, the fit has none when a cheap pilot fit has small standard errors and
+    /// no slope diverges. Otherwise the prior's deviation is estimated by empirical Bayes.
     fn fit_normal(&self) -> Result<(Optimum, Diagnostics)> {
         let model = self.model;
         if !self.chooses_prior {
@@ -117,6 +126,9 @@ impl Stages<'_> {
     }
 
     /// The fit with a learned or independent `latent`, which starts from the `normal` fit and keeps its prior.
+    ///
+    /// If the prior is to be chosen and the normal fit had none, a prior is estimated only if the slopes
+    /// now diverge.
     fn fit_non_normal(&self, latent: MarginalLatent, normal: &Optimum) -> Result<Optimum> {
         let mut penalty = normal.penalty.clone();
         if self.chooses_prior && penalty.is_none() {
@@ -129,6 +141,9 @@ impl Stages<'_> {
     }
 
     /// The fit with a normal or a learned latent, and the reason for that choice.
+    ///
+    /// The learned latent is fitted only if the score test of normality predicts enough gain, and is kept
+    /// only if BIC prefers it and it converged.
     fn choose_latent(&self) -> Result<(Optimum, String)> {
         let (normal, diagnostics) = self.fit_normal()?;
         if !latent::is_worth_learning(self.model, &diagnostics) {

@@ -1,5 +1,8 @@
 //! Where to start. A rank that is too low, or a pair of near-duplicate columns, gives the likelihood
 //! several optima. Factor analysis of the correlations has the same ones, and finds them cheaply.
+//!
+//! The *first start* comes from principal components. A *pilot fit* is a fit of the full model to a loose
+//! tolerance on few quadrature nodes.
 
 use crate::core::{ErrorKind, Result};
 use crate::marginal::factor_analysis::{FactorAnalysis, Factors};
@@ -30,7 +33,8 @@ const SCREENING_TOLERANCE: f64 = 0.02;
 /// Wider tables are not screened, since a few columns cannot outweigh the rest.
 const MAX_SCREENED_COLUMNS: usize = 300;
 
-/// The factor analysis of the model's correlations under these `criteria`.
+/// Sets up the factor analysis of the model's correlations under these stopping `criteria`, without running
+/// it.
 fn factor_analysis<'a>(model: &'a Model<'_>, criteria: Criteria) -> FactorAnalysis<'a> {
     let Task { rank, context, .. } = model.task;
     FactorAnalysis {
@@ -42,7 +46,8 @@ fn factor_analysis<'a>(model: &'a Model<'_>, criteria: Criteria) -> FactorAnalys
     }
 }
 
-/// Fits complete Gaussian columns under a normal latent, from so many `starts` or as many as it needs.
+/// Fits complete Gaussian columns under a normal latent by maximum-likelihood factor analysis. `starts` is
+/// the number of starts, which the search chooses if it is `None`.
 pub(super) fn fit_by_factor_analysis(model: &Model<'_>, starts: Option<usize>) -> Result<Optimum> {
     let Model { columns, patterns, task: Task { rank, criteria, context, .. }, .. } = model;
     let best =
@@ -79,7 +84,9 @@ pub(super) fn fit_by_factor_analysis(model: &Model<'_>, starts: Option<usize>) -
     Optimum::new(&problem, solution, StartCount::from(&best))
 }
 
-/// The most promising start, and how many were compared to find it.
+/// The parameters to start the full search from, and how many starts were compared and agreed. They are
+/// those of the best pilot fit. If there are no alternative starts, or the screening fails numerically,
+/// they are the model's best known point.
 pub(super) fn screen_starts(model: &Model<'_>) -> Result<(Vec<f64>, StartCount)> {
     match best_pilot_fit(model) {
         Ok(Some(best)) => Ok(best),
@@ -108,7 +115,12 @@ fn best_pilot_fit(model: &Model<'_>) -> Result<Option<(Vec<f64>, StartCount)>> {
     Ok(Some((best.run.point, count)))
 }
 
-/// Starts at the optima of the correlations that the first start does not lead to, and that may be better. The best comes first.
+/// Up to [`MAX_ALTERNATIVES`] further starts, from distinct local optima of the factor analysis, with the
+/// best first. There are none above [`MAX_SCREENED_COLUMNS`] columns.
+///
+/// By the project's own heuristic, an optimum must be within [`MAX_DEFICIT`] of the highest log-likelihood,
+/// and over [`DISTINCT`] away from the one that the first start leads to. If it is the worse of those two,
+/// it must also have converged and be no Heywood case.
 fn alternative_starts(model: &Model<'_>) -> Result<Vec<Vec<f64>>> {
     if model.columns.len() > MAX_SCREENED_COLUMNS {
         return Ok(Vec::new());

@@ -8,7 +8,8 @@ use crate::marginal::rotations::RotationBasis;
 use crate::marginal::solution::{MAX_CONVERGED_DISTANCE, Solution};
 use crate::numerics::minimise::{self, Limits};
 
-/// The iterations of the first round. Each round has twice as many as the one before, up to a limit.
+/// The iterations of the first round. Each round has twice as many as the one before, up to
+/// `LONGEST_ROUND`.
 const FIRST_ROUND: usize = 8;
 const LONGEST_ROUND: usize = 64;
 
@@ -19,7 +20,12 @@ const STUCK_ITERATIONS: usize = 4;
 /// roots of the objective's rounding error promises no gain that a line search could confirm.
 const ROUNDING_MARGIN: f64 = 4.0;
 
-/// Minimises from `solution` until a round finds nothing to do. Returns the last preconditioner.
+/// Minimises from `solution`, and updates its point, iterations, distance to the optimum and stop reason.
+/// Returns the last preconditioner.
+///
+/// It ends when a round takes no step, because it starts within the tolerance or no iterations are left;
+/// when a round stalls within [`STUCK_ITERATIONS`]; or when the slopes diverge. The tolerance is loosened
+/// to what the objective's `rounding_error` allows.
 pub(super) fn minimise(
     problem: &Problem<'_>,
     quadrature: &dyn Quadrature,

@@ -2,6 +2,9 @@
 //!
 //! The gradient is that of the objective only up to the quadrature's error, so no Wolfe line search
 //! would end. Here a step that changes the objective by no more than that error is judged by its gradient.
+//!
+//! The *distance* to the optimum is √n times the largest entry of the preconditioned gradient for n rows,
+//! which is in units of standard errors.
 
 use faer::Mat;
 
@@ -39,7 +42,8 @@ const STALLED_TOLERANCES: f64 = 3.0;
 const FLAT_GAIN: f64 = 10.0;
 const FLAT_TOLERANCES: f64 = 10.0;
 
-/// A root is raised to this before the descent, since at 0 its derivative vanishes even if it should grow.
+/// The square root of a variance or dispersion is raised to this before the descent, since at 0 its
+/// derivative vanishes even if it should grow.
 const MIN_INITIAL_ROOT: f64 = 1e-2;
 
 /// The relative change in the objective that may be rounding.
@@ -48,11 +52,17 @@ const ROUNDING: f64 = 1e-9;
 /// No parameter has units, and none is trusted to move by more than this in one step.
 const MAX_STEP: f64 = 2.0;
 
-/// The line search tries this many steps, each shorter than the last by this factor.
+/// The most step lengths that the line search tries.
 const BACKTRACKS: i32 = 10;
+/// The ratio of each step length to the one before.
 const BACKTRACK_FACTOR: f64 = 0.3;
 
-/// Minimises from `solution` to its tolerance. Returns the last preconditioner.
+/// Minimises from `solution` until [`Progress::check`] gives a reason to stop, and updates its point,
+/// iterations, distance and stop reason. Returns the last preconditioner.
+///
+/// `objective_error` is how far quadrature error may move the objective. `information` is the kind of
+/// matrix that the preconditioner is made from, and sets the length of the rounds and the initial scaling
+/// of L-BFGS.
 pub(super) fn minimise(
     problem: &Problem<'_>,
     quadrature: &dyn Quadrature,
@@ -128,6 +138,13 @@ struct Progress {
 
 impl Progress {
     /// Records the round that has just ended, and returns the reason to stop if there is one.
+    ///
+    /// In order of precedence, the search diverges if slopes are too steep, has converged, has reached the
+    /// iteration limit, or has stalled if the round made no progress. Progress is a fall in the objective
+    /// or the distance, by the `PROGRESS_` constants. It has converged if the distance is within the
+    /// tolerance; if there is no progress within [`STALLED_TOLERANCES`] tolerances or
+    /// [`MAX_CONVERGED_DISTANCE`]; or if a latent that is not normal meets the rule of [`FLAT_GAIN`]. These
+    /// rules are the project's own heuristics.
     fn check(&mut self, descent: &Descent<'_>, solution: &Solution) -> Option<Stop> {
         let Descent { problem, current, .. } = descent;
         let Solution { distance, tolerance, .. } = *solution;
@@ -168,8 +185,12 @@ impl Descent<'_> {
         self.objective_error + ROUNDING * self.current.objective.abs()
     }
 
-    /// Absorbs the mean and covariance of the rows' posteriors into the coefficients, as parameter-expanded
-    /// EM does. Narrow posteriors leave little else to move them. Returns how far they were from 0 and I.
+    /// Takes a step of parameter-expanded EM: substitutes m + C^½ u for the latent u in the intercepts and
+    /// slopes, where m and C are the mean and covariance of the pooled posteriors. Gradient steps move
+    /// these slowly when posteriors are narrow.
+    ///
+    /// The step is kept unless the objective rises by more than the [slack](Self::slack). Either way it
+    /// returns the largest absolute entry of m and C^½ − I, or 0 if the quadrature gives no moments.
     fn standardise_latent(&mut self) -> Result<f64> {
         let Some(moments) = &self.current.posterior_moments else { return Ok(0.0) };
         let k = self.problem.layout.rank;
@@ -192,8 +213,12 @@ impl Descent<'_> {
         Ok(drift)
     }
 
-    /// Takes one L-BFGS step with backtracking, and updates the `memory` and the preconditioned
-    /// `gradient`. Returns `false` if no step was an improvement.
+    /// Takes one L-BFGS step with backtracking, and updates the current iterate, the `memory` and the
+    /// preconditioned `gradient`. Returns `false` if no step length was accepted.
+    ///
+    /// A step is accepted if the objective falls by more than the [slack](Self::slack). If it changes by
+    /// less, the step is accepted when the gradients at its two ends predict a decrease, or the gradient's
+    /// norm falls.
     fn step(
         &mut self,
         preconditioner: &Preconditioner,

@@ -1,4 +1,8 @@
 //! The objective on a grid and its gradient, from the expected sufficient statistics of the E-step.
+//!
+//! The grid has Q nodes u in k dimensions, and there are d columns. A cell's *exposure* is the exponential
+//! of its row's offset, or 0 if it is missing. A learned latent is a mixture, whose parameters are the
+//! square roots of its components' weights.
 
 use faer::{ColRef, Mat};
 
@@ -59,7 +63,8 @@ impl<'a> GridLikelihood<'a> {
         )
     }
 
-    /// The E-step.
+    /// The E-step: the means over the rows of the log-likelihood, of each cell times the posterior mean of
+    /// (1, u), and of the nodes' posterior probabilities, alone and times the exposures.
     pub(super) fn expectations(&self, posterior: &GridPosterior<'_>) -> Expectations {
         let Patterns { values, exposures, proportions, .. } = self.patterns;
         let nodes = posterior.design.nrows();
@@ -99,8 +104,9 @@ impl<'a> GridLikelihood<'a> {
         total.unwrap_or_else(empty)
     }
 
-    /// For each component of a learned latent, the mean over the rows of its likelihood over the mixture's,
-    /// given the nodes' prior `weights`. At a minimum it is 1 where the component has weight, and less elsewhere.
+    /// For each component m of a learned latent, the mean over the rows of p(row | component m) / p(row),
+    /// given the nodes' prior `weights`. At a minimum it is 1 where the component has weight, and at most 1
+    /// elsewhere. The list is empty for a fixed latent.
     pub(super) fn likelihood_ratios(&self, expected: &Expectations, weights: &[f64]) -> Vec<f64> {
         let GridPrior::Mixture { components, .. } = self.prior else { return Vec::new() };
         let by_node: Vec<f64> = expected
@@ -114,7 +120,8 @@ impl<'a> GridLikelihood<'a> {
         ratios.col_as_slice(0).to_vec()
     }
 
-    /// The objective at `point`, without the prior on the slopes. Writes its `gradient`.
+    /// Minus the mean log-likelihood at `point`, plus the penalty on slopes beyond their limit, plus for a
+    /// mixture the sum of its weights less 1. The prior on the slopes is left out. Writes the `gradient`.
     pub(super) fn objective(&self, point: &'a [f64], gradient: &mut [f64]) -> f64 {
         let (posterior, weights) = self.posterior(point);
         let expected = self.expectations(&posterior);

@@ -3,6 +3,10 @@
 //! At node u the log of prior times likelihood is ln w + (Vᵀy)·u − Σⱼ eⱼ A(bⱼ + vⱼ·u) plus terms free
 //! of u, where eⱼ is the cell's exposure. So a row enters only through Vᵀy and its exposures, and
 //! with no missing cell the product that fills a block has inner size k + 2, whatever d is.
+//!
+//! A *pattern* is a distinct row y, w is the node's prior weight, and A is the family's cumulant function.
+//! Column j of d has the intercept bⱼ and the k slopes vⱼ, the rows of V. An exposure is the exponential of
+//! the row's offset, or 0 for a missing cell.
 
 use std::ops::Range;
 
@@ -167,7 +171,11 @@ impl<'a> GridPosterior<'a> {
     }
 }
 
-/// A rough estimate of each pattern's posterior standard deviation at `point`, in its narrowest direction.
+/// An approximation (1 + I)^(−½) of each pattern's posterior standard deviation at the parameters `point`,
+/// in its narrowest direction.
+///
+/// By the project's own heuristic, the information I is Σⱼ yⱼ‖vⱼ‖² for counts, and 0.15 Σⱼ min(‖vⱼ‖², 4) /
+/// k for binary columns.
 pub(crate) fn posterior_deviations(
     family: Family,
     patterns: &Patterns,

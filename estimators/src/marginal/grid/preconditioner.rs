@@ -1,8 +1,10 @@
 //! The information matrices that precondition a search on a grid.
 //!
-//! The empirical information is damped by a little of the complete-data information, which keeps it
-//! definite along rotations and the other changes that leave the likelihood alone. For very many
-//! parameters the complete-data information serves alone, as it has one small block for each column.
+//! The *empirical information* is the mean outer product of the rows' scores, and the *complete-data
+//! information* is what known latents would give. A little of the second is added to the first, which keeps
+//! it positive definite along rotations and the other changes to which the likelihood is invariant. For
+//! very many parameters the complete-data information serves alone, as it has one small block for each
+//! column.
 
 use faer::Mat;
 
@@ -14,23 +16,27 @@ use crate::marginal::preconditioner::{Preconditioner, add_diagonal_blocks};
 use crate::marginal::problem::{Problem, SLOPE_LIMIT, SLOPE_LIMIT_CURVATURE};
 use crate::numerics::linalg;
 
-/// The empirical information is formed for up to so many parameters, and so many parameters times
-/// nodes, provided that there are enough rows for each coefficient.
+/// The most parameters for which the empirical information is formed.
 const MAX_PARAMETERS: usize = 1000;
+/// The limit on parameters times nodes for the empirical information.
 const MAX_PARAMETER_NODES: usize = 1 << 24;
+/// The rows that the empirical information needs for each intercept and slope.
 const MIN_ROWS_PER_COEFFICIENT: usize = 4;
 
-/// It is taken over at most this many patterns, in at most this many parallel parts.
+/// The empirical information is taken over at most this many distinct rows.
 const SAMPLE_SIZE: usize = 8192;
+/// The most parallel parts of its sum.
 const MAX_PARTS: usize = 4;
 
-/// The fraction of the complete-data information that is added to it.
+/// The fraction of the complete-data information that is added to the empirical information.
 const DAMPING: f64 = 0.01;
 
 /// Smaller contributions to a score are set to 0, since their products would be subnormal, and slow.
 const NEGLIGIBLE_SCORE: f64 = 1e-30;
 
-/// The preconditioner of `problem` at `point`.
+/// The preconditioner of `problem` at `point`. Within the three limits above it is the empirical
+/// information plus [`DAMPING`] times the complete-data information, and otherwise the complete-data
+/// information alone. Both include the prior's precisions.
 pub(super) fn build(
     problem: &Problem<'_>,
     likelihood: GridLikelihood<'_>,
@@ -52,8 +58,10 @@ pub(super) fn build(
     Preconditioner::from_semidefinite(vec![information])
 }
 
-/// `factor` times the complete-data information, as a block for each column and then for each mixture
-/// component. The blocks also have the curvature from the limit on slopes and from squaring the roots.
+/// `factor` times a row's mean complete-data information, as a block for each column and then for each
+/// mixture component. The blocks also have, without that factor, the curvature of the penalty on slopes
+/// beyond [`SLOPE_LIMIT`], and the curvature that comes from parametrising mixture weights by their square
+/// roots.
 fn complete_data_information(
     likelihood: GridLikelihood<'_>,
     point: &[f64],

@@ -1,4 +1,7 @@
 //! The grid as a [`Quadrature`]. It is checked against a finer and a wider one, and grows until they agree.
+//!
+//! A *pattern* is a distinct row. The alternative to the grid is adaptive quadrature, which gives each
+//! pattern its own Gauss-Hermite or Sobol nodes.
 
 use std::cell::OnceCell;
 
@@ -23,10 +26,12 @@ const MAX_NODES: [f64; MAX_GRID_RANK] = [600.0, 8000.0, 30_000.0];
 /// A learned latent needs many adaptive nodes, so the grid stays faster while a typical row of counts needs no more than this.
 const MAX_TYPICAL_NODES: [f64; MAX_GRID_RANK] = [600.0, 2000.0, 150_000.0];
 
-/// Costs in units of one grid node of one complete pattern: that of a cell on its row's Sobol nodes,
-/// what each column adds to a grid node when cells are missing, and a pass that is cheap either way.
+/// The cost of one cell on its row's Sobol nodes. The unit of these costs is one grid node of one complete
+/// pattern.
 const SOBOL_CELL_COST: f64 = 48.0;
+/// What each column adds to the cost of a grid node when cells are missing.
 const MISSING_COLUMN_COST: f64 = 0.06;
+/// A pass over the patterns that costs no more than this is cheap under either quadrature.
 const CHEAP_PASS: f64 = 2e6;
 
 pub(crate) struct GridQuadrature<'a> {
@@ -42,6 +47,7 @@ impl<'a> GridQuadrature<'a> {
         Self { problem, family, grid, prior: OnceCell::new() }
     }
 
+    /// The problem's likelihood with the latent discretised as in `prior`.
     fn likelihood_under<'b>(&'b self, prior: &'b GridPrior) -> GridLikelihood<'b> {
         let Problem { patterns, layout, context, .. } = *self.problem;
         GridLikelihood { family: self.family, patterns, layout, prior, context }
@@ -61,8 +67,9 @@ impl<'a> GridQuadrature<'a> {
         posterior.log_likelihoods(self.problem.context)
     }
 
-    /// Whether the grid is kept although a few posteriors may be too narrow for it. That is so in a learned
-    /// fit of counts, and in the rough fit that starts it. The measured error then decides.
+    /// Whether the grid may be kept although a few posteriors are too narrow for it, as long as its
+    /// measured error is small. That is so for counts, if the latent is a learned mixture or the fit needs
+    /// only [`ROUGH_ACCURACY`].
     fn tolerates_narrow_rows(&self) -> bool {
         let Problem { latent, criteria, .. } = self.problem;
         self.family.is_log_linear()
@@ -70,6 +77,11 @@ impl<'a> GridQuadrature<'a> {
     }
 
     /// Whether the posteriors at `point` are so narrow that adaptive quadrature would be faster than any grid.
+    ///
+    /// By the project's own heuristic, a posterior deviation σ needs ([`LATENT_RANGE`]/σ)ᵏ nodes at rank k.
+    /// They are too narrow if the least σ needs over [`MAX_NODES`], unless narrow rows are
+    /// [tolerated](Self::tolerates_narrow_rows) and the geometric mean of σ needs at most
+    /// [`MAX_TYPICAL_NODES`].
     fn are_posteriors_too_narrow(&self, point: &[f64]) -> bool {
         let Problem { patterns, layout, .. } = *self.problem;
         let deviations = posterior_deviations(self.family, patterns, layout, point);
@@ -81,7 +93,8 @@ impl<'a> GridQuadrature<'a> {
                 && nodes_needed(typical()) <= MAX_TYPICAL_NODES[layout.rank - 1])
     }
 
-    /// The size of grid that costs as much as Sobol nodes for each row. It is infinite where those are not the alternative.
+    /// The number of grid nodes at which a pass over the patterns costs as much as one on Sobol nodes, or
+    /// as [`CHEAP_PASS`] if that is more. It is infinite if adaptive quadrature would not use Sobol nodes.
     fn break_even_nodes(&self) -> f64 {
         let Problem { patterns, rule, .. } = *self.problem;
         if rule != Rule::Sobol {

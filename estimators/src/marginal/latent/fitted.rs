@@ -100,7 +100,8 @@ impl FittedLatent {
         })
     }
 
-    /// Draws so many `rows` from a learned or independent latent. One that was saved without its mixture is drawn from its grid.
+    /// Draws `rows` latents, one in each row, from a learned or independent distribution. A learned latent
+    /// that was saved without its mixture is drawn from the nodes of its grid.
     pub(crate) fn draw(&self, rows: usize, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
         if !self.axes.is_empty() {
             return Ok(self.quantiles(Mat::from_fn(rows, self.axes.len(), |_, _| rng.random())));

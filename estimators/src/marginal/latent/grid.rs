@@ -40,10 +40,12 @@ impl Grid {
         Some(Self { rank, spacing, radius: INITIAL_RADIUS[rank - 1] })
     }
 
+    /// The grid with its spacing multiplied by [`FINER`].
     pub(crate) fn finer(self) -> Self {
         Self { spacing: FINER * self.spacing, ..self }
     }
 
+    /// The grid with its radius multiplied by [`WIDER`].
     pub(crate) fn wider(self) -> Self {
         Self { radius: WIDER * self.radius, ..self }
     }

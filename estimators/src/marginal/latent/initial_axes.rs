@@ -62,7 +62,9 @@ fn whiten(scores: MatRef<'_, f64>, weights: &[f64]) -> Result<Mat<f64>> {
     Ok(linalg::product(centred.as_ref(), whitening.as_ref()))
 }
 
-/// The angle by which to rotate the whitened axes `x` and `y`, so that the sum of their contrasts is largest.
+/// The angle by which to rotate the whitened axes `x` and `y`, so that the sum of their contrasts is
+/// largest. It is the best of [`ANGLES`] evenly spaced ones from −45° to 45°, with moments under the rows'
+/// `weights`.
 fn best_angle(x: &[f64], y: &[f64], weights: &[f64]) -> f64 {
     let mixed_moment = |x_power: i32, y_power: i32| -> f64 {
         let terms = x.iter().zip(y).zip(weights);

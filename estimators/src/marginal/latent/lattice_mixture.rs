@@ -3,6 +3,11 @@
 //! In coordinates that make the components spherical, each is a product of one univariate Gaussian
 //! *kernel* for each axis, and components share those. So a node needs an exponential for each distinct
 //! coordinate of the centres, and not one for each component.
+//!
+//! The M components have the weights rootₘ². A *line* is a set of components that differ only on the first
+//! axis, and a node's *loss* is minus its log density. With l(q, i) the product of line i's kernels on the
+//! other axes at node q, g(q, t) kernel t of the first axis, and W the weights by line and kernel, the
+//! density is the peak density times Σₜ g(q, t) Σᵢ l(q, i) W(i, t).
 
 use std::f64::consts::TAU;
 
@@ -64,6 +69,7 @@ fn find_or_push<T>(all: &mut Vec<T>, new: T, is_same: impl Fn(&T, &T) -> bool) -
 }
 
 impl LatticeMixture {
+    /// Whitens the centres of `mixture`, and groups its components into lines and shared kernels.
     pub(super) fn new(mixture: &GaussianMixture) -> Self {
         let GaussianMixture { centres, precision_factor, roots } = mixture.clone();
         let centres = linalg::product(centres.as_ref(), precision_factor.as_ref());
@@ -114,7 +120,8 @@ impl LatticeMixture {
         sum_first_axis(self.peak_density, workspace, losses);
     }
 
-    /// Writes the `gradient` of those losses in the roots, summed over the nodes with `weights`.
+    /// Writes the `gradient` in the roots of Σ weight × loss over the nodes, with these `weights`. The
+    /// `workspace` must be as [`Self::add_losses`] left it.
     pub(super) fn write_gradient(
         &self,
         workspace: &mut MixtureWorkspace,
@@ -152,7 +159,8 @@ impl LatticeMixture {
     }
 }
 
-/// Writes each kernel at the `nodes`, and the product of the kernels of each line.
+/// Writes to the `workspace` each kernel exp(−½(z − centre)²) at the whitened coordinates z of the `nodes`,
+/// and the products l(q, i).
 #[pulp::with_simd(evaluate_kernels = simd::arch())]
 #[inline(always)]
 fn evaluate_kernels_with<S: Simd>(
@@ -194,7 +202,8 @@ fn evaluate_kernels_with<S: Simd>(
     }
 }
 
-/// Completes the densities from the weighted sums over the lines in `scratch`, and subtracts their logs from `losses`.
+/// Subtracts ln(`peak_density` × s) from each node's entry of `losses`, and stores 1/s in
+/// `inverse_densities`. Here s = Σₜ g(q, t) × scratch(q, t), where `scratch` must hold Σᵢ l(q, i) W(i, t).
 #[pulp::with_simd(sum_first_axis = simd::arch())]
 #[inline(always)]
 fn sum_first_axis_with<S: Simd>(
@@ -217,7 +226,7 @@ fn sum_first_axis_with<S: Simd>(
     }
 }
 
-/// Writes to `scratch` the kernels of the first axis, times the nodes' `weights` over their densities.
+/// Sets scratch(q, t) to g(q, t) times node q's entries of `weights` and `inverse_densities`.
 #[pulp::with_simd(weight_first_kernels = simd::arch())]
 #[inline(always)]
 fn weight_first_kernels_with<S: Simd>(_: S, workspace: &mut MixtureWorkspace, weights: &[f64]) {

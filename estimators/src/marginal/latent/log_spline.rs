@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::numerics::linalg;
 
-/// The knots span this many standard deviations to each side, and the tails are integrated this much further.
+/// The knots span this many standard deviations to each side of 0.
 const RADIUS: f64 = 6.0;
+/// The tails are integrated this many standard deviations beyond the knots.
 const TAIL: f64 = 14.0;
 
 /// The spacing of the knots for 1,000 rows. It shrinks as n^(−1/10), so that the splines come to hold any density.
@@ -57,8 +58,9 @@ impl SplineBasis {
         (0..self.size()).map(|m| -0.5 * ((m as f64 - 1.0) * spacing - RADIUS).powi(2)).collect()
     }
 
-    /// What one axis adds to the objective: the log of its mass, its roughness, and a penalty on any
-    /// other mean than 0 and variance than 1, which the likelihood leaves open. Adds the gradient to `gradient`.
+    /// What one axis adds to the objective: ln ∫ exp(spline) + ½ (E u)² + ½ (E u² − 1)² + λ/(2n) Σ (third
+    /// differences of the `coefficients`)², with λ = [`ROUGHNESS_WEIGHT`] and n rows. The moments fix the
+    /// location and scale, which the likelihood leaves open. Adds the gradient to `gradient`.
     pub(super) fn penalty(self, coefficients: &[f64], gradient: &mut [f64]) -> f64 {
         let density = LogSpline::new(coefficients).tabulated();
         let mut penalty = density.log_mass;
@@ -103,6 +105,8 @@ impl SplineBasis {
 
     /// The effective number of the `coefficients` of all axes, tr(I − (J + S)⁻¹S) for the penalty's
     /// Hessian S. J is a row's `information` on all parameters, with the coefficients last.
+    ///
+    /// `None` if J + S is not positive definite.
     pub(crate) fn degrees_of_freedom(
         self,
         mut information: Mat<f64>,
@@ -166,7 +170,7 @@ impl LogSpline {
         }
     }
 
-    /// The density on evenly spaced points, which normalises it.
+    /// The density tabulated on evenly spaced points, with its normalising constant from the sum over them.
     pub(crate) fn tabulated(&self) -> TabulatedDensity {
         let spline = self.polynomial();
         let step = spline.spacing / POINTS_PER_INTERVAL as f64;
@@ -232,7 +236,7 @@ impl TabulatedDensity {
         means
     }
 
-    /// How far the first two moments are from 0 and 1, each with its gradient in the coefficients.
+    /// E u and E u² − 1, each with its gradient in the spline's coefficients.
     fn moment_errors(&self) -> [(f64, Vec<f64>); 2] {
         [1, 2].map(|power| {
             let moment = self.mean(|u| u.powi(power));
@@ -264,6 +268,8 @@ impl PiecewiseCubic {
         self.cubics.len() + 3
     }
 
+    /// The interval between knots that holds `u`, or the nearest one, and the position of `u` relative to
+    /// it.
     #[inline]
     fn locate(&self, u: f64) -> Position {
         let position = self.origin + self.scale * u;
@@ -287,7 +293,8 @@ impl PiecewiseCubic {
         cubic[0] + t * (cubic[1] + t * (cubic[2] + t * cubic[3])) - overshoot
     }
 
-    /// Subtracts from each entry of `sums` the weighted sum of that B-spline over the `nodes`.
+    /// Subtracts Σ weight × Bₘ(node), over the `nodes` and their `weights`, from entry m of `sums`, for
+    /// each B-spline Bₘ. A node beyond the knots counts as at the outermost one.
     pub(super) fn subtract_basis_sums(&self, nodes: &[f64], weights: &[f64], sums: &mut [f64]) {
         let mut power_sums = vec![[0.0; 4]; self.cubics.len()];
         for (&u, &weight) in nodes.iter().zip(weights) {

@@ -1,4 +1,5 @@
-//! The sets of densities that a fit chooses the latent's from, and one such density at a row's nodes.
+//! The parametric families of densities for the latent, and the evaluation of one density at a row's
+//! quadrature nodes.
 //!
 //! A learned density is not normalised. The objective has a term for its mass, which all rows share.
 
@@ -86,7 +87,9 @@ impl LatentModel {
         }
     }
 
-    /// The term of the objective that normalises and smooths the density. Adds its gradient to `gradient`.
+    /// The term of the objective that normalises and smooths the density: the sum of a mixture's weights,
+    /// the sum of [`SplineBasis::penalty`] over independent axes, or 0 for the normal. Adds its gradient to
+    /// `gradient`.
     pub(crate) fn penalty(self, parameters: &[f64], gradient: &mut [f64]) -> f64 {
         if let Self::Independent(basis) = self {
             let axes = parameters.chunks(basis.size()).zip(gradient.chunks_mut(basis.size()));
@@ -98,8 +101,13 @@ impl LatentModel {
         total_weight(parameters)
     }
 
-    /// Diagonal blocks for a preconditioner in the `parameters`, where the objective has this `gradient` in them.
-    /// They hold the curvature that the rows' scores do not show, plus `damping` times the complete-data information.
+    /// Diagonal blocks for a preconditioner in the latent's `parameters`, where the objective has this
+    /// `gradient` in them. They hold the curvature that the outer products of the rows' scores lack, plus
+    /// `damping` times the complete-data information.
+    ///
+    /// A mixture has the 1 × 1 block 4 × `damping` + [`root_curvature`] for each weight. An independent
+    /// axis has the Hessian of its penalty, plus ½(`damping` × E Bₘ + |gradientₘ|) on the diagonal for each
+    /// B-spline Bₘ.
     pub(crate) fn curvature_blocks(
         self,
         parameters: &[f64],
@@ -126,8 +134,9 @@ impl LatentModel {
     }
 }
 
-/// The curvature that comes from squaring a `root`, given the objective's `derivative` in it.
-/// The score of a root vanishes at 0, and this does not.
+/// |`derivative` / `root`|, with a cap. For an objective f(r²) whose derivative in r = `root` is given, it
+/// is the size of the term 2f′ of the second derivative. That term remains at r = 0, where the rows' scores
+/// in r vanish.
 pub(crate) fn root_curvature(root: f64, derivative: f64) -> f64 {
     /// It is capped, since the ratio is 0/0 at the boundary.
     const MAX_CURVATURE: f64 = 1e6;
@@ -182,8 +191,8 @@ impl LatentDensity {
         }
     }
 
-    /// Writes the `gradient` of those losses in the parameters, summed over the nodes with `weights`.
-    /// The `workspace` must be as [`Self::add_losses`] left it.
+    /// Writes the `gradient`, in the density's parameters, of −Σ weight × ln density(node) over the `nodes`
+    /// and their `weights`. The `workspace` must be as [`Self::add_losses`] left it.
     pub(crate) fn write_gradient(
         &self,
         nodes: &[f64],

@@ -28,6 +28,11 @@ choices! {
 impl MarginalLatent {
     /// The rule for adaptive quadrature over this latent. Gauss-Hermite rules grow exponentially
     /// with the rank and converge slowly on a posterior that is not smooth, so Sobol points take over.
+    ///
+    /// The rule is exact for Gaussian columns under a normal latent. It is Gauss-Hermite under a normal
+    /// latent up to rank 2, and under a learned one at rank 1, unless a column has heavy-tailed noise. It
+    /// is also Gauss-Hermite under a learned latent up to rank 3 if all columns share an exponential
+    /// family. Otherwise it is Sobol.
     pub(crate) fn rule(self, columns: &Columns, rank: usize) -> Rule {
         let is_smooth = !columns.has_robust_family();
         match self {

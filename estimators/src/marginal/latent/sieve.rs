@@ -23,8 +23,9 @@ const RADIUS_PER_DECADE: f64 = 0.25;
 /// A component's deviation over the spacing. Neighbours then overlap enough to sum to a smooth density.
 const RELATIVE_DEVIATION: f64 = 0.6;
 
-/// To resolve a component, a grid has nodes at most so many of its deviations apart, and so many beyond it.
+/// To resolve a component, a grid has nodes at most this many of the component's deviations apart.
 const GRID_SPACING: f64 = 1.2;
+/// Such a grid extends this many of those deviations beyond the outermost centres.
 const GRID_MARGIN: f64 = 3.0;
 
 /// The weight that the start spreads evenly over all components, since a root of 0 would never move.

@@ -56,7 +56,10 @@ class FittedAttributes:
         self._tables_of_rows: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leaves out the ids and the values of the rows, since a pickle may be shared."""
+        """The state to pickle. It omits the row labels and the tables of single rows or cells.
+
+        Those would reveal the data, and a pickle may be shared.
+        """
         # An unpickled model cannot compute what needs the data, so that is computed here.
         tables = {name: t for name, t in self.tables.items() if name not in self._tables_of_rows}
         return vars(self) | {"report": self.report, "tables": tables, "_rows": None}
@@ -83,7 +86,11 @@ class FittedAttributes:
 
     @property
     def components(self) -> Array | None:
-        """The k × d matrix that scikit-learn's namesake has, or else the transposed loadings."""
+        """The k × d `components_`, as in scikit-learn.
+
+        They are PCA's orthonormal axes unless its components are correlated by a rotation,
+        FastICA's unmixing matrix, and otherwise the transposed loadings.
+        """
         if self._model.variances and "factor_correlations" not in self._matrices:
             return self._matrices["basis"].T
         matrix = self._matrices.get("unmixing", self._matrices.get("loadings"))

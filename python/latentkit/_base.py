@@ -135,7 +135,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             check_is_fitted(self)
 
     def _table(self, X: Any, least_rows: int, has_levels: bool) -> Table:
-        """Converts the observations `X`. If the estimator `has_levels`, they may be words."""
+        """Converts the observations `X`, which must have at least `least_rows` rows.
+
+        With `has_levels` the estimator has ordinal scales, so `X` may hold answers in words.
+        """
         absent = _checks.choice("absent", self.absent, "zero", "missing")
         return observations(X, "X", least_rows, absent, has_levels)
 
@@ -158,9 +161,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return request, self._rows(X, self._table(X, 2, bool(request.levels)), weights)
 
     def _check_columns(self, X: Any, count: int, reset: bool) -> None:
-        """Sets or checks the names and the number of the columns, as scikit-learn does.
+        """Records the column names of `X` and their `count` if `reset`, and otherwise checks them.
 
-        It knows only labels that are text. The library matches all others.
+        scikit-learn does this for names that are strings. Names of other types are left for the
+        Rust library to match.
         """
         labels = column_labels(X)
         had_text = hasattr(self, "feature_names_in_")
@@ -188,7 +192,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _fit(
         self, X: Any, y: Any, weights: Any, wants_scores: bool = False, covariance: bool = False
     ) -> Array | None:
-        """Fits `X`, which may be a `covariance` matrix, and returns the scores if they are wanted."""
+        """Replaces any earlier fit by one to `X`, and raises the fit's warnings.
+
+        With `covariance`, `X` is a covariance matrix. It returns the scores if `wants_scores`,
+        and otherwise None.
+        """
         self._forget_fit()
         request, rows = self._request(X, weights)
         request.covariance = covariance

@@ -59,8 +59,11 @@ def _cancel(job: Job, dispatcher: Dispatcher | None) -> None:
 
 @contextmanager
 def _cancelling_on_ctrl_c(job: Job, dispatcher: Dispatcher | None) -> Iterator[None]:
-    """Cancels `job` even if the user's code swallows the KeyboardInterrupt, as scikit-learn's
-    networks do. Their half-trained fit must not become a row."""
+    """Within the block, Ctrl-C cancels `job` and closes `dispatcher` before it raises.
+
+    The user's code may swallow the KeyboardInterrupt, as scikit-learn's neural networks do, and
+    a half-trained fit must not be recorded as a result.
+    """
     previous = signal.getsignal(signal.SIGINT)
     if not callable(previous):
         yield
@@ -83,7 +86,11 @@ def _cancelling_on_ctrl_c(job: Job, dispatcher: Dispatcher | None) -> Iterator[N
 def _run_in_thread(
     work: Callable[[Job], T], job: Job, activity: str | None, dispatcher: Dispatcher | None
 ) -> T:
-    """Runs `work` on another thread, so that this one can get Ctrl-C and serve the `dispatcher`."""
+    """Runs `work` on another thread, so that this one can get Ctrl-C and serve the `dispatcher`.
+
+    `activity` labels the progress bar, and None shows no bar. If the wait is interrupted, `job` is
+    cancelled.
+    """
     result: Future[T] = Future()
 
     def run() -> None:
@@ -121,7 +128,11 @@ def _start_thread(target: Callable[[], None]) -> threading.Thread:
 
 @contextmanager
 def _progress_bar(job: Job, activity: str | None) -> Iterator[None]:
-    """Draws the bar from a thread of its own, since the caller's may be busy with the user's code."""
+    """Shows the progress of `job` during the block, unless `activity`, the bar's label, is None.
+
+    The bar is drawn from a thread of its own, since the caller's may be busy with the user's
+    code.
+    """
     if activity is None or not _shows_progress():
         yield
         return

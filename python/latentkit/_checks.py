@@ -62,7 +62,11 @@ def seed(random_state: Any) -> int:
 
 
 def threads(n_jobs: Any) -> int:
-    """The number of threads for scikit-learn's `n_jobs`, where 0 is all cores."""
+    """Converts scikit-learn's `n_jobs` to a number of threads. A result of 0 means all cores.
+
+    None gives OMP_NUM_THREADS, or else 0. A negative value gives the number of cores + 1 +
+    `n_jobs`.
+    """
     if n_jobs is None:
         # joblib sets it in its workers, so that they do not each take every core.
         limit = os.environ.get("OMP_NUM_THREADS", "")

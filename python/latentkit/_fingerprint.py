@@ -3,6 +3,8 @@
 A fingerprint has two hashes. One is of the user's own code. The other is of the state: every value
 that this code refers to, and the versions of the packages that it names. An object is taken apart
 as pickle would do it, and one that cannot be is reported, since it may have changed.
+
+A *part* is such a function or estimator, as a study uses it.
 """
 
 import copyreg
@@ -67,7 +69,11 @@ _STATE_BEFORE_RUN: dict[tuple[str, str], str] = {}
 
 
 def fingerprint(part: Any) -> Fingerprint:
-    """The fingerprint of `part`. What earlier runs in this process did to its state is no edit."""
+    """The fingerprint of `part`.
+
+    If its state is one that an earlier run in this process left behind, such as a filled cache, the
+    state hash is that from before the run. So a run's own side effects do not count as a change.
+    """
     found = _Hasher(part).fingerprint()
     return replace(found, state=_STATE_BEFORE_RUN.get((found.code, found.state), found.state))
 
@@ -79,7 +85,11 @@ def note_end_of_run(part: Any, at_start: Fingerprint) -> None:
 
 
 def _installed_version(module_name: str | None) -> str | None:
-    """The version of an installed module, or None for the user's own."""
+    """The version of an installed module, or None for the user's own.
+
+    It is "" for the standard library, and a hash of the module's file if its package has no
+    version.
+    """
     package = (module_name or "").partition(".")[0]
     if package == "__main__":
         return None
@@ -290,7 +300,10 @@ class _Hasher:
         self._add_all(pairs or ())
 
     def _add_module_attributes(self) -> None:
-        """Adds whatever the code may take from the user's own modules, which can lead to more code."""
+        """Adds each attribute of the user's own modules whose name the hashed code mentions.
+
+        It repeats until none is new, since an attribute may be a function that mentions more.
+        """
         added: set[str] = set()
         while pending := {
             f"{name}.{attribute}": vars(module)[attribute]

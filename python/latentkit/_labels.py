@@ -1,4 +1,4 @@
-"""Labels of any type as the library's text and back, and tables matched by the library's rule."""
+"""Converts labels of any type to the Rust library's text and back, and aligns tables by label."""
 
 import sys
 from collections import Counter
@@ -77,7 +77,10 @@ def column_labels(data: Any) -> list[Any] | None:
 
 
 def column_names(data: Any, label: str) -> Names | None:
-    """The same labels as text, which must all differ. Messages call the frame `label`."""
+    """The column labels of `data` as text, or None if it has none.
+
+    A repeated label raises a ValueError, which calls the frame `label`.
+    """
     columns = column_labels(data)
     if not columns:
         return None
@@ -94,7 +97,10 @@ def row_index(data: Any) -> pd.Index | None:
 
 
 def align_rows(reference: pd.Index | None, reference_label: str, data: Any, label: str) -> Any:
-    """`data` with its rows in the order of the index `reference`, if both have labels."""
+    """`data` with its rows in the order of the index `reference`, if both have labels.
+
+    Otherwise `data` is returned as it is. Errors call the two tables `reference_label` and `label`.
+    """
     own = row_index(data)
     if reference is None or own is None or own.equals(reference):
         return data
@@ -103,7 +109,10 @@ def align_rows(reference: pd.Index | None, reference_label: str, data: Any, labe
 
 
 def align_columns(wanted: Sequence[str] | None, data: Any, label: str) -> Any:
-    """The `wanted` columns of `data`, if both have labels."""
+    """Selects the `wanted` columns of `data`, in that order. Errors call the table `label`.
+
+    If `wanted` is None or `data` has no column labels, `data` is returned as it is.
+    """
     names = column_names(data, label)
     if wanted is None or names is None:
         return data
@@ -114,7 +123,11 @@ def align_columns(wanted: Sequence[str] | None, data: Any, label: str) -> Any:
 
 
 def encode_categories(column: pd.Series, position: int) -> tuple[Coding, Any]:
-    """The coding of the `column` of categories at `position`, and its codes from 1."""
+    """The coding of the `column` of categories at `position`, and its codes from 1.
+
+    A missing value has the code NaN. An ordered Categorical keeps its order, and other labels are
+    numbered by first appearance.
+    """
     categorical = column.array if column.dtype == "category" else None
     if categorical is not None and categorical.ordered:
         is_ordered = True

@@ -108,7 +108,10 @@ def keyword_parameters(described: Description) -> list[Setting]:
 
 
 def changed_settings(described: Description, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that are not at their defaults. Standardising and rotating may imply others."""
+    """The estimator's own settings in `given` that differ from their defaults, as JSON values.
+
+    The keys are the library's names. A dict becomes a list of "key:value" strings.
+    """
     changed = {}
     for setting in described.settings:
         if given[setting.parameter] is setting.default:

@@ -33,7 +33,7 @@ class Adapter:
         self._dispatcher = dispatcher
 
     def note_end_of_run(self) -> None:
-        """Records the state that the run has left the code in, which is not an edit."""
+        """Records the code's present state, so that a later run ignores this run's side effects."""
         note_end_of_run(self._code, self.fingerprint)
 
 
@@ -57,7 +57,10 @@ def _accepted_keywords(
 
 
 class ScenarioAdapter(Adapter):
-    """A function `draw(n, rng)` as a data model. One trial draw shows its rank and truth."""
+    """A function `draw(n, rng)` as a data model.
+
+    It is called once on construction, to learn its rank and whether it gives a true basis.
+    """
 
     def __init__(
         self, key: str, function: Callable[..., Sample], dispatcher: Dispatcher, n: int
@@ -99,9 +102,11 @@ class Basis:
 
 
 def _find_axes(fit: Any) -> tuple[Any, bool]:
-    """Returns the d × k matrix that spans the estimate, and whether it holds loadings.
+    """Returns the d × k matrix that spans the estimate, or None, and whether it holds loadings.
 
-    The directions and scales of loadings count. Those of any other basis do not.
+    The matrix is `loadings_`, `mixing_` or the transposed `components_`. The first two are
+    loadings, as are the components of `FactorAnalysis`: their columns are estimates in
+    themselves. Of any other matrix only the span is compared with the truth.
     """
     for name in ("loadings_", "mixing_"):
         if getattr(fit, name, None) is not None:

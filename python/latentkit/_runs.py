@@ -38,7 +38,7 @@ class Parts:
     metrics: list[MetricAdapter] = field(default_factory=list)
 
     def note_end_of_run(self) -> None:
-        """Records the state that the run has left each part in."""
+        """Records each adapter's state, so that a later run ignores this run's side effects."""
         for part in (*self.estimators, *self.scenarios, *self.metrics):
             part.note_end_of_run()
 
@@ -99,7 +99,11 @@ class RunRequest:
 def run(
     source: tuple[str, str], parts: Parts, out: str | os.PathLike[str] | None, options: Options
 ) -> Results:
-    """Runs the study of `source`: a "name", a "file" or its "json"."""
+    """Runs a study into the folder `out`, or into a temporary one if that is None.
+
+    `source` is ("name", a built-in study's name), ("file", a path) or ("json", the study's
+    text).
+    """
     request = RunRequest(options)
     if request.shard and out is None:
         raise ValueError("a shard needs `out`, the folder that `merge` will read")

@@ -1,4 +1,4 @@
-"""Every form of a sparse matrix as CSR, in which a stored cell is an observed one."""
+"""Prepares sparse frames and matrices, whose unstored cells stand for zeros or missing values."""
 
 from typing import Any
 
@@ -19,9 +19,11 @@ def _unstored_cells(dtype: Any) -> str | None:
 
 
 def from_frame(frame: pd.DataFrame, absent: str) -> tuple[Any, str]:
-    """Converts a frame of sparse columns to a matrix, and says what its unstored cells are.
+    """Converts a frame of sparse columns to a CSC matrix, and says what its unstored cells are.
 
-    Any other frame stays one, with NaN for its unstored zeros if those are `absent` as missing.
+    They are "missing" if the columns' fill value is NaN or `absent` is "missing", and "zero" for
+    the fill value 0 otherwise. A frame with dense columns, or with columns of both kinds, stays
+    a frame and comes back with `absent`. If that is "missing", its unstored zeros become NaN.
     """
     fills = [_unstored_cells(dtype) for dtype in frame.dtypes]
     kinds = {"missing" if fill and absent == "missing" else fill for fill in fills}
@@ -42,7 +44,11 @@ def from_frame(frame: pd.DataFrame, absent: str) -> tuple[Any, str]:
 
 
 def observed_cells(matrix: Any, label: str) -> Any:
-    """Returns `matrix` in a format that stores each observed cell once, and nothing else."""
+    """Returns `matrix` in a format that stores each observed cell once, and nothing else.
+
+    The DIA and BSR formats pad with zeros, so their zeros are dropped with a warning. A cell that
+    is stored twice raises a ValueError. Messages call the matrix `label`.
+    """
     is_padded = matrix.format == "dia" or (matrix.format == "bsr" and matrix.blocksize != (1, 1))
     if matrix.ndim != 2 or (not is_padded and getattr(matrix, "has_canonical_format", True)):
         return matrix

@@ -41,7 +41,7 @@ class Target:
 
 
 def _default_names(count: int, is_vector: bool) -> list[str]:
-    """The names for the columns of a `y` that has none."""
+    """The names for the `count` columns of an unnamed `y`: "y" for a vector, or else y1, y2, …."""
     return ["y"] if is_vector else [f"y{j + 1}" for j in range(count)]
 
 
@@ -68,7 +68,10 @@ def _as_frame(y: Any) -> pd.DataFrame:
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    """Whether `column` holds quantities. Dates count, so that they are refused and not classes."""
+    """Whether `column` holds numbers other than booleans.
+
+    Dates count as numbers here, so that they are later refused and not taken for classes.
+    """
     if column.dtype != object:
         return column.dtype.kind in "iufcmM"
     return all(
@@ -186,7 +189,11 @@ class Supervised(Estimator):
         return [np.hstack([1 - part, part]) if part.shape[1] == 1 else part for part in parts]
 
     def _targets(self, X: Any, y: Any) -> Table:
-        """Converts `y`, with a coding for each column of classes, and remembers its form."""
+        """Converts `y` to a table, and records its classes and its shape for `predict`.
+
+        A column is coded as classes if it is not numeric, if the parameters declare classes, or
+        if it holds only 0 and 1 and regression is not declared.
+        """
         if y is None:
             # scikit-learn's checks look for this wording.
             name = type(self).__name__
@@ -214,6 +221,7 @@ class Supervised(Estimator):
         return make_table(values, "y", Names(names.labels, "text"), codings=codings)
 
     def _set_model(self, model: _native.Model) -> None:
+        """Also sets the stored targets and `classes_`, and the parameter `classes` if loaded."""
         super()._set_model(model)
         # A loaded model knows its classes as text and by their type, and a fitted one as they came.
         given = vars(self).get("_given_classes", {})

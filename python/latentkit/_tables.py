@@ -1,4 +1,7 @@
-"""Arrays, data frames and sparse matrices, as the library reads them."""
+"""Arrays, data frames and sparse matrices, as the library reads them.
+
+Throughout, `label` is the name of the argument in error messages, such as "X".
+"""
 
 import sys
 from dataclasses import dataclass, field
@@ -100,7 +103,10 @@ def _from_polars(frame: Any, label: str) -> Array | pd.DataFrame:
 
 
 def _encode_columns(frame: pd.DataFrame, has_levels: bool) -> tuple[pd.DataFrame, list[Coding]]:
-    """Replaces ordered categories by their codes, and words too if the estimator `has_levels`."""
+    """Replaces ordered categories by codes from 1, and returns the frame and the codings.
+
+    With `has_levels` the estimator has ordinal scales, and columns of words are coded too.
+    """
     codings: list[Coding] = []
     for j in (j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"):
         column = frame.iloc[:, j]
@@ -114,7 +120,12 @@ def _encode_columns(frame: pd.DataFrame, has_levels: bool) -> tuple[pd.DataFrame
 
 
 def observations(data: Any, label: str, least_rows: int, absent: str, has_levels: bool) -> Table:
-    """Converts an estimator's `data`, with the labels of its columns and of its categories."""
+    """Converts an estimator's `data`, with the labels of its columns and of its categories.
+
+    It must have at least `least_rows` rows. `absent` says whether the unstored cells of a sparse
+    matrix are "zero" or "missing". With `has_levels`, columns of words are accepted as ordinal
+    answers.
+    """
     names = column_names(data, label)
     codings: list[Coding] = []
     if is_polars(data):
@@ -178,7 +189,11 @@ def make_table(
     absent: str = "zero",
     codings: list[Coding] | None = None,
 ) -> Table:
-    """Wraps the `values` that `as_numbers` gave, and copies them only if their layout requires it."""
+    """Wraps the `values` that `as_numbers` gave, and copies them only if their layout requires it.
+
+    `absent` says whether the unstored cells of a sparse matrix are "zero" or "missing". `codings`
+    has the labels of the columns that hold category codes.
+    """
     if scipy.sparse.issparse(values):
         return _sparse_table(values, label, names, absent)
     n, d = values.shape

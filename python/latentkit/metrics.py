@@ -82,7 +82,10 @@ def congruence(truth: Any, estimate: Any) -> float:
 
 
 def amari_distance(truth: Any, estimate: Any) -> float:
-    """From 0 for d × k mixing matrices that differ by order and scale alone, to at most 1."""
+    """The Amari index between two d × k mixing matrices, from 0 to 1.
+
+    It is 0 if their columns differ in order and scale alone.
+    """
     return _measure("amari_distance", truth, estimate)
 
 

@@ -142,7 +142,12 @@ class Study:
         return {"name": key, "model": parts.scenarios[-1].name}
 
     def _metrics(self, parts: Parts) -> list[str]:
-        """The names of the study's metrics. Those that are functions are added to `parts`."""
+        """The names of the study's metrics. Those that are functions are added to `parts`.
+
+        Unless `metrics` is a list or a single name, `subspace_error` comes first. It is left out
+        only if other metrics are given and every scenario is a function whose samples have no true
+        basis.
+        """
         if self.metrics is None or isinstance(self.metrics, Mapping):
             without_basis = sum(not scenario.has_basis for scenario in parts.scenarios)
             named = list((self.metrics or {}).items())

@@ -1,4 +1,4 @@
-//! The library's rule for matching rows and columns, for tables that Python holds.
+//! Matches the rows or columns of two Python tables by their labels, as the library does for files.
 
 use latentkit::{Alignment, Counting, RowLabels};
 use pyo3::prelude::*;

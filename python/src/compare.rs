@@ -29,7 +29,8 @@ fn copies(inputs: [&Input<'_>; 2]) -> Outcome<[Mat<f64>; 2]> {
     Ok(inputs.map(matrix))
 }
 
-/// Computes the measure `name`, which gives one number for `a` and `b`.
+/// Compares the truth `a` with the estimate `b` by the measure `name`: `subspace_error`,
+/// `amari_distance`, `latent_r2` or `r2`.
 #[pyfunction]
 pub(crate) fn measure(py: Python<'_>, name: &str, a: Input<'_>, b: Input<'_>) -> PyResult<f64> {
     let [a, b] = copies([&a, &b])?;
@@ -45,7 +46,8 @@ pub(crate) fn measure(py: Python<'_>, name: &str, a: Input<'_>, b: Input<'_>) ->
     })
 }
 
-/// Pairs the columns of `a` and `b` by the measure of similarity `name`.
+/// Pairs the true columns `a` one to one with the estimated columns `b`, to maximise the similarity
+/// `name`: `mcc` (Pearson), `mcc_spearman` or `congruence` (Tucker).
 #[pyfunction]
 pub(crate) fn matching(
     py: Python<'_>,

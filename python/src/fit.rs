@@ -28,10 +28,11 @@ struct Immediate {
     scores: Option<Mat<f64>>,
 }
 
-/// Fits `rows` as the `request` says.
+/// Fits `rows` as the `request` says, and also returns their scores if `wants_scores` is set.
 ///
-/// A small table is copied, so that the model can compute its report and its tables if they are ever
-/// asked for. A large one is read in place and may change after the call, so those are computed at once.
+/// Small dense input is copied, so that the model can compute its report and its tables of results
+/// on demand. Other input is read in place and may change after the call, so those are computed at
+/// once.
 #[pyfunction]
 pub(crate) fn fit<'py>(
     py: Python<'py>,
@@ -75,7 +76,8 @@ fn run<'a>(
     })
 }
 
-/// Collects the guesses and the warnings of a fit, and computes its scores if they are wanted.
+/// Collects the warnings of a fit, with one for each unset parameter whose value was guessed from
+/// the data. It computes the scores too if `wants_scores` is set.
 fn immediate_results(
     output: &FitOutput<'_>,
     wants_scores: bool,

@@ -122,7 +122,8 @@ fn parse_label_type(name: &str) -> Outcome<LabelType> {
 }
 
 impl<'a> TableView<'a> {
-    /// A frame that reads Python's memory in place.
+    /// A frame that reads Python's memory in place. A sparse table is copied to a dense one if that
+    /// is faster to fit.
     fn borrowed_frame(&self) -> Outcome<Frame<'a>> {
         let (n, d) = self.shape;
         Frame::require_room_for_shape(n, d)?;
@@ -168,7 +169,8 @@ impl<'a> RowsView<'a> {
         self.source(TableView::borrowed_frame)
     }
 
-    /// A source that owns copies of the tables, if they are all dense and small.
+    /// A source that owns copies of the tables, or `None` if any is sparse or they have more than
+    /// `MAX_COPIED_CELLS` cells in all.
     pub(crate) fn copied_source(&self) -> Outcome<Option<Source<'static>>> {
         let mut cells = 0;
         for table in
@@ -187,7 +189,8 @@ impl<'a> RowsView<'a> {
         self.source(copy).map(Some)
     }
 
-    /// The source of the frames that `to_frame` makes of the tables.
+    /// Converts the values, weights and targets with `to_frame`, and bundles them as the library's
+    /// input for a fit.
     fn source<'f>(
         &self,
         to_frame: impl Fn(&TableView<'a>) -> Outcome<Frame<'f>>,

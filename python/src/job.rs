@@ -40,7 +40,8 @@ impl Job {
         self.status().progress = (done, total);
     }
 
-    /// A context that reports to this job, heeds its cancellation, and words remedies as keyword arguments.
+    /// A context that sends progress and notices to this job, stops when it is cancelled, and
+    /// phrases the advice in messages with Python's keyword arguments.
     pub(crate) fn context(&self) -> Context {
         let observer = self.clone();
         let listener = self.clone();
@@ -59,7 +60,9 @@ impl Job {
 
 #[pymethods]
 impl Job {
-    /// Makes a job for this many `threads`, where 0 is all cores.
+    /// Makes a job for this many `threads`, where 0 is all cores. It first adapts the allocator to
+    /// the process's memory limits, and raises `MemoryError` if there is no address space for a
+    /// thread.
     #[new]
     fn new(threads: usize) -> PyResult<Self> {
         // A program may limit its address space at any time.

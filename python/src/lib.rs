@@ -23,7 +23,8 @@ use pyo3::prelude::*;
 #[global_allocator]
 static ALLOCATOR: latentkit::cli::Allocator = latentkit::cli::Allocator;
 
-/// Runs the command line, and returns its exit status.
+/// Runs the command line on `arguments`, and returns its exit status. `launcher` is the command
+/// that starts this program, for the Slurm scripts that it writes.
 #[pyfunction]
 fn command_line(py: Python<'_>, launcher: Vec<String>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| latentkit::cli::run_as(&launcher, arguments, &Registry::default()))

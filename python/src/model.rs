@@ -1,4 +1,7 @@
 //! A fitted model, and its figures.
+//!
+//! Each method that takes new `rows` has the flag `repeat_warnings`, which reports the warnings of
+//! the original fit to the job again.
 
 use std::any::Any;
 use std::path::PathBuf;
@@ -85,7 +88,8 @@ impl Model {
         Self(Contents::WithData(Box::new(output)))
     }
 
-    /// Computes all that needs the data of `output`, and keeps only that and the model.
+    /// Computes the report and the tables of `output`, which need its data. It keeps those, the
+    /// model and any bootstrap results, and drops the data.
     pub(crate) fn releasing_data(output: FitOutput<'_>, context: &Context) -> Outcome<Self> {
         let report = output.report(context)?.json();
         let tables = output.tables(context)?;
@@ -179,31 +183,38 @@ impl Model {
         self.model().unrotated().report().iterations
     }
 
+    /// The names of the input columns that the model expects.
     #[getter]
     fn columns(&self) -> Vec<String> {
         self.model().columns()
     }
 
+    /// The names of the columns that were fitted, after any were dropped.
     #[getter]
     fn variables(&self) -> Vec<String> {
         self.model().variables().to_vec()
     }
 
+    /// Whether the data's columns had names.
     #[getter]
     fn has_names(&self) -> bool {
         self.model().has_names()
     }
 
+    /// The type that the column names had before they became text.
     #[getter]
     fn name_type(&self) -> &'static str {
         type_name(self.model().name_type())
     }
 
+    /// Whether the model has ordinal scales, which turn answers in words into numbers.
     #[getter]
     fn has_levels(&self) -> bool {
         !self.model().levels().is_empty()
     }
 
+    /// The names of a supervised model's outputs. A target with several classes may have an output
+    /// for each.
     #[getter]
     fn tasks(&self) -> Vec<String> {
         self.model().tasks().to_vec()
@@ -250,7 +261,8 @@ impl Model {
         json!({ "settings": model.settings(), "parameters": parameters }).to_string()
     }
 
-    /// The contents of `report.json`. Without the results of a fit, whatever needs the data is null.
+    /// The contents of `report.json`. For a model that was loaded or made by a study, whatever
+    /// needs the data is null.
     fn report(&self, py: Python<'_>, job: &Job) -> PyResult<String> {
         detached(py, || match &self.0 {
             Contents::WithData(output) => {
@@ -267,7 +279,8 @@ impl Model {
         })
     }
 
-    /// The tables that need the data, such as standard errors. Without the results of a fit there are none.
+    /// The tables that need the data, such as standard errors. A model that was loaded or made by a
+    /// study has none.
     fn tables<'py>(&self, py: Python<'py>, job: &Job) -> PyResult<Vec<ResultTable<'py>>> {
         match &self.0 {
             Contents::WithData(output) => {
@@ -338,7 +351,9 @@ impl Model {
         array(py, detached(py, || Ok(self.model().decode(scores.as_ref())?))?.as_ref())
     }
 
-    /// The figures of the model and of the scores of `rows`, each with its name.
+    /// The figures of the model and of the scores of `rows`, each with its name. `colours` colours
+    /// the scores by a variable, and `image_width` says that the rows are images of that many
+    /// pixels across.
     fn figures(
         &self,
         py: Python<'_>,

@@ -1,4 +1,5 @@
-//! Words the library's names and remedies as Python's classes and keyword arguments.
+//! Phrases the library's names and remedies in terms of Python's classes and keyword arguments. A
+//! *remedy* is the advice that comes with an error or a warning.
 
 use latentkit::Remedy;
 

@@ -79,7 +79,9 @@ impl Request {
         request
     }
 
-    /// Adds the requested preparation to `source`.
+    /// Adds the requested preprocessing to `source`: the transforms of counts, the ordinal levels,
+    /// the meaning of unstored sparse cells, standardisation, and whether the input is a covariance
+    /// matrix.
     fn configure<'a>(&self, source: Source<'a>) -> Source<'a> {
         let mut counts = Counts::default();
         counts.total = self.scale_totals;

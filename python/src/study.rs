@@ -27,7 +27,8 @@ pub(crate) struct RunRequest {
 /// A report's text and its warnings. A shard has no report.
 type Published = Option<(String, Vec<String>)>;
 
-/// Writes the report on `results` to `folder`.
+/// Writes the report on `results` to `folder`, and returns its text and warnings. For a shard,
+/// which is only part of a run, it writes nothing and returns `None`.
 fn publish(results: &Results, folder: &Path) -> Outcome<Published> {
     if results.shard().is_some() {
         return Ok(None);
@@ -111,6 +112,7 @@ pub(crate) fn run_study(
 }
 
 /// Merges the folders of all the `shards` of a run into `out`, and writes the report there.
+/// `assume_unchanged` accepts shards that cannot be shown to have run the same user code.
 #[pyfunction]
 pub(crate) fn merge(
     py: Python<'_>,

@@ -1,4 +1,4 @@
-//! What a study concludes about an error from its slope on log n.
+//! Classifies the rate of convergence of an error: the slope of its log mean on log n.
 
 use std::fmt;
 
@@ -26,7 +26,8 @@ pub enum Conclusion {
 }
 
 impl Conclusion {
-    /// Classifies the confidence interval of a slope. An end that is NaN gives `Undecided`.
+    /// Classifies the confidence interval of a slope, by the thresholds that each variant states.
+    /// An interval with NaN ends gives `Undecided`.
     pub(crate) fn from_slope_interval(low: f64, high: f64) -> Self {
         if high < CONVERGING_SLOPE {
             Self::Converging

@@ -3,6 +3,9 @@
 //! The terms are those of experimental design. A *cell* is one data-generating scenario at one point
 //! of its sweep. An *arm* is one estimator with one choice of settings. A *unit* is one simulated
 //! data set, to which every arm of its cell is fitted.
+//!
+//! A *sweep* is a grid of parameter values, and a *point* is one combination of them. A *row* of
+//! the results is one metric's value for one fit.
 
 use std::collections::BTreeMap;
 
@@ -211,7 +214,7 @@ impl Cell {
         self.replicates.iter().any(|&(start, end)| (start..end).contains(&replicate))
     }
 
-    /// Whether the cell has the size and the replicate number of `unit`.
+    /// Whether the sample size and the replicate number of `unit` are among this cell's.
     pub(crate) fn plans(&self, unit: Unit) -> bool {
         self.sizes.contains(&unit.n) && self.has_replicate(unit.replicate)
     }
@@ -226,7 +229,8 @@ impl Cell {
         if arm.swept.is_empty() { &self.swept } else { &arm.swept }
     }
 
-    /// The hash that the seeds of this cell's replicates derive from, under the study's `seed`.
+    /// Hashes the study's `seed`, the scenario's name and the sweep point. The seeds of this cell's
+    /// replicates derive from the result.
     pub(crate) fn seed_hash(&self, seed: u64) -> StableHash {
         let scenario = StableHash::new().number(seed).text(&self.scenario);
         self.point.iter().fold(scenario, |hash, (name, value)| hash.text(name).text(value))
@@ -249,7 +253,8 @@ impl Arm {
         self.max_n.is_some_and(|max_n| n > max_n)
     }
 
-    /// Whether `other` gives the same rows. Fields that only annotate the rows may differ.
+    /// Whether `other` equals this arm apart from `expected`, `limit` and `swept`, which affect no
+    /// fit.
     pub(crate) fn gives_same_rows_as(&self, other: &Self) -> bool {
         let unannotated =
             |arm: &Self| Self { expected: None, limit: None, swept: Vec::new(), ..arm.clone() };
@@ -312,8 +317,8 @@ impl Design {
         self.cells.iter().map(in_cell).sum()
     }
 
-    /// A rough measure of a unit's work, for balancing shards and for the progress bar: the size of
-    /// the data set, times one pass to draw it and one for each fit.
+    /// A rough measure of a unit's work, for balancing shards and for the progress bar. It is (n +
+    /// `FIXED_COST_IN_ROWS`) × columns × (1 + the number of arms that are fitted at this n).
     pub(crate) fn cost(&self, unit: Unit) -> u64 {
         let cell = &self.cells[unit.cell];
         let passes = 1 + cell.estimators.iter().filter(|arm| !arm.skips_size(unit.n)).count();

@@ -4,6 +4,9 @@
 //! values that it reads ([`PartState`]), and the results that it gives on the same data
 //! ([`FitDigest`]). Where the evidence leaves a doubt, rows are reused only if the user says to assume
 //! that nothing has changed.
+//!
+//! *User code* is any *part* of a study (an estimator, a data model or a metric) that is not built
+//! in.
 
 use std::collections::BTreeSet;
 
@@ -62,7 +65,8 @@ impl PartState {
         states.iter().find(|other| other.kind == self.kind && other.name == self.name)
     }
 
-    /// Objects unless `later`, a state of the same part, is known to equal this one.
+    /// Returns an `Unverified` objection if `later`, a state of the same part, has another hash, or
+    /// if either state has an unhashable value.
     fn compare(&self, later: &Self) -> Option<Objection> {
         let part = format!("the {} `{}`", self.kind.noun(), self.name);
         let cause = if self.hash != later.hash {
@@ -115,7 +119,9 @@ pub(crate) enum Objection {
 }
 
 impl Objection {
-    /// Fails with a message that starts with `context`, unless `assume_unchanged` waives the objection.
+    /// Turns the objection into an error whose message starts with `context`. With
+    /// `assume_unchanged`, an `Unverified` objection gives `Ok` instead. A `Changed` one is always
+    /// an error.
     pub(crate) fn enforce(self, context: &str, assume_unchanged: bool) -> Result<(), StudyError> {
         match self {
             Self::Changed(cause) => {
@@ -144,6 +150,8 @@ pub(crate) struct FitDigest {
 }
 
 impl FitDigest {
+    /// Digests `fit` as its metrics' values, followed by Σᵢ √i xᵢ for each numeric field x of its
+    /// estimates i = 1, 2, …. A number that is missing or not finite counts as 0.
     pub(crate) fn new(fit: &FitRecord) -> Self {
         let mut sums = [0.0; 5];
         for (estimate, position) in fit.estimates.iter().zip(1..) {

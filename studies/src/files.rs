@@ -65,7 +65,8 @@ pub fn looks_like_formula(text: &str) -> bool {
         && !text.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-/// Whether `text` must be escaped with an apostrophe: it looks like a formula, or like an escaped one.
+/// Whether `text`, after any leading apostrophes, looks like a spreadsheet formula and so must be
+/// escaped.
 pub fn needs_apostrophe(text: &str) -> bool {
     looks_like_formula(text.trim_start_matches('\''))
 }

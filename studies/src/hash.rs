@@ -51,6 +51,7 @@ impl StableHash {
         format!("{:016x}", self.finish())
     }
 
+    /// The hash of everything added so far, after the SplitMix64 finaliser.
     pub(crate) fn finish(self) -> u64 {
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -76,7 +76,8 @@ impl Manifest {
         })
     }
 
-    /// The units that the folder holds once its run is finished.
+    /// The data sets that the folder holds once its run is finished: those of its shard, or else
+    /// all.
     pub(crate) fn units(&self) -> Vec<Unit> {
         match self.shard {
             Some(shard) => shard.units(&self.design),
@@ -93,8 +94,9 @@ impl Manifest {
         .map_err(|error| StudyError::io("write", &path, &error))
     }
 
-    /// Reads and migrates the folder's manifest. A setting that its release lacked gets the value that
-    /// reproduces that release.
+    /// Reads the folder's manifest and brings it up to date. Labels are put on one line, and each
+    /// setting that a built-in estimator has gained since the run gets the value that reproduces
+    /// the old behaviour.
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let mut manifest = Self::read_unmigrated(folder)?;
         manifest.design.flatten_labels();
@@ -111,7 +113,8 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// Reads the folder's manifest with the very settings that its journal's hashes were made from.
+    /// Reads the folder's manifest without adding newer settings, so that it matches the hashes in
+    /// the folder's journal. A damaged file or a later format version is an error.
     pub(crate) fn read_unmigrated(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::design::Unit;
 
-/// For each unit that has been run, a record for each arm of its cell.
+/// For each simulated data set (unit) that has been run, a record for each estimator of its
+/// scenario.
 pub(crate) type Records = BTreeMap<Unit, Vec<FitRecord>>;
 
 /// What became of one fit, as far as one metric is concerned.
@@ -116,7 +117,8 @@ impl FitRecord {
         self.estimates.is_empty() && self.scores.iter().all(|score| score.status == Status::Skipped)
     }
 
-    /// The worst status of a fit that failed, did not converge or was skipped altogether, and otherwise `None`.
+    /// `Failed` if any metric failed, or else the stop reason if the fit did not converge, or else
+    /// `Skipped` if the whole fit was skipped. Otherwise it is `None`.
     pub(crate) fn problem_status(&self) -> Option<Status> {
         let statuses = || self.scores.iter().map(|score| score.status);
         let failed = statuses().find(|&status| status == Status::Failed);

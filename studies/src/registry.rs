@@ -65,8 +65,9 @@ impl Registry {
         &self.metrics
     }
 
-    /// Identifies the version of the part `name`: its `revision`, after a prefix if another crate added it.
-    /// Built-in code has no revision, since latentkit's version identifies it.
+    /// Identifies the version of the estimator, data model or metric `name`: its `revision`, after
+    /// `LINKED_PREFIX` if a `with_…` method added it. Built-in code has no revision, since
+    /// latentkit's version identifies it.
     pub(crate) fn fingerprint(&self, name: &str, revision: String) -> String {
         if self.added.iter().any(|added| added == name) {
             format!("{LINKED_PREFIX}{revision}")

@@ -12,11 +12,14 @@ pub(crate) struct Seeds {
 }
 
 impl Seeds {
+    /// The seeds of `replicate` at size `n`. `cell` is the hash of the study's seed, the scenario
+    /// and its swept values.
     pub(crate) fn new(cell: StableHash, n: usize, replicate: usize) -> Self {
         Self { replicate: cell.number(replicate as u64), n }
     }
 
-    /// The request for this replicate's data. Random true parameters stay the same as n grows.
+    /// The request for this replicate's data, which asks for the true latents and held-out rows too
+    /// if `latents` is set. Random true parameters stay the same as n grows.
     pub(crate) fn draw(self, latents: bool) -> Draw {
         Draw {
             n: self.n,

@@ -1,4 +1,5 @@
-//! Shares a study's units among the tasks of a cluster job.
+//! Divides a study's *units*, each a simulated data set with its fits, among the tasks of a cluster
+//! job.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

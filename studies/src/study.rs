@@ -45,7 +45,9 @@ impl Study {
         NAMED.iter().map(|(name, _)| *name)
     }
 
-    /// Whether `study` stands for a file. A study's name wins over a file of that name, which can be given as `./name`.
+    /// Whether `study` is the path of a file: it is not a built-in study's name, and it has an
+    /// extension, has a folder or exists. A file with a built-in study's name can be given as
+    /// `./name`.
     #[doc(hidden)]
     pub fn is_file(study: &Path) -> bool {
         let named = Self::names().any(|name| study.as_os_str() == name);
@@ -93,7 +95,7 @@ impl Study {
         Ok(Self { source, registry: registry.clone(), overrides: overrides.clone(), resolved })
     }
 
-    /// The study as written, changed by `overrides`.
+    /// The study as written, changed by `overrides`. They replace any earlier overrides.
     pub fn with(&self, overrides: &Overrides) -> Result<Self> {
         Self::new(self.source.clone(), &self.registry, overrides)
     }
@@ -124,7 +126,9 @@ impl Study {
         &self.resolved.design
     }
 
-    /// Refuses what [`Study::run`] would refuse of the study itself, whatever machine it runs on.
+    /// Refuses a study with too many rows, and one that names an outside program unless
+    /// `allow_commands` is set. [`Study::run`] makes these checks too, along with those that depend
+    /// on the machine.
     #[doc(hidden)]
     pub fn require_runnable(&self, allow_commands: bool) -> Result<()> {
         run::require_runnable(&self.resolved, allow_commands)

@@ -70,6 +70,8 @@ impl Estimator for PythonEstimator {
         true
     }
 
+    /// Calls the adapter's `fit` with copies of the data, and reports the time of the user's own
+    /// call to `context`.
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let started = Instant::now();
         let (mut fit, basis) = with_python(|py| {
@@ -132,6 +134,8 @@ impl Fit for PythonFit {
         traits
     }
 
+    /// Calls the Python fit's `transform`, or computes the scores from its basis if it has no such
+    /// method.
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         match &self.subspace {
             Some(subspace) if !self.can_transform => subspace.transform(rows),

@@ -1,4 +1,4 @@
-//! The hashes that tell one version of a part in Python from another.
+//! The hashes that tell one version of a Python estimator, data model or metric from another.
 
 use pyo3::prelude::*;
 

@@ -38,11 +38,13 @@ impl Metric for PythonMetric {
         serde_json::from_value(self.goal.as_deref()?.into()).ok()
     }
 
-    /// A function may read any part of the sample, so all of it is drawn.
+    /// Always true, since a Python function may read the held-out rows or the true latents.
     fn needs_held_out(&self) -> bool {
         true
     }
 
+    /// Calls the Python function with the fit and the sample. A built-in estimator's fit is first
+    /// wrapped as a `Model`.
     fn score(&self, scored: &Scored<'_>) -> Result<Option<f64>> {
         let &Scored { estimator, fit, data, context, .. } = scored;
         let call = |py: Python<'_>, fit: Py<PyAny>| {

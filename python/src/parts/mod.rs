@@ -23,7 +23,9 @@ pub(crate) struct Parts {
 }
 
 impl Parts {
-    /// A registry with these parts added, and the state of the values that each of them uses.
+    /// Returns the default registry with these estimators, data models and metrics added. For each
+    /// it also returns a hash of the values that its code reads, which shows whether stored results
+    /// can be reused.
     pub(crate) fn register(self) -> (Registry, Vec<PartState>) {
         let mut registry = Registry::default();
         let mut states = Vec::new();

@@ -81,7 +81,7 @@ impl DataModel for PythonModel {
         self.fingerprint.code.clone()
     }
 
-    /// Each data set shows its own columns.
+    /// Always 0, which tells the study to read the number of columns from each data set.
     fn columns(&self) -> usize {
         0
     }

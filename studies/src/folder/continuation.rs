@@ -1,6 +1,8 @@
 //! Whether a run continues or extends an earlier one, so that it can reuse the stored records.
 //!
-//! Each error here is a clause about the earlier run ("it ..."), which says how that run differs.
+//! A *cell* is one scenario at one point of its parameter sweep, and an *arm* is one estimator with
+//! its settings. Each error here is a clause about the earlier run ("it ..."), which says how that
+//! run differs.
 
 use std::collections::HashMap;
 
@@ -8,9 +10,12 @@ use crate::design::{Arm, Cell, Design, Unit, value_at};
 use crate::manifest::Manifest;
 use crate::records::{FitRecord, Records};
 
-/// Moves the `stored` records of the `earlier` run to their cell and arm indices in the `later` one.
+/// Moves the `stored` records of the `earlier` run to their cell and arm indices in the `later`
+/// one.
 ///
-/// Only what is stored constrains the later run, and not what the earlier one planned.
+/// It fails unless the later design includes every stored fit, and the runs have the same
+/// study-wide options, version of latentkit and shard. Fits that the earlier run planned and never
+/// made may be dropped from the design, except in a shard, whose design cannot change.
 pub(super) fn carry_over(
     earlier: &Manifest,
     later: &Manifest,
@@ -78,7 +83,9 @@ fn reindex(earlier: &Design, later: &Design, stored: Records) -> Result<Records,
     Ok(records)
 }
 
-/// Checks what every cell of a design shares: the name, the seed, and what is recorded of a fit.
+/// Checks that the designs have the same name, seed, metrics, stored estimates, alignment of
+/// loadings and reference estimator, and that `later` still sweeps each data-model parameter that
+/// `earlier` did.
 fn check_same_measurements(earlier: &Design, later: &Design) -> Result<(), String> {
     let is_swept_by_a_cell =
         |name: &str| earlier.cells.iter().any(|cell| value_at(&cell.point, name).is_some());

@@ -1,6 +1,11 @@
 //! The append-only journal of a run under way: a checksum and a JSON entry for each finished unit.
 //!
-//! A line that a crash or a full disk cut short fails its checksum, and its unit is simply run again.
+//! A *unit* is one simulated data set with its fits. It belongs to a *cell*, which is one scenario
+//! at one point of its parameter sweep, and has a fit for each *arm*, an estimator with its
+//! settings.
+//!
+//! A line that a crash or a full disk cut short fails its checksum, and its unit is simply run
+//! again.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -128,6 +133,8 @@ pub(super) struct Journal {
 }
 
 impl Journal {
+    /// Opens or creates the journal in `folder`, and appends a line break to end any incomplete
+    /// line.
     pub(super) fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(JOURNAL_FILE);
         let failed = |error| StudyError::io("write", &path, &error);
@@ -156,6 +163,8 @@ impl Journal {
         self.write_line(&entry).map_err(|error| StudyError::io("write", &self.path, &error))
     }
 
+    /// Appends the checksum and the JSON of `entry`, and syncs the file if `SYNC_INTERVAL` has
+    /// passed.
     fn write_line(&mut self, entry: &Entry) -> io::Result<()> {
         let text = serde_json::to_string(entry)?;
         self.file.write_all(format!("{} {text}\n", checksum(&text)).as_bytes())?;

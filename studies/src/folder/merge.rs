@@ -1,4 +1,8 @@
-//! Joins the shards of a run.
+//! Joins the shards of a run: the folders of separate processes that each ran some of its
+//! replicates.
+//!
+//! *User code* is an estimator, data model or metric that is not built in. Every shard runs it on a
+//! common data set, and these *control fits* show whether the shards ran the same code.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -18,8 +22,11 @@ struct ShardFolder<'a> {
 }
 
 impl Results {
-    /// Joins the folders of all a run's shards in the folder `out`. Missing, repeated or mismatched
-    /// shards are refused. `assume_unchanged` is as in [`RunOptions`](crate::RunOptions::assume_unchanged).
+    /// Joins the folders of all a run's shards in the folder `out`. Fits that `out` already holds
+    /// are kept.
+    ///
+    /// Missing, repeated or mismatched shards are refused. So are shards whose user code cannot be
+    /// shown to be the same, unless `assume_unchanged` is set.
     pub fn merge(
         shards: &[impl AsRef<Path>],
         out: impl AsRef<Path>,
@@ -93,7 +100,9 @@ fn check_partition(folders: &[ShardFolder<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// Reads the records of all the shards, and refuses them if their user code may differ.
+/// Reads the records of all the shards. It fails if their control fits disagree, or if the values
+/// that their user code read differ or cannot be hashed. With `assume_unchanged` it fails only if
+/// both a control fit and a hash of those values differ.
 fn read_consistent_records(folders: &[ShardFolder<'_>], assume_unchanged: bool) -> Result<Records> {
     let mut merged = Records::new();
     // For each (cell, estimator), the first control fit and the shard that made it.
@@ -128,7 +137,9 @@ fn read_consistent_records(folders: &[ShardFolder<'_>], assume_unchanged: bool) 
     Ok(merged)
 }
 
-/// The objection to a `control` fit that differs between the shards of `manifest` and `other`.
+/// The reason to refuse a `control` fit that differs between the shards of `manifest` and `other`:
+/// `Changed` if the hashes of the values that the user code read differ too, and otherwise
+/// `Unverified`.
 fn control_objection(control: &ControlFit, manifest: &Manifest, other: &Manifest) -> Objection {
     let cell = &manifest.design.cells[control.cell];
     let arm = cell.estimators[control.estimator].label();
@@ -141,7 +152,8 @@ fn control_objection(control: &ControlFit, manifest: &Manifest, other: &Manifest
     }
 }
 
-/// Objects if a record of user code that the output folder has `stored` differs from the `merged` one.
+/// Returns an `Unverified` objection if a fit that depends on user code differs, beyond rounding,
+/// between the output folder's `stored` records and the `merged` ones.
 fn compare_records(stored: &Records, merged: &Records, manifest: &Manifest) -> Option<Objection> {
     for (unit, stored_fits) in stored {
         let cell = &manifest.design.cells[unit.cell];

@@ -2,6 +2,9 @@
 //!
 //! Every line starts with the key columns that name its fit: the study, the scenario, n, the swept
 //! columns, the replicate and the estimator. The file's own columns follow.
+//!
+//! A *unit* is one simulated data set, a *cell* is its scenario at one point of the parameter
+//! sweep, and an *arm* is one estimator with its settings.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -130,6 +133,8 @@ fn parse_finite(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
+/// Parses the `value` and `status` fields of a line. A scored fit must have a finite value in the
+/// range of `metric`, and a failed or skipped one must have a blank.
 fn parse_score(value: &str, status: &str, metric: &MetricInfo) -> Parsed<Score> {
     let status = serde_json::from_value(status.into()).map_err(|_| "its status is unknown")?;
     match (status, parse_finite(value)) {
@@ -143,6 +148,8 @@ fn parse_score(value: &str, status: &str, metric: &MetricInfo) -> Parsed<Score> 
     }
 }
 
+/// Parses the own columns of `estimates.csv`. Each number must be finite or blank, and a standard
+/// error must not be negative.
 fn parse_estimate(fields: &[&str]) -> Parsed<EstimateRecord> {
     let numbers = std::array::from_fn(|index| parse_finite(fields[index + 1]));
     let estimate = EstimateRecord::from_numbers(unescape_formula(fields[0]).to_owned(), numbers);
@@ -242,7 +249,8 @@ struct FitIndex<'a> {
 }
 
 impl<'a> FitIndex<'a> {
-    /// Indexes the arms that a file with these `swept` columns can hold: those that sweep no other.
+    /// Indexes the arms whose swept parameters, and those of their cell, are all among a file's
+    /// `swept` columns. The file cannot have lines of any other arm.
     fn new(design: &'a Design, swept: &[String]) -> Self {
         let columns: Vec<usize> = swept
             .iter()

@@ -1,4 +1,7 @@
 //! Opens a run's folder, adds to it, and reads it back.
+//!
+//! The folder has a manifest that describes the run, a journal to which each finished *unit* (one
+//! data set with its fits) is appended, and CSV files that replace the journal when the run ends.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -28,9 +31,14 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    /// Locks `path` for the run of `manifest`, and returns the records that it already holds.
+    /// Creates and locks the folder `path`, writes `manifest` to it, and returns the records of any
+    /// earlier run there, so that the new run can resume from them. Leftover temporary files are
+    /// removed.
     ///
-    /// A folder is refused if it has anything that the run would not write again, bit for bit.
+    /// It fails if another process holds the lock, if the folder has other files and no manifest,
+    /// or if the new run cannot reuse every stored record. [`reusable_records`] decides the last,
+    /// with `verify` to check the stored results. `assume_unchanged` accepts records whose code can
+    /// be shown neither to be the same nor to have changed.
     pub(crate) fn open(
         path: &Path,
         manifest: &Manifest,
@@ -93,7 +101,12 @@ impl Folder {
     }
 }
 
-/// The records of an earlier run in `path`. It is an error unless the run of `manifest` can reuse them all.
+/// Reads the records of an earlier run in `path`, and indexes them by the design of `manifest`.
+///
+/// It fails if that design lacks a stored fit or defines it differently, or if `verify` finds that
+/// the code has certainly changed. Unless `assume_unchanged` is set, it also fails in case of
+/// doubt: if `verify` cannot confirm the results, or if the values that the user's code reads
+/// differ or cannot be hashed.
 fn reusable_records(
     path: &Path,
     manifest: &Manifest,

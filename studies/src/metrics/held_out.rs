@@ -1,4 +1,7 @@
-//! Metrics of the latents and the labels, on rows that no estimator has seen.
+//! Metrics of a fit's estimated latents and predicted labels.
+//!
+//! All but `AGREEMENT` compare them with the truth on held-out rows, which no estimator has seen.
+//! `AGREEMENT` compares the fit with refits of the same training data.
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Agreement, Result, accuracy, latent_r2, mcc, mcc_spearman, r2};
@@ -31,6 +34,7 @@ pub(super) static MCC_INDEPENDENT: BuiltIn = BuiltIn {
     ..HELD_OUT
 };
 
+/// The MCC with Spearman's rank correlation in place of Pearson's.
 pub(super) static MCC_SPEARMAN: BuiltIn = BuiltIn {
     name: "mcc_spearman",
     kind: MetricKind::LatentCorrelation,
@@ -64,6 +68,7 @@ pub(super) static LATENT_R2: BuiltIn = BuiltIn {
     ..HELD_OUT
 };
 
+/// The R² of the predicted labels, unless all the labels are 0 or 1.
 pub(super) static R2: BuiltIn = BuiltIn {
     name: "r2",
     label: "label R²",
@@ -72,6 +77,7 @@ pub(super) static R2: BuiltIn = BuiltIn {
     ..HELD_OUT
 };
 
+/// The fraction of labels that are predicted correctly, if all the labels are 0 or 1.
 pub(super) static ACCURACY: BuiltIn = BuiltIn {
     name: "accuracy",
     label: "label accuracy",
@@ -83,14 +89,15 @@ pub(super) static ACCURACY: BuiltIn = BuiltIn {
 
 type Comparison = fn(MatRef<'_, f64>, MatRef<'_, f64>) -> Result<f64>;
 
-/// Compares the true latents of the held-out rows with the fit's scores of them.
+/// Applies `compare` to the true and the estimated latents of the held-out rows. It is `None` if
+/// the sample has no held-out latents.
 fn compare_latents(scored: &Scored<'_>, compare: Comparison) -> Option<Result<f64>> {
     let latents = scored.sample.held_out()?.latents()?;
     Some(scored.held_out_scores()?.and_then(|scores| compare(latents, scores)))
 }
 
-/// Compares the labels of the held-out rows with the fit's predictions. It applies to binary labels if
-/// `binary`, and to all others if not.
+/// Applies `compare` to the true and the predicted labels of the held-out rows. It is `None` if
+/// there are no such labels, or if `binary` is not the same as whether they are all 0 or 1.
 fn compare_labels(scored: &Scored<'_>, binary: bool, compare: Comparison) -> Option<Result<f64>> {
     let labels = scored.sample.held_out()?.targets()?;
     let are_binary = labels.col_iter().all(|task| task.iter().all(|&y| y == 0.0 || y == 1.0));

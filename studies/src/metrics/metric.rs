@@ -1,4 +1,4 @@
-//! What a metric is given, and what it gives.
+//! The [`Metric`] trait, which scores one fit against the truth, and its input [`Scored`].
 
 use std::cell::OnceCell;
 
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::null_encoder;
 use crate::models::Sample;
 
-/// The value that a metric should tend to. A metric that has one gets a verdict.
+/// The value that a metric should tend to as n grows. A study judges the convergence of each metric
+/// that has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -156,7 +157,8 @@ pub struct Scored<'a> {
 }
 
 impl Scored<'_> {
-    /// The values of `rows` as data for the fit, with their offsets if it was fitted with offsets.
+    /// The values of `rows` as input for the fit. Their row offsets are included only if the
+    /// training data had offsets too.
     fn data_for<'r>(&self, rows: &'r Sample) -> Result<Data<'r>> {
         let data = Data::new(rows.values())?;
         match rows.offsets() {

@@ -1,7 +1,9 @@
-//! A baseline that shows how high an MCC can be from correlation between the latents alone.
+//! A baseline that shows how high the mean correlation coefficient (MCC) of estimated with true
+//! latents can be from correlation between the latents alone.
 //!
-//! Every one of its latents is the mean of the standardised true ones. It is made from the truth, so it
-//! is no estimator: its fit is a placeholder, and the metrics work out its scores.
+//! Every one of its latents is the mean of the true ones, each scaled to variance 1. It is made
+//! from the truth, so it is no estimator: its fit is a placeholder, and the metrics work out its
+//! scores.
 
 use std::any::Any;
 
@@ -39,7 +41,8 @@ impl Fit for NullFit {
     }
 }
 
-/// The scores of `rows`, if `fit` stands for the null encoder.
+/// The null encoder's n × k scores of `rows`. Every column is (1/k) Σₐ zₐ / sd(zₐ), over the true
+/// latents z. It is `None` if `fit` is of another estimator, or if `rows` has no true latents.
 pub(super) fn scores(fit: &dyn Fit, rows: &Sample) -> Option<Result<Mat<f64>>> {
     let latents = rows.latents().filter(|_| (fit as &dyn Any).is::<NullFit>())?;
     let (n, k) = latents.shape();

@@ -1,10 +1,12 @@
-//! The quantity minimised, and whether it is the least known.
+//! Metrics of the objective that an estimator minimises: its value, and whether it is above that of
+//! the study's reference estimator.
 
 use latentkit_estimators::{Fit, subspace_error};
 
 use super::metric::{BuiltIn, MetricKind, ReferenceFit};
 
-/// An objective this far above the best known, relatively, on a subspace this far away, belongs to another minimum.
+/// The tolerance, on both the relative objective and the subspace error, within which two fits
+/// count as the same local minimum.
 const SAME_MINIMUM: f64 = 1e-4;
 
 pub(super) static OBJECTIVE: BuiltIn = BuiltIn {
@@ -28,8 +30,13 @@ pub(super) static MISSED_MINIMUM: BuiltIn = BuiltIn {
     ..BuiltIn::DEFAULTS
 };
 
-/// Whether `fit` ended in a worse local minimum than the `reference`. The subspaces are compared too,
-/// since near an objective of 0 even a solver's tolerance is a large relative difference.
+/// Whether `fit` ended in a worse local minimum than the `reference`, or `None` if either has no
+/// objective.
+///
+/// The rule is a heuristic: the objective is higher by a relative `SAME_MINIMUM`, and the subspace
+/// error between the two fits, where it can be computed, exceeds `SAME_MINIMUM` too. The second
+/// condition is needed since near an objective of 0 even a solver's tolerance is a large relative
+/// difference.
 fn is_worse_minimum(reference: &ReferenceFit, fit: &dyn Fit) -> Option<bool> {
     let best = reference.objective?;
     let is_worse = fit.report().objective? - best > SAME_MINIMUM * best.abs();

@@ -35,6 +35,7 @@ pub(super) static FROBENIUS_ERROR: BuiltIn = BuiltIn {
     ..BuiltIn::DEFAULTS
 };
 
+/// The sine of the largest principal angle between the column spans.
 fn largest_sine(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
     if truth.ncols() == estimate.ncols() {
         return subspace_error(truth, estimate);
@@ -47,7 +48,9 @@ fn mean_squared_sine(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Resul
     Ok(sum_of_squared_sines(&angles) / angles.len() as f64)
 }
 
-/// The square of the distance is 2 Σ sin²θ, plus 1 for each dimension that only one subspace has.
+/// The Frobenius distance between the orthogonal projectors on the column spans.
+///
+/// It is √(2 Σ sin²θ + m), for the principal angles θ and the difference m of the dimensions.
 fn projector_distance(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
     let extra_dimensions = truth.ncols().abs_diff(estimate.ncols()) as f64;
     Ok((2.0 * sum_of_squared_sines(&principal_angles(truth, estimate)?) + extra_dimensions).sqrt())

@@ -1,4 +1,5 @@
-//! What a data model is asked for, and what it gives.
+//! The [`DataModel`] trait, which simulates a data set with its true latent structure, and the
+//! request [`Draw`].
 
 use std::path::Path;
 
@@ -26,7 +27,8 @@ pub struct Draw {
 }
 
 impl Draw {
-    /// The portable random stream number `stream` for the rows.
+    /// A generator for the rows, seeded by `seed`. Each `stream` number gives an independent
+    /// sequence, which is the same on every platform.
     pub fn rng(&self, stream: u64) -> ChaCha8Rng {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         rng.set_stream(stream);
@@ -46,7 +48,8 @@ pub trait DataModel: Send + Sync {
     /// The name in study files.
     fn name(&self) -> &str;
 
-    /// The number of columns, d. With 0, each data set shows its own columns and rank.
+    /// The number of columns, d. A model that does not know it in advance returns 0, and the
+    /// columns and the rank are then read from each data set.
     fn columns(&self) -> usize;
 
     /// The number of latents, which is the rank that estimators are asked for.
@@ -113,7 +116,10 @@ pub trait DataModel: Send + Sync {
     }
 }
 
-/// The bytes that a typical model needs: those of values with their weights or noise, of latents, and of a few arrays of loadings.
+/// A rough estimate of the bytes needed to draw n rows of d columns at rank k.
+///
+/// It counts 2n(d + k) + 8d(k + 4) numbers of eight bytes. That allows for the values, weights or
+/// noise, latents and a few arrays of loadings.
 pub(crate) fn default_memory(rows: usize, columns: usize, rank: usize) -> f64 {
     let [n, d, k] = [rows, columns, rank].map(|count| count as f64);
     8.0 * (2.0 * n * (d + k) + 8.0 * d * (k + 4.0))

@@ -68,9 +68,10 @@ fn fast_generator(rng: &mut ChaCha8Rng) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::from_rng(rng)
 }
 
-/// Fills `draws` with standard normal values, which is where most of a study's time goes. The
-/// doubled reference gives it a copy of the sampler with no other caller, which is inlined and keeps
-/// the generator in registers. That is twice as fast.
+/// Fills `draws` with standard normal values, which is where most of a study's time goes.
+///
+/// The sampler is called with `&mut &mut` generator, a type that no other caller uses. The compiler
+/// therefore inlines that instance and keeps the generator in registers, which is twice as fast.
 #[inline(never)]
 fn fill_normal(draws: &mut [f64], mut rng: Xoshiro256PlusPlus) {
     let mut rng = &mut rng;

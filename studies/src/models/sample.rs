@@ -7,7 +7,7 @@ use std::sync::Arc;
 use latentkit_estimators::Estimate;
 use latentkit_estimators::faer::{Mat, MatRef};
 
-/// One data set and its truth. Estimators are given the values, weights and targets only.
+/// One data set and its truth. Estimators are given the values, weights, targets and offsets only.
 #[derive(Clone, Debug)]
 pub struct Sample {
     values: Mat<f64>,
@@ -49,7 +49,7 @@ impl Sample {
         Self { weights: Some(weights), ..self }
     }
 
-    /// Adds n × tasks labels.
+    /// Adds the targets of supervised estimators: n rows, with a column for each prediction task.
     #[must_use]
     pub fn with_targets(self, targets: Mat<f64>) -> Self {
         Self { targets: Some(targets), ..self }
@@ -130,7 +130,8 @@ impl Sample {
         &self.parameters
     }
 
-    /// The number of true latents, if any part of the truth shows it.
+    /// The number of true latents: the columns of the basis, the loadings or the latents, or else
+    /// the rank of the held-out rows. It is `None` if the sample has none of them.
     pub fn rank(&self) -> Option<usize> {
         self.basis()
             .or(self.loadings())
@@ -149,7 +150,7 @@ impl Sample {
         self.weights.as_ref().map(Mat::as_ref)
     }
 
-    /// The n × tasks labels.
+    /// The targets of supervised estimators: n rows, with a column for each prediction task.
     pub fn targets(&self) -> Option<MatRef<'_, f64>> {
         self.targets.as_ref().map(Mat::as_ref)
     }

@@ -25,7 +25,7 @@ settings! {
 }
 
 impl Saved {
-    /// The parameters are checked when the file is loaded.
+    /// Accepts any parameters, since `load_files` checks them.
     fn check(&self) -> Result<()> {
         Ok(())
     }
@@ -86,6 +86,8 @@ struct LoadedModel {
 }
 
 impl LoadedModel {
+    /// Loads the fit in the `model.json` at `path`, and its profile: the summary of the fitted data
+    /// that simulation needs. A fit that cannot simulate data is an error.
     fn read(path: &Path, parameters: &Saved, estimators: &Catalogue) -> Result<Self> {
         let bytes =
             fs::read(path).map_err(|error| Error::new(ErrorKind::Path, error.to_string()))?;
@@ -101,6 +103,8 @@ impl LoadedModel {
         Ok(Self { parameters: parameters.clone(), fit, profile, columns, rank, revision })
     }
 
+    /// Simulates `n` rows from the fit, with their true latents and loadings. With
+    /// `with_missing_cells`, cells are then removed in the patterns that the fitted data had.
     fn draw_rows(
         &self,
         n: usize,

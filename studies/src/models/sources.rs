@@ -56,6 +56,7 @@ impl DataModel for Sources {
 }
 
 impl Sources {
+    /// Checks that there are no more Gaussian sources than sources.
     fn check(&self) -> Result<()> {
         if self.gaussian_sources > self.dim {
             let detail = format!("must be at most `dim`, which is {}", self.dim);
@@ -80,6 +81,8 @@ impl Sources {
         Ok(linalg::product(scaled.as_ref(), right.transpose()))
     }
 
+    /// Draws `n` rows y = As for the `mixing` matrix A, with their sources s. The first
+    /// `gaussian_sources` are Gaussian, and the rest follow `latent`.
     fn draw_rows(&self, mixing: &Mat<f64>, n: usize, rng: &mut ChaCha8Rng) -> Sample {
         let mut sources = Mat::zeros(n, self.dim);
         for a in 0..self.dim {

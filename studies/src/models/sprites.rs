@@ -88,7 +88,7 @@ impl DataModel for Sprites {
 }
 
 impl Sprites {
-    /// No rule involves more than one parameter.
+    /// Accepts any parameters, since each has its own range and no rule involves more than one.
     fn check(&self) -> Result<()> {
         Ok(())
     }

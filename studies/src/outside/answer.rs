@@ -41,7 +41,8 @@ impl<'a> Line<'a> {
     }
 }
 
-/// Refuses an answer that says one thing twice. Only warnings may repeat.
+/// Refuses an answer in which a key repeats. `warning` may repeat freely, and `estimate` and
+/// `parameter` may repeat under different names.
 pub(super) fn refuse_duplicates(lines: &[Line<'_>]) -> Parsed<()> {
     let mut seen = HashSet::new();
     for &Line { key, value } in lines {

@@ -45,7 +45,8 @@ impl Program {
     }
 }
 
-/// Parses the answer to a request for `n` rows into the sample and its stated rank.
+/// Parses the answer to a request for `n` rows into the sample and its stated rank. Without a
+/// `basis` line, the loadings serve as the basis.
 fn parse_sample(lines: &[Line<'_>], n: usize) -> Parsed<(Sample, Option<usize>)> {
     let mut matrices = Matrices::new();
     let mut parameters = Vec::new();

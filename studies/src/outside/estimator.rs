@@ -37,6 +37,9 @@ struct FitAnswer {
 }
 
 impl FitAnswer {
+    /// Parses the answer to a `fit` request for data of this many `columns`. The rank is
+    /// `requested_rank` unless a `rank` line gives another, and the fit counts as converged unless
+    /// a `stop` line says otherwise.
     fn parse(lines: &[Line<'_>], columns: usize, requested_rank: usize) -> Parsed<Self> {
         let all = |key: &'static str| lines.iter().copied().filter(move |line| line.key == key);
         let find = |key| all(key).next();
@@ -100,6 +103,8 @@ impl Estimator for Program {
         true
     }
 
+    /// Sends the data to the program in a `fit` request. The time reported to `context` is the
+    /// program's own figure, or else that of the round trip.
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
         let columns = data.columns();
         let tasks = data.targets().map_or(0, |targets| targets.ncols());
@@ -179,6 +184,8 @@ impl Fit for OutsideFit {
         traits
     }
 
+    /// Computes the scores of `rows` from the basis if the program gave one, and otherwise asks the
+    /// program's encoder.
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         match &self.subspace {
             Some(subspace) => subspace.transform(rows),
@@ -198,7 +205,8 @@ impl Fit for OutsideFit {
         self.apply("predict", "predictions", rows, self.tasks)
     }
 
-    /// The program's own estimates, after the entries of its loadings unless it has named those itself.
+    /// The entries of the loadings, followed by the program's `estimate` lines. The former are left
+    /// out if any such line is itself named `loadings`.
     fn estimates(&self, _: &Data<'_>, _: &Context) -> Result<Vec<Estimate>> {
         let own = &self.answer.estimates;
         let mut estimates = Vec::new();

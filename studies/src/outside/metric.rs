@@ -14,6 +14,9 @@ impl Metric for Program {
         &self.spec.id
     }
 
+    /// Sends the truth and the fit's results to the program in a `score` request, with the training
+    /// data if the metric asked for it. It returns the program's value, or `None` if that answers
+    /// `skip`.
     fn score(&self, scored: &Scored<'_>) -> Result<Option<f64>> {
         let Scored { sample, fit, true_rank, .. } = scored;
         let scores = scored.held_out_scores().and_then(Result::ok);

@@ -148,6 +148,9 @@ impl Program {
     }
 
     /// Sends `request`, and gives the lines of the answer to `parse`.
+    ///
+    /// An `error` line from the program becomes an error. A timeout, a crash or a malformed answer
+    /// does too, and also ends the process, which the next request starts again.
     pub(super) fn ask<T>(
         &self,
         request: &Request<'_>,

@@ -130,10 +130,12 @@ impl Worker {
         })
     }
 
-    /// Sends the first line of a request, and waits until the program has read it or has printed something.
+    /// Sends the first line of a request, and waits until the program has read it, has printed
+    /// something or has ended, or until the `deadline`.
     ///
-    /// A program reads on only when it has printed all that it had to say. So any output that is pending
-    /// after this call is stray, and any that comes later answers this request.
+    /// A program reads a new request only after it has finished printing its previous answer. So
+    /// any output that is pending after this call is stray, and any that comes later answers this
+    /// request.
     pub(super) fn send_first_line(&mut self, line: &str, deadline: &Deadline<'_>) {
         if let Some(stdin) = &mut self.stdin {
             // If this fails the program has ended, which the rest of the request reports.
@@ -178,7 +180,8 @@ impl Worker {
         })
     }
 
-    /// Whether the program has printed anything but blanks that is not yet taken, or does so within `wait`.
+    /// Whether the program has unread output other than whitespace, or prints some within `wait`.
+    /// The output stays in the buffer.
     pub(super) fn has_pending_output(&mut self, wait: Duration) -> bool {
         let end = Instant::now() + wait;
         loop {
@@ -282,6 +285,9 @@ impl Drop for Worker {
     }
 }
 
+/// The size limit of an answer: `BYTES_PER_NUMBER` for each expected number, plus
+/// `EXTRA_ANSWER_BYTES`. Above `LARGE_ANSWER_NUMBERS` numbers, the first term is capped at an
+/// eighth of the available memory.
 fn max_answer_bytes(expected_numbers: usize) -> usize {
     let mut bytes = BYTES_PER_NUMBER.saturating_mul(expected_numbers);
     if expected_numbers > LARGE_ANSWER_NUMBERS {
@@ -340,7 +346,8 @@ fn keep_tail(mut stream: impl Read, tail: &Mutex<Vec<u8>>) {
     }
 }
 
-/// Gives the program a process group to be killed by, and on Linux has it die with this process.
+/// Puts the program in its own process group, so that it can be killed with its children. On Linux
+/// the kernel also kills it when the thread that started it ends.
 #[cfg(unix)]
 #[allow(
     unsafe_code,

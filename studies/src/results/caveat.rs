@@ -1,4 +1,8 @@
-//! Reasons to distrust a verdict.
+//! Reasons to distrust a verdict, which is a study's conclusion on whether an error converges as n
+//! grows.
+//!
+//! A `Series` holds one metric's values for one estimator in one scenario, over all sample sizes
+//! and replicates.
 
 use std::fmt;
 
@@ -85,14 +89,17 @@ impl fmt::Display for Caveat {
 }
 
 impl Series<'_> {
-    /// Whether so many fits failed at any of `sizes` that the mean of the others is subject to survivorship bias.
+    /// Whether more than `MAX_FAILURE_RATE` of the fits failed at any of `sizes`, so that the mean
+    /// of the others may be biased.
     pub(super) fn has_survivorship_bias(self, sizes: &[usize]) -> bool {
         sizes.iter().any(|&n| {
             self.failure_count(n) as f64 > MAX_FAILURE_RATE * self.scores(n).count() as f64
         })
     }
 
-    /// The caveats that follow from the design and from how the fits at `sizes` ended.
+    /// The caveats that apply if the scenario sets parameters that have no effect, if any fit at
+    /// `sizes` failed, if over half of them did not converge, or if over half converged with a
+    /// warning.
     pub(super) fn fit_caveats(self, sizes: &[usize]) -> Vec<Caveat> {
         let fits = || sizes.iter().flat_map(|&n| self.fits(n));
         let total = fits().count();
@@ -119,8 +126,14 @@ impl Series<'_> {
         caveats
     }
 
-    /// The caveat that the sizes are too small for `conclusion` to describe the asymptotic behaviour,
-    /// judged from the population `limit` and the mean error at the largest size.
+    /// The caveat that the sizes are too small for `conclusion` to describe the asymptotic
+    /// behaviour. `limit` is the error as n → ∞, if that is known, and `final_error` is the mean
+    /// error at the largest size.
+    ///
+    /// The rules are heuristics. An error that is converging `WillLevelOff` if its limit is
+    /// positive. One on a plateau or worsening `WillFall` if it exceeds 1.5 × limit + 0.01, as does
+    /// a plateau above both 0.8 and limit + 0.05. A plateau without a known limit is `NearMaximum`
+    /// if it is above 80% of the metric's range.
     pub(super) fn small_sample_caveat(
         self,
         conclusion: Conclusion,

@@ -44,8 +44,12 @@ fn interval(estimate: &EstimateRecord) -> Option<(f64, f64)> {
     })
 }
 
-/// Each measure that the `estimates` of one estimand allow. The truth may differ between replicates,
-/// so the empirical standard error is that of the estimate minus the truth.
+/// The bias, empirical and model standard errors, mean squared error, coverage and interval length
+/// of one estimand, over the replicates' `estimates`. A measure that cannot be computed is left
+/// out.
+///
+/// The truth may differ between replicates, so the empirical standard error is the standard
+/// deviation of the estimate minus the truth.
 fn measures(estimates: &[&EstimateRecord]) -> Vec<Measure> {
     let collect = |quantity: fn(&EstimateRecord) -> Option<f64>| -> Vec<f64> {
         estimates.iter().copied().filter_map(quantity).collect()
@@ -102,7 +106,7 @@ fn group_by_estimand(series: Series<'_>, n: usize) -> Vec<Vec<&EstimateRecord>> 
 }
 
 impl Results {
-    /// How each estimate of a true value performs, by scenario, size and estimator.
+    /// The performance measures of each estimand, by scenario, size and estimator.
     pub fn performance(&self) -> Vec<Performance<'_>> {
         let mut lines = Vec::new();
         // Estimates belong to a fit and not to a metric, so one series for each arm is enough.

@@ -1,4 +1,8 @@
 //! The results of a run, as rows and as a series for each estimator and metric.
+//!
+//! A *cell* is one scenario at one point of its parameter sweep, an *arm* is one estimator with its
+//! settings, and a *unit* is one simulated data set. A *shard* is the part of a run that one
+//! process made.
 
 use crate::design::{Arm, Cell, Design, Unit};
 use crate::manifest::Manifest;
@@ -189,7 +193,8 @@ impl Results {
         &self.manifest.source
     }
 
-    /// Whether the timings charge shared work to the first estimator alone, as those of releases before 0.3 do.
+    /// Whether the run is from a release before 0.3. Those added the time of work that several
+    /// estimators share to the first of them alone.
     pub fn charges_shared_work_once(&self) -> bool {
         ["0.1.", "0.2."].iter().any(|release| self.manifest.program_version.starts_with(release))
     }

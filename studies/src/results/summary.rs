@@ -84,6 +84,8 @@ fn quantile(sorted: &[f64], probability: f64) -> f64 {
 }
 
 impl<'a> Series<'a> {
+    /// The statistics of this metric for this estimator and scenario, over the replicates at size
+    /// `n`.
     fn summarise(self, n: usize) -> Summary<'a> {
         let mut values = self.values(n);
         let MonteCarloEstimate { value: mean, mcse } = sample_mean(&values);

@@ -1,4 +1,7 @@
 //! Counts of the fits that failed, were skipped, did not converge or gave a warning.
+//!
+//! They are counted for each estimator in each *cell*, which is one scenario at one point of its
+//! parameter sweep.
 
 use std::collections::BTreeMap;
 
@@ -57,7 +60,9 @@ impl Results {
         })
     }
 
-    /// Counts the fits that gave each warning, apart from that of not converging.
+    /// Counts the fits that gave each warning, apart from that of not converging. Two warnings
+    /// count as the same if they have the same kind and their messages end in the same
+    /// `DISTINGUISHING_LETTERS` letters.
     pub fn warning_tallies(&self) -> Vec<ProblemTally> {
         self.tally(|fit| {
             let mut problems = Problems::new();

@@ -64,7 +64,8 @@ struct Slope {
 
 const UNKNOWN_SLOPE: Slope = Slope { value: f64::NAN, low: f64::NAN, high: f64::NAN };
 
-/// The largest of the ascending `sizes`, which the slope is fitted to.
+/// The larger half of the ascending `sizes`, rounded up, but at least `MIN_SIZES` of them if there
+/// are that many.
 fn largest_sizes(sizes: &[ErrorsAtSize]) -> &[ErrorsAtSize] {
     let count = sizes.len().div_ceil(2).max(MIN_SIZES);
     &sizes[sizes.len().saturating_sub(count)..]
@@ -107,7 +108,12 @@ fn fit_slope(sizes: &[ErrorsAtSize]) -> Slope {
 }
 
 impl<'a> Series<'a> {
-    /// The verdict, unless the metric has no goal or every fit was skipped.
+    /// Classifies the slope of this metric's error for this estimator and scenario, and adds the
+    /// caveats.
+    ///
+    /// The conclusion is `Undecided` if the largest size has no value, or if so many fits failed
+    /// that the mean may be biased. It returns `None` if the metric has no target value, or if
+    /// every fit was skipped.
     fn verdict(self) -> Option<Verdict<'a>> {
         let goal = self.metric().goal?;
         let mut attempted = Vec::new();

@@ -3,6 +3,9 @@
 //! A factor model fixes its loadings only up to a rotation, and an estimator picks one by convention.
 //! By default the truth is given the estimator's convention, which leaves every estimate, standard
 //! error and interval as the estimator reported it.
+//!
+//! A *convention* is such a rule for choosing the rotation, for example principal axes. The
+//! *congruence* of two columns is their cosine, as in Tucker's coefficient.
 
 use std::ops::Range;
 
@@ -17,11 +20,14 @@ const ORTHOGONALITY_TOLERANCE: f64 = 1e-6;
 /// Singular values that differ by less than this fraction do not determine their axes.
 const TIE_TOLERANCE: f64 = 1e-8;
 
-/// Rotates the `truth` to the convention that the `estimate` of a fit with these `traits` follows.
+/// Rotates the true loadings `truth` to the axes that the `estimate` of a fit with these `traits`
+/// uses.
 ///
-/// Identified axes are part of what is estimated, so the truth stays as it is. Orthogonal loadings are
-/// on principal axes. Any freedom that is left, between tied axes or under a convention that is not
-/// known here, goes to the rotation that brings the truth nearest to the estimate.
+/// The truth is unchanged if the model identifies its axes, as in ICA, or if its rank is 1 or above
+/// the number of variables. If the estimate has orthogonal columns, the truth is rotated to its own
+/// principal axes, and axes with tied singular values are rotated towards the estimate. Otherwise
+/// the convention is unknown, and the result is the Procrustes rotation of the truth towards the
+/// estimate.
 pub(super) fn rotate_to_convention(
     truth: MatRef<'_, f64>,
     estimate: MatRef<'_, f64>,
@@ -70,7 +76,8 @@ fn tied_ranges(values: &[f64]) -> Vec<Range<usize>> {
     ranges
 }
 
-/// Rotates each of these `ranges` of columns towards the same columns of `target`.
+/// Replaces each of these `ranges` of columns by its Procrustes rotation towards the same columns
+/// of `target`.
 fn rotate_within(
     loadings: &mut Mat<f64>,
     ranges: &[Range<usize>],
@@ -93,7 +100,9 @@ fn signed_permutation(loadings: MatRef<'_, f64>, others: MatRef<'_, f64>) -> Res
     Ok(permutation)
 }
 
-/// For each column of `loadings`, the most congruent column of `others` with the matching sign, or zeros if it has none.
+/// Reorders the columns of `others` and flips their signs to match those of `loadings`, under the
+/// one-to-one pairing with the greatest congruence. A column of `loadings` without a partner gets
+/// zeros.
 pub(super) fn matched_columns(
     loadings: MatRef<'_, f64>,
     others: MatRef<'_, f64>,
@@ -135,8 +144,10 @@ impl AxisRotation for Procrustes {
         false
     }
 
-    /// The change is dL Q + LQ Ω. The skew-symmetric Ω keeps M = (LQ)ᵀT symmetric, so it solves
-    /// MΩ + ΩM = A − Aᵀ with A = (dL Q)ᵀT, an equation that is diagonal in the basis V.
+    /// The first-order change in LQ when L changes by dL = `change`, which is dL Q + LQ Ω.
+    ///
+    /// The skew-symmetric Ω keeps M = (LQ)ᵀT symmetric, so it solves MΩ + ΩM = A − Aᵀ with A = (dL
+    /// Q)ᵀT, an equation that is diagonal in the basis V.
     fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>> {
         let Svd { values, right, .. } = &self.svd;
         let direct = product(change, self.rotation.as_ref());

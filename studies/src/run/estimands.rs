@@ -16,7 +16,12 @@ const LOADINGS: &str = "loadings";
 /// The estimand of a bootstrap's bound: the largest angle to the true subspace, whose true value is 0.
 const SUBSPACE_ANGLE: &str = "subspace_angle";
 
-/// The estimates of one fit that `design` stores, each with its true value on the same axes.
+/// The finite estimates of one fit that `design` stores, each with its true value on the same axes.
+/// It also runs the bootstrap, if the estimator `arm` asks for one.
+///
+/// An estimate is stored if it has an estimand, or if the design keeps all estimates. The estimands
+/// are the true values that the design lists. By default they are those that belong to no single
+/// variable, or all of them for an estimator in an outside program.
 pub(super) fn estimate_records(
     scored: &Scored<'_>,
     arm: &Arm,
@@ -79,8 +84,12 @@ pub(super) fn estimate_records(
     Ok(records)
 }
 
-/// Gives the loadings their bootstrap intervals, and adds the estimand [`SUBSPACE_ANGLE`], whose interval
-/// covers 0 exactly when the bootstrap's bound holds.
+/// Runs a bootstrap of `replicates` resamples, and gives the estimated loadings their percentile
+/// intervals.
+///
+/// It also adds [`SUBSPACE_ANGLE`], with the true value 0. Its estimate is the largest principal
+/// angle θ to the true subspace, and its interval is θ ± b, where b is the bootstrap's confidence
+/// bound on that angle. So the interval covers 0 exactly when θ ≤ b.
 fn add_bootstrap_intervals(
     scored: &Scored<'_>,
     replicates: usize,
@@ -133,7 +142,7 @@ fn align_loadings(
 
 /// Replaces the estimates of the `loadings` by their Procrustes rotation towards the `truth`.
 ///
-/// They have standard errors if the fit can carry its own through a rotation. Intervals of single
+/// They get standard errors if the fit can compute those of rotated loadings. Intervals of single
 /// loadings cannot be rotated, and are dropped.
 fn rotate_estimates(
     truth: MatRef<'_, f64>,
@@ -159,8 +168,9 @@ fn rotate_estimates(
     Ok(())
 }
 
-/// Gives each estimated component the number and sign of the true one that it is most congruent with.
-/// Components without a match are numbered after the true ones.
+/// Gives each component in the `estimates` of the loadings the number and sign of its true one,
+/// under the one-to-one pairing with the greatest Tucker congruence. Components without a match are
+/// numbered after the true ones. The `estimates` are then sorted by component.
 fn match_components(
     truth: MatRef<'_, f64>,
     loadings: MatRef<'_, f64>,

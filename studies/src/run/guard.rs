@@ -9,8 +9,8 @@ use crate::error::{Result, StudyError, StudyErrorKind};
 /// The value of one step of a replicate, or the message of a failure that only its own rows record.
 pub(super) type Attempt<T> = std::result::Result<T, String>;
 
-/// Runs `work`, and turns its error or its panic into a message. Running out of memory says nothing
-/// about the estimator, so it is an error of the whole run.
+/// Runs `work`, and turns its error or its panic into the inner `Err` with a message. Running out
+/// of memory says nothing about the estimator, so it is the outer `Err`, which ends the run.
 pub(super) fn catch_failure<T>(
     work: impl FnOnce() -> latentkit_estimators::Result<T>,
 ) -> Result<Attempt<T>> {

@@ -1,5 +1,8 @@
-//! Runs a study: checks that it can run, probes its data models, and runs the replicates that its
-//! folder does not hold yet.
+//! Runs a study: checks that it can run, draws trial data sets to learn their shapes, and runs the
+//! replicates that its folder does not hold yet.
+//!
+//! A *cell* is one scenario at one point of its parameter sweep, and a *unit* is one simulated data
+//! set with its fits.
 
 mod alignment;
 mod estimands;
@@ -35,8 +38,12 @@ use replicate::UnitRunner;
 /// The number of replicates that a pilot run asks for is rounded up to a multiple of this.
 const REPLICATE_STEP: f64 = 10.0;
 
-/// Runs `study`, whose file has the text `source`. With a precision target, a pilot run first decides
-/// the number of replicates of each cell.
+/// Runs `study`, whose file has the text `source`.
+///
+/// If the study has a target for the Monte Carlo standard error, a pilot run of R replicates comes
+/// first. Each cell then gets R (s / target)² replicates, where s is the pilot's largest standard
+/// error of the first metric. That is rounded up to a multiple of `REPLICATE_STEP`, and kept
+/// between R and the study's maximum.
 pub(crate) fn run(study: &ResolvedStudy, source: &str, options: &RunOptions) -> Result<Results> {
     require_runnable(study, options.allow_commands)?;
     requirements::require_memory(study, options.thread_count())?;
@@ -59,7 +66,9 @@ pub(crate) fn run(study: &ResolvedStudy, source: &str, options: &RunOptions) -> 
     run_design(&study, source, options, pilot.into_records())
 }
 
-/// Runs the units that neither the folder nor the `pilot` holds, and writes the folder's files.
+/// Runs the units that neither the folder nor the `pilot` records hold, and writes the folder's
+/// files. After an error or a cancellation, the units that had finished stay in the folder's
+/// journal.
 fn run_design(
     study: &ResolvedStudy,
     source: &str,
@@ -123,7 +132,8 @@ fn run_design(
     Ok(results)
 }
 
-/// Draws the data set that a run would use for the first cell, at size `n` and in `replicate`.
+/// Draws the data set that a run would use for the first cell, at size `n` and in `replicate`. A
+/// data model in an outside program is refused unless `allow_commands` is set.
 pub(crate) fn simulate(
     study: &ResolvedStudy,
     n: usize,

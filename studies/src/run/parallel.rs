@@ -1,4 +1,5 @@
-//! Runs units on a pool of threads, and stores each as it finishes.
+//! Runs units on a pool of threads, and stores each as it finishes. A *unit* is one simulated data
+//! set with its fits.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -25,6 +26,7 @@ pub(super) struct Collector<'a> {
 }
 
 impl Collector<'_> {
+    /// Adds the `fits` of `unit` to the records, and to the folder's journal if there is a folder.
     fn store(&mut self, unit: Unit, fits: Vec<FitRecord>) -> Result<()> {
         if let Some(folder) = &mut self.folder {
             folder.append(self.stored_design, unit, &fits)?;
@@ -42,7 +44,8 @@ struct Shared<'a> {
     failure: Option<StudyError>,
 }
 
-/// Runs the `pending` units in order, until all are done, one gives an error, or the run is cancelled.
+/// Runs the `pending` units in order, until all are done, one gives an error, or the run is
+/// cancelled. A cancelled run returns `Ok`, without the units that were under way.
 pub(super) fn run_units(
     study: &ResolvedStudy,
     pending: &[Unit],

@@ -1,5 +1,8 @@
 //! Completes a design with what can be learned only by running its data models: their shapes, the swept
 //! parameters that they ignore, and the estimators' population limits.
+//!
+//! A *cell* is one scenario at one point of its parameter sweep, and an *arm* is one estimator with
+//! its settings.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -42,7 +45,7 @@ pub(super) fn probe(study: &ResolvedStudy, cancel: &Arc<AtomicBool>) -> Result<R
     Ok(probed)
 }
 
-/// A hash of everything in `sample` that an estimator is given.
+/// A hash of the values, the weights and the targets of `sample`.
 fn hash_data(sample: &Sample) -> u64 {
     let matrices = [Some(sample.values()), sample.weights(), sample.targets()];
     let mut hash = StableHash::new();
@@ -54,8 +57,11 @@ fn hash_data(sample: &Sample) -> u64 {
     hash.finish()
 }
 
-/// Sets the shape of a `source` that does not state one, by drawing from it at one of `sizes`. It also
-/// checks that the data depends on the seed, and on nothing else.
+/// Sets the number of columns and the true rank of `source`, by drawing from it at one of `sizes`.
+/// It refuses a model that gives different data for one seed, or the same data for two.
+///
+/// If all `ATTEMPTS` draws fail, an outside program is refused, and any other model gets the rank
+/// 0.
 fn measure_shape(
     runner: &mut UnitRunner<'_>,
     study: &ResolvedStudy,
@@ -141,7 +147,9 @@ fn mark_ignored_parameters(cells: &mut [Cell], data_hashes: &[Option<u64>]) {
     }
 }
 
-/// Gives each arm that fits the true rank its limit as n → ∞, where the data model can compute it.
+/// Gives each arm that fits the true rank the limit of its subspace error as n → ∞, where the data
+/// model can compute it. If `dim` alone grows with n, it is the limit at the ratio d/n of
+/// `largest_n`. If any other parameter grows, there is none.
 fn fill_limits(cell: &mut Cell, parts: &CellParts, largest_n: usize) -> Result<()> {
     let Part::Linked(model) = &parts.source(largest_n).model else { return Ok(()) };
     let growing: Vec<&str> = cell.per_n.keys().map(String::as_str).collect();

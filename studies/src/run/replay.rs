@@ -1,4 +1,8 @@
 //! Runs replicates again, to show whether user code still gives the same rows.
+//!
+//! *User code* is an estimator, data model or metric that is not built in. A *cell* is one scenario
+//! at one point of its parameter sweep, an *arm* is one estimator with its settings, and a *unit*
+//! is one data set.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,7 +26,11 @@ impl<'a> Replayer<'a> {
         Self { study, runner: UnitRunner::new(study, cancel.clone()), cancel }
     }
 
-    /// Runs each estimator's first and last `stored` replicate in every cell again, and objects if one differs.
+    /// Repeats the first and the last `stored` fit of each arm that depends on user code, in every
+    /// cell, and compares the results up to rounding.
+    ///
+    /// It returns `None` if all agree. A difference gives `Changed` if neither fit failed and a
+    /// second repeat confirms the new result, and otherwise `Unverified`.
     pub(super) fn verify(&mut self, stored: &Records) -> Result<Option<Objection>> {
         let mut doubt = None;
         for (unit, arms) in self.first_and_last_units(stored) {
@@ -51,7 +59,9 @@ impl<'a> Replayer<'a> {
         Ok(doubt)
     }
 
-    /// Makes the control fits of a shard that has these `units`: those of user code on the first data set of each cell.
+    /// Fits each arm that depends on user code to the first data set of each cell that has any of
+    /// these `units`. Every shard of a run stores these results, so that a merge can check that
+    /// they ran the same code.
     pub(super) fn control_fits(&mut self, units: &[Unit]) -> Result<Vec<ControlFit>> {
         let mut controls = Vec::new();
         for index in units.iter().map(|unit| unit.cell).collect::<BTreeSet<usize>>() {
@@ -77,7 +87,8 @@ impl<'a> Replayer<'a> {
             .collect()
     }
 
-    /// The units to replay, each with the arms for which it is the first or the last one `stored` in its cell.
+    /// The first and the last `stored` unit of each arm that depends on user code, in every cell.
+    /// Each unit maps to the indices of the arms that it was chosen for.
     fn first_and_last_units(&self, stored: &Records) -> BTreeMap<Unit, Vec<usize>> {
         let mut units: BTreeMap<Unit, Vec<usize>> = BTreeMap::new();
         let start_of = |cell| Unit { cell, n: 0, replicate: 0 };

@@ -1,4 +1,4 @@
-//! One unit: draw the data, fit every estimator to it, and score the fits.
+//! Runs one *unit* of a study: draws a data set, fits every estimator to it, and scores the fits.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -40,7 +40,9 @@ impl<'a> UnitRunner<'a> {
         }
     }
 
-    /// Draws a data set from `source`, and finds its true rank.
+    /// Draws a data set from `source`, and finds its true rank. The inner error is a failed draw or
+    /// an unknown rank. The outer one is a program that cannot be started, or running out of
+    /// memory.
     pub(super) fn draw(
         &mut self,
         source: &DataSource,
@@ -74,7 +76,9 @@ impl<'a> UnitRunner<'a> {
         }
     }
 
-    /// Completes the records `fits` of `unit`, which may be empty, with the arms that are not done.
+    /// Returns a record for each estimator of `unit`. `fits` holds any that were made earlier, and
+    /// only the others are fitted. If the data model fails, those are recorded as failed. Absolute
+    /// paths in messages are redacted.
     ///
     /// The only errors are a program that cannot be started, and running out of memory.
     pub(super) fn run(&mut self, unit: Unit, mut fits: Vec<FitRecord>) -> Result<Vec<FitRecord>> {
@@ -97,7 +101,8 @@ impl<'a> UnitRunner<'a> {
         Ok(fits)
     }
 
-    /// Draws the data set of `unit`, and fills in the `fits` that are not done. A failure is the data model's.
+    /// Draws the data set of `unit`, and fills in the `fits` that are not done. The inner error
+    /// says how the data model failed. An estimator's failure goes in its own record.
     fn draw_and_fit(&mut self, unit: Unit, fits: &mut [FitRecord]) -> Result<Attempt<()>> {
         let study = self.study;
         let design = &study.design;

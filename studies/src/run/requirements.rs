@@ -20,7 +20,8 @@ const OTHER_ESTIMATES_PER_VARIABLE: f64 = 6.0;
 /// Reading another program's data takes this many times its own bytes, since it comes as text or is copied.
 const TRANSFER_COPIES: f64 = 4.0;
 
-/// Makes the checks that do not depend on the machine: the number of rows, and permission for programs.
+/// Refuses a study of more than `MAX_ROWS` rows of results, and one that names an outside program
+/// unless `allow_commands` is set. Neither check depends on the machine.
 pub(crate) fn require_runnable(study: &ResolvedStudy, allow_commands: bool) -> Result<()> {
     let fits = study.design.fit_count();
     let rows = fits * study.design.metrics.len() as f64;
@@ -89,7 +90,8 @@ struct Workload {
     bytes: f64,
 }
 
-/// Refuses a study whose records, with the largest replicates that `threads` could hold together, do not fit in memory.
+/// Refuses a study that is predicted not to fit in memory. The prediction is the records of all its
+/// fits, plus the working memory of its `threads` largest replicates, which could run at once.
 pub(super) fn require_memory(study: &ResolvedStudy, threads: usize) -> Result<()> {
     let design = &study.design;
     let mut workloads = Vec::new();

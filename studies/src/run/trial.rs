@@ -1,4 +1,6 @@
 //! Fits estimators to one data set, and scores the fits.
+//!
+//! An *arm* is one estimator with its settings.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -96,7 +98,8 @@ impl<'a> Trial<'a> {
         Ok(record)
     }
 
-    /// Fits the reference estimator, unless it does not apply to this data.
+    /// Fits the reference estimator, whose objective counts as the best known. It gives `None` if
+    /// that does not apply to this data, and an inner error if its fit fails.
     pub(super) fn fit_reference(
         &self,
         arm: &Arm,
@@ -154,7 +157,8 @@ impl<'a> Trial<'a> {
         Ok((fit, data))
     }
 
-    /// The data, with the targets and offsets that `estimator` takes.
+    /// The data, with the sample's targets and row offsets if `estimator` accepts them. One that
+    /// takes its offsets from the row totals is given none.
     fn data_for(&self, estimator: &dyn Estimator) -> FitResult<Data<'a>> {
         let accepts = estimator.accepts();
         let mut data = self.data.clone();
@@ -173,6 +177,8 @@ impl<'a> Trial<'a> {
     }
 }
 
+/// The rank that `rule` selects for `estimator` on `data`. `Recommended` goes by the eigenvalues,
+/// and cross-validates only if those are inconclusive.
 fn select_rank(
     rule: RankRule,
     estimator: &dyn Estimator,
@@ -197,7 +203,12 @@ fn select_rank(
     })
 }
 
-/// Evaluates `metric`. One that does not apply, or that the fit does not support, is skipped.
+/// Evaluates `metric` on one fit. One that does not apply, or that the fit does not support, is
+/// skipped.
+///
+/// The inner error, which marks the score as failed, is the metric's own error or a value outside
+/// its range. A metric with a target value also fails, and is not skipped, if the selected rank is
+/// 0.
 fn score(metric: &dyn Metric, info: &MetricInfo, scored: &Scored<'_>) -> Result<Attempt<Score>> {
     let value = catch_failure(|| match metric.score(scored) {
         Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),

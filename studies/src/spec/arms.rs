@@ -1,4 +1,8 @@
 //! Turns a study file's `[[estimator]]` into arms of the design.
+//!
+//! An *arm* is one estimator with one choice of settings. A *sweep* is a grid of settings, and a
+//! *point* is one combination of them. A `path` is the list of keys that leads to an entry in the
+//! file, for error messages.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -37,7 +41,8 @@ impl Resolver<'_> {
         Ok(arms)
     }
 
-    /// The estimator `entry`, written at `path`, at each point of its sweep.
+    /// An arm for each point of the sweep of the estimator `entry`, which is written at `path`.
+    /// Without a `scenario`, only the entry's own settings apply.
     pub(super) fn swept_arms(
         &self,
         entry: &EstimatorEntry,
@@ -61,7 +66,8 @@ impl Resolver<'_> {
         Ok(arms)
     }
 
-    /// The estimator `entry`, written at `path`, as `scenario` uses it at one `point` of its sweep.
+    /// Builds the arm and the estimator for `entry`, written at `path`, at one `point` of its
+    /// sweep. A `scenario` adds its own settings and its expected conclusion.
     pub(super) fn resolve_arm(
         &self,
         entry: &EstimatorEntry,
@@ -111,7 +117,8 @@ impl Resolver<'_> {
         Ok((arm, estimator))
     }
 
-    /// The settings of `entry`, overridden in turn by `[common]`, the scenario, `[quick]` and the sweep's `point`.
+    /// The settings of `entry`, overridden in turn by `[common]`, the scenario, `[quick]` in a
+    /// quick run, and the sweep's `point`. Without a `scenario`, only the point overrides them.
     fn layered_settings(
         &self,
         entry: &EstimatorEntry,
@@ -129,8 +136,8 @@ impl Resolver<'_> {
             .overridden_by(&Settings::of(point))
     }
 
-    /// Points an `error` in building the estimator `id` at the layer that gave the setting at fault, or
-    /// else at the estimator's name.
+    /// Gives an `error` in building the estimator `id` a line of the study file: that of the value
+    /// in effect for the setting at fault, or else that of the estimator's name.
     fn locate_estimator_error(
         &self,
         error: &Error,

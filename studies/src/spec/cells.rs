@@ -1,4 +1,7 @@
 //! Turns a scenario at one point of its sweep into a cell of the design.
+//!
+//! A *sweep* is a grid of the data model's parameters, and a *point* is one combination of them. A
+//! *cell* holds the resulting data model, sample sizes, replicates and estimators.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -37,7 +40,8 @@ struct GivenParameters<'a> {
 }
 
 impl GivenParameters<'_> {
-    /// The values at sample size `n`. A growing parameter is rounded if `is_count` holds for its name and value.
+    /// The parameters at sample size `n`. Each one in `per_n` is its ratio times n, rounded to an
+    /// integer if `is_count` holds for its name and that value.
     fn at_size(&self, n: usize, is_count: impl Fn(&str, f64) -> bool) -> Settings {
         let mut values = self.fixed.clone();
         for (name, ratio) in self.per_n {
@@ -233,8 +237,9 @@ impl Resolver<'_> {
         })
     }
 
-    /// The ascending sample sizes: those of the overrides, of `[quick]`, of the scenario or of the study,
-    /// whichever is first given.
+    /// The distinct sample sizes, ascending. They come from the first that gives any of: the
+    /// overrides, `[quick]` in a quick run, the scenario, the study and `DEFAULT_SIZES`. A quick
+    /// run keeps only the `QUICK_SIZES` smallest of the last three.
     fn resolve_sizes(&self, scenario: Scenario<'_>) -> Result<Vec<usize>> {
         let overridden = &self.overrides.sizes;
         let quick = self.file.quick.sizes.as_ref().filter(|_| self.overrides.quick);
@@ -259,7 +264,9 @@ impl Resolver<'_> {
         }
     }
 
-    /// The number of replicates, with the same order of precedence as the sizes.
+    /// The number of replicates. It comes from the first that gives one of: the overrides,
+    /// `[quick]` in a quick run, the scenario, the study and `DEFAULT_REPLICATES`. A quick run caps
+    /// the last three at `QUICK_REPLICATES`.
     fn resolve_replicates(&self, scenario: Scenario<'_>) -> Result<usize> {
         let mut written = scenario
             .inherited(|entry| entry.replicates)

@@ -165,6 +165,8 @@ impl EstimatorEntry {
 }
 
 impl StudyFile {
+    /// Parses the TOML of `source`, after checking that its `version` is the one that this release
+    /// reads.
     pub(super) fn parse(source: &StudyText) -> Result<Self> {
         let located = |error: toml::de::Error| {
             let offset = error.span().map_or(0, |span| span.start);

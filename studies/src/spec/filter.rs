@@ -1,4 +1,7 @@
 //! Narrows a study to the rows that have given values in given columns.
+//!
+//! A *row* is one metric's value for one fit. A *cell* is one scenario at one point of its
+//! parameter sweep, and an *arm* is one estimator with its settings.
 
 use std::collections::HashSet;
 
@@ -11,7 +14,8 @@ use crate::design::{Arm, Cell, Design};
 pub(super) struct RowFilter<'a>(pub &'a [(String, String)]);
 
 impl RowFilter<'_> {
-    /// Removes the metrics, cells, sizes, arms and replicates that have no row that passes.
+    /// Removes the metrics, cells, sizes, arms and replicates that have no row that passes. It
+    /// fails if the filter names an unknown column or value, or if no row is left.
     pub(super) fn apply(&self, study: &mut ResolvedStudy) -> Result<(), String> {
         let design = &mut study.design;
         for (column, value) in self.0 {
@@ -35,6 +39,7 @@ impl RowFilter<'_> {
         self.0.iter().filter(move |(name, _)| name == column).map(|(_, value)| value)
     }
 
+    /// Whether `value` is among those given for `column`, or the filter does not name that column.
     fn allows(&self, column: &str, value: &str) -> bool {
         let mut wanted = self.values_for(column).peekable();
         wanted.peek().is_none() || wanted.any(|wanted| are_equal(wanted, value))

@@ -1,4 +1,8 @@
 //! Checks a study file against the registry and writes out its design, before anything runs.
+//!
+//! A *sweep* is a grid of parameter values, and a *point* is one combination of them. A *cell* is
+//! one scenario at one point, and an *arm* is one estimator with its settings. Each swept name is a
+//! *column* of the results.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -94,7 +98,8 @@ impl Resolver<'_> {
         })
     }
 
-    /// The file's `target_mcse`, unless an override fixes the replicates.
+    /// The file's `target_mcse` with its limit on the replicates. It is `None` in a quick run, and
+    /// if an override sets or filters the replicates.
     fn precision_target(&self) -> Option<PrecisionTarget> {
         let overrides = self.overrides;
         if overrides.quick || overrides.replicates.is_some() || overrides.filters_on("replicate") {
@@ -186,8 +191,9 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// A fixed parameter deserves no warning if it is active in another cell that shares its value: a cell
-    /// of the same scenario, or any cell if the value comes from `[common]`. This removes such marks.
+    /// Removes a parameter from a cell's `ignored_parameters`, which get a warning, if it is not
+    /// swept and has an effect in another cell that shares its value. That is a cell of the same
+    /// scenario, or any cell if the value comes from `[common]`.
     fn unmark_parameters_active_elsewhere(&self, cells: &mut [Cell]) {
         let mut active: HashSet<(String, String)> = HashSet::new();
         for cell in cells.iter() {

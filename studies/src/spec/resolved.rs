@@ -1,4 +1,7 @@
 //! A design, with the estimators, data models and metrics that carry it out.
+//!
+//! Those are its *parts*. A *cell* is one scenario at one point of its parameter sweep, and an
+//! *arm* is one estimator with its settings.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -68,7 +71,8 @@ impl CellParts {
         self.sources.get(&Some(n)).unwrap_or_else(|| &self.sources[&None])
     }
 
-    /// The rank asked of the estimators when the data has `true_rank`. It is 1 for pure noise.
+    /// The rank asked of the estimators: `fit_rank` if it is set, and otherwise `true_rank` but at
+    /// least 1.
     pub(crate) fn rank_to_fit(&self, true_rank: usize) -> usize {
         self.fit_rank.unwrap_or(true_rank.max(1))
     }

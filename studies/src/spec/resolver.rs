@@ -1,4 +1,7 @@
 //! What resolving any part of a study file needs: the file, its overrides, and errors with their lines.
+//!
+//! A `path`, or *key path*, lists the table keys and array indices that lead to an entry of the
+//! file.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -85,8 +88,9 @@ impl<'a> Resolver<'a> {
         self.file.estimator.iter().map(EstimatorEntry::id).collect()
     }
 
-    /// Checks the `name` at `path`. It becomes a CSV field, so it must be safe in a spreadsheet and read
-    /// back as it is.
+    /// Refuses the `name` at `path` if it is blank or the caller found that it `is_duplicate`. It
+    /// becomes a CSV field, so a control character or text that a spreadsheet would take for a
+    /// formula is refused too.
     pub(super) fn check_name(&self, path: &[&str], name: &str, is_duplicate: bool) -> Result<()> {
         let fault = if name.trim().is_empty() {
             "a name is needed".to_owned()

@@ -105,6 +105,8 @@ impl Resolver<'_> {
     }
 }
 
+/// Whether the `limits` of an axis are absent, or are finite and increasing, and positive on a log
+/// `scale`.
 fn are_valid_limits(limits: Option<(f64, f64)>, scale: Option<Scale>) -> bool {
     let floor = if scale == Some(Scale::Log) { 0.0 } else { f64::MIN };
     limits.is_none_or(|(low, high)| floor < low && low < high && high.is_finite())

@@ -1,5 +1,9 @@
 //! The subspace error that an estimator tends to as n grows, on the low-rank model.
 //!
+//! The model's *signal* is b + Vu, for intercepts b, a d × k matrix V and latents u. The subspace
+//! error is the sine of the largest principal angle between the estimate and the span of V. *Joint*
+//! maximum likelihood treats each row's latents as parameters.
+//!
 //! Each function returns `None` where the limit is not known or cannot be computed.
 
 use latentkit_estimators::faer::Mat;
@@ -40,7 +44,9 @@ pub(super) fn population_limit(model: &LowRank, estimator: &dyn Estimator) -> Op
     Some(if limit < NEGLIGIBLE_LIMIT { 0.0 } else { limit })
 }
 
-/// An estimator that needs only the covariance tends to its own fit of the population covariance.
+/// The limit for an estimator that needs only second moments: the error of its fit to the
+/// population covariance, which is uncentred if it fits no intercept. That fit must converge and be
+/// identified.
 fn second_moment_limit(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
     if model.has_missing_cells() && !estimator.accepts().missing {
         return None;
@@ -56,8 +62,11 @@ fn second_moment_limit(model: &LowRank, estimator: &dyn Estimator) -> Option<f64
     subspace_error(model.fixed_directions()?.as_ref(), fit.basis()?).ok()
 }
 
-/// Joint maximum likelihood maximises a mean over rows, so it tends to the subspace that maximises the
-/// population's mean.
+/// The limit for a joint maximum-likelihood estimator, which tends to the subspace that maximises
+/// the expected profile log-likelihood.
+///
+/// Three cases are computed: logistic loss with the `Auto` ridge, least squares without a ridge,
+/// and a correctly specified likelihood in two columns without a ridge or an intercept.
 fn joint_likelihood_limit(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
     let intercept = estimator.roles().intercept;
     match (estimator.joint_likelihood()?, asymptotic_ridge(estimator)) {
@@ -69,7 +78,9 @@ fn joint_likelihood_limit(model: &LowRank, estimator: &dyn Estimator) -> Option<
     }
 }
 
-/// The ridge of `estimator` as far as it affects the limit. Under additive noise, one that fades with n counts as 0.
+/// The ridge penalty of `estimator` as n → ∞. It is 0 if the estimator has none, or if it assumes
+/// additive noise and has the `Fading` ridge, which does not grow with n. Otherwise it is the
+/// estimator's own.
 fn asymptotic_ridge(estimator: &dyn Estimator) -> Ridge {
     let is_additive = matches!(
         estimator.joint_likelihood(),
@@ -121,8 +132,11 @@ fn homoscedastic_noise_scale(model: &LowRank) -> Option<f64> {
     (model.observation == Response::Additive && is_common).then_some(scale)
 }
 
-/// Unweighted least squares is PCA. Weighted least squares is consistent under inverse-variance weights,
-/// since the noise then adds the same to the mean loss of every subspace.
+/// The limit for least squares, which fits intercepts if `intercept` is set.
+///
+/// On complete, unweighted data it is the limit of PCA. With weights or missing cells it is 0 if
+/// all columns have the same finite noise variance and the intercepts are fitted or truly zero.
+/// Under inverse-variance weights the noise then adds the same to the mean loss of every subspace.
 fn least_squares_limit(model: &LowRank, intercept: bool) -> Option<f64> {
     if is_complete_and_unweighted(model) {
         return population_limit(model, &Pca::default().intercept(intercept));
@@ -187,8 +201,9 @@ impl SignalDistribution {
     }
 }
 
-/// For two columns, the error of the line that maximises the expected profile log-likelihood Ψ. It needs
-/// Ψ to be exact, and to have a single maximum.
+/// The limit for rank 1 in two columns: the sine of the angle between the true line and the one
+/// that maximises Ψ, the expected log-likelihood of `observation` with each row's latent profiled
+/// out. It is `None` if Ψ needs Monte Carlo integration, or has no unique maximum.
 fn planar_limit(model: &LowRank, observation: Observation) -> Option<f64> {
     if model.dim != 2 {
         return None;
@@ -206,8 +221,11 @@ fn planar_limit(model: &LowRank, observation: Observation) -> Option<f64> {
     Some((angle.to_radians() - true_angle).sin().abs())
 }
 
-/// A ridge that grows as √n keeps its weight against the mean loss, so the limit is the fit of a
-/// large table that holds each binary pattern in its true proportion. Rounding those leaves about three digits.
+/// The limit for rank-1 logistic loss with a ridge that grows as √n, on a few binary columns.
+///
+/// Such a ridge keeps its weight against the mean loss. So the limit is the error of the fit to
+/// `POPULATION_ROWS` rows that hold each of the 2ᵈ binary patterns in its true proportion. Rounding
+/// the counts leaves about three correct digits.
 fn penalised_logistic_limit(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
     let d = model.dim;
     let is_binary = matches!(model.observation, Response::BernoulliLogit | Response::BernoulliMean);

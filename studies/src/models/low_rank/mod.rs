@@ -93,7 +93,8 @@ impl DataModel for LowRank {
 }
 
 impl LowRank {
-    /// Draws V from a standard normal matrix, whose columns are orthonormalised or whose rows are rescaled.
+    /// Draws the d × k matrix V with standard normal entries. Under `random` its columns are then
+    /// orthonormalised, and under `scattered` its rows are rescaled to the lengths in `slopes`.
     fn random_directions(&self, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {
         let draws = BaseDistribution::Gaussian.matrix(self.dim, self.rank, rng);
         if self.subspace == Subspace::Random {
@@ -131,7 +132,8 @@ impl LowRank {
         parameters
     }
 
-    /// Draws `n` rows under the d × k `directions` V.
+    /// Draws `n` rows under the d × k `directions` V, with the model's weights and missing cells.
+    /// The sample holds the true latents only if `keep_latents` is set.
     fn draw_rows(
         &self,
         directions: &Mat<f64>,
@@ -190,8 +192,11 @@ impl LowRank {
         Ok(sample)
     }
 
-    /// Applies additive or multiplicative noise to the signal in the `cells` of column `j`, and draws their
-    /// `weights` if there are any. `noise` is scratch space.
+    /// Replaces each signal x in the `cells` of column `j` by x + σε under additive noise, or by
+    /// x(1 + σε) under multiplicative noise, where σ is the column's noise scale.
+    ///
+    /// If there are `weights`, each is set to a log-uniform draw w, and its ε is divided by √w.
+    /// `noise` is scratch space.
     fn add_noise(
         &self,
         cells: &mut [f64],

@@ -1,4 +1,7 @@
 //! The low-rank model's parameters, and their checks.
+//!
+//! The model's *signal* is x = b + Vu, for intercepts b, a d × k matrix V and k independent latents
+//! u. Each observed cell y is drawn given its signal.
 
 use std::f64::consts::PI;
 use std::ops::Bound;
@@ -124,7 +127,8 @@ impl LowRank {
         Some(Mat::from_fn(self.dim, self.rank, entry))
     }
 
-    /// An upper bound on the norm of a row of a random V. Under `scattered` it is the norm itself.
+    /// An upper bound on the norm of the row of a random V that belongs to the data's `column`. It
+    /// is 1 for an orthonormal V, and the exact norm under `scattered`.
     pub(crate) fn max_row_norm(&self, column: usize) -> f64 {
         if self.subspace == Subspace::Scattered { cycled(&self.slopes, column).abs() } else { 1.0 }
     }
@@ -223,8 +227,9 @@ impl LowRank {
         )
     }
 
-    /// Checks that a signal that is itself a probability or a rate always lies in its range. Clipping it
-    /// would silently break the low rank. `directions` is V, unless that is random.
+    /// Under `bernoulli-mean` and `poisson-mean`, checks that the signal is a valid probability or
+    /// rate for every possible value of the latents. Clipping it would silently break the low rank.
+    /// `directions` is V, unless that is random.
     fn check_means(&self, directions: Option<&Mat<f64>>) -> Result<()> {
         let upper_bound = match self.observation {
             Response::BernoulliMean => 1.0,

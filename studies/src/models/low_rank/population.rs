@@ -1,4 +1,5 @@
-//! The low-rank model's covariance at n = ∞.
+//! The population covariance of the low-rank model, whose rows y are drawn given the signal x = b +
+//! Vu with latents u.
 
 use latentkit_estimators::faer::Mat;
 

@@ -102,6 +102,8 @@ fn midpoint(cell: u32) -> f64 {
 }
 
 impl<'a> PolynomialDensity<'a> {
+    /// Computes the mean, the standard deviation and a bound on the polynomial with these
+    /// `coefficients` a₁, a₂, …, on the grid of the midpoint rule.
     fn new(coefficients: &'a [f64]) -> Self {
         let step = 2.0 / f64::from(GRID_CELLS);
         let nodes = || (0..GRID_CELLS).map(midpoint);

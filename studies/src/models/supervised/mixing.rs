@@ -44,8 +44,11 @@ enum Step {
 }
 
 impl Mixing {
-    /// Draws a network of `layers` layers that maps latents to `columns` columns. The `pilot` latents
-    /// calibrate any standardising steps.
+    /// Draws a network of `layers` layers that maps latents to `columns` columns.
+    ///
+    /// Under leaky ReLU and `Twist`, each layer is the best conditioned of `CANDIDATE_LAYERS`
+    /// random matrices. Under other activations it standardises its input, by the moments that the
+    /// `pilot` sample of latents has there, and applies a random matrix with orthogonal columns.
     pub(super) fn draw(
         pilot: MatRef<'_, f64>,
         columns: usize,
@@ -185,8 +188,9 @@ fn best_conditioned(
     Ok(best)
 }
 
-/// A quick test that spares most layers their SVD. It is false only if the condition number of `layer` is
-/// above `bound`: the smallest eigenvalue of its Gram matrix is then below the largest divided by `bound`².
+/// Returns false only if the condition number of `layer` is at least `bound`, which spares most
+/// layers their SVD. It tests whether G − (λ / `bound`²) I is positive definite, where G is the
+/// Gram matrix and λ is a power-method estimate of its largest eigenvalue.
 fn may_be_better_conditioned(layer: &Mat<f64>, bound: f64) -> bool {
     let mut gram = linalg::product(layer.transpose(), layer.as_ref());
     // The power method never overestimates the largest eigenvalue.

@@ -1,4 +1,8 @@
 //! Latents mixed by a network and labelled by linear tasks (Ahuja et al., 2022).
+//!
+//! The observations are x = g(z), for latents z and a random invertible network g. Each *task* is
+//! one column of labels, whose mean or logit is an entry of cΓz, for a tasks × latents matrix Γ and
+//! a scale c.
 
 mod copula;
 mod latents;
@@ -159,6 +163,8 @@ struct Truth {
 }
 
 impl Supervised {
+    /// Checks the degree of `log_density`, that the columns suffice for the latents and the
+    /// activation, and that the latents' correlations are valid.
     fn check(&self) -> Result<()> {
         let columns = DataModel::columns(self);
         if self.log_density.len() > MAX_DEGREE {
@@ -190,6 +196,7 @@ impl Supervised {
         }
     }
 
+    /// The Gaussian copula of the latents, or `None` if they are independent.
     fn copula(&self) -> Result<Option<Copula>> {
         Copula::new(
             self.effective_dependence(),
@@ -199,6 +206,9 @@ impl Supervised {
         )
     }
 
+    /// Draws the network g and the label weights from the truth seed of `draw`. A pilot sample of
+    /// latents under `copula` sets the network's standardisation and the scale of each column's
+    /// noise.
     fn draw_truth(&self, draw: &Draw, copula: Option<&Copula>) -> Result<Truth> {
         let mut pilot_rng = draw.truth_rng();
         pilot_rng.set_stream(1);
@@ -219,6 +229,8 @@ impl Supervised {
         Ok(Truth { mixing, noise, weights: self.draw_label_weights(rng) })
     }
 
+    /// Draws n × `dim` latents with mean `latent_mean` and standard deviation `latent_sd`. They are
+    /// independent unless there is a `copula`.
     fn draw_latents(&self, n: usize, copula: Option<&Copula>, rng: &mut ChaCha8Rng) -> Mat<f64> {
         let standard = self.latent.draw(n, self.dim, copula, &self.log_density, rng);
         Mat::from_fn(n, self.dim, |i, j| self.latent_mean + self.latent_sd * standard[(i, j)])
@@ -246,6 +258,8 @@ impl Supervised {
         }
     }
 
+    /// Draws `n` latent vectors z, with their observations g(z) plus noise and their labels. The
+    /// latents are independent unless there is a `copula`.
     fn draw_rows(
         &self,
         Truth { mixing, noise, weights }: &Truth,

@@ -88,6 +88,7 @@ impl ExponentialFamily for Bernoulli {
         -2.0 * (if y > 0.0 { mean } else { 1.0 - mean }).clamp(0.5 * f64::EPSILON, 1.0).ln()
     }
 
+    /// Returns 4y − 2, the working response of iteratively reweighted least squares at the logit 0.
     fn initial_predictors(&self, y: Lanes) -> Lanes {
         y * 4.0 - 2.0
     }
@@ -97,8 +98,12 @@ impl ExponentialFamily for Bernoulli {
     }
 }
 
-/// The rows' losses under weights of 0 and 1, with one logarithm for a block of columns. Writes
-/// the `first` and `second` derivatives. The product is held less 1, which keeps the digits of a small loss.
+/// Returns each row's logistic loss Σⱼ wⱼ(ln(1 + exp(xⱼ)) − yⱼxⱼ) for weights of 0 and 1, and writes its
+/// `first` and `second` derivatives in each xⱼ. `cells` holds the values y, the weights w and the logits
+/// x.
+///
+/// The factors 1 + exp(−|xⱼ|) of a block of columns are multiplied, so that they need one logarithm. The
+/// product is stored minus 1, which keeps the digits of a small loss.
 #[pulp::with_simd(losses_by_products = simd::arch())]
 #[inline(always)]
 fn losses_by_products_with<S: Simd>(

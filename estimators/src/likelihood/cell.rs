@@ -2,6 +2,10 @@
 //!
 //! A *loss* is minus a log-likelihood. *Auxiliary parameters* are those that a column has beside its
 //! intercept and slopes: thresholds, a dispersion or the scales of its noise.
+//!
+//! A cell's *predictor* x is its column's intercept plus the slopes times the latent variables. *Working
+//! units* are the standardised values of a continuous column, the codes 0, 1, … of a categorical one,
+//! and the counts themselves.
 
 use std::ops::Range;
 
@@ -38,11 +42,15 @@ pub(crate) trait CellLikelihood: Send + Sync {
         0..self.auxiliary_per_cell()
     }
 
-    /// Includes a cell of value `y` in the likelihood at each node, and writes the derivatives of
-    /// its loss. It leaves out the description's `omitted_log_likelihood`.
+    /// Includes a cell of value `y` in the likelihood at each node, by adding its loss to `nodes.losses`
+    /// or multiplying its probability into `nodes.products`, and writes the derivatives of its loss.
+    ///
+    /// It may leave out a term that depends on `y` alone, which is the family's
+    /// `Description::omitted_log_likelihood`.
     fn evaluate(&self, y: f64, nodes: CellAtNodes<'_>);
 
-    /// Whether [`Self::evaluate`] multiplies the products, which saves a logarithm, and does not add to the losses.
+    /// Whether [`Self::evaluate`] multiplies the cell's probability into `products` instead of adding
+    /// its loss to `losses`. That saves a logarithm.
     fn uses_products(&self) -> bool {
         false
     }
@@ -51,7 +59,9 @@ pub(crate) trait CellLikelihood: Send + Sync {
     /// It only serves to find the posterior mode, about which the nodes are placed.
     fn surrogate_loss(&self, y: f64, x: f64) -> Derivatives;
 
-    /// A predictor that fits `y`, for families in which Newton's method can overshoot from any other.
+    /// A predictor whose mean is about `y`, from which to start the search for the posterior mode. It is
+    /// `None` unless the link is the logarithm, under which Newton's method can overshoot from a distant
+    /// start.
     fn initial_predictor(&self, _y: f64) -> Option<f64> {
         None
     }
@@ -64,7 +74,9 @@ pub(crate) trait CellLikelihood: Send + Sync {
     /// Replaces each predictor by the cell's expected value. The categories of an item have the values `levels`.
     fn apply_inverse_link(&self, _predictors: &mut [f64], _levels: &[f64]) {}
 
-    /// The transformation of `y` whose correlations are used to assess the fit.
+    /// The function of `y` on which observed and model-implied correlations are compared to assess the
+    /// fit. It is `y` itself except for counts, which take −exp(−`y`/`column_mean`) so that a few large
+    /// ones do not dominate.
     fn transformed(&self, y: f64, _column_mean: f64) -> f64 {
         y
     }

@@ -1,4 +1,8 @@
 //! What marginal maximum likelihood needs to know of a family before it has parameters.
+//!
+//! A cell's predictor is its column's intercept plus the slopes times the latent variables. Auxiliary
+//! parameters are a column's other parameters: thresholds, a dispersion or the scales of its noise. An
+//! item is a binary or ordinal column.
 
 use serde::{Deserialize, Serialize};
 
@@ -133,14 +137,16 @@ pub(crate) struct Margin<'a> {
 }
 
 impl Margin<'_> {
-    /// The factor by which averaging over a normal predictor attenuates a logit, approximately.
+    /// Returns √(1 + 0.35 × `predictor_variance`). Averaging a probability over a normal predictor
+    /// divides its logit by about this factor.
     pub(super) fn logit_attenuation(&self) -> f64 {
         /// The square of 1/1.7, the factor that takes a logit to a probit.
         const PROBIT_VARIANCE: f64 = 0.35;
         (1.0 + PROBIT_VARIANCE * self.predictor_variance).sqrt()
     }
 
-    /// The intercept at which the exponential of a normal predictor has the column's mean.
+    /// Returns ln(`mean`) − `predictor_variance`/2, the intercept at which the exponential of a normal
+    /// predictor has the column's mean.
     pub(super) fn log_linear_intercept(&self) -> f64 {
         self.mean.ln() - 0.5 * self.predictor_variance
     }

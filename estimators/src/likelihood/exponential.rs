@@ -33,7 +33,9 @@ pub(crate) trait ExponentialFamily: SmoothLoss {
     where
         Self: Sized;
 
-    /// A faster kernel for the rows' losses when every weight is 0 or 1, if the family has one.
+    /// Returns each row's sum of half deviances by a faster kernel for weights of 0 and 1, or `None` if
+    /// the family has no such kernel. `_cells` holds the values, the weights and the predictors. The
+    /// derivatives in the predictors are written to `_first` and `_second`.
     fn fast_unweighted_losses(
         &self,
         _cells: [&[Lanes]; 3],
@@ -108,7 +110,8 @@ fn start_intercept(family: &impl ExponentialFamily, margin: &Margin<'_>) -> f64 
     }
 }
 
-/// The unit deviance, after any two levels other than 0 and 1 have been mapped to those.
+/// The unit deviance of `y` at `mean`. For a binary column whose two values are not 0 and 1, both
+/// arguments are first mapped to the scale on which they are.
 fn coded_deviance(family: &impl ExponentialFamily, coding: &Coding, y: f64, mean: f64) -> f64 {
     match coding.levels[..] {
         [low, high] if [low, high] != [0.0, 1.0] => {
@@ -164,7 +167,8 @@ impl<F: ExponentialFamily + Send> CellLikelihood for ExponentialLikelihood<F> {
     }
 }
 
-/// An increasing, bounded function of a count. The correlations of raw counts rest on a few large ones.
+/// Returns −exp(−`y`/`column_mean`), an increasing and bounded function of a count. Correlations are
+/// computed from it, since those of raw counts are dominated by a few large ones.
 pub(super) fn bounded_count(y: f64, column_mean: f64) -> f64 {
     -(-y / column_mean).exp()
 }
@@ -191,7 +195,8 @@ pub(super) fn means_and_cumulants_with<S: Simd, F: ExponentialFamily>(
     }
 }
 
-/// The vector kernel of [`CellLikelihood::evaluate`].
+/// At each quadrature node, adds half the deviance of `y` to the loss, and replaces the predictor x by
+/// the derivative A′(x) − y.
 #[pulp::with_simd(add_losses = simd::arch())]
 #[inline(always)]
 fn add_losses_with<S: Simd, F: ExponentialFamily>(

@@ -1,4 +1,7 @@
-//! The predictor plus Gaussian noise, whose variance is a floor plus the square of the auxiliary parameter.
+//! The Gaussian family: y = x + noise for the linear predictor x, with the variance σ² = floor + root².
+//!
+//! `root` is the family's only auxiliary parameter, that is, the only one beside those of the predictor.
+//! Squaring it keeps the variance above the floor without a constraint.
 
 use std::f64::consts::TAU;
 
@@ -60,7 +63,8 @@ impl CellLikelihood for Gaussian {
     }
 }
 
-/// The vector kernel of [`CellLikelihood::evaluate`].
+/// At each quadrature node, adds (x − y)²/(2σ²) + ½ ln(2πσ²) to the loss. Replaces the predictor x by
+/// the derivative of that term in x, and writes its derivative in `root`.
 #[pulp::with_simd(add_losses = simd::arch())]
 #[inline(always)]
 fn add_losses_with<S: Simd>(_: S, noise: Gaussian, y: f64, nodes: CellAtNodes<'_>) {

@@ -2,6 +2,10 @@
 //!
 //! The squared scale s² is a floor plus the square of the auxiliary parameter. For rounded values the
 //! density is averaged over the interval that was rounded to y.
+//!
+//! The auxiliary parameter `root` is the only one beside those of the linear predictor x. A loss is a
+//! negative log-likelihood, and a surrogate loss is a smooth convex approximation that serves to find
+//! the posterior mode.
 
 use std::f64::consts::SQRT_2;
 
@@ -48,8 +52,9 @@ struct Laplace {
     half_width: f64,
 }
 
-/// The pseudo-Huber loss of a `residual`, as a surrogate for noise of this typical `precision`. It is
-/// quadratic near 0, and linear well beyond `transition`.
+/// Returns the pseudo-Huber loss cδ²√(1 + (r/δ)²) and its two derivatives at r = `residual`, where δ is
+/// `transition` and c = [`SURROGATE_CURVATURE`] × `precision`. It is quadratic near 0, and linear well
+/// beyond δ.
 pub(super) fn pseudo_huber(residual: f64, precision: f64, transition: f64) -> Derivatives {
     let curvature = SURROGATE_CURVATURE * precision;
     let root = (1.0 + (residual / transition).powi(2)).sqrt();
@@ -92,7 +97,8 @@ impl CellLikelihood for Laplace {
     }
 }
 
-/// The vector kernel of [`CellLikelihood::evaluate`] for exact values.
+/// At each quadrature node, adds |x − y|/s + ln(2s) to the loss. Replaces the predictor x by the
+/// derivative of that term in x, and writes its derivative in `root`.
 #[pulp::with_simd(add_losses = simd::arch())]
 #[inline(always)]
 fn add_losses_with<S: Simd>(_: S, noise: Laplace, y: f64, nodes: CellAtNodes<'_>) {
@@ -107,8 +113,11 @@ fn add_losses_with<S: Simd>(_: S, noise: Laplace, y: f64, nodes: CellAtNodes<'_>
     }
 }
 
-/// The same for rounded values. With the distance r and the half-width h in units of the scale, the
-/// interval has the probability e^(−r) sinh h if r ≥ h, and 1 − e^(−h) cosh r otherwise.
+/// Does what [`add_losses`] does for a rounded `y`, whose density is the probability of its rounding
+/// interval divided by the interval's width.
+///
+/// With the distance r = |x − y| and the half-width h in units of the scale, that probability is e^(−r)
+/// sinh h if r ≥ h, and 1 − e^(−h) cosh r otherwise.
 #[pulp::with_simd(add_interval_losses = simd::arch())]
 #[inline(always)]
 fn add_interval_losses_with<S: Simd>(_: S, noise: Laplace, y: f64, nodes: CellAtNodes<'_>) {

@@ -2,6 +2,9 @@
 //!
 //! The auxiliary parameters are a root for each component's variance, as in the Gaussian family, and then
 //! the log odds of each later component to the first.
+//!
+//! Auxiliary parameters are those beside the parameters of the linear predictor x. Component c has the
+//! weight p_c and the variance σ_c² = floor + root_c².
 
 use std::f64::consts::TAU;
 
@@ -36,7 +39,9 @@ pub(super) const DESCRIPTION: Description = Description {
     ..Description::ROBUST
 };
 
-/// Starts the first component at half the residual variance, and the others ever wider and rarer.
+/// Writes starting values to `auxiliary`, and returns the column's mean as the starting intercept. The
+/// first component has half the residual variance. Each later one is [`START_WIDTH_RATIO`] times as wide
+/// as the one before, and [`START_WEIGHT_RATIO`] times less likely.
 fn start(margin: &Margin<'_>, auxiliary: &mut [f64]) -> f64 {
     let (roots, log_odds) = auxiliary.split_at_mut(auxiliary.len().div_ceil(2));
     for (root, c) in roots.iter_mut().zip(0..) {
@@ -52,6 +57,8 @@ fn start(margin: &Margin<'_>, auxiliary: &mut [f64]) -> f64 {
 pub(crate) struct ScaleMixture(Vec<(f64, Gaussian)>);
 
 impl ScaleMixture {
+    /// Builds the mixture from its `auxiliary` parameters. The variance floor is that of the `coding`,
+    /// raised for rounded values to resolution²/(2π).
     pub(crate) fn new(coding: &Coding, auxiliary: &[f64]) -> Self {
         // At this variance, no rounded value has a probability above 1.
         let floor = coding.variance_floor.max(coding.resolution.powi(2) / TAU);
@@ -108,7 +115,8 @@ impl CellLikelihood for ScaleMixture {
     }
 }
 
-/// The vector kernel of [`CellLikelihood::evaluate`].
+/// At each quadrature node, adds −ln Σ p_c N(y; x, σ_c²) to the loss. Replaces the predictor x by the
+/// derivative of that term in x, and writes its derivatives in the roots and the log odds.
 #[pulp::with_simd(add_losses = simd::arch())]
 #[inline(always)]
 fn add_losses_with<S: Simd>(_: S, components: &[(f64, Gaussian)], y: f64, nodes: CellAtNodes<'_>) {

@@ -2,6 +2,9 @@
 //!
 //! Less the loss of the saturated Poisson model, the loss of a cell is
 //! (y + 1/φ) ln(1 + φμ) − y ln(μ/y) − y − Σᵢ ln(1 + iφ), with the sum over i < y.
+//!
+//! A loss is a negative log-likelihood. The auxiliary parameter `root` = √φ is the only one beside those
+//! of the linear predictor x.
 
 use pulp::Simd;
 use rand::RngExt;
@@ -112,7 +115,9 @@ impl NegativeBinomial {
         )
     }
 
-    /// The terms of the loss that depend on `x`, with their derivatives in x, and their derivative in φ.
+    /// Returns (y + 1/φ) ln(1 + φμ) − y ln(μ/y) − y with its first two derivatives in `x`, and then its
+    /// derivative in φ. These are the terms of the loss other than the sum over i. `log_y` is ln max(y,
+    /// 1).
     #[inline(always)]
     fn predictor_terms<S: Simd>(&self, y: f64, log_y: f64, x: f64) -> (Derivatives, f64) {
         let x = if x < MAX_LOG_MEAN { x } else { MAX_LOG_MEAN };
@@ -177,7 +182,8 @@ impl CellLikelihood for NegativeBinomial {
     }
 }
 
-/// The vector kernel of [`CellLikelihood::evaluate`].
+/// At each quadrature node, adds the loss of the count `y` that the module's header gives. Replaces the
+/// predictor x by the derivative of that loss in x, and writes its derivative in √φ.
 #[pulp::with_simd(add_losses = simd::arch())]
 #[inline(always)]
 fn add_losses_with<S: Simd>(_: S, family: NegativeBinomial, y: f64, nodes: CellAtNodes<'_>) {

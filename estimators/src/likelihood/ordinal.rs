@@ -2,6 +2,8 @@
 //!
 //! The auxiliary parameters are the cut points after the first, so two levels give a Bernoulli cell.
 //! Between cut points a and b, P = σ(x − a) σ(b − x) (1 − eᵃ⁻ᵇ), which cancels nothing and takes one exponential.
+//!
+//! Here x is the linear predictor, σ is the logistic function, and a loss is −ln P.
 
 use std::ops::Range;
 
@@ -97,13 +99,14 @@ impl Level {
         }
     }
 
-    /// The capped logarithm of e at the predictor `x`.
+    /// Returns `middle` − `x`, clamped to ±[`MAX_LOGIT`].
     #[inline(always)]
     fn exponent(&self, x: f64) -> f64 {
         (self.middle - x).clamp(-MAX_LOGIT, MAX_LOGIT)
     }
 
-    /// The probabilities, given the exponential `e` of [`Self::exponent`].
+    /// Returns σ(x − a) σ(b − x) and the probabilities of a lower and of a higher level, given
+    /// `e` = exp(`middle` − x).
     #[inline(always)]
     fn probabilities(&self, e: f64) -> LevelProbabilities {
         let low = e * self.low;
@@ -213,7 +216,8 @@ impl CellLikelihood for GradedResponse {
     }
 }
 
-/// The vector kernel of [`CellLikelihood::evaluate`] for an item with two levels.
+/// For a column with two levels, multiplies each quadrature node's entry of `products` by the
+/// probability P of `level`, and replaces its predictor x by the derivative of −ln P in x.
 #[pulp::with_simd(multiply_binary = simd::arch())]
 #[inline(always)]
 fn multiply_binary_with<S: Simd>(_: S, level: Level, predictors: &mut [f64], products: &mut [f64]) {
@@ -224,7 +228,8 @@ fn multiply_binary_with<S: Simd>(_: S, level: Level, predictors: &mut [f64], pro
     }
 }
 
-/// The same for more levels. It also writes the derivatives of the loss in the level's two cut points.
+/// Does what [`multiply_binary`] does for a column with more levels. It also writes the derivatives of
+/// −ln P in the level's lower and upper cut points.
 #[pulp::with_simd(multiply_graded = simd::arch())]
 #[inline(always)]
 fn multiply_graded_with<S: Simd>(

@@ -40,7 +40,8 @@ impl TileLoss for SmoothedAbsolute {
         self.width.max(1e-7)
     }
 
-    /// The cells that a long step carries across their kink contribute about the density of the residuals at zero.
+    /// Returns the mean curvature of |r| over a long step, which is proportional to the density of the
+    /// residuals at zero and so to 1/`residual`. The factor 0.05 is this project's own heuristic.
     fn background_curvature(&self) -> f64 {
         0.05 / self.residual
     }

@@ -2,6 +2,10 @@
 //!
 //! A row that the subspace separates has infinite scores, and counts at the supremum of its likelihood. The
 //! subspace may still converge then, or it may diverge with those rows.
+//!
+//! A row is separated, as in logistic regression, if its likelihood keeps rising as its scores go to
+//! infinity along some direction. A natural parameter is saturated beyond ±[`SATURATED`], where its
+//! cell's loss is negligible.
 
 use super::dense::{Problem, RowStatus, ScoredRows, rows_with_status};
 use super::shared::checks::mark_diverging;
@@ -20,9 +24,12 @@ const LOOSEST_TEST_TOLERANCE: f64 = 1e-10;
 /// A column diverges if its largest natural parameter then grows by this factor, and is at least half saturated.
 const DIVERGENT_GROWTH: f64 = 1.1;
 
-/// Replaces the objective of `run` by that of its rows solved afresh, which is what its user would get.
+/// Replaces the objective of `run` by the one with every row's scores solved again from zero, as the
+/// fitted model would score them.
 ///
-/// If that is more than `margin` above the descent's own, the columns have diverged, and the run is marked so.
+/// If that exceeds the old objective by more than `margin`, the stop reason becomes `Diverging`. Each
+/// column's loadings that are nearly 0 are then scaled up to a floor, and the objective is computed once
+/// more.
 pub(super) fn rescore(problem: &Problem<'_>, family: Family, run: &mut Run, margin: f64) {
     let Run { columns, termination, .. } = run;
     let fresh_objective = |columns: &ColumnParameters| {
@@ -48,6 +55,13 @@ pub(super) fn rescore(problem: &Problem<'_>, family: Family, run: &mut Run, marg
 ///
 /// A fit whose infimum lies at infinity meets any tolerance on the way there. It shows itself by moving much
 /// further when `resume` continues it under a tighter stopping rule.
+///
+/// The rule is this project's own heuristic, and the first case that applies decides. If the run
+/// diverged or has separated rows, it lists any columns whose loadings are below [`VANISHING_LOADING`]
+/// times the largest. If the run diverged, or stalled with a separated row or a saturated cell, it lists
+/// the columns whose largest natural parameter is at least half the overall largest. If the run
+/// converged, it lists those whose largest natural parameter grows by [`DIVERGENT_GROWTH`] under
+/// `resume` and reaches half of [`SATURATED`].
 pub(super) fn diverging_columns(
     problem: &Problem<'_>,
     family: Family,

@@ -156,7 +156,8 @@ fn fit_null_model(family: Family, tiles: &Tiles, intercept: bool, context: &Cont
     NullModel::new(totals, column_exposures, Some(family), intercept, largest_offset)
 }
 
-/// Computes [`Ridge::Auto`] from the variances of the cells at their columns' mean rates.
+/// Computes [`Ridge::Auto`] = σ(√n + √d)/4, where σ² is the mean of w² Var(y) over the cells. A cell's
+/// variance is taken at its column's mean rate times exp(offset).
 fn automatic_ridge(family: Family, tiles: &Tiles, null: &NullModel, context: &Context) -> f64 {
     let rates: Vec<f64> =
         null.totals.iter().zip(&null.exposures).map(|(total, exposure)| total / exposure).collect();

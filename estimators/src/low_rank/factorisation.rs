@@ -92,7 +92,8 @@ impl Factorisation {
         }
     }
 
-    /// Remembers that `data` was fitted with this `offset`.
+    /// Stores the kind of `offset` with which `data` was fitted. For offsets from row totals it also
+    /// stores each column's share of the counts, from which the total of an incomplete row is estimated.
     pub(super) fn set_offset(&mut self, offset: &Offset, data: &Data<'_>) {
         self.offset = offset.as_fitted(data);
         if self.offset == Offset::RowTotals {

@@ -1,4 +1,7 @@
-//! The fit of the estimators whose noise has no parameters to learn.
+//! The fit of `wlra`, `laplace`, `logistic` and `poisson`, whose noise has no parameters to learn.
+//!
+//! X = intercepts + scores × loadingsᵀ is the low-rank matrix. Its entries are the means of the cells
+//! under additive noise, and their natural parameters under an exponential family.
 
 use faer::{Mat, MatRef};
 use rand::RngExt;
@@ -82,7 +85,9 @@ impl LowRankFit {
         self
     }
 
-    /// Makes posterior means the fitted values of a family's fit to `data`, if the `settings` call for them.
+    /// For a Bernoulli or Poisson fit, learns a variational posterior from `data` if the `settings` call
+    /// for one, so that the fitted values become posterior means. A fit with additive noise is returned
+    /// unchanged.
     pub(super) fn with_imputation(
         mut self,
         settings: ImputationSettings,
@@ -119,7 +124,8 @@ impl LowRankFit {
         &self.model
     }
 
-    /// Returns the distribution that stands for this fit's noise when a posterior is learned.
+    /// Returns the cell distribution of the Bayesian model that corresponds to this fit. Laplace noise
+    /// is replaced by Student's t.
     pub(super) fn likelihood(&self) -> CellDistribution {
         match self.family {
             NoiseModel::Gaussian => CellDistribution::Normal,

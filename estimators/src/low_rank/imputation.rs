@@ -19,7 +19,8 @@ pub(super) struct ImputationSettings {
 
 /// Whether `data` has cells that are missing or have weight 0.
 ///
-/// Those of a large table of mostly zeros do not count, since the posterior would have to list every zero.
+/// It is always false for a large sparse table whose unlisted cells are zeros, since a posterior would
+/// have to list every zero.
 pub(super) fn has_missing_cells(data: &Data<'_>) -> bool {
     let has_zero_weight = |weights: faer::MatRef<'_, f64>| {
         weights.col_iter().any(|column| column.iter().any(|&weight| weight == 0.0))
@@ -33,15 +34,16 @@ pub(super) fn is_mostly_zeros(data: &Data<'_>) -> bool {
     Sparse::is_large(data.shape()) && data.sparse_fill() == Some(Absent::Zero)
 }
 
-/// Returns the guess that says why the fitted values are posterior means.
+/// Returns the report's note that `posterior=auto` was resolved to true, because cells are missing.
 pub(super) fn posterior_guess() -> Guess {
     Guess::new("posterior", true, "cells are missing, so fitted values are posterior means")
 }
 
-/// Makes posterior means the fitted values of a `model` in this `family`, if the `settings` call for them.
+/// Learns a variational posterior of `data` in this `family` and stores it in `model`, whose fitted
+/// values are then posterior means. It does nothing if `settings.wanted` is false.
 ///
-/// Under `posterior=auto` they do if the ridge is automatic and cells are missing, unless the table is too
-/// large to list every mean.
+/// `auto` counts as true if the ridge is [`Ridge::Auto`], cells are missing, and the table is not large
+/// and sparse. That choice is noted in the report.
 pub(super) fn impute_by_posterior(
     model: &mut Factorisation,
     family: Family,
@@ -73,7 +75,9 @@ pub(super) fn impute_by_posterior(
     Ok(())
 }
 
-/// Rotates and scales the loadings as a fit without a ridge has them: principal axes times standard deviations.
+/// Rotates the `model`'s basis, within its span, to the principal axes of a row's covariance under the
+/// `posterior`. The loadings become those axes times their standard deviations, as in a fit without a
+/// ridge.
 pub(super) fn rotate_to_principal_axes(
     model: &mut Factorisation,
     posterior: &Posterior,
@@ -96,6 +100,10 @@ const RESIDUAL_CELLS: usize = 100_000;
 const MEDIAN_OF_T: f64 = 0.7407;
 
 /// Estimates the scale of the noise in complete `data`, from the residuals of its projection on the `model`'s axes.
+///
+/// It is their root mean square under a normal `likelihood`, and otherwise their median absolute value
+/// divided by [`MEDIAN_OF_T`]. Either is multiplied by √(d/(d − k)), since the projection removes k of d
+/// dimensions.
 pub(super) fn residual_scale(
     model: &Factorisation,
     data: &Data<'_>,
@@ -117,6 +125,9 @@ pub(super) fn residual_scale(
 }
 
 /// Builds the probabilistic PCA that has the axes of a `model` of complete `data`, and isotropic `noise` of this scale.
+///
+/// A loading vector of length ℓ gets the length √max(ℓ² − `noise`², 0), and the loadings have no
+/// posterior variance.
 pub(super) fn probabilistic_pca(
     model: &Factorisation,
     data: &Data<'_>,

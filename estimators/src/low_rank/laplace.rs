@@ -182,8 +182,11 @@ fn clamp_residual(residual: f64) -> f64 {
     residual.clamp(SmoothedAbsolute::NEARLY_EXACT.width, 1.0)
 }
 
-/// Runs a start on the subsample, down to a smoothing that is a tenth of the typical `residual` and the same
-/// for every start.
+/// Runs one start from `columns` on the subsample of rows `sample`, to test cheaply whether the starts
+/// agree.
+///
+/// The smoothing width ε falls by stages to a tenth of the typical `residual`. That last ε is the same
+/// for every start, so that their objectives can be compared.
 fn screen_start(sample: &Problem<'_>, columns: ColumnParameters, residual: f64) -> Result<Run> {
     let mut factors = sample.with_zero_scores(columns);
     sample.pass(&SquaredError, &mut factors, RowAccuracy::OneStep, Curvature::None);
@@ -201,8 +204,11 @@ fn screen_start(sample: &Problem<'_>, columns: ColumnParameters, residual: f64) 
     Ok(Run::new(factors.columns, termination))
 }
 
-/// Minimises ever less smoothed losses, each from the last one's solution, until a stage no longer
-/// lowers the objective.
+/// Minimises the smoothed loss by continuation: each stage multiplies the width ε by [`WIDTH_REDUCTION`]
+/// and starts from the last stage's solution.
+///
+/// It ends when ε is at most [`FINE_WIDTH`] times the mean residual and a stage's relative decrease is
+/// within the tolerance, when ε reaches its minimum, or at the limit on the total number of iterations.
 fn descend_by_continuation(
     problem: &Problem<'_>,
     factors: &mut Factors,

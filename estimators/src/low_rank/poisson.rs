@@ -144,12 +144,16 @@ impl Poisson {
         SearchSettings { starts, tolerance, max_iterations, is_large_table }
     }
 
-    /// Whether the data is to decide on offsets. Plain maximum likelihood is left as it is defined.
+    /// Whether the data must be tested for row totals that act as offsets: `offset` is `auto`, `data`
+    /// brings no offsets, and the ridge is not fixed at 0. Plain maximum likelihood gets no automatic
+    /// offsets.
     fn chooses_offset(&self, data: &Data<'_>) -> bool {
         self.offset == Offset::Auto && data.offsets().is_none() && self.ridge != Ridge::Fixed(0.0)
     }
 
-    /// Whether the sparse solver fits `data`. Only the dense one can tell which rows diverge without a ridge.
+    /// Whether the sparse solver fits `data`. It does if the ridge is not fixed at 0, and the table has
+    /// no weights and is either stored as sparse or large and mostly zeros or missing. Only the dense
+    /// solver can tell which rows diverge without a ridge.
     fn uses_sparse_solver(&self, data: &Data<'_>) -> bool {
         self.ridge != Ridge::Fixed(0.0) && data.sparse_fill().is_some()
     }

@@ -2,6 +2,9 @@
 //!
 //! A variational posterior estimates the size of the noise. From it come a ridge that fades as rows are
 //! added, the decision on row intercepts, and the imputations.
+//!
+//! The fading ridge is [`Ridge::Fading`]. A guess is a value that was chosen for an automatic setting,
+//! which the report lists with its reason. The slope of a loss is its derivative in the fitted value.
 
 use super::dense;
 use super::factorisation::{Factorisation, Shrinkage};
@@ -31,8 +34,8 @@ impl LossKind {
         if self == Self::Squared { CellDistribution::Normal } else { CellDistribution::Student }
     }
 
-    /// Returns the fading ridge as a multiple of √d times the typical slope of the loss. The subspace error
-    /// is flat from half to twice these values.
+    /// Returns the constant c of [`RegularisationSettings::fading_ridge`]. The subspace error is flat
+    /// from half to twice these values.
     fn fading_ridge_factor(self) -> f64 {
         match self {
             Self::Squared => 0.35,
@@ -41,7 +44,8 @@ impl LossKind {
         }
     }
 
-    /// Returns the loss that equals one unit of log-likelihood, under noise of this scale.
+    /// Returns the factor that converts a negative log-likelihood to this loss, under noise of scale
+    /// σ = `noise`: 2σ² for the squared error, σ for the absolute error, and otherwise 1.
     fn loss_per_nat(self, noise: f64) -> f64 {
         match self {
             Self::Squared => 2.0 * noise * noise,
@@ -95,7 +99,8 @@ pub(super) struct Regularisation {
     pub guesses: Vec<Guess>,
 }
 
-/// Whether the table is wide and mostly missing, as one of ratings is.
+/// Whether the table has at least [`RATINGS_MIN_COLUMNS`] columns and at most [`RATINGS_MAX_DENSITY`] of
+/// its cells observed, as a table of ratings does.
 fn is_like_ratings(cells: &ObservedCells<'_>) -> bool {
     let (n, d) = cells.shape();
     d >= RATINGS_MIN_COLUMNS && cells.len() as f64 <= RATINGS_MAX_DENSITY * n as f64 * d as f64
@@ -112,7 +117,9 @@ impl RegularisationSettings {
         Self { loss, intercept, ridge, posterior, row_intercepts: false.into() }
     }
 
-    /// Lists the guesses that do not depend on the rank, which the folds of a cross-validation hold fixed.
+    /// Lists the guesses that do not depend on the rank, which the folds of a cross-validation hold
+    /// fixed. The only one is `row_intercepts=false`, under a fading ridge on an incomplete table that
+    /// is not like ratings.
     ///
     /// The ridge follows the noise that each rank leaves, so each fold finds its own.
     pub fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
@@ -124,7 +131,13 @@ impl RegularisationSettings {
         }
     }
 
-    /// Decides what the settings leave open for a fit of `data` at `rank`, learning a posterior if that takes one.
+    /// Resolves `ridge=fading`, `posterior=auto` and `row_intercepts=auto` for a fit of `data` at
+    /// `rank`.
+    ///
+    /// If the ridge is `fading` and cells are missing, it learns a variational posterior, takes the
+    /// ridge from its noise, and tests a table like ratings for row intercepts. `posterior=auto` then
+    /// means true. In every other case `fading` means 0 and `auto` means false, and a posterior is
+    /// learned only under `posterior=true`.
     pub fn resolve(
         self,
         data: &Data<'_>,
@@ -178,7 +191,12 @@ impl RegularisationSettings {
         Ok(resolved)
     }
 
-    /// Computes [`Ridge::Fading`] from the size of the noise under the `posterior`.
+    /// Computes [`Ridge::Fading`] = s × min(c√d, e/2) × √(m₀/(m₀ + m)), which is this project's own
+    /// heuristic.
+    ///
+    /// Here s is [`Self::typical_slope`], c is a constant of the loss, e is the spectral norm of unit
+    /// noise in the observed `cells`, m is the mean number of those in a column, and m₀ is
+    /// [`FADING_ONSET_CELLS`].
     fn fading_ridge(&self, cells: &ObservedCells<'_>, posterior: &Posterior) -> f64 {
         let d = cells.shape().1 as f64;
         let size = (self.loss.fading_ridge_factor() * d.sqrt())
@@ -199,7 +217,9 @@ impl RegularisationSettings {
         }
     }
 
-    /// Returns the typical size of the slope of a cell's weighted loss.
+    /// Returns the typical size of the slope of a cell's weighted loss: 2wσ for the squared error, w for
+    /// the absolute error and w/σ for a log-likelihood. w is the median weight and σ the scale of the
+    /// noise, which in the last case is at least [`MIN_NOISE_TO_SIGNAL`] times that of the signal.
     fn typical_slope(&self, posterior: &Posterior) -> f64 {
         let mut noise = posterior.typical_noise();
         if self.loss == LossKind::LogLikelihood {
@@ -217,6 +237,12 @@ const MIN_FRACTION_OF_SAVING: f64 = 0.25;
 const MANY_COLUMNS: usize = 200;
 
 /// Whether the model `with` row intercepts is clearly the better, and they are not merely one of the `rank` components.
+///
+/// By this project's own heuristic, the gain in the evidence lower bound (ELBO) must exceed
+/// [`DECISIVE_LOG_BAYES_FACTOR`]. With fewer than [`MANY_COLUMNS`] columns, the data must also support
+/// all `rank` components, and the threshold rises by [`MIN_FRACTION_OF_SAVING`] × (d/2) ln(1 + mτ²/σ²).
+/// Here m is the mean number of cells in a column, τ² the variance of the row intercepts and σ² that of
+/// the noise.
 fn prefers_row_intercepts(
     with: &LearnedPosterior,
     without: &LearnedPosterior,
@@ -236,9 +262,12 @@ fn prefers_row_intercepts(
         && gain > DECISIVE_LOG_BAYES_FACTOR + MIN_FRACTION_OF_SAVING * saving
 }
 
-/// Computes the ridge that corresponds to the row intercepts' prior.
+/// Computes the ridge 2wσ²/τ² that corresponds to the row intercepts' prior variance τ², where σ² is the
+/// noise variance and w the median weight.
 ///
-/// The columns' intercepts share it, so it is kept from moving them by more than their standard errors.
+/// The columns' intercepts share this ridge. So that it moves them by no more than their standard
+/// errors, σ²/τ² is capped at σ√m/s, for m cells in a column and intercepts of standard deviation s. It
+/// is also capped at the number of cells.
 fn intercept_ridge(learned: &LearnedPosterior, cells: &ObservedCells<'_>) -> f64 {
     let posterior = &learned.posterior;
     let noise = posterior.typical_noise();
@@ -251,7 +280,8 @@ fn intercept_ridge(learned: &LearnedPosterior, cells: &ObservedCells<'_>) -> f64
 }
 
 impl Regularisation {
-    /// Lets the `plan` run further starts, if both the starts and the ridge are at their defaults.
+    /// Returns the `plan`, set to add starts while only one has reached the best objective if `starts`
+    /// is `auto` and the ridge is `fading`.
     pub fn allow_extension(&self, plan: StartPlan) -> StartPlan {
         StartPlan {
             may_extend: plan.screens_starts && self.settings.ridge == Ridge::Fading,
@@ -281,9 +311,11 @@ impl Regularisation {
         Ok(self.get_or_learn_posterior(data, rank, context)?.typical_noise())
     }
 
-    /// Chooses the ridge for a robust loss, whose slopes follow the size of the noise and not that of the data.
+    /// Turns the ridge setting into a number for a robust loss. [`Ridge::Auto`] is s√p(√n + √d)/4, where
+    /// p is the fraction of the cells that is observed, and the typical slope s of the loss comes from
+    /// the posterior's noise.
     ///
-    /// `fit` fits training data at a given ridge.
+    /// Under [`Ridge::HeldOut`], `fit` is called to fit the training cells at each candidate ridge.
     pub fn choose_ridge<F: Fit>(
         &self,
         data: &Data<'_>,
@@ -303,6 +335,11 @@ impl Regularisation {
     }
 
     /// Records the ridge and the guesses in the `model` that was fitted to `data`, and attaches its shrinkage.
+    ///
+    /// If there is a posterior, the model stores it for imputation, its loadings are rotated to the
+    /// posterior's principal axes, and its warnings of outlying cells are removed. Otherwise, at the
+    /// default `ridge` and `posterior`, it gets the prior of [`shrink_incomplete_rows`], unless the
+    /// table is large and mostly zeros.
     pub fn apply(self, model: &mut Factorisation, data: &Data<'_>) -> Result<()> {
         let RegularisationSettings { loss, ridge, posterior: wanted, .. } = self.settings;
         if ridge != Ridge::Fixed(model.ridge) && model.ridge > 0.0 {
@@ -323,7 +360,9 @@ impl Regularisation {
     }
 }
 
-/// Prepares a `model` of complete `data` for new rows that are incomplete, which it would otherwise overfit.
+/// Stores in a `model` of complete `data` the probabilistic PCA with the same axes. Its prior shrinks
+/// the scores of new rows that are incomplete, which the model would otherwise overfit. It does nothing
+/// at full rank or with row intercepts.
 fn shrink_incomplete_rows(model: &mut Factorisation, data: &Data<'_>, loss: LossKind) {
     let (d, rank) = model.basis.shape();
     if rank < d && model.row_intercepts.is_none() {

@@ -1,4 +1,8 @@
 //! The scores of rows under a low-rank fit.
+//!
+//! The fit is X = offsets + 1bᵀ + UVᵀ, and a row's scores u are found with the loadings V and the
+//! intercepts b fixed. A fit with shrinkage also has a Bayesian model with a standard normal prior on u.
+//! That applies to all rows, or only to incomplete ones if the fit was made on complete data.
 
 use faer::{Mat, MatRef};
 
@@ -61,8 +65,9 @@ fn incomplete_rows(rows: &Data<'_>) -> Vec<usize> {
 }
 
 impl Factorisation {
-    /// Scores `rows` by calling `solve` with the right penalty: the prior in the rows that the fit shrinks,
-    /// and the objective's ridge in the others.
+    /// Scores `rows` by calling `solve`, with [`ScorePenalty::Prior`] for the rows that the fit's
+    /// shrinkage applies to and with [`ScorePenalty::Objective`] for the others. If the shrinkage has no
+    /// `score_ridge`, all rows get the latter.
     pub(super) fn solve_with_shrinkage(
         &self,
         rows: &Data<'_>,
@@ -88,10 +93,11 @@ impl Factorisation {
         Ok(solved)
     }
 
-    /// Returns the fitted values of `rows` if any of them are posterior means, and otherwise `None`. `shift`
-    /// is added to the means under additive noise.
+    /// Returns the fitted values of `rows`, with posterior means in the rows that the fit's shrinkage
+    /// applies to. Returns `None` if it applies to none of them.
     ///
-    /// `unshrunk` gives the values of the rows that the posterior does not cover.
+    /// `unshrunk` computes the fitted values at the ordinary scores, which the other rows keep. Under
+    /// additive noise, `shift` is added to the posterior means.
     pub(super) fn posterior_means(
         &self,
         rows: &Data<'_>,
@@ -172,7 +178,8 @@ impl Factorisation {
         })
     }
 
-    /// Refuses `rows` that this fit cannot score, and returns their offsets.
+    /// Returns the offsets of `rows`, if the fit has any. It is an error if the rows have the wrong
+    /// number of columns, values outside the domain of the `family`, or offsets where the fit had none.
     fn check_rows(
         &self,
         family: Option<Family>,

@@ -55,6 +55,16 @@ const DOMINANT_SQUARED_COSINE: f64 = 0.9;
 /// Decides whether a fit of `data` takes its row totals as offsets. `rank` is that of the fit, if it is known.
 ///
 /// It refuses where the totals look like depth and are also needed to make up the rank.
+///
+/// The rule is this project's own heuristic. Let s² be the squared sine between the constant vector and
+/// the span of the significant components, and ν its expectation from noise alone. The totals look like
+/// depth if s² ≤ min(allowance + [`NOISE_MULTIPLE`] × ν, limit). The allowance and the limit are the
+/// wide ones if there are more significant components than `rank`, or [`MAX_COMPONENTS`] of them.
+///
+/// Otherwise they are the narrow ones, and the table also needs [`MANY_COLUMNS`] columns. If exactly
+/// `rank` components are then significant, the totals are never taken as offsets: the result is the
+/// error where [`DOMINANT_SQUARED_COSINE`] and [`REFUSAL_SQUARED_SINE`] are both met, and otherwise no
+/// offset.
 pub(super) fn choose_offset(
     data: &Data<'_>,
     rank: Option<usize>,
@@ -101,7 +111,8 @@ pub(super) fn choose_offset(
     Ok(Guess::new("offset", Offset::RowTotals, reason))
 }
 
-/// Extracts the rows and columns to which the test model is fitted. Cells of weight 0 become missing.
+/// Extracts the [`MAX_COLUMNS`] columns with the most counts, and at most [`MAX_ROWS`] rows that are
+/// evenly spaced in the order of their totals. Cells of weight 0 become missing.
 fn subsample(data: &Data<'_>) -> Mat<f64> {
     let shares = Offset::column_shares(data);
     let mut columns: Vec<usize> = (0..data.columns()).filter(|&j| shares[j] > 0.0).collect();

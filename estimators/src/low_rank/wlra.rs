@@ -222,8 +222,11 @@ impl Wlra {
         }
     }
 
-    /// Describes the model at `rank`, with its ridge still 0. A learned ridge on the intercepts is
-    /// added to the guesses.
+    /// Describes the model at `rank`, with the ridge on the scores and the loadings left at 0 for the
+    /// caller to set.
+    ///
+    /// With row intercepts, the intercepts' ridge is the user's, or else the one that `regularisation`
+    /// learned, or else 0. A learned one is also added to `regularisation.guesses`, for the report.
     fn specification(
         &self,
         rank: usize,
@@ -288,7 +291,8 @@ impl Wlra {
         Ok(model)
     }
 
-    /// Runs the chosen solver from the starting `columns` until the `stopping` rule holds.
+    /// Runs the chosen solver from the starting loadings and intercepts in `columns`, until the
+    /// `stopping` rule holds.
     fn run_from(
         &self,
         problem: &Problem<'_>,

@@ -1,4 +1,7 @@
 //! The two classical solvers of weighted low-rank approximation: alternating least squares, and EM.
+//!
+//! Both minimise Σ Wᵢⱼ(Yᵢⱼ − Xᵢⱼ)² + (ridge/2)(‖U‖² + ‖V‖²) over X = 1bᵀ + UVᵀ. U holds the scores, and
+//! "the columns" are the loadings V and the intercepts b.
 
 use faer::Mat;
 
@@ -14,9 +17,12 @@ use crate::second_moment::Spectrum;
 /// The convergence criterion costs a pass, so a slow solver is tested at most once in this many iterations.
 const CHECK_INTERVAL: usize = 8;
 
-/// Repeats `step` until the criterion of [`descend`] holds, since slow progress alone is not convergence.
+/// Repeats `step` until convergence or the iteration limit. `step` improves the factors, and returns the
+/// objective that it started from.
 ///
-/// `step` improves the factors, and returns the objective that it started from.
+/// The fit has converged when a block-diagonal Newton step in V and b, with U minimised out, predicts a
+/// relative decrease of at most the tolerance. That is tested once a step's own relative decrease is
+/// within the tolerance, since slow progress alone is not convergence.
 pub(super) fn iterate_to_convergence(
     problem: &Problem<'_>,
     factors: &mut Factors,
@@ -47,6 +53,8 @@ pub(super) fn iterate_to_convergence(
 }
 
 /// Takes one step of alternating least squares: solves for U given V, and then for V and b given U.
+///
+/// It then rebalances U and V without changing X, and returns the objective from between the two solves.
 pub(super) fn alternating_step(problem: &Problem<'_>, factors: &mut Factors) -> Result<f64> {
     let totals = problem.pass(&SquaredError, factors, RowAccuracy::OneStep, Curvature::Conditional);
     let preconditioner = Preconditioner::new(problem, &totals);
@@ -66,7 +74,9 @@ pub(super) struct EmImputation {
 }
 
 impl EmImputation {
-    /// Starts from the same X as the other solvers: the best one for the starting columns.
+    /// Sets the scores in `factors` to their weighted least-squares values for the starting V and b, and
+    /// starts EM from the X that they give. Rows that the fit leaves out for having too few cells are
+    /// omitted from X.
     pub(super) fn new(problem: &Problem<'_>, factors: &mut Factors) -> Self {
         problem.pass(&SquaredError, factors, RowAccuracy::OneStep, Curvature::None);
         let counts = problem.tiles.iter().flat_map(|tile| tile.rows.counts.0);
@@ -93,7 +103,8 @@ impl EmImputation {
         );
     }
 
-    /// Takes one EM step, and returns the objective that it started from.
+    /// Takes one EM step, writes the new V and b to `factors`, and returns the objective from before the
+    /// step. The scores in `factors` are not updated.
     pub(super) fn step(&mut self, problem: &Problem<'_>, factors: &mut Factors) -> Result<f64> {
         let (n, d) = self.fitted.shape();
         // Under a ridge the loadings are balanced, so the scores' part of the penalty equals theirs.

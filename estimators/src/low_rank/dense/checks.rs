@@ -1,4 +1,7 @@
-//! What the observed cells and the weights of a dense table say about whether a fit is determined.
+//! Checks that the observed cells and the weights of a dense table determine a low-rank fit.
+//!
+//! The checks read the table as [`Tiles`]: a copy in blocks of sixteen rows, with the weights divided by
+//! the largest and with missing cells at weight 0.
 
 use super::problem::Problem;
 use super::tiles::{Tiles, TilingOptions};
@@ -10,7 +13,11 @@ use crate::low_rank::shared::checks::{
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::order::quantile;
 
-/// Tiles `data` for a fit, or refuses it if too little of it carries weight.
+/// Copies `data` into tiles, leaving out the rows with fewer than `options.min_cells` cells of positive
+/// weight.
+///
+/// Returns an error if fewer rows remain than the rank, plus 1 with an `intercept`, or if some column
+/// has no cell of positive weight in the remaining rows.
 pub(crate) fn tiles_to_fit(
     data: &Data<'_>,
     options: TilingOptions<'_>,
@@ -26,7 +33,8 @@ pub(crate) fn tiles_to_fit(
     Ok(tiles)
 }
 
-/// Lists the columns that have fewer than `least` cells of positive weight in the rows that take part.
+/// Lists the columns that have fewer than `least` cells of positive weight in the rows that were not
+/// left out.
 fn columns_with_fewer_cells(tiles: &Tiles, least: usize) -> Vec<usize> {
     let is_short = |j: usize| {
         let mut cells = 0.0;
@@ -41,6 +49,9 @@ fn columns_with_fewer_cells(tiles: &Tiles, least: usize) -> Vec<usize> {
 }
 
 /// Warns of the columns whose parameters the pattern of observed cells does not identify.
+///
+/// These are the columns that no chain of shared rows connects to the largest group of columns and,
+/// without a ridge, those with fewer observed cells than parameters.
 pub(super) fn warn_of_unidentified_columns(problem: &Problem<'_>, report: &mut Report) {
     let tiles = problem.tiles;
     if tiles.is_uniform {
@@ -57,12 +68,19 @@ pub(super) fn warn_of_unidentified_columns(problem: &Problem<'_>, report: &mut R
     warn_of_disconnected_columns(d, rows, 0.0, report);
 }
 
-/// The largest ratio of the heaviest weight to the median at which the light cells still register, for a loss
-/// of degree 0, 1 and 2. Beyond these the objective was measured to miss its minimum by over 0.1%.
+/// The limits on the weight ratio of [`warn_of_extreme_weights`] for a log-likelihood, the absolute
+/// error and the squared error. Beyond these the objective was measured to miss its minimum by over
+/// 0.1%.
 const MAX_WEIGHT_RATIOS: [f64; 3] = [3e11, 3e8, 3e13];
 
-/// Marks a fit as stalled if its weights are so uneven that the tolerance cannot feel most cells. `degree` is
-/// that of the loss.
+/// Warns if the weights are so uneven that a relative tolerance on the objective can be met while the
+/// cells of ordinary weight are still poorly fitted. A successful stop reason then becomes `Stalled`.
+///
+/// The rule is this project's own heuristic. The typical weight is the smaller of two medians: that of
+/// the rows' positive mean weights, and that of the columns'. The warning is given if the largest weight
+/// is over `MAX_WEIGHT_RATIOS[degree]` times the typical one, and it names the heavy rows or columns.
+/// `degree` is the loss's degree of homogeneity in the data: 0 for a log-likelihood, 1 for the absolute
+/// error and 2 for the squared error.
 pub(super) fn warn_of_extreme_weights(tiles: &Tiles, degree: u8, report: &mut Report) {
     if tiles.iter().all(|tile| tile.rows.is_unweighted) {
         return;

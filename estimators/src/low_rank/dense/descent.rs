@@ -23,6 +23,11 @@ const STALL_FRACTION: f64 = 1e-3;
 ///
 /// If the descent enters the basin of the problem's known minimum, it ends with the columns at that minimum
 /// and with stale scores.
+///
+/// It runs rounds of L-BFGS and updates `factors` in place. It has converged when the decrease ½gᵀP⁻¹g
+/// that the preconditioned Newton step predicts is at most the tolerance times the objective's
+/// magnitude. Otherwise it stops at the iteration limit, when a round makes no progress, or when the
+/// natural parameters diverge.
 pub(crate) fn descend(
     problem: &Problem<'_>,
     loss: &dyn Loss,

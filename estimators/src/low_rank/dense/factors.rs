@@ -1,4 +1,6 @@
-//! The factors of a dense fit, and the changes of them that leave X as it is.
+//! The factors of X = 1bᵀ + UVᵀ in a dense fit, and the reparametrisations under which X is invariant.
+//!
+//! The scores U are stored by tiles. A tile is a block of sixteen rows, with one row in each SIMD lane.
 
 use faer::Mat;
 
@@ -21,7 +23,10 @@ pub(super) const BASIN_SUBSPACE_ERROR: f64 = 0.02;
 const BASIN_OBJECTIVE_GAP: f64 = 1e-4;
 
 impl KnownMinimum<'_> {
-    /// Whether `columns`, whose `objective` has this `magnitude`, are in the basin of attraction of this minimum.
+    /// Whether `columns` are taken to be in the basin of attraction of this minimum. By this project's
+    /// own heuristic they are if their `objective` is above the minimum's by at most
+    /// [`BASIN_OBJECTIVE_GAP`] × `magnitude`, and their subspace error from it is at most
+    /// [`BASIN_SUBSPACE_ERROR`]. `magnitude` is about |`objective`|.
     pub(super) fn is_approached_by(
         &self,
         columns: &ColumnParameters,
@@ -60,8 +65,8 @@ pub(crate) struct PrincipalAxes {
 }
 
 impl Factors {
-    /// Computes the principal axes of the fit. `counts` says how often each tiled row counts, and the scores
-    /// are centred only if there is an `intercept`.
+    /// Computes the singular value decomposition of UVᵀ, with each row of U repeated as often as
+    /// `counts` says. With an `intercept`, the mean of the scores is first moved into the intercepts.
     pub(crate) fn principal_axes(
         &self,
         counts: &[Lanes],

@@ -8,8 +8,8 @@ use crate::low_rank::shared::ridge::{
     HELD_OUT_FRACTION, HOLD_OUT_STREAM, HeldOutLoss, RidgeChoice,
 };
 
-/// Turns the `setting` into a ridge for `data`. `automatic` computes [`Ridge::Auto`], and `fit` fits training
-/// data at a given ridge.
+/// Turns the `setting` into a ridge for `data`. `automatic` computes [`Ridge::Auto`]. Under
+/// [`Ridge::HeldOut`], `fit` is called to fit the training cells at each candidate ridge.
 pub(crate) fn choose_ridge<F: Fit>(
     setting: Ridge,
     data: &Data<'_>,

@@ -1,4 +1,5 @@
-//! The losses that the solver minimises, a tile at a time.
+//! The losses that the dense solver minimises. They are evaluated on a tile, which is a block of sixteen
+//! rows with one row in each SIMD lane.
 
 use pulp::Simd;
 
@@ -37,14 +38,15 @@ pub(crate) trait TileLoss: Sync {
     /// perfect fit can converge.
     fn loss_floor(&self) -> f64;
 
-    /// Whether the loss can level off towards infinity, so that steps must be damped and the best
-    /// scores may be infinite.
+    /// Whether the loss can approach a finite limit as a fitted value goes to ±∞, as the logistic loss
+    /// does. Newton steps must then be damped, and the best scores may be infinite.
     fn saturates(&self) -> bool {
         false
     }
 
-    /// Returns the curvature that a cell shows on average over long steps, for a loss whose local
-    /// curvature is no guide.
+    /// Returns a curvature per unit weight that the columns' preconditioner adds to every cell. It is 0
+    /// except for a loss with a kink, such as the absolute error, whose second derivative is near 0 in
+    /// most cells.
     fn background_curvature(&self) -> f64 {
         0.0
     }

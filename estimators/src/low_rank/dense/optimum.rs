@@ -34,8 +34,11 @@ pub(crate) struct FinishedFit {
 }
 
 impl<T: Send> Optimum<'_, T> {
-    /// Scores the rows afresh, so that the objective is the one that the model's own scores give, and builds
-    /// the model and its report.
+    /// Builds the model in the data's units, and its report. The rows are solved again from zero, so
+    /// that the reported objective is the one that the model's own scores give.
+    ///
+    /// The report warns of rows without scores, extreme weights, unidentified columns and components of
+    /// size 0.
     pub(crate) fn finish(&self, loss: &dyn Loss) -> Result<FinishedFit> {
         let Self { problem, units, .. } = self;
         let tiles = problem.tiles;
@@ -62,8 +65,9 @@ impl<T: Send> Optimum<'_, T> {
         Ok(FinishedFit { model, scored, loss })
     }
 
-    /// Rotates the loadings to their principal axes. Also returns the intercepts that go with them, in the
-    /// solver's units.
+    /// Rotates the loadings to the principal axes of UVᵀ. Their lengths are the square roots of the
+    /// singular values under a ridge, and otherwise the standard deviations along the axes. Also returns
+    /// the intercepts that go with them, in the solver's standardised units.
     fn principal_loadings(&self, scored: &ScoredRows) -> Result<(PrincipalLoadings, Vec<f64>)> {
         let Self { problem, units, .. } = self;
         let columns = &self.best.run.columns;
@@ -96,7 +100,9 @@ impl<T: Send> Optimum<'_, T> {
         Ok((loadings, axes.intercepts))
     }
 
-    /// Warns of unobserved cells that are fitted far outside the data. The tiles must not have merged equal rows.
+    /// Warns of the unobserved cells that are fitted over [`EXTRAPOLATION_SPREADS`] times their column's
+    /// spread from its centre, and may set the stop reason to `Diverging`. A spread counts as at least
+    /// the scale of the whole table. The tiles must not have merged equal rows.
     pub(crate) fn check_extrapolation(
         &self,
         scored: &ScoredRows,
@@ -172,7 +178,8 @@ pub(crate) fn rows_with_status(
     (0..tiles.positions.len()).filter(|&i| scored.statuses[tiles.positions[i]] == status).collect()
 }
 
-/// Returns each tile's counts, with 0 at the positions that are not `wanted`.
+/// Returns, for each tile of sixteen stored rows, the number of data rows that each stands for. It is
+/// replaced by 0 where `wanted(position)` is false.
 fn masked_counts(tiles: &Tiles, wanted: impl Fn(usize) -> bool) -> Vec<Lanes> {
     let masks = (0..).step_by(LANES).map(|first| Lanes::from_fn(|l| f64::from(wanted(first + l))));
     tiles.iter().zip(masks).map(|(tile, mask)| tile.rows.counts * mask).collect()

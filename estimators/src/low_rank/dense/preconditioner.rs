@@ -1,4 +1,7 @@
 //! The block-diagonal preconditioner of the columns' parameters.
+//!
+//! The parameters θ of a column are its loadings, then its intercept if it has one. Its block is the
+//! curvature of the objective in θ, which a pass over the data accumulates in [`PassTotals`].
 
 use super::problem::{PassTotals, Problem};
 use crate::low_rank::shared::ColumnParameters;
@@ -31,8 +34,8 @@ impl Preconditioner {
         Self { width, ridge, factors }
     }
 
-    /// Returns the objective's gradient in the preconditioned coordinates, at the `columns` whose pass gave
-    /// `totals`.
+    /// Returns L⁻¹g for each column, where g is the objective's gradient at `columns`: that of the loss,
+    /// from `totals`, plus that of the ridge term.
     pub(crate) fn gradient(&self, columns: &ColumnParameters, totals: &PassTotals) -> Vec<f64> {
         let (d, k) = columns.loadings.shape();
         let penalty = |j, a| if a < k { self.ridge * columns.loadings[(j, a)] } else { 0.0 };
@@ -51,7 +54,7 @@ impl Preconditioner {
         gradient
     }
 
-    /// Returns `columns` moved by `length` times `step`, which is in the preconditioned coordinates.
+    /// Returns `columns` with each θ moved to θ + `length` × L⁻ᵀ `step`.
     pub(crate) fn take_step(
         &self,
         columns: &ColumnParameters,
@@ -76,7 +79,7 @@ impl Preconditioner {
         moved
     }
 
-    /// Returns the decrease in the objective that Newton's step predicts, given the preconditioned
+    /// Returns ½‖`gradient`‖², the decrease that Newton's step predicts from the preconditioned
     /// `gradient`.
     pub(crate) fn predicted_decrease(gradient: &[f64]) -> f64 {
         0.5 * gradient.iter().map(|slope| slope * slope).sum::<f64>()

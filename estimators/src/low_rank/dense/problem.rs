@@ -1,4 +1,9 @@
-//! A low-rank problem, and the passes over its data.
+//! The objective of the dense solver, and the passes over the data that evaluate it.
+//!
+//! The objective is Σ wᵢⱼ loss(yᵢⱼ, xᵢⱼ) + (ridge/2)(‖U‖² + ‖V‖²) with X = offsets + 1bᵀ + UVᵀ. U holds
+//! the scores, and "the columns" are the loadings V and the intercepts b. The rows are stored in tiles
+//! of sixteen, one in each SIMD lane. A tiled row stands for as many equal rows of the data as its count
+//! says.
 
 use faer::Mat;
 use pulp::Simd;
@@ -89,12 +94,16 @@ impl Problem<'_> {
         Factors { columns, scores: vec![Lanes::ZERO; self.tiles.len() * self.rank] }
     }
 
-    /// Returns the size against which changes in `objective` are measured.
+    /// Returns the denominator of relative changes in `objective`: |`objective`| plus a floor that keeps
+    /// it positive at a perfect fit. The floor is `loss.loss_floor()` times the mean total weight of a
+    /// column.
     pub(crate) fn magnitude(&self, loss: &dyn Loss, objective: f64) -> f64 {
         objective.abs() + loss.loss_floor() * self.tiles.weight / self.tiles.columns as f64
     }
 
-    /// Updates the scores for the current columns, and accumulates the objective and the columns' derivatives.
+    /// Solves for the scores in `factors` to this `accuracy`, with the columns fixed. Returns the
+    /// objective there, its gradient in the columns' parameters, and the kind of `curvature` that is
+    /// asked for.
     pub(crate) fn pass(
         &self,
         loss: &dyn Loss,
@@ -120,7 +129,7 @@ impl Problem<'_> {
         totals
     }
 
-    /// Returns the loadings' part of the ridge term.
+    /// Returns (ridge/2)‖V‖².
     pub(crate) fn column_penalty(&self, columns: &ColumnParameters) -> f64 {
         0.5 * self.ridge * columns.loadings.squared_norm_l2()
     }
@@ -151,7 +160,8 @@ impl Problem<'_> {
         Ok(())
     }
 
-    /// Solves every row from scratch, as for rows never seen before.
+    /// Solves for every row's scores from zero with the `columns` fixed, as for new rows. Also returns
+    /// each row's objective, and whether its scores are finite, infinite or undetermined.
     pub(crate) fn score(&self, loss: &dyn Loss, columns: &ColumnParameters) -> ScoredRows {
         let k = self.rank;
         let packed_columns = PackedColumns::new(columns, self.ridge);
@@ -191,10 +201,10 @@ impl Problem<'_> {
         ScoredRows { scores, objectives: objectives.concat(), statuses: statuses.concat() }
     }
 
-    /// Whether some rows pull the columns of an unpenalised fit towards a configuration that only infinite
-    /// scores can use.
+    /// Whether an unpenalised fit is diverging: after the rows are solved from zero, some row with
+    /// finite scores has a natural parameter beyond ±[`MAX_NATURAL_PARAMETER`].
     ///
-    /// Such a row has not reached the infimum of its loss, yet its natural parameters are about to overflow.
+    /// It is always false under a ridge, and for a loss that grows without bound in both directions.
     pub(crate) fn is_diverging(&self, loss: &dyn Loss, factors: &Factors) -> bool {
         if self.ridge > 0.0 || !loss.saturates() {
             return false;
@@ -240,15 +250,16 @@ impl Problem<'_> {
         self.tiles.sum_over_rows(scored.objectives.iter().copied()) + self.column_penalty(columns)
     }
 
-    /// Returns the ridge term within that objective.
+    /// Returns the ridge term (ridge/2)(‖U‖² + ‖V‖²) of the `scored` rows and the `columns`.
     pub(crate) fn total_penalty(&self, scored: &ScoredRows, columns: &ColumnParameters) -> f64 {
         let squares = scored.scores.chunks(self.rank).map(|scores| lane_dot(scores, scores));
         0.5 * self.ridge * self.tiles.sum_over_rows(squares) + self.column_penalty(columns)
     }
 }
 
-/// Estimates, for each row, the least fraction of any direction of the subspace that its observed cells hold.
-/// The `solver`'s loadings must be orthonormal.
+/// Returns, for each row, the smallest Cholesky pivot of Σ vⱼvⱼᵀ over its observed columns j. The
+/// `solver`'s loadings must be orthonormal, so this is 1 for a complete row and 0 if the row's cells do
+/// not determine its scores.
 #[pulp::with_simd(row_coverage = simd::arch())]
 #[inline(always)]
 fn row_coverage_with<S: Simd>(_: S, solver: &mut RowSolver<'_>, tile: &Tile<'_>) -> Lanes {
@@ -259,7 +270,8 @@ fn row_coverage_with<S: Simd>(_: S, solver: &mut RowSolver<'_>, tile: &Tile<'_>)
     solver.smallest_pivots()
 }
 
-/// Solves the rows of one `part`, and sums their contributions to a pass.
+/// Updates the `scores` of the rows in one `part` of the table, and returns those rows' terms of the
+/// objective, of the columns' gradient and of the `kind` of curvature.
 #[pulp::with_simd(accumulate = simd::arch())]
 #[inline(always)]
 #[allow(clippy::too_many_arguments, reason = "one is the instruction set")]

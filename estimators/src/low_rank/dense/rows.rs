@@ -1,4 +1,8 @@
 //! The scores of a tile's rows with the columns held fixed, by a damped Newton iteration in each lane.
+//!
+//! A tile is a block of sixteen rows, one in each SIMD lane. A row's objective is Σⱼ wⱼ loss(yⱼ,
+//! xⱼ) + (ridge/2)‖u‖², where xⱼ = offset + bⱼ + vⱼ·u for the scores u, the loadings vⱼ and the
+//! intercepts bⱼ.
 
 use pulp::Simd;
 
@@ -164,7 +168,9 @@ impl<'a> RowSolver<'a> {
         }
     }
 
-    /// Takes `count` full steps, for a loss whose curvature makes each of them a descent.
+    /// Takes `count` undamped Newton steps without a line search. The loss's curvatures must give a
+    /// quadratic upper bound, as those of the squared error and of EM do, so that each step lowers the
+    /// objective.
     pub(crate) fn take_full_steps(
         &mut self,
         loss: &dyn TileLoss,
@@ -196,7 +202,9 @@ impl<'a> RowSolver<'a> {
         }
     }
 
-    /// Says, after convergence, which rows have an objective that keeps falling as their scores go to infinity.
+    /// Says, after convergence, which rows are taken to have infinite scores. By this project's own
+    /// heuristic, these are the rows whose normal equations are singular, or whose remaining Newton step
+    /// s has ‖s‖ max‖vⱼ‖ above [`DIVERGENCE_STEP`].
     pub(crate) fn diverging_rows(&self) -> [bool; LANES] {
         let squares = lane_dot(&self.newton_step, &self.newton_step);
         let least = self.smallest_pivots();
@@ -215,7 +223,8 @@ impl<'a> RowSolver<'a> {
         })
     }
 
-    /// Factors the normal equations that the cells' curvatures give, plus `damping` on the diagonal.
+    /// Computes each row's Cholesky factor of H = Σⱼ cⱼvⱼvⱼᵀ + (ridge + `damping`)I, where cⱼ is in
+    /// `cells.curvatures`.
     #[inline(always)]
     pub(crate) fn factor_equations(&mut self, damping: Lanes) {
         let columns = self.columns;
@@ -226,9 +235,11 @@ impl<'a> RowSolver<'a> {
         lanes::cholesky_in_place(&mut self.factor, columns.rank);
     }
 
-    /// Multiplies each cell's curvature by one minus its leverage in its row, and adds the `background` curvature.
+    /// Replaces each cell's curvature c by c(1 − h) + w × `background`. Here w is the cell's weight, and
+    /// h = c vᵀH⁻¹v is its leverage in the row's normal equations H, which must have been factored.
     ///
-    /// The result is the diagonal of the curvature that the columns have when the scores follow them.
+    /// c(1 − h) is the cell's curvature in the profiled objective, in which the scores are minimised
+    /// out.
     #[inline(always)]
     pub(crate) fn discount_leverage(&mut self, tile: &Tile<'_>, background: f64) {
         /// Keeps a column that the scores absorb wholly from having no scale at all.
@@ -259,11 +270,13 @@ impl<'a> RowSolver<'a> {
         losses + lane_dot(&self.trial, &self.trial) * (0.5 * columns.ridge)
     }
 
-    /// Sets `newton_step` for the trial just evaluated. Returns the squared Newton decrement, which is twice
-    /// the predicted decrease.
+    /// Sets `newton_step` to H⁻¹g, for each row's gradient g and normal equations H at the trial scores
+    /// u that were just evaluated. Returns the squared Newton decrement gᵀH⁻¹g, which is twice the
+    /// predicted decrease.
     ///
-    /// A `damped` (Levenberg-Marquardt) step is little longer than the scores themselves. The damping
-    /// vanishes with the gradient, so convergence stays quadratic.
+    /// If `damped`, it adds ‖g‖/√(‖u‖² + ρ²) to the diagonal of H (Levenberg-Marquardt), with
+    /// ρ = [`TRUST_RADIUS`] / max‖vⱼ‖. That bounds the step by √(‖u‖² + ρ²). The damping vanishes with
+    /// the gradient, so convergence stays quadratic.
     #[inline(always)]
     fn compute_newton_step(&mut self, damped: bool) -> Lanes {
         self.columns.loadings.multiply(&self.cells.slopes, &mut self.newton_step);
@@ -287,7 +300,9 @@ impl<'a> RowSolver<'a> {
         decrement
     }
 
-    /// Resets to zero any large scores, left from earlier columns, that fit worse than zero does.
+    /// Resets the trial scores to zero in the rows where zero has the lower objective. This is tested
+    /// only if some row of the tile has ‖u‖ max‖vⱼ‖ of at least [`STALE_NATURAL_PARAMETER`], as scores
+    /// left from earlier loadings may.
     #[inline(always)]
     fn reset_stale_scores(&mut self, loss: &dyn TileLoss, tile: &Tile<'_>) {
         let squared_limit = (STALE_NATURAL_PARAMETER / self.columns.largest_norm).powi(2);

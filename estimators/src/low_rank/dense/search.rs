@@ -1,4 +1,5 @@
-//! Runs the starts of a dense fit, each only as far as it can show something new.
+//! The multistart search of a dense fit, which can stop early the starts that would repeat a known
+//! minimum.
 //!
 //! The first start runs on all the data. If a subsample of the rows has the same minimum, and every other
 //! start finds it there, that is the answer. Otherwise the others run on all the data too, each until it
@@ -58,7 +59,8 @@ pub(crate) struct StartSearch<'a, T> {
 }
 
 impl<T: Send + Sync> StartSearch<'_, T> {
-    /// Runs the starts of the `plan`, and returns the best.
+    /// Runs the starts of the `plan`, and returns the one with the lowest objective. They are cut short
+    /// as the module's header describes only if `plan.screens_starts` is set.
     pub(crate) fn best(&self, problem: &Problem<'_>, plan: StartPlan) -> Result<BestStart<T>> {
         let tiles = problem.tiles;
         let cells = plan.count * tiles.len() * LANES * tiles.columns;
@@ -89,8 +91,13 @@ impl<T: Send + Sync> StartSearch<'_, T> {
         select(results)
     }
 
-    /// Runs all `count` starts on one tile in every `interval`. Returns the number of rows in that subsample
-    /// if it is representative and every start ends there where `first` does.
+    /// Tests whether all `count` starts reach one minimum on a subsample of one tile (sixteen rows) in
+    /// every `interval`. Returns the number of rows in the subsample if they do, and otherwise `None`.
+    ///
+    /// The test is this project's own heuristic. `first`, the result of start 0 on all the data, is
+    /// refitted on the subsample. The subsample's column weights, objective and subspace must match
+    /// those of all the data to within [`SAMPLE_TOLERANCE`]. Every other start must then end at the
+    /// objective and the subspace of that refit.
     fn confirm_on_subsample(
         &self,
         problem: &Problem<'_>,
@@ -128,7 +135,9 @@ impl<T: Send + Sync> StartSearch<'_, T> {
     }
 }
 
-/// Returns m such that one tile in m makes a large enough subsample, unless the data is too short for one to pay.
+/// Returns the largest m, up to [`MAX_SAMPLING_INTERVAL`], at which one tile in m gives the rows that
+/// [`SAMPLE_ROWS_PER_PARAMETER`] asks for. Returns `None` if m is below [`MIN_SAMPLING_INTERVAL`], where
+/// a subsample would save too little.
 fn sampling_interval(problem: &Problem<'_>) -> Option<usize> {
     let rows = (SAMPLE_ROWS_PER_PARAMETER * problem.width()).max(MIN_SAMPLE_ROWS);
     let interval = (problem.tiles.len() * LANES / rows).min(MAX_SAMPLING_INTERVAL);

@@ -10,11 +10,13 @@ use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::linalg;
 use crate::second_moment::Spectrum;
 
-/// Makes the starts from a weighted singular value decomposition of a working response.
+/// Makes the starting loadings and intercepts from a weighted singular value decomposition of a working
+/// response.
 ///
-/// `working_response(tile, j)` is a rough guess at column j of X. If `centre` is set, its weighted column
-/// means become the intercepts. Under the squared error, with each weight a row's factor times a column's,
-/// the first start is all but the optimum.
+/// `working_response(tile, j)` approximates column j of the low-rank matrix X in one block of rows. If
+/// `centre` is set, its weighted column means are subtracted and become the intercepts, which are
+/// otherwise 0. Under the squared error, with each weight a row's factor times a column's, the first
+/// start is nearly the optimum.
 pub(crate) fn spectral_starts(
     problem: &Problem<'_>,
     centre: bool,

@@ -1,5 +1,8 @@
-//! The data as the dense solver reads it: in tiles of sixteen rows, with equal rows merged and
-//! missing cells at weight 0.
+//! The data as the dense solver reads it: in tiles of sixteen rows, one in each SIMD lane.
+//!
+//! Missing cells have weight 0, and all weights are divided by the largest. Equal rows may be merged, so
+//! a stored ("tiled") row has a count of the data rows that it stands for. Its position is 16 × its
+//! tile's index + its lane.
 
 use faer::MatRef;
 
@@ -14,7 +17,8 @@ pub(crate) struct TileRows {
     pub counts: Lanes,
     pub offsets: Lanes,
     pub mean_weights: Lanes,
-    /// Whether every weight in the tile is 0 or 1.
+    /// Whether the data came without weights, so that every weight in the tile is 0 or 1. It is false
+    /// for explicit weights, even if those are all 0 or 1.
     pub is_unweighted: bool,
 }
 
@@ -78,13 +82,15 @@ pub(crate) const MAX_PARTS: usize = 32;
 pub(crate) struct Tiles {
     pub parts: Vec<Part>,
     pub columns: usize,
-    /// For each row of the data, the tiled row that stands for it.
+    /// For each row of the data, the position of the tiled row that stands for it. It is empty in a
+    /// subsample.
     pub positions: Vec<usize>,
     /// The largest weight in the data, by which all weights were divided.
     pub weight_unit: f64,
-    /// Whether every cell has weight 1.
+    /// Whether the data has neither weights nor missing cells. It is false for explicit weights, even if
+    /// those are all equal.
     pub is_uniform: bool,
-    /// The number of data rows that take part.
+    /// The number of data rows that were not left out, which is the sum of the counts.
     pub rows: f64,
     /// The sum of all weights.
     pub weight: f64,
@@ -93,7 +99,8 @@ pub(crate) struct Tiles {
 }
 
 impl Tiles {
-    /// Copies `data` into tiles.
+    /// Copies `data` into tiles. Rows with fewer than `options.min_cells` cells of positive weight are
+    /// left out, by giving them a count and weights of 0.
     pub(crate) fn new(data: &Data<'_>, options: TilingOptions<'_>, context: &Context) -> Self {
         let (n, d) = data.values().shape();
         let (sources, positions) = if options.merges_equal_rows {
@@ -131,7 +138,9 @@ impl Tiles {
         Self { parts, columns: d, positions, weight_unit, is_uniform, rows, weight, column_weights }
     }
 
-    /// Takes one tile in every `interval`, with its rows' counts scaled up so that they stand for all rows.
+    /// Returns a subsample of one tile in every `interval`, with the counts scaled up so that they still
+    /// sum to the number of rows. Its `positions` are empty, so it cannot be mapped back to the rows of
+    /// the data.
     pub(super) fn sample(&self, interval: usize) -> Self {
         let chosen = || self.iter().skip(interval / 2).step_by(interval);
         let inflation =
@@ -173,7 +182,8 @@ impl Tiles {
         (self.parts[index / length].tile(index % length), position % LANES)
     }
 
-    /// Sums a value of each tiled row over the data's rows. `values` has an entry for each tile.
+    /// Returns Σᵢ countᵢ × valueᵢ over the tiled rows i. `values` yields the sixteen values of each tile
+    /// in turn.
     pub(crate) fn sum_over_rows(&self, values: impl Iterator<Item = Lanes>) -> f64 {
         let mut sum = Lanes::ZERO;
         for (tile, values) in self.iter().zip(values) {
@@ -182,7 +192,8 @@ impl Tiles {
         sum.sum()
     }
 
-    /// Returns, for each column j, the sum of `term(tile, j)` over the data's rows.
+    /// Returns, for each column j, Σᵢ countᵢ × termᵢⱼ over the tiled rows i. `term(tile, j)` gives the
+    /// sixteen terms of one tile. The cells' weights are not applied.
     pub(crate) fn column_sums(
         &self,
         context: &Context,
@@ -238,7 +249,12 @@ struct SourceRow {
     count: f64,
 }
 
-/// Copies the `sources` into tiles, with their weights divided by `weight_unit`. Without one, every cell has weight 1.
+/// Copies the rows `sources` of `data` into tiles, and pads the last tile with rows of count 0.
+///
+/// With `weight_unit` = `Some(unit)`, the weights are divided by `unit`, missing cells get the weight
+/// and the value 0, and rows with fewer than `options.min_cells` cells of positive weight get a count
+/// and weights of 0. `None` is for data without weights or missing cells, whose tiles all share one
+/// block of unit weights.
 fn build_part(
     data: &Data<'_>,
     sources: &[SourceRow],

@@ -1,4 +1,5 @@
-//! The solver's units. It sees data of size about 1, so that none of its thresholds depends on the user's.
+//! The standardisation of the data for the dense solver, which keeps its thresholds independent of the
+//! data's units.
 
 use super::problem::Problem;
 use super::tiles::Tiles;
@@ -34,7 +35,9 @@ impl SolverUnits {
         Self { centre: vec![0.0; d], scale: 1.0, degree: LOG_LIKELIHOOD_DEGREE }
     }
 
-    /// Standardises `tiles` by their weighted means and root mean square.
+    /// Standardises `tiles` in place. The centres are the weighted column means with an `intercept`, and
+    /// otherwise 0. The scale is the weighted root mean square of all centred cells, and a column's
+    /// spread is that of its own.
     pub(crate) fn standardise_by_moments(
         tiles: &mut Tiles,
         intercept: bool,
@@ -58,7 +61,9 @@ impl SolverUnits {
         Self::apply(tiles, centre, spreads, scale, SQUARED_ERROR_DEGREE, context)
     }
 
-    /// Standardises `tiles` by medians and quantiles, which outliers do not move.
+    /// Standardises `tiles` in place, robustly. The centres are the column medians with an `intercept`,
+    /// and otherwise 0. A column's spread is the [`SPREAD_QUANTILE`] of its non-zero distances from the
+    /// centre, and the scale is the mean of the spreads. `degree` is stored as [`Self::degree`].
     pub(crate) fn standardise_by_quantiles(
         tiles: &mut Tiles,
         intercept: bool,
@@ -98,7 +103,8 @@ impl SolverUnits {
         (Self { centre, scale, degree }, ColumnSpreads(spreads))
     }
 
-    /// Returns the factor that takes the solver's objective to the user's.
+    /// Returns scale^degree × the largest weight, the factor that converts the solver's objective to the
+    /// data's units.
     pub(crate) fn objective_unit(&self, tiles: &Tiles) -> f64 {
         self.scale.powi(self.degree.into()) * tiles.weight_unit
     }
@@ -119,13 +125,14 @@ impl SolverUnits {
 }
 
 impl ColumnSpreads {
-    /// Winsorises the standardised `values` of column j.
+    /// Clamps the standardised `values` of column j to ±[`WINSORISING_SPREADS`] times its spread.
     pub(crate) fn winsorise(&self, values: Lanes, j: usize) -> Lanes {
         let limit = WINSORISING_SPREADS * self.0[j];
         Lanes::from_fn(|l| values[l].max(-limit).min(limit))
     }
 
-    /// Warns of the cells so far out that even a robust loss may spend a component on them.
+    /// Warns of the cells of positive weight that lie over [`GROSS_OUTLIER_SPREADS`] spreads from their
+    /// column's centre. Even a robust loss may use a whole component to fit such a cell.
     pub(crate) fn warn_of_gross_outliers(
         &self,
         data: &Data<'_>,

@@ -1,4 +1,5 @@
-//! The mixture's E step on one tile.
+//! The E step for Gaussian-mixture noise on one tile, which is a block of sixteen rows with one row in
+//! each SIMD lane.
 //!
 //! It runs as several short loops over the columns: one long loop would wait on each exponential in turn.
 
@@ -45,10 +46,11 @@ const MAX_FACTORS: usize = 256;
 /// Log ratios are clamped here, which keeps negligible ones out of the slow subnormal range.
 const MIN_LOG_RATIO: f64 = -200.0;
 
-/// Returns each row's negative log-likelihood, and writes the cells' slopes and curvatures.
+/// Returns each row's weighted negative log-likelihood at the residuals e = y − `cells.fitted`.
 ///
-/// It also tallies each component's sum of responsibilities, and their first two moments about the
-/// component's mean.
+/// With r_c a cell's weight times the responsibility of component c, it writes the slope −Σ
+/// r_c(e − μ_c)/σ_c² and EM's curvature Σ r_c/σ_c² to `cells`. Its `tallies` receive each row's sums of
+/// r_c, r_c(e − μ_c) and r_c(e − μ_c)² for each component.
 #[pulp::with_simd(e_step = simd::arch())]
 #[inline(always)]
 pub(super) fn e_step_with<S: Simd>(
@@ -95,7 +97,7 @@ fn residuals<'a>(tile: &Tile<'a>, fitted: &'a [Lanes]) -> impl Iterator<Item = L
     tile.values.iter().zip(fitted).map(|(&y, &x)| y - x)
 }
 
-/// Exponentiates a log ratio of densities.
+/// Returns exp(max(`logarithm`, [`MIN_LOG_RATIO`])) in each lane.
 #[inline(always)]
 fn clamped_exp<S: Simd>(logarithm: Lanes) -> Lanes {
     let mut ratio = logarithm.max(Lanes::splat(MIN_LOG_RATIO));
@@ -166,7 +168,8 @@ fn density_ratios_of_two<S: Simd>(
     total
 }
 
-/// Returns each row's weighted sum of the logarithms of `densities`, and replaces each by its weight divided by it.
+/// Returns Σⱼ wⱼ ln pⱼ for each row, where p is `densities` and w holds the tile's weights. Replaces
+/// each pⱼ by wⱼ/pⱼ.
 #[inline(always)]
 fn sum_log_densities<S: Simd>(tile: &Tile<'_>, densities: &mut [Lanes]) -> Lanes {
     // With weights of 0 and 1, one logarithm serves a whole run of cells.

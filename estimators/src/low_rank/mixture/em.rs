@@ -1,4 +1,8 @@
 //! The EM algorithm for the mixture estimator, with over-relaxation.
+//!
+//! The model is Y = 1bᵀ + UVᵀ plus noise from a mixture of Gaussians. U holds the scores, and "the
+//! columns" are the loadings V and the intercepts b. Over-relaxation multiplies an M step by a factor
+//! above 1.
 
 use super::loss::{MixtureLoss, annealing_schedule, keep_better};
 use crate::core::{Error, NoiseMixture, Result, Stop};
@@ -67,6 +71,9 @@ pub(super) struct Em<'a> {
 
 impl Em<'_> {
     /// Runs EM from the starting `columns`, with least-squares scores.
+    ///
+    /// A known mixture is first approached by annealing, through wider versions of it. An unknown one
+    /// starts from [`Self::initial_noise`].
     pub fn run(&self, columns: ColumnParameters) -> Result<Run<EmResult>> {
         let problem = &self.problem;
         let mut factors = problem.with_zero_scores(columns);
@@ -91,7 +98,9 @@ impl Em<'_> {
         self.converge(self.e_step(factors, known.clone()), Vec::new())
     }
 
-    /// Returns a mixture whose deviations run from half to twice the `residual`, each half as common as the one before.
+    /// Returns a mixture of centred Gaussians whose standard deviations run geometrically from half to
+    /// twice `residual`, but not below the floor. Each component has half the proportion of the one
+    /// before.
     fn initial_noise(&self, residual: f64) -> NoiseMixture {
         let last = self.components - 1;
         NoiseMixture::from_components((0..=last).map(|c| {
@@ -131,9 +140,12 @@ impl Em<'_> {
         Ok(self.e_step(factors, noise))
     }
 
-    /// Runs over-relaxed EM from `current`, and extends the `history` of objectives.
+    /// Runs over-relaxed EM from `current`, and extends the `history` of objectives. The run is marked
+    /// degenerate if `floor_is_collapse` is set and a learned standard deviation ends on the floor.
     ///
-    /// Only steps that lower the objective are kept, and an over-relaxed step never decides convergence.
+    /// Only steps that lower the objective are kept. It has converged when a plain EM step changes the
+    /// objective by at most the tolerance per unit weight, or when neither that step nor either M step
+    /// alone lowers it by more.
     fn converge(&self, mut current: Iterate, mut history: Vec<f64>) -> Result<Run<EmResult>> {
         let StoppingRule { tolerance, max_iterations } = self.stopping;
         let initial_objective = current.totals.objective;
@@ -188,6 +200,9 @@ impl Em<'_> {
     }
 
     /// Moves the rows that EM left in poor local minima to the scores that a fresh search finds, and resumes EM.
+    ///
+    /// It does nothing unless `best` converged with iterations to spare, and the rows have so few cells
+    /// for each score that they may have several minima.
     pub fn escape_row_minima(&self, best: &mut Run<EmResult>) -> Result<()> {
         if best.termination.stop != Stop::Converged
             || best.termination.iterations >= self.stopping.max_iterations

@@ -231,7 +231,8 @@ impl Mixture {
     }
 }
 
-/// Marks a fit as diverging because a component of its noise has collapsed on to the `floor`.
+/// Warns that the standard deviation of a noise component has fallen to its lower bound `floor`, and
+/// changes a successful stop reason to `Diverging`.
 fn warn_of_collapse(floor: f64, report: &mut Report) {
     let detail = format!(
         "a noise component has collapsed on to the variance floor (standard deviation {floor:.3e}), \
@@ -254,7 +255,9 @@ struct MixtureStarts<'a> {
 }
 
 impl<'a> MixtureStarts<'a> {
-    /// Roughly solves the least-squares `problem`.
+    /// Solves the least-squares `problem` to a loose tolerance, which gives the first start and the size
+    /// of the residuals. The columns' robust `spreads` are kept to winsorise the data for the second
+    /// start.
     fn new(problem: &Problem<'_>, spreads: &'a ColumnSpreads) -> Result<Self> {
         let random = spectral_starts(problem, problem.intercept, |tile, j| tile.values[j])?;
         let mut factors = problem.with_zero_scores(random.spectral.clone());
@@ -269,7 +272,8 @@ impl<'a> MixtureStarts<'a> {
         Ok(Self { least_squares: factors.columns, residual_deviation, spreads, random })
     }
 
-    /// Runs `em` from the starts of the `plan`, and returns the best.
+    /// Runs `em` from the starts of the `plan`, and returns the best run, after moving any of its rows
+    /// out of poor local minima.
     fn run_all(&self, em: Em<'_>, plan: StartPlan) -> Result<BestStart<EmResult>> {
         let start = |problem: &Problem<'_>, index: usize| match index {
             0 => Ok(self.least_squares.clone()),

@@ -39,8 +39,8 @@ pub struct OutlyingCell {
 /// An outlier lies at least this many standard deviations from each component of the core.
 const OUTLIER_DEVIATIONS: f64 = 3.0;
 
-/// Returns the precision-weighted mean of the components of `noise`, which is about where a
-/// heavy-tailed fit centres it.
+/// Returns Σ(p_c μ_c/σ_c²) / Σ(p_c/σ_c²) over the components of `noise`. This is about the location that
+/// a fit with Student's t would estimate for that noise.
 fn precision_weighted_mean(noise: &NoiseMixture) -> f64 {
     let precision = |proportion: f64, deviation: f64| proportion / deviation.powi(2);
     let total: f64 = noise.components().map(|(p, _, deviation)| precision(p, deviation)).sum();
@@ -49,6 +49,9 @@ fn precision_weighted_mean(noise: &NoiseMixture) -> f64 {
 
 impl MixtureFit {
     /// Assembles the fit. `noise` and `history` are in the data's units.
+    ///
+    /// If the model has a posterior for incomplete new rows only, its intercepts are shifted by the
+    /// [`precision_weighted_mean`] of the noise.
     pub(super) fn new(mut model: Factorisation, noise: NoiseMixture, history: Vec<f64>) -> Self {
         // A posterior that was taken over from the model has the model's intercepts, about which
         // the noise may be skewed.

@@ -38,8 +38,8 @@ const MAX_ANNEALING_STAGES: usize = 40;
 /// The relative tolerance to which a new row is solved.
 const SCORING_TOLERANCE: f64 = 1e-10;
 
-/// Yields the stages of annealing: `noise` convolved with a Gaussian whose deviation halves from `initial`
-/// until it is negligible.
+/// Yields the stages of annealing: `noise` convolved with a Gaussian whose standard deviation starts at
+/// `initial` and halves, for as long as it exceeds half that of the narrowest component.
 pub(super) fn annealing_schedule(
     noise: &NoiseMixture,
     initial: f64,
@@ -58,6 +58,8 @@ impl MixtureLoss {
     }
 
     /// Creates the loss for scoring new rows of d cells and k scores, where it may have several minima.
+    /// It holds the stages of annealing and, if d < [`CELLS_PER_SCORE_FOR_UNIQUE_MINIMUM`] × k, subsets
+    /// of k + (d − k)/4 columns for further starts.
     pub(crate) fn for_scoring(noise: &NoiseMixture, d: usize, k: usize) -> Self {
         let annealed = annealing_schedule(noise, 0.5 * noise.max_root_mean_square())
             .map(|stage| Self::new(&stage))
@@ -72,7 +74,9 @@ impl MixtureLoss {
         !self.subsets.is_empty()
     }
 
-    /// Replaces the `scores` of the rows that do better from the least-squares fit of some subset of their cells.
+    /// Restarts each row from the least-squares fit to each subset of its cells, and keeps in `scores`
+    /// the start with the lowest objective. Every start, the given `scores` included, first takes
+    /// [`TRIAL_EM_STEPS`] EM steps.
     fn try_subsets(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) {
         solver.take_full_steps(self, tile, scores, TRIAL_EM_STEPS);
         let mut best = solver.objective(self, tile, scores);

@@ -18,7 +18,8 @@ pub(crate) struct ObservedCells<'a> {
 const MAX_RELATIVE_WEIGHT: f64 = 1e6;
 
 impl<'a> ObservedCells<'a> {
-    /// Lists the cells of `data` that are observed with a positive weight.
+    /// Lists the cells of `data` that are observed with a positive weight. The weights are divided by
+    /// their median, and capped at [`MAX_RELATIVE_WEIGHT`].
     pub(crate) fn new(data: &Data<'a>) -> Self {
         let table = match data.sparse_fill() {
             Some(Absent::Missing) => data.to_sparse(),

@@ -60,7 +60,8 @@ impl ColumnStatistics {
 
     /// Summarises the columns on the scale of a family's natural parameter, where every scale is 1.
     ///
-    /// Half an event is added to each column, which keeps its centre finite.
+    /// With an `intercept`, a column's centre is link((Σy + ½)/((m + 1)ē)), for m cells whose mean of
+    /// exp(offset) is ē. The ½ keeps it finite. Without an intercept the centres are 0.
     fn from_family(cells: &ObservedCells<'_>, intercept: bool, family: Family) -> Self {
         let (n, d) = cells.shape();
         let mut counts = vec![0.0; d];
@@ -86,6 +87,8 @@ impl ColumnStatistics {
 
 /// Estimates a column's centre and log variance: by moments under normal noise, and otherwise by quantiles. A
 /// column that does not vary has no log variance.
+///
+/// The centre is 0 unless there is an `intercept`, and the quantiles ignore the `weights`.
 fn centre_and_log_variance(
     mut values: Vec<f64>,
     weights: &[f64],

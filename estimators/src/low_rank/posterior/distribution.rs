@@ -1,4 +1,7 @@
 //! The distribution of a cell given its signal, and the Gaussian site that approximates its likelihood.
+//!
+//! A cell's signal is its entry of the low-rank matrix: its mean under additive noise, and its natural
+//! parameter under an exponential family.
 
 use serde::{Deserialize, Serialize};
 
@@ -87,7 +90,9 @@ impl CellDistribution {
         }
     }
 
-    /// Moves the site `old` towards `new`: part of the way under an exponential family, and otherwise all of it.
+    /// Returns the updated site. Under an exponential family, its precision and its precision times its
+    /// value are [`DAMPING`] times those of `new` plus the remaining fraction of those of `old`.
+    /// Otherwise it is `new`.
     pub(super) fn damped(self, old: Site, new: Site) -> Site {
         let Self::Column(_) = self else { return new };
         let kept = (1.0 - DAMPING) * old.precision;
@@ -98,8 +103,12 @@ impl CellDistribution {
         }
     }
 
-    /// Returns what `site` adds to the evidence lower bound beyond its Gaussian term. A family's term is left
-    /// out, since its bound only serves to detect convergence.
+    /// Returns what `site` adds to the evidence lower bound beyond its Gaussian term, up to a constant.
+    /// Under Student's t that is ((ν + 1) ln λ − νλ)/2, for ν degrees of freedom and the site's
+    /// precision λ.
+    ///
+    /// It is 0 otherwise. A family's term is left out, since its bound only serves to detect
+    /// convergence.
     pub(super) fn elbo_term(self, site: Site) -> f64 {
         match self {
             Self::Student => {
@@ -111,8 +120,8 @@ impl CellDistribution {
     }
 }
 
-/// Returns the factor that shrinks a logit with normal uncertainty of this `variance`, by MacKay's
-/// probit approximation.
+/// Returns κ = 1/√(1 + π `variance`/8). By MacKay's probit approximation, E σ(x) ≈ σ(κ E x) for a normal
+/// logit x.
 fn probit_attenuation(variance: f64) -> f64 {
     (1.0 + std::f64::consts::FRAC_PI_8 * variance).sqrt().recip()
 }

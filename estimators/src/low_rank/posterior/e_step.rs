@@ -1,4 +1,8 @@
 //! The variational E step: the posterior of each row's scores, given that of the columns.
+//!
+//! A cell's signal is its entry of the low-rank matrix. Its site is a Gaussian pseudo-observation of the
+//! signal, with a value and a precision, which replaces the cell's likelihood so that the row's
+//! posterior is Gaussian.
 
 use std::ops::Range;
 
@@ -153,7 +157,8 @@ impl<'a> RowSolver<'a> {
         }
     }
 
-    /// Fills `precisions` and `weighted_values` from the `sites` of row `i`.
+    /// Sets each cell's entry of `precisions` in row `i` to weight × site precision / noise variance,
+    /// and its entry of `weighted_values` to that times (site value − column centre).
     #[inline(always)]
     fn compute_precisions(&mut self, i: usize, sites: &[Site]) {
         self.precisions.clear();
@@ -212,7 +217,8 @@ impl<'a> RowSolver<'a> {
     }
 }
 
-/// Runs the E step on a range of `rows`, whose cells have these `sites`.
+/// Runs the E step on a range of `rows`: updates the `sites` of their cells, and returns their
+/// sufficient statistics. Rows without cells are skipped.
 #[pulp::with_simd(accumulate = simd::arch())]
 #[inline(always)]
 fn accumulate_with<S: Simd>(

@@ -69,8 +69,9 @@ impl Posterior {
         MatRef::from_row_major_slice(&means, n, d).to_owned()
     }
 
-    /// Converts the stored posterior to the form that the E step takes, on the scale of the weights of
-    /// `rows`.
+    /// Converts the stored posterior to the moments that the E step takes. If `rows` has weights, the
+    /// noise variances are rescaled from the training data's typical weight to the median weight of
+    /// `cells`.
     fn column_model(&self, rows: &Data<'_>, cells: &ObservedCells<'_>) -> ColumnModel {
         let (d, rank) = self.loadings.shape();
         // Rows that come without weights are taken to have the typical one.

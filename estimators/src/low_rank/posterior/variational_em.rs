@@ -3,6 +3,10 @@
 //! Each component's loadings have a prior variance of their own, which is learned. That of a component which
 //! the data does not support falls to zero, so a rank that is too high hardly harms the imputations
 //! (automatic relevance determination).
+//!
+//! The model is yᵢⱼ = rᵢ·cⱼ + noise, with a row's vector r = (u, a, 1) and a column's vector c = (v, 1,
+//! b), for the scores u, the loadings v and the intercepts a and b. For binary data and counts, r·c is
+//! the natural parameter.
 
 use faer::{Mat, MatRef};
 
@@ -217,7 +221,11 @@ impl<'a> VariationalEm<'a> {
         em
     }
 
-    /// Alternates the E step with `m_step` until the ELBO settles. `m_step` returns the columns' terms of the ELBO.
+    /// Alternates the E step with `m_step`, which is given the iteration's number and returns the
+    /// columns' terms of the ELBO.
+    ///
+    /// After `min_iterations` it stops when the ELBO changes by at most [`TOLERANCE`] per cell, or a
+    /// tenth of that in a small table. Reaching [`MAX_ITERATIONS`] is not an error.
     fn converge(
         &mut self,
         min_iterations: usize,
@@ -270,6 +278,10 @@ impl<'a> VariationalEm<'a> {
     }
 
     /// Updates the noise variances, and returns the cells' expected log-likelihood under the old ones.
+    ///
+    /// Each variance, relative to its column's, is shrunk towards the pooled one with the weight of
+    /// [`PRIOR_CELLS`] cells. For counts it is a dispersion that cannot fall below the Poisson one, and
+    /// for binary data it stays fixed.
     fn update_noise(&mut self, totals: &SufficientStatistics) -> f64 {
         let ColumnStatistics { scales, counts, .. } = &self.statistics;
         let mut log_likelihood = 0.0;

@@ -1,4 +1,5 @@
-//! The value of Ψ at one subspace.
+//! The consistency criterion Ψ(V; x) = E max over u of log p(y | uVᵀ) at one subspace V, where the row y
+//! is drawn given the signal x.
 
 use std::f64::consts::TAU;
 use std::sync::OnceLock;
@@ -185,7 +186,9 @@ impl Psi {
         -2.0 * (2.0 * scale).ln() - self.population.projections(normal).map(distance).sum::<f64>()
     }
 
-    /// Solves each outcome as the estimators solve a new row, and averages the log-likelihoods.
+    /// Computes Ψ as the probability-weighted mean over the rows in `outcomes` of the log-likelihood,
+    /// maximised over the scores in this orthonormal `basis`. It has a standard error if the rows are
+    /// random draws.
     fn mean_log_likelihood(&self, outcomes: &SampleSpace, basis: Mat<f64>) -> Result<PsiValue> {
         let (d, k) = basis.shape();
         let scale = self.population.observation.scale();

@@ -1,4 +1,5 @@
-//! Ψ along the lines of a plane, and where it is greatest.
+//! Ψ over the one-dimensional subspaces of a plane, and its maxima. Ψ is the expected log-likelihood of
+//! a row, maximised over the row's scores in the subspace.
 
 use faer::Mat;
 

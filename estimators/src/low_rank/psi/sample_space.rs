@@ -1,4 +1,6 @@
 //! The rows that Ψ averages over: all likely ones, the nodes of a quadrature, or random draws.
+//!
+//! Ψ is the expected log-likelihood of a row, maximised over the row's scores in a given subspace.
 
 use faer::Mat;
 use rand::distr::weighted::WeightedIndex;

@@ -1,4 +1,4 @@
-//! The choice of the best start, and what the other starts say about it.
+//! The selection of the best of several starts, and the warnings of local minima and of non-uniqueness.
 
 use std::ops::Range;
 
@@ -12,7 +12,8 @@ use crate::numerics::multistart::{BestRun, LocalMinimum, LowestObjective, Multis
 /// Starts whose objectives differ by less than this fraction have found the same minimum.
 pub(crate) const SAME_MINIMUM: f64 = 1e-6;
 
-/// Objectives tie if they agree to this fraction of the margin of agreement.
+/// Two runs agree if their objectives differ by at most a margin that the estimator sets. They tie if
+/// the difference is at most this fraction of that margin.
 const TIE_FRACTION: f64 = 1e-3;
 
 /// Two solutions are different if the subspace error between them exceeds this.
@@ -61,10 +62,12 @@ impl<T> LocalMinimum for Run<T> {
 /// The best of several starts. Of the other runs it keeps only those that tie with it at a different subspace.
 pub(crate) type BestStart<T = ()> = BestRun<Run<T>>;
 
-/// Selects the best of the `results` of a `plan`'s starts. Runs within `margin(objective)` of the lowest
-/// objective agree.
+/// Selects the run with the lowest objective from the `results` of a `plan`'s starts. Runs within
+/// `margin(objective)` of that objective agree with it, and among ties the earliest converged run wins.
 ///
-/// If the plan may be extended, `run_starts` is called for further starts while only one has reached the best minimum.
+/// If `plan.may_extend` is set, `run_starts` is called for further rounds of starts, up to
+/// [`MAX_ROUNDS`] in all, while the best run has succeeded and no other agrees with it. Of the other
+/// runs, the result keeps those that converged and tie with the best at a different subspace.
 pub(crate) fn select_best<T>(
     results: Vec<Result<Run<T>>>,
     plan: StartPlan,
@@ -100,7 +103,10 @@ pub(crate) fn select_best<T>(
 }
 
 impl<T> BestStart<T> {
-    /// Starts the report of the fit, whose `objective` is given in the data's units.
+    /// Creates the report of the fit, whose `objective` is given in the data's units.
+    ///
+    /// If the best run converged, it warns of local minima where only one of three or more starts
+    /// reached the best objective, and of non-uniqueness where another run ties at a different subspace.
     pub(crate) fn low_rank_report(&self, objective: f64, tolerance: f64) -> Report {
         let Termination { stop, iterations, change, .. } = self.run.termination;
         let mut report =

@@ -1,8 +1,10 @@
-//! The refusals and warnings that apply to a low-rank fit whichever solver made it.
+//! The input errors and warnings that the dense and the sparse solver share.
 
 use crate::core::{Error, Input, Place, Remedy, Report, Result, Stop, WarningKind};
 
-/// An unobserved cell is an extrapolation if it is fitted this many spreads from its column's centre.
+/// An unobserved cell is an extrapolation if its fitted value is over this many spreads from its
+/// column's centre. A spread is the scale of the column's observed values, such as their standard
+/// deviation.
 pub(crate) const EXTRAPOLATION_SPREADS: f64 = 10.0;
 
 /// At this many spreads, an unpenalised fit is taken to diverge.
@@ -14,8 +16,8 @@ const VANISHED_SIZE: f64 = 1e-7;
 /// The same threshold under a ridge, where a vanishing component nears zero only as fast as the fit converges.
 const VANISHED_SIZE_UNDER_RIDGE: f64 = 1e-5;
 
-/// Refuses a fit unless enough rows can be scored. `usable_rows` counts those with at least `min_cells` cells
-/// of positive weight.
+/// Returns an error if `usable_rows` is below `rank`, or below `rank` + 1 with an `intercept`.
+/// `usable_rows` counts the rows with at least `min_cells` cells of positive weight.
 pub(crate) fn require_rows(
     usable_rows: f64,
     min_cells: usize,
@@ -31,7 +33,8 @@ pub(crate) fn require_rows(
     Ok(())
 }
 
-/// Refuses a fit if any columns are `empty` in the rows that can be scored.
+/// Returns an error that names the `empty` columns, if there are any. These are the columns with no cell
+/// of positive weight in the rows that are fitted.
 pub(crate) fn refuse_empty_columns(empty: Vec<usize>) -> Result<()> {
     if empty.is_empty() {
         return Ok(());
@@ -123,7 +126,8 @@ pub(crate) struct ExtrapolatedCell {
     pub distance: f64,
 }
 
-/// Warns of the extrapolated `cells`, and marks an unpenalised fit as diverging if some are extreme.
+/// Warns of the extrapolated `cells`. If `ridge` is 0 and some lie beyond [`DIVERGENCE_SPREADS`], it
+/// reports only those, and sets the stop reason to `Diverging`.
 pub(crate) fn warn_of_extrapolation(cells: &[ExtrapolatedCell], ridge: f64, report: &mut Report) {
     let place_beyond = |distance: f64| {
         let beyond = cells.iter().filter(|cell| cell.distance > distance);
@@ -146,7 +150,8 @@ pub(crate) fn warn_of_extrapolation(cells: &[ExtrapolatedCell], ridge: f64, repo
     }
 }
 
-/// Warns if some of the `singular_values` of UVᵀ, on this many standardised `cells`, are effectively 0.
+/// Warns if some of the `singular_values` of the standardised UVᵀ are effectively 0: if σ/√`cells` is at
+/// most [`VANISHED_SIZE`], or [`VANISHED_SIZE_UNDER_RIDGE`] under a positive `ridge`. `cells` is n × d.
 pub(crate) fn warn_of_vanished_components(
     singular_values: &[f64],
     cells: f64,
@@ -180,7 +185,8 @@ pub(crate) fn warn_of_infinite_intercepts(columns: &[usize], report: &mut Report
     }
 }
 
-/// Marks the fit as diverging, with a warning that replaces those about convergence and local minima.
+/// Sets the stop reason to `Diverging`, and adds a warning that there is no finite optimum in place of
+/// any about convergence and local minima.
 pub(crate) fn mark_diverging(
     report: &mut Report,
     place: Place,

@@ -22,10 +22,11 @@ pub(crate) struct NullModel {
 }
 
 impl NullModel {
-    /// Fits the model from each column's weighted sum of values and of exposures. Without a `family` the link
-    /// is the identity.
+    /// Fits the intercepts bⱼ = link(`totals[j]` / `exposures[j]`), or zeros if `intercept` is false.
+    /// Without a `family` the link is the identity.
     ///
-    /// It is exact with offsets too, since only the log link takes any.
+    /// An infinite intercept is replaced by ±([`SATURATED`] + `largest_offset`), and its column is
+    /// listed in `unbounded`. The formula is exact with offsets too, since only the log link takes any.
     pub(crate) fn new(
         totals: Vec<f64>,
         exposures: Vec<f64>,

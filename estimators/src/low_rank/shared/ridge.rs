@@ -21,13 +21,14 @@ const MAX_BRACKETING_STEPS: usize = 12;
 /// The bracketing search ends when a step lowers the held-out loss by less than this fraction.
 const MIN_RELATIVE_GAIN: f64 = 1e-5;
 
-/// Computes [`Ridge::Auto`] for n × d cells in which the slope of the weighted loss has this mean `variance`.
+/// Computes [`Ridge::Auto`] = σ(√n + √d)/4 for an n × d table. σ² is `variance`, the mean over the cells
+/// of the variance of the weighted loss's derivative in the fitted value.
 pub(crate) fn automatic(n: f64, d: f64, variance: f64) -> f64 {
     0.25 * variance.sqrt() * (n.sqrt() + d.sqrt())
 }
 
-/// Computes [`Ridge::Auto`] from the sum of those variances over all cells. Data that never varies gets the
-/// ridge of a single event.
+/// Computes [`automatic`] with σ² = `total_variance` / (nd). A total of 0 is replaced by 1, so that
+/// constant data gets a positive ridge.
 pub(crate) fn automatic_from_total(n: f64, d: f64, total_variance: f64) -> f64 {
     let total_variance = if total_variance > 0.0 { total_variance } else { 1.0 };
     automatic(n, d, total_variance / (n * d))
@@ -88,7 +89,9 @@ impl RidgeChoice {
         Ok(Self::fixed(ridge))
     }
 
-    /// Chooses the multiple of the `automatic` ridge at which `validate` gives the least loss.
+    /// Tries each of the [`GRID_MULTIPLES`] of the `automatic` ridge, and chooses the one with the least
+    /// mean held-out loss. `validate` fits the training cells at a ridge and returns the loss on the
+    /// held-out cells.
     pub(crate) fn by_grid_search(
         automatic: f64,
         validate: impl Fn(f64) -> Result<HeldOutLoss>,
@@ -132,7 +135,8 @@ impl RidgeChoice {
         Ok(choice)
     }
 
-    /// Adds `ridge` to the path, and returns its mean held-out loss.
+    /// Calls `validate` at `ridge`, adds the mean held-out loss to the path and returns it. It also
+    /// records whether that fit failed to converge, and returns an error if no cell was held out.
     fn evaluate(
         &mut self,
         ridge: f64,

@@ -27,7 +27,8 @@ impl StartPlan {
     pub(crate) const SINGLE: Self =
         Self { count: 1, first: 0, screens_starts: false, may_extend: false };
 
-    /// Plans the starts for this `setting`. A number is run in full, and `auto` is `default_count` screened starts.
+    /// Plans the starts for this `setting`. A number gives that many starts, each run to convergence.
+    /// `auto` gives `default_count` starts, which may be cut short once they agree with the first.
     pub(crate) fn new(setting: Auto<usize>, default_count: usize) -> Self {
         let count = setting.0.unwrap_or(default_count);
         Self { count, screens_starts: setting.0.is_none(), ..Self::SINGLE }

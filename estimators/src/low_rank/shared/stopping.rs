@@ -1,4 +1,4 @@
-//! When a solver stops, and how it did.
+//! The stopping criteria and the result of the optimisation from one start.
 
 use crate::core::Stop;
 

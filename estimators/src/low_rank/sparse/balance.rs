@@ -1,4 +1,7 @@
-//! The reparametrisations that leave X as it is: R → RT for the rows' vectors, and C → CT⁻ᵀ for the columns'.
+//! The reparametrisations R → RT and C → CT⁻ᵀ, under which X = RCᵀ is invariant.
+//!
+//! A row of R is (u, a, 1) and a row of C is (v, 1, b), with k scores u, k loadings v, a row's intercept
+//! or offset a, and a column's intercept b. A point holds R and then C.
 //!
 //! Only the penalties curve the objective in these directions, so gradient steps would converge slowly there.
 //! The best T is computed exactly instead.
@@ -9,14 +12,14 @@ use super::problem::{Problem, Side};
 use crate::core::Result;
 use crate::numerics::linalg::{self, Cholesky, Eigen, product, scale_columns};
 
-/// This fraction of a Gram matrix's trace is added to its diagonal, so that a component that has all but
-/// vanished is left alone.
+/// This fraction of a Gram matrix's trace is added to its diagonal, so that a component of nearly zero
+/// size does not make it singular.
 const GRAM_REGULARISATION: f64 = 1e-10;
 
 /// Vectors are transformed this many at a time, which keeps the copy of them in the cache.
 const BLOCK_VECTORS: usize = 256;
 
-/// A reparametrisation that leaves X as it is.
+/// A reparametrisation under which X is invariant.
 pub(super) struct Balance {
     /// T, which multiplies the rows' vectors.
     rows: Mat<f64>,
@@ -90,9 +93,12 @@ impl Balance {
         }
     }
 
-    /// Moves the mean of one `side`'s k factors into the other side's intercepts, as far as that lowers the penalties.
+    /// Appends the step that subtracts a vector m from one `side`'s k scores or loadings, and
+    /// compensates in the other side's intercepts. m minimises the penalties, and is that side's mean if
+    /// the intercepts are not penalised.
     ///
-    /// `ridge_ratio` is the intercepts' ridge divided by the factors'.
+    /// `initial` holds the Gram matrices before any step. `ridge_ratio` is the intercepts' ridge divided
+    /// by that of U and V.
     fn centre(&mut self, side: Side, initial: &Grams, k: usize, ridge_ratio: f64) {
         let Grams { rows, columns } = self.grams(initial);
         let (gram, constant) = if side == Side::Rows { (&rows, k + 1) } else { (&columns, k) };
@@ -114,8 +120,8 @@ impl Balance {
         }
     }
 
-    /// Subtracts `means` from the entries of one `side` from `first` on, and compensates in the
-    /// other side's intercepts.
+    /// Appends the step that subtracts `means[a]` from entry `first + a` of every vector on one `side`,
+    /// and compensates in the other side's intercepts.
     ///
     /// `constant` is the entry that holds 1 on this side, and the intercept on the other.
     fn shift(&mut self, side: Side, constant: usize, first: usize, means: &[f64]) {

@@ -1,4 +1,5 @@
-//! What the listed cells of a sparse table leave undetermined.
+//! Warnings of the parameters and the fitted values that the observed cells of a sparse table do not
+//! determine.
 
 use faer::Mat;
 
@@ -20,6 +21,10 @@ const TOLERATED_DISCONNECTED_FRACTION: f64 = 0.01;
 const BATCH_VECTORS: usize = 8;
 
 /// Warns of the columns whose parameters the pattern of observed cells does not identify.
+///
+/// These are the columns that no chain of shared rows connects to the largest group of columns and,
+/// without a ridge, those with fewer observed cells than parameters. There are none if the unlisted
+/// cells are zeros.
 pub(super) fn warn_of_unidentified_columns(problem: &Problem<'_>, report: &mut Report) {
     let table = problem.table;
     let (n, d) = problem.table.shape();
@@ -41,10 +46,12 @@ pub(super) fn warn_of_unidentified_columns(problem: &Problem<'_>, report: &mut R
     );
 }
 
-/// Warns of unobserved cells that are fitted far from their columns' `centres`.
+/// Warns of the unobserved cells that the parameters `point` fit over [`EXTRAPOLATION_SPREADS`] spreads
+/// from their columns' `centres`, and may set the stop reason to `Diverging`. It searches only the
+/// [`SEARCHED_VECTORS`] largest rows and columns, and does nothing if the unlisted cells are zeros.
 ///
-/// A column's spread is a quarter of its range, and at least `pooled_spread`. `data_row` gives a row's index
-/// in the user's data.
+/// A column's spread is a quarter of its range, and at least `pooled_spread`. `data_row` gives a row's
+/// index in the user's data.
 pub(super) fn check_extrapolation(
     problem: &Problem<'_>,
     point: &[f64],

@@ -35,7 +35,13 @@ const INITIAL_SCALING: f64 = 0.5;
 /// The line search gives up after this many trials.
 const MAX_BACKTRACKS: usize = 30;
 
-/// Minimises the objective from `point`. Below `objective_floor` the tolerance is absolute and not relative.
+/// Minimises the objective from `point`, which holds all rows' and columns' parameters and is updated in
+/// place.
+///
+/// It has converged when the decrease that the block Newton steps predict and the decrease over the last
+/// [`PROGRESS_WINDOW`] iterations are both at most tolerance × (|objective| + `objective_floor`). After
+/// two failed line searches in a row it stops, as converged if the first of these holds and otherwise as
+/// stalled.
 pub(super) fn descend(
     problem: &Problem<'_>,
     point: &mut Vec<f64>,
@@ -116,7 +122,8 @@ struct JointSolver<'a> {
 }
 
 impl<'a> JointSolver<'a> {
-    /// Begins with a Newton step of the rows alone, since a starting point has no scores.
+    /// Creates the solver at `point`, and takes one Newton step in the rows' parameters alone, since the
+    /// starting scores are 0.
     fn start(problem: &'a Problem<'a>, point: &'a mut Vec<f64>) -> Result<Self> {
         let sums_all_means =
             problem.spec.loss == SparseLoss::Poisson && problem.table.absent() == Absent::Zero;

@@ -23,7 +23,11 @@ use crate::numerics::linalg::{self, Svd};
 /// Below this fraction of the null model's loss the tolerance is absolute, so that a perfect fit can converge.
 const PERFECT_FIT_FRACTION: f64 = 1e-8;
 
-/// Fits the model `spec` to `whole_table`.
+/// Fits the model `spec` to `whole_table` from the starts of the `search`, and returns the best fit with
+/// its report.
+///
+/// Without a ridge, the rows with fewer observed cells than parameters are dropped and reported as
+/// unscored. It returns an error if too few rows remain or a column is empty.
 pub(crate) fn fit(
     whole_table: &Sparse<'_>,
     spec: Specification<'_>,
@@ -101,7 +105,9 @@ pub(crate) fn fit(
     Ok(model)
 }
 
-/// Descends from each start of the `search`, and returns the best run with its whole point.
+/// Minimises the objective from each start of the `search`, and returns the best run. Its `extra` holds
+/// all rows' and columns' parameters. `null_loss`, the loss of the intercepts alone, scales the floor of
+/// the tolerance.
 fn run_starts(
     problem: &Problem<'_>,
     starts: &Starts,
@@ -129,7 +135,9 @@ fn run_starts(
     select_best(run_all(0..search.starts.count), search.starts, margin, run_all)
 }
 
-/// Rotates the loadings at `point` to the right singular vectors of UVᵀ. `scale` is the typical size of a cell.
+/// Rotates the loadings at `point` to the right singular vectors of UVᵀ. Their lengths are the square
+/// roots of the singular values under a ridge, and otherwise the standard deviations along the axes. The
+/// singular values are returned divided by `scale`, the typical size of a cell.
 fn principal_loadings(
     problem: &Problem<'_>,
     point: &[f64],

@@ -20,10 +20,11 @@ const TOLERANCE: f64 = 1e-4;
 /// number of cells, whatever the units of the values.
 const INITIAL_INTERCEPT_RIDGE: f64 = 8.0;
 
-/// Turns the `setting` into a ridge for `table`.
+/// Turns the `setting` into the ridge on the scores and the loadings of `table`.
 ///
-/// Where held-out cells choose, and `chooses_intercept_ridge` is set, they first choose the intercepts' ridge
-/// from fits of the intercepts alone.
+/// Under [`Ridge::HeldOut`] it searches for the ridge whose fit to the training cells best predicts the
+/// others. If `chooses_intercept_ridge` is also set, the ridge on the intercepts is first chosen
+/// likewise, from fits of rank 0.
 pub(crate) fn choose_ridges(
     table: &Sparse<'_>,
     spec: Specification<'_>,
@@ -92,6 +93,9 @@ fn training_cells(table: &Sparse<'_>, context: &Context) -> Sparse<'static> {
 }
 
 /// Adds to `total` the loss at `point` of each cell that is in `table` and not in the `problem`'s training cells.
+///
+/// The loss is the squared error or the Poisson deviance. Columns whose intercept is infinite in the
+/// `null` model are skipped.
 fn add_held_out_losses(
     table: &Sparse<'_>,
     problem: &Problem<'_>,

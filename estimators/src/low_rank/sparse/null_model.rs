@@ -23,7 +23,9 @@ pub(super) fn fit_null_model(table: &Sparse<'_>, spec: &Specification<'_>) -> Nu
     NullModel::new(totals, exposures, family, spec.intercept, largest_offset)
 }
 
-/// Computes [`Ridge::Auto`](crate::Ridge::Auto) from the variance of the loss's slopes under the `null` model.
+/// Computes [`Ridge::Auto`](crate::Ridge::Auto) = σ(√n + √d)/4, where ndσ² estimates the total variance
+/// of the loss's derivatives under the `null` model. That is Σ wy for counts, and Σ (2w(y − bⱼ))² for
+/// the squared error.
 pub(super) fn automatic_ridge(
     table: &Sparse<'_>,
     spec: &Specification<'_>,
@@ -45,7 +47,8 @@ pub(super) fn automatic_ridge(
     ridge::automatic_from_total(n as f64, d as f64, total_variance)
 }
 
-/// Whether the table's own column summaries serve, which know nothing of weights and offsets.
+/// Whether there are neither weights nor offsets, so that the table's unweighted column summaries give
+/// the sums needed.
 fn summaries_suffice(table: &Sparse<'_>, spec: &Specification<'_>) -> bool {
     table.weights().is_none() && spec.offsets.is_none()
 }

@@ -1,6 +1,9 @@
 //! Products with the matrix of the Poisson means of all cells, which is never stored whole.
 //!
 //! Each tile of it takes one product, an exponential, and two more products.
+//!
+//! A row of R is (u, a, 1) and a row of C is (v, 1, b), so that RCᵀ holds the log means: the scores
+//! times the loadings, plus the row's offset and the column's intercept.
 
 use std::ops::Range;
 
@@ -66,7 +69,7 @@ impl PoissonMeans<'_> {
         }
     }
 
-    /// Does the same in the floating-point type `T`.
+    /// Computes [`Self::add_products`] in the floating-point type `T`.
     fn add_products_in<T: Float>(&self, products: Products<'_>) -> f64 {
         let (n, d) = self.table.shape();
         let inputs = [self.rows, self.columns, products.row_features, products.column_features];

@@ -1,4 +1,8 @@
 //! The block-diagonal preconditioner: each row's and each column's own curvature, with all the others held fixed.
+//!
+//! A fitted value is r·c, for a row's vector r and a column's vector c. With hᵢⱼ the second derivative
+//! of a cell's weighted loss, the block of row i is Σⱼ hᵢⱼcⱼcⱼᵀ and that of column j is Σᵢ hᵢⱼrᵢrᵢᵀ,
+//! each restricted to the free (fitted) entries and with the ridges added to its diagonal.
 
 use std::ops::Range;
 
@@ -85,7 +89,8 @@ impl BlockPreconditioner {
     }
 }
 
-/// Returns, for each of the `vectors`, the packed and padded outer product of these `entries` with themselves.
+/// Returns the packed lower triangle of zzᵀ for each row of `vectors`, where z holds these `entries` of
+/// the row. Each triangle is padded to the SIMD width.
 fn packed_outer_products(vectors: MatRef<'_, f64>, entries: &[usize]) -> Vec<f64> {
     let pairs: Vec<_> = lower_triangle(entries.len()).collect();
     padded(vectors.nrows(), pairs.len().max(1), |i, at| {
@@ -93,7 +98,8 @@ fn packed_outer_products(vectors: MatRef<'_, f64>, entries: &[usize]) -> Vec<f64
     })
 }
 
-/// Computes the `products` with the matrix of the cells' curvatures at `point`. Their sums must start at zero.
+/// Writes H × `column_features` to the `row_sums` of `products`, and Hᵀ × `row_features` to its
+/// `column_sums`, where H = (hᵢⱼ) at `point`. Both sums must start at zero.
 fn sum_curvatures(
     problem: &Problem<'_>,
     point: &[f64],
@@ -161,8 +167,8 @@ impl CholeskyBlocks {
     }
 }
 
-/// Copies the packed curvatures in `sums` into lanes, adds to their diagonals, and factors them in
-/// `triangles`.
+/// Writes to `triangles` the Cholesky factor of each packed matrix in `sums`, sixteen side by side.
+/// Diagonal entry a is first multiplied by 1 + `inflation` and increased by `penalties[a]`.
 #[pulp::with_simd(factor_each = simd::arch())]
 #[inline(always)]
 fn factor_each_with<S: Simd>(
@@ -187,7 +193,8 @@ fn factor_each_with<S: Simd>(
     }
 }
 
-/// Solves each vector's system for its `free` entries, in place and sixteen at a time.
+/// Replaces the `free` entries z of each of the `vectors` by (LLᵀ)⁻¹z, where L is that vector's factor
+/// in `triangles`.
 #[pulp::with_simd(solve_each = simd::arch())]
 #[inline(always)]
 fn solve_each_with<S: Simd>(
@@ -212,10 +219,12 @@ fn solve_each_with<S: Simd>(
     }
 }
 
-/// Adds the `products` with the curvatures of the cells that `table` lists in a `part` of the rows.
+/// Adds the terms of [`sum_curvatures`] that come from the cells which `table` lists in a `part` of the
+/// rows.
 ///
-/// A count's curvature is taken as (mean + y)/2. That is about the mean at the optimum, and keeps Newton's
-/// step from overshooting where the mean is far too low.
+/// A count's curvature is taken as (mean + y)/2. That is about the mean at the optimum, and keeps
+/// Newton's step from overshooting where the mean is far too low. If the unlisted cells are zeros, only
+/// y/2 is added here.
 #[pulp::with_simd(add_listed_curvatures = simd::arch())]
 #[inline(always)]
 fn add_listed_curvatures_with<S: Simd>(

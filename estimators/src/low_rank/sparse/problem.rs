@@ -2,6 +2,10 @@
 //!
 //! Where the unlisted cells are zeros, the loss is first summed as if every cell were 0, which needs no data.
 //! Each listed cell then adds only the difference that its value makes.
+//!
+//! A fitted value is x = r·c, for the row's vector r = (u, a, 1) and the column's vector c = (v, 1, b).
+//! Here u holds the scores, v the loadings, a the row's intercept or offset, and b the column's
+//! intercept.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -152,7 +156,8 @@ impl<'a> Problem<'a> {
         )
     }
 
-    /// Lists the entries of one side's vectors that are fitted: the factors, and the intercept if that side has one.
+    /// Lists the entries of one side's vectors that are fitted: the k scores or loadings, and the
+    /// intercept if that side has one.
     pub fn free_entries(&self, side: Side) -> Vec<usize> {
         let k = self.spec.rank;
         let spec = &self.spec;
@@ -278,8 +283,9 @@ impl<'a> Problem<'a> {
         0.5 * (ridge * squares + intercept_ridge * intercept_squares)
     }
 
-    /// Returns Σ x² over the cells that are not held out, from the Gram matrices of the two sides' vectors,
-    /// which are the features of `products`. Adds its gradient to their sums.
+    /// Returns Σ x² over the cells that are not held out, as the inner product of RᵀR and CᵀC. The rows'
+    /// vectors R and the columns' vectors C are the features of `products`. Adds the gradient in R to
+    /// its `row_sums`, and the gradient in C to its `column_sums`.
     fn sum_of_squares(&self, products: Products<'_>) -> f64 {
         let Products { row_features: rows, column_features: columns, row_sums, column_sums } =
             products;
@@ -365,6 +371,10 @@ fn listed_loss_with<S: Simd>(
 
 /// Writes each listed cell's term of the loss to `losses`, and replaces its fitted value in `cells`
 /// by the term's slope.
+///
+/// If `absent` cells are missing, the term is (x − y)² or eˣ − yx. If they are zeros, it is −2yx or −yx,
+/// since x² or eˣ is summed over all cells elsewhere. A listed NaN then has the term −x² or −eˣ, which
+/// cancels that.
 #[inline(always)]
 fn losses_and_slopes<S: Simd>(
     loss: SparseLoss,

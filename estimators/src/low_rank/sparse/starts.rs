@@ -16,7 +16,9 @@ const EXACT_RESIDUAL_FRACTION: f64 = 1e-2;
 /// No singular value starts below this fraction of the largest, since a component could not grow from 0.
 const MIN_RELATIVE_SINGULAR_VALUE: f64 = 1e-3;
 
-/// Makes the starts from the leading singular vectors of a working response. `tolerance` is that of the descent.
+/// Makes the starting loadings from the leading singular vectors of [`working_response`], with the
+/// `null` model's intercepts. Where these vectors solve the problem exactly, the fit's `tolerance` sets
+/// their accuracy.
 pub(super) fn spectral_starts(
     problem: &Problem<'_>,
     null: &NullModel,
@@ -47,7 +49,12 @@ pub(super) fn spectral_starts(
     Ok(Starts::new(&axes, eigen.values[..spec.rank].iter().map(length).collect(), intercepts))
 }
 
-/// Returns a rough guess at UVᵀ, as a sparse matrix minus a constant for each column.
+/// Returns an approximation of UVᵀ, as a sparse matrix minus a constant for each column.
+///
+/// If the unlisted cells are zeros, it is the centred data, with counts transformed to ln(1 + 2y). If
+/// they are missing, each observed cell is y, or ln(y + ½) − offset for a count, minus its intercept.
+/// That is multiplied by √(nd/(nᵢdⱼ)), where nᵢ and dⱼ count the observed cells of its row and its
+/// column.
 fn working_response<'a>(problem: &Problem<'a>, intercepts: &[f64]) -> SparseMinusLowRank<'a> {
     let &Problem { table, spec, .. } = problem;
     let (n, d) = table.shape();

@@ -83,6 +83,7 @@ fn message(error: impl ToString) -> String {
     error.to_string()
 }
 
+/// The context of the checks, with one thread and a fixed seed.
 fn one_thread() -> Context {
     Context::default().with_seed(7).with_threads(1)
 }
@@ -133,12 +134,12 @@ impl TestData {
         Ok(data)
     }
 
-    /// Fits the data, and keeps the error's kind.
+    /// Fits the data, and returns the estimator's own error if that fails.
     fn try_fit(&self, estimator: &dyn Estimator, context: &Context) -> Result<Box<dyn Fit>> {
         estimator.fit_with(&self.data()?, self.rank, context)
     }
 
-    /// Fits the data, where an error fails the check.
+    /// Fits the data, and turns an error into the message of a failed check.
     fn fit(&self, estimator: &dyn Estimator, context: &Context) -> Check<Box<dyn Fit>> {
         self.try_fit(estimator, context).map_err(message)
     }
@@ -172,7 +173,9 @@ impl Subject<'_> {
         scores(fit, self.sample.values.as_ref())
     }
 
-    /// Checks that the fit of `changed` data agrees with `reference`: in its subspace, or without one in its scores.
+    /// Fits the `changed` data, and checks that the result is within `AGREEMENT_TOLERANCE` of
+    /// `reference`. The distance is the subspace error, or for fits that have no basis, 1 minus the
+    /// mean correlation between matched scores.
     ///
     /// `rows` are the rows of the test data in the units of `changed`, in their original order.
     fn agrees(&self, reference: &dyn Fit, changed: &TestData, rows: MatRef<'_, f64>) -> Check {
@@ -188,6 +191,8 @@ impl Subject<'_> {
         ensure(distance < AGREEMENT_TOLERANCE, &format!("the answer moved by {distance:.1e}"))
     }
 
+    /// Checks that the scores are finite and n × k, that a row scores the same alone as among
+    /// others, that any basis is orthonormal, and that the fit's tables can be computed.
     fn has_the_stated_shapes(&self) -> Check {
         let rank = self.sample.rank;
         let all = self.scores(self.fit.as_ref())?;
@@ -214,6 +219,7 @@ impl Subject<'_> {
             .map_err(message)
     }
 
+    /// Checks that the same seed on three threads gives exactly the same scores and report.
     fn is_repeatable(&self) -> Check {
         let refit = self.sample.fit(self.estimator, &one_thread().with_threads(3))?;
         let same = self.scores(refit.as_ref())? == self.scores(self.fit.as_ref())?
@@ -221,6 +227,7 @@ impl Subject<'_> {
         ensure(same, "the same seed on three threads gave other bits")
     }
 
+    /// Checks that a fit of the permuted rows agrees with the original fit.
     fn ignores_row_order(&self) -> Check {
         // 137 is coprime to the number of rows, so this is a permutation.
         let shuffle =
@@ -233,6 +240,8 @@ impl Subject<'_> {
         self.agrees(self.fit.as_ref(), &shuffled, self.sample.values.as_ref())
     }
 
+    /// Checks that fits of the data times 2⁻⁴⁰ and 2³⁰ agree with the original fit. Estimators of
+    /// binary data and counts are exempt.
     fn ignores_scale(&self) -> Check {
         if self.estimator.accepts().domain != Domain::Real {
             return Ok(());
@@ -246,7 +255,8 @@ impl Subject<'_> {
         Ok(())
     }
 
-    /// A cell of weight 0 must count as little as a missing one.
+    /// Checks that the values of cells of weight 0 do not affect the fit, or that an estimator
+    /// which accepts no weights refuses them.
     fn honours_weights(&self) -> Check {
         let weights =
             Mat::from_fn(ROWS, self.sample.values.ncols(), |i, j| f64::from(!is_hidden(i, j)));
@@ -262,6 +272,8 @@ impl Subject<'_> {
         self.agrees(reference.as_ref(), &overwritten, self.sample.values.as_ref())
     }
 
+    /// Checks that an estimator which accepts missing cells scores incomplete rows, and gives an
+    /// empty row NaN scores and a warning. Any other estimator must return a `MissingCells` error.
     fn handles_missing_cells(&self) -> Check {
         let incomplete = self
             .sample
@@ -290,6 +302,8 @@ impl Subject<'_> {
         }
     }
 
+    /// Checks that a fit which has not converged has a warning. If the estimator has an iteration
+    /// limit, a fit of one iteration must either have such a warning or agree with the full fit.
     fn reports_non_convergence(&self) -> Check {
         let report = self.fit.report();
         ensure(
@@ -308,6 +322,9 @@ impl Subject<'_> {
             .map_err(|cause| format!("one iteration is called converged, yet {cause}"))
     }
 
+    /// Checks that the ranks 0 and d + 1, new rows of another width and a cancelled context are
+    /// refused. Constant data must be refused or get a warning, and two rows must not cause a
+    /// panic.
     fn refuses_bad_input(&self) -> Check {
         let d = self.sample.values.ncols();
         for rank in [0, d + 1] {

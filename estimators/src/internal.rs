@@ -17,7 +17,8 @@ pub mod kernels {
     /// The functions that a fit's work is counted in.
     pub const ELEMENTARY: [&str; 4] = ["exponentials", "logarithms", "divisions", "roots"];
 
-    /// Applies the elementary function called `name` to each of the `points`, with the widest instruction set.
+    /// Writes to `results` the function called `name`, one of [`ELEMENTARY`], of each of the
+    /// `points`: eˣ, ln x, 1/x or √x. It uses the widest instruction set.
     pub fn elementary(name: &str, points: &[f64], results: &mut [f64]) {
         apply(name, points, results);
     }

@@ -74,7 +74,9 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
     load_error(format!("the model file is damaged: {cause}"))
 }
 
-/// Returns the text of a model file: the format and its version, the `contents`, the saved `fit` and the checksum.
+/// Returns the text of a model file, which is one JSON object. It holds the format and its version,
+/// the fields of the object `contents`, the JSON text `fit` under the key `fit`, and a checksum of
+/// all those.
 pub fn seal(contents: Value, mut fit: String) -> serde_json::Result<String> {
     let mut head = json!({
         "format": FORMAT,
@@ -95,7 +97,8 @@ pub fn seal(contents: Value, mut fit: String) -> serde_json::Result<String> {
     Ok(fit)
 }
 
-/// Checks the format, the version and the checksum of a model file, and returns its contents.
+/// Checks the format and the version of a model file, and its checksum if it has one. Returns its
+/// JSON object without the checksum.
 pub fn open(bytes: &[u8]) -> Result<Value> {
     let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
     let not_a_model = || load_error("this is not a model.json written by `latentkit fit`");

@@ -97,10 +97,11 @@ impl NoiseMixture {
         Self::from_components(components.into_iter())
     }
 
-    /// The M step of EM, over-relaxed by the factor `relaxation` (1 is plain EM), with no deviation below `floor`.
+    /// The M step of EM, over-relaxed by the factor `relaxation` (1 is plain EM), with no standard
+    /// deviation below `floor`. The means stay fixed unless `free_means` is true.
     ///
-    /// `statistics` has three sums for each component: of the responsibilities, and of the first and second
-    /// powers of the residuals from the component's mean, weighted by them. Means move only if they are `free_means`.
+    /// `statistics` has Σr, Σre and Σre² for each component in turn, where r is its responsibility
+    /// for a residual and e is that residual minus the component's mean.
     pub(crate) fn m_step(
         &self,
         statistics: &[f64],

@@ -1,9 +1,15 @@
 //! Computes the row offsets of the Poisson models from the data.
+//!
+//! A row's offset is added to the log mean of each of its cells.
 
 use crate::core::{Absent, Data, Error, Offset, Place, Result};
 
 impl Offset {
-    /// The offsets of the rows of `data`, if there are any. Row totals need complete rows that are not empty.
+    /// The offset of each row of `data`: the logarithm of its total under `RowTotals`, and
+    /// otherwise the data's own offsets if it has any.
+    ///
+    /// `RowTotals` refuses incomplete or empty rows, and data with offsets of its own. `Column`
+    /// refuses data without them.
     pub(crate) fn resolve(&self, data: &Data<'_>) -> Result<Option<Vec<f64>>> {
         match (self, data.offsets()) {
             (Self::RowTotals, Some(_)) => {
@@ -18,7 +24,8 @@ impl Offset {
         }
     }
 
-    /// The setting that a fit of `data` stores, so that it scores new rows only if they have offsets too.
+    /// The setting that a fit of `data` stores. `None` and `Auto` become `Column` if the data has
+    /// offsets, so that new rows must have offsets too. Otherwise `Auto` becomes `None`.
     pub(crate) fn as_fitted(&self, data: &Data<'_>) -> Self {
         match (self, data.offsets()) {
             (Self::None | Self::Auto, Some(_)) => Self::Column("offset".to_owned()),
@@ -35,7 +42,8 @@ impl Offset {
         }
     }
 
-    /// Each column's mean count, as a share of the sum of those means.
+    /// Each column's mean count over its observed cells of positive weight, as a share of the sum
+    /// of those means.
     pub(crate) fn column_shares(data: &Data<'_>) -> Vec<f64> {
         let d = data.columns();
         let mut means = data.centre(true);
@@ -53,7 +61,9 @@ impl Offset {
         means.iter().map(|mean| mean / total).collect()
     }
 
-    /// The logarithm of each row's total. That of an incomplete row is divided by the sum of the `shares` of its observed columns.
+    /// The logarithm of each row's estimated total, which is the sum of its observed cells divided
+    /// by the sum of the `shares` of their columns. Cells of weight 0 count as missing, and a sum
+    /// of cells below `EMPTY_ROW_TOTAL` is raised to that.
     pub(crate) fn log_totals(data: &Data<'_>, shares: &[f64]) -> Vec<f64> {
         let (n, d) = data.shape();
         let mut totals = vec![0.0; n];

@@ -53,7 +53,7 @@ impl SubspaceFit {
         &self.intercepts
     }
 
-    /// The fit with loadings `basis` × diag(`lengths`).
+    /// The fit with loadings `basis` × diag(`lengths`), for an orthonormal `basis`.
     pub(crate) fn on_axes(
         basis: Mat<f64>,
         lengths: &[f64],
@@ -64,7 +64,8 @@ impl SubspaceFit {
         Self { report, intercepts, basis, loadings }
     }
 
-    /// The m × k least-squares coefficients of the centred rows on the basis.
+    /// The m × k least-squares coefficients of the centred rows on the basis, over each row's
+    /// observed cells. A row whose observed cells do not determine them is NaN.
     pub(crate) fn coordinates(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         let (d, k) = self.basis.shape();
         Accepts::default().with_missing().with_sparse().check_new_rows(rows, d)?;

@@ -1,4 +1,7 @@
 //! The contrasts that measure non-Gaussianity, and the pass over the data that evaluates them.
+//!
+//! A source y = w·z is a whitened row z in the direction w. G is the contrast function, g = G′, and
+//! E is the mean over the rows. A source's excess is E G(y) − E G(ν), for a standard normal ν.
 
 use faer::{Mat, MatMut, MatRef};
 use pulp::Simd;
@@ -127,7 +130,8 @@ impl<'a> Negentropy<'a> {
         Self { known_solution, ..self }
     }
 
-    /// The known solution, if there is one and `directions` are so near that they would converge to
+    /// The known solution, if there is one and each of its directions matches one of `directions`,
+    /// up to sign, with a cosine above `SAME_SOLUTION_COSINE`. The iteration would then converge to
     /// it.
     pub(super) fn known_solution_near(&self, directions: MatRef<'_, f64>) -> Option<&'a Unmixing> {
         self.known_solution.filter(|known_solution| {
@@ -141,7 +145,8 @@ impl<'a> Negentropy<'a> {
         solution.excess.iter().map(|excess| excess / self.standard_error).collect()
     }
 
-    /// Computes the moments for the k × m `directions`, in one pass over the data.
+    /// Computes E z g(y), E g′(y) and the excess for each of the k × m `directions`, in one pass
+    /// over the data.
     pub(super) fn moments(&self, directions: MatRef<'_, f64>) -> ContrastMoments {
         let rows = self.whitened.rows();
         let (k, n) = rows.shape();

@@ -1,5 +1,8 @@
 //! Tests of whether the estimated sources are non-Gaussian and independent, and the warnings that
 //! follow.
+//!
+//! A source's z-score is its departure from a Gaussian under the contrast, in standard errors. The
+//! thresholds are the project's own heuristics.
 
 use faer::{Mat, MatRef};
 
@@ -32,7 +35,7 @@ const DEPENDENCE_MARGIN: f64 = 2.0;
 const NULL_MEAN_SQUARE: f64 = 8.0;
 const NULL_MEAN_SQUARE_PER_SOURCE: f64 = 1.0;
 
-/// Whether each source, taken alone, could be Gaussian.
+/// Whether each of the k sources, taken alone, could be Gaussian, which is when |z| ≤ 3 + √(2k).
 ///
 /// The search over k directions finds a few standard errors of contrast even in Gaussian data.
 pub(super) fn weak_sources(z_scores: &[f64]) -> Vec<bool> {
@@ -40,8 +43,10 @@ pub(super) fn weak_sources(z_scores: &[f64]) -> Vec<bool> {
     z_scores.iter().map(|z| z.abs() <= limit).collect()
 }
 
-/// Marks the largest group of two or more sources that could all be Gaussian, judged by their mean
-/// squared z-score.
+/// Marks the largest group of two or more sources that could all be Gaussian. It is the m weak
+/// sources of smallest |z|, for the largest m at which their mean z² is at most
+/// `NULL_MEAN_SQUARE` + `NULL_MEAN_SQUARE_PER_SOURCE` × m. Without such a group no source is
+/// marked.
 pub(super) fn gaussian_group(z_scores: &[f64]) -> Vec<bool> {
     let could_be_gaussian_alone = weak_sources(z_scores);
     let mut weak: Vec<usize> =
@@ -55,8 +60,8 @@ pub(super) fn gaussian_group(z_scores: &[f64]) -> Vec<bool> {
     (0..z_scores.len()).map(|a| group.contains(&a)).collect()
 }
 
-/// Whether all sources but one are so far from Gaussian that [`unseparated_pairs`] would detect any
-/// mixture of them.
+/// Whether all sources but at most one have |z| ≥ `CLEARLY_NON_GAUSSIAN_Z`. They are then so far
+/// from Gaussian that [`unseparated_pairs`] would detect any mixture of them.
 pub(super) fn are_clearly_non_gaussian(z_scores: &[f64]) -> bool {
     z_scores.iter().filter(|z| z.abs() < CLEARLY_NON_GAUSSIAN_Z).count() <= 1
 }
@@ -65,6 +70,9 @@ pub(super) fn are_clearly_non_gaussian(z_scores: &[f64]) -> bool {
 ///
 /// If there is none the sources are unique, and further starts could find no others. A spurious
 /// solution mixes sources, and the magnitudes of the mixtures are then correlated.
+///
+/// Two of the k sources count as dependent if, under either of the `CAPS`, the correlation of their
+/// capped magnitudes on n tested rows exceeds (`DEPENDENCE_MARGIN` + √(4 ln k)) / √n in size.
 pub(super) fn unseparated_pairs(
     whitened: &Whitened,
     directions: MatRef<'_, f64>,
@@ -98,8 +106,11 @@ fn magnitude_correlations(sources: &Mat<f64>, cap: f64) -> Mat<f64> {
     Mat::from_fn(k, k, |a, b| covariance(a, b) / (deviation(a) * deviation(b)))
 }
 
-/// Adds a warning for each reason to doubt the components, of which the last `gaussian_count` look
-/// Gaussian.
+/// Warns of constant columns, and of a whitened direction so small that it may be rounding error.
+///
+/// It then warns of the first of these that holds: two or more components look Gaussian, which are
+/// the last `gaussian_count`; there are more columns than rows; or the fit converged, but only one
+/// of three or more starts reached its contrast.
 pub(super) fn diagnose(
     report: &mut Report,
     data: &Data<'_>,

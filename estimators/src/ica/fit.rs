@@ -57,7 +57,8 @@ pub struct FastIcaFit {
 
 impl FastIcaFit {
     /// Orders the sources of a `separation` from least to most Gaussian, fixes their signs, and
-    /// expresses them in the columns of `data`.
+    /// expresses them in the columns of `data`. It adds the contrast, the variance explained and
+    /// the diagnostic warnings to the report.
     pub(super) fn new(separation: Separation, whitened: &Whitened, data: &Data<'_>) -> Self {
         let Separation { mut report, directions, patterns, excess, z_scores, looks_gaussian } =
             separation;

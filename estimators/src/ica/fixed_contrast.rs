@@ -1,4 +1,8 @@
 //! FastICA under a fixed contrast: its starts, and the escape from spurious solutions.
+//!
+//! The contrast is Σ |E G(y) − E G(ν)| over the sources y, for a fixed function G and a standard
+//! normal ν. A spurious solution is a fixed point at which two estimates are the sum and the
+//! difference of two true sources.
 
 use faer::Mat;
 
@@ -28,7 +32,8 @@ const AGREEING_STARTS: usize = 3;
 const WARM_UP: StoppingRule = StoppingRule { tolerance: 1e-3, max_iterations: 20 };
 
 impl FastIca {
-    /// Finds the rotation with the highest contrast.
+    /// Finds the rotation of the whitened data with the highest contrast over all starts. Returns
+    /// it with the report, and with each source's z-score against a Gaussian.
     pub(super) fn search_rotations(&self, negentropy: &Negentropy<'_>) -> Result<Separation> {
         let best = self.run_starts(negentropy)?;
         let mut report = Report::new(-best.run.contrast(), best.run.stop, best.run.iterations)
@@ -45,8 +50,10 @@ impl FastIca {
         })
     }
 
-    /// Runs the starts. Under `starts=auto`, a symmetric fit stops after the first if its sources are
-    /// clearly separated, or if the next starts find the same solution on a subsample.
+    /// Runs the starts, and returns the best. Under `starts=auto`, a symmetric fit stops after a
+    /// first start that converged in two cases: if all of its sources but one are clearly not
+    /// Gaussian and no pair is dependent, or if the next starts find the same solution on a
+    /// subsample.
     fn run_starts(&self, negentropy: &Negentropy<'_>) -> Result<BestRun<Unmixing>> {
         let Negentropy { whitened, context, .. } = *negentropy;
         let may_stop_early = self.starts.0.is_none() && self.algorithm == IcaAlgorithm::Symmetric;
@@ -91,12 +98,13 @@ impl FastIca {
         search.finish()
     }
 
-    /// The tolerance under a fixed contrast.
+    /// The setting `tolerance`, or under `auto` the default for a fixed contrast.
     fn fixed_tolerance(&self) -> f64 {
         self.tolerance.0.unwrap_or(TOLERANCE)
     }
 
-    /// Runs the chosen algorithm's fixed-point iteration `from` these directions.
+    /// Runs the chosen algorithm's fixed-point iteration `from` these directions. On data with
+    /// enough rows for a subsample, the symmetric algorithm begins in single precision.
     fn iterate(
         &self,
         negentropy: &Negentropy<'_>,
@@ -140,7 +148,8 @@ impl FastIca {
         }))
     }
 
-    /// Iterates from `directions` to the tolerance, with what is left of the iteration limit.
+    /// Iterates from `directions` to the tolerance, for at most `max_iterations` −
+    /// `iterations_used` iterations. The result's count includes `iterations_used`.
     fn resume(
         &self,
         negentropy: &Negentropy<'_>,
@@ -155,8 +164,9 @@ impl FastIca {
         Ok(Unmixing { iterations: iterations_used + rotation.iterations, ..rotation })
     }
 
-    /// Rotates pairs of components by 45° and iterates again, for as long as that raises the
-    /// contrast.
+    /// Rotates pairs of sources by 45° and iterates again, for as long as that raises the contrast
+    /// and at most `MAX_ESCAPES` times. A solution that an earlier start found is left as it is. If
+    /// a pair should be rotated but no iterations remain, the stop reason becomes `IterationLimit`.
     fn escape_spurious_solutions(
         &self,
         negentropy: &Negentropy<'_>,

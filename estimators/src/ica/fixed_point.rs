@@ -1,4 +1,8 @@
 //! The fixed-point iteration w ← E z g(w·z) − E g′(w·z) w, for all directions at once or one by one.
+//!
+//! Here z is a whitened row, g is the derivative of the contrast function, and E is the mean over
+//! the rows. The change of an iteration is the largest 1 − |cosine| between a direction w and its
+//! update. A known solution is that of an earlier start, which `Negentropy` may hold.
 
 use faer::{Col, Mat, MatRef};
 
@@ -54,8 +58,12 @@ pub(super) struct RoughSolution {
     pub has_converged: bool,
 }
 
-/// Makes the first iterations of [`symmetric`] in single precision. It leaves two before L-BFGS can
-/// take over, so that the rate of convergence is measured in double precision.
+/// Makes the first iterations of [`symmetric`] in single precision. It has converged once the
+/// change is within the tolerance or `SINGLE_PRECISION_TOLERANCE`, or the directions are near the
+/// known solution.
+///
+/// It makes at most `MAX_SLOW_ITERATIONS` − 2 iterations, so that two in double precision measure
+/// the rate of convergence before L-BFGS can take over.
 pub(super) fn symmetric_single_precision(
     negentropy: &Negentropy<'_>,
     mut directions: Mat<f64>,
@@ -77,6 +85,9 @@ pub(super) fn symmetric_single_precision(
 
 /// Symmetric FastICA, which updates all directions together and then decorrelates them. The count
 /// of iterations goes on from `iterations`.
+///
+/// After `MAX_SLOW_ITERATIONS` it hands over to L-BFGS if a change is more than `SLOW_RATE` times
+/// the one before. If it comes near the known solution, it returns that.
 pub(super) fn symmetric(
     negentropy: &Negentropy<'_>,
     mut directions: Mat<f64>,
@@ -149,7 +160,9 @@ struct DirectionOutcome {
     stop: Stop,
 }
 
-/// Runs the damped fixed-point iteration on column `a` of `directions`, orthogonally to the columns before it.
+/// Runs the damped fixed-point iteration in place on column `a` of `directions`, orthogonally to
+/// the columns before it. The step is halved after `PATIENCE` iterations without progress, and the
+/// iteration has stalled once the step is below `MIN_STEP`.
 fn find_direction(
     negentropy: &Negentropy<'_>,
     directions: &mut Mat<f64>,

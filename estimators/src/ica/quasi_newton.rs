@@ -6,6 +6,9 @@
 //! the pair (a, b). That curvature is exact only for independent sources in an infinite sample.
 //! Here it is just the preconditioner, as in Picard-O, and a line search keeps the contrast rising.
 //! Steps and gradients are skew-symmetric k × k matrices, stored column by column.
+//!
+//! Here yₐ is source a of the whitened data, G is the contrast function, g = G′, E is the mean over
+//! the rows, and ν is a standard normal variable.
 
 use faer::{Mat, MatRef};
 
@@ -97,7 +100,9 @@ impl Preconditioner for Iterate {
     }
 }
 
-/// Backtracks along `step` until the signed contrast does not decrease. Returns the new point and the step taken.
+/// Backtracks along `step`, first shortened so that no angle exceeds `MAX_ANGLE`, until the signed
+/// contrast does not decrease beyond rounding. Returns the new point and the step taken, or `None`
+/// after `MAX_TRIALS` failures.
 fn line_search(
     negentropy: &Negentropy<'_>,
     from: &Iterate,
@@ -117,7 +122,8 @@ fn line_search(
     None
 }
 
-/// The best that the ascent has reached, by which a stall is detected.
+/// The signed contrast at the end of the last window, and the smallest change so far. A stall is
+/// detected by comparing them between windows.
 #[derive(Clone, Copy)]
 struct Progress {
     contrast: f64,
@@ -128,7 +134,14 @@ impl Progress {
     const NONE: Self = Self { contrast: f64::NEG_INFINITY, min_change: f64::INFINITY };
 }
 
-/// Maximises the contrast from `directions`, which took `iterations` iterations to reach.
+/// Maximises the signed contrast from `directions`. The count of iterations goes on from
+/// `iterations`.
+///
+/// It has converged when half the squared Newton step of every direction is within the tolerance.
+/// It has stalled if the line search fails, or if `WINDOW` iterations neither gain
+/// `MIN_WINDOW_GAIN` standard errors nor cut that measure to `MIN_WINDOW_REDUCTION` of what it was.
+/// The signs sₐ are updated only at convergence or at the end of a window, at most k times. If it
+/// comes near an earlier start's solution, which `negentropy` may hold, it returns that.
 pub(super) fn ascend(
     negentropy: &Negentropy<'_>,
     directions: Mat<f64>,

@@ -1,5 +1,8 @@
 //! The test for spurious solutions, in which two estimates are the sum and the difference of two
 //! sources. Rotating such a pair by 45° raises the contrast.
+//!
+//! The contrast of a source y is |E G(y) − E G(ν)|, for the contrast function G and a standard
+//! normal ν.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
@@ -23,8 +26,9 @@ fn sum_and_difference(matrix: MatRef<'_, f64>, a: usize, b: usize) -> [Vec<f64>;
     })
 }
 
-/// Rotates by 45° each disjoint pair of directions whose contrast rises by it. Returns `None` if no
-/// pair's does.
+/// Returns the directions of `rotation` after rotating by 45° each pair whose summed contrast rises
+/// by it, or `None` if there is no such pair. The pairs are ranked by their gain on a subsample.
+/// The best k are then checked on all rows, and no direction is rotated twice.
 pub(super) fn rotate_mixed_pairs(
     negentropy: &Negentropy<'_>,
     rotation: &Unmixing,

@@ -1,5 +1,8 @@
-//! The fixed-point update in single precision. It is twice as fast, and serves for all but the last
-//! iterations.
+//! FastICA's fixed-point update in single precision. It is twice as fast, and serves for all but
+//! the last iterations.
+//!
+//! Here z is a whitened row, y = w·z is its source in the direction w, g is the derivative of the
+//! contrast function, and E is the mean over the rows.
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -47,7 +50,8 @@ pub(super) fn update(negentropy: &Negentropy<'_>, directions: MatRef<'_, f64>) -
     parts.into_iter().fold(Mat::zeros(k, k), |total, part| total + part) / n as f64
 }
 
-/// Replaces each y by g(y), and adds g′(y) to `slopes`, at the position of y modulo their length.
+/// Replaces each y in `sources` by g(y), and adds g′(y) of the value at index i to
+/// `slopes[i % slopes.len()]`.
 #[pulp::with_simd(differentiate = simd::arch())]
 #[inline(always)]
 fn differentiate_with<S: Simd>(

@@ -1,4 +1,7 @@
 //! A subsample of the rows, on which a start makes its first iterations cheaply.
+//!
+//! A start is one run of FastICA from a random rotation, and a solution is the rotation at which it
+//! converges.
 
 use std::ops::Range;
 
@@ -29,8 +32,8 @@ const SCREENING: StoppingRule = StoppingRule { tolerance: 1e-6, max_iterations: 
 pub(super) struct Subsample(Whitened);
 
 impl Subsample {
-    /// The subsample's size, or `None` if it would be over a quarter of the data and so save
-    /// little.
+    /// The subsample's size, `ROWS_PER_SOURCE` for each source and at least `MIN_ROWS`. It is
+    /// `None` if that would be over a quarter of the data and so save little.
     pub(super) fn size(whitened: &Whitened) -> Option<usize> {
         let (k, n) = whitened.rows().shape();
         Some((ROWS_PER_SOURCE * k).max(MIN_ROWS)).filter(|size| n >= 4 * size)
@@ -48,7 +51,7 @@ impl Subsample {
         &self.0
     }
 
-    /// The contrast of the `full` data, on this subsample.
+    /// The objective with the same contrast function as `full`, but evaluated on this subsample.
     pub(super) fn negentropy<'a>(&'a self, full: &Negentropy<'a>) -> Negentropy<'a> {
         Negentropy::new(&self.0, full.contrast, full.context)
     }
@@ -60,8 +63,10 @@ impl Subsample {
         )
     }
 
-    /// Whether the subsample has a solution near the `solution` for the `full` data, and each of
-    /// the `starts` converges to it there.
+    /// Whether the subsample confirms the `solution` for the `full` data. Two things must hold.
+    /// Iterating from `solution` on the subsample converges to directions within
+    /// `MIN_REPRESENTATIVE_COSINE` of it. And each of the random `starts`, run on the subsample,
+    /// reaches those same directions.
     pub(super) fn confirms(
         &self,
         full: &Negentropy<'_>,

@@ -1,5 +1,8 @@
 //! Orthogonal unmixing matrices: the solutions of an iteration, its stopping rule, and operations
 //! on rotations.
+//!
+//! A source y is a whitened row times a direction. G is the contrast function, such as log cosh, E
+//! is the mean over the rows, and ν is a standard normal variable.
 
 use faer::{Mat, MatRef};
 
@@ -19,7 +22,7 @@ choices! {
     }
 }
 
-/// When an iteration stops.
+/// The stopping criteria of an iteration.
 #[derive(Clone, Copy)]
 pub(super) struct StoppingRule {
     /// Converged when no direction's 1 − |cosine| with its update is larger.

@@ -32,7 +32,8 @@ pub(crate) struct Whitened {
 
 impl Whitened {
     /// Whitens `data` onto `rank` principal components. They are those of the correlations if
-    /// `correlation`, and otherwise those of the data in its own units.
+    /// `correlation`, and otherwise those of the data in its own units. It is an error if fewer
+    /// than `rank` singular values of the standardised data exceed their rounding error.
     pub(super) fn new(
         data: &Data<'_>,
         rank: usize,
@@ -102,13 +103,14 @@ impl Whitened {
     }
 
     /// The whitened data as a k × n matrix. Each observation is a contiguous column, which suits
-    /// both products of a pass.
+    /// the matrix products of the ICA iterations.
     pub(super) fn rows(&self) -> MatRef<'_, f64> {
         let k = self.whitener.ncols();
         MatRef::from_column_major_slice(&self.rows, k, self.rows.len() / k)
     }
 
-    /// At most `size` evenly spaced rows from row `first` on, in the layout of [`Whitened::rows`].
+    /// At most `size` evenly spaced observations, as the columns of a matrix with k rows. They
+    /// start from observation `first`, and wrap around at the end of the data.
     pub(super) fn spaced_rows(&self, size: usize, first: usize) -> Mat<f64> {
         let (k, n) = self.rows().shape();
         let size = size.min(n);
@@ -120,7 +122,7 @@ impl Whitened {
         sample
     }
 
-    /// The n × k sources in these `directions`.
+    /// The n × k sources: each whitened observation times the columns of `directions`.
     pub(super) fn sources(&self, directions: MatRef<'_, f64>) -> Mat<f64> {
         linalg::product(self.rows().transpose(), directions)
     }

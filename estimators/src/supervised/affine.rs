@@ -112,6 +112,7 @@ impl Affine {
         })
     }
 
+    /// The inverse map y ↦ W⁺(y − b), where W⁺ is the pseudo-inverse.
     pub(super) fn inverse(&self) -> Result<Self> {
         let weights = linalg::pseudo_inverse(self.weights.as_ref(), 0.0)?;
         Ok(Self::from_centre(weights.as_ref(), &self.intercepts))

@@ -1,4 +1,7 @@
 //! Labelled rows, shuffled and split into a training set and a validation set.
+//!
+//! A task is one target column, and a categorical label is a one-hot group of tasks. The enum
+//! `Task` says whether all tasks are regressions or classifications.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -31,7 +34,8 @@ fn is_binary(y: f64) -> bool {
 }
 
 impl Task {
-    /// The task that `Auto` resolves to on the targets of `data`. Any other value needs no guess.
+    /// For `Auto`, returns the one guess of regression or classification that the targets of `data`
+    /// suggest. The result is empty for any other value, or without targets.
     pub(super) fn guesses(self, data: &Data<'_>) -> Vec<Guess> {
         let (Self::Auto, Some(targets)) = (self, data.targets()) else { return Vec::new() };
         if targets.col_iter().all(|task| task.iter().copied().all(is_binary)) {
@@ -55,7 +59,12 @@ pub(super) struct Examples {
 }
 
 impl Examples {
-    /// Shuffles the rows of `data`, and sets this fraction of them aside for validation.
+    /// Shuffles the rows of `data`, and sets `validation_fraction` of them aside, at least one
+    /// unless the fraction is 0. It resolves `task`, and moves a row of each rare class into
+    /// training.
+    ///
+    /// It refuses fewer than 2 training rows, and targets that are absent, constant, of extreme
+    /// magnitude, or not binary in classification.
     pub(super) fn new(
         data: &Data<'_>,
         task: Task,
@@ -96,7 +105,8 @@ impl Examples {
         Ok(examples)
     }
 
-    /// Refuses targets that are constant in the training rows, or whose squares could overflow.
+    /// Refuses a target column that is constant in the training rows, or whose largest absolute
+    /// value is outside 1e-60 to 1e60, where its squares could underflow or overflow.
     fn check_targets(&self) -> Result<()> {
         let refuse_any = |columns: Vec<usize>, detail: &str| {
             if columns.is_empty() {
@@ -124,7 +134,8 @@ impl Examples {
         self.targets.ncols()
     }
 
-    /// The ranges of target columns that are the one-hot encoding of a single label.
+    /// The ranges of two or more target columns that are the one-hot encoding of one categorical
+    /// label. There are none in regression.
     pub(super) fn one_hot_groups(&self) -> Vec<Range<usize>> {
         if !self.is_classification {
             return Vec::new();
@@ -163,8 +174,9 @@ impl Examples {
     }
 }
 
-/// Gives every class of a multiclass label a training row. The first row of a class that has none is
-/// swapped in `order` with the first row of the commonest class.
+/// Gives every class of a label with three or more classes a training row. The training rows are
+/// the first `training` entries of `order`. The first row of a class that has none is swapped with
+/// the first row of the commonest class.
 fn move_rare_classes_to_training(order: &mut [usize], targets: MatRef<'_, f64>, training: usize) {
     let count = |class: &usize| targets.col(*class).sum();
     for classes in label_groups(targets).into_iter().filter(|classes| classes.len() > 2) {

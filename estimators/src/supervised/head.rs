@@ -1,4 +1,8 @@
-//! The linear or logistic head, which predicts the labels from the latents.
+//! The linear or logistic head, which predicts the targets from the latents.
+//!
+//! A task is one target column. A label is either one task, or a one-hot group of tasks that encode
+//! the classes of one categorical variable and share a softmax. In regression every task is a label
+//! of its own.
 
 use std::ops::Range;
 
@@ -26,13 +30,15 @@ pub(super) struct Head {
 }
 
 impl Head {
-    /// A head without a softmax, in which every task is a separate regression.
+    /// A head without a softmax, in which every task is a separate linear regression, or a separate
+    /// logistic one if `is_classification`.
     pub(super) fn new(map: Affine, is_classification: bool) -> Self {
         Self { map, is_classification, softmaxes: Vec::new() }
     }
 
     /// Regresses the training rows' targets on their `latents`, by least squares or by logistic
-    /// regression. Targets that are a one-hot encoding share a softmax.
+    /// regression. The tasks of a one-hot group share a softmax. Also returns why the solver
+    /// stopped.
     pub(super) fn fit(
         latents: &Mat<f64>,
         examples: &Examples,
@@ -73,8 +79,9 @@ impl Head {
         Ok((Self { map, is_classification: examples.is_classification, softmaxes }, stop))
     }
 
-    /// Orders the latents by the norm of their weights in the standardised labels, largest first.
-    /// Each gets the sign that makes its largest weight positive.
+    /// Orders the latents by the norm of their weights over all tasks, largest first. In regression
+    /// each weight is first divided by its target's standard deviation. Each latent gets the sign
+    /// that makes its largest weight positive.
     pub(super) fn canonical_order(&self, examples: &Examples) -> Result<Vec<SignedIndex>> {
         let scales = examples.target_scaling()?.scales;
         let standardised = |task: usize, j: usize| self.map.weights[(task, j)] / scales[task];
@@ -86,7 +93,8 @@ impl Head {
         Ok(order)
     }
 
-    /// Returns each task's predicted mean, or its probability of class 1.
+    /// Returns each task's predicted mean, or in classification the probability that its target is
+    /// 1.
     pub(super) fn predict(&self, latents: MatRef<'_, f64>) -> Mat<f64> {
         let mut predictions = self.map.apply(latents);
         if self.is_classification {
@@ -97,7 +105,9 @@ impl Head {
         predictions
     }
 
-    /// Returns each label's mean squared error or mean cross-entropy.
+    /// Returns one loss for each label, averaged over the rows: the squared error in regression,
+    /// and the cross-entropy in classification. A one-hot group gives one loss for all of its
+    /// tasks.
     pub(super) fn losses(&self, latents: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Vec<f64> {
         let mut predictions = self.map.apply(latents);
         let totals = if self.is_classification {
@@ -111,8 +121,9 @@ impl Head {
         totals.iter().map(|total| total / targets.nrows() as f64).collect()
     }
 
-    /// The labels' negative log-likelihood per row, up to a constant. In regression each task's noise
-    /// variance is profiled out.
+    /// The targets' negative log-likelihood per row, up to a constant. In classification it is the
+    /// sum of the labels' mean cross-entropies. In regression it is Σ ½ log(mean squared error)
+    /// over the tasks, since each task's noise variance is profiled out.
     pub(super) fn negative_log_likelihood(
         &self,
         latents: MatRef<'_, f64>,
@@ -131,8 +142,9 @@ impl Head {
         self.map.is_valid(k) && self.softmaxes.iter().all(is_within)
     }
 
-    /// Records the sizes of the split and how well the validation labels are predicted, and warns if
-    /// that is no better than chance.
+    /// Records the numbers of training and validation rows, and if there are any of the latter, the
+    /// mean loss and the accuracy or R² on them. Warns if the targets are predicted no better than
+    /// by chance. `latents` has a row for each example.
     pub(super) fn record_validation(
         &self,
         latents: &Mat<f64>,

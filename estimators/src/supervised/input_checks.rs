@@ -16,7 +16,8 @@ pub(super) fn count_nonzero(eigenvalues: &[f64]) -> usize {
     eigenvalues.iter().filter(|&&value| value > RANK_TOLERANCE * eigenvalues[0]).count()
 }
 
-/// The numerical rank of the standardised `values`, or `limit` if that is less.
+/// The numerical rank of the standardised `values`, capped at `limit` and at the number of rows
+/// less 1.
 pub(super) fn numerical_rank(
     values: MatRef<'_, f64>,
     limit: usize,
@@ -45,7 +46,8 @@ pub(super) fn require_rank(rows: MatRef<'_, f64>, rank: usize, context: &Context
     Ok(())
 }
 
-/// Refuses constant or collinear columns and names them, since no encoder of them is invertible.
+/// Returns an error that names the constant or collinear columns, if there are any, since an
+/// invertible encoder needs inputs of full rank.
 pub(super) fn require_full_rank(standardised: MatRef<'_, f64>) -> Result<()> {
     // A column takes part in a collinearity if its projection on the null space is longer than this.
     const MIN_PROJECTION: f64 = 1e-3;
@@ -86,8 +88,9 @@ pub(super) fn warn_of_constant_columns(
     Ok(())
 }
 
-/// Records the guess of the task, and warns of targets that may have been misread or that are too few
-/// to identify `rank` latents.
+/// Under `Task::Auto`, records whether regression or classification was chosen, and warns of
+/// regression targets that look like class codes. Under any `task`, warns if fewer than `rank`
+/// target columns are linearly independent, which is too few to identify the latents.
 pub(super) fn warn_of_targets(
     data: &Data<'_>,
     task: Task,

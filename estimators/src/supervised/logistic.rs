@@ -1,4 +1,7 @@
 //! Logistic and softmax regression, in double precision.
+//!
+//! A task is one target column. A label is either one binary task, or a one-hot group of tasks that
+//! share a softmax. Arguments called `softmaxes` hold the column ranges of those groups.
 
 use std::ops::Range;
 
@@ -16,8 +19,9 @@ const RIDGE: f64 = 0.01;
 
 const LIMITS: Limits = Limits { gradient: 1e-4, iterations: 200 };
 
-/// Fits all tasks by L-BFGS, and returns a column of coefficients for each. The last column of
-/// `design` is the constant 1, whose coefficient has no penalty.
+/// Minimises the labels' total cross-entropy plus a ridge penalty by L-BFGS. Returns a column of
+/// coefficients for each task, and why the solver stopped. The last column of `design` is the
+/// constant 1, whose coefficient has no penalty.
 pub(super) fn logistic_regression(
     design: MatRef<'_, f64>,
     targets: MatRef<'_, f64>,

@@ -14,7 +14,8 @@ const ROW_COPIES: f64 = 8.0;
 /// The eigendecomposition that checks the rank holds this many square matrices.
 const SQUARE_COPIES: f64 = 4.0;
 
-/// Estimates the bytes for the rows of a fit of this `size`, and for the check of their rank.
+/// Estimates the bytes for the inputs, latents and targets of all rows of a fit of this `size`, and
+/// for the eigendecomposition that finds the inputs' numerical rank.
 pub(super) fn example_bytes(size: Size) -> f64 {
     let per_row = size.columns as f64 + ROW_COPIES * (size.rank as f64 + size.tasks as f64 + 1.0);
     let square = (size.rows.min(size.columns) as f64).powi(2);

@@ -1,7 +1,8 @@
-//! Tests of whether the labels are related to the data at all.
+//! Tests of whether the targets are related to the inputs at all.
 //!
-//! Two tests are made for each task: the correlation of the fit's predictions with the validation labels, which sees
-//! whatever the fit has learned, and the F test of a linear regression on all rows, which has more power when rows are few.
+//! Two tests are made for each task (target column): the correlation of the fit's predictions with
+//! the validation targets, which detects whatever the fit has learned, and the F test of a linear
+//! regression on all rows, which has more power when rows are few.
 
 use faer::MatRef;
 use statrs::distribution::{ContinuousCDF, FisherSnedecor};
@@ -18,7 +19,10 @@ const SIGNIFICANCE: f64 = 0.005;
 /// The regression is left out beyond this many columns, where it would cost more than training does.
 const MAX_COLUMNS: usize = 500;
 
-/// Warns unless some task is related to the inputs. `predictions` are of the validation rows, if any were set aside.
+/// Warns if no task is significant in either test, at the level `SIGNIFICANCE` / tasks. If neither
+/// test is possible there is no warning.
+///
+/// `predictions` are those of the validation rows. With `None`, only the regression is tested.
 pub(super) fn warn_of_unrelated_labels(
     examples: &Examples,
     predictions: Option<MatRef<'_, f64>>,
@@ -52,7 +56,8 @@ fn f_test(r_squared: f64, regressors: usize, rows: usize) -> Option<f64> {
     Some(distribution.sf(r_squared / (1.0 - r_squared) * residual_df / regressors as f64))
 }
 
-/// Returns, for each task, the one-sided p-value of the correlation between its predictions and its labels.
+/// Returns, for each task, the one-sided p-value for a positive correlation between its predictions
+/// and its targets. The result is empty with fewer than 3 rows or a prediction that is not finite.
 fn correlation_p_values(
     predictions: MatRef<'_, f64>,
     targets: MatRef<'_, f64>,
@@ -72,7 +77,8 @@ fn correlation_p_values(
     Ok((0..targets.ncols()).filter_map(p_value).collect())
 }
 
-/// Returns, for each task, the p-value of its linear regression on the inputs, if the test is possible.
+/// Returns, for each task, the p-value of the F test of its linear regression on the inputs. The
+/// result is empty with over `MAX_COLUMNS` inputs, or without residual degrees of freedom.
 fn regression_p_values(inputs: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Result<Vec<f64>> {
     if inputs.ncols() > MAX_COLUMNS {
         return Ok(Vec::new());

@@ -88,6 +88,9 @@ impl Cache {
     /// Returns the result of an earlier call with the same `inputs` and `name`, or else that of `compute`.
     ///
     /// Nothing is cached for other matrices than the cache's own, since their addresses may be reused.
+    ///
+    /// The first time that a fit reuses a result, its clock is charged the seconds that the result
+    /// took.
     pub fn get_or_compute<T: Any + Send + Sync>(
         &self,
         inputs: &[MatRef<'_, f64>],

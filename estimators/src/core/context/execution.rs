@@ -91,7 +91,7 @@ impl Context {
         self
     }
 
-    /// Calls `listener` with each notice. Without one, nothing is said.
+    /// Calls `listener` with each notice. A context that has no listener discards its notices.
     #[must_use]
     pub fn with_notices(self, listener: impl Fn(Notice<'_>) + Send + Sync + 'static) -> Self {
         Self { listener: Some(Arc::new(listener)), ..self }
@@ -196,7 +196,9 @@ impl Context {
         slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
     }
 
-    /// Runs `job` on each of `0..count`. It is not generic, so that rayon's machinery is compiled only once.
+    /// Runs `job` on each of `0..count`, on the thread pool if the jobs are `large` and there is a
+    /// pool, and otherwise on this thread. It is not generic, so that rayon's machinery is compiled
+    /// only once.
     fn for_each_index(&self, large: bool, count: usize, job: &(dyn Fn(usize) + Sync)) {
         let wants_threads = large && count > 1 && self.threads != 1;
         if wants_threads && let Some(pool) = self.pool.get_or_init(|| self.start_pool()) {
@@ -215,13 +217,16 @@ impl Context {
         ThreadPoolBuilder::new().num_threads(threads).build().ok()
     }
 
-    /// Lets fits under this context share work on `matrices`, which must outlive it unchanged.
+    /// Gives this context a new cache, through which its fits reuse each other's results on
+    /// `matrices`. Those are identified by their addresses, so they must outlive the context
+    /// unchanged.
     #[doc(hidden)]
     pub fn sharing(self, matrices: &[MatRef<'_, f64>]) -> Self {
         Self { cache: Some(Arc::new(Cache::new(matrices))), ..self }
     }
 
-    /// Runs `fit`, and returns the seconds that it would take alone: shared work counts even if it was already done.
+    /// Runs `fit`, and returns its result and its seconds. A cached result that it reuses adds the
+    /// time that it first took, so that the fit is timed as if it ran alone.
     #[doc(hidden)]
     pub fn timed<T>(&self, fit: impl FnOnce() -> T) -> (T, f64) {
         match &self.cache {
@@ -230,7 +235,8 @@ impl Context {
         }
     }
 
-    /// Counts the time `since` an outside estimator was called as the `seconds` that its own clock measured.
+    /// Makes [`timed`](Self::timed) count the time `since` an external estimator was called as the
+    /// `seconds` that the estimator itself measured. It does nothing if the context has no cache.
     #[doc(hidden)]
     pub fn report_own_time(&self, since: Instant, seconds: f64) {
         if let Some(cache) = &self.cache {
@@ -238,7 +244,9 @@ impl Context {
         }
     }
 
-    /// Returns the result of `compute`, or that of an earlier call with the same `name` on the same shared `inputs`.
+    /// Returns the result of `compute`, or the cached result of an earlier call with the same
+    /// `name` and `inputs`. Results are cached only if all `inputs` were given to
+    /// [`sharing`](Self::sharing).
     pub(crate) fn shared<T: Any + Send + Sync>(
         &self,
         inputs: &[MatRef<'_, f64>],

@@ -33,7 +33,8 @@ pub fn available() -> u64 {
     available_resident().min(available_address_space())
 }
 
-/// The bytes left by the free memory and by the control groups, with which containers and Slurm ration it.
+/// The bytes of physical memory that are left: the free memory, or what the process's control group
+/// still allows if that is less. Containers and Slurm set such limits.
 fn available_resident() -> u64 {
     let Ok(mut system) = System::new() else { return ASSUMED_LIMIT };
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
@@ -76,7 +77,8 @@ pub fn remaining_addresses() -> Option<u64> {
         .min()
 }
 
-/// Other systems do not say how much of such a limit is used.
+/// Returns `None`, since systems other than Linux do not report how much of an address-space limit
+/// is used.
 #[cfg(not(target_os = "linux"))]
 pub fn remaining_addresses() -> Option<u64> {
     None
@@ -90,7 +92,9 @@ pub(super) fn cores() -> usize {
     *CORES
 }
 
-/// As many of the `wanted` threads as fit in the address space that [`available`] keeps for them.
+/// The number of threads to start. It is `wanted` if the address space is unlimited. Otherwise it
+/// is also capped by the cores and by the address space that [`available`] keeps for threads, and
+/// is at least 1.
 pub fn affordable_threads(wanted: usize) -> usize {
     let Some(remaining) = remaining_addresses() else { return wanted };
     let affordable = (remaining / THREAD_BUDGET_DIVISOR / ADDRESS_SPACE_PER_THREAD) as usize;
@@ -107,7 +111,8 @@ pub fn panic_message(panic: &(dyn Any + Send)) -> Result<&str> {
     Ok(message)
 }
 
-/// Returns an error if more `bytes` are needed than are [`available`]. `what` names the work in its message.
+/// Returns an error if more `bytes` are needed than are [`available`]. `what` names the work in its
+/// message. Needs below 1 MB are not checked, and those below 50 MB only against the address space.
 pub fn require(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
     if bytes < MIN_BYTES_FOR_ANY_CHECK {
         return Ok(());

@@ -83,7 +83,10 @@ impl Accepts {
         Self { any_units, ..self }
     }
 
-    /// Checks everything about the input of a fit that does not depend on the method.
+    /// Refuses input that the estimator called `name` cannot fit: a kind of input or a value that
+    /// it does not accept, absent targets that it needs, fewer than 2 rows, a `rank` outside 1 to
+    /// d, a column with no observed cell, or a largest absolute value that is neither 0 nor in
+    /// `MAGNITUDE_RANGE`.
     pub(crate) fn check(&self, name: &str, data: &Data<'_>, rank: usize) -> Result<()> {
         // For each optional input: whether it was given, whether it is accepted, and its name.
         let optional_inputs = [
@@ -127,7 +130,9 @@ impl Accepts {
         Ok(())
     }
 
-    /// Checks rows that are to be scored by a fit on `columns` columns.
+    /// Refuses `rows` that a fit on this many `columns` cannot score: a covariance matrix, another
+    /// number of columns, cells that are not accepted, or a sparse table whose dense copy is needed
+    /// and would not fit in memory.
     pub(crate) fn check_new_rows(&self, rows: &Data<'_>, columns: usize) -> Result<()> {
         if rows.is_covariance() {
             return Err(Error::unsupported("a covariance matrix has no rows to score"));
@@ -144,7 +149,8 @@ impl Accepts {
         self.check_cells("this model", rows)
     }
 
-    /// Refuses missing cells, and values outside the domain. `name` is the subject of the messages.
+    /// Refuses missing cells unless they are accepted, and values above `largest` or outside the
+    /// domain. `name` is the subject of the messages.
     fn check_cells(&self, name: &str, data: &Data<'_>) -> Result<()> {
         let missing = data.missing_cells();
         if missing > 0 && !self.missing {

@@ -5,6 +5,10 @@
 //!
 //! Counts are recognised by what every mixture of Poisson distributions has in common. Its variance
 //! is at least its mean, it is skewed to the right, and its frequencies fade out without a ceiling.
+//!
+//! The rules are the project's own heuristics. A column is few-valued if `categories` returns its
+//! levels, and many-valued otherwise. An item is a binary or ordinal column. The dispersion index
+//! is the variance over the mean, and a column is underdispersed if that is significantly below 1.
 
 use std::fmt;
 
@@ -89,7 +93,7 @@ const MIN_VARIATION_BESIDE_SCORES: f64 = 0.9;
 /// Negative binomial counts have at least two thirds of the skewness of Poisson-lognormal ones.
 const MIN_SKEWNESS_RATIO: f64 = 2.0 / 3.0;
 
-/// Sample skewness is noisy, so columns with many values are counts if this share of them look so.
+/// Sample skewness is noisy, so a rule about a group of columns needs only this share of them.
 const MAJORITY: f64 = 2.0 / 3.0;
 
 /// A ceiling rarely appears by chance, so this share of the columns with few values must have none.
@@ -112,7 +116,15 @@ struct TableEvidence {
 }
 
 impl TableEvidence {
-    /// Weighs the evidence of the columns that vary.
+    /// Draws the table-wide conclusions from the `varying` columns, those that are not constant.
+    ///
+    /// The many-valued columns are counts if all hold non-negative integers and a `MAJORITY` pass
+    /// `has_shape_of_counts`. If any of them looks like a test score, a column needs a higher
+    /// coefficient of variation to be counts on its own evidence.
+    ///
+    /// The few-valued columns are counts if they pass `are_small_counts`, and either some
+    /// many-valued column is counts or all of those pass `may_be_counts`. Underdispersed columns
+    /// are left out of that test if a `MAJORITY` of the few-valued ones are not underdispersed.
     fn new(varying: &[&Margin]) -> Self {
         let (mut few_valued, many_valued): (Vec<&Margin>, Vec<&Margin>) =
             varying.iter().partition(|margin| categories(margin).is_some());
@@ -140,7 +152,9 @@ impl TableEvidence {
         evidence
     }
 
-    /// Whether a column with many values holds counts.
+    /// Whether a many-valued column holds counts. Either the table's many-valued columns are counts
+    /// and this one is not underdispersed, or it passes `is_clearly_counts` with a coefficient of
+    /// variation of at least `min_variation`.
     fn is_large_count(&self, margin: &Margin) -> bool {
         let stands_out =
             is_clearly_counts(margin) && margin.coefficient_of_variation() >= self.min_variation;
@@ -148,6 +162,10 @@ impl TableEvidence {
     }
 
     /// The kind of a column that varies, before the kinds of the other columns are known.
+    ///
+    /// A few-valued column is counts if the table's few-valued columns are and it is not
+    /// underdispersed. Otherwise it is binary with two levels, and ordinal with more. A many-valued
+    /// column is counts if it passes `is_large_count`, and otherwise continuous.
     fn provisional_kind(&self, margin: &Margin) -> ColumnKind {
         match categories(margin) {
             Some(_) if self.few_valued_are_counts && !margin.is_underdispersed() => {
@@ -163,6 +181,10 @@ impl TableEvidence {
 
 impl Classification {
     /// Classifies a table from the marginal distributions of its columns.
+    ///
+    /// Each column that varies gets its provisional kind. If a `MAJORITY` of them are then counts,
+    /// so is any continuous one that passes `may_be_counts`. A constant column takes the kind of
+    /// the first column that varies.
     pub(super) fn new(margins: &[Margin]) -> Self {
         let varying: Vec<&Margin> = margins.iter().filter(|margin| varies(margin)).collect();
         let evidence = TableEvidence::new(&varying);
@@ -261,7 +283,12 @@ fn fraction(margins: &[&Margin], test: impl Fn(&Margin) -> bool) -> f64 {
     margins.iter().filter(|margin| test(margin)).count() as f64 / margins.len().max(1) as f64
 }
 
-/// The levels of a column, if they are few because it has categories and not because it has few rows.
+/// The levels of a column, if they are few because it has categories and not because it has few
+/// rows.
+///
+/// There must be at most `MAX_RATING_LEVELS`. Either they are integers that span less than that, or
+/// they recur `MIN_REPEATS` times on average and are not scattered. Scattered levels are at least
+/// `MIN_SCATTERED_LEVELS` integers with a step of 1 and at least two larger steps between them.
 fn categories(margin: &Margin) -> Option<&[Level]> {
     let levels = margin.levels.as_deref()?;
     let span = margin.summary.max - margin.summary.min;
@@ -276,7 +303,9 @@ fn categories(margin: &Margin) -> Option<&[Level]> {
     (are_small_integers || (levels_recur && !is_scattered)).then_some(levels)
 }
 
-/// Whether a column with many values is as skewed as counts of its mean and variance would be.
+/// Whether a many-valued column is distributed as counts are. It must hold non-negative integers
+/// with a dispersion index of at least `MIN_DISPERSION`. It must also be concentrated near zero, or
+/// have `MIN_SKEWNESS_RATIO` of the skewness of Poisson-lognormal counts of its mean and variance.
 fn has_shape_of_counts(margin: &Margin) -> bool {
     let variation = margin.coefficient_of_variation();
     // The skewness of Poisson-lognormal counts is about (3 − 3w + w²) times their coefficient of
@@ -289,35 +318,48 @@ fn has_shape_of_counts(margin: &Margin) -> bool {
         && (is_skewed_enough || is_concentrated_near_zero(margin))
 }
 
-/// Whether a column with many values is counts whatever the other columns are.
+/// Whether a many-valued column looks like counts on its own evidence: it holds integers, has the
+/// minimum 0, and is concentrated near zero.
 fn is_clearly_counts(margin: &Margin) -> bool {
     margin.has_count_values() && margin.summary.min == 0.0 && is_concentrated_near_zero(margin)
 }
 
-/// Whether a column with many values runs from about 0 without the skewness of counts, as a number of right answers does.
+/// Whether a many-valued column looks like a test score, such as a number of right answers. It
+/// holds non-negative integers, has a minimum of at most `MAX_RELATIVE_SCORE_FLOOR` times its mean,
+/// and fails `has_shape_of_counts`.
 fn is_score_from_zero(margin: &Margin) -> bool {
     margin.has_count_values()
         && margin.summary.min <= MAX_RELATIVE_SCORE_FLOOR * margin.summary.mean
         && !has_shape_of_counts(margin)
 }
 
-/// Whether a column with many values, among columns of counts, can be one too.
+/// Whether a many-valued column passes the weaker test for counts that applies among other counts.
+/// It holds non-negative integers with a dispersion index of at least `MIN_DISPERSION`, and has
+/// either a 0 or a coefficient of variation of at least `MIN_VARIATION`.
 fn may_be_counts(margin: &Margin) -> bool {
     margin.has_count_values()
         && margin.dispersion_index() >= MIN_DISPERSION
         && (margin.summary.min == 0.0 || margin.coefficient_of_variation() >= MIN_VARIATION)
 }
 
-/// Whether a column is concentrated near zero with a long right tail.
+/// Whether a column is concentrated near zero with a long right tail. Its coefficient of variation
+/// v is at least `MIN_VARIATION_NEAR_ZERO`, and its skewness at least `MIN_SKEWNESS_RATIO` × min(v,
+/// 1).
 ///
-/// The skewness is needed because a uniform score from 0 has nearly the same coefficient of variation.
+/// The skewness is needed because a uniform score from 0 has nearly the same coefficient of
+/// variation.
 fn is_concentrated_near_zero(margin: &Margin) -> bool {
     let variation = margin.coefficient_of_variation();
     variation >= MIN_VARIATION_NEAR_ZERO
         && margin.skewness() >= variation.min(1.0) * MIN_SKEWNESS_RATIO
 }
 
-/// Whether columns with few values are counts that happen to be small, and not items.
+/// Whether these few-valued columns are counts that happen to be small, and not items.
+///
+/// All must hold non-negative integers, a `CLEAR_MAJORITY` must fail `is_bounded`, and a
+/// `SIMPLE_MAJORITY` must have a dispersion index of at least `MIN_DISPERSION`. `has_count_columns`
+/// says whether some many-valued column of the table is counts. If none is, these columns must also
+/// not all be binary, and their pooled frequencies must fail `is_bounded`.
 fn are_small_counts(margins: &[&Margin], has_count_columns: bool) -> bool {
     let mut pooled = Vec::new();
     for &level in margins.iter().filter_map(|margin| categories(margin)).flatten() {
@@ -339,6 +381,9 @@ fn are_small_counts(margins: &[&Margin], has_count_columns: bool) -> bool {
 ///
 /// For any mixture of Poisson distributions, y! P(y) is log-convex in y. The two frequencies at an
 /// end therefore give a lower bound on the next, as in Chao's estimator of unseen species.
+///
+/// The levels are bounded if the estimated frequencies just beyond the two ends, where no cell was
+/// seen, sum to at least `MIN_EXPECTED_BEYOND_BOUNDS`.
 fn is_bounded(levels: &[Level]) -> bool {
     let (Some(lowest), Some(highest)) = (levels.first(), levels.last()) else { return false };
     let frequency = |value: f64| {

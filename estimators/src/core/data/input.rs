@@ -342,7 +342,8 @@ impl<'a> Data<'a> {
         &self.cached.columns
     }
 
-    /// The column means, or zeros without an intercept.
+    /// The point to centre the rows at: the column means if `intercept` is true, and otherwise
+    /// zeros. A covariance matrix always gets zeros.
     pub(crate) fn centre(&self, intercept: bool) -> Vec<f64> {
         let centred = intercept && !self.is_covariance;
         self.summaries().iter().map(|column| if centred { column.mean } else { 0.0 }).collect()
@@ -414,10 +415,11 @@ impl<'a> Data<'a> {
         }
     }
 
-    /// The value of most cells, if the data is best fitted in sparse form.
+    /// What the unstored cells would stand for, 0 or missing, if the data is best fitted in sparse
+    /// form. Otherwise it is `None`.
     ///
-    /// That holds for a sparse table, and for a large dense one that is mostly zeros or mostly missing.
-    /// Weights rule it out, since they are dense themselves.
+    /// The sparse form is best for a sparse table, and for a large dense one that is mostly zeros
+    /// or mostly missing. Weights rule it out, since they are dense themselves.
     pub(crate) fn sparse_fill(&self) -> Option<Absent> {
         if self.weights.is_some() {
             return None;

@@ -55,7 +55,8 @@ impl Margin {
         }
     }
 
-    /// Whether the cells so far already show a continuous column, so that the rest need not be read.
+    /// Whether the cells so far have a non-integer and over `MAX_RATING_LEVELS` distinct values.
+    /// The column is then continuous, and the rest need not be read.
     pub fn is_surely_continuous(&self) -> bool {
         self.levels.is_none() && !self.has_only_integers
     }
@@ -70,7 +71,9 @@ impl Margin {
         self.variance() / self.summary.mean
     }
 
-    /// Whether the variance is too far below the mean for counts, both in size and in significance.
+    /// Whether the values are non-negative integers whose variance is too far below their mean for
+    /// counts. The dispersion index must be below 1 by more than `MIN_UNDERDISPERSION`, and by more
+    /// than `UNDERDISPERSION_Z_SCORE` times its standard error √(2/n) under a Poisson distribution.
     pub fn is_underdispersed(&self) -> bool {
         let standard_error = (2.0 / self.summary.observed as f64).sqrt();
         self.has_count_values()

@@ -1,4 +1,7 @@
 //! A table that stores only some of its cells.
+//!
+//! An entry is a stored cell. The others are absent, and all stand for 0 or all for a missing
+//! value. Hidden cells are a block that is held out for cross-validation, and count as missing.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -176,6 +179,9 @@ impl<'a> Sparse<'a> {
     }
 
     /// Whether a table of this `shape` with this many `entries` is fitted faster in sparse form.
+    ///
+    /// By the project's own rule it must have over 2²⁰ cells, of which at most a third are stored,
+    /// or at most a tenth if it has fewer than 200 rows or columns.
     #[doc(hidden)]
     pub fn is_worthwhile(shape: (usize, usize), entries: usize) -> bool {
         let (n, d) = shape;
@@ -183,7 +189,8 @@ impl<'a> Sparse<'a> {
         Self::is_large(shape) && entries as f64 <= max_density * n as f64 * d as f64
     }
 
-    /// Whether an n × d table is large enough for its form to matter.
+    /// Whether an n × d table has over `MAX_SMALL_CELLS` cells, so that sparse storage can save
+    /// time.
     pub(crate) fn is_large((n, d): (usize, usize)) -> bool {
         n as f64 * d as f64 > MAX_SMALL_CELLS
     }
@@ -365,7 +372,8 @@ impl<'a> Sparse<'a> {
         }
     }
 
-    /// Copies the entries for which `keep(row, column)` holds. The others become absent.
+    /// Copies the entries for which `keep(row, column)` holds, with their weights. The others
+    /// become absent, and so do hidden cells.
     pub(crate) fn filter_entries(
         &self,
         mut keep: impl FnMut(usize, usize) -> bool,
@@ -382,7 +390,8 @@ impl<'a> Sparse<'a> {
         Sparse { weights: self.weights().map(|_| weights.into()), ..table }
     }
 
-    /// Copies the entries in this range of `columns` into a table of the same shape.
+    /// Copies the entries in this range of `columns`, with their weights, into a table of the same
+    /// shape. All other cells become absent, and so do hidden ones.
     pub(crate) fn column_range(&self, columns: Range<usize>) -> Sparse<'static> {
         fn gather<T: Copy>(all: &[T], spans: &[Range<usize>]) -> Vec<T> {
             spans.iter().map(|span| &all[span.clone()]).collect::<Vec<&[T]>>().concat()
@@ -418,7 +427,8 @@ impl<'a> Sparse<'a> {
         self.hidden.as_deref()
     }
 
-    /// Whether each column is held out in row `i`, if any is.
+    /// A flag for each column that says whether its cell in row `i` is hidden, or `None` if the row
+    /// is outside the hidden block.
     pub(crate) fn hidden_in(&self, i: usize) -> Option<&[bool]> {
         self.hidden().filter(|block| block.rows[i]).map(|block| &block.columns[..])
     }

@@ -73,7 +73,7 @@ impl Accumulators {
         }
     }
 
-    /// Adds one value to each of the first lanes. NaN is skipped, without a branch.
+    /// Adds `values[i]` to the count, sum and range of lane i. NaN is skipped, without a branch.
     #[inline(always)]
     fn add(&mut self, values: &[f64]) {
         for (lane, &y) in values.iter().enumerate().take(LANES) {
@@ -193,7 +193,8 @@ pub(super) fn summarise_entries(
     summaries
 }
 
-/// Adds a block of `rows` to each group of columns, and prefetches the next block, which begins `ahead` cells later.
+/// Adds the cells of a block of `rows` to the counts, sums and ranges of their columns, which
+/// `groups` holds eight at a time. It prefetches the next block, which begins `ahead` cells later.
 #[pulp::with_simd(accumulate_rows = simd::arch())]
 #[inline(always)]
 fn accumulate_rows_with<S: Simd>(_: S, groups: &mut [Accumulators], rows: &[&[f64]], ahead: isize) {
@@ -208,7 +209,8 @@ fn accumulate_rows_with<S: Simd>(_: S, groups: &mut [Accumulators], rows: &[&[f6
     }
 }
 
-/// Adds a contiguous `column` to the lanes, eight cells at a time.
+/// Returns the totals `start` with the cells of one contiguous `column` added, cell i to lane i mod
+/// 8.
 #[pulp::with_simd(accumulate_column = simd::arch())]
 #[inline(always)]
 fn accumulate_column_with<S: Simd>(_: S, start: Accumulators, column: &[f64]) -> Accumulators {

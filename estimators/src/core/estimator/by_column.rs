@@ -1,4 +1,6 @@
-//! Settings with the role [`Role::ByColumn`], which must follow the columns.
+//! Settings with the role [`Role::ByColumn`], which hold a value for each column of the data, such
+//! as its likelihood family. Their lists must be resolved against the column names, and cut down
+//! when columns are left out.
 
 use super::interface::Estimator;
 use crate::core::message::{Error, Result};
@@ -15,6 +17,7 @@ pub(crate) struct ColumnEntry<'a> {
 }
 
 impl<'a> ColumnEntry<'a> {
+    /// Splits `text` at its last colon, if it has one, and trims both parts.
     pub(crate) fn parse(text: &'a str) -> Self {
         match text.rsplit_once(':') {
             Some((column, value)) => Self { column: Some(column.trim()), value: value.trim() },
@@ -32,6 +35,9 @@ impl dyn Estimator + '_ {
     /// Resolves entries of the form `column:value` against the column `names`.
     ///
     /// Returns a copy whose setting has one value for each column, or `None` if no entry names a column.
+    ///
+    /// The columns that no entry names take the one entry without a name, or else `auto`. An
+    /// unknown or repeated column is an error.
     #[doc(hidden)]
     pub fn for_columns(&self, names: &[String]) -> Result<Option<Box<dyn Estimator>>> {
         let list = self.column_list().unwrap_or_default();
@@ -65,7 +71,8 @@ impl dyn Estimator + '_ {
         self.with_role(Role::ByColumn, values).map(Some)
     }
 
-    /// For each of this many `columns`, whether the row offsets apply to it.
+    /// For each of this many `columns`, whether the row offsets apply to it. They do unless the
+    /// estimator, given that column's own value of the by-column setting, accepts no offsets.
     pub(crate) fn offset_columns(&self, columns: usize) -> Vec<bool> {
         if self.name_of(Role::ByColumn).is_none() {
             return vec![true; columns];
@@ -77,7 +84,8 @@ impl dyn Estimator + '_ {
         (0..columns).map(takes_offsets).collect()
     }
 
-    /// Returns a copy for the `kept` columns out of this many `columns`, or `None` if no setting has a value for each.
+    /// Returns a copy whose by-column setting lists only the values of the `kept` columns. It is
+    /// `None` unless that setting is a list with one value for each of this many `columns`.
     pub(crate) fn for_column_subset(
         &self,
         kept: &[usize],

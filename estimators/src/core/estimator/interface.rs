@@ -167,7 +167,8 @@ impl dyn Estimator + '_ {
         self.configured(&settings).map(Some)
     }
 
-    /// Refuses a fit of `data` that cannot be held in memory.
+    /// Refuses a fit of `data` that cannot be held in memory. If a sparse table must be made dense
+    /// for it, `context` is notified.
     pub(crate) fn require_memory(
         &self,
         data: &Data<'_>,

@@ -37,7 +37,8 @@ fn read<T: DeserializeOwned>(values: &Settings, name: &str) -> Result<Option<T>>
 impl dyn Estimator + '_ {
     /// The current values of the settings that have a role.
     ///
-    /// If one has the wrong type for its role, none counts. [`Catalogue::build`](crate::Catalogue::build) refuses such an estimator.
+    /// If any has the wrong type for its role, the result is that of an estimator without roles.
+    /// [`Catalogue::build`](crate::Catalogue::build) refuses such an estimator.
     pub fn roles(&self) -> Roles {
         self.try_roles().unwrap_or(Roles::NONE)
     }

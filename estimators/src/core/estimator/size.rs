@@ -47,7 +47,11 @@ impl Size {
         }
     }
 
-    /// The bytes that any fit needs: its results, and working copies of the data unless a covariance matrix will do.
+    /// The bytes that any fit needs for its scores and loadings and for working copies of the data.
+    ///
+    /// An estimator that `accepts` a covariance matrix needs no working copies. A sparse table
+    /// costs only its stored entries if the estimator accepts sparse input, and otherwise one more
+    /// dense copy.
     pub fn baseline_memory(self, accepts: Accepts) -> f64 {
         let n = self.rows as f64;
         let d = self.columns as f64;

@@ -34,13 +34,13 @@ impl Estimate {
         }
     }
 
-    /// Adds a standard error, unless it is NaN.
+    /// Sets the standard error, or clears it if `error` is not finite.
     #[must_use]
     pub fn with_standard_error(self, error: f64) -> Self {
         Self { standard_error: error.is_finite().then_some(error), ..self }
     }
 
-    /// Adds a 95% interval, unless an end is NaN.
+    /// Sets the 95% interval, or clears it if an end is not finite.
     #[must_use]
     pub fn with_interval(self, low: f64, high: f64) -> Self {
         Self { interval: (low.is_finite() && high.is_finite()).then_some((low, high)), ..self }

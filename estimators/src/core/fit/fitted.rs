@@ -74,7 +74,8 @@ impl Fitted {
 
     /// Appends one row and one column, which stand for any row or column that the fit has not seen.
     ///
-    /// They have scores and loadings of 0, and the column has the mean intercept. Dense values get the mean of the others.
+    /// In factored form they have scores and loadings of 0, and the column has the mean intercept.
+    /// In dense form the new row holds the column means, and the new column the row means.
     #[must_use]
     #[doc(hidden)]
     pub fn with_unseen(mut self) -> Self {
@@ -101,7 +102,8 @@ impl Fitted {
         self
     }
 
-    /// Moves the columns to the positions `kept` in a table of `count` columns, whose other columns are NaN.
+    /// Moves column i to the position `kept[i]` in a table of `count` columns, whose other columns
+    /// are NaN.
     pub(crate) fn scatter_columns(mut self, kept: &[usize], count: usize) -> Self {
         let (Form::Dense(columns) | Form::Factored { columns, .. }) = &mut self.0;
         let mut scattered = Mat::full(columns.nrows(), count, f64::NAN);

@@ -33,7 +33,8 @@ pub trait Fit: Any + Send + Sync {
         None
     }
 
-    /// What checks, rotations and figures should know about this fit.
+    /// The properties of this fit, such as robustness to outliers, that diagnostics, rotations and
+    /// figures depend on.
     fn traits(&self) -> FitTraits {
         FitTraits::default()
     }
@@ -133,7 +134,8 @@ pub trait Fit: Any + Send + Sync {
         Ok(Vec::new())
     }
 
-    /// What the figures of a report show of the latent variables.
+    /// The latent densities and item response curves for the figures of a report. The default has
+    /// none.
     fn latent_plots(&self) -> LatentPlots<'_> {
         LatentPlots::default()
     }
@@ -156,7 +158,7 @@ impl dyn Fit {
     }
 }
 
-/// What checks, rotations and figures should know about a fit.
+/// The properties of a fit that diagnostics, rotations and figures depend on.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct FitTraits {

@@ -29,7 +29,8 @@ pub struct Profile {
     /// The standard deviation across rows of the log odds that a cell is observed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) row_spread: Option<f64>,
-    /// The patterns of missing cells, in place of the last two fields, where they follow a design.
+    /// The patterns of missing cells, if they follow a design. They then replace `column_shares`
+    /// and `row_spread`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) common_patterns: Vec<CommonPattern>,
     #[serde(flatten)]

@@ -160,7 +160,8 @@ impl Report {
         self
     }
 
-    /// Records how a further `step` of the fit ended. The fit has converged only if every step has.
+    /// Records how a further `step` of the fit ended. If it did not converge, this adds a warning
+    /// that names it, and `stop` becomes the stop reason unless an earlier step failed too.
     pub(crate) fn add_step(&mut self, step: &str, stop: Stop) {
         if stop.is_ok() {
             return;
@@ -183,7 +184,7 @@ impl Report {
         }
     }
 
-    /// Records a named statistic, unless it is undefined for this input.
+    /// Records a named statistic, unless `value` is NaN or infinite.
     pub(crate) fn record(&mut self, name: &str, value: f64) {
         if value.is_finite() {
             self.statistics.insert(name.to_owned(), value);

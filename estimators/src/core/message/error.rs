@@ -164,7 +164,8 @@ impl Error {
         Self::rank(detail).with_numerical_rank(directions)
     }
 
-    /// Records the highest rank that the data allows, for a caller that left the rank open.
+    /// Records the highest rank that the data allows, so that a caller which chose the rank itself
+    /// can try again with that.
     pub(crate) fn with_numerical_rank(self, rank: usize) -> Self {
         Self { numerical_rank: rank.try_into().ok(), ..self }
     }

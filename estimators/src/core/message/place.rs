@@ -36,7 +36,8 @@ pub enum Place {
     Setting(String),
 }
 
-/// A saved fit is meant for sharing, so its warnings do not say which rows were incomplete or extreme.
+/// Serialises any list as an empty one. A saved fit is meant for sharing, so its warnings do not
+/// say which rows were incomplete or extreme.
 fn serialize_as_empty<T: Serialize, S: Serializer>(
     _: &[T],
     serializer: S,
@@ -89,7 +90,8 @@ impl Place {
         Self::Cells(Input::Values, vec![(row, column)])
     }
 
-    /// Puts the place, if there is one, in front of `detail`.
+    /// Returns `place: detail`, with rows and columns named by `labels`, or `detail` alone if there
+    /// is no place.
     pub(super) fn prefix_to(&self, detail: &str, labels: &dyn Labels) -> String {
         let place = match self {
             Self::Whole => String::new(),

@@ -106,12 +106,14 @@ impl Remedy {
         Self::GiveOption { option: option.to_owned(), value: Some(value.to_string()) }
     }
 
-    /// The library's own [`Wording`], which uses the syntax of no front end.
+    /// The remedy as a plain clause, such as `lower the rank`. It is always `Some`, so that this
+    /// method is a [`Wording`] that uses the syntax of no front end.
     pub fn neutral(&self) -> Option<String> {
         Some(self.to_string())
     }
 
-    /// Appends `remedies` to the statement of a `problem`, as in `problem; do this, or do that`.
+    /// Appends `remedies` to the statement of a `problem`, as in `problem; do this, or do that`. A
+    /// remedy for which `wording` returns `None` is left out.
     pub fn append(problem: &str, remedies: &[Self], wording: Wording<'_>) -> String {
         let clauses: Vec<String> = remedies.iter().filter_map(wording).collect();
         match clauses.as_slice() {

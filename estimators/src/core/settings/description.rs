@@ -48,7 +48,8 @@ pub enum Role {
 }
 
 impl Setting {
-    /// Describes settings as far as their `values` tell: each has a type, but no help and no role.
+    /// Describes each setting in `values` from its value alone. It is a flag, a number or of any
+    /// type, has that value as its default, and has no help, range or role.
     pub fn inferred(values: &Settings) -> Vec<Self> {
         let describe = |name: &str| {
             let kind = match values.value(name) {
@@ -74,7 +75,8 @@ impl Setting {
         }
     }
 
-    /// Reads `text` as the value of this setting. A column's name stays text, though it may look like a number.
+    /// Reads `text` as the value of this setting, and returns settings that hold only that value. A
+    /// text setting or the name of an offset column stays text, even if it looks like a number.
     pub fn parse(&self, text: &str) -> Settings {
         match (&self.kind, self.role) {
             (SettingKind::Text, _) | (_, Some(Role::Offset)) => {

@@ -85,7 +85,8 @@ impl Settings {
         Ok(updated)
     }
 
-    /// Refuses any value, on behalf of an estimator or a data model that has no settings.
+    /// Returns an unknown-setting error if any name has a value. An estimator or a data model
+    /// without settings calls it.
     pub fn refuse_all(&self) -> Result<()> {
         match self.names().next() {
             Some(name) => Err(unknown_setting(name, &[])),

@@ -28,7 +28,8 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// The grid that spans a centred `source`.
+    /// The grid from the minimum to the maximum of a centred `source`, with twice its mean absolute
+    /// value as the scale.
     fn spanning(source: &[f64]) -> Self {
         let extent = extent(source);
         let bins = if source.len() < MANY_ROWS { BINS / 2 } else { BINS };
@@ -47,7 +48,7 @@ impl Grid {
         (0..=self.bins).map(edge).collect()
     }
 
-    /// The greatest width that a bin at the centre can have.
+    /// An upper bound on the width of a bin near s = 0, in the source's own units.
     pub(super) fn resolution(&self) -> f64 {
         2.0 * self.scale / self.bins as f64
     }

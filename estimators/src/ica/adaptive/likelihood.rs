@@ -4,6 +4,9 @@
 //! −Σₐ log fₐ(sₐ), less log |det(I + E)|. Where the sources are independent its Hessian couples only
 //! E_ba with E_ab, in the block [[κₐ, 1], [1, κ_b]]. The variables of the search are whitened by those
 //! blocks, so a gradient step is a Newton step, and each variable has a standard error of about 1/√n.
+//!
+//! Here fₐ is the density of source a, ψₐ = −fₐ′/fₐ is its score function, and κₐ is the mean of
+//! ψₐ².
 
 use faer::{Mat, MatRef};
 
@@ -54,7 +57,7 @@ impl<'a> Likelihood<'a> {
         Self { sources, scores, pairs, context }
     }
 
-    /// The point at which the sources are as they were given.
+    /// The point of zeros, at which E = 0 and the sources are unchanged.
     pub(super) fn origin(&self) -> Vec<f64> {
         vec![0.0; 2 * self.pairs.len()]
     }

@@ -5,6 +5,9 @@
 //! like logcosh's tanh. Further sigmoids, centred on quantiles of the source, are added one at a time
 //! for as long as they are significant, so that a small sample is not charged for shapes that it cannot
 //! show. Every function is taken as a linear spline with knots at the histogram's edges.
+//!
+//! Here s is the source, f is its density, and E is the mean over its values. The loss is −log f up
+//! to a constant, which is the integral of ψ.
 
 use faer::{Col, Mat};
 
@@ -47,6 +50,10 @@ struct Sigmoid {
 
 /// The sigmoids that may join the basis, for a source with this `histogram` in a model with this
 /// many `sources`.
+///
+/// In order, they are one at the median for each of the `CENTRAL_WIDTHS`, two wide ones at the 16%
+/// and 84% quantiles, and a local one at each inner quantile of `TAIL_PROBABILITIES` and their
+/// mirror images that has max(`MIN_TAIL_ROWS`, 2 × `sources`) values beyond it.
 fn dictionary(histogram: &Histogram, sources: usize) -> Vec<Sigmoid> {
     let mirrored = TAIL_PROBABILITIES.iter().rev().skip(1).map(|probability| 1.0 - probability);
     let probabilities: Vec<f64> = TAIL_PROBABILITIES.into_iter().chain(mirrored).collect();
@@ -137,7 +144,9 @@ impl ForwardSelection {
         }
     }
 
-    /// Scores each function that is not yet in the span of the basis.
+    /// For each function that is not yet in the span of the basis, returns the rise in E ψ² from
+    /// adding it and the squared z-score of its coefficient. With B its residual after projection
+    /// on the basis, the rise is (E B′)² / E B².
     fn candidates(&self) -> Vec<Candidate> {
         // A row's influence on the coefficient of a remainder B is B′ − Bψ.
         let (bins, count) = self.values.shape();
@@ -188,6 +197,10 @@ impl ForwardSelection {
     }
 
     /// Chooses the basis, and returns the number of sigmoids in it.
+    ///
+    /// It starts with 1, s and the first sigmoid. While any function has z² > `MIN_SQUARED_Z`, it
+    /// adds the one with the largest gain × (1 − `MIN_SQUARED_Z` / z²). This rule is the project's
+    /// own heuristic.
     fn run(&mut self) -> usize {
         let first_sigmoid = ALWAYS_INCLUDED - 1;
         (0..first_sigmoid).for_each(|index| self.include(index));
@@ -286,7 +299,9 @@ impl ScoreFunction {
     }
 }
 
-/// The linear spline with these `values` at the edges of the `histogram`.
+/// The linear spline ψ with these `values` at the edges of the `histogram`: a segment for each bin,
+/// and one of slope at least 1 beyond each end. The constant of the loss is chosen so that its mean
+/// over the source is 0.
 fn segments(histogram: &Histogram, values: &[f64]) -> Vec<Segment> {
     let bins = histogram.grid.bins;
     let mut inner = Vec::with_capacity(bins + 2);

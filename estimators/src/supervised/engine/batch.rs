@@ -1,4 +1,6 @@
 //! Mini-batches, and the row-major matrices that they are gathered from.
+//!
+//! A register is one SIMD vector of `MAX_LANES` values.
 
 use std::ops::Range;
 

@@ -109,7 +109,8 @@ pub(crate) fn forward_with<S: Simd>(
     }
 }
 
-/// The mean of one unit's `values`, and their variance with divisor `rows`.
+/// The mean of one unit's `values`, and their variance with divisor `rows`. `mask` is 1 for each of
+/// those real rows, and 0 for the padding after them.
 #[inline(always)]
 fn batch_moments<S: Simd>(simd: S, values: &[f32], mask: &[f32], rows: f32) -> Moments {
     // Measuring from the first value avoids cancellation when the mean is large.

@@ -34,7 +34,8 @@ impl Elimination {
         }
     }
 
-    /// The result of the last elimination, which is the transpose of the right half.
+    /// The matrix that the last call of `invert` or `inverse_cholesky` computed. It is the
+    /// transpose of the right half of the augmented matrix.
     pub(crate) fn result(&self) -> MatRef<'_, f32> {
         MatRef::from_column_major_slice(&self.cells, 2 * self.padded_size, self.size)
             .subrows(self.padded_size, self.size)
@@ -63,7 +64,8 @@ enum Factorisation {
     Cholesky,
 }
 
-/// Runs the row operations of `factorisation` on the augmented matrix.
+/// Runs the row operations of `factorisation` on `[M | I]`. Gauss-Jordan leaves M⁻¹ in the right
+/// half, and Cholesky leaves L⁻¹, where M = LLᵀ.
 #[pulp::with_simd(eliminate = simd::arch())]
 #[inline(always)]
 fn eliminate_with<S: Simd>(simd: S, system: &mut Elimination, factorisation: Factorisation) {

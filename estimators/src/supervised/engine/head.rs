@@ -32,8 +32,11 @@ impl TrainableHead {
         Head::new(self.linear.read(parameters), self.is_classification)
     }
 
-    /// Writes into `gradient` the head's own gradient of `weight` times the negative log-likelihood
-    /// of `targets`. In regression each task's noise variance is its mean squared residual.
+    /// Predicts `self.targets` from `inputs`, and differentiates `weight` times their negative
+    /// log-likelihood, summed over the rows. The gradient with respect to the head's parameters is
+    /// written into `gradient`, and that with respect to the predictions is kept for
+    /// `add_input_gradient`. In regression the noise variance of each target column is its mean
+    /// squared residual.
     pub(crate) fn differentiate(
         &mut self,
         parameters: &[f32],

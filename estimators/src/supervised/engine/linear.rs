@@ -45,6 +45,7 @@ pub(crate) struct Linear {
 }
 
 impl Linear {
+    /// Reserves the parameters of a layer in `layout`. It has b only if `intercept` is true.
     pub(crate) fn new(
         layout: &mut ParameterLayout,
         inputs: usize,
@@ -66,6 +67,7 @@ impl Linear {
         MatMut::from_column_major_slice_mut(cells, self.outputs, self.columns)
     }
 
+    /// Writes Wh + b to `outputs` for each row h of `inputs`.
     pub(crate) fn forward(&self, parameters: &[f32], inputs: &Batch, outputs: &mut Batch) {
         outputs.resize(inputs.rows());
         let weights = self.matrix(parameters).transpose();
@@ -84,7 +86,8 @@ impl Linear {
         multiply(self.matrix_mut(gradient), Accum::Replace, transposed, inputs);
     }
 
-    /// Backpropagates `output_gradient`, and stores the result in or adds it to `input_gradient`.
+    /// Computes Wᵀg for each row g of `output_gradient`. As `mode` says, the result replaces or is
+    /// added to `input_gradient`.
     pub(crate) fn backward(
         &self,
         parameters: &[f32],

@@ -1,4 +1,5 @@
-//! The task losses. Each overwrites the predictions with the gradient with respect to them.
+//! The losses of single tasks, where a task is one target column. Each overwrites the predictions
+//! with the gradient with respect to them.
 
 use pulp::Simd;
 

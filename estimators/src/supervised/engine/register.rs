@@ -11,13 +11,14 @@ pub(crate) const MAX_LANES: usize = 16;
 #[derive(Clone, Copy)]
 pub(crate) struct Register<S: Simd>(pub S, pub S::f32s);
 
-/// Views padded `values` as a slice of registers.
+/// Views `values`, whose length must be a multiple of [`MAX_LANES`], as a slice of registers.
 #[inline(always)]
 pub(crate) fn registers<S: Simd>(values: &[f32]) -> &[S::f32s] {
     S::as_simd_f32s(values).0
 }
 
-/// Views padded `values` as a mutable slice of registers.
+/// Views `values`, whose length must be a multiple of [`MAX_LANES`], as a mutable slice of
+/// registers.
 #[inline(always)]
 pub(crate) fn registers_mut<S: Simd>(values: &mut [f32]) -> &mut [S::f32s] {
     S::as_mut_simd_f32s(values).0

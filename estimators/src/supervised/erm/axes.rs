@@ -45,8 +45,9 @@ impl LocalMinimum for Minimum {
     }
 }
 
-/// Minimises the objective for A = `rows` from random orthogonal starts. The starts use the
-/// `schedules` of the smoothing parameter in rotation, so these must all end at the same value.
+/// Minimises the objective for A = `rows` from this many random orthogonal `starts`, and returns
+/// the best axes. Start i lowers the smoothing parameter through schedule i modulo the number of
+/// `schedules`, so these must all end at the same value.
 pub(super) fn minimise_contrast(
     rows: MatRef<'_, f64>,
     contrast: Contrast,

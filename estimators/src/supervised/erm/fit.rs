@@ -54,9 +54,12 @@ impl ErmFit {
         Self::finish(trained, encoder, &encoded, Some(map), report, context)
     }
 
-    /// Adds the head, and records its losses. `encoded` is the output of `encoder` for every example.
+    /// Builds the fit whose latents are `encoded`, the output of `encoder` for every example, after
+    /// `unmixing` if there is one. It adds the head's training loss and validation scores to
+    /// `report`.
     ///
-    /// The network's own head is kept unless the latents are unmixed or the labels need a softmax.
+    /// The network's own head is kept, unless the latents are unmixed or the targets have a one-hot
+    /// group, which needs a softmax. The head is then fitted anew.
     fn finish(
         trained: &Trained,
         encoder: Encoder,

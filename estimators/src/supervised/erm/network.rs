@@ -1,4 +1,5 @@
-//! The paper's network: blocks of a linear layer, batch norm and leaky ReLU, then a linear head.
+//! The network of Ahuja et al. (2022): blocks of a linear layer, batch norm and leaky ReLU, then a
+//! linear head with one output for each task (target column).
 
 use faer::Accum;
 use rand::{Rng, RngExt};
@@ -88,7 +89,11 @@ impl Network {
         Self { blocks, head, parameters, is_classification }
     }
 
-    /// Runs the loaded batch through the network, and returns its loss, summed over rows and tasks.
+    /// Runs the loaded batch through the network, and returns its squared error or cross-entropy,
+    /// summed over rows and tasks. `work` keeps what the backward pass needs.
+    ///
+    /// If `is_training`, batch norm uses the batch's own moments and updates the running ones.
+    /// Otherwise it uses the running ones.
     pub(super) fn forward(&mut self, work: &mut Workspace, is_training: bool) -> f64 {
         let Workspace { activations, pre_activations, predictions, targets, .. } = work;
         for (index, Block { linear, norm }) in self.blocks.iter_mut().enumerate() {

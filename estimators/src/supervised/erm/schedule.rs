@@ -1,4 +1,7 @@
-//! The step-decay schedule of the learning rate, and the test of convergence under it.
+//! The step-decay schedule of the learning rate, which halves it at fixed intervals.
+//!
+//! The paper is Ahuja et al. (2022), *Towards efficient representation identification in supervised
+//! learning*.
 
 use super::settings::Erm;
 use crate::core::Guess;
@@ -30,10 +33,11 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// Chooses the schedule for epochs of this many `batches`.
+    /// Chooses the schedule for epochs of this many `batches`. What `settings` leaves unset comes
+    /// from the paper's schedule for classification or for regression, as `is_classification` says.
     ///
-    /// If there are fewer batches than in the paper, and the user has set no number of epochs, the
-    /// schedule is stretched so that it takes as many steps between halvings as the paper's.
+    /// If there are fewer batches than in the paper, and neither `epochs` nor `halve_every` is set,
+    /// the schedule is stretched so that it takes as many steps between halvings as the paper's.
     pub fn new(settings: &Erm, batches: usize, is_classification: bool) -> Self {
         let paper = if is_classification { CLASSIFICATION } else { REGRESSION };
         let initial_rate = settings.learning_rate.unwrap_or(paper.initial_rate);
@@ -68,7 +72,8 @@ impl Schedule {
         self.epochs
     }
 
-    /// Reports the settings that were guessed, if the paper's schedule was stretched.
+    /// Returns `halve_every` and `epochs` as guessed settings if the paper's schedule was
+    /// stretched, and otherwise nothing.
     pub fn guesses(&self, settings: &Erm) -> Vec<Guess> {
         if settings.halve_every.is_some() || self.halve_every == PAPER_HALVING_EPOCHS {
             return Vec::new();

@@ -62,8 +62,12 @@ impl ErmSparse {
     }
 }
 
-/// Fits the head to the `whitened` representation, and returns each task's weights as a row of unit
-/// length. A task that is not predicted better than by chance is left out, with a warning.
+/// Fits the head to the `whitened` representation, and returns the weights of each task (target
+/// column) as a row of unit length.
+///
+/// A task is left out, with a warning, unless the squared norm of its standardised weights, which
+/// in regression is its R², exceeds (`MIN_STANDARD_ERRORS`² + rank) / training rows. It is an error
+/// if fewer tasks than latents remain.
 fn normalised_head(
     whitened: &Mat<f64>,
     examples: &Examples,
@@ -109,7 +113,11 @@ pub(super) fn log_penalty(weights: &mut [f64], epsilon: f64) -> f64 {
     0.5 * total / count
 }
 
-/// Records how sparse the tasks × latents `head` is, and warns if any head could be made as sparse.
+/// Records the fraction of zeros in the tasks × latents `head`, as `ZERO_THRESHOLD` defines them.
+///
+/// With two or more latents, it warns if there are fewer than `MIN_TASKS_PER_LATENT` tasks for
+/// each, or else if some latent has fewer zeros than `zeros_by_chance`. This check is the project's
+/// own heuristic.
 fn check_sparsity(head: &Mat<f64>, report: &mut Report) {
     let (tasks, rank) = head.shape();
     let mut zeros = Vec::new();
@@ -142,6 +150,9 @@ fn check_sparsity(head: &Mat<f64>, report: &mut Report) {
 ///
 /// A change of basis can cancel any `rank` − 1 weights. The count of the other small ones is about
 /// Poisson, and the search favours its upper tail, the more so the higher the rank.
+///
+/// The bound is rank − 1 + μ + (2 + √rank) √μ, where μ is the expected number of Gaussian weights
+/// below the threshold for zero.
 fn zeros_by_chance(tasks: usize, rank: usize) -> f64 {
     // This is twice the standard normal density at 0.
     const DENSITY_OF_ABSOLUTE_VALUE: f64 = 0.8;

@@ -56,8 +56,8 @@ impl ErmSupport {
     }
 }
 
-/// Returns the logarithm of the range of `values`, and overwrites them with its gradient. The maximum
-/// and the minimum are smoothed by log-mean-exp, with `sharpness` as the inverse temperature.
+/// Returns the logarithm of the smoothed range of `values` v, and overwrites them with its
+/// gradient. With β = `sharpness`, that range is (log mean exp(βv) + log mean exp(−βv)) / β.
 #[pulp::with_simd(log_soft_range = simd::arch())]
 #[inline(always)]
 pub(super) fn log_soft_range_with<S: Simd>(_: S, values: &mut [f64], sharpness: f64) -> f64 {
@@ -85,10 +85,12 @@ fn min_and_max<'a>(values: impl Iterator<Item = &'a f64>) -> (f64, f64) {
     values.fold((f64::MAX, f64::MIN), |(min, max), &value| (min.min(value), max.max(value)))
 }
 
-/// Records how well the `latents` fill their bounding box, and warns if they do not.
+/// Records how well the `latents` fill their bounding box, and warns if that occupancy is below
+/// `MIN_OCCUPANCY`. It does nothing for a single latent.
 ///
-/// Each pair's box is cut into a grid, and the fraction of its cells that hold a row is averaged over
-/// the pairs. Bins that one latent alone leaves empty, as a discrete one does, are not counted.
+/// Each pair's box is cut into a grid, and the occupancy is the fraction of its cells that hold a
+/// row, averaged over the pairs. Bins that one latent alone leaves empty, as a discrete one does,
+/// are not counted. This check is the project's own heuristic.
 fn check_corners(latents: MatRef<'_, f64>, report: &mut Report) {
     let (n, rank) = latents.shape();
     if rank < 2 {
@@ -126,8 +128,12 @@ fn check_corners(latents: MatRef<'_, f64>, report: &mut Report) {
     }
 }
 
-/// Records the density of the `latents` at the ends of their ranges, and warns if it vanishes there for
-/// more than one. Such latents can still fill their box, which the search has drawn tight around them.
+/// Records the mean edge density of the `latents`, and warns if it is below `MIN_EDGE_DENSITY` for
+/// more than one. A latent's edge density is the share of its rows in the outer `EDGE_FRACTION` at
+/// both ends of its range, divided by the share that a uniform distribution has there.
+///
+/// Latents that taper off can still fill their box, which the search has drawn tight around them.
+/// This check is the project's own heuristic.
 fn check_edges(latents: MatRef<'_, f64>, report: &mut Report) {
     let (n, rank) = latents.shape();
     let mut densities = Vec::new();

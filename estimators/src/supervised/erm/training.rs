@@ -106,10 +106,13 @@ impl Erm {
         })
     }
 
-    /// Scales regression targets to `target_scale`, and shifts them only if their means are large.
+    /// The scaling that gives regression targets the standard deviation `target_scale`. It removes
+    /// only the part of a mean beyond `MAX_TARGET_MEAN` standard deviations. In classification it
+    /// is the identity.
     ///
-    /// The means push the last hidden units away from the ReLU's kink, which keeps the representation
-    /// closer to linear in the latents. Centring the targets lowers the MCC.
+    /// The means push the last hidden units away from the ReLU's kink, which keeps the
+    /// representation closer to linear in the latents. Centring the targets lowers the mean
+    /// correlation coefficient (MCC) between the estimated and the true latents.
     fn target_scaling(&self, examples: &Examples) -> Result<Scaling> {
         let mut scaling = examples.target_scaling()?;
         if !examples.is_classification {
@@ -122,7 +125,8 @@ impl Erm {
         Ok(scaling)
     }
 
-    /// Runs SGD, and starts again at a lower learning rate if it diverges. The report says if it did.
+    /// Runs SGD, and if it diverges starts again at a quarter of the learning rate, up to `RETRIES`
+    /// times. A lowered rate is reported as a guess, or as a warning if the user had set the rate.
     fn train_with_retries(
         &self,
         examples: &Examples,
@@ -160,6 +164,11 @@ impl Erm {
 
     /// Runs every epoch of `schedule`. Returns the network of the epoch with the lowest validation
     /// loss and a report on convergence, or `None` if training diverges.
+    ///
+    /// The run counts as converged if it had at least `MIN_CONCLUSIVE_EPOCHS` epochs, and at most
+    /// `PLATEAU_FRACTION` of the decrease in validation loss came in the final phase: the epochs
+    /// that hold the last tenth of the summed learning rates. This rule is the project's own
+    /// heuristic.
     fn run_sgd(
         &self,
         examples: &Examples,
@@ -239,6 +248,8 @@ impl SgdTrainer<'_> {
 }
 
 impl Trainer for SgdTrainer<'_> {
+    /// Takes one step of SGD on these `rows` at the learning rate of `epoch`, and returns whether
+    /// their loss was finite.
     fn step(&mut self, epoch: usize, rows: &[usize]) -> bool {
         self.work.load(self.data, rows);
         let loss = self.network.forward(&mut self.work, true);
@@ -248,6 +259,8 @@ impl Trainer for SgdTrainer<'_> {
         loss.is_finite()
     }
 
+    /// Records the lowest validation loss so far, and keeps the network if it has set a new one.
+    /// Returns whether the loss is finite.
     fn end_epoch(&mut self, epoch: usize) -> bool {
         let loss = self.validation_loss();
         let best_loss = self.best_losses.last().copied().unwrap_or(f64::INFINITY);

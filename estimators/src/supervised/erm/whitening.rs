@@ -34,8 +34,12 @@ pub(super) struct Whitening {
 }
 
 impl Whitening {
-    /// Refits the last layer of the `trained` network where that is possible, and otherwise whitens
-    /// its representation by PCA.
+    /// Whitens the representation of the `trained` network to as many dimensions as its rank.
+    ///
+    /// In regression with at least as many tasks (target columns) as latents, the last layer is
+    /// replaced by a reduced-rank regression, provided that its inputs are hidden units that
+    /// outnumber the latents and are at most `MAX_REFITTED_UNITS`. Otherwise, or if that regression
+    /// loses rank, the representation is whitened by PCA. It is an error if its rank is too low.
     pub(super) fn new(trained: &Trained) -> Result<Self> {
         let Trained { examples, encoder, representation, .. } = trained;
         let rank = trained.rank();
@@ -85,7 +89,11 @@ impl RidgeFit {
 }
 
 /// Returns the map from the `hidden` units to the `rank` whitened directions that best predict the
-/// labels, each label weighted by its precision. It is `None` if the predictions have a lower rank.
+/// targets, or `None` if the predictions have a lower rank.
+///
+/// The targets are fitted by ridge regression, with the largest of `RIDGES` whose validation error
+/// is within `ERROR_TOLERANCE` of the lowest. Each task's predictions are divided by the norm of
+/// its validation residuals, and the directions are their leading principal components.
 fn reduced_rank_regression(
     hidden: &Mat<f64>,
     examples: &Examples,

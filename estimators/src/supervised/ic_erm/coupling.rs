@@ -93,6 +93,8 @@ impl TrainableCoupling {
         Self { conditioner, split: Split::new(units) }
     }
 
+    /// Writes (a, (b + t(a)) exp s(a)) to `outputs` for each row (a, b) of `inputs`. The
+    /// conditioner keeps t and s for the backward pass.
     pub(super) fn forward(&mut self, parameters: &[f32], inputs: &Batch, outputs: &mut Batch) {
         self.conditioner.input().copy_from(inputs, self.split.fixed);
         self.conditioner.forward(parameters);

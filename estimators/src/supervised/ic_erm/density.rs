@@ -114,6 +114,10 @@ impl GaussianMixture {
     }
 
     /// Classifies the distribution of standardised `values` by a mixture fitted to a subsample.
+    ///
+    /// It is `Smooth` unless EM gains more than `SHARP_GAIN` nats per row over the initial mixture
+    /// of `from_quantiles`. Otherwise it is `Clustered` if the mixture has separate clusters, and
+    /// `Peaked` if not. This rule is the project's own heuristic.
     pub(super) fn modality(values: &[f64]) -> Modality {
         let values = subsample(values);
         let fitted = Self::fit(values);
@@ -126,7 +130,9 @@ impl GaussianMixture {
         }
     }
 
-    /// Whether the density nearly vanishes between two Gaussians that both have some weight.
+    /// Whether there are two Gaussians with weights above `MIN_CLUSTER_WEIGHT`, such that the
+    /// density midway between their means is below `MAX_VALLEY_RATIO` times the density at each
+    /// mean.
     fn has_separate_clusters(&self) -> bool {
         let log_density = |z: f64| self.log_likelihood(&[z]);
         let are_separate = |a: f64, b: f64| {
@@ -239,8 +245,9 @@ impl TrainableDensities {
     }
 }
 
-/// The E step on a padded column. It also overwrites `values` with the derivatives of their negative
-/// log density, which the same responsibilities give.
+/// The E step: returns the sufficient statistics of `values` under `mixture`. `mask` is 1 for a
+/// real row and 0 for padding. It also overwrites each value z with −d log q(z)/dz for the
+/// mixture's density q, which the same responsibilities give.
 #[pulp::with_simd(e_step = simd::arch())]
 #[inline(always)]
 fn e_step_with<S: Simd>(

@@ -19,7 +19,9 @@ const SAMPLING_ALLOWANCE: f64 = 25.0;
 /// of its variance.
 const MAX_NOISE_FRACTION: f64 = 0.25;
 
-/// Records the pairwise `dependence` that remains on `rows` validation rows, and warns if it is large.
+/// Records the mean and the largest of the pairwise `dependence`, the matrix of the normalised
+/// Hilbert-Schmidt independence criterion (HSIC) on `rows` validation rows. Warns if the largest
+/// exceeds `MAX_DEPENDENCE` + `SAMPLING_ALLOWANCE` / `rows`, a threshold of the project's own.
 pub(super) fn check_independence(dependence: &Mat<f64>, rows: usize, report: &mut Report) {
     let pairs: Vec<(usize, usize)> =
         (0..dependence.nrows()).flat_map(|b| (0..b).map(move |a| (a, b))).collect();
@@ -57,9 +59,12 @@ pub(super) fn check_non_gaussianity(
     Ok(())
 }
 
-/// Records how much of the standardised validation `rows` the reduction keeps, and warns of latents
-/// that are mostly noise. It finds those by adding as much noise again as the rows already have, under
-/// which a superfluous latent moves most.
+/// Records how many directions the dimension `reduction` keeps and how much of the standardised
+/// validation `rows` it reconstructs, and warns of latents that are largely noise.
+///
+/// It doubles the noise variance of the rows, and measures how far the standardised latents move.
+/// Each eigenvalue of the second moment of those displacements is one direction's noise fraction.
+/// The largest is recorded, and those above `MAX_NOISE_FRACTION` are counted in the warning.
 pub(super) fn check_reduction(
     reduction: &Reduction,
     encoder: &InvertibleEncoder,

@@ -91,7 +91,9 @@ impl Flow {
         self.inputs.iter().chain(self.outputs.last())
     }
 
-    /// Computes the gradient of [`InvertibleModel::objective`] on the batch of the last forward pass.
+    /// Writes into `gradient` the gradient of [`InvertibleModel::objective`] on the batch of the
+    /// last forward pass, whose activations it overwrites. `label_weight` is the weight of the loss
+    /// of the targets in `head.targets`. At 0 those are not read.
     pub(super) fn backward(&mut self, label_weight: f32) {
         let Self { layers, head, nonlinearities, parameters, gradient, inputs, outputs, .. } = self;
         let rows = inputs[0].rows() as f32;

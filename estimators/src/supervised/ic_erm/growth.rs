@@ -2,6 +2,12 @@
 //!
 //! A deep encoder that is trained all at once spreads the mixing's outermost nonlinearity over all of
 //! its layers, and stalls. Grown from one layer, it inverts the mixing from the outside in.
+//!
+//! A stage is one learning-rate cycle on all parameters, and one follows each new layer. The
+//! objective is the weighted loss of the targets minus the log density of the inputs. Rows are
+//! dequantised by adding Gaussian noise to their latents and decoding them. A broad density is a
+//! Gaussian mixture of wide components at a latent's quantiles, and a sharp one is fitted by EM. A
+//! kink is the smoothed corner of a leaky ReLU. The rules here are the project's own heuristics.
 
 use faer::{Mat, MatRef};
 use rand::RngExt;
@@ -162,8 +168,11 @@ impl<'a> Growth<'a> {
         }
     }
 
-    /// Grows an encoder of one kind of `layer`, and fine-tunes it. It gives up and returns `None` once
-    /// it is worse than another run was at the same depth, whose validation history is `baseline`.
+    /// Grows an encoder of one kind of `layer`, fine-tunes it if that lowers the validation
+    /// objective, and standardises its latents. Under `single_task` a last stage imposes that form.
+    ///
+    /// `baseline` is the validation history of a competing run, or empty. The result is `None` if
+    /// this run falls behind it, as `grow` defines.
     pub(super) fn run(mut self, layer: EncoderLayer, baseline: &[f64]) -> Result<Option<Run>> {
         let Some(mut model) = self.grow(layer, baseline)? else { return Ok(None) };
 
@@ -197,8 +206,15 @@ impl<'a> Growth<'a> {
         }))
     }
 
-    /// Adds and trains layers until the validation objective stops falling, or to the depth that is
-    /// set. Returns the best model, or `None` if the run fell behind `baseline`.
+    /// Adds and trains layers, and returns the best model. If `depth` is set, that is the model of
+    /// that depth.
+    ///
+    /// Otherwise a model becomes the best if it lowers the validation objective by more than
+    /// `tolerance` for each latent plus `GAIN_PER_DISCRETE_LATENT` for each discrete one. Growth
+    /// ends after `PATIENCE` stages in a row without such a gain, or at `max_depth`. It fills in
+    /// `validation_history` and `hit_depth_limit`. The result is `None` as soon as this run's
+    /// lowest objective is above one of the first entries of `baseline`, as many as the present
+    /// depth.
     fn grow(&mut self, layer: EncoderLayer, baseline: &[f64]) -> Result<Option<InvertibleModel>> {
         let Self { settings, examples, .. } = *self;
         let d = examples.inputs.ncols();
@@ -239,7 +255,9 @@ impl<'a> Growth<'a> {
         Ok(Some(best))
     }
 
-    /// Adds a layer of smooth leaky ReLUs to `model`, and trains it for a stage on `rows`.
+    /// Adds a layer of smooth leaky ReLUs to `model`, and trains the whole model for a stage on
+    /// `rows`. The first layer gets twice the epochs and wider kinks. The rates are lowered once
+    /// discrete latents have sharp densities.
     fn add_smooth_relu_layer(
         &mut self,
         mut model: InvertibleModel,
@@ -258,10 +276,12 @@ impl<'a> Growth<'a> {
         self.train(model, rows, stage)
     }
 
-    /// Adds a layer of monotone curves or a coupling to `model`, and trains it for a stage on `rows`.
+    /// Adds a `layer` of monotone curves or a coupling to `model`, and trains the whole model for a
+    /// stage on `rows`. The first stage has twice the epochs, and adds up to `INITIAL_COUPLINGS`
+    /// couplings at once.
     ///
     /// These layers seldom find the axes that they should act on. So several random rotations get a
-    /// short trial each, and the stage continues from the best.
+    /// short trial each, and the stage continues from the one with the lowest validation objective.
     fn add_flexible_layer(
         &mut self,
         model: InvertibleModel,
@@ -341,6 +361,9 @@ impl<'a> Growth<'a> {
     /// FastICA separates pairs of latents that training has left mixed. Broad densities smooth the
     /// objective. A discrete latent gets a fitted density instead, because the encoder could widen its
     /// clusters to suit a broad one, and would magnify the error that is left in them.
+    ///
+    /// It also sets `discrete_latents`. The first time that any latent is discrete it stores the
+    /// rows in `frozen_rows`, which all later calls return.
     fn prepare_stage(&mut self, model: &mut InvertibleModel) -> Result<Mat<f64>> {
         let examples = self.examples;
         let inputs = self.frozen_rows.as_ref().unwrap_or(&examples.inputs);
@@ -381,10 +404,11 @@ impl<'a> Growth<'a> {
         Ok(rows)
     }
 
-    /// Encodes all examples, adds Gaussian noise to their standardised latents, and decodes them.
+    /// Encodes all examples, adds Gaussian noise to their latents, and decodes them. The `encoder`
+    /// should give standardised latents.
     ///
-    /// Discrete latents have no density without noise. Noise that was added to the inputs instead would
-    /// be dependent between the latents, and further layers would be spent on undoing that.
+    /// Discrete latents have no density without noise. Noise that was added to the inputs instead
+    /// would be dependent between the latents, and further layers would be spent on undoing that.
     pub(super) fn dequantised_rows(&mut self, encoder: &InvertibleEncoder) -> Result<Mat<f64>> {
         let mut latents = encoder.encode(self.examples.inputs.as_ref());
         self.add_noise(&mut latents);
@@ -400,7 +424,9 @@ impl<'a> Growth<'a> {
         }
     }
 
-    /// Trains `model` for one `stage` on the training part of `rows`, and reports its progress.
+    /// Rescales the hidden units of `model` to standard deviation 1, and trains it for one `stage`
+    /// on the training part of `rows`. Each epoch is added to `epochs_done` and reported as
+    /// progress.
     fn train(
         &mut self,
         mut model: InvertibleModel,
@@ -421,7 +447,8 @@ impl<'a> Growth<'a> {
         stage.train(&model, data, rows.nrows(), &mut self.rng, &mut checkpoint)
     }
 
-    /// The objective on the validation part of `rows`, with densities refitted to the training part.
+    /// The objective on the validation part of `rows`, with densities refitted to a subsample of
+    /// the training part. It is an error if that is not finite.
     pub(super) fn validation_objective(
         &self,
         model: &InvertibleModel,

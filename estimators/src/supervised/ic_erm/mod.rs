@@ -168,8 +168,9 @@ impl IcErm {
         Ok(())
     }
 
-    /// Trains the model from every start, and puts the latents of the best one in their final order and
-    /// scale. The report says how training went.
+    /// Trains the model from every start, and returns the best with a report of its convergence,
+    /// depth and kind of layer. The head is then refitted and the latents sorted by their weight in
+    /// it. Under `single_task` they are instead rescaled so that their sum is the prediction.
     fn train(&self, examples: &Examples, context: &Context) -> Result<(InvertibleModel, Report)> {
         let best = multistart::best_start(self, examples, context)?;
         let stop = if best.run.has_converged() { Stop::Converged } else { Stop::IterationLimit };
@@ -199,8 +200,8 @@ impl IcErm {
     }
 }
 
-/// Fits the head anew, and puts the latents in descending order of their weight in the labels.
-/// Returns how the head's fit ended.
+/// Fits the head anew, puts the latents in descending order of the norm of their weights in it, and
+/// fixes their signs. The densities are permuted to match. Returns why the head's solver stopped.
 fn refit_head_and_sort_latents(
     model: &mut InvertibleModel,
     examples: &Examples,

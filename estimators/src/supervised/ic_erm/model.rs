@@ -149,7 +149,8 @@ impl InvertibleModel {
         Ok(())
     }
 
-    /// Gives the latents mean 0 and variance 1 on `rows`, and fits each one's density to them.
+    /// Gives the latents mean 0 and variance 1 on `rows`, and fits a separate Gaussian mixture to
+    /// each. The head is changed so that the predictions stay the same.
     pub(super) fn standardise_and_fit_densities(&mut self, rows: MatRef<'_, f64>) -> Result<()> {
         let latents = self.encoder.encode(rows);
         let d = latents.ncols();
@@ -163,7 +164,9 @@ impl InvertibleModel {
         }))
     }
 
-    /// The mean over the rows of `label_weight` times the task loss, minus the log density of x.
+    /// The mean over the rows of `label_weight` times the targets' negative log-likelihood, minus
+    /// the log density of x. That is Σᵢ log qᵢ(Φᵢ(x)) + log |det ∂Φ/∂x|, where qᵢ is the density of
+    /// latent i.
     pub(super) fn objective(
         &self,
         rows: MatRef<'_, f64>,

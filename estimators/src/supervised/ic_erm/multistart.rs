@@ -1,4 +1,9 @@
 //! The choice among training runs: over the random starts, and over the kinds of layer within a start.
+//!
+//! A run grows an invertible encoder from one kind of nonlinear layer: smooth leaky ReLUs
+//! (`Bends`), monotone curves or affine couplings. Runs are compared by their objective on the
+//! validation rows. Rows are dequantised by adding noise to their latents, so that discrete latents
+//! have a density.
 
 use super::growth::{Growth, Run, quick_ica};
 use super::model::InvertibleModel;
@@ -28,13 +33,16 @@ impl LocalMinimum for ScoredRun {
         self.objective
     }
 
+    /// Whether more layers had stopped helping before the depth limit, and each layer was trained
+    /// for enough steps to show that.
     fn has_converged(&self) -> bool {
         !self.run.hit_depth_limit && !self.run.has_too_few_steps
     }
 }
 
-/// Trains every start on whitened inputs and standardised targets, and returns the best one in the
-/// units of `examples`.
+/// Trains every start on inputs whitened by FastICA and on standardised targets. Returns the one
+/// with the lowest validation objective, with both transformations folded into its model so that it
+/// works in the units of `examples`.
 pub(super) fn best_start(
     settings: &IcErm,
     examples: &Examples,
@@ -70,18 +78,23 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Prepares the run with this number, which selects its random stream.
+    /// Prepares the training run with the number `run`, which selects its random stream.
     fn growth(&self, run: usize) -> Growth<'_> {
         Growth::new(self.settings, self.examples, run, self.context)
     }
 
-    /// Objectives that differ by less than this count as equal.
+    /// The difference below which two objectives count as equal: `tolerance` times the number of
+    /// latents.
     fn margin(&self) -> f64 {
         self.settings.tolerance * self.examples.inputs.ncols() as f64
     }
 
-    /// Runs one start. Under `layer=auto` it grows smooth leaky ReLU layers first, and tries monotone
-    /// curves and couplings only if those fit poorly.
+    /// Runs one start with the kind of layer in the settings.
+    ///
+    /// Under `layer=auto` it grows smooth leaky ReLU layers first. It also tries monotone curves
+    /// and couplings if the depth is unset, at least `POOR_FIT_DEPTH` layers were kept, and there
+    /// are two or more latents, none of them discrete. If one of those kinds wins, it is run once
+    /// more and the better run is kept. This rule is the project's own heuristic.
     fn run_start(&self, start: usize) -> Result<Run> {
         let is_auto = self.settings.layer == EncoderLayer::Auto;
         let layer = if is_auto { EncoderLayer::Bends } else { self.settings.layer };
@@ -116,8 +129,9 @@ impl Search<'_> {
         self.keep_unless_beaten(best, vec![second_try])
     }
 
-    /// Returns the best of the `challengers` if it beats the `incumbent` by more than the margin, and
-    /// otherwise the incumbent. A challenger that gave up is `None`.
+    /// Returns the best of the `challengers` if its validation objective is below the `incumbent`'s
+    /// by more than the margin, and otherwise the incumbent. A challenger that was abandoned is
+    /// `None`.
     fn keep_unless_beaten(
         &self,
         incumbent: Run,

@@ -1,4 +1,7 @@
 //! The invertible nonlinear layer that stands between two affine layers of the encoder.
+//!
+//! A kink is the smoothed corner of a leaky ReLU. A coupling is an affine coupling layer, in which
+//! half of the units shift and scale the other half.
 
 use std::ops::Range;
 
@@ -187,6 +190,8 @@ impl TrainableNonlinearity {
         }
     }
 
+    /// Applies the layer to the batch `inputs` and writes `outputs`. It keeps the intermediate
+    /// values that the backward pass needs.
     pub(super) fn forward(&mut self, parameters: &[f32], inputs: &Batch, outputs: &mut Batch) {
         match &mut self.kind {
             Kind::SmoothRelus(layer) => smooth_relu::forward(layer, parameters, inputs, outputs),

@@ -77,7 +77,8 @@ settings! {
 }
 
 impl IcErm {
-    /// The number of nonlinear layers at which growth must stop.
+    /// The largest number of nonlinear layers in the encoder: `depth` if it is set, or else
+    /// `max_depth`.
     pub(super) fn depth_limit(&self) -> usize {
         self.depth.unwrap_or(self.max_depth)
     }
@@ -96,7 +97,8 @@ impl IcErm {
             + hsic_gram
     }
 
-    /// The weight of the task loss, once the objective has been divided by λ.
+    /// The weight of the task loss in the objective task loss / λ − log density of x. It is 1/λ, or
+    /// 0 if `labels` is off.
     pub(super) fn label_weight(&self) -> f64 {
         if self.labels { self.lambda.recip() } else { 0.0 }
     }

@@ -162,7 +162,8 @@ impl TrainableRelus {
         }
     }
 
-    /// Clamps each kink's width to `bounds`, given the standard `deviations` of the layer's inputs.
+    /// Clamps each kink's width e^q to `bounds` times the standard deviation of its unit's input,
+    /// which is given in `deviations`.
     pub(super) fn clamp_widths(
         &self,
         parameters: &mut [f32],
@@ -175,7 +176,8 @@ impl TrainableRelus {
     }
 }
 
-/// The forward pass of `layer` on a batch.
+/// Writes h + a√((h − c)² + s²) to `outputs` for each value h of the batch `inputs`, with the a, s
+/// and c of its unit.
 #[pulp::with_simd(forward = simd::arch())]
 #[inline(always)]
 pub(super) fn forward_with<S: Simd>(

@@ -1,4 +1,8 @@
 //! One stage of training, which is one learning-rate cycle of preconditioned Adam on all parameters.
+//!
+//! The model is a normalising flow of affine layers and nonlinearities, with a density for each
+//! latent and a linear head that predicts the targets. A kink is the smoothed corner of a leaky
+//! ReLU.
 
 use rand::rngs::ChaCha8Rng;
 
@@ -50,13 +54,15 @@ pub(super) struct Stage {
     /// The factor on the learning rates of all but the most recently added layers.
     pub old_layer_factor: f32,
     pub width_bounds: WidthBounds,
+    /// The weight of the targets' negative log-likelihood in the objective. At 0 they are not used.
     pub label_weight: f32,
     /// Whether the head's weights are frozen. Its intercepts are trained in any case.
     pub freezes_head: bool,
 }
 
 impl Stage {
-    /// Trains `model` on the first `rows` rows of `data`, and calls `checkpoint` before each epoch.
+    /// Returns `model` after this stage's epochs on the first `rows` rows of `data`, or an error if
+    /// a parameter stops being finite. It calls `checkpoint` before each epoch.
     pub(super) fn train(
         &self,
         model: &InvertibleModel,
@@ -84,7 +90,9 @@ impl Stage {
         if is_finite { Ok(trainer.flow.to_model()) } else { Err(divergence_error()) }
     }
 
-    /// Takes a step against the direction in `flow.gradient`, at this `fraction` of the peak rates.
+    /// Subtracts the direction in `flow.gradient` from the parameters, times `fraction` of each
+    /// group's peak rate. The direction is first set to 0 for a frozen head's weights, and
+    /// multiplied by `old_layer_factor` for all but the last `NEW_LAYERS` layers.
     fn update_parameters(&self, flow: &mut Flow, fraction: f64) {
         let head = &flow.head.linear;
         let direction = &mut flow.gradient;
@@ -123,6 +131,9 @@ struct StageTrainer<'a> {
 }
 
 impl Trainer for StageTrainer<'_> {
+    /// Takes one step of Adam on these `rows`, in coordinates that whiten each affine layer's
+    /// inputs. At fixed intervals it also updates the preconditioners and clamps the kinks' widths.
+    /// It always returns true, since divergence is checked at the end of the epoch.
     fn step(&mut self, _epoch: usize, rows: &[usize]) -> bool {
         let Self { stage, flow, preconditioners, .. } = self;
         flow.inputs[0].gather(self.data.inputs, rows);
@@ -151,6 +162,7 @@ impl Trainer for StageTrainer<'_> {
         true
     }
 
+    /// Returns whether every parameter is still finite.
     fn end_epoch(&mut self, _epoch: usize) -> bool {
         self.flow.parameters.iter().all(|parameter| parameter.is_finite())
     }

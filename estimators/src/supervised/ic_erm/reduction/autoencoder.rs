@@ -68,7 +68,8 @@ impl SupervisedAutoencoder {
         Self { autoencoder: Autoencoder { encoder, decoder }, head }
     }
 
-    /// The mean of the objective over the `rows`.
+    /// Returns (m/2) log(mean squared reconstruction error) over the m columns of `rows`, plus
+    /// `label_weight` times the negative log-likelihood per row of the `targets`.
     pub(super) fn objective(
         &self,
         rows: MatRef<'_, f64>,
@@ -192,6 +193,9 @@ struct CycleTrainer<'a> {
 }
 
 impl Trainer for CycleTrainer<'_> {
+    /// Takes one step of Adam on these `rows`, with as many reconstructed directions as the
+    /// curriculum has reached. It always returns true, since divergence is checked at the end of
+    /// the epoch.
     fn step(&mut self, _epoch: usize, rows: &[usize]) -> bool {
         let Self { cycle, network, .. } = self;
         let steps = cycle.steps as f64;
@@ -212,6 +216,7 @@ impl Trainer for CycleTrainer<'_> {
         true
     }
 
+    /// Returns whether every parameter is still finite.
     fn end_epoch(&mut self, _epoch: usize) -> bool {
         self.network.parameters.iter().all(|parameter| parameter.is_finite())
     }

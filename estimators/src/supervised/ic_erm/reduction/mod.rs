@@ -54,7 +54,8 @@ pub(super) struct Reduction {
 }
 
 impl Reduction {
-    /// Fits a reduction to `rank` values, given `examples` whose inputs are standardised.
+    /// Fits a reduction to `rank` values, given `examples` whose inputs are standardised. An
+    /// autoencoder is trained only if the projection keeps more than `rank` directions.
     pub(super) fn fit(
         settings: &IcErm,
         examples: &Examples,
@@ -92,7 +93,8 @@ impl Reduction {
         self.encode_projected(self.compress.apply(rows))
     }
 
-    /// Returns the code of `rows` after adding as much noise again as they already have.
+    /// Returns the code of `rows` after adding Gaussian noise of standard deviation
+    /// `noise_deviation` to their projections, which doubles the estimated noise variance.
     pub(super) fn encode_with_added_noise(
         &self,
         rows: MatRef<'_, f64>,
@@ -160,8 +162,10 @@ impl Reduction {
     }
 }
 
-/// Trains every start for one cycle and the best few for a second, and returns the best of those. A
-/// start whose code has folded over on itself does not recover, and the first cycle already shows it.
+/// Trains every random start for one learning-rate cycle, and the best `FINALISTS` for a second.
+/// Returns the finalist with the lowest validation objective, or the best start if all finalists
+/// diverge. A start whose encoder maps distant rows to the same code does not recover, and the
+/// first cycle already shows it.
 fn best_autoencoder(
     settings: &IcErm,
     examples: &Examples,
@@ -193,7 +197,8 @@ fn best_autoencoder(
     Ok(best.autoencoder)
 }
 
-/// Drops the runs that diverged, and sorts the others with the best first.
+/// Drops the runs that diverged, which are `None`, and sorts the others by ascending objective on
+/// the validation rows. `label_weight` is the weight of the targets' loss in that objective.
 fn sort_by_validation_objective(
     runs: Vec<Result<Option<SupervisedAutoencoder>>>,
     examples: &Examples,

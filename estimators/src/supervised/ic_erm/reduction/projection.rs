@@ -42,6 +42,11 @@ pub(super) struct Projection {
 
 impl Projection {
     /// Fits the projection to standardised training `rows`, whose rank must be at least `rank`.
+    ///
+    /// Each column's noise variance is estimated by regression on the others, or with many columns
+    /// or few rows by principal-axis factoring. The columns are divided by their noise deviations.
+    /// The principal components are then kept whose variance exceeds `EDGE_MARGIN` × (1 + √(d/n))²,
+    /// for d varying columns, and at least `rank` of them.
     pub(super) fn fit(rows: MatRef<'_, f64>, rank: usize, context: &Context) -> Result<Self> {
         let (n, d) = rows.shape();
         let varying = rows.col_iter().filter(|column| column.norm_max() > 0.0).count();

@@ -34,7 +34,7 @@ class DataWarning(LatentkitWarning):
 
 
 class GuessWarning(LatentkitWarning):
-    """A parameter that was left unset has been guessed."""
+    """`n_components` was left unset, and has been guessed."""
 
 
 class StudyWarning(LatentkitWarning):

@@ -1,7 +1,7 @@
 //! Runs the pipeline of a fit.
 
 use latentkit::faer::Mat;
-use latentkit::{Context, ErrorKind, FitOutput, Guess, Source};
+use latentkit::{Context, ErrorKind, FitOutput, Guess, Notice, Source};
 use pyo3::prelude::*;
 
 use crate::arrays::{Array, optional_array};
@@ -17,7 +17,7 @@ use crate::request::Request;
 #[derive(IntoPyObject)]
 pub(crate) struct Fitted<'py> {
     model: Model,
-    /// The kind and the text of each warning. Guesses have the kind `guess`.
+    /// The kind and the text of each warning. A guessed rank has the kind `guess`.
     warnings: Vec<(&'static str, String)>,
     scores: Option<Array<'py>>,
 }
@@ -91,10 +91,11 @@ fn immediate_results(
         }
         warnings.push(("guess", text));
     }
+    // A setting that the data decides is no cause for concern, so it is logged.
     for Guess { setting, value, reason, .. } in &output.model().unrotated().report().guesses {
         let parameter = parameter_name(setting);
-        warnings
-            .push(("guess", format!("{parameter} is unset, and was guessed as {value}: {reason}")));
+        let note = format!("{parameter} is unset, and was chosen as {value}: {reason}");
+        context.notify(Notice::Note(&note));
     }
     warnings.extend(output.warnings().into_iter().map(|(kind, text)| (kind.name(), text)));
     let scores = if wants_scores { Some(output.scores(context)?) } else { None };

@@ -61,9 +61,8 @@ def test_fastica_has_scikit_learns_matrices(X):
     fit = lk.FastICA(2).fit(X)
     np.testing.assert_allclose(fit.transform(X), (X - X.mean()) @ fit.components_.T, atol=1e-10)
     np.testing.assert_allclose(fit.components_ @ fit.mixing_, np.eye(2), atol=1e-10)
-    assert (
-        lk.mcc(decomposition.FastICA(2, random_state=0).fit_transform(X), fit.transform(X)) > 0.999
-    )
+    theirs = decomposition.FastICA(2, random_state=0).fit_transform(X)
+    assert lk.mcc(theirs, lk.FastICA(2, contrast="logcosh").fit_transform(X)) > 0.999
 
 
 def test_methods_exist_only_where_they_have_a_meaning():

@@ -125,18 +125,24 @@ def test_bad_input_is_named(X, fit, error, words):
 def test_a_failed_fit_leaves_no_earlier_model(X):
     pca = lk.PCA(2).fit(X)
     with pytest.raises(ValueError):
-        pca.fit(changed(X, 0, "a", np.nan))
+        pca.fit(changed(X, 0, "a", np.inf))
     with pytest.raises(NotFittedError):
         pca.transform(X)
 
 
-def test_warnings_have_classes_and_point_at_the_callers_line(X, tables):
+def test_warnings_have_classes_and_point_at_the_callers_line(X):
     with pytest.warns(lk.ConvergenceWarning) as caught:
         lk.Laplace(2, max_iterations=1).fit(X)
     assert issubclass(caught[0].category, ConvergenceWarning) and caught[0].filename == __file__
     with pytest.warns(lk.GuessWarning, match="n_components"):
         lk.WLRA().fit(X)
-    with pytest.warns(lk.GuessWarning, match="family"):
-        lk.Marginal(1, latent="normal").fit(tables["counts"])
     with pytest.warns(lk.DataWarning, match="standardize=True"):
         lk.PCA(2).fit(X.assign(a=1e6 * X["a"]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_settings_that_the_data_decides_are_logged_and_reported(tables, caplog):
+    with caplog.at_level("INFO", logger="latentkit"):
+        fit = lk.Marginal(2).fit(tables["counts"])
+    assert "family is unset, and was chosen as poisson" in caplog.text
+    assert "family" in {guess["setting"] for guess in fit.report_["guesses"]}

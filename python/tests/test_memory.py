@@ -9,14 +9,19 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 
 CODE = """
-import warnings, numpy as np, scipy.sparse, latentkit as lk
+import resource, sys, warnings, numpy as np, scipy.sparse, latentkit as lk
+from latentkit import ERM, PCA
 warnings.simplefilter("ignore")
+# What the imports take depends on the optional packages that are installed.
+taken = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+limit = taken + int(sys.argv[1]) * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 rng = np.random.default_rng(0)
 X = rng.random((100_000, 4))
 tall = scipy.sparse.coo_array(([1.0, 2, 3], ([0, 1, 2], [0, 1, 2])), shape=(60_000_000, 10))
 for work in (
     lambda: lk.ERM(widths=[8192], batch_size=10**5, epochs=1).fit(X, X),
-    lambda: lk.VarianceIgnoring(2).fit(rng.random((20, 15_000))),
+    lambda: lk.VarianceIgnoring(2).fit(np.where(np.eye(20, 15_000), np.nan, rng.random((20, 15_000)))),
     lambda: lk.PCA(2).fit_transform(tall),
 ):
     try:
@@ -27,11 +32,10 @@ print(lk.PCA(2).fit(X).n_components_)
 """
 
 
-@pytest.mark.parametrize("megabytes", [900, 4000])
+@pytest.mark.parametrize("megabytes", [400, 3400])
 def test_oversized_work_is_refused_and_the_interpreter_goes_on(megabytes):
-    limited = ["sh", "-c", f'ulimit -v {1024 * megabytes}; exec "$@"', "sh"]
     done = subprocess.run(
-        [*limited, sys.executable, "-c", CODE],
+        [sys.executable, "-c", CODE, str(megabytes)],
         capture_output=True,
         text=True,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},

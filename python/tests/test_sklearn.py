@@ -89,10 +89,7 @@ OF_FEW_COLUMNS = dict.fromkeys(
 def expected_failures(estimator):
     if isinstance(estimator, Repeated):
         return {"check_classifiers_regression_target": "repeated values recur, as classes do"}
-    if isinstance(estimator, lk.VarianceIgnoring):
-        heywood = "on the check's noise a variance is estimated below 0, so there is no likelihood"
-        return OF_FEW_COLUMNS | {"check_fit_score_takes_y": heywood}
-    return OF_FEW_COLUMNS if isinstance(estimator, lk.Marginal) else {}
+    return OF_FEW_COLUMNS if isinstance(estimator, lk.Marginal | lk.VarianceIgnoring) else {}
 
 
 def test_every_estimator_is_checked():

@@ -285,6 +285,8 @@ impl<'a> Prepared<'a> {
         }
         let mut named: Vec<String> =
             dropped.iter().take(MAX_ROWS_NAMED).map(|&i| self.values.describe_row(i)).collect();
+        // A row with a frequency has been repeated.
+        named.dedup();
         if dropped.len() > MAX_ROWS_NAMED {
             named.push("…".to_owned());
         }

@@ -96,7 +96,7 @@ impl RankSearch {
         let concurrency = Concurrency { fits: threads.min(folds), data_copies: threads + 1 };
         prepared.require_memory(
             estimator,
-            self.max_rank.unwrap_or(MIN_RANKS_TRIED),
+            self.rank.or(self.max_rank).unwrap_or(MIN_RANKS_TRIED),
             concurrency,
         )?;
 

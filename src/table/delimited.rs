@@ -50,7 +50,7 @@ const ROW_LABEL_SIZE: f64 = 6.0;
 ///
 /// A long table is then pivoted to a row for each row key and a column for each column key.
 pub fn read(mut text: Text<'_>, options: &Options) -> Result<OwnedTable> {
-    let preview = Preview::new(&text, options)?;
+    let preview = Preview::new(&mut text, options)?;
     let mut header = Header::find(&preview, options)?;
     let (rows_above, rows) = preview.rows.split_at(header.first_data_row);
     if rows.is_empty() {

@@ -56,6 +56,47 @@ pub struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
+    /// Buffers more of the text, until the head holds the table's first lines below `skipped` others.
+    ///
+    /// It aims at 30 lines or 4 MiB of them, and at three lines where they are very long.
+    pub fn buffer_lines_after(&mut self, skipped: usize) -> Result<()> {
+        // The length of the head when it last held nothing but skipped lines.
+        let mut skipped_bytes = 0;
+        while let Some(rest) = &mut self.rest {
+            let line_ends = count_line_ends(&self.head);
+            if line_ends < skipped {
+                skipped_bytes = self.head.len();
+            }
+            let lines = line_ends.saturating_sub(skipped);
+            let bytes = self.head.len() - skipped_bytes;
+            if (lines >= 30 || bytes >= 16 * HEAD_BLOCK_BYTES)
+                && (lines >= 3 || bytes >= 2 * MAX_LINE_BYTES)
+            {
+                break;
+            }
+            let block = self.head.len().max(HEAD_BLOCK_BYTES);
+            if rest.take(block as u64).read_to_end(&mut self.head)? < block {
+                self.rest = None;
+            }
+            require_plain_text(&self.head[..self.head.len().min(SIGNATURE_BYTES)])?;
+            self.require_short_lines()?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a head with a line of more than [`MAX_LINE_BYTES`].
+    fn require_short_lines(&self) -> Result<()> {
+        if self.head.len() <= MAX_LINE_BYTES {
+            return Ok(());
+        }
+        let line_end = if self.head.contains(&b'\n') { b'\n' } else { b'\r' };
+        let mut lines = self.head.split(|&byte| byte == line_end);
+        match lines.position(|line| line.len() > MAX_LINE_BYTES) {
+            Some(index) => Err(line_too_long(index + 1)),
+            None => Ok(()),
+        }
+    }
+
     /// Returns the whole text from the byte `offset` on.
     pub fn into_stream(self, offset: usize) -> Stream<'a> {
         let mut head = Cursor::new(self.head);
@@ -116,33 +157,10 @@ pub fn open<'a>(
         }
         guessed
     };
-    let text = read_head(encoding::decode(input, encoding))?;
-    Ok(Format::Text(Text { size, remarks, warnings, ..text }))
-}
-
-/// Buffers the first 30 lines or 4 MiB of a text, and at least three lines where they are very long.
-fn read_head(mut input: Stream<'_>) -> Result<Text<'_>> {
-    let mut head = Vec::new();
-    let mut lines = 0;
-    let mut has_ended = false;
-    while !has_ended
-        && ((lines < 30 && head.len() < 16 * HEAD_BLOCK_BYTES)
-            || (lines < 3 && head.len() < 2 * MAX_LINE_BYTES))
-    {
-        let block = head.len().max(HEAD_BLOCK_BYTES);
-        has_ended = input.by_ref().take(block as u64).read_to_end(&mut head)? < block;
-        require_plain_text(&head[..head.len().min(SIGNATURE_BYTES)])?;
-        lines = count_line_ends(&head);
-    }
-    if head.len() > MAX_LINE_BYTES {
-        let line_end = if head.contains(&b'\n') { b'\n' } else { b'\r' };
-        if let Some(index) =
-            head.split(|&byte| byte == line_end).position(|line| line.len() > MAX_LINE_BYTES)
-        {
-            return Err(line_too_long(index + 1));
-        }
-    }
-    Ok(Text { head, rest: (!has_ended).then_some(input), ..Text::default() })
+    let rest = Some(encoding::decode(input, encoding));
+    let mut text = Text { rest, size, remarks, warnings, ..Text::default() };
+    text.buffer_lines_after(0)?;
+    Ok(Format::Text(text))
 }
 
 /// Returns a copy of the first bytes of `input`, and a stream that still yields all of it.

@@ -21,7 +21,7 @@ pub fn read(
     options: &Options,
     mut visit: impl FnMut(usize, &[String]) -> Result<()>,
 ) -> Result<()> {
-    let Format::Text(text) =
+    let Format::Text(mut text) =
         input::open(Box::new(File::open(path)?), None, options.encoding.as_deref())?
     else {
         return Err(ReadError::new(
@@ -34,7 +34,7 @@ pub fn read(
             "this is Matrix Market; list the cells as text, with a row and a column on each line";
         return Err(ReadError::new(Unsupported, detail));
     }
-    let preview = Preview::new(&text, options)?;
+    let preview = Preview::new(&mut text, options)?;
     // The preview takes words between spaces for one column of prose, but here they are labels.
     let separator = if preview.width > 1 { preview.separator } else { Separator::Spaces };
     let mut records =

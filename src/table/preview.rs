@@ -81,8 +81,10 @@ pub struct Preview {
 
 impl Preview {
     /// Splits the first rows by the separator that the options or the file declare, or else by the one that fits best.
-    pub fn new(text: &Text<'_>, options: &Options) -> Result<Self> {
-        let (start, declared) = find_start(&text.head, options.skip.unwrap_or(0));
+    pub fn new(text: &mut Text<'_>, options: &Options) -> Result<Self> {
+        let skipped = options.skip.unwrap_or(0);
+        text.buffer_lines_after(skipped)?;
+        let (start, declared) = find_start(&text.head, skipped);
         let preview = match options.separator.or(declared) {
             Some(separator) => Self::split(text, start, separator, options),
             None => Self::with_guessed_separator(text, start, options)?,

@@ -101,8 +101,11 @@ pub struct Cell {
     pub fingerprint: String,
     /// The columns of the largest data set. It is 0 until an outside data model has been probed.
     pub columns: usize,
-    /// The rank asked of the estimators.
+    /// The rank asked of the estimators at the largest size.
     pub rank: usize,
+    /// The rank that the study sets for every size, in place of the true one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fit_rank: Option<usize>,
     /// The sample sizes, ascending.
     pub sizes: Vec<usize>,
     /// The replicates' numbers, as ascending half-open ranges (start, end).
@@ -208,6 +211,15 @@ impl Cell {
     pub fn replicate_count(&self) -> usize {
         let lengths = self.replicates.iter().map(|(start, end)| end.saturating_sub(*start));
         lengths.fold(0, usize::saturating_add)
+    }
+
+    /// The rank that is asked at every size, or `None` if it grows with n.
+    pub(crate) fn constant_rank(&self) -> Option<usize> {
+        let Some(ratio) = self.per_n.get("rank") else { return Some(self.rank) };
+        // A manifest that has no `fit_rank` shows it by a rank that is not the true one.
+        let largest = self.sizes.last().copied().unwrap_or(0);
+        let is_true_rank = (ratio * largest as f64 - self.rank as f64).abs() <= 0.5;
+        self.fit_rank.or((!is_true_rank).then_some(self.rank))
     }
 
     pub(crate) fn has_replicate(&self, replicate: usize) -> bool {

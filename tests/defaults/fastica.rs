@@ -109,6 +109,11 @@ fn the_adaptive_contrast_is_nearly_efficient_for_every_shape() {
 /// The sum and difference of two binary sources are discrete too, and would have an interference of 500.
 #[test]
 fn binary_sources_are_not_left_mixed() {
+    for seed in 0..60 {
+        let mixture = Mixture::new(BINARY, 5000, 5, seed);
+        let interference = mixture.interference(&mixture.fit(&FastIca::default()));
+        assert!(interference < 3.0, "seed {seed}: {interference}");
+    }
     assert!(mean_interference(&FastIca::default(), BINARY, 5000) < 1.0);
 }
 

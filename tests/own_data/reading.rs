@@ -288,3 +288,10 @@ fn a_table_too_large_for_memory_is_refused_with_the_estimate() {
     let of_pipe = crate::table::read(text.as_bytes(), None, &small).unwrap_err();
     of_pipe.assert_kind(Memory).assert_mentions("more than 62500 rows");
 }
+
+#[test]
+fn any_number_of_lines_can_be_skipped() {
+    let text = "a line of notes above the table\n".repeat(40_000) + "a,b\n1,2\n3,5\n";
+    let options = Options { skip: Some(40_000), ..Options::default() };
+    reads_with(&text, &options, "a b", &[1.0, 2.0, 3.0, 5.0]);
+}

@@ -108,3 +108,20 @@ fn a_folder_holds_no_absolute_path_and_still_tells_two_paths_apart() {
     dir.write("study.toml", &study.replace("/one/", "/two/"));
     run().refused(&["its settings differ"]);
 }
+
+#[test]
+fn a_changed_fit_rank_is_found_where_the_true_rank_grows() {
+    let study = |fit_rank: &str| {
+        format!(
+            "version = 1\nname = 'reuse'\nsizes = [100, 200]\nreplicates = 1\n\
+             estimator = [{{ name = 'pca' }}]\n\
+             [[scenario]]\nname = 'growing'\nper_n = {{ rank = 0.02 }}\n{fit_rank}"
+        )
+    };
+    let dir = TestDir::with(&study("fit_rank = 4"));
+    dir.run(RUN).succeeded();
+    for changed in ["fit_rank = 3", ""] {
+        dir.write("study.toml", &study(changed));
+        dir.run(RUN).refused(&["the data model of `growing` differs"]);
+    }
+}

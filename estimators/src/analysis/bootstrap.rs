@@ -117,7 +117,8 @@ impl Bootstrap {
     /// Refuses too few resamples for the confidence level, and a covariance matrix.
     fn check_input(&self, data: &Data<'_>) -> Result<()> {
         self.validate()?;
-        let needed = (1.0 / (1.0 - self.level)).round() as usize - 1;
+        // B resamples give a level of B / (B + 1) at most. The margin absorbs the rounding of 1 − level.
+        let needed = (self.level / (1.0 - self.level) - 1e-9).ceil() as usize;
         if self.replicates < needed {
             let detail = format!(
                 "a {}% bound needs at least {needed} resamples, not {}",

@@ -132,8 +132,11 @@ fn suspect_extremes(data: &Data<'_>, rows: &[usize], is_real: bool) -> Vec<Suspe
 
     let min_own_evidence = (OTHER_VALUE_RATIO * data.columns() as f64).ln();
     let mut suspects = Vec::new();
-    for group in extremes.chunk_by(|a, b| a.value == b.value).take(MAX_EXAMINED) {
+    for (index, group) in extremes.chunk_by(|a, b| a.value == b.value).enumerate() {
         let value = group[0].value;
+        if index >= MAX_EXAMINED && !is_conventional_code(value) {
+            continue;
+        }
         let is_isolated = match group {
             [IsolatedExtreme { count: 1, relative_gap, .. }] => *relative_gap > MIN_SINGLE_CELL_GAP,
             _ => {

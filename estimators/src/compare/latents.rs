@@ -94,7 +94,15 @@ fn match_columns(truth: Mat<f64>, estimate: Mat<f64>) -> Result<Matching> {
 /// columns of G, and divides by 2k(k − 1).
 pub fn amari_distance(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
     require_comparable(truth, estimate)?;
+    require_finite(truth)?;
+    require_finite(estimate)?;
     let gains = linalg::product(linalg::pseudo_inverse(estimate, f64::EPSILON)?.as_ref(), truth);
+    let has_zero_column = |gains: MatRef<'_, f64>| gains.col_iter().any(|c| c.norm_max() == 0.0);
+    if has_zero_column(gains.as_ref()) || has_zero_column(gains.transpose()) {
+        return Err(Error::data(
+            "a column of one mixing matrix has no part in the other, so the distance is undefined",
+        ));
+    }
     // How far the columns are from having a single nonzero entry each.
     let crosstalk = |gains: MatRef<'_, f64>| {
         gains.col_iter().map(|column| column.norm_l1() / column.norm_max() - 1.0).sum::<f64>()

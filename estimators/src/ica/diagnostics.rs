@@ -71,8 +71,8 @@ pub(super) fn are_clearly_non_gaussian(z_scores: &[f64]) -> bool {
 /// If there is none the sources are unique, and further starts could find no others. A spurious
 /// solution mixes sources, and the magnitudes of the mixtures are then correlated.
 ///
-/// Two of the k sources count as dependent if, under either of the `CAPS`, the correlation of their
-/// capped magnitudes on n tested rows exceeds (`DEPENDENCE_MARGIN` + √(4 ln k)) / √n in size.
+/// Two of the k sources count as dependent if their correlation, or that of their magnitudes under
+/// either of the `CAPS` on n tested rows, exceeds (`DEPENDENCE_MARGIN` + √(4 ln k)) / √n in size.
 pub(super) fn unseparated_pairs(
     whitened: &Whitened,
     directions: MatRef<'_, f64>,
@@ -80,7 +80,9 @@ pub(super) fn unseparated_pairs(
 ) -> Vec<(usize, usize)> {
     let k = directions.ncols();
     let sources = linalg::product(whitened.spaced_rows(TESTED_ROWS, 0).transpose(), directions);
-    let correlations = CAPS.map(|cap| magnitude_correlations(&sources, cap));
+    let mut correlations = CAPS.map(|cap| magnitude_correlations(&sources, cap)).to_vec();
+    // A binary source has a constant magnitude, so only this shows that it leaks into another.
+    correlations.push(linalg::product(directions.transpose(), directions));
     let limit =
         (DEPENDENCE_MARGIN + (4.0 * (k as f64).ln()).sqrt()) / (sources.nrows() as f64).sqrt();
     let is_gaussian = gaussian_group(z_scores);

@@ -145,6 +145,10 @@ impl AxisRotation for RestrictedRotation<'_> {
         self.rotation.on_loadings()
     }
 
+    fn uses_rotation_scale(&self) -> bool {
+        self.rotation.uses_rotation_scale()
+    }
+
     fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>> {
         let all = self.rotation.differential(self.varying.expand_rows(change, 0.0).as_ref())?;
         Ok(self.varying.select(all.transpose()).transpose().to_owned())

@@ -142,9 +142,7 @@ pub(super) fn check_same_plan(other: &Design, design: &Design) -> Result<(), Str
 
 /// Whether two cells draw the same data at any size, and ask for the same rank.
 fn have_same_data_model(a: &Cell, b: &Cell) -> bool {
-    // A rank that grows with n is stored for the largest size only, and says nothing of the others.
-    let is_same_rank = a.rank == b.rank || a.per_n.contains_key("rank");
-    is_same_rank
+    a.constant_rank() == b.constant_rank()
         && a.model == b.model
         && a.parameters == b.parameters
         && a.fingerprint == b.fingerprint

@@ -137,6 +137,7 @@ impl Resolver<'_> {
             fingerprint,
             columns: source.columns,
             rank: parts.rank_to_fit(source.true_rank),
+            fit_rank,
             sizes,
             replicates: vec![(0, self.resolve_replicates(scenario)?)],
             estimators: arms,

@@ -44,7 +44,7 @@ impl AddAssign for Work {
     }
 }
 
-/// Running totals of [`Work`] from any thread. Only the passes over the data are counted.
+/// Running totals of operations from any thread. Only the passes over the data are counted.
 #[derive(Debug, Default)]
 pub struct Tally([AtomicU64; 5]);
 

@@ -16,7 +16,7 @@ pub enum Ridge {
     ///
     /// A ridge of σ(√n + √d) would just remove a component of pure noise.
     Auto,
-    /// The multiple of `Auto`, from 4 down to 1/16 by halves, that best predicts a tenth of the cells held out.
+    /// The multiple of `Auto` that best predicts a tenth of the cells held out.
     HeldOut,
     /// A ridge that does not grow with n, so that its effect fades.
     ///

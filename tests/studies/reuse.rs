@@ -125,3 +125,35 @@ fn a_changed_fit_rank_is_found_where_the_true_rank_grows() {
         dir.run(RUN).refused(&["the data model of `growing` differs"]);
     }
 }
+
+/// A metric that discards the matrices that it is sent, and answers 1.
+const CONSTANT_METRIC: &str = r"printf 'latentkit 1\nend\n'
+count=0
+while read -r key rows columns; do
+case $key in
+matrix.*) count=$((count + rows * columns)) ;;
+end) dd bs=1 count=$((8 * count)) of=/dev/null 2>/dev/null; count=0; printf 'value 1\nend\n' ;;
+esac
+done
+";
+
+#[test]
+fn a_change_in_what_an_outside_metric_is_sent_is_found() {
+    let study = |flag: &str| {
+        format!(
+            "version = 1\nname = 'reuse'\nsizes = [10]\nreplicates = 1\nmetrics = ['mine']\n\
+             estimator = [{{ name = 'pca' }}]\n\
+             scenario = [{{ name = 's', dim = 2, rank = 1, subspace = 'angle' }}]\n\
+             [[metric]]\nname = 'mine'\ncommand = ['sh', 'score.sh']\n{flag}"
+        )
+    };
+    let dir = TestDir::with(&study(""));
+    dir.write("score.sh", CONSTANT_METRIC);
+    dir.run(RUN).succeeded();
+    for flag in ["data = true", "held_out = true"] {
+        dir.write("study.toml", &study(flag));
+        dir.run(RUN).refused(&["its metrics differ"]);
+    }
+    dir.write("study.toml", &study("data = false"));
+    dir.run(RUN).succeeded();
+}

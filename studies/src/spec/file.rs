@@ -25,7 +25,7 @@ impl<'de> Deserialize<'de> for SampleSize {
         match f64::deserialize(deserializer)? {
             size if size.fract() == 0.0 && (2.0..=1e15).contains(&size) => Ok(Self(size as usize)),
             size => Err(serde::de::Error::custom(format!(
-                "a sample size is a whole number from 2, not {size}"
+                "a sample size is a whole number from 2 to 1e15, not {size}"
             ))),
         }
     }

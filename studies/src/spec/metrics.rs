@@ -62,13 +62,22 @@ impl<'a> Resolver<'a> {
         let MetricEntry { name, command, timeout, .. } = entry;
         let mut spec = self.command_spec(name, path, command, *timeout, Settings::default())?;
         spec.wants_data = entry.data;
+        // These flags decide what the program is sent. An unset one adds nothing, so that stored
+        // fingerprints of metrics without flags stay valid.
+        let mut fingerprint = self.command_fingerprint(&spec);
+        if entry.data {
+            fingerprint.push_str("+data");
+        }
+        if entry.held_out {
+            fingerprint.push_str("+held_out");
+        }
         let info = MetricInfo {
             name: name.clone(),
             label: on_one_line(entry.label.as_ref().unwrap_or(name)),
             kind: MetricKind::Other,
             goal: entry.goal,
             range: (f64::MIN, f64::MAX),
-            fingerprint: self.command_fingerprint(&spec),
+            fingerprint,
         };
         Ok(ResolvedMetric { info, part: Part::Command(spec), needs_held_out: entry.held_out })
     }

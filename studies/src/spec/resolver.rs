@@ -122,7 +122,10 @@ impl<'a> Resolver<'a> {
         if command.first().is_none_or(String::is_empty) {
             return refuse("command", "a command is a list: the program, then its arguments");
         } else if !(seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS) {
-            return refuse("timeout", "the timeout is a positive number of seconds");
+            let fault = format!(
+                "the timeout is a positive number of seconds, at most {MAX_TIMEOUT_SECONDS:e}"
+            );
+            return refuse("timeout", &fault);
         } else if settings.names().any(breaks_protocol) {
             return refuse(
                 "settings",

@@ -126,9 +126,6 @@ impl Psi {
                 "the directions have {rows} rows and the signal has {d} entries"
             )));
         }
-        if self.draws < 2 || self.draws.saturating_mul(d) > MAX_CELLS {
-            return Err(Error::setting("draws", format!("must be from 2 to {}", MAX_CELLS / d)));
-        }
         self.context.checkpoint(0, 0)?;
         let mut basis = linalg::orthonormal_basis(directions, "the matrix of directions")?;
         // Discrete rows make Ψ jump where a loading is zero, so rounding must not decide that.
@@ -155,9 +152,24 @@ impl Psi {
             }
             _ => {}
         }
-        let drawn = || SampleSpace::from_draws(&self.population, self.draws, &self.context);
-        let prepare = || SampleSpace::from_enumeration(&self.population).unwrap_or_else(drawn);
-        self.mean_log_likelihood(self.outcomes.get_or_init(prepare), basis)
+        self.mean_log_likelihood(self.sample_space()?, basis)
+    }
+
+    /// Returns the rows to average over, which are computed once: every likely outcome if they can be
+    /// enumerated, and otherwise random draws. The number of draws is checked only in that case.
+    fn sample_space(&self) -> Result<&SampleSpace> {
+        if let Some(outcomes) = self.outcomes.get() {
+            return Ok(outcomes);
+        }
+        if let Some(outcomes) = SampleSpace::from_enumeration(&self.population) {
+            return Ok(self.outcomes.get_or_init(|| outcomes));
+        }
+        let max_draws = MAX_CELLS / self.population.signals.ncols();
+        if !(2..=max_draws).contains(&self.draws) {
+            return Err(Error::setting("draws", format!("must be from 2 to {max_draws}")));
+        }
+        let draw = || SampleSpace::from_draws(&self.population, self.draws, &self.context);
+        Ok(self.outcomes.get_or_init(draw))
     }
 
     /// Computes Ψ under Gaussian noise, where the residual is the signal's distance from the subspace plus

@@ -77,7 +77,11 @@ def mcc(truth: Any, estimate: Any, *, spearman: bool = False) -> float:
 
 
 def congruence(truth: Any, estimate: Any) -> float:
-    """The mean of Tucker's congruence between d × k loadings, under the best pairing."""
+    """The mean absolute Tucker congruence (cosine) between the columns of two loading matrices.
+
+    Columns are paired one to one so that the mean is largest. The mean is over the columns of
+    `truth`, and one that is left unpaired counts 0.
+    """
     return _matching("congruence", truth, estimate).mean
 
 

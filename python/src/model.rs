@@ -308,7 +308,8 @@ impl Model {
         result_tables(py, &tables)
     }
 
-    /// Computes the `scores`, the `fitted` values or the `predictions` of `rows`, as `quantity` says.
+    /// Computes the `scores`, the `fitted` values or the `predictions` of `rows`, as `quantity`
+    /// says. With `repeat_warnings`, the fit's warnings are first repeated to `job`.
     fn evaluate<'py>(
         &self,
         py: Python<'py>,
@@ -328,7 +329,8 @@ impl Model {
         array(py, values.as_ref())
     }
 
-    /// The total log-likelihood of `rows`.
+    /// The total log-likelihood of `rows`. With `repeat_warnings`, the fit's warnings are first
+    /// repeated to `job`.
     fn log_likelihood(
         &self,
         py: Python<'_>,
@@ -353,7 +355,7 @@ impl Model {
 
     /// The figures of the model and of the scores of `rows`, each with its name. `colours` colours
     /// the scores by a variable, and `image_width` says that the rows are images of that many
-    /// pixels across.
+    /// pixels across. With `repeat_warnings`, the fit's warnings are first repeated to `job`.
     fn figures(
         &self,
         py: Python<'_>,

@@ -140,7 +140,11 @@ impl<'a> Source<'a> {
         options
     }
 
-    /// Reads new rows, and repeats on them the preparation that `model` records.
+    /// Reads new rows, and repeats on them the preparation that `model` records. That covers the
+    /// choice of columns, the coding of levels, the transformation of counts, the offset and the
+    /// scaling. It refuses weights that the estimator does not take and values outside the model's
+    /// domain. Rows with missing cells are dropped or refused as `drop_incomplete` and
+    /// `strict_missing` say.
     pub(super) fn prepare_for_model(
         self,
         model: &Model,

@@ -208,7 +208,8 @@ impl ColumnPlan {
     ///
     /// It fails if one is lacking, unless the user selected columns that all have other names.
     /// Those, and columns without names, are selected by position, provided that their number is
-    /// right and none looks like an id. Otherwise the roles stay as they are.
+    /// right and none looks like an id. Otherwise the roles stay as they are. `has_header` says
+    /// whether this table has names.
     fn select_expected(
         &mut self,
         expected: &Expected,
@@ -272,7 +273,7 @@ impl ColumnPlan {
     /// `excluded` ones, and chooses the column that labels the rows.
     ///
     /// That is the first of them with unique values, or else the first of them, or else a column of
-    /// unique words.
+    /// unique words. `has_header` says whether the columns' names come from the file.
     fn guess_ids(&mut self, has_header: bool, excluded: &HashSet<usize>, rows: &[PreviewRow]) {
         let is_free = |j: &usize| self.roles[*j] != ColumnRole::Selected && !excluded.contains(j);
         let free: Vec<usize> = (0..self.roles.len()).filter(is_free).collect();

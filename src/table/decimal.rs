@@ -95,7 +95,8 @@ impl DecimalInference {
         Some(value)
     }
 
-    /// Fixes the decimal mark, and corrects the ambiguous numbers that were stored under the other one.
+    /// Fixes the decimal mark, and corrects the ambiguous numbers that were stored in `matrix`
+    /// under the other mark.
     fn decide(&mut self, mark: Decimal, matrix: &mut [f64]) {
         self.mark = Some(mark);
         for number in self.ambiguous.drain(..).filter(|number| number.mark != mark) {

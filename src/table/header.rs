@@ -42,6 +42,9 @@ pub struct Header {
 
 impl Header {
     /// Skips titles, finds the header if there is one, and skips rows of units below it.
+    /// `options.header` overrides the guess of whether there is a header, and `options.skip` turns
+    /// off the search for titles. If no header row is found by guessing, the names may come from a
+    /// comment. The file's last row is never taken for units.
     pub fn find(preview: &Preview, options: &Options) -> Result<Self> {
         let search = HeaderSearch::new(preview);
         let rows = &preview.rows;
@@ -251,7 +254,9 @@ impl<'a> HeaderSearch<'a> {
             && rows[index - 1].cells.iter().all(|cell| cell.number().is_none())
     }
 
-    /// Returns whether `row` holds units or descriptions: no values, and words in at least half of the numeric columns.
+    /// Returns whether `row` holds units or descriptions. The numeric columns must have no values
+    /// in it, and at least half of them must have words. It also needs two such words, or one if
+    /// some field starts with `(` or `[`.
     fn is_unit_row(&self, row: &PreviewRow) -> bool {
         let CellCounts { words, values, .. } = self.count_cells(row);
         let has_brackets =
@@ -259,12 +264,21 @@ impl<'a> HeaderSearch<'a> {
         values == 0 && 2 * words >= self.numeric_count && words + usize::from(has_brackets) > 1
     }
 
-    /// Returns the position of the likeliest header among the rows above the data that have words
-    /// in most numeric columns, or `None` if there is no such row.
+    /// Returns the position of the likeliest header, or `None` if no row qualifies. This is the
+    /// project's own heuristic.
     ///
-    /// Rows are ranked by having the table's width or one field fewer, then by their distinct
-    /// words, and then by their filled fields. Without numeric columns, the header is the first row
-    /// of full width, unless each of its fields recurs below.
+    /// It searches at most [`MAX_TITLE_ROWS`] rows, and stops at the first full row that has values
+    /// in most numeric columns and words in none. A candidate has words in most numeric columns.
+    /// The *header width* is the table's width or one field fewer, and at least two fields. In a
+    /// table of several columns, a row of another width is skipped as prose if it has one field or
+    /// the separator is spaces.
+    ///
+    /// Candidates are ranked by having the header width, then by their distinct words, and then,
+    /// unless the separator is spaces, by their filled fields after the first. A tie goes to the
+    /// later row if it follows a blank line or a title, or if the separator is spaces.
+    ///
+    /// Without numeric columns, the header is the first row of full width, unless each of its
+    /// fields recurs below.
     fn best_row_of_names(&self) -> Option<usize> {
         let rows = &self.preview.rows;
         let width = self.preview.width;

@@ -36,7 +36,10 @@ pub enum MarkEvidence {
     Ambiguous { mark: Decimal, as_thousands: f64 },
 }
 
-/// Returns the value of `text` and its evidence on the decimal mark, or `None` if it is not a number.
+/// Returns the value of `text` and its evidence on the decimal mark, or `None` if it is not a
+/// number. It accepts a decimal point or comma, thousands separators, and an exponent or a percent
+/// sign, which divides by 100. A number such as `1,234` is read as a decimal, and its evidence is
+/// ambiguous.
 pub fn parse(text: &str) -> Option<(f64, MarkEvidence)> {
     if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
         return None;

@@ -108,7 +108,9 @@ fn starts_with_heading_of_ids(row: &PreviewRow, body: &[PreviewRow]) -> bool {
     row.cell(0) == Field::Word && !has_digit(row) && body.iter().all(has_digit)
 }
 
-/// Returns whether `value` lies outside the range of column `j` by at least the width of that range.
+/// Returns whether `value` lies outside the range of column `j` by at least the width of that
+/// range. A constant column c is given the width 2 max(|c|, 1). It is false if `body` has fewer
+/// than [`MIN_OUTLIER_SAMPLE`] numbers in that column.
 fn is_outlier(value: f64, body: &[PreviewRow], j: usize) -> bool {
     let column = || body.iter().filter_map(|row| row.cell(j).number());
     let low = column().fold(f64::INFINITY, f64::min);

@@ -107,8 +107,10 @@ fn correlates_with_others(data: &Data<'_>, rows: &[usize], j: usize) -> bool {
     })
 }
 
-/// Whether `column` is strictly increasing (1, 2, 3, …), cycles through an increasing sequence
-/// (1, 2, 3, 1, 2, 3, …), or increases in blocks of equal length (1, 1, 2, 2, …).
+/// Whether `column` is strictly increasing (1, 2, 3, …), cycles through an increasing sequence (1,
+/// 2, 3, 1, 2, 3, …), or increases in blocks of equal length (1, 1, 2, 2, …). A cycle needs a
+/// period of at least 3, and three repeats plus [`MIN_ROWS`] rows. There must be more than three
+/// blocks.
 fn is_index(column: ColRef<'_, f64>) -> bool {
     // A pattern counts once it has been repeated this many times.
     const MIN_REPEATS: usize = 3;

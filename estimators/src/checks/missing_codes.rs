@@ -169,6 +169,7 @@ fn suspect_extremes(data: &Data<'_>, rows: &[usize], is_real: bool) -> Vec<Suspe
 }
 
 /// Whether `value` is 0, −1, or a run of nines that ends in 7, 8 or 9, such as 9, −99.9 and 998.
+/// The sign and decimal point of a run are ignored, and a lone 7 or 8 counts too.
 fn is_conventional_code(value: f64) -> bool {
     let digits = value.abs().to_string().replace('.', "");
     value == 0.0 || value == -1.0 || ["", "7", "8"].contains(&digits.trim_start_matches('9'))

@@ -65,7 +65,11 @@ fn ranks(values: MatRef<'_, f64>) -> Result<Mat<f64>> {
     Ok(ranks)
 }
 
-/// The mean of Tucker's congruence, the cosine of two columns, between d × k `truth` and `estimate` under the best pairing.
+/// The mean absolute Tucker congruence (cosine) between the columns of `truth` and `estimate`,
+/// which have d rows each.
+///
+/// Columns are paired one to one so that the mean is largest. The mean is over the columns of
+/// `truth`, and one that is left unpaired counts 0.
 pub fn congruence(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<Matching> {
     require_comparable(truth, estimate)?;
     require_finite(truth)?;

@@ -33,7 +33,8 @@ pub(super) const DESCRIPTION: Description = Description {
     ..Description::DEFAULT
 };
 
-/// Writes the cut points, and returns the intercept, that nearly reproduce the column's cumulative proportions.
+/// Writes the cut points to `cuts`, and returns the intercept. Together they nearly reproduce the
+/// column's cumulative proportions.
 fn start(margin: &Margin<'_>, cuts: &mut [f64]) -> f64 {
     let threshold = |level: usize| {
         let above = (margin.proportion_above)(level as f64);

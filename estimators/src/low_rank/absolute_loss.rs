@@ -48,7 +48,8 @@ impl TileLoss for SmoothedAbsolute {
 }
 
 impl Loss for SmoothedAbsolute {
-    /// Starts from least squares, and follows the solution as the smoothing is reduced.
+    /// Writes to `scores` the minimiser of each row's loss. It starts from least squares, and has
+    /// `solver` follow the solution as the smoothing is reduced.
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
         solver.take_full_steps(&SquaredError, tile, scores, 1);
         let mut objective = Lanes::ZERO;

@@ -33,7 +33,13 @@ pub(super) struct FamilySettings<'a> {
 /// The rows are solved to this fraction of the columns' tolerance, so that their error is negligible.
 const ROW_TOLERANCE_FRACTION: f64 = 1e-2;
 
-/// Fits a low-rank matrix of natural parameters in this `family` with the dense solver.
+/// Fits a low-rank matrix of natural parameters in this `family` by maximum likelihood with a ridge
+/// penalty, visiting every cell of `data`.
+///
+/// It estimates the row offsets, chooses the ridge as `settings` say, minimises from each spectral
+/// start and keeps the best run. Without a ridge the maximum may not exist, so it then also warns
+/// if parameters diverge, or if another start diverged with a lower objective. The report records
+/// the ridge and the deviance.
 pub(super) fn fit(
     family: Family,
     settings: FamilySettings<'_>,
@@ -112,7 +118,10 @@ pub(super) fn fit(
     Ok(LowRankFit::new(NoiseModel::Column(family), model).with_ridge_path(chosen.path))
 }
 
-/// Descends from the starting `columns` until the `stopping` rule holds.
+/// Minimises the penalised negative log-likelihood over the loadings and intercepts, starting from
+/// `columns`, until the `stopping` rule holds. The rows' scores start at 0, and are solved to
+/// [`ROW_TOLERANCE_FRACTION`] of the rule's tolerance. It returns the final column parameters and
+/// why it stopped.
 fn run_from(
     problem: &Problem<'_>,
     family: Family,
@@ -148,7 +157,8 @@ fn exposures(tile: &Tile<'_>) -> Lanes {
     if offsets == Lanes::ZERO { Lanes::splat(1.0) } else { Lanes::from_fn(|l| offsets[l].exp()) }
 }
 
-/// Fits the columns' intercepts alone.
+/// Fits the model of rank 0, whose natural parameters are the rows' offsets plus, if `intercept` is
+/// set, an intercept for each column.
 fn fit_null_model(family: Family, tiles: &Tiles, intercept: bool, context: &Context) -> NullModel {
     let totals = tiles.column_sums(context, |tile, j| tile.weights[j] * tile.values[j]);
     let column_exposures = tiles.column_sums(context, |tile, j| tile.weights[j] * exposures(tile));

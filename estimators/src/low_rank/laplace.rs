@@ -108,7 +108,11 @@ impl Estimator for Laplace {
 }
 
 impl Laplace {
-    /// Fits input that has already been checked.
+    /// Fits the model by least absolute deviations to input that has already been checked.
+    ///
+    /// It chooses the ridge, standardises the data by quantiles, and minimises a smoothed absolute
+    /// error from spectral starts on winsorised cells. The start with the lowest objective is kept.
+    /// The report warns of extrapolation and gross outliers, and records the mean absolute error.
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         let Self { intercept, tolerance, .. } = *self;
         let settings =

@@ -112,7 +112,8 @@ fn round_as_shown(value: f64) -> f64 {
 }
 
 impl RegularisationSettings {
-    /// Gathers the settings of an estimator without row intercepts.
+    /// Gathers the settings of an estimator without row intercepts. `intercept` says whether each
+    /// column has one.
     pub fn new(loss: LossKind, intercept: bool, ridge: Ridge, posterior: Auto<bool>) -> Self {
         Self { loss, intercept, ridge, posterior, row_intercepts: false.into() }
     }

@@ -18,7 +18,7 @@ use crate::numerics::linalg;
 use crate::numerics::regression::Regression;
 use crate::subspace::MIN_SCORING_PIVOT;
 
-/// A sparse table is written out for the dense solver in blocks of about this many cells.
+/// A sparse table is converted to dense matrices for scoring, in blocks of about this many cells.
 const BLOCK_CELLS: usize = 1 << 19;
 
 /// The scores of some rows under a fitted model.

@@ -248,7 +248,7 @@ impl Wlra {
         }
     }
 
-    /// Fits the model to `data` with the dense solver.
+    /// Fits the model to `data` with the solver that visits every cell, observed or not.
     fn fit_dense(
         &self,
         data: &Data<'_>,

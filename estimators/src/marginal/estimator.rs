@@ -6,6 +6,8 @@
 //! this is item-response theory or factor analysis, consistent only if the latent is normal. With G
 //! learned from a sieve that grows with n, it can be consistent where the model is identified: Poisson
 //! mixtures are, while a fixed number of binary columns in general pins V down only to a set.
+//!
+//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::family_setting::{Families, FamilyProposal};
 use super::fit::{MarginalFit, RotateOn};

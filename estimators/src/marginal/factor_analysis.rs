@@ -177,7 +177,12 @@ impl FactorAnalysis<'_> {
         (0..d).map(|_| MIN_RANDOM_START.powf(rng.random())).collect()
     }
 
-    /// Minimises F by L-BFGS from the uniquenesses `start`.
+    /// Minimises the discrepancy F by L-BFGS from the uniquenesses `start`, and returns the factors
+    /// at that minimum.
+    ///
+    /// Each uniqueness is written as [`VARIANCE_FLOOR`] + c sinh²x, where c scales with its start,
+    /// so that x is unconstrained. A stalled search counts as converged if √n times its gradient is
+    /// at most [`MAX_CONVERGED_DISTANCE`].
     fn local_optimum(&self, start: &[f64]) -> Result<Factors> {
         let scales: Vec<f64> =
             start.iter().map(|unique| RELATIVE_SCALE * unique.max(MIN_START)).collect();

@@ -67,7 +67,9 @@ impl Optimum {
         Self::new(problem, best.run, starts)
     }
 
-    /// Restates a `solution` of `problem` under the convention.
+    /// Builds the optimum from a `solution` of `problem`, restating its parameters under the
+    /// constraints that identify the latent's location, scale and axes (see the module
+    /// `convention`).
     pub(super) fn new(
         problem: &Problem<'_>,
         solution: Solution,

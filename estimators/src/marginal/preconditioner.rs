@@ -52,12 +52,13 @@ impl Preconditioner {
         Self::from_definite(consecutive_blocks(0, matrices))
     }
 
-    /// Converts a gradient in the parameters to one in the preconditioned coordinates: L⁻¹g.
+    /// Replaces the `gradient` g in the parameters by L⁻¹g, the gradient in the preconditioned
+    /// coordinates.
     pub(super) fn whiten_gradient(&self, gradient: &mut [f64]) {
         self.solve_blocks(gradient, Cholesky::forward);
     }
 
-    /// Converts a step in the preconditioned coordinates to one in the parameters: L⁻ᵀs.
+    /// Replaces the `step` s in the preconditioned coordinates by L⁻ᵀs, the step in the parameters.
     pub(super) fn unwhiten_step(&self, step: &mut [f64]) {
         self.solve_blocks(step, Cholesky::backward);
     }

@@ -1,11 +1,13 @@
 //! From one start to a local optimum: first under a normal latent, then under the one to be learned.
+//!
+//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::adaptive::{AdaptiveQuadrature, Integrand};
 use super::driver;
 use super::grid::GridQuadrature;
 use super::latent::{Grid, LatentModel, MarginalLatent, least_gaussian_axes};
 use super::problem::Problem;
-use super::solution::{Criteria, ROUGH_ACCURACY, Solution};
+use super::solution::{COARSE_ACCURACY, Criteria, Solution};
 use crate::core::Result;
 
 /// A learned latent has directions that the data hardly determines, and following them to the end
@@ -38,7 +40,7 @@ fn start_from_normal_fit(problem: &Problem<'_>, start: Solution) -> Result<Solut
     let normal = Problem {
         latent: LatentModel::Normal,
         rule: MarginalLatent::Normal.rule(columns, layout.rank),
-        criteria: Criteria { accuracy: ROUGH_ACCURACY, max_slope: f64::INFINITY, ..criteria },
+        criteria: Criteria { accuracy: COARSE_ACCURACY, max_slope: f64::INFINITY, ..criteria },
         ..*problem
     };
     let Solution { mut point, iterations, grid, .. } = minimise(&normal, start)?;

@@ -18,7 +18,7 @@ pub(super) const MAX_QUADRATURE_ERROR: f64 = 10.0 * ACCURACY;
 
 /// The target for the quadrature error in pilot fits, and while the parameters are still far from their
 /// optimum.
-pub(super) const ROUGH_ACCURACY: f64 = 0.03;
+pub(super) const COARSE_ACCURACY: f64 = 0.03;
 
 /// A search that rounding has stopped still counts as converged within this many standard errors of its optimum.
 pub(super) const MAX_CONVERGED_DISTANCE: f64 = 0.1;
@@ -59,11 +59,13 @@ impl Criteria {
         }
     }
 
-    /// The looser criteria of a pilot fit.
+    /// The criteria of a pilot fit, which is a cheap preliminary fit. The tolerance becomes
+    /// [`PILOT_TOLERANCE`], the quadrature's accuracy becomes [`COARSE_ACCURACY`], the iterations
+    /// are capped at [`PILOT_ITERATIONS`], and `is_pilot` is set.
     pub(super) fn for_pilot(self) -> Self {
         Self {
             tolerance: PILOT_TOLERANCE,
-            accuracy: ROUGH_ACCURACY,
+            accuracy: COARSE_ACCURACY,
             max_iterations: self.max_iterations.min(PILOT_ITERATIONS),
             is_pilot: true,
             ..self

@@ -129,7 +129,7 @@ impl<'a> Centred<'a> {
     /// fit the same data compute it only once.
     pub(crate) fn shared_gram(&self, context: &Context) -> Result<Mat<f64>> {
         let key = format!("gram {} {:?}", self.transposed, self.centre);
-        context.shared(&[self.values], &key, || Ok(self.gram(context))).map(Arc::unwrap_or_clone)
+        context.cached(&[self.values], &key, || Ok(self.gram(context))).map(Arc::unwrap_or_clone)
     }
 
     /// Computes MᵀM `x` in one pass over the data. The second result is the squared Frobenius norm

@@ -168,7 +168,7 @@ impl Prefetcher {
     }
 }
 
-/// Adds the Gram matrix of one `block` of at most [`BLOCK_ROWS`] rows.
+/// Adds to `sum` the Gram matrix of one `block` of at most [`BLOCK_ROWS`] rows.
 #[pulp::with_simd(add_block = simd::arch())]
 #[inline(always)]
 fn add_block_with<S: Simd>(simd: S, sum: &mut GramSum, block: MatRef<'_, f64>, centre: Centre<'_>) {

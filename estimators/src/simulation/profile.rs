@@ -29,7 +29,9 @@ impl Profile {
 
     /// Sets cells of `values` to NaN at random, as the data's were missing. It uses the data's
     /// common patterns if it had any, and otherwise a logistic model with row and column effects,
-    /// or an earlier format's samples. It requires [`has_missingness`](Self::has_missingness).
+    /// or an earlier format's samples. It requires [`has_missingness`](Self::has_missingness). With
+    /// the logistic model, one random cell of each column is always kept. Patterns give no such
+    /// guarantee.
     #[doc(hidden)]
     pub fn apply_missingness(&self, values: &mut Mat<f64>, rng: &mut ChaCha8Rng) {
         if !self.common_patterns.is_empty() {
@@ -91,7 +93,8 @@ impl Profile {
 impl LegacySamples {
     /// Sets cells of `values` to NaN at random. If `row_activity` has samples, each row draws from
     /// them a multiplier a, and keeps cell j with a probability of about a × `column_shares[j]`.
-    /// Otherwise each row draws one of the `missing_patterns`, in which `x` marks a missing cell.
+    /// One random cell of each column is then always kept, so that no column is empty. Otherwise
+    /// each row draws one of the `missing_patterns`, in which `x` marks a missing cell.
     fn apply_missingness(
         &self,
         values: &mut Mat<f64>,

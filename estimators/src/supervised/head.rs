@@ -136,7 +136,8 @@ impl Head {
         losses.map(|variance| 0.5 * variance.max(f64::MIN_POSITIVE).ln()).sum()
     }
 
-    /// Whether a head read from a file takes `k` latents, and its softmaxes lie within its tasks.
+    /// Whether a head read from a file takes `k` latents, and each softmax covers a non-empty range
+    /// of its tasks.
     pub(super) fn is_valid(&self, k: usize) -> bool {
         let is_within = |group: &Range<usize>| !group.is_empty() && group.end <= self.map.outputs();
         self.map.is_valid(k) && self.softmaxes.iter().all(is_within)

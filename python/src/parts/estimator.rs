@@ -81,7 +81,7 @@ impl Estimator for PythonEstimator {
             let adapter =
                 self.fit.bind(py).call1((values, targets, weights, rank, context.seed()))?;
             let fields: FitFields<'_> = adapter.extract()?;
-            context.report_own_time(started, fields.seconds);
+            context.replace_elapsed_time(started, fields.seconds);
             let stop = if fields.converged { Stop::Converged } else { Stop::IterationLimit };
             let mut report = Report::new(None, stop, 0);
             for message in fields.warnings {

@@ -58,7 +58,8 @@ impl Results {
     }
 }
 
-/// Checks that `folders` are the shards of one run, each exactly once.
+/// Checks that `folders` are the shards of one run, each exactly once. They must agree in their
+/// plan, their number of shards, and the program's version and build.
 fn check_partition(folders: &[ShardFolder<'_>]) -> Result<()> {
     let Some(first) = folders.first() else {
         return Err(StudyError::new(StudyErrorKind::InvalidOption, "there are no shards to merge"));

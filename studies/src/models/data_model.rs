@@ -68,12 +68,15 @@ pub trait DataModel: Send + Sync {
         Settings::default()
     }
 
-    /// Each parameter's type, range, default and help. The default infers them.
+    /// Describes each parameter. The default takes the names, types and default values from
+    /// [`parameters`](Self::parameters), and gives no range or help text.
     fn describe(&self) -> Vec<Setting> {
         Setting::inferred(&self.parameters())
     }
 
-    /// A copy with `parameters` applied; see [`Settings::apply`]. Called only when there are some.
+    /// Returns a copy of the model in which `parameters` replace the current values; see
+    /// [`Settings::apply`]. It is called only if `parameters` is not empty. The default refuses
+    /// them all, so a model that has parameters must override it.
     fn configured(&self, parameters: &Settings) -> Result<Box<dyn DataModel>> {
         parameters.refuse_all()?;
         Err(Error::new(ErrorKind::Unsupported, format!("`{}` has no parameters", self.name())))

@@ -126,7 +126,7 @@ impl Estimator for Program {
         let started = Instant::now();
         let Reply { mut answer, round_trip } =
             self.ask(&request, |lines| FitAnswer::parse(lines, columns, rank))?;
-        context.report_own_time(started, answer.seconds.unwrap_or(round_trip.as_secs_f64()));
+        context.replace_elapsed_time(started, answer.seconds.unwrap_or(round_trip.as_secs_f64()));
         let subspace = answer
             .axes
             .take()

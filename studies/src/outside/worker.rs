@@ -85,7 +85,9 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// Starts `command`, with no shell, in `folder`.
+    /// Starts `command`, with no shell, in `folder`. A relative path to the program is taken from
+    /// `folder`, and each of [`THREAD_VARIABLES`] is set to 1. Two threads are started, which
+    /// forward the program's output and keep the end of its standard error.
     pub(super) fn start(command: &[String], folder: Option<&Path>) -> io::Result<Self> {
         let program = Path::new(&command[0]);
         // A relative path is meant from the study file. A bare name is looked up as usual.

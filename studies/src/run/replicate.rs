@@ -142,7 +142,7 @@ impl<'a> UnitRunner<'a> {
             true_rank,
             fit_rank: parts.rank_to_fit(true_rank),
             seeds,
-            context: self.context.clone().sharing(&inputs),
+            context: self.context.clone().with_cache_for(&inputs),
             reference: None,
         };
         if let (Some(arm), Some(part)) = (&design.reference, &study.reference)

@@ -41,7 +41,9 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Fits one arm, and records its scores, warnings and estimates.
+    /// Fits one arm, and records its scores, warnings and estimates. An arm that does not apply is
+    /// recorded as skipped, and a fit or metric that fails is recorded as failed, with the reason.
+    /// The seconds include the data's preparation unless the arm is the user's code.
     pub(super) fn fit_and_score(
         &self,
         arm: &Arm,

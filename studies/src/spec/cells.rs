@@ -73,7 +73,12 @@ impl GivenParameters<'_> {
 }
 
 impl Resolver<'_> {
-    /// The cell of `scenario` at one `point` of its sweep. Its swept columns are left to be filled in.
+    /// Builds the cell of `scenario` at one `point` of its sweep, with the data models and
+    /// estimators that run it. The caller fills in its `swept` field.
+    ///
+    /// The point's parameters override the scenario's, which override those of `[common]`. If
+    /// parameters grow with n, each sample size gets its own data model, and the cell describes the
+    /// largest. It refuses a `fit_rank` that is 0 or exceeds the number of columns.
     pub(super) fn resolve_cell(
         &self,
         scenario: Scenario<'_>,

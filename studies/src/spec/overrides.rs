@@ -19,7 +19,8 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// The command-line arguments that run `study` with these changes. A manifest stores them.
+    /// The command-line arguments that run `study` with these changes. A manifest stores them. They
+    /// include `--allow-commands` if `allow_commands` is set.
     #[doc(hidden)]
     pub fn command(&self, study: &str, allow_commands: bool) -> Vec<String> {
         let mut words = ["study", "run", study].map(str::to_owned).to_vec();

@@ -135,7 +135,8 @@ impl Resolver<'_> {
         Ok(grid)
     }
 
-    /// Adds a cell for each point of the sweep of `scenario`, and a column for each parameter that it sweeps.
+    /// Adds to `grid` a cell for each point of the sweep of `scenario`, and a column for each
+    /// parameter that it sweeps.
     fn add_cells(&self, scenario: Scenario<'_>, grid: &mut Grid) -> Result<()> {
         let sweep_error = |cause: String| self.scenario_error(scenario, &["sweep"], &cause);
         let points =

@@ -104,7 +104,13 @@ impl<'a> Resolver<'a> {
         Err(self.source.error(path, &fault))
     }
 
-    /// Checks and describes the outside program of the part `id`, whose table is at `path`.
+    /// Describes the outside program of the estimator, data model or metric `id`, whose table is at
+    /// `path`.
+    ///
+    /// It refuses a `command` that names no program, a `timeout` that is not above 0 and at most
+    /// [`MAX_TIMEOUT_SECONDS`], and `settings` with whitespace in a name or a line break in a
+    /// value. The timeout defaults to [`DEFAULT_TIMEOUT_SECONDS`]. The program runs in the study
+    /// file's folder. The caller sets `accepts` and `wants_data` if the defaults do not apply.
     pub(super) fn command_spec(
         &self,
         id: &str,

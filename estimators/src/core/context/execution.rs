@@ -37,7 +37,8 @@ pub enum Notice<'a> {
     Warning(&'a str),
 }
 
-/// Words a remedy in the syntax of a front end, or returns `None` if it is not available there.
+/// Formats a [`Remedy`], which is a suggested fix, in the syntax of a front end. It returns `None` if
+/// that front end does not offer the fix.
 type WordingFn = fn(&Remedy) -> Option<String>;
 
 type Listener = dyn Fn(Notice<'_>) + Send + Sync;
@@ -97,13 +98,16 @@ impl Context {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
-    /// Words the remedies in notices and reports in the syntax of a front end, such as its flags.
+    /// Sets the function that formats each suggested fix ([`Remedy`]) in notices and reports for a
+    /// front end, for example as a command-line flag or a Python argument. The function returns
+    /// `None` for a fix that the front end does not offer.
     #[must_use]
     pub fn with_wording(self, wording: WordingFn) -> Self {
         Self { wording: Some(wording), ..self }
     }
 
-    /// How remedies are worded. The default is [`Remedy::neutral`].
+    /// Returns the function that formats a suggested fix for the front end. The default is
+    /// [`Remedy::neutral`].
     pub fn wording(&self) -> WordingFn {
         self.wording.unwrap_or(Remedy::neutral)
     }
@@ -221,7 +225,7 @@ impl Context {
     /// `matrices`. Those are identified by their addresses, so they must outlive the context
     /// unchanged.
     #[doc(hidden)]
-    pub fn sharing(self, matrices: &[MatRef<'_, f64>]) -> Self {
+    pub fn with_cache_for(self, matrices: &[MatRef<'_, f64>]) -> Self {
         Self { cache: Some(Arc::new(Cache::new(matrices))), ..self }
     }
 
@@ -238,7 +242,7 @@ impl Context {
     /// Makes [`timed`](Self::timed) count the time `since` an external estimator was called as the
     /// `seconds` that the estimator itself measured. It does nothing if the context has no cache.
     #[doc(hidden)]
-    pub fn report_own_time(&self, since: Instant, seconds: f64) {
+    pub fn replace_elapsed_time(&self, since: Instant, seconds: f64) {
         if let Some(cache) = &self.cache {
             cache.correct_time(seconds - since.elapsed().as_secs_f64());
         }
@@ -246,8 +250,8 @@ impl Context {
 
     /// Returns the result of `compute`, or the cached result of an earlier call with the same
     /// `name` and `inputs`. Results are cached only if all `inputs` were given to
-    /// [`sharing`](Self::sharing).
-    pub(crate) fn shared<T: Any + Send + Sync>(
+    /// [`with_cache_for`](Self::with_cache_for).
+    pub(crate) fn cached<T: Any + Send + Sync>(
         &self,
         inputs: &[MatRef<'_, f64>],
         name: &str,
@@ -268,8 +272,8 @@ mod tests {
     fn work_is_shared_on_the_named_matrices_only() {
         let named = faer::Mat::<f64>::ones(3, 2);
         let other = named.clone();
-        let context = Context::default().sharing(&[named.as_ref()]);
-        let ask = |input, key, answer: u8| *context.shared(&[input], key, || Ok(answer)).unwrap();
+        let context = Context::default().with_cache_for(&[named.as_ref()]);
+        let ask = |input, key, answer: u8| *context.cached(&[input], key, || Ok(answer)).unwrap();
         assert_eq!(
             [ask(named.as_ref(), "a", 1), ask(named.as_ref(), "a", 2), ask(named.as_ref(), "b", 3)],
             [1, 1, 3]
@@ -288,15 +292,15 @@ mod tests {
     #[test]
     fn shared_work_is_charged_once_to_each_fit_that_needs_it() {
         let matrix = faer::Mat::<f64>::ones(3, 2);
-        let context = Context::default().sharing(&[matrix.as_ref()]);
+        let context = Context::default().with_cache_for(&[matrix.as_ref()]);
         let work = || {
             let compute = || {
-                context.report_own_time(Instant::now(), 1000.0);
+                context.replace_elapsed_time(Instant::now(), 1000.0);
                 Ok(())
             };
-            context.shared(&[matrix.as_ref()], "inner", compute).map(drop)
+            context.cached(&[matrix.as_ref()], "inner", compute).map(drop)
         };
-        let nested = || context.shared(&[matrix.as_ref()], "outer", work).map(drop);
+        let nested = || context.cached(&[matrix.as_ref()], "outer", work).map(drop);
         let thousands = [
             context.timed(work).1,
             context.timed(|| (work(), work())).1,

@@ -92,7 +92,7 @@ fn best_rotation([m30, m21, m12, m03, m40, m31, m22, m13, m04]: [f64; 9]) -> Pai
     let first = alpha * beta / 6.0 + (gamma * (4.0 * constant) + delta * delta) / 48.0;
     let second = gamma * gamma / 48.0;
 
-    // Adding |B| |w|² makes the criterion convex in w, so its normalised gradient never descends.
+    // Adding |B| |w|² makes the criterion convex in w, so a step to its normalised gradient never lowers it.
     // The direction of A lies in the basin of the global maximum.
     let length = |z: c64| z.norm_sqr().sqrt();
     let unit = |z: c64| if length(z) > 0.0 { z / length(z) } else { c64::new(1.0, 0.0) };

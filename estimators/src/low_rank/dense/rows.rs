@@ -49,7 +49,8 @@ pub(crate) trait Loss: TileLoss {
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes;
 }
 
-/// Solves new rows under a convex loss, where Newton's method needs no special start.
+/// Writes to `scores` the minimiser of a convex loss for each new row, by Newton's method in
+/// `solver`, which needs no special start there.
 fn score_by_newton(
     loss: &dyn TileLoss,
     solver: &mut RowSolver<'_>,
@@ -325,7 +326,7 @@ fn select(first: impl Fn(usize) -> bool, a: Lanes, b: Lanes) -> Lanes {
     Lanes::from_fn(|l| if first(l) { a[l] } else { b[l] })
 }
 
-/// Takes `count` undamped Newton steps without a line search.
+/// Updates `scores` by `count` undamped Newton steps without a line search.
 #[pulp::with_simd(take_steps = simd::arch())]
 #[inline(always)]
 fn take_steps_with<S: Simd>(

@@ -109,8 +109,8 @@ impl SolverUnits {
         self.scale.powi(self.degree.into()) * tiles.weight_unit
     }
 
-    /// Sets up the problem on `tiles`, and converts the user's `ridge` to the solver's units, in which U and
-    /// V are each divided by √scale.
+    /// Sets up the problem on `tiles`, and converts the user's `ridge` to the solver's units, in
+    /// which U and V are each divided by √scale. `intercept` says whether each column has one.
     pub(crate) fn problem<'a>(
         &self,
         tiles: &'a Tiles,

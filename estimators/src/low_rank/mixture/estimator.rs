@@ -134,7 +134,12 @@ impl Estimator for Mixture {
 }
 
 impl Mixture {
-    /// Fits input that has already been checked.
+    /// Fits the model by EM to input that has already been checked.
+    ///
+    /// It chooses the ridge, standardises the data by quantiles, and keeps the best of the starts.
+    /// If a noise component collapses and the user set no `floor` on the components' deviations,
+    /// all starts run again with a floor of [`FLOOR_AFTER_COLLAPSE`] times the noise scale. With
+    /// the user's floor, a collapse gives a warning. The results are in the data's units.
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<MixtureFit> {
         let Self { intercept, tolerance, max_iterations, .. } = *self;
         let settings = RegularisationSettings::new(

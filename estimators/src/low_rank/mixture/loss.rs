@@ -138,7 +138,8 @@ impl TileLoss for MixtureLoss {
 }
 
 impl Loss for MixtureLoss {
-    /// Starts from least squares, anneals, tries the subsets if there are any, and converges from the best.
+    /// Writes to `scores` the best fit that `solver` finds for each row. It starts from least
+    /// squares, anneals, restarts from any subsets of cells, and converges from the best start.
     fn score(&self, solver: &mut RowSolver<'_>, tile: &Tile<'_>, scores: &mut [Lanes]) -> Lanes {
         solver.take_full_steps(&SquaredError, tile, scores, 1);
         for loss in &self.annealed {

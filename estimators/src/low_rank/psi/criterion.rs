@@ -28,8 +28,10 @@ pub struct PsiValue {
 
 /// The expected maximum log-likelihood of one row, as a function of the subspace.
 ///
-/// It is exact for Gaussian noise, for Laplace and mixture noise in the plane, and for discrete rows with up
-/// to 2¹⁸ likely outcomes. Otherwise it is a Monte Carlo mean, with the same draws for every subspace.
+/// It has a closed form for Gaussian noise, and for Laplace noise with a line in the plane. It is a
+/// sum for discrete rows with up to 2¹⁸ likely outcomes. For mixture noise with a line in the plane
+/// it is a quadrature, unless that needs too many nodes. In every other case it falls back to a
+/// Monte Carlo mean, with the same draws for every subspace, and has a standard error.
 ///
 /// ```
 /// # use latentkit_estimators::{Observation, Psi, faer::mat};
@@ -51,7 +53,8 @@ const DEFAULT_DRAWS: usize = 20_000;
 /// The draws are held in memory, so their cells are limited.
 const MAX_CELLS: usize = 1 << 26;
 
-/// Natural parameters beyond this give counts that an f64 cannot hold exactly.
+/// The largest absolute log mean of a Poisson signal. At e²⁵ ≈ 7 × 10¹⁰, the terms y ln μ and ln y! of the
+/// log-likelihood are near 10¹², so their difference keeps only about four decimals.
 const MAX_LOG_MEAN: f64 = 25.0;
 
 /// Beyond this many noise scales, a signal leaves the noise too few digits.
@@ -117,7 +120,9 @@ impl Psi {
         Self { context, outcomes: OnceLock::new(), ..self }
     }
 
-    /// Evaluates Ψ at the span of the d × k `directions`. Where the best u is infinite, the supremum counts.
+    /// Evaluates Ψ at the span of the d × k `directions`, by the method that [`Psi`] describes.
+    /// Where no finite u attains a row's maximum, the supremum is used. It fails if Monte Carlo
+    /// draws are needed and their number is below 2 or above 2²⁶/d.
     pub fn at(&self, directions: MatRef<'_, f64>) -> Result<PsiValue> {
         let d = self.population.signals.ncols();
         if directions.nrows() != d {

@@ -5,7 +5,8 @@
 //! 1. [`null_model`] fits the intercepts alone, which gives the scale of the data.
 //! 2. [`ridge`] turns the `ridge` setting into a number, if need be on held-out cells.
 //! 3. [`starts`] makes one spectral starting point and several random ones, as [`search_plan`] asks.
-//! 4. The solver descends from each start until a [`StoppingRule`] holds, and [`best_start`] keeps the best.
+//! 4. The solver minimises the objective from each start until a [`StoppingRule`] holds, and
+//!    [`best_start`] keeps the best.
 //! 5. [`checks`] warns of whatever the data leaves undetermined.
 //!
 //! Each solver supplies only the steps that depend on how the cells are stored.

@@ -137,7 +137,7 @@ impl Balance {
         self.compose(&step);
     }
 
-    /// Reparametrises a point, or a difference of points.
+    /// Reparametrises `point` in place. It may also be a difference of points.
     pub fn transform_point(&self, problem: &Problem<'_>, point: &mut [f64]) {
         multiply_sides(problem, point, &self.rows, &self.columns);
     }

@@ -8,7 +8,7 @@ use crate::low_rank::shared::{NullModel, Starts};
 use crate::numerics::sparse_operator::SparseMinusLowRank;
 
 /// The singular vectors are computed to this relative residual. The descent does the rest.
-const ROUGH_RESIDUAL: f64 = 0.1;
+const COARSE_RESIDUAL: f64 = 0.1;
 
 /// Where they are the solution itself, the residual is this fraction of the square root of the tolerance.
 const EXACT_RESIDUAL_FRACTION: f64 = 1e-2;
@@ -34,7 +34,7 @@ pub(super) fn spectral_starts(
         && table.is_complete()
         && spec.loss == SparseLoss::SquaredError;
     let residual =
-        if is_exact { tolerance.sqrt() * EXACT_RESIDUAL_FRACTION } else { ROUGH_RESIDUAL };
+        if is_exact { tolerance.sqrt() * EXACT_RESIDUAL_FRACTION } else { COARSE_RESIDUAL };
     let eigen = working_response(problem, &intercepts)
         .leading_eigenpairs(spec.rank, residual, context)?
         .eigen;

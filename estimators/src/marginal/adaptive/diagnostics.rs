@@ -9,7 +9,7 @@ use faer::Mat;
 use super::integrand::Integrand;
 use super::integrator::Integrator;
 use super::posterior::{Estimate, RowPosterior};
-use super::preconditioner::ROUGH_SOBOL_LEVEL;
+use super::preconditioner::COARSE_SOBOL_LEVEL;
 use crate::core::Result;
 use crate::marginal::latent::MAX_GRID_RANK;
 use crate::marginal::problem::Problem;
@@ -48,15 +48,23 @@ pub(crate) struct Diagnostics {
 }
 
 impl Diagnostics {
-    /// The diagnostics of `problem` at `point`, which is near an optimum.
+    /// Computes the slopes' variances and a score statistic of the latent's normality at `point`,
+    /// which is near an optimum.
     ///
-    /// The variances come from the inverse of the empirical information, or of the observed information
-    /// where that is cheap. The test of normality is Neyman's C(α) test of the Hermite terms of degrees 3
-    /// and 4.
+    /// Both use the empirical information of the parameters and the Hermite terms of degrees 3 and
+    /// 4, with the prior's precisions and [`RIDGE`] added to its diagonal. With at most
+    /// [`MAX_JOINT_PARAMETERS`] parameters, and at least [`MIN_ROWS_PER_PARAMETER`] rows for each,
+    /// the whole matrix is used and the statistic is Neyman's C(α). Otherwise there is one block
+    /// for each column and one for the Hermite terms, and the statistic is not adjusted for the
+    /// estimated parameters. A block whose Cholesky factorisation fails gives infinite variances,
+    /// and adds 0 to the statistic.
+    ///
+    /// The variances come instead from the observed information, with the same diagonal added, if
+    /// it costs at most [`MAX_OBSERVED_WORK`] and is positive definite.
     pub(crate) fn at(problem: &Problem<'_>, point: &[f64]) -> Result<Self> {
         let Problem { columns, patterns, layout, context, .. } = *problem;
         let integrand = Integrand::at(problem, point)?;
-        let integrator = rough_integrator(problem, &integrand)?;
+        let integrator = coarse_sobol_integrator(problem, &integrand)?;
         // The scores of the parameters are followed by those of the Hermite terms.
         let terms = hermite_terms(layout.rank);
         let count = point.len();
@@ -105,7 +113,7 @@ impl Diagnostics {
 
         if patterns.len() * count * count <= MAX_OBSERVED_WORK {
             let mut information =
-                integrator.observed_information(&integrand, 1, ROUGH_SOBOL_LEVEL) * n;
+                integrator.observed_information(&integrand, 1, COARSE_SOBOL_LEVEL) * n;
             context.checkpoint(0, 0)?;
             for r in 0..count {
                 information[(r, r)] += RIDGE + precisions.get(r).unwrap_or(&0.0);
@@ -121,7 +129,7 @@ impl Diagnostics {
 
 /// An integrator on randomised Sobol nodes, whatever the problem's own rule is, with about [`TOTAL_NODES`]
 /// over all distinct rows. Under heavy-tailed noise the nodes are first adapted to each posterior.
-fn rough_integrator<'a>(
+fn coarse_sobol_integrator<'a>(
     problem: &Problem<'a>,
     integrand: &Integrand<'_>,
 ) -> Result<Integrator<'a>> {
@@ -152,8 +160,9 @@ fn leading_variances(factor: &Cholesky, count: usize) -> Vec<f64> {
     inverse.get(..count, ..count).col_iter().map(|column| column.squared_norm_l2()).collect()
 }
 
-/// The multivariate Hermite polynomials of total degree 3 and 4, each given by its degree on every axis.
-/// There are none above [`MAX_GRID_RANK`], where no latent can be learned.
+/// The multivariate Hermite polynomials of total degree 3 and 4, each given by its degree on every
+/// axis. The list is empty above [`MAX_GRID_RANK`]: the test decides whether to estimate the
+/// latent's distribution, which is not supported at those ranks.
 fn hermite_terms(rank: usize) -> Vec<Vec<usize>> {
     if rank > MAX_GRID_RANK {
         return Vec::new();
@@ -200,7 +209,7 @@ fn hermite_means(row: &RowPosterior, terms: &[Vec<usize>]) -> Vec<f64> {
 /// Poisson variance, the mean of 2μ².
 pub(crate) fn overdispersion_statistic(problem: &Problem<'_>, point: &[f64]) -> Result<f64> {
     let integrand = Integrand::at(problem, point)?;
-    let integrator = rough_integrator(problem, &integrand)?;
+    let integrator = coarse_sobol_integrator(problem, &integrand)?;
     // Each column has three means: of its score, of the squared score, and of the score's variance under the Poisson model.
     let means = integrator.mean(problem.patterns, 3 * problem.columns.len(), |row, p, output| {
         integrator.integrate(row, &integrand, p);

@@ -4,6 +4,8 @@
 //! The *observed* information is the Hessian, the *empirical* one is the covariance of the rows' scores,
 //! and the *complete-data* one is what known latents would give. *Patterns* are distinct rows, and *random
 //! nodes* are randomised Sobol points.
+//!
+//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::Mat;
 
@@ -45,7 +47,7 @@ const MAX_WORK: usize = 300_000_000;
 const SAMPLE_SIZE: usize = 2048;
 
 /// Random nodes up to this level are enough for a preconditioner.
-pub(super) const ROUGH_SOBOL_LEVEL: usize = 1;
+pub(super) const COARSE_SOBOL_LEVEL: usize = 1;
 
 /// The least eigenvalue of the observed information under a normal latent.
 const NORMAL_EIGENVALUE_FLOOR: f64 = 1e-4;
@@ -110,7 +112,7 @@ pub(super) fn build(
     let Iterate { point, gradient, .. } = iterate;
     let Problem { layout, latent, .. } = *problem;
     let integrand = Integrand::at(problem, point)?;
-    let max_level = if problem.rule == Rule::Sobol { ROUGH_SOBOL_LEVEL } else { usize::MAX };
+    let max_level = if problem.rule == Rule::Sobol { COARSE_SOBOL_LEVEL } else { usize::MAX };
     let latent_blocks = |damping: f64| {
         latent.curvature_blocks(layout.latent(point), layout.latent(gradient), damping)
     };

@@ -4,6 +4,8 @@
 //! nodes*, which are randomised Sobol points, are multiplied until their Monte Carlo error moves the slopes
 //! by a small fraction of a standard error. A *descent* is one minimisation between two refinements, and a
 //! *pattern* is a distinct row.
+//!
+//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use std::f64::consts::TAU;
 
@@ -13,7 +15,7 @@ use super::integrand::Integrand;
 use super::integrator::{Integrator, ROW_ACCURACY};
 use super::monte_carlo::NodeErrors;
 use super::posterior::Estimate;
-use super::preconditioner::{self, ROUGH_SOBOL_LEVEL};
+use super::preconditioner::{self, COARSE_SOBOL_LEVEL};
 use crate::core::{Result, Stop};
 use crate::marginal::driver::{Exactness, Iterate, Quadrature, Refinement};
 use crate::marginal::latent::LatentModel;
@@ -21,7 +23,7 @@ use crate::marginal::preconditioner::{Information, Preconditioner};
 use crate::marginal::problem::{Problem, slope_limit_penalty};
 use crate::marginal::rotations::RotationBasis;
 use crate::marginal::rule::Rule;
-use crate::marginal::solution::{ACCURACY, MonteCarloError, ROUGH_ACCURACY, Solution};
+use crate::marginal::solution::{ACCURACY, COARSE_ACCURACY, MonteCarloError, Solution};
 
 /// The first descent on deterministic rules needs no better accuracy than this.
 const INITIAL_ACCURACY: f64 = 1e-3;
@@ -172,7 +174,7 @@ impl<'a> AdaptiveQuadrature<'a> {
             solution.log_likelihood = self.total_log_likelihood(mean, &point);
         }
         solution.nodes_per_row = Some(self.integrator.nodes_per_row(patterns));
-        if criteria.accuracy >= ROUGH_ACCURACY || solution.stop == Stop::Diverging {
+        if criteria.accuracy >= COARSE_ACCURACY || solution.stop == Stop::Diverging {
             return Ok(Refinement::Finished);
         }
 
@@ -255,7 +257,7 @@ impl<'a> AdaptiveQuadrature<'a> {
                     gains[a] = -self.problem.rows() * mean.max(f64::MIN_POSITIVE).ln();
                 }
             });
-        let information = self.integrator.empirical_information(integrand, ROUGH_SOBOL_LEVEL);
+        let information = self.integrator.empirical_information(integrand, COARSE_SOBOL_LEVEL);
         solution.latent_degrees_of_freedom = basis.degrees_of_freedom(information, coefficients);
     }
 }

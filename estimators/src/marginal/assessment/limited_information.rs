@@ -22,7 +22,7 @@ const MAX_MOMENTS: usize = 2000;
 const MAX_WORK: usize = 1 << 36;
 
 /// Ξ and Δ need less accuracy than the residuals, and take only so many Sobol points.
-const ROUGH_SOBOL_POINTS: usize = 4096;
+const COARSE_SOBOL_POINTS: usize = 4096;
 
 #[derive(Clone, Copy)]
 enum Moment {
@@ -283,8 +283,8 @@ pub(super) fn test(
     });
 
     let are_sobol_points = latent.weights.iter().all(|&weight| weight == latent.weights[0]);
-    let rough_size = if are_sobol_points { ROUGH_SOBOL_POINTS.min(size) } else { size };
-    let items = ItemsAtNodes::new(&models, layout, point, latent, rough_size);
+    let coarse_size = if are_sobol_points { COARSE_SOBOL_POINTS.min(size) } else { size };
+    let items = ItemsAtNodes::new(&models, layout, point, latent, coarse_size);
     let overlap = missingness.joint_proportions(count, |m| moments[m].items());
     let complete = items.covariance(&moments);
     let covariance = Mat::from_fn(count, count, |a, b| {

@@ -2,6 +2,8 @@
 //!
 //! A *pattern* is a distinct row. The alternative to the grid is adaptive quadrature, which gives each
 //! pattern its own Gauss-Hermite or Sobol nodes.
+//!
+//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use std::cell::OnceCell;
 
@@ -15,7 +17,7 @@ use crate::marginal::latent::{Grid, GridPrior, MAX_GRID_RANK};
 use crate::marginal::preconditioner::Preconditioner;
 use crate::marginal::problem::Problem;
 use crate::marginal::rule::{Rule, sobol_node_factor};
-use crate::marginal::solution::{MAX_QUADRATURE_ERROR, ROUGH_ACCURACY, Solution};
+use crate::marginal::solution::{COARSE_ACCURACY, MAX_QUADRATURE_ERROR, Solution};
 
 /// A grid needs a node in each posterior standard deviation, over this many deviations of the latent.
 const LATENT_RANGE: f64 = 10.0;
@@ -69,11 +71,11 @@ impl<'a> GridQuadrature<'a> {
 
     /// Whether the grid may be kept although a few posteriors are too narrow for it, as long as its
     /// measured error is small. That is so for counts, if the latent is a learned mixture or the fit needs
-    /// only [`ROUGH_ACCURACY`].
+    /// only [`COARSE_ACCURACY`].
     fn tolerates_narrow_rows(&self) -> bool {
         let Problem { latent, criteria, .. } = self.problem;
         self.family.is_log_linear()
-            && (latent.sieve().is_some() || criteria.accuracy >= ROUGH_ACCURACY)
+            && (latent.sieve().is_some() || criteria.accuracy >= COARSE_ACCURACY)
     }
 
     /// Whether the posteriors at `point` are so narrow that adaptive quadrature would be faster than any grid.
@@ -152,7 +154,7 @@ impl<'a> GridQuadrature<'a> {
 impl Quadrature for GridQuadrature<'_> {
     fn prepare(&mut self, solution: &mut Solution) -> Result<bool> {
         solution.tolerance = self.problem.criteria.tolerance;
-        self.grow(solution, ROUGH_ACCURACY)
+        self.grow(solution, COARSE_ACCURACY)
     }
 
     fn evaluate(&self, point: Vec<f64>) -> Option<Iterate> {

@@ -148,7 +148,8 @@ impl LogSpline {
         Self { location: self.location + self.scale * mean, scale: self.scale * deviation, ..self }
     }
 
-    /// Whether a loaded spline is a density, and has the same knots as `other`.
+    /// Whether a loaded spline has a finite, non-zero scale and at least four coefficients, as many
+    /// as `other` has.
     pub(super) fn is_valid_beside(&self, other: &Self) -> bool {
         self.coefficients.len() > 3
             && self.coefficients.len() == other.coefficients.len()

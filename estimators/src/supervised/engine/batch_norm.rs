@@ -69,8 +69,9 @@ impl BatchNormRelu {
     }
 }
 
-/// The forward pass. In training it normalises by the batch's own moments and updates the running
-/// ones, and otherwise it normalises by the running ones.
+/// Writes to `outputs` the batch normalisation of `inputs`, followed by a leaky ReLU. If
+/// `is_training`, it normalises by the batch's own moments, stores them in `layer` and updates the
+/// running moments there. Otherwise it normalises by the running moments.
 #[pulp::with_simd(forward = simd::arch())]
 #[inline(always)]
 pub(crate) fn forward_with<S: Simd>(

@@ -16,7 +16,8 @@ pub(crate) struct TrainableHead {
 }
 
 impl TrainableHead {
-    /// Allocates a head with the size of `shape`, for batches of up to `capacity` rows.
+    /// Allocates a head with the size of `shape`, for batches of up to `capacity` rows. It extends
+    /// `layout` to reserve space for its parameters in the flat parameter vector.
     pub(crate) fn new(layout: &mut ParameterLayout, shape: &Head, capacity: usize) -> Self {
         let tasks = shape.map.outputs();
         Self {

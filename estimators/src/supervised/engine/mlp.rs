@@ -21,6 +21,7 @@ pub(crate) struct TrainablePerceptron {
 
 impl TrainablePerceptron {
     /// Allocates a network with the architecture of `shape`, for batches of up to `capacity` rows.
+    /// It extends `layout` to reserve space for its parameters in the flat parameter vector.
     pub(crate) fn new(layout: &mut ParameterLayout, shape: &Perceptron, capacity: usize) -> Self {
         let mut layers = Vec::new();
         let mut values = vec![Batch::new(capacity, shape.layers[0].inputs())];

@@ -78,7 +78,7 @@ impl Preconditioner {
     }
 }
 
-/// Replaces `matrix` by its product with `right`.
+/// Replaces `matrix` by its product with `right`. It overwrites `scratch`.
 fn right_multiply(mut matrix: MatMut<'_, f32>, right: MatRef<'_, f32>, scratch: &mut Mat<f32>) {
     multiply(scratch.as_mut(), Accum::Replace, matrix.as_ref(), right);
     matrix.copy_from(scratch);

@@ -60,7 +60,8 @@ impl Workspace {
 
 impl Network {
     /// Draws a network whose `widths` run from the input to the representation. As in PyTorch, the
-    /// weights of a layer are uniform within ±1/√inputs.
+    /// weights of a layer are uniform within ±1/√inputs. `is_classification` says whether the
+    /// `tasks` outputs are logits or real-valued predictions.
     pub(super) fn new(
         widths: &[usize],
         tasks: usize,
@@ -112,7 +113,9 @@ impl Network {
         (0..self.head.outputs).map(|task| f64::from(loss(predictions, targets, task))).sum()
     }
 
-    /// Computes the gradient of the mean loss over rows and tasks, after a forward pass in training.
+    /// Computes the gradient of the mean loss over rows and tasks, after a forward pass in
+    /// training. It reads that pass's activations from `work`, and leaves the result in
+    /// `work.gradient`.
     pub(super) fn backward(&self, work: &mut Workspace) {
         let Workspace { activations, pre_activations, predictions, gradient, .. } = work;
         let parameters = &self.parameters;

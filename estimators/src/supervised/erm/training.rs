@@ -67,7 +67,7 @@ impl Erm {
         let mut matrices = vec![data.values()];
         matrices.extend(data.targets());
         let key = format!("{self:?} {rank} {}", context.seed());
-        context.shared(&matrices, &key, || self.train(data, rank, context))
+        context.cached(&matrices, &key, || self.train(data, rank, context))
     }
 
     /// Splits and scales the data, trains the network, and converts it to double precision.

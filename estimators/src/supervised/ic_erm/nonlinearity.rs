@@ -116,7 +116,8 @@ enum Kind {
 }
 
 impl TrainableNonlinearity {
-    /// Allocates a layer with the architecture of `shape`, for batches of up to `capacity` rows.
+    /// Allocates a layer with the architecture of `shape`, for batches of up to `capacity` rows. It
+    /// extends `layout` to reserve space for its parameters in the flat parameter vector.
     pub(super) fn new(
         layout: &mut ParameterLayout,
         shape: &Nonlinearity,

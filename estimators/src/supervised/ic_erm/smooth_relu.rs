@@ -119,7 +119,8 @@ struct Coefficients {
 }
 
 impl TrainableRelus {
-    /// Reserves the layer's parameters. The centres are trained only if it `has_centres`.
+    /// Extends `layout` to reserve space for the layer's parameters. The centres are trained only
+    /// if it `has_centres`.
     pub(super) fn new(layout: &mut ParameterLayout, units: usize, has_centres: bool) -> Self {
         Self {
             strengths: layout.allocate(units),

@@ -84,7 +84,9 @@ impl SupervisedAutoencoder {
             + label_weight * self.head.negative_log_likelihood(code.as_ref(), targets)
     }
 
-    /// Returns the model after one `cycle` on the training rows, or `None` if training diverges.
+    /// Trains a copy of the model on the training rows with Adam, under the learning-rate schedule
+    /// `cycle`, whose steps are first rounded up to whole epochs. It returns the copy, or `None` if
+    /// training diverges.
     pub(super) fn train(
         &self,
         examples: &Examples,

@@ -76,6 +76,7 @@ pub fn file_and_sheet(path: &Path) -> (&Path, Option<&str>) {
 }
 
 /// Splits a list of levels such as `Never,Often,"Yes, daily"` as a line of CSV.
+#[cfg(feature = "cli")]
 pub fn levels_in(list: &str) -> Vec<String> {
     let fields = records::split_line(list.as_bytes(), Separator::Comma);
     fields.iter().map(|field| field::to_text(field).into_owned()).collect()

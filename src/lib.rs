@@ -45,8 +45,8 @@ pub use latentkit_estimators::{
 
 // What a fit takes.
 pub use latentkit_estimators::{
-    Absent, Classification, ColumnKind, Context, Data, Notice, Progress, Settings, Sparse,
-    TableKind,
+    Absent, Classification, ColumnKind, Context, Data, Notice, Progress, Settings, SinglePrecision,
+    Sparse, TableKind,
 };
 
 // What a fit returns.

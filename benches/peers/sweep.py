@@ -130,7 +130,9 @@ def main() -> None:
     drawn = [(c, c.method.shapes.draw(rng)) for c in CALLS for _ in range(arguments.shapes)]
     interfaces = OtherInterfaces(arguments.command, arguments.rust)
     ratios = []
-    print("| call | shape | seconds | peer | its seconds | ratio | notes |\n|---|---|--:|---|--:|--:|---|")
+    print(
+        "| call | shape | seconds | peer | its seconds | ratio | notes |\n|---|---|--:|---|--:|--:|---|"
+    )
     for call, shape in FIXED if arguments.fixed else drawn:
         if arguments.only and not any(word in str(call) for word in arguments.only):
             continue

@@ -78,15 +78,14 @@ impl SubspaceFit {
             };
             return Ok(regression.solve(table, &Context::default().with_threads(1)));
         }
-        let values = rows.values();
-        let mut coordinates = project(values, &self.intercepts, self.basis.as_ref());
+        let mut coordinates = project(rows.dense(), &self.intercepts, self.basis.as_ref());
         if rows.missing_cells() == 0 {
             return Ok(coordinates);
         }
         // An incomplete row needs its own normal equations, since the basis is not orthonormal on its observed cells.
         let mut normal = vec![0.0; k * k];
         let mut right = vec![0.0; k];
-        for (i, row) in values.row_iter().enumerate().filter(|(_, row)| row.has_nan()) {
+        for (i, row) in rows.values().row_iter().enumerate().filter(|(_, row)| row.has_nan()) {
             normal.fill(0.0);
             right.fill(0.0);
             for j in (0..d).filter(|&j| !row[j].is_nan()) {

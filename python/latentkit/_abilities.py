@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from ._base import Estimator
@@ -15,8 +16,9 @@ class Decodes(Estimator):
     def inverse_transform(self, X: Any) -> Array:
         """The expected rows at the n × k scores `X`, in the data's own units."""
         self._require_fitted()
-        scores = align_columns(component_names(self.n_components_), X, "X")
-        return self._model.decode(as_matrix(scores, "X"))
+        if not isinstance(X, np.ndarray):
+            X = align_columns(component_names(self.n_components_), X, "X")
+        return self._model.decode(np.ascontiguousarray(as_matrix(X, "X")))
 
 
 class Reconstructs(Estimator):
@@ -34,7 +36,9 @@ class HasLikelihood(Estimator):
         """The mean log-likelihood of the rows of `X`, with the latents integrated out."""
         rows = self._new_rows(X)
         total = self._call(
-            lambda job: self._model.log_likelihood(job, rows, self._was_loaded), "scoring"
+            lambda job: self._model.log_likelihood(job, rows, self._was_loaded),
+            "scoring",
+            is_quick=rows.are_few(),
         )
         return total / rows.values.shape[0]
 

@@ -32,6 +32,9 @@ from .figure import Figure
 
 T = TypeVar("T")
 
+# A second-moment fit of few cells in this many columns ends before anyone would interrupt it.
+_MAX_QUICK_COLUMNS = 100
+
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """The base of latentkit's estimators.
@@ -202,7 +205,15 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         request.covariance = covariance
         rows.targets = self._targets(X, y)
         self._check_columns(X, rows.values.shape[1], reset=True)
-        fitted = self._call(lambda job: _native.fit(job, request, rows, wants_scores), "fitting")
+        is_quick = (
+            self._described.takes_covariance
+            and rows.are_few()
+            and rows.values.shape[1] <= _MAX_QUICK_COLUMNS
+            and not (request.bootstrap or request.refits)
+        )
+        fitted = self._call(
+            lambda job: _native.fit(job, request, rows, wants_scores), "fitting", is_quick
+        )
 
         model = fitted["model"]
         threads = _checks.threads(self.n_jobs)
@@ -248,15 +259,17 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             values.names = Names(self._model.columns, self._model.name_type)
         return self._rows(X, values, weights)
 
-    def _call(self, work: Callable[[_native.Job], T], activity: str) -> T:
+    def _call(self, work: Callable[[_native.Job], T], activity: str, is_quick: bool = False) -> T:
         """Runs `work` in the library, on this estimator's number of threads."""
-        return call(work, activity, _checks.threads(self.n_jobs))
+        return call(work, activity, _checks.threads(self.n_jobs), is_quick=is_quick)
 
     def _evaluate(self, quantity: str, X: Any, weights: Any = None) -> Array:
         """Computes the "scores", the "fitted" values or the "predictions" of the rows of `X`."""
         rows = self._new_rows(X, weights)
         return self._call(
-            lambda job: self._model.evaluate(job, quantity, rows, self._was_loaded), "scoring"
+            lambda job: self._model.evaluate(job, quantity, rows, self._was_loaded),
+            "scoring",
+            is_quick=rows.are_few(),
         )
 
 

@@ -31,15 +31,23 @@ _LOG = logging.getLogger("latentkit")
 
 
 def call(
-    work: Callable[[Job], T], activity: str, threads: int, dispatcher: Dispatcher | None = None
+    work: Callable[[Job], T],
+    activity: str,
+    threads: int,
+    dispatcher: Dispatcher | None = None,
+    is_quick: bool = False,
 ) -> T:
     """Runs `work` on this many `threads`, logs its notes and raises its warnings.
 
     `activity` labels the progress bar. A study gives the `dispatcher` through which `work` calls
     back into Python.
+
+    Work that `is_quick` runs on the caller's thread, where it cannot be interrupted.
     """
     job = Job(threads)
     try:
+        if is_quick:
+            return work(job)
         if threading.current_thread() is threading.main_thread():
             with _cancelling_on_ctrl_c(job, dispatcher):
                 return _run_in_thread(work, job, activity, dispatcher)
@@ -47,7 +55,8 @@ def call(
     finally:
         for note in job.notes():
             _LOG.info(note)
-        warn("input", job.warnings())
+        if warnings := job.warnings():
+            warn("input", warnings)
 
 
 def _cancel(job: Job, dispatcher: Dispatcher | None) -> None:
@@ -65,7 +74,7 @@ def _cancelling_on_ctrl_c(job: Job, dispatcher: Dispatcher | None) -> Iterator[N
     a half-trained fit must not be recorded as a result.
     """
     previous = signal.getsignal(signal.SIGINT)
-    if not callable(previous):
+    if dispatcher is None or not callable(previous):
         yield
         return
 

@@ -14,7 +14,7 @@ _MAX_THREADS = 1024
 
 def integer(name: str, value: Any, least: int = 1, most: int = _MAX_INTEGER) -> int:
     """Returns `value` as an int from `least` to `most`. A bool is not accepted."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be a whole number, and is {value!r}")
     if not least <= int(value) <= most:
         bounds = f"at least {least}" if int(value) < least else f"at most {most}"

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from . import _checks
-from ._catalogue import Description, Setting, with_tuples
+from ._catalogue import DESCRIPTIONS, Description, Setting, with_tuples
 from ._labels import as_text
 
 RANK = Setting(
@@ -102,6 +103,11 @@ def shared_parameters(described: Description) -> list[Setting]:
     return [parameter for parameter in parameters if parameter.name not in own]
 
 
+@cache
+def _shared_names(estimator: str) -> list[str]:
+    return [setting.name for setting in shared_parameters(DESCRIPTIONS[estimator])]
+
+
 def keyword_parameters(described: Description) -> list[Setting]:
     """Every parameter of an estimator's class but the rank."""
     return [*described.settings, *shared_parameters(described)]
@@ -162,7 +168,7 @@ def _scales(levels: Any) -> list[list[str]]:
 def make_request(described: Description, given: Mapping[str, Any]) -> Request:
     """Converts the `given` parameters. The library decides whether they are valid together."""
     settings = changed_settings(described, given)
-    shared = {setting.name: given[setting.name] for setting in shared_parameters(described)}
+    shared = {name: given[name] for name in _shared_names(described.name)}
     total = shared.get("scale_totals")
 
     def optional_count(name: str) -> int | None:

@@ -19,18 +19,20 @@ from ._labels import Coding, Names, column_names, encode_categories, is_polars
 
 Array = NDArray[np.float64]
 
+_MAX_FEW_CELLS = 2**17
 _MAX_SPARSE_INDEX = 2**32 - 1
-_CELL_BYTES = 8
+# A smaller table of f32 is converted to f64, which costs little and keeps every digit.
+_MIN_SINGLE_PRECISION_CELLS = 2**20
 
 
-@dataclass
+@dataclass(slots=True)
 class Table:
-    """A table for the library. It views the user's memory if that has contiguous f64 rows or columns."""
+    """A table for the library. It views the user's memory if that has contiguous rows or columns."""
 
     label: str
     shape: tuple[int, int]
     names: Names | None
-    values: Array
+    values: NDArray[np.floating[Any]]
     """The memory from the first cell to the last, or the stored cells of a sparse matrix."""
     strides: tuple[int, int] = (0, 0)
     """The steps between rows and between columns, in cells. One of the two is 1."""
@@ -40,7 +42,7 @@ class Table:
     codings: list[Coding] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(slots=True)
 class Rows:
     """The observations, and the tables that go with them row for row."""
 
@@ -48,6 +50,11 @@ class Rows:
     weights: Table | None = None
     targets: Table | None = None
     as_is: bool = False
+
+    def are_few(self) -> bool:
+        """Whether they are so few that a pass over them is not worth a thread of its own."""
+        n, d = self.values.shape
+        return n * d <= _MAX_FEW_CELLS
 
 
 def _not_numbers(label: str, column: Any, cause: Any) -> ValueError:
@@ -119,6 +126,21 @@ def _encode_columns(frame: pd.DataFrame, has_levels: bool) -> tuple[pd.DataFrame
     return frame, codings
 
 
+def _is_ready(data: Any, least_rows: int, dtype: type = np.float64) -> bool:
+    """Whether `data` is a plain array that needs no conversion and that scikit-learn would accept."""
+    return (
+        type(data) is np.ndarray
+        and data.dtype == dtype
+        and data.ndim == 2
+        and data.shape[0] >= least_rows
+        and data.shape[1] > 0
+    )
+
+
+def _is_large_and_single(data: Any, least_rows: int) -> bool:
+    return _is_ready(data, least_rows, np.float32) and data.size >= _MIN_SINGLE_PRECISION_CELLS
+
+
 def observations(data: Any, label: str, least_rows: int, absent: str, has_levels: bool) -> Table:
     """Converts an estimator's `data`, with the labels of its columns and of its categories.
 
@@ -126,6 +148,8 @@ def observations(data: Any, label: str, least_rows: int, absent: str, has_levels
     matrix are "zero" or "missing". With `has_levels`, columns of words are accepted as ordinal
     answers.
     """
+    if _is_ready(data, least_rows) or _is_large_and_single(data, least_rows):
+        return make_table(data, label, None)
     names = column_names(data, label)
     codings: list[Coding] = []
     if is_polars(data):
@@ -158,6 +182,8 @@ def as_numbers(data: Any, label: str, least_rows: int = 1) -> Any:
         data = np.ma.filled(data.astype(np.float64), np.nan)
     elif isinstance(data, np.ndarray) and data.dtype.kind in "mM":
         raise ValueError(f"{label}: numbers are needed, and it holds {data.dtype}")
+    if _is_ready(data, least_rows):
+        return data
     return check_array(
         np.asarray(data) if isinstance(data, np.matrix) else data,
         accept_sparse="csr",
@@ -175,6 +201,8 @@ def dimensions(data: Any) -> int:
 
 def as_matrix(data: Any, label: str) -> Array:
     """Converts `data` to a dense matrix. A vector becomes its one column."""
+    if _is_ready(data, 1) and data.flags.aligned:
+        return data  # type: ignore[no-any-return]
     if not scipy.sparse.issparse(data) and dimensions(data) == 1:
         data = np.asanyarray(data).reshape(-1, 1)
     values = as_numbers(data, label)
@@ -194,19 +222,20 @@ def make_table(
     `absent` says whether the unstored cells of a sparse matrix are "zero" or "missing". `codings`
     has the labels of the columns that hold category codes.
     """
-    if scipy.sparse.issparse(values):
+    if not isinstance(values, np.ndarray):
         return _sparse_table(values, label, names, absent)
     n, d = values.shape
-    row_stride, column_stride = (stride // _CELL_BYTES for stride in values.strides)
-    is_aligned = values.flags.aligned and not any(stride % _CELL_BYTES for stride in values.strides)
+    if values.flags.c_contiguous and values.flags.aligned:
+        return Table(label, (n, d), names, values.ravel(), (d, 1), codings=codings or [])
+    size = values.itemsize
+    row_stride, column_stride = (stride // size for stride in values.strides)
+    is_aligned = values.flags.aligned and not any(stride % size for stride in values.strides)
     has_contiguous_rows = column_stride == 1 and row_stride >= d
     has_contiguous_columns = row_stride == 1 and column_stride >= max(n, 2)
     if not (is_aligned and (has_contiguous_rows or has_contiguous_columns)):
-        values = np.require(values, None, ["C", "A"])
-        row_stride = d
-        column_stride = 1
+        return make_table(np.require(values, None, ["C", "A"]), label, names, absent, codings)
     length = (n - 1) * row_stride + (d - 1) * column_stride + 1
-    span = as_strided(values, (length,), (_CELL_BYTES,), writeable=False)
+    span = as_strided(values, (length,), (size,), writeable=False)
     return Table(label, (n, d), names, span, (row_stride, column_stride), codings=codings or [])
 
 

@@ -1,22 +1,33 @@
 //! Copies between NumPy's arrays and the library's matrices and tables.
 
-use latentkit::faer::{Mat, MatRef};
-use latentkit::{Table, TableRows};
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
-use pyo3::exceptions::PyMemoryError;
+use latentkit::faer::{Mat, MatMut, MatRef};
+use latentkit::{Table, TableRows, linalg};
+use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 pub(crate) type Array<'py> = Bound<'py, PyArray2<f64>>;
 
 /// Copies `matrix` to a C-ordered array.
 pub(crate) fn array<'py>(py: Python<'py>, matrix: MatRef<'_, f64>) -> PyResult<Array<'py>> {
-    let (rows, columns) = matrix.shape();
-    let mut values = Vec::new();
-    values.try_reserve_exact(rows * columns).map_err(|_| {
-        PyMemoryError::new_err(format!("an array of {rows} × {columns} does not fit in memory"))
-    })?;
-    matrix.row_iter().for_each(|row| values.extend(row.iter()));
-    PyArray1::from_vec(py, values).reshape([rows, columns])
+    filled_array(py, matrix.shape(), |into| {
+        linalg::copy(into, matrix);
+        Ok(())
+    })
+}
+
+/// Makes a C-ordered array of this shape, whose every cell `fill` must write.
+pub(crate) fn filled_array<'py>(
+    py: Python<'py>,
+    (rows, columns): (usize, usize),
+    fill: impl FnOnce(MatMut<'_, f64>) -> PyResult<()>,
+) -> PyResult<Array<'py>> {
+    // Unlike the constructors of the crate `numpy`, this raises a MemoryError and does not panic.
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let array: Array<'py> =
+        EMPTY.import(py, "numpy", "empty")?.call1(((rows, columns),))?.cast_into()?;
+    fill(MatMut::from_row_major_slice_mut(array.readwrite().as_slice_mut()?, rows, columns))?;
+    Ok(array)
 }
 
 /// Copies `matrix` to an array, if there is one.

@@ -13,6 +13,13 @@ use crate::model::Model;
 use crate::remedies::{as_keywords, parameter_name};
 use crate::request::Request;
 
+/// The most cells that a model keeps a copy of: a megabyte where the fit is a single pass that the
+/// copy would slow down, and otherwise 128 megabytes.
+fn max_copied_cells(request: &Request) -> usize {
+    let estimator = ESTIMATORS.get(&request.estimator);
+    if estimator.is_ok_and(|estimator| estimator.accepts().covariance) { 1 << 17 } else { 1 << 24 }
+}
+
 /// The result of a fit. Python gets it as a dictionary.
 #[derive(IntoPyObject)]
 pub(crate) struct Fitted<'py> {
@@ -30,9 +37,9 @@ struct Immediate {
 
 /// Fits `rows` as the `request` says, and also returns their scores if `wants_scores` is set.
 ///
-/// Small dense input is copied, so that the model can compute its report and its tables of results
-/// on demand. Other input is read in place and may change after the call, so those are computed at
-/// once.
+/// Dense input is copied where that is cheap, so that the model can compute its report and its tables
+/// of results on demand. Other input is read in place and may change after the call, so those are
+/// computed at once.
 #[pyfunction]
 pub(crate) fn fit<'py>(
     py: Python<'py>,
@@ -44,7 +51,7 @@ pub(crate) fn fit<'py>(
     let rows = rows.view()?;
     let (model, Immediate { warnings, scores }) = detached(py, || {
         let context = &job.context().with_seed(request.seed);
-        if let Some(source) = rows.copied_source()? {
+        if let Some(source) = rows.copied_source(max_copied_cells(&request))? {
             let output = run(&request, source, &rows, context)?;
             let immediate = immediate_results(&output, wants_scores, context)?;
             Ok((Model::keeping_data(output), immediate))

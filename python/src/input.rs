@@ -5,14 +5,11 @@
 
 use latentkit::faer::MatRef;
 use latentkit::faer::sparse::{SparseRowMatRef, SymbolicSparseRowMatRef};
-use latentkit::{Absent, Frame, LabelType, Source, Sparse};
+use latentkit::{Absent, Frame, LabelType, Source, Sparse, memory};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use crate::failure::{Failure, Outcome};
-
-/// Dense tables of up to this many cells in all, a megabyte, are small enough to copy and keep.
-const MAX_COPIED_CELLS: usize = 1 << 17;
 
 /// `latentkit._labels.Names`
 #[derive(FromPyObject)]
@@ -30,6 +27,13 @@ struct Coding {
     label_type: String,
 }
 
+/// The memory of a table. Only a large, dense one stays in single precision.
+#[derive(FromPyObject)]
+enum Cells<'py> {
+    Double(PyReadonlyArray1<'py, f64>),
+    Single(PyReadonlyArray1<'py, f32>),
+}
+
 /// `latentkit._tables.Table`, which says what the fields hold.
 #[derive(FromPyObject)]
 struct Table<'py> {
@@ -37,7 +41,7 @@ struct Table<'py> {
     shape: (usize, usize),
     names: Option<Names>,
     codings: Vec<Coding>,
-    values: PyReadonlyArray1<'py, f64>,
+    values: Cells<'py>,
     strides: (usize, usize),
     sparsity: Option<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, u32>)>,
     absent_is_missing: bool,
@@ -56,6 +60,7 @@ pub(crate) struct Rows<'py> {
 #[derive(Clone, Copy)]
 enum Values<'a> {
     Dense(MatRef<'a, f64>),
+    Single(MatRef<'a, f32>),
     Csr { row_starts: &'a [u32], columns: &'a [u32], cells: &'a [f64], absent: Absent },
 }
 
@@ -77,22 +82,29 @@ pub(crate) struct RowsView<'a> {
 }
 
 impl Table<'_> {
-    fn view(&self) -> PyResult<TableView<'_>> {
-        let cells = self.values.as_slice()?;
+    /// Views `cells` with this table's shape and strides.
+    fn matrix<'a, T>(&self, cells: &'a [T]) -> MatRef<'a, T> {
         let (n, d) = self.shape;
-        let values = match (&self.sparsity, self.strides) {
-            (Some((row_starts, columns)), _) => Values::Csr {
+        match self.strides {
+            (row_stride, 1) => {
+                MatRef::from_column_major_slice_with_stride(cells, d, n, row_stride).transpose()
+            }
+            (_, column_stride) => {
+                MatRef::from_column_major_slice_with_stride(cells, n, d, column_stride)
+            }
+        }
+    }
+
+    fn view(&self) -> PyResult<TableView<'_>> {
+        let values = match (&self.values, &self.sparsity) {
+            (Cells::Double(cells), Some((row_starts, columns))) => Values::Csr {
                 row_starts: row_starts.as_slice()?,
                 columns: columns.as_slice()?,
-                cells,
+                cells: cells.as_slice()?,
                 absent: if self.absent_is_missing { Absent::Missing } else { Absent::Zero },
             },
-            (None, (row_stride, 1)) => Values::Dense(
-                MatRef::from_column_major_slice_with_stride(cells, d, n, row_stride).transpose(),
-            ),
-            (None, (_, column_stride)) => Values::Dense(
-                MatRef::from_column_major_slice_with_stride(cells, n, d, column_stride),
-            ),
+            (Cells::Double(cells), None) => Values::Dense(self.matrix(cells.as_slice()?)),
+            (Cells::Single(cells), _) => Values::Single(self.matrix(cells.as_slice()?)),
         };
         let names = self.names.as_ref();
         Ok(TableView {
@@ -129,6 +141,7 @@ impl<'a> TableView<'a> {
         Frame::require_room_for_shape(n, d)?;
         self.with_labels(match self.values {
             Values::Dense(matrix) => Frame::new(matrix),
+            Values::Single(matrix) => Frame::from_single_precision(matrix),
             Values::Csr { row_starts, columns, cells, absent } => {
                 let pattern = SymbolicSparseRowMatRef::new_checked(n, d, row_starts, None, columns);
                 let table = Sparse::new(SparseRowMatRef::new(pattern, cells), absent)?;
@@ -169,9 +182,9 @@ impl<'a> RowsView<'a> {
         self.source(TableView::borrowed_frame)
     }
 
-    /// A source that owns copies of the tables, or `None` if any is sparse or they have more than
-    /// `MAX_COPIED_CELLS` cells in all.
-    pub(crate) fn copied_source(&self) -> Outcome<Option<Source<'static>>> {
+    /// A source that owns copies of the tables, or `None` if any is sparse or in single precision, or
+    /// if they have more than `max_cells` in all.
+    pub(crate) fn copied_source(&self, max_cells: usize) -> Outcome<Option<Source<'static>>> {
         let mut cells = 0;
         for table in
             [Some(&self.values), self.weights.as_ref(), self.targets.as_ref()].into_iter().flatten()
@@ -179,12 +192,12 @@ impl<'a> RowsView<'a> {
             let Values::Dense(matrix) = table.values else { return Ok(None) };
             cells += matrix.nrows() * matrix.ncols();
         }
-        if cells > MAX_COPIED_CELLS {
+        if cells > max_cells || memory::require(8.0 * cells as f64, String::new).is_err() {
             return Ok(None);
         }
         let copy = |table: &TableView<'a>| match table.values {
             Values::Dense(matrix) => table.with_labels(Frame::copy_from(matrix)),
-            Values::Csr { .. } => unreachable!("every table was found to be dense"),
+            _ => unreachable!("every table was found to be dense"),
         };
         self.source(copy).map(Some)
     }

@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::path::PathBuf;
 
+use latentkit::faer::MatRef;
 use latentkit::{
     Absent, Colouring, Context, FastIcaFit, FitOutput, FitReport, LabelType, Labels, PcaFit,
     Prepared, Quantity, Remedy, Rotated, Table, TableRows, Uncertainty,
@@ -15,7 +16,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 use serde_json::json;
 
-use crate::arrays::{Array, ResultTable, array, matrix, result_tables};
+use crate::arrays::{Array, ResultTable, array, filled_array, result_tables};
 use crate::catalogue::ESTIMATORS;
 use crate::failure::{Failure, Outcome, detached};
 use crate::input::Rows;
@@ -343,14 +344,17 @@ impl Model {
         })
     }
 
-    /// The expected observations at these `scores`.
+    /// The expected observations at these `scores`, which must be in C order.
     fn decode<'py>(
         &self,
         py: Python<'py>,
         scores: PyReadonlyArray2<'_, f64>,
     ) -> PyResult<Array<'py>> {
-        let scores = matrix(&scores);
-        array(py, detached(py, || Ok(self.model().decode(scores.as_ref())?))?.as_ref())
+        let (m, k) = scores.as_array().dim();
+        let scores = MatRef::from_row_major_slice(scores.as_slice()?, m, k);
+        filled_array(py, (m, self.model().variables().len()), |into| {
+            detached(py, || Ok(self.model().decode_into(scores, into)?))
+        })
     }
 
     /// The figures of the model and of the scores of `rows`, each with its name. `colours` colours

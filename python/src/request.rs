@@ -41,7 +41,7 @@ pub(crate) fn settings(changed: &ChangedSettings) -> Settings {
 /// `latentkit._parameters.Request`
 #[derive(FromPyObject)]
 pub(crate) struct Request {
-    estimator: String,
+    pub estimator: String,
     settings: ChangedSettings,
     pub rank: Option<usize>,
     pub seed: u64,

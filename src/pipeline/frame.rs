@@ -5,7 +5,9 @@ use std::path::Path;
 
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::words::{counted, quoted};
-use latentkit_estimators::{Absent, Context, Error, ErrorKind, Notice, Remedy, Result, Sparse};
+use latentkit_estimators::{
+    Absent, Context, Error, ErrorKind, Notice, Remedy, Result, SinglePrecision, Sparse,
+};
 
 use crate::table::{
     self, Alignment, Coding, Expected, LabelType, LabelledTable, Options, Storage, align_columns,
@@ -46,6 +48,11 @@ impl<'a> Frame<'a> {
     pub fn copy_from(values: MatRef<'_, f64>) -> Self {
         let copy = std::mem::take(Storage::Borrowed(values).dense_mut());
         Self::from_storage(Storage::Dense(copy), values.shape())
+    }
+
+    /// Views `values` in single precision. PCA reads them in place, and other estimators copy them.
+    pub fn from_single_precision(values: MatRef<'a, f32>) -> Self {
+        Self::from_storage(Storage::Single(SinglePrecision::new(values)), values.shape())
     }
 
     /// Takes a sparse table. The columns are called V1, V2, ….

@@ -3,7 +3,9 @@
 //! A sparse table stores only its listed cells. The unlisted ones are all zero or all missing.
 
 use latentkit_estimators::faer::MatRef;
-use latentkit_estimators::{Absent, Data, Error, ErrorKind, Result, Sparse, memory};
+use latentkit_estimators::{
+    Absent, Data, Error, ErrorKind, Result, SinglePrecision, Sparse, memory,
+};
 
 use super::frame::Frame;
 use crate::table::Storage;
@@ -31,6 +33,7 @@ impl<'a> Frame<'a> {
         let (n, d) = self.shape();
         match &self.sheet.storage {
             Storage::Borrowed(matrix) => *matrix,
+            Storage::Single(table) => table.widened(),
             Storage::Sparse(table) => table.dense(),
             owned => MatRef::from_row_major_slice(owned.dense(), n, d),
         }
@@ -44,11 +47,20 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// The table, if it is stored in single precision.
+    pub(super) fn single_precision(&self) -> Option<&SinglePrecision<'a>> {
+        match &self.sheet.storage {
+            Storage::Single(table) => Some(table),
+            _ => None,
+        }
+    }
+
     /// The values as an estimator takes them, dense or sparse as they are stored.
     pub(super) fn data(&self) -> Result<Data<'_>> {
-        match self.sparse() {
-            Some(table) => Data::from_sparse(table),
-            None => Data::new(self.matrix()),
+        match &self.sheet.storage {
+            Storage::Sparse(table) => Data::from_sparse(table),
+            Storage::Single(table) => Data::from_single_precision(table),
+            _ => Data::new(self.matrix()),
         }
     }
 
@@ -117,7 +129,8 @@ impl<'a> Frame<'a> {
                 format!("a table of {n} rows × {d} columns")
             })?;
         }
-        if may_change && !matches!(self.sheet.storage, Storage::Dense(_)) {
+        let may_be_copied = may_change || self.single_precision().is_some();
+        if may_be_copied && !matches!(self.sheet.storage, Storage::Dense(_)) {
             self.require_room_for_copy()?;
         }
         Ok(())

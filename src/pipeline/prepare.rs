@@ -165,9 +165,6 @@ impl<'a> Source<'a> {
             return Err(values.error(problem).with_remedy(Remedy::option("long")));
         }
         values.repeat_levels(&recorded.levels, &names)?;
-        if self.strict_missing && !accepts.missing {
-            values.require_complete(model.estimator_name())?;
-        }
         if let Some(steps) = &recorded.counts {
             counts::repeat(steps, &mut values, context)?;
         }
@@ -179,6 +176,10 @@ impl<'a> Source<'a> {
             rows.attach_weights(weights, &options, context)?;
         }
         rows.summarise(false, context);
+        let is_complete = rows.data().is_ok_and(|data| data.missing_cells() == 0);
+        if self.strict_missing && !accepts.missing && !is_complete {
+            rows.values.require_complete(model.estimator_name())?;
+        }
         rows.drop_rows(self.drop_incomplete, accepts, context)?;
 
         let domain = rows.domain_for_checks(accepts.domain, model.has_column_families);

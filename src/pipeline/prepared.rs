@@ -100,9 +100,10 @@ impl<'a> Prepared<'a> {
     /// The rows that are kept, recoded and standardised, as an estimator takes them.
     pub fn data(&self) -> Result<Data<'_>> {
         let mut data = match &self.summary {
-            Some(summary) => {
-                Data::with_cached_summary(self.values.matrix(), summary.columns.clone())?
-            }
+            Some(Summary { columns, .. }) => match self.values.single_precision() {
+                Some(table) => Data::from_single_precision_with(table, columns.clone())?,
+                None => Data::with_cached_summary(self.values.matrix(), columns.clone())?,
+            },
             None if self.preparation.covariance => Data::from_covariance(self.values.matrix())?,
             None => self.values.data()?,
         };
@@ -212,10 +213,11 @@ impl<'a> Prepared<'a> {
         }
         let started = Instant::now();
         let work = Arc::<Tally>::default();
-        let values = self.values.matrix();
-        let data = match with_scatter {
-            true => Data::for_covariance(values, &context.clone().with_tally(work.clone())),
-            false => Data::new(values),
+        let context = &context.clone().with_tally(work.clone());
+        let data = match self.values.single_precision() {
+            _ if !with_scatter => self.values.data(),
+            Some(table) => Data::for_covariance_of_single_precision(table, context),
+            None => Data::for_covariance(self.values.matrix(), context),
         };
         // Invalid values get no summary, and are refused when the data is used.
         let columns = data.ok().map(|data| data.cached_summary());

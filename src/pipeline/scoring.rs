@@ -2,16 +2,20 @@
 //!
 //! There are m rows and d variables, and the model has rank k.
 
-use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::faer::{Mat, MatMut, MatRef};
 use latentkit_estimators::words::counted;
 use latentkit_estimators::{
     Context, Data, Domain, Error, ErrorKind, Fitted, Input, Notice, Place, Result, Table,
-    TableRows, Warning, checks, memory,
+    TableRows, Warning, checks, linalg, memory,
 };
 
 use super::prepared::{BYTES_PER_ROW_RESULT, Prepared};
 use super::source::Source;
 use crate::model_file::{Model, Preparation};
+
+/// Scores are decoded in blocks of about this many cells, which stay in the cache, and of at least this many rows.
+const DECODED_CELLS: usize = 1 << 14;
+const MIN_DECODED_ROWS: usize = 32;
 
 /// What [`Model::evaluate`] computes for each row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -181,25 +185,48 @@ impl Model {
 
     /// The m × d expected values at m × k `scores`, in the data's own units. A row with a NaN gives a row of NaN.
     pub fn decode(&self, scores: MatRef<'_, f64>) -> Result<Mat<f64>> {
-        let (m, k) = Data::new(scores)?.shape();
+        let m = scores.nrows();
+        let d = self.variables().len();
+        memory::require(8.0 * m as f64 * d as f64, || {
+            format!("a result of {m} rows × {d} columns")
+        })?;
+        let mut values = Mat::zeros(m, d);
+        self.decode_into(scores, values.as_mut())?;
+        Ok(values)
+    }
+
+    /// Writes the result of [`decode`](Self::decode) to `into`, which must be m × d. It goes a block
+    /// of rows at a time, so that the result is written to memory only once.
+    #[doc(hidden)]
+    pub fn decode_into(&self, scores: MatRef<'_, f64>, mut into: MatMut<'_, f64>) -> Result<()> {
+        let checked = Data::new(scores)?;
+        let (m, k) = checked.shape();
         if k != self.rank() {
             let problem = format!("the model has rank {}, and these are {k} scores", self.rank());
             return Err(Error::new(ErrorKind::Data, problem));
         }
-        let d = self.variables().len();
-        memory::require(BYTES_PER_ROW_RESULT * m as f64 * (k + d) as f64, || {
-            format!("a result of {m} rows × {d} columns")
-        })?;
-        let has_nan: Vec<bool> = scores.row_iter().map(|row| row.has_nan()).collect();
-        let mut latents = Mat::from_fn(m, k, |i, a| if has_nan[i] { 0.0 } else { scores[(i, a)] });
-        if let Some(rotated) = self.rotated() {
-            latents = rotated.unrotated_scores(latents.as_ref())?;
+        let preparation = &self.description.preparation;
+        let is_rescaled = preparation.scales.is_some() || preparation.coded_from_one;
+        let height = (DECODED_CELLS / into.ncols().max(1)).max(MIN_DECODED_ROWS);
+        for first in (0..m).step_by(height) {
+            let mut latents = scores.subrows(first, height.min(m - first)).to_owned();
+            let mut blank_rows = Vec::new();
+            if checked.missing_cells() > 0 {
+                blank_rows.extend((0..latents.nrows()).filter(|&i| latents.row(i).has_nan()));
+                blank_rows.iter().for_each(|&i| latents.row_mut(i).fill(0.0));
+            }
+            if let Some(rotated) = self.rotated() {
+                latents = rotated.unrotated_scores(latents.as_ref())?;
+            }
+            let mut values = self.fit.decode(&Data::new(latents.as_ref())?)?;
+            require_width(&values, into.ncols())?;
+            for j in (0..values.ncols()).filter(|_| is_rescaled) {
+                values.col_as_slice_mut(j).iter_mut().for_each(|y| *y = preparation.restore(j, *y));
+            }
+            blank_rows.iter().for_each(|&i| values.row_mut(i).fill(f64::NAN));
+            linalg::copy(into.as_mut().subrows_mut(first, values.nrows()), values.as_ref());
         }
-        let values = self.fit.decode(&Data::new(latents.as_ref())?)?;
-        Ok(Mat::from_fn(m, values.ncols(), |i, j| match has_nan[i] {
-            true => f64::NAN,
-            false => self.description.preparation.restore(j, values[(i, j)]),
-        }))
+        Ok(())
     }
 
     /// The total log-likelihood of `rows`, as a density in their units before any standardising.
@@ -254,15 +281,22 @@ impl Model {
             format!("a result of {count} rows × {width} columns")
         })?;
         let mut values = self.with_rows(rows, compute)?;
-        if values.ncols() != width {
-            let problem = "the model is damaged: its parts do not fit together";
-            return Err(Error::new(ErrorKind::Saved, problem));
-        }
-        for mut row in values.row_iter_mut().filter(|row| !row.is_all_finite()) {
-            row.fill(f64::NAN);
+        require_width(&values, width)?;
+        if !values.is_all_finite() {
+            for mut row in values.row_iter_mut().filter(|row| !row.is_all_finite()) {
+                row.fill(f64::NAN);
+            }
         }
         Ok(rows.in_file_order(values))
     }
+}
+
+/// Refuses `values` that a fit gave with another number of columns than the `width` that its model states.
+fn require_width(values: &Mat<f64>, width: usize) -> Result<()> {
+    if values.ncols() == width {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Saved, "the model is damaged: its parts do not fit together"))
 }
 
 /// The least interval that contains all `ranges`.

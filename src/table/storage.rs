@@ -1,7 +1,7 @@
 //! The forms in which the values of a table are stored.
 
 use latentkit_estimators::faer::MatRef;
-use latentkit_estimators::{Absent, Sparse};
+use latentkit_estimators::{Absent, SinglePrecision, Sparse};
 
 /// A cell's row, column and value.
 pub type Triplet = (u32, u32, f64);
@@ -13,6 +13,8 @@ pub enum Storage<'a> {
     Dense(Vec<f64>),
     /// Every cell, in the caller's memory. It is copied before any change.
     Borrowed(MatRef<'a, f64>),
+    /// The caller's matrix in single precision.
+    Single(SinglePrecision<'a>),
     /// The cells that a file lists, and what the others are. Only the readers use this form, since
     /// it is cheap to transpose. A `Frame` compresses it at once.
     Triplets(Vec<Triplet>, Absent),
@@ -49,13 +51,8 @@ impl Storage<'_> {
     fn to_row_major(&self) -> Vec<f64> {
         match self {
             Self::Dense(values) => values.clone(),
-            Self::Borrowed(matrix) => {
-                let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
-                for row in matrix.row_iter() {
-                    values.extend(row.iter());
-                }
-                values
-            }
+            Self::Borrowed(matrix) => row_major(*matrix),
+            Self::Single(table) => row_major(table.values()),
             Self::Sparse(table) => table.dense_rows(0..table.shape().0),
             Self::Triplets(..) => unreachable!("triplets are compressed before they are changed"),
         }
@@ -86,7 +83,7 @@ impl Storage<'_> {
                     true
                 });
             }
-            Self::Dense(_) | Self::Borrowed(_) => {
+            Self::Dense(_) | Self::Borrowed(_) | Self::Single(_) => {
                 let values = self.dense_mut();
                 let rows = values.len() / width;
                 let kept = columns.len();
@@ -102,4 +99,16 @@ impl Storage<'_> {
             }
         }
     }
+}
+
+/// Copies `matrix` row by row, in double precision.
+fn row_major<T: Copy + Into<f64>>(matrix: MatRef<'_, T>) -> Vec<f64> {
+    let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+    for row in matrix.row_iter() {
+        match row.try_as_row_major() {
+            Some(row) => values.extend(row.as_slice().iter().map(|&y| y.into())),
+            None => values.extend(row.iter().map(|&y| y.into())),
+        }
+    }
+    values
 }

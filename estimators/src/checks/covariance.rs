@@ -41,13 +41,16 @@ pub(super) fn check_definiteness(data: &Data<'_>) -> Option<Warning> {
 /// It is certainly a covariance or correlation matrix if every entry obeys the Cauchy-Schwarz bound.
 /// Otherwise it may hold distances or the edges of a graph, whose rows can be fitted on purpose.
 pub(super) fn check_symmetry(data: &Data<'_>) -> Option<Suspicion> {
+    let (n, d) = data.shape();
+    if n != d || d <= 2 {
+        return None;
+    }
     let values = data.values();
-    let d = data.columns();
     let pairs = || (0..d).flat_map(|i| (0..i).map(move |j| (i, j)));
     let is_symmetric = |(i, j): (usize, usize)| {
         values[(i, j)] == values[(j, i)] || values[(i, j)].is_nan() != values[(j, i)].is_nan()
     };
-    if data.rows() != d || d <= 2 || !pairs().all(is_symmetric) {
+    if !pairs().all(is_symmetric) {
         return None;
     }
     let obeys_bound = |(i, j): (usize, usize)| {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use faer::{ColRef, Mat};
+use faer::Mat;
 
 use super::sample;
 use crate::compare::mcc;
@@ -40,8 +40,7 @@ pub(super) fn find_identifiers(
         let column = data.summaries()[j];
         let has_fixed_digits = column.min >= MIN_SERIAL_NUMBER
             && column.min.log10().floor() == column.max.log10().floor();
-        is_index(data.values().col(j))
-            || (has_fixed_digits && are_distinct_integers(data, &rows, j))
+        is_index(data, j) || (has_fixed_digits && are_distinct_integers(data, &rows, j))
     };
     let mut identifiers: Vec<usize> = (0..d).filter(is_identifier).collect();
     // If most columns look like this, they are the data.
@@ -107,21 +106,22 @@ fn correlates_with_others(data: &Data<'_>, rows: &[usize], j: usize) -> bool {
     })
 }
 
-/// Whether `column` is strictly increasing (1, 2, 3, …), cycles through an increasing sequence (1,
+/// Whether column `j` is strictly increasing (1, 2, 3, …), cycles through an increasing sequence (1,
 /// 2, 3, 1, 2, 3, …), or increases in blocks of equal length (1, 1, 2, 2, …). A cycle needs a
 /// period of at least 3, and three repeats plus [`MIN_ROWS`] rows. There must be more than three
 /// blocks.
-fn is_index(column: ColRef<'_, f64>) -> bool {
+fn is_index(data: &Data<'_>, j: usize) -> bool {
     // A pattern counts once it has been repeated this many times.
     const MIN_REPEATS: usize = 3;
-    let n = column.nrows();
-    let period = 1 + (1..n).take_while(|&i| column[i] > column[i - 1]).count();
-    let block = 1 + (1..n).take_while(|&i| column[i] == column[0]).count();
+    let n = data.rows();
+    let column = |i: usize| data.cell(i, j);
+    let period = 1 + (1..n).take_while(|&i| column(i) > column(i - 1)).count();
+    let block = 1 + (1..n).take_while(|&i| column(i) == column(0)).count();
     let is_cyclic = period > 2
         && n >= MIN_REPEATS * period + MIN_ROWS
-        && (period..n).all(|i| column[i] == column[i - period]);
+        && (period..n).all(|i| column(i) == column(i - period));
     let follows_blocks = |i: usize| {
-        if i.is_multiple_of(block) { column[i] > column[i - 1] } else { column[i] == column[i - 1] }
+        if i.is_multiple_of(block) { column(i) > column(i - 1) } else { column(i) == column(i - 1) }
     };
     let is_blocked = block > 1 && n > MIN_REPEATS * block && (1..n).all(follows_blocks);
     period == n || is_cyclic || is_blocked

@@ -69,10 +69,9 @@ pub(super) fn find_influential_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Wa
 /// searched.
 fn outliers_in_column(data: &Data<'_>, subsample: &[usize], j: usize) -> Vec<usize> {
     let n = data.rows();
-    let values = data.values();
     let weighted_deviation = |i: usize, centre: f64| {
         let root_weight = data.weights().map_or(1.0, |weights| weights[(i, j)].sqrt());
-        let deviation = (values[(i, j)] - centre) * root_weight;
+        let deviation = (data.cell(i, j) - centre) * root_weight;
         if deviation.is_nan() { 0.0 } else { deviation }
     };
     // The range rules out most columns without reading them. An influential cell lies beyond √n/4 mean

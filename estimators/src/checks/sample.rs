@@ -27,11 +27,11 @@ pub(super) fn observed<'a>(
     j: usize,
 ) -> impl Iterator<Item = f64> + 'a {
     let has_weight = move |&i: &usize| data.weights().is_none_or(|weights| weights[(i, j)] > 0.0);
-    rows.into_iter().filter(has_weight).map(move |i| data.values()[(i, j)]).filter(|y| !y.is_nan())
+    rows.into_iter().filter(has_weight).map(move |i| data.cell(i, j)).filter(|y| !y.is_nan())
 }
 
 /// Cell (i, j) minus its column's mean, or 0 if it is missing.
 pub(super) fn centred_cell(data: &Data<'_>, i: usize, j: usize) -> f64 {
-    let centred = data.values()[(i, j)] - data.summaries()[j].mean;
+    let centred = data.cell(i, j) - data.summaries()[j].mean;
     if centred.is_nan() { 0.0 } else { centred }
 }

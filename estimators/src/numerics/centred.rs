@@ -10,7 +10,7 @@ use pulp::Simd;
 use super::gram::{Centre, GramSum};
 use super::linalg;
 use super::panel;
-use crate::core::{Context, Result, Work, blocks, split};
+use crate::core::{Context, DenseRef, Result, Work, blocks, split};
 use crate::simd;
 
 /// Cells in a block: it stays in the second-level cache between its centring and its products.
@@ -25,15 +25,15 @@ const MAX_PARTS: usize = 64;
 /// The matrix M, which is Y − 1cᵀ or its transpose. It is never formed.
 #[derive(Clone, Copy)]
 pub(crate) struct Centred<'a> {
-    values: MatRef<'a, f64>,
+    values: DenseRef<'a>,
     centre: &'a [f64],
     transposed: bool,
 }
 
 impl<'a> Centred<'a> {
     /// Views `values` with `centre[j]` subtracted from column j.
-    pub(crate) fn new(values: MatRef<'a, f64>, centre: &'a [f64]) -> Self {
-        Self { values, centre, transposed: false }
+    pub(crate) fn new(values: impl Into<DenseRef<'a>>, centre: &'a [f64]) -> Self {
+        Self { values: values.into(), centre, transposed: false }
     }
 
     pub(crate) fn transpose(self) -> Self {
@@ -45,17 +45,22 @@ impl<'a> Centred<'a> {
         if self.transposed { (d, n) } else { (n, d) }
     }
 
+    /// Whether the values are in single precision, and so are the products in [`gram`](Self::gram).
+    pub(crate) fn is_single(&self) -> bool {
+        self.values.is_single()
+    }
+
     pub(crate) fn is_transposed(&self) -> bool {
         self.transposed
     }
 
     /// Returns these `rows` of M before centring, and the centres that are to be subtracted from
     /// them.
-    fn uncentred_rows(&self, rows: Range<usize>) -> (MatRef<'a, f64>, Centre<'a>) {
+    fn uncentred_rows(&self, rows: Range<usize>) -> (DenseRef<'a>, Centre<'a>) {
         if self.transposed {
-            (self.values.transpose().get(rows.clone(), ..), Centre::OfRows(&self.centre[rows]))
+            (self.values.transpose().rows(rows.clone()), Centre::OfRows(&self.centre[rows]))
         } else {
-            (self.values.get(rows, ..), Centre::OfColumns(self.centre))
+            (self.values.rows(rows), Centre::OfColumns(self.centre))
         }
     }
 
@@ -78,13 +83,13 @@ impl<'a> Centred<'a> {
         let mut buffer = Mat::zeros(0, 0);
         for block in blocks(rows, height) {
             if self.transposed {
-                let source = self.values.subcols(block.start, block.len());
+                let source = self.values.transpose().rows(block.clone()).transpose();
                 visit(
                     block.clone(),
                     centre_into(&mut buffer, source, &self.centre[block]).transpose(),
                 );
             } else {
-                let source = self.values.subrows(block.start, block.len());
+                let source = self.values.rows(block.clone());
                 visit(block, centre_into(&mut buffer, source, self.centre));
             }
         }
@@ -128,8 +133,9 @@ impl<'a> Centred<'a> {
     /// Returns MᵀM through the context's cache, so that the estimators of a simulation study that
     /// fit the same data compute it only once.
     pub(crate) fn shared_gram(&self, context: &Context) -> Result<Mat<f64>> {
+        let DenseRef::Double(values) = self.values else { return Ok(self.gram(context)) };
         let key = format!("gram {} {:?}", self.transposed, self.centre);
-        context.cached(&[self.values], &key, || Ok(self.gram(context))).map(Arc::unwrap_or_clone)
+        context.cached(&[values], &key, || Ok(self.gram(context))).map(Arc::unwrap_or_clone)
     }
 
     /// Computes MᵀM `x` in one pass over the data. The second result is the squared Frobenius norm
@@ -214,14 +220,30 @@ impl<'a> Centred<'a> {
 
 /// Computes (`values` − 1 `centre`ᵀ) `x` on this thread. A row with a missing cell comes out as
 /// NaN.
-pub(crate) fn project(values: MatRef<'_, f64>, centre: &[f64], x: MatRef<'_, f64>) -> Mat<f64> {
-    Centred::new(values, centre).times(&Context::default().with_threads(1), x)
+pub(crate) fn project<'a>(
+    values: impl Into<DenseRef<'a>>,
+    centre: &[f64],
+    x: MatRef<'_, f64>,
+) -> Mat<f64> {
+    Centred::new(values.into(), centre).times(&Context::default().with_threads(1), x)
 }
 
 /// Writes `source` − 1cᵀ to `buffer` in the source's own layout, and returns a view of it.
 fn centre_into<'b>(
     buffer: &'b mut Mat<f64>,
-    source: MatRef<'_, f64>,
+    source: DenseRef<'_>,
+    centre: &[f64],
+) -> MatRef<'b, f64> {
+    match source {
+        DenseRef::Double(source) => centre_matrix_into(buffer, source, centre),
+        DenseRef::Single(source) => centre_matrix_into(buffer, source, centre),
+    }
+}
+
+/// The work of [`centre_into`], for either type of cell.
+fn centre_matrix_into<'b, T: Copy + Into<f64>>(
+    buffer: &'b mut Mat<f64>,
+    source: MatRef<'_, T>,
     centre: &[f64],
 ) -> MatRef<'b, f64> {
     let (n, d) = source.shape();
@@ -237,7 +259,9 @@ fn centre_into<'b>(
         let into = buffer.col_as_slice_mut(j);
         match source.col(j).try_as_col_major() {
             Some(column) => subtract_constant(into, column.as_slice(), shift),
-            None => into.iter_mut().zip(source.col(j).iter()).for_each(|(x, y)| *x = y - shift),
+            None => {
+                into.iter_mut().zip(source.col(j).iter()).for_each(|(x, &y)| *x = y.into() - shift)
+            }
         }
     }
     Mat::as_ref(buffer)
@@ -246,18 +270,28 @@ fn centre_into<'b>(
 /// Sets `into` to `values` minus `centre`, entry by entry.
 #[pulp::with_simd(subtract = simd::arch())]
 #[inline(always)]
-fn subtract_with<S: Simd>(_: S, into: &mut [f64], values: &[f64], centre: &[f64]) {
-    for ((x, y), c) in into.iter_mut().zip(values).zip(centre) {
-        *x = y - c;
+fn subtract_with<S: Simd, T: Copy + Into<f64>>(
+    _: S,
+    into: &mut [f64],
+    values: &[T],
+    centre: &[f64],
+) {
+    for ((x, &y), c) in into.iter_mut().zip(values).zip(centre) {
+        *x = y.into() - c;
     }
 }
 
 /// Sets `into` to `values` minus the constant `centre`.
 #[pulp::with_simd(subtract_constant = simd::arch())]
 #[inline(always)]
-fn subtract_constant_with<S: Simd>(_: S, into: &mut [f64], values: &[f64], centre: f64) {
-    for (x, y) in into.iter_mut().zip(values) {
-        *x = y - centre;
+fn subtract_constant_with<S: Simd, T: Copy + Into<f64>>(
+    _: S,
+    into: &mut [f64],
+    values: &[T],
+    centre: f64,
+) {
+    for (x, &y) in into.iter_mut().zip(values) {
+        *x = y.into() - centre;
     }
 }
 

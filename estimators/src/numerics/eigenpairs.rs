@@ -16,17 +16,26 @@ use crate::core::{Context, Result, blocks, memory};
 /// A pair of a dense matrix is accepted when its residual is this small against its eigenvalue.
 const TOLERANCE: f64 = 1e-10;
 
+/// The same for data in single precision, whose own rounding moves the pairs by nearly as much.
+const SINGLE_TOLERANCE: f64 = 1e-6;
+
 /// The cost of one cell in a product with one vector of a narrow block, which runs below the speed
 /// of a large product.
 const CELL_COST: f64 = 3.0;
 
 /// Starts a Lanczos iteration for `wanted` eigenpairs of a dense operator, or returns `None` if its
-/// `size` is too small for one.
+/// `size` is too small for one. The tolerance is looser if the data `is_single` precision.
 ///
 /// The block has four vectors if fewer than [`BLOCK_WIDTH`] pairs are wanted, since that costs
 /// hardly more than reading the operator does.
-fn dense_lanczos(size: usize, wanted: usize) -> Option<Lanczos> {
-    Lanczos::new(size, if wanted < BLOCK_WIDTH { 4 } else { BLOCK_WIDTH }, wanted, TOLERANCE)
+fn dense_lanczos(size: usize, wanted: usize, is_single: bool) -> Option<Lanczos> {
+    let tolerance = if is_single { SINGLE_TOLERANCE } else { TOLERANCE };
+    Lanczos::new(size, if wanted < BLOCK_WIDTH { 4 } else { BLOCK_WIDTH }, wanted, tolerance)
+}
+
+/// The cost of a Gram matrix of this `size`, from a `table` of this many `cells`.
+fn gram_cost(table: Centred<'_>, cells: f64, size: usize) -> f64 {
+    cells * size as f64 * if table.is_single() { 0.5 } else { 1.0 }
 }
 
 /// Runs the `iteration`, if there is one, with the operator `apply`, and returns its eigenpairs if
@@ -58,7 +67,7 @@ pub(crate) fn from_matrix(
     wanted: usize,
     context: &Context,
 ) -> Result<Eigen> {
-    resume_on_matrix(dense_lanczos(matrix.nrows(), wanted), matrix, wanted, context)
+    resume_on_matrix(dense_lanczos(matrix.nrows(), wanted, false), matrix, wanted, context)
 }
 
 /// Continues the `iteration` on the explicit `matrix`, and falls back on the full decomposition.
@@ -93,10 +102,10 @@ pub(crate) fn try_from_wide_data(
     let cells = short as f64 * size as f64;
     let costs = Costs {
         vector: 2.0 * CELL_COST * cells,
-        alternative: cells * short as f64,
+        alternative: gram_cost(wide, cells, short),
         discards_work: true,
     };
-    try_through_data(&mut dense_lanczos(size, wanted), wide, costs, context)
+    try_through_data(&mut dense_lanczos(size, wanted, wide.is_single()), wide, costs, context)
 }
 
 /// Runs the `iteration` on MᵀM by products with M = `table`. If it converges, returns the
@@ -128,10 +137,10 @@ pub(crate) fn from_gram(
     let cells = long as f64 * size as f64;
     let costs = Costs {
         vector: 2.0 * CELL_COST * cells,
-        alternative: cells * size as f64,
+        alternative: gram_cost(tall, cells, size),
         discards_work: false,
     };
-    let mut iteration = dense_lanczos(size, wanted);
+    let mut iteration = dense_lanczos(size, wanted, tall.is_single());
     if let Some(found) = try_through_data(&mut iteration, tall, costs, context)? {
         return Ok(found);
     }

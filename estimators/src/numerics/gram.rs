@@ -3,12 +3,15 @@
 //! As in a BLAS kernel, a block is first packed into panels of contiguous columns. It is centred on
 //! the way, and the one packed copy serves as both factors. Only the lower triangle is computed, in
 //! tiles that fill the registers.
+//!
+//! In single precision each 64-bit slot of a panel holds one column's cells from two rows, so the
+//! same tiles do twice the work. A block's sums are then added to the total in double precision.
 
 use faer::{Mat, MatRef};
 use pulp::Simd;
 
 use super::lanes::{lower_triangle, packed_index};
-use crate::core::blocks;
+use crate::core::{DenseRef, blocks};
 use crate::simd;
 
 /// What is subtracted from the cells of a matrix: one value for each column, or one for each row.
@@ -66,9 +69,15 @@ impl GramSum {
     }
 
     /// Adds MᵀM, where M is `values` minus `centre`.
-    pub(crate) fn add(&mut self, values: MatRef<'_, f64>, centre: Centre<'_>) {
-        for rows in blocks(0..values.nrows(), BLOCK_ROWS) {
-            add_block(self, values.subrows(rows.start, rows.len()), centre.skip_rows(rows.start));
+    pub(crate) fn add<'a>(&mut self, values: impl Into<DenseRef<'a>>, centre: Centre<'_>) {
+        let values = values.into();
+        let height = if values.is_single() { 2 * BLOCK_ROWS } else { BLOCK_ROWS };
+        for rows in blocks(0..values.shape().0, height) {
+            let centre = centre.skip_rows(rows.start);
+            match values.rows(rows) {
+                DenseRef::Double(block) => add_block(self, block, centre),
+                DenseRef::Single(block) => add_single_block(self, block, centre),
+            }
         }
     }
 
@@ -142,6 +151,61 @@ impl GramSum {
             }
         }
     }
+
+    /// Like [`pack`](Self::pack) in single precision, with two consecutive rows in each row of a
+    /// panel. An odd last row is paired with zeros.
+    #[inline(always)]
+    fn pack_pairs(&mut self, block: MatRef<'_, f32>, centre: Centre<'_>) {
+        let (n, d) = block.shape();
+        let pairs = n.div_ceil(2);
+        self.packed.resize(d.div_ceil(PANEL) * pairs, PanelRow([0.0; PANEL]));
+        let (Centre::OfColumns(centres) | Centre::OfRows(centres)) = centre;
+        let is_by_column = matches!(centre, Centre::OfColumns(_));
+        let count = if is_by_column { d } else { n };
+        let centres: Vec<f32> = centres[..count].iter().map(|&centre| centre as f32).collect();
+
+        let mut first_unpacked = 0;
+        if let Some(block) = block.try_as_row_major()
+            && is_by_column
+        {
+            first_unpacked = n / 2;
+            for pair in 0..n / 2 {
+                let upper = block.row(2 * pair).as_slice();
+                let lower = block.row(2 * pair + 1).as_slice();
+                let head = PANEL - self.padding;
+                let into = &mut self.packed[pair].0[self.padding..];
+                interleave(into, &upper[..head], &lower[..head], &centres[..head]);
+                for (panel, start) in (1..).zip((head..d).step_by(PANEL)) {
+                    let columns = start..start + PANEL;
+                    let into = &mut self.packed[panel * pairs + pair].0;
+                    interleave(
+                        into,
+                        &upper[columns.clone()],
+                        &lower[columns.clone()],
+                        &centres[columns],
+                    );
+                }
+            }
+        }
+        for j in 0..d {
+            let column = block.col(j);
+            let centred = |i: usize| column[i] - centres[if is_by_column { j } else { i }];
+            let panel = &mut self.packed[(j + self.padding) / PANEL * pairs..][..pairs];
+            for (pair, into) in panel.iter_mut().enumerate().skip(first_unpacked) {
+                let lower = if 2 * pair + 1 < n { centred(2 * pair + 1) } else { 0.0 };
+                into.0[(j + self.padding) % PANEL] = pulp::cast([centred(2 * pair), lower]);
+            }
+        }
+    }
+}
+
+/// Sets slot j of `into` to the pair of `upper[j]` and `lower[j]`, each less `centre[j]`.
+#[inline(always)]
+fn interleave(into: &mut [f64], upper: &[f32], lower: &[f32], centre: &[f32]) {
+    let into: &mut [[f32; 2]] = pulp::bytemuck::cast_slice_mut(into);
+    for (((slot, upper), lower), centre) in into.iter_mut().zip(upper).zip(lower).zip(centre) {
+        *slot = [upper - centre, lower - centre];
+    }
 }
 
 /// Sets `into` to `values` minus `centre`.
@@ -160,6 +224,21 @@ struct Prefetcher {
 }
 
 impl Prefetcher {
+    /// Starts at the rows that follow `block`, if those are contiguous. That hides the wait for
+    /// memory, which is a fifth of the time at 100 columns.
+    #[inline(always)]
+    fn after<S: Simd, T>(block: MatRef<'_, T>) -> Self {
+        let (n, d) = block.shape();
+        if block.col_stride() != 1 {
+            return Self { address: block.as_ptr().cast(), step: 0 };
+        }
+        let passes =
+            packed_index(d.div_ceil(PANEL), 0) * PANEL / if S::F64_LANES == 8 { 8 } else { 2 };
+        let address = block.as_ptr().wrapping_offset(n as isize * block.row_stride()).cast();
+        // A packed row takes 8d bytes. Half as much again covers the tiles that the diagonal leaves out.
+        Self { address, step: (12 * d).div_ceil(passes).min(64) }
+    }
+
     /// Requests the current address, and advances.
     #[inline(always)]
     fn fetch(&mut self) {
@@ -173,16 +252,30 @@ impl Prefetcher {
 #[inline(always)]
 fn add_block_with<S: Simd>(simd: S, sum: &mut GramSum, block: MatRef<'_, f64>, centre: Centre<'_>) {
     sum.pack(block, centre);
-    let (n, d) = block.shape();
-    // Fetching the next block meanwhile hides the wait for memory, which is a fifth of the time at 100 columns.
-    let mut prefetcher = Prefetcher { address: block.as_ptr().cast(), step: 0 };
-    if block.col_stride() == 1 {
-        let passes =
-            packed_index(d.div_ceil(PANEL), 0) * PANEL / if S::F64_LANES == 8 { 8 } else { 2 };
-        let address = block.as_ptr().wrapping_offset(n as isize * block.row_stride()).cast();
-        // A row takes 8d bytes. Half as much again covers the tiles that the diagonal leaves out.
-        prefetcher = Prefetcher { address, step: (12 * d).div_ceil(passes).min(64) };
-    }
+    add_packed::<S, false>(simd, sum, block.nrows(), Prefetcher::after::<S, f64>(block));
+}
+
+/// Adds the Gram matrix of one `block` of at most twice [`BLOCK_ROWS`] rows in single precision.
+#[pulp::with_simd(add_single_block = simd::arch())]
+#[inline(always)]
+fn add_single_block_with<S: Simd>(
+    simd: S,
+    sum: &mut GramSum,
+    block: MatRef<'_, f32>,
+    centre: Centre<'_>,
+) {
+    sum.pack_pairs(block, centre);
+    add_packed::<S, true>(simd, sum, block.nrows().div_ceil(2), Prefetcher::after::<S, f32>(block));
+}
+
+/// Adds the products of every pair of packed panels, each of `n` rows, to the lower triangle.
+#[inline(always)]
+fn add_packed<S: Simd, const SINGLE: bool>(
+    simd: S,
+    sum: &mut GramSum,
+    n: usize,
+    mut prefetcher: Prefetcher,
+) {
     for ((a, b), block_sums) in lower_triangle(sum.columns.div_ceil(PANEL)).zip(&mut sum.blocks) {
         let panels = [&sum.packed[a * n..][..n], &sum.packed[b * n..][..n]];
         let step = S::F64_LANES.max(4);
@@ -190,17 +283,39 @@ fn add_block_with<S: Simd>(simd: S, sum: &mut GramSum, block: MatRef<'_, f64>, c
             let sums = &mut block_sums[first..];
             // With AVX2, three registers by four columns would need all sixteen, and be spilled.
             match (if a == b { PANEL - first } else { PANEL }, step) {
-                (8, 8) => add_tile::<S, 8, 8>(simd, panels, first, sums, &mut prefetcher),
-                (16, 8) => add_tile::<S, 16, 8>(simd, panels, first, sums, &mut prefetcher),
-                (_, 8) => add_tile::<S, 24, 8>(simd, panels, first, sums, &mut prefetcher),
-                (4, _) => add_tile::<S, 4, 4>(simd, panels, first, sums, &mut prefetcher),
-                (8, _) => add_tile::<S, 8, 4>(simd, panels, first, sums, &mut prefetcher),
-                (12, _) => add_tile::<S, 12, 2>(simd, panels, first, sums, &mut prefetcher),
-                (16, _) => add_tile::<S, 16, 2>(simd, panels, first, sums, &mut prefetcher),
-                (20, _) => add_tile::<S, 20, 2>(simd, panels, first, sums, &mut prefetcher),
-                _ => add_tile::<S, 24, 2>(simd, panels, first, sums, &mut prefetcher),
+                (8, 8) => add_tile::<S, SINGLE, 8, 8>(simd, panels, first, sums, &mut prefetcher),
+                (16, 8) => add_tile::<S, SINGLE, 16, 8>(simd, panels, first, sums, &mut prefetcher),
+                (_, 8) => add_tile::<S, SINGLE, 24, 8>(simd, panels, first, sums, &mut prefetcher),
+                (4, _) => add_tile::<S, SINGLE, 4, 4>(simd, panels, first, sums, &mut prefetcher),
+                (8, _) => add_tile::<S, SINGLE, 8, 4>(simd, panels, first, sums, &mut prefetcher),
+                (12, _) => add_tile::<S, SINGLE, 12, 2>(simd, panels, first, sums, &mut prefetcher),
+                (16, _) => add_tile::<S, SINGLE, 16, 2>(simd, panels, first, sums, &mut prefetcher),
+                (20, _) => add_tile::<S, SINGLE, 20, 2>(simd, panels, first, sums, &mut prefetcher),
+                _ => add_tile::<S, SINGLE, 24, 2>(simd, panels, first, sums, &mut prefetcher),
             }
         }
+    }
+}
+
+/// Returns `sums` + `factor` × `values`. If `SINGLE`, each `f64` stands for a pair of `f32`.
+#[inline(always)]
+fn multiply_add<S: Simd, const SINGLE: bool>(
+    simd: S,
+    factor: f64,
+    values: S::f64s,
+    sums: S::f64s,
+) -> S::f64s {
+    let factors = simd.splat_f64s(factor);
+    if SINGLE {
+        // Without vector registers there is one `f32` in a register, and two in a slot.
+        if S::F32_LANES == 1 {
+            let [a, b, c] = [factors, values, sums].map(pulp::bytemuck::cast::<_, [f32; 2]>);
+            return pulp::bytemuck::cast([a[0] * b[0] + c[0], a[1] * b[1] + c[1]]);
+        }
+        let cast = pulp::bytemuck::cast::<S::f64s, S::f32s>;
+        pulp::bytemuck::cast(simd.mul_add_e_f32s(cast(factors), cast(values), cast(sums)))
+    } else {
+        simd.mul_add_e_f64s(factors, values, sums)
     }
 }
 
@@ -212,7 +327,7 @@ fn add_block_with<S: Simd>(simd: S, sum: &mut GramSum, block: MatRef<'_, f64>, c
 /// row i in each such sweep.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "the indices are those of registers")]
-fn add_tile<S: Simd, const ROWS: usize, const COLUMNS: usize>(
+fn add_tile<S: Simd, const SINGLE: bool, const ROWS: usize, const COLUMNS: usize>(
     simd: S,
     [left, right]: [&[PanelRow]; 2],
     first: usize,
@@ -230,27 +345,25 @@ fn add_tile<S: Simd, const ROWS: usize, const COLUMNS: usize>(
                 for r in 0..left.len() {
                     for c in 0..COLUMNS {
                         let sum = &mut S::as_mut_simd_f64s(&mut sums[c]).0[r];
-                        *sum = simd.mul_add_e_f64s(
-                            simd.splat_f64s(right.0[offset + c]),
-                            left[r],
-                            *sum,
-                        );
+                        *sum = multiply_add::<S, SINGLE>(simd, right.0[offset + c], left[r], *sum);
                     }
                 }
             } else {
                 for c in 0..COLUMNS {
                     for r in 0..left.len() {
                         let sum = &mut S::as_mut_simd_f64s(&mut sums[c]).0[r];
-                        *sum = simd.mul_add_e_f64s(
-                            simd.splat_f64s(right.0[offset + c]),
-                            left[r],
-                            *sum,
-                        );
+                        *sum = multiply_add::<S, SINGLE>(simd, right.0[offset + c], left[r], *sum);
                     }
                 }
             }
         }
         for c in 0..COLUMNS {
+            if SINGLE {
+                for slot in &mut sums[c] {
+                    let [upper, lower]: [f32; 2] = pulp::cast(*slot);
+                    *slot = f64::from(upper + lower);
+                }
+            }
             let into = S::as_mut_simd_f64s(&mut into[index + c].0[PANEL - ROWS..]).0;
             for (into, &sum) in into.iter_mut().zip(S::as_simd_f64s(&sums[c]).0) {
                 *into = simd.add_f64s(*into, sum);

@@ -13,7 +13,7 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
 use super::vector;
-use crate::core::{Error, Result};
+use crate::core::{Error, Result, blocks};
 
 /// Sets `into` to the product a b.
 pub(crate) fn multiply(into: MatMut<'_, f64>, a: MatRef<'_, f64>, b: MatRef<'_, f64>) {
@@ -94,6 +94,32 @@ pub(crate) fn gram(a: MatRef<'_, f64>) -> Mat<f64> {
     add_lower_gram(gram.as_mut(), a);
     mirror_lower(&mut gram);
     gram
+}
+
+/// Copies `matrix` to `into`, which has the same shape. From contiguous columns to contiguous rows
+/// it goes four columns at a time, in blocks of rows that stay in the cache.
+#[doc(hidden)]
+pub fn copy(mut into: MatMut<'_, f64>, matrix: MatRef<'_, f64>) {
+    const BLOCK_ROWS: usize = 128;
+    let (n, d) = matrix.shape();
+    let is_contiguous = into.col_stride() == 1 && into.row_stride() == d as isize;
+    let (Some(columns), true) = (matrix.try_as_col_major(), is_contiguous) else {
+        return into.copy_from(matrix);
+    };
+    let mut into = into.try_as_row_major_mut().expect("the rows are contiguous");
+    for rows in blocks(0..n, BLOCK_ROWS) {
+        let column = |j: usize| &columns.col(j).as_slice()[rows.clone()];
+        for first in (0..d - d % 4).step_by(4) {
+            let [a, b, c, e] = [0, 1, 2, 3].map(|offset| column(first + offset));
+            for (index, i) in rows.clone().enumerate() {
+                let row = into.as_mut().row_mut(i).as_slice_mut();
+                row[first..first + 4].copy_from_slice(&[a[index], b[index], c[index], e[index]]);
+            }
+        }
+        for j in d - d % 4..d {
+            rows.clone().zip(column(j)).for_each(|(i, &value)| into[(i, j)] = value);
+        }
+    }
 }
 
 /// A copy of `matrix` with column j multiplied by `factors[j]`.

@@ -4,14 +4,13 @@
 //! product. Here the cells are centred in the registers, a tile of which holds four vectors by
 //! three or six rows.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
 use faer::{Mat, MatMut, MatRef};
 use pulp::Simd;
 
 use super::gram::Centre;
-use crate::core::blocks;
+use crate::core::{DenseRef, blocks};
 use crate::simd;
 
 /// The number of vectors that are multiplied together.
@@ -26,7 +25,7 @@ const STRIP_ROWS: usize = 512;
 /// Computes MᵀM `x`, where M is `values` minus `centre`. The second result is the sum of M's
 /// squared cells if `with_squares`, and otherwise 0.
 pub(super) fn gram_times(
-    values: MatRef<'_, f64>,
+    values: DenseRef<'_>,
     centre: Centre<'_>,
     x: &Mat<f64>,
     with_squares: bool,
@@ -38,7 +37,7 @@ pub(super) fn gram_times(
             squares += sum_squares(rows);
         }
     };
-    if values.col_stride() == 1 {
+    if values.is_row_major() {
         let mut product = Mat::zeros(BLOCK_ROWS, x.ncols());
         for_each_block(values, centre, |at, rows| {
             product.as_mut().fill(0.0);
@@ -49,9 +48,9 @@ pub(super) fn gram_times(
         return (sums, squares);
     }
     // In column-major data the contiguous rows are those of Mᵀ, so the two kernels swap roles.
-    for strip in blocks(0..values.nrows(), STRIP_ROWS) {
+    for strip in blocks(0..values.shape().0, STRIP_ROWS) {
         let mut product = Mat::zeros(strip.len(), x.ncols());
-        let columns = values.get(strip.clone(), ..).transpose();
+        let columns = values.rows(strip.clone()).transpose();
         let centre = centre.skip_rows(strip.start).transpose();
         for_each_block(columns, centre, |at, rows| {
             add_transposed(rows, x.get(at, ..), &mut product);
@@ -66,19 +65,19 @@ pub(super) fn gram_times(
 
 /// Adds M `x` to `product`, where M is `values` minus `centre`.
 pub(super) fn times(
-    values: MatRef<'_, f64>,
+    values: DenseRef<'_>,
     centre: Centre<'_>,
     x: &Mat<f64>,
     mut product: MatMut<'_, f64>,
 ) {
-    if values.col_stride() == 1 {
+    if values.is_row_major() {
         return for_each_block(values, centre, |at, rows| {
             add_product(rows, x, product.as_mut().get_mut(at, ..))
         });
     }
-    for strip in blocks(0..values.nrows(), STRIP_ROWS) {
+    for strip in blocks(0..values.shape().0, STRIP_ROWS) {
         let mut sums = Mat::zeros(strip.len(), x.ncols());
-        let columns = values.get(strip.clone(), ..).transpose();
+        let columns = values.rows(strip.clone()).transpose();
         let centre = centre.skip_rows(strip.start).transpose();
         for_each_block(columns, centre, |at, rows| add_transposed(rows, x.get(at, ..), &mut sums));
         let mut product = product.as_mut().get_mut(strip, ..);
@@ -87,25 +86,44 @@ pub(super) fn times(
 }
 
 /// Calls `visit` with each block of rows and its range. A block is copied only if its rows are not
-/// contiguous.
+/// contiguous, or are in single precision.
 fn for_each_block(
-    values: MatRef<'_, f64>,
+    values: DenseRef<'_>,
     centre: Centre<'_>,
     mut visit: impl FnMut(Range<usize>, &RowBlock<'_>),
 ) {
-    for at in blocks(0..values.nrows(), BLOCK_ROWS) {
-        let block = values.get(at.clone(), ..);
-        let copy = OnceCell::new();
-        let rows = match block.try_as_row_major() {
-            Some(block) => block.row_iter().map(|row| row.as_slice()).collect(),
-            None => {
-                let copy = copy.get_or_init(|| block.transpose().to_owned());
-                (0..at.len()).map(|i| copy.col_as_slice(i)).collect()
+    let (n, d) = values.shape();
+    let mut copy = Vec::new();
+    for at in blocks(0..n, BLOCK_ROWS) {
+        let block = values.rows(at.clone());
+        let mut prefetch_offset = 0;
+        let rows = if let DenseRef::Double(block) = block
+            && let Some(block) = block.try_as_row_major()
+        {
+            prefetch_offset = BLOCK_ROWS as isize * block.row_stride();
+            block.row_iter().map(|row| row.as_slice()).collect()
+        } else {
+            copy.resize(at.len() * d, 0.0);
+            for (i, row) in copy.chunks_exact_mut(d).enumerate() {
+                if let DenseRef::Single(block) = block
+                    && let Some(block) = block.try_as_row_major()
+                {
+                    widen(row, block.row(i).as_slice());
+                } else {
+                    row.iter_mut().enumerate().for_each(|(j, y)| *y = block.cell(i, j));
+                }
             }
+            copy.chunks_exact(d).collect()
         };
-        let prefetch_offset = BLOCK_ROWS as isize * values.row_stride();
         visit(at.clone(), &RowBlock { rows, centre: centre.skip_rows(at.start), prefetch_offset });
     }
+}
+
+/// Copies `values` to `into` in double precision.
+#[pulp::with_simd(widen = simd::arch())]
+#[inline(always)]
+fn widen_with<S: Simd>(_: S, into: &mut [f64], values: &[f32]) {
+    into.iter_mut().zip(values).for_each(|(wide, &value)| *wide = value.into());
 }
 
 /// At most [`BLOCK_ROWS`] rows of a centred matrix M.

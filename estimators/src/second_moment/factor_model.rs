@@ -112,7 +112,7 @@ impl Fit for FactorModel {
     }
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let mut scores = project(rows.values(), &self.means, self.score_weights().as_ref());
+        let mut scores = project(rows.dense(), &self.means, self.score_weights().as_ref());
         for_each_incomplete_row(rows, |i, row| set_row(&mut scores, i, &self.score(row)));
         Ok(scores)
     }

@@ -185,13 +185,7 @@ impl Pca {
                 sparse_spectrum::compute(data.to_sparse(), &centre, rank, context)?;
             return Ok(Decomposition { spectrum, centre, report });
         } else {
-            Spectrum::with_known_gram(
-                data.known_gram(&centre),
-                data.values(),
-                &centre,
-                rank,
-                context,
-            )?
+            Spectrum::from_data(data, &centre, rank, context)?
         };
         let report = Report::new(spectrum.residual, Stop::Exact, 0);
         Ok(Decomposition { spectrum, centre, report })

@@ -2,7 +2,10 @@
 
 use faer::{Mat, MatRef};
 
-use crate::core::{ColumnSummary, Context, Data, Result, Work, blocks, summarise};
+use crate::core::{
+    CachedSummary, ColumnSummary, Context, Data, DenseRef, Result, SinglePrecision, Work, blocks,
+    summarise,
+};
 use crate::numerics::centred::Centred;
 use crate::numerics::gram::{BLOCK_ROWS, Centre, GramSum};
 
@@ -21,45 +24,70 @@ impl<'a> Data<'a> {
     /// pass. That suits an estimator that begins by forming the covariance.
     #[doc(hidden)]
     pub fn for_covariance(values: MatRef<'a, f64>, context: &Context) -> Result<Self> {
-        let (n, d) = values.shape();
-        if n * d < MIN_CELLS || d > MAX_COLUMNS {
-            return Self::new(values);
+        match summary_with_scatter(values.into(), context) {
+            Some(summary) => Self::with_cached_summary(values, summary),
+            None => Self::new(values),
         }
-        let sample = Mat::from_fn(d, SAMPLED_ROWS, |j, i| values[(i * n / SAMPLED_ROWS, j)]);
-        let sample_summaries = summarise(sample.transpose());
-        if sample_summaries.iter().any(|column| column.observed < SAMPLED_ROWS) {
-            return Self::new(values);
+    }
+
+    /// Like [`Data::for_covariance`], for a `table` in single precision.
+    #[doc(hidden)]
+    pub fn for_covariance_of_single_precision(
+        table: &'a SinglePrecision<'a>,
+        context: &Context,
+    ) -> Result<Self> {
+        match summary_with_scatter(DenseRef::Single(table.values()), context) {
+            Some(summary) => Self::from_single_precision_with(table, summary),
+            None => Self::from_single_precision(table),
         }
-        let centre: Vec<f64> = sample_summaries.iter().map(|column| column.mean).collect();
-        let parts = context.map(Centred::new(values, &centre).partition_rows(d * d), |rows| {
-            let mut sum = GramSum::new(d);
-            let mut summaries = vec![ColumnSummary::EMPTY; d];
-            for rows in blocks(rows, 2 * BLOCK_ROWS) {
-                sum.add(values.get(rows.clone(), ..), Centre::OfColumns(&centre));
-                let mut part = summarise(values.get(rows, ..));
-                // Means are merged as shifts from the centre, which keeps their digits.
-                part.iter_mut().zip(&centre).for_each(|(part, centre)| part.mean -= centre);
-                merge(&mut summaries, &part);
-            }
-            (sum, summaries)
-        });
-        context.count(Work::flops(d * d), n);
-        let mut total = GramSum::new(d);
+    }
+}
+
+/// The column summaries and the scatter matrix of `values`, from one pass about the means of a
+/// sample of rows. It is `None` if the table is small or wide, if the sample has a missing cell, or
+/// if its means prove to be far off.
+fn summary_with_scatter(values: DenseRef<'_>, context: &Context) -> Option<CachedSummary> {
+    let (n, d) = values.shape();
+    if n * d < MIN_CELLS || d > MAX_COLUMNS {
+        return None;
+    }
+    let sample = Mat::from_fn(d, SAMPLED_ROWS, |j, i| values.cell(i * n / SAMPLED_ROWS, j));
+    let sample_summaries = summarise(sample.transpose());
+    if sample_summaries.iter().any(|column| column.observed < SAMPLED_ROWS) {
+        return None;
+    }
+    // The centre is subtracted in the table's own precision, so it must be exact there.
+    let representable = |mean: f64| if values.is_single() { f64::from(mean as f32) } else { mean };
+    let centre: Vec<f64> =
+        sample_summaries.iter().map(|column| representable(column.mean)).collect();
+    let parts = context.map(Centred::new(values, &centre).partition_rows(d * d), |rows| {
+        let mut sum = GramSum::new(d);
         let mut summaries = vec![ColumnSummary::EMPTY; d];
-        for (sum, part) in parts {
-            total = total.merge(sum);
+        for rows in blocks(rows, 2 * BLOCK_ROWS) {
+            sum.add(values.rows(rows.clone()), Centre::OfColumns(&centre));
+            let mut part = summarise(values.rows(rows));
+            // Means are merged as shifts from the centre, which keeps their digits.
+            part.iter_mut().zip(&centre).for_each(|(part, centre)| part.mean -= centre);
             merge(&mut summaries, &part);
         }
-        let gram = total.finish();
-        let shift = |j: usize| summaries[j].mean;
-        // An outlier in the sample can put the centre so far off that correcting for it would lose digits.
-        if (0..d).any(|j| n as f64 * shift(j).powi(2) > 0.5 * gram[(j, j)]) {
-            return Self::new(values);
-        }
-        let scatter = Mat::from_fn(d, d, |i, j| gram[(i, j)] - n as f64 * (shift(i) * shift(j)));
-        summaries.iter_mut().zip(&centre).for_each(|(summary, centre)| summary.mean += centre);
-        Self::from_summaries(values, summaries, scatter)
+        (sum, summaries)
+    });
+    context.count(Work::flops(d * d), n);
+    let mut total = GramSum::new(d);
+    let mut summaries = vec![ColumnSummary::EMPTY; d];
+    for (sum, part) in parts {
+        total = total.merge(sum);
+        merge(&mut summaries, &part);
     }
+    let gram = total.finish();
+    let shift = |j: usize| summaries[j].mean;
+    // An outlier in the sample can put the centre so far off that correcting for it would lose digits.
+    if (0..d).any(|j| n as f64 * shift(j).powi(2) > 0.5 * gram[(j, j)]) {
+        return None;
+    }
+    let scatter = Mat::from_fn(d, d, |i, j| gram[(i, j)] - n as f64 * (shift(i) * shift(j)));
+    summaries.iter_mut().zip(&centre).for_each(|(summary, centre)| summary.mean += centre);
+    Some(CachedSummary::with_scatter(summaries, scatter))
 }
 
 /// Merges each column's summary with its summary over other rows.

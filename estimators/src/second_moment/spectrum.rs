@@ -3,7 +3,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::core::{Context, Result};
+use crate::core::{Context, Data, DenseRef, ErrorKind, Result};
 use crate::numerics::centred::Centred;
 use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Eigen};
@@ -11,6 +11,9 @@ use crate::numerics::linalg::{self, Eigen};
 /// Below this fraction of the total, a sum of squares taken from the Gram matrix has under nine
 /// correct digits.
 pub(super) const MIN_GRAM_FRACTION: f64 = 1e-7;
+
+/// The same for products in single precision, which then leave about four correct digits.
+const MIN_SINGLE_FRACTION: f64 = 1e-4;
 
 /// The truncated singular value decomposition of the centred data Y − 1cᵀ.
 pub(crate) struct Spectrum {
@@ -32,14 +35,48 @@ impl Spectrum {
         rank: usize,
         context: &Context,
     ) -> Result<Self> {
-        Self::with_known_gram(None, values, centre, rank, context)
+        Self::with_known_gram(None, values.into(), centre, rank, context)
+    }
+
+    /// Computes the spectrum of complete, dense `data` minus `centre`, in the data's own precision
+    /// if that resolves the values, and otherwise in double precision.
+    pub(super) fn from_data(
+        data: &Data<'_>,
+        centre: &[f64],
+        rank: usize,
+        context: &Context,
+    ) -> Result<Self> {
+        let gram = data.known_gram(centre);
+        let spectrum = Self::with_known_gram(gram, data.dense(), centre, rank, context);
+        if !data.dense().is_single() {
+            return spectrum;
+        }
+        match spectrum {
+            Ok(found)
+                if found.is_resolved(MIN_SINGLE_FRACTION, data.rows().min(data.columns())) =>
+            {
+                Ok(found)
+            }
+            // A numerical error here is the overflow of squares in single precision.
+            Err(error) if error.kind() != ErrorKind::Numerical => Err(error),
+            _ => Self::compute(data.values(), centre, rank, context),
+        }
+    }
+
+    /// Whether the k-th square exceeds this `fraction` of the total, and so does the residual unless
+    /// k is the matrix's `size`.
+    fn is_resolved(&self, fraction: f64, size: usize) -> bool {
+        let rank = self.vectors.ncols();
+        let total = self.residual + self.squares[..rank].iter().sum::<f64>();
+        self.squares[rank - 1] > fraction * total
+            && (rank == size || self.residual > fraction * total)
     }
 
     /// Computes the spectrum, starting from the `gram` matrix of a tall table if that is known. If
     /// the Gram matrix cannot resolve the small values, it falls back on a QR factorisation.
-    pub(super) fn with_known_gram(
+    fn with_known_gram(
         gram: Option<Mat<f64>>,
-        values: MatRef<'_, f64>,
+        values: DenseRef<'_>,
         centre: &[f64],
         rank: usize,
         context: &Context,
@@ -52,7 +89,7 @@ impl Spectrum {
         if gram.is_none()
             && d > n
             && n > rank
-            && values.col_stride() == 1
+            && values.is_row_major()
             && let Some(spectrum) = Self::from_wide_rows(centred, rank, context)?
         {
             return Ok(spectrum);

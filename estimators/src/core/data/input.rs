@@ -6,6 +6,7 @@ use faer::{Mat, MatRef};
 
 use super::absent::Absent;
 use super::classification::Classification;
+use super::dense::{DenseRef, SinglePrecision};
 use super::marginal_distribution::Margin;
 use super::sparse::Sparse;
 use super::summaries::{ColumnSummary, summarise};
@@ -40,11 +41,18 @@ impl CachedSummary {
     fn new(columns: impl Into<Arc<[ColumnSummary]>>) -> Self {
         Self { columns: columns.into(), scatter: None, classification: Arc::default() }
     }
+
+    /// The summaries of the `columns`, with their `scatter` matrix unless that has overflowed.
+    pub(crate) fn with_scatter(columns: Vec<ColumnSummary>, scatter: Mat<f64>) -> Self {
+        let scatter = scatter.is_all_finite().then(|| Arc::new(scatter));
+        Self { scatter, ..Self::new(columns) }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Values<'a> {
     Dense(MatRef<'a, f64>),
+    Single(&'a SinglePrecision<'a>),
     Sparse(&'a Sparse<'a>),
 }
 
@@ -72,17 +80,20 @@ impl<'a> Data<'a> {
         Self::from_values(Values::Sparse(table), CachedSummary::new(table.summaries().clone()))
     }
 
-    /// Wraps observations whose column `summaries` and `scatter` matrix (the Gram matrix about the means) are known.
-    pub(crate) fn from_summaries(
-        values: MatRef<'a, f64>,
-        summaries: Vec<ColumnSummary>,
-        scatter: Mat<f64>,
+    /// Wraps a dense `table` in single precision, and refuses what [`new`](Self::new) does.
+    pub fn from_single_precision(table: &'a SinglePrecision<'a>) -> Result<Self> {
+        require_nonempty(table.values().shape())?;
+        let summaries = summarise(DenseRef::Single(table.values()));
+        Self::from_values(Values::Single(table), CachedSummary::new(summaries))
+    }
+
+    /// Like [`from_single_precision`](Self::from_single_precision), with the `cached` summary of the same table.
+    #[doc(hidden)]
+    pub fn from_single_precision_with(
+        table: &'a SinglePrecision<'a>,
+        cached: CachedSummary,
     ) -> Result<Self> {
-        let scatter = scatter.is_all_finite().then(|| Arc::new(scatter));
-        Self::with_cached_summary(
-            values,
-            CachedSummary { scatter, ..CachedSummary::new(summaries) },
-        )
+        Self::from_values(Values::Single(table), cached)
     }
 
     /// What has been computed from the values so far, for [`with_cached_summary`](Self::with_cached_summary).
@@ -221,7 +232,16 @@ impl<'a> Data<'a> {
     pub fn values(&self) -> MatRef<'a, f64> {
         match self.values {
             Values::Dense(values) => values,
+            Values::Single(table) => table.widened(),
             Values::Sparse(table) => table.dense(),
+        }
+    }
+
+    /// The n × d values in the precision that they were given in. A sparse table is made dense.
+    pub(crate) fn dense(&self) -> DenseRef<'a> {
+        match self.values {
+            Values::Single(table) => DenseRef::Single(table.values()),
+            _ => DenseRef::Double(self.values()),
         }
     }
 
@@ -235,6 +255,7 @@ impl<'a> Data<'a> {
     pub fn cell(&self, i: usize, j: usize) -> f64 {
         match self.values {
             Values::Dense(values) => values[(i, j)],
+            Values::Single(table) => table.values()[(i, j)].into(),
             Values::Sparse(table) => table.cell(i, j),
         }
     }
@@ -268,6 +289,7 @@ impl<'a> Data<'a> {
     pub fn shape(&self) -> (usize, usize) {
         match self.values {
             Values::Dense(values) => values.shape(),
+            Values::Single(table) => table.values().shape(),
             Values::Sparse(table) => table.shape(),
         }
     }
@@ -309,9 +331,11 @@ impl<'a> Data<'a> {
     fn margins(&self) -> Vec<Margin> {
         let mut margins: Vec<Margin> = self.summaries().iter().copied().map(Margin::new).collect();
         match self.values {
-            Values::Dense(values) => {
-                for (margin, column) in margins.iter_mut().zip(values.col_iter()) {
-                    for &value in column.iter().filter(|value| !value.is_nan()) {
+            Values::Dense(_) | Values::Single(_) => {
+                let values = self.dense();
+                for (j, margin) in margins.iter_mut().enumerate() {
+                    let column = (0..self.rows()).map(|i| values.cell(i, j));
+                    for value in column.filter(|value| !value.is_nan()) {
                         margin.add(value, 1);
                         if margin.is_surely_continuous() {
                             break;
@@ -390,10 +414,11 @@ impl<'a> Data<'a> {
         };
         let columns: Vec<usize> = (0..self.columns()).filter(|&j| wanted[j]).collect();
         match self.values {
-            Values::Dense(values) => {
+            Values::Dense(_) | Values::Single(_) => {
+                let values = self.dense();
                 for &j in &columns {
                     for i in 0..self.rows() {
-                        visit(i, j, values[(i, j)]);
+                        visit(i, j, values.cell(i, j));
                     }
                 }
             }
@@ -424,10 +449,10 @@ impl<'a> Data<'a> {
         if self.weights.is_some() {
             return None;
         }
-        let values = match self.values {
-            Values::Sparse(table) => return Some(table.absent()),
-            Values::Dense(values) => values,
-        };
+        if let Some(table) = self.sparse() {
+            return Some(table.absent());
+        }
+        let values = self.dense();
         let (n, d) = self.shape();
         if self.is_covariance || !Sparse::is_large((n, d)) {
             return None;
@@ -436,8 +461,8 @@ impl<'a> Data<'a> {
             return Some(Absent::Missing);
         }
         let estimate_nonzeros = |step: usize| -> usize {
-            let rows = values.row_iter().step_by(step);
-            step * rows.map(|row| row.iter().filter(|&&y| y != 0.0).count()).sum::<usize>()
+            let in_row = |i: usize| (0..d).filter(|&j| values.cell(i, j) != 0.0).count();
+            step * (0..n).step_by(step).map(in_row).sum::<usize>()
         };
         // Halving the estimate allows for its sampling error.
         let is_sparse =

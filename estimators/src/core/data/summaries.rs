@@ -5,6 +5,7 @@ use std::array;
 use faer::MatRef;
 use pulp::Simd;
 
+use super::dense::DenseRef;
 use crate::core::context::blocks;
 use crate::simd;
 
@@ -75,8 +76,9 @@ impl Accumulators {
 
     /// Adds `values[i]` to the count, sum and range of lane i. NaN is skipped, without a branch.
     #[inline(always)]
-    fn add(&mut self, values: &[f64]) {
+    fn add<T: Copy + Into<f64>>(&mut self, values: &[T]) {
         for (lane, &y) in values.iter().enumerate().take(LANES) {
+            let y: f64 = y.into();
             self.count[lane] += if y.is_nan() { 0.0 } else { 1.0 };
             self.sum[lane] += if y.is_nan() { 0.0 } else { y - self.origin[lane] };
             self.min[lane] = if y < self.min[lane] { y } else { self.min[lane] };
@@ -98,9 +100,19 @@ impl Accumulators {
 }
 
 /// Summarises every column of a dense matrix, reading along memory whatever its layout.
-pub(crate) fn summarise(values: MatRef<'_, f64>) -> Vec<ColumnSummary> {
+pub(crate) fn summarise<'a>(values: impl Into<DenseRef<'a>>) -> Vec<ColumnSummary> {
+    match values.into() {
+        DenseRef::Double(values) => summarise_matrix(values),
+        DenseRef::Single(values) => summarise_matrix(values),
+    }
+}
+
+/// Computes the summaries in the order in which the `values` lie in memory, eight cells at a time.
+fn summarise_matrix<T: Copy + Into<f64>>(values: MatRef<'_, T>) -> Vec<ColumnSummary> {
     let (n, d) = values.shape();
-    let origin = |j: usize| values.col(j).iter().copied().find(|y| y.is_finite()).unwrap_or(0.0);
+    let origin = |j: usize| {
+        values.col(j).iter().map(|&y| y.into()).find(|y: &f64| y.is_finite()).unwrap_or(0.0)
+    };
     match values.try_as_row_major() {
         // Wide rows: each group of eight columns has its own accumulators.
         Some(rows) if d >= LANES => {
@@ -197,7 +209,12 @@ pub(super) fn summarise_entries(
 /// `groups` holds eight at a time. It prefetches the next block, which begins `ahead` cells later.
 #[pulp::with_simd(accumulate_rows = simd::arch())]
 #[inline(always)]
-fn accumulate_rows_with<S: Simd>(_: S, groups: &mut [Accumulators], rows: &[&[f64]], ahead: isize) {
+fn accumulate_rows_with<S: Simd, T: Copy + Into<f64>>(
+    _: S,
+    groups: &mut [Accumulators],
+    rows: &[&[T]],
+    ahead: isize,
+) {
     for (index, group) in groups.iter_mut().enumerate() {
         let first = first_column(index, rows[0].len());
         let mut lanes = *group;
@@ -213,7 +230,11 @@ fn accumulate_rows_with<S: Simd>(_: S, groups: &mut [Accumulators], rows: &[&[f6
 /// 8.
 #[pulp::with_simd(accumulate_column = simd::arch())]
 #[inline(always)]
-fn accumulate_column_with<S: Simd>(_: S, start: Accumulators, column: &[f64]) -> Accumulators {
+fn accumulate_column_with<S: Simd, T: Copy + Into<f64>>(
+    _: S,
+    start: Accumulators,
+    column: &[T],
+) -> Accumulators {
     let (chunks, rest) = column.as_chunks::<LANES>();
     let mut lanes = start;
     for chunk in chunks {

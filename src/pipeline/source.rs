@@ -6,7 +6,7 @@ use latentkit_estimators::{Context, Notice, Result, memory};
 
 use super::counts::Counts;
 use super::frame::Frame;
-use crate::table::{Options, file_and_sheet};
+use crate::table::{Options, file_and_sheet, sheet_name};
 
 /// Where a table comes from.
 #[derive(Clone)]
@@ -188,6 +188,7 @@ impl<'a> Source<'a> {
     }
 
     /// The columns that were named as targets, if the targets are in the same file and sheet as the data.
+    /// The list may be empty. A sheet that is not named counts as the same sheet.
     pub(super) fn target_columns_in_data(&self) -> Option<&[String]> {
         let targets = self.targets.as_ref()?;
         let (Origin::File(data_path), Origin::File(targets_path)) = (&self.values, &targets.origin)
@@ -197,7 +198,7 @@ impl<'a> Source<'a> {
         let (data_file, data_sheet) = file_and_sheet(data_path);
         let (targets_file, targets_sheet) = file_and_sheet(targets_path);
         let is_same_sheet = match (data_sheet.or(self.options.sheet.as_deref()), targets_sheet) {
-            (Some(own), Some(other)) => own.to_lowercase() == other.to_lowercase(),
+            (Some(own), Some(other)) => sheet_name(data_file, own) == sheet_name(data_file, other),
             _ => true,
         };
         let is_same_file = data_file.canonicalize().ok()? == targets_file.canonicalize().ok()?;

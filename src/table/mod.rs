@@ -60,6 +60,7 @@ pub use number::Decimal;
 pub use options::{Expected, FittedAs, Options};
 pub use records::Separator;
 pub use storage::Storage;
+pub(crate) use workbook::sheet_name;
 
 /// Splits a path of the form FILE#SHEET into the file and the sheet. Any other path is returned as it is.
 pub fn file_and_sheet(path: &Path) -> (&Path, Option<&str>) {

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Cursor, Read};
+use std::path::Path;
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 use latentkit_estimators::Remedy;
@@ -98,6 +99,14 @@ pub fn to_text(mut input: Stream<'_>, options: &Options) -> Result<Text<'static>
         is_from_workbook: true,
         ..Text::default()
     })
+}
+
+/// Returns the name of the sheet that `wanted` stands for, as a name or a position, in the workbook
+/// at `path`. Returns `None` if there is no such sheet, which reading the workbook then reports.
+pub fn sheet_name(path: &Path, wanted: &str) -> Option<String> {
+    let bytes = std::fs::read(path).ok()?;
+    let mut workbook = Xlsx::new(Cursor::new(&bytes[..])).ok()?;
+    choose_sheet(&mut workbook, Some(wanted)).ok()
 }
 
 /// Returns the name of the `wanted` sheet, or else of the only visible one that has cells. A

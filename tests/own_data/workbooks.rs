@@ -119,6 +119,10 @@ fn any_file_can_name_its_sheet() {
     // Targets on the data's own sheet are left out of the data, however the sheet is named.
     desk.fit("erm two.xlsx#data --targets two.xlsx --target-columns d --set epochs=2 --out own");
     assert_eq!(desk.reported("own", "columns"), 3.0);
+    desk.fit(
+        "erm two.xlsx#data --targets two.xlsx#1 --target-columns d --set epochs=2 --out mixed",
+    );
+    assert_eq!(desk.reported("mixed", "columns"), 3.0);
 }
 
 #[test]

@@ -167,6 +167,7 @@ impl Model {
     }
 
     /// Fits `data` again under `refits` other seeds, and measures how well their latents agree with the model's.
+    /// It fails if the model is rotated, so call it before [`Self::rotate`].
     pub fn agreement(
         &self,
         data: &Prepared<'_>,

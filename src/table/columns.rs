@@ -29,6 +29,7 @@ pub enum ColumnRole {
 
 impl ColumnRole {
     /// Returns whether the column's cells go into the matrix while the file is read.
+    /// That holds for variables and for the keys of a long table.
     pub fn is_read(self) -> bool {
         matches!(self, Self::Selected | Self::Candidate | Self::Key(_))
     }
@@ -48,6 +49,9 @@ pub struct ColumnPlan {
 
 impl ColumnPlan {
     /// Assigns roles to `width` columns that have this `header` and start with these `rows`.
+    ///
+    /// A long table gets two keys and a value, and nothing else applies. Otherwise the id, dropped
+    /// and target columns are removed before any selection, and ids are guessed last.
     ///
     /// `rows` is empty for a table that is already a matrix, whose cells hold nothing to guess from.
     pub fn new(
@@ -181,6 +185,7 @@ impl ColumnPlan {
     }
 
     /// Makes `columns` the only variables, in that order.
+    /// Every other column becomes unused, whatever its role.
     fn select(&mut self, columns: Vec<usize>) {
         self.roles.fill(ColumnRole::Unused);
         for &j in &columns {
@@ -210,6 +215,8 @@ impl ColumnPlan {
     /// Those, and columns without names, are selected by position, provided that their number is
     /// right and none looks like an id. Otherwise the roles stay as they are. `has_header` says
     /// whether this table has names.
+    ///
+    /// The names 0, 1, 2, … may also be matched by position, as `align_columns` describes.
     fn select_expected(
         &mut self,
         expected: &Expected,

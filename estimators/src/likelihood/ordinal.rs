@@ -87,6 +87,7 @@ impl Level {
         log_width_derivative: 0.0,
     };
 
+    /// The level between two finite cut points.
     fn between(lower_cut: f64, upper_cut: f64) -> Self {
         let width = upper_cut - lower_cut;
         let high = (0.5 * width).min(MAX_LOGIT).exp();
@@ -145,6 +146,7 @@ impl GradedResponse {
 }
 
 impl CellLikelihood for GradedResponse {
+    /// Two even for three levels, since `evaluate` always writes both derivatives.
     fn auxiliary_per_cell(&self) -> usize {
         if self.cuts.len() > 1 { 2 } else { 0 }
     }
@@ -172,6 +174,7 @@ impl CellLikelihood for GradedResponse {
         true
     }
 
+    /// The loss without its term −ln(1 − eᵃ⁻ᵇ), which does not depend on x.
     fn surrogate_loss(&self, y: f64, x: f64) -> Derivatives {
         let level = &self.levels[y as usize];
         let LevelProbabilities { within, below, above } =

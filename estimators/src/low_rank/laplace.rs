@@ -112,6 +112,7 @@ impl Laplace {
     ///
     /// It chooses the ridge, standardises the data by quantiles, and minimises a smoothed absolute
     /// error from spectral starts on winsorised cells. The start with the lowest objective is kept.
+    /// The fit stores the posterior or the shrinkage that the settings call for.
     /// The report warns of extrapolation and gross outliers, and records the mean absolute error.
     fn run(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<LowRankFit> {
         let Self { intercept, tolerance, .. } = *self;
@@ -181,7 +182,8 @@ const COARSE_TOLERANCE: f64 = 1e-4;
 /// The rows are solved to this fraction of the columns' tolerance, so that their error is negligible.
 const ROW_TOLERANCE_FRACTION: f64 = 1e-2;
 
-/// Limits a mean `residual` to the data's robust scale, which is 1. Outliers can make it far larger.
+/// Clamps a mean `residual` between the smallest smoothing width and the data's robust scale, which
+/// is 1. Outliers can make it far larger.
 fn clamp_residual(residual: f64) -> f64 {
     residual.clamp(SmoothedAbsolute::NEARLY_EXACT.width, 1.0)
 }

@@ -14,7 +14,8 @@ use crate::likelihood::MarginalFamily;
 #[serde(try_from = "StoredFamilies", into = "StoredFamilies")]
 pub struct Families(Vec<(Option<String>, MarginalFamily)>);
 
-/// The setting as files and the command line spell it.
+/// The setting as files and the command line spell it. Its entries are `family` or `column:family`,
+/// in a list or separated by commas.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a family, or a list of them")]
 enum StoredFamilies {
@@ -150,6 +151,7 @@ impl FamilyProposal {
     }
 
     /// The proposal that gives the counts this `family`, for this `reason`.
+    /// The `may_be_*` flags are unchanged.
     pub(super) fn with_counts_as(&self, family: MarginalFamily, reason: &'static str) -> Self {
         let replaced = |&old| if old == MarginalFamily::NegativeBinomial { family } else { old };
         Self {
@@ -162,6 +164,9 @@ impl FamilyProposal {
     /// The record of the value that was chosen for the setting `family`, with its reason. It lists all
     /// columns of `data`, of which this proposal covers the `kept` ones, or one family if all are the same.
     /// `None` if the user gave every family.
+    ///
+    /// `kept` is ascending and not empty. A dropped column is listed with the first kept family if
+    /// that can hold its value, and otherwise as Gaussian.
     pub(super) fn guess(&self, data: &Data<'_>, kept: &[usize]) -> Option<Guess> {
         let reason = self.reason?;
         // A constant column is left out under any family that can hold its value.

@@ -57,6 +57,9 @@ type Objective<'a> = dyn FnMut(&[f64], &mut [f64]) -> f64 + 'a;
 ///
 /// The caller scales the problem so that the parameters and the curvature are of order 1: the first
 /// step is the gradient itself, cut to unit length. A cost that is not finite rejects the step.
+///
+/// It fails if the cost or the gradient is not finite at `start`, or on cancellation. A stall or the
+/// iteration limit is reported in the result.
 pub fn minimise(
     start: Vec<f64>,
     limits: Limits,

@@ -27,6 +27,7 @@ struct Variances {
 }
 
 /// One line of the summary: the name of a quantity, and its value.
+/// Underscores in the name become spaces.
 fn entry(name: &str, value: String) -> Vec<String> {
     vec![name.replace('_', " "), value]
 }
@@ -91,6 +92,7 @@ impl FitReport<'_> {
     }
 
     /// Returns the entries for the bootstrap and for the refits under other seeds.
+    /// A supervised fit without refits gets the advice to run them.
     fn resampling_entries(&self) -> Vec<Vec<String>> {
         let join = |values: &[f64], decimals: usize| {
             values.iter().map(|value| format!("{value:.decimals$}")).collect::<Vec<_>>().join(" ")
@@ -138,7 +140,7 @@ impl FitReport<'_> {
 
     /// Returns each variable's common variance ‖λⱼ‖² and total variance ‖λⱼ‖² + σⱼ², from its
     /// unrotated loadings λⱼ and the standard deviation σⱼ of its noise. Returns `None` unless the
-    /// fit gives both.
+    /// fit has loadings and is rotated on the standardised scale, which needs σⱼ.
     fn variances(&self) -> Option<Vec<Variances>> {
         let fit = &*self.model.fit;
         let RotationScale::Standardized(noise_sds) = fit.traits().rotation_scale else {

@@ -145,7 +145,7 @@ impl Context {
         self.seed
     }
 
-    /// The number of threads that work is shared among.
+    /// The number of threads requested, or of cores if that is 0. Fewer run if address space is short.
     pub fn threads(&self) -> usize {
         if self.threads == 0 { memory::cores() } else { self.threads }
     }

@@ -19,6 +19,7 @@ pub trait AxisRotation: Sync {
     fn differential(&self, change: MatRef<'_, f64>) -> Result<Mat<f64>>;
 
     /// Whether the rotation was chosen on the fit's [`RotationScale`], and not on its raw loadings.
+    /// The default is true.
     fn uses_rotation_scale(&self) -> bool {
         true
     }

@@ -54,6 +54,7 @@ impl InvertibleEncoder {
 
     /// Rescales the inputs of every layer of smooth leaky ReLUs to standard deviation 1 on `rows`.
     /// The kinks' widths and the next layer compensate, so the encoder's function is unchanged.
+    /// The kinks of such a layer are at 0 and stay there. Curves and couplings are left alone.
     pub(super) fn normalise_hidden_units(&mut self, rows: MatRef<'_, f64>) -> Result<()> {
         let mut scalings = Vec::new();
         self.encode_with(rows, |nonlinearity, values| {
@@ -165,7 +166,7 @@ impl InvertibleModel {
     }
 
     /// The mean over the rows of `label_weight` times the targets' negative log-likelihood, minus
-    /// the log density of x. That is Σᵢ log qᵢ(Φᵢ(x)) + log |det ∂Φ/∂x|, where qᵢ is the density of
+    /// the log density of x. The latter is Σᵢ log qᵢ(Φᵢ(x)) + log |det ∂Φ/∂x|, where qᵢ is the density of
     /// latent i.
     pub(super) fn objective(
         &self,

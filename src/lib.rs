@@ -107,7 +107,7 @@ pub use table::{Alignment, Coding, Counting, RowLabels, align_columns};
 #[doc(hidden)]
 pub use {
     latentkit_estimators::memory,
-    latentkit_studies::{PartKind, PartState},
+    latentkit_studies::{Delegate, PartKind, PartState, UnitServer},
 };
 
 /// Runs the README's example as a doctest.

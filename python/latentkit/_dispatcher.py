@@ -33,6 +33,10 @@ class Dispatcher:
         self._calls = queue.SimpleQueue()
         self._closed = threading.Event()
 
+    def __reduce__(self) -> tuple[type["Dispatcher"], tuple[()]]:
+        """A copy in another process is a new dispatcher, owned by the thread that loads it."""
+        return Dispatcher, ()
+
     def call(self, work: Callable[[CaughtWarnings], T]) -> T:
         """Runs `work` on the owning thread, and waits for its result. Any thread may call this.
 
@@ -66,6 +70,9 @@ class Dispatcher:
     def close(self) -> None:
         """Fails the calls that are waiting, and any later ones."""
         self._closed.set()
+
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
 
     def _run_isolated(self, work: Callable[[CaughtWarnings], T]) -> T:
         """Runs `work` with its warnings recorded, and turns its exception into a RuntimeError."""

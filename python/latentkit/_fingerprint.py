@@ -68,19 +68,24 @@ class Fingerprint:
 _STATE_BEFORE_RUN: dict[tuple[str, str], str] = {}
 
 
+def present_fingerprint(part: Any) -> Fingerprint:
+    """The hashes of `part` as it is now."""
+    return _Hasher(part).fingerprint()
+
+
 def fingerprint(part: Any) -> Fingerprint:
     """The fingerprint of `part`.
 
     If its state is one that an earlier run in this process left behind, such as a filled cache, the
     state hash is that from before the run. So a run's own side effects do not count as a change.
     """
-    found = _Hasher(part).fingerprint()
+    found = present_fingerprint(part)
     return replace(found, state=_STATE_BEFORE_RUN.get((found.code, found.state), found.state))
 
 
 def note_end_of_run(part: Any, at_start: Fingerprint) -> None:
     """Records that a run took `part` from the state `at_start` to its present one."""
-    at_end = _Hasher(part).fingerprint()
+    at_end = present_fingerprint(part)
     _STATE_BEFORE_RUN[at_end.code, at_end.state] = at_start.state
 
 
@@ -283,7 +288,8 @@ class _Hasher:
             self._write(f"{cls.__module__}.{cls.__qualname__} {version}")
             return
         self._add(cls.__bases__)
-        self._add_all(item for item in vars(cls).items() if item[0] not in _IGNORED_MEMBERS)
+        members = vars(cls)
+        self._add_all((name, members[name]) for name in sorted(members.keys() - _IGNORED_MEMBERS))
 
     def _add_reduced(self, value: Any) -> None:
         """Adds any other object as the values that pickle would rebuild it from."""

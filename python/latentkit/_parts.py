@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from . import _checks, _native
 from ._classes import estimator_from_model
 from ._dispatcher import CaughtWarnings, Dispatcher
-from ._fingerprint import fingerprint, note_end_of_run
+from ._fingerprint import Fingerprint, fingerprint, note_end_of_run, present_fingerprint
 from ._tables import Array, as_matrix
 from .sample import Metric, Sample
 
@@ -31,6 +31,10 @@ class Adapter:
         self.fingerprint = fingerprint(code)
         self._code = code
         self._dispatcher = dispatcher
+
+    def present_fingerprint(self) -> Fingerprint:
+        """The fingerprint of the code in its present state."""
+        return present_fingerprint(self._code)
 
     def note_end_of_run(self) -> None:
         """Records the code's present state, so that a later run ignores this run's side effects."""
@@ -257,3 +261,24 @@ class MetricAdapter(Adapter):
             return None if value is None else float(value)
 
         return self._dispatcher.call(work)
+
+
+@dataclass
+class Parts:
+    """The Python code that a study names."""
+
+    dispatcher: Dispatcher = field(default_factory=Dispatcher)
+    estimators: list[EstimatorAdapter] = field(default_factory=list)
+    scenarios: list[ScenarioAdapter] = field(default_factory=list)
+    metrics: list[MetricAdapter] = field(default_factory=list)
+
+    def adapters(self) -> list[Adapter]:
+        return [*self.estimators, *self.scenarios, *self.metrics]
+
+    def present_fingerprints(self) -> list[Fingerprint]:
+        return [adapter.present_fingerprint() for adapter in self.adapters()]
+
+    def note_end_of_run(self) -> None:
+        """Records each adapter's state, so that a later run ignores this run's side effects."""
+        for adapter in self.adapters():
+            adapter.note_end_of_run()

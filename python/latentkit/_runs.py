@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from . import _checks, _native
 from ._calls import call
-from ._dispatcher import Dispatcher
 from ._folders import folder_or_scratch
-from ._parts import EstimatorAdapter, MetricAdapter, ScenarioAdapter
+from ._parts import Parts
+from ._workers import workers_for
 from .results import Results
 
 
@@ -26,21 +25,6 @@ class Options(TypedDict, total=False):
     assume_unchanged: bool
     shard: tuple[int, int] | str | None
     n_jobs: int | None
-
-
-@dataclass
-class Parts:
-    """The Python code that a study names."""
-
-    dispatcher: Dispatcher = field(default_factory=Dispatcher)
-    estimators: list[EstimatorAdapter] = field(default_factory=list)
-    scenarios: list[ScenarioAdapter] = field(default_factory=list)
-    metrics: list[MetricAdapter] = field(default_factory=list)
-
-    def note_end_of_run(self) -> None:
-        """Records each adapter's state, so that a later run ignores this run's side effects."""
-        for part in (*self.estimators, *self.scenarios, *self.metrics):
-            part.note_end_of_run()
 
 
 def parse_sizes(sizes: Any) -> list[int]:
@@ -108,9 +92,9 @@ def run(
     if request.shard and out is None:
         raise ValueError("a shard needs `out`, the folder that `merge` will read")
     threads = _checks.threads(options.get("n_jobs"))
-    with folder_or_scratch(out) as folder:
+    with folder_or_scratch(out) as folder, workers_for(source, parts, request, threads) as workers:
 
         def work(job: _native.Job) -> tuple[str, list[str]] | None:
-            return _native.run_study(job, source, parts, request, folder)
+            return _native.run_study(job, source, parts, request, workers, folder)
 
         return Results(folder, published=call(work, "study", threads, dispatcher=parts.dispatcher))

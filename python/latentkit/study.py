@@ -8,8 +8,8 @@ from typing import Any, Unpack
 from . import _checks, _native
 from ._base import Estimator
 from ._parameters import changed_settings, shared_parameters
-from ._parts import EstimatorAdapter, MetricAdapter, ScenarioAdapter
-from ._runs import Options, Parts, parse_sizes, run
+from ._parts import EstimatorAdapter, MetricAdapter, Parts, ScenarioAdapter
+from ._runs import Options, parse_sizes, run
 from .results import Results
 from .sample import Metric, Sample
 

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use crate::failure::{Failure, Outcome, detached};
 use crate::job::Job;
 use crate::parts::Parts;
+use crate::workers::Workers;
 
 /// The fields of `latentkit._runs.RunRequest`.
 #[derive(FromPyObject)]
@@ -22,6 +23,20 @@ pub(crate) struct RunRequest {
     allow_commands: bool,
     assume_unchanged: bool,
     shard: Option<(usize, usize)>,
+}
+
+impl RunRequest {
+    /// The options that change the study itself.
+    pub(crate) fn overrides(&self) -> Overrides {
+        let mut overrides = Overrides::default();
+        overrides.quick = self.quick;
+        overrides.sizes = self.sizes.clone();
+        overrides.replicates = self.replicates;
+        overrides.only = self.only.clone();
+        overrides.seed = self.seed;
+        overrides.keep_estimates = self.keep_estimates;
+        overrides
+    }
 }
 
 /// A report's text and its warnings. A shard has no report.
@@ -39,7 +54,7 @@ fn publish(results: &Results, folder: &Path) -> Outcome<Published> {
 }
 
 /// Loads the study from `source`, which is a "name", the path of a "file" or "json" text, as `kind` says.
-fn load_study(kind: &str, source: &str, registry: &Registry) -> Outcome<Study> {
+pub(crate) fn load_study(kind: &str, source: &str, registry: &Registry) -> Outcome<Study> {
     Ok(match kind {
         "name" => Study::named(source, registry),
         "file" => Study::read(source, registry),
@@ -72,6 +87,7 @@ pub(crate) fn study_text(py: Python<'_>, name: &str) -> PyResult<String> {
 }
 
 /// Runs a study into `folder`. `source` is the kind and the text that [`load_study`] takes.
+/// `workers` may run replicates in other processes.
 #[pyfunction]
 pub(crate) fn run_study(
     py: Python<'_>,
@@ -79,22 +95,18 @@ pub(crate) fn run_study(
     source: (String, String),
     parts: Parts,
     request: RunRequest,
+    workers: Option<Py<PyAny>>,
     folder: PathBuf,
 ) -> PyResult<Published> {
     let (kind, text) = source;
     let (registry, states) = parts.register();
-    let mut overrides = Overrides::default();
-    overrides.quick = request.quick;
-    overrides.sizes = request.sizes;
-    overrides.replicates = request.replicates;
-    overrides.only = request.only;
-    overrides.seed = request.seed;
-    overrides.keep_estimates = request.keep_estimates;
+    let overrides = request.overrides();
 
     let mut options = RunOptions::default();
     options.allow_commands = request.allow_commands;
     options.assume_unchanged = request.assume_unchanged;
     options.states = states;
+    options.delegate = workers.map(|workers| Arc::new(Workers(workers)) as _);
     options.threads = job.threads;
     options.cancel = job.cancelled.clone();
     options.folder = Some(folder.clone());

@@ -184,7 +184,7 @@ pub enum RankRule {
 }
 
 /// One data set and all its fits: the unit of scheduling, sharding and resuming.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Unit {
     pub cell: usize,
     pub n: usize,

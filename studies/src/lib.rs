@@ -44,6 +44,8 @@ pub use results::{Caveat, Key, Performance, Results, Row, Summary, Verdict};
 #[doc(hidden)]
 pub use results::{Difference, ProblemTally};
 pub use run::RunOptions;
+#[doc(hidden)]
+pub use run::{Delegate, UnitServer};
 pub use shard::Shard;
 pub use spec::Overrides;
 pub use study::Study;

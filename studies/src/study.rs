@@ -11,7 +11,7 @@ use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::models::Sample;
 use crate::registry::Registry;
 use crate::results::Results;
-use crate::run::{self, RunOptions};
+use crate::run::{self, RunOptions, UnitServer};
 use crate::spec::{Overrides, ResolvedStudy, StudyText, resolve};
 
 /// The name and the text of each study in `named/`, as `build.rs` lists them.
@@ -137,6 +137,12 @@ impl Study {
     /// Runs every replicate. A fit that fails is a row that says so, and is never redrawn.
     pub fn run(&self, options: &RunOptions) -> Result<Results> {
         run::run(&self.resolved, self.text(), options)
+    }
+
+    /// Prepares to run replicates for a run of this study in another process.
+    #[doc(hidden)]
+    pub fn unit_server(&self) -> Result<UnitServer> {
+        UnitServer::new(&self.resolved)
     }
 
     /// The data set that a run draws at size `n` in `replicate`, for the first scenario and sweep

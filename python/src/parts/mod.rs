@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 
 use fingerprint::Fingerprint;
 
-/// The fields of `latentkit._runs.Parts`.
+/// The fields of `latentkit._parts.Parts`.
 #[derive(FromPyObject)]
 pub(crate) struct Parts {
     estimators: Vec<estimator::PythonEstimator>,

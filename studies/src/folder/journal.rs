@@ -45,7 +45,7 @@ struct Entry {
 
 /// A [`FitRecord`] as JSON, which has null in place of NaN.
 #[derive(Serialize, Deserialize)]
-struct StoredFit {
+pub(crate) struct StoredFit {
     values: Vec<(Option<f64>, Status)>,
     seconds: Option<f64>,
     reason: String,
@@ -65,7 +65,7 @@ struct StoredEstimate {
 }
 
 impl StoredFit {
-    fn new(arm: &Arm, fit: &FitRecord) -> Self {
+    pub(crate) fn new(arm: &Arm, fit: &FitRecord) -> Self {
         let finite = |value: f64| value.is_finite().then_some(value);
         let store = |estimate: &EstimateRecord| StoredEstimate {
             name: estimate.name.clone(),
@@ -81,7 +81,7 @@ impl StoredFit {
         }
     }
 
-    fn into_record(self) -> FitRecord {
+    pub(crate) fn into_record(self) -> FitRecord {
         let score =
             |(value, status): (Option<f64>, _)| Score { value: value.unwrap_or(f64::NAN), status };
         let estimate =

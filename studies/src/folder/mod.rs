@@ -6,4 +6,5 @@ mod merge;
 mod rows;
 mod store;
 
+pub(crate) use journal::StoredFit;
 pub(crate) use store::Folder;

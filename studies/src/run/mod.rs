@@ -5,6 +5,7 @@
 //! set with its fits.
 
 mod alignment;
+mod delegation;
 mod estimands;
 mod guard;
 mod options;
@@ -15,6 +16,7 @@ mod replicate;
 mod requirements;
 mod trial;
 
+pub use delegation::{Delegate, UnitServer};
 pub use options::RunOptions;
 pub(crate) use requirements::require_runnable;
 

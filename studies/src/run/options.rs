@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use latentkit_estimators::{Context, memory};
 
+use super::delegation::Delegate;
 use crate::evidence::PartState;
 use crate::shard::Shard;
 
@@ -32,6 +33,9 @@ pub struct RunOptions {
     /// The values that the study's parts read, from a front end that can hash them.
     #[doc(hidden)]
     pub states: Vec<PartState>,
+    /// Other processes that can run replicates, from a front end whose parts run one at a time.
+    #[doc(hidden)]
+    pub delegate: Option<Arc<dyn Delegate>>,
 }
 
 impl RunOptions {

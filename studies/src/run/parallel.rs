@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
+use super::delegation;
 use super::options::RunOptions;
 use super::replicate::UnitRunner;
 use crate::design::{Design, Unit};
@@ -62,7 +63,12 @@ pub(super) fn run_units(
         let mut runner = UnitRunner::new(study, options.cancel.clone());
         while let Some(&unit) = pending.get(next.fetch_add(1, Ordering::Relaxed)) {
             let earlier = lock().collector.records.get(&unit).cloned().unwrap_or_default();
-            let fits = runner.run(unit, earlier);
+            let fits = match options.delegate.as_deref() {
+                Some(delegate) => {
+                    delegation::run_unit(delegate, &mut runner, design, unit, earlier)
+                }
+                None => runner.run(unit, earlier),
+            };
             let mut shared = lock();
             // Fits cut short by a cancellation look failed, and must not be stored as such.
             if shared.failure.is_some() || options.cancel.load(Ordering::Relaxed) {

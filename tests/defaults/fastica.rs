@@ -112,7 +112,7 @@ fn binary_sources_are_not_left_mixed() {
     for seed in 0..60 {
         let mixture = Mixture::new(BINARY, 5000, 5, seed);
         let interference = mixture.interference(&mixture.fit(&FastIca::default()));
-        assert!(interference < 3.0, "seed {seed}: {interference}");
+        assert!(interference < 1.5, "seed {seed}: {interference}");
     }
     assert!(mean_interference(&FastIca::default(), BINARY, 5000) < 1.0);
 }

@@ -46,6 +46,11 @@ const FINAL_STEP_MAX: f64 = 4.0;
 /// source shrink without end, and it would never meet the rule above.
 const NEGLIGIBLE_STEP: f64 = 0.02;
 
+/// A round is undone if it raises the mutual information by more than this, beyond the noise in its
+/// estimate. The score function of a discrete source says nothing of the gaps between its values, so
+/// the likelihood that it defines can have a false maximum far away.
+const MAX_SETBACK: f64 = 0.25;
+
 /// Directions with this cosine, about 2.5°, are the same source.
 const SAME_SOURCE_COSINE: f64 = 0.999;
 
@@ -81,6 +86,32 @@ struct Solution {
 }
 
 impl Solution {
+    /// The solution at `directions`, whose sources have these `scores`, after a search that ended
+    /// with this `change` and `stop`.
+    fn new(
+        whitened: &Whitened,
+        directions: Mat<f64>,
+        scores: &[ScoreFunction],
+        iterations: usize,
+        change: f64,
+        stop: Stop,
+    ) -> Self {
+        let n = whitened.rows().ncols() as f64;
+        let negentropies: Vec<f64> = scores.iter().map(|score| score.negentropy).collect();
+        let z_scores: Vec<f64> =
+            negentropies.iter().map(|negentropy| (2.0 * n * negentropy).sqrt()).collect();
+        Self {
+            objective: objective(&directions, scores),
+            unseparated_pairs: unseparated_pairs(whitened, directions.as_ref(), &z_scores),
+            directions,
+            negentropies,
+            z_scores,
+            iterations,
+            change,
+            stop,
+        }
+    }
+
     /// Whether the sources are independent and far from Gaussian, so that no other start can do
     /// better.
     fn is_clearly_separated(&self) -> bool {
@@ -106,12 +137,22 @@ impl Solution {
     /// Whether the two are estimates of the same solution, by their log-likelihoods or by their
     /// directions.
     fn agrees_with(&self, other: &Self, rows: usize) -> bool {
-        let k = self.z_scores.len() as f64;
-        let difference = (self.objective - other.objective).abs() * rows as f64;
-        difference <= k * (LIKELIHOOD_NOISE + k)
+        let difference = (self.objective - other.objective).abs();
+        difference <= objective_noise(self.z_scores.len(), rows)
             || worst_match_cosine(self.directions.as_ref(), other.directions.as_ref())
                 > SAME_SOURCE_COSINE
     }
+}
+
+/// How much the objectives of two estimates of one solution differ, for `k` sources and `n` rows.
+fn objective_noise(k: usize, n: usize) -> f64 {
+    k as f64 * (LIKELIHOOD_NOISE + k as f64) / n as f64
+}
+
+/// The mutual information, less a constant, of the sources in `directions`, which have these `scores`.
+fn objective(directions: &Mat<f64>, scores: &[ScoreFunction]) -> f64 {
+    let negentropy: f64 = scores.iter().map(|score| score.negentropy).sum();
+    -negentropy - linalg::log_absolute_determinant(directions.clone())
 }
 
 /// Compares the solutions for a table of this many `rows` by [`Solution::is_better_than`].
@@ -249,7 +290,8 @@ fn solve_from(
 
 /// Alternates between estimating the score functions and maximising their likelihood, until a round
 /// moves the unmixing by less than its sampling error. The last functions are then held while the
-/// likelihood is maximised to the tolerance.
+/// likelihood is maximised to the tolerance. A round that loses more than [`MAX_SETBACK`] is undone,
+/// and ends the search.
 fn alternate(
     whitened: &Whitened,
     mut directions: Mat<f64>,
@@ -287,30 +329,36 @@ fn alternate(
         }
 
         let transformation = likelihood.transformation(&minimum.point);
-        directions = linalg::product(directions.as_ref(), transformation.as_ref());
-        for mut direction in directions.col_iter_mut() {
+        let mut moved = linalg::product(directions.as_ref(), transformation.as_ref());
+        for mut direction in moved.col_iter_mut() {
             let length = direction.norm_l2();
             direction /= length;
         }
-        linalg::multiply(sources.as_mut(), whitened.rows().transpose(), directions.as_ref());
-        scores = estimate_scores(&sources, context);
-        if is_last {
-            let negentropies: Vec<f64> = scores.iter().map(|score| score.negentropy).collect();
-            let z_scores: Vec<f64> = negentropies
-                .iter()
-                .map(|negentropy| (2.0 * n as f64 * negentropy).sqrt())
-                .collect();
-            let log_determinant = linalg::log_absolute_determinant(directions.clone());
-            return Ok(Solution {
-                objective: -negentropies.iter().sum::<f64>() - log_determinant,
-                unseparated_pairs: unseparated_pairs(whitened, directions.as_ref(), &z_scores),
+        linalg::multiply(sources.as_mut(), whitened.rows().transpose(), moved.as_ref());
+        let new_scores = estimate_scores(&sources, context);
+        let setback = objective(&moved, &new_scores) - objective(&directions, &scores);
+        if setback > MAX_SETBACK + objective_noise(k, n) {
+            return Ok(Solution::new(
+                whitened,
                 directions,
-                negentropies,
-                z_scores,
+                &scores,
                 iterations,
-                change: 0.5 * minimum.gradient.powi(2),
-                stop: minimum.stop,
-            });
+                0.0,
+                Stop::Converged,
+            ));
+        }
+        directions = moved;
+        scores = new_scores;
+        if is_last {
+            let change = 0.5 * minimum.gradient.powi(2);
+            return Ok(Solution::new(
+                whitened,
+                directions,
+                &scores,
+                iterations,
+                change,
+                minimum.stop,
+            ));
         }
     }
 }

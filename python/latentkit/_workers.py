@@ -84,7 +84,7 @@ class Workers:
                 return None
         if not self._is_usable:
             return None
-        answer = self._result(self._pool.submit(_answer, task))
+        answer: str | None = self._result(self._pool.submit(_answer, task))
         if answer is None or not self._control_was_repeated():
             self._is_usable = False
             return None

@@ -14,6 +14,7 @@ mod rank;
 mod remedies;
 mod request;
 mod study;
+mod unit_server;
 mod workers;
 
 use std::ffi::OsString;
@@ -49,6 +50,6 @@ mod _native {
         study::{
             is_study_file, merge, metric_names, read_results, run_study, study_names, study_text,
         },
-        workers::UnitServer,
+        unit_server::UnitServer,
     };
 }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::conclusion::Conclusion;
 use crate::figure_options::{FigureOptions, TableOptions, on_one_line};
+use crate::growth::Growth;
 use crate::hash::StableHash;
 use crate::metrics::MetricInfo;
 
@@ -115,9 +116,9 @@ pub struct Cell {
     /// The program and arguments of an outside data model.
     #[serde(default)]
     pub command: Vec<String>,
-    /// The parameters that grow with the sample size, each with its ratio to n.
+    /// The parameters that grow with the sample size, each with its power law.
     #[serde(default)]
-    pub per_n: BTreeMap<String, f64>,
+    pub per_n: BTreeMap<String, Growth>,
     /// The parameters that have no effect, given the values of the others.
     #[serde(default, rename = "unused")]
     pub inactive_parameters: Vec<String>,
@@ -215,10 +216,10 @@ impl Cell {
 
     /// The rank that is asked at every size, or `None` if it grows with n.
     pub(crate) fn constant_rank(&self) -> Option<usize> {
-        let Some(ratio) = self.per_n.get("rank") else { return Some(self.rank) };
+        let Some(growth) = self.per_n.get("rank") else { return Some(self.rank) };
         // A manifest that has no `fit_rank` shows it by a rank that is not the true one.
         let largest = self.sizes.last().copied().unwrap_or(0);
-        let is_true_rank = (ratio * largest as f64 - self.rank as f64).abs() <= 0.5;
+        let is_true_rank = (growth.at(largest) - self.rank as f64).abs() <= 0.5;
         self.fit_rank.or((!is_true_rank).then_some(self.rank))
     }
 

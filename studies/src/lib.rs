@@ -15,6 +15,8 @@ pub mod figure_options;
 #[doc(hidden)]
 pub mod files;
 mod folder;
+#[doc(hidden)]
+pub mod growth;
 mod hash;
 mod manifest;
 mod metrics;

@@ -8,6 +8,7 @@ mod estimands;
 mod extending;
 mod files;
 mod folders;
+mod growth;
 mod manual;
 #[cfg(target_os = "linux")]
 mod memory;

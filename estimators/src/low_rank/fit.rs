@@ -177,6 +177,15 @@ impl Fit for LowRankFit {
         }
     }
 
+    fn signal(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        let NoiseModel::Column(_) = self.family else {
+            return Ok(self.reconstruct(rows, context)?.into_matrix());
+        };
+        let scores = self.scores(rows, context)?;
+        let loadings = &self.model.loadings;
+        Ok(Fitted::from_factors(&scores, None, loadings, self.intercepts(), |x| x).into_matrix())
+    }
+
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
         let mut values = predictors(latents, self.model.loadings.as_ref(), self.intercepts())?;
         if let NoiseModel::Column(family) = self.family {

@@ -80,6 +80,12 @@ impl Fit for MarginalFit {
         Ok(self.expand_cells(scoring::fitted_values(self, rows, context)?).into())
     }
 
+    fn signal(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        let scores = self.scores(rows, context)?;
+        let signal = Fitted::from_factors(&scores, None, &self.slopes, &self.intercepts, |x| x);
+        Ok(self.expand_cells(signal.into_matrix()))
+    }
+
     fn decode(&self, latents: &Data<'_>) -> Result<Mat<f64>> {
         Ok(self.expand_cells(scoring::expected_values(self, latents)?))
     }

@@ -124,8 +124,8 @@ fn scenarios_table(report: &StudyReport<'_>) -> TextTable {
     let row = |cell: &Cell| {
         let mut model = name_or_command(&cell.model, &cell.command);
         model += &format!(": {}", list_settings(&cell.parameters, &cell.inactive_parameters));
-        for (name, ratio) in &cell.per_n {
-            model += &format!(", {name} = {ratio} n");
+        for (name, growth) in &cell.per_n {
+            model += &format!(", {name} = {growth}");
         }
         let sizes: Vec<String> = cell.sizes.iter().map(|&n| grouped_digits(n)).collect();
         vec![cell.label(), model, sizes.join("; "), cell.replicate_count().to_string()]

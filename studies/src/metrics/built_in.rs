@@ -1,7 +1,7 @@
 //! The list of built-in metrics.
 
 use super::metric::BuiltIn;
-use super::{held_out, loadings, objective, rank, subspace};
+use super::{held_out, loadings, objective, rank, signal, subspace};
 
 /// The metric of a study that lists none.
 pub(crate) const DEFAULT_METRIC: &str = subspace::SUBSPACE_ERROR.name;
@@ -11,6 +11,8 @@ pub(crate) static BUILT_IN: &[&BuiltIn] = &[
     &subspace::SUBSPACE_ERROR,
     &subspace::FROBENIUS_ERROR,
     &subspace::MEAN_SQUARED_SINE,
+    &subspace::ROW_ERROR,
+    &signal::SIGNAL_ERROR,
     &loadings::AMARI_DISTANCE,
     &loadings::LOADING_CONGRUENCE,
     &held_out::MCC,

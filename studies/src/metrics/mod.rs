@@ -8,6 +8,7 @@ mod metric;
 mod null_encoder;
 mod objective;
 mod rank;
+mod signal;
 mod subspace;
 
 pub(crate) use built_in::{BUILT_IN, DEFAULT_METRIC};

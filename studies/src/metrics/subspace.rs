@@ -2,7 +2,7 @@
 //! lies outside the larger.
 
 use latentkit_estimators::faer::MatRef;
-use latentkit_estimators::{Result, principal_angles, subspace_error};
+use latentkit_estimators::{Result, linalg, principal_angles, subspace_error};
 
 use super::metric::{BuiltIn, Goal, MetricKind};
 
@@ -35,6 +35,32 @@ pub(super) static FROBENIUS_ERROR: BuiltIn = BuiltIn {
     ..BuiltIn::DEFAULTS
 };
 
+/// The largest row norm of V̂R − V, for orthonormal bases and the Procrustes rotation R. It is the
+/// ℓ₂,∞ error, which shows a single badly estimated variable.
+pub(super) static ROW_ERROR: BuiltIn = BuiltIn {
+    name: "row_error",
+    label: "largest row error",
+    goal: Some(Goal::Zero),
+    range: (0.0, 2.0),
+    score: |scored| Some(largest_row_error(scored.sample.basis()?, scored.fit.basis()?)),
+    ..BuiltIn::DEFAULTS
+};
+
+/// With V̂ᵀV = USWᵀ, the matrix R = UWᵀ brings V̂R nearest to V. If the dimensions differ, the larger
+/// basis is the one that is rotated.
+fn largest_row_error(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
+    let mut bases = [
+        linalg::orthonormal_basis(truth, "the true basis")?,
+        linalg::orthonormal_basis(estimate, "the estimate")?,
+    ];
+    bases.sort_by_key(|basis| basis.ncols());
+    let [smaller, larger] = bases;
+    let svd = linalg::thin_svd(linalg::product(larger.transpose(), smaller.as_ref()).as_ref())?;
+    let rotation = linalg::product(svd.left.as_ref(), svd.right.transpose());
+    let errors = linalg::product(larger.as_ref(), rotation.as_ref()) - smaller;
+    Ok(errors.row_iter().map(|row| row.norm_l2()).fold(0.0, f64::max))
+}
+
 /// The sine of the largest principal angle between the column spans.
 fn largest_sine(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
     if truth.ncols() == estimate.ncols() {
@@ -58,4 +84,21 @@ fn projector_distance(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Resu
 
 fn sum_of_squared_sines(angles: &[f64]) -> f64 {
     angles.iter().map(|angle| angle.sin().powi(2)).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use latentkit_estimators::faer::mat;
+
+    use super::*;
+
+    #[test]
+    fn the_row_error_ignores_the_basis_and_finds_the_worst_row() {
+        let truth = mat![[1.0, 0.0], [0.0, 1.0], [0.0, 0.0]];
+        // These columns span (1, 0, 0) and (0, 0.8, 0.6).
+        let estimate = mat![[2.0, -1.0], [0.8, 2.4], [0.6, 1.8]];
+        let error = largest_row_error(truth.as_ref(), estimate.as_ref()).unwrap();
+        assert!((error - 0.6).abs() < 1e-14);
+        assert!(largest_row_error(truth.as_ref(), truth.subcols(1, 1)).unwrap() < 1e-14);
+    }
 }

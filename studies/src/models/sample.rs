@@ -20,6 +20,8 @@ pub struct Sample {
     image_width: Option<usize>,
     pub(crate) offsets: Option<Vec<f64>>,
     pub(crate) loadings: Option<Mat<f64>>,
+    /// The d × k matrix that multiplies the latents in the signal, if that is not the loadings.
+    pub(crate) slopes: Option<Mat<f64>>,
     parameters: Vec<Estimate>,
     own_truth: Option<Arc<AssertUnwindSafe<Box<dyn Any + Send + Sync>>>>,
 }
@@ -38,6 +40,7 @@ impl Sample {
             image_width: None,
             offsets: None,
             loadings: None,
+            slopes: None,
             parameters: Vec::new(),
             own_truth: None,
         }
@@ -123,6 +126,25 @@ impl Sample {
     /// The d × k true loadings.
     pub fn loadings(&self) -> Option<MatRef<'_, f64>> {
         self.loadings.as_ref().map(Mat::as_ref)
+    }
+
+    /// The d × k matrix V of the signal b + Vu, whose u are the true latents.
+    pub(crate) fn signal_slopes(&self) -> Option<MatRef<'_, f64>> {
+        self.slopes.as_ref().map(Mat::as_ref).or(self.loadings())
+    }
+
+    /// The d intercepts b of that signal, if all are known. Those of ordinal columns are their first
+    /// thresholds.
+    pub(crate) fn signal_intercepts(&self) -> Option<Vec<f64>> {
+        let mut intercepts = vec![None; self.values.ncols()];
+        for parameter in &self.parameters {
+            if ["intercepts", "d1"].contains(&parameter.name.as_str())
+                && let Some(intercept) = parameter.variable.and_then(|j| intercepts.get_mut(j))
+            {
+                *intercept = Some(parameter.value);
+            }
+        }
+        intercepts.into_iter().collect()
     }
 
     /// The named true values, apart from the loadings.

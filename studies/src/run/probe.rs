@@ -148,8 +148,8 @@ fn mark_ignored_parameters(cells: &mut [Cell], data_hashes: &[Option<u64>]) {
 }
 
 /// Gives each arm that fits the true rank the limit of its subspace error as n → ∞, where the data
-/// model can compute it. If `dim` alone grows with n, it is the limit at the ratio d/n of
-/// `largest_n`. If any other parameter grows, there is none.
+/// model can compute it. If `dim` alone grows, in proportion to n, it is the limit at the ratio d/n of
+/// `largest_n`. Under any other growth there is none.
 fn fill_limits(cell: &mut Cell, parts: &CellParts, largest_n: usize) -> Result<()> {
     let Part::Linked(model) = &parts.source(largest_n).model else { return Ok(()) };
     let growing: Vec<&str> = cell.per_n.keys().map(String::as_str).collect();
@@ -161,7 +161,9 @@ fn fill_limits(cell: &mut Cell, parts: &CellParts, largest_n: usize) -> Result<(
             let limit = catch_failure(|| {
                 Ok(match growing[..] {
                     [] => model.limit(estimator),
-                    ["dim"] => model.proportional_limit(estimator, largest_n),
+                    ["dim"] if cell.per_n["dim"].is_proportional() => {
+                        model.proportional_limit(estimator, largest_n)
+                    }
                     _ => None,
                 })
             })?;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use latentkit_estimators::words::unknown_name;
+use latentkit_estimators::words::{significant, unknown_name};
 use latentkit_estimators::{Error, Settings};
 
 use super::file::{SCENARIO_KEYS, SampleSize};
@@ -16,6 +16,7 @@ use super::resolver::{Resolver, Scenario, setting_at_fault};
 use super::sweep::{self, Point};
 use crate::design::Cell;
 use crate::error::{Result, StudyError};
+use crate::growth::Growth;
 
 const DEFAULT_MODEL: &str = "low-rank";
 const DEFAULT_SIZES: [usize; 4] = [100, 1000, 10_000, 100_000];
@@ -29,24 +30,29 @@ const QUICK_REPLICATES: usize = 5;
 /// A multiple of n that is this close to a whole number, relatively, is sent to a program as one.
 const INTEGER_TOLERANCE: f64 = 1e-9;
 
+/// The significant digits of a growing parameter in a message.
+const GROWTH_DIGITS: usize = 6;
+
+/// A data set whose columns grow with n may have this many cells, which take 80 GB.
+const MAX_CELLS: f64 = 1e10;
+
 /// The parameters that a study file gives to the data model of one cell.
 struct GivenParameters<'a> {
     /// Those that do not depend on n, including the swept ones.
     fixed: Point,
     /// The point of the sweep.
     point: &'a Point,
-    /// Those that grow with n, each with its ratio to n.
-    per_n: &'a BTreeMap<String, f64>,
+    /// Those that grow with n, each with its power law.
+    per_n: &'a BTreeMap<String, Growth>,
 }
 
 impl GivenParameters<'_> {
-    /// The parameters at sample size `n`. Each one in `per_n` is its ratio times n, rounded to an
+    /// The parameters at sample size `n`. Each one in `per_n` follows its power law, rounded to an
     /// integer if `is_count` holds for its name and that value.
     fn at_size(&self, n: usize, is_count: impl Fn(&str, f64) -> bool) -> Settings {
         let mut values = self.fixed.clone();
-        for (name, ratio) in self.per_n {
-            // Thirteen digits remove the rounding error of the product, so that 0.1 × 30 is 3.
-            let value: f64 = format!("{:.12e}", ratio * n as f64).parse().unwrap_or(0.0);
+        for (name, growth) in self.per_n {
+            let value = growth.at(n);
             let is_count = value.is_finite() && is_count(name, value);
             values.insert(
                 name.clone(),
@@ -54,6 +60,34 @@ impl GivenParameters<'_> {
             );
         }
         Settings::of(&values)
+    }
+
+    /// The values of the growing parameters at sample size `n`, for messages.
+    fn describe_growth(&self, n: usize) -> String {
+        let describe = |(name, growth): (&String, &Growth)| {
+            format!("`{name}` = {growth} = {}", significant(growth.at(n), GROWTH_DIGITS))
+        };
+        let values: Vec<String> = self.per_n.iter().map(describe).collect();
+        format!("at n = {n}, `per_n` gives {}", values.join(", "))
+    }
+
+    /// Why the growing parameters cannot be used at sample size `n`, if they are not finite, or give
+    /// no more columns than latents, or too many cells.
+    fn growth_fault(&self, n: usize) -> Option<String> {
+        let values = self.at_size(n, |name, _| ["dim", "rank"].contains(&name));
+        let columns = values.value::<f64>("dim").filter(|_| self.per_n.contains_key("dim"));
+        let cause = match (columns, values.value::<f64>("rank")) {
+            _ if self.per_n.values().any(|growth| !growth.at(n).is_finite()) => {
+                "that is too large a number".to_owned()
+            }
+            (Some(d), _) if d * n as f64 > MAX_CELLS => {
+                format!("that is too many columns, since a data set may have {MAX_CELLS:e} cells")
+            }
+            (Some(d), Some(k)) if d < k => format!("that is too few columns for rank {k}"),
+            (Some(0.0), _) => "that is too few columns".to_owned(),
+            _ => return None,
+        };
+        Some(format!("{}: {cause}", self.describe_growth(n)))
     }
 
     fn contains(&self, name: &str) -> bool {
@@ -100,6 +134,9 @@ impl Resolver<'_> {
             sources.insert(None, self.resolve_source(scenario, &given, largest)?);
         } else {
             for &n in &sizes {
+                if let Some(fault) = given.growth_fault(n) {
+                    return Err(self.scenario_error(scenario, &["per_n"], &fault));
+                }
                 sources.insert(Some(n), self.resolve_source(scenario, &given, n)?);
             }
         }
@@ -163,15 +200,15 @@ impl Resolver<'_> {
         &self,
         scenario: Scenario<'_>,
         point: &Point,
-    ) -> Result<BTreeMap<String, f64>> {
+    ) -> Result<BTreeMap<String, Growth>> {
         let per_n = scenario.inherited(|entry| entry.per_n.clone()).unwrap_or_default();
-        for (name, &ratio) in &per_n {
+        for (name, growth) in &per_n {
             let has_other_value =
                 point.contains_key(name) || scenario.own.parameters.contains_key(name);
-            if has_other_value || !(ratio.is_finite() && ratio > 0.0) {
+            if has_other_value || !growth.is_valid() {
                 let fault = format!(
-                    "`{name}` in `per_n` must be a positive multiple of n, and be given no other \
-                     value"
+                    "`{name}` in `per_n` must be a positive multiple of n or of a power of n, and be \
+                     given no other value"
                 );
                 return Err(self.scenario_error(scenario, &["per_n"], &fault));
             }
@@ -232,7 +269,13 @@ impl Resolver<'_> {
             return Err(parameter_error(key, &unknown_name("key", key, &known)));
         }
         let parameters = given.at_size(n, |name, _| defaults.value::<Option<u64>>(name).is_some());
-        let model = self.registry.model(name, &parameters).map_err(located)?;
+        let located_at_size = |error: Error| match setting_at_fault(&error) {
+            Some(name) if !given.per_n.is_empty() => {
+                parameter_error(name, &format!("{error}; {}", given.describe_growth(n)))
+            }
+            _ => located(error),
+        };
+        let model = self.registry.model(name, &parameters).map_err(located_at_size)?;
         let folder = self.source.folder.as_deref().unwrap_or(Path::new("."));
         let loaded = model.load_files(folder, self.registry.estimators()).map_err(located)?;
         let model = loaded.map_or(model, Arc::from);

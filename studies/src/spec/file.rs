@@ -11,6 +11,7 @@ use crate::conclusion::Conclusion;
 use crate::design::{Alignment, RankRule};
 use crate::error::Result;
 use crate::figure_options::{FigureOptions, TableOptions};
+use crate::growth::Growth;
 use crate::metrics::Goal;
 
 /// The version of the study-file format that this release reads.
@@ -135,7 +136,7 @@ pub(super) struct ScenarioEntry {
     pub expected: BTreeMap<String, Conclusion>,
     pub command: Option<Vec<String>>,
     pub timeout: Option<f64>,
-    pub per_n: Option<BTreeMap<String, f64>>,
+    pub per_n: Option<BTreeMap<String, Growth>>,
     /// Every other key is a parameter of the data model.
     #[serde(flatten)]
     pub parameters: serde_json::Map<String, serde_json::Value>,

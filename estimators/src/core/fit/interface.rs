@@ -54,6 +54,12 @@ pub trait Fit: Any + Send + Sync {
         Err(Error::unsupported("this estimator does not give fitted values"))
     }
 
+    /// The m × d linear predictors b + Vu of `rows` at their scores, without offsets: logits, log means
+    /// or noiseless values. The default is the fitted values, so only a fit with a link has to implement it.
+    fn signal(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        Ok(self.reconstruct(rows, context)?.into_matrix())
+    }
+
     /// The loss of an `observed` cell of this `column` against its `fitted` value. The default is the squared error.
     fn cell_loss(&self, _column: usize, observed: f64, fitted: f64) -> f64 {
         (observed - fitted).powi(2)

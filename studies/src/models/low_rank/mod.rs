@@ -55,6 +55,7 @@ impl DataModel for LowRank {
             let held_out =
                 complete.draw_rows(&directions, HELD_OUT_ROWS, true, &mut draw.rng(1))?;
             sample = sample.with_held_out(held_out);
+            sample.slopes = Some(directions.clone());
         }
         let latent_sd =
             |a: usize| self.latent_scale(a) * self.latent.variance().unwrap_or(1.0).sqrt();
@@ -87,6 +88,8 @@ impl DataModel for LowRank {
             ("loadings", self.subspace != Subspace::Given),
             ("noise", !has_noise || self.noise_sd.iter().all(|&scale| scale == 0.0)),
             ("noise_sd", !has_noise),
+            ("noise_spread", !has_noise),
+            ("condition_number", self.rank == 1),
             ("weight_spread", !has_noise),
         ])
     }

@@ -81,6 +81,9 @@ settings! {
         latent: BaseDistribution = BaseDistribution::Gaussian,
         /// The latents' scales, cycled over the k of them.
         factor_sd: Vec<f64> = vec![1.0] => (Bound::Excluded(0.0), Bound::Unbounded),
+        /// Multiplies the first latent's variance by this and the last one's by 1, with a geometric series between. Under orthonormal
+        /// columns of V and one `factor_sd`, it is the ratio of the largest to the least eigenvalue of the signal's covariance.
+        condition_number: f64 = 1.0 => 1.0..=1e12,
         /// The intercepts b, cycled over the columns.
         intercepts: Vec<f64> = vec![0.0],
         /// `additive`: x + noise. `multiplicative`: x(1 + noise). `bernoulli-mean`, `poisson-mean`: x is the mean.
@@ -95,6 +98,8 @@ settings! {
         noise: BaseDistribution = BaseDistribution::Gaussian,
         /// The noise's scale: one number, or the ends of an even spread over the columns, or one for each column.
         noise_sd: Vec<f64> = vec![1.0] => 0.0..,
+        /// Multiplies the columns' noise variances by a rising geometric series of mean 1, with this ratio of the last to the first.
+        noise_spread: f64 = 1.0 => 1.0..=1e12,
         /// The fraction of cells missing, completely at random.
         missing: f64 = 0.0 => 0.0..1.0,
         /// Above 1, each cell gets a weight, log-uniform with this ratio of largest to smallest, and noise of variance ∝ 1/weight.
@@ -134,7 +139,9 @@ impl LowRank {
     }
 
     pub(crate) fn latent_scale(&self, latent: usize) -> f64 {
-        cycled(&self.factor_sd, latent)
+        let steps_from_last = (self.rank - 1 - latent) as f64;
+        let exponent = steps_from_last / (self.rank - 1).max(1) as f64;
+        cycled(&self.factor_sd, latent) * self.condition_number.powf(0.5 * exponent)
     }
 
     pub(crate) fn intercept(&self, column: usize) -> f64 {
@@ -142,7 +149,18 @@ impl LowRank {
     }
 
     pub(crate) fn noise_scale(&self, column: usize) -> f64 {
-        self.per_column(&self.noise_sd, column)
+        self.per_column(&self.noise_sd, column) * self.noise_variance_factor(column).sqrt()
+    }
+
+    /// The term for `column` of the geometric series that `noise_spread` describes.
+    fn noise_variance_factor(&self, column: usize) -> f64 {
+        if self.noise_spread == 1.0 {
+            return 1.0;
+        }
+        let d = self.dim as f64;
+        let log_ratio = self.noise_spread.ln() / (d - 1.0);
+        let mean = (d * log_ratio).exp_m1() / (d * log_ratio.exp_m1());
+        (column as f64 * log_ratio).exp() / mean
     }
 
     pub(crate) fn has_missing_cells(&self) -> bool {
@@ -268,4 +286,21 @@ impl LowRank {
 /// Refuses the parameter `name` with `detail`, unless `condition` holds.
 fn require(condition: bool, name: &str, detail: &str) -> Result<()> {
     if condition { Ok(()) } else { Err(Error::setting(name, detail)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_condition_number_and_the_noise_spread_are_ratios_of_variances() {
+        let model = LowRank::default().rank(3).factor_sd(vec![2.0]).condition_number(81.0);
+        for (a, scale) in [18.0, 6.0, 2.0].into_iter().enumerate() {
+            assert!((model.latent_scale(a) - scale).abs() < 1e-12);
+        }
+        let model = model.dim(4).noise_sd(vec![3.0]).noise_spread(8.0);
+        for (j, term) in [1.0, 2.0, 4.0, 8.0].into_iter().enumerate() {
+            assert!((model.noise_scale(j).powi(2) - 9.0 * term / 3.75).abs() < 1e-12);
+        }
+    }
 }

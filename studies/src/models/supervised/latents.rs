@@ -59,7 +59,7 @@ impl Latent {
     }
 
     /// The increasing map F⁻¹(Φ(g)) from a standard normal value g to one of this distribution.
-    fn normal_transform(self, log_density: &[f64]) -> Box<dyn Fn(f64) -> f64 + '_> {
+    pub(super) fn normal_transform(self, log_density: &[f64]) -> Box<dyn Fn(f64) -> f64 + '_> {
         let normal_cdf = |g: f64| Normal::standard().cdf(g);
         match self {
             Self::Binary => Box::new(f64::signum),

@@ -3,12 +3,17 @@
 //! The observations are x = g(z), for latents z and a random invertible network g. Each *task* is
 //! one column of labels, whose mean or logit is an entry of cΓz, for a tasks × latents matrix Γ and
 //! a scale c.
+//!
+//! With a *hidden rotation* R the observations are x = g(a(z)), where a(z) = F⁻¹(Φ(R Φ⁻¹(F(z)))) for the
+//! distribution functions F of a latent and Φ of the normal. If the latents are independent, a(z) is
+//! distributed as z is. So x has the same distribution for every R, and no method can find z without
+//! labels (Hyvärinen and Pajunen, 1999).
 
 mod copula;
 mod latents;
 mod mixing;
 
-use latentkit_estimators::faer::Mat;
+use latentkit_estimators::faer::{Mat, MatRef};
 use latentkit_estimators::{Error, Interval, Result, choices, linalg, settings};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
@@ -82,6 +87,8 @@ settings! {
         correlation_matrix: Vec<Vec<f64>> = Vec::new() => -1.0..=1.0,
         /// The coefficients of t, t², … in the log density of polynomial latents, on [−1, 1] before they are scaled.
         log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
+        /// Before g, the latents' normal scores are rotated in successive pairs by this angle in degrees. That leaves the distribution of x as it is, so only the labels can reveal it. It needs a continuous `latent`.
+        hidden_rotation: f64 = 0.0 => -360.0..=360.0,
         /// Linear layers in g.
         layers: usize = 2 => 1..=20,
         /// Between the layers: `leaky-relu`, of slope 0.2, or `twist`, which rotates each pair of coordinates by ln(1 + its squared length); each layer is then the best conditioned of 2000 with uniform entries and unit columns.
@@ -122,6 +129,7 @@ impl DataModel for Supervised {
         flagged_names([
             ("correlation", !has_rho || self.dim == 1),
             ("log_density", self.latent != Latent::Polynomial),
+            ("hidden_rotation", self.dim == 1),
             ("activation", self.layers == 1),
             ("noise_sd", self.task == LabelKind::Classification),
         ])
@@ -162,9 +170,37 @@ struct Truth {
     weights: Mat<f64>,
 }
 
+/// The latents of some rows.
+struct Latents {
+    /// The true latents z, on which the labels depend.
+    values: Mat<f64>,
+    /// Their image a(z) under the hidden rotation, if there is one.
+    rotated: Option<Mat<f64>>,
+}
+
+impl Latents {
+    /// What the network g is applied to.
+    fn mixing_input(&self) -> MatRef<'_, f64> {
+        self.rotated.as_ref().unwrap_or(&self.values).as_ref()
+    }
+}
+
+/// Rotates columns 1 and 2, 3 and 4, and so on by an angle in `degrees`. An odd last column stays.
+fn rotate_pairs(matrix: &mut Mat<f64>, degrees: f64) {
+    let (sine, cosine) = degrees.to_radians().sin_cos();
+    for second in (1..matrix.ncols()).step_by(2) {
+        for i in 0..matrix.nrows() {
+            let x = matrix[(i, second - 1)];
+            let y = matrix[(i, second)];
+            matrix[(i, second - 1)] = cosine * x - sine * y;
+            matrix[(i, second)] = sine * x + cosine * y;
+        }
+    }
+}
+
 impl Supervised {
     /// Checks the degree of `log_density`, that the columns suffice for the latents and the
-    /// activation, and that the latents' correlations are valid.
+    /// activation, that the latents can have the hidden rotation, and that their correlations are valid.
     fn check(&self) -> Result<()> {
         let columns = DataModel::columns(self);
         if self.log_density.len() > MAX_DEGREE {
@@ -172,6 +208,11 @@ impl Supervised {
                 "log_density",
                 format!("must be at most {MAX_DEGREE} numbers"),
             ));
+        }
+        if self.hidden_rotation != 0.0 && self.latent == Latent::Binary {
+            let detail = "binary latents are discrete, so they have no normal scores to rotate; \
+                choose a continuous `latent`, such as `uniform`";
+            return Err(Error::setting("hidden_rotation", detail));
         }
         if columns < self.dim {
             return Err(Error::setting("columns", format!("must be at least `dim`, {}", self.dim)));
@@ -213,17 +254,13 @@ impl Supervised {
         let mut pilot_rng = draw.truth_rng();
         pilot_rng.set_stream(1);
         let pilot = self.draw_latents(PILOT_ROWS, copula, &mut pilot_rng);
+        let pilot = pilot.mixing_input();
         let rng = &mut draw.truth_rng();
-        let mixing = Mixing::draw(
-            pilot.as_ref(),
-            DataModel::columns(self),
-            self.layers,
-            self.activation,
-            rng,
-        )?;
+        let mixing =
+            Mixing::draw(pilot, DataModel::columns(self), self.layers, self.activation, rng)?;
         let mut noise = Vec::new();
         if self.column_noise > 0.0 {
-            let moments = column_moments(mixing.apply(pilot.as_ref()).as_ref())?;
+            let moments = column_moments(mixing.apply(pilot).as_ref())?;
             noise.extend(moments.iter().map(|column| self.column_noise * column.sd));
         }
         Ok(Truth { mixing, noise, weights: self.draw_label_weights(rng) })
@@ -231,9 +268,21 @@ impl Supervised {
 
     /// Draws n × `dim` latents with mean `latent_mean` and standard deviation `latent_sd`. They are
     /// independent unless there is a `copula`.
-    fn draw_latents(&self, n: usize, copula: Option<&Copula>, rng: &mut ChaCha8Rng) -> Mat<f64> {
-        let standard = self.latent.draw(n, self.dim, copula, &self.log_density, rng);
-        Mat::from_fn(n, self.dim, |i, j| self.latent_mean + self.latent_sd * standard[(i, j)])
+    fn draw_latents(&self, n: usize, copula: Option<&Copula>, rng: &mut ChaCha8Rng) -> Latents {
+        let d = self.dim;
+        let rescale = |standard: f64| self.latent_mean + self.latent_sd * standard;
+        if self.hidden_rotation == 0.0 {
+            let standard = self.latent.draw(n, d, copula, &self.log_density, rng);
+            let values = Mat::from_fn(n, d, |i, j| rescale(standard[(i, j)]));
+            return Latents { values, rotated: None };
+        }
+        let transform = self.latent.normal_transform(&self.log_density);
+        let from_normal =
+            |scores: &Mat<f64>| Mat::from_fn(n, d, |i, j| rescale(transform(scores[(i, j)])));
+        let mut normal_scores = Latent::Gaussian.draw(n, d, copula, &[], rng);
+        let values = from_normal(&normal_scores);
+        rotate_pairs(&mut normal_scores, self.hidden_rotation);
+        Latents { values, rotated: Some(from_normal(&normal_scores)) }
     }
 
     /// Draws cΓᵀ, and keeps each entry with the probability `head_density`.
@@ -268,7 +317,7 @@ impl Supervised {
         rng: &mut ChaCha8Rng,
     ) -> Sample {
         let latents = self.draw_latents(n, copula, rng);
-        let signal = linalg::product(latents.as_ref(), weights.as_ref());
+        let signal = linalg::product(latents.values.as_ref(), weights.as_ref());
         let label = |i: usize, j: usize| match self.task {
             LabelKind::Regression => {
                 signal[(i, j)] + self.noise_sd * rng.sample::<f64, _>(StandardNormal)
@@ -278,11 +327,11 @@ impl Supervised {
             }
         };
         let targets = Mat::from_fn(n, weights.ncols(), label);
-        let mut values = mixing.apply(latents.as_ref());
+        let mut values = mixing.apply(latents.mixing_input());
         for (mut column, deviation) in values.col_iter_mut().zip(noise) {
             column += BaseDistribution::Gaussian.matrix(n, 1, rng).col(0) * *deviation;
         }
-        Sample::new(values).with_targets(targets).with_latents(latents)
+        Sample::new(values).with_targets(targets).with_latents(latents.values)
     }
 }
 
@@ -363,6 +412,28 @@ mod tests {
         for (noise, own) in noise.iter().zip(column_moments(clean.values()).unwrap()) {
             assert!((noise.sd / own.sd - 0.3).abs() < 0.02);
         }
+    }
+
+    #[test]
+    fn a_hidden_rotation_leaves_independent_uniforms_that_correlate_as_theory_says() {
+        let model = summing().latent(Latent::Uniform).latent_mean(0.0).latent_sd(1.0);
+        let n = 100_000;
+        let latents = model.hidden_rotation(45.0).draw_latents(n, None, &mut DRAW.rng(0));
+        let rotated = latents.mixing_input();
+        let moment = |term: &dyn Fn(usize) -> f64| (0..n).map(term).sum::<f64>() / n as f64;
+        let expected = 6.0 / std::f64::consts::PI * 8.0_f64.sqrt().recip().asin();
+        for a in 0..4 {
+            let correlation = moment(&|i| rotated[(i, a)] * latents.values[(i, a)]);
+            assert!((correlation - expected).abs() < 0.01, "{correlation}");
+            assert!((moment(&|i| rotated[(i, a)].powi(4)) - 1.8).abs() < 0.03);
+        }
+        // A linear rotation of uniform latents would give 0.4 here.
+        assert!((moment(&|i| (rotated[(i, 0)] * rotated[(i, 1)]).powi(2)) - 1.0).abs() < 0.02);
+        let refusal = summing().hidden_rotation(45.0).check().unwrap_err();
+        assert_eq!(
+            refusal.place(),
+            &latentkit_estimators::Place::Setting("hidden_rotation".into())
+        );
     }
 
     #[test]

@@ -32,6 +32,8 @@ mod report;
 #[cfg(feature = "files")]
 mod table;
 #[cfg(feature = "files")]
+mod tex;
+#[cfg(feature = "files")]
 mod text;
 
 // The estimators, their fits, and the types of their settings.
@@ -81,15 +83,15 @@ pub use latentkit_estimators::{
 
 // Simulation studies.
 pub use latentkit_studies::{
-    Caveat, Conclusion, DataModel, Draw, Goal, Key, Metric, Overrides, Performance, Registry,
-    Results, Row, RunOptions, Sample, Scored, Shard, Status, Study, StudyError, StudyErrorKind,
-    StudyPlace, Summary, Verdict,
+    Caveat, Conclusion, DataModel, Draw, FamilyPerformance, Goal, Key, Metric, Overrides,
+    Performance, Registry, Results, Row, RunOptions, Sample, Scored, Shard, Status, Study,
+    StudyError, StudyErrorKind, StudyPlace, Summary, Verdict,
 };
 
 // Tables, saved models, reports and figures.
 #[cfg(feature = "files")]
 pub use {
-    figure::Figure,
+    figure::{Figure, Pgfplots},
     model_file::{Model, Target},
     pipeline::{
         Cells, Colouring, Counts, FitOutput, FitRequest, Frame, Origin, Prepared, PreparedFit,

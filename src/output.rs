@@ -85,6 +85,13 @@ impl OutputFolder {
         self.write(&format!("{stem}.pdf"), figure.pdf()?)?;
         self.write(&format!("{stem}.png"), figure.png()?)
     }
+
+    /// Writes `stem`.tex, and the points that it reads.
+    pub(crate) fn write_pgfplots(&self, stem: &str, figure: &Figure) -> Result<()> {
+        let pgfplots = figure.pgfplots(stem)?;
+        self.write(&pgfplots.points_name, pgfplots.points)?;
+        self.write(&format!("{stem}.tex"), pgfplots.source)
+    }
 }
 
 /// A chain of symbolic links is followed this far, as Linux does.

@@ -1,4 +1,6 @@
-//! Chooses the range and the ticks of an axis.
+//! Chooses the range of an axis.
+
+use serde::Serialize;
 
 /// The margin left beyond the data, as a fraction of their range.
 const PADDING: f64 = 0.05;
@@ -9,17 +11,11 @@ const BOUND_PADDING: f64 = 0.02;
 /// A log axis spans at least this many decades, so that it has labelled ticks.
 const MIN_DECADES: f64 = 1.05;
 
-/// A log axis labels at most this many powers of ten. Over more decades it has no minor ticks.
-const MAX_LABELLED_DECADES: f64 = 7.0;
-
-/// A linear axis has at most this many ticks, so that their labels do not collide.
-const MAX_TICKS: usize = 12;
-
 /// The coordinates (x, y), of data or on the page.
 pub(crate) type Point = (f64, f64);
 
 /// A position on an axis, with its label. A minor tick has an empty label.
-type Tick = (f64, String);
+pub(super) type Tick = (f64, String);
 
 /// An axis, whose range follows the data unless limits are set.
 #[derive(Clone, Default)]
@@ -30,6 +26,10 @@ pub(crate) struct Axis {
     included: Option<(f64, f64)>,
     /// Ticks to use in place of round numbers.
     pub(super) fixed_ticks: Vec<Tick>,
+    /// Whether the fixed ticks name categories, so that none may be left out.
+    pub(super) is_categorical: bool,
+    /// Whether only whole numbers get ticks.
+    pub(super) is_integer: bool,
     /// The range, regardless of the data.
     limits: Option<(f64, f64)>,
     /// The greatest value that the quantity can have.
@@ -55,16 +55,13 @@ impl Axis {
     /// Makes an axis whose positions 0, 1, 2, … are labelled with `names`.
     pub(crate) fn categorical(label: &str, names: Vec<String>) -> Self {
         let count = names.len() as f64;
-        Self::with_ticks(label, (0..).map(f64::from).zip(names).collect())
-            .including(-0.3, count - 0.7)
+        let ticks = (0..).map(f64::from).zip(names).collect();
+        Self { is_categorical: true, ..Self::with_ticks(label, ticks) }.including(-0.3, count - 0.7)
     }
 
-    /// Makes an axis of the integers from 0 to `last`, with ticks at the multiples of 1, 2, 5, 10, 20, ….
+    /// Makes an axis of the integers from 0 to `last`.
     pub(crate) fn integers(label: &str, last: usize) -> Self {
-        let mut steps = (0..).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_usize.pow(power)));
-        let step = steps.find(|step| last / step < MAX_TICKS).unwrap_or(1);
-        let ticks = (0..=last).step_by(step).map(|value| (value as f64, value.to_string()));
-        Self::with_ticks(label, ticks.collect()).including(0.0, last as f64)
+        Self { is_integer: true, ..Self::linear(label) }.including(0.0, last as f64)
     }
 
     /// Makes a linear axis that has only the given ticks.
@@ -109,7 +106,7 @@ impl Axis {
     /// Fixed limits are returned as they are. Otherwise the range covers the values and any
     /// included interval, with a margin of [`PADDING`] that is cut short just above any upper
     /// bound. A log axis spans at least [`MIN_DECADES`].
-    pub(super) fn range(&self, values: impl Iterator<Item = f64>) -> (f64, f64) {
+    fn range(&self, values: impl Iterator<Item = f64>) -> (f64, f64) {
         if let Some(limits) = self.limits {
             return limits;
         }
@@ -140,74 +137,42 @@ impl Axis {
             (low, high)
         }
     }
+}
 
-    /// Returns the ticks between `low` and `high`.
-    pub(super) fn ticks(&self, low: f64, high: f64) -> Vec<Tick> {
-        let mut ticks = if !self.fixed_ticks.is_empty() {
-            self.fixed_ticks.clone()
-        } else if self.is_log {
-            log_ticks(low, high)
-        } else {
-            linear_ticks(low, high)
-        };
-        ticks.retain(|(position, _)| (low..=high).contains(position));
-        ticks
+/// The range of an axis, which maps values to positions along it.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub(super) struct Scale {
+    pub low: f64,
+    pub high: f64,
+    pub is_log: bool,
+}
+
+impl Scale {
+    /// The range that `axis` chooses for the data `values`.
+    pub(super) fn new(axis: &Axis, values: impl Iterator<Item = f64>) -> Self {
+        let (low, high) = axis.range(values);
+        Self { low, high, is_log: axis.is_log }
     }
-}
 
-/// Returns [`MAX_TICKS`] ticks at round numbers from `low` on, about five of them up to `high`. The
-/// caller drops those beyond. The labels have just enough digits to differ.
-fn linear_ticks(low: f64, high: f64) -> Vec<Tick> {
-    let step = kuva::render::render_utils::compute_tick_step(low, high, 5);
-    let magnitude = low.abs().max(high.abs());
-    let shows_step = |&decimals: &i32| {
-        let scaled = step * 10.0_f64.powi(decimals);
-        scaled >= 0.5 && scaled.fract().abs() < 1e-6
-    };
-    let decimals = (0..12).find(shows_step).unwrap_or(12) as usize;
-    let mantissa_decimals = (magnitude / step).log10().ceil().clamp(1.0, 9.0) as usize;
-    let tick = |index: usize| {
-        let position = ((low / step).ceil() + index as f64) * step;
-        let label = if position == 0.0 {
-            "0".to_owned()
-        } else if (1e-4..1e6).contains(&magnitude) {
-            format!("{position:.decimals$}")
+    /// The position of `value`, which is 0 at the lower end and 1 at the upper.
+    pub(super) fn fraction(self, value: f64) -> f64 {
+        let Self { low, high, is_log } = self;
+        if is_log {
+            (value.ln() - low.ln()) / (high.ln() - low.ln())
         } else {
-            format!("{position:.mantissa_decimals$e}")
-        };
-        (position, label.replace('-', "−"))
-    };
-    (0..MAX_TICKS).map(tick).collect()
-}
-
-/// Returns ticks at 1 to 9 times the powers of ten that cover `low` to `high`. The powers are
-/// labelled, and on an axis of under 1.9 decades so are 2 and 5 times them.
-///
-/// Over more than [`MAX_LABELLED_DECADES`], only the powers have ticks and only some have labels.
-fn log_ticks(low: f64, high: f64) -> Vec<Tick> {
-    let decades = (high / low).log10();
-    let label_stride = (decades / MAX_LABELLED_DECADES).ceil() as i32;
-    let last_digit = if decades > MAX_LABELLED_DECADES { 1 } else { 9 };
-    let mut ticks = Vec::new();
-    for exponent in low.log10().floor() as i32..=high.log10().ceil() as i32 {
-        for digit in 1..=last_digit {
-            let position = f64::from(digit) * 10.0_f64.powi(exponent);
-            let label = match digit {
-                1 | 2 | 5 if decades < 1.9 && (-3..=4).contains(&exponent) => {
-                    format!("{position:.*}", (-exponent).max(0) as usize)
-                }
-                1 if exponent % label_stride == 0 => power_of_ten(exponent),
-                _ => String::new(),
-            };
-            ticks.push((position, label));
+            (value - low) / (high - low)
         }
     }
-    ticks
-}
 
-/// Formats a power of ten with Unicode superscripts, as in 10⁻³.
-fn power_of_ten(exponent: i32) -> String {
-    const DIGITS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
-    let superscript = |c: char| c.to_digit(10).map_or('⁻', |digit| DIGITS[digit as usize]);
-    "10".chars().chain(exponent.to_string().chars().map(superscript)).collect()
+    /// Moves `value` to within `margin` times the length of the axis from its ends.
+    pub(super) fn clamp(self, value: f64, margin: f64) -> f64 {
+        let Self { low, high, is_log } = self;
+        if is_log {
+            let factor = (high / low).powf(margin);
+            value.max(low / factor).min(high * factor)
+        } else {
+            let distance = (high - low) * margin;
+            value.max(low - distance).min(high + distance)
+        }
+    }
 }

@@ -1,26 +1,76 @@
 //! Describes what a figure shows, independently of its size and file format.
 
+use latentkit_estimators::words::unknown_name;
+use latentkit_estimators::{Error, Result, Settings};
+use latentkit_studies::figure_options::{Colour, Colours, FigureOptions, Wording};
+use serde::Serialize;
+
 use super::axis::{Axis, Point};
-use super::style::Style;
+use super::palette::COLOURS;
+
+/// The options that apply to any figure, and not only to a study's.
+const STYLE_OPTIONS: [&str; 11] = [
+    "width",
+    "aspect",
+    "font_size",
+    "columns",
+    "title",
+    "caption",
+    "colours",
+    "colors",
+    "grayscale",
+    "greyscale",
+    "latex",
+];
 
 /// A grid of panels, with a title above it and a shared legend below.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Figure {
     pub(crate) title: String,
     /// Sentences under the legend, such as what the bands mean.
     pub(crate) notes: Vec<String>,
-    /// The number of panels in a row, or 0 to choose it automatically.
+    /// The number of panels in a row that suits them, or 0 if any does. A narrow page gets fewer.
     pub(crate) columns: usize,
     /// Whether the panels are wide, low and stacked in one column, as suits time series.
     pub(crate) is_stacked: bool,
+    /// The ratio of height to width that suits the panels, if one does.
+    pub(crate) aspect: Option<f64>,
     pub(crate) panels: Vec<Panel>,
     /// Images to show in place of panels.
     pub(crate) images: Option<ImageGrid>,
+    /// The user's choice of size, texts and colours. It overrides the fields above.
+    pub(crate) options: FigureOptions,
 }
 
 impl Figure {
     pub(crate) fn new(title: impl Into<String>, panels: Vec<Panel>) -> Self {
         Self { title: title.into(), panels, ..Self::default() }
+    }
+
+    /// A copy of the figure with another `width`, `aspect`, `font_size`, `columns`, `title`,
+    /// `caption`, `colours`, `grayscale` or `latex`, each as in a study file's `[figure]`.
+    ///
+    /// The `colours` are a list. A size or a colour that cannot be drawn is refused.
+    pub fn with_style(&self, style: &Settings) -> Result<Self> {
+        if let Some(name) = style.names().find(|name| !STYLE_OPTIONS.contains(name)) {
+            return Err(Error::setting(name, unknown_name("option", name, &STYLE_OPTIONS)));
+        }
+        let options = self.options.updated(style)?;
+        options.check_style()?;
+        if let Some(Colours::ByName(_)) = options.colours {
+            return Err(Error::setting("colours", "give a list, in the order of the legend"));
+        }
+        Ok(Self { options, ..self.clone() })
+    }
+
+    /// The text above the panels, which may be empty.
+    pub(super) fn shown_title(&self) -> String {
+        worded(self.options.title.as_ref(), self.title.clone())
+    }
+
+    /// The text under the legend, which may be empty. By default it is the notes, and then `addition`.
+    pub(super) fn shown_caption(&self, addition: &str) -> String {
+        worded(self.options.caption.as_ref(), format!("{} {addition}", self.notes.join(" ")))
     }
 
     /// Appends the sentence `note` if `applies` is true.
@@ -47,7 +97,18 @@ impl Figure {
     }
 }
 
+/// Applies the user's `wording` to the `usual` text, and puts the result on one line.
+fn worded(wording: Option<&Wording>, usual: String) -> String {
+    let text = match wording {
+        Some(Wording::Own(text)) => text,
+        Some(Wording::Usual(false)) => "",
+        Some(Wording::Usual(true)) | None => &usual,
+    };
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// Images of one size, which share a scale from black to white.
+#[derive(Clone, Serialize)]
 pub(crate) struct ImageGrid {
     /// The width of an image, in pixels.
     pub image_width: usize,
@@ -56,16 +117,27 @@ pub(crate) struct ImageGrid {
 }
 
 /// One pair of axes with its series.
+#[derive(Clone)]
 pub(crate) struct Panel {
     pub title: String,
     pub x: Axis,
     pub y: Axis,
     pub series: Vec<Series>,
+    pub annotations: Vec<Annotation>,
+}
+
+/// A name that is written beside a point.
+#[derive(Clone)]
+pub(crate) struct Annotation {
+    pub text: String,
+    pub point: Point,
+    /// The style of the series whose colour it has.
+    pub style: usize,
 }
 
 impl Panel {
     pub(crate) fn new(title: impl Into<String>, x: Axis, y: Axis, series: Vec<Series>) -> Self {
-        Self { title: title.into(), x, y, series }
+        Self { title: title.into(), x, y, series, annotations: Vec::new() }
     }
 
     /// Returns the values that the horizontal axis has to cover.
@@ -104,6 +176,10 @@ pub(crate) enum Mark {
     Markers,
     /// Small translucent dots, for many points.
     Dots,
+    /// A thin line between the first two points, another between the next two, and so on.
+    Segments,
+    /// A translucent polygon with an outline, whose corners are the points.
+    Area,
     /// A dotted reference line across the panel, at the first point's y.
     Horizontal,
     /// A dotted reference line up the panel, at the first point's x.
@@ -111,13 +187,14 @@ pub(crate) enum Mark {
 }
 
 /// Points that are drawn in one way and share a legend entry.
+#[derive(Clone)]
 pub(crate) struct Series {
     /// The legend entry. A series with an empty label has none.
     pub label: String,
     /// The index of the colour, marker and dash pattern. A quantity should have the same one in every panel.
     pub style: usize,
     /// A colour that overrides the style's.
-    pub colour: Option<String>,
+    pub colour: Option<Colour>,
     pub mark: Mark,
     /// Points that the axes cannot show (NaN, or not positive on a log axis) are left out.
     pub points: Vec<Point>,
@@ -140,7 +217,7 @@ impl Series {
     }
 
     /// The colour that was set for this series, or else that of its style.
-    pub(super) fn colour(&self) -> &str {
-        self.colour.as_deref().unwrap_or(Style(self.style).colour())
+    pub(super) fn colour(&self) -> Colour {
+        self.colour.unwrap_or(COLOURS[self.style % COLOURS.len()])
     }
 }

@@ -3,7 +3,7 @@
 use kuva::render::render::{Primitive, TextAnchor};
 
 use super::axis::min_max;
-use super::canvas::{Canvas, LABEL_SIZE};
+use super::canvas::Canvas;
 use super::content::ImageGrid;
 
 /// The side of the square that each image is fitted into.
@@ -58,7 +58,7 @@ impl ImageGrid {
                     });
                 }
             }
-            canvas.text(label, (MARGIN - SPACING, top + SIDE / 2.0), LABEL_SIZE, TextAnchor::End);
+            canvas.text(label, (MARGIN - SPACING, top + SIDE / 2.0), TextAnchor::End);
             top += SIDE + SPACING;
         }
         top

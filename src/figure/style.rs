@@ -1,6 +1,11 @@
-//! Colours, markers and dash patterns. Styles differ in all three, so a figure can be read in greyscale.
+//! Markers and dash patterns. Styles differ in both, so a figure can be read in greyscale.
+//!
+//! A *style* is an index that cycles through the colours, the dash patterns and the markers.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, TAU};
+
+use latentkit_studies::figure_options::Colour;
+use serde::Serialize;
 
 use super::axis::Point;
 
@@ -10,88 +15,92 @@ pub(crate) const SOLID: usize = 1;
 /// The grey style, for reference lines.
 pub(crate) const GREY: usize = 7;
 
-/// Okabe and Ito's palette for colour-blind readers without its yellow, then a grey and five more for many groups.
-#[rustfmt::skip]
-pub(crate) const COLOURS: [&str; 13] = [
-    "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#777777",
-    "#882255", "#aacc22", "#6633ee", "#44ddbb", "#774411",
-];
+/// The lengths of the dashes and of the spaces between them. A solid line has none.
+const DASHES: [&[f64]; 5] = [&[7.0, 3.0], &[], &[7.0, 3.0, 2.0, 3.0], &[3.0, 2.5], &[]];
 
-const DASHES: [Option<&str>; 5] = [Some("7 3"), None, Some("7 3 2 3"), Some("3 2.5"), None];
+pub(super) const DOTS: &[f64] = &[1.5, 2.5];
 
-/// A marker is a regular polygon. One with 20 corners passes for a circle.
-#[derive(Clone, Copy)]
+/// How a line, its markers or an area is drawn.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub(super) struct Pen {
+    pub colour: Colour,
+    /// The opacity of an area or of markers, from 0 to 1.
+    pub opacity: f64,
+    /// Whether the points are the corners of a filled polygon.
+    pub is_area: bool,
+    /// The width of the line through the points, or 0 for no line.
+    pub width: f64,
+    pub dashes: &'static [f64],
+    pub marker: Option<Marker>,
+}
+
+impl Pen {
+    pub(super) fn line(colour: Colour, width: f64, dashes: &'static [f64]) -> Self {
+        Self { colour, opacity: 1.0, is_area: false, width, dashes, marker: None }
+    }
+
+    pub(super) fn area(colour: Colour, opacity: f64) -> Self {
+        Self { opacity, is_area: true, ..Self::line(colour, 0.0, &[]) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Shape {
+    Circle,
+    Square,
+    Diamond,
+    TriangleUp,
+    TriangleDown,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
 pub(super) struct Marker {
-    corners: u8,
-    /// The angle of the first corner.
-    angle: f64,
-    /// The radius relative to [`MARKER_RADIUS`], chosen so that all shapes look equally large.
-    scale: f64,
+    pub shape: Shape,
+    /// The distance from the centre to a corner.
+    pub radius: f64,
+    /// Whether it is filled with its colour, and not with white.
     pub is_filled: bool,
 }
 
+/// The radii make all shapes look equally large.
 const MARKERS: [Marker; 7] = [
-    Marker { corners: 4, angle: PI / 4.0, scale: 1.2, is_filled: false },
-    Marker { corners: 20, angle: 0.0, scale: 1.0, is_filled: true },
-    Marker { corners: 3, angle: -PI / 2.0, scale: 1.35, is_filled: true },
-    Marker { corners: 4, angle: 0.0, scale: 1.3, is_filled: false },
-    Marker { corners: 4, angle: PI / 4.0, scale: 1.15, is_filled: true },
-    Marker { corners: 3, angle: PI / 2.0, scale: 1.35, is_filled: false },
-    Marker { corners: 20, angle: 0.0, scale: 1.0, is_filled: false },
+    Marker { shape: Shape::Square, radius: 3.4, is_filled: false },
+    Marker { shape: Shape::Circle, radius: 2.4, is_filled: true },
+    Marker { shape: Shape::TriangleUp, radius: 3.3, is_filled: true },
+    Marker { shape: Shape::Diamond, radius: 3.6, is_filled: false },
+    Marker { shape: Shape::Square, radius: 2.9, is_filled: true },
+    Marker { shape: Shape::TriangleDown, radius: 3.7, is_filled: false },
+    Marker { shape: Shape::Circle, radius: 2.8, is_filled: false },
 ];
 
-const MARKER_RADIUS: f64 = 3.0;
+/// The width of the line around an opaque marker.
+pub(super) const MARKER_BORDER: f64 = 1.0;
 
 impl Marker {
-    /// Returns the corners of the marker when it is centred on (x, y).
+    /// Returns the corners of the marker when it is centred on (x, y), where y grows downwards. A
+    /// circle has 20.
     pub(super) fn outline(self, (x, y): Point) -> Vec<Point> {
-        let radius = MARKER_RADIUS * self.scale;
+        let (corners, first_angle): (u8, f64) = match self.shape {
+            Shape::Circle => (20, 0.0),
+            Shape::Square => (4, FRAC_PI_4),
+            Shape::Diamond => (4, 0.0),
+            Shape::TriangleUp => (3, -FRAC_PI_2),
+            Shape::TriangleDown => (3, FRAC_PI_2),
+        };
         let corner = |index: u8| {
             let (sine, cosine) =
-                (self.angle + TAU * f64::from(index) / f64::from(self.corners)).sin_cos();
-            (x + radius * cosine, y + radius * sine)
+                (first_angle + TAU * f64::from(index) / f64::from(corners)).sin_cos();
+            (x + self.radius * cosine, y + self.radius * sine)
         };
-        (0..self.corners).map(corner).collect()
+        (0..corners).map(corner).collect()
     }
 }
 
-/// An index that cycles through the colours, the dash patterns and the markers.
-#[derive(Clone, Copy)]
-pub(super) struct Style(pub usize);
-
-impl Style {
-    pub(super) fn colour(self) -> &'static str {
-        COLOURS[self.0 % COLOURS.len()]
-    }
-
-    pub(super) fn dashes(self) -> Option<&'static str> {
-        DASHES[self.0 % DASHES.len()]
-    }
-
-    pub(super) fn marker(self) -> Marker {
-        MARKERS[self.0 % MARKERS.len()]
-    }
+pub(super) fn dashes_of(style: usize) -> &'static [f64] {
+    DASHES[style % DASHES.len()]
 }
 
-/// The colours of the built-in estimators. Those that studies compare with each other are far apart.
-#[rustfmt::skip]
-const ESTIMATOR_COLOURS: [(&str, &str); 16] = [
-    ("pca", "#d55e00"), ("variance-ignoring", "#0072b2"), ("wlra", "#009e73"), ("mixture", "#cc79a7"),
-    ("laplace", "#e69f00"), ("logistic", "#882255"), ("poisson", "#999933"), ("marginal", "#332288"),
-    ("fastica", "#56b4e9"), ("erm", "#aa4499"), ("erm-pca", "#ddaa33"), ("erm-ica", "#117733"),
-    ("ic-erm", "#000000"), ("erm-sparse", "#cc3311"), ("erm-support", "#004488"), ("null-encoder", "#777777"),
-];
-
-/// Returns the colour of the estimator `id`, which is the same in every study.
-///
-/// An id that is not built in is hashed to a hue, in steps of the golden ratio so that similar ids differ.
-pub(crate) fn estimator_colour(id: &str) -> String {
-    if let Some((_, colour)) = ESTIMATOR_COLOURS.iter().find(|(name, _)| *name == id) {
-        return (*colour).to_owned();
-    }
-    let hue = id
-        .bytes()
-        .fold(0.0, |hue: f64, byte| (hue * 7.0 + f64::from(byte) * 0.618_033_988_75).fract());
-    let channel = |index: f64| (115.0 + 95.0 * (TAU * (hue + index / 3.0)).cos()) as u8;
-    format!("#{:02x}{:02x}{:02x}", channel(0.0), channel(1.0), channel(2.0))
+pub(super) fn marker_of(style: usize) -> Marker {
+    MARKERS[style % MARKERS.len()]
 }

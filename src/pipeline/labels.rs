@@ -57,6 +57,11 @@ impl<'a> Prepared<'a> {
         all
     }
 
+    /// The id of row `i` of the file, or else its number from 1.
+    pub(crate) fn row_name(&self, i: usize) -> String {
+        self.values.id(i)
+    }
+
     /// The headings of the label columns that precede the values in a CSV file. `rows` says what
     /// the table's rows stand for, such as observations or variables.
     fn label_headings(&self, rows: &TableRows) -> Vec<&'static str> {

@@ -41,10 +41,12 @@ pub use metrics::{Goal, Metric, Scored};
 pub use metrics::{MetricInfo, MetricKind, NULL_ENCODER};
 pub use models::{DataModel, Draw, Sample};
 pub use records::Status;
-pub use registry::Registry;
-pub use results::{Caveat, Key, Performance, Results, Row, Summary, Verdict};
 #[doc(hidden)]
-pub use results::{Difference, ProblemTally};
+pub use records::family_of;
+pub use registry::Registry;
+pub use results::{Caveat, FamilyPerformance, Key, Performance, Results, Row, Summary, Verdict};
+#[doc(hidden)]
+pub use results::{CentredInterval, Difference, ProblemTally};
 pub use run::RunOptions;
 #[doc(hidden)]
 pub use run::{Delegate, UnitServer};

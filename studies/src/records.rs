@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use latentkit_estimators::Stop;
+use latentkit_estimators::{Estimate, Stop};
 use serde::{Deserialize, Serialize};
 
-use crate::design::Unit;
+use crate::design::{Arm, Design, Unit};
+
+/// The family of the estimates that depend on the choice of axes.
+pub(crate) const LOADINGS: &str = "loadings";
 
 /// For each simulated data set (unit) that has been run, a record for each estimator of its
 /// scenario.
@@ -80,6 +83,32 @@ impl EstimateRecord {
     pub(crate) fn numbers(&self) -> [Option<f64>; 5] {
         [self.truth, self.value, self.standard_error, self.low, self.high]
     }
+
+    /// Whether this estimate by `arm` is of one of the estimands of `design`, given a true value.
+    ///
+    /// Unless the design lists them, the estimands are the values without indices, and those that
+    /// the user's own estimator names. Linked code names its loadings whether or not they are of
+    /// interest, so they count only if they come with a standard error or an interval.
+    pub(crate) fn is_estimand(&self, design: &Design, arm: &Arm) -> bool {
+        let family = family_of(&self.name);
+        let has_uncertainty = self.standard_error.is_some() || self.low.is_some();
+        match (&design.estimands, family) {
+            (Some(names), _) => {
+                names.iter().any(|name| *name == self.name || Some(&**name) == family)
+            }
+            (None, None) => true,
+            (None, Some(LOADINGS)) if arm.command.is_empty() => {
+                arm.is_user_code() && has_uncertainty
+            }
+            (None, Some(_)) => arm.is_user_code(),
+        }
+    }
+}
+
+/// The name of `estimand` without its indices, if it has any: `loadings` for `loadings[3,1]`.
+pub fn family_of(estimand: &str) -> Option<&str> {
+    let length = Estimate::new(estimand, 0.0).name.len();
+    (length < estimand.len()).then(|| &estimand[..length])
 }
 
 /// The record of one fit. The default stands for a fit that has not been made.

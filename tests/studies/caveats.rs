@@ -38,16 +38,16 @@ fn the_warnings_of_fits_are_counted_and_kept() {
         TestDir::with(&study("name = 'wlra'\nsettings = { ridge = 1000 }", "factor_sd = [3]"));
     dir.run("study run study.toml --sizes 100 --replicates 5 --out out").warned(&[
         "wlra",
-        "5 fits warned",
-        "ridge",
+        "not-identified",
+        "5 of 5",
     ]);
     assert!(
         dir.records("out/warnings.csv").len() >= 5
-            && dir.read("out/report.html").contains("5 fits warned")
+            && dir.read("out/report.html").contains("<td>5 of 5</td>")
     );
-    dir.run("study report out").warned(&["5 fits warned", "of 5 in all, at n = 100"]);
+    dir.run("study report out").warned(&["5 of 5"]);
     dir.run("study run study.toml --sizes 100,200 --replicates 3 --out two")
-        .warned(&["6 fits warned", "of 6 in all, at n = 100 to 200"]);
+        .warned(&["6 of 6", "100 to 200"]);
 }
 
 #[test]

@@ -120,8 +120,8 @@ fn a_programs_estimates_are_compared_with_the_truth_and_a_metric_may_be_a_progra
         8
     );
     let at_twenty: Vec<f64> =
-        dir.records("out/performance.csv")[6..].iter().map(|line| number(line, "value")).collect();
-    assert_eq!(at_twenty, [5.0, 0.0, 1.0, 25.0, 1.0, 2.0]);
+        dir.records("out/performance.csv")[10..].iter().map(|line| number(line, "value")).collect();
+    assert_eq!(at_twenty, [5.0, 0.0, 1.0, 25.0, 1.0, 2.0, 1.0, 5.0, 0.0, 1.0]);
     assert!(dir.records("out/warnings.csv").iter().all(|line| line["detail"] == "too easy"));
 }
 

@@ -124,7 +124,7 @@ fn failed_skipped_and_unconverged_fits_are_rows_that_say_so() {
         scenario = [{ name = "narrow", dim = 3 }, { name = "holed", missing = 0.1 }]"#;
     let dir = TestDir::with(study);
     let run = dir.run("study run study.toml --out out").succeeded();
-    assert!(run.err.contains("3 fits ended as failed (rank 2 cannot be identified"), "{}", run.err);
+    assert!(run.err.contains("rank 2 cannot be identified"), "{}", run.err);
     assert!(dir.read("out/report.html").contains("3 of 3 in all, at n = 50"));
     let statuses: Vec<String> = dir
         .records("out/replicates.csv")

@@ -38,8 +38,10 @@ fn stored_with_its_defaults(study: &str) -> TestDir {
 ///
 /// A fit that was skipped may be made by this release, as that of `pca` with missing cells is.
 fn assert_same_rows(dir: &TestDir, found: &str, wanted: &str) {
-    let found = dir.records(found);
+    let mut found = dir.records(found);
     let wanted = dir.records(wanted);
+    // Later releases have further performance measures.
+    found.retain(|line| wanted.iter().any(|stored| stored.get("measure") == line.get("measure")));
     assert_eq!(found.len(), wanted.len());
     for (column, a, b) in found
         .iter()

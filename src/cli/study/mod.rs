@@ -8,10 +8,12 @@ mod slurm;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use latentkit_estimators::Settings;
 use latentkit_studies::{Registry, Results, RunOptions, Study};
 
 use super::failure::Outcome;
 use super::terminal;
+use crate::output::OutputFolder;
 use crate::report::StudyReport;
 use crate::text;
 use selection::StudyChoice;
@@ -19,9 +21,6 @@ use signals::Interruption;
 
 /// The progress bar's length.
 const PROGRESS_STEPS: u64 = 10_000;
-
-/// The most warnings that are printed on the terminal. The report has them all.
-const MAX_WARNINGS: usize = 12;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -48,11 +47,19 @@ pub(super) enum Command {
         assume_unchanged: bool,
     },
     /// Write a run's summary, verdicts, figures and tables again from its replicates.csv
-    #[command(after_help = "Example:\n  latentkit study report results/unequal-noise")]
+    #[command(after_help = "Examples:
+  latentkit study report results/unequal-noise
+  latentkit study report results/mine --figure width=3.3in --figure metrics=coverage --out coverage")]
     Report {
         /// The folder of a finished run
         #[arg(value_name = "DIR")]
         folder: PathBuf,
+        /// A key of the study file's [figure], in place of the study's own; may be repeated
+        #[arg(long, value_name = "KEY=VALUE", value_parser = parse_figure_option)]
+        figure: Vec<(String, String)>,
+        /// A new or empty folder for the report, or that of an earlier one [default: the run's own]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
     },
     Slurm(slurm::Arguments),
 }
@@ -80,6 +87,12 @@ pub(super) struct RunArguments {
     shard: Option<String>,
 }
 
+/// Parses `KEY=VALUE`.
+fn parse_figure_option(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, such as width=3.3in")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
 /// Runs a subcommand of `study`. `launcher` is the command by which Slurm's scripts start this
 /// program, or is empty for the path of the executable.
 pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) -> Outcome {
@@ -99,9 +112,22 @@ pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) ->
         }
         Command::Run(arguments) => run_study(&arguments, registry),
         Command::Merge { shards, out, assume_unchanged } => {
-            write_report(&Results::merge(&shards, &out, assume_unchanged)?, &out)
+            write_report(&StudyReport::new(&Results::merge(&shards, &out, assume_unchanged)?), &out)
         }
-        Command::Report { folder } => write_report(&Results::load(&folder)?, &folder),
+        Command::Report { folder, figure, out } => {
+            let results = Results::load(&folder)?;
+            let changes =
+                figure.iter().fold(Settings::default(), |all, (key, text)| all.with(key, text));
+            let report = StudyReport::with_figure(&results, &changes)?;
+            // A folder that has a report and no rows holds nothing that cannot be written again.
+            let is_report = |out: &Path| {
+                out.join("report.html").exists() && !out.join("manifest.json").exists()
+            };
+            if let Some(out) = out.as_ref().filter(|out| **out != folder && !is_report(out)) {
+                OutputFolder::claim(out)?;
+            }
+            write_report(&report, out.as_ref().unwrap_or(&folder))
+        }
         Command::Slurm(arguments) => slurm::run(&arguments, registry, launcher),
     }
 }
@@ -157,7 +183,7 @@ fn report_run(results: &Results, folder: &Path) -> Outcome {
             "Shard {shard} is done, in {}. Join the shards with `latentkit study merge`.",
             folder.display()
         )),
-        None => write_report(results, folder),
+        None => write_report(&StudyReport::new(results), folder),
     }
 }
 
@@ -173,19 +199,12 @@ fn default_folder(study: &Study, quick: bool, options: &RunOptions) -> PathBuf {
 }
 
 /// Writes the summaries, figures and tables to `folder`, and prints the warnings and the main table.
-fn write_report(results: &Results, folder: &Path) -> Outcome {
-    let report = StudyReport::new(results);
+fn write_report(report: &StudyReport<'_>, folder: &Path) -> Outcome {
     report.write(folder)?;
-    let warnings = report.warnings();
-    for warning in warnings.iter().take(MAX_WARNINGS) {
-        terminal::warn(warning);
-    }
-    if let Some(more @ 1..) = warnings.len().checked_sub(MAX_WARNINGS) {
-        terminal::warn(&format!("{more} more like these are listed in report.html"));
-    }
+    report.warnings().iter().for_each(|warning| terminal::warn(warning));
     terminal::print(&report.text())?;
     terminal::note(&format!(
-        "\nThe rows, tables and figures are in {}; start with report.html.",
+        "\nThe tables and figures are in {}; start with report.html.",
         folder.display()
     ));
     Ok(())

@@ -1,17 +1,16 @@
-//! Chooses the figures of a fit, and plots its loadings and scores.
+//! Chooses the figures of a fit, and plots its loadings and sources.
 
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
 use latentkit_estimators::{Context, LatentPlots, Result, Uncertainty};
 
 use super::report::FitReport;
+use super::scores::{MAX_COMPONENTS, MAX_POINTS, biplot, component_name};
 use super::{curves, traversal};
-use crate::figure::{Axis, COLOURS, Figure, GREY, Mark, Panel, SOLID, Series};
+use crate::figure::{Axis, Figure, GREY, Mark, Panel, SOLID, Series};
 use crate::pipeline::Colouring;
 use crate::text::shortened;
 
-const MAX_COMPONENTS: usize = 12;
 const MAX_SOURCES: usize = 24;
-const MAX_POINTS: usize = 3000;
 
 /// The loadings of more variables than this are drawn as a curve over their positions, without names.
 const MAX_NAMED_VARIABLES: usize = 60;
@@ -20,9 +19,6 @@ const MAX_NAMED_VARIABLES: usize = 60;
 /// loadings are then shown.
 const MAX_UNORDERED_VARIABLES: usize = 500;
 const LARGEST_LOADINGS: usize = 12;
-
-/// The scores of more rows than this are drawn as small dots.
-const MAX_MARKERS: usize = 100;
 
 impl FitReport<'_> {
     /// Plots the loadings, the scores and any learned latent distribution. Each figure comes with
@@ -46,7 +42,11 @@ pub(super) fn all(
     }
     if let Some(scores) = scores {
         let default_colouring = Colouring::from_first_category(data);
-        figures.push(("scores", scores_figure(scores, colouring.or(default_colouring.as_ref()))));
+        let colouring = colouring.or(default_colouring.as_ref());
+        figures.push(("scores", super::scores::figure(scores, colouring)));
+        let row_name = |i: usize| data.row_name(i);
+        let biplot = |loadings| biplot(scores, loadings, model.variables(), row_name, colouring);
+        figures.extend(model.loadings().and_then(biplot).map(|figure| ("biplot", figure)));
         if model.fit.traits().has_sources {
             figures.push(("sources", sources_figure(scores)));
         }
@@ -70,11 +70,6 @@ pub(super) fn all(
         figure.title += &format!(": {}, rank {}", model.description.estimator, model.rank());
     }
     Ok(figures)
-}
-
-/// Names component `a`, as c1 for the first.
-fn component_name(a: usize) -> String {
-    format!("c{}", a + 1)
 }
 
 /// Plots the loadings of each component on a common scale, with bootstrap intervals if there are any.
@@ -151,46 +146,6 @@ fn are_neighbours_unrelated(loadings: MatRef<'_, f64>) -> bool {
     let squared_deviations =
         |column: ColRef<'_, f64>| column.squared_norm_l2() - column.sum().powi(2) / d as f64;
     squared_differences > loadings.col_iter().map(squared_deviations).sum()
-}
-
-/// Plots the scores of successive pairs of components, or of a single one against the row number, coloured by group.
-fn scores_figure(scores: MatRef<'_, f64>, colouring: Option<&Colouring>) -> Figure {
-    let (n, k) = scores.shape();
-    let stride = n.div_ceil(MAX_POINTS);
-    let mark = if n > MAX_MARKERS { Mark::Dots } else { Mark::Markers };
-    let levels = colouring.map_or(&[][..], |colouring| &colouring.levels);
-    // Rows without a group form a last one, which has no label.
-    let group =
-        |i: usize| colouring.and_then(|colouring| colouring.codes[i]).unwrap_or(levels.len());
-    let panel = |x_component: Option<usize>, y_component: usize| {
-        let mut series: Vec<Series> =
-            (0..=levels.len()).map(|style| Series::new(mark, style, [])).collect();
-        for (series, level) in series.iter_mut().zip(levels) {
-            series.label = shortened(level);
-        }
-        for i in (0..n).step_by(stride) {
-            let x = x_component.map_or(i as f64 + 1.0, |a| scores[(i, a)]);
-            series[group(i)].points.push((x, scores[(i, y_component)]));
-        }
-        let x_axis = Axis::linear(&x_component.map_or("row".to_owned(), component_name));
-        Panel::new("", x_axis, Axis::linear(&component_name(y_component)), series)
-    };
-    let mut panels: Vec<Panel> =
-        (1..k.min(MAX_COMPONENTS)).step_by(2).map(|a| panel(Some(a - 1), a)).collect();
-    if k % 2 == 1 && k < MAX_COMPONENTS {
-        // The last component has no partner, so it is plotted against the one before it, if there is one.
-        panels.push(panel(k.checked_sub(2), k - 1));
-    }
-    let mut figure = Figure::new("Scores", panels);
-    if let Some(colouring) = colouring {
-        figure = figure.note(format!("The points are coloured by {}.", colouring.name));
-    }
-    figure
-        .note_if(
-            levels.len() > COLOURS.len(),
-            format!("The colours repeat after {}.", COLOURS.len()),
-        )
-        .note_thinning(stride)
 }
 
 /// Plots each column of `scores`, an estimated independent source, against the row number. A long

@@ -5,6 +5,7 @@ mod figures;
 mod files;
 mod json;
 mod report;
+mod scores;
 mod summary;
 pub(super) mod traversal;
 mod warnings;

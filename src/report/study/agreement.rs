@@ -12,7 +12,7 @@ use latentkit_estimators::words::counted;
 use latentkit_studies::{MetricKind, Row};
 
 use super::arrangement::StudyReport;
-use crate::figure::{Axis, Figure, Mark, Panel, Point, Series, estimator_colour};
+use crate::figure::{Axis, Figure, Mark, Panel, Point, Series};
 
 /// An agreement or an MCC counts as high from this value up.
 const HIGH: f64 = 0.95;
@@ -79,14 +79,15 @@ impl<'a> AgreementSummary<'a> {
     }
 
     /// Plots each fit's MCC against its agreement.
-    pub(super) fn figure(&self, title: &str) -> Figure {
+    pub(super) fn figure(&self, report: &StudyReport<'_>) -> Figure {
         let series = self.by_estimator.iter().enumerate().map(|(style, &(id, ref fits))| Series {
-            colour: Some(estimator_colour(id)),
-            ..Series::new(Mark::Markers, style, fits.clone()).with_label(id)
+            colour: report.curves.iter().find(|curve| curve.id == id).map(|curve| curve.colour),
+            ..Series::new(Mark::Markers, style, fits.clone())
+                .with_label(report.options.legend.get(id).map_or(id, String::as_str))
         });
         let x = Axis::linear("agreement of refits").bounded_above(1.0);
         let y = Axis::linear(self.mcc_label).bounded_above(1.0);
-        Figure::new(title, vec![Panel::new("", x, y, series.collect())])
+        Figure::new(&report.design.title, vec![Panel::new("", x, y, series.collect())])
             .note("Each point is one fit.")
             .note(self.text())
     }

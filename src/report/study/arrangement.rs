@@ -10,18 +10,26 @@
 
 use std::collections::{HashMap, HashSet};
 
+use latentkit_estimators::{Result, Settings};
 use latentkit_studies::design::{Arm, Cell, Design, sweep_label};
-use latentkit_studies::{Key, MetricInfo, Performance, Results, Summary, Verdict};
+use latentkit_studies::figure_options::{Colour, Colours, FigureOptions};
+use latentkit_studies::{
+    FamilyPerformance, Key, MetricInfo, Performance, Results, Summary, Verdict,
+};
 
+use crate::figure::{distinct_colours, estimator_colour};
 use crate::text::grouped_digits;
 
 /// The report of a study: CSV summaries, figures, and tables in text, LaTeX and HTML.
 pub struct StudyReport<'a> {
     pub(super) results: &'a Results,
     pub(super) design: &'a Design,
+    /// The options of the figures: the design's, with any changes.
+    pub(super) options: FigureOptions,
     pub(super) summary: Vec<Summary<'a>>,
     pub(super) verdicts: Vec<Verdict<'a>>,
     pub(super) performance: Vec<Performance<'a>>,
+    pub(super) families: Vec<FamilyPerformance<'a>>,
     /// The variable on the horizontal axis: `n`, `scenario` or the name of a swept parameter.
     pub(super) x_variable: &'a str,
     pub(super) facets: Vec<Facet<'a>>,
@@ -31,15 +39,15 @@ pub struct StudyReport<'a> {
 }
 
 /// The scenario, swept values, estimator and metric of a [`Key`].
-type KeyParts<'a> = (&'a str, &'a [String], &'a str, &'a str);
+pub(super) type KeyParts<'a> = (&'a str, &'a [String], &'a str, &'a str);
 
-fn key_parts(key: Key<'_>) -> KeyParts<'_> {
+pub(super) fn key_parts(key: Key<'_>) -> KeyParts<'_> {
     (key.scenario, key.swept, key.estimator, key.metric)
 }
 
-/// Returns the key under which the results of `arm` in `cell` are stored.
-fn arm_key<'k>(cell: &'k Cell, arm: &'k Arm, metric: &'k MetricInfo) -> KeyParts<'k> {
-    (&cell.scenario, cell.swept_values(arm), &arm.id, &metric.name)
+/// Returns the key under which the results of `arm` in `cell` are stored, for a metric or a measure of this `name`.
+pub(super) fn arm_key<'k>(cell: &'k Cell, arm: &'k Arm, name: &'k str) -> KeyParts<'k> {
+    (&cell.scenario, cell.swept_values(arm), &arm.id, name)
 }
 
 /// Returns whether the metric of `summary` applied to any fit, even to one that failed.
@@ -69,6 +77,7 @@ pub(super) struct Curve<'a> {
     pub name: String,
     /// The name in figures and tables, which the study file may choose.
     pub label: String,
+    pub colour: Colour,
 }
 
 /// The labels of a [`Key`]'s scenario and estimator, each with its swept values.
@@ -80,18 +89,32 @@ pub(super) struct KeyLabels {
 
 impl<'a> StudyReport<'a> {
     /// Summarises the `results` of a whole study.
-    ///
-    /// The horizontal variable is the one that the study file chooses, or else n if any cell has
-    /// several sizes, or else the last swept parameter, or else the scenario.
     pub fn new(results: &'a Results) -> Self {
+        Self::with_options(results, results.design().figure.clone())
+    }
+
+    /// Summarises the `results`, with `changes` to the keys of the study's `[figure]`. A change that
+    /// cannot be drawn is refused.
+    pub fn with_figure(results: &'a Results, changes: &Settings) -> Result<Self> {
+        let report = Self::with_options(results, results.figure_options(changes)?);
+        if changes.names().any(|name| ["metrics", "estimands"].contains(&name)) {
+            report.require_drawn_measures()?;
+        }
+        Ok(report)
+    }
+
+    /// The horizontal variable is the one that the `options` choose, or else n if any cell has
+    /// several sizes, or else the last swept parameter, or else the scenario.
+    fn with_options(results: &'a Results, options: FigureOptions) -> Self {
         let design = results.design();
         let summary = results.summary();
         let summary_index =
             summary.iter().map(|summary| (key_parts(summary.key), summary.n)).zip(0..).collect();
-        let x_variable = match design.figure.x.as_str() {
+        let x_variable = match options.x.as_str() {
             "" if design.cells.iter().any(|cell| cell.sizes.len() > 1) => "n",
             "" => design.swept.last().map_or("scenario", String::as_str),
-            chosen => chosen,
+            "scenario" => "scenario",
+            chosen => design.swept.iter().find(|name| *name == chosen).map_or("n", String::as_str),
         };
         Self {
             results,
@@ -99,9 +122,11 @@ impl<'a> StudyReport<'a> {
             summary,
             verdicts: results.verdicts(),
             performance: results.performance(),
+            families: results.family_performance(),
             x_variable,
             facets: facets(design, x_variable),
-            curves: curves(design, x_variable),
+            curves: curves(design, &options, x_variable),
+            options,
             summary_index,
         }
     }
@@ -151,7 +176,7 @@ impl<'a> StudyReport<'a> {
         curve: &Curve<'a>,
         metric: &MetricInfo,
     ) -> Option<&Summary<'a>> {
-        let key = arm_key(condition.cell, self.arm_at(condition, curve)?, metric);
+        let key = arm_key(condition.cell, self.arm_at(condition, curve)?, &metric.name);
         let summary = &self.summary[*self.summary_index.get(&(key, condition.n))?];
         has_fits(summary).then_some(summary)
     }
@@ -173,7 +198,7 @@ impl<'a> StudyReport<'a> {
         arm: &Arm,
         metric: &MetricInfo,
     ) -> Option<&Verdict<'a>> {
-        let key = arm_key(cell, arm, metric);
+        let key = arm_key(cell, arm, &metric.name);
         self.verdicts.iter().find(|verdict| key_parts(verdict.key) == key)
     }
 
@@ -183,7 +208,7 @@ impl<'a> StudyReport<'a> {
         for cell in self.design.cells.iter().filter(|cell| cell.scenario == key.scenario) {
             for arm in &cell.estimators {
                 if arm.id == key.estimator && cell.swept_values(arm) == key.swept {
-                    let estimator = legend_label(self.design, &arm.id, arm.point.iter());
+                    let estimator = legend_label(&self.options, &arm.id, arm.point.iter());
                     return KeyLabels { scenario: cell.label(), estimator };
                 }
             }
@@ -205,11 +230,11 @@ impl<'a> StudyReport<'a> {
 
 /// Names an estimator with its swept `settings`. The study's legend may rename the combination, or the id alone.
 fn legend_label<'a>(
-    design: &Design,
+    options: &FigureOptions,
     id: &str,
     settings: impl Iterator<Item = &'a (String, String)> + Clone,
 ) -> String {
-    let legend = &design.figure.legend;
+    let legend = &options.legend;
     match legend.get(&sweep_label(id, settings.clone())) {
         Some(label) => label.clone(),
         None => sweep_label(legend.get(id).map_or(id, String::as_str), settings),
@@ -217,7 +242,7 @@ fn legend_label<'a>(
 }
 
 /// Lists the distinct curves, in the order of the study's estimators.
-fn curves<'a>(design: &'a Design, x_variable: &str) -> Vec<Curve<'a>> {
+fn curves<'a>(design: &'a Design, options: &FigureOptions, x_variable: &str) -> Vec<Curve<'a>> {
     let mut curves: Vec<Curve<'a>> = Vec::new();
     for id in &design.estimators {
         let arms = design.cells.iter().flat_map(|cell| &cell.estimators);
@@ -226,12 +251,27 @@ fn curves<'a>(design: &'a Design, x_variable: &str) -> Vec<Curve<'a>> {
                 arm.point.iter().filter(|(name, _)| name != x_variable).collect();
             if !curves.iter().any(|curve| curve.id == id && curve.settings == settings) {
                 let name = sweep_label(id, settings.iter().copied());
-                let label = legend_label(design, id, settings.iter().copied());
-                curves.push(Curve { id, settings, name, label });
+                let label = legend_label(options, id, settings.iter().copied());
+                curves.push(Curve { id, settings, name, label, colour: Colour([0; 3]) });
             }
         }
     }
+    assign_colours(&mut curves, options.colours.as_ref());
     curves
+}
+
+/// Gives the `curves` the colours that the user has `chosen`, and the rest colours that differ from
+/// all others. A built-in estimator keeps its usual colour if it can, unless it sweeps a setting.
+fn assign_colours(curves: &mut [Curve<'_>], chosen: Option<&Colours>) {
+    let choice = |(index, curve): (usize, &Curve<'_>)| match chosen? {
+        Colours::InOrder(list) => list.get(index).copied(),
+        Colours::ByName(table) => table.get(&curve.name).or(table.get(curve.id)).copied(),
+    };
+    let chosen: Vec<_> = curves.iter().enumerate().map(choice).collect();
+    let usual: Vec<_> = curves.iter().map(|curve| estimator_colour(&curve.name)).collect();
+    for (curve, colour) in curves.iter_mut().zip(distinct_colours(&chosen, &usual)) {
+        curve.colour = colour;
+    }
 }
 
 /// Groups the conditions into facets. A facet's title names whatever varies between facets.

@@ -1,4 +1,4 @@
-//! Writes `summary.csv`, `verdicts.csv`, `differences.csv`, `performance.csv` and `wide.csv`.
+//! Writes `summary.csv`, `verdicts.csv`, `differences.csv`, `performance.csv`, `families.csv` and `wide.csv`.
 //!
 //! The horizontal variable is the one along the x axis of the study's figure, and a curve is an
 //! estimator in one of its panels. `mcse` is the Monte Carlo standard error.
@@ -7,15 +7,16 @@ use std::collections::HashSet;
 use std::iter;
 
 use latentkit_estimators::Result;
-use latentkit_studies::Key;
 use latentkit_studies::design::Design;
 use latentkit_studies::files::{escape_formula, number_text, write_records};
+use latentkit_studies::{Key, Performance};
 
 use super::arrangement::StudyReport;
 use crate::output::OutputFolder;
+use crate::tex::{number_field, safe_name, unique_name};
 
-/// Writes the five CSV files to `folder`. `performance.csv` is left out if the study has no
-/// performance measures.
+/// Writes the CSV files to `folder`. `performance.csv` and `families.csv` are left out if they
+/// would be empty.
 pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<()> {
     let design = report.design;
 
@@ -59,19 +60,30 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
     write_file(folder, "differences.csv", columns, differences)?;
 
     if !report.performance.is_empty() {
-        let measures = report.performance.iter().map(|measure| {
-            let mut record = key_fields(design, measure.key, Some(measure.n));
-            record.extend([
-                escape_formula(measure.estimand).into_owned(),
-                measure.key.metric.to_owned(),
-            ]);
-            record.extend([measure.value, measure.mcse].map(number_text));
+        let lines = report.performance.iter().map(|line| performance_fields(design, line));
+        let columns = header(design, Some("n"), "estimand,measure,value,mcse,fits");
+        write_file(folder, "performance.csv", columns, lines)?;
+    }
+    if !report.families.is_empty() {
+        let lines = report.families.iter().map(|family| {
+            let mut record = performance_fields(design, &family.mean);
+            record.extend([family.min, family.max].map(number_text));
+            record.push(family.estimands.to_string());
             record
         });
-        let columns = header(design, Some("n"), "estimand,measure,value,mcse");
-        write_file(folder, "performance.csv", columns, measures)?;
+        let columns = header(design, Some("n"), "family,measure,value,mcse,fits,min,max,estimands");
+        write_file(folder, "families.csv", columns, lines)?;
     }
     folder.write_with("wide.csv", |out| write_records(out, wide_records(report)))
+}
+
+/// Returns the fields of a line of `performance.csv`.
+fn performance_fields(design: &Design, line: &Performance<'_>) -> Vec<String> {
+    let mut record = key_fields(design, line.key, Some(line.n));
+    record.extend([escape_formula(line.estimand).into_owned(), line.key.metric.to_owned()]);
+    record.extend([line.value, line.mcse].map(number_text));
+    record.push(line.replicates.to_string());
+    record
 }
 
 fn write_file(
@@ -110,24 +122,15 @@ fn key_fields(design: &Design, key: Key<'_>, n: Option<usize>) -> Vec<String> {
 fn wide_records(report: &StudyReport<'_>) -> Vec<Vec<String>> {
     let x_values = report.x_values();
     let is_numeric = x_values.iter().all(|value| value.parse::<f64>().is_ok());
-    let first_field =
-        |value: &str| if is_numeric { value.to_owned() } else { tex_safe_name(value) };
-    let number_field =
-        |value: f64| if value.is_nan() { "nan".to_owned() } else { number_text(value) };
-    let mut header = vec![tex_safe_name(report.x_variable)];
+    let first_field = |value: &str| if is_numeric { value.to_owned() } else { safe_name(value) };
+    let mut header = vec![safe_name(report.x_variable)];
     let mut records: Vec<Vec<String>> =
         x_values.iter().map(|value| vec![first_field(value)]).collect();
     let mut used_names = HashSet::new();
     for facet in &report.facets {
         for metric in &report.design.metrics {
             for curve in report.curves_in(facet, metric) {
-                let stem =
-                    [facet.title.as_str(), &curve.name, &metric.name].map(tex_safe_name).join(".");
-                let mut candidates =
-                    iter::once(stem.clone()).chain((2..).map(|copy| format!("{stem}-{copy}")));
-                let name =
-                    candidates.find(|name| used_names.insert(name.clone())).unwrap_or_default();
-                let name = name.trim_start_matches('.');
+                let name = unique_name(&[&facet.title, &curve.name, &metric.name], &mut used_names);
                 header.extend([format!("{name}.mean"), format!("{name}.mcse")]);
                 for (record, x_value) in records.iter_mut().zip(&x_values) {
                     let condition =
@@ -145,20 +148,4 @@ fn wide_records(report: &StudyReport<'_>) -> Vec<Vec<String>> {
     }
     records.insert(0, header);
     records
-}
-
-/// Spells `name` in ASCII letters, digits, dots and hyphens. A minus sign becomes `m`, and σ becomes `u03c3`.
-fn tex_safe_name(name: &str) -> String {
-    let mut spelled = String::new();
-    for c in name.chars() {
-        if c == '-' && !spelled.ends_with(|last: char| last.is_ascii_alphanumeric()) {
-            spelled.push('m');
-        } else if c.is_alphanumeric() && !c.is_ascii() {
-            spelled += &format!("u{:04x}", u32::from(c));
-        } else {
-            spelled.push(c);
-        }
-    }
-    let words = spelled.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }

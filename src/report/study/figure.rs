@@ -4,14 +4,16 @@
 //! of simulation conditions that differ only in that variable. A limit is the value that a metric
 //! is expected to approach as the sample size grows.
 
-use latentkit_studies::figure_options::Scale;
+use std::collections::HashMap;
+
+use latentkit_studies::figure_options::{Colour, Scale};
 use latentkit_studies::{Goal, MetricInfo, MetricKind, NULL_ENCODER};
 
-use super::arrangement::{Condition, Curve, Facet, StudyReport};
-use crate::figure::{Axis, Figure, Mark, Panel, Series, estimator_colour, min_max};
+use super::arrangement::{Condition, Curve, Facet, KeyParts, StudyReport, arm_key, key_parts};
+use crate::figure::{Axis, Figure, Mark, Panel, Series, min_max};
 
 /// More panels than this cannot be read. `wide.csv` has every curve.
-const MAX_PANELS: usize = 48;
+pub(super) const MAX_PANELS: usize = 48;
 
 /// A swept parameter with up to this many values gets a tick at each.
 const MAX_LABELLED_VALUES: usize = 5;
@@ -20,7 +22,7 @@ const MAX_LABELLED_VALUES: usize = 5;
 const LOG_AXIS_RATIO: f64 = 50.0;
 
 /// The half-width of a band, in Monte Carlo standard errors.
-const BAND_ERRORS: f64 = 2.0;
+pub(super) const BAND_ERRORS: f64 = 2.0;
 
 /// The estimators of one category are spread over this fraction of the distance to the next category.
 const CATEGORY_WIDTH: f64 = 0.55;
@@ -28,38 +30,55 @@ const CATEGORY_WIDTH: f64 = 0.55;
 /// Curves from the study file have styles from this index on, so that they follow the estimators in the legend.
 const FIRST_OVERLAY_STYLE: usize = 100;
 
-/// Plots each metric against the horizontal variable. The panels of a metric share their vertical axis.
-pub(super) fn results_figure(report: &StudyReport<'_>) -> Figure {
-    let metrics = plotted_metrics(report);
-    let facet_count = report.facets.len();
-    let mut panels = Vec::new();
-    for metric in &metrics {
-        let facets = report.facets.iter().take(MAX_PANELS / metrics.len());
+/// The colour of the curves from the study file.
+const OVERLAY_COLOUR: Colour = Colour([0x55; 3]);
+
+/// At most this many replicates are drawn behind each mean.
+const MAX_DRAWN_REPLICATES: usize = 100;
+
+/// The values of the first replicates, by key and sample size. It is empty unless they are drawn.
+type ReplicateValues<'a> = HashMap<(KeyParts<'a>, usize), Vec<f64>>;
+
+/// Plots each metric against the horizontal variable, in at most `max_facets` panels each. The
+/// panels of a metric share their vertical axis.
+pub(super) fn metric_rows(report: &StudyReport<'_>, max_facets: usize) -> Vec<Vec<Panel>> {
+    let mut replicates = ReplicateValues::new();
+    if report.options.replicates {
+        for row in report.results.rows() {
+            let values = replicates.entry((key_parts(row.key), row.n)).or_default();
+            values.extend(row.value.filter(|_| values.len() < MAX_DRAWN_REPLICATES));
+        }
+    }
+    let row = |metric: &MetricInfo| {
+        let facets = report.facets.iter().take(max_facets);
         let mut row: Vec<Panel> =
-            facets.map(|facet| results_panel(report, facet, metric)).collect();
+            facets.map(|facet| results_panel(report, facet, metric, &replicates)).collect();
         // Objectives of different scenarios are not comparable.
         if metric.kind != MetricKind::Objective {
             share_y_axis(&mut row);
         }
-        panels.extend(row);
-    }
+        row
+    };
+    plotted_metrics(report).into_iter().map(row).collect()
+}
+
+/// Explains what the `panels` of the metrics show.
+pub(super) fn metric_notes(report: &StudyReport<'_>, panels: &[Panel]) -> Vec<String> {
     let has_mark =
         |mark| panels.iter().flat_map(|panel| &panel.series).any(|series| series.mark == mark);
     let intervals = if has_mark(Mark::LineAndMarkers) { "bands" } else { "bars" };
     let has_null_encoder = report.curves.iter().any(|curve| curve.id == NULL_ENCODER);
     let has_limits = !has_null_encoder && (has_mark(Mark::Horizontal) || has_mark(Mark::Dotted));
-    let columns = match report.design.figure.columns {
-        // Each metric gets a row of its own, if that fits.
-        0 if metrics.len() > 1 && (2..=5).contains(&facet_count) => facet_count,
-        chosen => chosen,
-    };
-    let shown = panels.len();
-    let total = metrics.len() * facet_count;
-    Figure { columns, ..Figure::new(&report.design.title, panels) }
+    let has_more =
+        report.design.cells.iter().any(|cell| cell.replicate_count() > MAX_DRAWN_REPLICATES);
+    let dots =
+        if has_more { format!("the first {MAX_DRAWN_REPLICATES}") } else { "single".to_owned() };
+    Figure::default()
         .note(format!("Points are means over replicates, with {intervals} of ±{BAND_ERRORS} Monte Carlo standard errors."))
+        .note_if(has_mark(Mark::Dots), format!("Small dots are {dots} replicates."))
         .note_if(has_null_encoder, "The null encoder is a baseline: it estimates each latent by the mean of the true latents.")
         .note_if(has_limits, "Dotted lines are the limits as n grows.")
-        .note_if(shown < total, format!("Only {shown} of the {total} panels are shown."))
+        .notes
 }
 
 /// Plots the first metric against the median time of a fit. Returns `None` if the times are unknown.
@@ -67,7 +86,10 @@ pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
     if !report.summary.iter().any(|summary| summary.seconds > 0.0) {
         return None;
     }
-    let metric = *plotted_metrics(report).first()?;
+    let metric = plotted_metrics(report).first().copied().or(report.design.metrics.first())?;
+    if report.facets.iter().all(|facet| report.curves_in(facet, metric).is_empty()) {
+        return None;
+    }
     let y = MetricAxis::new(report, metric, true);
     let mut panels = Vec::new();
     for facet in report.facets.iter().take(MAX_PANELS) {
@@ -97,12 +119,12 @@ pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
     Some(Figure::new(&report.design.title, panels).note(note))
 }
 
-/// Returns the metrics that the study file chooses for the figure, or else all, without those that have no values.
-fn plotted_metrics<'a>(report: &StudyReport<'a>) -> Vec<&'a MetricInfo> {
+/// Returns the metrics that the options choose for the figure, or else all, without those that have no values.
+pub(super) fn plotted_metrics<'a>(report: &StudyReport<'a>) -> Vec<&'a MetricInfo> {
     let design = report.design;
     let find = |name: &String| design.metrics.iter().find(|metric| metric.name == *name);
-    let mut metrics: Vec<&MetricInfo> = design.figure.metrics.iter().filter_map(find).collect();
-    if metrics.is_empty() {
+    let mut metrics: Vec<&MetricInfo> = report.options.metrics.iter().filter_map(find).collect();
+    if metrics.is_empty() && report.chosen_measures().is_empty() {
         metrics.extend(&design.metrics);
     }
     metrics.retain(|metric| {
@@ -111,18 +133,14 @@ fn plotted_metrics<'a>(report: &StudyReport<'a>) -> Vec<&'a MetricInfo> {
     metrics
 }
 
-/// Starts a series with the label and the style of `curve`.
-///
-/// An estimator has the same colour in every study, unless it sweeps a setting, whose values then
-/// need different colours.
-fn empty_series(report: &StudyReport<'_>, curve: &Curve<'_>, mark: Mark) -> Series {
+/// Starts a series with the label, the style and the colour of `curve`.
+pub(super) fn empty_series(report: &StudyReport<'_>, curve: &Curve<'_>, mark: Mark) -> Series {
     let style = report.curves.iter().position(|other| other.name == curve.name).unwrap_or(0);
-    let colour = (curve.name == curve.id).then(|| estimator_colour(curve.id));
-    Series { colour, ..Series::new(mark, style, []).with_label(&curve.label) }
+    Series { colour: Some(curve.colour), ..Series::new(mark, style, []).with_label(&curve.label) }
 }
 
 /// Gives all `panels` the same vertical range.
-fn share_y_axis(panels: &mut [Panel]) {
+pub(super) fn share_y_axis(panels: &mut [Panel]) {
     let (low, high) = min_max(panels.iter().flat_map(Panel::y_values));
     for panel in panels {
         panel.y = panel.y.clone().including(low, high);
@@ -130,21 +148,18 @@ fn share_y_axis(panels: &mut [Panel]) {
 }
 
 /// Plots `metric` in `facet`: each estimator's means with their band and limit, and any curves from the study file.
-fn results_panel<'a>(report: &StudyReport<'a>, facet: &Facet<'a>, metric: &MetricInfo) -> Panel {
+fn results_panel<'a>(
+    report: &StudyReport<'a>,
+    facet: &Facet<'a>,
+    metric: &MetricInfo,
+    replicates: &ReplicateValues<'_>,
+) -> Panel {
     let x = HorizontalAxis::new(report, facet);
     let y = MetricAxis::new(report, metric, report.x_is_sample_size());
     let curves = report.curves_in(facet, metric);
-    let spacing = if x.is_categorical { CATEGORY_WIDTH / curves.len() as f64 } else { 0.0 };
+    let mut dots = Vec::new();
     let mut series = Vec::new();
     for (index, curve) in curves.iter().enumerate() {
-        let offset = spacing * (index as f64 - (curves.len() - 1) as f64 / 2.0);
-        let mut conditions: Vec<(f64, &Condition<'a>)> = facet
-            .conditions
-            .iter()
-            .map(|condition| (x.position(&condition.x_value) + offset, condition))
-            .collect();
-        conditions.sort_by(|a, b| a.0.total_cmp(&b.0));
-
         let mark = match curve.id {
             // A line between categories would suggest that something lies between them.
             _ if x.is_categorical => Mark::Markers,
@@ -154,7 +169,15 @@ fn results_panel<'a>(report: &StudyReport<'a>, facet: &Facet<'a>, metric: &Metri
         let limit_mark = if report.x_is_sample_size() { Mark::Horizontal } else { Mark::Dotted };
         let mut means = empty_series(report, curve, mark);
         let mut limits = empty_series(report, curve, limit_mark).with_label("");
-        for (position, condition) in conditions {
+        let mut singles = empty_series(report, curve, Mark::Dots).with_label("");
+        for (position, condition) in x.place(facet, index, curves.len()) {
+            let key = report
+                .arm_at(condition, curve)
+                .map(|arm| arm_key(condition.cell, arm, &metric.name));
+            let values = key.and_then(|key| replicates.get(&(key, condition.n)));
+            singles
+                .points
+                .extend(values.into_iter().flatten().map(|&value| (position, y.plotted(value))));
             if let Some(limit) =
                 report.verdict_at(condition, curve, metric).and_then(|verdict| verdict.limit)
             {
@@ -172,26 +195,25 @@ fn results_panel<'a>(report: &StudyReport<'a>, facet: &Facet<'a>, metric: &Metri
             series.push(limits);
         }
         series.push(means);
+        dots.extend((!singles.points.is_empty()).then_some(singles));
     }
-    series.extend(overlays(report, facet, metric));
+    series.splice(..0, dots);
+    series.extend(overlays(report, facet, &metric.name));
     Panel::new(&facet.title, x.axis, y.axis, series)
 }
 
-/// Returns the curves that the study file adds to the panel of `facet` and `metric`.
-fn overlays(report: &StudyReport<'_>, facet: &Facet<'_>, metric: &MetricInfo) -> Vec<Series> {
+/// Returns the curves that the study file adds to the panel of `facet` for the metric or measure `quantity`.
+pub(super) fn overlays(report: &StudyReport<'_>, facet: &Facet<'_>, quantity: &str) -> Vec<Series> {
     let has_scenario =
         |name: &String| facet.conditions.iter().any(|condition| condition.cell.scenario == *name);
     let mut series = Vec::new();
-    for (index, overlay) in report.design.figure.curve.iter().enumerate() {
-        if overlay.metric.as_ref().is_none_or(|name| *name == metric.name)
+    for (index, overlay) in report.options.curve.iter().enumerate() {
+        if overlay.metric.as_ref().is_none_or(|name| name == quantity)
             && overlay.scenario.as_ref().is_none_or(has_scenario)
         {
             let line =
                 Series::new(Mark::Line, FIRST_OVERLAY_STYLE + 2 * index, overlay.points.clone());
-            series.push(Series {
-                colour: Some("#555555".to_owned()),
-                ..line.with_label(&overlay.label)
-            });
+            series.push(Series { colour: Some(OVERLAY_COLOUR), ..line.with_label(&overlay.label) });
         }
     }
     series
@@ -208,7 +230,7 @@ impl MetricAxis {
     /// Chooses a log axis for a metric whose goal is 0. If the plot `shows_convergence`, a metric whose
     /// goal is 1 is shown as its distance from 1 on a log axis too, so that its rate can be read.
     fn new(report: &StudyReport<'_>, metric: &MetricInfo, shows_convergence: bool) -> Self {
-        let options = &report.design.figure;
+        let options = &report.options;
         let (minimum, maximum) = metric.range;
         let is_complement = metric.goal == Some(Goal::One)
             && shows_convergence
@@ -234,10 +256,10 @@ impl MetricAxis {
 }
 
 /// A panel's horizontal axis, and the position of each value of the horizontal variable on it.
-struct HorizontalAxis<'a> {
-    axis: Axis,
+pub(super) struct HorizontalAxis<'a> {
+    pub axis: Axis,
     positions: Vec<(&'a str, f64)>,
-    is_categorical: bool,
+    pub is_categorical: bool,
 }
 
 impl<'a> HorizontalAxis<'a> {
@@ -246,8 +268,8 @@ impl<'a> HorizontalAxis<'a> {
     ///
     /// Otherwise it is logarithmic for the sample size and for positive values that span a ratio of
     /// [`LOG_AXIS_RATIO`], and else linear. The study file may override the scale and the limits.
-    fn new(report: &'a StudyReport<'_>, facet: &'a Facet<'_>) -> Self {
-        let options = &report.design.figure;
+    pub(super) fn new(report: &'a StudyReport<'_>, facet: &'a Facet<'_>) -> Self {
+        let options = &report.options;
         let default_label =
             if report.x_is_sample_size() { "sample size n" } else { report.x_variable };
         let label = options.x_label.as_deref().unwrap_or(default_label);
@@ -290,6 +312,23 @@ impl<'a> HorizontalAxis<'a> {
             positions: names.iter().copied().zip((0..).map(f64::from)).collect(),
             is_categorical: true,
         }
+    }
+
+    /// Returns the conditions of `facet` from left to right, each with the position of the curve that
+    /// has this `index` among `count`. The curves of a category stand side by side.
+    pub(super) fn place<'f, 'd>(
+        &self,
+        facet: &'f Facet<'d>,
+        index: usize,
+        count: usize,
+    ) -> Vec<(f64, &'f Condition<'d>)> {
+        let spacing = if self.is_categorical { CATEGORY_WIDTH / count as f64 } else { 0.0 };
+        let offset = spacing * (index as f64 - (count - 1) as f64 / 2.0);
+        let placed =
+            |condition: &'f Condition<'d>| (self.position(&condition.x_value) + offset, condition);
+        let mut conditions: Vec<_> = facet.conditions.iter().map(placed).collect();
+        conditions.sort_by(|a, b| a.0.total_cmp(&b.0));
+        conditions
     }
 
     /// Returns the position of `value`, or NaN if it is not on the axis.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use latentkit_estimators::{Catalogue, Error, ErrorKind, Result, Settings};
 use latentkit_studies::Difference;
 use latentkit_studies::design::Cell;
+use latentkit_studies::figure_options::Measure;
 use minijinja::{Environment, Value, context};
 
 use super::arrangement::StudyReport;
@@ -15,13 +16,11 @@ use crate::figure::Figure;
 use crate::text::{grouped_digits, shell_words};
 
 /// Renders the page, with the `figures` inline.
-pub(super) fn page(report: &StudyReport<'_>, figures: &[Figure]) -> Result<String> {
+pub(super) fn page(report: &StudyReport<'_>, figures: &[(&str, Figure)]) -> Result<String> {
     let design = report.design;
     let version = report.results.program_version();
     let command = report.results.command();
     let study_file = report.results.study_file();
-    let mut warnings = report.ignored_parameter_warnings();
-    warnings.extend(report.metric_and_fit_warnings());
     let values = context! {
         title => design.title.as_str(),
         name => design.name.as_str(),
@@ -29,12 +28,13 @@ pub(super) fn page(report: &StudyReport<'_>, figures: &[Figure]) -> Result<Strin
         fits => grouped_digits(design.fit_count() as usize),
         seed => design.seed,
         version => version,
-        figures => Value::from_iter(figures.iter().map(svg_element)),
-        results => Value::from_iter(report.tables(usize::MAX)),
+        figures => Value::from_iter(figures.iter().map(|(_, figure)| svg_element(figure))),
+        results => Value::from_iter(report.tables(usize::MAX, &Measure::ALL)),
         has_slopes => report.verdicts.iter().any(|verdict| !verdict.slope.is_nan()),
         differences => differences_table(report),
         failures => failures_table(report),
-        warnings => Value::from_iter(warnings),
+        warnings => Value::from_iter(report.design_warnings()),
+        fit_warnings => report.fit_warnings_table(),
         scenarios => scenarios_table(report),
         estimators => estimators_table(report),
         citations => Value::from_iter(citations(report)),
@@ -69,11 +69,6 @@ impl From<TextTable> for Value {
             notes => Value::from_iter(table.notes),
         }
     }
-}
-
-/// Makes a table of rows that are not grouped.
-fn ungrouped_table(caption: &str, header: &[&str], rows: Vec<Vec<String>>) -> TextTable {
-    TextTable::new(caption, header, vec![RowGroup { title: String::new(), rows }])
 }
 
 /// Tabulates the paired differences between estimators at each scenario's largest sample size.
@@ -113,10 +108,11 @@ fn failures_table(report: &StudyReport<'_>) -> Option<TextTable> {
     let mut rows = Vec::new();
     for failure in report.results.status_tallies() {
         let fits = format!("{} {}", failure.count, failure.extent());
-        rows.push(vec![failure.cell, failure.estimator, failure.status, fits, failure.reason]);
+        let scenario = failure.cells.join("; ");
+        rows.push(vec![scenario, failure.estimator, failure.status, fits, failure.reason]);
     }
     let header = ["scenario", "estimator", "status", "fits", "first reason"];
-    (!rows.is_empty()).then(|| ungrouped_table("", &header, rows))
+    (!rows.is_empty()).then(|| TextTable::ungrouped("", &header, rows))
 }
 
 /// Tabulates each scenario's data model, sample sizes and number of replicates.
@@ -132,7 +128,7 @@ fn scenarios_table(report: &StudyReport<'_>) -> TextTable {
     };
     let rows = report.design.cells.iter().map(row).collect();
     let header = ["scenario", "data model", "sizes", "replicates"];
-    ungrouped_table("Scenarios", &header, rows)
+    TextTable::ungrouped("Scenarios", &header, rows)
 }
 
 /// Tabulates each distinct estimator with its settings and the scenarios that use it.
@@ -155,7 +151,7 @@ fn estimators_table(report: &StudyReport<'_>) -> TextTable {
         rows.push(row);
     }
     let header = ["id", "method", "settings", "in scenarios"];
-    ungrouped_table("Estimators", &header, rows)
+    TextTable::ungrouped("Estimators", &header, rows)
 }
 
 /// Lists the papers to cite, each after the names of the built-in estimators that come from it.

@@ -39,6 +39,11 @@ impl TextTable {
         Self { caption: caption.to_owned(), header, groups, notes: Vec::new() }
     }
 
+    /// Makes a table of rows that are not grouped.
+    pub(super) fn ungrouped(caption: &str, header: &[&str], rows: Vec<Vec<String>>) -> Self {
+        Self::new(caption, header, vec![RowGroup { title: String::new(), rows }])
+    }
+
     /// Makes a table of results, leaving out empty columns and explaining the footnote marks that occur.
     pub(super) fn from_results(
         caption: &str,
@@ -60,6 +65,16 @@ impl TextTable {
             }
         }
         table
+    }
+
+    /// The texts that name something: the subject of the caption, the headings, the titles of the
+    /// groups and the first entry of each row.
+    pub(super) fn labels(&self) -> Vec<&str> {
+        let mut labels = Vec::from_iter(self.caption.rsplit_once(": ").map(|(subject, _)| subject));
+        labels.extend(self.header.iter().map(String::as_str));
+        labels.extend(self.groups.iter().map(|group| group.title.as_str()));
+        labels.extend(self.rows().map(|row| row[0].as_str()));
+        labels
     }
 
     fn rows(&self) -> impl Iterator<Item = &Vec<String>> {

@@ -1,41 +1,28 @@
-//! Builds the tables of a study's metrics, verdicts and performance measures.
+//! Builds the tables of a study's metrics and verdicts.
 //!
 //! A verdict says whether an estimator's error converges, from the slope of log mean error on log
-//! n. A performance measure, such as bias or coverage, is about an estimand, which is a scalar
-//! parameter. The horizontal variable is the one along the x axis of the study's figure, and a
-//! curve is one estimator along it.
+//! n. The horizontal variable is the one along the x axis of the study's figure, and a curve is one
+//! estimator along it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use latentkit_estimators::words::{counted, significant};
 use latentkit_studies::design::Cell;
-use latentkit_studies::{MetricInfo, Performance, Summary, Verdict};
+use latentkit_studies::figure_options::Measure;
+use latentkit_studies::{MetricInfo, Summary, Verdict};
 
 use super::arrangement::{KeyLabels, StudyReport};
 use super::table::{FOOTNOTE_MARKS, RowGroup, TextTable, format_estimate};
 use crate::text::grouped_digits;
 
-/// Only so many estimands get a table. `performance.csv` has them all.
-const MAX_ESTIMANDS: usize = 12;
-
 const VERDICT_HEADINGS: [&str; 4] = ["limit", "slope [95%]", "verdict", "expected"];
-
-/// The performance measures in the order in which the results list them, each with its heading.
-const MEASURES: [(&str, &str); 6] = [
-    ("bias", "bias"),
-    ("empirical_se", "empirical SE"),
-    ("model_se", "model SE"),
-    ("mse", "MSE"),
-    ("coverage", "coverage"),
-    ("interval_length", "length"),
-];
 
 impl StudyReport<'_> {
     /// Returns the tables of the metrics at about `max_sizes` sample sizes, and then those of the
-    /// estimands.
-    pub(super) fn tables(&self, max_sizes: usize) -> Vec<TextTable> {
+    /// estimands, with these `measures` unless the study file chooses others.
+    pub(super) fn tables(&self, max_sizes: usize, measures: &[Measure]) -> Vec<TextTable> {
         let mut tables = self.metric_tables(max_sizes);
-        tables.extend(self.performance_tables());
+        tables.extend(self.performance_tables(measures));
         tables
     }
 
@@ -82,7 +69,7 @@ impl StudyReport<'_> {
     }
 
     /// Words the number of replicates, or its range if the scenarios differ in it.
-    fn replicates_text(&self) -> String {
+    pub(super) fn replicates_text(&self) -> String {
         let counts = self.design.cells.iter().map(Cell::replicate_count);
         let fewest = counts.clone().min().unwrap_or(0);
         let most = counts.max().unwrap_or(0);
@@ -213,14 +200,7 @@ impl StudyReport<'_> {
         if mean.is_nan() {
             return "failed".to_owned();
         }
-        let options = &self.design.table;
-        let mut text = match options.decimals.map(usize::from) {
-            Some(decimals) => format!("{mean:.decimals$} ({mcse:.decimals$})"),
-            None => format_estimate(mean, mcse),
-        };
-        if options.means_only || mcse.is_nan() {
-            text.truncate(text.find(" (").unwrap_or(text.len()));
-        }
+        let mut text = self.format_value(mean, mcse);
         for (mark, count) in FOOTNOTE_MARKS.into_iter().zip([unconverged, failed]) {
             if count > 0 {
                 text += &format!("{mark}{count}");
@@ -229,59 +209,17 @@ impl StudyReport<'_> {
         text
     }
 
-    /// Tabulates the performance measures of each of the first [`MAX_ESTIMANDS`] estimands.
-    pub(super) fn performance_tables(&self) -> Vec<TextTable> {
-        let mut seen = HashSet::new();
-        let mut estimands: Vec<&str> =
-            self.performance.iter().map(|measure| measure.estimand).collect();
-        estimands.retain(|estimand| seen.insert(*estimand));
-        let mut tables: Vec<TextTable> = estimands
-            .iter()
-            .take(MAX_ESTIMANDS)
-            .map(|estimand| self.performance_table(estimand))
-            .collect();
-        if estimands.len() > MAX_ESTIMANDS {
-            let note = format!(
-                "{MAX_ESTIMANDS} of the {} estimands are shown; performance.csv has them all.",
-                estimands.len()
-            );
-            tables[MAX_ESTIMANDS - 1].notes.push(note);
+    /// Formats `value (standard error)` with the study file's options for tables.
+    pub(super) fn format_value(&self, value: f64, mcse: f64) -> String {
+        let options = &self.design.table;
+        let mut text = match options.decimals.map(usize::from) {
+            Some(decimals) => format!("{value:.decimals$} ({mcse:.decimals$})"),
+            None => format_estimate(value, mcse),
+        };
+        if options.means_only || mcse.is_nan() {
+            text.truncate(text.find(" (").unwrap_or(text.len()));
         }
-        tables
-    }
-
-    /// Tabulates one estimand, with a row for each estimator and a column for each performance measure.
-    fn performance_table(&self, estimand: &str) -> TextTable {
-        let all: Vec<&Performance<'_>> =
-            self.performance.iter().filter(|measure| measure.estimand == estimand).collect();
-        let mut groups: Vec<RowGroup> = Vec::new();
-        // The measures of one estimator in one condition are adjacent, and start with the bias.
-        for measures in all.chunk_by(|_, next| next.key.metric != "bias") {
-            let KeyLabels { scenario, estimator } = self.labels(measures[0].key);
-            let mut row = vec![estimator];
-            for (name, _) in MEASURES {
-                let measure = measures.iter().find(|measure| measure.key.metric == name);
-                row.push(
-                    measure
-                        .map(|measure| format_estimate(measure.value, measure.mcse))
-                        .unwrap_or_default(),
-                );
-            }
-            let fit_counts: BTreeSet<String> =
-                measures.iter().map(|measure| measure.replicates.to_string()).collect();
-            row.push(Vec::from_iter(fit_counts).join(", "));
-            let title = format!("{scenario}, n = {}", grouped_digits(measures[0].n));
-            match groups.last_mut() {
-                Some(group) if group.title == title => group.rows.push(row),
-                _ => groups.push(RowGroup { title, rows: vec![row] }),
-            }
-        }
-        let header = [&[""][..], &MEASURES.map(|(_, heading)| heading), &["fits"]].concat();
-        let caption = format!(
-            "{estimand}: performance (Monte Carlo standard error) in {}",
-            self.replicates_text()
-        );
-        TextTable::from_results(&caption, &header, groups)
+        text
     }
 }
 

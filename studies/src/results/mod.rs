@@ -1,6 +1,7 @@
 //! A study's rows, and what is computed from them.
 
 mod caveat;
+mod measures;
 mod performance;
 mod rows;
 mod summary;
@@ -8,7 +9,7 @@ mod tally;
 mod verdict;
 
 pub use caveat::Caveat;
-pub use performance::Performance;
+pub use performance::{CentredInterval, FamilyPerformance, Performance};
 pub use rows::{Key, Results, Row};
 pub use summary::{Difference, Summary};
 pub use tally::ProblemTally;

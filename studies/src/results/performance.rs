@@ -1,20 +1,21 @@
-//! The performance measures of Morris, White and Crowther (2019), each with its Monte Carlo standard error.
+//! The performance measures of a study's estimands, singly and averaged over each family.
+//!
+//! An *estimand* is one true value, such as `loadings[3,1]`. Its *family* is its name without the
+//! indices, here `loadings`.
 
 use std::collections::HashMap;
 
+use super::measures::{FamilyMean, Observation, evaluate};
 use super::rows::{Key, Results, Series};
-use super::summary::{MonteCarloEstimate, sample_mean};
-use crate::records::EstimateRecord;
-
-/// The 97.5% quantile of the standard normal distribution.
-const Z_975: f64 = 1.959_963_984_540_054;
+use super::summary::MonteCarloEstimate;
+use crate::figure_options::Measure;
+use crate::records::family_of;
 
 /// One line of `performance.csv`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Performance<'a> {
-    /// The scenario and the estimator. Its `metric` is the measure: `bias`, `empirical_se`, `model_se`, `mse`,
-    /// `coverage` or `interval_length`.
+    /// The scenario and the estimator. Its `metric` is the measure, such as `bias` or `coverage`.
     pub key: Key<'a>,
     /// The sample size.
     pub n: usize,
@@ -28,135 +29,160 @@ pub struct Performance<'a> {
     pub replicates: usize,
 }
 
-/// One performance measure of one estimand.
-struct Measure {
-    name: &'static str,
-    estimate: MonteCarloEstimate,
-    replicates: usize,
+/// One line of `families.csv`: a performance measure over a family of estimands, such as all the loadings.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct FamilyPerformance<'a> {
+    /// The mean of the measure over the family, whose name is its `estimand`.
+    pub mean: Performance<'a>,
+    /// The least value of the measure in the family.
+    pub min: f64,
+    /// The greatest value.
+    pub max: f64,
+    /// The number of estimands that have the measure.
+    pub estimands: usize,
 }
 
-/// The estimator's own interval, or else the 95% Wald interval from its standard error.
-fn interval(estimate: &EstimateRecord) -> Option<(f64, f64)> {
-    estimate.low.zip(estimate.high).or_else(|| {
-        let value = estimate.value?;
-        let half_width = Z_975 * estimate.standard_error?;
-        Some((value - half_width, value + half_width))
-    })
+/// An estimate and its interval, each less the truth.
+#[derive(Clone, Copy, Debug)]
+pub struct CentredInterval {
+    /// The estimate less the truth.
+    pub error: f64,
+    /// The lower end less the truth.
+    pub low: f64,
+    /// The upper end less the truth.
+    pub high: f64,
 }
 
-/// The bias, empirical and model standard errors, mean squared error, coverage and interval length
-/// of one estimand, over the replicates' `estimates`. A measure that cannot be computed is left
-/// out.
-///
-/// The truth may differ between replicates, so the empirical standard error is the standard
-/// deviation of the estimate minus the truth.
-fn measures(estimates: &[&EstimateRecord]) -> Vec<Measure> {
-    let collect = |quantity: fn(&EstimateRecord) -> Option<f64>| -> Vec<f64> {
-        estimates.iter().copied().filter_map(quantity).collect()
-    };
-    let errors = collect(|estimate| Some(estimate.value? - estimate.truth?));
-    let squared_errors: Vec<f64> = errors.iter().map(|error| error * error).collect();
-    let variances = collect(|estimate| Some(estimate.standard_error?.powi(2)));
-    let lengths = collect(|estimate| interval(estimate).map(|(low, high)| high - low));
-    let covered = collect(|estimate| {
-        let (low, high) = interval(estimate)?;
-        Some(f64::from((low..=high).contains(&estimate.truth?)))
-    });
-
-    let count = errors.len() as f64;
-    let bias = sample_mean(&errors);
-    let deviation = bias.mcse * count.sqrt();
-    let empirical_se =
-        MonteCarloEstimate { value: deviation, mcse: deviation / (2.0 * (count - 1.0)).sqrt() };
-    // The model standard error is a root mean square, whose own error follows by the delta method.
-    let variance = sample_mean(&variances);
-    let root = variance.value.sqrt();
-    let model_se = MonteCarloEstimate { value: root, mcse: variance.mcse / (2.0 * root) };
-    let rate = sample_mean(&covered).value;
-    let coverage = MonteCarloEstimate {
-        value: rate,
-        mcse: (rate * (1.0 - rate) / covered.len() as f64).sqrt(),
-    };
-
-    let measure = |name, estimate, over: &[f64]| Measure { name, estimate, replicates: over.len() };
-    let mut measures = vec![
-        measure("bias", bias, &errors),
-        measure("empirical_se", empirical_se, &errors),
-        measure("model_se", model_se, &variances),
-        measure("mse", sample_mean(&squared_errors), &errors),
-        measure("coverage", coverage, &covered),
-        measure("interval_length", sample_mean(&lengths), &lengths),
-    ];
-    measures.retain(|measure| !measure.estimate.value.is_nan());
-    measures
+/// The estimates that one estimator made in one scenario at one sample size.
+struct Estimates<'a> {
+    key: Key<'a>,
+    n: usize,
+    replicate_count: usize,
+    /// Each estimand with its estimates, in order of first appearance.
+    by_estimand: Vec<(&'a str, Vec<Observation>)>,
 }
 
-/// The estimates at size `n` that have a true value, grouped by estimand in order of first appearance.
-fn group_by_estimand(series: Series<'_>, n: usize) -> Vec<Vec<&EstimateRecord>> {
-    let mut indices = HashMap::new();
-    let mut groups: Vec<Vec<&EstimateRecord>> = Vec::new();
-    for estimate in series.fits(n).flat_map(|fit| &fit.estimates) {
-        if estimate.truth.is_some() {
-            let index = *indices.entry(&estimate.name).or_insert(groups.len());
-            groups.resize_with(indices.len(), Vec::new);
-            groups[index].push(estimate);
+impl<'a> Estimates<'a> {
+    fn new(series: Series<'a>, n: usize) -> Self {
+        let mut indices = HashMap::new();
+        let mut by_estimand: Vec<(&str, Vec<Observation>)> = Vec::new();
+        for (replicate, fit) in series.fits(n).enumerate() {
+            for estimate in &fit.estimates {
+                // Where every estimate is kept, those that are not estimands have true values too.
+                let design = series.design();
+                if (!design.keeps_estimates || estimate.is_estimand(design, series.arm()))
+                    && let Some(observation) = Observation::new(replicate, estimate)
+                {
+                    let index = *indices.entry(&estimate.name).or_insert_with(|| {
+                        by_estimand.push((&estimate.name, Vec::new()));
+                        by_estimand.len() - 1
+                    });
+                    by_estimand[index].1.push(observation);
+                }
+            }
         }
+        Self { key: series.key(), n, replicate_count: series.fits(n).count(), by_estimand }
     }
-    groups
+
+    /// The estimates of each estimand that is called `name`, or whose family is.
+    fn named(&self, name: &str) -> impl Iterator<Item = &Vec<Observation>> {
+        let matches = move |estimand: &str| estimand == name || family_of(estimand) == Some(name);
+        self.by_estimand.iter().filter(move |(estimand, _)| matches(estimand)).map(|(_, all)| all)
+    }
+
+    fn line(
+        &self,
+        estimand: &'a str,
+        measure: Measure,
+        MonteCarloEstimate { value, mcse }: MonteCarloEstimate,
+        replicates: usize,
+    ) -> Performance<'a> {
+        let key = Key { metric: measure.name(), ..self.key };
+        Performance { key, n: self.n, estimand, value, mcse, replicates }
+    }
+
+    /// Averages `measure` over `family`, unless none of its estimands has the measure.
+    fn family_line(&self, family: &'a str, measure: Measure) -> Option<FamilyPerformance<'a>> {
+        let mut mean = FamilyMean::new(self.replicate_count);
+        for member in self.named(family).filter_map(|observations| evaluate(measure, observations))
+        {
+            mean.add(&member);
+        }
+        Some(FamilyPerformance {
+            min: mean.values.iter().copied().reduce(f64::min)?,
+            max: mean.values.iter().copied().reduce(f64::max)?,
+            estimands: mean.values.len(),
+            mean: self.line(family, measure, mean.estimate(), mean.replicate_count()),
+        })
+    }
 }
 
 impl Results {
+    /// The estimates by scenario, size and estimator.
+    fn estimates(&self) -> impl Iterator<Item = Estimates<'_>> {
+        // Estimates belong to a fit and not to a metric, so one series for each arm is enough.
+        let all = self.series_by_size().into_iter();
+        all.filter(|(series, _)| series.metric_index == 0)
+            .map(|(series, n)| Estimates::new(series, n))
+    }
+
     /// The performance measures of each estimand, by scenario, size and estimator.
     pub fn performance(&self) -> Vec<Performance<'_>> {
         let mut lines = Vec::new();
-        // Estimates belong to a fit and not to a metric, so one series for each arm is enough.
-        for (series, n) in
-            self.series_by_size().into_iter().filter(|(series, _)| series.metric_index == 0)
-        {
-            for estimates in group_by_estimand(series, n) {
-                for Measure { name, estimate, replicates } in measures(&estimates) {
-                    lines.push(Performance {
-                        key: Key { metric: name, ..series.key() },
-                        n,
-                        estimand: &estimates[0].name,
-                        value: estimate.value,
-                        mcse: estimate.mcse,
-                        replicates,
-                    });
+        for estimates in self.estimates() {
+            for (estimand, observations) in &estimates.by_estimand {
+                for measure in Measure::ALL {
+                    if let Some(found) = evaluate(measure, observations) {
+                        let replicates = found.replicates.len();
+                        lines.push(estimates.line(estimand, measure, found.estimate, replicates));
+                    }
                 }
             }
         }
         lines
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_measures_match_their_closed_forms() {
-        let estimates = [(1.0, 0.5), (2.0, 1.0), (6.0, 1.5)].map(|(value, error)| {
-            EstimateRecord::from_numbers(
-                String::new(),
-                [Some(2.0), Some(value), Some(error), None, None],
-            )
-        });
-        let expected = [
-            (1.0, (7.0_f64 / 3.0).sqrt()),
-            (7.0_f64.sqrt(), 7.0_f64.sqrt() / 2.0),
-            ((7.0_f64 / 6.0).sqrt(), (49.0_f64 / 48.0 / 14.0).sqrt()),
-            (17.0 / 3.0, 241.0_f64.sqrt() / 3.0),
-            (1.0 / 3.0, (2.0_f64 / 27.0).sqrt()),
-            (2.0 * Z_975, Z_975 / 3.0_f64.sqrt()),
-        ];
-        let found = measures(&estimates.each_ref());
-        assert_eq!(found.len(), 6);
-        for (Measure { name, estimate, .. }, (value, mcse)) in found.into_iter().zip(expected) {
-            assert!(
-                (estimate.value - value).abs() + (estimate.mcse - mcse).abs() < 1e-12,
-                "{name}"
-            );
+    /// The performance measures of each family of estimands, by scenario, size and estimator. A
+    /// family is left out if the study lists only some of its members.
+    pub fn family_performance(&self) -> Vec<FamilyPerformance<'_>> {
+        let listed = self.design().estimands.as_ref();
+        let is_whole =
+            |family: &&str| listed.is_none_or(|names| names.iter().any(|name| name == family));
+        let mut lines = Vec::new();
+        for estimates in self.estimates() {
+            let mut families: Vec<&str> = Vec::new();
+            for &(estimand, _) in &estimates.by_estimand {
+                let family = family_of(estimand).filter(is_whole);
+                families.extend(family.filter(|family| !families.contains(family)));
+            }
+            for family in families {
+                let measures = Measure::ALL.into_iter();
+                lines.extend(measures.filter_map(|measure| estimates.family_line(family, measure)));
+            }
         }
+        lines
+    }
+
+    /// The intervals for `estimand`, or for all of a family, of each scenario, estimator and sample
+    /// size that has any.
+    #[doc(hidden)]
+    pub fn intervals(&self, estimand: &str) -> Vec<(Key<'_>, usize, Vec<CentredInterval>)> {
+        let centred = |&Observation { truth, error, interval, .. }: &Observation| {
+            interval.map(|(low, high)| CentredInterval {
+                error,
+                low: low - truth,
+                high: high - truth,
+            })
+        };
+        let mut sets = Vec::new();
+        for estimates in self.estimates() {
+            let intervals: Vec<_> =
+                estimates.named(estimand).flatten().filter_map(centred).collect();
+            if !intervals.is_empty() {
+                sets.push((estimates.key, estimates.n, intervals));
+            }
+        }
+        sets
     }
 }

@@ -4,7 +4,10 @@
 //! settings, and a *unit* is one simulated data set. A *shard* is the part of a run that one
 //! process made.
 
+use latentkit_estimators::Settings;
+
 use crate::design::{Arm, Cell, Design, Unit};
+use crate::figure_options::{FigureOptions, StudyNames};
 use crate::manifest::Manifest;
 use crate::metrics::MetricInfo;
 use crate::records::{FitRecord, Records, Score, Status};
@@ -50,6 +53,10 @@ pub(super) struct Series<'a> {
 }
 
 impl<'a> Series<'a> {
+    pub(super) fn design(self) -> &'a Design {
+        self.results.design()
+    }
+
     pub(super) fn cell(self) -> &'a Cell {
         &self.results.design().cells[self.cell_index]
     }
@@ -176,6 +183,26 @@ impl Results {
 impl Results {
     pub fn design(&self) -> &Design {
         &self.manifest.design
+    }
+
+    /// The study's options for its figure, with `changes`. A change that cannot be drawn is refused.
+    pub fn figure_options(
+        &self,
+        changes: &Settings,
+    ) -> latentkit_estimators::Result<FigureOptions> {
+        let design = self.design();
+        let options = design.figure.updated(changes)?;
+        // A filter may have removed the rows that the stored options name, so only changes are checked.
+        let changed = FigureOptions::default().updated(changes)?;
+        changed.check(&StudyNames {
+            metrics: design.metrics.iter().map(|metric| &*metric.name).collect(),
+            estimators: design.estimators.iter().map(String::as_str).collect(),
+            scenarios: design.cells.iter().map(|cell| &*cell.scenario).collect(),
+            swept: &design.swept,
+            estimands: design.estimands.as_deref(),
+        })?;
+        options.check_style()?;
+        Ok(options)
     }
 
     /// The version of the program that ran the study.

@@ -72,7 +72,7 @@ pub(super) fn sample_mean(values: &[f64]) -> MonteCarloEstimate {
 }
 
 /// The quantile by linear interpolation between order statistics, as in R and NumPy by default.
-fn quantile(sorted: &[f64], probability: f64) -> f64 {
+pub(super) fn quantile(sorted: &[f64], probability: f64) -> f64 {
     let Some(last) = sorted.len().checked_sub(1) else {
         return f64::NAN;
     };

@@ -1,26 +1,23 @@
 //! Counts of the fits that failed, were skipped, did not converge or gave a warning.
 //!
-//! They are counted for each estimator in each *cell*, which is one scenario at one point of its
-//! parameter sweep.
+//! A *cell* is one scenario at one point of its parameter sweep, and an *arm* is one estimator with
+//! its settings.
 
 use std::collections::BTreeMap;
 
 use super::rows::Results;
+use crate::design::Arm;
 use crate::records::FitRecord;
 
 /// The stored kind of the warning that a fit did not converge, which its status already says.
 const NOT_CONVERGED: &str = "not-converged";
 
-/// Warnings of one kind are told apart by this many of their last letters. That ignores the places
-/// and numbers in a message, which differ from fit to fit.
-const DISTINGUISHING_LETTERS: usize = 12;
-
-/// The fits of one estimator in one cell that had the same problem.
+/// The fits of one estimator that had the same problem.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ProblemTally {
-    /// The scenario, with its sweep point.
-    pub cell: String,
-    /// The estimator's id, with its sweep point.
+    /// The cells in which it happened, each as its scenario with its sweep point.
+    pub cells: Vec<String>,
+    /// The estimator's id, with its sweep point if the tally is of one arm.
     pub estimator: String,
     /// The status as in the rows, or the kind of the warning.
     pub status: String,
@@ -30,68 +27,96 @@ pub struct ProblemTally {
     pub reason: String,
     /// Whether the study asked for the fits to be skipped, through `max_n`.
     pub is_planned: bool,
-    /// The number of fits that the study asks of the estimator in the cell.
-    total: usize,
-    min_n: usize,
-    max_n: usize,
+    /// The number of fits that the study asks of the estimator, wherever the problem was sought.
+    pub total: usize,
+    /// The least sample size at which it happened.
+    pub min_n: usize,
+    /// The greatest.
+    pub max_n: usize,
 }
 
 impl ProblemTally {
+    /// The range of the sample sizes, such as "100 to 316".
+    pub fn sizes(&self) -> String {
+        let Self { min_n, max_n, .. } = self;
+        if min_n < max_n { format!("{min_n} to {max_n}") } else { min_n.to_string() }
+    }
+
     /// The words that follow the count, such as "of 270 in all, at n = 100 to 316".
-    #[doc(hidden)]
     pub fn extent(&self) -> String {
-        let Self { total, min_n, max_n, .. } = self;
-        let to = if min_n < max_n { format!(" to {max_n}") } else { String::new() };
-        format!("of {total} in all, at n = {min_n}{to}")
+        format!("of {} in all, at n = {}", self.total, self.sizes())
     }
 }
 
-/// The problems of one fit. The key is a status or a kind of warning, with the letters that tell its
-/// messages apart. The value is the reason or the message.
-type Problems<'a> = BTreeMap<(String, String), &'a str>;
+/// The problems of one fit: for a status or a kind of warning, the reason or the first message.
+type Problems<'a> = BTreeMap<String, &'a str>;
+
+/// The fits that are counted together.
+#[derive(Clone, Copy)]
+enum Grouping {
+    /// Those of one arm in one cell.
+    ByArmAndCell,
+    /// Those of one estimator's id in the whole study.
+    ByEstimator,
+}
+
+fn status_of(fit: &FitRecord) -> Problems<'_> {
+    fit.problem_status().map(|status| (status.to_string(), &*fit.reason)).into_iter().collect()
+}
+
+/// The warnings of `fit`, apart from that of not converging.
+fn warnings_of(fit: &FitRecord) -> Problems<'_> {
+    let warnings = fit.warnings.iter().rev().filter(|(kind, _)| kind != NOT_CONVERGED);
+    warnings.map(|(kind, message)| (kind.clone(), message.as_str())).collect()
+}
 
 #[doc(hidden)]
 impl Results {
-    /// Counts the fits that failed, were skipped or did not converge.
+    /// Counts the fits that failed, were skipped or did not converge, for each arm of each cell.
     pub fn status_tallies(&self) -> Vec<ProblemTally> {
-        self.tally(|fit| match fit.problem_status() {
-            Some(status) => Problems::from([((status.to_string(), String::new()), &*fit.reason)]),
-            None => Problems::new(),
-        })
+        self.tally(status_of, Grouping::ByArmAndCell)
     }
 
-    /// Counts the fits that gave each warning, apart from that of not converging. Two warnings
-    /// count as the same if they have the same kind and their messages end in the same
-    /// `DISTINGUISHING_LETTERS` letters.
+    /// Counts the same fits for each estimator, over the whole study.
+    pub fn overall_status_tallies(&self) -> Vec<ProblemTally> {
+        self.tally(status_of, Grouping::ByEstimator)
+    }
+
+    /// Counts the fits that gave each kind of warning for each estimator, over the whole study.
     pub fn warning_tallies(&self) -> Vec<ProblemTally> {
-        self.tally(|fit| {
-            let mut problems = Problems::new();
-            for (kind, message) in fit.warnings.iter().filter(|(kind, _)| kind != NOT_CONVERGED) {
-                let letters = message.chars().rev().filter(char::is_ascii_alphabetic);
-                let ending = letters.take(DISTINGUISHING_LETTERS).collect();
-                problems.entry((kind.clone(), ending)).or_insert(message);
-            }
-            problems
-        })
+        self.tally(warnings_of, Grouping::ByEstimator)
     }
 
-    /// Counts, for each arm of each cell, the fits that have each of the problems that `problems_in` finds.
-    fn tally(&self, problems_in: fn(&FitRecord) -> Problems<'_>) -> Vec<ProblemTally> {
+    /// Counts, in each group, the fits that have each of the problems that `problems_in` finds.
+    fn tally(
+        &self,
+        problems_in: fn(&FitRecord) -> Problems<'_>,
+        grouping: Grouping,
+    ) -> Vec<ProblemTally> {
+        let design = self.design();
+        let id_index =
+            |arm: &Arm| design.estimators.iter().position(|id| *id == arm.id).unwrap_or(0);
         let mut tallies = BTreeMap::new();
         let mut totals: BTreeMap<(usize, usize), usize> = BTreeMap::new();
         for (unit, fits) in self.records() {
-            let cell = &self.design().cells[unit.cell];
+            let cell = &design.cells[unit.cell];
             for (arm_index, (arm, fit)) in cell.estimators.iter().zip(fits).enumerate() {
-                let place = (unit.cell, arm_index);
+                let group = match grouping {
+                    Grouping::ByArmAndCell => (unit.cell, arm_index),
+                    Grouping::ByEstimator => (0, id_index(arm)),
+                };
                 let is_planned = arm.skips_size(unit.n);
-                *totals.entry(place).or_default() += usize::from(fit.is_done() && !is_planned);
-                for (problem, reason) in problems_in(fit) {
+                *totals.entry(group).or_default() += usize::from(fit.is_done() && !is_planned);
+                for (status, reason) in problems_in(fit) {
                     let tally =
-                        tallies.entry((place, problem.clone(), is_planned)).or_insert_with(|| {
+                        tallies.entry((group, status.clone(), is_planned)).or_insert_with(|| {
                             ProblemTally {
-                                cell: cell.label(),
-                                estimator: arm.label(),
-                                status: problem.0,
+                                cells: Vec::new(),
+                                estimator: match grouping {
+                                    Grouping::ByArmAndCell => arm.label(),
+                                    Grouping::ByEstimator => arm.id.clone(),
+                                },
+                                status,
                                 count: 0,
                                 reason: reason.to_owned(),
                                 is_planned,
@@ -101,14 +126,19 @@ impl Results {
                             }
                         });
                     tally.count += 1;
-                    // The units of a cell come in ascending order of n.
-                    tally.max_n = unit.n;
+                    tally.min_n = tally.min_n.min(unit.n);
+                    tally.max_n = tally.max_n.max(unit.n);
+                    // The units of a cell are adjacent.
+                    let label = cell.label();
+                    if tally.cells.last() != Some(&label) {
+                        tally.cells.push(label);
+                    }
                 }
             }
         }
         tallies
             .into_iter()
-            .map(|((place, ..), tally)| ProblemTally { total: totals[&place], ..tally })
+            .map(|((group, ..), tally)| ProblemTally { total: totals[&group], ..tally })
             .collect()
     }
 }

@@ -8,10 +8,7 @@ use latentkit_estimators::{Bootstrap, Estimate, Result, Table, congruence, princ
 use super::alignment::{Procrustes, matched_columns, rotate_to_convention};
 use crate::design::{Alignment, Arm, Design};
 use crate::metrics::Scored;
-use crate::records::EstimateRecord;
-
-/// The name, without indices, of the estimates that depend on the choice of axes.
-const LOADINGS: &str = "loadings";
+use crate::records::{EstimateRecord, LOADINGS};
 
 /// The estimand of a bootstrap's bound: the largest angle to the true subspace, whose true value is 0.
 const SUBSPACE_ANGLE: &str = "subspace_angle";
@@ -19,27 +16,19 @@ const SUBSPACE_ANGLE: &str = "subspace_angle";
 /// The finite estimates of one fit that `design` stores, each with its true value on the same axes.
 /// It also runs the bootstrap, if the estimator `arm` asks for one.
 ///
-/// An estimate is stored if it has an estimand, or if the design keeps all estimates. The estimands
-/// are the true values that the design lists. By default they are those that belong to no single
-/// variable, or all of them for an estimator in an outside program.
+/// An estimate is stored if it [is of an estimand](EstimateRecord::is_estimand), or if the design
+/// keeps all estimates.
 pub(super) fn estimate_records(
     scored: &Scored<'_>,
     arm: &Arm,
     design: &Design,
 ) -> Result<Vec<EstimateRecord>> {
     let Scored { sample, fit, .. } = scored;
-    let is_outside = !arm.command.is_empty();
-    // Unless the study lists its estimands, they are the true values without an index, and for an
-    // outside estimator all the true values.
-    let is_estimand = |truth: &Estimate| match &design.estimands {
-        Some(names) => names.contains(&truth.name) || names.contains(&truth.full_name()),
-        None => truth.variable.is_none() || is_outside,
-    };
     let stores_anything = design.estimands.is_some()
         || design.keeps_estimates
         || arm.steps.bootstrap.is_some()
-        || is_outside
-        || sample.parameters().iter().any(is_estimand);
+        || arm.is_user_code()
+        || sample.parameters().iter().any(|truth| truth.variable.is_none());
     if !stores_anything {
         return Ok(Vec::new());
     }
@@ -60,25 +49,19 @@ pub(super) fn estimate_records(
         estimates.extend(Estimate::from_matrix("basis", basis));
     }
 
-    let truths: HashMap<String, f64> = truths
-        .iter()
-        .filter(|truth| is_estimand(truth))
-        .map(|truth| (truth.full_name(), truth.value))
-        .collect();
+    let truths: HashMap<String, f64> =
+        truths.iter().map(|truth| (truth.full_name(), truth.value)).collect();
     let mut records = Vec::new();
     for estimate in estimates {
         let name = estimate.full_name();
         let truth = truths.get(&name).copied();
         let (low, high) = estimate.interval.unzip();
-        if estimate.value.is_finite() && (design.keeps_estimates || truth.is_some()) {
-            records.push(EstimateRecord {
-                name,
-                truth,
-                value: Some(estimate.value),
-                standard_error: estimate.standard_error,
-                low,
-                high,
-            });
+        let standard_error = estimate.standard_error;
+        let value = Some(estimate.value);
+        let record = EstimateRecord { name, truth, value, standard_error, low, high };
+        let is_estimand = truth.is_some() && record.is_estimand(design, arm);
+        if estimate.value.is_finite() && (design.keeps_estimates || is_estimand) {
+            records.push(record);
         }
     }
     Ok(records)

@@ -63,7 +63,7 @@ impl Resolver<'_> {
     fn full_study(&self) -> Result<ResolvedStudy> {
         let file = self.file;
         let Grid { cells, parts, swept } = self.expand_scenarios()?;
-        self.check_figure_axis(&swept)?;
+        self.check_figure(&swept)?;
         let reference = file
             .reference
             .as_ref()

@@ -2,12 +2,12 @@
 
 use latentkit_estimators::words::unknown_name;
 
-use super::resolver::{Resolver, Scenario};
+use super::resolver::{Resolver, Scenario, setting_at_fault};
 use crate::error::Result;
-use crate::figure_options::Scale;
+use crate::figure_options::{Measure, StudyNames};
 
 impl Resolver<'_> {
-    /// Checks everything outside the scenarios: the name, the estimators, the list of metrics and the figure.
+    /// Checks everything outside the scenarios: the name, the estimators, the list of metrics and the tables.
     pub(super) fn check_top_level(&self) -> Result<()> {
         let file = self.file;
         self.check_name(&["name"], &file.name, false)?;
@@ -39,51 +39,30 @@ impl Resolver<'_> {
             refuse("reference", "the reference cannot be swept")
         } else if file.target_mcse.is_some_and(|target| !(target > 0.0 && target.is_finite())) {
             refuse("target_mcse", "`target_mcse` is a positive number")
-        } else if let Some(fault) = self.figure_fault(&metrics, &ids) {
-            refuse("figure", fault)
+        } else if let Some(name) =
+            file.table.measures.iter().find(|name| Measure::named(name).is_none())
+        {
+            let fault = unknown_name("measure", name, &Measure::ALL.map(Measure::name));
+            Err(self.source.error(&["table", "measures"], &fault))
         } else {
             Ok(())
         }
     }
 
-    /// What is wrong with the `[figure]` table, given the study's `metrics` and estimator `ids`.
-    fn figure_fault(&self, metrics: &[&str], ids: &[&str]) -> Option<&'static str> {
-        let figure = &self.file.figure;
-        let mut drawn = figure
-            .metrics
-            .iter()
-            .chain(figure.curve.iter().filter_map(|curve| curve.metric.as_ref()));
-        let is_arm = |label: &String| {
-            ids.iter().any(|id| label == id || label.starts_with(&format!("{id}, ")))
+    /// Checks the `[figure]` table of a study that has these `swept` columns.
+    pub(super) fn check_figure(&self, swept: &[String]) -> Result<()> {
+        let file = self.file;
+        let names = StudyNames {
+            metrics: self.metric_names(),
+            estimators: self.estimator_ids(),
+            scenarios: file.scenario.iter().filter_map(|entry| entry.name.as_deref()).collect(),
+            swept,
+            estimands: file.estimands.as_deref(),
         };
-        let is_scenario = |name: &String| {
-            self.file.scenario.iter().any(|scenario| scenario.name.as_ref() == Some(name))
-        };
-        if drawn.any(|metric| !metrics.contains(&metric.as_str())) {
-            Some("the figure's metrics must be among the study's")
-        } else if !figure.legend.keys().all(is_arm) {
-            Some("the keys of `legend` must be ids of the study's estimators")
-        } else if !figure.curve.iter().filter_map(|curve| curve.scenario.as_ref()).all(is_scenario)
-        {
-            Some("a curve's `scenario` must be one of the study's")
-        } else if !are_valid_limits(figure.x_limits, figure.x_scale)
-            || !are_valid_limits(figure.y_limits, figure.y_scale)
-        {
-            Some("limits are [low, high], and positive on a log axis")
-        } else {
-            None
-        }
-    }
-
-    /// Checks that the figure's horizontal axis is n, the scenario or one of the `swept` columns.
-    pub(super) fn check_figure_axis(&self, swept: &[String]) -> Result<()> {
-        let axis = self.file.figure.x.as_str();
-        let mut axes = vec!["n", "scenario"];
-        axes.extend(swept.iter().map(String::as_str));
-        if axis.is_empty() || axes.contains(&axis) {
-            return Ok(());
-        }
-        Err(self.source.error(&["figure", "x"], &unknown_name("axis", axis, &axes)))
+        file.figure.check(&names).map_err(|error| {
+            let key = setting_at_fault(&error).unwrap_or_default();
+            self.source.error(&["figure", key], &error.to_string())
+        })
     }
 
     /// Checks that every estimator that `scenario` refers to is one of the study's.
@@ -103,11 +82,4 @@ impl Resolver<'_> {
         }
         Ok(())
     }
-}
-
-/// Whether the `limits` of an axis are absent, or are finite and increasing, and positive on a log
-/// `scale`.
-fn are_valid_limits(limits: Option<(f64, f64)>, scale: Option<Scale>) -> bool {
-    let floor = if scale == Some(Scale::Log) { 0.0 } else { f64::MIN };
-    limits.is_none_or(|(low, high)| floor < low && low < high && high.is_finite())
 }

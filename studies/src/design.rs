@@ -293,6 +293,13 @@ impl Design {
         self.metrics.iter().map(|metric| (&metric.name, &metric.fingerprint)).collect()
     }
 
+    /// Whether `other` has the same metrics in the same order, and stores the same estimates.
+    pub(crate) fn measures_the_same_as(&self, other: &Self) -> bool {
+        self.metric_versions() == other.metric_versions()
+            && self.estimands == other.estimands
+            && self.keeps_estimates == other.keeps_estimates
+    }
+
     /// Whether any estimator, data model or metric comes from another crate.
     pub(crate) fn links_other_code(&self) -> bool {
         let models = self.cells.iter().map(|cell| &cell.fingerprint);

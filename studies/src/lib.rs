@@ -26,6 +26,7 @@ mod records;
 mod redaction;
 mod registry;
 mod results;
+mod revision;
 mod run;
 mod seeds;
 mod shard;

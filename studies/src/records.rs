@@ -11,6 +11,9 @@ use crate::design::{Arm, Design, Unit};
 /// The family of the estimates that depend on the choice of axes.
 pub(crate) const LOADINGS: &str = "loadings";
 
+/// The family of the kept estimates that span a fit's subspace.
+pub(crate) const BASIS: &str = "basis";
+
 /// For each simulated data set (unit) that has been run, a record for each estimator of its
 /// scenario.
 pub(crate) type Records = BTreeMap<Unit, Vec<FitRecord>>;

@@ -21,6 +21,7 @@ mod outside_models;
 mod reports;
 #[cfg(unix)]
 mod reuse;
+mod revision;
 mod rows;
 mod stored;
 

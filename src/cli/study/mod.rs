@@ -67,7 +67,7 @@ pub(super) enum Command {
 /// Run a study, and write its rows, summary, verdicts, figures and report
 ///
 /// Each replicate is saved as it finishes. After an interruption the same command carries on, and
-/// more replicates or sizes extend a finished run.
+/// more replicates, sizes, estimators, metrics or estimands extend a finished run.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latentkit study run unequal-noise
@@ -168,7 +168,13 @@ fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
 fn report_run(results: &Results, folder: &Path) -> Outcome {
     let resumed = results.resumed_count();
     let total = results.replicate_count();
-    if resumed > 0 {
+    if results.revised_count() > 0 {
+        terminal::note(&format!(
+            "the {} replicates in {} now have this study's metrics and estimands; their stored rows are unchanged",
+            results.revised_count(),
+            folder.display()
+        ));
+    } else if resumed > 0 {
         let folder = folder.display();
         terminal::note(&if resumed == total {
             format!(

@@ -15,13 +15,14 @@ use crate::records::{FitRecord, Records};
 ///
 /// It fails unless the later design includes every stored fit, and the runs have the same
 /// study-wide options, version of latentkit and shard. Fits that the earlier run planned and never
-/// made may be dropped from the design, except in a shard, whose design cannot change.
+/// made may be dropped from the design, except in a shard, whose design cannot change. The records
+/// keep the metrics and estimates of the earlier run.
 pub(super) fn carry_over(
     earlier: &Manifest,
     later: &Manifest,
     stored: Records,
 ) -> Result<Records, String> {
-    check_same_measurements(&earlier.design, &later.design)?;
+    check_same_study(&earlier.design, &later.design)?;
     let records = reindex(&earlier.design, &later.design, stored)?;
     if earlier.program_version != later.program_version {
         let version = &earlier.program_version;
@@ -83,26 +84,20 @@ fn reindex(earlier: &Design, later: &Design, stored: Records) -> Result<Records,
     Ok(records)
 }
 
-/// Checks that the designs have the same name, seed, metrics, stored estimates, alignment of
-/// loadings and reference estimator, and that `later` still sweeps each data-model parameter that
-/// `earlier` did.
-fn check_same_measurements(earlier: &Design, later: &Design) -> Result<(), String> {
+/// Checks that the designs have the same name, seed and alignment of loadings, and that `later` still
+/// has the reference estimator of `earlier`, and sweeps each data-model parameter that it did.
+fn check_same_study(earlier: &Design, later: &Design) -> Result<(), String> {
     let is_swept_by_a_cell =
         |name: &str| earlier.cells.iter().any(|cell| value_at(&cell.point, name).is_some());
     let has_same_reference = match (&earlier.reference, &later.reference) {
         (Some(old), Some(new)) => old.gives_same_rows_as(new),
-        (old, new) => old.is_none() && new.is_none(),
+        // No stored metric can have used a reference that did not exist.
+        (old, _) => old.is_none(),
     };
     if earlier.name != later.name {
         Err(format!("it is of the study `{}`", earlier.name))
     } else if earlier.seed != later.seed {
         Err(format!("its seed is {}", earlier.seed))
-    } else if earlier.metric_versions() != later.metric_versions() {
-        Err("its metrics differ".to_owned())
-    } else if earlier.estimands != later.estimands
-        || earlier.keeps_estimates != later.keeps_estimates
-    {
-        Err("it keeps other estimates".to_owned())
     } else if earlier.align != later.align {
         Err("its `align` differs".to_owned())
     } else if earlier
@@ -120,7 +115,10 @@ fn check_same_measurements(earlier: &Design, later: &Design) -> Result<(), Strin
 
 /// Checks that `other` plans exactly the rows that `design` does. The error describes `other`.
 pub(super) fn check_same_plan(other: &Design, design: &Design) -> Result<(), String> {
-    check_same_measurements(other, design)?;
+    check_same_study(other, design)?;
+    if !other.measures_the_same_as(design) {
+        return Err("its metrics differ, or it keeps other estimates".to_owned());
+    }
     let is_same_cell = |(a, b): (&Cell, &Cell)| {
         a.scenario == b.scenario
             && a.point == b.point

@@ -6,6 +6,10 @@
 //!
 //! A line that a crash or a full disk cut short fails its checksum, and its unit is simply run
 //! again.
+//!
+//! A run that adds metrics or estimands to stored fits writes a *revision's journal* instead, and
+//! leaves every other file alone until it has finished. Writing its manifest then commits it: a
+//! revision's journal is named after its manifest, and takes the usual one's place from that moment.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -24,6 +28,9 @@ use crate::manifest::Manifest;
 use crate::records::{EstimateRecord, FitRecord, Records, Score, Status};
 
 const JOURNAL_FILE: &str = "journal.log";
+
+/// The start of the name of a revision's journal.
+const REVISION_PREFIX: &str = "revision-";
 
 /// A written line survives a crash of the process. It is synced this often to survive one of the machine.
 const SYNC_INTERVAL: Duration = Duration::from_secs(10);
@@ -125,6 +132,35 @@ fn arm_hash(arm: &Arm) -> String {
     checksum(&json!([arm.id, arm.name, arm.settings, arm.fingerprint, arm.steps]).to_string())
 }
 
+/// The path of the usual journal in `folder`.
+pub(super) fn usual_path(folder: &Path) -> PathBuf {
+    folder.join(JOURNAL_FILE)
+}
+
+/// The path of the journal of a revision that leads to `manifest`.
+pub(super) fn revision_path(folder: &Path, manifest: &Manifest) -> PathBuf {
+    let design = &manifest.design;
+    let measured = json!([
+        design.metric_versions(),
+        design.estimands,
+        design.keeps_estimates,
+        manifest.states
+    ]);
+    folder.join(format!("{REVISION_PREFIX}{}.log", checksum(&measured.to_string())))
+}
+
+/// The path of the journal that goes with the `manifest` which `folder` has now.
+pub(super) fn current_path(folder: &Path, manifest: &Manifest) -> PathBuf {
+    Some(revision_path(folder, manifest)).filter(|path| path.exists()).unwrap_or(usual_path(folder))
+}
+
+/// Gives the journal of a committed revision the usual name, if `folder` has one.
+pub(super) fn adopt_revision(folder: &Path, manifest: &Manifest) -> Result<()> {
+    let path = revision_path(folder, manifest);
+    unless_absent(fs::rename(&path, usual_path(folder)))
+        .map_err(|error| StudyError::io("rename", &path, &error))
+}
+
 /// A journal that is open for appending.
 pub(super) struct Journal {
     path: PathBuf,
@@ -133,10 +169,8 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    /// Opens or creates the journal in `folder`, and appends a line break to end any incomplete
-    /// line.
-    pub(super) fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(JOURNAL_FILE);
+    /// Opens or creates the journal at `path`, and appends a line break to end any incomplete line.
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
         let failed = |error| StudyError::io("write", &path, &error);
         let mut file = File::options().create(true).append(true).open(&path).map_err(failed)?;
         // This ends any torn line, so that it does not spoil the next.
@@ -163,6 +197,12 @@ impl Journal {
         self.write_line(&entry).map_err(|error| StudyError::io("write", &self.path, &error))
     }
 
+    /// Closes the journal, once its lines would survive a crash of the machine.
+    pub(super) fn close(self) -> Result<()> {
+        ignore_unsupported(self.file.sync_data())
+            .map_err(|error| StudyError::io("write", &self.path, &error))
+    }
+
     /// Appends the checksum and the JSON of `entry`, and syncs the file if `SYNC_INTERVAL` has
     /// passed.
     fn write_line(&mut self, entry: &Entry) -> io::Result<()> {
@@ -176,11 +216,10 @@ impl Journal {
     }
 }
 
-/// Reads the intact lines of the folder's journal, if it has one. An intact line of another run is an error.
-pub(super) fn read(folder: &Path, manifest: &Manifest) -> Result<Records> {
-    let path = folder.join(JOURNAL_FILE);
-    let failed = |error| StudyError::io("read", &path, &error);
-    let file = match File::open(&path) {
+/// Reads the intact lines of the journal at `path`, if it exists. An intact line of another run is an error.
+pub(super) fn read(path: &Path, manifest: &Manifest) -> Result<Records> {
+    let failed = |error| StudyError::io("read", path, &error);
+    let file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Records::new()),
         file => file.map_err(failed)?,
     };
@@ -262,13 +301,26 @@ impl<'a> CellIndex<'a> {
     }
 }
 
-/// Removes the folder's journal, if it has one.
-pub(super) fn remove(folder: &Path) -> Result<()> {
-    let path = folder.join(JOURNAL_FILE);
-    match fs::remove_file(&path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(StudyError::io("remove", &path, &error))
+/// Removes the journal at `path`, if it exists.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    unless_absent(fs::remove_file(path)).map_err(|error| StudyError::io("remove", path, &error))
+}
+
+/// Removes the journal of `folder`, and those of any revisions that were given up.
+pub(super) fn remove_all(folder: &Path) -> Result<()> {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let name = name.to_string_lossy();
+        let hash = name.strip_prefix(REVISION_PREFIX).and_then(|rest| rest.strip_suffix(".log"));
+        if hash.is_some_and(|hash| hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok()) {
+            remove(&entry.path())?;
         }
-        _ => Ok(()),
     }
+    remove(&usual_path(folder))
+}
+
+/// Treats a file that does not exist as a success.
+fn unless_absent(result: io::Result<()>) -> io::Result<()> {
+    result
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -14,6 +14,7 @@ use crate::evidence::{ControlFit, FitDigest, Objection, compare_states, hashes_d
 use crate::manifest::Manifest;
 use crate::records::Records;
 use crate::results::Results;
+use crate::revision::Revision;
 
 /// The folder of one shard.
 struct ShardFolder<'a> {
@@ -42,10 +43,15 @@ impl Results {
         let mut manifest = folders.swap_remove(0).manifest;
         manifest.shard = None;
         manifest.controls.clear();
-        let verify = |stored: &Records| Ok(compare_records(stored, &merged, &manifest));
+        let verify = |stored: &Records, revision: Option<&Revision>| {
+            Ok(match revision {
+                Some(_) => Some(Objection::Changed("it has other metrics or estimands".to_owned())),
+                None => compare_records(stored, &merged, &manifest),
+            })
+        };
         let (folder, stored) = Folder::open(out.as_ref(), &manifest, &verify, assume_unchanged)?;
         // What the folder already holds is never replaced, not even by other timings.
-        for (unit, stored_fits) in stored {
+        for (unit, stored_fits) in stored.records {
             for (fit, stored_fit) in merged.entry(unit).or_default().iter_mut().zip(stored_fits) {
                 if stored_fit.is_done() {
                     *fit = stored_fit;

@@ -7,4 +7,4 @@ mod rows;
 mod store;
 
 pub(crate) use journal::StoredFit;
-pub(crate) use store::Folder;
+pub(crate) use store::{Folder, Holdings};

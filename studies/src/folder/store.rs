@@ -16,15 +16,29 @@ use crate::files::{TEMPORARY_PREFIX, is_ignorable_file};
 use crate::manifest::{MANIFEST_FILE, Manifest};
 use crate::records::{FitRecord, Records, is_finished};
 use crate::results::Results;
+use crate::revision::Revision;
 
 const LOCK_FILE: &str = ".lock";
 
-/// Checks stored records against what the present code gives, and objects if they differ.
-type Verifier<'a> = dyn Fn(&Records) -> Result<Option<Objection>> + 'a;
+/// Checks stored records against what the present code gives, and objects if they differ. If there is
+/// a revision, the records lack what it adds.
+type Verifier<'a> = dyn Fn(&Records, Option<&Revision>) -> Result<Option<Objection>> + 'a;
+
+/// What a folder holds that a run can use.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    /// The fits that have all of the run's metrics and estimands.
+    pub records: Records,
+    /// What the run adds to stored fits, if anything.
+    pub revision: Option<Revision>,
+    /// The stored fits that lack those additions.
+    pub outdated: Records,
+}
 
 /// A folder that this process alone is writing a run to.
 pub(crate) struct Folder {
     path: PathBuf,
+    journal_path: PathBuf,
     journal: Option<Journal>,
     /// The lock is held until the folder is dropped. The system releases it however the process ends.
     _lock: File,
@@ -33,7 +47,7 @@ pub(crate) struct Folder {
 impl Folder {
     /// Creates and locks the folder `path`, writes `manifest` to it, and returns the records of any
     /// earlier run there, so that the new run can resume from them. Leftover temporary files are
-    /// removed.
+    /// removed. If the run revises stored fits, its manifest is written only when it finishes.
     ///
     /// It fails if another process holds the lock, if the folder has other files and no manifest,
     /// or if the new run cannot reuse every stored record. [`reusable_records`] decides the last,
@@ -44,7 +58,7 @@ impl Folder {
         manifest: &Manifest,
         verify: &Verifier<'_>,
         assume_unchanged: bool,
-    ) -> Result<(Self, Records)> {
+    ) -> Result<(Self, Holdings)> {
         let failed = |error| StudyError::io("write to the folder", path, &error);
         let occupied =
             |fault: &str| Err(StudyError::about_path(StudyErrorKind::FolderOccupied, path, fault));
@@ -76,28 +90,40 @@ impl Folder {
             drop(fs::remove_file(path.join(name)));
         }
 
-        let mut records = Records::new();
+        let mut holdings = Holdings::default();
         if has_manifest() {
-            records = reusable_records(path, manifest, verify, assume_unchanged)?;
+            holdings = reusable_records(path, manifest, verify, assume_unchanged)?;
         }
-        manifest.write(path)?;
-        Ok((Self { path: path.to_owned(), journal: None, _lock: lock }, records))
+        let journal_path = if holdings.revision.is_some() {
+            journal::revision_path(path, manifest)
+        } else {
+            manifest.write(path)?;
+            journal::usual_path(path)
+        };
+        Ok((Self { path: path.to_owned(), journal_path, journal: None, _lock: lock }, holdings))
     }
 
     /// Appends a finished unit to the journal.
     pub(crate) fn append(&mut self, design: &Design, unit: Unit, fits: &[FitRecord]) -> Result<()> {
         let journal = match &mut self.journal {
             Some(journal) => journal,
-            None => self.journal.insert(Journal::open(&self.path)?),
+            None => self.journal.insert(Journal::open(self.journal_path.clone())?),
         };
         journal.append(design, unit, fits)
     }
 
-    /// Writes the CSV files, and only then removes the journal.
+    /// Commits any revision, writes the CSV files, and only then removes the journal.
     pub(crate) fn finish(mut self, results: &Results) -> Result<()> {
-        self.journal = None;
+        let journal = self.journal.take();
+        if self.journal_path != journal::usual_path(&self.path) {
+            journal.map(Journal::close).transpose()?;
+            results.manifest().write(&self.path)?;
+            journal::adopt_revision(&self.path, results.manifest())?;
+        } else {
+            drop(journal);
+        }
         rows::write(&self.path, results)?;
-        journal::remove(&self.path)
+        journal::remove_all(&self.path)
     }
 }
 
@@ -112,39 +138,55 @@ fn reusable_records(
     manifest: &Manifest,
     verify: &Verifier<'_>,
     assume_unchanged: bool,
-) -> Result<Records> {
+) -> Result<Holdings> {
     let earlier = Manifest::read(path)?;
+    journal::adopt_revision(path, &earlier)?;
     let stored = read_stored_records(path)?;
     if stored.is_empty() {
-        return Ok(stored);
+        return Ok(Holdings::default());
     }
     let context = format!(
         "{} holds the results of a different run, and they will not be replaced",
         path.display()
     );
-    let records = carry_over(&earlier, manifest, stored).map_err(|difference| {
-        StudyError::new(
-            StudyErrorKind::Mismatch,
-            format!("{context}: {difference}. Use another folder"),
-        )
-        .at_path(path)
-    })?;
+    let mismatch = |difference: String| {
+        let detail = format!("{context}: {difference}. Use another folder");
+        StudyError::new(StudyErrorKind::Mismatch, detail).at_path(path)
+    };
+    let records = carry_over(&earlier, manifest, stored).map_err(mismatch)?;
+    let revision = Revision::new(&earlier.design, &manifest.design, &records).map_err(mismatch)?;
     // The verifier goes first, since it can turn a doubt into a certainty.
     let objections = [
-        verify(&records)?,
+        verify(&records, revision.as_ref())?,
         compare_states(&earlier.states, &manifest.states, &manifest.design, &records),
     ];
     for objection in objections.into_iter().flatten() {
         objection.enforce(&context, assume_unchanged).map_err(|error| error.at_path(path))?;
     }
-    Ok(records)
+    if revision.is_none() {
+        return Ok(Holdings { records, ..Holdings::default() });
+    }
+    Ok(Holdings { records: revised_so_far(path, manifest, verify)?, revision, outdated: records })
+}
+
+/// Reads the fits that an interrupted revision towards `manifest` had finished. If they are not known
+/// to be this run's, the revision starts again, which loses no stored row.
+fn revised_so_far(path: &Path, manifest: &Manifest, verify: &Verifier<'_>) -> Result<Records> {
+    let journal_path = journal::revision_path(path, manifest);
+    if let Ok(records) = journal::read(&journal_path, manifest)
+        && verify(&records, None)?.is_none()
+    {
+        return Ok(records);
+    }
+    journal::remove(&journal_path)?;
+    Ok(Records::new())
 }
 
 /// Reads the records in both the CSV files and the journal.
 fn read_stored_records(path: &Path) -> Result<Records> {
     let manifest = Manifest::read_unmigrated(path)?;
     let mut records = rows::read(path, &manifest.design)?;
-    records.extend(journal::read(path, &manifest)?);
+    records.extend(journal::read(&journal::current_path(path, &manifest), &manifest)?);
     records.retain(|_, fits| fits.iter().any(FitRecord::is_done));
     Ok(records)
 }
@@ -154,7 +196,7 @@ impl Results {
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
         let path = folder.as_ref();
         let manifest = Manifest::read(path)?;
-        let records = rows::read(path, &manifest.design)?;
+        let mut records = rows::read(path, &manifest.design)?;
         let units = manifest.units();
         let total = units.len();
         let count_finished =
@@ -167,6 +209,10 @@ impl Results {
                 path.display()
             );
             return Err(StudyError::new(StudyErrorKind::Incomplete, detail).at_path(path));
+        }
+        // A revision that was committed may not have reached the CSV files.
+        if journal::current_path(path, &manifest).exists() {
+            records = read_stored_records(path)?;
         }
         if records.len() > total {
             let fault = "has rows that belong to another shard";

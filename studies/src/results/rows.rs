@@ -111,11 +111,13 @@ pub struct Results {
     records: Records,
     /// The number of units that were found on disk, and not run again.
     resumed: usize,
+    /// The number of stored units that gained metrics or estimands.
+    pub(crate) revised: usize,
 }
 
 impl Results {
     pub(crate) fn new(manifest: Manifest, records: Records, resumed: usize) -> Self {
-        Self { manifest, records, resumed }
+        Self { manifest, records, resumed, revised: 0 }
     }
 
     /// The names of the swept parameters.
@@ -167,6 +169,10 @@ impl Results {
             }
         }
         all
+    }
+
+    pub(crate) fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 
     pub(crate) fn records(&self) -> &Records {
@@ -229,6 +235,11 @@ impl Results {
     /// The number of replicates, over all cells and sizes.
     pub fn replicate_count(&self) -> usize {
         self.records.len()
+    }
+
+    /// The number of replicates that were found on disk, and gained metrics or estimands.
+    pub fn revised_count(&self) -> usize {
+        self.revised
     }
 
     /// The number of replicates that were found on disk, and not run again.

@@ -8,7 +8,7 @@ use latentkit_estimators::{Bootstrap, Estimate, Result, Table, congruence, princ
 use super::alignment::{Procrustes, matched_columns, rotate_to_convention};
 use crate::design::{Alignment, Arm, Design};
 use crate::metrics::Scored;
-use crate::records::{EstimateRecord, LOADINGS};
+use crate::records::{BASIS, EstimateRecord, LOADINGS};
 
 /// The estimand of a bootstrap's bound: the largest angle to the true subspace, whose true value is 0.
 const SUBSPACE_ANGLE: &str = "subspace_angle";
@@ -46,7 +46,7 @@ pub(super) fn estimate_records(
     if design.keeps_estimates
         && let Some(basis) = fit.basis()
     {
-        estimates.extend(Estimate::from_matrix("basis", basis));
+        estimates.extend(Estimate::from_matrix(BASIS, basis));
     }
 
     let truths: HashMap<String, f64> =

@@ -14,6 +14,7 @@ mod probe;
 mod replay;
 mod replicate;
 mod requirements;
+mod revise;
 mod trial;
 
 pub use delegation::{Delegate, UnitServer};
@@ -26,11 +27,12 @@ use std::sync::Arc;
 use latentkit_estimators::memory;
 
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::folder::Folder;
+use crate::folder::{Folder, Holdings};
 use crate::manifest::Manifest;
 use crate::models::Sample;
 use crate::records::{Records, is_finished};
 use crate::results::Results;
+use crate::revision::Revision;
 use crate::seeds::Seeds;
 use crate::spec::ResolvedStudy;
 use parallel::Collector;
@@ -87,20 +89,22 @@ fn run_design(
     if options.shard.is_some() {
         manifest.controls = replayer().control_fits(&units)?;
     }
-    let verify = |stored: &Records| replayer().verify(stored);
+    let verify =
+        |stored: &Records, revision: Option<&Revision>| replayer().verify(stored, revision);
     let opened = options
         .folder
         .as_ref()
         .map(|path| Folder::open(path, &manifest, &verify, options.assume_unchanged));
     let (mut folder, stored) = opened.transpose()?.unzip();
-    let mut records = stored.unwrap_or_default();
+    let Holdings { mut records, revision, outdated } = stored.unwrap_or_default();
+    let revised = outdated.len();
 
     let mut resumed = 0;
     let mut pending = Vec::new();
     for &unit in &units {
         if is_finished(&records, &unit) {
             resumed += 1;
-        } else if let Some(fits) = pilot.remove(&unit) {
+        } else if let Some(fits) = pilot.remove(&unit).filter(|_| !outdated.contains_key(&unit)) {
             records.insert(unit, fits);
         } else {
             pending.push(unit);
@@ -112,14 +116,19 @@ fn run_design(
 
     let collector = Collector {
         records: &mut records,
+        outdated,
         folder: folder.as_mut(),
         stored_design: &manifest.design,
     };
-    let outcome = parallel::run_units(study, &pending, threads, options, collector);
+    let outcome =
+        parallel::run_units(study, &pending, revision.as_ref(), threads, options, collector);
     let total = units.len();
     let finished = units.iter().filter(|unit| is_finished(&records, unit)).count();
     if outcome.is_err() || finished < total {
         let error = outcome.err().unwrap_or_else(StudyError::interrupted);
+        if error.kind() == StudyErrorKind::Unverified {
+            return Err(error);
+        }
         let advice =
             if folder.is_some() { "; the same command carries on from what is saved" } else { "" };
         return Err(
@@ -127,7 +136,8 @@ fn run_design(
         );
     }
 
-    let results = Results::new(manifest, records, resumed);
+    let mut results = Results::new(manifest, records, resumed);
+    results.revised = revised;
     if let Some(folder) = folder {
         folder.finish(&results)?;
     }

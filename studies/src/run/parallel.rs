@@ -8,10 +8,12 @@ use std::thread;
 use super::delegation;
 use super::options::RunOptions;
 use super::replicate::UnitRunner;
+use super::revise::OutdatedUnit;
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::folder::Folder;
 use crate::records::{FitRecord, Records};
+use crate::revision::Revision;
 use crate::spec::ResolvedStudy;
 
 /// Estimators recurse little, but faer keeps scratch space on the stack.
@@ -21,6 +23,8 @@ const STACK_BYTES: usize = 16 << 20;
 pub(super) struct Collector<'a> {
     /// The records so far. A pending unit may have some of its fits here already.
     pub records: &'a mut Records,
+    /// The stored fits that lack metrics or estimands, until their units are taken up.
+    pub outdated: Records,
     pub folder: Option<&'a mut Folder>,
     /// The design as the folder's manifest has it, with its paths redacted.
     pub stored_design: &'a Design,
@@ -46,10 +50,12 @@ struct Shared<'a> {
 }
 
 /// Runs the `pending` units in order, until all are done, one gives an error, or the run is
-/// cancelled. A cancelled run returns `Ok`, without the units that were under way.
+/// cancelled. A cancelled run returns `Ok`, without the units that were under way. A `revision` says
+/// what the collector's outdated fits lack.
 pub(super) fn run_units(
     study: &ResolvedStudy,
     pending: &[Unit],
+    revision: Option<&Revision>,
     threads: usize,
     options: &RunOptions,
     collector: Collector<'_>,
@@ -63,11 +69,15 @@ pub(super) fn run_units(
         let mut runner = UnitRunner::new(study, options.cancel.clone());
         while let Some(&unit) = pending.get(next.fetch_add(1, Ordering::Relaxed)) {
             let earlier = lock().collector.records.get(&unit).cloned().unwrap_or_default();
-            let fits = match options.delegate.as_deref() {
-                Some(delegate) => {
-                    delegation::run_unit(delegate, &mut runner, design, unit, earlier)
-                }
+            let outdated = lock().collector.outdated.remove(&unit);
+            let fit = |runner: &mut UnitRunner<'_>, earlier| match options.delegate.as_deref() {
+                Some(delegate) => delegation::run_unit(delegate, runner, design, unit, earlier),
                 None => runner.run(unit, earlier),
+            };
+            let fits = match revision.zip(outdated) {
+                Some((revision, outdated)) => OutdatedUnit { study, revision, unit, outdated }
+                    .revise(&mut runner, earlier, options.assume_unchanged, fit),
+                None => fit(&mut runner, earlier),
             };
             let mut shared = lock();
             // Fits cut short by a cancellation look failed, and must not be stored as such.

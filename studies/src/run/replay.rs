@@ -13,6 +13,7 @@ use crate::design::Unit;
 use crate::error::{Result, StudyError};
 use crate::evidence::{ControlFit, FitDigest, Objection};
 use crate::records::{FitRecord, Records, Status};
+use crate::revision::Revision;
 use crate::spec::ResolvedStudy;
 
 pub(super) struct Replayer<'a> {
@@ -31,12 +32,24 @@ impl<'a> Replayer<'a> {
     ///
     /// It returns `None` if all agree. A difference gives `Changed` if neither fit failed and a
     /// second repeat confirms the new result, and otherwise `Unverified`.
-    pub(super) fn verify(&mut self, stored: &Records) -> Result<Option<Objection>> {
+    ///
+    /// If there is a `revision`, what it adds is left out of the comparison.
+    pub(super) fn verify(
+        &mut self,
+        stored: &Records,
+        revision: Option<&Revision>,
+    ) -> Result<Option<Objection>> {
         let mut doubt = None;
         for (unit, arms) in self.first_and_last_units(stored) {
             let cell = &self.study.design.cells[unit.cell];
             for (&arm, new) in arms.iter().zip(self.refit(unit, &arms)?) {
-                let old = FitDigest::new(&stored[&unit][arm]);
+                let stored_fit = &stored[&unit][arm];
+                let digest = |fit: &FitRecord| match revision {
+                    Some(revision) => FitDigest::new(&revision.stored_part(fit, stored_fit)),
+                    None => FitDigest::new(fit),
+                };
+                let old = FitDigest::new(stored_fit);
+                let new = digest(&new);
                 if old.agrees_with(&new) {
                     continue;
                 }
@@ -45,7 +58,7 @@ impl<'a> Replayer<'a> {
                 // A change is certain only if the new result repeats. A failure may be transient, such as a timeout.
                 if !old.has_failure()
                     && !new.has_failure()
-                    && self.refit(unit, &[arm])?[0].agrees_with(&new)
+                    && digest(&self.refit(unit, &[arm])?[0]).agrees_with(&new)
                 {
                     return Ok(Some(Objection::Changed(format!(
                         "the program behind `{id}`, its data model or a metric has changed, and \
@@ -71,8 +84,8 @@ impl<'a> Replayer<'a> {
             }
             let cell = &self.study.design.cells[index];
             let first = Unit { cell: index, n: cell.sizes[0], replicate: cell.replicates[0].0 };
-            for (&estimator, digest) in arms.iter().zip(self.refit(first, &arms)?) {
-                controls.push(ControlFit { cell: index, estimator, digest });
+            for (&estimator, fit) in arms.iter().zip(self.refit(first, &arms)?) {
+                controls.push(ControlFit { cell: index, estimator, digest: FitDigest::new(&fit) });
             }
         }
         Ok(controls)
@@ -104,8 +117,8 @@ impl<'a> Replayer<'a> {
         units
     }
 
-    /// Fits these `arms` to the data set of `unit`, and returns a digest of each result.
-    fn refit(&mut self, unit: Unit, arms: &[usize]) -> Result<Vec<FitDigest>> {
+    /// Fits these `arms` to the data set of `unit`, and returns their records.
+    fn refit(&mut self, unit: Unit, arms: &[usize]) -> Result<Vec<FitRecord>> {
         // The other arms are marked as done, so that they are not fitted.
         let arm_count = self.study.design.cells[unit.cell].estimators.len();
         let mut earlier = vec![FitRecord::unscored(Status::Skipped, 1, ""); arm_count];
@@ -117,6 +130,6 @@ impl<'a> Replayer<'a> {
         if self.cancel.load(Ordering::Relaxed) {
             return Err(StudyError::interrupted());
         }
-        Ok(arms.iter().map(|&arm| FitDigest::new(&fits[arm])).collect())
+        Ok(arms.iter().map(|&arm| fits[arm].clone()).collect())
     }
 }

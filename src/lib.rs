@@ -84,8 +84,8 @@ pub use latentkit_estimators::{
 // Simulation studies.
 pub use latentkit_studies::{
     Caveat, Conclusion, DataModel, Draw, FamilyPerformance, Goal, Key, Metric, Overrides,
-    Performance, Registry, Results, Row, RunOptions, Sample, Scored, Shard, Status, Study,
-    StudyError, StudyErrorKind, StudyPlace, Summary, Verdict,
+    Performance, Registry, Repetition, Results, Row, RunOptions, Sample, Scored, Shard, Status,
+    Study, StudyError, StudyErrorKind, StudyPlace, Summary, Verdict,
 };
 
 // Tables, saved models, reports and figures.
@@ -109,7 +109,7 @@ pub use table::{Alignment, Coding, Counting, RowLabels, align_columns};
 #[doc(hidden)]
 pub use {
     latentkit_estimators::memory,
-    latentkit_studies::{Delegate, PartKind, PartState, UnitServer},
+    latentkit_studies::{Delegate, PartKind, PartState, Provenance, UnitServer},
 };
 
 /// Runs the README's example as a doctest.

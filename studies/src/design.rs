@@ -301,11 +301,21 @@ impl Design {
     }
 
     /// Whether any estimator, data model or metric comes from another crate.
-    pub(crate) fn links_other_code(&self) -> bool {
+    pub fn links_other_code(&self) -> bool {
         let models = self.cells.iter().map(|cell| &cell.fingerprint);
         let arms = self.cells.iter().flat_map(|cell| &cell.estimators).map(|arm| &arm.fingerprint);
         let metrics = self.metrics.iter().map(|metric| &metric.fingerprint);
         models.chain(arms).chain(metrics).any(|fingerprint| fingerprint.starts_with(LINKED_PREFIX))
+    }
+
+    /// Whether any estimator, data model or metric is an outside program.
+    pub fn has_commands(&self) -> bool {
+        let arms = self.cells.iter().flat_map(|cell| &cell.estimators).chain(&self.reference);
+        let mut commands =
+            self.cells.iter().map(|cell| &cell.command).chain(arms.map(|arm| &arm.command));
+        let is_program = |hash: &String| !hash.is_empty() && !hash.starts_with(LINKED_PREFIX);
+        commands.any(|command| !command.is_empty())
+            || self.metrics.iter().any(|metric| is_program(&metric.fingerprint))
     }
 
     /// Whether the rows of `arm` in `cell` depend on any code that is not built in.

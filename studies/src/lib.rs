@@ -30,6 +30,7 @@ mod revision;
 mod run;
 mod seeds;
 mod shard;
+mod source_files;
 mod spec;
 mod study;
 
@@ -37,6 +38,7 @@ pub use conclusion::Conclusion;
 pub use error::{StudyError, StudyErrorKind, StudyPlace};
 #[doc(hidden)]
 pub use evidence::{PartKind, PartState};
+pub use folder::Repetition;
 pub use metrics::{Goal, Metric, Scored};
 #[doc(hidden)]
 pub use metrics::{MetricInfo, MetricKind, NULL_ENCODER};
@@ -52,5 +54,7 @@ pub use run::RunOptions;
 #[doc(hidden)]
 pub use run::{Delegate, UnitServer};
 pub use shard::Shard;
+#[doc(hidden)]
+pub use source_files::Provenance;
 pub use spec::Overrides;
 pub use study::Study;

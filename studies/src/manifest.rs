@@ -14,6 +14,7 @@ use crate::files::write_atomically;
 use crate::hash::StableHash;
 use crate::redaction;
 use crate::shard::Shard;
+use crate::source_files::{Provenance, SourceFile, plain_path};
 
 pub(crate) const MANIFEST_FILE: &str = "manifest.json";
 
@@ -35,6 +36,12 @@ pub(crate) struct Manifest {
     pub design: Design,
     /// The study file as written.
     pub source: String,
+    /// The paths of the other files that the folder has copies of, under `source`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    /// The study's Python code, and the versions of the packages that it uses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provenance: Option<Provenance>,
     /// A hash of the executable, if the study uses code that another crate added. Shards must agree in it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub build: String,
@@ -70,10 +77,22 @@ impl Manifest {
             shard,
             design: serde_json::from_value(redacted).map_err(unstorable)?,
             source: redaction::without_folders(source),
+            files: Vec::new(),
+            provenance: None,
             build: if design.links_other_code() { EXECUTABLE_HASH.clone() } else { String::new() },
             states: Vec::new(),
             controls: Vec::new(),
         })
+    }
+
+    /// Records the `files` that the folder has copies of, and the `provenance` of a front end's code.
+    pub(crate) fn record_sources(&mut self, files: &[SourceFile], provenance: Option<&Provenance>) {
+        self.files = files.iter().map(|file| file.name.clone()).collect();
+        self.provenance = provenance.map(|given| Provenance {
+            code: given.code.iter().map(|text| redaction::without_folders(text)).collect(),
+            packages: given.packages.clone(),
+            scripts: Vec::new(),
+        });
     }
 
     /// The data sets that the folder holds once its run is finished: those of its shard, or else
@@ -164,5 +183,6 @@ impl Manifest {
             && design.fit_count() * design.metrics.len() as f64 <= MAX_ROWS
             && design.cells.iter().all(is_valid_cell)
             && self.controls.iter().all(is_valid_control)
+            && self.files.iter().all(|name| plain_path(name).is_some())
     }
 }

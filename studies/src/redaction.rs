@@ -6,7 +6,7 @@ use crate::hash::StableHash;
 
 const QUOTES: [char; 3] = ['"', '\'', '`'];
 
-const SEPARATORS: [char; 2] = ['/', '\\'];
+pub(crate) const SEPARATORS: [char; 2] = ['/', '\\'];
 
 /// Replaces the folder of each absolute path in `text` by `…`.
 pub(crate) fn without_folders(text: &str) -> String {
@@ -28,6 +28,12 @@ pub(crate) fn hash_folders(value: &mut Value) {
         Value::Object(fields) => fields.values_mut().for_each(hash_folders),
         _ => {}
     }
+}
+
+/// Whether `word` is a path whose folders were replaced by either of the functions above.
+pub(crate) fn is_redacted(word: &str) -> bool {
+    let rest = word.strip_prefix('…').unwrap_or_default();
+    rest.trim_start_matches(|c: char| c.is_ascii_hexdigit()).starts_with(SEPARATORS)
 }
 
 /// Returns the last component of `word` if it is an absolute path, and otherwise redacts any path within it.

@@ -69,11 +69,12 @@ impl Registry {
     /// `LINKED_PREFIX` if a `with_…` method added it. Built-in code has no revision, since
     /// latentkit's version identifies it.
     pub(crate) fn fingerprint(&self, name: &str, revision: String) -> String {
-        if self.added.iter().any(|added| added == name) {
-            format!("{LINKED_PREFIX}{revision}")
-        } else {
-            revision
-        }
+        if self.has_added(name) { format!("{LINKED_PREFIX}{revision}") } else { revision }
+    }
+
+    /// Whether a `with_…` method added a part called `name`.
+    pub(crate) fn has_added(&self, name: &str) -> bool {
+        self.added.iter().any(|added| added == name)
     }
 
     /// The estimators.

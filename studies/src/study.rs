@@ -12,7 +12,7 @@ use crate::models::Sample;
 use crate::registry::Registry;
 use crate::results::Results;
 use crate::run::{self, RunOptions, UnitServer};
-use crate::spec::{Overrides, ResolvedStudy, StudyText, resolve};
+use crate::spec::{Overrides, ResolvedStudy, StoredRun, StudyText, resolve};
 
 /// The name and the text of each study in `named/`, as `build.rs` lists them.
 const NAMED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/named.rs"));
@@ -34,6 +34,8 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 /// ```
 pub struct Study {
     source: StudyText,
+    /// The run that this study repeats, if it was read from a folder.
+    stored: Option<StoredRun>,
     registry: Registry,
     overrides: Overrides,
     resolved: ResolvedStudy,
@@ -45,13 +47,13 @@ impl Study {
         NAMED.iter().map(|(name, _)| *name)
     }
 
-    /// Whether `study` is the path of a file: it is not a built-in study's name, and it has an
+    /// Whether `study` is the path of a file or folder: it is not a built-in study's name, and it has an
     /// extension, has a folder or exists. A file with a built-in study's name can be given as
     /// `./name`.
     #[doc(hidden)]
     pub fn is_file(study: &Path) -> bool {
         let named = Self::names().any(|name| study.as_os_str() == name);
-        !named && (study.extension().is_some() || study.components().count() > 1 || study.is_file())
+        !named && (study.extension().is_some() || study.components().count() > 1 || study.exists())
     }
 
     /// The study that comes with latentkit under `name`.
@@ -61,19 +63,26 @@ impl Study {
             return Err(StudyError::new(StudyErrorKind::InvalidOption, detail));
         };
         let source = StudyText { text: (*text).to_owned(), origin: name.to_owned(), folder: None };
-        Self::new(source, registry, &Overrides::default())
+        Self::new(source, None, registry, &Overrides::default())
     }
 
     /// Parses the study in the TOML `text`. A mistake is reported with its line.
     pub fn parse(text: &str, registry: &Registry) -> Result<Self> {
         let source =
             StudyText { text: text.to_owned(), origin: "the study".to_owned(), folder: None };
-        Self::new(source, registry, &Overrides::default())
+        Self::new(source, None, registry, &Overrides::default())
     }
 
     /// Reads the study in the file at `path`. Its outside programs run in the file's folder.
+    ///
+    /// If `path` is the folder of a run, the study repeats that run, with the settings that its
+    /// manifest resolved. [`Results::compare_with`] then tells whether the rows agree.
     pub fn read(path: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
         let path = path.as_ref();
+        if path.is_dir() {
+            let stored = StoredRun::read(path)?;
+            return Self::new(stored.source(), Some(stored), registry, &Overrides::default());
+        }
         let failed = |error| StudyError::io("read", path, &error);
         let mut text = String::new();
         File::open(path)
@@ -87,17 +96,26 @@ impl Study {
         }
         let folder = std::path::absolute(path).map_err(failed)?.parent().map(Path::to_owned);
         let source = StudyText { text, origin: path.display().to_string(), folder };
-        Self::new(source, registry, &Overrides::default())
+        Self::new(source, None, registry, &Overrides::default())
     }
 
-    fn new(source: StudyText, registry: &Registry, overrides: &Overrides) -> Result<Self> {
-        let resolved = resolve(&source, registry, overrides)?;
-        Ok(Self { source, registry: registry.clone(), overrides: overrides.clone(), resolved })
+    fn new(
+        source: StudyText,
+        stored: Option<StoredRun>,
+        registry: &Registry,
+        overrides: &Overrides,
+    ) -> Result<Self> {
+        let resolved = match &stored {
+            Some(stored) => stored.resolve(&source, registry, overrides)?,
+            None => resolve(&source, registry, overrides)?,
+        };
+        let registry = registry.clone();
+        Ok(Self { source, stored, registry, overrides: overrides.clone(), resolved })
     }
 
     /// The study as written, changed by `overrides`. They replace any earlier overrides.
     pub fn with(&self, overrides: &Overrides) -> Result<Self> {
-        Self::new(self.source.clone(), &self.registry, overrides)
+        Self::new(self.source.clone(), self.stored.clone(), &self.registry, overrides)
     }
 
     /// The study's name.
@@ -136,7 +154,24 @@ impl Study {
 
     /// Runs every replicate. A fit that fails is a row that says so, and is never redrawn.
     pub fn run(&self, options: &RunOptions) -> Result<Results> {
-        run::run(&self.resolved, self.text(), options)
+        let mut options = options.clone();
+        // An unchanged repeat is the same run, down to its manifest.
+        if let Some(stored) =
+            self.stored.as_ref().filter(|_| self.overrides == Overrides::default())
+        {
+            options.shard = options.shard.or(stored.manifest.shard);
+            options.command.clone_from(&stored.manifest.command);
+        }
+        run::run(&self.resolved, self.text(), &options)
+    }
+
+    /// The folder whose run this study repeats, unless it was not read from one, or that is the folder
+    /// `out`, where a run only carries on.
+    #[doc(hidden)]
+    pub fn repeated_folder(&self, out: Option<&Path>) -> Option<&Path> {
+        let folder = &self.stored.as_ref()?.folder;
+        let is_same = out.is_some_and(|out| out.canonicalize().ok() == folder.canonicalize().ok());
+        (!is_same).then_some(folder)
     }
 
     /// Prepares to run replicates for a run of this study in another process.

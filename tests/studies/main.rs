@@ -9,6 +9,8 @@ mod extending;
 mod files;
 mod folders;
 mod growth;
+#[cfg(unix)]
+mod handover;
 mod manual;
 #[cfg(target_os = "linux")]
 mod memory;

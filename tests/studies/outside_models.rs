@@ -17,7 +17,7 @@ slope = 2
 "#;
 
 /// Rows on a line of slope `$slope`, whose truth is said to be the first axis.
-const LINE: &str = r#"first=$(seq $((seed % 1000)) $((seed % 1000 + rows - 1)))
+pub(crate) const LINE: &str = r#"first=$(seq $((seed % 1000)) $((seed % 1000 + rows - 1)))
 echo values $rows 2 $first $(for x in $first; do echo $((x * slope)); done); echo basis 2 1 1 0; echo parameter level 5"#;
 
 /// A program that runs `answer` for each request, after reading as many numbers as `numbers` comes to.

@@ -98,7 +98,8 @@ fn a_folder_holds_no_absolute_path_and_still_tells_two_paths_apart() {
     run().succeeded();
     run().succeeded();
     let private = dir.0.path().file_name().unwrap().to_str().unwrap();
-    for file in std::fs::read_dir(dir.path("out")).unwrap().flatten() {
+    let entries = ["out", "out/source"].map(|folder| std::fs::read_dir(dir.path(folder)).unwrap());
+    for file in entries.into_iter().flatten().flatten().filter(|file| file.path().is_file()) {
         let text = String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned();
         assert!(!text.contains(private) && !text.contains("someone"), "{:?}", file.file_name());
     }

@@ -1,6 +1,7 @@
 //! Study files and folders stored by releases. Users keep such files, so a sample is never edited or removed.
 
 use std::fs;
+use std::path::Path;
 
 use latentkit::{Catalogue, Settings};
 
@@ -11,14 +12,20 @@ use crate::common::{project_file, read_json};
 fn stored(study: &str) -> TestDir {
     let samples = project_file("tests/formats");
     let dir = TestDir::with(&fs::read_to_string(samples.join(study)).unwrap());
-    for folder in fs::read_dir(samples.join("results-v1")).unwrap().flatten() {
-        let copy = dir.path(folder.file_name().to_str().unwrap());
-        fs::create_dir(&copy).unwrap();
-        for file in fs::read_dir(folder.path()).unwrap().flatten() {
-            fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+    copy_contents(&samples.join("results-v1"), dir.0.path());
+    dir
+}
+
+fn copy_contents(from: &Path, to: &Path) {
+    for entry in fs::read_dir(from).unwrap().flatten() {
+        let copy = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            fs::create_dir(&copy).unwrap();
+            copy_contents(&entry.path(), &copy);
+        } else {
+            fs::copy(entry.path(), copy).unwrap();
         }
     }
-    dir
 }
 
 /// The folder of a stored `study` file, in whose copy `variance-ignoring` has the defaults of that file's release.
@@ -129,4 +136,26 @@ fn stored_shards_with_states_and_controls_merge() {
     dir.run(&format!("{merge} --assume-unchanged")).succeeded();
     assert_eq!(dir.records("merged/replicates.csv").len(), 4);
     assert_eq!(read_json(&dir.path("merged/manifest.json"))["study"]["align"], "procrustes");
+}
+
+/// Their study files alone would get today's defaults, which differ for `variance-ignoring`.
+#[cfg(unix)]
+#[test]
+fn stored_folders_repeat_with_the_settings_of_their_releases() {
+    let dir = stored("study-v1.toml");
+    let repeat = |folder: &str| crate::handover::repeat(&dir, folder, &format!("{folder}-again"));
+    for folder in [
+        "finished",
+        "interrupted",
+        "shard-0",
+        "shard-1",
+        "estimands",
+        "estimands-0",
+        "estimands-1",
+        "with-scripts",
+    ] {
+        let repetition = repeat(folder).unwrap();
+        assert!(repetition.agrees(), "{folder}: {repetition}");
+    }
+    crate::expect_error(repeat("own-code-0"), latentkit::StudyErrorKind::UnusablePart);
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use latentkit_estimators::Settings;
 use latentkit_studies::{Registry, Results, RunOptions, Study};
 
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 use super::terminal;
 use crate::output::OutputFolder;
 use crate::report::StudyReport;
@@ -68,10 +68,13 @@ pub(super) enum Command {
 ///
 /// Each replicate is saved as it finishes. After an interruption the same command carries on, and
 /// more replicates, sizes, estimators, metrics or estimands extend a finished run.
+///
+/// Given the folder of a run, it repeats that run in --out and says whether the rows agree.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latentkit study run unequal-noise
   latentkit study run iid-noise --quick --only scenario=laplace --only scenario=cauchy
+  latentkit study run results/mine --out repeated
   latentkit study run mine.toml --replicates 500 --shard 0/4 --out run/shard-0")]
 pub(super) struct RunArguments {
     #[command(flatten)]
@@ -137,6 +140,10 @@ pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) ->
 /// SIGINT or SIGTERM cancels the run and ends the process.
 fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
     let study = arguments.selection.study(registry)?;
+    let repeated = study.repeated_folder(arguments.out.as_deref());
+    if repeated.is_some() && arguments.out.is_none() {
+        return Err(Failure::Input("to repeat a folder's run, give --out a new folder".to_owned()));
+    }
     let mut options = RunOptions::default();
     options.shard = job_array::parse_shard(arguments.shard.as_deref())?;
     options.threads =
@@ -159,7 +166,9 @@ fn run_study(arguments: &RunArguments, registry: &Registry) -> Outcome {
     let results = study.run(&options);
     bar.finish_and_clear();
     interruption.end_if_signalled(results.as_ref().err().map(ToString::to_string).as_deref());
-    let outcome = report_run(&results?, &folder);
+    let results = results?;
+    let outcome = report_run(&results, &folder)
+        .and_then(|()| repeated.map_or(Ok(()), |stored| report_repetition(&results, stored)));
     interruption.end_if_signalled(None);
     outcome
 }
@@ -190,6 +199,16 @@ fn report_run(results: &Results, folder: &Path) -> Outcome {
             folder.display()
         )),
         None => write_report(&StudyReport::new(results), folder),
+    }
+}
+
+/// Says whether the `results` repeat the rows in the `stored` folder. Rows that differ fail the command.
+fn report_repetition(results: &Results, stored: &Path) -> Outcome {
+    let repetition = results.compare_with(stored)?;
+    terminal::print(&format!("\n{}", text::paragraph(&repetition.to_string(), "")))?;
+    match repetition.differing {
+        0 => Ok(()),
+        _ => Err(Failure::Other(format!("the rows do not repeat those in {}", stored.display()))),
     }
 }
 

@@ -8,8 +8,8 @@ use crate::cli::failure::Outcome;
 
 #[derive(clap::Args)]
 pub(crate) struct StudyChoice {
-    /// A named study (see `study list`) or a study file
-    #[arg(value_name = "NAME|FILE.toml")]
+    /// A named study (see `study list`), a study file, or the folder of a run
+    #[arg(value_name = "NAME|FILE.toml|DIR")]
     study: PathBuf,
     /// Run the study's small version, which takes seconds
     #[arg(long)]

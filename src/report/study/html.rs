@@ -5,9 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use latentkit_estimators::{Catalogue, Error, ErrorKind, Result, Settings};
-use latentkit_studies::Difference;
 use latentkit_studies::design::Cell;
 use latentkit_studies::figure_options::Measure;
+use latentkit_studies::{Difference, Provenance};
 use minijinja::{Environment, Value, context};
 
 use super::arrangement::StudyReport;
@@ -21,6 +21,7 @@ pub(super) fn page(report: &StudyReport<'_>, figures: &[(&str, Figure)]) -> Resu
     let version = report.results.program_version();
     let command = report.results.command();
     let study_file = report.results.study_file();
+    let provenance = report.results.provenance();
     let values = context! {
         title => design.title.as_str(),
         name => design.name.as_str(),
@@ -40,6 +41,11 @@ pub(super) fn page(report: &StudyReport<'_>, figures: &[(&str, Figure)]) -> Resu
         citations => Value::from_iter(citations(report)),
         command => shell_words(command),
         study_file => study_file,
+        source_files => report.results.source_files().join(", "),
+        has_commands => design.has_commands(),
+        links_other_code => design.links_other_code(),
+        code => provenance.map(|provenance| provenance.code.join("\n\n")),
+        packages => provenance.map(packages_table),
     };
     // minijinja escapes HTML in a template whose name ends in `.html`.
     let page =
@@ -152,6 +158,13 @@ fn estimators_table(report: &StudyReport<'_>) -> TextTable {
     }
     let header = ["id", "method", "settings", "in scenarios"];
     TextTable::ungrouped("Estimators", &header, rows)
+}
+
+/// Tabulates the versions of Python and of the packages that a study's code uses.
+fn packages_table(provenance: &Provenance) -> TextTable {
+    let rows =
+        provenance.packages.iter().map(|(name, version)| vec![name.clone(), version.clone()]);
+    TextTable::ungrouped("", &["package", "version"], rows.collect())
 }
 
 /// Lists the papers to cite, each after the names of the built-in estimators that come from it.

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::continuation::check_same_plan;
+use super::source::copies_in;
 use super::store::Folder;
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::{ControlFit, FitDigest, Objection, compare_states, hashes_differ};
@@ -40,7 +41,7 @@ impl Results {
         check_partition(&folders)?;
         let mut merged = read_consistent_records(&folders, assume_unchanged)?;
 
-        let mut manifest = folders.swap_remove(0).manifest;
+        let ShardFolder { path: first, mut manifest } = folders.swap_remove(0);
         manifest.shard = None;
         manifest.controls.clear();
         let verify = |stored: &Records, revision: Option<&Revision>| {
@@ -50,6 +51,7 @@ impl Results {
             })
         };
         let (folder, stored) = Folder::open(out.as_ref(), &manifest, &verify, assume_unchanged)?;
+        folder.write_source(&manifest, &copies_in(first, &manifest))?;
         // What the folder already holds is never replaced, not even by other timings.
         for (unit, stored_fits) in stored.records {
             for (fit, stored_fit) in merged.entry(unit).or_default().iter_mut().zip(stored_fits) {

@@ -3,8 +3,11 @@
 mod continuation;
 mod journal;
 mod merge;
+mod repetition;
 mod rows;
+mod source;
 mod store;
 
 pub(crate) use journal::StoredFit;
+pub use repetition::Repetition;
 pub(crate) use store::{Folder, Holdings};

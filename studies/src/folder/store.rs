@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::continuation::carry_over;
 use super::journal::{self, Journal};
-use super::rows;
+use super::{rows, source};
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::{Objection, compare_states};
@@ -17,6 +17,7 @@ use crate::manifest::{MANIFEST_FILE, Manifest};
 use crate::records::{FitRecord, Records, is_finished};
 use crate::results::Results;
 use crate::revision::Revision;
+use crate::source_files::SourceFile;
 
 const LOCK_FILE: &str = ".lock";
 
@@ -103,6 +104,11 @@ impl Folder {
         Ok((Self { path: path.to_owned(), journal_path, journal: None, _lock: lock }, holdings))
     }
 
+    /// Writes the study file of `manifest` to the folder, with copies of the `files` that it names.
+    pub(crate) fn write_source(&self, manifest: &Manifest, files: &[SourceFile]) -> Result<()> {
+        source::write(&self.path, manifest, files)
+    }
+
     /// Appends a finished unit to the journal.
     pub(crate) fn append(&mut self, design: &Design, unit: Unit, fits: &[FitRecord]) -> Result<()> {
         let journal = match &mut self.journal {
@@ -183,7 +189,7 @@ fn revised_so_far(path: &Path, manifest: &Manifest, verify: &Verifier<'_>) -> Re
 }
 
 /// Reads the records in both the CSV files and the journal.
-fn read_stored_records(path: &Path) -> Result<Records> {
+pub(super) fn read_stored_records(path: &Path) -> Result<Records> {
     let manifest = Manifest::read_unmigrated(path)?;
     let mut records = rows::read(path, &manifest.design)?;
     records.extend(journal::read(&journal::current_path(path, &manifest), &manifest)?);

@@ -12,7 +12,13 @@ use serde::Deserialize;
 
 use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters};
 use super::sample::Sample;
+use crate::design::Cell;
 use crate::hash::StableHash;
+
+const NAME: &str = "saved";
+
+/// The name of a saved model in the folder of a fit.
+pub(crate) const MODEL_FILE: &str = "model.json";
 
 settings! {
     /// Draws from a model that `fit` saved.
@@ -22,6 +28,11 @@ settings! {
         /// Give the rows the patterns of missing cells that the fitted data had.
         missing: bool = false,
     }
+}
+
+/// The path of the saved model that `cell` draws from, as it is written, if it draws from one.
+pub(crate) fn model_path_in(cell: &Cell) -> Option<String> {
+    cell.parameters.value("file").filter(|_| cell.model == NAME)
 }
 
 impl Saved {
@@ -36,7 +47,7 @@ impl DataModel for Saved {
     declared_parameters!();
 
     fn name(&self) -> &str {
-        "saved"
+        NAME
     }
 
     fn summary(&self) -> &str {
@@ -62,7 +73,7 @@ impl DataModel for Saved {
     ) -> Result<Option<Box<dyn DataModel>>> {
         let mut path = folder.join(&self.file);
         if path.is_dir() {
-            path.push("model.json");
+            path.push(MODEL_FILE);
         }
         let model = LoadedModel::read(&path, self, estimators)
             .map_err(|error| Error::setting("file", format!("{}: {error}", path.display())))?;
@@ -127,7 +138,7 @@ impl LoadedModel {
 
 impl DataModel for LoadedModel {
     fn name(&self) -> &str {
-        "saved"
+        NAME
     }
 
     fn columns(&self) -> usize {

@@ -12,6 +12,7 @@ use crate::manifest::Manifest;
 use crate::metrics::MetricInfo;
 use crate::records::{FitRecord, Records, Score, Status};
 use crate::shard::Shard;
+use crate::source_files::Provenance;
 
 /// What a row, a summary or a verdict is about.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -224,6 +225,16 @@ impl Results {
     /// The text of the study file.
     pub fn study_file(&self) -> &str {
         &self.manifest.source
+    }
+
+    /// The study's Python code and the versions of its packages, if it has any.
+    pub fn provenance(&self) -> Option<&Provenance> {
+        self.manifest.provenance.as_ref()
+    }
+
+    /// The files that the folder has copies of, beside the study file.
+    pub fn source_files(&self) -> &[String] {
+        &self.manifest.files
     }
 
     /// Whether the run is from a release before 0.3. Those added the time of work that several

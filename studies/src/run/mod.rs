@@ -34,6 +34,7 @@ use crate::records::{Records, is_finished};
 use crate::results::Results;
 use crate::revision::Revision;
 use crate::seeds::Seeds;
+use crate::source_files::{SourceFile, with_distinct_names};
 use crate::spec::ResolvedStudy;
 use parallel::Collector;
 use replay::Replayer;
@@ -84,6 +85,8 @@ fn run_design(
     requirements::require_memory(study, threads)?;
     let mut manifest = Manifest::new(design, source, options.shard, &options.command)?;
     manifest.states.clone_from(&options.states);
+    let files = files_to_copy(study, options);
+    manifest.record_sources(&files, options.provenance.as_ref());
     let units = manifest.units();
     let replayer = || Replayer::new(study, &options.cancel);
     if options.shard.is_some() {
@@ -96,6 +99,9 @@ fn run_design(
         .as_ref()
         .map(|path| Folder::open(path, &manifest, &verify, options.assume_unchanged));
     let (mut folder, stored) = opened.transpose()?.unzip();
+    if let Some(folder) = &folder {
+        folder.write_source(&manifest, &files)?;
+    }
     let Holdings { mut records, revision, outdated } = stored.unwrap_or_default();
     let revised = outdated.len();
 
@@ -142,6 +148,16 @@ fn run_design(
         folder.finish(&results)?;
     }
     Ok(results)
+}
+
+/// The files that the folder keeps copies of: those that `study` names, and a front end's scripts.
+fn files_to_copy(study: &ResolvedStudy, options: &RunOptions) -> Vec<SourceFile> {
+    let mut files = study.files.clone();
+    files.retain(|file| options.allow_commands || !file.needs_trust);
+    for (name, origin) in options.provenance.iter().flat_map(|provenance| &provenance.scripts) {
+        files.push(SourceFile { name: name.clone(), origin: origin.clone(), needs_trust: false });
+    }
+    with_distinct_names(files)
 }
 
 /// Draws the data set that a run would use for the first cell, at size `n` and in `replicate`. A

@@ -9,6 +9,7 @@ use latentkit_estimators::{Context, memory};
 use super::delegation::Delegate;
 use crate::evidence::PartState;
 use crate::shard::Shard;
+use crate::source_files::Provenance;
 
 /// How to run a study. None of it changes a row.
 #[derive(Clone, Default)]
@@ -33,6 +34,9 @@ pub struct RunOptions {
     /// The values that the study's parts read, from a front end that can hash them.
     #[doc(hidden)]
     pub states: Vec<PartState>,
+    /// The code of a front end's own parts, for the folder and the report.
+    #[doc(hidden)]
+    pub provenance: Option<Provenance>,
     /// Other processes that can run replicates, from a front end whose parts run one at a time.
     #[doc(hidden)]
     pub delegate: Option<Arc<dyn Delegate>>,

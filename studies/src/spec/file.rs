@@ -53,6 +53,8 @@ pub(super) struct StudyFile {
     pub estimands: Option<Vec<String>>,
     #[serde(default)]
     pub align: Alignment,
+    #[serde(default)]
+    pub files: Vec<String>,
     pub target_mcse: Option<f64>,
     pub max_replicates: Option<usize>,
     #[serde(default)]
@@ -79,7 +81,7 @@ pub(super) struct Quick {
 }
 
 /// An `[[estimator]]`, or the `[reference]`.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct EstimatorEntry {
     pub name: String,

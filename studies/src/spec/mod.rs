@@ -6,10 +6,12 @@ mod file;
 mod filter;
 mod locate;
 mod metrics;
+mod named_files;
 mod overrides;
 mod resolve;
 mod resolved;
 mod resolver;
+mod stored;
 mod sweep;
 mod validate;
 
@@ -17,3 +19,4 @@ pub(crate) use locate::StudyText;
 pub use overrides::Overrides;
 pub(crate) use resolve::resolve;
 pub(crate) use resolved::{CellParts, DataSource, FIT_RANK, Part, ResolvedStudy};
+pub(crate) use stored::StoredRun;

@@ -1,7 +1,7 @@
 //! Changes to a study as written.
 
 /// Changes to a study as written. Each field is an option of the same name in the command line and in Python.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Overrides {
     /// Use the study's small version.

@@ -89,6 +89,7 @@ impl Resolver<'_> {
         };
         design.flatten_labels();
         Ok(ResolvedStudy {
+            files: self.named_files(&design.cells)?,
             design,
             parts,
             reference,

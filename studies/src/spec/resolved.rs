@@ -12,6 +12,7 @@ use crate::design::Design;
 use crate::metrics::Metric;
 use crate::models::DataModel;
 use crate::outside::CommandSpec;
+use crate::source_files::SourceFile;
 
 /// The key of a scenario that sets the rank to fit. It can be swept like a parameter of the data model.
 pub(crate) const FIT_RANK: &str = "fit_rank";
@@ -97,4 +98,6 @@ pub(crate) struct ResolvedStudy {
     /// Whether any metric needs the true latents or held-out rows.
     pub needs_held_out: bool,
     pub precision_target: Option<PrecisionTarget>,
+    /// The scripts and other files that the study file names.
+    pub files: Vec<SourceFile>,
 }

@@ -13,6 +13,9 @@ pub(super) const LINE_HEIGHT: f64 = 14.5;
 /// The size of the title, relative to all other text.
 pub(super) const TITLE_SCALE: f64 = 7.0 / 6.0;
 
+/// An equals sign between no-break spaces, which keeps a name such as `n = 100` on one line.
+const BOUND_EQUALS: &str = "\u{a0}=\u{a0}";
+
 /// Estimates the width of `text` in DejaVu Sans, which is wider than the fonts of most journals.
 pub(super) fn text_width(text: &str) -> f64 {
     let in_ems = |c: char| match c {
@@ -39,12 +42,13 @@ impl Label {
     /// Breaks `text` into lines of at most `width`, at spaces and hyphens where it can.
     pub(super) fn wrapped(text: &str, width: f64) -> Self {
         let mut label = Self::unbroken(text);
+        let bound = label.text.replace(" = ", BOUND_EQUALS);
         // The narrowest characters fill a quarter of an em.
         let mut characters = text.chars().count().min((4.0 * width / FONT_SIZE) as usize);
         while label.width() > width && characters > 1 {
             characters -= 1;
-            label.lines =
-                textwrap::wrap(&label.text, characters).into_iter().map(String::from).collect();
+            let lines = textwrap::wrap(&bound, characters).into_iter();
+            label.lines = lines.map(|line| line.replace(BOUND_EQUALS, " = ")).collect();
         }
         label
     }

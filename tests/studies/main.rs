@@ -6,6 +6,7 @@ mod caveats;
 mod common;
 mod estimands;
 mod extending;
+mod figures;
 mod files;
 mod folders;
 mod growth;

@@ -4,6 +4,8 @@
 //! are ranked by how near they come to missing, so those that miss are at the top. The zip opens at
 //! the coverage, and to one side if the estimator is biased.
 
+use std::collections::BTreeSet;
+
 use latentkit_studies::figure_options::{Colour, NOMINAL_COVERAGE};
 use latentkit_studies::{CentredInterval, Key};
 
@@ -14,6 +16,10 @@ use crate::text::grouped_digits;
 /// With more panels than this, only each scenario's largest sample size is drawn.
 const MAX_PANELS_FOR_ALL_SIZES: usize = 12;
 const MAX_PANELS: usize = 24;
+const MAX_COLUMNS: usize = 4;
+
+/// The ratio of height to width of a panel that has half the page.
+const WIDE_ASPECT: f64 = 0.55;
 
 /// More intervals than this would merge on paper. They are thinned evenly by rank.
 const MAX_INTERVALS: usize = 200;
@@ -41,6 +47,7 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Option<Figure> {
         by_subject.iter_mut().for_each(|(_, sets)| keep_largest_sizes(sets));
     }
     let total = count(&by_subject);
+    let columns = estimators_per_condition(report, by_subject.iter().map(|(_, sets)| &sets[..]));
     let mut panels = Vec::new();
     let mut is_thinned = false;
     for (subject, sets) in &mut by_subject {
@@ -63,12 +70,26 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Option<Figure> {
             is_thinned |= intervals.len() > MAX_INTERVALS;
         }
     }
-    let figure = Figure::new(&report.design.title, panels)
+    // Two panels across would be needlessly tall.
+    let aspect = (columns == 2).then_some(WIDE_ASPECT);
+    let figure = Figure { columns, aspect, ..Figure::new(&report.design.title, panels) }
         .note("Each line is a 95% interval, and they are ranked by how near they come to missing the truth.")
         .note("With the nominal coverage, only those above the dotted line miss it.")
         .note_if(is_thinned, format!("A panel shows at most {MAX_INTERVALS} evenly spaced ranks."))
         .note_limit(MAX_PANELS, total, "panels");
     (total > 0).then_some(figure)
+}
+
+/// The number of estimators that every condition has, if they make a row of panels, and otherwise 0.
+fn estimators_per_condition<'s>(
+    report: &StudyReport<'_>,
+    subjects: impl Iterator<Item = &'s [IntervalSet<'s>]>,
+) -> usize {
+    let condition = |(key, n, _): &IntervalSet<'_>| (report.labels(*key).scenario, *n);
+    let rows = subjects.flat_map(|sets| sets.chunk_by(|a, b| condition(a) == condition(b)));
+    let lengths: BTreeSet<usize> = rows.map(<[_]>::len).collect();
+    let common = lengths.first().copied().filter(|_| lengths.len() == 1);
+    common.filter(|length| (2..=MAX_COLUMNS).contains(length)).unwrap_or(0)
 }
 
 /// Keeps only the largest sample size of each estimator in each scenario.

@@ -30,10 +30,12 @@ impl Run {
     /// Asserts status 0, and one warning that has all of `words`.
     #[track_caller]
     pub fn warned(self, words: &[&str]) -> Self {
+        // A warning goes on in indented lines.
+        let unwrapped = self.err.replace("\n  ", " ");
         let says = |line: &str| {
             line.starts_with("warning") && words.iter().all(|word| line.contains(word))
         };
-        assert!(self.err.lines().any(says), "no warning has {words:?}: {}", self.err);
+        assert!(unwrapped.lines().any(says), "no warning has {words:?}: {}", self.err);
         self.succeeded()
     }
 

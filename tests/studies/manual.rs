@@ -64,6 +64,14 @@ fn the_walk_throughs_end_as_they_say() {
 }
 
 #[test]
+fn the_commands_for_a_paper_give_the_files_that_its_latex_names() {
+    let dir = followed("docs/publishing.md");
+    for file in ["intervals/figure.tex", "coverage/figure.pdf", "wide/zipper.tex"] {
+        assert!(dir.path(file).exists(), "{file}");
+    }
+}
+
+#[test]
 fn the_list_of_estimators_is_the_commands() {
     let printed = TestDir::with("").run("estimators").succeeded().out;
     assert!(page("docs/choosing.md").contains(&printed), "run `docs/regenerate estimators`");

@@ -64,15 +64,17 @@ pub use latentkit_estimators::{
 
 // What an estimator of your own is written with.
 pub use latentkit_estimators::{
-    Accepts, Declared, Domain, Estimator, Interval, IntoSetting, Limits, Minimum, NoiseMixture,
-    Observation, Offers, Role, Roles, Setting, SettingKind, SettingType, Size, SubspaceFit,
-    check_conformance, choices, declared_settings, faer, linalg, minimise, settings,
+    Accepts, Declared, Domain, Estimator, Influence, Interval, IntoSetting, Limits, Minimum,
+    NoiseMixture, Observation, Offers, Perturbations, Role, Roles, Setting, SettingKind,
+    SettingType, Size, SubspaceFit, check_conformance, choices, declared_settings, faer, linalg,
+    minimise, settings,
 };
 
 // Analyses of any estimator.
 pub use latentkit_estimators::{
-    Agreement, Association, Bootstrap, Candidate, CrossValidation, Dimensionality,
-    ParallelAnalysis, RankCriterion, Recommendation, Rotated, Rotation, Selection, Uncertainty,
+    Agreement, Association, Bootstrap, Candidate, CrossValidation, Dimensionality, Jackknife,
+    ParallelAnalysis, RankCriterion, Recommendation, Rotated, Rotation, Selection, StandardErrors,
+    Uncertainty,
 };
 
 // Comparisons with the truth.

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use latentkit_estimators::model_format::{self, damaged};
 use latentkit_estimators::{
     Absent, Accepts, Catalogue, Error, ErrorKind, Estimator, Fit, Profile, Result, Role, Rotated,
-    Settings, Warning,
+    Settings, StandardErrors, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -152,6 +152,18 @@ pub struct Model {
     pub(crate) diagnostics: Vec<Warning>,
     /// The goodness-of-fit statistics, once they have been computed.
     pub(crate) fit_statistics: OnceLock<Vec<(&'static str, f64)>>,
+    /// The standard errors, once they have been computed.
+    pub(crate) error_bars: OnceLock<ErrorBars>,
+}
+
+/// The standard errors of a model, or the reason that it has none.
+pub(crate) struct ErrorBars {
+    /// Those of the loadings as the model reports them. There are none if the estimator or the input rules them out.
+    pub reported: Option<StandardErrors>,
+    /// Those before the rotation, if there is one.
+    pub unrotated: Option<StandardErrors>,
+    /// Why some or all are blank, and any other doubt about them.
+    pub notes: Vec<String>,
 }
 
 /// Whether `estimator` has a setting that gives each column its own distribution family.
@@ -176,6 +188,7 @@ impl Model {
             work: Vec::new(),
             diagnostics: Vec::new(),
             fit_statistics: OnceLock::new(),
+            error_bars: OnceLock::new(),
         }
     }
 

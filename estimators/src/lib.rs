@@ -11,6 +11,7 @@ mod compare;
 mod conformance;
 mod core;
 mod ica;
+mod influence;
 #[cfg(feature = "internal")]
 pub mod internal;
 mod likelihood;
@@ -38,6 +39,7 @@ pub use compare::{
     r2, subspace_error,
 };
 pub use conformance::check_conformance;
+pub use influence::{Jackknife, StandardErrors};
 pub use likelihood::MarginalFamily;
 pub use numerics::linalg;
 pub use numerics::minimise::{Limits, Minimum, minimise};

@@ -74,7 +74,7 @@ class FittedAttributes:
         """Every table of the fit by name."""
         tables = call(self._model.tables, "tabulating", self._threads)
         self._tables_of_rows = {t["name"] for t in tables if t["row_kind"] in ("row", "cell")}
-        return self._matrix_frames | {table["name"]: self._frame(table) for table in tables}
+        return self._matrix_frames | {table["name"]: self.frame(table) for table in tables}
 
     @property
     def loadings(self) -> pd.DataFrame | None:
@@ -137,7 +137,7 @@ class FittedAttributes:
     @cached_property
     def _matrix_frames(self) -> dict[str, pd.DataFrame]:
         """The tables that need no data, as frames."""
-        return {table["name"]: self._frame(table) for table in self._model.matrices()}
+        return {table["name"]: self.frame(table) for table in self._model.matrices()}
 
     @cached_property
     def _variables(self) -> pd.Index:
@@ -152,7 +152,8 @@ class FittedAttributes:
             labels = parse_labels(model.variables, model.name_type)
         return pd.Index(labels, name="variable", tupleize_cols=False)
 
-    def _frame(self, table: "_ResultTable") -> pd.DataFrame:
+    def frame(self, table: "_ResultTable") -> pd.DataFrame:
+        """`table` with its labels."""
         return pd.DataFrame(table["values"], self._index(table), table["columns"], copy=False)
 
     def _index(self, table: "_ResultTable") -> pd.Index:

@@ -111,6 +111,15 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         )
         return {name: Figure(figure.render) for name, figure in figures}
 
+    def standard_errors(self, X: Any, *, weights: Any = None) -> pd.DataFrame:
+        """The standard errors of `loadings_` and of any other parameters, given the fitted `X`.
+
+        They are also `tables_["standard_errors"]`, unless `X` was too large to keep.
+        """
+        rows = self._new_rows(X, weights)
+        (table,) = self._call(lambda job: self._model.standard_errors(job, rows), "assessing")
+        return self._attributes.frame(table)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, which `latentkit.load` and `latentkit transform` read."""
         self._require_fitted()

@@ -92,6 +92,8 @@ impl Model {
     /// Computes the report and the tables of `output`, which need its data. It keeps those, the
     /// model and any bootstrap results, and drops the data.
     pub(crate) fn releasing_data(output: FitOutput<'_>, context: &Context) -> Outcome<Self> {
+        let note = "the table was too large to keep, so pass it to `standard_errors`";
+        output.model().omit_standard_errors(note);
         let report = output.report(context)?.json();
         let tables = output.tables(context)?;
         let (model, uncertainty) = output.into_model();
@@ -342,6 +344,19 @@ impl Model {
         self.with_new_rows(py, job, &rows, repeat_warnings, |rows, context| {
             self.model().log_likelihood(rows, context)
         })
+    }
+
+    /// The table of standard errors, given the `rows` that were fitted, as a list of one.
+    fn standard_errors<'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        rows: Rows<'_>,
+    ) -> PyResult<Vec<ResultTable<'py>>> {
+        let errors = self.with_new_rows(py, job, &rows, false, |rows, context| {
+            self.model().standard_errors(rows, context)
+        })?;
+        result_tables(py, &[errors.table()])
     }
 
     /// The expected observations at these `scores`, which must be in C order.

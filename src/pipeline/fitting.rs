@@ -147,6 +147,7 @@ impl Model {
             rotation.apply_to_fit(&*estimator, &*self.fit, data, context)
         })?;
         self.description.rotation = Some(rotated);
+        self.error_bars.take();
         Ok(())
     }
 

@@ -17,6 +17,7 @@ mod comparison;
 mod counts;
 mod covariance_table;
 mod data_checks;
+mod error_bars;
 mod fit_output;
 mod fit_request;
 mod fitting;

@@ -150,6 +150,7 @@ impl Model {
             }
             tables.extend(rotated);
         }
+        tables.extend(self.compute_error_bars(data, context)?.tables());
         for table in tables.iter_mut().filter(|table| table.rows == TableRows::Observations) {
             table.values = data.in_file_order(std::mem::replace(&mut table.values, Mat::new()));
         }

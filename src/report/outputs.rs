@@ -9,9 +9,10 @@ use crate::pipeline::{FitOutput, RankOutput};
 impl FitOutput<'_> {
     /// The report, which gives the summary, `report.json`, the figures and the files.
     ///
-    /// The first call computes the goodness-of-fit statistics.
+    /// The first call computes the goodness-of-fit statistics and the standard errors.
     pub fn report(&self, context: &Context) -> Result<FitReport<'_>> {
         self.model().compute_fit_statistics(self.data(), context)?;
+        self.model().compute_error_bars(self.data(), context)?;
         Ok(self.report_without_statistics())
     }
 

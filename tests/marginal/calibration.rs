@@ -2,7 +2,7 @@
 
 use latentkit::MarginalFamily::{self, *};
 use latentkit::faer::Mat;
-use latentkit::{Context, Fit, Rotation};
+use latentkit::{Context, Fit, Jackknife, Rotation};
 
 use crate::{
     DISPERSION, Sampler, THRESHOLDS, cosine_slopes, data, fit, fit_statistics, linear_slopes,
@@ -86,8 +86,8 @@ fn rotated_coverage(rotation: Rotation, data_sets: u64) -> f64 {
         let y = sampler.binary(signal);
         let fit = fit(&normal(), &y, 2).unwrap();
         let rotated = rotation.apply_to_fit(&normal(), &fit, &data(&y), &context).unwrap();
-        let tables = rotated.tables(&fit, &data(&y), &context).unwrap();
-        let errors = &tables.iter().find(|table| table.name == "standard_errors").unwrap().values;
+        let jackknife = Jackknife::new(&fit, &data(&y), &context).unwrap();
+        let errors = rotated.standard_errors(&fit, &jackknife).unwrap().loadings().to_owned();
         let estimates = rotated.loadings();
         let are_swapped = estimates[(0, 0)] < estimates[(0, 1)];
         for j in 0..10 {
@@ -118,6 +118,8 @@ fn calibration(family: MarginalFamily, rank: usize, rows: usize, data_sets: u64)
         let found = fit(&normal().family(family), &y, rank).unwrap();
         assert!(found.report().stop.is_ok(), "{family:?}, seed {seed}: {:?}", found.report());
         let signs = found.slopes().transpose() * &slopes;
+        let errors =
+            Jackknife::new(&found, &data(&y), &context).unwrap().standard_errors(None).unwrap();
         for estimate in found.estimates(&data(&y), &context).unwrap() {
             let j = estimate.variable.unwrap();
             let a = estimate.component.unwrap_or(0);
@@ -135,7 +137,7 @@ fn calibration(family: MarginalFamily, rank: usize, rows: usize, data_sets: u64)
                 &mut auxiliary_coverage
             };
             // An estimate with no standard error counts as a miss.
-            tally.add_interval(estimate.value, estimate.standard_error.unwrap_or(0.0), truth);
+            tally.add_interval(estimate.value, errors.of(&estimate).unwrap_or(0.0), truth);
         }
         if let Some(&p_value) = fit_statistics(&found, &y).get("p_value") {
             rejections.add(p_value < 0.05);

@@ -4,8 +4,8 @@ use latentkit::MarginalFamily::{self, *};
 use latentkit::faer::linalg::solvers::Solve;
 use latentkit::faer::{Mat, Side};
 use latentkit::{
-    Context, ErrorKind, Fit, Input, Marginal, MarginalFit, Offset, Place, Remedy, TableRows,
-    WarningKind, check_conformance, subspace_error,
+    Context, ErrorKind, Fit, Input, Jackknife, Marginal, MarginalFit, Offset, Place, Remedy,
+    TableRows, WarningKind, check_conformance, subspace_error,
 };
 use statrs::distribution::{self as textbook, Continuous, Discrete};
 
@@ -226,7 +226,8 @@ fn two_levels_are_a_binary_item_and_no_dispersion_is_poisson() {
             .to_string()
             .starts_with(&format!("column {}", at_zero + 1))
     );
-    assert!(table(&wider, &y, "standard_errors").values[(at_zero, 2)].is_nan());
+    let jackknife = Jackknife::new(&wider, &data(&y), &latentkit::Context::default()).unwrap();
+    assert!(jackknife.standard_errors(None).unwrap().table().values[(at_zero, 2)].is_nan());
 }
 
 #[test]

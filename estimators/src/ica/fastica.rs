@@ -11,6 +11,7 @@
 use super::adaptive;
 use super::contrast::{IcaContrast, Negentropy};
 use super::fit::FastIcaFit;
+use super::influence::Equations;
 use super::unmixing::IcaAlgorithm;
 use super::whitening::Whitened;
 use crate::core::{
@@ -113,7 +114,12 @@ impl Estimator for FastIca {
                 adaptive::search(&settings, &whitened, context)?
             }
         };
-        Ok(Box::new(FastIcaFit::new(separation, &whitened, data)))
+        let equations = Equations {
+            contrast: self.contrast,
+            algorithm: self.algorithm,
+            correlation: self.uses_correlations(),
+        };
+        Ok(Box::new(FastIcaFit::new(separation, equations, &whitened, data)))
     }
 
     fn load(&self, saved: &str) -> Result<Box<dyn Fit>> {

@@ -6,11 +6,13 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
+use super::contrast::IcaContrast;
 use super::diagnostics::diagnose;
+use super::influence::{Equations, Separated};
 use super::whitening::Whitened;
 use crate::core::{
-    Accepts, AxisRotation, Context, Data, Draws, Fit, FitTraits, Fitted, Profile, Report, Result,
-    Stored, Table, TableRows, stored_parts,
+    Accepts, AxisRotation, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Influence,
+    Perturbations, Profile, Report, Result, Stored, Table, TableRows, stored_parts,
 };
 use crate::numerics::{centred, linalg, stored};
 use crate::subspace::predictors;
@@ -53,13 +55,21 @@ pub struct FastIcaFit {
     /// Earlier formats have no z-scores, and give the standard error of a Gaussian's excess instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     standard_error: Option<f64>,
+    /// The equations that the fit solves. A fit that was loaded has no data, and so no use for them.
+    #[serde(skip)]
+    equations: Option<Equations>,
 }
 
 impl FastIcaFit {
     /// Orders the sources of a `separation` from least to most Gaussian, fixes their signs, and
     /// expresses them in the columns of `data`. It adds the contrast, the variance explained and
     /// the diagnostic warnings to the report.
-    pub(super) fn new(separation: Separation, whitened: &Whitened, data: &Data<'_>) -> Self {
+    pub(super) fn new(
+        separation: Separation,
+        equations: Equations,
+        whitened: &Whitened,
+        data: &Data<'_>,
+    ) -> Self {
         let Separation { mut report, directions, patterns, excess, z_scores, looks_gaussian } =
             separation;
         let k = excess.len();
@@ -92,6 +102,7 @@ impl FastIcaFit {
             excess,
             z_scores,
             standard_error: None,
+            equations: Some(equations),
         }
     }
 
@@ -157,8 +168,24 @@ impl Fit for FastIcaFit {
         )])
     }
 
+    fn influence(
+        &self,
+        data: &Data<'_>,
+        perturbations: &Perturbations,
+        context: &Context,
+    ) -> Result<Influence> {
+        let equations = self
+            .equations
+            .ok_or_else(|| Error::unsupported("a fit that was loaded has no influence function"))?;
+        let solution =
+            Separated { mixing: self.mixing(), unmixing: self.unmixing(), means: &self.intercepts };
+        equations.influence(&solution, data, perturbations, context)
+    }
+
     fn traits(&self) -> FitTraits {
-        FitTraits { has_sources: true, has_fixed_scores: true, ..FitTraits::default() }
+        let is_sieve =
+            self.equations.is_some_and(|equations| equations.contrast == IcaContrast::Adaptive);
+        FitTraits { is_sieve, has_sources: true, has_fixed_scores: true, ..FitTraits::default() }
     }
 
     fn draw(&self, rows: usize, profile: &Profile, rng: &mut ChaCha8Rng) -> Result<Draws> {

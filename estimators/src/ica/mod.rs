@@ -7,6 +7,7 @@ mod fastica;
 mod fit;
 mod fixed_contrast;
 mod fixed_point;
+mod influence;
 mod quasi_newton;
 mod saddle_points;
 mod single_precision;

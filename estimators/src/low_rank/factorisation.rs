@@ -35,6 +35,9 @@ pub(crate) struct Factorisation {
     /// With offsets from row totals, each column's share of the counts, which gives a total to an incomplete row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub column_shares: Vec<f64>,
+    /// The objective's own V, if the loadings were rescaled after the fit. Only the rows' influences need it.
+    #[serde(skip)]
+    pub objective_loadings: Option<Mat<f64>>,
 }
 
 /// What a fit keeps in order to shrink scores and to impute cells.
@@ -89,6 +92,7 @@ impl Factorisation {
             row_intercepts: None,
             shrinkage: None,
             column_shares: Vec::new(),
+            objective_loadings: None,
         }
     }
 

@@ -13,14 +13,17 @@ use super::absolute_loss::SmoothedAbsolute;
 use super::dense::SquaredError;
 use super::factorisation::Factorisation;
 use super::imputation::{ImputationSettings, impute_by_posterior};
+use super::influence::JointOptimum;
 use super::posterior::CellDistribution;
 use super::scoring::SolvedRows;
 use super::shared::ridge::RidgePath;
 use crate::core::{
-    Context, Data, Draws, Fit, FitTraits, Fitted, Guess, Profile, Report, Result, Stored, Table,
-    TableRows, stored_parts,
+    Context, Data, Draws, Error, Fit, FitTraits, Fitted, Guess, Influence, Perturbations, Profile,
+    Report, Result, Stored, Table, TableRows, stored_parts,
 };
+use crate::influence::operations::reciprocals;
 use crate::likelihood::Family;
+use crate::numerics::linalg;
 use crate::subspace::predictors;
 
 /// The distribution of a cell given its entry of X, which determines the loss.
@@ -201,6 +204,47 @@ impl Fit for LowRankFit {
             NoiseModel::Laplace => (observed - fitted).abs(),
             NoiseModel::Column(family) => family.deviance(observed, fitted),
         }
+    }
+
+    fn influence(
+        &self,
+        data: &Data<'_>,
+        perturbations: &Perturbations,
+        context: &Context,
+    ) -> Result<Influence> {
+        let derivatives = |y: f64, x: f64| match self.family {
+            NoiseModel::Column(family) => {
+                let mean = family.mean(x);
+                [mean - y, family.variance(mean)]
+            }
+            _ => [2.0 * (x - y), 2.0],
+        };
+        if matches!(self.family, NoiseModel::Laplace) {
+            return Err(Error::unsupported(
+                "the absolute loss is not smooth, so it has no influence function",
+            ));
+        } else if self.model.row_intercepts.is_some() {
+            return Err(Error::unsupported("a fit with row intercepts has no influence function"));
+        }
+        // The objective knows nothing of the shrinkage that the scores get afterwards.
+        let mut model = Factorisation { shrinkage: None, ..self.model.clone() };
+        if let Some(loadings) = model.objective_loadings.take() {
+            let lengths: Vec<f64> = loadings.col_iter().map(|axis| axis.norm_l2()).collect();
+            model.basis = linalg::scale_columns(loadings.as_ref(), &reciprocals(&lengths));
+            model.loadings = loadings;
+        }
+        let unshrunk = Self::new(self.family, model);
+        let mut solved = unshrunk.solve(data, context)?;
+        let optimum = JointOptimum {
+            data,
+            loadings: unshrunk.model.loadings.as_ref(),
+            intercepts: self.intercepts(),
+            offsets: solved.row_terms.take(),
+            scores: solved.scores(),
+            ridge: self.ridge(),
+            derivatives: &derivatives,
+        };
+        optimum.influence(self.model.loadings.as_ref(), perturbations, context)
     }
 
     fn traits(&self) -> FitTraits {

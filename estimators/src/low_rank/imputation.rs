@@ -86,7 +86,8 @@ pub(super) fn rotate_to_principal_axes(
     model.basis = linalg::product(model.basis.as_ref(), eigen.vectors.as_ref());
     linalg::fix_signs(&mut model.basis);
     let deviations: Vec<f64> = eigen.values.iter().map(|value| value.max(0.0).sqrt()).collect();
-    model.loadings = linalg::scale_columns(model.basis.as_ref(), &deviations);
+    let loadings = linalg::scale_columns(model.basis.as_ref(), &deviations);
+    model.objective_loadings = Some(std::mem::replace(&mut model.loadings, loadings));
     Ok(())
 }
 

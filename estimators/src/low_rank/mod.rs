@@ -12,6 +12,7 @@ mod exponential_family;
 mod factorisation;
 mod fit;
 mod imputation;
+mod influence;
 #[cfg(test)]
 mod kernel_tests;
 mod laplace;

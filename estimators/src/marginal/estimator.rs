@@ -15,13 +15,13 @@ use super::latent::MarginalLatent;
 use super::model::Task;
 use super::slope_prior::SlopePrior;
 use super::solution::Criteria;
-use super::standard_errors::MAX_PARAMETERS;
 use super::varying_columns::VaryingColumns;
 use super::{checks, choice, warnings};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, MAX_MIXTURE_COMPONENTS, Offers,
     Offset, POSITIVE, Result, Settings, Size, Stored, declared_settings, settings, typed_fit,
 };
+use crate::influence::MAX_PARAMETERS;
 use crate::likelihood::MarginalFamily;
 use crate::papers;
 

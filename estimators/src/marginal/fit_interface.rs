@@ -7,13 +7,14 @@ use rand::rngs::ChaCha8Rng;
 use super::columns::Column;
 use super::fit::{MarginalFit, RotateOn};
 use super::latent::{MAX_RANK, MarginalLatent};
-use super::standard_errors::StandardErrors;
 use super::varying_columns::RestrictedRotation;
-use super::{assessment, curves, scoring, tables, warnings};
+use super::{assessment, curves, influence, scoring, tables, warnings};
 use crate::core::{
-    AxisRotation, Context, Data, Draws, Estimate, Fit, FitTraits, Fitted, LatentPlots, Profile,
-    Report, Result, RotationScale, Stored, Table, Warning, stored_parts,
+    AxisRotation, Context, Data, Draws, ErrorKind, Estimate, Fit, FitTraits, Fitted, Influence,
+    LatentPlots, Perturbations, Profile, Report, Result, RotationScale, Stored, Table, Warning,
+    stored_parts,
 };
+use crate::influence::Jackknife;
 use crate::likelihood::MarginalFamily;
 use crate::numerics::linalg;
 
@@ -25,18 +26,21 @@ impl MarginalFit {
 
     /// The d × (k + 1) standard errors of the slopes and, last, the intercepts, given the fitted `data`.
     ///
-    /// They come from the observed information, with the rotation fixed by making the slopes' columns
-    /// orthogonal, and are offered for the normal latent only. They are NaN if the fit did not converge, if
-    /// the information is not positive definite, or if there are over 4,000 parameters. Those of the other
-    /// parameters are in the [`tables`](Fit::tables).
+    /// They are those of a [`Jackknife`], which also has the errors of the other parameters and of rotated
+    /// slopes. They are NaN if the estimate is not regular, as where the fit did not converge.
     pub fn standard_errors(&self, data: &Data<'_>) -> Result<Mat<f64>> {
-        let StandardErrors { slopes: mut errors, intercepts, .. } =
-            StandardErrors::new(self, data, None, &Context::default())?;
-        errors.resize_with(errors.nrows(), errors.ncols() + 1, |j, _| intercepts[j]);
-        Ok(match self.varying() {
-            Some(varying) => varying.expand_rows(errors.as_ref(), f64::NAN),
-            None => errors,
-        })
+        let (d, k) = self.slopes().shape();
+        let errors = match Jackknife::new(self, data, &Context::default()) {
+            Ok(jackknife) => jackknife.standard_errors(None)?,
+            Err(error) if error.kind() == ErrorKind::Numerical => {
+                return Ok(Mat::full(d, k + 1, f64::NAN));
+            }
+            Err(error) => return Err(error),
+        };
+        let intercepts = Estimate::from_variables("intercepts", self.intercepts().iter().copied());
+        let mut all = errors.loadings().to_owned();
+        all.resize_with(d, k + 1, |j, _| errors.of(&intercepts[j]).unwrap_or(f64::NAN));
+        Ok(all)
     }
 
     /// Puts any constant columns back among the `cells` of the model's columns.
@@ -164,14 +168,25 @@ impl Fit for MarginalFit {
         FitTraits {
             is_robust: !self.columns.has_family(MarginalFamily::Gaussian),
             has_identified_axes: self.latent == MarginalLatent::Independent,
-            has_standard_errors: self.latent == MarginalLatent::Normal,
+            has_standard_errors: true,
+            is_sieve: self.latent != MarginalLatent::Normal
+                || self.report.guesses.iter().any(|guess| guess.setting == "latent"),
             rotation_scale,
             ..FitTraits::default()
         }
     }
 
-    fn estimates(&self, data: &Data<'_>, context: &Context) -> Result<Vec<Estimate>> {
-        let mut estimates = tables::estimates(self, data, context)?;
+    fn influence(
+        &self,
+        data: &Data<'_>,
+        perturbations: &Perturbations,
+        context: &Context,
+    ) -> Result<Influence> {
+        influence::influence(self, data, perturbations, context)
+    }
+
+    fn estimates(&self, _: &Data<'_>, _: &Context) -> Result<Vec<Estimate>> {
+        let mut estimates = tables::estimates(self);
         for estimate in &mut estimates {
             estimate.variable = estimate.variable.map(|j| self.index_in_table(j));
         }

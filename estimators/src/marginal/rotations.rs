@@ -50,6 +50,11 @@ impl RotationBasis {
         basis
     }
 
+    /// The basis as the columns of a matrix, for points of this `length`.
+    pub(super) fn as_matrix(&self, length: usize) -> Mat<f64> {
+        Mat::from_fn(length, self.0.len(), |r, pair| self.0[pair][r])
+    }
+
     /// Removes from `gradient` its components along the basis.
     pub(super) fn project_out(&self, gradient: &mut [f64]) {
         for direction in &self.0 {
@@ -78,7 +83,7 @@ pub(super) fn add_rotation_curvature(
 ) {
     let count = layout.coefficient_count();
     for (a, b) in axis_pairs(layout) {
-        let direction = exchange_axes(layout, layout.slopes(point), a, b, -1.0);
+        let direction = rotation_tangent(layout, layout.slopes(point), a, b);
         let direction = ColRef::from_slice(&direction).as_mat();
         let factor = curvature / direction.squared_norm_l2().max(f64::EPSILON);
         let block = hessian.submatrix_mut(0, 0, count, count);
@@ -86,32 +91,21 @@ pub(super) fn add_rotation_curvature(
     }
 }
 
-/// For each pair of axes, the gradient in the coefficients of the inner product of their `slopes`.
-pub(super) fn orthogonality_gradients(
-    layout: ParameterLayout,
-    slopes: MatRef<'_, f64>,
-) -> Vec<Vec<f64>> {
-    axis_pairs(layout).map(|(a, b)| exchange_axes(layout, slopes, a, b, 1.0)).collect()
-}
-
 /// Every pair of axes (a, b) with b < a.
 fn axis_pairs(layout: ParameterLayout) -> impl Iterator<Item = (usize, usize)> {
     (0..layout.rank).flat_map(|a| (0..a).map(move |b| (a, b)))
 }
 
-/// A vector of coefficients whose slopes on axis `a` are column `b` of `slopes`, whose slopes on axis `b`
-/// are `sign` times column `a`, and which is 0 elsewhere. With a sign of −1 it is the tangent of a rotation
-/// of the two axes, and with +1 the gradient of their inner product.
-fn exchange_axes(
+/// The direction in which a rotation of the axes `a` and `b` moves the coefficients that have these `slopes`.
+fn rotation_tangent(
     layout: ParameterLayout,
     slopes: MatRef<'_, f64>,
     a: usize,
     b: usize,
-    sign: f64,
 ) -> Vec<f64> {
     slope_direction(layout, layout.coefficient_count(), |j, c| match c {
         _ if c == a => slopes[(j, b)],
-        _ if c == b => sign * slopes[(j, a)],
+        _ if c == b => -slopes[(j, a)],
         _ => 0.0,
     })
 }

@@ -5,14 +5,13 @@
 //!
 //! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 use super::assessment::{self, PairCorrelation};
 use super::columns::Column;
 use super::fit::MarginalFit;
 use super::gaussian_posterior::PosteriorMoments;
 use super::latent::{FittedLatent, MarginalLatent};
-use super::standard_errors::StandardErrors;
 use super::{curves, scoring};
 use crate::core::{AxisRotation, Context, Data, Estimate, Result, RotationScale, Table, TableRows};
 use crate::likelihood::{MarginalFamily, ScaleMixture};
@@ -29,9 +28,10 @@ fn reported_parameters(fit: &MarginalFit) -> Vec<Vec<f64>> {
     fit.columns().iter().zip(&fit.intercepts).map(report).collect()
 }
 
-/// Sorts `values`, which go with each column's reported parameters, into tables of thresholds, dispersions
-/// and noise variances. A table is left out if no column has such a parameter.
-fn auxiliary_tables(fit: &MarginalFit, values: &[Vec<f64>]) -> Vec<Table> {
+/// Sorts the reported parameters into tables of thresholds, dispersions and noise variances. A table is left
+/// out if no column has such a parameter.
+fn auxiliary_tables(fit: &MarginalFit) -> Vec<Table> {
+    let values = reported_parameters(fit);
     let columns = fit.columns();
     let table = |name: &str,
                  heading: &dyn Fn(usize) -> String,
@@ -62,23 +62,22 @@ fn auxiliary_tables(fit: &MarginalFit, values: &[Vec<f64>]) -> Vec<Table> {
     tables.into_iter().flatten().collect()
 }
 
-/// A copy of `values`, which has an intercept or its standard error for each column, with NaN for ordinal
-/// columns, since those report thresholds. `None` if all columns are ordinal.
-fn intercept_column(fit: &MarginalFit, values: &[f64]) -> Option<Vec<f64>> {
+/// The intercepts, with NaN for ordinal columns, since those report thresholds. `None` if all columns are ordinal.
+fn intercept_column(fit: &MarginalFit) -> Option<Vec<f64>> {
     let blank = |(&value, column): (&f64, &Column)| {
         if column.family == MarginalFamily::Ordinal { f64::NAN } else { value }
     };
     (fit.family() != MarginalFamily::Ordinal)
-        .then(|| values.iter().zip(fit.columns().iter()).map(blank).collect())
+        .then(|| fit.intercepts.iter().zip(fit.columns().iter()).map(blank).collect())
 }
 
 /// The tables of the parameters that no rotation changes.
 pub(super) fn parameter_tables(fit: &MarginalFit) -> Vec<Table> {
     let mut tables = Vec::new();
-    if let Some(intercepts) = intercept_column(fit, &fit.intercepts) {
+    if let Some(intercepts) = intercept_column(fit) {
         tables.push(Table::intercepts(&intercepts));
     }
-    tables.extend(auxiliary_tables(fit, &reported_parameters(fit)));
+    tables.extend(auxiliary_tables(fit));
     tables.extend(mixture_noise(fit));
     tables
 }
@@ -105,8 +104,8 @@ fn mixture_noise(fit: &MarginalFit) -> Option<Table> {
 }
 
 /// The tables that depend on the axes, which are the fit's own or those after a `rotation`: the scores'
-/// posterior deviations, the standardised loadings, the reliabilities, and either the standard errors under
-/// a normal latent or the distribution of another latent.
+/// posterior deviations, the standardised loadings, the reliabilities, and the distribution of a latent that
+/// is not normal.
 pub(super) fn axis_tables(
     fit: &MarginalFit,
     data: &Data<'_>,
@@ -123,9 +122,7 @@ pub(super) fn axis_tables(
         moments.deviations,
     )];
     match fit.latent {
-        MarginalLatent::Normal => {
-            tables.push(standard_errors(fit, &StandardErrors::new(fit, data, rotation, context)?))
-        }
+        MarginalLatent::Normal => {}
         MarginalLatent::Learned => tables.push(latent_distribution(&fit.distribution, rotation)),
         // Rotated axes are not independent, so they have no densities of their own.
         _ if rotation.is_some() => {}
@@ -164,27 +161,6 @@ fn standardized_loadings(fit: &MarginalFit, rotation: Option<&dyn AxisRotation>)
     values.resize_with(d, k + 1, |j, _| unrotated.row(j).squared_norm_l2());
     let headings = [Table::components(k), vec!["communality".to_owned()]].concat();
     Table::from_matrix("standardized_loadings", TableRows::Variables, headings, values)
-}
-
-/// The `errors` of all parameters in one table.
-fn standard_errors(fit: &MarginalFit, errors: &StandardErrors) -> Table {
-    let mut columns = named_columns(Table::components(fit.slopes.ncols()), &errors.slopes);
-    if let Some(values) = intercept_column(fit, &errors.intercepts) {
-        columns.push(("intercept".to_owned(), values));
-    }
-    for table in auxiliary_tables(fit, &errors.reported) {
-        columns.extend(named_columns(table.columns, &table.values));
-    }
-    Table::new("standard_errors", TableRows::Variables, &columns)
-}
-
-/// Pairs each heading with its column of `values`.
-fn named_columns(headings: Vec<String>, values: &Mat<f64>) -> Vec<(String, Vec<f64>)> {
-    headings
-        .into_iter()
-        .enumerate()
-        .map(|(c, heading)| (heading, values.col_as_slice(c).to_vec()))
-        .collect()
 }
 
 /// The nodes of a learned latent after any `rotation`, and their weights.
@@ -226,33 +202,16 @@ pub(super) fn residual_pairs(
     Ok(Some(Table::from_matrix("residual_pairs", rows, headings, values)))
 }
 
-/// The slopes, the intercepts and the reported parameters, with their standard errors if the fit has those.
-pub(super) fn estimates(
-    fit: &MarginalFit,
-    data: &Data<'_>,
-    context: &Context,
-) -> Result<Vec<Estimate>> {
-    let flatten = |slopes: MatRef<'_, f64>, intercepts: &[f64], reported: &[Vec<f64>]| {
-        let mut all = Estimate::from_matrix("loadings", slopes);
-        all.extend(Estimate::from_variables("intercepts", intercepts.iter().copied()));
-        for table in auxiliary_tables(fit, reported) {
-            for (heading, values) in table.columns.iter().zip(table.values.col_iter()) {
-                let name = if table.name == "thresholds" { heading } else { &table.name };
-                all.extend(Estimate::from_variables(name, values.iter().copied()));
-            }
+/// The slopes, the intercepts and the reported parameters.
+pub(super) fn estimates(fit: &MarginalFit) -> Vec<Estimate> {
+    let mut estimates = Estimate::from_matrix("loadings", fit.slopes.as_ref());
+    estimates.extend(Estimate::from_variables("intercepts", fit.intercepts.iter().copied()));
+    for table in auxiliary_tables(fit) {
+        for (heading, values) in table.columns.iter().zip(table.values.col_iter()) {
+            let name = if table.name == "thresholds" { heading } else { &table.name };
+            estimates.extend(Estimate::from_variables(name, values.iter().copied()));
         }
-        all
-    };
-    let mut estimates = flatten(fit.slopes.as_ref(), &fit.intercepts, &reported_parameters(fit));
-    if fit.latent == MarginalLatent::Normal {
-        let errors = StandardErrors::new(fit, data, None, context)?;
-        let errors = flatten(errors.slopes.as_ref(), &errors.intercepts, &errors.reported);
-        estimates = estimates
-            .into_iter()
-            .zip(errors)
-            .map(|(estimate, error)| estimate.with_standard_error(error.value))
-            .collect();
     }
     estimates.retain(|estimate| !estimate.value.is_nan());
-    Ok(estimates)
+    estimates
 }

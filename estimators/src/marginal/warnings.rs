@@ -4,12 +4,10 @@
 
 use super::choice::STEEP_SLOPE;
 use super::columns::Column;
-use super::latent::MarginalLatent;
 use super::model::Model;
 use super::optimum::Optimum;
 use super::problem::SLOPE_LIMIT;
 use super::solution::{ACCURACY, MAX_QUADRATURE_ERROR, Solution};
-use super::standard_errors::MAX_PARAMETERS;
 use super::{checks, extreme_rows};
 use crate::core::{Data, Input, Place, Remedy, Report, Result, Stop, Warning, WarningKind};
 use crate::likelihood::MarginalFamily;
@@ -70,12 +68,6 @@ pub(super) fn report(
     warn_of_slopes(&mut report, optimum)?;
     warn_of_boundaries(&mut report, optimum, is_family_given);
     warn_of_gaussian_axes(&mut report, optimum);
-    if optimum.latent == MarginalLatent::Normal && optimum.point.len() > MAX_PARAMETERS {
-        let detail = format!(
-            "the standard errors are left blank, as there are over {MAX_PARAMETERS} parameters"
-        );
-        report.warn(WarningKind::Input, Place::Whole, detail);
-    }
     Ok(report)
 }
 

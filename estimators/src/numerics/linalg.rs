@@ -246,7 +246,7 @@ pub fn thin_svd(matrix: MatRef<'_, f64>) -> Result<Svd> {
 }
 
 /// The pseudo-inverse, without the singular values below `cutoff` times the largest.
-pub(crate) fn pseudo_inverse(matrix: MatRef<'_, f64>, cutoff: f64) -> Result<Mat<f64>> {
+pub fn pseudo_inverse(matrix: MatRef<'_, f64>, cutoff: f64) -> Result<Mat<f64>> {
     let Svd { left, values, right } = thin_svd(matrix)?;
     let inverted: Vec<f64> =
         values.iter().map(|&s| if s > cutoff * values[0] { 1.0 / s } else { 0.0 }).collect();

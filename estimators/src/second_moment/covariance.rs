@@ -29,7 +29,7 @@ choices! {
 
 impl Gaps {
     /// Whether the covariance of `data` with missing cells is estimated by the EM algorithm.
-    fn uses_em(self, data: &Data<'_>) -> bool {
+    pub(super) fn uses_em(self, data: &Data<'_>) -> bool {
         self == Self::EmAlways || (self == Self::Em && em_covariance::is_affordable(data))
     }
 
@@ -45,8 +45,8 @@ impl Gaps {
 }
 
 /// Which matrix of second moments is wanted.
-#[derive(Clone, Copy)]
-pub(super) struct MomentOptions {
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MomentOptions {
     pub intercept: bool,
     pub correlation: bool,
     pub gaps: Gaps,
@@ -167,24 +167,18 @@ fn complete_covariance(data: &Data<'_>, intercept: bool, context: &Context) -> R
     Ok(gram)
 }
 
-/// The covariances, or the correlations if `correlation`, under pairwise deletion. Each pair of
-/// columns has its own rows, means and count, and for a correlation its own standard deviations.
-/// Without an `intercept` the moments are about zero.
-///
-/// A pair with fewer than two rows in common, or whose correlation involves a column that is
-/// constant on them, gets 0 and is listed as undefined. A column with fewer than two observed cells
-/// is an error.
-fn pairwise(
+/// The d × 4d matrix [ZᵀZ, MᵀM, ZᵀM, (Z∘Z)ᵀM], where Z is the data less its `means`, with 0 where a cell is
+/// missing, and M marks the observed cells. The first two parts are lower triangles, and the last is formed
+/// only for a `correlation`.
+pub(super) fn pairwise_sums(
     data: &Data<'_>,
-    intercept: bool,
+    means: &[f64],
     correlation: bool,
     context: &Context,
-) -> Result<Moments> {
+) -> Mat<f64> {
     let d = data.columns();
-    let means = data.centre(intercept);
-    let centred = Centred::new(data.values(), &means);
-    // With Z the centred data, zero where missing, and M the mask: [ZᵀZ, MᵀM, ZᵀM, (Z∘Z)ᵀM].
-    let sums = centred.sum_blocks(context, d, 4 * d, MIN_BLOCK_ROWS, |sums, block| {
+    let centred = Centred::new(data.values(), means);
+    centred.sum_blocks(context, d, 4 * d, MIN_BLOCK_ROWS, |sums, block| {
         let masked = |value: fn(f64) -> f64| {
             Mat::from_fn(block.nrows(), d, |i, j| {
                 if block[(i, j)].is_nan() { 0.0 } else { value(block[(i, j)]) }
@@ -204,7 +198,25 @@ fn pairwise(
                 mask.as_ref(),
             );
         }
-    });
+    })
+}
+
+/// The covariances, or the correlations if `correlation`, under pairwise deletion. Each pair of
+/// columns has its own rows, means and count, and for a correlation its own standard deviations.
+/// Without an `intercept` the moments are about zero.
+///
+/// A pair with fewer than two rows in common, or whose correlation involves a column that is
+/// constant on them, gets 0 and is listed as undefined. A column with fewer than two observed cells
+/// is an error.
+fn pairwise(
+    data: &Data<'_>,
+    intercept: bool,
+    correlation: bool,
+    context: &Context,
+) -> Result<Moments> {
+    let d = data.columns();
+    let means = data.centre(intercept);
+    let sums = pairwise_sums(data, &means, correlation, context);
     let [products, counts, totals, squares] = [0, 1, 2, 3].map(|part| sums.subcols(part * d, d));
 
     let mut matrix = Mat::zeros(d, d);

@@ -5,6 +5,7 @@ mod covariance;
 mod em_covariance;
 mod factor_model;
 mod identification;
+mod influence;
 mod likelihood;
 mod off_diagonal;
 mod ordinal;
@@ -25,4 +26,5 @@ pub use variance_ignoring_fit::{FactorScores, VarianceIgnoringFit};
 
 pub(crate) use factor_model::FactorModel;
 
+pub(crate) use influence::principal_subspace_changes;
 pub(crate) use spectrum::Spectrum;

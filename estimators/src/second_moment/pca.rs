@@ -15,12 +15,13 @@ use serde::{Deserialize, Serialize};
 
 use super::covariance::{Gaps, MomentOptions, Moments};
 use super::factor_model::{FactorModel, empty_rows, for_each_incomplete_row, set_row};
+use super::influence::{Diagonal, LoadingChanges, MatrixKind};
 use super::spectrum::Spectrum;
 use super::{likelihood, sparse_spectrum};
 use crate::core::{
-    Accepts, Context, Data, Draws, Error, ErrorKind, Estimator, Fit, Fitted, Guess, Observation,
-    Offers, Place, Profile, Report, Result, Settings, Size, Stop, Stored, Table, TableRows,
-    WarningKind, declared_settings, settings, stored_parts, typed_fit,
+    Accepts, Context, Data, Draws, Error, ErrorKind, Estimator, Fit, Fitted, Guess, Influence,
+    Observation, Offers, Perturbations, Place, Profile, Report, Result, Settings, Size, Stop,
+    Stored, Table, TableRows, WarningKind, declared_settings, settings, stored_parts, typed_fit,
 };
 use crate::numerics::linalg;
 use crate::numerics::vector::dot;
@@ -151,6 +152,7 @@ impl Estimator for Pca {
             total_variance: (kept + residual) / divisor as f64,
             whiten: self.whiten,
             has_posterior_scores: true,
+            matrix: Some(MatrixKind::Moments(self.moment_options())),
         }))
     }
 
@@ -167,6 +169,10 @@ struct Decomposition {
 }
 
 impl Pca {
+    fn moment_options(&self) -> MomentOptions {
+        MomentOptions { intercept: self.intercept, correlation: false, gaps: self.gaps }
+    }
+
     /// Decomposes complete `data`, as a covariance matrix, a sparse table or a dense one.
     fn decompose_complete(
         &self,
@@ -207,9 +213,7 @@ impl Pca {
             return Err(Error::new(ErrorKind::MissingCells, detail).at(Place::columns(scarce)));
         }
         data.require_dense_memory("`pca` with missing cells", 1.0, context)?;
-        let options =
-            MomentOptions { intercept: self.intercept, correlation: false, gaps: self.gaps };
-        let mut moments = Moments::new(data, options, context)?;
+        let mut moments = Moments::new(data, self.moment_options(), context)?;
         if !moments.undefined_pairs.is_empty() {
             let detail = format!(
                 "{} of these share too few rows to give a covariance, and `pca` needs every pair",
@@ -253,6 +257,9 @@ pub struct PcaFit {
     /// Whether a row with missing cells gets posterior means. Earlier formats used least squares.
     #[serde(default)]
     has_posterior_scores: bool,
+    /// The matrix that was fitted. A fit that was loaded has no data, and so no use for it.
+    #[serde(skip)]
+    matrix: Option<MatrixKind>,
 }
 
 impl PcaFit {
@@ -395,6 +402,26 @@ impl Fit for PcaFit {
             Table::new("components", TableRows::Numbered("component"), &components),
             Table::intercepts(self.intercepts()),
         ])
+    }
+
+    fn influence(
+        &self,
+        data: &Data<'_>,
+        perturbations: &Perturbations,
+        context: &Context,
+    ) -> Result<Influence> {
+        let loadings = self.subspace.loadings.as_ref();
+        let changes = LoadingChanges::new(
+            loadings,
+            self.matrix,
+            Diagonal::Fitted,
+            data,
+            perturbations,
+            context,
+        )?;
+        let influence =
+            Influence::new(changes.loadings).up_to_rotation().allowing_for_standardizing();
+        Ok(Influence { is_spectral: true, ..influence })
     }
 
     /// Draws from probabilistic PCA, in which every column's noise variance is the mean of the other eigenvalues.

@@ -11,7 +11,7 @@
 use faer::Mat;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use crate::core::{Context, Data, MAX_RATING_LEVELS, Result};
+use crate::core::{Context, Data, Error, MAX_RATING_LEVELS, Result};
 use crate::numerics::bivariate_normal::BivariateNormal;
 
 /// A table with perfect association has its maximum at ±1, where no factor model can follow.
@@ -28,6 +28,9 @@ const MIN_PROBABILITY: f64 = 1e-14;
 
 /// What is usually added to an empty cell of a 2 × 2 table (Savalei, 2011).
 const CONTINUITY_CORRECTION: f64 = 0.5;
+
+/// The step of the central differences in a correlation or a threshold.
+const STEP: f64 = 1e-5;
 
 /// The d × d polychoric correlations of `items`. It has NaN for a pair whose correlation the data
 /// does not define.
@@ -85,6 +88,36 @@ impl Item {
         let observed: f64 = counts.iter().sum();
         let proportions: Vec<f64> = counts.iter().map(|count| count / observed).collect();
         Self { codes, thresholds: thresholds(&proportions), proportions }
+    }
+
+    /// For each code, the change in a `function` of the thresholds that one more row with that code causes.
+    ///
+    /// Of n observed cells, one more changes the proportion F below a threshold τ by (1 − F)/n if it is below
+    /// τ, and by −F/n otherwise. The threshold changes by that over the normal density at τ.
+    fn threshold_effects(&self, function: impl Fn(&Self) -> f64) -> Vec<f64> {
+        let categories = self.proportions.len();
+        let observed = self.codes.iter().filter(|&&code| usize::from(code) < categories).count();
+        let mut effects = vec![0.0; categories + 1];
+        for (t, &threshold) in self.thresholds.iter().enumerate() {
+            let density = Normal::standard().pdf(threshold);
+            let [above, below] = [STEP, -STEP].map(|step| {
+                let mut moved = Self {
+                    codes: Vec::new(),
+                    proportions: self.proportions.clone(),
+                    thresholds: self.thresholds.clone(),
+                };
+                moved.thresholds[t] += step;
+                moved.proportions[t] += step * density;
+                moved.proportions[t + 1] -= step * density;
+                function(&moved)
+            });
+            let rate = (above - below) / (2.0 * STEP * density * observed as f64);
+            let cumulative: f64 = self.proportions[..=t].iter().sum();
+            for (code, effect) in effects[..categories].iter_mut().enumerate() {
+                *effect += rate * (f64::from(code <= t) - cumulative);
+            }
+        }
+        effects
     }
 
     /// The fraction of the latent normal variable z's variance that the categories keep:
@@ -157,6 +190,44 @@ fn correlation(first: &Item, second: &Item) -> f64 {
     estimate
 }
 
+/// The influence on the polychoric `correlation` of two items of a row with each pair of codes, those of
+/// missing cells included.
+///
+/// The correlation ρ solves G(ρ, τ) = 0, where G sums the rows' scores g and τ holds the thresholds. So a
+/// row changes it by −(g + Σ ∂G/∂τ dτ) / (∂G/∂ρ).
+pub(super) fn influences(first: &Item, second: &Item, correlation: f64) -> Result<Mat<f64>> {
+    let rows = first.proportions.len();
+    let columns = second.proportions.len();
+    let Some(table) = ContingencyTable::new(first, second) else {
+        return Ok(Mat::zeros(rows + 1, columns + 1));
+    };
+    if correlation.abs() > MAX_CORRELATION - STEP {
+        return Err(Error::numerical("a polychoric correlation is on its bound"));
+    }
+    let score = |first: &Item, second: &Item, correlation: f64| {
+        ContingencyTable { first, second, counts: table.counts.clone() }
+            .derivatives(correlation)
+            .score
+    };
+    let curvature = (score(first, second, correlation - STEP)
+        - score(first, second, correlation + STEP))
+        / (2.0 * STEP);
+    let by_first = first.threshold_effects(|moved| score(moved, second, correlation));
+    let by_second = second.threshold_effects(|moved| score(first, moved, correlation));
+    let Cells { probabilities, slopes } = table.cells(correlation);
+    Ok(Mat::from_fn(rows + 1, columns + 1, |a, b| {
+        let own =
+            if a < rows && b < columns { slopes[(a, b)] / probabilities[(a, b)] } else { 0.0 };
+        (own + by_first[a] + by_second[b]) / curvature
+    }))
+}
+
+/// The probabilities of the cells of a contingency table, and their derivatives in the correlation.
+struct Cells {
+    probabilities: Mat<f64>,
+    slopes: Mat<f64>,
+}
+
 /// The cross-tabulation of two items, over the rows that have both.
 struct ContingencyTable<'a> {
     first: &'a Item,
@@ -197,20 +268,29 @@ impl<'a> ContingencyTable<'a> {
     /// The score and the Fisher information of the table's multinomial likelihood at this
     /// `correlation`.
     fn derivatives(&self, correlation: f64) -> Derivatives {
-        let normal = BivariateNormal::new(correlation);
-        let excess = self.rectangle_differences(|x, y| normal.excess_over_independence(x, y));
-        let slopes = self.rectangle_differences(|x, y| normal.density(x, y));
+        let Cells { probabilities, slopes } = self.cells(correlation);
         let total = self.counts.sum();
         let mut derivatives = Derivatives { score: 0.0, information: 0.0 };
-        for (a, row_proportion) in self.first.proportions.iter().enumerate() {
-            for (b, column_proportion) in self.second.proportions.iter().enumerate() {
-                let probability =
-                    (row_proportion * column_proportion + excess[(a, b)]).max(MIN_PROBABILITY);
-                derivatives.score += self.counts[(a, b)] * slopes[(a, b)] / probability;
-                derivatives.information += total * slopes[(a, b)].powi(2) / probability;
+        for a in 0..self.counts.nrows() {
+            for b in 0..self.counts.ncols() {
+                derivatives.score += self.counts[(a, b)] * slopes[(a, b)] / probabilities[(a, b)];
+                derivatives.information += total * slopes[(a, b)].powi(2) / probabilities[(a, b)];
             }
         }
         derivatives
+    }
+
+    fn cells(&self, correlation: f64) -> Cells {
+        let normal = BivariateNormal::new(correlation);
+        let mut probabilities =
+            self.rectangle_differences(|x, y| normal.excess_over_independence(x, y));
+        for (a, row_proportion) in self.first.proportions.iter().enumerate() {
+            for (b, column_proportion) in self.second.proportions.iter().enumerate() {
+                let probability = row_proportion * column_proportion + probabilities[(a, b)];
+                probabilities[(a, b)] = probability.max(MIN_PROBABILITY);
+            }
+        }
+        Cells { probabilities, slopes: self.rectangle_differences(|x, y| normal.density(x, y)) }
     }
 
     /// For each cell of the table, with lower thresholds (x₀, y₀) and upper ones (x₁, y₁), computes

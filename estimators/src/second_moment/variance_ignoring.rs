@@ -15,6 +15,7 @@ use super::identification::{
     require_connected, require_identifiable, smallest_variance, warn_of_identification,
     warn_of_scales,
 };
+use super::influence::MatrixKind;
 use super::off_diagonal::{OffDiagonal, Solution};
 use super::ordinal::OrdinalScale;
 use super::polychoric::Item;
@@ -166,6 +167,7 @@ impl Estimator for VarianceIgnoring {
             bounded: self.bounded,
             scores: self.scores,
             tolerance: self.tolerance,
+            matrix: self.matrix_kind(),
         };
         Ok(Box::new(VarianceIgnoringFit::new(&settings, factors, scales.collect(), report, data)?))
     }
@@ -178,11 +180,19 @@ impl Estimator for VarianceIgnoring {
 impl VarianceIgnoring {
     /// The matrix that is fitted. Under `polychoric`, the `items` are the columns of `data` as categories.
     fn moments(&self, data: &Data<'_>, items: &[Item], context: &Context) -> Result<Moments> {
-        if self.polychoric {
-            return Moments::polychoric(items, context);
+        match self.matrix_kind() {
+            MatrixKind::Polychoric => Moments::polychoric(items, context),
+            MatrixKind::Moments(options) => Moments::new(data, options, context),
         }
+    }
+
+    fn matrix_kind(&self) -> MatrixKind {
         let Self { intercept, correlation, gaps, .. } = *self;
-        Moments::new(data, MomentOptions { intercept, correlation, gaps }, context)
+        if self.polychoric {
+            MatrixKind::Polychoric
+        } else {
+            MatrixKind::Moments(MomentOptions { intercept, correlation, gaps })
+        }
     }
 
     /// Fits a table with far more columns than rows without forming its covariance.

@@ -11,12 +11,13 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use super::factor_model::{FactorModel, empty_rows};
+use super::influence::{Diagonal, LoadingChanges, MatrixKind};
 use super::likelihood;
 use super::ordinal::OrdinalScale;
 use crate::core::{
-    Accepts, AxisRotation, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Place, Profile,
-    Remedy, Report, Result, RotationScale, Stored, Table, TableRows, Warning, WarningKind, choices,
-    stored_parts,
+    Accepts, Axes, AxisRotation, Changes, Context, Data, Draws, Error, Fit, FitTraits, Fitted,
+    Influence, Perturbations, Place, Profile, Remedy, Report, Result, RotationScale, Stored, Table,
+    TableRows, Warning, WarningKind, choices, stored_parts,
 };
 use crate::numerics::linalg::{self, Svd};
 use crate::subspace::SubspaceFit;
@@ -57,6 +58,7 @@ pub(super) struct FitSettings {
     pub bounded: bool,
     pub scores: FactorScores,
     pub tolerance: f64,
+    pub matrix: MatrixKind,
 }
 
 /// A fitted [`VarianceIgnoring`](crate::VarianceIgnoring).
@@ -72,6 +74,9 @@ pub struct VarianceIgnoringFit {
     /// Under `polychoric`, each column's categories. The other fields are then of the normal responses.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     scales: Vec<OrdinalScale>,
+    /// The matrix that was fitted. A fit that was loaded has no data, and so no use for it.
+    #[serde(skip)]
+    matrix: Option<MatrixKind>,
 }
 
 /// A saved model without the field `scores` has least-squares scores.
@@ -116,8 +121,14 @@ impl VarianceIgnoringFit {
         if has_standardized_axes {
             subspace.basis = linalg::orthonormalise(subspace.basis.as_ref());
         }
-        let mut fit =
-            Self { subspace, noise_variances, scores: settings.scores, is_standardized, scales };
+        let mut fit = Self {
+            subspace,
+            noise_variances,
+            scores: settings.scores,
+            is_standardized,
+            scales,
+            matrix: Some(settings.matrix),
+        };
         fit.warn_of_rows(data)?;
         Ok(fit)
     }
@@ -392,6 +403,38 @@ impl Fit for VarianceIgnoringFit {
         _: &Context,
     ) -> Result<Vec<Table>> {
         Ok(Vec::from_iter(self.standardized_table(turn.on_loadings().as_ref())))
+    }
+
+    fn influence(
+        &self,
+        data: &Data<'_>,
+        perturbations: &Perturbations,
+        context: &Context,
+    ) -> Result<Influence> {
+        if self.report().warnings.iter().any(|warning| warning.kind() == WarningKind::VarianceFloor)
+        {
+            let error = Error::numerical(
+                "a noise variance is on its bound of 0, where the estimate is not normal",
+            );
+            return Err(error.with_remedy(Remedy::option("bootstrap")));
+        }
+        let loadings = self.subspace.loadings.as_ref();
+        let LoadingChanges { loadings, log_deviations } = LoadingChanges::new(
+            loadings,
+            self.matrix,
+            Diagonal::Ignored,
+            data,
+            perturbations,
+            context,
+        )?;
+        let axes = if self.is_standardized && self.scores == FactorScores::Regression {
+            Axes::StandardizedPrincipal(self.deviations())
+        } else {
+            Axes::Principal
+        };
+        let changes = Changes { rotation_scales: log_deviations, ..Changes::of_loadings(loadings) };
+        let influence = Influence::from_changes(changes, axes).allowing_for_standardizing();
+        Ok(Influence { is_spectral: true, ..influence })
     }
 
     fn traits(&self) -> FitTraits {

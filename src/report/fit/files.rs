@@ -65,6 +65,7 @@ impl FitReport<'_> {
         if let Some(uncertainty) = self.uncertainty {
             self.write_bootstrap(folder, uncertainty)?;
         }
+        self.model.compute_error_bars(self.data, context)?;
         folder.write("report.json", self.json())?;
         for table in self.model.tables(self.data, context)? {
             self.write_table(folder, &table)?;

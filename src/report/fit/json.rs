@@ -6,7 +6,7 @@ use latentkit_estimators::{Agreement, Rotated, Uncertainty};
 use serde_json::{Value, json};
 
 use super::report::FitReport;
-use crate::model_file::Model;
+use crate::model_file::{ErrorBars, Model};
 
 impl FitReport<'_> {
     /// Returns the contents of `report.json`.
@@ -52,6 +52,7 @@ fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
         "counts": counts.map(|steps| json!({ "total": steps.total, "log1p": steps.log1p })),
         "rotation": model.rotated().map(Rotated::rotation),
         "rotated_on": run.and_then(FitReport::rotation_scales).map(|(used, _)| used),
+        "standard_errors": model.error_bars.get().map(error_bars_json),
         "bootstrap": run.and_then(|run| run.uncertainty).map(bootstrap_json),
         "agreement": run.and_then(|run| run.agreement).map(agreement_json),
         "guesses": report.guesses,
@@ -62,6 +63,11 @@ fn contents(model: &Model, run: Option<&FitReport<'_>>) -> Value {
         "program_version": env!("CARGO_PKG_VERSION"),
         "work": run.map(|_| model.work.iter().copied().collect::<BTreeMap<_, _>>()),
     })
+}
+
+/// Says which kind of standard errors the model has, if any, and why some are blank.
+fn error_bars_json(bars: &ErrorBars) -> Value {
+    json!({ "kind": bars.kind(), "notes": bars.notes })
 }
 
 /// Summarises the bootstrap: the 95% bound on the angle of the subspace and its sine, each

@@ -88,6 +88,11 @@ impl FitReport<'_> {
             // Plain `c2` is also the name of the second component.
             entries.push(entry(if name == "c2" { "c2 statistic" } else { name }, value));
         }
+        if let Some(bars) = self.model.error_bars.get().filter(|bars| bars.reported.is_some()) {
+            let mut parts = vec![bars.kind().unwrap_or("blank")];
+            parts.extend(bars.notes.iter().map(String::as_str));
+            entries.push(entry("standard errors", parts.join("; ")));
+        }
         entries
     }
 

@@ -5,7 +5,7 @@
 //! seeds.
 
 use latentkit_estimators::words::listed;
-use latentkit_estimators::{Uncertainty, Warning, WarningKind};
+use latentkit_estimators::{StandardErrors, Uncertainty, Warning, WarningKind};
 
 use super::report::FitReport;
 
@@ -36,6 +36,8 @@ impl FitReport<'_> {
             diagnostics.push(dependence);
         }
         diagnostics.extend(self.imputation_warning);
+        let errors = self.model.error_bars.get().and_then(|bars| bars.reported.as_ref());
+        diagnostics.extend(errors.and_then(StandardErrors::warning));
         let all = fit.report().warnings.iter().chain(diagnostics);
         let mut warnings: Vec<_> =
             all.map(|warning| (warning.kind(), warning.describe(self.data))).collect();

@@ -3,7 +3,10 @@
 use std::cell::OnceCell;
 
 use latentkit_estimators::faer::{Mat, MatRef};
-use latentkit_estimators::{Context, Data, Estimate, Estimator, Fit, Result};
+use latentkit_estimators::{
+    AxisRotation, Context, Data, ErrorKind, Estimate, Estimator, Fit, Jackknife, Result,
+    StandardErrors,
+};
 use serde::{Deserialize, Serialize};
 
 use super::null_encoder;
@@ -186,8 +189,31 @@ impl Scored<'_> {
         Some(rows.and_then(|rows| self.fit.predict(&rows)))
     }
 
-    /// The fit's named estimates.
+    /// The fit's named estimates. One that has no standard error of its own gets that of the fit's influence function.
     pub fn estimates(&self) -> Result<Vec<Estimate>> {
-        self.fit.estimates(self.data, self.context)
+        let mut estimates = self.fit.estimates(self.data, self.context)?;
+        if let Some(errors) = self.standard_errors(None)? {
+            for estimate in
+                estimates.iter_mut().filter(|estimate| estimate.standard_error.is_none())
+            {
+                estimate.standard_error = errors.of(estimate);
+            }
+        }
+        Ok(estimates)
+    }
+
+    /// The fit's standard errors after any `rotation`, unless it has no influence function or is not regular.
+    pub(crate) fn standard_errors(
+        &self,
+        rotation: Option<&dyn AxisRotation>,
+    ) -> Result<Option<StandardErrors>> {
+        match Jackknife::new(self.fit, self.data, self.context)
+            .and_then(|jackknife| jackknife.standard_errors(rotation))
+        {
+            Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Numerical) => {
+                Ok(None)
+            }
+            errors => errors.map(Some),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use latentkit_estimators::faer::{Mat, MatRef};
-use latentkit_estimators::{Bootstrap, Estimate, Result, Table, congruence, principal_angles};
+use latentkit_estimators::{Bootstrap, Estimate, Result, congruence, principal_angles};
 
 use super::alignment::{Procrustes, matched_columns, rotate_to_convention};
 use crate::design::{Alignment, Arm, Design};
@@ -125,7 +125,7 @@ fn align_loadings(
 
 /// Replaces the estimates of the `loadings` by their Procrustes rotation towards the `truth`.
 ///
-/// They get standard errors if the fit can compute those of rotated loadings. Intervals of single
+/// They get standard errors if the fit has an influence function. Intervals of single
 /// loadings cannot be rotated, and are dropped.
 fn rotate_estimates(
     truth: MatRef<'_, f64>,
@@ -134,18 +134,10 @@ fn rotate_estimates(
     estimates: &mut Vec<Estimate>,
 ) -> Result<()> {
     let procrustes = Procrustes::new(loadings, matched_columns(loadings, truth)?.as_ref())?;
-    let tables = scored.fit.rotated_tables(scored.data, &procrustes, scored.context)?;
-    let errors = tables.iter().find(|table| table.name == "standard_errors");
-    let headings = Table::components(loadings.ncols());
-    let standard_error = |estimate: &Estimate| {
-        let table = errors?;
-        let wanted = &headings[estimate.component?];
-        let column = table.columns.iter().position(|heading| heading == wanted)?;
-        Some(table.values[(estimate.variable?, column)])
-    };
+    let errors = scored.standard_errors(Some(&procrustes))?;
     estimates.retain(|estimate| estimate.name != LOADINGS);
     for estimate in Estimate::from_matrix(LOADINGS, procrustes.rotated.as_ref()) {
-        let error = standard_error(&estimate).unwrap_or(f64::NAN);
+        let error = errors.as_ref().and_then(|errors| errors.of(&estimate)).unwrap_or(f64::NAN);
         estimates.push(estimate.with_standard_error(error));
     }
     Ok(())

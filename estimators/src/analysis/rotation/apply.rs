@@ -8,6 +8,7 @@ use super::kind::Rotation;
 use super::rotated::Rotated;
 use super::search::best_rotation;
 use crate::core::{Context, Data, Error, Estimator, Fit, Result, RotationScale, Table};
+use crate::influence::{Jackknife, StandardErrors};
 use crate::numerics::linalg;
 
 impl Rotation {
@@ -91,6 +92,11 @@ impl Rotation {
 }
 
 impl Rotated {
+    /// The standard errors of the rotated loadings of `fit`, given its `jackknife`.
+    pub fn standard_errors(&self, fit: &dyn Fit, jackknife: &Jackknife) -> Result<StandardErrors> {
+        jackknife.standard_errors(Some(&RotationJacobian::new(self, fit.traits().rotation_scale)?))
+    }
+
     /// The output tables of `fit` that change under a rotation, such as standardised loadings,
     /// computed for this rotation.
     pub fn tables(&self, fit: &dyn Fit, data: &Data<'_>, context: &Context) -> Result<Vec<Table>> {

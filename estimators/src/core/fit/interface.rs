@@ -7,6 +7,7 @@ use rand::rngs::ChaCha8Rng;
 
 use super::estimate::Estimate;
 use super::fitted::Fitted;
+use super::influence::{Influence, Perturbations};
 use super::plots::LatentPlots;
 use super::profile::{Draws, Profile};
 use super::report::Report;
@@ -126,6 +127,18 @@ pub trait Fit: Any + Send + Sync {
         Ok(estimates)
     }
 
+    /// The first-order changes in the fit when the rows of the `data` that was fitted are reweighted.
+    ///
+    /// It gives the fit standard errors, through a [`Jackknife`](crate::Jackknife), and a predicted error in studies.
+    fn influence(
+        &self,
+        _data: &Data<'_>,
+        _perturbations: &Perturbations,
+        _context: &Context,
+    ) -> Result<Influence> {
+        Err(Error::unsupported("the estimator has no influence function"))
+    }
+
     /// Named measures, such as `rmsea`, of how well the model describes the `data` that was fitted.
     fn fit_statistics(
         &self,
@@ -170,7 +183,7 @@ impl dyn Fit {
 pub struct FitTraits {
     /// Whether the model expects outlying cells, so that they get no warning.
     pub is_robust: bool,
-    /// Whether the tables hold standard errors, which presume independent rows.
+    /// Whether standard errors are among the main results, so that any sign of dependent rows gets a warning.
     pub has_standard_errors: bool,
     /// Whether the scores are fixed effects, so that simulating needs their distribution from the [`Profile`].
     pub has_fixed_scores: bool,
@@ -178,6 +191,8 @@ pub struct FitTraits {
     pub has_sources: bool,
     /// Whether the model identifies the axes of the loadings up to order and sign. Having sources implies it.
     pub has_identified_axes: bool,
+    /// Whether the method grows more flexible with more rows, so that a large sample need not show its limit.
+    pub is_sieve: bool,
     /// Whether the predictions are probabilities of classes.
     pub classifies: bool,
     /// The rank, for a fit that has no basis and whose estimator [chooses it](crate::Estimator::chooses_rank).

@@ -48,6 +48,8 @@ pub enum WarningKind {
     InfluentialRows,
     /// Neighbouring rows are correlated.
     DependentRows,
+    /// The standard errors that the model implies disagree with the robust ones.
+    PoorFit,
 }
 
 impl WarningKind {
@@ -72,6 +74,7 @@ impl WarningKind {
             Self::Heap => "heap",
             Self::InfluentialRows => "influential-rows",
             Self::DependentRows => "dependent-rows",
+            Self::PoorFit => "poor-fit",
         }
     }
 }

@@ -12,4 +12,5 @@ mod pair_rotations;
 mod score;
 mod search;
 
+pub(super) use score::ScoreFunction;
 pub(super) use search::{SearchSettings, search};

@@ -239,7 +239,7 @@ impl Segment {
 }
 
 /// The estimated score function of one source, as a linear spline.
-pub(super) struct ScoreFunction {
+pub(crate) struct ScoreFunction {
     grid: Grid,
     /// One for each bin, and one beyond each end.
     segments: Vec<Segment>,
@@ -252,7 +252,7 @@ pub(super) struct ScoreFunction {
 impl ScoreFunction {
     /// Estimates ψ from the values of a `source` with mean 0 and variance 1, in a model with this
     /// many `sources`.
-    pub(super) fn estimate(source: &[f64], sources: usize) -> Self {
+    pub(crate) fn estimate(source: &[f64], sources: usize) -> Self {
         let histogram = Histogram::new(source);
         let edges = &histogram.edges;
         let sigmoids = dictionary(&histogram, sources);
@@ -284,7 +284,7 @@ impl ScoreFunction {
     }
 
     /// Replaces each value s by ψ(s), and returns the sum of −log f(s), up to a constant.
-    pub(super) fn apply(&self, values: &mut [f64]) -> f64 {
+    pub(crate) fn apply(&self, values: &mut [f64]) -> f64 {
         let mut bins = [0; BLOCK_VALUES];
         let mut sum = 0.0;
         for block in values.chunks_mut(BLOCK_VALUES) {

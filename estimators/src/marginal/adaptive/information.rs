@@ -89,13 +89,16 @@ impl Integrator<'_> {
     /// [`MAX_WORK`], it takes a rule of degree 5 where the posteriors are nearly normal, and otherwise
     /// fewer nodes if those are Sobol nodes.
     pub(crate) fn information_for_standard_errors(
-        mut self,
+        &mut self,
         integrand: &Integrand<'_>,
     ) -> Result<Mat<f64>> {
         let patterns = integrand.patterns;
         let nodes = (TOTAL_NODES / patterns.len() as f64).clamp(MIN_ROW_NODES, MAX_ROW_NODES);
         let work = nodes * patterns.len() as f64 * (integrand.parameter_count() as f64).powi(2);
-        if work > MAX_WORK && has_nearly_normal_posteriors(integrand) {
+        if work > MAX_WORK
+            && integrand.latent.is_normal()
+            && has_nearly_normal_posteriors(integrand)
+        {
             // What Louis's identity averages is then nearly a polynomial of degree 4 under a normal distribution.
             self.levels =
                 QuadratureLevels::new(Rule::Exact, integrand.layout.rank, false, usize::MAX);
@@ -112,6 +115,22 @@ impl Integrator<'_> {
         };
         self.context.checkpoint(0, 0)?;
         Ok(information)
+    }
+
+    /// Writes the `scores` of the columns' parameters for pattern `p`, and passes the nodes of its posterior
+    /// and their weights to `visit`.
+    pub(crate) fn with_row_scores(
+        &self,
+        integrand: &Integrand<'_>,
+        p: usize,
+        scores: &mut [f64],
+        visit: impl FnOnce(MatRef<'_, f64>, ColRef<'_, f64>),
+    ) {
+        let mut row = RowPosterior::default();
+        self.integrate(&mut row, integrand, p);
+        let gradient = row.gradient(integrand, Estimate::Plain);
+        scores.iter_mut().zip(gradient).for_each(|(score, derivative)| *score = -derivative);
+        visit(row.nodes(), ColRef::from_slice(&row.weights));
     }
 
     /// The moments over the rows of the vector of this `length` that `score` gives for each pattern.

@@ -86,8 +86,8 @@ pub use latentkit_estimators::{
 // Simulation studies.
 pub use latentkit_studies::{
     Caveat, Conclusion, DataModel, Draw, FamilyPerformance, Goal, Key, Metric, Overrides,
-    Performance, Registry, Repetition, Results, Row, RunOptions, Sample, Scored, Shard, Status,
-    Study, StudyError, StudyErrorKind, StudyPlace, Summary, Verdict,
+    Performance, Plan, Registry, Repetition, Results, Row, RunOptions, Sample, Scored, Shard,
+    Status, Study, StudyError, StudyErrorKind, StudyPlace, Summary, Theory, Verdict,
 };
 
 // Tables, saved models, reports and figures.
@@ -100,7 +100,7 @@ pub use {
         PreparedRankSearch, Quantity, RankChoice, RankComparison, RankOutput, RankRequest,
         RankSearch, Source,
     },
-    report::{FitReport, RankReport, StudyReport},
+    report::{FitReport, PlanReport, RankReport, StudyReport},
     table::{Decimal, LabelType, Options as ReadOptions, Separator},
 };
 

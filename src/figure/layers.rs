@@ -119,6 +119,7 @@ impl<'a> ScaledPanel<'a> {
             let kind = match series.mark {
                 Mark::Horizontal | Mark::Vertical | Mark::Dotted => "reference",
                 Mark::Dots => "dots",
+                Mark::Trace => "trace",
                 _ => "",
             };
             all.push(Layer { name: self.name(series, kind), pen, points: self.points(series) });

@@ -13,4 +13,4 @@ pub use fit::FitReport;
 #[cfg(feature = "cli")]
 pub(crate) use fit::{OptionalFiles, traversal::require_images};
 pub use rank::RankReport;
-pub use study::StudyReport;
+pub use study::{PlanReport, StudyReport};

@@ -4,36 +4,39 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A slope below this counts as convergence. It is half of the usual rate of −1/2.
-const CONVERGING_SLOPE: f64 = -0.25;
+/// A slope counts as convergence if it is beyond this fraction of the expected one.
+const CONVERGING_FRACTION: f64 = 0.5;
 
-/// A slope within this of 0 counts as flat.
-const FLAT_SLOPE: f64 = 0.1;
+/// A slope counts as flat if it falls by less than this fraction of the expected one.
+const FLAT_FRACTION: f64 = 0.2;
+
+/// A slope above this counts as worsening.
+const WORSENING_SLOPE: f64 = 0.1;
 
 /// How the error behaves as n grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Conclusion {
-    /// The slope's interval lies below −0.25.
+    /// It falls to 0.
     Converging,
-    /// The interval lies above −0.1, and not above 0.1.
+    /// It levels off above 0.
     Plateau,
-    /// The interval lies above 0.1.
+    /// It grows.
     Worsening,
-    /// None of these, or there is no interval.
+    /// The evidence shows none of these.
     Undecided,
 }
 
 impl Conclusion {
-    /// Classifies the confidence interval of a slope, by the thresholds that each variant states.
-    /// An interval with NaN ends gives `Undecided`.
-    pub(crate) fn from_slope_interval(low: f64, high: f64) -> Self {
-        if high < CONVERGING_SLOPE {
+    /// Classifies the confidence interval of a slope, where a consistent estimator's error falls as n to the
+    /// power of minus `rate`. An interval with NaN ends gives `Undecided`.
+    pub(crate) fn from_slope_interval(low: f64, high: f64, rate: f64) -> Self {
+        if high < -CONVERGING_FRACTION * rate {
             Self::Converging
-        } else if low > FLAT_SLOPE {
+        } else if low > WORSENING_SLOPE {
             Self::Worsening
-        } else if low > -FLAT_SLOPE {
+        } else if low > -FLAT_FRACTION * rate {
             Self::Plateau
         } else {
             Self::Undecided

@@ -22,6 +22,7 @@ mod manifest;
 mod metrics;
 mod models;
 mod outside;
+mod plan;
 mod records;
 mod redaction;
 mod registry;
@@ -33,6 +34,8 @@ mod shard;
 mod source_files;
 mod spec;
 mod study;
+mod theory;
+mod theory_record;
 
 pub use conclusion::Conclusion;
 pub use error::{StudyError, StudyErrorKind, StudyPlace};
@@ -43,6 +46,7 @@ pub use metrics::{Goal, Metric, Scored};
 #[doc(hidden)]
 pub use metrics::{MetricInfo, MetricKind, NULL_ENCODER};
 pub use models::{DataModel, Draw, Sample};
+pub use plan::{Plan, Theory};
 pub use records::Status;
 #[doc(hidden)]
 pub use records::family_of;

@@ -9,6 +9,7 @@ use latentkit_estimators::words::unknown_name;
 use crate::design::Design;
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::models::Sample;
+use crate::plan::Plan;
 use crate::registry::Registry;
 use crate::results::Results;
 use crate::run::{self, RunOptions, UnitServer};
@@ -172,6 +173,12 @@ impl Study {
         let folder = &self.stored.as_ref()?.folder;
         let is_same = out.is_some_and(|out| out.canonicalize().ok() == folder.canonicalize().ok());
         (!is_same).then_some(folder)
+    }
+
+    /// Works out each estimator's limit, variance and efficiency, and the rows that it needs for this mean
+    /// `error`, without running any replicate. Of the `options` it uses the threads, the cancellation and `allow_commands`.
+    pub fn plan(&self, error: f64, options: &RunOptions) -> Result<Plan> {
+        run::plan(&self.resolved, error, options)
     }
 
     /// Prepares to run replicates for a run of this study in another process.

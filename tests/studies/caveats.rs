@@ -51,7 +51,7 @@ fn the_warnings_of_fits_are_counted_and_kept() {
 }
 
 #[test]
-fn a_verdict_against_the_limit_has_a_caveat() {
+fn a_curve_that_belies_its_limit_has_a_caveat() {
     let judge = |scenario: &str| {
         let results = Study::parse(&study("name = 'pca'", scenario), &Registry::default())
             .unwrap()
@@ -61,13 +61,10 @@ fn a_verdict_against_the_limit_has_a_caveat() {
         (verdict.conclusion, verdict.caveats.last().cloned())
     };
     let falling = judge("dim = 30\nrank = 3\nfactor_sd = [2]\nnoise_sd = [0.5, 1.3]");
-    assert!(
-        matches!(falling, (Conclusion::Converging, Some(Caveat::WillLevelOff(_)))),
-        "{falling:?}"
-    );
+    assert!(matches!(falling, (Conclusion::Plateau, Some(Caveat::WillLevelOff(_)))), "{falling:?}");
     assert_eq!(
         judge("dim = 100\nfactor_sd = [0.2]"),
-        (Conclusion::Plateau, Some(Caveat::WillFall(0.0)))
+        (Conclusion::Converging, Some(Caveat::WillFall(0.0)))
     );
 }
 

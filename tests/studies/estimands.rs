@@ -22,8 +22,8 @@ fn signs_and_order_are_aligned_and_the_mean_has_its_known_error() {
     );
     dir.rows("out", "");
     let lines = dir.records("out/performance.csv");
-    // No bias is relative to the true intercept, which is 0.
-    assert_eq!(lines.len(), 5 * 17 - 1);
+    // The loadings have standard errors, and so six more measures. No bias is relative to the true intercept, which is 0.
+    assert_eq!(lines.len(), 11 * 16 + 5 - 1);
     assert!(
         lines
             .iter()

@@ -10,7 +10,7 @@ fn the_files_have_their_columns() {
         ("replicates", "study,scenario,n,dim,replicate,estimator,metric,value,status"),
         (
             "summary",
-            "study,scenario,n,dim,estimator,metric,mean,mcse,median,q05,q95,ok,unconverged,failed",
+            "study,scenario,n,dim,estimator,metric,mean,mcse,median,q05,q95,ok,unconverged,failed,predicted",
         ),
         (
             "verdicts",

@@ -55,6 +55,8 @@ fn assert_same_rows(dir: &TestDir, found: &str, wanted: &str) {
         .zip(&wanted)
         .filter(|(_, wanted)| wanted.get("status").is_none_or(|status| status != "skipped"))
         .flat_map(|(a, b)| b.keys().map(move |column| (column, &a[column], &b[column])))
+        // Later releases have standard errors for further estimators.
+        .filter(|(column, _, stored)| *column != "standard_error" || !stored.is_empty())
     {
         assert!(
             a == b || (a.parse::<f64>().unwrap() - b.parse::<f64>().unwrap()).abs() < 1e-5,
@@ -80,6 +82,18 @@ fn the_stored_study_file_of_version_1_gives_its_stored_rows() {
     let dir = stored_with_its_defaults("study-v1.toml");
     dir.rows("again", "");
     assert_same_rows(&dir, "again/replicates.csv", "finished/replicates.csv");
+}
+
+#[test]
+fn a_stored_theory_gives_its_stored_predictions() {
+    let dir = stored("study-v1.toml");
+    for file in ["summary.csv", "theory.csv"] {
+        fs::rename(dir.path(&format!("with-theory/{file}")), dir.path(file)).unwrap();
+    }
+    dir.run("study report with-theory").succeeded();
+    for file in ["summary.csv", "theory.csv"] {
+        assert_same_rows(&dir, &format!("with-theory/{file}"), file);
+    }
 }
 
 #[test]

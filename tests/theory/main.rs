@@ -6,6 +6,9 @@
 mod common;
 mod coverage;
 mod influence;
+mod own_estimator;
+mod plans;
+mod verdicts;
 
 use latentkit::{Catalogue, Context, Estimator, Registry, Sample, Settings, Study};
 

@@ -1,6 +1,7 @@
 //! `latentkit study`, which lists, runs, merges and reports on simulation studies.
 
 mod job_array;
+mod plan;
 pub(super) mod selection;
 mod signals;
 mod slurm;
@@ -32,6 +33,7 @@ pub(super) enum Command {
         /// A named study or a study file
         name: PathBuf,
     },
+    Plan(plan::Arguments),
     Run(RunArguments),
     /// Join the shards of a run, and report on the whole
     #[command(after_help = "Example:\n  latentkit study merge run/shard-*/ --out run/merged")]
@@ -113,6 +115,7 @@ pub(super) fn run(command: Command, registry: &Registry, launcher: &[String]) ->
             let study = selection::load(&name, registry)?;
             terminal::write_results(|out| out.write_all(study.text().as_bytes()))
         }
+        Command::Plan(arguments) => plan::run(&arguments, registry),
         Command::Run(arguments) => run_study(&arguments, registry),
         Command::Merge { shards, out, assume_unchanged } => {
             write_report(&StudyReport::new(&Results::merge(&shards, &out, assume_unchanged)?), &out)

@@ -1,7 +1,7 @@
 //! Chooses the figures of a fit, and plots its loadings and sources.
 
 use latentkit_estimators::faer::{ColRef, Mat, MatRef};
-use latentkit_estimators::{Context, LatentPlots, Result, Uncertainty};
+use latentkit_estimators::{Context, LatentPlots, Result, StandardErrors, Uncertainty};
 
 use super::report::FitReport;
 use super::scores::{MAX_COMPONENTS, MAX_POINTS, biplot, component_name};
@@ -9,6 +9,9 @@ use super::{curves, traversal};
 use crate::figure::{Axis, Figure, GREY, Mark, Panel, SOLID, Series};
 use crate::pipeline::Colouring;
 use crate::text::shortened;
+
+/// The 97.5% quantile of the standard normal distribution.
+const Z_975: f64 = 1.96;
 
 const MAX_SOURCES: usize = 24;
 
@@ -38,7 +41,9 @@ pub(super) fn all(
     let scores = scores.map(Mat::as_ref);
     let mut figures = Vec::new();
     if let Some(loadings) = model.loadings() {
-        figures.push(("loadings", loadings_figure(loadings, model.variables(), uncertainty)));
+        let errors = model.error_bars.get().and_then(|bars| bars.reported.as_ref());
+        let intervals = Intervals::new(loadings, uncertainty, errors);
+        figures.push(("loadings", loadings_figure(loadings, model.variables(), intervals)));
     }
     if let Some(scores) = scores {
         let default_colouring = Colouring::from_first_category(data);
@@ -72,7 +77,35 @@ pub(super) fn all(
     Ok(figures)
 }
 
-/// Plots the loadings of each component on a common scale, with bootstrap intervals if there are any.
+/// The 95% intervals of the loadings. A blank one is NaN.
+struct Intervals {
+    low: Mat<f64>,
+    high: Mat<f64>,
+    note: &'static str,
+}
+
+impl Intervals {
+    /// The bootstrap's intervals if it was run, and otherwise those that any standard `errors` give.
+    fn new(
+        loadings: MatRef<'_, f64>,
+        bootstrap: Option<&Uncertainty>,
+        errors: Option<&StandardErrors>,
+    ) -> Option<Self> {
+        if let Some((low, high)) = bootstrap.and_then(Uncertainty::loading_intervals) {
+            let note = "The intervals are 95% bootstrap intervals.";
+            return Some(Self { low: low.to_owned(), high: high.to_owned(), note });
+        }
+        let half_widths = errors.filter(|errors| errors.has_any())?.loadings() * Z_975;
+        let note = "The intervals are ±1.96 standard errors, where those exist.";
+        Some(Self { low: loadings - &half_widths, high: loadings + half_widths, note })
+    }
+
+    fn at(&self, j: usize, a: usize) -> Option<(f64, f64)> {
+        Some((self.low[(j, a)], self.high[(j, a)])).filter(|(low, high)| low <= high)
+    }
+}
+
+/// Plots the loadings of each component on a common scale, with their `intervals` if there are any.
 ///
 /// Up to [`MAX_NAMED_VARIABLES`] variables get a dot plot with their `names`, and more get a curve
 /// over their positions. Above [`MAX_UNORDERED_VARIABLES`], if adjacent variables have unrelated
@@ -80,19 +113,17 @@ pub(super) fn all(
 fn loadings_figure(
     loadings: MatRef<'_, f64>,
     names: &[String],
-    uncertainty: Option<&Uncertainty>,
+    intervals: Option<Intervals>,
 ) -> Figure {
     let (d, k) = loadings.shape();
-    let intervals = uncertainty.and_then(Uncertainty::loading_intervals);
-    let interval = |j: usize, a: usize| intervals.map(|(low, high)| (low[(j, a)], high[(j, a)]));
-    let largest = intervals
-        .map_or(0.0, |(low, high)| low.norm_max().max(high.norm_max()))
-        .max(loadings.norm_max());
+    let interval = |j: usize, a: usize| intervals.as_ref()?.at(j, a);
+    let ends = (0..d * k).filter_map(|index| interval(index % d, index / d));
+    let largest = ends.map(|(low, high)| high.max(-low)).fold(loadings.norm_max(), f64::max);
     let loading_axis = Axis::linear("loading").including(-largest, largest);
     let zero_line = |mark: Mark| Series::new(mark, GREY, [(0.0, 0.0)]);
     let shows_only_largest = d > MAX_UNORDERED_VARIABLES && are_neighbours_unrelated(loadings);
 
-    // Each variable has a marker, and a line along its interval or else from zero.
+    // Each variable has a marker, and a line along its interval, or from zero in a figure without intervals.
     let dot_plot = |a: usize| {
         let mut variables: Vec<usize> = (0..d).collect();
         if shows_only_largest {
@@ -105,8 +136,11 @@ fn loadings_figure(
         let mut series = Vec::new();
         let mut markers = Series::new(Mark::Markers, SOLID, []);
         for (&j, y) in variables.iter().zip((0..).map(f64::from)) {
-            let (from, to) = interval(j, a).unwrap_or((0.0, loadings[(j, a)]));
-            series.push(Series::new(Mark::Line, SOLID, [(from, y), (to, y)]));
+            let ends =
+                if intervals.is_some() { interval(j, a) } else { Some((0.0, loadings[(j, a)])) };
+            series.extend(
+                ends.map(|(from, to)| Series::new(Mark::Line, SOLID, [(from, y), (to, y)])),
+            );
             markers.points.push((loadings[(j, a)], y));
         }
         series.extend([zero_line(Mark::Vertical), markers]);
@@ -133,7 +167,7 @@ fn loadings_figure(
             shows_only_largest,
             format!("Each panel shows the {LARGEST_LOADINGS} strongest of {d} variables."),
         )
-        .note_if(intervals.is_some(), "The intervals are 95% bootstrap intervals.")
+        .note_if(intervals.is_some(), intervals.as_ref().map_or("", |intervals| intervals.note))
         .note_limit(MAX_COMPONENTS, k, "components")
 }
 

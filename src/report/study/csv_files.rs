@@ -4,7 +4,6 @@
 //! estimator in one of its panels. `mcse` is the Monte Carlo standard error.
 
 use std::collections::HashSet;
-use std::iter;
 
 use latentkit_estimators::Result;
 use latentkit_studies::design::Design;
@@ -12,6 +11,7 @@ use latentkit_studies::files::{escape_formula, number_text, write_records};
 use latentkit_studies::{Key, Performance};
 
 use super::arrangement::StudyReport;
+use super::records::{header, write_file};
 use crate::output::OutputFolder;
 use crate::tex::{number_field, safe_name, unique_name};
 
@@ -29,10 +29,14 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
         record.extend(
             [summary.ok, summary.unconverged, summary.failed].map(|count| count.to_string()),
         );
+        record.push(number_text(summary.predicted));
         record
     });
-    let columns =
-        header(design, Some("n"), "metric,mean,mcse,median,q05,q95,ok,unconverged,failed");
+    let columns = header(
+        design,
+        Some("n"),
+        "metric,mean,mcse,median,q05,q95,ok,unconverged,failed,predicted",
+    );
     write_file(folder, "summary.csv", columns, summaries)?;
 
     let verdicts = report.verdicts.iter().map(|verdict| {
@@ -84,26 +88,6 @@ fn performance_fields(design: &Design, line: &Performance<'_>) -> Vec<String> {
     record.extend([line.value, line.mcse].map(number_text));
     record.push(line.replicates.to_string());
     record
-}
-
-fn write_file(
-    folder: &OutputFolder,
-    name: &str,
-    header: Vec<String>,
-    records: impl Iterator<Item = Vec<String>>,
-) -> Result<()> {
-    folder.write_with(name, |out| write_records(out, iter::once(header).chain(records)))
-}
-
-/// Returns the headings of the [`key_fields`], and then the comma-separated `value_columns`.
-/// `size_column` is the heading of the sample size, in a file that has one.
-fn header(design: &Design, size_column: Option<&str>, value_columns: &str) -> Vec<String> {
-    let mut names = vec!["study", "scenario"];
-    names.extend(size_column);
-    names.extend(design.swept.iter().map(String::as_str));
-    names.push("estimator");
-    names.extend(value_columns.split(','));
-    names.into_iter().map(str::to_owned).collect()
 }
 
 /// Returns the fields that identify a record: the study, the scenario, the sample size `n` if it is

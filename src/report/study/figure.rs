@@ -33,6 +33,10 @@ const FIRST_OVERLAY_STYLE: usize = 100;
 /// The colour of the curves from the study file.
 const OVERLAY_COLOUR: Colour = Colour([0x55; 3]);
 
+/// The legend entry of the error of an efficient estimator, and its style, which is dashed and follows the estimators'.
+const BOUND_LABEL: &str = "Cramér–Rao bound";
+const BOUND_STYLE: usize = FIRST_OVERLAY_STYLE - 2;
+
 /// At most this many replicates are drawn behind each mean.
 const MAX_DRAWN_REPLICATES: usize = 100;
 
@@ -78,6 +82,7 @@ pub(super) fn metric_notes(report: &StudyReport<'_>, panels: &[Panel]) -> Vec<St
         .note_if(has_mark(Mark::Dots), format!("Small dots are {dots} replicates."))
         .note_if(has_null_encoder, "The null encoder is a baseline: it estimates each latent by the mean of the true latents.")
         .note_if(has_limits, "Dotted lines are the limits as n grows.")
+        .note_if(has_mark(Mark::Trace), "Thin lines are the means that asymptotic theory predicts.")
         .notes
 }
 
@@ -147,7 +152,7 @@ pub(super) fn share_y_axis(panels: &mut [Panel]) {
     }
 }
 
-/// Plots `metric` in `facet`: each estimator's means with their band and limit, and any curves from the study file.
+/// Plots `metric` in `facet`: each estimator's means with their band, limit and prediction, the bound, and any curves from the study file.
 fn results_panel<'a>(
     report: &StudyReport<'a>,
     facet: &Facet<'a>,
@@ -157,6 +162,7 @@ fn results_panel<'a>(
     let x = HorizontalAxis::new(report, facet);
     let y = MetricAxis::new(report, metric, report.x_is_sample_size());
     let curves = report.curves_in(facet, metric);
+    let mut bound: Vec<(f64, f64)> = Vec::new();
     let mut dots = Vec::new();
     let mut series = Vec::new();
     for (index, curve) in curves.iter().enumerate() {
@@ -169,6 +175,7 @@ fn results_panel<'a>(
         let limit_mark = if report.x_is_sample_size() { Mark::Horizontal } else { Mark::Dotted };
         let mut means = empty_series(report, curve, mark);
         let mut limits = empty_series(report, curve, limit_mark).with_label("");
+        let mut predicted = empty_series(report, curve, Mark::Trace).with_label("");
         let mut singles = empty_series(report, curve, Mark::Dots).with_label("");
         for (position, condition) in x.place(facet, index, curves.len()) {
             let key = report
@@ -187,6 +194,14 @@ fn results_panel<'a>(
                 let mean = y.plotted(summary.mean);
                 let half_width = BAND_ERRORS * summary.mcse;
                 means.points.push((position, mean));
+                predicted.points.extend(
+                    summary.predicted.is_finite().then(|| (position, y.plotted(summary.predicted))),
+                );
+                if summary.efficient.is_finite()
+                    && !bound.iter().any(|&(known, _)| known == position)
+                {
+                    bound.push((position, y.plotted(summary.efficient)));
+                }
                 means.band.push((position, mean - half_width, mean + half_width));
             }
         }
@@ -194,10 +209,16 @@ fn results_panel<'a>(
         if has_positive_limit && (report.x_is_sample_size() || !x.is_categorical) {
             series.push(limits);
         }
+        series.extend((predicted.points.len() > 1 && !x.is_categorical).then_some(predicted));
         series.push(means);
         dots.extend((!singles.points.is_empty()).then_some(singles));
     }
     series.splice(..0, dots);
+    if bound.len() > 1 && !x.is_categorical {
+        bound.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let line = Series::new(Mark::Line, BOUND_STYLE, bound).with_label(BOUND_LABEL);
+        series.push(Series { colour: Some(OVERLAY_COLOUR), ..line });
+    }
     series.extend(overlays(report, facet, &metric.name));
     Panel::new(&facet.title, x.axis, y.axis, series)
 }

@@ -10,6 +10,8 @@ mod html;
 mod latex;
 mod measure_figure;
 mod performance_tables;
+mod plan;
+mod records;
 mod table;
 mod tabulate;
 mod warnings;
@@ -25,6 +27,7 @@ use crate::text::paragraph;
 use agreement::AgreementSummary;
 pub use arrangement::StudyReport;
 use performance_tables::MAIN_MEASURES;
+pub use plan::PlanReport;
 
 /// The terminal shows the results at the smallest and the largest sample size.
 const TERMINAL_SIZES: usize = 2;
@@ -42,6 +45,9 @@ impl StudyReport<'_> {
         }
         let folder = OutputFolder::open(path)?;
         csv_files::write(self, &folder)?;
+        if let Some(plan) = self.results.plan() {
+            PlanReport::new(&plan).write_csv(&folder)?;
+        }
         let mut figures = self.figures();
         for (stem, figure) in &figures {
             folder.write_figure(stem, figure)?;

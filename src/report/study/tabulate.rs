@@ -12,6 +12,7 @@ use latentkit_studies::figure_options::Measure;
 use latentkit_studies::{MetricInfo, Summary, Verdict};
 
 use super::arrangement::{KeyLabels, StudyReport};
+use super::plan::PlanReport;
 use super::table::{FOOTNOTE_MARKS, RowGroup, TextTable, format_estimate};
 use crate::text::grouped_digits;
 
@@ -19,10 +20,17 @@ const VERDICT_HEADINGS: [&str; 4] = ["limit", "slope [95%]", "verdict", "expecte
 
 impl StudyReport<'_> {
     /// Returns the tables of the metrics at about `max_sizes` sample sizes, and then those of the
-    /// estimands, with these `measures` unless the study file chooses others.
+    /// estimands, with these `measures` unless the study file chooses others. That of the theory is last.
     pub(super) fn tables(&self, max_sizes: usize, measures: &[Measure]) -> Vec<TextTable> {
         let mut tables = self.metric_tables(max_sizes);
         tables.extend(self.performance_tables(measures));
+        let plan = self.results.plan();
+        tables.extend(
+            plan.as_ref()
+                .map(PlanReport::new)
+                .filter(PlanReport::has_values)
+                .map(|report| report.table()),
+        );
         tables
     }
 
@@ -80,9 +88,16 @@ impl StudyReport<'_> {
         }
     }
 
-    /// Returns a footnote for each tabulated verdict on `metric` that has a caveat.
+    /// Says whether limits decided any verdicts on `metric`, and gives a footnote for each tabulated one that has a caveat.
     fn caveat_notes(&self, metric: &MetricInfo) -> Vec<String> {
         let mut notes = Vec::new();
+        if self
+            .verdicts
+            .iter()
+            .any(|verdict| verdict.key.metric == metric.name && verdict.is_decided_by_limit)
+        {
+            notes.push("Where a limit is known, it decides the verdict.".to_owned());
+        }
         for verdict in self.verdicts.iter().filter(|verdict| verdict.key.metric == metric.name) {
             let is_tabulated = self.x_is_sample_size() || !verdict.slope.is_nan();
             if is_tabulated && !verdict.caveats.is_empty() {

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use latentkit_estimators::words::quoted;
-use latentkit_studies::{MetricKind, ProblemTally, Status};
+use latentkit_studies::{Caveat, MetricKind, ProblemTally, Status};
 
-use super::arrangement::{StudyReport, has_fits};
+use super::arrangement::{KeyLabels, StudyReport, has_fits};
 use super::latex;
 use super::performance_tables::MAIN_MEASURES;
 use super::table::TextTable;
@@ -47,7 +47,7 @@ impl StudyReport<'_> {
         warnings
     }
 
-    /// Warns of the parameters that do not affect the data, and of the metrics and the drawn
+    /// Warns of the parameters that do not affect the data, of means that disagree with theory, and of the metrics and the drawn
     /// measures that no fit has a value for.
     pub(super) fn design_warnings(&self) -> Vec<String> {
         let mut ignored = BTreeSet::new();
@@ -73,6 +73,17 @@ impl StudyReport<'_> {
                     "`{}` applies to no fit: the data model or the estimators do not provide what it needs",
                     metric.name
                 ));
+            }
+        }
+        for verdict in &self.verdicts {
+            for caveat in verdict
+                .caveats
+                .iter()
+                .filter(|caveat| matches!(caveat, Caveat::DisagreesWithTheory { .. }))
+            {
+                let KeyLabels { scenario, estimator } = self.labels(verdict.key);
+                let metric = verdict.key.metric;
+                warnings.push(format!("simulation and theory disagree on the {metric} of {estimator} in {scenario}: {caveat}"));
             }
         }
         warnings.extend(self.require_drawn_measures().err().map(|error| error.to_string()));

@@ -10,6 +10,7 @@ use std::path::Path;
 use super::continuation::check_same_plan;
 use super::source::copies_in;
 use super::store::Folder;
+use super::theory;
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::{ControlFit, FitDigest, Objection, compare_states, hashes_differ};
 use crate::manifest::Manifest;
@@ -41,6 +42,9 @@ impl Results {
         check_partition(&folders)?;
         let mut merged = read_consistent_records(&folders, assume_unchanged)?;
 
+        // One shard has worked out the theory for all.
+        let theories =
+            folders.iter().map(|shard| theory::read(shard.path)).collect::<Result<Vec<_>>>()?;
         let ShardFolder { path: first, mut manifest } = folders.swap_remove(0);
         manifest.shard = None;
         manifest.controls.clear();
@@ -60,7 +64,8 @@ impl Results {
                 }
             }
         }
-        let results = Self::new(manifest, merged, 0);
+        let mut results = Self::new(manifest, merged, 0);
+        results.theory = theories.into_iter().find(|theory| !theory.is_empty()).unwrap_or_default();
         folder.finish(&results)?;
         Ok(results)
     }

@@ -7,6 +7,7 @@ mod repetition;
 mod rows;
 mod source;
 mod store;
+mod theory;
 
 pub(crate) use journal::StoredFit;
 pub use repetition::Repetition;

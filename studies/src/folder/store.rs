@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::continuation::carry_over;
 use super::journal::{self, Journal};
-use super::{rows, source};
+use super::{rows, source, theory};
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::evidence::{Objection, compare_states};
@@ -18,6 +18,7 @@ use crate::records::{FitRecord, Records, is_finished};
 use crate::results::Results;
 use crate::revision::Revision;
 use crate::source_files::SourceFile;
+use crate::theory_record::CellTheory;
 
 const LOCK_FILE: &str = ".lock";
 
@@ -34,6 +35,8 @@ pub(crate) struct Holdings {
     pub revision: Option<Revision>,
     /// The stored fits that lack those additions.
     pub outdated: Records,
+    /// The stored theory, if the design is the same.
+    pub theory: Vec<CellTheory>,
 }
 
 /// A folder that this process alone is writing a run to.
@@ -94,10 +97,14 @@ impl Folder {
         let mut holdings = Holdings::default();
         if has_manifest() {
             holdings = reusable_records(path, manifest, verify, assume_unchanged)?;
+            if !holdings.records.is_empty() && Manifest::read(path)?.design == manifest.design {
+                holdings.theory = theory::read(path).unwrap_or_default();
+            }
         }
         let journal_path = if holdings.revision.is_some() {
             journal::revision_path(path, manifest)
         } else {
+            theory::write(path, &holdings.theory)?;
             manifest.write(path)?;
             journal::usual_path(path)
         };
@@ -118,8 +125,9 @@ impl Folder {
         journal.append(design, unit, fits)
     }
 
-    /// Commits any revision, writes the CSV files, and only then removes the journal.
+    /// Writes the theory, commits any revision, writes the CSV files, and only then removes the journal.
     pub(crate) fn finish(mut self, results: &Results) -> Result<()> {
+        theory::write(&self.path, &results.theory)?;
         let journal = self.journal.take();
         if self.journal_path != journal::usual_path(&self.path) {
             journal.map(Journal::close).transpose()?;
@@ -172,7 +180,12 @@ fn reusable_records(
     if revision.is_none() {
         return Ok(Holdings { records, ..Holdings::default() });
     }
-    Ok(Holdings { records: revised_so_far(path, manifest, verify)?, revision, outdated: records })
+    Ok(Holdings {
+        records: revised_so_far(path, manifest, verify)?,
+        revision,
+        outdated: records,
+        theory: Vec::new(),
+    })
 }
 
 /// Reads the fits that an interrupted revision towards `manifest` had finished. If they are not known
@@ -224,6 +237,8 @@ impl Results {
             let fault = "has rows that belong to another shard";
             return Err(StudyError::about_path(StudyErrorKind::Mismatch, path, fault));
         }
-        Ok(Self::new(manifest, records, total))
+        let mut results = Self::new(manifest, records, total);
+        results.theory = theory::read(path)?;
+        Ok(results)
     }
 }

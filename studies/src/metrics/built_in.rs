@@ -1,10 +1,20 @@
 //! The list of built-in metrics.
 
-use super::metric::BuiltIn;
+use super::metric::{BuiltIn, Target};
 use super::{held_out, loadings, objective, rank, signal, subspace};
 
 /// The metric of a study that lists none.
 pub(crate) const DEFAULT_METRIC: &str = subspace::SUBSPACE_ERROR.name;
+
+impl Target {
+    /// The error by which a plan states limits and sample sizes.
+    pub(crate) fn main_metric(self) -> &'static BuiltIn {
+        match self {
+            Self::Subspace => &subspace::SUBSPACE_ERROR,
+            Self::Mixing => &loadings::AMARI_DISTANCE,
+        }
+    }
+}
 
 /// The metrics that come with latentkit.
 pub(crate) static BUILT_IN: &[&BuiltIn] = &[

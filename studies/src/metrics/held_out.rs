@@ -6,7 +6,8 @@
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Agreement, Result, accuracy, latent_r2, mcc, mcc_spearman, r2};
 
-use super::metric::{BuiltIn, Goal, MetricKind, Scored};
+use super::loadings::population_mcc;
+use super::metric::{BuiltIn, Goal, MetricKind, OfLoadings, Scored, Target};
 
 const HELD_OUT: BuiltIn = BuiltIn { needs_held_out: true, ..BuiltIn::DEFAULTS };
 
@@ -17,6 +18,7 @@ pub(super) static MCC: BuiltIn = BuiltIn {
     label: "MCC",
     goal: Some(Goal::One),
     score: |scored| compare_latents(scored, |truth, scores| Ok(mcc(truth, scores)?.mcc)),
+    of_loadings: Some(OfLoadings { target: Target::Mixing, value: population_mcc }),
     ..HELD_OUT
 };
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::built_in::BUILT_IN;
-use super::metric::{Goal, Metric, MetricKind};
+use super::metric::{BuiltIn, Goal, Metric, MetricKind};
 use crate::figure_options::on_one_line;
 
 /// A value may exceed its metric's maximum by this relative amount, since a mean of correlations
@@ -47,6 +47,14 @@ impl MetricInfo {
             range: (minimum.max(f64::MIN), maximum.min(f64::MAX)),
             fingerprint,
         }
+    }
+
+    /// The definition of the metric, if it is built in.
+    pub(crate) fn definition(&self) -> Option<&'static BuiltIn> {
+        BUILT_IN
+            .iter()
+            .copied()
+            .find(|metric| metric.name == self.name && self.fingerprint.is_empty())
     }
 
     /// Whether `value` lies in the metric's range, up to rounding.

@@ -1,8 +1,9 @@
 //! How close the loadings are to the true ones, up to their order, sign and scale.
 
-use latentkit_estimators::{amari_distance, congruence};
+use latentkit_estimators::faer::{Mat, MatRef};
+use latentkit_estimators::{Result, amari_distance, congruence, linalg};
 
-use super::metric::{BuiltIn, Goal};
+use super::metric::{BuiltIn, Goal, OfLoadings, Target};
 
 /// The Amari index of the estimated against the true mixing matrix.
 pub(super) static AMARI_DISTANCE: BuiltIn = BuiltIn {
@@ -10,6 +11,7 @@ pub(super) static AMARI_DISTANCE: BuiltIn = BuiltIn {
     label: "Amari distance",
     goal: Some(Goal::Zero),
     score: |scored| Some(amari_distance(scored.sample.loadings()?, scored.fit.loadings()?)),
+    of_loadings: Some(OfLoadings { target: Target::Mixing, value: amari_distance }),
     ..BuiltIn::DEFAULTS
 };
 
@@ -18,11 +20,19 @@ pub(super) static LOADING_CONGRUENCE: BuiltIn = BuiltIn {
     name: "loading_congruence",
     label: "loading congruence",
     goal: Some(Goal::One),
-    score: |scored| {
-        Some(
-            congruence(scored.sample.loadings()?, scored.fit.loadings()?)
-                .map(|matching| matching.mcc),
-        )
-    },
+    score: |scored| Some(mean_congruence(scored.sample.loadings()?, scored.fit.loadings()?)),
+    of_loadings: Some(OfLoadings { target: Target::Mixing, value: mean_congruence }),
+    is_squared: true,
     ..BuiltIn::DEFAULTS
 };
+
+fn mean_congruence(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
+    Ok(congruence(truth, estimate)?.mcc)
+}
+
+/// The MCC over a whole population of uncorrelated sources of equal variance. Each estimated source is a row
+/// of the gain matrix times the true ones, so its correlations with them are that row's direction cosines.
+pub(super) fn population_mcc(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Result<f64> {
+    let gains = linalg::product(linalg::pseudo_inverse(estimate, f64::EPSILON)?.as_ref(), truth);
+    mean_congruence(Mat::identity(gains.ncols(), gains.ncols()).as_ref(), gains.transpose())
+}

@@ -85,7 +85,23 @@ pub trait Metric: Send + Sync {
     }
 }
 
-/// A built-in metric. The fields are the methods of [`Metric`].
+/// What a linear fit is compared with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    /// An orthonormal basis of the true subspace.
+    Subspace,
+    /// A square mixing matrix of uncorrelated sources, up to the order, sign and scale of its columns.
+    Mixing,
+}
+
+/// A metric as a function of the true and the estimated loadings alone, which lets theory predict it.
+#[derive(Clone, Copy)]
+pub(crate) struct OfLoadings {
+    pub target: Target,
+    pub value: fn(MatRef<'_, f64>, MatRef<'_, f64>) -> Result<f64>,
+}
+
+/// A built-in metric. Most fields are the methods of [`Metric`].
 pub(crate) struct BuiltIn {
     pub name: &'static str,
     pub label: &'static str,
@@ -94,6 +110,9 @@ pub(crate) struct BuiltIn {
     pub range: (f64, f64),
     pub needs_held_out: bool,
     pub score: fn(&Scored<'_>) -> Option<Result<f64>>,
+    pub of_loadings: Option<OfLoadings>,
+    /// Whether its error is quadratic in that of the estimate, and so falls as 1/n and not as 1/√n.
+    pub is_squared: bool,
 }
 
 impl BuiltIn {
@@ -106,6 +125,8 @@ impl BuiltIn {
         range: (0.0, 1.0),
         needs_held_out: false,
         score: |_| None,
+        of_loadings: None,
+        is_squared: false,
     };
 }
 

@@ -13,7 +13,7 @@ mod subspace;
 
 pub(crate) use built_in::{BUILT_IN, DEFAULT_METRIC};
 pub use info::MetricInfo;
-pub(crate) use metric::ReferenceFit;
+pub(crate) use metric::{BuiltIn, OfLoadings, ReferenceFit, Target};
 pub use metric::{Goal, Metric, MetricKind, Scored};
 pub use null_encoder::NULL_ENCODER;
 pub(crate) use null_encoder::NullEncoder;

@@ -5,7 +5,7 @@ use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Result, linalg, principal_angles, subspace_error};
 
 use super::info::MetricInfo;
-use super::metric::{BuiltIn, Goal, MetricKind};
+use super::metric::{BuiltIn, Goal, MetricKind, OfLoadings, Target};
 
 /// The sine of the largest principal angle.
 pub(super) static SUBSPACE_ERROR: BuiltIn = BuiltIn {
@@ -14,6 +14,7 @@ pub(super) static SUBSPACE_ERROR: BuiltIn = BuiltIn {
     label: "subspace error",
     goal: Some(Goal::Zero),
     score: |scored| Some(largest_sine(scored.sample.basis()?, scored.fit.basis()?)),
+    of_loadings: Some(OfLoadings { target: Target::Subspace, value: largest_sine }),
     ..BuiltIn::DEFAULTS
 };
 
@@ -23,6 +24,8 @@ pub(super) static MEAN_SQUARED_SINE: BuiltIn = BuiltIn {
     label: "mean squared sine",
     goal: Some(Goal::Zero),
     score: |scored| Some(mean_squared_sine(scored.sample.basis()?, scored.fit.basis()?)),
+    of_loadings: Some(OfLoadings { target: Target::Subspace, value: mean_squared_sine }),
+    is_squared: true,
     ..BuiltIn::DEFAULTS
 };
 
@@ -33,6 +36,7 @@ pub(super) static FROBENIUS_ERROR: BuiltIn = BuiltIn {
     goal: Some(Goal::Zero),
     range: (0.0, f64::MAX),
     score: |scored| Some(projector_distance(scored.sample.basis()?, scored.fit.basis()?)),
+    of_loadings: Some(OfLoadings { target: Target::Subspace, value: projector_distance }),
     ..BuiltIn::DEFAULTS
 };
 
@@ -44,6 +48,7 @@ pub(super) static ROW_ERROR: BuiltIn = BuiltIn {
     goal: Some(Goal::Zero),
     range: (0.0, 2.0),
     score: |scored| Some(largest_row_error(scored.sample.basis()?, scored.fit.basis()?)),
+    of_loadings: Some(OfLoadings { target: Target::Subspace, value: largest_row_error }),
     ..BuiltIn::DEFAULTS
 };
 

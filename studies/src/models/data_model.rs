@@ -7,6 +7,7 @@ use latentkit_estimators::{Catalogue, Error, ErrorKind, Estimator, Result, Setti
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
+use super::population::Population;
 use super::sample::Sample;
 
 /// The number of held-out rows that the built-in models draw, and that a program is asked for.
@@ -27,6 +28,11 @@ pub struct Draw {
 }
 
 impl Draw {
+    /// A request of which only the `truth_seed` matters.
+    pub(super) fn of_truth(truth_seed: u64) -> Self {
+        Self { n: 1, seed: truth_seed, truth_seed, latents: false }
+    }
+
     /// A generator for the rows, seeded by `seed`. Each `stream` number gives an independent
     /// sequence, which is the same on every platform.
     pub fn rng(&self, stream: u64) -> ChaCha8Rng {
@@ -90,6 +96,12 @@ pub trait DataModel: Send + Sync {
     /// The limit of the subspace error when the columns grow in proportion to the rows, at the ratio that
     /// this model has with `n` rows.
     fn proportional_limit(&self, _estimator: &dyn Estimator, _n: usize) -> Option<f64> {
+        None
+    }
+
+    /// The exact moments, patterns and information of a built-in model.
+    #[doc(hidden)]
+    fn population(&self) -> Option<&dyn Population> {
         None
     }
 

@@ -7,7 +7,6 @@ use latentkit_estimators::faer::Mat;
 use rand::rngs::{ChaCha8Rng, Xoshiro256PlusPlus};
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Cauchy, Distribution, Exp1, StandardNormal, StudentT};
-use statrs::distribution::{Continuous, Normal, StudentsT};
 
 const SQRT_3: f64 = 1.732_050_807_568_877_2;
 
@@ -156,30 +155,43 @@ impl BaseDistribution {
         !matches!(self, Self::Laplace | Self::StudentT | Self::Skewed | Self::Cauchy)
     }
 
-    /// The density within the support, up to a constant.
-    fn density(self, x: f64) -> f64 {
-        let normal = Normal::standard();
+    /// The logarithm of the density within the support, up to a constant, and the score ψ = −f′/f.
+    pub(crate) fn log_density_and_score(self, x: f64) -> (f64, f64) {
         let mixture = |components: Mixture| {
-            components
-                .iter()
-                .map(|MixtureComponent { weight, mean, sd }| {
-                    weight * normal.pdf((x - mean) / sd) / sd
-                })
-                .sum()
+            let logs = components.map(|MixtureComponent { weight, mean, sd }| {
+                (weight / sd).ln() - 0.5 * ((x - mean) / sd).powi(2)
+            });
+            let largest = logs[0].max(logs[1]);
+            let masses = logs.map(|log| (log - largest).exp());
+            let scores = components.map(|component| (x - component.mean) / component.sd.powi(2));
+            let total = masses[0] + masses[1];
+            (largest + total.ln(), (masses[0] * scores[0] + masses[1] * scores[1]) / total)
         };
         let student = |scale: f64, freedom: f64| {
-            StudentsT::new(0.0, scale, freedom).map_or(0.0, |t| t.pdf(x))
+            let width = freedom * scale * scale;
+            (
+                -0.5 * (freedom + 1.0) * (x * x / width).ln_1p(),
+                (freedom + 1.0) * x / (width + x * x),
+            )
         };
         match self {
-            Self::Gaussian => normal.pdf(x),
-            Self::Uniform | Self::Binary => 1.0,
-            Self::Laplace => (-x.abs() / FRAC_1_SQRT_2).exp(),
+            Self::Gaussian => (-0.5 * x * x, x),
+            Self::Uniform | Self::Binary => (0.0, 0.0),
+            Self::Laplace => (-x.abs() / FRAC_1_SQRT_2, x.signum() / FRAC_1_SQRT_2),
             Self::StudentT => student(STUDENT_SCALE, STUDENT_DEGREES_OF_FREEDOM),
-            Self::Skewed => (-x).exp(),
+            Self::Skewed => (-x, 1.0),
             Self::Bimodal => mixture(BIMODAL),
             Self::Contaminated => mixture(CONTAMINATED),
             Self::Cauchy => student(1.0, 1.0),
         }
+    }
+
+    /// The Fisher information for location, E ψ². It is infinite, and `None`, if the support has an end.
+    pub(crate) fn fisher_information(self) -> Option<f64> {
+        const NODES: usize = 2000;
+        let square =
+            |node: &Node| node.probability * self.log_density_and_score(node.value).1.powi(2);
+        self.support().0.is_infinite().then(|| self.quadrature(NODES).iter().map(square).sum())
     }
 
     /// A quadrature rule of at most `count` nodes, for expectations under the distribution.
@@ -200,7 +212,8 @@ impl BaseDistribution {
         let end = high.min(cutoff).asinh();
         let node = |index: usize| {
             let t = start + (end - start) * (index as f64 + 0.5) / count as f64;
-            Node { value: t.sinh(), probability: self.density(t.sinh()) * t.cosh() }
+            let (log_density, _) = self.log_density_and_score(t.sinh());
+            Node { value: t.sinh(), probability: log_density.exp() * t.cosh() }
         };
         let nodes: Vec<Node> = (0..count).map(node).filter(|node| node.probability > 0.0).collect();
         let total: f64 = nodes.iter().map(|node| node.probability).sum();

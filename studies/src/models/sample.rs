@@ -46,6 +46,11 @@ impl Sample {
         }
     }
 
+    /// The same truth with other `values`, for a sample that has nothing else for each row.
+    pub(crate) fn with_values(self, values: Mat<f64>) -> Self {
+        Self { values, ..self }
+    }
+
     /// Adds n × d cell weights.
     #[must_use]
     pub fn with_weights(self, weights: Mat<f64>) -> Self {

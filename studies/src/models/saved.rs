@@ -1,16 +1,20 @@
 //! A parametric bootstrap: data drawn from a saved model, which is then the truth.
 
+use std::any::Any;
 use std::fs;
 use std::path::Path;
 
+use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{
-    Catalogue, Context, Draws, Error, ErrorKind, Fit, Profile, Result, Settings, linalg,
-    model_format, settings,
+    Catalogue, Context, Data, Draws, Error, ErrorKind, Fit, Jackknife, MarginalFit, PcaFit,
+    Profile, Result, Settings, linalg, model_format, settings,
 };
 use rand::rngs::ChaCha8Rng;
 use serde::Deserialize;
 
 use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters};
+use super::information::{NoiseScales, gaussian_bound};
+use super::population::{Moments, Population, no_bound};
 use super::sample::Sample;
 use crate::design::Cell;
 use crate::hash::StableHash;
@@ -136,6 +140,67 @@ impl LoadedModel {
     }
 }
 
+/// A model whose rows have the covariance LLᵀ + Ψ, for a diagonal Ψ.
+struct FactorModel {
+    loadings: Mat<f64>,
+    noise_variances: Vec<f64>,
+    scales: NoiseScales,
+}
+
+impl LoadedModel {
+    /// The model as complete rows of Gaussian noise about linear factors, if it is that.
+    fn as_factor_model(&self) -> Option<FactorModel> {
+        if self.parameters.missing || self.fit.traits().is_robust {
+            return None;
+        }
+        let row = self.fit.draw(1, &self.profile, &mut Context::default().rng(0)).ok()?;
+        let loadings = row.loadings;
+        if let Some(pca) = (&*self.fit as &dyn Any).downcast_ref::<PcaFit>() {
+            let unexplained = pca.total_variance() - pca.variances().iter().sum::<f64>();
+            let noise = unexplained.max(0.0) / (self.columns - self.rank).max(1) as f64;
+            return Some(FactorModel {
+                loadings,
+                noise_variances: vec![noise; self.columns],
+                scales: NoiseScales::Common,
+            });
+        }
+        let variances = self.fit.unique_variances(&Data::new(row.values.as_ref()).ok()?).ok()??;
+        let noise_variances = variances.iter().map(|variance| variance.max(0.0)).collect();
+        Some(FactorModel { loadings, noise_variances, scales: NoiseScales::ByColumn })
+    }
+}
+
+impl Population for LoadedModel {
+    fn moments(&self, _: u64) -> Option<Moments> {
+        let FactorModel { loadings, noise_variances, .. } = self.as_factor_model()?;
+        let mut covariance = linalg::product(loadings.as_ref(), loadings.transpose());
+        noise_variances.iter().enumerate().for_each(|(j, variance)| covariance[(j, j)] += variance);
+        let means = self.fit.decode(&Data::new(Mat::zeros(1, self.rank).as_ref()).ok()?).ok()?;
+        Some(Moments { means: means.row(0).iter().copied().collect(), covariance })
+    }
+
+    fn bound(&self, truth_seed: u64, effort: usize) -> Result<Mat<f64>> {
+        if !(&*self.fit as &dyn Any).is::<MarginalFit>() {
+            let model = self
+                .as_factor_model()
+                .ok_or_else(|| no_bound("the saved model has no likelihood for these rows"))?;
+            return gaussian_bound(model.loadings.as_ref(), &[model.noise_variances], model.scales);
+        }
+        // On rows that were drawn from it, the influences of a maximum-likelihood fit are the efficient ones.
+        let sample = self.draw_rows(
+            effort,
+            self.parameters.missing,
+            &mut Draw::of_truth(truth_seed).rng(0),
+        )?;
+        let mut data = Data::new(sample.values())?;
+        if let Some(offsets) = sample.offsets() {
+            data = data.with_offsets(offsets)?;
+        }
+        let jackknife = Jackknife::new(&*self.fit, &data, &Context::default().with_threads(1))?;
+        Ok(jackknife.covariance_root()? * (effort as f64).sqrt())
+    }
+}
+
 impl DataModel for LoadedModel {
     fn name(&self) -> &str {
         NAME
@@ -151,6 +216,10 @@ impl DataModel for LoadedModel {
 
     fn parameters(&self) -> Settings {
         self.parameters.parameters()
+    }
+
+    fn population(&self) -> Option<&dyn Population> {
+        Some(self)
     }
 
     fn revision(&self) -> String {

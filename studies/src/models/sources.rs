@@ -6,7 +6,11 @@ use rand::rngs::ChaCha8Rng;
 
 use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters, flagged_names};
 use super::distributions::BaseDistribution;
+use super::population::{Population, no_bound};
 use super::sample::Sample;
+
+/// The bound is a dense matrix with d⁴ entries.
+const MAX_SOURCES_WITH_BOUND: usize = 40;
 
 settings! {
     /// y = As, with a square A that is new in each replicate.
@@ -41,6 +45,10 @@ impl DataModel for Sources {
         self.dim
     }
 
+    fn population(&self) -> Option<&dyn Population> {
+        Some(self)
+    }
+
     fn inactive_parameters(&self) -> Vec<&'static str> {
         flagged_names([("latent", self.gaussian_sources == self.dim), ("condition", self.dim == 1)])
     }
@@ -55,7 +63,45 @@ impl DataModel for Sources {
     }
 }
 
+impl Population for Sources {
+    /// Let the mixing matrix change by AE. With κ a source's Fisher information at unit variance, the pair
+    /// (E_ab, E_ba) has the information [[κ_a, 1], [1, κ_b]], and is orthogonal to every other parameter.
+    fn bound(&self, truth_seed: u64, _: usize) -> Result<Mat<f64>> {
+        let d = self.dim;
+        if d > MAX_SOURCES_WITH_BOUND {
+            return Err(no_bound(&format!("there are over {MAX_SOURCES_WITH_BOUND} sources")));
+        } else if (0..d).filter(|&a| self.distribution(a) == BaseDistribution::Gaussian).count() > 1
+        {
+            return Err(no_bound("the information is singular, since two sources are Gaussian"));
+        }
+        let kappa = |a: usize| {
+            Some(self.distribution(a).fisher_information()? * self.distribution(a).variance()?)
+        };
+        let kappas: Option<Vec<f64>> = (0..d).map(kappa).collect();
+        let kappas = kappas
+            .ok_or_else(|| no_bound("the sources' Fisher information or variance is infinite"))?;
+        let mixing = self.draw_mixing(&mut Draw::of_truth(truth_seed).truth_rng())?;
+        let mut root = Mat::zeros(d * d, d * d);
+        for (a, b) in (0..d).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            // These are the entries of the Cholesky factor of the inverse of the pair's information.
+            let first = (kappas[b] / (kappas[a] * kappas[b] - 1.0)).sqrt();
+            root.col_mut(a * d + b).subrows_mut(b * d, d).copy_from(mixing.col(a) * first);
+            root.col_mut(a * d + b)
+                .subrows_mut(a * d, d)
+                .copy_from(mixing.col(b) * (-first / kappas[b]));
+            root.col_mut(b * d + a)
+                .subrows_mut(a * d, d)
+                .copy_from(mixing.col(b) / kappas[b].sqrt());
+        }
+        Ok(root)
+    }
+}
+
 impl Sources {
+    fn distribution(&self, source: usize) -> BaseDistribution {
+        if source < self.gaussian_sources { BaseDistribution::Gaussian } else { self.latent }
+    }
+
     /// Checks that there are no more Gaussian sources than sources.
     fn check(&self) -> Result<()> {
         if self.gaussian_sources > self.dim {
@@ -86,9 +132,7 @@ impl Sources {
     fn draw_rows(&self, mixing: &Mat<f64>, n: usize, rng: &mut ChaCha8Rng) -> Sample {
         let mut sources = Mat::zeros(n, self.dim);
         for a in 0..self.dim {
-            let distribution =
-                if a < self.gaussian_sources { BaseDistribution::Gaussian } else { self.latent };
-            distribution.fill(sources.col_as_slice_mut(a), rng);
+            self.distribution(a).fill(sources.col_as_slice_mut(a), rng);
         }
         Sample::new(linalg::product(sources.as_ref(), mixing.transpose())).with_latents(sources)
     }

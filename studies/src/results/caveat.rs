@@ -7,8 +7,10 @@
 use std::fmt;
 
 use latentkit_estimators::words::{listed, significant};
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::rows::Series;
+use super::summary::sample_mean;
 use crate::conclusion::Conclusion;
 use crate::records::Status;
 
@@ -25,6 +27,11 @@ const ABOVE_LIMIT_MARGIN: f64 = 0.01;
 
 /// Near its maximum an error cannot exceed its limit by a large factor, so this difference suffices.
 const ABOVE_LIMIT_MARGIN_NEAR_MAXIMUM: f64 = 0.05;
+
+/// A mean disagrees with its prediction if the difference is significant at this one-sided level, and is over
+/// this fraction of the predicted error. The terms that first-order theory omits are smaller than that.
+const DISAGREEMENT_LEVEL: f64 = 1e-5;
+const DISAGREEMENT_FRACTION: f64 = 0.15;
 
 /// A reason to distrust a [`Verdict`](super::Verdict). Counts are over the sizes that its slope is fitted to.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +66,15 @@ pub enum Caveat {
     WillFall(f64),
     /// The error has no known limit and is still near its maximum, so it may yet fall.
     NearMaximum,
+    /// At a size where first-order theory should hold, the mean is far from its prediction.
+    DisagreesWithTheory {
+        /// The largest such size.
+        n: usize,
+        /// The mean over the replicates.
+        simulated: f64,
+        /// The mean that theory predicts.
+        predicted: f64,
+    },
 }
 
 impl fmt::Display for Caveat {
@@ -81,6 +97,12 @@ impl fmt::Display for Caveat {
             Self::WillFall(limit) => {
                 write!(f, "the error will fall to {}: {TOO_SMALL}", significant(*limit, 3))
             }
+            Self::DisagreesWithTheory { n, simulated, predicted } => write!(
+                f,
+                "at n = {n} the mean is {}, and theory predicts {}: the fits may miss their optimum, or the rows may not be independent",
+                significant(*simulated, 4),
+                significant(*predicted, 4)
+            ),
             Self::NearMaximum => {
                 write!(f, "the error is still near its maximum, and may yet fall: {TOO_SMALL}")
             }
@@ -126,7 +148,28 @@ impl Series<'_> {
         caveats
     }
 
-    /// The caveat that the sizes are too small for `conclusion` to describe the asymptotic
+    /// The caveat that simulation and theory disagree at a size where they should not.
+    pub(super) fn disagreement_caveat(self) -> Option<Caveat> {
+        let goal = self.metric().goal?;
+        let critical = Normal::standard().inverse_cdf(1.0 - DISAGREEMENT_LEVEL);
+        self.cell().sizes.iter().rev().find_map(|&n| {
+            let prediction = self.prediction(n).filter(|prediction| prediction.is_asymptotic)?;
+            let values = self.values(n);
+            let simulated = sample_mean(&values);
+            // A few replicates can understate their own spread, which the theory knows too.
+            let mcse = simulated.mcse.max(prediction.deviation / (values.len() as f64).sqrt());
+            let allowed = (critical * mcse.hypot(prediction.standard_error))
+                .max(DISAGREEMENT_FRACTION * goal.error(prediction.mean));
+            let disagrees = values.len() > 1 && (simulated.value - prediction.mean).abs() > allowed;
+            disagrees.then_some(Caveat::DisagreesWithTheory {
+                n,
+                simulated: simulated.value,
+                predicted: prediction.mean,
+            })
+        })
+    }
+
+    /// The caveat that the sizes are too small for the curve's own `conclusion` to describe the asymptotic
     /// behaviour. `limit` is the error as n → ∞, if that is known, and `final_error` is the mean
     /// error at the largest size.
     ///

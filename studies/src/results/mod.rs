@@ -1,6 +1,7 @@
 //! A study's rows, and what is computed from them.
 
 mod caveat;
+mod floor;
 mod measures;
 mod performance;
 mod rows;

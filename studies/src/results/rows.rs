@@ -10,9 +10,11 @@ use crate::design::{Arm, Cell, Design, Unit};
 use crate::figure_options::{FigureOptions, StudyNames};
 use crate::manifest::Manifest;
 use crate::metrics::MetricInfo;
+use crate::plan::Plan;
 use crate::records::{FitRecord, Records, Score, Status};
 use crate::shard::Shard;
 use crate::source_files::Provenance;
+use crate::theory_record::{CellTheory, MetricTheory, Prediction};
 
 /// What a row, a summary or a verdict is about.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,6 +81,28 @@ impl<'a> Series<'a> {
         }
     }
 
+    pub(super) fn theory(self) -> Option<&'a MetricTheory> {
+        self.results
+            .theory
+            .get(self.cell_index)?
+            .arms
+            .get(self.arm_index)?
+            .metrics
+            .get(self.metric_index)
+    }
+
+    /// What theory predicts at size `n`.
+    pub(super) fn prediction(self, n: usize) -> Option<Prediction> {
+        *self.theory()?.predictions.get(self.cell().sizes.binary_search(&n).ok()?)?
+    }
+
+    /// The mean that theory predicts for an efficient estimator at size `n`.
+    pub(super) fn efficient_mean(self, n: usize) -> Option<f64> {
+        let means =
+            self.results.theory.get(self.cell_index)?.efficient_means.get(self.metric_index)?;
+        means.get(self.cell().sizes.binary_search(&n).ok()?).copied()
+    }
+
     /// The series of the same cell and metric for another arm.
     pub(super) fn for_arm(self, arm_index: usize) -> Self {
         Self { arm_index, ..self }
@@ -114,16 +138,23 @@ pub struct Results {
     resumed: usize,
     /// The number of stored units that gained metrics or estimands.
     pub(crate) revised: usize,
+    /// The theory of each cell, or of none.
+    pub(crate) theory: Vec<CellTheory>,
 }
 
 impl Results {
     pub(crate) fn new(manifest: Manifest, records: Records, resumed: usize) -> Self {
-        Self { manifest, records, resumed, revised: 0 }
+        Self { manifest, records, resumed, revised: 0, theory: Vec::new() }
     }
 
     /// The names of the swept parameters.
     pub fn swept(&self) -> &[String] {
         &self.design().swept
+    }
+
+    /// The limits, variances and efficiencies that the run worked out, unless its study turns theory off.
+    pub fn plan(&self) -> Option<Plan> {
+        (!self.theory.is_empty()).then(|| Plan::new(self.design().clone(), self.theory.clone()))
     }
 
     /// The shard that these rows are, if they are not the whole study.

@@ -31,6 +31,10 @@ pub struct Summary<'a> {
     pub failed: usize,
     /// The median time of a fit, in seconds. Unlike the rest, it differs from run to run.
     pub seconds: f64,
+    /// The mean that asymptotic theory predicts.
+    pub predicted: f64,
+    /// The mean that it predicts for an estimator that attains the Cramér–Rao bound.
+    pub efficient: f64,
 }
 
 /// The paired difference between two estimators' values on the same data sets.
@@ -107,6 +111,11 @@ impl<'a> Series<'a> {
             unconverged: count(Status::is_unconverged),
             failed: self.failure_count(n),
             seconds: quantile(&times, 0.5),
+            predicted: self
+                .prediction(n)
+                .filter(|_| !values.is_empty())
+                .map_or(f64::NAN, |prediction| prediction.mean),
+            efficient: self.efficient_mean(n).unwrap_or(f64::NAN),
         }
     }
 

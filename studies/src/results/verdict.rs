@@ -1,10 +1,12 @@
-//! Whether the error falls as the data grows, judged from the rows alone.
+//! Whether the error falls to 0 as the data grows.
 //!
-//! The rate of convergence is the least-squares slope of log mean error on log n.
+//! A known limit decides. Otherwise the rows do, by the least-squares slope of log mean error on log n, and by a
+//! test for a floor under the curve.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::caveat::Caveat;
+use super::floor::{CurvePoint, Floor, test_for_floor};
 use super::rows::{Key, Results, Series};
 use super::summary::sample_mean;
 use crate::conclusion::Conclusion;
@@ -20,6 +22,12 @@ const MIN_SIZES: usize = 3;
 /// Errors lie between 0 and 1. Below this they are rounding error, whose slope means nothing.
 const NEGLIGIBLE_ERROR: f64 = 1e-12;
 
+/// A consistent estimator's error falls as n to the power of minus this, while the columns are fixed.
+const ROOT_N_RATE: f64 = 0.5;
+
+/// An error above this is too near its maximum to follow an asymptotic curve.
+const SATURATED_ERROR: f64 = 0.5;
+
 /// One line of `verdicts.csv`. A simulation is evidence, not proof.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -32,11 +40,13 @@ pub struct Verdict<'a> {
     pub slope_low: f64,
     /// The upper end of that interval.
     pub slope_high: f64,
-    /// What the interval shows.
+    /// What the limit, or else the curve, shows.
     pub conclusion: Conclusion,
+    /// Whether the limit decided the conclusion.
+    pub is_decided_by_limit: bool,
     /// The conclusion that the study file expects from theory. It does not affect the conclusion.
     pub expected: Option<Conclusion>,
-    /// The error as n → ∞, where that can be computed. It does not affect the conclusion.
+    /// The error as n → ∞, where that is known.
     pub limit: Option<f64>,
     /// The reasons to distrust the conclusion.
     pub caveats: Vec<Caveat>,
@@ -108,8 +118,52 @@ fn fit_slope(sizes: &[ErrorsAtSize]) -> Slope {
 }
 
 impl<'a> Series<'a> {
-    /// Classifies the slope of this metric's error for this estimator and scenario, and adds the
-    /// caveats.
+    /// The r of the rate n^(−r) at which a consistent estimator's error should fall.
+    ///
+    /// The squared error of a subspace is proportional to d/n, so with d = nᵃ it is (1 − a)/2. If the columns grow
+    /// as fast as the rows, only a growing signal can make the error fall, and the usual rate is the yardstick.
+    fn expected_rate(self) -> f64 {
+        let growth = self.cell().per_n.get("dim").map(|growth| growth.power);
+        ROOT_N_RATE * (1.0 - growth.filter(|power| (0.0..1.0).contains(power)).unwrap_or(0.0))
+    }
+
+    /// The error as n → ∞, if theory or the data model is certain of it.
+    fn limit(self) -> Option<f64> {
+        let exact = self.arm().limit.filter(|_| self.metric().kind == MetricKind::SubspaceError);
+        exact.or(self.theory().and_then(|theory| theory.limit))
+    }
+
+    /// What the errors at these `sizes` show by themselves, given their `slope`.
+    fn judge_curve(self, sizes: &[ErrorsAtSize], slope: &Slope) -> Conclusion {
+        let rate = self.expected_rate();
+        let by_slope = Conclusion::from_slope_interval(slope.low, slope.high, rate);
+        if slope.low.is_nan() || matches!(by_slope, Conclusion::Plateau | Conclusion::Worsening) {
+            return by_slope;
+        }
+        let point = |size: &ErrorsAtSize| {
+            let mean = sample_mean(&size.errors);
+            CurvePoint {
+                n: size.n as f64,
+                mean: mean.value,
+                mcse: mean.mcse,
+                replicates: size.errors.len(),
+            }
+        };
+        let is_usable = |point: &CurvePoint| {
+            point.replicates >= MIN_REPLICATES
+                && (NEGLIGIBLE_ERROR..SATURATED_ERROR).contains(&point.mean)
+        };
+        let points: Vec<CurvePoint> = sizes.iter().map(point).collect();
+        let first = points.iter().rposition(|point| !is_usable(point)).map_or(0, |last| last + 1);
+        let is_squared = self.metric().definition().is_some_and(|metric| metric.is_squared);
+        match test_for_floor(&points[first..], if is_squared { 1.0 } else { 2.0 }, rate) {
+            Floor::Found => Conclusion::Plateau,
+            Floor::Possible => Conclusion::Undecided,
+            Floor::NotSeen => by_slope,
+        }
+    }
+
+    /// Judges this metric's error for this estimator and scenario, and adds the caveats.
     ///
     /// The conclusion is `Undecided` if the largest size has no value, or if so many fits failed
     /// that the mean may be biased. It returns `None` if the metric has no target value, or if
@@ -126,27 +180,35 @@ impl<'a> Series<'a> {
         let sizes: Vec<usize> = largest_sizes(&attempted).iter().map(|size| size.n).collect();
         let final_errors = &attempted.last()?.errors;
         let final_error = sample_mean(final_errors).value;
-        let slope = if final_errors.is_empty() {
-            // An estimator that fails at the largest size has not been seen to converge.
-            UNKNOWN_SLOPE
-        } else {
-            attempted.retain(|size| !size.errors.is_empty());
-            fit_slope(&attempted)
-        };
-        let conclusion = if self.has_survivorship_bias(&sizes) {
-            Conclusion::Undecided
-        } else {
-            Conclusion::from_slope_interval(slope.low, slope.high)
-        };
-        let limit = self.arm().limit.filter(|_| self.metric().kind == MetricKind::SubspaceError);
+        // An estimator that fails at the largest size has not been seen to converge.
+        let is_unseen = final_errors.is_empty();
+        attempted.retain(|size| !size.errors.is_empty());
+        let slope = if is_unseen { UNKNOWN_SLOPE } else { fit_slope(&attempted) };
         let mut caveats = self.fit_caveats(&sizes);
-        caveats.extend(self.small_sample_caveat(conclusion, limit, final_error));
+        let is_judged = !is_unseen && !self.has_survivorship_bias(&sizes);
+        let by_curve =
+            if is_judged { self.judge_curve(&attempted, &slope) } else { Conclusion::Undecided };
+
+        // The limit is that of the optimum, and says nothing of fits that stop short of it.
+        let limit = self.limit();
+        let reaches_optimum =
+            !caveats.iter().any(|caveat| matches!(caveat, Caveat::Unconverged { .. }));
+        let by_limit = limit.filter(|_| is_judged && reaches_optimum).map(|limit| match by_curve {
+            _ if limit == 0.0 => Conclusion::Converging,
+            Conclusion::Worsening => Conclusion::Worsening,
+            _ => Conclusion::Plateau,
+        });
+        let by_slope = Conclusion::from_slope_interval(slope.low, slope.high, self.expected_rate());
+        let appearance = if is_judged && by_limit.is_some() { by_slope } else { by_curve };
+        caveats.extend(self.small_sample_caveat(appearance, limit, final_error));
+        caveats.extend(self.disagreement_caveat());
         Some(Verdict {
             key: self.key(),
             slope: slope.value,
             slope_low: slope.low,
             slope_high: slope.high,
-            conclusion,
+            conclusion: by_limit.unwrap_or(by_curve),
+            is_decided_by_limit: by_limit.is_some(),
             expected: self.arm().expected,
             limit,
             caveats,
@@ -176,7 +238,7 @@ mod tests {
             ErrorsAtSize { n, errors: (0..replicates).map(replicate).collect() }
         };
         let slope = fit_slope(&[10, 100, 1000, 2000, 4000].map(at_size));
-        (slope.value, Conclusion::from_slope_interval(slope.low, slope.high))
+        (slope.value, Conclusion::from_slope_interval(slope.low, slope.high, ROOT_N_RATE))
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod estimands;
 mod guard;
 mod options;
 mod parallel;
+mod planning;
 mod probe;
 mod replay;
 mod replicate;
@@ -30,6 +31,7 @@ use crate::error::{Result, StudyError, StudyErrorKind};
 use crate::folder::{Folder, Holdings};
 use crate::manifest::Manifest;
 use crate::models::Sample;
+use crate::plan::Plan;
 use crate::records::{Records, is_finished};
 use crate::results::Results;
 use crate::revision::Revision;
@@ -37,6 +39,7 @@ use crate::seeds::Seeds;
 use crate::source_files::{SourceFile, with_distinct_names};
 use crate::spec::ResolvedStudy;
 use parallel::Collector;
+use planning::Purpose;
 use replay::Replayer;
 use replicate::UnitRunner;
 
@@ -59,7 +62,8 @@ pub(crate) fn run(study: &ResolvedStudy, source: &str, options: &RunOptions) -> 
 
     // Every shard runs the whole pilot, so that all of them plan the same replicates.
     let pilot_options = RunOptions { folder: None, shard: None, ..options.clone() };
-    let pilot = run_design(&study, source, &pilot_options, Records::new())?;
+    let pilot_study = ResolvedStudy { has_theory: false, ..study.clone() };
+    let pilot = run_design(&pilot_study, source, &pilot_options, Records::new())?;
     for (index, cell) in study.design.cells.iter_mut().enumerate() {
         // The Monte Carlo standard error falls as one over the square root of the replicates.
         let pilot_count = cell.replicate_count();
@@ -69,6 +73,20 @@ pub(crate) fn run(study: &ResolvedStudy, source: &str, options: &RunOptions) -> 
     }
     require_runnable(&study, options.allow_commands)?;
     run_design(&study, source, options, pilot.into_records())
+}
+
+/// Works out the theory of `study`, with the rows needed for a mean error of `target_error`.
+pub(crate) fn plan(study: &ResolvedStudy, target_error: f64, options: &RunOptions) -> Result<Plan> {
+    if !(target_error > 0.0 && target_error < 1.0) {
+        return Err(StudyError::invalid_override(
+            "error",
+            format!("must be above 0 and below 1, and is {target_error}"),
+        ));
+    }
+    require_runnable(study, options.allow_commands)?;
+    let study = probe::probe(study, &options.cancel)?;
+    let cells = planning::theory(&study, Purpose::Plan, target_error, options)?;
+    Ok(Plan::new(study.design, cells))
 }
 
 /// Runs the units that neither the folder nor the `pilot` records hold, and writes the folder's
@@ -102,7 +120,7 @@ fn run_design(
     if let Some(folder) = &folder {
         folder.write_source(&manifest, &files)?;
     }
-    let Holdings { mut records, revision, outdated } = stored.unwrap_or_default();
+    let Holdings { mut records, revision, outdated, theory } = stored.unwrap_or_default();
     let revised = outdated.len();
 
     let mut resumed = 0;
@@ -144,6 +162,12 @@ fn run_design(
 
     let mut results = Results::new(manifest, records, resumed);
     results.revised = revised;
+    if study.has_theory && options.shard.is_none_or(|shard| shard.index() == 0) {
+        results.theory = theory;
+        if results.theory.is_empty() {
+            results.theory = planning::theory(study, Purpose::Run, Plan::DEFAULT_ERROR, options)?;
+        }
+    }
     if let Some(folder) = folder {
         folder.finish(&results)?;
     }

@@ -161,7 +161,7 @@ impl<'a> UnitRunner<'a> {
     }
 
     /// The estimator of `part`. An outside program is started if this thread has not used it yet.
-    fn estimator(&mut self, part: &Part<dyn Estimator>) -> Result<Arc<dyn Estimator>> {
+    pub(super) fn estimator(&mut self, part: &Part<dyn Estimator>) -> Result<Arc<dyn Estimator>> {
         match part {
             Part::Linked(estimator) => Ok(estimator.clone()),
             Part::Command(spec) => Ok(Arc::new(self.programs.get(PartKind::Estimator, spec)?)),
@@ -178,7 +178,7 @@ impl<'a> UnitRunner<'a> {
 }
 
 /// The values of `sample`, with its cell weights if it has any.
-fn weighted_data(sample: &Sample) -> latentkit_estimators::Result<Data<'_>> {
+pub(super) fn weighted_data(sample: &Sample) -> latentkit_estimators::Result<Data<'_>> {
     let data = Data::new(sample.values())?;
     match sample.weights() {
         Some(weights) => data.with_weights(weights),

@@ -123,16 +123,10 @@ impl<'a> Trial<'a> {
     }
 
     fn reason_to_skip(&self, arm: &Arm, estimator: &dyn Estimator) -> Option<&'static str> {
-        let accepts = estimator.accepts();
         if arm.skips_size(self.data.rows()) {
-            Some("n is above its max_n")
-        } else if self.data.missing_cells() > 0 && !accepts.missing {
-            Some("it does not take missing cells")
-        } else if self.data.weights().is_some() && !accepts.weights {
-            Some("it does not take weights")
-        } else {
-            None
+            return Some("n is above its max_n");
         }
+        input_refusal(estimator, &self.data)
     }
 
     /// The context of a fit that uses the random stream called `stream`.
@@ -147,7 +141,7 @@ impl<'a> Trial<'a> {
         estimator: &dyn Estimator,
         context: &Context,
     ) -> FitResult<(Box<dyn Fit>, Data<'a>)> {
-        let data = self.data_for(estimator)?;
+        let data = data_for(estimator, self.sample, self.data.clone())?;
         let rank = match arm.steps.select_rank {
             Some(rule) => select_rank(rule, estimator, &data, context)?,
             None => arm.steps.rank.unwrap_or(self.fit_rank),
@@ -158,25 +152,40 @@ impl<'a> Trial<'a> {
         };
         Ok((fit, data))
     }
+}
 
-    /// The data, with the sample's targets and row offsets if `estimator` accepts them. One that
-    /// takes its offsets from the row totals is given none.
-    fn data_for(&self, estimator: &dyn Estimator) -> FitResult<Data<'a>> {
-        let accepts = estimator.accepts();
-        let mut data = self.data.clone();
-        if let Some(targets) = self.sample.targets()
-            && (accepts.targets || accepts.optional_targets)
-        {
-            data = data.with_targets(targets)?;
-        }
-        if let Some(offsets) = self.sample.offsets()
-            && accepts.offsets
-            && estimator.roles().offset != Some(Offset::RowTotals)
-        {
-            data = data.with_offsets(offsets)?;
-        }
-        Ok(data)
+/// Why `estimator` does not apply to `data`, if it does not.
+pub(super) fn input_refusal(estimator: &dyn Estimator, data: &Data<'_>) -> Option<&'static str> {
+    let accepts = estimator.accepts();
+    if data.missing_cells() > 0 && !accepts.missing {
+        Some("it does not take missing cells")
+    } else if data.weights().is_some() && !accepts.weights {
+        Some("it does not take weights")
+    } else {
+        None
     }
+}
+
+/// The `data` of `sample`, with its targets and row offsets if `estimator` accepts them. One that takes its
+/// offsets from the row totals is given none.
+pub(super) fn data_for<'a>(
+    estimator: &dyn Estimator,
+    sample: &'a Sample,
+    mut data: Data<'a>,
+) -> FitResult<Data<'a>> {
+    let accepts = estimator.accepts();
+    if let Some(targets) = sample.targets()
+        && (accepts.targets || accepts.optional_targets)
+    {
+        data = data.with_targets(targets)?;
+    }
+    if let Some(offsets) = sample.offsets()
+        && accepts.offsets
+        && estimator.roles().offset != Some(Offset::RowTotals)
+    {
+        data = data.with_offsets(offsets)?;
+    }
+    Ok(data)
 }
 
 /// The rank that `rule` selects for `estimator` on `data`. `Recommended` goes by the eigenvalues,

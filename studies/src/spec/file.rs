@@ -55,6 +55,7 @@ pub(super) struct StudyFile {
     pub align: Alignment,
     #[serde(default)]
     pub files: Vec<String>,
+    pub theory: Option<bool>,
     pub target_mcse: Option<f64>,
     pub max_replicates: Option<usize>,
     #[serde(default)]

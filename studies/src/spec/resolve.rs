@@ -95,6 +95,7 @@ impl Resolver<'_> {
             reference,
             needs_held_out: metrics.iter().any(|metric| metric.needs_held_out),
             metrics: metrics.into_iter().map(|metric| metric.part).collect(),
+            has_theory: file.theory.unwrap_or(true),
             precision_target: self.precision_target(),
         })
     }

@@ -97,6 +97,8 @@ pub(crate) struct ResolvedStudy {
     pub metrics: Vec<Part<dyn Metric>>,
     /// Whether any metric needs the true latents or held-out rows.
     pub needs_held_out: bool,
+    /// Whether a run works out the theory too.
+    pub has_theory: bool,
     pub precision_target: Option<PrecisionTarget>,
     /// The scripts and other files that the study file names.
     pub files: Vec<SourceFile>,

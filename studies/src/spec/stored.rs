@@ -110,6 +110,7 @@ impl StoredRun {
             needs_held_out: metrics.iter().any(|metric| metric.needs_held_out),
             metrics: metrics.into_iter().map(|metric| metric.part).collect(),
             precision_target: None,
+            has_theory: written.theory.unwrap_or(true),
         };
         RowFilter(&overrides.only)
             .apply(&mut study)

@@ -13,20 +13,15 @@ use latentkit_estimators::{
 };
 
 use super::parameters::{LowRank, Response, Subspace};
+use super::population::SignalGrid;
 use crate::models::distributions::{BaseDistribution, CONTAMINATED, MixtureComponent};
-
-/// The quadrature nodes of the integral over a single latent.
-const NODE_COUNT: usize = 160;
-
-/// Nodes with a lower probability than this are left out.
-const MIN_NODE_PROBABILITY: f64 = 1e-10;
+use crate::models::population::Patterns;
 
 /// The steps over 180 degrees in the search for the best line, which is then refined.
 const ANGLE_STEPS: usize = 60;
 
-/// The rows that stand for a population of binary patterns, and the most columns that they can resolve.
+/// The rows that stand for a population of binary patterns.
 const POPULATION_ROWS: usize = 1 << 18;
-const MAX_BINARY_COLUMNS: usize = 12;
 
 /// A limit below this is the solvers' tolerance, and stands for 0.
 const NEGLIGIBLE_LIMIT: f64 = 1e-5;
@@ -173,42 +168,15 @@ fn is_contaminated_normal(mixture: &NoiseMixture, scale: f64) -> bool {
         })
 }
 
-/// The distribution of the signal of a model of rank 1, discretised by quadrature.
-struct SignalDistribution {
-    /// The signal b + Vu at each node u, one a row.
-    signals: Mat<f64>,
-    probabilities: Vec<f64>,
-    /// The true direction V.
-    direction: Mat<f64>,
-}
-
-impl SignalDistribution {
-    fn new(model: &LowRank) -> Option<Self> {
-        if model.rank != 1 || !is_complete_and_unweighted(model) {
-            return None;
-        }
-        let direction = model.fixed_directions()?;
-        let mut nodes = model.latent.quadrature(NODE_COUNT);
-        nodes.retain(|node| node.probability > MIN_NODE_PROBABILITY);
-        let signals = Mat::from_fn(nodes.len(), model.dim, |i, j| {
-            model.intercept(j) + direction[(j, 0)] * model.latent_scale(0) * nodes[i].value
-        });
-        Some(Self {
-            signals,
-            probabilities: nodes.iter().map(|node| node.probability).collect(),
-            direction,
-        })
-    }
-}
-
 /// The limit for rank 1 in two columns: the sine of the angle between the true line and the one
 /// that maximises Ψ, the expected log-likelihood of `observation` with each row's latent profiled
 /// out. It is `None` if Ψ needs Monte Carlo integration, or has no unique maximum.
 fn planar_limit(model: &LowRank, observation: Observation) -> Option<f64> {
-    if model.dim != 2 {
+    if model.dim != 2 || !is_complete_and_unweighted(model) {
         return None;
     }
-    let SignalDistribution { signals, probabilities, direction } = SignalDistribution::new(model)?;
+    let direction = model.fixed_directions()?;
+    let SignalGrid { signals, probabilities, .. } = model.signal_grid(&direction)?;
     let psi = Psi::averaged(observation, signals.as_ref(), &probabilities).ok()?;
     let psi = psi.with_context(Context::default().with_threads(1));
     if psi.at(direction.as_ref()).ok()?.standard_error.is_some() {
@@ -227,26 +195,18 @@ fn planar_limit(model: &LowRank, observation: Observation) -> Option<f64> {
 /// `POPULATION_ROWS` rows that hold each of the 2ᵈ binary patterns in its true proportion. Rounding
 /// the counts leaves about three correct digits.
 fn penalised_logistic_limit(model: &LowRank, estimator: &dyn Estimator) -> Option<f64> {
-    let d = model.dim;
-    let is_binary = matches!(model.observation, Response::BernoulliLogit | Response::BernoulliMean);
-    if !is_binary || d > MAX_BINARY_COLUMNS {
+    if model.rank != 1 || model.observation == Response::OrdinalLogit {
         return None;
     }
-    let SignalDistribution { signals, probabilities, direction } = SignalDistribution::new(model)?;
-    // Bit j of a pattern is the value in column j.
+    let Patterns { values, probabilities } = model.population_patterns()?;
+    let direction = model.fixed_directions()?;
     let mut patterns = Vec::with_capacity(POPULATION_ROWS);
     let mut cumulative = 0.0;
-    for pattern in 0..1_usize << d {
-        for (signal, probability) in signals.row_iter().zip(&probabilities) {
-            let cell_probability = |j: usize| {
-                let success = model.observation.mean(signal[j]);
-                if pattern >> j & 1 == 1 { success } else { 1.0 - success }
-            };
-            cumulative += probability * (0..d).map(cell_probability).product::<f64>();
-        }
+    for (pattern, probability) in probabilities.iter().enumerate() {
+        cumulative += probability;
         patterns.resize((cumulative * POPULATION_ROWS as f64).round() as usize, pattern);
     }
-    let table = Mat::from_fn(patterns.len(), d, |i, j| (patterns[i] >> j & 1) as f64);
+    let table = Mat::from_fn(patterns.len(), model.dim, |i, j| values[(patterns[i], j)]);
     let context = Context::default().with_threads(1);
     let fit = estimator.fit_with(&Data::new(table.as_ref()).ok()?, 1, &context).ok()?;
     if !fit.report().stop.is_ok() || !fit.report().warnings.is_empty() {

@@ -1,5 +1,6 @@
 //! The low-rank data model: x = b + Vu with independent latents u, observed through noise.
 
+mod bound;
 mod limits;
 mod parameters;
 mod population;
@@ -15,6 +16,7 @@ use statrs::function::logistic::logit;
 
 use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters, flagged_names};
 use super::distributions::BaseDistribution;
+use super::population::{Moments, Patterns, Population};
 use super::sample::Sample;
 use parameters::{Response, Subspace};
 
@@ -45,10 +47,7 @@ impl DataModel for LowRank {
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
-        let directions = match self.fixed_directions() {
-            Some(directions) => directions,
-            None => self.random_directions(&mut draw.truth_rng())?,
-        };
+        let directions = self.directions(draw)?;
         let mut sample = self.draw_rows(&directions, draw.n, draw.latents, &mut draw.rng(0))?;
         if draw.latents {
             let complete = Self { missing: 0.0, ..self.clone() };
@@ -57,12 +56,8 @@ impl DataModel for LowRank {
             sample = sample.with_held_out(held_out);
             sample.slopes = Some(directions.clone());
         }
-        let latent_sd =
-            |a: usize| self.latent_scale(a) * self.latent.variance().unwrap_or(1.0).sqrt();
         Ok(sample
-            .with_loadings(Mat::from_fn(self.dim, self.rank, |j, a| {
-                directions[(j, a)] * latent_sd(a)
-            }))
+            .with_loadings(self.loadings_along(&directions))
             .with_parameters(self.true_column_parameters())
             .with_basis(linalg::orthonormal_basis(directions.as_ref(), "the matrix")?))
     }
@@ -73,6 +68,10 @@ impl DataModel for LowRank {
 
     fn proportional_limit(&self, estimator: &dyn Estimator, n: usize) -> Option<f64> {
         limits::spiked_model_limit(self, estimator, n)
+    }
+
+    fn population(&self) -> Option<&dyn Population> {
+        Some(self)
     }
 
     fn inactive_parameters(&self) -> Vec<&'static str> {
@@ -95,7 +94,38 @@ impl DataModel for LowRank {
     }
 }
 
+impl Population for LowRank {
+    fn moments(&self, truth_seed: u64) -> Option<Moments> {
+        let directions = self
+            .directions(&Draw::of_truth(truth_seed))
+            .ok()
+            .filter(|_| !self.has_missing_cells())?;
+        self.population_moments(&directions)
+    }
+
+    fn patterns(&self) -> Option<Patterns> {
+        self.population_patterns()
+    }
+
+    fn bound(&self, truth_seed: u64, effort: usize) -> Result<Mat<f64>> {
+        let draw = Draw::of_truth(truth_seed);
+        bound::cramer_rao(self, &self.directions(&draw)?, effort, &mut draw.rng(0))
+    }
+}
+
 impl LowRank {
+    /// The matrix V of this `draw`.
+    fn directions(&self, draw: &Draw) -> Result<Mat<f64>> {
+        self.fixed_directions().map_or_else(|| self.random_directions(&mut draw.truth_rng()), Ok)
+    }
+
+    /// The loadings of latents of variance 1, given the `directions` V.
+    fn loadings_along(&self, directions: &Mat<f64>) -> Mat<f64> {
+        let latent_sd =
+            |a: usize| self.latent_scale(a) * self.latent.variance().unwrap_or(1.0).sqrt();
+        Mat::from_fn(self.dim, self.rank, |j, a| directions[(j, a)] * latent_sd(a))
+    }
+
     /// Draws the d × k matrix V with standard normal entries. Under `random` its columns are then
     /// orthonormalised, and under `scattered` its rows are rescaled to the lengths in `slopes`.
     fn random_directions(&self, rng: &mut ChaCha8Rng) -> Result<Mat<f64>> {

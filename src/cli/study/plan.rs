@@ -1,0 +1,59 @@
+//! `latentkit study plan`, which works out a study's theory and runs no replicate.
+
+use std::path::PathBuf;
+
+use latentkit_studies::{Plan, Registry, RunOptions};
+
+use super::selection::StudyChoice;
+use super::signals::Interruption;
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::terminal;
+use crate::output::OutputFolder;
+use crate::report::PlanReport;
+
+/// Give each estimator's limit, variance, efficiency and rows needed, with no replicate run
+///
+/// With `model = "saved"` in the study, it is a sample-size calculator for data like your own.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  latentkit study plan unequal-noise
+  latentkit study plan mine.toml --error 0.02 --out plan")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    selection: StudyChoice,
+    /// The mean error that the rows needed are for
+    #[arg(long, value_name = "E", default_value_t = Plan::DEFAULT_ERROR, allow_negative_numbers = true)]
+    error: f64,
+    /// A new or empty folder for theory.csv, or that of an earlier plan
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Scenarios worked on at once; the result does not depend on it [default: all cores]
+    #[arg(long, value_name = "T", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+}
+
+pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
+    let study = arguments.selection.study(registry)?;
+    if let Some(out) = &arguments.out {
+        if out.join("manifest.json").exists() {
+            return Err(Failure::Input(format!(
+                "{} holds a run; give --out another folder",
+                out.display()
+            )));
+        } else if !out.join("theory.csv").exists() {
+            OutputFolder::claim(out)?;
+        }
+    }
+    let mut options = RunOptions::default();
+    options.threads = arguments.threads.map_or(0, usize::from);
+    options.allow_commands = arguments.selection.allow_commands;
+    let interruption = Interruption::watch(&options.cancel);
+    let plan = study.plan(arguments.error, &options);
+    interruption.end_if_signalled(None);
+    let plan = plan?;
+    let report = PlanReport::new(&plan);
+    if let Some(out) = &arguments.out {
+        report.write(out)?;
+    }
+    terminal::print(&report.text())
+}

@@ -1,0 +1,113 @@
+//! Reports what theory says of a study, as a table and as `theory.csv`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use latentkit_estimators::Result;
+use latentkit_estimators::words::{listed, significant};
+use latentkit_studies::design::sweep_label;
+use latentkit_studies::files::number_text;
+use latentkit_studies::{Plan, Theory};
+
+use super::records::{header, write_file};
+use super::table::{RowGroup, TextTable, format_estimate};
+use crate::output::OutputFolder;
+use crate::text::grouped_digits;
+
+/// The report of a [`Plan`].
+pub struct PlanReport<'a> {
+    plan: &'a Plan,
+}
+
+impl<'a> PlanReport<'a> {
+    /// Makes the report on `plan`.
+    pub fn new(plan: &'a Plan) -> Self {
+        Self { plan }
+    }
+
+    /// Writes `theory.csv` to `folder`, replacing an earlier one.
+    pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
+        self.write_csv(&OutputFolder::open(folder.as_ref())?)
+    }
+
+    /// Formats the study's title and the table for a terminal.
+    pub fn text(&self) -> String {
+        format!("{}\n{}", self.plan.design().title, self.table().to_text())
+    }
+
+    pub(super) fn write_csv(&self, folder: &OutputFolder) -> Result<()> {
+        let design = self.plan.design();
+        let records = self.plan.rows().into_iter().map(|row| {
+            let mut record = vec![design.name.clone(), row.scenario.to_owned()];
+            record.extend_from_slice(row.swept);
+            record.push(row.estimator.to_owned());
+            let numbers = [row.limit, row.limit_se, row.variance, row.bound, row.efficiency];
+            record.extend(numbers.map(|number| number.map(number_text).unwrap_or_default()));
+            record.push(row.rows_needed.map(|rows| rows.to_string()).unwrap_or_default());
+            record
+        });
+        let columns = header(design, None, "limit,limit_se,variance,bound,efficiency,rows_needed");
+        write_file(folder, "theory.csv", columns, records)
+    }
+
+    /// Whether theory has a value for any estimator.
+    pub(super) fn has_values(&self) -> bool {
+        self.plan.rows().iter().any(|row| row.limit.is_some() || row.variance.is_some())
+    }
+
+    /// Tabulates each estimator by scenario, with a note for each reason that a value is blank.
+    pub(super) fn table(&self) -> TextTable {
+        let rows = self.plan.rows();
+        let mut remaining = rows.iter();
+        let mut groups = Vec::new();
+        // For each reason, the estimators that it concerns.
+        let mut reasons: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for cell in &self.plan.design().cells {
+            let mut group = RowGroup { title: cell.label(), rows: Vec::new() };
+            for (arm, row) in cell.estimators.iter().zip(&mut remaining) {
+                let name = sweep_label(&arm.id, &arm.point);
+                for reason in &row.reasons {
+                    let names = reasons.entry(reason).or_default();
+                    names.extend((!names.contains(&name)).then(|| name.clone()));
+                }
+                group.rows.push([vec![name], entries(row).to_vec()].concat());
+            }
+            groups.push(group);
+        }
+        let mut metrics: Vec<&str> =
+            rows.iter().map(|row| row.metric).filter(|metric| !metric.is_empty()).collect();
+        metrics.sort_unstable();
+        metrics.dedup();
+        let error = if metrics.is_empty() {
+            "error".to_owned()
+        } else {
+            metrics.join(" or ").replace('_', " ")
+        };
+        let target = rows.first().map_or(Plan::DEFAULT_ERROR, |row| row.target_error);
+        let caption = format!(
+            "theory: the limit of the {error} (standard error), and the rows needed for a mean of {target}"
+        );
+        let header = ["", "limit", "variance", "bound", "efficiency", "rows needed"];
+        let mut table = TextTable::from_results(&caption, &header, groups);
+        table.notes.extend(
+            reasons.iter().map(|(reason, names)| format!("Blanks of {}: {reason}.", listed(names))),
+        );
+        table
+    }
+}
+
+/// Formats the limit, the variance, the bound, the efficiency and the rows needed.
+fn entries(row: &Theory<'_>) -> [String; 5] {
+    let number = |value: Option<f64>| value.map(|value| significant(value, 4)).unwrap_or_default();
+    let limit = match row.limit.zip(row.limit_se) {
+        Some((limit, error)) if error > 0.0 => format_estimate(limit, error),
+        _ => number(row.limit),
+    };
+    let rows_needed = match row.rows_needed {
+        Some(rows) => grouped_digits(rows as usize),
+        None if row.is_out_of_reach() => "no n is enough".to_owned(),
+        None => String::new(),
+    };
+    let efficiency = row.efficiency.map(|ratio| format!("{ratio:.2}")).unwrap_or_default();
+    [limit, number(row.variance), number(row.bound), efficiency, rows_needed]
+}

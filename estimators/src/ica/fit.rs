@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::contrast::IcaContrast;
 use super::diagnostics::diagnose;
 use super::influence::{Equations, Separated};
+use super::separation::Separation;
 use super::whitening::Whitened;
 use crate::core::{
     Accepts, AxisRotation, Context, Data, Draws, Error, Fit, FitTraits, Fitted, Influence,
@@ -16,21 +17,6 @@ use crate::core::{
 };
 use crate::numerics::{centred, linalg, stored};
 use crate::subspace::predictors;
-
-/// The sources that a search found in the whitened rows, in any order.
-pub(crate) struct Separation {
-    pub report: Report,
-    /// A k × k matrix. A source is a whitened row times one of its columns.
-    pub directions: Mat<f64>,
-    /// The inverse transpose of `directions`. A whitened row is the sum of its columns, each times
-    /// its source.
-    pub patterns: Mat<f64>,
-    /// Each source's departure from a Gaussian, as the contrast measures it.
-    pub excess: Vec<f64>,
-    /// The evidence that each source is not Gaussian.
-    pub z_scores: Vec<f64>,
-    pub looks_gaussian: Vec<bool>,
-}
 
 /// A fitted [`FastIca`](crate::FastIca): sources = (row − intercepts) × unmixingᵀ.
 ///

@@ -9,7 +9,7 @@ use faer::Mat;
 use super::contrast::Negentropy;
 use super::diagnostics::{are_clearly_non_gaussian, unseparated_pairs, weak_sources};
 use super::fastica::FastIca;
-use super::fit::Separation;
+use super::separation::Separation;
 use super::subsample::Subsample;
 use super::unmixing::{IcaAlgorithm, StoppingRule, Unmixing, random_rotation};
 use super::{fixed_point, saddle_points};

@@ -10,6 +10,7 @@ mod fixed_point;
 mod influence;
 mod quasi_newton;
 mod saddle_points;
+mod separation;
 mod single_precision;
 mod subsample;
 mod unmixing;

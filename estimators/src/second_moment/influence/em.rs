@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use faer::{Mat, MatRef};
 
-use super::matrix::{MatrixChanges, StandardizedRows};
+use super::changes::{MatrixChanges, StandardizedRows};
 use crate::core::{Context, Data, Perturbations, Result, Term};
 use crate::influence::{require_affordable, singular_information};
 use crate::numerics::linalg::{self, Cholesky};

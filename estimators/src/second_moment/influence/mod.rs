@@ -4,6 +4,7 @@
 //! follows from that of M by the chain rule. `matrix` gives the changes in M, with `em` and `pairwise` for
 //! tables that have missing cells or categories. `loadings` differentiates the eigenvectors.
 
+mod changes;
 mod em;
 mod loadings;
 mod matrix;

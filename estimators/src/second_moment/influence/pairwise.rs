@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatMut, MatRef};
 
-use super::matrix::MatrixChanges;
+use super::changes::MatrixChanges;
 use crate::core::{Context, Data, Perturbations, Result};
 use crate::influence::operations::add_rescaling;
 use crate::influence::require_affordable;

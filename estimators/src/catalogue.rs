@@ -6,7 +6,7 @@ use crate::core::{Error, ErrorKind, Estimator, Result, Settings};
 use crate::ica::FastIca;
 use crate::low_rank::{Laplace, Logistic, Mixture, Poisson, Wlra};
 use crate::marginal::Marginal;
-use crate::second_moment::{Pca, VarianceIgnoring};
+use crate::second_moment::{HeteroPca, Pca, VarianceIgnoring};
 use crate::supervised::{Erm, ErmIca, ErmPca, ErmSparse, ErmSupport, IcErm};
 use crate::words::unknown_name;
 
@@ -29,6 +29,7 @@ impl Default for Catalogue {
         Self { estimators: Vec::new() }
             .with(Pca::default())
             .with(VarianceIgnoring::default())
+            .with(HeteroPca::default())
             .with(Wlra::default())
             .with(Mixture::default())
             .with(Laplace::default())

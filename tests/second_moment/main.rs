@@ -1,7 +1,8 @@
-//! PCA, the variance-ignoring estimator, and the measures that compare an estimate with the truth.
+//! PCA, HeteroPCA, the variance-ignoring estimator, and the measures that compare an estimate with the truth.
 
 #[path = "../common/mod.rs"]
 mod common;
+mod hetero_pca;
 mod measures;
 mod pca;
 mod reference;

@@ -4,6 +4,7 @@ mod bounded;
 mod covariance;
 mod em_covariance;
 mod factor_model;
+mod hetero_pca;
 mod identification;
 mod influence;
 mod likelihood;
@@ -20,6 +21,7 @@ mod variance_ignoring_fit;
 mod wide;
 
 pub use covariance::Gaps;
+pub use hetero_pca::HeteroPca;
 pub use pca::{Pca, PcaFit};
 pub use variance_ignoring::VarianceIgnoring;
 pub use variance_ignoring_fit::{FactorScores, VarianceIgnoringFit};

@@ -15,7 +15,7 @@ use super::identification::{
     require_connected, require_identifiable, smallest_variance, warn_of_identification,
     warn_of_scales,
 };
-use super::influence::MatrixKind;
+use super::influence::{Diagonal, MatrixKind};
 use super::off_diagonal::{OffDiagonal, Solution};
 use super::ordinal::OrdinalScale;
 use super::polychoric::Item;
@@ -141,7 +141,7 @@ impl Estimator for VarianceIgnoring {
     }
 
     fn estimate(&self, data: &Data<'_>, rank: usize, context: &Context) -> Result<Box<dyn Fit>> {
-        let constant = self.zero_variance_columns(data);
+        let constant = zero_variance_columns(data, self.intercept || self.polychoric);
         require_identifiable(data.columns() - constant.len(), rank)?;
 
         let items: Vec<Item> = if self.polychoric {
@@ -154,13 +154,7 @@ impl Estimator for VarianceIgnoring {
             None => self.fit_matrix(self.moments(data, &items, context)?, rank, context)?,
         };
         report.guesses = self.guesses(data);
-        if !constant.is_empty() {
-            report.warn(
-                WarningKind::ConstantColumns,
-                Place::columns(constant),
-                "the values never vary",
-            );
-        }
+        warn_of_constants(&mut report, constant);
         let scales = items.iter().enumerate().map(|(j, item)| OrdinalScale::new(item, data, j));
         let settings = FitSettings {
             is_standardized: self.correlation || self.polychoric,
@@ -168,6 +162,7 @@ impl Estimator for VarianceIgnoring {
             scores: self.scores,
             tolerance: self.tolerance,
             matrix: self.matrix_kind(),
+            diagonal: Some(Diagonal::Ignored),
         };
         Ok(Box::new(VarianceIgnoringFit::new(&settings, factors, scales.collect(), report, data)?))
     }
@@ -246,11 +241,7 @@ impl VarianceIgnoring {
     ) -> Result<(Factors, Report)> {
         let Moments { matrix, undefined_pairs, .. } = &mut moments;
         require_connected(matrix.nrows(), undefined_pairs, rank)?;
-        let unit = largest_off_diagonal(Mat::as_ref(matrix));
-        if unit == 0.0 {
-            return Err(Error::rank("no two columns covary, so there is no factor to find"));
-        }
-        *matrix /= unit;
+        let unit = scale_off_diagonal(matrix)?;
         let points = StartingPoints::new(matrix, rank, context)?;
         let covariance = moments.matrix.as_ref();
         let undefined_pairs = &moments.undefined_pairs;
@@ -263,14 +254,7 @@ impl VarianceIgnoring {
         search.record_starts(&mut report);
         warn_of_identification(&mut report, covariance, best, &search.other_agreeing_runs)?;
         warn_of_scales(&mut report, covariance);
-        moments.record_convergence(&mut report);
-        if !undefined_pairs.is_empty() {
-            let pairs = counted(undefined_pairs.len(), "pair");
-            let detail = format!(
-                "{pairs} of these share too few rows to give a covariance, so the fit is to the other pairs"
-            );
-            report.warn(WarningKind::Input, moments.place_of_undefined_pairs(), detail);
-        }
+        warn_of_moments(&mut report, &moments);
         let factors = Factors {
             loadings: &best.loadings * unit.sqrt(),
             on_bound: best.on_bound.clone(),
@@ -372,17 +356,49 @@ impl VarianceIgnoring {
         solve(covariance, Mat::from_fn(d, rank, |j, a| scale_free.loadings[(j, a)] * deviations[j]))
             .map(Some)
     }
+}
 
-    /// The columns whose entry on the diagonal of the fitted matrix is 0.
-    fn zero_variance_columns(&self, data: &Data<'_>) -> Vec<usize> {
-        let has_zero_variance =
-            |&j: &usize| match (data.is_covariance(), self.intercept || self.polychoric) {
-                (true, _) => data.values()[(j, j)] == 0.0,
-                (false, true) => data.summaries()[j].is_constant(),
-                (false, false) => data.summaries()[j].magnitude() == 0.0,
-            };
-        (0..data.columns()).filter(has_zero_variance).collect()
+/// The columns whose entry on the diagonal of the fitted matrix is 0.
+pub(super) fn zero_variance_columns(data: &Data<'_>, is_centred: bool) -> Vec<usize> {
+    let has_zero_variance = |&j: &usize| match (data.is_covariance(), is_centred) {
+        (true, _) => data.values()[(j, j)] == 0.0,
+        (false, true) => data.summaries()[j].is_constant(),
+        (false, false) => data.summaries()[j].magnitude() == 0.0,
+    };
+    (0..data.columns()).filter(has_zero_variance).collect()
+}
+
+/// Warns of the `constant` columns, if there are any.
+pub(super) fn warn_of_constants(report: &mut Report, constant: Vec<usize>) {
+    if !constant.is_empty() {
+        report.warn(
+            WarningKind::ConstantColumns,
+            Place::columns(constant),
+            "the values never vary",
+        );
     }
+}
+
+/// Warns if the EM algorithm behind the `moments` did not converge, and of pairs that have no covariance.
+pub(super) fn warn_of_moments(report: &mut Report, moments: &Moments) {
+    moments.record_convergence(report);
+    if !moments.undefined_pairs.is_empty() {
+        let pairs = counted(moments.undefined_pairs.len(), "pair");
+        let detail = format!(
+            "{pairs} of these share too few rows to give a covariance, so the fit is to the other pairs"
+        );
+        report.warn(WarningKind::Input, moments.place_of_undefined_pairs(), detail);
+    }
+}
+
+/// Divides `matrix` by its largest entry off the diagonal, and returns that. Refuses a diagonal matrix.
+pub(super) fn scale_off_diagonal(matrix: &mut Mat<f64>) -> Result<f64> {
+    let unit = largest_off_diagonal(Mat::as_ref(matrix));
+    if unit == 0.0 {
+        return Err(Error::rank("no two columns covary, so there is no factor to find"));
+    }
+    *matrix /= unit;
+    Ok(unit)
 }
 
 /// The largest absolute entry off the diagonal of a symmetric `matrix`.

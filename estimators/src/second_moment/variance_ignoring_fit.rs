@@ -59,9 +59,11 @@ pub(super) struct FitSettings {
     pub scores: FactorScores,
     pub tolerance: f64,
     pub matrix: MatrixKind,
+    /// What became of the matrix's diagonal. It is `None` partway through an iteration that imputes it.
+    pub diagonal: Option<Diagonal>,
 }
 
-/// A fitted [`VarianceIgnoring`](crate::VarianceIgnoring).
+/// A fitted [`VarianceIgnoring`](crate::VarianceIgnoring) or [`HeteroPca`](crate::HeteroPca).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VarianceIgnoringFit {
     subspace: SubspaceFit,
@@ -77,6 +79,8 @@ pub struct VarianceIgnoringFit {
     /// The matrix that was fitted. A fit that was loaded has no data, and so no use for it.
     #[serde(skip)]
     matrix: Option<MatrixKind>,
+    #[serde(skip)]
+    diagonal: Option<Diagonal>,
 }
 
 /// A saved model without the field `scores` has least-squares scores.
@@ -128,6 +132,7 @@ impl VarianceIgnoringFit {
             is_standardized,
             scales,
             matrix: Some(settings.matrix),
+            diagonal: settings.diagonal,
         };
         fit.warn_of_rows(data)?;
         Ok(fit)
@@ -418,11 +423,17 @@ impl Fit for VarianceIgnoringFit {
             );
             return Err(error.with_remedy(Remedy::option("bootstrap")));
         }
+        if self.matrix.is_some() && self.diagonal.is_none() {
+            let error = Error::unsupported(
+                "the updates of the diagonal stopped short of their fixed point",
+            );
+            return Err(error.with_remedy(Remedy::option("bootstrap")));
+        }
         let loadings = self.subspace.loadings.as_ref();
         let LoadingChanges { loadings, log_deviations } = LoadingChanges::new(
             loadings,
             self.matrix,
-            Diagonal::Ignored,
+            self.diagonal.unwrap_or(Diagonal::Ignored),
             data,
             perturbations,
             context,

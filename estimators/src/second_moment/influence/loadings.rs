@@ -4,7 +4,7 @@
 //! L, a change dG in the matrix gives dL_a = D_a dG v_a. Here D_a = Σ_b h_b v_b v_bᵀ, with
 //! h_b = 1/(√λ_a + √λ_b) for b ≤ k, and h_b = √λ_a/(λ_a − λ_b) otherwise. So ties among the k are harmless.
 //!
-//! PCA has Ψ = 0. The variance-ignoring estimator has Ψ = diag(M − LLᵀ), whose change solves
+//! PCA has Ψ = 0, and diagonal deletion Ψ = diag M. The variance-ignoring estimator has Ψ = diag(M − LLᵀ), whose change solves
 //! (I − 2 Σ_a diag(L_a) D_a diag(v_a)) dΨ = diag(dM) − 2 Σ_a L_a ∘ D_a dM v_a.
 
 use faer::{Mat, MatRef};
@@ -25,12 +25,14 @@ const SINGULAR: f64 = 1e-9;
 const MAX_MISMATCH: f64 = 0.01;
 
 /// How an estimator treats the diagonal of its matrix.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Diagonal {
     /// It is fitted like any other entry, as in PCA.
     Fitted,
     /// It is left to the noise variances.
     Ignored,
+    /// It is set to 0.
+    Deleted,
 }
 
 /// The changes in loadings, in the data's units and up to a rotation.
@@ -104,6 +106,8 @@ fn linearise(
     let mut reduced = matrix.moments.matrix.clone();
     if diagonal == Diagonal::Ignored {
         (0..d).for_each(|j| reduced[(j, j)] = in_matrix_units.row(j).squared_norm_l2());
+    } else if diagonal == Diagonal::Deleted {
+        reduced.diagonal_mut().column_vector_mut().fill(0.0);
     }
     let spectrum = Eigenvectors::new(reduced.as_ref(), k)?;
 
@@ -112,6 +116,8 @@ fn linearise(
     if diagonal == Diagonal::Ignored {
         let noise = spectrum.noise_changes(&changes)?;
         add_rescaling(&mut changes.products, -1.0, noise.as_ref(), spectrum.leading());
+    } else if diagonal == Diagonal::Deleted {
+        add_rescaling(&mut changes.products, -1.0, changes.diagonal.as_ref(), spectrum.leading());
     }
     let mut on_eigenvectors = Mat::zeros(d * k, perturbations.count());
     for a in 0..k {

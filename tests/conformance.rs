@@ -14,10 +14,16 @@ fn forbid_global_threads() {
 fn every_estimator_conforms() {
     forbid_global_threads();
     let estimators = Catalogue::default();
-    let deflation =
-        estimators.build("fastica", &Settings::default().with("algorithm", "deflation"));
-    let deflation = deflation.unwrap();
-    let all = estimators.iter().chain([&*deflation]);
+    let with = |name: &str, value: &str| Settings::default().with(name, value);
+    let variants = [
+        ("fastica", with("algorithm", "deflation")),
+        ("hetero-pca", with("deflate", "false").with("signed", "false")),
+        ("hetero-pca", with("iterations", "0")),
+        ("marginal", with("approximation", "laplace").with("family", "bernoulli")),
+        ("marginal", with("approximation", "variational").with("family", "poisson")),
+    ]
+    .map(|(name, settings)| estimators.build(name, &settings).unwrap());
+    let all = estimators.iter().chain(variants.iter().map(|variant| &**variant));
     let failures: Vec<String> =
         all.filter_map(|estimator| check_conformance(estimator).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));

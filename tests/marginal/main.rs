@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod approximations;
 mod calibration;
 mod cases;
 mod families;

@@ -120,6 +120,9 @@ fn second_moment_influences_match_refits() {
         ("variance-ignoring tolerance=1e-10", missing),
         ("variance-ignoring tolerance=1e-10 gaps=pairwise", missing),
         ("variance-ignoring tolerance=1e-10 polychoric=true", ratings),
+        ("hetero-pca tolerance=1e-10", FACTORS),
+        ("hetero-pca iterations=0", FACTORS),
+        ("hetero-pca iterations=300 deflate=false", FACTORS),
     ];
     assert_match_refits(&cases, 1500, false, 0.005);
     assert_match_refits(&cases, 1500, true, 0.005);
@@ -170,6 +173,11 @@ fn marginal_influences_match_refits() {
         (&marginal("negative-binomial offset=none"), counts),
         (&marginal("gaussian"), FACTORS),
     ];
+    let approximate = [
+        (&*marginal("ordinal approximation=laplace"), ratings.as_str()),
+        (&marginal("poisson offset=none approximation=variational"), counts),
+    ];
+    assert_match_refits(&approximate, 600, false, 0.005);
     assert_match_refits(&cases, 600, false, 0.005);
     assert_match_refits(&cases[3..], 600, true, 0.005);
 }

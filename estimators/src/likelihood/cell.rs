@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use rand::rngs::ChaCha8Rng;
 
+use super::approximation::ColumnKernels;
 use crate::numerics::smooth_loss::Derivatives;
 
 /// This many probabilities may be multiplied into [`CellAtNodes::products`] without underflow.
@@ -58,6 +59,12 @@ pub(crate) trait CellLikelihood: Send + Sync {
     /// The loss at the predictor `x` if it is smooth and convex, or else a similar function that is.
     /// It only serves to find the posterior mode, about which the nodes are placed.
     fn surrogate_loss(&self, y: f64, x: f64) -> Derivatives;
+
+    /// The kernels of Laplace's and the variational approximation, if the family has them. Without them
+    /// `marginal` refuses both.
+    fn kernels(&self) -> Option<&dyn ColumnKernels> {
+        None
+    }
 
     /// A predictor whose mean is about `y`, from which to start the search for the posterior mode. It is
     /// `None` unless the link is the logarithm, under which Newton's method can overshoot from a distant

@@ -10,6 +10,9 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
+use super::approximation::{
+    CellConstants, CellTerms, ColumnKernels, ConvexCell, FixedTerms, NO_DEPENDENCE,
+};
 use super::cell::{CellAtNodes, CellLikelihood, DIFFERENCE_STEP};
 use super::description::Description;
 use crate::numerics::smooth_loss::Derivatives;
@@ -50,6 +53,10 @@ impl CellLikelihood for Gaussian {
         Derivatives { loss: 0.5 * (x - y) * slope, slope, curvature: self.variance.recip() }
     }
 
+    fn kernels(&self) -> Option<&dyn ColumnKernels> {
+        Some(self)
+    }
+
     fn difference_step(&self) -> f64 {
         DIFFERENCE_STEP * self.variance.sqrt()
     }
@@ -60,6 +67,32 @@ impl CellLikelihood for Gaussian {
 
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
         x + self.variance.sqrt() * rng.sample::<f64, _>(StandardNormal)
+    }
+}
+
+impl ConvexCell for Gaussian {
+    const HAS_CLOSED_FORM: bool = true;
+
+    #[inline(always)]
+    fn terms<S: Simd>(&self, [y, ..]: CellConstants, x: f64, variance: f64) -> CellTerms {
+        let precision = self.variance.recip();
+        let cell = Derivatives {
+            loss: 0.5 * ((x - y).powi(2) + variance) * precision,
+            slope: (x - y) * precision,
+            curvature: precision,
+        };
+        // Each of the three is proportional to the precision.
+        let factor = -2.0 * self.root * precision;
+        let by_root = Derivatives {
+            loss: factor * cell.loss,
+            slope: factor * cell.slope,
+            curvature: factor * cell.curvature,
+        };
+        CellTerms { cell, third: 0.0, by_auxiliary: [by_root, NO_DEPENDENCE] }
+    }
+
+    fn fixed_terms(&self, _: f64) -> FixedTerms {
+        FixedTerms::with_one_parameter(0.5 * (TAU * self.variance).ln(), self.root / self.variance)
     }
 }
 

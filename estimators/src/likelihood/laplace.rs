@@ -7,13 +7,17 @@
 //! negative log-likelihood, and a surrogate loss is a smooth convex approximation that serves to find
 //! the posterior mode.
 
-use std::f64::consts::SQRT_2;
+use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::Exp1;
+use statrs::function::erf::erf;
 
+use super::approximation::{
+    CellConstants, CellTerms, ColumnKernels, ConvexCell, FixedTerms, NO_DEPENDENCE,
+};
 use super::cell::{CellAtNodes, CellLikelihood};
 use super::description::Description;
 use crate::numerics::smooth_loss::Derivatives;
@@ -84,6 +88,10 @@ impl CellLikelihood for Laplace {
         pseudo_huber(x - y, (scale * scale).recip(), scale)
     }
 
+    fn kernels(&self) -> Option<&dyn ColumnKernels> {
+        (self.half_width == 0.0).then_some(self)
+    }
+
     fn difference_step(&self) -> f64 {
         KINK_STEP * self.scale
     }
@@ -94,6 +102,32 @@ impl CellLikelihood for Laplace {
 
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
         x + self.scale * (rng.sample::<f64, _>(Exp1) - rng.sample::<f64, _>(Exp1))
+    }
+}
+
+/// Only the expectations are smooth, so this serves the variational approximation alone. For a residual
+/// r ~ N(μ, σ²), E|r| = 2σφ(μ/σ) + μ erf(μ/(σ√2)).
+impl ConvexCell for Laplace {
+    const HAS_CLOSED_FORM: bool = true;
+
+    #[inline(always)]
+    fn terms<S: Simd>(&self, [y, ..]: CellConstants, x: f64, variance: f64) -> CellTerms {
+        let deviation = variance.abs().sqrt().max(f64::EPSILON * self.scale);
+        let z = (x - y) / deviation;
+        let twice_density = FRAC_2_PI.sqrt() * simd::exp::<S>((-0.5 * z * z).max(MIN_EXPONENT));
+        let mean_sign = erf(z / SQRT_2);
+        let cell = Derivatives {
+            loss: (deviation * twice_density + (x - y) * mean_sign) / self.scale,
+            slope: mean_sign / self.scale,
+            curvature: twice_density / (deviation * self.scale),
+        };
+        let by_root =
+            Derivatives { loss: -cell.loss * self.root / self.scale.powi(2), ..NO_DEPENDENCE };
+        CellTerms { cell, third: 0.0, by_auxiliary: [by_root, NO_DEPENDENCE] }
+    }
+
+    fn fixed_terms(&self, _: f64) -> FixedTerms {
+        FixedTerms::with_one_parameter((2.0 * self.scale).ln(), self.root / self.scale.powi(2))
     }
 }
 

@@ -4,6 +4,7 @@
 //! other parameter implements [`ExponentialFamily`], and serves joint and marginal maximum
 //! likelihood alike. Any other family implements [`CellLikelihood`] and has a [`Description`].
 
+mod approximation;
 mod bernoulli;
 mod cell;
 mod description;
@@ -12,11 +13,13 @@ mod gaussian;
 mod laplace;
 mod mixture;
 mod negative_binomial;
+pub(crate) mod normal_expectation;
 mod ordinal;
 mod poisson;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use approximation::{CellLosses, ColumnCells, ColumnKernels};
 pub(crate) use cell::{CellAtNodes, CellLikelihood, MAX_FACTORS};
 pub(crate) use description::{Coding, Description, Margin};
 pub(crate) use mixture::ScaleMixture;

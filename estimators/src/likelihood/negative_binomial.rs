@@ -10,6 +10,9 @@ use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
+use super::approximation::{
+    CellConstants, CellTerms, ColumnKernels, ConvexCell, FixedTerms, NO_DEPENDENCE,
+};
 use super::cell::{CellAtNodes, CellLikelihood, Moments};
 use super::description::{Coding, Description};
 use super::exponential::{
@@ -147,6 +150,10 @@ impl CellLikelihood for NegativeBinomial {
         self.predictor_terms::<pulp::Scalar>(y, y.max(1.0).ln(), x).0
     }
 
+    fn kernels(&self) -> Option<&dyn ColumnKernels> {
+        Some(self)
+    }
+
     fn initial_predictor(&self, y: f64) -> Option<f64> {
         Some((y + 0.5).ln())
     }
@@ -179,6 +186,31 @@ impl CellLikelihood for NegativeBinomial {
             _ => 1.0,
         };
         Poisson.draw(x + factor.ln(), rng)
+    }
+}
+
+impl ConvexCell for NegativeBinomial {
+    #[inline(always)]
+    fn terms<S: Simd>(&self, [y, ..]: CellConstants, x: f64, _: f64) -> CellTerms {
+        // With 1 in place of ln y, the loss has no term in y alone.
+        let (cell, by_dispersion) = self.predictor_terms::<S>(y, 1.0, x);
+        let mean = simd::exp::<S>(if x < MAX_LOG_MEAN { x } else { MAX_LOG_MEAN });
+        let inverse = 1.0 / (1.0 + self.dispersion * mean);
+        let damped_mean = mean * inverse;
+        let chain = 2.0 * self.root;
+        let by_root = Derivatives {
+            loss: chain * by_dispersion,
+            slope: -chain * cell.slope * damped_mean,
+            curvature: chain * damped_mean * (y * inverse - 2.0 * cell.curvature),
+        };
+        let third = cell.curvature * (2.0 * inverse - 1.0);
+        CellTerms { cell, third, by_auxiliary: [by_root, NO_DEPENDENCE] }
+    }
+
+    #[inline(always)]
+    fn fixed_terms(&self, y: f64) -> FixedTerms {
+        let (rising, derivative) = if y > 1.0 { self.log_rising_factorial(y) } else { (0.0, 0.0) };
+        FixedTerms::with_one_parameter(-rising, -2.0 * self.root * derivative)
     }
 }
 

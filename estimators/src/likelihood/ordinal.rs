@@ -11,6 +11,7 @@ use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
+use super::approximation::{CellConstants, CellTerms, ColumnKernels, ConvexCell, FixedTerms};
 use super::cell::{CellAtNodes, CellLikelihood, DIFFERENCE_STEP, Moments};
 use super::description::{Description, Margin};
 use crate::numerics::smooth_loss::Derivatives;
@@ -188,6 +189,10 @@ impl CellLikelihood for GradedResponse {
         }
     }
 
+    fn kernels(&self) -> Option<&dyn ColumnKernels> {
+        Some(self)
+    }
+
     fn difference_step(&self) -> f64 {
         DIFFERENCE_STEP * self.cuts.windows(2).map(|pair| pair[1] - pair[0]).fold(1.0, f64::min)
     }
@@ -217,6 +222,59 @@ impl CellLikelihood for GradedResponse {
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
         let uniform: f64 = rng.random();
         self.probabilities_above(x).filter(|&above| uniform < above).count() as f64
+    }
+}
+
+/// The loss is ln(1 + eᵃ⁻ˣ) + ln(1 + eˣ⁻ᵇ) − ln(1 − eᵃ⁻ᵇ), and a cell's auxiliary parameters are a and b.
+impl ConvexCell for GradedResponse {
+    #[inline(always)]
+    fn constants(&self, y: f64) -> CellConstants {
+        let level = &self.levels[y as usize];
+        [level.middle, level.low, level.high, level.has_upper_cut]
+    }
+
+    #[inline(always)]
+    fn terms<S: Simd>(&self, constants: CellConstants, x: f64, _: f64) -> CellTerms {
+        let [middle, low, high, has_upper_cut] = constants;
+        let level = Level { middle, low, high, has_upper_cut, ..Level::LOWEST };
+        let exponent = level.exponent(x);
+        let LevelProbabilities { within, below, above } =
+            level.probabilities(simd::exp::<S>(exponent));
+        let lower_curvature = below * (1.0 - below);
+        let upper_curvature = above * (1.0 - above);
+        let by_lower = Derivatives {
+            loss: below,
+            slope: -lower_curvature,
+            curvature: lower_curvature * (1.0 - 2.0 * below),
+        };
+        let by_upper = Derivatives {
+            loss: -above,
+            slope: -upper_curvature,
+            curvature: -upper_curvature * (1.0 - 2.0 * above),
+        };
+        // Beyond the cap on logits the loss continues in a straight line.
+        let beyond_cap = x - middle + exponent;
+        let cell = Derivatives {
+            loss: beyond_cap * (above - below) - simd::ln::<S>(within),
+            slope: above - below,
+            curvature: lower_curvature + upper_curvature,
+        };
+        let third = -by_lower.curvature - by_upper.curvature;
+        CellTerms { cell, third, by_auxiliary: [by_lower, by_upper] }
+    }
+
+    fn fixed_terms(&self, y: f64) -> FixedTerms {
+        let index = y as usize;
+        let level = &self.levels[index];
+        FixedTerms {
+            loss: -level.width_factor.ln(),
+            by_auxiliary: [level.log_width_derivative, -level.log_width_derivative],
+            // The first cut point is fixed at 0, and the highest level has no upper one.
+            indices: [
+                index.checked_sub(2),
+                index.checked_sub(1).filter(|_| index < self.cuts.len()),
+            ],
+        }
     }
 }
 

@@ -9,14 +9,15 @@
 //!
 //! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
+use super::approximation::Approximation;
 use super::family_setting::{Families, FamilyProposal};
 use super::fit::{MarginalFit, RotateOn};
 use super::latent::MarginalLatent;
-use super::model::Task;
+use super::model::{MAX_EXACT_PILOT_COLUMNS, Task};
 use super::slope_prior::SlopePrior;
 use super::solution::Criteria;
 use super::varying_columns::VaryingColumns;
-use super::{checks, choice, warnings};
+use super::{approximate, checks, choice, warnings};
 use crate::core::{
     Accepts, Auto, COUNT, Context, Data, Estimator, Fit, Guess, MAX_MIXTURE_COMPONENTS, Offers,
     Offset, POSITIVE, Result, Settings, Size, Stored, declared_settings, settings, typed_fit,
@@ -45,6 +46,8 @@ settings! {
         latent: MarginalLatent = MarginalLatent::Auto,
         /// The standard deviation of a normal prior on the slopes of items and counts, or `none` for maximum likelihood. `auto` takes a weak prior only where the data does not determine the slopes.
         prior: SlopePrior = SlopePrior::Auto => POSITIVE,
+        /// `laplace` or `variational` replaces the integral over a normal latent by that approximation. They suit hundreds of columns or more, and keep a wide sparse table sparse. With few columns they are biased, however many the rows.
+        approximation: Approximation = Approximation::None,
         /// What a model of counts adds to a row's log means: `none`, `row-totals` or a column's name.
         offset as Offset: Offset = Offset::None,
         /// The Gaussians in the noise of the `mixture` family.
@@ -88,15 +91,20 @@ impl Estimator for Marginal {
     }
 
     fn citation(&self) -> &str {
-        papers::MARGINAL_LIKELIHOOD
+        match self.approximation {
+            Approximation::None => papers::MARGINAL_LIKELIHOOD,
+            Approximation::Laplace => papers::LAPLACE_APPROXIMATION,
+            Approximation::Variational => papers::VARIATIONAL_APPROXIMATION,
+        }
     }
 
     fn added_settings(&self) -> Settings {
-        Settings::default().with("prior", "none")
+        Settings::default().with("prior", "none").with("approximation", "none")
     }
 
     fn accepts(&self) -> Accepts {
-        self.family.accepts()
+        let accepts = self.family.accepts();
+        if self.approximation.is_none() { accepts } else { accepts.with_sparse() }
     }
 
     fn offers(&self) -> Offers {
@@ -106,6 +114,9 @@ impl Estimator for Marginal {
     /// An estimate of the peak bytes: the baseline for the data, the columns' values at the quadrature
     /// nodes and rows, each row's posterior, and eight dense information matrices.
     fn memory(&self, size: Size) -> f64 {
+        if !self.approximation.is_none() && size.columns > MAX_EXACT_PILOT_COLUMNS {
+            return size.baseline_memory(self.accepts()) + approximate::memory(size);
+        }
         let [n, d, k] = [size.rows, size.columns, size.rank].map(|count| count as f64);
         let nodes = TYPICAL_NODES[size.rank.clamp(1, TYPICAL_NODES.len()) - 1];
         let parameters = (d * (k + 2.0)).min(MAX_PARAMETERS as f64);
@@ -149,7 +160,8 @@ impl Estimator for Marginal {
             let family_guess = families.guess(data, &varying.kept);
             let mut report = warnings::report(&model, &optimum, family_guess.is_none())?;
             report.guesses = family_guess.into_iter().chain(other_guesses).collect();
-            let fit = MarginalFit::new(report, optimum, task.offset.clone(), self.rotate_on)?;
+            let mut fit = MarginalFit::new(report, optimum, task.offset.clone(), self.rotate_on)?;
+            fit.approximation = self.approximation;
             Ok(fit.with_constant_columns(varying))
         })?;
         Ok(Box::new(fit))
@@ -180,9 +192,21 @@ impl Marginal {
         let offset = self.offset.as_fitted(data);
         let proposal = self.family.propose(data, &offset)?;
         checks::refuse_settings(&proposal.families, self.latent, rank, &offset)?;
+        self.approximation.check_latent(self.latent)?;
         let varying = VaryingColumns::new(data, rank)?;
-        let values = varying.has_constants().then(|| varying.select(data.values()));
-        let selected = values.as_ref().map(|values| Data::new(values.as_ref())).transpose()?;
+        let table;
+        let values;
+        let selected = match data.sparse() {
+            _ if !varying.has_constants() => None,
+            Some(whole) if !self.approximation.is_none() => {
+                table = whole.select_columns(&varying.kept);
+                Some(Data::from_sparse(&table)?)
+            }
+            _ => {
+                values = varying.select(data.values());
+                Some(Data::new(values.as_ref())?)
+            }
+        };
         let offsets = self.offset.resolve(data)?;
         let task = Task {
             data: selected.as_ref().unwrap_or(data),
@@ -192,6 +216,7 @@ impl Marginal {
             components: self.components,
             latent: self.latent,
             prior: self.prior,
+            approximation: self.approximation,
             criteria: Criteria::new(self.tolerance, self.max_iterations, self.max_nodes),
             context,
         };

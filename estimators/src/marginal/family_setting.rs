@@ -193,15 +193,14 @@ fn offsets_imply_counts(data: &Data<'_>, offset: &Offset) -> bool {
         Offset::RowTotals => true,
         _ => !data.classification().columns().contains(&ColumnKind::Counts),
     };
-    let has_count_values = |j: usize| data.values().col(j).iter().all(|&y| Domain::Counts.holds(y));
-    may_be_for_all && (0..data.columns()).all(has_count_values)
+    may_be_for_all && data.require_values(|y| Domain::Counts.holds(y), "").is_ok()
 }
 
 /// Whether the standard deviation of column `j` is at most the size of its mean, so that a normal
 /// distribution may suit its counts.
 fn is_clear_of_zero(data: &Data<'_>, j: usize) -> bool {
     let summary = data.summaries()[j];
-    let observed = data.values().col(j).iter().filter(|y| !y.is_nan());
+    let observed = (0..data.rows()).map(|i| data.cell(i, j)).filter(|y| !y.is_nan());
     let squares: f64 = observed.map(|y| (y - summary.mean).powi(2)).sum();
     squares <= summary.observed as f64 * summary.mean.powi(2)
 }

@@ -9,11 +9,13 @@ use std::borrow::Cow;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::approximation::Approximation;
 use super::columns::{Column, Columns};
 use super::convention;
 use super::latent::{FittedLatent, MarginalLatent};
 use super::optimum::Optimum;
 use super::parameters::ParameterLayout;
+use super::rule::Rule;
 use super::slope_penalty::SlopePenalty;
 use super::varying_columns::{ExpandedCoefficients, VaryingColumns};
 use crate::core::{Error, ErrorKind, Offset, Place, Report, Result, WarningKind, choices};
@@ -65,6 +67,9 @@ pub struct MarginalFit {
     /// The prior on the slopes, if they had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) penalty: Option<SlopePenalty>,
+    /// What stood in for the integral over the latent. It gives the posteriors of new rows too.
+    #[serde(default, skip_serializing_if = "Approximation::is_none")]
+    pub(super) approximation: Approximation,
     /// If constant columns were left out, the fields above are for the varying columns, and this is for all.
     #[serde(default, rename = "widened", skip_serializing_if = "Option::is_none")]
     pub(super) expanded: Option<ExpandedCoefficients>,
@@ -104,6 +109,7 @@ impl MarginalFit {
             columns,
             auxiliary,
             penalty,
+            approximation: Approximation::None,
             expanded: None,
         })
     }
@@ -157,6 +163,11 @@ impl MarginalFit {
     /// There are none above rank 3, nor for independent axes, whose densities are among the [`latent_plots`](crate::Fit::latent_plots).
     pub fn latent_distribution(&self) -> (MatRef<'_, f64>, &[f64]) {
         (self.distribution.nodes.as_ref(), &self.distribution.weights)
+    }
+
+    /// Whether the fit rests on an approximation. On Gaussian columns both approximations are exact.
+    pub(super) fn is_approximate(&self) -> bool {
+        !self.approximation.is_none() && self.distribution.rule != Rule::Exact
     }
 
     /// Which columns the model has, if it left any out.

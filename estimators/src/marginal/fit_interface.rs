@@ -6,9 +6,10 @@ use rand::rngs::ChaCha8Rng;
 
 use super::columns::Column;
 use super::fit::{MarginalFit, RotateOn};
+use super::gaussian_posterior::PosteriorMoments;
 use super::latent::{MAX_RANK, MarginalLatent};
 use super::varying_columns::RestrictedRotation;
-use super::{assessment, curves, influence, scoring, tables, warnings};
+use super::{approximate, assessment, curves, influence, scoring, tables, warnings};
 use crate::core::{
     AxisRotation, Context, Data, Draws, ErrorKind, Estimate, Fit, FitTraits, Fitted, Influence,
     LatentPlots, Perturbations, Profile, Report, Result, RotationScale, Stored, Table, Warning,
@@ -21,7 +22,7 @@ use crate::numerics::linalg;
 impl MarginalFit {
     /// The m × k posterior standard deviations of the latents of m rows. An empty row has NaN.
     pub fn score_deviations(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        Ok(scoring::posterior_moments(self, rows, None, &Context::default())?.deviations)
+        Ok(self.posterior_moments(rows, None, &Context::default())?.deviations)
     }
 
     /// The d × (k + 1) standard errors of the slopes and, last, the intercepts, given the fitted `data`.
@@ -41,6 +42,19 @@ impl MarginalFit {
         let mut all = errors.loadings().to_owned();
         all.resize_with(d, k + 1, |j, _| errors.of(&intercepts[j]).unwrap_or(f64::NAN));
         Ok(all)
+    }
+
+    /// The posterior means and standard deviations of the rows' latents, after any `rotation`.
+    pub(super) fn posterior_moments(
+        &self,
+        rows: &Data<'_>,
+        rotation: Option<&dyn AxisRotation>,
+        context: &Context,
+    ) -> Result<PosteriorMoments> {
+        if self.is_approximate() {
+            return approximate::posterior_moments(self, rows, rotation, context);
+        }
+        scoring::posterior_moments(self, rows, rotation, context)
     }
 
     /// Puts any constant columns back among the `cells` of the model's columns.
@@ -76,12 +90,17 @@ impl Fit for MarginalFit {
     }
 
     fn scores(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+        if self.is_approximate() {
+            return Ok(self.posterior_moments(rows, None, context)?.means);
+        }
         scoring::scores(self, rows, context)
     }
 
     /// The posterior mean of each cell's expected value.
     fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
-        Ok(self.expand_cells(scoring::fitted_values(self, rows, context)?).into())
+        let fitted_values =
+            if self.is_approximate() { approximate::fitted_values } else { scoring::fitted_values };
+        Ok(self.expand_cells(fitted_values(self, rows, context)?).into())
     }
 
     fn signal(&self, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
@@ -170,7 +189,8 @@ impl Fit for MarginalFit {
             has_identified_axes: self.latent == MarginalLatent::Independent,
             has_standard_errors: true,
             is_sieve: self.latent != MarginalLatent::Normal
-                || self.report.guesses.iter().any(|guess| guess.setting == "latent"),
+                || (self.approximation.is_none()
+                    && self.report.guesses.iter().any(|guess| guess.setting == "latent")),
             rotation_scale,
             ..FitTraits::default()
         }

@@ -2,9 +2,11 @@
 //!
 //! `estimator` states the model and the steps of a fit. `choice` decides what the settings leave to the
 //! data, and poses each `problem` to `search`. That runs the `driver` on a `grid` or with `adaptive`
-//! quadrature. `parameters` has the layout of the vector that is optimised.
+//! quadrature, or hands it to `approximate`. `parameters` has the layout of the vector that is optimised.
 
 mod adaptive;
+mod approximate;
+mod approximation;
 mod assessment;
 mod checks;
 mod choice;
@@ -36,11 +38,13 @@ mod search;
 mod slope_penalty;
 mod slope_prior;
 mod solution;
+mod sparse;
 mod start;
 mod tables;
 mod varying_columns;
 mod warnings;
 
+pub use approximation::Approximation;
 pub use estimator::Marginal;
 pub use fit::{MarginalFit, RotateOn};
 pub use latent::MarginalLatent;

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use super::checks;
+use super::approximation::Approximation;
 use super::columns::Columns;
 use super::latent::{LatentModel, MarginalLatent};
 use super::parameters::ParameterLayout;
@@ -16,6 +16,7 @@ use super::slope_penalty::SlopePenalty;
 use super::slope_prior::SlopePrior;
 use super::solution::Criteria;
 use super::start::Start;
+use super::{checks, sparse};
 use crate::core::{Context, Data, Offset, Result};
 use crate::likelihood::MarginalFamily;
 
@@ -25,6 +26,13 @@ const SOBOL_VARIANCE_FLOOR: f64 = 0.005;
 
 /// The prior deviation in pilot fits that only compare models. It stops slopes from diverging, and hardly moves the others.
 const PILOT_DEVIATION: f64 = 2.0;
+
+/// Up to this many columns the pilot fits of an approximate fit use quadrature, so that it chooses the
+/// same family, start and prior as the exact fit. Beyond, quadrature is slow and the approximations are good.
+pub(super) const MAX_EXACT_PILOT_COLUMNS: usize = 100;
+
+/// A dense fit holds about this many copies of a sparse table that it has to write out.
+const DENSE_COPIES: f64 = 4.0;
 
 /// The data and the settings of one fit.
 #[derive(Clone, Copy)]
@@ -38,6 +46,7 @@ pub(super) struct Task<'a> {
     pub components: usize,
     pub latent: MarginalLatent,
     pub prior: SlopePrior,
+    pub approximation: Approximation,
     pub criteria: Criteria,
     pub context: &'a Context,
 }
@@ -62,10 +71,21 @@ impl<'a> Model<'a> {
     /// starting values. Refuses values that a family cannot produce, and a rank that the columns cannot
     /// identify.
     pub(super) fn new(task: Task<'a>, families: &[MarginalFamily]) -> Result<Self> {
+        if !task.approximation.is_none() {
+            if sparse::is_suitable(task.data, families) {
+                return Self::from_sparse(task, families);
+            }
+            task.data.require_dense_memory("`marginal`", DENSE_COPIES, &Context::default())?;
+        }
         let columns = Columns::new(task.data, families, task.components)?;
         checks::refuse_unidentified(&columns, task.latent, task.rank)?;
         let patterns = columns.patterns(task.data.values(), task.offsets, task.context);
         let start = Start::new(&columns, &patterns, task.rank, task.context)?;
+        if !task.approximation.is_none() {
+            let point = start.point(&columns, &patterns, 0, task.context);
+            let layout = ParameterLayout::new(&columns, task.rank);
+            task.approximation.check_columns(&columns, layout.auxiliary(&point))?;
+        }
         let mut sobol_columns = columns.clone();
         for (column, variance) in
             sobol_columns.0.iter_mut().zip(start.residual_variances(&start.uniquenesses))
@@ -84,6 +104,29 @@ impl<'a> Model<'a> {
             start,
             pilot_point: None,
         })
+    }
+
+    /// The model of a table that stays sparse.
+    fn from_sparse(task: Task<'a>, families: &[MarginalFamily]) -> Result<Self> {
+        let all: Vec<usize> = (0..families.len()).collect();
+        let table = sparse::checked_table(task.data, &all, families[0])?;
+        let columns = sparse::columns(&table, families);
+        checks::refuse_unidentified(&columns, task.latent, task.rank)?;
+        let start = sparse::start(&columns, &table, task.offsets, task.rank, task.context)?;
+        Ok(Self {
+            task,
+            sobol_columns: columns.clone(),
+            columns,
+            patterns: sparse::patterns(table, task.offsets),
+            sigma_points: OnceLock::new(),
+            start,
+            pilot_point: None,
+        })
+    }
+
+    /// Whether the pilot fits too are approximate.
+    pub(super) fn has_approximate_pilots(&self) -> bool {
+        !self.task.approximation.is_none() && self.columns.len() > MAX_EXACT_PILOT_COLUMNS
     }
 
     pub(super) fn layout(&self) -> ParameterLayout {
@@ -144,9 +187,21 @@ impl<'a> Model<'a> {
         latent: MarginalLatent,
         penalty: Option<&'b SlopePenalty>,
     ) -> Problem<'b> {
+        self.problem_with(self.task.approximation, latent, penalty)
+    }
+
+    /// The same problem under this `approximation`. Both approximations are exact if all columns are Gaussian.
+    fn problem_with<'b>(
+        &'b self,
+        approximation: Approximation,
+        latent: MarginalLatent,
+        penalty: Option<&'b SlopePenalty>,
+    ) -> Problem<'b> {
         let Task { rank, criteria, context, .. } = self.task;
         let rule = latent.rule(&self.columns, rank);
-        let columns = if rule == Rule::Sobol { &self.sobol_columns } else { &self.columns };
+        let approximation = if rule == Rule::Exact { Approximation::None } else { approximation };
+        let has_sobol_nodes = rule == Rule::Sobol && approximation.is_none();
+        let columns = if has_sobol_nodes { &self.sobol_columns } else { &self.columns };
         let mut patterns = &self.patterns;
         if rule == Rule::Exact {
             // All patterns give the same likelihood, so they serve if the sigma points cannot be computed.
@@ -162,6 +217,7 @@ impl<'a> Model<'a> {
             latent,
             penalty,
             rule,
+            approximation,
             criteria,
             context,
         }
@@ -169,9 +225,14 @@ impl<'a> Model<'a> {
 
     /// The problem of a pilot fit under a normal latent.
     pub(super) fn pilot_problem<'b>(&'b self, penalty: Option<&'b SlopePenalty>) -> Problem<'b> {
+        let approximation = if self.has_approximate_pilots() {
+            self.task.approximation
+        } else {
+            Approximation::None
+        };
         Problem {
             criteria: self.task.criteria.for_pilot(),
-            ..self.problem(MarginalLatent::Normal, penalty)
+            ..self.problem_with(approximation, MarginalLatent::Normal, penalty)
         }
     }
 }

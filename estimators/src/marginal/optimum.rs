@@ -2,6 +2,7 @@
 //! has mean 0 and identity covariance, and lies on the principal axes of the slopes. Independent axes are
 //! only standardised, signed and sorted.
 
+use super::approximation::Approximation;
 use super::columns::Columns;
 use super::convention;
 use super::latent::{FittedLatent, MarginalLatent};
@@ -135,11 +136,21 @@ impl Optimum {
 
     /// Records in `report` the numbers of starts and of quadrature nodes, the log-likelihood and its
     /// integration errors, and AIC and BIC for a sample size of `rows`. A learned mixture records its
-    /// number of components in place of AIC and BIC.
-    pub(super) fn record_statistics(&self, report: &mut Report, rows: usize) {
+    /// number of components in place of AIC and BIC. Under an `approximation` its value takes the place
+    /// of all but the starts.
+    pub(super) fn record_statistics(
+        &self,
+        report: &mut Report,
+        rows: usize,
+        approximation: Approximation,
+    ) {
         let solution = &self.solution;
         report.starts = self.starts.tried;
         report.starts_agreeing = self.starts.agreeing;
+        if let Some(name) = approximation.statistic() {
+            report.record(name, solution.log_likelihood);
+            return;
+        }
         report.record(
             "nodes",
             solution.nodes_per_row.map_or(self.distribution.weights.len() as f64, f64::round),

@@ -2,7 +2,7 @@
 
 use faer::{ColRef, Mat, MatRef};
 
-use crate::core::{Context, Result, blocks};
+use crate::core::{Context, Result, Sparse, blocks};
 use crate::likelihood::Family;
 use crate::numerics::distinct_rows::DistinctRows;
 use crate::numerics::linalg::{self, Eigen};
@@ -14,6 +14,9 @@ const GRAM_BLOCK_ROWS: usize = 256;
 pub(super) struct Patterns {
     /// The d × P values, with 0 for a missing cell.
     pub values: Mat<f64>,
+    /// The P × d values of a table that stays sparse, which only an approximate fit can use. There are
+    /// then no `values`, `constants` or `hashes`, and each row is a pattern.
+    pub sparse: Option<Sparse<'static>>,
     /// Each cell's exposure, which is the exponential of its row's offset, or 0 if the cell is missing.
     /// It is d × P, or 1 × P if no cell is missing.
     pub exposures: Mat<f64>,
@@ -68,6 +71,7 @@ impl Patterns {
         let rows = groups.iter().map(|group| group.count).sum();
         Self {
             values: cells,
+            sparse: None,
             exposures,
             proportions: groups.iter().map(|group| group.count as f64 / rows as f64).collect(),
             constants,
@@ -156,6 +160,7 @@ impl Patterns {
         let distance = |p: usize| (d as f64 * values[p / 2].max(0.0)).sqrt() * [1.0, -1.0][p % 2];
         Ok(Some(Self {
             values: Mat::from_fn(d, 2 * d, |j, p| means[j] + distance(p) * vectors[(j, p / 2)]),
+            sparse: None,
             exposures: Mat::ones(1, 2 * d),
             proportions: vec![0.5 / d as f64; 2 * d],
             constants: vec![0.0; 2 * d],
@@ -185,6 +190,7 @@ impl Patterns {
             |all: &Mat<f64>| Mat::from_fn(all.nrows(), kept.len(), |j, p| all[(j, kept[p])]);
         Some(Self {
             values: select(&self.values),
+            sparse: None,
             exposures: select(&self.exposures),
             proportions,
             constants: kept.iter().map(|&p| self.constants[p]).collect(),

@@ -7,6 +7,7 @@
 
 use faer::Mat;
 
+use super::approximation::Approximation;
 use super::columns::Columns;
 use super::latent::LatentModel;
 use super::parameters::ParameterLayout;
@@ -33,6 +34,8 @@ pub(super) struct Problem<'a> {
     pub penalty: Option<&'a SlopePenalty>,
     /// The rule to use wherever the quadrature is adaptive.
     pub rule: Rule,
+    /// What replaces the quadrature, if anything.
+    pub approximation: Approximation,
     pub criteria: Criteria,
     pub context: &'a Context,
 }

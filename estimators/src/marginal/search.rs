@@ -2,12 +2,12 @@
 //!
 //! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
-use super::adaptive::{AdaptiveQuadrature, Integrand};
-use super::driver;
+use super::adaptive::{AdaptiveQuadrature, Diagnostics, Integrand};
 use super::grid::GridQuadrature;
 use super::latent::{Grid, LatentModel, MarginalLatent, least_gaussian_axes};
 use super::problem::Problem;
 use super::solution::{COARSE_ACCURACY, Criteria, Solution};
+use super::{approximate, driver};
 use crate::core::Result;
 
 /// A learned latent has directions that the data hardly determines, and following them to the end
@@ -20,7 +20,9 @@ const LEARNED_TOLERANCE_FACTOR: f64 = 100.0;
 pub(super) fn local_optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<Solution> {
     let start =
         Solution { grid: Grid::for_normal(problem.layout.rank), ..Solution::starting_at(start, 0) };
-    let mut solution = if problem.latent.is_normal() {
+    let mut solution = if !problem.approximation.is_none() {
+        approximate::minimise(problem, start.point)?
+    } else if problem.latent.is_normal() {
         minimise(problem, start)?
     } else {
         let tolerance = LEARNED_TOLERANCE_FACTOR * problem.criteria.tolerance;
@@ -30,6 +32,15 @@ pub(super) fn local_optimum(problem: &Problem<'_>, start: Vec<f64>) -> Result<So
     let unused_gradient = &mut vec![0.0; solution.point.len()];
     solution.penalty = problem.prior_penalty(&solution.point, unused_gradient) * problem.rows();
     Ok(solution)
+}
+
+/// The diagnostics of `problem` at a `point` near its optimum. An approximation has no test of normality.
+pub(super) fn diagnostics(problem: &Problem<'_>, point: &[f64]) -> Result<Diagnostics> {
+    if problem.approximation.is_none() {
+        return Diagnostics::at(problem, point);
+    }
+    let slope_variances = approximate::slope_variances(problem, point)?;
+    Ok(Diagnostics { slope_variances, non_normality: 0.0 })
 }
 
 /// The start for a learned or independent latent: a fit under a normal latent at low quadrature accuracy,

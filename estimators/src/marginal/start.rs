@@ -14,7 +14,7 @@ use super::parameters::ParameterLayout;
 use super::patterns::Patterns;
 use crate::core::{Context, Result};
 use crate::likelihood::Margin;
-use crate::numerics::linalg;
+use crate::numerics::linalg::{self, Eigen};
 
 /// Cells of a robust family are winsorised at this many of their scales, so that no outlier makes a component.
 const WINSOR_LIMIT: f64 = 3.0;
@@ -92,10 +92,21 @@ impl Start {
             patterns.proportions.iter().map(|proportion| proportion.sqrt()).collect();
         let centred = |p: usize, j: usize| (linearised(j, p) - centres[j]) * roots[p];
         let (correlations, deviations) = Correlations::new(patterns.len(), d, &centred, rank);
-        let mut eigen = correlations.leading_eigenpairs(rank, context)?;
-        linalg::fix_signs(&mut eigen.vectors);
+        let eigen = correlations.leading_eigenpairs(rank, context)?;
+        Ok(Self { correlations, ..Self::from_components(eigen, rank, deviations, means, rates) })
+    }
 
-        // The loadings are those of probabilistic PCA.
+    /// The probabilistic PCA at this `rank`, from the leading eigenpairs of correlations that are not
+    /// kept. The other arguments are the fields of their names.
+    pub(super) fn from_components(
+        mut eigen: Eigen,
+        rank: usize,
+        deviations: Vec<f64>,
+        means: Vec<f64>,
+        rates: Vec<f64>,
+    ) -> Self {
+        let d = deviations.len();
+        linalg::fix_signs(&mut eigen.vectors);
         let leading = &eigen.values[..rank];
         let noise = (d as f64 - leading.iter().sum::<f64>()) / (d - rank).max(1) as f64;
         let min_variance = MIN_COMPONENT_VARIANCE.min(noise).max(COMPONENT_VARIANCE_FLOOR);
@@ -107,7 +118,8 @@ impl Start {
             .row_iter()
             .map(|row| (1.0 - row.squared_norm_l2()).max(min_uniqueness))
             .collect();
-        Ok(Self { correlations, deviations, means, rates, loadings, uniquenesses })
+        let correlations = Correlations::Rows(Mat::zeros(0, d));
+        Self { correlations, deviations, means, rates, loadings, uniquenesses }
     }
 
     /// The loadings on the first principal component.

@@ -9,10 +9,10 @@ use faer::Mat;
 
 use super::assessment::{self, PairCorrelation};
 use super::columns::Column;
+use super::curves;
 use super::fit::MarginalFit;
 use super::gaussian_posterior::PosteriorMoments;
 use super::latent::{FittedLatent, MarginalLatent};
-use super::{curves, scoring};
 use crate::core::{AxisRotation, Context, Data, Estimate, Result, RotationScale, Table, TableRows};
 use crate::likelihood::{MarginalFamily, ScaleMixture};
 use crate::numerics::linalg;
@@ -112,7 +112,7 @@ pub(super) fn axis_tables(
     rotation: Option<&dyn AxisRotation>,
     context: &Context,
 ) -> Result<Vec<Table>> {
-    let moments = scoring::posterior_moments(fit, data, rotation, context)?;
+    let moments = fit.posterior_moments(data, rotation, context)?;
     let reliability = empirical_reliability(&moments);
     let components = Table::components(fit.slopes.ncols());
     let mut tables = vec![Table::from_matrix(

@@ -43,7 +43,7 @@ pub(super) fn report(
     let mut report = Report::new(solution.objective(), stop, solution.iterations)
         .with_last_change(solution.distance, solution.tolerance);
     report.record("patterns", patterns.len() as f64);
-    optimum.record_statistics(&mut report, patterns.rows);
+    optimum.record_statistics(&mut report, patterns.rows, model.task.approximation);
 
     if !at_limit.is_empty() {
         let detail = format!(
@@ -64,7 +64,10 @@ pub(super) fn report(
         components,
     ));
     checks::warn_of_columns(&mut report, columns, model.task.data, patterns);
-    extreme_rows::warn_of_excess(&mut report, model, optimum);
+    // An approximation's own bias would pass for an excess.
+    if model.task.approximation.is_none() {
+        extreme_rows::warn_of_excess(&mut report, model, optimum);
+    }
     warn_of_slopes(&mut report, optimum)?;
     warn_of_boundaries(&mut report, optimum, is_family_given);
     warn_of_gaussian_axes(&mut report, optimum);

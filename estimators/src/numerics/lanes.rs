@@ -33,6 +33,18 @@ impl Lanes {
         lanes
     }
 
+    /// The sixteen `values` of the tile with this `index`.
+    #[inline(always)]
+    pub(crate) fn load(values: &[f64], index: usize) -> Self {
+        Self(values.as_chunks().0[index])
+    }
+
+    /// Writes the lanes to the sixteen `values` of the tile with this `index`.
+    #[inline(always)]
+    pub(crate) fn store(self, values: &mut [f64], index: usize) {
+        values.as_chunks_mut().0[index] = self.0;
+    }
+
     /// The larger value in each lane.
     #[inline(always)]
     pub(crate) fn max(self, other: Self) -> Self {

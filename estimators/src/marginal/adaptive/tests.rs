@@ -57,6 +57,7 @@ fn on_model(
         latent: LatentModel::new(kind, ROWS, 2),
         penalty: None,
         rule: kind.rule(columns, 2),
+        approximation: Default::default(),
         criteria: Criteria::new(1.0, 1, 40_000),
         context,
     };

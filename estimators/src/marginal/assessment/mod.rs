@@ -16,7 +16,7 @@ use crate::likelihood::MarginalFamily;
 
 /// The statistics of a test of fit by name, and `srmsr`, the root mean square of the residual correlations.
 ///
-/// The test needs a converged fit under a normal latent. It is the likelihood-ratio test if all columns are
+/// The test needs a converged, exact fit under a normal latent. It is the likelihood-ratio test if all columns are
 /// Gaussian, and M2 or C2 if all are binary or ordinal. The list is empty if no pair of columns has a
 /// residual correlation.
 pub(super) fn fit_statistics(
@@ -25,12 +25,15 @@ pub(super) fn fit_statistics(
     context: &Context,
 ) -> Result<Vec<(&'static str, f64)>> {
     let pairs = pair_correlations(fit, data, context)?;
-    let patterns = scoring::patterns(fit, data, context)?;
     if pairs.is_empty() {
         return Ok(Vec::new());
     }
+    let patterns = scoring::patterns(fit, data, context)?;
     let columns = fit.columns();
-    let test = if fit.latent != MarginalLatent::Normal || !fit.report.stop.is_ok() {
+    let test = if fit.latent != MarginalLatent::Normal
+        || !fit.report.stop.is_ok()
+        || fit.is_approximate()
+    {
         None
     } else if fit.family() == MarginalFamily::Gaussian
         && let Some(objective) = fit.report.objective

@@ -86,7 +86,7 @@ pub(crate) fn choose_families_for_any_rank(
 
 /// Returns the `negative_binomial` model if a test rejects the Poisson model, and otherwise the Poisson
 /// model, each with its proposal. It is the likelihood-ratio test up to [`MAX_COMPARED_CELLS`] cells, and
-/// the score test beyond.
+/// the score test beyond. Pilot fits that are approximate always take the ratio.
 fn test_overdispersion<'a>(
     mut negative_binomial: Model<'a>,
     proposal: &FamilyProposal,
@@ -100,7 +100,8 @@ fn test_overdispersion<'a>(
     let critical = critical_value(
         negative_binomial.columns.auxiliary_count() - poisson.columns.auxiliary_count(),
     );
-    let statistic = if task.data.rows() * task.data.columns() <= MAX_COMPARED_CELLS {
+    let is_small = task.data.rows() * task.data.columns() <= MAX_COMPARED_CELLS;
+    let statistic = if is_small || poisson.has_approximate_pilots() {
         likelihood_ratio_statistic(&mut poisson, &mut negative_binomial)?
     } else {
         score_statistic(&mut poisson, critical)?
@@ -121,10 +122,14 @@ fn identified_model<'a>(task: Task<'a>, proposal: &FamilyProposal) -> Result<Opt
     }
 }
 
-/// A pilot fit by adaptive quadrature. Models of the same cells then share their random nodes, whose errors cancel in a comparison.
+/// A pilot fit by adaptive quadrature, unless it is approximate. Models of the same cells then share their random nodes, whose errors cancel in a comparison.
 fn pilot_fit(model: &Model<'_>, start: Vec<f64>) -> Result<Solution> {
     let penalty = model.pilot_penalty();
-    search::minimise_adaptively(&model.pilot_problem(penalty.as_ref()), start, 0)
+    let problem = model.pilot_problem(penalty.as_ref());
+    if model.has_approximate_pilots() {
+        return search::local_optimum(&problem, start);
+    }
+    search::minimise_adaptively(&problem, start, 0)
 }
 
 /// Twice the log-likelihood that the negative binomial pilot fit gains over the Poisson one. Stores each

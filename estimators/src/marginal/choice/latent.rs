@@ -16,7 +16,9 @@ const SHAPE_PARAMETERS: [f64; MAX_GRID_RANK] = [9.0, 22.0, 74.0];
 
 /// The reason why `latent=auto` is normal without any test, if there is one.
 pub(super) fn reason_not_to_learn(model: &Model<'_>) -> Option<String> {
-    if model.is_gaussian() {
+    if !model.task.approximation.is_none() {
+        Some("the approximations are defined for a normal latent".to_owned())
+    } else if model.is_gaussian() {
         Some("the slopes of Gaussian columns are consistent whatever the latent's shape".to_owned())
     } else if model.columns.has_family(MarginalFamily::Gaussian) {
         Some("a learned one would follow any skewness in the noise of a Gaussian column".to_owned())

@@ -60,7 +60,7 @@ pub(super) fn estimate(model: &Model<'_>, mut point: Vec<f64>) -> Result<Estimat
     loop {
         let problem = model.pilot_problem(Some(&penalty));
         point = search::local_optimum(&problem, point)?.point;
-        let diagnostics = Diagnostics::at(&problem, &point)?;
+        let diagnostics = search::diagnostics(&problem, &point)?;
         let deviation = updated_deviation(&penalty, problem.layout.slopes(&point), &diagnostics);
         let ratio = (deviation / penalty.deviation).max(penalty.deviation / deviation);
         penalty.deviation = deviation;

@@ -107,13 +107,13 @@ impl Stages<'_> {
         if !self.chooses_prior {
             let optimum = self.fit_as_specified(MarginalLatent::Normal)?;
             let problem = model.problem(MarginalLatent::Normal, optimum.penalty.as_ref());
-            let diagnostics = Diagnostics::at(&problem, &optimum.solution.point)?;
+            let diagnostics = search::diagnostics(&problem, &optimum.solution.point)?;
             return Ok((optimum, diagnostics));
         }
         let problem = stopping_if_steep(model.pilot_problem(None));
         let pilot = search::local_optimum(&problem, self.first_start.clone())?;
         if pilot.stop != Stop::Diverging {
-            let diagnostics = Diagnostics::at(&problem, &pilot.point)?;
+            let diagnostics = search::diagnostics(&problem, &pilot.point)?;
             if prior::are_slopes_determined(model, &diagnostics)
                 && let Some(mut optimum) =
                     self.fit_without_prior(MarginalLatent::Normal, pilot.point)?

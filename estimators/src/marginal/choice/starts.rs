@@ -5,14 +5,15 @@
 //! tolerance on few quadrature nodes.
 
 use crate::core::{ErrorKind, Result};
+use crate::marginal::approximation::Approximation;
 use crate::marginal::factor_analysis::{FactorAnalysis, Factors};
 use crate::marginal::latent::{Grid, LatentModel};
 use crate::marginal::model::{Model, Task};
 use crate::marginal::optimum::{Optimum, StartCount};
 use crate::marginal::problem::Problem;
 use crate::marginal::rule::Rule;
-use crate::marginal::search;
 use crate::marginal::solution::{Criteria, Solution};
+use crate::marginal::{search, sparse};
 use crate::numerics::multistart::{LowestObjective, Multistart, TieBreak};
 
 /// The most optima of the correlations that are tried beside the first start.
@@ -31,7 +32,7 @@ const HEYWOOD_UNIQUENESS: f64 = 0.01;
 const SCREENING_TOLERANCE: f64 = 0.02;
 
 /// Wider tables are not screened, since a few columns cannot outweigh the rest.
-const MAX_SCREENED_COLUMNS: usize = 300;
+const MAX_SCREENED_COLUMNS: usize = sparse::MAX_DENSE_COLUMNS;
 
 /// Sets up the factor analysis of the model's correlations under these stopping `criteria`, without running
 /// it.
@@ -78,6 +79,7 @@ pub(super) fn fit_by_factor_analysis(model: &Model<'_>, starts: Option<usize>) -
         latent: LatentModel::Normal,
         penalty: None,
         rule: Rule::Exact,
+        approximation: Approximation::None,
         criteria: *criteria,
         context,
     };

@@ -4,8 +4,10 @@ use faer::{Mat, MatRef};
 
 use super::latent_tangents::LatentTangents;
 use crate::core::{Context, Perturbations, Result};
+use crate::influence::require_affordable;
 use crate::likelihood::Family;
 use crate::marginal::adaptive::Integrator;
+use crate::marginal::approximate::Objective;
 use crate::marginal::fit::MarginalFit;
 use crate::marginal::grid::{GridLikelihood, GridPosterior};
 use crate::marginal::latent::{GridPrior, WeightedNodes};
@@ -22,6 +24,13 @@ const CHEAP_GRID_NODES: usize = 100_000_000;
 const GRID_NODES_PER_CELL: usize = 600;
 /// On a grid the scores of all distinct rows are held at once, and may have this many entries.
 const MAX_GRID_SCORES: usize = 1 << 25;
+
+/// The Hessian of an approximate objective takes a pass over this many rows for each parameter. So it is
+/// used up to these numbers of columns and parameters. With more columns the approximations are close to the
+/// likelihood, whose derivatives then serve.
+const MAX_DIFFERENCED_ROWS: usize = 10_000;
+const MAX_DIFFERENCED_COLUMNS: usize = 50;
+const MAX_DIFFERENCED_PARAMETERS: usize = 400;
 
 /// The derivatives in the p parameters of the columns.
 pub(super) struct Derivatives {
@@ -47,6 +56,7 @@ impl FittedPatterns<'_> {
         context: &Context,
     ) -> Result<Derivatives> {
         let mut derivatives = match self.fit.columns().grid_family() {
+            _ if self.uses_approximation() => self.of_approximation(perturbations, context)?,
             Some(family) if self.uses_grid() => self.on_grid(family, perturbations, context)?,
             _ => self.by_adaptive_quadrature(perturbations, context)?,
         };
@@ -77,6 +87,32 @@ impl FittedPatterns<'_> {
                 write(pattern as usize, vector);
             }
         })
+    }
+
+    fn uses_approximation(&self) -> bool {
+        self.fit.is_approximate()
+            && self.fit.layout().columns <= MAX_DIFFERENCED_COLUMNS
+            && self.point.len() <= MAX_DIFFERENCED_PARAMETERS
+    }
+
+    /// The derivatives of the approximation that the fit maximised.
+    fn of_approximation(
+        &self,
+        perturbations: &Perturbations,
+        context: &Context,
+    ) -> Result<Derivatives> {
+        let Self { fit, patterns, point, .. } = *self;
+        require_affordable(0.0, 2.0 * (size_of_val(point) * patterns.len()) as f64)?;
+        let columns = fit.columns();
+        let objective =
+            |rows| Objective::new(fit.approximation, &columns, rows, fit.layout(), context);
+        let sample = patterns.systematic_sample(MAX_DIFFERENCED_ROWS);
+        let information = objective(sample.as_ref().unwrap_or(patterns)).hessian(point)?;
+        let scores = objective(patterns).scores(point)?;
+        let sums = self.sum(perturbations, context, |p, vector| {
+            faer::RowMut::from_slice_mut(vector).copy_from(scores.row(p));
+        });
+        Ok(Derivatives { information, sums })
     }
 
     /// Whether to work on the fit's quadrature grid, in place of adaptive quadrature.

@@ -106,6 +106,26 @@ fn ic_erm_deepens_for_a_deeper_mixing_and_reports_what_a_shallow_encoder_leaves(
     assert_eq!(problem.fit("ic-erm", "max_depth=1").report().stop, Stop::IterationLimit);
 }
 
+/// Undoing the rest of the mixing scores 0.690, and the first start stops there.
+#[test]
+fn ic_erm_notices_that_the_labels_reveal_a_hidden_rotation_and_starts_again() {
+    let problem = Problem::new(
+        "dim = 4\nlatent = 'uniform'\nlayers = 1\nhidden_rotation = 45\nscales = 'text'",
+    );
+    problem.assert_mcc(&*problem.fit("ic-erm", "starts=1"), 0.65..0.73);
+    let restarted = problem.fit("ic-erm", "");
+    assert!(restarted.report().starts > 1);
+    problem.assert_mcc(&*restarted, 0.97..1.0);
+    problem.assert_mcc(&*problem.fit("ic-erm", "labels=false"), 0.65..0.73);
+}
+
+#[test]
+fn a_sound_first_start_is_the_only_one() {
+    let problem = Problem::new("dim = 3\nlatent = 'uniform'\nlayers = 1");
+    let [auto, one] = ["", "starts=1"].map(|settings| problem.fit("ic-erm", settings));
+    assert_eq!(auto.report(), one.report());
+}
+
 #[test]
 fn the_ablation_learns_nothing_from_the_labels() {
     let problem = Problem::new("dim = 4\nlatent = 'uniform'");

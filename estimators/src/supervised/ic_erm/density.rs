@@ -70,6 +70,12 @@ impl<T: Copy> GaussianMixture<T> {
 }
 
 impl GaussianMixture {
+    pub(super) const STANDARD_NORMAL: Self = Self {
+        weights: [1.0 / GAUSSIANS as f64; GAUSSIANS],
+        means: [0.0; GAUSSIANS],
+        deviations: [1.0; GAUSSIANS],
+    };
+
     /// Places broad Gaussians of equal weight at evenly spaced quantiles of standardised `values`.
     pub(super) fn from_quantiles(values: &[f64]) -> Self {
         let mut values = subsample(values).to_vec();

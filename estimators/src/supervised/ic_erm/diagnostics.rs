@@ -19,9 +19,15 @@ const SAMPLING_ALLOWANCE: f64 = 25.0;
 /// of its variance.
 const MAX_NOISE_FRACTION: f64 = 0.25;
 
-/// Records the mean and the largest of the pairwise `dependence`, the matrix of the normalised
-/// Hilbert-Schmidt independence criterion (HSIC) on `rows` validation rows. Warns if the largest
-/// exceeds `MAX_DEPENDENCE` + `SAMPLING_ALLOWANCE` / `rows`, a threshold of the project's own.
+/// Whether some pair of latents is dependent, given the matrix of their normalised Hilbert-Schmidt
+/// independence criterion (HSIC) on `rows` validation rows. The threshold is the project's own.
+pub(super) fn are_dependent(dependence: &Mat<f64>, rows: usize) -> bool {
+    let limit = MAX_DEPENDENCE + SAMPLING_ALLOWANCE / rows as f64;
+    (0..dependence.nrows()).any(|b| (0..b).any(|a| dependence[(a, b)] > limit))
+}
+
+/// Records the mean and the largest of the pairwise `dependence` on `rows` validation rows, and warns
+/// if the latents [are dependent](are_dependent).
 pub(super) fn check_independence(dependence: &Mat<f64>, rows: usize, report: &mut Report) {
     let pairs: Vec<(usize, usize)> =
         (0..dependence.nrows()).flat_map(|b| (0..b).map(move |a| (a, b))).collect();
@@ -33,7 +39,7 @@ pub(super) fn check_independence(dependence: &Mat<f64>, rows: usize, report: &mu
     let values: Vec<f64> = pairs.iter().map(|&pair| dependence[pair]).collect();
     report.record("dependence", mean(&values));
     report.record("largest_dependence", largest);
-    if largest > MAX_DEPENDENCE + SAMPLING_ALLOWANCE / rows as f64 {
+    if are_dependent(dependence, rows) {
         let detail = format!(
             "latents {} and {} are still dependent on the validation rows ({largest:.3}), so either the \
              mixing is not undone or the true latents are dependent",

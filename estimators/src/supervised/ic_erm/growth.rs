@@ -114,12 +114,12 @@ pub(super) struct Run {
 /// The state of a run on whitened inputs and standardised targets.
 pub(super) struct Growth<'a> {
     settings: &'a IcErm,
-    examples: &'a Examples,
+    pub examples: &'a Examples,
     targets: RowMajor,
-    context: &'a Context,
-    rng: ChaCha8Rng,
+    pub context: &'a Context,
+    pub rng: ChaCha8Rng,
     /// The hyperparameters of an ordinary stage, which the other stages modify.
-    stage: Stage,
+    pub stage: Stage,
     epochs_done: usize,
     validation_history: Vec<f64>,
     hit_depth_limit: bool,
@@ -173,8 +173,22 @@ impl<'a> Growth<'a> {
     ///
     /// `baseline` is the validation history of a competing run, or empty. The result is `None` if
     /// this run falls behind it, as `grow` defines.
-    pub(super) fn run(mut self, layer: EncoderLayer, baseline: &[f64]) -> Result<Option<Run>> {
-        let Some(mut model) = self.grow(layer, baseline)? else { return Ok(None) };
+    pub(super) fn run(self, layer: EncoderLayer, baseline: &[f64]) -> Result<Option<Run>> {
+        let Self { examples, context, .. } = self;
+        // This head is only a starting point, so it need not have converged.
+        let (head, _) = Head::fit_with_softmaxes(&examples.inputs, examples, &[], context)?;
+        let encoder = InvertibleEncoder::identity(examples.inputs.ncols());
+        self.run_from(InvertibleModel { encoder, densities: Vec::new(), head }, layer, baseline)
+    }
+
+    /// Does as [`Self::run`] does, but adds its layers to those of `start`.
+    pub(super) fn run_from(
+        mut self,
+        start: InvertibleModel,
+        layer: EncoderLayer,
+        baseline: &[f64],
+    ) -> Result<Option<Run>> {
+        let Some(mut model) = self.grow(start, layer, baseline)? else { return Ok(None) };
 
         let fine_tuning = Stage {
             epochs: self.stage.epochs.saturating_mul(2),
@@ -206,7 +220,7 @@ impl<'a> Growth<'a> {
         }))
     }
 
-    /// Adds and trains layers, and returns the best model. If `depth` is set, that is the model of
+    /// Adds layers to `start`, and returns the best model. If `depth` is set, that is the model of
     /// that depth.
     ///
     /// Otherwise a model becomes the best if it lowers the validation objective by more than
@@ -215,13 +229,15 @@ impl<'a> Growth<'a> {
     /// `validation_history` and `hit_depth_limit`. The result is `None` as soon as this run's
     /// lowest objective is above one of the first entries of `baseline`, as many as the present
     /// depth.
-    fn grow(&mut self, layer: EncoderLayer, baseline: &[f64]) -> Result<Option<InvertibleModel>> {
-        let Self { settings, examples, .. } = *self;
-        let d = examples.inputs.ncols();
-        // This head is only a starting point, so it need not have converged.
-        let (head, _) = Head::fit_with_softmaxes(&examples.inputs, examples, &[], self.context)?;
-        let encoder = InvertibleEncoder::identity(d);
-        let mut best = InvertibleModel { encoder, densities: Vec::new(), head };
+    fn grow(
+        &mut self,
+        start: InvertibleModel,
+        layer: EncoderLayer,
+        baseline: &[f64],
+    ) -> Result<Option<InvertibleModel>> {
+        let settings = self.settings;
+        let d = self.examples.inputs.ncols();
+        let mut best = start;
         let mut latest = best.clone();
         let mut stages_without_gain = 0;
         while latest.encoder.depth() < settings.depth_limit() && stages_without_gain < PATIENCE {
@@ -364,7 +380,7 @@ impl<'a> Growth<'a> {
     ///
     /// It also sets `discrete_latents`. The first time that any latent is discrete it stores the
     /// rows in `frozen_rows`, which all later calls return.
-    fn prepare_stage(&mut self, model: &mut InvertibleModel) -> Result<Mat<f64>> {
+    pub(super) fn prepare_stage(&mut self, model: &mut InvertibleModel) -> Result<Mat<f64>> {
         let examples = self.examples;
         let inputs = self.frozen_rows.as_ref().unwrap_or(&examples.inputs);
         let mixed = model.encoder.encode(inputs.as_ref());
@@ -427,7 +443,7 @@ impl<'a> Growth<'a> {
     /// Rescales the hidden units of `model` to standard deviation 1, and trains it for one `stage`
     /// on the training part of `rows`. Each epoch is added to `epochs_done` and reported as
     /// progress.
-    fn train(
+    pub(super) fn train(
         &mut self,
         mut model: InvertibleModel,
         rows: &Mat<f64>,

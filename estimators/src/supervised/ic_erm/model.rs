@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::density::GaussianMixture;
 use super::nonlinearity::Nonlinearity;
-use crate::core::Result;
+use crate::core::{Error, Result};
 use crate::numerics::linalg;
 use crate::supervised::affine::{Affine, ScaleShift};
 use crate::supervised::head::Head;
@@ -50,6 +50,32 @@ impl InvertibleEncoder {
     pub(super) fn compose(&mut self, map: &Affine) {
         let last = self.depth();
         self.layers[last] = self.layers[last].then(map);
+    }
+
+    /// The encoder that applies this one first and `next` second.
+    pub(super) fn then(mut self, mut next: Self) -> Self {
+        self.compose(&next.layers.remove(0));
+        self.layers.append(&mut next.layers);
+        self.nonlinearities.append(&mut next.nonlinearities);
+        self
+    }
+
+    /// The encoder that undoes this one. Only smooth leaky ReLUs have inverses of their own kind.
+    pub(super) fn inverse(&self) -> Result<Self> {
+        let mut inverse = Self::identity(self.layers[0].inputs());
+        inverse.compose(&self.layers[self.depth()].inverse()?);
+        for (layer, nonlinearity) in self.layers.iter().zip(&self.nonlinearities).rev() {
+            let Nonlinearity::SmoothRelus(relus) = nonlinearity else {
+                return Err(Error::unsupported("this layer's inverse is not a layer"));
+            };
+            let (relus, factors): (Vec<_>, Vec<f64>) =
+                relus.iter().map(|relu| relu.inverse_function()).unzip();
+            inverse.push_layer(Nonlinearity::SmoothRelus(relus));
+            let mut undo = layer.inverse()?;
+            undo.weights = linalg::scale_columns(undo.weights.as_ref(), &factors);
+            inverse.compose(&undo);
+        }
+        Ok(inverse)
     }
 
     /// Rescales the inputs of every layer of smooth leaky ReLUs to standard deviation 1 on `rows`.

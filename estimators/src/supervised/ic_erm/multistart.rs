@@ -4,9 +4,16 @@
 //! (`Bends`), monotone curves or affine couplings. Runs are compared by their objective on the
 //! validation rows. Rows are dequantised by adding noise to their latents, so that discrete latents
 //! have a density.
+//!
+//! A start has *failed* if its latents are dependent, or if the labels are not linear in them. Under
+//! `starts=auto` other kinds of start then follow.
 
+use super::dependence::pairwise_hsic;
+use super::diagnostics::are_dependent;
 use super::growth::{Growth, Run, quick_ica};
+use super::lack_of_fit::LackOfFit;
 use super::model::InvertibleModel;
+use super::normal_scores::ADDED_LAYERS;
 use super::settings::{EncoderLayer, IcErm};
 use crate::core::{Context, Error, ErrorKind, Result};
 use crate::numerics::multistart::{BestRun, LocalMinimum, LowestObjective, Multistart, TieBreak};
@@ -21,6 +28,24 @@ const POOR_FIT_DEPTH: usize = 4;
 /// Each start has three: one for curves, one for couplings, and a second try of the better.
 const FIRST_ALTERNATIVE_RUN: usize = 10_000;
 const ALTERNATIVES_PER_START: usize = 3;
+
+/// The runs of the restarts are numbered from here, two for each, beyond those of the other kinds of layer.
+const FIRST_RESTART_RUN: usize = 20_000;
+
+/// The factor on the labels' weight while an encoder is grown for them first. On a hidden rotation with
+/// one task, 5 frees the runs that are stuck, and 25 leaves the latents too dependent.
+const LABEL_EMPHASIS: f64 = 5.0;
+
+/// What `starts=auto` tries after a failed start.
+#[derive(Clone, Copy)]
+enum Restart {
+    /// Grow without the labels, and then let them rotate the latents' normal scores.
+    NormalScores,
+    /// Grow with more weight on the labels, and then go on at their own weight.
+    LabelsFirst,
+    /// Start as before, with other random numbers.
+    Afresh,
+}
 
 /// A run with its validation objective, on rows that it shares with the runs it is compared with.
 pub(super) struct ScoredRun {
@@ -57,8 +82,11 @@ pub(super) fn best_start(
         ..*examples
     };
     let search = Search { settings, examples: &whitened, context };
-    let runs = context.map(0..settings.starts, |start| search.run_start(start));
-    let scored = search.score(runs.into_iter().collect::<Result<_>>()?)?;
+    let runs = context.map(0..settings.first_starts(), |start| search.run_start(start));
+    let mut scored = search.score(runs.into_iter().collect::<Result<_>>()?)?;
+    if settings.starts.0.is_none() {
+        scored = search.restart_while_failed(scored)?;
+    }
 
     let margin = |_: &ScoredRun| search.margin();
     let mut starts = Multistart::new(LowestObjective { margin, tie_break: TieBreak::Lowest });
@@ -112,11 +140,7 @@ impl Search<'_> {
         let baseline = first.validation_history.clone();
         let try_layer = |layer: EncoderLayer, alternative: usize| {
             let number = FIRST_ALTERNATIVE_RUN + ALTERNATIVES_PER_START * start + alternative;
-            match self.growth(number).run(layer, &baseline) {
-                // A run that diverges has simply lost the comparison.
-                Err(error) if error.kind() == ErrorKind::Setting => Ok(None),
-                result => result,
-            }
+            none_if_diverged(self.growth(number).run(layer, &baseline))
         };
         let layers = [EncoderLayer::Curves, EncoderLayer::Couplings];
         let alternatives = self.context.map(0..layers.len(), |i| try_layer(layers[i], i));
@@ -127,6 +151,69 @@ impl Search<'_> {
         // About one in eight runs with flexible layers ends in a poor minimum, so they get a second.
         let second_try = try_layer(best.layer, layers.len());
         self.keep_unless_beaten(best, vec![second_try])
+    }
+
+    /// Adds one restart after another to the `scored` runs, for as long as the best of them has failed.
+    fn restart_while_failed(&self, mut scored: Vec<ScoredRun>) -> Result<Vec<ScoredRun>> {
+        // Stages that are too short fail from any start.
+        if scored[0].run.has_too_few_steps || !self.has_failed(&scored[0].run)? {
+            return Ok(scored);
+        }
+        for restart in [Restart::NormalScores, Restart::LabelsFirst, Restart::Afresh] {
+            let Some(run) = none_if_diverged(self.restart(restart, &scored[0].run))? else {
+                continue;
+            };
+            scored = self.score(scored.into_iter().map(|it| it.run).chain([run]).collect())?;
+            let latest = &scored[scored.len() - 1];
+            let is_best = scored.iter().all(|other| latest.objective <= other.objective);
+            if is_best && !self.has_failed(&latest.run)? {
+                break;
+            }
+        }
+        Ok(scored)
+    }
+
+    /// Whether the latents of `run` are dependent, or the labels that it was trained on are not linear in them.
+    fn has_failed(&self, run: &Run) -> Result<bool> {
+        let Self { settings, examples, context } = *self;
+        let latents = run.model.encoder.encode(examples.inputs.as_ref());
+        let held_out = examples.validation(&latents);
+        Ok(are_dependent(&pairwise_hsic(held_out)?, held_out.nrows())
+            || (settings.labels && LackOfFit::test(&latents, examples, context)?.is_clear()))
+    }
+
+    /// The run of this `restart`, or `None` if it does not suit the settings or the `first` run's latents.
+    fn restart(&self, restart: Restart, first: &Run) -> Result<Option<Run>> {
+        let Self { settings, examples, context } = *self;
+        let layer = match settings.layer {
+            EncoderLayer::Auto => EncoderLayer::Bends,
+            layer => layer,
+        };
+        let number = FIRST_RESTART_RUN + 2 * restart as usize;
+        let prepare = |changed: IcErm| {
+            let changed = IcErm { single_task: false, ..changed };
+            Growth::new(&changed, examples, number, context).run(layer, &[])
+        };
+        let mut growth = self.growth(number + 1);
+        let can_rotate = layer == EncoderLayer::Bends
+            && settings.depth.is_none()
+            && settings.max_depth > ADDED_LAYERS
+            && examples.inputs.ncols() >= 2
+            && !first.has_discrete_latents;
+        let start = match restart {
+            Restart::Afresh => return self.run_start(settings.first_starts() + 1).map(Some),
+            Restart::NormalScores if settings.labels && can_rotate => {
+                let max_depth = settings.max_depth - ADDED_LAYERS;
+                let unlabelled = prepare(IcErm { labels: false, max_depth, ..settings.clone() })?;
+                unlabelled.map(|run| growth.rotate_normal_scores(run.model)).transpose()?
+            }
+            Restart::LabelsFirst if settings.labels => {
+                let lambda = settings.lambda / LABEL_EMPHASIS;
+                prepare(IcErm { lambda, ..settings.clone() })?.map(|run| run.model)
+            }
+            _ => None,
+        };
+        start.map_or(Ok(None), |start| growth.run_from(start, layer, &[]))
     }
 
     /// Returns the best of the `challengers` if its validation objective is below the `incumbent`'s
@@ -158,11 +245,26 @@ impl Search<'_> {
         if runs.len() == 1 {
             return Ok(runs.into_iter().map(|run| ScoredRun { run, objective: 0.0 }).collect());
         }
-        let mut evaluator = self.growth(self.settings.starts);
+        let mut evaluator = self.growth(self.settings.first_starts());
         let rows = evaluator.dequantised_rows(&runs[0].model.encoder)?;
         let score = |run: Run| {
             Ok(ScoredRun { objective: evaluator.validation_objective(&run.model, &rows)?, run })
         };
         runs.into_iter().map(score).collect()
+    }
+}
+
+/// Takes a run that diverges as one that has simply lost the comparison.
+fn none_if_diverged(run: Result<Option<Run>>) -> Result<Option<Run>> {
+    match run {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::Setting | ErrorKind::Numerical | ErrorKind::Data
+            ) =>
+        {
+            Ok(None)
+        }
+        result => result,
     }
 }

@@ -1,7 +1,7 @@
 //! The settings of IC-ERM.
 
 use super::dependence::FEATURES;
-use crate::core::{Interval, POSITIVE, Size, choices, settings};
+use crate::core::{Auto, Interval, POSITIVE, Size, choices, settings};
 use crate::supervised::examples::Task;
 use crate::supervised::memory;
 
@@ -55,8 +55,8 @@ settings! {
         max_depth: usize = 12 => 1..=DEPTH_BOUND,
         /// A deeper encoder is kept if it lowers the validation objective by λ times this for each latent; discrete latents ask more.
         tolerance: f64 = 0.004 => 0.0..,
-        /// Training runs. The one with the least validation objective is kept.
-        starts: usize = 1 => 1..=1000,
+        /// Training runs. The one with the least validation objective is kept. `auto` makes one, and up to three more while the latents are dependent or the labels are not linear in them.
+        starts: Auto<usize> = Auto(None) => 1..=1000,
         /// Epochs after each layer is added. Unset, enough for 1000 steps, and at least 15.
         epochs: Option<usize> = None => 1..=1_000_000,
         /// Adam's peak learning rate.
@@ -83,6 +83,11 @@ impl IcErm {
         self.depth.unwrap_or(self.max_depth)
     }
 
+    /// The number of starts that run whatever their outcome.
+    pub(super) fn first_starts(&self) -> usize {
+        self.starts.0.unwrap_or(1)
+    }
+
     /// Estimates the bytes that training needs beyond those of any fit.
     pub(super) fn training_memory(&self, size: Size) -> f64 {
         let layers = |widths: &[usize]| memory::layer_bytes(widths, self.batch_size, size.rows);
@@ -91,7 +96,7 @@ impl IcErm {
         let widths = [&[size.columns], self.autoencoder_widths.as_slice(), &[size.rank]].concat();
         let autoencoders = if size.rank < size.columns { self.autoencoder_starts } else { 0 };
         let hsic_gram = size_of::<f64>() as f64 * (FEATURES as f64 * size.rank as f64).powi(2);
-        let parallel_runs = size.threads.clamp(1, self.starts) as f64;
+        let parallel_runs = size.threads.clamp(1, self.first_starts()) as f64;
         parallel_runs * (memory::example_bytes(size) + encoder)
             + autoencoders as f64 * layers(&widths)
             + hsic_gram

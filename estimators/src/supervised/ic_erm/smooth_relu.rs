@@ -56,6 +56,13 @@ impl SmoothRelu {
         self.centre + (y - self.strength * root) / slope_product
     }
 
+    /// The function whose values, times the factor that comes with it, undo this one if its kink is at 0.
+    pub(super) fn inverse_function(self) -> (Self, f64) {
+        let slope_product = 1.0 - self.strength * self.strength;
+        let width = self.width * slope_product.sqrt();
+        (Self { strength: -self.strength, width, centre: 0.0 }, slope_product.recip())
+    }
+
     pub(super) fn is_invertible(self) -> bool {
         self.strength.abs() < 1.0 && self.width > 0.0
     }

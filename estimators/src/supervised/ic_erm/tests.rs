@@ -96,6 +96,20 @@ fn the_inverse_undoes_the_encoder_and_normalising_leaves_it_alone() {
 }
 
 #[test]
+fn an_encoder_of_smooth_relus_followed_by_its_inverse_is_the_identity() {
+    let relus = |strength| vec![SmoothRelu { strength, width: 0.3, centre: 0.0 }; D];
+    let encoder = InvertibleEncoder {
+        layers: (1..=3).map(|stream| affine(D, stream)).collect(),
+        nonlinearities: [0.8, -0.5]
+            .map(|strength| Nonlinearity::SmoothRelus(relus(strength)))
+            .into(),
+    };
+    let rows = normal(N, D, 9);
+    let inverse = encoder.inverse().unwrap();
+    assert!((encoder.then(inverse).encode(rows.as_ref()) - rows).norm_max() < 1e-9);
+}
+
+#[test]
 fn a_fitted_density_integrates_to_one_and_finds_two_clusters() {
     let noise = normal(1000, 1, 7);
     let values: Vec<f64> = (0..1000).map(|i| [-1.0, 1.0][i % 2] + 0.1 * noise[(i, 0)]).collect();

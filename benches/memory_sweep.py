@@ -31,6 +31,7 @@ from numpy.typing import NDArray
 UNSUPERVISED = {
     "pca": "PCA",
     "variance-ignoring": "VarianceIgnoring",
+    "hetero-pca": "HeteroPCA",
     "wlra": "WLRA",
     "mixture": "Mixture",
     "laplace": "Laplace",
@@ -146,6 +147,7 @@ def command_lines() -> Iterator[tuple[str, Callable[[int], str]]]:
     tasks |= {f"fit {name}": f"fit {name} {fit} --targets {{targets}}" for name in SUPERVISED}
     for flag in ("--standardize", "--fitted", "--bootstrap 19", "--refits 2", "--rotate oblimin"):
         tasks[f"fit pca {flag}"] = f"fit pca {fit} {flag}"
+    tasks["fit marginal, variational"] = f"fit marginal {fit} --set approximation=variational"
     for name in ("pca", "variance-ignoring", "wlra"):
         tasks[f"rank {name}"] = f"rank {name} {{data}} --max-rank 2"
     for measure in ("subspace", "mcc"):

@@ -35,6 +35,13 @@ pub fn bench(criterion: &mut Criterion) {
         let scenario = &format!("rank = 5\nsubspace = 'scattered'\nslopes = [1.5, 2]\n{lines}");
         Case { name, settings, scenario, shapes: &[(2000, 25, 5)] }.bench(criterion);
     }
+    let wide = "observation = 'poisson-log'\nrank = 5\nsubspace = 'scattered'\nslopes = [0.5, 1]";
+    for (name, settings) in [
+        ("marginal/laplace-approximation", &[("approximation", "laplace"), ("family", "poisson")]),
+        ("marginal/variational", &[("approximation", "variational"), ("family", "poisson")]),
+    ] {
+        Case { name, settings, scenario: wide, shapes: &[(1000, 400, 5)] }.bench(criterion);
+    }
     Case { name: "marginal/poisson", settings: &[], scenario: COUNTS, shapes: &growing[..2] }
         .bench(criterion);
 }

@@ -32,6 +32,8 @@ pub fn bench(criterion: &mut Criterion) {
         shapes: &[(200, 5000, 5)],
     }
     .bench(criterion);
+    Case { name: "hetero-pca", settings: &[], scenario: SCENARIO, shapes: &GROWING }
+        .bench(criterion);
     let incomplete = format!("{SCENARIO}\nmissing = 0.2");
     Case {
         name: "variance-ignoring/missing",

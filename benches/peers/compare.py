@@ -14,7 +14,7 @@ from limits import Limits
 
 FAMILIES = [
     *["second_moment", "rotation", "low_rank", "sparse", "marginal", "questionnaire", "ica"],
-    *["supervised", "whole_study"],
+    *["approximations", "supervised", "whole_study"],
 ]
 COLUMNS = [
     *["fit", "peer", "peer_version", "threads", "our_seconds", "peer_seconds", "ratio", "target"],

@@ -33,6 +33,12 @@ def blood_cells() -> spmatrix:
     return mmread(path).tocsr().astype(np.float64)
 
 
+def commonest_genes() -> spmatrix:
+    """The counts of the 3,000 genes that are seen in the most cells."""
+    counts = blood_cells()
+    return counts[:, np.sort(np.argsort(-counts.getnnz(axis=0), kind="stable")[:3000])]
+
+
 def saved(bench: Bench, table: spmatrix) -> Path:
     from scipy.io import mmwrite
 
@@ -70,8 +76,7 @@ def poisson(bench: Bench) -> Result:
     from glmpca_fast import fit_poisson
     from scipy.special import kl_div
 
-    counts = blood_cells()
-    counts = counts[:, np.sort(np.argsort(-counts.getnnz(axis=0), kind="stable")[:3000])]
+    counts = commonest_genes()
     y = counts.toarray()
     seconds, fit = quickest(lambda: fit_poisson(y, RANK, penalty=1.0), repeats=2)
     u, v = (fit[part].astype(np.float64) for part in ("factors", "loadings"))

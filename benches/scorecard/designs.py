@@ -18,6 +18,7 @@ SETTINGS = {
         "scores=least-squares",
         "gaps=pairwise",
     ],
+    "hetero-pca": ["deflate=false signed=false", "iterations=0", "scores=least-squares"],
     "wlra": [*RIDGES, "row_intercepts=true ridge=held-out"],
     "laplace": ["ridge=0", "ridge=1", "ridge=4"],
     "mixture": ["ridge=0", "ridge=1", "ridge=4"],
@@ -63,6 +64,8 @@ class Design:
         if self.estimator == "marginal":
             if self.rank <= 2:
                 settings.append("latent=learned")
+            if self.table.kind != "continuous":
+                settings += ["approximation=laplace", "approximation=variational"]
             if self.table.kind == "counts":
                 settings += ["family=poisson", "family=negative-binomial"]
             if self.table.kind == "ordinal":
@@ -157,6 +160,12 @@ DESIGNS = [
         Table("sources", 50_000, 6, 6, latent="Student's t"),
         Table("sources", 500, 4, 4, latent="two groups"),
         Table("sources", 5000, 10, 10, latent="uniform"),
+    ),
+    *_designs(
+        "hetero-pca",
+        Table("continuous", 300, 30, 3, clusters=False),
+        Table("continuous", 80, 400, 2, clusters=False),
+        Table("continuous", 1500, 16, 2, missing=0.2),
     ),
 ]
 

@@ -10,7 +10,7 @@ from ._abilities import Decodes, FitsCovariance, HasLikelihood, Reconstructs
 from ._base import Estimator
 from ._supervised import Supervised
 
-__all__ = ["Estimator", "load", "PCA", "VarianceIgnoring", "WLRA", "Mixture", "Laplace", "Logistic", "Poisson", "Marginal", "FastICA", "ERM", "ERMPCA", "ERMICA", "ERMSparse", "ERMSupport", "ICERM"]
+__all__ = ["Estimator", "load", "PCA", "VarianceIgnoring", "HeteroPCA", "WLRA", "Mixture", "Laplace", "Logistic", "Poisson", "Marginal", "FastICA", "ERM", "ERMPCA", "ERMICA", "ERMSparse", "ERMSupport", "ICERM"]
 
 def load(path: str | os.PathLike[str]) -> Estimator: ...
 
@@ -50,6 +50,34 @@ class VarianceIgnoring(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
         gaps: Literal["em", "pairwise", "em-always"] = 'em',
         polychoric: bool = False,
         starts: int | Literal["auto"] = 'auto',
+        tolerance: float = 1e-07,
+        max_iterations: int = 1000,
+        standardize: bool = False,
+        scale_totals: float | None = None,
+        log1p: bool = False,
+        most_variable: int | None = None,
+        levels: Sequence[object] | None = None,
+        as_is: bool = False,
+        absent: Literal["zero", "missing"] = 'zero',
+        rotate: Literal["varimax", "oblimin"] | None = None,
+        bootstrap: int | None = None,
+        refits: int | None = None,
+        random_state: int | RandomState | Generator | None = 0,
+        n_jobs: int | None = None,
+    ) -> None: ...
+
+class HeteroPCA(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
+    """PCA with the covariance's diagonal imputed: plain, deflated, or only deleted"""
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        deflate: bool = True,
+        iterations: int | Literal["auto"] = 'auto',
+        signed: bool = True,
+        intercept: bool = True,
+        scores: Literal["regression", "least-squares"] = 'regression',
+        gaps: Literal["em", "pairwise", "em-always"] = 'em',
         tolerance: float = 1e-07,
         max_iterations: int = 1000,
         standardize: bool = False,
@@ -210,6 +238,7 @@ class Marginal(Reconstructs, Decodes, HasLikelihood):
         family: Literal["auto", "bernoulli", "poisson", "ordinal", "negative-binomial", "gaussian", "laplace", "mixture", "by-column", "binary"] | Sequence[str] = 'auto',
         latent: Literal["normal", "learned", "independent", "auto"] = 'auto',
         prior: float | Literal["auto", "none"] = 'auto',
+        approximation: Literal["none", "laplace", "variational"] = 'none',
         offset: str = 'none',
         components: int = 2,
         rotate_on: Literal["slopes", "standardized", "auto"] = 'auto',
@@ -426,7 +455,7 @@ class ICERM(Supervised, Decodes):
         depth: int | None = None,
         max_depth: int = 12,
         tolerance: float = 0.004,
-        starts: int = 1,
+        starts: int | Literal["auto"] = 'auto',
         epochs: int | None = None,
         learning_rate: float = 0.05,
         batch_size: int = 256,

@@ -24,12 +24,14 @@ CASES = [
     ),
     (lk.PCA(2, log1p=True, most_variable=5), "pca --log1p --most-variable 5", "counts"),
     (lk.VarianceIgnoring(2, rotate="oblimin"), "variance-ignoring --rotate oblimin", "real"),
+    (lk.HeteroPCA(2, deflate=False), "hetero-pca --set deflate=false", "real"),
     (lk.WLRA(2, ridge=0.1), "wlra --set ridge=0.1", "real"),
     (lk.Mixture(2), "mixture", "real"),
     (lk.Laplace(2), "laplace", "real"),
     (lk.Logistic(2), "logistic", "binary"),
     (lk.Poisson(2, offset="row-totals"), "poisson --set offset=row-totals", "counts"),
     (lk.Marginal(2, latent="normal"), "marginal --set latent=normal", "binary"),
+    (lk.Marginal(2, approximation="laplace"), "marginal --set approximation=laplace", "counts"),
     (lk.FastICA(2), "fastica", "real"),
     *(
         (cls(2, epochs=20), f"{name} --set epochs=20 --targets labels.csv", "real")

@@ -54,7 +54,7 @@ class RepeatedERMSparse(Repeated, lk.ERMSparse):
 
 ESTIMATORS = [
     *(cls() for cls in (lk.PCA, lk.VarianceIgnoring, lk.WLRA, lk.Mixture, lk.Laplace, lk.FastICA)),
-    *(cls() for cls in (Binary, lk.Poisson, lk.Marginal)),
+    *(cls() for cls in (Binary, lk.Poisson, lk.Marginal, lk.HeteroPCA)),
     lk.Marginal(family="gaussian", latent="normal"),
     *(
         estimator
@@ -89,7 +89,8 @@ OF_FEW_COLUMNS = dict.fromkeys(
 def expected_failures(estimator):
     if isinstance(estimator, Repeated):
         return {"check_classifiers_regression_target": "repeated values recur, as classes do"}
-    return OF_FEW_COLUMNS if isinstance(estimator, lk.Marginal | lk.VarianceIgnoring) else {}
+    fits_factors = isinstance(estimator, lk.Marginal | lk.VarianceIgnoring | lk.HeteroPCA)
+    return OF_FEW_COLUMNS if fits_factors else {}
 
 
 def test_every_estimator_is_checked():

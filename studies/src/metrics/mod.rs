@@ -17,4 +17,3 @@ pub(crate) use metric::{BuiltIn, OfLoadings, ReferenceFit, Target};
 pub use metric::{Goal, Metric, MetricKind, Scored};
 pub use null_encoder::NULL_ENCODER;
 pub(crate) use null_encoder::NullEncoder;
-pub(crate) use subspace::distance_between_bases;

@@ -4,7 +4,6 @@
 use latentkit_estimators::faer::MatRef;
 use latentkit_estimators::{Result, linalg, principal_angles, subspace_error};
 
-use super::info::MetricInfo;
 use super::metric::{BuiltIn, Goal, MetricKind, OfLoadings, Target};
 
 /// The sine of the largest principal angle.
@@ -51,21 +50,6 @@ pub(super) static ROW_ERROR: BuiltIn = BuiltIn {
     of_loadings: Some(OfLoadings { target: Target::Subspace, value: largest_row_error }),
     ..BuiltIn::DEFAULTS
 };
-
-/// A distance between a true and an estimated basis.
-type Distance = fn(MatRef<'_, f64>, MatRef<'_, f64>) -> Result<f64>;
-
-/// The function behind `metric`, if it is one of those that need nothing of a fit but its basis.
-pub(crate) fn distance_between_bases(metric: &MetricInfo) -> Option<Distance> {
-    let distances: [(&BuiltIn, Distance); 4] = [
-        (&SUBSPACE_ERROR, largest_sine),
-        (&MEAN_SQUARED_SINE, mean_squared_sine),
-        (&FROBENIUS_ERROR, projector_distance),
-        (&ROW_ERROR, largest_row_error),
-    ];
-    let (_, distance) = distances.into_iter().find(|(known, _)| known.name == metric.name)?;
-    metric.fingerprint.is_empty().then_some(distance)
-}
 
 /// With V̂ᵀV = USWᵀ, the matrix R = UWᵀ brings V̂R nearest to V. If the dimensions differ, the larger
 /// basis is the one that is rotated.

@@ -16,7 +16,7 @@ use super::data_model::{DataModel, Draw, HELD_OUT_ROWS, declared_parameters};
 use super::information::{NoiseScales, gaussian_bound};
 use super::population::{Moments, Population, no_bound};
 use super::sample::Sample;
-use crate::design::Cell;
+
 use crate::hash::StableHash;
 
 const NAME: &str = "saved";
@@ -34,9 +34,9 @@ settings! {
     }
 }
 
-/// The path of the saved model that `cell` draws from, as it is written, if it draws from one.
-pub(crate) fn model_path_in(cell: &Cell) -> Option<String> {
-    cell.parameters.value("file").filter(|_| cell.model == NAME)
+/// The path of the saved model that the data `model` with these `parameters` draws from, if it does.
+pub(crate) fn model_path(model: &str, parameters: &Settings) -> Option<String> {
+    parameters.value("file").filter(|_| model == NAME)
 }
 
 impl Saved {

@@ -9,7 +9,7 @@ use super::replicate::UnitRunner;
 use crate::design::Unit;
 use crate::error::Result;
 use crate::evidence::{FitDigest, Objection};
-use crate::metrics::distance_between_bases;
+use crate::metrics::Target;
 use crate::models::Sample;
 use crate::records::{BASIS, FitRecord, Score, Status, family_of};
 use crate::revision::Revision;
@@ -90,7 +90,8 @@ impl OutdatedUnit<'_> {
         }
         self.revision.with_new_scores(outdated, |metric| {
             let metric = &metrics[metric];
-            let distance = distance_between_bases(metric)?;
+            let distance =
+                metric.definition()?.of_loadings.filter(|of| of.target == Target::Subspace)?.value;
             let mut statuses = outdated.scores.iter().map(|score| score.status);
             let status = statuses.find(|status| matches!(status, Status::Stopped(_)))?;
             let truth = sample?.basis()?;

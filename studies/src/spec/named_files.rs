@@ -8,7 +8,7 @@ use latentkit_estimators::model_format;
 use super::resolver::Resolver;
 use crate::design::Cell;
 use crate::error::Result;
-use crate::models::saved::{MODEL_FILE, model_path_in};
+use crate::models::saved::{MODEL_FILE, model_path};
 use crate::source_files::SourceFile;
 
 /// A saved model of an earlier format holds some rows' scores, and is not fit to be shared.
@@ -40,7 +40,8 @@ impl Resolver<'_> {
             }
         }
 
-        let mut models: Vec<String> = cells.iter().filter_map(model_path_in).collect();
+        let mut models: Vec<String> =
+            cells.iter().filter_map(|cell| model_path(&cell.model, &cell.parameters)).collect();
         models.sort();
         models.dedup();
         files.extend(models.iter().filter_map(|path| shareable_model(folder, path)));

@@ -47,10 +47,17 @@ impl Ruler {
         }
         let least_step = ((high - low) / MAX_INTERVALS).max(f64::from(axis.is_integer));
         let exponent = least_step.log10().floor() as i32;
-        let steps = (exponent..exponent + 3)
-            .flat_map(|exponent| [1.0, 2.0, 5.0].map(|digit| digit * 10.0_f64.powi(exponent)))
-            .filter(|&step| step >= least_step);
-        self.densest(steps.map(|step| linear_ticks(low, high, step)))
+        let with_steps = |digits: &[f64]| {
+            let steps = (exponent..exponent + 3)
+                .flat_map(|exponent| {
+                    digits.iter().map(move |digit| digit * 10.0_f64.powi(exponent))
+                })
+                .filter(|&step| step >= least_step);
+            self.densest(steps.map(|step| linear_ticks(low, high, step)))
+        };
+        // One label gives no scale, so a short axis may need a step that is less round.
+        let round = with_steps(&[1.0, 2.0, 5.0]);
+        if round.len() >= 2 { round } else { with_steps(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0]) }
     }
 
     /// The first of the `candidates` that has room for its labels, or else the last, without the
@@ -161,6 +168,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_short_axis_has_enough_labels_to_give_its_scale() {
+        let scale = Scale { low: -0.42, high: 0.42, is_log: false };
+        let ticks = Ruler { scale, length: 110.0, is_vertical: false }.ticks(&Axis::default());
+        assert_eq!(ticks.len(), 3);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]

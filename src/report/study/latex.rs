@@ -63,7 +63,8 @@ fn table_in_parts(table: &TextTable, marked: &Marked) -> String {
     source
 }
 
-/// Sets one `tabular`, which is scaled down to the line width if graphicx is loaded.
+/// Sets one `tabular`, which is scaled down to the line width if graphicx is loaded. Its caption is a
+/// paragraph above it, since a long one inside would widen the table.
 fn tabular(caption: &str, header: &[String], blocks: &[Block<'_>], marked: &Marked) -> String {
     let label = |text: &str| marked_or_escaped(text, marked);
     let columns = header.len();
@@ -74,8 +75,7 @@ fn tabular(caption: &str, header: &[String], blocks: &[Block<'_>], marked: &Mark
         None => escape(caption),
     };
     let headings: Vec<String> = header.iter().map(|heading| label(heading)).collect();
-    let mut body =
-        format!("\\toprule\n{}{{}}{} \\\\\n\\midrule\n", spanning(caption), headings.join(" & "));
+    let mut body = format!("\\toprule\n{{}}{} \\\\\n\\midrule\n", headings.join(" & "));
     for (index, (title, rows)) in blocks.iter().copied().enumerate() {
         if !title.is_empty() {
             body += if index > 0 { "\\addlinespace\n" } else { "" };
@@ -89,7 +89,9 @@ fn tabular(caption: &str, header: &[String], blocks: &[Block<'_>], marked: &Mark
     }
     body += "\\bottomrule\n";
     format!(
-        "\\begingroup\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}%\n\\sbox0{{\\begin{{tabular}}{{@{{}}l{}@{{}}}}\n{body}\\end{{tabular}}}}%\n\
+        "\\begingroup\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}%\n\
+         \\noindent {caption}\\par\\nopagebreak\\smallskip\n\
+         \\sbox0{{\\begin{{tabular}}{{@{{}}l{}@{{}}}}\n{body}\\end{{tabular}}}}%\n\
          \\ifdefined\\resizebox\\ifdim\\wd0>\\linewidth\\sbox2{{\\usebox0}}\\sbox0{{\\resizebox{{\\linewidth}}{{!}}{{\\usebox2}}}}\\fi\\fi\n\
          \\noindent\\usebox0\\par\\endgroup\n",
         "r".repeat(columns - 1)

@@ -128,9 +128,7 @@ impl StudyReport<'_> {
         for (line, tally) in table.lines().zip([None].into_iter().chain(shown.iter().map(Some))) {
             lines.push(format!("  {line}"));
             if let Some(tally) = tally.filter(|tally| UNSPECIFIC.contains(&tally.status.as_str())) {
-                // A traceback ends with its exception.
-                let reason = tally.reason.trim_end().lines().last().unwrap_or_default();
-                lines.push(format!("    {}", truncated(reason.trim(), MAX_REASON_LENGTH)));
+                lines.push(format!("    {}", truncated(gist(&tally.reason), MAX_REASON_LENGTH)));
             }
         }
         if tallies.len() > shown.len() {
@@ -148,4 +146,15 @@ impl StudyReport<'_> {
         let fits = format!("{} of {}", tally.count, tally.total);
         vec![tally.estimator.clone(), tally.status.clone(), fits, tally.sizes(), scenarios]
     }
+}
+
+/// The line of `reason` that says what went wrong. The frames of a traceback are indented, and its
+/// exception may stand before them or after.
+fn gist(reason: &str) -> &str {
+    let is_message = |line: &&str| {
+        !line.is_empty()
+            && !line.starts_with(char::is_whitespace)
+            && !line.starts_with("Traceback (")
+    };
+    reason.lines().rfind(is_message).unwrap_or_default()
 }

@@ -73,7 +73,7 @@ fn what_cannot_be_drawn_is_refused_with_its_line_before_any_replicate() {
         "metrics = ['coverage']",
         "latex = { pca = '$x' }",
     ] {
-        let study = format!("estimands = []\n{SMALL}[figure]\n{option}");
+        let study = format!("{SMALL}[figure]\n{option}");
         let error = expect_error(Study::parse(&study, &Registry::default()), InvalidStudy);
         assert_eq!(line_of(&error), Some(study.lines().count()), "{option}");
     }

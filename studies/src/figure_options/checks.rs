@@ -26,7 +26,7 @@ pub(crate) struct StudyNames<'a> {
     pub scenarios: Vec<&'a str>,
     /// The swept parameters and settings.
     pub swept: &'a [String],
-    /// The estimands, if the study lists them.
+    /// The estimands, if they are known before the study runs.
     pub estimands: Option<&'a [String]>,
 }
 
@@ -128,7 +128,9 @@ impl FigureOptions {
             if !names.metrics.contains(&name.as_str())
                 && names.estimands.is_some_and(<[_]>::is_empty)
             {
-                let fault = format!("`{name}` is a measure of estimands, and the study has none");
+                let fault = format!(
+                    "`{name}` is a measure of estimands, and the study has none; list some in `estimands`"
+                );
                 return Err(Error::setting(key, fault));
             }
         }

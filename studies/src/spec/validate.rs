@@ -52,12 +52,19 @@ impl Resolver<'_> {
     /// Checks the `[figure]` table of a study that has these `swept` columns.
     pub(super) fn check_figure(&self, swept: &[String]) -> Result<()> {
         let file = self.file;
+        // Without a list, the only estimands are a bootstrap's and those that the user's own code names.
+        let names_estimands = file.estimator.iter().any(|entry| {
+            entry.bootstrap.is_some()
+                || entry.command.is_some()
+                || self.registry.has_added(&entry.name)
+        });
+        let implied: Option<&[String]> = (!names_estimands).then_some(&[]);
         let names = StudyNames {
             metrics: self.metric_names(),
             estimators: self.estimator_ids(),
             scenarios: file.scenario.iter().filter_map(|entry| entry.name.as_deref()).collect(),
             swept,
-            estimands: file.estimands.as_deref(),
+            estimands: file.estimands.as_deref().or(implied),
         };
         file.figure.check(&names).map_err(|error| {
             let key = setting_at_fault(&error).unwrap_or_default();

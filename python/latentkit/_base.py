@@ -104,12 +104,21 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """
         rows = self._new_rows(X)
         width = _checks.optional_integer("image_width", image_width)
-        colour = align_rows(row_index(X), "X", colour, "colour")
+        index = row_index(X)
+        named = (rows, as_text(range(rows.values.shape[0]) if index is None else index))
+        colour = align_rows(index, "X", colour, "colour")
         colours = None if colour is None else _colours(colour, rows.values.shape[0])
         figures = self._call(
-            lambda job: self._model.figures(job, rows, colours, width, self._was_loaded), "drawing"
+            lambda job: self._model.figures(job, named, colours, width, self._was_loaded), "drawing"
         )
-        return {name: Figure(figure.render) for name, figure in figures}
+        return {name: Figure(figure) for name, figure in figures}
+
+    def plot(self, X: Any, kind: str = "scores", *, ax: Any = None, colour: Any = None) -> Any:
+        """Draws one of the `figures`, such as `loadings` or `biplot`, as `Figure.plot` does."""
+        figures = self.figures(X, colour)
+        if kind not in figures:
+            raise ValueError(f"kind must be one of {', '.join(figures)} here, and is {kind!r}")
+        return figures[kind].plot(ax)
 
     def standard_errors(self, X: Any, *, weights: Any = None) -> pd.DataFrame:
         """The standard errors of `loadings_` and of any other parameters, given the fitted `X`.

@@ -22,6 +22,9 @@ CaughtWarnings = list[warnings.WarningMessage]
 # The seconds between checks of whether the run has ended.
 _POLL_INTERVAL = 0.05
 
+# The modules that call the user's code and check its answers.
+_ADAPTER_FILES = ("_parts.py", "_estimates.py")
+
 
 class Dispatcher:
     """A queue of calls, which the thread that created it makes on behalf of other threads."""
@@ -90,7 +93,7 @@ class Dispatcher:
 def _format_with_traceback(error: BaseException) -> str:
     """The error's message, followed by the frames of its traceback that are the user's own."""
     frames = traceback.extract_tb(error.__traceback__)
-    adapters = (__file__, str(Path(__file__).with_name("_parts.py")))
+    adapters = [__file__, *(str(Path(__file__).with_name(name)) for name in _ADAPTER_FILES)]
     lines = traceback.format_list([frame for frame in frames if frame.filename not in adapters])
     head = "".join(traceback.format_exception_only(error)).strip()
     if not lines:

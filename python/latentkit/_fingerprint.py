@@ -89,7 +89,22 @@ def note_end_of_run(part: Any, at_start: Fingerprint) -> None:
     _STATE_BEFORE_RUN[at_end.code, at_end.state] = at_start.state
 
 
-def _installed_version(module_name: str | None) -> str | None:
+def definitions_and_modules(parts: list[Any]) -> tuple[list[Any], list[str]]:
+    """The user's own functions and classes that `parts` reach, and the names of all the modules."""
+    definitions = []
+    modules = set()
+    for value in _Hasher(parts).objects():
+        if isinstance(value, ModuleType):
+            modules.add(value.__name__)
+        elif isinstance(value, FunctionType | type):
+            module = getattr(value, "__globals__", {}).get("__name__", value.__module__)
+            modules.add(module or "__main__")
+            if installed_version(module) is None:
+                definitions.append(value)
+    return definitions, sorted(modules)
+
+
+def installed_version(module_name: str | None) -> str | None:
     """The version of an installed module, or None for the user's own.
 
     It is "" for the standard library, and a hash of the module's file if its package has no
@@ -166,6 +181,10 @@ class _Hasher:
         code = hashlib.sha256(" ".join(sorted(self._codes)).encode())
         return Fingerprint(code.hexdigest()[:16], self._state.hexdigest()[:16], self._unhashable)
 
+    def objects(self) -> list[Any]:
+        """Everything with an identity that was reached, in the order of the walk."""
+        return [value for _, value in self._seen.values()]
+
     def _write(self, piece: str | bytes) -> None:
         """Adds `piece` to the state hash, after its length."""
         data = piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
@@ -233,7 +252,7 @@ class _Hasher:
             self._add_all([value.columns, value.index, value.attrs])
             self._add_all(column.array for _, column in value.items())
         elif isinstance(value, ModuleType):
-            version = _installed_version(value.__name__)
+            version = installed_version(value.__name__)
             self._write(f"{value.__name__} {version}")
             if version is None:
                 self._modules[value.__name__] = value
@@ -261,12 +280,12 @@ class _Hasher:
     def _add_function(self, function: FunctionType) -> None:
         """Adds an installed function by its version, and the user's own by its code and values."""
         # A decorator copies `__module__` from the function that it wraps, and not the globals.
-        version = _installed_version(function.__globals__.get("__name__"))
+        version = installed_version(function.__globals__.get("__name__"))
         if version is not None:
             self._write(f"{function.__module__}.{function.__qualname__} {version}")
             # A package's decorator or factory may hold the user's function or values.
             if (
-                _installed_version(function.__module__) is None
+                installed_version(function.__module__) is None
                 or "<locals>" in function.__qualname__
             ):
                 self._add(getattr(function, "__wrapped__", None))
@@ -283,7 +302,7 @@ class _Hasher:
 
     def _add_class(self, cls: type) -> None:
         """Adds an installed class by its version, and the user's own by its bases and members."""
-        version = _installed_version(cls.__module__)
+        version = installed_version(cls.__module__)
         if version is not None:
             self._write(f"{cls.__module__}.{cls.__qualname__} {version}")
             return
@@ -297,7 +316,7 @@ class _Hasher:
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):
             # It is known by a name, as a ufunc or a cached function is.
-            version = _installed_version(getattr(value, "__module__", None))
+            version = installed_version(getattr(value, "__module__", None))
             self._add_all([reduced, version, getattr(value, "__wrapped__", None)])
             return
         constructor, arguments, state, items, pairs = (*reduced, None, None, None)[:5]

@@ -16,6 +16,7 @@ _TEXT_COLUMNS = {
     "metric",
     "baseline",
     "estimand",
+    "family",
     "detail",
     "reason",
     "expected",

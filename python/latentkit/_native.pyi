@@ -9,7 +9,6 @@ from .rank import _Search
 VERSION: str
 
 _Path = str | PathLike[str]
-_Published = tuple[str, list[str]] | None
 
 class _ResultTable(TypedDict):
     name: str
@@ -53,6 +52,14 @@ class Job:
 
 class Figure:
     def render(self, format: str) -> bytes: ...
+    def pgfplots(self, stem: str) -> tuple[str, str, str]: ...
+    def with_style(self, style: str) -> Figure: ...
+
+class Report:
+    text: str
+    warnings: list[str]
+    repetition: tuple[bool, str] | None
+    def figures(self, changes: str) -> list[tuple[str, Figure]]: ...
 
 class Model:
     estimator: str
@@ -82,7 +89,7 @@ class Model:
     def figures(
         self,
         job: Job,
-        rows: Rows,
+        named_rows: tuple[Rows, list[str]],
         colours: tuple[str, list[Any]] | None,
         image_width: int | None,
         repeat_warnings: bool,
@@ -106,9 +113,9 @@ def metric_names() -> list[str]: ...
 def study_text(name: str) -> str: ...
 def run_study(
     job: Job, source: tuple[str, str], parts: Any, request: Any, workers: Any, folder: _Path, /
-) -> _Published: ...
-def merge(shards: list[Any], out: _Path, assume_unchanged: bool) -> _Published: ...
-def read_results(folder: _Path, copy: _Path) -> _Published: ...
+) -> Report: ...
+def merge(shards: list[Any], out: _Path, assume_unchanged: bool) -> Report: ...
+def read_results(folder: _Path, copy: _Path) -> Report: ...
 
 class UnitServer:
     def __init__(self, source: tuple[str, str], parts: Any, request: Any, /) -> None: ...

@@ -1,8 +1,10 @@
 """Adapters through which the library calls a study's Python functions and estimators."""
 
 import inspect
+import json
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +17,9 @@ from sklearn.utils import get_tags
 from . import _checks, _native
 from ._classes import estimator_from_model
 from ._dispatcher import CaughtWarnings, Dispatcher
+from ._estimates import Estimate, entries
 from ._fingerprint import Fingerprint, fingerprint, note_end_of_run, present_fingerprint
+from ._provenance import Provenance
 from ._tables import Array, as_matrix
 from .sample import Metric, Sample
 
@@ -61,30 +65,62 @@ def _accepted_keywords(
 
 
 class ScenarioAdapter(Adapter):
-    """A function `draw(n, rng)` as a data model.
+    """A function `draw(n, rng, ...)` as a data model, whose parameters are its further keywords.
 
-    It is called once on construction, to learn its rank and whether it gives a true basis.
+    `keys` are those of its `[[scenario]]` table. The function is called once on construction, to
+    learn whether it gives a true basis.
     """
 
     def __init__(
-        self, key: str, function: Callable[..., Sample], dispatcher: Dispatcher, n: int
+        self,
+        key: str,
+        function: Callable[..., Sample],
+        keys: Mapping[str, Any],
+        dispatcher: Dispatcher,
+        n: int,
     ) -> None:
         super().__init__(f"python:{key}", function, dispatcher)
-        requirement = f"scenario {key!r} must take (n, rng), and may take `truth_rng`"
-        self._takes_truth_rng = bool(_accepted_keywords(function, 2, ("truth_rng",), requirement))
+        requirement = (
+            f"scenario {key!r} must take (n, rng), and may take `truth_rng` and the parameters "
+            "that the scenario gives"
+        )
+        points = _first_points(keys)
+        for point in points:
+            taken = _accepted_keywords(function, 2, ("truth_rng", *point), requirement)
+        self._takes_truth_rng = "truth_rng" in taken
+        self._own_defaults: dict[str, Any] = {}
+        declared: dict[str, Any] = {}
+        for parameter in _keyword_parameters(function):
+            name = parameter.name
+            is_given = any(name in point for point in points)
+            if _is_storable(parameter.default):
+                declared[name] = self._own_defaults[name] = parameter.default
+            elif is_given:
+                declared[name] = None
+            if name in (keys.get("per_n") or {}):
+                # The library rounds a growing parameter if its default is a whole number.
+                declared[name] = 0 if _is_count(parameter) else 0.5
+        self.defaults = json.dumps(declared)
+        first = {name: value for name, value in points[0].items() if name in declared}
         try:
-            example = self.draw(n, 0, 0)
+            self.has_basis = self.draw(n, 0, 0, json.dumps(first)).basis is not None
         except RuntimeError:
             # The run keeps the traceback in its rows.
-            self.rank = 0
             self.has_basis = True
-        else:
-            self.rank = example.rank or 0
-            self.has_basis = example.basis is not None
 
-    def draw(self, n: int, seed: int, truth_seed: int) -> Sample:
-        """Calls the function with generators of these seeds, and checks what it returns."""
-        named = {"truth_rng": np.random.default_rng(truth_seed)} if self._takes_truth_rng else {}
+    def draw(self, n: int, seed: int, truth_seed: int, parameters: str) -> Sample:
+        """Calls the function with generators of these seeds, and checks what it returns.
+
+        `parameters` is a JSON object. A default is not passed, so it keeps its own type.
+        """
+        defaults = self._own_defaults
+        named = {
+            name: value
+            for name, value in json.loads(parameters).items()
+            if value is not None and value != defaults.get(name)
+        }
+        if self._takes_truth_rng:
+            named["truth_rng"] = np.random.default_rng(truth_seed)
 
         def work(_: CaughtWarnings) -> Sample:
             sample = self._code(n, np.random.default_rng(seed), **named)
@@ -95,6 +131,45 @@ class ScenarioAdapter(Adapter):
             return sample
 
         return self._dispatcher.call(work)
+
+
+def _first_points(keys: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A scenario's `keys` at the first point of each grid of its sweep. One that grows is None.
+
+    The library checks the sweep, so whatever is not a grid is passed over here.
+    """
+    fixed = {**keys, **dict.fromkeys(keys.get("per_n") or ())}
+    sweep = keys.get("sweep")
+    points = []
+    for grid in sweep if isinstance(sweep, list) and sweep else [sweep]:
+        axes = grid.items() if isinstance(grid, Mapping) else ()
+        first = {name: axis[0] if isinstance(axis, list) and axis else axis for name, axis in axes}
+        points.append(fixed | first)
+    return points
+
+
+def _keyword_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The parameters of a scenario's `function` after n and rng that a study can set."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[2:]
+    except ValueError:
+        return []
+    kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return [one for one in parameters if one.kind in kinds and one.name != "truth_rng"]
+
+
+def _is_storable(default: Any) -> bool:
+    """Whether `default` is a plain value, which comes back from a manifest unchanged."""
+    if type(default) in (int, float):
+        return bool(abs(default) < 2**63 and math.isfinite(default))
+    return type(default) in (bool, str)
+
+
+def _is_count(parameter: inspect.Parameter) -> bool:
+    """Whether `parameter` is a whole number, by its annotation, its default or its name."""
+    if parameter.annotation in (int, "int", float, "float"):
+        return parameter.annotation in (int, "int")
+    return type(parameter.default) is int or parameter.name in ("dim", "rank")
 
 
 @dataclass
@@ -119,19 +194,46 @@ def _find_axes(fit: Any) -> tuple[Any, bool]:
     return None if components is None else components.T, isinstance(fit, FactorAnalysis)
 
 
+def _value_of(given: Any) -> Any:
+    return given.value if isinstance(given, Estimate) else given
+
+
+def _loadings_as_matrix(given: Any) -> Estimate:
+    """The estimate of loadings, in which a vector has become the one column of a matrix."""
+
+    def column(part: Any) -> Any:
+        return np.asarray(part)[:, None] if np.ndim(part) == 1 else part
+
+    estimate = given if isinstance(given, Estimate) else Estimate(given)
+    interval = None if estimate.interval is None else tuple(map(column, estimate.interval))
+    error = column(estimate.standard_error)
+    return Estimate(column(estimate.value), standard_error=error, interval=interval)
+
+
 class FitAdapter:
-    """What a user's estimator returned: a basis matrix, or a fitted object."""
+    """What a user's estimator returned: a basis matrix, a dict of estimates, or a fitted object."""
 
     def __init__(self, fit: Any, columns: int, dispatcher: Dispatcher) -> None:
+        named = fit if isinstance(fit, Mapping) and _find_axes(fit)[0] is None else None
+        named = getattr(fit, "estimates_", named)
         has_methods = hasattr(fit, "transform") or hasattr(fit, "predict")
-        if not has_methods and _find_axes(fit)[0] is None:
-            if fit is None:
+        if named is None and not has_methods and _find_axes(fit)[0] is None:
+            if fit is None or isinstance(fit, Estimate):
                 raise TypeError(
-                    "it must return a d × k basis or a fitted transformer, and gave None"
+                    "it must return a d × k basis, a dict of estimates by name or a fitted "
+                    f"transformer, and gave {fit!r}"
                 )
             basis = as_matrix(fit, "the basis")
             fit = Basis(basis, basis.T)
         axes, self.has_loadings = _find_axes(fit)
+        named = dict(named or {})
+        given_basis = _value_of(named.pop("basis", None))
+        if "loadings" in named:
+            named["loadings"] = _loadings_as_matrix(named["loadings"])
+            axes = named["loadings"].value
+            self.has_loadings = True
+        elif axes is None:
+            axes = given_basis
         self.basis = None if axes is None else as_matrix(axes, "the basis")
         self.fit = fit
         self.can_transform = hasattr(fit, "transform")
@@ -143,6 +245,7 @@ class FitAdapter:
                 )
             # Such as a kernel approximation, whose components are not in the data's space.
             self.basis = None
+        self.estimates = entries(named, "the estimates")
         # scikit-learn's name for the loadings of independent sources.
         self.has_identified_axes = getattr(fit, "mixing_", None) is not None
         self.converged = True
@@ -271,6 +374,12 @@ class Parts:
     estimators: list[EstimatorAdapter] = field(default_factory=list)
     scenarios: list[ScenarioAdapter] = field(default_factory=list)
     metrics: list[MetricAdapter] = field(default_factory=list)
+    provenance: Provenance | None = None
+
+    def record_provenance(self) -> None:
+        """Collects the code of the parts, if there are any, for the folder and the report."""
+        if self.adapters():
+            self.provenance = Provenance([adapter._code for adapter in self.adapters()])
 
     def adapters(self) -> list[Adapter]:
         return [*self.estimators, *self.scenarios, *self.metrics]

@@ -94,7 +94,7 @@ def run(
     threads = _checks.threads(options.get("n_jobs"))
     with folder_or_scratch(out) as folder, workers_for(source, parts, request, threads) as workers:
 
-        def work(job: _native.Job) -> tuple[str, list[str]] | None:
+        def work(job: _native.Job) -> _native.Report:
             return _native.run_study(job, source, parts, request, workers, folder)
 
-        return Results(folder, published=call(work, "study", threads, dispatcher=parts.dispatcher))
+        return Results(folder, report=call(work, "study", threads, dispatcher=parts.dispatcher))

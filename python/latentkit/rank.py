@@ -95,6 +95,6 @@ def choose_rank(
         ridge=choice["ridge"],
         table=frames["rank"].astype({"rank": int}).set_index("rank"),
         ridge_table=frames["ridge"].set_index("ridge") if "ridge" in frames else None,
-        figure=Figure(choice["figure"].render),
+        figure=Figure(choice["figure"]),
         text=choice["text"],
     )

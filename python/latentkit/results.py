@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from inspect import get_annotations
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,12 +12,9 @@ from . import _checks, _native
 from ._calls import call
 from ._folders import folder_or_scratch, read_table
 from ._warnings import warn
-from .figure import Figure, stored_figures
+from .figure import Figure, options_as_json
 
 __all__ = ["Results", "merge", "read_results"]
-
-# The most warnings that are raised one by one. The tables have them all.
-_MAX_WARNINGS = 12
 
 
 class Results:
@@ -35,36 +33,64 @@ class Results:
     """The paired differences between estimators on the same data sets."""
     performance: pd.DataFrame
     """The bias, coverage and other performance measures of each estimand."""
+    families: pd.DataFrame
+    """Those measures over each family of estimands, such as all the loadings."""
     estimates: pd.DataFrame
     warnings: pd.DataFrame
     failures: pd.DataFrame
     """The failed and skipped fits. The `reason` has the traceback of an exception."""
     timings: pd.DataFrame
     figures: dict[str, Figure]
-    """The `figure` of the means, and where they apply those of `time` and `agreement`."""
+    """The `figure` of the results, and where they apply `zipper`, `time` and `agreement`."""
+    rows_agree: bool | None
+    """For a repeat of a stored run, whether the rows are the stored ones, at least to rounding."""
 
-    def __init__(self, *folders: Path, published: tuple[str, list[str]] | None) -> None:
-        """Reads each table from the first of the `folders` that has it.
-
-        `published` is the report's text and its warnings, or None for a shard.
-        """
+    def __init__(self, *folders: Path, report: _native.Report) -> None:
+        """Reads each table from the first of the `folders` that has it."""
         for name, kind in get_annotations(Results).items():
             if kind is pd.DataFrame:
                 paths = [path for folder in folders if (path := folder / f"{name}.csv").exists()]
                 setattr(self, name, read_table(paths[0]) if paths else pd.DataFrame())
-        self.figures = stored_figures(folders[0])
-        self._text, messages = published or ("One shard of a study; `merge` joins them.", [])
-        warn("study", messages[:_MAX_WARNINGS])
-        if len(messages) > _MAX_WARNINGS:
-            more = len(messages) - _MAX_WARNINGS
-            warn("study", [f"{more} more like these are in `failures` and `warnings`"])
+        self._report: _native.Report | None = report
+        self._text = report.text
+        self.figures = self._figures({})
+        self.rows_agree = None
+        warn("study", report.warnings)
+        if report.repetition:
+            self.rows_agree, sentence = report.repetition
+            self._text += f"\n{sentence}"
+            warn("study", [] if self.rows_agree else [sentence])
 
     @property
     def figure(self) -> Figure:
         """A panel for each scenario and metric, with a curve for each estimator."""
-        if "figure" not in self.figures:
+        return self.draw()
+
+    def draw(self, kind: str = "figure", **options: Any) -> Figure:
+        """One of the `figures`, with any keys of a study file's `[figure]` in place of the study's.
+
+        For example, `draw(metrics=["coverage"], width="3.3in", title=False)`.
+        """
+        figures = self._figures(options) if options else self.figures
+        if not figures:
             raise ValueError("a shard has no figure; `merge` joins the shards")
-        return self.figures["figure"]
+        if kind not in figures:
+            raise ValueError(f"kind must be one of {', '.join(figures)} here, and is {kind!r}")
+        return figures[kind]
+
+    def plot(self, kind: str = "figure", *, ax: Any = None, **options: Any) -> Any:
+        """Draws the figure that `draw` gives with Matplotlib, as `Figure.plot` does."""
+        return self.draw(kind, **options).plot(ax)
+
+    def _figures(self, options: dict[str, Any]) -> dict[str, Figure]:
+        if self._report is None:
+            raise ValueError("pickled results cannot be drawn again; use `read_results`")
+        figures = self._report.figures(options_as_json(options))
+        return {name: Figure(figure) for name, figure in figures}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles the tables and the figures, without the library's own copy of the rows."""
+        return vars(self) | {"_report": None}
 
     def __repr__(self) -> str:
         return self._text
@@ -74,8 +100,8 @@ def read_results(folder: str | os.PathLike[str]) -> Results:
     """The results of a finished run in `folder`, which is left as it is."""
     os.stat(folder)
     with folder_or_scratch(None) as scratch:
-        published = call(lambda _: _native.read_results(folder, scratch), "reading", 0)
-        return Results(scratch, Path(folder), published=published)
+        report = call(lambda _: _native.read_results(folder, scratch), "reading", 0)
+        return Results(scratch, Path(folder), report=report)
 
 
 def merge(
@@ -94,5 +120,5 @@ def merge(
     paths = [Path(shard) for shard in shards]
     assumed = _checks.flag("assume_unchanged", assume_unchanged)
     with folder_or_scratch(out) as folder:
-        published = call(lambda _: _native.merge(paths, folder, assumed), "merging", 0)
-        return Results(folder, published=published)
+        report = call(lambda _: _native.merge(paths, folder, assumed), "merging", 0)
+        return Results(folder, report=report)

@@ -1,7 +1,7 @@
-"""One simulated data set, and a metric's description."""
+"""One simulated data set, an estimate with its uncertainty, and a metric's description."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from . import _checks, _native
+from ._estimates import Estimate, entries
 from ._labels import Axis, align_columns, align_rows, column_names, row_index
 from ._tables import Array, as_matrix
 
-__all__ = ["Metric", "Sample"]
+__all__ = ["Estimate", "Metric", "Sample"]
 
 
 def _finite_matrix(data: Any, name: str, height: int, width: int | None) -> Array:
@@ -49,6 +50,8 @@ class Sample:
     """Fresh rows whose latents are independent, for `mcc_independent`."""
     rank: int | None = None
     """The rank to ask of the estimators, if no matrix here shows it."""
+    parameters: Mapping[str, Any] | None = None
+    """True numbers or arrays by name, to compare with the estimates of the same names."""
     truth: Any = None
     """Anything else that your metrics need."""
 
@@ -57,6 +60,12 @@ class Sample:
         self._align_by_labels()
         self.values = as_matrix(self.values, "values")
         self.rank = _checks.optional_integer("rank", self.rank)
+        self._true_values = entries(
+            {} if self.parameters is None else self.parameters, "parameters"
+        )
+        for entry in self._true_values:
+            if not np.isfinite(entry.value):
+                raise ValueError(f"the parameter {entry.name} is not finite")
         n, d = self.values.shape
         self.basis = self.loadings if self.basis is None else self.basis
         heights = {"loadings": d, "basis": d, "latents": n, "weights": n, "targets": n}

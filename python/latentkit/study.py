@@ -36,6 +36,9 @@ def run_study(
 ) -> Results:
     """Runs a named study or a study file, as `latentkit study run` does.
 
+    Given the folder of a run, it repeats that run with the settings that its manifest resolved,
+    and `rows_agree` of the results says whether the rows are the stored ones.
+
     Parameters
     ----------
     out : path, optional
@@ -72,11 +75,13 @@ class Study:
     scenarios : dict
         By name, a function `draw(n, rng)` that returns a `Sample`, or the keys of a study file's
         `[[scenario]]`. A function that takes `truth_rng` gets a generator that changes with the
-        replicate and not with n.
+        replicate and not with n. A function can be the `model` of such keys, and its further
+        keywords are then its parameters: `{"model": draw, "sweep": {"rho": [0, 0.5]}, "dim": 8}`.
     estimators : dict
         By name, an estimator of latentkit's; any scikit-learn transformer; a function of the
-        values that returns a d × k basis or a fitted transformer, and that may also take `rank`,
-        `rng`, `y` and `weights`; or the keys of an `[[estimator]]`.
+        values that returns a d × k basis, a dict of estimates or a fitted transformer, and that
+        may also take `rank`, `rng`, `y` and `weights`; or the keys of an `[[estimator]]`. The dict,
+        or a fit's `estimates_`, has numbers, arrays or `Estimate`s by name, such as `loadings`.
     metrics : dict or list, optional
         A dict has functions `score(fit, sample)` or `Metric`s by name, and `subspace_error` is
         added if the samples have a basis. A list has built-in names and functions, and is all.
@@ -115,9 +120,30 @@ class Study:
         to be unchanged. A value that cannot be hashed, such as a lock or an open file, counts as
         changed, and `assume_unchanged=True` overrides that.
         """
+        return self._run(None, out, options)
+
+    def repeat(
+        self,
+        folder: str | os.PathLike[str],
+        out: str | os.PathLike[str] | None = None,
+        **options: Unpack[Options],
+    ) -> Results:
+        """Repeats the run in `folder` with this study's functions, and that run's settings.
+
+        `rows_agree` of the results says whether the rows are the stored ones.
+        """
+        os.listdir(folder)
+        return self._run(os.fspath(folder), out, options)
+
+    def _run(
+        self, stored: str | None, out: str | os.PathLike[str] | None, options: Options
+    ) -> Results:
+        """Runs the study as it is defined here, or else as the `stored` folder has it."""
         parts = Parts()
         try:
-            return run(("json", self._as_json(parts)), parts, out, options)
+            text = self._as_json(parts)
+            parts.record_provenance()
+            return run(("json", text) if stored is None else ("file", stored), parts, out, options)
         finally:
             parts.note_end_of_run()
 
@@ -132,14 +158,20 @@ class Study:
 
     def _scenario_entry(self, key: str, given: Any, parts: Parts) -> dict[str, Any]:
         """The `[[scenario]]` table for `given`. A function is added to `parts`."""
-        if isinstance(given, Mapping):
-            return {**given, "name": key}
-        if not callable(given):
+        if not (isinstance(given, Mapping) or callable(given)):
             raise TypeError(f"scenario {key!r} must be a function or a dict, and is {given!r}")
-        parts.scenarios.append(
-            ScenarioAdapter(key, given, parts.dispatcher, min(self.sizes, default=2))
+        entry = (
+            {**given, "name": key} if isinstance(given, Mapping) else {"name": key, "model": given}
         )
-        return {"name": key, "model": parts.scenarios[-1].name}
+        if callable(entry.get("model")):
+            function = entry.pop("model")
+            keys = _checks.json_compatible(
+                f"scenario {key!r}", {**self.keys.get("common", {}), **entry}
+            )
+            n = min(self.sizes, default=2)
+            parts.scenarios.append(ScenarioAdapter(key, function, keys, parts.dispatcher, n))
+            entry["model"] = parts.scenarios[-1].name
+        return entry
 
     def _metrics(self, parts: Parts) -> list[str]:
         """The names of the study's metrics. Those that are functions are added to `parts`.

@@ -5,6 +5,7 @@ mod arrays;
 mod catalogue;
 mod compare;
 mod failure;
+mod figure;
 mod fit;
 mod input;
 mod job;
@@ -43,12 +44,14 @@ mod _native {
         catalogue::{describe, domain_under},
         command_line,
         compare::{matching, measure, principal_angles},
+        figure::Figure,
         fit::fit,
         job::Job,
-        model::{Figure, Model},
+        model::Model,
         rank::choose_rank,
         study::{
-            is_study_file, merge, metric_names, read_results, run_study, study_names, study_text,
+            Report, is_study_file, merge, metric_names, read_results, run_study, study_names,
+            study_text,
         },
         unit_server::UnitServer,
     };

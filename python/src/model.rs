@@ -19,6 +19,7 @@ use serde_json::json;
 use crate::arrays::{Array, ResultTable, array, filled_array, result_tables};
 use crate::catalogue::ESTIMATORS;
 use crate::failure::{Failure, Outcome, detached};
+use crate::figure::Figure;
 use crate::input::Rows;
 use crate::job::Job;
 use crate::remedies::as_keywords;
@@ -372,44 +373,28 @@ impl Model {
         })
     }
 
-    /// The figures of the model and of the scores of `rows`, each with its name. `colours` colours
+    /// The figures of the model and of the scores of `named_rows`, each with its name. `colours` colours
     /// the scores by a variable, and `image_width` says that the rows are images of that many
     /// pixels across. With `repeat_warnings`, the fit's warnings are first repeated to `job`.
     fn figures(
         &self,
         py: Python<'_>,
         job: &Job,
-        rows: Rows<'_>,
+        named_rows: (Rows<'_>, Vec<String>),
         colours: Option<Colours>,
         image_width: Option<usize>,
         repeat_warnings: bool,
     ) -> PyResult<Vec<(&'static str, Figure)>> {
+        let (rows, row_names) = named_rows;
         let colouring = colours.map(|colours| match colours {
             Colours::Numbers(name, values) => Colouring::from_numbers(&name, &values),
             Colours::Words(name, words) => Colouring::from_words(&name, &words),
         });
         let figures = self.with_new_rows(py, job, &rows, repeat_warnings, |rows, context| {
-            let report = FitReport::new(self.model(), rows, self.uncertainty());
+            let report =
+                FitReport::new(self.model(), rows, self.uncertainty()).with_row_names(&row_names);
             report.with_colouring(colouring.as_ref()).with_image_width(image_width).figures(context)
         })?;
         Ok(figures.into_iter().map(|(name, figure)| (name, Figure(figure))).collect())
-    }
-}
-
-/// A figure that is rendered when it is shown or saved.
-#[pyclass(frozen, module = "latentkit._native")]
-pub(crate) struct Figure(pub latentkit::Figure);
-
-#[pymethods]
-impl Figure {
-    /// The bytes of an `svg`, `pdf` or `png` file.
-    fn render(&self, py: Python<'_>, format: &str) -> PyResult<Vec<u8>> {
-        detached(py, || {
-            Ok(match format {
-                "pdf" => self.0.pdf()?,
-                "png" => self.0.png()?,
-                _ => self.0.svg().into_bytes(),
-            })
-        })
     }
 }

@@ -7,9 +7,9 @@ use pyo3::prelude::*;
 use crate::arrays::{ResultTable, result_tables};
 use crate::catalogue::ESTIMATORS;
 use crate::failure::detached;
+use crate::figure::Figure;
 use crate::input::Rows;
 use crate::job::Job;
-use crate::model::Figure;
 use crate::request::Request;
 
 /// `latentkit.rank._Search`

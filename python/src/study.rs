@@ -7,6 +7,7 @@ use latentkit::{Overrides, Registry, Results, RunOptions, Shard, Study, StudyRep
 use pyo3::prelude::*;
 
 use crate::failure::{Failure, Outcome, detached};
+use crate::figure::{Figure, figure_options};
 use crate::job::Job;
 use crate::parts::Parts;
 use crate::workers::Workers;
@@ -39,21 +40,49 @@ impl RunRequest {
     }
 }
 
-/// A report's text and its warnings. A shard has no report.
-type Published = Option<(String, Vec<String>)>;
-
-/// Writes the report on `results` to `folder`, and returns its text and warnings. For a shard,
-/// which is only part of a run, it writes nothing and returns `None`.
-fn publish(results: &Results, folder: &Path) -> Outcome<Published> {
-    if results.shard().is_some() {
-        return Ok(None);
-    }
-    let report = StudyReport::new(results);
-    report.write(folder)?;
-    Ok(Some((report.text(), report.warnings())))
+/// The report on a run, which keeps the rows so that its figures can be drawn again.
+#[pyclass(frozen, module = "latentkit._native")]
+pub(crate) struct Report {
+    results: Results,
+    #[pyo3(get)]
+    text: String,
+    #[pyo3(get)]
+    warnings: Vec<String>,
+    /// For a repeat of a stored run, whether the rows agree, and that in words.
+    #[pyo3(get)]
+    repetition: Option<(bool, String)>,
 }
 
-/// Loads the study from `source`, which is a "name", the path of a "file" or "json" text, as `kind` says.
+#[pymethods]
+impl Report {
+    /// Each figure after its name, with the `changes` to the study's `[figure]` that this JSON gives.
+    /// A shard has none.
+    fn figures(&self, py: Python<'_>, changes: &str) -> PyResult<Vec<(&'static str, Figure)>> {
+        if self.results.shard().is_some() {
+            return Ok(Vec::new());
+        }
+        detached(py, || {
+            let figures =
+                StudyReport::with_figure(&self.results, &figure_options(changes)?)?.figures();
+            Ok(figures.into_iter().map(|(name, figure)| (name, Figure(figure))).collect())
+        })
+    }
+}
+
+/// Writes the report on `results` to `folder`. For a shard, which is only part of a run, it writes nothing.
+fn publish(results: Results, folder: &Path) -> Outcome<Report> {
+    let mut text = "One shard of a study; `merge` joins them.".to_owned();
+    let mut warnings = Vec::new();
+    if results.shard().is_none() {
+        let report = StudyReport::new(&results);
+        report.write(folder)?;
+        text = report.text();
+        warnings = report.warnings();
+    }
+    Ok(Report { results, text, warnings, repetition: None })
+}
+
+/// Loads the study from `source`, which is a "name", the path of a "file" or of a run's folder, or "json" text, as `kind` says.
 pub(crate) fn load_study(kind: &str, source: &str, registry: &Registry) -> Outcome<Study> {
     Ok(match kind {
         "name" => Study::named(source, registry),
@@ -97,8 +126,9 @@ pub(crate) fn run_study(
     request: RunRequest,
     workers: Option<Py<PyAny>>,
     folder: PathBuf,
-) -> PyResult<Published> {
+) -> PyResult<Report> {
     let (kind, text) = source;
+    let provenance = parts.provenance();
     let (registry, states) = parts.register();
     let overrides = request.overrides();
 
@@ -106,6 +136,7 @@ pub(crate) fn run_study(
     options.allow_commands = request.allow_commands;
     options.assume_unchanged = request.assume_unchanged;
     options.states = states;
+    options.provenance = provenance;
     options.delegate = workers.map(|workers| Arc::new(Workers(workers)) as _);
     options.threads = job.threads;
     options.cancel = job.cancelled.clone();
@@ -119,7 +150,12 @@ pub(crate) fn run_study(
     detached(py, move || {
         options.shard = request.shard.map(|(index, count)| Shard::new(index, count)).transpose()?;
         let study = load_study(&kind, &text, &registry)?.with(&overrides)?;
-        publish(&study.run(&options)?, &folder)
+        let mut report = publish(study.run(&options)?, &folder)?;
+        if let Some(stored) = study.repeated_folder(Some(&folder)) {
+            let repetition = report.results.compare_with(stored)?;
+            report.repetition = Some((repetition.agrees(), repetition.to_string()));
+        }
+        Ok(report)
     })
 }
 
@@ -131,12 +167,12 @@ pub(crate) fn merge(
     shards: Vec<PathBuf>,
     out: PathBuf,
     assume_unchanged: bool,
-) -> PyResult<Published> {
-    detached(py, || publish(&Results::merge(&shards, &out, assume_unchanged)?, &out))
+) -> PyResult<Report> {
+    detached(py, || publish(Results::merge(&shards, &out, assume_unchanged)?, &out))
 }
 
 /// Reports on the run in `folder`, and writes that report to `copy`.
 #[pyfunction]
-pub(crate) fn read_results(py: Python<'_>, folder: PathBuf, copy: PathBuf) -> PyResult<Published> {
-    detached(py, || publish(&Results::load(&folder)?, &copy))
+pub(crate) fn read_results(py: Python<'_>, folder: PathBuf, copy: PathBuf) -> PyResult<Report> {
+    detached(py, || publish(Results::load(&folder)?, &copy))
 }

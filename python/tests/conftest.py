@@ -1,9 +1,12 @@
 import subprocess
 import sys
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+
+matplotlib.use("agg")
 
 
 @pytest.fixture

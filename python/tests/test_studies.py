@@ -197,7 +197,7 @@ def test_an_exception_is_a_failed_row_with_its_traceback():
             raise KeyError("too many")
         return leading(values, 2)
 
-    with pytest.warns(lk.StudyWarning, match="3 fit"):
+    with pytest.warns(lk.StudyWarning, match="KeyError: .too many"):
         results = study(estimator=fragile).run()
     assert results.failures[["n", "estimator"]].drop_duplicates().values.tolist() == [[100, "mine"]]
     assert all(words in results.failures["reason"][0] for words in ("KeyError", "in fragile"))

@@ -4,12 +4,13 @@ use std::time::Instant;
 
 use latentkit::faer::{Mat, MatRef};
 use latentkit::{
-    Accepts, Context, Data, Estimator, Fit, FitTraits, Place, Report, Result, Stop, SubspaceFit,
-    WarningKind,
+    Accepts, Context, Data, Estimate, Estimator, Fit, FitTraits, Place, Report, Result, Stop,
+    SubspaceFit, WarningKind,
 };
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 
+use super::estimates::Entry;
 use super::failure::with_python;
 use super::fingerprint::Fingerprint;
 use crate::arrays::{array, matrix, optional_array};
@@ -36,6 +37,7 @@ struct FitFields<'py> {
     seconds: f64,
     converged: bool,
     warnings: Vec<String>,
+    estimates: Vec<Entry>,
 }
 
 /// A fit that lives in Python. Its `adapter` transforms and predicts.
@@ -46,6 +48,7 @@ pub(super) struct PythonFit {
     has_loadings: bool,
     has_identified_axes: bool,
     can_transform: bool,
+    estimates: Vec<Estimate>,
 }
 
 impl Estimator for PythonEstimator {
@@ -94,6 +97,7 @@ impl Estimator for PythonEstimator {
                 has_loadings: fields.has_loadings,
                 has_identified_axes: fields.has_identified_axes,
                 can_transform: fields.can_transform,
+                estimates: fields.estimates.into_iter().map(Estimate::from).collect(),
             };
             Ok((fit, fields.basis.as_ref().map(matrix)))
         })?;
@@ -126,6 +130,14 @@ impl Fit for PythonFit {
 
     fn loadings(&self) -> Option<MatRef<'_, f64>> {
         self.subspace.as_ref().filter(|_| self.has_loadings)?.loadings()
+    }
+
+    /// The fit's own estimates, after the loadings unless those are among them.
+    fn estimates(&self, _: &Data<'_>, _: &Context) -> Result<Vec<Estimate>> {
+        let lacks_loadings = self.estimates.iter().all(|estimate| estimate.name != "loadings");
+        let loadings = self.loadings().filter(|_| lacks_loadings);
+        let loadings = loadings.map(|loadings| Estimate::from_matrix("loadings", loadings));
+        Ok([loadings.unwrap_or_default(), self.estimates.clone()].concat())
     }
 
     fn traits(&self) -> FitTraits {

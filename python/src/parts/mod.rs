@@ -2,6 +2,7 @@
 //!
 //! Each wraps an adapter of `latentkit._parts`, which calls the user's code and checks what it returns.
 
+mod estimates;
 mod estimator;
 mod failure;
 
@@ -9,7 +10,10 @@ mod fingerprint;
 mod metric;
 mod scenario;
 
-use latentkit::{PartKind, PartState, Registry};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use latentkit::{PartKind, PartState, Provenance, Registry};
 use pyo3::prelude::*;
 
 use fingerprint::Fingerprint;
@@ -18,11 +22,26 @@ use fingerprint::Fingerprint;
 #[derive(FromPyObject)]
 pub(crate) struct Parts {
     estimators: Vec<estimator::PythonEstimator>,
-    scenarios: Vec<scenario::PythonModel>,
+    scenarios: Vec<scenario::PythonScenario>,
     metrics: Vec<metric::PythonMetric>,
+    provenance: Option<ProvenanceFields>,
+}
+
+/// The fields of `latentkit._provenance.Provenance`.
+#[derive(Clone, FromPyObject)]
+struct ProvenanceFields {
+    code: Vec<String>,
+    packages: BTreeMap<String, String>,
+    scripts: Vec<(String, PathBuf)>,
 }
 
 impl Parts {
+    /// The code of these parts and the packages that it uses, if there is any.
+    pub(crate) fn provenance(&self) -> Option<Provenance> {
+        let ProvenanceFields { code, packages, scripts } = self.provenance.clone()?;
+        Some(Provenance { code, packages, scripts })
+    }
+
     /// Returns the default registry with these estimators, data models and metrics added. For each
     /// it also returns a hash of the values that its code reads, which shows whether stored results
     /// can be reused.
@@ -43,7 +62,7 @@ impl Parts {
         }
         for model in self.scenarios {
             add_state(PartKind::DataModel, &model.name, &model.fingerprint);
-            registry = registry.with_model(model);
+            registry = registry.with_model(scenario::PythonModel::from(model));
         }
         for metric in self.metrics {
             add_state(PartKind::Metric, &metric.name, &metric.fingerprint);

@@ -1,22 +1,39 @@
 //! A data model in Python, and any data set as Python sees it.
 
+use std::sync::Arc;
+
 use latentkit::faer::Mat;
-use latentkit::{DataModel, Draw, Result, Sample};
+use latentkit::{DataModel, Draw, Estimate, Result, Sample, Settings};
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{IntoPyDict, PyDict};
 
+use super::estimates::Entry;
 use super::failure::with_python;
 use super::fingerprint::Fingerprint;
 use crate::arrays::{matrix, optional_array};
 
 /// The fields of `latentkit._parts.ScenarioAdapter`.
 #[derive(FromPyObject)]
-pub(super) struct PythonModel {
+pub(super) struct PythonScenario {
     pub name: String,
     pub fingerprint: Fingerprint,
-    rank: usize,
+    /// The function's parameters with their defaults, as a JSON object.
+    defaults: String,
     draw: Py<PyAny>,
+}
+
+/// A Python scenario with a value for each of its parameters.
+pub(super) struct PythonModel {
+    scenario: Arc<PythonScenario>,
+    parameters: Settings,
+}
+
+impl From<PythonScenario> for PythonModel {
+    fn from(scenario: PythonScenario) -> Self {
+        let parameters = serde_json::from_str(&scenario.defaults).unwrap_or_default();
+        Self { scenario: Arc::new(scenario), parameters }
+    }
 }
 
 type AddMatrix = fn(Sample, Mat<f64>) -> Sample;
@@ -36,6 +53,11 @@ fn from_python(given: &Bound<'_, PyAny>) -> PyResult<Sample> {
             sample = add(sample, matrix(&array));
         }
     }
+    if let Some(rank) = given.getattr("rank")?.extract()? {
+        sample = sample.with_rank(rank);
+    }
+    let parameters: Vec<Entry> = given.getattr("_true_values")?.extract()?;
+    sample = sample.with_parameters(parameters.into_iter().map(Estimate::from));
     let further_rows = |name: &str| {
         let rows = given.getattr(name)?;
         if rows.is_none() { Ok(None) } else { from_python(&rows).map(Some) }
@@ -69,16 +91,18 @@ pub(super) fn to_python<'py>(py: Python<'py>, sample: &Sample) -> PyResult<Bound
     for (name, rows) in [("held_out", sample.held_out()), ("independent", sample.independent())] {
         fields.set_item(name, rows.map(|rows| to_python(py, rows)).transpose()?)?;
     }
+    let parameters = sample.parameters().iter().map(|truth| (truth.full_name(), truth.value));
+    fields.set_item("parameters", parameters.into_py_dict(py)?)?;
     py.import("latentkit.sample")?.getattr("Sample")?.call((), Some(&fields))
 }
 
 impl DataModel for PythonModel {
     fn name(&self) -> &str {
-        &self.name
+        &self.scenario.name
     }
 
     fn revision(&self) -> String {
-        self.fingerprint.code.clone()
+        self.scenario.fingerprint.code.clone()
     }
 
     /// Always 0, which tells the study to read the number of columns from each data set.
@@ -86,13 +110,25 @@ impl DataModel for PythonModel {
         0
     }
 
+    /// Always 0, since the rank too is read from each data set.
     fn rank(&self) -> usize {
-        self.rank
+        0
+    }
+
+    fn parameters(&self) -> Settings {
+        self.parameters.clone()
+    }
+
+    fn configured(&self, parameters: &Settings) -> Result<Box<dyn DataModel>> {
+        let parameters = self.parameters.clone().overridden_by(parameters);
+        Ok(Box::new(Self { scenario: self.scenario.clone(), parameters }))
     }
 
     fn sample(&self, draw: &Draw) -> Result<Sample> {
+        let parameters = serde_json::json!(self.parameters).to_string();
         with_python(|py| {
-            let given = self.draw.bind(py).call1((draw.n, draw.seed, draw.truth_seed))?;
+            let arguments = (draw.n, draw.seed, draw.truth_seed, parameters);
+            let given = self.scenario.draw.bind(py).call1(arguments)?;
             Ok(from_python(&given)?.with_own_truth(given.unbind()))
         })
     }

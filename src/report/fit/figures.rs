@@ -49,7 +49,8 @@ pub(super) fn all(
         let default_colouring = Colouring::from_first_category(data);
         let colouring = colouring.or(default_colouring.as_ref());
         figures.push(("scores", super::scores::figure(scores, colouring)));
-        let row_name = |i: usize| data.row_name(i);
+        let row_name =
+            |i: usize| report.row_names.get(i).cloned().unwrap_or_else(|| data.row_name(i));
         let biplot = |loadings| biplot(scores, loadings, model.variables(), row_name, colouring);
         figures.extend(model.loadings().and_then(biplot).map(|figure| ("biplot", figure)));
         if model.fit.traits().has_sources {

@@ -14,6 +14,8 @@ pub struct FitReport<'a> {
     pub(super) uncertainty: Option<&'a Uncertainty>,
     pub(super) agreement: Option<&'a Agreement>,
     pub(super) colouring: Option<&'a Colouring>,
+    /// Names for the rows in a figure, in place of the data's ids.
+    pub(super) row_names: &'a [String],
     /// The width in pixels, if the rows are images.
     pub(super) image_width: Option<usize>,
     /// A warning about the imputed cells, if those are written.
@@ -33,6 +35,7 @@ impl<'a> FitReport<'a> {
             uncertainty,
             agreement: None,
             colouring: None,
+            row_names: &[],
             image_width: None,
             imputation_warning: None,
         }
@@ -48,6 +51,12 @@ impl<'a> FitReport<'a> {
     #[must_use]
     pub fn with_colouring(self, colouring: Option<&'a Colouring>) -> Self {
         Self { colouring, ..self }
+    }
+
+    /// Names the rows in a biplot. The default is the data's ids.
+    #[must_use]
+    pub fn with_row_names(self, row_names: &'a [String]) -> Self {
+        Self { row_names, ..self }
     }
 
     /// Declares that the rows are images of this width, which adds a figure of latent traversals.

@@ -18,6 +18,7 @@ pub struct Sample {
     held_out: Option<Box<Sample>>,
     independent: Option<Box<Sample>>,
     image_width: Option<usize>,
+    stated_rank: Option<usize>,
     pub(crate) offsets: Option<Vec<f64>>,
     pub(crate) loadings: Option<Mat<f64>>,
     /// The d × k matrix that multiplies the latents in the signal, if that is not the loadings.
@@ -38,6 +39,7 @@ impl Sample {
             held_out: None,
             independent: None,
             image_width: None,
+            stated_rank: None,
             offsets: None,
             loadings: None,
             slopes: None,
@@ -91,6 +93,12 @@ impl Sample {
     #[must_use]
     pub fn with_image_width(self, width: usize) -> Self {
         Self { image_width: Some(width), ..self }
+    }
+
+    /// States the rank to ask of the estimators, for a sample that has no matrix to show it.
+    #[must_use]
+    pub fn with_rank(self, rank: usize) -> Self {
+        Self { stated_rank: Some(rank), ..self }
     }
 
     /// Adds an offset for each row, for the estimators that take them.
@@ -158,13 +166,14 @@ impl Sample {
     }
 
     /// The number of true latents: the columns of the basis, the loadings or the latents, or else
-    /// the rank of the held-out rows. It is `None` if the sample has none of them.
+    /// the rank of the held-out rows. Without any of them it is the stated rank, if there is one.
     pub fn rank(&self) -> Option<usize> {
         self.basis()
             .or(self.loadings())
             .or(self.latents())
             .map(|truth| truth.ncols())
             .or_else(|| self.held_out()?.rank())
+            .or(self.stated_rank)
     }
 
     /// The n × d observations.

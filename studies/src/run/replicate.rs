@@ -59,7 +59,7 @@ impl<'a> UnitRunner<'a> {
                     0 => sample.rank().or(Some(model.rank()).filter(|&rank| rank > 0)),
                     _ => Some(model.rank()),
                 };
-                with_rank(sample, rank, "give a basis, loadings or latents")
+                with_rank(sample, rank, "give a basis, loadings, latents or a rank")
             }),
             Part::Command(spec) => {
                 let program = self.programs.get(PartKind::DataModel, spec)?;

@@ -4,7 +4,7 @@
 //!
 //! | to | start at |
 //! |---|---|
-//! | fit low-rank structure | [`Pca`], [`VarianceIgnoring`], [`Wlra`], [`Mixture`], [`Laplace`] |
+//! | fit low-rank structure | [`Pca`], [`VarianceIgnoring`], [`HeteroPca`], [`Wlra`], [`Mixture`], [`Laplace`] |
 //! | fit binary or count data | [`Marginal`], [`Logistic`], [`Poisson`] |
 //! | identify independent latents | [`FastIca`], [`ErmIca`], [`IcErm`] |
 //! | fit a file, save the model and score new rows | [`FitRequest`], [`FitOutput`], [`Model`] |
@@ -38,11 +38,11 @@ mod text;
 
 // The estimators, their fits, and the types of their settings.
 pub use latentkit_estimators::{
-    Auto, Catalogue, EncoderLayer, Erm, ErmFit, ErmIca, ErmPca, ErmSparse, ErmSupport,
-    FactorScores, FastIca, FastIcaFit, Gaps, IcErm, IcErmFit, IcaAlgorithm, IcaContrast, Laplace,
-    Logistic, LowRankFit, Marginal, MarginalFamily, MarginalFit, MarginalLatent, Mixture,
-    MixtureFit, Offset, OutlyingCell, Pca, PcaFit, Poisson, Ridge, RotateOn, SlopePrior, Task,
-    VarianceIgnoring, VarianceIgnoringFit, Wlra, WlraSolver,
+    Approximation, Auto, Catalogue, EncoderLayer, Erm, ErmFit, ErmIca, ErmPca, ErmSparse,
+    ErmSupport, FactorScores, FastIca, FastIcaFit, Gaps, HeteroPca, IcErm, IcErmFit, IcaAlgorithm,
+    IcaContrast, Laplace, Logistic, LowRankFit, Marginal, MarginalFamily, MarginalFit,
+    MarginalLatent, Mixture, MixtureFit, Offset, OutlyingCell, Pca, PcaFit, Poisson, Ridge,
+    RotateOn, SlopePrior, Task, VarianceIgnoring, VarianceIgnoringFit, Wlra, WlraSolver,
 };
 
 // What a fit takes.

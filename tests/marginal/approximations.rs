@@ -2,10 +2,9 @@
 
 use latentkit::faer::Mat;
 use latentkit::{
-    Absent, Context, Data, ErrorKind, Fit, Marginal, MarginalFamily, MarginalFit, MarginalLatent,
-    Offset, Sparse, subspace_error,
+    Absent, Approximation, Context, Data, ErrorKind, Fit, Marginal, MarginalFamily, MarginalFit,
+    MarginalLatent, Offset, Sparse, subspace_error,
 };
-use latentkit_estimators::Approximation;
 
 use crate::{Sampler, cosine_slopes, data, fit, linear_slopes, log_likelihood, normal};
 

@@ -3,8 +3,7 @@
 use std::f64::consts::PI;
 
 use latentkit::faer::{Mat, Side};
-use latentkit::{Data, Fit, VarianceIgnoring, WarningKind, subspace_error};
-use latentkit_estimators::HeteroPca;
+use latentkit::{Data, Fit, HeteroPca, VarianceIgnoring, WarningKind, subspace_error};
 
 use crate::{factor_data, normal, warning};
 

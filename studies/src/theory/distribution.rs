@@ -301,6 +301,9 @@ impl Distribution {
 
         // Independent sources solve the equations of any contrast, so a fit that is near them tends to them.
         let is_fixed_point = pilot.has_sources && self.target() == Target::Mixing;
+        if is_fixed_point && !self.is_biased {
+            self.components.iter_mut().for_each(|component| component.centre_errors.clear());
+        }
         self.limit = match self.is_biased {
             true if self.drifts => Limit::Unknown(
                 "the fit's flexibility or penalty changes with n, so a large sample does not show its limit",

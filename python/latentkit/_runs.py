@@ -1,12 +1,15 @@
-"""One run of a study, however it was defined."""
+"""One run or plan of a study, however it was defined."""
 
 import os
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, TypedDict
+
+import pandas as pd
 
 from . import _checks, _native
 from ._calls import call
-from ._folders import folder_or_scratch
+from ._folders import folder_or_scratch, read_table
 from ._parts import Parts
 from ._workers import workers_for
 from .results import Results
@@ -98,3 +101,28 @@ def run(
             return _native.run_study(job, source, parts, request, workers, folder)
 
         return Results(folder, report=call(work, "study", threads, dispatcher=parts.dispatcher))
+
+
+def plan(
+    source: tuple[str, str],
+    parts: Parts,
+    error: float | None,
+    out: str | os.PathLike[str] | None,
+    options: Options,
+) -> pd.DataFrame:
+    """Works out the theory of a study, whose `source` is as in `run`."""
+    request = RunRequest(options)
+    if request.shard:
+        raise TypeError("a plan has no shards")
+    if not isinstance(error, Real | None):
+        raise TypeError(f"error must be a number, and is {error!r}")
+    threads = _checks.threads(options.get("n_jobs"))
+    with folder_or_scratch(out) as folder:
+
+        def work(job: _native.Job) -> str:
+            return _native.plan_study(job, source, parts, request, error, folder)
+
+        text = call(work, "planning", threads, dispatcher=parts.dispatcher)
+        table = read_table(folder / "theory.csv")
+    table.attrs["report"] = text
+    return table

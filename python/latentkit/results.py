@@ -29,6 +29,8 @@ class Results:
     """The value of each metric for each fit."""
     verdicts: pd.DataFrame
     """Whether each error converges, with the slope of its logarithm against that of n."""
+    theory: pd.DataFrame
+    """Each estimator's limit, variance, efficiency and rows needed, as from `plan_study`."""
     differences: pd.DataFrame
     """The paired differences between estimators on the same data sets."""
     performance: pd.DataFrame

@@ -5,15 +5,17 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
+import pandas as pd
+
 from . import _checks, _native
 from ._base import Estimator
 from ._parameters import changed_settings, shared_parameters
 from ._parts import EstimatorAdapter, MetricAdapter, Parts, ScenarioAdapter
-from ._runs import Options, parse_sizes, run
+from ._runs import Options, parse_sizes, plan, run
 from .results import Results
 from .sample import Metric, Sample
 
-__all__ = ["Study", "run_study", "study_names", "study_text"]
+__all__ = ["Study", "plan_study", "run_study", "study_names", "study_text"]
 
 Score = Callable[[Any, Sample], float | None] | Metric
 
@@ -60,11 +62,33 @@ def run_study(
     n_jobs : int, optional
         Replicates run at once. The rows do not depend on it.
     """
+    return run(_source(study), Parts(), out, options)
+
+
+def plan_study(
+    study: str | os.PathLike[str],
+    *,
+    error: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> pd.DataFrame:
+    """The theory of a named study or a study file, as `latentkit study plan` gives it.
+
+    The frame is `theory.csv`: each estimator's limit, variance, Cramér–Rao bound and efficiency,
+    and the rows that it needs for a mean `error`, which is 0.05 by default. `rows_needed` is NaN if
+    no n is enough. `attrs["report"]` says why any other value is NaN. The other options are those
+    of `run_study`.
+    """
+    return plan(_source(study), Parts(), error, out, options)
+
+
+def _source(study: str | os.PathLike[str]) -> tuple[str, str]:
+    """Says whether `study` is a "file" or a "name", beside its text."""
     text = os.fspath(study)
     is_file = _native.is_study_file(text)
     if is_file:
         os.stat(text)
-    return run(("file" if is_file else "name", text), Parts(), out, options)
+    return "file" if is_file else "name", text
 
 
 class Study:
@@ -121,6 +145,20 @@ class Study:
         changed, and `assume_unchanged=True` overrides that.
         """
         return self._run(None, out, options)
+
+    def plan(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        error: float | None = None,
+        **options: Unpack[Options],
+    ) -> pd.DataFrame:
+        """Its theory, as `plan_study` gives it. Your functions are called on a few large samples."""
+        parts = Parts()
+        try:
+            return plan(("json", self._as_json(parts)), parts, error, out, options)
+        finally:
+            parts.note_end_of_run()
 
     def repeat(
         self,

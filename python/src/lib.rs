@@ -11,6 +11,7 @@ mod input;
 mod job;
 mod model;
 mod parts;
+mod plan;
 mod rank;
 mod remedies;
 mod request;
@@ -48,6 +49,7 @@ mod _native {
         fit::fit,
         job::Job,
         model::Model,
+        plan::plan_study,
         rank::choose_rank,
         study::{
             Report, is_study_file, merge, metric_names, read_results, run_study, study_names,

@@ -391,6 +391,10 @@ impl Model {
             Colours::Words(name, words) => Colouring::from_words(&name, &words),
         });
         let figures = self.with_new_rows(py, job, &rows, repeat_warnings, |rows, context| {
+            if let Contents::WithData(output) = &self.0 {
+                // The loadings figure shows the standard errors once they have been computed.
+                output.standard_errors(context)?;
+            }
             let report =
                 FitReport::new(self.model(), rows, self.uncertainty()).with_row_names(&row_names);
             report.with_colouring(colouring.as_ref()).with_image_width(image_width).figures(context)

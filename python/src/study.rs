@@ -21,7 +21,7 @@ pub(crate) struct RunRequest {
     only: Vec<(String, String)>,
     seed: Option<u64>,
     keep_estimates: bool,
-    allow_commands: bool,
+    pub allow_commands: bool,
     assume_unchanged: bool,
     shard: Option<(usize, usize)>,
 }

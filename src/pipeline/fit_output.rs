@@ -2,7 +2,7 @@
 
 use latentkit_estimators::faer::Mat;
 use latentkit_estimators::{
-    Agreement, Context, Guess, Result, Rotation, Table, TableRows, Uncertainty,
+    Agreement, Context, Guess, Result, Rotation, StandardErrors, Table, TableRows, Uncertainty,
 };
 
 use super::prepared::Prepared;
@@ -91,6 +91,12 @@ impl<'a> FitOutput<'a> {
     /// Computes the n × k scores of the fitted rows. A row that was left out is NaN.
     pub fn scores(&self, context: &Context) -> Result<Mat<f64>> {
         self.model.scores(&self.data, context)
+    }
+
+    /// The standard errors, unless the estimator or the input has none. The first call computes them, and
+    /// the figures show them from then on.
+    pub fn standard_errors(&self, context: &Context) -> Result<Option<&StandardErrors>> {
+        Ok(self.model.compute_error_bars(&self.data, context)?.reported.as_ref())
     }
 
     /// Computes the tables that need the data: the estimator's own, and the bootstrap's.

@@ -6,9 +6,8 @@ use latentkit_studies::{Plan, Registry, RunOptions};
 
 use super::selection::StudyChoice;
 use super::signals::Interruption;
-use crate::cli::failure::{Failure, Outcome};
+use crate::cli::failure::Outcome;
 use crate::cli::terminal;
-use crate::output::OutputFolder;
 use crate::report::PlanReport;
 
 /// Give each estimator's limit, variance, efficiency and rows needed, with no replicate run
@@ -35,14 +34,7 @@ pub(crate) struct Arguments {
 pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
     let study = arguments.selection.study(registry)?;
     if let Some(out) = &arguments.out {
-        if out.join("manifest.json").exists() {
-            return Err(Failure::Input(format!(
-                "{} holds a run; give --out another folder",
-                out.display()
-            )));
-        } else if !out.join("theory.csv").exists() {
-            OutputFolder::claim(out)?;
-        }
+        PlanReport::claim_folder(out)?;
     }
     let mut options = RunOptions::default();
     options.threads = arguments.threads.map_or(0, usize::from);

@@ -14,6 +14,8 @@ use super::table::{RowGroup, TextTable, format_estimate};
 use crate::output::OutputFolder;
 use crate::text::grouped_digits;
 
+const THEORY_FILE: &str = "theory.csv";
+
 /// The report of a [`Plan`].
 pub struct PlanReport<'a> {
     plan: &'a Plan,
@@ -25,8 +27,16 @@ impl<'a> PlanReport<'a> {
         Self { plan }
     }
 
-    /// Writes `theory.csv` to `folder`, replacing an earlier one.
+    /// Creates `folder`, and fails unless it is empty or holds an earlier plan. Call it before the work, to fail early.
+    pub fn claim_folder(folder: impl AsRef<Path>) -> Result<()> {
+        let path = folder.as_ref();
+        let is_plan = path.join(THEORY_FILE).exists() && !path.join("summary.csv").exists();
+        if is_plan { Ok(()) } else { OutputFolder::claim(path).map(drop) }
+    }
+
+    /// Writes `theory.csv` to a new or empty `folder`, or to that of an earlier plan.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
+        Self::claim_folder(&folder)?;
         self.write_csv(&OutputFolder::open(folder.as_ref())?)
     }
 
@@ -47,7 +57,7 @@ impl<'a> PlanReport<'a> {
             record
         });
         let columns = header(design, None, "limit,limit_se,variance,bound,efficiency,rows_needed");
-        write_file(folder, "theory.csv", columns, records)
+        write_file(folder, THEORY_FILE, columns, records)
     }
 
     /// Whether theory has a value for any estimator.

@@ -40,7 +40,7 @@ fn an_invalid_fit_is_refused_before_any_file_is_read() {
         request.bootstrap = Some(20);
     };
     assert_eq!(refusal("pca", covariance), (ErrorKind::Setting, vec![omit("bootstrap")]));
-    let able = Remedy::use_estimator(&["pca", "variance-ignoring"]);
+    let able = Remedy::use_estimator(&["pca", "variance-ignoring", "hetero-pca"]);
     assert_eq!(
         refusal("wlra", covariance),
         (ErrorKind::Unsupported, vec![omit("covariance"), able])

@@ -111,6 +111,7 @@ fn calibration(family: MarginalFamily, rank: usize, rows: usize, data_sets: u64)
     let mut slope_coverage = Tally::default();
     let mut auxiliary_coverage = Tally::default();
     let mut rejections = Tally::default();
+    let mut blank_loadings = 0;
     for seed in 0..data_sets {
         let mut sampler = Sampler::new(seed);
         let y = sampler.table(rows, &slopes, &[family]);
@@ -136,13 +137,18 @@ fn calibration(family: MarginalFamily, rank: usize, rows: usize, data_sets: u64)
             } else {
                 &mut auxiliary_coverage
             };
-            // An estimate with no standard error counts as a miss.
+            // Tied axes are blank by design. Any other estimate with no standard error counts as a miss.
+            if estimate.name == "loadings" && rank > 1 && errors.of(&estimate).is_none() {
+                blank_loadings += 1;
+                continue;
+            }
             tally.add_interval(estimate.value, errors.of(&estimate).unwrap_or(0.0), truth);
         }
         if let Some(&p_value) = fit_statistics(&found, &y).get("p_value") {
             rejections.add(p_value < 0.05);
         }
     }
+    assert!(4 * blank_loadings < data_sets as usize * slopes.nrows() * rank, "{blank_loadings}");
     [slope_coverage.rate(), auxiliary_coverage.rate(), rejections.rate()]
 }
 

@@ -104,7 +104,12 @@ fn the_stated_errors_of_random_nodes_are_their_real_ones() {
         let mean = fits.iter().map(value).sum::<f64>() / 12.0;
         fits.iter().map(|found| (value(found) - mean).powi(2)).sum::<f64>() / 11.0
     };
-    let errors = fits[0].standard_errors(&data(&y)).unwrap();
+    // Two of these axes are too close for their errors to be reported, but the errors still serve as units.
+    let root = Jackknife::new(&fits[0], &data(&y), &Context::default())
+        .unwrap()
+        .covariance_root()
+        .unwrap();
+    let errors = Mat::from_fn(9, 3, |j, a| root.row(9 * a + j).norm_l2());
     let moves = (0..27).map(|at| {
         spread(&|found| found.slopes()[(at / 3, at % 3)].abs() / errors[(at / 3, at % 3)])
     });

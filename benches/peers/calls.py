@@ -57,7 +57,11 @@ def _glm_pca(values: Any, rank: int) -> object:
 
 def _perceptron(rank: int) -> Any:
     return neural_network.MLPRegressor(
-        (100, rank), batch_size=512, max_iter=EPOCHS, n_iter_no_change=EPOCHS, random_state=0
+        hidden_layer_sizes=(100, rank),
+        batch_size=512,
+        max_iter=EPOCHS,
+        n_iter_no_change=EPOCHS,
+        random_state=0,
     )
 
 
@@ -109,7 +113,7 @@ class Call:
         return f"{self.operation} {self.method}"
 
     def ours(self, table: Table, shape: Shape) -> Work:
-        method, rank = self.method, shape.rank
+        method, d, rank = self.method, shape.columns, shape.rank
         if self.operation == "rank":
             return lambda: lk.choose_rank(method.estimator(rank), table.values)
         if self.operation == "bootstrap":
@@ -119,7 +123,8 @@ class Call:
         if self.operation == "study":
             study = lk.Study(
                 "sweep",
-                scenarios={"drawn": {"dim": shape.columns, "rank": rank}},
+                # These are the loadings of the peer's data, whose entries have variance 1.
+                scenarios={"drawn": {"dim": d, "rank": rank, "factor_sd": d**0.5}},
                 estimators={"ours": method.estimator(rank)},
                 sizes=[shape.rows],
                 replicates=REPLICATES,
@@ -177,6 +182,8 @@ MINRES = Method(
 )
 GAUSSIAN = Method("Marginal", "marginal", "unequal noise", _FACTORS, "FactorAnalysis", {}, True)
 BINARY = Method("Marginal", "marginal", "binary", _ITEMS)
+INDEPENDENT = Method("Marginal", "marginal", "binary", _ITEMS, None, {"latent": "independent"})
+ROBUST = Method("Marginal", "marginal", "Laplace noise", _ITEMS, None, {"family": "laplace"})
 RATINGS = Method("Marginal", "marginal", "ratings", _ITEMS)
 COUNTS = Method("Marginal", "marginal", "counts", _ITEMS)
 ICA = Method("FastICA", "fastica", "sources", _SOURCES, "scikit-learn's FastICA", {}, True)
@@ -233,5 +240,8 @@ FIXED = [
     ),
     *((Call(BINARY, "fit with errors"), Shape(*size)) for size in [(1000, 60, 3), (5000, 200, 3)]),
     (Call(COUNTS), Shape(1000, 200, 5)),
+    *((Call(method), Shape(1000, 20, 6)) for method in (BINARY, INDEPENDENT)),
+    (Call(BINARY, "rank"), Shape(1000, 20, 2)),
+    *((Call(ROBUST), Shape(30, columns, 2)) for columns in (100, 300)),
     (Call(POISSON), Shape(5000, 200, 5)),
 ]

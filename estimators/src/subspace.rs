@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::core::{
     Accepts, Context, Data, Error, Fit, Fitted, Report, Result, Stored, stored_parts,
 };
-use crate::numerics::centred::project;
+use crate::numerics::observed_regression::ObservedRegression;
 use crate::numerics::regression::Regression;
 use crate::numerics::{linalg, stored};
 
@@ -78,30 +78,10 @@ impl SubspaceFit {
             };
             return Ok(regression.solve(table, &Context::default().with_threads(1)));
         }
-        let mut coordinates = project(rows.dense(), &self.intercepts, self.basis.as_ref());
-        if rows.missing_cells() == 0 {
-            return Ok(coordinates);
-        }
-        // An incomplete row needs its own normal equations, since the basis is not orthonormal on its observed cells.
-        let mut normal = vec![0.0; k * k];
-        let mut right = vec![0.0; k];
-        for (i, row) in rows.values().row_iter().enumerate().filter(|(_, row)| row.has_nan()) {
-            normal.fill(0.0);
-            right.fill(0.0);
-            for j in (0..d).filter(|&j| !row[j].is_nan()) {
-                for a in 0..k {
-                    right[a] += self.basis[(j, a)] * (row[j] - self.intercepts[j]);
-                    for b in 0..=a {
-                        normal[a * k + b] += self.basis[(j, a)] * self.basis[(j, b)];
-                    }
-                }
-            }
-            let solved = linalg::solve_small(&mut normal, &mut right, MIN_SCORING_PIVOT);
-            for a in 0..k {
-                coordinates[(i, a)] = if solved { right[a] } else { f64::NAN };
-            }
-        }
-        Ok(coordinates)
+        // The basis is orthonormal, so it is its own matrix of weights for a complete row.
+        let basis = self.basis.as_ref();
+        Ok(ObservedRegression::least_squares(basis, &self.intercepts, MIN_SCORING_PIVOT)
+            .solve(rows, basis))
     }
 }
 

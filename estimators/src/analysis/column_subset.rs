@@ -120,6 +120,10 @@ impl Fit for ColumnSubsetFit {
     /// The inner fit's loss for a cell of `column`. A column that was left out uses the loss
     /// function that all columns share, or has the loss 0 if their loss functions may differ.
     fn cell_loss(&self, column: usize, observed: f64, fitted: f64) -> f64 {
+        // This is called for every cell, and usually no column was left out.
+        if self.columns.get(column) == Some(&column) {
+            return self.fit.cell_loss(column, observed, fitted);
+        }
         match self.columns.binary_search(&column) {
             Ok(position) => self.fit.cell_loss(position, observed, fitted),
             Err(_) if self.has_mixed_losses => 0.0,

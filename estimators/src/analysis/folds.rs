@@ -149,13 +149,14 @@ impl<'a> Folds<'a> {
             into_predictor(fit, estimator, &data)
         });
         let mut baseline = Baseline::fit(estimator, &training);
-        // The estimators that keep a table sparse have no robust loss.
+        // Those that keep a table sparse, or need only its covariance, have no robust loss.
         let stays_sparse = training.sparse().is_some() && estimator.accepts().sparse;
+        let may_be_robust = !stays_sparse && !estimator.accepts().covariance;
         let is_real = estimator.accepts().domain == Domain::Real;
         if let Ok(fit) = &fit
             && is_real
             && estimator.roles().intercept
-            && !stays_sparse
+            && may_be_robust
         {
             baseline.use_medians_where_better(fit, &training);
         }

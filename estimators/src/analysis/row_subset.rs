@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef};
 
-use crate::core::{Block, Context, Data, Error, Place, Result, Sparse};
+use crate::core::{Block, Context, Data, Error, Place, Result, Sparse, blocks};
 
 /// Selected rows, with their weights, targets and offsets. A sparse table stays sparse.
 pub(super) struct RowSubset {
@@ -20,7 +20,7 @@ enum Values {
 impl RowSubset {
     /// Copies these `rows` of `data`. A row may be repeated.
     pub fn new(data: &Data<'_>, rows: &[usize]) -> Self {
-        let pick = |m: MatRef<'_, f64>| Mat::from_fn(rows.len(), m.ncols(), |i, j| m[(rows[i], j)]);
+        let pick = |matrix: MatRef<'_, f64>| gather_rows(matrix, rows);
         Self {
             values: match data.sparse() {
                 Some(table) => Values::Sparse(table.select_rows(rows).into()),
@@ -92,6 +92,21 @@ impl RowSubset {
         }
         Ok(data)
     }
+}
+
+/// Copies these `rows` of `matrix`. It takes a few at a time, so that those of a row-major matrix stay in
+/// the cache until all their cells are read.
+fn gather_rows(matrix: MatRef<'_, f64>, rows: &[usize]) -> Mat<f64> {
+    const BLOCK_ROWS: usize = 32;
+    let height = if matrix.col_stride() == 1 { BLOCK_ROWS } else { rows.len().max(1) };
+    let mut copy = Mat::zeros(rows.len(), matrix.ncols());
+    for block in blocks(0..rows.len(), height) {
+        for (j, column) in matrix.col_iter().enumerate() {
+            let cells = copy.col_as_slice_mut(j)[block.clone()].iter_mut();
+            cells.zip(&rows[block.clone()]).for_each(|(cell, &i)| *cell = column[i]);
+        }
+    }
+    copy
 }
 
 /// Returns the indices of at most `limit` of `n` rows, at a constant stride.

@@ -19,6 +19,10 @@ const BLOCK_CELLS: usize = 1 << 15;
 /// Fewer rows than this make the products inefficient.
 const MIN_BLOCK_ROWS: usize = 16;
 
+/// The kernels of [`panel`] are the faster ones if a row has this many cells for each vector. They take
+/// the vectors four at a time.
+const MIN_PANEL_ASPECT: usize = 10;
+
 /// The most parts that the rows are divided into, which bounds the number of threads in use.
 const MAX_PARTS: usize = 64;
 
@@ -225,7 +229,14 @@ pub(crate) fn project<'a>(
     centre: &[f64],
     x: MatRef<'_, f64>,
 ) -> Mat<f64> {
-    Centred::new(values.into(), centre).times(&Context::default().with_threads(1), x)
+    let values = values.into();
+    let context = Context::default().with_threads(1);
+    let centred = Centred::new(values, centre);
+    if values.is_row_major() && x.nrows() >= MIN_PANEL_ASPECT * x.ncols().next_multiple_of(4) {
+        centred.panel_times(&context, x)
+    } else {
+        centred.times(&context, x)
+    }
 }
 
 /// Writes `source` − 1cᵀ to `buffer` in the source's own layout, and returns a view of it.

@@ -13,6 +13,7 @@ pub(crate) mod lbfgs;
 pub mod linalg;
 pub(crate) mod minimise;
 pub(crate) mod multistart;
+pub(crate) mod observed_regression;
 pub(crate) mod order;
 pub(crate) mod panel;
 pub(crate) mod regression;

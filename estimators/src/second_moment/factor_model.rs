@@ -8,8 +8,8 @@
 use faer::{Mat, MatRef, RowRef};
 
 use crate::core::{Context, Data, Fit, Fitted, Report, Result};
-use crate::numerics::centred::project;
 use crate::numerics::linalg::{self, Cholesky};
+use crate::numerics::observed_regression::ObservedRegression;
 
 /// A noise variance, even a negative one, counts as at least this fraction of its column's
 /// variance.
@@ -48,27 +48,22 @@ impl FactorModel {
         noise: f64,
         means: &[f64],
     ) -> Self {
-        let precisions = vec![1.0 / noise; means.len()];
+        Self::with_noise(report, loadings, &vec![noise; means.len()], means)
+    }
+
+    /// The model with exactly these positive `noise` variances.
+    pub fn with_noise(report: &Report, loadings: Mat<f64>, noise: &[f64], means: &[f64]) -> Self {
+        let precisions = noise.iter().map(|noise| noise.recip()).collect();
         Self { report: report.clone(), loadings, precisions, means: means.to_vec() }
     }
 
     /// The posterior mean of the factors given the observed cells of `row`.
     pub fn score(&self, row: &[f64]) -> Vec<f64> {
-        let k = self.loadings.ncols();
-        let mut normal: Vec<f64> =
-            (0..k * k).map(|index| f64::from(index % (k + 1) == 0)).collect();
-        let mut right = vec![0.0; k];
-        for (j, y) in row.iter().enumerate().filter(|(_, y)| !y.is_nan()) {
-            for a in 0..k {
-                let weighted = self.precisions[j] * self.loadings[(j, a)];
-                right[a] += weighted * (y - self.means[j]);
-                (0..=a).for_each(|b| normal[a * k + b] += weighted * self.loadings[(j, b)]);
-            }
-        }
-        if !linalg::solve_small(&mut normal, &mut right, 0.0) {
-            right.fill(f64::NAN);
-        }
-        right
+        self.regression().solve_row(row)
+    }
+
+    fn regression(&self) -> ObservedRegression<'_> {
+        ObservedRegression::posterior_mean(self.loadings.as_ref(), &self.means, &self.precisions)
     }
 
     /// The signal Lu in column `j`, for these `scores` u.
@@ -112,9 +107,7 @@ impl Fit for FactorModel {
     }
 
     fn transform(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
-        let mut scores = project(rows.dense(), &self.means, self.score_weights().as_ref());
-        for_each_incomplete_row(rows, |i, row| set_row(&mut scores, i, &self.score(row)));
-        Ok(scores)
+        Ok(self.regression().solve(rows, self.score_weights().as_ref()))
     }
 
     fn reconstruct(&self, rows: &Data<'_>, _context: &Context) -> Result<Fitted> {

@@ -134,8 +134,7 @@ fn parse_label_type(name: &str) -> Outcome<LabelType> {
 }
 
 impl<'a> TableView<'a> {
-    /// A frame that reads Python's memory in place. A sparse table is copied to a dense one if that
-    /// is faster to fit.
+    /// A frame that reads Python's memory in place.
     fn borrowed_frame(&self) -> Outcome<Frame<'a>> {
         let (n, d) = self.shape;
         Frame::require_room_for_shape(n, d)?;
@@ -145,9 +144,7 @@ impl<'a> TableView<'a> {
             Values::Csr { row_starts, columns, cells, absent } => {
                 let pattern = SymbolicSparseRowMatRef::new_checked(n, d, row_starts, None, columns);
                 let table = Sparse::new(SparseRowMatRef::new(pattern, cells), absent)?;
-                let mut frame = Frame::from_sparse(table);
-                frame.densify_if_faster();
-                frame
+                Frame::from_sparse(table)
             }
         })
     }

@@ -77,8 +77,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Densifies a sparse table that is small or has most of its cells listed, since dense kernels are then faster.
-    #[doc(hidden)]
-    pub fn densify_if_faster(&mut self) {
+    pub(super) fn densify_if_faster(&mut self) {
         if self
             .sparse()
             .is_some_and(|table| !Sparse::is_worthwhile(table.shape(), table.stored_values().len()))

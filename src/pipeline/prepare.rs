@@ -43,7 +43,7 @@ impl<'a> Source<'a> {
 
         // Read the observations, and turn them into the numbers that are fitted.
         let may_be_sparse = accepts.sparse && !self.covariance && self.weights.is_none();
-        let mut values = self.values.open_values(may_be_sparse, &options, context)?;
+        let mut values = self.values.open_values(accepts, may_be_sparse, &options, context)?;
         let levels = values.encode_levels(&options.levels, context)?;
         if self.covariance {
             complete_covariance(&mut values, context);
@@ -159,7 +159,7 @@ impl<'a> Source<'a> {
         let options = options_for_new_rows(self.options, recorded, &names)?;
 
         let may_be_sparse = accepts.sparse && self.weights.is_none();
-        let mut values = self.values.open_values(may_be_sparse, &options, context)?;
+        let mut values = self.values.open_values(accepts, may_be_sparse, &options, context)?;
         if recorded.is_long && !values.sheet.named {
             let problem = "its columns have no names, and the model's came from a long table and have no order; add a header";
             return Err(values.error(problem).with_remedy(Remedy::option("long")));
@@ -269,7 +269,7 @@ impl<'a> Prepared<'a> {
         if accepted != Domain::Real || !has_column_families {
             return accepted;
         }
-        self.data().map_or(Domain::Real, |data| data.classification().domain())
+        self.data().map_or(Domain::Real, |data| data.domain())
     }
 
     /// Records how the values are to be rescaled, without changing them yet.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use latentkit_estimators::{Context, Notice, Result, memory};
+use latentkit_estimators::{Accepts, Context, Notice, Result, Sparse, memory};
 
 use super::counts::Counts;
 use super::frame::Frame;
@@ -51,15 +51,22 @@ impl<'a> Origin<'a> {
         Ok(frame)
     }
 
-    /// Opens the observations. Unless they `may_be_sparse`, a sparse table is made dense, with a
-    /// note on the memory that this takes.
+    /// Opens the observations of an estimator that `accepts` such input. A sparse table is made dense if
+    /// that is faster. Unless it `may_be_sparse` it is made dense anyway, with a note on the memory that
+    /// this takes.
     pub(super) fn open_values(
         self,
+        accepts: Accepts,
         may_be_sparse: bool,
         options: &Options,
         context: &Context,
     ) -> Result<Frame<'a>> {
         let mut frame = self.open(options, context)?;
+        // Second moments need only products with the table, for which a small one may stay sparse too.
+        let needs_only_products = may_be_sparse && accepts.covariance;
+        if !(needs_only_products && frame.sparse().is_some_and(Sparse::has_cheap_products)) {
+            frame.densify_if_faster();
+        }
         if frame.sparse().is_some() && !may_be_sparse {
             frame.densify()?;
             let (n, d) = frame.shape();

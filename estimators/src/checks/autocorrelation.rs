@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use faer::{ColRef, Mat, MatRef};
+use faer::{ColRef, MatRef};
 
 use super::sample;
 use crate::core::{Data, Place, Warning, WarningKind};
@@ -52,16 +52,17 @@ pub(super) fn check_autocorrelation(
         sample::rows(data).len().min(MAX_PAIRS)
     };
     let rows = sample::evenly_spaced(n - 1, pairs);
-    let current = Mat::from_fn(rows.len(), d, |i, j| sample::centred_cell(data, rows[i], j));
-    let next = Mat::from_fn(rows.len(), d, |i, j| sample::centred_cell(data, rows[i] + 1, j));
+    let current = sample::centred_rows(data, rows.iter().copied());
+    let next = sample::centred_rows(data, rows.iter().map(|i| i + 1));
+    let (current, next) = (current.transpose(), next.transpose());
     let mut strongest: f64 = 0.0;
     for j in sample::evenly_spaced(d, MAX_COLUMNS) {
         strongest = strongest.max(significant_correlation(current.col(j), next.col(j)));
     }
     if let Some(basis) = basis {
         let directions = basis.subcols(0, basis.ncols().min(MAX_DIRECTIONS));
-        let current = linalg::product(current.as_ref(), directions);
-        let next = linalg::product(next.as_ref(), directions);
+        let current = linalg::product(current, directions);
+        let next = linalg::product(next, directions);
         for (current, next) in current.col_iter().zip(next.col_iter()) {
             strongest = strongest.max(significant_correlation(current, next));
         }

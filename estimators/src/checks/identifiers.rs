@@ -86,7 +86,10 @@ fn dominant_column(data: &Data<'_>, rows: &[usize]) -> Option<usize> {
         let mean = data.summaries()[j].mean;
         sample::observed(data, rows.iter().copied(), j).map(|y| (y - mean).powi(2)).sum::<f64>()
     };
-    let squares: Vec<f64> = (0..data.columns()).map(sum_of_squares).collect();
+    let squares: Vec<f64> = match data.weights() {
+        Some(_) => (0..data.columns()).map(sum_of_squares).collect(),
+        None => sample::column_sums(data, rows, |deviation| deviation * deviation),
+    };
     let total: f64 = squares.iter().sum();
     let remainder =
         (1.0 - DOMINANT_FRACTION) * (data.columns() as f64 / FEW_COLUMNS).powi(2).min(1.0);

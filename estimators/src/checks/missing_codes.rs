@@ -9,6 +9,7 @@
 use super::sample;
 use super::suspicion::Suspicion;
 use crate::core::{Data, Domain, Place, Remedy, TableKind, Warning, WarningKind};
+use crate::numerics::distinct_rows::mix;
 
 /// Fewer rows than this show nothing.
 const MIN_ROWS: usize = 10;
@@ -70,14 +71,17 @@ pub(super) fn find_codes(data: &Data<'_>, domain: Domain) -> Vec<Suspicion> {
         return Vec::new();
     }
     // Counts are treated as counts, whichever estimator is about to fit them.
-    let is_real = domain == Domain::Real && data.classification().kind() != TableKind::Counts;
+    let holds_counts =
+        data.has_integer_ranges() && data.classification().kind() == TableKind::Counts;
+    let is_real = domain == Domain::Real && !holds_counts;
     let rows = sample::rows(data);
     let mut found = suspect_extremes(data, &rows, is_real);
     if is_real {
+        let mut cells = Vec::with_capacity(rows.len());
         for j in sample::evenly_spaced(data.columns(), MAX_EXAMINED) {
-            if let Some(value) =
-                point_mass(sample::observed(data, rows.iter().copied(), j).collect())
-            {
+            cells.clear();
+            cells.extend(sample::observed(data, rows.iter().copied(), j));
+            if let Some(value) = point_mass(&mut cells) {
                 let reason = "is far more common than any other value";
                 found.push(Suspect { value, columns: vec![j], reason, is_certain: false });
             }
@@ -232,7 +236,7 @@ fn gap_and_range(cells: impl Iterator<Item = f64>, extreme: f64) -> Option<(f64,
 /// Returns the mode of `cells` if it is a point mass among continuous values. There must be at
 /// least 20 distinct values, and the mode's count must be at least 4 times the runner-up's plus 6,
 /// and between a thirtieth and a half of the cells.
-fn point_mass(mut cells: Vec<f64>) -> Option<f64> {
+fn point_mass(cells: &mut [f64]) -> Option<f64> {
     /// With fewer distinct values the column is discrete, and any of them may be common.
     const MIN_DISTINCT: usize = 20;
     /// The mode must exceed a multiple of the runner-up's count by a margin, which allows for chance ties,
@@ -241,6 +245,9 @@ fn point_mass(mut cells: Vec<f64>) -> Option<f64> {
     const MARGIN: usize = 6;
     const MAX_CELLS_PER_MODE: usize = 30;
 
+    if most_in_one_bucket(cells) < MULTIPLE + MARGIN {
+        return None;
+    }
     cells.sort_unstable_by(f64::total_cmp);
     let mut ties: Vec<&[f64]> = cells.chunk_by(|a, b| a == b).collect();
     ties.sort_by_key(|tied| std::cmp::Reverse(tied.len()));
@@ -250,6 +257,21 @@ fn point_mass(mut cells: Vec<f64>) -> Option<f64> {
     let is_minority = 2 * mode.len() <= cells.len();
     // Adding 0 turns −0 into 0.
     (ties.len() >= MIN_DISTINCT && mode.len() >= threshold && is_minority).then_some(mode[0] + 0.0)
+}
+
+/// An upper bound on the number of equal `cells`, from hashing them into buckets. It spares continuous
+/// data a sort.
+fn most_in_one_bucket(cells: &[f64]) -> usize {
+    const BUCKETS: usize = 1024;
+    let mut counts = [0_u16; BUCKETS];
+    let mut most = 0;
+    for cell in cells {
+        // Adding 0 turns −0 into 0.
+        let count = &mut counts[mix(1, (cell + 0.0).to_bits()) as usize % BUCKETS];
+        *count = count.saturating_add(1);
+        most = most.max(*count);
+    }
+    most.into()
 }
 
 /// Whether the table holds integer ratings from 0 to a top of 4 to 10, and its zeros do not

@@ -32,7 +32,7 @@ pub(super) fn find_influential_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Wa
     }
     let rows = sample::rows(data);
     let mut outliers = Vec::new();
-    for j in 0..data.columns() {
+    for j in columns_with_distant_cells(data, &rows) {
         outliers.extend(outliers_in_column(data, &rows, j));
     }
     // After whitening, an outlier in a direction of small variance matters as much as any other.
@@ -64,6 +64,20 @@ pub(super) fn find_influential_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Wa
     )
 }
 
+/// The columns whose range allows an influential cell, judged by their mean absolute deviations on the
+/// rows in `subsample`. That rules out most columns without reading them, unless there are weights.
+///
+/// An influential cell lies beyond √n/4 mean absolute deviations, and no cell within 5 is an outlier.
+fn columns_with_distant_cells(data: &Data<'_>, subsample: &[usize]) -> Vec<usize> {
+    let factor = (0.25 * (data.rows() as f64).sqrt()).max(5.0) / subsample.len() as f64;
+    let deviations = sample::column_sums(data, subsample, f64::abs);
+    let has_distant_cell = |&j: &usize| {
+        let column = data.summaries()[j];
+        (column.max - column.mean).max(column.mean - column.min) > factor * deviations[j]
+    };
+    (0..data.columns()).filter(|j| data.weights().is_some() || has_distant_cell(j)).collect()
+}
+
 /// Returns the rows that are [`influential_outliers`] of column `j`, by their weighted squared
 /// distances from its median. That median is estimated on the rows in `subsample`, but all rows are
 /// searched.
@@ -74,15 +88,6 @@ fn outliers_in_column(data: &Data<'_>, subsample: &[usize], j: usize) -> Vec<usi
         let deviation = (data.cell(i, j) - centre) * root_weight;
         if deviation.is_nan() { 0.0 } else { deviation }
     };
-    // The range rules out most columns without reading them. An influential cell lies beyond √n/4 mean
-    // absolute deviations, and no cell within 5 is an outlier.
-    let column = data.summaries()[j];
-    let total: f64 = subsample.iter().map(|&i| weighted_deviation(i, column.mean).abs()).sum();
-    let bound = total / subsample.len() as f64 * (0.25 * (n as f64).sqrt()).max(5.0);
-    let may_have_outliers = (column.max - column.mean).max(column.mean - column.min) > bound;
-    if data.weights().is_none() && !may_have_outliers {
-        return Vec::new();
-    }
     let mut sampled: Vec<f64> = sample::observed(data, subsample.iter().copied(), j).collect();
     let median = quantile(&mut sampled, 0.5);
     let squares: Vec<f64> = (0..n).map(|i| weighted_deviation(i, median).powi(2)).collect();

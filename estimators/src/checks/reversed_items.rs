@@ -40,11 +40,11 @@ pub(super) fn find_reversed_items(fit: &dyn Fit, data: &Data<'_>) -> Option<Warn
     }
 
     let rows = sample::evenly_spaced(data.rows(), MAX_ROWS);
-    let rest_score = |&i: &usize| majority.iter().map(|&j| sample::centred_cell(data, i, j)).sum();
-    let rest_scores: Vec<f64> = rows.iter().map(rest_score).collect();
+    let centred = sample::centred_rows(data, rows.iter().copied());
+    let rest_score = |i: usize| majority.iter().map(|&j| centred[(j, i)]).sum();
+    let rest_scores: Vec<f64> = (0..rows.len()).map(rest_score).collect();
     let is_clearly_negative = |&j: &usize| {
-        let products =
-            Col::from_fn(rows.len(), |i| rest_scores[i] * sample::centred_cell(data, rows[i], j));
+        let products = Col::from_fn(rows.len(), |i| rest_scores[i] * centred[(j, i)]);
         products.sum() < -MIN_Z * products.norm_l2()
     };
     let reversed: Vec<usize> = minority.into_iter().filter(is_clearly_negative).collect();

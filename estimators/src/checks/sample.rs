@@ -1,6 +1,10 @@
 //! The subsample of rows and columns that a check looks at first.
 
+use faer::Mat;
+use pulp::Simd;
+
 use crate::core::Data;
+use crate::simd;
 
 /// The usual subsample has about this many cells, within these bounds on its rows. That is enough to
 /// judge a column by, and costs little beside any fit.
@@ -26,12 +30,50 @@ pub(super) fn observed<'a>(
     rows: impl IntoIterator<Item = usize> + 'a,
     j: usize,
 ) -> impl Iterator<Item = f64> + 'a {
-    let has_weight = move |&i: &usize| data.weights().is_none_or(|weights| weights[(i, j)] > 0.0);
+    let weights = data.weights();
+    let has_weight = move |&i: &usize| weights.is_none_or(|weights| weights[(i, j)] > 0.0);
     rows.into_iter().filter(has_weight).map(move |i| data.cell(i, j)).filter(|y| !y.is_nan())
 }
 
-/// Cell (i, j) minus its column's mean, or 0 if it is missing.
-pub(super) fn centred_cell(data: &Data<'_>, i: usize, j: usize) -> f64 {
-    let centred = data.cell(i, j) - data.summaries()[j].mean;
-    if centred.is_nan() { 0.0 } else { centred }
+/// The d × m matrix whose columns are these m `rows` minus the means, with 0 for a missing cell.
+pub(super) fn centred_rows(
+    data: &Data<'_>,
+    rows: impl ExactSizeIterator<Item = usize>,
+) -> Mat<f64> {
+    let means = means(data);
+    let mut centred = Mat::zeros(means.len(), rows.len());
+    for (position, i) in rows.enumerate() {
+        let row = centred.col_as_slice_mut(position);
+        data.copy_row(i, row);
+        centre(row, &means);
+    }
+    centred
+}
+
+/// For each column of `data`, the sum over these `rows` of `term` of a cell's deviation from the
+/// mean. A missing cell has the deviation 0.
+pub(super) fn column_sums(data: &Data<'_>, rows: &[usize], term: impl Fn(f64) -> f64) -> Vec<f64> {
+    let means = means(data);
+    let mut row = vec![0.0; means.len()];
+    let mut sums = vec![0.0; means.len()];
+    for &i in rows {
+        data.copy_row(i, &mut row);
+        centre(&mut row, &means);
+        sums.iter_mut().zip(&row).for_each(|(sum, &deviation)| *sum += term(deviation));
+    }
+    sums
+}
+
+fn means(data: &Data<'_>) -> Vec<f64> {
+    data.summaries().iter().map(|column| column.mean).collect()
+}
+
+/// Subtracts the `means` from `row`, and sets its missing cells to 0.
+#[pulp::with_simd(centre = simd::arch())]
+#[inline(always)]
+fn centre_with<S: Simd>(_: S, row: &mut [f64], means: &[f64]) {
+    for (y, mean) in row.iter_mut().zip(means) {
+        let deviation = *y - mean;
+        *y = if deviation.is_nan() { 0.0 } else { deviation };
+    }
 }

@@ -24,6 +24,11 @@ const MIN_Z: f64 = 3.5;
 /// cell, because its [`reversal_statistic`] exceeds [`MIN_Z`]. It needs three columns with at least
 /// [`MIN_LEVELS`] levels.
 pub(super) fn find_code_beside_scale(data: &Data<'_>) -> Option<Warning> {
+    // A code beside a scale is a whole number, and classifying the table costs more than seeing that.
+    let is_whole = |value: f64| value.fract() == 0.0;
+    if !data.summaries().iter().any(|column| is_whole(column.min) || is_whole(column.max)) {
+        return None;
+    }
     let classification = data.classification();
     let has_scale = |&j: &usize| {
         classification.columns()[j] == ColumnKind::Ordinal

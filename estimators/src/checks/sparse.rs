@@ -1,6 +1,6 @@
 //! Ways to run the checks of a dense table on a sparse one, without making all of it dense.
 
-use faer::{Mat, MatRef};
+use faer::MatRef;
 
 use super::suspicion::Suspicion;
 use crate::core::{Absent, Data, Input, Place, Sparse, Warning};
@@ -23,8 +23,8 @@ pub(super) fn check_dense_columns<W: IntoIterator<Item = Warning>>(
     columns.sort_by(|&a, &b| squares[b].total_cmp(&squares[a]));
     columns.truncate((DENSE_CELLS / data.rows()).clamp(MIN_COLUMNS, MAX_COLUMNS));
     columns.sort_unstable();
-    let transposed = Mat::from_fn(columns.len(), data.rows(), |j, i| table.cell(i, columns[j]));
-    let mut dense = Data::new(transposed.transpose());
+    let cells = table.select_columns(&columns).dense_rows(0..data.rows());
+    let mut dense = Data::new(MatRef::from_row_major_slice(&cells, data.rows(), columns.len()));
     if let Some(offsets) = data.offsets() {
         dense = dense.and_then(|dense| dense.with_offsets(offsets));
     }

@@ -7,6 +7,7 @@ use faer::{Mat, MatRef};
 use super::absent::Absent;
 use super::classification::Classification;
 use super::dense::{DenseRef, SinglePrecision};
+use super::domain::Domain;
 use super::marginal_distribution::Margin;
 use super::sparse::Sparse;
 use super::summaries::{ColumnSummary, summarise};
@@ -251,12 +252,28 @@ impl<'a> Data<'a> {
     }
 
     /// The cell in row `i` and column `j`, whether the table is dense or sparse.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, i: usize, j: usize) -> f64 {
         match self.values {
             Values::Dense(values) => values[(i, j)],
             Values::Single(table) => table.values()[(i, j)].into(),
             Values::Sparse(table) => table.cell(i, j),
+        }
+    }
+
+    /// Copies the d cells of row `i` to `into`.
+    pub(crate) fn copy_row(&self, i: usize, into: &mut [f64]) {
+        match self.values {
+            Values::Dense(values) => match values.row(i).try_as_row_major() {
+                Some(row) => into.copy_from_slice(row.as_slice()),
+                None => into.iter_mut().zip(values.row(i).iter()).for_each(|(to, &y)| *to = y),
+            },
+            Values::Single(table) => {
+                into.iter_mut()
+                    .zip(table.values().row(i).iter())
+                    .for_each(|(to, &y)| *to = y.into());
+            }
+            Values::Sparse(table) => into.copy_from_slice(&table.dense_rows(i..i + 1)),
         }
     }
 
@@ -325,6 +342,20 @@ impl<'a> Data<'a> {
                 Classification::new(&self.margins())
             }
         })
+    }
+
+    /// The [domain](Classification::domain) of the table, without classifying it if its ranges tell.
+    #[doc(hidden)]
+    pub fn domain(&self) -> Domain {
+        if self.has_integer_ranges() { self.classification().domain() } else { Domain::Real }
+    }
+
+    /// Whether every column that varies has a minimum and a maximum that are whole numbers. If not, the
+    /// table does not hold counts, and need not be classified to know it.
+    pub(crate) fn has_integer_ranges(&self) -> bool {
+        let is_whole =
+            |column: &ColumnSummary| column.min.fract() == 0.0 && column.max.fract() == 0.0;
+        self.summaries().iter().filter(|column| column.min < column.max).all(is_whole)
     }
 
     /// The marginal distribution of each column.

@@ -34,7 +34,7 @@ impl Margin {
     pub fn new(summary: ColumnSummary) -> Self {
         Self {
             summary,
-            levels: Some(Vec::new()),
+            levels: Some(Vec::with_capacity(MAX_RATING_LEVELS + 1)),
             has_only_integers: true,
             squares: 0.0,
             cubes: 0.0,

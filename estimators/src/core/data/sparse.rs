@@ -189,6 +189,18 @@ impl<'a> Sparse<'a> {
         Self::is_large(shape) && entries as f64 <= max_density * n as f64 * d as f64
     }
 
+    /// Whether products with the table beat dense ones, even if it is not large. At most a tenth of its
+    /// cells must be stored, the others must be zeros, and it must have 50 rows and columns.
+    #[doc(hidden)]
+    pub fn has_cheap_products(&self) -> bool {
+        const MIN_SIDE: usize = 50;
+        let (n, d) = self.shape();
+        let max_entries = MAX_DENSITY_IF_NARROW * n as f64 * d as f64;
+        self.absent() == Absent::Zero
+            && n.min(d) >= MIN_SIDE
+            && self.stored_values().len() as f64 <= max_entries
+    }
+
     /// Whether an n × d table has over `MAX_SMALL_CELLS` cells, so that sparse storage can save
     /// time.
     pub(crate) fn is_large((n, d): (usize, usize)) -> bool {

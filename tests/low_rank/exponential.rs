@@ -226,3 +226,20 @@ fn more_starts_never_give_a_worse_unpenalised_fit() {
         assert!(many <= one * (1.0 + 1e-8), "seed {seed}: {many} against {one}");
     }
 }
+
+#[test]
+fn one_start_is_enough_only_where_nothing_but_noise_is_left() {
+    let counts =
+        Draws::new(4).rows(300, &cosine(30, 2), 4.0, |draws, x| draws.count((2.0 + x).exp()));
+    let automatic = poisson(1.0).offset(Offset::None);
+    let clear = automatic.fit(&data(&counts), 2).unwrap();
+    let thorough = automatic.clone().starts(8).fit(&data(&counts), 2).unwrap();
+    assert_eq!(clear.report().starts, 1);
+    assert!(objective(&clear) <= objective(&thorough) * (1.0 + 1e-6));
+
+    let mut with_outlier = counts.clone();
+    with_outlier[(0, 0)] = 1e5;
+    for (values, rank) in [(&counts, 1), (&counts, 3), (&with_outlier, 2)] {
+        assert_eq!(automatic.fit(&data(values), rank).unwrap().report().starts, 8, "rank {rank}");
+    }
+}

@@ -20,6 +20,13 @@ use crate::core::{Context, Data, Offset, Place, Remedy, Result, Ridge};
 use crate::likelihood::Family;
 use crate::numerics::lanes::Lanes;
 
+/// Under `starts=auto`, the spectral start of a complete table is the only one if its weakest component
+/// has this many times the variance of the next, and its fit [leaves only noise](leaves_only_noise).
+const CLEAR_GAP: f64 = 4.0;
+
+/// The deviance of a binary cell is at most 2 ln 2 on average, and that of a count about 1.15.
+const MAX_NOISE_DEVIANCE: f64 = 1.4;
+
 /// The settings that the families share.
 #[derive(Clone, Copy)]
 pub(super) struct FamilySettings<'a> {
@@ -91,7 +98,12 @@ pub(super) fn fit(
     };
     // Without a ridge a start may diverge along a few rows, which no subsample would show.
     let screens_starts = settings.starts.screens_starts && ridge > 0.0;
-    let best = search.best(&problem, StartPlan { screens_starts, ..settings.starts })?;
+    let may_be_clear = screens_starts && tiles.is_uniform && starts.gap >= CLEAR_GAP;
+    let first = may_be_clear.then(|| search.best(&problem, StartPlan::SINGLE)).transpose()?;
+    let best = match first {
+        Some(first) if leaves_only_noise(&problem, &first.run) => first,
+        _ => search.best(&problem, StartPlan { screens_starts, ..settings.starts })?,
+    };
 
     let optimum =
         Optimum { problem, best: &best, units: &units, ridge, tolerance: stopping.tolerance };
@@ -116,6 +128,13 @@ pub(super) fn fit(
     let saturated = saturated_log_likelihood(family, &tiles, context);
     record_deviance(report, loss, null_loss(&problem, family, &null), saturated);
     Ok(LowRankFit::new(NoiseModel::Column(family), model).with_ridge_path(chosen.path))
+}
+
+/// Whether `run` converged to a deviance that the family's own noise explains, which is about 1 for a
+/// cell. No other minimum can then be much lower.
+fn leaves_only_noise(problem: &Problem<'_>, run: &Run) -> bool {
+    run.has_succeeded()
+        && 2.0 * run.termination.objective <= MAX_NOISE_DEVIANCE * problem.tiles.weight
 }
 
 /// Minimises the penalised negative log-likelihood over the loadings and intercepts, starting from

@@ -58,5 +58,9 @@ pub(crate) fn spectral_starts(
         if problem.ridge > 0.0 { (square / mean_weight).max(1.0).powf(0.25) } else { 1.0 }
     };
     let lengths = squares[..rank].iter().map(length).collect();
-    Ok(Starts::new(&linalg::orthonormalise(axes.as_ref()), lengths, intercepts))
+    let mut starts = Starts::new(&linalg::orthonormalise(axes.as_ref()), lengths, intercepts);
+    if squares[rank] > 0.0 {
+        starts.gap = squares[rank - 1] / squares[rank];
+    }
+    Ok(starts)
 }

@@ -16,13 +16,15 @@ pub(crate) struct Starts {
     /// Start 0. The random starts share its intercepts and the lengths of its loadings.
     pub spectral: ColumnParameters,
     lengths: Vec<f64>,
+    /// The ratio of the k-th squared singular value to the next, or 1 if that is not known.
+    pub gap: f64,
 }
 
 impl Starts {
     /// Creates the starts whose first has loadings of these `lengths` along the unit `axes`.
     pub(crate) fn new(axes: &Mat<f64>, lengths: Vec<f64>, intercepts: Vec<f64>) -> Self {
         let loadings = linalg::scale_columns(axes.as_ref(), &lengths);
-        Self { spectral: ColumnParameters { loadings, intercepts }, lengths }
+        Self { spectral: ColumnParameters { loadings, intercepts }, lengths, gap: 1.0 }
     }
 
     /// Adds a little noise to spectral `axes`, since a symmetric table can put them exactly on a saddle point.

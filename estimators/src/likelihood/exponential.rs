@@ -45,6 +45,16 @@ pub(crate) trait ExponentialFamily: SmoothLoss {
         None
     }
 
+    /// Does what [`CellLikelihood::evaluate`] does, by a faster kernel than [`SmoothLoss::at`]. If the
+    /// family has none for `y`, it returns the `nodes` untouched.
+    fn try_fast_losses_at_nodes<'a>(
+        &self,
+        _y: f64,
+        nodes: CellAtNodes<'a>,
+    ) -> Option<CellAtNodes<'a>> {
+        Some(nodes)
+    }
+
     /// The operations that the loss of one cell takes, for the benchmarks.
     fn cell_work(&self, is_unweighted: bool) -> Work;
 
@@ -62,6 +72,11 @@ pub(crate) trait ExponentialFamily: SmoothLoss {
 
     /// The variance function: A″ as a function of the mean.
     fn variance(&self, mean: f64) -> f64;
+
+    /// Replaces each of the `derivatives` A′(x) − y of the loss of `y` by the second derivative A″(x).
+    fn differentiate_again(&self, y: f64, derivatives: &mut [f64]) {
+        derivatives.iter_mut().for_each(|derivative| *derivative = self.variance(*derivative + y));
+    }
 
     /// The unit deviance of `y` at `mean`. It is finite even where `mean` has rounded to an end of its range.
     fn deviance(&self, y: f64, mean: f64) -> f64;
@@ -130,7 +145,9 @@ impl<F: ExponentialFamily + Send> CellLikelihood for ExponentialLikelihood<F> {
     }
 
     fn evaluate(&self, y: f64, nodes: CellAtNodes<'_>) {
-        add_losses(&self.0, y, nodes);
+        if let Some(nodes) = self.0.try_fast_losses_at_nodes(y, nodes) {
+            add_losses(&self.0, y, nodes);
+        }
     }
 
     fn surrogate_loss(&self, y: f64, x: f64) -> Derivatives {

@@ -1,10 +1,13 @@
 //! The Poisson family: counts, with the log link and A(x) = eˣ.
 
+use std::sync::LazyLock;
+
 use pulp::Simd;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use statrs::function::factorial::ln_factorial;
 
+use super::cell::CellAtNodes;
 use super::exponential::ExponentialFamily;
 use crate::core::{Domain, Work};
 use crate::numerics::lanes::Lanes;
@@ -19,6 +22,9 @@ const SERIES_RADIUS: f64 = 0.02;
 
 /// Draws have at most this mean, since an `f64` does not hold every whole number far beyond it.
 const MAX_DRAWN_MEAN: f64 = 1e15;
+
+/// Functions of a count that take a logarithm are tabulated for this many, which covers most cells.
+const TABULATED_COUNTS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Poisson;
@@ -53,16 +59,31 @@ impl ExponentialFamily for Poisson {
         (mean, mean)
     }
 
+    fn try_fast_losses_at_nodes<'a>(
+        &self,
+        y: f64,
+        nodes: CellAtNodes<'a>,
+    ) -> Option<CellAtNodes<'a>> {
+        static TABLE: LazyLock<[f64; TABULATED_COUNTS]> =
+            LazyLock::new(|| tabulate(|y| y * y.max(1.0).ln() - y));
+        let Some(constant) = tabulated(&TABLE, y) else { return Some(nodes) };
+        add_small_count_losses(y, constant, nodes.predictors, nodes.losses);
+        None
+    }
+
     fn cell_work(&self, _: bool) -> Work {
         Work { flops: 24, exponentials: 1, logarithms: 1, ..Work::NONE }
     }
 
     fn log_base_measure(&self, y: f64) -> f64 {
-        if y < 2.0 { 0.0 } else { -ln_factorial(y as u64) }
+        static TABLE: LazyLock<[f64; TABULATED_COUNTS]> =
+            LazyLock::new(|| tabulate(log_base_measure));
+        tabulated(&TABLE, y).unwrap_or_else(|| log_base_measure(y))
     }
 
     fn saturated(&self, y: f64) -> f64 {
-        if y > 0.0 { y * y.ln() - y + self.log_base_measure(y) } else { 0.0 }
+        static TABLE: LazyLock<[f64; TABULATED_COUNTS]> = LazyLock::new(|| tabulate(saturated));
+        tabulated(&TABLE, y).unwrap_or_else(|| saturated(y))
     }
 
     fn mean(&self, x: f64) -> f64 {
@@ -83,7 +104,8 @@ impl ExponentialFamily for Poisson {
     }
 
     fn initial_predictors(&self, y: Lanes) -> Lanes {
-        Lanes::from_fn(|l| (y[l] + 0.5).ln())
+        static TABLE: LazyLock<[f64; TABULATED_COUNTS]> = LazyLock::new(|| tabulate(smoothed_log));
+        Lanes::from_fn(|l| tabulated(&TABLE, y[l]).unwrap_or_else(|| smoothed_log(y[l])))
     }
 
     fn draw(&self, x: f64, rng: &mut ChaCha8Rng) -> f64 {
@@ -94,5 +116,46 @@ impl ExponentialFamily for Poisson {
     /// The log-scale deviation of a log-normal variable with the Poisson mean and variance.
     fn noise_deviation(&self, column_mean: f64) -> f64 {
         column_mean.recip().ln_1p().sqrt()
+    }
+}
+
+fn log_base_measure(y: f64) -> f64 {
+    if y < 2.0 { 0.0 } else { -ln_factorial(y as u64) }
+}
+
+fn saturated(y: f64) -> f64 {
+    if y > 0.0 { y * y.ln() - y + log_base_measure(y) } else { 0.0 }
+}
+
+fn smoothed_log(y: f64) -> f64 {
+    (y + 0.5).ln()
+}
+
+fn tabulate(function: fn(f64) -> f64) -> [f64; TABULATED_COUNTS] {
+    std::array::from_fn(|count| function(count as f64))
+}
+
+/// The entry of `table` for `y`, if that is a whole number within it.
+fn tabulated(table: &[f64; TABULATED_COUNTS], y: f64) -> Option<f64> {
+    let count = y as u32;
+    table.get(count as usize).copied().filter(|_| f64::from(count) == y)
+}
+
+/// Adds eˣ − yx + `constant` to the loss at each node, and replaces its predictor x by eˣ − y. For a small
+/// count y these terms cancel too little to need the series of [`SmoothLoss::at`].
+#[pulp::with_simd(add_small_count_losses = simd::arch())]
+#[inline(always)]
+fn add_small_count_losses_with<S: Simd>(
+    _: S,
+    y: f64,
+    constant: f64,
+    predictors: &mut [f64],
+    losses: &mut [f64],
+) {
+    for (x, loss) in predictors.iter_mut().zip(losses) {
+        let capped = if *x < MAX_LOG_MEAN { *x } else { MAX_LOG_MEAN };
+        let mean = simd::exp::<S>(capped);
+        *loss += mean - y * capped + constant;
+        *x = mean - y;
     }
 }

@@ -1,4 +1,5 @@
-//! The second derivatives of the cells' losses, by central differences of their first derivatives.
+//! The second derivatives of the cells' losses. An exponential family has them in closed form, and any
+//! other gets central differences of its first derivatives.
 //!
 //! A cell's *loss* is minus its log-likelihood given the latent. It depends on its column's *coefficients*,
 //! the intercept and slopes, and on its *auxiliary parameters*: ordinal cut points, a dispersion, or noise
@@ -8,7 +9,8 @@ use faer::Mat;
 
 use super::integrand::{Cell, Integrand};
 use super::posterior::RowPosterior;
-use crate::likelihood::{CellAtNodes, CellLikelihood};
+use crate::likelihood::{CellAtNodes, CellLikelihood, Family};
+use crate::numerics::lanes::packed_index;
 use crate::numerics::linalg;
 use crate::numerics::vector::dot;
 
@@ -48,6 +50,9 @@ impl<'a> CellHessians<'a> {
         mut visit: impl FnMut(usize, &[usize], &Mat<f64>),
     ) {
         let integrand = self.integrand;
+        if let Some(family) = integrand.columns.grid_family() {
+            return self.for_each_in_family(family, row, visit);
+        }
         let design = row.design();
         let (size, width) = design.shape();
         let predictors = linalg::product(design, integrand.layout.coefficients(integrand.point));
@@ -116,6 +121,42 @@ impl<'a> CellHessians<'a> {
                 }
             }
             linalg::mirror_lower(&mut hessian);
+            visit(j, &positions, &hessian);
+        }
+    }
+
+    /// Does what [`for_each`](Self::for_each) does if all columns have this exponential `family`. A cell's
+    /// Hessian is the posterior mean of Var(y | u) zzᵀ for z = (1, u), so one product gives them all.
+    fn for_each_in_family(
+        &self,
+        family: Family,
+        row: &RowPosterior,
+        mut visit: impl FnMut(usize, &[usize], &Mat<f64>),
+    ) {
+        let design = row.design();
+        let (size, width) = design.shape();
+        let mut outer_products = Mat::zeros(size, packed_index(width, 0));
+        for (a, b) in (0..width).flat_map(|a| (0..=a).map(move |b| (a, b))) {
+            let products = outer_products.col_as_slice_mut(packed_index(a, b));
+            for (q, (product, weight)) in products.iter_mut().zip(&row.weights).enumerate() {
+                *product = weight * design[(q, a)] * design[(q, b)];
+            }
+        }
+        let mut variances = row.predictor_derivatives().to_owned();
+        for Cell { column: j, value, .. } in self.integrand.cells(row.pattern) {
+            family.differentiate_again(value, variances.col_as_slice_mut(j));
+        }
+        let packed = linalg::product(outer_products.transpose(), variances.as_ref());
+
+        let positions: Vec<usize> = (0..width).collect();
+        let mut hessian = Mat::zeros(width, width);
+        for Cell { column: j, .. } in self.integrand.cells(row.pattern) {
+            let entries = packed.col_as_slice(j);
+            for a in 0..width {
+                for (b, entry) in hessian.col_as_slice_mut(a).iter_mut().enumerate() {
+                    *entry = entries[packed_index(a.max(b), a.min(b))];
+                }
+            }
             visit(j, &positions, &hessian);
         }
     }

@@ -4,12 +4,15 @@
 //! given the latent. Its *surrogate loss* is the same where that is smooth and convex, and otherwise a
 //! similar function that is.
 
+use std::sync::OnceLock;
+
 use faer::Mat;
 
 use super::affine_map::AffineMap;
+use super::exponential_row::{ExponentialRow, PackedCoefficients};
 use crate::core::{Error, Result};
 use crate::likelihood::CellLikelihood;
-use crate::marginal::columns::Columns;
+use crate::marginal::columns::{Column, Columns};
 use crate::marginal::latent::LatentDensity;
 use crate::marginal::parameters::ParameterLayout;
 use crate::marginal::patterns::Patterns;
@@ -34,6 +37,8 @@ pub(crate) struct Integrand<'a> {
     pub point: &'a [f64],
     pub likelihoods: Vec<Box<dyn CellLikelihood>>,
     pub latent: LatentDensity,
+    /// The coefficients of columns that share an exponential family, packed when first needed.
+    pub packed: OnceLock<Option<PackedCoefficients>>,
 }
 
 /// An observed cell of a pattern.
@@ -52,7 +57,7 @@ impl<'a> Integrand<'a> {
             .likelihoods(layout.auxiliary(point))
             .ok_or_else(|| Error::numerical("the thresholds of a column are out of order"))?;
         let latent = problem.latent.density(layout.latent(point));
-        Ok(Self { columns, patterns, layout, point, likelihoods, latent })
+        Ok(Self { columns, patterns, layout, point, likelihoods, latent, packed: OnceLock::new() })
     }
 
     /// The number of parameters, with those of the latent.
@@ -98,7 +103,11 @@ impl<'a> Integrand<'a> {
         let mut step = vec![0.0; k];
         let mut trial = vec![0.0; k];
         let mut cholesky = AffineMap::identity(k).factor;
-        let mut loss = self.posterior_loss(p, &mode, start.is_none(), &mut gradient, &mut hessian);
+        let mut row = self.exponential_row(p);
+        // Only a logarithmic link needs the care of a cold start.
+        let cold_start = start.is_none() && self.columns.iter().any(Column::takes_offsets);
+        let mut loss =
+            self.posterior_loss(p, row.as_mut(), &mode, cold_start, &mut gradient, &mut hessian);
         'newton: for iteration in 0..MAX_NEWTON_STEPS {
             step.copy_from_slice(&gradient);
             // This leaves the Cholesky factor in `hessian`.
@@ -117,7 +126,14 @@ impl<'a> Integrand<'a> {
                 for a in 0..k {
                     trial[a] = mode[a] - step[a] / f64::from(1 << halvings);
                 }
-                let trial_loss = self.posterior_loss(p, &trial, false, &mut gradient, &mut hessian);
+                let trial_loss = self.posterior_loss(
+                    p,
+                    row.as_mut(),
+                    &trial,
+                    false,
+                    &mut gradient,
+                    &mut hessian,
+                );
                 if trial_loss < loss {
                     loss = trial_loss;
                     mode.copy_from_slice(&trial);
@@ -129,8 +145,16 @@ impl<'a> Integrand<'a> {
         AffineMap::from_precision(mode, &cholesky)
     }
 
+    /// Pattern `p` in vector form, if all columns share an exponential family.
+    fn exponential_row(&self, p: usize) -> Option<ExponentialRow<'_>> {
+        let pack = |family| PackedCoefficients::new(family, self.layout, self.point);
+        let packed = self.packed.get_or_init(|| self.columns.grid_family().map(pack));
+        Some(packed.as_ref()?.row(self.patterns, p))
+    }
+
     /// ½‖u‖² plus the surrogate losses of pattern `p` at the latent `u`, which is minus the log posterior
-    /// up to a constant. Writes its `gradient`, and the lower triangle of its `hessian`.
+    /// up to a constant. Writes its `gradient`, and the lower triangle of its `hessian`. `row` is the same
+    /// pattern in vector form, if it has one.
     ///
     /// If `cold_start`, a cell whose family suggests a predictor that fits its value has its loss expanded
     /// to second order about that predictor, as in the first step of iteratively reweighted least squares.
@@ -138,6 +162,7 @@ impl<'a> Integrand<'a> {
     fn posterior_loss(
         &self,
         p: usize,
+        row: Option<&mut ExponentialRow<'_>>,
         u: &[f64],
         cold_start: bool,
         gradient: &mut [f64],
@@ -148,6 +173,9 @@ impl<'a> Integrand<'a> {
         gradient.copy_from_slice(u);
         hessian.fill(0.0);
         hessian.iter_mut().step_by(k + 1).for_each(|diagonal| *diagonal = 1.0);
+        if let Some(row) = row.filter(|_| !cold_start) {
+            return loss + row.add_losses(u, gradient, hessian);
+        }
         for Cell { column: j, value, offset } in self.cells(p) {
             let likelihood = &self.likelihoods[j];
             let intercept = self.point[self.layout.intercept_index(j)];

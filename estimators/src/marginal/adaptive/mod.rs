@@ -5,6 +5,7 @@ mod affine_map;
 mod cell_hessians;
 mod cubature;
 mod diagnostics;
+mod exponential_row;
 mod information;
 mod integrand;
 mod integrator;

@@ -145,3 +145,22 @@ fn the_observed_information_matches_differences_of_the_gradient() {
         });
     }
 }
+
+#[test]
+fn every_instruction_set_gives_the_same_objective_and_gradient() {
+    for (families, kind) in [
+        (SMOOTH[0], MarginalLatent::Normal),
+        (SMOOTH[1], MarginalLatent::Normal),
+        (SMOOTH[6], MarginalLatent::Learned),
+    ] {
+        on_model(families, kind, |_, quadrature, point| {
+            let expected = quadrature.evaluate(point.to_vec()).unwrap();
+            crate::simd::on_each_arch(|| {
+                let found = quadrature.evaluate(point.to_vec()).unwrap();
+                assert!((found.objective - expected.objective).abs() < 1e-9);
+                let mut pairs = found.gradient.iter().zip(&expected.gradient);
+                assert!(pairs.all(|(found, expected)| (found - expected).abs() < 1e-8));
+            });
+        });
+    }
+}

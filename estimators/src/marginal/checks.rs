@@ -97,9 +97,9 @@ pub(super) fn refuse_unidentified(
 /// The warning that the data may not identify the fit, if one applies. `components` is the number of
 /// mixture components of a learned latent, or 0 for any other latent.
 ///
-/// It applies above Ledermann's bound unless a column is Poisson or has robust noise, when the parameters
-/// and the mixture weights outnumber the free cell probabilities, and when the `rows` are no more than the
-/// free coefficients per column.
+/// It applies above Ledermann's bound, unless a column's noise is robust or is fixed by its mean as a Poisson
+/// count's is. It also applies when the parameters and the mixture weights outnumber the free cell
+/// probabilities, and when the `rows` are no more than the free coefficients per column.
 pub(super) fn weak_identification(
     columns: &Columns,
     layout: ParameterLayout,
@@ -109,7 +109,7 @@ pub(super) fn weak_identification(
     let ParameterLayout { columns: d, rank: k, .. } = layout;
     let warning = |detail: String| Warning::new(WarningKind::NotIdentified, Place::Whole, detail);
     let has_free_noise =
-        |column: &Column| column.family != MarginalFamily::Poisson && !column.is_robust();
+        |column: &Column| (column.is_item() || !column.auxiliary.is_empty()) && !column.is_robust();
     let probabilities = free_probabilities(columns);
     if exceeds_ledermann_bound(layout) && columns.common_family() == Some(MarginalFamily::Bernoulli)
     {

@@ -5,7 +5,9 @@ mod table;
 
 use std::path::Path;
 
-use latentkit_estimators::{Candidate, Estimator, RankCriterion, Remedy, Result, Selection, Table};
+use latentkit_estimators::{
+    Candidate, Estimator, RankCriterion, Remedy, Result, Role, Selection, Table,
+};
 use serde_json::json;
 
 use crate::figure::Figure;
@@ -110,7 +112,8 @@ impl<'a> RankReport<'a> {
         if let Some(ridges) = &self.choice.ridges {
             let best = ridges.recommended();
             let table = table::ridges_text(ridges);
-            let remedy = Remedy::set("ridge", tuned_value(best));
+            let setting = self.estimator.name_of(Role::Ridge).unwrap_or_default();
+            let remedy = Remedy::set(&setting, tuned_value(best));
             let advice = (self.data.wording)(&remedy).unwrap_or_else(|| remedy.to_string());
             parts.push(format!("{table}\nRecommended at rank {}: {advice}\n", best.rank));
         }

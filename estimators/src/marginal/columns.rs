@@ -90,11 +90,16 @@ impl Column {
             let spread = deviation.min(MAX_SPREAD * coding.scale);
             coding.resolution = rounding_width(&values, spread) / coding.scale;
         } else if description.is_continuous {
-            coding.centre = coding.mean;
-            coding.scale = deviation;
-            coding.variance_floor = VARIANCE_FLOOR;
+            column.standardise();
         }
         column
+    }
+
+    /// Makes the working units those in which the column has mean 0 and variance 1.
+    fn standardise(&mut self) {
+        self.coding.centre = self.coding.mean;
+        self.coding.scale = self.coding.variance.sqrt();
+        self.coding.variance_floor = VARIANCE_FLOOR;
     }
 
     /// Whether the column is binary or ordinal.
@@ -241,6 +246,19 @@ impl Columns {
         }
         columns.check(data.values())?;
         Ok(columns)
+    }
+
+    /// Gaussian columns with these `means` and standard `deviations`.
+    pub(super) fn gaussian(means: &[f64], deviations: &[f64]) -> Self {
+        let column = |(j, (&mean, &deviation)): (usize, (&f64, &f64))| {
+            let mut column =
+                Column { auxiliary: j..j + 1, ..Column::uncoded(MarginalFamily::Gaussian) };
+            column.coding.mean = mean;
+            column.coding.variance = deviation * deviation;
+            column.standardise();
+            column
+        };
+        Self(means.iter().zip(deviations).enumerate().map(column).collect())
     }
 
     /// Gives the columns of each robust family the largest of their scales, since they share one noise distribution.

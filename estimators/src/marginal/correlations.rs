@@ -3,7 +3,8 @@
 use faer::{Mat, MatRef};
 
 use super::patterns::gram;
-use crate::core::{Context, Result};
+use crate::core::{Context, Data, Result};
+use crate::numerics::centred::Centred;
 use crate::numerics::eigenpairs;
 use crate::numerics::linalg::{self, Cholesky, Eigen};
 use crate::second_moment::Spectrum;
@@ -31,7 +32,7 @@ impl Correlations {
         centred: &dyn Fn(usize, usize) -> f64,
         rank: usize,
     ) -> (Self, Vec<f64>) {
-        if d > MAX_MATRIX_COLUMNS || d > SMALL_MATRIX_COLUMNS.max(2 * count) {
+        if is_wide(count, d) {
             let entry = |p: usize, j: usize| if p < count { centred(p, j) } else { 0.0 };
             let mut unit = Mat::from_fn(count.max(rank), d, entry);
             let norms: Vec<f64> =
@@ -39,10 +40,36 @@ impl Correlations {
             unit.col_iter_mut().zip(&norms).for_each(|(mut column, norm)| column /= *norm);
             return (Self::Rows(unit), norms);
         }
-        let covariance = gram(count, d, centred);
-        let norms: Vec<f64> = (0..d).map(|j| covariance[(j, j)].sqrt().max(f64::EPSILON)).collect();
-        let matrix = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / norms[i] / norms[j]);
-        (Self::Matrix(matrix), norms)
+        Self::from_gram(gram(count, d, centred), f64::EPSILON)
+    }
+
+    /// The correlations and the standard deviations of complete `data`, none of whose columns is constant.
+    pub(super) fn of_columns(data: &Data<'_>, rank: usize, context: &Context) -> (Self, Vec<f64>) {
+        let (n, d) = data.shape();
+        let values = data.values();
+        let means = data.centre(true);
+        let (correlations, norms) = if is_wide(n, d) {
+            // Dividing by the range makes the norms independent of the units.
+            let ranges: Vec<f64> = data.ranges().iter().map(|(min, max)| max - min).collect();
+            let (correlations, norms) =
+                Self::new(n, d, &|i, j| (values[(i, j)] - means[j]) / ranges[j], rank);
+            (correlations, norms.iter().zip(&ranges).map(|(norm, range)| norm * range).collect())
+        } else {
+            Self::from_gram(Centred::new(values, &means).gram(context), 0.0)
+        };
+        (correlations, norms.iter().map(|norm: &f64| norm / (n as f64).sqrt()).collect())
+    }
+
+    /// The correlations of columns with this `gram` matrix, and their norms, which count as at least
+    /// `min_norm`.
+    fn from_gram(mut gram: Mat<f64>, min_norm: f64) -> (Self, Vec<f64>) {
+        let norms: Vec<f64> =
+            (0..gram.ncols()).map(|j| gram[(j, j)].sqrt().max(min_norm)).collect();
+        for (j, own) in norms.iter().enumerate() {
+            let entries = gram.col_as_slice_mut(j).iter_mut().zip(&norms);
+            entries.for_each(|(entry, other)| *entry = *entry / other / own);
+        }
+        (Self::Matrix(gram), norms)
     }
 
     pub(super) fn columns(&self) -> usize {
@@ -92,4 +119,9 @@ impl Correlations {
         Cholesky::new(matrix + &inverse_root * ridge)?.forward(inverse_root.as_mut());
         Some(inverse_root.col_iter().map(|column| column.squared_norm_l2().recip()).collect())
     }
+}
+
+/// Whether the correlations of `rows` × `columns` cells are better held as the cells themselves.
+fn is_wide(rows: usize, columns: usize) -> bool {
+    columns > MAX_MATRIX_COLUMNS || columns > SMALL_MATRIX_COLUMNS.max(2 * rows)
 }

@@ -14,7 +14,7 @@ use rand::RngExt;
 use super::columns::VARIANCE_FLOOR;
 use super::correlations::Correlations;
 use super::solution::{Criteria, MAX_CONVERGED_DISTANCE};
-use crate::core::{Context, Result, Stop};
+use crate::core::{Context, Result, Stop, blocks};
 use crate::numerics::linalg::{self, Eigen};
 use crate::numerics::minimise::{Limits, minimise};
 use crate::numerics::multistart::{LocalMinimum, LowestObjective, Multistart, TieBreak};
@@ -22,6 +22,8 @@ use crate::numerics::multistart::{LocalMinimum, LowestObjective, Multistart, Tie
 /// A uniqueness is `VARIANCE_FLOOR` + c sinh²x, with c this fraction of its starting value. That is logarithmic
 /// in the interior, where the curvature is then near 1, and makes the floor an ordinary minimum.
 const RELATIVE_SCALE: f64 = 0.05;
+
+const RESIDUAL_BLOCK_COLUMNS: usize = 32;
 
 /// No start is nearer to the floor than this, since the gradient vanishes there.
 const MIN_START: f64 = 1e-4;
@@ -143,18 +145,27 @@ impl FactorAnalysis<'_> {
         }
         // With far more columns than rows, no few of them can outweigh such factors.
         let Correlations::Matrix(matrix) = self.correlations else { return true };
-        let mut residuals = matrix.clone();
         let loadings = factors.loadings.as_ref();
-        linalg::multiply_add(residuals.as_mut(), -1.0, loadings, loadings.transpose());
+        let precisions: Vec<f64> =
+            factors.uniquenesses.iter().map(|unique| unique.recip()).collect();
         let mut sum = 0.0;
         let mut largest = 0.0_f64;
-        for (j, unique) in factors.uniquenesses.iter().enumerate() {
-            for (residual, other) in
-                residuals.col_as_slice(j)[..j].iter().zip(&factors.uniquenesses)
-            {
-                let square = residual * residual / (unique * other);
-                sum += square;
-                largest = largest.max(square);
+        // The residuals above the diagonal are formed a few columns at a time, which stay in the cache.
+        for block in blocks(0..precisions.len(), RESIDUAL_BLOCK_COLUMNS) {
+            let mut residuals = matrix.get(..block.end, block.clone()).to_owned();
+            let in_block = loadings.get(block.clone(), ..);
+            linalg::multiply_add(
+                residuals.as_mut(),
+                -1.0,
+                loadings.get(..block.end, ..),
+                in_block.transpose(),
+            );
+            for (at, j) in block.enumerate() {
+                for (residual, other) in residuals.col_as_slice(at)[..j].iter().zip(&precisions) {
+                    let square = residual * residual * other * precisions[j];
+                    sum += square;
+                    largest = if square > largest { square } else { largest };
+                }
             }
         }
         // Under the model, n times the sum is chi-square with fewer degrees of freedom than pairs.

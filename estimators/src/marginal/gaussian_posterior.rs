@@ -7,10 +7,15 @@
 
 use faer::{Mat, MatRef};
 
+use super::columns::Column;
 use super::fit::MarginalFit;
 use super::patterns::Patterns;
-use crate::core::{Context, Error, Result};
+use super::rule::Rule;
+use crate::core::{Context, Data, Error, Result};
+use crate::likelihood::CellLikelihood;
+use crate::numerics::centred::project;
 use crate::numerics::linalg::{self, Cholesky};
+use crate::second_moment::FactorModel;
 
 /// The n × k posterior means and standard deviations of the rows' latents.
 pub(super) struct PosteriorMoments {
@@ -68,4 +73,26 @@ pub(super) fn moments(
         means: patterns.expand_to_rows(k, |p, a| means[(a, p)]),
         deviations: patterns.expand_to_rows(k, |p, a| deviations[(a, p)]),
     })
+}
+
+/// The noise variances in the data's units, if `rows` can be scored as they are by the formulas of factor
+/// analysis. That needs a Gaussian model with a normal latent that has left out no column, and no offsets.
+pub(super) fn noise_for_plain_rows(fit: &MarginalFit, rows: &Data<'_>) -> Result<Option<Vec<f64>>> {
+    let is_plain = fit.varying().is_none() && rows.offsets().is_none() && rows.sparse().is_none();
+    if fit.distribution.rule != Rule::Exact || !is_plain {
+        return Ok(None);
+    }
+    fit.family().accepts().check_new_rows(rows, fit.slopes.nrows())?;
+    let deviation = |(column, likelihood): (&Column, Box<dyn CellLikelihood>)| {
+        column.coding.scale * likelihood.noise_deviation(0.0)
+    };
+    let columns = fit.columns();
+    let deviations = columns.iter().zip(fit.likelihoods()?).map(deviation);
+    Ok(Some(deviations.map(|deviation| deviation * deviation).collect()))
+}
+
+/// The posterior means of complete `rows`, under the fit with these `noise` variances.
+pub(super) fn complete_row_means(fit: &MarginalFit, noise: &[f64], rows: &Data<'_>) -> Mat<f64> {
+    let model = FactorModel::with_noise(&fit.report, fit.slopes.clone(), noise, &fit.intercepts);
+    project(rows.dense(), &fit.intercepts, model.score_weights().as_ref())
 }

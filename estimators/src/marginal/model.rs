@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use super::approximation::Approximation;
 use super::columns::Columns;
+use super::correlations::Correlations;
 use super::latent::{LatentModel, MarginalLatent};
 use super::parameters::ParameterLayout;
 use super::patterns::Patterns;
@@ -102,6 +103,33 @@ impl<'a> Model<'a> {
             patterns,
             sigma_points: OnceLock::new(),
             start,
+            pilot_point: None,
+        })
+    }
+
+    /// Like [`Model::new`], for a model that will have no pilot fit. Complete Gaussian columns under a normal
+    /// latent then need only their moments, and their rows are not copied.
+    pub(super) fn for_final_fit(task: Task<'a>, families: &[MarginalFamily]) -> Result<Self> {
+        let needs_only_moments = families.iter().all(|&family| family == MarginalFamily::Gaussian)
+            && matches!(task.latent, MarginalLatent::Normal | MarginalLatent::Auto)
+            && task.data.missing_cells() == 0
+            && task.data.sparse().is_none();
+        if !needs_only_moments {
+            return Self::new(task, families);
+        }
+        let (n, d) = task.data.shape();
+        let means = task.data.centre(true);
+        let (correlations, deviations) =
+            Correlations::of_columns(task.data, task.rank, task.context);
+        let columns = Columns::gaussian(&means, &deviations);
+        checks::refuse_unidentified(&columns, task.latent, task.rank)?;
+        Ok(Self {
+            task,
+            sobol_columns: columns.clone(),
+            columns,
+            patterns: Patterns::without_values(n, d, None),
+            sigma_points: OnceLock::new(),
+            start: Start::of_standardised(correlations, task.rank, task.context)?,
             pilot_point: None,
         })
     }

@@ -81,6 +81,21 @@ impl Patterns {
         }
     }
 
+    /// `n` complete rows of `d` columns with these `offsets`, each as a pattern of its own. There are no
+    /// `values`, `constants` or `hashes`, so they serve only a fit that has the cells in another form.
+    pub(super) fn without_values(n: usize, d: usize, offsets: Option<&[f64]>) -> Self {
+        Self {
+            values: Mat::zeros(d, 0),
+            sparse: None,
+            exposures: Mat::from_fn(1, n, |_, i| offsets.map_or(1.0, |offsets| offsets[i].exp())),
+            proportions: vec![(n as f64).recip(); n],
+            constants: Vec::new(),
+            hashes: Vec::new(),
+            rows: n,
+            pattern_of_row: (0..n as u32).map(Some).collect(),
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.proportions.len()
     }

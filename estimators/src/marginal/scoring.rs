@@ -18,6 +18,7 @@ use super::rule::Rule;
 use crate::core::{AxisRotation, Context, Data, Error, Offset, Result};
 use crate::likelihood::{Family, MarginalFamily};
 use crate::numerics::linalg;
+use crate::second_moment::factor_log_likelihood;
 use crate::subspace::predictors;
 
 /// A grid resolves a posterior whose standard deviation is at least this fraction of its spacing.
@@ -59,6 +60,7 @@ pub(super) fn integrand<'a>(
         point,
         likelihoods,
         latent: fit.distribution.density(),
+        packed: Default::default(),
     })
 }
 
@@ -138,6 +140,11 @@ fn posterior_means(
 
 /// The posterior means of the rows' latents.
 pub(super) fn scores(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<Mat<f64>> {
+    if rows.missing_cells() == 0
+        && let Some(noise) = gaussian_posterior::noise_for_plain_rows(fit, rows)?
+    {
+        return Ok(gaussian_posterior::complete_row_means(fit, &noise, rows));
+    }
     if fit.distribution.rule == Rule::Exact {
         return Ok(posterior_moments(fit, rows, None, context)?.means);
     }
@@ -224,6 +231,9 @@ pub(super) fn expected_values(fit: &MarginalFit, latents: &Data<'_>) -> Result<M
 
 /// The marginal log-likelihood of `rows`.
 pub(super) fn log_likelihood(fit: &MarginalFit, rows: &Data<'_>, context: &Context) -> Result<f64> {
+    if let Some(noise) = gaussian_posterior::noise_for_plain_rows(fit, rows)? {
+        return factor_log_likelihood(rows, fit.slopes.as_ref(), &noise, &fit.intercepts, context);
+    }
     let columns = fit.columns();
     let point = fit.point();
     let patterns = &patterns(fit, rows, context)?;

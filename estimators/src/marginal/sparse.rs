@@ -66,16 +66,7 @@ pub(super) fn checked_table(
 /// One pattern for each row of `table`, with these `offsets`.
 pub(super) fn patterns(table: Sparse<'static>, offsets: Option<&[f64]>) -> Patterns {
     let (n, d) = table.shape();
-    Patterns {
-        values: Mat::zeros(d, 0),
-        sparse: Some(table),
-        exposures: Mat::from_fn(1, n, |_, i| offsets.map_or(1.0, |offsets| offsets[i].exp())),
-        proportions: vec![(n as f64).recip(); n],
-        constants: Vec::new(),
-        hashes: Vec::new(),
-        rows: n,
-        pattern_of_row: (0..n as u32).map(Some).collect(),
-    }
+    Patterns { sparse: Some(table), ..Patterns::without_values(n, d, offsets) }
 }
 
 /// The start for `table`, from the principal components of its standardised columns. Counts enter as

@@ -96,6 +96,18 @@ impl Start {
         Ok(Self { correlations, ..Self::from_components(eigen, rank, deviations, means, rates) })
     }
 
+    /// The start for columns of mean 0 and variance 1 that have these `correlations`.
+    pub(super) fn of_standardised(
+        correlations: Correlations,
+        rank: usize,
+        context: &Context,
+    ) -> Result<Self> {
+        let d = correlations.columns();
+        let eigen = correlations.leading_eigenpairs(rank, context)?;
+        let start = Self::from_components(eigen, rank, vec![1.0; d], vec![0.0; d], vec![0.0; d]);
+        Ok(Self { correlations, ..start })
+    }
+
     /// The probabilistic PCA at this `rank`, from the leading eigenpairs of correlations that are not
     /// kept. The other arguments are the fields of their names.
     pub(super) fn from_components(

@@ -15,7 +15,7 @@ use crate::simd;
 
 /// The total log-likelihood of the observed cells of `rows`, under d × k `loadings` L, d `noise`
 /// variances ψ and d `means` b. It fails if a noise variance is not positive.
-pub(super) fn factor_log_likelihood(
+pub(crate) fn factor_log_likelihood(
     rows: &Data<'_>,
     loadings: MatRef<'_, f64>,
     noise: &[f64],

@@ -27,6 +27,7 @@ pub use variance_ignoring::VarianceIgnoring;
 pub use variance_ignoring_fit::{FactorScores, VarianceIgnoringFit};
 
 pub(crate) use factor_model::FactorModel;
+pub(crate) use likelihood::factor_log_likelihood;
 
 pub(crate) use influence::principal_subspace_changes;
 pub(crate) use spectrum::Spectrum;

@@ -43,10 +43,10 @@ pub(crate) fn choose_families<'a>(
     task: Task<'a>,
     proposal: FamilyProposal,
 ) -> Result<(Model<'a>, FamilyProposal)> {
-    let model = Model::new(task, &proposal.families)?;
     if !proposal.may_be_poisson {
-        return Ok((model, proposal));
+        return Ok((Model::for_final_fit(task, &proposal.families)?, proposal));
     }
+    let model = Model::new(task, &proposal.families)?;
     let (counts, as_counts) = test_overdispersion(model, &proposal)?;
     if proposal.may_be_ordinal {
         let reason = "graded responses fit these small whole numbers better than counts do";

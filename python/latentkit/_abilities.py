@@ -38,7 +38,7 @@ class HasLikelihood(Estimator):
         total = self._call(
             lambda job: self._model.log_likelihood(job, rows, self._was_loaded),
             "scoring",
-            is_quick=rows.are_few(),
+            is_quick=self._scores_quickly(rows),
         )
         return total / rows.values.shape[0]
 

@@ -34,6 +34,8 @@ T = TypeVar("T")
 
 # A second-moment fit of few cells in this many columns ends before anyone would interrupt it.
 _MAX_QUICK_COLUMNS = 100
+# Its scores are a matrix product, which is as quick on this many cells.
+_MAX_QUICK_LINEAR_CELLS = 2**22
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -281,13 +283,19 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Runs `work` in the library, on this estimator's number of threads."""
         return call(work, activity, _checks.threads(self.n_jobs), is_quick=is_quick)
 
+    def _scores_quickly(self, rows: Rows) -> bool:
+        """Whether scoring `rows` ends before anyone would interrupt it."""
+        n, d = rows.values.shape
+        is_linear = self._described.takes_covariance
+        return rows.are_few() or (is_linear and n * d <= _MAX_QUICK_LINEAR_CELLS)
+
     def _evaluate(self, quantity: str, X: Any, weights: Any = None) -> Array:
         """Computes the "scores", the "fitted" values or the "predictions" of the rows of `X`."""
         rows = self._new_rows(X, weights)
         return self._call(
             lambda job: self._model.evaluate(job, quantity, rows, self._was_loaded),
             "scoring",
-            is_quick=rows.are_few(),
+            is_quick=self._scores_quickly(rows),
         )
 
 

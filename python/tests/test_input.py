@@ -7,6 +7,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+import scipy.stats
+
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import latentkit as lk
@@ -146,3 +148,52 @@ def test_settings_that_the_data_decides_are_logged_and_reported(tables, caplog):
         fit = lk.Marginal(2).fit(tables["counts"])
     assert "family is unset, and was chosen as poisson" in caplog.text
     assert "family" in {guess["setting"] for guess in fit.report_["guesses"]}
+
+
+def factor_table(n, d, noise):
+    rng = np.random.default_rng(0)
+    return 100 + rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)) + noise * rng.normal(size=(n, d))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    ("shape", "noise"),
+    [((60_000, 40), 1), ((2000, 600), 1), ((300, 4000), 1), ((30_000, 40), 1e-3)],
+)
+def test_a_large_table_of_f32_gives_the_singular_values_of_its_f64_copy(shape, noise, order):
+    single = np.asarray(factor_table(*shape, noise), dtype=np.float32, order=order)
+    centred = single - single.mean(axis=0, dtype=np.float64)
+    gram = centred.T @ centred if shape[0] > shape[1] else centred @ centred.T
+    expected = np.linalg.eigvalsh(gram)[::-1][:4] / (shape[0] - 1)
+    fit = lk.PCA(4).fit(single)
+    np.testing.assert_allclose(fit.explained_variance_, expected, rtol=1e-4)
+    np.testing.assert_allclose(fit.transform(single), centred @ fit.components_.T, atol=1e-3)
+
+
+def test_a_small_sparse_table_gives_the_components_of_its_dense_copy():
+    sparse = scipy.sparse.random(300, 80, density=0.05, random_state=0, format="csr")
+    found, expected = lk.PCA(3).fit(sparse), lk.PCA(3).fit(sparse.toarray())
+    np.testing.assert_allclose(found.components_, expected.components_, atol=1e-6)
+    np.testing.assert_allclose(
+        found.transform(sparse), expected.transform(sparse.toarray()), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("shape", [(400, 12), (40, 250)])
+def test_gaussian_scores_and_likelihoods_follow_their_formulas(shape):
+    values = factor_table(*shape, 1) * np.geomspace(1e-3, 1e3, shape[1])
+    fit = lk.Marginal(3).fit(values)
+    loadings = np.asarray(fit.loadings_)
+    noise = np.asarray(fit.tables_["noise_variances"]).ravel()
+    scales = np.sqrt(noise)
+    whitened = loadings / scales[:, None]
+    covariance = whitened @ whitened.T + np.eye(shape[1])
+    rows = (values - values.mean(axis=0)) / scales
+    expected = (
+        scipy.stats.multivariate_normal(cov=covariance).logpdf(rows).mean() - np.log(scales).sum()
+    )
+    assert fit.score(values) == pytest.approx(expected, rel=1e-9)
+    assert fit.report_["objective"] == pytest.approx(-shape[0] * expected, rel=1e-8)
+    np.testing.assert_allclose(
+        fit.transform(values), rows @ np.linalg.solve(covariance, whitened), atol=1e-8
+    )

@@ -17,7 +17,7 @@ const MAX_GROUPS: usize = 100;
 /// mean alone, and an empty one gives nothing.
 pub(crate) fn group_means(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let mut sorted: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
-    sorted.sort_by(f64::total_cmp);
+    sorted.sort_unstable_by(f64::total_cmp);
     let groups = (sorted.len() / MIN_GROUP_SIZE).clamp(1, MAX_GROUPS).min(sorted.len());
     let mean = |group: usize| {
         let members = &sorted[group * sorted.len() / groups..(group + 1) * sorted.len() / groups];

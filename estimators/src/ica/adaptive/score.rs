@@ -10,9 +10,11 @@
 //! to a constant, which is the integral of ψ.
 
 use faer::{Col, Mat};
+use pulp::Simd;
 
 use super::histogram::{BLOCK_VALUES, Grid, Histogram, normal_entropy};
 use crate::numerics::linalg::{self, column_dot};
+use crate::simd;
 
 /// A function joins the basis if its squared z-score exceeds this, which allows for the search among some twenty.
 const MIN_SQUARED_Z: f64 = 6.0;
@@ -46,6 +48,16 @@ const MIN_RESIDUAL_MEAN_SQUARE: f64 = 1e-9;
 struct Sigmoid {
     centre: f64,
     width: f64,
+}
+
+/// Writes the `values` of `sigmoid` at these `points`.
+#[pulp::with_simd(evaluate_sigmoid = simd::arch())]
+#[inline(always)]
+fn evaluate_sigmoid_with<S: Simd>(_: S, sigmoid: &Sigmoid, points: &[f64], values: &mut [f64]) {
+    let &Sigmoid { centre, width } = sigmoid;
+    for (value, point) in values.iter_mut().zip(points) {
+        *value = (point - centre) / (width * width + (point - centre).powi(2)).sqrt();
+    }
 }
 
 /// The sigmoids that may join the basis, for a source with this `histogram` in a model with this
@@ -114,14 +126,22 @@ impl ForwardSelection {
         let bins = histogram.grid.bins;
         let count = at_edges.ncols();
         let root_proportions: Vec<f64> = histogram.proportions.iter().map(|p| p.sqrt()).collect();
-        let increments = Mat::from_fn(bins, count, |bin, j| {
-            root_proportions[bin] * (at_edges[(bin + 1, j)] - at_edges[(bin, j)])
-        });
-        let slopes =
-            Mat::from_fn(bins, count, |bin, j| increments[(bin, j)] / histogram.width(bin));
-        let values = Mat::from_fn(bins, count, |bin, j| {
-            root_proportions[bin] * at_edges[(bin, j)] + histogram.offsets[bin] * slopes[(bin, j)]
-        });
+        let inverse_widths: Vec<f64> = (0..bins).map(|bin| histogram.width(bin).recip()).collect();
+        let mut increments = Mat::zeros(bins, count);
+        let mut slopes = Mat::zeros(bins, count);
+        let mut values = Mat::zeros(bins, count);
+        for j in 0..count {
+            let at_edges = at_edges.col_as_slice(j);
+            let increments = increments.col_as_slice_mut(j);
+            let slopes = slopes.col_as_slice_mut(j);
+            let values = values.col_as_slice_mut(j);
+            for bin in 0..bins {
+                increments[bin] = root_proportions[bin] * (at_edges[bin + 1] - at_edges[bin]);
+                slopes[bin] = increments[bin] * inverse_widths[bin];
+                values[bin] =
+                    root_proportions[bin] * at_edges[bin] + histogram.offsets[bin] * slopes[bin];
+            }
+        }
         // Values count as spread evenly over a bin's width, which keeps ψ finite for a discrete source.
         let mut gram = linalg::product(values.transpose(), values.as_ref());
         linalg::multiply_add(
@@ -258,10 +278,8 @@ impl ScoreFunction {
         let sigmoids = dictionary(&histogram, sources);
         let mut at_edges = Mat::ones(edges.len(), 2 + sigmoids.len());
         at_edges.col_as_slice_mut(1).copy_from_slice(edges);
-        for (j, Sigmoid { centre, width }) in sigmoids.iter().enumerate() {
-            for (value, edge) in at_edges.col_as_slice_mut(2 + j).iter_mut().zip(edges) {
-                *value = (edge - centre) / (width * width + (edge - centre).powi(2)).sqrt();
-            }
+        for (j, sigmoid) in sigmoids.iter().enumerate() {
+            evaluate_sigmoid(sigmoid, edges, at_edges.col_as_slice_mut(2 + j));
         }
         let mut selection = ForwardSelection::new(&histogram, &at_edges);
         let parameters = selection.run();
@@ -289,11 +307,14 @@ impl ScoreFunction {
         let mut sum = 0.0;
         for block in values.chunks_mut(BLOCK_VALUES) {
             self.grid.locate(block, &mut bins);
+            // A sum that lives across the call above is kept in memory, which is three times as slow.
+            let mut block_sum = 0.0;
             for (value, &bin) in block.iter_mut().zip(&bins) {
                 let (score, loss) = self.segments[bin as usize].evaluate(*value);
                 *value = score;
-                sum += loss;
+                block_sum += loss;
             }
+            sum += block_sum;
         }
         sum
     }

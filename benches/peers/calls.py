@@ -180,12 +180,18 @@ PCA_SPARSE = Method("PCA", "pca", "sparse", _LINEAR, PCA.peer)
 MINRES = Method(
     "VarianceIgnoring", "variance-ignoring", "unequal noise", _FACTORS, "FactorAnalysis", {}, True
 )
+HETERO = Method("HeteroPCA", "hetero-pca", "unequal noise", _FACTORS, "FactorAnalysis", {}, True)
 GAUSSIAN = Method("Marginal", "marginal", "unequal noise", _FACTORS, "FactorAnalysis", {}, True)
 BINARY = Method("Marginal", "marginal", "binary", _ITEMS)
 INDEPENDENT = Method("Marginal", "marginal", "binary", _ITEMS, None, {"latent": "independent"})
 ROBUST = Method("Marginal", "marginal", "Laplace noise", _ITEMS, None, {"family": "laplace"})
 RATINGS = Method("Marginal", "marginal", "ratings", _ITEMS)
 COUNTS = Method("Marginal", "marginal", "counts", _ITEMS)
+APPROXIMATIONS = [
+    Method("Marginal", "marginal", kind, _ITERATIVE, None, {"approximation": approximation})
+    for kind in (BINARY.kind, COUNTS.kind)
+    for approximation in ("laplace", "variational")
+]
 ICA = Method("FastICA", "fastica", "sources", _SOURCES, "scikit-learn's FastICA", {}, True)
 LOGCOSH = Method("FastICA", "fastica", "sources", _SOURCES, ICA.peer, {"contrast": "logcosh"}, True)
 WLRA = Method("WLRA", "wlra", "missing", _ITERATIVE, "statsmodels")
@@ -206,7 +212,7 @@ OTHER_NETWORKS = [
 ]
 
 _METHODS = [PCA, PCA_F32, PCA_SPARSE, MINRES, GAUSSIAN, BINARY, RATINGS, COUNTS, ICA, LOGCOSH]
-_METHODS += [WLRA, POISSON, LOGISTIC, MIXTURE, LAPLACE, ERM, *OTHER_NETWORKS]
+_METHODS += [WLRA, POISSON, LOGISTIC, MIXTURE, LAPLACE, ERM, *OTHER_NETWORKS, HETERO, *APPROXIMATIONS]
 
 CALLS = [
     *(Call(method) for method in _METHODS),

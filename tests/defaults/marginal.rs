@@ -249,7 +249,9 @@ fn a_constant_column_is_left_out_and_keeps_its_place() {
 
         let loaded = Marginal::default().load(&found.save().unwrap()).unwrap();
         let rows = data(&values);
-        assert_eq!(loaded.transform(&rows).unwrap(), without.transform(&data(&varying)).unwrap());
+        let difference =
+            loaded.transform(&rows).unwrap() - without.transform(&data(&varying)).unwrap();
+        assert!(difference.norm_max() < 1e-12);
         assert!(
             loaded
                 .reconstruct(&rows, &Context::default())

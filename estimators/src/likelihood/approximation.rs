@@ -8,7 +8,7 @@
 use faer::MatMut;
 use pulp::Simd;
 
-use super::{CellLikelihood, MarginalFamily, normal_expectation};
+use super::normal_expectation;
 use crate::numerics::lanes::{LANES, Lanes};
 use crate::numerics::smooth_loss::Derivatives;
 use crate::simd;
@@ -67,7 +67,7 @@ pub(super) trait ConvexCell: Sync {
 }
 
 /// The Poisson loss eˣ − yx. Under a normal predictor of variance s, the expectation of eˣ is exp(x + s/2).
-struct LogLinear;
+pub(super) struct LogLinear;
 
 impl ConvexCell for LogLinear {
     const HAS_CLOSED_FORM: bool = true;
@@ -80,13 +80,6 @@ impl ConvexCell for LogLinear {
             third: mean,
             by_auxiliary: [NO_DEPENDENCE; 2],
         }
-    }
-}
-
-impl MarginalFamily {
-    /// The kernels of a column of this family and this `likelihood`, if it has the approximations.
-    pub(crate) fn kernels(self, likelihood: &dyn CellLikelihood) -> Option<&dyn ColumnKernels> {
-        if self == Self::Poisson { Some(&LogLinear) } else { likelihood.kernels() }
     }
 }
 

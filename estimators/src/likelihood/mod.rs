@@ -158,6 +158,11 @@ impl MarginalFamily {
         Settings::text_of(self)
     }
 
+    /// The kernels of a column of this family and this `likelihood`, if it has the approximations.
+    pub(crate) fn kernels(self, likelihood: &dyn CellLikelihood) -> Option<&dyn ColumnKernels> {
+        if self == Self::Poisson { Some(&approximation::LogLinear) } else { likelihood.kernels() }
+    }
+
     /// Whether this value leaves the choice of family to the data.
     pub(crate) fn is_automatic(self) -> bool {
         matches!(self, Self::Auto | Self::ByColumn)

@@ -9,7 +9,7 @@ use super::fit::{MarginalFit, RotateOn};
 use super::gaussian_posterior::PosteriorMoments;
 use super::latent::{MAX_RANK, MarginalLatent};
 use super::varying_columns::RestrictedRotation;
-use super::{approximate, assessment, curves, influence, scoring, tables, warnings};
+use super::{approximate_scoring, assessment, curves, influence, scoring, tables, warnings};
 use crate::core::{
     AxisRotation, Context, Data, Draws, ErrorKind, Estimate, Fit, FitTraits, Fitted, Influence,
     LatentPlots, Perturbations, Profile, Report, Result, RotationScale, Stored, Table, Warning,
@@ -52,7 +52,7 @@ impl MarginalFit {
         context: &Context,
     ) -> Result<PosteriorMoments> {
         if self.is_approximate() {
-            return approximate::posterior_moments(self, rows, rotation, context);
+            return approximate_scoring::posterior_moments(self, rows, rotation, context);
         }
         scoring::posterior_moments(self, rows, rotation, context)
     }
@@ -98,8 +98,11 @@ impl Fit for MarginalFit {
 
     /// The posterior mean of each cell's expected value.
     fn reconstruct(&self, rows: &Data<'_>, context: &Context) -> Result<Fitted> {
-        let fitted_values =
-            if self.is_approximate() { approximate::fitted_values } else { scoring::fitted_values };
+        let fitted_values = if self.is_approximate() {
+            approximate_scoring::fitted_values
+        } else {
+            scoring::fitted_values
+        };
         Ok(self.expand_cells(fitted_values(self, rows, context)?).into())
     }
 

@@ -6,6 +6,7 @@
 
 mod adaptive;
 mod approximate;
+mod approximate_scoring;
 mod approximation;
 mod assessment;
 mod checks;

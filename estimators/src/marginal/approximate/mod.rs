@@ -10,10 +10,9 @@ mod descent;
 mod objective;
 mod posterior;
 mod preconditioner;
-mod scoring;
+
 #[cfg(test)]
 mod tests;
 
 pub(super) use descent::{minimise, slope_variances};
 pub(super) use objective::{Objective, memory};
-pub(super) use scoring::{fitted_values, posterior_moments};

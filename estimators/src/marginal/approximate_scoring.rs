@@ -2,20 +2,20 @@
 
 use faer::Mat;
 
-use super::objective::Objective;
+use super::approximate::Objective;
+use super::columns::Column;
+use super::fit::MarginalFit;
+use super::gaussian_posterior::PosteriorMoments;
+use super::patterns::Patterns;
+use super::{scoring, sparse};
 use crate::core::{AxisRotation, Context, Data, Offset, Result, memory};
 use crate::likelihood::MarginalFamily;
-use crate::marginal::columns::Column;
-use crate::marginal::fit::MarginalFit;
-use crate::marginal::gaussian_posterior::PosteriorMoments;
-use crate::marginal::patterns::Patterns;
-use crate::marginal::{scoring, sparse};
 
 /// The fitted values are held this many times over while they are assembled.
 const FITTED_COPIES: f64 = 3.0;
 
 /// The posterior means and standard deviations of the rows' latents, after the `rotation` if there is one.
-pub(in crate::marginal) fn posterior_moments(
+pub(super) fn posterior_moments(
     fit: &MarginalFit,
     rows: &Data<'_>,
     rotation: Option<&dyn AxisRotation>,
@@ -34,7 +34,7 @@ pub(in crate::marginal) fn posterior_moments(
 }
 
 /// The posterior mean of each cell's expected value.
-pub(in crate::marginal) fn fitted_values(
+pub(super) fn fitted_values(
     fit: &MarginalFit,
     rows: &Data<'_>,
     context: &Context,

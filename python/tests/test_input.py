@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 import scipy.sparse
 import scipy.stats
-
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import latentkit as lk

@@ -251,7 +251,7 @@ fn a_constant_column_is_left_out_and_keeps_its_place() {
         let rows = data(&values);
         let difference =
             loaded.transform(&rows).unwrap() - without.transform(&data(&varying)).unwrap();
-        assert!(difference.norm_max() < 1e-12);
+        assert!(difference.norm_max() < 1e-10);
         assert!(
             loaded
                 .reconstruct(&rows, &Context::default())

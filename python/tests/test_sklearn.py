@@ -89,7 +89,10 @@ OF_FEW_COLUMNS = dict.fromkeys(
 def expected_failures(estimator):
     if isinstance(estimator, Repeated):
         return {"check_classifiers_regression_target": "repeated values recur, as classes do"}
-    fits_factors = isinstance(estimator, lk.Marginal | lk.VarianceIgnoring | lk.HeteroPCA)
+    if isinstance(estimator, lk.HeteroPCA):
+        reason = "pure noise gives a negative noise variance, and so no likelihood"
+        return OF_FEW_COLUMNS | {"check_fit_score_takes_y": reason}
+    fits_factors = isinstance(estimator, lk.Marginal | lk.VarianceIgnoring)
     return OF_FEW_COLUMNS if fits_factors else {}
 
 

@@ -1,8 +1,7 @@
-"""Puts a finished run's claim, figure and means into its section of studies.md."""
+"""Prints a finished run's part of studies.md, and copies its figure to the manual."""
 
 import csv
 import json
-import re
 import shutil
 import sys
 import tomllib
@@ -66,19 +65,28 @@ def aligned(title: str, places: dict[str, Row]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(2, round(seconds))} seconds"
+    return f"{round(seconds / 60)} minutes"
+
+
 def main(folder: Path) -> None:
     study = tomllib.loads(json.loads((folder / "manifest.json").read_text("utf-8"))["source"])
     name = study["name"]
     figure = "agreement.svg" if (folder / "agreement.svg").exists() else "figure.svg"
     shutil.copy(folder / figure, DOCS / "figures" / f"{name}.svg")
+    seconds = sum(map(float, folder.with_suffix(".seconds").read_text("utf-8").split()))
     tables = "\n\n".join(aligned(*table) for table in tables_of(folder).items())
-    section = (
-        f"## {name}\n\n{study['claim']}\n\n![{name}](figures/{name}.svg)\n\n```text\n{tables}\n```"
-    )
-    page = DOCS / "studies.md"
-    opening, *sections = re.split(r"\n\n(?=## )", page.read_text("utf-8").strip())
-    others = [other for other in sections if not other.startswith(f"## {name}\n")]
-    page.write_text("\n\n".join([opening, *sorted([*others, section])]) + "\n", "utf-8")
+    paragraphs = [
+        f"![{study['title']}](figures/{name}.svg)",
+        f"The study takes about {duration(seconds)} on one core.",
+        "<details><summary>Details</summary>",
+        study["claim"],
+        f"```text\n{tables}\n```",
+        "</details>\n",
+    ]
+    print("\n\n".join(paragraphs))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ pub mod checks;
 mod compare;
 mod conformance;
 mod core;
+#[cfg(test)]
+#[allow(dead_code, reason = "the macros define more than the example of docs/architecture.md uses")]
+mod example_estimator;
 mod ica;
 mod influence;
 #[cfg(feature = "internal")]

@@ -201,7 +201,7 @@ fn counts_near_a_billion_take_no_more_iterations_than_small_ones() {
 }
 
 #[test]
-#[ignore = "the figures in docs/methods/marginal.md; it takes many minutes"]
+#[ignore = "the figures in docs/methods/uncertainty.md; it takes many minutes"]
 fn measure_each_family() {
     for family in [Bernoulli, Ordinal, Poisson, NegativeBinomial, Gaussian, Laplace, Mixture] {
         let has_test = matches!(family, Bernoulli | Ordinal | Gaussian);
@@ -224,7 +224,7 @@ fn measure_each_family() {
 }
 
 #[test]
-#[ignore = "the figures in docs/methods/marginal.md; it takes minutes"]
+#[ignore = "the figures in docs/methods/uncertainty.md; it takes minutes"]
 fn measure_coverage() {
     for mean in [0.1, 1.0, 10.0, 100.0, 10_000.0] {
         let [slopes, latents] = poisson_coverage(mean, 1000);

@@ -185,7 +185,7 @@ fn data_from_the_model_seldom_gets_a_warning() {
 }
 
 #[test]
-#[ignore = "the figure in docs/your-data.md; it takes minutes"]
+#[ignore = "the figure in docs/defaults.md; it takes minutes"]
 fn measure_false_alarms() {
     check_false_alarms(1000);
 }

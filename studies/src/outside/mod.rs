@@ -1,4 +1,4 @@
-//! Estimators, data models and metrics in any language, spoken to through the protocol in `docs/extending.md`.
+//! Estimators, data models and metrics in any language, spoken to through the protocol in `docs/reference/worker-protocol.md`.
 
 mod answer;
 mod data_model;

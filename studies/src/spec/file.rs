@@ -32,7 +32,7 @@ impl<'de> Deserialize<'de> for SampleSize {
     }
 }
 
-/// The top level of a study file. `docs/writing-studies.md` describes each key.
+/// The top level of a study file. `docs/reference/study-files.md` describes each key.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct StudyFile {
